@@ -1,0 +1,71 @@
+//! What a command says, as frames that a terminal shows or the daemon's socket carries.
+
+use std::sync::Arc;
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::release::Progress;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const WARN: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Frame {
+    /// Text for standard output. Styles are stripped where it is no terminal.
+    Out(String),
+    /// Text for standard error, likewise.
+    Err(String),
+    Progress(Progress),
+}
+
+#[derive(Clone)]
+pub struct Console {
+    pub json: bool,
+    sink: Arc<dyn Fn(Frame) + Send + Sync>,
+}
+
+impl Console {
+    pub fn new(json: bool, sink: impl Fn(Frame) + Send + Sync + 'static) -> Self {
+        Self { json, sink: Arc::new(sink) }
+    }
+
+    pub fn send(&self, frame: Frame) {
+        (self.sink)(frame);
+    }
+
+    /// Prints a command's result: the value with `--json`, else the text.
+    pub fn result(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        let text = if self.json { serde_json::to_string_pretty(value)? } else { text() };
+        if !text.is_empty() {
+            self.send(Frame::Out(format!("{}\n", text.trim_end())));
+        }
+        Ok(())
+    }
+}
+
+/// Lines up rows under a header. Cells may hold styles.
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let header = header.map(|cell| format!("{DIM}{cell}{DIM:#}"));
+    let rows: Vec<_> = std::iter::once(header).chain(rows).collect();
+    let width = |cell: &str| {
+        anstream::adapter::strip_str(cell).map(|part| part.chars().count()).sum::<usize>()
+    };
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, wide)| format!("{cell}{}", " ".repeat(wide + 2 - width(cell))));
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,36 @@
+//! The `build` table.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::source::Macro;
+use super::values::{LocalPath, Span};
+use crate::secret::Source;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Build {
+    /// Arguments for the recognised build system's configure step.
+    pub args: Vec<String>,
+    /// Shell lines that replace the recognised build.
+    pub run: Vec<String>,
+    pub timeout: Span,
+    pub env: BTreeMap<Macro, Source>,
+    pub network: bool,
+    /// More of the host for the sandbox to show.
+    pub read_only: Vec<LocalPath>,
+}
+
+impl Default for Build {
+    fn default() -> Self {
+        Self {
+            args: Vec::new(),
+            run: Vec::new(),
+            timeout: Span::seconds(2 * 3600),
+            env: BTreeMap::new(),
+            network: false,
+            read_only: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Finding and reading the config file, and pointing at every line of it that is wrong.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::source::Base;
+use super::{Config, Project, Recipe, StateDir, values};
+use crate::error::{Usage, describe};
+
+pub const SYSTEM_CONFIG: &str = "/etc/debwright/config.toml";
+const MAX_SIZE: u64 = 1 << 20;
+const MAX_PROBLEMS: usize = 50;
+
+/// `-c`, `$DEBWRIGHT_CONFIG`, `./config.toml`, then the system's.
+pub fn locate(given: Option<&Path>) -> Result<PathBuf> {
+    let named = given.map(PathBuf::from).or_else(|| {
+        std::env::var_os("DEBWRIGHT_CONFIG").filter(|v| !v.is_empty()).map(PathBuf::from)
+    });
+    // One that we may not look at counts as there, so that the error says why.
+    let found = || {
+        ["config.toml", SYSTEM_CONFIG]
+            .into_iter()
+            .map(PathBuf::from)
+            .find(|path| path.try_exists().unwrap_or(path.is_absolute()))
+    };
+    let path = named.or_else(found).ok_or_else(|| {
+        Usage(format!("no config: there is neither ./config.toml nor {SYSTEM_CONFIG}. Write one with `debwright init`, or name one with -c"))
+    })?;
+    Ok(std::path::absolute(path)?)
+}
+
+/// A message and the bytes of the file that it is about.
+type Problem = (Range<usize>, String);
+
+impl Config {
+    /// Reads the file at an absolute path. The error lists every problem in it.
+    pub fn load(path: &Path) -> Result<Self> {
+        let bytes =
+            crate::fs::read_limited(path, MAX_SIZE).map_err(|error| Usage(describe(&error)))?;
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let text = text.replace("\r\n", "\n");
+        let parsed = match text.find('\u{fffd}').filter(|_| malformed) {
+            Some(at) => Err(vec![(at..at, "this is not UTF-8; save the file as UTF-8".to_owned())]),
+            None => Self::parse(&text, path),
+        };
+        parsed.map_err(|mut problems| {
+            problems.sort_by_key(|(span, _)| span.start);
+            let shown: Vec<_> = problems.iter().map(|problem| show(problem, &text, path)).collect();
+            Usage(shown.join("\n")).into()
+        })
+    }
+
+    fn parse(text: &str, path: &Path) -> Result<Self, Vec<Problem>> {
+        let syntax = |error: toml::de::Error| {
+            vec![(error.span().unwrap_or_default(), error.message().to_owned())]
+        };
+        let document = DeTable::parse(text).map_err(syntax)?;
+        let folder = path.parent().unwrap_or(path);
+        let (config, mut problems) = values::relative_to(folder, || deserialize(document.clone()));
+        let Some(mut config) = config else {
+            return Err(problems);
+        };
+        config.path = path.to_owned();
+        if config.state == StateDir::default() {
+            match StateDir::default_for(path) {
+                Some(state) => config.state = state,
+                None => {
+                    problems.push((0..0, "set state_dir: this user has no home folder".to_owned()))
+                }
+            }
+        }
+        let written: toml::Table = toml::from_str(text).map_err(syntax)?;
+        let mut conflicts = super::notify::problems(&config.webhooks, &config.emails);
+        let written = written.get("project").and_then(toml::Value::as_table).into_iter().flatten();
+        for (key, table) in written {
+            if let Some((name, project)) =
+                config.projects.iter_mut().find(|(name, _)| name.as_str() == key.trim())
+            {
+                project.name = name.clone();
+                project.recipe = Recipe::of(table);
+                for (keys, message) in project_conflicts(project) {
+                    conflicts.push((format!("project.{key}.{keys}"), message));
+                }
+            }
+        }
+        let root = DeValue::Table(document.into_inner());
+        problems.extend(
+            conflicts
+                .into_iter()
+                .map(|(keys, message)| (span_of(&root, &keys).unwrap_or_default(), message)),
+        );
+        if problems.is_empty() { Ok(config) } else { Err(problems) }
+    }
+}
+
+/// What is wrong between a project's keys, each with the dotted path of the key to point at.
+fn project_conflicts(project: &Project) -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    if !project.build.run.is_empty() && !project.build.args.is_empty() {
+        found.push((
+            "build.args".to_owned(),
+            "`args` has no effect beside `run`; put them into the `run` lines".to_owned(),
+        ));
+    }
+    if let Some(header) = &project.version {
+        let mut macros = vec![&header.build_macro];
+        macros.extend(&header.revision_macro);
+        if let Base::Macros(base) = &header.base {
+            macros.extend(base);
+        }
+        macros.sort();
+        if let Some(pair) = macros.windows(2).find(|pair| pair[0] == pair[1]) {
+            found.push((
+                "version.macro".to_owned(),
+                format!("{} is named for two parts of the version", pair[0]),
+            ));
+        }
+    }
+    for (key, message) in project.package.iter().flat_map(|package| package.problems()) {
+        found.push((format!("package.{key}"), message));
+    }
+    found
+}
+
+/// Serde stops at the first error. To find the others, take the offending key out and go again.
+fn deserialize(mut document: Spanned<DeTable>) -> (Option<Config>, Vec<Problem>) {
+    let mut problems = Vec::new();
+    // Keys that we took out, or that a misspelt key stood for: their absence is no news.
+    let mut explained = Vec::new();
+    while problems.len() < MAX_PROBLEMS {
+        let error = match Config::deserialize(toml::Deserializer::from(document.clone())) {
+            Ok(config) => return (Some(config), problems),
+            Err(error) => error,
+        };
+        let span = error.span().unwrap_or_default();
+        let quoted: Vec<&str> = error.message().split('`').skip(1).step_by(2).collect();
+        match (error.message(), quoted.split_first()) {
+            (message, Some((key, known))) if message.starts_with("unknown field") => {
+                let hint = match nearest(key, known) {
+                    Some(near) => {
+                        explained.push(near.to_owned());
+                        format!("did you mean `{near}`?")
+                    }
+                    None => format!("the keys here are: {}", known.join(", ")),
+                };
+                problems.push((span.clone(), format!("unknown key `{key}`; {hint}")));
+            }
+            (message, Some((key, _))) if message.starts_with("missing field") => {
+                match explained.iter().position(|known| known == key) {
+                    Some(index) => drop(explained.remove(index)),
+                    None => {
+                        problems.push((span.clone(), format!("this table needs the key `{key}`")))
+                    }
+                }
+            }
+            (message, _) => problems.push((span.clone(), message.to_owned())),
+        }
+        match remove(document.get_mut(), &span) {
+            Some(key) => explained.push(key),
+            None => break,
+        }
+    }
+    (None, problems)
+}
+
+fn nearest<'a>(key: &str, known: &[&'a str]) -> Option<&'a str> {
+    let key = key.to_lowercase();
+    let scored = known.iter().map(|known| (strsim::jaro_winkler(&key, known), *known));
+    scored
+        .filter(|(score, _)| *score > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, known)| known)
+}
+
+/// Takes out the innermost entry that holds `span`, and returns its key.
+fn remove(table: &mut DeTable, span: &Range<usize>) -> Option<String> {
+    let holds = |outer: Range<usize>| outer.start <= span.start && span.end <= outer.end;
+    for (_, value) in table.iter_mut() {
+        let inner = match value.get_mut() {
+            DeValue::Table(table) => remove(table, span),
+            DeValue::Array(items) => items
+                .iter_mut()
+                .find_map(|item| match item.get_mut() {
+                    DeValue::Table(table) => remove(table, span),
+                    _ => None,
+                })
+                .or_else(|| {
+                    let index = items
+                        .iter()
+                        .position(|item| item.get_ref().is_table() && holds(item.span()))?;
+                    *items = items
+                        .iter()
+                        .enumerate()
+                        .filter(|(i, _)| *i != index)
+                        .map(|(_, item)| item.clone())
+                        .collect();
+                    Some(String::new())
+                }),
+            _ => None,
+        };
+        if inner.is_some() {
+            return inner;
+        }
+    }
+    let key = table.iter().find(|(key, value)| holds(key.span()) || holds(value.span()))?.0.clone();
+    table.remove(&key);
+    Some(key.into_inner().into_owned())
+}
+
+/// The place of a dotted path such as `project.a.build.args` or `webhook.0.url`.
+fn span_of(value: &DeValue, keys: &str) -> Option<Range<usize>> {
+    let children: Vec<(String, &Spanned<DeValue>)> = match value {
+        DeValue::Table(table) => {
+            table.iter().map(|(key, value)| (key.get_ref().to_string(), value)).collect()
+        }
+        DeValue::Array(items) => {
+            items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect()
+        }
+        _ => return None,
+    };
+    children.into_iter().find_map(|(key, child)| match keys.strip_prefix(&key)? {
+        "" => Some(child.span()),
+        rest => span_of(child.get_ref(), rest.strip_prefix('.')?).or(Some(child.span())),
+    })
+}
+
+fn show((span, message): &Problem, text: &str, path: &Path) -> String {
+    let before = &text[..text.floor_char_boundary(span.start)];
+    let start = before.rfind('\n').map_or(0, |at| at + 1);
+    let (number, column) = (before.matches('\n').count() + 1, before[start..].chars().count());
+    let line = text[start..].lines().next().unwrap_or_default().replace('\t', " ");
+    // Any value may be a secret, whatever its key is misspelt as; the key is enough to find it.
+    let line: String = match line.split_once('=') {
+        Some((key, _)) => format!("{key}= ..."),
+        None if line.trim_start().starts_with('[') => line,
+        None => "...".to_owned(),
+    }
+    .chars()
+    .take(120)
+    .collect();
+    let mark = " ".repeat(column.min(line.chars().count().saturating_sub(3)));
+    format!(
+        "{}:{number}:{}: {message}\n{number:>5} | {line}\n      | {mark}^",
+        path.display(),
+        column + 1
+    )
+}

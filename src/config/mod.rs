@@ -1,0 +1,77 @@
+//! The config file, parsed into types that cannot be wrong. Each table has a file of its own.
+
+pub mod apt;
+pub mod build;
+pub mod commit;
+mod load;
+pub mod notes;
+pub mod notify;
+pub mod package;
+mod project;
+pub mod source;
+mod state;
+pub mod values;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use crate::error::Usage;
+pub use load::{SYSTEM_CONFIG, locate};
+pub use project::{Project, Recipe};
+pub use state::StateDir;
+pub use values::{Channel, ProjectName};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// The config file itself, as an absolute path.
+    #[serde(skip)]
+    pub path: PathBuf,
+    #[serde(default, rename = "state_dir")]
+    pub state: StateDir,
+    #[serde(default, rename = "project")]
+    pub projects: BTreeMap<ProjectName, Project>,
+    #[serde(default)]
+    pub apt: apt::Apt,
+    #[serde(default, rename = "webhook")]
+    pub webhooks: Vec<notify::Webhook>,
+    #[serde(default, rename = "email")]
+    pub emails: Vec<notify::Email>,
+    /// `[http] public_url`.
+    #[serde(skip)]
+    public_url: Option<url::Url>,
+}
+
+impl Config {
+    /// The named project, or the only one.
+    pub fn project(&self, name: Option<&str>) -> Result<&Project> {
+        let mut all = self.projects.values();
+        let found = match name {
+            Some(name) => all.find(|project| project.name.as_str() == name),
+            None => all.next().filter(|_| self.projects.len() == 1),
+        };
+        found.ok_or_else(|| {
+            let names: Vec<&str> = self.projects.keys().map(|name| name.as_str()).collect();
+            let (file, list) = (self.path.display(), names.join(", "));
+            Usage(match name {
+                _ if names.is_empty() => format!("{file} has no [project.NAME] table"),
+                Some(name) => format!("{file} has no project {name:?}; it has: {list}"),
+                None => format!("name the project; {file} has several: {list}"),
+            })
+            .into()
+        })
+    }
+
+    /// The folder that holds the config file.
+    pub fn folder(&self) -> &std::path::Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// Where people reach the status page, without a final slash, if it is served.
+    pub fn base_url(&self) -> Option<String> {
+        Some(self.public_url.as_ref()?.as_str().trim_end_matches('/').to_owned())
+    }
+}

@@ -1,0 +1,172 @@
+//! The `source` and `version` tables: what is built, and where its number lives.
+
+use std::fmt;
+use std::num::NonZeroU64;
+
+use serde::Deserialize;
+use serde::de::{self, Deserializer, MapAccess, Visitor};
+
+use super::values::{Globs, LocalPath, RepoPath, Span, checked_string};
+use crate::secret::{self, Secret};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    pub url: RemoteUrl,
+    pub branch: Option<Branch>,
+    pub paths: Option<Globs>,
+    /// How long a git server may stay silent.
+    #[serde(default = "default_timeout")]
+    pub timeout: Span,
+}
+
+fn default_timeout() -> Span {
+    Span::seconds(120)
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Header {
+    pub url: Option<RemoteUrl>,
+    pub branch: Option<Branch>,
+    pub paths: Option<Globs>,
+    pub file: RepoPath,
+    #[serde(rename = "macro")]
+    pub build_macro: Macro,
+    pub revision_macro: Option<Macro>,
+    pub base: Base,
+    #[serde(default = "one")]
+    pub step: NonZeroU64,
+}
+
+fn one() -> NonZeroU64 {
+    NonZeroU64::MIN
+}
+
+impl Header {
+    /// The header's URL and branch, unless it is on the branch that is built.
+    pub fn apart_from<'a>(
+        &'a self,
+        source: &'a Source,
+    ) -> Option<(&'a RemoteUrl, Option<&'a Branch>)> {
+        let url = self.url.as_ref().unwrap_or(&source.url);
+        let same = *url == source.url && (self.branch.is_none() || self.branch == source.branch);
+        (!same).then_some((url, self.branch.as_ref()))
+    }
+}
+
+checked_string!(
+    /// A C identifier.
+    Macro,
+    |text| {
+        let valid = text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        valid.then_some(()).ok_or_else(|| format!("{text:?} is no C identifier"))
+    }
+);
+
+checked_string!(Branch, |text| {
+    if let Some(short) = text.strip_prefix("refs/heads/") {
+        return Err(format!("write the branch as {short:?}"));
+    }
+    let valid = !text.starts_with('-')
+        && text != "HEAD"
+        && !text.contains('\0')
+        && git2::Reference::is_valid_name(&format!("refs/heads/{text}"));
+    valid.then_some(()).ok_or_else(|| format!("{text:?} is no valid branch name"))
+});
+
+/// The `6.2.0` of `6.2.0+3582`.
+#[derive(Debug)]
+pub enum Base {
+    Fixed(semver::Version),
+    /// The header's macros for major, minor and patch.
+    Macros([Macro; 3]),
+}
+
+impl<'de> Deserialize<'de> for Base {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Table {
+            macros: Vec<Macro>,
+        }
+        struct Forms;
+        impl<'de> Visitor<'de> for Forms {
+            type Value = Base;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(
+                    r#"a version such as "1.2.0", or { macros = ["MAJOR", "MINOR", "PATCH"] }"#,
+                )
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Base, E> {
+                let parsed =
+                    semver::Version::parse(text.trim()).ok().filter(|v| v.build.is_empty());
+                parsed.map(Base::Fixed).ok_or_else(|| {
+                    E::custom(format!(
+                        "{text:?} is no base version, such as \"1.2.0\" or \"1.2.0-rc.1\""
+                    ))
+                })
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Base, A::Error> {
+                let Table { macros } =
+                    Table::deserialize(de::value::MapAccessDeserializer::new(map))?;
+                macros
+                    .try_into()
+                    .map(Base::Macros)
+                    .map_err(|_| de::Error::custom("name three macros: major, minor and patch"))
+            }
+        }
+        deserializer.deserialize_any(Forms)
+    }
+}
+
+/// A git URL or path. It may hold a password, so it may come from a secret, and prints redacted.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "secret::Source")]
+pub struct RemoteUrl(secret::Source);
+
+impl TryFrom<secret::Source> for RemoteUrl {
+    type Error = String;
+
+    fn try_from(source: secret::Source) -> Result<Self, String> {
+        let secret::Source::Literal(url) = &source else {
+            return Ok(Self(source));
+        };
+        let mut url = url.expose().trim().to_owned();
+        check_url(&url)?;
+        if is_path(&url) {
+            url = LocalPath::try_from(url)?.display().to_string();
+        }
+        Ok(Self(secret::Source::Literal(Secret::new(url))))
+    }
+}
+
+impl RemoteUrl {
+    pub fn source(&self) -> &secret::Source {
+        &self.0
+    }
+
+    pub fn resolve(&self) -> anyhow::Result<Secret> {
+        let url = self.0.read()?;
+        check_url(url.expose()).map_err(anyhow::Error::msg)?;
+        if let Ok(parsed) = url::Url::parse(url.expose()) {
+            secret::hide(parsed.password().unwrap_or_default());
+        }
+        Ok(url)
+    }
+}
+
+fn check_url(url: &str) -> Result<(), String> {
+    match url.is_empty() || url.starts_with('-') || url.contains(char::is_control) {
+        true => Err(format!("{:?} is no git URL or path", secret::redact(url))),
+        false => Ok(()),
+    }
+}
+
+/// Git's rule: a colon before the first slash makes it a URL or `host:path`.
+pub fn is_path(url: &str) -> bool {
+    !url.split('/').next().unwrap_or_default().contains(':')
+}

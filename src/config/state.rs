@@ -1,0 +1,93 @@
+//! The state folder and the place of everything in it.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::ProjectName;
+use super::values::LocalPath;
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(from = "LocalPath")]
+pub struct StateDir(PathBuf);
+
+impl From<LocalPath> for StateDir {
+    fn from(path: LocalPath) -> Self {
+        Self(path.to_path_buf())
+    }
+}
+
+impl StateDir {
+    /// The folder for a config that names none.
+    pub(super) fn default_for(config: &Path) -> Option<Self> {
+        let variable = |name| {
+            std::env::var_os(name)
+                .and_then(|list| std::env::split_paths(&list).next())
+                .filter(|path| path.is_absolute())
+        };
+        variable("STATE_DIRECTORY")
+            // People and the service must agree on the state that the service's config means.
+            .or_else(|| {
+                (config == Path::new(super::SYSTEM_CONFIG)).then(|| "/var/lib/debwright".into())
+            })
+            .or_else(|| Some(variable("XDG_STATE_HOME")?.join("debwright")))
+            .or_else(|| Some(std::env::home_dir()?.join(".local/state/debwright")))
+            .map(Self)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        self.0.join("journal.sqlite")
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.0.join("daemon.sock")
+    }
+
+    /// Generated signing keys.
+    pub fn keys(&self) -> PathBuf {
+        self.0.join("keys")
+    }
+
+    pub fn lock(&self, name: &str) -> PathBuf {
+        self.0.join("locks").join(name)
+    }
+
+    pub fn project_lock(&self, project: &ProjectName) -> PathBuf {
+        self.lock(&format!("project-{project}"))
+    }
+
+    pub fn runs(&self) -> PathBuf {
+        self.0.join("runs")
+    }
+
+    /// A run's log, packages and manifest.
+    pub fn run(&self, run: i64) -> PathBuf {
+        self.runs().join(run.to_string())
+    }
+
+    pub fn log(&self, run: i64) -> PathBuf {
+        self.run(run).join("log")
+    }
+
+    /// What can be deleted at any time between runs.
+    pub fn disposable(&self, project: &ProjectName) -> PathBuf {
+        self.0.join("projects").join(project.as_str())
+    }
+
+    pub fn mirrors(&self, project: &ProjectName) -> PathBuf {
+        self.disposable(project).join("mirrors")
+    }
+
+    pub fn work(&self, project: &ProjectName) -> PathBuf {
+        self.disposable(project).join("work")
+    }
+
+    /// Kept between builds, for ccache and the like.
+    pub fn cache(&self, project: &ProjectName) -> PathBuf {
+        self.disposable(project).join("cache")
+    }
+}

@@ -1,0 +1,325 @@
+//! The kinds of value that several tables share.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::ops::Deref;
+use std::path::{Component, Path, PathBuf};
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
+
+use crate::secret::{Secret, Source};
+
+/// Defines a string type that holds only what `$check` accepts, without surrounding white space.
+macro_rules! checked_string {
+    ($(#[$doc:meta])* $name:ident, $check:expr) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                let check: fn(&str) -> Result<(), String> = $check;
+                check(text.trim()).map(|()| Self(text.trim().to_owned()))
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(crate) use checked_string;
+
+/// Defines an enum that is written as one of several words, in any letter case.
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        $(#[$doc])*
+        #[serde(try_from = "String")]
+        pub enum $name {
+            $($(#[$meta])* #[serde(rename = $word)] $variant),+
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word),+
+                }
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                let found = Self::ALL.iter().find(|c| c.as_str().eq_ignore_ascii_case(text.trim()));
+                found.copied().ok_or_else(|| format!("{text:?} is not one of: {}", [$($word),+].join(", ")))
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(crate) use choice;
+
+/// A name that is safe as a folder, as part of a git ref or URL, and as a shell word.
+pub fn plain_name(what: &str, text: &str) -> Result<(), String> {
+    let valid = text.len() <= 64
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        && !(text.contains("..") || text.ends_with('.') || text.ends_with(".lock"));
+    valid.then_some(()).ok_or_else(|| {
+        format!("{text:?} is no valid {what} name: use up to 64 letters, digits and . _ -, starting with a letter or digit")
+    })
+}
+
+checked_string!(ProjectName, |text| plain_name("project", text));
+checked_string!(Channel, |text| plain_name("channel", text));
+
+impl Default for ProjectName {
+    fn default() -> Self {
+        Self("library".to_owned())
+    }
+}
+
+impl Default for Channel {
+    fn default() -> Self {
+        Self("nightly".to_owned())
+    }
+}
+
+checked_string!(
+    /// `Name <address>`.
+    Person,
+    |text| {
+        let clean = |part: &str| !part.trim().is_empty() && !part.contains(|c: char| c.is_control() || "<>".contains(c));
+        match text.strip_suffix('>').and_then(|text| text.split_once('<')) {
+            Some((name, email)) if clean(name) && clean(email) && email.contains('@') => Ok(()),
+            _ => Err(format!("{text:?} is not of the form \"Name <name@example.com>\"")),
+        }
+    }
+);
+
+impl Person {
+    pub fn name_and_email(&self) -> (&str, &str) {
+        let (name, email) = self.0.trim_end_matches('>').split_once('<').unwrap_or_default();
+        (name.trim(), email.trim())
+    }
+}
+
+/// A file's path inside a repository: relative, normalised, and never leading out of it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RepoPath(PathBuf);
+
+impl TryFrom<String> for RepoPath {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let path: PathBuf =
+            Path::new(text.trim()).components().filter(|c| *c != Component::CurDir).collect();
+        let inside = path
+            .components()
+            .all(|c| matches!(c, Component::Normal(name) if !name.eq_ignore_ascii_case(".git")));
+        match inside && path.file_name().is_some() && !text.trim().contains(char::is_control) {
+            true => Ok(Self(path)),
+            false => Err(format!(
+                "{text:?} is no path inside the repository: write it from the repository's top, without `..`"
+            )),
+        }
+    }
+}
+
+impl Deref for RepoPath {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.0
+    }
+}
+
+thread_local! {
+    /// Serde passes no context down, so the folder of the file being read waits here.
+    static BASE: RefCell<PathBuf> = RefCell::default();
+}
+
+/// Runs `parse` with relative paths starting at `folder`.
+pub(super) fn relative_to<T>(folder: &Path, parse: impl FnOnce() -> T) -> T {
+    BASE.set(folder.to_owned());
+    parse()
+}
+
+/// A path on this machine, made absolute from the config file's folder.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct LocalPath(PathBuf);
+
+impl TryFrom<String> for LocalPath {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.trim() {
+            "" => Err("the path is empty".to_owned()),
+            path if path.starts_with('~') => {
+                Err(format!("`~` is not expanded in {path:?}; write the whole path"))
+            }
+            path => Ok(Self(BASE.with_borrow(|base| base.join(path)).components().collect())),
+        }
+    }
+}
+
+impl Deref for LocalPath {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.0
+    }
+}
+
+/// A length of time, such as `90s`, `2h` or `1h 30m`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Span(pub std::time::Duration);
+
+impl Span {
+    pub const fn seconds(seconds: u64) -> Self {
+        Self(std::time::Duration::from_secs(seconds))
+    }
+}
+
+impl TryFrom<String> for Span {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        // In capitals, `M` would be a month.
+        let parsed = humantime::parse_duration(&text.trim().to_lowercase()).ok();
+        parsed
+            .filter(|span| !span.is_zero())
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is no length of time, such as \"90s\" or \"2h\""))
+    }
+}
+
+/// Path patterns: `*` stays inside a folder, `**` crosses folders, and a folder matches all in it.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub struct Globs {
+    pub patterns: Vec<String>,
+    set: GlobSet,
+}
+
+impl Globs {
+    /// Whether a path without a leading slash matches.
+    pub fn matches(&self, path: &Path) -> bool {
+        self.set.is_match(path)
+    }
+}
+
+impl TryFrom<Vec<String>> for Globs {
+    type Error = String;
+
+    fn try_from(patterns: Vec<String>) -> Result<Self, String> {
+        let mut set = GlobSetBuilder::new();
+        for pattern in &patterns {
+            let pattern = pattern.trim().trim_start_matches("./").trim_matches('/');
+            if pattern.is_empty() || pattern.starts_with('!') {
+                return Err(format!(
+                    "{pattern:?} is no path pattern: list what to include, such as \"src/**\""
+                ));
+            }
+            for form in [pattern.to_owned(), format!("{pattern}/**")] {
+                set.add(
+                    GlobBuilder::new(&form)
+                        .literal_separator(true)
+                        .build()
+                        .map_err(|e| e.to_string())?,
+                );
+            }
+        }
+        Ok(Self { set: set.build().map_err(|e| e.to_string())?, patterns })
+    }
+}
+
+impl<'de> Deserialize<'de> for Source {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(field_identifier, rename_all = "lowercase")]
+        enum Place {
+            Env,
+            File,
+            Credential,
+        }
+        struct Forms;
+        impl<'de> Visitor<'de> for Forms {
+            type Value = Source;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(
+                    r#"a string, { env = "NAME" }, { file = "path" } or { credential = "name" }"#,
+                )
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Source, E> {
+                Ok(Source::Literal(Secret::new(text.to_owned())))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Source, A::Error> {
+                let source =
+                    match map.next_key()?.ok_or_else(|| de::Error::invalid_length(0, &self))? {
+                        Place::Env => Source::Env(map.next_value::<String>()?.trim().to_owned()),
+                        Place::File => Source::File(map.next_value::<LocalPath>()?.0),
+                        Place::Credential => {
+                            let name = map.next_value::<String>()?.trim().to_owned();
+                            plain_name("credential", &name).map_err(de::Error::custom)?;
+                            Source::Credential(name)
+                        }
+                    };
+                match map.next_key::<Place>()? {
+                    None => Ok(source),
+                    Some(_) => Err(de::Error::invalid_length(2, &self)),
+                }
+            }
+        }
+        deserializer.deserialize_any(Forms)
+    }
+}
+
+/// For `#[serde(default = "yes")]`.
+pub fn yes() -> bool {
+    true
+}

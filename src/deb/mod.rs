@@ -1,0 +1,1 @@
+//! Debian packages: making them from a staging tree, and reading them.

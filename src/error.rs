@@ -1,0 +1,25 @@
+//! The kinds of error that callers branch on. Everything else is a plain context chain.
+
+/// A wrong call or a wrong config: exit status 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+/// A failure that may pass by itself, so the daemon tries again.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Transient(pub String);
+
+/// A command that failed, with the end of what it printed.
+#[derive(Debug, thiserror::Error)]
+#[error("`{command}` {how}")]
+pub struct CommandFailed {
+    pub command: String,
+    pub how: String,
+    pub tail: Vec<String>,
+}
+
+/// The whole chain as one text that is safe to show or store.
+pub fn describe(error: &anyhow::Error) -> String {
+    crate::secret::redact(&format!("{error:#}"))
+}

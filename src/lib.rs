@@ -1,0 +1,23 @@
+//! debwright releases native libraries: it bumps the build number, builds, packages, verifies and
+//! publishes. The product is the program; this crate exports only its entry point.
+
+mod apt;
+mod cli;
+mod config;
+mod deb;
+mod error;
+mod fault;
+mod fs;
+mod journal;
+mod notes;
+mod notify;
+mod process;
+mod release;
+mod secret;
+mod stop;
+mod version;
+
+/// Runs the command line of this process.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,1 @@
+//! Moving releases between channels: promotion and rollback.

@@ -1,0 +1,6 @@
+//! A release: its steps and their runner.
+
+pub mod channels;
+mod progress;
+
+pub use progress::{Progress, Session};

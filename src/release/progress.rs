@@ -1,0 +1,49 @@
+//! What work tells its caller while it runs, and what it knows of that caller.
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Config;
+use crate::journal::{Step, StepStatus};
+use crate::stop::Stop;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Progress {
+    Started(Step),
+    /// A line of a command's output.
+    Output(String),
+    Ended {
+        step: Step,
+        status: StepStatus,
+        seconds: f64,
+        summary: String,
+    },
+    Note(String),
+    Warning(String),
+}
+
+/// One call's surroundings.
+#[derive(Clone, Copy)]
+pub struct Session<'a> {
+    pub config: &'a Config,
+    pub stop: &'a Stop,
+    /// Who asked: a user's name, or the daemon.
+    pub caller: &'a str,
+    pub progress: &'a (dyn Fn(Progress) + Sync),
+}
+
+impl Session<'_> {
+    pub fn note(&self, text: impl Into<String>) {
+        (self.progress)(Progress::Note(text.into()));
+    }
+
+    pub fn warn(&self, text: impl Into<String>) {
+        (self.progress)(Progress::Warning(text.into()));
+    }
+
+    /// Takes the project's lock, and says so if that means waiting.
+    pub fn lock(&self, project: &crate::config::ProjectName) -> anyhow::Result<crate::fs::Lock> {
+        crate::fs::Lock::acquire(&self.config.state.project_lock(project), self.stop, || {
+            self.note(format!("waiting for another run of {project} to end"));
+        })
+    }
+}

@@ -1,0 +1,64 @@
+//! The request to stop, shared between whoever asks (a signal, `cancel`) and the work in progress.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+/// How often blocking code looks at its [`Stop`].
+pub const POLL: Duration = Duration::from_millis(50);
+
+/// Why work was stopped; also the error that stopped work returns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Stopped {
+    /// Ctrl-C, or a caller that went away. The run can be finished later.
+    #[error("stopped by the caller")]
+    Interrupt = 1,
+    /// The daemon is shutting down. The run goes on at its next start.
+    #[error("stopped because the daemon is shutting down")]
+    Shutdown = 2,
+    /// `debwright cancel`. The run ends.
+    #[error("cancelled")]
+    Cancel = 3,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Stop(Arc<AtomicUsize>);
+
+impl Stop {
+    /// A stop that Ctrl-C, SIGTERM and a closed terminal request. A second signal ends the process.
+    pub fn on_signals() -> std::io::Result<Self> {
+        let stop = Self::default();
+        let signalled = Arc::default();
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            signal_hook::flag::register_conditional_default(signal, Arc::clone(&signalled))?;
+            signal_hook::flag::register(signal, Arc::clone(&signalled))?;
+            signal_hook::flag::register_usize(signal, stop.0.clone(), Stopped::Interrupt as usize)?;
+        }
+        Ok(stop)
+    }
+
+    pub fn request(&self, why: Stopped) {
+        self.0.fetch_max(why as usize, Ordering::SeqCst);
+    }
+
+    pub fn check(&self) -> Result<(), Stopped> {
+        match self.0.load(Ordering::SeqCst) {
+            0 => Ok(()),
+            1 => Err(Stopped::Interrupt),
+            2 => Err(Stopped::Shutdown),
+            _ => Err(Stopped::Cancel),
+        }
+    }
+
+    /// Sleeps, unless a stop is requested meanwhile.
+    pub fn sleep(&self, duration: Duration) -> Result<(), Stopped> {
+        let start = Instant::now();
+        while let Some(left) = duration.checked_sub(start.elapsed()) {
+            self.check()?;
+            std::thread::sleep(left.min(POLL));
+        }
+        self.check()
+    }
+}

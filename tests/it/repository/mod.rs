@@ -1,0 +1,1 @@
+//! The APT repository, its channels and its keys.

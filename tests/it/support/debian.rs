@@ -1,0 +1,79 @@
+//! Real Debian roots and packages. They are fetched once from this machine's apt sources and kept
+//! under Cargo's target folder; tests see a root only through a throw-away overlay.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{Ran, Scratch};
+
+/// Debian 12 with systemd, a compiler, pkg-config and gdb.
+pub fn bookworm() -> PathBuf {
+    root(
+        "bookworm",
+        "systemd,systemd-sysv,dbus,bubblewrap,procps,git,ca-certificates,gcc,libc6-dev,make,pkgconf,gdb-minimal",
+    )
+}
+
+/// A bare Debian 13, whose apt checks signatures with sqv.
+pub fn trixie() -> PathBuf {
+    root("trixie", "apt")
+}
+
+fn root(suite: &str, packages: &str) -> PathBuf {
+    cached(
+        &format!("root-{suite}"),
+        &format!(
+            r#"sources=$(apt-get indextargets --format '$(REPO_URI) $(RELEASE)' 'Origin: Debian' | sort -u)
+            main=$(awk '$2 !~ /-/ {{ print $1; exit }}' <<<"$sources")
+            security=$(awk '$2 ~ /-security$/ {{ print $1; exit }}' <<<"$sources")
+            unshare -m mmdebstrap --quiet --mode=root --variant=apt --dpkgopt=force-unsafe-io \
+                --include={packages} {suite} "$OUT" \
+                "deb $main {suite} main" "deb $security {suite}-security main""#
+        ),
+    )
+}
+
+/// A folder with these packages of Debian's own, named as `apt-get download` names them.
+pub fn download(packages: &str) -> PathBuf {
+    cached(
+        "debs",
+        &format!(r#"cd "$OUT"; apt-get -qq -o APT::Sandbox::User=root download {packages}"#),
+    )
+}
+
+/// A folder that `script` fills once, as `$OUT`.
+pub fn cached(name: &str, script: &str) -> PathBuf {
+    use sha2::Digest;
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let folder = cache.join(format!("{name}-{}", &hex::encode(sha2::Sha256::digest(script))[..12]));
+    std::fs::create_dir_all(cache).unwrap();
+    let lock = std::fs::File::create(folder.with_extension("lock")).unwrap();
+    lock.lock().unwrap();
+    if !folder.exists() {
+        let partial = folder.with_extension("partial");
+        let script = format!(r#"rm -rf --one-file-system "$OUT"; mkdir "$OUT"; {script}"#);
+        Ran::of(Command::new("bash").args(["-euc", &script]).env("OUT", &partial)).ok();
+        std::fs::rename(partial, &folder).unwrap();
+    }
+    folder.canonicalize().unwrap()
+}
+
+impl Scratch {
+    /// Runs a script as root in a throw-away overlay of `root`, with this folder at `/mnt` as the
+    /// working folder. It has no network; the root's own apt sources are switched off.
+    pub fn in_root(&self, root: &Path, script: &str) -> Ran {
+        let setup = r#"echo 'APT::Sandbox::User "root";' >/etc/apt/apt.conf.d/9test; : >/etc/apt/sources.list"#;
+        let mut command = self.command("bwrap");
+        command
+            .args("--unshare-all --uid 0 --gid 0 --die-with-parent --overlay-src".split(' '))
+            .arg(root);
+        command
+            .args("--tmp-overlay / --dev /dev --proc /proc --bind".split(' '))
+            .arg(self.path(""));
+        command.args(
+            "/mnt --chdir /mnt --setenv HOME /root --setenv DEBIAN_FRONTEND noninteractive"
+                .split(' '),
+        );
+        Ran::of(command.args(["bash", "-euo", "pipefail", "-c", &format!("{setup}\n{script}")]))
+    }
+}
