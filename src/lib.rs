@@ -13,8 +13,10 @@ mod notes;
 mod notify;
 mod process;
 mod release;
+mod sandbox;
 mod secret;
 mod stop;
+mod verify;
 mod version;
 
 /// Runs the command line of this process.

@@ -5,6 +5,7 @@ mod console;
 mod notify;
 mod pack;
 mod repo;
+mod root;
 mod terminal;
 
 use std::path::PathBuf;
@@ -44,6 +45,8 @@ enum Command {
     Repo(repo::Args),
     /// Test, list and retry notifications
     Notify(notify::Args),
+    /// Make a Debian root to build and test in
+    Root(root::Args),
 }
 
 /// How a command ended that has printed its result.
@@ -76,6 +79,7 @@ fn run(cli: Cli, console: &Console) -> Result<Exit> {
         Command::Rollback(args) => channels::rollback(args, session, console),
         Command::Repo(args) => repo::run(args, session, console),
         Command::Notify(args) => notify::run(args, session, console),
+        Command::Root(args) => root::run(args, session, console),
     }
 }
 

@@ -8,9 +8,11 @@ pub mod notes;
 pub mod notify;
 pub mod package;
 mod project;
+pub mod root;
 pub mod source;
 mod state;
 pub mod values;
+pub mod verify;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

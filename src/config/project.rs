@@ -28,6 +28,9 @@ pub struct Project {
     pub build: Build,
     pub package: Option<Package>,
     #[serde(default)]
+    pub verify: super::verify::Verify,
+    pub root: Option<super::root::Root>,
+    #[serde(default)]
     pub notes: super::notes::Notes,
     #[serde(skip)]
     pub recipe: Recipe,

@@ -1,0 +1,7 @@
+//! The `root` table.
+
+use serde::Deserialize;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Root {}

@@ -1,0 +1,1 @@
+//! The sandbox in which builds and tests run.

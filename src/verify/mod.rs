@@ -1,0 +1,1 @@
+//! Proof that a release keeps its ABI, installs, upgrades and loads.

@@ -1,0 +1,1 @@
+//! The sandbox, the ABI gate and the install test.
