@@ -5,6 +5,7 @@ mod apt;
 mod cli;
 mod config;
 mod deb;
+mod debfile;
 mod error;
 mod fault;
 mod fs;

@@ -1,0 +1,92 @@
+use std::process::Command;
+
+use super::*;
+
+const CONTROL: &str = "Package: sample\nVersion: 1:1.0-1\nArchitecture: all\n";
+
+/// Has the system's own tools make a package whose members end in `suffix`.
+fn make(folder: &Path, control: &str, compressor: &str, suffix: &str) -> PathBuf {
+    std::fs::write(folder.join("control"), control).unwrap();
+    let script = format!(
+        "echo 2.0 >debian-binary; echo 'activate-noawait ldconfig' >triggers; seq 500 >payload
+         tar -c ./control ./triggers | {compressor} >control.tar{suffix}
+         tar -c ./payload | {compressor} >data.tar{suffix}
+         rm -f sample.deb; ar rcS sample.deb debian-binary control.tar{suffix} data.tar{suffix}"
+    );
+    let mut shell = Command::new("bash");
+    shell.args(["-eo", "pipefail", "-c", &script]).current_dir(folder);
+    assert!(shell.status().unwrap().success());
+    folder.join("sample.deb")
+}
+
+fn payload(path: &Path) -> Result<Vec<u8>> {
+    let mut content = Vec::new();
+    Deb::open(path)?.walk(|entry| Ok(entry.read_to_end(&mut content).map(drop)?))?;
+    Ok(content)
+}
+
+fn refusal(path: &Path) -> String {
+    let message = format!("{:#}", payload(path).unwrap_err());
+    assert!(message.contains("sample.deb is no valid Debian package"), "{message}");
+    message
+}
+
+#[test]
+fn every_usual_compression_is_read_and_a_cut_stream_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    for (compressor, suffix) in [
+        ("cat", ""),
+        ("gzip", ".gz"),
+        ("bzip2", ".bz2"),
+        ("xz", ".xz"),
+        ("xz --format=lzma", ".lzma"),
+        ("zstd", ".zst"),
+    ] {
+        let path = make(folder.path(), CONTROL, compressor, suffix);
+        let deb = Deb::open(&path).unwrap();
+        assert_eq!(
+            format!("{} {} {}", deb.name, deb.version, deb.architecture),
+            "sample 1:1.0-1 all"
+        );
+        assert_eq!(deb.control_file("triggers").unwrap(), b"activate-noawait ldconfig\n");
+        assert_eq!(payload(&path).unwrap(), std::fs::read(folder.path().join("payload")).unwrap());
+
+        let cut = if suffix.is_empty() { "1000" } else { "-3" };
+        let script =
+            format!("truncate -s {cut} data.tar{suffix}; ar rS sample.deb data.tar{suffix}");
+        Command::new("sh").args(["-ec", &script]).current_dir(&folder).status().unwrap();
+        assert!(refusal(&path).contains(&format!("data.tar{suffix} is damaged")));
+    }
+}
+
+#[test]
+fn no_truncation_passes_and_no_changed_byte_changes_the_payload() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = make(folder.path(), CONTROL, "gzip", ".gz");
+    let (whole, content) = (std::fs::read(&path).unwrap(), payload(&path).unwrap());
+    // The last byte may be padding.
+    for at in 0..whole.len() - 1 {
+        std::fs::write(&path, &whole[..at]).unwrap();
+        refusal(&path);
+        let mut changed = whole.clone();
+        changed[at] ^= 0x41;
+        std::fs::write(&path, changed).unwrap();
+        assert!(payload(&path).map_or(true, |read| read == content), "byte {at}");
+    }
+}
+
+#[test]
+fn a_control_file_that_cannot_name_a_pool_file_or_is_too_large_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    for (control, why) in [
+        (CONTROL.replace("sample", "../sample"), "Package is \"../sample\""),
+        (CONTROL.replace("all", "a/b"), "Architecture is \"a/b\""),
+        (CONTROL.replace("1:1.0-1", "v1"), "no Debian version"),
+        (CONTROL.replace("Version", "Other"), "Version is missing"),
+        (format!("{CONTROL}Description: {}\n", "x".repeat(MAX_CONTROL)), "limit of 1 MiB"),
+        ("x".repeat(MAX_CONTROL_FILES as usize), "limit of 64 MiB"),
+    ] {
+        let message = refusal(&make(folder.path(), &control, "zstd -1", ".zst"));
+        assert!(message.contains(why), "{message}");
+    }
+}
