@@ -1,7 +1,43 @@
-//! The `root` table.
+//! The `root` table: the Debian system that a project is built and tested in.
 
 use serde::Deserialize;
 
-#[derive(Debug, Default, Deserialize)]
+use super::values::{LocalPath, checked_string, plain_name};
+
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Root {}
+pub struct Root {
+    pub suite: Suite,
+    /// What the build and the tests need, beside build-essential.
+    #[serde(default)]
+    pub packages: Vec<Wanted>,
+    /// Lines as in `sources.list`. Without any, mmdebstrap picks Debian's mirrors.
+    #[serde(default)]
+    pub sources: Vec<SourceLine>,
+    /// Where the root lies, if not in the state folder.
+    pub path: Option<LocalPath>,
+}
+
+checked_string!(Suite, |text| plain_name("suite", text));
+
+checked_string!(
+    /// A package as apt takes it: `name`, `name:arch`, `name=version` or `name/suite`.
+    Wanted,
+    |text| {
+        let valid = text.starts_with(|c: char| c.is_ascii_lowercase() || c.is_ascii_digit())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "+-.:=~/".contains(c));
+        valid.then_some(()).ok_or_else(|| {
+            format!("{text:?} is no package: write one in each string, such as \"libnuma-dev\"")
+        })
+    }
+);
+
+checked_string!(SourceLine, |text| {
+    let valid = text.starts_with("deb ")
+        && text.split_whitespace().count() >= 3
+        && !text.contains(char::is_control);
+    // The line may hold a password, so the message leaves it out.
+    valid.then_some(()).ok_or_else(|| {
+        "a source is one line such as \"deb https://mirror.example.com/debian trixie main\"".into()
+    })
+});

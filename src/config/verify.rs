@@ -1,7 +1,57 @@
 //! The `verify` table.
 
 use serde::Deserialize;
+use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Verify {}
+use super::values::{LocalPath, Span, choice};
+
+choice!(
+    /// What a break of the ABI does to a release.
+    AbiPolicy { Block = "block", Warn = "warn", Off = "off" }
+);
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Verify {
+    pub abi: AbiPolicy,
+    pub install: bool,
+    /// Shell lines that run with the packages installed.
+    pub run: Vec<String>,
+    /// The packages to compare with while the channel has no release.
+    #[serde(deserialize_with = "one_or_more")]
+    pub baseline: Vec<LocalPath>,
+    /// The limit for each test that runs programs.
+    pub timeout: Span,
+}
+
+impl Default for Verify {
+    fn default() -> Self {
+        Self {
+            abi: AbiPolicy::Block,
+            install: true,
+            run: Vec::new(),
+            baseline: Vec::new(),
+            timeout: Span::seconds(30 * 60),
+        }
+    }
+}
+
+fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<LocalPath>, D::Error> {
+    struct Paths;
+    impl<'de> Visitor<'de> for Paths {
+        type Value = Vec<LocalPath>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("the path of a .deb file, or a list of them")
+        }
+
+        fn visit_str<E: de::Error>(self, path: &str) -> Result<Self::Value, E> {
+            Ok(vec![path.to_owned().try_into().map_err(E::custom)?])
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+            Deserialize::deserialize(de::value::SeqAccessDeserializer::new(list))
+        }
+    }
+    deserializer.deserialize_any(Paths)
+}

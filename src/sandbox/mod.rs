@@ -1,1 +1,168 @@
-//! The sandbox in which builds and tests run.
+//! Running code that we do not trust, beside keys that it must not see.
+
+mod bwrap;
+pub mod root;
+mod view;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+
+use crate::config::{Config, Project};
+use crate::stop::Stop;
+use bwrap::Bwrap;
+use view::View;
+
+/// Fixed, so that the paths in what is built do not depend on the machine.
+const WORK: &str = "/build";
+const CACHE: &str = "/cache";
+/// Set to 1, it forbids going on without isolation.
+const REQUIRE: &str = "DEBWRIGHT_REQUIRE_SANDBOX";
+
+/// "/" or the project's root, without probing anything.
+pub fn system(config: &Config, project: &Project) -> PathBuf {
+    match project.root.as_ref().map(|root| &root.path) {
+        None => "/".into(),
+        Some(Some(path)) => path.to_path_buf(),
+        Some(None) => config.state.path().join("roots").join(project.name.as_str()),
+    }
+}
+
+#[derive(Clone)]
+pub struct Sandbox {
+    /// The error says why there is none.
+    isolation: Result<(Bwrap, View), String>,
+    work: PathBuf,
+    cache: Option<PathBuf>,
+    system: PathBuf,
+}
+
+impl Sandbox {
+    /// For a build whose checkouts, build folder and staging tree are all under `work`. Where
+    /// bubblewrap cannot work there is no isolation, unless that is forbidden or a root is
+    /// configured. Writes nothing.
+    pub fn for_build(config: &Config, project: &Project, work: &Path, stop: &Stop) -> Result<Self> {
+        root::check(config, project)?;
+        let (system, cache) = (system(config, project), config.state.cache(&project.name));
+        let mut view = View::read_only(config, project, &system, project.build.network)?;
+        view.writable(work, WORK);
+        view.writable(&cache, CACHE);
+        let isolation = find_bwrap(project, stop)?.map(|bwrap| (bwrap, view));
+        Ok(Self { isolation, work: work.into(), cache: Some(cache), system })
+    }
+
+    /// For this machine's own tools, looking at packages under `work`. There is no network.
+    pub fn for_checks(
+        config: &Config,
+        project: &Project,
+        work: &Path,
+        stop: &Stop,
+    ) -> Result<Self> {
+        let mut view = View::read_only(config, project, Path::new("/"), false)?;
+        view.writable(work, WORK);
+        let isolation = find_bwrap(project, stop)?.map(|bwrap| (bwrap, view));
+        Ok(Self { isolation, work: work.into(), cache: None, system: "/".into() })
+    }
+
+    /// The same, with the files of `tree` where installing would put them; `None` where this
+    /// machine has no overlays.
+    pub fn with_files_of(&self, tree: &Path, stop: &Stop) -> Result<Option<Self>> {
+        let Ok((bwrap, view)) = &self.isolation else { return Ok(None) };
+        let merged = self.seeing(bwrap, view.with_files_of(tree)?);
+        Ok(merged.starts(stop)?.then_some(merged))
+    }
+
+    /// The project's root, writable, with [`Self::work`] read-only. What a command writes ends with
+    /// it. Where overlays do not work, the root is copied to the new folder `spare`, so each sandbox
+    /// serves one command.
+    pub fn in_root(
+        &self,
+        config: &Config,
+        project: &Project,
+        spare: &Path,
+        stop: &Stop,
+    ) -> Result<Self> {
+        let (bwrap, _) = self.isolation.as_ref().map_err(|why| anyhow::anyhow!("{why}"))?;
+        let system = system(config, project);
+        let sandbox = |layer| {
+            let view = View::throw_away(config, project, layer, &self.work)?;
+            anyhow::Ok(Self { system: system.clone(), ..self.seeing(bwrap, view) })
+        };
+        if root::is_ours(&system) {
+            let overlay = sandbox(view::Layer::Overlay(&system))?;
+            if overlay.starts(stop)? {
+                return Ok(overlay);
+            }
+        }
+        root::copy(&system, spare, stop)?;
+        sandbox(view::Layer::Copy(spare))
+    }
+
+    fn seeing(&self, bwrap: &Bwrap, view: View) -> Self {
+        Self { isolation: Ok((bwrap.clone(), view)), ..self.clone() }
+    }
+
+    fn starts(&self, stop: &Stop) -> Result<bool> {
+        Ok(bwrap::refusal(self.command(bwrap::NOTHING, Path::new("/"), &[])?, stop)?.is_none())
+    }
+
+    /// Why there is no isolation.
+    pub fn missing(&self) -> Option<&str> {
+        self.isolation.as_ref().err().map(String::as_str)
+    }
+
+    /// The work folder as commands see it.
+    pub fn work(&self) -> &Path {
+        if self.isolation.is_ok() { Path::new(WORK) } else { &self.work }
+    }
+
+    /// The folder that is kept between builds, as they see it.
+    pub fn cache(&self) -> &Path {
+        self.cache.as_deref().filter(|_| self.isolation.is_err()).unwrap_or(Path::new(CACHE))
+    }
+
+    /// The system that commands see, as a path on the host.
+    pub fn system(&self) -> &Path {
+        &self.system
+    }
+
+    /// `argv` in `folder` (as the command sees it) with exactly `env`, which shows on no command
+    /// line. The result can be started once.
+    pub fn command(
+        &self,
+        argv: &[&str],
+        folder: &Path,
+        env: &[(String, String)],
+    ) -> Result<Command> {
+        let (program, arguments) = argv.split_first().context("the command is empty")?;
+        if let Some((name, _)) =
+            env.iter().find(|pair| pair.0.contains('\0') || pair.1.contains('\0'))
+        {
+            bail!("the variable {} holds a NUL byte", name.escape_debug());
+        }
+        if let Some(cache) = &self.cache {
+            crate::fs::create_dir(cache, 0o700)?;
+        }
+        match &self.isolation {
+            Ok((bwrap, view)) => bwrap.command(view, argv, folder, env),
+            Err(_) => {
+                let mut command = Command::new(program);
+                command.args(arguments).current_dir(folder).env_clear().envs(env.iter().cloned());
+                Ok(command)
+            }
+        }
+    }
+}
+
+/// The inner error says why we go on without.
+fn find_bwrap(project: &Project, stop: &Stop) -> Result<Result<Bwrap, String>> {
+    let required = std::env::var_os(REQUIRE).is_some_and(|value| value != "0" && !value.is_empty());
+    match Bwrap::find(stop)? {
+        Err(why) if required => bail!("{REQUIRE} demands the sandbox, but {why}"),
+        Err(why) if project.root.is_some() => {
+            bail!("[project.{}.root] needs the sandbox, but {why}", project.name)
+        }
+        found => Ok(found),
+    }
+}

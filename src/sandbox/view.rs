@@ -1,0 +1,322 @@
+//! What a sandbox shows of the file system, and what it hides, as bubblewrap's options.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{CACHE, WORK};
+use crate::config::{Config, Project, SYSTEM_CONFIG};
+use crate::error::Usage;
+
+const PROGRAMS: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
+/// The beginnings of the names in the host's /etc that toolchains need. The rest stays out, because
+/// any of it may hold a password.
+const SETTINGS: &str = "alternatives ccache.conf clang debian_version dpkg fonts groff group hosts \
+    java ld.so. nsswitch.conf os-release papersize passwd perl protocols python services sgml \
+    texmf xml";
+/// What the network needs. The first two describe this machine, so a root gets them too.
+const NETWORK: &[&str] = &[
+    "/etc/resolv.conf",
+    "/etc/hosts",
+    "/etc/ssl/certs",
+    "/etc/pki/tls/certs",
+    "/etc/pki/ca-trust",
+];
+/// Each sandbox has these to itself.
+const OWN: &[&str] = &["/dev", "/proc", WORK, CACHE];
+const TEMPORARY: &[&str] = &["/tmp", "/var/tmp"];
+const IN_HOME: &[&str] =
+    &[".ssh", ".gnupg", ".netrc", ".git-credentials", ".gitconfig", ".config/git"];
+
+/// How a root becomes writable.
+pub enum Layer<'a> {
+    Overlay(&'a Path),
+    Copy(&'a Path),
+}
+
+/// Options in the order in which they are mounted: later ones cover earlier ones.
+#[derive(Clone, Default)]
+pub struct View {
+    system: Vec<OsString>,
+    /// What lies over the system and the temporary folders.
+    extra: Vec<OsString>,
+    /// Each read-only path on the host, and where it shows.
+    shown: Vec<(PathBuf, PathBuf)>,
+    private: Vec<PathBuf>,
+    network: bool,
+    throw_away: bool,
+}
+
+macro_rules! push {
+    ($list:expr, $($word:expr),+) => { $list.extend([$(OsStr::new($word).to_owned()),+]) };
+}
+
+impl View {
+    /// Just enough of the host to start a program.
+    pub fn bare() -> Self {
+        let mut view = Self::default();
+        for path in PROGRAMS.iter().map(Path::new) {
+            view.system_entry(path, path);
+        }
+        view
+    }
+
+    /// `system` ("/" or a root) and the project's `read_only` paths.
+    pub fn read_only(
+        config: &Config,
+        project: &Project,
+        system: &Path,
+        network: bool,
+    ) -> Result<Self> {
+        let on_host = system == Path::new("/");
+        let mut view = if on_host { Self::bare() } else { Self::default() };
+        view.network = network;
+        let mut from_host = view.configured(config, project)?;
+        let for_network = if !network {
+            0
+        } else if on_host {
+            NETWORK.len()
+        } else {
+            2
+        };
+        from_host
+            .extend(NETWORK[..for_network].iter().map(PathBuf::from).filter(|path| path.exists()));
+        if on_host {
+            let wanted = |path: &PathBuf| {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                path.exists() && SETTINGS.split_whitespace().any(|start| name.starts_with(start))
+            };
+            let settings = entries(Path::new("/etc"))?.into_iter().filter(wanted);
+            for path in
+                settings.chain(Some("/var/lib/dpkg".into()).filter(|p: &PathBuf| p.exists()))
+            {
+                push!(view.system, "--ro-bind", &path, &path);
+                view.shown.push((path.clone(), path));
+            }
+        } else {
+            let holes = OWN.iter().chain(TEMPORARY).map(PathBuf::from).chain(from_host.clone());
+            view.mirror(system, Path::new("/"), &holes.collect::<Vec<_>>())?;
+        }
+        view.show(from_host);
+        Ok(view)
+    }
+
+    /// A writable root with the project's `read_only` paths, and `work` to read.
+    pub fn throw_away(
+        config: &Config,
+        project: &Project,
+        layer: Layer,
+        work: &Path,
+    ) -> Result<Self> {
+        let mut view = Self { throw_away: true, ..Self::default() };
+        match layer {
+            Layer::Overlay(root) => push!(view.system, "--overlay-src", root, "--tmp-overlay", "/"),
+            Layer::Copy(copy) => push!(view.system, "--bind", copy, "/"),
+        }
+        let from_host = view.configured(config, project)?;
+        view.show(from_host);
+        push!(view.extra, "--ro-bind", work, WORK);
+        Ok(view)
+    }
+
+    pub fn writable(&mut self, host: &Path, inside: &str) {
+        push!(self.extra, "--bind", host, inside);
+    }
+
+    /// The host's view with the files of `tree` laid over it. No link in `tree` is followed.
+    pub fn with_files_of(&self, tree: &Path) -> Result<Self> {
+        let mut view = self.clone();
+        for folder in entries(tree)?.iter().filter(|path| path.is_dir() && !path.is_symlink()) {
+            let inside = Path::new("/").join(folder.strip_prefix(tree)?);
+            let holds = |(_, shown): &(PathBuf, PathBuf)| shown.starts_with(&inside);
+            if PROGRAMS.iter().any(|path| inside == Path::new(path)) && inside.is_dir() {
+                let real = inside.canonicalize()?;
+                push!(
+                    view.system,
+                    "--overlay-src",
+                    &real,
+                    "--overlay-src",
+                    folder,
+                    "--ro-overlay",
+                    &real
+                );
+            } else if self.shown.iter().any(holds) {
+                // Parts of the host lie here, so only what does not collide with them is added.
+                let walk = walkdir::WalkDir::new(folder).into_iter().flatten();
+                for file in walk.filter(|entry| entry.file_type().is_file()) {
+                    let place = Path::new("/").join(file.path().strip_prefix(tree)?);
+                    if !self.shown.iter().any(|(_, shown)| place.starts_with(shown)) {
+                        push!(view.system, "--ro-bind", file.path(), &place);
+                    }
+                }
+            } else {
+                push!(view.system, "--ro-bind", folder, &inside);
+            }
+        }
+        Ok(view)
+    }
+
+    pub fn options(&self, has_proc: bool) -> Vec<OsString> {
+        let mut options = self.system.clone();
+        push!(options, "--dev", "/dev");
+        if has_proc {
+            push!(options, "--proc", "/proc");
+        }
+        for folder in TEMPORARY {
+            push!(options, "--tmpfs", folder);
+        }
+        options.extend(self.extra.iter().cloned());
+        for (inside, is_folder) in self.to_hide() {
+            match is_folder {
+                true => push!(options, "--tmpfs", &inside, "--remount-ro", &inside),
+                false => push!(options, "--ro-bind", "/dev/null", &inside),
+            }
+        }
+        if !self.throw_away {
+            push!(options, "--remount-ro", "/");
+        }
+        if self.network {
+            push!(options, "--share-net");
+        }
+        options
+    }
+
+    /// Where private paths would show, and whether each is a folder.
+    fn to_hide(&self) -> Vec<(PathBuf, bool)> {
+        let private: Vec<_> = self.private.iter().flat_map(|path| path.canonicalize()).collect();
+        let mut found = Vec::new();
+        for (host, inside) in &self.shown {
+            let Ok(host) = host.canonicalize() else { continue };
+            for path in &private {
+                if let Ok(rest) = path.strip_prefix(&host) {
+                    found
+                        .push((inside.join(rest).components().collect::<PathBuf>(), path.is_dir()));
+                }
+            }
+        }
+        found.sort();
+        found.dedup_by(|later, earlier| later.0.starts_with(&earlier.0));
+        found
+    }
+
+    /// Notes what is private, and returns the project's `read_only` paths, checked.
+    fn configured(&mut self, config: &Config, project: &Project) -> Result<Vec<PathBuf>> {
+        self.private = private_paths(config);
+        let check = |path: &Path| {
+            let wrong = |why: String| {
+                Usage(format!(
+                    "project.{}.build.read_only names {}, {why}",
+                    project.name,
+                    path.display()
+                ))
+            };
+            let real = path
+                .canonicalize()
+                .map_err(|error| wrong(format!("which cannot be read: {error}")))?;
+            let path = without_dots(path);
+            ensure!(
+                !OWN.iter().any(|own| path.starts_with(own) || Path::new(own).starts_with(&path)),
+                wrong(format!(
+                    "but the sandbox has its own {}; name a path outside those",
+                    OWN.join(", ")
+                ))
+            );
+            ensure!(
+                !self
+                    .private
+                    .iter()
+                    .flat_map(|path| path.canonicalize())
+                    .any(|p| real.starts_with(p)),
+                wrong("which is state, config or a secret; pass a secret through build.env".into())
+            );
+            Ok(path)
+        };
+        project.build.read_only.iter().map(|path| check(path)).collect()
+    }
+
+    fn show(&mut self, mut paths: Vec<PathBuf>) {
+        paths.sort();
+        for path in paths {
+            push!(self.extra, "--ro-bind", &path, &path);
+            self.shown.push((path.clone(), path));
+        }
+    }
+
+    /// Shows all in a root's folder but the `holes`. No mount point can be made in a read-only
+    /// folder, so those on the way to a hole are put together entry by entry.
+    fn mirror(&mut self, host: &Path, inside: &Path, holes: &[PathBuf]) -> Result<()> {
+        for entry in entries(host)? {
+            let place = inside.join(entry.strip_prefix(host)?);
+            if holes.contains(&place) {
+                continue;
+            }
+            if holes.iter().any(|hole| hole.starts_with(&place)) && !entry.is_symlink() {
+                self.mirror(&entry, &place, holes)?;
+            } else {
+                self.system_entry(&entry, &place);
+            }
+        }
+        Ok(())
+    }
+
+    fn system_entry(&mut self, host: &Path, inside: &Path) {
+        if let Ok(target) = host.read_link() {
+            push!(self.system, "--symlink", &target, inside);
+        } else if host.exists() {
+            push!(self.system, "--ro-bind", host, inside);
+            self.shown.push((host.into(), inside.into()));
+        }
+    }
+}
+
+fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let list =
+        || fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>();
+    list().with_context(|| format!("cannot read {}", folder.display()))
+}
+
+/// The folders that `..` leads through do not exist in the sandbox.
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            std::path::Component::ParentDir => drop(plain.pop()),
+            part => plain.push(part),
+        }
+    }
+    plain
+}
+
+/// State, config, credentials, and every file that the config names as a secret.
+fn private_paths(config: &Config) -> Vec<PathBuf> {
+    fn secret_files(value: &toml::Value, found: &mut Vec<PathBuf>) {
+        match value {
+            toml::Value::Table(table) => match table.get("file").and_then(toml::Value::as_str) {
+                Some(file) if table.len() == 1 => found.push(file.trim().into()),
+                _ => table.values().for_each(|value| secret_files(value, found)),
+            },
+            toml::Value::Array(items) => items.iter().for_each(|value| secret_files(value, found)),
+            _ => {}
+        }
+    }
+    let mut paths = vec![config.state.path().to_owned(), config.path.clone()];
+    // Secrets may sit in any table, so the file as written is the one complete list of them.
+    let text = fs::read(&config.path).unwrap_or_default();
+    if let Ok(table) = toml::from_str(&encoding_rs::UTF_8.decode(&text).0) {
+        secret_files(&toml::Value::Table(table), &mut paths);
+    }
+    paths.extend(Path::new(SYSTEM_CONFIG).parent().map(PathBuf::from));
+    paths.extend(
+        ["CREDENTIALS_DIRECTORY", "SSH_AUTH_SOCK"]
+            .iter()
+            .flat_map(std::env::var_os)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute()),
+    );
+    paths.extend(
+        std::env::home_dir().iter().flat_map(|home| IN_HOME.iter().map(|name| home.join(name))),
+    );
+    paths.iter().map(|path| config.folder().join(path)).collect()
+}
