@@ -1,14 +1,87 @@
-//! `pack`.
+//! `pack`: packages a staging tree, and does nothing else.
+
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use super::Exit;
-use super::console::Console;
+use super::console::{Console, table};
+use crate::deb::{self, Baseline};
+use crate::error::Usage;
 use crate::release::Session;
+use crate::version::DebVersion;
+
+/// 2000-01-01. A fixed time keeps the bytes repeatable; lintian rejects times near 1970.
+const DEFAULT_TIME: Timestamp = Timestamp::constant(946_684_800, 0);
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The staging tree, as `make install DESTDIR=...` leaves it
+    dir: PathBuf,
+    /// The project whose `package` table to use, if there are several
+    project: Option<String>,
+    /// The packages' version, such as 1.2.3-1
+    #[arg(long, value_name = "DEBIAN_VERSION")]
+    version: DebVersion,
+    /// The folder to write the packages to
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// A package of the previous release, whose symbol versions and changelog go on (repeatable)
+    #[arg(long, value_name = "DEB")]
+    baseline: Vec<PathBuf>,
+}
 
-pub fn run(_args: Args, _session: Session, _console: &Console) -> Result<Exit> {
-    anyhow::bail!("this command is not built yet")
+pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
+    let project = session.config.project(args.project.as_deref())?;
+    let config = project.package()?;
+    if !args.dir.is_dir() {
+        return Err(Usage(format!("the staging tree {} is no folder", args.dir.display())).into());
+    }
+    let packed = deb::pack(&deb::Request {
+        project: &project.name,
+        config,
+        staging: &args.dir,
+        out: &std::path::absolute(&args.out)?,
+        files: session.config.folder(),
+        version: &with_epoch(args.version, config.epoch)?,
+        time: time()?,
+        channel: &project.channel,
+        changes: &[],
+        baseline: &Baseline::from_debs(&args.baseline)?,
+        system: Path::new("/"),
+        build_dirs: &[],
+        stop: session.stop,
+    })?;
+    for warning in &packed.warnings {
+        session.warn(warning);
+    }
+    console.result(&serde_json::json!({ "packages": packed.packages }), || {
+        let rows = packed.packages.iter().map(|package| {
+            let size = indicatif::HumanBytes(package.size).to_string();
+            [package.name.clone(), size, package.path.display().to_string()]
+        });
+        table(["PACKAGE", "SIZE", "FILE"], rows)
+    })?;
+    Ok(Exit::Done)
+}
+
+fn with_epoch(version: DebVersion, epoch: Option<u32>) -> Result<DebVersion, Usage> {
+    match (version.epoch(), epoch) {
+        (None, Some(epoch @ 1..)) => format!("{epoch}:{version}").parse().map_err(Usage),
+        (Some(given), Some(epoch)) if given != epoch => Err(Usage(format!(
+            "--version {version} has the epoch {given}, but the config says {epoch}; leave one out"
+        ))),
+        _ => Ok(version),
+    }
+}
+
+fn time() -> Result<Timestamp, Usage> {
+    let Some(text) = std::env::var_os("SOURCE_DATE_EPOCH").filter(|text| !text.is_empty()) else {
+        return Ok(DEFAULT_TIME);
+    };
+    let seconds = text.to_str().and_then(|text| text.trim().parse::<u32>().ok());
+    seconds.and_then(|seconds| Timestamp::from_second(seconds.into()).ok()).ok_or_else(|| {
+        Usage(format!("SOURCE_DATE_EPOCH is {text:?}; set it to the seconds since 1970"))
+    })
 }

@@ -1,0 +1,259 @@
+//! Writing one `.deb`. Each file is read once, and hashed and compressed as it passes.
+
+use std::collections::HashMap;
+use std::fs::OpenOptions;
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use md5::{Digest, Md5};
+use sha2::Sha256;
+use tar::{EntryType, Header};
+use tempfile::NamedTempFile;
+
+use super::compress::{Encoder, extension};
+use super::split::Part;
+use super::tree::{Content, Entry, File, Tree, folder_of};
+use super::{Request, control};
+use crate::journal::Artifact;
+
+const BUFFER: usize = 256 * 1024;
+/// An ar header has ten digits for it.
+const MAX_MEMBER: u64 = 9_999_999_999;
+
+/// The package under a temporary name in `work`, and what it will be once it has its own.
+pub fn write(request: &Request, part: &Part, work: &Path) -> Result<(NamedTempFile, Artifact)> {
+    let architecture = part.architecture_name();
+    let name = format!("{}_{}_{architecture}.deb", part.name, part.version.without_epoch());
+    let path = request.out.join(name);
+    let mut control_files = control::files(request, part)?;
+    let mut assemble = || -> Result<_> {
+        // The checksums come first in the package and are known last, so the payload waits in a file.
+        let (mut data, summary) = write_tar(request, &part.tree, tempfile::tempfile_in(work)?)?;
+        let paragraph = control::paragraph(request, part, summary.installed_size);
+        control_files.0.insert("control".into(), Entry::made(paragraph));
+        if !summary.md5sums.is_empty() {
+            control_files.0.insert("md5sums".into(), Entry::made(summary.md5sums));
+        }
+        let (control, _) = write_tar(request, &control_files, Vec::new())?;
+        let data_size = data.stream_position()?;
+        ensure!(
+            data_size <= MAX_MEMBER,
+            "a package holds at most 9.3 GiB after compression; move files to another with `files`"
+        );
+        data.rewind()?;
+
+        let file = NamedTempFile::new_in(work)?;
+        let mut output = BufWriter::with_capacity(BUFFER, Hashing(file, Sha256::new()));
+        let mut archive = ar::Builder::new(&mut output);
+        let header = |name: String, size| {
+            let mut header = ar::Header::new(name.into_bytes(), size);
+            header.set_mtime(seconds(request));
+            header.set_mode(0o100_644);
+            header
+        };
+        let end = extension(request.config.compression);
+        archive.append(&header("debian-binary".into(), 4), &b"2.0\n"[..])?;
+        archive
+            .append(&header(format!("control.tar.{end}"), control.len() as u64), &control[..])?;
+        let data = BufReader::with_capacity(BUFFER, data);
+        archive.append(&header(format!("data.tar.{end}"), data_size), data)?;
+        let Hashing(file, hasher) = output.into_inner().map_err(io::IntoInnerError::into_error)?;
+        Ok((file.as_file().metadata()?.len(), hex::encode(hasher.finalize()), file))
+    };
+    let (size, sha256, file) =
+        assemble().with_context(|| format!("cannot write {}", path.display()))?;
+    let (name, architecture) = (part.name.clone(), architecture.to_owned());
+    Ok((file, Artifact { name, architecture, path, sha256, size }))
+}
+
+fn seconds(request: &Request) -> u64 {
+    request.time.as_second().max(0).cast_unsigned()
+}
+
+struct Hashing<W>(W, Sha256);
+
+impl<W: Write> Write for Hashing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.0.write(bytes)?;
+        self.1.update(&bytes[..count]);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+#[derive(Default)]
+struct Summary {
+    md5sums: Vec<u8>,
+    /// In KiB.
+    installed_size: u64,
+}
+
+fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W) -> Result<(W, Summary)> {
+    let size = tree.0.values().map(|entry| match entry {
+        Entry::File(file) => 1024 + file.size,
+        _ => 1024,
+    });
+    let encoder = Encoder::new(request.config.compression, size.sum::<u64>() + 8192, output)?;
+    let mut tar = Tar { request, encoder, buffer: vec![0; BUFFER], filled: 0 };
+    let mut summary = Summary::default();
+    let mut written: HashMap<(&Path, u32), (&Path, String)> = HashMap::new();
+    tar.header(Path::new(""), EntryType::Directory, 0o755, 0, b"")?;
+    summary.installed_size += 1;
+    let mut open_folder = Path::new("");
+    for (path, entry) in &tree.0 {
+        // dpkg makes no folder that the package does not list.
+        let folder = if matches!(entry, Entry::Folder) { path } else { folder_of(path) };
+        let new: Vec<_> =
+            folder.ancestors().take_while(|up| !open_folder.starts_with(up)).collect();
+        for folder in new.into_iter().rev() {
+            tar.header(folder, EntryType::Directory, 0o755, 0, b"")?;
+            summary.installed_size += 1;
+        }
+        open_folder = folder;
+        let Entry::File(file) = entry else { continue };
+        let is_conffile = control::is_conffile(path);
+        let identity = match &file.content {
+            Content::Disk(source) if !is_conffile => Some((source.as_path(), file.mode)),
+            _ => None,
+        };
+        let digest = if let Some((first, digest)) = identity.and_then(|key| written.get(&key)) {
+            tar.header(path, EntryType::Link, file.mode, 0, &member_name(first))?;
+            digest.clone()
+        } else {
+            summary.installed_size += file.size.div_ceil(1024);
+            let digest = tar.file(path, file).with_context(|| path.display().to_string())?;
+            written.extend(identity.map(|key| (key, (path.as_path(), digest.clone()))));
+            digest
+        };
+        if !is_conffile {
+            summary
+                .md5sums
+                .extend([digest.as_bytes(), b"  ", path.as_os_str().as_bytes(), b"\n"].concat());
+        }
+    }
+    // Links come last, so that during an upgrade none leads to a file that is not there yet.
+    for (path, entry) in &tree.0 {
+        if let Entry::Link(target) = entry {
+            let target = target.as_os_str().as_bytes();
+            tar.header(path, EntryType::Symlink, 0o777, 0, target)?;
+            summary.installed_size += (target.len() as u64).div_ceil(1024);
+        }
+    }
+    tar.put(&[0; 1024])?;
+    tar.drain()?;
+    Ok((tar.encoder.finish()?, summary))
+}
+
+fn member_name(path: &Path) -> Vec<u8> {
+    [b"./", path.as_os_str().as_bytes()].concat()
+}
+
+/// GNU tar without sparse or PAX entries, which dpkg refuses. `tar::Builder` would drop the `./`
+/// that Debian's names start with, and copy in small steps.
+struct Tar<'a, W: Write> {
+    request: &'a Request<'a>,
+    encoder: Encoder<W>,
+    buffer: Vec<u8>,
+    filled: usize,
+}
+
+impl<W: Write> Tar<'_, W> {
+    fn drain(&mut self) -> Result<()> {
+        self.request.stop.check()?;
+        Ok(self.encoder.write(&self.buffer[..std::mem::take(&mut self.filled)])?)
+    }
+
+    /// Copies `size` bytes and pads them to whole blocks. `seen` gets them on the way.
+    fn copy(&mut self, mut from: impl Read, size: u64, mut seen: impl FnMut(&[u8])) -> Result<()> {
+        let mut left = size;
+        while left > 0 {
+            if self.filled == BUFFER {
+                self.drain()?;
+            }
+            let count = left.min((BUFFER - self.filled) as u64) as usize;
+            let piece = &mut self.buffer[self.filled..][..count];
+            from.read_exact(piece)?;
+            seen(piece);
+            (self.filled, left) = (self.filled + count, left - count as u64);
+        }
+        let end = self.filled.next_multiple_of(512);
+        self.buffer[self.filled..end].fill(0);
+        self.filled = end;
+        Ok(())
+    }
+
+    fn put(&mut self, bytes: &[u8]) -> Result<()> {
+        self.copy(bytes, bytes.len() as u64, |_| ())
+    }
+
+    fn header(
+        &mut self,
+        path: &Path,
+        kind: EntryType,
+        mode: u32,
+        size: u64,
+        target: &[u8],
+    ) -> Result<()> {
+        let mut name = member_name(path);
+        if kind.is_dir() && !name.ends_with(b"/") {
+            name.push(b'/');
+        }
+        for (kind, text) in [(EntryType::GNULongLink, target), (EntryType::GNULongName, &name)] {
+            if text.len() > 100 {
+                self.block(b"././@LongLink", kind, 0o644, text.len() as u64 + 1, b"")?;
+                self.put(&[text, b"\0"].concat())?;
+            }
+        }
+        self.block(&name, kind, mode, size, target)
+    }
+
+    fn block(
+        &mut self,
+        name: &[u8],
+        kind: EntryType,
+        mode: u32,
+        size: u64,
+        target: &[u8],
+    ) -> Result<()> {
+        let mut header = Header::new_gnu();
+        let fields = header.as_old_mut();
+        for (field, text) in [(&mut fields.name, name), (&mut fields.linkname, target)] {
+            let length = text.len().min(field.len());
+            field[..length].copy_from_slice(&text[..length]);
+        }
+        header.set_entry_type(kind);
+        header.set_mode(mode);
+        header.set_size(size);
+        header.set_mtime(seconds(self.request));
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_username("root")?;
+        header.set_groupname("root")?;
+        header.set_cksum();
+        self.put(header.as_bytes())
+    }
+
+    /// Returns the content's MD5 sum.
+    fn file(&mut self, path: &Path, file: &File) -> Result<String> {
+        self.header(path, EntryType::Regular, file.mode, file.size, b"")?;
+        let mut digest = Md5::new();
+        match &file.content {
+            Content::Made(bytes) => {
+                self.copy(&bytes[..], file.size, |piece| digest.update(piece))?
+            }
+            Content::Disk(source) => {
+                let flags = nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK;
+                let source = OpenOptions::new().read(true).custom_flags(flags).open(source)?;
+                self.copy(&source, file.size, |piece| digest.update(piece))?;
+                ensure!(source.metadata()?.len() == file.size, "it changed while it was packaged");
+            }
+        }
+        Ok(hex::encode(digest.finalize()))
+    }
+}

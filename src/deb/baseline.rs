@@ -1,0 +1,58 @@
+//! What a release takes over from the one before it.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::docs;
+use super::tree::normalise;
+use crate::debfile::Deb;
+
+const MAX_CHANGELOG: u64 = 16 << 20;
+
+/// Stored in plans, whose version covers it. A field that a stored one lacks is empty.
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Baseline {
+    /// The text of each package's symbols file.
+    pub(super) symbols: Vec<String>,
+    pub(super) changelog: String,
+}
+
+impl Baseline {
+    pub fn from_debs(debs: &[PathBuf]) -> Result<Self> {
+        let mut debs = debs.iter().map(|path| Deb::open(path)).collect::<Result<Vec<_>>>()?;
+        // All hold the same changelog, and the smallest is the quickest to unpack.
+        debs.sort_by_cached_key(|deb| {
+            (deb.path.metadata().map_or(0, |m| m.len()), deb.name.clone())
+        });
+        let mut baseline = Self::default();
+        for deb in &debs {
+            let symbols = deb.control_file("symbols");
+            baseline.symbols.extend(symbols.map(|text| String::from_utf8_lossy(text).into_owned()));
+            if baseline.changelog.is_empty() && !deb.name.ends_with("-dbgsym") {
+                baseline.changelog = changelog(deb).with_context(|| {
+                    format!("cannot read the changelog of {}", deb.path.display())
+                })?;
+            }
+        }
+        Ok(baseline)
+    }
+}
+
+fn changelog(deb: &Deb) -> Result<String> {
+    let wanted =
+        Path::new("usr/share/doc").join(&deb.name).join(docs::changelog_name(&deb.version));
+    let mut bytes = Vec::new();
+    deb.walk(|entry| {
+        if entry.header().entry_type().is_file() && normalise(&entry.path()?) == wanted {
+            flate2::read::MultiGzDecoder::new(entry).take(MAX_CHANGELOG).read_to_end(&mut bytes)?;
+        }
+        Ok(())
+    })?;
+    let entries =
+        docs::entries(&String::from_utf8_lossy(&bytes)).into_iter().take(docs::MAX_ENTRIES);
+    Ok(entries.map(|(_, text)| text).collect::<Vec<_>>().join("\n"))
+}

@@ -1,0 +1,168 @@
+//! A package's control files.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::libraries::debian_name;
+use super::split::{Part, Role};
+use super::tree::{Entry, Tree};
+use super::{Request, checkout, docs, relations, symbols};
+use crate::config::package::Relation;
+
+/// dpkg keeps an admin's edits to these.
+pub fn is_conffile(path: &Path) -> bool {
+    path.as_os_str().as_bytes().starts_with(b"etc/")
+}
+
+/// All but `control` and `md5sums`, which have to wait for the payload.
+pub fn files(request: &Request, part: &Part) -> Result<Tree> {
+    let mut conffiles = Vec::new();
+    for (path, entry) in &part.tree.0 {
+        if is_conffile(path) && matches!(entry, Entry::File(_)) {
+            conffiles.extend([b"/", path.as_os_str().as_bytes(), b"\n"].concat());
+        }
+    }
+    let mut texts = vec![("conffiles", conffiles), ("shlibs", symbols::shlibs_file(part).into())];
+    if !part.libraries.is_empty() {
+        texts.push(("triggers", "activate-noawait ldconfig\n".into()));
+    }
+    if part.role == Role::Runtime {
+        texts.push(("symbols", symbols::symbols_file(part, request.baseline).into()));
+    }
+    let texts = texts.into_iter().filter(|(_, text)| !text.is_empty());
+    let mut tree = Tree(texts.map(|(name, text)| (name.into(), Entry::made(text))).collect());
+    for (script, path) in &part.settings.scripts {
+        let context = || format!("the {script} script of {}", part.name);
+        let bytes = checkout::read(request.files, path).with_context(context)?;
+        let first_line = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
+        ensure!(
+            first_line.starts_with(b"#!") && !first_line.ends_with(b"\r"),
+            "{}, {}, must start with a line such as #!/bin/sh and have Unix line endings",
+            context(),
+            path.display()
+        );
+        let mut entry = Entry::made(bytes);
+        if let Entry::File(file) = &mut entry {
+            file.mode = 0o755;
+        }
+        tree.0.insert(script.as_str().into(), entry);
+    }
+    Ok(tree)
+}
+
+/// The `control` file. The size is in KiB.
+pub fn paragraph(request: &Request, part: &Part, installed_size: u64) -> String {
+    let (config, settings, is_debug) = (request.config, &part.settings, part.role == Role::Debug);
+    let mut source = debian_name(request.project.as_str());
+    if part.version != *request.version {
+        source += &format!(" ({})", request.version);
+    }
+    let with = |found: &[String], written: &[Relation]| -> Vec<String> {
+        let fill = |item: &Relation| item.as_str().replace("{version}", &part.version.to_string());
+        found.iter().cloned().chain(written.iter().map(fill)).collect()
+    };
+    let [mut provides, mut replaces, breaks, mut conflicts] =
+        [&settings.provides, &settings.replaces, &settings.breaks, &settings.conflicts]
+            .map(|written| with(&[], written));
+    // Below /usr, a renamed package has the very paths of one with the usual name.
+    let usual = &part.default_name;
+    if part.name != *usual && part.role != Role::Custom && &*config.prefix == Path::new("/usr") {
+        if !relations::mentions(&provides, usual) {
+            provides.push(format!("{usual} (= {})", part.version));
+        }
+        if !relations::mentions(&replaces, usual) {
+            replaces.push(usual.clone());
+        }
+        if !relations::mentions(&breaks, usual) && !relations::mentions(&conflicts, usual) {
+            conflicts.push(usual.clone());
+        }
+    }
+    let section = match part.role {
+        Role::Development => "libdevel",
+        Role::Programs => "utils",
+        Role::Debug => "debug",
+        Role::Whole | Role::Custom if part.libraries.is_empty() => "misc",
+        _ => "libs",
+    };
+    let multi_arch = match part.role {
+        _ if part.coinstallable => "same",
+        Role::Programs => "foreign",
+        Role::Data if part.architecture.is_none() => "foreign",
+        _ => "",
+    };
+    let homepage = settings.homepage.as_ref().or(config.homepage.as_ref()).filter(|_| !is_debug);
+    let fields = [
+        ("Package", part.name.clone()),
+        ("Source", if source == part.name { String::new() } else { source }),
+        ("Version", part.version.to_string()),
+        ("Auto-Built-Package", if is_debug { "debug-symbols" } else { "" }.to_owned()),
+        ("Architecture", part.architecture_name().to_owned()),
+        ("Maintainer", config.maintainer.to_string()),
+        ("Installed-Size", installed_size.to_string()),
+        ("Depends", relations::requirements(&with(&part.depends, &settings.depends), &part.name)),
+        (
+            "Recommends",
+            relations::requirements(&with(&part.recommends, &settings.recommends), &part.name),
+        ),
+        ("Conflicts", relations::list(&conflicts)),
+        ("Breaks", relations::list(&breaks)),
+        ("Replaces", relations::list(&replaces)),
+        ("Provides", relations::list(&provides)),
+        ("Section", settings.section.as_ref().map_or(section, |set| set.as_str()).to_owned()),
+        ("Priority", "optional".to_owned()),
+        ("Multi-Arch", multi_arch.to_owned()),
+        ("Homepage", homepage.map(ToString::to_string).unwrap_or_default()),
+        ("Description", description(request, part)),
+        ("Build-Ids", part.build_ids.join(" ")),
+    ];
+    let fields = fields.iter().filter(|(_, value)| !value.is_empty());
+    fields.map(|(name, value)| format!("{name}: {value}\n")).collect()
+}
+
+fn description(request: &Request, part: &Part) -> String {
+    if part.role == Role::Debug {
+        return format!("debug symbols for {}", part.name.trim_end_matches("-dbgsym"));
+    }
+    let own = part.settings.description.as_ref();
+    let text = own.unwrap_or(&request.config.description).as_str();
+    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\t', "  ");
+    let (summary, body) = text.split_once('\n').unwrap_or((&text, ""));
+    let (mut summary, mut body) = (summary.trim().to_owned(), body.to_owned());
+    let (suffix, contents) = match part.role {
+        Role::Runtime => ("", "the shared library"),
+        Role::Development => {
+            (" (development files)", "the files that are needed to build with the library")
+        }
+        Role::Programs => (" (programs)", "the programs that come with the library"),
+        Role::Plugins => (" (plugins)", "the library's plugins"),
+        Role::Data => (" (common files)", "the library's data and configuration files"),
+        Role::Custom => (" (additional files)", "additional files"),
+        Role::Whole | Role::Debug => ("", ""),
+    };
+    if own.is_none() && summary.chars().count() + suffix.len() < 80 {
+        summary += suffix;
+    }
+    if !contents.is_empty() && (own.is_none() || body.is_empty()) {
+        body += &format!("\n\nThis package contains {contents}.");
+    }
+    // A line that starts with a space is shown as it is; a dot stands for an empty line.
+    let (mut field, mut gap) = (summary, false);
+    let lines = body.lines().map(str::trim_end).skip_while(|line| line.is_empty());
+    for line in lines {
+        if line.is_empty() || line == "." {
+            gap = true;
+            continue;
+        }
+        if std::mem::take(&mut gap) {
+            field += "\n .";
+        }
+        let as_it_is = line.starts_with(' ') || line.chars().count() < 79;
+        for line in if as_it_is { vec![line.to_owned()] } else { docs::wrap(line, 78) } {
+            field += if line.starts_with('.') { "\n  " } else { "\n " };
+            field += &line;
+        }
+    }
+    field
+}

@@ -1,0 +1,279 @@
+//! What each package needs: its siblings, and the system's packages as `dpkg-shlibdeps` finds them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::arch::Architecture;
+use super::dpkg::Database;
+use super::elf::Elf;
+use super::split::{Part, Role};
+use super::symbols::{Listing, find_in_shlibs};
+use super::tree::{Entry, folder_of, name_of, normalise};
+use super::{Request, linker};
+use crate::version::DebVersion;
+
+pub fn add(
+    request: &Request,
+    parts: &mut [Part],
+    architecture: &'static Architecture,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    let mut system = None;
+    for index in 0..parts.len() {
+        let part = &parts[index];
+        let (mut depends, recommends) = by_role(part, parts);
+        let mut outside = Needs::new();
+        for (path, elf) in part.tree.elves() {
+            request.stop.check()?;
+            let mut foreign = Vec::new();
+            for name in &elf.needed {
+                match provider(name, part, parts) {
+                    Some(sibling) if sibling.name == part.name => {}
+                    Some(sibling) => depends.push(sibling.exactly()),
+                    None => foreign.push(name.as_str()),
+                }
+            }
+            if request.config.auto_depends && !foreign.is_empty() {
+                let system = System::open(&mut system, request.system, architecture)?;
+                system.add_needs(path, elf, &foreign, &mut outside, warnings)?;
+            }
+        }
+        depends.extend(outside.into_iter().map(|(template, version)| {
+            let version = version.filter(|version| version.to_string() != "0");
+            let bound = version.map(|version| format!("(>= {version})")).unwrap_or_default();
+            template.replace("#MINVER#", &bound)
+        }));
+        if request.config.auto_depends && part.role == Role::Development {
+            for module in required_modules(part, parts)? {
+                match System::open(&mut system, request.system, architecture)?.module_owner(&module) {
+                    Some(package) => depends.push(package),
+                    None => warnings.push(format!(
+                        "a pkg-config file of {} requires {module}, which no installed package has; add its package to `depends`",
+                        part.name
+                    )),
+                }
+            }
+        }
+        (parts[index].depends, parts[index].recommends) = (depends, recommends);
+    }
+    Ok(())
+}
+
+/// Depends and Recommends among the packages of one split.
+fn by_role(part: &Part, parts: &[Part]) -> (Vec<String>, Vec<String>) {
+    let (mut depends, mut recommends) = (Vec::new(), Vec::new());
+    for other in parts.iter().filter(|other| other.name != part.name) {
+        let links_to_it = || {
+            part.tree.0.iter().any(|(path, entry)| match entry {
+                Entry::Link(target) => {
+                    other.tree.0.contains_key(&normalise(&folder_of(path).join(target)))
+                }
+                _ => false,
+            })
+        };
+        match (part.role, other.role) {
+            // Not exact, so that an older SONAME's package can stay installed.
+            (Role::Runtime | Role::Programs, Role::Data) => {
+                depends.push(format!("{} (>= {})", other.name, other.version));
+            }
+            // Not Depends, because plugins depend on the library.
+            (Role::Runtime, Role::Plugins) => recommends.push(other.name.clone()),
+            // CMake's files fail unless every program and plugin that they list is there.
+            (Role::Development, Role::Runtime | Role::Programs | Role::Plugins) => {
+                let has_cmake = || part.tree.0.keys().any(|path| name_of(path).ends_with(".cmake"));
+                if other.role == Role::Runtime || has_cmake() {
+                    depends.push(other.exactly());
+                }
+            }
+            (Role::Data, _) => {}
+            _ if links_to_it() => depends.push(other.exactly()),
+            _ => {}
+        }
+    }
+    (depends, recommends)
+}
+
+/// The package of ours that has a needed library, `part` itself if it can.
+fn provider<'a>(needed: &str, part: &'a Part, parts: &'a [Part]) -> Option<&'a Part> {
+    let by_soname = |part: &&Part| {
+        part.tree
+            .elves()
+            .any(|(path, elf)| elf.soname.as_deref().unwrap_or(name_of(path)) == needed)
+    };
+    let by_link = |part: &&Part| {
+        let is_code = |path: PathBuf| part.tree.0.get(&path).and_then(Entry::elf).is_some();
+        let mut named = part.tree.0.keys().filter(|path| name_of(path) == needed);
+        named.any(|path| part.tree.resolve(path).is_some_and(is_code))
+    };
+    let candidates = || std::iter::once(part).chain(parts);
+    candidates().find(by_soname).or_else(|| candidates().find(by_link))
+}
+
+/// Other projects' modules that the package's pkg-config files require.
+fn required_modules(part: &Part, parts: &[Part]) -> Result<BTreeSet<String>> {
+    let mut modules = BTreeSet::new();
+    for (_, entry) in part.tree.0.iter().filter(|(path, _)| name_of(path).ends_with(".pc")) {
+        for line in entry.text()?.lines() {
+            let Some(("Requires" | "Requires.private", list)) = line.split_once(':') else {
+                continue;
+            };
+            let list = list.split('#').next().unwrap_or_default();
+            let mut words = list.split([' ', '\t', ',']).filter(|word| !word.is_empty());
+            while let Some(word) = words.next() {
+                let name = word.split(['<', '>', '=', '!']).next().unwrap_or_default();
+                if word.ends_with(['<', '>', '=']) {
+                    words.next();
+                }
+                if !name.is_empty() && !name.contains(['$', '/']) {
+                    modules.insert(name.to_owned());
+                }
+            }
+        }
+    }
+    for path in parts.iter().flat_map(|part| part.tree.0.keys()) {
+        modules.remove(name_of(path).strip_suffix(".pc").unwrap_or_default());
+    }
+    Ok(modules)
+}
+
+/// Dependencies with `#MINVER#` in them, and the version to put there.
+type Needs = BTreeMap<String, Option<DebVersion>>;
+
+fn raise(needs: &mut Needs, templates: &str, version: Option<DebVersion>) {
+    for template in templates.split(',').map(str::trim).filter(|template| !template.is_empty()) {
+        let known = needs.entry(template.to_owned()).or_default();
+        *known = known.take().max(version.clone());
+    }
+}
+
+/// What dpkg knows of a library.
+enum Record {
+    /// The whole symbols file of its package.
+    Symbols(String),
+    Fixed(String),
+}
+
+struct System<'a> {
+    database: Database<'a>,
+    architecture: &'static Architecture,
+    folders: Vec<PathBuf>,
+    /// By SONAME and the user's own search folders.
+    records: HashMap<(String, Vec<PathBuf>), Record>,
+}
+
+impl<'a> System<'a> {
+    /// Opens it on first use, so that a tree without code needs no dpkg.
+    fn open<'s>(
+        slot: &'s mut Option<Self>,
+        root: &'a Path,
+        architecture: &'static Architecture,
+    ) -> Result<&'s mut Self> {
+        Ok(match slot {
+            Some(system) => system,
+            None => {
+                let database = Database::open(root)?;
+                let folders = database.library_folders(architecture);
+                slot.insert(Self { database, architecture, folders, records: HashMap::new() })
+            }
+        })
+    }
+
+    fn add_needs(
+        &mut self,
+        user: &Path,
+        elf: &Elf,
+        sonames: &[&str],
+        needs: &mut Needs,
+        warnings: &mut Vec<String>,
+    ) -> Result<()> {
+        let runpath: Vec<_> =
+            elf.runpath.iter().map(|folder| linker::expand(folder, user)).collect();
+        let key = |soname: &str| (soname.to_owned(), runpath.clone());
+        for soname in sonames {
+            if !self.records.contains_key(&key(soname)) {
+                let record = self.look_up(soname, &runpath, user, warnings)?;
+                self.records.insert(key(soname), record);
+            }
+        }
+        let mut listings = Vec::new();
+        for soname in sonames {
+            match &self.records[&key(soname)] {
+                Record::Symbols(file) => listings.extend(Listing::find(file, soname)),
+                Record::Fixed(dependency) => raise(needs, dependency, None),
+            }
+        }
+        for listing in &listings {
+            raise(needs, listing.templates[0], listing.oldest());
+        }
+        let used: BTreeSet<(&str, &str)> = (elf.imports.iter().map(|symbol| symbol.key()))
+            .filter_map(|key| {
+                listings.iter().find_map(|listing| {
+                    let (version, template) = listing.symbols.get(&*key)?;
+                    Some((*listing.templates.get(*template)?, *version))
+                })
+            })
+            .collect();
+        for (template, version) in used {
+            raise(needs, template, version.parse().ok());
+        }
+        Ok(())
+    }
+
+    fn look_up(
+        &self,
+        soname: &str,
+        runpath: &[PathBuf],
+        user: &Path,
+        warnings: &mut Vec<String>,
+    ) -> Result<Record> {
+        let (database, mut stray) = (&self.database, None);
+        for path in runpath.iter().chain(&self.folders).map(|folder| folder.join(soname)) {
+            let Some(real) = database.locate(&path).filter(|real| real.is_file()) else { continue };
+            if Elf::architecture_of(&real) != Some(self.architecture) {
+                continue;
+            }
+            let Some(owner) = database.owner(&path) else {
+                stray.get_or_insert(path);
+                continue;
+            };
+            let shlibs = |text: Option<String>| find_in_shlibs(&text?, soname);
+            let symbols = database.record(&owner, "symbols")?;
+            let heads = |line: &str| line.split(' ').next() == Some(soname);
+            if let Some(file) = symbols.filter(|file| file.lines().any(heads)) {
+                return Ok(Record::Symbols(file));
+            }
+            let fixed = shlibs(database.text(Path::new("etc/dpkg/shlibs.override")))
+                .or(shlibs(database.record(&owner, "shlibs")?))
+                .or_else(|| shlibs(database.text(Path::new("etc/dpkg/shlibs.default"))));
+            return Ok(Record::Fixed(fixed.unwrap_or_else(|| {
+                let package = without_architecture(&owner);
+                warnings.push(format!(
+                    "{package} has no symbols or shlibs data for {soname}, so the dependency on it has no version; add one to `depends` if it matters"
+                ));
+                package
+            })));
+        }
+        let cause = match stray {
+            Some(path) => format!("/{} belongs to no package", path.display()),
+            None => format!("it is neither staged nor installed for {}", self.architecture.name),
+        };
+        bail!(
+            "{} needs the library {soname}, but {cause}. Install the package that has it, stage it too, or set `auto_depends = false` and write `depends` yourself",
+            user.display()
+        )
+    }
+
+    fn module_owner(&self, module: &str) -> Option<String> {
+        let own = format!("usr/lib/{}", self.architecture.triplet);
+        let mut files = [&*own, "usr/lib", "usr/share"]
+            .into_iter()
+            .map(|folder| PathBuf::from(format!("{folder}/pkgconfig/{module}.pc")));
+        files.find_map(|file| self.database.owner(&file)).map(|owner| without_architecture(&owner))
+    }
+}
+
+fn without_architecture(package: &str) -> String {
+    package.split(':').next().unwrap_or(package).to_owned()
+}

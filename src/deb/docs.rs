@@ -1,0 +1,222 @@
+//! What Debian expects below `/usr/share`: copyright, changelog and compressed manual pages.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::libraries::debian_name;
+use super::split::Part;
+use super::tree::{Entry, File, Tree, name_of};
+use super::{Request, checkout};
+use crate::version::DebVersion;
+
+/// Older changelog entries are left out, so that nightly packages do not grow for ever.
+pub const MAX_ENTRIES: usize = 30;
+
+pub fn add(request: &Request, parts: &mut [Part], warnings: &mut Vec<String>) -> Result<()> {
+    let licence = licence(request)?;
+    let (changelog, is_first) = changelog(request);
+    let changelog = gzip(changelog.as_bytes())?;
+    let split = request.config.split;
+    let mut unlicensed = false;
+    for part in parts {
+        let folder = Path::new("usr/share/doc").join(&part.name);
+        if matches!(part.tree.0.get(&folder), Some(Entry::Link(_))) {
+            continue;
+        }
+        // What is staged stays, unless ours is known to be more to the point.
+        let mut place = |path: PathBuf, bytes: &[u8], replace: bool| {
+            let is_staged = part.tree.holds(&path);
+            if is_staged && replace {
+                warnings
+                    .push(format!("the staged {} is replaced by this release's", path.display()));
+            }
+            if !is_staged || replace {
+                part.tree.0.insert(path, Entry::made(bytes));
+            }
+            !is_staged
+        };
+        let text = copyright(request, licence.as_deref());
+        let is_named = request.config.license_file.is_some();
+        unlicensed |=
+            place(folder.join("copyright"), text.as_bytes(), is_named) && licence.is_none();
+        place(folder.join(changelog_name(request.version)), &changelog, split);
+        if split && is_first && request.version.revision().is_some() {
+            let text = format!(
+                "# This package is not uploaded to Debian, so there is no bug to close.\n{}: initial-upload-closes-no-bugs\n",
+                part.name
+            );
+            place(
+                Path::new("usr/share/lintian/overrides").join(&part.name),
+                text.as_bytes(),
+                false,
+            );
+        }
+        if split {
+            compress_manuals(&mut part.tree)?;
+        }
+    }
+    if unlicensed {
+        warnings.push("found no LICENSE or COPYING file, so the copyright file names no licence; set `license_file`".into());
+    }
+    Ok(())
+}
+
+pub fn changelog_name(version: &DebVersion) -> &'static str {
+    if version.revision().is_some() { "changelog.Debian.gz" } else { "changelog.gz" }
+}
+
+/// As `gzip -9n`.
+fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
+    let builder = flate2::GzBuilder::new().operating_system(3);
+    let mut encoder = builder.write(Vec::new(), flate2::Compression::best());
+    encoder.write_all(bytes)?;
+    Ok(encoder.finish()?)
+}
+
+fn compress_manuals(tree: &mut Tree) -> Result<()> {
+    let is_plain = |path: &&PathBuf| {
+        path.starts_with("usr/share/man")
+            && path
+                .extension()
+                .is_some_and(|end| end.as_encoded_bytes().first().is_some_and(u8::is_ascii_digit))
+            && !tree.holds(&path.with_added_extension("gz"))
+    };
+    for path in tree.0.keys().filter(is_plain).cloned().collect::<Vec<_>>() {
+        let compressed = match &tree.0[&path] {
+            Entry::File(file @ File { elf: None, .. }) => Entry::made(gzip(&file.read(64 << 20)?)?),
+            Entry::Link(target) if name_of(target).ends_with(".gz") => Entry::Link(target.clone()),
+            Entry::Link(target) => Entry::Link(target.with_added_extension("gz")),
+            _ => continue,
+        };
+        tree.0.remove(&path);
+        tree.0.insert(path.with_added_extension("gz"), compressed);
+    }
+    Ok(())
+}
+
+fn licence(request: &Request) -> Result<Option<String>> {
+    let paths = match &request.config.license_file {
+        Some(path) => vec![path.to_path_buf()],
+        None => checkout::licences(request.files),
+    };
+    let mut texts = Vec::new();
+    for path in paths {
+        let bytes = checkout::read(request.files, &path).context("`license_file`")?;
+        // Policy asks for UTF-8; an old licence that is not is Latin-1.
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let text = if malformed { encoding_rs::WINDOWS_1252.decode(&bytes).0 } else { text };
+        texts.push(refer_to_common_licences(text.replace("\r\n", "\n"))?.trim_end().to_owned());
+    }
+    Ok((!texts.is_empty()).then(|| texts.join("\n\n")))
+}
+
+/// Debian has one copy of each of the long licences, and packages point at it.
+fn refer_to_common_licences(mut text: String) -> Result<String> {
+    let common = [
+        (
+            "Apache-2.0",
+            "Apache License",
+            "Version 2.0, January 2004",
+            "END OF TERMS AND CONDITIONS",
+        ),
+        ("GPL-2", "GNU GENERAL PUBLIC LICENSE", "Version 2, June 1991", "instead of this License."),
+        ("GPL-3", "GNU GENERAL PUBLIC LICENSE", "Version 3, 29 June 2007", "why-not-lgpl.html>."),
+        (
+            "LGPL-2.1",
+            "GNU LESSER GENERAL PUBLIC LICENSE",
+            "Version 2.1, February 1999",
+            "all there is to it!",
+        ),
+        (
+            "LGPL-3",
+            "GNU LESSER GENERAL PUBLIC LICENSE",
+            "Version 3, 29 June 2007",
+            "choose that version for the Library.",
+        ),
+    ];
+    for (file, title, version, end) in common {
+        if text.contains(version) {
+            let words = |phrase: &str| regex::escape(phrase).replace(' ', r"\s+");
+            let whole = format!(r"(?s) *{}\s+{}.*?{}", words(title), words(version), words(end));
+            let pointer = format!(
+                "Licensed under the {title}, {version}.\nOn Debian systems its full text is in /usr/share/common-licenses/{file}."
+            );
+            text = regex::Regex::new(&whole)?.replace_all(&text, pointer).into_owned();
+        }
+    }
+    Ok(text)
+}
+
+fn copyright(request: &Request, licence: Option<&str>) -> String {
+    let config = request.config;
+    let mut text = format!("{} is packaged by {}.\n", request.project, config.maintainer);
+    if let Some(homepage) = &config.homepage {
+        text += &format!("Its home is {homepage}\n");
+    }
+    format!("{text}\n{}\n", licence.unwrap_or("Its source names no licence."))
+}
+
+/// The entries of a changelog, each with its version.
+pub fn entries(changelog: &str) -> Vec<(DebVersion, String)> {
+    let mut entries: Vec<(DebVersion, String)> = Vec::new();
+    let mut open = None;
+    for line in changelog.lines() {
+        if !line.starts_with(' ')
+            && let Some((_, rest)) = line.split_once(" (")
+            && let Some(version) =
+                rest.split_once(") ").and_then(|(version, _)| version.parse().ok())
+        {
+            open = Some((version, String::new()));
+        }
+        if let Some((_, text)) = &mut open {
+            text.extend([line, "\n"]);
+        }
+        if line.starts_with(" -- ") {
+            entries.extend(open.take());
+        }
+    }
+    entries
+}
+
+/// The changelog, and whether this release is all that it holds.
+fn changelog(request: &Request) -> (String, bool) {
+    let Request { version, channel, .. } = request;
+    let (source, channel) = (debian_name(request.project.as_str()), debian_name(channel.as_str()));
+    let mut text = format!("{source} ({version}) {channel}; urgency=medium\n\n");
+    let clean = |item: &String| item.replace(char::is_control, " ");
+    let mut items: Vec<_> =
+        request.changes.iter().map(clean).filter(|item| !item.trim().is_empty()).collect();
+    if items.is_empty() {
+        items.push(format!("Release {}.", version.upstream()));
+    }
+    for item in items {
+        text += &format!("  * {}\n", wrap(&item, 75).join("\n    "));
+    }
+    let (name, email) = request.config.maintainer.name_and_email();
+    text += &format!(
+        "\n -- {name} <{email}>  {}\n",
+        request.time.strftime("%a, %d %b %Y %H:%M:%S +0000")
+    );
+    let mut earlier = entries(&request.baseline.changelog);
+    earlier.retain(|(old, _)| old < *version);
+    for (_, entry) in earlier.iter().take(MAX_ENTRIES - 1) {
+        text.extend(["\n", entry]);
+    }
+    (text, earlier.is_empty())
+}
+
+/// Lines of at most `width` characters, but for single words that are longer.
+pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.chars().count() + 1 + word.chars().count() <= width => {
+                line.extend([" ", word])
+            }
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
+}

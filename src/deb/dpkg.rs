@@ -1,0 +1,100 @@
+//! A Debian system's installed files and dpkg's records of them, read without running dpkg.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::arch::Architecture;
+use super::linker;
+use super::tree::{self, name_of};
+
+pub struct Database<'a> {
+    system: &'a Path,
+    info: PathBuf,
+    /// The names in dpkg's `info` folder.
+    records: BTreeSet<String>,
+    /// The file lists of the packages that describe libraries: few and short, and nearly always enough.
+    library_lists: OnceCell<Vec<(String, String)>>,
+}
+
+impl<'a> Database<'a> {
+    pub fn open(system: &'a Path) -> Result<Self> {
+        let info = system.join("var/lib/dpkg/info");
+        let names = fs::read_dir(&info).with_context(|| {
+            format!(
+                "finding Depends needs dpkg's database, so package on Debian or Ubuntu, or set `auto_depends = false`; cannot read {}",
+                info.display()
+            )
+        })?;
+        let records =
+            names.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
+        Ok(Self { system, info, records, library_lists: OnceCell::new() })
+    }
+
+    /// The real path of a file that is there. Links are followed inside the system.
+    pub fn locate(&self, path: &Path) -> Option<PathBuf> {
+        let real = tree::resolve(path, |path| fs::read_link(self.system.join(path)).ok())?;
+        Some(self.system.join(real)).filter(|real| real.exists())
+    }
+
+    pub fn text(&self, path: &Path) -> Option<String> {
+        Some(String::from_utf8_lossy(&fs::read(self.locate(path)?).ok()?).into_owned())
+    }
+
+    /// One of a package's control files, or its `list`.
+    pub fn record(&self, package: &str, kind: &str) -> Result<Option<String>> {
+        let name = format!("{package}.{kind}");
+        if !self.records.contains(&name) {
+            return Ok(None);
+        }
+        let path = self.info.join(name);
+        let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    /// Where the linker, or a cross linker, looks for libraries.
+    pub fn library_folders(&self, architecture: &Architecture) -> Vec<PathBuf> {
+        let folder = self.locate(Path::new(linker::CONF_FOLDER));
+        let listed = folder.and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten();
+        let files: BTreeSet<PathBuf> = listed
+            .filter_map(|entry| Some(Path::new(linker::CONF_FOLDER).join(entry.ok()?.file_name())))
+            .filter(|path| name_of(path).ends_with(".conf"))
+            .collect();
+        let mut folders = linker::default_folders(architecture);
+        for file in files.iter().map(PathBuf::as_path).chain([Path::new("etc/ld.so.conf")]) {
+            folders.extend(linker::folders_in(&self.text(file).unwrap_or_default()));
+        }
+        folders.push(Path::new("usr").join(architecture.tool_prefix()).join("lib"));
+        folders.extend(["lib32", "usr/lib32", "lib64", "usr/lib64"].map(PathBuf::from));
+        folders
+    }
+
+    /// The package that has the file, as dpkg names it: `libc6:amd64`.
+    pub fn owner(&self, path: &Path) -> Option<String> {
+        let real = self.locate(path)?;
+        // dpkg may know it by another path, as when /lib is a link to /usr/lib.
+        let ends = [name_of(path), name_of(&real)].map(|name| format!("/{name}"));
+        let has_it = |list: &str| {
+            let mut named = list.lines().filter(|line| ends.iter().any(|end| line.ends_with(end)));
+            ends.iter().any(|end| list.contains(end))
+                && named.any(|line| self.locate(Path::new(line)).as_ref() == Some(&real))
+        };
+        let likely =
+            self.library_lists.get_or_init(|| self.lists(&[".shlibs", ".symbols"]).collect());
+        let found = likely.iter().find(|(_, list)| has_it(list)).map(|(name, _)| name.clone());
+        found.or_else(|| Some(self.lists(&[".list"]).find(|(_, list)| has_it(list))?.0))
+    }
+
+    /// The file lists of the packages that have one of these records.
+    fn lists(&self, kinds: &[&str]) -> impl Iterator<Item = (String, String)> {
+        let packages: BTreeSet<&str> = (self.records.iter())
+            .filter_map(|name| kinds.iter().find_map(|kind| name.strip_suffix(kind)))
+            .collect();
+        packages
+            .into_iter()
+            .filter_map(|name| Some((name.to_owned(), self.record(name, "list").ok()??)))
+    }
+}

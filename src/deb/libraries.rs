@@ -1,0 +1,191 @@
+//! Which files are public shared libraries, what Debian calls them, and their links.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Result, bail, ensure};
+
+use super::arch::Architecture;
+use super::elf::{Elf, Kind};
+use super::tree::{Content, Entry, File, Tree, folder_of, name_of};
+use super::{Request, linker};
+
+pub struct Library {
+    pub soname: String,
+    /// The real file.
+    pub path: PathBuf,
+    pub elf: Rc<Elf>,
+}
+
+/// `libfoo.so.1` is `libfoo` and `1`; `libfoo-1.2.so` is `libfoo` and `1.2`.
+pub fn split_soname(soname: &str) -> Option<(&str, &str)> {
+    soname.rsplit_once(".so.").or_else(|| {
+        let stem = soname.strip_suffix(".so")?;
+        let starts_number = |at: &usize| stem[at + 1..].starts_with(|c: char| c.is_ascii_digit());
+        let at = stem.rmatch_indices('-').map(|(at, _)| at).find(starts_number)?;
+        Some((&stem[..at], &stem[at + 1..]))
+    })
+}
+
+/// The nearest text that is allowed in a package name.
+pub fn debian_name(text: &str) -> String {
+    let allowed = |c: char| if c.is_ascii_alphanumeric() || "+.".contains(c) { c } else { '-' };
+    let name = text.chars().map(allowed).collect::<String>().to_ascii_lowercase();
+    let name = name.trim_start_matches(['-', '+', '.']);
+    if name.len() < 2 { format!("lib{name}") } else { name.to_owned() }
+}
+
+impl Library {
+    /// The SONAME without its version.
+    pub fn stem(&self) -> &str {
+        split_soname(&self.soname).map_or(self.soname.trim_end_matches(".so"), |(stem, _)| stem)
+    }
+
+    /// The name that Debian Policy gives its package.
+    pub fn package_name(&self) -> String {
+        debian_name(&match self.soname.rsplit_once(".so.") {
+            Some((stem, version)) if stem.ends_with(|c: char| c.is_ascii_digit()) => {
+                format!("{stem}-{version}")
+            }
+            Some((stem, version)) => format!("{stem}{version}"),
+            None => self.soname.trim_end_matches(".so").to_owned(),
+        })
+    }
+}
+
+/// The public libraries, the highest SONAME first. For a split, also puts their links in order.
+pub fn find(
+    request: &Request,
+    tree: &mut Tree,
+    architecture: &Architecture,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Library>> {
+    let folders = linker::public_folders(request.config, tree, architecture)?;
+    let is_public = |path: &Path| folders.iter().any(|folder| folder == folder_of(path));
+    let shared = || tree.elves().filter(|(_, elf)| elf.kind == Kind::Shared);
+    let mut libraries: Vec<Library> = shared()
+        .filter_map(|(path, elf)| {
+            Some(Library { soname: elf.soname.clone()?, path: path.clone(), elf: elf.clone() })
+        })
+        .collect();
+    // A library deeper down is public if a link in a library folder has its SONAME.
+    let linked = |library: &Library| {
+        let leads_there = |link: PathBuf| tree.resolve(&link).as_ref() == Some(&library.path);
+        folders.iter().any(|folder| leads_there(folder.join(&library.soname)))
+    };
+    let public = |library: &Library| is_public(&library.path) || linked(library);
+    if libraries.iter().any(public) || !request.config.split {
+        libraries.retain(public);
+    } else {
+        // The build has its own idea of where libraries go. The linker will be told.
+        libraries.retain(|library| split_soname(&library.soname).is_some());
+    }
+    for Library { soname, path, .. } in &libraries {
+        ensure!(
+            soname.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+                && soname.chars().all(|c| c.is_ascii_graphic() && c != '/'),
+            "{} has the SONAME {soname:?}, which is no plain file name; link it with -Wl,-soname,libNAME.so.N",
+            path.display()
+        );
+    }
+    if !request.config.split {
+        return Ok(libraries);
+    }
+
+    let nameless = shared().filter(|(path, elf)| elf.soname.is_none() && is_public(path));
+    for (path, _) in nameless {
+        let advice = "has no SONAME; link it with -Wl,-soname,libNAME.so.N";
+        ensure!(!libraries.is_empty(), "no shared library to package: {} {advice}", path.display());
+        warnings.push(format!("{} counts as a plugin because it {advice}", path.display()));
+    }
+    if libraries.is_empty() {
+        let archive = tree.0.keys().find(|path| name_of(path).ends_with(".a"));
+        let only = archive.map(|path| format!(", only the static {}", path.display()));
+        bail!(
+            "the staging tree holds no shared library{}. Build one (CMake: -DBUILD_SHARED_LIBS=ON), or set `split = false` to package the tree as it is",
+            only.unwrap_or_default()
+        );
+    }
+    let mut libraries = merge_copies(tree, libraries)?;
+    let number = |library: &Library| -> Vec<u64> {
+        let version = split_soname(&library.soname).unwrap_or_default().1;
+        version.split('.').filter_map(|part| part.parse().ok()).collect()
+    };
+    libraries.sort_by_key(|library| std::cmp::Reverse(number(library)));
+    for library in &mut libraries {
+        make_links(tree, library)?;
+        if split_soname(&library.soname).is_none() {
+            warnings.push(format!(
+                "the SONAME {0} has no version, so incompatible releases cannot be told apart; link with -Wl,-soname,{0}.1",
+                library.soname
+            ));
+        }
+    }
+    Ok(libraries)
+}
+
+/// `cp` without `-P` turns a library's links into copies. Turns them back.
+fn merge_copies(tree: &mut Tree, mut libraries: Vec<Library>) -> Result<Vec<Library>> {
+    libraries.sort_by_key(|library| std::cmp::Reverse(name_of(&library.path).len()));
+    let mut kept: BTreeMap<(String, PathBuf), Library> = BTreeMap::new();
+    for library in libraries {
+        let key = (library.soname.clone(), folder_of(&library.path).to_owned());
+        let Some(real) = kept.get(&key) else {
+            kept.insert(key, library);
+            continue;
+        };
+        let digest = |path: &Path| match tree.0.get(path) {
+            Some(Entry::File(File { content: Content::Disk(source), .. })) => {
+                crate::fs::sha256(source)
+            }
+            _ => bail!("{} is no staged file", path.display()),
+        };
+        ensure!(
+            digest(&real.path)? == digest(&library.path)?,
+            "{} and {} differ, but both have the SONAME {}; `exclude` the stale one",
+            real.path.display(),
+            library.path.display(),
+            real.soname
+        );
+        tree.0.insert(library.path, Entry::Link(name_of(&real.path).into()));
+    }
+    Ok(kept.into_values().collect())
+}
+
+fn make_links(tree: &mut Tree, library: &mut Library) -> Result<()> {
+    let folder = folder_of(&library.path).to_owned();
+    let by_soname = folder.join(&library.soname);
+    ensure!(
+        !tree.holds(&by_soname) || tree.resolve(&by_soname).as_ref() == Some(&library.path),
+        "{} should lead to {}, which has that SONAME, and does not; correct or `exclude` it",
+        by_soname.display(),
+        library.path.display()
+    );
+    // The name without a version belongs to the development package, so the file cannot keep it.
+    if name_of(&library.path) == format!("{}.so", library.stem())
+        && library.path != by_soname
+        && let Some(file) =
+            tree.0.insert(library.path.clone(), Entry::Link((&library.soname).into()))
+    {
+        tree.0.insert(by_soname.clone(), file);
+        library.path = by_soname.clone();
+    }
+    let real_name = library.path.strip_prefix(&folder)?;
+    let is_absolute = |entry: &Entry| matches!(entry, Entry::Link(target) if target.is_absolute());
+    let absolute: Vec<PathBuf> = (tree.0.iter())
+        .filter(|(path, entry)| is_absolute(entry) && folder_of(path) == folder)
+        .filter(|(path, _)| tree.resolve(path).as_ref() == Some(&library.path))
+        .map(|(path, _)| path.clone())
+        .collect();
+    for path in absolute {
+        tree.0.insert(path, Entry::Link(real_name.into()));
+    }
+    tree.0.entry(by_soname).or_insert_with(|| Entry::Link(real_name.into()));
+    let stem = library.soname.rsplit_once(".so.").map_or(library.stem(), |(stem, _)| stem);
+    let for_developers = folder.join(format!("{stem}.so"));
+    if library.soname.contains(".so") && !tree.holds(&for_developers) {
+        tree.0.insert(for_developers, Entry::Link((&library.soname).into()));
+    }
+    Ok(())
+}

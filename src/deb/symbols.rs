@@ -1,0 +1,95 @@
+//! dpkg's `symbols` and `shlibs` files: reading other packages', and writing ours.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::Baseline;
+use super::libraries::split_soname;
+use super::split::Part;
+use crate::version::DebVersion;
+
+/// What a symbols file says of one library.
+pub struct Listing<'a> {
+    /// Dependencies with `#MINVER#` in them: the usual one, then those that single symbols ask for.
+    pub templates: Vec<&'a str>,
+    /// By `name@version`: the first version that had it, and the number of its template.
+    pub symbols: HashMap<&'a str, (&'a str, usize)>,
+}
+
+impl<'a> Listing<'a> {
+    pub fn find(file: &'a str, soname: &str) -> Option<Self> {
+        let mut lines = file.lines();
+        let first = lines.find_map(|line| line.strip_prefix(soname)?.strip_prefix(' '))?;
+        let mut listing = Self { templates: vec![first.trim()], symbols: HashMap::new() };
+        for line in
+            lines.take_while(|line| line.is_empty() || line.starts_with([' ', '|', '*', '#']))
+        {
+            if let Some(template) = line.strip_prefix('|') {
+                listing.templates.push(template.trim());
+            } else if line.starts_with(' ') {
+                let mut words = line.split_ascii_whitespace();
+                if let (Some(name), Some(version)) = (words.next(), words.next()) {
+                    let template = words.next().and_then(|number| number.parse().ok());
+                    listing.symbols.insert(name, (version, template.unwrap_or(0)));
+                }
+            }
+        }
+        Some(listing)
+    }
+
+    /// The first version of the library itself, which even a user of none of its symbols needs.
+    pub fn oldest(&self) -> Option<DebVersion> {
+        let usual = self.symbols.values().filter(|(_, template)| *template == 0);
+        let versions: HashSet<&str> = usual.map(|(version, _)| *version).collect();
+        let versions: BTreeSet<&str> = versions.into_iter().collect();
+        versions.into_iter().filter_map(|version| version.parse().ok()).min()
+    }
+}
+
+/// The dependency that a shlibs file gives for a library.
+pub fn find_in_shlibs(file: &str, soname: &str) -> Option<String> {
+    let (name, version) = split_soname(soname)?;
+    file.lines().find_map(|line| {
+        let mut words = line.strip_prefix("deb:").unwrap_or(line).split_whitespace();
+        (words.next()? == name && words.next()? == version)
+            .then(|| words.collect::<Vec<_>>().join(" "))
+    })
+}
+
+pub fn shlibs_file(part: &Part) -> String {
+    let since = part.version.without_revision();
+    let versioned = part.libraries.iter().filter_map(|library| split_soname(&library.soname));
+    let lines =
+        versioned.map(|(name, number)| format!("{name} {number} {} (>= {since})\n", part.name));
+    lines.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+pub fn symbols_file(part: &Part, baseline: &Baseline) -> String {
+    let current = part.version.without_revision();
+    let sonames: BTreeSet<&str> = part.libraries.iter().map(|library| &*library.soname).collect();
+    let mut text = String::new();
+    for soname in sonames {
+        text += &format!("{soname} {} #MINVER#\n", part.name);
+        if let Some(development) = &part.development {
+            text += &format!("* Build-Depends-Package: {development}\n");
+        }
+        let earlier = baseline.symbols.iter().find_map(|file| Listing::find(file, soname));
+        let earlier = earlier.map(|listing| listing.symbols).unwrap_or_default();
+        // A baseline from elsewhere may name versions above ours, which no package of ours meets.
+        let mut usable: HashMap<&str, bool> = HashMap::new();
+        let is_usable =
+            |since: &str| since.parse().is_ok_and(|since: DebVersion| since <= part.version);
+        let files = part.libraries.iter().filter(|library| library.soname == soname);
+        let keys: BTreeSet<String> = files
+            .flat_map(|library| library.elf.exports.iter().map(|symbol| symbol.key()))
+            // The format has no way to quote.
+            .filter(|key| !key.contains(|c: char| c.is_whitespace() || c.is_control()))
+            .collect();
+        for key in keys {
+            let since = earlier.get(&*key).map(|(since, _)| *since);
+            let since =
+                since.filter(|since| *usable.entry(since).or_insert_with(|| is_usable(since)));
+            text += &format!(" {key} {}\n", since.unwrap_or(&current));
+        }
+    }
+    text
+}

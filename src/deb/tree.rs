@@ -1,0 +1,289 @@
+//! The staging tree as a list of entries. Contents stay on disk, and no link is followed.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, Metadata};
+use std::ops::Bound;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Request;
+use super::arch::Architecture;
+use super::elf::{Elf, Kind};
+
+/// Entries by their path without the leading slash. A folder is listed only if it is empty.
+#[derive(Default)]
+pub struct Tree(pub BTreeMap<PathBuf, Entry>);
+
+#[derive(Clone)]
+pub enum Entry {
+    Folder,
+    Link(PathBuf),
+    File(File),
+}
+
+#[derive(Clone)]
+pub struct File {
+    pub content: Content,
+    pub size: u64,
+    pub mode: u32,
+    /// For a static library, of its first member.
+    pub elf: Option<Rc<Elf>>,
+}
+
+#[derive(Clone)]
+pub enum Content {
+    /// Hard links to one file have the same path here.
+    Disk(PathBuf),
+    Made(Vec<u8>),
+}
+
+impl Entry {
+    pub fn made(bytes: impl Into<Vec<u8>>) -> Self {
+        let bytes = bytes.into();
+        let size = bytes.len() as u64;
+        Self::File(File { content: Content::Made(bytes), size, mode: 0o644, elf: None })
+    }
+
+    pub fn elf(&self) -> Option<&Rc<Elf>> {
+        match self {
+            Self::File(file) => file.elf.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The text of a small file.
+    pub fn text(&self) -> Result<String> {
+        let bytes = match self {
+            Self::File(file) => file.read(1 << 20)?,
+            _ => Vec::new(),
+        };
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+impl File {
+    pub fn read(&self, limit: u64) -> Result<Vec<u8>> {
+        match &self.content {
+            Content::Disk(path) => crate::fs::read_limited(path, limit),
+            Content::Made(bytes) => Ok(bytes.clone()),
+        }
+    }
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new(""))
+}
+
+/// Empty for a name that is not UTF-8, which no rule of ours is about.
+pub fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+pub fn lies_in(path: &Path, names: &[&str]) -> bool {
+    folder_of(path).iter().any(|folder| names.iter().any(|name| folder == *name))
+}
+
+/// The path as a tree lists it: `..` worked out, and no leading slash.
+pub fn normalise(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::Normal(name) => plain.push(name),
+            Component::ParentDir => drop(plain.pop()),
+            _ => {}
+        }
+    }
+    plain
+}
+
+/// Follows every link in `path` as if the tree that `target_of` describes were the root.
+pub fn resolve(path: &Path, target_of: impl Fn(&Path) -> Option<PathBuf>) -> Option<PathBuf> {
+    let (mut done, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
+    loop {
+        let mut components = rest.components();
+        let Some(first) = components.next() else {
+            return Some(done);
+        };
+        let mut next = components.as_path().to_owned();
+        match first {
+            Component::RootDir => done.clear(),
+            Component::ParentDir => drop(done.pop()),
+            Component::Normal(name) => match target_of(&done.join(name)) {
+                Some(_) if links == 40 => return None,
+                Some(target) => (next, links) = (target.join(next), links + 1),
+                None => done.push(name),
+            },
+            _ => {}
+        }
+        rest = next;
+    }
+}
+
+impl Tree {
+    pub fn elves(&self) -> impl Iterator<Item = (&PathBuf, &Rc<Elf>)> {
+        self.0.iter().filter_map(|(path, entry)| Some((path, entry.elf()?)))
+    }
+
+    /// Where a path leads once installed.
+    pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        resolve(path, |path| match self.0.get(path) {
+            Some(Entry::Link(target)) => Some(target.clone()),
+            _ => None,
+        })
+    }
+
+    /// Whether the path is an entry, or a folder with entries.
+    pub fn holds(&self, path: &Path) -> bool {
+        let mut from_there = self.0.range::<Path, _>((Bound::Included(path), Bound::Unbounded));
+        from_there.next().is_some_and(|(next, _)| next.starts_with(path))
+    }
+
+    /// Finds the one architecture of the tree's code. Files for other processors become plain data.
+    pub fn settle_architecture(&mut self) -> Result<&'static Architecture> {
+        let linked = |elf: &Elf| elf.kind == Kind::Shared || !elf.needed.is_empty();
+        let any_linked = self.elves().any(|(_, elf)| linked(elf));
+        let deciding = self.elves().filter(|(_, elf)| linked(elf) || !any_linked);
+        let mut found: Option<(&PathBuf, &Architecture)> = None;
+        for (path, other) in deciding.filter_map(|(path, elf)| Some((path, elf.architecture?))) {
+            let (first, architecture) = *found.get_or_insert((path, other));
+            ensure!(
+                architecture == other,
+                "{} is for {}, but {} is for {}; stage one architecture, or `exclude` the other",
+                first.display(),
+                architecture.name,
+                path.display(),
+                other.name
+            );
+        }
+        let architecture = found.map_or(Architecture::host(), |(_, architecture)| architecture);
+        for entry in self.0.values_mut() {
+            if let Entry::File(file) = entry {
+                file.elf.take_if(|elf| elf.architecture != Some(architecture));
+            }
+        }
+        Ok(architecture)
+    }
+}
+
+pub fn scan(request: &Request, warnings: &mut Vec<String>) -> Result<Tree> {
+    let (config, staging) = (request.config, request.staging);
+    let context = || format!("cannot read the staging tree {}", staging.display());
+    let root = staging.canonicalize().with_context(context)?;
+    let mut entries = Vec::new();
+    let mut hard_links: HashMap<(u64, u64), PathBuf> = HashMap::new();
+    let mut modes_used = vec![false; config.modes.0.len()];
+    let mut walk = walkdir::WalkDir::new(&root).min_depth(1).into_iter();
+    while let Some(found) = walk.next() {
+        request.stop.check()?;
+        let found = found.with_context(context)?;
+        let metadata = fs::symlink_metadata(found.path()).with_context(context)?;
+        let (path, kind) = (found.path().strip_prefix(&root)?.to_owned(), metadata.file_type());
+        if config.exclude.matches(&path) {
+            if kind.is_dir() {
+                walk.skip_current_dir();
+            }
+            continue;
+        }
+        check_name(&path)?;
+        let entry = if kind.is_dir() {
+            if fs::read_dir(found.path()).with_context(context)?.next().is_some() {
+                continue;
+            }
+            Entry::Folder
+        } else if kind.is_symlink() {
+            let target = fs::read_link(found.path()).with_context(context)?;
+            // `ln -s $DESTDIR/usr/...` is a common slip, and means the installed file.
+            let inside = [&root, &std::path::absolute(staging)?]
+                .iter()
+                .find_map(|root| Some(Path::new("/").join(target.strip_prefix(root).ok()?)));
+            Entry::Link(inside.unwrap_or(target))
+        } else if kind.is_file() {
+            let mut source = found.into_path();
+            if metadata.nlink() > 1 {
+                let inode = (metadata.dev(), metadata.ino());
+                source = hard_links.entry(inode).or_insert(source).clone();
+            }
+            let mut file = describe(&path, source, &metadata)?;
+            let rules = config.modes.0.iter().zip(&mut modes_used);
+            let mut set = None;
+            for ((_, mode), used) in rules.filter(|((globs, _), _)| globs.matches(&path)) {
+                (set, *used) = (set.or(Some(*mode)), true);
+            }
+            if set.is_none() && metadata.mode() & 0o6000 != 0 {
+                warnings.push(format!(
+                    "{} loses its setuid or setgid bit; to keep it, give its mode in `modes`",
+                    path.display()
+                ));
+            }
+            file.mode = set.unwrap_or(file.mode);
+            Entry::File(file)
+        } else {
+            let what = match () {
+                () if kind.is_fifo() => "named pipe",
+                () if kind.is_socket() => "socket",
+                () => "device node",
+            };
+            bail!("{} is a {what}, which a package must not hold; `exclude` it", path.display());
+        };
+        entries.push((path, entry));
+    }
+    for ((globs, _), _) in config.modes.0.iter().zip(modes_used).filter(|(_, used)| !used) {
+        warnings.push(format!("the `modes` pattern {:?} matches no file", globs.patterns.concat()));
+    }
+    ensure!(
+        !entries.is_empty(),
+        "the staging tree {} is empty; the build must install into $DESTDIR",
+        staging.display()
+    );
+    warnings.sort();
+    Ok(Tree(entries.into_iter().collect()))
+}
+
+fn check_name(path: &Path) -> Result<()> {
+    let bytes = path.as_os_str().as_bytes();
+    ensure!(
+        !bytes.contains(&b'\n'),
+        "the file name {path:?} holds a newline, which dpkg cannot record; rename or `exclude` it"
+    );
+    ensure!(
+        !(bytes.starts_with(b"etc/") && bytes.last().is_some_and(u8::is_ascii_whitespace)),
+        "the file name {path:?} ends in white space, which dpkg cannot record for a file in /etc; rename or `exclude` it"
+    );
+    ensure!(
+        bytes != b"DEBIAN",
+        "the staging tree has a DEBIAN folder, but control files come from the `package` table; `exclude` it, and name its scripts in `scripts`"
+    );
+    Ok(())
+}
+
+fn describe(path: &Path, source: PathBuf, metadata: &Metadata) -> Result<File> {
+    let name = name_of(path);
+    let in_bin = matches!(name_of(folder_of(path)), "bin" | "sbin");
+    let executable = in_bin || metadata.mode() & 0o111 != 0;
+    let named_like_library = name.ends_with(".so") || name.contains(".so.");
+    let is_archive = name.ends_with(".a");
+    // Opening every file here would double the cost of a tree of headers.
+    let may_be_code = executable || named_like_library || is_archive || name.ends_with(".node");
+    let elf = if !may_be_code || lies_in(path, &["firmware"]) || path.starts_with("usr/lib/debug") {
+        None
+    } else if is_archive {
+        Elf::read_archive(&source).with_context(|| format!("cannot read {}", path.display()))?
+    } else {
+        Elf::read(&source)?
+    };
+    let never_run = || {
+        let is_library = elf.as_ref().is_some_and(|elf| elf.kind == Kind::Shared);
+        let is_text = [".h", ".hpp", ".pc", ".cmake", ".la"].iter().any(|end| name.ends_with(end));
+        !in_bin && ((is_library && named_like_library) || is_archive || is_text)
+    };
+    Ok(File {
+        content: Content::Disk(source),
+        size: metadata.len(),
+        mode: if executable && !never_run() { 0o755 } else { 0o644 },
+        elf: elf.filter(|elf| elf.architecture.is_some()).map(Rc::new),
+    })
+}
