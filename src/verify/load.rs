@@ -1,0 +1,147 @@
+//! The load test: the real loader finds each library by its SONAME, and binds every symbol. It only
+//! traces, so no compiler is needed and the libraries are never started.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::script::{Script, Step, StepId, Transcript, quote};
+use super::unpacked::{Object, Unpacked};
+use super::{check, count, readable, some_of};
+use crate::journal::{Check, CheckStatus};
+
+/// Prints the file that the loader takes for `$1`, and succeeds if it is one of the other arguments.
+const RESOLVE: &str = r#"soname=$1; shift
+found=$(LD_PRELOAD=$soname LD_TRACE_LOADED_OBJECTS=1 /bin/true 2>/dev/null | while read -r line; do
+  case $line in "$soname => "*" (0x"*) line=${line#* => }; printf %s "${line% (0x*}";; esac
+done)
+[ -z "$found" ] || printf '%s resolves to %s\n' "$soname" "$found"
+for ours; do [ "$found" -ef "$ours" ] && exit; done; exit 1"#;
+
+pub struct Load<'a> {
+    release: &'a Unpacked,
+    resolved: Vec<(&'a Object, StepId)>,
+    bound: Vec<(&'a Object, PathBuf, StepId)>,
+}
+
+impl<'a> Load<'a> {
+    /// Adds the test to a script in which the packages' files lie under `top`. Unless that is "/",
+    /// the loader is told of the folders that it would search if they were installed.
+    pub fn add(script: &mut Script, release: &'a Unpacked, top: &Path) -> Self {
+        let search = |more: &[PathBuf]| match top == Path::new("/") {
+            true => String::new(),
+            false => {
+                let folders: Vec<_> = more.iter().chain(&release.linker_folders).cloned().collect();
+                format!("export LD_LIBRARY_PATH={}\n", search_path(top, &folders))
+            }
+        };
+        let mut copies: BTreeMap<&str, String> = BTreeMap::new();
+        for object in &release.objects {
+            if let Some(soname) = &object.elf.soname {
+                *copies.entry(soname).or_default() +=
+                    &format!(" {}", quote(top.join(&object.path)));
+            }
+        }
+        let resolve = |(soname, object): (&str, &'a Object)| {
+            let arguments = format!("set -- {}{}", quote(soname), copies[soname]);
+            (object, script.step(&format!("{}{arguments}\n{RESOLVE}", search(&[]))))
+        };
+        let resolved = release.libraries().into_iter().map(resolve).collect();
+        let bind = |object: &'a Object| {
+            let path = top.join(&object.path);
+            let step =
+                script.step(&format!("{}ldd -r {}", search(&object.own_folders()), quote(&path)));
+            (object, path, step)
+        };
+        Self { release, resolved, bound: release.objects.iter().map(bind).collect() }
+    }
+
+    pub fn problems(&self, transcript: &Transcript) -> Vec<String> {
+        let mut problems = Vec::new();
+        for (object, id) in &self.resolved {
+            let (soname, path) = (object.name(), object.path.display());
+            let Some(step) = transcript.get(*id).filter(|step| step.failure.is_some()) else {
+                continue;
+            };
+            let picked = step.lines.iter().find_map(|line| line.split_once(" resolves to "));
+            problems.push(match picked {
+                Some((_, other)) => format!(
+                    "for {soname} the loader picks {other}, not our /{path}; declare Conflicts with the package that has it, or install to a folder that is searched earlier"
+                ),
+                None if step.lines.is_empty() => format!(
+                    "the loader does not find {soname}: /{path} is outside the linker's paths; install it into LIBDIR, or ship a file in /etc/ld.so.conf.d that names its folder"
+                ),
+                None => format!("the search for {soname} {}", step.failure_with_tail().unwrap_or_default()),
+            });
+        }
+        for (object, path, id) in &self.bound {
+            match transcript.get(*id) {
+                Some(step) => problems.extend(self.unbound(object, path, step)),
+                None => problems.push(format!("the test ended before {}", object.name())),
+            }
+        }
+        problems
+    }
+
+    fn unbound(&self, object: &Object, path: &Path, step: &Step) -> Option<String> {
+        let lines = || step.lines.iter().map(|line| line.trim());
+        // A plugin may count on the program that opens it, for symbols and for our own libraries.
+        let stands_alone = object.is_public || object.is_program();
+        let is_ours = |name: &str| self.release.objects.iter().any(|other| other.name() == name);
+        let missing: Vec<String> = lines()
+            .filter_map(|line| line.strip_suffix(" => not found"))
+            .filter(|name| stands_alone || !is_ours(name))
+            .map(String::from)
+            .collect();
+        let own = format!("\t({})", path.display());
+        let undefined: Vec<String> = lines()
+            .filter_map(|line| line.strip_prefix("undefined symbol: ")?.strip_suffix(&own))
+            .map(|symbol| readable(symbol.split(',').next().unwrap_or(symbol)))
+            .collect();
+        let name = object.name();
+        if !missing.is_empty() {
+            let missing = some_of(&missing, ", ");
+            Some(format!(
+                "{name} needs {missing}, which the loader does not find; ship it in the linker's paths, or depend on a package that does"
+            ))
+        } else if let Some(line) = lines().find(|line| line.contains("' not found (required by ")) {
+            Some(format!(
+                "{name} needs a newer library than is installed ({line}); build against the one that is"
+            ))
+        } else if stands_alone && !undefined.is_empty() {
+            let (number, list) =
+                (count(undefined.len(), "undefined symbol"), some_of(&undefined, ", "));
+            Some(format!(
+                "{name} has {number}: {list}; add the source file or link the library that defines each"
+            ))
+        } else {
+            Some(format!("the loader refuses {name}: ldd {}", step.failure_with_tail()?))
+        }
+    }
+
+    pub fn check(&self, transcript: &Transcript, manner: &str) -> Check {
+        let problems = self.problems(transcript);
+        if !problems.is_empty() {
+            return check("load", CheckStatus::Failed, some_of(&problems, "\n"));
+        }
+        if self.bound.is_empty() {
+            return check(
+                "load",
+                CheckStatus::Skipped,
+                "the packages hold no library or dynamic program",
+            );
+        }
+        let found = |(object, _): &(&Object, StepId)| {
+            format!("{} resolves to our /{}", object.name(), object.path.display())
+        };
+        let mut facts: Vec<String> = self.resolved.iter().map(found).collect();
+        facts.insert(0, format!("{manner}, the loader binds {}", count(self.bound.len(), "file")));
+        check("load", CheckStatus::Passed, some_of(&facts, "; "))
+    }
+}
+
+/// A quoted `PATH`-like list of these folders under `top`.
+pub fn search_path(top: &Path, folders: &[PathBuf]) -> String {
+    let folders: Vec<_> =
+        folders.iter().map(|folder| top.join(folder).display().to_string()).collect();
+    quote(folders.join(":"))
+}

@@ -1,0 +1,88 @@
+//! Changed types and layouts, as libabigail's `abidiff` finds them in the debug info.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Bench;
+use super::script::{Script, quote};
+use super::unpacked::{Object, Unpacked};
+use crate::process::{SYSTEM_PATH, find_in};
+
+pub const NO_ABIDIFF: &str = "abidiff is not installed; install the package abigail-tools";
+const REPORT_LINES: usize = 40;
+
+pub enum Types {
+    Same,
+    Changed(String),
+    /// They cannot be compared, for this reason.
+    Unknown(String),
+    /// abidiff itself failed.
+    Broken(String),
+}
+
+pub fn has_abidiff() -> bool {
+    find_in(SYSTEM_PATH, "abidiff").is_some()
+}
+
+pub fn compare(
+    bench: &Bench,
+    old: &Object,
+    new: &Object,
+    log: &mut dyn FnMut(&str),
+) -> Result<Types> {
+    let soname = new.name();
+    let sides = [(&bench.old, old, "the earlier"), (&bench.new, new, "the new")];
+    if !has_abidiff() {
+        return Ok(Types::Unknown(NO_ABIDIFF.into()));
+    }
+    if let Some((.., which)) =
+        sides.iter().find(|(release, object, _)| !release.has_debug_info(object))
+    {
+        return Ok(Types::Unknown(format!("{which} {soname} has no debug info; build with -g")));
+    }
+    // Added and removed symbols are the other check's. With the headers, a structure that they only
+    // name is private and free to change.
+    let mut line = String::from(
+        "abidiff --changed-fns --changed-vars --no-added-syms --no-unreferenced-symbols",
+    );
+    let has_headers = sides.iter().all(|(release, ..)| !headers(release).is_empty());
+    for ((release, ..), side) in sides.iter().zip(1..) {
+        line += &format!(
+            " --d{side} {}",
+            quote(bench.host.work().join(&release.tree).join("usr/lib/debug"))
+        );
+        for folder in headers(release).iter().filter(|_| has_headers) {
+            line += &format!(" --hd{side} {}", quote(release.tree.join(folder)));
+        }
+    }
+    for (release, object, _) in sides {
+        line += &format!(" {}", quote(Path::new(".").join(&release.tree).join(&object.path)));
+    }
+    // The status is a set of bits: 1 and 2 are errors, 4 and 8 are findings.
+    let mut script = Script::default();
+    let id = script.step(&format!(
+        "s=0; {line} >abidiff.txt || s=$?; head -n 1000 abidiff.txt; case $s in 0|4|12) ;; *) exit $s;; esac"
+    ));
+    let transcript = script.run(&bench.host, bench.request)?;
+    transcript.log(log);
+    if let Some(why) = transcript.failure(id) {
+        return Ok(Types::Broken(format!(
+            "the types of {soname} were not compared: abidiff {why}"
+        )));
+    }
+    let lines = transcript.get(id).into_iter().flat_map(|step| &step.lines);
+    let report: Vec<&str> = lines
+        .map(|line| line.trim_end())
+        .skip_while(|line| !line.trim_start().starts_with("[C]"))
+        .collect();
+    if report.is_empty() {
+        return Ok(Types::Same);
+    }
+    let more = if report.len() > REPORT_LINES { "\n  (the run's log has more)" } else { "" };
+    Ok(Types::Changed(report[..report.len().min(REPORT_LINES)].join("\n") + more))
+}
+
+fn headers(release: &Unpacked) -> Vec<PathBuf> {
+    release.folders_named("include")
+}
