@@ -1,1 +1,3 @@
 //! Events, and their delivery.
+
+pub mod receiver;

@@ -1,0 +1,1 @@
+//! The forms of commit message that notes are made from.

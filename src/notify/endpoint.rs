@@ -1,0 +1,147 @@
+//! The configured endpoints: their names, what each wants to hear, and how an attempt can end.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use sha2::{Digest, Sha256};
+
+use super::{EventType, email, webhook};
+use crate::config::Config;
+use crate::config::notify::{Email, Format, Webhook};
+use crate::error::describe;
+use crate::notes::plain;
+use crate::secret::Source;
+
+#[derive(Clone)]
+pub struct Endpoint {
+    /// What its queue in the journal is called.
+    pub name: String,
+    target: Target,
+}
+
+#[derive(Clone)]
+enum Target {
+    Webhook(Webhook),
+    Email(Email),
+}
+
+/// An attempt that did not deliver.
+pub struct Undelivered {
+    pub reason: String,
+    pub retry: Retry,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Retry {
+    Later,
+    /// The server has asked for this pause.
+    After(Duration),
+    Never,
+}
+
+impl Undelivered {
+    pub fn new(retry: Retry, reason: &str) -> Self {
+        Self { reason: plain::line(&crate::secret::redact(reason), 400), retry }
+    }
+}
+
+/// A missing secret or a broken connection can be mended, so the delivery keeps waiting.
+impl From<anyhow::Error> for Undelivered {
+    fn from(error: anyhow::Error) -> Self {
+        Self::new(Retry::Later, &describe(&error))
+    }
+}
+
+impl Endpoint {
+    pub fn all(config: &Config) -> Vec<Self> {
+        let webhooks = config.webhooks.iter().cloned().map(Target::Webhook);
+        let mut all: Vec<Self> = Vec::new();
+        for target in webhooks.chain(config.emails.iter().cloned().map(Target::Email)) {
+            let first_choice = target.name();
+            let mut name = first_choice.clone();
+            // Endpoints without a name may share a URL.
+            for number in 2.. {
+                if all.iter().all(|other| other.name != name) {
+                    break;
+                }
+                name = format!("{first_choice}-{number}");
+            }
+            all.push(Self { name, target });
+        }
+        all
+    }
+
+    /// `json`, `slack`, `discord`, `teams` or `email`.
+    pub fn format(&self) -> &'static str {
+        match &self.target {
+            Target::Webhook(webhook) => webhook.format.as_str(),
+            Target::Email(_) => "email",
+        }
+    }
+
+    pub fn is_for_people(&self) -> bool {
+        !matches!(&self.target, Target::Webhook(webhook) if webhook.format == Format::Json)
+    }
+
+    pub fn wants(&self, event: EventType, recovered: bool) -> bool {
+        let (Target::Webhook(Webhook { events, .. }) | Target::Email(Email { events, .. })) =
+            &self.target;
+        match (events, event) {
+            (Some(events), _) => events.contains(&event),
+            _ if !self.is_for_people() => true,
+            (None, EventType::Started | EventType::Bumped | EventType::Packaged) => false,
+            (None, EventType::Skipped) => recovered,
+            (None, _) => true,
+        }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        let (Target::Webhook(Webhook { timeout, .. }) | Target::Email(Email { timeout, .. })) =
+            &self.target;
+        timeout.0
+    }
+
+    /// Reads its secrets, and contacts nobody.
+    pub fn problems(&self) -> Vec<anyhow::Error> {
+        match &self.target {
+            Target::Webhook(hook) => {
+                [webhook::url(hook).err(), webhook::key(hook).err()].into_iter().flatten().collect()
+            }
+            Target::Email(mail) => email::credentials(mail).err().into_iter().collect(),
+        }
+    }
+
+    /// One attempt at delivering the event with this id and this stored body.
+    pub fn send(&self, id: &str, body: &str) -> Result<(), Undelivered> {
+        match &self.target {
+            Target::Webhook(hook) => webhook::send(hook, id, body),
+            Target::Email(mail) => email::send(mail, id, body),
+        }
+    }
+}
+
+impl Target {
+    /// Made from the config alone: an event must find its queue also when a secret is unreadable.
+    fn name(&self) -> String {
+        let (name, kind, identity) = match self {
+            Self::Webhook(webhook) => (
+                &webhook.name,
+                "webhook",
+                match &webhook.url {
+                    Source::Literal(url) => url.expose().trim().to_owned(),
+                    Source::Env(name) => format!("env {name}"),
+                    Source::File(path) => format!("file {}", path.display()),
+                    Source::Credential(name) => format!("credential {name}"),
+                },
+            ),
+            Self::Email(email) => {
+                let recipients: Vec<&str> = email.to.iter().map(|to| to.0.email.as_ref()).collect();
+                (&email.name, "email", recipients.join(","))
+            }
+        };
+        match name {
+            Some(name) => name.to_string(),
+            None => format!("{kind}-{}", hex::encode(&Sha256::digest(identity)[..4])),
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! What an event tells people, in no service's markup yet.
+
+use jiff::Timestamp;
+
+use super::EventType;
+use super::event::{Data, Event, Run};
+use crate::journal::{Failure, Kind, Outcome};
+use crate::notes::{self, Heading, Notes, plain};
+
+pub struct Message {
+    pub title: String,
+    pub lines: Vec<Line>,
+}
+
+/// Every text is one printable line, and may hold anything else that a stranger wrote.
+pub enum Line {
+    /// Starts with words of our own.
+    Text(String),
+    Heading {
+        text: String,
+        url: Option<String>,
+    },
+    Item {
+        text: String,
+        review: Option<String>,
+    },
+    Log(Vec<String>),
+}
+
+impl Message {
+    /// `room` bounds every list and text. With none, the message is a few hundred bytes that still
+    /// give the project, the version, the outcome and the link.
+    pub fn of(event: &Event, room: usize) -> Self {
+        let (title, text) = match &event.data {
+            Data::Run(run) => return Self::of_run(event.kind, run, room),
+            Data::Missed { project, first, last, count } => (
+                format!(
+                    "{project} missed {}",
+                    plain::counted(*count as usize, "scheduled release")
+                ),
+                match count {
+                    1 => format!("It was due at {}.", time(*first)),
+                    _ => format!("They were due from {} to {}.", time(*first), time(*last)),
+                },
+            ),
+            Data::Key { fingerprint, expires_at, expired } => (
+                match expired {
+                    true => format!("The APT signing key expired at {}", time(*expires_at)),
+                    false => format!("The APT signing key expires at {}", time(*expires_at)),
+                },
+                format!("Extend or replace key {fingerprint}: an expired key stops all releases."),
+            ),
+            Data::Test { endpoint } => (
+                "Test message from debwright".to_owned(),
+                format!("Notifications reach the endpoint {endpoint}."),
+            ),
+        };
+        Self { title, lines: vec![Line::Text(text)] }
+    }
+
+    fn of_run(kind: EventType, run: &Run, room: usize) -> Self {
+        let report = &run.report;
+        let mut message = Self { title: title(kind, run), lines: Vec::new() };
+        if run.recovered {
+            message.say("Recovered: releases work again after the last failure.");
+        }
+        if let Some(build) = report.build {
+            message.say(&format!("Build: {} → {}", build.old, build.new));
+        }
+        if let Some(previous) = &report.previous_version
+            && kind == EventType::RolledBack
+        {
+            message.say(&format!("The channel offers {previous} again."));
+        }
+        if !report.packages.is_empty() && report.error.is_none() {
+            let names: Vec<_> = report.packages.iter().map(|deb| deb.name.clone()).collect();
+            message.say(&format!("Packages: {}", plain::list(&names, room.min(20), 0)));
+        }
+        if let Some(acceptance) = &report.abi_break_accepted {
+            message.say(&format!("ABI break accepted by {}", plain::line(&acceptance.by, 64)));
+        }
+        let warnings = report.warnings.len().min(room.div_ceil(4));
+        for warning in &report.warnings[..warnings] {
+            message.say(&format!("Warning: {}", plain::line(warning, 300)));
+        }
+        if let more @ 1.. = report.warnings.len() - warnings {
+            message.say(&format!("And {}.", plain::counted(more, "more warning")));
+        }
+        match (&report.error, &run.notes) {
+            (Some(failure), _) => message.add_failure(failure, room),
+            (None, Some(notes)) if kind != EventType::RolledBack => message.add_notes(notes, room),
+            _ => {}
+        }
+        match (report.run, run.url.clone().filter(|url| url.len() <= 300)) {
+            (Some(id), url @ Some(_)) => {
+                message.lines.push(Line::Heading { text: format!("Run {id}"), url });
+            }
+            (Some(id), None) => message.heading(format!("Details: debwright show {id}")),
+            (None, _) => {}
+        }
+        message
+    }
+
+    fn add_failure(&mut self, failure: &Failure, room: usize) {
+        self.say(&format!("Error: {}", plain::line(&failure.message, 150 + 50 * room)));
+        let tail = &failure.log_tail[failure.log_tail.len().saturating_sub(room.min(30))..];
+        if !tail.is_empty() {
+            self.heading(format!("Last {} of the log", plain::counted(tail.len(), "line")));
+            let lines = tail.iter().map(|line| plain::cut(&plain::printable(line), 300));
+            self.lines.push(Line::Log(lines.collect()));
+        }
+    }
+
+    fn add_notes(&mut self, notes: &Notes, room: usize) {
+        if !notes.added_symbols.is_empty() {
+            let symbols = plain::list(&notes.added_symbols, room.min(10), notes.more_added_symbols);
+            self.say(&format!("New symbols: {symbols}"));
+        }
+        for (heading, change) in notes.headed().take(room) {
+            match heading {
+                Some(Heading::Ticket(ticket)) => {
+                    self.lines
+                        .push(Line::Heading { text: ticket.id.clone(), url: ticket.url.clone() });
+                }
+                Some(Heading::Plain(name)) => self.heading(name.to_owned()),
+                None => {}
+            }
+            let others = change.tickets.iter().skip(1).map(|ticket| format!(" ({})", ticket.id));
+            let text = change.summary.clone() + &others.collect::<String>();
+            self.lines.push(Line::Item { text, review: change.reviews.first().cloned() });
+        }
+        let shown = notes.changes.len().min(room);
+        self.lines.extend(notes::left_out(notes.count() - shown).map(Line::Text));
+    }
+
+    fn say(&mut self, text: &str) {
+        self.lines.push(Line::Text(text.to_owned()));
+    }
+
+    fn heading(&mut self, text: String) {
+        self.lines.push(Line::Heading { text, url: None });
+    }
+}
+
+fn title(kind: EventType, Run { report, .. }: &Run) -> String {
+    let subject = match &report.version {
+        Some(version) => format!("{} {}", report.project, plain::cut(&version.to_string(), 100)),
+        None => report.project.to_string(),
+    };
+    let channel = &report.channel;
+    match (kind, report.kind, &report.error) {
+        _ if report.outcome == Outcome::Cancelled => format!("{subject} was cancelled"),
+        (EventType::Failed, Kind::Promote, _) => {
+            format!("{subject}: promotion to {channel} failed")
+        }
+        (EventType::Failed, Kind::Rollback, _) => {
+            format!("{subject}: rollback in {channel} failed")
+        }
+        (EventType::Failed, _, Some(error)) => {
+            format!("{subject} failed at the {} step", error.step)
+        }
+        (EventType::Failed, ..) => format!("{subject} failed"),
+        (EventType::Bumped, ..) => format!("{subject}: number reserved"),
+        (EventType::Packaged, ..) => format!("{subject} packaged"),
+        (EventType::Succeeded, ..) => format!("{subject} released to {channel}"),
+        (EventType::Skipped, ..) => format!("{}: nothing to release", report.project),
+        (EventType::Promoted, ..) => format!("{subject} promoted to {channel}"),
+        (EventType::RolledBack, ..) => format!("{subject} withdrawn from {channel}"),
+        _ => format!("{subject}: release started"),
+    }
+}
+
+fn time(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M UTC").to_string()
+}

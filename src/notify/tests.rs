@@ -1,0 +1,1 @@
+//! What is recorded for whom, and what fits.

@@ -1,0 +1,168 @@
+//! One HTTP request to a webhook: its signature, and what the answer means.
+
+use std::io::Read;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, anyhow};
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use hmac::{Hmac, Mac};
+use reqwest::StatusCode;
+use serde_json::Value;
+use url::Url;
+
+use super::chat;
+use super::endpoint::{Retry, Undelivered};
+use crate::config::notify::{Format, Webhook, webhook_url};
+use crate::notes::plain;
+
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+const MAX_ANSWER: u64 = 16 << 10;
+/// A server's mistake must not silence an endpoint for good.
+const MAX_PAUSE: Duration = Duration::from_hours(24);
+
+pub fn url(webhook: &Webhook) -> Result<Url> {
+    let url = webhook.url.resolve()?;
+    webhook_url(url.expose()).map_err(|problem| anyhow!("{} is of no use: {problem}", webhook.url))
+}
+
+/// The signing key. Standard Webhooks verifiers decode the secret with or without its prefix.
+pub fn key(webhook: &Webhook) -> Result<Option<Vec<u8>>> {
+    let Some(source) = &webhook.secret else { return Ok(None) };
+    let secret = source.resolve()?;
+    let key = match secret.expose().strip_prefix("whsec_") {
+        Some(encoded) => BASE64.decode(encoded).ok().filter(|key| !key.is_empty()).with_context(|| {
+            format!("{source} is no webhook secret: base64 must follow `whsec_`. Make one with: echo whsec_$(openssl rand -base64 32)")
+        })?,
+        None => BASE64.decode(secret.expose()).unwrap_or_else(|_| secret.expose().into()),
+    };
+    Ok(Some(key))
+}
+
+pub fn send(webhook: &Webhook, id: &str, stored: &str) -> Result<(), Undelivered> {
+    let mut url = url(webhook)?;
+    let body = match webhook.format {
+        Format::Json => stored.to_owned(),
+        Format::Slack => chat::slack(&super::read_stored(stored)?),
+        Format::Discord => chat::discord(&super::read_stored(stored)?),
+        Format::Teams => chat::teams(&super::read_stored(stored)?),
+    };
+    // Otherwise Discord says yes before it has saved the message.
+    if webhook.format == Format::Discord && url.query_pairs().all(|(key, _)| key != "wait") {
+        url.query_pairs_mut().append_pair("wait", "true");
+    }
+    let client =
+        if is_loopback(&url) { crate::http::client().no_proxy() } else { crate::http::client() };
+    let failed = |error| no_answer(error, webhook, &url);
+    let timestamp = jiff::Timestamp::now().as_second();
+    let mut request = (client.build().map_err(failed)?.post(url.clone()))
+        .timeout(webhook.timeout.0)
+        .header("content-type", "application/json")
+        .header("webhook-id", id)
+        .header("webhook-timestamp", timestamp);
+    if let Some(key) = key(webhook)? {
+        let mac = Hmac::<sha2::Sha256>::new_from_slice(&key).context("cannot sign the event")?;
+        let signature = mac.chain_update(format!("{id}.{timestamp}.{body}")).finalize();
+        let signature = BASE64.encode(signature.into_bytes());
+        request = request.header("webhook-signature", format!("v1,{signature}"));
+    }
+    let response = request.body(body).send().map_err(failed)?;
+
+    let status = response.status();
+    if status.is_success() && webhook.format != Format::Teams {
+        return Ok(());
+    }
+    let header = response.headers().get("retry-after").and_then(|value| value.to_str().ok());
+    let header = header.map(str::to_owned);
+    let mut answer = Vec::new();
+    // The status stands, however much of the text arrives.
+    let _ = response.take(MAX_ANSWER).read_to_end(&mut answer);
+    let answer = plain::decode(&answer);
+    if status.is_success() && teams_accepted(&answer) {
+        return Ok(());
+    }
+    let retry = match pause(header.as_deref(), &answer) {
+        _ if is_final(status, webhook.format) => Retry::Never,
+        Some(pause) => Retry::After(pause),
+        None => Retry::Later,
+    };
+    let detail = match plain::line(&scrub(&answer, &url), 200) {
+        _ if status.is_redirection() => "; redirects are not followed, so set the new URL".into(),
+        text if text.is_empty() => text,
+        text => format!(": {text}"),
+    };
+    Err(Undelivered::new(retry, &format!("the server answered {status}{detail}")))
+}
+
+/// A proxy's loopback is not ours.
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(url::Host::Domain("localhost")),
+    }
+}
+
+fn no_answer(error: reqwest::Error, webhook: &Webhook, url: &Url) -> Undelivered {
+    let (timed_out, connecting) = (error.is_timeout(), error.is_connect());
+    let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
+    let reason = match scrub(&cause, url) {
+        _ if timed_out && connecting => "cannot connect: timed out".to_owned(),
+        _ if timed_out => {
+            format!("no answer within {}", humantime::format_duration(webhook.timeout.0))
+        }
+        cause if cause.contains("UnknownIssuer") => {
+            format!("cannot connect: {cause}; install ca-certificates, and add your own CA to it")
+        }
+        cause if connecting => format!("cannot connect: {cause}"),
+        cause => format!("the request failed: {cause}"),
+    };
+    Undelivered::new(Retry::Later, &reason)
+}
+
+/// Teams can answer 200 with the text of an error.
+fn teams_accepted(answer: &str) -> bool {
+    match serde_json::from_str::<Value>(answer) {
+        Ok(Value::Object(fields)) => fields.get("error").is_none_or(Value::is_null),
+        _ => ["", "1", "ok", "accepted"].contains(&answer.trim().to_lowercase().as_str()),
+    }
+}
+
+/// Whether the same request can never succeed, and would only hold up those behind it. A team's
+/// own receiver that refuses us may be in the middle of a deployment; a chat service means it.
+fn is_final(status: StatusCode, format: Format) -> bool {
+    match status.as_u16() {
+        400 | 410 | 413 | 415 | 422 => true,
+        401 | 403 | 404 => format != Format::Json,
+        _ => false,
+    }
+}
+
+/// The longer of `Retry-After`, in seconds or as a date, and Discord's `retry_after`.
+fn pause(header: Option<&str>, answer: &str) -> Option<Duration> {
+    let seconds = |seconds: f64| Duration::try_from_secs_f64(seconds).ok();
+    let in_header = header.and_then(|text| match text.trim().parse() {
+        Ok(number) => seconds(number),
+        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok(),
+    });
+    let in_body = (serde_json::from_str::<Value>(answer).ok())
+        .and_then(|json| seconds(json.get("retry_after")?.as_f64()?));
+    in_header.max(in_body).map(|pause| pause.min(MAX_PAUSE))
+}
+
+/// Servers like to repeat the path that they could not find, and any part of it may be the token.
+fn scrub(text: &str, url: &Url) -> String {
+    let tail = &url[url::Position::BeforePath..];
+    let pieces = tail.split(['/', '?', '&', '=']).filter(|piece| piece.len() >= 6);
+    let whole = [tail, url.path(), url.username(), url.password().unwrap_or_default()];
+    let mut parts = Vec::new();
+    for part in pieces.chain(whole.into_iter().filter(|part| part.len() >= 3)) {
+        parts.push(percent_encoding::percent_decode_str(part).decode_utf8_lossy());
+        parts.push(part.into());
+    }
+    parts.sort_by_key(|part| std::cmp::Reverse(part.len()));
+    parts.iter().fold(text.to_owned(), |text, part| text.replace(part.as_ref(), "***"))
+}

@@ -1,0 +1,1 @@
+//! Lines mean what crontab(5) says.

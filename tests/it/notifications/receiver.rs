@@ -1,0 +1,156 @@
+//! An HTTP server on loopback that keeps what it is sent and answers as the test says.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use reqwest::header::{HeaderMap, HeaderName};
+use serde_json::Value;
+
+use crate::support::wait_until;
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    /// The path and the query.
+    pub target: String,
+    pub headers: HeaderMap,
+    pub body: String,
+    pub at: Instant,
+    /// Whether it was answered with a 2xx status.
+    pub accepted: bool,
+}
+
+impl Request {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap_or_else(|e| panic!("{e} in {}", self.body))
+    }
+
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+    }
+}
+
+#[derive(Clone)]
+pub enum Answer {
+    /// A status, header lines that each end in CRLF, and a body.
+    Http(u16, String, String),
+    /// Says nothing until the client gives up.
+    Hang,
+    /// Resets the connection.
+    Reset,
+}
+
+impl Answer {
+    pub fn status(status: u16, body: &str) -> Self {
+        Self::Http(status, String::new(), body.to_owned())
+    }
+}
+
+type Rule = Box<dyn FnMut(&Request) -> Answer + Send>;
+
+struct Shared {
+    requests: Mutex<Vec<Request>>,
+    rule: Mutex<Rule>,
+    closed: AtomicBool,
+}
+
+pub struct Receiver {
+    address: SocketAddr,
+    shared: Arc<Shared>,
+}
+
+impl Receiver {
+    /// Accepts everything, until [`Self::answer`] says otherwise.
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let shared = Arc::new(Shared {
+            requests: Mutex::default(),
+            rule: Mutex::new(Box::new(|_| Answer::status(200, ""))),
+            closed: AtomicBool::new(false),
+        });
+        let receiver = Self { address: listener.local_addr().unwrap(), shared: shared.clone() };
+        std::thread::spawn(move || {
+            let open = |_: &TcpStream| !shared.closed.load(Ordering::SeqCst);
+            for stream in listener.incoming().flatten().take_while(open) {
+                let shared = shared.clone();
+                std::thread::spawn(move || serve(&stream, &shared));
+            }
+        });
+        receiver
+    }
+
+    pub fn answer(&self, rule: impl FnMut(&Request) -> Answer + Send + 'static) {
+        *self.shared.rule.lock().unwrap() = Box::new(rule);
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}/hook", self.address)
+    }
+
+    /// A `[[webhook]]` table for this server; more keys may follow it.
+    pub fn table(&self) -> String {
+        format!("\n[[webhook]]\nurl = \"{}\"\n", self.url())
+    }
+
+    /// Every request so far, also those that were refused.
+    pub fn requests(&self) -> Vec<Request> {
+        self.shared.requests.lock().unwrap().clone()
+    }
+
+    /// The bodies of the accepted requests.
+    pub fn events(&self) -> Vec<Value> {
+        self.requests().iter().filter(|request| request.accepted).map(Request::json).collect()
+    }
+
+    /// The types of the accepted events.
+    pub fn types(&self) -> Vec<String> {
+        self.events().iter().map(|event| event["type"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// The first accepted event of this type, once there is one.
+    #[track_caller]
+    pub fn wait_for(&self, kind: &str) -> Value {
+        let find = || self.events().into_iter().find(|event| event["type"] == kind);
+        wait_until(&format!("{kind} arrives"), || find().is_some());
+        find().unwrap()
+    }
+}
+
+impl Drop for Receiver {
+    fn drop(&mut self) {
+        self.shared.closed.store(true, Ordering::SeqCst);
+        let _ = TcpStream::connect(self.address);
+    }
+}
+
+fn serve(mut stream: &TcpStream, shared: &Shared) -> Option<()> {
+    let mut reader = BufReader::new(stream);
+    let mut lines = reader.by_ref().lines().map_while(Result::ok);
+    let target = lines.next()?.split(' ').nth(1)?.to_owned();
+    let mut headers = HeaderMap::new();
+    for line in lines.take_while(|line| !line.is_empty()) {
+        let (name, value) = line.split_once(':')?;
+        headers.append(name.parse::<HeaderName>().ok()?, value.trim().parse().ok()?);
+    }
+    let mut body = vec![0; headers.get("content-length")?.to_str().ok()?.parse().ok()?];
+    reader.read_exact(&mut body).ok()?;
+    let body = String::from_utf8(body).ok()?;
+
+    let mut request = Request { target, headers, body, at: Instant::now(), accepted: false };
+    let answer = shared.rule.lock().unwrap()(&request);
+    request.accepted = matches!(answer, Answer::Http(200..300, ..));
+    shared.requests.lock().unwrap().push(request);
+    match answer {
+        Answer::Http(status, headers, body) => {
+            let head = format!("HTTP/1.1 {status} Status\r\nConnection: close\r\n{headers}");
+            write!(stream, "{head}Content-Length: {}\r\n\r\n{body}", body.len()).ok()
+        }
+        Answer::Hang => reader.read_to_end(&mut Vec::new()).ok().map(drop),
+        Answer::Reset => {
+            use nix::sys::socket::{setsockopt, sockopt::Linger};
+            setsockopt(stream, Linger, &nix::libc::linger { l_onoff: 1, l_linger: 0 }).ok()
+        }
+    }
+}
