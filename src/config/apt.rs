@@ -1,7 +1,93 @@
 //! The `[apt]` table.
 
+use std::num::NonZeroU32;
+
 use serde::Deserialize;
 
-#[derive(Debug, Default, Deserialize)]
+use super::values::{LocalPath, Span, checked_string};
+use crate::secret;
+
+const DEFAULT_KEEP: NonZeroU32 = NonZeroU32::new(30).unwrap();
+
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-pub struct Apt {}
+pub struct Apt {
+    /// Default: `apt` in the state folder.
+    pub dir: Option<LocalPath>,
+    pub name: RepositoryName,
+    /// Where clients reach the repository.
+    pub url: Option<RepositoryUrl>,
+    /// How many releases of each project a channel offers.
+    pub keep: NonZeroU32,
+    /// How long a file stays after it has left the indexes.
+    pub grace: Span,
+    /// None: one is generated.
+    pub signing_keys: Vec<SigningKey>,
+    /// A shell line that copies the repository elsewhere.
+    pub after_publish: Option<String>,
+}
+
+impl Default for Apt {
+    fn default() -> Self {
+        Self {
+            dir: None,
+            name: RepositoryName("debwright".to_owned()),
+            url: None,
+            keep: DEFAULT_KEEP,
+            grace: Span::seconds(3 * 24 * 3600),
+            signing_keys: Vec::new(),
+            after_publish: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SigningKey {
+    pub key: secret::Source,
+    pub passphrase: Option<secret::Source>,
+}
+
+checked_string!(
+    /// The repository's `Origin` and `Label`, and the start of its keyring package's name.
+    RepositoryName,
+    |text| {
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        let valid = text.len() <= 40 && text.starts_with(plain) && text.chars().all(|c| plain(c) || c == '-');
+        valid.then_some(()).ok_or_else(|| {
+            format!("{text:?} is no valid repository name: use up to 40 lower-case letters, digits and -")
+        })
+    }
+);
+
+/// The address of a repository's top folder, without a final slash.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RepositoryUrl(String);
+
+impl RepositoryUrl {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl std::str::FromStr for RepositoryUrl {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let url = url::Url::parse(text.trim()).ok().filter(|url| {
+            matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none()
+        });
+        url.map(|url| Self(url.as_str().trim_end_matches('/').to_owned())).ok_or_else(|| {
+            "this is no repository address, such as https://apt.example.com/gpu".to_owned()
+        })
+    }
+}
+
+impl TryFrom<String> for RepositoryUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}

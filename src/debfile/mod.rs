@@ -17,8 +17,8 @@ pub use member::Entry;
 use member::Member;
 pub use paragraph::Paragraph;
 
-/// The `control` file, which goes into every index.
-const MAX_CONTROL: usize = 1 << 20;
+/// The `control` file, which goes into an index; apt gives up on an entry of 1 MiB.
+const MAX_CONTROL: usize = 512 << 10;
 /// All control files together. The symbols of a large C++ library take about a tenth of this.
 const MAX_CONTROL_FILES: u64 = 64 << 20;
 
@@ -66,7 +66,7 @@ impl Deb {
 
         let control_files = read_control_files(&control, path)?;
         let text = control_files.get("control").context("it has no control file")?;
-        ensure!(text.len() <= MAX_CONTROL, "its control file is over the limit of 1 MiB");
+        ensure!(text.len() <= MAX_CONTROL, "its control file is over the limit of 512 KiB");
         let identify = || {
             let control = Paragraph::parse(str::from_utf8(text).context("it is not UTF-8")?)?;
             let name = word(&control, "Package", "+-.")?;

@@ -7,11 +7,14 @@ const CONTROL: &str = "Package: sample\nVersion: 1:1.0-1\nArchitecture: all\n";
 /// Has the system's own tools make a package whose members end in `suffix`.
 fn make(folder: &Path, control: &str, compressor: &str, suffix: &str) -> PathBuf {
     std::fs::write(folder.join("control"), control).unwrap();
+    // An ar member's name has no room for `control.tar.lzma`.
+    let (control_compressor, control_suffix) =
+        if suffix == ".lzma" { ("gzip", ".gz") } else { (compressor, suffix) };
     let script = format!(
         "echo 2.0 >debian-binary; echo 'activate-noawait ldconfig' >triggers; seq 500 >payload
-         tar -c ./control ./triggers | {compressor} >control.tar{suffix}
+         tar -c ./control ./triggers | {control_compressor} >control.tar{control_suffix}
          tar -c ./payload | {compressor} >data.tar{suffix}
-         rm -f sample.deb; ar rcS sample.deb debian-binary control.tar{suffix} data.tar{suffix}"
+         rm -f sample.deb; ar rc sample.deb debian-binary control.tar{control_suffix} data.tar{suffix}"
     );
     let mut shell = Command::new("bash");
     shell.args(["-eo", "pipefail", "-c", &script]).current_dir(folder);
@@ -53,7 +56,7 @@ fn every_usual_compression_is_read_and_a_cut_stream_is_refused() {
 
         let cut = if suffix.is_empty() { "1000" } else { "-3" };
         let script =
-            format!("truncate -s {cut} data.tar{suffix}; ar rS sample.deb data.tar{suffix}");
+            format!("truncate -s {cut} data.tar{suffix}; ar r sample.deb data.tar{suffix}");
         Command::new("sh").args(["-ec", &script]).current_dir(&folder).status().unwrap();
         assert!(refusal(&path).contains(&format!("data.tar{suffix} is damaged")));
     }
@@ -83,7 +86,7 @@ fn a_control_file_that_cannot_name_a_pool_file_or_is_too_large_is_refused() {
         (CONTROL.replace("all", "a/b"), "Architecture is \"a/b\""),
         (CONTROL.replace("1:1.0-1", "v1"), "no Debian version"),
         (CONTROL.replace("Version", "Other"), "Version is missing"),
-        (format!("{CONTROL}Description: {}\n", "x".repeat(MAX_CONTROL)), "limit of 1 MiB"),
+        (format!("{CONTROL}Description: {}\n", "x".repeat(MAX_CONTROL)), "limit of 512 KiB"),
         ("x".repeat(MAX_CONTROL_FILES as usize), "limit of 64 MiB"),
     ] {
         let message = refusal(&make(folder.path(), &control, "zstd -1", ".zst"));

@@ -1,0 +1,291 @@
+//! A channel's account of itself, `catalog.json`: what it offers, has withdrawn and has let go.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Channel, ProjectName};
+use crate::version::DebVersion;
+
+const FORMAT: u32 = 1;
+/// How many deleted files keep their hash on record, so that their names get no other bytes.
+const REMEMBERED: usize = 1000;
+/// How many earlier sets of indexes stay for the grace period.
+const OLD_INDEXES: usize = 64;
+/// However fast publishes follow each other, a client has this long to finish an update.
+const UPDATE_TIME: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Catalog {
+    format: u32,
+    /// Each project's releases, lowest version first.
+    pub projects: BTreeMap<ProjectName, Vec<Listed>>,
+    pub keyring: Option<Keyring>,
+    withdrawn: Vec<Withdrawal>,
+    /// Pool files that have left the indexes, oldest first.
+    pub dropped: Vec<Dropped>,
+    /// Earlier indexes, oldest first.
+    pub superseded: Vec<Superseded>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Listed {
+    pub version: DebVersion,
+    pub packages: Vec<Package>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Package {
+    pub name: String,
+    pub version: DebVersion,
+    pub architecture: String,
+    /// From the repository's top.
+    pub file: String,
+    pub sha256: String,
+    pub size: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Keyring {
+    /// Of the `key.asc` that it holds.
+    pub keys_sha256: String,
+    pub package: Package,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Withdrawal {
+    project: ProjectName,
+    version: DebVersion,
+    at: Timestamp,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Dropped {
+    pub file: String,
+    pub sha256: String,
+    pub at: Timestamp,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Superseded {
+    pub sha256: Vec<String>,
+    pub at: Timestamp,
+}
+
+/// Whether less than `span` has passed since `then`.
+pub fn within(span: Duration, then: Timestamp, now: Timestamp) -> bool {
+    now.duration_since(then).as_secs_f64().max(0.0) < span.as_secs_f64()
+}
+
+impl Default for Catalog {
+    fn default() -> Self {
+        Self {
+            format: FORMAT,
+            projects: BTreeMap::new(),
+            keyring: None,
+            withdrawn: Vec::new(),
+            dropped: Vec::new(),
+            superseded: Vec::new(),
+        }
+    }
+}
+
+impl Catalog {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Format {
+            format: u32,
+        }
+        let catalog = serde_json::from_slice::<Self>(bytes);
+        let format = match &catalog {
+            Ok(catalog) => catalog.format,
+            Err(_) => serde_json::from_slice::<Format>(bytes)?.format,
+        };
+        ensure!(
+            format == FORMAT,
+            "a newer debwright wrote it (format {format}; this one knows {FORMAT}). Upgrade debwright"
+        );
+        let catalog = catalog?;
+        // These paths get deleted one day.
+        if let Some((file, _)) = catalog.hashes().find(|(file, _)| !super::pool::contains(file)) {
+            bail!("it names {file:?}, which is outside the pool");
+        }
+        Ok(catalog)
+    }
+
+    pub fn releases(&self, project: &ProjectName) -> &[Listed] {
+        self.projects.get(project).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn release(&self, project: &ProjectName, version: &DebVersion) -> Option<&Listed> {
+        self.releases(project).iter().rfind(|release| release.version == *version)
+    }
+
+    /// All that the indexes list. Two projects may list the same file.
+    pub fn packages(&self) -> impl Iterator<Item = &Package> {
+        let released = self.projects.values().flatten().flat_map(|release| &release.packages);
+        released.chain(self.keyring.iter().map(|keyring| &keyring.package))
+    }
+
+    /// Every file on record, with the hash that clients may know it by.
+    pub fn hashes(&self) -> impl Iterator<Item = (&str, &str)> {
+        let dropped = self.dropped.iter().map(|file| (&*file.file, &*file.sha256));
+        self.packages().map(|package| (&*package.file, &*package.sha256)).chain(dropped)
+    }
+
+    pub fn has_withdrawn(&self, project: &ProjectName, version: &DebVersion) -> bool {
+        self.withdrawn.iter().any(|gone| gone.project == *project && gone.version == *version)
+    }
+
+    pub fn check_rises(
+        &self,
+        project: &ProjectName,
+        channel: &Channel,
+        version: &DebVersion,
+    ) -> Result<()> {
+        ensure!(
+            !self.has_withdrawn(project, version),
+            "{project} {version} was withdrawn from the channel {channel} and cannot return; \
+             release a new version"
+        );
+        match self.releases(project).last() {
+            Some(current) if current.version >= *version => bail!(
+                "{project} {version} does not rise above {} in the channel {channel}, by Debian's \
+                 ordering, so no client would upgrade to it; use a higher version or an epoch",
+                current.version
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// Adds a package to its release, which must be there already or rise above the others.
+    /// Returns whether the package is new.
+    pub fn add(
+        &mut self,
+        project: &ProjectName,
+        channel: &Channel,
+        version: &DebVersion,
+        package: &Package,
+    ) -> Result<bool> {
+        let listed =
+            self.projects.get_mut(project).into_iter().flatten().rfind(|r| r.version == *version);
+        let Some(release) = listed else {
+            self.check_rises(project, channel, version)?;
+            let release = Listed { version: version.clone(), packages: vec![package.clone()] };
+            self.projects.entry(project.clone()).or_default().push(release);
+            return Ok(true);
+        };
+        match release
+            .packages
+            .iter()
+            .find(|old| old.rivals(package) && old.version == package.version)
+        {
+            Some(old) if old.sha256 == package.sha256 => return Ok(false),
+            Some(old) => bail!(super::pool::conflict(old)),
+            None => release.packages.push(package.clone()),
+        }
+        Ok(true)
+    }
+
+    /// Takes out the releases that `leaves` picks. Their files stay for the grace period.
+    pub fn drop_releases(
+        &mut self,
+        project: &ProjectName,
+        now: Timestamp,
+        mut leaves: impl FnMut(&Listed) -> bool,
+    ) -> Vec<Listed> {
+        let releases = self.projects.remove(project).unwrap_or_default();
+        let (gone, kept): (Vec<_>, Vec<_>) =
+            releases.into_iter().partition(|release| leaves(release));
+        if !kept.is_empty() {
+            self.projects.insert(project.clone(), kept);
+        }
+        for package in gone.iter().flat_map(|release| &release.packages) {
+            self.drop_file(package, now);
+        }
+        gone
+    }
+
+    pub fn drop_file(&mut self, package: &Package, at: Timestamp) {
+        self.dropped.push(Dropped {
+            file: package.file.clone(),
+            sha256: package.sha256.clone(),
+            at,
+        });
+    }
+
+    /// Lets go of all but the project's highest `keep` releases.
+    pub fn retain(&mut self, project: &ProjectName, keep: usize, now: Timestamp) -> Vec<Listed> {
+        let mut left = self.releases(project).len() + 1;
+        self.drop_releases(project, now, |_| {
+            left -= 1;
+            left > keep
+        })
+    }
+
+    pub fn withdraw(&mut self, project: &ProjectName, version: &DebVersion, at: Timestamp) {
+        self.drop_releases(project, at, |release| release.version == *version);
+        self.withdrawn.push(Withdrawal { project: project.clone(), version: version.clone(), at });
+    }
+
+    /// Bounds the two lists that every publish adds to.
+    pub fn forget_old(&mut self, grace: Duration, now: Timestamp) {
+        let mut newer = self.superseded.len();
+        self.superseded.retain(|old| {
+            newer -= 1;
+            within(UPDATE_TIME, old.at, now) || (newer < OLD_INDEXES && within(grace, old.at, now))
+        });
+        let listed: HashSet<_> = self.packages().map(|package| package.file.as_str()).collect();
+        let expired = self.dropped.iter().take_while(|file| !within(grace, file.at, now)).count();
+        let excess = expired.saturating_sub(REMEMBERED);
+        let stays: Vec<bool> = (self.dropped.iter().enumerate())
+            .map(|(index, file)| index >= excess && !listed.contains(file.file.as_str()))
+            .collect();
+        let mut stays = stays.into_iter();
+        self.dropped.retain(|_| stays.next().unwrap_or(true));
+    }
+}
+
+impl Package {
+    /// Whether apt picks between the two by version alone.
+    pub fn rivals(&self, other: &Self) -> bool {
+        let architectures = [&self.architecture, &other.architecture];
+        self.name == other.name
+            && (architectures[0] == architectures[1] || architectures.iter().any(|a| *a == "all"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn records_of_old_files_are_bounded_and_outlast_the_grace_period() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let mut catalog = Catalog::default();
+        for second in 0..3000 {
+            let (file, sha256) = (format!("pool/{second}.deb"), String::new());
+            catalog.dropped.push(Dropped { file, sha256, at: at(second * 10) });
+            catalog.superseded.push(Superseded { sha256: Vec::new(), at: at(second * 10) });
+        }
+        catalog.forget_old(Duration::from_secs(5000), at(29_995));
+        assert_eq!(catalog.dropped.len(), 500 + REMEMBERED);
+        assert_eq!(catalog.superseded.len(), OLD_INDEXES);
+        catalog.forget_old(Duration::from_secs(1), at(29_995));
+        assert_eq!(catalog.superseded.len(), 6, "those of the last minute");
+    }
+
+    #[test]
+    fn a_newer_format_and_a_path_outside_the_pool_are_refused() {
+        let newer = Catalog::parse(br#"{"format": 2}"#).unwrap_err();
+        assert!(newer.to_string().contains("a newer debwright"), "{newer}");
+        let mut catalog = Catalog::default();
+        let file = "pool/../../journal.deb".to_owned();
+        catalog.dropped.push(Dropped { file, sha256: String::new(), at: Timestamp::now() });
+        let outside = Catalog::parse(&serde_json::to_vec(&catalog).unwrap()).unwrap_err();
+        assert!(outside.to_string().contains("outside the pool"), "{outside}");
+    }
+}

@@ -1,0 +1,275 @@
+//! One change to the repository, under its lock: decided in memory, then written pool first.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+
+use super::catalog::{Catalog, Listed, Package, within};
+use super::keys::Keys;
+use super::suite::{Common, Suite};
+use super::{PUBLIC_KEY, Repository, keyring, losses, pool, stanza};
+use crate::config::{Channel, ProjectName};
+use crate::debfile::Deb;
+use crate::fault;
+use crate::fs::{self, Lock};
+use crate::stop::Stop;
+use crate::version::DebVersion;
+
+/// A package file on its way in.
+pub struct Incoming {
+    pub from: PathBuf,
+    pub package: Package,
+    entry: String,
+}
+
+impl Incoming {
+    pub fn new(deb: &Deb, sha256: String) -> Result<Self> {
+        let from = deb.path.clone();
+        stanza::check(deb).with_context(|| format!("{} cannot be published", from.display()))?;
+        let size =
+            from.metadata().with_context(|| format!("cannot read {}", from.display()))?.len();
+        let package = pool::describe(deb, sha256, size);
+        Ok(Self { entry: stanza::render(&deb.control, &package), from, package })
+    }
+}
+
+/// Files that were deleted from the pool.
+#[derive(Debug, Default)]
+pub struct Freed {
+    pub files: Vec<String>,
+    pub bytes: u64,
+}
+
+pub struct Change<'a> {
+    repository: &'a Repository<'a>,
+    stop: &'a Stop,
+    root: PathBuf,
+    keys: Keys,
+    pub now: Timestamp,
+    pub suites: Vec<Suite>,
+    /// Packages to copy into the pool, and from where.
+    copies: Vec<(Package, PathBuf)>,
+    /// The index entries of all packages that were offered, by pool file.
+    entries: HashMap<String, String>,
+    _lock: Lock,
+}
+
+impl<'a> Change<'a> {
+    /// Fails if a change would cut clients off.
+    pub fn begin(repository: &'a Repository, stop: &'a Stop) -> Result<Self> {
+        // Taking the lock would create the folder where the repository should be mounted.
+        losses::refuse(repository.lost_channels()?)?;
+        let change = Self::begin_unchecked(repository, stop)?;
+        losses::refuse(repository.lost_trust(&change.suites, &change.keys))?;
+        Ok(change)
+    }
+
+    /// Goes on whatever is lost, and says what is.
+    pub fn begin_despite_losses(
+        repository: &'a Repository,
+        stop: &'a Stop,
+    ) -> Result<(Self, Vec<String>)> {
+        let mut lost = Vec::from_iter(repository.lost_channels()?);
+        let mut change = Self::begin_unchecked(repository, stop)?;
+        lost.extend(repository.lost_trust(&change.suites, &change.keys));
+        lost.extend(repository.lost_files(&change.suites));
+        let broken =
+            |release: &Listed| !release.packages.iter().all(|p| pool::holds(&change.root, p));
+        for suite in &mut change.suites {
+            for project in Vec::from_iter(suite.catalog.projects.keys().cloned()) {
+                suite.catalog.drop_releases(&project, change.now, broken);
+            }
+            // A date that a wrong clock once wrote need not stay for ever.
+            if let Some(head) = &mut suite.head {
+                head.contents.date = change.now;
+            }
+            suite.changed = true;
+        }
+        Ok((change, lost.into_iter().map(|loss| loss.what).collect()))
+    }
+
+    fn begin_unchecked(repository: &'a Repository, stop: &'a Stop) -> Result<Self> {
+        let lock = repository.lock(stop)?;
+        let now = crate::journal::now();
+        Ok(Self {
+            repository,
+            stop,
+            root: repository.dir(),
+            suites: repository.read_suites()?,
+            keys: repository.unlock_or_generate_keys(now)?,
+            now,
+            copies: Vec::new(),
+            entries: HashMap::new(),
+            _lock: lock,
+        })
+    }
+
+    /// The channel, which is created if need be.
+    pub fn suite(&mut self, channel: &Channel) -> &mut Suite {
+        let at =
+            self.suites.iter().position(|suite| suite.channel == *channel).unwrap_or_else(|| {
+                self.suites.push(Suite::new(&self.root, channel));
+                self.suites.len() - 1
+            });
+        &mut self.suites[at]
+    }
+
+    pub fn catalog(&mut self, channel: &Channel) -> &Catalog {
+        &self.suite(channel).catalog
+    }
+
+    /// Lists a package as part of a release. Returns whether it is new to the channel.
+    pub fn add(
+        &mut self,
+        project: &ProjectName,
+        channel: &Channel,
+        version: &DebVersion,
+        incoming: Incoming,
+    ) -> Result<bool> {
+        let package = self.take_in(incoming)?;
+        let suite = self.suite(channel);
+        let new = suite.catalog.add(project, channel, version, &package)?;
+        suite.changed |= new;
+        Ok(new)
+    }
+
+    /// Plans the copy into the pool, unless that would give a known name other bytes.
+    fn take_in(&mut self, Incoming { from, package, entry }: Incoming) -> Result<Package> {
+        let mut hashes = self.suites.iter().flat_map(|suite| suite.catalog.hashes());
+        let known = hashes.find(|(file, _)| *file == package.file).map(|(_, sha256)| sha256);
+        ensure!(known.is_none_or(|sha256| sha256 == package.sha256), pool::conflict(&package));
+        match pool::matches(&self.root, &package)? {
+            Some(true) => {}
+            Some(false) if known.is_none() => bail!(
+                "{} is in the pool with different bytes, though no channel lists it; `debwright repo \
+                 prune` removes such leftovers",
+                package.file
+            ),
+            // A known file that is lost or damaged gets its bytes back.
+            _ => self.copies.push((package.clone(), from)),
+        }
+        self.entries.insert(package.file.clone(), entry);
+        Ok(package)
+    }
+
+    /// Applies retention to a project in a channel, and returns the releases that leave.
+    pub fn retain(&mut self, project: &ProjectName, channel: &Channel) -> Vec<Listed> {
+        let (keep, now) = (self.repository.config.apt.keep.get() as usize, self.now);
+        let suite = self.suite(channel);
+        let gone = suite.catalog.retain(project, keep, now);
+        suite.changed |= !gone.is_empty();
+        gone
+    }
+
+    /// Writes the change. Every channel also gets the current keys and architectures.
+    pub fn commit(mut self) -> Result<()> {
+        self.write()?;
+        self.free(self.repository.config.apt.grace.0, Vec::new()).map(drop)
+    }
+
+    /// As [`Self::commit`], and also deletes what killed publishes left in the pool.
+    pub fn commit_and_sweep(mut self, grace: Duration) -> Result<Freed> {
+        self.write()?;
+        self.free(grace, pool::files(&self.root)?)
+    }
+
+    fn write(&mut self) -> Result<()> {
+        // The keyring package's file must outlive its copy into the pool.
+        let scratch = self.repository.config.state.path().join("apt-keyring");
+        self.update_keyring(&scratch)?;
+        for (package, from) in &self.copies {
+            pool::place(&self.root, package, from, self.stop)?;
+            fault::point("apt-package-placed");
+        }
+        fs::remove_tree(&scratch)?;
+        self.stop.check()?;
+
+        let path = self.root.join(PUBLIC_KEY);
+        if !std::fs::read(&path).is_ok_and(|old| old == self.keys.public.as_bytes()) {
+            pool::remove_unfinished(&self.root)?;
+            fs::write_atomic(&path, self.keys.public.as_bytes(), 0o644)?;
+            fault::point("apt-key-published");
+        }
+        let common = Common {
+            apt: &self.repository.config.apt,
+            keys: &self.keys,
+            architectures: self.architectures()?,
+            now: self.now,
+        };
+        for suite in &mut self.suites {
+            if suite.changed || !suite.agrees_with(&common) {
+                suite.write(&common, &self.entries)?;
+            }
+        }
+        self.repository.remember_channels(self.suites.iter().map(|s| s.channel.clone()).collect())
+    }
+
+    /// None is ever taken away: its clients would get a notice at each update.
+    fn architectures(&self) -> Result<BTreeSet<String>> {
+        let heads = self.suites.iter().flat_map(|suite| &suite.head);
+        let packages = self.suites.iter().flat_map(|suite| suite.catalog.packages());
+        let held: BTreeSet<_> = (packages.map(|package| &package.architecture))
+            .chain(heads.flat_map(|head| &head.contents.architectures))
+            .filter(|name| *name != "all")
+            .collect();
+        let host = crate::deb::host_architecture().to_string();
+        Ok(held.into_iter().cloned().chain([host]).collect())
+    }
+
+    /// Gives every channel the keyring package that holds the current keys.
+    fn update_keyring(&mut self, scratch: &std::path::Path) -> Result<()> {
+        let name = &self.repository.config.apt.name;
+        let keyrings = self.suites.iter().flat_map(|suite| &suite.catalog.keyring);
+        let newest = keyrings.max_by_key(|keyring| &keyring.package.version).cloned();
+        let current = match newest {
+            Some(old) if keyring::is_current(&old, name, &self.keys.public, &self.root) => old,
+            old => {
+                let request = keyring::Request {
+                    config: self.repository.config,
+                    keys: &self.keys.public,
+                    above: old.as_ref().map(|old| &old.package.version),
+                    now: self.now,
+                };
+                let (keyring, incoming) = keyring::build(&request, &self.root, scratch, self.stop)?;
+                self.take_in(incoming)?;
+                keyring
+            }
+        };
+        for suite in self.suites.iter_mut().filter(|s| s.catalog.keyring.as_ref() != Some(&current))
+        {
+            if let Some(old) = suite.catalog.keyring.replace(current.clone()) {
+                suite.catalog.drop_file(&old.package, self.now);
+            }
+            suite.changed = true;
+        }
+        Ok(())
+    }
+
+    /// Deletes dropped files, and any of `others`, that no channel lists or still owes grace.
+    fn free(&self, grace: Duration, others: Vec<String>) -> Result<Freed> {
+        let catalogs = self.suites.iter().map(|suite| &suite.catalog);
+        let dropped = catalogs.clone().flat_map(|catalog| &catalog.dropped);
+        let needed: HashSet<&String> = (catalogs.flat_map(Catalog::packages).map(|p| &p.file))
+            .chain(
+                dropped
+                    .clone()
+                    .filter(|file| within(grace, file.at, self.now))
+                    .map(|file| &file.file),
+            )
+            .collect();
+        let mut freed = Freed::default();
+        for file in
+            dropped.map(|file| &file.file).chain(&others).filter(|file| !needed.contains(file))
+        {
+            if let Some(size) = pool::remove(&self.root, file)? {
+                freed.files.push(file.clone());
+                freed.bytes += size;
+                fault::point("apt-file-deleted");
+            }
+        }
+        Ok(freed)
+    }
+}

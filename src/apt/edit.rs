@@ -1,0 +1,273 @@
+//! The things that can be done to a repository: publish, add, withdraw, prune, sign, sync.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Serialize;
+
+use super::change::{Change, Incoming};
+use super::{Repository, head, keyring, losses};
+use crate::config::{Channel, ProjectName};
+use crate::debfile::Deb;
+use crate::error::{CommandFailed, Transient};
+use crate::journal::Artifact;
+use crate::process::{self, Job, TimedOut};
+use crate::stop::Stop;
+use crate::version::DebVersion;
+use crate::{fs, secret};
+
+const SYNC_TIMEOUT: Duration = Duration::from_secs(3600);
+const SYNC_TAIL: usize = 20;
+
+/// A file that was given to [`Repository::add`].
+#[derive(Debug, Serialize)]
+pub struct Added {
+    pub project: ProjectName,
+    pub version: DebVersion,
+    #[serde(flatten)]
+    pub package: Artifact,
+    /// `false` if the channel had these bytes before.
+    pub added: bool,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Pruned {
+    /// Releases that left the indexes.
+    pub releases: Vec<PrunedRelease>,
+    /// Pool files whose grace period was over.
+    pub deleted: Vec<String>,
+    pub freed_bytes: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PrunedRelease {
+    pub channel: Channel,
+    pub project: ProjectName,
+    pub version: DebVersion,
+}
+
+impl Repository<'_> {
+    /// Adds a release to a channel, all packages at once, and applies retention. Safe to repeat: a
+    /// release that was published and has since been withdrawn or pruned stays away.
+    pub fn publish(
+        &self,
+        project: &ProjectName,
+        channel: &Channel,
+        version: &DebVersion,
+        packages: &[Artifact],
+        stop: &Stop,
+    ) -> Result<()> {
+        ensure!(!packages.is_empty(), "{project} {version} has no package to publish");
+        let read =
+            |package: &Artifact| Incoming::new(&Deb::open(&package.path)?, package.sha256.clone());
+        let packages = packages.iter().map(read).collect::<Result<Vec<_>>>()?;
+        let mut change = Change::begin(self, stop)?;
+        if !packages
+            .iter()
+            .all(|incoming| has_left(&mut change, project, channel, version, incoming))
+        {
+            for incoming in packages {
+                change.add(project, channel, version, incoming)?;
+            }
+            change.retain(project, channel);
+        }
+        change.commit()
+    }
+
+    /// Adds packages from elsewhere, all or none. Each counts as part of a release of its source
+    /// package.
+    pub fn add(&self, channel: &Channel, files: &[PathBuf], stop: &Stop) -> Result<Vec<Added>> {
+        let mut packages = Vec::new();
+        for file in files {
+            let deb = Deb::open(file)?;
+            deb.walk(|_| Ok(stop.check()?))?;
+            ensure!(
+                deb.name != keyring::package_name(&self.config.apt.name),
+                "{} has the name of the repository's own keyring package",
+                file.display()
+            );
+            let (project, version) = source_of(&deb)
+                .with_context(|| format!("{} cannot be published", file.display()))?;
+            packages.push((project, version, Incoming::new(&deb, fs::sha256(file)?)?));
+        }
+        packages.sort_by(|a, b| {
+            (&a.0, &a.1, &a.2.package.version).cmp(&(&b.0, &b.1, &b.2.package.version))
+        });
+
+        let mut change = Change::begin(self, stop)?;
+        let mut outcomes = Vec::new();
+        for (project, version, incoming) in packages {
+            let (package, from) = (incoming.package.clone(), incoming.from.clone());
+            let withdrawn = change.catalog(channel).has_withdrawn(&project, &version);
+            let pruned =
+                !withdrawn && has_left(&mut change, &project, channel, &version, &incoming);
+            let add = || {
+                if pruned || !change.add(&project, channel, &version, incoming)? {
+                    return Ok(false);
+                }
+                let mut listed = change.catalog(channel).packages();
+                // The same package may come from another project or source package.
+                if let Some(higher) =
+                    listed.find(|old| old.rivals(&package) && old.version > package.version)
+                {
+                    bail!(
+                        "{} {} does not rise above {} in the channel {channel}, by Debian's ordering",
+                        package.name,
+                        package.version,
+                        higher.version
+                    );
+                }
+                Ok(true)
+            };
+            let added = add().with_context(|| format!("cannot add {}", from.display()))?;
+            outcomes.push(Added {
+                project,
+                version: package.version.clone(),
+                package: self.artifact(&package),
+                added,
+            });
+        }
+        for project in outcomes.iter().map(|added| &added.project).collect::<BTreeSet<_>>() {
+            change.retain(project, channel);
+        }
+        change.commit()?;
+        Ok(outcomes)
+    }
+
+    /// Takes a release out of a channel for good. Its files stay for the grace period. Safe to repeat.
+    pub fn withdraw(
+        &self,
+        project: &ProjectName,
+        channel: &Channel,
+        version: &DebVersion,
+        stop: &Stop,
+    ) -> Result<()> {
+        let mut change = Change::begin(self, stop)?;
+        let now = change.now;
+        let suite = change.suite(channel);
+        if !suite.catalog.has_withdrawn(project, version) {
+            ensure!(
+                suite.catalog.release(project, version).is_some(),
+                "the channel {channel} does not offer {project} {version}"
+            );
+            suite.catalog.withdraw(project, version, now);
+            suite.changed = true;
+        }
+        change.commit()
+    }
+
+    /// Applies retention everywhere, and deletes the files that nothing needs. With `at_once`, no
+    /// file has a grace period.
+    pub fn prune(&self, at_once: bool, stop: &Stop) -> Result<Pruned> {
+        losses::refuse(self.lost_channels()?)?;
+        if !self.exists()? {
+            return Ok(Pruned::default());
+        }
+        let mut change = Change::begin(self, stop)?;
+        let (mut places, mut releases) = (Vec::new(), Vec::new());
+        for suite in &mut change.suites {
+            suite.changed |= suite.needs_repair();
+            places
+                .extend(suite.catalog.projects.keys().map(|p| (p.clone(), suite.channel.clone())));
+        }
+        for (project, channel) in places {
+            for release in change.retain(&project, &channel) {
+                let (channel, project) = (channel.clone(), project.clone());
+                releases.push(PrunedRelease { channel, project, version: release.version });
+            }
+        }
+        let freed = change.commit_and_sweep(if at_once {
+            Duration::ZERO
+        } else {
+            self.config.apt.grace.0
+        })?;
+        Ok(Pruned { releases, deleted: freed.files, freed_bytes: freed.bytes })
+    }
+
+    /// Writes and signs every channel again; in a new repository, the projects' channels, empty.
+    /// With `force` it goes on where something is lost, and returns what is.
+    pub fn sign(&self, force: bool, stop: &Stop) -> Result<Vec<String>> {
+        let (mut change, lost) = match force {
+            true => Change::begin_despite_losses(self, stop)?,
+            false => (Change::begin(self, stop)?, Vec::new()),
+        };
+        if change.suites.is_empty() {
+            let channels = self.config.projects.values().map(|project| &project.channel);
+            for channel in channels.chain([&self.default_channel()]) {
+                change.suite(channel);
+            }
+        }
+        change.suites.iter_mut().for_each(|suite| suite.changed = true);
+        change.commit()?;
+        Ok(lost)
+    }
+
+    /// Runs `after_publish`, if there is one. The repository is whole and stands still meanwhile.
+    pub fn sync(&self, stop: &Stop, on_line: &mut dyn FnMut(&str)) -> Result<()> {
+        let Some(script) = &self.config.apt.after_publish else {
+            return Ok(());
+        };
+        losses::refuse(self.lost_channels()?)?;
+        ensure!(
+            self.exists()?,
+            "{} holds no repository, so after_publish was not run",
+            self.dir().display()
+        );
+        let _lock = self.lock(stop)?;
+        losses::refuse(self.lost_files(&self.suites()?))?;
+
+        let mut command = Command::new("/bin/sh");
+        command.args(["-ec", script]).current_dir(self.config.folder());
+        command.env("DEBWRIGHT_APT_DIR", self.dir());
+        let mut tail = Vec::new();
+        let ended = Job::new(command, stop).timeout(SYNC_TIMEOUT).stream(|line| {
+            let line = secret::redact(line);
+            on_line(&line);
+            tail.drain(..tail.len().saturating_sub(SYNC_TAIL - 1));
+            tail.push(line);
+            Ok(())
+        });
+        let how = match ended {
+            Ok(status) if status.success() => return Ok(()),
+            Ok(status) => process::describe(status),
+            Err(error) if error.is::<TimedOut>() => error.to_string(),
+            Err(error) => return Err(error),
+        };
+        let failed = CommandFailed { command: secret::redact(script.trim()), how, tail };
+        Err(anyhow!(failed).context(Transient("after_publish failed".to_owned())))
+    }
+}
+
+/// Whether the channel once listed these bytes, and would not take their release now.
+fn has_left(
+    change: &mut Change,
+    project: &ProjectName,
+    channel: &Channel,
+    version: &DebVersion,
+    incoming: &Incoming,
+) -> bool {
+    let (catalog, package) = (change.catalog(channel), &incoming.package);
+    catalog.dropped.iter().any(|old| old.file == package.file && old.sha256 == package.sha256)
+        && catalog.check_rises(project, channel, version).is_err()
+}
+
+/// The source package and its version, from a field such as `Source: gcc-12 (12.2.0-14)`.
+fn source_of(deb: &Deb) -> Result<(ProjectName, DebVersion)> {
+    let source = deb.control.get("Source").filter(|source| !source.is_empty()).unwrap_or(&deb.name);
+    let (name, version) = match source.split_once('(') {
+        Some((name, version)) => {
+            let version = version.trim_end_matches(')').trim().parse();
+            (name.trim(), version.map_err(|why: String| anyhow!("in its Source field, {why}"))?)
+        }
+        None => (source, deb.version.clone()),
+    };
+    // Package names may hold a `+` and be of any length; project names may not.
+    let project = name.replace('+', "_").parse().or_else(|_| {
+        let start: String = name.chars().filter(char::is_ascii_alphanumeric).take(48).collect();
+        format!("{start}{}", &head::sha256(name.as_bytes())[..12]).parse()
+    });
+    Ok((project.map_err(|why: String| anyhow!(why))?, version))
+}

@@ -1,0 +1,128 @@
+//! The pool: one file for each package name, version and architecture, whose bytes never change.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+
+use super::catalog::Package;
+use crate::debfile::Deb;
+use crate::fs;
+use crate::stop::Stop;
+
+pub const FOLDER: &str = "pool";
+
+/// Describes a package as it will lie in the pool.
+pub fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
+    let Deb { name, version, architecture, .. } = deb;
+    let initial = name.get(..4).filter(|start| start.starts_with("lib")).unwrap_or(&name[..1]);
+    // File names have no epoch, but 1:1.0 is another version than 1.0.
+    let epoch = version.epoch().filter(|epoch| *epoch > 0);
+    let epoch = epoch.map(|epoch| format!("epoch-{epoch}/")).unwrap_or_default();
+    let file = format!("{name}_{}_{architecture}.deb", version.without_epoch());
+    Package {
+        name: name.clone(),
+        version: version.clone(),
+        architecture: architecture.clone(),
+        file: format!("{FOLDER}/main/{initial}/{name}/{epoch}{file}"),
+        sha256,
+        size,
+    }
+}
+
+/// Whether a path from the repository's top can be one of our pool files.
+pub fn contains(file: &str) -> bool {
+    let mut parts = file.split('/');
+    parts.next() == Some(FOLDER) && file.ends_with(".deb") && parts.all(|part| part != "..")
+}
+
+pub fn conflict(package: &Package) -> String {
+    format!(
+        "{} {} ({}) is already published with different bytes, and a published file never \
+         changes; give the new package a higher version",
+        package.name, package.version, package.architecture
+    )
+}
+
+/// Whether the file is there in full length. Reads none of it.
+pub fn holds(root: &Path, package: &Package) -> bool {
+    root.join(&package.file).metadata().is_ok_and(|file| file.len() == package.size)
+}
+
+/// `None` if the pool has no such file, else whether that has the package's bytes.
+pub fn matches(root: &Path, package: &Package) -> Result<Option<bool>> {
+    let path = root.join(&package.file);
+    path.exists().then(|| Ok(fs::sha256(&path)? == package.sha256)).transpose()
+}
+
+/// Copies a package into the pool, durably, unless its bytes are not the expected ones.
+pub fn place(root: &Path, package: &Package, from: &Path, stop: &Stop) -> Result<()> {
+    let to = root.join(&package.file);
+    let folder = to.parent().unwrap_or(root);
+    fs::create_dir(folder, 0o755)?;
+    remove_unfinished(folder)?;
+    let failed = || format!("cannot copy {} to {}", from.display(), to.display());
+    let (mut source, mut temp) = (File::open(from).with_context(failed)?, fs::temp_beside(&to)?);
+    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 18]);
+    while let count @ 1.. = source.read(&mut buffer).with_context(failed)? {
+        stop.check()?;
+        hasher.update(&buffer[..count]);
+        temp.write_all(&buffer[..count]).with_context(failed)?;
+    }
+    ensure!(
+        hex::encode(hasher.finalize()) == package.sha256,
+        "{} has changed since it was checked, so it was not published",
+        from.display()
+    );
+    crate::fault::point("apt-package-copied");
+    fs::persist(temp, &to, 0o644)
+}
+
+/// Deletes a pool file and the folders that this empties. Returns its size, if it was there.
+pub fn remove(root: &Path, file: &str) -> Result<Option<u64>> {
+    let path = root.join(file);
+    let size = match path.symlink_metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        found => found.and_then(|found| std::fs::remove_file(&path).map(|()| found.len())),
+    };
+    let size = size.with_context(|| format!("cannot remove {}", path.display()))?;
+    for folder in Path::new(file).ancestors().skip(1) {
+        if folder == Path::new(FOLDER) || std::fs::remove_dir(root.join(folder)).is_err() {
+            break;
+        }
+    }
+    Ok(Some(size))
+}
+
+/// Every package and unfinished copy in the pool, as paths from the repository's top.
+pub fn files(root: &Path) -> Result<Vec<String>> {
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(root.join(FOLDER)) {
+        let entry = entry.with_context(|| format!("cannot read the pool in {}", root.display()))?;
+        let unfinished = entry.file_name().to_string_lossy().starts_with(fs::TEMP_PREFIX);
+        let file =
+            entry.path().strip_prefix(root)?.to_str().filter(|file| unfinished || contains(file));
+        files.extend(file.filter(|_| entry.file_type().is_file()).map(str::to_owned));
+    }
+    Ok(files)
+}
+
+/// Deletes what a killed writer left in a folder. Only for the holder of the repository's lock.
+pub fn remove_unfinished(folder: &Path) -> Result<()> {
+    remove_where(folder, |name| name.starts_with(fs::TEMP_PREFIX))
+}
+
+pub fn remove_where(folder: &Path, unwanted: impl Fn(&str) -> bool) -> Result<()> {
+    let attempt = || {
+        for entry in std::fs::read_dir(folder)? {
+            let entry = entry?;
+            if unwanted(&entry.file_name().to_string_lossy()) {
+                std::fs::remove_file(entry.path())?;
+            }
+        }
+        std::io::Result::Ok(())
+    };
+    attempt().with_context(|| format!("cannot tidy {}", folder.display()))
+}

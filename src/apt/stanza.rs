@@ -1,0 +1,92 @@
+//! A package's entry in a `Packages` index.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
+
+use super::catalog::Package;
+use crate::debfile::{Deb, Paragraph};
+use crate::version::DebVersion;
+
+/// What only the repository may say of a package.
+const OURS: [&str; 7] = ["Filename", "Size", "MD5sum", "SHA1", "SHA256", "SHA512", "Status"];
+const RELATIONS: [&str; 9] = [
+    "Depends",
+    "Pre-Depends",
+    "Recommends",
+    "Suggests",
+    "Enhances",
+    "Conflicts",
+    "Breaks",
+    "Replaces",
+    "Provides",
+];
+
+/// The entry, without a final newline.
+pub fn render(control: &Paragraph, package: &Package) -> String {
+    let mut text = format!("Package: {}\n", package.name);
+    for (name, value) in control.fields() {
+        let skipped = OURS.iter().chain(&["Package"]).any(|own| own.eq_ignore_ascii_case(name));
+        if !skipped && !value.is_empty() {
+            let space = if value.starts_with('\n') { "" } else { " " };
+            text.extend([name, ":", space, value, "\n"]);
+        }
+    }
+    let Package { file, size, sha256, .. } = package;
+    text + &format!("Filename: {file}\nSize: {size}\nSHA256: {sha256}")
+}
+
+/// The entries of indexes that we wrote, by pool file. Parsing them in full would be the largest
+/// cost of a publish.
+pub fn by_file(indexes: &[String]) -> HashMap<&str, &str> {
+    let entries = indexes.iter().flat_map(|index| index.split("\n\n"));
+    entries
+        .filter_map(|entry| Some((entry.rsplit('\n').nth(2)?.strip_prefix("Filename: ")?, entry)))
+        .collect()
+}
+
+/// One entry that apt cannot parse would make the whole channel useless to every client.
+pub fn check(deb: &Deb) -> Result<()> {
+    let architecture = deb.architecture.as_str();
+    ensure!(
+        !["any", "source"].contains(&architecture),
+        "{architecture:?} is no architecture of a binary package"
+    );
+    if let Some(kind) = deb.control.get("Multi-Arch") {
+        let same = kind == "same" && architecture != "all";
+        ensure!(
+            same || ["no", "foreign", "allowed"].contains(&kind),
+            "Multi-Arch cannot be {kind:?} for the architecture {architecture}"
+        );
+    }
+    for field in RELATIONS {
+        let value = deb.control.get(field).filter(|value| !value.is_empty());
+        let alternatives: &[char] = if field == "Provides" { &[','] } else { &[',', '|'] };
+        for relation in
+            value.iter().flat_map(|value| value.split(alternatives)).map(str::trim_ascii)
+        {
+            ensure!(
+                is_relation(relation, field),
+                "{field} holds {relation:?}, which apt cannot read"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn is_relation(text: &str, field: &str) -> bool {
+    let (name, bound) = match text.split_once('(') {
+        Some((name, bound)) => (name.trim_ascii_end(), Some(bound.trim_ascii_start())),
+        None => (text, None),
+    };
+    let is_bound = |bound: &str| {
+        let operators = ["=", "<<", "<=", ">=", ">>", "<", ">"];
+        let allowed = if field == "Provides" { &operators[..1] } else { &operators[..] };
+        let version =
+            allowed.iter().find_map(|operator| bound.strip_prefix(operator)?.strip_suffix(')'));
+        version.is_some_and(|version| version.trim_ascii().parse::<DebVersion>().is_ok())
+    };
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-._:".contains(c))
+        && bound.is_none_or(is_bound)
+}

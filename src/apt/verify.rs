@@ -1,0 +1,252 @@
+//! Checking a repository as a client would, on disk or at a URL: signature, indexes, pool.
+
+use std::collections::HashSet;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use super::head::{self, Head, Index};
+use super::keys::{self, KeyExpiry};
+use super::openpgp::Certificate;
+use super::{PUBLIC_KEY, Repository, pool, suite};
+use crate::config::Channel;
+use crate::config::apt::RepositoryUrl;
+use crate::debfile::Paragraph;
+use crate::error::describe;
+use crate::stop::Stop;
+
+const MAX_INDEX: u64 = 256 << 20;
+/// How long a server may be silent.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// How far ahead of its clock apt accepts a date, in seconds.
+const CLOCK_SKEW: i64 = 10;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Verdict {
+    pub channels: Vec<Channel>,
+    /// How many pool files were checked.
+    pub packages: usize,
+    pub problems: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+enum Place {
+    Folder(PathBuf),
+    Server(reqwest::blocking::Client, RepositoryUrl),
+}
+
+impl Place {
+    fn open(&self, file: &str) -> Result<Box<dyn Read>> {
+        Ok(match self {
+            Self::Folder(root) => Box::new(std::fs::File::open(root.join(file))?),
+            Self::Server(client, url) => {
+                // As apt does: some object stores take `+` for a space.
+                let url = format!("{}/{}", url.as_str(), file.replace('+', "%2B"));
+                let response = client.get(url).send().map_err(reqwest::Error::without_url)?;
+                ensure!(
+                    response.status().is_success(),
+                    "the server answered {}",
+                    response.status()
+                );
+                Box::new(response)
+            }
+        })
+    }
+
+    fn read(&self, file: &str, limit: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let mut read = || anyhow::Ok(self.open(file)?.take(limit + 1).read_to_end(&mut bytes)?);
+        let size = read().with_context(|| format!("cannot read {file}"))?;
+        ensure!(size as u64 <= limit, "{file} is larger than {limit} bytes");
+        Ok(bytes)
+    }
+
+    fn read_index(&self, file: &str, index: &Index) -> Result<Vec<u8>> {
+        let bytes = self.read(file, index.size.min(MAX_INDEX))?;
+        ensure!(
+            head::sha256(&bytes) == index.sha256,
+            "{file} does not match its hash in InRelease"
+        );
+        Ok(bytes)
+    }
+
+    fn check_package(&self, entry: &Paragraph) -> Result<()> {
+        let (file, size) = (entry.require("Filename")?, entry.require("Size")?.parse::<u64>()?);
+        ensure!(pool::contains(file), "{file:?} is outside the pool");
+        let mut hasher = Sha256::new();
+        let mut read = || {
+            anyhow::Ok(io::copy(&mut self.open(file)?.take(size.saturating_add(1)), &mut hasher)?)
+        };
+        let found = read().with_context(|| format!("cannot read {file}"))?;
+        ensure!(
+            found == size && hex::encode(hasher.finalize()) == entry.require("SHA256")?,
+            "{file} does not match its hash in the index"
+        );
+        Ok(())
+    }
+}
+
+struct Check<'a> {
+    place: Place,
+    stop: &'a Stop,
+    now: Timestamp,
+    /// The keys that the place offers to new clients.
+    served: Vec<Certificate>,
+    /// The keys that we know to be ours, if any.
+    own: Vec<Certificate>,
+    seen: HashSet<String>,
+    verdict: Verdict,
+}
+
+impl Repository<'_> {
+    /// Checks one channel or all, in the folder or as `url` serves them. Writes nothing.
+    pub fn verify(
+        &self,
+        url: Option<&RepositoryUrl>,
+        channel: Option<&Channel>,
+        stop: &Stop,
+    ) -> Result<Verdict> {
+        let local = match url {
+            Some(_) => suite::published(&self.dir())?,
+            None => self.channel_names()?,
+        };
+        ensure!(
+            url.is_some() || !local.is_empty(),
+            "nothing is published in {} yet",
+            self.dir().display()
+        );
+        let channels = match channel {
+            Some(channel) => vec![channel.clone()],
+            None if local.is_empty() => vec![self.default_channel()],
+            None => local.clone(),
+        };
+        let place = match url {
+            Some(url) => {
+                let client = crate::http::client().redirect(reqwest::redirect::Policy::default());
+                Place::Server(client.timeout(PATIENCE).build()?, url.clone())
+            }
+            None => Place::Folder(self.dir()),
+        };
+        let served = Certificate::parse_all(&place.read(PUBLIC_KEY, keys::MAX_PUBLIC_KEYS)?)
+            .with_context(|| format!("{PUBLIC_KEY} holds no public key"))?;
+        let mut verdict = Verdict { channels: channels.clone(), ..Verdict::default() };
+        let own = match self.own_keys() {
+            Ok(keys) if !keys.is_empty() => keys.into_iter().map(|key| key.certificate).collect(),
+            _ if url.is_some() && !local.is_empty() => self.published_keys()?.unwrap_or_default().1,
+            _ => {
+                verdict.warnings.push(format!(
+                    "no signing key is at hand, so signatures were checked only against the repository's own {PUBLIC_KEY}"
+                ));
+                Vec::new()
+            }
+        };
+        let mut check = Check {
+            place,
+            stop,
+            now: Timestamp::now(),
+            served,
+            own,
+            seen: HashSet::new(),
+            verdict,
+        };
+        for channel in &channels {
+            let expected = (url.is_some() && local.contains(channel))
+                .then(|| suite::read_head(&self.dir(), channel));
+            let outcome = check.channel(channel, expected.transpose()?);
+            stop.check()?;
+            check.note(channel, outcome);
+        }
+        check.verdict.warnings.dedup();
+        Ok(Verdict { packages: check.seen.len(), ..check.verdict })
+    }
+}
+
+impl Check<'_> {
+    fn note(&mut self, channel: &Channel, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.verdict.problems.push(format!("{channel}: {}", describe(&error)));
+        }
+    }
+
+    /// Returns what keeps it from going on, and notes other problems on the way.
+    fn channel(&mut self, channel: &Channel, expected: Option<Head>) -> Result<()> {
+        let folder = format!("{}/{channel}", suite::DISTS);
+        let bytes = self.place.read(&format!("{folder}/{}", head::NAME), head::MAX_SIZE)?;
+        let head = Head::parse(&bytes, channel).context("InRelease is damaged")?;
+        self.now = Timestamp::now();
+        let signature = self.signature(&head);
+        self.note(channel, signature);
+        let stale = expected.filter(|expected| expected.message != head.message);
+        if let Some(expected) = &stale {
+            self.verdict.problems.push(format!(
+                "{channel}: the served InRelease is stale: it is dated {} and differs from the one \
+                 published at {}. Run `debwright repo sync`, or clear the cache in front of the server",
+                head.contents.date, expected.contents.date
+            ));
+        }
+        for index in &head.contents.indexes {
+            if let Err(error) = self.place.read_index(&format!("{folder}/{}", index.path), index)
+                && stale.is_none()
+            {
+                self.verdict.warnings.push(format!(
+                    "{}; apt fetches it by hash and is not affected, and `debwright repo sign` mends it",
+                    describe(&error)
+                ));
+            }
+            let outcome = self.index(channel, &format!("{folder}/{}", index.by_hash()), index);
+            self.note(channel, outcome);
+        }
+        Ok(())
+    }
+
+    fn signature(&mut self, head: &Head) -> Result<()> {
+        let signers = |keys: &[Certificate]| -> Vec<_> {
+            keys.iter().flat_map(|key| key.signers_of(&head.message)).collect()
+        };
+        let served = signers(&self.served);
+        ensure!(!served.is_empty(), "InRelease has no good signature by a key in {PUBLIC_KEY}");
+        ensure!(
+            self.own.is_empty() || !signers(&self.own).is_empty(),
+            "InRelease has no good signature by one of our signing keys"
+        );
+        for part in &served {
+            keys::check_strength(part, self.now)?;
+            if let Some(expiry) = KeyExpiry::of(part, self.now).filter(|key| key.is_near(self.now))
+            {
+                ensure!(!served.iter().all(|part| part.has_expired(self.now)), "{expiry}");
+                self.verdict.warnings.push(expiry.to_string());
+            }
+        }
+        let date = head.contents.date;
+        ensure!(
+            date.as_second() <= self.now.as_second() + CLOCK_SKEW,
+            "InRelease is dated {date}, in the future"
+        );
+        Ok(())
+    }
+
+    fn index(&mut self, channel: &Channel, file: &str, index: &Index) -> Result<()> {
+        let bytes = self.place.read_index(file, index)?;
+        if index.is_packages() {
+            let entries =
+                Paragraph::parse_all(str::from_utf8(&bytes)?).context(index.path.clone())?;
+            for entry in entries {
+                self.stop.check()?;
+                if self.seen.insert(format!(
+                    "{} {}",
+                    entry.require("Filename")?,
+                    entry.require("SHA256")?
+                )) {
+                    let outcome = self.place.check_package(&entry);
+                    self.note(channel, outcome);
+                }
+            }
+        }
+        Ok(())
+    }
+}
