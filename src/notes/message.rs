@@ -117,11 +117,12 @@ fn summary(body: &[String], perforce: bool, config: &config::notes::Notes) -> St
     plain::cut(&summary, MAX_SUMMARY)
 }
 
-/// Tickets that start a line or a trailer's value, then those of known trackers anywhere.
+/// Tickets that start a line, a trailer's value or a reverted subject, then those of known trackers
+/// anywhere.
 fn tickets(body: &[String], config: &config::notes::Notes) -> Vec<Ticket> {
     let leading = body.iter().flat_map(|line| {
         let value = TRAILER.find(line).map_or(0, |key| key.end());
-        leading_tickets(&line[value..], config).0
+        leading_tickets(line[value..].trim_start_matches("Revert \""), config).0
     });
     let linked = (body.iter().flat_map(|line| TICKET.captures_iter(line)))
         .filter_map(|found| ticket(&found, config))
@@ -143,7 +144,15 @@ fn leading_tickets<'a>(line: &'a str, config: &config::notes::Notes) -> (Vec<Tic
         let name = after.strip_prefix(['.', '-']).is_some_and(|more| {
             more.starts_with(|c: char| c.is_ascii_digit() || c.is_ascii_lowercase())
         });
-        let Some(ticket) = ticket(&found, config).filter(|_| !name) else { break };
+        // In `EPR #1, #2` both belong to one tracker.
+        let tracker = tickets.last().and_then(|last: &Ticket| Some(last.id.split_once(" #")?.0));
+        let sibling = tracker.filter(|_| start.starts_with('#')).map(|tracker| Ticket {
+            id: format!("{tracker} #{}", &found[3]),
+            url: config.ticket_url(tracker, &found[3]),
+        });
+        let Some(ticket) = sibling.or_else(|| ticket(&found, config)).filter(|_| !name) else {
+            break;
+        };
         // `Revert #7` names a ticket, but its first word belongs to the summary.
         if ticket.id.starts_with('#') && !start.starts_with('#') {
             break;

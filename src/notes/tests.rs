@@ -52,6 +52,8 @@ fn tickets_and_trailers_stay_out_of_the_summary() {
         ("Fix it\n- one\n- two\n\nFixes: SWDEV-9", "SWDEV-9: Fix it"),
         ("bug: wrong pitch", "bug: wrong pitch"),
         ("Fix it, see gpu-12", "GPU-12: Fix it, see gpu-12"),
+        ("EPR #4, #5 - Fix it", "EPR #4, EPR #5: Fix it"),
+        ("Revert \"SWDEV-1 - Fix it\"", "SWDEV-1: Revert \"SWDEV-1 - Fix it\""),
         ("Revert #7", "#7: Revert #7"),
         ("CVE-2024-12345: Check the length", "CVE-2024-12345: Check the length"),
         ("UTF-8 in names", "UTF-8 in names"),

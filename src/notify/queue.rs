@@ -47,7 +47,8 @@ pub fn drain(state: &StateDir, endpoint: &Endpoint, pace: Pace, stop: &Stop) -> 
             Pace::Once { deadline: Some(end), .. } if Instant::now() >= end => break,
             Pace::Once { since, deadline } => {
                 let tried = delivery.last_attempt_at.is_some_and(|at| since < at && at <= now());
-                match delivery.held_until.map(|end| until(end, now())) {
+                let left = |end| until(end, now()).min(until_due(&delivery, now()));
+                match delivery.held_until.map(left) {
                     Some(pause) if pause <= SHORT_PAUSE => pause,
                     _ if tried => break,
                     Some(_) if deadline.is_some() => break,
