@@ -120,14 +120,15 @@ fn summary(body: &[String], perforce: bool, config: &config::notes::Notes) -> St
 /// Tickets that start a line, a trailer's value or a reverted subject, then those of known trackers
 /// anywhere.
 fn tickets(body: &[String], config: &config::notes::Notes) -> Vec<Ticket> {
-    let leading = body.iter().flat_map(|line| {
-        let value = TRAILER.find(line).map_or(0, |key| key.end());
-        leading_tickets(line[value..].trim_start_matches("Revert \""), config).0
-    });
-    let linked = (body.iter().flat_map(|line| TICKET.captures_iter(line)))
-        .filter_map(|found| ticket(&found, config))
-        .filter(|ticket| ticket.url.is_some());
-    distinct(leading.chain(linked), MAX_TICKETS)
+    let (mut leading, mut linked) = (Vec::new(), Vec::new());
+    for line in body {
+        let value = &line[TRAILER.find(line).map_or(0, |key| key.end())..];
+        let (first, rest) = leading_tickets(value.trim_start_matches("Revert \""), config);
+        leading.extend(first);
+        let later = TICKET.captures_iter(rest).filter_map(|found| ticket(&found, config));
+        linked.extend(later.filter(|ticket| ticket.url.is_some()));
+    }
+    distinct(leading.into_iter().chain(linked), MAX_TICKETS)
 }
 
 /// Splits `[A-1][A-2] - Text` or `A-1, A-2: Text` into the tickets and `Text`.
