@@ -1,0 +1,192 @@
+//! A release's number, its written forms, and the rule for the next one.
+
+use std::fmt;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::DebVersion;
+use super::header::HeaderFile;
+use crate::config::source::{Base, Header};
+use crate::error::Usage;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Part {
+    Major,
+    Minor,
+    Patch,
+    Revision,
+}
+
+/// What the caller wants instead of the ordinary next number.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ask {
+    pub build: Option<u64>,
+    pub bump: Option<Part>,
+}
+
+impl Ask {
+    pub fn check(self, config: &Header) -> Result<(), Usage> {
+        let problem = match (self.bump, &config.base) {
+            (Some(Part::Revision), _) if self.build.is_some() => {
+                "--bump revision keeps the build number, so it excludes --build"
+            }
+            (Some(Part::Revision), _) if config.revision_macro.is_none() => {
+                "--bump revision needs version.revision_macro in the config"
+            }
+            (Some(Part::Major | Part::Minor | Part::Patch), Base::Fixed(_)) => {
+                "--bump major, minor and patch need version.base.macros in the config; a fixed base is changed there"
+            }
+            _ => return Ok(()),
+        };
+        Err(Usage(problem.to_owned()))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Number {
+    pub base: semver::Version,
+    pub build: u64,
+    pub revision: Option<u64>,
+}
+
+impl Number {
+    pub fn read(header: HeaderFile, config: &Header) -> Result<Self> {
+        let base = match &config.base {
+            Base::Fixed(base) => base.clone(),
+            Base::Macros([major, minor, patch]) => semver::Version::new(
+                header.read(major.as_str())?,
+                header.read(minor.as_str())?,
+                header.read(patch.as_str())?,
+            ),
+        };
+        let revision = config.revision_macro.as_ref().map(|name| header.read(name.as_str()));
+        Ok(Self {
+            base,
+            build: header.read(config.build_macro.as_str())?,
+            revision: revision.transpose()?,
+        })
+    }
+
+    /// The header with this number in it.
+    pub fn write(&self, header: HeaderFile, config: &Header) -> Result<Vec<u8>> {
+        let mut values = vec![(&config.build_macro, self.build)];
+        values.extend(config.revision_macro.as_ref().zip(self.revision));
+        if let Base::Macros(names) = &config.base {
+            values.extend(names.iter().zip([self.base.major, self.base.minor, self.base.patch]));
+        }
+        values.into_iter().try_fold(header.bytes.to_vec(), |bytes, (name, value)| {
+            HeaderFile { bytes: &bytes, ..header }.with(name.as_str(), value)
+        })
+    }
+
+    /// Reads the semver form, as tags have it.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (base, rest) = text.split_once('+')?;
+        let (build, revision) = match rest.split_once('.') {
+            Some((build, revision)) => (build, Some(revision.parse().ok()?)),
+            None => (rest, None),
+        };
+        Some(Self { base: base.parse().ok()?, build: build.parse().ok()?, revision })
+    }
+
+    /// Build and revision, which never fall back whatever the base does.
+    pub fn counters(&self) -> (u64, u64) {
+        (self.build, self.revision.unwrap_or(0))
+    }
+
+    pub fn debian(&self, epoch: Option<u32>) -> Result<DebVersion> {
+        let epoch =
+            epoch.filter(|&epoch| epoch > 0).map(|epoch| format!("{epoch}:")).unwrap_or_default();
+        format!("{epoch}{}-1", self.to_string().replacen('-', "~", 1))
+            .parse()
+            .map_err(anyhow::Error::msg)
+    }
+
+    /// The number after this one, the header's. `used` is the highest that is known from elsewhere.
+    pub fn next(&self, used: (u64, u64), step: u64, ask: Ask) -> Result<Self> {
+        let (highest, its_revision) = used.max(self.counters());
+        let raise =
+            |value: u64, by| value.checked_add(by).context("the next number would overflow");
+        if ask.bump == Some(Part::Revision) {
+            return Ok(Self {
+                base: self.base.clone(),
+                build: highest,
+                revision: Some(raise(its_revision, 1)?),
+            });
+        }
+        let build = match ask.build {
+            Some(build) if build <= highest => {
+                bail!("--build {build} does not rise: {highest} is already used")
+            }
+            Some(build) => build,
+            None => raise(highest, step)?,
+        };
+        let semver::Version { major, minor, patch, .. } = self.base;
+        let base = match ask.bump {
+            Some(Part::Major) => semver::Version::new(raise(major, 1)?, 0, 0),
+            Some(Part::Minor) => semver::Version::new(major, raise(minor, 1)?, 0),
+            Some(Part::Patch) => semver::Version::new(major, minor, raise(patch, 1)?),
+            _ => self.base.clone(),
+        };
+        ensure!(build > highest, "the step must be at least 1");
+        Ok(Self { base, build, revision: self.revision.map(|_| 0) })
+    }
+}
+
+/// The semver form.
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}+{}", self.base, self.build)?;
+        self.revision.map_or(Ok(()), |revision| write!(f, ".{revision}"))
+    }
+}
+
+/// The build and revision in one of our Debian versions.
+pub fn counters(version: &DebVersion) -> Option<(u64, u64)> {
+    Number::parse(&version.upstream().replacen('~', "-", 1)).map(|number| number.counters())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn number(text: &str) -> Number {
+        Number::parse(text).unwrap()
+    }
+
+    #[test]
+    fn each_form_of_a_number_is_written_and_read_back() {
+        for (semver, epoch, debian) in [
+            ("6.2.0+3582.0", None, "6.2.0+3582.0-1"),
+            ("6.2.0+3582", Some(2), "2:6.2.0+3582-1"),
+            ("1.2.3-beta.1+7.2", Some(0), "1.2.3~beta.1+7.2-1"),
+        ] {
+            let version = number(semver).debian(epoch).unwrap();
+            assert_eq!(
+                (number(semver).to_string(), version.to_string()),
+                (semver.into(), debian.into())
+            );
+            assert_eq!(counters(&version), Some(number(semver).counters()));
+        }
+    }
+
+    #[test]
+    fn the_next_number_rises_above_all_that_is_used() {
+        let bump = |part| Ask { bump: Some(part), build: None };
+        for (used, step, ask, expected) in [
+            ((0, 0), 1, Ask::default(), "1.2.3+11.0"),
+            ((20, 0), 2, Ask::default(), "1.2.3+22.0"),
+            ((0, 0), 2, Ask { build: Some(100), bump: None }, "1.2.3+100.0"),
+            ((0, 0), 1, bump(Part::Major), "2.0.0+11.0"),
+            ((0, 0), 1, bump(Part::Minor), "1.3.0+11.0"),
+            ((0, 0), 1, bump(Part::Patch), "1.2.4+11.0"),
+            ((0, 0), 1, bump(Part::Revision), "1.2.3+10.5"),
+            ((12, 1), 1, bump(Part::Revision), "1.2.3+12.2"),
+        ] {
+            assert_eq!(number("1.2.3+10.4").next(used, step, ask).unwrap().to_string(), expected);
+        }
+        assert!(number("1.2.3+10").next((15, 0), 1, Ask { build: Some(15), bump: None }).is_err());
+    }
+}
