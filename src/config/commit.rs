@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::values::{Person, checked_string};
+use crate::secret::Source;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -11,6 +12,15 @@ pub struct Commit {
     /// Without one, the package's maintainer.
     pub author: Option<Person>,
     pub change_id: bool,
+    pub signing_key: Option<SigningKey>,
+}
+
+/// A private SSH or OpenPGP key.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SigningKey {
+    pub key: Source,
+    pub passphrase: Option<Source>,
 }
 
 const PLACEHOLDERS: [&str; 4] = ["{old}", "{new}", "{version}", "{project}"];

@@ -1,0 +1,88 @@
+//! Reading a mirror's history: which commits there are, and what they changed.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use git2::{DiffOptions, Oid, Sort};
+
+use super::Mirror;
+
+/// Where a stretch of history begins.
+#[derive(Debug, Clone, Copy)]
+pub enum Since {
+    Start,
+    Commit(Oid),
+    /// Seconds since 1970.
+    Time(i64),
+}
+
+pub struct CommitInfo<'a>(git2::Commit<'a>);
+
+impl CommitInfo<'_> {
+    pub fn id(&self) -> Oid {
+        self.0.id()
+    }
+
+    pub fn first_parent(&self) -> Option<Oid> {
+        self.0.parent_ids().next()
+    }
+
+    pub fn is_merge(&self) -> bool {
+        self.0.parent_count() > 1
+    }
+
+    pub fn message(&self) -> &[u8] {
+        self.0.message_bytes()
+    }
+
+    pub fn author(&self) -> String {
+        String::from_utf8_lossy(self.0.author().name_bytes()).into_owned()
+    }
+}
+
+impl Mirror {
+    /// The commits up to `tip`, about newest first. They are read as they are asked for.
+    pub fn commits(
+        &self,
+        since: Since,
+        tip: Oid,
+    ) -> Result<impl Iterator<Item = Result<CommitInfo<'_>>>> {
+        let mut walk = self.repo.revwalk()?;
+        walk.set_sorting(Sort::NONE)?;
+        walk.push(tip)?;
+        if let Since::Commit(commit) = since {
+            walk.hide(commit)?;
+        }
+        let commits = walk.map(|id| Ok(CommitInfo(self.repo.find_commit(id?)?)));
+        Ok(commits.take_while(move |commit: &Result<CommitInfo>| match (since, commit) {
+            (Since::Time(time), Ok(commit)) => commit.0.time().seconds() > time,
+            _ => true,
+        }))
+    }
+
+    /// The paths that differ between two commits. A submodule counts as one path.
+    pub fn changed_paths(&self, old: Option<Oid>, new: Oid) -> Result<Vec<PathBuf>> {
+        let tree = |commit| self.repo.find_commit(commit)?.tree();
+        let mut options = DiffOptions::new();
+        options.include_typechange(true).skip_binary_check(true);
+        let diff = self.repo.diff_tree_to_tree(
+            old.map(tree).transpose()?.as_ref(),
+            Some(&tree(new)?),
+            Some(&mut options),
+        )?;
+        Ok(diff.deltas().filter_map(|delta| delta.new_file().path().map(Path::to_owned)).collect())
+    }
+
+    /// The id and the mode of what is at a path.
+    pub fn identity(&self, commit: Oid, path: &Path) -> Result<Option<(Oid, i32)>> {
+        Ok(self.entry(commit, path)?.map(|entry| (entry.id(), entry.filemode())))
+    }
+}
+
+/// The value of a `Key: value` line. The last one counts, since trailers follow any quoted text.
+pub fn trailer<'a>(message: &'a [u8], key: &str) -> Option<&'a str> {
+    let value = message
+        .rsplit(|&byte| byte == b'\n')
+        .find_map(|line| line.strip_prefix(key.as_bytes())?.strip_prefix(b":"))?;
+    Some(std::str::from_utf8(value).ok()?.trim())
+}

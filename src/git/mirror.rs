@@ -1,0 +1,116 @@
+//! Our own bare copy of a remote. It is disposable: a damaged one is thrown away and fetched anew.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use git2::{ErrorCode, ObjectType, Oid, Repository, RepositoryInitOptions};
+
+/// Something in a mirror could not be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Damaged(pub String);
+
+impl Damaged {
+    /// Whether fresh mirrors may cure this error.
+    pub fn caused(error: &anyhow::Error) -> bool {
+        error.is::<Self>() || error.chain().any(|cause| cause.is::<git2::Error>())
+    }
+}
+
+pub struct Mirror {
+    pub(super) repo: Repository,
+    pub(super) path: PathBuf,
+}
+
+impl Mirror {
+    pub fn open(path: &Path) -> Result<Self> {
+        let repo = Repository::open_bare(path).or_else(|_| {
+            crate::fs::remove_tree(path)?;
+            crate::fs::create_dir(path, 0o700)?;
+            let mut options = RepositoryInitOptions::new();
+            options.bare(true).external_template(false).initial_head("debwright");
+            Repository::init_opts(path, &options)
+                .with_context(|| format!("cannot create the mirror {}", path.display()))
+        })?;
+        Ok(Self { repo, path: path.to_owned() })
+    }
+
+    pub fn has(&self, commit: Oid) -> bool {
+        self.repo.find_commit(commit).is_ok()
+    }
+
+    /// Whether `commit` is `tip` or one of its ancestors.
+    pub fn reaches(&self, tip: Oid, commit: Oid) -> Result<bool> {
+        Ok(tip == commit || (self.has(commit) && self.repo.graph_descendant_of(tip, commit)?))
+    }
+
+    /// The content of a regular file in a commit; `None` if there is nothing at that path.
+    pub fn file(&self, commit: Oid, path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+        let Some(entry) = self.entry(commit, path)? else {
+            return Ok(None);
+        };
+        anyhow::ensure!(
+            entry.kind() == Some(ObjectType::Blob)
+                && entry.filemode() != i32::from(git2::FileMode::Link),
+            "{} is a folder, a link or a submodule; name the file itself",
+            path.display()
+        );
+        let (size, _) = self.repo.odb()?.read_header(entry.id())?;
+        anyhow::ensure!(
+            size as u64 <= limit,
+            "{} is larger than the limit of {} KiB",
+            path.display(),
+            limit >> 10
+        );
+        Ok(Some(self.repo.find_blob(entry.id())?.content().to_vec()))
+    }
+
+    /// Whether the commit has this path, or a link or submodule that it may lie in.
+    pub fn may_have(&self, commit: Oid, path: &Path) -> bool {
+        let nearest = path
+            .ancestors()
+            .take_while(|part| part.file_name().is_some())
+            .find_map(|part| Some((part, self.entry(commit, part).ok()??)));
+        nearest.is_some_and(|(part, entry)| part == path || entry.kind() != Some(ObjectType::Tree))
+    }
+
+    pub(super) fn entry(
+        &self,
+        commit: Oid,
+        path: &Path,
+    ) -> Result<Option<git2::TreeEntry<'static>>> {
+        match self.repo.find_commit(commit)?.tree()?.get_path(path) {
+            Ok(entry) => Ok(Some(entry)),
+            Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The tags whose names match a glob, with the objects that they name.
+    pub fn tags(&self, glob: &str) -> Result<Vec<(String, Oid)>> {
+        let mut tags = Vec::new();
+        for reference in self.repo.references_glob(&format!("refs/tags/{glob}"))? {
+            let reference = reference?;
+            let name = std::str::from_utf8(reference.name_bytes())
+                .ok()
+                .and_then(|name| name.strip_prefix("refs/tags/"));
+            tags.extend(name.map(str::to_owned).zip(reference.target()));
+        }
+        tags.sort();
+        Ok(tags)
+    }
+
+    /// The commit that a tag names, and the tag's message if it has one.
+    pub fn read_tag(&self, object: Oid) -> Result<(Option<Oid>, String)> {
+        let object = self.repo.find_object(object, None)?;
+        let message = object.as_tag().and_then(|tag| tag.message_bytes()).unwrap_or_default();
+        Ok((
+            object.peel_to_commit().ok().map(|commit| commit.id()),
+            String::from_utf8_lossy(message).into_owned(),
+        ))
+    }
+
+    pub fn time(&self, commit: Oid) -> Result<i64> {
+        Ok(self.repo.find_commit(commit)?.time().seconds())
+    }
+}

@@ -1,0 +1,207 @@
+//! Fetching from and pushing to a server.
+
+use std::fmt;
+use std::path::Path;
+use std::process::{Command, Output};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use git2::Oid;
+
+use super::program::{git, said};
+use super::{Damaged, Mirror};
+use crate::config::source::Branch;
+use crate::error::Transient;
+use crate::process::{Job, TimedOut};
+use crate::secret::{Secret, redact};
+use crate::stop::Stop;
+
+const TIP: &str = "refs/heads/debwright";
+
+/// A server's repository and our mirror of it.
+pub struct Remote<'a> {
+    pub mirror: Mirror,
+    pub(super) url: Secret,
+    pub(super) silence: Duration,
+    pub(super) stop: &'a Stop,
+    /// A URL from a repository's content gets fewer rights than one from the config.
+    pub(super) trusted: bool,
+}
+
+pub enum Pushed {
+    Yes,
+    /// The server or the lease said no.
+    Refused(String),
+    /// No answer came, so it may or may not have landed.
+    Unknown(String),
+}
+
+impl<'a> Remote<'a> {
+    pub fn open(folder: &Path, url: Secret, silence: Duration, stop: &'a Stop) -> Result<Self> {
+        Ok(Self { mirror: Mirror::open(folder)?, url, silence, stop, trusted: true })
+    }
+
+    pub(super) fn command(&self) -> Command {
+        let mut command = git();
+        command.current_dir(&self.mirror.path).arg("--git-dir=.");
+        command.arg("-c").arg(format!("remote.origin.url={}", self.url.expose()));
+        if !self.trusted {
+            command.env("GIT_PROTOCOL_FROM_USER", "0").args(["-c", "protocol.file.allow=never"]);
+        }
+        command
+    }
+
+    pub(super) fn talk(&self, arguments: &[&str]) -> Result<Output> {
+        let mut command = self.command();
+        command.args(arguments);
+        Job::new(command, self.stop).silence(self.silence).capture().map_err(|error| match error
+            .is::<TimedOut>(
+        ) {
+            true => error.context(Transient(format!("{self} does not answer"))),
+            false => error,
+        })
+    }
+
+    pub(super) fn fetch_refs(&self, refspecs: &[&str]) -> Result<Output> {
+        let options = "-c fetch.unpackLimit=1 fetch --progress --force --prune --no-tags --update-shallow --no-recurse-submodules origin";
+        self.talk(&[&options.split(' ').collect::<Vec<_>>(), refspecs].concat())
+    }
+
+    /// Fetches the branch, or else the remote's HEAD, with all tags, and returns its tip.
+    pub fn fetch(&self, branch: Option<&Branch>) -> Result<Oid> {
+        let wanted = branch.map_or("HEAD".to_owned(), |branch| format!("refs/heads/{branch}"));
+        // A pruned ref that HEAD feeds would be deleted and made again on every fetch.
+        let target = if branch.is_some() { TIP } else { "refs/debwright/head" };
+        let refspecs = [&format!("+{wanted}:{target}"), "+refs/tags/*:refs/tags/*"];
+        if !self.fetch_refs(&refspecs)?.status.success() {
+            // This tells a server that we can't reach from a missing branch and from our own fault.
+            self.branch_name(branch)?;
+            let again = self.fetch_refs(&refspecs)?;
+            if !again.status.success() {
+                let damaged = Damaged(format!("git says:{}", said(&again)));
+                return Err(
+                    anyhow::Error::new(damaged).context(Transient(format!("cannot fetch {self}")))
+                );
+            }
+        }
+        if self.mirror.path.join("shallow").exists() {
+            crate::fs::remove_tree(&self.mirror.path)?;
+            bail!(
+                "{self} is a shallow clone, so the numbers that are already used cannot be known. Run `git fetch --unshallow` there, or name the full repository"
+            );
+        }
+        Ok(self.mirror.repo.refname_to_id(target)?)
+    }
+
+    /// Asks the server whether it has the branch, or else which one its HEAD names.
+    pub fn branch_name(&self, branch: Option<&Branch>) -> Result<Branch> {
+        let output = self.talk(&["ls-remote", "--symref", "origin", "HEAD", "refs/heads/*"])?;
+        ensure!(
+            output.status.success(),
+            Transient(format!("cannot read {self}:{}", said(&output)))
+        );
+        let listing = String::from_utf8_lossy(&output.stdout);
+        let head = listing
+            .lines()
+            .find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
+        let branches: Vec<&str> =
+            listing.lines().filter_map(|line| Some(line.split_once("\trefs/heads/")?.1)).collect();
+        let some = branches[..branches.len().min(10)].join(", ");
+        match branch.map(Branch::as_str).or(head) {
+            Some(name) if branches.contains(&name) => name.parse().map_err(anyhow::Error::msg),
+            _ if branches.is_empty() => bail!("{self} is empty; push the first commit to it"),
+            Some(name) => bail!("{self} has no branch {name}; it has: {some}"),
+            None => bail!(
+                "the HEAD of {self} names no branch; set `branch` in the config to one of: {some}"
+            ),
+        }
+    }
+
+    /// Makes sure that the mirror has a commit that the branch may no longer hold.
+    pub fn obtain(&self, commit: Oid, branch: Option<&Branch>) -> Result<bool> {
+        if !self.mirror.has(commit) {
+            self.fetch(branch)?;
+        }
+        if !self.mirror.has(commit) {
+            self.fetch_refs(&[&format!("{commit}:refs/debwright/wanted")])?;
+        }
+        Ok(self.mirror.has(commit))
+    }
+
+    /// Moves the branch to `commit` only if it still is at `expected`.
+    pub fn push_commit(&self, branch: &Branch, expected: Oid, commit: Oid) -> Result<Pushed> {
+        let lease = format!("--force-with-lease=refs/heads/{branch}:{expected}");
+        self.push(&[&lease], &format!("{commit}:refs/heads/{branch}"))
+    }
+
+    /// Creates the tag only if there is none of that name.
+    pub fn push_tag(&self, name: &str, tag: Oid) -> Result<Pushed> {
+        self.push(
+            &[&format!("--force-with-lease=refs/tags/{name}:")],
+            &format!("{tag}:refs/tags/{name}"),
+        )
+    }
+
+    /// Goes as far as a push goes without changing anything. That shows whether the server lets us
+    /// write at all; its hooks do not run.
+    pub fn try_push(&self, branch: &Branch, tip: Oid) -> Result<()> {
+        match self.push(&["--dry-run"], &format!("{tip}:refs/heads/{branch}"))? {
+            Pushed::Unknown(why) => bail!("cannot push to {self}:{why}"),
+            Pushed::Yes | Pushed::Refused(_) => Ok(()),
+        }
+    }
+
+    fn push(&self, options: &[&str], refspec: &str) -> Result<Pushed> {
+        let push = [
+            "push",
+            "--porcelain",
+            "--progress",
+            "--no-verify",
+            "--no-follow-tags",
+            "--no-signed",
+            "--recurse-submodules=no",
+        ];
+        let output = match self.talk(&[&push[..], options, &["origin", refspec]].concat()) {
+            Err(error) if error.is::<TimedOut>() => {
+                return Ok(Pushed::Unknown(format!(" {}", error.root_cause())));
+            }
+            other => other?,
+        };
+        let report = String::from_utf8_lossy(&output.stdout);
+        let refusal = report
+            .lines()
+            .filter(|line| line.starts_with("!\t"))
+            .find_map(|line| line.rsplit('\t').next());
+        Ok(match refusal {
+            None if output.status.success() => Pushed::Yes,
+            Some(why) if !why.starts_with("[remote failure]") => {
+                Pushed::Refused(format!(" {}{}", redact(why), said(&output)))
+            }
+            _ => Pushed::Unknown(said(&output)),
+        })
+    }
+
+    /// The commit that the server's tag names, if it has that tag.
+    pub fn tagged_commit(&self, name: &str) -> Result<Option<Oid>> {
+        let reference = format!("refs/tags/{name}");
+        let output =
+            self.talk(&["ls-remote", "origin", &reference, &format!("{reference}^{{}}")])?;
+        ensure!(
+            output.status.success(),
+            Transient(format!("cannot read {self}:{}", said(&output)))
+        );
+        let listing = String::from_utf8_lossy(&output.stdout);
+        // The peeled line comes second.
+        let id = listing
+            .lines()
+            .filter_map(|line| line.split_once('\t'))
+            .rfind(|(_, name)| name.trim_end_matches("^{}") == reference);
+        id.map(|(id, _)| id.parse().context("git listed a malformed id")).transpose()
+    }
+}
+
+impl fmt::Display for Remote<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&redact(self.url.expose()))
+    }
+}

@@ -1,0 +1,104 @@
+//! Writes commits and tags into a mirror, with no work tree, and signs them.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use git2::build::TreeUpdateBuilder;
+use git2::{FileMode, ObjectType, Oid, Signature, Time};
+
+use super::Mirror;
+use crate::config::commit::SigningKey;
+use crate::config::values::Person;
+use crate::process::Job;
+use crate::stop::Stop;
+
+/// Who writes, and when. With the same author, the same content gives the same object.
+pub struct Author<'a> {
+    pub person: &'a Person,
+    pub time: jiff::Timestamp,
+    pub key: Option<&'a SigningKey>,
+    pub stop: &'a Stop,
+}
+
+impl Author<'_> {
+    fn signature(&self, text: &str) -> Result<Option<String>> {
+        self.key.map(|key| sign(key, text, self.stop)).transpose()
+    }
+}
+
+impl Mirror {
+    /// A child of `parent` in which one file has new content and its old mode.
+    pub fn commit_file(
+        &self,
+        parent: Oid,
+        path: &Path,
+        content: &[u8],
+        message: &str,
+        author: &Author,
+    ) -> Result<Oid> {
+        let executable = self.identity(parent, path)?.is_some_and(|(_, mode)| mode & 0o100 != 0);
+        let mode = if executable { FileMode::BlobExecutable } else { FileMode::Blob };
+        let parent = self.repo.find_commit(parent)?;
+        let tree = TreeUpdateBuilder::new()
+            .upsert(path, self.repo.blob(content)?, mode)
+            .create_updated(&self.repo, &parent.tree()?)?;
+        let (name, email) = author.person.name_and_email();
+        let who = Signature::new(name, email, &Time::new(author.time.as_second(), 0))?;
+        let buffer = self.repo.commit_create_buffer(
+            &who,
+            &who,
+            message,
+            &self.repo.find_tree(tree)?,
+            &[&parent],
+        )?;
+        let text = std::str::from_utf8(&buffer)?;
+        Ok(match author.signature(text)? {
+            Some(signature) => self.repo.commit_signed(text, signature.trim_end(), None)?,
+            None => self.repo.odb()?.write(ObjectType::Commit, &buffer)?,
+        })
+    }
+
+    /// An annotated tag object that no ref names: the mirror's tags are only those of the server.
+    pub fn tag_object(
+        &self,
+        name: &str,
+        commit: Oid,
+        message: &str,
+        author: &Author,
+    ) -> Result<Oid> {
+        let ((who, email), time) = (author.person.name_and_email(), author.time.as_second());
+        let mut text = format!(
+            "object {commit}\ntype commit\ntag {name}\ntagger {who} <{email}> {time} +0000\n\n{message}"
+        );
+        if let Some(signature) = author.signature(&text)? {
+            text = format!("{text}{}\n", signature.trim_end());
+        }
+        Ok(self.repo.odb()?.write(ObjectType::Tag, text.as_bytes())?)
+    }
+}
+
+/// A detached signature as git wants it. The key itself tells whether it is for SSH or OpenPGP.
+pub fn sign(key: &SigningKey, text: &str, stop: &Stop) -> Result<String> {
+    let attempt = || {
+        let bytes = key.key.bytes()?;
+        let head = String::from_utf8_lossy(&bytes[..bytes.len().min(64)]);
+        if !head.contains("PRIVATE KEY-----") {
+            return crate::apt::sign_detached(&key.key, key.passphrase.as_ref(), text.as_bytes());
+        }
+        ensure!(
+            key.passphrase.is_none(),
+            "an SSH key must have no passphrase; remove it with `ssh-keygen -p`"
+        );
+        // ssh-keygen wants a private file with Unix line endings and a final one.
+        let mut file = tempfile::NamedTempFile::new()?;
+        writeln!(file, "{}", key.key.read()?.expose().replace('\r', ""))?;
+        let mut command = Command::new("ssh-keygen");
+        command.args(["-Y", "sign", "-n", "git", "-f"]).arg(file.path());
+        command.env("SSH_ASKPASS_REQUIRE", "never").env_remove("SSH_AUTH_SOCK");
+        Job::new(command, stop).input(text.as_bytes()).timeout(Duration::from_secs(30)).text()
+    };
+    attempt().with_context(|| format!("cannot sign with commit.signing_key ({})", key.key))
+}
