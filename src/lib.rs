@@ -2,13 +2,16 @@
 //! publishes. The product is the program; this crate exports only its entry point.
 
 mod apt;
+mod build;
 mod cli;
 mod config;
+mod daemon;
 mod deb;
 mod debfile;
 mod error;
 mod fault;
 mod fs;
+mod git;
 mod http;
 mod journal;
 mod notes;

@@ -24,7 +24,10 @@ pub enum Stopped {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Stop(Arc<AtomicUsize>);
+pub struct Stop {
+    state: Arc<AtomicUsize>,
+    parent: Option<Arc<AtomicUsize>>,
+}
 
 impl Stop {
     /// A stop that Ctrl-C, SIGTERM and a closed terminal request. A second signal ends the process.
@@ -34,17 +37,27 @@ impl Stop {
         for signal in [SIGINT, SIGTERM, SIGHUP] {
             signal_hook::flag::register_conditional_default(signal, Arc::clone(&signalled))?;
             signal_hook::flag::register(signal, Arc::clone(&signalled))?;
-            signal_hook::flag::register_usize(signal, stop.0.clone(), Stopped::Interrupt as usize)?;
+            signal_hook::flag::register_usize(
+                signal,
+                stop.state.clone(),
+                Stopped::Interrupt as usize,
+            )?;
         }
         Ok(stop)
     }
 
+    /// A stop that follows this one, and whose own requests do not reach back.
+    pub fn child(&self) -> Self {
+        Self { state: Arc::default(), parent: Some(self.state.clone()) }
+    }
+
     pub fn request(&self, why: Stopped) {
-        self.0.fetch_max(why as usize, Ordering::SeqCst);
+        self.state.fetch_max(why as usize, Ordering::SeqCst);
     }
 
     pub fn check(&self) -> Result<(), Stopped> {
-        match self.0.load(Ordering::SeqCst) {
+        let inherited = self.parent.as_ref().map_or(0, |parent| parent.load(Ordering::SeqCst));
+        match self.state.load(Ordering::SeqCst).max(inherited) {
             0 => Ok(()),
             1 => Err(Stopped::Interrupt),
             2 => Err(Stopped::Shutdown),

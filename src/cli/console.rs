@@ -48,24 +48,31 @@ impl Console {
     }
 }
 
-/// Lines up rows under a header. Cells may hold styles.
+/// Lines up rows under a header; nothing without rows. Cells may hold styles, and the last of a
+/// row several lines.
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
     let header = header.map(|cell| format!("{DIM}{cell}{DIM:#}"));
     let rows: Vec<_> = std::iter::once(header).chain(rows).collect();
+    if rows.len() == 1 {
+        return String::new();
+    }
     let width = |cell: &str| {
         anstream::adapter::strip_str(cell).map(|part| part.chars().count()).sum::<usize>()
     };
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0));
+    let widths: Vec<_> = (0..N - 1)
+        .map(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0) + 2)
+        .collect();
+    let next_line = format!("\n{}", " ".repeat(widths.iter().sum()));
     let line = |row: &[String; N]| {
         let cells = row
             .iter()
-            .zip(widths)
-            .map(|(cell, wide)| format!("{cell}{}", " ".repeat(wide + 2 - width(cell))));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
+            .zip(&widths)
+            .map(|(cell, wide)| format!("{cell}{}", " ".repeat(wide - width(cell))));
+        let line = cells.collect::<String>() + &row[N - 1].trim_end().replace('\n', &next_line);
+        line.trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
 }

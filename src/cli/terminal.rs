@@ -71,6 +71,7 @@ impl Terminal {
                 };
                 Some(line)
             }
+            Progress::Run { .. } | Progress::Finished(_) => None,
             Progress::Note(text) => Some(text),
             Progress::Warning(text) => Some(format!("{WARN}warning:{WARN:#} {text}")),
         }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -43,12 +44,16 @@ impl Config {
         let bytes =
             crate::fs::read_limited(path, MAX_SIZE).map_err(|error| Usage(describe(&error)))?;
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if let Some(at) = text.find('\u{fffd}').filter(|_| malformed) {
+            let problem = (at..at, "this is not UTF-8; save the file as UTF-8".to_owned());
+            return Err(Usage(show(&problem, &text, path)).into());
+        }
+        Self::from_text(&text, path)
+    }
+
+    pub fn from_text(text: &str, path: &Path) -> Result<Self> {
         let text = text.replace("\r\n", "\n");
-        let parsed = match text.find('\u{fffd}').filter(|_| malformed) {
-            Some(at) => Err(vec![(at..at, "this is not UTF-8; save the file as UTF-8".to_owned())]),
-            None => Self::parse(&text, path),
-        };
-        parsed.map_err(|mut problems| {
+        Self::parse(&text, path).map_err(|mut problems| {
             problems.sort_by_key(|(span, _)| span.start);
             let shown: Vec<_> = problems.iter().map(|problem| show(problem, &text, path)).collect();
             Usage(shown.join("\n")).into()
@@ -66,6 +71,7 @@ impl Config {
             return Err(problems);
         };
         config.path = path.to_owned();
+        config.digest = hex::encode(Sha256::digest(text));
         if config.state == StateDir::default() {
             match StateDir::default_for(path) {
                 Some(state) => config.state = state,

@@ -15,6 +15,7 @@ pub mod values;
 pub mod verify;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -32,6 +33,11 @@ pub struct Config {
     /// The config file itself, as an absolute path.
     #[serde(skip)]
     pub path: PathBuf,
+    /// Of the file's text.
+    #[serde(skip)]
+    pub digest: String,
+    #[serde(default = "two")]
+    pub parallel_builds: NonZeroU16,
     #[serde(default, rename = "state_dir")]
     pub state: StateDir,
     #[serde(default, rename = "project")]
@@ -45,6 +51,11 @@ pub struct Config {
     /// `[http] public_url`.
     #[serde(skip)]
     public_url: Option<url::Url>,
+}
+
+/// With one, a build that hangs would hold up every other project until its time-out.
+fn two() -> NonZeroU16 {
+    NonZeroU16::MIN.saturating_add(1)
 }
 
 impl Config {

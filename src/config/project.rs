@@ -16,6 +16,9 @@ use crate::error::Usage;
 pub struct Project {
     #[serde(skip)]
     pub name: ProjectName,
+    pub schedule: Option<crate::schedule::Line>,
+    #[serde(default)]
+    pub timezone: crate::schedule::Zone,
     #[serde(default)]
     pub channel: Channel,
     #[serde(default = "yes")]
@@ -49,9 +52,16 @@ impl Project {
         self.need(&self.package, "package", "maintainer and description")
     }
 
+    /// Whether it has all the tables for a release, and the keys for what was asked.
+    pub fn check_releasable(&self, ask: crate::version::Ask) -> Result<()> {
+        self.source()?;
+        self.package()?;
+        Ok(ask.check(self.header()?)?)
+    }
+
     fn need<'a, T>(&self, table: &'a Option<T>, name: &str, keys: &str) -> Result<&'a T> {
         let missing = || {
-            Usage(format!("this command needs a [project.{}.{name}] table with {keys}", self.name))
+            Usage(format!("the config needs a [project.{}.{name}] table with {keys}", self.name))
         };
         Ok(table.as_ref().ok_or_else(missing)?)
     }

@@ -47,6 +47,11 @@ impl StateDir {
         self.0.join("daemon.sock")
     }
 
+    /// Files on their way between a caller and the daemon.
+    pub fn transfers(&self) -> PathBuf {
+        self.0.join("transfers")
+    }
+
     /// Generated signing keys.
     pub fn keys(&self) -> PathBuf {
         self.0.join("keys")

@@ -49,6 +49,17 @@ impl Journal {
         Ok(Self { db, state: state.clone() })
     }
 
+    /// Reads the whole file.
+    pub fn check_integrity(&self) -> Result<()> {
+        let verdict: String = self.db.pragma_query_value(None, "quick_check", |row| row.get(0))?;
+        ensure!(
+            verdict == "ok",
+            "the journal {} is damaged: {verdict}",
+            self.state.journal().display()
+        );
+        Ok(())
+    }
+
     /// Does all that `work` writes, or none of it. Inside another transaction it is part of that.
     pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         if !self.db.is_autocommit() {

@@ -20,20 +20,35 @@ impl Journal {
         Ok(())
     }
 
-    /// Every firing of the schedule up to this time has been dealt with.
-    pub fn scheduled_until(&self, project: &ProjectName) -> Result<Option<Timestamp>> {
-        let query =
-            "SELECT scheduled_until FROM projects WHERE name = ? AND scheduled_until IS NOT NULL";
-        Ok(self.db.query_row(query, [project.as_str()], |row| parsed(row, 0)).optional()?)
-    }
-
-    pub fn set_scheduled_until(
+    /// Up to when this schedule's firings have been dealt with. A new schedule starts at `now`.
+    pub fn follow_schedule(
         &self,
         project: &ProjectName,
-        time: Option<Timestamp>,
-    ) -> Result<()> {
-        let query = "INSERT INTO projects (name, scheduled_until) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET scheduled_until = ?2";
-        self.db.execute(query, params![project.as_str(), time.map(|time| time.to_string())])?;
+        schedule: &str,
+        now: Timestamp,
+    ) -> Result<Timestamp> {
+        self.db.execute(
+            "INSERT INTO projects (name, schedule, scheduled_until) VALUES (?1, ?2, ?3)
+             ON CONFLICT DO UPDATE SET schedule = ?2, scheduled_until = ?3 WHERE schedule IS NOT ?2",
+            params![project.as_str(), schedule, now.to_string()],
+        )?;
+        let query = "SELECT scheduled_until FROM projects WHERE name = ?";
+        Ok(self.db.query_row(query, [project.as_str()], |row| parsed(row, 0))?)
+    }
+
+    pub fn forget_schedule(&self, project: &ProjectName) -> Result<()> {
+        self.db.execute(
+            "UPDATE projects SET schedule = NULL WHERE name = ? AND schedule IS NOT NULL",
+            [project.as_str()],
+        )?;
+        Ok(())
+    }
+
+    pub fn set_scheduled_until(&self, project: &ProjectName, time: Timestamp) -> Result<()> {
+        self.db.execute(
+            "UPDATE projects SET scheduled_until = ? WHERE name = ?",
+            params![time.to_string(), project.as_str()],
+        )?;
         Ok(())
     }
 }

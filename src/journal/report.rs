@@ -16,6 +16,13 @@ choice!(Kind { Release = "release", Promote = "promote", Rollback = "rollback" }
 
 choice!(Trigger { Manual = "manual", Schedule = "schedule", Api = "api", Hook = "hook" });
 
+impl Trigger {
+    /// Whether no person asked for it, so that a pause holds it back.
+    pub fn is_automatic(self) -> bool {
+        matches!(self, Self::Schedule | Self::Hook)
+    }
+}
+
 choice!(Outcome {
     Running = "running",
     /// Its process died or shut down; the next release finishes it.
@@ -23,6 +30,8 @@ choice!(Outcome {
     Released = "released",
     Unchanged = "unchanged",
     Planned = "planned",
+    /// By `build`, which releases nothing.
+    Built = "built",
     Failed = "failed",
     Cancelled = "cancelled",
     Promoted = "promoted",

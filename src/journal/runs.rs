@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use super::{Artifact, Journal, Outcome, Report, RunId, parsed};
 use crate::config::ProjectName;
 use crate::config::values::choice;
+use crate::error::Usage;
 use crate::fs::Lock;
 
 choice!(Document { Plan = "plan", Notes = "notes" });
@@ -39,6 +40,12 @@ impl Journal {
 
     pub fn run(&self, run: RunId) -> Result<Option<Report>> {
         Ok(self.shown("id = ?", [run])?.pop())
+    }
+
+    /// A run that the user has named.
+    pub fn existing_run(&self, run: RunId) -> Result<Report> {
+        let missing = || Usage(format!("there is no run {run}; `debwright history` lists them"));
+        Ok(self.run(run)?.ok_or_else(missing)?)
     }
 
     /// The newest runs, newest first; with `before`, those older than that run.
@@ -138,7 +145,7 @@ impl Journal {
     }
 
     /// Records that the remote has accepted this build and revision.
-    pub fn reserve(&self, run: RunId, build: u64, revision: u64) -> Result<()> {
+    pub fn reserve(&self, run: RunId, (build, revision): (u64, u64)) -> Result<()> {
         let numbers = params![i64::try_from(build)?, i64::try_from(revision)?, run];
         self.db.execute(
             "UPDATE runs SET reserved_build = ?, reserved_revision = ? WHERE id = ?",

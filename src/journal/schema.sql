@@ -59,6 +59,7 @@ CREATE TABLE projects (
     name TEXT PRIMARY KEY,
     -- Why automatic releases are paused, if they are.
     paused TEXT,
-    -- Every firing of the schedule up to this time has been dealt with.
+    -- The line and zone whose firings have all been dealt with up to `scheduled_until`.
+    schedule TEXT,
     scheduled_until TEXT
 ) STRICT;

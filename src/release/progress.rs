@@ -2,12 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Config;
-use crate::journal::{Step, StepStatus};
-use crate::stop::Stop;
+use crate::config::{Config, ProjectName};
+use crate::fs::Lock;
+use crate::journal::{Report, RunId, Step, StepStatus};
+use crate::stop::{POLL, Stop};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Progress {
+    /// What follows is about this run.
+    Run {
+        project: ProjectName,
+        run: RunId,
+    },
     Started(Step),
     /// A line of a command's output.
     Output(String),
@@ -19,6 +25,7 @@ pub enum Progress {
     },
     Note(String),
     Warning(String),
+    Finished(Box<Report>),
 }
 
 /// One call's surroundings.
@@ -41,9 +48,27 @@ impl Session<'_> {
     }
 
     /// Takes the project's lock, and says so if that means waiting.
-    pub fn lock(&self, project: &crate::config::ProjectName) -> anyhow::Result<crate::fs::Lock> {
-        crate::fs::Lock::acquire(&self.config.state.project_lock(project), self.stop, || {
+    pub fn lock(&self, project: &ProjectName) -> anyhow::Result<Lock> {
+        Lock::acquire(&self.config.state.project_lock(project), self.stop, || {
             self.note(format!("waiting for another run of {project} to end"));
         })
+    }
+
+    /// Takes one of the `parallel_builds` places. Call it with the project's lock held.
+    pub fn build_slot(&self) -> anyhow::Result<Lock> {
+        let mut said = false;
+        loop {
+            for slot in 0..self.config.parallel_builds.get() {
+                if let Some(lock) =
+                    Lock::try_acquire(&self.config.state.lock(&format!("build-{slot}")))?
+                {
+                    return Ok(lock);
+                }
+            }
+            if !std::mem::replace(&mut said, true) {
+                self.note("waiting for another project's build to end (parallel_builds)");
+            }
+            self.stop.sleep(POLL)?;
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The one fixture: a scratch folder in which the program, git and a shell run.
 
 pub mod debian;
+pub mod library;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

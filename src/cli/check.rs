@@ -1,0 +1,225 @@
+//! `check`: tries everything that a release needs, and lists every problem at once.
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use nix::unistd::{AccessFlags, access};
+use serde::Serialize;
+
+use super::console::{BAD, Console, GOOD, table};
+use super::{Exit, text};
+use crate::apt::Repository;
+use crate::config::{Config, Project, ProjectName};
+use crate::error::describe;
+use crate::fs::Lock;
+use crate::git::Damaged;
+use crate::journal::{Check, CheckStatus, Journal};
+use crate::release::repositories::{Repositories, Side};
+use crate::release::{Session, preflight};
+use crate::{deb, git, notify, sandbox, verify};
+
+#[derive(Serialize)]
+struct Finding {
+    project: Option<ProjectName>,
+    #[serde(flatten)]
+    check: Check,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Check>);
+
+impl Findings {
+    fn add(&mut self, name: &str, status: CheckStatus, detail: String) {
+        if status != CheckStatus::Failed || !self.0.iter().any(|check| check.detail == detail) {
+            self.0.push(Check { name: name.to_owned(), status, detail });
+        }
+    }
+
+    fn result<T>(&mut self, name: &str, result: Result<(T, String)>) -> Option<T> {
+        match &result {
+            Ok((_, detail)) => self.add(name, CheckStatus::Passed, detail.clone()),
+            Err(error) => self.add(name, CheckStatus::Failed, describe(error)),
+        }
+        result.ok().map(|(value, _)| value)
+    }
+
+    fn list(&mut self, name: &str, status: CheckStatus, problems: Vec<String>, all_well: &str) {
+        if problems.is_empty() && !all_well.is_empty() {
+            self.add(name, CheckStatus::Passed, all_well.to_owned());
+        }
+        problems.into_iter().for_each(|problem| self.add(name, status, problem));
+    }
+}
+
+pub fn run(session: Session, console: &Console) -> Result<Exit> {
+    let config = session.config;
+    let mut findings: Vec<_> =
+        shared(config).0.into_iter().map(|check| Finding { project: None, check }).collect();
+    let mut incomplete = false;
+    for project in config.projects.values() {
+        let mut found = Findings::default();
+        let missing = [project.source().err(), project.header().err(), project.package().err()];
+        let missing: Vec<_> = missing.iter().flatten().map(describe).collect();
+        match missing.is_empty() {
+            true => check_project(session, project, &mut found),
+            false => incomplete = true,
+        }
+        found.list("config", CheckStatus::Failed, missing, "");
+        session.stop.check()?;
+        findings.extend(
+            found.0.into_iter().map(|check| Finding { project: Some(project.name.clone()), check }),
+        );
+    }
+    let failed =
+        findings.iter().filter(|finding| finding.check.status == CheckStatus::Failed).count();
+    console.result(&serde_json::json!({ "ok": failed == 0, "checks": findings }), || {
+        let rows = findings.iter().map(|Finding { project, check }| {
+            [
+                text::or_dash(project),
+                check.name.clone(),
+                text::check_status(check.status),
+                check.detail.clone(),
+            ]
+        });
+        let verdict = match failed {
+            0 if config.projects.is_empty() => {
+                format!("Next: add a project to {}", config.path.display())
+            }
+            0 => format!(
+                "{GOOD}Nothing stands in the way.{GOOD:#} Next: debwright release --dry-run"
+            ),
+            1 => format!("{BAD}1 problem.{BAD:#}"),
+            many => format!("{BAD}{many} problems.{BAD:#}"),
+        };
+        format!("{}\n{verdict}", table(["PROJECT", "CHECK", "STATUS", ""], rows))
+    })?;
+    Ok(if incomplete { Exit::Usage } else { Exit::done_if(failed == 0) })
+}
+
+fn shared(config: &Config) -> Findings {
+    let mut found = Findings::default();
+    found.add("config", CheckStatus::Passed, config.path.display().to_string());
+    let state = config.state.path();
+    let journal = Journal::open(&config.state).and_then(|journal| {
+        ensure!(access(state, AccessFlags::W_OK).is_ok(), "{} cannot be written", state.display());
+        journal.check_integrity()
+    });
+    found.result("state", journal.map(|()| ((), state.display().to_string())));
+    let repository = Repository::new(config);
+    match repository.preflight(Timestamp::now()) {
+        Ok(warnings) => found.list(
+            "repository",
+            CheckStatus::Warned,
+            warnings,
+            &repository.dir().display().to_string(),
+        ),
+        Err(error) => found.add("repository", CheckStatus::Failed, describe(&error)),
+    }
+    let endpoints = config.webhooks.len() + config.emails.len();
+    let all_well = if endpoints == 0 {
+        ""
+    } else {
+        "their secrets can be read; `debwright notify test` tries them"
+    };
+    found.list("notifications", CheckStatus::Failed, notify::problems(config), all_well);
+    found
+}
+
+fn check_project(session: Session, project: &Project, found: &mut Findings) {
+    let with_source = match Lock::try_acquire(&session.config.state.project_lock(&project.name)) {
+        Ok(Some(_lock)) => Repositories::with(session, project, |repositories| {
+            let mut attempt = Findings::default();
+            let problems = check_remotes(session, project, repositories, &mut attempt)?;
+            found.0.extend(attempt.0);
+            Ok(problems)
+        }),
+        Ok(None) => {
+            found.add("remotes", CheckStatus::Skipped, "a run is using them now".to_owned());
+            Ok(None)
+        }
+        Err(error) => Err(error),
+    };
+    match with_source {
+        Ok(Some(problems)) => {
+            found.list("build", CheckStatus::Failed, problems, "all that it needs is there")
+        }
+        other => {
+            found.list(
+                "remotes",
+                CheckStatus::Failed,
+                other.err().iter().map(describe).collect(),
+                "",
+            );
+            found.list(
+                "build",
+                CheckStatus::Failed,
+                preflight::problems_with(session, project, None),
+                "",
+            );
+        }
+    }
+    if let Some(key) = &project.commit.signing_key {
+        found.result(
+            "signing",
+            git::sign(key, "test\n", session.stop).map(|_| ((), format!("with {}", key.key))),
+        );
+    }
+    for Check { name, status, detail } in verify::probe(session.config, project, session.stop) {
+        found.add(&name, status, detail);
+    }
+}
+
+/// Returns the build's problems, if the source could be read. Fails only on a damaged mirror.
+fn check_remotes(
+    session: Session,
+    project: &Project,
+    repositories: &Repositories,
+    found: &mut Findings,
+) -> Result<Option<Vec<String>>> {
+    let mut fetch = |name, side: &Side| {
+        let fetched = side.fetch().and_then(|tip| side.remote.prefetch(tip).map(|()| tip));
+        match fetched {
+            Err(error) if Damaged::caused(&error) => Err(error),
+            other => Ok(found.result(
+                name,
+                other.map(|tip| (tip, format!("{} at {:.10}", side.remote, tip.to_string()))),
+            )),
+        }
+    };
+    let source = fetch("source", &repositories.source)?;
+    let header = repositories.apart.as_ref().map_or(Ok(source), |side| fetch("version", side))?;
+    if let Some(tip) = header {
+        let side = repositories.header();
+        let pushed = side
+            .remote
+            .branch_name(side.branch)
+            .and_then(|branch| side.remote.try_push(&branch, tip).map(|()| branch));
+        found.result(
+            "push",
+            pushed.map(|branch| ((), format!("the server lets us start a push to {branch}"))),
+        );
+        let package = project.package()?;
+        let number = preflight::current_number(project, repositories, tip);
+        let next = number.and_then(|number| {
+            let next = number.next((0, 0), project.header()?.step.get(), Default::default())?;
+            Ok((next.debian(package.epoch)?, format!("it says {number}")))
+        });
+        if let Some(version) = found.result("header", next) {
+            let mut names = deb::likely_names(&project.name, package);
+            let last = Repository::new(session.config)
+                .current(&project.name, &project.channel)
+                .ok()
+                .flatten();
+            if let Some(last) = last {
+                names = last.packages.into_iter().map(|package| package.name).collect();
+            }
+            let system = sandbox::system(session.config, project);
+            found.list(
+                "distribution",
+                CheckStatus::Warned,
+                deb::outranked(&names, &version, &system, session.stop),
+                "",
+            );
+        }
+    }
+    Ok(source.map(|tip| preflight::build_problems(session, project, repositories, tip)))
+}

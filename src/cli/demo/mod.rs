@@ -1,0 +1,162 @@
+//! `demo`: a whole real release of a bundled library, in a folder that stays to play with.
+
+mod client;
+mod receiver;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use super::console::{BOLD, Console, Frame};
+use super::release::conclude;
+use super::{Exit, here, text};
+use crate::config::Config;
+use crate::error::Usage;
+use crate::journal::{Outcome, Report, Trigger};
+use crate::process::{self, Job, SYSTEM_PATH};
+use crate::release::{self, Options, Progress};
+use crate::stop::Stop;
+use receiver::Receiver;
+
+const CONFIG: &str = include_str!("sample/config.toml");
+const FILES: [(&str, &str); 4] = [
+    ("greet.c", include_str!("sample/greet.c")),
+    ("greet.h", include_str!("sample/greet.h")),
+    ("versions.hpp", include_str!("sample/versions.hpp")),
+    ("LICENSE", include_str!("../../../LICENSE")),
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A new or empty folder, or that of an earlier demo
+    #[arg(default_value = "debwright-demo")]
+    dir: PathBuf,
+}
+
+pub fn run(args: Args, console: &Console) -> Result<Exit> {
+    let folder = std::path::absolute(&args.dir)?;
+    set_up(&folder).with_context(|| format!("cannot set up the demo in {}", folder.display()))?;
+    let note = format!(
+        "Releasing the sample library in {}, whose remote is greet.git.\n",
+        folder.display()
+    );
+    console.send(Frame::Progress(Progress::Note(note)));
+
+    // The receiver ends with this process, so the config on disk does not name it.
+    let receiver = Receiver::start()?;
+    let path = folder.join("config.toml");
+    let config = Arc::new(Config::from_text(
+        &(std::fs::read_to_string(&path)? + &receiver.config()),
+        &path,
+    )?);
+    let options = Options { force: true, ..Options::plain(Trigger::Manual) };
+    let report = here(&config, console, true, |session| {
+        release::release(session, config.project(Some("greet"))?, options)
+    })?;
+    let tour = match report.outcome {
+        Outcome::Released => tour(&config, &report, &receiver)?,
+        _ => String::new(),
+    };
+    conclude(&report, console, || tour)
+}
+
+fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
+    let mut command = crate::git::plain_git();
+    command
+        .current_dir(folder)
+        .args(["-c", "user.name=Greet Team", "-c", "user.email=greet@example.com"])
+        .args(arguments);
+    Job::new(command, &Stop::default()).text()
+}
+
+fn set_up(folder: &Path) -> Result<()> {
+    let config = folder.join("config.toml");
+    if std::fs::read_to_string(&config)
+        .is_ok_and(|text| text.lines().next() == CONFIG.lines().next())
+    {
+        return Ok(());
+    }
+    let empty = std::fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none());
+    ensure!(empty, Usage("the folder is not empty; name a new one".to_owned()));
+    let compiler = process::find("cc").context("the demo needs a C compiler, `cc`")?;
+    process::find("git").context("the demo needs git")?;
+
+    let clone = folder.join("greet");
+    crate::fs::create_dir(&clone, 0o755)?;
+    for (name, content) in FILES {
+        std::fs::write(clone.join(name), content)?;
+    }
+    git(folder, &["init", "--quiet", "--bare", "--initial-branch=main", "greet.git"])?;
+    git(&clone, &["init", "--quiet", "--initial-branch=main"])?;
+    git(&clone, &["add", "."])?;
+    git(&clone, &["commit", "--quiet", "--message=GREET-1 - Greet people by name"])?;
+    git(&clone, &["remote", "add", "origin", "../greet.git"])?;
+    git(&clone, &["push", "--quiet", "--set-upstream", "origin", "main"])?;
+
+    let mut text = CONFIG.to_owned();
+    if !Path::new("/var/lib/dpkg/status").exists() {
+        text += "# This machine has no dpkg data to derive Depends from.\nauto_depends = false\n";
+    }
+    if let (None, Some(bin)) = (process::find_in(SYSTEM_PATH, "cc"), compiler.parent()) {
+        let (path, shown) = (
+            format!("{}:{SYSTEM_PATH}", bin.display()),
+            bin.parent().unwrap_or(bin).to_string_lossy(),
+        );
+        let keys = format!(
+            "env.PATH = {}\nread_only = [{}]\n",
+            toml::Value::from(path),
+            toml::Value::from(&*shown)
+        );
+        text = text.replace("[project.greet.build]\n", &format!("[project.greet.build]\n{keys}"));
+    }
+    crate::fs::write_atomic(&config, text.as_bytes(), 0o644)
+}
+
+/// Shows each thing that the release made, read back from where it went.
+fn tour(config: &Config, report: &Report, receiver: &Receiver) -> Result<String> {
+    let folder = config.folder();
+    let commit = report.commit.as_deref().unwrap_or("main");
+    let shown = git(
+        &folder.join("greet.git"),
+        &["show", "--unified=0", "--decorate", "--format=%h%d%n%s%n%b", commit],
+    )?;
+    let shown: Vec<_> = shown
+        .lines()
+        .filter(|line| {
+            !["diff ", "index ", "--- ", "@@"].iter().any(|start| line.starts_with(start))
+        })
+        .collect();
+    let log = std::fs::read_to_string(config.state.log(report.run.unwrap_or_default()))?;
+    let compiled: Vec<_> = log.lines().filter(|line| line.starts_with("$ ")).collect();
+    let program = std::env::current_exe()?;
+    let on_path = process::find("debwright")
+        .and_then(|found| found.canonicalize().ok())
+        .is_some_and(|found| found == program);
+    let quote =
+        |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(|word| word.into_owned());
+    let call = if on_path { "debwright".to_owned() } else { quote(&program)? };
+    let next = format!(
+        "cd {}\n{call} release    # \"unchanged\", until you push a change from greet/\n{call} history\n{call} show {}",
+        quote(folder)?,
+        text::or_dash(&report.run)
+    );
+    let sections = [
+        ("The commit and the tag on the remote", shown.join("\n")),
+        ("The build", compiled.join("\n")),
+        ("The packages", text::packages(report)),
+        ("The webhooks, received on loopback", receiver.received().join("\n")),
+        ("What apt sees", client::read_repository(config, report)?),
+        ("Next, play with config.toml", next),
+    ];
+    let section = |(title, body): (&str, String)| {
+        let lines: String = body
+            .trim()
+            .lines()
+            .filter(|line| !line.is_empty())
+            .map(|line| format!("  {line}\n"))
+            .collect();
+        format!("\n{BOLD}{title}{BOLD:#}\n{lines}")
+    };
+    Ok(sections.into_iter().map(section).collect())
+}

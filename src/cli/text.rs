@@ -1,0 +1,71 @@
+//! The parts of a run as text, for the commands that show one.
+
+use std::fmt::Display;
+
+use jiff::Timestamp;
+
+use super::console::{BAD, DIM, GOOD, WARN, table};
+use crate::journal::{CheckStatus, Failure, Outcome, Report};
+
+pub fn or_dash(value: &Option<impl Display>) -> String {
+    value.as_ref().map_or_else(|| "-".to_owned(), ToString::to_string)
+}
+
+pub fn time(time: Timestamp) -> String {
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R %Z").to_string()
+}
+
+pub fn outcome(outcome: Outcome) -> String {
+    let style = match outcome {
+        Outcome::Released | Outcome::Promoted | Outcome::Built => GOOD,
+        Outcome::Failed => BAD,
+        Outcome::Unchanged | Outcome::Planned => DIM,
+        Outcome::Running | Outcome::Interrupted | Outcome::Cancelled | Outcome::RolledBack => WARN,
+    };
+    format!("{style}{outcome}{style:#}")
+}
+
+pub fn check_status(status: CheckStatus) -> String {
+    let style = match status {
+        CheckStatus::Passed => GOOD,
+        CheckStatus::Warned => WARN,
+        CheckStatus::Failed => BAD,
+        CheckStatus::Skipped => DIM,
+    };
+    format!("{style}{status}{style:#}")
+}
+
+/// Number, commits, tag and channel, as far as the run has them.
+pub fn facts(report: &Report) -> String {
+    let facts = [
+        ("build", report.build.map(|build| format!("{} -> {}", build.old, build.new))),
+        ("commit", report.commit.clone()),
+        ("source", report.source_commit.clone()),
+        ("tag", report.tag.clone()),
+        ("channel", Some(report.channel.to_string())),
+    ];
+    facts
+        .into_iter()
+        .filter_map(|(name, value)| Some(format!("  {DIM}{name:8}{DIM:#}{}\n", value?)))
+        .collect()
+}
+
+pub fn packages(report: &Report) -> String {
+    if report.packages.is_empty() {
+        return String::new();
+    }
+    let rows = report.packages.iter().map(|package| {
+        [
+            package.name.clone(),
+            indicatif::HumanBytes(package.size).to_string(),
+            package.path.display().to_string(),
+        ]
+    });
+    format!("\n{}", table(["PACKAGE", "SIZE", "FILE"], rows))
+}
+
+pub fn failure(failure: &Failure) -> String {
+    let tail: String =
+        failure.log_tail.iter().map(|line| format!("  {DIM}|{DIM:#} {line}\n")).collect();
+    format!("{BAD}error{BAD:#} in the {} step: {}\n{tail}", failure.step, failure.message)
+}

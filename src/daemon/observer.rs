@@ -1,0 +1,140 @@
+//! Turns the progress of runs into log entries and the service's status line.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use super::{Daemon, locked, systemd};
+use crate::config::ProjectName;
+use crate::journal::{Outcome, RunId, Step};
+use crate::release::Progress;
+
+#[derive(Default)]
+pub struct Activity {
+    running: BTreeMap<ProjectName, Step>,
+    /// The projects whose last run in this daemon failed.
+    failed: BTreeMap<ProjectName, RunId>,
+    next_firing: Option<String>,
+    config_broken: bool,
+    shown: String,
+}
+
+impl Activity {
+    fn line(&self) -> String {
+        let mut parts: Vec<_> =
+            self.running.iter().map(|(project, step)| format!("{project}: {step}")).collect();
+        if parts.is_empty() {
+            parts.push("idle".to_owned());
+        }
+        parts.extend(
+            self.failed.iter().map(|(project, run)| format!("{project}: run {run} failed")),
+        );
+        parts.extend(self.next_firing.iter().map(|next| format!("next: {next}")));
+        if self.config_broken {
+            parts.insert(0, "reload failed, the old config is in force".to_owned());
+        }
+        parts.join("; ")
+    }
+}
+
+/// Follows one call.
+pub struct Observer<'a> {
+    daemon: &'a Daemon,
+    caller: &'a str,
+    run: Mutex<Option<(ProjectName, RunId)>>,
+}
+
+impl Daemon {
+    pub fn observer<'a>(&'a self, caller: &'a str) -> Observer<'a> {
+        Observer { daemon: self, caller, run: Mutex::default() }
+    }
+
+    fn change_activity(&self, change: impl FnOnce(&mut Activity)) {
+        let mut activity = locked(&self.activity);
+        change(&mut activity);
+        let line = activity.line();
+        if line != activity.shown {
+            systemd::status(&line);
+            activity.shown = line;
+        }
+    }
+
+    pub(super) fn set_next_firing(&self, next: Option<String>) {
+        self.change_activity(|activity| activity.next_firing = next);
+    }
+
+    pub(super) fn set_config_broken(&self, broken: bool) {
+        self.change_activity(|activity| activity.config_broken = broken);
+    }
+}
+
+impl Observer<'_> {
+    pub fn see(&self, progress: &Progress) {
+        let mut current = locked(&self.run);
+        if let Progress::Run { project, run } = progress {
+            *current = Some((project.clone(), *run));
+        }
+        let Some((name, run)) = current.as_ref() else {
+            return;
+        };
+        let (project, run) = (name.as_str(), *run);
+        match progress {
+            Progress::Run { .. } => tracing::info!(
+                project,
+                run,
+                caller = self.caller,
+                "{project}: run {run} for {}",
+                self.caller
+            ),
+            Progress::Started(step) => self
+                .daemon
+                .change_activity(|activity| activity.running.extend([(name.clone(), *step)])),
+            Progress::Output(_) => {}
+            Progress::Ended { step, status, seconds, summary } => {
+                tracing::info!(
+                    project,
+                    run,
+                    step = step.as_str(),
+                    status = status.as_str(),
+                    seconds,
+                    "{project}: {step} {status} {summary}"
+                );
+                self.daemon.wake_courier();
+            }
+            Progress::Note(text) => tracing::info!(project, run, "{project}: {text}"),
+            Progress::Warning(text) => tracing::warn!(project, run, "{project}: {text}"),
+            Progress::Finished(report) => {
+                let (outcome, version) =
+                    (report.outcome.as_str(), report.version.as_ref().map(ToString::to_string));
+                match &report.error {
+                    Some(error) if report.outcome == Outcome::Failed => {
+                        tracing::error!(
+                            project,
+                            run,
+                            outcome,
+                            version,
+                            step = error.step.as_str(),
+                            "{project}: run {run} failed in {}: {}",
+                            error.step,
+                            error.message
+                        );
+                    }
+                    _ => tracing::info!(
+                        project,
+                        run,
+                        outcome,
+                        version,
+                        "{project}: run {run} {outcome}"
+                    ),
+                }
+                self.daemon.change_activity(|activity| {
+                    activity.running.remove(name);
+                    activity.failed.remove(name);
+                    activity
+                        .failed
+                        .extend((report.outcome == Outcome::Failed).then(|| (name.clone(), run)));
+                });
+                self.daemon.wake_courier();
+            }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! A run's log: redacted, bounded, and with its last lines at hand for a failure.
+
+use std::collections::VecDeque;
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+
+use super::{Progress, Session};
+use crate::error::{CommandFailed, Transient, describe};
+use crate::journal::{Failure, Report, Step, StepStatus};
+use crate::stop::Stopped;
+
+const TAIL_LINES: usize = 30;
+const TAIL_WIDTH: usize = 1000;
+/// For each attempt at a run.
+const MAX_SIZE: u64 = 1 << 30;
+
+pub struct Log<'a> {
+    session: Session<'a>,
+    file: Option<File>,
+    written: u64,
+    /// Of the current step.
+    tail: VecDeque<String>,
+}
+
+impl<'a> Log<'a> {
+    /// A log that keeps only its last lines.
+    pub fn unsaved(session: Session<'a>) -> Self {
+        Self { session, file: None, written: 0, tail: VecDeque::new() }
+    }
+
+    pub fn save_to(&mut self, path: &Path) -> Result<()> {
+        let file = OpenOptions::new().create(true).append(true).open(path);
+        self.file = Some(file.with_context(|| format!("cannot write the log {}", path.display()))?);
+        Ok(())
+    }
+
+    /// A line of a command's output.
+    pub fn line(&mut self, line: &str) -> Result<()> {
+        // What a terminal would show in the end: without colours, and after the last return.
+        let plain =
+            anstream::adapter::strip_str(line.rsplit('\r').next().unwrap_or(line)).to_string();
+        let line = crate::secret::redact(&plain);
+        if self.tail.len() == TAIL_LINES {
+            self.tail.pop_front();
+        }
+        self.tail.push_back(line[..line.floor_char_boundary(TAIL_WIDTH)].to_owned());
+        let before = self.written;
+        self.written += line.len() as u64 + 1;
+        match (before <= MAX_SIZE, self.written <= MAX_SIZE) {
+            (_, true) => self.write(&line)?,
+            (true, false) => self.write("[further output is cut: the log has reached 1 GiB]")?,
+            (false, false) => {}
+        }
+        (self.session.progress)(Progress::Output(line));
+        Ok(())
+    }
+
+    /// A line of our own. The journal has the same facts, so a full disk may lose it.
+    pub fn remark(&mut self, text: &str) {
+        let _ = self.write(&format!("== {} {text}", jiff::Timestamp::now().strftime("%F %T UTC")));
+    }
+
+    /// Tells the caller, and keeps it in the log and the report.
+    pub fn warn(&mut self, report: &mut Report, warning: String) {
+        let warning = crate::secret::redact(&warning);
+        self.remark(&format!("warning: {warning}"));
+        self.session.warn(&warning);
+        if !report.warnings.contains(&warning) {
+            report.warnings.push(warning);
+        }
+    }
+
+    fn write(&mut self, line: &str) -> Result<()> {
+        let written = self.file.as_mut().map(|file| file.write_all(format!("{line}\n").as_bytes()));
+        written.unwrap_or(Ok(())).context("cannot write the log")
+    }
+
+    pub fn begin(&mut self, step: Step) -> Instant {
+        self.tail.clear();
+        self.remark(&format!("{step} started"));
+        (self.session.progress)(Progress::Started(step));
+        Instant::now()
+    }
+
+    pub fn end(&mut self, step: Step, began: Instant, result: Result<&str, &anyhow::Error>) {
+        let (status, summary) = (status(result.err()), result.unwrap_or_default().to_owned());
+        self.remark(&format!("{step} {status}: {}", result.map_or_else(describe, str::to_owned)));
+        let seconds = began.elapsed().as_secs_f64();
+        (self.session.progress)(Progress::Ended { step, status, seconds, summary });
+    }
+
+    pub fn failure(&self, step: Step, error: &anyhow::Error) -> Failure {
+        let failed = error.downcast_ref::<CommandFailed>();
+        // Packaging writes no output of its own, and a gate's verdict is in its message.
+        let tail = self.tail.iter().filter(|_| failed.is_some());
+        Failure {
+            step,
+            message: describe(error),
+            command: failed.map(|failed| crate::secret::redact(&failed.command)),
+            log_tail: tail.cloned().collect(),
+            transient: error.is::<Transient>(),
+        }
+    }
+}
+
+pub fn status(error: Option<&anyhow::Error>) -> StepStatus {
+    match error {
+        None => StepStatus::Done,
+        Some(error) if error.is::<Stopped>() => StepStatus::Stopped,
+        Some(_) => StepStatus::Failed,
+    }
+}

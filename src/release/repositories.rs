@@ -1,0 +1,99 @@
+//! A project's one or two repositories, and their mirrors.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::Session;
+use crate::config::Project;
+use crate::config::source::{Branch, RemoteUrl};
+use crate::config::values::Globs;
+use crate::git::{Damaged, Oid, Remote};
+
+pub struct Side<'a> {
+    pub remote: Remote<'a>,
+    pub branch: Option<&'a Branch>,
+    /// Empty: every path counts.
+    filters: Vec<&'a Globs>,
+}
+
+impl Side<'_> {
+    pub fn fetch(&self) -> Result<Oid> {
+        self.remote.fetch(self.branch)
+    }
+
+    pub fn counts(&self, path: &Path) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|globs| globs.matches(path))
+    }
+}
+
+pub struct Repositories<'a> {
+    pub source: Side<'a>,
+    /// The header's, where that is another repository or branch.
+    pub apart: Option<Side<'a>>,
+}
+
+/// The newest commit of each; the same one where there is one repository.
+#[derive(Clone, Copy)]
+pub struct Tips {
+    pub source: Oid,
+    pub header: Oid,
+}
+
+impl<'a> Repositories<'a> {
+    /// Does `work`, and once more with fresh mirrors if it met damage. Needs the project's lock.
+    pub fn with<T>(
+        session: Session<'a>,
+        project: &'a Project,
+        mut work: impl FnMut(&Self) -> Result<T>,
+    ) -> Result<T> {
+        let first = work(&Self::open(session, project)?);
+        match first {
+            Err(error) if Damaged::caused(&error) => {
+                session.note(format!(
+                    "fetching afresh, since a mirror may be damaged: {}",
+                    crate::error::describe(&error)
+                ));
+                crate::fs::remove_tree(&session.config.state.mirrors(&project.name))?;
+                work(&Self::open(session, project)?)
+            }
+            other => other,
+        }
+    }
+
+    fn open(session: Session<'a>, project: &'a Project) -> Result<Self> {
+        let (source, header) = (project.source()?, project.header()?);
+        let mirrors = session.config.state.mirrors(&project.name);
+        crate::fs::create_dir(&mirrors, 0o700)?;
+        let side = |name: &str, url: &RemoteUrl, branch, mut filters: Vec<&'a Globs>| {
+            let url = url.resolve().with_context(|| format!("cannot read {name}.url"))?;
+            let remote = Remote::open(
+                &mirrors.join(format!("{name}.git")),
+                url,
+                source.timeout.0,
+                session.stop,
+            )?;
+            filters.retain(|globs| !globs.patterns.is_empty());
+            anyhow::Ok(Side { remote, branch, filters })
+        };
+        let apart = header
+            .apart_from(source)
+            .map(|(url, branch)| side("version", url, branch, header.paths.iter().collect()))
+            .transpose()?;
+        let mut filters: Vec<_> = source.paths.iter().collect();
+        if apart.is_none() && !filters.is_empty() {
+            filters.extend(&header.paths);
+        }
+        Ok(Self { source: side("source", &source.url, source.branch.as_ref(), filters)?, apart })
+    }
+
+    pub fn header(&self) -> &Side<'a> {
+        self.apart.as_ref().unwrap_or(&self.source)
+    }
+
+    /// The header's comes last: it is the one that a rival can overtake before our push.
+    pub fn fetch(&self) -> Result<Tips> {
+        let source = self.source.fetch()?;
+        Ok(Tips { source, header: self.apart.as_ref().map_or(Ok(source), Side::fetch)? })
+    }
+}

@@ -1,0 +1,188 @@
+//! A small C library to release: its remote `lib.git`, a developer's clone `lib/`, and a config for
+//! the project `tiny`. The header says 1917, so the first release is `1.0.0+1918-1`.
+
+use std::ops::Deref;
+use std::process::Stdio;
+
+use serde_json::Value;
+
+use super::{Background, Scratch, wait_until};
+
+pub const HEADER: &str = "#ifndef TINY_BUILD\n# define TINY_BUILD 1917\n#endif // TINY_BUILD\n";
+
+pub const CONFIG: &str = r#"state_dir = "state"
+
+[project.tiny]
+
+[project.tiny.source]
+url = "lib.git"
+branch = "main"
+
+[project.tiny.version]
+file = "versions.hpp"
+macro = "TINY_BUILD"
+base = "1.0.0"
+
+[project.tiny.build]
+run = ["sh build.sh"]
+
+[project.tiny.package]
+maintainer = "Tiny Team <tiny@example.com>"
+description = """tiny test library
+It tells its build number."""
+"#;
+
+const BUILD: &str = r#"set -e
+cc $CFLAGS $LDFLAGS -I"$DEBWRIGHT_VERSION_DIR" -fPIC -shared -Wl,-soname,libtiny.so.1 -o libtiny.so.1.0 tiny.c
+install -D libtiny.so.1.0 "$DESTDIR$LIBDIR/libtiny.so.1.0"
+install -D -m644 tiny.h "$DESTDIR$PREFIX/include/tiny.h"
+"#;
+
+pub struct Library(Scratch);
+
+impl Deref for Library {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.0
+    }
+}
+
+impl Library {
+    pub fn new() -> Self {
+        let scratch = Scratch::new();
+        scratch.write("config.toml", CONFIG);
+        scratch.write("lib/versions.hpp", HEADER);
+        scratch.write("lib/tiny.h", "int tiny_build(void);\n");
+        scratch.write(
+            "lib/tiny.c",
+            "#include \"versions.hpp\"\nint tiny_build(void) { return TINY_BUILD; }\n",
+        );
+        scratch.write("lib/build.sh", BUILD);
+        scratch.write(
+            "lib/LICENSE",
+            "Copyright 2026 Tiny Team\nAnyone may use this for any purpose.\n",
+        );
+        let library = Self(scratch);
+        library.publish_folder("lib");
+        library
+    }
+
+    /// Makes the folder a clone of a new remote, `<folder>.git`.
+    pub fn publish_folder(&self, folder: &str) {
+        self.sh(&format!(
+            "git init -q --bare -b main {folder}.git; cd {folder}; git init -q -b main; git add -A
+            git commit -qm Start; git remote add origin ../{folder}.git; git push -qu origin main"
+        ));
+    }
+
+    /// Adds keys to a table of the config, such as `project.tiny.build`, or adds the table.
+    pub fn set(&self, table: &str, keys: &str) {
+        let header = format!("[{table}]\n");
+        match self.read("config.toml").contains(&header) {
+            true => self.edit("config.toml", &header, &format!("{header}{keys}\n")),
+            false => self.append("config.toml", &format!("\n{header}{keys}\n")),
+        }
+    }
+
+    /// Runs a script in the up-to-date clone, and pushes what it and `write` changed there.
+    pub fn push(&self, message: &str, script: &str) -> String {
+        self.push_in("lib", message, script)
+    }
+
+    pub fn push_in(&self, clone: &str, message: &str, script: &str) -> String {
+        let message = shlex::try_quote(message).unwrap();
+        self.sh(&format!(
+            "cd {clone}; git pull -q --rebase --autostash\n{script}
+            git add -A; git commit -q --allow-empty -m {message}; git push -q; git rev-parse HEAD"
+        ))
+    }
+
+    /// Pushes a change that alters no symbol.
+    pub fn change(&self) -> String {
+        self.push("Change a comment", "echo '// more' >>tiny.c")
+    }
+
+    /// Runs git in the remote.
+    pub fn git(&self, arguments: &str) -> String {
+        self.sh(&format!("git -C lib.git {arguments}"))
+    }
+
+    /// A release that must end as `released`.
+    #[track_caller]
+    pub fn release(&self, arguments: &str) -> Value {
+        let report = self.json(&format!("release {arguments}"));
+        assert_eq!(report["outcome"], "released", "{report:#}");
+        report
+    }
+
+    /// The versions in the remote's bump commits, oldest first.
+    pub fn bumps(&self) -> Vec<String> {
+        let log =
+            self.git("log --reverse --format='%(trailers:key=Debwright-Version,valueonly)' main");
+        log.split_whitespace().map(str::to_owned).collect()
+    }
+
+    pub fn tags(&self) -> Vec<String> {
+        self.git("tag --sort=version:refname").lines().map(str::to_owned).collect()
+    }
+
+    /// The build number that the packaged library tells a program.
+    pub fn packaged_build(&self, report: &Value) -> u64 {
+        let packages = report["packages"].as_array().unwrap();
+        let runtime = packages.iter().find(|package| package["name"] == "libtiny1").unwrap();
+        let script = format!(
+            r#"rm -rf unpacked; dpkg-deb -x {} unpacked; library=$(find "$PWD/unpacked" -name libtiny.so.1)
+            echo 'int tiny_build(void), printf(const char *, ...); int main() {{ printf("%d", tiny_build()); }}' |
+                cc -xc - -xnone "$library" -o unpacked/ask; LD_LIBRARY_PATH=${{library%/*}} unpacked/ask"#,
+            runtime["path"]
+        );
+        self.sh(&script).parse().unwrap()
+    }
+
+    /// Makes builds log `waiting at the gate` and wait there until [`Self::open_gate`].
+    pub fn close_gate(&self) {
+        self.write("gate/closed", "");
+        if !self.read("config.toml").contains("at the gate") {
+            self.set("project.tiny.build", "read_only = [\"gate\"]");
+            let wait = format!(
+                "echo waiting at the gate; while [ -e {} ]; do sleep 0.05; done",
+                self.path("gate/closed").display()
+            );
+            self.edit("config.toml", "run = [", &format!("run = ['{wait}', "));
+        }
+    }
+
+    pub fn open_gate(&self) {
+        std::fs::remove_file(self.path("gate/closed")).unwrap();
+    }
+
+    /// Waits until the run's log has this line that many times.
+    pub fn wait_for_log(&self, run: u32, line: &str, times: usize) {
+        wait_until(&format!("run {run} logs {line:?}"), || {
+            let log = std::fs::read_to_string(self.path(&format!("state/runs/{run}/log")));
+            log.is_ok_and(|log| log.lines().filter(|found| *found == line).count() >= times)
+        });
+    }
+
+    /// The program in the background, with its outputs in `<name>.out` and `<name>.err`.
+    pub fn start(&self, name: &str, arguments: &str) -> Background {
+        self.start_command(name, &mut self.debwright(arguments))
+    }
+
+    pub fn start_command(&self, name: &str, command: &mut std::process::Command) -> Background {
+        let file =
+            |end| Stdio::from(std::fs::File::create(self.path(&format!("{name}.{end}"))).unwrap());
+        Background::start(command.stdout(file("out")).stderr(file("err")))
+    }
+
+    /// A daemon that is ready. It logs to `daemon.err`.
+    pub fn daemon(&self) -> Background {
+        let mut daemon = self.start("daemon", "daemon");
+        wait_until("the daemon is ready", || {
+            assert!(daemon.0.try_wait().unwrap().is_none(), "{}", self.read("daemon.err"));
+            self.read("daemon.err").contains("started with")
+        });
+        daemon
+    }
+}
