@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::tree::name_of;
 
-const MAX_SIZE: u64 = 4 << 20;
+pub const MAX_SIZE: u64 = 4 << 20;
 
 pub fn read(folder: &Path, path: &Path) -> Result<Vec<u8>> {
     let context = || format!("cannot read {}", folder.join(path).display());
@@ -22,19 +22,19 @@ pub fn read(folder: &Path, path: &Path) -> Result<Vec<u8>> {
     crate::fs::read_limited(&real, MAX_SIZE)
 }
 
+pub fn is_licence(path: &Path) -> bool {
+    let name = name_of(path).to_lowercase();
+    let (stem, extension) = name.split_once('.').unwrap_or((&name, ""));
+    let word = stem.split(['-', '_']).next().unwrap_or_default();
+    ["license", "licence", "copying", "copyright", "unlicense"].contains(&word)
+        && ["", "md", "txt", "rst", "lesser", "lib", "mit", "0", "0.txt"].contains(&extension)
+}
+
 /// The files at the top of `folder` that are named like a licence, in order.
 pub fn licences(folder: &Path) -> Vec<PathBuf> {
-    let is_licence = |path: &PathBuf| {
-        let name = name_of(path).to_lowercase();
-        let (stem, extension) = name.split_once('.').unwrap_or((&name, ""));
-        let word = stem.split(['-', '_']).next().unwrap_or_default();
-        ["license", "licence", "copying", "copyright", "unlicense"].contains(&word)
-            && ["", "md", "txt", "rst", "lesser", "lib", "mit", "0", "0.txt"].contains(&extension)
-            && folder.join(path).is_file()
-    };
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut found: Vec<_> =
-        entries.map(|entry| entry.file_name().into()).filter(is_licence).collect();
+    let mut found: Vec<PathBuf> = entries.map(|entry| entry.file_name().into()).collect();
+    found.retain(|path| is_licence(path) && folder.join(path).is_file());
     found.sort();
     found
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::arch::Architecture;
 use super::dpkg::Database;
-use super::elf::Elf;
+use super::elf::{Elf, Kind};
 use super::split::{Part, Role};
 use super::symbols::{Listing, find_in_shlibs};
 use super::tree::{Entry, folder_of, name_of, normalise};
@@ -21,16 +21,34 @@ pub fn add(
     warnings: &mut Vec<String>,
 ) -> Result<()> {
     let mut system = None;
-    for index in 0..parts.len() {
-        let part = &parts[index];
+    let (mut public, mut private) = (HashMap::new(), HashMap::new());
+    for part in parts.iter() {
+        public.extend(part.libraries.iter().map(|library| (&*library.soname, part)));
+        let shared = part.tree.elves().filter(|(_, elf)| elf.kind == Kind::Shared);
+        private.extend(
+            shared.map(|(path, elf)| (elf.soname.as_deref().unwrap_or(name_of(path)), part)),
+        );
+    }
+    let mut found = Vec::new();
+    for part in parts.iter() {
         let (mut depends, recommends) = by_role(part, parts);
         let mut outside = Needs::new();
         for (path, elf) in part.tree.elves() {
             request.stop.check()?;
             let mut foreign = Vec::new();
             for name in &elf.needed {
-                match provider(name, part, parts) {
-                    Some(sibling) if sibling.name == part.name => {}
+                let mut sibling =
+                    on_runpath(name, path, elf, parts).or(public.get(&**name).copied());
+                // A private library out of reach counts, since its user may be loaded after it.
+                // But where the system has one of that name, the linker takes the system's.
+                if sibling.is_none()
+                    && let Some(&owner) = private.get(&**name)
+                {
+                    let shadowed = request.config.auto_depends
+                        && System::open(&mut system, request.system, architecture)?.has(name);
+                    sibling = Some(owner).filter(|_| !shadowed);
+                }
+                match sibling {
                     Some(sibling) => depends.push(sibling.exactly()),
                     None => foreign.push(name.as_str()),
                 }
@@ -56,7 +74,10 @@ pub fn add(
                 }
             }
         }
-        (parts[index].depends, parts[index].recommends) = (depends, recommends);
+        found.push((depends, recommends));
+    }
+    for (part, relations) in parts.iter_mut().zip(found) {
+        (part.depends, part.recommends) = relations;
     }
     Ok(())
 }
@@ -95,20 +116,10 @@ fn by_role(part: &Part, parts: &[Part]) -> (Vec<String>, Vec<String>) {
     (depends, recommends)
 }
 
-/// The package of ours that has a needed library, `part` itself if it can.
-fn provider<'a>(needed: &str, part: &'a Part, parts: &'a [Part]) -> Option<&'a Part> {
-    let by_soname = |part: &&Part| {
-        part.tree
-            .elves()
-            .any(|(path, elf)| elf.soname.as_deref().unwrap_or(name_of(path)) == needed)
-    };
-    let by_link = |part: &&Part| {
-        let is_code = |path: PathBuf| part.tree.0.get(&path).and_then(Entry::elf).is_some();
-        let mut named = part.tree.0.keys().filter(|path| name_of(path) == needed);
-        named.any(|path| part.tree.resolve(path).is_some_and(is_code))
-    };
-    let candidates = || std::iter::once(part).chain(parts);
-    candidates().find(by_soname).or_else(|| candidates().find(by_link))
+/// The package of ours whose file the user's RUNPATH leads to.
+fn on_runpath<'a>(needed: &str, user: &Path, elf: &Elf, parts: &'a [Part]) -> Option<&'a Part> {
+    let mut paths = elf.runpath.iter().map(|folder| linker::expand(folder, user).join(needed));
+    paths.find_map(|path| parts.iter().find(|part| part.tree.0.contains_key(&path)))
 }
 
 /// Other projects' modules that the package's pkg-config files require.
@@ -178,6 +189,10 @@ impl<'a> System<'a> {
                 slot.insert(Self { database, architecture, folders, records: HashMap::new() })
             }
         })
+    }
+
+    fn has(&self, soname: &str) -> bool {
+        self.folders.iter().any(|folder| self.database.locate(&folder.join(soname)).is_some())
     }
 
     fn add_needs(

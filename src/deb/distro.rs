@@ -5,8 +5,9 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
+use super::tree::name_of;
 use crate::process::{self, Job};
 use crate::stop::Stop;
 use crate::version::DebVersion;
@@ -18,10 +19,11 @@ pub fn outranked(
     system: &Path,
     stop: &Stop,
 ) -> Vec<String> {
-    if names.is_empty() || !system.join("var/lib/apt/lists").is_dir() {
+    let lists = system.join("var/lib/apt/lists");
+    if names.is_empty() || !lists.is_dir() {
         return Vec::new();
     }
-    let offers = offers(names, system, stop).unwrap_or_else(|error| {
+    let offers = offers(names, &lists, stop).unwrap_or_else(|error| {
         tracing::debug!("cannot read apt's package lists: {error:#}");
         BTreeMap::new()
     });
@@ -34,35 +36,102 @@ pub fn outranked(
     offers.into_iter().filter(|(_, theirs)| theirs > version).map(warn).collect()
 }
 
+/// `apt-cache` would first index every package, which takes a second where it keeps no cache.
+const SEARCH: &str = r#"for list; do
+    printf 'List: %s\n' "${list##*/}"
+    /usr/lib/apt/apt-helper cat-file "$list" | grep -a -x -F -A 30 -e "$WANTED"
+done; true"#;
+
 /// The highest version of each name that is not one of our releases.
-fn offers(names: &[String], system: &Path, stop: &Stop) -> Result<BTreeMap<String, DebVersion>> {
-    let mut command = Command::new(process::find("apt-cache").context("there is no apt-cache")?);
-    command.env_clear().env("LC_ALL", "C").env("PATH", process::SYSTEM_PATH);
-    if system != Path::new("/") {
-        let root = std::path::absolute(system)?;
-        command.arg("-o").arg(format!("Dir={}", root.display()));
-        command.arg("-o").arg(format!("Dir::State::status={}/var/lib/dpkg/status", root.display()));
-        command.args(["-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache="]);
-    }
-    command.args(["madison", "--"]).args(names);
-    let text = Job::new(command, stop).timeout(Duration::from_secs(60)).text()?;
-    let mut highest = BTreeMap::new();
-    for line in text.lines().filter(|line| line.ends_with(" Packages")) {
-        let mut cells = line.split('|').map(str::trim);
-        if let Some(name) = cells.next().filter(|name| names.iter().any(|ours| ours == name))
-            && let Some(Ok(version)) = cells.next().map(str::parse::<DebVersion>)
-            && !is_release_of_ours(&version)
-            && highest.get(name).is_none_or(|known| version > *known)
+fn offers(names: &[String], lists: &Path, stop: &Stop) -> Result<BTreeMap<String, DebVersion>> {
+    let (mut indexes, mut origins) = (Vec::new(), BTreeMap::new());
+    for entry in std::fs::read_dir(lists)? {
+        let path = std::path::absolute(entry?.path())?;
+        let name = name_of(&path);
+        if let Some(source) = name.strip_suffix("InRelease").or(name.strip_suffix("Release")) {
+            let text = std::fs::read_to_string(&path).unwrap_or_default();
+            let origin = text.lines().find_map(|line| line.strip_prefix("Origin: "));
+            origins.insert(source.to_owned(), origin.unwrap_or_default().to_owned());
+        } else if name.rsplit('_').next().and_then(|last| last.split('.').next())
+            == Some("Packages")
         {
-            highest.insert(name.to_owned(), version);
+            indexes.push(path);
+        }
+    }
+    let wanted: Vec<String> = names.iter().map(|name| format!("Package: {name}")).collect();
+    let mut command = Command::new("/bin/sh");
+    command.env_clear().env("PATH", process::SYSTEM_PATH).env("WANTED", wanted.join("\n"));
+    command.args(["-c", SEARCH, "sh"]).args(indexes);
+    let text = Job::new(command, stop).timeout(Duration::from_secs(60)).text()?;
+
+    let (mut highest, mut origin, mut package) = (BTreeMap::new(), "", None);
+    for (field, value) in text.lines().filter_map(|line| line.split_once(": ")) {
+        match field {
+            "List" => {
+                let source = origins.iter().rfind(|(source, _)| value.starts_with(*source));
+                origin = source.map_or("", |(_, origin)| origin);
+            }
+            "Package" => package = names.iter().find(|name| *name == value),
+            "Version" => {
+                if let (Some(name), Ok(version)) = (package.take(), value.trim().parse())
+                    && !is_ours(origin, &version)
+                    && highest.get(name).is_none_or(|known| version > *known)
+                {
+                    highest.insert(name.clone(), version);
+                }
+            }
+            _ => {}
         }
     }
     Ok(highest)
 }
 
-/// Whether it ends in a build number, as `6.2.0+3582.0-1` does.
-fn is_release_of_ours(version: &DebVersion) -> bool {
+/// Our repository's origin can be changed, so a build number as in `6.2.0+3582.0-1` also tells.
+fn is_ours(origin: &str, version: &DebVersion) -> bool {
     let build = version.upstream().rsplit_once('+').map(|(_, build)| build);
-    version.revision() == Some("1")
-        && build.is_some_and(|build| build.chars().all(|c| c.is_ascii_digit() || c == '.'))
+    let has_build_number = version.revision() == Some("1")
+        && build.is_some_and(|build| build.chars().all(|c| c.is_ascii_digit() || c == '.'));
+    origin == "debwright" || (has_build_number && !["Debian", "Ubuntu"].contains(&origin))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What is said of `libgpu1` 1.0.1918 on a system whose sources offer these versions.
+    fn warnings(sources: &[(&str, &str)]) -> Vec<String> {
+        let system = tempfile::tempdir().unwrap();
+        let lists = system.path().join("var/lib/apt/lists");
+        std::fs::create_dir_all(&lists).unwrap();
+        for (origin, version) in sources {
+            let file = |end| lists.join(format!("example.com_{origin}_dists_stable_{end}"));
+            std::fs::write(file("InRelease"), format!("Origin: {origin}\n")).unwrap();
+            let index = format!(
+                "Package: libgpu1\nSource: gpu\nVersion: {version}\n\nPackage: libgpu10\nVersion: 99\n"
+            );
+            std::fs::write(file("main_binary-amd64_Packages"), index).unwrap();
+        }
+        outranked(
+            &["libgpu1".into()],
+            &"1.0.1918-1".parse().unwrap(),
+            system.path(),
+            &Stop::default(),
+        )
+    }
+
+    #[test]
+    fn a_higher_version_in_the_distribution_draws_advice() {
+        let said = warnings(&[("Mirror", "5.2.3+dfsg-1"), ("Other", "2.0-1")]);
+        assert_eq!(said.len(), 1);
+        for part in ["libgpu1 5.2.3+dfsg-1", "another name", "`epoch = 1`", "pin"] {
+            assert!(said[0].contains(part), "{said:?}");
+        }
+        assert!(warnings(&[("Debian", "2:1.0+20200101-1")])[0].contains("`epoch = 3`"));
+    }
+
+    #[test]
+    fn lower_versions_and_our_own_releases_draw_none() {
+        let sources = [("Debian", "1.0.999-1"), ("debwright", "9.0-1"), ("acme", "6.2.0+3582.0-1")];
+        assert_eq!(warnings(&sources), [""; 0]);
+    }
 }

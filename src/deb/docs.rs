@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::libraries::debian_name;
 use super::split::Part;
-use super::tree::{Entry, File, Tree, name_of};
+use super::tree::{Entry, File, Tree, lies_in, name_of};
 use super::{Request, checkout};
 use crate::version::DebVersion;
 
@@ -15,7 +15,7 @@ use crate::version::DebVersion;
 pub const MAX_ENTRIES: usize = 30;
 
 pub fn add(request: &Request, parts: &mut [Part], warnings: &mut Vec<String>) -> Result<()> {
-    let licence = licence(request)?;
+    let licence = licence(request, parts, warnings)?;
     let (changelog, is_first) = changelog(request);
     let changelog = gzip(changelog.as_bytes())?;
     let split = request.config.split;
@@ -96,14 +96,32 @@ fn compress_manuals(tree: &mut Tree) -> Result<()> {
     Ok(())
 }
 
-fn licence(request: &Request) -> Result<Option<String>> {
-    let paths = match &request.config.license_file {
-        Some(path) => vec![path.to_path_buf()],
-        None => checkout::licences(request.files),
-    };
+fn licence(
+    request: &Request,
+    parts: &[Part],
+    warnings: &mut Vec<String>,
+) -> Result<Option<String>> {
+    let mut files = Vec::new();
+    if let Some(path) = &request.config.license_file {
+        files.push(checkout::read(request.files, path).context("`license_file`")?);
+    } else {
+        for path in checkout::licences(request.files) {
+            match checkout::read(request.files, &path) {
+                Ok(bytes) => files.push(bytes),
+                Err(error) => warnings.push(format!("a licence is left out: {error:#}")),
+            }
+        }
+    }
+    if files.is_empty() {
+        let mut staged = parts.iter().flat_map(|part| &part.tree.0);
+        let is_licence =
+            |path: &Path| checkout::is_licence(path) && lies_in(path, &["doc", "licenses"]);
+        if let Some((_, Entry::File(file))) = staged.find(|(path, _)| is_licence(path)) {
+            files.extend(file.read(checkout::MAX_SIZE).ok());
+        }
+    }
     let mut texts = Vec::new();
-    for path in paths {
-        let bytes = checkout::read(request.files, &path).context("`license_file`")?;
+    for bytes in files {
         // Policy asks for UTF-8; an old licence that is not is Latin-1.
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         let text = if malformed { encoding_rs::WINDOWS_1252.decode(&bytes).0 } else { text };

@@ -14,6 +14,7 @@ pub mod elf;
 mod libraries;
 mod linker;
 mod relations;
+mod rules;
 mod split;
 mod strip;
 mod symbols;

@@ -1,17 +1,18 @@
 //! Which packages there are, and which one each file goes to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
 
+use super::Request;
 use super::arch::Architecture;
-use super::elf::Kind;
 use super::libraries::{Library, debian_name};
-use super::tree::{Entry, Tree, folder_of, lies_in, name_of};
-use super::{Request, linker};
+use super::rules::{Rules, library_stem};
+use super::tree::{Entry, Tree};
 use crate::config::ProjectName;
 use crate::config::package::{Package, PackageName, Settings};
+use crate::config::values::Globs;
 use crate::version::DebVersion;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,11 +82,6 @@ impl Part {
 
 fn whole_name(project: &ProjectName, config: &Package) -> String {
     config.name.as_ref().map_or_else(|| debian_name(project.as_str()), ToString::to_string)
-}
-
-fn library_stem(project: &ProjectName) -> String {
-    let name = project.as_str().to_lowercase();
-    debian_name(&format!("lib{}", name.strip_prefix("lib").unwrap_or(&name)))
 }
 
 /// The names that are likely before anything is built, less those with an epoch of their own.
@@ -171,7 +167,11 @@ fn distribute(
                 path.display()
             ),
             (Some((name, _)), None) => (name.to_string(), true),
-            _ => (rules.home(path, entry), !matches!(entry, Entry::Folder)),
+            // An empty folder is no reason for a package, and nor is a document.
+            _ => {
+                let founds_package = !matches!(entry, Entry::Folder) && documented(path).is_none();
+                (rules.home(path, entry), founds_package)
+            }
         });
     }
     let mut parts: BTreeMap<String, Part> = BTreeMap::new();
@@ -186,7 +186,7 @@ fn distribute(
         let is_there = parts.contains_key(name.as_str());
         if !settings.files.patterns.is_empty() {
             for pattern in &settings.files.patterns {
-                let one = crate::config::values::Globs::try_from(vec![pattern.clone()]);
+                let one = Globs::try_from(vec![pattern.clone()]);
                 if !one.is_ok_and(|one| tree.0.keys().any(|path| one.matches(path))) {
                     warnings.push(format!("the pattern {pattern:?} of {name} matches no file"));
                 }
@@ -198,9 +198,15 @@ fn distribute(
             parts.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
         );
     }
-    for ((path, entry), (name, _)) in tree.0.into_iter().zip(homes) {
-        // An empty folder is no reason for a package.
-        let name = if parts.contains_key(&name) { &name } else { &main };
+    for ((path, entry), (name, is_settled)) in tree.0.into_iter().zip(homes) {
+        let subject = documented(&path).filter(|_| !is_settled).map(|subject| {
+            let mut all = request.config.packages.iter();
+            let renamed =
+                all.find(|(_, set)| set.name.as_ref().is_some_and(|n| n.as_str() == subject));
+            renamed.map_or(subject, |(name, _)| name.as_str()).to_owned()
+        });
+        let name =
+            subject.iter().chain([&name]).find(|name| parts.contains_key(*name)).unwrap_or(&main);
         if let Some(part) = parts.get_mut(name) {
             part.tree.0.insert(path, entry);
         }
@@ -216,123 +222,10 @@ fn distribute(
     Ok(parts)
 }
 
-/// Where a file goes unless the config says otherwise.
-struct Rules<'a> {
-    main: &'a Library,
-    /// What the names of the packages other than the libraries' begin with.
-    stem: String,
-    /// Files and links that belong to a library, with the package that they go to.
-    claimed: HashMap<PathBuf, String>,
-}
-
-impl<'a> Rules<'a> {
-    fn new(project: &ProjectName, tree: &Tree, libraries: &'a [Library]) -> Result<Self> {
-        let wanted = library_stem(project);
-        let rank =
-            |library: &&Library| (debian_name(library.stem()) != wanted, library.stem().len());
-        let main = libraries.iter().min_by_key(rank).ok_or_else(|| anyhow!("no library"))?;
-        let names_all = libraries.iter().all(|library| library.stem().starts_with(main.stem()));
-        let stem = if names_all { debian_name(main.stem()) } else { wanted };
-
-        let mut claimed: HashMap<PathBuf, String> = libraries
-            .iter()
-            .map(|library| (library.path.clone(), library.package_name()))
-            .collect();
-        // Private libraries go with the first public one that loads them.
-        let mut users: Vec<_> =
-            libraries.iter().map(|l| (l.path.clone(), l.package_name())).collect();
-        while let Some((user, package)) = users.pop() {
-            let Some(elf) = tree.0.get(&user).and_then(Entry::elf) else { continue };
-            for folder in elf.runpath.iter().map(|folder| linker::expand(folder, &user)) {
-                for path in elf.needed.iter().filter_map(|name| tree.resolve(&folder.join(name))) {
-                    if tree.0.contains_key(&path) && !claimed.contains_key(&path) {
-                        claimed.insert(path.clone(), package.clone());
-                        users.push((path, package.clone()));
-                    }
-                }
-            }
-        }
-        let mut links = Vec::new();
-        for (path, _) in tree.0.iter().filter(|(_, entry)| matches!(entry, Entry::Link(_))) {
-            let Some(target) = tree.resolve(path) else { continue };
-            let Some(package) = claimed.get(&target) else { continue };
-            let soname = tree.0.get(&target).and_then(|entry| entry.elf()?.soname.as_deref());
-            // A link that the SONAME's own link passes through is needed at run time too.
-            let on_the_way = soname.is_some_and(|soname| {
-                let first = tree.0.get(&path.with_file_name(soname));
-                matches!(first, Some(Entry::Link(next)) if next == Path::new(name_of(path)))
-            });
-            let to_link_with = name_of(path).ends_with(".so") && soname != Some(name_of(path));
-            let home =
-                if to_link_with && !on_the_way { format!("{stem}-dev") } else { package.clone() };
-            links.push((path.clone(), home));
-        }
-        claimed.extend(links);
-        // Plugins' links go where their files go.
-        for (path, _) in tree.0.iter().filter(|(_, entry)| matches!(entry, Entry::Link(_))) {
-            let elf = tree.resolve(path).and_then(|target| tree.0.get(&target)?.elf());
-            if elf.is_some_and(|elf| elf.kind == Kind::Shared) {
-                claimed.entry(path.clone()).or_insert_with(|| format!("{stem}-plugins"));
-            }
-        }
-        Ok(Self { main, stem, claimed })
-    }
-
-    const SUFFIXES: [(Role, &'static str); 4] = [
-        (Role::Development, "-dev"),
-        (Role::Programs, "-bin"),
-        (Role::Plugins, "-plugins"),
-        (Role::Data, "-common"),
-    ];
-
-    fn role(&self, package: &str) -> Role {
-        let found = Self::SUFFIXES.iter().find(|(_, suffix)| package.ends_with(suffix));
-        let is_ours = |suffix: &str| package.strip_suffix(suffix) == Some(&self.stem);
-        found.filter(|(_, suffix)| is_ours(suffix)).map_or(Role::Custom, |(role, _)| *role)
-    }
-
-    fn home(&self, path: &Path, entry: &Entry) -> String {
-        if let Some(package) = self.claimed.get(path) {
-            return package.clone();
-        }
-        if folder_of(path) == Path::new(linker::CONF_FOLDER) {
-            return self.main.package_name();
-        }
-        // Documents that are staged under a package's name are that package's.
-        if let Some(owner) = path.strip_prefix("usr/share/doc").ok().and_then(|p| p.iter().next())
-            && let Some(package) = self.claimed.values().find(|package| owner == package.as_str())
-        {
-            return package.clone();
-        }
-        let role = role_of(path, entry);
-        let suffix = Self::SUFFIXES.iter().find(|(known, _)| *known == role);
-        format!("{}{}", self.stem, suffix.map_or("", |(_, suffix)| suffix))
-    }
-}
-
-fn role_of(path: &Path, entry: &Entry) -> Role {
-    const FOR_DEVELOPERS: [&str; 7] =
-        ["include", "pkgconfig", "cmake", "aclocal", "man3", "doc", "gir-1.0"];
-    const WITH_PROGRAMS: [&str; 8] =
-        ["bin", "sbin", "libexec", "man", "systemd", "bash-completion", "applications", "init.d"];
-    let (name, kind) = (name_of(path), entry.elf().map(|elf| elf.kind));
-    let is_linker_script = kind.is_none()
-        && name.starts_with("lib")
-        && name.ends_with(".so")
-        && matches!(entry, Entry::File(file) if file.size < 4096);
-    let ends = [".a", ".la", ".pc", ".cmake"];
-    if lies_in(path, &FOR_DEVELOPERS)
-        || ends.iter().any(|end| name.ends_with(end))
-        || is_linker_script
-    {
-        Role::Development
-    } else if kind == Some(Kind::Shared) {
-        Role::Plugins
-    } else if kind == Some(Kind::Program) || lies_in(path, &WITH_PROGRAMS) {
-        Role::Programs
-    } else {
-        Role::Data
-    }
+/// The package that a document is filed under.
+fn documented(path: &Path) -> Option<&str> {
+    let mut folders = ["usr/share/doc", "usr/share/lintian/overrides"].into_iter();
+    folders.find_map(|folder| path.strip_prefix(folder).ok())?.iter().next()?.to_str()
 }
 
 /// No name twice, no file twice, and no file below a link, where dpkg would write through it.

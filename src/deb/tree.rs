@@ -273,7 +273,8 @@ fn describe(path: &Path, source: PathBuf, metadata: &Metadata) -> Result<File> {
     } else if is_archive {
         Elf::read_archive(&source).with_context(|| format!("cannot read {}", path.display()))?
     } else {
-        Elf::read(&source)?
+        Elf::read(&source)
+            .with_context(|| format!("{} is damaged; rebuild or `exclude` it", path.display()))?
     };
     let never_run = || {
         let is_library = elf.as_ref().is_some_and(|elf| elf.kind == Kind::Shared);
