@@ -38,43 +38,40 @@ pub fn outranked(
 
 /// `apt-cache` would first index every package, which takes a second where it keeps no cache.
 const SEARCH: &str = r#"for list; do
-    printf 'List: %s\n' "${list##*/}"
     /usr/lib/apt/apt-helper cat-file "$list" | grep -a -x -F -A 30 -e "$WANTED"
 done; true"#;
 
 /// The highest version of each name that is not one of our releases.
 fn offers(names: &[String], lists: &Path, stop: &Stop) -> Result<BTreeMap<String, DebVersion>> {
-    let (mut indexes, mut origins) = (Vec::new(), BTreeMap::new());
+    let (mut indexes, mut sources) = (Vec::new(), BTreeMap::new());
     for entry in std::fs::read_dir(lists)? {
         let path = std::path::absolute(entry?.path())?;
         let name = name_of(&path);
         if let Some(source) = name.strip_suffix("InRelease").or(name.strip_suffix("Release")) {
             let text = std::fs::read_to_string(&path).unwrap_or_default();
-            let origin = text.lines().find_map(|line| line.strip_prefix("Origin: "));
-            origins.insert(source.to_owned(), origin.unwrap_or_default().to_owned());
+            sources.insert(source.to_owned(), is_ours(&text));
         } else if name.rsplit('_').next().and_then(|last| last.split('.').next())
             == Some("Packages")
         {
             indexes.push(path);
         }
     }
+    indexes.retain(|index| {
+        let source = sources.iter().rfind(|(source, _)| name_of(index).starts_with(*source));
+        !source.is_some_and(|(_, is_ours)| *is_ours)
+    });
     let wanted: Vec<String> = names.iter().map(|name| format!("Package: {name}")).collect();
     let mut command = Command::new("/bin/sh");
     command.env_clear().env("PATH", process::SYSTEM_PATH).env("WANTED", wanted.join("\n"));
     command.args(["-c", SEARCH, "sh"]).args(indexes);
     let text = Job::new(command, stop).timeout(Duration::from_secs(60)).text()?;
 
-    let (mut highest, mut origin, mut package) = (BTreeMap::new(), "", None);
+    let (mut highest, mut package) = (BTreeMap::new(), None);
     for (field, value) in text.lines().filter_map(|line| line.split_once(": ")) {
         match field {
-            "List" => {
-                let source = origins.iter().rfind(|(source, _)| value.starts_with(*source));
-                origin = source.map_or("", |(_, origin)| origin);
-            }
             "Package" => package = names.iter().find(|name| *name == value),
             "Version" => {
                 if let (Some(name), Ok(version)) = (package.take(), value.trim().parse())
-                    && !is_ours(origin, &version)
                     && highest.get(name).is_none_or(|known| version > *known)
                 {
                     highest.insert(name.clone(), version);
@@ -86,12 +83,9 @@ fn offers(names: &[String], lists: &Path, stop: &Stop) -> Result<BTreeMap<String
     Ok(highest)
 }
 
-/// Our repository's origin can be changed, so a build number as in `6.2.0+3582.0-1` also tells.
-fn is_ours(origin: &str, version: &DebVersion) -> bool {
-    let build = version.upstream().rsplit_once('+').map(|(_, build)| build);
-    let has_build_number = version.revision() == Some("1")
-        && build.is_some_and(|build| build.chars().all(|c| c.is_ascii_digit() || c == '.'));
-    origin == "debwright" || (has_build_number && !["Debian", "Ubuntu"].contains(&origin))
+/// Whether a Release file is one that debwright wrote, under its usual origin or another.
+fn is_ours(release: &str) -> bool {
+    release.lines().any(|line| line == "Origin: debwright" || line.starts_with("Debwright-"))
 }
 
 #[cfg(test)]
@@ -103,8 +97,8 @@ mod tests {
         let system = tempfile::tempdir().unwrap();
         let lists = system.path().join("var/lib/apt/lists");
         std::fs::create_dir_all(&lists).unwrap();
-        for (origin, version) in sources {
-            let file = |end| lists.join(format!("example.com_{origin}_dists_stable_{end}"));
+        for (number, (origin, version)) in sources.iter().enumerate() {
+            let file = |end| lists.join(format!("example.com_{number}_dists_stable_{end}"));
             std::fs::write(file("InRelease"), format!("Origin: {origin}\n")).unwrap();
             let index = format!(
                 "Package: libgpu1\nSource: gpu\nVersion: {version}\n\nPackage: libgpu10\nVersion: 99\n"
@@ -131,7 +125,11 @@ mod tests {
 
     #[test]
     fn lower_versions_and_our_own_releases_draw_none() {
-        let sources = [("Debian", "1.0.999-1"), ("debwright", "9.0-1"), ("acme", "6.2.0+3582.0-1")];
+        let sources = [
+            ("Debian", "1.0.999-1"),
+            ("debwright", "9.0-1"),
+            ("acme\nDebwright-Current:", "6.2.0+3582.0-1"),
+        ];
         assert_eq!(warnings(&sources), [""; 0]);
     }
 }

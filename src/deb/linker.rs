@@ -108,12 +108,24 @@ pub fn expand(folder: &str, path: &Path) -> PathBuf {
 }
 
 /// A RUNPATH left over from the build would load whatever someone puts there on a user's machine.
-pub fn check_runpaths(request: &Request, tree: &Tree, warnings: &mut Vec<String>) -> Result<()> {
+pub fn check_build_paths(request: &Request, tree: &Tree, warnings: &mut Vec<String>) -> Result<()> {
     let given = request.build_dirs.iter().map(PathBuf::as_path).chain([request.staging]);
     let ours: Vec<PathBuf> = given
         .flat_map(|folder| [std::path::absolute(folder), folder.canonicalize()])
         .filter_map(|folder| Some(normalise(&folder.ok()?)))
         .collect();
+    for (path, entry) in &tree.0 {
+        if let Entry::Link(target) = entry
+            && target.is_absolute()
+            && ours.iter().any(|ours| normalise(target).starts_with(ours))
+        {
+            warnings.push(format!(
+                "the link {} leads to {}, in a build folder, and will be broken once installed; make it relative",
+                path.display(),
+                target.display()
+            ));
+        }
+    }
     let prefix = normalise(&request.config.prefix);
     for (path, elf) in tree.elves() {
         for written in elf.runpath.iter().filter(|folder| !folder.starts_with('$')) {

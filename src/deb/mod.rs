@@ -18,6 +18,8 @@ mod rules;
 mod split;
 mod strip;
 mod symbols;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::path::{Path, PathBuf};
@@ -70,7 +72,7 @@ pub fn pack(request: &Request) -> Result<Packed> {
     refuse_output_in_staging(request)?;
     let mut tree = tree::scan(request, &mut warnings)?;
     let architecture = tree.settle_architecture()?;
-    linker::check_runpaths(request, &tree, &mut warnings)?;
+    linker::check_build_paths(request, &tree, &mut warnings)?;
     let libraries = libraries::find(request, &mut tree, architecture, &mut warnings)?;
     let mut parts = split::split(request, tree, libraries, architecture, &mut warnings)?;
     linker::configure(request, &mut parts, architecture, &mut warnings)?;

@@ -22,12 +22,12 @@ impl Alternative {
         Self { package: package.trim().to_owned(), bound }
     }
 
-    /// Whether whatever meets this also meets `other`.
+    /// Whether `other` says nothing beside this: no version, or a lower minimum.
     fn implies(&self, other: &Self) -> bool {
         self.package == other.package
             && match (&self.bound, &other.bound) {
                 (_, None) => true,
-                (Some((0..=2, ours)), Some((0, theirs))) => ours >= theirs,
+                (Some((0 | 2, ours)), Some((0, theirs))) => ours >= theirs,
                 (ours, theirs) => ours == theirs,
             }
     }

@@ -5,7 +5,7 @@ use super::project;
 #[test]
 fn symbols_keep_the_version_that_first_had_them_and_the_changelog_goes_on() {
     let s = project("");
-    s.stage(
+    s.staging(
         "library $LIB/libgpu.so.1 libgpu.so.1; SOURCE_DATE_EPOCH=1700000000 pack 1.0+999-1
         MORE='int second;' library $LIB/libgpu.so.1 libgpu.so.1
         SOURCE_DATE_EPOCH=1700086400 pack 1.0+1000-1 --baseline 1.0+999-1/libgpu1_*
@@ -45,7 +45,7 @@ fn relations_epoch_homepage_and_scripts_are_set_for_each_package() {
         scripts.prerm = "hook""#,
     );
     s.write("hook", "#!/bin/sh\nset -e\n");
-    s.stage("library $LIB/libgpu.so.1 libgpu.so.1");
+    s.staging("library $LIB/libgpu.so.1 libgpu.so.1");
     s.pack_stage().ok();
     assert_eq!(
         s.package_field("libgpu1", "Version Depends Breaks Homepage"),
@@ -74,7 +74,7 @@ fn an_untidy_description_becomes_valid_control_text() {
         r"\nIt talks to the kernel driver.",
         r"\r\n\r\nOne.\r\n \t\r\n\n.\n  - é\n.hidden\nPackage: x\n\n",
     );
-    s.stage("put usr/share/a");
+    s.staging("put usr/share/a");
     s.pack_stage().ok();
     let expected = "Interface to the example GPU\n One.\n .\n   - é\n  .hidden\n Package: x";
     assert_eq!(s.package_field("gpu", "Description"), expected);
@@ -105,7 +105,7 @@ fn bad_values_are_refused_before_anything_is_written() {
     }
     let s = project("split = false");
     s.pack_stage().exits(2).says("stage is no folder");
-    s.stage("put usr/share/a");
+    s.staging("put usr/share/a");
     for version in ["v1.2", "1.2_3", "''"] {
         s.run(&format!("pack stage --version {version} --out out"))
             .exits(2)
@@ -121,14 +121,14 @@ fn bad_values_are_refused_before_anything_is_written() {
 #[test]
 fn the_licence_is_never_read_through_a_link_out_of_the_source() {
     let (s, elsewhere) = (project("split = false\nlicense_file = 'TERMS'"), project(""));
-    s.stage("put usr/share/a");
+    s.staging("put usr/share/a");
     s.pack_stage().exits(1).says("license_file").says("TERMS");
     elsewhere.write("private", "not for users");
     s.sh(&format!("ln -s {} TERMS; ln -sf TERMS LICENSE", elsewhere.path("private").display()));
     s.pack_stage().exits(1).says("TERMS is a link that leads out");
 
     s.configure_package("split = false");
-    s.stage("put usr/share/doc/other/COPYING 'Staged terms'");
+    s.staging("put usr/share/doc/other/COPYING 'Staged terms'");
     s.pack_stage().ok().says("LICENSE is a link that leads out");
     let copyright = s.sh("dpkg-deb -x out/* x; cat x/usr/share/doc/gpu/copyright");
     assert!(copyright.ends_with("Staged terms") && !copyright.contains("not for users"));
@@ -137,7 +137,7 @@ fn the_licence_is_never_read_through_a_link_out_of_the_source() {
 #[test]
 fn long_common_licences_become_pointers() {
     let s = project("split = false");
-    s.stage("put usr/share/a");
+    s.staging("put usr/share/a");
     for name in ["Apache-2.0", "GPL-2", "GPL-3", "LGPL-2.1", "LGPL-3"] {
         s.sh(&format!("cp /usr/share/common-licenses/{name} LICENSE"));
         s.pack_stage().ok();

@@ -9,7 +9,7 @@ fn depends_follow_what_the_library_is_linked_to() {
         ("numa_available", "libnuma.so.1", "libnuma1 (>= ", "zlib"),
         ("gzopen", "libz.so.1", "zlib1g (>= ", "numa"),
     ] {
-        s.stage(&format!(
+        s.staging(&format!(
             "MORE='int {symbol}(); int call(void) {{ return {symbol}(); }}' library $LIB/libgpu.so.1 libgpu.so.1 -l:{soname}"
         ));
         s.pack_stage().ok();
@@ -21,7 +21,7 @@ fn depends_follow_what_the_library_is_linked_to() {
 #[test]
 fn an_unresolved_library_is_an_error_that_names_it() {
     let s = project("");
-    s.stage(
+    s.staging(
         "library libs/libdep.so.2 libdep.so.2; mv stage/libs .
         library $LIB/libgpu.so.1 libgpu.so.1 -Wl,--no-as-needed libs/libdep.so.2",
     );
@@ -34,7 +34,7 @@ fn an_unresolved_library_is_an_error_that_names_it() {
 #[test]
 fn a_private_copy_out_of_reach_does_not_hide_the_system_library() {
     let s = project("");
-    s.stage(
+    s.staging(
         "library $LIB/gpu/libz.so.1 libz.so.1
         library $LIB/libgpu.so.1 libgpu.so.1 -Wl,--no-as-needed -l:libz.so.1",
     );
@@ -45,7 +45,7 @@ fn a_private_copy_out_of_reach_does_not_hide_the_system_library() {
 #[test]
 fn the_development_package_needs_what_its_pkg_config_file_requires() {
     let s = project("");
-    s.stage(
+    s.staging(
         r"library $LIB/libgpu.so.1 libgpu.so.1; put $LIB/pkgconfig/gpu-base.pc
         put $LIB/pkgconfig/gpu.pc $'Requires: gpu-base, libdrm >= 2.4\nRequires.private: absent'",
     );
@@ -61,11 +61,11 @@ fn the_development_package_needs_what_its_pkg_config_file_requires() {
 fn a_runpath_into_the_build_folder_is_caught() {
     let s = project("");
     for folder in ["$PWD/stage/usr/lib", "/usr/lib:/tmp/build/src"] {
-        s.stage(&format!("library $LIB/libgpu.so.1 libgpu.so.1 -Wl,-rpath,{folder}"));
+        s.staging(&format!("library $LIB/libgpu.so.1 libgpu.so.1 -Wl,-rpath,{folder}"));
         s.pack_stage().exits(1).says("libgpu.so.1 has the RUNPATH").says("build folder");
     }
-    s.stage("library $LIB/libgpu.so.1 libgpu.so.1 -Wl,-rpath,lib");
+    s.staging("library $LIB/libgpu.so.1 libgpu.so.1 -Wl,-rpath,lib");
     s.pack_stage().ok().says("RUNPATH \"lib\"");
-    s.stage("library $LIB/libgpu.so.1 libgpu.so.1 '-Wl,-rpath,$ORIGIN/gpu:/opt/gpu/lib'");
+    s.staging("library $LIB/libgpu.so.1 libgpu.so.1 '-Wl,-rpath,$ORIGIN/gpu:/opt/gpu/lib'");
     s.pack_stage().ok().never_says("RUNPATH");
 }

@@ -13,7 +13,7 @@ fn the_linker_cache_is_right_from_install_to_purge() {
     s.write("fail", "#!/bin/sh\nexit 1\n");
     for (build, keys) in [(1, ""), (2, "scripts.preinst = 'fail'"), (3, "")] {
         s.configure_package(&format!("prefix = '/opt/gpu-{build}'\n{keys}"));
-        s.stage(&format!(
+        s.staging(&format!(
             "rm -rf stage; ANSWER={build} library opt/gpu-{build}/lib/libgpu.so.1.0 libgpu.so.1
             program ask stage/opt/*/lib/*; pack {build}"
         ));
@@ -41,7 +41,7 @@ fn a_library_loads_wherever_the_build_put_it() {
         [("/usr", "$LIB"), ("/usr", "usr/lib64"), ("/opt/x", "opt/x/lib/x86_64")]
     {
         let s = project(&format!("prefix = '{prefix}'"));
-        s.stage(&format!(
+        s.staging(&format!(
             "library {folder}/libgpu.so.1.0 libgpu.so.1; program ask stage/{folder}/*; pack 1"
         ));
         s.in_root(&bookworm(), "dpkg -i 1/libgpu1_*; test $(./ask) = 42").ok();
@@ -51,7 +51,7 @@ fn a_library_loads_wherever_the_build_put_it() {
 #[test]
 fn two_sonames_under_one_prefix_install_side_by_side() {
     let s = project("prefix = '/opt/gpu'");
-    s.stage(
+    s.staging(
         "for ANSWER in 1 2; do
             rm -rf stage; library opt/gpu/lib/libgpu.so.$ANSWER libgpu.so.$ANSWER
             program ask$ANSWER stage/opt/gpu/lib/*; pack $ANSWER
@@ -65,7 +65,7 @@ fn two_sonames_under_one_prefix_install_side_by_side() {
 #[test]
 fn edits_in_etc_survive_an_upgrade() {
     let s = project("prefix = '/opt/gpu'");
-    s.stage("library opt/gpu/lib/libgpu.so.1 libgpu.so.1; put 'etc/gpu/my gpu.conf'; pack 1.0~rc1-1; pack 1.0-1");
+    s.staging("library opt/gpu/lib/libgpu.so.1 libgpu.so.1; put 'etc/gpu/my gpu.conf'; pack 1.0~rc1-1; pack 1.0-1");
     let script = r#"apt-get -y install ./1.0~rc1-1/*.deb
         files=('/etc/gpu/my gpu.conf' /etc/ld.so.conf.d/opt-gpu_libgpu1.conf)
         for file in "${files[@]}"; do test -f "$file"; echo '# edited' >>"$file"; done
@@ -77,13 +77,13 @@ fn edits_in_etc_survive_an_upgrade() {
 #[test]
 fn a_renamed_package_takes_over_while_its_dependant_stays() {
     let s = project("");
-    s.stage("ANSWER=1 library $LIB/libgpu.so.1 libgpu.so.1; program ask stage/$LIB/*; pack 1");
+    s.staging("ANSWER=1 library $LIB/libgpu.so.1 libgpu.so.1; program ask stage/$LIB/*; pack 1");
     s.configure_package("packages.libgpu1.name = 'libgpu-acme1'");
-    s.stage("ANSWER=2 library $LIB/libgpu.so.1 libgpu.so.1; pack 2");
+    s.staging("ANSWER=2 library $LIB/libgpu.so.1 libgpu.so.1; pack 2");
     s.configure_package(
         "split = false\nname = 'user'\nauto_depends = false\ndepends = ['libgpu1 (>= 1)']",
     );
-    s.stage("rm -r stage; install -D ask stage/usr/bin/ask; pack 3");
+    s.staging("rm -r stage; install -D ask stage/usr/bin/ask; pack 3");
     let script = "apt-get -y install ./1/libgpu1_* ./3/*.deb; test $(ask) = 1
         apt-get -y install ./2/libgpu-acme1_*; test $(ask) = 2";
     s.in_root(&bookworm(), script).ok().says("Removing libgpu1");
@@ -92,7 +92,7 @@ fn a_renamed_package_takes_over_while_its_dependant_stays() {
 #[test]
 fn a_consumer_builds_through_pkg_config_and_gdb_finds_source_lines() {
     let s = project("");
-    s.stage(
+    s.staging(
         r"library $LIB/libgpu.so.1.0 libgpu.so.1; put usr/include/gpu/gpu.h 'int answer(void);'
         put $LIB/pkgconfig/gpu.pc $'Name: gpu\nDescription: GPU\nVersion: 1\nCflags: -I/usr/include/gpu\nLibs: -lgpu'
         pack 1.0-1",
@@ -109,7 +109,7 @@ fn a_consumer_builds_through_pkg_config_and_gdb_finds_source_lines() {
 #[test]
 fn a_consumer_of_our_installed_library_gets_a_versioned_dependency() {
     let s = project("");
-    s.stage(
+    s.staging(
         "library $LIB/libgpu.so.1 libgpu.so.1; pack 1.5-1; program ask stage/$LIB/*
         mkdir -p x debian; dpkg-deb -R 1.5-1/libgpu1_* debian/libgpu1
         printf 'Source: user\n' >debian/control; rm -r stage; install -D ask stage/usr/bin/ask

@@ -44,7 +44,7 @@ description = "Interface to the example GPU\nIt talks to the kernel driver.""#;
     }
 
     #[track_caller]
-    fn stage(&self, script: &str) -> String {
+    fn staging(&self, script: &str) -> String {
         self.sh(&format!("{SHELL}{script}"))
     }
 
@@ -63,7 +63,7 @@ description = "Interface to the example GPU\nIt talks to the kernel driver.""#;
 
     /// Files and links, without the documents that every package has. `LIB` is the multiarch folder.
     fn package_files(&self, package: &str) -> Vec<String> {
-        let listing = self.stage(&format!(
+        let listing = self.staging(&format!(
             r#"dpkg-deb -c out/{package}_*.deb | sed -E '/^d/d; s|^[^.]*\./||'"; s|$LIB|LIB|""#
         ));
         let is_usual = |line: &str| {

@@ -54,11 +54,11 @@ fn depends_and_symbols_equal_dpkgs_for_real_libraries() {
         "dpkg-deb -x {}/libhsakmt1_* real",
         debian::download("libhsakmt1 libhsakmt-dev").display()
     ));
-    let installed = "libstdc++.so.6 libapt-pkg.so.6.0 libapt-private.so.0.0 libssl.so.3 libgnutls.so.30 \
+    let installed = "libstdc++.so.6 libapt-pkg.so.6.0 libapt-private.so.0.0 libcrypto.so.3 libgnutls.so.30 \
         libsystemd.so.0 libselinux.so.1 libz.so.1 liblzma.so.5 libgcrypt.so.20 libresolv.so.2";
     let files = installed.split(' ').map(|name| format!("/$LIB/{name}"));
     for file in files.chain(["real/$LIB/libhsakmt.so.1".to_owned()]) {
-        s.stage(&format!(
+        s.staging(&format!(
             r#"FILE={file} FOLDER=$LIB; {SHLIBDEPS}
             deb=$(ls 1.0-1/*.deb | grep -v -e -dev_); package=$(dpkg-deb -f $deb Package)
             diff <(echo "$theirs") <(dpkg-deb -f $deb Depends)
@@ -72,7 +72,7 @@ fn depends_and_symbols_equal_dpkgs_for_real_libraries() {
 fn depends_equal_dpkgs_for_real_programs() {
     let s = project("split = false");
     for name in ["apt-get", "git", "getent"] {
-        s.stage(&format!(
+        s.staging(&format!(
             r#"FILE=/usr/bin/{name} FOLDER=usr/bin; {SHLIBDEPS}
             diff <(echo "$theirs") <(dpkg-deb -f 1.0-1/* Depends)"#
         ));

@@ -5,7 +5,7 @@ use super::project;
 #[test]
 fn a_lone_library_gets_its_links_and_three_packages() {
     let s = project("");
-    s.stage("library $LIB/libgpu.so.1.0.6 libgpu.so.1; cp -a stage before");
+    s.staging("library $LIB/libgpu.so.1.0.6 libgpu.so.1; cp -a stage before");
     let result = s.json("pack stage --version 1.0-1 --out out");
     assert_eq!(s.packages_made(), "libgpu-dev libgpu1 libgpu1-dbgsym");
     assert_eq!(
@@ -26,7 +26,7 @@ fn a_lone_library_gets_its_links_and_three_packages() {
 #[test]
 fn libraries_programs_plugins_and_data_each_find_a_package() {
     let s = project("");
-    s.stage(
+    s.staging(
         r#"MORE='int puts(const char *); void hello(void) { puts("hello"); }'
         library $LIB/gpu-1/libinner.so.0 libinner.so.0
         library $LIB/libgpu.so.1 libgpu.so.1 -Wl,--no-as-needed stage/$LIB/gpu-1/libinner.so.0 '-Wl,-rpath,$ORIGIN/gpu-1'
@@ -73,7 +73,7 @@ fn packages_are_named_after_the_soname() {
         ("libgpu.so", "libgpu"),
     ] {
         let s = project("strip = false");
-        s.stage(&format!("library $LIB/{soname} {soname}"));
+        s.staging(&format!("library $LIB/{soname} {soname}"));
         s.pack_stage().ok();
         assert_eq!(s.packages_made(), packages);
     }
@@ -95,7 +95,7 @@ fn copies_absolute_links_and_unversioned_files_become_the_usual_links() {
         ("library $L libgpu.so.1; ln -s libgpu.so stage/$L.1", &["LIB/libgpu.so.1"]),
     ] {
         let s = project("");
-        s.stage(&format!("L=$LIB/libgpu.so; {script}"));
+        s.staging(&format!("L=$LIB/libgpu.so; {script}"));
         s.pack_stage().ok();
         assert_eq!(s.package_files("libgpu1"), runtime, "{script}");
         assert!(s.package_files("libgpu-dev")[0].starts_with("LIB/libgpu.so -> libgpu.so.1"));
@@ -109,7 +109,7 @@ fn the_config_renames_packages_and_assigns_files() {
         packages.libgpu1.name = "libgpu-acme1"
         packages.gpu-doc = { files = ["usr/share/gpu/*.html", "nothing"], section = "doc" }"#,
     );
-    s.stage("library $LIB/libgpu.so.1 libgpu.so.1; put $LIB/libgpu.la; put usr/share/gpu/a.html");
+    s.staging("library $LIB/libgpu.so.1 libgpu.so.1; put $LIB/libgpu.la; put usr/share/gpu/a.html");
     s.pack_stage().ok().says(r#""nothing" of gpu-doc matches no file"#);
     assert_eq!(s.packages_made(), "gpu-doc libgpu-acme1 libgpu-acme1-dbgsym libgpu-dev");
     assert_eq!(s.package_files("gpu-doc"), ["usr/share/gpu/a.html"]);
@@ -142,7 +142,7 @@ fn a_tree_without_a_usable_library_is_refused() {
         ("for ANSWER in 1 2; do library $LIB/libgpu.so.1.$ANSWER libgpu.so.1; done", "differ"),
     ] {
         let s = project("");
-        s.stage(script);
+        s.staging(script);
         s.pack_stage().exits(1).says(words);
         assert!(!s.path("out").exists());
     }
@@ -151,11 +151,11 @@ fn a_tree_without_a_usable_library_is_refused() {
 #[test]
 fn without_a_split_the_tree_stays_as_it_is() {
     let s = project("split = false\nname = 'tools'");
-    s.stage("library $LIB/libgpu.so.1.0 libgpu.so.1; put usr/include/gpu.h");
+    s.staging("library $LIB/libgpu.so.1.0 libgpu.so.1; put usr/include/gpu.h");
     s.pack_stage().ok();
     assert_eq!(s.packages_made(), "tools");
     assert_eq!(s.package_files("tools"), ["usr/include/gpu.h", "LIB/libgpu.so.1.0"]);
-    s.stage("dpkg-deb -R out/* x; cmp {x,stage}/$LIB/libgpu.so.1.0");
+    s.staging("dpkg-deb -R out/* x; cmp {x,stage}/$LIB/libgpu.so.1.0");
     assert_eq!(s.sh("ls x/DEBIAN | xargs"), "control md5sums shlibs triggers");
 
     s.sh("rm -r out LICENSE stage/usr/lib");
@@ -166,14 +166,15 @@ fn without_a_split_the_tree_stays_as_it_is() {
 #[test]
 fn only_debug_information_makes_a_debug_package() {
     let s = project("");
-    s.stage("library $LIB/libgpu.so.1 libgpu.so.1 -g0");
+    s.staging("library $LIB/libgpu.so.1 libgpu.so.1 -g0");
     s.pack_stage().ok();
     assert_eq!(s.packages_made(), "libgpu-dev libgpu1");
     assert!(
-        !s.stage("dpkg-deb -x out/libgpu1_* x; readelf -S x/$LIB/libgpu.so.1").contains(".symtab")
+        !s.staging("dpkg-deb -x out/libgpu1_* x; readelf -S x/$LIB/libgpu.so.1")
+            .contains(".symtab")
     );
 
-    s.stage("library $LIB/libgpu.so.1 libgpu.so.1 -Wl,--build-id=none");
+    s.staging("library $LIB/libgpu.so.1 libgpu.so.1 -Wl,--build-id=none");
     s.pack_stage().ok();
     assert_eq!(s.package_files("libgpu1-dbgsym")[0], "usr/lib/debug/LIB/libgpu.so.1.debug");
 }
@@ -181,7 +182,7 @@ fn only_debug_information_makes_a_debug_package() {
 #[test]
 fn a_cross_build_is_labelled_by_its_elf_files() {
     let s = project("");
-    s.stage(
+    s.staging(
         r#"mkdir -p stage/usr/lib/aarch64-linux-gnu
         printf '.globl answer\nanswer: ret\n' >answer.s; aarch64-linux-gnu-as -g -o answer.o answer.s
         aarch64-linux-gnu-ld -shared --build-id -soname libgpu.so.1 -o stage/usr/lib/aarch64-linux-gnu/libgpu.so.1 answer.o"#,
@@ -190,6 +191,6 @@ fn a_cross_build_is_labelled_by_its_elf_files() {
     for package in ["libgpu1", "libgpu-dev", "libgpu1-dbgsym"] {
         assert_eq!(s.package_field(package, "Architecture"), "arm64");
     }
-    s.stage("library usr/lib/libother.so.1 libother.so.1");
+    s.staging("library usr/lib/libother.so.1 libother.so.1");
     s.pack_stage().exits(1).says("libgpu.so.1 is for arm64").says("libother.so.1 is for");
 }

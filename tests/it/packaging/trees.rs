@@ -6,7 +6,7 @@ use crate::support::debian::bookworm;
 #[test]
 fn odd_trees_install_whole_in_every_compression() {
     let s = project("");
-    s.stage(
+    s.staging(
         r#"long=$(printf 'n%.0s' {1..150})
         put "srv/odd/$long/$long"; put 'srv/odd/with space/größe'; put $'srv/odd/latin\xe9'; put 'srv/odd/back\slash'
         for length in 89 90 91; do put "srv/odd/${long:0:length}"; done
@@ -45,7 +45,7 @@ fn what_dpkg_cannot_hold_is_refused_by_name() {
         ("ln -s /srv stage/usr/share", "usr/share in gpu is in the way"),
     ] {
         let s = project("split = false");
-        s.stage(&format!("put usr/a; mkdir out; {script}"));
+        s.staging(&format!("put usr/a; mkdir out; {script}"));
         s.pack_stage().exits(1).says(words);
         assert_eq!(s.packages_made(), "");
     }
@@ -56,7 +56,7 @@ fn owner_is_root_and_modes_are_plain_unless_the_config_sets_one() {
     let s = project(
         "split = false\nmodes = { 'srv/*.key' = '0640', 'srv/special.key' = '4750', 'none' = '0600' }",
     );
-    s.stage(
+    s.staging(
         "mkdir -p stage/srv; cd stage/srv
         seq 1 >a.key; seq 1000 >special.key; seq 100000 >plain; seq 10 >tool
         chown -R 1234:1234 .; chmod 700 .; chmod 666 plain; chmod 4700 tool",
@@ -73,14 +73,14 @@ fn owner_is_root_and_modes_are_plain_unless_the_config_sets_one() {
 #[test]
 fn bytes_do_not_depend_on_folder_time_zone_user_umask_or_threads() {
     let s = project("");
-    s.stage(
+    s.staging(
         "library $LIB/libgpu.so.1.0 libgpu.so.1; put usr/include/a.h; put usr/include/b.h
-        seq 1500000 >stage/usr/include/large.h; gcc -g -c answer.c; ar rcU stage/$LIB/libgpu.a answer.o
+        seq 700000 >stage/usr/include/large.h; gcc -g -c answer.c; ar rcU stage/$LIB/libgpu.a answer.o
         chmod 755 .; cp $DEBWRIGHT .",
     );
     for compression in ["xz:0", "zstd:1", "gzip:1"] {
         s.configure_package(&format!("compression = '{compression}'"));
-        s.stage(
+        s.staging(
             r#"rm -rf 1.0-1 other; pack 1.0-1
             umask 077; mkdir other; cp -r stage other/tree; cp config.toml LICENSE other
             find other -exec touch -d 2011-11-11 {} +; chown -R 65534:65534 other; cd other
@@ -95,7 +95,7 @@ fn bytes_do_not_depend_on_folder_time_zone_user_umask_or_threads() {
 #[test]
 fn every_entry_carries_the_given_time() {
     let s = project("");
-    let times = s.stage(
+    let times = s.staging(
         "library $LIB/libgpu.so.1.0 libgpu.so.1; SOURCE_DATE_EPOCH=1700000000 pack 1
         for deb in 1/*; do for part in ctrl fsys; do dpkg-deb --$part-tarfile $deb | tar -tv --utc --full-time; done; done |
             awk '{ print $4, $5 }' | sort -u",
@@ -106,7 +106,7 @@ fn every_entry_carries_the_given_time() {
 #[test]
 fn a_full_disk_leaves_no_package_and_no_litter() {
     let s = project("compression = 'zstd'");
-    s.stage("library $LIB/libgpu.so.1 libgpu.so.1; put usr/include/a.h; head -c 2M /dev/urandom >stage/usr/include/a.h");
+    s.staging("library $LIB/libgpu.so.1 libgpu.so.1; put usr/include/a.h; head -c 2M /dev/urandom >stage/usr/include/a.h");
     let script = r#"mkdir out; unshare -m sh -c 'mount -t tmpfs -o size=1m tmpfs out
         $DEBWRIGHT pack stage --version 1 --out out; echo "status $?, left [$(ls -A out)]"'"#;
     s.try_sh(script).says("libgpu-dev_1_").says("No space left").says("status 1, left []");
@@ -115,7 +115,7 @@ fn a_full_disk_leaves_no_package_and_no_litter() {
 #[test]
 fn three_gibibytes_pack_in_a_hundred_mebibytes_of_memory() {
     let s = project("split = false\ncompression = 'zstd'");
-    s.stage(
+    s.staging(
         "put srv/large; truncate -s 3G stage/srv/large
         taskset -cp $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//') $$; ulimit -d 102400; pack 1",
     );
