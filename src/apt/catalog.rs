@@ -170,24 +170,41 @@ impl Catalog {
         version: &DebVersion,
         package: &Package,
     ) -> Result<bool> {
-        let listed =
-            self.projects.get_mut(project).into_iter().flatten().rfind(|r| r.version == *version);
-        let Some(release) = listed else {
-            self.check_rises(project, channel, version)?;
-            let release = Listed { version: version.clone(), packages: vec![package.clone()] };
-            self.projects.entry(project.clone()).or_default().push(release);
-            return Ok(true);
-        };
-        match release
-            .packages
-            .iter()
-            .find(|old| old.rivals(package) && old.version == package.version)
-        {
+        let release = self.release(project, version);
+        let mut siblings = release.iter().flat_map(|release| &release.packages);
+        match siblings.find(|old| old.rivals(package) && old.version == package.version) {
             Some(old) if old.sha256 == package.sha256 => return Ok(false),
             Some(old) => bail!(super::pool::conflict(old)),
-            None => release.packages.push(package.clone()),
+            None if release.is_none() => self.check_rises(project, channel, version)?,
+            None => {}
+        }
+        self.check_not_outranked(channel, &package.version, |old| old.rivals(package))?;
+        let releases = self.projects.entry(project.clone()).or_default();
+        match releases.iter_mut().rfind(|release| release.version == *version) {
+            Some(release) => release.packages.push(package.clone()),
+            None => {
+                releases.push(Listed { version: version.clone(), packages: vec![package.clone()] })
+            }
         }
         Ok(true)
+    }
+
+    /// apt goes by package names, whichever project or source package they come from.
+    pub fn check_not_outranked(
+        &self,
+        channel: &Channel,
+        version: &DebVersion,
+        is_rival: impl Fn(&Package) -> bool,
+    ) -> Result<()> {
+        match self.packages().find(|old| is_rival(old) && old.version > *version) {
+            Some(higher) => bail!(
+                "{version} does not rise above {} {} in the channel {channel}, by Debian's ordering, \
+                 so no client would get it; use a higher version, an epoch or another channel",
+                higher.name,
+                higher.version
+            ),
+            None => Ok(()),
+        }
     }
 
     /// Takes out the releases that `leaves` picks. Their files stay for the grace period.

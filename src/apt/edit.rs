@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 
 use super::change::{Change, Incoming};
@@ -104,25 +104,9 @@ impl Repository<'_> {
             let withdrawn = change.catalog(channel).has_withdrawn(&project, &version);
             let pruned =
                 !withdrawn && has_left(&mut change, &project, channel, &version, &incoming);
-            let add = || {
-                if pruned || !change.add(&project, channel, &version, incoming)? {
-                    return Ok(false);
-                }
-                let mut listed = change.catalog(channel).packages();
-                // The same package may come from another project or source package.
-                if let Some(higher) =
-                    listed.find(|old| old.rivals(&package) && old.version > package.version)
-                {
-                    bail!(
-                        "{} {} does not rise above {} in the channel {channel}, by Debian's ordering",
-                        package.name,
-                        package.version,
-                        higher.version
-                    );
-                }
-                Ok(true)
-            };
-            let added = add().with_context(|| format!("cannot add {}", from.display()))?;
+            let add = || change.add(&project, channel, &version, incoming);
+            let added =
+                !pruned && add().with_context(|| format!("cannot add {}", from.display()))?;
             outcomes.push(Added {
                 project,
                 version: package.version.clone(),

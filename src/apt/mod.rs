@@ -24,7 +24,9 @@ use jiff::Timestamp;
 use nix::unistd::AccessFlags;
 use serde::Serialize;
 
+use crate::config::apt::RepositoryUrl;
 use crate::config::{Channel, Config, ProjectName};
+use crate::deb;
 use crate::fs::{self, Lock};
 use crate::journal::Artifact;
 use crate::stop::Stop;
@@ -141,7 +143,31 @@ impl<'a> Repository<'a> {
         channel: &Channel,
         version: &DebVersion,
     ) -> Result<()> {
-        self.suite(channel)?.catalog.check_rises(project, channel, version)
+        let catalog = self.suite(channel)?.catalog;
+        catalog.check_rises(project, channel, version)?;
+        let names = self.expected_names(project, catalog.releases(project).last());
+        let architectures = ["all", deb::host_architecture()];
+        catalog.check_not_outranked(channel, version, |old| {
+            names.contains(&old.name) && architectures.contains(&old.architecture.as_str())
+        })
+    }
+
+    /// The packages that the project's next release will have under its own version, as far as
+    /// that is known before the build.
+    fn expected_names(&self, project: &ProjectName, last: Option<&Listed>) -> Vec<String> {
+        let Some(table) = self.config.projects.get(project).and_then(|p| p.package.as_ref()) else {
+            return Vec::new();
+        };
+        let Some(last) = last.filter(|_| table.split) else {
+            return deb::likely_names(project, table);
+        };
+        let next_name = |package: &Package| {
+            let settings = table.settings(&package.name, false);
+            let same_version = package.version == last.version && settings.epoch.is_none();
+            same_version
+                .then(|| settings.name.map_or(package.name.clone(), |name| name.to_string()))
+        };
+        last.packages.iter().filter_map(next_name).collect()
     }
 
     pub fn is_withdrawn(
@@ -197,11 +223,10 @@ impl<'a> Repository<'a> {
         let Some((key, certificates)) = self.published_keys()? else {
             return Ok(None);
         };
-        let url = (self.config.apt.url.as_ref().map(|url| url.as_str().to_owned()))
+        let url = (self.config.apt.url.as_ref().map(RepositoryUrl::without_login))
             .or_else(|| Some(self.config.base_url()? + "/apt"))
             .or_else(|| Some(url::Url::from_file_path(self.dir()).ok()?.into()))
             .context("the repository has no address; set [apt] url")?;
-        let url = crate::secret::redact(&url);
         let mut sources =
             format!("Types: deb\nURIs: {url}\nSuites: {channel}\nComponents: main\nSigned-By:\n");
         sources.extend(

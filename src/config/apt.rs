@@ -63,11 +63,17 @@ checked_string!(
 /// The address of a repository's top folder, without a final slash.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
-pub struct RepositoryUrl(String);
+pub struct RepositoryUrl(url::Url);
 
 impl RepositoryUrl {
     pub fn as_str(&self) -> &str {
-        &self.0
+        self.0.as_str().trim_end_matches('/')
+    }
+
+    /// For text that others get to see.
+    pub fn without_login(&self) -> String {
+        let (scheme, rest) = (self.0.scheme(), &self.0[url::Position::BeforeHost..]);
+        format!("{scheme}://{}", rest.trim_end_matches('/'))
     }
 }
 
@@ -78,7 +84,7 @@ impl std::str::FromStr for RepositoryUrl {
         let url = url::Url::parse(text.trim()).ok().filter(|url| {
             matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none()
         });
-        url.map(|url| Self(url.as_str().trim_end_matches('/').to_owned())).ok_or_else(|| {
+        url.map(Self).ok_or_else(|| {
             "this is no repository address, such as https://apt.example.com/gpu".to_owned()
         })
     }

@@ -1,0 +1,100 @@
+//! `promote` and `rollback`.
+
+use super::*;
+
+/// Three builds of the project `tool` in nightly, and a webhook whose deliveries only queue up.
+pub fn project() -> Scratch {
+    let scratch = repository("[project.tool]\n[[webhook]]\nname = 'log'\nurl = { env = 'UNSET' }");
+    for build in 8..=10 {
+        add(&scratch, "tool", &format!("1.2.0+{build}.0-1"));
+    }
+    scratch
+}
+
+pub fn events(scratch: &Scratch) -> Vec<String> {
+    let listed = scratch.json("notify list");
+    let deliveries = listed["deliveries"].as_array().unwrap().iter();
+    let mut events: Vec<_> = deliveries.map(|d| d["event"].as_str().unwrap().to_owned()).collect();
+    events.sort();
+    events
+}
+
+/// One column of the journal.
+pub fn journal(scratch: &Scratch, query: &str) -> Vec<String> {
+    let journal = rusqlite::Connection::open(scratch.path("state/journal.sqlite")).unwrap();
+    let mut query = journal.prepare(query).unwrap();
+    query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+}
+
+#[test]
+fn promotion_offers_the_very_same_file_and_is_recorded_once() {
+    let scratch = project();
+    let files = pool(&scratch);
+    let report = scratch.json("promote 9 --to stable");
+    assert_eq!(
+        (&report["outcome"], &report["version"]),
+        (&"promoted".into(), &"1.2.0+9.0-1".into())
+    );
+    assert_eq!(scratch.json("promote 1.2.0+9.0-1 --to stable")["outcome"], "unchanged");
+    assert_eq!(events(&scratch), ["release.promoted"]);
+    assert_eq!(journal(&scratch, "SELECT outcome FROM runs"), ["promoted"]);
+    assert_eq!(pool(&scratch), files);
+
+    let url = format!("copy:{}", scratch.path("apt").display());
+    Client::new(&scratch, "client", &url, "stable").fetch("tool");
+    scratch.sh("cmp client/got/*.deb tool_1.2.0+9.0-1.deb");
+    assert_eq!(scratch.json("promote 1.2.0+10.0 --to stable")["previous_version"], "1.2.0+9.0-1");
+}
+
+#[test]
+fn promotion_refuses_a_lower_an_unknown_and_an_ambiguous_version() {
+    let scratch = project();
+    add(&scratch, "tool", "1.2.0+10.1-1");
+    scratch.run("promote 9 --to stable").ok();
+    let before = snapshot(&scratch);
+    scratch.run("promote 8 --to stable").exits(1).says("does not rise above 1.2.0+9.0-1");
+    scratch.run("promote 7 --to stable").exits(1).says("no channel offers tool 7");
+    scratch.run("promote 10 --to stable").exits(2).says("1.2.0+10.0-1 or 1.2.0+10.1-1");
+    scratch.run("promote 9 --to stable --project other").exits(2).says("no project \"other\"");
+    assert_eq!(snapshot(&scratch), before);
+}
+
+#[test]
+fn a_rollback_keeps_the_file_for_clients_pauses_the_project_and_says_how_to_get_back() {
+    let scratch = project();
+    scratch.run("promote 10 --to stable").ok();
+    let client = Client::on_disk(&scratch, "client");
+    client.fetch("tool");
+    scratch
+        .run("rollback")
+        .ok()
+        .says("withdrew tool 1.2.0+10.0-1 from nightly, which now offers 1.2.0+9.0-1")
+        .says("will not downgrade by themselves")
+        .says("--allow-downgrades tool=1.2.0+9.0-1")
+        .says("stable still offers it")
+        .says("debwright unpause tool");
+    scratch.run("rollback --channel stable").ok().says("no release of it");
+    scratch.run("rollback --channel stable").exits(1).says("none to withdraw");
+    scratch.run("repo prune").ok();
+
+    quiet(client.sh("rm *.deb; apt-get download tool; ls tool_1.2.0+10.0-1_all.deb"));
+    assert_eq!(client.fetch("tool"), "tool_1.2.0+9.0-1_all.deb");
+    assert_eq!(
+        events(&scratch),
+        ["release.promoted", "release.rolled_back", "release.rolled_back"]
+    );
+    assert_eq!(journal(&scratch, "SELECT name FROM projects WHERE paused IS NOT NULL"), ["tool"]);
+}
+
+#[test]
+fn a_withdrawn_version_does_not_return_even_with_the_journal_gone() {
+    let scratch = project();
+    scratch.run("promote 10 --to stable").ok();
+    scratch.run("rollback").ok();
+    scratch.sh("find state -mindepth 1 -maxdepth 1 ! -name keys -exec rm -r {} +");
+    scratch.run("repo add tool_1.2.0+10.0-1.deb").exits(1).says("was withdrawn");
+    scratch.run("promote 10 --to nightly").exits(1).says("was withdrawn");
+    add(&scratch, "tool", "1.2.0+11.0-1");
+    assert_eq!(offered(&scratch, "nightly"), [8, 9, 11].map(|n| format!("tool 1.2.0+{n}.0-1")));
+    assert_eq!(offered(&scratch, "stable"), ["tool 1.2.0+10.0-1"]);
+}

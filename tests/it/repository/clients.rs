@@ -1,0 +1,175 @@
+//! What real apt makes of the repository.
+
+use super::server::Server;
+use super::*;
+use crate::support::debian;
+
+/// For a script in a root: `serve N` shows the copy `stage-N` of the repository as `/srv/apt`.
+pub const IN_ROOT: &str = r#"
+    echo 'Acquire::Check-Date "true"; Acquire::Check-Valid-Until "true"; APT::Update::Error-Mode "any";
+          APT::Get::Assume-Yes "true"; quiet::NoProgress "true";' >/etc/apt/apt.conf.d/99strict
+    serve() { ln -sfn /mnt/stage-$1 /srv/apt; apt-get update; }
+    has() { test "$(cat /usr/share/$1/version)" = "$2"; }
+"#;
+
+#[test]
+fn debian_12_and_13_install_upgrade_pin_and_follow_the_rollback_advice() {
+    let scratch = repository("");
+    let release = |version| {
+        let tool = deb(&scratch, "tool", version, &format!("Depends: data (= {version})"));
+        let others = ["data", "extra"].map(|name| deb(&scratch, name, version, "Source: tool"));
+        scratch.run(&format!("repo add {tool} {}", others.join(" "))).ok();
+    };
+    release("1.0+9-1");
+    scratch.sh("cp -a apt stage-1");
+    release("1.0+10-1");
+    release("1:0.5~rc1-1");
+    scratch.sh("cp -a apt stage-2");
+    let advice = scratch.json("rollback")["downgrade_command"].as_str().unwrap().to_owned();
+    scratch.sh(r#"cp -a apt stage-3; $DEBWRIGHT repo key | sed "s|$PWD|/srv|" >ours.sources"#);
+
+    for (root, checker) in [(debian::bookworm(), "gpgv"), (debian::trixie(), "sqv")] {
+        let script = format!(
+            "{IN_ROOT} command -v {checker}; cp ours.sources /etc/apt/sources.list.d/
+            serve 1; apt-get install tool; has tool 1.0+9-1
+            serve 2; apt-get upgrade; has tool 1:0.5~rc1-1; has data 1:0.5~rc1-1
+            serve 3; apt-get upgrade; has tool 1:0.5~rc1-1
+            {advice}; has tool 1.0+10-1; has data 1.0+10-1; test ! -e /usr/share/extra
+            apt-get install --allow-downgrades tool=1.0+9-1 data=1.0+9-1; has tool 1.0+9-1"
+        );
+        quiet(scratch.in_root(&root, &script));
+    }
+}
+
+#[test]
+fn a_looping_client_never_fails_during_fifty_publishes_promotions_and_prunes() {
+    let scratch = repository("keep = 2");
+    let files: Vec<_> = (1..=50).map(|n| deb(&scratch, "tool", &n.to_string(), "")).collect();
+    scratch.run("repo add tool_1.deb").ok();
+    scratch.run("promote 1 --to stable").ok();
+    let server = Server::start(&[scratch.path("apt")]);
+    let client = Client::new(&scratch, "client", &server.url, "nightly stable");
+    client.fetch("tool");
+
+    std::thread::scope(|scope| {
+        let publisher = scope.spawn(|| {
+            for (file, version) in files.iter().zip(1..).skip(1) {
+                scratch.run(&format!("repo add {file}")).ok();
+                if version % 3 == 0 {
+                    scratch.run(&format!("promote {version} --to stable")).ok();
+                    scratch.run("repo prune").ok();
+                }
+            }
+        });
+        while !publisher.is_finished() {
+            client.fetch("tool tool/stable");
+        }
+    });
+    assert_eq!(client.fetch("tool tool/stable"), "tool_48_all.deb tool_50_all.deb");
+}
+
+#[test]
+fn each_publish_has_a_later_modification_second_so_no_client_is_told_that_nothing_changed() {
+    let scratch = repository("");
+    add(&scratch, "tool", "1");
+    // However slow this machine is, the next publish is not in a later second.
+    scratch.sh("touch -d '1 hour' apt/dists/nightly/InRelease");
+    let server = Server::start(&[scratch.path("apt")]);
+    let client = Client::new(&scratch, "client", &server.url, "nightly");
+    assert_eq!(client.fetch("tool"), "tool_1_all.deb");
+    add(&scratch, "tool", "2");
+    assert_eq!(client.fetch("tool"), "tool_2_all.deb");
+    scratch.run("rollback").ok();
+    assert_eq!(client.fetch("tool"), "tool_1_all.deb");
+}
+
+#[test]
+fn a_cache_with_an_old_inrelease_still_serves_clients_and_verify_calls_it_stale() {
+    let scratch = repository("keep = 1");
+    add(&scratch, "tool", "1+1");
+    let server = Server::start(&[scratch.path("cache"), scratch.path("apt")]);
+    let verify = format!("repo verify {}", server.url);
+    scratch.run(&verify).ok().says("2 package files are good");
+
+    scratch
+        .sh("mkdir -p cache/dists/nightly; cp -p apt/dists/nightly/InRelease cache/dists/nightly");
+    add(&scratch, "tool", "2");
+    add(&scratch, "tool", "3");
+    assert_eq!(
+        Client::new(&scratch, "client", &server.url, "nightly").fetch("tool"),
+        "tool_1+1_all.deb"
+    );
+    scratch.run(&verify).exits(1).says("the served InRelease is stale").never_says("hash");
+}
+
+#[test]
+fn verify_names_each_damaged_file_on_disk_and_at_a_url() {
+    let scratch = repository("");
+    add(&scratch, "tool", "1");
+    scratch.sh("cp -a apt whole");
+    let other = repository("");
+    add(&other, "tool", "1");
+    let server = Server::start(&[scratch.path("apt")]);
+    let package = "pool/main/t/tool/tool_1_all.deb";
+    for (damage, complaint) in [
+        (
+            format!("printf x | dd of={package} bs=1 seek=300 conv=notrunc"),
+            "tool_1_all.deb does not match",
+        ),
+        (format!("rm {package}"), "cannot read pool/main/t/tool/tool_1_all.deb"),
+        (
+            "sed -i s/sample/simple/ dists/*/main/*/by-hash/*/*".into(),
+            "does not match its hash in InRelease",
+        ),
+        (
+            "sed -i 's/^Label: .*/Label: other/' dists/nightly/InRelease".into(),
+            "no good signature by a key in key.asc",
+        ),
+        (
+            format!("cp -a {}/. .", other.path("apt").display()),
+            "no good signature by one of our signing keys",
+        ),
+    ] {
+        scratch.sh(&format!("rm -r apt; cp -a whole apt; cd apt; {damage}"));
+        scratch.run("repo verify").exits(1).says(complaint);
+        scratch.run(&format!("repo verify {}", server.url)).exits(1).says(complaint);
+    }
+    scratch.run(&format!("repo verify {}/elsewhere", server.url)).exits(1).says("404");
+}
+
+#[test]
+fn every_channel_serves_the_hosts_architecture_and_any_that_the_repository_holds() {
+    let scratch = repository("");
+    let (host, foreign) = (scratch.sh("dpkg --print-architecture"), "m68k");
+    add(&scratch, "data", "1");
+    scratch.run("promote 1 --to stable").ok();
+    for architecture in [&host, foreign] {
+        let file = deb(&scratch, "tool", "1", &format!("Architecture: {architecture}"));
+        scratch.run(&format!("repo add {file}")).ok();
+    }
+    let server = Server::start(&[scratch.path("apt")]);
+    for architecture in [&host, foreign] {
+        let client = Client::new(&scratch, architecture, &server.url, "nightly stable");
+        let setting =
+            format!(r#"APT::Architecture "{architecture}"; APT::Architectures "{architecture}";"#);
+        scratch.append(&format!("{architecture}/apt.conf"), &setting);
+        assert_eq!(
+            client.fetch("tool data/stable"),
+            format!("data_1_all.deb tool_1_{architecture}.deb")
+        );
+    }
+}
+
+#[test]
+fn the_sources_file_has_the_public_address_without_its_password() {
+    let scratch =
+        repository("url = 'https://user:dummy-password@apt.example.com/gpu/'\nname = 'gpu'");
+    scratch.run("repo key").exits(1).says("nothing is published yet");
+    scratch.run("repo sign").ok();
+    let setup = scratch.json("repo key --channel stable");
+    assert_eq!(setup["key"], scratch.read("apt/key.asc"));
+    assert_eq!(setup["keyring_package"], "gpu-archive-keyring");
+    let sources = setup["sources"].as_str().unwrap();
+    assert!(sources.contains("URIs: https://apt.example.com/gpu\nSuites: stable\n"), "{sources}");
+    assert!(scratch.read("apt/dists/nightly/InRelease").contains("Origin: gpu\nLabel: gpu\n"));
+}

@@ -1,0 +1,46 @@
+//! A static web server on loopback, which judges freshness by the second as real ones do.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tiny_http::{Header, Request, Response};
+
+pub struct Server {
+    pub url: String,
+    server: Arc<tiny_http::Server>,
+}
+
+impl Server {
+    /// Serves each file from the first of these folders that has it.
+    pub fn start(folders: &[PathBuf]) -> Self {
+        let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
+        let (listener, folders) = (server.clone(), folders.to_vec());
+        std::thread::spawn(move || {
+            listener.incoming_requests().for_each(|r| drop(answer(r, &folders)))
+        });
+        Self { url: format!("http://{}", server.server_addr()), server }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.server.unblock();
+    }
+}
+
+fn answer(request: Request, folders: &[PathBuf]) -> std::io::Result<()> {
+    let path = percent_encoding::percent_decode_str(&request.url()[1..]).decode_utf8_lossy();
+    let Some(file) = folders.iter().find_map(|top| std::fs::File::open(top.join(&*path)).ok())
+    else {
+        return request.respond(Response::empty(404));
+    };
+    let modified = httpdate::HttpDate::from(file.metadata()?.modified()?);
+    let since = request.headers().iter().find(|header| header.field.equiv("If-Modified-Since"));
+    let since = since.and_then(|header| httpdate::parse_http_date(header.value.as_str()).ok());
+    if since.is_some_and(|since| since >= SystemTime::from(modified)) {
+        return request.respond(Response::empty(304));
+    }
+    let header = Header::from_bytes("Last-Modified", modified.to_string()).unwrap();
+    request.respond(Response::from_file(file).with_header(header))
+}
