@@ -330,3 +330,25 @@ impl Message {
         issuers
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::secret::Secret;
+
+    #[test]
+    fn gpgv_accepts_a_detached_signature_for_the_signed_bytes_only() {
+        let key = Source::Literal(Secret::new(Key::generate("<bot@example.com>").unwrap()));
+        let public = Key::read_all(&key).unwrap()[0].certificate.0.to_bytes().unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let write = |name, bytes: &[u8]| std::fs::write(folder.path().join(name), bytes).unwrap();
+        write("key.gpg", &public);
+        write("signature", sign_detached(&key, None, b"tree 1\n").unwrap().as_bytes());
+        for (data, good) in [("tree 1\n", true), ("tree 1\r\n", false)] {
+            write("data", data.as_bytes());
+            let mut gpgv = std::process::Command::new("gpgv");
+            gpgv.args(["--keyring", "./key.gpg", "signature", "data"]).current_dir(&folder);
+            assert_eq!(gpgv.output().unwrap().status.success(), good, "{data:?}");
+        }
+    }
+}

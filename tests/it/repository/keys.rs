@@ -92,8 +92,8 @@ fn an_expired_weak_revoked_or_unusable_key_is_refused_and_the_repository_stays_a
         new short rsa1024 sign never
         new dsa dsa1024 sign never
         new sha1 rsa2048 sign never --cert-digest-algo SHA1
-        new sha1-subkey rsa2048 cert never; gpg --cert-digest-algo SHA1 --quick-add-key $KEY rsa2048 sign
-        gpg -a --export-secret-keys $KEY >sha1-subkey.asc
+        new sha1-primary rsa2048 cert never --cert-digest-algo SHA1; gpg --quick-add-key $KEY ed25519 sign
+        gpg -a --export-secret-keys $KEY >sha1-primary.asc
         new old-subkey ed25519 cert never $(ago 10); gpg $(ago 9) --quick-add-key $KEY ed25519 sign 1d
         gpg -a --export-secret-keys $KEY >old-subkey.asc
         new certifier ed25519 cert never; gpg -a --export $KEY >public.asc; echo nonsense >junk.asc
@@ -107,7 +107,7 @@ fn an_expired_weak_revoked_or_unusable_key_is_refused_and_the_repository_stays_a
         ("short", "RSA with 1024 bits is too weak"),
         ("dsa", "DSA"),
         ("sha1", "self-signature uses SHA-1"),
-        ("sha1-subkey", "self-signature uses SHA-1"),
+        ("sha1-primary", "self-signature uses SHA-1"),
         ("certifier", "no part that can sign"),
         ("revoked", "is revoked"),
         ("public", "public.asc holds no OpenPGP secret key"),
@@ -158,7 +158,7 @@ fn a_rotation_serves_clients_of_either_key_and_the_keyring_package_carries_them_
         let script = format!(
             r#"{IN_ROOT} keys=/usr/share/keyrings/debwright-archive-keyring.asc
             echo "deb [signed-by=$keys] file:/srv/apt stable main" >/etc/apt/sources.list
-            cp new-public.asc $keys; serve 2; rm -r /var/lib/apt/lists/*
+            cp new-public.asc $keys; serve 2; rm -r /srv/lists/*
             cp stage-1/key.asc $keys
             serve 1; apt-get install tool debwright-archive-keyring
             serve 2; apt-get upgrade; cmp $keys stage-2/key.asc
