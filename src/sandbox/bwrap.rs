@@ -23,8 +23,8 @@ pub const NOTHING: &[&str] = &["/bin/sh", "-c", ":"];
 
 /// Everyone is root inside, with no capability: `make install` and dpkg expect that user, and what
 /// is built must not depend on who built it. `process::Job` has taken the terminal away already.
-const ALWAYS: &str = "--unshare-all --unshare-user --uid 0 --gid 0 --cap-drop ALL \
-                      --die-with-parent --hostname localhost";
+const ALWAYS: &str =
+    "--unshare-all --unshare-user --uid 0 --gid 0 --cap-drop ALL --die-with-parent";
 
 #[derive(Clone)]
 pub struct Bwrap {
