@@ -19,11 +19,12 @@ Dir::State::Lists "/tmp/apt/lists"; Dir::Cache "/tmp/apt"; Dir::Log "/tmp/apt";
 Dpkg::Use-Pty "false"; Dpkg::Options { "--force-unsafe-io"; "--force-confold"; };
 E"#;
 const APT: &str = "apt-get -c /tmp/apt/conf -q -y --allow-downgrades";
-/// Every file and linker entry, but for what the system's own tools keep about packages.
-const SNAPSHOT: &str = r"{ find / -xdev \( -path /var/log -o -path /var/cache -o -path /var/lib/dpkg \
-  -o -path /var/lib/apt -o -path /var/lib/systemd -o -path /var/lib/ucf -o -path /run \) -prune \
+/// Every file and linker entry, but for our work folder and the system's records of packages.
+const SNAPSHOT: &str = r#"{ find / -xdev \( -path "$PWD" -o -path /run -o -path /var/log \
+  -o -path /var/cache -o -path /var/lib/dpkg -o -path /var/lib/apt -o -path /var/lib/systemd \
+  -o -path /var/lib/ucf \) -prune \
   -o ! -type d ! -path '/etc/*-' ! -path /etc/.pwd.lock -print 2>/dev/null || :
-  ldconfig -p | sed -n 's/^\t\([^ ]*\) .* => /the linker entry \1 => /p'; } | sort";
+  ldconfig -p | sed -n 's/^\t\([^ ]*\) .* => /the linker entry \1 => /p'; } | sort"#;
 
 type Scenario = fn(&Bench) -> Result<(Vec<Check>, Option<Transcript>)>;
 

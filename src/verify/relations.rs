@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::unpacked::DEBUG;
 use super::{Bench, NO_BASELINE, check, some_of};
 use crate::debfile::Paragraph;
 use crate::journal::{Check, CheckStatus};
@@ -215,7 +216,9 @@ pub fn files(bench: &Bench) -> Check {
             let mut declared =
                 entries(&taker.control, &["Replaces", "Conflicts"]).map(Relation::parse);
             let shown = |path: &PathBuf| format!("/{}", path.display());
-            let moved: Vec<_> = new.files.intersection(&old.files).map(shown).collect();
+            // Debug files go with their library, and apt removes them when it removes that.
+            let shared = new.files.intersection(&old.files).filter(|path| !path.starts_with(DEBUG));
+            let moved: Vec<_> = shared.map(shown).collect();
             if !moved.is_empty() && !declared.any(|it| it.admits(&giver.name, Some(&giver.version)))
             {
                 problems.push(format!(

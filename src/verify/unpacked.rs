@@ -12,7 +12,7 @@ use crate::debfile::{Deb, Entry};
 use crate::stop::Stop;
 use crate::version::DebVersion;
 
-const DEBUG: &str = "usr/lib/debug";
+pub const DEBUG: &str = "usr/lib/debug";
 
 /// Paths of packaged files have no leading slash.
 pub struct Unpacked {

@@ -10,57 +10,38 @@ use std::ops::Deref;
 
 use serde_json::Value;
 
+use crate::support::library::Library;
 use crate::support::{PROGRAM, Ran, Scratch, debian};
 
-const CONFIG: &str = r#"state_dir = "state"
-
-[project.demo.source]
-url = "remote.git"
-
-[project.demo.version]
-file = "version.h"
-macro = "BUILD"
-base = "1.0.0"
-
-[project.demo.build]
-run = ["sh -e build.sh"]
-
-[project.demo.package]
-maintainer = "Demo Team <demo@example.com>"
-description = "Demo library"
-compression = "gzip:1"
-
-[project.demo.verify]
-"#;
-
-const BUILD: &str = r#"soname=libdemo.so.1
+const BUILD: &str = r#"set -e
+soname=libtiny.so.1
 folder=$DESTDIR$LIBDIR
 mkdir -p "$folder" "$DESTDIR$PREFIX/include"
-cp demo.h "$DESTDIR$PREFIX/include"
-cc -g -shared -fPIC -Wl,-soname,$soname -o "$folder/$soname" demo.c
+cp tiny.h "$DESTDIR$PREFIX/include"
+cc -g -shared -fPIC -Wl,-soname,$soname -o "$folder/$soname" tiny.c
 "#;
 
 const HEADER: &str = "struct point { int x; int y; };
 struct handle;
-int demo_sum(struct point *point);
-int demo_use(struct handle *handle);
+int tiny_sum(struct point *point);
+int tiny_use(struct handle *handle);
 ";
 
-const SOURCE: &str = r#"#include "demo.h"
+const SOURCE: &str = r#"#include "tiny.h"
 struct handle { int count; };
-int demo_sum(struct point *point) { return point->x + point->y; }
-int demo_use(struct handle *handle) { return handle->count; }
-int demo_old(void) { return 1; }
+int tiny_sum(struct point *point) { return point->x + point->y; }
+int tiny_use(struct handle *handle) { return handle->count; }
+int tiny_old(void) { return 1; }
 "#;
 
 /// A smoke test that builds and runs a program with the installed header and library.
-const CONSUMER: &str = r#"'''echo '#include <demo.h>
-int main(void) { struct point p = {1, 2}; return demo_sum(&p) - 3; }' >use.c; cc use.c -ldemo; ./a.out'''"#;
+const CONSUMER: &str = r#"'''echo '#include <tiny.h>
+int main(void) { struct point p = {1, 2}; return tiny_sum(&p) - 3; }' >use.c; cc use.c -ltiny; ./a.out'''"#;
 
-/// A library whose build is a short script, so that a test can bend any part of it.
-struct Demo(Scratch);
+/// The fixture's library, with an interface and a build script that a test can bend.
+struct Tiny(Library);
 
-impl Deref for Demo {
+impl Deref for Tiny {
     type Target = Scratch;
 
     fn deref(&self) -> &Scratch {
@@ -68,47 +49,38 @@ impl Deref for Demo {
     }
 }
 
-impl Demo {
+impl Tiny {
     fn new() -> Self {
-        let demo = Self(Scratch::new());
-        demo.write("config.toml", CONFIG);
-        demo.write("src/version.h", "#define BUILD 1\n");
-        demo.write("src/LICENSE", "Copyright 2026 Demo Team. Use it as you like.\n");
-        demo.write("src/build.sh", BUILD);
-        demo.write("src/demo.h", HEADER);
-        demo.write("src/demo.c", SOURCE);
-        demo.sh("git init -q --bare -b main remote.git; cd src; git init -q -b main
-                 git add -A; git commit -qm Start; git push -q ../remote.git main");
-        demo
+        let tiny = Self(Library::new());
+        tiny.write("lib/build.sh", BUILD);
+        tiny.write("lib/tiny.h", HEADER);
+        tiny.write("lib/tiny.c", SOURCE);
+        tiny.set("package", "compression = \"gzip:1\"");
+        tiny.push();
+        tiny
     }
 
     /// One that is built and tested in a Debian root.
     fn rooted() -> Self {
-        let (demo, root) = (Self::new(), debian::bookworm());
-        demo.append(
-            "config.toml",
-            &format!("\n[project.demo.root]\nsuite = \"bookworm\"\npath = {root:?}\n"),
-        );
-        demo
+        let tiny = Self::new();
+        tiny.set("root", &format!("suite = \"bookworm\"\npath = {:?}", debian::bookworm()));
+        tiny
     }
 
     /// Adds lines to one of the project's tables.
     fn set(&self, table: &str, lines: &str) {
-        let header = format!("[project.demo.{table}]\n");
-        self.edit("config.toml", &header, &format!("{header}{lines}\n"));
+        self.0.set(&format!("project.tiny.{table}"), lines);
     }
 
     fn push(&self) {
-        self.sh("git config --global safe.directory '*'; cd src; git add -A
-                 git commit -q --allow-empty -m Change
-                 git pull -q --rebase ../remote.git main; git push -q ../remote.git main");
+        self.0.push("Change", "");
     }
 
     /// Pushes the changes, and returns the report of a release that must succeed.
     #[track_caller]
     fn release(&self) -> Value {
         self.push();
-        self.json("release --force")
+        self.0.release("--force")
     }
 
     /// Pushes the changes, and returns the report of a release that the gates must stop.
@@ -126,7 +98,7 @@ impl Demo {
             std::fs::copy(PROGRAM, self.path("program")).unwrap();
         }
         self.sh(
-            "chown -Rh 65534:65534 remote.git; chmod 755 .; install -d -o 65534 -g 65534 state",
+            "git config --global safe.directory '*'; chown -Rh 65534:65534 lib.git; chmod 755 .; install -d -o 65534 -g 65534 state",
         );
         let script = format!(
             "{mounts}\numask 077; exec setpriv --reuid=65534 --regid=65534 --clear-groups ./program --json release --force"

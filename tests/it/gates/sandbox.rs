@@ -5,16 +5,16 @@ use std::net::TcpListener;
 use super::*;
 
 /// Makes the build, and the smoke tests, fail unless each of these bash lines succeeds.
-fn expect(demo: &Demo, lines: &str) {
+fn expect(tiny: &Tiny, lines: &str) {
     let lines = format!(
         "refused() {{ if (eval \"$1\") 2>/dev/null; then echo \"allowed: $1\"; exit 1; fi; }}\n{lines}\n"
     );
-    demo.write("src/expect.sh", &lines);
-    demo.append(
-        "src/build.sh",
-        "bash -eu expect.sh; install -D -t $DESTDIR/usr/share/demo expect.sh\n",
+    tiny.write("lib/expect.sh", &lines);
+    tiny.append(
+        "lib/build.sh",
+        "bash -eu expect.sh; install -D -t $DESTDIR/usr/share/tiny expect.sh\n",
     );
-    demo.set("verify", "run = ['bash -eu /usr/share/demo/expect.sh']");
+    tiny.set("verify", "run = ['bash -eu /usr/share/tiny/expect.sh']");
 }
 
 fn listener() -> (TcpListener, String) {
@@ -24,12 +24,12 @@ fn listener() -> (TcpListener, String) {
     (listener, connect)
 }
 
-fn is_confined(demo: &Demo, release: impl Fn(&Demo) -> Ran) {
-    let ((listener, connect), here) = (listener(), demo.path("").display().to_string());
-    demo.write("dummy.key", "dummy-key");
-    demo.sh("mkdir -m 777 outside; chmod 644 dummy.key");
+fn is_confined(tiny: &Tiny, release: impl Fn(&Tiny) -> Ran) {
+    let ((listener, connect), here) = (listener(), tiny.path("").display().to_string());
+    tiny.write("dummy.key", "dummy-key");
+    tiny.sh("mkdir -m 777 outside; chmod 644 dummy.key");
     expect(
-        demo,
+        tiny,
         &format!(
             "refused 'cat {here}/dummy.key'; refused 'cat {here}/config.toml'; refused 'ls {here}/state'
              refused 'touch {here}/outside/file'; refused '{connect}'
@@ -37,50 +37,50 @@ fn is_confined(demo: &Demo, release: impl Fn(&Demo) -> Ran) {
              grep -q '^CapEff:\\s*0*$' /proc/self/status"
         ),
     );
-    demo.append("src/build.sh", "for folder in / /usr /usr/lib /etc; do [ ! -w $folder ]; done\n");
-    assert_all(&release(demo).ok().json(), "passed", "smoke");
+    tiny.append("lib/build.sh", "for folder in / /usr /usr/lib /etc; do [ ! -w $folder ]; done\n");
+    assert_all(&release(tiny).ok().json(), "passed", "smoke");
     assert!(listener.accept().is_err());
-    assert_eq!(demo.sh("ls outside"), "");
+    assert_eq!(tiny.sh("ls outside"), "");
 }
 
-fn as_root(demo: &Demo) -> Ran {
-    demo.push();
-    demo.run("--json release")
+fn as_root(tiny: &Tiny) -> Ran {
+    tiny.push();
+    tiny.run("--json release")
 }
 
 #[test]
 fn builds_and_tests_reach_no_key_no_other_folder_and_no_listener() {
-    is_confined(&Demo::new(), as_root);
+    is_confined(&Tiny::new(), as_root);
 }
 
 #[test]
 fn nor_do_they_as_an_ordinary_user() {
-    is_confined(&Demo::new(), |demo| demo.release_as_nobody(""));
+    is_confined(&Tiny::new(), |tiny| tiny.release_as_nobody(""));
 }
 
 #[test]
 fn nor_do_they_in_a_root() {
-    is_confined(&Demo::rooted(), as_root);
+    is_confined(&Tiny::rooted(), as_root);
 }
 
 #[test]
 fn a_read_only_path_shows_all_but_state_config_and_secrets() {
-    for demo in [Demo::new(), Demo::rooted()] {
-        let here = demo.path("").display().to_string();
-        demo.write("toolchain/flags", "-O2");
-        demo.write("toolchain/dummy.secret", "dummy-secret");
-        demo.write(".ssh/id", "dummy-key");
-        demo.set("build", "read_only = [\".\"]\nenv.TOKEN = { file = \"toolchain/dummy.secret\" }");
+    for tiny in [Tiny::new(), Tiny::rooted()] {
+        let here = tiny.path("").display().to_string();
+        tiny.write("toolchain/flags", "-O2");
+        tiny.write("toolchain/dummy.secret", "dummy-secret");
+        tiny.write(".ssh/id", "dummy-key");
+        tiny.set("build", "read_only = [\".\"]\nenv.TOKEN = { file = \"toolchain/dummy.secret\" }");
         expect(
-            &demo,
+            &tiny,
             &format!(
                 "cd {here}; grep -q O2 toolchain/flags; refused 'touch toolchain/flags'
-                 refused 'grep dummy toolchain/dummy.secret'; refused 'grep demo config.toml'
+                 refused 'grep dummy toolchain/dummy.secret'; refused 'grep tiny config.toml'
                  refused 'cat .ssh/id'; [ -z \"$(ls -A state)\" ]"
             ),
         );
-        demo.append("src/build.sh", "[ $TOKEN = dummy-secret ]; if grep -q dummy-[s]ecret /proc/*/cmdline; then exit 1; fi\n");
-        assert_all(&demo.release(), "passed", "smoke");
+        tiny.append("lib/build.sh", "[ $TOKEN = dummy-secret ]; if grep -q dummy-[s]ecret /proc/*/cmdline; then exit 1; fi\n");
+        assert_all(&tiny.release(), "passed", "smoke");
     }
 }
 
@@ -89,66 +89,66 @@ fn a_wrong_read_only_path_is_an_error_and_never_a_build_without_the_sandbox() {
     for (path, why) in
         [("nowhere", "cannot be read"), ("state", "state, config or a secret"), ("/", "its own")]
     {
-        let demo = Demo::new();
-        demo.set("build", &format!("read_only = [{path:?}]"));
-        let ran = demo.run("release").says("read_only").says(why);
+        let tiny = Tiny::new();
+        tiny.set("build", &format!("read_only = [{path:?}]"));
+        let ran = tiny.run("release").says("read_only").says(why);
         assert_ne!(ran.code, Some(0));
     }
 }
 
 #[test]
 fn the_network_is_there_on_request_and_the_cache_lasts() {
-    for demo in [Demo::new(), Demo::rooted()] {
+    for tiny in [Tiny::new(), Tiny::rooted()] {
         let (listener, connect) = listener();
-        demo.set("build", "network = true");
-        demo.append(
-            "src/build.sh",
+        tiny.set("build", "network = true");
+        tiny.append(
+            "lib/build.sh",
             &format!("bash -c '{connect}'; getent hosts localhost; echo built >>/cache/count\n"),
         );
-        demo.release();
-        demo.release();
+        tiny.release();
+        tiny.release();
         assert!(listener.accept().is_ok());
-        assert_eq!(demo.read("state/projects/demo/cache/count"), "built\nbuilt\n");
+        assert_eq!(tiny.read("state/projects/tiny/cache/count"), "built\nbuilt\n");
     }
 }
 
 #[test]
 fn hooks_and_links_that_a_build_leaves_are_never_run_or_followed() {
-    let demo = Demo::new();
-    demo.write("dummy.key", "dummy-key");
-    demo.append(
-        "src/build.sh",
+    let tiny = Tiny::new();
+    tiny.write("dummy.key", "dummy-key");
+    tiny.append(
+        "lib/build.sh",
         &format!(
             r#"printf '#!/bin/sh\ntouch {0}/ran\n' >hook; chmod +x hook; mkdir -p .git/hooks
             for name in pre-push post-checkout reference-transaction; do cp hook .git/hooks/$name; done
             printf '[core]\nfsmonitor = "touch {0}/ran"\n' >>.git/config
-            mkdir -p $DESTDIR/usr/share/demo; ln -s {0}/dummy.key {0} $DESTDIR/usr/share/demo
+            mkdir -p $DESTDIR/usr/share/tiny; ln -s {0}/dummy.key {0} $DESTDIR/usr/share/tiny
             "#,
-            demo.path("").display()
+            tiny.path("").display()
         ),
     );
-    demo.release();
-    demo.release();
-    assert!(!demo.path("ran").exists());
+    tiny.release();
+    tiny.release();
+    assert!(!tiny.path("ran").exists());
     let contents =
-        demo.sh("find state/apt -name '*.deb' -exec dpkg-deb --fsys-tarfile {} ';' | strings");
+        tiny.sh("find state/apt -name '*.deb' -exec dpkg-deb --fsys-tarfile {} ';' | strings");
     assert!(contents.contains("dummy.key") && !contents.contains("dummy-key"));
-    assert_eq!(demo.read("dummy.key"), "dummy-key");
+    assert_eq!(tiny.read("dummy.key"), "dummy-key");
 }
 
 #[test]
 fn where_bubblewrap_cannot_work_the_run_says_so_or_fails_if_it_must_have_it() {
-    let without = |demo: &Demo| {
-        demo.write("bin/bwrap", "#!/bin/sh\necho 'bwrap: no namespaces today' >&2; exit 1\n");
-        demo.sh("chmod +x bin/bwrap");
-        let mut command = demo.debwright("release");
-        command.env("PATH", format!("{}:/usr/bin", demo.path("bin").display()));
+    let without = |tiny: &Tiny| {
+        tiny.write("bin/bwrap", "#!/bin/sh\necho 'bwrap: no namespaces today' >&2; exit 1\n");
+        tiny.sh("chmod +x bin/bwrap");
+        let mut command = tiny.debwright("release");
+        command.env("PATH", format!("{}:/usr/bin", tiny.path("bin").display()));
         command
     };
-    let demo = Demo::new();
-    let required = Ran::of(without(&demo).env("DEBWRIGHT_REQUIRE_SANDBOX", "1"));
+    let tiny = Tiny::new();
+    let required = Ran::of(without(&tiny).env("DEBWRIGHT_REQUIRE_SANDBOX", "1"));
     required.exits(1).says("DEBWRIGHT_REQUIRE_SANDBOX").says("no namespaces today");
-    Ran::of(&mut without(&demo)).ok().says("without a sandbox").says("no namespaces today");
-    let demo = Demo::rooted();
-    Ran::of(&mut without(&demo)).exits(1).says("root] needs the sandbox");
+    Ran::of(&mut without(&tiny)).ok().says("without a sandbox").says("no namespaces today");
+    let tiny = Tiny::rooted();
+    Ran::of(&mut without(&tiny)).exits(1).says("root] needs the sandbox");
 }

@@ -2,135 +2,135 @@
 
 use super::*;
 
-const UNDEFINED: &str = "int forgotten(void); int demo_call(void) { return forgotten(); }\n";
+const UNDEFINED: &str = "int forgotten(void); int tiny_call(void) { return forgotten(); }\n";
 
 #[test]
 fn the_loader_and_the_smoke_tests_run_and_the_rest_is_listed_as_not_run() {
-    let demo = Demo::new();
-    demo.set("verify", &format!("run = [{CONSUMER}, 'test -f /usr/include/demo.h']"));
-    let report = demo.release();
+    let tiny = Tiny::new();
+    tiny.set("verify", &format!("run = [{CONSUMER}, 'test -f /usr/include/tiny.h']"));
+    let report = tiny.release();
     assert_all(&report, "passed", "depends load smoke");
     for name in ["install", "upgrade", "purge"] {
         assert_check(&report, name, "skipped", &["only in a root"]);
     }
-    assert!(!std::path::Path::new("/usr/include/demo.h").exists());
+    assert!(!std::path::Path::new("/usr/include/tiny.h").exists());
 
-    demo.append("src/demo.c", UNDEFINED);
-    assert_check(&demo.stopped(), "load", "failed", &["undefined symbol", "forgotten"]);
+    tiny.append("lib/tiny.c", UNDEFINED);
+    assert_check(&tiny.stopped(), "load", "failed", &["undefined symbol", "forgotten"]);
 }
 
 #[test]
 fn programs_private_libraries_and_plugins_under_another_prefix_pass() {
-    let demo = Demo::new();
-    demo.write("src/plugin.c", UNDEFINED);
-    demo.write("src/helper.c", "int helper(void) { return 0; }");
-    demo.write(
-        "src/tool.c",
-        "int helper(void), demo_old(void); int main(void) { return helper() + demo_old() - 1; }",
+    let tiny = Tiny::new();
+    tiny.write("lib/plugin.c", UNDEFINED);
+    tiny.write("lib/helper.c", "int helper(void) { return 0; }");
+    tiny.write(
+        "lib/tool.c",
+        "int helper(void), tiny_old(void); int main(void) { return helper() + tiny_old() - 1; }",
     );
-    demo.append(
-        "src/build.sh",
-        r#"mkdir -p "$folder/demo" "$DESTDIR$PREFIX/bin"
-        cc -shared -fPIC -o "$folder/demo/plugin.so" plugin.c
-        cc -shared -fPIC -Wl,-soname,libhelper.so.0 -o "$folder/demo/libhelper.so.0" helper.c
-        cc -o "$DESTDIR$PREFIX/bin/tool" tool.c "$folder/demo/libhelper.so.0" "$folder/$soname" -Wl,-rpath,$LIBDIR/demo
+    tiny.append(
+        "lib/build.sh",
+        r#"mkdir -p "$folder/tiny" "$DESTDIR$PREFIX/bin"
+        cc -shared -fPIC -o "$folder/tiny/plugin.so" plugin.c
+        cc -shared -fPIC -Wl,-soname,libhelper.so.0 -o "$folder/tiny/libhelper.so.0" helper.c
+        cc -o "$DESTDIR$PREFIX/bin/tool" tool.c "$folder/tiny/libhelper.so.0" "$folder/$soname" -Wl,-rpath,$LIBDIR/tiny
         "#,
     );
-    demo.set("package", "prefix = \"/opt/demo\"");
-    demo.set("verify", "run = ['/opt/demo/bin/tool']");
-    let report = demo.release();
-    assert_check(&report, "load", "passed", &["4 files", "our /opt/demo/lib/libdemo.so.1"]);
+    tiny.set("package", "prefix = \"/opt/tiny\"");
+    tiny.set("verify", "run = ['/opt/tiny/bin/tool']");
+    let report = tiny.release();
+    assert_check(&report, "load", "passed", &["4 files", "our /opt/tiny/lib/libtiny.so.1"]);
     assert_all(&report, "passed", "depends smoke");
 }
 
 #[test]
 fn a_library_that_is_linked_but_not_shipped_is_named() {
-    let demo = Demo::new();
-    demo.edit(
-        "src/build.sh",
+    let tiny = Tiny::new();
+    tiny.edit(
+        "lib/build.sh",
         "cc -g",
         "cc -shared -Wl,-soname,libgone.so.3 -o libgone.so -x c /dev/null\ncc -g",
     );
-    demo.edit("src/build.sh", "demo.c", "demo.c -Wl,--no-as-needed -L. -lgone");
-    demo.set("package", "auto_depends = false");
-    assert_check(&demo.stopped(), "load", "failed", &["needs libgone.so.3"]);
+    tiny.edit("lib/build.sh", "tiny.c", "tiny.c -Wl,--no-as-needed -L. -lgone");
+    tiny.set("package", "auto_depends = false");
+    assert_check(&tiny.stopped(), "load", "failed", &["needs libgone.so.3"]);
 }
 
 #[test]
 fn a_library_outside_the_linkers_paths_is_stopped() {
-    let demo = Demo::new();
-    demo.edit("src/build.sh", "$DESTDIR$LIBDIR", "$DESTDIR/opt/x/odd");
-    demo.set("package", "split = false\nname = \"demo\"");
+    let tiny = Tiny::new();
+    tiny.edit("lib/build.sh", "$DESTDIR$LIBDIR", "$DESTDIR/opt/x/odd");
+    tiny.set("package", "split = false\nname = \"tiny\"");
     assert_check(
-        &demo.stopped(),
+        &tiny.stopped(),
         "load",
         "failed",
-        &["/opt/x/odd/libdemo.so.1 is outside the linker's paths"],
+        &["/opt/x/odd/libtiny.so.1 is outside the linker's paths"],
     );
 }
 
 #[test]
 fn a_dependency_that_this_machine_lacks_is_a_warning() {
-    let demo = Demo::new();
-    demo.set("package", "depends = [\"demo-firmware\"]");
-    assert_check(&demo.release(), "depends", "warned", &["demo-firmware"]);
+    let tiny = Tiny::new();
+    tiny.set("package", "depends = [\"tiny-firmware\"]");
+    assert_check(&tiny.release(), "depends", "warned", &["tiny-firmware"]);
 }
 
 #[test]
 fn a_package_of_plain_files_has_nothing_to_load() {
-    let demo = Demo::new();
-    demo.write("src/build.sh", "mkdir -p $DESTDIR/usr/share/demo; cd $DESTDIR/usr/share/demo; echo 1 >\"it's a\"; ln \"it's a\" b; ln -s /etc/hosts c");
-    demo.set("package", "split = false\nname = \"demo-data\"");
-    demo.release();
-    let report = demo.release();
+    let tiny = Tiny::new();
+    tiny.write("lib/build.sh", "mkdir -p $DESTDIR/usr/share/tiny; cd $DESTDIR/usr/share/tiny; echo 1 >\"it's a\"; ln \"it's a\" b; ln -s /etc/hosts c");
+    tiny.set("package", "split = false\nname = \"tiny-data\"");
+    tiny.release();
+    let report = tiny.release();
     assert_check(&report, "load", "skipped", &["no library"]);
     assert_check(&report, "symbols", "skipped", &["no shared library"]);
 }
 
 #[test]
 fn a_foreign_architecture_is_not_loaded_but_its_exports_are_compared() {
-    let demo = Demo::new();
+    let tiny = Tiny::new();
     // Bytes 18 and 19 of an ELF file name its machine; 243 is RISC-V.
-    demo.append(
-        "src/build.sh",
+    tiny.append(
+        "lib/build.sh",
         r#"printf '\363\0' | dd of="$folder/$soname" bs=1 seek=18 conv=notrunc"#,
     );
-    demo.edit("src/build.sh", "$DESTDIR$LIBDIR", "$DESTDIR/usr/lib/riscv64-linux-gnu");
-    demo.edit("src/build.sh", "cc -g", "cc");
-    demo.set("package", "strip = false\nauto_depends = false");
-    assert_check(&demo.release(), "load", "skipped", &["the packages are for riscv64"]);
-    demo.edit("src/demo.c", "demo_old", "demo_new");
-    assert_check(&demo.stopped(), "symbols", "failed", &["demo_old"]);
+    tiny.edit("lib/build.sh", "$DESTDIR$LIBDIR", "$DESTDIR/usr/lib/riscv64-linux-gnu");
+    tiny.edit("lib/build.sh", "cc -g", "cc");
+    tiny.set("package", "strip = false\nauto_depends = false");
+    assert_check(&tiny.release(), "load", "skipped", &["the packages are for riscv64"]);
+    tiny.edit("lib/tiny.c", "tiny_old", "tiny_new");
+    assert_check(&tiny.stopped(), "symbols", "failed", &["tiny_old"]);
 }
 
 #[test]
 fn an_ordinary_user_needs_no_bubblewrap_dpkg_abidiff_or_compiler() {
-    let demo = Demo::new();
+    let tiny = Tiny::new();
     let bare = "for tool in bwrap dpkg apt-get abidiff cc gcc; do
                     mount --bind /dev/null $(readlink -f /usr/bin/$tool)
                 done; mount -t tmpfs none /var/lib/dpkg";
     let compile =
-        || demo.sh("cd src; cc -g -shared -fPIC -Wl,-soname,libdemo.so.1 -o libdemo.so.1 demo.c");
-    demo.write("src/build.sh", "install -D -t $DESTDIR$LIBDIR libdemo.so.1");
-    demo.set("package", "auto_depends = false");
-    demo.set("verify", "run = ['LD_PRELOAD=libdemo.so.1 grep libdemo /proc/self/maps', 'ls $DESTDIR/usr/lib/*/libdemo.so']");
+        || tiny.sh("cd lib; cc -g -shared -fPIC -Wl,-soname,libtiny.so.1 -o libtiny.so.1 tiny.c");
+    tiny.write("lib/build.sh", "install -D -t $DESTDIR$LIBDIR libtiny.so.1");
+    tiny.set("package", "auto_depends = false");
+    tiny.set("verify", "run = ['LD_PRELOAD=libtiny.so.1 grep libtiny /proc/self/maps', 'ls $DESTDIR/usr/lib/*/libtiny.so']");
     compile();
-    let report = demo.release_as_nobody(bare).ok().json();
+    let report = tiny.release_as_nobody(bare).ok().json();
     assert!(report["warnings"].to_string().contains("bubblewrap is not installed"), "{report:#}");
     assert_all(&report, "passed", "load smoke");
     assert_check(&report, "depends", "skipped", &["no dpkg database"]);
 
-    demo.edit("src/demo.c", "int demo_old(void) { return 1; }", UNDEFINED);
+    tiny.edit("lib/tiny.c", "int tiny_old(void) { return 1; }", UNDEFINED);
     compile();
-    let report = stopped(demo.release_as_nobody(bare));
-    assert_check(&report, "symbols", "failed", &["demo_old"]);
+    let report = stopped(tiny.release_as_nobody(bare));
+    assert_check(&report, "symbols", "failed", &["tiny_old"]);
     assert_check(&report, "load", "failed", &["forgotten"]);
     assert_check(&report, "types", "skipped", &["abigail-tools"]);
 }
 
 #[test]
 fn a_smoke_test_that_hangs_is_ended() {
-    let demo = Demo::new();
-    demo.set("verify", "run = ['sleep 600']\ntimeout = \"1s\"");
-    assert_check(&demo.stopped(), "smoke", "failed", &["sleep 600", "verify.timeout"]);
+    let tiny = Tiny::new();
+    tiny.set("verify", "run = ['sleep 600']\ntimeout = \"1s\"");
+    assert_check(&tiny.stopped(), "smoke", "failed", &["sleep 600", "verify.timeout"]);
 }
