@@ -24,6 +24,7 @@ mod secret;
 mod stop;
 mod verify;
 mod version;
+mod web;
 
 /// Runs the command line of this process.
 pub fn main() -> std::process::ExitCode {

@@ -3,6 +3,7 @@
 pub mod apt;
 pub mod build;
 pub mod commit;
+pub mod http;
 mod load;
 pub mod notes;
 pub mod notify;
@@ -48,9 +49,8 @@ pub struct Config {
     pub webhooks: Vec<notify::Webhook>,
     #[serde(default, rename = "email")]
     pub emails: Vec<notify::Email>,
-    /// `[http] public_url`.
-    #[serde(skip)]
-    public_url: Option<url::Url>,
+    /// None: no listener.
+    pub http: Option<http::Http>,
 }
 
 /// With one, a build that hangs would hold up every other project until its time-out.
@@ -85,6 +85,6 @@ impl Config {
 
     /// Where people reach the status page, without a final slash, if it is served.
     pub fn base_url(&self) -> Option<String> {
-        Some(self.public_url.as_ref()?.as_str().trim_end_matches('/').to_owned())
+        self.http.as_ref()?.base_url()
     }
 }

@@ -1,4 +1,4 @@
-//! The service: fires schedules, serves the control socket, and answers to signals and systemd.
+//! The service: fires schedules, serves the control socket and HTTP, and answers to signals and systemd.
 
 mod observer;
 mod scheduler;
@@ -18,9 +18,11 @@ use tokio::task::spawn_blocking;
 use crate::config::Config;
 use crate::error::describe;
 use crate::fs::Lock;
-use crate::journal::Journal;
+use crate::journal::{Journal, Request};
 use crate::notify::Courier;
+use crate::release::Options;
 use crate::stop::{Stop, Stopped};
+use crate::web;
 use scheduler::Scheduler;
 
 /// The packaged service's user and group.
@@ -79,7 +81,11 @@ async fn serve(daemon: &Arc<Daemon>) -> Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     let config = daemon.config();
     tokio::spawn(socket::accept(daemon.clone(), socket::listen(&config.state)?));
+    let shared = daemon.clone();
+    let mut server = web::Server::new(move |project, options| shared.trigger(project, options));
+    server.follow(&config)?;
     daemon.resume_open_runs()?;
+    daemon.resume_requests()?;
     let mut scheduler = Scheduler::default();
     tracing::info!("started with {}: {} project(s)", config.path.display(), config.projects.len());
     systemd::ready();
@@ -101,7 +107,11 @@ async fn serve(daemon: &Arc<Daemon>) -> Result<()> {
             _ = hangup.recv() => {
                 systemd::reloading();
                 let shared = daemon.clone();
-                spawn_blocking(move || shared.reload()).await?;
+                server = spawn_blocking(move || {
+                    shared.reload(&mut server);
+                    server
+                })
+                .await?;
                 systemd::ready();
             }
             _ = terminate.recv() => return Ok(()),
@@ -120,11 +130,25 @@ impl Daemon {
         locked(&self.courier).iter().for_each(Courier::wake);
     }
 
-    fn reload(&self) {
+    /// Queues again what the last daemon accepted over HTTP and never got to.
+    fn resume_requests(self: &Arc<Self>) -> Result<()> {
+        let config = self.config();
+        let journal = Journal::open(&config.state)?;
+        for project in config.projects.keys() {
+            if let Some(Request { trigger, force }) = journal.unserved_request(project)? {
+                self.trigger(project, Options { force, ..Options::plain(trigger) })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn reload(&self, server: &mut web::Server) {
         let old = self.config();
         let loaded = Config::load(&old.path).and_then(|new| {
             ensure!(new.state == old.state, "a new state_dir needs a restart");
-            Ok(Arc::new(new))
+            let new = Arc::new(new);
+            server.follow(&new)?;
+            Ok(new)
         });
         self.set_config_broken(loaded.is_err());
         match loaded {

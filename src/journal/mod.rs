@@ -3,6 +3,7 @@
 pub mod outbox;
 mod projects;
 mod report;
+mod requests;
 mod runs;
 mod steps;
 
@@ -18,11 +19,16 @@ use crate::config::StateDir;
 use crate::fs::Lock;
 use crate::stop::Stop;
 pub use report::*;
+pub use requests::Request;
 pub use runs::Document;
 pub use steps::{Step, StepRecord, StepStatus};
 
 /// Each entry takes the schema one version up. A released entry never changes.
-const MIGRATIONS: &[M] = &[M::up(concat!(include_str!("schema.sql"), include_str!("outbox.sql")))];
+const MIGRATIONS: &[M] = &[M::up(concat!(
+    include_str!("schema.sql"),
+    include_str!("outbox.sql"),
+    include_str!("requests.sql")
+))];
 
 pub struct Journal {
     db: Connection,

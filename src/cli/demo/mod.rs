@@ -3,6 +3,7 @@
 mod client;
 mod receiver;
 
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use super::console::{BOLD, Console, Frame};
 use super::release::conclude;
 use super::{Exit, here, text};
 use crate::config::Config;
+use crate::config::http::Listen;
 use crate::error::Usage;
 use crate::journal::{Outcome, Report, Trigger};
 use crate::process::{self, Job, SYSTEM_PATH};
@@ -32,6 +34,9 @@ pub struct Args {
     /// A new or empty folder, or that of an earlier demo
     #[arg(default_value = "debwright-demo")]
     dir: PathBuf,
+    /// Then run the daemon there, and serve its status page until Ctrl-C
+    #[arg(long)]
+    serve: bool,
 }
 
 pub fn run(args: Args, console: &Console) -> Result<Exit> {
@@ -58,7 +63,26 @@ pub fn run(args: Args, console: &Console) -> Result<Exit> {
         Outcome::Released => tour(&config, &report, &receiver)?,
         _ => String::new(),
     };
-    conclude(&report, console, || tour)
+    let exit = conclude(&report, console, || tour)?;
+    if args.serve && exit == Exit::Done { serve(&path, console) } else { Ok(exit) }
+}
+
+/// Becomes `debwright daemon`, so that signals and reloads act as they do for the real service.
+fn serve(path: &Path, console: &Console) -> Result<Exit> {
+    if Config::load(path)?.http.is_none() {
+        let Listen(mut address) = Listen::default();
+        if std::net::TcpListener::bind(address).is_err() {
+            address.set_port(0);
+        }
+        let text = std::fs::read_to_string(path)? + &format!("\n[http]\nlisten = \"{address}\"\n");
+        crate::fs::write_atomic(path, text.as_bytes(), 0o644)?;
+    }
+    console.send(Frame::Err(format!(
+        "\n{BOLD}The status page{BOLD:#}\n  Open the address below. To watch a run, call \
+         `debwright release --force` in that folder. Ctrl-C ends the daemon.\n"
+    )));
+    let mut daemon = std::process::Command::new(std::env::current_exe()?);
+    Err(daemon.arg("-c").arg(path).arg("daemon").exec()).context("cannot start the daemon")
 }
 
 fn git(folder: &Path, arguments: &[&str]) -> Result<String> {

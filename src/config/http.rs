@@ -1,0 +1,88 @@
+//! The `[http]` table.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::OnceLock;
+
+use serde::Deserialize;
+use url::Url;
+
+use super::ProjectName;
+use crate::secret;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Http {
+    pub listen: Listen,
+    pub token: Option<secret::Source>,
+    /// Where people reach the listener through a proxy.
+    pub public_url: Option<PublicUrl>,
+    /// Whether anyone who reaches the listener may read pages, logs and metrics.
+    pub public: bool,
+    /// What a project's push hooks are checked against, in place of the token.
+    pub hook_secrets: BTreeMap<ProjectName, secret::Source>,
+    /// Set by the listener: with port 0, only it knows the address.
+    #[serde(skip)]
+    pub bound: OnceLock<SocketAddr>,
+}
+
+impl Http {
+    pub(super) fn base_url(&self) -> Option<String> {
+        if let Some(PublicUrl(url)) = &self.public_url {
+            return Some(url.as_str().trim_end_matches('/').to_owned());
+        }
+        let address = self.bound.get().unwrap_or(&self.listen.0);
+        match address.port() {
+            0 => None,
+            // Nobody can follow a link to "every address".
+            port if address.ip().is_unspecified() => {
+                Some(format!("http://{}:{port}", nix::unistd::gethostname().ok()?.to_str()?))
+            }
+            _ => Some(format!("http://{address}")),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Listen(pub SocketAddr);
+
+impl Default for Listen {
+    fn default() -> Self {
+        Self((Ipv4Addr::LOCALHOST, 8787).into())
+    }
+}
+
+impl TryFrom<String> for Listen {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let address = text.trim().to_lowercase().replacen("localhost:", "127.0.0.1:", 1);
+        address.parse().map(Self).map_err(|_| {
+            format!(
+                "{text:?} is no IP address and port, such as \"127.0.0.1:8787\" or \"[::]:8787\""
+            )
+        })
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct PublicUrl(pub Url);
+
+impl TryFrom<String> for PublicUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let url = Url::parse(text.trim()).ok().filter(|url| {
+            matches!(url.scheme(), "http" | "https")
+                && url.query().or(url.fragment()).is_none()
+                && !url.authority().contains('@')
+        });
+        url.map(Self).ok_or_else(|| {
+            "this is no http(s) address without a password or query, such as \
+             https://releases.example.com"
+                .to_owned()
+        })
+    }
+}

@@ -1,0 +1,167 @@
+//! Who may read and who may start a release, and what browsers may do with our answers.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use anyhow::{Result, ensure};
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use super::{Answer, Refusal, Shared};
+use crate::config::http::Http;
+use crate::config::{Config, ProjectName};
+use crate::error::{Usage, describe};
+use crate::secret::{Secret, Source};
+
+const POLICIES: [(&str, &str); 4] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
+         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "no-referrer"),
+    ("cache-control", "no-store"),
+];
+const SET_BY_PROXIES: [&str; 4] = ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
+
+pub struct Access {
+    token: Option<Secret>,
+    hook_secrets: BTreeMap<ProjectName, Secret>,
+    loopback: bool,
+    public: bool,
+    /// The host of `public_url`.
+    proxy: Option<String>,
+}
+
+impl Access {
+    /// Reads the secrets, so that a missing one stops the start and not the first request.
+    pub fn new(config: &Config, http: &Http) -> Result<Self> {
+        let read = |key: &str, source: &Source| {
+            let wrong = |error| Usage(format!("cannot read [http] {key}: {}", describe(&error)));
+            source.resolve().map_err(wrong)
+        };
+        let mut hook_secrets = BTreeMap::new();
+        for (name, source) in &http.hook_secrets {
+            ensure!(
+                config.projects.contains_key(name),
+                Usage(format!(
+                    "[http] hook_secrets names {name}, but there is no [project.{name}]"
+                ))
+            );
+            hook_secrets.insert(name.clone(), read(&format!("hook_secrets.{name}"), source)?);
+        }
+        Ok(Self {
+            token: http.token.as_ref().map(|source| read("token", source)).transpose()?,
+            hook_secrets,
+            loopback: http.listen.0.ip().to_canonical().is_loopback(),
+            public: http.public,
+            proxy: http.public_url.as_ref().and_then(|url| url.0.host_str()).map(str::to_owned),
+        })
+    }
+
+    fn is_local(&self) -> bool {
+        self.loopback && self.proxy.is_none()
+    }
+
+    pub fn admits_nobody(&self) -> bool {
+        !self.public && !self.is_local() && self.token.is_none()
+    }
+
+    pub fn hook_secret(&self, project: &ProjectName) -> Option<&Secret> {
+        self.hook_secrets.get(project).or(self.token.as_ref())
+    }
+
+    /// Only a bearer token counts: a browser adds its Basic password to other sites' requests too.
+    pub fn check_trigger(&self, headers: &HeaderMap) -> Answer<()> {
+        let token = self.token.as_ref().ok_or_else(|| {
+            Refusal::new(StatusCode::FORBIDDEN, "triggers are off, since [http] has no token")
+        })?;
+        let valid = credentials(headers, "bearer").is_some_and(|given| is(token, given));
+        valid.then_some(()).ok_or_else(|| {
+            let message = "the token is missing or wrong; send `Authorization: Bearer TOKEN`";
+            Refusal::new(StatusCode::UNAUTHORIZED, message)
+        })
+    }
+
+    fn check_reader(&self, headers: &HeaderMap) -> Answer<()> {
+        // A proxy that the config does not know of brings strangers to loopback.
+        let proxied = SET_BY_PROXIES.iter().any(|name| headers.contains_key(*name));
+        if self.public || (self.is_local() && !proxied) {
+            return Ok(());
+        }
+        let token = self.token.as_ref().ok_or_else(|| {
+            let message = "this is open only on loopback; set [http] token, or public = true";
+            Refusal::new(StatusCode::FORBIDDEN, message)
+        })?;
+        let given = credentials(headers, "bearer").map(Vec::from).or_else(|| password(headers));
+        given.is_some_and(|given| is(token, &given)).then_some(()).ok_or_else(|| {
+            let message = "this needs the token: as a bearer token, or as the password of any user";
+            Refusal::new(StatusCode::UNAUTHORIZED, message)
+        })
+    }
+
+    /// Any port will do, as through an SSH tunnel: it is a foreign name that DNS rebinding needs.
+    fn is_own_host(&self, host: &str) -> bool {
+        let Ok(authority) = host.parse::<Authority>() else { return false };
+        let name = authority.host().trim_end_matches('.').to_lowercase();
+        let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
+        name == "localhost"
+            || address.is_ok_and(|address| address.to_canonical().is_loopback())
+            || self.proxy.as_ref() == Some(&name)
+    }
+}
+
+/// In constant time; comparing digests hides the length too.
+pub fn is(secret: &Secret, given: &[u8]) -> bool {
+    Sha256::digest(secret.expose()).ct_eq(&Sha256::digest(given)).into()
+}
+
+pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    std::str::from_utf8(headers.get(name)?.as_bytes()).ok()
+}
+
+fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a [u8]> {
+    let (given, value) = text(headers, "authorization")?.split_once(' ')?;
+    given.eq_ignore_ascii_case(scheme).then_some(value.trim().as_bytes())
+}
+
+fn password(headers: &HeaderMap) -> Option<Vec<u8>> {
+    let pair = base64::prelude::BASE64_STANDARD.decode(credentials(headers, "basic")?).ok()?;
+    pair.splitn(2, |&byte| byte == b':').nth(1).map(Vec::from)
+}
+
+pub async fn readers_only(State(site): Shared, request: Request, next: Next) -> Response {
+    match site.access.check_reader(request.headers()) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => {
+            let challenge = "Basic realm=\"debwright\", charset=\"UTF-8\"";
+            ([(header::WWW_AUTHENTICATE, challenge)], refusal).into_response()
+        }
+    }
+}
+
+pub async fn own_host_only(State(site): Shared, request: Request, next: Next) -> Answer {
+    // Browsers always send one; a health probe that speaks HTTP/1.0 may not.
+    let host = request.headers().get(header::HOST).map(|host| host.to_str().unwrap_or_default());
+    if site.access.loopback && host.is_some_and(|host| !site.access.is_own_host(host)) {
+        let message = "the Host header names another site; behind a proxy, set [http] public_url";
+        return Err(Refusal::new(StatusCode::FORBIDDEN, message));
+    }
+    Ok(next.run(request).await)
+}
+
+pub async fn add_policies(mut response: Response) -> Response {
+    let challenge = (response.status() == StatusCode::UNAUTHORIZED)
+        .then_some(("www-authenticate", "Bearer realm=\"debwright\""));
+    for (name, value) in POLICIES.into_iter().chain(challenge) {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}

@@ -1,0 +1,125 @@
+//! `/metrics`, in Prometheus's text format. All of it is read from the journal and the repository,
+//! so a restart resets nothing and runs made without the daemon count too.
+
+use anyhow::Result;
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use jiff::Timestamp;
+
+use super::{Answer, Shared};
+use crate::apt::Repository;
+use crate::config::Config;
+use crate::journal::{Journal, Outcome, Report};
+use crate::release::status::{ProjectStatus, Status};
+
+pub async fn metrics(State(site): Shared) -> Answer {
+    let text = site.work(|site, journal| Ok(gather(&site.config, journal)?)).await?;
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
+}
+
+/// Each name's help and samples, in the order in which the names first came.
+#[derive(Default)]
+struct Gauges(Vec<(&'static str, String)>);
+
+impl Gauges {
+    /// Label values are checked names and versions, so none needs escaping.
+    fn add(&mut self, name: &'static str, help: &str, labels: &str, value: Option<f64>) {
+        let Some(value) = value else { return };
+        let labels = if labels.is_empty() { String::new() } else { format!("{{{labels}}}") };
+        let sample = format!("debwright_{name}{labels} {value}\n");
+        match self.0.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, text)) => *text += &sample,
+            None => {
+                let head =
+                    format!("# HELP debwright_{name} {help}\n# TYPE debwright_{name} gauge\n");
+                self.0.push((name, head + &sample));
+            }
+        }
+    }
+}
+
+fn seconds(time: Option<Timestamp>) -> Option<f64> {
+    time.map(|time| time.as_second() as f64)
+}
+
+fn flag(set: bool) -> Option<f64> {
+    Some(u8::from(set).into())
+}
+
+fn gather(config: &Config, journal: &Journal) -> Result<String> {
+    let Status { projects, outbox, .. } = Status::read(config, journal, Timestamp::now())?;
+    let mut gauges = Gauges::default();
+    let version = concat!("version=\"", env!("CARGO_PKG_VERSION"), "\"");
+    gauges.add("build_info", "The version of debwright.", version, Some(1.0));
+    for project in &projects {
+        add_project(&mut gauges, project, journal)?;
+    }
+    let expiry = Repository::new(config).next_expiry();
+    for (name, help, value) in [
+        ("outbox_waiting", "Notifications that wait to be delivered.", Some(outbox.waiting.into())),
+        (
+            "outbox_given_up",
+            "Notifications given up in the last 7 days.",
+            Some(outbox.given_up.into()),
+        ),
+        (
+            "outbox_oldest_waiting_timestamp_seconds",
+            "When the oldest waiting notification was made.",
+            seconds(outbox.oldest_waiting),
+        ),
+        (
+            "repository_readable",
+            "Whether the repository's keys and channels can be read.",
+            flag(expiry.is_ok()),
+        ),
+        (
+            "signing_key_expiry_timestamp_seconds",
+            "When the first signing key expires.",
+            seconds(expiry.ok().flatten()),
+        ),
+    ] {
+        gauges.add(name, help, "", value);
+    }
+    Ok(gauges.0.into_iter().map(|(_, text)| text).collect())
+}
+
+fn add_project(gauges: &mut Gauges, project: &ProjectStatus, journal: &Journal) -> Result<()> {
+    let labels = format!("project=\"{}\"", project.name);
+    let counts = journal.outcome_counts(&project.name)?;
+    for outcome in Outcome::ALL.iter().filter(|o| !matches!(o, Outcome::Planned | Outcome::Built)) {
+        let count = counts.iter().find(|(of, _)| of == outcome).map_or(0, |(_, count)| *count);
+        let labels = format!("{labels},outcome=\"{outcome}\"");
+        gauges.add("runs", "Runs in the journal, by outcome.", &labels, Some(count as f64));
+    }
+    let end = |report: Option<&Report>| report.and_then(|report| report.finished_at);
+    let release = project.last_release.as_ref();
+    let unchanged = journal.latest(&project.name, Outcome::Unchanged)?;
+    for (name, help, value) in [
+        (
+            "last_success_timestamp_seconds",
+            "When a run last released or found nothing to release; 0 if none has.",
+            seconds(end(release).max(end(unchanged.as_ref()))).or(Some(0.0)),
+        ),
+        ("last_release_timestamp_seconds", "When the last release ended.", seconds(end(release))),
+        (
+            "last_release_duration_seconds",
+            "How long the last release took.",
+            release.and_then(Report::seconds),
+        ),
+        (
+            "failing",
+            "Whether a release has failed since the last success.",
+            flag(journal.is_failing(&project.name)?),
+        ),
+        ("paused", "Whether automatic releases are paused.", flag(project.paused.is_some())),
+        (
+            "next_firing_timestamp_seconds",
+            "When the schedule fires next.",
+            seconds(project.next_firing),
+        ),
+    ] {
+        gauges.add(name, help, &labels, value);
+    }
+    Ok(())
+}

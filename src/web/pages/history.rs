@@ -1,0 +1,65 @@
+//! `/runs`: every run, a page at a time.
+
+use axum::extract::State;
+use jiff::Timestamp;
+use maud::{Markup, html};
+
+use super::parts::{self, Clock};
+use super::{Refresh, frame};
+use crate::config::Config;
+use crate::journal::{Outcome, Report};
+use crate::release::status::History;
+use crate::web::api::{Paging, PagingQuery};
+use crate::web::{Answer, Shared};
+
+pub async fn history(State(site): Shared, query: PagingQuery) -> Answer<Markup> {
+    let paging = Paging::parse(query)?;
+    site.work(move |site, journal| Ok(page(&site.config, &paging, &paging.read(site, journal)?)))
+        .await
+}
+
+fn page(config: &Config, paging: &Paging, history: &History) -> Markup {
+    let title = paging.project.as_ref().map_or("Runs".to_owned(), |name| format!("Runs of {name}"));
+    let link = |before: Option<i64>| {
+        let query = [
+            paging.project.as_ref().map(|name| format!("project={name}")),
+            paging.limit.map(|limit| format!("limit={limit}")),
+            before.map(|run| format!("before={run}")),
+        ];
+        format!("runs?{}", query.into_iter().flatten().collect::<Vec<_>>().join("&"))
+    };
+    let now = Timestamp::now();
+    let content = html! {
+        div.heading { h1 { (title) } }
+        div id="runs" data-live {
+            @if history.runs.is_empty() {
+                section.card.empty { h2 { "No runs" } p { code { "debwright release" } " starts one." } }
+            } @else {
+                section.card {
+                    ol.rows.runs {
+                        @for report in &history.runs { (row(report, &Clock::new(config, &report.project, now))) }
+                    }
+                }
+            }
+            nav.pager aria-label="Pages" {
+                @if paging.before.is_some() { a href=(link(None)) { "Newest" } }
+                @if history.next_before.is_some() { a rel="next" href=(link(history.next_before)) { "Older" } }
+            }
+        }
+    };
+    let running = history.runs.iter().any(|report| report.outcome == Outcome::Running);
+    frame(&title, 0, Refresh::busy_if(running), content)
+}
+
+fn row(report: &Report, clock: &Clock) -> Markup {
+    let run = report.run.unwrap_or_default();
+    html! {
+        li {
+            a href={ "runs/" (run) } { "Run " (run) }
+            span { (parts::badge(report.outcome)) }
+            span.what { (report.project) @if let Some(version) = &report.version { " " code { (version) } } }
+            span.muted { (clock.absolute(report.started_at)) }
+            span.muted.figure { (parts::elapsed(report, clock.now).map(parts::duration).unwrap_or_default()) }
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Why a request was not served: JSON for programs, a page for browsers.
+
+use axum::Json;
+use axum::extract::Request;
+use axum::http::{StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use crate::error::describe;
+
+pub type Answer<T = Response> = Result<T, Refusal>;
+
+#[derive(Debug, Clone)]
+pub struct Refusal {
+    pub status: StatusCode,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    pub fn bad_request(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    /// The object that the CLI prints for an error.
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::json!({ "error": { "step": null, "message": self.message } })
+    }
+}
+
+/// Any other error is ours, not the caller's.
+impl<E: Into<anyhow::Error>> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        let message = describe(&error.into());
+        tracing::error!("cannot answer a request: {message}");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, Json(self.json())).into_response();
+        response.extensions_mut().insert(self);
+        response
+    }
+}
+
+pub async fn as_page_for_browsers(request: Request, next: Next) -> Response {
+    let path = request.uri().path();
+    let depth = path.matches('/').count().saturating_sub(1);
+    let wants_page = !path.starts_with("/api/")
+        && super::access::text(request.headers(), "accept")
+            .is_some_and(|a| a.contains("text/html"));
+    let mut response = next.run(request).await;
+    match response.extensions_mut().remove::<Refusal>().filter(|_| wants_page) {
+        Some(refusal) => {
+            let (mut parts, _) = response.into_parts();
+            parts.headers.remove(header::CONTENT_LENGTH);
+            parts.headers.remove(header::CONTENT_TYPE);
+            (parts, super::pages::refusal(&refusal, depth)).into_response()
+        }
+        None => response,
+    }
+}
