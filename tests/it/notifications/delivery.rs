@@ -1,0 +1,198 @@
+//! The outbox, through real releases: order, retries, restarts and secrets.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::receiver::{Answer, Receiver};
+use super::{commit, listed, project};
+use crate::support::wait_until;
+
+const RELEASE: [&str; 4] =
+    ["release.started", "release.bumped", "release.packaged", "release.succeeded"];
+const ONLY_SUCCESS: &str = "events = [\"release.succeeded\"]\n";
+
+#[test]
+fn a_release_sends_its_events_in_order_with_its_result_and_notes() {
+    let receiver = Receiver::start();
+    let library = project(&receiver.table());
+    commit(&library, b"GPU-7 - Caf\xe9 \"quoted\" \\ \x1b[1mbold\n\nChange-Id: I1");
+    let result = library.json("release");
+    assert_eq!(receiver.types(), RELEASE);
+
+    let data = &receiver.events()[3]["data"];
+    for field in ["project", "run", "outcome", "build", "version", "commit", "tag", "packages"] {
+        assert_eq!(data[field], result[field], "{field}");
+    }
+    let change = &data["notes"]["changes"][0];
+    assert_eq!(change["summary"], "Café \"quoted\" \\ bold");
+    assert_eq!(change["tickets"], json!([{"id": "GPU-7", "url": "https://tickets.example.com/7"}]));
+
+    library.run("release").ok().never_says("queued");
+    assert_eq!(receiver.types()[4..], ["release.skipped"]);
+    assert_eq!(listed(&library, "state"), ["delivered"; 5]);
+}
+
+#[test]
+fn a_dead_endpoint_fails_no_release_and_later_gets_all_in_order_under_a_new_url() {
+    let (dead, alive, moved) = (Receiver::start(), Receiver::start(), Receiver::start());
+    dead.answer(|_| Answer::Reset);
+    let library = project(&format!("{}name = \"team\"\n{}", dead.table(), alive.table()));
+    library.run("release").ok().says("4 notifications still queued for team");
+    assert_eq!(alive.types(), RELEASE);
+    library.run("notify flush").exits(1).says("4 still waiting");
+    library.run("notify list").ok().says("waiting");
+    assert!(dead.requests().iter().all(|request| request.json()["type"] == RELEASE[0]));
+
+    library.edit("config.toml", "name = \"team\"", "name = \"renamed\"");
+    library.run("notify flush").exits(1).says("the config has no endpoint of this name");
+    library.edit("config.toml", "name = \"renamed\"", "name = \"team\"");
+    library.edit("config.toml", &dead.url(), &moved.url());
+    // Several processes at once still send each event once.
+    library.sh("for i in 1 2 3; do $DEBWRIGHT notify flush & done; wait");
+    assert_eq!(moved.types(), RELEASE);
+    assert_eq!(moved.requests()[0].header("webhook-id"), dead.requests()[0].header("webhook-id"));
+}
+
+#[test]
+fn an_endpoint_that_hangs_holds_up_neither_the_release_nor_another_endpoint() {
+    let (hanging, alive) = (Receiver::start(), Receiver::start());
+    hanging.answer(|_| Answer::Hang);
+    let library = project(&format!("{}timeout = \"10m\"\n{}", hanging.table(), alive.table()));
+    let mut release = library.start("release", "release");
+    alive.wait_for("release.succeeded");
+    wait_until("the other endpoint is tried", || hanging.requests().len() == 1);
+
+    release.signal(nix::sys::signal::Signal::SIGINT);
+    assert_eq!(release.wait(), Some(0));
+    hanging.answer(|_| Answer::status(204, ""));
+    library.run("notify flush").ok();
+    assert_eq!(hanging.types(), RELEASE);
+}
+
+#[test]
+fn a_short_pause_is_sat_out_and_the_event_keeps_its_id() {
+    let receiver = Receiver::start();
+    let mut answers = vec![Answer::status(429, r#"{"retry_after": 0.376}"#)];
+    receiver.answer(move |_| answers.pop().unwrap_or(Answer::status(200, "")));
+    let library = project(&(receiver.table() + ONLY_SUCCESS));
+    library.run("release").ok().never_says("queued");
+
+    let [first, second] = &receiver.requests()[..] else { panic!("{:?}", receiver.requests()) };
+    assert!(second.at - first.at >= Duration::from_millis(376));
+    assert_eq!(
+        (first.header("webhook-id"), &first.body),
+        (second.header("webhook-id"), &second.body)
+    );
+}
+
+#[test]
+fn a_pause_outlasts_the_process_that_was_asked_for_it() {
+    let receiver = Receiver::start();
+    let pause = |value: String| Answer::Http(429, format!("Retry-After: {value}\r\n"), "".into());
+    let in_an_hour = std::time::SystemTime::now() + Duration::from_secs(3600);
+    receiver.answer(move |_| pause(httpdate::fmt_http_date(in_an_hour)));
+    let library = project(&(receiver.table() + ONLY_SUCCESS));
+    library.run("release").ok().says("429");
+    library.run("release").ok().says("still queued");
+    assert_eq!(receiver.requests().len(), 1);
+
+    receiver.answer(move |_| pause("2".to_owned()));
+    library.run("notify flush").exits(1);
+    receiver.answer(|_| Answer::status(200, ""));
+    library.run("notify flush").ok().says("1 delivered");
+    let [first, second, third] = &receiver.requests()[..] else { panic!("not three requests") };
+    assert!(third.at - second.at >= Duration::from_secs(2));
+    assert_eq!(first.header("webhook-id"), third.header("webhook-id"));
+}
+
+#[test]
+fn a_daemon_that_is_killed_during_a_pause_keeps_it_and_then_retries_by_itself() {
+    let receiver = Receiver::start();
+    receiver.answer(|_| Answer::Http(429, "Retry-After: 3\r\n".into(), String::new()));
+    let library = project(&(receiver.table() + ONLY_SUCCESS));
+    let daemon = library.daemon();
+    library.release("");
+    wait_until("the answer is noted", || listed(&library, "attempts")[0] != 0);
+    drop(daemon);
+
+    receiver.answer(|_| Answer::status(200, ""));
+    let _daemon = library.daemon();
+    receiver.wait_for("release.succeeded");
+    let [first, .., last] = &receiver.requests()[..] else { panic!("only one request") };
+    assert!(last.at - first.at >= Duration::from_secs(3));
+    assert_eq!(first.header("webhook-id"), last.header("webhook-id"));
+}
+
+#[test]
+fn an_unreadable_url_fails_the_check_but_no_release_and_loses_no_event() {
+    let receiver = Receiver::start();
+    let library = project("[[webhook]]\nurl = { file = \"hook.url\" }\n");
+    let check = library.run("check").says("hook.url");
+    assert_ne!(check.code, Some(0), "{check}");
+    library.run("release").ok().says("hook.url");
+    library.write("hook.url", receiver.url() + "\n");
+    library.run("notify flush").ok();
+    assert_eq!(receiver.types(), RELEASE);
+}
+
+#[test]
+#[cfg(feature = "fault-points")]
+fn a_process_that_dies_before_it_notes_the_answer_repeats_the_event_with_its_id() {
+    let receiver = Receiver::start();
+    receiver.answer(|_| Answer::status(503, ""));
+    let library = project(&(receiver.table() + ONLY_SUCCESS));
+    library.run("release").ok();
+
+    receiver.answer(|_| Answer::status(200, ""));
+    let killed = library.try_sh("DEBWRIGHT_KILL_AT=event-sent exec $DEBWRIGHT notify flush");
+    assert_eq!(killed.code, None, "{killed}");
+    library.run("notify flush").ok();
+    assert_eq!(receiver.types(), ["release.succeeded"; 2]);
+    let id = &listed(&library, "id")[0];
+    assert!(receiver.requests().iter().all(|request| request.header("webhook-id") == id));
+}
+
+#[test]
+fn a_rejected_event_is_given_up_in_sight_and_holds_up_no_other() {
+    let receiver = Receiver::start();
+    receiver.answer(|request| match request.json()["type"] == "release.bumped" {
+        true => Answer::status(400, "bad\x1b[2J payload"),
+        false => Answer::status(200, ""),
+    });
+    let library = project(&receiver.table());
+    library.run("release").ok().says("gave up sending release.bumped");
+    assert_eq!(listed(&library, "state"), ["delivered", "given_up", "delivered", "delivered"]);
+    library.run("notify list -n 0").ok().says("400 Bad Request: bad payload").never_says("started");
+    library.run("status").says("given up");
+}
+
+#[test]
+fn no_way_of_failing_shows_the_token_or_the_password() {
+    let receiver = Receiver::start();
+    receiver.answer(|_| Answer::status(500, ""));
+    let url =
+        receiver.url().replace("//", "//bot:dummy-password@") + "/dummy-token?sig=dummy%2Fsig";
+    let library = project(&format!("[[webhook]]\nurl = \"{url}\"\ntimeout = \"60s\"\n"));
+    library.run("release").ok().says("500").never_says("dummy");
+    assert_eq!(receiver.requests()[0].header("authorization"), "Basic Ym90OmR1bW15LXBhc3N3b3Jk");
+
+    let echo = "no route /hook/dummy-token, token dummy-token, sig dummy/sig, for dummy-password";
+    for (answer, reason) in [
+        (Answer::status(429, echo), "429 Too Many Requests: no route ***"),
+        (Answer::status(500, echo), "500 Internal Server Error"),
+        (Answer::Reset, "the request failed"),
+        (Answer::Hang, "no answer within 1s"),
+    ] {
+        if matches!(answer, Answer::Hang) {
+            library.edit("config.toml", "60s", "1s");
+        }
+        receiver.answer(move |_| answer.clone());
+        library.run("notify flush").exits(1).says(reason).never_says("dummy");
+        library.run("notify list").ok().says(reason).never_says("dummy");
+        for view in ["status", "history", "show 1", "logs 1", "--json status", "--json show 1"] {
+            library.run(view).ok().never_says("dummy");
+        }
+        library.try_sh("grep -r dummy- state").exits(1);
+    }
+}

@@ -1,0 +1,103 @@
+//! Mail, against a real SMTP server.
+
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use super::{commit, listed, project, with_certificate, with_endpoints};
+use crate::support::{Background, Ran, Scratch, wait_until};
+
+const LOGIN: &str = "username = \"releases\"\npassword = \"dummy-smtp-password\"\n";
+
+struct Server {
+    _process: Background,
+    folder: Scratch,
+}
+
+impl Server {
+    /// `tls` is `starttls`, `implicit` or `none`.
+    fn start(tls: &str) -> Self {
+        let folder = with_certificate();
+        folder.write("smtp_server.py", include_str!("smtp_server.py"));
+        folder.write("mails", "");
+        let mut python = folder.command("/usr/bin/python3");
+        let mut process =
+            Background::start(python.args(["smtp_server.py", tls]).stderr(Stdio::null()));
+        wait_until("the SMTP server listens", || {
+            assert!(process.0.try_wait().unwrap().is_none(), "is python3-aiosmtpd installed?");
+            folder.path("smtp.port").exists()
+        });
+        Self { _process: process, folder }
+    }
+
+    fn table(&self, more: &str) -> String {
+        format!(
+            "[[email]]\nhost = \"127.0.0.1\"\nport = {}\nfrom = \"Releases <releases@example.com>\"\n\
+             to = [\"Zoë <team@example.com>\"]\n{more}",
+            self.folder.read("smtp.port")
+        )
+    }
+
+    /// Runs the program so that it trusts this server.
+    fn run(&self, scratch: &Scratch, arguments: &str) -> Ran {
+        Ran::of(scratch.debwright(arguments).env("SSL_CERT_FILE", self.folder.path("ca.pem")))
+    }
+
+    fn mails(&self) -> Vec<Value> {
+        self.folder.read("mails").lines().map(|line| line.parse().unwrap()).collect()
+    }
+}
+
+#[test]
+fn mail_goes_over_either_kind_of_tls_with_a_login_or_plainly_to_a_relay() {
+    for (tls, login) in [("starttls", LOGIN), ("implicit", LOGIN), ("none", "")] {
+        let server = Server::start(tls);
+        let scratch = with_endpoints(&server.table(&format!("tls = \"{tls}\"\n{login}")));
+        server.run(&scratch, "notify test").ok();
+        let [mail] = &server.mails()[..] else { panic!("not one mail over {tls}") };
+        assert_eq!([&mail["tls"], &mail["login"]], [tls != "none"; 2], "{tls}");
+        assert_eq!(mail["headers"]["to"], "Zoë <team@example.com>");
+    }
+}
+
+#[test]
+fn nothing_is_sent_to_a_server_without_tls_or_with_an_unknown_certificate() {
+    let (plain, unknown) = (Server::start("none"), Server::start("starttls"));
+    plain.run(&with_endpoints(&plain.table(LOGIN)), "notify test").exits(1).says("STARTTLS");
+    plain.run(&with_endpoints(&unknown.table(LOGIN)), "notify test").exits(1).says("certificate");
+    assert!(plain.mails().is_empty() && unknown.mails().is_empty());
+}
+
+#[test]
+fn a_mail_waits_out_a_wrong_password_and_a_busy_server_and_commits_set_no_header() {
+    let server = Server::start("starttls");
+    let library = project(&server.table(&LOGIN.replace("smtp", "wrong")));
+    commit(&library, "GPU-5 - Größer\rBcc: other@example.com\r\n.\r\nSubject: other");
+    let release = server.run(&library, "--json release").ok().says("535").never_says("dummy");
+    library.edit("config.toml", "dummy-wrong", "dummy-smtp");
+    server.folder.write("smtp.busy", "");
+    server.run(&library, "notify flush").exits(1).says("451");
+    server.folder.sh("rm smtp.busy");
+    server.run(&library, "notify flush").ok();
+
+    let [mail] = &server.mails()[..] else { panic!("not one mail") };
+    let (headers, body) = (&mail["headers"], mail["body"].as_str().unwrap());
+    let version = release.json()["version"].as_str().unwrap().to_owned();
+    assert!(
+        headers["subject"].as_str().unwrap().ends_with(&format!("{version} released to nightly"))
+    );
+    let id = listed(&library, "id").remove(0);
+    assert_eq!(headers["message-id"], format!("<{}@example.com>", id.as_str().unwrap()));
+    assert_eq!((&mail["to"], &headers["bcc"]), (&json!(["team@example.com"]), &Value::Null));
+    assert!(body.contains("GPU-5 <https://tickets.example.com/5>\n  * Größer Bcc:"), "{body}");
+}
+
+#[test]
+fn an_unknown_recipient_is_named_and_the_others_get_the_mail() {
+    let server = Server::start("starttls");
+    let scratch =
+        with_endpoints(&server.table("").replace("to = [", "to = [\"gone@example.com\", "));
+    server.run(&scratch, "notify test").exits(1).says("for gone@example.com").says("550");
+    let [mail] = &server.mails()[..] else { panic!("not one mail") };
+    assert_eq!(mail["to"], json!(["team@example.com"]));
+}

@@ -1,0 +1,68 @@
+"""An SMTP server on loopback: smtp_server.py starttls|implicit|none
+
+It writes its port to `smtp.port`, and each mail that it takes as a line of JSON to `mails`.
+"""
+
+import asyncio
+import email
+import email.policy
+import json
+import os
+import ssl
+import sys
+
+from aiosmtpd.smtp import SMTP, AuthResult
+
+MODE = sys.argv[1]
+
+
+class Handler:
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address.startswith("gone@"):
+            return "550 no such user"
+        if os.path.exists("smtp.busy"):
+            return "451 come back later"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):
+        mail = email.message_from_bytes(envelope.content, policy=email.policy.strict)
+        record = {
+            "to": envelope.rcpt_tos,
+            "tls": server.transport.get_extra_info("ssl_object") is not None,
+            "login": bool(session.authenticated),
+            "headers": {name.lower(): str(value) for name, value in mail.items()},
+            "body": mail.get_content().replace("\r\n", "\n"),
+        }
+        with open("mails", "a") as mails:
+            print(json.dumps(record), file=mails)
+        return "250 OK"
+
+
+def authenticate(server, session, envelope, mechanism, login):
+    known = (login.login, login.password) == (b"releases", b"dummy-smtp-password")
+    return AuthResult(success=known, handled=False)
+
+
+async def main():
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("server.pem", "server.key")
+    server = await asyncio.get_running_loop().create_server(
+        lambda: SMTP(
+            Handler(),
+            hostname="smtp.example.com",
+            tls_context=context if MODE == "starttls" else None,
+            authenticator=authenticate,
+            auth_require_tls=MODE == "starttls",
+        ),
+        "127.0.0.1",
+        0,
+        ssl=context if MODE == "implicit" else None,
+    )
+    with open("smtp.port.new", "w") as port:
+        port.write(str(server.sockets[0].getsockname()[1]))
+    os.rename("smtp.port.new", "smtp.port")
+    await server.serve_forever()
+
+
+asyncio.run(main())
