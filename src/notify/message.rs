@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::EventType;
 use super::event::{Data, Event, Run};
-use crate::journal::{Failure, Kind, Outcome};
+use crate::journal::{Failure, Outcome};
 use crate::notes::{self, Heading, Notes, plain};
 
 pub struct Message {
@@ -148,24 +148,16 @@ fn title(kind: EventType, Run { report, .. }: &Run) -> String {
         None => report.project.to_string(),
     };
     let channel = &report.channel;
-    match (kind, report.kind, &report.error) {
+    match (kind, &report.error) {
         _ if report.outcome == Outcome::Cancelled => format!("{subject} was cancelled"),
-        (EventType::Failed, Kind::Promote, _) => {
-            format!("{subject}: promotion to {channel} failed")
-        }
-        (EventType::Failed, Kind::Rollback, _) => {
-            format!("{subject}: rollback in {channel} failed")
-        }
-        (EventType::Failed, _, Some(error)) => {
-            format!("{subject} failed at the {} step", error.step)
-        }
-        (EventType::Failed, ..) => format!("{subject} failed"),
-        (EventType::Bumped, ..) => format!("{subject}: number reserved"),
-        (EventType::Packaged, ..) => format!("{subject} packaged"),
-        (EventType::Succeeded, ..) => format!("{subject} released to {channel}"),
-        (EventType::Skipped, ..) => format!("{}: nothing to release", report.project),
-        (EventType::Promoted, ..) => format!("{subject} promoted to {channel}"),
-        (EventType::RolledBack, ..) => format!("{subject} withdrawn from {channel}"),
+        (EventType::Failed, Some(error)) => format!("{subject} failed at the {} step", error.step),
+        (EventType::Failed, None) => format!("{subject} failed"),
+        (EventType::Bumped, _) => format!("{subject}: number reserved"),
+        (EventType::Packaged, _) => format!("{subject} packaged"),
+        (EventType::Succeeded, _) => format!("{subject} released to {channel}"),
+        (EventType::Skipped, _) => format!("{}: nothing to release", report.project),
+        (EventType::Promoted, _) => format!("{subject} promoted to {channel}"),
+        (EventType::RolledBack, _) => format!("{subject} withdrawn from {channel}"),
         _ => format!("{subject}: release started"),
     }
 }
