@@ -145,3 +145,23 @@ impl Repository<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+    use crate::stop::Stop;
+
+    #[test]
+    fn after_an_earlier_release_a_synced_repository_starts_afresh_only_on_request() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("config.toml");
+        std::fs::write(&path, "state_dir = 'state'\napt.after_publish = 'true'").unwrap();
+        let config = Config::load(&path).unwrap();
+        let repository = Repository::new(&config);
+        let refusal = repository.check_not_lost("tool/1.0+1").unwrap_err().to_string();
+        assert!(refusal.contains("tool/1.0+1 was released before"), "{refusal}");
+        repository.sign(false, &Stop::default()).unwrap();
+        repository.check_not_lost("tool/1.0+1").unwrap();
+    }
+}

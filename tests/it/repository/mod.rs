@@ -6,6 +6,7 @@ mod clients;
 mod crashes;
 mod keys;
 mod losses;
+mod releases;
 mod retention;
 mod server;
 
