@@ -112,8 +112,10 @@ pub fn rollback(
     report.previous_version = previous.map(|release| release.version.clone());
     journal.transaction(|| {
         if configured.is_some() {
-            journal
-                .set_paused(&project, Some(&format!("{version} was rolled back from {channel}")))?;
+            journal.set_paused(
+                &project,
+                Some(&format!("paused by the rollback of {version} from {channel}")),
+            )?;
         }
         journal.save(&mut report)
     })?;
