@@ -10,13 +10,15 @@ use super::unpacked::Unpacked;
 use super::{Bench, NO_BASELINE, NO_SMOKE, Request, check, count, relations, skip_all, some_of};
 use crate::journal::{Check, CheckStatus};
 
-/// The sandbox has one user and no network, so apt drops no rights and knows no source.
+/// The sandbox has one user, no network and nobody to ask, so apt drops no rights, knows no source
+/// and runs no debconf beforehand.
 const SETUP: &str = r#"mkdir -p /tmp/apt/none /tmp/apt/lists/partial /tmp/apt/archives/partial
 cat >/tmp/apt/conf <<E
 APT::Sandbox::User "root"; APT::Install-Recommends "false";
 Dir::Etc::SourceList "/dev/null"; Dir::Etc::SourceParts "/tmp/apt/none";
 Dir::State::Lists "/tmp/apt/lists"; Dir::Cache "/tmp/apt"; Dir::Log "/tmp/apt";
 Dpkg::Use-Pty "false"; Dpkg::Options { "--force-unsafe-io"; "--force-confold"; };
+#clear DPkg::Pre-Install-Pkgs;
 E"#;
 const APT: &str = "apt-get -c /tmp/apt/conf -q -y --allow-downgrades";
 /// Every file and linker entry, but for our work folder and the system's records of packages.

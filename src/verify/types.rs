@@ -1,16 +1,17 @@
 //! Changed types and layouts, as libabigail's `abidiff` finds them in the debug info.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 
 use super::Bench;
 use super::script::{Script, quote};
-use super::unpacked::{Object, Unpacked};
+use super::unpacked::Object;
 use crate::process::{SYSTEM_PATH, find_in};
 
 pub const NO_ABIDIFF: &str = "abidiff is not installed; install the package abigail-tools";
 const REPORT_LINES: usize = 40;
+const REPORT_WIDTH: usize = 240;
 
 pub enum Types {
     Same,
@@ -46,13 +47,14 @@ pub fn compare(
     let mut line = String::from(
         "abidiff --changed-fns --changed-vars --no-added-syms --no-unreferenced-symbols",
     );
-    let has_headers = sides.iter().all(|(release, ..)| !headers(release).is_empty());
+    let has_headers =
+        sides.iter().all(|(release, ..)| !release.folders_named("include").is_empty());
     for ((release, ..), side) in sides.iter().zip(1..) {
         line += &format!(
             " --d{side} {}",
             quote(bench.host.work().join(&release.tree).join("usr/lib/debug"))
         );
-        for folder in headers(release).iter().filter(|_| has_headers) {
+        for folder in release.folders_named("include").iter().filter(|_| has_headers) {
             line += &format!(" --hd{side} {}", quote(release.tree.join(folder)));
         }
     }
@@ -72,17 +74,13 @@ pub fn compare(
         )));
     }
     let lines = transcript.get(id).into_iter().flat_map(|step| &step.lines);
-    let report: Vec<&str> = lines
-        .map(|line| line.trim_end())
-        .skip_while(|line| !line.trim_start().starts_with("[C]"))
-        .collect();
+    let changes = lines.skip_while(|line| !line.trim_start().starts_with("[C]"));
+    // abidiff spells out a whole anonymous structure on one line.
+    let report: Vec<&str> =
+        changes.map(|line| line[..line.floor_char_boundary(REPORT_WIDTH)].trim_end()).collect();
     if report.is_empty() {
         return Ok(Types::Same);
     }
     let more = if report.len() > REPORT_LINES { "\n  (the run's log has more)" } else { "" };
     Ok(Types::Changed(report[..report.len().min(REPORT_LINES)].join("\n") + more))
-}
-
-fn headers(release: &Unpacked) -> Vec<PathBuf> {
-    release.folders_named("include")
 }

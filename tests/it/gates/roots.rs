@@ -91,3 +91,14 @@ fn wrong_root_tables_are_refused() {
         .exits(2)
         .says("a source is one line");
 }
+
+#[test]
+fn check_says_what_this_machine_can_do() {
+    let listed = |ran: Ran, name: &str| {
+        let line = ran.stdout.lines().find(|line| line.contains(name));
+        line.unwrap_or_else(|| panic!("no {name} in {ran}")).to_owned()
+    };
+    assert!(listed(Tiny::new().run("check").ok(), "upgrade").contains("only in a root"));
+    assert!(listed(Tiny::rooted().run("check").ok(), "upgrade").contains("throw-away"));
+    with_root("").run("check").exits(1).says("root create tiny");
+}
