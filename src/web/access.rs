@@ -165,3 +165,26 @@ pub async fn add_policies(mut response: Response) -> Response {
     }
     response
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_is_open_without_the_token() {
+        for (keys, refused) in [
+            ("listen = 'localhost:1'", None),
+            ("listen = '[::1]:1'", None),
+            ("listen = '0.0.0.0:1'", Some(403)),
+            ("listen = '[::]:1', token = 'dummy-token'", Some(401)),
+            ("listen = '192.0.2.1:1', token = 'dummy-token'", Some(401)),
+            ("listen = '0.0.0.0:1', public = true", None),
+        ] {
+            let text = format!("state_dir = 's'\nhttp = {{ {keys} }}");
+            let config = Config::from_text(&text, "/config.toml".as_ref()).unwrap();
+            let access = Access::new(&config, config.http.as_ref().unwrap()).unwrap();
+            let refusal = access.check_reader(&HeaderMap::new()).err();
+            assert_eq!(refusal.map(|refusal| refusal.status.as_u16()), refused, "{keys}");
+        }
+    }
+}

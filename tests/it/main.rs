@@ -5,3 +5,4 @@ mod notifications;
 mod packaging;
 mod repository;
 mod support;
+mod web;

@@ -47,7 +47,10 @@ fn page(config: &Config, journal: &Journal, now: Timestamp) -> Result<Markup> {
         @if status.projects.is_empty() {
             section.card.empty {
                 h2 { "No projects yet" }
-                p { (prose("`debwright init` writes a `[project.NAME]` table for a repository. Add it to the config, then reload the daemon.")) }
+                p {
+                    code { "debwright init" } " writes a project's tables for a repository. "
+                    "Add them to the config, then reload the daemon."
+                }
             }
         }
     };
@@ -80,6 +83,7 @@ fn card(
 ) -> Result<Markup> {
     let name = &project.name;
     let runs = journal.history(Some(name), None, STRIP)?;
+    let failed = project.last_run.as_ref().filter(|run| run.outcome == Outcome::Failed);
     Ok(html! {
         section.card.project id={ "project:" (name) } aria-label=(name) {
             div id={ "state:" (name) } data-live {
@@ -93,7 +97,7 @@ fn card(
                         code { "debwright unpause " (name) } " lets them go on."
                     }))
                 }
-                @if let Some(failure) = project.last_run.as_ref().filter(|run| run.outcome == Outcome::Failed).and_then(|run| run.error.as_ref()) {
+                @if let Some(failure) = failed.and_then(|run| run.error.as_ref()) {
                     div.notice.bad {
                         (Mark::Bad.icon())
                         p { strong { "Failed in " (failure.step) ": " } (prose(&plain::line(&failure.message, 240))) }
@@ -137,19 +141,23 @@ fn last_run(report: &Report, clock: &Clock) -> Markup {
 
 fn facts(project: &ProjectStatus, clock: &Clock) -> Markup {
     html! {
-        dl.facts {
-            @for channel in &project.channels {
-                div { dt { (channel.name) } dd.version { (channel.version) } }
+        div.columns {
+            dl.facts {
+                @for channel in &project.channels {
+                    div { dt { (channel.name) } dd.version { (channel.version) } }
+                }
+                @if project.channels.iter().all(|channel| channel.name != project.channel) {
+                    div { dt { (project.channel) } dd.muted { "Nothing published" } }
+                }
             }
-            @if project.channels.iter().all(|channel| channel.name != project.channel) {
-                div { dt { (project.channel) } dd.muted { "Nothing published" } }
-            }
-            div.next {
+            dl {
                 dt { "Next firing" }
                 @match project.next_firing {
                     Some(time) => dd title=[&project.schedule] {
                         (clock.absolute(time))
-                        span.muted { " · " @if project.paused.is_some() { "paused" } @else { (clock.relative(time)) } }
+                        span.muted {
+                            " · " @if project.paused.is_some() { "paused" } @else { (clock.relative(time)) }
+                        }
                     },
                     None => dd.muted { "No schedule" },
                 }

@@ -49,11 +49,12 @@ fn page(run: RunId, detail: &RunDetail, tail: Option<&Tail>, clock: &Clock) -> M
     let section = |id: &str, title: &str, shown: bool, content: Markup| {
         html! { section.card id=(id) data-live hidden[!shown] { h2 { (title) } (content) } }
     };
+    let notes = detail.notes.as_ref().map(changes);
     let content = html! {
         div id="summary" data-live { (summary(run, report, clock)) }
         (section("steps", "Steps", is_release, steps(detail, clock)))
         @if report.outcome != Outcome::Released { (log) }
-        (section("notes", "Changes", detail.notes.is_some(), html! { @if let Some(notes) = &detail.notes { (changes(notes)) } }))
+        (section("notes", "Changes", notes.is_some(), notes.unwrap_or_default()))
         (section("packages", "Packages", !report.packages.is_empty(), packages(run, report)))
         (section("abi", "ABI", !report.abi.is_empty(), abi(report, clock)))
         (section("checks", "Checks", !report.checks.is_empty(), checks(report)))
@@ -69,11 +70,13 @@ fn summary(run: RunId, report: &Report, clock: &Clock) -> Markup {
     let code = |text: String| html! { code { (text) } };
     let previous = if report.kind == Kind::Rollback { "Back to" } else { "Previous" };
     let facts = [
+        ("Duration", parts::elapsed(report, clock.now).map(|s| html! { (parts::duration(s)) })),
         ("Channel", Some(html! { (report.channel) })),
         (previous, report.previous_version.as_ref().map(|version| code(version.to_string()))),
         ("Source", report.source_commit.as_deref().map(short)),
         ("Bump", report.commit.as_deref().map(short)),
-        ("Tag", report.tag.clone().map(code)),
+        // Until then the tag is only a plan.
+        ("Tag", report.tag.clone().filter(|_| report.outcome == Outcome::Released).map(code)),
     ];
     html! {
         div.heading {
@@ -82,7 +85,6 @@ fn summary(run: RunId, report: &Report, clock: &Clock) -> Markup {
         }
         p.muted.lead {
             "Run " (run) " · started " (parts::cause(report.trigger)) " on " (clock.absolute(report.started_at))
-            @if let Some(seconds) = parts::elapsed(report, clock.now) { " · " span.figure { (parts::duration(seconds)) } }
         }
         dl.facts.small {
             @for (name, value) in facts { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } }
@@ -255,6 +257,7 @@ fn deliveries(deliveries: &[Delivery], clock: &Clock) -> Markup {
                     DeliveryState::GivenUp => (Mark::Bad, "given up"),
                 };
                 @let waiting = delivery.state == DeliveryState::Waiting;
+                @let next = delivery.next_attempt_at.filter(|next| waiting && *next > clock.now);
                 li {
                     (mark.icon())
                     span.name { (delivery.endpoint) }
@@ -262,7 +265,7 @@ fn deliveries(deliveries: &[Delivery], clock: &Clock) -> Markup {
                         (delivery.event)
                         @if delivery.attempts > 1 { " · " (delivery.attempts) " attempts" }
                         @if let Some(error) = &delivery.last_error { " · " (error) }
-                        @if let Some(next) = delivery.next_attempt_at.filter(|next| waiting && *next > clock.now) { " · next try " (clock.relative(next)) }
+                        @if let Some(next) = next { " · next try " (clock.relative(next)) }
                     }
                     span.figure { (word) }
                 }

@@ -1,0 +1,123 @@
+//! Who gets in, and how the listener follows the config.
+
+use std::net::{TcpListener, TcpStream};
+
+use base64::Engine;
+
+use super::{BEARER, RELEASES, Site, TOKEN};
+use crate::support::library::Library;
+use crate::support::wait_until;
+
+const PRIVATE: [&str; 9] = [
+    "/",
+    "/runs",
+    "/runs/1",
+    "/runs/1/log",
+    "/runs/1/packages/a.deb",
+    "/api/v1/projects",
+    "/api/v1/runs",
+    "/api/v1/runs/1",
+    "/metrics",
+];
+
+fn basic(password: &str) -> String {
+    format!("Basic {}", base64::prelude::BASE64_STANDARD.encode(format!("anyone:{password}")))
+}
+
+#[test]
+fn loopback_is_open_but_not_under_a_foreign_name_or_through_an_unknown_proxy() {
+    let site = Site::new();
+    for host in ["localhost", "LOCALHOST:9000", "127.0.0.1:1", "[::1]:8787"] {
+        site.get("/", &[("host", host)]).is(200);
+    }
+    for host in ["example.com", "localhost.example.com", "127.0.0.1.example.com:8787"] {
+        for path in ["/", "/healthz", "/apt/key.asc"] {
+            site.get(path, &[("host", host), BEARER]).is(403).says("Host header");
+        }
+    }
+    site.get("/", &[("x-forwarded-for", "192.0.2.1")]).is(401);
+}
+
+#[test]
+fn behind_a_proxy_reading_needs_the_token_unless_the_pages_are_public() {
+    let http = format!("token = '{TOKEN}'\npublic_url = 'https://releases.example.com/gpu/'");
+    let site = Site::start(Library::new(), &http);
+    for path in PRIVATE {
+        assert!(site.get(path, &[]).is(401).header("www-authenticate").starts_with("Basic"));
+        site.get(path, &[("authorization", "Bearer dummy-api-toke")]).is(401);
+        site.get(path, &[("authorization", &basic("wrong"))]).is(401);
+    }
+    site.get("/", &[BEARER, ("host", "releases.example.com")]).is(200);
+    site.get("/", &[("authorization", &basic(TOKEN))]).is(200);
+    site.get("/healthz", &[]).is(200);
+    site.get("/apt/key.asc", &[]).is(404);
+
+    site.set("http", "public = true");
+    site.reload();
+    site.get("/", &[]).is(200);
+    site.post(RELEASES, &[], "").is(401);
+}
+
+#[test]
+fn a_reload_moves_the_listener_and_a_proxy_without_a_token_gets_nothing() {
+    let site = Site::start(Library::new(), "");
+    let old = site.address();
+    site.edit("config.toml", "127.0.0.1:0", "127.0.0.2:0");
+    site.set("http", "public_url = 'https://releases.example.com'");
+    site.reload();
+    for path in PRIVATE {
+        site.get(path, &[]).is(403).says("set [http] token");
+    }
+    assert!(site.read("daemon.err").contains("nobody can read the status page"));
+    wait_until("the old port closes", || TcpStream::connect(&old).is_err());
+}
+
+#[test]
+fn only_a_bearer_token_starts_a_release() {
+    let site = Site::new();
+    site.post(RELEASES, &[], "").is(401);
+    site.post(RELEASES, &[("authorization", "Bearer ")], "").is(401);
+    site.post(RELEASES, &[("authorization", &basic(TOKEN))], "").is(401);
+    site.get(RELEASES, &[BEARER]).is(405);
+
+    site.edit("config.toml", "token =", "# token =");
+    site.reload();
+    site.post(RELEASES, &[BEARER], "").is(403).says("no token");
+    site.post("/hooks/tiny", &[("x-gitlab-token", "")], "{}").is(403).says("hooks are off");
+    assert!(site.runs().is_empty());
+}
+
+#[test]
+fn a_reload_that_cannot_listen_changes_nothing() {
+    let site = Site::new();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    site.edit("config.toml", "127.0.0.1:0", &taken.local_addr().unwrap().to_string());
+    site.append("config.toml", "[project.added]\n");
+    site.reload();
+    assert!(site.read("daemon.err").contains("the old config stays in force: cannot listen on"));
+    site.get("/", &[]).is(200).never_says("added");
+
+    site.edit("config.toml", &taken.local_addr().unwrap().to_string(), "127.0.0.1:0");
+    let address = site.address();
+    site.reload();
+    assert_eq!(site.address(), address);
+    site.get("/", &[]).is(200).says("added");
+    site.post("/api/v1/projects/added/releases", &[BEARER], "")
+        .is(409)
+        .says("project.added.source");
+}
+
+#[test]
+fn a_wrong_http_table_stops_the_start_and_names_the_key() {
+    for (keys, problem) in [
+        ("listen = '8787'", "no IP address and port"),
+        ("public_url = 'releases.example.com'", "no http(s) address"),
+        ("token = { env = 'UNSET' }", "[http] token: the environment variable UNSET is not set"),
+        ("token = ' '", "is empty"),
+        ("hook_secrets.tinny = 'dummy-secret'", "no [project.tinny]"),
+    ] {
+        let library = Library::new();
+        library.set("http", keys);
+        library.run("daemon").exits(2).says(problem);
+    }
+}

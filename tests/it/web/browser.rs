@@ -1,0 +1,101 @@
+//! Headless Chromium, driven through chromedriver's WebDriver protocol.
+
+use std::os::unix::process::CommandExt;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{Pid, geteuid};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::call;
+use crate::support::library::Library;
+use crate::support::{Background, wait_until};
+
+pub struct Browser {
+    driver: Background,
+    session: String,
+}
+
+impl Browser {
+    pub fn start(library: &Library) -> Self {
+        let mut command = library.command("chromedriver");
+        command.arg("--port=0").env("TMPDIR", library.path("")).process_group(0);
+        let mut browser =
+            Self { driver: library.start_command("driver", &mut command), session: String::new() };
+        let port = || {
+            let log = library.read("driver.out");
+            Some(log.split_once("successfully on port ")?.1.split_once('.')?.0.to_owned())
+        };
+        wait_until("chromedriver listens", || port().is_some());
+        let mut flags = vec![
+            "--headless",
+            "--disable-gpu",
+            "--disable-quic",
+            "--disable-dev-shm-usage",
+            "--no-first-run",
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--disable-sync",
+        ];
+        flags.extend(geteuid().is_root().then_some("--no-sandbox"));
+        let wanted = json!({ "goog:chromeOptions": { "args": flags }, "goog:loggingPrefs": { "browser": "SEVERE" } });
+        browser.session = format!("http://127.0.0.1:{}/session", port().unwrap());
+        let session = browser.ask("", json!({ "capabilities": { "alwaysMatch": wanted } }));
+        browser.session += &format!("/{}", session["sessionId"].as_str().unwrap());
+        browser
+    }
+
+    #[track_caller]
+    fn ask(&self, path: &str, body: Value) -> Value {
+        let url = format!("{}{path}", self.session);
+        call(Method::POST, &url, &[], &body.to_string()).is(200).json()["value"].take()
+    }
+
+    pub fn open(&self, url: &str) {
+        self.ask("/url", json!({ "url": url }));
+    }
+
+    #[track_caller]
+    pub fn eval(&self, expression: &str) -> Value {
+        self.ask("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
+    }
+
+    /// Waits until the element shows this text.
+    #[track_caller]
+    pub fn sees(&self, selector: &str, text: &str) {
+        let shown = format!("document.querySelector('{selector}:not([hidden])')?.innerText");
+        wait_until(&format!("{selector} shows {text:?}"), || {
+            self.eval(&shown).as_str().is_some_and(|shown| shown.contains(text))
+        });
+    }
+
+    pub fn press(&self, key: char) {
+        let strokes =
+            json!([{ "type": "keyDown", "value": key }, { "type": "keyUp", "value": key }]);
+        self.ask(
+            "/actions",
+            json!({ "actions": [{ "type": "key", "id": "keys", "actions": strokes }] }),
+        );
+    }
+
+    pub fn fits_a_phone(&self) -> bool {
+        let phone = json!({ "width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": false });
+        self.ask(
+            "/goog/cdp/execute",
+            json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": phone }),
+        );
+        self.eval("document.documentElement.scrollWidth <= 360") == true
+    }
+
+    /// Script errors, failed loads and breaches of the content security policy so far.
+    pub fn errors(&self) -> Value {
+        self.ask("/se/log", json!({ "type": "browser" }))
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        // Chromium would outlive its driver.
+        let _ = killpg(Pid::from_raw(self.driver.0.id().cast_signed()), Signal::SIGKILL);
+    }
+}

@@ -1,0 +1,192 @@
+//! Push hooks, in the shape in which each forge sends them.
+
+use hmac::{Hmac, Mac};
+use serde_json::{Value, json};
+
+use super::{BEARER, RELEASES, Reply, Site, TOKEN};
+use crate::support::library::Library;
+
+const SECRET: &str = "dummy-hook-secret";
+const MAIN: &str = "refs/heads/main";
+
+#[derive(Clone, Copy)]
+enum Forge {
+    GitHub,
+    /// With the content type that GitHub offers first.
+    GitHubForm,
+    GitLab,
+    Gitea,
+}
+
+const FORGES: [Forge; 4] = [Forge::GitHub, Forge::GitHubForm, Forge::GitLab, Forge::Gitea];
+
+impl Forge {
+    /// A push of the remote's newest commit.
+    fn payload(self, site: &Site, reference: &str) -> Value {
+        let id = site.git("rev-parse main");
+        let files = site.git("show --format= --name-only main");
+        let commit = json!({
+            "id": id, "message": site.git("log -1 --format=%B main"),
+            "added": [], "removed": [], "modified": files.lines().collect::<Vec<_>>(),
+        });
+        let mut push =
+            json!({ "ref": reference, "before": "1".repeat(40), "after": id, "commits": [commit] });
+        let repository = json!({ "full_name": "team/lib", "default_branch": "main" });
+        let own = match self {
+            Self::GitHub | Self::GitHubForm => {
+                json!({ "repository": repository, "head_commit": commit, "forced": false })
+            }
+            Self::Gitea => {
+                json!({ "repository": repository, "head_commit": commit, "total_commits": 1 })
+            }
+            Self::GitLab => json!({
+                "object_kind": "push", "total_commits_count": 1, "repository": { "name": "lib" },
+                "project": { "path_with_namespace": "team/lib", "default_branch": "main" },
+            }),
+        };
+        push.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+        push
+    }
+
+    fn send(self, site: &Site, secret: &str, payload: &Value) -> Reply {
+        let (mut body, mut kind) = (payload.to_string(), "application/json");
+        if let Self::GitHubForm = self {
+            body = url::form_urlencoded::Serializer::new(String::new())
+                .append_pair("payload", &body)
+                .finish();
+            kind = "application/x-www-form-urlencoded";
+        }
+        let signature = sign(secret, &body);
+        let prefixed = format!("sha256={signature}");
+        let delivery = format!("{:032x}", rand::random::<u128>());
+        let [event, id, proof] = match self {
+            Self::GitHub | Self::GitHubForm => [
+                ("x-github-event", "push"),
+                ("x-github-delivery", &delivery),
+                ("x-hub-signature-256", &prefixed),
+            ],
+            Self::GitLab => [
+                ("x-gitlab-event", "Push Hook"),
+                ("x-gitlab-event-uuid", &delivery),
+                ("x-gitlab-token", secret),
+            ],
+            Self::Gitea => [
+                ("x-gitea-event", "push"),
+                ("x-gitea-delivery", &delivery),
+                ("x-gitea-signature", &signature),
+            ],
+        };
+        site.post("/hooks/tiny", &[event, id, proof, ("content-type", kind)], &body)
+    }
+
+    fn push(self, site: &Site, reference: &str) -> Reply {
+        self.send(site, SECRET, &self.payload(site, reference))
+    }
+}
+
+fn sign(secret: &str, body: &str) -> String {
+    let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).unwrap();
+    hex::encode(mac.chain_update(body).finalize().into_bytes())
+}
+
+fn hooked(library: Library) -> Site {
+    Site::start(library, &format!("token = '{TOKEN}'\nhook_secrets.tiny = '{SECRET}'"))
+}
+
+#[test]
+fn each_forges_push_makes_one_release_and_its_echoes_make_none() {
+    let mut site = hooked(Library::new());
+    let mut sent = Vec::new();
+    for (run, forge) in (1..).zip(FORGES) {
+        site.change();
+        let payload = forge.payload(&site, MAIN);
+        forge.send(&site, SECRET, &payload).is(202).says("queued");
+        let tag = site.ended(run)["tag"].as_str().unwrap().to_owned();
+        forge.push(&site, MAIN).is(200).says("own bump");
+        forge.push(&site, &format!("refs/tags/{tag}")).is(200).says("no branch");
+        sent.push((forge, payload));
+    }
+    site.restart();
+    for (forge, payload) in sent {
+        forge.send(&site, SECRET, &payload).is(202).says("duplicate");
+    }
+    // A run that was wrongly queued would come before this one, or merge with it.
+    site.post(RELEASES, &[BEARER], "").is(202).says("queued");
+    site.ended(5);
+    assert_eq!(site.runs(), [["hook released"; 4].as_slice(), &["api unchanged"]].concat());
+}
+
+#[test]
+fn only_an_authentic_push_to_the_configured_branch_counts() {
+    let site = hooked(Library::new());
+    for forge in FORGES {
+        let mut payload = forge.payload(&site, MAIN);
+        forge.send(&site, "wrong", &payload).is(401);
+        forge.send(&site, TOKEN, &payload).is(401);
+        forge.push(&site, "refs/heads/main-2").is(200).says("ignored");
+        payload["after"] = "0".repeat(40).into();
+        forge.send(&site, SECRET, &payload).is(200).says("deleted");
+        forge.send(&site, SECRET, &json!([])).is(400);
+    }
+    let body = Forge::GitHub.payload(&site, MAIN).to_string();
+    site.post("/hooks/tiny", &[], &body).is(401);
+    let signed = format!("sha256={}", sign(SECRET, &body));
+    site.post("/hooks/tiny", &[("x-hub-signature-256", &signed)], &format!("{body} ")).is(401);
+    site.post("/hooks/tiny", &[("x-hub-signature-256", &signed[..15])], &body).is(401);
+    let ping = [("x-hub-signature-256", signed.as_str()), ("x-github-event", "ping")];
+    site.post("/hooks/tiny", &ping, &body).is(200).says("no push");
+    site.post("/hooks/other", &ping, &body).is(404);
+
+    site.run("pause tiny").ok();
+    Forge::Gitea.push(&site, MAIN).is(200).says("paused");
+    assert!(site.runs().is_empty());
+}
+
+#[test]
+fn a_burst_behind_a_running_release_merges_into_one() {
+    let library = Library::new();
+    library.close_gate();
+    let site = hooked(library);
+    Forge::GitHub.push(&site, MAIN).is(202);
+    site.wait_for_log(1, "waiting at the gate", 1);
+    let mut last = String::new();
+    for status in ["queued", "merged", "merged"] {
+        last = site.change();
+        Forge::GitHub.push(&site, MAIN).is(202).says(status);
+    }
+    site.open_gate();
+    assert_eq!(site.ended(2)["source_commit"], last);
+    assert_eq!(site.runs(), ["hook released"; 2]);
+}
+
+/// In a paused project, a push that counts is told apart by its answer, and builds nothing.
+#[test]
+fn a_push_counts_by_its_repositorys_own_branch_and_by_all_of_its_commits() {
+    let library = Library::new();
+    library.edit("config.toml", "url = \"lib.git\"\nbranch = \"main\"", "url = 'team/lib.git'");
+    library.set("project.tiny.version", "url = 'team/headers.git'\nbranch = 'develop'");
+    let site = Site::start(library, &format!("token = '{SECRET}'"));
+    site.run("pause tiny").ok();
+    let counts = |payload: &Value| {
+        Forge::Gitea.send(&site, SECRET, payload).is(200).text().contains("paused")
+    };
+    for (repository, branch, expected) in [
+        ("team/lib", "main", true),
+        ("team/lib", "develop", false),
+        ("team/headers", "main", false),
+        ("team/headers", "develop", true),
+    ] {
+        let mut payload = Forge::Gitea.payload(&site, &format!("refs/heads/{branch}"));
+        payload["repository"]["full_name"] = repository.into();
+        assert_eq!(counts(&payload), expected, "{repository} {branch}");
+    }
+
+    let mut payload = Forge::Gitea.payload(&site, MAIN);
+    payload["commits"] =
+        json!([{ "message": "Bump\n\nDebwright-Run: 1\n", "modified": ["versions.hpp"] }]);
+    assert!(!counts(&payload));
+    let (mut cut_short, mut squashed) = (payload.clone(), payload);
+    cut_short["total_commits"] = 9.into();
+    squashed["commits"][0]["added"] = json!(["new.c"]);
+    assert!(counts(&cut_short) && counts(&squashed));
+}

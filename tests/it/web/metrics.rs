@@ -1,0 +1,52 @@
+//! The metrics and the example alert rules, as Prometheus's own tool judges them.
+
+use super::Site;
+
+const RULES: &str = include_str!("../../../packaging/prometheus-rules.yml");
+
+#[test]
+fn promtool_accepts_the_metrics_and_they_tell_what_happened() {
+    let site = Site::new();
+    site.set("project.tiny", "schedule = '0 3 29 2 *'");
+    let receiver = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let webhook = format!("[[webhook]]\nurl = 'http://{}/'\n", receiver.local_addr().unwrap());
+    site.append("config.toml", &webhook);
+    site.sh("export GNUPGHOME=$PWD/gpg; mkdir -m 700 gpg; trap 'gpgconf --kill all' EXIT
+        gpg -q --batch --passphrase '' --quick-gen-key apt@example.com ed25519 sign 20d
+        gpg --armor --export-secret-keys >key.asc");
+    site.set("apt", "signing_keys = [{ key = { file = 'key.asc' } }]");
+    site.reload();
+    site.get("/metrics", &[])
+        .says("debwright_last_success_timestamp_seconds{project=\"tiny\"} 0\n");
+
+    let ended: jiff::Timestamp = site.release("")["finished_at"].as_str().unwrap().parse().unwrap();
+    site.push("Break the build", "echo broken >>tiny.c");
+    site.run("release").exits(1);
+    site.run("pause tiny").ok();
+    let metrics = site
+        .get("/metrics", &[])
+        .says(&format!(
+            "debwright_last_success_timestamp_seconds{{project=\"tiny\"}} {}\n",
+            ended.as_second()
+        ))
+        .says("debwright_runs{project=\"tiny\",outcome=\"failed\"} 1\n")
+        .says("debwright_failing{project=\"tiny\"} 1\n")
+        .says("debwright_paused{project=\"tiny\"} 1\n")
+        .text();
+    site.write("metrics.txt", &metrics);
+    site.sh("promtool check metrics <metrics.txt");
+    for name in regex::Regex::new(r"debwright_\w+").unwrap().find_iter(RULES) {
+        assert!(metrics.contains(&format!("# TYPE {} ", name.as_str())), "{name:?} in {metrics}");
+    }
+
+    let page = site.get("/", &[]).says("releases are paused").says("Failed in build");
+    page.says("the signing key").says("notifications waiting");
+}
+
+#[test]
+fn each_example_alert_fires_once_its_trouble_has_lasted() {
+    let scratch = crate::support::Scratch::new();
+    scratch.write("rules.yml", RULES);
+    scratch.write("test.yml", include_str!("rules-test.yml"));
+    scratch.sh("promtool check rules rules.yml; promtool test rules test.yml");
+}

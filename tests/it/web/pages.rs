@@ -1,0 +1,105 @@
+//! The status pages.
+
+use nix::sys::signal::Signal;
+use reqwest::Method;
+use serde_json::json;
+
+use super::browser::Browser;
+use super::{BEARER, RELEASES, Site, TOKEN, address_in, call};
+use crate::support::library::Library;
+use crate::support::wait_until;
+
+const MARKUP: &str = "<img src=x onerror=alert(1)><script>alert(2)</script>";
+const ENTER: char = '\u{e007}';
+const LEFT: char = '\u{e012}';
+
+#[test]
+fn a_browser_follows_a_running_release_to_its_end() {
+    let library = Library::new();
+    library.close_gate();
+    library.push(
+        &format!("TINY-7 - Show {MARKUP}"),
+        &format!("echo \"echo 'größer {MARKUP}'\" >>build.sh"),
+    );
+    let site = Site::start(library, &format!("token = '{TOKEN}'"));
+    let browser = Browser::start(&site);
+    browser.open(&site.url("/"));
+    browser.sees(".project", "No runs yet");
+    site.post(RELEASES, &[BEARER], "").is(202);
+    browser.sees(".project .badge", "Running");
+
+    browser.eval("document.querySelector('.strip a').focus()");
+    browser.press(ENTER);
+    browser.sees("#log", "waiting at the gate");
+    browser.sees("#outcome", "Running");
+    browser.eval("window.neverReloaded = true");
+    site.open_gate();
+    browser.sees("#outcome", "Released");
+    browser.sees("#packages", "libtiny1_1.0.0+1918-1");
+    browser.sees("#checks", "load");
+    browser.sees("#notes", "TINY-7");
+    browser.sees("#notes", MARKUP);
+    browser.sees("#log", &format!("größer {MARKUP}"));
+    wait_until("the page holds the whole log, each line once", || {
+        browser.eval("document.querySelector('#log').textContent") == site.read("state/runs/1/log")
+    });
+    assert_eq!(browser.eval("window.neverReloaded"), true);
+    assert_eq!(browser.eval("document.querySelectorAll('main img, main script').length"), 0);
+    assert!(browser.fits_a_phone());
+
+    site.json("release");
+    browser.open(&site.url("/"));
+    browser.eval("document.querySelector('.strip li:last-child a').focus()");
+    browser.press(LEFT);
+    assert!(
+        browser
+            .eval("document.activeElement.ariaLabel")
+            .as_str()
+            .unwrap()
+            .starts_with("Run 1: released")
+    );
+    for control in ["summary", ".copy"] {
+        browser.eval(&format!("document.querySelector('{control}').focus()"));
+        browser.press(ENTER);
+    }
+    browser.sees(".copy", "Copied");
+    assert!(browser.fits_a_phone());
+    assert_eq!(browser.errors(), json!([]));
+
+    site.daemon.signal(Signal::SIGTERM);
+    browser.sees("#stale", "out of date");
+}
+
+#[test]
+fn a_runs_page_shows_its_failure_its_abi_changes_and_only_the_end_of_a_long_log() {
+    let site = Site::new();
+    site.release("");
+    site.push(
+        "Rename",
+        "sed -i s/tiny_build/tiny_number/ tiny.c tiny.h; echo 'seq 100000' >>build.sh",
+    );
+    site.run("release").exits(1);
+    let page = site.get("/runs/2", &[]).is(200).says("Failed in verify").says("1 symbol removed");
+    let page = page.says("tiny_number").says("\n100000\n").never_says("\n50000\n");
+    assert!(page.header("content-security-policy").starts_with("default-src 'none'"));
+    site.get("/runs/2/log", &[]).says("\n50000\n");
+
+    site.sh("rm -r state/runs/1");
+    site.get("/runs/1", &[]).is(200).says("No log of this run is kept").says("no longer kept");
+    site.get("/runs/1/log", &[]).is(404);
+    let missing = site.get("/runs/9", &[("accept", "text/html")]).is(404).says("<h1>Not Found");
+    assert!(missing.header("content-type").starts_with("text/html"));
+}
+
+#[test]
+fn the_demo_serves_its_release() {
+    let library = Library::new();
+    library.run("demo shown").ok();
+    library.append("shown/config.toml", "[http]\nlisten = '127.0.0.1:0'\n");
+    let mut demo = library.start("demo", "demo --serve shown");
+    wait_until("the demo serves", || library.read("demo.err").contains("started with"));
+    let url = format!("http://{}/", address_in(&library.read("demo.err")));
+    call(Method::GET, &url, &[], "").is(200).says("greet").says("1.0.0+1919-1");
+    demo.signal(Signal::SIGINT);
+    assert_eq!(demo.wait(), Some(0));
+}
