@@ -6,7 +6,7 @@ use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
 use super::console::{BAD, Console, GOOD, table};
-use super::{Exit, text};
+use super::{Exit, text, unit};
 use crate::apt::Repository;
 use crate::config::{Config, Project, ProjectName};
 use crate::error::describe;
@@ -98,6 +98,7 @@ pub fn run(session: Session, console: &Console) -> Result<Exit> {
 fn shared(config: &Config) -> Findings {
     let mut found = Findings::default();
     found.add("config", CheckStatus::Passed, config.path.display().to_string());
+    found.list("service", CheckStatus::Failed, Vec::from_iter(unit::missing_drop_in(config)), "");
     let state = config.state.path();
     let journal = Journal::open(&config.state).and_then(|journal| {
         ensure!(access(state, AccessFlags::W_OK).is_ok(), "{} cannot be written", state.display());

@@ -9,6 +9,7 @@ mod demo;
 mod identity;
 mod init;
 mod inspect;
+mod manuals;
 mod notify;
 mod pack;
 mod release;
@@ -18,6 +19,7 @@ mod root;
 mod schedule;
 mod terminal;
 mod text;
+mod unit;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -64,6 +66,9 @@ enum Command {
     Root(root::Args),
     /// Run the service: schedules, the control socket and the status page
     Daemon,
+    /// Write the man pages and shell completions, for packagers
+    #[command(hide = true)]
+    Manuals { folder: PathBuf },
     #[command(flatten)]
     Stateful(Stateful),
 }
@@ -136,6 +141,7 @@ fn run(cli: Cli, console: &Console) -> Result<Exit> {
     match cli.command {
         Command::Demo(args) => demo::run(args, console),
         Command::Init => init::run(cli.config.as_deref(), console),
+        Command::Manuals { folder } => manuals::write(&folder).map(|()| Exit::Done),
         Command::Bump(args) => bump::run(args, console),
         Command::Pack(args) => {
             here(&load()?, console, false, |session| pack::run(args, session, console))

@@ -4,5 +4,6 @@ mod gates;
 mod notifications;
 mod packaging;
 mod repository;
+mod service;
 mod support;
 mod web;

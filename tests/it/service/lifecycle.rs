@@ -1,0 +1,141 @@
+//! The service from installation to purge. It is one story, because each part needs the last.
+
+use super::machine::{CONFIG, Machine};
+use super::package;
+use crate::support::wait_until;
+
+const SCHEDULE: &str = "schedule = \"* * * * *\"";
+const KEYS: &str = "sha256sum /var/lib/debwright/keys/* /etc/debwright/credentials/*";
+
+#[test]
+fn the_service_releases_and_outlives_a_reload_a_kill_an_upgrade_and_a_purge() {
+    let machine = Machine::with_package();
+    a_fresh_install_runs_and_releases_nothing(&machine);
+    the_schedule_releases(&machine);
+    a_member_of_the_group_releases(&machine);
+    a_wrong_config_leaves_the_old_one_in_force(&machine);
+    a_build_that_is_cut_off_finishes_under_its_number(&machine, "kill -s KILL --kill-whom=main");
+    assert_eq!(machine.property("NRestarts"), "1");
+    a_build_that_is_cut_off_finishes_under_its_number(&machine, "restart");
+    an_upgrade_keeps_config_and_state(&machine);
+    assert_eq!(
+        machine.library.bumps(),
+        Vec::from_iter((1918..=1922).map(|build| format!("1.0.0+{build}-1")))
+    );
+    a_purge_keeps_the_keys(&machine);
+}
+
+fn wait_for_tags(machine: &Machine, count: usize) {
+    wait_until("the release is tagged", || machine.library.tags().len() == count);
+    wait_until("the daemon is idle", || machine.property("StatusText").starts_with("idle"));
+}
+
+fn a_fresh_install_runs_and_releases_nothing(machine: &Machine) {
+    machine.sh("systemctl is-enabled debwright; systemctl is-active debwright");
+    machine.sh("systemd-analyze verify --recursive-errors=no --man=no debwright.service");
+    wait_until("the daemon is idle", || machine.property("StatusText") == "idle");
+    machine.try_sh("journalctl -u debwright").ok().says("0 project(s)");
+    machine.as_user("alice", "debwright check").ok().says("Next: add a project");
+}
+
+fn the_schedule_releases(machine: &Machine) {
+    let library = &machine.library;
+    machine.serve_over_ssh();
+    machine.sh("mkdir /srv/gate");
+    library.set("project.tiny.build", "read_only = ['/srv/gate']");
+    let wait = "echo at the gate; while [ -e /srv/gate/closed ]; do sleep 0.05; done";
+    library.edit("config.toml", "run = [", &format!("run = ['{wait}', "));
+    library.set("project.tiny", SCHEDULE);
+    machine.reload();
+    let fed = machine.property("WatchdogTimestampMonotonic");
+    wait_until("the status has the firing", || {
+        machine.property("StatusText").contains("next: tiny")
+    });
+    wait_for_tags(machine, 1);
+    wait_until("the watchdog is fed", || machine.property("WatchdogTimestampMonotonic") != fed);
+    library.edit("config.toml", SCHEDULE, "");
+    machine.reload();
+
+    assert_eq!(machine.json("show 1")["trigger"], "schedule");
+    let query = "journalctl DEBWRIGHT_PROJECT=tiny DEBWRIGHT_RUN=1 DEBWRIGHT_OUTCOME=released";
+    let version = machine.sh(&format!("{query} -o cat --output-fields=DEBWRIGHT_VERSION"));
+    assert_eq!(version, "1.0.0+1918-1");
+}
+
+fn a_member_of_the_group_releases(machine: &Machine) {
+    machine.library.change();
+    let report = machine.json("release");
+    assert_eq!(report["version"], "1.0.0+1919-1");
+    let started = machine.sh("journalctl DEBWRIGHT_CALLER=alice -o cat");
+    assert_eq!(started, format!("tiny: run {} for alice", report["run"]));
+    assert_eq!(machine.json("pause")["paused"], "paused by alice");
+    machine.json("unpause");
+
+    // Others, such as a web server, can read the repository and none of the rest.
+    machine.as_user("bob", "debwright release").exits(2).says("Permission denied");
+    let others = |test: &str| machine.as_user("bob", &format!("find {test}")).stdout;
+    assert_eq!(others("/var/lib/debwright/apt ! -readable"), "");
+    assert!(others("/var/lib/debwright/apt").contains("libtiny1_1.0.0+1919-1"));
+    assert_eq!(others("/var/lib/debwright -writable ! -type l"), "");
+    assert_eq!(
+        others("/var/lib/debwright -name apt -prune -o -type f -readable -print"),
+        "/var/lib/debwright/apt-channels.json\n"
+    );
+    machine.as_user("alice", "ls /var/lib/debwright/keys").exits(2).says("Permission denied");
+}
+
+fn a_wrong_config_leaves_the_old_one_in_force(machine: &Machine) {
+    let daemon = machine.property("MainPID");
+    machine.sh(&format!("echo 'not toml' >>{CONFIG}; systemctl reload debwright"));
+    wait_until("the status says so", || machine.property("StatusText").contains("reload failed"));
+    machine.reload();
+    assert!(!machine.property("StatusText").contains("reload failed"));
+    assert_eq!(machine.property("MainPID"), daemon);
+}
+
+fn a_build_that_is_cut_off_finishes_under_its_number(machine: &Machine, verb: &str) {
+    let library = &machine.library;
+    let released = library.tags().len();
+    library.change();
+    machine.sh("touch /srv/gate/closed");
+    let mut call = machine.command("cd /; runuser -u alice -- debwright release");
+    let mut caller = library.start_command("release", &mut call);
+    wait_until("the build runs", || machine.holds("pgrep -u debwright -x sleep"));
+    wait_until("the status says so", || machine.property("StatusText") == "tiny: build");
+    let (daemon, bumps) = (machine.property("MainPID"), library.bumps());
+    assert_eq!(bumps.len(), released + 1);
+
+    machine.sh(&format!("systemctl {verb} debwright"));
+    assert_eq!(caller.wait(), Some(1));
+    wait_until("a new daemon runs", || ![&*daemon, "0"].contains(&&*machine.property("MainPID")));
+    machine.sh("rm /srv/gate/closed");
+    wait_for_tags(machine, released + 1);
+    assert_eq!(library.bumps(), bumps);
+    machine.try_sh("debwright repo list").ok().says(&bumps[released]);
+}
+
+fn an_upgrade_keeps_config_and_state(machine: &Machine) {
+    package::build(&machine.library, "newer.deb", "--deb-revision 2");
+    machine.sh("echo dummy >/etc/debwright/credentials/apt-key");
+    let kept = || (machine.sh(&format!("{KEYS} {CONFIG}")), machine.json("history"));
+    let (before, daemon) = (kept(), machine.property("MainPID"));
+    machine.sh("dpkg -i /mnt/newer.deb; systemctl is-active debwright");
+    assert!(machine.sh("dpkg-query -W debwright").ends_with("-2"));
+    assert_ne!(machine.property("MainPID"), daemon);
+    assert_eq!(kept(), before);
+    assert_eq!(machine.json("release --force")["outcome"], "released");
+}
+
+fn a_purge_keeps_the_keys(machine: &Machine) {
+    let keys = machine.sh(KEYS);
+    machine.try_sh("dpkg --purge debwright").ok().says("Keeping /var/lib/debwright");
+    assert!(!machine.holds("pgrep -u debwright"));
+    assert!(!machine.holds(&format!("test -e {CONFIG}")));
+    assert_eq!(machine.sh("find /etc/systemd /usr -name '*debwright*'"), "");
+    assert_eq!(machine.sh(KEYS), keys);
+
+    machine.sh("dpkg -i /mnt/newer.deb");
+    machine.reload();
+    assert_eq!(machine.json("release")["outcome"], "unchanged");
+    machine.json("repo verify");
+}

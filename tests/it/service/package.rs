@@ -1,0 +1,52 @@
+//! The package and the unit as files.
+
+use crate::support::{PROGRAM, Ran, Scratch};
+
+const TOP: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Packages the program under test.
+pub fn build(scratch: &Scratch, file: &str, options: &str) {
+    // Cargo needs the user's environment to find its toolchain.
+    let mut command = std::process::Command::new(format!("{TOP}/packaging/build-deb"));
+    command.args(["--no-build", PROGRAM, "--output"]).arg(scratch.path(file));
+    command.args("--offline --fast --compress-type gzip --compress-system".split(' '));
+    Ran::of(command.args(options.split_whitespace())).ok();
+}
+
+#[test]
+fn the_package_has_manuals_completions_and_a_conffile_and_no_lintian_error() {
+    let scratch = Scratch::new();
+    build(&scratch, "debwright.deb", "");
+    scratch
+        .sh("lintian --allow-root --fail-on error debwright.deb; dpkg-deb -R debwright.deb tree");
+    assert_eq!(scratch.read("tree/DEBIAN/conffiles").trim(), "/etc/debwright/config.toml");
+
+    let page = |name: &str| scratch.sh(&format!("man -l tree/usr/share/man/man1/{name}.1.gz"));
+    assert!(page("debwright").contains("debwright-release(1)"));
+    assert!(!page("debwright").contains("manuals"));
+    assert!(page("debwright-release").contains("--accept-abi-break"));
+    assert!(page("debwright-root-create").contains("mmdebstrap"));
+
+    let completed = scratch.sh(
+        "set +eu; . tree/usr/share/bash-completion/completions/debwright
+        COMP_WORDS=(debwright unp) COMP_CWORD=1; _debwright debwright unp debwright; echo $COMPREPLY",
+    );
+    assert_eq!(completed, "unpause");
+    for file in ["zsh/vendor-completions/_debwright", "fish/vendor_completions.d/debwright.fish"] {
+        assert!(scratch.read(&format!("tree/usr/share/{file}")).contains("unpause"));
+    }
+}
+
+#[test]
+fn the_project_in_the_conffiles_comments_is_a_valid_one() {
+    let scratch = Scratch::new();
+    scratch.sh(&format!(r"sed -n '/^# \[/,$s/^# \?//p' {TOP}/packaging/config.toml >config.toml"));
+    scratch.run("schedule example -n 1").ok().says("T03:00:00");
+}
+
+#[test]
+fn the_units_exposure_is_at_most_three() {
+    Scratch::new().sh(&format!(
+        "systemd-analyze security --offline=true --threshold=30 {TOP}/systemd/debwright.service"
+    ));
+}
