@@ -65,6 +65,10 @@ pub fn become_owner(config: &Config, console: &Console) -> Result<()> {
         for root_only in ["XDG_CONFIG_HOME", "XDG_CACHE_HOME", "SSH_AUTH_SOCK"] {
             std::env::remove_var(root_only);
         }
+        // Reading the config has started libgit2, which noted root's home and would fail on it.
+        for level in [git2::ConfigLevel::Global, git2::ConfigLevel::XDG] {
+            git2::opts::reset_search_path(level)?;
+        }
     }
     console.send(Frame::Progress(Progress::Note(format!(
         "acting as {name}, who owns {}",
