@@ -10,15 +10,17 @@ const SANDBOXED: &str = "'test -e /proc/self/status', 'test ! -e /var/lib/debwri
 /// What `sudo debwright root create` makes in a state folder of this user. A machine has no mirror,
 /// so it runs outside.
 fn root_owned_by(owner: &str) -> String {
+    // The script names the cached folder, and a path that differs between checkouts must not.
+    let program = PROGRAM.trim_start_matches(concat!(env!("CARGO_MANIFEST_DIR"), "/"));
     let state = debian::cached(
         "state-with-root",
         &format!(
             r#"mirror=$(apt-get indextargets --format '$(REPO_URI) $(RELEASE)' 'Origin: Debian' |
                 sort -u | awk '$2 !~ /-/ {{ print $1; exit }}')
-            cd "$OUT"; chown {owner} .
+            chown {owner} "$OUT"
             printf '%s\n' 'state_dir = "."' '[project.tiny.root]' 'suite = "bookworm"' \
-                "sources = ['deb $mirror bookworm main']" >config.toml
-            chmod 755 .; {PROGRAM} -c /proc/self/cwd/config.toml root create"#
+                "sources = ['deb $mirror bookworm main']" >"$OUT/config.toml"
+            {program} -c "$OUT/config.toml" root create"#
         ),
     );
     format!("{}/roots/tiny", cached_inside(&state))

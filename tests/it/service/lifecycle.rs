@@ -23,6 +23,7 @@ fn the_service_releases_and_outlives_a_reload_a_kill_an_upgrade_and_a_purge() {
         Vec::from_iter((1918..=1922).map(|build| format!("1.0.0+{build}-1")))
     );
     a_purge_keeps_the_keys(&machine);
+    a_backup_brings_the_service_back(&machine);
 }
 
 fn wait_for_tags(machine: &Machine, count: usize) {
@@ -115,7 +116,7 @@ fn a_build_that_is_cut_off_finishes_under_its_number(machine: &Machine, verb: &s
 }
 
 fn an_upgrade_keeps_config_and_state(machine: &Machine) {
-    package::build(&machine.library, "newer.deb", "--deb-revision 2");
+    machine.library.write("newer.deb", package::build("--deb-revision 2"));
     machine.sh("echo dummy >/etc/debwright/credentials/apt-key");
     let kept = || (machine.sh(&format!("{KEYS} {CONFIG}")), machine.json("history"));
     let (before, daemon) = (kept(), machine.property("MainPID"));
@@ -138,4 +139,17 @@ fn a_purge_keeps_the_keys(machine: &Machine) {
     machine.reload();
     assert_eq!(machine.json("release")["outcome"], "unchanged");
     machine.json("repo verify");
+}
+
+fn a_backup_brings_the_service_back(machine: &Machine) {
+    let keys = machine.sh(KEYS);
+    machine.sh(
+        "systemctl stop debwright
+        tar -C / -czf backup.tar.gz --exclude=var/lib/debwright/{projects,roots} etc/debwright var/lib/debwright
+        rm -r /etc/debwright /var/lib/debwright
+        tar -C / -xzf backup.tar.gz; systemctl start debwright",
+    );
+    assert_eq!(machine.json("release --force")["version"], "1.0.0+1923-1");
+    machine.json("repo verify");
+    assert_eq!(machine.sh(KEYS), keys);
 }

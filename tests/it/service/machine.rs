@@ -7,7 +7,7 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use super::package;
+use super::package::PACKAGE;
 use crate::support::library::Library;
 use crate::support::{Background, Ran, debian, wait_until};
 
@@ -37,7 +37,7 @@ impl Machine {
     /// `alice` is in the group debwright, and `bob` is not.
     pub fn with_package() -> Self {
         let library = Library::new();
-        package::build(&library, "debwright.deb", "");
+        library.write("debwright.deb", &*PACKAGE);
         library.edit("config.toml", "state_dir = \"state\"\n", "");
         let mut boot = library.command("unshare");
         boot.args(["--mount", "bash", "-euc", BOOT]).envs([
@@ -113,7 +113,7 @@ impl Machine {
                 debian::bookworm().display()
             ),
         );
-        // A host key that is there spares the package the slow making of an RSA one.
+        // With these files in place, the package makes only the host key that is quick to make.
         self.sh(&format!(
             r#"mkdir -p /etc/ssh ~/.ssh; touch /etc/ssh/ssh_host_{{rsa,ecdsa}}_key
             dpkg -i {}/*.deb; systemctl start ssh

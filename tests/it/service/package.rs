@@ -1,22 +1,28 @@
 //! The package and the unit as files.
 
+use std::sync::LazyLock;
+
 use crate::support::{PROGRAM, Ran, Scratch};
 
 const TOP: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Packages the program under test.
-pub fn build(scratch: &Scratch, file: &str, options: &str) {
+/// The program under test, packaged.
+pub static PACKAGE: LazyLock<Vec<u8>> = LazyLock::new(|| build(""));
+
+pub fn build(options: &str) -> Vec<u8> {
+    let scratch = Scratch::new();
     // Cargo needs the user's environment to find its toolchain.
     let mut command = std::process::Command::new(format!("{TOP}/packaging/build-deb"));
-    command.args(["--no-build", PROGRAM, "--output"]).arg(scratch.path(file));
+    command.args(["--no-build", PROGRAM, "--output"]).arg(scratch.path("built.deb"));
     command.args("--offline --fast --compress-type gzip --compress-system".split(' '));
     Ran::of(command.args(options.split_whitespace())).ok();
+    std::fs::read(scratch.path("built.deb")).unwrap()
 }
 
 #[test]
 fn the_package_has_manuals_completions_and_a_conffile_and_no_lintian_error() {
     let scratch = Scratch::new();
-    build(&scratch, "debwright.deb", "");
+    scratch.write("debwright.deb", &*PACKAGE);
     scratch
         .sh("lintian --allow-root --fail-on error debwright.deb; dpkg-deb -R debwright.deb tree");
     assert_eq!(scratch.read("tree/DEBIAN/conffiles").trim(), "/etc/debwright/config.toml");
