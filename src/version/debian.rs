@@ -57,7 +57,9 @@ impl FromStr for DebVersion {
             let upstream = &version.upstream_version;
             upstream.starts_with(|c: char| c.is_ascii_digit())
                 && (version.epoch.is_some() || !upstream.contains(':'))
-                && !text.ends_with('-')
+                // The crate takes a malformed revision for a part of the upstream version.
+                && (version.debian_revision.is_some() || !upstream.contains('-'))
+                && version.epoch.is_none_or(|epoch| i32::try_from(epoch).is_ok())
         };
         text.parse().ok().filter(valid).map(Self).ok_or_else(|| {
             format!(
@@ -148,7 +150,9 @@ mod tests {
 
     #[test]
     fn malformed_versions_are_refused() {
-        for text in ["", "v1.2", "1.2_3", "1.2-", "a:1", "1 2", "1.0\n", "../1"] {
+        for text in
+            ["", "v1.2", "1.2_3", "1.2-", "a:1", "1 2", "1.0\n", "../1", "1:1-a:b", "2147483648:1"]
+        {
             assert!(text.parse::<DebVersion>().is_err(), "{text:?}");
         }
     }

@@ -45,7 +45,9 @@ impl HeaderFile<'_> {
         for (index, digit) in digits.iter().enumerate() {
             bytes.extend_from_slice(&self.bytes[copied..digit.offset as usize]);
             copied = digit.offset as usize + width;
-            if index == 0 {
+            // In a number that goes on over lines, the last line keeps the digits. Left empty, its
+            // ending could join the one before it.
+            if index + 1 == digits.len() {
                 for digit in value.to_string().bytes() {
                     bytes.extend((0..width).map(|at| if at == low { digit } else { 0 }));
                 }

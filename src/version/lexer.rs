@@ -31,11 +31,10 @@ impl Token<'_> {
         self.0.iter().map(|unit| unit.ascii).eq(text.bytes())
     }
 
+    /// Messages quote it, so all but printable ASCII reads as `?`.
     pub fn text(self) -> String {
-        self.0
-            .iter()
-            .map(|unit| if unit.ascii == OTHER { '?' } else { char::from(unit.ascii) })
-            .collect()
+        let shown = |ascii| if matches!(ascii, b' '..=b'~') { char::from(ascii) } else { '?' };
+        self.0.iter().map(|unit| shown(unit.ascii)).collect()
     }
 }
 

@@ -104,6 +104,18 @@ fn old_mac_line_endings_end_a_line() {
 }
 
 #[test]
+fn a_number_that_goes_on_over_lines_swallows_no_further_line() {
+    let bumped = file(b"#define N 1\\\r2\n#define M 3\n").with("N", 13).unwrap();
+    assert_eq!((file(&bumped).read("N").unwrap(), file(&bumped).read("M").unwrap()), (13, 3));
+}
+
+#[test]
+fn a_refusal_quotes_no_control_character() {
+    let error = file(b"#define N \"\x1b[2J\" R\"(\n)\"").read("N").unwrap_err().to_string();
+    assert!(error.ends_with("`\"?[2J\" R\"(?)\"`"), "{error:?}");
+}
+
+#[test]
 fn what_is_no_single_plain_number_is_refused_with_file_and_line() {
     let cases = [
         ("// N\n#define NN 1", "v.h: there is no definition of N"),
