@@ -11,6 +11,8 @@ mod debfile;
 mod error;
 mod fault;
 mod fs;
+#[cfg(any(fuzzing, test))]
+pub mod fuzz;
 mod git;
 mod http;
 mod journal;

@@ -93,3 +93,53 @@ pub fn symbols_file(part: &Part, baseline: &Baseline) -> String {
     }
     text
 }
+
+#[cfg(any(fuzzing, test))]
+impl Baseline {
+    /// Panics unless the symbols file that follows `earlier` is sound, whatever that holds.
+    pub fn assert_symbols_carry_over(earlier: &str) {
+        use super::elf::{Elf, Symbol};
+        const SONAME: &str = "libx.so.1";
+
+        let shlibs = find_in_shlibs(earlier, SONAME);
+        assert!(shlibs.is_none_or(|found| !found.contains(['\n', '\r'])), "it stays one field");
+        let Some(old) = Listing::find(earlier, SONAME) else { return };
+        assert!(!old.templates.is_empty() && old.templates.iter().all(|one| !one.contains('\n')));
+        let usual = old.symbols.values().filter(|(_, template)| *template == 0);
+        let versions: Vec<DebVersion> = usual.filter_map(|(since, _)| since.parse().ok()).collect();
+        let oldest = old.oldest();
+        assert_eq!(oldest.is_none(), versions.is_empty());
+        assert!(versions.into_iter().all(|version| oldest <= Some(version)), "none is older");
+
+        let names = old.symbols.keys().filter_map(|key| key.rsplit_once('@'));
+        let symbol = |(name, version): (&str, &str)| Symbol {
+            name: name.to_owned(),
+            version: Some(version.to_owned()),
+            binding: object::elf::STB_GLOBAL,
+            kind: object::elf::STT_FUNC,
+        };
+        let exports = names.chain([("added", "Base")]).map(symbol).collect();
+        let mut part =
+            Part::new("libx1".to_owned(), super::split::Role::Runtime, "5.0+7-1".parse().unwrap());
+        part.libraries.push(super::libraries::Library {
+            soname: SONAME.to_owned(),
+            path: SONAME.into(),
+            elf: Elf { exports, ..Elf::default() }.into(),
+        });
+        let after = |file: &str| {
+            symbols_file(&part, &Self { symbols: vec![file.to_owned()], ..Self::default() })
+        };
+        let text = after(earlier);
+        assert_eq!(after(&text), text, "the next release changes nothing");
+        let new = Listing::find(&text, SONAME).unwrap();
+        assert_eq!(new.templates, ["libx1 #MINVER#"]);
+        assert_eq!(new.symbols.len(), text.lines().count() - 1, "each line is one symbol");
+        assert!(new.symbols.contains_key("added@Base"));
+        for (key, (since, _)) in new.symbols {
+            let meets = |since: &str| since.parse().is_ok_and(|v: DebVersion| v <= part.version);
+            assert!(meets(since), "our package meets what its users will ask for");
+            let before = old.symbols.get(key).map(|(since, _)| *since).filter(|since| meets(since));
+            assert_eq!(since, before.unwrap_or("5.0+7"), "a symbol keeps its first version");
+        }
+    }
+}
