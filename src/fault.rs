@@ -1,9 +1,9 @@
-//! Named points at which a test can kill or hold the program. They exist only with the
-//! `fault-points` feature, which no release build has.
+//! Named points at which a test can kill or hold the program. They exist only in debug
+//! builds.
 
 /// `DEBWRIGHT_KILL_AT=name` ends the process here with SIGKILL; `name:3` does so on the third
 /// visit. `DEBWRIGHT_RUN_AT=name:script` runs a shell script here first.
-#[cfg(feature = "fault-points")]
+#[cfg(debug_assertions)]
 pub fn point(name: &str) {
     use std::sync::atomic::{AtomicU32, Ordering};
     static VISITS: AtomicU32 = AtomicU32::new(0);
@@ -24,5 +24,5 @@ pub fn point(name: &str) {
     }
 }
 
-#[cfg(not(feature = "fault-points"))]
+#[cfg(not(debug_assertions))]
 pub fn point(_name: &str) {}

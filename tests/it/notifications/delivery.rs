@@ -137,7 +137,6 @@ fn an_unreadable_url_fails_the_check_but_no_release_and_loses_no_event() {
 }
 
 #[test]
-#[cfg(feature = "fault-points")]
 fn a_process_that_dies_before_it_notes_the_answer_repeats_the_event_with_its_id() {
     let receiver = Receiver::start();
     receiver.answer(|_| Answer::status(503, ""));
