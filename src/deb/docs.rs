@@ -42,11 +42,23 @@ pub fn add(request: &Request, parts: &mut [Part], warnings: &mut Vec<String>) ->
         unlicensed |=
             place(folder.join("copyright"), text.as_bytes(), is_named) && licence.is_none();
         place(folder.join(changelog_name(request.version)), &changelog, split);
-        if split && is_first && request.version.revision().is_some() {
-            let text = format!(
-                "# This package is not uploaded to Debian, so there is no bug to close.\n{}: initial-upload-closes-no-bugs\n",
-                part.name
-            );
+        let first_upload = is_first && request.version.revision().is_some();
+        let overrides = [
+            (
+                first_upload,
+                "initial-upload-closes-no-bugs",
+                "This package is not uploaded to Debian, so there is no bug to close.",
+            ),
+            (
+                !is_first || !request.changes.is_empty(),
+                "spelling-error-in-changelog *",
+                "The changelog quotes upstream's commit messages as they were written.",
+            ),
+        ];
+        let overrides = overrides.iter().filter(|(applies, ..)| *applies && split);
+        let text: String =
+            overrides.map(|(_, tag, why)| format!("# {why}\n{}: {tag}\n", part.name)).collect();
+        if !text.is_empty() {
             place(
                 Path::new("usr/share/lintian/overrides").join(&part.name),
                 text.as_bytes(),
