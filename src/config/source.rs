@@ -145,10 +145,6 @@ impl TryFrom<secret::Source> for RemoteUrl {
 }
 
 impl RemoteUrl {
-    pub fn source(&self) -> &secret::Source {
-        &self.0
-    }
-
     pub fn resolve(&self) -> anyhow::Result<Secret> {
         let url = self.0.read()?;
         check_url(url.expose()).map_err(anyhow::Error::msg)?;

@@ -59,7 +59,12 @@ impl Daemon {
     }
 
     pub(super) fn set_next_firing(&self, next: Option<String>) {
-        self.change_activity(|activity| activity.next_firing = next);
+        self.change_activity(|activity| {
+            if let Some(next) = next.as_ref().filter(|_| next != activity.next_firing) {
+                tracing::info!("next firing: {next}");
+            }
+            activity.next_firing = next;
+        });
     }
 
     pub(super) fn set_config_broken(&self, broken: bool) {

@@ -78,10 +78,15 @@ impl<'a> Remote<'a> {
             self.branch_name(branch)?;
             let again = self.fetch_refs(&refspecs)?;
             if !again.status.success() {
-                let damaged = Damaged(format!("git says:{}", said(&again)));
-                return Err(
-                    anyhow::Error::new(damaged).context(Transient(format!("cannot fetch {self}")))
-                );
+                let failed = Transient(format!("cannot fetch {self}:{}", said(&again)));
+                // A mirror that holds nothing yet can't be the cause.
+                let fresh = self.mirror.repo.references()?.next().is_none();
+                return Err(match fresh {
+                    true => failed.into(),
+                    false => {
+                        anyhow::Error::new(failed).context(Damaged("fetching failed twice".into()))
+                    }
+                });
             }
         }
         if self.mirror.path.join("shallow").exists() {

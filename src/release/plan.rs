@@ -195,6 +195,13 @@ impl<'a> Planner<'a> {
             }
             let repository = Repository::new(session.config);
             warnings = repository.preflight(Timestamp::now())?;
+            if let Some(last) = &last {
+                let tag = tags::tag_name(&project.name, &last.number);
+                repository.check_not_lost(&tag)?;
+                if !repository.exists()? {
+                    warnings.push(format!("{tag} was released before, but {} holds no repository. A new one is started; if clients use the old one, restore it and its key instead", repository.dir().display()));
+                }
+            }
             repository.check_rises(&project.name, &project.channel, &version)?;
             warnings.extend(crate::notify::problems(session.config));
         }
