@@ -1,8 +1,11 @@
 //! Tests of the real program, against the real git, dpkg, apt, loader and systemd.
 
+mod daemon;
+mod faults;
 mod gates;
 mod notifications;
 mod packaging;
+mod release;
 mod repository;
 mod service;
 mod support;

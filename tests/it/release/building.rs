@@ -1,0 +1,252 @@
+//! Build systems, the build's surroundings, failures, and making the same bytes again.
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::support::library::Library;
+use crate::support::{Ran, wait_until};
+
+fn sums(report: &Value) -> Vec<Value> {
+    report["packages"].as_array().unwrap().iter().map(|package| package["sha256"].clone()).collect()
+}
+
+/// `files` describe the library to one build system, which must pass `-DCHOSEN` on from `args`.
+fn is_recognised(files: &[(&str, &str)], args: &str) {
+    let lib = Library::new();
+    lib.append("lib/tiny.c", "#if !defined CHOSEN || !__OPTIMIZE__ || _FORTIFY_SOURCE < 2 || !__SSP_STRONG__\n#error flags\n#endif\n");
+    for (name, content) in files {
+        lib.write(&format!("lib/{name}"), content);
+    }
+    lib.push("Describe the build", "");
+    lib.edit("config.toml", "run = [\"sh build.sh\"]", &format!("args = [{args:?}]"));
+    let report = lib.release("");
+    assert_eq!(lib.packaged_build(&report), 1918);
+    let names: Vec<_> =
+        report["packages"].as_array().unwrap().iter().map(|package| &package["name"]).collect();
+    assert_eq!(names, ["libtiny1", "libtiny-dev", "libtiny1-dbgsym"]);
+    lib.sh("test -L unpacked/usr/lib/$(cc -dumpmachine)/libtiny.so.1");
+    assert_eq!(lib.json("reproduce 1")["identical"], true);
+}
+
+#[test]
+fn cmake_is_recognised() {
+    let lists = "cmake_minimum_required(VERSION 3.13)\nproject(tiny C)\ninclude(GNUInstallDirs)\nadd_library(tiny SHARED tiny.c)\n\
+        target_compile_definitions(tiny PRIVATE ${PICK})\nset_target_properties(tiny PROPERTIES VERSION 1.0 SOVERSION 1)\n\
+        install(TARGETS tiny)\ninstall(FILES tiny.h TYPE INCLUDE)\n";
+    is_recognised(&[("CMakeLists.txt", lists)], "-DPICK=CHOSEN");
+}
+
+#[test]
+fn meson_is_recognised() {
+    let build = "project('tiny', 'c')\nshared_library('tiny', 'tiny.c', version: '1.0.0', install: true,\n\
+        c_args: '-D' + get_option('pick'))\ninstall_headers('tiny.h')\n";
+    is_recognised(
+        &[("meson.build", build), ("meson_options.txt", "option('pick', type: 'string')\n")],
+        "-Dpick=CHOSEN",
+    );
+}
+
+#[test]
+fn autotools_are_recognised() {
+    let configure = "AC_INIT([tiny], [1])\nAM_INIT_AUTOMAKE([foreign])\nLT_INIT([disable-static])\nAC_SUBST([PICK])\nAC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n";
+    let make = "lib_LTLIBRARIES = libtiny.la\nlibtiny_la_SOURCES = tiny.c\nAM_CPPFLAGS = -D$(PICK)\nlibtiny_la_LDFLAGS = -version-info 1\ninclude_HEADERS = tiny.h\n";
+    is_recognised(&[("configure.ac", configure), ("Makefile.am", make)], "PICK=CHOSEN");
+}
+
+#[test]
+fn make_is_recognised() {
+    let make = "prefix = /usr/local\nlibdir = $(prefix)/lib\nlibtiny.so.1.0: tiny.c\n\
+        \t$(CC) -D$(PICK) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -fPIC -shared -Wl,-soname,libtiny.so.1 -o $@ $<\n\
+        install:\n\tinstall -D -t $(DESTDIR)$(libdir) libtiny.so.1.0\n\tinstall -D -t $(DESTDIR)$(prefix)/include tiny.h\n";
+    is_recognised(&[("Makefile", make)], "PICK=CHOSEN");
+}
+
+#[test]
+fn a_build_gets_a_clean_real_checkout_and_only_its_own_environment() {
+    let lib = Library::new();
+    lib.sh("cd lib; git tag -am Old upstream-0.9; git push -q --tags");
+    let look = "git describe; git status --porcelain | wc -l; env; touch left-over";
+    lib.edit(
+        "config.toml",
+        "run = [",
+        &format!("env = {{ GIVEN = \"plain\", TOKEN = {{ env = \"OURS\" }} }}\nrun = [{look:?}, "),
+    );
+    for _ in 0..2 {
+        Ran::of(lib.debwright("release --force").env("OURS", "dummy-token").env("STRAY", "1")).ok();
+    }
+    let (commit, time) = (lib.git("rev-parse --short=12 main"), lib.git("log -1 --format=%ct"));
+    let mut log = lib.run("logs 2").ok().never_says("STRAY").never_says("dummy-token");
+    for line in [
+        &format!("upstream-0.9-2-g{commit}\n0"),
+        &format!("SOURCE_DATE_EPOCH={time}"),
+        "DEBWRIGHT_BUILD=1919",
+        "DEBWRIGHT_VERSION=1.0.0+1919-1",
+        "PREFIX=/usr",
+        "GIVEN=plain",
+        "TOKEN=***",
+    ] {
+        log = log.says(&format!("\n{line}\n"));
+    }
+}
+
+#[test]
+fn a_failure_shows_step_command_and_last_lines_and_keeps_its_number_until_the_sources_change() {
+    let lib = Library::new();
+    lib.push("Break it", "echo 'seq 100; echo no such luck >&2; exit 3' >>build.sh");
+    let failed = lib
+        .run("--json release")
+        .exits(1)
+        .says("in the build step: `sh build.sh` exited with status 3")
+        .says("| no such luck")
+        .json();
+    assert_eq!(failed["error"]["log_tail"].as_array().unwrap().len(), 30);
+    assert_eq!(lib.run("--json release").exits(1).json()["run"], 1);
+    assert_eq!((lib.bumps(), lib.tags()), (vec!["1.0.0+1918-1".to_owned()], vec![]));
+
+    lib.push("Mend it", "sed -i '$d' build.sh");
+    assert_eq!(lib.json("release --dry-run")["build"]["new"], 1919);
+    let report = lib.release("");
+    assert_eq!((&report["run"], lib.tags()), (&json!(2), vec!["tiny/1.0.0+1919".to_owned()]));
+    assert_eq!(lib.json("show 1")["resumable"], false);
+}
+
+#[test]
+fn a_build_without_a_shared_library_says_so_and_a_mended_config_keeps_the_number() {
+    let lib = Library::new();
+    lib.write(
+        "lib/build.sh",
+        "cc -c tiny.c; mkdir -p $DESTDIR$LIBDIR; ar rc $DESTDIR$LIBDIR/libtiny.a tiny.o\n",
+    );
+    lib.push("Static only", "");
+    lib.run("release").exits(1).says("no shared library").says("split = false");
+    lib.set("project.tiny.package", "split = false");
+    assert_eq!(lib.release("")["version"], "1.0.0+1918-1");
+    assert_eq!(lib.json("release")["outcome"], "unchanged");
+}
+
+#[test]
+fn what_would_stop_the_build_is_found_before_the_push() {
+    let lib = Library::new();
+    lib.edit("config.toml", "run = [\"sh build.sh\"]", "env.PATH = \"/nowhere\"");
+    lib.set("project.tiny.package", "license_file = \"COPYING\"");
+    lib.run("release").exits(1).says("no CMakeLists.txt").says("COPYING");
+    lib.push("CMake", "touch CMakeLists.txt COPYING");
+    lib.run("release").exits(1).says("needs `cmake`");
+    assert!(lib.bumps().is_empty());
+}
+
+/// A build that starts a child which ignores SIGTERM, and waits. Returns a pattern for that child.
+pub fn hang_the_build(lib: &Library) -> String {
+    let seconds = format!("600.{}", rand::random::<u32>());
+    lib.push(
+        "Hang",
+        &format!("echo \"(trap '' TERM; echo hanging; exec sleep {seconds}) & wait\" >build.sh"),
+    );
+    format!("^sleep {seconds}")
+}
+
+pub fn wait_until_gone(lib: &Library, pattern: &str) {
+    wait_until("the build's processes end", || {
+        lib.try_sh(&format!("pgrep -f '{pattern}'")).code == Some(1)
+    });
+}
+
+/// The program with a bubblewrap that does not work, so that only the process group holds a build.
+pub fn unsandboxed(lib: &Library, arguments: &str) -> std::process::Command {
+    lib.sh("mkdir -p bin; ln -sf /bin/false bin/bwrap");
+    let mut command = lib.debwright(arguments);
+    command.env("PATH", format!("{}:/usr/bin:/bin", lib.path("bin").display()));
+    command
+}
+
+#[test]
+fn a_time_out_ends_the_whole_process_group() {
+    let lib = Library::new();
+    let child = hang_the_build(&lib);
+    lib.set("project.tiny.build", "timeout = \"1s\"");
+    lib.run("release").exits(1).says("timed out after 1s");
+    Ran::of(&mut unsandboxed(&lib, "release"))
+        .exits(1)
+        .says("without a sandbox")
+        .says("timed out after 1s");
+    wait_until_gone(&lib, &child);
+}
+
+#[test]
+fn ctrl_c_ends_the_whole_process_group_and_cancel_ends_the_run() {
+    let lib = Library::new();
+    let child = hang_the_build(&lib);
+    let mut first = lib.start_command("first", &mut unsandboxed(&lib, "--json release"));
+    lib.wait_for_log(1, "hanging", 1);
+    first.signal(Signal::SIGINT);
+    assert_eq!(first.wait(), Some(1));
+    wait_until_gone(&lib, &child);
+    let report: Value = serde_json::from_str(&lib.read("first.out")).unwrap();
+    assert_eq!((&report["outcome"], &report["resumable"]), (&json!("cancelled"), &json!(true)));
+
+    let mut second = lib.start("second", "release");
+    lib.wait_for_log(1, "hanging", 2);
+    assert_eq!(lib.json("cancel 1")["resumable"], false);
+    assert_eq!(second.wait(), Some(1));
+    wait_until_gone(&lib, &child);
+    lib.run("cancel 1").exits(1).says("already ended");
+    assert_eq!(lib.json("release --dry-run")["build"]["new"], 1919);
+}
+
+#[test]
+fn build_gives_the_same_bytes_anywhere_and_changes_nothing() {
+    let lib = Library::new();
+    let refs = lib.git("show-ref");
+    let first = lib.json("build --out one");
+    assert_eq!(first["version"], "1.0.0+1918-1~local");
+    lib.sh("cd one; sha256sum --quiet -c SHA256SUMS");
+    assert_eq!((lib.git("show-ref"), lib.json("history")["runs"].clone()), (refs, json!([])));
+    assert!(!lib.path("state/apt/dists").exists());
+
+    // Another user, folder, zone, umask and thread count, and no sandbox to even out the path.
+    lib.sh("mkdir -p far/away; cp -r lib.git config.toml far/away; cp $DEBWRIGHT program; chown -R 65534 far; chmod 755 .");
+    unsandboxed(&lib, "");
+    let call = "umask 077; PATH=$PWD/bin:$PATH HOME=$PWD/far TZ=Asia/Tokyo taskset -c 0 \
+        setpriv --reuid=65534 --regid=65534 --clear-groups ./program -c far/away/config.toml --json build --out far/two";
+    let second = lib.try_sh(call).ok().says("without a sandbox").json();
+    let here = Ran::of(&mut unsandboxed(&lib, "--json build --out three")).ok().json();
+    assert_eq!(sums(&second), sums(&here));
+    assert_eq!(sums(&first), sums(&here));
+}
+
+#[test]
+fn reproduce_uses_the_frozen_plan_and_reports_a_build_that_differs() {
+    let lib = Library::new();
+    lib.release("");
+    lib.push("Add a symbol", "echo 'int tiny_more(void) { return 1; }' >>tiny.c");
+    let second = lib.release("");
+    let manifest: Value =
+        serde_json::from_str(&lib.read("state/runs/2/packages/manifest.json")).unwrap();
+    assert_eq!(
+        (&manifest["commit"], &manifest["baseline"]),
+        (&second["commit"], &json!("1.0.0+1918-1"))
+    );
+    assert!(manifest["toolchain"]["tools"]["cc"].is_string());
+    assert!(
+        manifest["toolchain"]["packages"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .any(|name| name.starts_with("libc6-dev:"))
+    );
+
+    lib.push("Vary", "echo 'date +%N >$DESTDIR$PREFIX/include/stamp.h' >>build.sh");
+    lib.set("project.tiny.package", "compression = \"gzip\"");
+    lib.release("");
+    lib.sh("rm -r state/projects");
+    lib.run("reproduce 2").ok().says("identical");
+    let result = lib.run("--json reproduce 3").exits(1).json();
+    let differing: Vec<_> = result["packages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|p| p["sha256"] != p["rebuilt_sha256"])
+        .map(|p| &p["name"])
+        .collect();
+    assert_eq!(differing, ["libtiny-dev"]);
+}

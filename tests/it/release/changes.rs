@@ -1,0 +1,187 @@
+//! What counts as a change, and what the notes say of it.
+
+use crate::notifications::receiver::Receiver;
+use crate::support::library::{CONFIG, HEADER, Library};
+
+#[track_caller]
+fn assert_unchanged(lib: &Library, project: &str) {
+    assert_eq!(lib.json(&format!("release {project}"))["outcome"], "unchanged");
+}
+
+#[test]
+fn no_bump_is_a_change_whoever_made_it() {
+    let lib = Library::new();
+    lib.release("");
+    for _ in 0..3 {
+        assert_unchanged(&lib, "");
+    }
+    let tip = lib.push("Jump", "sed -i s/1918/2000/ versions.hpp");
+    assert_unchanged(&lib, "");
+    assert_eq!(lib.git("rev-parse main"), tip);
+    assert_eq!(lib.release("--force")["build"]["new"], 2001);
+    lib.set("project.tiny", "skip_unchanged = false");
+    assert_eq!(lib.release("")["build"]["new"], 2002);
+}
+
+#[test]
+fn only_the_filtered_paths_and_the_build_config_count() {
+    let lib = Library::new();
+    lib.set("project.tiny.source", "paths = [\"*.c\", \"src\"]");
+    lib.release("");
+    lib.push("Docs", "mkdir docs; echo a >docs/example.c; echo a >README");
+    lib.set("project.tiny.commit", "change_id = true");
+    assert_unchanged(&lib, "");
+    lib.push("Deep", "mkdir -p src/a; echo a >src/a/b");
+    lib.release("");
+    lib.set("project.tiny.package", "compression = \"gzip\"");
+    lib.release("");
+    assert_unchanged(&lib, "");
+}
+
+#[test]
+fn header_and_source_may_live_in_two_repositories() {
+    let (lib, receiver) = (Library::new(), Receiver::start());
+    lib.write("numbers/versions.hpp", HEADER);
+    lib.publish_folder("numbers");
+    lib.push(
+        "OLD-1 - Before the last bump",
+        "git rm -q versions.hpp; export GIT_COMMITTER_DATE=2020-01-01T00:00:00Z",
+    );
+    lib.push_in(
+        "numbers",
+        "Bump by hand",
+        "sed -i s/1917/1920/ versions.hpp; export GIT_COMMITTER_DATE=2021-01-01T00:00:00Z",
+    );
+    let source = lib.push("SRC-7 - Answer faster", "echo >>tiny.c");
+    lib.push_in("numbers", "NUM-8 - Explain the number", "echo text >README");
+    lib.set("project.tiny.version", "url = \"numbers.git\"");
+    lib.append("config.toml", &receiver.table());
+
+    let report = lib.release("");
+    assert_eq!(lib.packaged_build(&report), 1921);
+    assert_eq!(
+        (report["source_commit"].as_str(), lib.git("rev-parse main")),
+        (Some(&*source), source.clone())
+    );
+    assert!(lib.tags().is_empty());
+    let package = &report["packages"][0]["path"];
+    for notes in [
+        lib.sh("git -C numbers.git cat-file tag tiny/1.0.0+1921"),
+        lib.run("show 1").ok().stdout,
+        lib.sh(&format!(
+            "dpkg-deb --fsys-tarfile {package} | tar -xO --wildcards '*/changelog.Debian.gz' | zcat"
+        )),
+        receiver.wait_for("release.succeeded")["data"]["notes"].to_string(),
+    ] {
+        for told in ["SRC-7", "Answer faster", "NUM-8", "Explain the number"] {
+            assert!(notes.contains(told), "no {told} in {notes}");
+        }
+        assert!(!notes.contains("OLD-1") && !notes.contains("Bump by hand"), "{notes}");
+    }
+
+    assert_unchanged(&lib, "");
+    lib.push("SRC-9 - Again", "echo >>tiny.c");
+    let run = lib.release("")["run"].clone();
+    lib.run(&format!("show {run}")).ok().says("SRC-9").never_says("SRC-7");
+    lib.push_in("numbers", "More", "echo text >>README");
+    assert_eq!(lib.release("")["build"]["new"], 1923);
+}
+
+#[test]
+fn lintian_accepts_a_changelog_made_from_careless_commit_messages() {
+    let lib = Library::new();
+    lib.release("");
+    lib.push(
+        "Allign the pacakge",
+        "echo 'int rand(void); int tiny_dice(void) { return rand(); }' >>tiny.c",
+    );
+    lib.push(&format!("T-1 - Fix {}", "a very long subject ".repeat(20)), "echo >>tiny.c");
+    lib.release("");
+    lib.sh("lintian --allow-root --fail-on error,warning state/runs/2/packages/*.deb");
+}
+
+#[test]
+fn a_submodule_is_built_at_its_pin_and_moving_the_pin_is_a_change() {
+    let lib = Library::new();
+    lib.write("part/extra.h", "#define EXTRA 0\n");
+    lib.publish_folder("part");
+    lib.write("lib/tiny.c", "#include \"versions.hpp\"\n#include \"part/extra.h\"\nint tiny_build(void) { return TINY_BUILD + EXTRA; }\n");
+    lib.push("Add a part", "git -c protocol.file.allow=always submodule -q add ../part.git part");
+    lib.edit("config.toml", "run = [", "run = [\"git submodule status | grep '^ .* part'\", ");
+    lib.push_in("part", "Move on", "echo '#define EXTRA 10000' >extra.h");
+    assert_eq!(lib.packaged_build(&lib.release("")), 1918);
+    assert_unchanged(&lib, "");
+    lib.push("Move the pin", "git -C part pull -q");
+    assert_eq!(lib.packaged_build(&lib.release("")), 11919);
+
+    lib.push("Pin what was never pushed", "git -C part commit -q --allow-empty -m Local");
+    lib.run("release").exits(1).says("submodule part").says("push it there");
+    assert_eq!(lib.bumps().len(), 2);
+}
+
+#[test]
+fn a_shallow_remote_is_refused_since_it_hides_the_last_release() {
+    let lib = Library::new();
+    lib.release("");
+    lib.push("Put it back", "for n in $(seq 30); do git commit -q --allow-empty -m $n; done; sed -i s/1918/1917/ versions.hpp");
+    lib.sh("rm -r state; git clone -q --bare --depth 1 \"file://$PWD/lib.git\" shallow.git");
+    lib.edit("config.toml", "lib.git", "shallow.git");
+    lib.run("release").exits(1).says("is a shallow clone");
+    lib.sh("git -C shallow.git fetch -q --unshallow --tags origin main");
+    assert_eq!(lib.release("--force")["build"]["new"], 1919);
+}
+
+/// Adds the project `other`, which ships a data file from the same repository.
+pub fn add_other_project(lib: &Library, number: &str) {
+    let other = CONFIG
+        .replace("state_dir = \"state\"", "")
+        .replace("tiny", "other")
+        .replace("TINY_BUILD", number);
+    let build = r#"['install -D versions.hpp "$DESTDIR/usr/share/other/versions.hpp"']"#;
+    lib.append("config.toml", &(other.replace("[\"sh build.sh\"]", build) + "split = false\n"));
+}
+
+#[test]
+fn projects_in_one_repository_do_not_take_each_others_bumps_for_changes() {
+    for (number, second) in [("TINY_BUILD", 1919), ("OTHER_BUILD", 6)] {
+        let lib = Library::new();
+        lib.push("Another number", "echo '#define OTHER_BUILD 5' >>versions.hpp");
+        add_other_project(&lib, number);
+        lib.run("release").exits(2).says("other, tiny");
+        assert_eq!(lib.release("tiny")["build"]["new"], 1918);
+        assert_eq!(lib.release("other")["build"]["new"], second);
+        assert_unchanged(&lib, "tiny");
+        assert_unchanged(&lib, "other");
+    }
+}
+
+#[test]
+fn awkward_messages_and_thousands_of_commits_do_not_stop_a_release() {
+    let lib = Library::new();
+    lib.release("");
+    let mut stream = Vec::new();
+    for index in 0..2500 {
+        let message = match index {
+            2499 => b"Caf\xe9 \x1b[31m<script>\n\nDebwright-Recipe: 0".to_vec(),
+            2498 => Vec::new(),
+            2497 => "line of a long list\n".repeat(200_000).into_bytes(),
+            _ => format!("T-{index} - Change {index}").into_bytes(),
+        };
+        stream.extend(
+            format!(
+                "commit refs/heads/main\ncommitter D <d@example.com> {} +0000\ndata {}\n",
+                1_900_000_000 + index,
+                message.len()
+            )
+            .bytes(),
+        );
+        stream.extend(message);
+        stream.extend(if index == 0 { "\nfrom refs/heads/main^0\n" } else { "\n" }.bytes());
+        stream.extend(format!("M 644 inline counter\ndata 4\n{index:04}\n").bytes());
+    }
+    lib.write("stream", stream);
+    lib.git("fast-import --quiet <stream");
+    lib.release("");
+    lib.run("show 2").ok().says("2500 changes").says("Café").never_says("\x1b");
+    assert_unchanged(&lib, "");
+}

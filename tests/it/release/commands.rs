@@ -1,0 +1,150 @@
+//! `demo`, `init`, `check`, dry runs, and the commands that look at runs.
+
+use serde_json::json;
+
+use crate::support::library::Library;
+use crate::support::{Ran, Scratch, wait_until};
+
+#[test]
+fn the_demo_releases_as_an_ordinary_user_and_leaves_a_config_to_play_with() {
+    let scratch = Scratch::new();
+    scratch.sh("cp $DEBWRIGHT debwright; chown 65534 .");
+    let run = |call: &str| {
+        scratch.try_sh(&format!(
+            "setpriv --reuid=65534 --regid=65534 --clear-groups ./debwright {call}"
+        ))
+    };
+    run("demo 'my demo'")
+        .ok()
+        .says("+# define GREET_BUILD_NUMBER 1918")
+        .says("$ cc ")
+        .says("libgreet1_1.0.0+1918-1")
+        .says("release.succeeded")
+        .says("Candidate: 1.0.0+1918-1");
+    run("-c 'my demo/config.toml' release").ok().says("unchanged").never_says("warning");
+    run("demo 'my demo'").ok().says("Candidate: 1.0.0+1919-1");
+    run("demo .").exits(2).says("not empty");
+}
+
+#[test]
+fn init_writes_a_config_that_releases() {
+    let lib = Library::new();
+    let make = "all:\ninstall:\n\tsh build.sh\n";
+    lib.write("lib/Makefile", make);
+    lib.push("Parts", "printf '#define TINY_%s\\n' 'MAJOR 2' 'MINOR 3' 'PATCH 4' >>versions.hpp");
+    let run = |arguments| Ran::of(lib.debwright(arguments).current_dir(lib.path("lib")));
+    run("init").ok().says("set package.maintainer");
+    run("init").exits(2).says("already there");
+    run("check").ok();
+    run("release").ok().says("Released lib 2.3.4+1918-1");
+    assert!(lib.path(".local/state/debwright/journal.sqlite").exists());
+    lib.run("-c new.toml init").exits(2).says("in a clone");
+}
+
+#[test]
+fn check_lists_every_problem_at_once() {
+    let lib = Library::new();
+    assert_eq!(lib.json("check")["ok"], true);
+    lib.set("project.tiny.version", "url = \"missing.git\"");
+    lib.set("project.tiny.package", "license_file = \"COPYING\"");
+    lib.set("project.tiny.commit", "signing_key.key.file = \"no-such-key\"");
+    lib.append("config.toml", "[[webhook]]\nurl = { env = \"UNSET_URL\" }\n");
+    lib.run("check")
+        .exits(1)
+        .says("missing.git")
+        .says("COPYING")
+        .says("no-such-key")
+        .says("UNSET_URL")
+        .says("4 problems");
+}
+
+#[test]
+fn check_and_release_warn_when_the_distributions_package_has_the_higher_version() {
+    let lib = Library::new();
+    lib.push("Take the name of a package of Debian's", "sed -i s/libtiny/libhsakmt/g build.sh");
+    lib.write("config.toml", lib.read("config.toml").replace("project.tiny", "project.hsakmt"));
+    for command in ["check", "release", "check"] {
+        lib.run(command).ok().says("libhsakmt1").says("5.2.3+dfsg-1").says("epoch");
+    }
+    lib.set("project.hsakmt.package", "epoch = 1");
+    for command in ["check", "release"] {
+        lib.run(command).ok().never_says("5.2.3+dfsg-1");
+    }
+    assert_eq!(lib.bumps(), ["1.0.0+1918-1", "1:1.0.0+1919-1"]);
+}
+
+#[test]
+fn a_dry_run_shows_the_plan_and_leaves_no_trace() {
+    let lib = Library::new();
+    lib.push("T-5 - Be quicker", "echo >>tiny.c");
+    let refs = lib.git("show-ref");
+    lib.run("release --dry-run").ok().says("1917 -> 1918").says("Be quicker");
+    assert_eq!(lib.json("release --dry-run")["outcome"], "planned");
+    assert_eq!((lib.git("show-ref"), lib.json("history")["runs"].clone()), (refs, json!([])));
+    assert!(!lib.path("state/keys").exists());
+}
+
+#[test]
+fn status_history_show_and_logs_tell_of_runs_and_old_files_are_pruned() {
+    let lib = Library::new();
+    lib.set("apt", "keep = 2");
+    lib.run("status").ok().says("none yet");
+    for _ in 0..3 {
+        lib.release("--force");
+    }
+    lib.run("release").ok();
+    let status = &lib.json("status")["projects"][0];
+    assert_eq!(status["channels"], json!([{"name": "nightly", "version": "1.0.0+1920-1"}]));
+    assert_eq!(
+        (&status["last_run"]["run"], &status["last_release"]["run"]),
+        (&json!(4), &json!(3))
+    );
+    let page = lib.json("history tiny -n 2 --before 4");
+    assert_eq!((&page["runs"][0]["run"], &page["next_before"]), (&json!(3), &json!(2)));
+    let steps = lib.json("show 3")["steps"].clone();
+    let steps: Vec<_> =
+        steps.as_array().unwrap().iter().map(|step| step["step"].as_str().unwrap()).collect();
+    assert_eq!(steps, ["plan", "bump", "build", "package", "verify", "publish", "tag"]);
+    assert_eq!(lib.json("logs 3")["log"], lib.read("state/runs/3/log"));
+
+    assert_eq!(
+        lib.sh("ls state/runs | xargs; ls state/projects/tiny | xargs"),
+        "2 3 4\ncache mirrors"
+    );
+    lib.run("show 1").ok().says("1.0.0+1918-1");
+    lib.run("logs 1").exits(1).says("pruned");
+    lib.run("show 99").exits(2).says("no run 99");
+}
+
+#[test]
+fn a_second_call_waits_and_says_so_and_logs_can_be_followed() {
+    let lib = Library::new();
+    lib.close_gate();
+    let mut first = lib.start("first", "release");
+    lib.wait_for_log(1, "waiting at the gate", 1);
+    let (mut second, mut follower) =
+        (lib.start("second", "release"), lib.start("follower", "logs 1 -f"));
+    wait_until("both have spoken", || {
+        lib.read("second.err").contains("waiting for another run")
+            && lib.read("follower.out").contains("at the gate")
+    });
+    assert_eq!(lib.json("show 1")["outcome"], "running");
+    lib.open_gate();
+    assert_eq!([first.wait(), second.wait(), follower.wait()], [Some(0); 3]);
+    assert!(lib.read("second.out").contains("unchanged"));
+    assert_eq!(lib.read("follower.out"), lib.read("state/runs/1/log"));
+}
+
+#[test]
+fn a_terminal_gets_live_progress_and_a_pipe_plain_lines() {
+    let lib = Library::new();
+    let on_terminal = |setting| {
+        lib.try_sh(&format!(
+            "TERM=xterm {setting} script -qec \"$DEBWRIGHT release --force\" /dev/null"
+        ))
+        .ok()
+    };
+    on_terminal("").says("\x1b[32m✓").says("\x1b[2K").says("Next:");
+    on_terminal("NO_COLOR=1").says("✓ build").never_says("\x1b[32m").never_says("\x1b[1m");
+    lib.run("release --force").ok().says("build    done in").never_says("\x1b").never_says("\r");
+}

@@ -1,0 +1,145 @@
+//! Finding and reading the config.
+
+use crate::support::library::{CONFIG, HEADER, Library};
+use crate::support::{Ran, Scratch};
+
+const REFERENCE: &str = include_str!("../../../config.toml");
+
+#[test]
+fn the_reference_config_releases_once_its_urls_are_the_users() {
+    let lib = Library::new();
+    let lists = "cmake_minimum_required(VERSION 3.13)\nproject(tiny C)\ninclude(GNUInstallDirs)\nadd_library(tiny tiny.c)\n\
+        set_target_properties(tiny PROPERTIES SOVERSION 1)\ninstall(TARGETS tiny)\n";
+    lib.write("lib/CMakeLists.txt", lists);
+    lib.push("CMake", "git mv LICENSE LICENSE.md");
+    lib.git("branch master main");
+    let header = HEADER.replace("TINY_BUILD", "AMD_PLATFORM_BUILD_NUMBER")
+        + "# define AMD_PLATFORM_REVISION_NUMBER 0\n";
+    lib.write("clr/rocclr/utils/versions.hpp", header);
+    lib.publish_folder("clr");
+    lib.write(
+        "config.toml",
+        REFERENCE.replace("git@git.example.com:gpu/", "").replace("thunk.git", "lib.git"),
+    );
+    assert_eq!(lib.release("")["tag"], "hsakmt/6.2.0+1918.0");
+    assert_eq!(
+        lib.sh("git -C clr.git log -1 --format=%s"),
+        "SWDEV-2 - Change OpenCL version number from 1917 to 1918."
+    );
+}
+
+#[test]
+fn the_reference_configs_commented_keys_are_valid_too() {
+    let scratch = Scratch::new();
+    let is_setting = |line: &str| {
+        line.starts_with('[')
+            || line.split_once(" = ").is_some_and(|(key, _)| !key.contains([' ', '{']))
+    };
+    let lines = REFERENCE
+        .lines()
+        .map(|line| line.strip_prefix("# ").filter(|line| is_setting(line)).unwrap_or(line));
+    let text = lines.filter(|line| !line.starts_with("args")).collect::<Vec<_>>().join("\n");
+    assert!(text.contains("\n[http]") && text.contains("\nsigning_keys"));
+    scratch.write("config.toml", text);
+    assert_eq!(
+        scratch.run("schedule --from 2027-01-01T00:00:00Z -n 1").ok().stdout,
+        "2027-01-01T03:00:00-05:00\n"
+    );
+}
+
+#[test]
+fn every_error_points_at_its_line_and_a_misspelt_key_gets_a_suggestion() {
+    let scratch = Scratch::new();
+    let text = CONFIG
+        .replace("branch =", "brnach =")
+        .replace("macro =", "marco =")
+        .replace("\"1.0.0\"", "\"v1.2\"");
+    scratch.write(
+        "config.toml",
+        text + "[[webhook]]\nurl = \"https://example.com\"\nsecert = \"dummy-secret\"\n",
+    );
+    let report = scratch
+        .run("--json release")
+        .exits(2)
+        .says("config.toml:7:1: unknown key `brnach`; did you mean `branch`?")
+        .says("config.toml:11:1: unknown key `marco`; did you mean `macro`?")
+        .says("config.toml:12:8: \"v1.2\" is no base version")
+        .says("did you mean `secret`?")
+        .never_says("dummy-secret")
+        .never_says("needs the key")
+        .json();
+    assert_eq!(report["outcome"], "failed");
+}
+
+#[test]
+fn bad_values_are_refused_by_name() {
+    let scratch = Scratch::new();
+    for (from, to, message) in [
+        ("\"1.0.0\"", "\"1.2_3\"", "no base version"),
+        ("\"1.0.0\"", "\"\"", "no base version"),
+        ("\"1.0.0\"", "{ macros = [\"A\", \"B\"] }", "three macros"),
+        ("\"1.0.0\"", "\"1.0.0\"\nstep = 0", "config.toml:13"),
+        ("\"1.0.0\"", "\"1.0.0\"\nrevision_macro = \"TINY_BUILD\"", "two parts"),
+        ("macro = \"TINY_BUILD\"", "", "needs the key `macro`"),
+        ("[project.tiny]", "[project.\"../up\"]", "no valid project name"),
+        ("[project.tiny]", "[project.\"-rf\"]", "no valid project name"),
+        ("[project.tiny]", "[project.tiny]\nchannel = \"a/../b\"", "no valid channel name"),
+        ("[project.tiny]", "[project.tiny]\nschedule = \"0 0 30 2 *\"", "never"),
+        (
+            "[project.tiny]",
+            "[project.tiny]\ncommit.message = \"To {nwe}\"",
+            "unknown placeholder {nwe}",
+        ),
+        ("[project.tiny]", "[project.tiny]\ncommit.author = \"nobody\"", "Name <"),
+        ("\"main\"", "\"--upload-pack=x\"", "no valid branch name"),
+        ("\"main\"", "\"a:b\"", "no valid branch name"),
+        ("\"lib.git\"", "\"--upload-pack=x\"", "no git URL"),
+        ("\"versions.hpp\"", "\"../versions.hpp\"", "inside the repository"),
+        ("run = [", "args = [\"x\"]\nrun = [", "config.toml:15:8: `args` has no effect"),
+        ("run = [", "timeout = \"soon\"\nrun = [", "no length of time"),
+        ("\"state\"", "\"state", "config.toml:1"),
+    ] {
+        scratch.write("config.toml", CONFIG.replacen(from, to, 1));
+        scratch.run("check").exits(2).says(message);
+    }
+    scratch.write("config.toml", b"# caf\xe9\n");
+    scratch.run("check").exits(2).says("config.toml:1:6: this is not UTF-8");
+    scratch.sh("ulimit -v 1000000; ! $DEBWRIGHT -c /dev/zero check 2>err; grep 'larger than the limit' err");
+}
+
+#[test]
+fn a_config_as_editors_save_it_means_the_same() {
+    let lib = Library::new();
+    lib.release("");
+    let loose = CONFIG
+        .replace(" = ", "\t=\t")
+        .replace("\"main\"", "\" main \"")
+        .replace("\"versions.hpp\"", "\"./versions.hpp \"")
+        + "[project.tiny.verify]\nabi = \" Warn\"  \n";
+    let windows = format!("\u{feff}{}", loose.replace('\n', "\r\n"));
+    for bytes in
+        [windows.clone().into_bytes(), windows.encode_utf16().flat_map(u16::to_le_bytes).collect()]
+    {
+        lib.write("config.toml", bytes);
+        assert_eq!(lib.json("release")["outcome"], "unchanged");
+    }
+}
+
+#[test]
+fn the_config_is_found_by_flag_then_variable_then_folder_and_paths_start_at_it() {
+    let scratch = Scratch::new();
+    for name in ["config", "a/variable", "b/flag"] {
+        scratch.write(
+            &format!("{name}.toml"),
+            format!("state_dir = \"state\"\n[project.{}]", name.replace('/', "-")),
+        );
+    }
+    let status = |arguments| {
+        Ran::of(scratch.debwright(arguments).env("DEBWRIGHT_CONFIG", "a/variable.toml")).ok()
+    };
+    status("status -c b/flag.toml").says("b-flag");
+    status("status").says("a-variable");
+    assert!(scratch.path("b/state").exists() && !scratch.path("state").exists());
+    scratch.run("release").exits(2).says("needs a [project.config.source] table");
+    scratch.run("-c none.toml status").exits(2).says("none.toml");
+}

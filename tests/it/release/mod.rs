@@ -1,0 +1,8 @@
+//! A release from end to end, and the commands around it.
+
+pub mod building;
+pub mod changes;
+mod commands;
+mod config;
+mod numbers;
+mod real_library;
