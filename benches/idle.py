@@ -1,0 +1,52 @@
+"""What the daemon costs while it waits."""
+
+import subprocess
+import time
+from pathlib import Path
+
+import projects
+from measure import Bench, expect
+from report import Result, under
+
+PROJECTS = 100
+WINDOW = 30
+
+
+def cpu_seconds(process: Path) -> float:
+    """Of all threads; `stat` would count only whole ticks."""
+    return sum(int(file.read_text().split()[0]) for file in process.glob("task/*/schedstat")) / 1e9
+
+
+def idle(bench: Bench) -> Result:
+    projects.create(bench, "library")
+    # Half a day away, so that none fires meanwhile.
+    hour = (time.gmtime().tm_hour + 12) % 24
+    config = 'state_dir = "state"\n[http]\nlisten = "127.0.0.1:0"\n'
+    for number in range(PROJECTS):
+        config += f'[project.gpu{number}]\nschedule = "{number % 60} {hour} * * *"'
+        config += projects.project(f"gpu{number}", "library")
+    bench.write("config.toml", config)
+    log = bench.folder / "log"
+    with log.open("wb") as output:
+        daemon = subprocess.Popen(
+            [bench.program, "daemon"], cwd=bench.folder, env=bench.env, stdout=output, stderr=output
+        )
+    try:
+        while daemon.poll() is None and not (bench.folder / "state/daemon.sock").exists():
+            time.sleep(0.05)
+        expect(daemon.poll() is None, f"the daemon ended: {log.read_text()}")
+        bench.sh('"$DEBWRIGHT" status')
+        time.sleep(2)
+        process = Path(f"/proc/{daemon.pid}")
+        before = cpu_seconds(process)
+        time.sleep(WINDOW)
+        share = 100 * (cpu_seconds(process) - before) / WINDOW
+        resident = int((process / "status").read_text().partition("VmRSS:")[2].split()[0]) / 1024
+    finally:
+        daemon.terminate()
+        daemon.wait()
+    figures = [
+        under(f"the idle daemon with {PROJECTS} projects: resident memory", resident, 20, " MiB"),
+        under("the same: share of a core", share, 0.1, "%"),
+    ]
+    return Result(figures, [])

@@ -1,0 +1,162 @@
+"""Running commands: untimed to set things up, and timed in alternating pairs."""
+
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+# Downloads and the Debian root, which are kept from one call to the next.
+CACHE = Path(__file__).resolve().parent.parent / "target" / "bench"
+
+
+class Failed(Exception):
+    """A command failed, or did not do the work that it is timed for."""
+
+
+@dataclass(frozen=True)
+class Side:
+    """One of the commands that are compared."""
+
+    name: str
+    argv: list[str]
+    # Untimed, before each run.
+    prepare: Callable[[], object] = lambda: None
+    # Untimed, after each run. Gets its standard output, and fails if the work was not done.
+    check: Callable[[str], object] = lambda _: None
+    # The packages that it leaves in the scratch folder.
+    output: str | None = None
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One side's runs, in the order of the pairs."""
+
+    name: str
+    walls: list[float]
+    cpus: list[float]
+    # Of its largest process, in bytes.
+    peak: int
+    size: int | None
+
+    @property
+    def wall(self) -> float:
+        return statistics.median(self.walls)
+
+    @property
+    def cpu(self) -> float:
+        return statistics.median(self.cpus)
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A row's empty scratch folder, in which all its commands run."""
+
+    folder: Path
+    program: str
+    # In place of the row's own number of pairs.
+    pairs: int | None
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The same for both sides, and without the user's git, GnuPG or debhelper settings."""
+        proxies = {name: value for name, value in os.environ.items() if name.endswith("_proxy")}
+        return proxies | {
+            "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
+            "HOME": str(self.folder),
+            "LC_ALL": "C.UTF-8",
+            "DEBWRIGHT": self.program,
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_AUTHOR_NAME": "GPU Team",
+            "GIT_AUTHOR_EMAIL": "gpu@example.com",
+            "GIT_COMMITTER_NAME": "GPU Team",
+            "GIT_COMMITTER_EMAIL": "gpu@example.com",
+        }
+
+    def debwright(self, config: str, arguments: str) -> list[str]:
+        return [self.program, "-c", config, "--json", *arguments.split()]
+
+    def write(self, name: str, text: str) -> None:
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+    def sh(self, script: str, stdin: str = "") -> str:
+        done = subprocess.run(
+            shell(script),
+            cwd=self.folder,
+            env=self.env,
+            input=stdin,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if done.returncode != 0:
+            raise Failed(f"{script}\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+        return done.stdout
+
+    def time(self, side: Side, wrapper: tuple[str, ...] = ()) -> tuple[float, float]:
+        """The wall and CPU seconds of one run, its children included."""
+        side.prepare()
+        out, err = self.folder / "stdout", self.folder / "stderr"
+        with out.open("wb") as stdout, err.open("wb") as stderr:
+            # Neither side pays for writing what the other left in the page cache.
+            self.sh("sync -f .")
+            argv, env = [*wrapper, *side.argv], self.env
+            began = time.perf_counter()
+            child = subprocess.Popen(
+                argv,
+                cwd=self.folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+            )
+            _, status, usage = os.wait4(child.pid, 0)
+            wall = time.perf_counter() - began
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode != 0:
+            raise Failed(f"{side.name} failed:\n{out.read_text()[-2000:]}{err.read_text()[-2000:]}")
+        side.check(out.read_text())
+        return wall, usage.ru_utime + usage.ru_stime
+
+    def time_with_peak(self, side: Side) -> tuple[float, float, int]:
+        """Through GNU time, because a child of ours would start with this interpreter's peak."""
+        wall, cpu = self.time(side, ("/usr/bin/time", "-f", "%M", "-o", "peak"))
+        return wall, cpu, int((self.folder / "peak").read_text()) * 1024
+
+    def compare(self, *sides: Side, pairs: int, slow: bool = False) -> list[Timing]:
+        """Runs the sides in turn, and the other way round every second time.
+
+        A first round warms the caches and gives the peak memory. It counts only for `slow` sides,
+        whose time no cache changes.
+        """
+        first = [self.time_with_peak(side) for side in sides]
+        runs = [[(wall, cpu)] if slow else [] for wall, cpu, _ in first]
+        order = list(enumerate(sides))
+        while len(runs[0]) < (self.pairs or pairs):
+            order.reverse()
+            for index, side in order:
+                runs[index].append(self.time(side))
+        return [
+            Timing(side.name, [w for w, _ in own], [c for _, c in own], peak, self.size(side))
+            for side, own, (_, _, peak) in zip(sides, runs, first, strict=True)
+        ]
+
+    def size(self, side: Side) -> int | None:
+        if side.output is None:
+            return None
+        sizes = [path.stat().st_size for path in self.folder.glob(side.output)]
+        expect(bool(sizes), f"{side.name} left no {side.output}")
+        return sum(sizes)
+
+
+def shell(script: str) -> list[str]:
+    return ["/bin/sh", "-ec", script]
+
+
+def expect(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise Failed(otherwise)

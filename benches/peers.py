@@ -1,0 +1,105 @@
+"""debhelper, aptly and reprepro, each set up to do our work and no more."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from measure import Bench
+
+CONTROL = """\
+Source: hsakmt
+Section: libs
+Priority: optional
+Maintainer: GPU Team <gpu@example.com>
+Build-Depends: debhelper-compat (= 13)
+Standards-Version: 4.6.2
+Rules-Requires-Root: no
+
+Package: libhsakmt1
+Architecture: any
+Multi-Arch: same
+Depends: ${shlibs:Depends}, ${misc:Depends}
+Description: Thunk library for a GPU
+ User-mode interface to the kernel driver.
+
+Package: libhsakmt-dev
+Section: libdevel
+Architecture: any
+Multi-Arch: same
+Depends: libhsakmt1 (= ${binary:Version}), ${misc:Depends}
+Description: Thunk library for a GPU (development files)
+ User-mode interface to the kernel driver.
+"""
+
+# An empty override makes dh skip a helper, here those that would look for a build system.
+RULES = """\
+#!/usr/bin/make -f
+export DEB_RULES_REQUIRES_ROOT = no
+%:
+\tdh $@ --without autoreconf
+override_dh_auto_clean override_dh_auto_configure override_dh_auto_build override_dh_auto_test:
+override_dh_auto_install:
+\tmkdir -p debian/tmp && cp -a stage/. debian/tmp
+"""
+
+CHANGELOG = """\
+hsakmt (6.2.0+1-1) nightly; urgency=medium
+
+  * Release.
+
+ -- GPU Team <gpu@example.com>  Sat, 01 Jan 2000 00:00:00 +0000
+"""
+
+# We write neither Contents nor bzip2 indexes, so aptly need not.
+APTLY_PUBLISH = "-batch -skip-contents -skip-bz2"
+
+
+def debian_folder(bench: Bench, source: str) -> None:
+    """Makes a debhelper source package of a folder that holds payload S."""
+    files = {
+        "control": CONTROL,
+        "rules": RULES,
+        "changelog": CHANGELOG,
+        "libhsakmt1.install": "usr/lib/*/*.so.*\n",
+        "libhsakmt-dev.install": "usr/include\nusr/lib/*/*.so\nusr/lib/*/cmake\nusr/lib/*/pkgconfig\n",
+    }
+    for name, text in files.items():
+        bench.write(f"{source}/debian/{name}", text)
+    bench.sh(f"""cd {source}; chmod +x debian/rules; cp LICENSE debian/copyright
+        dpkg-gensymbols -q -plibhsakmt1 -v6.2.0 -Pstage -Odebian/libhsakmt1.symbols""")
+
+
+@contextmanager
+def signing_key(bench: Bench) -> Iterator[None]:
+    """An Ed25519 key like ours, with its agent running throughout."""
+    try:
+        bench.sh(
+            "gpg -q --batch --passphrase '' --quick-gen-key gpu@example.com ed25519 sign never"
+        )
+        yield
+    finally:
+        bench.sh("gpgconf --kill gpg-agent")
+
+
+def aptly_repository(bench: Bench, packages: str | None = None) -> None:
+    """A published repository named `nightly`."""
+    architecture = bench.sh("dpkg --print-architecture").strip()
+    config = {"rootDir": str(bench.folder / "aptly"), "architectures": [architecture]}
+    bench.write(".aptly.conf", json.dumps(config))
+    bench.sh("aptly repo create -distribution=nightly nightly")
+    if packages:
+        bench.sh(f"aptly repo add nightly {packages}")
+    bench.sh(f"aptly publish repo {APTLY_PUBLISH} nightly")
+
+
+def aptly_add(packages: str) -> str:
+    return f"aptly repo add nightly {packages}; aptly publish update {APTLY_PUBLISH} nightly"
+
+
+def reprepro_repository(bench: Bench, packages: str) -> None:
+    architecture = bench.sh("dpkg --print-architecture").strip()
+    bench.write(
+        "reprepro/conf/distributions",
+        f"Codename: nightly\nArchitectures: {architecture}\nComponents: main\nSignWith: yes\n",
+    )
+    bench.sh(f"reprepro -s -b reprepro includedeb nightly {packages}/*.deb")

@@ -1,0 +1,135 @@
+"""Whole releases: beside a script, with and without the gates, and on a night with no change."""
+
+import json
+import sqlite3
+import statistics
+from contextlib import closing
+
+import peers
+import projects
+from measure import CACHE, Bench, Side, expect, shell
+from projects import MACRO, NO_GATES, outcome
+from report import Result, ratio, under
+
+SCRIPT = f"""
+cd script/clone
+git pull -q --ff-only --tags
+old=$(sed -n 's/^#define {MACRO} //p' versions.hpp); new=$((old + 1))
+sed -i "s/{MACRO} $old/{MACRO} $new/" versions.hpp
+sed -i "1i hsakmt (6.2.0+$new-1) nightly; urgency=medium\\n\\n  * Release.\\n\\n\
+ -- GPU Team <gpu@example.com>  $(date -R)\\n" debian/changelog
+git commit -qam "Change the build number from $old to $new"
+git push -q
+debian/rules clean
+debian/rules binary
+{peers.aptly_add("../*+$new-1_*.deb")}
+git tag -am "hsakmt 6.2.0+$new-1" "hsakmt/6.2.0+$new"
+git push -q origin "hsakmt/6.2.0+$new"
+"""
+
+
+def release_side(bench: Bench, name: str, settings: str, gates: tuple[str, ...] = ()) -> Side:
+    """Releases one new commit each time, after a first release to compare and upgrade from."""
+    folder = name.replace(" ", "-")
+    projects.create(bench, folder)
+    config = projects.configure(bench, folder, settings)
+    if "root" in settings and not (CACHE / "root").exists():
+        bench.sh(f'"$DEBWRIGHT" -c {config} root create')
+    bench.sh(f'"$DEBWRIGHT" -c {config} release')
+
+    def check(out: str) -> None:
+        outcome("released")(out)
+        passed = {one["name"] for one in json.loads(out)["checks"] if one["status"] == "passed"}
+        expect(passed >= set(gates), f"of {gates}, only {passed} ran")
+
+    argv = bench.debwright(config, "release")
+    return Side(name, argv, lambda: projects.commit(bench, folder, 1), check)
+
+
+def release(bench: Bench) -> Result:
+    projects.create(bench, "script", lambda folder: peers.debian_folder(bench, folder))
+    bench.sh("git clone -q script.git script/clone")
+
+    def check(_: str) -> None:
+        bench.sh("""version=$(git -C script.git describe --exact-match main | cut -d/ -f2)
+            grep -qx "Version: $version-1" aptly/public/dists/nightly/main/*/Packages""")
+
+    script = Side("script", shell(SCRIPT), lambda: projects.commit(bench, "script", 1), check)
+    with peers.signing_key(bench):
+        peers.aptly_repository(bench)
+        ours, theirs = bench.compare(release_side(bench, "debwright", NO_GATES), script, pairs=7)
+    work = "a release of S without compiling and gates; beside git, sed, debhelper and aptly"
+    return Result([ratio(work, ours, theirs, 0.15)], [ours, theirs])
+
+
+def root_table(bench: Bench) -> str:
+    """This machine's own suite, from this machine's mirror."""
+    suite = bench.sh('. /etc/os-release; echo "$VERSION_CODENAME"').strip()
+    mirrors = bench.sh(f"apt-get indextargets --format '$(REPO_URI)' 'Release: {suite}'").split()
+    expect(bool(mirrors), f"apt has no source for {suite}; run apt-get update")
+    return f"""[project.hsakmt.root]
+suite = "{suite}"
+packages = ["libdrm2", "libdrm-amdgpu1", "libnuma1"]
+sources = ["deb {mirrors[0]} {suite} main"]
+path = "{CACHE / "root"}"
+"""
+
+
+def gates(bench: Bench, with_root: bool) -> Result:
+    root = root_table(bench) if with_root else ""
+    checks = ("symbols", "depends", "files", "load")
+    in_root = ("install", "upgrade", "purge") if with_root else ()
+    on, off = bench.compare(
+        release_side(bench, "gates on", root, checks + in_root),
+        release_side(bench, "gates off", root + NO_GATES),
+        pairs=7,
+    )
+    added = statistics.median(a - b for a, b in zip(on.walls, off.walls, strict=True))
+    work = f"what the gates add to a release of S, {'with' if with_root else 'without'} a root"
+    return Result([under(work, added, 3, " s")], [on, off])
+
+
+def quiet_night(bench: Bench, name: str, history: int) -> Side:
+    """A project that has had enough quiet nights for each further one to prune an old run."""
+    projects.create(bench, name)
+    projects.commit(bench, name, history, old_job=True)
+    bench.sh(f"git -C {name}.git gc -q")
+    config = projects.configure(bench, name, NO_GATES)
+    bench.sh(f'for night in $(seq 32); do "$DEBWRIGHT" -c {config} release; done')
+    return Side(name, bench.debwright(config, "release"), check=outcome("unchanged"))
+
+
+def night(bench: Bench) -> Result:
+    side = quiet_night(bench, "debwright", 13_000)
+    bench.sh("git clone -q --no-local debwright.git clone")
+    ours, theirs = bench.compare(side, Side("git fetch", ["git", "-C", "clone", "fetch"]), pairs=51)
+    work = "a night with no change, on 13,000 commits; beside git fetch"
+    return Result([ratio(work, ours, theirs, 2)], [ours, theirs])
+
+
+def more_commits(bench: Bench) -> Result:
+    def side(count: int) -> Side:
+        one = release_side(bench, f"{count} commits", NO_GATES)
+        name = f"{count:,} commits"
+        return Side(
+            name, one.argv, lambda: projects.commit(bench, f"{count}-commits", count), one.check
+        )
+
+    large, small = bench.compare(side(2000), side(200), pairs=5)
+    return Result([ratio("releasing 2,000 commits; beside 200", large, small, 10)], [large, small])
+
+
+def more_runs(bench: Bench) -> Result:
+    def side(count: int) -> Side:
+        name = f"runs-{count}"
+        quiet_night(bench, name, 10)
+        with closing(sqlite3.connect(bench.folder / f"{name}.state/journal.sqlite")) as db, db:
+            copy = """INSERT INTO runs (project, kind, outcome, open, pruned, report)
+                SELECT project, kind, outcome, open, pruned, report FROM runs WHERE id = 2"""
+            db.executemany(copy, [()] * count)
+        script = f'for call in release status history; do "$DEBWRIGHT" -c {name}.toml $call; done'
+        return Side(f"{count:,} runs", shell(script))
+
+    large, small = bench.compare(side(100_000), side(10_000), pairs=15)
+    work = "a quiet night, status and history with 100,000 runs in the journal; beside 10,000"
+    return Result([ratio(work, large, small, 10)], [large, small])
