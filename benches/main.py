@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import idle
+import daemon
 import packing
 import publishing
 import releasing
@@ -28,7 +28,8 @@ ROWS: dict[str, Callable[[Bench], report.Result]] = {
     "gates-root": lambda bench: releasing.gates(bench, with_root=True),
     "memory-zstd": lambda bench: packing.memory(bench, "zstd", 100),
     "memory-xz": lambda bench: packing.memory(bench, "xz", 400),
-    "idle": idle.idle,
+    "idle": daemon.idle,
+    "web": daemon.web,
     "more-files": packing.more_files,
     "more-packages": publishing.more_packages,
     "more-commits": releasing.more_commits,

@@ -24,6 +24,8 @@ class Figure:
 class Result:
     figures: list[Figure]
     timings: list[Timing]
+    # Printed below the tables.
+    details: str = ""
 
 
 def ratio(work: str, ours: Timing, theirs: Timing, at_most: float) -> Figure:
@@ -83,5 +85,6 @@ def render(results: dict[str, Result]) -> str:
             table(
                 ["row", "command", "runs", "wall", "CPU", "peak memory", "output, bytes"], timings
             ),
+            *(result.details for result in results.values() if result.details),
         ]
     )

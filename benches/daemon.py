@@ -1,12 +1,13 @@
-"""What the daemon costs while it waits."""
+"""What the daemon costs while it waits, and how quickly it serves pages."""
 
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import projects
 from measure import Bench, expect
-from report import Result, under
+from report import Figure, Result, under
 
 PROJECTS = 100
 WINDOW = 30
@@ -50,3 +51,12 @@ def idle(bench: Bench) -> Result:
         under("the same: share of a core", share, 0.1, "%"),
     ]
     return Result(figures, [])
+
+
+def web(bench: Bench) -> Result:
+    argv = [sys.executable, "-B", str(Path(__file__).with_name("web.py")), bench.program]
+    done = subprocess.run(argv, env=bench.env, capture_output=True, text=True, check=False)
+    expect(not done.stderr, done.stderr)
+    work = "the status pages with 10,000 runs and a 200 MB log"
+    figure = Figure(work, "see below", "50 ms, flat memory", done.returncode == 0)
+    return Result([figure], [], done.stdout)
