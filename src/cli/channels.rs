@@ -22,11 +22,23 @@ pub struct Promote {
     /// The project, where there are several
     #[arg(long)]
     project: Option<String>,
+    /// Promote it although it breaks the ABI of the channel's current release
+    #[arg(long)]
+    accept_abi_break: bool,
 }
 
 pub fn promote(args: Promote, session: Session, console: &Console) -> Result<Exit> {
-    let report = channels::promote(session, args.project.as_deref(), &args.version, &args.to)?;
+    let report = channels::promote(
+        session,
+        args.project.as_deref(),
+        &args.version,
+        &args.to,
+        args.accept_abi_break,
+    )?;
     report.warnings.iter().for_each(|warning| session.warn(warning));
+    if report.error.is_some() {
+        return super::release::conclude(&report, console, String::new);
+    }
     let exit = sync_after_change(session, console);
     console.result(&report, || match report.outcome {
         Outcome::Unchanged => format!("{} already offers {}", report.channel, name(&report)),

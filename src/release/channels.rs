@@ -4,20 +4,26 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
 use super::Session;
+use super::log::Log;
 use crate::apt::{Offer, Release, Repository};
-use crate::config::{Channel, Config, ProjectName};
+use crate::config::{Channel, Config, Project, ProjectName};
 use crate::error::{Usage, describe};
 use crate::fault;
-use crate::journal::{self, Failure, Journal, Kind, Outcome, Report, Step, Trigger};
+use crate::journal::{
+    self, Acceptance, CheckStatus, Failure, Journal, Kind, Outcome, Report, Step, Trigger,
+};
 use crate::notify::{self, EventType};
+use crate::verify;
 use crate::version::DebVersion;
 
-/// Puts a release that one channel offers into another, with the very same files.
+/// Puts a release that one channel offers into another, with the very same files. Where the ABI
+/// gate stops it, the report is that of a failed run.
 pub fn promote(
     session: Session,
     project: Option<&str>,
     wanted: &str,
     to: &Channel,
+    accept_abi_break: bool,
 ) -> Result<Report> {
     let on_wait = waiting_note(session);
     let repository = Repository::new(session.config).on_wait(&on_wait);
@@ -43,8 +49,26 @@ pub fn promote(
     } else {
         repository.check_rises(&project, to, &release.version)?;
         report.run = killed.and_then(|killed| killed.run);
-        report.previous_version = current.map(|current| current.version);
+        report.previous_version = current.as_ref().map(|current| current.version.clone());
         journal.save(&mut report)?;
+        if let Some(project) = session.config.projects.get(&project) {
+            let mut log = Log::unsaved(session);
+            if let Err(error) =
+                check_abi(session, project, current, accept_abi_break, &mut report, &mut log)
+            {
+                report.error = Some(log.failure(Step::Verify, &error));
+                report.finished_at = Some(journal::now());
+                report.outcome =
+                    if session.stop.check().is_ok() { Outcome::Failed } else { Outcome::Cancelled };
+                journal.transaction(|| {
+                    journal.save(&mut report)?;
+                    notify::record(&journal, session.config, EventType::Failed, &report)
+                })?;
+                return Ok(report);
+            }
+            // Who accepted a break is on record before anyone can install it.
+            journal.save(&mut report)?;
+        }
     }
 
     let published =
@@ -55,6 +79,51 @@ pub fn promote(
     fault::point("promote-published");
     finish(session, &journal, &mut report, published, Outcome::Promoted, EventType::Promoted)?;
     Ok(report)
+}
+
+/// Compares the report's packages with what the channel's users have. That may be much older than
+/// the release that they were compared with when they were made.
+fn check_abi(
+    session: Session,
+    project: &Project,
+    current: Option<Release>,
+    accept_abi_break: bool,
+    report: &mut Report,
+    log: &mut Log,
+) -> Result<()> {
+    let (state, run) = (&session.config.state, report.run.context("the run has no number")?);
+    crate::fs::create_dir(&state.run(run), 0o700)?;
+    log.save_to(&state.log(run))?;
+    let baseline = current.into_iter().flat_map(|release| release.packages).map(|deb| deb.path);
+    let scratch = state.disposable(&project.name).join("promote");
+    crate::fs::remove_tree(&scratch)?;
+    crate::fs::create_dir(&scratch, 0o700)?;
+    let request = verify::Request {
+        config: session.config,
+        project,
+        packages: &report.packages,
+        baseline: &baseline.collect::<Vec<_>>(),
+        accept_abi_break,
+        scratch: &scratch,
+        stop: session.stop,
+    };
+    let verdict = verify::abi(&request, &mut |line| drop(log.line(line)));
+    crate::fs::remove_tree(&scratch)?;
+    let verify::Verdict { checks, abi, accepted } = verdict?;
+    let with = |status| {
+        let found = checks.iter().filter(|check| check.status == status);
+        found.map(|check| format!("{}: {}", check.name, check.detail)).collect::<Vec<_>>()
+    };
+    let (failed, warned) = (with(CheckStatus::Failed), with(CheckStatus::Warned));
+    checks.iter().for_each(|check| {
+        log.remark(&format!("{} {}: {}", check.name, check.status, check.detail))
+    });
+    report.warnings.extend(warned);
+    (report.checks, report.abi) = (checks, abi);
+    report.abi_break_accepted =
+        accepted.map(|what| Acceptance { by: session.caller.to_owned(), at: journal::now(), what });
+    ensure!(failed.is_empty(), "{}", failed.join("\n"));
+    Ok(())
 }
 
 #[derive(Serialize)]

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::*;
+use crate::notifications::receiver::Receiver;
 
 const OLD: &str = "int tiny_old(void) { return 1; }";
 
@@ -19,11 +20,13 @@ fn released() -> Tiny {
 fn a_removed_export_stops_the_release_until_someone_accepts_it() {
     let tiny = released();
     let published = || tiny.sh("git -C lib.git tag; cat state/apt/dists/nightly/InRelease");
-    let before = published();
+    let (before, receiver) = (published(), Receiver::start());
+    tiny.append("config.toml", &receiver.table());
     tiny.edit("lib/tiny.c", OLD, "");
     let report = tiny.stopped();
     assert_check(&report, "symbols", "failed", &["libtiny.so.1", "tiny_old", "--accept-abi-break"]);
     assert_eq!(published(), before);
+    assert_check(&receiver.wait_for("release.failed")["data"], "symbols", "failed", &["tiny_old"]);
     assert!(Path::new(report["packages"][0]["path"].as_str().unwrap()).is_file());
 
     let accepted = tiny.json("release --accept-abi-break");
@@ -52,6 +55,7 @@ fn additions_and_private_structures_pass_and_leave_nothing_to_accept() {
     let report = tiny.json("release --accept-abi-break");
     assert_all(&report, "passed", "symbols types");
     assert_eq!(report["abi"][0]["added"], json!(["tiny_new"]));
+    assert!(tiny.0.git("tag -l --format='%(contents)'").contains("tiny_new"));
     assert_eq!(report["abi_break_accepted"], json!(null));
 }
 
@@ -141,4 +145,31 @@ fn the_first_release_is_compared_with_the_configured_baseline() {
 
     tiny.sh("cp out/libtiny1_*.deb old.deb");
     assert_check(&tiny.stopped(), "symbols", "failed", &["tiny_old"]);
+}
+
+#[test]
+fn a_promotion_is_compared_with_the_channel_that_it_enters() {
+    let (tiny, receiver) = (released(), Receiver::start());
+    assert_all(&tiny.json("promote 1918 --to stable"), "skipped", "symbols types");
+    tiny.release();
+    assert_all(&tiny.json("promote 1919 --to stable"), "passed", "symbols types");
+    tiny.edit("lib/tiny.c", OLD, "");
+    tiny.push();
+    tiny.json("release --accept-abi-break");
+    // In its own channel this one breaks nothing.
+    assert_all(&tiny.release(), "passed", "symbols");
+
+    tiny.append("config.toml", &receiver.table());
+    let before = tiny.read("state/apt/dists/stable/InRelease");
+    let report = stopped(tiny.run("--json promote 1921 --to stable"));
+    assert_check(&report, "symbols", "failed", &["tiny_old", "1.0.0+1919-1"]);
+    assert_eq!(tiny.read("state/apt/dists/stable/InRelease"), before);
+    assert_eq!(receiver.wait_for("release.failed")["data"]["kind"], "promote");
+    tiny.run(&format!("logs {}", report["run"])).ok().says("tiny_old");
+
+    let report = tiny.json("promote 1921 --to stable --accept-abi-break");
+    assert_eq!(report["outcome"], "promoted");
+    let accepted = &receiver.wait_for("release.promoted")["data"]["abi_break_accepted"];
+    assert_eq!(accepted["by"], "root");
+    assert!(accepted["what"].as_str().unwrap().contains("tiny_old"));
 }
