@@ -28,7 +28,9 @@ LIMITS = {
     "file handles": (0, 0),
     "threads": (0, 0),
     "files, without mirror": (10, 0),
-    "repository": (64 << 10, 0),
+    "repository": (32 << 10, 0),
+    # It remembers the last 1,000 deleted files, so it fills up during the first 340 releases.
+    "catalog": (200 << 10, 0),
     "indexes kept too long": (0, 0),
     "runs": (64 << 10, 0),
     "other state": (16 << 10, 0),
@@ -90,6 +92,7 @@ class Soak:
         sample["file handles"] = len(list((process / "fd").iterdir()))
         sample["threads"] = int(status["Threads"])
         places = {
+            "state/apt/dists/nightly/catalog.json": "catalog",
             "state/apt/": "repository",
             "state/runs/": "runs",
             "state/journal": "journal's write-ahead log",
