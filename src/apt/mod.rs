@@ -33,7 +33,6 @@ use crate::stop::Stop;
 use crate::version::DebVersion;
 use catalog::{Listed, Package};
 use head::Head;
-pub use keys::KeyExpiry;
 pub use openpgp::sign_detached;
 use suite::Suite;
 

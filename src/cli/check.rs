@@ -115,6 +115,12 @@ fn shared(config: &Config) -> Findings {
         ),
         Err(error) => found.add("repository", CheckStatus::Failed, describe(&error)),
     }
+    if let Some(http) = &config.http {
+        found.result(
+            "http",
+            crate::web::check(config, http).map(|()| ((), http.listen.0.to_string())),
+        );
+    }
     let endpoints = config.webhooks.len() + config.emails.len();
     let all_well = if endpoints == 0 {
         ""

@@ -35,6 +35,8 @@ struct Request {
     folder: PathBuf,
     config: PathBuf,
     config_digest: String,
+    /// Believed only from root, where it names who called sudo.
+    caller: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -118,6 +120,7 @@ pub(super) fn forward(
             folder,
             config: config.path.clone(),
             config_digest: config.digest.clone(),
+            caller: identity::caller(),
         },
     )?;
 
@@ -156,10 +159,13 @@ pub(super) fn forward(
 /// The daemon's end of one connection.
 pub fn serve(daemon: &Daemon, stream: UnixStream, stop: &Stop) -> Result<()> {
     let peer = nix::sys::socket::getsockopt(&stream, nix::sys::socket::sockopt::PeerCredentials)?;
-    let caller = identity::user_name(peer.uid().into());
     stream.set_read_timeout(Some(Duration::from_secs(30)))?;
     let mut reader = BufReader::new(&stream);
     let request: Request = receive(&mut reader, MAX_REQUEST)?;
+    let caller = match peer.uid() {
+        0 => request.caller.clone(),
+        uid => identity::user_name(uid.into()),
+    };
     let cli = Cli::try_parse_from(&request.arguments);
     let console = console_on(stream.try_clone()?, cli.as_ref().is_ok_and(|cli| cli.json));
     let as_run = cli.as_ref().is_ok_and(|cli| cli.command.prints_a_run());

@@ -74,10 +74,6 @@ impl Args {
             _ => &mut [],
         }
     }
-
-    pub fn reads_only(&self) -> bool {
-        matches!(self.action, Action::List { .. } | Action::Verify { .. } | Action::Key { .. })
-    }
 }
 
 pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {

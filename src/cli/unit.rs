@@ -76,24 +76,9 @@ fn needs(config: &Config) -> Vec<(Access, PathBuf)> {
         let paths = project.build.read_only.iter().chain(&project.verify.baseline).chain(root);
         read.extend(paths.map(|path| path.to_path_buf()));
     }
-    // Secrets may sit in any table, so the file as written is the one complete list of them.
-    let text = fs::read(&config.path).unwrap_or_default();
-    if let Ok(table) = toml::from_str(&encoding_rs::UTF_8.decode(&text).0) {
-        read.extend(secret_files(&table).into_iter().map(|file| config.folder().join(file)));
-    }
+    read.extend(config.secret_files.iter().cloned());
     let written = written.into_iter().map(|path| (Access::Write, path));
     written.chain(read.into_iter().map(|path| (Access::Read, path))).collect()
-}
-
-fn secret_files(value: &toml::Value) -> Vec<&str> {
-    match value {
-        toml::Value::Table(table) => match table.get("file").and_then(toml::Value::as_str) {
-            Some(file) if table.len() == 1 => vec![file.trim()],
-            _ => table.values().flat_map(secret_files).collect(),
-        },
-        toml::Value::Array(items) => items.iter().flat_map(secret_files).collect(),
-        _ => Vec::new(),
-    }
 }
 
 fn local_path(url: &RemoteUrl) -> Option<PathBuf> {

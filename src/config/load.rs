@@ -41,8 +41,13 @@ type Problem = (Range<usize>, String);
 impl Config {
     /// Reads the file at an absolute path. The error lists every problem in it.
     pub fn load(path: &Path) -> Result<Self> {
-        let bytes =
-            crate::fs::read_limited(path, MAX_SIZE).map_err(|error| Usage(describe(&error)))?;
+        let bytes = crate::fs::read_limited(path, MAX_SIZE).map_err(|error| {
+            let kind = error.downcast_ref().map(std::io::Error::kind);
+            let services = path == Path::new(SYSTEM_CONFIG)
+                && kind == Some(std::io::ErrorKind::PermissionDenied);
+            let advice = if services { "; use sudo, or join the group debwright" } else { "" };
+            Usage(describe(&error) + advice)
+        })?;
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         if let Some(at) = text.find('\u{fffd}').filter(|_| malformed) {
             let problem = (at..at, "this is not UTF-8; save the file as UTF-8".to_owned());
@@ -80,7 +85,9 @@ impl Config {
                 }
             }
         }
-        let written: toml::Table = toml::from_str(text).map_err(syntax)?;
+        let written: toml::Value = toml::from_str(text).map_err(syntax)?;
+        config.secret_files =
+            secret_files(&written).into_iter().map(|file| folder.join(file)).collect();
         let mut conflicts = super::notify::problems(&config.webhooks, &config.emails);
         let written = written.get("project").and_then(toml::Value::as_table).into_iter().flatten();
         for (key, table) in written {
@@ -101,6 +108,18 @@ impl Config {
                 .map(|(keys, message)| (span_of(&root, &keys).unwrap_or_default(), message)),
         );
         if problems.is_empty() { Ok(config) } else { Err(problems) }
+    }
+}
+
+/// Secrets may sit in any table, so the file as written is the one complete list of them.
+fn secret_files(value: &toml::Value) -> Vec<&str> {
+    match value {
+        toml::Value::Table(table) => match table.get("file").and_then(toml::Value::as_str) {
+            Some(file) if table.len() == 1 => vec![file.trim()],
+            _ => table.values().flat_map(secret_files).collect(),
+        },
+        toml::Value::Array(items) => items.iter().flat_map(secret_files).collect(),
+        _ => Vec::new(),
     }
 }
 

@@ -37,6 +37,9 @@ pub struct Config {
     /// Of the file's text.
     #[serde(skip)]
     pub digest: String,
+    /// Every file that it names as a secret.
+    #[serde(skip)]
+    pub secret_files: Vec<PathBuf>,
     #[serde(default = "two")]
     pub parallel_builds: NonZeroU16,
     #[serde(default, rename = "state_dir")]

@@ -291,22 +291,8 @@ fn without_dots(path: &Path) -> PathBuf {
 
 /// State, config, credentials, and every file that the config names as a secret.
 fn private_paths(config: &Config) -> Vec<PathBuf> {
-    fn secret_files(value: &toml::Value, found: &mut Vec<PathBuf>) {
-        match value {
-            toml::Value::Table(table) => match table.get("file").and_then(toml::Value::as_str) {
-                Some(file) if table.len() == 1 => found.push(file.trim().into()),
-                _ => table.values().for_each(|value| secret_files(value, found)),
-            },
-            toml::Value::Array(items) => items.iter().for_each(|value| secret_files(value, found)),
-            _ => {}
-        }
-    }
     let mut paths = vec![config.state.path().to_owned(), config.path.clone()];
-    // Secrets may sit in any table, so the file as written is the one complete list of them.
-    let text = fs::read(&config.path).unwrap_or_default();
-    if let Ok(table) = toml::from_str(&encoding_rs::UTF_8.decode(&text).0) {
-        secret_files(&toml::Value::Table(table), &mut paths);
-    }
+    paths.extend(config.secret_files.iter().cloned());
     paths.extend(Path::new(SYSTEM_CONFIG).parent().map(PathBuf::from));
     paths.extend(
         ["CREDENTIALS_DIRECTORY", "SSH_AUTH_SOCK"]

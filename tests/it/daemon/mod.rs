@@ -163,6 +163,8 @@ fn a_pause_survives_a_restart_and_holds_back_only_automatic_releases() {
     assert!(lib.runs().is_empty());
     lib.run("status").ok().says("paused by root");
     lib.release("");
+    lib.sh("SUDO_USER=operator $DEBWRIGHT pause tiny");
+    lib.run("status").ok().says("paused by operator");
     lib.run("unpause tiny").ok();
     assert_eq!(lib.json("status")["projects"][0]["paused"], json!(null));
 }

@@ -3,6 +3,8 @@
 It writes its port to `smtp.port`, and each mail that it takes as a line of JSON to `mails`.
 """
 
+# The files are tiny, so writing them holds up nothing.
+# ruff: noqa: ASYNC230
 import asyncio
 import email
 import email.policy
