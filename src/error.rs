@@ -21,5 +21,8 @@ pub struct CommandFailed {
 
 /// The whole chain as one text that is safe to show or store.
 pub fn describe(error: &anyhow::Error) -> String {
-    crate::secret::redact(&format!("{error:#}"))
+    let mut causes: Vec<String> = error.chain().map(ToString::to_string).collect();
+    // Some libraries' errors repeat their own cause.
+    causes.dedup_by(|cause, effect| cause.ends_with(&**effect) || effect.ends_with(&**cause));
+    crate::secret::redact(&causes.join(": "))
 }

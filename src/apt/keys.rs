@@ -136,6 +136,12 @@ impl Repository<'_> {
         Ok(Vec::new())
     }
 
+    /// Fails if a channel or the generated key has vanished. Quick, and needs no secret.
+    pub fn check_present(&self) -> Result<()> {
+        super::losses::refuse(self.lost_channels()?)?;
+        self.key_sources().map(drop)
+    }
+
     /// Whoever can read the repository must not be able to read a secret key.
     fn check_keys_are_private(&self) -> Result<()> {
         let real = |path: &std::path::Path| {

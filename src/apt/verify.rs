@@ -85,7 +85,7 @@ impl Place {
         let found = read().with_context(|| format!("cannot read {file}"))?;
         ensure!(
             found == size && hex::encode(hasher.finalize()) == entry.require("SHA256")?,
-            "{file} does not match its hash in the index"
+            "{file} does not match its hash in the index; restore it, or `debwright repo add` the original"
         );
         Ok(())
     }
@@ -132,8 +132,15 @@ impl Repository<'_> {
             }
             None => Place::Folder(self.dir()),
         };
-        let served = Certificate::parse_all(&place.read(PUBLIC_KEY, keys::MAX_PUBLIC_KEYS)?)
-            .with_context(|| format!("{PUBLIC_KEY} holds no public key"))?;
+        let advice = || {
+            url.map_or("the repository has no key".to_owned(), |url| {
+                format!("{} must be the folder that holds dists/ and {PUBLIC_KEY}", url.as_str())
+            })
+        };
+        let served = Certificate::parse_all(
+            &place.read(PUBLIC_KEY, keys::MAX_PUBLIC_KEYS).with_context(advice)?,
+        )
+        .with_context(|| format!("{PUBLIC_KEY} holds no public key"))?;
         let mut verdict = Verdict { channels: channels.clone(), ..Verdict::default() };
         let own = match self.own_keys() {
             Ok(keys) if !keys.is_empty() => keys.into_iter().map(|key| key.certificate).collect(),
@@ -190,15 +197,17 @@ impl Check<'_> {
             ));
         }
         for index in &head.contents.indexes {
+            let outcome = self.index(channel, &format!("{folder}/{}", index.by_hash()), index);
             if let Err(error) = self.place.read_index(&format!("{folder}/{}", index.path), index)
                 && stale.is_none()
+                && outcome.is_ok()
             {
                 self.verdict.warnings.push(format!(
                     "{}; apt fetches it by hash and is not affected, and `debwright repo sign` mends it",
                     describe(&error)
                 ));
             }
-            let outcome = self.index(channel, &format!("{folder}/{}", index.by_hash()), index);
+
             self.note(channel, outcome);
         }
         Ok(())

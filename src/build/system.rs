@@ -53,7 +53,7 @@ impl BuildSystem {
 
     /// Each runs in the source checkout. The config's arguments come last, so that they win.
     pub fn lines(self, config: &Build) -> Vec<String> {
-        let args: String = config.args.iter().map(|arg| format!(" {}", quote(arg))).collect();
+        let args: String = config.args.iter().map(|arg| format!(" {}", word(arg))).collect();
         match self {
             Self::Custom => config.run.clone(),
             Self::CMake => vec![
@@ -62,7 +62,8 @@ impl BuildSystem {
                     "CFLAGS=\"$CFLAGS $CPPFLAGS\" CXXFLAGS=\"$CXXFLAGS $CPPFLAGS\" cmake -S . -B \"$DEBWRIGHT_BUILD_DIR\" \
                      --no-warn-unused-cli -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX=\"$PREFIX\" \
                      -DCMAKE_INSTALL_LIBDIR=\"${{LIBDIR#\"$PREFIX\"/}}\" -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON \
-                     -DCMAKE_EXPORT_NO_PACKAGE_REGISTRY=ON{args}"
+                     -DCMAKE_EXPORT_NO_PACKAGE_REGISTRY=ON $([ \"$PREFIX\" != /usr ] || \
+                     echo -DCMAKE_INSTALL_SYSCONFDIR=/etc -DCMAKE_INSTALL_LOCALSTATEDIR=/var){args}"
                 ),
                 "cmake --build \"$DEBWRIGHT_BUILD_DIR\" --parallel \"$DEBWRIGHT_JOBS\"".to_owned(),
                 "cmake --install \"$DEBWRIGHT_BUILD_DIR\"".to_owned(),
@@ -101,6 +102,30 @@ impl BuildSystem {
                 ]
             }
         }
+    }
+}
+
+/// Arguments by which a build system would drop our flags, and the flags to put back in front.
+const FLAG_ARGUMENTS: [(&str, &str); 6] = [
+    ("-DCMAKE_C_FLAGS -Dc_args", "$CFLAGS $CPPFLAGS"),
+    ("-DCMAKE_CXX_FLAGS -Dcpp_args", "$CXXFLAGS $CPPFLAGS"),
+    (
+        "-DCMAKE_SHARED_LINKER_FLAGS -DCMAKE_EXE_LINKER_FLAGS -Dc_link_args -Dcpp_link_args LDFLAGS",
+        "$LDFLAGS",
+    ),
+    ("CFLAGS", "$CFLAGS"),
+    ("CXXFLAGS", "$CXXFLAGS"),
+    ("CPPFLAGS", "$CPPFLAGS"),
+];
+
+/// One of the config's arguments as a shell word. Flags in it add to ours.
+fn word(arg: &str) -> String {
+    // Meson's list syntax has no room for more.
+    let (name, value) =
+        arg.split_once('=').filter(|(_, value)| !value.starts_with('[')).unwrap_or_default();
+    match FLAG_ARGUMENTS.iter().find(|(names, _)| names.split(' ').any(|known| known == name)) {
+        Some((_, ours)) => format!("{name}=\"{ours} \"{}", quote(value)),
+        None => quote(arg),
     }
 }
 

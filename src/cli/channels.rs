@@ -35,7 +35,6 @@ pub fn promote(args: Promote, session: Session, console: &Console) -> Result<Exi
         &args.to,
         args.accept_abi_break,
     )?;
-    report.warnings.iter().for_each(|warning| session.warn(warning));
     if report.error.is_some() {
         return super::release::conclude(&report, console, String::new);
     }

@@ -13,7 +13,7 @@ use crate::error::describe;
 use crate::fs::Lock;
 use crate::git::Damaged;
 use crate::journal::{Check, CheckStatus, Journal};
-use crate::release::repositories::{Repositories, Side};
+use crate::release::repositories::{Repositories, Side, Tips};
 use crate::release::{Session, preflight};
 use crate::{deb, git, notify, sandbox, verify};
 
@@ -194,6 +194,14 @@ fn check_remotes(
     };
     let source = fetch("source", &repositories.source)?;
     let header = repositories.apart.as_ref().map_or(Ok(source), |side| fetch("version", side))?;
+    if let Some((source, header)) = source.zip(header) {
+        found.list(
+            "paths",
+            CheckStatus::Warned,
+            repositories.idle_patterns(Tips { source, header })?,
+            "",
+        );
+    }
     if let Some(tip) = header {
         let side = repositories.header();
         let pushed = side

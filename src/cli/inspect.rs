@@ -39,8 +39,9 @@ pub fn status(session: Session, console: &Console) -> Result<Exit> {
     let config = session.config;
     let status = Status::read(config, &Journal::open(&config.state)?, Timestamp::now())?;
     console.result(&status, || {
+        let daemon = crate::fs::Lock::is_held(&config.state.lock("daemon"));
         let mut words: String =
-            status.projects.iter().map(|project| project_status(project) + "\n").collect();
+            status.projects.iter().map(|project| project_status(project, daemon) + "\n").collect();
         if status.projects.is_empty() {
             words += &format!("{} has no project yet.\n", config.path.display());
         }
@@ -53,7 +54,7 @@ fn warnings(warnings: &[String]) -> String {
     warnings.iter().map(|warning| format!("{WARN}warning:{WARN:#} {warning}\n")).collect()
 }
 
-fn project_status(project: &ProjectStatus) -> String {
+fn project_status(project: &ProjectStatus, daemon: bool) -> String {
     let mut rows: Vec<_> = project
         .channels
         .iter()
@@ -79,7 +80,7 @@ fn project_status(project: &ProjectStatus) -> String {
         (Some(why), _) => {
             format!("{WARN}{why}{WARN:#}; `debwright unpause {}` ends that", project.name)
         }
-        (None, Some(time)) => format!("{}, if the daemon runs", text::time(time)),
+        (None, Some(time)) => text::time(time) + if daemon { "" } else { ", but no daemon runs" },
         (None, None) => "on request only".to_owned(),
     };
     rows.push(("next", next));

@@ -156,10 +156,16 @@ fn run(cli: Cli, console: &Console) -> Result<Exit> {
             crate::daemon::run(config).map(|()| Exit::Done)
         }
         Command::Stateful(mut command) => {
-            let config = load()?;
-            if let Some(exit) = remote::forward(&config, &mut command, console)? {
+            let config = load();
+            // A daemon runs on with its old config, so a typo must not stand in the way of `pause`.
+            let state_only =
+                || Config::load_state_dir(&config::locate(cli.config.as_deref())?).map(Arc::new);
+            if let Ok(config) = config.as_ref().cloned().or_else(|_| state_only())
+                && let Some(exit) = remote::forward(&config, &mut command, console)?
+            {
                 return Ok(exit);
             }
+            let config = config?;
             identity::become_owner(&config, console)?;
             here(&config, console, command.sends_events(), |session| command.run(session, console))
         }

@@ -112,9 +112,10 @@ pub fn build(args: Build, session: Session, console: &Console) -> Result<Exit> {
     }
     conclude(&report, console, || match report.outcome {
         Outcome::Built => format!(
-            "{GOOD}Built {} {}{GOOD:#}; nothing was pushed or published.\n{}",
+            "{GOOD}Built {} {}{GOOD:#} from the remote's {:.10}; nothing was pushed or published.\n{}",
             project.name,
             text::or_dash(&report.version),
+            text::or_dash(&report.source_commit),
             text::packages(&report)
         ),
         _ => closing_words(&report, &Notes::default(), session),

@@ -136,7 +136,9 @@ fn add(
                 format!("{} {} ({})", file.package.name, file.version, file.package.architecture);
             match file.added {
                 true => format!("added {name} to {channel}\n"),
-                false => format!("{name} was published in {channel} before\n"),
+                false => {
+                    format!("{name} was published in {channel} before; the pool has these bytes\n")
+                }
             }
         });
         lines.collect()

@@ -50,8 +50,8 @@ impl Default for Template {
 }
 
 impl Template {
-    pub fn fill(&self, old: u64, new: u64, version: &str, project: &str) -> String {
-        let values = [&old.to_string(), &new.to_string(), version, project];
+    pub fn fill(&self, old: &str, new: &str, version: &str, project: &str) -> String {
+        let values = [old, new, version, project];
         PLACEHOLDERS
             .iter()
             .zip(values)

@@ -56,6 +56,14 @@ impl Config {
         Self::from_text(&text, path)
     }
 
+    /// Only the `state_dir` of a config that is wrong elsewhere: enough to find the daemon.
+    pub fn load_state_dir(path: &Path) -> Result<Self> {
+        let bytes = crate::fs::read_limited(path, MAX_SIZE)?;
+        let mut table: toml::Table = toml::from_str(&encoding_rs::UTF_8.decode(&bytes).0)?;
+        table.retain(|key, _| key == "state_dir");
+        Self::from_text(&table.to_string(), path)
+    }
+
     pub fn from_text(text: &str, path: &Path) -> Result<Self> {
         let text = text.replace("\r\n", "\n");
         Self::parse(&text, path).map_err(|mut problems| {
@@ -67,7 +75,18 @@ impl Config {
 
     fn parse(text: &str, path: &Path) -> Result<Self, Vec<Problem>> {
         let syntax = |error: toml::de::Error| {
-            vec![(error.span().unwrap_or_default(), error.message().to_owned())]
+            let span = error.span().unwrap_or_default();
+            let start =
+                text[..text.floor_char_boundary(span.start)].rfind('\n').map_or(0, |at| at + 1);
+            let pasted = |c: &char| (c.is_whitespace() && !c.is_ascii()) || "“”‘’".contains(*c);
+            let odd = text[start..].lines().next().and_then(|line| line.chars().find(pasted));
+            let hint = odd.map(|c| {
+                format!(
+                    "; the line holds U+{:04X}, where TOML wants a plain blank or quote",
+                    u32::from(c)
+                )
+            });
+            vec![(span, error.message().to_owned() + &hint.unwrap_or_default())]
         };
         let document = DeTable::parse(text).map_err(syntax)?;
         let folder = path.parent().unwrap_or(path);
@@ -183,7 +202,7 @@ fn deserialize(mut document: Spanned<DeTable>) -> (Option<Config>, Vec<Problem>)
                     }
                 }
             }
-            (message, _) => problems.push((span.clone(), message.to_owned())),
+            (message, _) => problems.push((span.clone(), without_value(message))),
         }
         match remove(document.get_mut(), &span) {
             Some(key) => explained.push(key),
@@ -193,13 +212,30 @@ fn deserialize(mut document: Spanned<DeTable>) -> (Option<Config>, Vec<Problem>)
     (None, problems)
 }
 
+/// Serde quotes a value of the wrong type, which may be a secret, and names types as Rust does.
+fn without_value(message: &str) -> String {
+    match message.rsplit_once(", expected ").filter(|_| message.starts_with("invalid type")) {
+        Some((_, "a sequence")) => {
+            "this must be a list: [\"a\", \"b\"], or for tables [[double brackets]]".to_owned()
+        }
+        Some((_, wanted)) if wanted == "a map" || wanted.starts_with("struct ") => {
+            "this must be a table: { key = value }".to_owned()
+        }
+        Some((_, wanted)) => format!("this must be {wanted}"),
+        None => message.to_owned(),
+    }
+}
+
 fn nearest<'a>(key: &str, known: &[&'a str]) -> Option<&'a str> {
     let key = key.to_lowercase();
-    let scored = known.iter().map(|known| (strsim::jaro_winkler(&key, known), *known));
-    scored
-        .filter(|(score, _)| *score > 0.75)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, known)| known)
+    let near = |known: &&str| {
+        strsim::normalized_damerau_levenshtein(&key, known) >= 0.6
+            || key.contains(known)
+            || (key.len() > 2 && known.contains(&key))
+            || strsim::jaro(&key, known) > 0.85
+    };
+    let likeness = |known: &str| strsim::jaro_winkler(&key, known);
+    known.iter().copied().filter(near).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
 /// Takes out the innermost entry that holds `span`, and returns its key.

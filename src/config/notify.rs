@@ -35,7 +35,7 @@ choice!(
     }
 );
 
-choice!(Tls { StartTls = "starttls", Implicit = "implicit", None = "none" });
+choice!(Tls { Start = "starttls", Implicit = "implicit", None = "none" });
 
 checked_string!(EndpointName, |text| plain_name("endpoint", text));
 
@@ -105,7 +105,7 @@ impl Email {
             (Some(port), Some(tls)) => (port, tls),
             (Some(465), None) | (None, Some(Tls::Implicit)) => (465, Tls::Implicit),
             (None, Some(Tls::None)) => (25, Tls::None),
-            (port, _) => (port.unwrap_or(587), Tls::StartTls),
+            (port, _) => (port.unwrap_or(587), Tls::Start),
         }
     }
 }

@@ -244,6 +244,14 @@ pub struct Globs {
 }
 
 impl Globs {
+    /// The patterns that match none of these paths.
+    pub fn unmatched(&self, paths: &[PathBuf]) -> impl Iterator<Item = &String> {
+        self.patterns.iter().filter(|pattern| {
+            Self::try_from(vec![(*pattern).clone()])
+                .is_ok_and(|one| !paths.iter().any(|path| one.matches(path)))
+        })
+    }
+
     /// Whether a path without a leading slash matches.
     pub fn matches(&self, path: &Path) -> bool {
         self.set.is_match(path)

@@ -109,6 +109,18 @@ pub fn expand(folder: &str, path: &Path) -> PathBuf {
 
 /// A RUNPATH left over from the build would load whatever someone puts there on a user's machine.
 pub fn check_build_paths(request: &Request, tree: &Tree, warnings: &mut Vec<String>) -> Result<()> {
+    let prefix = normalise(&request.config.prefix);
+    for stray in ["include", "share", "usr/etc", "usr/local"].map(Path::new) {
+        if request.config.split
+            && !prefix.starts_with(stray)
+            && tree.0.keys().any(|path| path.starts_with(stray))
+        {
+            warnings.push(format!(
+                "the tree has /{}, where packages put no files; stage it as it will lie under /, with the prefix /{}",
+                stray.display(), prefix.display()
+            ));
+        }
+    }
     let given = request.build_dirs.iter().map(PathBuf::as_path).chain([request.staging]);
     let ours: Vec<PathBuf> = given
         .flat_map(|folder| [std::path::absolute(folder), folder.canonicalize()])

@@ -36,6 +36,7 @@ use arch::Architecture;
 pub use baseline::Baseline;
 pub use distro::outranked;
 pub use split::likely_names;
+pub use tree::normalise;
 
 /// All that shapes the packages' bytes, and where to put them.
 pub struct Request<'a> {

@@ -11,7 +11,7 @@ use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
 
@@ -82,11 +82,21 @@ impl Journal {
 
 fn connect(state: &StateDir) -> Result<Connection> {
     let path = state.journal();
-    // SQLite would make it world-readable. Never open one that is there: closing any descriptor
-    // of the file drops the locks of this process's other connections.
-    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path) {
-        Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => return Err(error.into()),
-        _ => {}
+    let size = || path.metadata().map(|metadata| metadata.len());
+    let mut alone = None;
+    if !size().is_ok_and(|size| size > 0) {
+        alone = Some(Lock::acquire(&state.lock("journal"), &Stop::default(), || {})?);
+        match size() {
+            // SQLite would take it for a new one.
+            Ok(0) if state.runs().exists() => bail!(
+                "it is empty, so it is damaged. Restore it from a backup, or delete it to start a new one"
+            ),
+            Ok(_) => {}
+            // SQLite would make it world-readable.
+            Err(_) => {
+                drop(OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?)
+            }
+        }
     }
     let mut db = Connection::open(&path)?;
     db.busy_timeout(Duration::from_secs(30))?;
@@ -99,7 +109,8 @@ fn connect(state: &StateDir) -> Result<Connection> {
     db.pragma_update(None, "synchronous", "FULL")?;
     db.pragma_update(None, "foreign_keys", true)?;
     if (version as usize) < MIGRATIONS.len() {
-        let _alone = Lock::acquire(&state.lock("journal"), &Stop::default(), || {})?;
+        let _alone = alone
+            .map_or_else(|| Lock::acquire(&state.lock("journal"), &Stop::default(), || {}), Ok)?;
         db.pragma_update(None, "journal_mode", "WAL")?;
         Migrations::from_slice(MIGRATIONS).to_latest(&mut db)?;
     }

@@ -58,7 +58,7 @@ fn transport(email: &Email) -> Result<SmtpTransport> {
         .port(port)
         .timeout(Some(email.timeout.0))
         .tls(match tls {
-            Tls::StartTls => client::Tls::Required(parameters()?),
+            Tls::Start => client::Tls::Required(parameters()?),
             Tls::Implicit => client::Tls::Wrapper(parameters()?),
             Tls::None => client::Tls::None,
         });

@@ -1,6 +1,6 @@
 //! What has changed since the last release: whether anything has, and the commits for the notes.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -113,13 +113,12 @@ impl Changes<'_> {
                     unread += 1;
                     continue;
                 }
-                if !seen.contains_key(&commit.id()) {
-                    seen.insert(
-                        commit.id(),
-                        self.between(side, commit.first_parent(), commit.id())?,
-                    );
-                }
-                let paths = &seen[&commit.id()];
+                let paths = match seen.entry(commit.id()) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => {
+                        new.insert(self.between(side, commit.first_parent(), commit.id())?)
+                    }
+                };
                 if !paths.is_empty() {
                     let message = &commit.message()[..commit.message().len().min(MAX_MESSAGE)];
                     text += message.len();

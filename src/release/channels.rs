@@ -4,14 +4,13 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
 use super::Session;
+use super::gate::Gate;
 use super::log::Log;
 use crate::apt::{Offer, Release, Repository};
 use crate::config::{Channel, Config, Project, ProjectName};
 use crate::error::{Usage, describe};
 use crate::fault;
-use crate::journal::{
-    self, Acceptance, CheckStatus, Failure, Journal, Kind, Outcome, Report, Step, Trigger,
-};
+use crate::journal::{self, Failure, Journal, Kind, Outcome, Report, Step, Trigger};
 use crate::notify::{self, EventType};
 use crate::verify;
 use crate::version::DebVersion;
@@ -37,7 +36,10 @@ pub fn promote(
     let mut report = Report::new(&project, Kind::Promote, Trigger::Manual, to);
     report.version = Some(release.version.clone());
     report.packages = release.packages.clone();
-    report.warnings = repository.preflight(journal::now())?;
+    let mut log = Log::unsaved(session);
+    for warning in repository.preflight(journal::now())? {
+        log.warn(&mut report, warning);
+    }
 
     let offered = |offer: &Offer| offer.channel == *to && offer.release.version == release.version;
     let killed = unfinished(&journal, &report)?;
@@ -52,7 +54,6 @@ pub fn promote(
         report.previous_version = current.as_ref().map(|current| current.version.clone());
         journal.save(&mut report)?;
         if let Some(project) = session.config.projects.get(&project) {
-            let mut log = Log::unsaved(session);
             if let Err(error) =
                 check_abi(session, project, current, accept_abi_break, &mut report, &mut log)
             {
@@ -92,38 +93,17 @@ fn check_abi(
     log: &mut Log,
 ) -> Result<()> {
     let (state, run) = (&session.config.state, report.run.context("the run has no number")?);
-    crate::fs::create_dir(&state.run(run), 0o700)?;
+    crate::fs::create_dir(&state.run(run), 0o750)?;
     log.save_to(&state.log(run))?;
     let baseline = current.into_iter().flat_map(|release| release.packages).map(|deb| deb.path);
-    let scratch = state.disposable(&project.name).join("promote");
-    crate::fs::remove_tree(&scratch)?;
-    crate::fs::create_dir(&scratch, 0o700)?;
-    let request = verify::Request {
-        config: session.config,
+    let gate = Gate {
+        session,
         project,
-        packages: &report.packages,
-        baseline: &baseline.collect::<Vec<_>>(),
+        checks: verify::abi,
+        baseline: baseline.collect(),
         accept_abi_break,
-        scratch: &scratch,
-        stop: session.stop,
     };
-    let verdict = verify::abi(&request, &mut |line| drop(log.line(line)));
-    crate::fs::remove_tree(&scratch)?;
-    let verify::Verdict { checks, abi, accepted } = verdict?;
-    let with = |status| {
-        let found = checks.iter().filter(|check| check.status == status);
-        found.map(|check| format!("{}: {}", check.name, check.detail)).collect::<Vec<_>>()
-    };
-    let (failed, warned) = (with(CheckStatus::Failed), with(CheckStatus::Warned));
-    checks.iter().for_each(|check| {
-        log.remark(&format!("{} {}: {}", check.name, check.status, check.detail))
-    });
-    report.warnings.extend(warned);
-    (report.checks, report.abi) = (checks, abi);
-    report.abi_break_accepted =
-        accepted.map(|what| Acceptance { by: session.caller.to_owned(), at: journal::now(), what });
-    ensure!(failed.is_empty(), "{}", failed.join("\n"));
-    Ok(())
+    gate.pass(report, log).map(drop)
 }
 
 #[derive(Serialize)]
@@ -258,7 +238,7 @@ fn find_release<'a>(
         Usage(format!("{wanted} could be {}; name one in full", versions.join(" or ")))
     );
     found.first().map(|offer| &offer.release).with_context(|| {
-        format!("no channel offers {project} {wanted}; `debwright repo list` shows what they offer")
+        format!("no channel offers {project} {wanted}; `debwright repo list` shows what they offer, and --project names another project")
     })
 }
 

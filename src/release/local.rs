@@ -53,7 +53,10 @@ impl<'a> Call<'a> {
             let planned = planner.plan(journal.highest_reserved(&call.project.name)?, None)?;
             let summary = planned.summary();
             match planned {
-                Planned::Unchanged { since } => {
+                Planned::Unchanged { since, warnings } => {
+                    warnings
+                        .into_iter()
+                        .for_each(|warning| call.log.warn(&mut call.report, warning));
                     call.report.previous_version = Some(since);
                     Ok((None, summary))
                 }

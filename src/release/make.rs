@@ -3,8 +3,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
+use super::gate::Gate;
 use super::log::Log;
 use super::manifest::Manifest;
 use super::plan::Plan;
@@ -15,7 +16,7 @@ use crate::build::toolchain::Toolchain;
 use crate::build::{self, BuildSystem, Folders};
 use crate::config::Project;
 use crate::git::Snapshot;
-use crate::journal::{self, Acceptance, CheckStatus, Report};
+use crate::journal::{self, Report};
 use crate::sandbox::{self, Sandbox};
 use crate::{deb, verify};
 
@@ -122,55 +123,10 @@ impl Make<'_, '_> {
 
     pub fn verify(&mut self, accept_abi_break: bool) -> Result<String> {
         let Self { session, project, plan, .. } = *self;
-        let scratch = self.folders().work;
-        crate::fs::remove_tree(&scratch)?;
-        crate::fs::create_dir(&scratch, 0o700)?;
         let repository = Repository::new(session.config).dir();
-        let request = verify::Request {
-            config: session.config,
-            project,
-            packages: &self.report.packages,
-            baseline: &plan
-                .baseline
-                .files
-                .iter()
-                .map(|file| repository.join(file))
-                .collect::<Vec<_>>(),
-            accept_abi_break,
-            scratch: &scratch,
-            stop: session.stop,
-        };
-        let verdict = verify::run(&request, &mut |line| drop(self.log.line(line)));
-        crate::fs::remove_tree(&scratch)?;
-        let verify::Verdict { checks, abi, accepted } = verdict?;
-        self.report.abi = abi;
-        self.report.abi_break_accepted = accepted.map(|what| Acceptance {
-            by: session.caller.to_owned(),
-            at: journal::now(),
-            what,
-        });
-        self.report.checks.clone_from(&checks);
-
-        let with = |status| checks.iter().filter(move |check| check.status == status);
-        for check in with(CheckStatus::Warned) {
-            self.log.warn(self.report, format!("{}: {}", check.name, check.detail));
-        }
-        let failed: Vec<_> = with(CheckStatus::Failed)
-            .map(|check| format!("{}: {}", check.name, check.detail))
-            .collect();
-        if !failed.is_empty() {
-            bail!("{}", failed.join("\n"));
-        }
-        let parts = [
-            (CheckStatus::Passed, "passed"),
-            (CheckStatus::Warned, "warned"),
-            (CheckStatus::Skipped, "not run"),
-        ];
-        let parts = parts.into_iter().filter_map(|(status, word)| {
-            let names: Vec<_> = with(status).map(|check| check.name.as_str()).collect();
-            (!names.is_empty()).then(|| format!("{word}: {}", names.join(", ")))
-        });
-        Ok(parts.collect::<Vec<_>>().join("; "))
+        let baseline = plan.baseline.files.iter().map(|file| repository.join(file)).collect();
+        Gate { session, project, checks: verify::run, baseline, accept_abi_break }
+            .pass(self.report, self.log)
     }
 }
 

@@ -4,6 +4,7 @@ mod call;
 mod cancel;
 mod changes;
 pub mod channels;
+mod gate;
 pub mod local;
 mod log;
 mod make;

@@ -19,7 +19,7 @@ use crate::git::{Author, Oid, Snapshot};
 use crate::journal::{BuildChange, Report};
 use crate::notes::Notes;
 use crate::version::header::HeaderFile;
-use crate::version::{Ask, DebVersion, Number};
+use crate::version::{Ask, DebVersion, Number, Part};
 
 /// All that shapes a release's bytes. The journal keeps it as JSON, so new fields need defaults.
 #[derive(Clone, Serialize, Deserialize)]
@@ -97,14 +97,14 @@ impl Plan {
 }
 
 pub enum Planned {
-    Unchanged { since: DebVersion },
+    Unchanged { since: DebVersion, warnings: Vec<String> },
     Release { plan: Box<Plan>, notes: Notes, warnings: Vec<String> },
 }
 
 impl Planned {
     pub fn summary(&self) -> String {
         match self {
-            Self::Unchanged { since } => format!("nothing has changed since {since}"),
+            Self::Unchanged { since, .. } => format!("nothing has changed since {since}"),
             Self::Release { plan, notes, .. } => {
                 let count = notes.count();
                 format!("{}, {count} change{}", plan.version, if count == 1 { "" } else { "s" })
@@ -168,13 +168,21 @@ impl<'a> Planner<'a> {
         let current = Number::read(header, config)?;
         let last = LastRelease::find(mirror, &project.name)?;
 
+        let repository = Repository::new(session.config);
+        let mut warnings = repositories.idle_patterns(tips)?;
         let changes = Changes { config: session.config, project, repositories, tips };
         if let Some(last) = last.as_ref().filter(|_| project.skip_unchanged && !self.force)
             && last.recipe == Some(project.recipe.digest())
             && last.number.base == current.base
             && !changes.since(last.source, last.commit)?
         {
-            return Ok(Planned::Unchanged { since: last.version.clone() });
+            let (since, channel) = (last.version.clone(), &project.channel);
+            match repository.check_present().and_then(|()| repository.channels(&project.name)) {
+                Ok(offers) if offers.contains(&(channel.clone(), since.clone())) => {}
+                Ok(_) => warnings.push(format!("{since} is not the current release of {channel} here: it was withdrawn, lost, or published elsewhere. --force makes a new release")),
+                Err(error) => warnings.push(crate::error::describe(&error)),
+            }
+            return Ok(Planned::Unchanged { since, warnings });
         }
 
         let used = tags::highest_used(mirror, tips.header, project, last.as_ref())?;
@@ -183,7 +191,7 @@ impl<'a> Planner<'a> {
         let bumped = number.write(header, config)?;
         let mut version = number.debian(project.package()?.epoch)?;
         let previous_version = last.as_ref().map(|last| last.version.clone());
-        let mut warnings = Vec::new();
+
         if self.purpose == Purpose::Local {
             version = format!("{version}~local").parse().map_err(anyhow::Error::msg)?;
         } else {
@@ -193,8 +201,7 @@ impl<'a> Planner<'a> {
                     "{version} would not rise above the last release, {previous}; raise the base version or package.epoch"
                 );
             }
-            let repository = Repository::new(session.config);
-            warnings = repository.preflight(Timestamp::now())?;
+            warnings.extend(repository.preflight(Timestamp::now())?);
             if let Some(last) = &last {
                 let tag = tags::tag_name(&project.name, &last.number);
                 repository.check_not_lost(&tag)?;
@@ -216,12 +223,12 @@ impl<'a> Planner<'a> {
         let notes = changes.notes(last.as_ref(), &mut self.seen)?;
         let (id, time) = self.id_and_time(repositories, tips, earlier)?;
         let source_commit = tips.source.to_string();
-        let text = project.commit.message.fill(
-            current.build,
-            number.build,
-            &version.to_string(),
-            project.name.as_str(),
-        );
+        let [old, new] = [&current, &number].map(|it| match self.ask.bump {
+            Some(Part::Revision) => format!("{}.{}", it.build, it.counters().1),
+            _ => it.build.to_string(),
+        });
+        let text =
+            project.commit.message.fill(&old, &new, &version.to_string(), project.name.as_str());
         let mut trailers = tags::trailers(&project.name, &version, &source_commit, &id);
         if project.commit.change_id {
             trailers += &format!("Change-Id: I{}\n", hex::encode(&Sha256::digest(&id)[..20]));

@@ -41,7 +41,7 @@ pub fn bump(session: Session, project: &Project, plan: &Plan) -> Result<bool> {
                 // A rival's push may have held the branch's lock at that moment.
                 _ if refusals == 0 => refusals += 1,
                 _ => bail!(
-                    "{why}\nThe release account needs the right to push directly to this branch"
+                    "{why}\nIf the branch is protected, let the release account push to it directly"
                 ),
             }
         }

@@ -22,6 +22,18 @@ impl Side<'_> {
         self.remote.fetch(self.branch)
     }
 
+    /// A warning for each of `paths` that matches no file: a typo there would hide all changes.
+    pub fn idle_patterns(&self, tip: Oid) -> Result<Vec<String>> {
+        if self.filters.is_empty() {
+            return Ok(Vec::new());
+        }
+        let files = self.remote.mirror.changed_paths(None, tip)?;
+        let idle = self.filters.iter().flat_map(|globs| globs.unmatched(&files));
+        Ok(idle
+            .map(|pattern| format!("{pattern:?} in `paths` matches no file in {}", self.remote))
+            .collect())
+    }
+
     pub fn counts(&self, path: &Path) -> bool {
         self.filters.is_empty() || self.filters.iter().any(|globs| globs.matches(path))
     }
@@ -89,6 +101,11 @@ impl<'a> Repositories<'a> {
 
     pub fn header(&self) -> &Side<'a> {
         self.apart.as_ref().unwrap_or(&self.source)
+    }
+
+    pub fn idle_patterns(&self, tips: Tips) -> Result<Vec<String>> {
+        let apart = self.apart.as_ref().map(|side| side.idle_patterns(tips.header)).transpose()?;
+        Ok([self.source.idle_patterns(tips.source)?, apart.unwrap_or_default()].concat())
     }
 
     /// The header's comes last: it is the one that a rival can overtake before our push.

@@ -102,7 +102,7 @@ impl<'a> Run<'a> {
         let step = match open.decide(self.plan.as_mut(), self.options, crashes) {
             Ok(Resume::At(step)) => step,
             Ok(Resume::Superseded(why)) => {
-                session.note(format!("run {id} stays unfinished: {why}"));
+                session.note(format!("run {id} is given up, since {why}"));
                 if self.report.outcome != Outcome::Failed {
                     self.report.outcome = Outcome::Cancelled;
                 }
@@ -117,7 +117,13 @@ impl<'a> Run<'a> {
             Err(error) => return Ok(Some(self.fail(Step::Plan, &error))),
         };
         if let Some(plan) = &self.plan {
-            session.note(format!("finishing run {id} ({}) from its {step} step", plan.version));
+            let later = if step == Step::Plan {
+                ""
+            } else {
+                "; any later commits wait for the next release"
+            };
+            session
+                .note(format!("finishing run {id} ({}) from its {step} step{later}", plan.version));
             if step != Step::Plan && ![Ask::default(), plan.ask].contains(&self.options.ask) {
                 session.warn("--build and --bump do not apply to an earlier run; call again once it has ended");
             }
@@ -210,8 +216,8 @@ impl<'a> Run<'a> {
             Step::Plan => self.plan(),
             Step::Bump if push::bump(session, project, plan)? => {
                 let summary = format!(
-                    "{} to {}, pushed to {} as {:.10}",
-                    plan.old_build, plan.number.build, plan.branch, plan.bump.commit
+                    "{}, pushed to {} as {:.10}",
+                    plan.number, plan.branch, plan.bump.commit
                 );
                 Done::then(Step::Build, Some(EventType::Bumped), summary)
             }
@@ -267,7 +273,7 @@ impl<'a> Run<'a> {
         let planned = self.planner.plan(reserved, self.plan.as_ref())?;
         let summary = planned.summary();
         match planned {
-            Planned::Unchanged { since } => {
+            Planned::Unchanged { since, warnings } => {
                 let Report { project, run, trigger, channel, started_at, .. } = &self.report;
                 let blank = Report::new(project, Kind::Release, *trigger, channel);
                 self.report = Report {
@@ -276,6 +282,7 @@ impl<'a> Run<'a> {
                     previous_version: Some(since),
                     ..blank
                 };
+                warnings.into_iter().for_each(|warning| self.log.warn(&mut self.report, warning));
                 Ok(Done {
                     summary,
                     event: Some(EventType::Skipped),

@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::deb::elf::{Elf, Kind};
+use crate::deb::normalise;
 use crate::debfile::{Deb, Entry};
 use crate::stop::Stop;
 use crate::version::DebVersion;
@@ -284,17 +285,4 @@ impl Tree {
         }
         folders
     }
-}
-
-/// Without a leading slash, `.` and `..`; the last cannot climb above the top.
-fn normalise(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::Normal(name) => plain.push(name),
-            Component::ParentDir => drop(plain.pop()),
-            _ => {}
-        }
-    }
-    plain
 }

@@ -171,7 +171,10 @@ impl Conditions {
             "elif" | "elifdef" | "elifndef" | "else" => {
                 self.0.pop().is_some_and(|branch| branch.rest_dead)
             }
-            "endif" => return drop(self.0.pop()),
+            "endif" => {
+                self.0.pop();
+                return;
+            }
             _ => return,
         };
         let is = |words: [&str; 2]| matches!(unwrapped(condition), [only] if directive.ends_with("if") && words.iter().any(|word| only.is(word)));

@@ -71,7 +71,7 @@ fn gather(config: &Config, journal: &Journal) -> Result<String> {
         (
             "repository_readable",
             "Whether the repository's keys and channels can be read.",
-            flag(expiry.is_ok()),
+            flag(expiry.is_ok() && Repository::new(config).check_present().is_ok()),
         ),
         (
             "signing_key_expiry_timestamp_seconds",

@@ -218,6 +218,8 @@ fn sighup_applies_a_good_config_and_a_bad_one_leaves_the_old_running() {
     lib.set("project.tiny", "chanel = \"typo\"");
     daemon.signal(Signal::SIGHUP);
     lib.wait_for_daemon_to_say("did you mean `channel`");
+    lib.run("pause").ok().says("has changed since");
+    lib.run("check").exits(2).says("did you mean `channel`");
     lib.write("config.toml", good);
     assert_eq!(lib.release("")["channel"], "edge");
     lib.wait_for_daemon_to_say("run 1 released");

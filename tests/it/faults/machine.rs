@@ -84,6 +84,7 @@ fn a_damaged_or_newer_journal_is_refused_and_left_as_it_is() {
     for (bytes, message) in [
         (overwritten(0..100, b'x'), "is damaged"),
         (whole[..5000].to_vec(), "is damaged"),
+        (Vec::new(), "is damaged"),
         (overwritten(4096..whole.len(), b'x'), "is damaged"),
         (overwritten(63..64, 99), "a newer debwright"),
     ] {
@@ -115,10 +116,14 @@ fn a_missing_key_or_repository_stops_the_release_before_the_bump() {
     for (part, named) in [("keys", "key"), ("apt", "repository")] {
         lib.sh(&format!("mv state/{part} away"));
         lib.run("release --force").exits(1).says(named);
+        for quiet in ["status", "release"] {
+            lib.run(quiet).ok().says("warning:").says(named);
+        }
         assert!(!lib.path(&format!("state/{part}")).exists());
         lib.sh(&format!("mv away state/{part}"));
     }
     lib.sh("rm -r state");
+    lib.run("release").ok().says("is not the current release of nightly");
     lib.run("release --force --dry-run").ok().says("was released before");
     lib.set("apt", "after_publish = \"true\"");
     lib.run("release --force").exits(1).says("over the public one");

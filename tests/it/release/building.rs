@@ -11,7 +11,7 @@ fn sums(report: &Value) -> Vec<Value> {
 }
 
 /// `files` describe the library to one build system, which must pass `-DCHOSEN` on from `args`.
-fn is_recognised(files: &[(&str, &str)], args: &str) {
+fn is_recognised(files: &[(&str, &str)], args: &str) -> Library {
     let lib = Library::new();
     lib.append("lib/tiny.c", "#if !defined CHOSEN || !__OPTIMIZE__ || _FORTIFY_SOURCE < 2 || !__SSP_STRONG__\n#error flags\n#endif\n");
     for (name, content) in files {
@@ -21,29 +21,25 @@ fn is_recognised(files: &[(&str, &str)], args: &str) {
     lib.edit("config.toml", "run = [\"sh build.sh\"]", &format!("args = [{args:?}]"));
     let report = lib.release("");
     assert_eq!(lib.packaged_build(&report), 1918);
-    let names: Vec<_> =
-        report["packages"].as_array().unwrap().iter().map(|package| &package["name"]).collect();
-    assert_eq!(names, ["libtiny1", "libtiny-dev", "libtiny1-dbgsym"]);
+    lib.sh("cd state/runs/1/packages; ls libtiny1_* libtiny-dev_* libtiny1-dbgsym_*");
     lib.sh("test -L unpacked/usr/lib/$(cc -dumpmachine)/libtiny.so.1");
     assert_eq!(lib.json("reproduce 1")["identical"], true);
+    lib
 }
 
 #[test]
 fn cmake_is_recognised() {
     let lists = "cmake_minimum_required(VERSION 3.13)\nproject(tiny C)\ninclude(GNUInstallDirs)\nadd_library(tiny SHARED tiny.c)\n\
-        target_compile_definitions(tiny PRIVATE ${PICK})\nset_target_properties(tiny PROPERTIES VERSION 1.0 SOVERSION 1)\n\
+        install(FILES LICENSE TYPE SYSCONF)\nset_target_properties(tiny PROPERTIES VERSION 1.0 SOVERSION 1)\n\
         install(TARGETS tiny)\ninstall(FILES tiny.h TYPE INCLUDE)\n";
-    is_recognised(&[("CMakeLists.txt", lists)], "-DPICK=CHOSEN");
+    let lib = is_recognised(&[("CMakeLists.txt", lists)], "-DCMAKE_C_FLAGS=-DCHOSEN");
+    lib.sh("dpkg-deb -I state/runs/1/packages/libtiny-common_* conffiles | grep -x /etc/LICENSE");
 }
 
 #[test]
 fn meson_is_recognised() {
-    let build = "project('tiny', 'c')\nshared_library('tiny', 'tiny.c', version: '1.0.0', install: true,\n\
-        c_args: '-D' + get_option('pick'))\ninstall_headers('tiny.h')\n";
-    is_recognised(
-        &[("meson.build", build), ("meson_options.txt", "option('pick', type: 'string')\n")],
-        "-Dpick=CHOSEN",
-    );
+    let build = "project('tiny', 'c')\nshared_library('tiny', 'tiny.c', version: '1.0.0', install: true)\ninstall_headers('tiny.h')\n";
+    is_recognised(&[("meson.build", build)], "-Dc_args=-DCHOSEN -I$DEBWRIGHT_VERSION_DIR");
 }
 
 #[test]

@@ -45,6 +45,10 @@ fn init_writes_a_config_that_releases() {
 fn check_lists_every_problem_at_once() {
     let lib = Library::new();
     assert_eq!(lib.json("check")["ok"], true);
+    lib.set("project.tiny.source", "paths = [\"*.c\", \"scr/**\"]");
+    lib.run("check").ok().says("\"scr/**\" in `paths` matches no file").never_says("*.c");
+    lib.write("clone.toml", lib.read("config.toml").replace("lib.git", "lib"));
+    lib.run("-c clone.toml check").exits(1).says("is a work tree");
     lib.set("project.tiny.version", "url = \"missing.git\"");
     lib.set("project.tiny.package", "license_file = \"COPYING\"");
     lib.set("project.tiny.commit", "signing_key.key.file = \"no-such-key\"");

@@ -98,9 +98,12 @@ fn bad_values_are_refused_by_name() {
         ("run = [", "args = [\"x\"]\nrun = [", "config.toml:15:8: `args` has no effect"),
         ("run = [", "timeout = \"soon\"\nrun = [", "no length of time"),
         ("\"state\"", "\"state", "config.toml:1"),
+        ("= \"main", "=\u{a0}\"main", "U+00A0"),
+        ("[project.tiny]", "apt.signing_keys = \"dummy-key\"\n[project.tiny]", "must be a list"),
+        ("[project.tiny]", "apt.signing_keys = [\"dummy-key\"]\n[project.tiny]", "must be a table"),
     ] {
         scratch.write("config.toml", CONFIG.replacen(from, to, 1));
-        scratch.run("check").exits(2).says(message);
+        scratch.run("check").exits(2).says(message).never_says("dummy-key");
     }
     scratch.write("config.toml", b"# caf\xe9\n");
     scratch.run("check").exits(2).says("config.toml:1:6: this is not UTF-8");

@@ -104,6 +104,7 @@ fn step_build_and_bump_choose_the_number() {
         lib.git("show main:versions.hpp")
             .ends_with("MAJ 3\n#define MIN 0\n#define PAT 0\n#define REV 0")
     );
+    assert!(lib.git("log --format=%s").contains("from 1919.0 to 1919.1"));
     lib.run("release --force --build 3000").exits(1).says("does not rise");
     assert_eq!(lib.json("release")["outcome"], "unchanged");
 }
