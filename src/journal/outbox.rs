@@ -187,8 +187,9 @@ impl Journal {
     /// Drops the bodies that no delivery waits for: this run's, and those that no other call would
     /// reach because their event has no run or was still waiting when its run was pruned.
     pub fn prune_events(&self, run: RunId) -> Result<()> {
+        // An UPDATE would leave each row alone on a page that SQLite never fills again.
         self.db.execute(
-            "UPDATE events SET body = NULL
+            "REPLACE INTO events SELECT id, public_id, type, at, project, run, topic, healthy, NULL FROM events
              WHERE body IS NOT NULL
                AND coalesce((SELECT pruned OR id = ? FROM runs WHERE id = events.run), 1)
                AND id NOT IN (SELECT event FROM deliveries WHERE state = 'waiting')",
