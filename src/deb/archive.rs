@@ -1,14 +1,17 @@
 //! Writing one `.deb`. Each file is read once, and hashed and compressed as it passes.
 
 use std::collections::HashMap;
-use std::fs::OpenOptions;
-use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::ffi::OsStr;
+use std::fs::{self, OpenOptions};
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use md5::{Digest, Md5};
+use nix::libc;
 use sha2::Sha256;
 use tar::{EntryType, Header};
 use tempfile::NamedTempFile;
@@ -31,37 +34,23 @@ pub fn write(request: &Request, part: &Part, work: &Path) -> Result<(NamedTempFi
     let mut control_files = control::files(request, part)?;
     let mut assemble = || -> Result<_> {
         // The checksums come first in the package and are known last, so the payload waits in a file.
-        let (mut data, summary) = write_tar(request, &part.tree, tempfile::tempfile_in(work)?)?;
+        let (data, summary) = write_tar(request, &part.tree, NamedTempFile::new_in(work)?)?;
         let paragraph = control::paragraph(request, part, summary.installed_size);
         control_files.0.insert("control".into(), Entry::made(paragraph));
         if !summary.md5sums.is_empty() {
             control_files.0.insert("md5sums".into(), Entry::made(summary.md5sums));
         }
         let (control, _) = write_tar(request, &control_files, Vec::new())?;
-        let data_size = data.stream_position()?;
+        let data_size = data.as_file().metadata()?.len();
         ensure!(
             data_size <= MAX_MEMBER,
             "a package holds at most 9.3 GiB after compression; move files to another with `files`"
         );
-        data.rewind()?;
-
+        let (time, end) = (seconds(request), extension(request.config.compression));
+        let members = Members { time, end, control: &control, data: data.path(), data_size };
         let file = NamedTempFile::new_in(work)?;
-        let mut output = BufWriter::with_capacity(BUFFER, Hashing(file, Sha256::new()));
-        let mut archive = ar::Builder::new(&mut output);
-        let header = |name: String, size| {
-            let mut header = ar::Header::new(name.into_bytes(), size);
-            header.set_mtime(seconds(request));
-            header.set_mode(0o100_644);
-            header
-        };
-        let end = extension(request.config.compression);
-        archive.append(&header("debian-binary".into(), 4), &b"2.0\n"[..])?;
-        archive
-            .append(&header(format!("control.tar.{end}"), control.len() as u64), &control[..])?;
-        let data = BufReader::with_capacity(BUFFER, data);
-        archive.append(&header(format!("data.tar.{end}"), data_size), data)?;
-        let Hashing(file, hasher) = output.into_inner().map_err(io::IntoInnerError::into_error)?;
-        Ok((file.as_file().metadata()?.len(), hex::encode(hasher.finalize()), file))
+        let sha256 = members.write_and_hash(file.as_file())?;
+        Ok((file.as_file().metadata()?.len(), sha256, file))
     };
     let (size, sha256, file) =
         assemble().with_context(|| format!("cannot write {}", path.display()))?;
@@ -73,17 +62,67 @@ fn seconds(request: &Request) -> u64 {
     request.time.as_second().max(0).cast_unsigned()
 }
 
-struct Hashing<W>(W, Sha256);
+/// What the outer archive holds.
+struct Members<'a> {
+    time: u64,
+    /// Of the names of the two tar files.
+    end: &'a str,
+    control: &'a [u8],
+    data: &'a Path,
+    data_size: u64,
+}
 
-impl<W: Write> Write for Hashing<W> {
+impl Members<'_> {
+    /// Hashing, copying and the disk take about as long as each other, so they go on at once.
+    fn write_and_hash(&self, file: &fs::File) -> io::Result<String> {
+        std::thread::scope(|scope| {
+            let hashing =
+                std::thread::Builder::new().spawn_scoped(scope, || self.write(Sha256::new()))?;
+            self.write(Eager { file, waiting: 0 })?;
+            let hasher = hashing.join().map_err(|_| io::Error::other("hashing failed"))??;
+            Ok(hex::encode(hasher.finalize()))
+        })
+    }
+
+    fn write<W: Write>(&self, output: W) -> io::Result<W> {
+        let Self { time, end, control, data, data_size } = *self;
+        let header = |name: String, size| {
+            let mut header = ar::Header::new(name.into_bytes(), size);
+            header.set_mtime(time);
+            header.set_mode(0o100_644);
+            header
+        };
+        let mut archive = ar::Builder::new(BufWriter::with_capacity(BUFFER, output));
+        archive.append(&header("debian-binary".into(), 4), &b"2.0\n"[..])?;
+        archive.append(&header(format!("control.tar.{end}"), control.len() as u64), control)?;
+        let data = BufReader::with_capacity(BUFFER, fs::File::open(data)?);
+        archive.append(&header(format!("data.tar.{end}"), data_size), data)?;
+        archive.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)
+    }
+}
+
+/// A file that goes to the disk as it is written, so that its sync has little left to wait for.
+struct Eager<'a> {
+    file: &'a fs::File,
+    waiting: usize,
+}
+
+impl Write for Eager<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.0.write(bytes)?;
-        self.1.update(&bytes[..count]);
+        let count = self.file.write(bytes)?;
+        self.waiting += count;
+        if self.waiting >= 16 * BUFFER {
+            self.waiting = 0;
+            // SAFETY: it takes no pointer. It is only a hint; the sync reports any failure.
+            unsafe {
+                libc::sync_file_range(self.file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE)
+            };
+        }
         Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        Ok(())
     }
 }
 
@@ -102,15 +141,15 @@ fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W) -> Result<(W, 
     let encoder = Encoder::new(request.config.compression, size.sum::<u64>() + 8192, output)?;
     let mut tar = Tar { request, encoder, buffer: vec![0; BUFFER], filled: 0 };
     let mut summary = Summary::default();
-    let mut written: HashMap<(&Path, u32), (&Path, String)> = HashMap::new();
+    let mut written: HashMap<(&OsStr, u32), (&Path, String)> = HashMap::new();
     tar.header(Path::new(""), EntryType::Directory, 0o755, 0, b"")?;
     summary.installed_size += 1;
     let mut open_folder = Path::new("");
     for (path, entry) in &tree.0 {
         // dpkg makes no folder that the package does not list.
         let folder = if matches!(entry, Entry::Folder) { path } else { folder_of(path) };
-        let new: Vec<_> =
-            folder.ancestors().take_while(|up| !open_folder.starts_with(up)).collect();
+        let is_open = |up: &Path| up == open_folder || open_folder.starts_with(up);
+        let new: Vec<_> = folder.ancestors().take_while(|up| !is_open(up)).collect();
         for folder in new.into_iter().rev() {
             tar.header(folder, EntryType::Directory, 0o755, 0, b"")?;
             summary.installed_size += 1;
@@ -119,7 +158,7 @@ fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W) -> Result<(W, 
         let Entry::File(file) = entry else { continue };
         let is_conffile = control::is_conffile(path);
         let identity = match &file.content {
-            Content::Disk(source) if !is_conffile => Some((source.as_path(), file.mode)),
+            Content::Disk(source) if !is_conffile => Some((source.as_os_str(), file.mode)),
             _ => None,
         };
         let digest = if let Some((first, digest)) = identity.and_then(|key| written.get(&key)) {
@@ -248,7 +287,7 @@ impl<W: Write> Tar<'_, W> {
                 self.copy(&bytes[..], file.size, |piece| digest.update(piece))?
             }
             Content::Disk(source) => {
-                let flags = nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK;
+                let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
                 let source = OpenOptions::new().read(true).custom_flags(flags).open(source)?;
                 self.copy(&source, file.size, |piece| digest.update(piece))?;
                 ensure!(source.metadata()?.len() == file.size, "it changed while it was packaged");

@@ -39,10 +39,10 @@ impl<W: Write> Encoder<W> {
                 options.dict_size(u32::try_from(dictionary)?);
                 let mut filters = Filters::new();
                 filters.lzma2(&options);
-                let block = MIB.max(3 * dictionary);
+                let block = xz_block(size, MIB.max(3 * dictionary));
                 let mut builder = MtStreamBuilder::new();
                 builder.filters(filters).check(Check::Crc64).block_size(block).threads(1);
-                let threads = threads(builder.memusage(), size / block + 1)?;
+                let threads = threads(builder.memusage(), size.div_ceil(block))?;
                 let stream = builder.threads(threads).encoder()?;
                 Self::Xz(liblzma::write::XzEncoder::new_stream(output, stream))
             }
@@ -89,6 +89,14 @@ impl<W: Write> Encoder<W> {
             Self::Zstd(encoder) => encoder.finish(),
             Self::Gzip(encoder) => encoder.finish(),
         }
+    }
+}
+
+/// Cuts `size` into an even number of equal blocks, so that no thread ends with one alone.
+fn xz_block(size: u64, largest: u64) -> u64 {
+    match size.div_ceil(largest) {
+        ..=1 => largest,
+        blocks => size.div_ceil(blocks.next_multiple_of(2)),
     }
 }
 

@@ -29,7 +29,8 @@ pub fn files(request: &Request, part: &Part) -> Result<Tree> {
         texts.push(("triggers", "activate-noawait ldconfig\n".into()));
     }
     if part.role == Role::Runtime {
-        texts.push(("symbols", symbols::symbols_file(part, request.baseline).into()));
+        let text = symbols::symbols_file(part, request.baseline, |one| one.exports(&part.tree))?;
+        texts.push(("symbols", text.into()));
     }
     let texts = texts.into_iter().filter(|(_, text)| !text.is_empty());
     let mut tree = Tree(texts.map(|(name, text)| (name.into(), Entry::made(text))).collect());

@@ -1,16 +1,20 @@
 //! Whether apt would prefer the distribution's package to ours of the same name.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::tree::name_of;
 use crate::process::{self, Job};
 use crate::stop::Stop;
 use crate::version::DebVersion;
+
+const FORMAT: u32 = 1;
 
 /// One warning for each name that the system's apt sources offer at a higher version.
 pub fn outranked(
@@ -19,32 +23,85 @@ pub fn outranked(
     system: &Path,
     stop: &Stop,
 ) -> Vec<String> {
-    let lists = system.join("var/lib/apt/lists");
-    if names.is_empty() || !lists.is_dir() {
-        return Vec::new();
-    }
-    let offers = offers(names, &lists, stop).unwrap_or_else(|error| {
-        tracing::debug!("cannot read apt's package lists: {error:#}");
-        BTreeMap::new()
-    });
-    let warn = |(name, theirs): (String, DebVersion)| {
-        format!(
-            "the distribution has {name} {theirs}, which is higher than our {version}, so apt will prefer it. Give ours another name, or set `epoch = {}` in the `package` table, or pin our repository above 1000 in /etc/apt/preferences.d on each machine",
-            theirs.epoch().unwrap_or(0).saturating_add(1)
-        )
-    };
-    offers.into_iter().filter(|(_, theirs)| theirs > version).map(warn).collect()
+    Offers::default().outranked(names, version, system, stop)
 }
 
-/// `apt-cache` would first index every package, which takes a second where it keeps no cache.
-const SEARCH: &str = r#"for list; do
-    /usr/lib/apt/apt-helper cat-file "$list" | grep -a -x -F -A 30 -e "$WANTED"
-done; true"#;
+/// What apt's lists said of some names. Searching the main list would be the longest part of a
+/// release, and a stable distribution changes it a few times a year.
+#[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Offers {
+    format: u32,
+    names: Vec<String>,
+    /// The highest version of each name, by the list's [`identity`].
+    lists: BTreeMap<String, BTreeMap<String, DebVersion>>,
+}
 
-/// The highest version of each name that is not one of our releases.
-fn offers(names: &[String], lists: &Path, stop: &Stop) -> Result<BTreeMap<String, DebVersion>> {
-    let (mut indexes, mut sources) = (Vec::new(), BTreeMap::new());
-    for entry in std::fs::read_dir(lists)? {
+impl Offers {
+    /// Lends `work` the offers that `file` keeps. Losing the file costs only time.
+    pub fn kept_in<T>(file: &Path, work: impl FnOnce(&mut Self) -> T) -> T {
+        let stored = std::fs::read(file).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        let before = stored.filter(|offers: &Self| offers.format == FORMAT).unwrap_or_default();
+        let mut offers = before.clone();
+        let result = work(&mut offers);
+        if offers != before
+            && let Ok(json) = serde_json::to_vec(&offers)
+        {
+            let _ = crate::fs::write_atomic(file, &json, 0o600);
+        }
+        result
+    }
+
+    /// As [`outranked`], but searches only the lists that have changed.
+    pub fn outranked(
+        &mut self,
+        names: &[String],
+        version: &DebVersion,
+        system: &Path,
+        stop: &Stop,
+    ) -> Vec<String> {
+        let lists = system.join("var/lib/apt/lists");
+        if names.is_empty() || !lists.is_dir() {
+            return Vec::new();
+        }
+        if let Err(error) = self.refresh(names, &lists, stop) {
+            tracing::debug!("cannot read apt's package lists: {error:#}");
+        }
+        let warn = |name: &String| {
+            let offered = self.lists.values().filter_map(|list| list.get(name));
+            let theirs = offered.max().filter(|theirs| *theirs > version)?;
+            Some(format!(
+                "the distribution has {name} {theirs}, which is higher than our {version}, so apt will prefer it. Give ours another name, or set `epoch = {}` in the `package` table, or pin our repository above 1000 in /etc/apt/preferences.d on each machine",
+                theirs.epoch().unwrap_or(0).saturating_add(1)
+            ))
+        };
+        names.iter().filter_map(warn).collect()
+    }
+
+    fn refresh(&mut self, names: &[String], folder: &Path, stop: &Stop) -> Result<()> {
+        let fresh = Self { format: FORMAT, names: names.to_vec(), lists: BTreeMap::new() };
+        let mut old = std::mem::replace(self, fresh);
+        for list in foreign_lists(folder)? {
+            let identity = identity(&list)?;
+            let known = old.lists.remove(&identity).filter(|_| old.names == names);
+            match known.map_or_else(|| search(&list, names, stop), Ok) {
+                Ok(offers) => drop(self.lists.insert(identity, offers)),
+                Err(error) => tracing::debug!("cannot read {}: {error:#}", list.display()),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// apt replaces a list by renaming a new file, which it dates as the server does.
+fn identity(list: &Path) -> Result<String> {
+    let file = list.metadata()?;
+    Ok(format!("{} {} {} {}", name_of(list), file.ino(), file.len(), file.mtime()))
+}
+
+/// The package lists of all sources but our own repositories.
+fn foreign_lists(folder: &Path) -> Result<Vec<PathBuf>> {
+    let (mut lists, mut sources) = (Vec::new(), BTreeMap::new());
+    for entry in std::fs::read_dir(folder)? {
         let path = std::path::absolute(entry?.path())?;
         let name = name_of(&path);
         if let Some(source) = name.strip_suffix("InRelease").or(name.strip_suffix("Release")) {
@@ -53,17 +110,26 @@ fn offers(names: &[String], lists: &Path, stop: &Stop) -> Result<BTreeMap<String
         } else if name.rsplit('_').next().and_then(|last| last.split('.').next())
             == Some("Packages")
         {
-            indexes.push(path);
+            lists.push(path);
         }
     }
-    indexes.retain(|index| {
-        let source = sources.iter().rfind(|(source, _)| name_of(index).starts_with(*source));
+    lists.retain(|list| {
+        let source = sources.iter().rfind(|(source, _)| name_of(list).starts_with(*source));
         !source.is_some_and(|(_, is_ours)| *is_ours)
     });
+    Ok(lists)
+}
+
+/// `apt-cache` would first index every package, which takes a second where it keeps no cache.
+const SEARCH: &str = r#"test -r "$1" || exit
+/usr/lib/apt/apt-helper cat-file "$1" | grep -a -x -F -A 30 -e "$WANTED"; test $? -le 1"#;
+
+/// The highest version of each name in one list.
+fn search(list: &Path, names: &[String], stop: &Stop) -> Result<BTreeMap<String, DebVersion>> {
     let wanted: Vec<String> = names.iter().map(|name| format!("Package: {name}")).collect();
     let mut command = Command::new("/bin/sh");
     command.env_clear().env("PATH", process::SYSTEM_PATH).env("WANTED", wanted.join("\n"));
-    command.args(["-c", SEARCH, "sh"]).args(indexes);
+    command.args(["-c", SEARCH, "sh"]).arg(list);
     let text = Job::new(command, stop).timeout(Duration::from_secs(60)).text()?;
 
     let (mut highest, mut package) = (BTreeMap::new(), None);
@@ -121,6 +187,31 @@ mod tests {
             assert!(said[0].contains(part), "{said:?}");
         }
         assert!(warnings(&[("Debian", "2:1.0+20200101-1")])[0].contains("`epoch = 3`"));
+    }
+
+    #[test]
+    fn kept_offers_follow_the_list_and_the_names() {
+        let system = tempfile::tempdir().unwrap();
+        let (lists, kept) = (system.path().join("var/lib/apt/lists"), system.path().join("kept"));
+        std::fs::create_dir_all(&lists).unwrap();
+        let offer = |index: &str| {
+            let list = lists.join("example.com_main_binary-amd64_Packages");
+            crate::fs::write_atomic(&list, index.as_bytes(), 0o644).unwrap();
+        };
+        let warnings = |name: &str| {
+            Offers::kept_in(&kept, |offers| {
+                let version = "2.0-1".parse().unwrap();
+                offers.outranked(&[name.into()], &version, system.path(), &Stop::default()).len()
+            })
+        };
+        offer("Package: libgpu1\nVersion: 1.0-1\n");
+        assert_eq!(warnings("libgpu1"), 0);
+        offer("Package: libgpu1\nVersion: 3.0-1\n");
+        assert_eq!([warnings("libgpu2"), warnings("libgpu1"), warnings("libgpu1")], [0, 1, 1]);
+        offer("Package: libgpu1\nVersion: 1.5-1\n");
+        assert_eq!(warnings("libgpu1"), 0);
+        std::fs::write(&kept, "{").unwrap();
+        assert_eq!(warnings("libgpu1"), 0);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use object::read::elf::{FileHeader, ProgramHeader, Rel, Rela, SectionHeader, SectionTable, Sym};
-use object::read::{ReadCache, ReadRef};
+use object::read::{ReadCache, ReadRef, StringTable};
 use object::{Endianness, elf};
 
 use super::arch::Architecture;
@@ -48,6 +48,12 @@ pub struct Symbol {
     pub kind: elf::SymbolType,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Exports {
+    Read,
+    Skip,
+}
+
 impl Symbol {
     /// `name@version`, as dpkg's symbols files have it.
     pub fn key(&self) -> String {
@@ -58,10 +64,19 @@ impl Symbol {
 impl Elf {
     /// `None` if the file is no ELF file.
     pub fn read(path: &Path) -> Result<Option<Self>> {
+        Self::read_with(path, Exports::Read)
+    }
+
+    /// For a whole tree, whose exports together would make memory grow with the payload.
+    pub(super) fn read_without_exports(path: &Path) -> Result<Option<Self>> {
+        Self::read_with(path, Exports::Skip)
+    }
+
+    fn read_with(path: &Path, exports: Exports) -> Result<Option<Self>> {
         let read = || {
             let (file, mut start) = (File::open(path)?, [0; 5]);
             file.read_at(&mut start, 0)?;
-            Self::parse(&start, &ReadCache::new(file))
+            Self::parse(&start, &ReadCache::new(file), exports)
         };
         read().with_context(|| format!("cannot read {} as an ELF file", path.display()))
     }
@@ -85,7 +100,7 @@ impl Elf {
         while let Ok(header) = data.read_bytes_at(at, 60) {
             let size: u64 = text(&header[48..58]).trim().parse().context("a member has no size")?;
             let start = data.read_bytes_at(at + 60, 5).unwrap_or_default();
-            if let Some(member) = Self::parse(start, data.range(at + 60, size))? {
+            if let Some(member) = Self::parse(start, data.range(at + 60, size), Exports::Skip)? {
                 return Ok(Some(member));
             }
             at += 60 + size.next_multiple_of(2);
@@ -93,10 +108,10 @@ impl Elf {
         Ok(None)
     }
 
-    fn parse<'a>(start: &[u8], data: impl ReadRef<'a>) -> Result<Option<Self>> {
+    fn parse<'a>(start: &[u8], data: impl ReadRef<'a>, exports: Exports) -> Result<Option<Self>> {
         match start {
-            b"\x7fELF\x01" => parse::<elf::FileHeader32<Endianness>, _>(data).map(Some),
-            b"\x7fELF\x02" => parse::<elf::FileHeader64<Endianness>, _>(data).map(Some),
+            b"\x7fELF\x01" => parse::<elf::FileHeader32<Endianness>, _>(data, exports).map(Some),
+            b"\x7fELF\x02" => parse::<elf::FileHeader64<Endianness>, _>(data, exports).map(Some),
             _ => Ok(None),
         }
     }
@@ -116,7 +131,10 @@ fn architecture(header: &impl FileHeader) -> Option<&'static Architecture> {
     )
 }
 
-fn parse<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(data: R) -> Result<Elf> {
+fn parse<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
+    data: R,
+    exports: Exports,
+) -> Result<Elf> {
     let header = H::parse(data)?;
     let endian = header.endian()?;
     let mut found = Elf { architecture: architecture(header), ..Elf::default() };
@@ -161,7 +179,7 @@ fn parse<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(data: R) -> Res
         elf::ET_DYN | elf::ET_EXEC => Kind::Program,
         _ => Kind::Object,
     };
-    read_symbols(&mut found, header, &sections, data)?;
+    read_symbols(&mut found, header, &sections, data, exports)?;
     Ok(found)
 }
 
@@ -170,6 +188,7 @@ fn read_symbols<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
     header: &H,
     sections: &SectionTable<'a, H, R>,
     data: R,
+    exports: Exports,
 ) -> Result<()> {
     let endian = header.endian()?;
     let symbols = sections.symbols(endian, data, elf::SHT_DYNSYM)?;
@@ -193,15 +212,22 @@ fn read_symbols<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
         }
     }
 
+    // In one piece: `data` would read each name apart, and none that is longer than 4 KiB.
+    let names = sections.section(symbols.string_section())?.data(endian, data)?;
+    let names = StringTable::<R>::new(names);
     for (index, entry) in symbols.enumerate().filter(|(_, entry)| !entry.is_local()) {
+        let is_import = entry.is_undefined(endian) || copied.contains(&index.0);
+        if !is_import && exports == Exports::Skip {
+            continue;
+        }
         let version = versions.version(versions.version_index(endian, index).index())?;
         let symbol = Symbol {
-            name: text(symbols.symbol_name(endian, entry)?),
+            name: text(entry.name(endian, names)?),
             version: version.map(|version| text(version.name())),
             binding: entry.st_bind(),
             kind: entry.st_type(),
         };
-        if entry.is_undefined(endian) || copied.contains(&index.0) {
+        if is_import {
             found.imports.push(symbol);
         } else if !is_from_toolchain(&symbol.name) {
             found.exports.push(symbol);

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::arch::Architecture;
-use super::elf::{Elf, Kind};
+use super::elf::{Elf, Kind, Symbol};
 use super::tree::{Content, Entry, File, Tree, folder_of, name_of};
 use super::{Request, linker};
 
@@ -15,7 +14,6 @@ pub struct Library {
     pub soname: String,
     /// The real file.
     pub path: PathBuf,
-    pub elf: Rc<Elf>,
 }
 
 /// `libfoo.so.1` is `libfoo` and `1`; `libfoo-1.2.so` is `libfoo` and `1.2`.
@@ -37,6 +35,14 @@ pub fn debian_name(text: &str) -> String {
 }
 
 impl Library {
+    /// Reads them from its file in `tree`.
+    pub fn exports(&self, tree: &Tree) -> Result<Vec<Symbol>> {
+        let elf = Elf::read(staged_file(tree, &self.path)?)?;
+        Ok(elf
+            .with_context(|| format!("{} changed while it was packaged", self.path.display()))?
+            .exports)
+    }
+
     /// The SONAME without its version.
     pub fn stem(&self) -> &str {
         split_soname(&self.soname).map_or(self.soname.trim_end_matches(".so"), |(stem, _)| stem)
@@ -65,9 +71,7 @@ pub fn find(
     let is_public = |path: &Path| folders.iter().any(|folder| folder == folder_of(path));
     let shared = || tree.elves().filter(|(_, elf)| elf.kind == Kind::Shared);
     let mut libraries: Vec<Library> = shared()
-        .filter_map(|(path, elf)| {
-            Some(Library { soname: elf.soname.clone()?, path: path.clone(), elf: elf.clone() })
-        })
+        .filter_map(|(path, elf)| Some(Library { soname: elf.soname.clone()?, path: path.clone() }))
         .collect();
     // A library deeper down is public if a link in a library folder has its SONAME.
     let linked = |library: &Library| {
@@ -125,6 +129,13 @@ pub fn find(
     Ok(libraries)
 }
 
+fn staged_file<'a>(tree: &'a Tree, path: &Path) -> Result<&'a Path> {
+    match tree.0.get(path) {
+        Some(Entry::File(File { content: Content::Disk(source), .. })) => Ok(source),
+        _ => bail!("{} is no staged file", path.display()),
+    }
+}
+
 /// `cp` without `-P` turns a library's links into copies. Turns them back.
 fn merge_copies(tree: &mut Tree, mut libraries: Vec<Library>) -> Result<Vec<Library>> {
     libraries.sort_by_key(|library| std::cmp::Reverse(name_of(&library.path).len()));
@@ -135,12 +146,7 @@ fn merge_copies(tree: &mut Tree, mut libraries: Vec<Library>) -> Result<Vec<Libr
             kept.insert(key, library);
             continue;
         };
-        let digest = |path: &Path| match tree.0.get(path) {
-            Some(Entry::File(File { content: Content::Disk(source), .. })) => {
-                crate::fs::sha256(source)
-            }
-            _ => bail!("{} is no staged file", path.display()),
-        };
+        let digest = |path: &Path| crate::fs::sha256(staged_file(tree, path)?);
         ensure!(
             digest(&real.path)? == digest(&library.path)?,
             "{} and {} differ, but both have the SONAME {}; `exclude` the stale one",

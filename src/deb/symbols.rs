@@ -2,8 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use anyhow::Result;
+
 use super::Baseline;
-use super::libraries::split_soname;
+use super::elf::Symbol;
+use super::libraries::{Library, split_soname};
 use super::split::Part;
 use crate::version::DebVersion;
 
@@ -63,7 +66,11 @@ pub fn shlibs_file(part: &Part) -> String {
     lines.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-pub fn symbols_file(part: &Part, baseline: &Baseline) -> String {
+pub fn symbols_file(
+    part: &Part,
+    baseline: &Baseline,
+    exports: impl Fn(&Library) -> Result<Vec<Symbol>>,
+) -> Result<String> {
     let current = part.version.without_revision();
     let sonames: BTreeSet<&str> = part.libraries.iter().map(|library| &*library.soname).collect();
     let mut text = String::new();
@@ -79,8 +86,9 @@ pub fn symbols_file(part: &Part, baseline: &Baseline) -> String {
         let is_usable =
             |since: &str| since.parse().is_ok_and(|since: DebVersion| since <= part.version);
         let files = part.libraries.iter().filter(|library| library.soname == soname);
-        let keys: BTreeSet<String> = files
-            .flat_map(|library| library.elf.exports.iter().map(|symbol| symbol.key()))
+        let exports: Vec<_> = files.map(&exports).collect::<Result<_>>()?;
+        let keys: BTreeSet<String> = (exports.into_iter().flatten())
+            .map(|symbol| symbol.key())
             // The format has no way to quote.
             .filter(|key| !key.contains(|c: char| c.is_whitespace() || c.is_control()))
             .collect();
@@ -91,14 +99,13 @@ pub fn symbols_file(part: &Part, baseline: &Baseline) -> String {
             text += &format!(" {key} {}\n", since.unwrap_or(&current));
         }
     }
-    text
+    Ok(text)
 }
 
 #[cfg(any(fuzzing, test))]
 impl Baseline {
     /// Panics unless the symbols file that follows `earlier` is sound, whatever that holds.
     pub fn assert_symbols_carry_over(earlier: &str) {
-        use super::elf::{Elf, Symbol};
         const SONAME: &str = "libx.so.1";
 
         let shlibs = find_in_shlibs(earlier, SONAME);
@@ -118,16 +125,13 @@ impl Baseline {
             binding: object::elf::STB_GLOBAL,
             kind: object::elf::STT_FUNC,
         };
-        let exports = names.chain([("added", "Base")]).map(symbol).collect();
+        let exports: Vec<_> = names.chain([("added", "Base")]).map(symbol).collect();
         let mut part =
             Part::new("libx1".to_owned(), super::split::Role::Runtime, "5.0+7-1".parse().unwrap());
-        part.libraries.push(super::libraries::Library {
-            soname: SONAME.to_owned(),
-            path: SONAME.into(),
-            elf: Elf { exports, ..Elf::default() }.into(),
-        });
+        part.libraries.push(Library { soname: SONAME.to_owned(), path: SONAME.into() });
         let after = |file: &str| {
-            symbols_file(&part, &Self { symbols: vec![file.to_owned()], ..Self::default() })
+            let baseline = Self { symbols: vec![file.to_owned()], ..Self::default() };
+            symbols_file(&part, &baseline, |_| Ok(exports.clone())).unwrap()
         };
         let text = after(earlier);
         assert_eq!(after(&text), text, "the next release changes nothing");

@@ -176,33 +176,29 @@ pub fn scan(request: &Request, warnings: &mut Vec<String>) -> Result<Tree> {
     let mut entries = Vec::new();
     let mut hard_links: HashMap<(u64, u64), PathBuf> = HashMap::new();
     let mut modes_used = vec![false; config.modes.0.len()];
-    let mut walk = walkdir::WalkDir::new(&root).min_depth(1).into_iter();
-    while let Some(found) = walk.next() {
+    let mut waiting = list(&root, Path::new("")).with_context(context)?;
+    while let Some((path, metadata)) = waiting.pop() {
         request.stop.check()?;
-        let found = found.with_context(context)?;
-        let metadata = fs::symlink_metadata(found.path()).with_context(context)?;
-        let (path, kind) = (found.path().strip_prefix(&root)?.to_owned(), metadata.file_type());
         if config.exclude.matches(&path) {
-            if kind.is_dir() {
-                walk.skip_current_dir();
-            }
             continue;
         }
         check_name(&path)?;
+        let (mut source, kind) = (root.join(&path), metadata.file_type());
         let entry = if kind.is_dir() {
-            if fs::read_dir(found.path()).with_context(context)?.next().is_some() {
+            let inside = list(&source, &path).with_context(context)?;
+            if !inside.is_empty() {
+                waiting.extend(inside);
                 continue;
             }
             Entry::Folder
         } else if kind.is_symlink() {
-            let target = fs::read_link(found.path()).with_context(context)?;
+            let target = fs::read_link(&source).with_context(context)?;
             // `ln -s $DESTDIR/usr/...` is a common slip, and means the installed file.
             let inside = [&root, &std::path::absolute(staging)?]
                 .iter()
                 .find_map(|root| Some(Path::new("/").join(target.strip_prefix(root).ok()?)));
             Entry::Link(inside.unwrap_or(target))
         } else if kind.is_file() {
-            let mut source = found.into_path();
             if metadata.nlink() > 1 {
                 let inode = (metadata.dev(), metadata.ino());
                 source = hard_links.entry(inode).or_insert(source).clone();
@@ -243,6 +239,18 @@ pub fn scan(request: &Request, warnings: &mut Vec<String>) -> Result<Tree> {
     Ok(Tree(entries.into_iter().collect()))
 }
 
+/// A folder's entries by their paths in the tree, the last name first: so they are taken in the
+/// order that the tree keeps. Asking the open folder spares the kernel a walk down each path.
+fn list(folder: &Path, path: &Path) -> Result<Vec<(PathBuf, Metadata)>> {
+    let read = || -> std::io::Result<Vec<_>> {
+        let describe = |found: fs::DirEntry| Ok((path.join(found.file_name()), found.metadata()?));
+        fs::read_dir(folder)?.map(|found| describe(found?)).collect()
+    };
+    let mut entries = read().with_context(|| folder.display().to_string())?;
+    entries.sort_unstable_by(|(a, _), (b, _)| b.as_os_str().cmp(a.as_os_str()));
+    Ok(entries)
+}
+
 fn check_name(path: &Path) -> Result<()> {
     let bytes = path.as_os_str().as_bytes();
     ensure!(
@@ -273,7 +281,7 @@ fn describe(path: &Path, source: PathBuf, metadata: &Metadata) -> Result<File> {
     } else if is_archive {
         Elf::read_archive(&source).with_context(|| format!("cannot read {}", path.display()))?
     } else {
-        Elf::read(&source)
+        Elf::read_without_exports(&source)
             .with_context(|| format!("{} is damaged; rebuild or `exclude` it", path.display()))?
     };
     let never_run = || {

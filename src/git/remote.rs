@@ -72,11 +72,13 @@ impl<'a> Remote<'a> {
         let wanted = branch.map_or("HEAD".to_owned(), |branch| format!("refs/heads/{branch}"));
         // A pruned ref that HEAD feeds would be deleted and made again on every fetch.
         let target = if branch.is_some() { TIP } else { "refs/debwright/head" };
-        let refspecs = [&format!("+{wanted}:{target}"), "+refs/tags/*:refs/tags/*"];
-        if !self.fetch_refs(&refspecs)?.status.success() {
+        let arguments =
+            ["--no-auto-gc", &format!("+{wanted}:{target}"), "+refs/tags/*:refs/tags/*"];
+        let before = self.mirror.repo.refname_to_id(target).ok();
+        if !self.fetch_refs(&arguments)?.status.success() {
             // This tells a server that we can't reach from a missing branch and from our own fault.
             self.branch_name(branch)?;
-            let again = self.fetch_refs(&refspecs)?;
+            let again = self.fetch_refs(&arguments)?;
             if !again.status.success() {
                 let failed = Transient(format!("cannot fetch {self}:{}", said(&again)));
                 // A mirror that holds nothing yet can't be the cause.
@@ -95,7 +97,14 @@ impl<'a> Remote<'a> {
                 "{self} is a shallow clone, so the numbers that are already used cannot be known. Run `git fetch --unshallow` there, or name the full repository"
             );
         }
-        Ok(self.mirror.repo.refname_to_id(target)?)
+        let tip = self.mirror.repo.refname_to_id(target)?;
+        // Most nights bring nothing to tidy. As within a fetch, a failure to tidy is no error.
+        if before != Some(tip) {
+            let mut tidy = self.command();
+            tidy.args(["gc", "--auto", "--quiet"]);
+            Job::new(tidy, self.stop).capture()?;
+        }
+        Ok(tip)
     }
 
     /// Asks the server whether it has the branch, or else which one its HEAD names.

@@ -109,12 +109,11 @@ impl Make<'_, '_> {
         crate::fs::remove_tree(&folders.work)?;
         let names: Vec<String> =
             packed.packages.iter().map(|package| package.name.clone()).collect();
-        for warning in packed.warnings.into_iter().chain(deb::outranked(
-            &names,
-            &plan.version,
-            &system,
-            session.stop,
-        )) {
+        let kept = session.config.state.disposable(&self.project.name).join("distribution.json");
+        let outranked = deb::Offers::kept_in(&kept, |offers| {
+            offers.outranked(&names, &plan.version, &system, session.stop)
+        });
+        for warning in packed.warnings.into_iter().chain(outranked) {
             self.log.warn(self.report, warning);
         }
         self.report.packages = packed.packages;
