@@ -58,6 +58,11 @@ impl<W: Write> Encoder<W> {
                 let mut encoder = zstd::Encoder::new(output, level.cast_signed())?;
                 encoder.include_checksum(true)?;
                 encoder.multithread(threads(each, size / MIB + 1)?)?;
+                // Half of what zstd would take at its default level, which halves the buffers and
+                // the time that the first and the last thread work alone.
+                if level <= 3 {
+                    encoder.set_parameter(zstd::zstd_safe::CParameter::JobSize(4 << 20))?;
+                }
                 Self::Zstd(encoder)
             }
             Compression::Gzip(level) => {

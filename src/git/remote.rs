@@ -100,9 +100,12 @@ impl<'a> Remote<'a> {
         let tip = self.mirror.repo.refname_to_id(target)?;
         // Most nights bring nothing to tidy. As within a fetch, a failure to tidy is no error.
         if before != Some(tip) {
-            let mut tidy = self.command();
-            tidy.args(["gc", "--auto", "--quiet"]);
-            Job::new(tidy, self.stop).capture()?;
+            // Every fetch reads every tag, and `gc --auto` never counts those.
+            for chore in [["pack-refs", "--all"], ["gc", "--auto"]] {
+                let mut git = self.command();
+                git.args(chore);
+                Job::new(git, self.stop).capture()?;
+            }
         }
         Ok(tip)
     }

@@ -37,7 +37,7 @@ impl Changes<'_> {
         let differs = |side: &Side, old: Option<Oid>, tip| match old
             .filter(|&old| side.remote.mirror.has(old))
         {
-            Some(old) => anyhow::Ok(!self.between(side, Some(old), tip)?.is_empty()),
+            Some(old) => anyhow::Ok(old != tip && !self.between(side, Some(old), tip)?.is_empty()),
             None => Ok(true),
         };
         let repositories = self.repositories;
