@@ -10,14 +10,14 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use md5::{Digest, Md5};
 use nix::libc;
-use sha2::Sha256;
+use sha2::{Digest, Sha256};
 use tar::{EntryType, Header};
 use tempfile::NamedTempFile;
 
 use super::compress::{Encoder, extension};
 use super::split::Part;
+use super::sums::{Piece, Sums};
 use super::tree::{Content, Entry, File, Tree, folder_of};
 use super::{Request, control};
 use crate::journal::Artifact;
@@ -139,9 +139,18 @@ fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W) -> Result<(W, 
         _ => 1024,
     });
     let encoder = Encoder::new(request.config.compression, size.sum::<u64>() + 8192, output)?;
-    let mut tar = Tar { request, encoder, buffer: vec![0; BUFFER], filled: 0 };
+    let mut tar = Tar {
+        request,
+        encoder,
+        sums: Sums::start()?,
+        buffer: vec![0; BUFFER],
+        filled: 0,
+        pieces: Vec::new(),
+    };
+    // Each path of `md5sums`, with the number of its content among those that were written.
+    let (mut listed, mut contents) = (Vec::new(), 0);
     let mut summary = Summary::default();
-    let mut written: HashMap<(&OsStr, u32), (&Path, String)> = HashMap::new();
+    let mut written: HashMap<(&OsStr, u32), (&Path, usize)> = HashMap::new();
     tar.header(Path::new(""), EntryType::Directory, 0o755, 0, b"")?;
     summary.installed_size += 1;
     let mut open_folder = Path::new("");
@@ -161,19 +170,18 @@ fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W) -> Result<(W, 
             Content::Disk(source) if !is_conffile => Some((source.as_os_str(), file.mode)),
             _ => None,
         };
-        let digest = if let Some((first, digest)) = identity.and_then(|key| written.get(&key)) {
+        let number = if let Some((first, number)) = identity.and_then(|key| written.get(&key)) {
             tar.header(path, EntryType::Link, file.mode, 0, &member_name(first))?;
-            digest.clone()
+            *number
         } else {
             summary.installed_size += file.size.div_ceil(1024);
-            let digest = tar.file(path, file).with_context(|| path.display().to_string())?;
-            written.extend(identity.map(|key| (key, (path.as_path(), digest.clone()))));
-            digest
+            tar.file(path, file).with_context(|| path.display().to_string())?;
+            written.extend(identity.map(|key| (key, (path.as_path(), contents))));
+            contents += 1;
+            contents - 1
         };
         if !is_conffile {
-            summary
-                .md5sums
-                .extend([digest.as_bytes(), b"  ", path.as_os_str().as_bytes(), b"\n"].concat());
+            listed.push((path.as_os_str().as_bytes(), number));
         }
     }
     // Links come last, so that during an upgrade none leads to a file that is not there yet.
@@ -186,7 +194,11 @@ fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W) -> Result<(W, 
     }
     tar.put(&[0; 1024])?;
     tar.drain()?;
-    Ok((tar.encoder.finish()?, summary))
+    let (output, sums) = (tar.encoder.finish()?, tar.sums.finish()?);
+    for (path, number) in listed {
+        summary.md5sums.extend([sums[number].as_bytes(), b"  ", path, b"\n"].concat());
+    }
+    Ok((output, summary))
 }
 
 fn member_name(path: &Path) -> Vec<u8> {
@@ -198,27 +210,32 @@ fn member_name(path: &Path) -> Vec<u8> {
 struct Tar<'a, W: Write> {
     request: &'a Request<'a>,
     encoder: Encoder<W>,
+    sums: Sums,
     buffer: Vec<u8>,
     filled: usize,
+    pieces: Vec<Piece>,
 }
 
 impl<W: Write> Tar<'_, W> {
     fn drain(&mut self) -> Result<()> {
         self.request.stop.check()?;
-        Ok(self.encoder.write(&self.buffer[..std::mem::take(&mut self.filled)])?)
+        self.encoder.write(&self.buffer[..std::mem::take(&mut self.filled)])?;
+        self.sums.add(&mut self.buffer, std::mem::take(&mut self.pieces))
     }
 
-    /// Copies `size` bytes and pads them to whole blocks. `seen` gets them on the way.
-    fn copy(&mut self, mut from: impl Read, size: u64, mut seen: impl FnMut(&[u8])) -> Result<()> {
+    /// Copies `size` bytes and pads them to whole blocks.
+    fn copy(&mut self, mut from: impl Read, size: u64, is_content: bool) -> Result<()> {
         let mut left = size;
         while left > 0 {
             if self.filled == BUFFER {
                 self.drain()?;
             }
             let count = left.min((BUFFER - self.filled) as u64) as usize;
-            let piece = &mut self.buffer[self.filled..][..count];
-            from.read_exact(piece)?;
-            seen(piece);
+            let range = self.filled..self.filled + count;
+            from.read_exact(&mut self.buffer[range.clone()])?;
+            if is_content {
+                self.pieces.push(Piece { range, ends_file: false });
+            }
             (self.filled, left) = (self.filled + count, left - count as u64);
         }
         let end = self.filled.next_multiple_of(512);
@@ -228,7 +245,7 @@ impl<W: Write> Tar<'_, W> {
     }
 
     fn put(&mut self, bytes: &[u8]) -> Result<()> {
-        self.copy(bytes, bytes.len() as u64, |_| ())
+        self.copy(bytes, bytes.len() as u64, false)
     }
 
     fn header(
@@ -278,21 +295,18 @@ impl<W: Write> Tar<'_, W> {
         self.put(header.as_bytes())
     }
 
-    /// Returns the content's MD5 sum.
-    fn file(&mut self, path: &Path, file: &File) -> Result<String> {
+    fn file(&mut self, path: &Path, file: &File) -> Result<()> {
         self.header(path, EntryType::Regular, file.mode, file.size, b"")?;
-        let mut digest = Md5::new();
         match &file.content {
-            Content::Made(bytes) => {
-                self.copy(&bytes[..], file.size, |piece| digest.update(piece))?
-            }
+            Content::Made(bytes) => self.copy(&bytes[..], file.size, true)?,
             Content::Disk(source) => {
                 let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
                 let source = OpenOptions::new().read(true).custom_flags(flags).open(source)?;
-                self.copy(&source, file.size, |piece| digest.update(piece))?;
+                self.copy(&source, file.size, true)?;
                 ensure!(source.metadata()?.len() == file.size, "it changed while it was packaged");
             }
         }
-        Ok(hex::encode(digest.finalize()))
+        self.pieces.push(Piece { range: 0..0, ends_file: true });
+        Ok(())
     }
 }

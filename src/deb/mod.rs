@@ -17,6 +17,7 @@ mod relations;
 mod rules;
 mod split;
 mod strip;
+mod sums;
 mod symbols;
 #[cfg(test)]
 mod tests;
