@@ -109,7 +109,7 @@ impl Make<'_, '_> {
         crate::fs::remove_tree(&folders.work)?;
         let names: Vec<String> =
             packed.packages.iter().map(|package| package.name.clone()).collect();
-        let kept = session.config.state.disposable(&self.project.name).join("distribution.json");
+        let kept = session.config.state.mirrors(&self.project.name).join("distribution.json");
         let outranked = deb::Offers::kept_in(&kept, |offers| {
             offers.outranked(&names, &plan.version, &system, session.stop)
         });
