@@ -68,12 +68,10 @@ impl Source {
         match self {
             Self::File(path) => crate::fs::read_limited(path, MAX_FILE),
             Self::Credential(name) => {
-                let advice = || {
-                    format!("{self} is not loaded; the service needs LoadCredential={name}:FILE")
-                };
-                let folder = std::env::var_os("CREDENTIALS_DIRECTORY").with_context(advice)?;
-                crate::fs::read_limited(&PathBuf::from(folder).join(name), MAX_FILE)
-                    .with_context(advice)
+                let folder = std::env::var_os("CREDENTIALS_DIRECTORY").with_context(|| {
+                    format!("{self} is not loaded: only the running service has credentials")
+                })?;
+                crate::fs::read_limited(&PathBuf::from(folder).join(name), MAX_FILE).with_context(|| format!("{self} is not loaded; the service reads /etc/debwright/credentials/NAME as debwright_NAME, and any LoadCredential=, when it starts"))
             }
             _ => Ok(self.resolve()?.0.into_bytes()),
         }

@@ -62,7 +62,7 @@ fn project_status(project: &ProjectStatus, daemon: bool) -> String {
         .collect();
     let last_run = project.last_run.as_ref().map(|report| {
         let cause = report.error.as_ref().map(|error| {
-            format!(" in {}: {}", error.step, error.message.lines().next().unwrap_or_default())
+            format!(" in {}: {}", error.step, crate::notes::plain::line(&error.message, 200))
         });
         format!(
             "{} at {}: {}{}",

@@ -271,7 +271,7 @@ impl Call<'_> {
             ))
         );
         self.console.send(Frame::Progress(Progress::Warning(format!(
-            "{file} has changed since the daemon read it; `systemctl reload debwright` or SIGHUP applies it"
+            "{file} has changed since the daemon read it; `systemctl reload debwright` or SIGHUP applies it, if `debwright check` accepts it"
         ))));
         // `check` is how one tries a config before the reload.
         match command {

@@ -162,7 +162,13 @@ impl<'a> Remote<'a> {
     /// Goes as far as a push goes without changing anything. That shows whether the server lets us
     /// write at all; its hooks do not run.
     pub fn try_push(&self, branch: &Branch, tip: Oid) -> Result<()> {
-        let checked_out = git2::Repository::open(self.url.expose()).is_ok_and(|repo| {
+        let local = git2::Repository::open(self.url.expose());
+        if let Ok(repo) = &local {
+            nix::unistd::access(repo.path(), nix::unistd::AccessFlags::W_OK).with_context(
+                || format!("cannot write {self}; a service needs a restart after a new drop-in"),
+            )?;
+        }
+        let checked_out = local.is_ok_and(|repo| {
             let on_branch =
                 repo.head().is_ok_and(|head| head.shorthand_bytes() == branch.as_str().as_bytes());
             !repo.is_bare()

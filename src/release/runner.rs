@@ -127,10 +127,17 @@ impl<'a> Run<'a> {
             if step != Step::Plan && ![Ask::default(), plan.ask].contains(&self.options.ask) {
                 session.warn("--build and --bump do not apply to an earlier run; call again once it has ended");
             }
-            if self.report.outcome != Outcome::Failed && self.options.ask == Ask::default() {
+            // What was asked for still holds, unless it may be why planning failed.
+            let unplannable = self.report.outcome == Outcome::Failed
+                && self
+                    .report
+                    .error
+                    .as_ref()
+                    .is_some_and(|error| error.step == Step::Plan && !error.transient);
+            if !unplannable && self.options.ask == Ask::default() {
                 self.planner.ask = plan.ask;
-                self.planner.force |= plan.forced;
             }
+            self.planner.force |= plan.forced;
         }
         let report = &mut self.report;
         (report.outcome, report.error, report.started_at, report.finished_at) =
