@@ -51,6 +51,8 @@ def split(bench: Bench) -> Result:
 def one_package(bench: Bench, name: str, method: str, at_most: float) -> Result:
     source = payload(bench, name)
     bench.sh(f"cp -a '{source}/stage' peer; cp '{source}/LICENSE' .")
+    # We add the licence to the package, and Boost's is a large file.
+    bench.sh("install -D -m 644 LICENSE peer/usr/share/doc/hsakmt/copyright")
     bench.write(
         "peer/DEBIAN/control",
         "Package: hsakmt\nVersion: 6.2.0+1-1\nArchitecture: all\n"
