@@ -135,7 +135,10 @@ impl<'a> Job<'a> {
         sink: &mut dyn FnMut(usize, &[u8]) -> Result<()>,
     ) -> Result<ExitStatus> {
         self.stop.check()?;
-        self.command.stdin(input_file(self.input)?);
+        self.command.stdin(match self.input {
+            [] => Stdio::null(),
+            input => memory_file(input)?.into(),
+        });
         let mut group = Group::spawn(self.command)?;
         let mut pipes: Vec<(usize, File)> = pipes.into_iter().map(File::from).enumerate().collect();
         let (started, mut heard) = (Instant::now(), Instant::now());
@@ -159,15 +162,13 @@ impl<'a> Job<'a> {
     }
 }
 
-fn input_file(input: &[u8]) -> io::Result<Stdio> {
-    if input.is_empty() {
-        return Ok(Stdio::null());
-    }
+/// A file in memory for a child to read.
+pub fn memory_file(content: &[u8]) -> io::Result<File> {
     let flags = nix::sys::memfd::MFdFlags::MFD_CLOEXEC;
-    let mut file = File::from(nix::sys::memfd::memfd_create("input", flags)?);
-    file.write_all(input)?;
+    let mut file = File::from(nix::sys::memfd::memfd_create("debwright", flags)?);
+    file.write_all(content)?;
     file.rewind()?;
-    Ok(file.into())
+    Ok(file)
 }
 
 /// Reads what is ready, drops the pipes that have ended, and says whether any was ready.

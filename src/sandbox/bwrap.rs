@@ -1,8 +1,7 @@
 //! Starting bubblewrap, and finding out whether it works here.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::{Seek, Write};
+
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -13,7 +12,6 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
-use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::view::View;
 use crate::process::{self, Job};
@@ -100,9 +98,7 @@ fn nul_separated(options: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
 
 /// Adds `option FD`, where only this child inherits FD and reads `content` from it.
 fn pass_file(command: &mut Command, option: &str, content: &[u8]) -> Result<()> {
-    let mut file = File::from(memfd_create("sandbox", MFdFlags::MFD_CLOEXEC)?);
-    file.write_all(content)?;
-    file.rewind()?;
+    let file = process::memory_file(content)?;
     command.arg(option).arg(file.as_raw_fd().to_string());
     // SAFETY: between fork and exec this makes one system call; it neither allocates nor locks.
     unsafe {
