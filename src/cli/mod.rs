@@ -180,7 +180,7 @@ fn here<T>(
     work: impl FnOnce(Session) -> Result<T>,
 ) -> Result<T> {
     let stop = Stop::on_signals()?;
-    let courier = deliver.then(|| Courier::start(config.clone()));
+    let courier = deliver.then(|| Courier::beside_command(config.clone()));
     let progress = |progress| {
         if let (Progress::Ended { .. }, Some(courier)) = (&progress, &courier) {
             courier.wake();

@@ -63,7 +63,7 @@ impl<'a> Remote<'a> {
     }
 
     pub(super) fn fetch_refs(&self, refspecs: &[&str]) -> Result<Output> {
-        let options = "-c fetch.unpackLimit=1 fetch --progress --force --prune --no-tags --update-shallow --no-recurse-submodules origin";
+        let options = "-c fetch.unpackLimit=1 fetch --progress --force --prune --no-tags --update-shallow --no-recurse-submodules --no-write-fetch-head origin";
         self.talk(&[&options.split(' ').collect::<Vec<_>>(), refspecs].concat())
     }
 

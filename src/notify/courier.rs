@@ -42,7 +42,17 @@ enum Signal {
 }
 
 impl Courier {
+    /// For the daemon, which has to give up orphans even if the config has no endpoint.
     pub fn start(config: Arc<Config>) -> Self {
+        Self::start_if(config, |_| true)
+    }
+
+    /// For a command. Without endpoints, [`Self::finish`] does all that there is to do.
+    pub fn beside_command(config: Arc<Config>) -> Self {
+        Self::start_if(config, |endpoints| !endpoints.is_empty())
+    }
+
+    fn start_if(config: Arc<Config>, needed: fn(&[Endpoint]) -> bool) -> Self {
         let (signals, inbox) = mpsc::channel();
         let courier = Self { config, started_at: now(), signals, stop: Stop::default() };
         let dispatcher = Dispatcher {
@@ -52,8 +62,7 @@ impl Courier {
             stop: courier.stop.clone(),
             busy: BTreeSet::new(),
         };
-        // Without endpoints there are at most orphans, which `finish` and `flush` see to as well.
-        if (!dispatcher.endpoints.is_empty() || courier.config.state.journal().exists())
+        if needed(&dispatcher.endpoints)
             && let Err(error) = spawn(move || dispatcher.run(&inbox))
         {
             tracing::error!("notifications stay queued: {}", describe(&error));
