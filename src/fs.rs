@@ -108,6 +108,13 @@ pub fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// A system's text file, in which a stray byte is no reason to fail.
+pub fn read_lossy(path: &Path) -> io::Result<String> {
+    // Checking is several times as fast as mending.
+    Ok(String::from_utf8(fs::read(path)?)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+}
+
 pub fn sha256(path: &Path) -> Result<String> {
     let mut hasher = Sha256::new();
     File::open(path)

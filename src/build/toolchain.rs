@@ -8,6 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{BuildSystem, Request};
+use crate::debfile::{self, Paragraph};
 use crate::process::Job;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -60,15 +61,9 @@ impl Toolchain {
 
 /// Empty on a system without dpkg.
 fn installed_packages(system: &Path) -> BTreeMap<String, String> {
-    let status = std::fs::read(system.join("var/lib/dpkg/status")).unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
-    let installed = status.split("\n\n").filter_map(|paragraph| {
-        let field = |name| paragraph.lines().find_map(|line| line.strip_prefix(name));
-        field("Status: ").filter(|status| status.ends_with(" installed"))?;
-        Some((
-            format!("{}:{}", field("Package: ")?, field("Architecture: ")?),
-            field("Version: ")?.to_owned(),
-        ))
-    });
-    installed.collect()
+    let describe = |package: &Paragraph| {
+        let name = format!("{}:{}", package.get("Package")?, package.get("Architecture")?);
+        Some((name, package.get("Version")?.to_owned()))
+    };
+    debfile::installed(system).iter().filter_map(describe).collect()
 }

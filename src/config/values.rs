@@ -244,11 +244,18 @@ pub struct Globs {
 }
 
 impl Globs {
-    /// The patterns that match none of these paths.
-    pub fn unmatched(&self, paths: &[PathBuf]) -> impl Iterator<Item = &String> {
-        self.patterns.iter().filter(|pattern| {
-            Self::try_from(vec![(*pattern).clone()])
-                .is_ok_and(|one| !paths.iter().any(|path| one.matches(path)))
+    /// Each pattern as it was written, and alone.
+    pub fn each(&self) -> impl Iterator<Item = (&String, Self)> {
+        let alone = |pattern: &String| Self::try_from(vec![pattern.clone()]).ok();
+        self.patterns.iter().filter_map(move |pattern| Some((pattern, alone(pattern)?)))
+    }
+
+    /// Whether anything in this folder could match, to judge by how the patterns begin.
+    pub fn may_match_in(&self, folder: &Path) -> bool {
+        self.patterns.iter().any(|pattern| {
+            let parts = trim_pattern(pattern).split('/');
+            let literal = parts.take_while(|part| !part.contains(['*', '?', '[', '{', '\\']));
+            literal.zip(folder).all(|(wanted, name)| name == wanted)
         })
     }
 
@@ -258,13 +265,17 @@ impl Globs {
     }
 }
 
+fn trim_pattern(pattern: &str) -> &str {
+    pattern.trim().trim_start_matches("./").trim_matches('/')
+}
+
 impl TryFrom<Vec<String>> for Globs {
     type Error = String;
 
     fn try_from(patterns: Vec<String>) -> Result<Self, String> {
         let mut set = GlobSetBuilder::new();
         for pattern in &patterns {
-            let pattern = pattern.trim().trim_start_matches("./").trim_matches('/');
+            let pattern = trim_pattern(pattern);
             if pattern.is_empty() || pattern.starts_with('!') {
                 return Err(format!(
                     "{pattern:?} is no path pattern: list what to include, such as \"src/**\""

@@ -1,7 +1,7 @@
 //! Writing one `.deb`. Each file is read once, and hashed and compressed as it passes.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
+
 use std::fs::{self, OpenOptions};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::fd::AsRawFd;
@@ -17,8 +17,8 @@ use tempfile::NamedTempFile;
 
 use super::compress::{Encoder, extension};
 use super::split::Part;
-use super::sums::{Piece, Sums};
-use super::tree::{Content, Entry, File, Tree, folder_of};
+use super::sums::{Piece, Sum, Sums};
+use super::tree::{Content, Entry, File, Source, Tree, folder_of};
 use super::{Request, control};
 use crate::journal::Artifact;
 
@@ -36,9 +36,12 @@ pub fn write(request: &Request, part: &Part, work: &Path) -> Result<(NamedTempFi
         // The checksums come first in the package and are known last, so the payload waits in a file.
         let (data, summary) = write_tar(request, &part.tree, NamedTempFile::new_in(work)?)?;
         let paragraph = control::paragraph(request, part, summary.installed_size);
-        control_files.0.insert("control".into(), Entry::made(paragraph));
-        if !summary.md5sums.is_empty() {
-            control_files.0.insert("md5sums".into(), Entry::made(summary.md5sums));
+        control_files.insert("control", Entry::made(paragraph));
+        let md5sums = NamedTempFile::new_in(work)?;
+        write_md5sums(&part.tree, summary, md5sums.as_file())?;
+        let listing = File::on_disk(md5sums.path())?;
+        if listing.size > 0 {
+            control_files.insert("md5sums", Entry::File(listing));
         }
         let (control, _) = write_tar(request, &control_files, Vec::new())?;
         let data_size = data.as_file().metadata()?.len();
@@ -126,11 +129,42 @@ impl Write for Eager<'_> {
     }
 }
 
-#[derive(Default)]
 struct Summary {
-    md5sums: Vec<u8>,
+    /// Of each content that was written, in the tree's order.
+    sums: Vec<Sum>,
     /// In KiB.
     installed_size: u64,
+}
+
+/// What a file has in common with its hard links. dpkg wants conffiles apart.
+fn identity<'a>(path: &Path, file: &'a File) -> Option<(&'a Source, u32)> {
+    match &file.content {
+        Content::Disk(source) if file.linked && !control::is_conffile(path) => {
+            Some((source, file.mode))
+        }
+        _ => None,
+    }
+}
+
+/// Into a file, because it is as long as all the tree's paths together.
+fn write_md5sums(tree: &Tree, summary: Summary, output: &fs::File) -> Result<()> {
+    let mut output = BufWriter::with_capacity(BUFFER, output);
+    let (mut sums, mut linked) = (summary.sums.into_iter(), HashMap::new());
+    for (path, entry) in &tree.0 {
+        let Entry::File(file) = entry else { continue };
+        let sum = match identity(path, file) {
+            Some(key) => *linked.entry(key).or_insert_with(|| sums.next()),
+            None => sums.next(),
+        };
+        if !control::is_conffile(path) {
+            let mut digits = [0; 32];
+            hex::encode_to_slice(sum.context("a file has no checksum")?, &mut digits)?;
+            for piece in [&digits[..], b"  ", path.as_os_str().as_bytes(), b"\n"] {
+                output.write_all(piece)?;
+            }
+        }
+    }
+    Ok(output.flush()?)
 }
 
 fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W) -> Result<(W, Summary)> {
@@ -142,17 +176,14 @@ fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W) -> Result<(W, 
     let mut tar = Tar {
         request,
         encoder,
-        sums: Sums::start()?,
+        sums: Sums::start(tree.0.len())?,
         buffer: vec![0; BUFFER],
         filled: 0,
         pieces: Vec::new(),
     };
-    // Each path of `md5sums`, with the number of its content among those that were written.
-    let (mut listed, mut contents) = (Vec::new(), 0);
-    let mut summary = Summary::default();
-    let mut written: HashMap<(&OsStr, u32), (&Path, usize)> = HashMap::new();
+    let mut written: HashMap<_, &Path> = HashMap::new();
     tar.header(Path::new(""), EntryType::Directory, 0o755, 0, b"")?;
-    summary.installed_size += 1;
+    let mut installed_size = 1;
     let mut open_folder = Path::new("");
     for (path, entry) in &tree.0 {
         // dpkg makes no folder that the package does not list.
@@ -161,27 +192,17 @@ fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W) -> Result<(W, 
         let new: Vec<_> = folder.ancestors().take_while(|up| !is_open(up)).collect();
         for folder in new.into_iter().rev() {
             tar.header(folder, EntryType::Directory, 0o755, 0, b"")?;
-            summary.installed_size += 1;
+            installed_size += 1;
         }
         open_folder = folder;
         let Entry::File(file) = entry else { continue };
-        let is_conffile = control::is_conffile(path);
-        let identity = match &file.content {
-            Content::Disk(source) if !is_conffile => Some((source.as_os_str(), file.mode)),
-            _ => None,
-        };
-        let number = if let Some((first, number)) = identity.and_then(|key| written.get(&key)) {
+        let identity = identity(path, file);
+        if let Some(first) = identity.and_then(|key| written.get(&key)) {
             tar.header(path, EntryType::Link, file.mode, 0, &member_name(first))?;
-            *number
         } else {
-            summary.installed_size += file.size.div_ceil(1024);
+            installed_size += file.size.div_ceil(1024);
             tar.file(path, file).with_context(|| path.display().to_string())?;
-            written.extend(identity.map(|key| (key, (path.as_path(), contents))));
-            contents += 1;
-            contents - 1
-        };
-        if !is_conffile {
-            listed.push((path.as_os_str().as_bytes(), number));
+            written.extend(identity.map(|key| (key, &**path)));
         }
     }
     // Links come last, so that during an upgrade none leads to a file that is not there yet.
@@ -189,16 +210,12 @@ fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W) -> Result<(W, 
         if let Entry::Link(target) = entry {
             let target = target.as_os_str().as_bytes();
             tar.header(path, EntryType::Symlink, 0o777, 0, target)?;
-            summary.installed_size += (target.len() as u64).div_ceil(1024);
+            installed_size += (target.len() as u64).div_ceil(1024);
         }
     }
     tar.put(&[0; 1024])?;
     tar.drain()?;
-    let (output, sums) = (tar.encoder.finish()?, tar.sums.finish()?);
-    for (path, number) in listed {
-        summary.md5sums.extend([sums[number].as_bytes(), b"  ", path, b"\n"].concat());
-    }
-    Ok((output, summary))
+    Ok((tar.encoder.finish()?, Summary { sums: tar.sums.finish()?, installed_size }))
 }
 
 fn member_name(path: &Path) -> Vec<u8> {
@@ -301,7 +318,8 @@ impl<W: Write> Tar<'_, W> {
             Content::Made(bytes) => self.copy(&bytes[..], file.size, true)?,
             Content::Disk(source) => {
                 let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-                let source = OpenOptions::new().read(true).custom_flags(flags).open(source)?;
+                let source =
+                    OpenOptions::new().read(true).custom_flags(flags).open(source.path())?;
                 self.copy(&source, file.size, true)?;
                 ensure!(source.metadata()?.len() == file.size, "it changed while it was packaged");
             }

@@ -33,7 +33,8 @@ pub fn files(request: &Request, part: &Part) -> Result<Tree> {
         texts.push(("symbols", text.into()));
     }
     let texts = texts.into_iter().filter(|(_, text)| !text.is_empty());
-    let mut tree = Tree(texts.map(|(name, text)| (name.into(), Entry::made(text))).collect());
+    let mut tree =
+        Tree(texts.map(|(name, text)| (Path::new(name).into(), Entry::made(text))).collect());
     for (script, path) in &part.settings.scripts {
         let context = || format!("the {script} script of {}", part.name);
         let bytes = checkout::read(request.files, path).with_context(context)?;
@@ -48,7 +49,7 @@ pub fn files(request: &Request, part: &Part) -> Result<Tree> {
         if let Entry::File(file) = &mut entry {
             file.mode = 0o755;
         }
-        tree.0.insert(script.as_str().into(), entry);
+        tree.insert(script.as_str(), entry);
     }
     Ok(tree)
 }

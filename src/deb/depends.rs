@@ -32,7 +32,7 @@ pub fn add(
     let mut found = Vec::new();
     for part in parts.iter() {
         let (mut depends, recommends) = by_role(part, parts);
-        let mut outside = Needs::new();
+        let mut users = Vec::new();
         for (path, elf) in part.tree.elves() {
             request.stop.check()?;
             let mut foreign = Vec::new();
@@ -55,9 +55,10 @@ pub fn add(
             }
             if request.config.auto_depends && !foreign.is_empty() {
                 let system = System::open(&mut system, request.system, architecture)?;
-                system.add_needs(path, elf, &foreign, &mut outside, warnings)?;
+                users.push((&**elf, system.sources(path, elf, &foreign, warnings)?));
             }
         }
+        let outside = system.as_ref().map(|system| system.needs(&users)).unwrap_or_default();
         depends.extend(outside.into_iter().map(|(template, version)| {
             let version = version.filter(|version| version.to_string() != "0");
             let bound = version.map(|version| format!("(>= {version})")).unwrap_or_default();
@@ -88,9 +89,7 @@ fn by_role(part: &Part, parts: &[Part]) -> (Vec<String>, Vec<String>) {
     for other in parts.iter().filter(|other| other.name != part.name) {
         let links_to_it = || {
             part.tree.0.iter().any(|(path, entry)| match entry {
-                Entry::Link(target) => {
-                    other.tree.0.contains_key(&normalise(&folder_of(path).join(target)))
-                }
+                Entry::Link(target) => other.tree.has(&normalise(&folder_of(path).join(target))),
                 _ => false,
             })
         };
@@ -119,7 +118,7 @@ fn by_role(part: &Part, parts: &[Part]) -> (Vec<String>, Vec<String>) {
 /// The package of ours whose file the user's RUNPATH leads to.
 fn on_runpath<'a>(needed: &str, user: &Path, elf: &Elf, parts: &'a [Part]) -> Option<&'a Part> {
     let mut paths = elf.runpath.iter().map(|folder| linker::expand(folder, user).join(needed));
-    paths.find_map(|path| parts.iter().find(|part| part.tree.0.contains_key(&path)))
+    paths.find_map(|path| parts.iter().find(|part| part.tree.has(&path)))
 }
 
 /// Other projects' modules that the package's pkg-config files require.
@@ -159,6 +158,9 @@ fn raise(needs: &mut Needs, templates: &str, version: Option<DebVersion>) {
     }
 }
 
+/// A SONAME, and the search folders of the file that needs it.
+type Source = (String, Vec<PathBuf>);
+
 /// What dpkg knows of a library.
 enum Record {
     /// The whole symbols file of its package.
@@ -170,8 +172,7 @@ struct System<'a> {
     database: Database<'a>,
     architecture: &'static Architecture,
     folders: Vec<PathBuf>,
-    /// By SONAME and the user's own search folders.
-    records: HashMap<(String, Vec<PathBuf>), Record>,
+    records: HashMap<Source, Record>,
 }
 
 impl<'a> System<'a> {
@@ -195,45 +196,55 @@ impl<'a> System<'a> {
         self.folders.iter().any(|folder| self.database.locate(&folder.join(soname)).is_some())
     }
 
-    fn add_needs(
+    /// Looks up the libraries that a file needs.
+    fn sources(
         &mut self,
         user: &Path,
         elf: &Elf,
         sonames: &[&str],
-        needs: &mut Needs,
         warnings: &mut Vec<String>,
-    ) -> Result<()> {
+    ) -> Result<Vec<Source>> {
         let runpath: Vec<_> =
             elf.runpath.iter().map(|folder| linker::expand(folder, user)).collect();
-        let key = |soname: &str| (soname.to_owned(), runpath.clone());
-        for soname in sonames {
-            if !self.records.contains_key(&key(soname)) {
-                let record = self.look_up(soname, &runpath, user, warnings)?;
-                self.records.insert(key(soname), record);
+        let sources: Vec<_> =
+            sonames.iter().map(|soname| (soname.to_string(), runpath.clone())).collect();
+        for source in &sources {
+            if !self.records.contains_key(source) {
+                let record = self.look_up(&source.0, &runpath, user, warnings)?;
+                self.records.insert(source.clone(), record);
             }
         }
-        let mut listings = Vec::new();
-        for soname in sonames {
-            match &self.records[&key(soname)] {
-                Record::Symbols(file) => listings.extend(Listing::find(file, soname)),
-                Record::Fixed(dependency) => raise(needs, dependency, None),
+        Ok(sources)
+    }
+
+    /// Takes all of a package's files at once, so that each symbols file is parsed once.
+    fn needs(&self, users: &[(&Elf, Vec<Source>)]) -> Needs {
+        let (mut needs, mut listings) = (Needs::new(), HashMap::new());
+        for source in users.iter().flat_map(|(_, sources)| sources).collect::<BTreeSet<_>>() {
+            match &self.records[source] {
+                Record::Symbols(file) => {
+                    listings.extend(Listing::find(file, &source.0).map(|found| (source, found)))
+                }
+                Record::Fixed(dependency) => raise(&mut needs, dependency, None),
             }
         }
-        for listing in &listings {
-            raise(needs, listing.templates[0], listing.oldest());
+        for listing in listings.values() {
+            raise(&mut needs, listing.templates[0], listing.oldest());
         }
-        let used: BTreeSet<(&str, &str)> = (elf.imports.iter().map(|symbol| symbol.key()))
-            .filter_map(|key| {
-                listings.iter().find_map(|listing| {
+        let mut used = BTreeSet::new();
+        for (elf, sources) in users {
+            let own: Vec<_> = sources.iter().filter_map(|source| listings.get(source)).collect();
+            used.extend(elf.imports.iter().map(|symbol| symbol.key()).filter_map(|key| {
+                own.iter().find_map(|listing| {
                     let (version, template) = listing.symbols.get(&*key)?;
                     Some((*listing.templates.get(*template)?, *version))
                 })
-            })
-            .collect();
-        for (template, version) in used {
-            raise(needs, template, version.parse().ok());
+            }));
         }
-        Ok(())
+        for (template, version) in used {
+            raise(&mut needs, template, version.parse().ok());
+        }
+        needs
     }
 
     fn look_up(

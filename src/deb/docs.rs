@@ -22,7 +22,7 @@ pub fn add(request: &Request, parts: &mut [Part], warnings: &mut Vec<String>) ->
     let mut unlicensed = false;
     for part in parts {
         let folder = Path::new("usr/share/doc").join(&part.name);
-        if matches!(part.tree.0.get(&folder), Some(Entry::Link(_))) {
+        if matches!(part.tree.get(&folder), Some(Entry::Link(_))) {
             continue;
         }
         // What is staged stays, unless ours is known to be more to the point.
@@ -33,7 +33,7 @@ pub fn add(request: &Request, parts: &mut [Part], warnings: &mut Vec<String>) ->
                     .push(format!("the staged {} is replaced by this release's", path.display()));
             }
             if !is_staged || replace {
-                part.tree.0.insert(path, Entry::made(bytes));
+                part.tree.insert(path, Entry::made(bytes));
             }
             !is_staged
         };
@@ -88,14 +88,14 @@ fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
 }
 
 fn compress_manuals(tree: &mut Tree) -> Result<()> {
-    let is_plain = |path: &&PathBuf| {
+    let is_plain = |path: &Path| {
         path.starts_with("usr/share/man")
             && path
                 .extension()
                 .is_some_and(|end| end.as_encoded_bytes().first().is_some_and(u8::is_ascii_digit))
             && !tree.holds(&path.with_added_extension("gz"))
     };
-    for path in tree.0.keys().filter(is_plain).cloned().collect::<Vec<_>>() {
+    for path in tree.0.keys().filter(|path| is_plain(path)).cloned().collect::<Vec<_>>() {
         let compressed = match &tree.0[&path] {
             Entry::File(file @ File { elf: None, .. }) => Entry::made(gzip(&file.read(64 << 20)?)?),
             Entry::Link(target) if name_of(target).ends_with(".gz") => Entry::Link(target.clone()),
@@ -103,7 +103,7 @@ fn compress_manuals(tree: &mut Tree) -> Result<()> {
             _ => continue,
         };
         tree.0.remove(&path);
-        tree.0.insert(path.with_added_extension("gz"), compressed);
+        tree.insert(path.with_added_extension("gz"), compressed);
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ pub struct Database<'a> {
     info: PathBuf,
     /// The names in dpkg's `info` folder.
     records: BTreeSet<String>,
-    /// The file lists of the packages that describe libraries: few and short, and nearly always enough.
+    /// The libraries in the file lists of the packages that describe any: nearly always enough.
     library_lists: OnceCell<Vec<(String, String)>>,
 }
 
@@ -41,7 +41,7 @@ impl<'a> Database<'a> {
     }
 
     pub fn text(&self, path: &Path) -> Option<String> {
-        Some(String::from_utf8_lossy(&fs::read(self.locate(path)?).ok()?).into_owned())
+        crate::fs::read_lossy(&self.locate(path)?).ok()
     }
 
     /// One of a package's control files, or its `list`.
@@ -51,8 +51,9 @@ impl<'a> Database<'a> {
             return Ok(None);
         }
         let path = self.info.join(name);
-        let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
+        crate::fs::read_lossy(&path)
+            .map(Some)
+            .with_context(|| format!("cannot read {}", path.display()))
     }
 
     /// Where the linker, or a cross linker, looks for libraries.
@@ -82,8 +83,14 @@ impl<'a> Database<'a> {
             ends.iter().any(|end| list.contains(end))
                 && named.any(|line| self.locate(Path::new(line)).as_ref() == Some(&real))
         };
-        let likely =
-            self.library_lists.get_or_init(|| self.lists(&[".shlibs", ".symbols"]).collect());
+        let likely = self.library_lists.get_or_init(|| {
+            let libraries = |list: String| {
+                list.split_inclusive('\n').filter(|line| line.contains(".so")).collect()
+            };
+            self.lists(&[".shlibs", ".symbols"])
+                .map(|(name, list)| (name, libraries(list)))
+                .collect()
+        });
         let found = likely.iter().find(|(_, list)| has_it(list)).map(|(name, _)| name.clone());
         found.or_else(|| Some(self.lists(&[".list"]).find(|(_, list)| has_it(list))?.0))
     }

@@ -37,7 +37,7 @@ pub fn debian_name(text: &str) -> String {
 impl Library {
     /// Reads them from its file in `tree`.
     pub fn exports(&self, tree: &Tree) -> Result<Vec<Symbol>> {
-        let elf = Elf::read(staged_file(tree, &self.path)?)?;
+        let elf = Elf::read(&staged_file(tree, &self.path)?)?;
         Ok(elf
             .with_context(|| format!("{} changed while it was packaged", self.path.display()))?
             .exports)
@@ -71,7 +71,7 @@ pub fn find(
     let is_public = |path: &Path| folders.iter().any(|folder| folder == folder_of(path));
     let shared = || tree.elves().filter(|(_, elf)| elf.kind == Kind::Shared);
     let mut libraries: Vec<Library> = shared()
-        .filter_map(|(path, elf)| Some(Library { soname: elf.soname.clone()?, path: path.clone() }))
+        .filter_map(|(path, elf)| Some(Library { soname: elf.soname.clone()?, path: path.into() }))
         .collect();
     // A library deeper down is public if a link in a library folder has its SONAME.
     let linked = |library: &Library| {
@@ -129,9 +129,9 @@ pub fn find(
     Ok(libraries)
 }
 
-fn staged_file<'a>(tree: &'a Tree, path: &Path) -> Result<&'a Path> {
-    match tree.0.get(path) {
-        Some(Entry::File(File { content: Content::Disk(source), .. })) => Ok(source),
+fn staged_file(tree: &Tree, path: &Path) -> Result<PathBuf> {
+    match tree.get(path) {
+        Some(Entry::File(File { content: Content::Disk(source), .. })) => Ok(source.path()),
         _ => bail!("{} is no staged file", path.display()),
     }
 }
@@ -146,7 +146,7 @@ fn merge_copies(tree: &mut Tree, mut libraries: Vec<Library>) -> Result<Vec<Libr
             kept.insert(key, library);
             continue;
         };
-        let digest = |path: &Path| crate::fs::sha256(staged_file(tree, path)?);
+        let digest = |path: &Path| crate::fs::sha256(&staged_file(tree, path)?);
         ensure!(
             digest(&real.path)? == digest(&library.path)?,
             "{} and {} differ, but both have the SONAME {}; `exclude` the stale one",
@@ -154,7 +154,7 @@ fn merge_copies(tree: &mut Tree, mut libraries: Vec<Library>) -> Result<Vec<Libr
             library.path.display(),
             real.soname
         );
-        tree.0.insert(library.path, Entry::Link(name_of(&real.path).into()));
+        tree.insert(library.path, Entry::Link(name_of(&real.path).into()));
     }
     Ok(kept.into_values().collect())
 }
@@ -171,27 +171,26 @@ fn make_links(tree: &mut Tree, library: &mut Library) -> Result<()> {
     // The name without a version belongs to the development package, so the file cannot keep it.
     if name_of(&library.path) == format!("{}.so", library.stem())
         && library.path != by_soname
-        && let Some(file) =
-            tree.0.insert(library.path.clone(), Entry::Link((&library.soname).into()))
+        && let Some(file) = tree.insert(&library.path, Entry::Link((&library.soname).into()))
     {
-        tree.0.insert(by_soname.clone(), file);
+        tree.insert(&by_soname, file);
         library.path = by_soname.clone();
     }
     let real_name = library.path.strip_prefix(&folder)?;
     let is_absolute = |entry: &Entry| matches!(entry, Entry::Link(target) if target.is_absolute());
-    let absolute: Vec<PathBuf> = (tree.0.iter())
+    let absolute: Vec<_> = (tree.0.iter())
         .filter(|(path, entry)| is_absolute(entry) && folder_of(path) == folder)
         .filter(|(path, _)| tree.resolve(path).as_ref() == Some(&library.path))
         .map(|(path, _)| path.clone())
         .collect();
     for path in absolute {
-        tree.0.insert(path, Entry::Link(real_name.into()));
+        tree.insert(path, Entry::Link(real_name.into()));
     }
-    tree.0.entry(by_soname).or_insert_with(|| Entry::Link(real_name.into()));
+    tree.0.entry(by_soname.into()).or_insert_with(|| Entry::Link(real_name.into()));
     let stem = library.soname.rsplit_once(".so.").map_or(library.stem(), |(stem, _)| stem);
     let for_developers = folder.join(format!("{stem}.so"));
     if library.soname.contains(".so") && !tree.holds(&for_developers) {
-        tree.0.insert(for_developers, Entry::Link((&library.soname).into()));
+        tree.insert(for_developers, Entry::Link((&library.soname).into()));
     }
     Ok(())
 }

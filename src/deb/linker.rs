@@ -71,9 +71,8 @@ pub fn configure(
                 ));
             }
             let folder = folder_of(&library.path);
-            let is_there = |known: &PathBuf| {
-                known == folder || part.tree.0.contains_key(&known.join(&library.soname))
-            };
+            let is_there =
+                |known: &PathBuf| known == folder || part.tree.has(&known.join(&library.soname));
             if !known.iter().any(is_there) {
                 unknown.insert(folder.to_owned());
             }
@@ -96,7 +95,7 @@ pub fn configure(
         let name = format!("{}_{}.conf", debian_name(&place.to_string_lossy()), part.name);
         let path = Path::new(CONF_FOLDER).join(name);
         ensure!(!part.tree.holds(&path), "{} is ours to write; `exclude` it", path.display());
-        part.tree.0.insert(path, Entry::made(text));
+        part.tree.insert(path, Entry::made(text));
     }
     Ok(())
 }
@@ -109,18 +108,6 @@ pub fn expand(folder: &str, path: &Path) -> PathBuf {
 
 /// A RUNPATH left over from the build would load whatever someone puts there on a user's machine.
 pub fn check_build_paths(request: &Request, tree: &Tree, warnings: &mut Vec<String>) -> Result<()> {
-    let prefix = normalise(&request.config.prefix);
-    for stray in ["include", "share", "usr/etc", "usr/local"].map(Path::new) {
-        if request.config.split
-            && !prefix.starts_with(stray)
-            && tree.0.keys().any(|path| path.starts_with(stray))
-        {
-            warnings.push(format!(
-                "the tree has /{}, where packages put no files; stage it as it will lie under /, with the prefix /{}",
-                stray.display(), prefix.display()
-            ));
-        }
-    }
     let given = request.build_dirs.iter().map(PathBuf::as_path).chain([request.staging]);
     let ours: Vec<PathBuf> = given
         .flat_map(|folder| [std::path::absolute(folder), folder.canonicalize()])

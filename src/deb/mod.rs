@@ -74,6 +74,7 @@ pub fn pack(request: &Request) -> Result<Packed> {
     refuse_output_in_staging(request)?;
     let mut tree = tree::scan(request, &mut warnings)?;
     let architecture = tree.settle_architecture()?;
+    warnings.extend(tree.stray_folders(request.config));
     linker::check_build_paths(request, &tree, &mut warnings)?;
     let libraries = libraries::find(request, &mut tree, architecture, &mut warnings)?;
     let mut parts = split::split(request, tree, libraries, architecture, &mut warnings)?;

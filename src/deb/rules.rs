@@ -43,10 +43,10 @@ impl<'a> Rules<'a> {
         let mut users: Vec<_> =
             libraries.iter().map(|l| (l.path.clone(), l.package_name())).collect();
         while let Some((user, package)) = users.pop() {
-            let Some(elf) = tree.0.get(&user).and_then(Entry::elf) else { continue };
+            let Some(elf) = tree.get(&user).and_then(Entry::elf) else { continue };
             for folder in elf.runpath.iter().map(|folder| linker::expand(folder, &user)) {
                 for path in elf.needed.iter().filter_map(|name| tree.resolve(&folder.join(name))) {
-                    if tree.0.contains_key(&path) && !claimed.contains_key(&path) {
+                    if tree.has(&path) && !claimed.contains_key(&path) {
                         claimed.insert(path.clone(), package.clone());
                         users.push((path, package.clone()));
                     }
@@ -57,23 +57,23 @@ impl<'a> Rules<'a> {
         for (path, _) in tree.0.iter().filter(|(_, entry)| matches!(entry, Entry::Link(_))) {
             let Some(target) = tree.resolve(path) else { continue };
             let Some(package) = claimed.get(&target) else { continue };
-            let soname = tree.0.get(&target).and_then(|entry| entry.elf()?.soname.as_deref());
+            let soname = tree.get(&target).and_then(|entry| entry.elf()?.soname.as_deref());
             // A link that the SONAME's own link passes through is needed at run time too.
             let on_the_way = soname.is_some_and(|soname| {
-                let first = tree.0.get(&path.with_file_name(soname));
+                let first = tree.get(&path.with_file_name(soname));
                 matches!(first, Some(Entry::Link(next)) if next == Path::new(name_of(path)))
             });
             let to_link_with = name_of(path).ends_with(".so") && soname != Some(name_of(path));
             let home =
                 if to_link_with && !on_the_way { format!("{stem}-dev") } else { package.clone() };
-            links.push((path.clone(), home));
+            links.push((path.to_path_buf(), home));
         }
         claimed.extend(links);
         // Plugins' links go where their files go.
         for (path, _) in tree.0.iter().filter(|(_, entry)| matches!(entry, Entry::Link(_))) {
-            let elf = tree.resolve(path).and_then(|target| tree.0.get(&target)?.elf());
+            let elf = tree.resolve(path).and_then(|target| tree.get(&target)?.elf());
             if elf.is_some_and(|elf| elf.kind == Kind::Shared) {
-                claimed.entry(path.clone()).or_insert_with(|| format!("{stem}-plugins"));
+                claimed.entry(path.to_path_buf()).or_insert_with(|| format!("{stem}-plugins"));
             }
         }
         Ok(Self { main, stem, claimed })

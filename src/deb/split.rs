@@ -1,7 +1,8 @@
 //! Which packages there are, and which one each file goes to.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
@@ -12,7 +13,7 @@ use super::rules::{Rules, library_stem};
 use super::tree::{Entry, Tree};
 use crate::config::ProjectName;
 use crate::config::package::{Package, PackageName, Settings};
-use crate::config::values::Globs;
+
 use crate::version::DebVersion;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -131,11 +132,11 @@ pub fn split(
         let in_own_folder = |path: &Path| path.iter().any(|name| name == architecture.triplet);
         let is_library = matches!(part.role, Role::Runtime | Role::Development);
         let is_code =
-            |(path, entry): (&PathBuf, &Entry)| entry.elf().is_some() || in_own_folder(path);
+            |(path, entry): (&Rc<Path>, &Entry)| entry.elf().is_some() || in_own_folder(path);
         if is_library || part.tree.0.iter().any(is_code) {
             part.architecture = Some(architecture);
         }
-        let shareable = |(path, entry): (&PathBuf, &Entry)| {
+        let shareable = |(path, entry): (&Rc<Path>, &Entry)| {
             let is_text = path.starts_with("usr/include") || path.starts_with("usr/share");
             in_own_folder(path) || (is_text && entry.elf().is_none())
         };
@@ -180,16 +181,13 @@ fn distribute(
         parts.entry(name.clone()).or_insert_with(new);
     }
     let main = (tree.0.keys().zip(&homes))
-        .find_map(|(path, (name, _))| (*path == rules.main.path).then(|| name.clone()))
+        .find_map(|(path, (name, _))| (**path == rules.main.path).then(|| name.clone()))
         .unwrap_or_default();
     for (name, settings) in &request.config.packages {
         let is_there = parts.contains_key(name.as_str());
-        if !settings.files.patterns.is_empty() {
-            for pattern in &settings.files.patterns {
-                let one = Globs::try_from(vec![pattern.clone()]);
-                if !one.is_ok_and(|one| tree.0.keys().any(|path| one.matches(path))) {
-                    warnings.push(format!("the pattern {pattern:?} of {name} matches no file"));
-                }
+        for (pattern, one) in settings.files.each() {
+            if !tree.0.keys().any(|path| one.matches(path)) {
+                warnings.push(format!("the pattern {pattern:?} of {name} matches no file"));
             }
         }
         ensure!(
@@ -213,7 +211,7 @@ fn distribute(
     }
     let mut parts: Vec<Part> = parts.into_values().collect();
     for library in libraries {
-        if let Some(part) = parts.iter_mut().find(|part| part.tree.0.contains_key(&library.path)) {
+        if let Some(part) = parts.iter_mut().find(|part| part.tree.has(&library.path)) {
             part.role = Role::Runtime;
             part.libraries.push(library);
         }

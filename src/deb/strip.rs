@@ -11,7 +11,7 @@ use super::Request;
 use super::arch::Architecture;
 use super::elf::{Elf, Kind};
 use super::split::{Part, Role};
-use super::tree::{Content, Entry, File, name_of};
+use super::tree::{Content, Entry, File, Source, name_of};
 use crate::process::{self, Job};
 
 pub fn objcopy(architecture: &Architecture) -> Result<PathBuf> {
@@ -38,7 +38,7 @@ pub fn strip(
     work: &Path,
 ) -> Result<()> {
     // By staged file, so that hard links stay hard links.
-    let mut done: HashMap<PathBuf, (PathBuf, Option<PathBuf>)> = HashMap::new();
+    let mut done: HashMap<Source, (PathBuf, Option<PathBuf>)> = HashMap::new();
     let mut shipped = HashSet::new();
     let mut debug_parts = Vec::new();
     for part in parts.iter_mut() {
@@ -55,20 +55,26 @@ pub fn strip(
             let debug_path = debug_path(path, &elf);
             if !done.contains_key(source) {
                 let folder = work.join(done.len().to_string());
-                let made = separate(request, architecture, source, &elf, &folder, &debug_path);
+                let made =
+                    separate(request, architecture, &source.path(), &elf, &folder, &debug_path);
                 let made = made.with_context(|| format!("cannot strip {}", path.display()))?;
                 done.insert(source.clone(), made);
             }
             let (stripped, separated) = done[source].clone();
-            *file = File { mode: file.mode, elf: Some(elf.clone()), ..on_disk(stripped)? };
+            *file = File {
+                mode: file.mode,
+                linked: file.linked,
+                elf: Some(elf.clone()),
+                ..File::on_disk(&stripped)?
+            };
             if let Some(separated) = separated.filter(|_| shipped.insert(debug_path.clone())) {
-                debug.tree.0.insert(debug_path, Entry::File(on_disk(separated)?));
+                debug.tree.insert(debug_path, Entry::File(File::on_disk(&separated)?));
                 debug.build_ids.extend(elf.build_id.clone());
             }
         }
         if !debug.tree.0.is_empty() {
             let documents = Path::new("usr/share/doc").join(&debug.name);
-            debug.tree.0.insert(documents, Entry::Link((&part.name).into()));
+            debug.tree.insert(documents, Entry::Link((&part.name).into()));
             debug.build_ids.sort();
             debug.depends.push(part.exactly());
             (debug.architecture, debug.coinstallable) = (part.architecture, part.coinstallable);
@@ -77,10 +83,6 @@ pub fn strip(
     }
     parts.append(&mut debug_parts);
     Ok(())
-}
-
-fn on_disk(path: PathBuf) -> Result<File> {
-    Ok(File { size: path.metadata()?.len(), content: Content::Disk(path), mode: 0o644, elf: None })
 }
 
 /// Where gdb looks: by build id, or else by the file's own path.

@@ -6,10 +6,12 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, anyhow};
-use md5::{Digest, Md5};
+use fast_md5::Md5;
 
 /// How many buffers may wait for the thread.
 const WAITING: usize = 8;
+
+pub type Sum = [u8; 16];
 
 /// Where a buffer holds a file's content.
 pub struct Piece {
@@ -20,20 +22,20 @@ pub struct Piece {
 pub struct Sums {
     filled: SyncSender<(Vec<u8>, Vec<Piece>)>,
     spent: Receiver<Vec<u8>>,
-    thread: JoinHandle<Vec<String>>,
+    thread: JoinHandle<Vec<Sum>>,
 }
 
 impl Sums {
-    pub fn start() -> Result<Self> {
+    pub fn start(files: usize) -> Result<Self> {
         let (filled, inbox) = mpsc::sync_channel::<(Vec<u8>, Vec<Piece>)>(WAITING);
         let (give_back, spent) = mpsc::channel();
         let thread = std::thread::Builder::new().spawn(move || {
-            let (mut sums, mut digest) = (Vec::new(), Md5::new());
+            let (mut sums, mut digest) = (Vec::with_capacity(files), Md5::new());
             for (buffer, pieces) in inbox {
                 for piece in pieces {
                     digest.update(&buffer[piece.range]);
                     if piece.ends_file {
-                        sums.push(hex::encode(digest.finalize_reset()));
+                        sums.push(std::mem::replace(&mut digest, Md5::new()).finalize());
                     }
                 }
                 let _ = give_back.send(buffer);
@@ -50,8 +52,8 @@ impl Sums {
         sent.map_err(|_| anyhow!("the checksum thread failed"))
     }
 
-    /// In hexadecimal, in the order in which the files ended.
-    pub fn finish(self) -> Result<Vec<String>> {
+    /// In the order in which the files ended.
+    pub fn finish(self) -> Result<Vec<Sum>> {
         drop(self.filled);
         self.thread.join().map_err(|_| anyhow!("the checksum thread failed"))
     }

@@ -13,10 +13,11 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Request;
 use super::arch::Architecture;
 use super::elf::{Elf, Kind};
+use crate::config::package::Package;
 
 /// Entries by their path without the leading slash. A folder is listed only if it is empty.
 #[derive(Default)]
-pub struct Tree(pub BTreeMap<PathBuf, Entry>);
+pub struct Tree(pub BTreeMap<Rc<Path>, Entry>);
 
 #[derive(Clone)]
 pub enum Entry {
@@ -30,22 +31,36 @@ pub struct File {
     pub content: Content,
     pub size: u64,
     pub mode: u32,
+    /// Whether other entries may be hard links to it.
+    pub linked: bool,
     /// For a static library, of its first member.
     pub elf: Option<Rc<Elf>>,
 }
 
 #[derive(Clone)]
 pub enum Content {
-    /// Hard links to one file have the same path here.
-    Disk(PathBuf),
-    Made(Vec<u8>),
+    Disk(Source),
+    Made(Box<[u8]>),
+}
+
+/// A file on the disk; the same for all its hard links. Its two halves are shared with the other
+/// files and with the tree, since paths are most of the memory that a large tree takes.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Source {
+    folder: Rc<PathBuf>,
+    below: Rc<Path>,
+}
+
+impl Source {
+    pub fn path(&self) -> PathBuf {
+        self.folder.join(&self.below)
+    }
 }
 
 impl Entry {
     pub fn made(bytes: impl Into<Vec<u8>>) -> Self {
         let bytes = bytes.into();
-        let size = bytes.len() as u64;
-        Self::File(File { content: Content::Made(bytes), size, mode: 0o644, elf: None })
+        Self::File(File::plain(bytes.len() as u64, Content::Made(bytes.into())))
     }
 
     pub fn elf(&self) -> Option<&Rc<Elf>> {
@@ -66,10 +81,20 @@ impl Entry {
 }
 
 impl File {
+    fn plain(size: u64, content: Content) -> Self {
+        Self { content, size, mode: 0o644, linked: false, elf: None }
+    }
+
+    /// One that we have written.
+    pub fn on_disk(path: &Path) -> Result<Self> {
+        let source = Source { folder: Rc::default(), below: path.into() };
+        Ok(Self::plain(path.metadata()?.len(), Content::Disk(source)))
+    }
+
     pub fn read(&self, limit: u64) -> Result<Vec<u8>> {
         match &self.content {
-            Content::Disk(path) => crate::fs::read_limited(path, limit),
-            Content::Made(bytes) => Ok(bytes.clone()),
+            Content::Disk(source) => crate::fs::read_limited(&source.path(), limit),
+            Content::Made(bytes) => Ok(bytes.to_vec()),
         }
     }
 }
@@ -124,8 +149,21 @@ pub fn resolve(path: &Path, target_of: impl Fn(&Path) -> Option<PathBuf>) -> Opt
 }
 
 impl Tree {
-    pub fn elves(&self) -> impl Iterator<Item = (&PathBuf, &Rc<Elf>)> {
-        self.0.iter().filter_map(|(path, entry)| Some((path, entry.elf()?)))
+    pub fn get(&self, path: &Path) -> Option<&Entry> {
+        self.0.get(path)
+    }
+
+    pub fn has(&self, path: &Path) -> bool {
+        self.0.contains_key(path)
+    }
+
+    /// Returns the entry that it replaces.
+    pub fn insert(&mut self, path: impl AsRef<Path>, entry: Entry) -> Option<Entry> {
+        self.0.insert(path.as_ref().into(), entry)
+    }
+
+    pub fn elves(&self) -> impl Iterator<Item = (&Path, &Rc<Elf>)> {
+        self.0.iter().filter_map(|(path, entry)| Some((&**path, entry.elf()?)))
     }
 
     /// Where a path leads once installed.
@@ -142,12 +180,27 @@ impl Tree {
         from_there.next().is_some_and(|(next, _)| next.starts_with(path))
     }
 
+    /// Warnings about folders that suggest a tree staged for the wrong prefix.
+    pub fn stray_folders(&self, config: &Package) -> Vec<String> {
+        let prefix = normalise(&config.prefix);
+        let strays = ["include", "share", "usr/etc", "usr/local"].map(Path::new).into_iter();
+        strays
+            .filter(|stray| config.split && !prefix.starts_with(stray) && self.holds(stray))
+            .map(|stray| {
+                format!(
+                    "the tree has /{}, where packages put no files; stage it as it will lie under /, with the prefix /{}",
+                    stray.display(), prefix.display()
+                )
+            })
+            .collect()
+    }
+
     /// Finds the one architecture of the tree's code. Files for other processors become plain data.
     pub fn settle_architecture(&mut self) -> Result<&'static Architecture> {
         let linked = |elf: &Elf| elf.kind == Kind::Shared || !elf.needed.is_empty();
         let any_linked = self.elves().any(|(_, elf)| linked(elf));
         let deciding = self.elves().filter(|(_, elf)| linked(elf) || !any_linked);
-        let mut found: Option<(&PathBuf, &Architecture)> = None;
+        let mut found: Option<(&Path, &Architecture)> = None;
         for (path, other) in deciding.filter_map(|(path, elf)| Some((path, elf.architecture?))) {
             let (first, architecture) = *found.get_or_insert((path, other));
             ensure!(
@@ -172,9 +225,9 @@ impl Tree {
 pub fn scan(request: &Request, warnings: &mut Vec<String>) -> Result<Tree> {
     let (config, staging) = (request.config, request.staging);
     let context = || format!("cannot read the staging tree {}", staging.display());
-    let root = staging.canonicalize().with_context(context)?;
+    let root = Rc::new(staging.canonicalize().with_context(context)?);
     let mut entries = Vec::new();
-    let mut hard_links: HashMap<(u64, u64), PathBuf> = HashMap::new();
+    let mut hard_links: HashMap<(u64, u64), Source> = HashMap::new();
     let mut modes_used = vec![false; config.modes.0.len()];
     let mut waiting = list(&root, Path::new("")).with_context(context)?;
     while let Some((path, metadata)) = waiting.pop() {
@@ -183,18 +236,19 @@ pub fn scan(request: &Request, warnings: &mut Vec<String>) -> Result<Tree> {
             continue;
         }
         check_name(&path)?;
-        let (mut source, kind) = (root.join(&path), metadata.file_type());
+        let (mut source, kind) =
+            (Source { folder: root.clone(), below: path.clone() }, metadata.file_type());
         let entry = if kind.is_dir() {
-            let inside = list(&source, &path).with_context(context)?;
+            let inside = list(&source.path(), &path).with_context(context)?;
             if !inside.is_empty() {
                 waiting.extend(inside);
                 continue;
             }
             Entry::Folder
         } else if kind.is_symlink() {
-            let target = fs::read_link(&source).with_context(context)?;
+            let target = fs::read_link(source.path()).with_context(context)?;
             // `ln -s $DESTDIR/usr/...` is a common slip, and means the installed file.
-            let inside = [&root, &std::path::absolute(staging)?]
+            let inside = [&*root, &std::path::absolute(staging)?]
                 .iter()
                 .find_map(|root| Some(Path::new("/").join(target.strip_prefix(root).ok()?)));
             Entry::Link(inside.unwrap_or(target))
@@ -241,9 +295,11 @@ pub fn scan(request: &Request, warnings: &mut Vec<String>) -> Result<Tree> {
 
 /// A folder's entries by their paths in the tree, the last name first: so they are taken in the
 /// order that the tree keeps. Asking the open folder spares the kernel a walk down each path.
-fn list(folder: &Path, path: &Path) -> Result<Vec<(PathBuf, Metadata)>> {
+fn list(folder: &Path, path: &Path) -> Result<Vec<(Rc<Path>, Metadata)>> {
     let read = || -> std::io::Result<Vec<_>> {
-        let describe = |found: fs::DirEntry| Ok((path.join(found.file_name()), found.metadata()?));
+        let describe = |found: fs::DirEntry| {
+            Ok((Rc::<Path>::from(path.join(found.file_name())), found.metadata()?))
+        };
         fs::read_dir(folder)?.map(|found| describe(found?)).collect()
     };
     let mut entries = read().with_context(|| folder.display().to_string())?;
@@ -268,7 +324,7 @@ fn check_name(path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn describe(path: &Path, source: PathBuf, metadata: &Metadata) -> Result<File> {
+fn describe(path: &Path, source: Source, metadata: &Metadata) -> Result<File> {
     let name = name_of(path);
     let in_bin = matches!(name_of(folder_of(path)), "bin" | "sbin");
     let executable = in_bin || metadata.mode() & 0o111 != 0;
@@ -279,9 +335,10 @@ fn describe(path: &Path, source: PathBuf, metadata: &Metadata) -> Result<File> {
     let elf = if !may_be_code || lies_in(path, &["firmware"]) || path.starts_with("usr/lib/debug") {
         None
     } else if is_archive {
-        Elf::read_archive(&source).with_context(|| format!("cannot read {}", path.display()))?
+        Elf::read_archive(&source.path())
+            .with_context(|| format!("cannot read {}", path.display()))?
     } else {
-        Elf::read_without_exports(&source)
+        Elf::read_without_exports(&source.path())
             .with_context(|| format!("{} is damaged; rebuild or `exclude` it", path.display()))?
     };
     let never_run = || {
@@ -293,6 +350,7 @@ fn describe(path: &Path, source: PathBuf, metadata: &Metadata) -> Result<File> {
         content: Content::Disk(source),
         size: metadata.len(),
         mode: if executable && !never_run() { 0o755 } else { 0o644 },
+        linked: metadata.nlink() > 1,
         elf: elf.filter(|elf| elf.architecture.is_some()).map(Rc::new),
     })
 }

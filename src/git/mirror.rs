@@ -1,9 +1,13 @@
 //! Our own bare copy of a remote. It is disposable: a damaged one is thrown away and fetched anew.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use git2::{ErrorCode, ObjectType, Oid, Repository, RepositoryInitOptions};
+
+use crate::config::values::Globs;
 
 /// Something in a mirror could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -72,6 +76,25 @@ impl Mirror {
             .take_while(|part| part.file_name().is_some())
             .find_map(|part| Some((part, self.entry(commit, part).ok()??)));
         nearest.is_some_and(|(part, entry)| part == path || entry.kind() != Some(ObjectType::Tree))
+    }
+
+    /// Whether any of the commit's files matches. It reads no more folders than it must.
+    pub fn has_match(&self, commit: Oid, globs: &Globs) -> Result<bool> {
+        let mut folders = vec![(PathBuf::new(), self.repo.find_commit(commit)?.tree_id())];
+        while let Some((folder, id)) = folders.pop() {
+            for entry in &self.repo.find_tree(id)? {
+                let path = folder.join(OsStr::from_bytes(entry.name_bytes()));
+                match entry.kind() {
+                    Some(ObjectType::Tree) if globs.may_match_in(&path) => {
+                        folders.push((path, entry.id()))
+                    }
+                    Some(ObjectType::Tree) => {}
+                    _ if globs.matches(&path) => return Ok(true),
+                    _ => {}
+                }
+            }
+        }
+        Ok(false)
     }
 
     pub(super) fn entry(

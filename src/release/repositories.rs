@@ -24,14 +24,13 @@ impl Side<'_> {
 
     /// A warning for each of `paths` that matches no file: a typo there would hide all changes.
     pub fn idle_patterns(&self, tip: Oid) -> Result<Vec<String>> {
-        if self.filters.is_empty() {
-            return Ok(Vec::new());
+        let mut warnings = Vec::new();
+        for (pattern, one) in self.filters.iter().flat_map(|globs| globs.each()) {
+            if !self.remote.mirror.has_match(tip, &one)? {
+                warnings.push(format!("{pattern:?} in `paths` matches no file in {}", self.remote));
+            }
         }
-        let files = self.remote.mirror.changed_paths(None, tip)?;
-        let idle = self.filters.iter().flat_map(|globs| globs.unmatched(&files));
-        Ok(idle
-            .map(|pattern| format!("{pattern:?} in `paths` matches no file in {}", self.remote))
-            .collect())
+        Ok(warnings)
     }
 
     pub fn counts(&self, path: &Path) -> bool {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::unpacked::DEBUG;
 use super::{Bench, NO_BASELINE, check, some_of};
-use crate::debfile::Paragraph;
+use crate::debfile::{Paragraph, installed};
 use crate::journal::{Check, CheckStatus};
 use crate::version::DebVersion;
 
@@ -54,16 +54,6 @@ fn entries<'a>(control: &'a Paragraph, fields: &'a [&str]) -> impl Iterator<Item
 
 fn name(control: &Paragraph) -> &str {
     control.get("Package").unwrap_or_default()
-}
-
-/// The packages that dpkg has installed in a system; none where there is no dpkg.
-fn installed(system: &Path) -> Vec<Paragraph> {
-    let status = std::fs::read(system.join("var/lib/dpkg/status")).unwrap_or_default();
-    let mut all = Paragraph::parse_all(&String::from_utf8_lossy(&status)).unwrap_or_default();
-    all.retain(|package| {
-        package.get("Status").is_some_and(|status| status.ends_with(" installed"))
-    });
-    all
 }
 
 pub fn has_dpkg(system: &Path) -> bool {
@@ -131,10 +121,10 @@ impl<'a> Universe<'a> {
 /// Whether dpkg's list of a package's files has one of this name.
 fn lists(system: &Path, package: &Paragraph, file: &str) -> bool {
     let (name, architecture) = (name(package), package.get("Architecture").unwrap_or_default());
-    let read = |list: String| std::fs::read(system.join("var/lib/dpkg/info").join(list));
+    let read = |list: String| crate::fs::read_lossy(&system.join("var/lib/dpkg/info").join(list));
     let list =
         read(format!("{name}:{architecture}.list")).or_else(|_| read(format!("{name}.list")));
-    String::from_utf8_lossy(&list.unwrap_or_default()).contains(&format!("/{file}\n"))
+    list.is_ok_and(|list| list.contains(&format!("/{file}\n")))
 }
 
 pub fn depends(bench: &Bench) -> Check {
