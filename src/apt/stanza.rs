@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::catalog::Package;
 use crate::debfile::{Deb, Paragraph};
-use crate::version::DebVersion;
+use crate::version::{Operator, Relation};
 
 /// What only the repository may say of a package.
 const OURS: [&str; 7] = ["Filename", "Size", "MD5sum", "SHA1", "SHA256", "SHA512", "Status"];
@@ -75,18 +75,7 @@ pub fn check(deb: &Deb) -> Result<()> {
 }
 
 fn is_relation(text: &str, field: &str) -> bool {
-    let (name, bound) = match text.split_once('(') {
-        Some((name, bound)) => (name.trim_ascii_end(), Some(bound.trim_ascii_start())),
-        None => (text, None),
-    };
-    let is_bound = |bound: &str| {
-        let operators = ["=", "<<", "<=", ">=", ">>", "<", ">"];
-        let allowed = if field == "Provides" { &operators[..1] } else { &operators[..] };
-        let version =
-            allowed.iter().find_map(|operator| bound.strip_prefix(operator)?.strip_suffix(')'));
-        version.is_some_and(|version| version.trim_ascii().parse::<DebVersion>().is_ok())
-    };
-    name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-._:".contains(c))
-        && bound.is_none_or(is_bound)
+    Relation::parse(text).is_some_and(|relation| {
+        field != "Provides" || matches!(relation.operator(), None | Some(Operator::Exactly))
+    })
 }

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 
 use super::values::{Globs, Person, RepoPath, checked_string, choice, yes};
-use crate::version::DebVersion;
+use crate::version::{self, Operator};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -192,14 +192,11 @@ checked_string!(
 );
 
 fn is_alternative(text: &str) -> bool {
-    let (name, bound) = text.split_once('(').map_or((text, None), |(a, b)| (a, Some(b)));
-    let is_bound = |bound: &str| {
-        let bound = bound.trim().strip_suffix(')').unwrap_or_default();
-        let version = ["<<", "<=", ">=", ">>", "="].iter().find_map(|op| bound.strip_prefix(op));
-        version.is_some_and(|v| v.trim().replace("{version}", "1").parse::<DebVersion>().is_ok())
-    };
-    let is_name = |part: &str| part.trim() == part && part.parse::<PackageName>().is_ok();
-    name.trim().splitn(2, ':').all(is_name) && bound.is_none_or(is_bound)
+    version::Relation::parse(&text.replace("{version}", "1")).is_some_and(|relation| {
+        text.trim_start().starts_with(&relation.package)
+            && relation.package.splitn(2, ':').all(|part| part.parse::<PackageName>().is_ok())
+            && !matches!(relation.operator(), Some(Operator::OldAtLeast | Operator::OldAtMost))
+    })
 }
 
 /// Where the build installs: an absolute path that is safe in `ld.so.conf` and as a shell word.

@@ -11,40 +11,7 @@ use super::unpacked::DEBUG;
 use super::{Bench, NO_BASELINE, check, some_of};
 use crate::debfile::{Paragraph, installed};
 use crate::journal::{Check, CheckStatus};
-use crate::version::DebVersion;
-
-/// `libc6 (>= 2.34)`.
-struct Relation<'a> {
-    name: &'a str,
-    operator: &'a str,
-    version: Option<DebVersion>,
-}
-
-impl<'a> Relation<'a> {
-    fn parse(text: &'a str) -> Self {
-        let (name, limit) = text.split_once('(').unwrap_or((text, ""));
-        let limit = limit.trim().trim_end_matches(')');
-        let version = limit.trim_start_matches(['<', '=', '>']);
-        Self {
-            name: name.split(':').next().unwrap_or_default().trim(),
-            operator: &limit[..limit.len() - version.len()],
-            version: version.trim().parse().ok(),
-        }
-    }
-
-    fn admits(&self, name: &str, version: Option<&DebVersion>) -> bool {
-        self.name == name
-            && match (self.operator, version, &self.version) {
-                (_, _, None) => true,
-                (_, None, _) => false,
-                ("<<", Some(it), Some(limit)) => it < limit,
-                (">>", Some(it), Some(limit)) => it > limit,
-                ("<=" | "<", Some(it), Some(limit)) => it <= limit,
-                (">=" | ">", Some(it), Some(limit)) => it >= limit,
-                (_, Some(it), Some(limit)) => it == limit,
-            }
-    }
-}
+use crate::version::{DebVersion, Relation};
 
 /// The comma-separated entries of these fields.
 fn entries<'a>(control: &'a Paragraph, fields: &'a [&str]) -> impl Iterator<Item = &'a str> {
@@ -73,7 +40,7 @@ pub fn architecture(system: &Path) -> Option<String> {
 struct Universe<'a> {
     packages: Vec<&'a Paragraph>,
     /// Each name that a package has or provides, with that package and the name's version.
-    offers: BTreeMap<&'a str, Vec<(usize, Option<DebVersion>)>>,
+    offers: BTreeMap<String, Vec<(usize, Option<DebVersion>)>>,
 }
 
 impl<'a> Universe<'a> {
@@ -81,9 +48,10 @@ impl<'a> Universe<'a> {
         let mut offers: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (index, package) in packages.iter().enumerate() {
             let version = package.get("Version").and_then(|version| version.parse().ok());
-            offers.entry(name(package)).or_default().push((index, version));
-            for provided in entries(package, &["Provides"]).map(Relation::parse) {
-                offers.entry(provided.name).or_default().push((index, provided.version));
+            offers.entry(name(package).to_owned()).or_default().push((index, version));
+            for provided in entries(package, &["Provides"]).map(Relation::lenient) {
+                let known = offers.entry(provided.name().to_owned()).or_default();
+                known.push((index, provided.bound.map(|(_, version)| version)));
             }
         }
         Self { packages, offers }
@@ -92,14 +60,11 @@ impl<'a> Universe<'a> {
     /// Each dependency of a package, and the packages that meet it.
     fn dependencies(&self, index: usize) -> impl Iterator<Item = (&'a str, Vec<usize>)> {
         let meet = |wanted: Relation| -> Vec<usize> {
-            let offers = self.offers.get(wanted.name).into_iter().flatten();
-            offers
-                .filter(|offer| wanted.admits(wanted.name, offer.1.as_ref()))
-                .map(|offer| offer.0)
-                .collect()
+            let offers = self.offers.get(wanted.name()).into_iter().flatten();
+            offers.filter(|offer| wanted.admits(offer.1.as_ref())).map(|offer| offer.0).collect()
         };
         entries(self.packages[index], &["Pre-Depends", "Depends"]).map(move |entry| {
-            (entry, entry.split('|').map(Relation::parse).flat_map(meet).collect())
+            (entry, entry.split('|').map(Relation::lenient).flat_map(meet).collect())
         })
     }
 
@@ -204,12 +169,13 @@ pub fn files(bench: &Bench) -> Check {
         for old in bench.old.packages.iter().filter(|old| old.deb.name != new.deb.name) {
             let (taker, giver) = (&new.deb, &old.deb);
             let mut declared =
-                entries(&taker.control, &["Replaces", "Conflicts"]).map(Relation::parse);
+                entries(&taker.control, &["Replaces", "Conflicts"]).map(Relation::lenient);
             let shown = |path: &PathBuf| format!("/{}", path.display());
             // Debug files go with their library, and apt removes them when it removes that.
             let shared = new.files.intersection(&old.files).filter(|path| !path.starts_with(DEBUG));
             let moved: Vec<_> = shared.map(shown).collect();
-            if !moved.is_empty() && !declared.any(|it| it.admits(&giver.name, Some(&giver.version)))
+            if !moved.is_empty()
+                && !declared.any(|it| it.name() == giver.name && it.admits(Some(&giver.version)))
             {
                 problems.push(format!(
                     "{} moved from {} to {}, which breaks the upgrade from {from}; give {2} Replaces and Breaks on \"{1} (<< {})\"",
@@ -228,28 +194,5 @@ pub fn files(bench: &Bench) -> Check {
             format!("no file collides with another package of {from}"),
         ),
         false => check("files", CheckStatus::Failed, some_of(&problems, "\n")),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn relations_admit_the_versions_that_policy_says() {
-        let version = "2.0-1".parse().unwrap();
-        for (text, admitted) in [
-            ("a", true),
-            ("b", false),
-            ("a:any (>= 2.0)", true),
-            ("a (<< 2.0-1)", false),
-            ("a(<=2.0-1)", true),
-            ("a (>> 2.0-1)", false),
-            ("a (= 2.0-1)", true),
-            ("a (= 2.0-2)", false),
-        ] {
-            assert_eq!(Relation::parse(text).admits("a", Some(&version)), admitted, "{text}");
-        }
-        assert!(!Relation::parse("a (>= 1)").admits("a", None));
     }
 }

@@ -4,6 +4,8 @@ mod debian;
 pub mod header;
 mod lexer;
 mod number;
+mod relation;
 
 pub use debian::DebVersion;
 pub use number::{Ask, Number, Part, counters};
+pub use relation::{Operator, Relation};
