@@ -7,10 +7,10 @@ use anyhow::{Result, bail};
 
 use super::arch::Architecture;
 use super::dpkg::Database;
-use super::elf::{Elf, Kind};
+use super::elf::{Elf, Kind, Symbols};
 use super::split::{Part, Role};
 use super::symbols::{Listing, find_in_shlibs};
-use super::tree::{Entry, folder_of, name_of, normalise};
+use super::tree::{Entry, Tree, folder_of, name_of, normalise};
 use super::{Request, linker};
 use crate::version::DebVersion;
 
@@ -55,10 +55,13 @@ pub fn add(
             }
             if request.config.auto_depends && !foreign.is_empty() {
                 let system = System::open(&mut system, request.system, architecture)?;
-                users.push((&**elf, system.sources(path, elf, &foreign, warnings)?));
+                users.push((path, system.sources(path, elf, &foreign, warnings)?));
             }
         }
-        let outside = system.as_ref().map(|system| system.needs(&users)).unwrap_or_default();
+        let outside = match &system {
+            Some(system) => system.needs(request, &part.tree, &users)?,
+            None => Needs::new(),
+        };
         depends.extend(outside.into_iter().map(|(template, version)| {
             let version = version.filter(|version| version.to_string() != "0");
             let bound = version.map(|version| format!("(>= {version})")).unwrap_or_default();
@@ -158,7 +161,7 @@ fn raise(needs: &mut Needs, templates: &str, version: Option<DebVersion>) {
     }
 }
 
-/// A SONAME, and the search folders of the file that needs it.
+/// A SONAME, and those folders of its user's RUNPATH in which the system has it.
 type Source = (String, Vec<PathBuf>);
 
 /// What dpkg knows of a library.
@@ -206,11 +209,14 @@ impl<'a> System<'a> {
     ) -> Result<Vec<Source>> {
         let runpath: Vec<_> =
             elf.runpath.iter().map(|folder| linker::expand(folder, user)).collect();
-        let sources: Vec<_> =
-            sonames.iter().map(|soname| (soname.to_string(), runpath.clone())).collect();
+        let source = |soname: &&str| -> Source {
+            let has_it = |folder: &&PathBuf| self.database.locate(&folder.join(soname)).is_some();
+            (soname.to_string(), runpath.iter().filter(has_it).cloned().collect())
+        };
+        let sources: Vec<_> = sonames.iter().map(source).collect();
         for source in &sources {
             if !self.records.contains_key(source) {
-                let record = self.look_up(&source.0, &runpath, user, warnings)?;
+                let record = self.look_up(&source.0, &source.1, user, warnings)?;
                 self.records.insert(source.clone(), record);
             }
         }
@@ -218,7 +224,12 @@ impl<'a> System<'a> {
     }
 
     /// Takes all of a package's files at once, so that each symbols file is parsed once.
-    fn needs(&self, users: &[(&Elf, Vec<Source>)]) -> Needs {
+    fn needs(
+        &self,
+        request: &Request,
+        tree: &Tree,
+        users: &[(&Path, Vec<Source>)],
+    ) -> Result<Needs> {
         let (mut needs, mut listings) = (Needs::new(), HashMap::new());
         for source in users.iter().flat_map(|(_, sources)| sources).collect::<BTreeSet<_>>() {
             match &self.records[source] {
@@ -232,9 +243,11 @@ impl<'a> System<'a> {
             raise(&mut needs, listing.templates[0], listing.oldest());
         }
         let mut used = BTreeSet::new();
-        for (elf, sources) in users {
+        for (user, sources) in users {
+            request.stop.check()?;
+            let imports = tree.symbols(user, Symbols::Imports)?.imports;
             let own: Vec<_> = sources.iter().filter_map(|source| listings.get(source)).collect();
-            used.extend(elf.imports.iter().map(|symbol| symbol.key()).filter_map(|key| {
+            used.extend(imports.iter().map(|symbol| symbol.key()).filter_map(|key| {
                 own.iter().find_map(|listing| {
                     let (version, template) = listing.symbols.get(&*key)?;
                     Some((*listing.templates.get(*template)?, *version))
@@ -244,7 +257,7 @@ impl<'a> System<'a> {
         for (template, version) in used {
             raise(&mut needs, template, version.parse().ok());
         }
-        needs
+        Ok(needs)
     }
 
     fn look_up(

@@ -48,10 +48,12 @@ pub struct Symbol {
     pub kind: elf::SymbolType,
 }
 
+/// Which of the dynamic symbols to read. Those of a whole tree would make memory grow with the payload.
 #[derive(Clone, Copy, PartialEq)]
-enum Exports {
-    Read,
-    Skip,
+pub(super) enum Symbols {
+    None,
+    Imports,
+    All,
 }
 
 impl Symbol {
@@ -64,19 +66,14 @@ impl Symbol {
 impl Elf {
     /// `None` if the file is no ELF file.
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        Self::read_with(path, Exports::Read)
+        Self::read_with(path, Symbols::All)
     }
 
-    /// For a whole tree, whose exports together would make memory grow with the payload.
-    pub(super) fn read_without_exports(path: &Path) -> Result<Option<Self>> {
-        Self::read_with(path, Exports::Skip)
-    }
-
-    fn read_with(path: &Path, exports: Exports) -> Result<Option<Self>> {
+    pub(super) fn read_with(path: &Path, wanted: Symbols) -> Result<Option<Self>> {
         let read = || {
             let (file, mut start) = (File::open(path)?, [0; 5]);
             file.read_at(&mut start, 0)?;
-            Self::parse(&start, &ReadCache::new(file), exports)
+            Self::parse(&start, &ReadCache::new(file), wanted)
         };
         read().with_context(|| format!("cannot read {} as an ELF file", path.display()))
     }
@@ -100,7 +97,7 @@ impl Elf {
         while let Ok(header) = data.read_bytes_at(at, 60) {
             let size: u64 = text(&header[48..58]).trim().parse().context("a member has no size")?;
             let start = data.read_bytes_at(at + 60, 5).unwrap_or_default();
-            if let Some(member) = Self::parse(start, data.range(at + 60, size), Exports::Skip)? {
+            if let Some(member) = Self::parse(start, data.range(at + 60, size), Symbols::None)? {
                 return Ok(Some(member));
             }
             at += 60 + size.next_multiple_of(2);
@@ -108,10 +105,10 @@ impl Elf {
         Ok(None)
     }
 
-    fn parse<'a>(start: &[u8], data: impl ReadRef<'a>, exports: Exports) -> Result<Option<Self>> {
+    fn parse<'a>(start: &[u8], data: impl ReadRef<'a>, wanted: Symbols) -> Result<Option<Self>> {
         match start {
-            b"\x7fELF\x01" => parse::<elf::FileHeader32<Endianness>, _>(data, exports).map(Some),
-            b"\x7fELF\x02" => parse::<elf::FileHeader64<Endianness>, _>(data, exports).map(Some),
+            b"\x7fELF\x01" => parse::<elf::FileHeader32<Endianness>, _>(data, wanted).map(Some),
+            b"\x7fELF\x02" => parse::<elf::FileHeader64<Endianness>, _>(data, wanted).map(Some),
             _ => Ok(None),
         }
     }
@@ -133,7 +130,7 @@ fn architecture(header: &impl FileHeader) -> Option<&'static Architecture> {
 
 fn parse<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
     data: R,
-    exports: Exports,
+    wanted: Symbols,
 ) -> Result<Elf> {
     let header = H::parse(data)?;
     let endian = header.endian()?;
@@ -179,7 +176,9 @@ fn parse<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
         elf::ET_DYN | elf::ET_EXEC => Kind::Program,
         _ => Kind::Object,
     };
-    read_symbols(&mut found, header, &sections, data, exports)?;
+    if wanted != Symbols::None {
+        read_symbols(&mut found, header, &sections, data, wanted)?;
+    }
     Ok(found)
 }
 
@@ -188,7 +187,7 @@ fn read_symbols<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
     header: &H,
     sections: &SectionTable<'a, H, R>,
     data: R,
-    exports: Exports,
+    wanted: Symbols,
 ) -> Result<()> {
     let endian = header.endian()?;
     let symbols = sections.symbols(endian, data, elf::SHT_DYNSYM)?;
@@ -212,17 +211,25 @@ fn read_symbols<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
         }
     }
 
-    // In one piece: `data` would read each name apart, and none that is longer than 4 KiB.
-    let names = sections.section(symbols.string_section())?.data(endian, data)?;
-    let names = StringTable::<R>::new(names);
+    // Imports are few, so their names are read one by one, but that fails for one of over 4 KiB.
+    let name = |entry: &H::Sym| {
+        let alone = (wanted == Symbols::Imports).then(|| symbols.symbol_name(endian, entry).ok());
+        alone.flatten().map_or_else(
+            || {
+                let names = sections.section(symbols.string_section())?.data(endian, data)?;
+                entry.name(endian, StringTable::<R>::new(names))
+            },
+            Ok,
+        )
+    };
     for (index, entry) in symbols.enumerate().filter(|(_, entry)| !entry.is_local()) {
         let is_import = entry.is_undefined(endian) || copied.contains(&index.0);
-        if !is_import && exports == Exports::Skip {
+        if !is_import && wanted == Symbols::Imports {
             continue;
         }
         let version = versions.version(versions.version_index(endian, index).index())?;
         let symbol = Symbol {
-            name: text(entry.name(endian, names)?),
+            name: text(name(entry)?),
             version: version.map(|version| text(version.name())),
             binding: entry.st_bind(),
             kind: entry.st_type(),

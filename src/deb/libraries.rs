@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::arch::Architecture;
-use super::elf::{Elf, Kind, Symbol};
-use super::tree::{Content, Entry, File, Tree, folder_of, name_of};
+use super::elf::{Kind, Symbol, Symbols};
+use super::tree::{Entry, Tree, folder_of, name_of};
 use super::{Request, linker};
 
 pub struct Library {
@@ -37,10 +37,7 @@ pub fn debian_name(text: &str) -> String {
 impl Library {
     /// Reads them from its file in `tree`.
     pub fn exports(&self, tree: &Tree) -> Result<Vec<Symbol>> {
-        let elf = Elf::read(&staged_file(tree, &self.path)?)?;
-        Ok(elf
-            .with_context(|| format!("{} changed while it was packaged", self.path.display()))?
-            .exports)
+        Ok(tree.symbols(&self.path, Symbols::All)?.exports)
     }
 
     /// The SONAME without its version.
@@ -129,13 +126,6 @@ pub fn find(
     Ok(libraries)
 }
 
-fn staged_file(tree: &Tree, path: &Path) -> Result<PathBuf> {
-    match tree.get(path) {
-        Some(Entry::File(File { content: Content::Disk(source), .. })) => Ok(source.path()),
-        _ => bail!("{} is no staged file", path.display()),
-    }
-}
-
 /// `cp` without `-P` turns a library's links into copies. Turns them back.
 fn merge_copies(tree: &mut Tree, mut libraries: Vec<Library>) -> Result<Vec<Library>> {
     libraries.sort_by_key(|library| std::cmp::Reverse(name_of(&library.path).len()));
@@ -146,7 +136,7 @@ fn merge_copies(tree: &mut Tree, mut libraries: Vec<Library>) -> Result<Vec<Libr
             kept.insert(key, library);
             continue;
         };
-        let digest = |path: &Path| crate::fs::sha256(&staged_file(tree, path)?);
+        let digest = |path: &Path| crate::fs::sha256(&tree.staged(path)?);
         ensure!(
             digest(&real.path)? == digest(&library.path)?,
             "{} and {} differ, but both have the SONAME {}; `exclude` the stale one",

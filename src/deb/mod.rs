@@ -15,6 +15,7 @@ mod libraries;
 mod linker;
 mod relations;
 mod rules;
+mod scan;
 mod split;
 mod strip;
 mod sums;
@@ -72,7 +73,7 @@ pub struct Packed {
 pub fn pack(request: &Request) -> Result<Packed> {
     let mut warnings = Vec::new();
     refuse_output_in_staging(request)?;
-    let mut tree = tree::scan(request, &mut warnings)?;
+    let mut tree = scan::scan(request, &mut warnings)?;
     let architecture = tree.settle_architecture()?;
     warnings.extend(tree.stray_folders(request.config));
     linker::check_build_paths(request, &tree, &mut warnings)?;

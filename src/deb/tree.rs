@@ -1,18 +1,14 @@
-//! The staging tree as a list of entries. Contents stay on disk, and no link is followed.
+//! The staging tree as a list of entries. Contents stay on disk.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fs::{self, Metadata};
+use std::collections::BTreeMap;
 use std::ops::Bound;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Request;
 use super::arch::Architecture;
-use super::elf::{Elf, Kind};
+use super::elf::{Elf, Kind, Symbols};
 use crate::config::package::Package;
 
 /// Entries by their path without the leading slash. A folder is listed only if it is empty.
@@ -33,7 +29,7 @@ pub struct File {
     pub mode: u32,
     /// Whether other entries may be hard links to it.
     pub linked: bool,
-    /// For a static library, of its first member.
+    /// Without its symbols. For a static library, of its first member.
     pub elf: Option<Rc<Elf>>,
 }
 
@@ -47,8 +43,8 @@ pub enum Content {
 /// files and with the tree, since paths are most of the memory that a large tree takes.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Source {
-    folder: Rc<PathBuf>,
-    below: Rc<Path>,
+    pub folder: Rc<PathBuf>,
+    pub below: Rc<Path>,
 }
 
 impl Source {
@@ -166,6 +162,21 @@ impl Tree {
         self.0.iter().filter_map(|(path, entry)| Some((&**path, entry.elf()?)))
     }
 
+    /// Where a staged file is on the disk.
+    pub fn staged(&self, path: &Path) -> Result<PathBuf> {
+        match self.get(path) {
+            Some(Entry::File(File { content: Content::Disk(source), .. })) => Ok(source.path()),
+            _ => bail!("{} is not staged", path.display()),
+        }
+    }
+
+    /// Reads an ELF file again, for its symbols.
+    pub(super) fn symbols(&self, path: &Path, wanted: Symbols) -> Result<Elf> {
+        Elf::read_with(&self.staged(path)?, wanted)
+            .with_context(|| format!("{} is damaged; rebuild or `exclude` it", path.display()))?
+            .with_context(|| format!("{} changed while it was packaged", path.display()))
+    }
+
     /// Where a path leads once installed.
     pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
         resolve(path, |path| match self.0.get(path) {
@@ -220,137 +231,4 @@ impl Tree {
         }
         Ok(architecture)
     }
-}
-
-pub fn scan(request: &Request, warnings: &mut Vec<String>) -> Result<Tree> {
-    let (config, staging) = (request.config, request.staging);
-    let context = || format!("cannot read the staging tree {}", staging.display());
-    let root = Rc::new(staging.canonicalize().with_context(context)?);
-    let mut entries = Vec::new();
-    let mut hard_links: HashMap<(u64, u64), Source> = HashMap::new();
-    let mut modes_used = vec![false; config.modes.0.len()];
-    let mut waiting = list(&root, Path::new("")).with_context(context)?;
-    while let Some((path, metadata)) = waiting.pop() {
-        request.stop.check()?;
-        if config.exclude.matches(&path) {
-            continue;
-        }
-        check_name(&path)?;
-        let (mut source, kind) =
-            (Source { folder: root.clone(), below: path.clone() }, metadata.file_type());
-        let entry = if kind.is_dir() {
-            let inside = list(&source.path(), &path).with_context(context)?;
-            if !inside.is_empty() {
-                waiting.extend(inside);
-                continue;
-            }
-            Entry::Folder
-        } else if kind.is_symlink() {
-            let target = fs::read_link(source.path()).with_context(context)?;
-            // `ln -s $DESTDIR/usr/...` is a common slip, and means the installed file.
-            let inside = [&*root, &std::path::absolute(staging)?]
-                .iter()
-                .find_map(|root| Some(Path::new("/").join(target.strip_prefix(root).ok()?)));
-            Entry::Link(inside.unwrap_or(target))
-        } else if kind.is_file() {
-            if metadata.nlink() > 1 {
-                let inode = (metadata.dev(), metadata.ino());
-                source = hard_links.entry(inode).or_insert(source).clone();
-            }
-            let mut file = describe(&path, source, &metadata)?;
-            let rules = config.modes.0.iter().zip(&mut modes_used);
-            let mut set = None;
-            for ((_, mode), used) in rules.filter(|((globs, _), _)| globs.matches(&path)) {
-                (set, *used) = (set.or(Some(*mode)), true);
-            }
-            if set.is_none() && metadata.mode() & 0o6000 != 0 {
-                warnings.push(format!(
-                    "{} loses its setuid or setgid bit; to keep it, give its mode in `modes`",
-                    path.display()
-                ));
-            }
-            file.mode = set.unwrap_or(file.mode);
-            Entry::File(file)
-        } else {
-            let what = match () {
-                () if kind.is_fifo() => "named pipe",
-                () if kind.is_socket() => "socket",
-                () => "device node",
-            };
-            bail!("{} is a {what}, which a package must not hold; `exclude` it", path.display());
-        };
-        entries.push((path, entry));
-    }
-    for ((globs, _), _) in config.modes.0.iter().zip(modes_used).filter(|(_, used)| !used) {
-        warnings.push(format!("the `modes` pattern {:?} matches no file", globs.patterns.concat()));
-    }
-    ensure!(
-        !entries.is_empty(),
-        "the staging tree {} is empty; the build must install into $DESTDIR",
-        staging.display()
-    );
-    warnings.sort();
-    Ok(Tree(entries.into_iter().collect()))
-}
-
-/// A folder's entries by their paths in the tree, the last name first: so they are taken in the
-/// order that the tree keeps. Asking the open folder spares the kernel a walk down each path.
-fn list(folder: &Path, path: &Path) -> Result<Vec<(Rc<Path>, Metadata)>> {
-    let read = || -> std::io::Result<Vec<_>> {
-        let describe = |found: fs::DirEntry| {
-            Ok((Rc::<Path>::from(path.join(found.file_name())), found.metadata()?))
-        };
-        fs::read_dir(folder)?.map(|found| describe(found?)).collect()
-    };
-    let mut entries = read().with_context(|| folder.display().to_string())?;
-    entries.sort_unstable_by(|(a, _), (b, _)| b.as_os_str().cmp(a.as_os_str()));
-    Ok(entries)
-}
-
-fn check_name(path: &Path) -> Result<()> {
-    let bytes = path.as_os_str().as_bytes();
-    ensure!(
-        !bytes.contains(&b'\n'),
-        "the file name {path:?} holds a newline, which dpkg cannot record; rename or `exclude` it"
-    );
-    ensure!(
-        !(bytes.starts_with(b"etc/") && bytes.last().is_some_and(u8::is_ascii_whitespace)),
-        "the file name {path:?} ends in white space, which dpkg cannot record for a file in /etc; rename or `exclude` it"
-    );
-    ensure!(
-        bytes != b"DEBIAN",
-        "the staging tree has a DEBIAN folder, but control files come from the `package` table; `exclude` it, and name its scripts in `scripts`"
-    );
-    Ok(())
-}
-
-fn describe(path: &Path, source: Source, metadata: &Metadata) -> Result<File> {
-    let name = name_of(path);
-    let in_bin = matches!(name_of(folder_of(path)), "bin" | "sbin");
-    let executable = in_bin || metadata.mode() & 0o111 != 0;
-    let named_like_library = name.ends_with(".so") || name.contains(".so.");
-    let is_archive = name.ends_with(".a");
-    // Opening every file here would double the cost of a tree of headers.
-    let may_be_code = executable || named_like_library || is_archive || name.ends_with(".node");
-    let elf = if !may_be_code || lies_in(path, &["firmware"]) || path.starts_with("usr/lib/debug") {
-        None
-    } else if is_archive {
-        Elf::read_archive(&source.path())
-            .with_context(|| format!("cannot read {}", path.display()))?
-    } else {
-        Elf::read_without_exports(&source.path())
-            .with_context(|| format!("{} is damaged; rebuild or `exclude` it", path.display()))?
-    };
-    let never_run = || {
-        let is_library = elf.as_ref().is_some_and(|elf| elf.kind == Kind::Shared);
-        let is_text = [".h", ".hpp", ".pc", ".cmake", ".la"].iter().any(|end| name.ends_with(end));
-        !in_bin && ((is_library && named_like_library) || is_archive || is_text)
-    };
-    Ok(File {
-        content: Content::Disk(source),
-        size: metadata.len(),
-        mode: if executable && !never_run() { 0o755 } else { 0o644 },
-        linked: metadata.nlink() > 1,
-        elf: elf.filter(|elf| elf.architecture.is_some()).map(Rc::new),
-    })
 }
