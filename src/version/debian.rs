@@ -49,19 +49,34 @@ impl DebVersion {
     }
 }
 
+/// The crate's own parser admits what dpkg refuses, and compiles a regex in every call of the program.
+fn split(text: &str) -> Option<debversion::Version> {
+    let made_of = |part: &str, signs: &str| {
+        !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
+    };
+    let (epoch, rest) = match text.split_once(':') {
+        Some((epoch, rest)) if made_of(epoch, "") => {
+            (Some(epoch.parse::<i32>().ok()?.cast_unsigned()), rest)
+        }
+        Some(_) => return None,
+        None => (None, text),
+    };
+    let (upstream, revision) = rest.rsplit_once('-').map_or((rest, None), |(a, b)| (a, Some(b)));
+    let valid = upstream.starts_with(|c: char| c.is_ascii_digit())
+        && made_of(upstream, ".+~-:")
+        && revision.is_none_or(|revision| made_of(revision, ".+~"));
+    valid.then(|| debversion::Version {
+        epoch,
+        upstream_version: upstream.to_owned(),
+        debian_revision: revision.map(str::to_owned),
+    })
+}
+
 impl FromStr for DebVersion {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let valid = |version: &debversion::Version| {
-            let upstream = &version.upstream_version;
-            upstream.starts_with(|c: char| c.is_ascii_digit())
-                && (version.epoch.is_some() || !upstream.contains(':'))
-                // The crate takes a malformed revision for a part of the upstream version.
-                && (version.debian_revision.is_some() || !upstream.contains('-'))
-                && version.epoch.is_none_or(|epoch| i32::try_from(epoch).is_ok())
-        };
-        text.parse().ok().filter(valid).map(Self).ok_or_else(|| {
+        split(text).map(Self).ok_or_else(|| {
             format!(
                 "{text:?} is no Debian version: it must start with a digit and hold only letters, \
                  digits and . + ~ -, as in 1.2.3-1"
@@ -145,6 +160,23 @@ mod tests {
                     .status();
                 assert!(dpkg.unwrap().success(), "dpkg denies {a} {relation} {b}");
             }
+        }
+    }
+
+    #[test]
+    fn every_short_text_is_taken_or_refused_as_dpkg_does() {
+        let mut texts = vec![String::new()];
+        for _ in 0..4 {
+            let longer =
+                texts.iter().flat_map(|text| "1a:-+".chars().map(move |c| format!("{text}{c}")));
+            texts = longer.collect();
+        }
+        for text in texts.iter().map(|end| format!("1{end}")) {
+            let dpkg =
+                std::process::Command::new("dpkg").args(["--validate-version", &text]).output();
+            let version = text.parse::<DebVersion>();
+            assert_eq!(version.is_ok(), dpkg.unwrap().status.success(), "{text}");
+            assert!(version.is_err() || version.unwrap().to_string() == text, "{text}");
         }
     }
 
