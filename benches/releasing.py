@@ -89,22 +89,31 @@ def gates(bench: Bench, with_root: bool) -> Result:
     return Result([under(work, added, 3, " s")], [on, off])
 
 
-def quiet_night(bench: Bench, name: str, history: int) -> Side:
+def quiet_night(bench: Bench, name: str, history: int, branch: bool = True) -> Side:
     """A project that has had enough quiet nights for each further one to prune an old run."""
     projects.create(bench, name)
     projects.commit(bench, name, history, old_job=True)
     bench.sh(f"git -C {name}.git gc -q")
     config = projects.configure(bench, name, NO_GATES)
+    if not branch:
+        bench.sh(f"sed -i /^branch/d {config}")
     bench.sh(f'for night in $(seq 32); do "$DEBWRIGHT" -c {config} release; done')
     return Side(name, bench.debwright(config, "release"), check=outcome("unchanged"))
 
 
 def night(bench: Bench) -> Result:
-    side = quiet_night(bench, "debwright", 13_000)
+    sides = [
+        quiet_night(bench, "debwright", 13_000),
+        quiet_night(bench, "debwright-no-branch", 13_000, branch=False),
+    ]
     bench.sh("git clone -q --no-local debwright.git clone")
-    ours, theirs = bench.compare(side, Side("git fetch", ["git", "-C", "clone", "fetch"]), pairs=51)
-    work = "a night with no change, on 13,000 commits; beside git fetch"
-    return Result([ratio(work, ours, theirs, 2)], [ours, theirs])
+    fetch = Side("git fetch", ["git", "-C", "clone", "fetch"])
+    listing, fetching, theirs = bench.compare(*sides, fetch, pairs=101)
+    figures = [
+        ratio("a night with no change, on 13,000 commits; beside git fetch", listing, theirs, 2),
+        ratio("the same with no `branch` in the config, so that we fetch", fetching, theirs, 2),
+    ]
+    return Result(figures, [listing, fetching, theirs])
 
 
 def more_commits(bench: Bench) -> Result:

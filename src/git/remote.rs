@@ -1,5 +1,6 @@
 //! Fetching from and pushing to a server.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::process::{Command, Output};
@@ -17,6 +18,8 @@ use crate::secret::{Secret, redact};
 use crate::stop::Stop;
 
 const TIP: &str = "refs/heads/debwright";
+/// The tip at the last fetch that did not move it.
+const QUIET: &str = "refs/debwright/quiet";
 
 /// A server's repository and our mirror of it.
 pub struct Remote<'a> {
@@ -75,6 +78,15 @@ impl<'a> Remote<'a> {
         let arguments =
             ["--no-auto-gc", &format!("+{wanted}:{target}"), "+refs/tags/*:refs/tags/*"];
         let before = self.mirror.repo.refname_to_id(target).ok();
+        let resting = before.filter(|tip| self.mirror.repo.refname_to_id(QUIET).ok() == Some(*tip));
+        // Listing takes half as long as a fetch that brings nothing, and far less with many tags.
+        // It wastes a connection where there is news, so only a resting branch is listed first.
+        // The server can leave out its other refs, which may be very many, unless HEAD is wanted.
+        if let Some(tip) = resting.filter(|_| branch.is_some())
+            && self.is_mirrored(&wanted, tip)?
+        {
+            return Ok(tip);
+        }
         if !self.fetch_refs(&arguments)?.status.success() {
             // This tells a server that we can't reach from a missing branch and from our own fault.
             self.branch_name(branch)?;
@@ -106,8 +118,22 @@ impl<'a> Remote<'a> {
                 git.args(chore);
                 Job::new(git, self.stop).capture()?;
             }
+        } else if resting.is_none() {
+            // Without the mark, the next night is only slower.
+            let _ = self.mirror.repo.reference(QUIET, tip, true, "");
         }
         Ok(tip)
+    }
+
+    /// Whether the server has this branch at `tip`, and exactly the mirror's tags.
+    fn is_mirrored(&self, branch: &str, tip: Oid) -> Result<bool> {
+        let list = ["ls-remote", "--heads", "--tags", "--refs", "origin", branch, "refs/tags/*"];
+        let output = self.talk(&list)?;
+        let tags = self.mirror.tags("*")?.into_iter();
+        let ours = tags.map(|(name, id)| format!("{id}\trefs/tags/{name}"));
+        let ours: BTreeSet<_> = ours.chain([format!("{tip}\t{branch}")]).collect();
+        let theirs = String::from_utf8_lossy(&output.stdout).lines().map(String::from).collect();
+        Ok(output.status.success() && ours == theirs && self.mirror.has(tip))
     }
 
     /// Asks the server whether it has the branch, or else which one its HEAD names.

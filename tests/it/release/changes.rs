@@ -1,6 +1,7 @@
 //! What counts as a change, and what the notes say of it.
 
 use crate::notifications::receiver::Receiver;
+use crate::support::Ran;
 use crate::support::library::{CONFIG, HEADER, Library};
 
 #[track_caller]
@@ -21,6 +22,56 @@ fn no_bump_is_a_change_whoever_made_it() {
     assert_eq!(lib.release("--force")["build"]["new"], 2001);
     lib.set("project.tiny", "skip_unchanged = false");
     assert_eq!(lib.release("")["build"]["new"], 2002);
+}
+
+#[test]
+fn a_resting_branch_is_only_listed_until_it_or_a_tag_moves() {
+    let lib = Library::new();
+    let night = || {
+        lib.write("trace", "");
+        let mut call = lib.debwright("--json release");
+        let report = Ran::of(call.env("GIT_TRACE", lib.path("trace"))).ok().json();
+        (report["outcome"].as_str().unwrap().to_owned(), lib.read("trace").contains("git fetch"))
+    };
+    let rest = || {
+        assert_unchanged(&lib, "");
+        assert_unchanged(&lib, "");
+        assert_eq!(night(), ("unchanged".into(), false));
+    };
+    lib.release("");
+    rest();
+    for moving in ["tag v1 main", "tag -f v1 main~", "tag -d v1"] {
+        lib.git(moving);
+        assert_eq!(night(), ("unchanged".into(), true), "{moving}");
+        assert_eq!(night(), ("unchanged".into(), false), "{moving}");
+    }
+    lib.git("tag -d tiny/1.0.0+1918");
+    assert_eq!(night(), ("released".into(), true));
+    rest();
+    lib.change();
+    assert_eq!(night(), ("released".into(), true));
+    rest();
+    lib.sh("rm -r state/projects/tiny/mirrors/source.git/objects/{pack/*,??}");
+    assert_eq!(night(), ("unchanged".into(), true));
+    rest();
+    lib.git("branch -m main trunk");
+    lib.run("release").exits(1).says("has no branch main");
+    lib.sh("mv lib.git gone.git");
+    lib.run("release").exits(1).says("cannot read");
+}
+
+#[test]
+fn a_pattern_that_matches_no_file_is_named_at_any_depth() {
+    let lib = Library::new();
+    lib.push("Deep", "mkdir -p src/a/b; echo a >src/a/b/c.h");
+    let live = ["src", "./src/a/", "src/*/b", "src/a/b/c.h", "**/c.h", "{src/a,lib}/**"];
+    let idle = ["src/b", "src/*.h", "src/a/b/c.h/d", "a/**"];
+    lib.set("project.tiny.source", &format!("paths = {:?}", [&live[..], &idle].concat()));
+    let report = lib.json("release --dry-run");
+    let warned = report["warnings"].as_array().unwrap().iter().filter_map(|warning| {
+        Some(warning.as_str()?.split_once(" in `paths` matches no file")?.0.trim_matches('"'))
+    });
+    assert_eq!(warned.collect::<Vec<_>>(), idle);
 }
 
 #[test]
