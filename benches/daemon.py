@@ -18,6 +18,19 @@ def cpu_seconds(process: Path) -> float:
     return sum(int(file.read_text().split()[0]) for file in process.glob("task/*/schedstat")) / 1e9
 
 
+def watch(pid: int, work: str) -> list[Figure]:
+    time.sleep(2)
+    process = Path(f"/proc/{pid}")
+    before = cpu_seconds(process)
+    time.sleep(WINDOW)
+    share = 100 * (cpu_seconds(process) - before) / WINDOW
+    resident = int((process / "status").read_text().partition("VmRSS:")[2].split()[0]) / 1024
+    return [
+        under(f"{work}: resident memory", resident, 20, " MiB"),
+        under("its share of a core", share, 0.1, "%"),
+    ]
+
+
 def idle(bench: Bench) -> Result:
     projects.create(bench, "library")
     # Half a day away, so that none fires meanwhile.
@@ -37,19 +50,12 @@ def idle(bench: Bench) -> Result:
             time.sleep(0.05)
         expect(daemon.poll() is None, f"the daemon ended: {log.read_text()}")
         bench.sh('"$DEBWRIGHT" status')
-        time.sleep(2)
-        process = Path(f"/proc/{daemon.pid}")
-        before = cpu_seconds(process)
-        time.sleep(WINDOW)
-        share = 100 * (cpu_seconds(process) - before) / WINDOW
-        resident = int((process / "status").read_text().partition("VmRSS:")[2].split()[0]) / 1024
+        figures = watch(daemon.pid, f"the idle daemon with {PROJECTS} projects")
+        bench.sh(f'seq -f gpu%g 0 {PROJECTS - 1} | xargs -n 1 "$DEBWRIGHT" release')
+        figures += watch(daemon.pid, "the same after a release of each")
     finally:
         daemon.terminate()
         daemon.wait()
-    figures = [
-        under(f"the idle daemon with {PROJECTS} projects: resident memory", resident, 20, " MiB"),
-        under("the same: share of a core", share, 0.1, "%"),
-    ]
     return Result(figures, [])
 
 

@@ -1,5 +1,6 @@
 //! The service: fires schedules, serves the control socket and HTTP, and answers to signals and systemd.
 
+mod memory;
 mod observer;
 mod scheduler;
 pub mod socket;
@@ -52,6 +53,7 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Runs until SIGTERM or SIGINT.
 pub fn run(config: Arc<Config>) -> Result<()> {
+    memory::use_one_heap();
     systemd::start_logging();
     Journal::open(&config.state)?;
     let _alone = Lock::try_acquire(&config.state.lock("daemon"))?.with_context(|| {
@@ -184,6 +186,7 @@ impl Daemon {
         std::thread::Builder::new().spawn(move || {
             let registered = registered;
             work(&registered.0, &stop);
+            memory::give_back();
         })?;
         Ok(())
     }
