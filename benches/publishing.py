@@ -70,6 +70,12 @@ class Packages:
 
         return Side(name, argv, prepare, check)
 
+    def at_once(self) -> Side:
+        """Adds all of them to a new repository."""
+        self.bench.write("import.toml", 'state_dir = "import"\n')
+        script = f'"$DEBWRIGHT" -c import.toml repo add {self.folder}/*.deb'
+        return Side(f"{self.count:,} at once", shell(script), lambda: self.bench.sh("rm -rf import"))
+
     def ours(self, name: str) -> Side:
         config, state = f"apt-{self.count}.toml", f"state-{self.count}"
         self.bench.write(config, f'state_dir = "{state}"\n')
@@ -97,7 +103,12 @@ def add(bench: Bench) -> Result:
 
 
 def more_packages(bench: Bench) -> Result:
-    sides = [Packages(bench, count).ours(f"{count:,} packages") for count in (20_000, 2000)]
+    sets = [Packages(bench, count) for count in (20_000, 2000)]
+    many, few = bench.compare(*(packages.at_once() for packages in sets), pairs=3, slow=True)
+    sides = [packages.ours(f"{packages.count:,} packages") for packages in sets]
     large, small = bench.compare(*sides, pairs=9)
-    work = "adding one package to 20,000; beside 2,000"
-    return Result([ratio(work, large, small, 10)], [large, small])
+    figures = [
+        ratio("adding one package to 20,000; beside 2,000", large, small, 10),
+        ratio("adding 20,000 packages in one call; beside 2,000", many, few, 10),
+    ]
+    return Result(figures, [large, small, many, few])

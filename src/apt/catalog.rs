@@ -1,6 +1,6 @@
 //! A channel's account of itself, `catalog.json`: what it offers, has withdrawn and has let go.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -29,6 +29,10 @@ pub struct Catalog {
     pub dropped: Vec<Dropped>,
     /// Earlier indexes, oldest first.
     pub superseded: Vec<Superseded>,
+    /// For each package name, a version that none of its packages is above. It is made by the
+    /// first `add`, and spares the others a search of the whole channel.
+    #[serde(skip)]
+    ceilings: Option<HashMap<String, DebVersion>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -80,6 +84,16 @@ pub fn within(span: Duration, then: Timestamp, now: Timestamp) -> bool {
     now.duration_since(then).as_secs_f64().max(0.0) < span.as_secs_f64()
 }
 
+fn place(releases: &[Listed], version: &DebVersion) -> Result<usize, usize> {
+    releases.binary_search_by(|release| release.version.cmp(version))
+}
+
+fn raise(ceilings: &mut HashMap<String, DebVersion>, package: &Package) {
+    if ceilings.get(&package.name).is_none_or(|ceiling| *ceiling < package.version) {
+        ceilings.insert(package.name.clone(), package.version.clone());
+    }
+}
+
 impl Default for Catalog {
     fn default() -> Self {
         Self {
@@ -89,6 +103,7 @@ impl Default for Catalog {
             withdrawn: Vec::new(),
             dropped: Vec::new(),
             superseded: Vec::new(),
+            ceilings: None,
         }
     }
 }
@@ -121,7 +136,8 @@ impl Catalog {
     }
 
     pub fn release(&self, project: &ProjectName, version: &DebVersion) -> Option<&Listed> {
-        self.releases(project).iter().rfind(|release| release.version == *version)
+        let releases = self.releases(project);
+        Some(&releases[place(releases, version).ok()?])
     }
 
     /// All that the indexes list. Two projects may list the same file.
@@ -178,12 +194,22 @@ impl Catalog {
             None if release.is_none() => self.check_rises(project, channel, version)?,
             None => {}
         }
-        self.check_not_outranked(channel, &package.version, |old| old.rivals(package))?;
-        let releases = self.projects.entry(project.clone()).or_default();
-        match releases.iter_mut().rfind(|release| release.version == *version) {
-            Some(release) => release.packages.push(package.clone()),
-            None => {
-                releases.push(Listed { version: version.clone(), packages: vec![package.clone()] })
+        let mut ceilings = self.ceilings.take().unwrap_or_else(|| {
+            let mut ceilings = HashMap::new();
+            self.packages().for_each(|package| raise(&mut ceilings, package));
+            ceilings
+        });
+        if ceilings.get(&package.name).is_some_and(|ceiling| *ceiling > package.version) {
+            self.check_not_outranked(channel, &package.version, |old| old.rivals(package))?;
+        }
+        raise(&mut ceilings, package);
+        self.ceilings = Some(ceilings);
+        let (releases, package) =
+            (self.projects.entry(project.clone()).or_default(), package.clone());
+        match place(releases, version) {
+            Ok(at) => releases[at].packages.push(package),
+            Err(at) => {
+                releases.insert(at, Listed { version: version.clone(), packages: vec![package] })
             }
         }
         Ok(true)

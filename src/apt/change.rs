@@ -50,6 +50,8 @@ pub struct Change<'a> {
     keys: Keys,
     pub now: Timestamp,
     pub suites: Vec<Suite>,
+    /// The hash of every pool file on record in any channel.
+    hashes: HashMap<String, String>,
     /// Packages to copy into the pool, and from where.
     copies: Vec<(Package, PathBuf)>,
     /// The index entries of all packages that were offered, by pool file.
@@ -94,11 +96,14 @@ impl<'a> Change<'a> {
     fn begin_unchecked(repository: &'a Repository, stop: &'a Stop) -> Result<Self> {
         let lock = repository.lock(stop)?;
         let now = crate::journal::now();
+        let suites = repository.read_suites()?;
+        let hashes = suites.iter().flat_map(|suite| suite.catalog.hashes());
         Ok(Self {
+            hashes: hashes.map(|(file, sha256)| (file.to_owned(), sha256.to_owned())).collect(),
             repository,
             stop,
             root: repository.dir(),
-            suites: repository.read_suites()?,
+            suites,
             keys: repository.unlock_or_generate_keys(now)?,
             now,
             copies: Vec::new(),
@@ -138,9 +143,11 @@ impl<'a> Change<'a> {
 
     /// Plans the copy into the pool, unless that would give a known name other bytes.
     fn take_in(&mut self, Incoming { from, package, entry }: Incoming) -> Result<Package> {
-        let mut hashes = self.suites.iter().flat_map(|suite| suite.catalog.hashes());
-        let known = hashes.find(|(file, _)| *file == package.file).map(|(_, sha256)| sha256);
-        ensure!(known.is_none_or(|sha256| sha256 == package.sha256), pool::conflict(&package));
+        let known = self.hashes.insert(package.file.clone(), package.sha256.clone());
+        ensure!(
+            known.as_ref().is_none_or(|sha256| *sha256 == package.sha256),
+            pool::conflict(&package)
+        );
         match pool::matches(&self.root, &package)? {
             Some(true) => {}
             Some(false) if known.is_none() => bail!(
@@ -180,6 +187,12 @@ impl<'a> Change<'a> {
         // The keyring package's file must outlive its copy into the pool.
         let scratch = self.repository.config.state.path().join("apt-keyring");
         self.update_keyring(&scratch)?;
+        let folders: BTreeSet<_> =
+            self.copies.iter().map(|(package, _)| pool::folder(&self.root, package)).collect();
+        for folder in folders {
+            fs::create_dir(&folder, 0o755)?;
+            pool::remove_unfinished(&folder)?;
+        }
         for (package, from) in &self.copies {
             pool::place(&self.root, package, from, self.stop)?;
             fault::point("apt-package-placed");

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
@@ -57,12 +57,14 @@ pub fn matches(root: &Path, package: &Package) -> Result<Option<bool>> {
     path.exists().then(|| Ok(fs::sha256(&path)? == package.sha256)).transpose()
 }
 
-/// Copies a package into the pool, durably, unless its bytes are not the expected ones.
+pub fn folder(root: &Path, package: &Package) -> PathBuf {
+    root.join(Path::new(&package.file).parent().unwrap_or(Path::new(FOLDER)))
+}
+
+/// Copies a package into its [`folder`], durably, unless its bytes are not the expected ones.
 pub fn place(root: &Path, package: &Package, from: &Path, stop: &Stop) -> Result<()> {
     let to = root.join(&package.file);
-    let folder = to.parent().unwrap_or(root);
-    fs::create_dir(folder, 0o755)?;
-    remove_unfinished(folder)?;
+
     let failed = || format!("cannot copy {} to {}", from.display(), to.display());
     let (mut source, mut temp) = (File::open(from).with_context(failed)?, fs::temp_beside(&to)?);
     let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 18]);
