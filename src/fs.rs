@@ -97,7 +97,10 @@ pub fn remove_tree(path: &Path) -> Result<()> {
 pub fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .and_then(|file| {
+            bytes.try_reserve_exact(file.metadata()?.len().min(limit) as usize + 1)?;
+            file.take(limit + 1).read_to_end(&mut bytes)
+        })
         .with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(
         bytes.len() as u64 <= limit,

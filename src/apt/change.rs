@@ -1,6 +1,6 @@
 //! One change to the repository, under its lock: decided in memory, then written pool first.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -265,18 +265,15 @@ impl<'a> Change<'a> {
     fn free(&self, grace: Duration, others: Vec<String>) -> Result<Freed> {
         let catalogs = self.suites.iter().map(|suite| &suite.catalog);
         let dropped = catalogs.clone().flat_map(|catalog| &catalog.dropped);
-        let needed: HashSet<&String> = (catalogs.flat_map(Catalog::packages).map(|p| &p.file))
-            .chain(
-                dropped
-                    .clone()
-                    .filter(|file| within(grace, file.at, self.now))
-                    .map(|file| &file.file),
-            )
-            .collect();
-        let mut freed = Freed::default();
-        for file in
-            dropped.map(|file| &file.file).chain(&others).filter(|file| !needed.contains(file))
+        let mut unwanted: BTreeSet<&String> =
+            dropped.clone().map(|file| &file.file).chain(&others).collect();
+        let owed = dropped.filter(|file| within(grace, file.at, self.now)).map(|file| &file.file);
+        for needed in owed.chain(catalogs.flat_map(Catalog::packages).map(|package| &package.file))
         {
+            unwanted.remove(needed);
+        }
+        let mut freed = Freed::default();
+        for file in unwanted {
             if let Some(size) = pool::remove(&self.root, file)? {
                 freed.files.push(file.clone());
                 freed.bytes += size;

@@ -218,9 +218,12 @@ impl Suite {
             .filter(|index| index.is_packages())
             .filter_map(|index| String::from_utf8(read_index(&self.folder(), index)?).ok())
             .collect();
+        let room = old.iter().map(String::len).max().unwrap_or(0)
+            + new.values().map(|entry| entry.len() + 2).sum::<usize>();
         let old = stanza::by_file(&old);
-        let mut lists: Vec<_> = architectures.iter().map(|name| (name, String::new())).collect();
-        let mut seen = HashSet::new();
+        let mut lists: Vec<_> =
+            architectures.iter().map(|name| (name, String::with_capacity(room))).collect();
+        let mut seen = HashSet::with_capacity(old.len() + new.len());
         for package in self.catalog.packages().filter(|package| seen.insert(&package.file)) {
             let reread;
             let known = new.get(&package.file).map(String::as_str);

@@ -95,7 +95,7 @@ impl TryFrom<String> for DebVersion {
 
 impl From<DebVersion> for String {
     fn from(version: DebVersion) -> Self {
-        version.to_string()
+        version.0.to_string()
     }
 }
 
