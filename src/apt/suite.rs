@@ -16,6 +16,8 @@ use super::keys::Keys;
 use super::{pool, stanza};
 use crate::config::Channel;
 use crate::config::apt::Apt;
+use crate::config::package::Compression;
+use crate::deb::Encoder;
 use crate::debfile::Deb;
 use crate::{fault, fs};
 
@@ -283,11 +285,10 @@ fn stage(path: &Path, bytes: &[u8], modified: SystemTime) -> Result<NamedTempFil
     Ok(temp)
 }
 
-fn gzip(text: &str) -> std::io::Result<Vec<u8>> {
-    let mut encoder =
-        flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(GZIP_LEVEL));
-    encoder.write_all(text.as_bytes())?;
-    encoder.finish()
+fn gzip(text: &str) -> Result<Vec<u8>> {
+    let mut encoder = Encoder::new(Compression::Gzip(GZIP_LEVEL), text.len() as u64, Vec::new())?;
+    encoder.write(text.as_bytes())?;
+    Ok(encoder.finish()?)
 }
 
 fn folders(folder: &Path, indexes: &[Index]) -> BTreeSet<PathBuf> {

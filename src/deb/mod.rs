@@ -36,6 +36,7 @@ use crate::stop::Stop;
 use crate::version::DebVersion;
 use arch::Architecture;
 pub use baseline::Baseline;
+pub use compress::Encoder;
 pub use distro::{Offers, outranked};
 pub use split::likely_names;
 pub use tree::normalise;
