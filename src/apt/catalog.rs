@@ -322,6 +322,27 @@ mod tests {
     }
 
     #[test]
+    fn a_package_is_outranked_only_by_one_that_apt_would_take_instead() {
+        let (mut catalog, channel) = (Catalog::default(), Channel::default());
+        let add = |catalog: &mut Catalog, project: &str, version: &str, architecture: &str| {
+            let package = Package {
+                name: "tool".into(),
+                version: version.parse().unwrap(),
+                architecture: architecture.into(),
+                file: format!("pool/tool_{version}_{architecture}.deb"),
+                sha256: String::new(),
+                size: 0,
+            };
+            catalog.add(&project.parse().unwrap(), &channel, &package.version, &package).is_ok()
+        };
+        assert!(add(&mut catalog, "one", "1", "amd64") && add(&mut catalog, "one", "5", "amd64"));
+        assert!(!add(&mut catalog, "two", "3", "amd64") && !add(&mut catalog, "two", "3", "all"));
+        assert!(add(&mut catalog, "two", "3", "arm64"));
+        catalog.withdraw(&"one".parse().unwrap(), &"5".parse().unwrap(), Timestamp::now());
+        assert!(add(&mut catalog, "two", "4", "amd64"));
+    }
+
+    #[test]
     fn a_newer_format_and_a_path_outside_the_pool_are_refused() {
         let newer = Catalog::parse(br#"{"format": 2}"#).unwrap_err();
         assert!(newer.to_string().contains("a newer debwright"), "{newer}");

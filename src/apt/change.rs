@@ -187,13 +187,13 @@ impl<'a> Change<'a> {
         // The keyring package's file must outlive its copy into the pool.
         let scratch = self.repository.config.state.path().join("apt-keyring");
         self.update_keyring(&scratch)?;
-        let folders: BTreeSet<_> =
-            self.copies.iter().map(|(package, _)| pool::folder(&self.root, package)).collect();
-        for folder in folders {
-            fs::create_dir(&folder, 0o755)?;
-            pool::remove_unfinished(&folder)?;
-        }
+        let mut ready = BTreeSet::new();
         for (package, from) in &self.copies {
+            let folder = pool::folder(&self.root, package);
+            if ready.insert(folder.clone()) {
+                fs::create_dir(&folder, 0o755)?;
+                pool::remove_unfinished(&folder)?;
+            }
             pool::place(&self.root, package, from, self.stop)?;
             fault::point("apt-package-placed");
         }

@@ -64,7 +64,6 @@ pub fn folder(root: &Path, package: &Package) -> PathBuf {
 /// Copies a package into its [`folder`], durably, unless its bytes are not the expected ones.
 pub fn place(root: &Path, package: &Package, from: &Path, stop: &Stop) -> Result<()> {
     let to = root.join(&package.file);
-
     let failed = || format!("cannot copy {} to {}", from.display(), to.display());
     let (mut source, mut temp) = (File::open(from).with_context(failed)?, fs::temp_beside(&to)?);
     let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 18]);

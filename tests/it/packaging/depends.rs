@@ -19,6 +19,18 @@ fn depends_follow_what_the_library_is_linked_to() {
 }
 
 #[test]
+fn an_import_with_a_very_long_name_hides_no_other() {
+    let s = project("");
+    let long = "n".repeat(5000);
+    s.staging(&format!(
+        "MORE='int {long}(), gzopen64(); int call(void) {{ return {long}() + gzopen64(); }}' library $LIB/libgpu.so.1 libgpu.so.1 -l:libz.so.1"
+    ));
+    s.pack_stage().ok();
+    let depends = s.package_field("libgpu1", "Depends");
+    assert!(depends.contains("zlib1g (>= 1:1.2.3.3)"), "{depends}");
+}
+
+#[test]
 fn an_unresolved_library_is_an_error_that_names_it() {
     let s = project("");
     s.staging(

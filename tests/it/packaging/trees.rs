@@ -35,6 +35,21 @@ fn odd_trees_install_whole_in_every_compression() {
 }
 
 #[test]
+fn md5sums_has_every_file_and_hard_link_but_no_conffile() {
+    let s = project("split = false");
+    s.staging(
+        "mkdir -p stage/{bin,etc,srv}; cd stage; echo a >bin/a; echo b >etc/b
+        ln bin/a etc/a; ln etc/b srv/b; ln srv/b srv/c; ln bin/a srv/a
+        for length in {0..130}; do head -c $length /dev/urandom >srv/$length; done",
+    );
+    s.pack_stage().ok();
+    assert_eq!(
+        s.sh("dpkg-deb -R out/* x; cd x; sort DEBIAN/md5sums"),
+        s.sh("cd x; find bin srv usr -type f | xargs md5sum | sort")
+    );
+}
+
+#[test]
 fn what_dpkg_cannot_hold_is_refused_by_name() {
     for (script, words) in [
         ("mknod stage/usr/null c 1 3", "usr/null is a device node"),
