@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use std::fs::{self, OpenOptions};
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
@@ -17,7 +17,7 @@ use tempfile::NamedTempFile;
 
 use super::compress::{Encoder, extension};
 use super::split::Part;
-use super::sums::{Piece, Sum, Sums};
+use super::sums::{Piece, Sums};
 use super::tree::{Content, Entry, File, Source, Tree, folder_of};
 use super::{Request, control};
 use crate::journal::Artifact;
@@ -34,16 +34,19 @@ pub fn write(request: &Request, part: &Part, work: &Path) -> Result<(NamedTempFi
     let mut control_files = control::files(request, part)?;
     let mut assemble = || -> Result<_> {
         // The checksums come first in the package and are known last, so the payload waits in a file.
-        let (data, summary) = write_tar(request, &part.tree, NamedTempFile::new_in(work)?)?;
-        let paragraph = control::paragraph(request, part, summary.installed_size);
+        let (data, sums) = (NamedTempFile::new_in(work)?, tempfile::tempfile_in(work)?);
+        let (data, installed_size) =
+            write_tar(request, &part.tree, data, Sums::start(sums.try_clone()?)?)?;
+        let paragraph = control::paragraph(request, part, installed_size);
         control_files.insert("control", Entry::made(paragraph));
         let md5sums = NamedTempFile::new_in(work)?;
-        write_md5sums(&part.tree, summary, md5sums.as_file())?;
+        write_md5sums(&part.tree, sums, md5sums.as_file())?;
         let listing = File::on_disk(md5sums.path())?;
         if listing.size > 0 {
             control_files.insert("md5sums", Entry::File(listing));
         }
-        let (control, _) = write_tar(request, &control_files, Vec::new())?;
+        let (control, _) =
+            write_tar(request, &control_files, Vec::new(), Sums::start(io::sink())?)?;
         let data_size = data.as_file().metadata()?.len();
         ensure!(
             data_size <= MAX_MEMBER,
@@ -129,13 +132,6 @@ impl Write for Eager<'_> {
     }
 }
 
-struct Summary {
-    /// Of each content that was written, in the tree's order.
-    sums: Vec<Sum>,
-    /// In KiB.
-    installed_size: u64,
-}
-
 /// What a file has in common with its hard links. dpkg wants conffiles apart.
 fn identity<'a>(path: &Path, file: &'a File) -> Option<(&'a Source, u32)> {
     match &file.content {
@@ -146,19 +142,23 @@ fn identity<'a>(path: &Path, file: &'a File) -> Option<(&'a Source, u32)> {
     }
 }
 
-/// Into a file, because it is as long as all the tree's paths together.
-fn write_md5sums(tree: &Tree, summary: Summary, output: &fs::File) -> Result<()> {
-    let mut output = BufWriter::with_capacity(BUFFER, output);
-    let (mut sums, mut linked) = (summary.sums.into_iter(), HashMap::new());
+/// Pairs the paths with the `sums` of the contents that were written. Both stay on the disk, since
+/// they grow with the number of files.
+fn write_md5sums(tree: &Tree, mut sums: fs::File, output: &fs::File) -> Result<()> {
+    sums.rewind()?;
+    let (mut sums, mut output) = (BufReader::new(sums), BufWriter::with_capacity(BUFFER, output));
+    let mut linked = HashMap::new();
     for (path, entry) in &tree.0 {
         let Entry::File(file) = entry else { continue };
-        let sum = match identity(path, file) {
-            Some(key) => *linked.entry(key).or_insert_with(|| sums.next()),
-            None => sums.next(),
-        };
+        let (identity, mut sum) = (identity(path, file), [0; 16]);
+        match identity.and_then(|key| linked.get(&key)) {
+            Some(known) => sum = *known,
+            None => sums.read_exact(&mut sum)?,
+        }
+        linked.extend(identity.map(|key| (key, sum)));
         if !control::is_conffile(path) {
             let mut digits = [0; 32];
-            hex::encode_to_slice(sum.context("a file has no checksum")?, &mut digits)?;
+            hex::encode_to_slice(sum, &mut digits)?;
             for piece in [&digits[..], b"  ", path.as_os_str().as_bytes(), b"\n"] {
                 output.write_all(piece)?;
             }
@@ -167,20 +167,15 @@ fn write_md5sums(tree: &Tree, summary: Summary, output: &fs::File) -> Result<()>
     Ok(output.flush()?)
 }
 
-fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W) -> Result<(W, Summary)> {
+/// Returns the output, and the installed size in KiB.
+fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W, sums: Sums) -> Result<(W, u64)> {
     let size = tree.0.values().map(|entry| match entry {
         Entry::File(file) => 1024 + file.size,
         _ => 1024,
     });
     let encoder = Encoder::new(request.config.compression, size.sum::<u64>() + 8192, output)?;
-    let mut tar = Tar {
-        request,
-        encoder,
-        sums: Sums::start(tree.0.len())?,
-        buffer: vec![0; BUFFER],
-        filled: 0,
-        pieces: Vec::new(),
-    };
+    let mut tar =
+        Tar { request, encoder, sums, buffer: vec![0; BUFFER], filled: 0, pieces: Vec::new() };
     let mut written: HashMap<_, &Path> = HashMap::new();
     tar.header(Path::new(""), EntryType::Directory, 0o755, 0, b"")?;
     let mut installed_size = 1;
@@ -215,7 +210,9 @@ fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W) -> Result<(W, 
     }
     tar.put(&[0; 1024])?;
     tar.drain()?;
-    Ok((tar.encoder.finish()?, Summary { sums: tar.sums.finish()?, installed_size }))
+    let output = tar.encoder.finish()?;
+    tar.sums.finish()?;
+    Ok((output, installed_size))
 }
 
 fn member_name(path: &Path) -> Vec<u8> {

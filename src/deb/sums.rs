@@ -1,6 +1,7 @@
 //! The MD5 sums of a package's files, on a thread of their own: beside reading the files, they
 //! would keep the compressing threads waiting.
 
+use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::JoinHandle;
@@ -11,8 +12,6 @@ use fast_md5::Md5;
 /// How many buffers may wait for the thread.
 const WAITING: usize = 8;
 
-pub type Sum = [u8; 16];
-
 /// Where a buffer holds a file's content.
 pub struct Piece {
     pub range: Range<usize>,
@@ -22,25 +21,29 @@ pub struct Piece {
 pub struct Sums {
     filled: SyncSender<(Vec<u8>, Vec<Piece>)>,
     spent: Receiver<Vec<u8>>,
-    thread: JoinHandle<Vec<Sum>>,
+    thread: JoinHandle<io::Result<()>>,
 }
 
 impl Sums {
-    pub fn start(files: usize) -> Result<Self> {
+    /// `output` gets 16 bytes for each file, in the order in which they end.
+    pub fn start(output: impl Write + Send + 'static) -> Result<Self> {
         let (filled, inbox) = mpsc::sync_channel::<(Vec<u8>, Vec<Piece>)>(WAITING);
         let (give_back, spent) = mpsc::channel();
         let thread = std::thread::Builder::new().spawn(move || {
-            let (mut sums, mut digest) = (Vec::with_capacity(files), Md5::new());
+            let (mut sums, mut digest) = (BufWriter::new(output), Md5::new());
+            // A full disk is reported at the end, in its own words.
+            let mut written = Ok(());
             for (buffer, pieces) in inbox {
                 for piece in pieces {
                     digest.update(&buffer[piece.range]);
                     if piece.ends_file {
-                        sums.push(std::mem::replace(&mut digest, Md5::new()).finalize());
+                        let sum = std::mem::replace(&mut digest, Md5::new()).finalize();
+                        written = written.and_then(|()| sums.write_all(&sum));
                     }
                 }
                 let _ = give_back.send(buffer);
             }
-            sums
+            written.and_then(|()| sums.flush())
         });
         Ok(Self { filled, spent, thread: thread.context("cannot start a thread")? })
     }
@@ -52,9 +55,8 @@ impl Sums {
         sent.map_err(|_| anyhow!("the checksum thread failed"))
     }
 
-    /// In the order in which the files ended.
-    pub fn finish(self) -> Result<Vec<Sum>> {
+    pub fn finish(self) -> Result<()> {
         drop(self.filled);
-        self.thread.join().map_err(|_| anyhow!("the checksum thread failed"))
+        Ok(self.thread.join().map_err(|_| anyhow!("the checksum thread failed"))??)
     }
 }
