@@ -4,11 +4,13 @@ use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
+use crate::process::GRACE;
 use crate::stop::{POLL, Stop};
 
 /// What the names of files that are still being written begin with.
@@ -83,10 +85,25 @@ pub fn remove_tree(path: &Path) -> Result<()> {
         }
         Ok(())
     }
-    match fs::remove_dir_all(path) {
+    // The children of a killed call may still be writing here, until their guard has ended them.
+    let remove = || {
+        let began = Instant::now();
+        loop {
+            match fs::remove_dir_all(path) {
+                Err(error)
+                    if error.kind() == ErrorKind::DirectoryNotEmpty
+                        && began.elapsed() < 2 * GRACE =>
+                {
+                    std::thread::sleep(POLL)
+                }
+                other => return other,
+            }
+        }
+    };
+    match remove() {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         Err(error) if error.kind() == ErrorKind::PermissionDenied && !path.is_symlink() => {
-            unlock(path).and_then(|()| fs::remove_dir_all(path))
+            unlock(path).and_then(|()| remove())
         }
         other => other,
     }
@@ -172,5 +189,24 @@ impl Drop for Lock {
     fn drop(&mut self) {
         // Closing is not enough: a child that another thread is starting shares the descriptor.
         let _ = self.0.unlock();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_is_removed_although_a_straggler_still_writes_to_it() {
+        for _ in 0..10 {
+            let tree = tempfile::tempdir().unwrap();
+            let write = |number: u32| fs::create_dir(tree.path().join(number.to_string()));
+            (0..200).try_for_each(write).unwrap();
+            std::thread::scope(|scope| {
+                scope.spawn(|| (200..1000).try_for_each(write));
+                remove_tree(tree.path()).unwrap();
+            });
+            assert!(!tree.path().exists());
+        }
     }
 }

@@ -21,7 +21,7 @@ use crate::stop::{POLL, Stop};
 /// The search path of children that get none of our environment.
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// Between SIGTERM and SIGKILL: enough for git to remove its lock files.
-const GRACE: Duration = Duration::from_secs(2);
+pub const GRACE: Duration = Duration::from_secs(2);
 /// Longer lines are passed on in pieces.
 const MAX_LINE: usize = 16 * 1024;
 
