@@ -142,7 +142,10 @@ class Rig:
         while self.daemon.poll() is None and time.monotonic() < deadline:
             with socket.socket(socket.AF_UNIX) as probe:
                 if probe.connect_ex(str(self.state / "daemon.sock")) == 0:
-                    return
+                    # A child that the killed daemon had just forked may still hold the old socket.
+                    peer = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+                    if int.from_bytes(peer[:4], sys.byteorder) == self.daemon.pid:
+                        return
             time.sleep(0.01)
         self.daemon.kill()
         sys.exit(f"the daemon did not start; see {log.name}")
