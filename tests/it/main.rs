@@ -9,4 +9,5 @@ mod release;
 mod repository;
 mod service;
 mod support;
+mod upgrade;
 mod web;

@@ -1,0 +1,152 @@
+//! What released versions stored and printed, opened with today's code. `tests/released/pin` made
+//! the fixtures.
+
+#[path = "../released/key.rs"]
+mod key;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::notifications::receiver::Receiver;
+use crate::support::{PROGRAM, Ran, Scratch};
+
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
+const RELEASE: &str = "d3cf579";
+
+/// The config, remotes and state that the release left, and a server for its webhook.
+struct Upgraded {
+    folder: Scratch,
+    receiver: Receiver,
+}
+
+impl Upgraded {
+    fn new() -> Self {
+        let folder = Scratch::new();
+        folder.sh(&format!("tar --no-same-owner -xf {FIXTURES}/{RELEASE}/stored.tar.xz"));
+        assert_eq!(folder.try_sh("grep -r 'PRIVATE KEY'").code, Some(1));
+        folder.write("state/keys/apt.asc", key::armoured());
+        folder.sh("cp $DEBWRIGHT debwright");
+        Self { folder, receiver: Receiver::start() }
+    }
+
+    /// The journal knows the folder as /mnt.
+    fn run(&self, arguments: &str) -> Ran {
+        let script = format!("mount --bind . /mnt; cd /mnt; exec ./debwright --json {arguments}");
+        let mut command = self.folder.command("unshare");
+        command.args(["--map-root-user", "--mount", "sh", "-ec", &script]);
+        Ran::of(command.env("HOOK", self.receiver.url()))
+    }
+
+    fn json(&self, arguments: &str) -> Value {
+        self.run(arguments).ok().json()
+    }
+
+    fn refs(&self) -> String {
+        self.folder.sh("for remote in remotes/*; do git -C $remote show-ref; done")
+    }
+}
+
+/// The recorded calls of one kind, each with its file.
+fn recorded(kind: &str) -> Vec<(PathBuf, Value)> {
+    let files = std::fs::read_dir(Path::new(FIXTURES).join(RELEASE).join("json").join(kind));
+    let files = files.unwrap().map(|entry| entry.unwrap().path());
+    let calls: Vec<_> = files.map(|file| (file.clone(), read_json(&file))).collect();
+    assert!(calls.len() > 10);
+    calls
+}
+
+fn read_json(file: &Path) -> Value {
+    serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap()
+}
+
+/// Whether `now` has all of `then`. It may have more fields and items. A number or text may differ
+/// where `varies` says so of its field.
+fn holds(now: &Value, then: &Value, field: &str, varies: fn(&str) -> bool) -> bool {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => then
+            .iter()
+            .all(|(field, then)| now.get(field).is_some_and(|now| holds(now, then, field, varies))),
+        (Value::Array(now), Value::Array(then)) => {
+            then.iter().all(|then| now.iter().any(|now| holds(now, then, field, varies)))
+        }
+        (Value::String(_), Value::String(_)) | (Value::Number(_), Value::Number(_)) => {
+            varies(field) || now == then
+        }
+        _ => now == then,
+    }
+}
+
+#[test]
+fn every_run_release_key_and_delivery_reads_as_it_did() {
+    let upgraded = Upgraded::new();
+    for (_, then) in recorded("reading") {
+        let now = upgraded.json(then["call"].as_str().unwrap());
+        assert!(holds(&now, &then["result"], "", |_| false), "{then:#}\nis now {now:#}");
+    }
+}
+
+#[test]
+fn every_command_keeps_its_exit_status_and_its_fields() {
+    let folder = Scratch::new();
+    folder.write("state/keys/apt.asc", key::armoured());
+    folder.sh(&format!("{FIXTURES}/story {PROGRAM} \"$PWD\""));
+    let varies = |field: &str| {
+        let fixed = "exit name project run outcome kind trigger step tag channel old new firings";
+        !fixed.split(' ').any(|known| known == field)
+    };
+    for (file, then) in recorded("changing") {
+        let now = read_json(&folder.path("json/changing").join(file.file_name().unwrap()));
+        assert!(holds(&now, &then, "", varies), "{then:#}\nis now {now:#}");
+    }
+}
+
+#[test]
+fn an_upgrade_alone_makes_no_release() {
+    let upgraded = Upgraded::new();
+    let (refs, offers) = (upgraded.refs(), upgraded.json("repo list"));
+    for project in ["quiet", "kite"] {
+        assert_eq!(upgraded.json(&format!("release {project}"))["outcome"], "unchanged");
+    }
+    assert_eq!((upgraded.refs(), upgraded.json("repo list")), (refs, offers));
+}
+
+#[test]
+fn open_runs_finish_under_their_numbers_and_with_the_key_that_clients_have() {
+    let upgraded = Upgraded::new();
+    upgraded.folder.sh("gpg --batch --dearmor <state/apt/key.asc >trusted.gpg");
+    for (project, run) in [("bumped", 10), ("verified", 11)] {
+        let open = upgraded.json(&format!("show {run}"));
+        let ended = upgraded.json(&format!("release {project}"));
+        assert_eq!((&ended["run"], &ended["outcome"]), (&json!(run), &json!("released")));
+        assert!(holds(&ended["packages"], &open["packages"], "", |_| false), "{ended:#}");
+        let tagged =
+            format!("git -C remotes/{project}.git rev-parse {project}/1.0.0+1918^{{}} main");
+        let commit = open["commit"].as_str().unwrap();
+        assert_eq!(upgraded.folder.sh(&tagged), format!("{commit}\n{commit}"));
+    }
+    assert_eq!(upgraded.run("release broken").exits(1).says("not yet").json()["run"], 9);
+    upgraded.json("repo verify");
+    upgraded.folder.sh("gpgv --keyring ./trusted.gpg state/apt/dists/nightly/InRelease");
+}
+
+#[test]
+fn the_promotion_and_the_rollback_still_count() {
+    let upgraded = Upgraded::new();
+    upgraded.run("promote 1920 --to stable --project kite").exits(1);
+    assert_eq!(upgraded.json("promote 1919 --to stable --project kite")["outcome"], "unchanged");
+    assert_eq!(upgraded.json("release kite --force")["version"], "1.0.0+1921-1");
+}
+
+#[test]
+fn waiting_deliveries_arrive_in_order_and_under_their_ids() {
+    let upgraded = Upgraded::new();
+    let waiting = upgraded.json("notify list")["deliveries"].as_array().unwrap().clone();
+    assert!(waiting.len() > 20);
+    assert_eq!(upgraded.json("notify flush")["delivered"], waiting.len());
+    let requests = upgraded.receiver.requests();
+    let sent =
+        requests.iter().map(|sent| (json!(sent.header("webhook-id")), sent.json()["type"].clone()));
+    let stored = waiting.iter().map(|stored| (stored["id"].clone(), stored["event"].clone()));
+    assert_eq!(Vec::from_iter(sent), Vec::from_iter(stored));
+}

@@ -1,0 +1,7 @@
+//! Prints the fixtures' signing key, for `tests/released/pin`.
+
+mod key;
+
+fn main() {
+    print!("{}", key::armoured());
+}
