@@ -1,9 +1,10 @@
 //! A crontab line, and the times on a wall clock that it names.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use cron::TimeUnitSpec;
+use chrono::{Datelike, TimeZone, Timelike, Utc};
 use jiff::civil::{Date, DateTime};
 use serde::Deserialize;
 
@@ -24,14 +25,9 @@ const ALIASES: [(&str, &str); 7] = [
 #[serde(try_from = "String")]
 pub struct Line {
     text: String,
-    minutes: Vec<i8>,
-    hours: Vec<i8>,
-    days: Vec<i8>,
-    months: Vec<i8>,
-    /// Sunday is 0.
-    weekdays: Vec<i8>,
-    /// Neither day field starts with `*`, so matching one of them is enough.
-    either_day: bool,
+    /// The line fires whenever one of these does. The `cron` crate wants both day fields to match,
+    /// so a line for which one is enough has a schedule for each.
+    schedules: Vec<cron::Schedule>,
     /// Neither the minute nor the hour starts with `*`.
     pub(super) fixed_time: bool,
 }
@@ -39,20 +35,40 @@ pub struct Line {
 impl Line {
     /// The first time that the line names at or after `from`.
     pub(super) fn first_from(&self, from: DateTime) -> Option<DateTime> {
-        let dates = std::iter::successors(Some(from.date()), |date| date.tomorrow().ok());
-        let dates = dates.take_while(|date| date.year() - from.year() <= SEARCH_YEARS);
-        dates.filter(|date| self.names(*date)).find_map(|date| {
-            let at = |hour| self.minutes.iter().map(move |minute| date.at(hour, *minute, 0, 0));
-            self.hours.iter().copied().flat_map(at).find(|time| *time >= from)
+        // The crate looks for what comes after a whole second.
+        let before = from.checked_sub(super::INSTANT).ok()?;
+        (from.year()..=from.year() + SEARCH_YEARS).find_map(|year| {
+            let twin = twin_year(year)?;
+            let start = match year == before.year() {
+                true => {
+                    let parts = [
+                        before.month(),
+                        before.day(),
+                        before.hour(),
+                        before.minute(),
+                        before.second(),
+                    ];
+                    let [month, day, hour, minute, second] = parts.map(|part| part as u32);
+                    Utc.with_ymd_and_hms(twin, month, day, hour, minute, second)
+                }
+                false => Utc.with_ymd_and_hms(twin - 1, 12, 31, 23, 59, 59),
+            };
+            let start = start.single()?;
+            let firings =
+                self.schedules.iter().filter_map(|schedule| schedule.after(&start).next());
+            let next = firings.min().filter(|next| next.year() == twin)?;
+            let [month, day, hour, minute] =
+                [next.month(), next.day(), next.hour(), next.minute()].map(|part| part as i8);
+            DateTime::new(year, month, day, hour, minute, 0, 0).ok()
         })
     }
+}
 
-    fn names(&self, date: Date) -> bool {
-        let day = self.days.contains(&date.day());
-        let weekday = self.weekdays.contains(&date.weekday().to_sunday_zero_offset());
-        self.months.contains(&date.month())
-            && if self.either_day { day || weekday } else { day && weekday }
-    }
+/// A year with the same calendar, among the last that the crate knows: its search ends with 2100.
+fn twin_year(year: i16) -> Option<i32> {
+    let calendar =
+        |year| Date::new(year, 1, 1).ok().map(|first| (first.weekday(), first.in_leap_year()));
+    (2072..2100).find(|twin| calendar(*twin) == calendar(year)).map(i32::from)
 }
 
 impl FromStr for Line {
@@ -70,13 +86,17 @@ impl FromStr for Line {
                 ALIASES.map(|(name, _)| name).join(", ")
             ));
         };
+        let (minutes, hours) = (MINUTE.list(minute)?, HOUR.list(hour)?);
+        let (days, months, weekdays) = (DAY.list(day)?, MONTH.list(month)?, WEEKDAY.list(weekday)?);
+        let day_fields = match day.starts_with('*') || weekday.starts_with('*') {
+            true => vec![(&*days, &*weekdays)],
+            false => vec![(&*days, "*"), ("*", &*weekdays)],
+        };
+        let schedules = day_fields.into_iter().map(|(days, weekdays)| {
+            format!("0 {minutes} {hours} {days} {months} {weekdays}").parse::<cron::Schedule>()
+        });
         let line = Self {
-            minutes: MINUTE.parse(minute)?,
-            hours: HOUR.parse(hour)?,
-            days: DAY.parse(day)?,
-            months: MONTH.parse(month)?,
-            weekdays: WEEKDAY.parse(weekday)?.into_iter().map(|day| day % 7).collect(),
-            either_day: !day.starts_with('*') && !weekday.starts_with('*'),
+            schedules: schedules.collect::<Result<_, _>>().map_err(|error| error.to_string())?,
             fixed_time: !minute.starts_with('*') && !hour.starts_with('*'),
             text,
         };
@@ -126,9 +146,15 @@ const WEEKDAY: Field = Field {
 };
 
 impl Field {
-    /// The values of a field, in order.
-    fn parse(&self, text: &str) -> Result<Vec<i8>, String> {
-        self.values(text).ok_or_else(|| {
+    /// The field as a plain list for the crate, which refuses some steps that crontab takes.
+    fn list(&self, text: &str) -> Result<String, String> {
+        let items: Option<Vec<_>> = text.split(',').map(|item| self.values(item)).collect();
+        // The crate's Sunday is 1.
+        let for_crate = |value: u32| if self.name == WEEKDAY.name { value % 7 + 1 } else { value };
+        let values =
+            items.map(|items| items.into_iter().flatten().map(for_crate).collect::<BTreeSet<_>>());
+        let list = values.map(|values| Vec::from_iter(values.iter().map(u32::to_string)).join(","));
+        list.ok_or_else(|| {
             let Self { name, first, last, words } = self;
             let names = words.get(..3).map(|word| format!(", names such as {word}"));
             format!(
@@ -139,16 +165,8 @@ impl Field {
         })
     }
 
-    /// The `cron` crate numbers weekdays from 1 and refuses some steps that crontab takes. Its
-    /// minutes hold the values of any field, so each field is read as minutes, in plain numbers.
-    fn values(&self, text: &str) -> Option<Vec<i8>> {
-        let items: Option<Vec<_>> = text.split(',').map(|item| self.in_numbers(item)).collect();
-        let schedule = cron::Schedule::from_str(&format!("0 {} * * * *", items?.join(","))).ok()?;
-        schedule.minutes().iter().map(|value| i8::try_from(value).ok()).collect()
-    }
-
-    /// One item of a list, as `from-to/step`.
-    fn in_numbers(&self, item: &str) -> Option<String> {
+    /// The values of one item of a list.
+    fn values(&self, item: &str) -> Option<Vec<u32>> {
         let (range, step) = item.split_once('/').unwrap_or((item, "1"));
         let (from, to) = match range.split_once('-') {
             None if range == "*" => (self.first, self.last),
@@ -160,10 +178,8 @@ impl Field {
             }
             Some((from, to)) => (self.number(from)?, self.number(to)?),
         };
-        Some(match step.parse::<u32>().ok()? {
-            60.. if from <= to => from.to_string(),
-            step => format!("{from}-{to}/{step}"),
-        })
+        let step = step.parse::<u32>().ok().filter(|step| *step > 0 && from <= to)?;
+        Some((from..=to).step_by(step as usize).collect())
     }
 
     fn number(&self, text: &str) -> Option<u32> {
