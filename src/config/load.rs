@@ -214,15 +214,27 @@ fn deserialize(mut document: Spanned<DeTable>) -> (Option<Config>, Vec<Problem>)
 
 /// Serde quotes a value of the wrong type, which may be a secret, and names types as Rust does.
 fn without_value(message: &str) -> String {
-    match message.rsplit_once(", expected ").filter(|_| message.starts_with("invalid type")) {
-        Some((_, "a sequence")) => {
+    let is_about_value =
+        message.starts_with("invalid type") || message.starts_with("invalid value");
+    let Some((found, wanted)) = message.rsplit_once(", expected ").filter(|_| is_about_value)
+    else {
+        return message.to_owned();
+    };
+    let unquoted = if found.contains(": string") { ", without quotes" } else { "" };
+    let lowest = u8::from(wanted.starts_with("a nonzero "));
+    match wanted.trim_start_matches("a nonzero ") {
+        "a sequence" => {
             "this must be a list: [\"a\", \"b\"], or for tables [[double brackets]]".to_owned()
         }
-        Some((_, wanted)) if wanted == "a map" || wanted.starts_with("struct ") => {
+        table if table == "a map" || table.starts_with("struct ") => {
             "this must be a table: { key = value }".to_owned()
         }
-        Some((_, wanted)) => format!("this must be {wanted}"),
-        None => message.to_owned(),
+        "a string" => "this must be a string, in quotes".to_owned(),
+        "a boolean" => format!("this must be true or false{unquoted}"),
+        "u16" => format!("this must be a whole number from {lowest} to {}{unquoted}", u16::MAX),
+        "u32" => format!("this must be a whole number from {lowest} to {}{unquoted}", u32::MAX),
+        "u64" | "usize" => format!("this must be a whole number from {lowest} up{unquoted}"),
+        _ => format!("this must be {wanted}"),
     }
 }
 

@@ -99,13 +99,20 @@ pub(crate) use choice;
 
 /// A name that is safe as a folder, as part of a git ref or URL, and as a shell word.
 pub fn plain_name(what: &str, text: &str) -> Result<(), String> {
-    let valid = text.len() <= 64
-        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-        && !(text.contains("..") || text.ends_with('.') || text.ends_with(".lock"));
-    valid.then_some(()).ok_or_else(|| {
-        format!("{text:?} is no valid {what} name: use up to 64 letters, digits and . _ -, starting with a letter or digit")
-    })
+    let rule = if text.len() > 64 {
+        "it may have at most 64 characters"
+    } else if !text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        || !text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    {
+        "use letters, digits and . _ -, starting with a letter or digit"
+    } else if text.contains("..") {
+        "it may not hold \"..\", as a git ref may not"
+    } else if text.ends_with('.') || text.ends_with(".lock") {
+        "it may not end in \".\" or \".lock\", as a git ref may not"
+    } else {
+        return Ok(());
+    };
+    Err(format!("{text:?} is no valid {what} name: {rule}"))
 }
 
 checked_string!(ProjectName, |text| plain_name("project", text));

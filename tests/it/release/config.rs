@@ -83,6 +83,18 @@ fn bad_values_are_refused_by_name() {
         ("macro = \"TINY_BUILD\"", "", "needs the key `macro`"),
         ("[project.tiny]", "[project.\"../up\"]", "no valid project name"),
         ("[project.tiny]", "[project.\"-rf\"]", "no valid project name"),
+        ("[project.tiny]", "[project.\"kite.lock\"]", "may not end in \".\" or \".lock\""),
+        ("[project.tiny]", "[project.\"a..b\"]", "may not hold \"..\""),
+        (
+            "state_dir",
+            "parallel_builds = \"2\"\nstate_dir",
+            "a whole number from 1 to 65535, without quotes",
+        ),
+        ("state_dir", "parallel_builds = 0\nstate_dir", "a whole number from 1 to 65535\n"),
+        ("state_dir", "apt.keep = -1\nstate_dir", "a whole number from 1 to"),
+        ("macro =", "step = 1.5\nmacro =", "a whole number from 1 up"),
+        ("maintainer =", "epoch = \"1\"\nmaintainer =", "a whole number from 0 to"),
+        ("run = [", "network = \"yes\"\nrun = [", "true or false, without quotes"),
         ("[project.tiny]", "[project.tiny]\nchannel = \"a/../b\"", "no valid channel name"),
         ("[project.tiny]", "[project.tiny]\nschedule = \"0 0 30 2 *\"", "never"),
         (

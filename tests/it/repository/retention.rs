@@ -56,7 +56,7 @@ fn the_name_of_a_deleted_file_gets_no_other_bytes() {
 #[test]
 fn settings_that_cannot_work_are_refused_as_config_errors() {
     for (setting, why) in [
-        ("keep = 0", "nonzero"),
+        ("keep = 0", "a whole number from 1"),
         ("name = 'GPU Team'", "no valid repository name"),
         ("url = 'apt.example.com'", "no repository address"),
         ("grace = 'soon'", "no length of time"),
