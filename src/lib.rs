@@ -23,6 +23,7 @@ mod release;
 mod sandbox;
 mod schedule;
 mod secret;
+mod standard_webhooks;
 mod stop;
 mod verify;
 mod version;

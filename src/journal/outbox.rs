@@ -153,6 +153,18 @@ impl Journal {
         Ok(self.db.query_row(query, [delivery.row], |row| row.get(0))?)
     }
 
+    /// Queues the same event for another endpoint.
+    pub fn copy_delivery(&self, delivery: &Delivery, endpoint: &str) -> Result<Delivery> {
+        let query =
+            "INSERT INTO deliveries (event, endpoint) SELECT event, ? FROM deliveries WHERE id = ?";
+        self.db.execute(query, params![endpoint, delivery.row])?;
+        Ok(Delivery {
+            row: self.db.last_insert_rowid(),
+            endpoint: endpoint.to_owned(),
+            ..delivery.clone()
+        })
+    }
+
     /// Stores what an attempt has changed.
     pub fn update_delivery(&self, delivery: &Delivery) -> Result<()> {
         let millis = |time: Option<Timestamp>| time.map(Timestamp::as_millisecond);

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -56,7 +56,7 @@ impl Courier {
         let (signals, inbox) = mpsc::channel();
         let courier = Self { config, started_at: now(), signals, stop: Stop::default() };
         let dispatcher = Dispatcher {
-            endpoints: Endpoint::all(&courier.config),
+            endpoints: Endpoint::with_recipients(&courier.config),
             config: courier.config.clone(),
             signals: courier.signals.clone(),
             stop: courier.stop.clone(),
@@ -192,7 +192,7 @@ fn sweep(
         return Ok(Vec::new());
     }
     let pace = Pace::Once { since: now(), deadline };
-    let (journal, endpoints) = (Journal::open(&config.state)?, Endpoint::all(config));
+    let (journal, endpoints) = (Journal::open(&config.state)?, Endpoint::with_recipients(config));
     queue::expire_orphans(&journal, &endpoints)?;
     let known = |name: &str| endpoints.iter().find(|endpoint| endpoint.name == name);
     let mut workers = Vec::new();
@@ -252,7 +252,12 @@ pub fn test(config: &Config, only: Option<&str>, stop: &Stop) -> Result<Vec<Test
         let data = Data::Test { endpoint: endpoint.name.clone() };
         let body = Event { kind: EventType::Test, timestamp: now(), data }.body()?;
         let own = endpoint.clone();
-        let send = move || own.send(&event::new_id(), &body).map_err(|no| anyhow!(no.reason));
+        let send = move || {
+            let sent = own.send(&event::new_id(), &body).map_err(|no| anyhow!(no.reason))?;
+            let reasons: Vec<_> = sent.missed.into_iter().map(|(_, no)| no.reason).collect();
+            ensure!(reasons.is_empty(), "{}", reasons.join("; "));
+            Ok(())
+        };
         workers.push((endpoint, spawn(send)?));
     }
     let results = workers.into_iter().map(|(endpoint, worker)| {

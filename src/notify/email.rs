@@ -1,13 +1,13 @@
 //! One mail through an SMTP server, and what the answer means.
 
 use anyhow::{Context, Result};
-use lettre::address::Envelope;
+use lettre::address::{Address, Envelope};
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::transport::smtp::authentication::Credentials;
 use lettre::transport::smtp::{self, client};
 use lettre::{SmtpTransport, Transport};
 
-use super::endpoint::{Retry, Undelivered};
+use super::endpoint::{Retry, Sent, Undelivered};
 use super::event::Event;
 use super::message::{Line, Message};
 use crate::config::notify::{Email, Tls};
@@ -25,27 +25,47 @@ pub fn credentials(email: &Email) -> Result<Option<Credentials>> {
     )))
 }
 
-pub fn send(email: &Email, id: &str, stored: &str) -> Result<(), Undelivered> {
+/// `only` is the one recipient who is still owed the mail, if the others have been dealt with.
+pub fn send(
+    email: &Email,
+    only: Option<&Address>,
+    id: &str,
+    stored: &str,
+) -> Result<Sent, Undelivered> {
     let mail = compose(email, id, &super::read_stored(stored)?)?;
     let transport = transport(email)?;
-    let Err(error) = transport.send(&mail) else { return Ok(()) };
-    if email.to.len() == 1 || !is_final(&error) {
-        return Err(undelivered(&error, ""));
+    let recipients = only.map_or(mail.envelope().to(), std::slice::from_ref);
+    let envelope = |to: &[Address]| {
+        Envelope::new(mail.envelope().from().cloned(), to.to_vec())
+            .context("cannot address the mail")
+    };
+    let Err(error) = transport.send_raw(&envelope(recipients)?, &mail.formatted()) else {
+        return Ok(Sent::default());
+    };
+    // A server that does not let us in has judged no mail, and the operator can mend that.
+    if error.status().is_none() || is_refused_login(&error) || transport.test_connection().is_err()
+    {
+        return Err(Undelivered { retry: Retry::Later, ..undelivered(&error, None) });
     }
-    // One unknown recipient makes the whole mail fail, which must not keep it from the others.
-    let mut refused = None;
-    for recipient in mail.envelope().to() {
-        let envelope = Envelope::new(mail.envelope().from().cloned(), vec![recipient.clone()])
-            .context("cannot address the mail")?;
-        match transport.send_raw(&envelope, &mail.formatted()) {
-            Ok(_) => {}
-            Err(error) if is_final(&error) => {
-                refused = Some(undelivered(&error, &format!(" for {recipient}")));
-            }
-            Err(error) => return Err(undelivered(&error, "")),
+    if recipients.len() == 1 {
+        return Err(undelivered(&error, only));
+    }
+    // One recipient makes the whole mail fail, which must not keep it from the others.
+    let mut sent = Sent::default();
+    for recipient in recipients {
+        let alone = envelope(std::slice::from_ref(recipient))?;
+        if let Err(error) = transport.send_raw(&alone, &mail.formatted()) {
+            sent.missed.push((recipient.clone(), undelivered(&error, Some(recipient))));
         }
     }
-    refused.map_or(Ok(()), Err)
+    // Where all have fared alike, the mail stays one delivery.
+    let alike = |retry| {
+        sent.missed.iter().filter(|(_, why)| why.retry == retry).count() == recipients.len()
+    };
+    if alike(Retry::Later) || alike(Retry::Never) {
+        return Err(sent.missed.remove(0).1);
+    }
+    Ok(sent)
 }
 
 fn transport(email: &Email) -> Result<SmtpTransport> {
@@ -68,14 +88,22 @@ fn transport(email: &Email) -> Result<SmtpTransport> {
     Ok(builder.build())
 }
 
-/// A refused login (53x) is permanent to SMTP, but the operator can mend it.
-fn is_final(error: &smtp::Error) -> bool {
-    error.is_permanent() && error.status().is_some_and(|code| u16::from(code) / 10 != 53)
+/// 53x by the standard. Microsoft 365 says `550 5.7.30` where it takes passwords no longer.
+fn is_refused_login(error: &smtp::Error) -> bool {
+    error.status().is_some_and(|code| u16::from(code) / 10 == 53)
+        || error.to_string().split_whitespace().any(|word| word == "5.7.30")
 }
 
-fn undelivered(error: &smtp::Error, whom: &str) -> Undelivered {
-    let retry = if is_final(error) { Retry::Never } else { Retry::Later };
-    Undelivered::new(retry, &format!("the mail server did not take the mail{whom}: {error}"))
+fn undelivered(error: &smtp::Error, whom: Option<&Address>) -> Undelivered {
+    let is_final = error.is_permanent() && !is_refused_login(error);
+    let retry = if is_final { Retry::Never } else { Retry::Later };
+    let whom = whom.map(|address| format!(" for {address}")).unwrap_or_default();
+    let what = if is_refused_login(error) {
+        "refused the login".to_owned()
+    } else {
+        format!("did not take the mail{whom}")
+    };
+    Undelivered::new(retry, &format!("the mail server {what}: {error}"))
 }
 
 /// No header holds text from a commit or a log.

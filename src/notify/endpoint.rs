@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use lettre::Address;
 use sha2::{Digest, Sha256};
 
 use super::{EventType, email, webhook};
@@ -17,12 +18,21 @@ pub struct Endpoint {
     /// What its queue in the journal is called.
     pub name: String,
     target: Target,
+    /// Makes it the queue of one recipient of the mail, whom the server has put off.
+    only: Option<Address>,
 }
 
 #[derive(Clone)]
 enum Target {
     Webhook(Webhook),
     Email(Email),
+}
+
+/// An attempt that needs no repeat for the endpoint as a whole.
+#[derive(Default)]
+pub struct Sent {
+    /// The recipients for whom the server did not take the mail.
+    pub missed: Vec<(Address, Undelivered)>,
 }
 
 /// An attempt that did not deliver.
@@ -66,9 +76,25 @@ impl Endpoint {
                 }
                 name = format!("{first_choice}-{number}");
             }
-            all.push(Self { name, target });
+            all.push(Self { name, target, only: None });
         }
         all
+    }
+
+    /// All that may have a queue: the endpoints, and each recipient of a mail.
+    pub fn with_recipients(config: &Config) -> Vec<Self> {
+        let mut all = Self::all(config);
+        for endpoint in all.clone() {
+            if let Target::Email(email) = &endpoint.target {
+                all.extend(email.to.iter().map(|to| endpoint.for_recipient(&to.0.email)));
+            }
+        }
+        all
+    }
+
+    pub fn for_recipient(&self, address: &Address) -> Self {
+        let name = format!("{}:{address}", self.name);
+        Self { name, target: self.target.clone(), only: Some(address.clone()) }
     }
 
     /// `json`, `slack`, `discord`, `teams` or `email`.
@@ -112,10 +138,10 @@ impl Endpoint {
     }
 
     /// One attempt at delivering the event with this id and this stored body.
-    pub fn send(&self, id: &str, body: &str) -> Result<(), Undelivered> {
+    pub fn send(&self, id: &str, body: &str) -> Result<Sent, Undelivered> {
         match &self.target {
-            Target::Webhook(hook) => webhook::send(hook, id, body),
-            Target::Email(mail) => email::send(mail, id, body),
+            Target::Webhook(hook) => webhook::send(hook, id, body).map(|()| Sent::default()),
+            Target::Email(mail) => email::send(mail, self.only.as_ref(), id, body),
         }
     }
 }

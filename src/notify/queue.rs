@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use rand::Rng;
 
-use super::endpoint::{Endpoint, Retry, Undelivered};
+use super::endpoint::{Endpoint, Retry, Sent, Undelivered};
 use crate::config::StateDir;
 use crate::fs::Lock;
 use crate::journal::outbox::{Delivery, DeliveryState};
@@ -36,7 +36,9 @@ pub enum Pace {
 
 /// Delivers until the queue is empty or its first delivery has to wait.
 pub fn drain(state: &StateDir, endpoint: &Endpoint, pace: Pace, stop: &Stop) -> Result<()> {
-    let _alone = Lock::acquire(&state.lock(&format!("endpoint-{}", endpoint.name)), stop, || {})?;
+    // An address may hold a slash.
+    let lock = state.lock(&format!("endpoint-{}", endpoint.name.replace('/', "%")));
+    let _alone = Lock::acquire(&lock, stop, || {})?;
     let journal = Journal::open(state)?;
     while let Some(mut delivery) =
         journal.queue_heads()?.into_iter().find(|head| head.endpoint == endpoint.name)
@@ -60,8 +62,7 @@ pub fn drain(state: &StateDir, endpoint: &Endpoint, pace: Pace, stop: &Stop) -> 
         let was_held = delivery.held_until.is_some();
         let result = endpoint.send(&delivery.id, &journal.event_body(&delivery)?);
         crate::fault::point("event-sent");
-        settle(&mut delivery, result, now());
-        journal.update_delivery(&delivery)?;
+        record(&journal, endpoint, &mut delivery, result)?;
         // Only a first, short pause earns another attempt in this pass.
         let short = delivery.held_until.is_some_and(|end| until(end, now()) <= SHORT_PAUSE);
         if delivery.state == DeliveryState::Waiting && (was_held || !short) {
@@ -69,6 +70,31 @@ pub fn drain(state: &StateDir, endpoint: &Endpoint, pace: Pace, stop: &Stop) -> 
         }
     }
     Ok(())
+}
+
+/// A recipient who was missed gets a delivery and a queue of their own. So the others get no second
+/// copy, and their next mail does not wait.
+fn record(
+    journal: &Journal,
+    endpoint: &Endpoint,
+    delivery: &mut Delivery,
+    result: Result<Sent, Undelivered>,
+) -> Result<()> {
+    journal.transaction(|| {
+        match result {
+            Err(undelivered) => settle(delivery, Err(undelivered), now()),
+            Ok(sent) => {
+                for (address, why) in sent.missed {
+                    let mut own =
+                        journal.copy_delivery(delivery, &endpoint.for_recipient(&address).name)?;
+                    settle(&mut own, Err(why), now());
+                    journal.update_delivery(&own)?;
+                }
+                settle(delivery, Ok(()), now());
+            }
+        }
+        journal.update_delivery(delivery)
+    })
 }
 
 /// Gives up what has waited too long for an endpoint that the config no longer has. Until then the

@@ -4,9 +4,6 @@ use std::io::Read;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
-use base64::Engine;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use hmac::{Hmac, Mac};
 use reqwest::StatusCode;
 use serde_json::Value;
 use url::Url;
@@ -15,11 +12,8 @@ use super::chat;
 use super::endpoint::{Retry, Undelivered};
 use crate::config::notify::{Format, Webhook, webhook_url};
 use crate::notes::plain;
+use crate::standard_webhooks::Key;
 
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &base64::alphabet::STANDARD,
-    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
 const MAX_ANSWER: u64 = 16 << 10;
 /// A server's mistake must not silence an endpoint for good.
 const MAX_PAUSE: Duration = Duration::from_hours(24);
@@ -29,17 +23,11 @@ pub fn url(webhook: &Webhook) -> Result<Url> {
     webhook_url(url.expose()).map_err(|problem| anyhow!("{} is of no use: {problem}", webhook.url))
 }
 
-/// The signing key. Standard Webhooks verifiers decode the secret with or without its prefix.
-pub fn key(webhook: &Webhook) -> Result<Option<Vec<u8>>> {
+pub fn key(webhook: &Webhook) -> Result<Option<Key>> {
     let Some(source) = &webhook.secret else { return Ok(None) };
-    let secret = source.resolve()?;
-    let key = match secret.expose().strip_prefix("whsec_") {
-        Some(encoded) => BASE64.decode(encoded).ok().filter(|key| !key.is_empty()).with_context(|| {
-            format!("{source} is no webhook secret: base64 must follow `whsec_`. Make one with: echo whsec_$(openssl rand -base64 32)")
-        })?,
-        None => BASE64.decode(secret.expose()).unwrap_or_else(|_| secret.expose().into()),
-    };
-    Ok(Some(key))
+    Key::new(&source.resolve()?).map(Some).with_context(|| {
+        format!("{source} is no webhook secret: base64 must follow `whsec_`. Make one with: echo whsec_$(openssl rand -base64 32)")
+    })
 }
 
 pub fn send(webhook: &Webhook, id: &str, stored: &str) -> Result<(), Undelivered> {
@@ -64,10 +52,7 @@ pub fn send(webhook: &Webhook, id: &str, stored: &str) -> Result<(), Undelivered
         .header("webhook-id", id)
         .header("webhook-timestamp", timestamp);
     if let Some(key) = key(webhook)? {
-        let mac = Hmac::<sha2::Sha256>::new_from_slice(&key).context("cannot sign the event")?;
-        let signature = mac.chain_update(format!("{id}.{timestamp}.{body}")).finalize();
-        let signature = BASE64.encode(signature.into_bytes());
-        request = request.header("webhook-signature", format!("v1,{signature}"));
+        request = request.header("webhook-signature", key.sign(id, timestamp, body.as_bytes()));
     }
     let response = request.body(body).send().map_err(failed)?;
 
@@ -84,7 +69,7 @@ pub fn send(webhook: &Webhook, id: &str, stored: &str) -> Result<(), Undelivered
     if status.is_success() && teams_accepted(&answer) {
         return Ok(());
     }
-    let retry = match pause(header.as_deref(), &answer) {
+    let retry = match pause(header.as_deref(), &answer, units_in_a_second(&url, webhook.format)) {
         _ if is_final(status, webhook.format) => Retry::Never,
         Some(pause) => Retry::After(pause),
         None => Retry::Later,
@@ -141,9 +126,19 @@ fn is_final(status: StatusCode, format: Format) -> bool {
     }
 }
 
-/// The longer of `Retry-After`, in seconds or as a date, and Discord's `retry_after`.
-fn pause(header: Option<&str>, answer: &str) -> Option<Duration> {
-    let seconds = |seconds: f64| Duration::try_from_secs_f64(seconds).ok();
+/// Discord counts its waits in milliseconds before API version 8, and a URL that names no version,
+/// as the one that its app hands out, gets version 6. It also takes Slack's format there.
+fn units_in_a_second(url: &Url, format: Format) -> f64 {
+    let host = url.domain().unwrap_or_default().split('.').rev().nth(1);
+    let is_discord = format == Format::Discord || matches!(host, Some("discord" | "discordapp"));
+    let version =
+        url.path().split('/').find_map(|part| part.strip_prefix('v')?.parse::<u32>().ok());
+    if is_discord && version.unwrap_or(6) < 8 { 1000.0 } else { 1.0 }
+}
+
+/// The longer of `Retry-After`, as a number or a date, and Discord's `retry_after`.
+fn pause(header: Option<&str>, answer: &str, units_in_a_second: f64) -> Option<Duration> {
+    let seconds = |units: f64| Duration::try_from_secs_f64(units / units_in_a_second).ok();
     let in_header = header.and_then(|text| match text.trim().parse() {
         Ok(number) => seconds(number),
         Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok(),

@@ -1,23 +1,25 @@
-//! Push hooks of GitHub, GitLab and Gitea: who sent one, and whether it calls for a release.
+//! Push hooks of GitHub, GitLab and Gitea, and whether one calls for a release.
+
+use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
-use hmac::{Hmac, Mac};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use sha2::Sha256;
 
-use super::access::{self, text};
-use super::{Answer, Refusal, Shared, trigger};
+use super::access::text;
+use super::{Answer, Refusal, Shared, Site, sender, trigger};
 use crate::config::Project;
 use crate::config::source::RemoteUrl;
 use crate::journal::{Request, Trigger};
 use crate::notes::plain;
-use crate::secret::Secret;
 
-const BODY_SIZE: u32 = 5 << 20;
+/// The most that GitHub sends.
+const BODY_SIZE: u32 = 25 << 20;
 const EVENT_HEADERS: [&str; 3] = ["x-gitea-event", "x-github-event", "x-gitlab-event"];
+/// Anyone can send a hook, and journald drops all of a service's lines once it logs too many.
+const REFUSALS_LOGGED_A_MINUTE: u32 = 60;
 
 pub async fn push(
     State(site): Shared,
@@ -25,46 +27,50 @@ pub async fn push(
     headers: HeaderMap,
     body: Body,
 ) -> Answer {
+    take(site, name.clone(), headers, body).await.inspect_err(|refusal| log(&name, refusal))
+}
+
+/// A forge shows the answer only on a page that nobody watches.
+fn log(name: &str, refusal: &Refusal) {
+    static LOGGED: Mutex<(i64, u32)> = Mutex::new((0, 0));
+    let minute = jiff::Timestamp::now().as_second() / 60;
+    let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
+    *logged = (minute, if logged.0 == minute { logged.1.saturating_add(1) } else { 1 });
+    if logged.1 <= REFUSALS_LOGGED_A_MINUTE {
+        let (project, why) = (plain::line(name, 64), plain::line(&refusal.message, 300));
+        tracing::warn!(project, "{project}: refused a push hook with {}: {why}", refusal.status);
+    } else if logged.1 == REFUSALS_LOGGED_A_MINUTE + 1 {
+        tracing::warn!("further refused push hooks of this minute are not logged");
+    }
+}
+
+async fn take(site: Arc<Site>, name: String, headers: HeaderMap, body: Body) -> Answer {
     let secret = site.access.hook_secret(&site.project(&name)?.name).cloned().ok_or_else(|| {
         let message = format!("hooks are off, since [http] has no hook_secrets.{name} or token");
         Refusal::new(StatusCode::FORBIDDEN, message)
     })?;
-    let (body, _room) = site.bodies.read(body, BODY_SIZE).await?;
-    if !is_authentic(&headers, &body, &secret) {
-        let message =
-            "the signature or token is missing or wrong; give the forge the hook's secret";
-        return Err(Refusal::new(StatusCode::UNAUTHORIZED, message));
-    }
+    let (body, room) = site.bodies.read(body, BODY_SIZE).await?;
     site.work(move |site, journal| {
+        let (_room, payload) = (room, sender::payload(&body));
+        sender::check(&headers, &body, &payload, &secret)
+            .map_err(|why| Refusal::new(StatusCode::UNAUTHORIZED, why))?;
         let project = site.project(&name)?;
         let ignore = |why: &str| Ok(trigger::answer(StatusCode::OK, &project.name, "ignored", why));
         match EVENT_HEADERS.iter().find_map(|name| text(&headers, name)) {
             None | Some("push" | "Push Hook") => {}
             Some(event) => return ignore(&format!("{:?} is no push", plain::line(event, 60))),
         }
-        if let Some(why) = Push::parse(&body)?.why_ignored(project) {
+        if let Some(why) = Push::parse(&payload)?.why_ignored(project) {
             return ignore(&why);
         }
         if journal.paused(&project.name)?.is_some() {
             return ignore("the project is paused");
         }
-        // The body tells a redelivery: the delivery's id is not signed, and Gitea makes a new one.
+        // The payload tells a redelivery: the delivery's id is not signed, and Gitea makes a new one.
         let request = Request { trigger: Trigger::Hook, force: false };
-        trigger::accept(site, journal, project, request, Some(&body))
+        trigger::accept(site, journal, project, request, Some(&payload))
     })
     .await
-}
-
-fn is_authentic(headers: &HeaderMap, body: &[u8], secret: &Secret) -> bool {
-    let github = || text(headers, "x-hub-signature-256")?.strip_prefix("sha256=");
-    let Some(signature) = text(headers, "x-gitea-signature").or_else(github) else {
-        let token = headers.get("x-gitlab-token");
-        return token.is_some_and(|token| access::is(secret, token.as_bytes()));
-    };
-    match (Hmac::<Sha256>::new_from_slice(secret.expose().as_bytes()), hex::decode(signature)) {
-        (Ok(mac), Ok(signature)) => mac.chain_update(body).verify_slice(&signature).is_ok(),
-        _ => false,
-    }
 }
 
 /// What the three forges' payloads have in common.
@@ -109,11 +115,8 @@ impl Commit {
 }
 
 impl Push {
-    fn parse(body: &[u8]) -> Answer<Self> {
-        // GitHub's default content type is a form with one field.
-        let form = url::form_urlencoded::parse(body).take_while(|_| body.starts_with(b"payload="));
-        let field = form.map(|(_, value)| value).next();
-        serde_json::from_slice(field.as_ref().map_or(body, |json| json.as_bytes()))
+    fn parse(json: &[u8]) -> Answer<Self> {
+        serde_json::from_slice(json)
             .map_err(|error| Refusal::bad_request(format!("the body is no push event: {error}")))
     }
 

@@ -8,6 +8,7 @@ mod listener;
 mod metrics;
 mod pages;
 mod refusal;
+mod sender;
 mod stall;
 mod trigger;
 

@@ -195,3 +195,22 @@ fn no_way_of_failing_shows_the_token_or_the_password() {
         library.try_sh("grep -r dummy- state").exits(1);
     }
 }
+
+#[test]
+fn discords_waits_are_milliseconds_unless_the_url_names_a_newer_api() {
+    let receiver = Receiver::start();
+    let wait =
+        Answer::Http(429, "Retry-After: 43323\r\n".into(), r#"{"retry_after": 43323}"#.into());
+    receiver.answer(move |_| wait.clone());
+    let table = |path| receiver.table().replace("/hook", path) + "format = 'discord'\n";
+    let paths = ["/api/webhooks/1/a", "/api/v6/webhooks/1/b", "/api/v10/webhooks/1/c"];
+    let library = project(&paths.map(table).concat());
+    library.run("release").ok();
+    let seconds = |field| {
+        let times = listed(&library, field).into_iter();
+        times.map(|time| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap())
+    };
+    let waits = seconds("next_attempt_at").zip(seconds("last_attempt_at"));
+    let waits: Vec<_> = waits.map(|(next, last)| next.duration_since(last).as_secs()).collect();
+    assert_eq!(waits, [43, 43, 43323]);
+}

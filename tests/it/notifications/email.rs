@@ -101,3 +101,43 @@ fn an_unknown_recipient_is_named_and_the_others_get_the_mail() {
     let [mail] = &server.mails()[..] else { panic!("not one mail") };
     assert_eq!(mail["to"], json!(["team@example.com"]));
 }
+
+#[test]
+fn each_recipient_gets_one_copy_and_none_waits_for_another() {
+    let server = Server::start("starttls");
+    let recipients = "to = [\"gone@example.com\", \"full@example.com\", \"last@example.com\", ";
+    let library = project(&server.table("name = 'mail'").replace("to = [", recipients));
+    let copies = |name: &str| {
+        let address = json!(format!("{name}@example.com"));
+        server
+            .mails()
+            .iter()
+            .filter(|mail| mail["to"].as_array().unwrap().contains(&address))
+            .count()
+    };
+    server.folder.write("smtp.full", "");
+    server.run(&library, "release").ok().says("queued for mail:full@example.com").says("gave up");
+    server.run(&library, "notify flush").exits(1).says("450");
+    server.run(&library, "release --force").ok();
+    assert_eq!(["team", "last", "full"].map(copies), [2, 2, 0]);
+
+    server.folder.sh("rm smtp.full");
+    server.run(&library, "notify flush").ok().says("2 delivered");
+    assert_eq!(["team", "last", "full", "gone"].map(copies), [2, 2, 2, 0]);
+}
+
+#[test]
+fn a_mail_outlasts_a_refused_login_whatever_its_code() {
+    let server = Server::start("starttls");
+    let library = project(&server.table(LOGIN));
+    server.folder.write(
+        "smtp.refusal",
+        "550 5.7.30 Basic authentication is not supported for Client Submission.",
+    );
+    server.run(&library, "release").ok().says("refused the login").says("still queued");
+    server.folder.write("smtp.refusal", "554 5.7.0 Account locked");
+    server.run(&library, "notify flush").exits(1).says("Account locked").never_says("gave up");
+    server.folder.sh("rm smtp.refusal");
+    server.run(&library, "notify flush").ok();
+    assert_eq!(server.mails().len(), 1);
+}

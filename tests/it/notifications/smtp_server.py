@@ -22,6 +22,8 @@ class Handler:
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address.startswith("gone@"):
             return "550 no such user"
+        if address.startswith("full@") and os.path.exists("smtp.full"):
+            return "450 4.2.2 mailbox full"
         if os.path.exists("smtp.busy"):
             return "451 come back later"
         envelope.rcpt_tos.append(address)
@@ -42,6 +44,9 @@ class Handler:
 
 
 def authenticate(server, session, envelope, mechanism, login):
+    if os.path.exists("smtp.refusal"):
+        with open("smtp.refusal") as refusal:
+            return AuthResult(success=False, handled=False, message=refusal.read())
     known = (login.login, login.password) == (b"releases", b"dummy-smtp-password")
     return AuthResult(success=known, handled=False)
 

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::{BEARER, RELEASES, Reply, Site, TOKEN};
 use crate::support::library::Library;
 
-const SECRET: &str = "dummy-hook-secret";
+/// In the form of GitLab's signing token; to the others it is just text.
+const SECRET: &str = "whsec_ZHVtbXktaG9vay1zZWNyZXQtZm9yLXRlc3Rz";
 const MAIN: &str = "refs/heads/main";
 
 #[derive(Clone, Copy)]
@@ -15,10 +16,20 @@ enum Forge {
     /// With the content type that GitHub offers first.
     GitHubForm,
     GitLab,
+    /// With a signing token in place of the secret token.
+    GitLabSigned,
     Gitea,
+    GiteaForm,
 }
 
-const FORGES: [Forge; 4] = [Forge::GitHub, Forge::GitHubForm, Forge::GitLab, Forge::Gitea];
+const FORGES: [Forge; 6] = [
+    Forge::GitHub,
+    Forge::GitHubForm,
+    Forge::GitLab,
+    Forge::GitLabSigned,
+    Forge::Gitea,
+    Forge::GiteaForm,
+];
 
 impl Forge {
     /// A push of the remote's newest commit.
@@ -36,10 +47,10 @@ impl Forge {
             Self::GitHub | Self::GitHubForm => {
                 json!({ "repository": repository, "head_commit": commit, "forced": false })
             }
-            Self::Gitea => {
+            Self::Gitea | Self::GiteaForm => {
                 json!({ "repository": repository, "head_commit": commit, "total_commits": 1 })
             }
-            Self::GitLab => json!({
+            Self::GitLab | Self::GitLabSigned => json!({
                 "object_kind": "push", "total_commits_count": 1, "repository": { "name": "lib" },
                 "project": { "path_with_namespace": "team/lib", "default_branch": "main" },
             }),
@@ -50,13 +61,17 @@ impl Forge {
 
     fn send(self, site: &Site, secret: &str, payload: &Value) -> Reply {
         let (mut body, mut kind) = (payload.to_string(), "application/json");
-        if let Self::GitHubForm = self {
+        if let Self::GitLabSigned = self {
+            return send_signed(site, secret, &body, jiff::Timestamp::now().as_second());
+        }
+        if let Self::GitHubForm | Self::GiteaForm = self {
             body = url::form_urlencoded::Serializer::new(String::new())
                 .append_pair("payload", &body)
                 .finish();
             kind = "application/x-www-form-urlencoded";
         }
         let signature = sign(secret, &body);
+        let of_json = sign(secret, &payload.to_string());
         let prefixed = format!("sha256={signature}");
         let delivery = format!("{:032x}", rand::random::<u128>());
         let [event, id, proof] = match self {
@@ -65,15 +80,15 @@ impl Forge {
                 ("x-github-delivery", &delivery),
                 ("x-hub-signature-256", &prefixed),
             ],
-            Self::GitLab => [
+            Self::GitLab | Self::GitLabSigned => [
                 ("x-gitlab-event", "Push Hook"),
                 ("x-gitlab-event-uuid", &delivery),
                 ("x-gitlab-token", secret),
             ],
-            Self::Gitea => [
+            Self::Gitea | Self::GiteaForm => [
                 ("x-gitea-event", "push"),
                 ("x-gitea-delivery", &delivery),
-                ("x-gitea-signature", &signature),
+                ("x-gitea-signature", &of_json),
             ],
         };
         site.post("/hooks/tiny", &[event, id, proof, ("content-type", kind)], &body)
@@ -87,6 +102,20 @@ impl Forge {
 fn sign(secret: &str, body: &str) -> String {
     let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).unwrap();
     hex::encode(mac.chain_update(body).finalize().into_bytes())
+}
+
+fn send_signed(site: &Site, secret: &str, body: &str, time: i64) -> Reply {
+    let key = standardwebhooks::Webhook::new(secret)
+        .or_else(|_| standardwebhooks::Webhook::from_bytes(secret.into()));
+    let signatures =
+        format!("v1,b2xk {}", key.unwrap().sign("id-1", time, body.as_bytes()).unwrap());
+    let headers = [
+        ("x-gitlab-event", "Push Hook"),
+        ("webhook-id", "id-1"),
+        ("webhook-timestamp", &time.to_string()),
+        ("webhook-signature", &signatures),
+    ];
+    site.post("/hooks/tiny", &headers, body)
 }
 
 fn hooked(library: Library) -> Site {
@@ -112,8 +141,8 @@ fn each_forges_push_makes_one_release_and_its_echoes_make_none() {
     }
     // A run that was wrongly queued would come before this one, or merge with it.
     site.post(RELEASES, &[BEARER], "").is(202).says("queued");
-    site.ended(5);
-    assert_eq!(site.runs(), [["hook released"; 4].as_slice(), &["api unchanged"]].concat());
+    site.ended(7);
+    assert_eq!(site.runs(), [["hook released"; 6].as_slice(), &["api unchanged"]].concat());
 }
 
 #[test]
@@ -189,4 +218,30 @@ fn a_push_counts_by_its_repositorys_own_branch_and_by_all_of_its_commits() {
     cut_short["total_commits"] = 9.into();
     squashed["commits"][0]["added"] = json!(["new.c"]);
     assert!(counts(&cut_short) && counts(&squashed));
+}
+
+#[test]
+fn a_push_as_large_as_github_sends_counts_and_every_refusal_is_logged() {
+    let site = hooked(Library::new());
+    let mut payload = Forge::GitHub.payload(&site, MAIN);
+    payload["padding"] = "x".repeat(25_000_000).into();
+    Forge::GitHub.send(&site, SECRET, &payload).is(202).says("queued");
+
+    let payload = Forge::GitLab.payload(&site, MAIN);
+    send_signed(&site, SECRET, &payload.to_string(), 1_700_000_000).is(401);
+    Forge::GitLab.send(&site, "wrong", &payload).is(401);
+    site.post("/hooks/a%0Ab", &[], "").is(404);
+    super::limits::exchange(
+        &site,
+        "POST /hooks/tiny HTTP/1.1\r\nhost: localhost\r\ncontent-length: 27000000\r\n\r\n",
+    );
+    let log = site.read("daemon.err");
+    for line in [
+        "tiny: refused a push hook with 401 Unauthorized: webhook-timestamp is more than five minutes off",
+        "tiny: refused a push hook with 401 Unauthorized: the signature or token",
+        "a b: refused a push hook with 404",
+        "tiny: refused a push hook with 413",
+    ] {
+        assert!(log.contains(line), "no {line:?} in {log}");
+    }
 }

@@ -32,13 +32,13 @@ fn large_and_slow_requests_are_refused_with_the_reason() {
 
     site.post(RELEASES, &[BEARER], &" ".repeat(5000)).is(413).says("4 KiB");
     let announced = exchange(&site, &format!("{hook}content-length: 99999999999\r\n\r\n"));
-    let chunk = "x".repeat(0x50_0001);
+    let chunk = "x".repeat(0x190_0001);
     let chunked =
-        exchange(&site, &format!("{hook}transfer-encoding: chunked\r\n\r\n500001\r\n{chunk}"));
+        exchange(&site, &format!("{hook}transfer-encoding: chunked\r\n\r\n1900001\r\n{chunk}"));
     let headers = exchange(&site, &format!("{hook}cookie: {}\r\n\r\n", "x".repeat(40_000)));
     for (text, status, reason) in [
-        (announced, 413, "5120 KiB"),
-        (chunked, 413, "5120 KiB"),
+        (announced, 413, "25600 KiB"),
+        (chunked, 413, "25600 KiB"),
         (headers, 431, "Too Large"),
         (answer(slow_headers), 408, "headers took more"),
         (answer(slow_body), 408, "body took more"),
