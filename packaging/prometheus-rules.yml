@@ -46,3 +46,12 @@ groups:
         annotations:
           summary: The APT repository or its keys cannot be read.
           description: See `debwright status` and `debwright repo verify`.
+
+      - alert: DebwrightRepositoryDatedInFuture
+        expr: debwright_repository_dated_in_future == 1
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: apt refuses the repository, because its date lies ahead.
+          description: Check the clock. If that is right, run `debwright repo sign --force`.

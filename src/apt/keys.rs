@@ -78,14 +78,24 @@ impl Keys {
         let parts = self.signers.iter().map(|signer| &signer.part);
         let expiries = parts.clone().filter_map(|part| KeyExpiry::of(part, now));
         let last_year = now.as_second() > END_OF_RSA_2048 - 365 * DAY;
-        let short = parts.filter(|part| last_year && is_short_rsa(part)).map(|part| {
+        let short = parts.clone().filter(|part| last_year && is_short_rsa(part)).map(|part| {
             format!(
                 "apt 3 refuses the RSA key {} from February 2030; rotate to a stronger one",
                 part.fingerprint
             )
         });
-        expiries.filter(|key| key.is_near(now)).map(|key| key.to_string()).chain(short).collect()
+        let expiring = expiries.filter(|key| key.is_near(now)).map(|key| key.to_string());
+        expiring.chain(short).chain(parts.flat_map(caveats)).collect()
     }
+}
+
+pub(super) fn caveats(part: &Part) -> impl Iterator<Item = String> {
+    part.caveats.iter().map(|why| {
+        format!(
+            "not every client accepts the signing key {}: {why}. Rotate to an Ed25519 key that is self-signed with SHA-256 or better",
+            part.fingerprint
+        )
+    })
 }
 
 fn is_short_rsa(part: &Part) -> bool {
@@ -264,6 +274,17 @@ impl Repository<'_> {
     /// Keys that lapse within 30 days or have lapsed. Writes nothing and generates no key.
     pub fn expiring_keys(&self, now: Timestamp) -> Result<Vec<KeyExpiry>> {
         Ok(self.expiries(now)?.into_iter().filter(|expiry| expiry.is_near(now)).collect())
+    }
+
+    /// What makes clients refuse the repository, now or soon. Needs no passphrase.
+    pub fn warnings(&self, now: Timestamp) -> Result<Vec<String>> {
+        let mut warnings: Vec<_> =
+            self.expiring_keys(now)?.iter().map(ToString::to_string).collect();
+        // Only the service may have the secrets.
+        let keys = self.own_keys().unwrap_or_default();
+        let parts = keys.iter().flat_map(|key| &key.parts).filter(|part| !part.has_expired(now));
+        warnings.extend(parts.flat_map(caveats).chain(self.date_warning(now)));
+        Ok(warnings)
     }
 
     /// The earliest expiry of any signing key.

@@ -37,6 +37,8 @@ pub use openpgp::sign_detached;
 use suite::Suite;
 
 const PUBLIC_KEY: &str = "key.asc";
+/// By how many seconds apt lets a channel's date lie ahead.
+const CLOCK_SKEW: i64 = 10;
 
 pub struct Repository<'a> {
     config: &'a Config,
@@ -110,15 +112,24 @@ impl<'a> Repository<'a> {
         };
         losses::refuse(self.lost_trust(&suites, &keys))?;
         let mut warnings = keys.warnings(now);
-        let latest =
-            suites.iter().flat_map(|suite| &suite.head).map(|head| head.contents.date).max();
-        if let Some(date) = latest.filter(|date| date.as_second() > now.as_second() + 600) {
-            warnings.push(format!(
-                "the repository is dated {date}, which is in the future; check this machine's \
-                 clock, and if that is right, run `debwright repo sign --force`"
-            ));
-        }
+        warnings.extend(self.date_warning(now));
         Ok(warnings)
+    }
+
+    /// The date of the newest channel, if apt would refuse it as not valid yet. Other calls report
+    /// a repository that cannot be read.
+    pub fn future_date(&self, now: Timestamp) -> Option<Timestamp> {
+        let latest = self.heads().ok()?.iter().map(|(_, head)| head.contents.date).max()?;
+        (latest.as_second() > now.as_second() + CLOCK_SKEW).then_some(latest)
+    }
+
+    pub fn date_warning(&self, now: Timestamp) -> Option<String> {
+        self.future_date(now).map(|date| {
+            format!(
+                "the repository is dated {date}, which is in the future, so apt refuses it; check this \
+                 machine's clock, and if that is right, run `debwright repo sign --force`"
+            )
+        })
     }
 
     fn check_writable(&self, suites: &[Suite]) -> Result<()> {

@@ -1,5 +1,7 @@
 //! OpenPGP: reading keys, judging them as apt does, signing, and checking signatures.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use pgp::composed::{
@@ -28,6 +30,8 @@ pub struct Part {
     pub rsa_bits: Option<u16>,
     /// Why some apt would refuse it.
     pub weakness: Option<String>,
+    /// What only some clients refuse, with those clients. A team may have none of them.
+    pub caveats: BTreeSet<&'static str>,
 }
 
 impl Part {
@@ -58,7 +62,16 @@ impl Part {
             ) => weak_hash(binding).or_else(|| weak_hash(binding.embedded_signature()?)),
             _ => Some(format!("not every apt accepts its algorithm, {:?}", key.algorithm())),
         };
+        let mut caveats = BTreeSet::new();
+        let mut signatures = [Some(binding), binding.embedded_signature()].into_iter().flatten();
+        if signatures.any(|signature| signature.hash_alg() == Some(HashAlgorithm::Sha224)) {
+            caveats.insert("apt 3, as in Debian 13, refuses its SHA-224 self-signature");
+        }
+        if matches!(key.public_params(), PublicParams::ECDSA(EcdsaPublicParams::P521 { .. })) {
+            caveats.insert("the apt of Ubuntu 24.04 refuses its curve, P-521");
+        }
         Self {
+            caveats,
             fingerprint: fingerprint(key),
             created,
             expires: life.and_then(|life| {
@@ -138,6 +151,7 @@ impl Certificate {
         Some(Part {
             expires: part.expires.into_iter().chain(top.expires).min(),
             weakness: top.weakness.clone().or(part.weakness),
+            caveats: &top.caveats | &part.caveats,
             ..part
         })
     }

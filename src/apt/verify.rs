@@ -23,8 +23,6 @@ use crate::stop::Stop;
 const MAX_INDEX: u64 = 256 << 20;
 /// How long a server may be silent.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// How far ahead of its clock apt accepts a date, in seconds.
-const CLOCK_SKEW: i64 = 10;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Verdict {
@@ -225,6 +223,7 @@ impl Check<'_> {
         );
         for part in &served {
             keys::check_strength(part, self.now)?;
+            self.verdict.warnings.extend(keys::caveats(part));
             if let Some(expiry) = KeyExpiry::of(part, self.now).filter(|key| key.is_near(self.now))
             {
                 ensure!(!served.iter().all(|part| part.has_expired(self.now)), "{expiry}");
@@ -233,7 +232,7 @@ impl Check<'_> {
         }
         let date = head.contents.date;
         ensure!(
-            date.as_second() <= self.now.as_second() + CLOCK_SKEW,
+            date.as_second() <= self.now.as_second() + super::CLOCK_SKEW,
             "InRelease is dated {date}, in the future"
         );
         Ok(())

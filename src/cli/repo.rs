@@ -112,9 +112,10 @@ pub(super) fn sync_after_change(session: Session, console: &Console) -> Exit {
     Exit::Failed
 }
 
-fn warn_of_expiry(repository: &Repository, session: Session) -> Result<()> {
-    for key in repository.expiring_keys(crate::journal::now())? {
-        session.warn(key.to_string());
+/// Of what makes clients refuse the repository, now or soon.
+fn warn(repository: &Repository, session: Session) -> Result<()> {
+    for warning in repository.warnings(crate::journal::now())? {
+        session.warn(warning);
     }
     Ok(())
 }
@@ -128,7 +129,7 @@ fn add(
 ) -> Result<Exit> {
     let channel = channel.unwrap_or_else(|| repository.default_channel());
     let packages = repository.add(&channel, files, session.stop)?;
-    warn_of_expiry(repository, session)?;
+    warn(repository, session)?;
     let exit = sync_after_change(session, console);
     console.result(&json!({ "channel": channel, "packages": packages }), || {
         let lines = packages.iter().map(|file| {
@@ -233,7 +234,7 @@ fn key(
     if !published.contains(&channel) {
         session.warn(format!("the channel {channel} is not published yet"));
     }
-    warn_of_expiry(repository, session)?;
+    warn(repository, session)?;
     console.result(&setup, || {
         format!(
             "# Save as /etc/apt/sources.list.d/{}.sources. Key: {}\n\
@@ -252,7 +253,7 @@ fn key(
 fn sign(repository: &Repository, force: bool, session: Session, console: &Console) -> Result<Exit> {
     let lost = repository.sign(force, session.stop)?;
     lost.iter().for_each(|what| session.warn(what));
-    warn_of_expiry(repository, session)?;
+    warn(repository, session)?;
     let exit = sync_after_change(session, console);
     let channels = repository.channel_names()?;
     let setup = repository.client_setup(&repository.default_channel())?;

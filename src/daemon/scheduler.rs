@@ -175,6 +175,9 @@ impl Scheduler {
 }
 
 fn check_keys(config: &Config, now: Timestamp) -> Result<()> {
+    if let Some(warning) = Repository::new(config).date_warning(now) {
+        tracing::warn!("{warning}");
+    }
     for key in Repository::new(config).expiring_keys(now)? {
         tracing::warn!("{key}");
         notify::record_key_expiring(

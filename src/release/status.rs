@@ -44,11 +44,8 @@ pub struct ChannelStatus {
 impl Status {
     pub fn read(config: &Config, journal: &Journal, now: Timestamp) -> Result<Self> {
         let repository = Repository::new(config);
-        let mut warnings =
-            match repository.check_present().and_then(|()| repository.expiring_keys(now)) {
-                Ok(keys) => keys.iter().map(ToString::to_string).collect(),
-                Err(error) => vec![describe(&error)],
-            };
+        let mut warnings = (repository.check_present().and_then(|()| repository.warnings(now)))
+            .unwrap_or_else(|error| vec![describe(&error)]);
         let mut projects = Vec::new();
         for project in config.projects.values() {
             // A broken repository is news to show, and no reason to show nothing.

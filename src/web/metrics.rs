@@ -74,6 +74,11 @@ fn gather(config: &Config, journal: &Journal) -> Result<String> {
             flag(expiry.is_ok() && Repository::new(config).check_present().is_ok()),
         ),
         (
+            "repository_dated_in_future",
+            "Whether apt refuses the repository because its date lies ahead.",
+            flag(Repository::new(config).future_date(Timestamp::now()).is_some()),
+        ),
+        (
             "signing_key_expiry_timestamp_seconds",
             "When the first signing key expires.",
             seconds(expiry.ok().flatten()),

@@ -196,3 +196,23 @@ fn a_key_that_clients_do_not_know_replaces_the_old_one_only_by_force() {
     scratch.run("repo sign --force").ok().says("not among the signing keys");
     assert_eq!(Client::on_disk(&scratch, "client").fetch("tool"), "tool_1_all.deb");
 }
+
+#[test]
+fn a_key_that_only_some_clients_refuse_draws_a_warning_that_names_them() {
+    for (key, clients) in [
+        ("new key rsa2048 sign never --cert-digest-algo SHA224", "Debian 13"),
+        (
+            "new key rsa2048 cert never --cert-digest-algo SHA224; gpg --quick-add-key $KEY ed25519 sign; gpg -a --export-secret-keys $KEY >key.asc",
+            "Debian 13",
+        ),
+        ("new key nistp521 sign never", "Ubuntu 24.04"),
+    ] {
+        let scratch = repository("");
+        gnupg(&scratch, key);
+        sign_with(&scratch, &["key.asc"]);
+        let add = format!("repo add {}", deb(&scratch, "tool", "1", ""));
+        for command in ["check", &add, "repo sign", "repo verify", "status"] {
+            scratch.run(command).ok().says(clients);
+        }
+    }
+}

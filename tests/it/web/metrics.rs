@@ -1,6 +1,7 @@
 //! The metrics and the example alert rules, as Prometheus's own tool judges them.
 
 use super::Site;
+use crate::support::library::Library;
 
 const RULES: &str = include_str!("../../../packaging/prometheus-rules.yml");
 
@@ -49,4 +50,26 @@ fn each_example_alert_fires_once_its_trouble_has_lasted() {
     scratch.write("rules.yml", RULES);
     scratch.write("test.yml", include_str!("rules-test.yml"));
     scratch.sh("promtool check rules rules.yml; promtool test rules test.yml");
+}
+
+#[test]
+fn a_repository_from_the_future_shows_in_status_metrics_and_quiet_nights_until_it_is_signed_again()
+{
+    let library = Library::new();
+    library.run("repo sign").ok();
+    library.sh("NO_FAKE_STAT=1 DONT_FAKE_MONOTONIC=1 faketime -f +365d $DEBWRIGHT release");
+    let site = Site::start(library, "");
+    let warning = "in the future, so apt refuses it";
+    site.run("status").ok().says(warning);
+    site.get("/metrics", &[]).says("debwright_repository_dated_in_future 1\n");
+    let night = site.json("release");
+    assert!(
+        night["outcome"] == "unchanged" && night["warnings"].to_string().contains(warning),
+        "{night:#}"
+    );
+
+    site.run("repo sign --force").ok().never_says(warning);
+    site.run("repo verify").ok();
+    site.run("status").ok().never_says(warning);
+    site.get("/metrics", &[]).says("debwright_repository_dated_in_future 0\n");
 }

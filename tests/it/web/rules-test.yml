@@ -12,6 +12,8 @@ tests:
         values: 0x1000
       - series: debwright_outbox_oldest_waiting_timestamp_seconds
         values: 0x1000
+      - series: debwright_repository_dated_in_future
+        values: 0x500 1x500
       # 32 days.
       - series: debwright_signing_key_expiry_timestamp_seconds
         values: 2764800x1000
@@ -25,3 +27,4 @@ tests:
           - { labels: '{alertname="DebwrightNoSuccess", project="scheduled"}', value: 1 }
           - { labels: '{alertname="DebwrightOutboxStuck"}', value: 1 }
           - { labels: '{alertname="DebwrightKeyExpiring"}', value: 1 }
+          - { labels: '{alertname="DebwrightRepositoryDatedInFuture"}', value: 1 }
