@@ -1,17 +1,18 @@
 //! Durable, atomic file writes, bounded reads, and locks that end with their process.
 
+mod remove;
+
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use crate::process::GRACE;
 use crate::stop::{POLL, Stop};
+pub use remove::remove_tree;
 
 /// What the names of files that are still being written begin with.
 pub const TEMP_PREFIX: &str = ".debwright-tmp";
@@ -71,43 +72,6 @@ pub fn create_dir(path: &Path, mode: u32) -> Result<()> {
             .and_then(|()| sync_dir(parent(path)))
             .with_context(|| format!("cannot create the folder {}", path.display())),
     }
-}
-
-/// Removes a folder if it is there, also one that a build left read-only. Follows no link.
-pub fn remove_tree(path: &Path) -> Result<()> {
-    fn unlock(folder: &Path) -> io::Result<()> {
-        fs::set_permissions(folder, Permissions::from_mode(0o700))?;
-        for entry in fs::read_dir(folder)? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                unlock(&entry.path())?;
-            }
-        }
-        Ok(())
-    }
-    // The children of a killed call may still be writing here, until their guard has ended them.
-    let remove = || {
-        let began = Instant::now();
-        loop {
-            match fs::remove_dir_all(path) {
-                Err(error)
-                    if error.kind() == ErrorKind::DirectoryNotEmpty
-                        && began.elapsed() < 2 * GRACE =>
-                {
-                    std::thread::sleep(POLL)
-                }
-                other => return other,
-            }
-        }
-    };
-    match remove() {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        Err(error) if error.kind() == ErrorKind::PermissionDenied && !path.is_symlink() => {
-            unlock(path).and_then(|()| remove())
-        }
-        other => other,
-    }
-    .with_context(|| format!("cannot remove {}", path.display()))
 }
 
 /// Reads a whole file, and refuses one of more than `limit` bytes without reading on.
@@ -189,24 +153,5 @@ impl Drop for Lock {
     fn drop(&mut self) {
         // Closing is not enough: a child that another thread is starting shares the descriptor.
         let _ = self.0.unlock();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_tree_is_removed_although_a_straggler_still_writes_to_it() {
-        for _ in 0..10 {
-            let tree = tempfile::tempdir().unwrap();
-            let write = |number: u32| fs::create_dir(tree.path().join(number.to_string()));
-            (0..200).try_for_each(write).unwrap();
-            std::thread::scope(|scope| {
-                scope.spawn(|| (200..1000).try_for_each(write));
-                remove_tree(tree.path()).unwrap();
-            });
-            assert!(!tree.path().exists());
-        }
     }
 }
