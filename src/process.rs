@@ -22,7 +22,7 @@ use crate::stop::{POLL, Stop};
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// Between SIGTERM and SIGKILL: enough for git to remove its lock files.
 pub const GRACE: Duration = Duration::from_secs(2);
-/// Longer lines are passed on in pieces.
+/// Longer lines are passed on in pieces, each of which can be redacted by itself.
 const MAX_LINE: usize = 16 * 1024;
 
 #[derive(Debug, thiserror::Error)]
@@ -117,8 +117,12 @@ impl<'a> Job<'a> {
         let status = self.run(vec![reader.into()], &mut |_, bytes| {
             for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
                 line.extend_from_slice(piece);
-                if piece.ends_with(b"\n") || line.len() > MAX_LINE {
+                if piece.ends_with(b"\n") {
                     flush(&mut line)?;
+                } else if let Some(at) = crate::secret::safe_break(&line, MAX_LINE) {
+                    let rest = line.split_off(at);
+                    flush(&mut line)?;
+                    line = rest;
                 }
             }
             Ok(())
@@ -239,7 +243,7 @@ impl Group {
                 let program = command.get_program().display();
                 Err(match error.kind() {
                     io::ErrorKind::NotFound => anyhow!("cannot run {program}: it is not installed"),
-                    _ => anyhow!("cannot run {program}: {error}"),
+                    _ => anyhow!(error).context(format!("cannot run {program}")),
                 })
             }
         }

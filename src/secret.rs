@@ -11,6 +11,9 @@ const MAX_FILE: u64 = 1 << 20;
 /// Shorter texts would blank out ordinary words and numbers.
 const MIN_REDACTED: usize = 6;
 
+/// The longest user name and password in a URL that a line's break keeps together.
+const MAX_LOGIN: usize = 1024;
+
 static HIDDEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 #[derive(Clone, PartialEq, Eq)]
@@ -110,6 +113,31 @@ pub fn redact(text: &str) -> String {
     text
 }
 
+/// Where to break an unfinished line, at `wanted` or soon after, so that no secret, URL or character
+/// is cut in two. `None` until enough of the line is there to tell.
+pub fn safe_break(line: &[u8], wanted: usize) -> Option<usize> {
+    let hidden = HIDDEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let longest = hidden.iter().map(String::len).max().unwrap_or(0);
+    if line.len() <= wanted + MAX_LOGIN + longest {
+        return None;
+    }
+    // The scheme counts too: it tells whether a lone user name is a token.
+    let in_url =
+        line[wanted.saturating_sub(MAX_LOGIN)..wanted + 16].windows(3).any(|it| it == b"://");
+    let login = &line[wanted..wanted + MAX_LOGIN - 3];
+    let past_login = login.iter().position(|byte| in_url && *byte == b'@').map_or(0, |at| at + 1);
+    let continues_character = |byte: &&u8| **byte & 0xc0 == 0x80;
+    let at = wanted + past_login;
+    let at = at + line[at..].iter().take(3).take_while(continues_character).count();
+    let ends = hidden.iter().filter_map(|secret| {
+        let mut starts = (at + 1).saturating_sub(secret.len())..at;
+        starts
+            .rfind(|start| line[*start..].starts_with(secret.as_bytes()))
+            .map(|start| start + secret.len())
+    });
+    Some(ends.max().unwrap_or(at))
+}
+
 fn redact_urls(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     let mut rest = text;
@@ -141,6 +169,22 @@ mod tests {
             ),
             "https://***@example.com/a@b and https://***@example.com ssh://git@example.com/r"
         );
+    }
+
+    #[test]
+    fn a_long_line_is_never_broken_within_a_secret_a_login_or_a_character() {
+        hide("dummy secret at a break");
+        for (text, shown) in [
+            ("dummy secret at a break", "***"),
+            ("https://user:dummy@example.com", "https://***@example.com"),
+            ("größer€", "größer€"),
+        ] {
+            for before in 60..110 {
+                let line = format!("{}{text} {}", "-".repeat(before), "-".repeat(1 << 16));
+                let (first, rest) = line.split_at(safe_break(line.as_bytes(), 100).unwrap());
+                assert_eq!((redact(first) + &redact(rest)).trim_matches(['-', ' ']), shown);
+            }
+        }
     }
 
     #[test]

@@ -53,7 +53,7 @@ pub fn plain_git() -> Command {
 
 /// Standard error without progress meters and hints, redacted, and indented on lines of its own.
 pub fn said(output: &Output) -> String {
-    let text = String::from_utf8_lossy(&output.stderr);
+    let text = crate::secret::redact(&String::from_utf8_lossy(&output.stderr));
     let noise = |line: &str| {
         line.is_empty()
             || line == "remote:"
@@ -73,6 +73,6 @@ pub fn said(output: &Output) -> String {
         .collect();
     match shown.is_empty() {
         true => format!(" git {}", crate::process::describe(output.status)),
-        false => crate::secret::redact(&shown),
+        false => shown,
     }
 }

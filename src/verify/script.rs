@@ -66,7 +66,8 @@ impl Script {
                 if step.lines.len() == KEPT_LINES {
                     step.lines.pop_front();
                 }
-                step.lines.push_back(line.to_owned());
+                // Before any quote cuts it short.
+                step.lines.push_back(crate::secret::redact(line));
             }
             Ok(())
         });
