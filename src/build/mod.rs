@@ -1,20 +1,30 @@
 //! Builds a checkout into a staging tree, in a fixed environment.
 
+mod arguments;
+mod flags;
+mod makefile;
+pub mod sample;
 mod system;
 pub mod toolchain;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use crate::config::build::Build;
 use crate::error::CommandFailed;
+use crate::notes::plain;
 use crate::process::{self, Job, SYSTEM_PATH, TimedOut};
 use crate::sandbox::Sandbox;
 use crate::secret::Source;
 use crate::stop::Stop;
 use crate::version::DebVersion;
+use flags::Clash;
+pub use flags::{Flags, NO_BUILDFLAGS};
+pub use makefile::{Install, Makefile};
 pub use system::BuildSystem;
 
 /// The folders of one build, under a common parent.
@@ -66,20 +76,89 @@ pub struct Request<'a> {
     pub stop: &'a Stop,
 }
 
+/// Takes each line of a build's output.
+pub type Output<'a> = &'a mut dyn FnMut(&str) -> Result<()>;
+
+/// Ends a build that is to start again with other flags.
+#[derive(Debug, thiserror::Error)]
+#[error("the build starts again")]
+struct Restart;
+
 impl Request<'_> {
-    /// Runs each line of the build. A failure is a [`CommandFailed`]; the log has its output.
-    pub fn run(&self, log: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
-        let environment = self.environment()?;
-        let (started, limit) = (Instant::now(), self.config.timeout.0);
-        for line in self.system.lines(self.config) {
+    /// The whole build, and its warnings. `afresh` empties the folders and checks the source out
+    /// again. A failure is a [`CommandFailed`]; the log has its output.
+    pub fn run(&self, afresh: &dyn Fn() -> Result<()>, log: Output) -> Result<Vec<String>> {
+        let flags = Flags::of(self)?;
+        if !flags.from_distribution {
+            log(&format!("debwright: {NO_BUILDFLAGS}"))?;
+        }
+        let mut makefile = Makefile::default();
+        if self.system == BuildSystem::Make {
+            makefile = Makefile::survey(self, &flags)?;
+            afresh()?;
+        }
+        let lines = self.system.lines(&self.config.args, &self.config.run, &makefile);
+        self.run_lines(&[lines.configure, lines.compile].concat(), flags, afresh, log)
+    }
+
+    /// Where our flags break a build, they give way and it starts afresh. What builds by hand must
+    /// build here, and the project's own `-Werror` must still stop it.
+    pub fn run_lines(
+        &self,
+        lines: &[String],
+        mut flags: Flags,
+        afresh: &dyn Fn() -> Result<()>,
+        log: Output,
+    ) -> Result<Vec<String>> {
+        let (started, mut warnings) = (Instant::now(), Vec::new());
+        loop {
+            let mut sign = None;
+            let result = self.attempt(lines, &flags, started, &mut |line| {
+                log(line)?;
+                match Clash::in_line(line).filter(|clash| flags.may_cause(*clash)) {
+                    // Also as a mere warning, since our level may have replaced a higher one.
+                    Some(Clash::OwnFortify) => {
+                        sign = Some((Clash::OwnFortify, line.to_owned()));
+                        bail!(Restart)
+                    }
+                    // The last one is nearest to the failure.
+                    Some(clash) => sign = Some((clash, line.to_owned())),
+                    None => {}
+                }
+                Ok(())
+            });
+            let failed =
+                |error: &anyhow::Error| error.is::<CommandFailed>() || error.is::<Restart>();
+            let in_time = started.elapsed() < self.config.timeout.0;
+            let Some((clash, line)) =
+                sign.filter(|_| in_time && result.as_ref().is_err_and(failed))
+            else {
+                return result.map(|()| warnings);
+            };
+            let dropped = flags.give_way(clash).join(" ");
+            log(&format!("debwright: starting again without {dropped}"))?;
+            if clash != Clash::OwnFortify {
+                let line = plain::line(&crate::secret::redact(&line), 300);
+                warnings.push(format!(
+                    "built without {dropped}, since with them the build fails: {line}. Mend that, or set the flags in build.env"
+                ));
+            }
+            afresh()?;
+        }
+    }
+
+    fn attempt(
+        &self,
+        lines: &[String],
+        flags: &Flags,
+        started: Instant,
+        log: Output,
+    ) -> Result<()> {
+        let limit = self.config.timeout.0;
+        for line in lines {
             log(&format!("$ {line}"))?;
-            let command = self.sandbox.command(
-                &["/bin/sh", "-ec", &line],
-                &self.folders.source,
-                &environment,
-            )?;
-            let job = Job::new(command, self.stop).timeout(limit.saturating_sub(started.elapsed()));
-            let how = match job.stream(&mut *log) {
+            let job = Job::new(self.shell(line, flags)?, self.stop);
+            let how = match job.timeout(limit.saturating_sub(started.elapsed())).stream(&mut *log) {
                 Ok(status) if status.success() => continue,
                 Ok(status) => process::describe(status),
                 Err(error) if error.is::<TimedOut>() => {
@@ -87,33 +166,21 @@ impl Request<'_> {
                 }
                 Err(error) => return Err(error),
             };
-            return Err(CommandFailed { command: line, how, tail: Vec::new() }.into());
+            bail!(CommandFailed { command: line.clone(), how, tail: Vec::new() });
         }
         Ok(())
     }
 
-    pub fn environment(&self) -> Result<Vec<(String, String)>> {
-        let Folders { work, version, objects, staging, home, .. } = &self.folders;
+    /// A shell line in the source checkout, with the build's environment.
+    fn shell(&self, line: &str, flags: &Flags) -> Result<Command> {
+        let Folders { source, version, objects, staging, home, .. } = &self.folders;
         let text = |path: &Path| path.display().to_string();
-        // Flags are split at blanks, and pass through shells.
-        let mappable = text(work).chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
-        let map = if mappable {
-            format!(" -ffile-prefix-map={}=.", work.display())
-        } else {
-            String::new()
-        };
-        let compile =
-            format!("-g -O2{map} -fstack-protector-strong -Wformat -Werror=format-security");
         let jobs = std::thread::available_parallelism().map_or(1, usize::from);
-        let mut environment: std::collections::BTreeMap<String, String> = [
+        let mut environment: BTreeMap<String, String> = [
             ("PATH", SYSTEM_PATH.to_owned()),
             ("HOME", text(home)),
             ("LC_ALL", "C.UTF-8".to_owned()),
             ("TZ", "UTC".to_owned()),
-            ("CFLAGS", compile.clone()),
-            ("CXXFLAGS", compile),
-            ("CPPFLAGS", "-Wdate-time -D_FORTIFY_SOURCE=2".to_owned()),
-            ("LDFLAGS", "-Wl,-z,relro -Wl,-z,now -Wl,--build-id".to_owned()),
             ("DESTDIR", text(staging)),
             ("PREFIX", text(self.prefix)),
             ("LIBDIR", text(&self.libdir)),
@@ -127,10 +194,11 @@ impl Request<'_> {
             ("CCACHE_DIR", text(&self.sandbox.cache().join("ccache"))),
         ]
         .into_iter()
+        .chain(flags.variables())
         .map(|(name, value)| (name.to_owned(), value))
         .collect();
         environment.extend(configured_environment(self.config)?);
-        Ok(environment.into_iter().collect())
+        self.sandbox.command(&["/bin/sh", "-ec", line], source, &Vec::from_iter(environment))
     }
 }
 

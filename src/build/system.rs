@@ -5,7 +5,12 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
+use super::arguments::word;
+use super::makefile::Makefile;
 use crate::config::build::Build;
+
+/// The usual names of a script that writes `configure`.
+const GENERATORS: [&str; 3] = ["autogen.sh", "bootstrap.sh", "bootstrap"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum BuildSystem {
@@ -13,25 +18,42 @@ pub enum BuildSystem {
     Custom,
     CMake,
     Meson,
-    Autotools {
-        generate: bool,
-    },
+    Autotools(Configure),
     Make,
+}
+
+/// Where `configure` comes from.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Configure {
+    Committed,
+    Autoreconf,
+    Script(&'static str),
+}
+
+/// Each line runs in the source checkout.
+pub struct Lines {
+    /// These find the tools and libraries, and compile none of the project.
+    pub configure: Vec<String>,
+    pub compile: Vec<String>,
 }
 
 impl BuildSystem {
     /// `exists` answers for a path in the source.
     pub fn detect(config: &Build, exists: &dyn Fn(&Path) -> bool) -> Result<Self> {
         let any = |names: &[&str]| names.iter().any(|name| exists(Path::new(name)));
-        Ok(match () {
-            () if !config.run.is_empty() => Self::Custom,
-            () if any(&["CMakeLists.txt"]) => Self::CMake,
-            () if any(&["meson.build"]) => Self::Meson,
+        let script = GENERATORS.into_iter().find(|name| any(&[name])).map(Configure::Script);
+        Ok(match script {
+            _ if !config.run.is_empty() => Self::Custom,
+            _ if any(&["CMakeLists.txt"]) => Self::CMake,
+            _ if any(&["meson.build"]) => Self::Meson,
             // A committed `configure` has lost the file times that keep make from remaking it.
-            () if any(&["configure.ac", "configure.in"]) => Self::Autotools { generate: true },
-            () if any(&["configure"]) => Self::Autotools { generate: false },
-            () if any(&["GNUmakefile", "makefile", "Makefile"]) => Self::Make,
-            () => bail!(
+            _ if any(&["configure.ac", "configure.in"]) => {
+                Self::Autotools(script.unwrap_or(Configure::Autoreconf))
+            }
+            _ if any(&["configure"]) => Self::Autotools(Configure::Committed),
+            _ if any(&["GNUmakefile", "makefile", "Makefile"]) => Self::Make,
+            Some(script) if any(&["autogen.sh"]) => Self::Autotools(script),
+            _ => bail!(
                 "the top of the source has no CMakeLists.txt, meson.build, configure.ac, configure or Makefile; \
                  say how to build it with build.run"
             ),
@@ -46,109 +68,83 @@ impl BuildSystem {
             }
             Self::CMake => vec!["cmake", "make"],
             Self::Meson => vec!["meson", "ninja"],
-            Self::Autotools { generate: true } => vec!["autoreconf", "make"],
-            Self::Autotools { generate: false } | Self::Make => vec!["make"],
+            Self::Autotools(Configure::Committed) | Self::Make => vec!["make"],
+            Self::Autotools(_) => vec!["autoreconf", "make"],
         }
     }
 
-    /// Each runs in the source checkout. The config's arguments come last, so that they win.
-    pub fn lines(self, config: &Build) -> Vec<String> {
-        let args: String = config.args.iter().map(|arg| format!(" {}", word(arg))).collect();
+    /// The config's arguments come last, so that they win.
+    pub fn lines(self, args: &[String], run: &[String], makefile: &Makefile) -> Lines {
+        let words: String = args.iter().map(|arg| format!(" {}", word(arg))).collect();
+        let owned = |lines: [&str; 2]| lines.map(String::from).to_vec();
         match self {
-            Self::Custom => config.run.clone(),
-            Self::CMake => vec![
+            Self::Custom => Lines { configure: Vec::new(), compile: run.to_vec() },
+            Self::CMake => Lines {
                 // CMake does not read CPPFLAGS.
-                format!(
+                configure: vec![format!(
                     "CFLAGS=\"$CFLAGS $CPPFLAGS\" CXXFLAGS=\"$CXXFLAGS $CPPFLAGS\" cmake -S . -B \"$DEBWRIGHT_BUILD_DIR\" \
                      --no-warn-unused-cli -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX=\"$PREFIX\" \
                      -DCMAKE_INSTALL_LIBDIR=\"${{LIBDIR#\"$PREFIX\"/}}\" -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON \
                      -DCMAKE_EXPORT_NO_PACKAGE_REGISTRY=ON $([ \"$PREFIX\" != /usr ] || \
-                     echo -DCMAKE_INSTALL_SYSCONFDIR=/etc -DCMAKE_INSTALL_LOCALSTATEDIR=/var){args}"
-                ),
-                "cmake --build \"$DEBWRIGHT_BUILD_DIR\" --parallel \"$DEBWRIGHT_JOBS\"".to_owned(),
-                "cmake --install \"$DEBWRIGHT_BUILD_DIR\"".to_owned(),
-            ],
-            Self::Meson => vec![
-                format!(
-                    "meson setup \"$DEBWRIGHT_BUILD_DIR\" --buildtype=plain --wrap-mode=nodownload --prefix=\"$PREFIX\" --libdir=\"$LIBDIR\"{args}"
-                ),
-                "ninja -C \"$DEBWRIGHT_BUILD_DIR\" -j \"$DEBWRIGHT_JOBS\"".to_owned(),
-                "meson install -C \"$DEBWRIGHT_BUILD_DIR\" --no-rebuild".to_owned(),
-            ],
-            Self::Autotools { generate } => {
+                     echo -DCMAKE_INSTALL_SYSCONFDIR=/etc -DCMAKE_INSTALL_LOCALSTATEDIR=/var){words}"
+                )],
+                compile: owned([
+                    "cmake --build \"$DEBWRIGHT_BUILD_DIR\" --parallel \"$DEBWRIGHT_JOBS\"",
+                    "cmake --install \"$DEBWRIGHT_BUILD_DIR\"",
+                ]),
+            },
+            Self::Meson => Lines {
+                configure: vec![format!(
+                    "meson setup \"$DEBWRIGHT_BUILD_DIR\" --buildtype=plain --wrap-mode=nodownload --prefix=\"$PREFIX\" --libdir=\"$LIBDIR\"{words}"
+                )],
+                compile: owned([
+                    "ninja -C \"$DEBWRIGHT_BUILD_DIR\" -j \"$DEBWRIGHT_JOBS\"",
+                    "meson install -C \"$DEBWRIGHT_BUILD_DIR\" --no-rebuild",
+                ]),
+            },
+            Self::Autotools(origin) => {
                 let configure = format!(
-                    "sh ./configure --prefix=\"$PREFIX\" --libdir=\"$LIBDIR\" \
-                     $([ \"$PREFIX\" != /usr ] || echo --sysconfdir=/etc --localstatedir=/var){args}"
+                    "{} --prefix=\"$PREFIX\" --libdir=\"$LIBDIR\" \
+                     $([ \"$PREFIX\" != /usr ] || echo --sysconfdir=/etc --localstatedir=/var){words}",
+                    start("configure")
                 );
-                let rest = [
-                    configure,
-                    "make -j \"$DEBWRIGHT_JOBS\"".to_owned(),
-                    "make install DESTDIR=\"$DESTDIR\"".to_owned(),
-                ];
-                generate
-                    .then(|| "autoreconf --force --install".to_owned())
-                    .into_iter()
-                    .chain(rest)
-                    .collect()
+                Lines {
+                    configure: origin.line().into_iter().chain([configure]).collect(),
+                    compile: owned([
+                        "make -j \"$DEBWRIGHT_JOBS\"",
+                        "make install DESTDIR=\"$DESTDIR\"",
+                    ]),
+                }
             }
-            Self::Make => {
-                // Makefiles spell these in either case, and often assign them outright.
-                let places = format!(
-                    "PREFIX=\"$PREFIX\" prefix=\"$PREFIX\" LIBDIR=\"$LIBDIR\" libdir=\"$LIBDIR\"{args}"
-                );
-                vec![
-                    format!("make -j \"$DEBWRIGHT_JOBS\" {places}"),
-                    format!("make install DESTDIR=\"$DESTDIR\" {places}"),
-                ]
-            }
+            Self::Make => Lines {
+                configure: Vec::new(),
+                compile: vec![
+                    makefile.call("-j \"$DEBWRIGHT_JOBS\"", args),
+                    makefile.call("install DESTDIR=\"$DESTDIR\"", args),
+                ],
+            },
         }
     }
 }
 
-/// Arguments by which a build system would drop our flags, and the flags to put back in front.
-const FLAG_ARGUMENTS: [(&str, &str); 6] = [
-    ("-DCMAKE_C_FLAGS -Dc_args", "$CFLAGS $CPPFLAGS"),
-    ("-DCMAKE_CXX_FLAGS -Dcpp_args", "$CXXFLAGS $CPPFLAGS"),
-    (
-        "-DCMAKE_SHARED_LINKER_FLAGS -DCMAKE_EXE_LINKER_FLAGS -Dc_link_args -Dcpp_link_args LDFLAGS",
-        "$LDFLAGS",
-    ),
-    ("CFLAGS", "$CFLAGS"),
-    ("CXXFLAGS", "$CXXFLAGS"),
-    ("CPPFLAGS", "$CPPFLAGS"),
-];
-
-/// One of the config's arguments as a shell word. Flags in it add to ours.
-fn word(arg: &str) -> String {
-    // Meson's list syntax has no room for more.
-    let (name, value) =
-        arg.split_once('=').filter(|(_, value)| !value.starts_with('[')).unwrap_or_default();
-    match FLAG_ARGUMENTS.iter().find(|(names, _)| names.split(' ').any(|known| known == name)) {
-        Some((_, ours)) => format!("{name}=\"{ours} \"{}", quote(value)),
-        None => quote(arg),
+impl Configure {
+    fn line(self) -> Option<String> {
+        let autoreconf = "autoreconf --force --install";
+        match self {
+            Self::Committed => None,
+            Self::Autoreconf => Some(autoreconf.to_owned()),
+            // A script may want the network, or be for something else, where autoreconf is enough.
+            Self::Script(name) => Some(format!(
+                "NOCONFIGURE=1 {} && [ -n \"$(find configure -newer .git/HEAD)\" ] || {autoreconf}",
+                start(name)
+            )),
+        }
     }
 }
 
-/// One shell word, in which only the build's own variables, such as `$DEBWRIGHT_BUILD`, expand.
-fn quote(arg: &str) -> String {
-    if !arg.is_empty() && arg.chars().all(|c| c.is_ascii_alphanumeric() || "-_=./:,+".contains(c)) {
-        return arg.to_owned();
-    }
-    let escaped =
-        arg.replace('\\', "\\\\").replace('"', "\\\"").replace('`', "\\`").replace('$', "\\$");
-    let ours = [
-        "DEBWRIGHT_VERSION_DIR",
-        "DEBWRIGHT_VERSION",
-        "DEBWRIGHT_BUILD_DIR",
-        "DEBWRIGHT_BUILD",
-        "PREFIX",
-        "LIBDIR",
-    ];
-    let expanded = ours.iter().fold(escaped, |text, name| {
-        text.replace(&format!("\\${{{name}}}"), &format!("${{{name}}}"))
-            .replace(&format!("\\${name}"), &format!("${name}"))
-    });
-    format!("\"{expanded}\"")
+/// A script names its own interpreter, unless it has lost its mode.
+fn start(script: &str) -> String {
+    format!("$([ -x {script} ] || echo sh) ./{script}")
 }
 
 impl fmt::Display for BuildSystem {
@@ -157,18 +153,8 @@ impl fmt::Display for BuildSystem {
             Self::Custom => "build.run",
             Self::CMake => "CMake",
             Self::Meson => "Meson",
-            Self::Autotools { .. } => "autotools",
+            Self::Autotools(_) => "autotools",
             Self::Make => "make",
         })
     }
-}
-
-#[test]
-fn only_the_builds_own_variables_expand_in_arguments() {
-    let word = quote(r#"-DX=$DEBWRIGHT_BUILD ${PREFIX}/a $ORIGIN $(id) `id` "q" \ 'r'"#);
-    let mut shell = std::process::Command::new("sh");
-    shell
-        .args(["-c", &format!("printf %s {word}")])
-        .envs([("DEBWRIGHT_BUILD", "7"), ("PREFIX", "/usr")]);
-    assert_eq!(shell.output().unwrap().stdout, br#"-DX=7 /usr/a $ORIGIN $(id) `id` "q" \ 'r'"#);
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{BuildSystem, Request};
+use super::{BuildSystem, Flags, Request};
 use crate::debfile::{self, Paragraph};
 use crate::process::Job;
 
@@ -29,11 +29,7 @@ impl Toolchain {
             "for tool in {}; do said=$($tool --version 2>/dev/null) && printf '%s\\t%s\\n' \"$tool\" \"${{said%%\n*}}\"; done; true",
             names.join(" ")
         );
-        let command = build.sandbox.command(
-            &["/bin/sh", "-c", &script],
-            &build.folders.work,
-            &build.environment()?,
-        )?;
+        let command = build.shell(&script, &Flags::default())?;
         let listing = Job::new(command, build.stop).timeout(Duration::from_secs(60)).text()?;
         let tools = listing
             .lines()

@@ -1,6 +1,6 @@
 //! `check`: tries everything that a release needs, and lists every problem at once.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
@@ -11,10 +11,10 @@ use crate::apt::Repository;
 use crate::config::{Config, Project, ProjectName};
 use crate::error::describe;
 use crate::fs::Lock;
-use crate::git::Damaged;
-use crate::journal::{Check, CheckStatus, Journal};
+use crate::git::{Damaged, Outlook};
+use crate::journal::{Check, CheckStatus, Journal, Step};
 use crate::release::repositories::{Repositories, Side, Tips};
-use crate::release::{Session, preflight};
+use crate::release::{Session, preflight, tag_name, trial};
 use crate::{deb, git, notify, sandbox, verify};
 
 #[derive(Serialize)]
@@ -40,6 +40,23 @@ impl Findings {
             Err(error) => self.add(name, CheckStatus::Failed, describe(error)),
         }
         result.ok().map(|(value, _)| value)
+    }
+
+    /// The text names what is to be pushed.
+    fn outlook(&mut self, name: &str, result: Result<(Outlook, String)>) {
+        let (status, detail) = match result {
+            Ok((Outlook::Accepted, what)) => {
+                (CheckStatus::Passed, format!("the repository has no hook or rule against {what}"))
+            }
+            Ok((Outlook::Unknown, what)) => (
+                CheckStatus::Skipped,
+                format!(
+                    "only a real push shows whether the server's protection and hooks allow {what}"
+                ),
+            ),
+            Err(error) => (CheckStatus::Failed, describe(&error)),
+        };
+        self.add(name, status, detail);
     }
 
     fn list(&mut self, name: &str, status: CheckStatus, problems: Vec<String>, all_well: &str) {
@@ -84,6 +101,9 @@ pub fn run(session: Session, console: &Console) -> Result<Exit> {
             0 if config.projects.is_empty() => {
                 format!("Next: add a project to {}", config.path.display())
             }
+            0 if findings.iter().any(|finding| finding.check.status != CheckStatus::Passed) => format!(
+                "{GOOD}No problem found{GOOD:#}, but see what is skipped or warned of. Next: debwright release --dry-run"
+            ),
             0 => format!(
                 "{GOOD}Nothing stands in the way.{GOOD:#} Next: debwright release --dry-run"
             ),
@@ -99,6 +119,10 @@ fn shared(config: &Config) -> Findings {
     let mut found = Findings::default();
     found.add("config", CheckStatus::Passed, config.path.display().to_string());
     found.list("service", CheckStatus::Failed, Vec::from_iter(unit::missing_drop_in(config)), "");
+    if unit::serves(config) && !Lock::is_held(&config.state.lock("daemon")) {
+        let why = "the service is stopped, so all this was tried outside the limits of its unit; start it and check again";
+        found.add("daemon", CheckStatus::Skipped, why.to_owned());
+    }
     let state = config.state.path();
     let journal = Journal::open(&config.state).and_then(|journal| {
         ensure!(access(state, AccessFlags::W_OK).is_ok(), "{} cannot be written", state.display());
@@ -132,8 +156,9 @@ fn shared(config: &Config) -> Findings {
 }
 
 fn check_project(session: Session, project: &Project, found: &mut Findings) {
-    let with_source = match Lock::try_acquire(&session.config.state.project_lock(&project.name)) {
-        Ok(Some(_lock)) => Repositories::with(session, project, |repositories| {
+    let lock = Lock::try_acquire(&session.config.state.project_lock(&project.name));
+    let with_source = match &lock {
+        Ok(Some(_)) => Repositories::with(session, project, |repositories| {
             let mut attempt = Findings::default();
             let problems = check_remotes(session, project, repositories, &mut attempt)?;
             found.0.extend(attempt.0);
@@ -143,35 +168,60 @@ fn check_project(session: Session, project: &Project, found: &mut Findings) {
             found.add("remotes", CheckStatus::Skipped, "a run is using them now".to_owned());
             Ok(None)
         }
-        Err(error) => Err(error),
+        Err(error) => Err(anyhow!(describe(error))),
     };
-    match with_source {
-        Ok(Some(problems)) => {
-            found.list("build", CheckStatus::Failed, problems, "all that it needs is there")
+    let with_source = with_source.unwrap_or_else(|error| {
+        found.add("remotes", CheckStatus::Failed, describe(&error));
+        None
+    });
+    let can_plan =
+        found.0.iter().any(|check| check.name == "header" && check.status == CheckStatus::Passed)
+            && with_source.is_some();
+    let problems = with_source.unwrap_or_else(|| preflight::problems_with(session, project, None));
+    if !problems.is_empty() {
+        found.list("build", CheckStatus::Failed, problems, "");
+    } else if can_plan {
+        match trial::try_build(session, project) {
+            Ok(checks) => found.0.extend(checks),
+            Err(error) => found.add("build", CheckStatus::Failed, describe(&error)),
         }
-        other => {
-            found.list(
-                "remotes",
-                CheckStatus::Failed,
-                other.err().iter().map(describe).collect(),
-                "",
-            );
-            found.list(
-                "build",
-                CheckStatus::Failed,
-                preflight::problems_with(session, project, None),
-                "",
-            );
-        }
+    } else {
+        found.add("build", CheckStatus::Skipped, "it needs the source and the header".to_owned());
     }
-    if let Some(key) = &project.commit.signing_key {
-        found.result(
-            "signing",
-            git::sign(key, "test\n", session.stop).map(|_| ((), format!("with {}", key.key))),
-        );
-    }
+    drop(lock);
+    check_signing(session, project, found);
     for Check { name, status, detail } in verify::probe(session.config, project, session.stop) {
         found.add(&name, status, detail);
+    }
+}
+
+fn check_signing(session: Session, project: &Project, found: &mut Findings) {
+    if let Some(key) = &project.commit.signing_key {
+        let signed = git::sign(key, "test\n", session.stop);
+        found.result("signing", signed.map(|_| ((), format!("with {}", key.key))));
+        return;
+    }
+    let settings = git::signing_settings(session.config.folder(), session.stop);
+    if !settings.is_empty() {
+        let warning = format!(
+            "git's config sets {}, but the bump and the tag will be unsigned; to sign them, set project.{}.commit.signing_key",
+            settings.join(" and "),
+            project.name
+        );
+        found.add("signing", CheckStatus::Warned, warning);
+    }
+}
+
+/// Fails if the project's open run waits for a tag that the server has refused.
+fn check_no_tag_is_owed(session: Session, project: &Project) -> Result<()> {
+    // The `state` check reports a journal that cannot be read.
+    let open =
+        Journal::open(&session.config.state).and_then(|journal| journal.open_run(&project.name));
+    match open.ok().flatten().and_then(|report| report.error) {
+        Some(error) if error.step == Step::Tag && !error.transient => {
+            bail!("at the last attempt, {}", error.message)
+        }
+        _ => Ok(()),
     }
 }
 
@@ -204,21 +254,27 @@ fn check_remotes(
     }
     if let Some(tip) = header {
         let side = repositories.header();
-        let pushed = side
-            .remote
-            .branch_name(side.branch)
-            .and_then(|branch| side.remote.try_push(&branch, tip).map(|()| branch));
-        found.result(
-            "push",
-            pushed.map(|branch| ((), format!("the server lets us start a push to {branch}"))),
-        );
+        let pushed = side.remote.branch_name(side.branch).and_then(|branch| {
+            Ok((side.remote.try_push(&branch, tip)?, format!("a commit on {branch}")))
+        });
+        let can_push = pushed.is_ok();
+        found.outlook("push", pushed);
         let package = project.package()?;
         let number = preflight::current_number(project, repositories, tip);
         let next = number.and_then(|number| {
             let next = number.next((0, 0), project.header()?.step.get(), Default::default())?;
-            Ok((next.debian(package.epoch)?, format!("it says {number}")))
+            let tag = tag_name(&project.name, &next);
+            Ok(((next.debian(package.epoch)?, tag), format!("it says {number}")))
         });
-        if let Some(version) = found.result("header", next) {
+        if let Some((version, tag)) = found.result("header", next) {
+            let tagged = side.remote.try_tag(&tag).and_then(|outlook| match outlook {
+                Outlook::Accepted if can_push => Ok(Outlook::Accepted),
+                _ => check_no_tag_is_owed(session, project).map(|()| Outlook::Unknown),
+            });
+            found.outlook(
+                "tag",
+                tagged.map(|outlook| (outlook, format!("the tags {}/*", project.name))),
+            );
             let mut names = deb::likely_names(&project.name, package);
             let last = Repository::new(session.config)
                 .current(&project.name, &project.channel)

@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use crate::apt::Repository;
-use crate::config::source::RemoteUrl;
+use crate::config::source::{self, RemoteUrl};
 use crate::config::{Config, SYSTEM_CONFIG};
 use crate::daemon::SERVICE_ACCOUNT;
 
@@ -34,11 +34,7 @@ enum Access {
 
 /// What to add to the unit, if this is the service's config and the unit stands in its way.
 pub fn missing_drop_in(config: &Config) -> Option<String> {
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    if real(&config.path) != real(Path::new(SYSTEM_CONFIG)) {
-        return None;
-    }
-    let lines = Unit::parse(&installed_text()?).lines_for(needs(config));
+    let lines = Unit::parse(&text_for(config)?).lines_for(needs(config));
     (!lines.is_empty()).then(|| {
         format!(
             "the service cannot use some paths of this config. Make sure that they exist and that the user \
@@ -49,8 +45,17 @@ pub fn missing_drop_in(config: &Config) -> Option<String> {
     })
 }
 
-/// The unit and its drop-ins, in the order in which systemd applies them.
-fn installed_text() -> Option<String> {
+/// Whether this is the config of an installed service.
+pub fn serves(config: &Config) -> bool {
+    text_for(config).is_some()
+}
+
+/// The unit and its drop-ins, in the order in which systemd applies them, if it runs this config.
+fn text_for(config: &Config) -> Option<String> {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    if real(&config.path) != real(Path::new(SYSTEM_CONFIG)) {
+        return None;
+    }
     let units = UNIT_FOLDERS.map(|folder| Path::new(folder).join(UNIT));
     let mut drop_ins = BTreeMap::new();
     for folder in units.iter().flat_map(|unit| fs::read_dir(unit.with_added_extension("d"))) {
@@ -82,15 +87,7 @@ fn needs(config: &Config) -> Vec<(Access, PathBuf)> {
 }
 
 fn local_path(url: &RemoteUrl) -> Option<PathBuf> {
-    let url = url.resolve().ok()?;
-    match url.expose().starts_with('/') {
-        true => Some(url.expose().into()),
-        false => url::Url::parse(url.expose())
-            .ok()
-            .filter(|url| url.scheme() == "file")?
-            .to_file_path()
-            .ok(),
-    }
+    source::local_path(url.resolve().ok()?.expose())
 }
 
 /// The words of each setting since it was last emptied.

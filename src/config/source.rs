@@ -166,3 +166,13 @@ fn check_url(url: &str) -> Result<(), String> {
 pub fn is_path(url: &str) -> bool {
     !url.split('/').next().unwrap_or_default().contains(':')
 }
+
+/// The folder that a resolved URL names, if it is on this machine.
+pub fn local_path(url: &str) -> Option<std::path::PathBuf> {
+    match url.starts_with('/') {
+        true => Some(url.into()),
+        false => {
+            url::Url::parse(url).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
+        }
+    }
+}

@@ -79,6 +79,9 @@ impl Observer<'_> {
             *current = Some((project.clone(), *run));
         }
         let Some((name, run)) = current.as_ref() else {
+            if let Progress::Note(text) = progress {
+                tracing::info!("{text}");
+            }
             return;
         };
         let (project, run) = (name.as_str(), *run);

@@ -1,11 +1,14 @@
 //! Reading a mirror's history: which commits there are, and what they changed.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use git2::{DiffOptions, Oid, Sort};
 
-use super::Mirror;
+use super::{Mirror, Remote, plain_git};
+use crate::notes::plain;
+use crate::process::Job;
 
 /// Where a stretch of history begins.
 #[derive(Debug, Clone, Copy)]
@@ -34,9 +37,32 @@ impl CommitInfo<'_> {
     pub fn message(&self) -> &[u8] {
         self.0.message_bytes()
     }
+}
 
-    pub fn author(&self) -> String {
-        String::from_utf8_lossy(self.0.author().name_bytes()).into_owned()
+impl Remote<'_> {
+    /// The author's name and the message, as `git log` shows them.
+    pub fn author_and_message<'a>(
+        &self,
+        commit: &'a CommitInfo,
+    ) -> Result<(String, Cow<'a, [u8]>)> {
+        let declared = commit.0.header_field_bytes("encoding");
+        if declared.is_ok_and(|name| !name.eq_ignore_ascii_case(b"UTF-8")) {
+            // The name is iconv's, which knows many more than a library here would.
+            let mut git = plain_git();
+            git.current_dir(&self.mirror.path).args([
+                "--git-dir=.",
+                "log",
+                "-1",
+                "--encoding=UTF-8",
+            ]);
+            git.arg("--format=%an%n%B").arg(commit.id().to_string());
+            let output = Job::new(git, self.stop).capture()?;
+            if let Some(end) = output.stdout.iter().position(|byte| *byte == b'\n') {
+                let (author, message) = output.stdout.split_at(end);
+                return Ok((plain::decode(author), message[1..].to_vec().into()));
+            }
+        }
+        Ok((plain::decode(commit.0.author().name_bytes()), commit.message().into()))
     }
 }
 

@@ -6,6 +6,7 @@ mod history;
 mod mirror;
 mod program;
 mod remote;
+mod rules;
 mod submodules;
 mod write;
 
@@ -15,7 +16,18 @@ pub use history::{Since, trailer};
 pub use mirror::{Damaged, Mirror};
 pub use program::plain_git;
 pub use remote::{Pushed, Remote};
+pub use rules::Outlook;
 pub use write::{Author, sign};
+
+/// Which of `commit.gpgsign` and `tag.gpgsign` the operator's git config turns on in this folder.
+pub fn signing_settings(folder: &std::path::Path, stop: &crate::stop::Stop) -> Vec<&'static str> {
+    let is_on = |key: &&str| {
+        let mut git = program::git();
+        git.current_dir(folder).args(["config", "--type=bool", key]);
+        crate::process::Job::new(git, stop).text().is_ok_and(|value| value.trim() == "true")
+    };
+    ["commit.gpgsign", "tag.gpgsign"].into_iter().filter(is_on).collect()
+}
 
 /// The top of the work tree that holds `folder`, and what `init` can learn from it.
 pub struct WorkTree {

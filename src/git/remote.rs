@@ -185,35 +185,7 @@ impl<'a> Remote<'a> {
         )
     }
 
-    /// Goes as far as a push goes without changing anything. That shows whether the server lets us
-    /// write at all; its hooks do not run.
-    pub fn try_push(&self, branch: &Branch, tip: Oid) -> Result<()> {
-        let local = git2::Repository::open(self.url.expose());
-        if let Ok(repo) = &local {
-            nix::unistd::access(repo.path(), nix::unistd::AccessFlags::W_OK).with_context(
-                || format!("cannot write {self}; a service needs a restart after a new drop-in"),
-            )?;
-        }
-        let checked_out = local.is_ok_and(|repo| {
-            let on_branch =
-                repo.head().is_ok_and(|head| head.shorthand_bytes() == branch.as_str().as_bytes());
-            !repo.is_bare()
-                && on_branch
-                && repo
-                    .config()
-                    .is_ok_and(|config| config.get_string("receive.denyCurrentBranch").is_err())
-        });
-        ensure!(
-            !checked_out,
-            "{self} is a work tree with {branch} checked out, so git will refuse the push; name its remote, or a bare repository"
-        );
-        match self.push(&["--dry-run"], &format!("{tip}:refs/heads/{branch}"))? {
-            Pushed::Unknown(why) => bail!("cannot push to {self}:{why}"),
-            Pushed::Yes | Pushed::Refused(_) => Ok(()),
-        }
-    }
-
-    fn push(&self, options: &[&str], refspec: &str) -> Result<Pushed> {
+    pub(super) fn push(&self, options: &[&str], refspec: &str) -> Result<Pushed> {
         let push = [
             "push",
             "--porcelain",

@@ -2,6 +2,8 @@
 
 use anyhow::Result;
 
+use super::plan::{Planned, Planner, Purpose};
+use super::queue::{self, Need, Turn};
 use super::runner::Run;
 use super::{Options, Progress, Session};
 use crate::config::Project;
@@ -11,42 +13,78 @@ use crate::journal::{Journal, Kind, Report, Step};
 /// One release, or the rest of an earlier one. A step's failure is in the report; an error means
 /// that no run could be started.
 pub fn release(session: Session, project: &Project, options: Options) -> Result<Report> {
-    project.check_releasable(options.ask)?;
-    let _lock = session.lock(&project.name)?;
-    release_locked(session, project, &Journal::open(&session.config.state)?, options)
+    let (turn, journal) = take_turn(session, project, options)?;
+    release_in_turn(session, project, &journal, options, turn)
 }
 
-/// The daemon's call. It decides under the lock, so that a rollback or a cancel that it had to
-/// wait for counts.
+/// The daemon's call. It decides in its turn, so that a rollback or a cancel that it had to wait
+/// for counts.
 pub fn release_if_due(
     session: Session,
     project: &Project,
     options: Options,
 ) -> Result<Option<Report>> {
-    project.check_releasable(options.ask)?;
-    let _lock = session.lock(&project.name)?;
-    let journal = Journal::open(&session.config.state)?;
-    let paused = options.trigger.is_automatic() && journal.paused(&project.name)?.is_some();
-    let open = journal.open_run(&project.name)?.and_then(|report| report.run);
-    if paused || options.only_run.is_some_and(|run| open != Some(run)) {
+    let (turn, journal) = take_turn(session, project, options)?;
+    if !is_due(project, &journal, options)? {
         options
             .firing
             .map(|firing| journal.set_scheduled_until(&project.name, firing))
             .transpose()?;
         return Ok(None);
     }
-    release_locked(session, project, &journal, options).map(Some)
+    release_in_turn(session, project, &journal, options, turn).map(Some)
 }
 
-fn release_locked(
+fn is_due(project: &Project, journal: &Journal, options: Options) -> Result<bool> {
+    let paused = options.trigger.is_automatic() && journal.paused(&project.name)?.is_some();
+    let open = journal.open_run(&project.name)?.and_then(|report| report.run);
+    Ok(!paused && options.only_run.is_none_or(|run| open == Some(run)))
+}
+
+/// A call that is going to build gets its place before its run begins. Any other call does not
+/// wait for builds.
+fn take_turn(session: Session, project: &Project, options: Options) -> Result<(Turn, Journal)> {
+    project.check_releasable(options.ask)?;
+    let mut turn = queue::wait(session, &project.name, Need::Run)?;
+    let journal = Journal::open(&session.config.state)?;
+    turn.build = queue::spare_build_place(session)?;
+    if turn.build.is_some() || !would_build(session, project, &journal, options)? {
+        return Ok((turn, journal));
+    }
+    drop((journal, turn));
+    let turn = queue::wait(session, &project.name, Need::Build)?;
+    Ok((turn, Journal::open(&session.config.state)?))
+}
+
+fn would_build(
     session: Session,
     project: &Project,
     journal: &Journal,
     options: Options,
+) -> Result<bool> {
+    if !is_due(project, journal, options)? {
+        return Ok(false);
+    }
+    if let Some(run) = journal.open_run(&project.name)?.and_then(|report| report.run) {
+        return Ok(journal.reached(run)? < Some(Step::Verify));
+    }
+    let mut planner = Planner::new(session, project, Purpose::Release, options.force, options.ask);
+    // A plan that fails here fails again in the run, which records and posts it.
+    let planned = planner.plan(journal.highest_reserved(&project.name)?, None);
+    Ok(matches!(planned, Ok(Planned::Release { .. })))
+}
+
+fn release_in_turn(
+    session: Session,
+    project: &Project,
+    journal: &Journal,
+    options: Options,
+    mut turn: Turn,
 ) -> Result<Report> {
+    let place = &mut turn.build;
     let earlier = journal
         .open_run(&project.name)?
-        .map(|report| Run::open(session, project, journal, options, report)?.resume());
+        .map(|report| Run::open(session, project, journal, options, report, place)?.resume());
     let report = match earlier.transpose()?.flatten() {
         Some(report) => report,
         None => {
@@ -54,7 +92,7 @@ fn release_locked(
                 resumable: true,
                 ..Report::new(&project.name, Kind::Release, options.trigger, &project.channel)
             };
-            Run::open(session, project, journal, options, report)?.run_from(Step::Plan)
+            Run::open(session, project, journal, options, report, place)?.run_from(Step::Plan)
         }
     };
     if let Err(error) = prune(session, project, journal) {

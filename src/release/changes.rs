@@ -120,11 +120,12 @@ impl Changes<'_> {
                     }
                 };
                 if !paths.is_empty() {
-                    let message = &commit.message()[..commit.message().len().min(MAX_MESSAGE)];
+                    let (author, message) = side.remote.author_and_message(&commit)?;
+                    let message = &message[..message.len().min(MAX_MESSAGE)];
                     text += message.len();
                     commits.push(notes::Commit {
                         id: commit.id().to_string(),
-                        author: commit.author(),
+                        author,
                         message: message.to_vec(),
                         files: paths
                             .iter()

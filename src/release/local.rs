@@ -10,7 +10,8 @@ use super::log::Log;
 use super::make::Make;
 use super::manifest::Manifest;
 use super::plan::{Plan, Planned, Planner, Purpose};
-use super::{Options, Session};
+use super::queue::{self, Need};
+use super::{Options, Session, trial};
 use crate::config::Project;
 use crate::error::Usage;
 use crate::journal::{
@@ -61,6 +62,7 @@ impl<'a> Call<'a> {
                     Ok((None, summary))
                 }
                 Planned::Release { plan, notes, warnings } => {
+                    trial::before_bump(call.session, call.project, &plan)?;
                     plan.describe(&mut call.report);
                     // It is never pushed, so it would name nothing.
                     call.report.commit = None;
@@ -84,8 +86,6 @@ impl<'a> Call<'a> {
     }
 
     fn packages(&mut self, plan: &Plan, recipe: &Project, out: &Path) -> Result<(), Failure> {
-        let _slot =
-            self.session.build_slot().map_err(|error| self.log.failure(Step::Build, &error))?;
         let built = self.step(Step::Build, |call| call.make(plan).build(recipe))?;
         self.step(Step::Package, |call| Ok(((), call.make(plan).package(recipe, built, out)?)))
     }
@@ -131,7 +131,7 @@ pub fn dry_run(session: Session, project: &Project, options: Options) -> Result<
 /// Builds, packages and verifies the branch's tip into `out`.
 pub fn build(session: Session, project: &Project, out: &Path) -> Result<Report> {
     project.check_releasable(Ask::default())?;
-    let _lock = session.lock(&project.name)?;
+    let _turn = queue::wait(session, &project.name, Need::Build)?;
     let journal = Journal::open(&session.config.state)?;
     let mut call = Call::new(session, project);
     crate::fs::create_dir(out, 0o755)?;
@@ -172,7 +172,7 @@ pub fn reproduce(session: Session, run: RunId) -> Result<Reproduction> {
     let journal = Journal::open(state)?;
     let original = journal.existing_run(run)?;
     let project = session.config.project(Some(original.project.as_str()))?;
-    let _lock = session.lock(&project.name)?;
+    let _turn = queue::wait(session, &project.name, Need::Build)?;
     if original.kind != Kind::Release || original.packages.is_empty() {
         bail!(Usage(format!("run {run} made no packages")));
     }

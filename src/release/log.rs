@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use super::{Progress, Session};
+use super::{Progress, Session, host};
 use crate::error::{CommandFailed, Transient, describe};
 use crate::journal::{Failure, Report, Step, StepStatus};
 use crate::stop::Stopped;
@@ -96,13 +96,16 @@ impl<'a> Log<'a> {
     pub fn failure(&self, step: Step, error: &anyhow::Error) -> Failure {
         let failed = error.downcast_ref::<CommandFailed>();
         // Packaging writes no output of its own, and a gate's verdict is in its message.
-        let tail = self.tail.iter().filter(|_| failed.is_some());
+        let log_tail: Vec<_> = self.tail.iter().filter(|_| failed.is_some()).cloned().collect();
+        let message = describe(error);
+        let transient = error.is::<Transient>()
+            || host::was_in_trouble(error, log_tail.iter().chain([&message]));
         Failure {
             step,
-            message: describe(error),
+            message,
             command: failed.map(|failed| crate::secret::redact(&failed.command)),
-            log_tail: tail.cloned().collect(),
-            transient: error.is::<Transient>(),
+            log_tail,
+            transient,
         }
     }
 }

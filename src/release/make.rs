@@ -5,20 +5,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use super::Session;
 use super::gate::Gate;
 use super::log::Log;
 use super::manifest::Manifest;
 use super::plan::Plan;
-use super::repositories::{Repositories, Side};
-use super::{Final, Session};
+use super::work_tree::WorkTree;
 use crate::apt::Repository;
 use crate::build::toolchain::Toolchain;
-use crate::build::{self, BuildSystem, Folders};
 use crate::config::Project;
-use crate::git::Snapshot;
 use crate::journal::{self, Report};
-use crate::sandbox::{self, Sandbox};
-use crate::{deb, verify};
+use crate::{deb, sandbox, verify};
 
 /// Each step fills in its part of the report, and returns its summary.
 pub struct Make<'a, 'b> {
@@ -37,51 +34,24 @@ pub struct Built {
 }
 
 impl Make<'_, '_> {
-    fn folders(&self) -> Folders {
-        Folders::under(
-            &self.session.config.state.work(&self.project.name),
-            self.plan.source.is_some(),
-        )
-    }
-
     /// `recipe` has the build and package tables: the project's, or those that the plan froze.
     pub fn build(&mut self, recipe: &Project) -> Result<(Built, String)> {
-        let Self { session, plan, .. } = *self;
-        let (folders, package) = (self.folders(), recipe.package()?);
-        Repositories::with(session, self.project, |repositories| {
-            folders.reset()?;
-            check_out(repositories.header(), &plan.bump, &folders.version)?;
-            plan.source
-                .iter()
-                .try_for_each(|source| check_out(&repositories.source, source, &folders.source))
-        })?;
-        let system = BuildSystem::detect(&recipe.build, &|path| {
-            folders.source.join(path).symlink_metadata().is_ok()
-        })?;
-        let sandbox = Sandbox::for_build(session.config, recipe, &folders.work, session.stop)?;
+        let tree = WorkTree::new(self.session, self.project, recipe, self.plan)?;
+        let (WorkTree { folders, sandbox, .. }, request) = (&tree, tree.request()?);
         if let Some(why) = sandbox.missing() {
             self.log.warn(self.report, format!("building without a sandbox: {why}"));
         }
-        let request = build::Request {
-            config: &recipe.build,
-            system,
-            sandbox: &sandbox,
-            folders: Folders::under(sandbox.work(), plan.source.is_some()),
-            prefix: &package.prefix,
-            libdir: deb::libdir(package),
-            version: &plan.version,
-            build: plan.number.build,
-            time: plan.time,
-            stop: session.stop,
-        };
         let toolchain = Toolchain::of(&request)?;
-        request.run(&mut |line| self.log.line(line))?;
+        for warning in request.run(&|| tree.check_out(), &mut |line| self.log.line(line))? {
+            self.log.warn(self.report, warning);
+        }
         for folder in [&folders.source, &folders.staging] {
             let intact = folder.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
             ensure!(intact, "the build removed {} or replaced it with a link", folder.display());
         }
         let summary = format!(
-            "{system}, {}",
+            "{}, {}",
+            request.system,
             if sandbox.missing().is_some() { "not sandboxed" } else { "sandboxed" }
         );
         Ok((Built { toolchain, seen_at: sandbox.work().to_owned() }, summary))
@@ -89,7 +59,8 @@ impl Make<'_, '_> {
 
     pub fn package(&mut self, recipe: &Project, built: Built, out: &Path) -> Result<String> {
         let Self { session, plan, .. } = *self;
-        let (folders, system) = (self.folders(), sandbox::system(session.config, recipe));
+        let folders = WorkTree::folders(session, self.project, plan);
+        let system = sandbox::system(session.config, recipe);
         let packed = deb::pack(&deb::Request {
             project: &self.project.name,
             config: recipe.package()?,
@@ -127,15 +98,6 @@ impl Make<'_, '_> {
         Gate { session, project, checks: verify::run, baseline, accept_abi_break }
             .pass(self.report, self.log)
     }
-}
-
-fn check_out(side: &Side, snapshot: &Snapshot, folder: &Path) -> Result<()> {
-    let there = side.remote.obtain(snapshot.id()?, side.branch)?;
-    ensure!(
-        there,
-        Final(format!("{} no longer has the planned commit {}", side.remote, snapshot.commit))
-    );
-    side.remote.check_out(snapshot, folder)
 }
 
 /// Whether the packages on disk are still those that the journal knows.

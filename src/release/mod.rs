@@ -5,6 +5,7 @@ mod cancel;
 mod changes;
 pub mod channels;
 mod gate;
+mod host;
 pub mod local;
 mod log;
 mod make;
@@ -13,15 +14,19 @@ mod plan;
 pub mod preflight;
 mod progress;
 mod push;
+mod queue;
 pub mod repositories;
 mod resume;
 mod runner;
 pub mod status;
 mod tags;
+pub mod trial;
+mod work_tree;
 
 pub use call::{release, release_if_due};
 pub use cancel::cancel;
 pub use progress::{Progress, Session};
+pub use tags::tag_name;
 
 use crate::journal::{RunId, Trigger};
 use crate::version::Ask;

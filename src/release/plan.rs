@@ -182,6 +182,7 @@ impl<'a> Planner<'a> {
                 Ok(_) => warnings.push(format!("{since} is not the current release of {channel} here: it was withdrawn, lost, or published elsewhere. --force makes a new release")),
                 Err(error) => warnings.push(crate::error::describe(&error)),
             }
+            warnings.extend(repository.date_warning(Timestamp::now()));
             return Ok(Planned::Unchanged { since, warnings });
         }
 
@@ -201,6 +202,7 @@ impl<'a> Planner<'a> {
                     "{version} would not rise above the last release, {previous}; raise the base version or package.epoch"
                 );
             }
+            side.remote.try_tag(&tags::tag_name(&project.name, &number))?;
             warnings.extend(repository.preflight(Timestamp::now())?);
             if let Some(last) = &last {
                 let tag = tags::tag_name(&project.name, &last.number);

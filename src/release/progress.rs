@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{Config, ProjectName};
 use crate::fs::Lock;
 use crate::journal::{Report, RunId, Step, StepStatus};
-use crate::stop::{POLL, Stop};
+use crate::stop::Stop;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Progress {
@@ -52,23 +52,5 @@ impl Session<'_> {
         Lock::acquire(&self.config.state.project_lock(project), self.stop, || {
             self.note(format!("waiting for another run of {project} to end"));
         })
-    }
-
-    /// Takes one of the `parallel_builds` places. Call it with the project's lock held.
-    pub fn build_slot(&self) -> anyhow::Result<Lock> {
-        let mut said = false;
-        loop {
-            for slot in 0..self.config.parallel_builds.get() {
-                if let Some(lock) =
-                    Lock::try_acquire(&self.config.state.lock(&format!("build-{slot}")))?
-                {
-                    return Ok(lock);
-                }
-            }
-            if !std::mem::replace(&mut said, true) {
-                self.note("waiting for another project's build to end (parallel_builds)");
-            }
-            self.stop.sleep(POLL)?;
-        }
     }
 }

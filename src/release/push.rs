@@ -7,7 +7,7 @@ use super::plan::{Plan, author};
 use super::repositories::{Repositories, Side};
 use super::{Final, Session, tags};
 use crate::config::Project;
-use crate::error::Transient;
+use crate::error::{Transient, describe};
 use crate::git::{Oid, Pushed};
 
 /// Whether the branch holds this very commit. A cherry-picked copy has our trailers, but another id.
@@ -73,7 +73,16 @@ pub fn tag(session: Session, project: &Project, plan: &Plan, notes: &str) -> Res
             (Some(tagged), _) if tagged != commit => bail!(Final(format!(
                 "the packages are published, but {remote} already has a tag {name} on another commit, {tagged}"
             ))),
-            (None, Pushed::Refused(why)) => bail!("{remote} refused the tag {name}:{why}"),
+            (None, Pushed::Refused(why)) => {
+                remote.fetch(Some(&plan.branch))?;
+                let advice = match remote.try_tag(&name) {
+                    Err(obstacle) => describe(&obstacle),
+                    Ok(_) => format!("Let the release account create the tags {}/*", project.name),
+                };
+                bail!(
+                    "the packages are published, but {remote} refused the tag {name}:{why}\n{advice}. The next release then pushes this tag, and no number is spent until it has"
+                )
+            }
             (None, Pushed::Unknown(why)) => {
                 bail!(Transient(format!("cannot push the tag {name} to {remote}:{why}")))
             }

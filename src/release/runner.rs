@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::host::Host;
 use super::log::{self, Log};
 use super::make::{self, Built, Make};
 use super::plan::{Plan, Planned, Planner, Purpose};
 use super::resume::{OpenRun, Resume};
-use super::{Final, Options, Progress, Session, cancel, push};
+use super::{Final, Options, Progress, Session, cancel, push, queue, trial};
 use crate::apt::Repository;
 use crate::config::Project;
 use crate::error::{Transient, describe};
@@ -35,8 +36,8 @@ pub struct Run<'a> {
     notes: Notes,
     built: Option<Built>,
     races: u32,
-    /// One of the `parallel_builds` places, from the build to the end of the verification.
-    slot: Option<Lock>,
+    /// One of the `parallel_builds` places, from before the bump to the end of the verification.
+    place: &'a mut Option<Lock>,
 }
 
 /// How a step ended that did not fail.
@@ -64,6 +65,7 @@ impl<'a> Run<'a> {
         journal: &'a Journal,
         options: Options,
         mut report: Report,
+        place: &'a mut Option<Lock>,
     ) -> Result<Self> {
         // Together, so that after a crash a firing has either its run or its catch-up.
         let id = journal.transaction(|| {
@@ -87,7 +89,7 @@ impl<'a> Run<'a> {
             notes: journal.document(id, Document::Notes)?.unwrap_or_default(),
             built: None,
             races: 0,
-            slot: None,
+            place,
         })
     }
 
@@ -174,10 +176,12 @@ impl<'a> Run<'a> {
     fn take(&mut self, step: Step) -> Result<Next> {
         let Self { journal, id, .. } = *self;
         self.session.stop.check()?;
-        self.slot = match (Step::Build..=Step::Verify).contains(&step) {
-            true => Some(self.slot.take().map_or_else(|| self.session.build_slot(), Ok)?),
-            false => None,
-        };
+        match step {
+            Step::Publish | Step::Tag => *self.place = None,
+            Step::Plan => {}
+            _ if self.place.is_none() => *self.place = Some(queue::wait_within_run(self.session)?),
+            _ => {}
+        }
         if step <= Step::Build {
             let report = &mut self.report;
             (report.packages, report.checks, report.abi) = Default::default();
@@ -192,7 +196,9 @@ impl<'a> Run<'a> {
         })?;
         let began = self.log.begin(step);
         fault::point(&format!("before-{step}"));
-        let done = self.perform(step).and_then(|done| {
+        let host = Host::now();
+        let done = self.perform(step).map_err(|error| host.explain(step, error));
+        let done = done.and_then(|done| {
             fault::point(&format!("after-{step}"));
             journal.transaction(|| self.record(step, &done, began.elapsed()))?;
             fault::point(&format!("journalled-{step}"));
@@ -297,6 +303,7 @@ impl<'a> Run<'a> {
                 })
             }
             Planned::Release { plan, notes, warnings } => {
+                trial::before_bump(self.session, self.project, &plan)?;
                 let event = self.plan.is_none().then_some(EventType::Started);
                 plan.describe(&mut self.report);
                 for warning in warnings {

@@ -11,11 +11,13 @@ use crate::config::{Config, Project, SYSTEM_CONFIG};
 use crate::error::Usage;
 
 const PROGRAMS: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
-/// The beginnings of the names in the host's /etc that toolchains need. The rest stays out, because
-/// any of it may hold a password.
-const SETTINGS: &str = "alternatives ccache.conf clang debian_version dpkg fonts groff group hosts \
-    java ld.so. nsswitch.conf os-release papersize passwd perl protocols python services sgml \
-    texmf xml";
+/// The files in the host's /etc that toolchains need. The rest stays out, because any of it may
+/// hold a password, or be a copy that dpkg is about to rename.
+const SETTINGS: &str = "ccache.conf debian_version group hosts ld.so.cache ld.so.conf ld.so.preload \
+    nsswitch.conf os-release papersize passwd protocols services";
+/// The beginnings of the names of such folders, as in `python3.11`.
+const SETTING_FOLDERS: &str =
+    "alternatives clang dpkg fonts groff java ld.so.conf.d perl python sgml texmf xml";
 /// What the network needs. The first two describe this machine, so a root gets them too.
 const NETWORK: &[&str] = &[
     "/etc/resolv.conf",
@@ -86,13 +88,17 @@ impl View {
         if on_host {
             let wanted = |path: &PathBuf| {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
-                path.exists() && SETTINGS.split_whitespace().any(|start| name.starts_with(start))
+                match path.is_dir() {
+                    true => SETTING_FOLDERS.split_whitespace().any(|start| name.starts_with(start)),
+                    false => SETTINGS.split_whitespace().any(|known| name == known),
+                }
             };
             let settings = entries(Path::new("/etc"))?.into_iter().filter(wanted);
             for path in
                 settings.chain(Some("/var/lib/dpkg".into()).filter(|p: &PathBuf| p.exists()))
             {
-                push!(view.system, "--ro-bind", &path, &path);
+                // An upgrade may take it away before the build's next command.
+                push!(view.system, "--ro-bind-try", &path, &path);
                 view.shown.push((path.clone(), path));
             }
         } else {

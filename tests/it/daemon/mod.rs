@@ -1,5 +1,7 @@
 //! The daemon as a plain process: its socket, its schedules and its signals.
 
+mod queue;
+
 use jiff::{SignedDuration, Timestamp};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};

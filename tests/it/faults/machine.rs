@@ -141,3 +141,28 @@ fn a_huge_header_and_an_endless_line_of_output_need_little_memory() {
     lib.push("Grow", "truncate -s 20M versions.hpp");
     capped("release").exits(1).says("versions.hpp is larger than the limit");
 }
+
+#[test]
+fn a_deep_and_locked_tree_that_a_build_leaves_is_removed_with_few_open_files() {
+    let lib = Library::new();
+    let dig = r#"perl -e 'for (1 .. 1500) { mkdir "deeper"; chdir "deeper"; chmod 0500, ".." } chmod 0, "."'"#;
+    lib.append("lib/build.sh", &format!("cd \"$DEBWRIGHT_BUILD_DIR\"; {dig}; exit 3\n"));
+    lib.push("Dig", "");
+    let release = "ulimit -n 256; $DEBWRIGHT release";
+    lib.try_sh(release).exits(1).says("exited with status 3");
+    lib.push("Dig without failing", "sed -i 's/; exit 3//' build.sh");
+    lib.try_sh(release).ok().says("1.0.0+1919-1");
+    assert!(!lib.path("state/projects/tiny/work").exists());
+}
+
+#[test]
+fn a_work_tree_that_cannot_be_removed_costs_no_number() {
+    let lib = Library::new();
+    lib.release("");
+    lib.change();
+    let stuck = "state/projects/tiny/work/stuck";
+    lib.sh(&format!("mkdir -p {stuck}"));
+    let release = format!("unshare -rm sh -c 'mount -t tmpfs none {stuck}; $DEBWRIGHT release'");
+    lib.try_sh(&release).exits(1).says("cannot remove");
+    assert_eq!(lib.bumps().len(), 1);
+}

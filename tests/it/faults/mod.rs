@@ -5,6 +5,7 @@ mod machine;
 mod races;
 mod remotes;
 mod signing;
+mod tags;
 
 use crate::support::Ran;
 use crate::support::library::Library;

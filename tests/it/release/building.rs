@@ -14,11 +14,7 @@ fn sums(report: &Value) -> Vec<Value> {
 fn is_recognised(files: &[(&str, &str)], args: &str) -> Library {
     let lib = Library::new();
     lib.append("lib/tiny.c", "#if !defined CHOSEN || !__OPTIMIZE__ || _FORTIFY_SOURCE < 2 || !__SSP_STRONG__\n#error flags\n#endif\n");
-    for (name, content) in files {
-        lib.write(&format!("lib/{name}"), content);
-    }
-    lib.push("Describe the build", "");
-    lib.edit("config.toml", "run = [\"sh build.sh\"]", &format!("args = [{args:?}]"));
+    lib.describe_build(files, &format!("{args:?}"));
     let report = lib.release("");
     assert_eq!(lib.packaged_build(&report), 1918);
     lib.sh("cd state/runs/1/packages; ls libtiny1_* libtiny-dev_* libtiny1-dbgsym_*");
@@ -47,6 +43,50 @@ fn autotools_are_recognised() {
     let configure = "AC_INIT([tiny], [1])\nAM_INIT_AUTOMAKE([foreign])\nLT_INIT([disable-static])\nAC_SUBST([PICK])\nAC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n";
     let make = "lib_LTLIBRARIES = libtiny.la\nlibtiny_la_SOURCES = tiny.c\nAM_CPPFLAGS = -D$(PICK)\nlibtiny_la_LDFLAGS = -version-info 1\ninclude_HEADERS = tiny.h\n";
     is_recognised(&[("configure.ac", configure), ("Makefile.am", make)], "PICK=CHOSEN");
+}
+
+const CONFIGURE_AC: &str =
+    "AC_INIT([tiny], [1])\nAC_PROG_CC\nAC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n";
+const MAKEFILE_IN: &str = "all:\ninstall:\n\tsh build.sh\n";
+
+#[test]
+fn a_project_that_needs_its_autogen_script_gets_it_run() {
+    let script = "#!/bin/bash\n[[ $NOCONFIGURE ]] || exit\necho AC_INIT >init.m4; autoconf\n";
+    let configure = CONFIGURE_AC.replace("AC_INIT([tiny], [1])", "m4_include([init.m4])");
+    for (source, rest) in [("configure.ac", ""), ("template.ac", "cp template.ac configure.ac; ")] {
+        let lib = Library::new();
+        lib.write("lib/autogen.sh", script.replace("autoconf", &format!("{rest}autoconf")));
+        lib.sh("chmod +x lib/autogen.sh");
+        lib.describe_build(&[(source, &configure), ("Makefile.in", MAKEFILE_IN)], "");
+        assert_eq!(lib.packaged_build(&lib.release("")), 1918);
+    }
+}
+
+#[test]
+fn autoreconf_stands_in_for_a_script_that_fails_or_writes_no_configure() {
+    for (name, script) in [("autogen.sh", "echo no network; exit 1"), ("bootstrap", "true")] {
+        let lib = Library::new();
+        let files = [
+            (name, script),
+            ("configure.ac", CONFIGURE_AC),
+            ("configure", "exit 1"),
+            ("Makefile.in", MAKEFILE_IN),
+        ];
+        lib.describe_build(&files, "");
+        lib.release("");
+    }
+}
+
+#[test]
+fn a_secret_across_the_break_of_a_long_line_is_hidden() {
+    let lib = Library::new();
+    lib.write("token", "dummy-token-of-the-build");
+    lib.set("project.tiny.build", "env.TOKEN = { file = 'token' }");
+    let print = r#"for width in $(seq 16360 16390) $(seq 32740 32775); do printf "%${width}s$TOKEN%20000s\n" | tr " " .; done"#;
+    lib.edit("config.toml", "run = [", &format!("run = ['{print}', "));
+    lib.release("");
+    let log = lib.read("state/runs/1/log").replace('\n', "");
+    assert_eq!((log.matches(".***.").count(), log.matches("dummy").count()), (67, 0));
 }
 
 #[test]

@@ -236,3 +236,18 @@ fn awkward_messages_and_thousands_of_commits_do_not_stop_a_release() {
     lib.run("show 2").ok().says("2500 changes").says("Café").never_says("\x1b");
     assert_unchanged(&lib, "");
 }
+
+#[test]
+fn a_commit_that_declares_its_encoding_reads_as_git_log_shows_it() {
+    let lib = Library::new();
+    for (encoding, name, text) in
+        [("windows-1251", "Иван", "Исправить шаг"), ("CP850", "Zoë", "Größe")]
+    {
+        lib.sh(&format!(
+            r#"cd lib; echo >>tiny.c; recode() {{ echo "$1" | iconv -t {encoding}; }}
+            GIT_AUTHOR_NAME=$(recode {name}) git -c i18n.commitEncoding={encoding} commit -qam "$(recode '{text}')"; git push -q"#
+        ));
+    }
+    lib.release("");
+    lib.run("--json show 1").ok().says("Исправить шаг").says("Иван").says("Größe").says("Zoë");
+}

@@ -4,5 +4,8 @@ pub mod building;
 pub mod changes;
 mod commands;
 mod config;
+mod flags;
+mod makefiles;
 mod numbers;
 mod real_library;
+mod trials;

@@ -1,7 +1,7 @@
 //! A Debian machine with our package installed: a container whose first process is systemd. Its
 //! writes end with it, and its only network is its own loopback interface.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use nix::sys::signal::Signal;
@@ -34,15 +34,20 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// `alice` is in the group debwright, and `bob` is not.
+    /// Debian 12.
     pub fn with_package() -> Self {
+        Self::of(&debian::bookworm())
+    }
+
+    /// Boots this root. `alice` is in the group debwright, and `bob` is not.
+    pub fn of(root: &Path) -> Self {
         let library = Library::new();
         library.write("debwright.deb", &*PACKAGE);
         library.edit("config.toml", "state_dir = \"state\"\n", "");
         let mut boot = library.command("unshare");
         boot.args(["--mount", "bash", "-euc", BOOT]).envs([
             ("NAME", cgroup(&library)),
-            ("ROOT", debian::bookworm()),
+            ("ROOT", root.into()),
             ("CACHE", env!("CARGO_TARGET_TMPDIR").into()),
         ]);
         let nspawn = library.start_command("boot", &mut boot);
@@ -133,7 +138,7 @@ impl Machine {
 }
 
 /// Where a machine sees a folder from [`debian::cached`].
-pub fn cached_inside(folder: &std::path::Path) -> String {
+pub fn cached_inside(folder: &Path) -> String {
     format!("/cache/{}", folder.file_name().unwrap().display())
 }
 

@@ -1,5 +1,6 @@
 //! debwright's own package, and its service under real systemd.
 
+mod builds;
 mod confinement;
 mod lifecycle;
 mod machine;

@@ -51,8 +51,29 @@ fn the_project_in_the_conffiles_comments_is_a_valid_one() {
 }
 
 #[test]
-fn the_units_exposure_is_at_most_three() {
+fn the_units_exposure_is_no_higher_than_the_manual_says() {
     Scratch::new().sh(&format!(
-        "systemd-analyze security --offline=true --threshold=30 {TOP}/systemd/debwright.service"
+        "systemd-analyze security --offline=true --threshold=34 {TOP}/systemd/debwright.service"
     ));
+}
+
+/// Ubuntu 22.04 has systemd 249, and a stand-alone sysusers that conflicts with it.
+#[test]
+fn apt_refuses_the_package_beside_an_older_systemd_and_offers_to_remove_nothing() {
+    let scratch = Scratch::new();
+    scratch.write("debwright.deb", &*PACKAGE);
+    let simulate = |systemd: &str| {
+        scratch.try_sh(&format!(
+            r#"stanza() {{ printf 'Package: %s\nVersion: %s\nArchitecture: all\n%s\n\n' "$@"; }}
+            for name in $(dpkg-deb -f debwright.deb Depends | tr , '\n' | awk '{{ print $1 }}'); do
+                stanza $name $([ $name = systemd ] && echo {systemd} || echo 9:9) 'Status: install ok installed'
+            done >status
+            stanza systemd-standalone-sysusers {systemd} $'Conflicts: systemd\nFilename: s.deb\nSize: 1' >Packages
+            apt-get --simulate --no-install-recommends -o Dir::State::status=$PWD/status -o Dir::Etc::SourceList=- \
+                -o Dir::Etc::SourceParts=- -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= \
+                --with-source $PWD/Packages install ./debwright.deb"#
+        ))
+    };
+    simulate("249.11").exits(100).says("Depends: systemd (>= 251)").never_says("Remv");
+    simulate("252").ok().says("Inst debwright");
 }

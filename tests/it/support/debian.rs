@@ -19,6 +19,14 @@ pub fn trixie() -> PathBuf {
     root("trixie", "apt")
 }
 
+/// Debian 12 or 13 with systemd, and with every build system for C and C++.
+pub fn builder(suite: &str) -> PathBuf {
+    root(
+        suite,
+        "systemd,systemd-sysv,dbus,passwd,bubblewrap,procps,git,ca-certificates,build-essential,cmake,ninja-build,meson,autoconf,automake,libtool,pkgconf",
+    )
+}
+
 fn root(suite: &str, packages: &str) -> PathBuf {
     cached(
         &format!("root-{suite}"),

@@ -103,6 +103,25 @@ impl Library {
         self.push("Change a comment", "echo '// more' >>tiny.c")
     }
 
+    /// Pushes these files, and leaves the build to the system that they describe.
+    pub fn describe_build(&self, files: &[(&str, &str)], args: &str) {
+        for (name, content) in files {
+            self.write(&format!("lib/{name}"), content);
+        }
+        self.push("Describe the build", "");
+        self.edit("config.toml", "run = [\"sh build.sh\"]", &format!("args = [{args}]"));
+    }
+
+    /// The status and the detail that `check` gives under this name.
+    #[track_caller]
+    pub fn checked(&self, name: &str) -> String {
+        let result = self.run("--json check").json();
+        let found = result["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
+        let found = found.unwrap_or_else(|| panic!("no check {name} in {result:#}"));
+        assert!(found["status"] != "failed" || result["ok"] == false);
+        format!("{}: {}", found["status"].as_str().unwrap(), found["detail"].as_str().unwrap())
+    }
+
     /// Runs git in the remote.
     pub fn git(&self, arguments: &str) -> String {
         self.sh(&format!("git -C lib.git {arguments}"))

@@ -2,6 +2,7 @@
 
 pub mod debian;
 pub mod library;
+pub mod systems;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

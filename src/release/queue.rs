@@ -1,0 +1,137 @@
+//! Waiting for a turn. A call that waits here has no run, no lock, no open file and no bump, so any
+//! number of projects can be due at once.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+
+use super::Session;
+use crate::config::ProjectName;
+use crate::fs::Lock;
+use crate::stop::POLL;
+
+/// Runs beside those that build: they fetch, publish or tag. Each holds about 15 files, and many
+/// machines allow 1,024.
+const OTHER_RUNS: u32 = 16;
+
+/// What a call holds while it works on a project.
+pub struct Turn {
+    _project: Lock,
+    _run: Lock,
+    /// One of the `parallel_builds` places.
+    pub build: Option<Lock>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Run,
+    Build,
+}
+
+/// Takes all that the turn needs at once, so that nothing is held while something else is awaited.
+pub fn wait(session: Session, project: &ProjectName, need: Need) -> Result<Turn> {
+    let project_lock = session.config.state.project_lock(project);
+    let mut told = Vec::new();
+    let mut tell = |why: String| {
+        if !told.contains(&why) {
+            session.note(&why);
+            told.push(why);
+        }
+    };
+    loop {
+        while Lock::is_held(&project_lock) {
+            tell(format!("waiting for another run of {project} to end"));
+            session.stop.sleep(POLL)?;
+        }
+        let ticket = Ticket::draw(need);
+        let (run, build) = loop {
+            if ticket.is_first()
+                && let Some(places) = free_places(session, need)?
+            {
+                break places;
+            }
+            tell(match need {
+                Need::Run => format!("{project} is waiting for other projects' runs to end"),
+                Need::Build => format!("{project} is {FOR_A_BUILD}"),
+            });
+            session.stop.sleep(POLL)?;
+        };
+        if let Some(lock) = Lock::try_acquire(&project_lock)? {
+            return Ok(Turn { _project: lock, _run: run, build });
+        }
+    }
+}
+
+const FOR_A_BUILD: &str = "waiting for another project's build to end (parallel_builds)";
+
+/// A place to build in, if another stays free. So a server that never answers the plan cannot hold
+/// up every build.
+pub fn spare_build_place(session: Session) -> Result<Option<Lock>> {
+    let place = build_place(session)?;
+    Ok(if place.is_some() && build_place(session)?.is_some() { place } else { None })
+}
+
+/// For a run that was not expected to build, as when a commit has landed since.
+pub fn wait_within_run(session: Session) -> Result<Lock> {
+    let mut told = false;
+    loop {
+        if let Some(place) = build_place(session)? {
+            return Ok(place);
+        }
+        if !std::mem::replace(&mut told, true) {
+            session.note(FOR_A_BUILD);
+        }
+        session.stop.sleep(POLL)?;
+    }
+}
+
+/// A place for the run, and one for its build if it needs that; else neither.
+fn free_places(session: Session, need: Need) -> Result<Option<(Lock, Option<Lock>)>> {
+    let build = if need == Need::Build { build_place(session)? } else { None };
+    if need == Need::Build && build.is_none() {
+        return Ok(None);
+    }
+    let runs = u32::from(session.config.parallel_builds.get()) + OTHER_RUNS;
+    Ok(place(session, "run", runs)?.map(|run| (run, build)))
+}
+
+fn build_place(session: Session) -> Result<Option<Lock>> {
+    place(session, "build", session.config.parallel_builds.get().into())
+}
+
+/// Places are lock files, so that other processes on this state folder count too.
+fn place(session: Session, kind: &str, count: u32) -> Result<Option<Lock>> {
+    let take = |number| Lock::try_acquire(&session.config.state.lock(&format!("{kind}-{number}")));
+    (0..count).find_map(|number| take(number).transpose()).transpose()
+}
+
+/// A position among this process's waiting calls. They are served in order, and only the first of
+/// each need looks at the lock files.
+struct Ticket(Need, u64);
+
+static TICKETS: Mutex<VecDeque<(Need, u64)>> = Mutex::new(VecDeque::new());
+
+fn tickets() -> MutexGuard<'static, VecDeque<(Need, u64)>> {
+    TICKETS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Ticket {
+    fn draw(need: Need) -> Self {
+        static DRAWN: AtomicU64 = AtomicU64::new(0);
+        let number = DRAWN.fetch_add(1, Ordering::Relaxed);
+        tickets().push_back((need, number));
+        Self(need, number)
+    }
+
+    fn is_first(&self) -> bool {
+        tickets().iter().find(|(need, _)| *need == self.0) == Some(&(self.0, self.1))
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        tickets().retain(|(_, number)| *number != self.1);
+    }
+}

@@ -1,0 +1,142 @@
+//! Tries a build where the release would run it, short of compiling the project.
+
+use anyhow::{Result, bail, ensure};
+
+use super::Session;
+use super::log::Log;
+use super::plan::{Plan, Planned, Planner, Purpose};
+use super::work_tree::WorkTree;
+use crate::build::sample::{self, Language, Sample};
+use crate::build::{self, BuildSystem, Flags, Folders, Install, Makefile};
+use crate::config::Project;
+use crate::journal::{Check, CheckStatus, Step};
+use crate::version::Ask;
+
+const NO_TARGET: &str = "the Makefile has no `install` target";
+const INSTALL_ADVICE: &str =
+    "add one that copies into $(DESTDIR), or say how to build and install with build.run";
+
+/// Fails on what is sure to fail the build, while no number is spent. Needs the project's lock.
+pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<()> {
+    let work = session.config.state.work(&project.name);
+    crate::fs::remove_tree(&work)?;
+    // It costs a checkout, so a project that has been released is spared it.
+    if plan.previous_version.is_some() || !project.build.run.is_empty() {
+        return Ok(());
+    }
+    let tree = WorkTree::new(session, project, project, plan)?;
+    let request = tree.request()?;
+    let lacks_target = request.system == BuildSystem::Make
+        && Makefile::survey(&request, &Flags::of(&request)?)?.install == Install::NoTarget;
+    crate::fs::remove_tree(&work)?;
+    ensure!(!lacks_target, "{NO_TARGET}; {INSTALL_ADVICE}");
+    Ok(())
+}
+
+/// The checks `build`, `configure` and `flags`, at the branch's tip. Needs the project's lock.
+pub fn try_build(session: Session, project: &Project) -> Result<Vec<Check>> {
+    let session = Session { progress: &|_| {}, ..session };
+    let mut planner = Planner::new(session, project, Purpose::Local, true, Ask::default());
+    let Planned::Release { plan, .. } = planner.plan(None, None)? else {
+        bail!("a forced plan found nothing to build");
+    };
+    let tree = WorkTree::new(session, project, project, &plan)?;
+    let request = tree.request()?;
+    let mut checks = vec![compile(session, &tree)?, configure(session, &tree, &request)?];
+    if !Flags::of(&request)?.from_distribution {
+        checks.push(check("flags", CheckStatus::Warned, build::NO_BUILDFLAGS));
+    }
+    crate::fs::remove_tree(&tree.folders.work)?;
+    Ok(checks)
+}
+
+fn check(name: &str, status: CheckStatus, detail: impl Into<String>) -> Check {
+    Check { name: name.to_owned(), status, detail: detail.into() }
+}
+
+/// Builds a sample in each of the source's languages.
+fn compile(session: Session, tree: &WorkTree) -> Result<Check> {
+    let languages = Language::all_in(&tree.folders.source);
+    let request = build::Request {
+        folders: Folders::under(&tree.sandbox.work().join("sample"), false),
+        ..tree.request()?
+    };
+    let (system, args) = (request.system, &request.config.args);
+    if let Some(arg) = sample::own_toolchain(args) {
+        let why = format!("no sample can use the toolchain that {arg} picks");
+        return Ok(check("build", CheckStatus::Skipped, why));
+    }
+    if languages.is_empty() {
+        return Ok(check("build", CheckStatus::Skipped, "the source has no C or C++ file"));
+    }
+    let tool =
+        if system == BuildSystem::Custom { "the compiler".into() } else { system.to_string() };
+    let (folders, mut failures) =
+        (Folders::under(&tree.folders.work.join("sample"), false), vec![]);
+    for &language in &languages {
+        let sample = Sample::new(system, language, args);
+        let afresh = || folders.reset().and_then(|()| sample.write(&folders.source));
+        afresh()?;
+        if let Some(why) = failure(session, &request, &sample.lines, &afresh)? {
+            failures.push(format!("{tool} cannot build a few lines of {language}: {why}"));
+        }
+    }
+    let names = languages.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
+    Ok(if failures.is_empty() {
+        check("build", CheckStatus::Passed, format!("{tool} built a few lines of {names}"))
+    } else if failures.len() == languages.len() && system != BuildSystem::Custom {
+        check("build", CheckStatus::Failed, &failures[0])
+    } else {
+        // Those files may be tests that are never built, and `run` may bring its own compiler.
+        check("build", CheckStatus::Warned, &failures[0])
+    })
+}
+
+/// Runs as much of the project's own build as comes before compiling.
+fn configure(session: Session, tree: &WorkTree, request: &build::Request) -> Result<Check> {
+    let whole = "`debwright build` tries the whole build";
+    let (status, detail) = match request.system {
+        BuildSystem::Custom => (CheckStatus::Skipped, format!("build.run was not run; {whole}")),
+        BuildSystem::Make => match Makefile::survey(request, &Flags::of(request)?)?.install {
+            Install::NoTarget => (CheckStatus::Failed, format!("{NO_TARGET}; {INSTALL_ADVICE}")),
+            Install::NoCommand => (
+                CheckStatus::Failed,
+                format!("the Makefile's `install` target runs no command; {INSTALL_ADVICE}"),
+            ),
+            Install::Unclear => (
+                CheckStatus::Warned,
+                format!("in a dry run, `make install` names nothing under $(DESTDIR); {whole}"),
+            ),
+            Install::IntoDestdir => (
+                CheckStatus::Passed,
+                "in a dry run, `make install` installs under $(DESTDIR)".to_owned(),
+            ),
+        },
+        system => {
+            let lines = system.lines(&request.config.args, &[], &Makefile::default()).configure;
+            match failure(session, request, &lines, &|| tree.check_out())? {
+                Some(why) => (CheckStatus::Failed, why),
+                None => (CheckStatus::Passed, format!("{system} configured the source")),
+            }
+        }
+    };
+    Ok(check("configure", status, detail))
+}
+
+/// Runs the lines, and says how they failed, with the end of their output.
+fn failure(
+    session: Session,
+    request: &build::Request,
+    lines: &[String],
+    afresh: &dyn Fn() -> Result<()>,
+) -> Result<Option<String>> {
+    let mut log = Log::unsaved(session);
+    let ran = request.run_lines(lines, Flags::of(request)?, afresh, &mut |line| log.line(line));
+    session.stop.check()?;
+    Ok(ran.err().map(|error| {
+        let failure = log.failure(Step::Build, &error);
+        let said =
+            failure.log_tail.iter().filter(|line| !line.is_empty() && !line.starts_with("$ "));
+        said.fold(failure.message.clone(), |text, line| format!("{text}\n  {line}"))
+    }))
+}

@@ -1,0 +1,86 @@
+//! Plain Makefiles, which use the usual variables in their own ways.
+
+use crate::support::library::Library;
+
+const LINK: &str =
+    "\t$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -fPIC -shared -Wl,-soname,libtiny.so.1 -o $@ $<\n";
+
+/// Releases, and returns the folder that the library is installed in.
+#[track_caller]
+fn installs_to(files: &[(&str, &str)], args: &str) -> String {
+    let lib = Library::new();
+    lib.describe_build(files, args);
+    assert_eq!(lib.packaged_build(&lib.release("")), 1918);
+    let folder = lib.sh("find unpacked -name libtiny.so.1 -printf %h");
+    folder.replace("unpacked", "").replace(&lib.sh("cc -dumpmachine"), "TRIPLET")
+}
+
+#[test]
+fn a_variable_that_says_where_to_install_is_ours() {
+    for (assignment, folder) in [
+        ("LIBDIR := /usr/local/lib", "$(DESTDIR)$(LIBDIR)"),
+        ("LIBDIR = usr/lib", "\"$(DESTDIR)\"/$(LIBDIR)"),
+        ("prefix = $(HOME)\nlibdir = ${prefix}/lib", "$(DESTDIR)$(libdir)"),
+        ("", "$(DESTDIR)$(LIBDIR)"),
+        ("LIBDIR = /opt/lib", "$$DESTDIR$$LIBDIR"),
+    ] {
+        let makefile = format!(
+            "{assignment}\nlibtiny.so.1: tiny.c\n{LINK}install:\n\tinstall -D -t {folder} libtiny.so.1\n"
+        );
+        assert_eq!(installs_to(&[("Makefile", &makefile)], ""), "/usr/lib/TRIPLET", "{assignment}");
+    }
+}
+
+#[test]
+fn a_variable_that_the_makefile_has_for_its_own_use_is_left_to_it() {
+    let install = "install:\n\tinstall -D -t $(DESTDIR)$(PREFIX)/lib lib/libtiny.so.1\n";
+    for assignment in ["LIBDIR := ../lib", "LIBDIR ?= ../lib", "LIBDIR = $(CURDIR)/../lib"] {
+        let inner = format!(
+            "{assignment}\n$(LIBDIR)/libtiny.so.1: ../tiny.c\n\tmkdir -p $(LIBDIR)\n{LINK}"
+        );
+        let outer = format!(
+            "PREFIX = /usr/local\nall:\n\t$(MAKE) -C src\n{}",
+            install.replace(":\n", ": all\n")
+        );
+        assert_eq!(installs_to(&[("Makefile", &outer), ("src/Makefile", &inner)], ""), "/usr/lib");
+    }
+    for (assignments, folder) in [
+        ("PREFIX ?= /usr/local\nLIBDIR ?= lib", "$(DESTDIR)$(PREFIX)/$(LIBDIR)"),
+        ("LIBDIR = $(DESTDIR)/usr/lib", "$(LIBDIR)"),
+        ("prefix =\nCC = $(prefix)cc", "$(DESTDIR)/usr/lib"),
+    ] {
+        let makefile = format!(
+            "{assignments}\nlibtiny.so.1: tiny.c\n{LINK}install:\n\tinstall -D -t {folder} libtiny.so.1\n"
+        );
+        assert_eq!(installs_to(&[("Makefile", &makefile)], ""), "/usr/lib", "{assignments}");
+    }
+}
+
+#[test]
+fn flags_in_args_reach_the_compiler_beside_those_that_the_makefile_adds() {
+    let source = "#include <number.h>\nint tiny_build(void) { return TINY_BUILD * CHOSEN * __OPTIMIZE__; }\n";
+    for assignment in [
+        "CFLAGS += -Iinclude",
+        "CFLAGS := -Iinclude $(CFLAGS)",
+        "CFLAGS = -O0\nCPPFLAGS += -Iinclude",
+    ] {
+        let makefile = format!(
+            "{assignment}\nlibtiny.so.1: tiny.c\n{LINK}install:\n\tinstall -D -t $(DESTDIR)$(LIBDIR) libtiny.so.1\n"
+        );
+        let files = [
+            ("Makefile", &*makefile),
+            ("tiny.c", source),
+            ("include/number.h", "#include \"../versions.hpp\"\n"),
+        ];
+        installs_to(&files, "'CFLAGS=-w -DCHOSEN=1', 'CPPFLAGS=-DNDEBUG'");
+    }
+}
+
+#[test]
+fn asking_make_leaves_nothing_in_the_checkout_that_is_built() {
+    let makefile = format!(
+        "LIBDIR = /opt/lib\nKEPT := $(shell [ -e kept ] || echo $(LIBDIR) >kept; cat kept)\n\
+         libtiny.so.1: tiny.c\n{LINK}install:\n\tmkdir -p $(DESTDIR)$(LIBDIR); cp libtiny.so.1 $(DESTDIR)$(KEPT)\n"
+    );
+    assert_eq!(installs_to(&[("Makefile", &makefile)], ""), "/usr/lib/TRIPLET");
+}
