@@ -53,7 +53,7 @@ fn a_damaged_mirror_heals_itself() {
     let damages = [
         "echo junk >HEAD",
         "echo '[' >config",
-        "for pack in objects/pack/*.pack; do truncate -s 40 $pack; done",
+        "for pack in objects/pack/*.pack; do chmod u+w $pack; truncate -s 40 $pack; done",
         "rm objects/pack/*",
         "echo junk >refs/heads/debwright",
         "touch refs/heads/debwright.lock",

@@ -33,7 +33,7 @@ fn a_removed_export_stops_the_release_until_someone_accepts_it() {
     assert_eq!(accepted["outcome"], "released");
     assert_eq!((&accepted["run"], &accepted["version"]), (&report["run"], &report["version"]));
     assert_eq!(accepted["abi"][0]["removed"], json!(["tiny_old"]));
-    assert_eq!(accepted["abi_break_accepted"]["by"], "root");
+    assert_eq!(accepted["abi_break_accepted"]["by"], tiny.sh("id -un"));
     assert!(accepted["abi_break_accepted"]["what"].as_str().unwrap().contains("tiny_old"));
 }
 
@@ -170,6 +170,6 @@ fn a_promotion_is_compared_with_the_channel_that_it_enters() {
     let report = tiny.json("promote 1921 --to stable --accept-abi-break");
     assert_eq!(report["outcome"], "promoted");
     let accepted = &receiver.wait_for("release.promoted")["data"]["abi_break_accepted"];
-    assert_eq!(accepted["by"], "root");
+    assert_eq!(accepted["by"], tiny.sh("id -un"));
     assert!(accepted["what"].as_str().unwrap().contains("tiny_old"));
 }
