@@ -4,6 +4,7 @@
 //! only way to move a Makefile's `prefix = /usr/local`, but it breaks one whose `LIBDIR` is a folder
 //! of its sources, or that adds `-Iinclude` to `CFLAGS`.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -44,14 +45,22 @@ pub struct Makefile {
 impl Makefile {
     /// May leave files in the checkout, as a Makefile can write while it is read.
     pub fn survey(build: &Request, flags: &Flags) -> Result<Self> {
-        let plain = DryRun::of(build, flags, "--print-data-base")?;
+        let plain = DryRun::of(build, flags, "install --print-data-base")?;
+        // A plain `make` may enter folders that `make install` does not, such as the tests'.
+        let compiling = DryRun::of(build, flags, "--print-data-base")?;
         let mut makefile = Self { install: plain.install, ..Self::default() };
         for (name, _) in PLACES {
-            let values = plain.values(name);
+            let values = [plain.values(name), compiling.values(name)].concat();
+            let (system, others): (Vec<&str>, Vec<&str>) =
+                values.iter().partition(|value| is_system_folder(value, &build.folders.source));
             let is_place = if values.iter().all(|value| follows_prefix(value)) {
                 true
+            } else if !system.is_empty() && !others.is_empty() {
+                // One sub-make installs there and another finds its sources by it.
+                false
             } else if plain.install == Install::IntoDestdir {
-                DryRun::of(build, flags, &format!("{name}=/{MARKED_PLACE}"))?.installs_to_mark
+                let marked = format!("install {name}=/{MARKED_PLACE}");
+                DryRun::of(build, flags, &marked)?.installs_to_mark
             } else {
                 values.iter().all(|value| value.is_empty() || value.starts_with(['/', '$']))
             };
@@ -86,12 +95,23 @@ impl Makefile {
 
 /// Whether this is plainly the usual prefix, or a folder under it.
 fn follows_prefix(value: &str) -> bool {
-    let value = value.to_lowercase().replace('{', "(").replace('}', ")");
-    ["/usr", "/usr/local"].contains(&value.as_str())
-        || ["$(prefix)", "$(exec_prefix)"].iter().any(|start| value.starts_with(start))
+    ["/usr", "/usr/local"].contains(&value)
+        || starts_with_variable(value, &["prefix", "exec_prefix"])
 }
 
-/// What `make --dry-run install` said.
+/// Whether this is plainly a folder outside the source.
+fn is_system_folder(value: &str, source: &Path) -> bool {
+    (value.starts_with('/') && !Path::new(value).starts_with(source))
+        || starts_with_variable(value, &["prefix", "exec_prefix", "libdir", "home"])
+}
+
+/// In either case, and with either kind of bracket.
+fn starts_with_variable(value: &str, names: &[&str]) -> bool {
+    let value = value.to_lowercase().replace('{', "(").replace('}', ")");
+    names.iter().any(|name| value.starts_with(&format!("$({name})")))
+}
+
+/// What `make --dry-run` said.
 #[derive(Default)]
 struct DryRun {
     install: Install,
@@ -102,7 +122,7 @@ struct DryRun {
 }
 
 impl DryRun {
-    fn of(build: &Request, flags: &Flags, word: &str) -> Result<Self> {
+    fn of(build: &Request, flags: &Flags, words: &str) -> Result<Self> {
         let (flag_args, others): (Vec<_>, Vec<_>) =
             build.config.args.iter().partition(|arg| arguments::flag_variable(arg).is_some());
         let marked = flag_args.into_iter().filter_map(|arg| arguments::flag_variable(arg));
@@ -110,7 +130,7 @@ impl DryRun {
         let others: String =
             others.iter().map(|arg| format!(" {}", arguments::word(arg))).collect();
         let line = format!(
-            "env -u PREFIX -u LIBDIR LC_ALL=C{marked} make --dry-run --keep-going install DESTDIR=\"$DESTDIR\" {word}{others}"
+            "env -u PREFIX -u LIBDIR LC_ALL=C{marked} make --dry-run --keep-going DESTDIR=\"$DESTDIR\" {words}{others}"
         );
         let (mut run, destdir) = (Self::default(), format!("{}/", build.folders.staging.display()));
         let job = Job::new(build.shell(&line, flags)?, build.stop);

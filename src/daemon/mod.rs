@@ -156,6 +156,7 @@ impl Daemon {
         match loaded {
             Ok(new) => {
                 *locked(&self.config) = new.clone();
+                self.forget_removed_projects(&new);
                 let replaced = locked(&self.courier).replace(Courier::start(new.clone()));
                 drop(replaced);
                 tracing::info!(

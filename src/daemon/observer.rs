@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::{Daemon, locked, systemd};
-use crate::config::ProjectName;
+use crate::config::{Config, ProjectName};
 use crate::journal::{Outcome, RunId, Step};
 use crate::release::Progress;
 
@@ -64,6 +64,13 @@ impl Daemon {
                 tracing::info!("next firing: {next}");
             }
             activity.next_firing = next;
+        });
+    }
+
+    /// No later run would clear the failure of a project that has left the config.
+    pub(super) fn forget_removed_projects(&self, config: &Config) {
+        self.change_activity(|activity| {
+            activity.failed.retain(|project, _| config.projects.contains_key(project));
         });
     }
 

@@ -104,7 +104,7 @@ pub fn find(
         let archive = tree.0.keys().find(|path| name_of(path).ends_with(".a"));
         let only = archive.map(|path| format!(", only the static {}", path.display()));
         bail!(
-            "the staging tree holds no shared library{}. Build one (CMake: -DBUILD_SHARED_LIBS=ON), or set `split = false` to package the tree as it is",
+            "the staging tree holds no shared library{}. Build one (CMake: -DBUILD_SHARED_LIBS=ON, unless the project has an option of its own; Meson: -Ddefault_library=shared), or set `split = false` to package the tree as it is",
             only.unwrap_or_default()
         );
     }

@@ -57,6 +57,28 @@ fn a_variable_that_the_makefile_has_for_its_own_use_is_left_to_it() {
 }
 
 #[test]
+fn a_variable_with_two_meanings_in_one_tree_is_left_to_each_makefile() {
+    let library = format!(
+        "prefix ?= /usr/local\nLIBDIR ?= $(prefix)/lib\nlibdir ?= $(LIBDIR)\nlibtiny.so.1: ../tiny.c\n{LINK}\
+         install: libtiny.so.1\n\tinstall -D -t $(DESTDIR)$(libdir) $<\n"
+    );
+    for (assignment, installed) in [
+        ("LIBDIR := ../lib", "lib tools"),
+        ("LIBDIR := $(abspath ../lib)", "lib tools"),
+        ("TOP = ..\nLIBDIR ?= $(TOP)/lib", "lib tools"),
+        ("LIBDIR := ../lib", "lib"),
+    ] {
+        let top = format!(
+            "all:\n\t$(MAKE) -C lib\n\t$(MAKE) -C tools\n\
+             install:\n\tfor part in {installed}; do $(MAKE) -C $$part install; done\n"
+        );
+        let tools = format!("{assignment}\ncopy:\n\tcp $(LIBDIR)/libtiny.so.1 $@\ninstall: copy\n");
+        let files = [("Makefile", &*top), ("lib/Makefile", &library), ("tools/Makefile", &tools)];
+        assert_eq!(installs_to(&files, ""), "/usr/lib/TRIPLET", "{assignment}; {installed}");
+    }
+}
+
+#[test]
 fn flags_in_args_reach_the_compiler_beside_those_that_the_makefile_adds() {
     let source = "#include <number.h>\nint tiny_build(void) { return TINY_BUILD * CHOSEN * __OPTIMIZE__; }\n";
     for assignment in [

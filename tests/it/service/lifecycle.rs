@@ -14,6 +14,7 @@ fn the_service_releases_and_outlives_a_reload_a_kill_an_upgrade_and_a_purge() {
     the_schedule_releases(&machine);
     a_member_of_the_group_releases(&machine);
     a_wrong_config_leaves_the_old_one_in_force(&machine);
+    a_removed_project_leaves_the_status_line(&machine);
     a_build_that_is_cut_off_finishes_under_its_number(&machine, "kill -s KILL --kill-whom=main");
     assert_eq!(machine.property("NRestarts"), "1");
     a_build_that_is_cut_off_finishes_under_its_number(&machine, "restart");
@@ -92,6 +93,18 @@ fn a_wrong_config_leaves_the_old_one_in_force(machine: &Machine) {
     machine.reload();
     assert!(!machine.property("StatusText").contains("reload failed"));
     assert_eq!(machine.property("MainPID"), daemon);
+}
+
+fn a_removed_project_leaves_the_status_line(machine: &Machine) {
+    let config = machine.library.read("config.toml");
+    let other = config.replace("project.tiny", "project.other").replace("lib.git", "missing.git");
+    machine.library.append("config.toml", &other);
+    machine.reload();
+    machine.as_user("alice", "debwright release other").exits(1);
+    wait_until("the status says so", || machine.property("StatusText").contains("other: run"));
+    machine.library.write("config.toml", config);
+    machine.reload();
+    assert_eq!(machine.property("StatusText"), "idle");
 }
 
 fn a_build_that_is_cut_off_finishes_under_its_number(machine: &Machine, verb: &str) {
