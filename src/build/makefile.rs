@@ -5,21 +5,17 @@
 //! of its sources, or that adds `-Iinclude` to `CFLAGS`.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
 
 use super::arguments::{self, FLAG_VARIABLES};
 use super::{Flags, Request};
-use crate::process::{Job, TimedOut};
 
 /// Makefiles spell these in either case. Each has the variable that holds our value.
 const PLACES: [(&str, &str); 4] =
     [("PREFIX", "PREFIX"), ("prefix", "PREFIX"), ("LIBDIR", "LIBDIR"), ("libdir", "LIBDIR")];
 const MARKED_FLAG: &str = "-DDEBWRIGHT_MARK";
 const MARKED_PLACE: &str = "debwright-mark";
-/// A recipe that names `$(MAKE)` really runs in a dry run, and may take long.
-const PATIENCE: Duration = Duration::from_secs(120);
 
 /// What `make install` would do.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -133,15 +129,8 @@ impl DryRun {
             "env -u PREFIX -u LIBDIR LC_ALL=C{marked} make --dry-run --keep-going DESTDIR=\"$DESTDIR\" {words}{others}"
         );
         let (mut run, destdir) = (Self::default(), format!("{}/", build.folders.staging.display()));
-        let job = Job::new(build.shell(&line, flags)?, build.stop);
-        let ended = job.timeout(PATIENCE.min(build.config.timeout.0)).stream(|line| {
-            run.read(line, &destdir);
-            Ok(())
-        });
-        match ended {
-            Err(error) if !error.is::<TimedOut>() => Err(error),
-            _ => Ok(run),
-        }
+        build.ask(&line, flags, |said| run.read(said, &destdir))?;
+        Ok(run)
     }
 
     fn read(&mut self, line: &str, destdir: &str) {

@@ -4,13 +4,14 @@ mod arguments;
 mod flags;
 mod makefile;
 pub mod sample;
+mod script;
 mod system;
 pub mod toolchain;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
@@ -25,7 +26,13 @@ use crate::version::DebVersion;
 use flags::Clash;
 pub use flags::{Flags, NO_BUILDFLAGS};
 pub use makefile::{Install, Makefile};
+use script::Script;
 pub use system::BuildSystem;
+use system::{Configure, Lines, Survey};
+
+/// A question can start real work: a recipe that names `$(MAKE)` runs even in a dry run, and a
+/// script may ignore `--help`.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// The folders of one build, under a common parent.
 pub struct Folders {
@@ -92,13 +99,34 @@ impl Request<'_> {
         if !flags.from_distribution {
             log(&format!("debwright: {NO_BUILDFLAGS}"))?;
         }
-        let mut makefile = Makefile::default();
+        let lines = self.lines(&flags, afresh)?;
+        self.run_lines(&[lines.configure, lines.compile].concat(), flags, afresh, log)
+    }
+
+    /// The build's shell lines, fitted to a Makefile or a `configure` that keeps to no standard.
+    pub fn lines(&self, flags: &Flags, afresh: &dyn Fn() -> Result<()>) -> Result<Lines> {
+        let mut survey = Survey::default();
         if self.system == BuildSystem::Make {
-            makefile = Makefile::survey(self, &flags)?;
+            survey.makefile = Makefile::survey(self, flags)?;
+            afresh()?;
+        } else if self.system == BuildSystem::Autotools(Configure::Committed) {
+            survey.script = Script::survey(self, flags)?;
             afresh()?;
         }
-        let lines = self.system.lines(&self.config.args, &self.config.run, &makefile);
-        self.run_lines(&[lines.configure, lines.compile].concat(), flags, afresh, log)
+        Ok(self.system.lines(&self.config.args, &self.config.run, &survey))
+    }
+
+    /// Runs a shell line only for what it says, so it may fail, or be ended when it takes long.
+    fn ask(&self, line: &str, flags: &Flags, mut hear: impl FnMut(&str)) -> Result<()> {
+        let job = Job::new(self.shell(line, flags)?, self.stop);
+        let ended = job.timeout(PATIENCE.min(self.config.timeout.0)).stream(|said| {
+            hear(said);
+            Ok(())
+        });
+        match ended {
+            Err(error) if !error.is::<TimedOut>() => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Where our flags break a build, they give way and it starts afresh. What builds by hand must

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::system::Configure;
-use super::{BuildSystem, Makefile};
+use super::BuildSystem;
+use super::system::{Configure, Survey};
 
 const SOURCE: &str = "#include <string.h>
 size_t sample(const char *text);
@@ -109,7 +109,7 @@ impl Sample {
             "${{{compiler}:-{}}} $CPPFLAGS ${flags} $LDFLAGS {link}",
             language.pick("cc", "c++")
         );
-        let lines = system.lines(&tool_arguments(args), &[by_hand], &Makefile::default());
+        let lines = system.lines(&tool_arguments(args), &[by_hand], &Survey::default());
         Self { files, lines: [lines.configure, lines.compile].concat() }
     }
 

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 
 use super::arguments::word;
 use super::makefile::Makefile;
+use super::script::{Script, start};
 use crate::config::build::Build;
 
 /// The usual names of a script that writes `configure`.
@@ -28,6 +29,13 @@ pub enum Configure {
     Committed,
     Autoreconf,
     Script(&'static str),
+}
+
+/// What was learnt by asking the source's own build files.
+#[derive(Default)]
+pub struct Survey {
+    pub makefile: Makefile,
+    pub script: Script,
 }
 
 /// Each line runs in the source checkout.
@@ -74,7 +82,7 @@ impl BuildSystem {
     }
 
     /// The config's arguments come last, so that they win.
-    pub fn lines(self, args: &[String], run: &[String], makefile: &Makefile) -> Lines {
+    pub fn lines(self, args: &[String], run: &[String], survey: &Survey) -> Lines {
         let words: String = args.iter().map(|arg| format!(" {}", word(arg))).collect();
         let owned = |lines: [&str; 2]| lines.map(String::from).to_vec();
         match self {
@@ -103,11 +111,7 @@ impl BuildSystem {
                 ]),
             },
             Self::Autotools(origin) => {
-                let configure = format!(
-                    "{} --prefix=\"$PREFIX\" --libdir=\"$LIBDIR\" \
-                     $([ \"$PREFIX\" != /usr ] || echo --sysconfdir=/etc --localstatedir=/var){words}",
-                    start("configure")
-                );
+                let configure = survey.script.call() + &words;
                 Lines {
                     configure: origin.line().into_iter().chain([configure]).collect(),
                     compile: owned([
@@ -119,8 +123,8 @@ impl BuildSystem {
             Self::Make => Lines {
                 configure: Vec::new(),
                 compile: vec![
-                    makefile.call("-j \"$DEBWRIGHT_JOBS\"", args),
-                    makefile.call("install DESTDIR=\"$DESTDIR\"", args),
+                    survey.makefile.call("-j \"$DEBWRIGHT_JOBS\"", args),
+                    survey.makefile.call("install DESTDIR=\"$DESTDIR\"", args),
                 ],
             },
         }
@@ -140,11 +144,6 @@ impl Configure {
             )),
         }
     }
-}
-
-/// A script names its own interpreter, unless it has lost its mode.
-fn start(script: &str) -> String {
-    format!("$([ -x {script} ] || echo sh) ./{script}")
 }
 
 impl fmt::Display for BuildSystem {

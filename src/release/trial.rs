@@ -113,8 +113,9 @@ fn configure(session: Session, tree: &WorkTree, request: &build::Request) -> Res
             ),
         },
         system => {
-            let lines = system.lines(&request.config.args, &[], &Makefile::default()).configure;
-            match failure(session, request, &lines, &|| tree.check_out())? {
+            let afresh = || tree.check_out();
+            let lines = request.lines(&Flags::of(request)?, &afresh)?.configure;
+            match failure(session, request, &lines, &afresh)? {
                 Some(why) => (CheckStatus::Failed, why),
                 None => (CheckStatus::Passed, format!("{system} configured the source")),
             }

@@ -78,6 +78,35 @@ fn autoreconf_stands_in_for_a_script_that_fails_or_writes_no_configure() {
 }
 
 #[test]
+fn a_configure_that_was_written_by_hand_gets_only_the_options_that_it_takes() {
+    let makefile = "include places.mk\nlibtiny.so.1: tiny.c\n\
+        \t$(CC) -fPIC -shared -Wl,-soname,$@ -o $@ $<\n\
+        install:\n\tinstall -D -t $(DESTDIR)$(libdir) libtiny.so.1\n";
+    let takes_libdir = "--libdir=*) libdir=${1#*=} ;;";
+    for (help, more_cases, folder) in [
+        ("--prefix=DIR", "", "/usr/lib"),
+        ("--prefix=DIR --libdir=DIR", takes_libdir, "/usr/lib/TRIPLET"),
+        ("--prefix=DIR", takes_libdir, "/usr/lib/TRIPLET"),
+        ("see the manual", "--*=*) eval \"${1#--}\" ;;", "/usr/lib/TRIPLET"),
+    ] {
+        let configure = format!(
+            r#"for option; do set -- "$option"; case $1 in
+                --help) echo '{help}'; exit ;;
+                --prefix=*) libdir=${{1#*=}}/lib ;;
+                {more_cases}
+                *) echo "unknown option $1"; exit 1 ;;
+            esac; done; echo "libdir = $libdir" >places.mk"#
+        );
+        let lib = Library::new();
+        lib.describe_build(&[("configure", &configure), ("Makefile", makefile)], "");
+        assert!(lib.checked("configure").starts_with("passed"), "{help}");
+        assert_eq!(lib.packaged_build(&lib.release("")), 1918);
+        let folder = folder.replace("TRIPLET", &lib.sh("cc -dumpmachine"));
+        lib.sh(&format!("test -f unpacked{folder}/libtiny.so.1"));
+    }
+}
+
+#[test]
 fn a_secret_across_the_break_of_a_long_line_is_hidden() {
     let lib = Library::new();
     lib.write("token", "dummy-token-of-the-build");
