@@ -49,8 +49,8 @@ impl Script {
 fn named_by(build: &Request, flags: &Flags, line: &str) -> Result<Vec<&'static str>> {
     let mut named = Vec::new();
     build.ask(line, flags, |said| {
-        named
-            .extend(OPTIONS.into_iter().chain(["--prefix"]).filter(|option| said.contains(option)));
+        let ours = OPTIONS.into_iter().chain(["--prefix"]);
+        named.extend(ours.filter(|option| said.contains(option)));
     })?;
     Ok(named)
 }
