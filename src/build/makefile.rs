@@ -28,10 +28,16 @@ pub enum Install {
     IntoDestdir,
 }
 
+impl Install {
+    /// May leave files in the checkout, as [`Makefile::survey`] may.
+    pub fn of(build: &Request, flags: &Flags) -> Result<Self> {
+        Ok(DryRun::of(build, flags, "install")?.install)
+    }
+}
+
 /// By default: one that takes every variable in the usual way.
 #[derive(Default)]
 pub struct Makefile {
-    pub install: Install,
     /// The names among `PLACES` by which it means something else.
     own: Vec<&'static str>,
     /// The flags that it assigns outright, so that only the command line reaches them.
@@ -44,7 +50,7 @@ impl Makefile {
         let plain = DryRun::of(build, flags, "install --print-data-base")?;
         // A plain `make` may enter folders that `make install` does not, such as the tests'.
         let compiling = DryRun::of(build, flags, "--print-data-base")?;
-        let mut makefile = Self { install: plain.install, ..Self::default() };
+        let mut makefile = Self::default();
         for (name, _) in PLACES {
             let values = [plain.values(name), compiling.values(name)].concat();
             let (system, others): (Vec<&str>, Vec<&str>) =

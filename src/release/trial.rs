@@ -7,7 +7,7 @@ use super::log::Log;
 use super::plan::{Plan, Planned, Planner, Purpose};
 use super::work_tree::WorkTree;
 use crate::build::sample::{self, Language, Sample};
-use crate::build::{self, BuildSystem, Flags, Folders, Install, Makefile};
+use crate::build::{self, BuildSystem, Flags, Folders, Install};
 use crate::config::Project;
 use crate::journal::{Check, CheckStatus, Step};
 use crate::version::Ask;
@@ -27,7 +27,7 @@ pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<(
     let tree = WorkTree::new(session, project, project, plan)?;
     let request = tree.request()?;
     let lacks_target = request.system == BuildSystem::Make
-        && Makefile::survey(&request, &Flags::of(&request)?)?.install == Install::NoTarget;
+        && Install::of(&request, &Flags::of(&request)?)? == Install::NoTarget;
     crate::fs::remove_tree(&work)?;
     ensure!(!lacks_target, "{NO_TARGET}; {INSTALL_ADVICE}");
     Ok(())
@@ -42,8 +42,10 @@ pub fn try_build(session: Session, project: &Project) -> Result<Vec<Check>> {
     };
     let tree = WorkTree::new(session, project, project, &plan)?;
     let request = tree.request()?;
-    let mut checks = vec![compile(session, &tree)?, configure(session, &tree, &request)?];
-    if !Flags::of(&request)?.from_distribution {
+    let flags = Flags::of(&request)?;
+    let from_distribution = flags.from_distribution;
+    let mut checks = vec![compile(session, &tree)?, configure(session, &tree, &request, flags)?];
+    if !from_distribution {
         checks.push(check("flags", CheckStatus::Warned, build::NO_BUILDFLAGS));
     }
     crate::fs::remove_tree(&tree.folders.work)?;
@@ -77,7 +79,8 @@ fn compile(session: Session, tree: &WorkTree) -> Result<Check> {
         let sample = Sample::new(system, language, args);
         let afresh = || folders.reset().and_then(|()| sample.write(&folders.source));
         afresh()?;
-        if let Some(why) = failure(session, &request, &sample.lines, &afresh)? {
+        let flags = Flags::of(&request)?;
+        if let Some(why) = failure(session, &request, &sample.lines, flags, &afresh)? {
             failures.push(format!("{tool} cannot build a few lines of {language}: {why}"));
         }
     }
@@ -93,11 +96,16 @@ fn compile(session: Session, tree: &WorkTree) -> Result<Check> {
 }
 
 /// Runs as much of the project's own build as comes before compiling.
-fn configure(session: Session, tree: &WorkTree, request: &build::Request) -> Result<Check> {
+fn configure(
+    session: Session,
+    tree: &WorkTree,
+    request: &build::Request,
+    flags: Flags,
+) -> Result<Check> {
     let whole = "`debwright build` tries the whole build";
     let (status, detail) = match request.system {
         BuildSystem::Custom => (CheckStatus::Skipped, format!("build.run was not run; {whole}")),
-        BuildSystem::Make => match Makefile::survey(request, &Flags::of(request)?)?.install {
+        BuildSystem::Make => match Install::of(request, &flags)? {
             Install::NoTarget => (CheckStatus::Failed, format!("{NO_TARGET}; {INSTALL_ADVICE}")),
             Install::NoCommand => (
                 CheckStatus::Failed,
@@ -114,8 +122,8 @@ fn configure(session: Session, tree: &WorkTree, request: &build::Request) -> Res
         },
         system => {
             let afresh = || tree.check_out();
-            let lines = request.lines(&Flags::of(request)?, &afresh)?.configure;
-            match failure(session, request, &lines, &afresh)? {
+            let lines = request.lines(&flags, &afresh)?.configure;
+            match failure(session, request, &lines, flags, &afresh)? {
                 Some(why) => (CheckStatus::Failed, why),
                 None => (CheckStatus::Passed, format!("{system} configured the source")),
             }
@@ -129,10 +137,11 @@ fn failure(
     session: Session,
     request: &build::Request,
     lines: &[String],
+    flags: Flags,
     afresh: &dyn Fn() -> Result<()>,
 ) -> Result<Option<String>> {
     let mut log = Log::unsaved(session);
-    let ran = request.run_lines(lines, Flags::of(request)?, afresh, &mut |line| log.line(line));
+    let ran = request.run_lines(lines, flags, afresh, &mut |line| log.line(line));
     session.stop.check()?;
     Ok(ran.err().map(|error| {
         let failure = log.failure(Step::Build, &error);
