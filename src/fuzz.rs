@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
+use crate::config::package::Settings;
 use crate::debfile::{Deb, Paragraph};
 use crate::notes::{Commit, Notes};
 use crate::schedule::{Line, Zone};
@@ -87,7 +88,7 @@ pub fn schedule(input: &[u8]) {
 
 /// Commit messages, set apart by NUL bytes.
 pub fn message(input: &[u8]) {
-    static CONFIG: LazyLock<crate::config::notes::Notes> = LazyLock::new(|| {
+    static CONFIG: LazyLock<Settings> = LazyLock::new(|| {
         let links = r##"ticket_urls = { GPU = "https://example.com/GPU-{number}", "#" = "https://example.com/{number}" }"##;
         toml::from_str(links).unwrap()
     });

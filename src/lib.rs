@@ -2,29 +2,24 @@
 //! publishes. The product is the program; this crate exports only its entry point.
 
 mod apt;
+mod base;
 mod build;
 mod cli;
 mod config;
 mod daemon;
 mod deb;
 mod debfile;
-mod error;
-mod fault;
-mod fs;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
 mod git;
-mod http;
 mod journal;
+mod model;
 mod notes;
 mod notify;
-mod process;
 mod release;
 mod sandbox;
 mod schedule;
-mod secret;
-mod standard_webhooks;
-mod stop;
+mod sign;
 mod verify;
 mod version;
 mod web;

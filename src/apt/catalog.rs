@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Channel, ProjectName};
+use crate::model::{Channel, ProjectName};
 use crate::version::DebVersion;
 
 const FORMAT: u32 = 1;

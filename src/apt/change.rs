@@ -11,11 +11,12 @@ use super::catalog::{Catalog, Listed, Package, within};
 use super::keys::Keys;
 use super::suite::{Common, Suite};
 use super::{PUBLIC_KEY, Repository, keyring, losses, pool, stanza};
-use crate::config::{Channel, ProjectName};
+use crate::base::clock::now;
+use crate::base::fault;
+use crate::base::fs::{self, Lock};
+use crate::base::stop::Stop;
 use crate::debfile::Deb;
-use crate::fault;
-use crate::fs::{self, Lock};
-use crate::stop::Stop;
+use crate::model::{Channel, ProjectName};
 use crate::version::DebVersion;
 
 /// A package file on its way in.
@@ -95,7 +96,7 @@ impl<'a> Change<'a> {
 
     fn begin_unchecked(repository: &'a Repository, stop: &'a Stop) -> Result<Self> {
         let lock = repository.lock(stop)?;
-        let now = crate::journal::now();
+        let now = now();
         let suites = repository.read_suites()?;
         let hashes = suites.iter().flat_map(|suite| suite.catalog.hashes());
         Ok(Self {

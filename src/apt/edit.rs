@@ -10,14 +10,13 @@ use serde::Serialize;
 
 use super::change::{Change, Incoming};
 use super::{Repository, head, keyring, losses};
-use crate::config::{Channel, ProjectName};
+use crate::base::error::{CommandFailed, Transient};
+use crate::base::process::{self, Supervised, TimedOut};
+use crate::base::stop::Stop;
+use crate::base::{fs, secret};
 use crate::debfile::Deb;
-use crate::error::{CommandFailed, Transient};
-use crate::journal::Artifact;
-use crate::process::{self, Job, TimedOut};
-use crate::stop::Stop;
+use crate::model::{Artifact, Channel, ProjectName};
 use crate::version::DebVersion;
-use crate::{fs, secret};
 
 const SYNC_TIMEOUT: Duration = Duration::from_secs(3600);
 const SYNC_TAIL: usize = 20;
@@ -207,7 +206,7 @@ impl Repository<'_> {
         command.args(["-ec", script]).current_dir(self.config.folder());
         command.env("DEBWRIGHT_APT_DIR", self.dir());
         let mut tail = Vec::new();
-        let ended = Job::new(command, stop).timeout(SYNC_TIMEOUT).stream(|line| {
+        let ended = Supervised::new(command, stop).timeout(SYNC_TIMEOUT).stream(|line| {
             let line = secret::redact(line);
             on_line(&line);
             tail.drain(..tail.len().saturating_sub(SYNC_TAIL - 1));

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use jiff::fmt::rfc2822::{DateTimeParser, DateTimePrinter};
 use sha2::{Digest, Sha256};
 
-use super::openpgp::Message;
-use crate::config::{Channel, ProjectName};
 use crate::debfile::Paragraph;
+use crate::model::{Channel, ProjectName};
+use crate::sign::openpgp::Message;
 use crate::version::DebVersion;
 
 pub const NAME: &str = "InRelease";

@@ -8,12 +8,13 @@ use jiff::Timestamp;
 use super::catalog::Keyring;
 use super::change::Incoming;
 use super::{head, pool};
+use crate::base::fs;
+use crate::base::stop::Stop;
 use crate::config::Config;
 use crate::config::apt::RepositoryName;
+use crate::deb;
 use crate::debfile::Deb;
-use crate::stop::Stop;
 use crate::version::DebVersion;
-use crate::{deb, fs};
 
 pub fn package_name(name: &RepositoryName) -> String {
     format!("{name}-archive-keyring")

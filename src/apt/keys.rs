@@ -7,11 +7,11 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::openpgp::{self, Certificate, Key, Message, Part, Signer};
 use super::{PUBLIC_KEY, Repository};
+use crate::base::fs;
+use crate::base::secret::Source;
 use crate::config::apt::SigningKey;
-use crate::fs;
-use crate::secret::Source;
+use crate::sign::openpgp::{self, Certificate, Key, KeyInfo, Message, Signer};
 
 const DAY: i64 = 24 * 3600;
 const NOTICE_DAYS: i64 = 30;
@@ -27,7 +27,7 @@ pub struct KeyExpiry {
 }
 
 impl KeyExpiry {
-    pub(super) fn of(part: &Part, now: Timestamp) -> Option<Self> {
+    pub(super) fn of(part: &KeyInfo, now: Timestamp) -> Option<Self> {
         let (fingerprint, expired) = (part.fingerprint.clone(), part.has_expired(now));
         Some(Self { expires_at: part.expires?, fingerprint, expired })
     }
@@ -89,7 +89,7 @@ impl Keys {
     }
 }
 
-pub(super) fn caveats(part: &Part) -> impl Iterator<Item = String> {
+pub(super) fn caveats(part: &KeyInfo) -> impl Iterator<Item = String> {
     part.caveats.iter().map(|why| {
         format!(
             "not every client accepts the signing key {}: {why}. Rotate to an Ed25519 key that is self-signed with SHA-256 or better",
@@ -98,12 +98,12 @@ pub(super) fn caveats(part: &Part) -> impl Iterator<Item = String> {
     })
 }
 
-fn is_short_rsa(part: &Part) -> bool {
+fn is_short_rsa(part: &KeyInfo) -> bool {
     part.rsa_bits.is_some_and(|bits| bits < 3072)
 }
 
 /// Refuses a part whose signatures some client would refuse.
-pub(super) fn check_strength(part: &Part, now: Timestamp) -> Result<()> {
+pub(super) fn check_strength(part: &KeyInfo, now: Timestamp) -> Result<()> {
     let name = &part.fingerprint;
     let outdated = is_short_rsa(part) && now.as_second() >= END_OF_RSA_2048;
     let outdated = outdated.then_some("RSA with fewer than 3072 bits is too weak");
@@ -212,7 +212,7 @@ impl Repository<'_> {
         let key = Key::generate(&format!("{} archive signing key", self.config.apt.name))?;
         fs::create_dir(&self.config.state.keys(), 0o700)?;
         fs::write_atomic(&self.generated_key(), key.as_bytes(), 0o600)?;
-        crate::fault::point("apt-key-generated");
+        crate::base::fault::point("apt-key-generated");
         self.unlock_keys(Timestamp::now())?.context("the generated signing key has vanished")
     }
 
@@ -241,7 +241,7 @@ impl Repository<'_> {
     /// Every expiry that matters, earliest first: of the keys that will sign, and of those that
     /// have signed as clients know them. A key that was extended counts once it is published.
     fn expiries(&self, now: Timestamp) -> Result<Vec<KeyExpiry>> {
-        let mut keys: Vec<Vec<Part>> = Vec::new();
+        let mut keys: Vec<Vec<KeyInfo>> = Vec::new();
         if let Some((_, certificates)) = self.published_keys()? {
             let heads = self.heads()?;
             let issuers: Vec<_> =

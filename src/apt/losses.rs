@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::keys::Keys;
 use super::suite::{self, Suite};
 use super::{Repository, pool};
-use crate::config::Channel;
-use crate::fs;
+use crate::base::fs;
+use crate::model::Channel;
 
 const FORMAT: u32 = 1;
 
@@ -149,8 +149,8 @@ impl Repository<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::stop::Stop;
     use crate::config::Config;
-    use crate::stop::Stop;
 
     #[test]
     fn after_an_earlier_release_a_synced_repository_starts_afresh_only_on_request() {

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use super::catalog::Package;
+use crate::base::fs;
+use crate::base::stop::Stop;
 use crate::debfile::Deb;
-use crate::fs;
-use crate::stop::Stop;
 
 pub const FOLDER: &str = "pool";
 
@@ -77,7 +77,7 @@ pub fn place(root: &Path, package: &Package, from: &Path, stop: &Stop) -> Result
         "{} has changed since it was checked, so it was not published",
         from.display()
     );
-    crate::fault::point("apt-package-copied");
+    crate::base::fault::point("apt-package-copied");
     fs::persist(temp, &to, 0o644)
 }
 

@@ -14,12 +14,12 @@ use super::catalog::{Catalog, Package, Superseded};
 use super::head::{self, Contents, Head, Index};
 use super::keys::Keys;
 use super::{pool, stanza};
-use crate::config::Channel;
+use crate::base::{fault, fs};
 use crate::config::apt::Apt;
 use crate::config::package::Compression;
 use crate::deb::Encoder;
 use crate::debfile::Deb;
-use crate::{fault, fs};
+use crate::model::Channel;
 
 pub const DISTS: &str = "dists";
 const CATALOG: &str = "catalog.json";

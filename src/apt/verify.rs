@@ -12,13 +12,13 @@ use sha2::{Digest, Sha256};
 
 use super::head::{self, Head, Index};
 use super::keys::{self, KeyExpiry};
-use super::openpgp::Certificate;
 use super::{PUBLIC_KEY, Repository, pool, suite};
-use crate::config::Channel;
+use crate::base::error::describe;
+use crate::base::stop::Stop;
 use crate::config::apt::RepositoryUrl;
 use crate::debfile::Paragraph;
-use crate::error::describe;
-use crate::stop::Stop;
+use crate::model::Channel;
+use crate::sign::openpgp::Certificate;
 
 const MAX_INDEX: u64 = 256 << 20;
 /// How long a server may be silent.
@@ -125,7 +125,8 @@ impl Repository<'_> {
         };
         let place = match url {
             Some(url) => {
-                let client = crate::http::client().redirect(reqwest::redirect::Policy::default());
+                let client =
+                    crate::base::http::client().redirect(reqwest::redirect::Policy::default());
                 Place::Server(client.timeout(PATIENCE).build()?, url.clone())
             }
             None => Place::Folder(self.dir()),

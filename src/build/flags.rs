@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::Request;
-use crate::process::Job;
+use super::request::{Request, Variables};
+use crate::base::process::Supervised;
 
 /// For a system where `dpkg-buildflags` does not run. Every GCC and Clang takes them, on every architecture.
 const PORTABLE: [(&str, &str); 4] = [
@@ -38,7 +38,7 @@ impl Flags {
     /// Asks in the build's own environment, where `CC` decides the architecture.
     pub fn of(build: &Request) -> Result<Self> {
         let script = format!("DEB_BUILD_MAINT_OPTIONS='{OPTIONS}' dpkg-buildflags --dump || true");
-        let listing = Job::new(build.shell(&script, &Self::default())?, build.stop)
+        let listing = Supervised::new(build.shell(&script, Variables::new())?, build.stop)
             .timeout(Duration::from_secs(60))
             .text()
             .context("cannot get the distribution's compiler flags")?;
@@ -61,8 +61,8 @@ impl Flags {
         Ok(flags)
     }
 
-    pub fn variables(&self) -> impl Iterator<Item = (&'static str, String)> {
-        self.words.iter().map(|(name, words)| (*name, words.join(" ")))
+    pub fn variables(&self) -> Variables {
+        self.words.iter().map(|(name, words)| (*name, words.join(" "))).collect()
     }
 
     pub fn may_cause(&self, clash: Clash) -> bool {

@@ -9,7 +9,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::arguments::{self, FLAG_VARIABLES};
-use super::{Flags, Request};
+use super::flags::Flags;
+use super::request::Request;
 
 /// Makefiles spell these in either case. Each has the variable that holds our value.
 const PLACES: [(&str, &str); 4] =
@@ -135,7 +136,7 @@ impl DryRun {
             "env -u PREFIX -u LIBDIR LC_ALL=C{marked} make --dry-run --keep-going DESTDIR=\"$DESTDIR\" {words}{others}"
         );
         let (mut run, destdir) = (Self::default(), format!("{}/", build.folders.staging.display()));
-        build.ask(&line, flags, |said| run.read(said, &destdir))?;
+        build.ask(&line, flags.variables(), |said| run.read(said, &destdir))?;
         Ok(run)
     }
 

@@ -2,7 +2,9 @@
 
 mod arguments;
 mod flags;
+mod lines;
 mod makefile;
+mod request;
 pub mod sample;
 mod script;
 mod system;
@@ -15,74 +17,24 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
+use crate::base::error::CommandFailed;
+use crate::base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
+use crate::base::secret::Source;
+use crate::base::stop::Stop;
 use crate::config::build::Build;
-use crate::error::CommandFailed;
 use crate::notes::plain;
-use crate::process::{self, Job, SYSTEM_PATH, TimedOut};
 use crate::sandbox::Sandbox;
-use crate::secret::Source;
-use crate::stop::Stop;
 use crate::version::DebVersion;
 use flags::Clash;
 pub use flags::{Flags, NO_BUILDFLAGS};
+use lines::{Lines, Survey};
 pub use makefile::Install;
 use makefile::Makefile;
+use request::configured_environment;
+pub use request::{Folders, Request};
 use script::Script;
 pub use system::BuildSystem;
-use system::{Configure, Lines, Survey};
-
-/// A question can start real work: a recipe that names `$(MAKE)` runs even in a dry run, and a
-/// script may ignore `--help`.
-const PATIENCE: Duration = Duration::from_secs(120);
-
-/// The folders of one build, under a common parent.
-pub struct Folders {
-    pub work: PathBuf,
-    pub source: PathBuf,
-    /// The checkout that holds the header; `source` where there is one repository.
-    pub version: PathBuf,
-    pub objects: PathBuf,
-    pub staging: PathBuf,
-    home: PathBuf,
-}
-
-impl Folders {
-    pub fn under(work: &Path, header_apart: bool) -> Self {
-        Self {
-            work: work.to_owned(),
-            source: work.join("source"),
-            version: work.join(if header_apart { "version" } else { "source" }),
-            objects: work.join("objects"),
-            staging: work.join("staging"),
-            home: work.join("home"),
-        }
-    }
-
-    /// Leaves them all empty.
-    pub fn reset(&self) -> Result<()> {
-        crate::fs::remove_tree(&self.work)?;
-        crate::fs::create_dir(&self.work, 0o700)?;
-        for folder in [&self.source, &self.version, &self.objects, &self.staging, &self.home] {
-            std::fs::create_dir_all(folder)
-                .with_context(|| format!("cannot create {}", folder.display()))?;
-        }
-        Ok(())
-    }
-}
-
-pub struct Request<'a> {
-    pub config: &'a Build,
-    pub system: BuildSystem,
-    pub sandbox: &'a Sandbox,
-    /// As the build sees them.
-    pub folders: Folders,
-    pub prefix: &'a Path,
-    pub libdir: PathBuf,
-    pub version: &'a DebVersion,
-    pub build: u64,
-    pub time: jiff::Timestamp,
-    pub stop: &'a Stop,
-}
+use system::Configure;
 
 /// Takes each line of a build's output.
 pub type Output<'a> = &'a mut dyn FnMut(&str) -> Result<()>;
@@ -115,19 +67,6 @@ impl Request<'_> {
             afresh()?;
         }
         Ok(self.system.lines(&self.config.args, &self.config.run, &survey))
-    }
-
-    /// Runs a shell line only for what it says, so it may fail, or be ended when it takes long.
-    fn ask(&self, line: &str, flags: &Flags, mut hear: impl FnMut(&str)) -> Result<()> {
-        let job = Job::new(self.shell(line, flags)?, self.stop);
-        let ended = job.timeout(PATIENCE.min(self.config.timeout.0)).stream(|said| {
-            hear(said);
-            Ok(())
-        });
-        match ended {
-            Err(error) if !error.is::<TimedOut>() => Err(error),
-            _ => Ok(()),
-        }
     }
 
     /// Where our flags break a build, they give way and it starts afresh. What builds by hand must
@@ -167,7 +106,7 @@ impl Request<'_> {
             let dropped = flags.give_way(clash).join(" ");
             log(&format!("debwright: starting again without {dropped}"))?;
             if clash != Clash::OwnFortify {
-                let line = plain::line(&crate::secret::redact(&line), 300);
+                let line = plain::line(&crate::base::secret::redact(&line), 300);
                 warnings.push(format!(
                     "built without {dropped}, since with them the build fails: {line}. Mend that, or set the flags in build.env"
                 ));
@@ -186,7 +125,7 @@ impl Request<'_> {
         let limit = self.config.timeout.0;
         for line in lines {
             log(&format!("$ {line}"))?;
-            let job = Job::new(self.shell(line, flags)?, self.stop);
+            let job = Supervised::new(self.shell(line, flags.variables())?, self.stop);
             let how = match job.timeout(limit.saturating_sub(started.elapsed())).stream(&mut *log) {
                 Ok(status) if status.success() => continue,
                 Ok(status) => process::describe(status),
@@ -199,55 +138,13 @@ impl Request<'_> {
         }
         Ok(())
     }
-
-    /// A shell line in the source checkout, with the build's environment.
-    fn shell(&self, line: &str, flags: &Flags) -> Result<Command> {
-        let Folders { source, version, objects, staging, home, .. } = &self.folders;
-        let text = |path: &Path| path.display().to_string();
-        let jobs = std::thread::available_parallelism().map_or(1, usize::from);
-        let mut environment: BTreeMap<String, String> = [
-            ("PATH", SYSTEM_PATH.to_owned()),
-            ("HOME", text(home)),
-            ("LC_ALL", "C.UTF-8".to_owned()),
-            ("TZ", "UTC".to_owned()),
-            ("DESTDIR", text(staging)),
-            ("PREFIX", text(self.prefix)),
-            ("LIBDIR", text(&self.libdir)),
-            ("SOURCE_DATE_EPOCH", self.time.as_second().to_string()),
-            ("DEBWRIGHT_VERSION", self.version.to_string()),
-            ("DEBWRIGHT_BUILD", self.build.to_string()),
-            ("DEBWRIGHT_VERSION_DIR", text(version)),
-            ("DEBWRIGHT_BUILD_DIR", text(objects)),
-            ("DEBWRIGHT_JOBS", jobs.to_string()),
-            ("XDG_CACHE_HOME", text(self.sandbox.cache())),
-            ("CCACHE_DIR", text(&self.sandbox.cache().join("ccache"))),
-        ]
-        .into_iter()
-        .chain(flags.variables())
-        .map(|(name, value)| (name.to_owned(), value))
-        .collect();
-        environment.extend(configured_environment(self.config)?);
-        self.sandbox.command(&["/bin/sh", "-ec", line], source, &Vec::from_iter(environment))
-    }
-}
-
-/// `build.env`. What does not stand in the config itself is treated as a secret, but for `PATH`.
-fn configured_environment(config: &Build) -> Result<Vec<(String, String)>> {
-    let read = config.env.iter().map(|(name, source)| {
-        let value = source.read().with_context(|| format!("cannot set {name} for the build"))?;
-        if !matches!(source, Source::Literal(_)) && name.as_str() != "PATH" {
-            value.expose().lines().for_each(crate::secret::hide);
-        }
-        Ok((name.to_string(), value.expose().to_owned()))
-    });
-    read.collect()
 }
 
 /// What would stop this build before it compiles anything. `root` is the system that it runs on.
 pub fn problems(config: &Build, system: BuildSystem, root: &Path) -> Vec<String> {
     let environment = match configured_environment(config) {
         Ok(environment) => environment,
-        Err(error) => return vec![crate::error::describe(&error)],
+        Err(error) => return vec![crate::base::error::describe(&error)],
     };
     let path =
         environment.iter().find(|(name, _)| name == "PATH").map_or(SYSTEM_PATH, |(_, value)| value);

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::BuildSystem;
-use super::system::{Configure, Survey};
+use super::lines::Survey;
+use super::system::{BuildSystem, Configure};
 
 const SOURCE: &str = "#include <string.h>
 size_t sample(const char *text);

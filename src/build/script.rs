@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Flags, Request};
+use super::flags::Flags;
+use super::request::Request;
 
 /// Those that we give beside `--prefix`, which every script takes.
 const OPTIONS: [&str; 3] = ["--libdir", "--sysconfdir", "--localstatedir"];
@@ -48,7 +49,7 @@ impl Script {
 /// Our options that the output of a shell line names.
 fn named_by(build: &Request, flags: &Flags, line: &str) -> Result<Vec<&'static str>> {
     let mut named = Vec::new();
-    build.ask(line, flags, |said| {
+    build.ask(line, flags.variables(), |said| {
         let ours = OPTIONS.into_iter().chain(["--prefix"]);
         named.extend(ours.filter(|option| said.contains(option)));
     })?;

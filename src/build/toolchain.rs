@@ -7,9 +7,11 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{BuildSystem, Flags, Request};
+use super::flags::Flags;
+use super::request::{Request, Variables};
+use super::system::BuildSystem;
+use crate::base::process::Supervised;
 use crate::debfile::{self, Paragraph};
-use crate::process::Job;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Toolchain {
@@ -29,8 +31,9 @@ impl Toolchain {
             "for tool in {}; do said=$($tool --version 2>/dev/null) && printf '%s\\t%s\\n' \"$tool\" \"${{said%%\n*}}\"; done; true",
             names.join(" ")
         );
-        let command = build.shell(&script, &Flags::default())?;
-        let listing = Job::new(command, build.stop).timeout(Duration::from_secs(60)).text()?;
+        let command = build.shell(&script, Variables::new())?;
+        let listing =
+            Supervised::new(command, build.stop).timeout(Duration::from_secs(60)).text()?;
         let tools = listing
             .lines()
             .filter_map(|line| line.split_once('\t'))

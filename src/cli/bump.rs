@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Exit;
 use super::console::Console;
-use crate::config::source::Macro;
+use crate::version::Macro;
 use crate::version::header::{HeaderFile, MAX_SIZE};
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(Args { file, name, to }: Args, console: &Console) -> Result<Exit> {
-    let bytes = crate::fs::read_limited(&file, MAX_SIZE)?;
+    let bytes = crate::base::fs::read_limited(&file, MAX_SIZE)?;
     let header = HeaderFile { path: &file, bytes: &bytes };
     let old = header.read(name.as_str())?;
     let new = to.unwrap_or(old + 1);
@@ -37,11 +37,11 @@ pub fn run(Args { file, name, to }: Args, console: &Console) -> Result<Exit> {
     // A link stays a link, and the file keeps its mode and, where we may set it, its owner.
     let real = file.canonicalize()?;
     let metadata = real.metadata()?;
-    let mut temp = crate::fs::temp_beside(&real)?;
+    let mut temp = crate::base::fs::temp_beside(&real)?;
     std::io::Write::write_all(&mut temp, &bumped)
         .with_context(|| format!("cannot write {}", file.display()))?;
     let _ = fchown(&temp, Some(metadata.uid()), Some(metadata.gid()));
-    crate::fs::persist(temp, &real, metadata.mode() & 0o7777)?;
+    crate::base::fs::persist(temp, &real, metadata.mode() & 0o7777)?;
 
     let result = serde_json::json!({ "file": file.to_string_lossy(), "macro": name, "build": { "old": old, "new": new } });
     console.result(&result, || format!("{}: {name} {old} -> {new}", file.display()))?;

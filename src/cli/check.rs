@@ -8,14 +8,15 @@ use serde::Serialize;
 use super::console::{BAD, Console, GOOD, table};
 use super::{Exit, text, unit};
 use crate::apt::Repository;
-use crate::config::{Config, Project, ProjectName};
-use crate::error::describe;
-use crate::fs::Lock;
-use crate::git::{Damaged, Outlook};
-use crate::journal::{Check, CheckStatus, Journal, Step};
+use crate::base::error::describe;
+use crate::base::fs::Lock;
+use crate::config::{Config, Project};
+use crate::git::{self, Damaged, Outlook};
+use crate::journal::Journal;
+use crate::model::{Check, CheckStatus, ProjectName, Step};
 use crate::release::repositories::{Repositories, Side, Tips};
 use crate::release::{Session, preflight, tag_name, trial};
-use crate::{deb, git, notify, sandbox, verify};
+use crate::{deb, notify, sandbox, verify};
 
 #[derive(Serialize)]
 struct Finding {
@@ -142,7 +143,8 @@ fn shared(config: &Config) -> Findings {
     if let Some(http) = &config.http {
         found.result(
             "http",
-            crate::web::check(config, http).map(|()| ((), http.listen.0.to_string())),
+            http.secrets(|name| config.projects.contains_key(name))
+                .map(|_| ((), http.listen.0.to_string())),
         );
     }
     let endpoints = config.webhooks.len() + config.emails.len();
@@ -197,7 +199,7 @@ fn check_project(session: Session, project: &Project, found: &mut Findings) {
 
 fn check_signing(session: Session, project: &Project, found: &mut Findings) {
     if let Some(key) = &project.commit.signing_key {
-        let signed = git::sign(key, "test\n", session.stop);
+        let signed = crate::sign::for_git(key, "test\n", session.stop);
         found.result("signing", signed.map(|_| ((), format!("with {}", key.key))));
         return;
     }

@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::Exit;
 use super::console::Console;
-use crate::journal::{Journal, RunId};
+use crate::journal::Journal;
+use crate::model::RunId;
 use crate::release::{self, Session};
 
 #[derive(clap::Args)]

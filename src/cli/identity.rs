@@ -8,17 +8,9 @@ use anyhow::{Context, Result, bail};
 use nix::unistd::{Gid, Uid, User, initgroups, setgid, setgroups, setuid};
 
 use super::console::{Console, Frame};
-use crate::config::{Config, SYSTEM_CONFIG};
-use crate::daemon::SERVICE_ACCOUNT;
+use crate::base::users::user_name;
+use crate::config::{Config, SERVICE_ACCOUNT, SYSTEM_CONFIG};
 use crate::release::Progress;
-
-pub fn user_name(uid: Uid) -> String {
-    User::from_uid(uid).ok().flatten().map_or_else(|| format!("uid {uid}"), |user| user.name)
-}
-
-pub fn caller() -> String {
-    std::env::var("SUDO_USER").unwrap_or_else(|_| user_name(Uid::current()))
-}
 
 /// Makes sure that all we write belongs to the state folder's owner: root becomes that user, and
 /// anyone else is refused. Call it before any thread starts.
@@ -29,7 +21,7 @@ pub fn become_owner(config: &Config, console: &Console) -> Result<()> {
         && config.path == Path::new(SYSTEM_CONFIG)
         && let Some(service) = User::from_name(SERVICE_ACCOUNT)?
     {
-        crate::fs::create_dir(state, 0o755)?;
+        crate::base::fs::create_dir(state, 0o755)?;
         nix::unistd::chown(state, Some(service.uid), Some(service.gid))?;
     }
     let Some(metadata) = state.metadata().ok().filter(|metadata| metadata.uid() != me.as_raw())

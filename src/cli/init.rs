@@ -6,12 +6,12 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::Exit;
 use super::console::Console;
-use crate::config::ProjectName;
+use crate::base::error::{Usage, describe};
+use crate::base::stop::Stop;
 use crate::config::source::is_path;
 use crate::config::values::Person;
-use crate::error::{Usage, describe};
-use crate::git::WorkTree;
-use crate::stop::Stop;
+use crate::git::LocalClone;
+use crate::model::ProjectName;
 use crate::version::header::{HeaderFile, MAX_SIZE};
 
 pub fn run(path: Option<&Path>, console: &Console) -> Result<Exit> {
@@ -20,11 +20,11 @@ pub fn run(path: Option<&Path>, console: &Console) -> Result<Exit> {
         path.symlink_metadata().is_err(),
         Usage(format!("{} is already there; name another file with -c", path.display()))
     );
-    let tree = WorkTree::find(Path::new("."), &Stop::default()).map_err(|error| {
+    let tree = LocalClone::find(Path::new("."), &Stop::default()).map_err(|error| {
         anyhow!(Usage(format!("run `init` in a clone of your library: {}", describe(&error))))
     })?;
     let (text, to_do) = compose(&tree);
-    crate::fs::write_atomic(path, text.as_bytes(), 0o640)?;
+    crate::base::fs::write_atomic(path, text.as_bytes(), 0o640)?;
     let result = serde_json::json!({ "config": std::path::absolute(path)?.to_string_lossy(), "to_do": to_do });
     console.result(&result, || {
         let list: String = to_do.iter().map(|item| format!("  - {item}\n")).collect();
@@ -34,7 +34,7 @@ pub fn run(path: Option<&Path>, console: &Console) -> Result<Exit> {
 }
 
 /// The config, and what the user has to fill in.
-fn compose(tree: &WorkTree) -> (String, Vec<String>) {
+fn compose(tree: &LocalClone) -> (String, Vec<String>) {
     let quote = |text: &str| toml::Value::from(text).to_string();
     let mut to_do = Vec::new();
     let mut or_ask = |found: Option<String>, placeholder: &str, ask: &str| {
@@ -124,7 +124,7 @@ struct FoundHeader {
 }
 
 /// The likeliest header with a number that has BUILD in its name.
-fn find_header(tree: &WorkTree) -> Option<FoundHeader> {
+fn find_header(tree: &LocalClone) -> Option<FoundHeader> {
     let is_header = |path: &&PathBuf| {
         [".h", ".hh", ".hpp", ".hxx", ".h.in", ".hpp.in"]
             .iter()
@@ -137,7 +137,7 @@ fn find_header(tree: &WorkTree) -> Option<FoundHeader> {
     };
     headers.sort_by_key(|path| (!named_version(path), path.components().count()));
     headers.into_iter().find_map(|file| {
-        let bytes = crate::fs::read_limited(&tree.top.join(file), MAX_SIZE).ok()?;
+        let bytes = crate::base::fs::read_limited(&tree.top.join(file), MAX_SIZE).ok()?;
         let text = String::from_utf8_lossy(&bytes);
         let number = |ends: &[&str]| {
             let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');

@@ -9,10 +9,11 @@ use jiff::Timestamp;
 use super::console::{BOLD, Console, DIM, Frame, WARN, table};
 use super::terminal::duration;
 use super::{Exit, text};
-use crate::journal::{Journal, Outcome, Report, RunId};
+use crate::base::stop::POLL;
+use crate::journal::Journal;
+use crate::model::{Outcome, Report, RunId};
 use crate::release::Session;
 use crate::release::status::{self, ProjectStatus, RunDetail, Status};
-use crate::stop::POLL;
 
 #[derive(clap::Args)]
 pub struct History {
@@ -39,7 +40,7 @@ pub fn status(session: Session, console: &Console) -> Result<Exit> {
     let config = session.config;
     let status = Status::read(config, &Journal::open(&config.state)?, Timestamp::now())?;
     console.result(&status, || {
-        let daemon = crate::fs::Lock::is_held(&config.state.lock("daemon"));
+        let daemon = crate::base::fs::Lock::is_held(&config.state.lock("daemon"));
         let mut words: String =
             status.projects.iter().map(|project| project_status(project, daemon) + "\n").collect();
         if status.projects.is_empty() {

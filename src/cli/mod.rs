@@ -29,11 +29,13 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use serde::{Deserialize, Serialize};
 
+use crate::base::error::{Usage, describe};
+use crate::base::stop::Stop;
+use crate::base::users;
 use crate::config::{self, Config};
-use crate::error::{Usage, describe};
+use crate::model::RunId;
 use crate::notify::Courier;
 use crate::release::{Progress, Session};
-use crate::stop::Stop;
 use console::{BAD, Console, Frame};
 
 #[derive(Parser)]
@@ -111,7 +113,7 @@ enum Stateful {
 #[derive(clap::Args)]
 struct Run {
     /// The run's number, as `history` lists it
-    run: crate::journal::RunId,
+    run: RunId,
 }
 
 /// How a command ended that has printed its result.
@@ -188,7 +190,7 @@ fn here<T>(
         console.send(Frame::Progress(progress));
     };
     let result =
-        work(Session { config, stop: &stop, caller: &identity::caller(), progress: &progress });
+        work(Session { config, stop: &stop, caller: &users::caller(), progress: &progress });
     for warning in courier.map(|courier| courier.finish(&stop)).unwrap_or_default() {
         console.send(Frame::Progress(Progress::Warning(warning)));
     }

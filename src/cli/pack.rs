@@ -7,8 +7,8 @@ use jiff::Timestamp;
 
 use super::Exit;
 use super::console::{Console, table};
+use crate::base::error::Usage;
 use crate::deb::{self, Baseline};
-use crate::error::Usage;
 use crate::release::Session;
 use crate::version::DebVersion;
 

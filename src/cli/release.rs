@@ -7,10 +7,10 @@ use anyhow::Result;
 use super::console::{BAD, Console, Frame, GOOD, table};
 use super::{Exit, text};
 use crate::apt::Repository;
-use crate::journal::{Outcome, Report, RunId, Step, Trigger};
+use crate::model::{Outcome, Report, RunId, Step, Trigger};
 use crate::notes::Notes;
 use crate::release::{self, Options, Session, local};
-use crate::version::{Ask, Part};
+use crate::version::{Ask, Level};
 
 #[derive(clap::Args)]
 pub struct Release {
@@ -27,7 +27,7 @@ pub struct Release {
     build: Option<u64>,
     /// Raise this part of the version too; `revision` keeps the build number
     #[arg(long, value_name = "PART", ignore_case = true)]
-    bump: Option<Part>,
+    bump: Option<Level>,
     /// Let the release through although it breaks the ABI, and record who said so
     #[arg(long)]
     accept_abi_break: bool,

@@ -21,11 +21,12 @@ use serde::{Deserialize, Serialize};
 
 use super::console::{Console, Frame};
 use super::{Cli, Command, Exit, Stateful, identity, report_error};
-use crate::config::Config;
-use crate::daemon::{Daemon, SERVICE_ACCOUNT, socket};
-use crate::error::Usage;
+use crate::base::error::Usage;
+use crate::base::stop::{POLL, Stop, Stopped};
+use crate::base::users;
+use crate::config::{Config, SERVICE_ACCOUNT};
+use crate::daemon::{Daemon, socket};
 use crate::release::{Progress, Session};
-use crate::stop::{POLL, Stop, Stopped};
 
 const MAX_REQUEST: u64 = 1 << 20;
 
@@ -77,12 +78,12 @@ fn send_file(mut stream: &UnixStream, path: &Path) -> Result<()> {
 fn receive_file(reader: &mut impl BufRead, folder: &Path) -> Result<PathBuf> {
     let (name, size): (PathBuf, u64) = receive(reader, MAX_REQUEST)?;
     let path = folder.join(name.file_name().context("a file has no name")?);
-    crate::fs::create_dir(folder, 0o755)?;
-    let mut temp = crate::fs::temp_beside(&path)?;
+    crate::base::fs::create_dir(folder, 0o755)?;
+    let mut temp = crate::base::fs::temp_beside(&path)?;
     let copied = io::copy(&mut reader.take(size), &mut temp)
         .with_context(|| format!("cannot write {}", path.display()))?;
     ensure!(copied == size, "the connection ended early");
-    crate::fs::persist(temp, &path, 0o644)?;
+    crate::base::fs::persist(temp, &path, 0o644)?;
     Ok(path)
 }
 
@@ -120,7 +121,7 @@ pub(super) fn forward(
             folder,
             config: config.path.clone(),
             config_digest: config.digest.clone(),
-            caller: identity::caller(),
+            caller: users::caller(),
         },
     )?;
 
@@ -164,7 +165,7 @@ pub fn serve(daemon: &Daemon, stream: UnixStream, stop: &Stop) -> Result<()> {
     let request: Request = receive(&mut reader, MAX_REQUEST)?;
     let caller = match peer.uid() {
         0 => request.caller.clone(),
-        uid => identity::user_name(uid.into()),
+        uid => users::user_name(uid.into()),
     };
     let cli = Cli::try_parse_from(&request.arguments);
     let console = console_on(stream.try_clone()?, cli.as_ref().is_ok_and(|cli| cli.json));
@@ -211,7 +212,7 @@ impl Call<'_> {
         let config = self.config(&command)?;
         let mut scratch = None;
         if matches!(command, Stateful::Build(_)) || !command.input_files().is_empty() {
-            crate::fs::create_dir(&config.state.transfers(), 0o700)?;
+            crate::base::fs::create_dir(&config.state.transfers(), 0o700)?;
             let folder = scratch.insert(tempfile::tempdir_in(config.state.transfers())?).path();
             send(self.stream, &Reply::SendFiles)?;
             for (index, path) in command.input_files().iter_mut().enumerate() {

@@ -8,9 +8,10 @@ use serde_json::json;
 use super::Exit;
 use super::console::{BAD, Console, Frame, table};
 use crate::apt::{Offer, Repository};
-use crate::config::Channel;
+use crate::base::clock::now;
+use crate::base::error::describe;
 use crate::config::apt::RepositoryUrl;
-use crate::error::describe;
+use crate::model::Channel;
 use crate::release::Session;
 use crate::release::channels::waiting_note;
 
@@ -114,7 +115,7 @@ pub(super) fn sync_after_change(session: Session, console: &Console) -> Exit {
 
 /// Of what makes clients refuse the repository, now or soon.
 fn warn(repository: &Repository, session: Session) -> Result<()> {
-    for warning in repository.warnings(crate::journal::now())? {
+    for warning in repository.warnings(now())? {
         session.warn(warning);
     }
     Ok(())

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 
 use super::Exit;
 use super::console::Console;
+use crate::base::error::Usage;
 use crate::config::Config;
-use crate::error::Usage;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::console::{BAD, BOLD, Console, DIM, Frame, GOOD, WARN};
-use crate::journal::StepStatus;
+use crate::model::StepStatus;
 use crate::release::Progress;
 
 pub fn console(json: bool) -> Console {

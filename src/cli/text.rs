@@ -5,7 +5,7 @@ use std::fmt::Display;
 use jiff::Timestamp;
 
 use super::console::{BAD, DIM, GOOD, WARN, table};
-use crate::journal::{CheckStatus, Failure, Outcome, Report};
+use crate::model::{CheckStatus, Failure, Outcome, Report};
 
 pub fn or_dash(value: &Option<impl Display>) -> String {
     value.as_ref().map_or_else(|| "-".to_owned(), ToString::to_string)

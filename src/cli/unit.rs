@@ -9,8 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::apt::Repository;
 use crate::config::source::{self, RemoteUrl};
-use crate::config::{Config, SYSTEM_CONFIG};
-use crate::daemon::SERVICE_ACCOUNT;
+use crate::config::{Config, SERVICE_ACCOUNT, SYSTEM_CONFIG};
 
 const UNIT: &str = "debwright.service";
 /// Where systemd looks for units. The first file of a name counts.

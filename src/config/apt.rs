@@ -4,8 +4,9 @@ use std::num::NonZeroU32;
 
 use serde::Deserialize;
 
-use super::values::{LocalPath, Span, checked_string};
-use crate::secret;
+use super::values::{LocalPath, Span};
+use crate::base::secret;
+use crate::base::words::checked_string;
 
 const DEFAULT_KEEP: NonZeroU32 = NonZeroU32::new(30).unwrap();
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::source::Macro;
 use super::values::{LocalPath, Span};
-use crate::secret::Source;
+use crate::base::secret::Source;
+use crate::version::Macro;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]

@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
-use super::values::{Person, checked_string};
-use crate::secret::Source;
+use super::values::Person;
+use crate::base::secret::Source;
+use crate::base::words::checked_string;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]

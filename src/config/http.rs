@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::OnceLock;
 
+use anyhow::{Result, ensure};
 use serde::Deserialize;
 use url::Url;
 
-use super::ProjectName;
-use crate::secret;
+use crate::base::error::{Usage, describe};
+use crate::base::secret;
+use crate::model::ProjectName;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -26,7 +28,33 @@ pub struct Http {
     pub bound: OnceLock<SocketAddr>,
 }
 
+pub struct Secrets {
+    pub token: Option<secret::Secret>,
+    pub hooks: BTreeMap<ProjectName, secret::Secret>,
+}
+
 impl Http {
+    pub fn secrets(&self, is_project: impl Fn(&ProjectName) -> bool) -> Result<Secrets> {
+        let read = |key: &str, source: &secret::Source| {
+            let wrong = |error| Usage(format!("cannot read [http] {key}: {}", describe(&error)));
+            source.resolve().map_err(wrong)
+        };
+        let mut hooks = BTreeMap::new();
+        for (name, source) in &self.hook_secrets {
+            ensure!(
+                is_project(name),
+                Usage(format!(
+                    "[http] hook_secrets names {name}, but there is no [project.{name}]"
+                ))
+            );
+            hooks.insert(name.clone(), read(&format!("hook_secrets.{name}"), source)?);
+        }
+        Ok(Secrets {
+            token: self.token.as_ref().map(|source| read("token", source)).transpose()?,
+            hooks,
+        })
+    }
+
     pub(super) fn base_url(&self) -> Option<String> {
         if let Some(PublicUrl(url)) = &self.public_url {
             return Some(url.as_str().trim_end_matches('/').to_owned());

@@ -9,11 +9,13 @@ use sha2::{Digest, Sha256};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::source::Base;
-use super::{Config, Project, Recipe, StateDir, values};
-use crate::error::{Usage, describe};
+use super::file::Config;
+use super::project::{Project, Recipe};
+use super::state::{SYSTEM_CONFIG, StateDir};
+use super::values;
+use crate::base::error::{Usage, describe};
+use crate::version::Base;
 
-pub const SYSTEM_CONFIG: &str = "/etc/debwright/config.toml";
 const MAX_SIZE: u64 = 1 << 20;
 const MAX_PROBLEMS: usize = 50;
 
@@ -41,7 +43,7 @@ type Problem = (Range<usize>, String);
 impl Config {
     /// Reads the file at an absolute path. The error lists every problem in it.
     pub fn load(path: &Path) -> Result<Self> {
-        let bytes = crate::fs::read_limited(path, MAX_SIZE).map_err(|error| {
+        let bytes = crate::base::fs::read_limited(path, MAX_SIZE).map_err(|error| {
             let kind = error.downcast_ref().map(std::io::Error::kind);
             let services = path == Path::new(SYSTEM_CONFIG)
                 && kind == Some(std::io::ErrorKind::PermissionDenied);
@@ -58,7 +60,7 @@ impl Config {
 
     /// Only the `state_dir` of a config that is wrong elsewhere: enough to find the daemon.
     pub fn load_state_dir(path: &Path) -> Result<Self> {
-        let bytes = crate::fs::read_limited(path, MAX_SIZE)?;
+        let bytes = crate::base::fs::read_limited(path, MAX_SIZE)?;
         let mut table: toml::Table = toml::from_str(&encoding_rs::UTF_8.decode(&bytes).0)?;
         table.retain(|key, _| key == "state_dir");
         Self::from_text(&table.to_string(), path)

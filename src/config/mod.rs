@@ -3,9 +3,9 @@
 pub mod apt;
 pub mod build;
 pub mod commit;
+mod file;
 pub mod http;
 mod load;
-pub mod notes;
 pub mod notify;
 pub mod package;
 mod project;
@@ -22,72 +22,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::error::Usage;
-pub use load::{SYSTEM_CONFIG, locate};
+use crate::base::error::Usage;
+pub use file::Config;
+pub use load::locate;
 pub use project::{Project, Recipe};
-pub use state::StateDir;
-pub use values::{Channel, ProjectName};
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Config {
-    /// The config file itself, as an absolute path.
-    #[serde(skip)]
-    pub path: PathBuf,
-    /// Of the file's text.
-    #[serde(skip)]
-    pub digest: String,
-    /// Every file that it names as a secret.
-    #[serde(skip)]
-    pub secret_files: Vec<PathBuf>,
-    #[serde(default = "two")]
-    pub parallel_builds: NonZeroU16,
-    #[serde(default, rename = "state_dir")]
-    pub state: StateDir,
-    #[serde(default, rename = "project")]
-    pub projects: BTreeMap<ProjectName, Project>,
-    #[serde(default)]
-    pub apt: apt::Apt,
-    #[serde(default, rename = "webhook")]
-    pub webhooks: Vec<notify::Webhook>,
-    #[serde(default, rename = "email")]
-    pub emails: Vec<notify::Email>,
-    /// None: no listener.
-    pub http: Option<http::Http>,
-}
-
-/// With one, a build that hangs would hold up every other project until its time-out.
-fn two() -> NonZeroU16 {
-    NonZeroU16::MIN.saturating_add(1)
-}
-
-impl Config {
-    /// The named project, or the only one.
-    pub fn project(&self, name: Option<&str>) -> Result<&Project> {
-        let mut all = self.projects.values();
-        let found = match name {
-            Some(name) => all.find(|project| project.name.as_str() == name),
-            None => all.next().filter(|_| self.projects.len() == 1),
-        };
-        found.ok_or_else(|| {
-            let names: Vec<&str> = self.projects.keys().map(|name| name.as_str()).collect();
-            let (file, list) = (self.path.display(), names.join(", "));
-            Usage(match name {
-                _ if names.is_empty() => format!("{file} has no [project.NAME] table"),
-                Some(name) => format!("{file} has no project {name:?}; it has: {list}"),
-                None => format!("name the project; {file} has several: {list}"),
-            })
-            .into()
-        })
-    }
-
-    /// The folder that holds the config file.
-    pub fn folder(&self) -> &std::path::Path {
-        self.path.parent().unwrap_or(&self.path)
-    }
-
-    /// Where people reach the status page, without a final slash, if it is served.
-    pub fn base_url(&self) -> Option<String> {
-        self.http.as_ref()?.base_url()
-    }
-}
+pub use state::{SERVICE_ACCOUNT, SYSTEM_CONFIG, StateDir};

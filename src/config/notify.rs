@@ -6,8 +6,10 @@ use std::num::NonZeroU16;
 use serde::Deserialize;
 use url::Url;
 
-use super::values::{Span, checked_string, choice, plain_name};
-use crate::secret::Source;
+use super::values::Span;
+use crate::base::secret::Source;
+use crate::base::words::{checked_string, choice};
+use crate::model::plain_name;
 
 choice!(EventType {
     Started = "release.started",

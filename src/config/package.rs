@@ -6,7 +6,8 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::values::{Globs, Person, RepoPath, checked_string, choice, yes};
+use super::values::{Globs, Person, RepoPath, yes};
+use crate::base::words::{checked_string, choice};
 use crate::version::{self, Operator};
 
 #[derive(Debug, Deserialize)]

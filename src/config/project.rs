@@ -8,8 +8,9 @@ use super::build::Build;
 use super::commit::Commit;
 use super::package::Package;
 use super::source::{Header, Source};
-use super::values::{self, Channel, ProjectName, yes};
-use crate::error::Usage;
+use super::values::{self, yes};
+use crate::base::error::Usage;
+use crate::model::{Channel, ProjectName};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,7 +35,7 @@ pub struct Project {
     pub verify: super::verify::Verify,
     pub root: Option<super::root::Root>,
     #[serde(default)]
-    pub notes: super::notes::Notes,
+    pub notes: crate::notes::Settings,
     #[serde(skip)]
     pub recipe: Recipe,
 }
@@ -56,7 +57,7 @@ impl Project {
     pub fn check_releasable(&self, ask: crate::version::Ask) -> Result<()> {
         self.source()?;
         self.package()?;
-        Ok(ask.check(self.header()?)?)
+        Ok(ask.check(self.header()?.macros())?)
     }
 
     fn need<'a, T>(&self, table: &'a Option<T>, name: &str, keys: &str) -> Result<&'a T> {

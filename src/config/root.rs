@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 
-use super::values::{LocalPath, checked_string, plain_name};
+use super::values::LocalPath;
+use crate::base::words::checked_string;
+use crate::model::plain_name;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -6,8 +6,10 @@ use std::num::NonZeroU64;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 
-use super::values::{Globs, LocalPath, RepoPath, Span, checked_string};
-use crate::secret::{self, Secret};
+use super::values::{Globs, LocalPath, RepoPath, Span};
+use crate::base::secret::{self, Secret};
+use crate::base::words::checked_string;
+use crate::version::{Base, Macro, Macros};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -44,6 +46,14 @@ fn one() -> NonZeroU64 {
 }
 
 impl Header {
+    pub fn macros(&self) -> Macros<'_> {
+        Macros {
+            build: &self.build_macro,
+            revision: self.revision_macro.as_ref(),
+            base: &self.base,
+        }
+    }
+
     /// The header's URL and branch, unless it is on the branch that is built.
     pub fn apart_from<'a>(
         &'a self,
@@ -55,15 +65,6 @@ impl Header {
     }
 }
 
-checked_string!(
-    /// A C identifier.
-    Macro,
-    |text| {
-        let valid = text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        valid.then_some(()).ok_or_else(|| format!("{text:?} is no C identifier"))
-    }
-);
-
 checked_string!(Branch, |text| {
     if let Some(short) = text.strip_prefix("refs/heads/") {
         return Err(format!("write the branch as {short:?}"));
@@ -74,54 +75,6 @@ checked_string!(Branch, |text| {
         && git2::Reference::is_valid_name(&format!("refs/heads/{text}"));
     valid.then_some(()).ok_or_else(|| format!("{text:?} is no valid branch name"))
 });
-
-/// The `6.2.0` of `6.2.0+3582`.
-#[derive(Debug)]
-pub enum Base {
-    Fixed(semver::Version),
-    /// The header's macros for major, minor and patch.
-    Macros([Macro; 3]),
-}
-
-impl<'de> Deserialize<'de> for Base {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Table {
-            macros: Vec<Macro>,
-        }
-        struct Forms;
-        impl<'de> Visitor<'de> for Forms {
-            type Value = Base;
-
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str(
-                    r#"a version such as "1.2.0", or { macros = ["MAJOR", "MINOR", "PATCH"] }"#,
-                )
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Base, E> {
-                let parsed =
-                    semver::Version::parse(text.trim()).ok().filter(|v| v.build.is_empty());
-                parsed.map(Base::Fixed).ok_or_else(|| {
-                    E::custom(format!(
-                        "{text:?} is no base version, such as \"1.2.0\" or \"1.2.0-rc.1\""
-                    ))
-                })
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Base, A::Error> {
-                let Table { macros } =
-                    Table::deserialize(de::value::MapAccessDeserializer::new(map))?;
-                macros
-                    .try_into()
-                    .map(Base::Macros)
-                    .map_err(|_| de::Error::custom("name three macros: major, minor and patch"))
-            }
-        }
-        deserializer.deserialize_any(Forms)
-    }
-}
 
 /// A git URL or path. It may hold a password, so it may come from a secret, and prints redacted.
 #[derive(Debug, Clone, PartialEq, Deserialize)]

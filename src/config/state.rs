@@ -4,8 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::ProjectName;
 use super::values::LocalPath;
+use crate::model::ProjectName;
+
+pub const SYSTEM_CONFIG: &str = "/etc/debwright/config.toml";
+
+/// The packaged service's user and group.
+pub const SERVICE_ACCOUNT: &str = "debwright";
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(from = "LocalPath")]
@@ -27,9 +32,7 @@ impl StateDir {
         };
         variable("STATE_DIRECTORY")
             // People and the service must agree on the state that the service's config means.
-            .or_else(|| {
-                (config == Path::new(super::SYSTEM_CONFIG)).then(|| "/var/lib/debwright".into())
-            })
+            .or_else(|| (config == Path::new(SYSTEM_CONFIG)).then(|| "/var/lib/debwright".into()))
             .or_else(|| Some(variable("XDG_STATE_HOME")?.join("debwright")))
             .or_else(|| Some(std::env::home_dir()?.join(".local/state/debwright")))
             .map(Self)

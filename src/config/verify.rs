@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
-use super::values::{LocalPath, Span, choice};
+use super::values::{LocalPath, Span};
+use crate::base::words::choice;
 
 choice!(
     /// What a break of the ABI does to a release.

@@ -16,18 +16,16 @@ use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
+use crate::base::error::describe;
+use crate::base::fs::Lock;
+use crate::base::stop::{Stop, Stopped};
 use crate::config::Config;
-use crate::error::describe;
-use crate::fs::Lock;
 use crate::journal::{Journal, Request};
 use crate::notify::Courier;
 use crate::release::Options;
-use crate::stop::{Stop, Stopped};
 use crate::web;
 use scheduler::Scheduler;
 
-/// The packaged service's user and group.
-pub const SERVICE_ACCOUNT: &str = "debwright";
 /// How long work gets to stop. What is left then is finished at the next start, like any crash.
 const SHUTDOWN: Duration = Duration::from_secs(10);
 
@@ -59,7 +57,7 @@ pub fn run(config: Arc<Config>) -> Result<()> {
     let _alone = Lock::try_acquire(&config.state.lock("daemon"))?.with_context(|| {
         format!("another daemon already uses {}", config.state.path().display())
     })?;
-    crate::fs::remove_tree(&config.state.transfers())?;
+    crate::base::fs::remove_tree(&config.state.transfers())?;
     let daemon = Arc::new(Daemon {
         config: Mutex::new(config.clone()),
         courier: Mutex::new(Some(Courier::start(config.clone()))),

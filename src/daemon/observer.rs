@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::{Daemon, locked, systemd};
-use crate::config::{Config, ProjectName};
-use crate::journal::{Outcome, RunId, Step};
+use crate::config::Config;
+use crate::model::{Outcome, ProjectName, RunId, Step};
 use crate::release::Progress;
 
 #[derive(Default)]

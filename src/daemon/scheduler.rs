@@ -9,9 +9,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Daemon;
 use crate::apt::Repository;
-use crate::config::{Config, Project, ProjectName};
-use crate::error::describe;
-use crate::journal::{Journal, Trigger};
+use crate::base::error::describe;
+use crate::config::{Config, Project};
+use crate::journal::Journal;
+use crate::model::{ProjectName, Trigger};
 use crate::notify;
 use crate::release::Options;
 use crate::schedule::Line;

@@ -12,9 +12,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::unistd::{Gid, Group};
 
-use super::{Daemon, SERVICE_ACCOUNT};
-use crate::config::StateDir;
-use crate::error::describe;
+use super::Daemon;
+use crate::base::error::describe;
+use crate::config::{SERVICE_ACCOUNT, StateDir};
 
 /// A socket's path holds about 100 bytes, so a longer one is reached through its open folder.
 fn shortened<T>(path: &Path, work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {

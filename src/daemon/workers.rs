@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 
 use super::{Daemon, locked};
-use crate::config::ProjectName;
-use crate::error::describe;
-use crate::journal::{Journal, Outcome, Report};
+use crate::base::error::describe;
+use crate::base::stop::{POLL, Stop, Stopped};
+use crate::journal::Journal;
+use crate::model::{Outcome, ProjectName, Report};
 use crate::release::{self, Options, Session};
-use crate::stop::{POLL, Stop, Stopped};
 
 /// The waits after a failure that may pass. After the last, the next trigger tries again.
 const BACK_OFF: [u64; 6] = [5, 30, 120, 600, 1800, 3600];
@@ -127,7 +127,7 @@ impl Worker<'_> {
                         "{project}: no run could be started: {}",
                         describe(error)
                     );
-                    !error.is::<crate::error::Usage>()
+                    !error.is::<crate::base::error::Usage>()
                 }
             };
             let Some(wait) = wait.filter(|_| retry) else { break };

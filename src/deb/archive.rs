@@ -1,7 +1,6 @@
 //! Writing one `.deb`. Each file is read once, and hashed and compressed as it passes.
 
 use std::collections::HashMap;
-
 use std::fs::{self, OpenOptions};
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::os::fd::AsRawFd;
@@ -20,7 +19,7 @@ use super::split::Part;
 use super::sums::{Piece, Sums};
 use super::tree::{Content, Entry, File, Source, Tree, folder_of};
 use super::{Request, control};
-use crate::journal::Artifact;
+use crate::model::Artifact;
 
 const BUFFER: usize = 256 * 1024;
 /// An ar header has ten digits for it.

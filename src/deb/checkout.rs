@@ -19,7 +19,7 @@ pub fn read(folder: &Path, path: &Path) -> Result<Vec<u8>> {
         folder.display()
     );
     ensure!(real.is_file(), "{} is no file", folder.join(path).display());
-    crate::fs::read_limited(&real, MAX_SIZE)
+    crate::base::fs::read_limited(&real, MAX_SIZE)
 }
 
 pub fn is_licence(path: &Path) -> bool {

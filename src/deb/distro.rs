@@ -10,8 +10,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::tree::name_of;
-use crate::process::{self, Job};
-use crate::stop::Stop;
+use crate::base::process::{self, Supervised};
+use crate::base::stop::Stop;
 use crate::version::DebVersion;
 
 const FORMAT: u32 = 1;
@@ -46,7 +46,7 @@ impl Offers {
         if offers != before
             && let Ok(json) = serde_json::to_vec(&offers)
         {
-            let _ = crate::fs::write_atomic(file, &json, 0o600);
+            let _ = crate::base::fs::write_atomic(file, &json, 0o600);
         }
         result
     }
@@ -130,7 +130,7 @@ fn search(list: &Path, names: &[String], stop: &Stop) -> Result<BTreeMap<String,
     let mut command = Command::new("/bin/sh");
     command.env_clear().env("PATH", process::SYSTEM_PATH).env("WANTED", wanted.join("\n"));
     command.args(["-c", SEARCH, "sh"]).arg(list);
-    let text = Job::new(command, stop).timeout(Duration::from_secs(60)).text()?;
+    let text = Supervised::new(command, stop).timeout(Duration::from_secs(60)).text()?;
 
     let (mut highest, mut package) = (BTreeMap::new(), None);
     for (field, value) in text.lines().filter_map(|line| line.split_once(": ")) {
@@ -196,7 +196,7 @@ mod tests {
         std::fs::create_dir_all(&lists).unwrap();
         let offer = |index: &str| {
             let list = lists.join("example.com_main_binary-amd64_Packages");
-            crate::fs::write_atomic(&list, index.as_bytes(), 0o644).unwrap();
+            crate::base::fs::write_atomic(&list, index.as_bytes(), 0o644).unwrap();
         };
         let warnings = |name: &str| {
             Offers::kept_in(&kept, |offers| {

@@ -41,7 +41,7 @@ impl<'a> Database<'a> {
     }
 
     pub fn text(&self, path: &Path) -> Option<String> {
-        crate::fs::read_lossy(&self.locate(path)?).ok()
+        crate::base::fs::read_lossy(&self.locate(path)?).ok()
     }
 
     /// One of a package's control files, or its `list`.
@@ -51,7 +51,7 @@ impl<'a> Database<'a> {
             return Ok(None);
         }
         let path = self.info.join(name);
-        crate::fs::read_lossy(&path)
+        crate::base::fs::read_lossy(&path)
             .map(Some)
             .with_context(|| format!("cannot read {}", path.display()))
     }

@@ -136,7 +136,7 @@ fn merge_copies(tree: &mut Tree, mut libraries: Vec<Library>) -> Result<Vec<Libr
             kept.insert(key, library);
             continue;
         };
-        let digest = |path: &Path| crate::fs::sha256(&tree.staged(path)?);
+        let digest = |path: &Path| crate::base::fs::sha256(&tree.staged(path)?);
         ensure!(
             digest(&real.path)? == digest(&library.path)?,
             "{} and {} differ, but both have the SONAME {}; `exclude` the stale one",

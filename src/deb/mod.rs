@@ -28,11 +28,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::base::error::Usage;
+use crate::base::stop::Stop;
 use crate::config::package::Package;
-use crate::config::{Channel, ProjectName};
-use crate::error::Usage;
-use crate::journal::Artifact;
-use crate::stop::Stop;
+use crate::model::{Artifact, Channel, ProjectName};
 use crate::version::DebVersion;
 use arch::Architecture;
 pub use baseline::Baseline;
@@ -84,10 +83,10 @@ pub fn pack(request: &Request) -> Result<Packed> {
     depends::add(request, &mut parts, architecture, &mut warnings)?;
     docs::add(request, &mut parts, &mut warnings)?;
 
-    crate::fs::create_dir(request.out, 0o755)?;
+    crate::base::fs::create_dir(request.out, 0o755)?;
     // Beside the result, because /tmp may be memory and a rename cannot leave its file system.
     let work = tempfile::Builder::new()
-        .prefix(crate::fs::TEMP_PREFIX)
+        .prefix(crate::base::fs::TEMP_PREFIX)
         .tempdir_in(request.out)
         .with_context(|| format!("cannot write to {}", request.out.display()))?;
     if request.config.strips() {
@@ -123,11 +122,11 @@ fn deliver(written: Vec<(tempfile::NamedTempFile, Artifact)>, out: &Path) -> Res
     }
     let mut delivered: Vec<Artifact> = Vec::new();
     for (file, artifact) in written {
-        if let Err(error) = crate::fs::persist(file, &artifact.path, 0o644) {
+        if let Err(error) = crate::base::fs::persist(file, &artifact.path, 0o644) {
             for artifact in delivered {
                 let _ = std::fs::remove_file(artifact.path);
             }
-            let _ = crate::fs::sync_dir(out);
+            let _ = crate::base::fs::sync_dir(out);
             return Err(error);
         }
         delivered.push(artifact);

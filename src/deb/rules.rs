@@ -10,7 +10,7 @@ use super::libraries::{Library, debian_name};
 use super::linker;
 use super::split::Role;
 use super::tree::{Entry, Tree, folder_of, lies_in, name_of};
-use crate::config::ProjectName;
+use crate::model::ProjectName;
 
 /// `lib` and the project's name.
 pub fn library_stem(project: &ProjectName) -> String {

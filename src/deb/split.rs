@@ -11,9 +11,8 @@ use super::arch::Architecture;
 use super::libraries::{Library, debian_name};
 use super::rules::{Rules, library_stem};
 use super::tree::{Entry, Tree};
-use crate::config::ProjectName;
 use crate::config::package::{Package, PackageName, Settings};
-
+use crate::model::ProjectName;
 use crate::version::DebVersion;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

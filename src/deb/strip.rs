@@ -12,7 +12,7 @@ use super::arch::Architecture;
 use super::elf::{Elf, Kind};
 use super::split::{Part, Role};
 use super::tree::{Content, Entry, File, Source, name_of};
-use crate::process::{self, Job};
+use crate::base::process::{self, Supervised};
 
 pub fn objcopy(architecture: &Architecture) -> Result<PathBuf> {
     let (prefix, host) = (architecture.tool_prefix(), Architecture::host());
@@ -107,7 +107,7 @@ fn separate(
     let run = |options: &[OsString], output: &Path| {
         let mut command = Command::new(&program);
         command.env_clear().args(options).arg(source).arg(output);
-        Job::new(command, request.stop).text()
+        Supervised::new(command, request.stop).text()
     };
     let how = match elf.kind {
         Kind::Shared => "--strip-unneeded",

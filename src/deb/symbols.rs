@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::Baseline;
+use super::baseline::Baseline;
 use super::elf::Symbol;
 use super::libraries::{Library, split_soname};
 use super::split::Part;

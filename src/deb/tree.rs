@@ -89,7 +89,7 @@ impl File {
 
     pub fn read(&self, limit: u64) -> Result<Vec<u8>> {
         match &self.content {
-            Content::Disk(source) => crate::fs::read_limited(&source.path(), limit),
+            Content::Disk(source) => crate::base::fs::read_limited(&source.path(), limit),
             Content::Made(bytes) => Ok(bytes.to_vec()),
         }
     }

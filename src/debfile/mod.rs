@@ -95,7 +95,8 @@ impl Deb {
 
 /// The control paragraphs of the packages that a system has installed; none where there is no dpkg.
 pub fn installed(system: &Path) -> Vec<Paragraph> {
-    let status = crate::fs::read_lossy(&system.join("var/lib/dpkg/status")).unwrap_or_default();
+    let status =
+        crate::base::fs::read_lossy(&system.join("var/lib/dpkg/status")).unwrap_or_default();
     let mut all = Paragraph::parse_all(&status).unwrap_or_default();
     all.retain(|package| {
         package.get("Status").is_some_and(|status| status.ends_with(" installed"))

@@ -7,10 +7,11 @@ use anyhow::{Context, Result, ensure};
 use git2::{Oid, Repository, RepositoryInitOptions};
 use serde::{Deserialize, Serialize};
 
+use super::mirror::Damaged;
 use super::program::{plain_git, said};
+use super::remote::Remote;
 use super::submodules::Extras;
-use super::{Damaged, Remote};
-use crate::process::Job;
+use crate::base::process::Supervised;
 
 /// A commit, and the tags that a build sees with it, since `git describe` shapes its output.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -71,7 +72,7 @@ impl Remote<'_> {
             ]);
         }
         git.args(["checkout", "--quiet", "--force", "--detach", &commit.to_string()]);
-        let output = Job::new(git, self.stop).capture()?;
+        let output = Supervised::new(git, self.stop).capture()?;
         // Git reports an unreadable file and still exits with 0.
         let failed = !output.status.success()
             || output.stderr.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"error:"));

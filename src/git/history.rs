@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use git2::{DiffOptions, Oid, Sort};
 
-use super::{Mirror, Remote, plain_git};
+use super::mirror::Mirror;
+use super::program::plain_git;
+use super::remote::Remote;
+use crate::base::process::Supervised;
 use crate::notes::plain;
-use crate::process::Job;
 
 /// Where a stretch of history begins.
 #[derive(Debug, Clone, Copy)]
@@ -56,7 +58,7 @@ impl Remote<'_> {
                 "--encoding=UTF-8",
             ]);
             git.arg("--format=%an%n%B").arg(commit.id().to_string());
-            let output = Job::new(git, self.stop).capture()?;
+            let output = Supervised::new(git, self.stop).capture()?;
             if let Some(end) = output.stdout.iter().position(|byte| *byte == b'\n') {
                 let (author, message) = output.stdout.split_at(end);
                 return Ok((plain::decode(author), message[1..].to_vec().into()));

@@ -29,8 +29,8 @@ pub struct Mirror {
 impl Mirror {
     pub fn open(path: &Path) -> Result<Self> {
         let repo = Repository::open_bare(path).or_else(|_| {
-            crate::fs::remove_tree(path)?;
-            crate::fs::create_dir(path, 0o700)?;
+            crate::base::fs::remove_tree(path)?;
+            crate::base::fs::create_dir(path, 0o700)?;
             let mut options = RepositoryInitOptions::new();
             options.bare(true).external_template(false).initial_head("debwright");
             Repository::init_opts(path, &options)

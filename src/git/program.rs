@@ -53,7 +53,7 @@ pub fn plain_git() -> Command {
 
 /// Standard error without progress meters and hints, redacted, and indented on lines of its own.
 pub fn said(output: &Output) -> String {
-    let text = crate::secret::redact(&String::from_utf8_lossy(&output.stderr));
+    let text = crate::base::secret::redact(&String::from_utf8_lossy(&output.stderr));
     let noise = |line: &str| {
         line.is_empty()
             || line == "remote:"
@@ -72,7 +72,7 @@ pub fn said(output: &Output) -> String {
         .map(|line| format!("\n  {:.500}", line.replace(char::is_control, " ")))
         .collect();
     match shown.is_empty() {
-        true => format!(" git {}", crate::process::describe(output.status)),
+        true => format!(" git {}", crate::base::process::describe(output.status)),
         false => shown,
     }
 }

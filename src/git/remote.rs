@@ -9,13 +9,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use git2::Oid;
 
+use super::mirror::{Damaged, Mirror};
 use super::program::{git, said};
-use super::{Damaged, Mirror};
+use crate::base::error::Transient;
+use crate::base::process::{Supervised, TimedOut};
+use crate::base::secret::{Secret, redact};
+use crate::base::stop::Stop;
 use crate::config::source::Branch;
-use crate::error::Transient;
-use crate::process::{Job, TimedOut};
-use crate::secret::{Secret, redact};
-use crate::stop::Stop;
 
 const TIP: &str = "refs/heads/debwright";
 /// The tip at the last fetch that did not move it.
@@ -57,11 +57,11 @@ impl<'a> Remote<'a> {
     pub(super) fn talk(&self, arguments: &[&str]) -> Result<Output> {
         let mut command = self.command();
         command.args(arguments);
-        Job::new(command, self.stop).silence(self.silence).capture().map_err(|error| match error
-            .is::<TimedOut>(
-        ) {
-            true => error.context(Transient(format!("{self} does not answer"))),
-            false => error,
+        Supervised::new(command, self.stop).silence(self.silence).capture().map_err(|error| {
+            match error.is::<TimedOut>() {
+                true => error.context(Transient(format!("{self} does not answer"))),
+                false => error,
+            }
         })
     }
 
@@ -104,7 +104,7 @@ impl<'a> Remote<'a> {
             }
         }
         if self.mirror.path.join("shallow").exists() {
-            crate::fs::remove_tree(&self.mirror.path)?;
+            crate::base::fs::remove_tree(&self.mirror.path)?;
             bail!(
                 "{self} is a shallow clone, so the numbers that are already used cannot be known. Run `git fetch --unshallow` there, or name the full repository"
             );
@@ -116,7 +116,7 @@ impl<'a> Remote<'a> {
             for chore in [["pack-refs", "--all"], ["gc", "--auto"]] {
                 let mut git = self.command();
                 git.args(chore);
-                Job::new(git, self.stop).capture()?;
+                Supervised::new(git, self.stop).capture()?;
             }
         } else if resting.is_none() {
             // Without the mark, the next night is only slower.

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use git2::{Oid, Repository};
 use nix::unistd::{AccessFlags, access};
 
-use super::{Pushed, Remote};
+use super::remote::{Pushed, Remote};
 use crate::config::source::Branch;
 
 /// The hooks that can refuse a push.

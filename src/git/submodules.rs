@@ -8,12 +8,12 @@ use anyhow::{Context, Result, bail, ensure};
 use git2::{ObjectType, Oid};
 use sha2::{Digest, Sha256};
 
-use super::Remote;
 use super::program::said;
+use super::remote::Remote;
+use crate::base::error::Transient;
+use crate::base::process::{self, Supervised};
+use crate::base::secret::Secret;
 use crate::config::source::is_path;
-use crate::error::Transient;
-use crate::process::{self, Job};
-use crate::secret::Secret;
 
 const MAX_DEPTH: u32 = 8;
 
@@ -115,7 +115,8 @@ impl<'a> Remote<'a> {
         };
         let mut command = self.command();
         command.args(["config", "-z", "--list", "--no-includes", "--blob", &blob.to_string()]);
-        let listing = Job::new(command, self.stop).text().context("cannot read .gitmodules")?;
+        let listing =
+            Supervised::new(command, self.stop).text().context("cannot read .gitmodules")?;
         let pairs = listing.split('\0').filter_map(|entry| entry.split_once('\n'));
         Ok(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
     }
@@ -126,7 +127,7 @@ impl<'a> Remote<'a> {
             "its URL {url:?} is malformed"
         );
         let url = resolve(self.url.expose(), url);
-        let name = hex::encode(&Sha256::digest(crate::secret::redact(&url))[..8]);
+        let name = hex::encode(&Sha256::digest(crate::base::secret::redact(&url))[..8]);
         let folder = self.mirror.path.with_file_name(format!("submodule-{name}.git"));
         let local = is_path(self.url.expose()) || self.url.expose().starts_with("file://");
         let remote = Remote {
@@ -137,7 +138,7 @@ impl<'a> Remote<'a> {
             let output =
                 remote.fetch_refs(&["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"])?;
             if !output.status.success() {
-                crate::fs::remove_tree(&folder)?;
+                crate::base::fs::remove_tree(&folder)?;
                 bail!(Transient(format!("cannot fetch {remote}:{}", said(&output))));
             }
         }

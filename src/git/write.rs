@@ -9,11 +9,11 @@ use anyhow::{Context, Result, ensure};
 use git2::build::TreeUpdateBuilder;
 use git2::{FileMode, ObjectType, Oid, Signature, Time};
 
-use super::Mirror;
+use super::mirror::Mirror;
+use crate::base::process::Supervised;
+use crate::base::stop::Stop;
 use crate::config::commit::SigningKey;
 use crate::config::values::Person;
-use crate::process::Job;
-use crate::stop::Stop;
 
 /// Who writes, and when. With the same author, the same content gives the same object.
 pub struct Author<'a> {
@@ -25,7 +25,7 @@ pub struct Author<'a> {
 
 impl Author<'_> {
     fn signature(&self, text: &str) -> Result<Option<String>> {
-        self.key.map(|key| sign(key, text, self.stop)).transpose()
+        self.key.map(|key| crate::sign::for_git(key, text, self.stop)).transpose()
     }
 }
 
@@ -78,27 +78,4 @@ impl Mirror {
         }
         Ok(self.repo.odb()?.write(ObjectType::Tag, text.as_bytes())?)
     }
-}
-
-/// A detached signature as git wants it. The key itself tells whether it is for SSH or OpenPGP.
-pub fn sign(key: &SigningKey, text: &str, stop: &Stop) -> Result<String> {
-    let attempt = || {
-        let bytes = key.key.bytes()?;
-        let head = String::from_utf8_lossy(&bytes[..bytes.len().min(64)]);
-        if !head.contains("PRIVATE KEY-----") {
-            return crate::apt::sign_detached(&key.key, key.passphrase.as_ref(), text.as_bytes());
-        }
-        ensure!(
-            key.passphrase.is_none(),
-            "an SSH key must have no passphrase; remove it with `ssh-keygen -p`"
-        );
-        // ssh-keygen wants a private file with Unix line endings and a final one.
-        let mut file = tempfile::NamedTempFile::new()?;
-        writeln!(file, "{}", key.key.read()?.expose().replace('\r', ""))?;
-        let mut command = Command::new("ssh-keygen");
-        command.args(["-Y", "sign", "-n", "git", "-f"]).arg(file.path());
-        command.env("SSH_ASKPASS_REQUIRE", "never").env_remove("SSH_AUTH_SOCK");
-        Job::new(command, stop).input(text.as_bytes()).timeout(Duration::from_secs(30)).text()
-    };
-    attempt().with_context(|| format!("cannot sign with commit.signing_key ({})", key.key))
 }

@@ -5,10 +5,11 @@ use jiff::{SignedDuration, Timestamp};
 use rusqlite::{OptionalExtension, Params, Row, params};
 use serde::Serialize;
 
-use super::{Journal, RunId, now, parsed};
-use crate::config::ProjectName;
+use super::database::{Journal, parsed};
+use crate::base::clock::now;
+use crate::base::words::choice;
 use crate::config::notify::EventType;
-use crate::config::values::choice;
+use crate::model::{ProjectName, RunId};
 
 /// How long a given-up delivery stays in the summary.
 const GIVEN_UP_SHOWN: SignedDuration = SignedDuration::from_hours(7 * 24);

@@ -4,8 +4,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 
-use super::{Journal, parsed};
-use crate::config::ProjectName;
+use super::database::{Journal, parsed};
+use crate::model::ProjectName;
 
 impl Journal {
     /// Why the project's automatic releases are paused, if they are.

@@ -5,8 +5,9 @@ use anyhow::Result;
 use jiff::SignedDuration;
 use rusqlite::{OptionalExtension, params};
 
-use super::{Journal, Kind, Outcome, Trigger, now, parsed};
-use crate::config::ProjectName;
+use super::database::{Journal, parsed};
+use crate::base::clock::now;
+use crate::model::{Kind, Outcome, ProjectName, Trigger};
 
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// For each project and origin, so that a busy hook pushes out no idempotency key.

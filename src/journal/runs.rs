@@ -5,11 +5,11 @@ use rusqlite::{OptionalExtension, Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Artifact, Journal, Outcome, Report, RunId, parsed};
-use crate::config::ProjectName;
-use crate::config::values::choice;
-use crate::error::Usage;
-use crate::fs::Lock;
+use super::database::{Journal, parsed};
+use crate::base::error::Usage;
+use crate::base::fs::Lock;
+use crate::base::words::choice;
+use crate::model::{Artifact, Outcome, ProjectName, Report, RunId};
 
 choice!(Document { Plan = "plan", Notes = "notes" });
 

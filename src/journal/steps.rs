@@ -5,34 +5,10 @@ use jiff::Timestamp;
 use rusqlite::params;
 use serde::Serialize;
 
-use super::{Journal, RunId, now, parsed};
-use crate::config::values::choice;
-
-choice!(
-    /// In the order in which they run.
-    Step {
-        Plan = "plan",
-        Bump = "bump",
-        Build = "build",
-        Package = "package",
-        Verify = "verify",
-        Publish = "publish",
-        Tag = "tag",
-    }
-);
-
-choice!(StepStatus { Running = "running", Done = "done", Failed = "failed", Stopped = "stopped" });
-
-/// A step's latest attempt.
-#[derive(Debug, Clone, Serialize)]
-pub struct StepRecord {
-    pub step: Step,
-    pub status: StepStatus,
-    pub attempts: u32,
-    pub started_at: Timestamp,
-    pub seconds: Option<f64>,
-    pub summary: String,
-}
+use super::database::{Journal, parsed};
+use crate::base::clock::now;
+use crate::base::words::choice;
+use crate::model::{RunId, Step, StepRecord, StepStatus};
 
 impl Journal {
     /// Starting a step voids the results of all later ones.

@@ -3,8 +3,10 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 
-use super::{Ticket, plain};
+use super::plain;
+use super::settings::Settings;
 use crate::config;
 
 const MAX_SUMMARY: usize = 300;
@@ -59,7 +61,7 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn parse(bytes: &[u8], config: &config::notes::Notes) -> Self {
+    pub fn parse(bytes: &[u8], config: &Settings) -> Self {
         let decoded = plain::decode(bytes).replace("\r\n", "\n");
         let all = decoded.split(['\n', '\r']).map(|line| plain::line(line, 2000));
         let (copies, lines): (Vec<_>, Vec<_>) = all.partition(|line| COPIED.is_match(line));
@@ -90,7 +92,7 @@ fn depot_path(line: &str) -> Option<String> {
 }
 
 /// The first thing that the message says beside tickets, links and trailers, unwrapped.
-fn summary(body: &[String], perforce: bool, config: &config::notes::Notes) -> String {
+fn summary(body: &[String], perforce: bool, config: &Settings) -> String {
     let bullet = |line: &str| line.starts_with("- ") || line.starts_with("* ");
     let aside = |line: &str| TRAILER.is_match(line) || LINK_LINE.is_match(line);
     let first = body.iter().enumerate().find_map(|(index, line)| {
@@ -119,7 +121,7 @@ fn summary(body: &[String], perforce: bool, config: &config::notes::Notes) -> St
 
 /// Tickets that start a line, a trailer's value or a reverted subject, then those of known trackers
 /// anywhere.
-fn tickets(body: &[String], config: &config::notes::Notes) -> Vec<Ticket> {
+fn tickets(body: &[String], config: &Settings) -> Vec<Ticket> {
     let (mut leading, mut linked) = (Vec::new(), Vec::new());
     for line in body {
         let value = &line[TRAILER.find(line).map_or(0, |key| key.end())..];
@@ -132,7 +134,7 @@ fn tickets(body: &[String], config: &config::notes::Notes) -> Vec<Ticket> {
 }
 
 /// Splits `[A-1][A-2] - Text` or `A-1, A-2: Text` into the tickets and `Text`.
-fn leading_tickets<'a>(line: &'a str, config: &config::notes::Notes) -> (Vec<Ticket>, &'a str) {
+fn leading_tickets<'a>(line: &'a str, config: &Settings) -> (Vec<Ticket>, &'a str) {
     let (mut tickets, mut rest) = (Vec::new(), line);
     loop {
         let start = rest.trim_start_matches(['[', '(', ' ', ',', '/', '&']);
@@ -165,7 +167,7 @@ fn leading_tickets<'a>(line: &'a str, config: &config::notes::Notes) -> (Vec<Tic
     (tickets, rest)
 }
 
-fn ticket(found: &regex::Captures, config: &config::notes::Notes) -> Option<Ticket> {
+fn ticket(found: &regex::Captures, config: &Settings) -> Option<Ticket> {
     let number = &found[3];
     let hashed = found.get(2).is_none_or(|separator| separator.as_str().contains('#'));
     if let Some(written) = found.get(1).map(|tracker| tracker.as_str()) {
@@ -204,4 +206,10 @@ fn distinct<T: PartialEq>(items: impl Iterator<Item = T>, limit: usize) -> Vec<T
         }
     }
     kept
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ticket {
+    pub id: String,
+    pub url: Option<String>,
 }

@@ -2,9 +2,12 @@
 
 mod message;
 pub mod plain;
+mod settings;
 #[cfg(test)]
 mod tests;
 
+pub use message::Ticket;
+pub use settings::Settings;
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
@@ -52,18 +55,12 @@ pub struct Change {
     pub more_files: usize,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Ticket {
-    pub id: String,
-    pub url: Option<String>,
-}
-
 impl Notes {
     /// `unread` counts further commits that are not among `newest_first`.
     pub fn new(
         newest_first: impl Iterator<Item = Commit>,
         unread: usize,
-        config: &config::notes::Notes,
+        config: &Settings,
     ) -> Self {
         let mut notes = Self { more_changes: unread, ..Self::default() };
         let mut seen = Seen::default();

@@ -150,7 +150,7 @@ fn huge_histories_are_cut_and_counted() {
     let path = "folder/".repeat(20);
     let others = (0..3000).map(|n| commit(format!("GPU-{n} - {}", "word ".repeat(40)), &[&path]));
     let commits = std::iter::once(commit(import, &[])).chain(others);
-    let notes = Notes::new(commits, 500, &config::notes::Notes::default());
+    let notes = Notes::new(commits, 500, &Settings::default());
 
     assert_eq!(notes.count(), 3501);
     let import = notes.changes.last().unwrap();
@@ -175,7 +175,7 @@ fn a_ticket_pattern_must_be_a_link_with_a_place_for_the_number() {
         r#"GPU = "https://user:password@example.com/{number}""#,
         r#""GPU-" = "https://example.com/{number}""#,
     ] {
-        let parsed = toml::from_str::<config::notes::Notes>(&format!("[ticket_urls]\n{table}"));
+        let parsed = toml::from_str::<Settings>(&format!("[ticket_urls]\n{table}"));
         assert!(parsed.is_err(), "{table}");
     }
 }

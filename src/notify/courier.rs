@@ -10,16 +10,17 @@ use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::EventType;
 use super::endpoint::Endpoint;
 use super::event::{self, Data, Event};
 use super::queue::{self, Pace};
+use crate::base::clock::now;
+use crate::base::error::{Usage, describe};
+use crate::base::stop::{POLL, Stop, Stopped};
 use crate::config::Config;
-use crate::error::{Usage, describe};
+use crate::config::notify::EventType;
+use crate::journal::Journal;
 use crate::journal::outbox::DeliveryState;
-use crate::journal::{Journal, now};
 use crate::notes::plain;
-use crate::stop::{POLL, Stop, Stopped};
 
 /// How often to look for events that another process has left.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);

@@ -7,8 +7,8 @@ use lettre::transport::smtp::authentication::Credentials;
 use lettre::transport::smtp::{self, client};
 use lettre::{SmtpTransport, Transport};
 
-use super::endpoint::{Retry, Sent, Undelivered};
-use super::event::Event;
+use super::attempt::{Retry, Sent, Undelivered};
+use super::event::{Event, read_stored};
 use super::message::{Line, Message};
 use crate::config::notify::{Email, Tls};
 
@@ -32,7 +32,7 @@ pub fn send(
     id: &str,
     stored: &str,
 ) -> Result<Sent, Undelivered> {
-    let mail = compose(email, id, &super::read_stored(stored)?)?;
+    let mail = compose(email, id, &read_stored(stored)?)?;
     let transport = transport(email)?;
     let recipients = only.map_or(mail.envelope().to(), std::slice::from_ref);
     let envelope = |to: &[Address]| {

@@ -1,4 +1,4 @@
-//! The configured endpoints: their names, what each wants to hear, and how an attempt can end.
+//! The configured endpoints: their names, and what each wants to hear.
 
 use std::time::Duration;
 
@@ -6,12 +6,13 @@ use anyhow::Result;
 use lettre::Address;
 use sha2::{Digest, Sha256};
 
-use super::{EventType, email, webhook};
+use super::attempt::{Sent, Undelivered};
+use super::{email, webhook};
+use crate::base::error::describe;
+use crate::base::secret::Source;
 use crate::config::Config;
-use crate::config::notify::{Email, Format, Webhook};
-use crate::error::describe;
+use crate::config::notify::{Email, EventType, Format, Webhook};
 use crate::notes::plain;
-use crate::secret::Source;
 
 #[derive(Clone)]
 pub struct Endpoint {
@@ -26,40 +27,6 @@ pub struct Endpoint {
 enum Target {
     Webhook(Webhook),
     Email(Email),
-}
-
-/// An attempt that needs no repeat for the endpoint as a whole.
-#[derive(Default)]
-pub struct Sent {
-    /// The recipients for whom the server did not take the mail.
-    pub missed: Vec<(Address, Undelivered)>,
-}
-
-/// An attempt that did not deliver.
-pub struct Undelivered {
-    pub reason: String,
-    pub retry: Retry,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Retry {
-    Later,
-    /// The server has asked for this pause.
-    After(Duration),
-    Never,
-}
-
-impl Undelivered {
-    pub fn new(retry: Retry, reason: &str) -> Self {
-        Self { reason: plain::line(&crate::secret::redact(reason), 400), retry }
-    }
-}
-
-/// A missing secret or a broken connection can be mended, so the delivery keeps waiting.
-impl From<anyhow::Error> for Undelivered {
-    fn from(error: anyhow::Error) -> Self {
-        Self::new(Retry::Later, &describe(&error))
-    }
 }
 
 impl Endpoint {

@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::EventType;
-use crate::config::ProjectName;
-use crate::journal::Report;
+use super::attempt::{Retry, Undelivered};
+use crate::config::notify::EventType;
+use crate::model::{ProjectName, Report};
 use crate::notes::{Notes, plain};
 
 const MAX_BODY: usize = 256 << 10;
@@ -87,4 +87,10 @@ fn shrink(value: &mut Value, items: usize, bytes: usize) {
         }
         _ => {}
     }
+}
+
+pub fn read_stored(body: &str) -> Result<Event, Undelivered> {
+    serde_json::from_str(body).map_err(|error| {
+        Undelivered::new(Retry::Never, &format!("the event in the journal is damaged: {error}"))
+    })
 }

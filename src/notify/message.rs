@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::EventType;
 use super::event::{Data, Event, Run};
-use crate::journal::{Failure, Outcome};
+use crate::config::notify::EventType;
+use crate::model::{Failure, Outcome};
 use crate::notes::{self, Heading, Notes, plain};
 
 pub struct Message {

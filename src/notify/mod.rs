@@ -1,5 +1,6 @@
 //! Events: which endpoints hear of what, and their way out through the journal's outbox.
 
+mod attempt;
 mod chat;
 mod courier;
 mod email;
@@ -17,14 +18,17 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
+use crate::base::clock::now;
+use crate::base::error::describe;
+use crate::base::secret::redact;
+use crate::config::Config;
 pub use crate::config::notify::EventType;
-use crate::config::{Config, ProjectName};
-use crate::error::describe;
 use crate::journal::outbox::NewEvent;
-use crate::journal::{Document, Failure, Journal, Kind, Outcome, Report, now};
-use crate::secret::redact;
+use crate::journal::{Document, Journal};
+use crate::model::{Failure, Kind, Outcome, ProjectName, Report};
+use attempt::{Retry, Undelivered};
 pub use courier::{Courier, flush, test};
-use endpoint::{Endpoint, Retry, Undelivered};
+use endpoint::Endpoint;
 use event::{Data, Event, Run};
 
 /// Stores the event and queues its deliveries, in the caller's transaction if there is one. It
@@ -163,10 +167,4 @@ fn redacted(mut report: Report) -> Report {
         *text = redact(text);
     }
     report
-}
-
-fn read_stored(body: &str) -> Result<Event, Undelivered> {
-    serde_json::from_str(body).map_err(|error| {
-        Undelivered::new(Retry::Never, &format!("the event in the journal is damaged: {error}"))
-    })
 }

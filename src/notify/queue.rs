@@ -6,12 +6,14 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use rand::Rng;
 
-use super::endpoint::{Endpoint, Retry, Sent, Undelivered};
+use super::attempt::{Retry, Sent, Undelivered};
+use super::endpoint::Endpoint;
+use crate::base::clock::now;
+use crate::base::fs::Lock;
+use crate::base::stop::Stop;
 use crate::config::StateDir;
-use crate::fs::Lock;
+use crate::journal::Journal;
 use crate::journal::outbox::{Delivery, DeliveryState};
-use crate::journal::{Journal, now};
-use crate::stop::Stop;
 
 /// Seconds after the first failed attempt, the second, and so on. The last one repeats.
 const BACK_OFF: [u64; 6] = [5, 30, 120, 600, 1800, 3600];
@@ -61,7 +63,7 @@ pub fn drain(state: &StateDir, endpoint: &Endpoint, pace: Pace, stop: &Stop) -> 
         stop.sleep(wait)?;
         let was_held = delivery.held_until.is_some();
         let result = endpoint.send(&delivery.id, &journal.event_body(&delivery)?);
-        crate::fault::point("event-sent");
+        crate::base::fault::point("event-sent");
         record(&journal, endpoint, &mut delivery, result)?;
         // Only a first, short pause earns another attempt in this pass.
         let short = delivery.held_until.is_some_and(|end| until(end, now()) <= SHORT_PAUSE);

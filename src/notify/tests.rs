@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::event::read_stored;
 use super::*;
-use crate::config::Channel;
 use crate::journal::outbox::DeliveryState;
-use crate::journal::{AbiChange, Artifact, BuildChange, Step, Trigger};
+use crate::model::{AbiChange, Artifact, BuildChange, Channel, Step, Trigger};
 use crate::notes::{Commit, Notes};
 
 const ENDPOINTS: &str = r#"

@@ -8,11 +8,12 @@ use reqwest::StatusCode;
 use serde_json::Value;
 use url::Url;
 
+use super::attempt::{Retry, Undelivered};
 use super::chat;
-use super::endpoint::{Retry, Undelivered};
+use super::event::read_stored;
+use crate::base::standard_webhooks::Key;
 use crate::config::notify::{Format, Webhook, webhook_url};
 use crate::notes::plain;
-use crate::standard_webhooks::Key;
 
 const MAX_ANSWER: u64 = 16 << 10;
 /// A server's mistake must not silence an endpoint for good.
@@ -34,16 +35,19 @@ pub fn send(webhook: &Webhook, id: &str, stored: &str) -> Result<(), Undelivered
     let mut url = url(webhook)?;
     let body = match webhook.format {
         Format::Json => stored.to_owned(),
-        Format::Slack => chat::slack(&super::read_stored(stored)?),
-        Format::Discord => chat::discord(&super::read_stored(stored)?),
-        Format::Teams => chat::teams(&super::read_stored(stored)?),
+        Format::Slack => chat::slack(&read_stored(stored)?),
+        Format::Discord => chat::discord(&read_stored(stored)?),
+        Format::Teams => chat::teams(&read_stored(stored)?),
     };
     // Otherwise Discord says yes before it has saved the message.
     if webhook.format == Format::Discord && url.query_pairs().all(|(key, _)| key != "wait") {
         url.query_pairs_mut().append_pair("wait", "true");
     }
-    let client =
-        if is_loopback(&url) { crate::http::client().no_proxy() } else { crate::http::client() };
+    let client = if is_loopback(&url) {
+        crate::base::http::client().no_proxy()
+    } else {
+        crate::base::http::client()
+    };
     let failed = |error| no_answer(error, webhook, &url);
     let timestamp = jiff::Timestamp::now().as_second();
     let mut request = (client.build().map_err(failed)?.post(url.clone()))

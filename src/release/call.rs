@@ -2,13 +2,15 @@
 
 use anyhow::Result;
 
+use super::Options;
 use super::plan::{Planned, Planner, Purpose};
+use super::progress::{Progress, Session};
 use super::queue::{self, Need, Turn};
 use super::runner::Run;
-use super::{Options, Progress, Session};
+use crate::base::error::describe;
 use crate::config::Project;
-use crate::error::describe;
-use crate::journal::{Journal, Kind, Report, Step};
+use crate::journal::Journal;
+use crate::model::{Kind, Report, Step};
 
 /// One release, or the rest of an earlier one. A step's failure is in the report; an error means
 /// that no run could be started.
@@ -104,7 +106,7 @@ fn release_in_turn(
 
 fn prune(session: Session, project: &Project, journal: &Journal) -> Result<()> {
     for run in journal.prunable(&project.name, session.config.apt.keep.get())? {
-        crate::fs::remove_tree(&session.config.state.run(run))?;
+        crate::base::fs::remove_tree(&session.config.state.run(run))?;
         journal
             .transaction(|| journal.prune_events(run).and_then(|()| journal.mark_pruned(run)))?;
     }

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::Session;
-use crate::fs::Lock;
-use crate::journal::{self, Journal, Outcome, Report, RunId, Step};
+use super::progress::Session;
+use crate::base::clock::now;
+use crate::base::fs::Lock;
+use crate::base::stop::{POLL, Stopped};
+use crate::journal::{self, Journal};
+use crate::model::{Outcome, Report, RunId, Step};
 use crate::notify::{self, EventType};
-use crate::stop::{POLL, Stopped};
 
 /// Returns once the run has ended.
 pub fn cancel(session: Session, run: RunId) -> Result<Report> {
@@ -31,7 +33,7 @@ pub fn cancel(session: Session, run: RunId) -> Result<Report> {
         let mut report = journal.existing_run(run)?;
         if report.resumable && lock.is_some() {
             (report.outcome, report.resumable, report.finished_at) =
-                (Outcome::Cancelled, false, Some(journal::now()));
+                (Outcome::Cancelled, false, Some(now()));
             journal.transaction(|| {
                 journal.save(&mut report)?;
                 notify::record(&journal, session.config, EventType::Failed, &report)

@@ -3,14 +3,16 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
-use super::Session;
 use super::gate::Gate;
 use super::log::Log;
+use super::progress::Session;
 use crate::apt::{Offer, Release, Repository};
-use crate::config::{Channel, Config, Project, ProjectName};
-use crate::error::{Usage, describe};
-use crate::fault;
-use crate::journal::{self, Failure, Journal, Kind, Outcome, Report, Step, Trigger};
+use crate::base::clock::now;
+use crate::base::error::{Usage, describe};
+use crate::base::fault;
+use crate::config::{Config, Project};
+use crate::journal::{self, Journal};
+use crate::model::{Artifact, Channel, Failure, Kind, Outcome, ProjectName, Report, Step, Trigger};
 use crate::notify::{self, EventType};
 use crate::verify;
 use crate::version::DebVersion;
@@ -37,7 +39,7 @@ pub fn promote(
     report.version = Some(release.version.clone());
     report.packages = release.packages.clone();
     let mut log = Log::unsaved(session);
-    for warning in repository.preflight(journal::now())? {
+    for warning in repository.preflight(now())? {
         log.warn(&mut report, warning);
     }
 
@@ -58,7 +60,7 @@ pub fn promote(
                 check_abi(session, project, current, accept_abi_break, &mut report, &mut log)
             {
                 report.error = Some(log.failure(Step::Verify, &error));
-                report.finished_at = Some(journal::now());
+                report.finished_at = Some(now());
                 report.outcome =
                     if session.stop.check().is_ok() { Outcome::Failed } else { Outcome::Cancelled };
                 journal.transaction(|| {
@@ -93,7 +95,7 @@ fn check_abi(
     log: &mut Log,
 ) -> Result<()> {
     let (state, run) = (&session.config.state, report.run.context("the run has no number")?);
-    crate::fs::create_dir(&state.run(run), 0o750)?;
+    crate::base::fs::create_dir(&state.run(run), 0o750)?;
     log.save_to(&state.log(run))?;
     let baseline = current.into_iter().flat_map(|release| release.packages).map(|deb| deb.path);
     let gate = Gate {
@@ -136,7 +138,7 @@ pub fn rollback(
     let offers = offers_of(&repository, &project)?;
     let mut offered = offers.iter().filter(|offer| offer.channel == channel).map(|o| &o.release);
     let mut report = Report::new(&project, Kind::Rollback, Trigger::Manual, &channel);
-    report.warnings = repository.preflight(journal::now())?;
+    report.warnings = repository.preflight(now())?;
 
     // Running a killed rollback again must not withdraw a second release.
     let killed = unfinished(&journal, &report)?;
@@ -265,7 +267,7 @@ fn finish(
     outcome: Outcome,
     event: EventType,
 ) -> Result<()> {
-    report.finished_at = Some(journal::now());
+    report.finished_at = Some(now());
     if let Err(error) = change {
         // The channel may have changed before the failure; then the next call finishes this run.
         let repository = Repository::new(session.config);
@@ -294,7 +296,7 @@ fn finish(
 
 /// `--only-upgrade` leaves out the packages that the client does not have.
 fn downgrade_command(release: &Release) -> String {
-    let pin = |package: &journal::Artifact| {
+    let pin = |package: &Artifact| {
         // In an outside release, a package's own version may differ from its source's.
         let own = crate::debfile::Deb::open(&package.path).map(|deb| deb.version);
         format!("{}={}", package.name, own.as_ref().unwrap_or(&release.version))

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::Session;
 use super::log::Log;
+use super::progress::Session;
+use crate::base::clock::now;
 use crate::config::Project;
-use crate::journal::{self, Acceptance, CheckStatus, Report};
+use crate::journal;
+use crate::model::{Acceptance, CheckStatus, Report};
 use crate::verify::{Request, Verdict};
 
 type Checks = fn(&Request, &mut dyn FnMut(&str)) -> Result<Verdict>;
@@ -26,8 +28,8 @@ impl Gate<'_> {
     pub fn pass(self, report: &mut Report, log: &mut Log) -> Result<String> {
         let Self { session, project, accept_abi_break, .. } = self;
         let scratch = session.config.state.disposable(&project.name).join("verify");
-        crate::fs::remove_tree(&scratch)?;
-        crate::fs::create_dir(&scratch, 0o700)?;
+        crate::base::fs::remove_tree(&scratch)?;
+        crate::base::fs::create_dir(&scratch, 0o700)?;
         let request = Request {
             config: session.config,
             project,
@@ -38,14 +40,11 @@ impl Gate<'_> {
             stop: session.stop,
         };
         let verdict = (self.checks)(&request, &mut |line| drop(log.line(line)));
-        crate::fs::remove_tree(&scratch)?;
+        crate::base::fs::remove_tree(&scratch)?;
         let Verdict { checks, abi, accepted } = verdict?;
         (report.checks, report.abi) = (checks.clone(), abi);
-        report.abi_break_accepted = accepted.map(|what| Acceptance {
-            by: session.caller.to_owned(),
-            at: journal::now(),
-            what,
-        });
+        report.abi_break_accepted =
+            accepted.map(|what| Acceptance { by: session.caller.to_owned(), at: now(), what });
 
         let mut failed = Vec::new();
         for check in &checks {

@@ -5,8 +5,8 @@ use std::time::SystemTime;
 
 use nix::errno::Errno;
 
-use crate::error::Transient;
-use crate::journal::Step;
+use crate::base::error::Transient;
+use crate::model::Step;
 
 /// When dpkg last wrote its database and its log of changes.
 #[derive(PartialEq)]

@@ -10,13 +10,14 @@ use super::log::Log;
 use super::make::Make;
 use super::manifest::Manifest;
 use super::plan::{Plan, Planned, Planner, Purpose};
+use super::progress::Session;
 use super::queue::{self, Need};
-use super::{Options, Session, trial};
+use super::{Options, trial};
+use crate::base::clock::now;
+use crate::base::error::Usage;
 use crate::config::Project;
-use crate::error::Usage;
-use crate::journal::{
-    self, Document, Failure, Journal, Kind, Outcome, Report, RunId, Step, Trigger,
-};
+use crate::journal::{self, Document, Journal};
+use crate::model::{Failure, Kind, Outcome, Report, RunId, Step, Trigger};
 use crate::notes::Notes;
 use crate::version::Ask;
 
@@ -96,7 +97,7 @@ impl<'a> Call<'a> {
             Err(_) if self.session.stop.check().is_err() => Outcome::Cancelled,
             Err(_) => Outcome::Failed,
         };
-        (self.report.error, self.report.finished_at) = (result.err(), Some(journal::now()));
+        (self.report.error, self.report.finished_at) = (result.err(), Some(now()));
         self.report
     }
 }
@@ -134,7 +135,7 @@ pub fn build(session: Session, project: &Project, out: &Path) -> Result<Report> 
     let _turn = queue::wait(session, &project.name, Need::Build)?;
     let journal = Journal::open(&session.config.state)?;
     let mut call = Call::new(session, project);
-    crate::fs::create_dir(out, 0o755)?;
+    crate::base::fs::create_dir(out, 0o755)?;
     call.log.save_to(&out.join("build.log"))?;
     let planner = Planner::new(session, project, Purpose::Local, true, Ask::default());
     let outcome = call.plan(&journal, planner).and_then(|planned| {
@@ -181,7 +182,7 @@ pub fn reproduce(session: Session, run: RunId) -> Result<Reproduction> {
     })?;
     let recipe = plan.recipe.thaw(&project.name, session.config.folder())?;
     let out = state.run(run).join("reproduced");
-    crate::fs::remove_tree(&out)?;
+    crate::base::fs::remove_tree(&out)?;
     let mut call = Call::new(session, project);
     let error = call.packages(&plan, &recipe, &out).err();
 
@@ -211,7 +212,7 @@ pub fn reproduce(session: Session, run: RunId) -> Result<Reproduction> {
         .map(|(then, now)| now.toolchain.changes_since(&then.toolchain))
         .unwrap_or_default();
     if identical {
-        crate::fs::remove_tree(&out)?;
+        crate::base::fs::remove_tree(&out)?;
     }
     Ok(Reproduction {
         run,

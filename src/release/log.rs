@@ -8,10 +8,11 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use super::{Progress, Session, host};
-use crate::error::{CommandFailed, Transient, describe};
-use crate::journal::{Failure, Report, Step, StepStatus};
-use crate::stop::Stopped;
+use super::host;
+use super::progress::{Progress, Session};
+use crate::base::error::{CommandFailed, Transient, describe};
+use crate::base::stop::Stopped;
+use crate::model::{Failure, Report, Step, StepStatus};
 
 const TAIL_LINES: usize = 30;
 const TAIL_WIDTH: usize = 1000;
@@ -43,7 +44,7 @@ impl<'a> Log<'a> {
         // What a terminal would show in the end: without colours, and after the last return.
         let plain =
             anstream::adapter::strip_str(line.rsplit('\r').next().unwrap_or(line)).to_string();
-        let line = crate::secret::redact(&plain);
+        let line = crate::base::secret::redact(&plain);
         if self.tail.len() == TAIL_LINES {
             self.tail.pop_front();
         }
@@ -66,7 +67,7 @@ impl<'a> Log<'a> {
 
     /// Tells the caller, and keeps it in the log and the report.
     pub fn warn(&mut self, report: &mut Report, warning: String) {
-        let warning = crate::secret::redact(&warning);
+        let warning = crate::base::secret::redact(&warning);
         self.remark(&format!("warning: {warning}"));
         self.session.warn(&warning);
         if !report.warnings.contains(&warning) {
@@ -103,7 +104,7 @@ impl<'a> Log<'a> {
         Failure {
             step,
             message,
-            command: failed.map(|failed| crate::secret::redact(&failed.command)),
+            command: failed.map(|failed| crate::base::secret::redact(&failed.command)),
             log_tail,
             transient,
         }

@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::Session;
 use super::gate::Gate;
 use super::log::Log;
 use super::manifest::Manifest;
 use super::plan::Plan;
+use super::progress::Session;
 use super::work_tree::WorkTree;
 use crate::apt::Repository;
 use crate::build::toolchain::Toolchain;
 use crate::config::Project;
-use crate::journal::{self, Report};
-use crate::{deb, sandbox, verify};
+use crate::model::{Artifact, Report};
+use crate::{deb, journal, sandbox, verify};
 
 /// Each step fills in its part of the report, and returns its summary.
 pub struct Make<'a, 'b> {
@@ -77,7 +77,7 @@ impl Make<'_, '_> {
             stop: session.stop,
         })?;
         Manifest::new(&self.project.name, plan, built.toolchain, &packed.packages).write(out)?;
-        crate::fs::remove_tree(&folders.work)?;
+        crate::base::fs::remove_tree(&folders.work)?;
         let names: Vec<String> =
             packed.packages.iter().map(|package| package.name.clone()).collect();
         let kept = session.config.state.mirrors(&self.project.name).join("distribution.json");
@@ -102,8 +102,8 @@ impl Make<'_, '_> {
 
 /// Whether the packages on disk are still those that the journal knows.
 pub fn intact(report: &Report) -> bool {
-    let same = |package: &journal::Artifact| {
-        crate::fs::sha256(&package.path).is_ok_and(|sum| sum == package.sha256)
+    let same = |package: &Artifact| {
+        crate::base::fs::sha256(&package.path).is_ok_and(|sum| sum == package.sha256)
     };
     !report.packages.is_empty() && report.packages.iter().all(same)
 }

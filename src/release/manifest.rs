@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::plan::Plan;
 use crate::build::toolchain::Toolchain;
-use crate::config::ProjectName;
-use crate::journal::Artifact;
+use crate::model::{Artifact, ProjectName};
 use crate::version::DebVersion;
 
 const FILE: &str = "manifest.json";
@@ -59,8 +58,8 @@ impl Manifest {
     pub fn write(&self, folder: &Path) -> Result<()> {
         let sums: String =
             self.sha256.iter().map(|(file, sum)| format!("{sum}  {file}\n")).collect();
-        crate::fs::write_atomic(&folder.join("SHA256SUMS"), sums.as_bytes(), 0o644)?;
-        crate::fs::write_atomic(
+        crate::base::fs::write_atomic(&folder.join("SHA256SUMS"), sums.as_bytes(), 0o644)?;
+        crate::base::fs::write_atomic(
             &folder.join(FILE),
             (serde_json::to_string_pretty(self)? + "\n").as_bytes(),
             0o644,
@@ -68,6 +67,6 @@ impl Manifest {
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
-        Ok(serde_json::from_slice(&crate::fs::read_limited(&folder.join(FILE), 16 << 20)?)?)
+        Ok(serde_json::from_slice(&crate::base::fs::read_limited(&folder.join(FILE), 16 << 20)?)?)
     }
 }

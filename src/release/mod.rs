@@ -23,13 +23,12 @@ mod tags;
 pub mod trial;
 mod work_tree;
 
+use crate::model::{RunId, Trigger};
+use crate::version::Ask;
 pub use call::{release, release_if_due};
 pub use cancel::cancel;
 pub use progress::{Progress, Session};
 pub use tags::tag_name;
-
-use crate::journal::{RunId, Trigger};
-use crate::version::Ask;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {

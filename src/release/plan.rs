@@ -9,17 +9,18 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::changes::{Changes, Seen};
+use super::preflight;
+use super::progress::Session;
 use super::repositories::{Repositories, Side, Tips};
 use super::tags::{self, LastRelease};
-use super::{Session, preflight};
 use crate::apt::Repository;
 use crate::config::source::Branch;
-use crate::config::{Channel, Project, Recipe};
+use crate::config::{Project, Recipe};
 use crate::git::{Author, Oid, Snapshot};
-use crate::journal::{BuildChange, Report};
+use crate::model::{BuildChange, Channel, Report};
 use crate::notes::Notes;
 use crate::version::header::HeaderFile;
-use crate::version::{Ask, DebVersion, Number, Part};
+use crate::version::{Ask, DebVersion, Level, Number};
 
 /// All that shapes a release's bytes. The journal keeps it as JSON, so new fields need defaults.
 #[derive(Clone, Serialize, Deserialize)]
@@ -165,7 +166,7 @@ impl<'a> Planner<'a> {
         let tips = repositories.fetch()?;
         let bytes = tags::read_header(mirror, tips.header, config)?;
         let header = HeaderFile { path: &config.file, bytes: &bytes };
-        let current = Number::read(header, config)?;
+        let current = Number::read(header, config.macros())?;
         let last = LastRelease::find(mirror, &project.name)?;
 
         let repository = Repository::new(session.config);
@@ -180,7 +181,7 @@ impl<'a> Planner<'a> {
             match repository.check_present().and_then(|()| repository.channels(&project.name)) {
                 Ok(offers) if offers.contains(&(channel.clone(), since.clone())) => {}
                 Ok(_) => warnings.push(format!("{since} is not the current release of {channel} here: it was withdrawn, lost, or published elsewhere. --force makes a new release")),
-                Err(error) => warnings.push(crate::error::describe(&error)),
+                Err(error) => warnings.push(crate::base::error::describe(&error)),
             }
             warnings.extend(repository.date_warning(Timestamp::now()));
             return Ok(Planned::Unchanged { since, warnings });
@@ -189,7 +190,7 @@ impl<'a> Planner<'a> {
         let used = tags::highest_used(mirror, tips.header, project, last.as_ref())?;
         let number =
             current.next(used.max(reserved.unwrap_or_default()), config.step.get(), self.ask)?;
-        let bumped = number.write(header, config)?;
+        let bumped = number.write(header, config.macros())?;
         let mut version = number.debian(project.package()?.epoch)?;
         let previous_version = last.as_ref().map(|last| last.version.clone());
 
@@ -226,7 +227,7 @@ impl<'a> Planner<'a> {
         let (id, time) = self.id_and_time(repositories, tips, earlier)?;
         let source_commit = tips.source.to_string();
         let [old, new] = [&current, &number].map(|it| match self.ask.bump {
-            Some(Part::Revision) => format!("{}.{}", it.build, it.counters().1),
+            Some(Level::Revision) => format!("{}.{}", it.build, it.counters().1),
             _ => it.build.to_string(),
         });
         let text =

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::Session;
+use super::progress::Session;
 use super::repositories::Repositories;
 use super::tags;
+use crate::base::error::describe;
 use crate::build::{self, BuildSystem};
 use crate::config::Project;
-use crate::error::describe;
 use crate::git::Oid;
 use crate::sandbox::{self, Sandbox};
 use crate::version::Number;
@@ -59,5 +59,5 @@ pub fn problems_with(
 pub fn current_number(project: &Project, repositories: &Repositories, tip: Oid) -> Result<Number> {
     let config = project.header()?;
     let bytes = tags::read_header(&repositories.header().remote.mirror, tip, config)?;
-    Number::read(HeaderFile { path: &config.file, bytes: &bytes }, config)
+    Number::read(HeaderFile { path: &config.file, bytes: &bytes }, config.macros())
 }

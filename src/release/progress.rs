@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, ProjectName};
-use crate::fs::Lock;
-use crate::journal::{Report, RunId, Step, StepStatus};
-use crate::stop::Stop;
+use crate::base::fs::Lock;
+use crate::base::stop::Stop;
+use crate::config::Config;
+use crate::model::{ProjectName, Report, RunId, Step, StepStatus};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Progress {

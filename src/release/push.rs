@@ -4,10 +4,11 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::plan::{Plan, author};
+use super::progress::Session;
 use super::repositories::{Repositories, Side};
-use super::{Final, Session, tags};
+use super::{Final, tags};
+use crate::base::error::{Transient, describe};
 use crate::config::Project;
-use crate::error::{Transient, describe};
 use crate::git::{Oid, Pushed};
 
 /// Whether the branch holds this very commit. A cherry-picked copy has our trailers, but another id.

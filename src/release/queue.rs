@@ -7,10 +7,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 
-use super::Session;
-use crate::config::ProjectName;
-use crate::fs::Lock;
-use crate::stop::POLL;
+use super::progress::Session;
+use crate::base::fs::Lock;
+use crate::base::stop::POLL;
+use crate::model::ProjectName;
 
 /// Runs beside those that build: they fetch, publish or tag. Each holds about 15 files, and many
 /// machines allow 1,024.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::Session;
+use super::progress::Session;
 use crate::config::Project;
 use crate::config::source::{Branch, RemoteUrl};
 use crate::config::values::Globs;
@@ -63,9 +63,9 @@ impl<'a> Repositories<'a> {
             Err(error) if Damaged::caused(&error) => {
                 session.note(format!(
                     "fetching afresh, since a mirror may be damaged: {}",
-                    crate::error::describe(&error)
+                    crate::base::error::describe(&error)
                 ));
-                crate::fs::remove_tree(&session.config.state.mirrors(&project.name))?;
+                crate::base::fs::remove_tree(&session.config.state.mirrors(&project.name))?;
                 work(&Self::open(session, project)?)
             }
             other => other,
@@ -75,7 +75,7 @@ impl<'a> Repositories<'a> {
     fn open(session: Session<'a>, project: &'a Project) -> Result<Self> {
         let (source, header) = (project.source()?, project.header()?);
         let mirrors = session.config.state.mirrors(&project.name);
-        crate::fs::create_dir(&mirrors, 0o700)?;
+        crate::base::fs::create_dir(&mirrors, 0o700)?;
         let side = |name: &str, url: &RemoteUrl, branch, mut filters: Vec<&'a Globs>| {
             let url = url.resolve().with_context(|| format!("cannot read {name}.url"))?;
             let remote = Remote::open(

@@ -5,10 +5,12 @@ use anyhow::{Context, Result};
 use super::changes::Changes;
 use super::make::intact;
 use super::plan::{Baseline, Plan};
+use super::progress::Session;
 use super::repositories::Repositories;
-use super::{Options, Session, push};
+use super::{Options, push};
 use crate::config::Project;
-use crate::journal::{Document, Journal, Outcome, Report, RunId, Step};
+use crate::journal::{Document, Journal};
+use crate::model::{Outcome, Report, RunId, Step};
 use crate::version::Ask;
 
 /// A run whose process dies this often may be what kills it.

@@ -8,17 +8,20 @@ use super::host::Host;
 use super::log::{self, Log};
 use super::make::{self, Built, Make};
 use super::plan::{Plan, Planned, Planner, Purpose};
+use super::progress::{Progress, Session};
 use super::resume::{OpenRun, Resume};
-use super::{Final, Options, Progress, Session, cancel, push, queue, trial};
+use super::{Final, Options, cancel, push, queue, trial};
 use crate::apt::Repository;
+use crate::base::clock::now;
+use crate::base::error::{Transient, describe};
+use crate::base::fault;
+use crate::base::fs::Lock;
+use crate::base::stop::Stopped;
 use crate::config::Project;
-use crate::error::{Transient, describe};
-use crate::fault;
-use crate::fs::Lock;
-use crate::journal::{self, Document, Journal, Kind, Outcome, Report, RunId, Step};
+use crate::journal::{self, Document, Journal};
+use crate::model::{Kind, Outcome, Report, RunId, Step, StepStatus};
 use crate::notes::Notes;
 use crate::notify::{self, EventType};
-use crate::stop::Stopped;
 use crate::version::Ask;
 
 const MAX_RACES: u32 = 20;
@@ -143,7 +146,7 @@ impl<'a> Run<'a> {
         }
         let report = &mut self.report;
         (report.outcome, report.error, report.started_at, report.finished_at) =
-            (Outcome::Running, None, journal::now(), None);
+            (Outcome::Running, None, now(), None);
         Ok(Some(self.run_from(step)))
     }
 
@@ -166,10 +169,10 @@ impl<'a> Run<'a> {
         let state = &self.session.config.state;
         if step == Step::Plan && self.plan.is_none() {
             // A journal that was started afresh gives out run numbers again.
-            crate::fs::remove_tree(&state.run(self.id))?;
+            crate::base::fs::remove_tree(&state.run(self.id))?;
         }
-        crate::fs::create_dir(&state.runs(), 0o750)?;
-        crate::fs::create_dir(&state.run(self.id), 0o750)?;
+        crate::base::fs::create_dir(&state.runs(), 0o750)?;
+        crate::base::fs::create_dir(&state.run(self.id), 0o750)?;
         self.log.save_to(&state.log(self.id))
     }
 
@@ -255,7 +258,7 @@ impl<'a> Run<'a> {
             }
             Step::Package => {
                 let out = session.config.state.run(self.id).join("packages");
-                crate::fs::remove_tree(&out)?;
+                crate::base::fs::remove_tree(&out)?;
                 let summary =
                     make.package(project, self.built.take().context("nothing was built")?, &out)?;
                 Done::then(Step::Verify, Some(EventType::Packaged), summary)
@@ -319,12 +322,12 @@ impl<'a> Run<'a> {
         let Self { journal, id, .. } = *self;
         // `cancel` looks at the steps in a transaction too, so only one of us gets through.
         ensure!(step != Step::Verify || !journal.cancel_requested(id)?, Stopped::Cancel);
-        let mut status = journal::StepStatus::Done;
+        let mut status = StepStatus::Done;
         match (step, &done.next, &self.plan) {
             (Step::Plan, Next::Step(_), Some(plan)) => {
                 journal.put_document(id, Document::Plan, plan)?
             }
-            (Step::Bump, Next::Step(Step::Plan), _) => status = journal::StepStatus::Stopped,
+            (Step::Bump, Next::Step(Step::Plan), _) => status = StepStatus::Stopped,
             (Step::Bump, _, Some(plan)) => journal.reserve(id, plan.number.counters())?,
             _ => {}
         }
@@ -334,7 +337,7 @@ impl<'a> Run<'a> {
         journal.end_step(id, step, status, took.as_secs_f64(), &done.summary)?;
         if let Next::End(outcome) = done.next {
             (self.report.outcome, self.report.resumable, self.report.finished_at) =
-                (outcome, false, Some(journal::now()));
+                (outcome, false, Some(now()));
         }
         self.save(done.event)
     }
@@ -357,13 +360,12 @@ impl<'a> Run<'a> {
             None => (Outcome::Failed, planned && !error.is::<Final>(), Some(EventType::Failed)),
         };
         let report = &mut self.report;
-        (report.outcome, report.resumable, report.finished_at) =
-            (outcome, resumable, Some(journal::now()));
+        (report.outcome, report.resumable, report.finished_at) = (outcome, resumable, Some(now()));
         report.error = Some(self.log.failure(step, error));
         let journal = self.journal;
         let saved = journal.transaction(|| self.save(event)).or_else(|_| {
             // On a full disk, the work tree is what we can give up so that the failure is told.
-            crate::fs::remove_tree(&self.session.config.state.work(&self.project.name))?;
+            crate::base::fs::remove_tree(&self.session.config.state.work(&self.project.name))?;
             journal.transaction(|| self.save(event))
         });
         if let Err(error) = saved {

@@ -5,10 +5,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::apt::Repository;
-use crate::config::{Channel, Config, Project, ProjectName};
-use crate::error::describe;
+use crate::base::error::describe;
+use crate::config::{Config, Project};
 use crate::journal::outbox::{Delivery, OutboxSummary};
-use crate::journal::{Document, Journal, Outcome, Report, RunId, StepRecord};
+use crate::journal::{Document, Journal};
+use crate::model::{Channel, Outcome, ProjectName, Report, RunId, StepRecord};
 use crate::notes::Notes;
 use crate::version::DebVersion;
 

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result};
 
 use super::plan::Plan;
+use crate::config::Project;
 use crate::config::source::Header;
-use crate::config::{Project, ProjectName};
 use crate::git::{Mirror, Oid, Since, trailer};
+use crate::model::ProjectName;
 use crate::version::header::{HeaderFile, MAX_SIZE};
 use crate::version::{DebVersion, Number, counters};
 

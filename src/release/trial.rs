@@ -2,14 +2,14 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::Session;
 use super::log::Log;
 use super::plan::{Plan, Planned, Planner, Purpose};
+use super::progress::Session;
 use super::work_tree::WorkTree;
 use crate::build::sample::{self, Language, Sample};
 use crate::build::{self, BuildSystem, Flags, Folders, Install};
 use crate::config::Project;
-use crate::journal::{Check, CheckStatus, Step};
+use crate::model::{Check, CheckStatus, Step};
 use crate::version::Ask;
 
 const NO_TARGET: &str = "the Makefile has no `install` target";
@@ -19,7 +19,7 @@ const INSTALL_ADVICE: &str =
 /// Fails on what is sure to fail the build, while no number is spent. Needs the project's lock.
 pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<()> {
     let work = session.config.state.work(&project.name);
-    crate::fs::remove_tree(&work)?;
+    crate::base::fs::remove_tree(&work)?;
     // It costs a checkout, so a project that has been released is spared it.
     if plan.previous_version.is_some() || !project.build.run.is_empty() {
         return Ok(());
@@ -28,7 +28,7 @@ pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<(
     let request = tree.request()?;
     let lacks_target = request.system == BuildSystem::Make
         && Install::of(&request, &Flags::of(&request)?)? == Install::NoTarget;
-    crate::fs::remove_tree(&work)?;
+    crate::base::fs::remove_tree(&work)?;
     ensure!(!lacks_target, "{NO_TARGET}; {INSTALL_ADVICE}");
     Ok(())
 }
@@ -48,7 +48,7 @@ pub fn try_build(session: Session, project: &Project) -> Result<Vec<Check>> {
     if !from_distribution {
         checks.push(check("flags", CheckStatus::Warned, build::NO_BUILDFLAGS));
     }
-    crate::fs::remove_tree(&tree.folders.work)?;
+    crate::base::fs::remove_tree(&tree.folders.work)?;
     Ok(checks)
 }
 

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+use super::Final;
 use super::plan::Plan;
+use super::progress::Session;
 use super::repositories::{Repositories, Side};
-use super::{Final, Session};
 use crate::build::{self, BuildSystem, Folders};
 use crate::config::Project;
 use crate::deb;

@@ -14,13 +14,13 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
 
 use super::view::View;
-use crate::process::{self, Job};
-use crate::stop::Stop;
+use crate::base::process::{self, Supervised};
+use crate::base::stop::Stop;
 
 pub const NOTHING: &[&str] = &["/bin/sh", "-c", ":"];
 
 /// Everyone is root inside, with no capability: `make install` and dpkg expect that user, and what
-/// is built must not depend on who built it. `process::Job` has taken the terminal away already.
+/// is built must not depend on who built it. `process::Supervised` has taken the terminal away already.
 const ALWAYS: &str =
     "--unshare-all --unshare-user --uid 0 --gid 0 --cap-drop ALL --die-with-parent";
 
@@ -78,7 +78,7 @@ impl Bwrap {
 
 /// Runs a trial, and returns what it said if it failed.
 pub fn refusal(command: Command, stop: &Stop) -> Result<Option<String>> {
-    let output = Job::new(command, stop).timeout(Duration::from_secs(120)).capture()?;
+    let output = Supervised::new(command, stop).timeout(Duration::from_secs(120)).capture()?;
     let said = String::from_utf8_lossy(&output.stderr);
     Ok((!output.status.success()).then(|| match said.lines().next() {
         Some(line) => line.trim().to_owned(),

@@ -9,14 +9,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
+use crate::base::stop::Stop;
 use crate::config::{Config, Project};
-use crate::stop::Stop;
 use bwrap::Bwrap;
-use view::View;
+use view::{CACHE, View, WORK};
 
-/// Fixed, so that the paths in what is built do not depend on the machine.
-const WORK: &str = "/build";
-const CACHE: &str = "/cache";
 /// Set to 1, it forbids going on without isolation.
 const REQUIRE: &str = "DEBWRIGHT_REQUIRE_SANDBOX";
 
@@ -142,7 +139,7 @@ impl Sandbox {
             bail!("the variable {} holds a NUL byte", name.escape_debug());
         }
         if let Some(cache) = &self.cache {
-            crate::fs::create_dir(cache, 0o700)?;
+            crate::base::fs::create_dir(cache, 0o700)?;
         }
         match &self.isolation {
             Ok((bwrap, view)) => bwrap.command(view, argv, folder, env),

@@ -13,12 +13,12 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{Gid, Uid, geteuid, setfsgid, setfsuid};
 use serde::{Deserialize, Serialize};
 
+use crate::base::error::Usage;
+use crate::base::fs::Lock;
+use crate::base::process::{self, Supervised};
+use crate::base::stop::Stop;
 use crate::config::root::Root;
 use crate::config::{Config, Project};
-use crate::error::Usage;
-use crate::fs::Lock;
-use crate::process::{self, Job};
-use crate::stop::Stop;
 
 /// The file by which we know a root as one that we made, and so may replace.
 const STAMP: &str = ".debwright-root";
@@ -80,7 +80,7 @@ pub fn is_ours(root: &Path) -> bool {
 
 /// Copies a root to a new folder, as ours.
 pub(super) fn copy(root: &Path, to: &Path, stop: &Stop) -> Result<()> {
-    crate::fs::create_dir(to, 0o700)?;
+    crate::base::fs::create_dir(to, 0o700)?;
     let script = r#"tar -C "$1" --exclude=./dev/* --one-file-system --ignore-failed-read -cf - . |
         tar -C "$2" --no-same-owner --no-same-permissions -xf -"#;
     let mut command = Command::new("/bin/sh");
@@ -89,7 +89,7 @@ pub(super) fn copy(root: &Path, to: &Path, stop: &Stop) -> Result<()> {
         .args([root, to])
         .env_clear()
         .env("PATH", process::SYSTEM_PATH);
-    Job::new(command, stop)
+    Supervised::new(command, stop)
         .text()
         .with_context(|| format!("cannot copy the root {}", root.display()))?;
     Ok(())
@@ -123,10 +123,10 @@ pub fn create(
     let target = path.canonicalize().unwrap_or_else(|_| path.clone());
     let fresh = {
         let _owner = AsOwner::of(config.state.path());
-        crate::fs::create_dir(config.state.path(), 0o700)?;
+        crate::base::fs::create_dir(config.state.path(), 0o700)?;
         let parent = target.parent().context("the root has no parent folder")?;
-        crate::fs::create_dir(parent, 0o700)?;
-        let made = tempfile::Builder::new().prefix(crate::fs::TEMP_PREFIX).tempdir_in(parent);
+        crate::base::fs::create_dir(parent, 0o700)?;
+        let made = tempfile::Builder::new().prefix(crate::base::fs::TEMP_PREFIX).tempdir_in(parent);
         made.with_context(|| {
             format!("the owner of the state folder cannot write to {}", parent.display())
         })?
@@ -138,7 +138,11 @@ pub fn create(
     let installed = archive.and_then(|archive| {
         let new = fresh.join("new");
         unpack(archive, &new).context("cannot unpack the root")?;
-        crate::fs::write_atomic(&new.join(STAMP), &serde_json::to_vec(&Stamp::of(root))?, 0o644)?;
+        crate::base::fs::write_atomic(
+            &new.join(STAMP),
+            &serde_json::to_vec(&Stamp::of(root))?,
+            0o644,
+        )?;
         let users = config.projects.values().filter(|other| super::system(config, other) == path);
         let lock = |other: &Project| {
             let wait = || log(&format!("waiting for a run of {} to end", other.name));
@@ -148,7 +152,7 @@ pub fn create(
         replace(&new, &target, &fresh.join("old"))
             .with_context(|| format!("cannot replace {}", path.display()))
     });
-    let removed = crate::fs::remove_tree(&fresh);
+    let removed = crate::base::fs::remove_tree(&fresh);
     installed.and(removed).map(|()| path)
 }
 
@@ -190,9 +194,10 @@ fn bootstrap(root: &Root, stop: &Stop, log: &mut dyn FnMut(&str)) -> Result<File
         command.arg("-");
     }
     let mut errors = Vec::new();
-    let job = Job::new(command, stop).input(sources.as_bytes()).silence(Duration::from_secs(3600));
+    let job =
+        Supervised::new(command, stop).input(sources.as_bytes()).silence(Duration::from_secs(3600));
     let status = job.stream(|line| {
-        let line = crate::secret::redact(line);
+        let line = crate::base::secret::redact(line);
         log(&line);
         if errors.len() < 5 && (line.starts_with("E: ") || line.starts_with("unshare: ")) {
             errors.push(line);
@@ -213,7 +218,7 @@ fn bootstrap(root: &Root, stop: &Stop, log: &mut dyn FnMut(&str)) -> Result<File
 
 /// Owners and set-id bits are dropped on the way.
 fn unpack(archive: File, to: &Path) -> Result<()> {
-    crate::fs::create_dir(to, 0o755)?;
+    crate::base::fs::create_dir(to, 0o755)?;
     Ok(tar::Archive::new(std::io::BufReader::new(archive)).unpack(to)?)
 }
 

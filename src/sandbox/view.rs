@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{CACHE, WORK};
+use crate::base::error::Usage;
 use crate::config::{Config, Project, SYSTEM_CONFIG};
-use crate::error::Usage;
 
+/// Fixed, so that the paths in what is built do not depend on the machine.
+pub const WORK: &str = "/build";
+pub const CACHE: &str = "/cache";
 const PROGRAMS: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 /// The files in the host's /etc that toolchains need. The rest stays out, because any of it may
 /// hold a password, or be a copy that dpkg is about to rename.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::config::verify::AbiPolicy;
 use crate::deb::elf::Symbol;
-use crate::journal::{AbiChange, CheckStatus};
+use crate::model::{AbiChange, CheckStatus};
 
 /// What one of the two checks found.
 #[derive(Default)]

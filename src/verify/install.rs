@@ -8,7 +8,7 @@ use super::load::Load;
 use super::script::{Script, Step, StepId, Transcript, quote, with_quote};
 use super::unpacked::Unpacked;
 use super::{Bench, NO_BASELINE, NO_SMOKE, Request, check, count, relations, skip_all, some_of};
-use crate::journal::{Check, CheckStatus};
+use crate::model::{Check, CheckStatus};
 
 /// The sandbox has one user, no network and nobody to ask, so apt drops no rights, knows no source
 /// and runs no debconf beforehand.

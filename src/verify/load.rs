@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::script::{Script, Step, StepId, Transcript, quote};
 use super::unpacked::{Object, Unpacked};
 use super::{check, count, readable, some_of};
-use crate::journal::{Check, CheckStatus};
+use crate::model::{Check, CheckStatus};
 
 /// Prints the file that the loader takes for `$1`, and succeeds if it is one of the other arguments.
 const RESOLVE: &str = r#"soname=$1; shift

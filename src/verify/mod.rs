@@ -14,13 +14,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::base::error::describe;
+use crate::base::stop::{Stop, Stopped};
 use crate::config::verify::AbiPolicy;
 use crate::config::{Config, Project};
 use crate::debfile::Deb;
-use crate::error::describe;
-use crate::journal::{AbiChange, Artifact, Check, CheckStatus};
+use crate::model::{AbiChange, Artifact, Check, CheckStatus};
 use crate::sandbox::Sandbox;
-use crate::stop::{Stop, Stopped};
 pub use probe::{preflight, probe};
 use unpacked::Unpacked;
 
@@ -138,7 +138,7 @@ fn judge(
 fn check(name: &str, status: CheckStatus, detail: impl AsRef<str>) -> Check {
     // Details quote what packages and their scripts say.
     let plain = detail.as_ref().replace(|c: char| c.is_control() && c != '\n', " ");
-    Check { name: name.to_owned(), status, detail: crate::secret::redact(&plain) }
+    Check { name: name.to_owned(), status, detail: crate::base::secret::redact(&plain) }
 }
 
 fn skip_all(names: &[&str], why: &str) -> Vec<Check> {

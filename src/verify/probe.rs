@@ -10,13 +10,13 @@ use super::without_root::{NEEDS_ROOT, NO_ROOT, no_loader};
 use super::{
     ABI_CHECKS, ABI_OFF, INSTALL_CHECKS, INSTALL_OFF, NO_SMOKE, Request, check, relations, skip_all,
 };
+use crate::base::error::describe;
+use crate::base::stop::Stop;
 use crate::config::verify::AbiPolicy;
 use crate::config::{Config, Project};
 use crate::debfile::Deb;
-use crate::error::describe;
-use crate::journal::{Check, CheckStatus};
+use crate::model::{Check, CheckStatus};
 use crate::sandbox::{self, Sandbox};
-use crate::stop::Stop;
 
 /// What would fail the release and is quick to see: a missing root or baseline file.
 pub fn preflight(config: &Config, project: &Project) -> Vec<String> {

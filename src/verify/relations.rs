@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::unpacked::DEBUG;
 use super::{Bench, NO_BASELINE, check, some_of};
 use crate::debfile::{Paragraph, installed};
-use crate::journal::{Check, CheckStatus};
+use crate::model::{Check, CheckStatus};
 use crate::version::{DebVersion, Relation};
 
 /// The comma-separated entries of these fields.
@@ -86,7 +86,8 @@ impl<'a> Universe<'a> {
 /// Whether dpkg's list of a package's files has one of this name.
 fn lists(system: &Path, package: &Paragraph, file: &str) -> bool {
     let (name, architecture) = (name(package), package.get("Architecture").unwrap_or_default());
-    let read = |list: String| crate::fs::read_lossy(&system.join("var/lib/dpkg/info").join(list));
+    let read =
+        |list: String| crate::base::fs::read_lossy(&system.join("var/lib/dpkg/info").join(list));
     let list =
         read(format!("{name}:{architecture}.list")).or_else(|_| read(format!("{name}.list")));
     list.is_ok_and(|list| list.contains(&format!("/{file}\n")))

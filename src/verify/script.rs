@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Request;
-use crate::process::{self, Job, SYSTEM_PATH, TimedOut};
+use crate::base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
 use crate::sandbox::Sandbox;
 
 /// Of each step's output, only so many last lines are kept.
@@ -57,7 +57,7 @@ impl Script {
         let command = sandbox.command(&["/bin/sh", "-s"], sandbox.work(), &env)?;
         let text = format!("mark={mark}\n{}", self.text);
         let (mut steps, mut step) = (Vec::new(), Step::default());
-        let job = Job::new(command, request.stop).timeout(request.project.verify.timeout.0);
+        let job = Supervised::new(command, request.stop).timeout(request.project.verify.timeout.0);
         let ended = job.input(text.as_bytes()).stream(|line| {
             if let Some(status) = line.strip_prefix(&mark).map(str::trim) {
                 step.failure = (status != "0").then(|| format!("exited with status {status}"));
@@ -67,7 +67,7 @@ impl Script {
                     step.lines.pop_front();
                 }
                 // Before any quote cuts it short.
-                step.lines.push_back(crate::secret::redact(line));
+                step.lines.push_back(crate::base::secret::redact(line));
             }
             Ok(())
         });

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Bench;
 use super::script::{Script, quote};
 use super::unpacked::Object;
-use crate::process::{SYSTEM_PATH, find_in};
+use crate::base::process::{SYSTEM_PATH, find_in};
 
 pub const NO_ABIDIFF: &str = "abidiff is not installed; install the package abigail-tools";
 const REPORT_LINES: usize = 40;

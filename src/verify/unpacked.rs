@@ -7,10 +7,10 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::base::stop::Stop;
 use crate::deb::elf::{Elf, Kind};
 use crate::deb::normalise;
 use crate::debfile::{Deb, Entry};
-use crate::stop::Stop;
 use crate::version::DebVersion;
 
 pub const DEBUG: &str = "usr/lib/debug";
@@ -63,7 +63,7 @@ impl Object {
 impl Unpacked {
     pub fn new(debs: Vec<Deb>, scratch: &Path, name: &str, stop: &Stop) -> Result<Self> {
         let mut tree = Tree { top: scratch.join(name), ..Tree::default() };
-        crate::fs::create_dir(&tree.top, 0o755)?;
+        crate::base::fs::create_dir(&tree.top, 0o755)?;
         let mut packages = Vec::new();
         for (index, deb) in debs.into_iter().enumerate() {
             let mut files = BTreeSet::new();
@@ -272,7 +272,8 @@ impl Tree {
         };
         let mut folders = Vec::new();
         for path in self.files.keys().filter(is_setting) {
-            let text = crate::fs::read_limited(&self.top.join(path), 1 << 20).unwrap_or_default();
+            let text =
+                crate::base::fs::read_limited(&self.top.join(path), 1 << 20).unwrap_or_default();
             for line in String::from_utf8_lossy(&text).lines() {
                 let folder = line.split('#').next().unwrap_or_default().trim();
                 folders.extend(folder.starts_with('/').then(|| normalise(Path::new(folder))));

@@ -8,8 +8,8 @@ use super::install::Smoke;
 use super::load::{Load, search_path};
 use super::script::{Script, quote};
 use super::{Bench, NO_SMOKE, relations, skip_all};
-use crate::journal::Check;
-use crate::process::{SYSTEM_PATH, find_in};
+use crate::base::process::{SYSTEM_PATH, find_in};
+use crate::model::Check;
 
 pub const NEEDS_ROOT: [&str; 3] = ["install", "upgrade", "purge"];
 pub const NO_ROOT: &str = "dpkg and maintainer scripts run only in a root, and none is configured";
@@ -54,7 +54,7 @@ pub fn test(bench: &Bench, log: &mut dyn FnMut(&str)) -> Result<Vec<Check>> {
 /// the search paths of the shell, the loader, the compiler and pkg-config lead to them.
 fn smoke(bench: &Bench, log: &mut dyn FnMut(&str)) -> Result<Check> {
     let (release, scratch) = (&bench.new, bench.request.scratch);
-    crate::fs::create_dir(&scratch.join("smoke"), 0o700)?;
+    crate::base::fs::create_dir(&scratch.join("smoke"), 0o700)?;
     let merged = bench.host.with_files_of(&scratch.join(&release.tree), bench.request.stop)?;
     let (sandbox, top, manner) = match &merged {
         Some(merged) => (merged, PathBuf::from("/"), "with the packages' files in place"),

@@ -3,9 +3,11 @@
 mod debian;
 pub mod header;
 mod lexer;
+mod macros;
 mod number;
 mod relation;
 
 pub use debian::DebVersion;
-pub use number::{Ask, Number, Part, counters};
+pub use macros::{Base, Macro, Macros};
+pub use number::{Ask, Level, Number, counters};
 pub use relation::{Operator, Relation};

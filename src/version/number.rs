@@ -5,14 +5,15 @@ use std::fmt;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::DebVersion;
+use super::debian::DebVersion;
 use super::header::HeaderFile;
-use crate::config::source::{Base, Header};
-use crate::error::Usage;
+use super::macros::{Base, Macros};
+use crate::base::error::Usage;
+use crate::config::source::Header;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Part {
+pub enum Level {
     Major,
     Minor,
     Patch,
@@ -23,19 +24,19 @@ pub enum Part {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ask {
     pub build: Option<u64>,
-    pub bump: Option<Part>,
+    pub bump: Option<Level>,
 }
 
 impl Ask {
-    pub fn check(self, config: &Header) -> Result<(), Usage> {
-        let problem = match (self.bump, &config.base) {
-            (Some(Part::Revision), _) if self.build.is_some() => {
+    pub fn check(self, macros: Macros) -> Result<(), Usage> {
+        let problem = match (self.bump, macros.base) {
+            (Some(Level::Revision), _) if self.build.is_some() => {
                 "--bump revision keeps the build number, so it excludes --build"
             }
-            (Some(Part::Revision), _) if config.revision_macro.is_none() => {
+            (Some(Level::Revision), _) if macros.revision.is_none() => {
                 "--bump revision needs version.revision_macro in the config"
             }
-            (Some(Part::Major | Part::Minor | Part::Patch), Base::Fixed(_)) => {
+            (Some(Level::Major | Level::Minor | Level::Patch), Base::Fixed(_)) => {
                 "--bump major, minor and patch need version.base.macros in the config; a fixed base is changed there"
             }
             _ => return Ok(()),
@@ -52,8 +53,8 @@ pub struct Number {
 }
 
 impl Number {
-    pub fn read(header: HeaderFile, config: &Header) -> Result<Self> {
-        let base = match &config.base {
+    pub fn read(header: HeaderFile, macros: Macros) -> Result<Self> {
+        let base = match macros.base {
             Base::Fixed(base) => base.clone(),
             Base::Macros([major, minor, patch]) => semver::Version::new(
                 header.read(major.as_str())?,
@@ -61,19 +62,19 @@ impl Number {
                 header.read(patch.as_str())?,
             ),
         };
-        let revision = config.revision_macro.as_ref().map(|name| header.read(name.as_str()));
+        let revision = macros.revision.map(|name| header.read(name.as_str()));
         Ok(Self {
             base,
-            build: header.read(config.build_macro.as_str())?,
+            build: header.read(macros.build.as_str())?,
             revision: revision.transpose()?,
         })
     }
 
     /// The header with this number in it.
-    pub fn write(&self, header: HeaderFile, config: &Header) -> Result<Vec<u8>> {
-        let mut values = vec![(&config.build_macro, self.build)];
-        values.extend(config.revision_macro.as_ref().zip(self.revision));
-        if let Base::Macros(names) = &config.base {
+    pub fn write(&self, header: HeaderFile, macros: Macros) -> Result<Vec<u8>> {
+        let mut values = vec![(macros.build, self.build)];
+        values.extend(macros.revision.zip(self.revision));
+        if let Base::Macros(names) = macros.base {
             values.extend(names.iter().zip([self.base.major, self.base.minor, self.base.patch]));
         }
         values.into_iter().try_fold(header.bytes.to_vec(), |bytes, (name, value)| {
@@ -109,7 +110,7 @@ impl Number {
         let (highest, its_revision) = used.max(self.counters());
         let raise =
             |value: u64, by| value.checked_add(by).context("the next number would overflow");
-        if ask.bump == Some(Part::Revision) {
+        if ask.bump == Some(Level::Revision) {
             return Ok(Self {
                 base: self.base.clone(),
                 build: highest,
@@ -125,9 +126,9 @@ impl Number {
         };
         let semver::Version { major, minor, patch, .. } = self.base;
         let base = match ask.bump {
-            Some(Part::Major) => semver::Version::new(raise(major, 1)?, 0, 0),
-            Some(Part::Minor) => semver::Version::new(major, raise(minor, 1)?, 0),
-            Some(Part::Patch) => semver::Version::new(major, minor, raise(patch, 1)?),
+            Some(Level::Major) => semver::Version::new(raise(major, 1)?, 0, 0),
+            Some(Level::Minor) => semver::Version::new(major, raise(minor, 1)?, 0),
+            Some(Level::Patch) => semver::Version::new(major, minor, raise(patch, 1)?),
             _ => self.base.clone(),
         };
         ensure!(build > highest, "the step must be at least 1");
@@ -179,11 +180,11 @@ mod tests {
             ((0, 0), 1, Ask::default(), "1.2.3+11.0"),
             ((20, 0), 2, Ask::default(), "1.2.3+22.0"),
             ((0, 0), 2, Ask { build: Some(100), bump: None }, "1.2.3+100.0"),
-            ((0, 0), 1, bump(Part::Major), "2.0.0+11.0"),
-            ((0, 0), 1, bump(Part::Minor), "1.3.0+11.0"),
-            ((0, 0), 1, bump(Part::Patch), "1.2.4+11.0"),
-            ((0, 0), 1, bump(Part::Revision), "1.2.3+10.5"),
-            ((12, 1), 1, bump(Part::Revision), "1.2.3+12.2"),
+            ((0, 0), 1, bump(Level::Major), "2.0.0+11.0"),
+            ((0, 0), 1, bump(Level::Minor), "1.3.0+11.0"),
+            ((0, 0), 1, bump(Level::Patch), "1.2.4+11.0"),
+            ((0, 0), 1, bump(Level::Revision), "1.2.3+10.5"),
+            ((12, 1), 1, bump(Level::Revision), "1.2.3+12.2"),
         ] {
             assert_eq!(number("1.2.3+10.4").next(used, step, ask).unwrap().to_string(), expected);
         }

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use super::DebVersion;
+use super::debian::DebVersion;
 
 /// In the order in which dpkg sorts them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,4 +1,4 @@
-//! Who may read and who may start a release, and what browsers may do with our answers.
+//! Who may read and who may start a release.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -13,28 +13,20 @@ use base64::Engine;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::{Answer, Refusal, Shared};
+use super::refusal::{Answer, Refusal};
+use super::site::Shared;
+use crate::base::error::{Usage, describe};
+use crate::base::secret::{Secret, Source};
+use crate::config::Config;
 use crate::config::http::Http;
-use crate::config::{Config, ProjectName};
-use crate::error::{Usage, describe};
-use crate::secret::{Secret, Source};
+use crate::model::ProjectName;
 
-const POLICIES: [(&str, &str); 4] = [
-    (
-        "content-security-policy",
-        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
-         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-    ),
-    ("x-content-type-options", "nosniff"),
-    ("referrer-policy", "no-referrer"),
-    ("cache-control", "no-store"),
-];
 const SET_BY_PROXIES: [&str; 4] = ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
 
 pub struct Access {
     token: Option<Secret>,
     hook_secrets: BTreeMap<ProjectName, Secret>,
-    loopback: bool,
+    pub loopback: bool,
     public: bool,
     /// The host of `public_url`.
     proxy: Option<String>,
@@ -43,23 +35,10 @@ pub struct Access {
 impl Access {
     /// Reads the secrets, so that a missing one stops the start and not the first request.
     pub fn new(config: &Config, http: &Http) -> Result<Self> {
-        let read = |key: &str, source: &Source| {
-            let wrong = |error| Usage(format!("cannot read [http] {key}: {}", describe(&error)));
-            source.resolve().map_err(wrong)
-        };
-        let mut hook_secrets = BTreeMap::new();
-        for (name, source) in &http.hook_secrets {
-            ensure!(
-                config.projects.contains_key(name),
-                Usage(format!(
-                    "[http] hook_secrets names {name}, but there is no [project.{name}]"
-                ))
-            );
-            hook_secrets.insert(name.clone(), read(&format!("hook_secrets.{name}"), source)?);
-        }
+        let secrets = http.secrets(|name| config.projects.contains_key(name))?;
         Ok(Self {
-            token: http.token.as_ref().map(|source| read("token", source)).transpose()?,
-            hook_secrets,
+            token: secrets.token,
+            hook_secrets: secrets.hooks,
             loopback: http.listen.0.ip().to_canonical().is_loopback(),
             public: http.public,
             proxy: http.public_url.as_ref().and_then(|url| url.0.host_str()).map(str::to_owned),
@@ -90,7 +69,7 @@ impl Access {
         })
     }
 
-    fn check_reader(&self, headers: &HeaderMap) -> Answer<()> {
+    pub fn check_reader(&self, headers: &HeaderMap) -> Answer<()> {
         // A proxy that the config does not know of brings strangers to loopback.
         let proxied = SET_BY_PROXIES.iter().any(|name| headers.contains_key(*name));
         if self.public || (self.is_local() && !proxied) {
@@ -108,7 +87,7 @@ impl Access {
     }
 
     /// Any port will do, as through an SSH tunnel: it is a foreign name that DNS rebinding needs.
-    fn is_own_host(&self, host: &str) -> bool {
+    pub fn is_own_host(&self, host: &str) -> bool {
         let Ok(authority) = host.parse::<Authority>() else { return false };
         let name = authority.host().trim_end_matches('.').to_lowercase();
         let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
@@ -135,35 +114,6 @@ fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a [u8]> {
 fn password(headers: &HeaderMap) -> Option<Vec<u8>> {
     let pair = base64::prelude::BASE64_STANDARD.decode(credentials(headers, "basic")?).ok()?;
     pair.splitn(2, |&byte| byte == b':').nth(1).map(Vec::from)
-}
-
-pub async fn readers_only(State(site): Shared, request: Request, next: Next) -> Response {
-    match site.access.check_reader(request.headers()) {
-        Ok(()) => next.run(request).await,
-        Err(refusal) => {
-            let challenge = "Basic realm=\"debwright\", charset=\"UTF-8\"";
-            ([(header::WWW_AUTHENTICATE, challenge)], refusal).into_response()
-        }
-    }
-}
-
-pub async fn own_host_only(State(site): Shared, request: Request, next: Next) -> Answer {
-    // Browsers always send one; a health probe that speaks HTTP/1.0 may not.
-    let host = request.headers().get(header::HOST).map(|host| host.to_str().unwrap_or_default());
-    if site.access.loopback && host.is_some_and(|host| !site.access.is_own_host(host)) {
-        let message = "the Host header names another site; behind a proxy, set [http] public_url";
-        return Err(Refusal::new(StatusCode::FORBIDDEN, message));
-    }
-    Ok(next.run(request).await)
-}
-
-pub async fn add_policies(mut response: Response) -> Response {
-    let challenge = (response.status() == StatusCode::UNAUTHORIZED)
-        .then_some(("www-authenticate", "Bearer realm=\"debwright\""));
-    for (name, value) in POLICIES.into_iter().chain(challenge) {
-        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
-    }
-    response
 }
 
 #[cfg(test)]

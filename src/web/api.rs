@@ -9,9 +9,11 @@ use axum::response::IntoResponse;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Answer, Refusal, Shared, Site, find_run, trigger};
-use crate::config::ProjectName;
-use crate::journal::{Journal, Request, RunId, Trigger};
+use super::refusal::{Answer, Refusal};
+use super::site::{Shared, Site, find_run};
+use super::trigger;
+use crate::journal::{Journal, Request};
+use crate::model::{ProjectName, RunId, Trigger};
 use crate::release::status::{History, RunDetail, Status};
 
 const PAGE: u32 = 20;

@@ -11,7 +11,8 @@ use axum::response::IntoResponse;
 use tower_http::services::ServeFile;
 
 use super::access::text;
-use super::{Answer, Refusal, Shared, find_run};
+use super::refusal::{Answer, Refusal};
+use super::site::{Shared, find_run};
 use crate::apt::Repository;
 
 const TEXT: &str = "text/plain; charset=utf-8";

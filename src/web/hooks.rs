@@ -9,10 +9,13 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::access::text;
-use super::{Answer, Refusal, Shared, Site, sender, trigger};
+use super::refusal::{Answer, Refusal};
+use super::site::{Shared, Site};
+use super::{sender, trigger};
 use crate::config::Project;
 use crate::config::source::RemoteUrl;
-use crate::journal::{Request, Trigger};
+use crate::journal::Request;
+use crate::model::Trigger;
 use crate::notes::plain;
 
 /// The most that GitHub sends.

@@ -17,7 +17,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
-use super::Refusal;
+use super::refusal::Refusal;
 use super::stall::Impatient;
 use crate::config::http::{Http, Listen};
 

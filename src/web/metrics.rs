@@ -7,10 +7,12 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use jiff::Timestamp;
 
-use super::{Answer, Shared};
+use super::refusal::Answer;
+use super::site::Shared;
 use crate::apt::Repository;
 use crate::config::Config;
-use crate::journal::{Journal, Outcome, Report};
+use crate::journal::Journal;
+use crate::model::{Outcome, Report};
 use crate::release::status::{ProjectStatus, Status};
 
 pub async fn metrics(State(site): Shared) -> Answer {

@@ -2,13 +2,16 @@
 
 mod access;
 mod api;
+mod bodies;
 mod files;
 mod hooks;
+mod layers;
 mod listener;
 mod metrics;
 mod pages;
 mod refusal;
 mod sender;
+mod site;
 mod stall;
 mod trigger;
 
@@ -23,18 +26,18 @@ use axum::routing::{get, post};
 use tokio::sync::Semaphore;
 
 use crate::config::http::Http;
-use crate::config::{Config, Project, ProjectName};
-use crate::journal::{Journal, Report};
+use crate::config::{Config, Project};
+use crate::journal::Journal;
+use crate::model::{ProjectName, Report};
 use crate::release::Options;
 use access::Access;
+use bodies::Bodies;
 use listener::Listener;
 use refusal::{Answer, Refusal};
+use site::{Queue, Shared, Site};
 
 /// Requests that use the journal at once. Others wait, so that no crowd starves the releases.
 const WORKERS: usize = 4;
-
-/// Asks for a release, and tells whether that merged with one that already waited.
-type Queue = Arc<dyn Fn(&ProjectName, Options) -> Result<bool> + Send + Sync>;
 
 pub struct Server {
     queue: Queue,
@@ -60,7 +63,7 @@ impl Server {
             access: Access::new(config, http)?,
             queue: self.queue.clone(),
             workers: Arc::new(Semaphore::new(WORKERS)),
-            bodies: trigger::Bodies::default(),
+            bodies: Bodies::default(),
         };
         if site.access.admits_nobody() {
             tracing::warn!("nobody can read the status page: set [http] token, or public = true");
@@ -88,49 +91,6 @@ impl Server {
     }
 }
 
-/// Fails if the daemon would refuse this `[http]` table. Binds nothing.
-pub fn check(config: &Config, http: &Http) -> Result<()> {
-    Access::new(config, http).map(drop)
-}
-
-/// What the handlers share, for one config.
-struct Site {
-    config: Arc<Config>,
-    access: Access,
-    queue: Queue,
-    workers: Arc<Semaphore>,
-    bodies: trigger::Bodies,
-}
-
-type Shared = State<Arc<Site>>;
-
-impl Site {
-    /// Does blocking work away from the thread that serves all connections.
-    async fn work<T: Send + 'static>(
-        self: Arc<Self>,
-        work: impl FnOnce(&Self, &Journal) -> Answer<T> + Send + 'static,
-    ) -> Answer<T> {
-        let turn = self.workers.clone().acquire_owned().await?;
-        tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            work(&self, &Journal::open(&self.config.state)?)
-        })
-        .await?
-    }
-
-    fn project(&self, name: &str) -> Answer<&Project> {
-        let found = self.config.projects.values().find(|project| project.name.as_str() == name);
-        found.ok_or_else(|| Refusal::not_found(format!("there is no project {name:?}")))
-    }
-}
-
-/// The run that a path names.
-fn find_run(journal: &Journal, id: &str) -> Answer<(crate::journal::RunId, Report)> {
-    let missing = || Refusal::not_found(format!("there is no run {id}"));
-    let run = id.parse().map_err(|_| missing())?;
-    Ok((run, journal.run(run)?.ok_or_else(missing)?))
-}
-
 fn routes(site: Arc<Site>) -> Router {
     let for_readers = Router::new()
         .route("/", get(pages::overview))
@@ -142,7 +102,7 @@ fn routes(site: Arc<Site>) -> Router {
         .route("/api/v1/runs", get(api::runs))
         .route("/api/v1/runs/{id}", get(api::run))
         .route("/metrics", get(metrics::metrics))
-        .route_layer(from_fn_with_state(site.clone(), access::readers_only));
+        .route_layer(from_fn_with_state(site.clone(), layers::readers_only));
     Router::new()
         .route("/api/v1/projects/{name}/releases", post(api::release))
         .route("/hooks/{name}", post(hooks::push))
@@ -154,9 +114,9 @@ fn routes(site: Arc<Site>) -> Router {
         .method_not_allowed_fallback(async || {
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this address takes another method")
         })
-        .layer(from_fn_with_state(site.clone(), access::own_host_only))
-        .layer(from_fn(refusal::as_page_for_browsers))
-        .layer(axum::middleware::map_response(access::add_policies))
+        .layer(from_fn_with_state(site.clone(), layers::own_host_only))
+        .layer(from_fn(layers::as_page_for_browsers))
+        .layer(axum::middleware::map_response(layers::add_policies))
         .with_state(site)
 }
 

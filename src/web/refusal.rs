@@ -6,7 +6,7 @@ use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use crate::error::describe;
+use crate::base::error::describe;
 
 pub type Answer<T = Response> = Result<T, Refusal>;
 
@@ -49,23 +49,5 @@ impl IntoResponse for Refusal {
         let mut response = (self.status, Json(self.json())).into_response();
         response.extensions_mut().insert(self);
         response
-    }
-}
-
-pub async fn as_page_for_browsers(request: Request, next: Next) -> Response {
-    let path = request.uri().path();
-    let depth = path.matches('/').count().saturating_sub(1);
-    let wants_page = !path.starts_with("/api/")
-        && super::access::text(request.headers(), "accept")
-            .is_some_and(|a| a.contains("text/html"));
-    let mut response = next.run(request).await;
-    match response.extensions_mut().remove::<Refusal>().filter(|_| wants_page) {
-        Some(refusal) => {
-            let (mut parts, _) = response.into_parts();
-            parts.headers.remove(header::CONTENT_LENGTH);
-            parts.headers.remove(header::CONTENT_TYPE);
-            (parts, super::pages::refusal(&refusal, depth)).into_response()
-        }
-        None => response,
     }
 }

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use sha2::Sha256;
 
 use super::access::{self, text};
-use crate::secret::Secret;
-use crate::standard_webhooks::Key;
+use crate::base::secret::Secret;
+use crate::base::standard_webhooks::Key;
 
 /// In seconds; what the Standard Webhooks verifiers allow.
 const CLOCK_SKEW: u64 = 300;

@@ -5,10 +5,10 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::apt::Repository;
+use crate::base::process::{self, SYSTEM_PATH, Supervised};
+use crate::base::stop::Stop;
 use crate::config::Config;
-use crate::journal::Report;
-use crate::process::{self, Job, SYSTEM_PATH};
-use crate::stop::Stop;
+use crate::model::Report;
 
 pub fn read_repository(config: &Config, report: &Report) -> Result<String> {
     let repository = Repository::new(config);
@@ -53,7 +53,7 @@ pub fn read_repository(config: &Config, report: &Report) -> Result<String> {
             .env("PATH", SYSTEM_PATH)
             .env("APT_CONFIG", root.join("apt.conf"))
             .args(arguments);
-        Job::new(command, &Stop::default()).text()
+        Supervised::new(command, &Stop::default()).text()
     };
     apt("apt-get", &["update", "-o", "APT::Update::Error-Mode=any"])
         .context("apt cannot read the repository")?;

@@ -12,13 +12,13 @@ use anyhow::{Context, Result, ensure};
 use super::console::{BOLD, Console, Frame};
 use super::release::conclude;
 use super::{Exit, here, text};
+use crate::base::error::Usage;
+use crate::base::process::{self, SYSTEM_PATH, Supervised};
+use crate::base::stop::Stop;
 use crate::config::Config;
 use crate::config::http::Listen;
-use crate::error::Usage;
-use crate::journal::{Outcome, Report, Trigger};
-use crate::process::{self, Job, SYSTEM_PATH};
+use crate::model::{Outcome, Report, Trigger};
 use crate::release::{self, Options, Progress};
-use crate::stop::Stop;
 use receiver::Receiver;
 
 const CONFIG: &str = include_str!("sample/config.toml");
@@ -75,7 +75,7 @@ fn serve(path: &Path, console: &Console) -> Result<Exit> {
             address.set_port(0);
         }
         let text = std::fs::read_to_string(path)? + &format!("\n[http]\nlisten = \"{address}\"\n");
-        crate::fs::write_atomic(path, text.as_bytes(), 0o644)?;
+        crate::base::fs::write_atomic(path, text.as_bytes(), 0o644)?;
     }
     console.send(Frame::Err(format!(
         "\n{BOLD}The status page{BOLD:#}\n  Open the address below. To watch a run, call \
@@ -91,7 +91,7 @@ fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
         .current_dir(folder)
         .args(["-c", "user.name=Greet Team", "-c", "user.email=greet@example.com"])
         .args(arguments);
-    Job::new(command, &Stop::default()).text()
+    Supervised::new(command, &Stop::default()).text()
 }
 
 fn set_up(folder: &Path) -> Result<()> {
@@ -107,7 +107,7 @@ fn set_up(folder: &Path) -> Result<()> {
     process::find("git").context("the demo needs git")?;
 
     let clone = folder.join("greet");
-    crate::fs::create_dir(&clone, 0o755)?;
+    crate::base::fs::create_dir(&clone, 0o755)?;
     for (name, content) in FILES {
         std::fs::write(clone.join(name), content)?;
     }
@@ -134,7 +134,7 @@ fn set_up(folder: &Path) -> Result<()> {
         );
         text = text.replace("[project.greet.build]\n", &format!("[project.greet.build]\n{keys}"));
     }
-    crate::fs::write_atomic(&config, text.as_bytes(), 0o644)
+    crate::base::fs::write_atomic(&config, text.as_bytes(), 0o644)
 }
 
 /// Shows each thing that the release made, read back from where it went.

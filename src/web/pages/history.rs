@@ -4,13 +4,14 @@ use axum::extract::State;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use super::layout::{Refresh, frame};
 use super::parts::{self, Clock};
-use super::{Refresh, frame};
 use crate::config::Config;
-use crate::journal::{Outcome, Report};
+use crate::model::{Outcome, Report};
 use crate::release::status::History;
 use crate::web::api::{Paging, PagingQuery};
-use crate::web::{Answer, Shared};
+use crate::web::refusal::Answer;
+use crate::web::site::Shared;
 
 pub async fn history(State(site): Shared, query: PagingQuery) -> Answer<Markup> {
     let paging = Paging::parse(query)?;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use maud::{Markup, html};
 
-use crate::journal::RunId;
+use crate::model::RunId;
 
 const SHOWN: u64 = 64 << 10;
 

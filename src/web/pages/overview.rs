@@ -5,14 +5,16 @@ use axum::extract::State;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use super::layout::{Refresh, frame};
 use super::parts::{self, Clock, Mark, notice, prose};
-use super::{Refresh, frame};
 use crate::apt::{ClientSetup, Repository};
-use crate::config::{Channel, Config};
-use crate::journal::{Document, Journal, Outcome, Report};
+use crate::config::Config;
+use crate::journal::{Document, Journal};
+use crate::model::{Channel, Outcome, Report};
 use crate::notes::{Notes, plain};
 use crate::release::status::{ProjectStatus, Status};
-use crate::web::{Answer, Shared};
+use crate::web::refusal::Answer;
+use crate::web::site::Shared;
 
 const STRIP: u32 = 30;
 /// The heights that the style sheet has for a bar.

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
 
-use crate::config::{Config, ProjectName};
-use crate::journal::{Outcome, Report, Trigger};
+use crate::config::Config;
+use crate::model::{Outcome, ProjectName, Report, Trigger};
 
 /// Each has a shape of its own, so that colour is never the only sign.
 #[derive(Clone, Copy)]

@@ -5,16 +5,17 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use serde::Deserialize;
 
+use super::layout::{Refresh, frame};
 use super::log::{self, Tail};
 use super::parts::{self, Clock, Mark, notice, prose, short};
-use super::{Refresh, frame};
 use crate::journal::outbox::{Delivery, DeliveryState};
-use crate::journal::{
+use crate::model::{
     AbiChange, CheckStatus, Kind, Outcome, Report, RunId, Step, StepRecord, StepStatus,
 };
 use crate::notes::{self, Change, Heading, Notes, Ticket, plain};
 use crate::release::status::RunDetail;
-use crate::web::{Answer, Shared, find_run};
+use crate::web::refusal::Answer;
+use crate::web::site::{Shared, find_run};
 
 const SYMBOLS: usize = 200;
 

@@ -17,8 +17,8 @@ use nix::fcntl::{OFlag, open, openat};
 use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, fstat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use crate::process::GRACE;
-use crate::stop::POLL;
+use crate::base::process::GRACE;
+use crate::base::stop::POLL;
 
 const FOLDER: OFlag = OFlag::O_DIRECTORY.union(OFlag::O_CLOEXEC);
 

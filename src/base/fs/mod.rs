@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use crate::stop::{POLL, Stop};
+use crate::base::stop::{POLL, Stop};
 pub use remove::remove_tree;
 
 /// What the names of files that are still being written begin with.

@@ -16,14 +16,14 @@ use pgp::types::{
     S2kParams, SecretParams, SigningKey, StringToKey, Tag,
 };
 
-use crate::secret::Source;
+use crate::base::secret::Source;
 
 /// gpgv wants one hash for all signatures of a file, and this one suits every kind of key.
 const HASH: HashAlgorithm = HashAlgorithm::Sha512;
 
 /// A primary key or subkey that may sign and is not revoked.
 #[derive(Debug, Clone)]
-pub struct Part {
+pub struct KeyInfo {
     pub fingerprint: String,
     pub created: Timestamp,
     pub expires: Option<Timestamp>,
@@ -34,7 +34,7 @@ pub struct Part {
     pub caveats: BTreeSet<&'static str>,
 }
 
-impl Part {
+impl KeyInfo {
     fn new(key: &impl KeyDetails, binding: &Signature) -> Self {
         let created = Timestamp::from_second(key.created_at().as_secs().into()).unwrap_or_default();
         let life = binding.key_expiration_time().and_then(|life| life.as_secs());
@@ -118,7 +118,7 @@ impl Certificate {
         fingerprint(&self.0.primary_key)
     }
 
-    pub fn parts(&self) -> Result<Vec<Part>> {
+    pub fn parts(&self) -> Result<Vec<KeyInfo>> {
         let SignedPublicKey { primary_key: primary, details, public_subkeys } = &self.0;
         let revoked = details.revocation_signatures.iter().any(|s| s.verify_key(primary).is_ok());
         ensure!(!revoked, "the key {} is revoked", self.fingerprint());
@@ -132,13 +132,13 @@ impl Certificate {
         let binding = newest(certifications).or_else(|| newest(direct)).with_context(|| {
             format!("the key {} has no valid self-signature", self.fingerprint())
         })?;
-        let top = Part::new(primary, binding);
+        let top = KeyInfo::new(primary, binding);
         let subkeys = public_subkeys.iter().filter_map(|subkey| self.subkey(subkey, &top));
         Ok(binding.key_flags().sign().then(|| top.clone()).into_iter().chain(subkeys).collect())
     }
 
     /// A subkey is no better, and lives no longer, than its primary key.
-    fn subkey(&self, subkey: &SignedPublicSubKey, top: &Part) -> Option<Part> {
+    fn subkey(&self, subkey: &SignedPublicSubKey, top: &KeyInfo) -> Option<KeyInfo> {
         let (primary, key) = (&self.0.primary_key, &subkey.key);
         let valid =
             subkey.signatures.iter().filter(|s| s.verify_subkey_binding(primary, key).is_ok());
@@ -147,8 +147,8 @@ impl Certificate {
         }
         let binding = newest(valid).filter(|binding| binding.key_flags().sign())?;
         binding.embedded_signature()?.verify_primary_key_binding(key, primary).ok()?;
-        let part = Part::new(key, binding);
-        Some(Part {
+        let part = KeyInfo::new(key, binding);
+        Some(KeyInfo {
             expires: part.expires.into_iter().chain(top.expires).min(),
             weakness: top.weakness.clone().or(part.weakness),
             caveats: &top.caveats | &part.caveats,
@@ -157,8 +157,8 @@ impl Certificate {
     }
 
     /// The parts whose signature on the message is good.
-    pub fn signers_of(&self, message: &Message) -> Vec<Part> {
-        let good = |part: &Part| {
+    pub fn signers_of(&self, message: &Message) -> Vec<KeyInfo> {
+        let good = |part: &KeyInfo| {
             let mut subkeys = self.0.public_subkeys.iter().map(|subkey| &subkey.key);
             match subkeys.find(|key| fingerprint(key) == part.fingerprint) {
                 Some(subkey) => message.0.verify(subkey).is_ok(),
@@ -200,7 +200,7 @@ pub struct Key {
     secret: SignedSecretKey,
     pub certificate: Certificate,
     /// The parts whose secret is at hand, oldest first; never empty.
-    pub parts: Vec<Part>,
+    pub parts: Vec<KeyInfo>,
 }
 
 impl Key {
@@ -260,7 +260,7 @@ impl Key {
             Some(source) => source.resolve()?.expose().into(),
             None => Password::empty(),
         };
-        let unlock = |part: &Part| {
+        let unlock = |part: &KeyInfo| {
             let mut subkeys = self.secret.secret_subkeys.iter().map(|subkey| &subkey.key);
             let key: Box<dyn SigningKey> =
                 match subkeys.find(|key| fingerprint(key) == part.fingerprint).cloned() {
@@ -293,7 +293,7 @@ fn is_stub(secret: &SecretParams) -> bool {
 
 /// An unlocked part of a key.
 pub struct Signer {
-    pub part: Part,
+    pub part: KeyInfo,
     key: Box<dyn SigningKey>,
 }
 
@@ -348,7 +348,7 @@ impl Message {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::secret::Secret;
+    use crate::base::secret::Secret;
 
     #[test]
     fn gpgv_accepts_a_detached_signature_for_the_signed_bytes_only() {

@@ -24,5 +24,5 @@ pub fn describe(error: &anyhow::Error) -> String {
     let mut causes: Vec<String> = error.chain().map(ToString::to_string).collect();
     // Some libraries' errors repeat their own cause.
     causes.dedup_by(|cause, effect| cause.ends_with(&**effect) || effect.ends_with(&**cause));
-    crate::secret::redact(&causes.join(": "))
+    crate::base::secret::redact(&causes.join(": "))
 }

@@ -69,12 +69,12 @@ impl Source {
     /// The secret's bytes, for keys that may be binary.
     pub fn bytes(&self) -> Result<Vec<u8>> {
         match self {
-            Self::File(path) => crate::fs::read_limited(path, MAX_FILE),
+            Self::File(path) => crate::base::fs::read_limited(path, MAX_FILE),
             Self::Credential(name) => {
                 let folder = std::env::var_os("CREDENTIALS_DIRECTORY").with_context(|| {
                     format!("{self} is not loaded: only the running service has credentials")
                 })?;
-                crate::fs::read_limited(&PathBuf::from(folder).join(name), MAX_FILE).with_context(|| format!("{self} is not loaded; the service reads /etc/debwright/credentials/NAME as debwright_NAME, and any LoadCredential=, when it starts"))
+                crate::base::fs::read_limited(&PathBuf::from(folder).join(name), MAX_FILE).with_context(|| format!("{self} is not loaded; the service reads /etc/debwright/credentials/NAME as debwright_NAME, and any LoadCredential=, when it starts"))
             }
             _ => Ok(self.resolve()?.0.into_bytes()),
         }

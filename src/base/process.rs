@@ -16,7 +16,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
-use crate::stop::{POLL, Stop};
+use crate::base::stop::{POLL, Stop};
 
 /// The search path of children that get none of our environment.
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -54,9 +54,9 @@ pub fn describe(status: ExitStatus) -> String {
     }
 }
 
-/// One command to run to its end. Fails with [`TimedOut`] or [`crate::stop::Stopped`] if it had to
+/// One command to run to its end. Fails with [`TimedOut`] or [`crate::base::stop::Stopped`] if it had to
 /// be ended.
-pub struct Job<'a> {
+pub struct Supervised<'a> {
     command: Command,
     stop: &'a Stop,
     timeout: Duration,
@@ -64,7 +64,7 @@ pub struct Job<'a> {
     input: &'a [u8],
 }
 
-impl<'a> Job<'a> {
+impl<'a> Supervised<'a> {
     pub fn new(command: Command, stop: &'a Stop) -> Self {
         Self { command, stop, timeout: Duration::MAX, silence: Duration::MAX, input: &[] }
     }
@@ -119,7 +119,7 @@ impl<'a> Job<'a> {
                 line.extend_from_slice(piece);
                 if piece.ends_with(b"\n") {
                     flush(&mut line)?;
-                } else if let Some(at) = crate::secret::safe_break(&line, MAX_LINE) {
+                } else if let Some(at) = crate::base::secret::safe_break(&line, MAX_LINE) {
                     let rest = line.split_off(at);
                     flush(&mut line)?;
                     line = rest;
@@ -294,7 +294,7 @@ mod tests {
     fn input_and_both_outputs_arrive() {
         let stop = Stop::default();
         let output =
-            Job::new(shell("cat; echo b >&2; exit 3"), &stop).input(b"a").capture().unwrap();
+            Supervised::new(shell("cat; echo b >&2; exit 3"), &stop).input(b"a").capture().unwrap();
         assert_eq!((output.stdout, output.stderr), (b"a".into(), b"b\n".into()));
         assert_eq!(describe(output.status), "exited with status 3");
     }
@@ -302,8 +302,8 @@ mod tests {
     #[test]
     fn a_background_child_does_not_hold_up_the_job() {
         let mut lines = Vec::new();
-        let status =
-            Job::new(shell("sleep 600 & printf 'a\\r\\nb'"), &Stop::default()).stream(|line| {
+        let status = Supervised::new(shell("sleep 600 & printf 'a\\r\\nb'"), &Stop::default())
+            .stream(|line| {
                 lines.push(line.to_owned());
                 Ok(())
             });
@@ -314,7 +314,7 @@ mod tests {
     #[test]
     fn a_silent_command_times_out() {
         let stop = Stop::default();
-        let job = Job::new(shell("sleep 600"), &stop).silence(Duration::from_millis(50));
+        let job = Supervised::new(shell("sleep 600"), &stop).silence(Duration::from_millis(50));
         assert!(job.capture().unwrap_err().is::<TimedOut>());
     }
 }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Step;
-use crate::config::values::choice;
-use crate::config::{Channel, ProjectName};
+use super::names::{Channel, ProjectName};
+use super::results::{AbiChange, Acceptance, Artifact, BuildChange, Check, Failure};
+use super::step::Step;
+use crate::base::words::choice;
 use crate::version::DebVersion;
 
 pub type RunId = i64;
@@ -87,7 +88,7 @@ impl Report {
             channel: channel.clone(),
             previous_version: None,
             resumable: false,
-            started_at: now(),
+            started_at: crate::base::clock::now(),
             finished_at: None,
             warnings: Vec::new(),
             checks: Vec::new(),
@@ -100,64 +101,4 @@ impl Report {
     pub fn seconds(&self) -> Option<f64> {
         Some(self.finished_at?.duration_since(self.started_at).as_secs_f64())
     }
-}
-
-/// The time, to the millisecond.
-pub fn now() -> Timestamp {
-    let now = Timestamp::now();
-    Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct BuildChange {
-    pub old: u64,
-    pub new: u64,
-}
-
-/// A `.deb` file.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Artifact {
-    pub name: String,
-    pub architecture: String,
-    pub path: PathBuf,
-    pub sha256: String,
-    pub size: u64,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Failure {
-    pub step: Step,
-    pub message: String,
-    /// The command that failed, if one did, and the last lines that it printed.
-    pub command: Option<String>,
-    pub log_tail: Vec<String>,
-    /// Whether trying again may help.
-    pub transient: bool,
-}
-
-choice!(CheckStatus { Passed = "passed", Warned = "warned", Failed = "failed", Skipped = "skipped" });
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Check {
-    pub name: String,
-    pub status: CheckStatus,
-    /// What it found, or why it could not run.
-    pub detail: String,
-}
-
-/// How one library differs from the channel's current release.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct AbiChange {
-    pub soname: String,
-    pub added: Vec<String>,
-    pub removed: Vec<String>,
-    /// What `abidiff` says of incompatible types and layouts.
-    pub changed: Option<String>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Acceptance {
-    pub by: String,
-    pub at: Timestamp,
-    pub what: String,
 }

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::values::checked_string;
+use crate::base::words::checked_string;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-pub struct Notes {
+pub struct Settings {
     ticket_urls: BTreeMap<Tracker, TicketUrl>,
 }
 
-impl Notes {
+impl Settings {
     /// The link to a ticket, if there is a pattern for its tracker.
     pub fn ticket_url(&self, tracker: &str, number: &str) -> Option<String> {
         let mut patterns = self.ticket_urls.iter();

@@ -1,0 +1,13 @@
+//! Plumbing that knows nothing of releases: files, processes, secrets, errors, HTTP, fault points.
+
+pub mod clock;
+pub mod error;
+pub mod fault;
+pub mod fs;
+pub mod http;
+pub mod process;
+pub mod secret;
+pub mod standard_webhooks;
+pub mod stop;
+pub mod users;
+pub mod words;

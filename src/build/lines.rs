@@ -1,0 +1,86 @@
+//! The shell lines that drive each build system.
+
+use super::arguments::word;
+use super::makefile::Makefile;
+use super::script::{Script, start};
+use super::system::{BuildSystem, Configure};
+
+/// What was learnt by asking the source's own build files.
+#[derive(Default)]
+pub struct Survey {
+    pub makefile: Makefile,
+    pub script: Script,
+}
+
+/// Each line runs in the source checkout.
+pub struct Lines {
+    /// These find the tools and libraries, and compile none of the project.
+    pub configure: Vec<String>,
+    pub compile: Vec<String>,
+}
+
+impl BuildSystem {
+    /// The config's arguments come last, so that they win.
+    pub fn lines(self, args: &[String], run: &[String], survey: &Survey) -> Lines {
+        let words: String = args.iter().map(|arg| format!(" {}", word(arg))).collect();
+        let owned = |lines: [&str; 2]| lines.map(String::from).to_vec();
+        match self {
+            Self::Custom => Lines { configure: Vec::new(), compile: run.to_vec() },
+            Self::CMake => Lines {
+                // CMake does not read CPPFLAGS.
+                configure: vec![format!(
+                    "CFLAGS=\"$CFLAGS $CPPFLAGS\" CXXFLAGS=\"$CXXFLAGS $CPPFLAGS\" cmake -S . -B \"$DEBWRIGHT_BUILD_DIR\" \
+                     --no-warn-unused-cli -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX=\"$PREFIX\" \
+                     -DCMAKE_INSTALL_LIBDIR=\"${{LIBDIR#\"$PREFIX\"/}}\" -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON \
+                     -DCMAKE_EXPORT_NO_PACKAGE_REGISTRY=ON $([ \"$PREFIX\" != /usr ] || \
+                     echo -DCMAKE_INSTALL_SYSCONFDIR=/etc -DCMAKE_INSTALL_LOCALSTATEDIR=/var){words}"
+                )],
+                compile: owned([
+                    "cmake --build \"$DEBWRIGHT_BUILD_DIR\" --parallel \"$DEBWRIGHT_JOBS\"",
+                    "cmake --install \"$DEBWRIGHT_BUILD_DIR\"",
+                ]),
+            },
+            Self::Meson => Lines {
+                configure: vec![format!(
+                    "meson setup \"$DEBWRIGHT_BUILD_DIR\" --buildtype=plain --wrap-mode=nodownload --prefix=\"$PREFIX\" --libdir=\"$LIBDIR\"{words}"
+                )],
+                compile: owned([
+                    "ninja -C \"$DEBWRIGHT_BUILD_DIR\" -j \"$DEBWRIGHT_JOBS\"",
+                    "meson install -C \"$DEBWRIGHT_BUILD_DIR\" --no-rebuild",
+                ]),
+            },
+            Self::Autotools(origin) => {
+                let configure = survey.script.call() + &words;
+                Lines {
+                    configure: origin.line().into_iter().chain([configure]).collect(),
+                    compile: owned([
+                        "make -j \"$DEBWRIGHT_JOBS\"",
+                        "make install DESTDIR=\"$DESTDIR\"",
+                    ]),
+                }
+            }
+            Self::Make => Lines {
+                configure: Vec::new(),
+                compile: vec![
+                    survey.makefile.call("-j \"$DEBWRIGHT_JOBS\"", args),
+                    survey.makefile.call("install DESTDIR=\"$DESTDIR\"", args),
+                ],
+            },
+        }
+    }
+}
+
+impl Configure {
+    fn line(self) -> Option<String> {
+        let autoreconf = "autoreconf --force --install";
+        match self {
+            Self::Committed => None,
+            Self::Autoreconf => Some(autoreconf.to_owned()),
+            // A script may want the network, or be for something else, where autoreconf is enough.
+            Self::Script(name) => Some(format!(
+                "NOCONFIGURE=1 {} && [ -n \"$(find configure -newer .git/HEAD)\" ] || {autoreconf}",
+                start(name)
+            )),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! What one build is given: its folders, its sandbox and its environment.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+use super::system::BuildSystem;
+use crate::base::error::CommandFailed;
+use crate::base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
+use crate::base::secret::Source;
+use crate::base::stop::Stop;
+use crate::config::build::Build;
+use crate::notes::plain;
+use crate::sandbox::Sandbox;
+use crate::version::DebVersion;
+
+/// A question can start real work: a recipe that names `$(MAKE)` runs even in a dry run, and a
+/// script may ignore `--help`.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// The folders of one build, under a common parent.
+pub struct Folders {
+    pub work: PathBuf,
+    pub source: PathBuf,
+    /// The checkout that holds the header; `source` where there is one repository.
+    pub version: PathBuf,
+    pub objects: PathBuf,
+    pub staging: PathBuf,
+    home: PathBuf,
+}
+
+impl Folders {
+    pub fn under(work: &Path, header_apart: bool) -> Self {
+        Self {
+            work: work.to_owned(),
+            source: work.join("source"),
+            version: work.join(if header_apart { "version" } else { "source" }),
+            objects: work.join("objects"),
+            staging: work.join("staging"),
+            home: work.join("home"),
+        }
+    }
+
+    /// Leaves them all empty.
+    pub fn reset(&self) -> Result<()> {
+        crate::base::fs::remove_tree(&self.work)?;
+        crate::base::fs::create_dir(&self.work, 0o700)?;
+        for folder in [&self.source, &self.version, &self.objects, &self.staging, &self.home] {
+            std::fs::create_dir_all(folder)
+                .with_context(|| format!("cannot create {}", folder.display()))?;
+        }
+        Ok(())
+    }
+}
+
+pub struct Request<'a> {
+    pub config: &'a Build,
+    pub system: BuildSystem,
+    pub sandbox: &'a Sandbox,
+    /// As the build sees them.
+    pub folders: Folders,
+    pub prefix: &'a Path,
+    pub libdir: PathBuf,
+    pub version: &'a DebVersion,
+    pub build: u64,
+    pub time: jiff::Timestamp,
+    pub stop: &'a Stop,
+}
+
+impl Request<'_> {
+    /// Runs a shell line only for what it says, so it may fail, or be ended when it takes long.
+    pub(super) fn ask(
+        &self,
+        line: &str,
+        flags: Variables,
+        mut hear: impl FnMut(&str),
+    ) -> Result<()> {
+        let job = Supervised::new(self.shell(line, flags)?, self.stop);
+        let ended = job.timeout(PATIENCE.min(self.config.timeout.0)).stream(|said| {
+            hear(said);
+            Ok(())
+        });
+        match ended {
+            Err(error) if !error.is::<TimedOut>() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// A shell line in the source checkout, with the build's environment.
+    pub(super) fn shell(&self, line: &str, flags: Variables) -> Result<Command> {
+        let Folders { source, version, objects, staging, home, .. } = &self.folders;
+        let text = |path: &Path| path.display().to_string();
+        let jobs = std::thread::available_parallelism().map_or(1, usize::from);
+        let mut environment: BTreeMap<String, String> = [
+            ("PATH", SYSTEM_PATH.to_owned()),
+            ("HOME", text(home)),
+            ("LC_ALL", "C.UTF-8".to_owned()),
+            ("TZ", "UTC".to_owned()),
+            ("DESTDIR", text(staging)),
+            ("PREFIX", text(self.prefix)),
+            ("LIBDIR", text(&self.libdir)),
+            ("SOURCE_DATE_EPOCH", self.time.as_second().to_string()),
+            ("DEBWRIGHT_VERSION", self.version.to_string()),
+            ("DEBWRIGHT_BUILD", self.build.to_string()),
+            ("DEBWRIGHT_VERSION_DIR", text(version)),
+            ("DEBWRIGHT_BUILD_DIR", text(objects)),
+            ("DEBWRIGHT_JOBS", jobs.to_string()),
+            ("XDG_CACHE_HOME", text(self.sandbox.cache())),
+            ("CCACHE_DIR", text(&self.sandbox.cache().join("ccache"))),
+        ]
+        .into_iter()
+        .chain(flags)
+        .map(|(name, value)| (name.to_owned(), value))
+        .collect();
+        environment.extend(configured_environment(self.config)?);
+        self.sandbox.command(&["/bin/sh", "-ec", line], source, &Vec::from_iter(environment))
+    }
+}
+
+/// `build.env`. What does not stand in the config itself is treated as a secret, but for `PATH`.
+pub(super) fn configured_environment(config: &Build) -> Result<Vec<(String, String)>> {
+    let read = config.env.iter().map(|(name, source)| {
+        let value = source.read().with_context(|| format!("cannot set {name} for the build"))?;
+        if !matches!(source, Source::Literal(_)) && name.as_str() != "PATH" {
+            value.expose().lines().for_each(crate::base::secret::hide);
+        }
+        Ok((name.to_string(), value.expose().to_owned()))
+    });
+    read.collect()
+}
+
+/// The compiler flags, by the names of their variables.
+pub type Variables = Vec<(&'static str, String)>;
