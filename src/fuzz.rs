@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::config::package::Settings;
-use crate::debfile::{Deb, Paragraph};
+use crate::deb::{Deb, Paragraph};
+use crate::notes::Settings;
 use crate::notes::{Commit, Notes};
 use crate::schedule::{Line, Zone};
 use crate::version::DebVersion;

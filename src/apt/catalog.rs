@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::pool::{Package, Refused};
 use crate::model::{Channel, ProjectName};
 use crate::version::DebVersion;
 
@@ -24,7 +25,8 @@ pub struct Catalog {
     /// Each project's releases, lowest version first.
     pub projects: BTreeMap<ProjectName, Vec<Listed>>,
     pub keyring: Option<Keyring>,
-    withdrawn: Vec<Withdrawal>,
+
+    pub withdrawn: Vec<Withdrawal>,
     /// Pool files that have left the indexes, oldest first.
     pub dropped: Vec<Dropped>,
     /// Earlier indexes, oldest first.
@@ -42,17 +44,6 @@ pub struct Listed {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Package {
-    pub name: String,
-    pub version: DebVersion,
-    pub architecture: String,
-    /// From the repository's top.
-    pub file: String,
-    pub sha256: String,
-    pub size: u64,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Keyring {
     /// Of the `key.asc` that it holds.
     pub keys_sha256: String,
@@ -60,9 +51,9 @@ pub struct Keyring {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Withdrawal {
-    project: ProjectName,
-    version: DebVersion,
+pub struct Withdrawal {
+    pub project: ProjectName,
+    pub version: DebVersion,
     at: Timestamp,
 }
 
@@ -164,15 +155,17 @@ impl Catalog {
     ) -> Result<()> {
         ensure!(
             !self.has_withdrawn(project, version),
-            "{project} {version} was withdrawn from the channel {channel} and cannot return; \
+            Refused(format!(
+                "{project} {version} was withdrawn from the channel {channel} and cannot return; \
              release a new version"
+            ))
         );
         match self.releases(project).last() {
-            Some(current) if current.version >= *version => bail!(
+            Some(current) if current.version >= *version => bail!(Refused(format!(
                 "{project} {version} does not rise above {} in the channel {channel}, by Debian's \
                  ordering, so no client would upgrade to it; use a higher version or an epoch",
                 current.version
-            ),
+            ))),
             _ => Ok(()),
         }
     }
@@ -223,12 +216,11 @@ impl Catalog {
         is_rival: impl Fn(&Package) -> bool,
     ) -> Result<()> {
         match self.packages().find(|old| is_rival(old) && old.version > *version) {
-            Some(higher) => bail!(
+            Some(higher) => bail!(Refused(format!(
                 "{version} does not rise above {} {} in the channel {channel}, by Debian's ordering, \
                  so no client would get it; use a higher version, an epoch or another channel",
-                higher.name,
-                higher.version
-            ),
+                higher.name, higher.version
+            ))),
             None => Ok(()),
         }
     }
@@ -289,15 +281,6 @@ impl Catalog {
             .collect();
         let mut stays = stays.into_iter();
         self.dropped.retain(|_| stays.next().unwrap_or(true));
-    }
-}
-
-impl Package {
-    /// Whether apt picks between the two by version alone.
-    pub fn rivals(&self, other: &Self) -> bool {
-        let architectures = [&self.architecture, &other.architecture];
-        self.name == other.name
-            && (architectures[0] == architectures[1] || architectures.iter().any(|a| *a == "all"))
     }
 }
 

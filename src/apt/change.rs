@@ -4,38 +4,23 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
 
-use super::catalog::{Catalog, Listed, Package, within};
-use super::keys::Keys;
-use super::suite::{Common, Suite};
-use super::{PUBLIC_KEY, Repository, keyring, losses, pool, stanza};
+use super::catalog::{Catalog, Listed, within};
+use super::incoming::Incoming;
+use super::keys::{self, PUBLIC_KEY};
+use super::pool::{self, Package};
+use super::settings::Settings;
+use super::signers::Keys;
+use super::suite::{self, Common, Suite};
+use super::{keyring, losses};
 use crate::base::clock::now;
 use crate::base::fault;
 use crate::base::fs::{self, Lock};
 use crate::base::stop::Stop;
-use crate::debfile::Deb;
 use crate::model::{Channel, ProjectName};
 use crate::version::DebVersion;
-
-/// A package file on its way in.
-pub struct Incoming {
-    pub from: PathBuf,
-    pub package: Package,
-    entry: String,
-}
-
-impl Incoming {
-    pub fn new(deb: &Deb, sha256: String) -> Result<Self> {
-        let from = deb.path.clone();
-        stanza::check(deb).with_context(|| format!("{} cannot be published", from.display()))?;
-        let size =
-            from.metadata().with_context(|| format!("cannot read {}", from.display()))?.len();
-        let package = pool::describe(deb, sha256, size);
-        Ok(Self { entry: stanza::render(&deb.control, &package), from, package })
-    }
-}
 
 /// Files that were deleted from the pool.
 #[derive(Debug, Default)]
@@ -45,9 +30,8 @@ pub struct Freed {
 }
 
 pub struct Change<'a> {
-    repository: &'a Repository<'a>,
+    pub settings: Settings,
     stop: &'a Stop,
-    root: PathBuf,
     keys: Keys,
     pub now: Timestamp,
     pub suites: Vec<Suite>,
@@ -62,25 +46,25 @@ pub struct Change<'a> {
 
 impl<'a> Change<'a> {
     /// Fails if a change would cut clients off.
-    pub fn begin(repository: &'a Repository, stop: &'a Stop) -> Result<Self> {
-        // Taking the lock would create the folder where the repository should be mounted.
-        losses::refuse(repository.lost_channels()?)?;
-        let change = Self::begin_unchecked(repository, stop)?;
-        losses::refuse(repository.lost_trust(&change.suites, &change.keys))?;
+    pub fn begin(settings: Settings, lock: Lock, stop: &'a Stop) -> Result<Self> {
+        let change = Self::begin_unchecked(settings, lock, stop)?;
+        losses::refuse(losses::lost_trust(&change.settings, &change.suites, &change.keys))?;
         Ok(change)
     }
 
     /// Goes on whatever is lost, and says what is.
     pub fn begin_despite_losses(
-        repository: &'a Repository,
+        settings: Settings,
+        lock: Lock,
         stop: &'a Stop,
     ) -> Result<(Self, Vec<String>)> {
-        let mut lost = Vec::from_iter(repository.lost_channels()?);
-        let mut change = Self::begin_unchecked(repository, stop)?;
-        lost.extend(repository.lost_trust(&change.suites, &change.keys));
-        lost.extend(repository.lost_files(&change.suites));
-        let broken =
-            |release: &Listed| !release.packages.iter().all(|p| pool::holds(&change.root, p));
+        let mut lost = Vec::from_iter(losses::lost_channels(&settings)?);
+        let mut change = Self::begin_unchecked(settings, lock, stop)?;
+        lost.extend(losses::lost_trust(&change.settings, &change.suites, &change.keys));
+        lost.extend(losses::lost_files(&change.settings, &change.suites));
+        let broken = |release: &Listed| {
+            !release.packages.iter().all(|p| pool::holds(&change.settings.dir, p))
+        };
         for suite in &mut change.suites {
             for project in Vec::from_iter(suite.catalog.projects.keys().cloned()) {
                 suite.catalog.drop_releases(&project, change.now, broken);
@@ -94,18 +78,15 @@ impl<'a> Change<'a> {
         Ok((change, lost.into_iter().map(|loss| loss.what).collect()))
     }
 
-    fn begin_unchecked(repository: &'a Repository, stop: &'a Stop) -> Result<Self> {
-        let lock = repository.lock(stop)?;
+    fn begin_unchecked(settings: Settings, lock: Lock, stop: &'a Stop) -> Result<Self> {
         let now = now();
-        let suites = repository.read_suites()?;
-        let hashes = suites.iter().flat_map(|suite| suite.catalog.hashes());
+        let suites = suite::read_all(&settings.dir)?;
         Ok(Self {
-            hashes: hashes.map(|(file, sha256)| (file.to_owned(), sha256.to_owned())).collect(),
-            repository,
+            hashes: suite::hashes(&suites),
+            keys: keys::unlock_or_generate_keys(&settings, now)?,
+            settings,
             stop,
-            root: repository.dir(),
             suites,
-            keys: repository.unlock_or_generate_keys(now)?,
             now,
             copies: Vec::new(),
             entries: HashMap::new(),
@@ -117,7 +98,7 @@ impl<'a> Change<'a> {
     pub fn suite(&mut self, channel: &Channel) -> &mut Suite {
         let at =
             self.suites.iter().position(|suite| suite.channel == *channel).unwrap_or_else(|| {
-                self.suites.push(Suite::new(&self.root, channel));
+                self.suites.push(Suite::new(&self.settings.dir, channel));
                 self.suites.len() - 1
             });
         &mut self.suites[at]
@@ -145,19 +126,8 @@ impl<'a> Change<'a> {
     /// Plans the copy into the pool, unless that would give a known name other bytes.
     fn take_in(&mut self, Incoming { from, package, entry }: Incoming) -> Result<Package> {
         let known = self.hashes.insert(package.file.clone(), package.sha256.clone());
-        ensure!(
-            known.as_ref().is_none_or(|sha256| *sha256 == package.sha256),
-            pool::conflict(&package)
-        );
-        match pool::matches(&self.root, &package)? {
-            Some(true) => {}
-            Some(false) if known.is_none() => bail!(
-                "{} is in the pool with different bytes, though no channel lists it; `debwright repo \
-                 prune` removes such leftovers",
-                package.file
-            ),
-            // A known file that is lost or damaged gets its bytes back.
-            _ => self.copies.push((package.clone(), from)),
+        if pool::needs(&self.settings.dir, &package, known.as_deref())? {
+            self.copies.push((package.clone(), from));
         }
         self.entries.insert(package.file.clone(), entry);
         Ok(package)
@@ -165,7 +135,7 @@ impl<'a> Change<'a> {
 
     /// Applies retention to a project in a channel, and returns the releases that leave.
     pub fn retain(&mut self, project: &ProjectName, channel: &Channel) -> Vec<Listed> {
-        let (keep, now) = (self.repository.config.apt.keep.get() as usize, self.now);
+        let (keep, now) = (self.settings.keep, self.now);
         let suite = self.suite(channel);
         let gone = suite.catalog.retain(project, keep, now);
         suite.changed |= !gone.is_empty();
@@ -175,40 +145,40 @@ impl<'a> Change<'a> {
     /// Writes the change. Every channel also gets the current keys and architectures.
     pub fn commit(mut self) -> Result<()> {
         self.write()?;
-        self.free(self.repository.config.apt.grace.0, Vec::new()).map(drop)
+        self.free(self.settings.grace, Vec::new()).map(drop)
     }
 
     /// As [`Self::commit`], and also deletes what killed publishes left in the pool.
     pub fn commit_and_sweep(mut self, grace: Duration) -> Result<Freed> {
         self.write()?;
-        self.free(grace, pool::files(&self.root)?)
+        self.free(grace, pool::files(&self.settings.dir)?)
     }
 
     fn write(&mut self) -> Result<()> {
         // The keyring package's file must outlive its copy into the pool.
-        let scratch = self.repository.config.state.path().join("apt-keyring");
+        let scratch = self.settings.state.path().join("apt-keyring");
         self.update_keyring(&scratch)?;
         let mut ready = BTreeSet::new();
         for (package, from) in &self.copies {
-            let folder = pool::folder(&self.root, package);
+            let folder = pool::folder(&self.settings.dir, package);
             if ready.insert(folder.clone()) {
                 fs::create_dir(&folder, 0o755)?;
                 pool::remove_unfinished(&folder)?;
             }
-            pool::place(&self.root, package, from, self.stop)?;
+            pool::place(&self.settings.dir, package, from, self.stop)?;
             fault::point("apt-package-placed");
         }
         fs::remove_tree(&scratch)?;
         self.stop.check()?;
 
-        let path = self.root.join(PUBLIC_KEY);
+        let path = self.settings.dir.join(PUBLIC_KEY);
         if !std::fs::read(&path).is_ok_and(|old| old == self.keys.public.as_bytes()) {
-            pool::remove_unfinished(&self.root)?;
+            pool::remove_unfinished(&self.settings.dir)?;
             fs::write_atomic(&path, self.keys.public.as_bytes(), 0o644)?;
             fault::point("apt-key-published");
         }
         let common = Common {
-            apt: &self.repository.config.apt,
+            settings: &self.settings,
             keys: &self.keys,
             architectures: self.architectures()?,
             now: self.now,
@@ -218,7 +188,10 @@ impl<'a> Change<'a> {
                 suite.write(&common, &self.entries)?;
             }
         }
-        self.repository.remember_channels(self.suites.iter().map(|s| s.channel.clone()).collect())
+        losses::remember_channels(
+            &self.settings,
+            self.suites.iter().map(|s| s.channel.clone()).collect(),
+        )
     }
 
     /// None is ever taken away: its clients would get a notice at each update.
@@ -235,19 +208,22 @@ impl<'a> Change<'a> {
 
     /// Gives every channel the keyring package that holds the current keys.
     fn update_keyring(&mut self, scratch: &std::path::Path) -> Result<()> {
-        let name = &self.repository.config.apt.name;
+        let name = &self.settings.name;
         let keyrings = self.suites.iter().flat_map(|suite| &suite.catalog.keyring);
         let newest = keyrings.max_by_key(|keyring| &keyring.package.version).cloned();
         let current = match newest {
-            Some(old) if keyring::is_current(&old, name, &self.keys.public, &self.root) => old,
+            Some(old) if keyring::is_current(&old, name, &self.keys.public, &self.settings.dir) => {
+                old
+            }
             old => {
                 let request = keyring::Request {
-                    config: self.repository.config,
+                    settings: &self.settings,
                     keys: &self.keys.public,
                     above: old.as_ref().map(|old| &old.package.version),
                     now: self.now,
                 };
-                let (keyring, incoming) = keyring::build(&request, &self.root, scratch, self.stop)?;
+                let (keyring, incoming) =
+                    keyring::build(&request, &self.settings.dir, scratch, self.stop)?;
                 self.take_in(incoming)?;
                 keyring
             }
@@ -275,7 +251,7 @@ impl<'a> Change<'a> {
         }
         let mut freed = Freed::default();
         for file in unwanted {
-            if let Some(size) = pool::remove(&self.root, file)? {
+            if let Some(size) = pool::remove(&self.settings.dir, file)? {
                 freed.files.push(file.clone());
                 freed.bytes += size;
                 fault::point("apt-file-deleted");

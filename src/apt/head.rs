@@ -7,11 +7,13 @@ use jiff::Timestamp;
 use jiff::fmt::rfc2822::{DateTimeParser, DateTimePrinter};
 use sha2::{Digest, Sha256};
 
-use crate::debfile::Paragraph;
+use crate::deb::Paragraph;
 use crate::model::{Channel, ProjectName};
 use crate::sign::openpgp::Message;
 use crate::version::DebVersion;
 
+/// By how many seconds apt lets a channel's date lie ahead.
+pub const CLOCK_SKEW: i64 = 10;
 pub const NAME: &str = "InRelease";
 pub const MAX_SIZE: u64 = 4 << 20;
 /// Each project's current version, so that a status page need not read the catalog.

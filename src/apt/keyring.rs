@@ -6,14 +6,13 @@ use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 
 use super::catalog::Keyring;
-use super::change::Incoming;
+use super::incoming::Incoming;
+use super::settings::Settings;
 use super::{head, pool};
 use crate::base::fs;
 use crate::base::stop::Stop;
-use crate::config::Config;
 use crate::config::apt::RepositoryName;
-use crate::deb;
-use crate::debfile::Deb;
+use crate::deb::{self, Deb};
 use crate::version::DebVersion;
 
 pub fn package_name(name: &RepositoryName) -> String {
@@ -31,7 +30,7 @@ pub fn is_current(keyring: &Keyring, name: &RepositoryName, keys: &str, root: &P
 }
 
 pub struct Request<'a> {
-    pub config: &'a Config,
+    pub settings: &'a Settings,
     /// The text of `key.asc`.
     pub keys: &'a str,
     /// The version that clients may have.
@@ -67,7 +66,7 @@ pub fn build(
 }
 
 fn pack(request: &Request, version: &DebVersion, scratch: &Path, stop: &Stop) -> Result<Incoming> {
-    let name = &request.config.apt.name;
+    let name = &request.settings.name;
     let staging = scratch.join("staging");
     let file = staging.join(installed_file(name).trim_start_matches('/'));
     fs::remove_tree(scratch)?;
@@ -76,12 +75,9 @@ fn pack(request: &Request, version: &DebVersion, scratch: &Path, stop: &Stop) ->
     let licence = "The public keys in this package may be copied and used without restriction.\n";
     fs::write_atomic(&scratch.join("LICENSE"), licence.as_bytes(), 0o644)?;
 
-    let mut tables = request.config.projects.values().flat_map(|project| &project.package);
-    let maintainer =
-        tables.next().map_or("debwright <root@localhost>", |table| table.maintainer.as_str());
     let config = serde_json::from_value(serde_json::json!({
         "name": package_name(name),
-        "maintainer": maintainer,
+        "maintainer": request.settings.maintainer,
         "description": format!(
             "OpenPGP keys of the {name} repository\n\
              apt checks the repository's signature against these keys."
@@ -92,7 +88,7 @@ fn pack(request: &Request, version: &DebVersion, scratch: &Path, stop: &Stop) ->
         "auto_depends": false,
         "compression": "gzip",
     }))?;
-    let packed = deb::pack(&deb::Request {
+    let packed = deb::Packing::new(&deb::Request {
         project: &package_name(name).parse().map_err(|why: String| anyhow!(why))?,
         config: &config,
         staging: &staging,
@@ -102,11 +98,11 @@ fn pack(request: &Request, version: &DebVersion, scratch: &Path, stop: &Stop) ->
         time: request.now,
         channel: &Default::default(),
         changes: &["Update the signing keys.".to_owned()],
-        baseline: &Default::default(),
-        system: Path::new("/"),
+        system_folder: Path::new("/"),
         build_dirs: &[],
         stop,
-    })?;
+    })?
+    .write(&Default::default())?;
     let package = packed.packages.into_iter().next().context("no package came out")?;
     Incoming::new(&Deb::open(&package.path)?, package.sha256)
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::keys::Keys;
+use super::pool;
+use super::settings::Settings;
+use super::signers::Keys;
 use super::suite::{self, Suite};
-use super::{Repository, pool};
 use crate::base::fs;
 use crate::model::Channel;
 
@@ -34,134 +35,101 @@ pub(super) fn refuse(losses: impl IntoIterator<Item = Loss>) -> Result<()> {
     }
 }
 
-impl Repository<'_> {
-    fn marker(&self) -> PathBuf {
-        self.config.state.path().join("apt-channels.json")
-    }
-
-    fn remembered_channels(&self) -> Result<BTreeSet<Channel>> {
-        let path = self.marker();
-        if !path.try_exists().with_context(|| format!("cannot read {}", path.display()))? {
-            return Ok(BTreeSet::new());
-        }
-        let marker = serde_json::from_slice::<Marker>(&fs::read_limited(&path, 1 << 20)?).ok();
-        let marker = marker.filter(|marker| marker.format == FORMAT).with_context(|| {
-            format!(
-                "{} is damaged or from a newer debwright; if the repository is whole, delete that file",
-                path.display()
-            )
-        })?;
-        Ok(marker.channels)
-    }
-
-    pub(super) fn remember_channels(&self, channels: BTreeSet<Channel>) -> Result<()> {
-        if self.remembered_channels()? == channels {
-            return Ok(());
-        }
-        fs::create_dir(self.config.state.path(), 0o755)?;
-        let marker = serde_json::to_vec(&Marker { format: FORMAT, channels })?;
-        fs::write_atomic(&self.marker(), &marker, 0o644)
-    }
-
-    pub(super) fn lost_channels(&self) -> Result<Option<Loss>> {
-        // The marker is written after a channel, so it is read before.
-        let remembered = self.remembered_channels()?;
-        let present = suite::published(&self.dir())?;
-        let lost: Vec<_> =
-            remembered.iter().filter(|c| !present.contains(c)).map(Channel::as_str).collect();
-        let dir = self.dir().display().to_string();
-        Ok((!lost.is_empty()).then(|| Loss {
-            what: match present.is_empty() {
-                true => {
-                    format!("the repository has vanished from {dir}; it held {}", lost.join(", "))
-                }
-                false => format!("the channel {} has vanished from {dir}", lost.join(", ")),
-            },
-            remedy: "Mount or restore it, or correct [apt] dir. To go on without it",
-        }))
-    }
-
-    pub(super) fn lost_files(&self, suites: &[Suite]) -> Option<Loss> {
-        let root = self.dir();
-        let packages = suites.iter().flat_map(|suite| suite.catalog.packages());
-        let lost: BTreeSet<_> =
-            packages.filter(|p| !pool::holds(&root, p)).map(|p| &p.file).collect();
-        let more = match lost.len() {
-            0 | 1 => String::new(),
-            count => format!(" (and {} more)", count - 1),
-        };
-        Some(Loss {
-            what: format!(
-                "the published file {} is missing or cut short{more}",
-                root.join(lost.first()?).display()
-            ),
-            remedy: "Restore it from a backup or a mirror. To take its release out instead",
-        })
-    }
-
-    /// What would stop `apt update` on every client of these channels.
-    pub(super) fn lost_trust(&self, suites: &[Suite], keys: &Keys) -> Vec<Loss> {
-        let mut losses = Vec::new();
-        for (channel, head) in suites.iter().filter_map(|s| Some((&s.channel, s.head.as_ref()?))) {
-            if !keys.have_signed(&head.message) {
-                let (issuers, ours) = (head.message.issuers(), keys.fingerprints());
-                losses.push(match issuers.iter().any(|issuer| ours.contains(issuer)) {
-                    true => Loss {
-                        what: format!("the InRelease of {channel} was changed after it was signed"),
-                        remedy: "Restore it from a backup. To sign the channel as it is",
-                    },
-                    false => Loss {
-                        what: format!(
-                            "clients of {channel} trust the key {}, which is not among the signing keys ({})",
-                            issuers.join(", "),
-                            ours.join(", ")
-                        ),
-                        remedy: "List the old and the new key in [apt] signing_keys. To make every \
-                                 client fetch the new key by hand instead",
-                    },
-                });
-            }
-            let (old, new) = (&head.contents.origin, &self.config.apt.name);
-            if old != new.as_str() {
-                losses.push(Loss {
-                    what: format!("clients of {channel} know the repository as {old:?}, not {:?}", new.as_str()),
-                    remedy: "Change [apt] name back. To make every client confirm the new name instead",
-                });
-            }
-        }
-        losses
-    }
-
-    /// For a caller who knows of an earlier release, by its tag. If the whole state folder is gone,
-    /// nothing else tells that `after_publish` would copy a new repository over the public one.
-    pub fn check_not_lost(&self, earlier_tag: &str) -> Result<()> {
-        ensure!(
-            self.config.apt.after_publish.is_none() || self.exists()?,
-            "{earlier_tag} was released before, but {} holds no repository, and after_publish would \
-             copy a new one over the public one. Restore the repository and its key. To start \
-             afresh, run `debwright repo sign`",
-            self.dir().display()
-        );
-        Ok(())
-    }
+fn marker(settings: &Settings) -> PathBuf {
+    settings.state.path().join("apt-channels.json")
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::base::stop::Stop;
-    use crate::config::Config;
-
-    #[test]
-    fn after_an_earlier_release_a_synced_repository_starts_afresh_only_on_request() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("config.toml");
-        std::fs::write(&path, "state_dir = 'state'\napt.after_publish = 'true'").unwrap();
-        let config = Config::load(&path).unwrap();
-        let repository = Repository::new(&config);
-        let refusal = repository.check_not_lost("tool/1.0+1").unwrap_err().to_string();
-        assert!(refusal.contains("tool/1.0+1 was released before"), "{refusal}");
-        repository.sign(false, &Stop::default()).unwrap();
-        repository.check_not_lost("tool/1.0+1").unwrap();
+fn remembered_channels(settings: &Settings) -> Result<BTreeSet<Channel>> {
+    let path = marker(settings);
+    if !path.try_exists().with_context(|| format!("cannot read {}", path.display()))? {
+        return Ok(BTreeSet::new());
     }
+    let marker = serde_json::from_slice::<Marker>(&fs::read_limited(&path, 1 << 20)?).ok();
+    let marker = marker.filter(|marker| marker.format == FORMAT).with_context(|| {
+        format!(
+            "{} is damaged or from a newer debwright; if the repository is whole, delete that file",
+            path.display()
+        )
+    })?;
+    Ok(marker.channels)
+}
+
+pub fn remember_channels(settings: &Settings, channels: BTreeSet<Channel>) -> Result<()> {
+    if remembered_channels(settings)? == channels {
+        return Ok(());
+    }
+    fs::create_dir(settings.state.path(), 0o755)?;
+    let json = serde_json::to_vec(&Marker { format: FORMAT, channels })?;
+    fs::write_atomic(&marker(settings), &json, 0o644)
+}
+
+pub fn lost_channels(settings: &Settings) -> Result<Option<Loss>> {
+    // The marker is written after a channel, so it is read before.
+    let remembered = remembered_channels(settings)?;
+    let present = suite::published(&settings.dir)?;
+    let lost: Vec<_> =
+        remembered.iter().filter(|c| !present.contains(c)).map(Channel::as_str).collect();
+    let dir = settings.dir.display().to_string();
+    Ok((!lost.is_empty()).then(|| Loss {
+        what: match present.is_empty() {
+            true => {
+                format!("the repository has vanished from {dir}; it held {}", lost.join(", "))
+            }
+            false => format!("the channel {} has vanished from {dir}", lost.join(", ")),
+        },
+        remedy: "Mount or restore it, or correct [apt] dir. To go on without it",
+    }))
+}
+
+pub fn lost_files(settings: &Settings, suites: &[Suite]) -> Option<Loss> {
+    let root = &settings.dir;
+    let packages = suites.iter().flat_map(|suite| suite.catalog.packages());
+    let lost: BTreeSet<_> = packages.filter(|p| !pool::holds(root, p)).map(|p| &p.file).collect();
+    let more = match lost.len() {
+        0 | 1 => String::new(),
+        count => format!(" (and {} more)", count - 1),
+    };
+    Some(Loss {
+        what: format!(
+            "the published file {} is missing or cut short{more}",
+            root.join(lost.first()?).display()
+        ),
+        remedy: "Restore it from a backup or a mirror. To take its release out instead",
+    })
+}
+
+/// What would stop `apt update` on every client of these channels.
+pub fn lost_trust(settings: &Settings, suites: &[Suite], keys: &Keys) -> Vec<Loss> {
+    let mut losses = Vec::new();
+    for (channel, head) in suites.iter().filter_map(|s| Some((&s.channel, s.head.as_ref()?))) {
+        if !keys.have_signed(&head.message) {
+            let (issuers, ours) = (head.message.issuers(), keys.fingerprints());
+            losses.push(match issuers.iter().any(|issuer| ours.contains(issuer)) {
+                true => Loss {
+                    what: format!("the InRelease of {channel} was changed after it was signed"),
+                    remedy: "Restore it from a backup. To sign the channel as it is",
+                },
+                false => Loss {
+                    what: format!(
+                        "clients of {channel} trust the key {}, which is not among the signing keys ({})",
+                        issuers.join(", "),
+                        ours.join(", ")
+                    ),
+                    remedy: "List the old and the new key in [apt] signing_keys. To make every \
+                             client fetch the new key by hand instead",
+                },
+            });
+        }
+        let (old, new) = (&head.contents.origin, &settings.name);
+        if old != new.as_str() {
+            losses.push(Loss {
+                what: format!(
+                    "clients of {channel} know the repository as {old:?}, not {:?}",
+                    new.as_str()
+                ),
+                remedy: "Change [apt] name back. To make every client confirm the new name instead",
+            });
+        }
+    }
+    losses
 }

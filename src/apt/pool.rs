@@ -5,14 +5,51 @@ use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::catalog::Package;
 use crate::base::fs;
 use crate::base::stop::Stop;
-use crate::debfile::Deb;
+use crate::deb::Deb;
+use crate::model::Artifact;
+use crate::version::DebVersion;
 
 pub const FOLDER: &str = "pool";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Package {
+    pub name: String,
+    pub version: DebVersion,
+    pub architecture: String,
+    /// From the repository's top.
+    pub file: String,
+    pub sha256: String,
+    pub size: u64,
+}
+
+impl Package {
+    pub fn artifact(&self, root: &Path) -> Artifact {
+        Artifact {
+            name: self.name.clone(),
+            architecture: self.architecture.clone(),
+            path: root.join(&self.file),
+            sha256: self.sha256.clone(),
+            size: self.size,
+        }
+    }
+
+    /// Whether apt picks between the two by version alone.
+    pub fn rivals(&self, other: &Self) -> bool {
+        let architectures = [&self.architecture, &other.architecture];
+        self.name == other.name
+            && (architectures[0] == architectures[1] || architectures.iter().any(|a| *a == "all"))
+    }
+}
+
+/// The repository will never take this package, however often it is asked.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Refused(pub String);
 
 /// Describes a package as it will lie in the pool.
 pub fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
@@ -38,12 +75,29 @@ pub fn contains(file: &str) -> bool {
     parts.next() == Some(FOLDER) && file.ends_with(".deb") && parts.all(|part| part != "..")
 }
 
-pub fn conflict(package: &Package) -> String {
-    format!(
+pub fn conflict(package: &Package) -> Refused {
+    Refused(format!(
         "{} {} ({}) is already published with different bytes, and a published file never \
-         changes; give the new package a higher version",
+         changes; give the new package a higher version, an epoch or another name",
         package.name, package.version, package.architecture
-    )
+    ))
+}
+
+/// Whether the package has yet to be copied. Fails if its name has other bytes. `known` is the hash
+/// that any channel has on record for that name.
+pub fn needs(root: &Path, package: &Package, known: Option<&str>) -> Result<bool> {
+    ensure!(known.is_none_or(|sha256| sha256 == package.sha256), conflict(package));
+    let found = matches(root, package)?;
+    ensure!(
+        found != Some(false) || known.is_some(),
+        Refused(format!(
+            "{} is in the pool with different bytes, though no channel lists it; `debwright repo \
+             prune` removes such leftovers",
+            package.file
+        ))
+    );
+    // A known file that is lost or damaged gets its bytes back.
+    Ok(found != Some(true))
 }
 
 /// Whether the file is there in full length. Reads none of it.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 
-use super::catalog::Package;
-use crate::debfile::{Deb, Paragraph};
+use super::pool::Package;
+use crate::deb::{Deb, Paragraph};
 use crate::version::{Operator, Relation};
 
 /// What only the repository may say of a package.

@@ -10,15 +10,15 @@ use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 use tempfile::NamedTempFile;
 
-use super::catalog::{Catalog, Package, Superseded};
+use super::catalog::{Catalog, Superseded};
 use super::head::{self, Contents, Head, Index};
-use super::keys::Keys;
-use super::{pool, stanza};
+use super::pool::{self, Package};
+use super::settings::Settings;
+use super::signers::Keys;
+use super::stanza;
 use crate::base::{fault, fs};
-use crate::config::apt::Apt;
 use crate::config::package::Compression;
-use crate::deb::Encoder;
-use crate::debfile::Deb;
+use crate::deb::{Deb, Encoder};
 use crate::model::Channel;
 
 pub const DISTS: &str = "dists";
@@ -38,7 +38,7 @@ pub struct Suite {
 
 /// What all channels of a repository share.
 pub struct Common<'a> {
-    pub apt: &'a Apt,
+    pub settings: &'a Settings,
     pub keys: &'a Keys,
     pub architectures: BTreeSet<String>,
     pub now: Timestamp,
@@ -67,6 +67,26 @@ pub fn published(root: &Path) -> Result<Vec<Channel>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
         listed => listed.with_context(|| format!("cannot read the repository {}", root.display())),
     }
+}
+
+/// Whether any channel is published.
+pub fn exists(root: &Path) -> Result<bool> {
+    Ok(!published(root)?.is_empty())
+}
+
+pub fn read_all(root: &Path) -> Result<Vec<Suite>> {
+    published(root)?.iter().map(|channel| Suite::read(root, channel)).collect()
+}
+
+/// The hash of every pool file on record in any of the channels.
+pub fn hashes(suites: &[Suite]) -> HashMap<String, String> {
+    let hashes = suites.iter().flat_map(|suite| suite.catalog.hashes());
+    hashes.map(|(file, sha256)| (file.to_owned(), sha256.to_owned())).collect()
+}
+
+pub fn read_heads(root: &Path) -> Result<Vec<(Channel, Head)>> {
+    let read = |channel| read_head(root, &channel).map(|head| (channel, head));
+    published(root)?.into_iter().map(read).collect()
 }
 
 pub fn read_head(root: &Path, channel: &Channel) -> Result<Head> {
@@ -124,7 +144,7 @@ impl Suite {
     pub fn agrees_with(&self, common: &Common) -> bool {
         self.head.as_ref().is_some_and(|Head { message, contents }| {
             contents.architectures == common.architectures
-                && contents.origin == common.apt.name.as_str()
+                && contents.origin == common.settings.name.as_str()
                 && message.issuers() == common.keys.fingerprints()
         })
     }
@@ -148,7 +168,7 @@ impl Suite {
             let sha256 = self.indexes().iter().map(|index| index.sha256.clone()).collect();
             self.catalog.superseded.push(Superseded { sha256, at: common.now });
         }
-        self.catalog.forget_old(common.apt.grace.0, common.now);
+        self.catalog.forget_old(common.settings.grace, common.now);
 
         let modified = next_modification_time(&folder.join(head::NAME));
         let indexes = self.store_indexes(common, entries, modified)?;
@@ -158,7 +178,7 @@ impl Suite {
             Some((project.to_string(), releases.last()?.version.to_string()))
         });
         let contents = Contents {
-            origin: common.apt.name.to_string(),
+            origin: common.settings.name.to_string(),
             suite: self.channel.to_string(),
             // apt ignores a head that is older than the one it has.
             date: self.head.iter().map(|head| head.contents.date).fold(common.now, Ord::max),

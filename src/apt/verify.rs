@@ -7,16 +7,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::head::{self, Head, Index};
-use super::keys::{self, KeyExpiry};
-use super::{PUBLIC_KEY, Repository, pool, suite};
+use super::keys::{self, PUBLIC_KEY};
+use super::repository::Repository;
+use super::signers::{self, KeyExpiry};
+use super::{pool, suite};
 use crate::base::error::describe;
 use crate::base::stop::Stop;
 use crate::config::apt::RepositoryUrl;
-use crate::debfile::Paragraph;
+use crate::deb::Paragraph;
 use crate::model::Channel;
 use crate::sign::openpgp::Certificate;
 
@@ -24,7 +26,7 @@ const MAX_INDEX: u64 = 256 << 20;
 /// How long a server may be silent.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Verdict {
     pub channels: Vec<Channel>,
     /// How many pool files were checked.
@@ -101,7 +103,7 @@ struct Check<'a> {
     verdict: Verdict,
 }
 
-impl Repository<'_> {
+impl Repository {
     /// Checks one channel or all, in the folder or as `url` serves them. Writes nothing.
     pub fn verify(
         &self,
@@ -110,7 +112,7 @@ impl Repository<'_> {
         stop: &Stop,
     ) -> Result<Verdict> {
         let local = match url {
-            Some(_) => suite::published(&self.dir())?,
+            Some(_) => suite::published(self.dir())?,
             None => self.channel_names()?,
         };
         ensure!(
@@ -120,7 +122,7 @@ impl Repository<'_> {
         );
         let channels = match channel {
             Some(channel) => vec![channel.clone()],
-            None if local.is_empty() => vec![self.default_channel()],
+            None if local.is_empty() => vec![self.settings.default_channel()],
             None => local.clone(),
         };
         let place = match url {
@@ -129,7 +131,7 @@ impl Repository<'_> {
                     crate::base::http::client().redirect(reqwest::redirect::Policy::default());
                 Place::Server(client.timeout(PATIENCE).build()?, url.clone())
             }
-            None => Place::Folder(self.dir()),
+            None => Place::Folder(self.dir().to_owned()),
         };
         let advice = || {
             url.map_or("the repository has no key".to_owned(), |url| {
@@ -141,9 +143,11 @@ impl Repository<'_> {
         )
         .with_context(|| format!("{PUBLIC_KEY} holds no public key"))?;
         let mut verdict = Verdict { channels: channels.clone(), ..Verdict::default() };
-        let own = match self.own_keys() {
+        let own = match keys::own_keys(&self.settings) {
             Ok(keys) if !keys.is_empty() => keys.into_iter().map(|key| key.certificate).collect(),
-            _ if url.is_some() && !local.is_empty() => self.published_keys()?.unwrap_or_default().1,
+            _ if url.is_some() && !local.is_empty() => {
+                keys::published_keys(&self.settings)?.unwrap_or_default().1
+            }
             _ => {
                 verdict.warnings.push(format!(
                     "no signing key is at hand, so signatures were checked only against the repository's own {PUBLIC_KEY}"
@@ -162,7 +166,7 @@ impl Repository<'_> {
         };
         for channel in &channels {
             let expected = (url.is_some() && local.contains(channel))
-                .then(|| suite::read_head(&self.dir(), channel));
+                .then(|| suite::read_head(self.dir(), channel));
             let outcome = check.channel(channel, expected.transpose()?);
             stop.check()?;
             check.note(channel, outcome);
@@ -223,8 +227,8 @@ impl Check<'_> {
             "InRelease has no good signature by one of our signing keys"
         );
         for part in &served {
-            keys::check_strength(part, self.now)?;
-            self.verdict.warnings.extend(keys::caveats(part));
+            signers::check_strength(part, self.now)?;
+            self.verdict.warnings.extend(signers::caveats(part));
             if let Some(expiry) = KeyExpiry::of(part, self.now).filter(|key| key.is_near(self.now))
             {
                 ensure!(!served.iter().all(|part| part.has_expired(self.now)), "{expiry}");
@@ -233,7 +237,7 @@ impl Check<'_> {
         }
         let date = head.contents.date;
         ensure!(
-            date.as_second() <= self.now.as_second() + super::CLOCK_SKEW,
+            date.as_second() <= self.now.as_second() + head::CLOCK_SKEW,
             "InRelease is dated {date}, in the future"
         );
         Ok(())

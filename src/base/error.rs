@@ -10,6 +10,11 @@ pub struct Usage(pub String);
 #[error("{0}")]
 pub struct Transient(pub String);
 
+/// A failure that no retry of the same run can mend, so the run ends and frees its project.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Final(pub String);
+
 /// A command that failed, with the end of what it printed.
 #[derive(Debug, thiserror::Error)]
 #[error("`{command}` {how}")]

@@ -10,21 +10,15 @@ mod script;
 mod system;
 pub mod toolchain;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use crate::base::error::CommandFailed;
 use crate::base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
-use crate::base::secret::Source;
-use crate::base::stop::Stop;
 use crate::config::build::Build;
 use crate::notes::plain;
-use crate::sandbox::Sandbox;
-use crate::version::DebVersion;
 use flags::Clash;
 pub use flags::{Flags, NO_BUILDFLAGS};
 use lines::{Lines, Survey};

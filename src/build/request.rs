@@ -3,17 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::system::BuildSystem;
-use crate::base::error::CommandFailed;
-use crate::base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
+use crate::base::process::{SYSTEM_PATH, Supervised, TimedOut};
 use crate::base::secret::Source;
 use crate::base::stop::Stop;
 use crate::config::build::Build;
-use crate::notes::plain;
 use crate::sandbox::Sandbox;
 use crate::version::DebVersion;
 

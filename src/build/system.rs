@@ -5,9 +5,6 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::arguments::word;
-use super::makefile::Makefile;
-use super::script::{Script, start};
 use crate::config::build::Build;
 
 /// The usual names of a script that writes `configure`.

@@ -7,11 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::flags::Flags;
 use super::request::{Request, Variables};
 use super::system::BuildSystem;
 use crate::base::process::Supervised;
-use crate::debfile::{self, Paragraph};
+use crate::deb::Paragraph;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Toolchain {
@@ -38,7 +37,10 @@ impl Toolchain {
             .lines()
             .filter_map(|line| line.split_once('\t'))
             .map(|(tool, version)| (tool.to_owned(), version.to_owned()));
-        Ok(Self { tools: tools.collect(), packages: installed_packages(build.sandbox.system()) })
+        Ok(Self {
+            tools: tools.collect(),
+            packages: installed_packages(build.sandbox.system_folder()),
+        })
     }
 
     /// What differs from an earlier build's, a line each.
@@ -64,5 +66,5 @@ fn installed_packages(system: &Path) -> BTreeMap<String, String> {
         let name = format!("{}:{}", package.get("Package")?, package.get("Architecture")?);
         Some((name, package.get("Version")?.to_owned()))
     };
-    debfile::installed(system).iter().filter_map(describe).collect()
+    crate::deb::dpkg::installed(system).iter().filter_map(describe).collect()
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Exit;
 use super::console::Console;
+use super::exit::Exit;
 use crate::version::Macro;
 use crate::version::header::{HeaderFile, MAX_SIZE};
 

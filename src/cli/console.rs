@@ -1,10 +1,10 @@
-//! What a command says, as frames that a terminal shows or the daemon's socket carries.
+//! What a command says, as frames that a terminal shows.
 
 use std::sync::Arc;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::release::Progress;
 
@@ -14,7 +14,6 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const WARN: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
-#[derive(Debug, Serialize, Deserialize)]
 pub enum Frame {
     /// Text for standard output. Styles are stripped where it is no terminal.
     Out(String),
@@ -36,6 +35,18 @@ impl Console {
 
     pub fn send(&self, frame: Frame) {
         (self.sink)(frame);
+    }
+
+    pub fn progress(&self, progress: Progress) {
+        self.send(Frame::Progress(progress));
+    }
+
+    pub fn error(&self, message: &str) {
+        self.send(Frame::Err(format!("{BAD}error:{BAD:#} {message}\n")));
+    }
+
+    pub fn warn(&self, warnings: &[String]) {
+        warnings.iter().for_each(|warning| self.progress(Progress::Warning(warning.clone())));
     }
 
     /// Prints a command's result: the value with `--json`, else the text.

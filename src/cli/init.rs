@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::Exit;
 use super::console::Console;
+use super::exit::Exit;
 use crate::base::error::{Usage, describe};
 use crate::base::stop::Stop;
 use crate::config::source::is_path;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::Exit;
 use super::console::{Console, table};
+use super::exit::Exit;
 use crate::base::error::Usage;
 use crate::deb::{self, Baseline};
 use crate::release::Session;
@@ -38,7 +38,7 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
     if !args.dir.is_dir() {
         return Err(Usage(format!("the staging tree {} is no folder", args.dir.display())).into());
     }
-    let packed = deb::pack(&deb::Request {
+    let packed = deb::Packing::new(&deb::Request {
         project: &project.name,
         config,
         staging: &args.dir,
@@ -48,11 +48,11 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
         time: time()?,
         channel: &project.channel,
         changes: &[],
-        baseline: &Baseline::from_debs(&args.baseline)?,
-        system: Path::new("/"),
+        system_folder: Path::new("/"),
         build_dirs: &[],
         stop: session.stop,
-    })?;
+    })?
+    .write(&Baseline::from_debs(&args.baseline)?)?;
     for warning in &packed.warnings {
         session.warn(warning);
     }

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::Exit;
 use super::console::Console;
+use super::exit::Exit;
 use crate::release::Session;
 use crate::sandbox;
 

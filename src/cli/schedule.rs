@@ -3,8 +3,8 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::Exit;
 use super::console::Console;
+use super::exit::Exit;
 use crate::base::error::Usage;
 use crate::config::Config;
 

@@ -13,7 +13,7 @@ use crate::release::Progress;
 pub fn console(json: bool) -> Console {
     let live =
         std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
-    let terminal = Mutex::new(Terminal { live, spinner: None });
+    let terminal = Mutex::new(Terminal { live, json, spinner: None, in_log: false });
     Console::new(json, move |frame| {
         terminal.lock().unwrap_or_else(PoisonError::into_inner).show(frame)
     })
@@ -21,7 +21,10 @@ pub fn console(json: bool) -> Console {
 
 struct Terminal {
     live: bool,
+    json: bool,
     spinner: Option<ProgressBar>,
+    /// Whether a piece of a log has been printed.
+    in_log: bool,
 }
 
 impl Terminal {
@@ -29,6 +32,15 @@ impl Terminal {
         match frame {
             Frame::Out(text) => self.print(anstream::stdout(), &text),
             Frame::Err(text) => self.print(anstream::stderr(), &text),
+            Frame::Progress(Progress::Log { run, text }) if self.json => {
+                // The log is one object, written piece by piece. The command's answer closes it.
+                if !std::mem::replace(&mut self.in_log, true) {
+                    self.print(anstream::stdout(), &format!("{{\"run\": {run}, \"log\": \""));
+                }
+                let quoted = serde_json::Value::from(text).to_string();
+                self.print(anstream::stdout(), &quoted[1..quoted.len() - 1]);
+            }
+            Frame::Progress(Progress::Log { text, .. }) => self.print(anstream::stdout(), &text),
             Frame::Progress(progress) => {
                 if let Some(line) = self.follow(progress) {
                     self.print(anstream::stderr(), &(line + "\n"));
@@ -71,7 +83,7 @@ impl Terminal {
                 };
                 Some(line)
             }
-            Progress::Run { .. } | Progress::Finished(_) => None,
+            Progress::Run { .. } | Progress::Log { .. } | Progress::Finished(_) => None,
             Progress::Note(text) => Some(text),
             Progress::Warning(text) => Some(format!("{WARN}warning:{WARN:#} {text}")),
         }

@@ -20,7 +20,11 @@ pub fn outcome(outcome: Outcome) -> String {
         Outcome::Released | Outcome::Promoted | Outcome::Built => GOOD,
         Outcome::Failed => BAD,
         Outcome::Unchanged | Outcome::Planned => DIM,
-        Outcome::Running | Outcome::Interrupted | Outcome::Cancelled | Outcome::RolledBack => WARN,
+        Outcome::Running
+        | Outcome::Interrupted
+        | Outcome::Cancelled
+        | Outcome::RolledBack
+        | Outcome::Withdrawn => WARN,
     };
     format!("{style}{outcome}{style:#}")
 }

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::values::{LocalPath, Span};
 use crate::base::secret;
@@ -62,9 +62,15 @@ checked_string!(
 );
 
 /// The address of a repository's top folder, without a final slash.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct RepositoryUrl(url::Url);
+
+impl From<RepositoryUrl> for String {
+    fn from(url: RepositoryUrl) -> Self {
+        url.0.into()
+    }
+}
 
 impl RepositoryUrl {
     pub fn as_str(&self) -> &str {

@@ -10,7 +10,8 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::file::Config;
-use super::project::{Project, Recipe};
+use super::project::Project;
+use super::recipe::Recipe;
 use super::state::{SYSTEM_CONFIG, StateDir};
 use super::values;
 use crate::base::error::{Usage, describe};

@@ -9,21 +9,15 @@ mod load;
 pub mod notify;
 pub mod package;
 mod project;
+mod recipe;
 pub mod root;
 pub mod source;
 mod state;
 pub mod values;
 pub mod verify;
 
-use std::collections::BTreeMap;
-use std::num::NonZeroU16;
-use std::path::PathBuf;
-
-use anyhow::Result;
-use serde::Deserialize;
-
-use crate::base::error::Usage;
 pub use file::Config;
 pub use load::locate;
-pub use project::{Project, Recipe};
+pub use project::Project;
+pub use recipe::{Recipe, Tables};
 pub use state::{SERVICE_ACCOUNT, SYSTEM_CONFIG, StateDir};

@@ -1,14 +1,14 @@
 //! A `[project.NAME]` table.
 
-use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+use anyhow::Result;
+use serde::Deserialize;
 
 use super::build::Build;
 use super::commit::Commit;
 use super::package::Package;
+use super::recipe::Recipe;
 use super::source::{Header, Source};
-use super::values::{self, yes};
+use super::values::yes;
 use crate::base::error::Usage;
 use crate::model::{Channel, ProjectName};
 
@@ -65,37 +65,5 @@ impl Project {
             Usage(format!("the config needs a [project.{}.{name}] table with {keys}", self.name))
         };
         Ok(table.as_ref().ok_or_else(missing)?)
-    }
-}
-
-/// The tables that shape the packages' bytes, as written. A plan freezes them, and a tag records
-/// their digest. Keeping the written form means that a new default changes no digest.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Recipe(serde_json::Map<String, serde_json::Value>);
-
-impl Recipe {
-    pub(super) fn of(project: &toml::Value) -> Self {
-        let tables = ["build", "package", "root"].into_iter().filter_map(|name| {
-            let table = project.get(name)?.as_table().filter(|table| !table.is_empty())?;
-            Some((name.to_owned(), serde_json::to_value(table).ok()?))
-        });
-        Self(tables.collect())
-    }
-
-    pub fn digest(&self) -> String {
-        let mut value = serde_json::Value::Object(self.0.clone());
-        value.sort_all_objects();
-        hex::encode(Sha256::digest(value.to_string()))
-    }
-
-    /// A project that has only these tables.
-    pub fn thaw(&self, name: &ProjectName, config_folder: &std::path::Path) -> Result<Project> {
-        let value = serde_json::Value::Object(self.0.clone());
-        let project = values::relative_to(config_folder, || serde_json::from_value(value));
-        Ok(Project {
-            name: name.clone(),
-            recipe: self.clone(),
-            ..project.context("cannot read the plan's build and package tables")?
-        })
     }
 }

@@ -1,10 +1,8 @@
 //! The `source` and `version` tables: what is built, and where its number lives.
 
-use std::fmt;
 use std::num::NonZeroU64;
 
 use serde::Deserialize;
-use serde::de::{self, Deserializer, MapAccess, Visitor};
 
 use super::values::{Globs, LocalPath, RepoPath, Span};
 use crate::base::secret::{self, Secret};

@@ -81,6 +81,11 @@ impl StateDir {
         self.run(run).join("log")
     }
 
+    /// The latest attempt has [`Self::log`].
+    pub fn attempt_log(&self, run: i64, attempt: u32, latest: u32) -> PathBuf {
+        if attempt == latest { self.log(run) } else { self.run(run).join(format!("log.{attempt}")) }
+    }
+
     /// What can be deleted at any time between runs.
     pub fn disposable(&self, project: &ProjectName) -> PathBuf {
         self.0.join("projects").join(project.as_str())

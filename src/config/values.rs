@@ -75,7 +75,7 @@ pub(super) fn relative_to<T>(folder: &Path, parse: impl FnOnce() -> T) -> T {
 }
 
 /// A path on this machine, made absolute from the config file's folder.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct LocalPath(PathBuf);
 
@@ -102,13 +102,19 @@ impl Deref for LocalPath {
 }
 
 /// A length of time, such as `90s`, `2h` or `1h 30m`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Span(pub std::time::Duration);
 
 impl Span {
     pub const fn seconds(seconds: u64) -> Self {
         Self(std::time::Duration::from_secs(seconds))
+    }
+}
+
+impl From<Span> for String {
+    fn from(span: Span) -> Self {
+        humantime::format_duration(span.0).to_string()
     }
 }
 

@@ -1,7 +1,7 @@
 //! The `verify` table.
 
-use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize};
 
 use super::values::{LocalPath, Span};
 use crate::base::words::choice;
@@ -11,7 +11,7 @@ choice!(
     AbiPolicy { Block = "block", Warn = "warn", Off = "off" }
 );
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Verify {
     pub abi: AbiPolicy,

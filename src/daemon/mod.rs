@@ -1,15 +1,16 @@
 //! The service: fires schedules, serves the control socket and HTTP, and answers to signals and systemd.
 
+mod activity;
+mod calls;
 mod memory;
 mod observer;
 mod scheduler;
-pub mod socket;
+mod socket;
+mod state;
 mod systemd;
 mod workers;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -18,36 +19,12 @@ use tokio::task::spawn_blocking;
 
 use crate::base::error::describe;
 use crate::base::fs::Lock;
-use crate::base::stop::{Stop, Stopped};
 use crate::config::Config;
-use crate::journal::{Journal, Request};
+use crate::journal::Journal;
 use crate::notify::Courier;
-use crate::release::Options;
 use crate::web;
 use scheduler::Scheduler;
-
-/// How long work gets to stop. What is left then is finished at the next start, like any crash.
-const SHUTDOWN: Duration = Duration::from_secs(10);
-
-pub struct Daemon {
-    config: Mutex<Arc<Config>>,
-    courier: Mutex<Option<Courier>>,
-    queues: Mutex<workers::Queues>,
-    threads: Mutex<Threads>,
-    activity: Mutex<observer::Activity>,
-}
-
-#[derive(Default)]
-struct Threads {
-    stops: BTreeMap<u64, Stop>,
-    started: u64,
-    closing: bool,
-}
-
-/// A panic in one project's thread must not take the others with it.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use state::{Daemon, locked};
 
 /// Runs until SIGTERM or SIGINT.
 pub fn run(config: Arc<Config>) -> Result<()> {
@@ -121,27 +98,6 @@ async fn serve(daemon: &Arc<Daemon>) -> Result<()> {
 }
 
 impl Daemon {
-    /// Work keeps the config that it started with.
-    pub fn config(&self) -> Arc<Config> {
-        locked(&self.config).clone()
-    }
-
-    pub fn wake_courier(&self) {
-        locked(&self.courier).iter().for_each(Courier::wake);
-    }
-
-    /// Queues again what the last daemon accepted over HTTP and never got to.
-    fn resume_requests(self: &Arc<Self>) -> Result<()> {
-        let config = self.config();
-        let journal = Journal::open(&config.state)?;
-        for project in config.projects.keys() {
-            if let Some(Request { trigger, force }) = journal.unserved_request(project)? {
-                self.trigger(project, Options { force, ..Options::plain(trigger) })?;
-            }
-        }
-        Ok(())
-    }
-
     fn reload(&self, server: &mut web::Server) {
         let old = self.config();
         let loaded = Config::load(&old.path).and_then(|new| {
@@ -165,41 +121,5 @@ impl Daemon {
             }
             Err(error) => tracing::error!("the old config stays in force: {}", describe(&error)),
         }
-    }
-
-    /// Runs blocking work on a thread of its own, and stops it at shutdown.
-    fn spawn(self: &Arc<Self>, work: impl FnOnce(&Self, &Stop) + Send + 'static) -> Result<()> {
-        struct Registered(Arc<Daemon>, u64);
-        impl Drop for Registered {
-            fn drop(&mut self) {
-                locked(&self.0.threads).stops.remove(&self.1);
-            }
-        }
-        let stop = Stop::default();
-        let mut threads = locked(&self.threads);
-        ensure!(!threads.closing, Stopped::Shutdown);
-        threads.started += 1;
-        let registered = Registered(self.clone(), threads.started);
-        threads.stops.insert(registered.1, stop.clone());
-        drop(threads);
-        std::thread::Builder::new().spawn(move || {
-            let registered = registered;
-            work(&registered.0, &stop);
-            memory::give_back();
-        })?;
-        Ok(())
-    }
-
-    fn stop_all(&self) {
-        let mut threads = locked(&self.threads);
-        threads.closing = true;
-        threads.stops.values().for_each(|stop| stop.request(Stopped::Shutdown));
-        drop(threads);
-        let asked = Instant::now();
-        while !locked(&self.threads).stops.is_empty() && asked.elapsed() < SHUTDOWN {
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        let courier = locked(&self.courier).take();
-        drop(courier);
     }
 }

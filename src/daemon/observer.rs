@@ -1,40 +1,13 @@
 //! Turns the progress of runs into log entries and the service's status line.
 
-use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use super::{Daemon, locked, systemd};
+use super::activity::Activity;
+use super::state::{Daemon, locked};
+use super::systemd;
 use crate::config::Config;
-use crate::model::{Outcome, ProjectName, RunId, Step};
+use crate::model::{Outcome, ProjectName, RunId};
 use crate::release::Progress;
-
-#[derive(Default)]
-pub struct Activity {
-    running: BTreeMap<ProjectName, Step>,
-    /// The projects whose last run in this daemon failed.
-    failed: BTreeMap<ProjectName, RunId>,
-    next_firing: Option<String>,
-    config_broken: bool,
-    shown: String,
-}
-
-impl Activity {
-    fn line(&self) -> String {
-        let mut parts: Vec<_> =
-            self.running.iter().map(|(project, step)| format!("{project}: {step}")).collect();
-        if parts.is_empty() {
-            parts.push("idle".to_owned());
-        }
-        parts.extend(
-            self.failed.iter().map(|(project, run)| format!("{project}: run {run} failed")),
-        );
-        parts.extend(self.next_firing.iter().map(|next| format!("next: {next}")));
-        if self.config_broken {
-            parts.insert(0, "reload failed, the old config is in force".to_owned());
-        }
-        parts.join("; ")
-    }
-}
 
 /// Follows one call.
 pub struct Observer<'a> {
@@ -103,7 +76,7 @@ impl Observer<'_> {
             Progress::Started(step) => self
                 .daemon
                 .change_activity(|activity| activity.running.extend([(name.clone(), *step)])),
-            Progress::Output(_) => {}
+            Progress::Output(_) | Progress::Log { .. } => {}
             Progress::Ended { step, status, seconds, summary } => {
                 tracing::info!(
                     project,

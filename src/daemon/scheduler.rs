@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
-use super::Daemon;
-use crate::apt::Repository;
+use super::state::Daemon;
+use crate::apt::Health;
 use crate::base::error::describe;
 use crate::config::{Config, Project};
 use crate::journal::Journal;
@@ -176,10 +176,10 @@ impl Scheduler {
 }
 
 fn check_keys(config: &Config, now: Timestamp) -> Result<()> {
-    if let Some(warning) = Repository::new(config).date_warning(now) {
+    if let Some(warning) = Health::new(config).date_warning(now) {
         tracing::warn!("{warning}");
     }
-    for key in Repository::new(config).expiring_keys(now)? {
+    for key in Health::new(config).expiring_keys(now)? {
         tracing::warn!("{key}");
         notify::record_key_expiring(
             &Journal::open(&config.state)?,

@@ -1,35 +1,19 @@
 //! The control socket. Its file mode decides who may use it.
 
-use std::fs::{self, File, Permissions};
-use std::io;
-use std::os::fd::AsRawFd;
+use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::unistd::{Gid, Group};
 
-use super::Daemon;
+use super::calls;
+use super::state::Daemon;
 use crate::base::error::describe;
 use crate::config::{SERVICE_ACCOUNT, StateDir};
-
-/// A socket's path holds about 100 bytes, so a longer one is reached through its open folder.
-fn shortened<T>(path: &Path, work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-    match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) if path.as_os_str().len() > 100 => {
-            let folder = File::open(folder)?;
-            work(&PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name))
-        }
-        _ => work(path),
-    }
-}
-
-pub fn connect(path: &Path) -> io::Result<UnixStream> {
-    shortened(path, |path| UnixStream::connect(path))
-}
+use crate::control::protocol::shortened;
 
 pub(super) fn listen(state: &StateDir) -> Result<tokio::net::UnixListener> {
     // Any other group may be one that strangers share.
@@ -55,7 +39,7 @@ pub(super) async fn accept(daemon: Arc<Daemon>, listener: tokio::net::UnixListen
                 let stream = stream.into_std()?;
                 stream.set_nonblocking(false)?;
                 daemon.spawn(move |daemon, stop| {
-                    if let Err(error) = crate::cli::remote::serve(daemon, stream, stop) {
+                    if let Err(error) = calls::serve(daemon, stream, stop) {
                         tracing::info!("a call over the socket broke off: {}", describe(&error));
                     }
                 })

@@ -1,17 +1,16 @@
 //! Automatic releases: a thread for each project that has work, so that none waits for another.
 
-use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
-use super::{Daemon, locked};
+use super::state::{Daemon, locked};
 use crate::base::error::describe;
 use crate::base::stop::{POLL, Stop, Stopped};
-use crate::journal::Journal;
-use crate::model::{Outcome, ProjectName, Report};
+use crate::journal::{Journal, Request};
+use crate::model::{Kind, Outcome, ProjectName, Report};
 use crate::release::{self, Options, Session};
 
 /// The waits after a failure that may pass. After the last, the next trigger tries again.
@@ -19,42 +18,14 @@ const BACK_OFF: [u64; 6] = [5, 30, 120, 600, 1800, 3600];
 /// Between the starts of two projects, so that a shared 03:00 does not flood the git server.
 const STAGGER: Duration = Duration::from_millis(100);
 
-#[derive(Default)]
-pub struct Queues {
-    /// A project is listed while its thread lives, with the one call that waits, if any.
-    waiting: BTreeMap<ProjectName, Option<Options>>,
-    next_start: Option<Instant>,
-}
-
 impl Daemon {
     /// Asks for a release. Calls that pile up behind a run merge into one. Returns whether this
     /// one merged.
     pub fn trigger(self: &Arc<Self>, project: &ProjectName, options: Options) -> Result<bool> {
-        self.enqueue(project, None, Some(options))
-    }
-
-    /// Goes on with what the last daemon left unfinished.
-    pub(super) fn resume_open_runs(self: &Arc<Self>) -> Result<()> {
-        let config = self.config();
-        let journal = Journal::open(&config.state)?;
-        for project in config.projects.keys() {
-            if let Some(report) = journal.open_run(project)?.filter(wants_retry) {
-                self.enqueue(project, Some(report), None)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn enqueue(
-        self: &Arc<Self>,
-        project: &ProjectName,
-        unfinished: Option<Report>,
-        options: Option<Options>,
-    ) -> Result<bool> {
         let mut queues = locked(&self.queues);
         if let Some(waiting) = queues.waiting.get_mut(project) {
             let merged = waiting.is_some();
-            *waiting = [*waiting, options].into_iter().flatten().reduce(merge);
+            *waiting = Some(waiting.map_or(options, |earlier| merge(earlier, options)));
             return Ok(merged);
         }
         let start = queues.next_start.map_or_else(Instant::now, |next| next.max(Instant::now()));
@@ -64,11 +35,65 @@ impl Daemon {
             let worker = Worker { daemon, project: &name, stop };
             let _ = stop
                 .sleep(start.saturating_duration_since(Instant::now()))
-                .and_then(|()| worker.work(unfinished));
+                .and_then(|()| worker.work());
         })?;
-        queues.waiting.insert(project.clone(), options);
+        queues.waiting.insert(project.clone(), Some(options));
         Ok(false)
     }
+
+    /// Goes on with what the last daemon left unfinished.
+    pub(super) fn resume_open_runs(self: &Arc<Self>) -> Result<()> {
+        let journal = Journal::open(&self.config().state)?;
+        let mut runs = journal.all_open_runs()?;
+        // Calls merge, and that for a release takes the project's other runs along.
+        runs.sort_by_key(|run| run.kind == Kind::Release);
+        for run in runs {
+            let report = journal.report(run)?;
+            if wants_retry(&report) {
+                self.trigger(
+                    &report.project,
+                    Options { only_run: report.run, ..Options::plain(report.trigger) },
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Queues again what the last daemon accepted and never got to.
+    pub(super) fn resume_requests(self: &Arc<Self>) -> Result<()> {
+        self.queue_requests(|_, _| Ok(true))
+    }
+
+    /// Queues the requests that have waited for an earlier run to end.
+    pub(super) fn follow_up(self: &Arc<Self>) -> Result<()> {
+        self.queue_requests(|journal, project| Ok(journal.open_release(project)?.is_none()))
+    }
+
+    fn queue_requests(
+        self: &Arc<Self>,
+        is_ready: impl Fn(&Journal, &ProjectName) -> Result<bool>,
+    ) -> Result<()> {
+        let config = self.config();
+        let journal = Journal::open(&config.state)?;
+        for project in config.projects.keys() {
+            if let Some(options) = owed(&journal, project)?
+                && is_ready(&journal, project)?
+            {
+                self.trigger(project, options)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The call that the project's unserved requests amount to.
+fn owed(journal: &Journal, project: &ProjectName) -> Result<Option<Options>> {
+    let call = |Request { trigger, force }| Options {
+        force,
+        only_if_owed: true,
+        ..Options::plain(trigger)
+    };
+    Ok(journal.unserved_request(project)?.map(call))
 }
 
 /// A pause holds back schedules and pushes, but not a person's call, so that one prevails.
@@ -77,6 +102,8 @@ fn merge(earlier: Options, later: Options) -> Options {
         trigger: if earlier.trigger.is_automatic() { later.trigger } else { earlier.trigger },
         force: earlier.force || later.force,
         firing: earlier.firing.max(later.firing),
+        only_run: earlier.only_run.and(later.only_run),
+        only_if_owed: earlier.only_if_owed && later.only_if_owed,
         ..later
     }
 }
@@ -94,13 +121,23 @@ struct Worker<'a> {
 }
 
 impl Worker<'_> {
-    fn work(&self, unfinished: Option<Report>) -> Result<(), Stopped> {
-        let mut next = unfinished
-            .map(|report| Options { only_run: report.run, ..Options::plain(report.trigger) });
-        while let Some(options) = next.take().or_else(|| self.take_waiting()) {
+    fn work(&self) -> Result<(), Stopped> {
+        while let Some(options) = self.take_waiting() {
             self.release_with_retries(options)?;
+            // A call that has finished an earlier run has not planned for its own request.
+            if let Ok(Some(owed)) = self.still_owed() {
+                self.release_with_retries(owed)?;
+            }
         }
         Ok(())
+    }
+
+    /// Nothing while another call waits, which will see to it, or an open run stands in the way.
+    fn still_owed(&self) -> Result<Option<Options>> {
+        let journal = Journal::open(&self.daemon.config().state)?;
+        let is_last = matches!(locked(&self.daemon.queues).waiting.get(self.project), Some(None));
+        let is_free = is_last && journal.open_release(self.project)?.is_none();
+        Ok(owed(&journal, self.project)?.filter(|_| is_free))
     }
 
     /// If nothing waits, this thread is no longer the project's.
@@ -133,6 +170,8 @@ impl Worker<'_> {
             let Some(wait) = wait.filter(|_| retry) else { break };
             if let Ok(Some(report)) = result {
                 options.only_run = report.run.filter(|_| report.resumable);
+                // The firing is on record, and its request may have been served by the failure.
+                (options.firing, options.only_if_owed) = (None, false);
             }
             tracing::warn!(project, "{project}: trying again in {wait} s");
             let began = Instant::now();
@@ -142,7 +181,7 @@ impl Worker<'_> {
                 if let Some(Some(waiting)) =
                     locked(&self.daemon.queues).waiting.get_mut(self.project)
                 {
-                    *waiting = Options { only_run: None, ..merge(options, *waiting) };
+                    *waiting = merge(options, *waiting);
                     return Ok(());
                 }
             }
@@ -152,25 +191,24 @@ impl Worker<'_> {
 
     fn release(&self, options: Options) -> Result<Option<Report>> {
         let config = self.daemon.config();
-        let Some(project) = config.projects.get(self.project) else {
-            return Ok(None);
-        };
+        let project = self.project;
+        let latest = || Some(self.daemon.config());
         let observer = self.daemon.observer(options.trigger.as_str());
         let progress = |progress| observer.see(&progress);
         // `cancel` stops one run; the worker goes on.
         let stop = self.stop.child();
         let session = Session {
             config: &config,
+            latest: &latest,
             stop: &stop,
             caller: options.trigger.as_str(),
             progress: &progress,
         };
         let report = release::release_if_due(session, project, options)?;
-        if report.is_none() {
+        if report.is_none() && !options.only_if_owed {
             tracing::info!(
-                project = project.name.as_str(),
-                "{}: no run, since it is paused or its run has ended",
-                project.name
+                project = project.as_str(),
+                "{project}: no run, since it is paused or its run has ended"
             );
         }
         Ok(report)

@@ -14,32 +14,39 @@ use sha2::{Digest, Sha256};
 use tar::{EntryType, Header};
 use tempfile::NamedTempFile;
 
+use super::baseline::Baseline;
 use super::compress::{Encoder, extension};
-use super::split::Part;
+use super::control;
+use super::draft::Draft;
+use super::request::Request;
 use super::sums::{Piece, Sums};
-use super::tree::{Content, Entry, File, Source, Tree, folder_of};
-use super::{Request, control};
 use crate::model::Artifact;
+use crate::payload::tree::{Content, DiskFile, Entry, File, Tree, folder_of};
 
 const BUFFER: usize = 256 * 1024;
 /// An ar header has ten digits for it.
 const MAX_MEMBER: u64 = 9_999_999_999;
 
 /// The package under a temporary name in `work`, and what it will be once it has its own.
-pub fn write(request: &Request, part: &Part, work: &Path) -> Result<(NamedTempFile, Artifact)> {
-    let architecture = part.architecture_name();
-    let name = format!("{}_{}_{architecture}.deb", part.name, part.version.without_epoch());
+pub fn write(
+    request: &Request,
+    draft: &Draft,
+    baseline: &Baseline,
+    work: &Path,
+) -> Result<(NamedTempFile, Artifact)> {
+    let architecture = draft.architecture_name();
+    let name = format!("{}_{}_{architecture}.deb", draft.name, draft.version.without_epoch());
     let path = request.out.join(name);
-    let mut control_files = control::files(request, part)?;
+    let mut control_files = control::files(request, draft, baseline)?;
     let mut assemble = || -> Result<_> {
         // The checksums come first in the package and are known last, so the payload waits in a file.
         let (data, sums) = (NamedTempFile::new_in(work)?, tempfile::tempfile_in(work)?);
         let (data, installed_size) =
-            write_tar(request, &part.tree, data, Sums::start(sums.try_clone()?)?)?;
-        let paragraph = control::paragraph(request, part, installed_size);
+            write_tar(request, &draft.tree, data, Sums::start(sums.try_clone()?)?)?;
+        let paragraph = control::paragraph(request, draft, installed_size);
         control_files.insert("control", Entry::made(paragraph));
         let md5sums = NamedTempFile::new_in(work)?;
-        write_md5sums(&part.tree, sums, md5sums.as_file())?;
+        write_md5sums(&draft.tree, sums, md5sums.as_file())?;
         let listing = File::on_disk(md5sums.path())?;
         if listing.size > 0 {
             control_files.insert("md5sums", Entry::File(listing));
@@ -59,7 +66,7 @@ pub fn write(request: &Request, part: &Part, work: &Path) -> Result<(NamedTempFi
     };
     let (size, sha256, file) =
         assemble().with_context(|| format!("cannot write {}", path.display()))?;
-    let (name, architecture) = (part.name.clone(), architecture.to_owned());
+    let (name, architecture) = (draft.name.clone(), architecture.to_owned());
     Ok((file, Artifact { name, architecture, path, sha256, size }))
 }
 
@@ -132,7 +139,7 @@ impl Write for Eager<'_> {
 }
 
 /// What a file has in common with its hard links. dpkg wants conffiles apart.
-fn identity<'a>(path: &Path, file: &'a File) -> Option<(&'a Source, u32)> {
+fn identity<'a>(path: &Path, file: &'a File) -> Option<(&'a DiskFile, u32)> {
     match &file.content {
         Content::Disk(source) if file.linked && !control::is_conffile(path) => {
             Some((source, file.mode))

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::docs;
-use super::tree::normalise;
-use crate::debfile::Deb;
+use super::read::Deb;
+use crate::payload::tree::normalise;
 
 const MAX_CHANGELOG: u64 = 16 << 20;
 
@@ -24,9 +24,13 @@ pub struct Baseline {
 impl Baseline {
     pub fn from_debs(debs: &[PathBuf]) -> Result<Self> {
         let mut debs = debs.iter().map(|path| Deb::open(path)).collect::<Result<Vec<_>>>()?;
-        // All hold the same changelog, and the smallest is the quickest to unpack.
+        // Those of the newest release hold the same changelog, and the smallest is the quickest to unpack.
         debs.sort_by_cached_key(|deb| {
-            (deb.path.metadata().map_or(0, |m| m.len()), deb.name.clone())
+            (
+                std::cmp::Reverse(deb.version.clone()),
+                deb.path.metadata().map_or(0, |m| m.len()),
+                deb.name.clone(),
+            )
         });
         let mut baseline = Self::default();
         for deb in &debs {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::tree::name_of;
+use crate::payload::tree::name_of;
 
 pub const MAX_SIZE: u64 = 4 << 20;
 

@@ -5,11 +5,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::libraries::debian_name;
-use super::split::{Part, Role};
-use super::tree::{Entry, Tree};
-use super::{Request, checkout, docs, relations, symbols};
+use super::baseline::Baseline;
+use super::draft::{Draft, Role};
+use super::names::debian_name;
+use super::request::Request;
+use super::{checkout, docs, relations, symbols};
 use crate::config::package::Relation;
+use crate::payload::tree::{Entry, Tree};
 
 /// dpkg keeps an admin's edits to these.
 pub fn is_conffile(path: &Path) -> bool {
@@ -17,26 +19,26 @@ pub fn is_conffile(path: &Path) -> bool {
 }
 
 /// All but `control` and `md5sums`, which have to wait for the payload.
-pub fn files(request: &Request, part: &Part) -> Result<Tree> {
+pub fn files(request: &Request, draft: &Draft, baseline: &Baseline) -> Result<Tree> {
     let mut conffiles = Vec::new();
-    for (path, entry) in &part.tree.0 {
+    for (path, entry) in &draft.tree.0 {
         if is_conffile(path) && matches!(entry, Entry::File(_)) {
             conffiles.extend([b"/", path.as_os_str().as_bytes(), b"\n"].concat());
         }
     }
-    let mut texts = vec![("conffiles", conffiles), ("shlibs", symbols::shlibs_file(part).into())];
-    if !part.libraries.is_empty() {
+    let mut texts = vec![("conffiles", conffiles), ("shlibs", symbols::shlibs_file(draft).into())];
+    if !draft.libraries.is_empty() {
         texts.push(("triggers", "activate-noawait ldconfig\n".into()));
     }
-    if part.role == Role::Runtime {
-        let text = symbols::symbols_file(part, request.baseline, |one| one.exports(&part.tree))?;
+    if draft.role == Role::Runtime {
+        let text = symbols::symbols_file(draft, baseline, |one| one.exports(&draft.tree))?;
         texts.push(("symbols", text.into()));
     }
     let texts = texts.into_iter().filter(|(_, text)| !text.is_empty());
     let mut tree =
         Tree(texts.map(|(name, text)| (Path::new(name).into(), Entry::made(text))).collect());
-    for (script, path) in &part.settings.scripts {
-        let context = || format!("the {script} script of {}", part.name);
+    for (script, path) in &draft.settings.scripts {
+        let context = || format!("the {script} script of {}", draft.name);
         let bytes = checkout::read(request.files, path).with_context(context)?;
         let first_line = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
         ensure!(
@@ -55,24 +57,24 @@ pub fn files(request: &Request, part: &Part) -> Result<Tree> {
 }
 
 /// The `control` file. The size is in KiB.
-pub fn paragraph(request: &Request, part: &Part, installed_size: u64) -> String {
-    let (config, settings, is_debug) = (request.config, &part.settings, part.role == Role::Debug);
+pub fn paragraph(request: &Request, draft: &Draft, installed_size: u64) -> String {
+    let (config, settings, is_debug) = (request.config, &draft.settings, draft.role == Role::Debug);
     let mut source = debian_name(request.project.as_str());
-    if part.version != *request.version {
+    if draft.version != *request.version {
         source += &format!(" ({})", request.version);
     }
     let with = |found: &[String], written: &[Relation]| -> Vec<String> {
-        let fill = |item: &Relation| item.as_str().replace("{version}", &part.version.to_string());
+        let fill = |item: &Relation| item.as_str().replace("{version}", &draft.version.to_string());
         found.iter().cloned().chain(written.iter().map(fill)).collect()
     };
     let [mut provides, mut replaces, breaks, mut conflicts] =
         [&settings.provides, &settings.replaces, &settings.breaks, &settings.conflicts]
             .map(|written| with(&[], written));
     // Below /usr, a renamed package has the very paths of one with the usual name.
-    let usual = &part.default_name;
-    if part.name != *usual && part.role != Role::Custom && &*config.prefix == Path::new("/usr") {
+    let usual = &draft.default_name;
+    if draft.name != *usual && draft.role != Role::Custom && &*config.prefix == Path::new("/usr") {
         if !relations::mentions(&provides, usual) {
-            provides.push(format!("{usual} (= {})", part.version));
+            provides.push(format!("{usual} (= {})", draft.version));
         }
         if !relations::mentions(&replaces, usual) {
             replaces.push(usual.clone());
@@ -81,32 +83,32 @@ pub fn paragraph(request: &Request, part: &Part, installed_size: u64) -> String 
             conflicts.push(usual.clone());
         }
     }
-    let section = match part.role {
+    let section = match draft.role {
         Role::Development => "libdevel",
         Role::Programs => "utils",
         Role::Debug => "debug",
-        Role::Whole | Role::Custom if part.libraries.is_empty() => "misc",
+        Role::Whole | Role::Custom if draft.libraries.is_empty() => "misc",
         _ => "libs",
     };
-    let multi_arch = match part.role {
-        _ if part.coinstallable => "same",
+    let multi_arch = match draft.role {
+        _ if draft.coinstallable => "same",
         Role::Programs => "foreign",
-        Role::Data if part.architecture.is_none() => "foreign",
+        Role::Data if draft.architecture.is_none() => "foreign",
         _ => "",
     };
     let homepage = settings.homepage.as_ref().or(config.homepage.as_ref()).filter(|_| !is_debug);
     let fields = [
-        ("Package", part.name.clone()),
-        ("Source", if source == part.name { String::new() } else { source }),
-        ("Version", part.version.to_string()),
+        ("Package", draft.name.clone()),
+        ("Source", if source == draft.name { String::new() } else { source }),
+        ("Version", draft.version.to_string()),
         ("Auto-Built-Package", if is_debug { "debug-symbols" } else { "" }.to_owned()),
-        ("Architecture", part.architecture_name().to_owned()),
+        ("Architecture", draft.architecture_name().to_owned()),
         ("Maintainer", config.maintainer.to_string()),
         ("Installed-Size", installed_size.to_string()),
-        ("Depends", relations::requirements(&with(&part.depends, &settings.depends), &part.name)),
+        ("Depends", relations::requirements(&with(&draft.depends, &settings.depends), &draft.name)),
         (
             "Recommends",
-            relations::requirements(&with(&part.recommends, &settings.recommends), &part.name),
+            relations::requirements(&with(&draft.recommends, &settings.recommends), &draft.name),
         ),
         ("Conflicts", relations::list(&conflicts)),
         ("Breaks", relations::list(&breaks)),
@@ -116,23 +118,23 @@ pub fn paragraph(request: &Request, part: &Part, installed_size: u64) -> String 
         ("Priority", "optional".to_owned()),
         ("Multi-Arch", multi_arch.to_owned()),
         ("Homepage", homepage.map(ToString::to_string).unwrap_or_default()),
-        ("Description", description(request, part)),
-        ("Build-Ids", part.build_ids.join(" ")),
+        ("Description", description(request, draft)),
+        ("Build-Ids", draft.build_ids.join(" ")),
     ];
     let fields = fields.iter().filter(|(_, value)| !value.is_empty());
     fields.map(|(name, value)| format!("{name}: {value}\n")).collect()
 }
 
-fn description(request: &Request, part: &Part) -> String {
-    if part.role == Role::Debug {
-        return format!("debug symbols for {}", part.name.trim_end_matches("-dbgsym"));
+fn description(request: &Request, draft: &Draft) -> String {
+    if draft.role == Role::Debug {
+        return format!("debug symbols for {}", draft.name.trim_end_matches("-dbgsym"));
     }
-    let own = part.settings.description.as_ref();
+    let own = draft.settings.description.as_ref();
     let text = own.unwrap_or(&request.config.description).as_str();
     let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\t', "  ");
     let (summary, body) = text.split_once('\n').unwrap_or((&text, ""));
     let (mut summary, mut body) = (summary.trim().to_owned(), body.to_owned());
-    let (suffix, contents) = match part.role {
+    let (suffix, contents) = match draft.role {
         Role::Runtime => ("", "the shared library"),
         Role::Development => {
             (" (development files)", "the files that are needed to build with the library")

@@ -5,47 +5,49 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::arch::Architecture;
 use super::dpkg::Database;
-use super::elf::{Elf, Kind, Symbols};
-use super::split::{Part, Role};
+use super::draft::{Draft, Role};
+use super::request::Request;
 use super::symbols::{Listing, find_in_shlibs};
-use super::tree::{Entry, Tree, folder_of, name_of, normalise};
-use super::{Request, linker};
+use crate::payload::arch::Architecture;
+use crate::payload::elf::{Elf, Kind, Symbols};
+use crate::payload::linker;
+use crate::payload::tree::{Entry, Tree, folder_of, name_of, normalise};
 use crate::version::DebVersion;
 
 pub fn add(
     request: &Request,
-    parts: &mut [Part],
+    drafts: &mut [Draft],
     architecture: &'static Architecture,
     warnings: &mut Vec<String>,
 ) -> Result<()> {
     let mut system = None;
     let (mut public, mut private) = (HashMap::new(), HashMap::new());
-    for part in parts.iter() {
-        public.extend(part.libraries.iter().map(|library| (&*library.soname, part)));
-        let shared = part.tree.elves().filter(|(_, elf)| elf.kind == Kind::Shared);
+    for draft in drafts.iter() {
+        public.extend(draft.libraries.iter().map(|library| (&*library.soname, draft)));
+        let shared = draft.tree.elves().filter(|(_, elf)| elf.kind == Kind::Shared);
         private.extend(
-            shared.map(|(path, elf)| (elf.soname.as_deref().unwrap_or(name_of(path)), part)),
+            shared.map(|(path, elf)| (elf.soname.as_deref().unwrap_or(name_of(path)), draft)),
         );
     }
     let mut found = Vec::new();
-    for part in parts.iter() {
-        let (mut depends, recommends) = by_role(part, parts);
+    for draft in drafts.iter() {
+        let (mut depends, recommends) = by_role(draft, drafts);
         let mut users = Vec::new();
-        for (path, elf) in part.tree.elves() {
+        for (path, elf) in draft.tree.elves() {
             request.stop.check()?;
             let mut foreign = Vec::new();
             for name in &elf.needed {
                 let mut sibling =
-                    on_runpath(name, path, elf, parts).or(public.get(&**name).copied());
+                    on_runpath(name, path, elf, drafts).or(public.get(&**name).copied());
                 // A private library out of reach counts, since its user may be loaded after it.
                 // But where the system has one of that name, the linker takes the system's.
                 if sibling.is_none()
                     && let Some(&owner) = private.get(&**name)
                 {
                     let shadowed = request.config.auto_depends
-                        && System::open(&mut system, request.system, architecture)?.has(name);
+                        && System::open(&mut system, request.system_folder, architecture)?
+                            .has(name);
                     sibling = Some(owner).filter(|_| !shadowed);
                 }
                 match sibling {
@@ -54,12 +56,12 @@ pub fn add(
                 }
             }
             if request.config.auto_depends && !foreign.is_empty() {
-                let system = System::open(&mut system, request.system, architecture)?;
+                let system = System::open(&mut system, request.system_folder, architecture)?;
                 users.push((path, system.sources(path, elf, &foreign, warnings)?));
             }
         }
         let outside = match &system {
-            Some(system) => system.needs(request, &part.tree, &users)?,
+            Some(system) => system.needs(request, &draft.tree, &users)?,
             None => Needs::new(),
         };
         depends.extend(outside.into_iter().map(|(template, version)| {
@@ -67,36 +69,36 @@ pub fn add(
             let bound = version.map(|version| format!("(>= {version})")).unwrap_or_default();
             template.replace("#MINVER#", &bound)
         }));
-        if request.config.auto_depends && part.role == Role::Development {
-            for module in required_modules(part, parts)? {
-                match System::open(&mut system, request.system, architecture)?.module_owner(&module) {
+        if request.config.auto_depends && draft.role == Role::Development {
+            for module in required_modules(draft, drafts)? {
+                match System::open(&mut system, request.system_folder, architecture)?.module_owner(&module) {
                     Some(package) => depends.push(package),
                     None => warnings.push(format!(
                         "a pkg-config file of {} requires {module}, which no installed package has; add its package to `depends`",
-                        part.name
+                        draft.name
                     )),
                 }
             }
         }
         found.push((depends, recommends));
     }
-    for (part, relations) in parts.iter_mut().zip(found) {
-        (part.depends, part.recommends) = relations;
+    for (draft, relations) in drafts.iter_mut().zip(found) {
+        (draft.depends, draft.recommends) = relations;
     }
     Ok(())
 }
 
 /// Depends and Recommends among the packages of one split.
-fn by_role(part: &Part, parts: &[Part]) -> (Vec<String>, Vec<String>) {
+fn by_role(draft: &Draft, drafts: &[Draft]) -> (Vec<String>, Vec<String>) {
     let (mut depends, mut recommends) = (Vec::new(), Vec::new());
-    for other in parts.iter().filter(|other| other.name != part.name) {
+    for other in drafts.iter().filter(|other| other.name != draft.name) {
         let links_to_it = || {
-            part.tree.0.iter().any(|(path, entry)| match entry {
+            draft.tree.0.iter().any(|(path, entry)| match entry {
                 Entry::Link(target) => other.tree.has(&normalise(&folder_of(path).join(target))),
                 _ => false,
             })
         };
-        match (part.role, other.role) {
+        match (draft.role, other.role) {
             // Not exact, so that an older SONAME's package can stay installed.
             (Role::Runtime | Role::Programs, Role::Data) => {
                 depends.push(format!("{} (>= {})", other.name, other.version));
@@ -105,7 +107,8 @@ fn by_role(part: &Part, parts: &[Part]) -> (Vec<String>, Vec<String>) {
             (Role::Runtime, Role::Plugins) => recommends.push(other.name.clone()),
             // CMake's files fail unless every program and plugin that they list is there.
             (Role::Development, Role::Runtime | Role::Programs | Role::Plugins) => {
-                let has_cmake = || part.tree.0.keys().any(|path| name_of(path).ends_with(".cmake"));
+                let has_cmake =
+                    || draft.tree.0.keys().any(|path| name_of(path).ends_with(".cmake"));
                 if other.role == Role::Runtime || has_cmake() {
                     depends.push(other.exactly());
                 }
@@ -119,15 +122,15 @@ fn by_role(part: &Part, parts: &[Part]) -> (Vec<String>, Vec<String>) {
 }
 
 /// The package of ours whose file the user's RUNPATH leads to.
-fn on_runpath<'a>(needed: &str, user: &Path, elf: &Elf, parts: &'a [Part]) -> Option<&'a Part> {
+fn on_runpath<'a>(needed: &str, user: &Path, elf: &Elf, drafts: &'a [Draft]) -> Option<&'a Draft> {
     let mut paths = elf.runpath.iter().map(|folder| linker::expand(folder, user).join(needed));
-    paths.find_map(|path| parts.iter().find(|part| part.tree.has(&path)))
+    paths.find_map(|path| drafts.iter().find(|draft| draft.tree.has(&path)))
 }
 
 /// Other projects' modules that the package's pkg-config files require.
-fn required_modules(part: &Part, parts: &[Part]) -> Result<BTreeSet<String>> {
+fn required_modules(draft: &Draft, drafts: &[Draft]) -> Result<BTreeSet<String>> {
     let mut modules = BTreeSet::new();
-    for (_, entry) in part.tree.0.iter().filter(|(path, _)| name_of(path).ends_with(".pc")) {
+    for (_, entry) in draft.tree.0.iter().filter(|(path, _)| name_of(path).ends_with(".pc")) {
         for line in entry.text()?.lines() {
             let Some(("Requires" | "Requires.private", list)) = line.split_once(':') else {
                 continue;
@@ -145,7 +148,7 @@ fn required_modules(part: &Part, parts: &[Part]) -> Result<BTreeSet<String>> {
             }
         }
     }
-    for path in parts.iter().flat_map(|part| part.tree.0.keys()) {
+    for path in drafts.iter().flat_map(|draft| draft.tree.0.keys()) {
         modules.remove(name_of(path).strip_suffix(".pc").unwrap_or_default());
     }
     Ok(modules)
@@ -162,7 +165,7 @@ fn raise(needs: &mut Needs, templates: &str, version: Option<DebVersion>) {
 }
 
 /// A SONAME, and those folders of its user's RUNPATH in which the system has it.
-type Source = (String, Vec<PathBuf>);
+type Lookup = (String, Vec<PathBuf>);
 
 /// What dpkg knows of a library.
 enum Record {
@@ -175,7 +178,7 @@ struct System<'a> {
     database: Database<'a>,
     architecture: &'static Architecture,
     folders: Vec<PathBuf>,
-    records: HashMap<Source, Record>,
+    records: HashMap<Lookup, Record>,
 }
 
 impl<'a> System<'a> {
@@ -206,10 +209,10 @@ impl<'a> System<'a> {
         elf: &Elf,
         sonames: &[&str],
         warnings: &mut Vec<String>,
-    ) -> Result<Vec<Source>> {
+    ) -> Result<Vec<Lookup>> {
         let runpath: Vec<_> =
             elf.runpath.iter().map(|folder| linker::expand(folder, user)).collect();
-        let source = |soname: &&str| -> Source {
+        let source = |soname: &&str| -> Lookup {
             let has_it = |folder: &&PathBuf| self.database.locate(&folder.join(soname)).is_some();
             (soname.to_string(), runpath.iter().filter(has_it).cloned().collect())
         };
@@ -228,7 +231,7 @@ impl<'a> System<'a> {
         &self,
         request: &Request,
         tree: &Tree,
-        users: &[(&Path, Vec<Source>)],
+        users: &[(&Path, Vec<Lookup>)],
     ) -> Result<Needs> {
         let (mut needs, mut listings) = (Needs::new(), HashMap::new());
         for source in users.iter().flat_map(|(_, sources)| sources).collect::<BTreeSet<_>>() {

@@ -9,9 +9,9 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::tree::name_of;
 use crate::base::process::{self, Supervised};
 use crate::base::stop::Stop;
+use crate::payload::tree::name_of;
 use crate::version::DebVersion;
 
 const FORMAT: u32 = 1;

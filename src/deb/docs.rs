@@ -5,35 +5,42 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::libraries::debian_name;
-use super::split::Part;
-use super::tree::{Entry, File, Tree, lies_in, name_of};
-use super::{Request, checkout};
+use super::checkout;
+use super::draft::Draft;
+use super::names::debian_name;
+use super::request::Request;
+use crate::payload::tree::{Entry, File, Tree, lies_in, name_of};
 use crate::version::DebVersion;
 
 /// Older changelog entries are left out, so that nightly packages do not grow for ever.
 pub const MAX_ENTRIES: usize = 30;
 
-pub fn add(request: &Request, parts: &mut [Part], warnings: &mut Vec<String>) -> Result<()> {
-    let licence = licence(request, parts, warnings)?;
-    let (changelog, is_first) = changelog(request);
+/// `earlier` is the changelog of the release before.
+pub fn add(
+    request: &Request,
+    earlier: &str,
+    drafts: &mut [Draft],
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    let licence = licence(request, drafts, warnings)?;
+    let (changelog, is_first) = changelog(request, earlier);
     let changelog = gzip(changelog.as_bytes())?;
     let split = request.config.split;
     let mut unlicensed = false;
-    for part in parts {
-        let folder = Path::new("usr/share/doc").join(&part.name);
-        if matches!(part.tree.get(&folder), Some(Entry::Link(_))) {
+    for draft in drafts {
+        let folder = Path::new("usr/share/doc").join(&draft.name);
+        if matches!(draft.tree.get(&folder), Some(Entry::Link(_))) {
             continue;
         }
         // What is staged stays, unless ours is known to be more to the point.
         let mut place = |path: PathBuf, bytes: &[u8], replace: bool| {
-            let is_staged = part.tree.holds(&path);
+            let is_staged = draft.tree.holds(&path);
             if is_staged && replace {
                 warnings
                     .push(format!("the staged {} is replaced by this release's", path.display()));
             }
             if !is_staged || replace {
-                part.tree.insert(path, Entry::made(bytes));
+                draft.tree.insert(path, Entry::made(bytes));
             }
             !is_staged
         };
@@ -57,16 +64,16 @@ pub fn add(request: &Request, parts: &mut [Part], warnings: &mut Vec<String>) ->
         ];
         let overrides = overrides.iter().filter(|(applies, ..)| *applies && split);
         let text: String =
-            overrides.map(|(_, tag, why)| format!("# {why}\n{}: {tag}\n", part.name)).collect();
+            overrides.map(|(_, tag, why)| format!("# {why}\n{}: {tag}\n", draft.name)).collect();
         if !text.is_empty() {
             place(
-                Path::new("usr/share/lintian/overrides").join(&part.name),
+                Path::new("usr/share/lintian/overrides").join(&draft.name),
                 text.as_bytes(),
                 false,
             );
         }
         if split {
-            compress_manuals(&mut part.tree)?;
+            compress_manuals(&mut draft.tree)?;
         }
     }
     if unlicensed {
@@ -110,7 +117,7 @@ fn compress_manuals(tree: &mut Tree) -> Result<()> {
 
 fn licence(
     request: &Request,
-    parts: &[Part],
+    drafts: &[Draft],
     warnings: &mut Vec<String>,
 ) -> Result<Option<String>> {
     let mut files = Vec::new();
@@ -125,7 +132,7 @@ fn licence(
         }
     }
     if files.is_empty() {
-        let mut staged = parts.iter().flat_map(|part| &part.tree.0);
+        let mut staged = drafts.iter().flat_map(|draft| &draft.tree.0);
         let is_licence =
             |path: &Path| checkout::is_licence(path) && lies_in(path, &["doc", "licenses"]);
         if let Some((_, Entry::File(file))) = staged.find(|(path, _)| is_licence(path)) {
@@ -211,7 +218,7 @@ pub fn entries(changelog: &str) -> Vec<(DebVersion, String)> {
 }
 
 /// The changelog, and whether this release is all that it holds.
-fn changelog(request: &Request) -> (String, bool) {
+fn changelog(request: &Request, earlier: &str) -> (String, bool) {
     let Request { version, channel, .. } = request;
     let (source, channel) = (debian_name(request.project.as_str()), debian_name(channel.as_str()));
     let mut text = format!("{source} ({version}) {channel}; urgency=medium\n\n");
@@ -229,7 +236,7 @@ fn changelog(request: &Request) -> (String, bool) {
         "\n -- {name} <{email}>  {}\n",
         request.time.strftime("%a, %d %b %Y %H:%M:%S +0000")
     );
-    let mut earlier = entries(&request.baseline.changelog);
+    let mut earlier = entries(earlier);
     earlier.retain(|(old, _)| old < *version);
     for (_, entry) in earlier.iter().take(MAX_ENTRIES - 1) {
         text.extend(["\n", entry]);

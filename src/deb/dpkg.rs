@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::arch::Architecture;
-use super::linker;
-use super::tree::{self, name_of};
+use super::paragraph::Paragraph;
+use crate::payload::arch::Architecture;
+use crate::payload::linker;
+use crate::payload::tree::{self, name_of};
 
 pub struct Database<'a> {
     system: &'a Path,
@@ -95,6 +96,17 @@ impl<'a> Database<'a> {
         found.or_else(|| Some(self.lists(&[".list"]).find(|(_, list)| has_it(list))?.0))
     }
 
+    /// Whether an installed package has a file of this name, in any folder.
+    pub fn has_file_named(&self, package: &Paragraph, file: &str) -> bool {
+        let field = |name| package.get(name).unwrap_or_default();
+        let names = [
+            format!("{}:{}", field("Package"), field("Architecture")),
+            field("Package").to_owned(),
+        ];
+        let list = names.iter().find_map(|name| self.record(name, "list").ok()?);
+        list.is_some_and(|list| list.contains(&format!("/{file}\n")))
+    }
+
     /// The file lists of the packages that have one of these records.
     fn lists(&self, kinds: &[&str]) -> impl Iterator<Item = (String, String)> {
         let packages: BTreeSet<&str> = (self.records.iter())
@@ -104,4 +116,20 @@ impl<'a> Database<'a> {
             .into_iter()
             .filter_map(|name| Some((name.to_owned(), self.record(name, "list").ok()??)))
     }
+}
+
+/// The control paragraphs of the packages that a system has installed; none where there is no dpkg.
+pub fn installed(system: &Path) -> Vec<Paragraph> {
+    let status =
+        crate::base::fs::read_lossy(&system.join("var/lib/dpkg/status")).unwrap_or_default();
+    let mut all = Paragraph::parse_all(&status).unwrap_or_default();
+    all.retain(|package| {
+        package.get("Status").is_some_and(|status| status.ends_with(" installed"))
+    });
+    all
+}
+
+/// Whether the system has a database of packages. Reads none of it.
+pub fn is_present(system: &Path) -> bool {
+    system.join("var/lib/dpkg/status").metadata().is_ok_and(|file| file.len() > 0)
 }

@@ -7,12 +7,12 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::Request;
-use super::arch::Architecture;
-use super::elf::{Elf, Kind};
-use super::split::{Part, Role};
-use super::tree::{Content, Entry, File, Source, name_of};
+use super::draft::{Draft, Role};
+use super::request::Request;
 use crate::base::process::{self, Supervised};
+use crate::payload::arch::Architecture;
+use crate::payload::elf::{Elf, Kind};
+use crate::payload::tree::{Content, DiskFile, Entry, File, name_of};
 
 pub fn objcopy(architecture: &Architecture) -> Result<PathBuf> {
     let (prefix, host) = (architecture.tool_prefix(), Architecture::host());
@@ -33,18 +33,18 @@ pub fn objcopy(architecture: &Architecture) -> Result<PathBuf> {
 /// Swaps each ELF file for a stripped copy in `work`, and adds the debug packages.
 pub fn strip(
     request: &Request,
-    parts: &mut Vec<Part>,
+    drafts: &mut Vec<Draft>,
     architecture: &Architecture,
     work: &Path,
 ) -> Result<()> {
     // By staged file, so that hard links stay hard links.
-    let mut done: HashMap<Source, (PathBuf, Option<PathBuf>)> = HashMap::new();
+    let mut done: HashMap<DiskFile, (PathBuf, Option<PathBuf>)> = HashMap::new();
     let mut shipped = HashSet::new();
     let mut debug_parts = Vec::new();
-    for part in parts.iter_mut() {
+    for draft in drafts.iter_mut() {
         let mut debug =
-            Part::new(format!("{}-dbgsym", part.name), Role::Debug, part.version.clone());
-        for (path, entry) in &mut part.tree.0 {
+            Draft::new(format!("{}-dbgsym", draft.name), Role::Debug, draft.version.clone());
+        for (path, entry) in &mut draft.tree.0 {
             let Entry::File(file) = entry else { continue };
             let (Some(elf), Content::Disk(source)) = (file.elf.clone(), &file.content) else {
                 continue;
@@ -74,14 +74,14 @@ pub fn strip(
         }
         if !debug.tree.0.is_empty() {
             let documents = Path::new("usr/share/doc").join(&debug.name);
-            debug.tree.insert(documents, Entry::Link((&part.name).into()));
+            debug.tree.insert(documents, Entry::Link((&draft.name).into()));
             debug.build_ids.sort();
-            debug.depends.push(part.exactly());
-            (debug.architecture, debug.coinstallable) = (part.architecture, part.coinstallable);
+            debug.depends.push(draft.exactly());
+            (debug.architecture, debug.coinstallable) = (draft.architecture, draft.coinstallable);
             debug_parts.push(debug);
         }
     }
-    parts.append(&mut debug_parts);
+    drafts.append(&mut debug_parts);
     Ok(())
 }
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use anyhow::Result;
 
 use super::baseline::Baseline;
-use super::elf::Symbol;
-use super::libraries::{Library, split_soname};
-use super::split::Part;
+use super::draft::Draft;
+use crate::payload::elf::Symbol;
+use crate::payload::libraries::{Library, split_soname};
 use crate::version::DebVersion;
 
 /// What a symbols file says of one library.
@@ -48,35 +48,40 @@ impl<'a> Listing<'a> {
     }
 }
 
-/// The dependency that a shlibs file gives for a library.
-pub fn find_in_shlibs(file: &str, soname: &str) -> Option<String> {
-    let (name, version) = split_soname(soname)?;
-    file.lines().find_map(|line| {
+/// Each library of a shlibs file: its name, its version, and the dependency that it takes.
+pub fn shlibs_entries(file: &str) -> impl Iterator<Item = (&str, &str, String)> {
+    file.lines().filter(|line| !line.starts_with('#')).filter_map(|line| {
         let mut words = line.strip_prefix("deb:").unwrap_or(line).split_whitespace();
-        (words.next()? == name && words.next()? == version)
-            .then(|| words.collect::<Vec<_>>().join(" "))
+        let name = words.next().filter(|name| !name.ends_with(':'))?;
+        Some((name, words.next()?, words.collect::<Vec<_>>().join(" ")))
     })
 }
 
-pub fn shlibs_file(part: &Part) -> String {
-    let since = part.version.without_revision();
-    let versioned = part.libraries.iter().filter_map(|library| split_soname(&library.soname));
+/// The dependency that a shlibs file gives for a library.
+pub fn find_in_shlibs(file: &str, soname: &str) -> Option<String> {
+    let wanted = split_soname(soname)?;
+    shlibs_entries(file).find(|(name, version, _)| (*name, *version) == wanted).map(|entry| entry.2)
+}
+
+pub fn shlibs_file(draft: &Draft) -> String {
+    let since = draft.version.without_revision();
+    let versioned = draft.libraries.iter().filter_map(|library| split_soname(&library.soname));
     let lines =
-        versioned.map(|(name, number)| format!("{name} {number} {} (>= {since})\n", part.name));
+        versioned.map(|(name, number)| format!("{name} {number} {} (>= {since})\n", draft.name));
     lines.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 pub fn symbols_file(
-    part: &Part,
+    draft: &Draft,
     baseline: &Baseline,
     exports: impl Fn(&Library) -> Result<Vec<Symbol>>,
 ) -> Result<String> {
-    let current = part.version.without_revision();
-    let sonames: BTreeSet<&str> = part.libraries.iter().map(|library| &*library.soname).collect();
+    let current = draft.version.without_revision();
+    let sonames: BTreeSet<&str> = draft.libraries.iter().map(|library| &*library.soname).collect();
     let mut text = String::new();
     for soname in sonames {
-        text += &format!("{soname} {} #MINVER#\n", part.name);
-        if let Some(development) = &part.development {
+        text += &format!("{soname} {} #MINVER#\n", draft.name);
+        if let Some(development) = &draft.development {
             text += &format!("* Build-Depends-Package: {development}\n");
         }
         let earlier = baseline.symbols.iter().find_map(|file| Listing::find(file, soname));
@@ -84,8 +89,8 @@ pub fn symbols_file(
         // A baseline from elsewhere may name versions above ours, which no package of ours meets.
         let mut usable: HashMap<&str, bool> = HashMap::new();
         let is_usable =
-            |since: &str| since.parse().is_ok_and(|since: DebVersion| since <= part.version);
-        let files = part.libraries.iter().filter(|library| library.soname == soname);
+            |since: &str| since.parse().is_ok_and(|since: DebVersion| since <= draft.version);
+        let files = draft.libraries.iter().filter(|library| library.soname == soname);
         let exports: Vec<_> = files.map(&exports).collect::<Result<_>>()?;
         let keys: BTreeSet<String> = (exports.into_iter().flatten())
             .map(|symbol| symbol.key())
@@ -126,12 +131,12 @@ impl Baseline {
             kind: object::elf::STT_FUNC,
         };
         let exports: Vec<_> = names.chain([("added", "Base")]).map(symbol).collect();
-        let mut part =
-            Part::new("libx1".to_owned(), super::split::Role::Runtime, "5.0+7-1".parse().unwrap());
-        part.libraries.push(Library { soname: SONAME.to_owned(), path: SONAME.into() });
+        let mut draft =
+            Draft::new("libx1".to_owned(), super::draft::Role::Runtime, "5.0+7-1".parse().unwrap());
+        draft.libraries.push(Library { soname: SONAME.to_owned(), path: SONAME.into() });
         let after = |file: &str| {
             let baseline = Self { symbols: vec![file.to_owned()], ..Self::default() };
-            symbols_file(&part, &baseline, |_| Ok(exports.clone())).unwrap()
+            symbols_file(&draft, &baseline, |_| Ok(exports.clone())).unwrap()
         };
         let text = after(earlier);
         assert_eq!(after(&text), text, "the next release changes nothing");
@@ -140,7 +145,7 @@ impl Baseline {
         assert_eq!(new.symbols.len(), text.lines().count() - 1, "each line is one symbol");
         assert!(new.symbols.contains_key("added@Base"));
         for (key, (since, _)) in new.symbols {
-            let meets = |since: &str| since.parse().is_ok_and(|v: DebVersion| v <= part.version);
+            let meets = |since: &str| since.parse().is_ok_and(|v: DebVersion| v <= draft.version);
             assert!(meets(since), "our package meets what its users will ask for");
             let before = old.symbols.get(key).map(|(since, _)| *since).filter(|since| meets(since));
             assert_eq!(since, before.unwrap_or("5.0+7"), "a symbol keeps its first version");

@@ -1,6 +1,8 @@
 //! What only a release asks for, and so `pack` on the command line cannot show.
 
 use super::*;
+use crate::base::stop::Stop;
+use crate::model::Channel;
 
 fn config(keys: &str) -> Package {
     let required = "maintainer = 'Team <team@example.com>'\ndescription = 'Example'";
@@ -35,7 +37,7 @@ fn changes_are_wrapped_and_old_entries_fall_away() {
     std::os::unix::fs::symlink("/build/stage/file", staging.join("link")).unwrap();
     let mut baseline = Baseline::default();
     for build in 1..=docs::MAX_ENTRIES + 1 {
-        let packed = pack(&Request {
+        let packed = Packing::new(&Request {
             project: &"gpu".parse().unwrap(),
             config: &config,
             staging: &staging,
@@ -45,11 +47,11 @@ fn changes_are_wrapped_and_old_entries_fall_away() {
             time: "2026-03-01T03:00:00Z".parse().unwrap(),
             channel: &Channel::default(),
             changes: &["word ".repeat(16), " ".into(), "one\n -- line".into()],
-            baseline: &baseline,
-            system: Path::new("/"),
+            system_folder: Path::new("/"),
             build_dirs: &["/build".into()],
             stop: &Stop::default(),
         })
+        .and_then(|packing| packing.write(&baseline))
         .unwrap();
         assert!(packed.warnings[0].contains("leads to /build/stage/file"));
         baseline = Baseline::from_debs(&[packed.packages[0].path.clone()]).unwrap();

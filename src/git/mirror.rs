@@ -123,6 +123,11 @@ impl Mirror {
         Ok(tags)
     }
 
+    /// The object that the tag of this name names.
+    pub fn tag(&self, name: &str) -> Option<Oid> {
+        self.repo.refname_to_id(&format!("refs/tags/{name}")).ok()
+    }
+
     /// The commit that a tag names, and the tag's message if it has one.
     pub fn read_tag(&self, object: Oid) -> Result<(Option<Oid>, String)> {
         let object = self.repo.find_object(object, None)?;

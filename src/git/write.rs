@@ -1,16 +1,12 @@
 //! Writes commits and tags into a mirror, with no work tree, and signs them.
 
-use std::io::Write;
 use std::path::Path;
-use std::process::Command;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use git2::build::TreeUpdateBuilder;
 use git2::{FileMode, ObjectType, Oid, Signature, Time};
 
 use super::mirror::Mirror;
-use crate::base::process::Supervised;
 use crate::base::stop::Stop;
 use crate::config::commit::SigningKey;
 use crate::config::values::Person;

@@ -11,11 +11,14 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
 /// Each entry takes the schema one version up. A released entry never changes.
-const MIGRATIONS: &[M] = &[M::up(concat!(
-    include_str!("schema.sql"),
-    include_str!("outbox.sql"),
-    include_str!("requests.sql")
-))];
+const MIGRATIONS: &[M] = &[
+    M::up(concat!(
+        include_str!("schema.sql"),
+        include_str!("outbox.sql"),
+        include_str!("requests.sql")
+    )),
+    M::up(include_str!("attempts.sql")),
+];
 
 pub struct Journal {
     pub(super) db: Connection,

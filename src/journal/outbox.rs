@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::{OptionalExtension, Params, Row, params};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::database::{Journal, parsed};
 use crate::base::clock::now;
@@ -30,7 +30,7 @@ pub struct NewEvent<'a> {
 }
 
 /// One event on its way to one endpoint.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Delivery {
     #[serde(skip)]
     pub row: i64,
@@ -51,7 +51,7 @@ pub struct Delivery {
     pub last_error: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct OutboxSummary {
     pub waiting: u32,
     /// In the last seven days.

@@ -1,5 +1,5 @@
-//! The releases that the API and push hooks have accepted: kept so that a repeat starts nothing,
-//! and so that a restart loses none that still waited.
+//! The releases that the API, push hooks and schedules have asked for: kept so that a repeat starts
+//! nothing, and so that a plan follows each, also across a restart.
 
 use anyhow::Result;
 use jiff::SignedDuration;
@@ -7,7 +7,7 @@ use rusqlite::{OptionalExtension, params};
 
 use super::database::{Journal, parsed};
 use crate::base::clock::now;
-use crate::model::{Kind, Outcome, ProjectName, Trigger};
+use crate::model::{ProjectName, Trigger};
 
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// For each project and origin, so that a busy hook pushes out no idempotency key.
@@ -35,15 +35,10 @@ impl Journal {
             if let Some(force) = known.optional()? {
                 return Ok(Some(Request { force, ..request }));
             }
-            // A call that finishes an earlier run ends with that run, and makes no new one.
-            let stopped = self.open_run(project)?.filter(|run| run.outcome != Outcome::Running);
-            let after_run = match stopped.and_then(|report| report.run) {
-                Some(run) => run - 1,
-                None => self.newest_release_run(project)?,
-            };
+
             self.db.execute(
-                "INSERT INTO requests (project, origin, digest, force, at, after_run) VALUES (?, ?, ?, ?, ?, ?)",
-                params![name, origin, digest, request.force, now().as_millisecond(), after_run],
+                "INSERT INTO requests (project, origin, digest, force, at) VALUES (?, ?, ?, ?, ?)",
+                params![name, origin, digest, request.force, now().as_millisecond()],
             )?;
             self.db.execute(
                 "DELETE FROM requests WHERE id IN (SELECT id FROM requests WHERE project = ? AND origin = ?
@@ -54,22 +49,36 @@ impl Journal {
         })
     }
 
-    /// What the accepted requests that no run has dealt with amount to, if there are any.
+    /// What the accepted requests that no plan has followed amount to, if there are any.
     pub fn unserved_request(&self, project: &ProjectName) -> Result<Option<Request>> {
         // 'api' sorts first, and a pause does not hold it back.
-        let query =
-            "SELECT min(origin), max(force) FROM requests WHERE project = ? AND after_run >= ?
+        let query = "SELECT min(origin), max(force) FROM requests WHERE project = ? AND NOT served
                      GROUP BY project";
-        let values = params![project.as_str(), self.newest_release_run(project)?];
+
         let read =
             |row: &rusqlite::Row| Ok(Request { trigger: parsed(row, 0)?, force: row.get(1)? });
-        Ok(self.db.query_row(query, values, read).optional()?)
+        Ok(self.db.query_row(query, [project.as_str()], read).optional()?)
     }
 
-    fn newest_release_run(&self, project: &ProjectName) -> Result<i64> {
-        let query = "SELECT id FROM runs WHERE project = ? AND kind = ? ORDER BY id DESC LIMIT 1";
-        let values = [project.as_str(), Kind::Release.as_str()];
-        Ok(self.db.query_row(query, values, |row| row.get(0)).optional()?.unwrap_or(0))
+    /// The newest unserved request. A plan that begins after this call serves all up to it.
+    pub fn newest_unserved(&self, project: &ProjectName) -> Result<Option<i64>> {
+        let query = "SELECT max(id) FROM requests WHERE project = ? AND NOT served";
+        Ok(self.db.query_row(query, [project.as_str()], |row| row.get(0))?)
+    }
+
+    /// A plan that was not forced does not serve a request for force.
+    pub fn serve_requests(&self, project: &ProjectName, up_to: i64, forced: bool) -> Result<()> {
+        let query = "UPDATE requests SET served = 1 WHERE project = ? AND id <= ? AND force <= ? AND NOT served";
+        self.db.execute(query, params![project.as_str(), up_to, forced])?;
+        Ok(())
+    }
+
+    /// For a project that is paused.
+    pub fn drop_automatic_requests(&self, project: &ProjectName) -> Result<()> {
+        let query =
+            "UPDATE requests SET served = 1 WHERE project = ? AND origin != 'api' AND NOT served";
+        self.db.execute(query, [project.as_str()])?;
+        Ok(())
     }
 }
 

@@ -1,130 +1,128 @@
 //! Runs, their packages and their documents.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use rusqlite::{OptionalExtension, Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::database::{Journal, parsed};
+use super::database::Journal;
+use super::stored::StoredRun;
 use crate::base::error::Usage;
-use crate::base::fs::Lock;
 use crate::base::words::choice;
-use crate::model::{Artifact, Outcome, ProjectName, Report, RunId};
+use crate::model::{Artifact, Channel, Kind, ProjectName, Run, RunId, Step};
 
 choice!(Document { Plan = "plan", Notes = "notes" });
 
 impl Journal {
-    /// Stores the report, gives it its run number if it has none, and returns that number.
-    pub fn save(&self, report: &mut Report) -> Result<RunId> {
+    /// Stores the run and its latest attempt, gives it its number if it has none, and returns that.
+    pub fn save(&self, run: &mut Run) -> Result<RunId> {
         self.transaction(|| {
-            let stored = serde_json::to_string(&Report { packages: Vec::new(), ..report.clone() })?;
-            let run = self.db.query_row(
+            let stored = serde_json::to_string(&StoredRun::new(run.clone()))?;
+            let id = self.db.query_row(
                 "INSERT INTO runs (id, project, kind, outcome, open, report) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-                 ON CONFLICT (id) DO UPDATE SET outcome = ?4, open = ?5, report = ?6 RETURNING id",
-                params![report.run, report.project.as_str(), report.kind.as_str(), report.outcome.as_str(), report.resumable, stored],
+                 ON CONFLICT (id) DO UPDATE SET outcome = ?4, open = ?5, report = ?6, cancel_requested = cancel_requested AND ?5
+                 RETURNING id",
+                params![run.id, run.project.as_str(), run.kind.as_str(), run.outcome().as_str(), run.is_open(), stored],
                 |row| row.get(0),
             )?;
-            self.db.execute("DELETE FROM artifacts WHERE run = ?", [run])?;
-            let folder = self.state.run(run);
-            for package in &report.packages {
+            self.save_attempt(id, run)?;
+            self.db.execute("DELETE FROM artifacts WHERE run = ?", [id])?;
+            let folder = self.state.run(id);
+            for package in &run.packages {
                 let file = package.path.strip_prefix(&folder).unwrap_or(&package.path).to_string_lossy();
                 self.db.execute(
                     "INSERT INTO artifacts (run, name, architecture, file, sha256, size) VALUES (?, ?, ?, ?, ?, ?)",
-                    params![run, package.name, package.architecture, file, package.sha256, package.size.cast_signed()],
+                    params![id, package.name, package.architecture, file, package.sha256, package.size.cast_signed()],
                 )?;
             }
-            report.run = Some(run);
-            Ok(run)
+            run.id = Some(id);
+            Ok(id)
         })
     }
 
-    pub fn run(&self, run: RunId) -> Result<Option<Report>> {
-        Ok(self.shown("id = ?", [run])?.pop())
+    /// A run that the user has named, as it was last stored.
+    pub fn load(&self, id: RunId) -> Result<Run> {
+        Ok(self.select("id = ?", [id])?.pop().ok_or_else(|| no_such_run(id))?)
     }
 
-    /// A run that the user has named.
-    pub fn existing_run(&self, run: RunId) -> Result<Report> {
-        let missing = || Usage(format!("there is no run {run}; `debwright history` lists them"));
-        Ok(self.run(run)?.ok_or_else(missing)?)
+    /// The runs of any project that a later call has to deal with, the oldest first.
+    pub fn all_open_runs(&self) -> Result<Vec<Run>> {
+        self.select("id IN (SELECT id FROM runs INDEXED BY open_runs WHERE open) ORDER BY id", [])
     }
 
-    /// The newest runs, newest first; with `before`, those older than that run.
-    pub fn history(
+    pub fn open_release(&self, project: &ProjectName) -> Result<Option<Run>> {
+        Ok(self.select("project = ? AND open AND kind = 'release'", [project.as_str()])?.pop())
+    }
+
+    /// The project's open promotions and rollbacks, the oldest first.
+    pub fn open_moves(&self, project: &ProjectName) -> Result<Vec<Run>> {
+        self.select("project = ? AND open AND kind != 'release' ORDER BY id", [project.as_str()])
+    }
+
+    /// The project's newest run of this kind in the channel.
+    pub fn newest(
         &self,
-        project: Option<&ProjectName>,
-        before: Option<RunId>,
-        limit: u32,
-    ) -> Result<Vec<Report>> {
-        let before = before.unwrap_or(RunId::MAX);
-        match project {
-            Some(project) => self.shown(
-                "project = ? AND id < ? ORDER BY id DESC LIMIT ?",
-                params![project.as_str(), before, limit],
-            ),
-            None => self.shown("id < ? ORDER BY id DESC LIMIT ?", params![before, limit]),
-        }
+        project: &ProjectName,
+        kind: Kind,
+        channel: &Channel,
+    ) -> Result<Option<Run>> {
+        let filter =
+            "project = ? AND kind = ? AND report ->> 'channel' = ? ORDER BY id DESC LIMIT 1";
+        Ok(self.select(filter, [project.as_str(), kind.as_str(), channel.as_str()])?.pop())
     }
 
-    /// The project's newest run with this outcome.
-    pub fn latest(&self, project: &ProjectName, outcome: Outcome) -> Result<Option<Report>> {
-        let filter = "project = ? AND outcome = ? ORDER BY id DESC LIMIT 1";
-        Ok(self.select(filter, [project.as_str(), outcome.as_str()])?.pop())
+    /// The run that has the project's highest number, if it has ended without releasing that.
+    pub fn last_unreleased(&self, project: &ProjectName) -> Result<Option<Run>> {
+        let filter = "NOT open AND outcome != 'released' AND id = (
+            SELECT id FROM runs WHERE project = ? AND reserved_build IS NOT NULL
+            ORDER BY reserved_build DESC, reserved_revision DESC LIMIT 1)";
+        Ok(self.select(filter, [project.as_str()])?.pop())
     }
 
-    /// The run that the project's next release has to deal with first, as it was last stored.
-    pub fn open_run(&self, project: &ProjectName) -> Result<Option<Report>> {
-        Ok(self.select("project = ? AND open", [project.as_str()])?.pop())
+    /// The breaks of the ABI that last stopped such a run, unless one has got through since.
+    pub fn last_stop(
+        &self,
+        project: &ProjectName,
+        kind: Kind,
+        channel: &Channel,
+    ) -> Result<Option<BTreeSet<String>>> {
+        let filter = "project = ?1 AND kind = ?2 AND report ->> 'channel' = ?3 AND outcome != 'unchanged' AND id > (
+            SELECT coalesce(max(id), 0) FROM runs WHERE project = ?1 AND kind = ?2 AND report ->> 'channel' = ?3
+            AND outcome IN ('released', 'promoted', 'withdrawn')) ORDER BY id DESC";
+        let runs = self.select(filter, [project.as_str(), kind.as_str(), channel.as_str()])?;
+        let was_stopped = |run: &Run| {
+            let has_failed = run.error().is_some_and(|error| error.step == Step::Verify);
+            !run.breaks.is_empty()
+                || (has_failed && run.findings.abi.iter().any(|change| change.changed.is_some()))
+        };
+        Ok(runs.into_iter().find(was_stopped).map(|run| run.breaks))
     }
 
-    /// A run that says "running" while nobody holds its project's lock has died.
-    fn shown(&self, filter: &str, values: impl Params) -> Result<Vec<Report>> {
-        let mut reports = self.select(filter, values)?;
-        for report in &mut reports {
-            if report.outcome == Outcome::Running
-                && !Lock::is_held(&self.state.project_lock(&report.project))
-            {
-                // It may just have ended in the ordinary way.
-                if let Some(again) = self.select("id = ?", [report.run])?.pop() {
-                    *report = again;
-                }
-                if report.outcome == Outcome::Running {
-                    report.outcome = Outcome::Interrupted;
-                }
-            }
-        }
-        Ok(reports)
-    }
-
-    fn select(&self, filter: &str, values: impl Params) -> Result<Vec<Report>> {
+    pub(super) fn select(&self, filter: &str, values: impl Params) -> Result<Vec<Run>> {
         let mut runs =
-            self.db.prepare_cached(&format!("SELECT id, report FROM runs WHERE {filter}"))?;
-        let mut artifacts = self.db.prepare_cached("SELECT name, architecture, file, sha256, size FROM artifacts WHERE run = ? ORDER BY rowid")?;
-        let rows = runs.query_map(values, |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
+            self.db.prepare_cached(&format!("SELECT id, open, report FROM runs WHERE {filter}"))?;
+        let mut artifacts = self.db.prepare_cached(
+            "SELECT name, architecture, file, sha256, size FROM artifacts WHERE run = ? ORDER BY rowid",
+        )?;
+        let rows = runs.query_map(values, |row| row.try_into())?;
         rows.map(|row| {
-            let (run, stored) = row?;
-            let report = serde_json::from_str(&stored)
-                .with_context(|| format!("run {run} in the journal is damaged"))?;
-            let packages = artifacts.query_map([run], |row| {
+            let (id, open, stored): (RunId, bool, String) = row?;
+            let stored: StoredRun = serde_json::from_str(&stored)
+                .with_context(|| format!("run {id} in the journal is damaged"))?;
+            let packages = artifacts.query_map([id], |row| {
                 Ok(Artifact {
                     name: row.get(0)?,
                     architecture: row.get(1)?,
-                    path: self.state.run(run).join(row.get::<_, String>(2)?),
+                    path: self.state.run(id).join(row.get::<_, String>(2)?),
                     sha256: row.get(3)?,
                     size: row.get::<_, i64>(4)?.cast_unsigned(),
                 })
             })?;
-            Ok(Report { run: Some(run), packages: packages.collect::<Result<_, _>>()?, ..report })
+            Ok(stored.into_run(id, open, packages.collect::<Result<_, _>>()?))
         })
         .collect()
-    }
-
-    /// How many of the project's runs have each outcome.
-    pub fn outcome_counts(&self, project: &ProjectName) -> Result<Vec<(Outcome, i64)>> {
-        let mut query = self.db.prepare_cached(
-            "SELECT outcome, count(*) FROM runs WHERE project = ? GROUP BY outcome",
-        )?;
-        let rows = query.query_map([project.as_str()], |row| Ok((parsed(row, 0)?, row.get(1)?)))?;
-        Ok(rows.collect::<Result<_, _>>()?)
     }
 
     pub fn put_document(&self, run: RunId, name: Document, value: &impl Serialize) -> Result<()> {
@@ -162,12 +160,6 @@ impl Journal {
         Ok(found.map(|(build, revision)| (build.cast_unsigned(), revision.cast_unsigned())))
     }
 
-    /// Counts one more death of the run's process, and returns how many there were.
-    pub fn count_crash(&self, run: RunId) -> Result<u32> {
-        let query = "UPDATE runs SET crashes = crashes + 1 WHERE id = ? RETURNING crashes";
-        self.transaction(|| Ok(self.db.query_row(query, [run], |row| row.get(0))?))
-    }
-
     pub fn request_cancel(&self, run: RunId) -> Result<()> {
         self.db.execute("UPDATE runs SET cancel_requested = 1 WHERE id = ?", [run])?;
         Ok(())
@@ -198,4 +190,8 @@ impl Journal {
             Ok(())
         })
     }
+}
+
+pub(super) fn no_such_run(id: RunId) -> Usage {
+    Usage(format!("there is no run {id}; `debwright history` lists them"))
 }

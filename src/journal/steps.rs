@@ -1,13 +1,10 @@
 //! The steps of each run.
 
 use anyhow::Result;
-use jiff::Timestamp;
 use rusqlite::params;
-use serde::Serialize;
 
 use super::database::{Journal, parsed};
 use crate::base::clock::now;
-use crate::base::words::choice;
 use crate::model::{RunId, Step, StepRecord, StepStatus};
 
 impl Journal {

@@ -3,9 +3,11 @@
 mod names;
 mod report;
 mod results;
+mod run;
 mod step;
 
 pub use names::{Channel, ProjectName, plain_name};
-pub use report::{Kind, Outcome, Report, RunId, Trigger};
+pub use report::{Attempt, Report};
 pub use results::{AbiChange, Acceptance, Artifact, BuildChange, Check, CheckStatus, Failure};
+pub use run::{Ending, Findings, Kind, Outcome, Run, RunId, Subject, Trigger};
 pub use step::{Step, StepRecord, StepStatus};

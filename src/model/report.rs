@@ -1,43 +1,13 @@
 //! A run as others see it: the object that `--json`, the API and the events carry.
 
-use std::path::PathBuf;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::names::{Channel, ProjectName};
 use super::results::{AbiChange, Acceptance, Artifact, BuildChange, Check, Failure};
+use super::run::{Kind, Outcome, Run, RunId, Trigger};
 use super::step::Step;
-use crate::base::words::choice;
 use crate::version::DebVersion;
-
-pub type RunId = i64;
-
-choice!(Kind { Release = "release", Promote = "promote", Rollback = "rollback" });
-
-choice!(Trigger { Manual = "manual", Schedule = "schedule", Api = "api", Hook = "hook" });
-
-impl Trigger {
-    /// Whether no person asked for it, so that a pause holds it back.
-    pub fn is_automatic(self) -> bool {
-        matches!(self, Self::Schedule | Self::Hook)
-    }
-}
-
-choice!(Outcome {
-    Running = "running",
-    /// Its process died or shut down; the next release finishes it.
-    Interrupted = "interrupted",
-    Released = "released",
-    Unchanged = "unchanged",
-    Planned = "planned",
-    /// By `build`, which releases nothing.
-    Built = "built",
-    Failed = "failed",
-    Cancelled = "cancelled",
-    Promoted = "promoted",
-    RolledBack = "rolled_back",
-});
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Report {
@@ -54,6 +24,7 @@ pub struct Report {
     pub packages: Vec<Artifact>,
     pub error: Option<Failure>,
     pub kind: Kind,
+    /// Of the latest attempt, as the times are.
     pub trigger: Trigger,
     pub channel: Channel,
     /// The release before this one; after a rollback, the one that the channel offers again.
@@ -68,36 +39,65 @@ pub struct Report {
     pub abi: Vec<AbiChange>,
     /// Who let an ABI break through.
     pub abi_break_accepted: Option<Acceptance>,
+    /// The newest hundred, the oldest first.
+    #[serde(default)]
+    pub attempts: Vec<Attempt>,
+}
+
+/// One call's work on a run.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Attempt {
+    /// From 1.
+    pub number: u32,
+    pub trigger: Trigger,
+    pub started_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+    pub outcome: Outcome,
+    /// The step at which it failed or was stopped, and the start of the message.
+    pub step: Option<Step>,
+    pub message: Option<String>,
 }
 
 impl Report {
-    pub fn new(project: &ProjectName, kind: Kind, trigger: Trigger, channel: &Channel) -> Self {
+    pub fn new(run: Run, attempts: Vec<Attempt>) -> Self {
         Self {
-            project: project.clone(),
-            run: None,
-            outcome: Outcome::Running,
-            build: None,
-            version: None,
-            commit: None,
-            source_commit: None,
-            tag: None,
-            packages: Vec::new(),
-            error: None,
-            kind,
-            trigger,
-            channel: channel.clone(),
-            previous_version: None,
-            resumable: false,
-            started_at: crate::base::clock::now(),
-            finished_at: None,
-            warnings: Vec::new(),
-            checks: Vec::new(),
-            abi: Vec::new(),
-            abi_break_accepted: None,
+            outcome: run.outcome(),
+            resumable: run.is_open(),
+            error: run.error().cloned(),
+            finished_at: run.ending.map(|ending| ending.at),
+            project: run.project,
+            run: run.id,
+            build: run.subject.build,
+            version: run.subject.version,
+            commit: run.subject.commit,
+            source_commit: run.subject.source_commit,
+            tag: run.subject.tag,
+            packages: run.packages,
+            kind: run.kind,
+            trigger: run.trigger,
+            channel: run.channel,
+            previous_version: run.subject.previous_version,
+            started_at: run.started_at,
+            warnings: run.warnings,
+            checks: run.findings.checks,
+            abi: run.findings.abi,
+            abi_break_accepted: run.findings.acceptance,
+            attempts,
         }
     }
 
     /// From its start to its end, if it has ended.
+    pub fn seconds(&self) -> Option<f64> {
+        Some(self.finished_at?.duration_since(self.started_at).as_secs_f64())
+    }
+
+    /// Those before the latest, the newest first.
+    pub fn earlier_attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts.iter().rev().skip(1)
+    }
+}
+
+impl Attempt {
     pub fn seconds(&self) -> Option<f64> {
         Some(self.finished_at?.duration_since(self.started_at).as_secs_f64())
     }

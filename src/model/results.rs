@@ -5,10 +5,8 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::names::{Channel, ProjectName};
 use super::step::Step;
 use crate::base::words::choice;
-use crate::version::DebVersion;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct BuildChange {
@@ -47,6 +45,12 @@ pub struct Check {
     pub detail: String,
 }
 
+impl Check {
+    pub fn new(name: &str, status: CheckStatus, detail: impl Into<String>) -> Self {
+        Self { name: name.to_owned(), status, detail: detail.into() }
+    }
+}
+
 /// How one library differs from the channel's current release.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct AbiChange {
@@ -55,6 +59,13 @@ pub struct AbiChange {
     pub removed: Vec<String>,
     /// What `abidiff` says of incompatible types and layouts.
     pub changed: Option<String>,
+}
+
+impl AbiChange {
+    /// One line for each removed symbol, by which a later check knows it again.
+    pub fn breaks(&self) -> impl Iterator<Item = String> {
+        self.removed.iter().map(|symbol| format!("{} {symbol}", self.soname))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

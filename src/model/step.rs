@@ -2,11 +2,8 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use rusqlite::params;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::report::RunId;
-use crate::base::clock::now;
 use crate::base::words::choice;
 
 choice!(
@@ -18,6 +15,9 @@ choice!(
         Package = "package",
         Verify = "verify",
         Publish = "publish",
+        Withdraw = "withdraw",
+        /// Runs `after_publish`.
+        Sync = "sync",
         Tag = "tag",
     }
 );
@@ -25,7 +25,7 @@ choice!(
 choice!(StepStatus { Running = "running", Done = "done", Failed = "failed", Stopped = "stopped" });
 
 /// A step's latest attempt.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StepRecord {
     pub step: Step,
     pub status: StepStatus,

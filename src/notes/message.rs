@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::plain;
 use super::settings::Settings;
-use crate::config;
 
 const MAX_SUMMARY: usize = 300;
 const MAX_TICKETS: usize = 8;

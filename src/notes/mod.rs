@@ -6,15 +6,14 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-pub use message::Ticket;
-pub use settings::Settings;
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::config;
 use message::Message;
+pub use message::Ticket;
+pub use settings::Settings;
 
 const MAX_CHANGES: usize = 300;
 const MAX_FILES: usize = 50;

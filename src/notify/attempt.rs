@@ -2,15 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
 use lettre::Address;
-use sha2::{Digest, Sha256};
 
-use super::{email, webhook};
 use crate::base::error::describe;
-use crate::base::secret::Source;
-use crate::config::Config;
-use crate::config::notify::{Email, EventType, Format, Webhook};
 use crate::notes::plain;
 
 /// An attempt that needs no repeat for the endpoint as a whole.

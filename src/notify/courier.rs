@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::endpoint::Endpoint;
 use super::event::{self, Data, Event};
@@ -158,7 +158,7 @@ impl Dispatcher {
 }
 
 /// What `flush` did.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Flushed {
     pub delivered: usize,
     pub given_up: usize,
@@ -226,10 +226,10 @@ fn sweep(
 }
 
 /// How a test message fared.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Tested {
     pub endpoint: String,
-    pub format: &'static str,
+    pub format: String,
     pub delivered: bool,
     pub error: Option<String>,
 }
@@ -265,7 +265,7 @@ pub fn test(config: &Config, only: Option<&str>, stop: &Stop) -> Result<Vec<Test
         let error = join(worker, None, stop).ok_or(Stopped::Interrupt)?.err();
         Ok(Tested {
             endpoint: endpoint.name.clone(),
-            format: endpoint.format(),
+            format: endpoint.format().to_owned(),
             delivered: error.is_none(),
             error: error.as_ref().map(describe),
         })

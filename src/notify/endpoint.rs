@@ -8,11 +8,9 @@ use sha2::{Digest, Sha256};
 
 use super::attempt::{Sent, Undelivered};
 use super::{email, webhook};
-use crate::base::error::describe;
 use crate::base::secret::Source;
 use crate::config::Config;
 use crate::config::notify::{Email, EventType, Format, Webhook};
-use crate::notes::plain;
 
 #[derive(Clone)]
 pub struct Endpoint {

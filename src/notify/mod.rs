@@ -26,8 +26,7 @@ pub use crate::config::notify::EventType;
 use crate::journal::outbox::NewEvent;
 use crate::journal::{Document, Journal};
 use crate::model::{Failure, Kind, Outcome, ProjectName, Report};
-use attempt::{Retry, Undelivered};
-pub use courier::{Courier, flush, test};
+pub use courier::{Courier, Flushed, Tested, flush, test};
 use endpoint::Endpoint;
 use event::{Data, Event, Run};
 

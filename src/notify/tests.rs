@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::attempt::{Retry, Undelivered};
 use super::event::read_stored;
 use super::*;
 use crate::journal::outbox::DeliveryState;
-use crate::model::{AbiChange, Artifact, BuildChange, Channel, Step, Trigger};
+use crate::model::{AbiChange, Artifact, BuildChange, Channel, Step};
 use crate::notes::{Commit, Notes};
 
 const ENDPOINTS: &str = r#"
@@ -52,9 +53,12 @@ fn at(time: &str) -> Timestamp {
     format!("2025-06-{time}Z").parse().unwrap()
 }
 
+fn new_run() -> crate::model::Run {
+    crate::model::Run::new(&ProjectName::default(), Kind::Release, &Channel::default())
+}
+
 fn report() -> Report {
-    let mut report =
-        Report::new(&ProjectName::default(), Kind::Release, Trigger::Schedule, &Channel::default());
+    let mut report = Report::new(new_run(), Vec::new());
     report.build = Some(BuildChange { old: 7, new: 8 });
     report.version = Some("1.0.0+8-1".parse().unwrap());
     report
@@ -120,7 +124,8 @@ fn each_key_is_warned_of_once_a_day_and_missed_firings_are_told() {
 fn an_event_is_undone_with_its_step_and_outlives_pruning_while_it_waits() {
     let outbox = Outbox::new();
     let (journal, mut report) = (&outbox.journal, report());
-    let run = journal.save(&mut report).unwrap();
+    let run = journal.save(&mut new_run()).unwrap();
+    report.run = Some(run);
     let step = journal.transaction(|| -> Result<()> {
         record(journal, &outbox.config, EventType::Started, &report)?;
         anyhow::bail!("the step cannot be saved")

@@ -1,56 +1,99 @@
-//! One call for a release: takes the lock, finishes the open run or starts a new one, and prunes.
+//! One call for a release: takes its turn, deals with the runs that are open, and starts its own.
 
 use anyhow::Result;
 
-use super::Options;
-use super::plan::{Planned, Planner, Purpose};
-use super::progress::{Progress, Session};
+use super::driver::{Driven, Driver};
+use super::facts::Task;
+use super::moves::{self, Settler};
+use super::options::Options;
+use super::plan::Plan;
+use super::planner::{Planned, Planner, Purpose};
+use super::prune;
 use super::queue::{self, Need, Turn};
-use super::runner::Run;
-use crate::base::error::describe;
+use super::session::Session;
+use super::work::Work;
 use crate::config::Project;
-use crate::journal::Journal;
-use crate::model::{Kind, Report, Step};
+use crate::journal::{Document, Journal, Request};
+use crate::model::{Kind, Outcome, ProjectName, Report, Run, Step, Trigger};
+use crate::verify::Accept;
 
 /// One release, or the rest of an earlier one. A step's failure is in the report; an error means
 /// that no run could be started.
-pub fn release(session: Session, project: &Project, options: Options) -> Result<Report> {
-    let (turn, journal) = take_turn(session, project, options)?;
-    release_in_turn(session, project, &journal, options, turn)
-}
-
-/// The daemon's call. It decides in its turn, so that a rollback or a cancel that it had to wait
-/// for counts.
-pub fn release_if_due(
+pub fn release(
     session: Session,
     project: &Project,
     options: Options,
-) -> Result<Option<Report>> {
+    accept_abi_break: bool,
+) -> Result<Report> {
+    let accept =
+        moves::accepted(session, accept_abi_break, &project.name, Kind::Release, &project.channel)?;
     let (turn, journal) = take_turn(session, project, options)?;
-    if !is_due(project, &journal, options)? {
-        options
-            .firing
-            .map(|firing| journal.set_scheduled_until(&project.name, firing))
-            .transpose()?;
-        return Ok(None);
+    moves::settle(session, &journal, &project.name, Settler::Person, None)?;
+    let call = Call { session, project, journal: &journal, options, accept, turn: &turn };
+    match call.finish_earlier()? {
+        Some(driven) if !driven.made_way => Ok(driven.report),
+        _ => call.start(),
     }
-    release_in_turn(session, project, &journal, options, turn).map(Some)
+}
+
+/// The daemon's call. It decides in its turn, so that a rollback or a cancel that it had to wait
+/// for counts. Returns the last run that it has worked on.
+pub fn release_if_due(
+    session: Session,
+    name: &ProjectName,
+    options: Options,
+) -> Result<Option<Report>> {
+    let settler = Settler::Daemon(options.trigger);
+    let Some(project) = session
+        .config
+        .projects
+        .get(name)
+        .filter(|it| options.only_run.is_none() || it.check_releasable(options.ask).is_ok())
+    else {
+        let _lock = session.lock(name)?;
+        return moves::settle(session, &Journal::open(&session.config.state)?, name, settler, None);
+    };
+    let (turn, journal) = take_turn(session, project, options)?;
+    // Together, so that after a crash a firing has either its request or its catch-up.
+    if let Some(firing) = options.firing {
+        journal.transaction(|| {
+            journal.set_scheduled_until(name, firing)?;
+            journal.add_request(name, Request { trigger: Trigger::Schedule, force: false }, None)
+        })?;
+    }
+    let moved = moves::settle(session, &journal, name, settler, None)?;
+    let is_paused = journal.paused(name)?.is_some();
+    if is_paused {
+        journal.drop_automatic_requests(name)?;
+    }
+    if !is_due(project, &journal, options)? {
+        return Ok(moved);
+    }
+    let call =
+        Call { session, project, journal: &journal, options, accept: Accept::Nothing, turn: &turn };
+    match call.finish_earlier()? {
+        // Nobody has asked for a new run since the pause.
+        Some(driven) if !driven.made_way || (is_paused && options.only_run.is_some()) => {
+            Ok(Some(driven.report))
+        }
+        _ => call.start().map(Some),
+    }
 }
 
 fn is_due(project: &Project, journal: &Journal, options: Options) -> Result<bool> {
     let paused = options.trigger.is_automatic() && journal.paused(&project.name)?.is_some();
-    let open = journal.open_run(&project.name)?.and_then(|report| report.run);
-    Ok(!paused && options.only_run.is_none_or(|run| open == Some(run)))
+    let open = journal.open_release(&project.name)?.and_then(|run| run.id);
+    let is_wanted = !options.only_if_owed || journal.newest_unserved(&project.name)?.is_some();
+    Ok(!paused && is_wanted && options.only_run.is_none_or(|run| open == Some(run)))
 }
 
 /// A call that is going to build gets its place before its run begins. Any other call does not
 /// wait for builds.
 fn take_turn(session: Session, project: &Project, options: Options) -> Result<(Turn, Journal)> {
     project.check_releasable(options.ask)?;
-    let mut turn = queue::wait(session, &project.name, Need::Run)?;
+    let turn = queue::wait(session, &project.name, Need::Run)?;
     let journal = Journal::open(&session.config.state)?;
-    turn.build = queue::spare_build_place(session)?;
-    if turn.build.is_some() || !would_build(session, project, &journal, options)? {
+    if turn.take_spare_place(session)? || !would_build(session, project, &journal, options)? {
         return Ok((turn, journal));
     }
     drop((journal, turn));
@@ -67,48 +110,52 @@ fn would_build(
     if !is_due(project, journal, options)? {
         return Ok(false);
     }
-    if let Some(run) = journal.open_run(&project.name)?.and_then(|report| report.run) {
+    if let Some(run) = journal.open_release(&project.name)?.and_then(|run| run.id) {
         return Ok(journal.reached(run)? < Some(Step::Verify));
     }
-    let mut planner = Planner::new(session, project, Purpose::Release, options.force, options.ask);
     // A plan that fails here fails again in the run, which records and posts it.
-    let planned = planner.plan(journal.highest_reserved(&project.name)?, None);
+    let planned = Planner::new(session, project, Purpose::Release, options).plan(journal, None);
     Ok(matches!(planned, Ok(Planned::Release { .. })))
 }
 
-fn release_in_turn(
-    session: Session,
-    project: &Project,
-    journal: &Journal,
-    options: Options,
-    mut turn: Turn,
-) -> Result<Report> {
-    let place = &mut turn.build;
-    let earlier = journal
-        .open_run(&project.name)?
-        .map(|report| Run::open(session, project, journal, options, report, place)?.resume());
-    let report = match earlier.transpose()?.flatten() {
-        Some(report) => report,
-        None => {
-            let report = Report {
-                resumable: true,
-                ..Report::new(&project.name, Kind::Release, options.trigger, &project.channel)
-            };
-            Run::open(session, project, journal, options, report, place)?.run_from(Step::Plan)
-        }
-    };
-    if let Err(error) = prune(session, project, journal) {
-        session.warn(format!("cannot prune old runs: {}", describe(&error)));
+/// The open release, or else one that has ended with its packages published and the rest undone.
+pub fn unfinished(journal: &Journal, project: &ProjectName) -> Result<Option<Run>> {
+    if let Some(open) = journal.open_release(project)? {
+        return Ok(Some(open));
     }
-    (session.progress)(Progress::Finished(Box::new(report.clone())));
-    Ok(report)
+    let last = journal.last_unreleased(project)?.filter(|run| run.outcome() != Outcome::Withdrawn);
+    let Some(id) = last.as_ref().and_then(|run| run.id) else { return Ok(None) };
+    let has_plan = journal.document::<Plan>(id, Document::Plan)?.is_some();
+    let is_verified = journal.reached(id)? >= Some(Step::Verify);
+    Ok(last.filter(|_| has_plan && is_verified))
 }
 
-fn prune(session: Session, project: &Project, journal: &Journal) -> Result<()> {
-    for run in journal.prunable(&project.name, session.config.apt.keep.get())? {
-        crate::base::fs::remove_tree(&session.config.state.run(run))?;
-        journal
-            .transaction(|| journal.prune_events(run).and_then(|()| journal.mark_pruned(run)))?;
+struct Call<'a> {
+    session: Session<'a>,
+    project: &'a Project,
+    journal: &'a Journal,
+    options: Options,
+    accept: Accept,
+    turn: &'a Turn,
+}
+
+impl Call<'_> {
+    fn finish_earlier(&self) -> Result<Option<Driven>> {
+        unfinished(self.journal, &self.project.name)?.map(|run| self.drive(run)).transpose()
     }
-    Ok(())
+
+    fn start(&self) -> Result<Report> {
+        Ok(self.drive(Run::new(&self.project.name, Kind::Release, &self.project.channel))?.report)
+    }
+
+    fn drive(&self, run: Run) -> Result<Driven> {
+        self.session.stop.check()?;
+        let work = Work::new(self.session, self.journal, run, self.options)?;
+        let work = Work { accept: self.accept.clone(), ..work };
+        let driven = Driver::new(Task::Release, work, Some(self.turn))?.drive()?;
+        if !driven.made_way {
+            prune::old_runs(self.session, self.journal, &self.project.name);
+        }
+        Ok(driven)
+    }
 }

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::repositories::{Repositories, Side, Tips};
-use super::tags::{LastRelease, build_at};
-use crate::config::source::Header;
+use super::remotes::{Remotes, Tips, Upstream};
+use super::tags::{self, Made, build_at};
+use crate::apt::{Listing, Offer};
 use crate::config::{Config, Project};
 use crate::git::{Mirror, Oid, Since};
 use crate::notes::{self, Notes};
+use crate::version::Number;
 use crate::version::header::{HeaderFile, MAX_SIZE};
 
 /// For each repository; further commits are only counted.
@@ -26,7 +27,7 @@ pub type Seen = HashMap<Oid, Vec<PathBuf>>;
 pub struct Changes<'a> {
     pub config: &'a Config,
     pub project: &'a Project,
-    pub repositories: &'a Repositories<'a>,
+    pub remotes: &'a Remotes<'a>,
     pub tips: Tips,
 }
 
@@ -34,37 +35,49 @@ impl Changes<'_> {
     /// Whether the tips differ from these commits in more than build numbers. A commit that is
     /// unknown, as after a force-push, counts as different.
     pub fn since(&self, source: Option<Oid>, header: Option<Oid>) -> Result<bool> {
-        let differs = |side: &Side, old: Option<Oid>, tip| match old
-            .filter(|&old| side.remote.mirror.has(old))
+        let differs = |upstream: &Upstream, old: Option<Oid>, tip| match old
+            .filter(|&old| upstream.remote.mirror.has(old))
         {
-            Some(old) => anyhow::Ok(old != tip && !self.between(side, Some(old), tip)?.is_empty()),
+            Some(old) => {
+                anyhow::Ok(old != tip && !self.between(upstream, Some(old), tip)?.is_empty())
+            }
             None => Ok(true),
         };
-        let repositories = self.repositories;
-        Ok(differs(repositories.header(), header, self.tips.header)?
-            || (repositories.apart.is_some()
-                && differs(&repositories.source, source, self.tips.source)?))
+        let remotes = self.remotes;
+        Ok(differs(remotes.header(), header, self.tips.header)?
+            || (remotes.apart.is_some() && differs(&remotes.source, source, self.tips.source)?))
+    }
+
+    /// Whether the sources, the tables and the base version are still those of that release.
+    pub fn are_none_since(&self, made: &Made, current: &Number) -> Result<bool> {
+        Ok(made.recipe == Some(self.project.recipe.digest())
+            && made.number.base == current.base
+            && !self.since(made.source, made.commit)?)
     }
 
     /// The paths that count and that changed in more than a build number.
-    fn between(&self, side: &Side, old: Option<Oid>, new: Oid) -> Result<Vec<PathBuf>> {
-        let mirror = &side.remote.mirror;
+    fn between(&self, upstream: &Upstream, old: Option<Oid>, new: Oid) -> Result<Vec<PathBuf>> {
+        let mirror = &upstream.remote.mirror;
         let mut paths = mirror.changed_paths(old, new)?;
         paths.retain(|path| {
-            side.counts(path) && !old.is_some_and(|old| self.only_numbers(mirror, path, old, new))
+            upstream.counts(path)
+                && !old.is_some_and(|old| self.only_numbers(upstream, path, old, new))
         });
         Ok(paths)
     }
 
-    /// Every project's numbers are masked, or two projects in one repository would take each
-    /// other's bumps for changes for ever.
-    fn only_numbers(&self, mirror: &Mirror, path: &Path, old: Oid, new: Oid) -> bool {
-        let headers = self
-            .config
-            .projects
-            .values()
-            .filter_map(|project| project.version.as_ref())
-            .filter(|header| *header.file == *path);
+    /// The numbers of every project whose header this is are masked, or two projects in one
+    /// repository would take each other's bumps for changes for ever.
+    fn only_numbers(&self, upstream: &Upstream, path: &Path, old: Oid, new: Oid) -> bool {
+        let mirror = &upstream.remote.mirror;
+        let headers = self.config.projects.values().filter_map(|project| {
+            let header = project.version.as_ref().filter(|header| *header.file == *path)?;
+            let url = header.url.as_ref().or(project.source.as_ref().map(|source| &source.url))?;
+            // One repository may have several addresses; its tags tell who releases from it.
+            let is_tagged =
+                || tags::numbers(mirror, &project.name).is_ok_and(|all| !all.is_empty());
+            (url == upstream.url || is_tagged()).then_some(header)
+        });
         let macros = headers
             .flat_map(|header| std::iter::once(&header.build_macro).chain(&header.revision_macro));
         let mut names: Vec<&str> = macros.map(|name| name.as_str()).collect();
@@ -78,33 +91,64 @@ impl Changes<'_> {
         !names.is_empty() && masked(old).is_some_and(|before| Some(before) == masked(new))
     }
 
-    pub fn notes(&self, last: Option<&LastRelease>, seen: &mut Seen) -> Result<Notes> {
-        let (repositories, tips) = (self.repositories, self.tips);
-        let mirror = &repositories.header().remote.mirror;
+    /// The release that the channel's clients have: this project's, or that of a project which has
+    /// left the config and had the same header. Else the last one that was not withdrawn from them.
+    fn clients_release(&self, listing: &Listing) -> Result<Option<Made>> {
+        let (mirror, name) = (&self.remotes.header().remote.mirror, &self.project.name);
+        let header = self.project.header()?;
+        let mut found = Vec::new();
+        for offers in listing.offers.chunk_by(|a, b| a.project == b.project) {
+            let Some(Offer { project, release, .. }) = offers.last() else { continue };
+            let Some(number) = Number::of(&release.version) else { continue };
+            if project == name {
+                let tagged = Made::tagged(mirror, name, &number)?;
+                found.extend(tagged.map_or_else(
+                    || Made::bumped(mirror, self.tips.header, name, &number),
+                    |made| Ok(Some(made)),
+                )?);
+            } else if !self.config.projects.contains_key(project) {
+                let is_our_number = |made: &Made| {
+                    made.commit.and_then(|commit| build_at(mirror, commit, header))
+                        == Some(number.build)
+                };
+                found.extend(Made::tagged(mirror, project, &number)?.filter(is_our_number));
+            }
+        }
+        if let Some(newest) = found.into_iter().max_by_key(|made| made.number.counters()) {
+            return Ok(Some(newest));
+        }
+        let withdrawn: Vec<_> = listing.withdrawn(name).filter_map(Number::of).collect();
+        let last =
+            tags::numbers(mirror, name)?.into_iter().rfind(|number| !withdrawn.contains(number));
+        last.map_or(Ok(None), |number| Made::tagged(mirror, name, &number))
+    }
+
+    /// All that is new to the channel's clients.
+    pub fn notes(&self, listing: &Listing, seen: &mut Seen) -> Result<Notes> {
+        let last = self.clients_release(listing)?;
+        let last = last.as_ref();
+        let (remotes, tips) = (self.remotes, self.tips);
+        let mirror = &remotes.header().remote.mirror;
         let start = match last.and_then(|last| last.commit) {
             Some(commit) => Some(commit),
-            None => last_bump(mirror, tips.header, self.project.header()?)?,
+            None => last_bump(mirror, tips.header, self.project)?,
         };
         let mut ranges = Vec::new();
-        if repositories.apart.is_some() {
+        if remotes.apart.is_some() {
             let since = match (last.and_then(|last| last.source), start) {
-                (Some(source), _) if repositories.source.remote.mirror.has(source) => {
+                (Some(source), _) if remotes.source.remote.mirror.has(source) => {
                     Since::Commit(source)
                 }
                 (_, Some(start)) => Since::Time(mirror.time(start)?),
                 (_, None) => Since::Start,
             };
-            ranges.push((&repositories.source, since, tips.source));
+            ranges.push((&remotes.source, since, tips.source));
         }
-        ranges.push((
-            repositories.header(),
-            start.map_or(Since::Start, Since::Commit),
-            tips.header,
-        ));
+        ranges.push((remotes.header(), start.map_or(Since::Start, Since::Commit), tips.header));
 
         let (mut commits, mut unread, mut text) = (Vec::new(), 0, 0);
-        for (side, since, tip) in ranges {
-            for (index, commit) in side.remote.mirror.commits(since, tip)?.enumerate() {
+        for (upstream, since, tip) in ranges {
+            for (index, commit) in upstream.remote.mirror.commits(since, tip)?.enumerate() {
                 let commit = commit?;
                 if commit.is_merge() {
                     continue;
@@ -116,11 +160,11 @@ impl Changes<'_> {
                 let paths = match seen.entry(commit.id()) {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(new) => {
-                        new.insert(self.between(side, commit.first_parent(), commit.id())?)
+                        new.insert(self.between(upstream, commit.first_parent(), commit.id())?)
                     }
                 };
                 if !paths.is_empty() {
-                    let (author, message) = side.remote.author_and_message(&commit)?;
+                    let (author, message) = upstream.remote.author_and_message(&commit)?;
                     let message = &message[..message.len().min(MAX_MESSAGE)];
                     text += message.len();
                     commits.push(notes::Commit {
@@ -141,11 +185,14 @@ impl Changes<'_> {
     }
 }
 
-/// The newest commit, by anyone, that changed the build number.
-fn last_bump(mirror: &Mirror, tip: Oid, config: &Header) -> Result<Option<Oid>> {
+/// The newest commit that changed the build number before the project's first release. Its own
+/// bumps do not count: no client has those releases.
+fn last_bump(mirror: &Mirror, tip: Oid, project: &Project) -> Result<Option<Oid>> {
+    let config = project.header()?;
     for commit in mirror.commits(Since::Start, tip)? {
         let commit = commit?;
-        let Some(parent) = commit.first_parent().filter(|_| !commit.is_merge()) else {
+        let counts = !commit.is_merge() && !tags::is_bump_of(&project.name, commit.message());
+        let Some(parent) = commit.first_parent().filter(|_| counts) else {
             continue;
         };
         if mirror.identity(commit.id(), &config.file)? != mirror.identity(parent, &config.file)?

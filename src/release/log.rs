@@ -2,27 +2,34 @@
 
 use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
-use std::io::Write;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 
 use super::host;
-use super::progress::{Progress, Session};
+use super::session::{Progress, Session};
 use crate::base::error::{CommandFailed, Transient, describe};
+use crate::base::fs;
 use crate::base::stop::Stopped;
-use crate::model::{Failure, Report, Step, StepStatus};
+use crate::model::{Failure, Run, RunId, Step, StepStatus};
 
 const TAIL_LINES: usize = 30;
 const TAIL_WIDTH: usize = 1000;
 /// For each attempt at a run.
 const MAX_SIZE: u64 = 1 << 30;
+/// How many attempts keep their whole log, and how much the others keep.
+const WHOLE_LOGS: u32 = 3;
+const END_SIZE: i64 = 64 << 10;
 
 pub struct Log<'a> {
     session: Session<'a>,
     file: Option<File>,
     written: u64,
+    /// Why the file could not be started, until a step fails with it.
+    pub trouble: Option<anyhow::Error>,
     /// Of the current step.
     tail: VecDeque<String>,
 }
@@ -30,13 +37,27 @@ pub struct Log<'a> {
 impl<'a> Log<'a> {
     /// A log that keeps only its last lines.
     pub fn unsaved(session: Session<'a>) -> Self {
-        Self { session, file: None, written: 0, tail: VecDeque::new() }
+        Self { session, file: None, written: 0, trouble: None, tail: VecDeque::new() }
     }
 
     pub fn save_to(&mut self, path: &Path) -> Result<()> {
         let file = OpenOptions::new().create(true).append(true).open(path);
         self.file = Some(file.with_context(|| format!("cannot write the log {}", path.display()))?);
         Ok(())
+    }
+
+    /// Starts the log of a run's attempt. Of the attempts before it, `keep` have a log, and all but
+    /// the newest of those only their last lines, so that a run that fails each night fills no disk.
+    pub fn save_attempt(&mut self, run: RunId, attempt: u32) -> Result<()> {
+        let (state, keep) = (&self.session.config.state, self.session.config.apt.keep.get());
+        fs::create_dir(&state.runs(), 0o750)?;
+        fs::create_dir(&state.run(run), 0o750)?;
+        let back = |count| state.attempt_log(run, attempt.saturating_sub(count), attempt);
+        // Any of these may be missing, and none is a reason to hold up the run.
+        let _ = std::fs::rename(state.log(run), back(1));
+        let _ = cut_to_end(&back(WHOLE_LOGS));
+        let _ = std::fs::remove_file(back(keep.saturating_add(1)));
+        self.save_to(&state.log(run))
     }
 
     /// A line of a command's output.
@@ -65,13 +86,13 @@ impl<'a> Log<'a> {
         let _ = self.write(&format!("== {} {text}", jiff::Timestamp::now().strftime("%F %T UTC")));
     }
 
-    /// Tells the caller, and keeps it in the log and the report.
-    pub fn warn(&mut self, report: &mut Report, warning: String) {
+    /// Tells the caller, and keeps it in the log and the run.
+    pub fn warn(&mut self, run: &mut Run, warning: String) {
         let warning = crate::base::secret::redact(&warning);
         self.remark(&format!("warning: {warning}"));
         self.session.warn(&warning);
-        if !report.warnings.contains(&warning) {
-            report.warnings.push(warning);
+        if !run.warnings.contains(&warning) {
+            run.warnings.push(warning);
         }
     }
 
@@ -117,4 +138,14 @@ pub fn status(error: Option<&anyhow::Error>) -> StepStatus {
         Some(error) if error.is::<Stopped>() => StepStatus::Stopped,
         Some(_) => StepStatus::Failed,
     }
+}
+
+/// Fails on a log that is short already.
+fn cut_to_end(path: &Path) -> Result<()> {
+    let (mut file, mut end) = (File::open(path)?, Vec::new());
+    file.seek(SeekFrom::End(-END_SIZE))?;
+    file.read_to_end(&mut end)?;
+    let whole_lines = end.splitn(2, |byte| *byte == b'\n').last().unwrap_or_default();
+    let mark = b"[earlier output is cut: later attempts have followed]\n";
+    fs::write_atomic(path, &[mark, whole_lines].concat(), file.metadata()?.mode() & 0o777)
 }

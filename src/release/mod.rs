@@ -1,61 +1,36 @@
-//! A release: its steps and their runner.
+//! Runs of every kind. `next` decides, `steps` does, and `driver` is the loop between the two.
 
 mod call;
 mod cancel;
 mod changes;
-pub mod channels;
-mod gate;
+mod driver;
+mod facts;
 mod host;
+mod jobs;
 pub mod local;
 mod log;
-mod make;
-mod manifest;
+mod moves;
+mod naming;
+mod next;
+mod options;
 mod plan;
+mod planner;
 pub mod preflight;
-mod progress;
+mod prune;
 mod push;
 mod queue;
-pub mod repositories;
-mod resume;
-mod runner;
-pub mod status;
+pub mod remotes;
+mod session;
+mod steps;
 mod tags;
 pub mod trial;
-mod work_tree;
+mod watch;
+mod work;
+mod world;
 
-use crate::model::{RunId, Trigger};
-use crate::version::Ask;
 pub use call::{release, release_if_due};
 pub use cancel::cancel;
-pub use progress::{Progress, Session};
+pub use moves::{RolledBack, finish_synced, promote, rollback};
+pub use options::Options;
+pub use session::{Progress, Session};
 pub use tags::tag_name;
-
-#[derive(Debug, Clone, Copy)]
-pub struct Options {
-    pub trigger: Trigger,
-    pub force: bool,
-    pub ask: Ask,
-    pub accept_abi_break: bool,
-    /// The firing of the schedule that this call deals with.
-    pub firing: Option<jiff::Timestamp>,
-    /// Do nothing if this run has been finished or cancelled meanwhile.
-    pub only_run: Option<RunId>,
-}
-
-impl Options {
-    pub fn plain(trigger: Trigger) -> Self {
-        Self {
-            trigger,
-            force: false,
-            ask: Ask::default(),
-            accept_abi_break: false,
-            firing: None,
-            only_run: None,
-        }
-    }
-}
-
-/// A failure that no retry of the same run can mend, so the run ends and frees its project.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Final(String);

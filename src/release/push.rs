@@ -4,26 +4,26 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::plan::{Plan, author};
-use super::progress::Session;
-use super::repositories::{Repositories, Side};
-use super::{Final, tags};
-use crate::base::error::{Transient, describe};
+use super::remotes::{Remotes, Upstream};
+use super::session::Session;
+use super::tags;
+use crate::base::error::{Final, Transient, describe};
 use crate::config::Project;
 use crate::git::{Oid, Pushed};
 
 /// Whether the branch holds this very commit. A cherry-picked copy has our trailers, but another id.
-pub fn landed(side: &Side, plan: &Plan) -> Result<(bool, Oid)> {
-    let tip = side.remote.fetch(Some(&plan.branch))?;
-    Ok((side.remote.mirror.reaches(tip, plan.bump.id()?)?, tip))
+pub fn landed(upstream: &Upstream, plan: &Plan) -> Result<(bool, Oid)> {
+    let tip = upstream.remote.fetch(Some(&plan.branch))?;
+    Ok((upstream.remote.mirror.reaches(tip, plan.bump.id()?)?, tip))
 }
 
 /// Pushes the bump commit. `false` means that the branch has moved, and the plan is void.
 pub fn bump(session: Session, project: &Project, plan: &Plan) -> Result<bool> {
-    Repositories::with(session, project, |repositories| {
-        let side = repositories.header();
-        let (remote, commit, parent) = (&side.remote, plan.bump.id()?, plan.parent.parse()?);
+    Remotes::with(session, project, |remotes| {
+        let upstream = remotes.header();
+        let (remote, commit, parent) = (&upstream.remote, plan.bump.id()?, plan.parent.parse()?);
         if !remote.mirror.has(commit) {
-            return Ok(landed(side, plan)?.0);
+            return Ok(landed(upstream, plan)?.0);
         }
         let mut refusals = 0;
         loop {
@@ -35,7 +35,7 @@ pub fn bump(session: Session, project: &Project, plan: &Plan) -> Result<bool> {
                 }
                 Pushed::Unknown(why) => format!("cannot push to {remote}:{why}"),
             };
-            match (landed(side, plan).with_context(|| format!("{why}\nThen"))?, pushed) {
+            match (landed(upstream, plan).with_context(|| format!("{why}\nThen"))?, pushed) {
                 ((true, _), _) => return Ok(true),
                 ((false, tip), _) if tip != parent => return Ok(false),
                 (_, Pushed::Unknown(_)) => bail!(Transient(why)),
@@ -51,9 +51,9 @@ pub fn bump(session: Session, project: &Project, plan: &Plan) -> Result<bool> {
 
 pub fn tag(session: Session, project: &Project, plan: &Plan, notes: &str) -> Result<String> {
     let (name, commit) = (tags::tag_name(&project.name, &plan.number), plan.bump.id()?);
-    let message = tags::tag_message(&project.name, plan, notes);
-    Repositories::with(session, project, |repositories| {
-        let remote = &repositories.header().remote;
+    let message = plan.tag_message(&project.name, notes);
+    Remotes::with(session, project, |remotes| {
+        let remote = &remotes.header().remote;
         ensure!(
             remote.obtain(commit, Some(&plan.branch))?,
             Final(format!(

@@ -1,13 +1,14 @@
 //! Waiting for a turn. A call that waits here has no run, no lock, no open file and no bump, so any
 //! number of projects can be due at once.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 
-use super::progress::Session;
+use super::session::Session;
 use crate::base::fs::Lock;
 use crate::base::stop::POLL;
 use crate::model::ProjectName;
@@ -21,7 +22,38 @@ pub struct Turn {
     _project: Lock,
     _run: Lock,
     /// One of the `parallel_builds` places.
-    pub build: Option<Lock>,
+    build: RefCell<Option<Lock>>,
+}
+
+impl Turn {
+    /// Takes a place to build in, if another stays free. So a server that never answers the plan
+    /// cannot hold up every build.
+    pub fn take_spare_place(&self, session: Session) -> Result<bool> {
+        let place = build_place(session)?;
+        let is_spare = place.is_some() && build_place(session)?.is_some();
+        self.build.replace(place.filter(|_| is_spare));
+        Ok(is_spare)
+    }
+
+    /// Waits only in a run that was not expected to build, as when a commit has landed since.
+    pub fn hold_place(&self, session: Session) -> Result<()> {
+        let mut told = false;
+        while self.build.borrow().is_none() {
+            if let Some(place) = build_place(session)? {
+                self.build.replace(Some(place));
+                break;
+            }
+            if !std::mem::replace(&mut told, true) {
+                session.note(FOR_A_BUILD);
+            }
+            session.stop.sleep(POLL)?;
+        }
+        Ok(())
+    }
+
+    pub fn free_place(&self) {
+        self.build.take();
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,33 +91,12 @@ pub fn wait(session: Session, project: &ProjectName, need: Need) -> Result<Turn>
             session.stop.sleep(POLL)?;
         };
         if let Some(lock) = Lock::try_acquire(&project_lock)? {
-            return Ok(Turn { _project: lock, _run: run, build });
+            return Ok(Turn { _project: lock, _run: run, build: build.into() });
         }
     }
 }
 
 const FOR_A_BUILD: &str = "waiting for another project's build to end (parallel_builds)";
-
-/// A place to build in, if another stays free. So a server that never answers the plan cannot hold
-/// up every build.
-pub fn spare_build_place(session: Session) -> Result<Option<Lock>> {
-    let place = build_place(session)?;
-    Ok(if place.is_some() && build_place(session)?.is_some() { place } else { None })
-}
-
-/// For a run that was not expected to build, as when a commit has landed since.
-pub fn wait_within_run(session: Session) -> Result<Lock> {
-    let mut told = false;
-    loop {
-        if let Some(place) = build_place(session)? {
-            return Ok(place);
-        }
-        if !std::mem::replace(&mut told, true) {
-            session.note(FOR_A_BUILD);
-        }
-        session.stop.sleep(POLL)?;
-    }
-}
 
 /// A place for the run, and one for its build if it needs that; else neither.
 fn free_places(session: Session, need: Need) -> Result<Option<(Lock, Option<Lock>)>> {

@@ -2,20 +2,19 @@
 
 use anyhow::{Context, Result};
 
-use super::plan::Plan;
 use crate::config::Project;
 use crate::config::source::Header;
 use crate::git::{Mirror, Oid, Since, trailer};
 use crate::model::ProjectName;
 use crate::version::header::{HeaderFile, MAX_SIZE};
-use crate::version::{DebVersion, Number, counters};
+use crate::version::{DebVersion, Number};
 
 const PROJECT: &str = "Debwright-Project";
 const VERSION: &str = "Debwright-Version";
 const SOURCE: &str = "Debwright-Source";
 const RUN: &str = "Debwright-Run";
 /// Only in tags: the digest of the build and package config.
-const RECIPE: &str = "Debwright-Recipe";
+pub const RECIPE: &str = "Debwright-Recipe";
 
 pub fn trailers(project: &ProjectName, version: &DebVersion, source: &str, run: &str) -> String {
     format!("{PROJECT}: {project}\n{VERSION}: {version}\n{SOURCE}: {source}\n{RUN}: {run}\n")
@@ -25,21 +24,13 @@ pub fn tag_name(project: &ProjectName, number: &Number) -> String {
     format!("{project}/{number}")
 }
 
-pub fn tag_message(project: &ProjectName, plan: &Plan, notes: &str) -> String {
-    let title = format!("{project} {}", plan.version);
-    let trailers = trailers(project, &plan.version, &plan.source_commit, &plan.id);
-    let parts =
-        [&title, notes.trim_end(), &format!("{trailers}{RECIPE}: {}\n", plan.recipe.digest())];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
-}
-
 /// The number in one of the project's tag names.
 pub fn tag_number(project: &ProjectName, tag: &str) -> Option<Number> {
     Number::parse(tag.strip_prefix(project.as_str())?.strip_prefix('/')?)
 }
 
-/// What the project's highest tag records. A tag made by hand records little.
-pub struct LastRelease {
+/// What git records of one release. A tag made by hand records little.
+pub struct Made {
     pub number: Number,
     pub version: DebVersion,
     pub commit: Option<Oid>,
@@ -47,26 +38,63 @@ pub struct LastRelease {
     pub recipe: Option<String>,
 }
 
-impl LastRelease {
-    pub fn find(mirror: &Mirror, project: &ProjectName) -> Result<Option<Self>> {
-        let tags = mirror.tags(&format!("{project}/*"))?;
-        let numbered =
-            tags.iter().filter_map(|(name, object)| Some((tag_number(project, name)?, *object)));
-        let Some((number, object)) = numbered.max_by_key(|(number, _)| number.counters()) else {
-            return Ok(None);
-        };
+impl Made {
+    pub fn tagged(mirror: &Mirror, project: &ProjectName, number: &Number) -> Result<Option<Self>> {
+        let Some(object) = mirror.tag(&tag_name(project, number)) else { return Ok(None) };
         let (commit, message) = mirror.read_tag(object)?;
-        let value = |key| trailer(message.as_bytes(), key);
-        Ok(Some(Self {
+        Self::read(number, commit, message.as_bytes()).map(Some)
+    }
+
+    /// The project's highest tag.
+    pub fn last(mirror: &Mirror, project: &ProjectName) -> Result<Option<Self>> {
+        numbers(mirror, project)?
+            .last()
+            .map_or(Ok(None), |number| Self::tagged(mirror, project, number))
+    }
+
+    /// For a release that was published and never tagged.
+    pub fn bumped(
+        mirror: &Mirror,
+        tip: Oid,
+        project: &ProjectName,
+        number: &Number,
+    ) -> Result<Option<Self>> {
+        for commit in mirror.commits(Since::Start, tip)? {
+            let commit = commit?;
+            let found =
+                trailer(commit.message(), VERSION).and_then(|text| Number::of(&text.parse().ok()?));
+            if is_bump_of(project, commit.message()) && found.as_ref() == Some(number) {
+                return Self::read(number, Some(commit.id()), commit.message()).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    fn read(number: &Number, commit: Option<Oid>, message: &[u8]) -> Result<Self> {
+        let value = |key| trailer(message, key);
+        Ok(Self {
             version: value(VERSION)
                 .and_then(|text| text.parse().ok())
                 .map_or_else(|| number.debian(None), Ok)?,
             source: value(SOURCE).and_then(|text| text.parse().ok()),
             recipe: value(RECIPE).map(str::to_owned),
-            number,
+            number: number.clone(),
             commit,
-        }))
+        })
     }
+}
+
+/// The numbers in the project's tags, the lowest first.
+pub fn numbers(mirror: &Mirror, project: &ProjectName) -> Result<Vec<Number>> {
+    let tags = mirror.tags(&format!("{project}/*"))?;
+    let mut numbers: Vec<_> =
+        tags.iter().filter_map(|(name, _)| tag_number(project, name)).collect();
+    numbers.sort_by_key(Number::counters);
+    Ok(numbers)
+}
+
+pub fn is_bump_of(project: &ProjectName, message: &[u8]) -> bool {
+    trailer(message, PROJECT) == Some(project.as_str())
 }
 
 /// The header's bytes in a commit.
@@ -88,7 +116,7 @@ pub fn highest_used(
     mirror: &Mirror,
     tip: Oid,
     project: &Project,
-    last: Option<&LastRelease>,
+    last: Option<&Made>,
 ) -> Result<(u64, u64)> {
     let config = project.header()?;
     let mut highest = last.map_or((0, 0), |last| last.number.counters());
@@ -96,10 +124,10 @@ pub fn highest_used(
     let ours = last.filter(|last| last.recipe.is_some()).and_then(|last| last.commit);
     for commit in mirror.commits(ours.map_or(Since::Start, Since::Commit), tip)? {
         let commit = commit?;
-        let used =
-            trailer(commit.message(), VERSION).and_then(|text| counters(&text.parse().ok()?));
+        let used = trailer(commit.message(), VERSION)
+            .and_then(|text| Some(Number::of(&text.parse().ok()?)?.counters()));
         if let Some(used) = used.filter(|used| *used > highest) {
-            let same_project = trailer(commit.message(), PROJECT) == Some(project.name.as_str());
+            let same_project = is_bump_of(&project.name, commit.message());
             // Another project's bump counts if it was made with our macro.
             if same_project || build_at(mirror, commit.id(), config) == Some(used.0) {
                 highest = used;

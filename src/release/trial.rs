@@ -1,16 +1,21 @@
 //! Tries a build where the release would run it, short of compiling the project.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail, ensure};
 
+use super::jobs;
 use super::log::Log;
-use super::plan::{Plan, Planned, Planner, Purpose};
-use super::progress::Session;
-use super::work_tree::WorkTree;
+use super::options::Options;
+use super::plan::Plan;
+use super::planner::{Planned, Planner, Purpose};
+use super::session::Session;
 use crate::build::sample::{self, Language, Sample};
 use crate::build::{self, BuildSystem, Flags, Folders, Install};
 use crate::config::Project;
-use crate::model::{Check, CheckStatus, Step};
-use crate::version::Ask;
+use crate::job::Job;
+use crate::journal::Journal;
+use crate::model::{Check, CheckStatus, Step, Trigger};
 
 const NO_TARGET: &str = "the Makefile has no `install` target";
 const INSTALL_ADVICE: &str =
@@ -24,8 +29,8 @@ pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<(
     if plan.previous_version.is_some() || !project.build.run.is_empty() {
         return Ok(());
     }
-    let tree = WorkTree::new(session, project, project, plan)?;
-    let request = tree.request()?;
+    let job = checked_out(session, project, plan)?;
+    let request = job.build_request()?;
     let lacks_target = request.system == BuildSystem::Make
         && Install::of(&request, &Flags::of(&request)?)? == Install::NoTarget;
     crate::base::fs::remove_tree(&work)?;
@@ -36,45 +41,51 @@ pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<(
 /// The checks `build`, `configure` and `flags`, at the branch's tip. Needs the project's lock.
 pub fn try_build(session: Session, project: &Project) -> Result<Vec<Check>> {
     let session = Session { progress: &|_| {}, ..session };
-    let mut planner = Planner::new(session, project, Purpose::Local, true, Ask::default());
-    let Planned::Release { plan, .. } = planner.plan(None, None)? else {
+    let mut planner =
+        Planner::new(session, project, Purpose::Local, Options::plain(Trigger::Manual));
+    let Planned::Release { plan, .. } =
+        planner.plan(&Journal::open(&session.config.state)?, None)?
+    else {
         bail!("a forced plan found nothing to build");
     };
-    let tree = WorkTree::new(session, project, project, &plan)?;
-    let request = tree.request()?;
+    let job = checked_out(session, project, &plan)?;
+    let afresh = || jobs::check_out(session, project, &plan, &job.folders);
+    let request = job.build_request()?;
     let flags = Flags::of(&request)?;
     let from_distribution = flags.from_distribution;
-    let mut checks = vec![compile(session, &tree)?, configure(session, &tree, &request, flags)?];
+    let mut checks = vec![compile(session, &job)?, configure(session, &afresh, &request, flags)?];
     if !from_distribution {
-        checks.push(check("flags", CheckStatus::Warned, build::NO_BUILDFLAGS));
+        checks.push(Check::new("flags", CheckStatus::Warned, build::NO_BUILDFLAGS));
     }
-    crate::base::fs::remove_tree(&tree.folders.work)?;
+    crate::base::fs::remove_tree(&job.folders.work)?;
     Ok(checks)
 }
 
-fn check(name: &str, status: CheckStatus, detail: impl Into<String>) -> Check {
-    Check { name: name.to_owned(), status, detail: detail.into() }
+fn checked_out<'a>(session: Session<'a>, project: &Project, plan: &Plan) -> Result<Job<'a>> {
+    let job =
+        Job::new(jobs::describe(session.config, project, plan, PathBuf::new())?, session.stop)?;
+    jobs::check_out(session, project, plan, &job.folders)?;
+    Ok(job)
 }
 
 /// Builds a sample in each of the source's languages.
-fn compile(session: Session, tree: &WorkTree) -> Result<Check> {
-    let languages = Language::all_in(&tree.folders.source);
+fn compile(session: Session, job: &Job) -> Result<Check> {
+    let languages = Language::all_in(&job.folders.source);
     let request = build::Request {
-        folders: Folders::under(&tree.sandbox.work().join("sample"), false),
-        ..tree.request()?
+        folders: Folders::under(&job.sandbox.work().join("sample"), false),
+        ..job.build_request()?
     };
     let (system, args) = (request.system, &request.config.args);
     if let Some(arg) = sample::own_toolchain(args) {
         let why = format!("no sample can use the toolchain that {arg} picks");
-        return Ok(check("build", CheckStatus::Skipped, why));
+        return Ok(Check::new("build", CheckStatus::Skipped, why));
     }
     if languages.is_empty() {
-        return Ok(check("build", CheckStatus::Skipped, "the source has no C or C++ file"));
+        return Ok(Check::new("build", CheckStatus::Skipped, "the source has no C or C++ file"));
     }
     let tool =
         if system == BuildSystem::Custom { "the compiler".into() } else { system.to_string() };
-    let (folders, mut failures) =
-        (Folders::under(&tree.folders.work.join("sample"), false), vec![]);
+    let (folders, mut failures) = (Folders::under(&job.folders.work.join("sample"), false), vec![]);
     for &language in &languages {
         let sample = Sample::new(system, language, args);
         let afresh = || folders.reset().and_then(|()| sample.write(&folders.source));
@@ -86,19 +97,19 @@ fn compile(session: Session, tree: &WorkTree) -> Result<Check> {
     }
     let names = languages.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
     Ok(if failures.is_empty() {
-        check("build", CheckStatus::Passed, format!("{tool} built a few lines of {names}"))
+        Check::new("build", CheckStatus::Passed, format!("{tool} built a few lines of {names}"))
     } else if failures.len() == languages.len() && system != BuildSystem::Custom {
-        check("build", CheckStatus::Failed, &failures[0])
+        Check::new("build", CheckStatus::Failed, &failures[0])
     } else {
         // Those files may be tests that are never built, and `run` may bring its own compiler.
-        check("build", CheckStatus::Warned, &failures[0])
+        Check::new("build", CheckStatus::Warned, &failures[0])
     })
 }
 
 /// Runs as much of the project's own build as comes before compiling.
 fn configure(
     session: Session,
-    tree: &WorkTree,
+    afresh: &dyn Fn() -> Result<()>,
     request: &build::Request,
     flags: Flags,
 ) -> Result<Check> {
@@ -121,15 +132,14 @@ fn configure(
             ),
         },
         system => {
-            let afresh = || tree.check_out();
-            let lines = request.lines(&flags, &afresh)?.configure;
-            match failure(session, request, &lines, flags, &afresh)? {
+            let lines = request.lines(&flags, afresh)?.configure;
+            match failure(session, request, &lines, flags, afresh)? {
                 Some(why) => (CheckStatus::Failed, why),
                 None => (CheckStatus::Passed, format!("{system} configured the source")),
             }
         }
     };
-    Ok(check("configure", status, detail))
+    Ok(Check::new("configure", status, detail))
 }
 
 /// Runs the lines, and says how they failed, with the end of their output.

@@ -2,6 +2,7 @@
 
 mod bwrap;
 pub mod root;
+mod settings;
 mod view;
 
 use std::path::{Path, PathBuf};
@@ -10,21 +11,12 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 
 use crate::base::stop::Stop;
-use crate::config::{Config, Project};
 use bwrap::Bwrap;
+pub use settings::Settings;
 use view::{CACHE, View, WORK};
 
 /// Set to 1, it forbids going on without isolation.
 const REQUIRE: &str = "DEBWRIGHT_REQUIRE_SANDBOX";
-
-/// "/" or the project's root, without probing anything.
-pub fn system(config: &Config, project: &Project) -> PathBuf {
-    match project.root.as_ref().map(|root| &root.path) {
-        None => "/".into(),
-        Some(Some(path)) => path.to_path_buf(),
-        Some(None) => config.state.path().join("roots").join(project.name.as_str()),
-    }
-}
 
 #[derive(Clone)]
 pub struct Sandbox {
@@ -39,26 +31,21 @@ impl Sandbox {
     /// For a build whose checkouts, build folder and staging tree are all under `work`. Where
     /// bubblewrap cannot work there is no isolation, unless that is forbidden or a root is
     /// configured. Writes nothing.
-    pub fn for_build(config: &Config, project: &Project, work: &Path, stop: &Stop) -> Result<Self> {
-        root::check(config, project)?;
-        let (system, cache) = (system(config, project), config.state.cache(&project.name));
-        let mut view = View::read_only(config, project, &system, project.build.network)?;
+    pub fn for_build(settings: &Settings, work: &Path, stop: &Stop) -> Result<Self> {
+        root::check(settings)?;
+        let (system, cache) = (settings.system_folder().to_owned(), settings.cache.clone());
+        let mut view = View::read_only(settings, &system, settings.network)?;
         view.writable(work, WORK);
         view.writable(&cache, CACHE);
-        let isolation = find_bwrap(project, stop)?.map(|bwrap| (bwrap, view));
+        let isolation = find_bwrap(settings, stop)?.map(|bwrap| (bwrap, view));
         Ok(Self { isolation, work: work.into(), cache: Some(cache), system })
     }
 
     /// For this machine's own tools, looking at packages under `work`. There is no network.
-    pub fn for_checks(
-        config: &Config,
-        project: &Project,
-        work: &Path,
-        stop: &Stop,
-    ) -> Result<Self> {
-        let mut view = View::read_only(config, project, Path::new("/"), false)?;
+    pub fn for_checks(settings: &Settings, work: &Path, stop: &Stop) -> Result<Self> {
+        let mut view = View::read_only(settings, Path::new("/"), false)?;
         view.writable(work, WORK);
-        let isolation = find_bwrap(project, stop)?.map(|bwrap| (bwrap, view));
+        let isolation = find_bwrap(settings, stop)?.map(|bwrap| (bwrap, view));
         Ok(Self { isolation, work: work.into(), cache: None, system: "/".into() })
     }
 
@@ -73,17 +60,11 @@ impl Sandbox {
     /// The project's root, writable, with [`Self::work`] read-only. What a command writes ends with
     /// it. Where overlays do not work, the root is copied to the new folder `spare`, so each sandbox
     /// serves one command.
-    pub fn in_root(
-        &self,
-        config: &Config,
-        project: &Project,
-        spare: &Path,
-        stop: &Stop,
-    ) -> Result<Self> {
+    pub fn in_root(&self, settings: &Settings, spare: &Path, stop: &Stop) -> Result<Self> {
         let (bwrap, _) = self.isolation.as_ref().map_err(|why| anyhow::anyhow!("{why}"))?;
-        let system = system(config, project);
+        let system = settings.system_folder().to_owned();
         let sandbox = |layer| {
-            let view = View::throw_away(config, project, layer, &self.work)?;
+            let view = View::throw_away(settings, layer, &self.work)?;
             anyhow::Ok(Self { system: system.clone(), ..self.seeing(bwrap, view) })
         };
         if root::is_ours(&system) {
@@ -120,7 +101,7 @@ impl Sandbox {
     }
 
     /// The system that commands see, as a path on the host.
-    pub fn system(&self) -> &Path {
+    pub fn system_folder(&self) -> &Path {
         &self.system
     }
 
@@ -153,12 +134,12 @@ impl Sandbox {
 }
 
 /// The inner error says why we go on without.
-fn find_bwrap(project: &Project, stop: &Stop) -> Result<Result<Bwrap, String>> {
+fn find_bwrap(settings: &Settings, stop: &Stop) -> Result<Result<Bwrap, String>> {
     let required = std::env::var_os(REQUIRE).is_some_and(|value| value != "0" && !value.is_empty());
     match Bwrap::find(stop)? {
         Err(why) if required => bail!("{REQUIRE} demands the sandbox, but {why}"),
-        Err(why) if project.root.is_some() => {
-            bail!("[project.{}.root] needs the sandbox, but {why}", project.name)
+        Err(why) if settings.root.is_some() => {
+            bail!("[project.{}.root] needs the sandbox, but {why}", settings.project)
         }
         found => Ok(found),
     }

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{Gid, Uid, geteuid, setfsgid, setfsuid};
 use serde::{Deserialize, Serialize};
 
+use super::settings::{Settings, WantedRoot};
 use crate::base::error::Usage;
 use crate::base::fs::Lock;
 use crate::base::process::{self, Supervised};
@@ -31,23 +32,19 @@ struct Stamp {
 }
 
 impl Stamp {
-    fn of(root: &Root) -> Self {
-        let packages = root.packages.iter().map(ToString::to_string).collect();
-        Self { format: 1, suite: root.suite.to_string(), packages }
+    fn of(root: &WantedRoot) -> Self {
+        Self { format: 1, suite: root.suite.clone(), packages: root.packages.clone() }
     }
 }
 
 /// Fails if the project has a root that is missing, or was made for another config.
-pub fn check(config: &Config, project: &Project) -> Result<()> {
-    let Some(root) = &project.root else { return Ok(()) };
-    let path = super::system(config, project);
-    let (shown, advice) = (path.display(), format!("run `debwright root create {}`", project.name));
+pub fn check(settings: &Settings) -> Result<()> {
+    let Some(root) = &settings.root else { return Ok(()) };
+    let (project, path) = (&settings.project, &root.folder);
+    let (shown, advice) = (path.display(), format!("run `debwright root create {project}`"));
     ensure!(
         !path.canonicalize().is_ok_and(|real| real == Path::new("/")),
-        Usage(format!(
-            "project.{}.root.path is this machine itself; name another folder",
-            project.name
-        ))
+        Usage(format!("project.{project}.root.path is this machine itself; name another folder"))
     );
     match path.join("var/lib/dpkg/status").try_exists() {
         Ok(true) => {}
@@ -105,7 +102,8 @@ pub fn create(
     let root = project.root.as_ref().ok_or_else(|| {
         Usage(format!("this command needs a [project.{}.root] table with suite", project.name))
     })?;
-    let path = super::system(config, project);
+    let wanted = WantedRoot::new(config, &project.name, root);
+    let path = wanted.folder.clone();
     let is_free = match fs::read_dir(&path) {
         Ok(mut entries) => entries.next().is_none() || path.join(STAMP).exists(),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => true,
@@ -140,10 +138,13 @@ pub fn create(
         unpack(archive, &new).context("cannot unpack the root")?;
         crate::base::fs::write_atomic(
             &new.join(STAMP),
-            &serde_json::to_vec(&Stamp::of(root))?,
+            &serde_json::to_vec(&Stamp::of(&wanted))?,
             0o644,
         )?;
-        let users = config.projects.values().filter(|other| super::system(config, other) == path);
+        let users = config
+            .projects
+            .values()
+            .filter(|other| Settings::of(config, other).system_folder() == path);
         let lock = |other: &Project| {
             let wait = || log(&format!("waiting for a run of {} to end", other.name));
             Lock::acquire(&config.state.project_lock(&other.name), stop, wait)

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::settings::Settings;
 use crate::base::error::Usage;
-use crate::config::{Config, Project, SYSTEM_CONFIG};
 
 /// Fixed, so that the paths in what is built do not depend on the machine.
 pub const WORK: &str = "/build";
@@ -31,9 +31,6 @@ const NETWORK: &[&str] = &[
 /// Each sandbox has these to itself.
 const OWN: &[&str] = &["/dev", "/proc", WORK, CACHE];
 const TEMPORARY: &[&str] = &["/tmp", "/var/tmp"];
-const IN_HOME: &[&str] =
-    &[".ssh", ".gnupg", ".netrc", ".git-credentials", ".gitconfig", ".config/git"];
-
 /// How a root becomes writable.
 pub enum Layer<'a> {
     Overlay(&'a Path),
@@ -68,16 +65,11 @@ impl View {
     }
 
     /// `system` ("/" or a root) and the project's `read_only` paths.
-    pub fn read_only(
-        config: &Config,
-        project: &Project,
-        system: &Path,
-        network: bool,
-    ) -> Result<Self> {
+    pub fn read_only(settings: &Settings, system: &Path, network: bool) -> Result<Self> {
         let on_host = system == Path::new("/");
         let mut view = if on_host { Self::bare() } else { Self::default() };
         view.network = network;
-        let mut from_host = view.configured(config, project)?;
+        let mut from_host = view.configured(settings)?;
         let for_network = if !network {
             0
         } else if on_host {
@@ -112,18 +104,13 @@ impl View {
     }
 
     /// A writable root with the project's `read_only` paths, and `work` to read.
-    pub fn throw_away(
-        config: &Config,
-        project: &Project,
-        layer: Layer,
-        work: &Path,
-    ) -> Result<Self> {
+    pub fn throw_away(settings: &Settings, layer: Layer, work: &Path) -> Result<Self> {
         let mut view = Self { throw_away: true, ..Self::default() };
         match layer {
             Layer::Overlay(root) => push!(view.system, "--overlay-src", root, "--tmp-overlay", "/"),
             Layer::Copy(copy) => push!(view.system, "--bind", copy, "/"),
         }
-        let from_host = view.configured(config, project)?;
+        let from_host = view.configured(settings)?;
         view.show(from_host);
         push!(view.extra, "--ro-bind", work, WORK);
         Ok(view)
@@ -210,13 +197,13 @@ impl View {
     }
 
     /// Notes what is private, and returns the project's `read_only` paths, checked.
-    fn configured(&mut self, config: &Config, project: &Project) -> Result<Vec<PathBuf>> {
-        self.private = private_paths(config);
+    fn configured(&mut self, settings: &Settings) -> Result<Vec<PathBuf>> {
+        self.private = settings.private.clone();
         let check = |path: &Path| {
             let wrong = |why: String| {
                 Usage(format!(
                     "project.{}.build.read_only names {}, {why}",
-                    project.name,
+                    settings.project,
                     path.display()
                 ))
             };
@@ -241,7 +228,7 @@ impl View {
             );
             Ok(path)
         };
-        project.build.read_only.iter().map(|path| check(path)).collect()
+        settings.read_only.iter().map(|path| check(path)).collect()
     }
 
     fn show(&mut self, mut paths: Vec<PathBuf>) {
@@ -295,22 +282,4 @@ fn without_dots(path: &Path) -> PathBuf {
         }
     }
     plain
-}
-
-/// State, config, credentials, and every file that the config names as a secret.
-fn private_paths(config: &Config) -> Vec<PathBuf> {
-    let mut paths = vec![config.state.path().to_owned(), config.path.clone()];
-    paths.extend(config.secret_files.iter().cloned());
-    paths.extend(Path::new(SYSTEM_CONFIG).parent().map(PathBuf::from));
-    paths.extend(
-        ["CREDENTIALS_DIRECTORY", "SSH_AUTH_SOCK"]
-            .iter()
-            .flat_map(std::env::var_os)
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute()),
-    );
-    paths.extend(
-        std::env::home_dir().iter().flat_map(|home| IN_HOME.iter().map(|name| home.join(name))),
-    );
-    paths.iter().map(|path| config.folder().join(path)).collect()
 }

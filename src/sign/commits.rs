@@ -1,20 +1,15 @@
 //! The signature of a commit or a tag.
 
 use std::io::Write;
-use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use git2::build::TreeUpdateBuilder;
-use git2::{FileMode, ObjectType, Oid, Signature, Time};
 
 use super::openpgp;
 use crate::base::process::Supervised;
 use crate::base::stop::Stop;
 use crate::config::commit::SigningKey;
-use crate::config::values::Person;
-use crate::git::Mirror;
 
 /// A detached signature as git wants it. The key itself tells whether it is for SSH or OpenPGP.
 pub fn for_git(key: &SigningKey, text: &str, stop: &Stop) -> Result<String> {

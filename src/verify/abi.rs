@@ -5,13 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use object::elf;
 
+use super::gate::Gate;
+use super::inspection::Inspection;
+use super::request::{Accept, Verdict};
 use super::types::{self, Types};
-use super::{
-    ABI_CHECKS, ABI_OFF, Bench, NO_BASELINE, Verdict, check, count, readable, skip_all, some_of,
-};
+use super::words::{NO_BASELINE, check, count, readable, skip_all, some_of};
 use crate::config::verify::AbiPolicy;
-use crate::deb::elf::Symbol;
 use crate::model::{AbiChange, CheckStatus};
+use crate::payload::elf::Symbol;
+
+const STOPPED: &str = "Programs that were linked to it would break. Undo the change, raise the SONAME, or repeat the command with --accept-abi-break.";
+const STOPPED_ON_MORE: &str = "--accept-abi-break covers only what the last stop showed, and some of this is new. To accept all that is shown now, repeat the command.";
 
 /// What one of the two checks found.
 #[derive(Default)]
@@ -23,30 +27,35 @@ struct Findings {
     gaps: Vec<String>,
 }
 
-pub fn gate(bench: &Bench, log: &mut dyn FnMut(&str)) -> Result<Verdict> {
-    let policy = bench.request.project.verify.abi;
-    let skipped = |why| Ok(Verdict { checks: skip_all(&ABI_CHECKS, why), ..Verdict::default() });
-    let (before, after) = (bench.old.libraries(), bench.new.libraries());
-    let from = match bench.old.version() {
-        _ if policy == AbiPolicy::Off => return skipped(ABI_OFF),
+pub fn gate(inspection: &Inspection, log: &mut dyn FnMut(&str)) -> Result<Verdict> {
+    let policy = inspection.request.settings.abi;
+    let skipped = |why| Ok(Verdict { checks: skip_all(&Gate::ABI, why), ..Verdict::default() });
+    let (before, after) = (inspection.old.libraries(), inspection.new.libraries());
+    let from = match inspection.old.version() {
         None => return skipped(NO_BASELINE),
         Some(_) if before.is_empty() => {
             return skipped("the earlier release has no shared library");
         }
         Some(version) => version,
     };
-    let mut verdict = Verdict::default();
+    let (mut verdict, mut gone) = (Verdict::default(), Vec::new());
+    let mut found = BTreeSet::new();
     let (mut symbols, mut types) = (Findings::default(), Findings::default());
     for (soname, old) in &before {
         let Some(new) = after.get(soname) else {
-            let package = &bench.old.packages[old.package].deb.name;
-            match bench.new.packages.iter().any(|new| new.deb.name == *package) {
-                true => symbols.breaks.push(format!(
+            let package = &inspection.old.packages[old.package].deb.name;
+            match inspection.new.packages.iter().any(|new| new.deb.name == *package) {
+                true => {
+                    found.insert(soname.to_string());
+                    symbols.breaks.push(format!(
                     "{package} no longer has {soname}, so upgrading from {from} takes it away; a new SONAME needs a new package name"
-                )),
-                false => symbols.facts.push(format!("{soname} is no longer built; {package} can stay installed")),
+                ));
+                }
+                false => symbols
+                    .facts
+                    .push(format!("{soname} is no longer built; {package} can stay installed")),
             }
-            types.gaps.push(format!("{soname} is no longer built"));
+            gone.push(format!("{soname} is no longer built"));
             continue;
         };
         let (added, removed) = compare(&old.elf.exports, &new.elf.exports);
@@ -61,11 +70,18 @@ pub fn gate(bench: &Bench, log: &mut dyn FnMut(&str)) -> Result<Verdict> {
             )),
         }
         let mut change = AbiChange { soname: soname.to_string(), added, removed, changed: None };
-        match types::compare(bench, old, new, log)? {
-            Types::Same => types.facts.push(format!("{soname} keeps the types of {from}")),
-            Types::Unknown(why) => types.gaps.push(why),
-            Types::Broken(why) => types.doubts.push(why),
-            Types::Changed(report) => {
+        found.extend(change.breaks());
+        let compared = inspection
+            .gates
+            .contains(&Gate::Types)
+            .then(|| types::compare(inspection, old, new, log));
+        match compared.transpose()? {
+            None => {}
+            Some(Types::Same) => types.facts.push(format!("{soname} keeps the types of {from}")),
+            Some(Types::Unknown(why)) => types.gaps.push(why),
+            Some(Types::Broken(why)) => types.doubts.push(why),
+            Some(Types::Changed { report, digests }) => {
+                found.extend(digests.iter().map(|digest| format!("{soname} type {digest}")));
                 types.breaks.push(format!("{soname} changes types of {from}:\n{report}"));
                 change.changed = Some(report);
             }
@@ -78,29 +94,33 @@ pub fn gate(bench: &Bench, log: &mut dyn FnMut(&str)) -> Result<Verdict> {
     symbols.facts.extend(fresh.map(|soname| format!("{soname} is new")));
 
     let breaks = [&symbols.breaks[..], &types.breaks].concat().join("\n");
-    let (on_break, next) = match policy {
-        AbiPolicy::Warn => {
-            (CheckStatus::Warned, "This goes through because verify.abi is \"warn\".")
-        }
-        _ if bench.request.accept_abi_break => {
-            verdict.accepted = Some(breaks).filter(|breaks| !breaks.is_empty());
-            (CheckStatus::Warned, "This break was accepted.")
-        }
-        _ => (
-            CheckStatus::Failed,
-            "Programs that were linked to it would break. Undo the change, raise the SONAME, or repeat the command with --accept-abi-break.",
-        ),
+    let (accepted, cure) = match inspection.request.accept {
+        Accept::Nothing => (false, STOPPED),
+        Accept::Only(shown) => (found.is_subset(shown), STOPPED_ON_MORE),
+        Accept::Anything => (true, STOPPED),
     };
-    for (name, mut found) in ABI_CHECKS.into_iter().zip([symbols, types]) {
-        found.gaps.dedup();
+    let (on_break, next) = if policy == AbiPolicy::Warn {
+        (CheckStatus::Warned, "This goes through because verify.abi is \"warn\".")
+    } else if accepted {
+        verdict.accepted = Some(breaks).filter(|breaks| !breaks.is_empty());
+        (CheckStatus::Warned, "This break was accepted.")
+    } else {
+        verdict.breaks = found;
+        (CheckStatus::Failed, cure)
+    };
+    // A library that is gone has no types to overlook, but nor were any compared.
+    if types.facts.is_empty() {
+        types.gaps.extend(gone);
+    }
+    for (gate, found) in Gate::ABI.into_iter().zip([symbols, types]) {
         verdict.checks.push(if !found.breaks.is_empty() {
-            check(name, on_break, format!("{}\n{next}", found.breaks.join("\n")))
+            check(gate, on_break, format!("{}\n{next}", found.breaks.join("\n")))
         } else if !found.doubts.is_empty() {
-            check(name, CheckStatus::Warned, some_of(&found.doubts, "\n"))
+            check(gate, CheckStatus::Warned, some_of(&found.doubts, "\n"))
         } else {
             let status =
-                if found.facts.is_empty() { CheckStatus::Skipped } else { CheckStatus::Passed };
-            check(name, status, some_of(&[found.facts, found.gaps].concat(), "; "))
+                if found.gaps.is_empty() { CheckStatus::Passed } else { CheckStatus::Skipped };
+            check(gate, status, some_of(&[found.gaps, found.facts].concat(), "; "))
         });
     }
     Ok(verdict)

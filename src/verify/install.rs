@@ -4,10 +4,14 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
+use super::gate::Gate;
+use super::inspection::Inspection;
 use super::load::Load;
+use super::relations;
+use super::request::Request;
 use super::script::{Script, Step, StepId, Transcript, quote, with_quote};
 use super::unpacked::Unpacked;
-use super::{Bench, NO_BASELINE, NO_SMOKE, Request, check, count, relations, skip_all, some_of};
+use super::words::{NO_BASELINE, check, count, skip_all, some_of};
 use crate::model::{Check, CheckStatus};
 
 /// The sandbox has one user, no network and nobody to ask, so apt drops no rights, knows no source
@@ -28,22 +32,25 @@ const SNAPSHOT: &str = r#"{ find / -xdev \( -path "$PWD" -o -path /run -o -path 
   -o ! -type d ! -path '/etc/*-' ! -path /etc/.pwd.lock -print 2>/dev/null || :
   ldconfig -p | sed -n 's/^\t\([^ ]*\) .* => /the linker entry \1 => /p'; } | sort"#;
 
-type Scenario = fn(&Bench) -> Result<(Vec<Check>, Option<Transcript>)>;
+type Scenario = fn(&Inspection) -> Result<(Vec<Check>, Option<Transcript>)>;
 
-pub fn test(bench: &Bench, log: &mut dyn FnMut(&str)) -> Result<Vec<Check>> {
-    let all = ["install", "load", "upgrade", "smoke", "purge"];
-    let system = crate::sandbox::system(bench.request.config, bench.request.project);
-    if let Some(why) = bench.new.foreign_to(relations::architecture(&system).as_deref(), "the root")
+pub fn test(inspection: &Inspection, log: &mut dyn FnMut(&str)) -> Result<Vec<Check>> {
+    let all = [Gate::Install, Gate::Load, Gate::Upgrade, Gate::Smoke, Gate::Purge];
+    let system = inspection.request.sandbox.system_folder();
+    if let Some(why) =
+        inspection.new.foreign_to(relations::architecture(system).as_deref(), "the root")
     {
         return Ok(skip_all(&all, &why));
     }
-    for release in [&bench.new, &bench.old] {
+    for release in [&inspection.new, &inspection.old] {
         release.offer_debs()?;
     }
     // Each has an overlay of its own, so they run side by side.
     let results = std::thread::scope(|scope| {
         let scenarios: [Scenario; 3] = [fresh, upgrade, smoke];
-        scenarios.map(|scenario| scope.spawn(move || scenario(bench))).map(|thread| thread.join())
+        scenarios
+            .map(|scenario| scope.spawn(move || scenario(inspection)))
+            .map(|thread| thread.join())
     });
     let mut checks = Vec::new();
     for result in results {
@@ -60,10 +67,10 @@ pub fn test(bench: &Bench, log: &mut dyn FnMut(&str)) -> Result<Vec<Check>> {
     Ok(checks)
 }
 
-fn run(bench: &Bench, name: &str, script: &Script) -> Result<Transcript> {
-    let Request { config, project, scratch, stop, .. } = *bench.request;
+fn run(inspection: &Inspection, name: &str, script: &Script) -> Result<Transcript> {
+    let Request { sandbox, scratch, stop, .. } = *inspection.request;
     let spare = scratch.join(format!("root-{name}"));
-    script.run(&bench.host.in_root(config, project, &spare, stop)?, bench.request)
+    inspection.run(script, &inspection.host.in_root(sandbox, &spare, stop)?)
 }
 
 fn install(release: &Unpacked) -> String {
@@ -72,35 +79,39 @@ fn install(release: &Unpacked) -> String {
     format!("{APT} --reinstall install {}", debs.join(" "))
 }
 
-fn fresh(bench: &Bench) -> Result<(Vec<Check>, Option<Transcript>)> {
+fn fresh(inspection: &Inspection) -> Result<(Vec<Check>, Option<Transcript>)> {
     let names: Vec<_> =
-        bench.new.packages.iter().map(|package| package.deb.name.as_str()).collect();
+        inspection.new.packages.iter().map(|package| package.deb.name.as_str()).collect();
     let mut script = Script::default();
-    let installed = script
-        .required(&format!("{SETUP}\nldconfig; {SNAPSHOT} >/tmp/before\n{}", install(&bench.new)));
-    let load = Load::add(&mut script, &bench.new, Path::new("/"));
+    let installed = script.required(&format!(
+        "{SETUP}\nldconfig; {SNAPSHOT} >/tmp/before\n{}",
+        install(&inspection.new)
+    ));
+    let load = Load::add(&mut script, &inspection.new, Path::new("/"));
     let purged = script.required(&format!("{APT} purge {}", names.join(" ")));
     let left = script.step(&format!("{SNAPSHOT} | comm -13 /tmp/before -"));
-    let transcript = run(bench, "fresh", &script)?;
+    let transcript = run(inspection, "fresh", &script)?;
 
     let install = match apt_failure(&transcript, installed) {
         Some(why) => {
-            check("install", CheckStatus::Failed, format!("the packages do not install: {why}"))
+            check(Gate::Install, CheckStatus::Failed, format!("the packages do not install: {why}"))
         }
-        None => check("install", CheckStatus::Passed, format!("apt installs {}", names.join(", "))),
+        None => {
+            check(Gate::Install, CheckStatus::Passed, format!("apt installs {}", names.join(", ")))
+        }
     };
     let left_behind: Vec<String> =
         transcript.get(left).iter().flat_map(|step| step.lines.clone()).collect();
     let purge = if let Some(why) = apt_failure(&transcript, purged) {
-        check("purge", CheckStatus::Failed, format!("the packages cannot be purged: {why}"))
+        check(Gate::Purge, CheckStatus::Failed, format!("the packages cannot be purged: {why}"))
     } else if let Some(why) = transcript.failure(left) {
-        check("purge", CheckStatus::Failed, format!("the search for leftovers {why}"))
+        check(Gate::Purge, CheckStatus::Failed, format!("the search for leftovers {why}"))
     } else if left_behind.is_empty() {
-        check("purge", CheckStatus::Passed, "no file and no linker entry is left")
+        check(Gate::Purge, CheckStatus::Passed, "no file and no linker entry is left")
     } else {
         let list = some_of(&left_behind, ", ");
         check(
-            "purge",
+            Gate::Purge,
             CheckStatus::Failed,
             format!(
                 "purging leaves {list}; have a postrm script remove what the other scripts make"
@@ -110,15 +121,15 @@ fn fresh(bench: &Bench) -> Result<(Vec<Check>, Option<Transcript>)> {
     Ok((vec![install, load.check(&transcript, "installed"), purge], Some(transcript)))
 }
 
-fn upgrade(bench: &Bench) -> Result<(Vec<Check>, Option<Transcript>)> {
-    let Some(from) = bench.old.version() else {
-        return Ok((skip_all(&["upgrade"], NO_BASELINE), None));
+fn upgrade(inspection: &Inspection) -> Result<(Vec<Check>, Option<Transcript>)> {
+    let Some(from) = inspection.old.version() else {
+        return Ok((skip_all(&[Gate::Upgrade], NO_BASELINE), None));
     };
     let mut script = Script::default();
-    let earlier = script.required(&format!("{SETUP}\n{}", install(&bench.old)));
-    let upgraded = script.required(&install(&bench.new));
-    let load = Load::add(&mut script, &bench.new, Path::new("/"));
-    let transcript = run(bench, "upgrade", &script)?;
+    let earlier = script.required(&format!("{SETUP}\n{}", install(&inspection.old)));
+    let upgraded = script.required(&install(&inspection.new));
+    let load = Load::add(&mut script, &inspection.new, Path::new("/"));
+    let transcript = run(inspection, "upgrade", &script)?;
 
     let problems = load.problems(&transcript);
     let (status, detail) = if let Some(why) = apt_failure(&transcript, earlier) {
@@ -137,17 +148,17 @@ fn upgrade(bench: &Bench) -> Result<(Vec<Check>, Option<Transcript>)> {
     } else {
         (CheckStatus::Passed, format!("apt upgrades from {from}"))
     };
-    Ok((vec![check("upgrade", status, detail)], Some(transcript)))
+    Ok((vec![check(Gate::Upgrade, status, detail)], Some(transcript)))
 }
 
-fn smoke(bench: &Bench) -> Result<(Vec<Check>, Option<Transcript>)> {
-    if bench.request.project.verify.run.is_empty() {
-        return Ok((skip_all(&["smoke"], NO_SMOKE), None));
+fn smoke(inspection: &Inspection) -> Result<(Vec<Check>, Option<Transcript>)> {
+    if !inspection.gates.contains(&Gate::Smoke) {
+        return Ok((Vec::new(), None));
     }
     let mut script = Script::default();
-    script.required(&format!("{SETUP}\n{}", install(&bench.new)));
-    let tests = Smoke::add(&mut script, bench, "mkdir -p /tmp/smoke; cd /tmp/smoke");
-    let transcript = run(bench, "smoke", &script)?;
+    script.required(&format!("{SETUP}\n{}", install(&inspection.new)));
+    let tests = Smoke::add(&mut script, inspection, "mkdir -p /tmp/smoke; cd /tmp/smoke");
+    let transcript = run(inspection, "smoke", &script)?;
     Ok((vec![tests.check(&transcript, "with the packages installed")], Some(transcript)))
 }
 
@@ -156,8 +167,8 @@ pub struct Smoke<'a>(Vec<(&'a str, StepId)>);
 
 impl<'a> Smoke<'a> {
     /// `enter` changes to the folder that the lines share.
-    pub fn add(script: &mut Script, bench: &Bench<'a>, enter: &str) -> Self {
-        let version = bench.new.version().map(ToString::to_string).unwrap_or_default();
+    pub fn add(script: &mut Script, inspection: &Inspection<'a>, enter: &str) -> Self {
+        let version = inspection.new.version().map(ToString::to_string).unwrap_or_default();
         let before = format!(
             "{enter}; export HOME=\"$PWD\" LC_ALL=C.UTF-8 DEBWRIGHT_VERSION={}",
             quote(version)
@@ -165,18 +176,18 @@ impl<'a> Smoke<'a> {
         let add = |line: &'a String| {
             (line.as_str(), script.required(&format!("{before}; exec /bin/sh -ec {}", quote(line))))
         };
-        Self(bench.request.project.verify.run.iter().map(add).collect())
+        Self(inspection.request.settings.run.iter().map(add).collect())
     }
 
     pub fn check(&self, transcript: &Transcript, manner: &str) -> Check {
         match self.0.iter().find_map(|(line, id)| Some((line, transcript.failure(*id)?))) {
             Some((line, why)) => check(
-                "smoke",
+                Gate::Smoke,
                 CheckStatus::Failed,
                 format!("`{line}` of verify.run, {manner}, {why}"),
             ),
             None => check(
-                "smoke",
+                Gate::Smoke,
                 CheckStatus::Passed,
                 format!("{} of verify.run passed {manner}", count(self.0.len(), "line")),
             ),

@@ -4,9 +4,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::gate::Gate;
 use super::script::{Script, Step, StepId, Transcript, quote};
 use super::unpacked::{Object, Unpacked};
-use super::{check, count, readable, some_of};
+use super::words::{check, count, readable, some_of};
 use crate::model::{Check, CheckStatus};
 
 /// Prints the file that the loader takes for `$1`, and succeeds if it is one of the other arguments.
@@ -121,11 +122,11 @@ impl<'a> Load<'a> {
     pub fn check(&self, transcript: &Transcript, manner: &str) -> Check {
         let problems = self.problems(transcript);
         if !problems.is_empty() {
-            return check("load", CheckStatus::Failed, some_of(&problems, "\n"));
+            return check(Gate::Load, CheckStatus::Failed, some_of(&problems, "\n"));
         }
         if self.bound.is_empty() {
             return check(
-                "load",
+                Gate::Load,
                 CheckStatus::Skipped,
                 "the packages hold no library or dynamic program",
             );
@@ -135,7 +136,7 @@ impl<'a> Load<'a> {
         };
         let mut facts: Vec<String> = self.resolved.iter().map(found).collect();
         facts.insert(0, format!("{manner}, the loader binds {}", count(self.bound.len(), "file")));
-        check("load", CheckStatus::Passed, some_of(&facts, "; "))
+        check(Gate::Load, CheckStatus::Passed, some_of(&facts, "; "))
     }
 }
 

@@ -1,104 +1,58 @@
 //! The gates between packaging and publishing: ABI, install, upgrade and load.
 
 mod abi;
+mod gate;
+mod inspection;
 mod install;
 mod load;
+mod on_host;
 mod probe;
 mod relations;
+mod request;
 mod script;
 mod types;
 mod unpacked;
-mod without_root;
+mod words;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
 use crate::base::error::describe;
-use crate::base::stop::{Stop, Stopped};
-use crate::config::verify::AbiPolicy;
-use crate::config::{Config, Project};
-use crate::debfile::Deb;
-use crate::model::{AbiChange, Artifact, Check, CheckStatus};
+use crate::base::stop::Stopped;
+use crate::deb::Deb;
+use crate::model::{Check, CheckStatus};
 use crate::sandbox::Sandbox;
+pub use gate::Gate;
+use inspection::Inspection;
 pub use probe::{preflight, probe};
+pub use request::{Accept, Request, Verdict};
 use unpacked::Unpacked;
+use words::{NO_BASELINE, check};
 
-/// The checks that `verify.abi` switches.
-const ABI_CHECKS: [&str; 2] = ["symbols", "types"];
-/// The checks that `verify.install` switches, in the order in which they are listed.
-const INSTALL_CHECKS: [&str; 7] =
-    ["depends", "files", "install", "load", "upgrade", "smoke", "purge"];
-const ABI_OFF: &str = "verify.abi is \"off\"";
-const INSTALL_OFF: &str = "verify.install is false";
-const NO_BASELINE: &str = "there is no earlier release";
-const NO_SMOKE: &str = "verify.run is empty";
-
-pub struct Request<'a> {
-    pub config: &'a Config,
-    pub project: &'a Project,
-    pub packages: &'a [Artifact],
-    /// The channel's current release. Where it is empty, `verify.baseline` stands in.
-    pub baseline: &'a [PathBuf],
-    pub accept_abi_break: bool,
-    /// An empty folder, which the caller removes.
-    pub scratch: &'a Path,
-    pub stop: &'a Stop,
-}
-
-#[derive(Default)]
-pub struct Verdict {
-    pub checks: Vec<Check>,
-    pub abi: Vec<AbiChange>,
-    /// The break that `accept_abi_break` let through, in words.
-    pub accepted: Option<String>,
-}
-
-/// What every check works on.
-struct Bench<'a> {
-    request: &'a Request<'a>,
-    /// This machine's tools, with the scratch folder as their work folder.
-    host: Sandbox,
-    new: Unpacked,
-    /// Has no packages before the first release.
-    old: Unpacked,
-}
-
-/// Runs every gate. One that fails is a failed check; an error is a stop or a fault of our own.
-pub fn run(request: &Request, log: &mut dyn FnMut(&str)) -> Result<Verdict> {
-    let settings = &request.project.verify;
-    let baseline = match request.baseline {
-        [] => settings.baseline.iter().map(|path| path.to_path_buf()).collect(),
-        given => given.to_vec(),
-    };
-    judge(request, &baseline, settings.install, log).map(|mut verdict| {
-        if !settings.install {
-            verdict.checks.extend(skip_all(&INSTALL_CHECKS, INSTALL_OFF));
+/// Runs these gates. One that fails is a failed check; an error is a stop or a fault of our own.
+pub fn run(request: &Request, wanted: &[Gate], log: &mut dyn FnMut(&str)) -> Result<Verdict> {
+    let (mut gates, mut skipped) = (Vec::new(), Vec::new());
+    for &gate in wanted {
+        let nothing_to_compare = Gate::ABI.contains(&gate) && request.baseline.is_empty();
+        let obstacle = gate.obstacle(request.settings, request.sandbox);
+        match obstacle.or(nothing_to_compare.then_some(NO_BASELINE)) {
+            Some(why) => skipped.push(check(gate, CheckStatus::Skipped, why)),
+            None => gates.push(gate),
         }
-        verdict
-    })
-}
-
-/// Only the ABI gate, for packages that have passed the others and now enter another channel.
-pub fn abi(request: &Request, log: &mut dyn FnMut(&str)) -> Result<Verdict> {
-    judge(request, request.baseline, false, log)
-}
-
-fn judge(
-    request: &Request,
-    baseline: &[PathBuf],
-    install: bool,
-    log: &mut dyn FnMut(&str),
-) -> Result<Verdict> {
-    let only = |checks| Ok(Verdict { checks, ..Verdict::default() });
-    let abi_is_off = request.project.verify.abi == AbiPolicy::Off;
-    if !install && (abi_is_off || baseline.is_empty()) {
-        return only(skip_all(&ABI_CHECKS, if abi_is_off { ABI_OFF } else { NO_BASELINE }));
     }
-    let Request { config, project, scratch, stop, .. } = *request;
+    let mut verdict =
+        if gates.is_empty() { Verdict::default() } else { inspect(request, gates, log)? };
+    verdict.checks.extend(skipped);
+    verdict.checks.sort_by_key(|check| check.name.parse::<Gate>().ok());
+    Ok(verdict)
+}
+
+fn inspect(request: &Request, gates: Vec<Gate>, log: &mut dyn FnMut(&str)) -> Result<Verdict> {
+    let Request { sandbox, scratch, stop, .. } = *request;
     let new = request.packages.iter().map(|package| Deb::open(&package.path));
     let new = Unpacked::new(new.collect::<Result<_>>()?, scratch, "new", stop)?;
-    let old = baseline.iter().map(|path| Deb::open(path)).collect::<Result<Vec<_>>>();
+    let old = request.baseline.iter().map(|path| Deb::open(path)).collect::<Result<Vec<_>>>();
     let old = old.and_then(|mut debs| {
         debs.retain(|deb| {
             deb.architecture == "all"
@@ -110,60 +64,34 @@ fn judge(
         Ok(old) => old,
         Err(error) if error.is::<Stopped>() => return Err(error),
         Err(error) => {
-            let advice = match request.baseline {
-                [] => "correct verify.baseline",
-                _ => "`debwright repo verify` checks the repository",
-            };
-            let detail =
-                format!("cannot compare with the earlier release: {}; {advice}", describe(&error));
-            return only(vec![check("baseline", CheckStatus::Failed, detail)]);
+            return Ok(Verdict { checks: vec![unreadable(request, &error)], ..Verdict::default() });
         }
     };
-    let host = Sandbox::for_checks(config, project, scratch, stop)?;
-    let bench = Bench { request, host, new, old };
+    let host = Sandbox::for_checks(sandbox, scratch, stop)?;
+    let inspection = Inspection { request, gates, host, new, old };
+    let runs = |gate| inspection.gates.contains(&gate);
 
-    let mut verdict = abi::gate(&bench, log)?;
-    if install {
-        let mut checks = vec![relations::depends(&bench), relations::files(&bench)];
-        checks.extend(match project.root {
-            Some(_) => install::test(&bench, log)?,
-            None => without_root::test(&bench, log)?,
-        });
-        checks.sort_by_key(|check| INSTALL_CHECKS.iter().position(|name| *name == check.name));
-        verdict.checks.extend(checks);
+    let mut verdict =
+        if runs(Gate::Symbols) { abi::gate(&inspection, log)? } else { Verdict::default() };
+    verdict.checks.extend(runs(Gate::Depends).then(|| relations::depends(&inspection)));
+    verdict.checks.extend(runs(Gate::Files).then(|| relations::files(&inspection)));
+    if runs(Gate::Install) {
+        verdict.checks.extend(install::test(&inspection, log)?);
+    } else if runs(Gate::Load) || runs(Gate::Smoke) {
+        verdict.checks.extend(on_host::test(&inspection, log)?);
     }
+    // Checks that share their work answer together, also for one that was not asked for.
+    verdict.checks.retain(|check| check.name.parse().is_ok_and(runs));
     Ok(verdict)
 }
 
-fn check(name: &str, status: CheckStatus, detail: impl AsRef<str>) -> Check {
-    // Details quote what packages and their scripts say.
-    let plain = detail.as_ref().replace(|c: char| c.is_control() && c != '\n', " ");
-    Check { name: name.to_owned(), status, detail: crate::base::secret::redact(&plain) }
-}
-
-fn skip_all(names: &[&str], why: &str) -> Vec<Check> {
-    names.iter().map(|name| check(name, CheckStatus::Skipped, why)).collect()
-}
-
-/// The first few, and how many more there are.
-fn some_of(items: &[String], separator: &str) -> String {
-    const SHOWN: usize = 20;
-    match items.split_at_checked(SHOWN) {
-        Some((first, rest @ [_, ..])) => {
-            format!("{} and {} more", first.join(separator), rest.len())
-        }
-        _ => items.join(separator),
-    }
-}
-
-/// "1 symbol", "2 symbols".
-fn count(number: usize, thing: &str) -> String {
-    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
-}
-
-/// A symbol as its author wrote it.
-fn readable(symbol: &str) -> String {
-    let demangled =
-        symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok());
-    demangled.flatten().unwrap_or_else(|| symbol.to_owned())
+fn unreadable(request: &Request, error: &anyhow::Error) -> Check {
+    let is_configured =
+        |path: &PathBuf| request.settings.baseline.iter().any(|own| **own == **path);
+    let advice = match request.baseline.iter().any(is_configured) {
+        true => "correct verify.baseline",
+        false => "`debwright repo verify` checks the repository",
+    };
+    let detail = format!("cannot compare with the earlier release: {}; {advice}", describe(error));
+    Check::new("baseline", CheckStatus::Failed, detail)
 }

@@ -7,9 +7,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::gate::Gate;
+use super::inspection::Inspection;
 use super::unpacked::DEBUG;
-use super::{Bench, NO_BASELINE, check, some_of};
-use crate::debfile::{Paragraph, installed};
+use super::words::{NO_BASELINE, check, some_of};
+use crate::base::error::describe;
+use crate::deb::Paragraph;
+use crate::deb::dpkg::{Database, installed};
 use crate::model::{Check, CheckStatus};
 use crate::version::{DebVersion, Relation};
 
@@ -21,10 +25,6 @@ fn entries<'a>(control: &'a Paragraph, fields: &'a [&str]) -> impl Iterator<Item
 
 fn name(control: &Paragraph) -> &str {
     control.get("Package").unwrap_or_default()
-}
-
-pub fn has_dpkg(system: &Path) -> bool {
-    !installed(system).is_empty()
 }
 
 /// The Debian name of the architecture that a system runs.
@@ -83,34 +83,24 @@ impl<'a> Universe<'a> {
     }
 }
 
-/// Whether dpkg's list of a package's files has one of this name.
-fn lists(system: &Path, package: &Paragraph, file: &str) -> bool {
-    let (name, architecture) = (name(package), package.get("Architecture").unwrap_or_default());
-    let read =
-        |list: String| crate::base::fs::read_lossy(&system.join("var/lib/dpkg/info").join(list));
-    let list =
-        read(format!("{name}:{architecture}.list")).or_else(|_| read(format!("{name}.list")));
-    list.is_ok_and(|list| list.contains(&format!("/{file}\n")))
-}
-
-pub fn depends(bench: &Bench) -> Check {
-    let (release, project) = (&bench.new, bench.request.project);
-    let system = crate::sandbox::system(bench.request.config, project);
-    let place = if project.root.is_some() { "the root" } else { "this machine" };
-    let theirs = installed(&system);
+pub fn depends(inspection: &Inspection) -> Check {
+    let (release, sandbox) = (&inspection.new, inspection.request.sandbox);
+    let place = if sandbox.root.is_some() { "the root" } else { "this machine" };
+    let database = match Database::open(sandbox.system_folder()) {
+        Ok(database) => database,
+        Err(error) => return check(Gate::Depends, CheckStatus::Skipped, describe(&error)),
+    };
+    let theirs = installed(sandbox.system_folder());
     let dpkg = theirs.iter().find(|package| name(package) == "dpkg");
-    if theirs.is_empty() {
-        return check("depends", CheckStatus::Skipped, format!("{place} has no dpkg database"));
-    }
     if let Some(why) = release.foreign_to(dpkg.and_then(|dpkg| dpkg.get("Architecture")), place) {
-        return check("depends", CheckStatus::Skipped, why);
+        return check(Gate::Depends, CheckStatus::Skipped, why);
     }
     let ours = || release.packages.iter().map(|package| &package.deb.control);
     let others = theirs.iter().filter(|other| ours().all(|package| name(package) != name(other)));
     let universe = Universe::new(ours().chain(others).collect());
     let has = |index: usize, file: &str| match release.packages.get(index) {
         Some(package) => package.files.iter().any(|path| path.ends_with(file)),
-        None => lists(&system, universe.packages[index], file),
+        None => database.has_file_named(universe.packages[index], file),
     };
 
     let (mut failures, mut doubts) = (Vec::new(), Vec::new());
@@ -119,7 +109,7 @@ pub fn depends(bench: &Bench) -> Check {
             universe.dependencies(index).filter(|(_, met_by)| met_by.is_empty()).collect();
         for (entry, _) in &unmet {
             let fact = format!("{package} depends on {entry}, which {place} does not have");
-            match project.root {
+            match sandbox.root {
                 Some(_) => failures.push(format!("{fact}; correct the dependency, or add it to root.packages and run `debwright root create`")),
                 None => doubts.push(format!("{fact}; to have it checked, install it here or configure a root")),
             }
@@ -151,23 +141,23 @@ pub fn depends(bench: &Bench) -> Check {
         }
     }
     match (failures.is_empty(), doubts.is_empty()) {
-        (false, _) => check("depends", CheckStatus::Failed, some_of(&failures, "\n")),
-        (true, false) => check("depends", CheckStatus::Warned, some_of(&doubts, "\n")),
+        (false, _) => check(Gate::Depends, CheckStatus::Failed, some_of(&failures, "\n")),
+        (true, false) => check(Gate::Depends, CheckStatus::Warned, some_of(&doubts, "\n")),
         (true, true) => check(
-            "depends",
+            Gate::Depends,
             CheckStatus::Passed,
             format!("Depends cover every linked library, and {place} meets them"),
         ),
     }
 }
 
-pub fn files(bench: &Bench) -> Check {
-    let Some(from) = bench.old.version() else {
-        return check("files", CheckStatus::Skipped, NO_BASELINE);
+pub fn files(inspection: &Inspection) -> Check {
+    let Some(from) = inspection.old.version() else {
+        return check(Gate::Files, CheckStatus::Skipped, NO_BASELINE);
     };
     let mut problems = Vec::new();
-    for new in &bench.new.packages {
-        for old in bench.old.packages.iter().filter(|old| old.deb.name != new.deb.name) {
+    for new in &inspection.new.packages {
+        for old in inspection.old.packages.iter().filter(|old| old.deb.name != new.deb.name) {
             let (taker, giver) = (&new.deb, &old.deb);
             let mut declared =
                 entries(&taker.control, &["Replaces", "Conflicts"]).map(Relation::lenient);
@@ -190,10 +180,10 @@ pub fn files(bench: &Bench) -> Check {
     }
     match problems.is_empty() {
         true => check(
-            "files",
+            Gate::Files,
             CheckStatus::Passed,
             format!("no file collides with another package of {from}"),
         ),
-        false => check("files", CheckStatus::Failed, some_of(&problems, "\n")),
+        false => check(Gate::Files, CheckStatus::Failed, some_of(&problems, "\n")),
     }
 }

@@ -6,8 +6,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::Request;
 use crate::base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
+use crate::base::stop::Stop;
+use crate::config::verify::Verify;
 use crate::sandbox::Sandbox;
 
 /// Of each step's output, only so many last lines are kept.
@@ -50,14 +51,14 @@ impl Script {
         id
     }
 
-    pub fn run(&self, sandbox: &Sandbox, request: &Request) -> Result<Transcript> {
+    pub fn run(&self, sandbox: &Sandbox, settings: &Verify, stop: &Stop) -> Result<Transcript> {
         let mark = format!("step-{:032x}", rand::random::<u128>());
         let env = [("PATH", SYSTEM_PATH), ("LC_ALL", "C"), ("DEBIAN_FRONTEND", "noninteractive")];
         let env = env.map(|(name, value)| (name.to_owned(), value.to_owned()));
         let command = sandbox.command(&["/bin/sh", "-s"], sandbox.work(), &env)?;
         let text = format!("mark={mark}\n{}", self.text);
         let (mut steps, mut step) = (Vec::new(), Step::default());
-        let job = Supervised::new(command, request.stop).timeout(request.project.verify.timeout.0);
+        let job = Supervised::new(command, stop).timeout(settings.timeout.0);
         let ended = job.input(text.as_bytes()).stream(|line| {
             if let Some(status) = line.strip_prefix(&mark).map(str::trim) {
                 step.failure = (status != "0").then(|| format!("exited with status {status}"));
@@ -113,5 +114,6 @@ pub fn with_quote<'a>(sentence: &str, lines: impl Iterator<Item = &'a String>) -
 
 /// As one word for the shell.
 pub fn quote(text: impl AsRef<Path>) -> String {
-    format!("'{}'", text.as_ref().to_string_lossy().replace('\0', "").replace('\'', r"'\''"))
+    let text = text.as_ref().to_string_lossy().replace('\0', "");
+    shlex::try_quote(&text).expect("only a NUL cannot be quoted").into_owned()
 }

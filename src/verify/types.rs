@@ -1,42 +1,44 @@
 //! Changed types and layouts, as libabigail's `abidiff` finds them in the debug info.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::Result;
+use regex::Regex;
+use sha2::{Digest, Sha256};
 
-use super::Bench;
+use super::inspection::Inspection;
 use super::script::{Script, quote};
 use super::unpacked::Object;
-use crate::base::process::{SYSTEM_PATH, find_in};
+use crate::base::fs::read_limited;
 
-pub const NO_ABIDIFF: &str = "abidiff is not installed; install the package abigail-tools";
 const REPORT_LINES: usize = 40;
 const REPORT_WIDTH: usize = 240;
+const MAX_REPORT: u64 = 256 << 20;
 
 pub enum Types {
     Same,
-    Changed(String),
+    Changed {
+        /// As much as people are shown.
+        report: String,
+        /// One for each change, whatever lines its code has moved to.
+        digests: Vec<String>,
+    },
     /// They cannot be compared, for this reason.
     Unknown(String),
     /// abidiff itself failed.
     Broken(String),
 }
 
-pub fn has_abidiff() -> bool {
-    find_in(SYSTEM_PATH, "abidiff").is_some()
-}
-
 pub fn compare(
-    bench: &Bench,
+    inspection: &Inspection,
     old: &Object,
     new: &Object,
     log: &mut dyn FnMut(&str),
 ) -> Result<Types> {
     let soname = new.name();
-    let sides = [(&bench.old, old, "the earlier"), (&bench.new, new, "the new")];
-    if !has_abidiff() {
-        return Ok(Types::Unknown(NO_ABIDIFF.into()));
-    }
+    let sides = [(&inspection.old, old, "the earlier"), (&inspection.new, new, "the new")];
+
     if let Some((.., which)) =
         sides.iter().find(|(release, object, _)| !release.has_debug_info(object))
     {
@@ -52,7 +54,7 @@ pub fn compare(
     for ((release, ..), side) in sides.iter().zip(1..) {
         line += &format!(
             " --d{side} {}",
-            quote(bench.host.work().join(&release.tree).join("usr/lib/debug"))
+            quote(inspection.host.work().join(&release.tree).join("usr/lib/debug"))
         );
         for folder in release.folders_named("include").iter().filter(|_| has_headers) {
             line += &format!(" --hd{side} {}", quote(release.tree.join(folder)));
@@ -66,7 +68,7 @@ pub fn compare(
     let id = script.step(&format!(
         "s=0; {line} >abidiff.txt || s=$?; head -n 1000 abidiff.txt; case $s in 0|4|12) ;; *) exit $s;; esac"
     ));
-    let transcript = script.run(&bench.host, bench.request)?;
+    let transcript = inspection.run(&script, &inspection.host)?;
     transcript.log(log);
     if let Some(why) = transcript.failure(id) {
         return Ok(Types::Broken(format!(
@@ -82,5 +84,19 @@ pub fn compare(
         return Ok(Types::Same);
     }
     let more = if report.len() > REPORT_LINES { "\n  (the run's log has more)" } else { "" };
-    Ok(Types::Changed(report[..report.len().min(REPORT_LINES)].join("\n") + more))
+    let whole = read_limited(&inspection.request.scratch.join("abidiff.txt"), MAX_REPORT)?;
+    Ok(Types::Changed {
+        report: report[..report.len().min(REPORT_LINES)].join("\n") + more,
+        digests: digests(&String::from_utf8_lossy(&whole)),
+    })
+}
+
+/// Each change starts with `[C]`, and ends with an empty line or the next one.
+fn digests(report: &str) -> Vec<String> {
+    static PLACE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r" at \S+:\d+:\d+").expect("a valid pattern"));
+    let report = PLACE.replace_all(report, "");
+    let changes =
+        report.split("  [C] ").skip(1).map(|rest| rest.split("\n\n").next().unwrap_or(rest).trim());
+    changes.map(|change| hex::encode(&Sha256::digest(change)[..8])).collect()
 }

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::base::stop::Stop;
-use crate::deb::elf::{Elf, Kind};
-use crate::deb::normalise;
-use crate::debfile::{Deb, Entry};
+use crate::deb::{Deb, TarEntry};
+use crate::payload::elf::{Elf, Kind, Symbols};
+use crate::payload::tree::{Entry, Tree, normalise};
+use crate::payload::{self, libraries, linker};
 use crate::version::DebVersion;
 
 pub const DEBUG: &str = "usr/lib/debug";
@@ -62,7 +64,7 @@ impl Object {
 
 impl Unpacked {
     pub fn new(debs: Vec<Deb>, scratch: &Path, name: &str, stop: &Stop) -> Result<Self> {
-        let mut tree = Tree { top: scratch.join(name), ..Tree::default() };
+        let mut tree = Unpacking { top: scratch.join(name), ..Unpacking::default() };
         crate::base::fs::create_dir(&tree.top, 0o755)?;
         let mut packages = Vec::new();
         for (index, deb) in debs.into_iter().enumerate() {
@@ -82,13 +84,19 @@ impl Unpacked {
             linker_folders: Vec::new(),
             scratch: scratch.into(),
         };
+        let mut payload = Tree::default();
+        for (path, target) in &tree.links {
+            payload.insert(path, Entry::Link(target.clone()));
+        }
         for (path, package) in tree.files.iter().filter(|(path, _)| !path.starts_with(DEBUG)) {
+            let place = tree.top.join(path);
+            let mut file = payload::tree::File::on_disk(&place)?;
             // Firmware, GPU code and test data may look like ELF and be none that a loader takes.
-            let Ok(Some(elf)) = Elf::read(&tree.top.join(path)) else { continue };
-            let is_dynamic = elf.kind == Kind::Shared || !elf.needed.is_empty();
-            if is_dynamic
+            if let Ok(Some(elf)) = Elf::read(&place)
+                && (elf.kind == Kind::Shared || !elf.needed.is_empty())
                 && elf.architecture.is_some_and(|it| Some(it.name) == release.architecture())
             {
+                file.elf = Elf::read_with(&place, Symbols::None)?.map(Rc::new);
                 release.objects.push(Object {
                     path: path.clone(),
                     package: *package,
@@ -96,52 +104,32 @@ impl Unpacked {
                     is_public: false,
                 });
             }
+            payload.insert(path, Entry::File(file));
         }
-        release.linker_folders = tree.linker_folders(&release.objects);
-        release.mark_public(&tree);
+        release.find_libraries(&payload)?;
         tree.make_links()?;
         Ok(release)
     }
 
-    fn mark_public(&mut self, tree: &Tree) {
-        let declared = |soname: &str| {
-            let lists =
-                self.packages.iter().filter_map(|package| package.deb.control_file("shlibs"));
-            lists.flat_map(str::from_utf8).flat_map(str::lines).any(|line| {
-                let mut words = line.split_whitespace();
-                let (name, version) =
-                    (words.next().unwrap_or_default(), words.next().unwrap_or_default());
-                soname == format!("{name}.so.{version}") || soname == format!("{name}-{version}.so")
-            })
+    fn find_libraries(&mut self, payload: &Tree) -> Result<()> {
+        self.linker_folders = linker::configured_folders(payload)?;
+        let Some(architecture) = self.objects.iter().find_map(|object| object.elf.architecture)
+        else {
+            return Ok(());
         };
-        let is_searched = |object: &Object, soname: &str| {
-            self.linker_folders.iter().any(|folder| {
-                object.path.parent() == Some(folder)
-                    || tree.links.contains_key(&folder.join(soname))
-            })
-        };
-        let mark = |is_public: &dyn Fn(&Object, &str) -> bool| -> Vec<bool> {
-            let judge = |it: &Object| {
-                !it.is_program()
-                    && it.elf.soname.as_deref().is_some_and(|soname| is_public(it, soname))
-            };
-            self.objects.iter().map(judge).collect()
-        };
-        let mut marks = mark(&|object, soname| is_searched(object, soname) || declared(soname));
-        if !marks.contains(&true) {
-            // A versioned library that nothing here uses is for others, wherever it has ended up.
-            // Only a folder under /usr/lib, with no headers to go with it, speaks for a plugin.
-            let has_headers = !self.folders_named("include").is_empty();
-            marks = mark(&|object, soname| {
-                soname.contains(".so.")
-                    && (has_headers || !object.path.starts_with("usr/lib"))
-                    && !self
-                        .objects
-                        .iter()
-                        .any(|other| other.elf.needed.iter().any(|it| it == soname))
-            });
+        self.linker_folders.extend(linker::default_folders(architecture));
+        // Under any other prefix, the packages name their folder to the linker.
+        let folders = linker::public_folders(Path::new("/usr"), payload, architecture)?;
+        let mut public = libraries::public(payload, &folders);
+        if public.is_empty() {
+            // So that the load test says that nobody will find them.
+            public = libraries::astray(payload);
+            public.retain(|library| !libraries::looks_private(payload, library));
         }
-        self.objects.iter_mut().zip(marks).for_each(|(object, mark)| object.is_public = mark);
+        for object in &mut self.objects {
+            object.is_public = public.iter().any(|library| library.path == object.path);
+        }
+        Ok(())
     }
 
     /// The public libraries by SONAME. Of variants for several processors, the plain one.
@@ -206,16 +194,16 @@ impl Unpacked {
 
 /// A folder being filled. Links come last, so nothing is ever written or read through one.
 #[derive(Default)]
-struct Tree {
+struct Unpacking {
     top: PathBuf,
     /// Regular files, each with its package's number.
     files: BTreeMap<PathBuf, usize>,
     links: BTreeMap<PathBuf, PathBuf>,
 }
 
-impl Tree {
+impl Unpacking {
     /// Returns the entry's path unless it is a folder.
-    fn add(&mut self, entry: &mut Entry, package: usize) -> Result<Option<PathBuf>> {
+    fn add(&mut self, entry: &mut TarEntry, package: usize) -> Result<Option<PathBuf>> {
         let written = entry.path()?.into_owned();
         ensure!(
             written.components().all(|part| part != Component::ParentDir),
@@ -262,28 +250,5 @@ impl Tree {
             }
         }
         Ok(())
-    }
-
-    /// Those that the packages' own `ld.so.conf.d` files name, then those of every Debian system.
-    fn linker_folders(&self, objects: &[Object]) -> Vec<PathBuf> {
-        let is_setting = |path: &&PathBuf| {
-            path.parent() == Some(Path::new("etc/ld.so.conf.d"))
-                && path.extension().is_some_and(|it| it == "conf")
-        };
-        let mut folders = Vec::new();
-        for path in self.files.keys().filter(is_setting) {
-            let text =
-                crate::base::fs::read_limited(&self.top.join(path), 1 << 20).unwrap_or_default();
-            for line in String::from_utf8_lossy(&text).lines() {
-                let folder = line.split('#').next().unwrap_or_default().trim();
-                folders.extend(folder.starts_with('/').then(|| normalise(Path::new(folder))));
-            }
-        }
-        if let Some(architecture) = objects.iter().find_map(|object| object.elf.architecture) {
-            for folder in ["usr/local/lib", "lib", "usr/lib"].map(Path::new) {
-                folders.extend([folder.join(architecture.triplet), folder.into()]);
-            }
-        }
-        folders
     }
 }

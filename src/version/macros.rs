@@ -1,14 +1,11 @@
 //! Where in a header each part of the number stands.
 
 use std::fmt;
-use std::num::NonZeroU64;
 
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 
-use crate::base::secret::{self, Secret};
 use crate::base::words::checked_string;
-use crate::config::values::{Globs, LocalPath, RepoPath, Span};
 
 #[derive(Clone, Copy)]
 pub struct Macros<'a> {

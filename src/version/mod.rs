@@ -9,5 +9,5 @@ mod relation;
 
 pub use debian::DebVersion;
 pub use macros::{Base, Macro, Macros};
-pub use number::{Ask, Level, Number, counters};
+pub use number::{Ask, Level, Number};
 pub use relation::{Operator, Relation};

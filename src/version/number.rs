@@ -9,7 +9,6 @@ use super::debian::DebVersion;
 use super::header::HeaderFile;
 use super::macros::{Base, Macros};
 use crate::base::error::Usage;
-use crate::config::source::Header;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -92,6 +91,11 @@ impl Number {
         Some(Self { base: base.parse().ok()?, build: build.parse().ok()?, revision })
     }
 
+    /// The number in one of our Debian versions.
+    pub fn of(version: &DebVersion) -> Option<Self> {
+        Self::parse(&version.upstream().replacen('~', "-", 1))
+    }
+
     /// Build and revision, which never fall back whatever the base does.
     pub fn counters(&self) -> (u64, u64) {
         (self.build, self.revision.unwrap_or(0))
@@ -144,11 +148,6 @@ impl fmt::Display for Number {
     }
 }
 
-/// The build and revision in one of our Debian versions.
-pub fn counters(version: &DebVersion) -> Option<(u64, u64)> {
-    Number::parse(&version.upstream().replacen('~', "-", 1)).map(|number| number.counters())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -169,7 +168,7 @@ mod tests {
                 (number(semver).to_string(), version.to_string()),
                 (semver.into(), debian.into())
             );
-            assert_eq!(counters(&version), Some(number(semver).counters()));
+            assert_eq!(Number::of(&version), Some(number(semver)));
         }
     }
 

@@ -3,20 +3,15 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use anyhow::{Result, ensure};
-use axum::extract::{Request, State};
+use anyhow::Result;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderMap, StatusCode};
 use base64::Engine;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::refusal::{Answer, Refusal};
-use super::site::Shared;
-use crate::base::error::{Usage, describe};
-use crate::base::secret::{Secret, Source};
+use crate::base::secret::Secret;
 use crate::config::Config;
 use crate::config::http::Http;
 use crate::model::ProjectName;

@@ -12,9 +12,9 @@ use serde::Deserialize;
 use super::refusal::{Answer, Refusal};
 use super::site::{Shared, Site, find_run};
 use super::trigger;
+use crate::control::status::{History, RunDetail, Status};
 use crate::journal::{Journal, Request};
 use crate::model::{ProjectName, RunId, Trigger};
-use crate::release::status::{History, RunDetail, Status};
 
 const PAGE: u32 = 20;
 const LARGEST_PAGE: u32 = 200;

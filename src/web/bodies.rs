@@ -3,21 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
-use sha2::{Digest, Sha256};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_stream::StreamExt;
 
 use super::refusal::{Answer, Refusal};
-use super::site::Site;
-use crate::base::error::describe;
-use crate::config::Project;
-use crate::journal::{Journal, Request};
-use crate::model::ProjectName;
-use crate::release::Options;
 
 const BODY_TIME: Duration = Duration::from_secs(10);
 

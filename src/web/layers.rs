@@ -1,26 +1,13 @@
 //! What happens to every request before and after its handler.
 
-use std::collections::BTreeMap;
-use std::net::IpAddr;
-
-use anyhow::{Result, ensure};
 use axum::extract::{Request, State};
-use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use base64::Engine;
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
 
 use super::access::text;
 use super::refusal::{Answer, Refusal};
 use super::site::Shared;
-use crate::base::error::{Usage, describe};
-use crate::base::secret::{Secret, Source};
-use crate::config::Config;
-use crate::config::http::Http;
-use crate::model::ProjectName;
 
 pub async fn readers_only(State(site): Shared, request: Request, next: Next) -> Response {
     match site.access.check_reader(request.headers()) {

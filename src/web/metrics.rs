@@ -9,11 +9,11 @@ use jiff::Timestamp;
 
 use super::refusal::Answer;
 use super::site::Shared;
-use crate::apt::Repository;
+use crate::apt::Health;
 use crate::config::Config;
+use crate::control::status::{ProjectStatus, Status};
 use crate::journal::Journal;
 use crate::model::{Outcome, Report};
-use crate::release::status::{ProjectStatus, Status};
 
 pub async fn metrics(State(site): Shared) -> Answer {
     let text = site.work(|site, journal| Ok(gather(&site.config, journal)?)).await?;
@@ -57,7 +57,7 @@ fn gather(config: &Config, journal: &Journal) -> Result<String> {
     for project in &projects {
         add_project(&mut gauges, project, journal)?;
     }
-    let expiry = Repository::new(config).next_expiry();
+    let expiry = Health::new(config).next_expiry();
     for (name, help, value) in [
         ("outbox_waiting", "Notifications that wait to be delivered.", Some(outbox.waiting.into())),
         (
@@ -73,12 +73,12 @@ fn gather(config: &Config, journal: &Journal) -> Result<String> {
         (
             "repository_readable",
             "Whether the repository's keys and channels can be read.",
-            flag(expiry.is_ok() && Repository::new(config).check_present().is_ok()),
+            flag(expiry.is_ok() && Health::new(config).check_present().is_ok()),
         ),
         (
             "repository_dated_in_future",
             "Whether apt refuses the repository because its date lies ahead.",
-            flag(Repository::new(config).future_date(Timestamp::now()).is_some()),
+            flag(Health::new(config).future_date(Timestamp::now()).is_some()),
         ),
         (
             "signing_key_expiry_timestamp_seconds",

@@ -25,10 +25,8 @@ use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{get, post};
 use tokio::sync::Semaphore;
 
-use crate::config::http::Http;
-use crate::config::{Config, Project};
-use crate::journal::Journal;
-use crate::model::{ProjectName, Report};
+use crate::config::Config;
+use crate::model::ProjectName;
 use crate::release::Options;
 use access::Access;
 use bodies::Bodies;

@@ -1,9 +1,7 @@
 //! Why a request was not served: JSON for programs, a page for browsers.
 
 use axum::Json;
-use axum::extract::Request;
-use axum::http::{StatusCode, header};
-use axum::middleware::Next;
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
 use crate::base::error::describe;

@@ -2,18 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use axum::Router;
+use anyhow::Result;
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::middleware::{from_fn, from_fn_with_state};
-use axum::routing::{get, post};
 use tokio::sync::Semaphore;
 
 use super::access::Access;
 use super::bodies::Bodies;
 use super::refusal::{Answer, Refusal};
-use crate::config::http::Http;
 use crate::config::{Config, Project};
 use crate::journal::Journal;
 use crate::model::{ProjectName, Report, RunId};

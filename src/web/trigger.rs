@@ -1,15 +1,9 @@
 //! What the API's trigger and the push hooks share: one queued release for each request.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use axum::Json;
-use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use sha2::{Digest, Sha256};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio_stream::StreamExt;
 
 use super::refusal::{Answer, Refusal};
 use super::site::Site;

@@ -3,6 +3,7 @@
 mod daemon;
 mod faults;
 mod gates;
+mod layout;
 mod notifications;
 mod packaging;
 mod release;

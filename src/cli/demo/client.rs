@@ -29,7 +29,8 @@ pub fn read_repository(config: &Config, report: &Report) -> Result<String> {
     ] {
         std::fs::create_dir_all(root.join(folder))?;
     }
-    let sources = repository.sources(&report.channel)?.context("nothing is published")?;
+    let sources =
+        repository.client_setup(&report.channel)?.context("nothing is published")?.sources;
     let local = url::Url::from_directory_path(repository.dir())
         .ok()
         .context("the repository's path is not absolute")?;

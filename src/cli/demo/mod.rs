@@ -10,8 +10,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::console::{BOLD, Console, Frame};
-use super::release::conclude;
-use super::{Exit, here, text};
+use super::exit::Exit;
+use super::render::conclude;
+use super::session::here;
+use super::text;
 use crate::base::error::Usage;
 use crate::base::process::{self, SYSTEM_PATH, Supervised};
 use crate::base::stop::Stop;
@@ -57,7 +59,7 @@ pub fn run(args: Args, console: &Console) -> Result<Exit> {
     )?);
     let options = Options { force: true, ..Options::plain(Trigger::Manual) };
     let report = here(&config, console, true, |session| {
-        release::release(session, config.project(Some("greet"))?, options)
+        release::release(session, config.project(Some("greet"))?, options, false)
     })?;
     let tour = match report.outcome {
         Outcome::Released => tour(&config, &report, &receiver)?,

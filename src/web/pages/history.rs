@@ -7,8 +7,8 @@ use maud::{Markup, html};
 use super::layout::{Refresh, frame};
 use super::parts::{self, Clock};
 use crate::config::Config;
+use crate::control::status::History;
 use crate::model::{Outcome, Report};
-use crate::release::status::History;
 use crate::web::api::{Paging, PagingQuery};
 use crate::web::refusal::Answer;
 use crate::web::site::Shared;
@@ -61,6 +61,15 @@ fn row(report: &Report, clock: &Clock) -> Markup {
             span.what { (report.project) @if let Some(version) = &report.version { " " code { (version) } } }
             span.muted { (clock.absolute(report.started_at)) }
             span.muted.figure { (parts::elapsed(report, clock.now).map(parts::duration).unwrap_or_default()) }
+        }
+        @for attempt in report.earlier_attempts() {
+            li {
+                a href={ "runs/" (run) "#attempts" } { "Run " (run) }
+                span { (parts::badge(attempt.outcome)) }
+                span.what.muted { "attempt " (attempt.number) ", started " (parts::cause(attempt.trigger)) }
+                span.muted { (clock.absolute(attempt.started_at)) }
+                span.muted.figure { (attempt.seconds().map(parts::duration).unwrap_or_default()) }
+            }
         }
     }
 }

@@ -1,12 +1,8 @@
 //! What every page has around its content.
 
-use axum::extract::Path;
-use axum::http::header;
-use axum::response::IntoResponse;
 use maud::{DOCTYPE, Markup, html};
 
 use super::parts;
-use crate::web::refusal::{Answer, Refusal};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Refresh {

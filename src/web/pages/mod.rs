@@ -13,7 +13,7 @@ mod run;
 use axum::extract::Path;
 use axum::http::header;
 use axum::response::IntoResponse;
-use maud::{DOCTYPE, Markup, html};
+use maud::{Markup, html};
 
 use super::refusal::{Answer, Refusal};
 pub use history::history;

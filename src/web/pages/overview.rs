@@ -9,10 +9,10 @@ use super::layout::{Refresh, frame};
 use super::parts::{self, Clock, Mark, notice, prose};
 use crate::apt::{ClientSetup, Repository};
 use crate::config::Config;
+use crate::control::status::{ProjectStatus, Status};
 use crate::journal::{Document, Journal};
 use crate::model::{Channel, Outcome, Report};
 use crate::notes::{Notes, plain};
-use crate::release::status::{ProjectStatus, Status};
 use crate::web::refusal::Answer;
 use crate::web::site::Shared;
 
@@ -61,12 +61,12 @@ fn page(config: &Config, journal: &Journal, now: Timestamp) -> Result<Markup> {
 }
 
 /// Each channel's set-up, read once however many projects share it.
-struct Setups<'a> {
-    repository: Repository<'a>,
+struct Setups {
+    repository: Repository,
     known: Vec<(Channel, Option<ClientSetup>)>,
 }
 
-impl Setups<'_> {
+impl Setups {
     /// A repository that cannot be read is already among the page's warnings.
     fn of(&mut self, channel: &Channel) -> Option<&ClientSetup> {
         if self.known.iter().all(|(known, _)| known != channel) {

@@ -31,7 +31,7 @@ impl Mark {
             Outcome::Interrupted => Self::Warning,
             Outcome::Cancelled => Self::Stopped,
             Outcome::Promoted => Self::Forward,
-            Outcome::RolledBack => Self::Back,
+            Outcome::RolledBack | Outcome::Withdrawn => Self::Back,
         }
     }
 

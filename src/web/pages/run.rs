@@ -8,12 +8,12 @@ use serde::Deserialize;
 use super::layout::{Refresh, frame};
 use super::log::{self, Tail};
 use super::parts::{self, Clock, Mark, notice, prose, short};
+use crate::control::status::RunDetail;
 use crate::journal::outbox::{Delivery, DeliveryState};
 use crate::model::{
     AbiChange, CheckStatus, Kind, Outcome, Report, RunId, Step, StepRecord, StepStatus,
 };
 use crate::notes::{self, Change, Heading, Notes, Ticket, plain};
-use crate::release::status::RunDetail;
 use crate::web::refusal::Answer;
 use crate::web::site::{Shared, find_run};
 
@@ -44,8 +44,8 @@ pub async fn run(
 fn page(run: RunId, detail: &RunDetail, tail: Option<&Tail>, clock: &Clock) -> Markup {
     let report = &detail.report;
     let running = report.outcome == Outcome::Running;
-    let is_release = report.kind == Kind::Release;
-    let log = html! { @if is_release { (log::section(run, tail)) } };
+
+    let log = log::section(run, tail);
     // Each is there even when empty, for the script to fill.
     let section = |id: &str, title: &str, shown: bool, content: Markup| {
         html! { section.card id=(id) data-live hidden[!shown] { h2 { (title) } (content) } }
@@ -53,7 +53,8 @@ fn page(run: RunId, detail: &RunDetail, tail: Option<&Tail>, clock: &Clock) -> M
     let notes = detail.notes.as_ref().map(changes);
     let content = html! {
         div id="summary" data-live { (summary(run, report, clock)) }
-        (section("steps", "Steps", is_release, steps(detail, clock)))
+        (section("steps", "Steps", !detail.steps.is_empty() || running, steps(detail, clock)))
+        (section("attempts", "Earlier attempts", report.attempts.len() > 1, attempts(run, report, clock)))
         @if report.outcome != Outcome::Released { (log) }
         (section("notes", "Changes", notes.is_some(), notes.unwrap_or_default()))
         (section("packages", "Packages", !report.packages.is_empty(), packages(run, report)))
@@ -136,11 +137,29 @@ fn steps(detail: &RunDetail, clock: &Clock) -> Markup {
     };
     html! {
         ol.rows.marked {
-            @for step in Step::ALL {
+            @for step in detail.report.kind.steps() {
                 @if let Some(record) = detail.steps.iter().find(|record| record.step == *step) {
                     (begun(record))
-                } @else if detail.report.outcome != Outcome::Unchanged {
+                } @else if detail.report.outcome != Outcome::Unchanged && *step != Step::Sync {
                     li.muted { (Mark::Pending.named(if running { "to come" } else { "not run" })) span.name { (step) } }
+                }
+            }
+        }
+    }
+}
+
+fn attempts(run: RunId, report: &Report, clock: &Clock) -> Markup {
+    html! {
+        ul.rows.marked {
+            @for attempt in report.earlier_attempts() {
+                li {
+                    (Mark::of(attempt.outcome).named(&parts::word(attempt.outcome)))
+                    a.name href={ (run) "/log?attempt=" (attempt.number) } { "Log " (attempt.number) }
+                    span.detail {
+                        "Started " (parts::cause(attempt.trigger)) " on " (clock.absolute(attempt.started_at))
+                        @if let Some(message) = &attempt.message { " · " (message) }
+                    }
+                    span.figure { (attempt.seconds().map(parts::duration).unwrap_or_default()) }
                 }
             }
         }

@@ -1,0 +1,165 @@
+//! What would make a publish fail or clients refuse the repository, now or soon. Writes nothing.
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use nix::unistd::AccessFlags;
+
+use super::head::CLOCK_SKEW;
+use super::repository::Repository;
+use super::settings::Settings;
+use super::signers::{self, KeyExpiry};
+use super::suite::{self, Suite};
+use super::{keys, losses, pool};
+use crate::sign::openpgp::KeyInfo;
+
+pub struct Health {
+    repository: Repository,
+}
+
+impl Health {
+    pub fn new(settings: impl Into<Settings>) -> Self {
+        Self { repository: Repository::new(settings) }
+    }
+
+    /// Fails if a publish could not work, and returns warnings. Writes nothing.
+    pub fn preflight(&self, now: Timestamp) -> Result<Vec<String>> {
+        let suites = self.repository.suites()?;
+        self.check_writable(&suites)?;
+        losses::refuse(losses::lost_files(&self.repository.settings, &suites))?;
+        let Some(keys) = keys::unlock_keys(&self.repository.settings, now)? else {
+            return Ok(Vec::new());
+        };
+        losses::refuse(losses::lost_trust(&self.repository.settings, &suites, &keys))?;
+        let mut warnings = keys.warnings(now);
+        warnings.extend(self.date_warning(now));
+        Ok(warnings)
+    }
+
+    /// The date of the newest channel, if apt would refuse it as not valid yet. Other calls report
+    /// a repository that cannot be read.
+    pub fn future_date(&self, now: Timestamp) -> Option<Timestamp> {
+        let latest = suite::read_heads(self.repository.dir())
+            .ok()?
+            .iter()
+            .map(|(_, head)| head.contents.date)
+            .max()?;
+        (latest.as_second() > now.as_second() + CLOCK_SKEW).then_some(latest)
+    }
+
+    pub fn date_warning(&self, now: Timestamp) -> Option<String> {
+        self.future_date(now).map(|date| {
+            format!(
+                "the repository is dated {date}, which is in the future, so apt refuses it; check this \
+                 machine's clock, and if that is right, run `debwright repo sign --force`"
+            )
+        })
+    }
+
+    fn check_writable(&self, suites: &[Suite]) -> Result<()> {
+        let (root, dists) =
+            (self.repository.dir().to_owned(), self.repository.dir().join(suite::DISTS));
+        let channels = suites.iter().map(|suite| dists.join(suite.channel.as_str()));
+        for path in channels.chain([root.join(pool::FOLDER).join("main"), dists.clone(), root]) {
+            let nearest = path.ancestors().find(|path| path.exists()).unwrap_or(&path);
+            let context = || format!("cannot write the repository: {}", nearest.display());
+            ensure!(nearest.is_dir(), "{} is no folder", context());
+            nix::unistd::access(nearest, AccessFlags::W_OK | AccessFlags::X_OK)
+                .map_err(std::io::Error::from)
+                .with_context(context)?;
+        }
+        Ok(())
+    }
+
+    /// Fails if a channel or the generated key has vanished. Quick, and needs no secret.
+    pub fn check_present(&self) -> Result<()> {
+        losses::refuse(losses::lost_channels(&self.repository.settings)?)?;
+        keys::key_sources(&self.repository.settings).map(drop)
+    }
+
+    /// Every expiry that matters, earliest first: of the keys that will sign, and of those that
+    /// have signed as clients know them. A key that was extended counts once it is published.
+    fn expiries(&self, now: Timestamp) -> Result<Vec<KeyExpiry>> {
+        let mut keys: Vec<Vec<KeyInfo>> = Vec::new();
+        if let Some((_, certificates)) = keys::published_keys(&self.repository.settings)? {
+            let heads = suite::read_heads(self.repository.dir())?;
+            let issuers: Vec<_> =
+                heads.iter().flat_map(|(_, head)| head.message.issuers()).collect();
+            for certificate in certificates {
+                let mut parts = certificate.parts()?;
+                parts.retain(|part| issuers.contains(&part.fingerprint));
+                keys.push(parts);
+            }
+        }
+        match keys::own_keys(&self.repository.settings) {
+            Ok(own) => keys.extend(own.into_iter().map(|key| key.parts)),
+            // Only the service may have the secrets; the published keys tell enough.
+            Err(_) if !keys.is_empty() => {}
+            Err(error) => return Err(error),
+        }
+        let mut expiries = Vec::new();
+        for parts in keys {
+            let of_key = parts.iter().filter_map(|part| KeyExpiry::of(part, now));
+            match parts.iter().all(|part| part.has_expired(now)) {
+                true => expiries.extend(of_key.max()),
+                false => expiries.extend(of_key.filter(|expiry| !expiry.expired)),
+            }
+        }
+        expiries.sort();
+        expiries.dedup();
+        Ok(expiries)
+    }
+
+    /// Keys that lapse within 30 days or have lapsed. Writes nothing and generates no key.
+    pub fn expiring_keys(&self, now: Timestamp) -> Result<Vec<KeyExpiry>> {
+        Ok(self.expiries(now)?.into_iter().filter(|expiry| expiry.is_near(now)).collect())
+    }
+
+    /// What makes clients refuse the repository, now or soon. Needs no passphrase.
+    pub fn warnings(&self, now: Timestamp) -> Result<Vec<String>> {
+        let mut warnings: Vec<_> =
+            self.expiring_keys(now)?.iter().map(ToString::to_string).collect();
+        // Only the service may have the secrets.
+        let keys = keys::own_keys(&self.repository.settings).unwrap_or_default();
+        let parts = keys.iter().flat_map(|key| &key.parts).filter(|part| !part.has_expired(now));
+        warnings.extend(parts.flat_map(signers::caveats).chain(self.date_warning(now)));
+        Ok(warnings)
+    }
+
+    /// The earliest expiry of any signing key.
+    pub fn next_expiry(&self) -> Result<Option<Timestamp>> {
+        Ok(self.expiries(Timestamp::now())?.first().map(|expiry| expiry.expires_at))
+    }
+
+    /// For a caller who knows of an earlier release, by its tag. If the whole state folder is gone,
+    /// nothing else tells that `after_publish` would copy a new repository over the public one.
+    pub fn check_not_lost(&self, earlier_tag: &str) -> Result<()> {
+        ensure!(
+            self.repository.settings.after_publish.is_none() || self.repository.exists()?,
+            "{earlier_tag} was released before, but {} holds no repository, and after_publish would \
+             copy a new one over the public one. Restore the repository and its key. To start \
+             afresh, run `debwright repo sign`",
+            self.repository.dir().display()
+        );
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::stop::Stop;
+    use crate::config::Config;
+
+    #[test]
+    fn after_an_earlier_release_a_synced_repository_starts_afresh_only_on_request() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("config.toml");
+        std::fs::write(&path, "state_dir = 'state'\napt.after_publish = 'true'").unwrap();
+        let config = Config::load(&path).unwrap();
+        let repository = Health::new(&config);
+        let refusal = repository.check_not_lost("tool/1.0+1").unwrap_err().to_string();
+        assert!(refusal.contains("tool/1.0+1 was released before"), "{refusal}");
+        crate::apt::Writer::new(|| (&config).into(), || {}, &Stop::default()).sign(false).unwrap();
+        repository.check_not_lost("tool/1.0+1").unwrap();
+    }
+}

@@ -1,0 +1,63 @@
+//! What channels offer.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Artifact, Channel, ProjectName};
+use crate::version::DebVersion;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Release {
+    pub version: DebVersion,
+    /// With their paths in the pool.
+    pub packages: Vec<Artifact>,
+}
+
+/// A release and where it is offered.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Offer {
+    pub channel: Channel,
+    pub project: ProjectName,
+    #[serde(flatten)]
+    pub release: Release,
+}
+
+/// One channel, as it was when it was read.
+pub struct Listing {
+    /// By project and rising version.
+    pub offers: Vec<Offer>,
+    pub(super) withdrawn: Vec<(ProjectName, DebVersion)>,
+}
+
+impl Listing {
+    /// The project's releases, the lowest first.
+    pub fn releases(&self, project: &ProjectName) -> impl DoubleEndedIterator<Item = &Release> {
+        self.offers
+            .iter()
+            .filter(move |offer| offer.project == *project)
+            .map(|offer| &offer.release)
+    }
+
+    pub fn current(&self, project: &ProjectName) -> Option<&Release> {
+        self.offers.iter().rfind(|offer| offer.project == *project).map(|offer| &offer.release)
+    }
+
+    pub fn withdrawn(&self, project: &ProjectName) -> impl Iterator<Item = &DebVersion> {
+        self.withdrawn.iter().filter(move |gone| gone.0 == *project).map(|gone| &gone.1)
+    }
+
+    pub fn has_withdrawn(&self, project: &ProjectName, version: &DebVersion) -> bool {
+        self.withdrawn(project).any(|gone| gone == version)
+    }
+}
+
+/// Where a release stands in a channel.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Standing {
+    /// The channel would take it.
+    Absent,
+    /// With these very bytes.
+    Offered,
+    Withdrawn,
+    /// The channel will never take it, for this reason.
+    Refused(String),
+}

@@ -1,0 +1,63 @@
+//! `promote` and `rollback`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::cli::console::Console;
+use crate::cli::exit::Exit;
+use crate::model::{Outcome, Report, Step};
+use crate::release::RolledBack;
+use crate::version::DebVersion;
+
+pub fn promoted(report: &Report) -> String {
+    match report.outcome {
+        Outcome::Unchanged => format!("{} already offers {}", report.channel, name(report)),
+        Outcome::Promoted => format!("promoted {} to {}", name(report), report.channel),
+        _ => String::new(),
+    }
+}
+
+pub fn rolled_back(done: &RolledBack, grace: Duration, console: &Console) -> Result<Exit> {
+    let report = &done.report;
+    super::release::explain_failure(report, console);
+    console.result(done, || match &report.error {
+        Some(error) if error.step != Step::Sync => String::new(),
+        None if report.outcome == Outcome::Unchanged => {
+            format!("{} is already withdrawn from {}", name(report), report.channel)
+        }
+        _ => explain(done, grace),
+    })?;
+    Ok(Exit::done_if(report.error.is_none()))
+}
+
+fn name(report: &Report) -> String {
+    let version = report.version.as_ref().map(DebVersion::to_string).unwrap_or_default();
+    format!("{} {version}", report.project)
+}
+
+fn explain(done: &RolledBack, grace: Duration) -> String {
+    let Report { project, channel, previous_version, .. } = &done.report;
+    let offer =
+        previous_version.as_ref().map_or("no release of it".to_owned(), ToString::to_string);
+    let grace = humantime::format_duration(grace);
+    let mut text = format!(
+        "withdrew {} from {channel}, which now offers {offer}\n\
+         Its files stay downloadable for {grace}.\n",
+        name(&done.report)
+    );
+    for other in &done.still_offered_in {
+        text += &format!("The channel {other} still offers it.\n");
+    }
+    if done.paused {
+        text += &format!("Automatic releases are paused until `debwright unpause {project}`.\n");
+    }
+    if previous_version > &done.report.version {
+        return text + "Clients that have it get the higher release with their next upgrade.";
+    }
+    text += "Clients that have it will not downgrade by themselves. ";
+    text + &match &done.downgrade_command {
+        Some(command) => format!("On each, run:\n  apt-get update\n  {command}"),
+        None => "Remove it there, or release a higher version.".to_owned(),
+    }
+}

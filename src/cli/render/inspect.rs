@@ -1,0 +1,177 @@
+//! `status`, `history` and `show`.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::cli::console::{BOLD, Console, DIM, WARN, table};
+use crate::cli::exit::Exit;
+use crate::cli::terminal::duration;
+use crate::cli::text;
+use crate::control::status::{History, ProjectStatus, RunDetail, Status};
+use crate::model::{Report, Trigger};
+
+pub fn status(status: &Status, daemon: bool, config: &Path, console: &Console) -> Result<Exit> {
+    console.result(&status, || {
+        let mut words: String =
+            status.projects.iter().map(|project| project_status(project, daemon) + "\n").collect();
+        if status.projects.is_empty() {
+            words += &format!("{} has no project yet.\n", config.display());
+        }
+        words + &warnings(&status.warnings)
+    })?;
+    Ok(Exit::Done)
+}
+
+fn warnings(warnings: &[String]) -> String {
+    warnings.iter().map(|warning| format!("{WARN}warning:{WARN:#} {warning}\n")).collect()
+}
+
+fn project_status(project: &ProjectStatus, daemon: bool) -> String {
+    let mut rows: Vec<_> = project
+        .channels
+        .iter()
+        .map(|channel| (channel.name.as_str(), channel.version.to_string()))
+        .collect();
+    let last_run = project.last_run.as_ref().map(|report| {
+        let cause = report.error.as_ref().map(|error| {
+            format!(" in {}: {}", error.step, crate::notes::plain::line(&error.message, 200))
+        });
+        format!(
+            "{} at {}: {}{}",
+            text::or_dash(&report.run),
+            text::time(report.started_at),
+            text::outcome(report.outcome),
+            cause.unwrap_or_default()
+        )
+    });
+    rows.push((
+        "last run",
+        last_run.unwrap_or_else(|| format!("none yet; try `debwright release {}`", project.name)),
+    ));
+    let next = match (&project.paused, project.next_firing) {
+        (Some(why), _) => {
+            format!("{WARN}{why}{WARN:#}; `debwright unpause {}` ends that", project.name)
+        }
+        (None, Some(time)) => text::time(time) + if daemon { "" } else { ", but no daemon runs" },
+        (None, None) => "on request only".to_owned(),
+    };
+    rows.push(("next", next));
+    let lines: String =
+        rows.iter().map(|(name, value)| format!("  {DIM}{name:9}{DIM:#} {value}\n")).collect();
+    format!("{BOLD}{}{BOLD:#}\n{lines}", project.name)
+}
+
+pub fn history(history: &History, console: &Console) -> Result<Exit> {
+    let rows = |report: &Report| {
+        let row = |run, outcome, trigger: Trigger, started_at, seconds: Option<f64>| {
+            [
+                run,
+                report.project.to_string(),
+                text::outcome(outcome),
+                text::or_dash(&report.version),
+                report.channel.to_string(),
+                trigger.to_string(),
+                text::time(started_at),
+                text::or_dash(&seconds.map(duration)),
+            ]
+        };
+        let run = text::or_dash(&report.run);
+        let mut rows = vec![row(
+            run.clone(),
+            report.outcome,
+            report.trigger,
+            report.started_at,
+            report.seconds(),
+        )];
+        rows.extend(report.earlier_attempts().map(|it| {
+            row(
+                format!("{run} (attempt {})", it.number),
+                it.outcome,
+                it.trigger,
+                it.started_at,
+                it.seconds(),
+            )
+        }));
+        rows
+    };
+    console.result(&history, || match history.runs.is_empty() {
+        true => "No runs yet.".to_owned(),
+        false => table(
+            ["RUN", "PROJECT", "OUTCOME", "VERSION", "CHANNEL", "TRIGGER", "STARTED", "TOOK"],
+            history.runs.iter().flat_map(rows),
+        ),
+    })?;
+    Ok(Exit::Done)
+}
+
+pub fn show(detail: &RunDetail, console: &Console) -> Result<Exit> {
+    let run = text::or_dash(&detail.report.run);
+    console.result(&detail, || {
+        let report = &detail.report;
+        let title = format!(
+            "{BOLD}Run {run}: {} {}{BOLD:#}",
+            report.project,
+            report.version.as_ref().map(ToString::to_string).unwrap_or_default()
+        );
+        let head = format!(
+            "{title}\n  {}, started {} ({})\n{}",
+            text::outcome(report.outcome),
+            text::time(report.started_at),
+            report.trigger,
+            text::facts(report)
+        );
+        let steps = detail.steps.iter().map(|step| {
+            [
+                step.step.to_string(),
+                step.status.to_string(),
+                text::or_dash(&step.seconds.map(duration)),
+                step.summary.clone(),
+            ]
+        });
+        let attempts = report.attempts.iter().filter(|_| report.attempts.len() > 1).map(|it| {
+            let cause =
+                it.step.zip(it.message.as_ref()).map(|(step, why)| format!("in {step}: {why}"));
+            [
+                it.number.to_string(),
+                text::time(it.started_at),
+                it.trigger.to_string(),
+                text::outcome(it.outcome),
+                cause.unwrap_or_default(),
+            ]
+        });
+        let checks = report.checks.iter().map(|check| {
+            [check.name.clone(), text::check_status(check.status), check.detail.clone()]
+        });
+        let deliveries = detail.deliveries.iter().map(|d| {
+            [
+                d.event.to_string(),
+                d.endpoint.clone(),
+                d.state.to_string(),
+                d.last_error.clone().unwrap_or_default(),
+            ]
+        });
+        let accepted = report.abi_break_accepted.as_ref().map(|it| {
+            format!("{} accepted an ABI break at {}: {}", it.by, text::time(it.at), it.what)
+        });
+        let sections = [
+            head,
+            table(["ATTEMPT", "STARTED", "TRIGGER", "OUTCOME", ""], attempts),
+            table(["STEP", "STATUS", "TOOK", ""], steps),
+            text::packages(report),
+            table(["CHECK", "STATUS", ""], checks),
+            accepted.unwrap_or_default(),
+            detail.notes.as_ref().map(|notes| notes.text()).unwrap_or_default(),
+            table(["EVENT", "ENDPOINT", "STATE", ""], deliveries),
+            warnings(&report.warnings),
+            report.error.as_ref().map(text::failure).unwrap_or_default(),
+        ];
+        let filled: Vec<_> = sections
+            .iter()
+            .map(|section| section.trim_matches('\n'))
+            .filter(|section| !section.is_empty())
+            .collect();
+        filled.join("\n\n")
+    })?;
+    Ok(Exit::Done)
+}

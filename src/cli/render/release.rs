@@ -1,0 +1,104 @@
+//! `release`, `build` and `reproduce`.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::cli::console::{BAD, Console, Frame, GOOD, table};
+use crate::cli::exit::Exit;
+use crate::cli::text;
+use crate::model::{Kind, Outcome, Report, Step};
+use crate::notes::Notes;
+use crate::release::local::Reproduction;
+
+/// Prints the result, and for a failure what happened and what to do.
+pub fn conclude(report: &Report, console: &Console, text: impl FnOnce() -> String) -> Result<Exit> {
+    explain_failure(report, console);
+    console.result(report, text)?;
+    Ok(Exit::done_if(report.error.is_none()))
+}
+
+pub fn explain_failure(report: &Report, console: &Console) {
+    let Some(failure) = &report.error else { return };
+    let mut words = text::failure(failure);
+    if let Some(run) = report.run {
+        words += &format!("The whole log: debwright logs {run}\n");
+    }
+    if report.resumable && failure.step != Step::Plan {
+        words += &match (report.kind, failure.step) {
+            (Kind::Release, _) => format!("`debwright release {}` goes on with this run.\n", report.project),
+            (_, Step::Sync) => "The change is made here; `debwright repo sync`, or the same command again, copies it and finishes this run.\n".to_owned(),
+            _ => "The same command again goes on with this run.\n".to_owned(),
+        };
+    }
+    console.send(Frame::Err(words));
+}
+
+pub fn closing_words(report: &Report, notes: &Notes, repository: &Path) -> String {
+    let (project, version) = (&report.project, text::or_dash(&report.version));
+    match report.outcome {
+        Outcome::Released => {
+            let run = text::or_dash(&report.run);
+            format!(
+                "{GOOD}Released {project} {version}{GOOD:#}\n{}{}\nNext: `debwright show {run}` for the details; serve {} and give clients `debwright repo key`.",
+                text::facts(report),
+                text::packages(report),
+                repository.display()
+            )
+        }
+        Outcome::Unchanged => format!(
+            "{project} is unchanged since {}. To release it anyway, add --force.",
+            text::or_dash(&report.previous_version)
+        ),
+        Outcome::Planned => format!(
+            "Planned {project} {version}; nothing was pushed.\n{}\n{}",
+            text::facts(report),
+            notes.text()
+        ),
+        _ => not_done(report),
+    }
+}
+
+fn not_done(report: &Report) -> String {
+    format!("{BAD}{}: {}{BAD:#}\n{}", report.project, report.outcome, text::packages(report))
+}
+
+pub fn built(report: &Report) -> String {
+    if report.outcome != Outcome::Built {
+        return not_done(report);
+    }
+    format!(
+        "{GOOD}Built {} {}{GOOD:#} from the remote's {:.10}; nothing was pushed or published.\n{}",
+        report.project,
+        text::or_dash(&report.version),
+        text::or_dash(&report.source_commit),
+        text::packages(report)
+    )
+}
+
+pub fn reproduced(result: &Reproduction, console: &Console) -> Result<Exit> {
+    if let Some(failure) = &result.error {
+        console.send(Frame::Err(text::failure(failure)));
+    }
+    console.result(&result, || {
+        let rows = result.packages.iter().map(|package| {
+            let verdict = match (&package.sha256, &package.rebuilt_sha256) {
+                (then, now) if then == now => format!("{GOOD}identical{GOOD:#}"),
+                (_, None) => format!("{BAD}missing{BAD:#}"),
+                (None, _) => format!("{BAD}new{BAD:#}"),
+                _ => format!("{BAD}different{BAD:#}"),
+            };
+            [package.name.clone(), verdict, text::or_dash(&package.rebuilt_sha256)]
+        });
+        let mut words = table(["PACKAGE", "RESULT", "SHA256"], rows);
+        if let Some(folder) = &result.folder {
+            words += &format!(
+                "The rebuilt packages are in {}; diffoscope shows what differs.\n",
+                folder.display()
+            );
+            words.extend(result.toolchain_changes.iter().map(|change| format!("  {change}\n")));
+        }
+        words
+    })?;
+    Ok(Exit::done_if(result.identical))
+}

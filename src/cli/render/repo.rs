@@ -1,0 +1,103 @@
+//! `repo`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::apt::{Added, Offer, Pruned, Verdict};
+use crate::cli::console::{BAD, Console, table};
+use crate::cli::exit::Exit;
+use crate::control::RepoAnswer;
+use crate::model::Channel;
+
+pub fn answer(done: &RepoAnswer, sync_failure: Option<String>, console: &Console) -> Result<Exit> {
+    sync_failure.iter().for_each(|failure| console.error(failure));
+    match done {
+        RepoAnswer::Added { channel, packages } => {
+            let lines = || packages.iter().map(|file| added(file, channel)).collect();
+            console.result(&json!({ "channel": channel, "packages": packages }), lines)?;
+        }
+        RepoAnswer::Listed(offers) => {
+            console.result(&json!({ "releases": offers }), || list(offers))?
+        }
+        RepoAnswer::Verified(verdict) => {
+            console.warn(&verdict.warnings);
+            console.result(verdict, || verified(verdict))?;
+            return Ok(Exit::done_if(verdict.problems.is_empty()));
+        }
+        RepoAnswer::Pruned { pruned, at_once } => {
+            console.result(pruned, || prune(pruned, *at_once))?
+        }
+        RepoAnswer::Key { repository, setup } => console.result(setup, || {
+            format!(
+                "# Save as /etc/apt/sources.list.d/{repository}.sources. Key: {}\n\
+                 # To follow key changes, install {} and set\n\
+                 # Signed-By to {}\n{}",
+                setup.fingerprints.join(", "),
+                setup.keyring_package,
+                setup.keyring_file,
+                setup.sources
+            )
+        })?,
+        RepoAnswer::Signed { channels, fingerprints, lost } => {
+            let object =
+                json!({ "channels": channels, "fingerprints": fingerprints, "warnings": lost });
+            console.result(&object, || {
+                format!("signed {} with {}", names(channels), fingerprints.join(", "))
+            })?;
+        }
+        RepoAnswer::Synced(has_run) => {
+            let text =
+                if *has_run { "after_publish succeeded" } else { "[apt] has no after_publish" };
+            console.result(&json!({ "synced": has_run }), || text.to_owned())?;
+        }
+    }
+    Ok(Exit::done_if(sync_failure.is_none()))
+}
+
+fn names(channels: &[Channel]) -> String {
+    channels.iter().map(Channel::as_str).collect::<Vec<_>>().join(", ")
+}
+
+fn added(file: &Added, channel: &Channel) -> String {
+    let name = format!("{} {} ({})", file.package.name, file.version, file.package.architecture);
+    match file.added {
+        true => format!("added {name} to {channel}\n"),
+        false => format!("{name} was published in {channel} before; the pool has these bytes\n"),
+    }
+}
+
+fn list(offers: &[Offer]) -> String {
+    let row = |Offer { channel, project, release }: &Offer| {
+        let names = release.packages.iter().map(|p| format!("{}:{}", p.name, p.architecture));
+        let names = names.collect::<Vec<_>>().join(" ");
+        [channel.to_string(), project.to_string(), release.version.to_string(), names]
+    };
+    match offers.is_empty() {
+        true => "no release is published".to_owned(),
+        false => table(["CHANNEL", "PROJECT", "VERSION", "PACKAGES"], offers.iter().map(row)),
+    }
+}
+
+fn verified(Verdict { channels, packages, problems, .. }: &Verdict) -> String {
+    match problems.is_empty() {
+        true => format!(
+            "{}: signatures, indexes and {packages} package files are good",
+            names(channels)
+        ),
+        false => problems.iter().map(|text| format!("{BAD}problem:{BAD:#} {text}\n")).collect(),
+    }
+}
+
+fn prune(pruned: &Pruned, at_once: bool) -> String {
+    let releases = pruned.releases.iter();
+    let text: String = releases
+        .map(|r| format!("took {} {} out of {}\n", r.project, r.version, r.channel))
+        .collect();
+    let size = indicatif::HumanBytes(pruned.freed_bytes);
+    text + &match pruned.deleted.len() {
+        0 if at_once => "no file to delete".to_owned(),
+        0 => "no file to delete; --now also deletes those in their grace period".to_owned(),
+        1 => format!("deleted 1 file ({size})"),
+        count => format!("deleted {count} files ({size})"),
+    }
+}

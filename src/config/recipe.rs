@@ -1,0 +1,48 @@
+//! The tables that shape a project's packages.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::build::Build;
+use super::package::Package;
+use super::root::Root;
+use super::values;
+
+/// The tables that shape the packages' bytes, as written. A plan freezes them, and a tag records
+/// their digest. Keeping the written form means that a new default changes no digest.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Recipe(serde_json::Map<String, serde_json::Value>);
+
+impl Recipe {
+    pub(super) fn of(project: &toml::Value) -> Self {
+        let tables = ["build", "package", "root"].into_iter().filter_map(|name| {
+            let table = project.get(name)?.as_table().filter(|table| !table.is_empty())?;
+            Some((name.to_owned(), serde_json::to_value(table).ok()?))
+        });
+        Self(tables.collect())
+    }
+
+    pub fn digest(&self) -> String {
+        let mut value = serde_json::Value::Object(self.0.clone());
+        value.sort_all_objects();
+        hex::encode(Sha256::digest(value.to_string()))
+    }
+
+    pub fn tables(&self, config_folder: &Path) -> Result<Tables> {
+        let value = serde_json::Value::Object(self.0.clone());
+        values::relative_to(config_folder, || serde_json::from_value(value))
+            .context("cannot read the plan's build and package tables")
+    }
+}
+
+/// A [`Recipe`], read.
+#[derive(Deserialize)]
+pub struct Tables {
+    #[serde(default)]
+    pub build: Build,
+    pub package: Package,
+    pub root: Option<Root>,
+}

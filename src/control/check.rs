@@ -1,0 +1,299 @@
+//! `check`: tries everything that a release needs, and lists every problem at once.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use jiff::Timestamp;
+use nix::unistd::{AccessFlags, access};
+use serde::{Deserialize, Serialize};
+
+use super::unit;
+use crate::apt::{Health, Repository};
+use crate::base::error::describe;
+use crate::base::fs::Lock;
+use crate::config::{Config, Project};
+use crate::git::{self, Damaged, Outlook};
+use crate::journal::Journal;
+use crate::model::{Check, CheckStatus, ProjectName, Step};
+use crate::release::remotes::{Remotes, Tips, Upstream};
+use crate::release::{Session, preflight, tag_name, trial};
+use crate::version::DebVersion;
+use crate::{deb, notify, sandbox, verify};
+
+#[derive(Serialize, Deserialize)]
+pub struct Checked {
+    pub findings: Vec<Finding>,
+    /// A project lacks a table that a release needs.
+    pub incomplete: bool,
+    pub config: PathBuf,
+    pub has_projects: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Finding {
+    pub project: Option<ProjectName>,
+    #[serde(flatten)]
+    pub check: Check,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Check>);
+
+impl Findings {
+    fn add(&mut self, name: &str, status: CheckStatus, detail: String) {
+        if status != CheckStatus::Failed || !self.0.iter().any(|check| check.detail == detail) {
+            self.0.push(Check::new(name, status, detail));
+        }
+    }
+
+    fn result<T>(&mut self, name: &str, result: Result<(T, String)>) -> Option<T> {
+        match &result {
+            Ok((_, detail)) => self.add(name, CheckStatus::Passed, detail.clone()),
+            Err(error) => self.add(name, CheckStatus::Failed, describe(error)),
+        }
+        result.ok().map(|(value, _)| value)
+    }
+
+    /// The text names what is to be pushed.
+    fn outlook(&mut self, name: &str, result: Result<(Outlook, String)>) {
+        let (status, detail) = match result {
+            Ok((Outlook::Accepted, what)) => {
+                (CheckStatus::Passed, format!("the repository has no hook or rule against {what}"))
+            }
+            Ok((Outlook::Unknown, what)) => (
+                CheckStatus::Skipped,
+                format!(
+                    "only a real push shows whether the server's protection and hooks allow {what}"
+                ),
+            ),
+            Err(error) => (CheckStatus::Failed, describe(&error)),
+        };
+        self.add(name, status, detail);
+    }
+
+    fn list(&mut self, name: &str, status: CheckStatus, problems: Vec<String>, all_well: &str) {
+        if problems.is_empty() && !all_well.is_empty() {
+            self.add(name, CheckStatus::Passed, all_well.to_owned());
+        }
+        problems.into_iter().for_each(|problem| self.add(name, status, problem));
+    }
+}
+
+pub fn run(session: Session) -> Result<Checked> {
+    let config = session.config;
+    let mut findings: Vec<_> =
+        shared(config).0.into_iter().map(|check| Finding { project: None, check }).collect();
+    let mut incomplete = false;
+    for project in config.projects.values() {
+        let mut found = Findings::default();
+        let missing = [project.source().err(), project.header().err(), project.package().err()];
+        let missing: Vec<_> = missing.iter().flatten().map(describe).collect();
+        match missing.is_empty() {
+            true => check_project(session, project, &mut found),
+            false => incomplete = true,
+        }
+        found.list("config", CheckStatus::Failed, missing, "");
+        session.stop.check()?;
+        findings.extend(
+            found.0.into_iter().map(|check| Finding { project: Some(project.name.clone()), check }),
+        );
+    }
+    Ok(Checked {
+        findings,
+        incomplete,
+        config: config.path.clone(),
+        has_projects: !config.projects.is_empty(),
+    })
+}
+
+fn shared(config: &Config) -> Findings {
+    let mut found = Findings::default();
+    found.add("config", CheckStatus::Passed, config.path.display().to_string());
+    found.list("service", CheckStatus::Failed, Vec::from_iter(unit::missing_drop_in(config)), "");
+    if unit::serves(config) && !Lock::is_held(&config.state.lock("daemon")) {
+        let why = "the service is stopped, so all this was tried outside the limits of its unit; start it and check again";
+        found.add("daemon", CheckStatus::Skipped, why.to_owned());
+    }
+    let state = config.state.path();
+    let journal = Journal::open(&config.state).and_then(|journal| {
+        ensure!(access(state, AccessFlags::W_OK).is_ok(), "{} cannot be written", state.display());
+        journal.check_integrity()
+    });
+    found.result("state", journal.map(|()| ((), state.display().to_string())));
+    let repository = Repository::new(config);
+    match Health::new(config).preflight(Timestamp::now()) {
+        Ok(warnings) => found.list(
+            "repository",
+            CheckStatus::Warned,
+            warnings,
+            &repository.dir().display().to_string(),
+        ),
+        Err(error) => found.add("repository", CheckStatus::Failed, describe(&error)),
+    }
+    if let Some(http) = &config.http {
+        found.result(
+            "http",
+            http.secrets(|name| config.projects.contains_key(name))
+                .map(|_| ((), http.listen.0.to_string())),
+        );
+    }
+    let endpoints = config.webhooks.len() + config.emails.len();
+    let all_well = if endpoints == 0 {
+        ""
+    } else {
+        "their secrets can be read; `debwright notify test` tries them"
+    };
+    found.list("notifications", CheckStatus::Failed, notify::problems(config), all_well);
+    found
+}
+
+fn check_project(session: Session, project: &Project, found: &mut Findings) {
+    let lock = Lock::try_acquire(&session.config.state.project_lock(&project.name));
+    let with_source = match &lock {
+        Ok(Some(_)) => Remotes::with(session, project, |remotes| {
+            let mut attempt = Findings::default();
+            let problems = check_remotes(session, project, remotes, &mut attempt)?;
+            found.0.extend(attempt.0);
+            Ok(problems)
+        }),
+        Ok(None) => {
+            found.add("remotes", CheckStatus::Skipped, "a run is using them now".to_owned());
+            Ok(None)
+        }
+        Err(error) => Err(anyhow!(describe(error))),
+    };
+    let with_source = with_source.unwrap_or_else(|error| {
+        found.add("remotes", CheckStatus::Failed, describe(&error));
+        None
+    });
+    let can_plan =
+        found.0.iter().any(|check| check.name == "header" && check.status == CheckStatus::Passed)
+            && with_source.is_some();
+    let problems = with_source.unwrap_or_else(|| preflight::problems_with(session, project, None));
+    if !problems.is_empty() {
+        found.list("build", CheckStatus::Failed, problems, "");
+    } else if can_plan {
+        match trial::try_build(session, project) {
+            Ok(checks) => found.0.extend(checks),
+            Err(error) => found.add("build", CheckStatus::Failed, describe(&error)),
+        }
+    } else {
+        found.add("build", CheckStatus::Skipped, "it needs the source and the header".to_owned());
+    }
+    drop(lock);
+    check_signing(session, project, found);
+    let (sandbox, work) =
+        (sandbox::Settings::of(session.config, project), session.config.state.work(&project.name));
+    for Check { name, status, detail } in
+        verify::probe(&project.verify, &sandbox, &work, session.stop)
+    {
+        found.add(&name, status, detail);
+    }
+}
+
+fn check_signing(session: Session, project: &Project, found: &mut Findings) {
+    if let Some(key) = &project.commit.signing_key {
+        let signed = crate::sign::for_git(key, "test\n", session.stop);
+        found.result("signing", signed.map(|_| ((), format!("with {}", key.key))));
+        return;
+    }
+    let settings = git::signing_settings(session.config.folder(), session.stop);
+    if !settings.is_empty() {
+        let warning = format!(
+            "git's config sets {}, but the bump and the tag will be unsigned; to sign them, set project.{}.commit.signing_key",
+            settings.join(" and "),
+            project.name
+        );
+        found.add("signing", CheckStatus::Warned, warning);
+    }
+}
+
+/// Fails if the project's open run waits for a tag that the server has refused.
+fn check_no_tag_is_owed(session: Session, project: &Project) -> Result<()> {
+    // The `state` check reports a journal that cannot be read.
+    let open = Journal::open(&session.config.state)
+        .and_then(|journal| journal.open_release(&project.name));
+    match open.ok().flatten().and_then(|run| run.ending?.error) {
+        Some(error) if error.step == Step::Tag && !error.transient => {
+            bail!("at the last attempt, {}", error.message)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Returns the build's problems, if the source could be read. Fails only on a damaged mirror.
+fn check_remotes(
+    session: Session,
+    project: &Project,
+    remotes: &Remotes,
+    found: &mut Findings,
+) -> Result<Option<Vec<String>>> {
+    let mut fetch = |name, upstream: &Upstream| {
+        let fetched = upstream.fetch().and_then(|tip| upstream.remote.prefetch(tip).map(|()| tip));
+        match fetched {
+            Err(error) if Damaged::caused(&error) => Err(error),
+            other => Ok(found.result(
+                name,
+                other.map(|tip| (tip, format!("{} at {:.10}", upstream.remote, tip.to_string()))),
+            )),
+        }
+    };
+    let source = fetch("source", &remotes.source)?;
+    let header =
+        remotes.apart.as_ref().map_or(Ok(source), |upstream| fetch("version", upstream))?;
+    if let Some((source, header)) = source.zip(header) {
+        found.list(
+            "paths",
+            CheckStatus::Warned,
+            remotes.idle_patterns(Tips { source, header })?,
+            "",
+        );
+    }
+    if let Some(tip) = header {
+        let upstream = remotes.header();
+        let pushed = upstream.remote.branch_name(upstream.branch).and_then(|branch| {
+            Ok((upstream.remote.try_push(&branch, tip)?, format!("a commit on {branch}")))
+        });
+        let can_push = pushed.is_ok();
+        found.outlook("push", pushed);
+        let package = project.package()?;
+        let number = preflight::current_number(project, remotes, tip);
+        let next = number.and_then(|number| {
+            let next = number.next((0, 0), project.header()?.step.get(), Default::default())?;
+            let tag = tag_name(&project.name, &next);
+            Ok(((next.debian(package.epoch)?, tag), format!("it says {number}")))
+        });
+        if let Some((version, tag)) = found.result("header", next) {
+            let tagged = upstream.remote.try_tag(&tag).and_then(|outlook| match outlook {
+                Outlook::Accepted if can_push => Ok(Outlook::Accepted),
+                _ => check_no_tag_is_owed(session, project).map(|()| Outlook::Unknown),
+            });
+            found.outlook(
+                "tag",
+                tagged.map(|outlook| (outlook, format!("the tags {}/*", project.name))),
+            );
+            let warnings = outranked(session, project, &version)?;
+            found.list("distribution", CheckStatus::Warned, warnings, "");
+        }
+    }
+    Ok(source.map(|tip| preflight::build_problems(session, project, remotes, tip)))
+}
+
+/// Warnings of the distribution's packages that apt would prefer to the next release's.
+fn outranked(session: Session, project: &Project, version: &DebVersion) -> Result<Vec<String>> {
+    // The `repository` check reports one that cannot be read.
+    let listing = Repository::new(session.config).listing(&project.channel).ok();
+    let last = listing.as_ref().and_then(|listing| listing.current(&project.name));
+    let names = match last {
+        Some(last) => last.packages.iter().map(|package| package.name.clone()).collect(),
+        None => deb::likely_names(&project.name, project.package()?),
+    };
+    let sandbox = sandbox::Settings::of(session.config, project);
+    let doubt = if last.is_none() && project.package()?.split {
+        "if the build makes a package of this name: "
+    } else {
+        ""
+    };
+    let warnings = deb::outranked(&names, version, sandbox.system_folder(), session.stop);
+    Ok(warnings.into_iter().map(|warning| format!("{doubt}{warning}")).collect())
+}

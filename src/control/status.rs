@@ -1,0 +1,140 @@
+//! The state of projects and runs, as the CLI and the API give it.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::apt::{Health, Repository};
+use crate::base::error::describe;
+use crate::config::{Config, Project};
+use crate::journal::outbox::{Delivery, OutboxSummary};
+use crate::journal::{Document, Journal};
+use crate::model::{Channel, Outcome, ProjectName, Report, RunId, StepRecord};
+use crate::notes::Notes;
+use crate::version::DebVersion;
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    pub projects: Vec<ProjectStatus>,
+    pub outbox: OutboxSummary,
+    /// What needs attention outside any one project.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ProjectStatus {
+    pub name: ProjectName,
+    /// Where releases go.
+    pub channel: Channel,
+    pub channels: Vec<ChannelStatus>,
+    pub schedule: Option<String>,
+    pub timezone: String,
+    pub next_firing: Option<Timestamp>,
+    /// Why automatic releases are paused, if they are.
+    pub paused: Option<String>,
+    pub last_run: Option<Report>,
+    pub last_release: Option<Report>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ChannelStatus {
+    pub name: Channel,
+    pub version: DebVersion,
+}
+
+impl Status {
+    pub fn read(config: &Config, journal: &Journal, now: Timestamp) -> Result<Self> {
+        let (health, repository) = (Health::new(config), Repository::new(config));
+        let mut warnings = (health.check_present().and_then(|()| health.warnings(now)))
+            .unwrap_or_else(|error| vec![describe(&error)]);
+        let mut projects = Vec::new();
+        for project in config.projects.values() {
+            // A broken repository is news to show, and no reason to show nothing.
+            let channels = repository.current_versions(&project.name).unwrap_or_else(|error| {
+                warnings.push(describe(&error));
+                Vec::new()
+            });
+            projects.push(ProjectStatus::read(project, channels, journal, now)?);
+        }
+        warnings.dedup();
+        let outbox = journal.outbox_summary()?;
+        for (count, state) in
+            [(outbox.waiting, "waiting to be delivered"), (outbox.given_up, "given up")]
+        {
+            if count > 0 {
+                warnings
+                    .push(format!("notifications {state}: {count}; see `debwright notify list`"));
+            }
+        }
+        Ok(Self { projects, outbox, warnings })
+    }
+}
+
+impl ProjectStatus {
+    fn read(
+        project: &Project,
+        channels: Vec<(Channel, DebVersion)>,
+        journal: &Journal,
+        now: Timestamp,
+    ) -> Result<Self> {
+        let next =
+            project.schedule.as_ref().and_then(|line| line.next_after(&project.timezone, now));
+        Ok(Self {
+            name: project.name.clone(),
+            channel: project.channel.clone(),
+            channels: channels
+                .into_iter()
+                .map(|(name, version)| ChannelStatus { name, version })
+                .collect(),
+            schedule: project.schedule.as_ref().map(ToString::to_string),
+            timezone: project.timezone.to_string(),
+            next_firing: next.map(|time| time.timestamp()),
+            paused: journal.paused(&project.name)?,
+            last_run: journal.history(Some(&project.name), None, 1)?.pop(),
+            last_release: journal.latest(&project.name, Outcome::Released)?,
+        })
+    }
+}
+
+/// All that is known of one run.
+#[derive(Serialize, Deserialize)]
+pub struct RunDetail {
+    #[serde(flatten)]
+    pub report: Report,
+    pub steps: Vec<StepRecord>,
+    pub notes: Option<Notes>,
+    pub deliveries: Vec<Delivery>,
+}
+
+impl RunDetail {
+    pub fn read(journal: &Journal, run: RunId) -> Result<Self> {
+        Ok(Self {
+            report: journal.existing_run(run)?,
+            steps: journal.steps(run)?,
+            notes: journal.document(run, Document::Notes)?,
+            deliveries: journal.deliveries(run)?,
+        })
+    }
+}
+
+/// One page of runs, newest first.
+#[derive(Serialize, Deserialize)]
+pub struct History {
+    pub runs: Vec<Report>,
+    /// The `before` that gives the next page, if there is one.
+    pub next_before: Option<RunId>,
+}
+
+impl History {
+    pub fn read(
+        journal: &Journal,
+        project: Option<&ProjectName>,
+        before: Option<RunId>,
+        limit: u32,
+    ) -> Result<Self> {
+        let mut runs = journal.history(project, before, limit.saturating_add(1))?;
+        let more = runs.len() > limit as usize;
+        runs.truncate(limit as usize);
+        Ok(Self { next_before: runs.last().filter(|_| more).and_then(|report| report.run), runs })
+    }
+}

@@ -1,0 +1,71 @@
+//! A package in the making.
+
+use crate::config::package::Settings;
+use crate::payload::arch::Architecture;
+use crate::payload::libraries::Library;
+use crate::payload::tree::Tree;
+use crate::version::DebVersion;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// The one package of `split = false`.
+    Whole,
+    Runtime,
+    Development,
+    Programs,
+    Plugins,
+    Data,
+    /// Made by the config's `files`.
+    Custom,
+    Debug,
+}
+
+pub struct Draft {
+    pub name: String,
+    /// Its name before the config renamed it.
+    pub default_name: String,
+    pub role: Role,
+    pub version: DebVersion,
+    /// `None` for `all`.
+    pub architecture: Option<&'static Architecture>,
+    pub settings: Settings,
+    pub tree: Tree,
+    pub libraries: Vec<Library>,
+    /// Relations that we found, beside those of the settings.
+    pub depends: Vec<String>,
+    pub recommends: Vec<String>,
+    /// The package that holds its libraries' headers.
+    pub development: Option<String>,
+    /// Whether it can be installed for several architectures at once.
+    pub coinstallable: bool,
+    pub build_ids: Vec<String>,
+}
+
+impl Draft {
+    pub fn new(name: String, role: Role, version: DebVersion) -> Self {
+        Self {
+            default_name: name.clone(),
+            name,
+            role,
+            version,
+            architecture: None,
+            settings: Settings::default(),
+            tree: Tree::default(),
+            libraries: Vec::new(),
+            depends: Vec::new(),
+            recommends: Vec::new(),
+            development: None,
+            coinstallable: false,
+            build_ids: Vec::new(),
+        }
+    }
+
+    /// A relation to exactly this package.
+    pub fn exactly(&self) -> String {
+        format!("{} (= {})", self.name, self.version)
+    }
+
+    pub fn architecture_name(&self) -> &'static str {
+        self.architecture.map_or("all", |architecture| architecture.name)
+    }
+}

@@ -1,0 +1,62 @@
+//! A package's own file in `ld.so.conf.d`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+
+use super::draft::Draft;
+use super::names::debian_name;
+use super::request::Request;
+use crate::payload::arch::Architecture;
+use crate::payload::linker::{CONF_FOLDER, configured_folders, default_folders};
+use crate::payload::tree::{Entry, folder_of, normalise};
+
+/// Gives each package with a library in an unknown folder an `ld.so.conf.d` file.
+pub fn configure(
+    request: &Request,
+    drafts: &mut [Draft],
+    architecture: &Architecture,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    let prefix = normalise(&request.config.prefix);
+    for draft in drafts.iter_mut().filter(|draft| !draft.libraries.is_empty()) {
+        let known = [default_folders(architecture), configured_folders(&draft.tree)?].concat();
+        let mut unknown = BTreeSet::new();
+        for library in &draft.libraries {
+            if !library.path.starts_with(&prefix) && !library.path.starts_with("lib") {
+                warnings.push(format!(
+                    "{} is staged outside the prefix /{}; have the build use $PREFIX, or set `prefix`",
+                    library.path.display(),
+                    prefix.display()
+                ));
+            }
+            let folder = folder_of(&library.path);
+            let is_there =
+                |known: &PathBuf| known == folder || draft.tree.has(&known.join(&library.soname));
+            if !known.iter().any(is_there) {
+                unknown.insert(folder.to_owned());
+            }
+        }
+        let Some(first) = unknown.first() else { continue };
+        let mut text = String::new();
+        for folder in &unknown {
+            let line = folder.to_str().filter(|line| !line.contains(['#', '=']));
+            let Some(line) = line else {
+                bail!(
+                    "ld.so.conf cannot name the folder {folder:?}; install the library elsewhere"
+                );
+            };
+            text += &format!("/{line}\n");
+        }
+        // The prefix is in the name because dpkg keeps a file that the admin edited: under one name
+        // it would hide a new prefix. The package is in it because packages can share a prefix.
+        let place =
+            if first.starts_with(&prefix) && prefix != Path::new("usr") { &prefix } else { first };
+        let name = format!("{}_{}.conf", debian_name(&place.to_string_lossy()), draft.name);
+        let path = Path::new(CONF_FOLDER).join(name);
+        ensure!(!draft.tree.holds(&path), "{} is ours to write; `exclude` it", path.display());
+        draft.tree.insert(path, Entry::made(text));
+    }
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! What Debian calls packages.
+
+use crate::config::package::Package;
+use crate::model::ProjectName;
+use crate::payload::libraries::Library;
+
+/// The nearest text that is allowed in a package name.
+pub fn debian_name(text: &str) -> String {
+    let allowed = |c: char| if c.is_ascii_alphanumeric() || "+.".contains(c) { c } else { '-' };
+    let name = text.chars().map(allowed).collect::<String>().to_ascii_lowercase();
+    let name = name.trim_start_matches(['-', '+', '.']);
+    if name.len() < 2 { format!("lib{name}") } else { name.to_owned() }
+}
+
+/// The name that Debian Policy gives a library's package.
+pub fn package_name(library: &Library) -> String {
+    debian_name(&match library.soname.rsplit_once(".so.") {
+        Some((stem, version)) if stem.ends_with(|c: char| c.is_ascii_digit()) => {
+            format!("{stem}-{version}")
+        }
+        Some((stem, version)) => format!("{stem}{version}"),
+        None => library.soname.trim_end_matches(".so").to_owned(),
+    })
+}
+
+/// `lib` and the project's name.
+pub fn library_stem(project: &ProjectName) -> String {
+    let name = project.as_str().to_lowercase();
+    debian_name(&format!("lib{}", name.strip_prefix("lib").unwrap_or(&name)))
+}
+
+pub fn whole_name(project: &ProjectName, config: &Package) -> String {
+    config.name.as_ref().map_or_else(|| debian_name(project.as_str()), ToString::to_string)
+}
+
+/// The names that are likely before anything is built, less those with an epoch of their own.
+pub fn likely_names(project: &ProjectName, config: &Package) -> Vec<String> {
+    if !config.split {
+        return vec![whole_name(project, config)];
+    }
+    let stem = library_stem(project);
+    let dash = if stem.ends_with(|c: char| c.is_ascii_digit()) { "-" } else { "" };
+    let guessed = (0..10).map(|number| format!("{stem}{dash}{number}"));
+    let configured = config.packages.keys().map(ToString::to_string);
+    let mut names: Vec<String> = (guessed.chain([format!("{stem}-dev")]).chain(configured))
+        .map(|name| (config.settings(&name, false), name))
+        .filter(|(settings, _)| settings.epoch.is_none())
+        .map(|(settings, name)| settings.name.map_or(name, |name| name.to_string()))
+        .collect();
+    names.sort();
+    names.dedup();
+    names
+}

@@ -1,0 +1,113 @@
+//! Staging tree to `.deb` files, from top to bottom; each stage has a file of its own.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::baseline::Baseline;
+use super::draft::Draft;
+use super::identity::Identity;
+use super::request::Request;
+use super::{archive, depends, docs, ld_conf, split, strip, symbols};
+use crate::base::error::Usage;
+use crate::model::Artifact;
+use crate::payload::arch::Architecture;
+use crate::payload::{libraries, linker, scan};
+
+pub struct Packed {
+    pub packages: Vec<Artifact>,
+    pub warnings: Vec<String>,
+}
+
+/// Packages whose names and files are settled. Those tell which release is their baseline.
+pub struct Packing<'a> {
+    request: &'a Request<'a>,
+    architecture: &'static Architecture,
+    drafts: Vec<Draft>,
+    warnings: Vec<String>,
+}
+
+impl<'a> Packing<'a> {
+    pub fn new(request: &'a Request) -> Result<Self> {
+        let (config, mut warnings) = (request.config, Vec::new());
+        refuse_output_in_staging(request)?;
+        let mut tree = scan::scan(request.staging, config, request.stop, &mut warnings)?;
+        split::check_file_names(&tree)?;
+        let architecture = tree.settle_architecture()?;
+        warnings.extend(tree.stray_folders(config));
+        let build_folders = [request.build_dirs, &[request.staging.to_owned()]].concat();
+        linker::check_build_paths(&tree, &config.prefix, &build_folders, &mut warnings)?;
+        let folders = linker::public_folders(&config.prefix, &tree, architecture)?;
+        let libraries = match config.split {
+            true => libraries::arrange(&mut tree, &folders, &mut warnings)?,
+            false => libraries::public(&tree, &folders),
+        };
+        libraries::check_sonames(&libraries)?;
+        let mut drafts = split::split(request, tree, libraries, architecture, &mut warnings)?;
+        ld_conf::configure(request, &mut drafts, architecture, &mut warnings)?;
+        depends::add(request, &mut drafts, architecture, &mut warnings)?;
+        Ok(Self { request, architecture, drafts, warnings })
+    }
+
+    pub fn identity(&self) -> Identity {
+        let mut identity = Identity::default();
+        for draft in &self.drafts {
+            identity.add(&draft.name, draft.architecture_name(), &symbols::shlibs_file(draft));
+        }
+        identity
+    }
+
+    pub fn write(self, baseline: &Baseline) -> Result<Packed> {
+        let Self { request, architecture, mut drafts, mut warnings } = self;
+        docs::add(request, &baseline.changelog, &mut drafts, &mut warnings)?;
+        crate::base::fs::create_dir(request.out, 0o755)?;
+        // Beside the result, because /tmp may be memory and a rename cannot leave its file system.
+        let work = tempfile::Builder::new()
+            .prefix(crate::base::fs::TEMP_PREFIX)
+            .tempdir_in(request.out)
+            .with_context(|| format!("cannot write to {}", request.out.display()))?;
+        if request.config.strips() {
+            strip::strip(request, &mut drafts, architecture, work.path())?;
+        }
+        split::check_distinct(&drafts)?;
+        let write = |draft| archive::write(request, draft, baseline, work.path());
+        let written = drafts.iter().map(write).collect::<Result<_>>()?;
+        request.stop.check()?;
+        Ok(Packed { packages: deliver(written, request.out)?, warnings })
+    }
+}
+
+fn refuse_output_in_staging(request: &Request) -> Result<()> {
+    let out = request.out.ancestors().find_map(|folder| folder.canonicalize().ok());
+    let inside =
+        out.zip(request.staging.canonicalize().ok()).is_some_and(|(a, b)| a.starts_with(b));
+    ensure!(
+        !inside,
+        Usage(format!(
+            "the output folder {} lies in the staging tree; choose one outside it",
+            request.out.display()
+        ))
+    );
+    Ok(())
+}
+
+/// Gives every package its name in `out`, or none.
+fn deliver(written: Vec<(tempfile::NamedTempFile, Artifact)>, out: &Path) -> Result<Vec<Artifact>> {
+    // The one obstacle that can be seen before an older file has been replaced.
+    for (_, artifact) in &written {
+        let path = artifact.path.display();
+        ensure!(!artifact.path.is_dir(), "cannot write {path}: a folder has that name");
+    }
+    let mut delivered: Vec<Artifact> = Vec::new();
+    for (file, artifact) in written {
+        if let Err(error) = crate::base::fs::persist(file, &artifact.path, 0o644) {
+            for artifact in delivered {
+                let _ = std::fs::remove_file(artifact.path);
+            }
+            let _ = crate::base::fs::sync_dir(out);
+            return Err(error);
+        }
+        delivered.push(artifact);
+    }
+    Ok(delivered)
+}

@@ -1,0 +1,32 @@
+//! What packaging is given.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::stop::Stop;
+use crate::config::package::Package;
+use crate::model::{Channel, ProjectName};
+use crate::version::DebVersion;
+
+/// Beside the baseline, all that shapes the packages' bytes, and where to put them.
+pub struct Request<'a> {
+    pub project: &'a ProjectName,
+    pub config: &'a Package,
+    /// Never modified, and not trusted.
+    pub staging: &'a Path,
+    /// Created if missing. All packages appear there, or none.
+    pub out: &'a Path,
+    /// Holds the licence and the maintainer scripts. No link is followed out of it.
+    pub files: &'a Path,
+    /// Epoch included.
+    pub version: &'a DebVersion,
+    /// Of every entry, and of the changelog.
+    pub time: jiff::Timestamp,
+    pub channel: &'a Channel,
+    /// The changelog's items, one unwrapped line each.
+    pub changes: &'a [String],
+    /// `/` or a Debian root, whose libraries and dpkg database give Depends.
+    pub system_folder: &'a Path,
+    /// Folders that no RUNPATH may lead into.
+    pub build_dirs: &'a [PathBuf],
+    pub stop: &'a Stop,
+}

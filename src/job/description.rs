@@ -1,0 +1,38 @@
+//! All that a job is told.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::baseline::Inheritance;
+use super::gates::Gates;
+use crate::config::Recipe;
+use crate::model::Channel;
+use crate::version::DebVersion;
+
+#[derive(Serialize, Deserialize)]
+pub struct Description {
+    pub version: DebVersion,
+    pub build: u64,
+    pub time: Timestamp,
+    pub channel: Channel,
+    pub changelog: Vec<String>,
+    /// The bump commit.
+    pub commit: String,
+    pub source_commit: String,
+    /// Whether the header has a checkout of its own.
+    pub header_apart: bool,
+    pub recipe: Recipe,
+    /// Where the recipe's relative paths start.
+    pub config_folder: PathBuf,
+    /// For making the same packages again. Without one, it is picked from the channel.
+    pub baseline: Option<Inheritance>,
+    /// Emptied at the start, and removed once it is packaged.
+    pub work: PathBuf,
+    /// Gets the packages and their manifest.
+    pub out: PathBuf,
+    /// A file that keeps what the distribution offers, from one job to the next.
+    pub distribution_memo: PathBuf,
+    pub gates: Gates,
+}

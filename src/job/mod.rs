@@ -1,0 +1,14 @@
+//! One job: build, package and verify. A description goes in; packages and checks come out. It
+//! knows neither the journal nor the config.
+
+mod baseline;
+mod description;
+mod gates;
+mod manifest;
+mod stages;
+
+pub use baseline::{Inheritance, Predecessors};
+pub use description::Description;
+pub use gates::Gates;
+pub use manifest::Manifest;
+pub use stages::{Built, Job, Said};

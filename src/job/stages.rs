@@ -1,0 +1,142 @@
+//! Building and packaging. The caller takes a job's stages one by one, so that it can record each.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::baseline::{Inheritance, Predecessors};
+use super::description::Description;
+use super::manifest::Manifest;
+use crate::base::fs;
+use crate::base::stop::Stop;
+use crate::build::toolchain::Toolchain;
+use crate::build::{self, BuildSystem, Folders};
+use crate::config::Tables;
+use crate::deb;
+use crate::model::Artifact;
+use crate::sandbox::Sandbox;
+
+/// Empties the folders, and writes the sources into them.
+pub type CheckOut<'a> = &'a dyn Fn(&Folders) -> Result<()>;
+
+/// What a job says while it works.
+pub enum Said<'a> {
+    Line(&'a str),
+    Warning(String),
+}
+
+pub struct Job<'a> {
+    pub description: Description,
+    tables: Tables,
+    pub sandbox: Sandbox,
+    /// As the host sees them.
+    pub folders: Folders,
+    stop: &'a Stop,
+}
+
+/// What the build leaves beside the staging tree.
+#[derive(Serialize, Deserialize)]
+pub struct Built {
+    pub summary: String,
+    toolchain: Toolchain,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Packaged {
+    pub packages: Vec<Artifact>,
+    pub baseline: Inheritance,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Job<'a> {
+    /// Writes nothing.
+    pub fn new(description: Description, stop: &'a Stop) -> Result<Self> {
+        Ok(Self {
+            tables: description.recipe.tables(&description.config_folder)?,
+            sandbox: Sandbox::for_build(&description.gates.sandbox, &description.work, stop)?,
+            folders: Folders::under(&description.work, description.header_apart),
+            description,
+            stop,
+        })
+    }
+
+    /// The build of the sources that are checked out.
+    pub fn build_request(&self) -> Result<build::Request<'_>> {
+        let Self { description, tables, .. } = self;
+        let exists = |path: &Path| self.folders.source.join(path).symlink_metadata().is_ok();
+        Ok(build::Request {
+            config: &tables.build,
+            system: BuildSystem::detect(&tables.build, &exists)?,
+            sandbox: &self.sandbox,
+            folders: Folders::under(self.sandbox.work(), description.header_apart),
+            prefix: &tables.package.prefix,
+            libdir: deb::libdir(&tables.package),
+            version: &description.version,
+            build: description.build,
+            time: description.time,
+            stop: self.stop,
+        })
+    }
+
+    pub fn build(
+        &self,
+        check_out: CheckOut,
+        hear: &mut dyn FnMut(Said) -> Result<()>,
+    ) -> Result<Built> {
+        check_out(&self.folders)?;
+        let request = self.build_request()?;
+        if let Some(why) = self.sandbox.missing() {
+            hear(Said::Warning(format!("building without a sandbox: {why}")))?;
+        }
+        let toolchain = Toolchain::of(&request)?;
+        for warning in
+            request.run(&|| check_out(&self.folders), &mut |line| hear(Said::Line(line)))?
+        {
+            hear(Said::Warning(warning))?;
+        }
+        for folder in [&self.folders.source, &self.folders.staging] {
+            let intact = folder.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
+            ensure!(intact, "the build removed {} or replaced it with a link", folder.display());
+        }
+        let manner = if self.sandbox.missing().is_some() { "not sandboxed" } else { "sandboxed" };
+        Ok(Built { summary: format!("{}, {manner}", request.system), toolchain })
+    }
+
+    pub fn package(&self, built: Built) -> Result<Packaged> {
+        let Self { description: job, folders, stop, .. } = self;
+        let request = deb::Request {
+            project: &job.gates.project,
+            config: &self.tables.package,
+            staging: &folders.staging,
+            out: &job.out,
+            files: &folders.source,
+            version: &job.version,
+            time: job.time,
+            channel: &job.channel,
+            changes: &job.changelog,
+            system_folder: self.sandbox.system_folder(),
+            build_dirs: &[folders.work.clone(), self.sandbox.work().to_owned()],
+            stop,
+        };
+        let packing = deb::Packing::new(&request)?;
+        let baseline = match &job.baseline {
+            Some(frozen) => frozen.clone(),
+            None => Predecessors::find(&job.gates.offers, &job.gates.project, &packing.identity())?
+                .inheritance()?,
+        };
+        let packed = packing.write(&baseline.packaging)?;
+        Manifest::new(job, baseline.version.clone(), built.toolchain, &packed.packages)
+            .write(&job.out)?;
+        fs::remove_tree(&folders.work)?;
+        let names: Vec<_> = packed.packages.iter().map(|package| package.name.clone()).collect();
+        let outranked = deb::Offers::kept_in(&job.distribution_memo, |offers| {
+            offers.outranked(&names, &job.version, request.system_folder, stop)
+        });
+        Ok(Packaged {
+            packages: packed.packages,
+            baseline,
+            warnings: [packed.warnings, outranked].concat(),
+        })
+    }
+}

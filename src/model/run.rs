@@ -1,0 +1,142 @@
+//! The state of a run. Others see it as a [`Report`](super::report::Report), and the journal has a
+//! stored form of its own.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::base::words::choice;
+
+use super::names::{Channel, ProjectName};
+use super::results::{AbiChange, Acceptance, Artifact, BuildChange, Check, Failure};
+use super::step::Step;
+use crate::version::DebVersion;
+
+pub type RunId = i64;
+
+choice!(Kind { Release = "release", Promote = "promote", Rollback = "rollback" });
+
+choice!(Trigger { Manual = "manual", Schedule = "schedule", Api = "api", Hook = "hook" });
+
+impl Trigger {
+    /// Whether no person asked for it, so that a pause holds it back.
+    pub fn is_automatic(self) -> bool {
+        matches!(self, Self::Schedule | Self::Hook)
+    }
+}
+
+choice!(Outcome {
+    Running = "running",
+    /// Its process died or shut down; the next release finishes it.
+    Interrupted = "interrupted",
+    Released = "released",
+    Unchanged = "unchanged",
+    Planned = "planned",
+    /// By `build`, which releases nothing.
+    Built = "built",
+    Failed = "failed",
+    Cancelled = "cancelled",
+    Promoted = "promoted",
+    RolledBack = "rolled_back",
+    /// A rollback took its release out before it had finished.
+    Withdrawn = "withdrawn",
+});
+
+impl Kind {
+    pub fn steps(self) -> &'static [Step] {
+        use Step::{Build, Bump, Package, Plan, Publish, Sync, Tag, Verify, Withdraw};
+        match self {
+            Self::Release => &[Plan, Bump, Build, Package, Verify, Publish, Sync, Tag],
+            Self::Promote => &[Verify, Publish, Sync],
+            Self::Rollback => &[Withdraw, Sync],
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Run {
+    /// `None` unless the journal holds it.
+    pub id: Option<RunId>,
+    pub project: ProjectName,
+    pub kind: Kind,
+    pub channel: Channel,
+    pub subject: Subject,
+    pub packages: Vec<Artifact>,
+    pub findings: Findings,
+    pub warnings: Vec<String>,
+    /// The breaks of the ABI that last stopped it.
+    pub breaks: BTreeSet<String>,
+    /// Whether the last step that it began failed or got Ctrl-C. One that only died is not at fault.
+    pub set_back: bool,
+    /// Whether the daemon finished it, so that its caller has not heard the result.
+    pub unanswered: bool,
+    /// The number, the trigger and the start of its latest attempt.
+    pub attempt: u32,
+    pub trigger: Trigger,
+    pub started_at: Timestamp,
+    /// `None` while it runs, and after its process has died.
+    pub ending: Option<Ending>,
+}
+
+/// Which release a run is about.
+#[derive(Debug, Clone, Default)]
+pub struct Subject {
+    pub build: Option<BuildChange>,
+    pub version: Option<DebVersion>,
+    pub previous_version: Option<DebVersion>,
+    pub commit: Option<String>,
+    pub source_commit: Option<String>,
+    pub tag: Option<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Findings {
+    pub checks: Vec<Check>,
+    pub abi: Vec<AbiChange>,
+    pub acceptance: Option<Acceptance>,
+}
+
+/// How a run has ended, for good or for now.
+#[derive(Debug, Clone)]
+pub struct Ending {
+    pub outcome: Outcome,
+    /// Whether a later call takes it up again.
+    pub open: bool,
+    pub error: Option<Failure>,
+    pub at: Timestamp,
+}
+
+impl Run {
+    /// A manual one that has had no attempt.
+    pub fn new(project: &ProjectName, kind: Kind, channel: &Channel) -> Self {
+        Self {
+            id: None,
+            project: project.clone(),
+            kind,
+            channel: channel.clone(),
+            subject: Subject::default(),
+            packages: Vec::new(),
+            findings: Findings::default(),
+            warnings: Vec::new(),
+            breaks: BTreeSet::new(),
+            set_back: false,
+            unanswered: false,
+            attempt: 0,
+            trigger: Trigger::Manual,
+            started_at: Timestamp::UNIX_EPOCH,
+            ending: None,
+        }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        self.ending.as_ref().map_or(Outcome::Running, |ending| ending.outcome)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.ending.as_ref().is_none_or(|ending| ending.open)
+    }
+
+    pub fn error(&self) -> Option<&Failure> {
+        self.ending.as_ref()?.error.as_ref()
+    }
+}

@@ -1,0 +1,301 @@
+//! Moving releases between channels: promotion and rollback.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::driver::Driver;
+use super::facts::Task;
+use super::naming::{pick_project, pick_version};
+use super::options::Options;
+use super::prune;
+use super::session::Session;
+use super::work::Work;
+use crate::apt::{Health, Listing, Release, Repository, Standing};
+use crate::base::clock::now;
+use crate::base::fs::Lock;
+use crate::deb::Deb;
+use crate::journal::Journal;
+use crate::model::{Artifact, Channel, Kind, ProjectName, Report, Run, RunId, Subject, Trigger};
+use crate::verify::Accept;
+use crate::version::DebVersion;
+
+/// Puts a release that one channel offers into another, with the very same files.
+pub fn promote(
+    session: Session,
+    project: Option<&str>,
+    wanted: &str,
+    to: &Channel,
+    accept_abi_break: bool,
+) -> Result<Report> {
+    let repository = Repository::new(session.config);
+    let project = pick_project(session.config, &repository, project)?;
+    let accept = accepted(session, accept_abi_break, &project, Kind::Promote, to)?;
+    let _lock = session.lock(&project)?;
+    let journal = Journal::open(&session.config.state)?;
+
+    let offered = || -> Result<Vec<_>> {
+        Ok(repository
+            .offers()?
+            .into_iter()
+            .filter(|offer| offer.project == project)
+            .map(|offer| offer.release)
+            .collect())
+    };
+    let missing = || {
+        format!(
+            "no channel offers {project} {wanted}; `debwright repo list` shows what they offer, and --project names another project"
+        )
+    };
+    let version = pick_version(wanted, offered()?.iter().map(|release| &release.version))?
+        .with_context(missing)?;
+    let mut run = Run::new(&project, Kind::Promote, to);
+    run.subject.version = Some(version.clone());
+    let earlier = settle_others(session, &journal, &run)?;
+
+    // Finishing a rollback may just have taken it away.
+    run.packages = offered()?
+        .into_iter()
+        .find(|release| release.version == version)
+        .with_context(missing)?
+        .packages;
+    run.subject.previous_version =
+        repository.listing(to)?.current(&project).map(|it| it.version.clone());
+    let is_due = match repository.standing(&project, to, &version, &run.packages)? {
+        Standing::Absent => true,
+        Standing::Offered => false,
+        Standing::Refused(why) => bail!(why),
+        Standing::Withdrawn => bail!(
+            "{project} {version} was withdrawn from the channel {to} and cannot return; release a new version"
+        ),
+    };
+    carry_out(session, &journal, earlier, run, is_due, accept)
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RolledBack {
+    #[serde(flatten)]
+    pub report: Report,
+    /// What takes a client that has the withdrawn release back to the one before, if there is one.
+    pub downgrade_command: Option<String>,
+    /// The other channels that still offer the withdrawn release.
+    pub still_offered_in: Vec<Channel>,
+    /// Whether the project's automatic releases are paused.
+    pub paused: bool,
+}
+
+/// Withdraws a release from a channel, and pauses the project's automatic releases.
+pub fn rollback(
+    session: Session,
+    project: Option<&str>,
+    wanted: Option<&str>,
+    channel: Option<&Channel>,
+) -> Result<RolledBack> {
+    let repository = Repository::new(session.config);
+    let project = pick_project(session.config, &repository, project)?;
+    let own = session.config.projects.get(&project).map(|project| &project.channel);
+    let channel =
+        channel.or(own).cloned().unwrap_or_else(|| session.repository_settings().default_channel());
+    let journal = Journal::open(&session.config.state)?;
+
+    // The subject is fixed before any wait, in which a repair may be released.
+    let listing = repository.listing(&channel)?;
+    let last = journal.newest(&project, Kind::Rollback, &channel)?;
+    let version = subject_of_rollback(&listing, &project, wanted, last.as_ref())?.with_context(|| match wanted {
+        Some(wanted) => format!("the channel {channel} does not offer {project} {wanted}; `debwright repo list` shows what it offers"),
+        None => format!("the channel {channel} offers no release of {project}, so there is none to withdraw"),
+    })?;
+    let mut run = Run::new(&project, Kind::Rollback, &channel);
+    let release = listing.releases(&project).find(|release| release.version == version);
+    run.packages = release.map(|release| release.packages.clone()).unwrap_or_default();
+    run.subject.version = Some(version.clone());
+
+    let _lock = session.lock(&project)?;
+    let earlier = settle_others(session, &journal, &run)?;
+    let listing = repository.listing(&channel)?;
+    let remaining = listing.releases(&project).rfind(|release| release.version != version);
+    run.subject.previous_version = remaining.map(|release| release.version.clone());
+    let last = journal.newest(&project, Kind::Rollback, &channel)?;
+    let report = match last.filter(|last| last.unanswered && !last.is_open() && is_same(last, &run))
+    {
+        Some(mut last) => {
+            last.unanswered = false;
+            session.note(format!(
+                "the daemon has finished this rollback, as run {}",
+                journal.save(&mut last)?
+            ));
+            journal.report(last)?
+        }
+        None => {
+            let is_due = !listing.has_withdrawn(&project, &version);
+            carry_out(session, &journal, earlier, run, is_due, Accept::Nothing)?
+        }
+    };
+    let offers = repository
+        .offers()?
+        .into_iter()
+        .filter(|offer| offer.project == project && offer.release.version == version);
+    Ok(RolledBack {
+        report,
+        downgrade_command: remaining
+            .filter(|release| release.version < version)
+            .map(downgrade_command),
+        still_offered_in: offers
+            .map(|offer| offer.channel)
+            .filter(|other| *other != channel)
+            .collect(),
+        paused: journal.paused(&project)?.is_some(),
+    })
+}
+
+/// Without a version it is the channel's newest release. But whoever repeats a rollback whose
+/// result they never saw means that one, as long as the channel has not moved on.
+fn subject_of_rollback(
+    listing: &Listing,
+    project: &ProjectName,
+    wanted: Option<&str>,
+    last: Option<&Run>,
+) -> Result<Option<DebVersion>> {
+    if let Some(wanted) = wanted {
+        let offered = listing.releases(project).map(|release| &release.version);
+        return pick_version(wanted, offered.chain(listing.withdrawn(project)));
+    }
+    let newest = listing.current(project).map(|release| release.version.clone());
+    let repeated = last
+        .filter(|run| (run.is_open() || run.unanswered) && run.subject.previous_version == newest);
+    Ok(repeated.map_or(newest, |run| run.subject.version.clone()))
+}
+
+/// What `--accept-abi-break` means at this moment: the last stop's findings, if there was one.
+pub fn accepted(
+    session: Session,
+    flag: bool,
+    project: &ProjectName,
+    kind: Kind,
+    channel: &Channel,
+) -> Result<Accept> {
+    if !flag {
+        return Ok(Accept::Nothing);
+    }
+    let stop = Journal::open(&session.config.state)?.last_stop(project, kind, channel)?;
+    Ok(stop.map_or(Accept::Anything, Accept::Only))
+}
+
+fn is_same(one: &Run, other: &Run) -> bool {
+    (one.kind, &one.channel, &one.subject.version)
+        == (other.kind, &other.channel, &other.subject.version)
+}
+
+/// Returns the open run that this one repeats, if any, after dealing with the others.
+fn settle_others(session: Session, journal: &Journal, run: &Run) -> Result<Option<Run>> {
+    let earlier = journal.open_moves(&run.project)?.into_iter().find(|open| is_same(open, run));
+    settle(
+        session,
+        journal,
+        &run.project,
+        Settler::Person,
+        earlier.as_ref().and_then(|run| run.id),
+    )?;
+    Ok(earlier)
+}
+
+/// Finishes the earlier run if there is one, else makes the new one if that is due.
+fn carry_out(
+    session: Session,
+    journal: &Journal,
+    earlier: Option<Run>,
+    mut run: Run,
+    is_due: bool,
+    accept: Accept,
+) -> Result<Report> {
+    let warnings = Health::new(session.repository_settings()).preflight(now())?;
+    if let Some(earlier) = earlier {
+        let previous_version =
+            if is_due { &run } else { &earlier }.subject.previous_version.clone();
+        run = Run {
+            unanswered: false,
+            subject: Subject { previous_version, ..run.subject },
+            ..earlier
+        };
+    }
+    let (task, project) = (Task::of(run.kind), run.project.clone());
+    let has_work = is_due || run.id.is_some();
+    let mut work = Work {
+        accept,
+        repeated: true,
+        ..Work::new(session, journal, run, Options::plain(Trigger::Manual))?
+    };
+    warnings.into_iter().for_each(|warning| work.warn(warning));
+    let report =
+        Driver::new(if has_work { task } else { Task::Nothing }, work, None)?.drive()?.report;
+    prune::old_runs(session, journal, &project);
+    Ok(report)
+}
+
+/// Who deals with a run that another call began.
+#[derive(Clone, Copy)]
+pub enum Settler {
+    /// They see the result.
+    Person,
+    Daemon(Trigger),
+}
+
+/// Deals with the project's open promotions and rollbacks, and returns the last. One that fails
+/// again holds up nothing. Needs the project's lock.
+pub fn settle(
+    session: Session,
+    journal: &Journal,
+    project: &ProjectName,
+    settler: Settler,
+    except: Option<RunId>,
+) -> Result<Option<Report>> {
+    let mut last = None;
+    for mut run in journal.open_moves(project)?.into_iter().filter(|run| run.id != except) {
+        session.stop.check()?;
+        let trigger = match settler {
+            Settler::Person => Trigger::Manual,
+            Settler::Daemon(trigger) => trigger,
+        };
+        run.unanswered = matches!(settler, Settler::Daemon(_));
+        let task = Task::of(run.kind);
+        let report =
+            Driver::new(task, Work::new(session, journal, run, Options::plain(trigger))?, None)?
+                .drive()?
+                .report;
+        if let (true, Some(id), Some(error)) = (report.resumable, report.run, &report.error) {
+            session.warn(format!("run {id} is still unfinished: {}", error.message));
+        }
+        last = Some(report);
+    }
+    Ok(last)
+}
+
+/// After the repository was copied, finishes the runs that lacked only that. Waits for no project.
+pub fn finish_synced(session: Session) -> Result<()> {
+    // A command that is only about the repository starts no journal.
+    if !session.config.state.journal().exists() {
+        return Ok(());
+    }
+    let journal = Journal::open(&session.config.state)?;
+    let open = journal.all_open_runs()?.into_iter().filter(|run| run.kind != Kind::Release);
+    for project in open.map(|run| run.project).collect::<BTreeSet<_>>() {
+        if let Some(_lock) = Lock::try_acquire(&session.config.state.project_lock(&project))? {
+            settle(session, &journal, &project, Settler::Person, None)?;
+        }
+    }
+    Ok(())
+}
+
+/// `--only-upgrade` leaves out the packages that the client does not have.
+fn downgrade_command(release: &Release) -> String {
+    let pin = |package: &Artifact| {
+        // In an outside release, a package's own version may differ from its source's.
+        let own = Deb::open(&package.path).map(|deb| deb.version);
+        format!("{}={}", package.name, own.as_ref().unwrap_or(&release.version))
+    };
+    let mut pins: Vec<_> = release.packages.iter().map(pin).collect();
+    pins.sort();
+    pins.dedup();
+    format!("apt-get install --only-upgrade --allow-downgrades {}", pins.join(" "))
+}

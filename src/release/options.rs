@@ -1,0 +1,32 @@
+//! What a call asks of a release.
+
+use crate::model::{RunId, Trigger};
+use crate::version::Ask;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Options {
+    pub trigger: Trigger,
+    pub force: bool,
+    pub ask: Ask,
+
+    /// The firing of the schedule that this call deals with.
+    pub firing: Option<jiff::Timestamp>,
+    /// Do nothing if this run has been finished or cancelled meanwhile.
+    pub only_run: Option<RunId>,
+    /// Do nothing unless a request still waits for its plan.
+    pub only_if_owed: bool,
+}
+
+impl Options {
+    pub fn plain(trigger: Trigger) -> Self {
+        Self {
+            trigger,
+            force: false,
+            ask: Ask::default(),
+
+            firing: None,
+            only_run: None,
+            only_if_owed: false,
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! A project's one or two repositories, and their mirrors.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::session::Session;
+use crate::config::Project;
+use crate::config::source::{Branch, RemoteUrl};
+use crate::config::values::Globs;
+use crate::git::{Damaged, Oid, Remote};
+
+/// One branch of one repository.
+pub struct Upstream<'a> {
+    pub url: &'a RemoteUrl,
+    pub remote: Remote<'a>,
+    pub branch: Option<&'a Branch>,
+    /// Empty: every path counts.
+    filters: Vec<&'a Globs>,
+}
+
+impl Upstream<'_> {
+    pub fn fetch(&self) -> Result<Oid> {
+        self.remote.fetch(self.branch)
+    }
+
+    /// A warning for each of `paths` that matches no file: a typo there would hide all changes.
+    pub fn idle_patterns(&self, tip: Oid) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        for (pattern, one) in self.filters.iter().flat_map(|globs| globs.each()) {
+            if !self.remote.mirror.has_match(tip, &one)? {
+                warnings.push(format!("{pattern:?} in `paths` matches no file in {}", self.remote));
+            }
+        }
+        Ok(warnings)
+    }
+
+    pub fn counts(&self, path: &Path) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|globs| globs.matches(path))
+    }
+}
+
+pub struct Remotes<'a> {
+    pub source: Upstream<'a>,
+    /// The header's, where that is another repository or branch.
+    pub apart: Option<Upstream<'a>>,
+}
+
+/// The newest commit of each; the same one where there is one repository.
+#[derive(Clone, Copy)]
+pub struct Tips {
+    pub source: Oid,
+    pub header: Oid,
+}
+
+impl<'a> Remotes<'a> {
+    /// Does `work`, and once more with fresh mirrors if it met damage. Needs the project's lock.
+    pub fn with<T>(
+        session: Session<'a>,
+        project: &'a Project,
+        mut work: impl FnMut(&Self) -> Result<T>,
+    ) -> Result<T> {
+        let first = work(&Self::open(session, project)?);
+        match first {
+            Err(error) if Damaged::caused(&error) => {
+                session.note(format!(
+                    "fetching afresh, since a mirror may be damaged: {}",
+                    crate::base::error::describe(&error)
+                ));
+                crate::base::fs::remove_tree(&session.config.state.mirrors(&project.name))?;
+                work(&Self::open(session, project)?)
+            }
+            other => other,
+        }
+    }
+
+    fn open(session: Session<'a>, project: &'a Project) -> Result<Self> {
+        let (source, header) = (project.source()?, project.header()?);
+        let mirrors = session.config.state.mirrors(&project.name);
+        crate::base::fs::create_dir(&mirrors, 0o700)?;
+        let upstream = |name: &str, url: &'a RemoteUrl, branch, mut filters: Vec<&'a Globs>| {
+            let resolved = url.resolve().with_context(|| format!("cannot read {name}.url"))?;
+            let remote = Remote::open(
+                &mirrors.join(format!("{name}.git")),
+                resolved,
+                source.timeout.0,
+                session.stop,
+            )?;
+            filters.retain(|globs| !globs.patterns.is_empty());
+            anyhow::Ok(Upstream { url, remote, branch, filters })
+        };
+        let apart = header
+            .apart_from(source)
+            .map(|(url, branch)| upstream("version", url, branch, header.paths.iter().collect()))
+            .transpose()?;
+        let mut filters: Vec<_> = source.paths.iter().collect();
+        if apart.is_none() && !filters.is_empty() {
+            filters.extend(&header.paths);
+        }
+        Ok(Self {
+            source: upstream("source", &source.url, source.branch.as_ref(), filters)?,
+            apart,
+        })
+    }
+
+    pub fn header(&self) -> &Upstream<'a> {
+        self.apart.as_ref().unwrap_or(&self.source)
+    }
+
+    pub fn idle_patterns(&self, tips: Tips) -> Result<Vec<String>> {
+        let apart =
+            self.apart.as_ref().map(|upstream| upstream.idle_patterns(tips.header)).transpose()?;
+        Ok([self.source.idle_patterns(tips.source)?, apart.unwrap_or_default()].concat())
+    }
+
+    /// The header's comes last: it is the one that a rival can overtake before our push.
+    pub fn fetch(&self) -> Result<Tips> {
+        let source = self.source.fetch()?;
+        Ok(Tips { source, header: self.apart.as_ref().map_or(Ok(source), Upstream::fetch)? })
+    }
+}

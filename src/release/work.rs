@@ -1,0 +1,130 @@
+//! What the steps of one run work on.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::log::Log;
+use super::options::Options;
+use super::plan::Plan;
+use super::planner::Planner;
+use super::session::Session;
+use crate::base::fs;
+use crate::config::Project;
+use crate::job::{Built, Job};
+use crate::journal::{Document, Journal};
+use crate::model::{Artifact, Kind, Outcome, Run, Step};
+use crate::notes::Notes;
+use crate::verify::Accept;
+use crate::version::{Ask, DebVersion};
+
+pub struct Work<'a> {
+    pub session: Session<'a>,
+    pub journal: &'a Journal,
+    pub run: Run,
+    pub options: Options,
+    pub accept: Accept,
+    /// This call is the command that began the run, given again.
+    pub repeated: bool,
+    /// Where the packages go, for a run that the journal does not hold.
+    pub out: Option<PathBuf>,
+    pub log: Log<'a>,
+    pub plan: Option<Plan>,
+    pub notes: Notes,
+    pub planner: Option<Planner<'a>>,
+    /// How often the branch has moved before the push.
+    pub races: u32,
+    /// From the build to the packaging.
+    pub built: Option<(Job<'a>, Built)>,
+}
+
+impl<'a> Work<'a> {
+    pub fn new(
+        session: Session<'a>,
+        journal: &'a Journal,
+        run: Run,
+        options: Options,
+    ) -> Result<Self> {
+        let (plan, notes) = match run.id {
+            Some(id) => {
+                (journal.document(id, Document::Plan)?, journal.document(id, Document::Notes)?)
+            }
+            None => (None, None),
+        };
+        Ok(Self {
+            session,
+            journal,
+            run,
+            options,
+            accept: Accept::Nothing,
+            repeated: false,
+            out: None,
+            log: Log::unsaved(session),
+            plan,
+            notes: notes.unwrap_or_default(),
+            planner: None,
+            races: 0,
+            built: None,
+        })
+    }
+
+    pub fn project(&self) -> Result<&'a Project> {
+        self.session.config.project(Some(self.run.project.as_str()))
+    }
+
+    pub fn plan(&self) -> Result<&Plan> {
+        self.plan.as_ref().context("the run has no plan")
+    }
+
+    pub fn version(&self) -> Result<&DebVersion> {
+        self.run.subject.version.as_ref().context("the run has no version")
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        self.log.warn(&mut self.run, warning);
+    }
+
+    /// Whether the packages on disk are still those that the journal knows.
+    pub fn has_intact_packages(&self) -> bool {
+        let same =
+            |package: &Artifact| fs::sha256(&package.path).is_ok_and(|sum| sum == package.sha256);
+        !self.run.packages.is_empty() && self.run.packages.iter().all(same)
+    }
+
+    /// Tells the caller that an earlier run goes on, and adopts what that one was asked.
+    pub fn take_up(&mut self, step: Step) {
+        let Self { session, run, options, .. } = self;
+        let (Some(id), Some(version)) = (run.id, &run.subject.version) else { return };
+        let Some(plan) = &self.plan else {
+            let what = if run.kind == Kind::Rollback { "rollback" } else { "promotion" };
+            return session.note(format!("finishing run {id}, the {what} of {version}"));
+        };
+        let later =
+            if step == Step::Plan { "" } else { "; any later commits wait for the next release" };
+        session.note(format!("finishing run {id} ({version}) from its {step} step{later}"));
+        if step != Step::Plan && ![Ask::default(), plan.ask].contains(&options.ask) {
+            session.warn(
+                "--build and --bump do not apply to an earlier run; call again once it has ended",
+            );
+        }
+        // What was asked for still holds, unless it may be why planning failed.
+        let unplannable = run.outcome() == Outcome::Failed
+            && run.error().is_some_and(|error| error.step == Step::Plan && !error.transient);
+        if !unplannable && options.ask == Ask::default() {
+            options.ask = plan.ask;
+        }
+        options.force |= plan.forced;
+    }
+
+    /// For a run that ends early although it has changed its channel.
+    pub fn warn_of_what_is_left(&mut self) {
+        let Run { project, channel, kind, subject, .. } = &self.run;
+        let version = subject.version.as_ref().map(ToString::to_string).unwrap_or_default();
+        self.warn(match kind {
+            Kind::Release => format!(
+                "{version} is published in {channel}, but the run has not finished; once the cause is gone, `debwright release {project}` does the rest"
+            ),
+            _ => format!("{channel} is changed, but after_publish has not succeeded; `debwright repo sync` runs it"),
+        });
+    }
+}

@@ -1,0 +1,139 @@
+//! Finding out the facts: from the journal, the config, the remote and the channel.
+
+use anyhow::{Context, Result};
+
+use super::changes::Changes;
+use super::facts::{Earlier, Facts, Left, RemoteFacts, Sources, Tagged, Task};
+use super::next::Question;
+use super::plan::Plan;
+use super::push;
+use super::remotes::{Remotes, Upstream};
+use super::tags::{self, Made};
+use super::work::Work;
+use crate::apt::Repository;
+use crate::base::error::Transient;
+use crate::base::stop::Stopped;
+use crate::config::{Config, Project};
+use crate::deb::Identity;
+use crate::job::Predecessors;
+use crate::verify::Accept;
+use crate::version::{Ask, Base};
+
+/// What the journal and the config tell.
+pub fn first_facts(task: Task, work: &Work) -> Result<Facts> {
+    let Work { journal, run, options, plan, .. } = work;
+    let mut facts = Facts { planned: plan.is_some(), ..Facts::new(task) };
+    let Some(id) = run.id else { return Ok(facts) };
+    facts.reached = journal.reached(id)?;
+    facts.syncs = work.session.repository_settings().after_publish.is_some();
+    facts.earlier = Some(Earlier {
+        left: match (run.is_open(), run.set_back) {
+            (false, _) => Left::Ended,
+            (true, true) => Left::SetBack,
+            (true, false) => Left::Died,
+        },
+        crashes: journal.count_crashes(id)?,
+        cancelled: journal.cancel_requested(id)?,
+        changed_key: plan
+            .as_ref()
+            .zip(work.project().ok())
+            .and_then(|(plan, project)| changed_key(plan, project)),
+        asks_other_number: plan
+            .as_ref()
+            .is_some_and(|plan| ![Ask::default(), plan.ask].contains(&options.ask)),
+        accepts_break: !matches!(work.accept, Accept::Nothing),
+        repeated: work.repeated,
+    });
+    Ok(facts)
+}
+
+/// What the bump commit has fixed, so that another value takes another number.
+fn changed_key(plan: &Plan, project: &Project) -> Option<&'static str> {
+    let (source, header) = (project.source.as_ref()?, project.version.as_ref()?);
+    let epoch = project.package.as_ref()?.epoch.filter(|epoch| *epoch > 0);
+    let changes = [
+        ("channel", project.channel != plan.channel),
+        ("package.epoch", epoch != plan.version.epoch()),
+        ("version.base", matches!(&header.base, Base::Fixed(base) if *base != plan.number.base)),
+        (
+            "version.url or version.branch",
+            header.apart_from(source).is_some() != plan.source.is_some(),
+        ),
+    ];
+    changes.into_iter().find(|(_, changed)| *changed).map(|(key, _)| key)
+}
+
+pub fn look(question: Question, work: &Work, facts: &mut Facts) -> Result<()> {
+    let Work { session, run, .. } = work;
+    match question {
+        Question::Channel => {
+            let repository = Repository::new(session.repository_settings());
+            facts.channel = Some(repository.standing(
+                &run.project,
+                &run.channel,
+                work.version()?,
+                &run.packages,
+            )?);
+        }
+        Question::Remote => {
+            let (project, plan) = (work.project()?, work.plan()?);
+            let ask = |remotes: &Remotes| remote_facts(session.config, project, plan, remotes);
+            facts.remote = Some(Remotes::with(*session, project, ask)?);
+        }
+        Question::Packages => facts.packages_fit = Some(packages_fit(work)?),
+    }
+    Ok(())
+}
+
+fn remote_facts(
+    config: &Config,
+    project: &Project,
+    plan: &Plan,
+    remotes: &Remotes,
+) -> Result<RemoteFacts> {
+    let (tips, bump) = (remotes.fetch()?, plan.bump.id()?);
+    let mirror = &remotes.header().remote.mirror;
+    let tag = match Made::tagged(mirror, &project.name, &plan.number)? {
+        Some(made) if made.commit == Some(bump) => Tagged::Ours,
+        Some(_) => Tagged::Taken,
+        None => match tags::numbers(mirror, &project.name)?.last() {
+            Some(highest) if highest.counters() >= plan.number.counters() => Tagged::Later,
+            _ => Tagged::No,
+        },
+    };
+    let source = plan.source_commit.parse().context("the plan is damaged")?;
+    let on_branch = mirror.reaches(tips.header, bump)?;
+    let changes = Changes { config, project, remotes, tips };
+    let sources = if !on_branch || !remotes.source.remote.mirror.reaches(tips.source, source)? {
+        Sources::Unrelated
+    } else if changes.since(Some(source), Some(bump))? {
+        Sources::New
+    } else {
+        Sources::Same
+    };
+    let has_bump =
+        on_branch || tag == Tagged::Ours || is_on_planned_branch(remotes.header(), plan)?;
+    Ok(RemoteFacts { has_bump, tag, sources })
+}
+
+/// The config may name another branch by now, or a repository without the planned one.
+fn is_on_planned_branch(upstream: &Upstream, plan: &Plan) -> Result<bool> {
+    if upstream.branch == Some(&plan.branch) {
+        return Ok(false);
+    }
+    match push::landed(upstream, plan) {
+        Ok((landed, _)) => Ok(landed),
+        Err(error) if error.is::<Transient>() || error.is::<Stopped>() => Err(error),
+        Err(_) => Ok(false),
+    }
+}
+
+fn packages_fit(work: &Work) -> Result<bool> {
+    let (Work { session, run, .. }, plan) = (work, work.plan()?);
+    if plan.recipe != work.project()?.recipe || !work.has_intact_packages() {
+        return Ok(false);
+    }
+    let offers = Repository::new(session.config).listing(&run.channel)?.offers;
+    let predecessors = Predecessors::find(&offers, &run.project, &Identity::of(&run.packages)?)?;
+    Ok(predecessors.version == plan.baseline.version)
+}

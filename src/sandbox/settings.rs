@@ -1,0 +1,87 @@
+//! What a project's sandboxes show and hide. It is the only part of the config that they know.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::build::Build;
+use crate::config::root::Root;
+use crate::config::{Config, Project, SYSTEM_CONFIG};
+use crate::model::ProjectName;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Settings {
+    pub project: ProjectName,
+    pub root: Option<WantedRoot>,
+    /// More of the host to show.
+    pub read_only: Vec<PathBuf>,
+    pub network: bool,
+    /// The folder that is kept between builds.
+    pub cache: PathBuf,
+    /// What no sandbox may show.
+    pub private: Vec<PathBuf>,
+}
+
+/// Where a root is to lie, and what it is to hold.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct WantedRoot {
+    pub folder: PathBuf,
+    pub suite: String,
+    pub packages: BTreeSet<String>,
+}
+
+impl WantedRoot {
+    pub fn new(config: &Config, project: &ProjectName, root: &Root) -> Self {
+        let usual = || config.state.path().join("roots").join(project.as_str());
+        Self {
+            folder: root.path.as_ref().map_or_else(usual, |path| path.to_path_buf()),
+            suite: root.suite.to_string(),
+            packages: root.packages.iter().map(ToString::to_string).collect(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn of(config: &Config, project: &Project) -> Self {
+        Self::new(config, &project.name, &project.build, project.root.as_ref())
+    }
+
+    /// For tables that need not be today's.
+    pub fn new(config: &Config, project: &ProjectName, build: &Build, root: Option<&Root>) -> Self {
+        Self {
+            project: project.clone(),
+            root: root.map(|root| WantedRoot::new(config, project, root)),
+            read_only: build.read_only.iter().map(|path| path.to_path_buf()).collect(),
+            network: build.network,
+            cache: config.state.cache(project),
+            private: private_paths(config),
+        }
+    }
+
+    /// The top of the system that builds and tests run on: the root, or else `/`.
+    pub fn system_folder(&self) -> &Path {
+        self.root.as_ref().map_or(Path::new("/"), |root| &root.folder)
+    }
+}
+
+const IN_HOME: &[&str] =
+    &[".ssh", ".gnupg", ".netrc", ".git-credentials", ".gitconfig", ".config/git"];
+
+/// State, config, credentials, and every file that the config names as a secret.
+fn private_paths(config: &Config) -> Vec<PathBuf> {
+    let mut paths = vec![config.state.path().to_owned(), config.path.clone()];
+    paths.extend(config.secret_files.iter().cloned());
+    paths.extend(Path::new(SYSTEM_CONFIG).parent().map(PathBuf::from));
+    paths.extend(
+        ["CREDENTIALS_DIRECTORY", "SSH_AUTH_SOCK"]
+            .iter()
+            .flat_map(std::env::var_os)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute()),
+    );
+    paths.extend(
+        std::env::home_dir().iter().flat_map(|home| IN_HOME.iter().map(|name| home.join(name))),
+    );
+    paths.iter().map(|path| config.folder().join(path)).collect()
+}

@@ -1,0 +1,71 @@
+//! The list of the checks, and what each needs before it can run at all. A release and `check` both
+//! ask here.
+
+use std::path::Path;
+
+use crate::base::process::{SYSTEM_PATH, find_in};
+use crate::base::words::choice;
+use crate::config::verify::{AbiPolicy, Verify};
+use crate::deb::dpkg;
+use crate::sandbox;
+
+choice!(
+    /// In the order in which they are listed.
+    Gate {
+        Symbols = "symbols",
+        Types = "types",
+        Depends = "depends",
+        Files = "files",
+        Install = "install",
+        Load = "load",
+        Upgrade = "upgrade",
+        Smoke = "smoke",
+        Purge = "purge",
+    }
+);
+
+impl Gate {
+    /// Those that `verify.abi` switches. `verify.install` switches the rest.
+    pub const ABI: [Self; 2] = [Self::Symbols, Self::Types];
+
+    pub fn purpose(self) -> &'static str {
+        match self {
+            Self::Symbols => "exports are compared with the channel's release",
+            Self::Types => "abidiff compares types, given debug info",
+            Self::Depends => "Depends are compared with what is linked",
+            Self::Files => "files that move between packages are found",
+            Self::Install | Self::Upgrade | Self::Purge => {
+                "apt runs in a throw-away copy of the root"
+            }
+            Self::Load => "the loader binds every symbol",
+            Self::Smoke => "verify.run is run",
+        }
+    }
+
+    /// Why it cannot run with this config on this machine, whatever the packages are.
+    pub fn obstacle(self, settings: &Verify, sandbox: &sandbox::Settings) -> Option<&'static str> {
+        let (is_abi, on_host) = (Self::ABI.contains(&self), sandbox.root.is_none());
+        Some(match self {
+            _ if is_abi && settings.abi == AbiPolicy::Off => "verify.abi is \"off\"",
+            _ if !is_abi && !settings.install => "verify.install is false",
+            Self::Types if find_in(SYSTEM_PATH, "abidiff").is_none() => {
+                "abidiff is not installed; install the package abigail-tools"
+            }
+            Self::Depends if !dpkg::is_present(sandbox.system_folder()) => {
+                "there is no dpkg database"
+            }
+            Self::Install | Self::Upgrade | Self::Purge if on_host => {
+                "dpkg and maintainer scripts run only in a root, and none is configured"
+            }
+            Self::Load if on_host && !has_glibc() => "this machine lacks glibc's ldd",
+            Self::Smoke if settings.run.is_empty() => "verify.run is empty",
+            _ => return None,
+        })
+    }
+}
+
+fn has_glibc() -> bool {
+    let mut files = std::fs::read_dir("/lib").into_iter().flatten().flatten();
+    let has_musl = files.any(|file| file.file_name().to_string_lossy().starts_with("ld-musl-"));
+    find_in(SYSTEM_PATH, "ldd").is_some() && (!has_musl || Path::new("/etc/ld.so.cache").exists())
+}

@@ -1,0 +1,44 @@
+//! What the gates are given, and what they answer.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::stop::Stop;
+use crate::config::verify::Verify;
+use crate::model::{AbiChange, Artifact, Check};
+use crate::sandbox;
+
+pub struct Request<'a> {
+    pub settings: &'a Verify,
+    pub sandbox: &'a sandbox::Settings,
+    pub packages: &'a [Artifact],
+    /// What the channel's clients have, the newest release first.
+    pub baseline: &'a [PathBuf],
+    pub accept: &'a Accept,
+    /// An empty folder, which the caller removes.
+    pub scratch: &'a Path,
+    pub stop: &'a Stop,
+}
+
+/// Which breaks of the ABI someone has accepted.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub enum Accept {
+    #[default]
+    Nothing,
+    /// The [`Verdict::breaks`] of a stop that they were shown.
+    Only(BTreeSet<String>),
+    /// They said so before there was any stop.
+    Anything,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Verdict {
+    pub checks: Vec<Check>,
+    pub abi: Vec<AbiChange>,
+    /// One line for each break of the ABI that stops the packages; the same for the same break.
+    pub breaks: BTreeSet<String>,
+    /// The break that was let through, in words.
+    pub accepted: Option<String>,
+}

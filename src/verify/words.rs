@@ -1,0 +1,39 @@
+//! How the checks put what they found.
+
+use super::gate::Gate;
+use crate::model::{Check, CheckStatus};
+
+pub const NO_BASELINE: &str = "there is no earlier release";
+
+pub fn check(gate: Gate, status: CheckStatus, detail: impl AsRef<str>) -> Check {
+    // Details quote what packages and their scripts say.
+    let plain = detail.as_ref().replace(|c: char| c.is_control() && c != '\n', " ");
+    Check { name: gate.to_string(), status, detail: crate::base::secret::redact(&plain) }
+}
+
+pub fn skip_all(gates: &[Gate], why: &str) -> Vec<Check> {
+    gates.iter().map(|gate| check(*gate, CheckStatus::Skipped, why)).collect()
+}
+
+/// The first few, and how many more there are.
+pub fn some_of(items: &[String], separator: &str) -> String {
+    const SHOWN: usize = 20;
+    match items.split_at_checked(SHOWN) {
+        Some((first, rest @ [_, ..])) => {
+            format!("{} and {} more", first.join(separator), rest.len())
+        }
+        _ => items.join(separator),
+    }
+}
+
+/// "1 symbol", "2 symbols".
+pub fn count(number: usize, thing: &str) -> String {
+    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A symbol as its author wrote it.
+pub fn readable(symbol: &str) -> String {
+    let demangled =
+        symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok());
+    demangled.flatten().unwrap_or_else(|| symbol.to_owned())
+}
