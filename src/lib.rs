@@ -21,6 +21,8 @@ mod payload;
 mod release;
 mod sandbox;
 mod schedule;
+#[cfg(test)]
+mod schemas;
 mod sign;
 mod verify;
 mod version;

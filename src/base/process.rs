@@ -16,12 +16,10 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
-use crate::base::stop::{POLL, Stop};
+use super::stop::{GRACE, POLL, Stop};
 
 /// The search path of children that get none of our environment.
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-/// Between SIGTERM and SIGKILL: enough for git to remove its lock files.
-pub const GRACE: Duration = Duration::from_secs(2);
 /// Longer lines are passed on in pieces, each of which can be redacted by itself.
 const MAX_LINE: usize = 16 * 1024;
 

@@ -9,6 +9,9 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 /// How often blocking code looks at its [`Stop`].
 pub const POLL: Duration = Duration::from_millis(50);
 
+/// Between SIGTERM and SIGKILL: enough for git to remove its lock files.
+pub const GRACE: Duration = Duration::from_secs(2);
+
 /// Why work was stopped; also the error that stopped work returns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Stopped {

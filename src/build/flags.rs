@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::request::{Request, Variables};
+use super::request::{Request, Variables, configured_environment};
 use crate::base::process::Supervised;
 
 /// For a system where `dpkg-buildflags` does not run. Every GCC and Clang takes them, on every architecture.
@@ -53,7 +53,7 @@ impl Flags {
             }
         }
         // A configure script would hide the compiler's complaint, and take it for a missing feature.
-        let configured = super::configured_environment(build.config)?;
+        let configured = configured_environment(build.config)?;
         let mut settings = configured.iter().map(|(_, value)| value).chain(&build.config.args);
         if settings.any(|setting| setting.contains(FORTIFY)) {
             flags.give_way(Clash::OwnFortify);

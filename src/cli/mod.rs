@@ -74,9 +74,9 @@ fn run(cli: Cli, console: &Console) -> Result<Exit> {
             let config = config?;
             identity::become_owner(&config, console)?;
             let deliver = command.sends_events();
-            let answer =
-                here(&config, console, deliver, |session| control::execute(command, session))?;
-            render::answer(answer, console)
+            here(&config, console, deliver, |session| {
+                render::answer(control::execute(command, session)?, console)
+            })
         }
     }
 }

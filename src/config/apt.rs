@@ -11,7 +11,8 @@ use crate::base::words::checked_string;
 const DEFAULT_KEEP: NonZeroU32 = NonZeroU32::new(30).unwrap();
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, default)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
 pub struct Apt {
     /// Default: `apt` in the state folder.
     pub dir: Option<LocalPath>,
@@ -22,7 +23,7 @@ pub struct Apt {
     pub keep: NonZeroU32,
     /// How long a file stays after it has left the indexes.
     pub grace: Span,
-    /// None: one is generated.
+    /// Without any, one is generated.
     pub signing_keys: Vec<SigningKey>,
     /// A shell line that copies the repository elsewhere.
     pub after_publish: Option<String>,
@@ -43,7 +44,7 @@ impl Default for Apt {
 }
 
 #[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SigningKey {
     pub key: secret::Source,
     pub passphrase: Option<secret::Source>,
@@ -63,6 +64,7 @@ checked_string!(
 
 /// The address of a repository's top folder, without a final slash.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub struct RepositoryUrl(url::Url);
 

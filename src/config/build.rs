@@ -9,7 +9,8 @@ use crate::base::secret::Source;
 use crate::version::Macro;
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, default)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
 pub struct Build {
     /// Arguments for the recognised build system's configure step.
     pub args: Vec<String>,

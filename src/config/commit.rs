@@ -7,7 +7,8 @@ use crate::base::secret::Source;
 use crate::base::words::checked_string;
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
 pub struct Commit {
     pub message: Template,
     /// Without one, the package's maintainer.
@@ -18,7 +19,7 @@ pub struct Commit {
 
 /// A private SSH or OpenPGP key.
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SigningKey {
     pub key: Source,
     pub passphrase: Option<Source>,

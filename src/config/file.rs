@@ -14,7 +14,7 @@ use crate::base::error::Usage;
 use crate::model::ProjectName;
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Config {
     /// The config file itself, as an absolute path.
     #[serde(skip)]
@@ -37,7 +37,7 @@ pub struct Config {
     pub webhooks: Vec<notify::Webhook>,
     #[serde(default, rename = "email")]
     pub emails: Vec<notify::Email>,
-    /// None: no listener.
+    /// Without it, nothing listens.
     pub http: Option<http::Http>,
 }
 

@@ -13,7 +13,8 @@ use crate::base::secret;
 use crate::model::ProjectName;
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
 pub struct Http {
     pub listen: Listen,
     pub token: Option<secret::Source>,
@@ -72,6 +73,7 @@ impl Http {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub struct Listen(pub SocketAddr);
 
@@ -95,6 +97,7 @@ impl TryFrom<String> for Listen {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 #[serde(try_from = "String")]
 pub struct PublicUrl(pub Url);
 

@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -13,6 +12,7 @@ use super::file::Config;
 use super::project::Project;
 use super::recipe::Recipe;
 use super::state::{SYSTEM_CONFIG, StateDir};
+use super::unknown::UnknownKey;
 use super::values;
 use crate::base::error::{Usage, describe};
 use crate::version::Base;
@@ -180,32 +180,30 @@ fn deserialize(mut document: Spanned<DeTable>) -> (Option<Config>, Vec<Problem>)
     // Keys that we took out, or that a misspelt key stood for: their absence is no news.
     let mut explained = Vec::new();
     while problems.len() < MAX_PROBLEMS {
-        let error = match Config::deserialize(toml::Deserializer::from(document.clone())) {
+        let mut unknown = Vec::new();
+        let result =
+            serde_ignored::deserialize(toml::Deserializer::from(document.clone()), |path| {
+                unknown.push(UnknownKey::at(&path))
+            });
+        for key in unknown.iter().take(MAX_PROBLEMS) {
+            let (message, meant) = key.explain();
+            let problem = (key.span(document.get_ref()).unwrap_or_default(), message);
+            if !problems.contains(&problem) {
+                problems.push(problem);
+                explained.extend(meant);
+            }
+        }
+        let error = match result {
             Ok(config) => return (Some(config), problems),
             Err(error) => error,
         };
         let span = error.span().unwrap_or_default();
-        let quoted: Vec<&str> = error.message().split('`').skip(1).step_by(2).collect();
-        match (error.message(), quoted.split_first()) {
-            (message, Some((key, known))) if message.starts_with("unknown field") => {
-                let hint = match nearest(key, known) {
-                    Some(near) => {
-                        explained.push(near.to_owned());
-                        format!("did you mean `{near}`?")
-                    }
-                    None => format!("the keys here are: {}", known.join(", ")),
-                };
-                problems.push((span.clone(), format!("unknown key `{key}`; {hint}")));
-            }
-            (message, Some((key, _))) if message.starts_with("missing field") => {
-                match explained.iter().position(|known| known == key) {
-                    Some(index) => drop(explained.remove(index)),
-                    None => {
-                        problems.push((span.clone(), format!("this table needs the key `{key}`")))
-                    }
-                }
-            }
-            (message, _) => problems.push((span.clone(), without_value(message))),
+        match error.message().strip_prefix("missing field `").map(|key| key.trim_end_matches('`')) {
+            Some(key) => match explained.iter().position(|known| known == key) {
+                Some(index) => drop(explained.remove(index)),
+                None => problems.push((span.clone(), format!("this table needs the key `{key}`"))),
+            },
+            None => problems.push((span.clone(), without_value(error.message()))),
         }
         match remove(document.get_mut(), &span) {
             Some(key) => explained.push(key),
@@ -239,18 +237,6 @@ fn without_value(message: &str) -> String {
         "u64" | "usize" => format!("this must be a whole number from {lowest} up{unquoted}"),
         _ => format!("this must be {wanted}"),
     }
-}
-
-fn nearest<'a>(key: &str, known: &[&'a str]) -> Option<&'a str> {
-    let key = key.to_lowercase();
-    let near = |known: &&str| {
-        strsim::normalized_damerau_levenshtein(&key, known) >= 0.6
-            || key.contains(known)
-            || (key.len() > 2 && known.contains(&key))
-            || strsim::jaro(&key, known) > 0.85
-    };
-    let likeness = |known: &str| strsim::jaro_winkler(&key, known);
-    known.iter().copied().filter(near).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
 /// Takes out the innermost entry that holds `span`, and returns its key.

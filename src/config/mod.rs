@@ -13,6 +13,7 @@ mod recipe;
 pub mod root;
 pub mod source;
 mod state;
+mod unknown;
 pub mod values;
 pub mod verify;
 

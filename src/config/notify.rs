@@ -51,6 +51,7 @@ checked_string!(Host, |text| {
 });
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 #[serde(try_from = "String")]
 pub struct Mailbox(pub lettre::message::Mailbox);
 
@@ -66,7 +67,7 @@ impl TryFrom<String> for Mailbox {
 }
 
 #[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Webhook {
     pub name: Option<EndpointName>,
     pub url: Source,
@@ -79,7 +80,7 @@ pub struct Webhook {
 }
 
 #[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Email {
     pub name: Option<EndpointName>,
     pub host: Host,

@@ -11,7 +11,7 @@ use crate::base::words::{checked_string, choice};
 use crate::version::{self, Operator};
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Package {
     pub maintainer: Person,
     pub description: Description,
@@ -34,7 +34,7 @@ pub struct Package {
     pub modes: Modes,
     #[serde(default)]
     pub packages: BTreeMap<PackageName, Settings>,
-    // The main package's share of `Settings`. Serde cannot flatten and refuse unknown keys at once.
+    // The main package's share of `Settings`. Unknown keys go unseen in a flattened table.
     section: Option<Section>,
     #[serde(default)]
     depends: Vec<Relation>,
@@ -54,7 +54,8 @@ pub struct Package {
 
 /// What can be said of one package.
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
 pub struct Settings {
     pub name: Option<PackageName>,
     pub files: Globs,
@@ -202,6 +203,7 @@ fn is_alternative(text: &str) -> bool {
 
 /// Where the build installs: an absolute path that is safe in `ld.so.conf` and as a shell word.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub struct Prefix(PathBuf);
 
@@ -236,6 +238,7 @@ impl Deref for Prefix {
 
 /// A format and its level.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub enum Compression {
     Xz(u32),
@@ -270,6 +273,7 @@ impl TryFrom<String> for Compression {
 
 /// File modes by path pattern, the longest pattern first.
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "BTreeMap<String, String>")]
 pub struct Modes(pub Vec<(Globs, u32)>);
 

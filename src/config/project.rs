@@ -13,7 +13,7 @@ use crate::base::error::Usage;
 use crate::model::{Channel, ProjectName};
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Project {
     #[serde(skip)]
     pub name: ProjectName,

@@ -7,7 +7,7 @@ use crate::base::words::checked_string;
 use crate::model::plain_name;
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Root {
     pub suite: Suite,
     /// What the build and the tests need, beside build-essential.

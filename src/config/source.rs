@@ -10,7 +10,7 @@ use crate::base::words::checked_string;
 use crate::version::{Base, Macro, Macros};
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Source {
     pub url: RemoteUrl,
     pub branch: Option<Branch>,
@@ -25,7 +25,7 @@ fn default_timeout() -> Span {
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Header {
     pub url: Option<RemoteUrl>,
     pub branch: Option<Branch>,
@@ -76,6 +76,7 @@ checked_string!(Branch, |text| {
 
 /// A git URL or path. It may hold a password, so it may come from a secret, and prints redacted.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "secret::Source")]
 pub struct RemoteUrl(secret::Source);
 

@@ -13,6 +13,7 @@ pub const SYSTEM_CONFIG: &str = "/etc/debwright/config.toml";
 pub const SERVICE_ACCOUNT: &str = "debwright";
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(from = "LocalPath")]
 pub struct StateDir(PathBuf);
 
@@ -79,11 +80,6 @@ impl StateDir {
 
     pub fn log(&self, run: i64) -> PathBuf {
         self.run(run).join("log")
-    }
-
-    /// The latest attempt has [`Self::log`].
-    pub fn attempt_log(&self, run: i64, attempt: u32, latest: u32) -> PathBuf {
-        if attempt == latest { self.log(run) } else { self.run(run).join(format!("log.{attempt}")) }
     }
 
     /// What can be deleted at any time between runs.

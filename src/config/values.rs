@@ -34,6 +34,7 @@ impl Person {
 
 /// A file's path inside a repository: relative, normalised, and never leading out of it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub struct RepoPath(PathBuf);
 
@@ -76,6 +77,7 @@ pub(super) fn relative_to<T>(folder: &Path, parse: impl FnOnce() -> T) -> T {
 
 /// A path on this machine, made absolute from the config file's folder.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub struct LocalPath(PathBuf);
 
@@ -103,6 +105,7 @@ impl Deref for LocalPath {
 
 /// A length of time, such as `90s`, `2h` or `1h 30m`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub struct Span(pub std::time::Duration);
 
@@ -133,6 +136,7 @@ impl TryFrom<String> for Span {
 
 /// Path patterns: `*` stays inside a folder, `**` crosses folders, and a folder matches all in it.
 #[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "Vec<String>"))]
 #[serde(try_from = "Vec<String>")]
 pub struct Globs {
     pub patterns: Vec<String>,

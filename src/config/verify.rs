@@ -12,7 +12,8 @@ choice!(
 );
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, default)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
 pub struct Verify {
     pub abi: AbiPolicy,
     pub install: bool,
@@ -20,6 +21,7 @@ pub struct Verify {
     pub run: Vec<String>,
     /// The packages to compare with while the channel has no release.
     #[serde(deserialize_with = "one_or_more")]
+    #[cfg_attr(test, schemars(schema_with = "one_or_more_schema"))]
     pub baseline: Vec<LocalPath>,
     /// The limit for each test that runs programs.
     pub timeout: Span,
@@ -55,4 +57,9 @@ fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<LocalPa
         }
     }
     deserializer.deserialize_any(Paths)
+}
+
+#[cfg(test)]
+fn one_or_more_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({ "type": ["string", "array"], "items": { "type": "string" } })
 }

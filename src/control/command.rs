@@ -121,7 +121,7 @@ pub struct LogsArgs {
     /// Go on printing until the run ends
     #[arg(short, long)]
     pub follow: bool,
-    /// The attempt, as `show` lists them [default: the latest]
+    /// Only this attempt, as `show` lists them
     #[arg(long, value_name = "N", conflicts_with = "follow")]
     pub attempt: Option<u32>,
 }

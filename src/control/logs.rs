@@ -10,7 +10,7 @@ use crate::base::error::Usage;
 use crate::base::stop::POLL;
 use crate::journal::Journal;
 use crate::model::Outcome;
-use crate::release::{Progress, Session};
+use crate::release::{Progress, Session, attempt_of};
 
 const PIECE: usize = 1 << 16;
 
@@ -19,39 +19,58 @@ pub fn send(LogsArgs { run, follow, attempt }: LogsArgs, session: Session) -> Re
     let journal = Journal::open(&session.config.state)?;
     let running = || anyhow::Ok(follow && journal.existing_run(run)?.outcome == Outcome::Running);
     let latest = journal.load(run)?.attempt;
-    let attempt = attempt.unwrap_or(latest);
-    ensure!(
-        (1..=latest).contains(&attempt),
-        Usage(format!("run {run} has no attempt {attempt}; its latest is {latest}"))
-    );
-    let path = session.config.state.attempt_log(run, attempt, latest);
-    let mut reader = BufReader::new(match File::open(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            bail!("run {run} has no log of attempt {attempt}; old logs are pruned")
+    if let Some(attempt) = attempt.filter(|attempt| !(1..=latest).contains(attempt)) {
+        bail!(Usage(format!("run {run} has no attempt {attempt}; its latest is {latest}")));
+    }
+    let path = session.config.state.log(run);
+    let mut reader = loop {
+        match File::open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound && running()? => {
+                session.stop.sleep(POLL)?
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                bail!("run {run} has no log; old logs are pruned")
+            }
+            file => {
+                break BufReader::new(
+                    file.with_context(|| format!("cannot read {}", path.display()))?,
+                );
+            }
         }
-        file => file.with_context(|| format!("cannot read {}", path.display()))?,
-    });
+    };
     let send = |bytes: Vec<u8>| {
         (session.progress)(Progress::Log {
             run,
             text: String::from_utf8_lossy(&bytes).into_owned(),
         })
     };
-    let mut pending = Vec::new();
+    let (mut piece, mut line, mut current, mut is_found) =
+        (Vec::new(), Vec::new(), 1, attempt.is_none());
     loop {
         let goes_on = running()? && session.stop.check().is_ok();
-        while reader.read_until(b'\n', &mut pending)? > 0 {
-            if pending.len() > PIECE && pending.ends_with(b"\n") {
-                send(std::mem::take(&mut pending));
+        // Half a line may end in half a character, so it waits for its rest.
+        while reader.read_until(b'\n', &mut line)? > 0 && (line.ends_with(b"\n") || !goes_on) {
+            current = attempt_of(&line).unwrap_or(current);
+            if attempt.is_none_or(|attempt| attempt == current) {
+                is_found = true;
+                piece.append(&mut line);
+            }
+            line.clear();
+            if piece.len() > PIECE {
+                send(std::mem::take(&mut piece));
             }
         }
         if !goes_on {
-            send(pending);
+            ensure!(
+                is_found,
+                "run {run} no longer has the log of that attempt; old logs are pruned"
+            );
+            piece.extend(line);
+            send(piece);
             return Ok(());
         }
-        // Half a line may end in half a character.
-        if pending.ends_with(b"\n") {
-            send(std::mem::take(&mut pending));
+        if !piece.is_empty() {
+            send(std::mem::take(&mut piece));
         }
         std::thread::sleep(POLL);
     }

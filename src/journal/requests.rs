@@ -63,7 +63,8 @@ impl Journal {
     /// The newest unserved request. A plan that begins after this call serves all up to it.
     pub fn newest_unserved(&self, project: &ProjectName) -> Result<Option<i64>> {
         let query = "SELECT max(id) FROM requests WHERE project = ? AND NOT served";
-        Ok(self.db.query_row(query, [project.as_str()], |row| row.get(0))?)
+        // A request is queued while it is being stored, and the transaction waits for that.
+        self.transaction(|| Ok(self.db.query_row(query, [project.as_str()], |row| row.get(0))?))
     }
 
     /// A plan that was not forced does not serve a request for force.

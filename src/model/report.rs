@@ -10,6 +10,7 @@ use super::step::Step;
 use crate::version::DebVersion;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Report {
     pub project: ProjectName,
     /// `None` for what the journal does not hold, such as a dry run.
@@ -31,7 +32,9 @@ pub struct Report {
     pub previous_version: Option<DebVersion>,
     /// Whether the next `release` can finish this run.
     pub resumable: bool,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub started_at: Timestamp,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub finished_at: Option<Timestamp>,
     pub warnings: Vec<String>,
     /// Every check of the verify step, also those that could not run.
@@ -46,11 +49,14 @@ pub struct Report {
 
 /// One call's work on a run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Attempt {
     /// From 1.
     pub number: u32,
     pub trigger: Trigger,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub started_at: Timestamp,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub finished_at: Option<Timestamp>,
     pub outcome: Outcome,
     /// The step at which it failed or was stopped, and the start of the message.

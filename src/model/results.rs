@@ -9,6 +9,7 @@ use super::step::Step;
 use crate::base::words::choice;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct BuildChange {
     pub old: u64,
     pub new: u64,
@@ -16,6 +17,7 @@ pub struct BuildChange {
 
 /// A `.deb` file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Artifact {
     pub name: String,
     pub architecture: String,
@@ -25,6 +27,7 @@ pub struct Artifact {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Failure {
     pub step: Step,
     pub message: String,
@@ -38,6 +41,7 @@ pub struct Failure {
 choice!(CheckStatus { Passed = "passed", Warned = "warned", Failed = "failed", Skipped = "skipped" });
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Check {
     pub name: String,
     pub status: CheckStatus,
@@ -53,6 +57,7 @@ impl Check {
 
 /// How one library differs from the channel's current release.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct AbiChange {
     pub soname: String,
     pub added: Vec<String>,
@@ -69,8 +74,10 @@ impl AbiChange {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Acceptance {
     pub by: String,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub at: Timestamp,
     pub what: String,
 }

@@ -68,7 +68,7 @@ pub struct Run {
     pub breaks: BTreeSet<String>,
     /// Whether the last step that it began failed or got Ctrl-C. One that only died is not at fault.
     pub set_back: bool,
-    /// Whether the daemon finished it, so that its caller has not heard the result.
+    /// For a rollback: nobody has seen its result, as when the daemon finished it after a crash.
     pub unanswered: bool,
     /// The number, the trigger and the start of its latest attempt.
     pub attempt: u32,

@@ -7,7 +7,8 @@ use serde::Deserialize;
 use crate::base::words::checked_string;
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
 pub struct Settings {
     ticket_urls: BTreeMap<Tracker, TicketUrl>,
 }

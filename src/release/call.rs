@@ -141,7 +141,13 @@ struct Call<'a> {
 
 impl Call<'_> {
     fn finish_earlier(&self) -> Result<Option<Driven>> {
-        unfinished(self.journal, &self.project.name)?.map(|run| self.drive(run)).transpose()
+        let once =
+            || unfinished(self.journal, &self.project.name)?.map(|run| self.drive(run)).transpose();
+        match once()? {
+            // The commit that mends it may already be there.
+            Some(driven) if driven.is_outdated => once(),
+            other => Ok(other),
+        }
     }
 
     fn start(&self) -> Result<Report> {

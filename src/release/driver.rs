@@ -31,8 +31,12 @@ pub struct Driver<'a> {
     begun: bool,
     /// Whether the run had ended before this call.
     reopened: bool,
+    /// Whether a step of the run had failed before this call.
+    is_retry: bool,
     /// The newest of the requests that a look at the sources by this call serves.
     requests: Option<i64>,
+    /// Why the log could not be started. The first step fails with that.
+    no_log: Option<anyhow::Error>,
 }
 
 pub struct Driven {
@@ -40,6 +44,8 @@ pub struct Driven {
     pub notes: Notes,
     /// The run was only in the way, so the call has yet to do its own work.
     pub made_way: bool,
+    /// It was finished as planned and has failed, while new sources wait.
+    pub is_outdated: bool,
 }
 
 impl<'a> Driver<'a> {
@@ -48,7 +54,16 @@ impl<'a> Driver<'a> {
         let facts = world::first_facts(task, &work)?;
         let requests =
             turn.map(|_| work.journal.newest_unserved(&work.run.project)).transpose()?.flatten();
-        Ok(Self { reopened: !work.run.is_open(), work, facts, turn, begun: false, requests })
+        Ok(Self {
+            is_retry: work.run.set_back,
+            reopened: !work.run.is_open(),
+            work,
+            facts,
+            turn,
+            begun: false,
+            requests,
+            no_log: None,
+        })
     }
 
     /// A step's failure is in the report; an error means that no run could be started.
@@ -58,13 +73,16 @@ impl<'a> Driver<'a> {
         }
         let (session, id) = (self.work.session, self.work.run.id);
         let made_way = watch::for_cancel(session, id, || self.go());
+        let is_outdated = self.work.run.outcome() == Outcome::Failed
+            && self.work.run.is_open()
+            && next::is_outdated(&self.facts);
         let Work { journal, run, notes, .. } = self.work;
         // A journal that fails now must not hide the result.
         let report = journal.report(run.clone()).unwrap_or_else(|_| Report::new(run, Vec::new()));
         if self.begun && id.is_some() {
             (session.progress)(Progress::Finished(Box::new(report.clone())));
         }
-        Ok(Driven { report, notes, made_way })
+        Ok(Driven { report, notes, made_way, is_outdated })
     }
 
     /// The first step that [`Self::drive`] would take, if any.
@@ -117,15 +135,10 @@ impl<'a> Driver<'a> {
         if !self.facts.task.is_recorded() {
             return Ok(());
         }
-        // The log is started inside the transaction, so whoever follows it gets this attempt's.
-        let id = journal.transaction(|| {
-            let (is_new, id) = (run.id.is_none(), journal.save(run)?);
-            // A journal that was restored or started afresh gives out run numbers again.
-            let cleared =
-                if is_new { fs::remove_tree(&session.config.state.run(id)) } else { Ok(()) };
-            log.trouble = cleared.and_then(|()| log.save_attempt(id, run.attempt)).err();
-            Ok(id)
-        })?;
+        let (is_new, id) = (run.id.is_none(), journal.save(run)?);
+        // A journal that was restored or started afresh gives out run numbers again.
+        let cleared = if is_new { fs::remove_tree(&session.config.state.run(id)) } else { Ok(()) };
+        self.no_log = cleared.and_then(|()| log.save_attempt(id, run.attempt, run.trigger)).err();
         (session.progress)(Progress::Run { project: run.project.clone(), run: id });
         Ok(())
     }
@@ -137,7 +150,7 @@ impl<'a> Driver<'a> {
             self.record_attempt()?;
         }
         let (session, journal) = (self.work.session, self.work.journal);
-        self.work.log.trouble.take().map_or(Ok(()), Err)?;
+        self.no_log.take().map_or(Ok(()), Err)?;
         session.stop.check()?;
         match self.turn {
             Some(turn) if step >= Step::Publish => turn.free_place(),
@@ -194,6 +207,7 @@ impl<'a> Driver<'a> {
         facts.unchanged = done.leads == Leads::Nowhere;
         facts.planned = self.work.plan.is_some();
         facts.channel = None;
+        facts.remote.take_if(|_| step == Step::Plan);
         if matches!(step, Step::Publish | Step::Withdraw) {
             facts.syncs = self.work.session.repository_settings().after_publish.is_some();
         }
@@ -225,10 +239,10 @@ impl<'a> Driver<'a> {
         Ok(!self.work.run.is_open())
     }
 
-    /// Requests are served by a plan, and by a run that has found the sources as it planned them.
+    /// Requests are served by a plan, and by a retry that has found the sources as they were planned.
     fn serve_requests(&self, step: Step) -> Result<()> {
         let is_current = self.facts.remote.is_some_and(|remote| remote.sources == Sources::Same);
-        let serves = step == Step::Plan || (is_current && step == Step::Build);
+        let serves = step == Step::Plan || (self.is_retry && is_current && step == Step::Build);
         let Work { journal, run, options, .. } = &self.work;
         let newest = self.requests.filter(|_| serves);
         newest.map_or(Ok(()), |newest| journal.serve_requests(&run.project, newest, options.force))

@@ -129,8 +129,6 @@ pub enum Tagged {
     Ours,
     /// That name is on another commit.
     Taken,
-    /// Only a higher number is.
-    Later,
 }
 
 /// The branches' tips, beside the planned commits.

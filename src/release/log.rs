@@ -2,34 +2,29 @@
 
 use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
-use std::io::{Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::MetadataExt;
+use std::io::Write;
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use super::host;
 use super::session::{Progress, Session};
+use super::{attempt_logs, host};
 use crate::base::error::{CommandFailed, Transient, describe};
 use crate::base::fs;
 use crate::base::stop::Stopped;
-use crate::model::{Failure, Run, RunId, Step, StepStatus};
+use crate::model::{Failure, Run, RunId, Step, StepStatus, Trigger};
 
 const TAIL_LINES: usize = 30;
 const TAIL_WIDTH: usize = 1000;
 /// For each attempt at a run.
 const MAX_SIZE: u64 = 1 << 30;
-/// How many attempts keep their whole log, and how much the others keep.
-const WHOLE_LOGS: u32 = 3;
-const END_SIZE: i64 = 64 << 10;
 
 pub struct Log<'a> {
     session: Session<'a>,
     file: Option<File>,
     written: u64,
-    /// Why the file could not be started, until a step fails with it.
-    pub trouble: Option<anyhow::Error>,
+
     /// Of the current step.
     tail: VecDeque<String>,
 }
@@ -37,7 +32,7 @@ pub struct Log<'a> {
 impl<'a> Log<'a> {
     /// A log that keeps only its last lines.
     pub fn unsaved(session: Session<'a>) -> Self {
-        Self { session, file: None, written: 0, trouble: None, tail: VecDeque::new() }
+        Self { session, file: None, written: 0, tail: VecDeque::new() }
     }
 
     pub fn save_to(&mut self, path: &Path) -> Result<()> {
@@ -46,18 +41,17 @@ impl<'a> Log<'a> {
         Ok(())
     }
 
-    /// Starts the log of a run's attempt. Of the attempts before it, `keep` have a log, and all but
-    /// the newest of those only their last lines, so that a run that fails each night fills no disk.
-    pub fn save_attempt(&mut self, run: RunId, attempt: u32) -> Result<()> {
-        let (state, keep) = (&self.session.config.state, self.session.config.apt.keep.get());
-        fs::create_dir(&state.runs(), 0o750)?;
-        fs::create_dir(&state.run(run), 0o750)?;
-        let back = |count| state.attempt_log(run, attempt.saturating_sub(count), attempt);
-        // Any of these may be missing, and none is a reason to hold up the run.
-        let _ = std::fs::rename(state.log(run), back(1));
-        let _ = cut_to_end(&back(WHOLE_LOGS));
-        let _ = std::fs::remove_file(back(keep.saturating_add(1)));
-        self.save_to(&state.log(run))
+    /// Adds an attempt to its run's log.
+    pub fn save_attempt(&mut self, run: RunId, attempt: u32, trigger: Trigger) -> Result<()> {
+        let config = self.session.config;
+        fs::create_dir(&config.state.runs(), 0o750)?;
+        fs::create_dir(&config.state.run(run), 0o750)?;
+        let path = config.state.log(run);
+        // On a full disk the log stays as it is, and the attempt goes on.
+        let _ = attempt_logs::shorten(&path, config.apt.keep.get() as usize);
+        self.save_to(&path)?;
+        self.remark(&attempt_logs::heading(attempt, trigger));
+        Ok(())
     }
 
     /// A line of a command's output.
@@ -138,14 +132,4 @@ pub fn status(error: Option<&anyhow::Error>) -> StepStatus {
         Some(error) if error.is::<Stopped>() => StepStatus::Stopped,
         Some(_) => StepStatus::Failed,
     }
-}
-
-/// Fails on a log that is short already.
-fn cut_to_end(path: &Path) -> Result<()> {
-    let (mut file, mut end) = (File::open(path)?, Vec::new());
-    file.seek(SeekFrom::End(-END_SIZE))?;
-    file.read_to_end(&mut end)?;
-    let whole_lines = end.splitn(2, |byte| *byte == b'\n').last().unwrap_or_default();
-    let mark = b"[earlier output is cut: later attempts have followed]\n";
-    fs::write_atomic(path, &[mark, whole_lines].concat(), file.metadata()?.mode() & 0o777)
 }

@@ -1,5 +1,6 @@
 //! Runs of every kind. `next` decides, `steps` does, and `driver` is the loop between the two.
 
+mod attempt_logs;
 mod call;
 mod cancel;
 mod changes;
@@ -28,6 +29,7 @@ mod watch;
 mod work;
 mod world;
 
+pub use attempt_logs::attempt_of;
 pub use call::{release, release_if_due};
 pub use cancel::cancel;
 pub use moves::{RolledBack, finish_synced, promote, rollback};

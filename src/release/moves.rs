@@ -17,7 +17,9 @@ use crate::base::clock::now;
 use crate::base::fs::Lock;
 use crate::deb::Deb;
 use crate::journal::Journal;
-use crate::model::{Artifact, Channel, Kind, ProjectName, Report, Run, RunId, Subject, Trigger};
+use crate::model::{
+    Artifact, Channel, Kind, Outcome, ProjectName, Report, Run, RunId, Subject, Trigger,
+};
 use crate::verify::Accept;
 use crate::version::DebVersion;
 
@@ -117,21 +119,29 @@ pub fn rollback(
     let remaining = listing.releases(&project).rfind(|release| release.version != version);
     run.subject.previous_version = remaining.map(|release| release.version.clone());
     let last = journal.newest(&project, Kind::Rollback, &channel)?;
-    let report = match last.filter(|last| last.unanswered && !last.is_open() && is_same(last, &run))
-    {
-        Some(mut last) => {
-            last.unanswered = false;
+    let report = match last.filter(|last| is_unanswered(last) && is_same(last, &run)) {
+        Some(last) => {
             session.note(format!(
-                "the daemon has finished this rollback, as run {}",
-                journal.save(&mut last)?
+                "run {} has already made this rollback",
+                last.id.unwrap_or_default()
             ));
             journal.report(last)?
         }
         None => {
             let is_due = !listing.has_withdrawn(&project, &version);
-            carry_out(session, &journal, earlier, run, is_due, Accept::Nothing)?
+            carry_out(
+                session,
+                &journal,
+                earlier,
+                Run { unanswered: true, ..run },
+                is_due,
+                Accept::Nothing,
+            )?
         }
     };
+    if let Some(id) = report.run {
+        journal.save(&mut Run { unanswered: false, ..journal.load(id)? })?;
+    }
     let offers = repository
         .offers()?
         .into_iter()
@@ -162,8 +172,9 @@ fn subject_of_rollback(
         return pick_version(wanted, offered.chain(listing.withdrawn(project)));
     }
     let newest = listing.current(project).map(|release| release.version.clone());
-    let repeated = last
-        .filter(|run| (run.is_open() || run.unanswered) && run.subject.previous_version == newest);
+    let repeated = last.filter(|run| {
+        (run.is_open() || is_unanswered(run)) && run.subject.previous_version == newest
+    });
     Ok(repeated.map_or(newest, |run| run.subject.version.clone()))
 }
 
@@ -180,6 +191,10 @@ pub fn accepted(
     }
     let stop = Journal::open(&session.config.state)?.last_stop(project, kind, channel)?;
     Ok(stop.map_or(Accept::Anything, Accept::Only))
+}
+
+fn is_unanswered(run: &Run) -> bool {
+    run.unanswered && run.outcome() == Outcome::RolledBack
 }
 
 fn is_same(one: &Run, other: &Run) -> bool {
@@ -214,7 +229,7 @@ fn carry_out(
         let previous_version =
             if is_due { &run } else { &earlier }.subject.previous_version.clone();
         run = Run {
-            unanswered: false,
+            unanswered: run.unanswered,
             subject: Subject { previous_version, ..run.subject },
             ..earlier
         };

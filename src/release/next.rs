@@ -50,8 +50,8 @@ pub enum Reason {
     Config(&'static str),
     #[error("the configured repository does not hold its commits")]
     CommitsGone,
-    #[error("its number, or a higher one, is already tagged")]
-    Overtaken,
+    #[error("the remote already has a tag for its number")]
+    AlreadyTagged,
     #[error("{0}")]
     Refused(String),
     #[error("it had changed nothing, and another command has followed it")]
@@ -126,7 +126,7 @@ fn resume_release(facts: &Facts, earlier: &Earlier) -> Action {
         _ if earlier.left == Left::Ended => Action::End(End::AsItWas),
         Standing::Withdrawn => Action::End(End::Withdrawn),
         _ if !remote.has_bump => give_up(Reason::CommitsGone),
-        _ if remote.tag != Tagged::No => give_up(Reason::Overtaken),
+        _ if remote.tag != Tagged::No => give_up(Reason::AlreadyTagged),
         Standing::Refused(why) => give_up(Reason::Refused(why.clone())),
         Standing::Offered => {
             give_up(Reason::Refused("its packages are already published".to_owned()))
@@ -158,6 +158,12 @@ fn resume_build(facts: &Facts, earlier: &Earlier, sources: Sources) -> Action {
         },
         _ => Action::Take(Step::Build),
     }
+}
+
+/// Whether a failure now would be that of old sources, which the next look gives up.
+pub fn is_outdated(facts: &Facts) -> bool {
+    let is_building = (Some(Step::Bump)..Some(Step::Verify)).contains(&facts.reached);
+    is_building && facts.remote.is_some_and(|remote| remote.sources == Sources::New)
 }
 
 /// Why an attempt has broken off.

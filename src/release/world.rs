@@ -8,7 +8,7 @@ use super::next::Question;
 use super::plan::Plan;
 use super::push;
 use super::remotes::{Remotes, Upstream};
-use super::tags::{self, Made};
+use super::tags::Made;
 use super::work::Work;
 use crate::apt::Repository;
 use crate::base::error::Transient;
@@ -96,10 +96,7 @@ fn remote_facts(
     let tag = match Made::tagged(mirror, &project.name, &plan.number)? {
         Some(made) if made.commit == Some(bump) => Tagged::Ours,
         Some(_) => Tagged::Taken,
-        None => match tags::numbers(mirror, &project.name)?.last() {
-            Some(highest) if highest.counters() >= plan.number.counters() => Tagged::Later,
-            _ => Tagged::No,
-        },
+        None => Tagged::No,
     };
     let source = plan.source_commit.parse().context("the plan is damaged")?;
     let on_branch = mirror.reaches(tips.header, bump)?;

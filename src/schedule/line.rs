@@ -5,11 +5,14 @@ use std::fmt;
 use std::str::FromStr;
 
 use chrono::{Datelike, TimeZone, Timelike, Utc};
+use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime};
 use serde::Deserialize;
 
 /// Any date falls on every weekday within this many years, 29 February included.
 pub(super) const SEARCH_YEARS: i16 = 41;
+
+pub(super) const INSTANT: SignedDuration = SignedDuration::from_nanos(1);
 
 const ALIASES: [(&str, &str); 7] = [
     ("@hourly", "0 * * * *"),
@@ -22,6 +25,7 @@ const ALIASES: [(&str, &str); 7] = [
 ];
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 #[serde(try_from = "String")]
 pub struct Line {
     text: String,
@@ -36,7 +40,7 @@ impl Line {
     /// The first time that the line names at or after `from`.
     pub(super) fn first_from(&self, from: DateTime) -> Option<DateTime> {
         // The crate looks for what comes after a whole second.
-        let before = from.checked_sub(super::INSTANT).ok()?;
+        let before = from.checked_sub(INSTANT).ok()?;
         (from.year()..=from.year() + SEARCH_YEARS).find_map(|year| {
             let twin = twin_year(year)?;
             let start = match year == before.year() {

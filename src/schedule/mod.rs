@@ -11,9 +11,8 @@ use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 use serde::Deserialize;
 
+use line::INSTANT;
 pub use line::Line;
-
-const INSTANT: SignedDuration = SignedDuration::from_nanos(1);
 
 impl Line {
     /// The first firing after that instant.
@@ -61,6 +60,7 @@ impl Line {
 
 /// A named time zone, with the system's rules for it.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 #[serde(try_from = "String")]
 pub struct Zone(TimeZone);
 

@@ -5,10 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use axum::body::Body;
-use axum::extract::{Path, Query, Request, State};
+use axum::extract::{Path, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::IntoResponse;
-use serde::Deserialize;
 use tower_http::services::ServeFile;
 
 use super::access::text;
@@ -47,22 +46,8 @@ pub async fn repository(State(site): Shared, Path(path): Path<String>, request: 
     Ok(([(header::CACHE_CONTROL, cache)], response).into_response())
 }
 
-#[derive(Deserialize)]
-pub struct Which {
-    attempt: Option<u32>,
-}
-
-pub async fn log(
-    State(site): Shared,
-    Path(id): Path<String>,
-    Query(which): Query<Which>,
-    request: Request,
-) -> Answer {
-    let find = site.work(move |site, journal| {
-        let (run, report) = find_run(journal, &id)?;
-        let latest = report.attempts.last().map_or(1, |attempt| attempt.number);
-        Ok(site.config.state.attempt_log(run, which.attempt.unwrap_or(latest), latest))
-    });
+pub async fn log(State(site): Shared, Path(id): Path<String>, request: Request) -> Answer {
+    let find = site.work(move |site, journal| Ok(site.config.state.log(find_run(journal, &id)?.0)));
     send(find.await?, TEXT, request, || Refusal::not_found("no log of this run is kept")).await
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -31,7 +32,7 @@ fn sources() -> BTreeMap<String, String> {
         let path = entry.unwrap().into_path();
         let name = path.strip_prefix(&top).unwrap().to_str().unwrap();
         let Some(name) = name.strip_suffix(".rs") else { continue };
-        if ["lib", "main", "fuzz"].contains(&name) || name.ends_with("/tests") {
+        if ["lib", "main", "fuzz", "schemas"].contains(&name) || name.ends_with("/tests") {
             continue;
         }
         let text = std::fs::read_to_string(&path).unwrap();
@@ -45,17 +46,19 @@ fn sources() -> BTreeMap<String, String> {
 
 /// Every path that starts with `crate` or `super`, with `a::{b, c}` spelt out.
 fn paths(code: &str) -> Vec<String> {
-    let group = Regex::new(r"((?:\w+::)+)\{([^{}]*)\}").unwrap();
+    static GROUP: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)((?:\w+::)+)\{([\w\s:,*]*)\}").unwrap());
+    static PATH: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)\b(?:crate|super)(?:::\w+)+").unwrap());
     let mut code = code.to_owned();
-    while group.is_match(&code) {
+    while GROUP.is_match(&code) {
         let spell_out = |found: &regex::Captures| {
             let items = found[2].split(',').map(|item| format!("{}{}", &found[1], item.trim()));
             Vec::from_iter(items).join(", ")
         };
-        code = group.replace_all(&code, spell_out).into_owned();
+        code = GROUP.replace_all(&code, spell_out).into_owned();
     }
-    let path = Regex::new(r"\b(?:crate|super)(?:::\w+)+").unwrap();
-    path.find_iter(&code).map(|found| found.as_str().to_owned()).collect()
+    PATH.find_iter(&code).map(|found| found.as_str().to_owned()).collect()
 }
 
 /// A module counts as importing its own children, so a child takes nothing from its parent.
@@ -159,7 +162,7 @@ fn the_layers_below_the_release_know_only_what_they_need() {
             ["job", "build", "verify", "apt", "deb", "payload"].contains(&top_of(&module));
         assert!(!is_effect || targets.iter().all(|to| top_of(to) != "journal"), "{module}");
     }
-    let whole_config = Regex::new(r"\b(Config|Project)\b").unwrap();
+    let whole_config = Regex::new(r"(?-u)\b(Config|Project)\b").unwrap();
     for (module, code) in &sources {
         if ["job", "build", "verify", "deb", "payload"].contains(&top_of(module)) {
             assert!(!whole_config.is_match(code), "{module} takes the whole config");

@@ -1,5 +1,6 @@
 //! Durable, atomic file writes, bounded reads, and locks that end with their process.
 
+mod paths;
 mod remove;
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
@@ -11,15 +12,12 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use crate::base::stop::{POLL, Stop};
+use super::stop::{POLL, Stop};
+use paths::parent;
 pub use remove::remove_tree;
 
 /// What the names of files that are still being written begin with.
 pub const TEMP_PREFIX: &str = ".debwright-tmp";
-
-fn parent(path: &Path) -> &Path {
-    path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
 
 /// A file beside `path` that vanishes unless it is given to [`persist`].
 pub fn temp_beside(path: &Path) -> Result<NamedTempFile> {

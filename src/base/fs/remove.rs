@@ -17,8 +17,8 @@ use nix::fcntl::{OFlag, open, openat};
 use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, fstat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use crate::base::process::GRACE;
-use crate::base::stop::POLL;
+use super::paths::parent;
+use crate::base::stop::{GRACE, POLL};
 
 const FOLDER: OFlag = OFlag::O_DIRECTORY.union(OFlag::O_CLOEXEC);
 
@@ -56,7 +56,7 @@ fn remove(path: &Path) -> nix::Result<()> {
         return nix::unistd::unlink(path);
     }
     let name = CString::new(path.file_name().map_or(&[][..], OsStr::as_bytes));
-    let mut here = open(super::parent(path), FOLDER | OFlag::O_PATH, Mode::empty())?;
+    let mut here = open(parent(path), FOLDER | OFlag::O_PATH, Mode::empty())?;
     let folders = vec![name.map_err(|_| Errno::EINVAL)?];
     let mut levels = vec![Level { identity: identity(&here)?, folders }];
     while let Some(level) = levels.last() {

@@ -79,7 +79,7 @@ fn left_after(reached: Step, twists: &str) -> Facts {
             "commit" => remote.sources = Sources::New,
             "tagged" => remote.tag = Tagged::Ours,
             "tag-taken" => remote.tag = Tagged::Taken,
-            "later-tag" => remote.tag = Tagged::Later,
+
             "offered" => channel = Standing::Offered,
             "absent" => channel = Standing::Absent,
             "withdrawn" => channel = Standing::Withdrawn,
@@ -103,7 +103,7 @@ fn left_after(reached: Step, twists: &str) -> Facts {
 #[test]
 fn what_becomes_of_an_unfinished_release() {
     use Action::Take;
-    use Reason::{CommitsGone, Config, NewSources, OtherNumber, Overtaken, Refused};
+    use Reason::{AlreadyTagged, CommitsGone, Config, NewSources, OtherNumber, Refused};
     for (reached, twists, action) in [
         (Plan, "", Take(Plan)),
         (Plan, "failed commit epoch withdrawn", Take(Plan)),
@@ -118,8 +118,7 @@ fn what_becomes_of_an_unfinished_release() {
         (Bump, "failed epoch commit", give_up(Config("package.epoch"))),
         (Bump, "other-repository", give_up(CommitsGone)),
         (Bump, "other-source", give_up(CommitsGone)),
-        (Bump, "tagged", give_up(Overtaken)),
-        (Bump, "later-tag", give_up(Overtaken)),
+        (Bump, "tagged", give_up(AlreadyTagged)),
         (Bump, "refused", give_up(Refused("no".into()))),
         (Bump, "withdrawn", Action::End(End::Withdrawn)),
         (Bump, "cancelled third-crash", Action::End(End::Cancelled)),
@@ -132,17 +131,17 @@ fn what_becomes_of_an_unfinished_release() {
         (Package, "failed --accept commit", give_up(NewSources)),
         (Verify, "failed commit epoch --build third-crash", Take(Publish)),
         (Verify, "offered", Take(Publish)),
-        (Verify, "tagged", give_up(Overtaken)),
-        (Verify, "tag-taken", give_up(Overtaken)),
+        (Verify, "tagged", give_up(AlreadyTagged)),
+        (Verify, "tag-taken", give_up(AlreadyTagged)),
         (Verify, "other-repository", give_up(CommitsGone)),
         (Verify, "refused", give_up(Refused("no".into()))),
         (Publish, "failed", Take(Sync)),
         (Publish, "absent", Take(Publish)),
-        (Sync, "failed commit later-tag", Take(Tag)),
+        (Sync, "failed commit ", Take(Tag)),
         (Sync, "tagged", Take(Tag)),
         (Sync, "failed withdrawn", Action::End(End::Withdrawn)),
         (Sync, "other-repository", give_up(CommitsGone)),
-        (Sync, "tag-taken", give_up(Overtaken)),
+        (Sync, "tag-taken", give_up(AlreadyTagged)),
         (Publish, "ended", Take(Sync)),
         (Sync, "ended", Take(Tag)),
         (Sync, "ended tag-taken", Action::End(End::AsItWas)),

@@ -54,7 +54,7 @@ fn page(run: RunId, detail: &RunDetail, tail: Option<&Tail>, clock: &Clock) -> M
     let content = html! {
         div id="summary" data-live { (summary(run, report, clock)) }
         (section("steps", "Steps", !detail.steps.is_empty() || running, steps(detail, clock)))
-        (section("attempts", "Earlier attempts", report.attempts.len() > 1, attempts(run, report, clock)))
+        (section("attempts", "Earlier attempts", report.attempts.len() > 1, attempts(report, clock)))
         @if report.outcome != Outcome::Released { (log) }
         (section("notes", "Changes", notes.is_some(), notes.unwrap_or_default()))
         (section("packages", "Packages", !report.packages.is_empty(), packages(run, report)))
@@ -148,13 +148,13 @@ fn steps(detail: &RunDetail, clock: &Clock) -> Markup {
     }
 }
 
-fn attempts(run: RunId, report: &Report, clock: &Clock) -> Markup {
+fn attempts(report: &Report, clock: &Clock) -> Markup {
     html! {
         ul.rows.marked {
             @for attempt in report.earlier_attempts() {
                 li {
                     (Mark::of(attempt.outcome).named(&parts::word(attempt.outcome)))
-                    a.name href={ (run) "/log?attempt=" (attempt.number) } { "Log " (attempt.number) }
+                    span.name { "attempt " (attempt.number) }
                     span.detail {
                         "Started " (parts::cause(attempt.trigger)) " on " (clock.absolute(attempt.started_at))
                         @if let Some(message) = &attempt.message { " · " (message) }

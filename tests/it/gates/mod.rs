@@ -2,9 +2,9 @@
 
 mod abi;
 mod install;
+mod on_host;
 mod roots;
 mod sandbox;
-mod without_root;
 
 use std::ops::Deref;
 

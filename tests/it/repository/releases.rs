@@ -82,7 +82,7 @@ fn a_release_whose_after_publish_failed_is_finished_by_the_next_call() {
     let failed = library.run("--json release").exits(1).json();
     assert_eq!(
         (&failed["error"]["step"], &failed["error"]["transient"]),
-        (&"publish".into(), &true.into())
+        (&"sync".into(), &true.into())
     );
     assert!(failed["error"]["log_tail"][0].as_str().unwrap().contains("No such file"), "{failed}");
     assert_eq!(library.tags(), [""; 0]);

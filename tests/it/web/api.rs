@@ -1,6 +1,8 @@
 //! The JSON API and its trigger.
 
-use super::{BEARER, RELEASES, Site};
+use super::{BEARER, RELEASES, Site, TOKEN};
+use crate::support::library::Library;
+use crate::support::wait_until;
 
 #[test]
 fn a_trigger_releases_and_the_api_tells_what_the_cli_tells() {
@@ -75,4 +77,33 @@ fn a_request_that_waited_survives_a_restart() {
     site.open_gate();
     site.ended(2);
     assert_eq!(site.bumps(), ["1.0.0+1918-1", "1.0.0+1919-1"]);
+}
+
+#[test]
+fn a_request_that_arrives_while_an_earlier_run_waits_to_retry_gets_a_plan_of_its_own() {
+    let library = Library::new();
+    library.set("apt", "after_publish = 'cat online'");
+    let site = Site::start(library, &format!("token = '{TOKEN}'"));
+    site.post(RELEASES, &[BEARER], "").is(202);
+    assert_eq!(site.ended(1)["error"]["step"], "sync");
+    let commit = site.change();
+    site.write("online", "");
+    site.post(RELEASES, &[BEARER], "").is(202);
+    assert_eq!(site.ended(2)["source_commit"], commit);
+    assert_eq!(site.runs(), ["api released", "api released"]);
+}
+
+#[test]
+fn a_request_behind_a_run_that_needs_a_person_is_served_once_they_have_finished_it() {
+    let site = Site::new();
+    site.hook("update", "case $1 in refs/tags/*) exit 1; esac");
+    site.run("release").exits(1);
+    let commit = site.change();
+    site.post(RELEASES, &[BEARER], "").is(202);
+    wait_until("the request has failed", || {
+        site.json("show 1")["attempts"][1]["outcome"] == "failed"
+    });
+    site.sh("rm lib.git/hooks/update");
+    assert_eq!(site.release("")["run"], 1);
+    assert_eq!(site.ended(2)["source_commit"], commit);
 }

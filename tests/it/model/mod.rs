@@ -1,0 +1,76 @@
+//! Random sequences of moves on the real program, compared with a model after each move.
+//!
+//! `DEBWRIGHT_TEST_SEEDS=FROM..TO` picks the sequences; `tests/sequences` runs 500.
+
+mod expected;
+mod moves;
+mod play;
+mod site;
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+
+use moves::{Call, Move, sequence, shrink};
+use play::Game;
+
+const LENGTH: usize = 30;
+
+type Tally = BTreeMap<String, usize>;
+
+fn play(moves: &[Move]) -> Result<Tally, String> {
+    let whole_game = || {
+        let mut game = Game::new();
+        moves.iter().for_each(|next| game.play(next));
+        game.tally
+    };
+    catch_unwind(AssertUnwindSafe(whole_game)).map_err(|panic| {
+        let text = panic.downcast_ref::<&str>().map(ToString::to_string);
+        text.or(panic.downcast_ref::<String>().cloned()).unwrap_or_default()
+    })
+}
+
+#[test]
+fn random_sequences_agree_with_the_model() {
+    let seeds = std::env::var("DEBWRIGHT_TEST_SEEDS").unwrap_or("0..8".to_owned());
+    let (from, to) = seeds.split_once("..").unwrap();
+    let seeds = Mutex::new(from.parse::<u64>().unwrap()..to.parse().unwrap());
+    let (tally, failure) = (Mutex::new(Tally::new()), Mutex::new(None));
+    let next_seed = || seeds.lock().unwrap().next().filter(|_| failure.lock().unwrap().is_none());
+    std::thread::scope(|scope| {
+        for _ in 0..=std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                while let Some(seed) = next_seed() {
+                    let Ok(counts) = play(&sequence(seed, LENGTH)) else {
+                        failure.lock().unwrap().get_or_insert(seed);
+                        break;
+                    };
+                    let mut tally = tally.lock().unwrap();
+                    counts
+                        .into_iter()
+                        .for_each(|(what, count)| *tally.entry(what).or_default() += count);
+                }
+            });
+        }
+    });
+    if let Some(seed) = failure.into_inner().unwrap() {
+        let moves = shrink(sequence(seed, LENGTH), |moves| play(moves).is_err());
+        panic!(
+            "seed {seed} fails, and shrinks to {moves:#?}\n{}",
+            play(&moves).err().unwrap_or_default()
+        );
+    }
+    let tally = tally.into_inner().unwrap();
+    println!("The calls came to: {tally:#?}");
+    assert!(tally["release released"] > 0);
+}
+
+#[test]
+fn a_failing_sequence_shrinks_to_the_moves_that_matter() {
+    let is_prune = |it: &Move| matches!(it, Move::Call(Call::Prune, _));
+    let fails = |moves: &[Move]| moves.iter().skip_while(|it| **it != Move::Backup).any(is_prune);
+    let mut moves = sequence(1, LENGTH);
+    moves.insert(3, Move::Backup);
+    moves.insert(20, Move::Call(Call::Prune, Some("apt-signed".to_owned())));
+    assert_eq!(shrink(moves, fails), [Move::Backup, Move::Call(Call::Prune, None)]);
+}

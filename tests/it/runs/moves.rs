@@ -1,0 +1,110 @@
+//! Promotions and rollbacks among other runs.
+
+use nix::sys::signal::Signal;
+
+use super::*;
+use crate::notifications::receiver::Receiver;
+use crate::support::wait_until;
+
+#[test]
+fn a_rollback_that_waits_for_the_repair_withdraws_what_was_newest_when_it_was_given() {
+    let lib = released(2, "");
+    lib.close_gate();
+    let mut repair = lib.start("repair", "release");
+    lib.wait_for_log(3, "waiting at the gate", 1);
+    let mut rollback = lib.start("rollback", "rollback");
+    wait_until("the rollback waits", || {
+        lib.read("rollback.err").contains("waiting for another run")
+    });
+    lib.open_gate();
+    assert_eq!((repair.wait(), rollback.wait()), (Some(0), Some(0)));
+    assert_eq!(offered(&lib, "nightly"), ["1918-1", "1920-1"]);
+    let said = lib.read("rollback.out");
+    assert!(said.contains("get the higher release") && !said.contains("downgrade"), "{said}");
+}
+
+#[test]
+fn a_rollback_takes_a_version_and_withdraws_it_only_once() {
+    let lib = released(3, "");
+    lib.run("rollback 1917").exits(1).says("does not offer tiny 1917");
+    assert_eq!(lib.json("rollback 1919")["outcome"], "rolled_back");
+    lib.run("rollback 1.0.0+1919-1").ok().says("already withdrawn");
+    assert_eq!(offered(&lib, "nightly"), ["1918-1", "1920-1"]);
+    assert_eq!(history(&lib).len(), 4);
+}
+
+/// `after_publish` says that it has begun, waits while there is a file `slow`, and fails on `down`.
+const COPY: &str = "after_publish = 'touch copying; while [ -e slow ]; do sleep 0.05; done; test ! -e down; rm -rf mirror; cp -a apt mirror'";
+
+#[test]
+fn a_rollback_that_is_killed_while_it_copies_is_finished_by_the_same_call() {
+    let (lib, receiver) = (released(3, COPY), Receiver::start());
+    lib.append("config.toml", &receiver.table());
+    lib.sh("touch slow; rm copying");
+    let mut first = lib.start("first", "rollback");
+    wait_until("it copies", || lib.path("copying").exists());
+    first.signal(Signal::SIGKILL);
+    first.wait();
+    assert_eq!(lib.json("show 4")["outcome"], "interrupted");
+    assert!(receiver.types().is_empty());
+    lib.sh("rm slow");
+    assert_eq!(lib.json("rollback")["run"], 4);
+    assert_eq!(offered(&lib, "nightly"), ["1918-1", "1919-1"]);
+    assert_eq!(receiver.types(), ["release.rolled_back"]);
+    lib.sh("cmp {apt,mirror}/dists/nightly/InRelease");
+    assert_eq!(lib.json("rollback")["version"], "1.0.0+1919-1");
+}
+
+#[test]
+fn a_rollback_that_the_daemon_has_finished_is_not_made_again_by_whoever_repeats_it() {
+    let lib = released(3, COPY);
+    lib.kill_call_at("rollback", "before-sync");
+    let _daemon = lib.daemon();
+    wait_until("the daemon has finished it", || lib.json("show 4")["outcome"] == "rolled_back");
+    lib.run("rollback").ok().says("run 4 has already made this rollback");
+    assert_eq!(offered(&lib, "nightly"), ["1918-1", "1919-1"]);
+    assert_eq!(lib.json("rollback")["version"], "1.0.0+1919-1");
+}
+
+#[test]
+fn a_move_whose_copy_fails_is_no_success_until_some_call_has_copied() {
+    for (call, outcome) in [("promote 1919 --to stable", "promoted"), ("rollback", "rolled_back")] {
+        for finish in [call, "repo sync", "release"] {
+            let lib = released(2, COPY);
+            lib.write("down", "");
+            let failed = lib.run(&format!("--json {call}")).exits(1).says("repo sync").json();
+            assert_eq!(
+                (&failed["outcome"], &failed["error"]["step"]),
+                (&"failed".into(), &"sync".into())
+            );
+            lib.sh("rm down");
+            lib.run(finish).ok();
+            assert_eq!(lib.json("show 3")["outcome"], outcome, "{call}, then {finish}");
+            lib.sh("diff -r {apt,mirror}/dists");
+        }
+    }
+}
+
+#[test]
+fn a_killed_promotion_that_changed_nothing_does_not_happen_behind_another_command() {
+    let lib = released(2, "");
+    lib.kill_call_at("promote 1919 --to stable", "before-publish");
+    lib.run("promote 1918 --to stable").ok().says("run 3 is given up");
+    assert_eq!(offered(&lib, "stable"), ["1918-1"]);
+}
+
+#[test]
+fn a_release_that_is_withdrawn_before_its_tag_is_neither_tagged_nor_announced_nor_made_again() {
+    let (lib, receiver) = (released(1, ""), Receiver::start());
+    lib.append("config.toml", &receiver.table());
+    lib.change();
+    lib.hook("update", "case $1 in refs/tags/*) exit 1; esac");
+    lib.run("release").exits(1);
+    lib.sh("rm lib.git/hooks/update; $DEBWRIGHT rollback");
+    lib.run("release").ok().says("its release was withdrawn").says("unchanged since 1.0.0+1919-1");
+    assert_eq!(lib.json("show 2")["outcome"], "withdrawn");
+    assert_eq!(lib.tags(), ["tiny/1.0.0+1918"]);
+    assert!(!receiver.types().contains(&"release.succeeded".to_owned()));
+    lib.change();
+    assert_eq!(lib.release("")["version"], "1.0.0+1920-1");
+}
