@@ -6,6 +6,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
+use jiff::SignedDuration;
+
 use super::*;
 
 /// The next firings, as local times with their offsets.

@@ -235,6 +235,8 @@ impl Game {
         }
         let before = self.model.channels.clone();
         let mut command = self.site.debwright(&format!("--json {arguments}"));
+        // Reading all of the machine's for each webhook would be a sixth of the work.
+        command.env("SSL_CERT_FILE", self.site.path("one-certificate.pem"));
         command.envs(kill_at.map(|point| ("DEBWRIGHT_KILL_AT", point)));
         let ran = Ran::of(command.envs(run_at.map(|script| ("DEBWRIGHT_RUN_AT", script))));
         assert!(

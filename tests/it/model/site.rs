@@ -61,6 +61,7 @@ impl Site {
         site.write("lib/build.sh", BUILD);
         site.commit(&Source::default());
         site.make_key(0);
+        site.sh("sed /END/q /etc/ssl/certs/ca-certificates.crt >one-certificate.pem");
         site.write("config.toml", site.config(&Settings::default(), &[0]));
         site.sh("ln -s lib.git remote.git; touch mirror-is-up; $DEBWRIGHT repo sign");
         site
