@@ -47,6 +47,7 @@ def fill(state: Path) -> None:
         shift = f"(n - 1) * {events}"
         changes = {
             "runs": {"id": "n"},
+            "attempts": {"run": "n"},
             "steps": {"run": "n"},
             "artifacts": {"run": "n"},
             "documents": {"run": "n"},

@@ -24,7 +24,6 @@ use crate::model::{Artifact, Channel, ProjectName};
 use crate::version::DebVersion;
 
 const SYNC_TIMEOUT: Duration = Duration::from_secs(3600);
-const SYNC_TAIL: usize = 20;
 
 /// A file that was given to [`Repository::add`].
 #[derive(Debug, Serialize, Deserialize)]
@@ -239,12 +238,9 @@ impl<'a> Writer<'a> {
             .args(["-ec", script])
             .current_dir(settings.config_file.parent().unwrap_or(&settings.dir));
         command.env("DEBWRIGHT_APT_DIR", &settings.dir);
-        let mut tail = Vec::new();
+
         let ended = Supervised::new(command, self.stop).timeout(SYNC_TIMEOUT).stream(|line| {
-            let line = secret::redact(line);
-            on_line(&line);
-            tail.drain(..tail.len().saturating_sub(SYNC_TAIL - 1));
-            tail.push(line);
+            on_line(&secret::redact(line));
             Ok(())
         });
         let how = match ended {
@@ -253,7 +249,7 @@ impl<'a> Writer<'a> {
             Err(error) if error.is::<TimedOut>() => error.to_string(),
             Err(error) => return Err(error),
         };
-        let failed = CommandFailed { command: secret::redact(script.trim()), how, tail };
+        let failed = CommandFailed { command: secret::redact(script.trim()), how };
         Err(anyhow!(failed).context(Transient("after_publish failed".to_owned())))
     }
 }

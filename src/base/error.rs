@@ -15,13 +15,12 @@ pub struct Transient(pub String);
 #[error("{0}")]
 pub struct Final(pub String);
 
-/// A command that failed, with the end of what it printed.
+/// A command that failed. Its caller has had the output.
 #[derive(Debug, thiserror::Error)]
 #[error("`{command}` {how}")]
 pub struct CommandFailed {
     pub command: String,
     pub how: String,
-    pub tail: Vec<String>,
 }
 
 /// The whole chain as one text that is safe to show or store.

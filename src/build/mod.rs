@@ -128,7 +128,7 @@ impl Request<'_> {
                 }
                 Err(error) => return Err(error),
             };
-            bail!(CommandFailed { command: line.clone(), how, tail: Vec::new() });
+            bail!(CommandFailed { command: line.clone(), how });
         }
         Ok(())
     }

@@ -16,7 +16,6 @@ use crate::release::RolledBack;
 use crate::release::local::Reproduction;
 
 #[derive(Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "a process makes one for each command")]
 pub enum Answer {
     Checked(Checked),
     /// The notes are those of a dry run.

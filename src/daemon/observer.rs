@@ -6,7 +6,7 @@ use super::activity::Activity;
 use super::state::{Daemon, locked};
 use super::systemd;
 use crate::config::Config;
-use crate::model::{Outcome, ProjectName, RunId};
+use crate::model::{Kind, Outcome, ProjectName, RunId};
 use crate::release::Progress;
 
 /// Follows one call.
@@ -116,6 +116,10 @@ impl Observer<'_> {
                 }
                 self.daemon.change_activity(|activity| {
                     activity.running.remove(name);
+                    // A promotion or a rollback says nothing of whether releases work.
+                    if report.kind != Kind::Release {
+                        return;
+                    }
                     activity.failed.remove(name);
                     activity
                         .failed

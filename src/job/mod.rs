@@ -6,6 +6,8 @@ mod description;
 mod gates;
 mod manifest;
 mod stages;
+#[cfg(test)]
+mod tests;
 
 pub use baseline::{Inheritance, Predecessors};
 pub use description::Description;

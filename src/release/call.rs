@@ -4,14 +4,14 @@ use anyhow::Result;
 
 use super::driver::{Driven, Driver};
 use super::facts::Task;
-use super::moves::{self, Settler};
 use super::options::Options;
 use super::plan::Plan;
 use super::planner::{Planned, Planner, Purpose};
-use super::prune;
 use super::queue::{self, Need, Turn};
 use super::session::Session;
+use super::settle::{self, Settler};
 use super::work::Work;
+use super::{moves, prune};
 use crate::config::Project;
 use crate::journal::{Document, Journal, Request};
 use crate::model::{Kind, Outcome, ProjectName, Report, Run, Step, Trigger};
@@ -28,7 +28,7 @@ pub fn release(
     let accept =
         moves::accepted(session, accept_abi_break, &project.name, Kind::Release, &project.channel)?;
     let (turn, journal) = take_turn(session, project, options)?;
-    moves::settle(session, &journal, &project.name, Settler::Person, None)?;
+    settle::open_moves(session, &journal, &project.name, Settler::Person, None)?;
     let call = Call { session, project, journal: &journal, options, accept, turn: &turn };
     match call.finish_earlier()? {
         Some(driven) if !driven.made_way => Ok(driven.report),
@@ -51,7 +51,13 @@ pub fn release_if_due(
         .filter(|it| options.only_run.is_none() || it.check_releasable(options.ask).is_ok())
     else {
         let _lock = session.lock(name)?;
-        return moves::settle(session, &Journal::open(&session.config.state)?, name, settler, None);
+        return settle::open_moves(
+            session,
+            &Journal::open(&session.config.state)?,
+            name,
+            settler,
+            None,
+        );
     };
     let (turn, journal) = take_turn(session, project, options)?;
     // Together, so that after a crash a firing has either its request or its catch-up.
@@ -61,7 +67,7 @@ pub fn release_if_due(
             journal.add_request(name, Request { trigger: Trigger::Schedule, force: false }, None)
         })?;
     }
-    let moved = moves::settle(session, &journal, name, settler, None)?;
+    let moved = settle::open_moves(session, &journal, name, settler, None)?;
     let is_paused = journal.paused(name)?.is_some();
     if is_paused {
         journal.drop_automatic_requests(name)?;

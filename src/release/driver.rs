@@ -10,7 +10,7 @@ use super::session::Progress;
 use super::steps::{Done, Leads};
 use super::work::Work;
 use super::{log, watch, world};
-use crate::apt::{Refused, Standing};
+use crate::apt::Refused;
 use crate::base::clock::now;
 use crate::base::error::{Final, describe};
 use crate::base::secret::redact;
@@ -118,6 +118,7 @@ impl<'a> Driver<'a> {
                 Ok(false) => {}
                 Ok(true) => return false,
                 // What had ended holds up nothing, even if it still cannot be finished.
+                Err(_) if self.reopened && !self.begun => return true,
                 Err(error) => {
                     self.fail(step, &error);
                     return self.reopened;
@@ -297,8 +298,9 @@ impl<'a> Driver<'a> {
                 driver.work.log.remark(&format!("{step} cannot start: {}", failure.message));
             }
             driver.close(outcome, open, Some(failure.clone()))?;
-            // A failure answers a request too; whether to try again is the daemon's to decide.
-            if outcome == Outcome::Failed { driver.serve_requests(step) } else { Ok(()) }
+            // A failure or a cancel answers a request too; whether to try again is the daemon's to decide.
+            let is_answer = outcome == Outcome::Failed || !open;
+            if is_answer { driver.serve_requests(step) } else { Ok(()) }
         };
         let closed = close(self).or_else(|_| {
             // On a full disk, the work tree is what we can give up so that the failure is told.
@@ -321,9 +323,7 @@ impl<'a> Driver<'a> {
         let at = run.ending.as_ref().filter(|_| !self.begun).map_or_else(now, |ending| ending.at);
         run.ending = Some(Ending { outcome, open, error, at });
         let is_cut_short = !open && matches!(outcome, Outcome::Failed | Outcome::Cancelled);
-        let is_published = self.facts.reached >= Some(Step::Publish)
-            || self.facts.channel == Some(Standing::Offered);
-        if is_cut_short && is_published {
+        if is_cut_short && world::has_changed_channel(&self.work, &self.facts) {
             self.work.warn_of_what_is_left();
         }
         self.write(|driver, _| {

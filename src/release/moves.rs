@@ -1,7 +1,5 @@
 //! Moving releases between channels: promotion and rollback.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
@@ -11,15 +9,13 @@ use super::naming::{pick_project, pick_version};
 use super::options::Options;
 use super::prune;
 use super::session::Session;
+use super::settle::{self, Settler};
 use super::work::Work;
 use crate::apt::{Health, Listing, Release, Repository, Standing};
 use crate::base::clock::now;
-use crate::base::fs::Lock;
 use crate::deb::Deb;
 use crate::journal::Journal;
-use crate::model::{
-    Artifact, Channel, Kind, Outcome, ProjectName, Report, Run, RunId, Subject, Trigger,
-};
+use crate::model::{Artifact, Channel, Kind, Outcome, ProjectName, Report, Run, Subject, Trigger};
 use crate::verify::Accept;
 use crate::version::DebVersion;
 
@@ -205,7 +201,7 @@ fn is_same(one: &Run, other: &Run) -> bool {
 /// Returns the open run that this one repeats, if any, after dealing with the others.
 fn settle_others(session: Session, journal: &Journal, run: &Run) -> Result<Option<Run>> {
     let earlier = journal.open_moves(&run.project)?.into_iter().find(|open| is_same(open, run));
-    settle(
+    settle::open_moves(
         session,
         journal,
         &run.project,
@@ -246,60 +242,6 @@ fn carry_out(
         Driver::new(if has_work { task } else { Task::Nothing }, work, None)?.drive()?.report;
     prune::old_runs(session, journal, &project);
     Ok(report)
-}
-
-/// Who deals with a run that another call began.
-#[derive(Clone, Copy)]
-pub enum Settler {
-    /// They see the result.
-    Person,
-    Daemon(Trigger),
-}
-
-/// Deals with the project's open promotions and rollbacks, and returns the last. One that fails
-/// again holds up nothing. Needs the project's lock.
-pub fn settle(
-    session: Session,
-    journal: &Journal,
-    project: &ProjectName,
-    settler: Settler,
-    except: Option<RunId>,
-) -> Result<Option<Report>> {
-    let mut last = None;
-    for mut run in journal.open_moves(project)?.into_iter().filter(|run| run.id != except) {
-        session.stop.check()?;
-        let trigger = match settler {
-            Settler::Person => Trigger::Manual,
-            Settler::Daemon(trigger) => trigger,
-        };
-        run.unanswered = matches!(settler, Settler::Daemon(_));
-        let task = Task::of(run.kind);
-        let report =
-            Driver::new(task, Work::new(session, journal, run, Options::plain(trigger))?, None)?
-                .drive()?
-                .report;
-        if let (true, Some(id), Some(error)) = (report.resumable, report.run, &report.error) {
-            session.warn(format!("run {id} is still unfinished: {}", error.message));
-        }
-        last = Some(report);
-    }
-    Ok(last)
-}
-
-/// After the repository was copied, finishes the runs that lacked only that. Waits for no project.
-pub fn finish_synced(session: Session) -> Result<()> {
-    // A command that is only about the repository starts no journal.
-    if !session.config.state.journal().exists() {
-        return Ok(());
-    }
-    let journal = Journal::open(&session.config.state)?;
-    let open = journal.all_open_runs()?.into_iter().filter(|run| run.kind != Kind::Release);
-    for project in open.map(|run| run.project).collect::<BTreeSet<_>>() {
-        if let Some(_lock) = Lock::try_acquire(&session.config.state.project_lock(&project))? {
-            settle(session, &journal, &project, Settler::Person, None)?;
-        }
-    }
-    Ok(())
 }
 
 /// `--only-upgrade` leaves out the packages that the client does not have.

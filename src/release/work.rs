@@ -122,9 +122,9 @@ impl<'a> Work<'a> {
         let version = subject.version.as_ref().map(ToString::to_string).unwrap_or_default();
         self.warn(match kind {
             Kind::Release => format!(
-                "{version} is published in {channel}, but the run has not finished; once the cause is gone, `debwright release {project}` does the rest"
+                "{version} is published in {channel}, but the run has not finished; `debwright release {project}` tries the rest again, until a higher number is taken"
             ),
-            _ => format!("{channel} is changed, but after_publish has not succeeded; `debwright repo sync` runs it"),
+            _ => format!("{channel} is changed, but the run has not finished; `debwright repo sync` runs after_publish, if there is one"),
         });
     }
 }

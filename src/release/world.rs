@@ -10,12 +10,13 @@ use super::push;
 use super::remotes::{Remotes, Upstream};
 use super::tags::Made;
 use super::work::Work;
-use crate::apt::Repository;
+use crate::apt::{Repository, Standing};
 use crate::base::error::Transient;
 use crate::base::stop::Stopped;
 use crate::config::{Config, Project};
 use crate::deb::Identity;
 use crate::job::Predecessors;
+use crate::model::Step;
 use crate::verify::Accept;
 use crate::version::{Ask, Base};
 
@@ -64,21 +65,13 @@ fn changed_key(plan: &Plan, project: &Project) -> Option<&'static str> {
 }
 
 pub fn look(question: Question, work: &Work, facts: &mut Facts) -> Result<()> {
-    let Work { session, run, .. } = work;
+    let session = work.session;
     match question {
-        Question::Channel => {
-            let repository = Repository::new(session.repository_settings());
-            facts.channel = Some(repository.standing(
-                &run.project,
-                &run.channel,
-                work.version()?,
-                &run.packages,
-            )?);
-        }
+        Question::Channel => facts.channel = Some(standing(work)?),
         Question::Remote => {
             let (project, plan) = (work.project()?, work.plan()?);
             let ask = |remotes: &Remotes| remote_facts(session.config, project, plan, remotes);
-            facts.remote = Some(Remotes::with(*session, project, ask)?);
+            facts.remote = Some(Remotes::with(session, project, ask)?);
         }
         Question::Packages => facts.packages_fit = Some(packages_fit(work)?),
     }
@@ -133,4 +126,20 @@ fn packages_fit(work: &Work) -> Result<bool> {
     let offers = Repository::new(session.config).listing(&run.channel)?.offers;
     let predecessors = Predecessors::find(&offers, &run.project, &Identity::of(&run.packages)?)?;
     Ok(predecessors.version == plan.baseline.version)
+}
+
+/// Whether a run that ends early has published or withdrawn its release. A kill may have come
+/// between the change and its record, so the channel is asked where it can be read.
+pub fn has_changed_channel(work: &Work, facts: &Facts) -> bool {
+    let effect = match facts.task {
+        Task::Rollback => Standing::Withdrawn,
+        Task::Release | Task::Promotion if facts.reached >= Some(Step::Verify) => Standing::Offered,
+        _ => return false,
+    };
+    standing(work).map_or(facts.reached >= Some(Step::Publish), |standing| standing == effect)
+}
+
+fn standing(work @ Work { session, run, .. }: &Work) -> Result<Standing> {
+    let repository = Repository::new(session.repository_settings());
+    repository.standing(&run.project, &run.channel, work.version()?, &run.packages)
 }

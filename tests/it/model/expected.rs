@@ -133,7 +133,11 @@ impl Model {
                     || warnings.contains("is published in")
                     || warnings.contains("is changed, but")
             });
-            assert!(told, "the history lacks the {kind} of {number} in {channel}: {runs:#?}");
+            assert!(
+                told,
+                "the history lacks the {kind} of {number} in {channel}: {:?}",
+                runs.iter().find(about)
+            );
         };
         for (name, channel) in &self.channels {
             for number in &channel.had {

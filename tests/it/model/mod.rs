@@ -15,6 +15,7 @@ use moves::{Call, Move, sequence, shrink};
 use play::Game;
 
 const LENGTH: usize = 30;
+const ENOUGH_FAILURES: usize = 5;
 
 type Tally = BTreeMap<String, usize>;
 
@@ -35,15 +36,18 @@ fn random_sequences_agree_with_the_model() {
     let seeds = std::env::var("DEBWRIGHT_TEST_SEEDS").unwrap_or("0..8".to_owned());
     let (from, to) = seeds.split_once("..").unwrap();
     let seeds = Mutex::new(from.parse::<u64>().unwrap()..to.parse().unwrap());
-    let (tally, failure) = (Mutex::new(Tally::new()), Mutex::new(None));
-    let next_seed = || seeds.lock().unwrap().next().filter(|_| failure.lock().unwrap().is_none());
+    let (tally, failures) = (Mutex::new(Tally::new()), Mutex::new(Vec::new()));
+    let next_seed = || {
+        seeds.lock().unwrap().next().filter(|_| failures.lock().unwrap().len() < ENOUGH_FAILURES)
+    };
     std::thread::scope(|scope| {
         for _ in 0..=std::thread::available_parallelism().unwrap().get() {
             scope.spawn(|| {
                 while let Some(seed) = next_seed() {
                     let Ok(counts) = play(&sequence(seed, LENGTH)) else {
-                        failure.lock().unwrap().get_or_insert(seed);
-                        break;
+                        eprintln!("seed {seed} fails");
+                        failures.lock().unwrap().push(seed);
+                        continue;
                     };
                     let mut tally = tally.lock().unwrap();
                     counts
@@ -53,10 +57,10 @@ fn random_sequences_agree_with_the_model() {
             });
         }
     });
-    if let Some(seed) = failure.into_inner().unwrap() {
+    if let Some(&seed) = failures.into_inner().unwrap().first() {
         let moves = shrink(sequence(seed, LENGTH), |moves| play(moves).is_err());
         panic!(
-            "seed {seed} fails, and shrinks to {moves:#?}\n{}",
+            "seed {seed} fails, and shrinks to {moves:?}\n{}",
             play(&moves).err().unwrap_or_default()
         );
     }

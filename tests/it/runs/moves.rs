@@ -108,3 +108,13 @@ fn a_release_that_is_withdrawn_before_its_tag_is_neither_tagged_nor_announced_no
     lib.change();
     assert_eq!(lib.release("")["version"], "1.0.0+1920-1");
 }
+
+#[test]
+fn a_cancelled_rollback_says_whether_it_had_withdrawn_its_release() {
+    let lib = released(2, "");
+    lib.kill_call_at("rollback", "rollback-paused");
+    lib.run("cancel 3").ok().never_says("is changed");
+    lib.kill_call_at("rollback", "rollback-withdrawn");
+    lib.run("cancel 4").ok().says("nightly is changed");
+    assert_eq!(offered(&lib, "nightly"), ["1918-1"]);
+}

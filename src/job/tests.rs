@@ -1,0 +1,51 @@
+//! A job needs nothing but its description.
+
+use serde_json::json;
+
+use super::*;
+use crate::base::stop::Stop;
+use crate::build::Folders;
+use crate::model::CheckStatus;
+use crate::verify::Gate;
+
+#[test]
+fn a_description_that_went_through_json_gives_verified_packages() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let build = r#"mkdir -p "$DESTDIR$LIBDIR"
+        cc -shared -fPIC -Wl,-soname,libkite.so.1 -o "$DESTDIR$LIBDIR/libkite.so.1" kite.c"#;
+    let written = json!({
+        "version": "1.0.0+7-1", "build": 7, "time": "2026-03-01T03:00:00Z", "channel": "nightly",
+        "changelog": [], "commit": "a", "source_commit": "b", "header_apart": false,
+        "recipe": {
+            "build": { "run": [build] },
+            "package": { "maintainer": "Team <team@example.com>", "description": "Kite" },
+        },
+        "config_folder": path(""), "baseline": null, "work": path("work"), "out": path("out"),
+        "distribution_memo": path("memo"),
+        "gates": {
+            "project": "kite", "settings": { "timeout": "40days 90s" }, "offers": [], "accept": "Nothing",
+            "scratch": path("scratch"),
+            "sandbox": {
+                "project": "kite", "root": null, "read_only": [], "network": false,
+                "cache": path("cache"), "private": [],
+            },
+        },
+    });
+    let first: Description = serde_json::from_value(written).unwrap();
+    let second: Description =
+        serde_json::from_value(serde_json::to_value(&first).unwrap()).unwrap();
+    assert_eq!(second.gates.settings.timeout, first.gates.settings.timeout);
+
+    let stop = Stop::default();
+    let job = Job::new(second, &stop).unwrap();
+    let check_out = |folders: &Folders| {
+        folders.reset()?;
+        Ok(std::fs::write(folders.source.join("kite.c"), "int kite_fly(void) { return 1; }")?)
+    };
+    let built = job.build(&check_out, &mut |_| Ok(())).unwrap();
+    let packages = job.package(built).unwrap().packages;
+    assert_eq!(packages[0].path.parent(), Some(&*path("out")));
+    let verdict = job.description.gates.run(&[Gate::Load], &packages, &stop, &mut |_| {}).unwrap();
+    assert_eq!((&*packages[0].name, verdict.checks[0].status), ("libkite1", CheckStatus::Passed));
+}

@@ -1,0 +1,68 @@
+//! Dealing with the promotions and rollbacks that other calls have left open.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::driver::Driver;
+use super::facts::Task;
+use super::options::Options;
+use super::session::Session;
+use super::work::Work;
+use crate::base::fs::Lock;
+use crate::journal::Journal;
+use crate::model::{Kind, ProjectName, Report, RunId, Trigger};
+
+/// Who deals with a run that another call began.
+#[derive(Clone, Copy)]
+pub enum Settler {
+    /// They see the result.
+    Person,
+    Daemon(Trigger),
+}
+
+/// Deals with the project's open promotions and rollbacks, and returns the last. One that fails
+/// again holds up nothing. Needs the project's lock.
+pub fn open_moves(
+    session: Session,
+    journal: &Journal,
+    project: &ProjectName,
+    settler: Settler,
+    except: Option<RunId>,
+) -> Result<Option<Report>> {
+    let mut last = None;
+    for mut run in journal.open_moves(project)?.into_iter().filter(|run| run.id != except) {
+        session.stop.check()?;
+        let trigger = match settler {
+            Settler::Person => Trigger::Manual,
+            Settler::Daemon(trigger) => trigger,
+        };
+        run.unanswered = matches!(settler, Settler::Daemon(_));
+        let task = Task::of(run.kind);
+        let report =
+            Driver::new(task, Work::new(session, journal, run, Options::plain(trigger))?, None)?
+                .drive()?
+                .report;
+        if let (true, Some(id), Some(error)) = (report.resumable, report.run, &report.error) {
+            session.warn(format!("run {id} is still unfinished: {}", error.message));
+        }
+        last = Some(report);
+    }
+    Ok(last)
+}
+
+/// After the repository was copied, finishes the runs that lacked only that. Waits for no project.
+pub fn finish_synced(session: Session) -> Result<()> {
+    // A command that is only about the repository starts no journal.
+    if !session.config.state.journal().exists() {
+        return Ok(());
+    }
+    let journal = Journal::open(&session.config.state)?;
+    let open = journal.all_open_runs()?.into_iter().filter(|run| run.kind != Kind::Release);
+    for project in open.map(|run| run.project).collect::<BTreeSet<_>>() {
+        if let Some(_lock) = Lock::try_acquire(&session.config.state.project_lock(&project))? {
+            open_moves(session, &journal, &project, Settler::Person, None)?;
+        }
+    }
+    Ok(())
+}
