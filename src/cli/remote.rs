@@ -14,6 +14,8 @@ use crate::config::{Config, SERVICE_ACCOUNT};
 use crate::control::protocol::{self, Reply, Request, receive, receive_file, send, send_file};
 use crate::control::{Answer, Command};
 
+const LOST: &str = "lost the daemon; `debwright status` shows how far it got. If debwright was upgraded, restart the daemon";
+
 /// Has the daemon run the command. `None` if no daemon runs.
 pub fn forward(
     config: &Config,
@@ -41,9 +43,7 @@ pub fn forward(
     let (stop, ended) = (Stop::on_signals()?, AtomicBool::new(false));
     let mut reader = BufReader::new(&stream);
     let mut converse = || loop {
-        match receive(&mut reader, u64::MAX)
-            .context("lost the daemon; `debwright status` shows how far it got")?
-        {
+        match receive(&mut reader, u64::MAX).context(LOST)? {
             Reply::Progress(progress) => console.progress(progress),
             Reply::SendFiles => inputs.iter().try_for_each(|path| send_file(&stream, path))?,
             Reply::File => {

@@ -21,6 +21,7 @@ pub const MAX_REQUEST: u64 = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Request<C = Command> {
+    /// The caller only lends it.
     pub command: C,
     pub config: PathBuf,
     pub config_digest: String,

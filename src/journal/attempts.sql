@@ -15,7 +15,7 @@ CREATE TABLE attempts (
 -- Schema 1 kept only the latest attempt.
 INSERT INTO attempts
 SELECT id, 1, report ->> 'trigger', report ->> 'started_at', report ->> 'finished_at', outcome,
-       report ->> '$.error.step', substr(report ->> '$.error.message', 1, 300)
+       report ->> '$.error.step', replace(substr(report ->> '$.error.message', 1, 300), char(10), ' ')
 FROM runs WHERE json_valid(report);
 
 DROP INDEX one_open_run;

@@ -150,3 +150,32 @@ fn waiting_deliveries_arrive_in_order_and_under_their_ids() {
     let stored = waiting.iter().map(|stored| (stored["id"].clone(), stored["event"].clone()));
     assert_eq!(Vec::from_iter(sent), Vec::from_iter(stored));
 }
+
+#[test]
+fn a_rollback_that_was_killed_before_the_upgrade_is_finished_and_not_made_again() {
+    let upgraded = Upgraded::new();
+    let journal = rusqlite::Connection::open(upgraded.folder.path("state/journal.sqlite")).unwrap();
+    // Run 5 is the rollback, as it stood until its last entry.
+    let killed = "UPDATE runs SET outcome = 'running',
+        report = json_set(report, '$.outcome', 'running', '$.finished_at', NULL) WHERE id = 5";
+    assert_eq!(journal.execute(killed, []), Ok(1));
+    drop(journal);
+    let offers = upgraded.json("repo list");
+    let finished = upgraded.json("rollback --project kite");
+    assert_eq!((&finished["run"], &finished["outcome"]), (&json!(5), &json!("rolled_back")));
+    assert_eq!(finished["attempts"][0]["outcome"], "interrupted");
+    assert_eq!(upgraded.json("repo list"), offers);
+}
+
+#[test]
+fn of_the_requests_from_before_the_upgrade_only_those_that_waited_are_still_owed() {
+    let upgraded = Upgraded::new();
+    let journal = rusqlite::Connection::open(upgraded.folder.path("state/journal.sqlite")).unwrap();
+    // The newest run of this project is 7.
+    let requests = "INSERT INTO requests (project, origin, force, at, after_run)
+        VALUES ('quiet', 'api', 0, 0, 6), ('quiet', 'hook', 0, 0, 7)";
+    assert_eq!(journal.execute(requests, []), Ok(2));
+    upgraded.json("status");
+    let owed = "SELECT group_concat(origin) FROM requests WHERE NOT served";
+    assert_eq!(journal.query_row(owed, [], |row| row.get(0)), Ok("hook".to_owned()));
+}
