@@ -180,6 +180,13 @@ fn check_project(session: Session, project: &Project, found: &mut Findings) {
     } else {
         found.add("build", CheckStatus::Skipped, "it needs the source and the header".to_owned());
     }
+    // It would only repeat another row's failure.
+    if can_plan
+        && found.0.iter().all(|check| check.status != CheckStatus::Failed)
+        && let Err(error) = trial::try_plan(session, project)
+    {
+        found.add("plan", CheckStatus::Failed, describe(&error));
+    }
     drop(lock);
     check_signing(session, project, found);
     let (sandbox, work) =

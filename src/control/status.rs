@@ -9,7 +9,7 @@ use crate::base::error::describe;
 use crate::config::{Config, Project};
 use crate::journal::outbox::{Delivery, OutboxSummary};
 use crate::journal::{Document, Journal};
-use crate::model::{Channel, Outcome, ProjectName, Report, RunId, StepRecord};
+use crate::model::{Channel, Kind, Outcome, ProjectName, Report, RunId, StepRecord};
 use crate::notes::Notes;
 use crate::version::DebVersion;
 
@@ -57,6 +57,14 @@ impl Status {
             projects.push(ProjectStatus::read(project, channels, journal, now)?);
         }
         warnings.dedup();
+        for run in journal.all_open_runs()? {
+            let (id, project) = (run.id.unwrap_or_default(), &run.project);
+            if run.kind == Kind::Release && !config.projects.contains_key(project) {
+                warnings.push(format!(
+                    "run {id} is unfinished, and the config no longer has its project {project}; put that back, or end it with `debwright cancel {id}`"
+                ));
+            }
+        }
         let outbox = journal.outbox_summary()?;
         for (count, state) in
             [(outbox.waiting, "waiting to be delivered"), (outbox.given_up, "given up")]

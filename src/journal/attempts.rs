@@ -36,6 +36,10 @@ impl Journal {
                 "UPDATE attempts SET outcome = 'interrupted' WHERE run = ? AND outcome = 'running'";
             let count = "UPDATE runs SET crashes = crashes + ? WHERE id = ? RETURNING crashes";
             let died = self.db.execute(died, [run])? > 0;
+            self.db.execute(
+                "UPDATE steps SET status = 'stopped' WHERE run = ? AND status = 'running'",
+                [run],
+            )?;
             Ok(self.db.query_row(count, params![died, run], |row| row.get(0))?)
         })
     }

@@ -44,12 +44,10 @@ pub fn release_if_due(
     options: Options,
 ) -> Result<Option<Report>> {
     let settler = Settler::Daemon(options.trigger);
-    let Some(project) = session
-        .config
-        .projects
-        .get(name)
-        .filter(|it| options.only_run.is_none() || it.check_releasable(options.ask).is_ok())
-    else {
+    // A project that is gone, or only names packages from elsewhere, can still have moves.
+    let project = session.config.projects.get(name);
+    let can_release = |project: &&Project| project.check_releasable(options.ask).is_ok();
+    let Some(project) = project.filter(|it| options.only_run.is_none() || can_release(it)) else {
         let _lock = session.lock(name)?;
         return settle::open_moves(
             session,
@@ -78,9 +76,13 @@ pub fn release_if_due(
     let call =
         Call { session, project, journal: &journal, options, accept: Accept::Nothing, turn: &turn };
     match call.finish_earlier()? {
-        // Nobody has asked for a new run since the pause.
-        Some(driven) if !driven.made_way || (is_paused && options.only_run.is_some()) => {
-            Ok(Some(driven.report))
+        Some(driven) if !driven.made_way => Ok(Some(driven.report)),
+        // A retry is no reason to start a run during a pause, unless a request waits for it.
+        _ if is_paused
+            && options.only_run.is_some()
+            && journal.newest_unserved(name)?.is_none() =>
+        {
+            Ok(None)
         }
         _ => call.start().map(Some),
     }

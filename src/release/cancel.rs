@@ -1,6 +1,6 @@
 //! Ending a run on request, in whichever process it is.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::driver::Driver;
 use super::facts::Task;
@@ -10,7 +10,7 @@ use super::work::Work;
 use crate::base::fs::Lock;
 use crate::base::stop::POLL;
 use crate::journal::Journal;
-use crate::model::{Outcome, Report, RunId, Step, Trigger};
+use crate::model::{Kind, Outcome, Report, Run, RunId, Step, Trigger};
 
 /// Returns once the run has ended.
 pub fn cancel(session: Session, id: RunId) -> Result<Report> {
@@ -18,12 +18,11 @@ pub fn cancel(session: Session, id: RunId) -> Result<Report> {
     let project = journal.transaction(|| {
         let run = journal.load(id)?;
         ensure!(run.is_open(), "run {id} has already ended: {}", run.outcome());
-        let can_go_forward = run.outcome() != Outcome::Failed && session.config.projects.contains_key(&run.project);
-        ensure!(
-            journal.reached(id)? < Some(Step::Verify) || !can_go_forward,
-            "run {id} has verified packages or has changed its channel, so it only goes forward: finish it with `debwright release {}`, then `debwright rollback` if you must",
-            run.project
-        );
+        let can_go_forward =
+            run.outcome() != Outcome::Failed && session.config.projects.contains_key(&run.project);
+        if journal.reached(id)? >= Some(Step::Verify) && can_go_forward {
+            bail!("run {id} only goes forward now: {}", way_forward(session, &run));
+        }
         journal.request_cancel(id)?;
         Ok(run.project)
     })?;
@@ -39,5 +38,23 @@ pub fn cancel(session: Session, id: RunId) -> Result<Report> {
             return Ok(Driver::new(task, work, None)?.drive()?.report);
         }
         session.stop.sleep(POLL)?;
+    }
+}
+
+fn way_forward(session: Session, run: &Run) -> String {
+    let project = &run.project;
+    let finish = match run.kind {
+        _ if Lock::is_held(&session.config.state.project_lock(project)) => {
+            "wait for it to end".to_owned()
+        }
+        Kind::Release => format!("finish it with `debwright release {project}`"),
+        kind => format!("finish it with the same `debwright {kind}` again"),
+    };
+    match (run.kind, &run.subject.version) {
+        (Kind::Release | Kind::Promote, Some(version)) => format!(
+            "its packages are verified, so {finish}. If you must, `debwright rollback {version} --channel {} --project {project}` then takes them out",
+            run.channel
+        ),
+        _ => format!("its release is withdrawn, so {finish}"),
     }
 }

@@ -265,7 +265,10 @@ impl<'a> Driver<'a> {
                 error = None;
                 outcome
             }
-            End::Cancelled => Outcome::Cancelled,
+            End::Cancelled => {
+                run.warnings.push(format!("run {id} was cancelled by {}", session.caller));
+                Outcome::Cancelled
+            }
             End::Withdrawn => {
                 session.note(format!("run {id} ends, since its release was withdrawn"));
                 error = None;

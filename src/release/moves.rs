@@ -11,7 +11,7 @@ use super::prune;
 use super::session::Session;
 use super::settle::{self, Settler};
 use super::work::Work;
-use crate::apt::{Health, Listing, Release, Repository, Standing};
+use crate::apt::{Health, Listing, Offer, Release, Repository, Standing};
 use crate::base::clock::now;
 use crate::deb::Deb;
 use crate::journal::Journal;
@@ -33,31 +33,23 @@ pub fn promote(
     let _lock = session.lock(&project)?;
     let journal = Journal::open(&session.config.state)?;
 
-    let offered = || -> Result<Vec<_>> {
-        Ok(repository
-            .offers()?
-            .into_iter()
-            .filter(|offer| offer.project == project)
-            .map(|offer| offer.release)
-            .collect())
-    };
     let missing = || {
         format!(
             "no channel offers {project} {wanted}; `debwright repo list` shows what they offer, and --project names another project"
         )
     };
-    let version = pick_version(wanted, offered()?.iter().map(|release| &release.version))?
-        .with_context(missing)?;
+    let version = pick_version(
+        wanted,
+        releases_of(&repository, &project)?.iter().map(|release| &release.version),
+    )?
+    .with_context(missing)?;
     let mut run = Run::new(&project, Kind::Promote, to);
     run.subject.version = Some(version.clone());
     let earlier = settle_others(session, &journal, &run)?;
 
     // Finishing a rollback may just have taken it away.
-    run.packages = offered()?
-        .into_iter()
-        .find(|release| release.version == version)
-        .with_context(missing)?
-        .packages;
+    let mut releases = releases_of(&repository, &project)?.into_iter();
+    run.packages = releases.find(|it| it.version == version).with_context(missing)?.packages;
     run.subject.previous_version =
         repository.listing(to)?.current(&project).map(|it| it.version.clone());
     let is_due = match repository.standing(&project, to, &version, &run.packages)? {
@@ -71,10 +63,18 @@ pub fn promote(
     carry_out(session, &journal, earlier, run, is_due, accept)
 }
 
+/// In any channel.
+fn releases_of(repository: &Repository, project: &ProjectName) -> Result<Vec<Release>> {
+    let offers = repository.offers()?.into_iter().filter(|offer| offer.project == *project);
+    Ok(offers.map(|offer| offer.release).collect())
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct RolledBack {
     #[serde(flatten)]
     pub report: Report,
+    /// The release that apt now picks for its packages, whichever project made it.
+    pub replaced_by: Option<DebVersion>,
     /// What takes a client that has the withdrawn release back to the one before, if there is one.
     pub downgrade_command: Option<String>,
     /// The other channels that still offer the withdrawn release.
@@ -115,43 +115,36 @@ pub fn rollback(
     let remaining = listing.releases(&project).rfind(|release| release.version != version);
     run.subject.previous_version = remaining.map(|release| release.version.clone());
     let last = journal.newest(&project, Kind::Rollback, &channel)?;
-    let report = match last.filter(|last| is_unanswered(last) && is_same(last, &run)) {
+    let report = match last.filter(|last| {
+        last.unanswered && last.outcome() == Outcome::RolledBack && is_same(last, &run)
+    }) {
         Some(last) => {
             session.note(format!(
-                "run {} has already made this rollback",
+                "run {} has already made this rollback; to withdraw another release, call it again",
                 last.id.unwrap_or_default()
             ));
             journal.report(last)?
         }
         None => {
             let is_due = !listing.has_withdrawn(&project, &version);
-            carry_out(
-                session,
-                &journal,
-                earlier,
-                Run { unanswered: true, ..run },
-                is_due,
-                Accept::Nothing,
-            )?
+            run.unanswered = true;
+            carry_out(session, &journal, earlier, run, is_due, Accept::Nothing)?
         }
     };
-    if let Some(id) = report.run {
+    if let Some(id) = report.run.filter(|_| report.error.is_none()) {
         journal.save(&mut Run { unanswered: false, ..journal.load(id)? })?;
     }
-    let offers = repository
-        .offers()?
-        .into_iter()
-        .filter(|offer| offer.project == project && offer.release.version == version);
+    let replacement = replacement(&listing, &report);
+    let mut offers = repository.offers()?;
+    offers.retain(|it| {
+        it.project == project && it.release.version == version && it.channel != channel
+    });
     Ok(RolledBack {
-        report,
-        downgrade_command: remaining
-            .filter(|release| release.version < version)
-            .map(downgrade_command),
-        still_offered_in: offers
-            .map(|offer| offer.channel)
-            .filter(|other| *other != channel)
-            .collect(),
+        replaced_by: replacement.map(|release| release.version.clone()),
+        downgrade_command: replacement.filter(|it| it.version < version).map(downgrade_command),
+        still_offered_in: offers.into_iter().map(|offer| offer.channel).collect(),
         paused: journal.paused(&project)?.is_some(),
+        report,
     })
 }
 
@@ -168,9 +161,8 @@ fn subject_of_rollback(
         return pick_version(wanted, offered.chain(listing.withdrawn(project)));
     }
     let newest = listing.current(project).map(|release| release.version.clone());
-    let repeated = last.filter(|run| {
-        (run.is_open() || is_unanswered(run)) && run.subject.previous_version == newest
-    });
+    let repeated = last
+        .filter(|run| (run.is_open() || run.unanswered) && run.subject.previous_version == newest);
     Ok(repeated.map_or(newest, |run| run.subject.version.clone()))
 }
 
@@ -187,10 +179,6 @@ pub fn accepted(
     }
     let stop = Journal::open(&session.config.state)?.last_stop(project, kind, channel)?;
     Ok(stop.map_or(Accept::Anything, Accept::Only))
-}
-
-fn is_unanswered(run: &Run) -> bool {
-    run.unanswered && run.outcome() == Outcome::RolledBack
 }
 
 fn is_same(one: &Run, other: &Run) -> bool {
@@ -231,7 +219,11 @@ fn carry_out(
         };
     }
     let (task, project) = (Task::of(run.kind), run.project.clone());
-    let has_work = is_due || run.id.is_some();
+    // One that was cancelled may have changed the channel, and never copied it.
+    let last = journal.newest(&project, run.kind, &run.channel)?;
+    let was_cut_short =
+        last.is_some_and(|last| is_same(&last, &run) && last.outcome() == Outcome::Cancelled);
+    let has_work = is_due || was_cut_short || run.id.is_some();
     let mut work = Work {
         accept,
         repeated: true,
@@ -242,6 +234,17 @@ fn carry_out(
         Driver::new(if has_work { task } else { Task::Nothing }, work, None)?.drive()?.report;
     prune::old_runs(session, journal, &project);
     Ok(report)
+}
+
+/// The highest of the other releases that are the project's own or have a package of the same name.
+fn replacement<'a>(listing: &'a Listing, withdrawn: &Report) -> Option<&'a Release> {
+    let is_shared =
+        |package: &Artifact| withdrawn.packages.iter().any(|it| it.name == package.name);
+    let stands_in = |Offer { project, release, .. }: &&Offer| match *project == withdrawn.project {
+        true => Some(&release.version) != withdrawn.version.as_ref(),
+        false => release.packages.iter().any(is_shared),
+    };
+    listing.offers.iter().filter(stands_in).map(|offer| &offer.release).max_by_key(|it| &it.version)
 }
 
 /// `--only-upgrade` leaves out the packages that the client does not have.

@@ -126,9 +126,15 @@ impl<'a> Planner<'a> {
             version = format!("{version}~local").parse().map_err(anyhow::Error::msg)?;
         } else {
             if let Some(previous) = &previous_version {
+                let cure = match previous.epoch() {
+                    Some(epoch) if previous.epoch() > version.epoch() => {
+                        format!("an epoch never falls, so set package.epoch to {epoch} or more")
+                    }
+                    _ => "raise the base version or package.epoch".to_owned(),
+                };
                 ensure!(
                     version > *previous,
-                    "{version} would not rise above the last release, {previous}; raise the base version or package.epoch"
+                    "{version} would not rise above the last release, {previous}; {cure}"
                 );
             }
             upstream.remote.try_tag(&tags::tag_name(&project.name, &number))?;

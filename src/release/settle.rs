@@ -11,7 +11,7 @@ use super::session::Session;
 use super::work::Work;
 use crate::base::fs::Lock;
 use crate::journal::Journal;
-use crate::model::{Kind, ProjectName, Report, RunId, Trigger};
+use crate::model::{Kind, Outcome, ProjectName, Report, RunId, Step, Trigger};
 
 /// Who deals with a run that another call began.
 #[derive(Clone, Copy)]
@@ -37,7 +37,10 @@ pub fn open_moves(
             Settler::Person => Trigger::Manual,
             Settler::Daemon(trigger) => trigger,
         };
-        run.unanswered = matches!(settler, Settler::Daemon(_));
+        // Whoever has seen it fail to copy knows what it has withdrawn, and now sees the rest.
+        let was_told =
+            run.outcome() == Outcome::Failed && run.error().is_some_and(|it| it.step == Step::Sync);
+        run.unanswered &= !(was_told && matches!(settler, Settler::Person));
         let task = Task::of(run.kind);
         let report =
             Driver::new(task, Work::new(session, journal, run, Options::plain(trigger))?, None)?
@@ -45,6 +48,12 @@ pub fn open_moves(
                 .report;
         if let (true, Some(id), Some(error)) = (report.resumable, report.run, &report.error) {
             session.warn(format!("run {id} is still unfinished: {}", error.message));
+        }
+        if let (None, Some(id), Some(version)) = (&report.error, report.run, &report.version) {
+            session.note(format!(
+                "run {id} has ended: {version} {} in {}",
+                report.outcome, report.channel
+            ));
         }
         last = Some(report);
     }

@@ -38,6 +38,13 @@ pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<(
     Ok(())
 }
 
+/// Fails on what would stop the next release in its plan. Needs the project's lock.
+pub fn try_plan(session: Session, project: &Project) -> Result<()> {
+    let options = Options { force: true, ..Options::plain(Trigger::Manual) };
+    let journal = Journal::open(&session.config.state)?;
+    Planner::new(session, project, Purpose::Release, options).plan(&journal, None).map(drop)
+}
+
 /// The checks `build`, `configure` and `flags`, at the branch's tip. Needs the project's lock.
 pub fn try_build(session: Session, project: &Project) -> Result<Vec<Check>> {
     let session = Session { progress: &|_| {}, ..session };

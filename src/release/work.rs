@@ -121,7 +121,8 @@ impl<'a> Work<'a> {
         let Run { project, channel, kind, subject, .. } = &self.run;
         let version = subject.version.as_ref().map(ToString::to_string).unwrap_or_default();
         self.warn(match kind {
-            Kind::Release => format!(
+            Kind::Release if self.project().is_err() => format!("{version} is published in {channel}, but the run has not finished"),
+ Kind::Release => format!(
                 "{version} is published in {channel}, but the run has not finished; `debwright release {project}` tries the rest again, until a higher number is taken"
             ),
             _ => format!("{channel} is changed, but the run has not finished; `debwright repo sync` runs after_publish, if there is one"),

@@ -52,7 +52,7 @@ fn explain(done: &RolledBack, grace: Duration) -> String {
     if done.paused {
         text += &format!("Automatic releases are paused until `debwright unpause {project}`.\n");
     }
-    if previous_version > &done.report.version {
+    if done.replaced_by > done.report.version {
         return text + "Clients that have it get the higher release with their next upgrade.";
     }
     text += "Clients that have it will not downgrade by themselves. ";

@@ -9,7 +9,7 @@ use crate::cli::exit::Exit;
 use crate::cli::terminal::duration;
 use crate::cli::text;
 use crate::control::status::{History, ProjectStatus, RunDetail, Status};
-use crate::model::{Report, Trigger};
+use crate::model::{Kind, Outcome, Report, Trigger};
 
 pub fn status(status: &Status, daemon: bool, config: &Path, console: &Console) -> Result<Exit> {
     console.result(&status, || {
@@ -68,7 +68,7 @@ pub fn history(history: &History, console: &Console) -> Result<Exit> {
             [
                 run,
                 report.project.to_string(),
-                text::outcome(outcome),
+                text::outcome(outcome) + &kind_of_unfinished(report, outcome),
                 text::or_dash(&report.version),
                 report.channel.to_string(),
                 trigger.to_string(),
@@ -105,6 +105,13 @@ pub fn history(history: &History, console: &Console) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
+/// Only the outcome of a success tells a promotion or a rollback from a release.
+fn kind_of_unfinished(report: &Report, outcome: Outcome) -> String {
+    let is_clear =
+        report.kind == Kind::Release || matches!(outcome, Outcome::Promoted | Outcome::RolledBack);
+    if is_clear { String::new() } else { format!(" {}", report.kind) }
+}
+
 pub fn show(detail: &RunDetail, console: &Console) -> Result<Exit> {
     let run = text::or_dash(&detail.report.run);
     console.result(&detail, || {
@@ -116,7 +123,7 @@ pub fn show(detail: &RunDetail, console: &Console) -> Result<Exit> {
         );
         let head = format!(
             "{title}\n  {}, started {} ({})\n{}",
-            text::outcome(report.outcome),
+            text::outcome(report.outcome) + &kind_of_unfinished(report, report.outcome),
             text::time(report.started_at),
             report.trigger,
             text::facts(report)

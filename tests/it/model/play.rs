@@ -25,6 +25,8 @@ pub struct Game {
     /// For each channel, the subject of a rollback whose caller has not seen it succeed, and
     /// whether another call may have finished it since.
     unanswered: BTreeMap<&'static str, (u64, bool)>,
+    /// Every such subject so far.
+    ever_unanswered: BTreeSet<u64>,
     /// The `InRelease` that each channel was last installed from.
     installed: BTreeMap<String, String>,
     /// How many events have been checked.
@@ -44,6 +46,7 @@ impl Game {
             keys_made: 0,
             backup: None,
             unanswered: BTreeMap::new(),
+            ever_unanswered: BTreeSet::new(),
             installed: BTreeMap::new(),
             heard: 0,
             tally: BTreeMap::new(),
@@ -262,7 +265,9 @@ impl Game {
         if let Call::Rollback { channel, .. } = call {
             self.unanswered.remove(channel);
             // Killed that late, it has given its result.
-            let is_unanswered = ran.code != Some(0) && kill_at != Some("event-sent");
+            let has_run = ran.code.is_none() || result["run"].is_number();
+            let is_unanswered = has_run && ran.code != Some(0) && kill_at != Some("event-sent");
+            self.ever_unanswered.extend(subject.filter(|_| ran.code != Some(0)));
             self.unanswered
                 .extend(subject.filter(|_| is_unanswered).map(|it| (*channel, (it, false))));
         }
@@ -310,7 +315,11 @@ impl Game {
                 assert!(Some(number) == subject && channel.offered.contains(&number))
             }
             _ => {
-                assert!(channel.to_withdraw.contains(&number) && !channel.offered.contains(&number))
+                let may_be_a_repeat = self.ever_unanswered.contains(&number) || self.model.has_gaps;
+                assert!(Some(number) == subject || may_be_a_repeat, "it withdrew {number}");
+                assert!(
+                    channel.to_withdraw.contains(&number) && !channel.offered.contains(&number)
+                );
             }
         }
         let is_new = run["attempts"].as_array().unwrap().len() == 1
@@ -345,8 +354,9 @@ impl Game {
     /// Nothing fails without a cause that the model knows.
     fn check_failure(&self, call: &Call, subject: Option<u64>, run: &Value) {
         let (step, message) = (run["error"]["step"].as_str(), run["error"]["message"].as_str());
-        let source =
-            run["version"].as_str().map(|version| &self.model.bumps[&build_number(version)]);
+        let source = run["version"]
+            .as_str()
+            .and_then(|version| self.model.bumps.get(&build_number(version)));
         let channel = self.model.channels.get(run["channel"].as_str().unwrap_or("stable"));
         let offered_anywhere =
             |number| self.model.channels.values().any(|it| it.offered.contains(&number));

@@ -62,3 +62,24 @@ fn a_run_that_keeps_failing_after_its_publish_can_be_cancelled_and_then_holds_up
     assert_eq!(lib.release("")["version"], "1.0.0+1919-1");
     assert_eq!(history(&lib), ["release failed", "release released"]);
 }
+
+#[test]
+fn a_version_that_cannot_rise_fails_check_with_advice_that_works() {
+    let lib = library("");
+    lib.set("project.tiny.package", "epoch = 2");
+    lib.release("");
+    lib.edit("config.toml", "epoch = 2", "");
+    assert!(lib.checked("plan").ends_with("set package.epoch to 2 or more"));
+    lib.set("project.tiny.package", "epoch = 2");
+    lib.release("--force");
+}
+
+#[test]
+fn an_unfinished_run_whose_project_has_left_the_config_is_shown_and_can_be_ended() {
+    let lib = library("");
+    lib.kill_at("before-tag");
+    lib.write("config.toml", lib.read("config.toml").replace("project.tiny", "project.kite"));
+    lib.run("status").ok().says("debwright cancel 1");
+    lib.run("cancel 1").ok().says("is published in nightly").never_says("release tiny");
+    lib.run("status").ok().never_says("warning");
+}

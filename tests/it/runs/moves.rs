@@ -118,3 +118,29 @@ fn a_cancelled_rollback_says_whether_it_had_withdrawn_its_release() {
     lib.run("cancel 4").ok().says("nightly is changed");
     assert_eq!(offered(&lib, "nightly"), ["1918-1"]);
 }
+
+#[test]
+fn a_rollback_that_was_cancelled_or_killed_is_still_the_one_that_a_repeat_means() {
+    let lib = released(3, COPY);
+    lib.write("down", "");
+    lib.run("rollback").exits(1);
+    lib.run("cancel 4").ok();
+    lib.run("history").ok().says("cancelled rollback");
+    lib.sh("rm down");
+    assert_eq!(lib.json("rollback")["version"], "1.0.0+1920-1");
+    lib.sh("diff -r {apt,mirror}/dists");
+
+    lib.kill_call_at("rollback", "before-sync");
+    lib.run("cancel 6").exits(1).says("the same `debwright rollback` again");
+    lib.run("repo sync").ok().says("1.0.0+1919-1 rolled_back in nightly");
+    lib.run("rollback").ok().says("already made this rollback").says("libtiny1=1.0.0+1918-1");
+    assert_eq!(offered(&lib, "nightly"), ["1918-1"]);
+}
+
+#[test]
+fn clients_of_a_renamed_project_are_told_how_to_get_back_to_its_old_release() {
+    let lib = released(1, "");
+    lib.write("config.toml", lib.read("config.toml").replace("project.tiny", "project.kite"));
+    lib.release("");
+    lib.run("rollback").ok().says("libtiny1=1.0.0+1918-1");
+}
