@@ -308,7 +308,9 @@ impl Game {
         let channel = &self.model.channels[name];
         match call {
             Call::Release { .. } => {
-                assert_eq!(channel.offered.last(), Some(&number));
+                // A restored journal may finish a run that later ones have long followed.
+                let is_newest = channel.offered.last() == Some(&number);
+                assert!(is_newest || (self.model.has_gaps && channel.offered.contains(&number)));
                 self.check_notes(run, number, before);
             }
             Call::Promote { .. } => {
