@@ -326,8 +326,8 @@ impl<'a> Driver<'a> {
         let at = run.ending.as_ref().filter(|_| !self.begun).map_or_else(now, |ending| ending.at);
         run.ending = Some(Ending { outcome, open, error, at });
         let is_cut_short = !open && matches!(outcome, Outcome::Failed | Outcome::Cancelled);
-        if is_cut_short && world::has_changed_channel(&self.work, &self.facts) {
-            self.work.warn_of_what_is_left();
+        if is_cut_short && let Some(standing) = world::effect(&self.work, &self.facts) {
+            self.work.warn_of_what_is_left(&standing);
         }
         self.write(|driver, _| {
             driver.work.journal.save(&mut driver.work.run)?;

@@ -9,6 +9,7 @@ use super::options::Options;
 use super::plan::Plan;
 use super::planner::Planner;
 use super::session::Session;
+use crate::apt::Standing;
 use crate::base::fs;
 use crate::config::Project;
 use crate::job::{Built, Job};
@@ -117,10 +118,13 @@ impl<'a> Work<'a> {
     }
 
     /// For a run that ends early although it has changed its channel.
-    pub fn warn_of_what_is_left(&mut self) {
+    pub fn warn_of_what_is_left(&mut self, standing: &Standing) {
         let Run { project, channel, kind, subject, .. } = &self.run;
         let version = subject.version.as_ref().map(ToString::to_string).unwrap_or_default();
         self.warn(match kind {
+            Kind::Release | Kind::Promote if *standing == Standing::Withdrawn => {
+                format!("{version} was published in {channel}, and has been withdrawn")
+            }
             Kind::Release if self.project().is_err() => format!("{version} is published in {channel}, but the run has not finished"),
  Kind::Release => format!(
                 "{version} is published in {channel}, but the run has not finished; `debwright release {project}` tries the rest again, until a higher number is taken"

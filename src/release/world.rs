@@ -128,15 +128,18 @@ fn packages_fit(work: &Work) -> Result<bool> {
     Ok(predecessors.version == plan.baseline.version)
 }
 
-/// Whether a run that ends early has published or withdrawn its release. A kill may have come
-/// between the change and its record, so the channel is asked where it can be read.
-pub fn has_changed_channel(work: &Work, facts: &Facts) -> bool {
-    let effect = match facts.task {
+/// Where the release stands, if a run that ends early has published or withdrawn it. A kill may have
+/// come between the change and its record, so the channel is asked where it can be read.
+pub fn effect(work: &Work, facts: &Facts) -> Option<Standing> {
+    let wanted = match facts.task {
         Task::Rollback => Standing::Withdrawn,
         Task::Release | Task::Promotion if facts.reached >= Some(Step::Verify) => Standing::Offered,
-        _ => return false,
+        _ => return None,
     };
-    standing(work).map_or(facts.reached >= Some(Step::Publish), |standing| standing == effect)
+    match standing(work) {
+        Ok(found) => (found == wanted || found == Standing::Withdrawn).then_some(found),
+        Err(_) => (facts.reached >= Some(Step::Publish)).then_some(wanted),
+    }
 }
 
 fn standing(work @ Work { session, run, .. }: &Work) -> Result<Standing> {

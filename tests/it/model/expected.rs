@@ -130,7 +130,7 @@ impl Model {
                 let warnings = run["warnings"].to_string();
                 run["resumable"] == true
                     || outcomes.contains(&run["outcome"].as_str().unwrap())
-                    || warnings.contains("is published in")
+                    || warnings.contains(" published in ")
                     || warnings.contains("is changed, but")
             });
             assert!(

@@ -138,6 +138,16 @@ fn a_rollback_that_was_cancelled_or_killed_is_still_the_one_that_a_repeat_means(
 }
 
 #[test]
+fn a_release_that_is_withdrawn_and_then_cancelled_says_that_it_was_published() {
+    let lib = library(COPY);
+    lib.write("down", "");
+    for call in ["release", "rollback"] {
+        lib.run(call).exits(1);
+    }
+    lib.run("cancel 1").ok().says("was published in nightly, and has been withdrawn");
+}
+
+#[test]
 fn clients_of_a_renamed_project_are_told_how_to_get_back_to_its_old_release() {
     let lib = released(1, "");
     lib.write("config.toml", lib.read("config.toml").replace("project.tiny", "project.kite"));
