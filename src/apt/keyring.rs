@@ -100,6 +100,7 @@ fn pack(request: &Request, version: &DebVersion, scratch: &Path, stop: &Stop) ->
         changes: &["Update the signing keys.".to_owned()],
         system_folder: Path::new("/"),
         build_dirs: &[],
+        limits: None,
         stop,
     })?
     .write(&Default::default())?;

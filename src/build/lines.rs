@@ -68,6 +68,19 @@ impl BuildSystem {
             },
         }
     }
+
+    /// The line that runs the project's own tests. They are not to install into the staging tree.
+    pub fn test_line(self, args: &[String], survey: &Survey) -> Option<String> {
+        let line = match self {
+            Self::Custom => return None,
+            Self::CMake => "cd \"$DEBWRIGHT_BUILD_DIR\" && ctest --output-on-failure --no-tests=error".to_owned(),
+            Self::Meson => "meson test -C \"$DEBWRIGHT_BUILD_DIR\" --print-errorlogs --num-processes \"$DEBWRIGHT_JOBS\"".to_owned(),
+            // VERBOSE has automake print the logs of the tests that fail.
+            Self::Autotools(_) => "make check VERBOSE=1".to_owned(),
+            Self::Make => survey.makefile.call("check", args),
+        };
+        Some(format!("unset DESTDIR; {line}"))
+    }
 }
 
 impl Configure {

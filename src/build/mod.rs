@@ -19,6 +19,7 @@ use crate::base::error::CommandFailed;
 use crate::base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
 use crate::config::build::Build;
 use crate::notes::plain;
+use crate::payload::arch::Architecture;
 use flags::Clash;
 pub use flags::{Flags, NO_BUILDFLAGS};
 use lines::{Lines, Survey};
@@ -60,7 +61,14 @@ impl Request<'_> {
             survey.script = Script::survey(self, flags)?;
             afresh()?;
         }
-        Ok(self.system.lines(&self.config.args, &self.config.run, &survey))
+        let mut lines = self.system.lines(&self.config.args, &self.config.run, &survey);
+        if let Some(test) =
+            self.system.test_line(&self.config.args, &survey).filter(|_| self.config.test)
+        {
+            // Before the last, which installs.
+            lines.compile.insert(lines.compile.len() - 1, test);
+        }
+        Ok(lines)
     }
 
     /// Where our flags break a build, they give way and it starts afresh. What builds by hand must
@@ -132,6 +140,15 @@ impl Request<'_> {
         }
         Ok(())
     }
+}
+
+/// The architecture that the build's compiler is named after, or else this machine's.
+pub fn target(config: &Build) -> &'static Architecture {
+    let environment = configured_environment(config).unwrap_or_default();
+    let mut compilers = environment.iter().filter(|(name, _)| name == "CC" || name == "CXX");
+    compilers
+        .find_map(|(_, value)| Architecture::of_compiler(value))
+        .unwrap_or(Architecture::host())
 }
 
 /// What would stop this build before it compiles anything. `root` is the system that it runs on.

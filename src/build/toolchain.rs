@@ -12,7 +12,7 @@ use super::system::BuildSystem;
 use crate::base::process::Supervised;
 use crate::deb::Paragraph;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Toolchain {
     /// The first line of each tool's `--version`.
     pub tools: BTreeMap<String, String>,

@@ -1,6 +1,6 @@
 //! `pack`: packages a staging tree, and does nothing else.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -8,8 +8,9 @@ use jiff::Timestamp;
 use super::console::{Console, table};
 use super::exit::Exit;
 use crate::base::error::Usage;
-use crate::deb::{self, Baseline};
+use crate::deb;
 use crate::release::Session;
+use crate::sandbox;
 use crate::version::DebVersion;
 
 /// 2000-01-01. A fixed time keeps the bytes repeatable; lintian rejects times near 1970.
@@ -38,7 +39,11 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
     if !args.dir.is_dir() {
         return Err(Usage(format!("the staging tree {} is no folder", args.dir.display())).into());
     }
-    let packed = deb::Packing::new(&deb::Request {
+    let sandbox = sandbox::Settings::of(session.config, project);
+    if config.auto_depends {
+        sandbox::root::check(&sandbox)?;
+    }
+    let request = deb::Request {
         project: &project.name,
         config,
         staging: &args.dir,
@@ -48,11 +53,14 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
         time: time()?,
         channel: &project.channel,
         changes: &[],
-        system_folder: Path::new("/"),
+        system_folder: sandbox.system_folder(),
         build_dirs: &[],
+        limits: Some(deb::Limits { sandbox: &sandbox, timeout: project.build.timeout.0 }),
         stop: session.stop,
-    })?
-    .write(&Baseline::from_debs(&args.baseline)?)?;
+    };
+    let packing = deb::Packing::new(&request)?;
+    let baseline = packing.baseline(&args.baseline)?;
+    let packed = packing.write(&baseline)?;
     for warning in &packed.warnings {
         session.warn(warning);
     }

@@ -16,6 +16,8 @@ pub struct Build {
     pub args: Vec<String>,
     /// Shell lines that replace the recognised build.
     pub run: Vec<String>,
+    /// Whether to run the tests of the recognised build system before installing.
+    pub test: bool,
     pub timeout: Span,
     pub env: BTreeMap<Macro, Source>,
     pub network: bool,
@@ -28,6 +30,7 @@ impl Default for Build {
         Self {
             args: Vec::new(),
             run: Vec::new(),
+            test: false,
             timeout: Span::seconds(2 * 3600),
             env: BTreeMap::new(),
             network: false,

@@ -154,6 +154,12 @@ fn project_conflicts(project: &Project) -> Vec<(String, String)> {
             "`args` has no effect beside `run`; put them into the `run` lines".to_owned(),
         ));
     }
+    if !project.build.run.is_empty() && project.build.test {
+        found.push((
+            "build.test".to_owned(),
+            "`test` has no effect beside `run`; add the tests to the `run` lines".to_owned(),
+        ));
+    }
     if let Some(header) = &project.version {
         let mut macros = vec![&header.build_macro];
         macros.extend(&header.revision_macro);

@@ -1,5 +1,6 @@
 //! The `verify` table.
 
+use globset::{Glob, GlobSet, GlobSetBuilder};
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,8 @@ choice!(
 #[serde(default)]
 pub struct Verify {
     pub abi: AbiPolicy,
+    /// Symbols, types and enumerators that may change: names, or patterns with `*` and `?`.
+    pub ignore: Names,
     pub install: bool,
     /// Shell lines that run with the packages installed.
     pub run: Vec<String>,
@@ -31,11 +34,52 @@ impl Default for Verify {
     fn default() -> Self {
         Self {
             abi: AbiPolicy::Block,
+            ignore: Names::default(),
             install: true,
             run: Vec::new(),
             baseline: Vec::new(),
             timeout: Span::seconds(30 * 60),
         }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "Vec<String>"))]
+#[serde(try_from = "Vec<String>", into = "Vec<String>")]
+pub struct Names {
+    patterns: Vec<String>,
+    set: GlobSet,
+}
+
+impl Names {
+    pub fn is_empty(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.set.is_match(name)
+    }
+}
+
+impl TryFrom<Vec<String>> for Names {
+    type Error = String;
+
+    fn try_from(patterns: Vec<String>) -> Result<Self, String> {
+        let mut set = GlobSetBuilder::new();
+        for pattern in patterns.iter().map(|pattern| pattern.trim()) {
+            if pattern.is_empty() {
+                return Err("a name is empty; write one such as \"MODE_COUNT\" or \"internal_*\""
+                    .to_owned());
+            }
+            set.add(Glob::new(pattern).map_err(|error| error.to_string())?);
+        }
+        Ok(Self { set: set.build().map_err(|error| error.to_string())?, patterns })
+    }
+}
+
+impl From<Names> for Vec<String> {
+    fn from(names: Names) -> Self {
+        names.patterns
     }
 }
 

@@ -301,6 +301,8 @@ fn outranked(session: Session, project: &Project, version: &DebVersion) -> Resul
     } else {
         ""
     };
-    let warnings = deb::outranked(&names, version, sandbox.system_folder(), session.stop);
+    let distribution =
+        deb::Distribution { system: sandbox.system_folder(), memo: None, stop: session.stop };
+    let warnings = distribution.outranked(&names, version);
     Ok(warnings.into_iter().map(|warning| format!("{doubt}{warning}")).collect())
 }

@@ -43,7 +43,7 @@ pub fn write(
         let (data, sums) = (NamedTempFile::new_in(work)?, tempfile::tempfile_in(work)?);
         let (data, installed_size) =
             write_tar(request, &draft.tree, data, Sums::start(sums.try_clone()?)?)?;
-        let paragraph = control::paragraph(request, draft, installed_size);
+        let paragraph = control::paragraph(request, draft, baseline, installed_size);
         control_files.insert("control", Entry::made(paragraph));
         let md5sums = NamedTempFile::new_in(work)?;
         write_md5sums(&draft.tree, sums, md5sums.as_file())?;

@@ -1,5 +1,6 @@
 //! What a release takes over from the one before it.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -7,7 +8,9 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::docs;
+use super::draft::Draft;
 use super::read::Deb;
+use super::upgrade::{self, Upgrade};
 use crate::payload::tree::normalise;
 
 const MAX_CHANGELOG: u64 = 16 << 20;
@@ -19,10 +22,12 @@ pub struct Baseline {
     /// The text of each package's symbols file.
     pub(super) symbols: Vec<String>,
     pub(super) changelog: String,
+    /// By the name of the new package.
+    pub(super) upgrades: BTreeMap<String, Upgrade>,
 }
 
 impl Baseline {
-    pub fn from_debs(debs: &[PathBuf]) -> Result<Self> {
+    pub(super) fn new(debs: &[PathBuf], drafts: &[Draft]) -> Result<Self> {
         let mut debs = debs.iter().map(|path| Deb::open(path)).collect::<Result<Vec<_>>>()?;
         // Those of the newest release hold the same changelog, and the smallest is the quickest to unpack.
         debs.sort_by_cached_key(|deb| {
@@ -32,7 +37,7 @@ impl Baseline {
                 deb.name.clone(),
             )
         });
-        let mut baseline = Self::default();
+        let mut baseline = Self { upgrades: upgrade::plan(drafts, &debs)?, ..Self::default() };
         for deb in &debs {
             let symbols = deb.control_file("symbols");
             baseline.symbols.extend(symbols.map(|text| String::from_utf8_lossy(text).into_owned()));

@@ -3,13 +3,13 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
 use super::baseline::Baseline;
 use super::draft::{Draft, Role};
 use super::names::debian_name;
 use super::request::Request;
-use super::{checkout, docs, relations, symbols};
+use super::{docs, relations, scripts, symbols, upgrade};
 use crate::config::package::Relation;
 use crate::payload::tree::{Entry, Tree};
 
@@ -26,6 +26,10 @@ pub fn files(request: &Request, draft: &Draft, baseline: &Baseline) -> Result<Tr
             conffiles.extend([b"/", path.as_os_str().as_bytes(), b"\n"].concat());
         }
     }
+    let upgrade = baseline.upgrades.get(&draft.name).cloned().unwrap_or_default();
+    for path in &upgrade.obsolete {
+        conffiles.extend(format!("{}{path}\n", upgrade::OBSOLETE).bytes());
+    }
     let mut texts = vec![("conffiles", conffiles), ("shlibs", symbols::shlibs_file(draft).into())];
     if !draft.libraries.is_empty() {
         texts.push(("triggers", "activate-noawait ldconfig\n".into()));
@@ -37,16 +41,7 @@ pub fn files(request: &Request, draft: &Draft, baseline: &Baseline) -> Result<Tr
     let texts = texts.into_iter().filter(|(_, text)| !text.is_empty());
     let mut tree =
         Tree(texts.map(|(name, text)| (Path::new(name).into(), Entry::made(text))).collect());
-    for (script, path) in &draft.settings.scripts {
-        let context = || format!("the {script} script of {}", draft.name);
-        let bytes = checkout::read(request.files, path).with_context(context)?;
-        let first_line = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
-        ensure!(
-            first_line.starts_with(b"#!") && !first_line.ends_with(b"\r"),
-            "{}, {}, must start with a line such as #!/bin/sh and have Unix line endings",
-            context(),
-            path.display()
-        );
+    for (script, bytes) in scripts::all(request, draft, &upgrade)? {
         let mut entry = Entry::made(bytes);
         if let Entry::File(file) = &mut entry {
             file.mode = 0o755;
@@ -57,7 +52,12 @@ pub fn files(request: &Request, draft: &Draft, baseline: &Baseline) -> Result<Tr
 }
 
 /// The `control` file. The size is in KiB.
-pub fn paragraph(request: &Request, draft: &Draft, installed_size: u64) -> String {
+pub fn paragraph(
+    request: &Request,
+    draft: &Draft,
+    baseline: &Baseline,
+    installed_size: u64,
+) -> String {
     let (config, settings, is_debug) = (request.config, &draft.settings, draft.role == Role::Debug);
     let mut source = debian_name(request.project.as_str());
     if draft.version != *request.version {
@@ -70,6 +70,7 @@ pub fn paragraph(request: &Request, draft: &Draft, installed_size: u64) -> Strin
     let [mut provides, mut replaces, breaks, mut conflicts] =
         [&settings.provides, &settings.replaces, &settings.breaks, &settings.conflicts]
             .map(|written| with(&[], written));
+    replaces.extend(baseline.upgrades.get(&draft.name).iter().flat_map(|it| it.replaces.clone()));
     // Below /usr, a renamed package has the very paths of one with the usual name.
     let usual = &draft.default_name;
     if draft.name != *usual && draft.role != Role::Custom && &*config.prefix == Path::new("/usr") {
@@ -86,6 +87,7 @@ pub fn paragraph(request: &Request, draft: &Draft, installed_size: u64) -> Strin
     let section = match draft.role {
         Role::Development => "libdevel",
         Role::Programs => "utils",
+        Role::Python => "python",
         Role::Debug => "debug",
         Role::Whole | Role::Custom if draft.libraries.is_empty() => "misc",
         _ => "libs",
@@ -141,6 +143,7 @@ fn description(request: &Request, draft: &Draft) -> String {
         }
         Role::Programs => (" (programs)", "the programs that come with the library"),
         Role::Plugins => (" (plugins)", "the library's plugins"),
+        Role::Python => (" (Python 3 modules)", "the library's modules for Python 3"),
         Role::Data => (" (common files)", "the library's data and configuration files"),
         Role::Custom => (" (additional files)", "additional files"),
         Role::Whole | Role::Debug => ("", ""),

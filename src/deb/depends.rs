@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::dpkg::Database;
+use super::development;
+use super::dpkg::{Database, without_architecture};
 use super::draft::{Draft, Role};
 use super::request::Request;
 use super::symbols::{Listing, find_in_shlibs};
 use crate::payload::arch::Architecture;
 use crate::payload::elf::{Elf, Kind, Symbols};
 use crate::payload::linker;
-use crate::payload::tree::{Entry, Tree, folder_of, name_of, normalise};
+use crate::payload::tree::{Tree, name_of};
 use crate::version::DebVersion;
 
 pub fn add(
@@ -70,15 +71,7 @@ pub fn add(
             template.replace("#MINVER#", &bound)
         }));
         if request.config.auto_depends && draft.role == Role::Development {
-            for module in required_modules(draft, drafts)? {
-                match System::open(&mut system, request.system_folder, architecture)?.module_owner(&module) {
-                    Some(package) => depends.push(package),
-                    None => warnings.push(format!(
-                        "a pkg-config file of {} requires {module}, which no installed package has; add its package to `depends`",
-                        draft.name
-                    )),
-                }
-            }
+            depends.extend(development::needs(request, (draft, drafts), architecture, warnings)?);
         }
         found.push((depends, recommends));
     }
@@ -92,12 +85,6 @@ pub fn add(
 fn by_role(draft: &Draft, drafts: &[Draft]) -> (Vec<String>, Vec<String>) {
     let (mut depends, mut recommends) = (Vec::new(), Vec::new());
     for other in drafts.iter().filter(|other| other.name != draft.name) {
-        let links_to_it = || {
-            draft.tree.0.iter().any(|(path, entry)| match entry {
-                Entry::Link(target) => other.tree.has(&normalise(&folder_of(path).join(target))),
-                _ => false,
-            })
-        };
         match (draft.role, other.role) {
             // Not exact, so that an older SONAME's package can stay installed.
             (Role::Runtime | Role::Programs, Role::Data) => {
@@ -113,8 +100,6 @@ fn by_role(draft: &Draft, drafts: &[Draft]) -> (Vec<String>, Vec<String>) {
                     depends.push(other.exactly());
                 }
             }
-            (Role::Data, _) => {}
-            _ if links_to_it() => depends.push(other.exactly()),
             _ => {}
         }
     }
@@ -125,33 +110,6 @@ fn by_role(draft: &Draft, drafts: &[Draft]) -> (Vec<String>, Vec<String>) {
 fn on_runpath<'a>(needed: &str, user: &Path, elf: &Elf, drafts: &'a [Draft]) -> Option<&'a Draft> {
     let mut paths = elf.runpath.iter().map(|folder| linker::expand(folder, user).join(needed));
     paths.find_map(|path| drafts.iter().find(|draft| draft.tree.has(&path)))
-}
-
-/// Other projects' modules that the package's pkg-config files require.
-fn required_modules(draft: &Draft, drafts: &[Draft]) -> Result<BTreeSet<String>> {
-    let mut modules = BTreeSet::new();
-    for (_, entry) in draft.tree.0.iter().filter(|(path, _)| name_of(path).ends_with(".pc")) {
-        for line in entry.text()?.lines() {
-            let Some(("Requires" | "Requires.private", list)) = line.split_once(':') else {
-                continue;
-            };
-            let list = list.split('#').next().unwrap_or_default();
-            let mut words = list.split([' ', '\t', ',']).filter(|word| !word.is_empty());
-            while let Some(word) = words.next() {
-                let name = word.split(['<', '>', '=', '!']).next().unwrap_or_default();
-                if word.ends_with(['<', '>', '=']) {
-                    words.next();
-                }
-                if !name.is_empty() && !name.contains(['$', '/']) {
-                    modules.insert(name.to_owned());
-                }
-            }
-        }
-    }
-    for path in drafts.iter().flat_map(|draft| draft.tree.0.keys()) {
-        modules.remove(name_of(path).strip_suffix(".pc").unwrap_or_default());
-    }
-    Ok(modules)
 }
 
 /// Dependencies with `#MINVER#` in them, and the version to put there.
@@ -306,16 +264,4 @@ impl<'a> System<'a> {
             user.display()
         )
     }
-
-    fn module_owner(&self, module: &str) -> Option<String> {
-        let own = format!("usr/lib/{}", self.architecture.triplet);
-        let mut files = [&*own, "usr/lib", "usr/share"]
-            .into_iter()
-            .map(|folder| PathBuf::from(format!("{folder}/pkgconfig/{module}.pc")));
-        files.find_map(|file| self.database.owner(&file)).map(|owner| without_architecture(&owner))
-    }
-}
-
-fn without_architecture(package: &str) -> String {
-    package.split(':').next().unwrap_or(package).to_owned()
 }

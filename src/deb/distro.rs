@@ -1,157 +1,172 @@
-//! Whether apt would prefer the distribution's package to ours of the same name.
+//! What the distribution offers beside our packages: whether apt would prefer it, and its files.
 
-use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result};
 
+use super::lists::{Listed, Lists};
+use super::names::soname_package;
+use super::read::Deb;
+use super::symbols::shlibs_entries;
+use crate::base::fs;
 use crate::base::process::{self, Supervised};
 use crate::base::stop::Stop;
-use crate::payload::tree::name_of;
+use crate::sandbox::root::APT_FOLDER;
 use crate::version::DebVersion;
 
-const FORMAT: u32 = 1;
+/// The packages that are only built from the same source as a namesake get this much room together.
+const ROOM_FOR_SIBLINGS: u64 = 32 << 20;
 
-/// One warning for each name that the system's apt sources offer at a higher version.
-pub fn outranked(
-    names: &[String],
-    version: &DebVersion,
-    system: &Path,
-    stop: &Stop,
-) -> Vec<String> {
-    Offers::default().outranked(names, version, system, stop)
+pub struct Distribution<'a> {
+    /// `/` or a root.
+    pub system: &'a Path,
+    /// A folder that keeps what was found and fetched. Losing it costs only time.
+    pub memo: Option<&'a Path>,
+    pub stop: &'a Stop,
 }
 
-/// What apt's lists said of some names. Searching the main list would be the longest part of a
-/// release, and a stable distribution changes it a few times a year.
-#[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Offers {
-    format: u32,
-    names: Vec<String>,
-    /// The highest version of each name, by the list's [`identity`].
-    lists: BTreeMap<String, BTreeMap<String, DebVersion>>,
+/// The distribution's packages that may have files or libraries of ours.
+#[derive(Default)]
+pub struct Fetched {
+    pub debs: Vec<PathBuf>,
+    /// Each package that could not be fetched, and why.
+    pub failures: Vec<(String, String)>,
 }
 
-impl Offers {
-    /// Lends `work` the offers that `file` keeps. Losing the file costs only time.
-    pub fn kept_in<T>(file: &Path, work: impl FnOnce(&mut Self) -> T) -> T {
-        let stored = std::fs::read(file).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        let before = stored.filter(|offers: &Self| offers.format == FORMAT).unwrap_or_default();
-        let mut offers = before.clone();
-        let result = work(&mut offers);
-        if offers != before
-            && let Ok(json) = serde_json::to_vec(&offers)
-        {
-            let _ = crate::base::fs::write_atomic(file, &json, 0o600);
+impl Distribution<'_> {
+    /// A root that `root create` made keeps its lists and sources aside.
+    fn apt_paths(&self) -> [PathBuf; 3] {
+        let aside = self.system.join(APT_FOLDER);
+        match aside.is_dir() && self.system != Path::new("/") {
+            true => ["lists", "sources.list", "sources.list.d"].map(|name| aside.join(name)),
+            false => ["var/lib/apt/lists", "etc/apt/sources.list", "etc/apt/sources.list.d"]
+                .map(|path| self.system.join(path)),
         }
-        result
     }
 
-    /// As [`outranked`], but searches only the lists that have changed.
-    pub fn outranked(
-        &mut self,
-        names: &[String],
-        version: &DebVersion,
-        system: &Path,
-        stop: &Stop,
-    ) -> Vec<String> {
-        let lists = system.join("var/lib/apt/lists");
-        if names.is_empty() || !lists.is_dir() {
-            return Vec::new();
-        }
-        if let Err(error) = self.refresh(names, &lists, stop) {
-            tracing::debug!("cannot read apt's package lists: {error:#}");
-        }
-        let warn = |name: &String| {
-            let offered = self.lists.values().filter_map(|list| list.get(name));
-            let theirs = offered.max().filter(|theirs| *theirs > version)?;
-            Some(format!(
-                "the distribution has {name} {theirs}, which is higher than our {version}, so apt will prefer it. Give ours another name, or set `epoch = {}` in the `package` table, or pin our repository above 1000 in /etc/apt/preferences.d on each machine",
-                theirs.epoch().unwrap_or(0).saturating_add(1)
-            ))
+    /// `None` where the system has no package lists.
+    fn listed(&self, names: &BTreeSet<String>) -> Option<Vec<Listed>> {
+        let memo = self.memo.map(|folder| folder.join("lists.json"));
+        Lists::search(&self.apt_paths()[0], names, memo.as_deref(), self.stop)
+    }
+
+    /// One warning for each of these names that is offered at a higher version.
+    pub fn outranked(&self, names: &[String], version: &DebVersion) -> Vec<String> {
+        let listed = self.listed(&names.iter().cloned().collect()).unwrap_or_default();
+        names.iter().filter_map(|name| outranked(&listed, name, version)).collect()
+    }
+
+    /// The same for packages that are made.
+    pub fn outranking(&self, ours: &[Deb]) -> Vec<String> {
+        let listed = self.listed(&names_for(ours)).unwrap_or_default();
+        ours.iter().filter_map(|deb| outranked(&listed, &deb.name, &deb.version)).collect()
+    }
+
+    /// The lists name no files, so the likely packages are downloaded: those with a name that ours
+    /// could have, and the rest of their source. `None` where there are no lists.
+    pub fn fetch(&self, ours: &[&Deb], installed: &BTreeSet<&str>) -> Result<Option<Fetched>> {
+        let names = names_for(ours.iter().copied());
+        let Some(mut listed) = self.listed(&names) else { return Ok(None) };
+        let fits = |it: &Listed| {
+            it.architecture == "all" || ours.iter().any(|deb| deb.architecture == it.architecture)
         };
-        names.iter().filter_map(warn).collect()
-    }
+        listed.retain(|it| fits(it) && !installed.contains(it.name.as_str()));
+        listed.sort_by(|a, b| (&a.name, &b.version).cmp(&(&b.name, &a.version)));
+        listed.dedup_by(|later, first| later.name == first.name);
+        listed.sort_by_key(|it| it.size);
+        let mut room = ROOM_FOR_SIBLINGS;
+        listed.retain(|it| {
+            let is_extra = ["-doc", "-dbg", "-dbgsym"].iter().any(|end| it.name.ends_with(end));
+            it.answers_to(&names)
+                || (!is_extra && room.checked_sub(it.size).map(|left| room = left).is_some())
+        });
 
-    fn refresh(&mut self, names: &[String], folder: &Path, stop: &Stop) -> Result<()> {
-        let fresh = Self { format: FORMAT, names: names.to_vec(), lists: BTreeMap::new() };
-        let mut old = std::mem::replace(self, fresh);
-        for list in foreign_lists(folder)? {
-            let identity = identity(&list)?;
-            let known = old.lists.remove(&identity).filter(|_| old.names == names);
-            match known.map_or_else(|| search(&list, names, stop), Ok) {
-                Ok(offers) => drop(self.lists.insert(identity, offers)),
-                Err(error) => tracing::debug!("cannot read {}: {error:#}", list.display()),
+        let folder = self.memo.context("there is no folder for downloads")?.join("debs");
+        let place = |it: &Listed| {
+            let version = it.version.to_string().replace(':', "%3a");
+            folder.join(format!("{}_{version}_{}.deb", it.name, it.architecture))
+        };
+        let wanted: BTreeSet<PathBuf> = listed.iter().map(place).collect();
+        for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
+            // A download that was cut off does not open.
+            if !wanted.contains(&entry.path()) || Deb::open(&entry.path()).is_err() {
+                fs::remove_tree(&entry.path())?;
             }
         }
-        Ok(())
-    }
-}
-
-/// apt replaces a list by renaming a new file, which it dates as the server does.
-fn identity(list: &Path) -> Result<String> {
-    let file = list.metadata()?;
-    Ok(format!("{} {} {} {}", name_of(list), file.ino(), file.len(), file.mtime()))
-}
-
-/// The package lists of all sources but our own repositories.
-fn foreign_lists(folder: &Path) -> Result<Vec<PathBuf>> {
-    let (mut lists, mut sources) = (Vec::new(), BTreeMap::new());
-    for entry in std::fs::read_dir(folder)? {
-        let path = std::path::absolute(entry?.path())?;
-        let name = name_of(&path);
-        if let Some(source) = name.strip_suffix("InRelease").or(name.strip_suffix("Release")) {
-            let text = std::fs::read_to_string(&path).unwrap_or_default();
-            sources.insert(source.to_owned(), is_ours(&text));
-        } else if name.rsplit('_').next().and_then(|last| last.split('.').next())
-            == Some("Packages")
-        {
-            lists.push(path);
-        }
-    }
-    lists.retain(|list| {
-        let source = sources.iter().rfind(|(source, _)| name_of(list).starts_with(*source));
-        !source.is_some_and(|(_, is_ours)| *is_ours)
-    });
-    Ok(lists)
-}
-
-/// `apt-cache` would first index every package, which takes a second where it keeps no cache.
-const SEARCH: &str = r#"test -r "$1" || exit
-/usr/lib/apt/apt-helper cat-file "$1" | grep -a -x -F -A 30 -e "$WANTED"; test $? -le 1"#;
-
-/// The highest version of each name in one list.
-fn search(list: &Path, names: &[String], stop: &Stop) -> Result<BTreeMap<String, DebVersion>> {
-    let wanted: Vec<String> = names.iter().map(|name| format!("Package: {name}")).collect();
-    let mut command = Command::new("/bin/sh");
-    command.env_clear().env("PATH", process::SYSTEM_PATH).env("WANTED", wanted.join("\n"));
-    command.args(["-c", SEARCH, "sh"]).arg(list);
-    let text = Supervised::new(command, stop).timeout(Duration::from_secs(60)).text()?;
-
-    let (mut highest, mut package) = (BTreeMap::new(), None);
-    for (field, value) in text.lines().filter_map(|line| line.split_once(": ")) {
-        match field {
-            "Package" => package = names.iter().find(|name| *name == value),
-            "Version" => {
-                if let (Some(name), Ok(version)) = (package.take(), value.trim().parse())
-                    && highest.get(name).is_none_or(|known| version > *known)
-                {
-                    highest.insert(name.clone(), version);
-                }
+        let missing: Vec<&Listed> = listed.iter().filter(|it| !place(it).exists()).collect();
+        let said =
+            if missing.is_empty() { String::new() } else { self.download(&missing, &folder)? };
+        let mut fetched = Fetched::default();
+        for package in &listed {
+            match Deb::open(&place(package)) {
+                Ok(deb) => fetched.debs.push(deb.path),
+                Err(_) => fetched.failures.push((package.name.clone(), said.clone())),
             }
-            _ => {}
         }
+        Ok(Some(fetched))
     }
-    Ok(highest)
+
+    /// Returns apt's first complaint. It checks each file against the signed lists.
+    fn download(&self, packages: &[&Listed], folder: &Path) -> Result<String> {
+        let Some(apt) = process::find_in(process::SYSTEM_PATH, "apt-get") else {
+            return Ok("apt-get is not installed".to_owned());
+        };
+        fs::create_dir(folder, 0o700)?;
+        let mut command = Command::new(apt);
+        command.current_dir(folder).env("LC_ALL", "C").args(["-qq", "download"]);
+        let keys = ["Dir::State::Lists", "Dir::Etc::SourceList", "Dir::Etc::SourceParts"];
+        for (key, path) in keys.iter().zip(self.apt_paths()) {
+            command.arg(format!("-o{key}={}", std::path::absolute(path)?.display()));
+        }
+        let options = "Dir::State::status=/dev/null Dir::Cache::pkgcache= Dir::Cache::srcpkgcache= \
+            Acquire::Retries=0 Acquire::http::Timeout=20 Acquire::Languages=none";
+        command.args(options.split_whitespace().map(|option| format!("-o{option}")));
+        command.args(
+            packages.iter().map(|it| format!("{}:{}={}", it.name, it.architecture, it.version)),
+        );
+        let ended = Supervised::new(command, self.stop).timeout(Duration::from_secs(300)).capture();
+        self.stop.check()?;
+        Ok(match ended {
+            Ok(output) => {
+                let said = String::from_utf8_lossy(&output.stderr);
+                said.lines()
+                    .find_map(|line| line.strip_prefix("E: "))
+                    .unwrap_or("apt-get failed")
+                    .to_owned()
+            }
+            Err(error) => format!("apt-get {error}"),
+        })
+    }
 }
 
-/// Whether a Release file is one that debwright wrote, under its usual origin or another.
-fn is_ours(release: &str) -> bool {
-    release.lines().any(|line| line == "Origin: debwright" || line.starts_with("Debwright-"))
+/// What the distribution may call packages with the libraries or programs of these.
+fn names_for<'a>(ours: impl IntoIterator<Item = &'a Deb>) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for deb in ours.into_iter().filter(|deb| !deb.name.ends_with("-dbgsym")) {
+        let text = |file| String::from_utf8_lossy(deb.control_file(file).unwrap_or_default());
+        names.insert(deb.name.clone());
+        for (stem, number, _) in shlibs_entries(&text("shlibs")) {
+            let name = soname_package(&format!("{stem}.so.{number}"));
+            let development = super::names::debian_name(&format!("{stem}-dev"));
+            names.extend([format!("{name}t64"), format!("{name}v5"), name, development]);
+        }
+        let sums = text("md5sums");
+        let programs = sums.lines().filter_map(|line| Some(line.split_once("  usr/bin/")?.1));
+        names.extend(programs.take(100).map(super::names::debian_name));
+    }
+    names
+}
+
+fn outranked(listed: &[Listed], name: &str, version: &DebVersion) -> Option<String> {
+    let offered = listed.iter().filter(|it| it.name == name).map(|it| &it.version);
+    let theirs = offered.max().filter(|theirs| *theirs > version)?;
+    Some(format!(
+        "the distribution has {name} {theirs}, which is higher than our {version}, so apt will prefer it. Give ours another name, or set `epoch = {}` in the `package` table, or pin our repository above 1000 in /etc/apt/preferences.d on each machine",
+        theirs.epoch().unwrap_or(0).saturating_add(1)
+    ))
 }
 
 #[cfg(test)]
@@ -171,12 +186,9 @@ mod tests {
             );
             std::fs::write(file("main_binary-amd64_Packages"), index).unwrap();
         }
-        outranked(
-            &["libgpu1".into()],
-            &"1.0.1918-1".parse().unwrap(),
-            system.path(),
-            &Stop::default(),
-        )
+        let distribution =
+            Distribution { system: system.path(), memo: None, stop: &Stop::default() };
+        distribution.outranked(&["libgpu1".into()], &"1.0.1918-1".parse().unwrap())
     }
 
     #[test]
@@ -199,10 +211,9 @@ mod tests {
             crate::base::fs::write_atomic(&list, index.as_bytes(), 0o644).unwrap();
         };
         let warnings = |name: &str| {
-            Offers::kept_in(&kept, |offers| {
-                let version = "2.0-1".parse().unwrap();
-                offers.outranked(&[name.into()], &version, system.path(), &Stop::default()).len()
-            })
+            let (system, memo) = (system.path(), Some(kept.as_path()));
+            let distribution = Distribution { system, memo, stop: &Stop::default() };
+            distribution.outranked(&[name.into()], &"2.0-1".parse().unwrap()).len()
         };
         offer("Package: libgpu1\nVersion: 1.0-1\n");
         assert_eq!(warnings("libgpu1"), 0);
@@ -210,7 +221,7 @@ mod tests {
         assert_eq!([warnings("libgpu2"), warnings("libgpu1"), warnings("libgpu1")], [0, 1, 1]);
         offer("Package: libgpu1\nVersion: 1.5-1\n");
         assert_eq!(warnings("libgpu1"), 0);
-        std::fs::write(&kept, "{").unwrap();
+        std::fs::write(kept.join("lists.json"), "{").unwrap();
         assert_eq!(warnings("libgpu1"), 0);
     }
 

@@ -3,13 +3,13 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::checkout;
 use super::draft::Draft;
+use super::licence;
 use super::names::debian_name;
 use super::request::Request;
-use crate::payload::tree::{Entry, File, Tree, lies_in, name_of};
+use crate::payload::tree::{Entry, File, Tree, name_of};
 use crate::version::DebVersion;
 
 /// Older changelog entries are left out, so that nightly packages do not grow for ever.
@@ -22,16 +22,19 @@ pub fn add(
     drafts: &mut [Draft],
     warnings: &mut Vec<String>,
 ) -> Result<()> {
-    let licence = licence(request, drafts, warnings)?;
+    let licence = licence::find(request, drafts, warnings)?;
     let (changelog, is_first) = changelog(request, earlier);
     let changelog = gzip(changelog.as_bytes())?;
     let split = request.config.split;
     let mut unlicensed = false;
+    let has_no_holder = licence.as_deref().is_some_and(|text| !licence::names_holder(text));
     for draft in drafts {
         let folder = Path::new("usr/share/doc").join(&draft.name);
         if matches!(draft.tree.get(&folder), Some(Entry::Link(_))) {
             continue;
         }
+        let has_trailer =
+            draft.tree.elves().any(|(_, elf)| elf.has_trailer && elf.has_symbol_table);
         // What is staged stays, unless ours is known to be more to the point.
         let mut place = |path: PathBuf, bytes: &[u8], replace: bool| {
             let is_staged = draft.tree.holds(&path);
@@ -44,7 +47,7 @@ pub fn add(
             }
             !is_staged
         };
-        let text = copyright(request, licence.as_deref());
+        let text = licence::copyright_file(request, licence.as_deref());
         let is_named = request.config.license_file.is_some();
         unlicensed |=
             place(folder.join("copyright"), text.as_bytes(), is_named) && licence.is_none();
@@ -60,6 +63,16 @@ pub fn add(
                 !is_first || !request.changes.is_empty(),
                 "spelling-error-in-changelog *",
                 "The changelog quotes upstream's commit messages as they were written.",
+            ),
+            (
+                has_no_holder,
+                "copyright-without-copyright-notice",
+                "Upstream's licence names no holder and year.",
+            ),
+            (
+                has_trailer,
+                "unstripped-binary-or-object *",
+                "Stripping would cut off the data that follows the code.",
             ),
         ];
         let overrides = overrides.iter().filter(|(applies, ..)| *applies && split);
@@ -96,11 +109,11 @@ fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
 
 fn compress_manuals(tree: &mut Tree) -> Result<()> {
     let is_plain = |path: &Path| {
-        path.starts_with("usr/share/man")
-            && path
-                .extension()
-                .is_some_and(|end| end.as_encoded_bytes().first().is_some_and(u8::is_ascii_digit))
-            && !tree.holds(&path.with_added_extension("gz"))
+        let end = name_of(path).rsplit_once('.').map_or("", |(_, end)| end);
+        let is_manual =
+            path.starts_with("usr/share/man") && end.starts_with(|c: char| c.is_ascii_digit());
+        let is_info = path.starts_with("usr/share/info") && end.starts_with("info");
+        (is_manual || is_info) && !tree.holds(&path.with_added_extension("gz"))
     };
     for path in tree.0.keys().filter(|path| is_plain(path)).cloned().collect::<Vec<_>>() {
         let compressed = match &tree.0[&path] {
@@ -113,86 +126,6 @@ fn compress_manuals(tree: &mut Tree) -> Result<()> {
         tree.insert(path.with_added_extension("gz"), compressed);
     }
     Ok(())
-}
-
-fn licence(
-    request: &Request,
-    drafts: &[Draft],
-    warnings: &mut Vec<String>,
-) -> Result<Option<String>> {
-    let mut files = Vec::new();
-    if let Some(path) = &request.config.license_file {
-        files.push(checkout::read(request.files, path).context("`license_file`")?);
-    } else {
-        for path in checkout::licences(request.files) {
-            match checkout::read(request.files, &path) {
-                Ok(bytes) => files.push(bytes),
-                Err(error) => warnings.push(format!("a licence is left out: {error:#}")),
-            }
-        }
-    }
-    if files.is_empty() {
-        let mut staged = drafts.iter().flat_map(|draft| &draft.tree.0);
-        let is_licence =
-            |path: &Path| checkout::is_licence(path) && lies_in(path, &["doc", "licenses"]);
-        if let Some((_, Entry::File(file))) = staged.find(|(path, _)| is_licence(path)) {
-            files.extend(file.read(checkout::MAX_SIZE).ok());
-        }
-    }
-    let mut texts = Vec::new();
-    for bytes in files {
-        // Policy asks for UTF-8; an old licence that is not is Latin-1.
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        let text = if malformed { encoding_rs::WINDOWS_1252.decode(&bytes).0 } else { text };
-        texts.push(refer_to_common_licences(text.replace("\r\n", "\n"))?.trim_end().to_owned());
-    }
-    Ok((!texts.is_empty()).then(|| texts.join("\n\n")))
-}
-
-/// Debian has one copy of each of the long licences, and packages point at it.
-fn refer_to_common_licences(mut text: String) -> Result<String> {
-    let common = [
-        (
-            "Apache-2.0",
-            "Apache License",
-            "Version 2.0, January 2004",
-            "END OF TERMS AND CONDITIONS",
-        ),
-        ("GPL-2", "GNU GENERAL PUBLIC LICENSE", "Version 2, June 1991", "instead of this License."),
-        ("GPL-3", "GNU GENERAL PUBLIC LICENSE", "Version 3, 29 June 2007", "why-not-lgpl.html>."),
-        (
-            "LGPL-2.1",
-            "GNU LESSER GENERAL PUBLIC LICENSE",
-            "Version 2.1, February 1999",
-            "all there is to it!",
-        ),
-        (
-            "LGPL-3",
-            "GNU LESSER GENERAL PUBLIC LICENSE",
-            "Version 3, 29 June 2007",
-            "choose that version for the Library.",
-        ),
-    ];
-    for (file, title, version, end) in common {
-        if text.contains(version) {
-            let words = |phrase: &str| regex::escape(phrase).replace(' ', r"\s+");
-            let whole = format!(r"(?s) *{}\s+{}.*?{}", words(title), words(version), words(end));
-            let pointer = format!(
-                "Licensed under the {title}, {version}.\nOn Debian systems its full text is in /usr/share/common-licenses/{file}."
-            );
-            text = regex::Regex::new(&whole)?.replace_all(&text, pointer).into_owned();
-        }
-    }
-    Ok(text)
-}
-
-fn copyright(request: &Request, licence: Option<&str>) -> String {
-    let config = request.config;
-    let mut text = format!("{} is packaged by {}.\n", request.project, config.maintainer);
-    if let Some(homepage) = &config.homepage {
-        text += &format!("Its home is {homepage}\n");
-    }
-    format!("{text}\n{}\n", licence.unwrap_or("Its source names no licence."))
 }
 
 /// The entries of a changelog, each with its version.

@@ -1,7 +1,7 @@
 //! A Debian system's installed files and dpkg's records of them, read without running dpkg.
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use super::paragraph::Paragraph;
 use crate::payload::arch::Architecture;
+use crate::payload::layout::unaliased;
 use crate::payload::linker;
 use crate::payload::tree::{self, name_of};
 
@@ -57,18 +58,26 @@ impl<'a> Database<'a> {
             .with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// Where the linker, or a cross linker, looks for libraries.
-    pub fn library_folders(&self, architecture: &Architecture) -> Vec<PathBuf> {
+    /// The folders that each of the linker's files lists, by that file's name.
+    pub fn linker_files(&self) -> BTreeMap<String, Vec<PathBuf>> {
         let folder = self.locate(Path::new(linker::CONF_FOLDER));
         let listed = folder.and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten();
         let files: BTreeSet<PathBuf> = listed
             .filter_map(|entry| Some(Path::new(linker::CONF_FOLDER).join(entry.ok()?.file_name())))
             .filter(|path| name_of(path).ends_with(".conf"))
             .collect();
+        let listed =
+            |file: &Path| linker::folders_in(&self.text(file).unwrap_or_default()).collect();
+        files.iter().map(|file| (name_of(file).to_owned(), listed(file))).collect()
+    }
+
+    /// Where the linker, or a cross linker, looks for libraries.
+    pub fn library_folders(&self, architecture: &Architecture) -> Vec<PathBuf> {
         let mut folders = linker::default_folders(architecture);
-        for file in files.iter().map(PathBuf::as_path).chain([Path::new("etc/ld.so.conf")]) {
-            folders.extend(linker::folders_in(&self.text(file).unwrap_or_default()));
-        }
+        folders.extend(self.linker_files().into_values().flatten());
+        folders.extend(linker::folders_in(
+            &self.text(Path::new("etc/ld.so.conf")).unwrap_or_default(),
+        ));
         folders.push(Path::new("usr").join(architecture.tool_prefix()).join("lib"));
         folders.extend(["lib32", "usr/lib32", "lib64", "usr/lib64"].map(PathBuf::from));
         folders
@@ -96,15 +105,38 @@ impl<'a> Database<'a> {
         found.or_else(|| Some(self.lists(&[".list"]).find(|(_, list)| has_it(list))?.0))
     }
 
-    /// Whether an installed package has a file of this name, in any folder.
-    pub fn has_file_named(&self, package: &Paragraph, file: &str) -> bool {
+    /// The packages that list each of these very paths, for those that any does. A link is not followed.
+    pub fn owners(&self, paths: &BTreeSet<PathBuf>) -> BTreeMap<PathBuf, Vec<String>> {
+        let mut spellings = BTreeMap::new();
+        for path in paths {
+            let long = unaliased(path);
+            let short = long.strip_prefix("usr").ok().filter(|short| unaliased(short) == long);
+            for spelling in short.into_iter().chain([&*long]) {
+                spellings
+                    .entry(format!("/{}", spelling.display()))
+                    .or_insert_with(Vec::new)
+                    .push(path);
+            }
+        }
+        let mut owners: BTreeMap<PathBuf, Vec<String>> = BTreeMap::new();
+        for (package, list) in self.lists(&[".list"]).take_while(|_| !paths.is_empty()) {
+            for path in list.lines().filter_map(|line| spellings.get(line)).flatten() {
+                let known = owners.entry(path.to_path_buf()).or_default();
+                known.push(without_architecture(&package));
+                known.dedup();
+            }
+        }
+        owners
+    }
+
+    /// An installed package's files, links and folders, one to a line.
+    pub fn list(&self, package: &Paragraph) -> String {
         let field = |name| package.get(name).unwrap_or_default();
         let names = [
             format!("{}:{}", field("Package"), field("Architecture")),
             field("Package").to_owned(),
         ];
-        let list = names.iter().find_map(|name| self.record(name, "list").ok()?);
-        list.is_some_and(|list| list.contains(&format!("/{file}\n")))
+        names.iter().find_map(|name| self.record(name, "list").ok()?).unwrap_or_default()
     }
 
     /// The file lists of the packages that have one of these records.
@@ -116,6 +148,10 @@ impl<'a> Database<'a> {
             .into_iter()
             .filter_map(|name| Some((name.to_owned(), self.record(name, "list").ok()??)))
     }
+}
+
+pub fn without_architecture(package: &str) -> String {
+    package.split(':').next().unwrap_or(package).to_owned()
 }
 
 /// The control paragraphs of the packages that a system has installed; none where there is no dpkg.

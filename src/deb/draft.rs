@@ -14,6 +14,7 @@ pub enum Role {
     Development,
     Programs,
     Plugins,
+    Python,
     Data,
     /// Made by the config's `files`.
     Custom,
@@ -31,6 +32,8 @@ pub struct Draft {
     pub settings: Settings,
     pub tree: Tree,
     pub libraries: Vec<Library>,
+    /// Other projects' libraries in a folder that the linker searches.
+    pub bundled: Vec<Library>,
     /// Relations that we found, beside those of the settings.
     pub depends: Vec<String>,
     pub recommends: Vec<String>,
@@ -52,6 +55,7 @@ impl Draft {
             settings: Settings::default(),
             tree: Tree::default(),
             libraries: Vec::new(),
+            bundled: Vec::new(),
             depends: Vec::new(),
             recommends: Vec::new(),
             development: None,

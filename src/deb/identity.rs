@@ -21,11 +21,14 @@ impl Identity {
     pub fn of<'a>(packages: impl IntoIterator<Item = &'a Artifact>) -> Result<Self> {
         let mut identity = Self::default();
         for package in packages {
-            let deb = Deb::open(&package.path)?;
-            let shlibs = String::from_utf8_lossy(deb.control_file("shlibs").unwrap_or_default());
-            identity.add(&deb.name, &deb.architecture, &shlibs);
+            identity.add_deb(&Deb::open(&package.path)?);
         }
         Ok(identity)
+    }
+
+    pub fn add_deb(&mut self, deb: &Deb) {
+        let shlibs = String::from_utf8_lossy(deb.control_file("shlibs").unwrap_or_default());
+        self.add(&deb.name, &deb.architecture, &shlibs);
     }
 
     pub(super) fn add(&mut self, name: &str, architecture: &str, shlibs: &str) {

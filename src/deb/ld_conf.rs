@@ -12,6 +12,9 @@ use crate::payload::arch::Architecture;
 use crate::payload::linker::{CONF_FOLDER, configured_folders, default_folders};
 use crate::payload::tree::{Entry, folder_of, normalise};
 
+/// Begins the name of a file that the linker reads after the system's own.
+pub const LAST: &str = "zz-";
+
 /// Gives each package with a library in an unknown folder an `ld.so.conf.d` file.
 pub fn configure(
     request: &Request,
@@ -20,6 +23,9 @@ pub fn configure(
     warnings: &mut Vec<String>,
 ) -> Result<()> {
     let prefix = normalise(&request.config.prefix);
+    let bundled = drafts.iter().flat_map(|draft| &draft.bundled);
+    let with_bundled: BTreeSet<PathBuf> =
+        bundled.map(|it| folder_of(&it.path).to_owned()).collect();
     for draft in drafts.iter_mut().filter(|draft| !draft.libraries.is_empty()) {
         let known = [default_folders(architecture), configured_folders(&draft.tree)?].concat();
         let mut unknown = BTreeSet::new();
@@ -53,7 +59,9 @@ pub fn configure(
         // it would hide a new prefix. The package is in it because packages can share a prefix.
         let place =
             if first.starts_with(&prefix) && prefix != Path::new("usr") { &prefix } else { first };
-        let name = format!("{}_{}.conf", debian_name(&place.to_string_lossy()), draft.name);
+        // The linker takes all in a folder. Only by coming last does a bundled copy stay private.
+        let order = if unknown.is_disjoint(&with_bundled) { "" } else { LAST };
+        let name = format!("{order}{}_{}.conf", debian_name(&place.to_string_lossy()), draft.name);
         let path = Path::new(CONF_FOLDER).join(name);
         ensure!(!draft.tree.holds(&path), "{} is ours to write; `exclude` it", path.display());
         draft.tree.insert(path, Entry::made(text));

@@ -6,12 +6,15 @@ mod checkout;
 mod compress;
 mod control;
 mod depends;
+mod development;
 mod distro;
 mod docs;
 pub mod dpkg;
 mod draft;
 mod identity;
 mod ld_conf;
+mod licence;
+mod lists;
 mod member;
 mod names;
 mod pack;
@@ -20,12 +23,17 @@ mod read;
 mod relations;
 mod request;
 mod rules;
+mod runtime;
+mod scripts;
 mod split;
+mod staged;
 mod strip;
 mod sums;
 mod symbols;
 #[cfg(test)]
 mod tests;
+mod tools;
+mod upgrade;
 
 use std::path::{Path, PathBuf};
 
@@ -33,14 +41,16 @@ use crate::config::package::Package;
 use crate::payload::arch::Architecture;
 pub use baseline::Baseline;
 pub use compress::Encoder;
-pub use distro::{Offers, outranked};
+pub use distro::Distribution;
 pub use identity::Identity;
+pub use ld_conf::LAST as LAST_CONF;
 pub use member::TarEntry;
 pub use names::likely_names;
 pub use pack::Packing;
 pub use paragraph::Paragraph;
 pub use read::Deb;
 pub use request::Request;
+pub use tools::Limits;
 
 /// What can be known to fail before any build. `exists` answers for a path in the source.
 pub fn preflight(config: &Package, system: &Path, exists: &dyn Fn(&Path) -> bool) -> Vec<String> {
@@ -63,9 +73,9 @@ pub fn preflight(config: &Package, system: &Path, exists: &dyn Fn(&Path) -> bool
 }
 
 /// Where a build is to install libraries.
-pub fn libdir(config: &Package) -> PathBuf {
+pub fn libdir(config: &Package, architecture: &Architecture) -> PathBuf {
     match &*config.prefix == Path::new("/usr") {
-        true => Path::new("/usr/lib").join(Architecture::host().triplet),
+        true => Path::new("/usr/lib").join(architecture.triplet),
         false => config.prefix.join("lib"),
     }
 }

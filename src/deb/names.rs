@@ -2,7 +2,6 @@
 
 use crate::config::package::Package;
 use crate::model::ProjectName;
-use crate::payload::libraries::Library;
 
 /// The nearest text that is allowed in a package name.
 pub fn debian_name(text: &str) -> String {
@@ -13,13 +12,13 @@ pub fn debian_name(text: &str) -> String {
 }
 
 /// The name that Debian Policy gives a library's package.
-pub fn package_name(library: &Library) -> String {
-    debian_name(&match library.soname.rsplit_once(".so.") {
+pub fn soname_package(soname: &str) -> String {
+    debian_name(&match soname.rsplit_once(".so.") {
         Some((stem, version)) if stem.ends_with(|c: char| c.is_ascii_digit()) => {
             format!("{stem}-{version}")
         }
         Some((stem, version)) => format!("{stem}{version}"),
-        None => library.soname.trim_end_matches(".so").to_owned(),
+        None => soname.trim_end_matches(".so").to_owned(),
     })
 }
 

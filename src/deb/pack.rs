@@ -1,6 +1,6 @@
 //! Staging tree to `.deb` files, from top to bottom; each stage has a file of its own.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -8,11 +8,11 @@ use super::baseline::Baseline;
 use super::draft::Draft;
 use super::identity::Identity;
 use super::request::Request;
-use super::{archive, depends, docs, ld_conf, split, strip, symbols};
+use super::staged::Staged;
+use super::{archive, depends, docs, ld_conf, runtime, split, strip, symbols};
 use crate::base::error::Usage;
 use crate::model::Artifact;
 use crate::payload::arch::Architecture;
-use crate::payload::{libraries, linker, scan};
 
 pub struct Packed {
     pub packages: Vec<Artifact>,
@@ -29,23 +29,16 @@ pub struct Packing<'a> {
 
 impl<'a> Packing<'a> {
     pub fn new(request: &'a Request) -> Result<Self> {
-        let (config, mut warnings) = (request.config, Vec::new());
+        let mut warnings = Vec::new();
         refuse_output_in_staging(request)?;
-        let mut tree = scan::scan(request.staging, config, request.stop, &mut warnings)?;
-        split::check_file_names(&tree)?;
-        let architecture = tree.settle_architecture()?;
-        warnings.extend(tree.stray_folders(config));
-        let build_folders = [request.build_dirs, &[request.staging.to_owned()]].concat();
-        linker::check_build_paths(&tree, &config.prefix, &build_folders, &mut warnings)?;
-        let folders = linker::public_folders(&config.prefix, &tree, architecture)?;
-        let libraries = match config.split {
-            true => libraries::arrange(&mut tree, &folders, &mut warnings)?,
-            false => libraries::public(&tree, &folders),
-        };
-        libraries::check_sonames(&libraries)?;
-        let mut drafts = split::split(request, tree, libraries, architecture, &mut warnings)?;
+        let staged = Staged::read(request, &mut warnings)?;
+        split::check_file_names(&staged.tree)?;
+        let (architecture, named, outward) =
+            (staged.architecture, staged.named.clone(), staged.outward.clone());
+        let mut drafts = split::split(request, staged, &mut warnings)?;
         ld_conf::configure(request, &mut drafts, architecture, &mut warnings)?;
         depends::add(request, &mut drafts, architecture, &mut warnings)?;
+        runtime::add(request, &mut drafts, &named, &outward, &mut warnings)?;
         Ok(Self { request, architecture, drafts, warnings })
     }
 
@@ -55,6 +48,11 @@ impl<'a> Packing<'a> {
             identity.add(&draft.name, draft.architecture_name(), &symbols::shlibs_file(draft));
         }
         identity
+    }
+
+    /// What these packages take over from those of the release before.
+    pub fn baseline(&self, debs: &[PathBuf]) -> Result<Baseline> {
+        Baseline::new(debs, &self.drafts)
     }
 
     pub fn write(self, baseline: &Baseline) -> Result<Packed> {
@@ -67,7 +65,7 @@ impl<'a> Packing<'a> {
             .tempdir_in(request.out)
             .with_context(|| format!("cannot write to {}", request.out.display()))?;
         if request.config.strips() {
-            strip::strip(request, &mut drafts, architecture, work.path())?;
+            strip::strip(request, &mut drafts, architecture, work.path(), &mut warnings)?;
         }
         split::check_distinct(&drafts)?;
         let write = |draft| archive::write(request, draft, baseline, work.path());

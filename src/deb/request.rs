@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::tools::Limits;
 use crate::base::stop::Stop;
 use crate::config::package::Package;
 use crate::model::{Channel, ProjectName};
@@ -28,5 +29,7 @@ pub struct Request<'a> {
     pub system_folder: &'a Path,
     /// Folders that no RUNPATH may lead into.
     pub build_dirs: &'a [PathBuf],
+    /// For the programs that read the staged files. Without them, none may be needed.
+    pub limits: Option<Limits<'a>>,
     pub stop: &'a Stop,
 }

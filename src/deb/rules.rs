@@ -1,14 +1,15 @@
 //! Which package a file goes to unless the config says otherwise.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
 use super::draft::Role;
-use super::names::{debian_name, library_stem, package_name};
+use super::names::{debian_name, library_stem, soname_package};
 use crate::model::ProjectName;
 use crate::payload::belonging::{Belonging, Home};
 use crate::payload::libraries::Library;
+use crate::payload::references::Reference;
 use crate::payload::tree::{Entry, Tree};
 
 pub struct Rules<'a> {
@@ -20,7 +21,13 @@ pub struct Rules<'a> {
 }
 
 impl<'a> Rules<'a> {
-    pub fn new(project: &ProjectName, tree: &Tree, libraries: &'a [Library]) -> Result<Self> {
+    pub fn new(
+        project: &ProjectName,
+        tree: &Tree,
+        libraries: &'a [Library],
+        bundled: &[Library],
+        named: &[(Reference, PathBuf)],
+    ) -> Result<Self> {
         let wanted = library_stem(project);
         let rank =
             |library: &&Library| (debian_name(library.stem()) != wanted, library.stem().len());
@@ -28,7 +35,13 @@ impl<'a> Rules<'a> {
         let names_all = libraries.iter().all(|library| library.stem().starts_with(main.stem()));
         let stem = if names_all { debian_name(main.stem()) } else { wanted };
 
-        Ok(Self { main, stem, libraries, belonging: Belonging::new(tree, libraries) })
+        let index = libraries.iter().position(|it| it.path == main.path).unwrap_or_default();
+        let belonging = Belonging::new(tree, libraries, (bundled, index), named);
+        Ok(Self { main, stem, libraries, belonging })
+    }
+
+    fn python_package(&self) -> String {
+        format!("python3-{}", self.stem.trim_start_matches("lib"))
     }
 
     const SUFFIXES: [(Role, &'static str); 4] = [
@@ -39,6 +52,9 @@ impl<'a> Rules<'a> {
     ];
 
     pub fn role(&self, package: &str) -> Role {
+        if package == self.python_package() {
+            return Role::Python;
+        }
         let found = Self::SUFFIXES.iter().find(|(_, suffix)| package.ends_with(suffix));
         let is_ours = |suffix: &str| package.strip_suffix(suffix) == Some(&self.stem);
         found.filter(|(_, suffix)| is_ours(suffix)).map_or(Role::Custom, |(role, _)| *role)
@@ -46,8 +62,9 @@ impl<'a> Rules<'a> {
 
     pub fn home(&self, path: &Path, entry: &Entry) -> String {
         let role = match self.belonging.home(path, entry) {
-            None => return package_name(self.main),
-            Some(Home::Library(index)) => return package_name(&self.libraries[index]),
+            None => return soname_package(&self.main.soname),
+            Some(Home::Library(index)) => return soname_package(&self.libraries[index].soname),
+            Some(Home::Python) => return self.python_package(),
             Some(Home::Development) => Role::Development,
             Some(Home::Programs) => Role::Programs,
             Some(Home::Plugins) => Role::Plugins,

@@ -11,24 +11,25 @@ use super::draft::{Draft, Role};
 use super::names::whole_name;
 use super::request::Request;
 use super::rules::Rules;
+use super::staged::Staged;
 use crate::config::package::PackageName;
-use crate::payload::arch::Architecture;
-use crate::payload::libraries::Library;
+use crate::config::values::Globs;
 use crate::payload::tree::{Entry, Tree};
 
 /// The packages, the main one first.
-pub fn split(
-    request: &Request,
-    tree: Tree,
-    libraries: Vec<Library>,
-    architecture: &'static Architecture,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Draft>> {
+pub fn split(request: &Request, staged: Staged, warnings: &mut Vec<String>) -> Result<Vec<Draft>> {
+    let architecture = staged.architecture;
     let mut drafts = if request.config.split {
-        distribute(request, tree, libraries, warnings)?
+        distribute(request, staged, warnings)?
     } else {
+        let Staged { tree, libraries, bundled, .. } = staged;
         let name = whole_name(request.project, request.config);
-        vec![Draft { tree, libraries, ..Draft::new(name, Role::Whole, request.version.clone()) }]
+        vec![Draft {
+            tree,
+            libraries,
+            bundled,
+            ..Draft::new(name, Role::Whole, request.version.clone())
+        }]
     };
     for (index, draft) in drafts.iter_mut().enumerate() {
         draft.settings = request.config.settings(&draft.default_name, index == 0);
@@ -64,16 +65,17 @@ pub fn split(
     Ok(drafts)
 }
 
-fn distribute(
-    request: &Request,
-    tree: Tree,
-    libraries: Vec<Library>,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Draft>> {
-    let rules = Rules::new(request.project, &tree, &libraries)?;
+fn distribute(request: &Request, staged: Staged, warnings: &mut Vec<String>) -> Result<Vec<Draft>> {
+    let Staged { tree, libraries, bundled, moves, named, .. } = staged;
+    let rules = Rules::new(request.project, &tree, &libraries, &bundled, &named)?;
+    // A pattern may name a file as it was staged, too.
+    let matches = |globs: &Globs, path: &Path| {
+        globs.matches(path) || moves.get(path).is_some_and(|staged| globs.matches(staged))
+    };
     let mut homes = Vec::new();
     for (path, entry) in &tree.0 {
-        let mut claims = request.config.packages.iter().filter(|(_, set)| set.files.matches(path));
+        let mut claims =
+            request.config.packages.iter().filter(|(_, set)| matches(&set.files, path));
         homes.push(match (claims.next(), claims.next()) {
             (Some((one, _)), Some((other, _))) => bail!(
                 "the `files` of both {one} and {other} match {}; a file can be in one package only",
@@ -98,7 +100,7 @@ fn distribute(
     for (name, settings) in &request.config.packages {
         let is_there = drafts.contains_key(name.as_str());
         for (pattern, one) in settings.files.each() {
-            if !tree.0.keys().any(|path| one.matches(path)) {
+            if !tree.0.keys().any(|path| matches(&one, path)) {
                 warnings.push(format!("the pattern {pattern:?} of {name} matches no file"));
             }
         }
@@ -126,6 +128,11 @@ fn distribute(
         if let Some(draft) = drafts.iter_mut().find(|draft| draft.tree.has(&library.path)) {
             draft.role = Role::Runtime;
             draft.libraries.push(library);
+        }
+    }
+    for library in bundled {
+        if let Some(draft) = drafts.iter_mut().find(|draft| draft.tree.has(&library.path)) {
+            draft.bundled.push(library);
         }
     }
     drafts.sort_by_key(|draft| (draft.name != main, draft.role));

@@ -1,15 +1,14 @@
 //! Moving debug information out of ELF files and into `-dbgsym` packages, with binutils.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::draft::{Draft, Role};
 use super::request::Request;
-use crate::base::process::{self, Supervised};
+use super::tools::Tools;
+use crate::base::process;
 use crate::payload::arch::Architecture;
 use crate::payload::elf::{Elf, Kind};
 use crate::payload::tree::{Content, DiskFile, Entry, File, name_of};
@@ -36,7 +35,9 @@ pub fn strip(
     drafts: &mut Vec<Draft>,
     architecture: &Architecture,
     work: &Path,
+    warnings: &mut Vec<String>,
 ) -> Result<()> {
+    let mut stripper = None;
     // By staged file, so that hard links stay hard links.
     let mut done: HashMap<DiskFile, (PathBuf, Option<PathBuf>)> = HashMap::new();
     let mut shipped = HashSet::new();
@@ -52,11 +53,20 @@ pub fn strip(
             if !(elf.has_debug_info || (elf.has_symbol_table && elf.kind != Kind::Object)) {
                 continue;
             }
+            if elf.has_trailer && elf.kind != Kind::Object {
+                warnings.push(format!(
+                    "{} is not stripped, since that would cut off the data after its code; have the build strip it before it adds the data",
+                    path.display()
+                ));
+                continue;
+            }
             let debug_path = debug_path(path, &elf);
             if !done.contains_key(source) {
-                let folder = work.join(done.len().to_string());
-                let made =
-                    separate(request, architecture, &source.path(), &elf, &folder, &debug_path);
+                let stripper = match &stripper {
+                    Some(stripper) => stripper,
+                    None => stripper.insert(Stripper::new(request, architecture, work)?),
+                };
+                let made = stripper.separate(source, &elf, &done.len().to_string(), &debug_path);
                 let made = made.with_context(|| format!("cannot strip {}", path.display()))?;
                 done.insert(source.clone(), made);
             }
@@ -92,39 +102,60 @@ fn debug_path(path: &Path, elf: &Elf) -> PathBuf {
     Path::new("usr/lib/debug").join(name).with_added_extension("debug")
 }
 
-/// Writes the stripped file into `folder`, and the debug file if there is anything for it.
-fn separate(
-    request: &Request,
-    architecture: &Architecture,
-    source: &Path,
-    elf: &Elf,
-    folder: &Path,
-    debug_path: &Path,
-) -> Result<(PathBuf, Option<PathBuf>)> {
-    let program = objcopy(architecture)?;
-    let folder = std::path::absolute(folder)?;
-    std::fs::create_dir(&folder)?;
-    let run = |options: &[OsString], output: &Path| {
-        let mut command = Command::new(&program);
-        command.env_clear().args(options).arg(source).arg(output);
-        Supervised::new(command, request.stop).text()
-    };
-    let how = match elf.kind {
-        Kind::Shared => "--strip-unneeded",
-        Kind::Program => "--strip-all",
-        Kind::Object => "--strip-debug",
-    };
-    let always =
-        ["--enable-deterministic-archives", "--remove-section=.comment", "--remove-section=.note"];
-    let mut options: Vec<OsString> = always.into_iter().chain([how]).map(Into::into).collect();
-    let wanted = elf.has_debug_info && elf.kind != Kind::Object;
-    let separated = wanted.then(|| folder.join(name_of(debug_path)).with_extension("debug"));
-    if let Some(separated) = &separated {
-        run(&["--only-keep-debug".into(), "--compress-debug-sections".into()], separated)?;
-        options.extend(["--remove-section=.gnu_debuglink".into(), "--add-gnu-debuglink".into()]);
-        options.push(separated.into());
+/// Its arguments: objcopy, the staged file, how to strip it, a folder, and the debug file's name if
+/// there is to be one.
+const SEPARATE: &str = r#"cd "$4"
+[ -z "$5" ] || "$1" --only-keep-debug --compress-debug-sections "$2" "./$5"
+"$1" --enable-deterministic-archives --remove-section=.comment --remove-section=.note "$3" \
+    ${5:+--remove-section=.gnu_debuglink --add-gnu-debuglink "./$5"} "$2" stripped"#;
+
+struct Stripper<'a> {
+    tools: Tools<'a>,
+    objcopy: PathBuf,
+    work: &'a Path,
+}
+
+impl<'a> Stripper<'a> {
+    fn new(request: &'a Request, architecture: &Architecture, work: &'a Path) -> Result<Self> {
+        let objcopy = objcopy(architecture)?.canonicalize()?;
+        let tools = Tools::new(request, Path::new("/"), Some(&objcopy), work)?;
+        Ok(Self { tools, objcopy, work })
     }
-    let stripped = folder.join("stripped");
-    run(&options, &stripped)?;
-    Ok((stripped, separated))
+
+    /// Writes the stripped file into a new folder, and the debug file if there is anything for it.
+    fn separate(
+        &self,
+        source: &DiskFile,
+        elf: &Elf,
+        folder: &str,
+        debug_path: &Path,
+    ) -> Result<(PathBuf, Option<PathBuf>)> {
+        std::fs::create_dir(self.work.join(folder))?;
+        let how = match elf.kind {
+            Kind::Shared => "--strip-unneeded",
+            Kind::Program => "--strip-all",
+            Kind::Object => "--strip-debug",
+        };
+        let wanted = elf.has_debug_info && elf.kind != Kind::Object;
+        let debug_name = wanted.then(|| Path::new(name_of(debug_path)).with_extension("debug"));
+        let staged = self.tools.staged(&source.below);
+        let words = [
+            self.objcopy.clone(),
+            staged,
+            how.into(),
+            folder.into(),
+            debug_name.clone().unwrap_or_default(),
+        ];
+        self.tools.run(SEPARATE, &words)?;
+        // What comes out of the sandbox is not trusted either.
+        let made = |name: &Path| {
+            let path = self.work.canonicalize()?.join(folder).join(name);
+            ensure!(
+                path.canonicalize().is_ok_and(|real| real == path && real.is_file()),
+                "objcopy made no file"
+            );
+            Ok(path)
+        };
+        Ok((made(Path::new("stripped"))?, debug_name.as_deref().map(made).transpose()?))
+    }
 }

@@ -49,12 +49,13 @@ fn changes_are_wrapped_and_old_entries_fall_away() {
             changes: &["word ".repeat(16), " ".into(), "one\n -- line".into()],
             system_folder: Path::new("/"),
             build_dirs: &["/build".into()],
+            limits: None,
             stop: &Stop::default(),
         })
         .and_then(|packing| packing.write(&baseline))
         .unwrap();
         assert!(packed.warnings[0].contains("leads to /build/stage/file"));
-        baseline = Baseline::from_debs(&[packed.packages[0].path.clone()]).unwrap();
+        baseline = Baseline::new(&[packed.packages[0].path.clone()], &[]).unwrap();
     }
     let entries = docs::entries(&baseline.changelog);
     assert_eq!(entries.last().unwrap().0.to_string(), "1.0+2-1");

@@ -69,7 +69,7 @@ impl Predecessors {
         })
     }
 
-    pub fn inheritance(self) -> Result<Inheritance> {
-        Ok(Inheritance { packaging: deb::Baseline::from_debs(&self.files)?, version: self.version })
+    pub fn inheritance(self, packing: &deb::Packing) -> Result<Inheritance> {
+        Ok(Inheritance { packaging: packing.baseline(&self.files)?, version: self.version })
     }
 }

@@ -28,11 +28,7 @@ pub struct Description {
     pub config_folder: PathBuf,
     /// For making the same packages again. Without one, it is picked from the channel.
     pub baseline: Option<Inheritance>,
-    /// Emptied at the start, and removed once it is packaged.
-    pub work: PathBuf,
     /// Gets the packages and their manifest.
     pub out: PathBuf,
-    /// A file that keeps what the distribution offers, from one job to the next.
-    pub distribution_memo: PathBuf,
     pub gates: Gates,
 }

@@ -1,6 +1,7 @@
 //! A job's last stage, which a promotion runs alone.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,7 @@ use super::baseline::Predecessors;
 use crate::apt::Offer;
 use crate::base::fs;
 use crate::base::stop::Stop;
+use crate::build::Folders;
 use crate::config::verify::Verify;
 use crate::deb::Identity;
 use crate::model::{Artifact, ProjectName};
@@ -23,6 +25,12 @@ pub struct Gates {
     /// All in the channel that the packages are to enter.
     pub offers: Vec<Offer>,
     pub accept: Accept,
+    /// The breaks that were accepted in the releases that the channel has not had.
+    pub accepted_earlier: BTreeSet<String>,
+    /// Where the project is built. A build empties it first.
+    pub work: PathBuf,
+    /// A folder that keeps what the distribution offers, from one job to the next.
+    pub distribution_memo: PathBuf,
     /// A folder for the while.
     pub scratch: PathBuf,
 }
@@ -37,17 +45,26 @@ impl Gates {
     ) -> Result<Verdict> {
         let mut baseline =
             Predecessors::find(&self.offers, &self.project, &Identity::of(packages)?)?.files;
-        if baseline.is_empty() {
+        let is_baseline_released = !baseline.is_empty();
+        if !is_baseline_released {
             baseline = self.settings.baseline.iter().map(|path| path.to_path_buf()).collect();
         }
         fs::remove_tree(&self.scratch)?;
         fs::create_dir(&self.scratch, 0o700)?;
+        // With a sandbox and without.
+        let folders = [Path::new(sandbox::WORK), &self.work].map(|work| Folders::under(work, true));
+        let others = folders.iter().flat_map(|it| [&it.source, &it.version, &it.objects]);
         let request = verify::Request {
             settings: &self.settings,
             sandbox: &self.sandbox,
             packages,
             baseline: &baseline,
+            is_baseline_released,
             accept: &self.accept,
+            accepted_earlier: &self.accepted_earlier,
+            staging_folders: &Vec::from_iter(folders.iter().map(|it| it.staging.clone())),
+            build_folders: &Vec::from_iter(others.cloned()),
+            memo: &self.distribution_memo,
             scratch: &self.scratch,
             stop,
         };

@@ -17,6 +17,8 @@ use crate::deb;
 use crate::model::Artifact;
 use crate::sandbox::Sandbox;
 
+const KEPT: &str = "built.json";
+
 /// Empties the folders, and writes the sources into them.
 pub type CheckOut<'a> = &'a dyn Fn(&Folders) -> Result<()>;
 
@@ -54,8 +56,8 @@ impl<'a> Job<'a> {
     pub fn new(description: Description, stop: &'a Stop) -> Result<Self> {
         Ok(Self {
             tables: description.recipe.tables(&description.config_folder)?,
-            sandbox: Sandbox::for_build(&description.gates.sandbox, &description.work, stop)?,
-            folders: Folders::under(&description.work, description.header_apart),
+            sandbox: Sandbox::for_build(&description.gates.sandbox, &description.gates.work, stop)?,
+            folders: Folders::under(&description.gates.work, description.header_apart),
             description,
             stop,
         })
@@ -71,7 +73,7 @@ impl<'a> Job<'a> {
             sandbox: &self.sandbox,
             folders: Folders::under(self.sandbox.work(), description.header_apart),
             prefix: &tables.package.prefix,
-            libdir: deb::libdir(&tables.package),
+            libdir: deb::libdir(&tables.package, build::target(&tables.build)),
             version: &description.version,
             build: description.build,
             time: description.time,
@@ -103,7 +105,7 @@ impl<'a> Job<'a> {
         Ok(Built { summary: format!("{}, {manner}", request.system), toolchain })
     }
 
-    pub fn package(&self, built: Built) -> Result<Packaged> {
+    pub fn package(&self, built: &Built) -> Result<Packaged> {
         let Self { description: job, folders, stop, .. } = self;
         let request = deb::Request {
             project: &job.gates.project,
@@ -117,26 +119,43 @@ impl<'a> Job<'a> {
             changes: &job.changelog,
             system_folder: self.sandbox.system_folder(),
             build_dirs: &[folders.work.clone(), self.sandbox.work().to_owned()],
+            limits: Some(deb::Limits {
+                sandbox: &job.gates.sandbox,
+                timeout: self.tables.build.timeout.0,
+            }),
             stop,
         };
         let packing = deb::Packing::new(&request)?;
         let baseline = match &job.baseline {
             Some(frozen) => frozen.clone(),
             None => Predecessors::find(&job.gates.offers, &job.gates.project, &packing.identity())?
-                .inheritance()?,
+                .inheritance(&packing)?,
         };
         let packed = packing.write(&baseline.packaging)?;
-        Manifest::new(job, baseline.version.clone(), built.toolchain, &packed.packages)
+        Manifest::new(job, baseline.version.clone(), built.toolchain.clone(), &packed.packages)
             .write(&job.out)?;
-        fs::remove_tree(&folders.work)?;
-        let names: Vec<_> = packed.packages.iter().map(|package| package.name.clone()).collect();
-        let outranked = deb::Offers::kept_in(&job.distribution_memo, |offers| {
-            offers.outranked(&names, &job.version, request.system_folder, stop)
-        });
+        let debs = packed.packages.iter().map(|package| deb::Deb::open(&package.path));
+        let memo = Some(job.gates.distribution_memo.as_path());
+        let distribution = deb::Distribution { system: request.system_folder, memo, stop };
+        let outranked = distribution.outranking(&debs.collect::<Result<Vec<_>>>()?);
         Ok(Packaged {
             packages: packed.packages,
             baseline,
             warnings: [packed.warnings, outranked].concat(),
         })
+    }
+
+    /// Keeps what it takes to package again, until the next build empties the work folder.
+    pub fn keep(&self, built: &Built) -> Result<()> {
+        fs::remove_tree(&self.folders.objects)?;
+        let record = serde_json::to_vec(&(&self.description.commit, built))?;
+        fs::write_atomic(&self.folders.work.join(KEPT), &record, 0o600)
+    }
+
+    /// What [`Self::keep`] has left of this very build.
+    pub fn kept(&self) -> Option<Built> {
+        let record = fs::read_limited(&self.folders.work.join(KEPT), 16 << 20).ok()?;
+        let (commit, built): (String, Built) = serde_json::from_slice(&record).ok()?;
+        (commit == self.description.commit).then_some(built)
     }
 }

@@ -21,11 +21,11 @@ fn a_description_that_went_through_json_gives_verified_packages() {
             "build": { "run": [build] },
             "package": { "maintainer": "Team <team@example.com>", "description": "Kite" },
         },
-        "config_folder": path(""), "baseline": null, "work": path("work"), "out": path("out"),
-        "distribution_memo": path("memo"),
+        "config_folder": path(""), "baseline": null, "out": path("out"),
         "gates": {
             "project": "kite", "settings": { "timeout": "40days 90s" }, "offers": [], "accept": "Nothing",
-            "scratch": path("scratch"),
+            "scratch": path("scratch"), "work": path("work"), "distribution_memo": path("memo"),
+            "accepted_earlier": [],
             "sandbox": {
                 "project": "kite", "root": null, "read_only": [], "network": false,
                 "cache": path("cache"), "private": [],
@@ -44,7 +44,7 @@ fn a_description_that_went_through_json_gives_verified_packages() {
         Ok(std::fs::write(folders.source.join("kite.c"), "int kite_fly(void) { return 1; }")?)
     };
     let built = job.build(&check_out, &mut |_| Ok(())).unwrap();
-    let packages = job.package(built).unwrap().packages;
+    let packages = job.package(&built).unwrap().packages;
     assert_eq!(packages[0].path.parent(), Some(&*path("out")));
     let verdict = job.description.gates.run(&[Gate::Load], &packages, &stop, &mut |_| {}).unwrap();
     assert_eq!((&*packages[0].name, verdict.checks[0].status), ("libkite1", CheckStatus::Passed));

@@ -100,6 +100,13 @@ impl Journal {
         Ok(runs.into_iter().find(was_stopped).map(|run| run.breaks))
     }
 
+    /// The runs that have put an accepted break of the ABI into a channel.
+    pub fn with_accepted_break(&self, project: &ProjectName) -> Result<Vec<Run>> {
+        let filter = "project = ? AND report ->> 'abi_break_accepted' IS NOT NULL
+            AND id IN (SELECT run FROM steps WHERE step = 'publish')";
+        self.select(filter, [project.as_str()])
+    }
+
     pub(super) fn select(&self, filter: &str, values: impl Params) -> Result<Vec<Run>> {
         let mut runs =
             self.db.prepare_cached(&format!("SELECT id, open, report FROM runs WHERE {filter}"))?;

@@ -8,6 +8,8 @@ mod step;
 
 pub use names::{Channel, ProjectName, plain_name};
 pub use report::{Attempt, Report};
-pub use results::{AbiChange, Acceptance, Artifact, BuildChange, Check, CheckStatus, Failure};
+pub use results::{
+    AbiChange, Acceptance, Artifact, BuildChange, Check, CheckStatus, Failure, UNCHECKED,
+};
 pub use run::{Ending, Findings, Kind, Outcome, Run, RunId, Subject, Trigger};
 pub use step::{Step, StepRecord, StepStatus};

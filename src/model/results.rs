@@ -38,6 +38,9 @@ pub struct Failure {
     pub transient: bool,
 }
 
+/// Begins the warning of a release that nothing has proved.
+pub const UNCHECKED: &str = "no check could run on these packages, so they are not verified";
+
 choice!(CheckStatus { Passed = "passed", Warned = "warned", Failed = "failed", Skipped = "skipped" });
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -62,7 +65,7 @@ pub struct AbiChange {
     pub soname: String,
     pub added: Vec<String>,
     pub removed: Vec<String>,
-    /// What `abidiff` says of incompatible types and layouts.
+    /// The incompatible changes of types and layouts, in words.
     pub changed: Option<String>,
 }
 

@@ -41,6 +41,8 @@ pub struct Notes {
     pub more_changes: usize,
     pub added_symbols: Vec<String>,
     pub more_added_symbols: usize,
+    /// The breaks of the ABI that someone has accepted.
+    pub abi_breaks: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -117,10 +119,19 @@ impl Notes {
         items.chain(left_out(self.more_changes)).collect()
     }
 
+    /// The changelog's items for the accepted breaks, which are known only once it is written.
+    pub fn abi_changelog(&self) -> Vec<String> {
+        self.abi_breaks.iter().map(|line| format!("ABI break: {line}")).collect()
+    }
+
     /// For a tag's message and the terminal. Text from commits never starts a line, and no line's
     /// first word ends in a colon, so that none can pass for a trailer or a signature.
     pub fn text(&self) -> String {
         let mut text = String::new();
+        if !self.abi_breaks.is_empty() {
+            text += "Accepted ABI break\n";
+            text.extend(self.abi_breaks.iter().map(|line| format!("  * {line}\n")));
+        }
         let mut shown = 0;
         for (heading, change) in self.headed() {
             if text.len() > MAX_TEXT {
@@ -182,6 +193,16 @@ impl Change {
         }
         text
     }
+}
+
+/// One bounded line for each break in a gate's words, where its details follow it indented.
+pub fn abi_breaks(words: &str) -> Vec<String> {
+    let joined = words
+        .replace(":\n    ", ": ")
+        .replace("\n    ", ", ")
+        .replace(":\n  ", ": ")
+        .replace("\n  ", "; ");
+    joined.lines().take(20).map(|line| plain::line(line, 1000)).collect()
 }
 
 /// The line that counts the changes that a rendering has no room for.

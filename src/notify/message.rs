@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::event::{Data, Event, Run};
 use crate::config::notify::EventType;
-use crate::model::{Failure, Outcome};
+use crate::model::{Failure, Outcome, UNCHECKED};
 use crate::notes::{self, Heading, Notes, plain};
 
 pub struct Message {
@@ -79,11 +79,17 @@ impl Message {
         if let Some(acceptance) = &report.abi_break_accepted {
             message.say(&format!("ABI break accepted by {}", plain::line(&acceptance.by, 64)));
         }
-        let warnings = report.warnings.len().min(room.div_ceil(4));
-        for warning in &report.warnings[..warnings] {
+        // However little room there is.
+        let (unchecked, others): (Vec<_>, Vec<_>) =
+            report.warnings.iter().partition(|it| it.starts_with(UNCHECKED));
+        for warning in unchecked {
+            message.say(&format!("Warning: {}", plain::line(warning, 150)));
+        }
+        let warnings = others.len().min(room.div_ceil(4));
+        for warning in &others[..warnings] {
             message.say(&format!("Warning: {}", plain::line(warning, 300)));
         }
-        if let more @ 1.. = report.warnings.len() - warnings {
+        if let more @ 1.. = others.len() - warnings {
             message.say(&format!("And {}.", plain::counted(more, "more warning")));
         }
         match (&report.error, &run.notes) {
@@ -112,6 +118,9 @@ impl Message {
     }
 
     fn add_notes(&mut self, notes: &Notes, room: usize) {
+        for line in notes.abi_breaks.iter().take(room.min(5)) {
+            self.say(&format!("ABI break: {}", plain::line(line, 300)));
+        }
         if !notes.added_symbols.is_empty() {
             let symbols = plain::list(&notes.added_symbols, room.min(10), notes.more_added_symbols);
             self.say(&format!("New symbols: {symbols}"));

@@ -76,6 +76,19 @@ impl Architecture {
             .expect("debwright is built for one of Debian's architectures")
     }
 
+    /// The one whose multiarch folder has this name.
+    pub fn of_folder(name: &str) -> Option<&'static Self> {
+        ALL.iter().find(|row| row.triplet == name)
+    }
+
+    /// The one that a cross compiler is named after, as in `ccache aarch64-linux-gnu-gcc -O2`.
+    pub fn of_compiler(command: &str) -> Option<&'static Self> {
+        let mut names = command.split_whitespace().filter_map(|word| word.rsplit('/').next());
+        names.find_map(|name| {
+            ALL.iter().find(|row| name.starts_with(&format!("{}-", row.tool_prefix())))
+        })
+    }
+
     /// What the names of its cross tools begin with.
     pub fn tool_prefix(&self) -> String {
         self.triplet.replace("i386", "i686")

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::elf::Kind;
 use super::libraries::Library;
-use super::linker;
+use super::references::{self, Reference};
 use super::tree::{Entry, Tree, folder_of, lies_in, name_of};
+use super::{linker, python};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Home {
@@ -15,6 +16,7 @@ pub enum Home {
     Development,
     Programs,
     Plugins,
+    Python,
     Data,
 }
 
@@ -22,7 +24,14 @@ pub enum Home {
 pub struct Belonging(HashMap<PathBuf, Home>);
 
 impl Belonging {
-    pub fn new(tree: &Tree, libraries: &[Library]) -> Self {
+    /// Bundled libraries go with the library whose index is `main`. `named` has each reference with
+    /// the file in the tree that it leads to.
+    pub fn new(
+        tree: &Tree,
+        libraries: &[Library],
+        (bundled, main): (&[Library], usize),
+        named: &[(Reference, PathBuf)],
+    ) -> Self {
         let numbered = libraries
             .iter()
             .enumerate()
@@ -40,6 +49,9 @@ impl Belonging {
                     }
                 }
             }
+        }
+        for library in bundled {
+            claimed.entry(library.path.clone()).or_insert(Home::Library(main));
         }
         let mut links = Vec::new();
         for (path, _) in tree.0.iter().filter(|(_, entry)| matches!(entry, Entry::Link(_))) {
@@ -63,12 +75,31 @@ impl Belonging {
                 claimed.entry(path.to_path_buf()).or_insert(Home::Plugins);
             }
         }
-        Self(claimed)
+        let mut belonging = Self(claimed);
+        for (reference, target) in named {
+            belonging.follow(tree, reference, target);
+        }
+        belonging
+    }
+
+    /// What only leads to another file is of no use without it. All else depends on the data, so
+    /// the data could not depend on that file in turn.
+    fn follow(&mut self, tree: &Tree, reference: &Reference, target: &Path) {
+        let home = |path: &Path| self.home(path, tree.get(path)?);
+        let (Some(own), Some(theirs)) = (home(&reference.from), home(target)) else { return };
+        let follows = match reference.kind {
+            references::Kind::Manifest => own == Home::Data || theirs == Home::Plugins,
+            references::Kind::Link | references::Kind::Program => own == Home::Data,
+        };
+        if follows {
+            self.0.insert(reference.from.clone(), theirs);
+        }
     }
 
     /// `None` for the linker's settings, which serve every library.
     pub fn home(&self, path: &Path, entry: &Entry) -> Option<Home> {
         match self.0.get(path) {
+            _ if python::site_of(path).is_some() => Some(Home::Python),
             Some(home) => Some(*home),
             None if folder_of(path) == Path::new(linker::CONF_FOLDER) => None,
             None => Some(by_kind(path, entry)),

@@ -26,6 +26,8 @@ pub struct Elf {
     pub build_id: Option<String>,
     pub has_debug_info: bool,
     pub has_symbol_table: bool,
+    /// Whether data follows the image, as in a program that carries an archive.
+    pub has_trailer: bool,
     /// Without the symbols that the toolchain adds to any library.
     pub exports: Vec<Symbol>,
     pub imports: Vec<Symbol>,
@@ -155,6 +157,13 @@ fn parse<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
         }
     }
 
+    let table = u64::from(header.e_shentsize(endian)) * sections.len() as u64;
+    let ranges = (sections.iter().filter_map(|section| section.file_range(endian)))
+        .chain(segments.iter().map(|segment| segment.file_range(endian)))
+        .chain([(header.e_shoff(endian).into(), table)]);
+    let end = ranges.map(|(start, size)| start.saturating_add(size)).max().unwrap_or_default();
+    found.has_trailer = has_data_after(data, end);
+
     let dynamic = sections.dynamic_table(endian, data)?;
     let (mut rpath, mut runpath, mut is_pie) = (None, None, false);
     for entry in dynamic.iter() {
@@ -179,6 +188,12 @@ fn parse<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
         read_symbols(&mut found, header, &sections, data, wanted)?;
     }
     Ok(found)
+}
+
+/// A few zeros are padding, as tools that edit ELF files leave it.
+fn has_data_after<'a>(data: impl ReadRef<'a>, end: u64) -> bool {
+    let rest = data.len().unwrap_or_default().saturating_sub(end);
+    rest > 4096 || data.read_bytes_at(end, rest).unwrap_or_default().iter().any(|byte| *byte != 0)
 }
 
 fn read_symbols<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(

@@ -3,8 +3,15 @@
 
 pub mod arch;
 pub mod belonging;
+pub mod bundled;
+pub mod cmake;
 pub mod elf;
+pub mod layout;
 pub mod libraries;
 pub mod linker;
+pub mod mend;
+pub mod pkgconfig;
+pub mod python;
+pub mod references;
 pub mod scan;
 pub mod tree;

@@ -187,8 +187,13 @@ impl Tree {
 
     /// Whether the path is an entry, or a folder with entries.
     pub fn holds(&self, path: &Path) -> bool {
+        self.first_from(path).is_some()
+    }
+
+    /// The entry at this path, or else the first in that folder.
+    pub fn first_from(&self, path: &Path) -> Option<&Path> {
         let mut from_there = self.0.range::<Path, _>((Bound::Included(path), Bound::Unbounded));
-        from_there.next().is_some_and(|(next, _)| next.starts_with(path))
+        from_there.next().map(|(next, _)| &**next).filter(|next| next.starts_with(path))
     }
 
     /// Warnings about folders that suggest a tree staged for the wrong prefix.

@@ -36,9 +36,7 @@ pub fn describe(
         recipe: plan.recipe.clone(),
         config_folder: config.folder().to_owned(),
         baseline: None,
-        work: config.state.work(name),
         out,
-        distribution_memo: config.state.mirrors(name).join("distribution.json"),
         gates: Gates { sandbox, ..gates(config, project) },
     })
 }
@@ -51,6 +49,9 @@ pub fn gates(config: &Config, project: &Project) -> Gates {
         sandbox: sandbox::Settings::of(config, project),
         offers: Vec::new(),
         accept: Accept::Nothing,
+        accepted_earlier: Default::default(),
+        work: config.state.work(&project.name),
+        distribution_memo: config.state.mirrors(&project.name).join("distribution"),
         scratch: config.state.disposable(&project.name).join("verify"),
     }
 }

@@ -6,6 +6,7 @@ mod cancel;
 mod changes;
 mod driver;
 mod facts;
+mod gating;
 mod host;
 mod jobs;
 pub mod local;

@@ -10,13 +10,11 @@ use super::planner::{self, Planned, Planner, Purpose};
 use super::work::Work;
 use super::{jobs, push, trial};
 use crate::apt::{Repository, Standing};
-use crate::base::clock::now;
 use crate::base::error::{Final, Transient};
 use crate::base::{fault, fs};
 use crate::build::Folders;
 use crate::job::{Job, Said};
-use crate::model::{Acceptance, CheckStatus, Findings, Kind, Run, Step, Subject};
-use crate::verify::{Gate, Verdict};
+use crate::model::{Kind, Run, Step, Subject};
 
 const MAX_RACES: u32 = 20;
 
@@ -35,7 +33,7 @@ pub enum Leads {
     Nowhere,
 }
 
-impl Work<'_> {
+impl<'a> Work<'a> {
     /// Voids what the step makes anew. A build also brings the plan up to date, as far as the bump
     /// has left it open.
     pub fn prepare(&mut self, step: Step) -> Result<()> {
@@ -57,8 +55,8 @@ impl Work<'_> {
             Step::Plan => return self.make_plan(facts.task),
             Step::Bump => return self.bump(),
             Step::Build => self.build(facts.task)?,
-            Step::Package => self.package()?,
-            Step::Verify => self.verify()?,
+            Step::Package => self.package(facts.task)?,
+            Step::Verify => self.verify(facts.task)?,
             Step::Publish => self.publish(facts)?,
             Step::Withdraw => self.withdraw(facts)?,
             Step::Sync => self.sync()?,
@@ -116,20 +114,24 @@ impl Work<'_> {
         Ok(Done { summary: format!("{branch} has moved; planning again"), leads: Leads::Back })
     }
 
-    fn build(&mut self, task: Task) -> Result<String> {
-        let (session, project, plan) = (self.session, self.project()?, self.plan()?.clone());
-        let in_run = self.run.id.map(|id| session.config.state.run(id).join("packages"));
-        in_run.as_deref().map_or(Ok(()), fs::remove_tree)?;
+    pub fn job(&self, task: Task) -> Result<Job<'a>> {
+        let (config, plan) = (self.session.config, self.plan()?);
+        let in_run = self.run.id.map(|id| config.state.run(id).join("packages"));
         let out = in_run.or(self.out.clone()).context("the packages have no folder")?;
-        let mut description = jobs::describe(session.config, project, &plan, out)?;
+        let mut description = jobs::describe(config, self.project()?, plan, out)?;
         match task {
             Task::Reproduction => description.baseline = Some(plan.baseline.clone()),
-            _ => {
-                description.gates.offers =
-                    Repository::new(session.config).listing(&plan.channel)?.offers
-            }
+            _ => description.gates.offers = Repository::new(config).listing(&plan.channel)?.offers,
         }
-        let job = Job::new(description, session.stop)?;
+        Job::new(description, self.session.stop)
+    }
+
+    pub fn build(&mut self, task: Task) -> Result<String> {
+        let (session, project, plan) = (self.session, self.project()?, self.plan()?.clone());
+        if let Some(id) = self.run.id {
+            fs::remove_tree(&session.config.state.run(id).join("packages"))?;
+        }
+        let job = self.job(task)?;
         let check_out = |folders: &Folders| jobs::check_out(session, project, &plan, folders);
         let built = job.build(&check_out, &mut |said| match said {
             Said::Line(line) => self.log.line(line),
@@ -143,67 +145,17 @@ impl Work<'_> {
         Ok(summary)
     }
 
-    fn package(&mut self) -> Result<String> {
+    pub fn package(&mut self, task: Task) -> Result<String> {
         let (job, built) = self.built.take().context("nothing was built")?;
-        let packaged = job.package(built)?;
+        let packaged = job.package(&built)?;
+        match task {
+            Task::Release => job.keep(&built)?,
+            _ => fs::remove_tree(&job.folders.work)?,
+        }
         packaged.warnings.into_iter().for_each(|warning| self.warn(warning));
         self.plan.as_mut().context("the run has no plan")?.baseline = packaged.baseline;
         self.run.packages = packaged.packages;
         Ok(Vec::from_iter(self.run.packages.iter().map(|package| package.name.as_str())).join(", "))
-    }
-
-    fn verify(&mut self) -> Result<String> {
-        let config = self.session.config;
-        let Some(project) = config.projects.get(&self.run.project) else {
-            return Ok("not run: the config has no such project".to_owned());
-        };
-        let mut gates = jobs::gates(config, project);
-        gates.offers = Repository::new(config).listing(&self.run.channel)?.offers;
-        gates.accept = self.accept.clone();
-        let wanted = match self.run.kind {
-            // Its packages have passed the rest, but this channel's clients may have much older ones.
-            Kind::Promote => {
-                gates.settings.baseline.clear();
-                &Gate::ABI
-            }
-            _ => Gate::ALL,
-        };
-        let mut log = |line: &str| drop(self.log.line(line));
-        let verdict = gates.run(wanted, &self.run.packages, self.session.stop, &mut log)?;
-        self.judge(verdict)
-    }
-
-    /// Fails if a check did; else returns which checks ran.
-    fn judge(&mut self, Verdict { checks, abi, breaks, accepted }: Verdict) -> Result<String> {
-        let by = self.session.caller.to_owned();
-        let acceptance = accepted.map(|what| Acceptance { by, at: now(), what });
-        self.notes.added_symbols = abi.iter().flat_map(|change| change.added.clone()).collect();
-        self.run.findings = Findings { checks: checks.clone(), abi, acceptance };
-        if !breaks.is_empty() {
-            self.run.breaks = breaks;
-        }
-        let mut failed = Vec::new();
-        for check in &checks {
-            self.log.remark(&format!("{} {}: {}", check.name, check.status, check.detail));
-            let finding = format!("{}: {}", check.name, check.detail);
-            match check.status {
-                CheckStatus::Warned => self.warn(finding),
-                CheckStatus::Failed => failed.push(finding),
-                CheckStatus::Passed | CheckStatus::Skipped => {}
-            }
-        }
-        ensure!(failed.is_empty(), "{}", failed.join("\n"));
-        let groups = [
-            (CheckStatus::Passed, "passed"),
-            (CheckStatus::Warned, "warned"),
-            (CheckStatus::Skipped, "not run"),
-        ];
-        let groups = groups.into_iter().filter_map(|(status, word)| {
-            let with_status = checks.iter().filter(|check| check.status == status);
-            let names: Vec<_> = with_status.map(|check| check.name.as_str()).collect();
-            (!names.is_empty()).then(|| format!("{word}: {}", names.join(", ")))
-        });
-        Ok(groups.collect::<Vec<_>>().join("; "))
     }
 
     fn publish(&mut self, facts: &Facts) -> Result<String> {

@@ -126,7 +126,7 @@ impl<'a> Work<'a> {
                 format!("{version} was published in {channel}, and has been withdrawn")
             }
             Kind::Release if self.project().is_err() => format!("{version} is published in {channel}, but the run has not finished"),
- Kind::Release => format!(
+            Kind::Release => format!(
                 "{version} is published in {channel}, but the run has not finished; `debwright release {project}` tries the rest again, until a higher number is taken"
             ),
             _ => format!("{channel} is changed, but the run has not finished; `debwright repo sync` runs after_publish, if there is one"),

@@ -13,7 +13,8 @@ use anyhow::{Context, Result, bail};
 use crate::base::stop::Stop;
 use bwrap::Bwrap;
 pub use settings::Settings;
-use view::{CACHE, View, WORK};
+pub use view::WORK;
+use view::{CACHE, STAGING, View};
 
 /// Set to 1, it forbids going on without isolation.
 const REQUIRE: &str = "DEBWRIGHT_REQUIRE_SANDBOX";
@@ -25,6 +26,7 @@ pub struct Sandbox {
     work: PathBuf,
     cache: Option<PathBuf>,
     system: PathBuf,
+    staging: PathBuf,
 }
 
 impl Sandbox {
@@ -38,7 +40,13 @@ impl Sandbox {
         view.writable(work, WORK);
         view.writable(&cache, CACHE);
         let isolation = find_bwrap(settings, stop)?.map(|bwrap| (bwrap, view));
-        Ok(Self { isolation, work: work.into(), cache: Some(cache), system })
+        Ok(Self {
+            isolation,
+            work: work.into(),
+            cache: Some(cache),
+            system,
+            staging: work.join("staging"),
+        })
     }
 
     /// For this machine's own tools, looking at packages under `work`. There is no network.
@@ -46,7 +54,34 @@ impl Sandbox {
         let mut view = View::read_only(settings, Path::new("/"), false)?;
         view.writable(work, WORK);
         let isolation = find_bwrap(settings, stop)?.map(|bwrap| (bwrap, view));
-        Ok(Self { isolation, work: work.into(), cache: None, system: "/".into() })
+        Ok(Self {
+            isolation,
+            work: work.into(),
+            cache: None,
+            system: "/".into(),
+            staging: PathBuf::new(),
+        })
+    }
+
+    /// For the tools of `system`, reading `staging` and writing to `work`. There is no network.
+    pub fn for_packaging(
+        settings: &Settings,
+        system: &Path,
+        staging: &Path,
+        work: &Path,
+        stop: &Stop,
+    ) -> Result<Self> {
+        let mut view = View::read_only(settings, system, false)?;
+        view.writable(work, WORK);
+        view.readable(staging, STAGING);
+        let isolation = find_bwrap(settings, stop)?.map(|bwrap| (bwrap, view));
+        Ok(Self {
+            isolation,
+            work: work.into(),
+            cache: None,
+            system: system.into(),
+            staging: staging.into(),
+        })
     }
 
     /// The same, with the files of `tree` where installing would put them; `None` where this
@@ -93,6 +128,11 @@ impl Sandbox {
     /// The work folder as commands see it.
     pub fn work(&self) -> &Path {
         if self.isolation.is_ok() { Path::new(WORK) } else { &self.work }
+    }
+
+    /// The staging tree as commands see it.
+    pub fn staging(&self) -> &Path {
+        if self.isolation.is_ok() { Path::new(STAGING) } else { &self.staging }
     }
 
     /// The folder that is kept between builds, as they see it.

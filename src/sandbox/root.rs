@@ -24,6 +24,15 @@ use crate::config::{Config, Project};
 /// The file by which we know a root as one that we made, and so may replace.
 const STAMP: &str = ".debwright-root";
 
+/// Where a root that we made keeps apt's lists and sources. Every sandbox covers it with its own.
+pub const APT_FOLDER: &str = "var/tmp/apt";
+
+/// Builds can read the root, and a source may hold a password.
+const PUT_APT_ASIDE: &str = r#"cd "$1"; mkdir -p "$APT/lists" "$APT/sources.list.d"
+find var/lib/apt/lists -maxdepth 1 -type f ! -name lock -exec cp -t "$APT/lists" {} +
+find etc/apt -type f -name '*.list' -exec sed 's|//[^/ ]*@|//|' {} + >"$APT/sources.list"
+rm -f etc/apt/sources.list etc/apt/sources.list.d/*"#;
+
 #[derive(Serialize, Deserialize)]
 struct Stamp {
     format: u32,
@@ -186,9 +195,7 @@ fn bootstrap(root: &Root, stop: &Stop, log: &mut dyn FnMut(&str)) -> Result<File
     }
     command.args(["--variant=apt", "--dpkgopt=force-unsafe-io", "--include=build-essential"]);
     command.args(root.packages.iter().map(|package| format!("--include={package}")));
-    // Builds can read the root, and a source may hold a password.
-    command
-        .arg(r#"--customize-hook=rm -f "$1"/etc/apt/sources.list "$1"/etc/apt/sources.list.d/*"#);
+    command.arg(format!("--customize-hook=set -e; APT={APT_FOLDER}; {PUT_APT_ASIDE}"));
     command.arg(root.suite.as_str()).arg(&archive).current_dir("/");
     let sources: String = root.sources.iter().map(|line| format!("{line}\n")).collect();
     if !sources.is_empty() {

@@ -11,6 +11,7 @@ use crate::base::error::Usage;
 
 /// Fixed, so that the paths in what is built do not depend on the machine.
 pub const WORK: &str = "/build";
+pub const STAGING: &str = "/build/staging";
 pub const CACHE: &str = "/cache";
 const PROGRAMS: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 /// The files in the host's /etc that toolchains need. The rest stays out, because any of it may
@@ -118,6 +119,10 @@ impl View {
 
     pub fn writable(&mut self, host: &Path, inside: &str) {
         push!(self.extra, "--bind", host, inside);
+    }
+
+    pub fn readable(&mut self, host: &Path, inside: &str) {
+        push!(self.extra, "--ro-bind", host, inside);
     }
 
     /// The host's view with the files of `tree` laid over it. No link in `tree` is followed.

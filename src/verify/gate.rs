@@ -16,8 +16,11 @@ choice!(
         Types = "types",
         Depends = "depends",
         Files = "files",
+        Contents = "contents",
+        Distribution = "distribution",
         Install = "install",
         Load = "load",
+        Develop = "develop",
         Upgrade = "upgrade",
         Smoke = "smoke",
         Purge = "purge",
@@ -28,12 +31,20 @@ impl Gate {
     /// Those that `verify.abi` switches. `verify.install` switches the rest.
     pub const ABI: [Self; 2] = [Self::Symbols, Self::Types];
 
+    /// Whether passing it shows that the packages work. The others only compare lists of files.
+    pub fn is_proof(self) -> bool {
+        !matches!(self, Self::Files | Self::Contents | Self::Distribution)
+    }
+
     pub fn purpose(self) -> &'static str {
         match self {
             Self::Symbols => "exports are compared with the channel's release",
-            Self::Types => "abidiff compares types, given debug info",
+            Self::Types => "types are compared, given debug info",
             Self::Depends => "Depends are compared with what is linked",
             Self::Files => "files that move between packages are found",
+            Self::Contents => "the paths that files name are followed",
+            Self::Distribution => "files and libraries are compared with the distribution's",
+            Self::Develop => "programs are built with the development files",
             Self::Install | Self::Upgrade | Self::Purge => {
                 "apt runs in a throw-away copy of the root"
             }
@@ -49,9 +60,9 @@ impl Gate {
             _ if is_abi && settings.abi == AbiPolicy::Off => "verify.abi is \"off\"",
             _ if !is_abi && !settings.install => "verify.install is false",
             Self::Types if find_in(SYSTEM_PATH, "abidiff").is_none() => {
-                "abidiff is not installed; install the package abigail-tools"
+                "abidiff and abidw are not installed; install the package abigail-tools"
             }
-            Self::Depends if !dpkg::is_present(sandbox.system_folder()) => {
+            Self::Depends | Self::Distribution if !dpkg::is_present(sandbox.system_folder()) => {
                 "there is no dpkg database"
             }
             Self::Install | Self::Upgrade | Self::Purge if on_host => {

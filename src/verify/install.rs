@@ -1,238 +1,303 @@
 //! The install test: real apt and dpkg in throw-away overlays of the project's root.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
+use super::apt;
+use super::develop::Develop;
+use super::findings::{ByGate, Findings, skip_all};
 use super::gate::Gate;
 use super::inspection::Inspection;
 use super::load::Load;
-use super::relations;
 use super::request::Request;
-use super::script::{Script, Step, StepId, Transcript, quote, with_quote};
-use super::unpacked::Unpacked;
-use super::words::{NO_BASELINE, check, count, skip_all, some_of};
-use crate::model::{Check, CheckStatus};
+use super::script::{Script, StepId, Transcript};
+use super::smoke::Smoke;
+use super::system::{Universe, name};
+use super::words::{NO_BASELINE, shown, some_of};
+use crate::payload::layout::unaliased;
+use crate::payload::tree::normalise;
 
-/// The sandbox has one user, no network and nobody to ask, so apt drops no rights, knows no source
-/// and runs no debconf beforehand.
-const SETUP: &str = r#"mkdir -p /tmp/apt/none /tmp/apt/lists/partial /tmp/apt/archives/partial
-cat >/tmp/apt/conf <<E
-APT::Sandbox::User "root"; APT::Install-Recommends "false";
-Dir::Etc::SourceList "/dev/null"; Dir::Etc::SourceParts "/tmp/apt/none";
-Dir::State::Lists "/tmp/apt/lists"; Dir::Cache "/tmp/apt"; Dir::Log "/tmp/apt";
-Dpkg::Use-Pty "false"; Dpkg::Options { "--force-unsafe-io"; "--force-confold"; };
-#clear DPkg::Pre-Install-Pkgs;
-E"#;
-const APT: &str = "apt-get -c /tmp/apt/conf -q -y --allow-downgrades";
-/// Every file and linker entry, but for our work folder and the system's records of packages.
+pub const GATES: [Gate; 6] =
+    [Gate::Install, Gate::Load, Gate::Develop, Gate::Upgrade, Gate::Smoke, Gate::Purge];
+/// Each overlay's changes are held in memory.
+const AT_ONCE: usize = 4;
+const ALL: &dyn Fn(usize) -> bool = &|_| true;
+
+/// Every file and link, but for our work folder and the system's records of packages.
 const SNAPSHOT: &str = r#"{ find / -xdev \( -path "$PWD" -o -path /run -o -path /var/log \
   -o -path /var/cache -o -path /var/lib/dpkg -o -path /var/lib/apt -o -path /var/lib/systemd \
-  -o -path /var/lib/ucf \) -prune \
-  -o ! -type d ! -path '/etc/*-' ! -path /etc/.pwd.lock -print 2>/dev/null || :
-  ldconfig -p | sed -n 's/^\t\([^ ]*\) .* => /the linker entry \1 => /p'; } | sort"#;
+  -o -path /var/lib/ucf \) -prune -o -type l -printf '%p -> %l\n' \
+  -o ! -type d ! -path '/etc/*-' ! -path /etc/.pwd.lock -print 2>/dev/null || :; } | sort"#;
+const DEAD_LINKER_ENTRIES: &str = r#"ldconfig -p | sed -n 's/^\t\([^ ]*\) .* => /\1 /p' |
+  while read -r name file; do [ -e "$file" ] || echo "the linker entry $name => $file"; done"#;
 
-type Scenario = fn(&Inspection) -> Result<(Vec<Check>, Option<Transcript>)>;
+/// What happens in one overlay.
+enum Scenario {
+    Fresh,
+    Upgrade,
+    Smoke,
+    /// Each of these packages needs just those of the second set.
+    Alone(Vec<usize>, BTreeSet<usize>),
+}
 
-pub fn test(inspection: &Inspection, log: &mut dyn FnMut(&str)) -> Result<Vec<Check>> {
-    let all = [Gate::Install, Gate::Load, Gate::Upgrade, Gate::Smoke, Gate::Purge];
-    let system = inspection.request.sandbox.system_folder();
-    if let Some(why) =
-        inspection.new.foreign_to(relations::architecture(system).as_deref(), "the root")
-    {
-        return Ok(skip_all(&all, &why));
+#[derive(Default)]
+struct Outcome {
+    found: ByGate,
+    /// The lines of [`SNAPSHOT`] that the root did not have, if the packages got installed.
+    added: Option<BTreeSet<String>>,
+}
+
+pub fn test(inspection: &Inspection) -> Result<ByGate> {
+    if let Some(why) = inspection.system.foreign(inspection.new) {
+        return Ok(skip_all(&GATES, &why));
     }
-    for release in [&inspection.new, &inspection.old] {
+    for release in [inspection.new, inspection.old] {
         release.offer_debs()?;
     }
-    // Each has an overlay of its own, so they run side by side.
-    let results = std::thread::scope(|scope| {
-        let scenarios: [Scenario; 3] = [fresh, upgrade, smoke];
-        scenarios
-            .map(|scenario| scope.spawn(move || scenario(inspection)))
-            .map(|thread| thread.join())
+    let scenarios = [Scenario::Fresh, Scenario::Upgrade, Scenario::Smoke].into_iter();
+    let scenarios: Vec<_> = scenarios.chain(subsets(inspection)).enumerate().collect();
+    let mut outcomes = Vec::new();
+    for batch in scenarios.chunks(AT_ONCE) {
+        let results: Vec<_> = std::thread::scope(|scope| {
+            let threads =
+                batch.iter().map(|(number, it)| scope.spawn(|| it.run(inspection, *number)));
+            threads.collect::<Vec<_>>().into_iter().map(|thread| thread.join()).collect()
+        });
+        for result in results {
+            outcomes.push(result.map_err(|_| anyhow!("the install test crashed"))??);
+        }
+        // What fails a fresh install fails the rest too, and saying it once is enough.
+        if outcomes[0].added.is_none() {
+            let mut found = skip_all(&GATES, "the packages do not install");
+            found.extend(outcomes[0].found.remove_entry(&Gate::Install));
+            return Ok(found);
+        }
+    }
+    let mut found = ByGate::new();
+    if let (Some(fresh), Some(upgraded)) = (&outcomes[0].added, &outcomes[1].added) {
+        found.insert(Gate::Upgrade, differences(inspection, fresh, upgraded));
+    }
+    for (gate, more) in outcomes.into_iter().flat_map(|outcome| outcome.found) {
+        found.entry(gate).or_default().add(more);
+    }
+    found.entry(Gate::Develop).or_insert_with(Develop::nothing);
+    Ok(found)
+}
+
+/// One scenario for each set of our packages that some package brings with it.
+fn subsets(inspection: &Inspection) -> Vec<Scenario> {
+    let (packages, universe) =
+        (&inspection.new.packages, Universe::new(inspection.new, inspection.system));
+    let real = || (0..packages.len()).filter(|index| !packages[*index].is_debug());
+    let mut sets: BTreeMap<BTreeSet<usize>, Vec<usize>> = BTreeMap::new();
+    for index in real() {
+        let ours = universe.closure(index).into_iter().filter(|other| *other < packages.len());
+        sets.entry(ours.collect()).or_default().push(index);
+    }
+    // The whole set is installed anyway.
+    sets.retain(|set, roots| {
+        set.len() < real().count() || Develop::has_work(inspection, &|it| roots.contains(&it))
     });
-    let mut checks = Vec::new();
-    for result in results {
-        let (found, transcript) = result.map_err(|_| anyhow!("the install test crashed"))??;
-        transcript.inspect(|transcript| transcript.log(log));
-        checks.extend(found);
-    }
-    // What fails a fresh install fails the rest too, and saying it once is enough.
-    if let Some(install) = checks.first().filter(|check| check.status == CheckStatus::Failed) {
-        return Ok(
-            [vec![install.clone()], skip_all(&all[1..], "the packages do not install")].concat()
-        );
-    }
-    Ok(checks)
+    sets.into_iter().map(|(set, roots)| Scenario::Alone(roots, set)).collect()
 }
 
-fn run(inspection: &Inspection, name: &str, script: &Script) -> Result<Transcript> {
-    let Request { sandbox, scratch, stop, .. } = *inspection.request;
-    let spare = scratch.join(format!("root-{name}"));
-    inspection.run(script, &inspection.host.in_root(sandbox, &spare, stop)?)
-}
-
-fn install(release: &Unpacked) -> String {
-    let debs: Vec<_> =
-        release.offered_debs().map(|path| quote(Path::new(".").join(path))).collect();
-    format!("{APT} --reinstall install {}", debs.join(" "))
-}
-
-fn fresh(inspection: &Inspection) -> Result<(Vec<Check>, Option<Transcript>)> {
-    let names: Vec<_> =
-        inspection.new.packages.iter().map(|package| package.deb.name.as_str()).collect();
-    let mut script = Script::default();
-    let installed = script.required(&format!(
-        "{SETUP}\nldconfig; {SNAPSHOT} >/tmp/before\n{}",
-        install(&inspection.new)
-    ));
-    let load = Load::add(&mut script, &inspection.new, Path::new("/"));
-    let purged = script.required(&format!("{APT} purge {}", names.join(" ")));
-    let left = script.step(&format!("{SNAPSHOT} | comm -13 /tmp/before -"));
-    let transcript = run(inspection, "fresh", &script)?;
-
-    let install = match apt_failure(&transcript, installed) {
-        Some(why) => {
-            check(Gate::Install, CheckStatus::Failed, format!("the packages do not install: {why}"))
-        }
-        None => {
-            check(Gate::Install, CheckStatus::Passed, format!("apt installs {}", names.join(", ")))
-        }
-    };
-    let left_behind: Vec<String> =
-        transcript.get(left).iter().flat_map(|step| step.lines.clone()).collect();
-    let purge = if let Some(why) = apt_failure(&transcript, purged) {
-        check(Gate::Purge, CheckStatus::Failed, format!("the packages cannot be purged: {why}"))
-    } else if let Some(why) = transcript.failure(left) {
-        check(Gate::Purge, CheckStatus::Failed, format!("the search for leftovers {why}"))
-    } else if left_behind.is_empty() {
-        check(Gate::Purge, CheckStatus::Passed, "no file and no linker entry is left")
-    } else {
-        let list = some_of(&left_behind, ", ");
-        check(
-            Gate::Purge,
-            CheckStatus::Failed,
-            format!(
-                "purging leaves {list}; have a postrm script remove what the other scripts make"
-            ),
-        )
-    };
-    Ok((vec![install, load.check(&transcript, "installed"), purge], Some(transcript)))
-}
-
-fn upgrade(inspection: &Inspection) -> Result<(Vec<Check>, Option<Transcript>)> {
-    let Some(from) = inspection.old.version() else {
-        return Ok((skip_all(&[Gate::Upgrade], NO_BASELINE), None));
-    };
-    let mut script = Script::default();
-    let earlier = script.required(&format!("{SETUP}\n{}", install(&inspection.old)));
-    let upgraded = script.required(&install(&inspection.new));
-    let load = Load::add(&mut script, &inspection.new, Path::new("/"));
-    let transcript = run(inspection, "upgrade", &script)?;
-
-    let problems = load.problems(&transcript);
-    let (status, detail) = if let Some(why) = apt_failure(&transcript, earlier) {
-        // A release that was broken must not block the one that mends it.
-        (
-            CheckStatus::Warned,
-            format!("no upgrade was tried, because {from} itself does not install: {why}"),
-        )
-    } else if let Some(why) = apt_failure(&transcript, upgraded) {
-        (CheckStatus::Failed, format!("the upgrade from {from} fails: {why}"))
-    } else if !problems.is_empty() {
-        (
-            CheckStatus::Failed,
-            format!("after the upgrade from {from}, {}", some_of(&problems, "\n")),
-        )
-    } else {
-        (CheckStatus::Passed, format!("apt upgrades from {from}"))
-    };
-    Ok((vec![check(Gate::Upgrade, status, detail)], Some(transcript)))
-}
-
-fn smoke(inspection: &Inspection) -> Result<(Vec<Check>, Option<Transcript>)> {
-    if !inspection.gates.contains(&Gate::Smoke) {
-        return Ok((Vec::new(), None));
-    }
-    let mut script = Script::default();
-    script.required(&format!("{SETUP}\n{}", install(&inspection.new)));
-    let tests = Smoke::add(&mut script, inspection, "mkdir -p /tmp/smoke; cd /tmp/smoke");
-    let transcript = run(inspection, "smoke", &script)?;
-    Ok((vec![tests.check(&transcript, "with the packages installed")], Some(transcript)))
-}
-
-/// The lines of `verify.run`, as steps of a script.
-pub struct Smoke<'a>(Vec<(&'a str, StepId)>);
-
-impl<'a> Smoke<'a> {
-    /// `enter` changes to the folder that the lines share.
-    pub fn add(script: &mut Script, inspection: &Inspection<'a>, enter: &str) -> Self {
-        let version = inspection.new.version().map(ToString::to_string).unwrap_or_default();
-        let before = format!(
-            "{enter}; export HOME=\"$PWD\" LC_ALL=C.UTF-8 DEBWRIGHT_VERSION={}",
-            quote(version)
-        );
-        let add = |line: &'a String| {
-            (line.as_str(), script.required(&format!("{before}; exec /bin/sh -ec {}", quote(line))))
+impl Scenario {
+    fn run(&self, inspection: &Inspection, number: usize) -> Result<Outcome> {
+        let Request { sandbox, scratch, stop, .. } = *inspection.request;
+        let spare = scratch.join(format!("root-{}-{number}", inspection.new.tree.display()));
+        let run = |script: &Script| {
+            let transcript =
+                inspection.run(script, &inspection.host.in_root(sandbox, &spare, stop)?);
+            crate::base::fs::remove_tree(&spare)?;
+            transcript
         };
-        Self(inspection.request.settings.run.iter().map(add).collect())
-    }
-
-    pub fn check(&self, transcript: &Transcript, manner: &str) -> Check {
-        match self.0.iter().find_map(|(line, id)| Some((line, transcript.failure(*id)?))) {
-            Some((line, why)) => check(
-                Gate::Smoke,
-                CheckStatus::Failed,
-                format!("`{line}` of verify.run, {manner}, {why}"),
-            ),
-            None => check(
-                Gate::Smoke,
-                CheckStatus::Passed,
-                format!("{} of verify.run passed {manner}", count(self.0.len(), "line")),
-            ),
+        match self {
+            Self::Fresh => fresh(inspection, &run),
+            Self::Upgrade => upgrade(inspection, &run),
+            Self::Smoke => smoke(inspection, &run),
+            Self::Alone(roots, set) => alone(inspection, (roots, set), &run),
         }
     }
 }
 
-/// What apt and dpkg said went wrong, without their progress, and what to do about it.
-fn apt_failure(transcript: &Transcript, id: StepId) -> Option<String> {
-    let Some(Step { failure, lines }) = transcript.get(id) else {
-        return transcript.failure(id);
-    };
-    let how = failure.as_ref()?;
-    let start = lines.iter().position(|line| {
-        line.starts_with("dpkg: error")
-            || line.starts_with("E: ")
-            || line.contains("unmet dependencies")
+type Run<'a> = &'a dyn Fn(&Script) -> Result<Transcript>;
+
+fn list_added(script: &mut Script) -> StepId {
+    script.listing(&format!("{SNAPSHOT} | comm -13 /tmp/before -"))
+}
+
+fn fresh(inspection: &Inspection, run: Run) -> Result<Outcome> {
+    let release = inspection.new;
+    let names: Vec<_> = release.packages.iter().map(|package| package.deb.name.as_str()).collect();
+    let mut script = Script::default();
+    let installed = script
+        .required(&format!("ldconfig; {SNAPSHOT} >/tmp/before\n{}", apt::install(release, ALL)));
+    let load = Load::add(&mut script, release, Path::new("/"), ALL);
+    let added = inspection.old.version().map(|_| list_added(&mut script));
+    let needed = needed_by_others(inspection);
+    let purge = needed.is_none().then(|| {
+        let purged = script.required(&apt::purge(&names));
+        (
+            purged,
+            script.step(&format!("{SNAPSHOT} | comm -13 /tmp/before -\n{DEAD_LINKER_ENTRIES}")),
+        )
     });
-    let Some(start) = start else {
-        return Some(format!("apt {}", transcript.failure(id)?));
+    let transcript = run(&script)?;
+
+    let (mut install, mut purging, mut outcome) =
+        (Findings::default(), Findings::default(), Outcome::default());
+    match apt::failure(&transcript, installed) {
+        Some(why) => install.stop(format!("the packages do not install: {why}")),
+        None => {
+            outcome.added =
+                Some(added.into_iter().flat_map(|id| transcript.output(id)).cloned().collect())
+        }
+    }
+    install.facts.push(format!("apt installs {}", names.join(", ")));
+    purging.gaps.extend(needed);
+    if let Some((purged, left)) = purge {
+        let files = some_of(&Vec::from_iter(transcript.output(left).cloned()), ", ");
+        if let Some(why) = apt::failure(&transcript, purged) {
+            purging.stop(format!("the packages cannot be purged: {why}"));
+        } else if let Some(why) = transcript.failure(left) {
+            purging.stop(format!("the search for leftovers {why}"));
+        } else if files.is_empty() {
+            purging.facts.push("no file and no linker entry is left".to_owned());
+        } else {
+            let text = format!(
+                "purging leaves {files}; have a postrm script remove what the other scripts make"
+            );
+            purging.fault(files, text);
+        }
+    }
+    let load = load.findings(&transcript, "installed");
+    outcome.found.extend([(Gate::Install, install), (Gate::Load, load), (Gate::Purge, purging)]);
+    Ok(outcome)
+}
+
+/// Purging what has replaced a part of the root would take its users along, apt itself perhaps.
+fn needed_by_others(inspection: &Inspection) -> Option<String> {
+    let Inspection { new: release, system, .. } = *inspection;
+    release.packages.iter().find_map(|package| {
+        let user =
+            system.users_of(&package.deb.control).find(|it| !release.has_package(name(it)))?;
+        Some(format!("the root's {} needs {}, so that is not purged", name(user), package.deb.name))
+    })
+}
+
+fn alone(
+    inspection: &Inspection,
+    (roots, set): (&[usize], &BTreeSet<usize>),
+    run: Run,
+) -> Result<Outcome> {
+    let (release, is_root) = (inspection.new, |index| roots.contains(&index));
+    let mut script = Script::default();
+    let installed = script.required(&apt::install(release, &|index| set.contains(&index)));
+    let load = Load::add(&mut script, release, Path::new("/"), &is_root);
+    let develop = Develop::add(&mut script, inspection, "", &is_root);
+    let transcript = run(&script)?;
+
+    let (name, mut install) = (&release.packages[roots[0]].deb.name, Findings::default());
+    if let Some(why) = apt::failure(&transcript, installed) {
+        install.fault(
+            format!("alone {name}"),
+            format!("{name} does not install with only its Depends: {why}"),
+        );
+        return Ok(Outcome { found: [(Gate::Install, install)].into(), added: None });
+    }
+    install.facts.push("each also with only its Depends".to_owned());
+    let load = Findings { faults: load.findings(&transcript, "").faults, ..Findings::default() };
+    let mut found = ByGate::from([(Gate::Install, install), (Gate::Load, load)]);
+    found.extend(develop.findings(&transcript).map(|it| (Gate::Develop, it)));
+    Ok(Outcome { found, added: None })
+}
+
+fn upgrade(inspection: &Inspection, run: Run) -> Result<Outcome> {
+    let Some(from) = inspection.old.version() else {
+        return Ok(Outcome { found: skip_all(&[Gate::Upgrade], NO_BASELINE), added: None });
     };
-    // A failing script's own words come just before dpkg's.
-    let is_progress = |line: &&String| {
-        ["Setting up ", "Unpacking ", "Preparing to ", "Removing ", "Purging "]
-            .iter()
-            .any(|word| line.starts_with(word))
-    };
-    let own = if lines[start].starts_with("dpkg") {
-        lines.range(..start).rev().take(4).take_while(|line| !is_progress(line)).count()
+    let mut script = Script::default();
+    let earlier = script.required(&format!(
+        "ldconfig; {SNAPSHOT} >/tmp/before\n{}",
+        apt::install(inspection.old, ALL)
+    ));
+    let upgraded = script.required(&apt::install(inspection.new, ALL));
+    let load = Load::add(&mut script, inspection.new, Path::new("/"), ALL);
+    let added = list_added(&mut script);
+    let transcript = run(&script)?;
+
+    let (mut found, mut outcome) = (Findings::default(), Outcome::default());
+    if let Some(why) = apt::failure(&transcript, earlier) {
+        // A release that was broken must not block the one that mends it.
+        found
+            .doubts
+            .push(format!("no upgrade was tried, because {from} itself does not install: {why}"));
+    } else if let Some(why) =
+        apt::failure(&transcript, upgraded).or_else(|| transcript.failure(added))
+    {
+        found.stop(format!("the upgrade from {from} fails: {why}"));
     } else {
-        0
-    };
-    let said = || lines.range(start - own..).take(own + 6);
-    let advice = [
-        (
-            "trying to overwrite",
-            "Declare Replaces and Breaks (or Conflicts) on the package that had the file.",
-        ),
-        ("script", "Mend the maintainer script."),
-        (
-            "Depends:",
-            "Correct the dependency, or add it to root.packages and run `debwright root create`.",
-        ),
-    ];
-    let advice = advice.iter().find(|(sign, _)| said().any(|line| line.contains(sign)));
-    let quoted = with_quote(&format!("apt {how}"), said());
-    Some(advice.map_or(quoted.clone(), |(_, advice)| format!("{quoted}\n{advice}")))
+        found.faults = load.findings(&transcript, "").faults;
+        for fault in &mut found.faults {
+            fault.text = format!("after the upgrade from {from}, {}", fault.text);
+        }
+        found.facts.push(format!("apt upgrades from {from}"));
+        outcome.added = Some(transcript.output(added).cloned().collect());
+    }
+    outcome.found.insert(Gate::Upgrade, found);
+    Ok(outcome)
+}
+
+/// Between the files after a fresh install and those after an upgrade.
+fn differences(
+    inspection: &Inspection,
+    fresh: &BTreeSet<String>,
+    upgraded: &BTreeSet<String>,
+) -> Findings {
+    let Inspection { new, old, .. } = *inspection;
+    let path = |line: &str| normalise(Path::new(line.split(" -> ").next().unwrap_or(line)));
+    let shipped: BTreeSet<_> = new.files().map(|(path, _)| unaliased(path)).collect();
+    // A package that is no longer built stays installed.
+    let staying =
+        old.files().filter(|(_, package)| !new.has_package(&old.packages[*package].deb.name));
+    let staying: BTreeSet<_> = staying.map(|(path, _)| unaliased(path)).collect();
+    let (lost, unmade): (Vec<_>, Vec<_>) =
+        fresh.difference(upgraded).cloned().partition(|it| shipped.contains(&path(it)));
+    let extra = upgraded.difference(fresh).map(|line| path(line));
+    let extra: Vec<_> =
+        extra.filter(|it| !staying.contains(it) && !shipped.contains(it)).map(shown).collect();
+
+    let mut found = Findings::default();
+    let after = format!(
+        "after the upgrade from {}",
+        old.version().map(ToString::to_string).unwrap_or_default()
+    );
+    if !lost.is_empty() {
+        found.stop(format!(
+            "{after}, the system lacks {}, which a fresh install has; mend the maintainer scripts",
+            some_of(&lost, ", ")
+        ));
+    }
+    if !unmade.is_empty() {
+        found.doubts.push(format!("{after}, the system lacks {}, which the scripts make in a fresh install; have them make it in an upgrade too", some_of(&unmade, ", ")));
+    }
+    if !extra.is_empty() {
+        found.doubts.push(format!("{after}, the system keeps {}, which a fresh install does not have; have a postinst script remove it", some_of(&extra, ", ")));
+    }
+    found
+}
+
+fn smoke(inspection: &Inspection, run: Run) -> Result<Outcome> {
+    let mut outcome = Outcome::default();
+    if inspection.runs(Gate::Smoke) {
+        let mut script = Script::default();
+        script.required(&apt::install(inspection.new, ALL));
+        let tests = Smoke::add(&mut script, inspection, "mkdir -p /tmp/smoke; cd /tmp/smoke");
+        outcome
+            .found
+            .insert(Gate::Smoke, tests.findings(&run(&script)?, "with the packages installed"));
+    }
+    Ok(outcome)
 }

@@ -4,11 +4,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::gate::Gate;
+use super::findings::Findings;
 use super::script::{Script, Step, StepId, Transcript, quote};
 use super::unpacked::{Object, Unpacked};
-use super::words::{check, count, readable, some_of};
-use crate::model::{Check, CheckStatus};
+use super::words::{count, readable, some_of};
 
 /// Prints the file that the loader takes for `$1`, and succeeds if it is one of the other arguments.
 const RESOLVE: &str = r#"soname=$1; shift
@@ -26,8 +25,14 @@ pub struct Load<'a> {
 
 impl<'a> Load<'a> {
     /// Adds the test to a script in which the packages' files lie under `top`. Unless that is "/",
-    /// the loader is told of the folders that it would search if they were installed.
-    pub fn add(script: &mut Script, release: &'a Unpacked, top: &Path) -> Self {
+    /// the loader is told of the folders that it would search if they were installed. `is_there`
+    /// says which packages are, by their number.
+    pub fn add(
+        script: &mut Script,
+        release: &'a Unpacked,
+        top: &Path,
+        is_there: &dyn Fn(usize) -> bool,
+    ) -> Self {
         let search = |more: &[PathBuf]| match top == Path::new("/") {
             true => String::new(),
             false => {
@@ -46,25 +51,36 @@ impl<'a> Load<'a> {
             let arguments = format!("set -- {}{}", quote(soname), copies[soname]);
             (object, script.step(&format!("{}{arguments}\n{RESOLVE}", search(&[]))))
         };
-        let resolved = release.libraries().into_iter().map(resolve).collect();
+        let resolved = release
+            .libraries()
+            .into_iter()
+            .filter(|(_, it)| is_there(it.package))
+            .map(resolve)
+            .collect();
         let bind = |object: &'a Object| {
             let path = top.join(&object.path);
             let step =
                 script.step(&format!("{}ldd -r {}", search(&object.own_folders()), quote(&path)));
             (object, path, step)
         };
-        Self { release, resolved, bound: release.objects.iter().map(bind).collect() }
+        let bound = release.objects.iter().filter(|it| is_there(it.package)).map(bind).collect();
+        Self { release, resolved, bound }
     }
 
-    pub fn problems(&self, transcript: &Transcript) -> Vec<String> {
-        let mut problems = Vec::new();
+    pub fn findings(&self, transcript: &Transcript, manner: &str) -> Findings {
+        if self.bound.is_empty() {
+            return Findings::skipped("the packages hold no library or dynamic program");
+        }
+        let mut found = Findings::default();
+        found.facts.push(format!("{manner}, the loader binds {}", count(self.bound.len(), "file")));
         for (object, id) in &self.resolved {
             let (soname, path) = (object.name(), object.path.display());
             let Some(step) = transcript.get(*id).filter(|step| step.failure.is_some()) else {
+                found.facts.push(format!("{soname} resolves to our /{path}"));
                 continue;
             };
             let picked = step.lines.iter().find_map(|line| line.split_once(" resolves to "));
-            problems.push(match picked {
+            found.fault(format!("finding {soname}"), match picked {
                 Some((_, other)) => format!(
                     "for {soname} the loader picks {other}, not our /{path}; declare Conflicts with the package that has it, or install to a folder that is searched earlier"
                 ),
@@ -76,11 +92,15 @@ impl<'a> Load<'a> {
         }
         for (object, path, id) in &self.bound {
             match transcript.get(*id) {
-                Some(step) => problems.extend(self.unbound(object, path, step)),
-                None => problems.push(format!("the test ended before {}", object.name())),
+                // Worded without a version, so the words are the key.
+                Some(step) => self
+                    .unbound(object, path, step)
+                    .into_iter()
+                    .for_each(|why| found.fault(why.clone(), why)),
+                None => found.stop(format!("the test ended before {}", object.name())),
             }
         }
-        problems
+        found
     }
 
     fn unbound(&self, object: &Object, path: &Path, step: &Step) -> Option<String> {
@@ -117,26 +137,6 @@ impl<'a> Load<'a> {
         } else {
             Some(format!("the loader refuses {name}: ldd {}", step.failure_with_tail()?))
         }
-    }
-
-    pub fn check(&self, transcript: &Transcript, manner: &str) -> Check {
-        let problems = self.problems(transcript);
-        if !problems.is_empty() {
-            return check(Gate::Load, CheckStatus::Failed, some_of(&problems, "\n"));
-        }
-        if self.bound.is_empty() {
-            return check(
-                Gate::Load,
-                CheckStatus::Skipped,
-                "the packages hold no library or dynamic program",
-            );
-        }
-        let found = |(object, _): &(&Object, StepId)| {
-            format!("{} resolves to our /{}", object.name(), object.path.display())
-        };
-        let mut facts: Vec<String> = self.resolved.iter().map(found).collect();
-        facts.insert(0, format!("{manner}, the loader binds {}", count(self.bound.len(), "file")));
-        check(Gate::Load, CheckStatus::Passed, some_of(&facts, "; "))
     }
 }
 

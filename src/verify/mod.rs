@@ -1,6 +1,13 @@
-//! The gates between packaging and publishing: ABI, install, upgrade and load.
+//! The gates between packaging and publishing: is the ABI kept, do the packages harm no client,
+//! and do they install, upgrade, load and serve a build?
 
 mod abi;
+mod apt;
+mod contents;
+mod develop;
+mod distribution;
+mod exports;
+mod findings;
 mod gate;
 mod inspection;
 mod install;
@@ -9,12 +16,16 @@ mod on_host;
 mod probe;
 mod relations;
 mod request;
+mod rivals;
 mod script;
+mod smoke;
+mod system;
 mod types;
 mod unpacked;
 mod words;
 
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use anyhow::Result;
 
@@ -23,35 +34,44 @@ use crate::base::stop::Stopped;
 use crate::deb::Deb;
 use crate::model::{Check, CheckStatus};
 use crate::sandbox::Sandbox;
+use findings::ByGate;
 pub use gate::Gate;
 use inspection::Inspection;
 pub use probe::{preflight, probe};
 pub use request::{Accept, Request, Verdict};
+use rivals::Rivals;
+use system::System;
 use unpacked::Unpacked;
 use words::{NO_BASELINE, check};
 
 /// Runs these gates. One that fails is a failed check; an error is a stop or a fault of our own.
 pub fn run(request: &Request, wanted: &[Gate], log: &mut dyn FnMut(&str)) -> Result<Verdict> {
+    let obstacle = |gate: Gate| gate.obstacle(request.settings, request.sandbox);
+    // Where ours takes the place of the distribution's library, that is the first baseline.
+    let may_have_baseline = !request.baseline.is_empty()
+        || (wanted.contains(&Gate::Distribution) && obstacle(Gate::Distribution).is_none());
     let (mut gates, mut skipped) = (Vec::new(), Vec::new());
     for &gate in wanted {
-        let nothing_to_compare = Gate::ABI.contains(&gate) && request.baseline.is_empty();
-        let obstacle = gate.obstacle(request.settings, request.sandbox);
-        match obstacle.or(nothing_to_compare.then_some(NO_BASELINE)) {
+        let nothing_to_compare = Gate::ABI.contains(&gate) && !may_have_baseline;
+        match obstacle(gate).or(nothing_to_compare.then_some(NO_BASELINE)) {
             Some(why) => skipped.push(check(gate, CheckStatus::Skipped, why)),
             None => gates.push(gate),
         }
     }
-    let mut verdict =
-        if gates.is_empty() { Verdict::default() } else { inspect(request, gates, log)? };
+    let printed = Mutex::default();
+    let verdict =
+        if gates.is_empty() { Ok(Verdict::default()) } else { inspect(request, &gates, &printed) };
+    printed.into_inner().unwrap_or_default().iter().for_each(|line: &String| log(line));
+    let mut verdict = verdict?;
     verdict.checks.extend(skipped);
     verdict.checks.sort_by_key(|check| check.name.parse::<Gate>().ok());
     Ok(verdict)
 }
 
-fn inspect(request: &Request, gates: Vec<Gate>, log: &mut dyn FnMut(&str)) -> Result<Verdict> {
+fn inspect(request: &Request, gates: &[Gate], log: &Mutex<Vec<String>>) -> Result<Verdict> {
     let Request { sandbox, scratch, stop, .. } = *request;
     let new = request.packages.iter().map(|package| Deb::open(&package.path));
-    let new = Unpacked::new(new.collect::<Result<_>>()?, scratch, "new", stop)?;
+    let new = &Unpacked::new(new.collect::<Result<_>>()?, scratch, "new", stop)?;
     let old = request.baseline.iter().map(|path| Deb::open(path)).collect::<Result<Vec<_>>>();
     let old = old.and_then(|mut debs| {
         debs.retain(|deb| {
@@ -60,29 +80,66 @@ fn inspect(request: &Request, gates: Vec<Gate>, log: &mut dyn FnMut(&str)) -> Re
         });
         Unpacked::new(debs, scratch, "old", stop)
     });
-    let old = match old {
+    let old = &match old {
         Ok(old) => old,
         Err(error) if error.is::<Stopped>() => return Err(error),
         Err(error) => {
             return Ok(Verdict { checks: vec![unreadable(request, &error)], ..Verdict::default() });
         }
     };
-    let host = Sandbox::for_checks(sandbox, scratch, stop)?;
-    let inspection = Inspection { request, gates, host, new, old };
-    let runs = |gate| inspection.gates.contains(&gate);
+    let (host, system) = (&Sandbox::for_checks(sandbox, scratch, stop)?, &System::read(sandbox));
+    let rivals = &match gates.contains(&Gate::Distribution) {
+        true => Rivals::find(request, system, new)?,
+        false => Rivals::default(),
+    };
+    let inspection = Inspection { request, gates, host, new, old, system, rivals, log };
 
     let mut verdict =
-        if runs(Gate::Symbols) { abi::gate(&inspection, log)? } else { Verdict::default() };
-    verdict.checks.extend(runs(Gate::Depends).then(|| relations::depends(&inspection)));
-    verdict.checks.extend(runs(Gate::Files).then(|| relations::files(&inspection)));
-    if runs(Gate::Install) {
-        verdict.checks.extend(install::test(&inspection, log)?);
-    } else if runs(Gate::Load) || runs(Gate::Smoke) {
-        verdict.checks.extend(on_host::test(&inspection, log)?);
+        if inspection.runs(Gate::Symbols) { abi::gate(&inspection)? } else { Verdict::default() };
+    let mut found = as_a_client(&inspection)?;
+    if request.is_baseline_released {
+        excuse_known_faults(&inspection, &mut found)?;
     }
+    verdict.checks.extend(found.into_iter().map(|(gate, found)| found.into_check(gate)));
     // Checks that share their work answer together, also for one that was not asked for.
-    verdict.checks.retain(|check| check.name.parse().is_ok_and(runs));
+    verdict.checks.retain(|check| check.name.parse().is_ok_and(|gate| inspection.runs(gate)));
     Ok(verdict)
+}
+
+/// All checks but those of the ABI.
+fn as_a_client(inspection: &Inspection) -> Result<ByGate> {
+    let runs = |gate| inspection.runs(gate);
+    let mut found = match (install::GATES.into_iter().any(runs), &inspection.request.sandbox.root) {
+        (false, _) => ByGate::new(),
+        (true, Some(_)) => install::test(inspection)?,
+        (true, None) => on_host::test(inspection)?,
+    };
+    found.extend(runs(Gate::Depends).then(|| (Gate::Depends, relations::depends(inspection))));
+    found.extend(runs(Gate::Files).then(|| (Gate::Files, relations::files(inspection))));
+    found.extend(
+        runs(Gate::Distribution).then(|| (Gate::Distribution, distribution::gate(inspection))),
+    );
+    if runs(Gate::Contents) {
+        found.insert(Gate::Contents, contents::gate(inspection)?);
+    }
+    Ok(found)
+}
+
+/// Repeats the checks that have failed on the channel's release.
+fn excuse_known_faults(inspection: &Inspection, found: &mut ByGate) -> Result<()> {
+    // The loader's faults after an upgrade are those of a fresh install, unless the upgrade made them.
+    let source = |gate| if gate == Gate::Upgrade { Gate::Load } else { gate };
+    let failed = found.iter().filter(|(_, found)| found.may_be_excused());
+    let gates: &Vec<Gate> = &failed.map(|(gate, _)| source(*gate)).collect();
+    let Some(version) = inspection.old.version().filter(|_| !gates.is_empty()) else {
+        return Ok(());
+    };
+    let (new, old, log) = (inspection.old, &Unpacked::default(), &Mutex::default());
+    let earlier = as_a_client(&Inspection { gates, new, old, log, ..*inspection })?;
+    for (gate, found) in found {
+        earlier.get(&source(*gate)).inspect(|earlier| found.excuse(earlier, version));
+    }
+    Ok(())
 }
 
 fn unreadable(request: &Request, error: &anyhow::Error) -> Check {

@@ -4,47 +4,85 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::develop::Develop;
+use super::findings::{ByGate, Findings, skip_all};
 use super::gate::Gate;
 use super::inspection::Inspection;
-use super::install::Smoke;
 use super::load::{Load, search_path};
-use super::relations;
+use super::rivals::Fate;
 use super::script::{Script, quote};
-use super::words::skip_all;
-use crate::model::Check;
+use super::smoke::Smoke;
+use super::words::shown;
+use crate::sandbox::Sandbox;
 
-pub fn test(inspection: &Inspection, log: &mut dyn FnMut(&str)) -> Result<Vec<Check>> {
-    let mut checks = Vec::new();
-    let ours = relations::architecture(Path::new("/"));
-    if let Some(why) = inspection.new.foreign_to(ours.as_deref(), "this machine") {
-        return Ok(skip_all(&[Gate::Load, Gate::Smoke], &why));
+pub fn test(inspection: &Inspection) -> Result<ByGate> {
+    let Inspection { new: release, request, .. } = *inspection;
+    if let Some(why) = inspection.system.foreign(release) {
+        return Ok(skip_all(&[Gate::Load, Gate::Develop, Gate::Smoke], &why));
     }
-    if inspection.gates.contains(&Gate::Load) {
-        let mut script = Script::default();
-        // A relative path, because the loader's search path cannot hold every folder name.
-        let load =
-            Load::add(&mut script, &inspection.new, &Path::new(".").join(&inspection.new.tree));
-        let transcript = inspection.run(&script, &inspection.host)?;
-        transcript.log(log);
-        checks.push(load.check(&transcript, "unpacked"));
+    let mut found = ByGate::from([(Gate::Develop, Develop::nothing())]);
+    if inspection.runs(Gate::Load) {
+        found.insert(Gate::Load, load(inspection)?);
     }
-    if inspection.gates.contains(&Gate::Smoke) {
-        checks.push(smoke(inspection, log)?);
+    let develops = Develop::has_work(inspection, &|_| true);
+    if develops || inspection.runs(Gate::Smoke) {
+        let merged =
+            inspection.host.with_files_of(&request.scratch.join(&release.tree), request.stop)?;
+        if develops {
+            found.insert(Gate::Develop, develop(inspection, merged.as_ref())?);
+        }
+        if inspection.runs(Gate::Smoke) {
+            found.insert(Gate::Smoke, smoke(inspection, merged.as_ref())?);
+        }
     }
-    Ok(checks)
+    Ok(found)
+}
+
+fn load(inspection: &Inspection) -> Result<Findings> {
+    let (release, mut script) = (inspection.new, Script::default());
+    // A relative path, because the loader's search path cannot hold every folder name.
+    let load = Load::add(&mut script, release, &Path::new(".").join(&release.tree), &|_| true);
+    let mut found = load.findings(&inspection.run(&script, inspection.host)?, "unpacked");
+    // The search path puts ours first, which installing would not.
+    for contest in inspection.rivals.contests(release) {
+        if contest.fate == Fate::Wins && contest.rival.is_installed {
+            let (soname, owner) = (contest.ours.name(), contest.rival.name());
+            found.fault(format!("finding {soname}"), format!(
+                "once it is installed, for {soname} the loader picks {} of {owner}, not our {}; install into LIBDIR and name the package {owner}, or change the SONAME",
+                shown(contest.path),
+                shown(&contest.ours.path)
+            ));
+        }
+    }
+    Ok(found)
+}
+
+fn develop(inspection: &Inspection, merged: Option<&Sandbox>) -> Result<Findings> {
+    let Some(merged) = merged else {
+        return Ok(Findings::skipped(
+            "the development files can only be tried in their places, which takes a root, or a sandbox with overlays",
+        ));
+    };
+    let mut script = Script::default();
+    let folders = search_path(Path::new("/"), &inspection.new.linker_folders);
+    let develop = Develop::add(
+        &mut script,
+        inspection,
+        &format!("export LD_LIBRARY_PATH={folders}"),
+        &|_| true,
+    );
+    Ok(develop.findings(&inspection.run(&script, merged)?).unwrap_or_else(Develop::nothing))
 }
 
 /// Runs `verify.run` with the files in their places if the sandbox can put them there. In any case
 /// the search paths of the shell, the loader, the compiler and pkg-config lead to them.
-fn smoke(inspection: &Inspection, log: &mut dyn FnMut(&str)) -> Result<Check> {
-    let (release, scratch) = (&inspection.new, inspection.request.scratch);
+fn smoke(inspection: &Inspection, merged: Option<&Sandbox>) -> Result<Findings> {
+    let (release, scratch) = (inspection.new, inspection.request.scratch);
     crate::base::fs::create_dir(&scratch.join("smoke"), 0o700)?;
-    let merged =
-        inspection.host.with_files_of(&scratch.join(&release.tree), inspection.request.stop)?;
-    let (sandbox, top, manner) = match &merged {
+    let (sandbox, top, manner) = match merged {
         Some(merged) => (merged, PathBuf::from("/"), "with the packages' files in place"),
         None => (
-            &inspection.host,
+            inspection.host,
             inspection.host.work().join(&release.tree),
             "with the packages only on the search paths",
         ),
@@ -67,7 +105,5 @@ fn smoke(inspection: &Inspection, log: &mut dyn FnMut(&str)) -> Result<Check> {
         &format!("; export DESTDIR={}", quote(if merged.is_some() { Path::new("") } else { &top }));
     let mut script = Script::default();
     let tests = Smoke::add(&mut script, inspection, &enter);
-    let transcript = inspection.run(&script, sandbox)?;
-    transcript.log(log);
-    Ok(tests.check(&transcript, manner))
+    Ok(tests.findings(&inspection.run(&script, sandbox)?, manner))
 }

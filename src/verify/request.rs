@@ -16,7 +16,17 @@ pub struct Request<'a> {
     pub packages: &'a [Artifact],
     /// What the channel's clients have, the newest release first.
     pub baseline: &'a [PathBuf],
+    /// Whether the baseline is the channel's, and not one from the config.
+    pub is_baseline_released: bool,
     pub accept: &'a Accept,
+    /// The [`Verdict::breaks`] that were accepted in the releases between the baseline and this one.
+    pub accepted_earlier: &'a BTreeSet<String>,
+    /// The paths by which the build may have known its staging tree.
+    pub staging_folders: &'a [PathBuf],
+    /// Likewise, its other folders.
+    pub build_folders: &'a [PathBuf],
+    /// A folder that keeps what the distribution offers.
+    pub memo: &'a Path,
     /// An empty folder, which the caller removes.
     pub scratch: &'a Path,
     pub stop: &'a Stop,
@@ -37,7 +47,7 @@ pub enum Accept {
 pub struct Verdict {
     pub checks: Vec<Check>,
     pub abi: Vec<AbiChange>,
-    /// One line for each break of the ABI that stops the packages; the same for the same break.
+    /// One line for each break of the ABI that stops the packages or was accepted; the same for the same break.
     pub breaks: BTreeSet<String>,
     /// The break that was let through, in words.
     pub accepted: Option<String>,

@@ -13,12 +13,14 @@ use crate::sandbox::Sandbox;
 
 /// Of each step's output, only so many last lines are kept.
 const KEPT_LINES: usize = 2000;
+const LISTED_LINES: usize = 1_000_000;
 const QUOTED_LINES: usize = 8;
 
 #[derive(Default)]
 pub struct Script {
     text: String,
-    steps: usize,
+    /// For each step, whether it is a listing.
+    steps: Vec<bool>,
 }
 
 /// A step of a [`Script`].
@@ -29,7 +31,9 @@ pub struct StepId(usize);
 pub struct Step {
     /// "exited with status 1", or the like.
     pub failure: Option<String>,
+    pub status: Option<u8>,
     pub lines: VecDeque<String>,
+    is_listing: bool,
 }
 
 /// The steps that began.
@@ -40,8 +44,15 @@ impl Script {
         let lines = quote(lines);
         self.text +=
             &format!("/bin/sh -ec {lines} </dev/null; s=$?; printf '\\n%s %s\\n' \"$mark\" $s\n");
-        self.steps += 1;
-        StepId(self.steps - 1)
+        self.steps.push(false);
+        StepId(self.steps.len() - 1)
+    }
+
+    /// A step whose output is data: it is kept whole, and not logged.
+    pub fn listing(&mut self, lines: &str) -> StepId {
+        let id = self.step(lines);
+        self.steps[id.0] = true;
+        id
     }
 
     /// A step whose failure ends the script.
@@ -60,11 +71,13 @@ impl Script {
         let (mut steps, mut step) = (Vec::new(), Step::default());
         let job = Supervised::new(command, stop).timeout(settings.timeout.0);
         let ended = job.input(text.as_bytes()).stream(|line| {
+            step.is_listing = self.steps.get(steps.len()) == Some(&true);
             if let Some(status) = line.strip_prefix(&mark).map(str::trim) {
+                step.status = status.parse().ok();
                 step.failure = (status != "0").then(|| format!("exited with status {status}"));
                 steps.push(std::mem::take(&mut step));
             } else if !line.trim().is_empty() {
-                if step.lines.len() == KEPT_LINES {
+                if step.lines.len() == if step.is_listing { LISTED_LINES } else { KEPT_LINES } {
                     step.lines.pop_front();
                 }
                 // Before any quote cuts it short.
@@ -93,8 +106,13 @@ impl Transcript {
         self.get(id).map_or(Some("did not run".to_owned()), Step::failure_with_tail)
     }
 
-    pub fn log(&self, log: &mut dyn FnMut(&str)) {
-        self.0.iter().flat_map(|step| &step.lines).for_each(|line| log(line));
+    pub fn output(&self, id: StepId) -> impl Iterator<Item = &String> {
+        self.get(id).into_iter().flat_map(|step| &step.lines)
+    }
+
+    /// What belongs in the log.
+    pub fn lines(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().filter(|step| !step.is_listing).flat_map(|step| &step.lines)
     }
 }
 

@@ -9,15 +9,17 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::base::stop::Stop;
-use crate::deb::{Deb, TarEntry};
+use crate::deb::{Deb, Identity, LAST_CONF, TarEntry};
 use crate::payload::elf::{Elf, Kind, Symbols};
-use crate::payload::tree::{Entry, Tree, normalise};
+use crate::payload::references::{self, Reference};
+use crate::payload::tree::{Entry, Tree, folder_of, lies_in, name_of, normalise};
 use crate::payload::{self, libraries, linker};
 use crate::version::DebVersion;
 
 pub const DEBUG: &str = "usr/lib/debug";
 
 /// Paths of packaged files have no leading slash.
+#[derive(Default)]
 pub struct Unpacked {
     pub packages: Vec<Package>,
     /// Where the files are, from the scratch folder.
@@ -26,6 +28,11 @@ pub struct Unpacked {
     pub objects: Vec<Object>,
     /// Where the loader would search once the packages are installed, in its order.
     pub linker_folders: Vec<PathBuf>,
+    /// The folders that each of the packages' files in `ld.so.conf.d` lists, by that file's name.
+    pub linker_files: BTreeMap<String, Vec<PathBuf>>,
+    /// Each link, and its target as it is written.
+    pub links: BTreeMap<PathBuf, PathBuf>,
+    pub references: Vec<Reference>,
     scratch: PathBuf,
 }
 
@@ -33,6 +40,12 @@ pub struct Package {
     pub deb: Deb,
     /// Files and links, but no folders.
     pub files: BTreeSet<PathBuf>,
+}
+
+impl Package {
+    pub fn is_debug(&self) -> bool {
+        self.deb.name.ends_with("-dbgsym")
+    }
 }
 
 /// A dynamic program, library or plugin.
@@ -77,13 +90,8 @@ impl Unpacked {
             })?;
             packages.push(Package { deb, files });
         }
-        let mut release = Self {
-            packages,
-            tree: name.into(),
-            objects: Vec::new(),
-            linker_folders: Vec::new(),
-            scratch: scratch.into(),
-        };
+        let mut release =
+            Self { packages, tree: name.into(), scratch: scratch.into(), ..Self::default() };
         let mut payload = Tree::default();
         for (path, target) in &tree.links {
             payload.insert(path, Entry::Link(target.clone()));
@@ -91,6 +99,7 @@ impl Unpacked {
         for (path, package) in tree.files.iter().filter(|(path, _)| !path.starts_with(DEBUG)) {
             let place = tree.top.join(path);
             let mut file = payload::tree::File::on_disk(&place)?;
+            file.mode = place.metadata()?.permissions().mode();
             // Firmware, GPU code and test data may look like ELF and be none that a loader takes.
             if let Ok(Some(elf)) = Elf::read(&place)
                 && (elf.kind == Kind::Shared || !elf.needed.is_empty())
@@ -107,12 +116,21 @@ impl Unpacked {
             payload.insert(path, Entry::File(file));
         }
         release.find_libraries(&payload)?;
+        release.references = references::all(&payload)?;
         tree.make_links()?;
+        release.links = tree.links;
         Ok(release)
     }
 
     fn find_libraries(&mut self, payload: &Tree) -> Result<()> {
-        self.linker_folders = linker::configured_folders(payload)?;
+        for (path, entry) in &payload.0 {
+            if folder_of(path) == Path::new(linker::CONF_FOLDER) && name_of(path).ends_with(".conf")
+            {
+                let folders = linker::folders_in(&entry.text()?).collect();
+                self.linker_files.insert(name_of(path).to_owned(), folders);
+            }
+        }
+        self.linker_folders = self.linker_files.values().flatten().cloned().collect();
         let Some(architecture) = self.objects.iter().find_map(|object| object.elf.architecture)
         else {
             return Ok(());
@@ -126,6 +144,17 @@ impl Unpacked {
             public = libraries::astray(payload);
             public.retain(|library| !libraries::looks_private(payload, library));
         }
+        // What lies in a folder that is searched last, and no package offers, is a bundled copy.
+        let last = self.linker_files.iter().filter(|(name, _)| name.starts_with(LAST_CONF));
+        let last: Vec<_> = last.flat_map(|(_, folders)| folders).collect();
+        let mut offered = Identity::default();
+        self.packages.iter().for_each(|package| offered.add_deb(&package.deb));
+        public.retain(|library| {
+            let entry = libraries::split_soname(&library.soname)
+                .map(|(stem, number)| format!("{stem} {number}"));
+            last.iter().all(|folder| *folder != folder_of(&library.path))
+                || entry.is_none_or(|it| offered.sonames.contains(&it))
+        });
         for object in &mut self.objects {
             object.is_public = public.iter().any(|library| library.path == object.path);
         }
@@ -152,10 +181,36 @@ impl Unpacked {
             .find(|it| *it != "all")
     }
 
-    /// Why the packages cannot be tried in a place with that architecture.
-    pub fn foreign_to(&self, architecture: Option<&str>, place: &str) -> Option<String> {
-        let (ours, theirs) = (self.architecture()?, architecture?);
-        (ours != theirs).then(|| format!("the packages are for {ours}, and {place} is {theirs}"))
+    pub fn has_package(&self, name: &str) -> bool {
+        self.packages.iter().any(|package| package.deb.name == name)
+    }
+
+    /// Every file and link, with its package's place in [`Self::packages`].
+    pub fn files(&self) -> impl Iterator<Item = (&Path, usize)> {
+        let packages = self.packages.iter().enumerate();
+        packages.flat_map(|(index, it)| it.files.iter().map(move |path| (path.as_path(), index)))
+    }
+
+    /// The package that has this file or link.
+    pub fn holder(&self, path: &Path) -> Option<usize> {
+        self.packages.iter().position(|package| package.files.contains(path))
+    }
+
+    /// Where a packaged file is on the disk. No link there leads out of the tree.
+    pub fn place(&self, path: &Path) -> PathBuf {
+        self.scratch.join(&self.tree).join(path)
+    }
+
+    /// All that a compiler may include, whatever its name.
+    pub fn headers(&self) -> impl Iterator<Item = &Path> {
+        const ENDS: [&str; 11] =
+            ["h", "hh", "hpp", "hxx", "h++", "cuh", "inl", "inc", "ipp", "tpp", "tcc"];
+        self.files().map(|(path, _)| path).filter(|path| {
+            let has_end = path
+                .extension()
+                .is_some_and(|end| ENDS.iter().any(|it| end.eq_ignore_ascii_case(it)));
+            lies_in(path, &["include"]) || (has_end && !lies_in(path, &["doc"]))
+        })
     }
 
     pub fn has_debug_info(&self, object: &Object) -> bool {
@@ -174,18 +229,16 @@ impl Unpacked {
         folders.map(PathBuf::from).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// Where [`Self::offer_debs`] puts each package, from the scratch folder.
-    pub fn offered_debs(&self) -> impl Iterator<Item = PathBuf> {
-        self.packages
-            .iter()
-            .map(|package| format!("{}_{}.deb", self.tree.display(), package.deb.name).into())
+    /// Where [`Self::offer_debs`] puts a package, from the scratch folder.
+    pub fn offered_deb(&self, package: &Package) -> PathBuf {
+        format!("./{}_{}.deb", self.tree.display(), package.deb.name).into()
     }
 
     /// Copies the package files to where a sandbox sees them.
     pub fn offer_debs(&self) -> Result<()> {
-        for (package, copy) in self.packages.iter().zip(self.offered_debs()) {
+        for package in &self.packages {
             let from = &package.deb.path;
-            fs::copy(from, self.scratch.join(copy))
+            fs::copy(from, self.scratch.join(self.offered_deb(package)))
                 .with_context(|| format!("cannot copy {}", from.display()))?;
         }
         Ok(())

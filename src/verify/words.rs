@@ -1,6 +1,9 @@
 //! How the checks put what they found.
 
+use std::path::Path;
+
 use super::gate::Gate;
+use crate::config::verify::Names;
 use crate::model::{Check, CheckStatus};
 
 pub const NO_BASELINE: &str = "there is no earlier release";
@@ -11,8 +14,9 @@ pub fn check(gate: Gate, status: CheckStatus, detail: impl AsRef<str>) -> Check 
     Check { name: gate.to_string(), status, detail: crate::base::secret::redact(&plain) }
 }
 
-pub fn skip_all(gates: &[Gate], why: &str) -> Vec<Check> {
-    gates.iter().map(|gate| check(*gate, CheckStatus::Skipped, why)).collect()
+/// A packaged file's path, as it is once installed.
+pub fn shown(path: impl AsRef<Path>) -> String {
+    format!("/{}", path.as_ref().display())
 }
 
 /// The first few, and how many more there are.
@@ -36,4 +40,15 @@ pub fn readable(symbol: &str) -> String {
     let demangled =
         symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok());
     demangled.flatten().unwrap_or_else(|| symbol.to_owned())
+}
+
+/// Whether `verify.ignore` names this symbol, type or enumerator. A C++ function counts by its
+/// mangled name, its signature, or its name alone.
+pub fn is_ignored(ignore: &Names, name: &str) -> bool {
+    if ignore.is_empty() {
+        return false;
+    }
+    let signature = readable(name);
+    let function = signature.split('(').next().unwrap_or_default();
+    [name, &signature, function].iter().any(|form| ignore.matches(form))
 }

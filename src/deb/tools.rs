@@ -1,0 +1,63 @@
+//! Programs that read the staged files. Those are not trusted, so they run in the sandbox.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::request::Request;
+use crate::base::process::{SYSTEM_PATH, Supervised, TimedOut};
+use crate::sandbox::{self, Sandbox};
+
+#[derive(Clone, Copy)]
+pub struct Limits<'a> {
+    pub sandbox: &'a sandbox::Settings,
+    /// For each call.
+    pub timeout: Duration,
+}
+
+pub struct Tools<'a> {
+    request: &'a Request<'a>,
+    sandbox: Sandbox,
+    timeout: Duration,
+}
+
+impl<'a> Tools<'a> {
+    /// They are those of `system`, and `program` if it lies elsewhere. They write only to `work`.
+    pub fn new(
+        request: &'a Request,
+        system: &Path,
+        program: Option<&Path>,
+        work: &Path,
+    ) -> Result<Self> {
+        let Limits { sandbox, timeout } = request.limits.context("no program may run here")?;
+        let mut settings = sandbox.clone();
+        // What only the build needs may be missing where a tree is merely packaged.
+        settings.read_only.retain(|path| path.exists());
+        settings
+            .read_only
+            .extend(program.filter(|path| !path.starts_with("/usr")).map(PathBuf::from));
+        let staging = request.staging.canonicalize()?;
+        let work = std::path::absolute(work)?;
+        let sandbox = Sandbox::for_packaging(&settings, system, &staging, &work, request.stop)?;
+        Ok(Self { request, sandbox, timeout })
+    }
+
+    /// A path of the staging tree, as they see it.
+    pub fn staged(&self, path: &Path) -> PathBuf {
+        self.sandbox.staging().join(path)
+    }
+
+    /// Runs a shell script in the work folder, and returns what it prints.
+    pub fn run(&self, script: &str, arguments: &[PathBuf]) -> Result<String> {
+        let environment = [("PATH".to_owned(), SYSTEM_PATH.to_owned())];
+        let argv = ["/bin/sh", "-ec", script, "sh"];
+        let mut command = self.sandbox.command(&argv, self.sandbox.work(), &environment)?;
+        command.args(arguments);
+        let ended = Supervised::new(command, self.request.stop).timeout(self.timeout).text();
+        ended.map_err(|error| match error.is::<TimedOut>() {
+            true => anyhow::anyhow!("it {} (build.timeout)", TimedOut(self.timeout)),
+            false => error,
+        })
+    }
+}

@@ -1,0 +1,137 @@
+//! Whether the packages would harm a client that has the distribution's own.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::exports;
+use super::findings::Findings;
+use super::inspection::Inspection;
+use super::rivals::{Contest, Fate, Rival, excludes};
+use super::system::{declares, name, version};
+use super::unpacked::Package;
+use super::words::{count, shown, some_of};
+use crate::deb::dpkg::Database;
+use crate::payload::elf::{Elf, Symbols};
+use crate::payload::tree::lies_in;
+
+pub fn gate(inspection: &Inspection) -> Findings {
+    let Inspection { new: release, rivals, system, .. } = *inspection;
+    let mut found = Findings::default();
+    for rival in &rivals.packages {
+        for package in &release.packages {
+            shared_files(inspection, package, rival, &mut found);
+        }
+    }
+    for contest in rivals.contests(release) {
+        shared_library(inspection, &contest, &mut found);
+    }
+    for (package, why) in &rivals.unfetched {
+        found.doubts.push(format!(
+            "the distribution's {package} may clash with our packages, but cannot be fetched ({why}); run `apt-get update`, or `debwright root create` for a root"
+        ));
+    }
+    found.facts.push(match rivals.has_lists {
+        true => "nothing clashes with what is installed, or with the distribution's packages of like names".to_owned(),
+        false => format!("nothing clashes with what is installed; {} has no package lists to look further", system.name),
+    });
+    found
+}
+
+fn shared_files(inspection: &Inspection, package: &Package, rival: &Rival, found: &mut Findings) {
+    let (ours, theirs, title) = (&package.deb.control, &rival.control, rival.title());
+    let shared: Vec<String> = package.files.intersection(&rival.files).map(shown).collect();
+    let (own, other) = (&package.deb.name, rival.name());
+    if shared.is_empty() || own == other {
+        return;
+    }
+    let (key, files) = (format!("files {own} {other}"), some_of(&shared, ", "));
+    let namesake = inspection.new.packages.iter().find(|it| it.deb.name == other);
+    let takes_over = declares(ours, "Replaces", theirs) || declares(ours, "Conflicts", theirs);
+    if takes_over {
+        found.facts.push(format!("{own} declares that it takes the place of {title}"));
+    } else if let Some(namesake) = namesake {
+        // Ours of that name comes along, unless apt prefers theirs, which has its own warning.
+        if version(theirs).is_some_and(|theirs| theirs <= namesake.deb.version) {
+            found.doubts.push(format!(
+                "{own} has {files}, which the distribution has in {title}, so an upgrade from that may fail; give {own} `replaces` and `breaks` on \"{other} (<< {})\"",
+                namesake.deb.version
+            ));
+        }
+    } else if declares(theirs, "Replaces", ours) {
+        found.fault(key, format!(
+            "the distribution's {title} replaces {own} and has {files}, so beside it ours would not own these files; name ours {other}, or give it `conflicts = [\"{other}\"]`"
+        ));
+    } else if excludes(ours, theirs) {
+        found.doubts.push(format!(
+            "{own} cannot be installed beside the distribution's {title}, which has {files} too"
+        ));
+    } else {
+        found.fault(key, format!(
+            "{own} has {files}, which the distribution's {title} owns, so dpkg refuses ours wherever that is installed; name ours {other}, give it `conflicts` and `replaces` on {other}, or `exclude` the files"
+        ));
+    }
+}
+
+fn shared_library(inspection: &Inspection, contest: &Contest, found: &mut Findings) {
+    let Contest { ours, rival, path, theirs, fate } = contest;
+    let (soname, title) = (ours.name(), rival.title());
+    let own = &inspection.new.packages[ours.package].deb.name;
+    match fate {
+        Fate::Excluded => found.facts.push(format!("{own} and {title}, which has {soname} too, exclude each other")),
+        // The load test stops for one that is installed.
+        Fate::Wins => found.doubts.push(format!(
+            "wherever the distribution's {title} is installed, the loader picks its {} and not our {}; install into LIBDIR and name the package {}, or change the SONAME",
+            shown(path),
+            shown(&ours.path),
+            rival.name()
+        )),
+        Fate::Outranks | Fate::TakenOver => {
+            let lost = exports::compare(&theirs.exports, &ours.elf.exports).1;
+            let lacks = format!(
+                "our {soname} lacks {} of the distribution's {title}: {}",
+                count(lost.len(), "export"),
+                some_of(&lost, ", ")
+            );
+            let cure = "export them with the same symbol versions, or change the SONAME";
+            let is_harmful = *fate == Fate::TakenOver && rival.is_installed && !lost.is_empty();
+            let users = if is_harmful { broken_users(inspection, contest) } else { Vec::new() };
+            if !users.is_empty() {
+                let text = format!("{lacks}. Installing {own} would break {}; {cure}", some_of(&users, ", "));
+                found.fault(format!("exports {soname} {}", lost.join(" ")), text);
+            } else if !lost.is_empty() {
+                found.doubts.push(format!("{lacks}. Where ours takes its place, programs that use them break; {cure}"));
+            } else if *fate == Fate::TakenOver && own != rival.name() {
+                found.doubts.push(format!(
+                    "our {soname} takes the place of the one in the distribution's {title}, for every program; it has all of its exports. If that is not meant, change the SONAME"
+                ));
+            } else if *fate == Fate::TakenOver {
+                found.facts.push(format!("{own} upgrades the distribution's {title}, and has all of its exports"));
+            }
+        }
+    }
+}
+
+/// The installed programs and libraries that use what theirs has and ours lacks.
+fn broken_users(inspection: &Inspection, contest: &Contest) -> Vec<String> {
+    let Ok(database) = Database::open(inspection.system.folder) else { return Vec::new() };
+    let lost = exports::missing(&contest.theirs.exports, &contest.ours.elf.exports);
+    let is_broken = |file: &Path| {
+        let Ok(Some(elf)) = Elf::read_with(file, Symbols::Imports) else { return false };
+        elf.needed.iter().any(|needed| needed == contest.ours.name())
+            && elf.imports.iter().any(|import| {
+                lost.iter().any(|it| it.name == import.name && it.version == import.version)
+            })
+    };
+    let mut broken = BTreeSet::new();
+    for user in inspection.system.users_of(&contest.rival.control) {
+        let list = database.list(user);
+        let mut files =
+            list.lines().map(Path::new).filter(|path| !lies_in(path, &["share", "include"]));
+        let first = files
+            .find(|path| database.locate(path).is_some_and(|it| it.is_file() && is_broken(&it)));
+        if let Some(path) = first.filter(|_| !inspection.new.has_package(name(user))) {
+            broken.insert(format!("{} in {}", path.display(), name(user)));
+        }
+    }
+    broken.into_iter().collect()
+}

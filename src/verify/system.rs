@@ -1,0 +1,125 @@
+//! The system that the packages are tried on, and what is sure to be there with each of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use super::unpacked::Unpacked;
+use crate::deb::Paragraph;
+use crate::deb::dpkg;
+use crate::sandbox;
+use crate::version::{DebVersion, Relation};
+
+pub struct System<'a> {
+    pub folder: &'a Path,
+    /// What messages call it.
+    pub name: &'static str,
+    pub installed: Vec<Paragraph>,
+}
+
+impl<'a> System<'a> {
+    pub fn read(sandbox: &'a sandbox::Settings) -> Self {
+        let name = if sandbox.root.is_some() { "the root" } else { "this machine" };
+        let folder = sandbox.system_folder();
+        Self { folder, name, installed: dpkg::installed(folder) }
+    }
+
+    /// Why the packages cannot be tried here.
+    pub fn foreign(&self, release: &Unpacked) -> Option<String> {
+        let dpkg = self.installed.iter().find(|package| name(package) == "dpkg");
+        let theirs = dpkg.and_then(|dpkg| dpkg.get("Architecture"));
+        let (ours, theirs) =
+            (release.architecture()?, theirs.unwrap_or(crate::deb::host_architecture()));
+        (ours != theirs)
+            .then(|| format!("the packages are for {ours}, and {} is {theirs}", self.name))
+    }
+
+    /// The installed packages that depend on this one.
+    pub fn users_of<'b>(&'b self, used: &'b Paragraph) -> impl Iterator<Item = &'b Paragraph> {
+        let provided = relations(used, &["Provides"]).map(|it| it.name().to_owned());
+        let names: BTreeSet<String> = provided.chain([name(used).to_owned()]).collect();
+        let uses =
+            move |user: &&Paragraph| relations(user, &NEEDS).any(|it| names.contains(it.name()));
+        self.installed.iter().filter(uses)
+    }
+}
+
+const NEEDS: [&str; 2] = ["Pre-Depends", "Depends"];
+
+/// The comma-separated entries of these fields.
+fn entries<'a>(control: &'a Paragraph, fields: &'a [&str]) -> impl Iterator<Item = &'a str> {
+    let values = fields.iter().filter_map(|field| control.get(field));
+    values.flat_map(|value| value.split(',')).map(str::trim).filter(|entry| !entry.is_empty())
+}
+
+fn relations<'a>(control: &'a Paragraph, fields: &'a [&str]) -> impl Iterator<Item = Relation> {
+    entries(control, fields).flat_map(|entry| entry.split('|')).map(Relation::lenient)
+}
+
+pub fn name(control: &Paragraph) -> &str {
+    control.get("Package").unwrap_or_default()
+}
+
+pub fn version(control: &Paragraph) -> Option<DebVersion> {
+    control.get("Version")?.parse().ok()
+}
+
+/// Whether a field of `package`, such as Replaces, is about `other` in its version.
+pub fn declares(package: &Paragraph, field: &str, other: &Paragraph) -> bool {
+    let fields = [field];
+    let mut declared = relations(package, &fields);
+    declared.any(|it| it.name() == name(other) && it.admits(version(other).as_ref()))
+}
+
+/// A release's packages, in their order, and then the system's others.
+pub struct Universe<'a> {
+    pub packages: Vec<&'a Paragraph>,
+    /// Each name that a package has or provides, with that package and the name's version.
+    offers: BTreeMap<String, Vec<(usize, Option<DebVersion>)>>,
+}
+
+impl<'a> Universe<'a> {
+    pub fn new(release: &'a Unpacked, system: &'a System) -> Self {
+        let ours = release.packages.iter().map(|package| &package.deb.control);
+        let others = system.installed.iter().filter(|other| !release.has_package(name(other)));
+        let packages: Vec<_> = ours.chain(others).collect();
+        let mut offers: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (index, package) in packages.iter().enumerate() {
+            offers.entry(name(package).to_owned()).or_default().push((index, version(package)));
+            for provided in relations(package, &["Provides"]) {
+                let known = offers.entry(provided.name().to_owned()).or_default();
+                known.push((index, provided.bound.map(|(_, version)| version)));
+            }
+        }
+        Self { packages, offers }
+    }
+
+    /// Each dependency of a package, and the packages that meet it.
+    pub fn dependencies(&self, index: usize) -> impl Iterator<Item = (&'a str, Vec<usize>)> {
+        let meet = |wanted: Relation| -> Vec<usize> {
+            let offers = self.offers.get(wanted.name()).into_iter().flatten();
+            offers.filter(|offer| wanted.admits(offer.1.as_ref())).map(|offer| offer.0).collect()
+        };
+        entries(self.packages[index], &NEEDS).map(move |entry| {
+            (entry, entry.split('|').map(Relation::lenient).flat_map(meet).collect())
+        })
+    }
+
+    /// All that is sure to be there once this package is installed.
+    pub fn closure(&self, index: usize) -> BTreeSet<usize> {
+        let essential = |other: &usize| self.packages[*other].get("Essential") == Some("yes");
+        let mut todo: Vec<usize> =
+            (0..self.packages.len()).filter(essential).chain([index]).collect();
+        let mut seen = BTreeSet::new();
+        while let Some(next) = todo.pop() {
+            if seen.insert(next) {
+                todo.extend(self.dependencies(next).flat_map(|(_, met_by)| met_by));
+            }
+        }
+        seen
+    }
+
+    /// The names of the packages in [`Self::closure`].
+    pub fn comes_with(&self, index: usize) -> BTreeSet<&'a str> {
+        self.closure(index).into_iter().map(|other| name(self.packages[other])).collect()
+    }
+}

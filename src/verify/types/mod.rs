@@ -1,0 +1,151 @@
+//! Changed types and layouts. libabigail's `abidw` reads the debug info; the rules are ours, since
+//! `abidiff` knows neither reserved bits nor every kind of header.
+
+mod corpus;
+mod members;
+mod walk;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use object::elf;
+use sha2::{Digest, Sha256};
+
+use super::exports::is_promise;
+use super::findings::Findings;
+use super::inspection::Inspection;
+use super::script::{Script, quote};
+use super::unpacked::{DEBUG, Object, Unpacked};
+use super::words::{count, readable, some_of};
+use crate::base::error::describe;
+use crate::base::fs;
+use crate::payload::tree::name_of;
+use corpus::Corpus;
+use walk::Walk;
+
+const SHOWN_CHANGES: usize = 12;
+const SHOWN_LINES: usize = 6;
+const MAX_CORPUS: u64 = 512 << 20;
+
+/// How one type, function or variable differs.
+pub struct Change {
+    pub subject: String,
+    pub lines: Vec<String>,
+}
+
+impl Change {
+    pub fn digest(&self) -> String {
+        hex::encode(&Sha256::digest(self.lines.join("\n"))[..8])
+    }
+}
+
+/// As much as people are shown.
+pub fn report(changes: &[Change]) -> String {
+    let mut lines = Vec::new();
+    for change in changes.iter().take(SHOWN_CHANGES) {
+        lines.push(format!("  {}:", change.subject));
+        lines.extend(change.lines.iter().take(SHOWN_LINES).map(|line| format!("    {line}")));
+        if let more @ 1.. = change.lines.len().saturating_sub(SHOWN_LINES) {
+            lines.push(format!("    and {more} more"));
+        }
+    }
+    if changes.len() > SHOWN_CHANGES {
+        let rest: Vec<_> = changes[SHOWN_CHANGES..].iter().map(|it| it.subject.clone()).collect();
+        lines.push(format!("  and {}", some_of(&rest, ", ")));
+    }
+    lines.join("\n")
+}
+
+/// Returns the changes that break programs. All else goes into `found`.
+pub fn compare(
+    inspection: &Inspection,
+    (old, new): (&Object, &Object),
+    from: &str,
+    found: &mut Findings,
+) -> Result<Vec<Change>> {
+    let soname = new.name();
+    let sides = [(inspection.old, old, "the earlier"), (inspection.new, new, "the new")];
+    if let Some((.., which)) = sides.iter().find(|(release, it, _)| !release.has_debug_info(it)) {
+        found.gaps.push(format!("{which} {soname} has no debug info; build with -g"));
+        return Ok(Vec::new());
+    }
+    if is_unchanged(inspection, old, new) {
+        found.facts.push(format!("{soname} and its headers have the same bytes as in {from}"));
+        return Ok(Vec::new());
+    }
+    let mut corpora = Vec::new();
+    for (release, object, which) in sides {
+        match read(inspection, release, object)? {
+            Ok(corpus) if corpus.has_types() => corpora.push(corpus),
+            Ok(_) => {
+                found.gaps.push(format!(
+                    "{which} {soname} has too little debug info, as after -g1; build with -g"
+                ));
+                return Ok(Vec::new());
+            }
+            Err(why) => {
+                found.doubts.push(format!("the types of {soname} were not compared: abidw {why}"));
+                return Ok(Vec::new());
+            }
+        }
+    }
+    let headers: BTreeSet<&str> = inspection.old.headers().map(name_of).collect();
+    let ignore = &inspection.request.settings.ignore;
+    let (changes, allowed) = Walk::new(&corpora[0], &corpora[1], &headers, ignore).run();
+
+    let kept: BTreeSet<&str> = new.elf.exports.iter().map(|it| it.name.as_str()).collect();
+    // The compiler's own, such as thunks, have no declaration.
+    let functions = old.elf.exports.iter().filter(|it| {
+        it.kind == elf::STT_FUNC
+            && is_promise(it)
+            && !it.name.starts_with("_ZT")
+            && kept.contains(it.name.as_str())
+    });
+    let (known, unknown): (Vec<_>, Vec<_>) =
+        functions.partition(|it| corpora.iter().all(|corpus| corpus.described.contains(&it.name)));
+    let unknown: Vec<_> = unknown.iter().map(|it| readable(&it.name)).collect();
+    let lacking = format!(
+        "{soname} has too little debug info for {} ({})",
+        count(unknown.len(), "function"),
+        some_of(&unknown, ", ")
+    );
+    // A few are to be expected, such as those in assembly.
+    if unknown.len() * 9 > known.len() {
+        found.gaps.push(format!("{lacking}; build all of it with -g"));
+    } else if changes.is_empty() {
+        found.facts.push(format!("{soname} keeps the types of {from}"));
+        found.facts.extend((!unknown.is_empty()).then_some(lacking));
+    }
+    found.facts.extend(allowed);
+    Ok(changes)
+}
+
+fn is_unchanged(inspection: &Inspection, old: &Object, new: &Object) -> bool {
+    let sum = |release: &Unpacked, path: &Path| fs::sha256(&release.place(path)).ok();
+    let (before, after) = (inspection.old, inspection.new);
+    old.elf.build_id == new.elf.build_id
+        && sum(before, &old.path) == sum(after, &new.path)
+        && before.headers().all(|header| sum(before, header) == sum(after, header))
+}
+
+/// The inner error says how `abidw` failed.
+fn read(
+    inspection: &Inspection,
+    release: &Unpacked,
+    object: &Object,
+) -> Result<Result<Corpus, String>> {
+    let top = inspection.host.work().join(&release.tree);
+    let mut script = Script::default();
+    let id = script.step(&format!(
+        "abidw --exported-interfaces-only --short-locs --no-parameter-names -d {} {} >corpus.xml",
+        quote(top.join(DEBUG)),
+        quote(top.join(&object.path))
+    ));
+    if let Some(why) = inspection.run(&script, inspection.host)?.failure(id) {
+        return Ok(Err(why));
+    }
+    let xml = fs::read_limited(&inspection.request.scratch.join("corpus.xml"), MAX_CORPUS);
+    let corpus = xml.and_then(|xml| Corpus::parse(&String::from_utf8_lossy(&xml)));
+    Ok(corpus.context("gave what cannot be read").map_err(|error| describe(&error)))
+}
