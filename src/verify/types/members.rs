@@ -16,6 +16,8 @@ pub struct Flat {
     offset: u64,
     /// Where the next member starts. `abidw` does not give a bit-field's width.
     end: u64,
+    /// Whether the next member starts before this one's type would end.
+    is_bit_field: bool,
     /// For each union around it, the number of its alternative, counted over the whole list.
     alternatives: Vec<usize>,
 }
@@ -35,6 +37,7 @@ pub fn flatten(corpus: &Corpus, id: Id) -> Vec<Flat> {
         of: id,
         offset: 0,
         end: corpus.types[id].bits,
+        is_bit_field: false,
         alternatives: Vec::new(),
     };
     let mut all = Vec::new();
@@ -62,6 +65,7 @@ fn add(corpus: &Corpus, outer: &Flat, depth: usize, all: &mut Vec<Flat>) {
             of: member.of,
             offset,
             end,
+            is_bit_field: end.saturating_sub(offset) < corpus.types[real].bits,
             alternatives,
         };
         match corpus.types[real].shape {
@@ -97,6 +101,18 @@ pub fn compare<'a>(old: &'a [Flat], new: &'a [Flat]) -> Difference<'a> {
                 before.name,
                 place(before.offset)
             )),
+        }
+    }
+    for (before, after) in difference.pairs.iter().filter(|(it, _)| it.is_bit_field) {
+        let reserved_at =
+            |list: &[Flat], at| list.iter().any(|it| it.offset == at && is_reserved(&it.name));
+        // Any other neighbour has moved, or is new, and is told for that.
+        if reserved_at(old, before.end) && after.end > before.end {
+            difference.from_reserved.push(&after.name);
+        } else if reserved_at(new, after.end) && after.end < before.end {
+            let (from, to) =
+                (before.end.saturating_sub(before.offset), after.end.saturating_sub(after.offset));
+            difference.breaks.push(format!("{} shrank from {from} to {to} bits", after.name));
         }
     }
     let kept = new.iter().filter(|it| added.iter().all(|added| added.name != it.name));

@@ -1,7 +1,5 @@
 //! The ABI gate.
 
-use std::path::Path;
-
 use serde_json::json;
 
 use super::*;
@@ -154,8 +152,9 @@ fn a_promotion_is_compared_with_the_channel_that_it_enters() {
     tiny.release();
     assert_all(&tiny.json("promote 1919 --to stable"), "passed", "symbols types");
     tiny.edit("lib/tiny.c", OLD, "");
-    tiny.push();
-    tiny.json("release --accept-abi-break");
+    tiny.set("verify", "abi = \"warn\"");
+    tiny.release();
+    tiny.edit("config.toml", "abi = \"warn\"", "");
     // In its own channel this one breaks nothing.
     assert_all(&tiny.release(), "passed", "symbols");
 
@@ -172,4 +171,57 @@ fn a_promotion_is_compared_with_the_channel_that_it_enters() {
     let accepted = &receiver.wait_for("release.promoted")["data"]["abi_break_accepted"];
     assert_eq!(accepted["by"], tiny.sh("id -un"));
     assert!(accepted["what"].as_str().unwrap().contains("tiny_old"));
+}
+
+#[test]
+fn an_accepted_break_is_told_everywhere_and_is_not_asked_for_again() {
+    let (tiny, receiver) = (released(), Receiver::start());
+    tiny.json("promote 1918 --to stable");
+    tiny.append("config.toml", &receiver.table());
+    tiny.edit("lib/tiny.c", OLD, "");
+    tiny.edit("lib/tiny.h", "int x;", "int x; int inserted;");
+    tiny.stopped();
+    let report = tiny.json("release --accept-abi-break");
+    let changelog = "--fsys-tarfile {} | tar -xO --wildcards '*/changelog.Debian.gz' | zcat";
+    for told in [
+        tiny.dpkg_deb(&report, "libtiny1", changelog),
+        tiny.0.git("tag -l --format='%(contents)' '*1919*'"),
+        tiny.sh("\"$DEBWRIGHT\" show 1919"),
+        receiver.wait_for("release.succeeded").to_string(),
+    ] {
+        for word in ["ABI break", "tiny_old", "struct point"] {
+            assert!(told.contains(word), "no {word:?} in {told}");
+        }
+    }
+    assert_eq!(tiny.json("reproduce 1919")["identical"], true);
+
+    tiny.release();
+    let report = tiny.json("promote 1920 --to stable");
+    assert_eq!(report["outcome"], "promoted");
+    assert_check(&report, "symbols", "warned", &["tiny_old", "accepted when it was released"]);
+}
+
+#[test]
+fn an_accepted_break_does_not_cover_another_at_promote() {
+    let tiny = released();
+    tiny.json("promote 1918 --to stable");
+    tiny.edit("lib/tiny.c", OLD, "");
+    tiny.push();
+    tiny.json("release --accept-abi-break");
+    tiny.set("verify", "abi = \"warn\"");
+    tiny.edit("lib/tiny.c", "tiny_use", "tiny_renamed");
+    tiny.release();
+    tiny.edit("config.toml", "abi = \"warn\"", "");
+    let report = stopped(tiny.run("--json promote 1920 --to stable"));
+    assert_check(&report, "symbols", "failed", &["tiny_use"]);
+}
+
+#[test]
+fn an_ignored_symbol_may_go() {
+    let tiny = released();
+    tiny.set("verify", "ignore = [\"tiny_o*\"]");
+    tiny.edit("lib/tiny.c", OLD, "");
+    assert_check(&tiny.release(), "symbols", "passed", &["verify.ignore exempts", "tiny_old"]);
+    tiny.edit("lib/tiny.c", "tiny_use", "tiny_renamed");
+    assert_check(&tiny.stopped(), "symbols", "failed", &["tiny_use"]);
 }

@@ -1,12 +1,16 @@
 //! The sandbox, roots, and the gates that a release must pass.
 
 mod abi;
+mod clients;
+mod distribution;
 mod install;
 mod on_host;
 mod roots;
 mod sandbox;
+mod types;
 
 use std::ops::Deref;
+use std::path::Path;
 
 use serde_json::Value;
 
@@ -62,9 +66,28 @@ impl Tiny {
 
     /// One that is built and tested in a Debian root.
     fn rooted() -> Self {
+        Self::in_root("bookworm", &debian::bookworm())
+    }
+
+    fn in_root(suite: &str, root: &Path) -> Self {
         let tiny = Self::new();
-        tiny.set("root", &format!("suite = \"bookworm\"\npath = {:?}", debian::bookworm()));
+        tiny.set("root", &format!("suite = {suite:?}\npath = {root:?}"));
         tiny
+    }
+
+    /// Has the build install a file. The shell expands `path` and `text`.
+    fn ship(&self, path: &str, text: &str) {
+        let line = format!("install -D -m644 /dev/stdin \"$DESTDIR{path}\" <<END\n{text}\nEND\n");
+        self.append("lib/build.sh", &line);
+    }
+
+    /// Runs `dpkg-deb` on one of a report's packages, which `{}` stands for.
+    #[track_caller]
+    fn dpkg_deb(&self, report: &Value, name: &str, arguments: &str) -> String {
+        let packages = report["packages"].as_array().unwrap();
+        let package = packages.iter().find(|package| package["name"] == name);
+        let package = package.unwrap_or_else(|| panic!("no {name} in {packages:#?}"));
+        self.sh(&format!("dpkg-deb {}", arguments.replace("{}", &package["path"].to_string())))
     }
 
     /// Adds lines to one of the project's tables.

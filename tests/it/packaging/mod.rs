@@ -1,8 +1,10 @@
 //! `pack`: from a staging tree to packages that dpkg, apt, lintian and the loader accept.
 
 mod control;
+mod debian_sets;
 mod depends;
 mod installing;
+mod policy;
 mod real;
 mod splitting;
 mod trees;

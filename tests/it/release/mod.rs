@@ -7,5 +7,6 @@ mod config;
 mod flags;
 mod makefiles;
 mod numbers;
+mod own_tests;
 mod real_library;
 mod trials;

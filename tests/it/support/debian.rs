@@ -27,7 +27,8 @@ pub fn builder(suite: &str) -> PathBuf {
     )
 }
 
-fn root(suite: &str, packages: &str) -> PathBuf {
+/// `packages` has commas between the names.
+pub fn root(suite: &str, packages: &str) -> PathBuf {
     cached(
         &format!("root-{suite}"),
         &format!(

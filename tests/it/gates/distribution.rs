@@ -1,0 +1,112 @@
+//! Packages that would harm a client which has the distribution's own.
+
+use super::*;
+
+/// Has the library take this SONAME, and outrank every version of Debian's.
+fn pose_as(tiny: &Tiny, soname: &str) {
+    tiny.edit("lib/build.sh", "libtiny.so.1", soname);
+    tiny.set("package", "epoch = 9");
+}
+
+#[test]
+fn a_bundled_library_stays_private() {
+    let tiny = Tiny::rooted();
+    tiny.set("package", "prefix = \"/opt/tiny\"");
+    tiny.write("lib/z.c", "int only_ours(void) { return 0; }\n");
+    tiny.append("lib/tiny.c", "int only_ours(void); int tiny_z(void) { return only_ours(); }\n");
+    tiny.edit(
+        "lib/build.sh",
+        "cc -g",
+        "cc -shared -fPIC -Wl,-soname,libz.so.1 -o $folder/libz.so.1 z.c\ncc -g -Wl,-rpath,'$ORIGIN'",
+    );
+    tiny.edit("lib/build.sh", "tiny.c", "tiny.c $folder/libz.so.1");
+    tiny.set(
+        "verify",
+        "run = ['ldd /usr/bin/dpkg-deb | grep \"libz.so.1 => /lib/\"', 'dpkg-deb --version']",
+    );
+    let report = tiny.release();
+    assert_all(&report, "passed", "distribution install load smoke purge");
+    assert!(tiny.dpkg_deb(&report, "libtiny1", "-c {}").contains("/libz.so.1"));
+    assert!(!report["packages"].to_string().contains("libz1"), "{report:#}");
+}
+
+#[test]
+fn a_library_with_other_symbol_versions_may_not_upgrade_the_distributions() {
+    for tiny in [Tiny::rooted(), Tiny::new()] {
+        pose_as(&tiny, "libjansson.so.4");
+        tiny.write("lib/tiny.c", "int json_delete(void) { return 0; }\n");
+        tiny.write("lib/tiny.map", "JANSSON_4 { global: json_*; };");
+        tiny.edit("lib/build.sh", "cc -g", "cc -g -Wl,--version-script=tiny.map");
+        let report = tiny.stopped();
+        let words = ["the distribution's libjansson4 2.14", "would break", "ld.bfd in binutils"];
+        assert_check(&report, "distribution", "failed", &words);
+        assert_check(&report, "symbols", "failed", &["the distribution's", "@libjansson.so.4"]);
+    }
+}
+
+#[test]
+fn a_library_that_keeps_the_distributions_exports_may_upgrade_it() {
+    let tiny = Tiny::rooted();
+    pose_as(&tiny, "libjansson.so.4");
+    tiny.write(
+        "lib/build.sh",
+        "mkdir -p $DESTDIR$LIBDIR; cp -a $LIBDIR/libjansson.so.4* $DESTDIR$LIBDIR",
+    );
+    let report = tiny.release();
+    assert_check(&report, "distribution", "passed", &["upgrades the distribution's libjansson4"]);
+    assert_check(&report, "symbols", "passed", &["keeps the exports of the distribution's"]);
+    assert_check(&report, "purge", "skipped", &["needs libjansson4"]);
+}
+
+#[test]
+fn a_name_that_the_distribution_has_given_a_t64_is_caught() {
+    let tiny = Tiny::in_root("trixie", &debian::builder("trixie"));
+    tiny.edit("lib/build.sh", "libtiny.so.1", "libuv.so.1");
+    let words = ["the distribution's libuv1t64", "replaces libuv1", "name ours libuv1t64"];
+    assert_check(&tiny.stopped(), "distribution", "failed", &words);
+}
+
+#[test]
+fn files_of_the_distributions_packages_are_named_whether_those_are_installed_or_not() {
+    let tiny = Tiny::new();
+    tiny.edit("lib/build.sh", "libtiny.so.1", "liblzo2.so.2");
+    tiny.set("package", "packages.liblzo2-dev.name = \"lzo-headers\"");
+    tiny.ship("/usr/include/lzo/lzoconf.h", "");
+    tiny.ship("/usr/bin/gzip", "");
+    let words = ["/usr/bin/gzip, which the distribution's gzip", "dpkg refuses ours"];
+    assert_check(&tiny.stopped(), "distribution", "failed", &words);
+
+    let tiny = Tiny::new();
+    tiny.edit("lib/build.sh", "libtiny.so.1", "liblz4.so.1");
+    tiny.ship("/usr/bin/lz4", "");
+    let words = ["liblz4-bin has /usr/bin/lz4, which the distribution's lz4 "];
+    assert_check(&tiny.stopped(), "distribution", "failed", &words);
+
+    let tiny = Tiny::new();
+    tiny.edit("lib/build.sh", "libtiny.so.1", "libz.so.1");
+    tiny.ship("/usr/include/zconf.h", "");
+    let words = ["libz-dev has /usr/include/zconf.h, which the distribution's zlib1g-dev"];
+    assert_check(&tiny.stopped(), "distribution", "failed", &words);
+}
+
+#[test]
+fn without_a_root_the_distributions_copy_still_wins() {
+    let tiny = Tiny::new();
+    tiny.edit("lib/build.sh", "libtiny.so.1", "libz.so.1");
+    tiny.edit("lib/build.sh", "$DESTDIR$LIBDIR", "$DESTDIR/usr/lib");
+    let words = ["once it is installed", "of zlib1g, not our /usr/lib/libz.so.1"];
+    assert_check(&tiny.stopped(), "load", "failed", &words);
+}
+
+#[test]
+fn a_fault_that_the_channel_has_already_only_warns_and_a_new_one_stops() {
+    let tiny = Tiny::new();
+    tiny.ship("/usr/bin/gzip", "");
+    tiny.set("verify", "install = false");
+    assert_all(&tiny.release(), "skipped", "contents distribution develop");
+    tiny.edit("config.toml", "install = false", "");
+    let words = ["/usr/bin/gzip", "only warns, because 1.0.0+1918-1 has the same fault"];
+    assert_check(&tiny.release(), "distribution", "warned", &words);
+    tiny.ship("/usr/bin/tar", "");
+    assert_check(&tiny.stopped(), "distribution", "failed", &["/usr/bin/tar"]);
+}
