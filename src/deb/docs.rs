@@ -89,6 +89,9 @@ pub fn add(
             compress_manuals(&mut draft.tree)?;
         }
     }
+    if has_no_holder {
+        warnings.push("the licence names no copyright holder, and nor does a header; add a line such as `Copyright 2026 Example Ltd` to the licence file".into());
+    }
     if unlicensed {
         warnings.push("found no LICENSE or COPYING file, so the copyright file names no licence; set `license_file`".into());
     }

@@ -20,7 +20,7 @@ cd "$(mktemp -d)" || exit 1
 
 end() {
     echo "says $2"
-    { grep -A2 -iE 'error|undefined|cannot|not found' said || cat said; } | head -n 8
+    { grep -A2 -iE 'error|undefined|cannot|not found|no rule' said || cat said; } | head -n 8
     exit "$1"
 }
 

@@ -87,7 +87,8 @@ impl Corpus {
                     let mut parts = node.descendants().filter_map(|it| it.attribute("type-id"));
                     has_types |= parts.any(|id| !voids.contains(id));
                     let others = aliases.get(split_symbol(symbol).0).copied().unwrap_or_default();
-                    for (name, version) in others.split(',').chain([symbol]).map(split_symbol) {
+                    let all = others.split_terminator(',').chain([symbol]);
+                    for (name, version) in all.map(split_symbol) {
                         corpus.exports.insert((name.to_owned(), version.to_owned()), of);
                         symbols.push(name.to_owned());
                     }

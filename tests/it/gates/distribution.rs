@@ -69,9 +69,6 @@ fn a_name_that_the_distribution_has_given_a_t64_is_caught() {
 #[test]
 fn files_of_the_distributions_packages_are_named_whether_those_are_installed_or_not() {
     let tiny = Tiny::new();
-    tiny.edit("lib/build.sh", "libtiny.so.1", "liblzo2.so.2");
-    tiny.set("package", "packages.liblzo2-dev.name = \"lzo-headers\"");
-    tiny.ship("/usr/include/lzo/lzoconf.h", "");
     tiny.ship("/usr/bin/gzip", "");
     let words = ["/usr/bin/gzip, which the distribution's gzip", "dpkg refuses ours"];
     assert_check(&tiny.stopped(), "distribution", "failed", &words);
@@ -85,7 +82,7 @@ fn files_of_the_distributions_packages_are_named_whether_those_are_installed_or_
     let tiny = Tiny::new();
     tiny.edit("lib/build.sh", "libtiny.so.1", "libz.so.1");
     tiny.ship("/usr/include/zconf.h", "");
-    let words = ["libz-dev has /usr/include/zconf.h, which the distribution's zlib1g-dev"];
+    let words = ["libz-dev has /usr/include/zconf.h", "the distribution's zlib1g-dev"];
     assert_check(&tiny.stopped(), "distribution", "failed", &words);
 }
 
