@@ -129,14 +129,14 @@ impl<'a> Database<'a> {
         owners
     }
 
-    /// An installed package's files, links and folders, one to a line.
-    pub fn list(&self, package: &Paragraph) -> String {
+    /// Empty if the installed package has none. Its `list` names its files and folders, one to a line.
+    pub fn record_of(&self, package: &Paragraph, kind: &str) -> String {
         let field = |name| package.get(name).unwrap_or_default();
         let names = [
             format!("{}:{}", field("Package"), field("Architecture")),
             field("Package").to_owned(),
         ];
-        names.iter().find_map(|name| self.record(name, "list").ok()?).unwrap_or_default()
+        names.iter().find_map(|name| self.record(name, kind).ok()?).unwrap_or_default()
     }
 
     /// The file lists of the packages that have one of these records.

@@ -31,7 +31,7 @@ impl Identity {
         self.add(&deb.name, &deb.architecture, &shlibs);
     }
 
-    pub(super) fn add(&mut self, name: &str, architecture: &str, shlibs: &str) {
+    pub fn add(&mut self, name: &str, architecture: &str, shlibs: &str) {
         self.names.insert(name.to_owned());
         self.sonames
             .extend(shlibs_entries(shlibs).map(|(name, version, _)| format!("{name} {version}")));

@@ -30,6 +30,7 @@ mod staged;
 mod strip;
 mod sums;
 mod symbols;
+mod takeover;
 #[cfg(test)]
 mod tests;
 mod tools;

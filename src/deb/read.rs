@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::member::{self, Member, TarEntry};
 use super::paragraph::Paragraph;
+use crate::base::stop::Stop;
+use crate::payload::layout::unaliased;
+use crate::payload::tree::normalise;
 use crate::version::DebVersion;
 
 /// The `control` file, which goes into an index; apt gives up on an entry of 1 MiB.
@@ -74,6 +77,18 @@ impl Deb {
         };
         let (control, name, version, architecture) = identify().context("in its control file")?;
         Ok(Self { path: path.into(), name, version, architecture, control, control_files, data })
+    }
+
+    /// Its files and links, each under its one name below /usr.
+    pub fn files(&self, stop: &Stop) -> Result<BTreeSet<PathBuf>> {
+        let mut files = BTreeSet::new();
+        self.walk(|entry| {
+            if !entry.header().entry_type().is_dir() {
+                files.insert(unaliased(&normalise(&entry.path()?)));
+            }
+            Ok(stop.check()?)
+        })?;
+        Ok(files)
     }
 
     /// A member of the control archive, such as `symbols`, `shlibs`, `triggers` or `postinst`.

@@ -126,18 +126,27 @@ impl<'a> Job<'a> {
             stop,
         };
         let packing = deb::Packing::new(&request)?;
-        let baseline = match &job.baseline {
+        let mut baseline = match &job.baseline {
             Some(frozen) => frozen.clone(),
             None => Predecessors::find(&job.gates.offers, &job.gates.project, &packing.identity())?
                 .inheritance(&packing)?,
         };
-        let packed = packing.write(&baseline.packaging)?;
-        Manifest::new(job, baseline.version.clone(), built.toolchain.clone(), &packed.packages)
-            .write(&job.out)?;
+        let mut packed = packing.write(&baseline.packaging)?;
         let debs = packed.packages.iter().map(|package| deb::Deb::open(&package.path));
+        let debs = debs.collect::<Result<Vec<_>>>()?;
         let memo = Some(job.gates.distribution_memo.as_path());
         let distribution = deb::Distribution { system: request.system_folder, memo, stop };
-        let outranked = distribution.outranking(&debs.collect::<Result<Vec<_>>>()?);
+        let outranked = distribution.outranking(&debs);
+        // Before the first release, clients have the distribution's packages. Later ones inherit this.
+        let is_first = job.baseline.is_none() && baseline.version.is_none();
+        if is_first
+            && job.gates.settings.install
+            && baseline.packaging.take_over(&distribution, &debs)?
+        {
+            packed = deb::Packing::new(&request)?.write(&baseline.packaging)?;
+        }
+        Manifest::new(job, baseline.version.clone(), built.toolchain.clone(), &packed.packages)
+            .write(&job.out)?;
         Ok(Packaged {
             packages: packed.packages,
             baseline,

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use super::arch::Architecture;
+use super::pkgconfig::module_name;
 use super::python;
 use super::tree::{Entry, Tree, folder_of, lies_in, name_of, normalise};
 
@@ -27,14 +29,18 @@ pub fn link_target(path: &Path, target: &Path) -> PathBuf {
     normalise(&Path::new("/").join(folder_of(path)).join(target))
 }
 
-pub fn settle(tree: &mut Tree) -> Result<Moves> {
+pub fn settle(tree: &mut Tree, architecture: &Architecture) -> Result<Moves> {
     // The index of info pages and Python's byte code are made on each machine.
     tree.0.retain(|path, _| {
         let is_index =
             folder_of(path).ends_with("share/info") && ["dir", "dir.gz"].contains(&name_of(path));
         !is_index && !lies_in(path, &["__pycache__"]) && !path.ends_with("__pycache__")
     });
-    let place = |path: &Path| python::importable(&unaliased(path));
+    let modules = misplaced_modules(tree, architecture)?;
+    let place = |path: &Path| match modules.get(path) {
+        Some(new) => new.clone(),
+        None => python::importable(&unaliased(path)),
+    };
     let is_affected = |path: &Path, entry: &Entry| match entry {
         _ if place(path) != path => true,
         Entry::Link(target) => {
@@ -78,6 +84,29 @@ pub fn settle(tree: &mut Tree) -> Result<Moves> {
     }
     python::point_at_other_sites(tree);
     Ok(moves)
+}
+
+/// The right place for each pkg-config file that names one architecture's folder, but lies where the
+/// builds for all architectures look.
+fn misplaced_modules(
+    tree: &Tree,
+    architecture: &Architecture,
+) -> Result<HashMap<PathBuf, PathBuf>> {
+    let own = Path::new("usr/lib").join(architecture.triplet).join("pkgconfig");
+    let mut places = HashMap::new();
+    for (path, entry) in &tree.0 {
+        let is_shared =
+            ["usr/share/pkgconfig", "usr/lib/pkgconfig"].iter().any(|it| path.starts_with(it));
+        if !is_shared || module_name(path).is_none() || !matches!(entry, Entry::File(_)) {
+            continue;
+        }
+        let (text, new) = (entry.text()?, own.join(name_of(path)));
+        // One that finds its folders from its own place would lose them.
+        if text.contains(architecture.triplet) && !text.contains("pcfiledir") && !tree.holds(&new) {
+            places.insert(path.to_path_buf(), new);
+        }
+    }
+    Ok(places)
 }
 
 /// As Debian Policy has it: relative inside one top folder, and else absolute.

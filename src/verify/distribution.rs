@@ -7,11 +7,13 @@ use super::exports;
 use super::findings::Findings;
 use super::inspection::Inspection;
 use super::rivals::{Contest, Fate, Rival, excludes};
-use super::system::{declares, name, version};
+use super::system::{Universe, declares, name, version};
 use super::unpacked::Package;
-use super::words::{count, shown, some_of};
+use super::words::{a_few, count, shown, some_of};
+use crate::deb::Identity;
 use crate::deb::dpkg::Database;
 use crate::payload::elf::{Elf, Symbols};
+use crate::payload::libraries::split_soname;
 use crate::payload::tree::lies_in;
 
 pub fn gate(inspection: &Inspection) -> Findings {
@@ -21,6 +23,7 @@ pub fn gate(inspection: &Inspection) -> Findings {
         for package in &release.packages {
             shared_files(inspection, package, rival, &mut found);
         }
+        dropped_libraries(inspection, rival, &mut found);
     }
     for contest in rivals.contests(release) {
         shared_library(inspection, &contest, &mut found);
@@ -44,11 +47,11 @@ fn shared_files(inspection: &Inspection, package: &Package, rival: &Rival, found
     if shared.is_empty() || own == other {
         return;
     }
-    let (key, files) = (format!("files {own} {other}"), some_of(&shared, ", "));
+    let (key, files) = (format!("files {own} {other}"), a_few(&shared));
     let namesake = inspection.new.packages.iter().find(|it| it.deb.name == other);
     let takes_over = declares(ours, "Replaces", theirs) || declares(ours, "Conflicts", theirs);
     if takes_over {
-        found.facts.push(format!("{own} declares that it takes the place of {title}"));
+        found.facts.push(format!("{own} declares that it replaces {title}, or files of it"));
     } else if let Some(namesake) = namesake {
         // Ours of that name comes along, unless apt prefers theirs, which has its own warning.
         if version(theirs).is_some_and(|theirs| theirs <= namesake.deb.version) {
@@ -94,7 +97,7 @@ fn shared_library(inspection: &Inspection, contest: &Contest, found: &mut Findin
             );
             let cure = "export them with the same symbol versions, or change the SONAME";
             let is_harmful = *fate == Fate::TakenOver && rival.is_installed && !lost.is_empty();
-            let users = if is_harmful { broken_users(inspection, contest) } else { Vec::new() };
+            let users = if is_harmful { users_of_lost(inspection, contest) } else { Vec::new() };
             if !users.is_empty() {
                 let text = format!("{lacks}. Installing {own} would break {}; {cure}", some_of(&users, ", "));
                 found.fault(format!("exports {soname} {}", lost.join(" ")), text);
@@ -111,20 +114,59 @@ fn shared_library(inspection: &Inspection, contest: &Contest, found: &mut Findin
     }
 }
 
-/// The installed programs and libraries that use what theirs has and ours lacks.
-fn broken_users(inspection: &Inspection, contest: &Contest) -> Vec<String> {
-    let Ok(database) = Database::open(inspection.system.folder) else { return Vec::new() };
+/// The libraries that a client loses when our package upgrades the distribution's of the same name.
+fn dropped_libraries(inspection: &Inspection, rival: &Rival, found: &mut Findings) {
+    let packages = &inspection.new.packages;
+    let upgrades = |it: &Package| {
+        it.deb.name == rival.name()
+            && version(&rival.control).is_some_and(|theirs| theirs < it.deb.version)
+    };
+    let Some(namesake) = packages.iter().position(upgrades) else { return };
+    let mut kept = Identity::default();
+    let present = Universe::new(inspection.new, inspection.system).closure(namesake);
+    present
+        .into_iter()
+        .filter_map(|index| packages.get(index))
+        .for_each(|it| kept.add_deb(&it.deb));
+    for lost in rival.identity.sonames.difference(&kept.sonames) {
+        let is_lost = |needed: &String| {
+            split_soname(needed).is_some_and(|(name, number)| format!("{name} {number}") == *lost)
+        };
+        let users = users(inspection, rival, &|elf| elf.needed.iter().any(is_lost));
+        let (own, soname) = (rival.name(), lost.replace(' ', ".so."));
+        let fact =
+            format!("our {own} lacks {soname}, which the distribution's {} has", rival.title());
+        let cure = format!(
+            "put it into {own} with `files`, add its package to the `depends` of {own}, or rename {own}"
+        );
+        match users.is_empty() {
+            true => found.doubts.push(format!("{fact}, so programs that use it break; {cure}")),
+            false => found.fault(
+                format!("drops {soname}"),
+                format!("{fact}. Installing it would break {}; {cure}", a_few(&users)),
+            ),
+        }
+    }
+}
+
+/// The users of the exports that theirs has and ours lacks.
+fn users_of_lost(inspection: &Inspection, contest: &Contest) -> Vec<String> {
     let lost = exports::missing(&contest.theirs.exports, &contest.ours.elf.exports);
-    let is_broken = |file: &Path| {
-        let Ok(Some(elf)) = Elf::read_with(file, Symbols::Imports) else { return false };
+    users(inspection, contest.rival, &|elf| {
         elf.needed.iter().any(|needed| needed == contest.ours.name())
             && elf.imports.iter().any(|import| {
                 lost.iter().any(|it| it.name == import.name && it.version == import.version)
             })
-    };
+    })
+}
+
+/// One such program or library from each installed package that depends on the rival.
+fn users(inspection: &Inspection, rival: &Rival, is_user: &dyn Fn(&Elf) -> bool) -> Vec<String> {
+    let Ok(database) = Database::open(inspection.system.folder) else { return Vec::new() };
+    let is_broken = |file: &Path| matches!(Elf::read_with(file, Symbols::Imports), Ok(Some(elf)) if is_user(&elf));
     let mut broken = BTreeSet::new();
-    for user in inspection.system.users_of(&contest.rival.control) {
-        let list = database.list(user);
+    for user in inspection.system.users_of(&rival.control) {
+        let list = database.record_of(user, "list");
         let mut files =
             list.lines().map(Path::new).filter(|path| !lies_in(path, &["share", "include"]));
         let first = files

@@ -30,7 +30,8 @@ pub fn depends(inspection: &Inspection) -> Findings {
     let has = |index: usize, file: &str| match release.packages.get(index) {
         Some(package) => package.files.iter().any(|path| path.ends_with(file)),
         None => {
-            let list = lists[index].get_or_init(|| database.list(universe.packages[index]));
+            let list =
+                lists[index].get_or_init(|| database.record_of(universe.packages[index], "list"));
             list.contains(&format!("/{file}\n"))
         }
     };

@@ -10,11 +10,11 @@ use super::request::Request;
 use super::system::{System, declares, name, version};
 use super::unpacked::{DEBUG, Object, Unpacked};
 use crate::deb::dpkg::{Database, without_architecture};
-use crate::deb::{Deb, Distribution, Paragraph};
+use crate::deb::{Deb, Distribution, Identity, Paragraph};
 use crate::payload::elf::Elf;
 use crate::payload::layout::unaliased;
 use crate::payload::linker;
-use crate::payload::tree::{folder_of, name_of, normalise};
+use crate::payload::tree::{folder_of, name_of};
 
 #[derive(Default)]
 pub struct Rivals {
@@ -33,6 +33,8 @@ pub struct Rival {
     pub files: BTreeSet<PathBuf>,
     /// Those with one of our SONAMEs.
     pub libraries: Vec<(PathBuf, Elf)>,
+    /// Tells all of its SONAMEs.
+    pub identity: Identity,
 }
 
 /// What becomes of a rival's library on a machine that installs ours.
@@ -123,8 +125,15 @@ impl Rivals {
         }
         for control in system.installed.iter().filter(|control| !is_ours(release, control)) {
             if let Some((files, libraries)) = found.remove(name(control)) {
-                let control = control.clone();
-                self.packages.push(Rival { control, is_installed: true, files, libraries });
+                let (control, mut identity) = (control.clone(), Identity::default());
+                identity.add(name(&control), "all", &database.record_of(&control, "shlibs"));
+                self.packages.push(Rival {
+                    control,
+                    is_installed: true,
+                    files,
+                    libraries,
+                    identity,
+                });
             }
         }
     }
@@ -136,13 +145,9 @@ impl Rivals {
         release: &Unpacked,
         ours: &BTreeSet<PathBuf>,
     ) -> Result<()> {
-        let (sonames, mut theirs) = (release.libraries(), BTreeSet::new());
-        deb.walk(|entry| {
-            if !entry.header().entry_type().is_dir() {
-                theirs.insert(unaliased(&normalise(&entry.path()?)));
-            }
-            Ok(request.stop.check()?)
-        })?;
+        let (sonames, theirs) = (release.libraries(), deb.files(request.stop)?);
+        let mut identity = Identity::default();
+        identity.add_deb(&deb);
         let files = ours.iter().filter(|path| theirs.contains(&unaliased(path))).cloned().collect();
         let (control, mut libraries) = (deb.control.clone(), Vec::new());
         if theirs.iter().any(|path| sonames.contains_key(name_of(path))) {
@@ -152,7 +157,7 @@ impl Rivals {
                 objects.into_iter().filter(|it| it.is_public && sonames.contains_key(it.name()));
             libraries.extend(shared.map(|object| (object.path, object.elf)));
         }
-        self.packages.push(Rival { control, is_installed: false, files, libraries });
+        self.packages.push(Rival { control, is_installed: false, files, libraries, identity });
         Ok(())
     }
 

@@ -209,7 +209,9 @@ impl Unpacked {
             let has_end = path
                 .extension()
                 .is_some_and(|end| ENDS.iter().any(|it| end.eq_ignore_ascii_case(it)));
-            lies_in(path, &["include"]) || (has_end && !lies_in(path, &["doc"]))
+            let is_header = lies_in(path, &["include"]) || (has_end && !lies_in(path, &["doc"]));
+            // A link may stand for a folder.
+            is_header && (has_end || !self.links.contains_key(*path))
         })
     }
 

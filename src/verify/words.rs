@@ -21,8 +21,16 @@ pub fn shown(path: impl AsRef<Path>) -> String {
 
 /// The first few, and how many more there are.
 pub fn some_of(items: &[String], separator: &str) -> String {
-    const SHOWN: usize = 20;
-    match items.split_at_checked(SHOWN) {
+    at_most(20, items, separator)
+}
+
+/// The same for a list that only gives examples.
+pub fn a_few(items: &[String]) -> String {
+    at_most(4, items, ", ")
+}
+
+fn at_most(shown: usize, items: &[String], separator: &str) -> String {
+    match items.split_at_checked(shown) {
         Some((first, rest @ [_, ..])) => {
             format!("{} and {} more", first.join(separator), rest.len())
         }

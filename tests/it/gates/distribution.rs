@@ -107,3 +107,29 @@ fn a_fault_that_the_channel_has_already_only_warns_and_a_new_one_stops() {
     tiny.ship("/usr/bin/tar", "");
     assert_check(&tiny.stopped(), "distribution", "failed", &["/usr/bin/tar"]);
 }
+
+#[test]
+fn an_upgrade_of_the_distributions_package_may_neither_collide_with_it_nor_drop_a_library() {
+    let tiny = Tiny::rooted();
+    tiny.set("package", "epoch = 9");
+    // Debian has both in libexpat1, and we give each a package.
+    tiny.write(
+        "lib/build.sh",
+        "mkdir -p $DESTDIR$LIBDIR; cp -a $LIBDIR/libexpat*.so.* $DESTDIR$LIBDIR",
+    );
+    for _ in 0..2 {
+        let report = tiny.release();
+        assert_eq!(
+            tiny.dpkg_deb(&report, "libexpatw1", "-f {} Replaces"),
+            "libexpat1 (<< 9:1.0.0+1918-1)"
+        );
+        assert_all(&report, "passed", "install");
+        assert_check(&report, "distribution", "warned", &["our libexpat1 lacks libexpatw.so.1"]);
+    }
+    assert_eq!(tiny.json("reproduce 1")["identical"], true);
+
+    let tiny = Tiny::new();
+    tiny.set("package", "epoch = 9\nname = \"libjansson4\"\nsplit = false");
+    tiny.ship("/usr/share/doc/libjansson4/copyright", "");
+    assert_check(&tiny.stopped(), "distribution", "failed", &["lacks libjansson.so.4", "binutils"]);
+}

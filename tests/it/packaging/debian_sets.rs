@@ -13,6 +13,9 @@ use crate::support::library::{CONFIG, Library};
 #[serde(deny_unknown_fields)]
 struct Set {
     debs: String,
+    /// Debian's name for each of ours that differs.
+    #[serde(default)]
+    names: BTreeMap<String, String>,
     /// Further lines of the `package` table.
     #[serde(default)]
     config: String,
@@ -41,6 +44,9 @@ fn repack(name: &str, set: &Set, root: &Path) -> Result<(), String> {
     project.write("config.toml", CONFIG.replace("project.tiny", &format!("project.{name}")));
     project
         .append("config.toml", &format!("epoch = 9\ncompression = \"gzip:1\"\n{}\n", set.config));
+    for (ours, theirs) in &set.names {
+        project.append("config.toml", &format!("packages.{ours:?}.name = {theirs:?}\n"));
+    }
     project.set(&format!("project.{name}.root"), &format!("suite = \"bookworm\"\npath = {root:?}"));
     project.set(&format!("project.{name}.build"), "read_only = [\"tree\"]");
     project.sh(&format!("DEBS={debs:?}; {UNPACK}"));

@@ -74,3 +74,18 @@ fn pack_takes_depends_from_the_projects_root() {
     s.pack_stage().ok();
     assert!(s.package_field("libgpu1", "Depends").contains("libuv1t64"));
 }
+
+#[test]
+fn a_pkg_config_file_for_one_architecture_moves_to_its_folder() {
+    let s = project("");
+    s.staging(
+        r#"library $LIB/libgpu.so.1 libgpu.so.1
+        put usr/share/pkgconfig/gpu.pc "Libs: -L/$LIB -lgpu"
+        put usr/share/pkgconfig/gpu-headers.pc 'Cflags: -I/usr/include'"#,
+    );
+    s.pack_stage().ok();
+    assert_eq!(
+        s.package_files("libgpu-dev"),
+        ["LIB/libgpu.so", "LIB/pkgconfig/gpu.pc", "usr/share/pkgconfig/gpu-headers.pc"]
+    );
+}
