@@ -70,7 +70,10 @@ pub fn paragraph(
     let [mut provides, mut replaces, breaks, mut conflicts] =
         [&settings.provides, &settings.replaces, &settings.breaks, &settings.conflicts]
             .map(|written| with(&[], written));
-    replaces.extend(baseline.upgrades.get(&draft.name).iter().flat_map(|it| it.replaces.clone()));
+    if let Some(upgrade) = baseline.upgrades.get(&draft.name) {
+        replaces.extend(upgrade.replaces.iter().cloned());
+        conflicts.extend(upgrade.conflicts.iter().cloned());
+    }
     // Below /usr, a renamed package has the very paths of one with the usual name.
     let usual = &draft.default_name;
     if draft.name != *usual && draft.role != Role::Custom && &*config.prefix == Path::new("/usr") {

@@ -13,7 +13,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::member::{self, Member, TarEntry};
 use super::paragraph::Paragraph;
 use crate::base::stop::Stop;
-use crate::payload::layout::unaliased;
 use crate::payload::tree::normalise;
 use crate::version::DebVersion;
 
@@ -79,12 +78,12 @@ impl Deb {
         Ok(Self { path: path.into(), name, version, architecture, control, control_files, data })
     }
 
-    /// Its files and links, each under its one name below /usr.
+    /// Its files and links.
     pub fn files(&self, stop: &Stop) -> Result<BTreeSet<PathBuf>> {
         let mut files = BTreeSet::new();
         self.walk(|entry| {
             if !entry.header().entry_type().is_dir() {
-                files.insert(unaliased(&normalise(&entry.path()?)));
+                files.insert(normalise(&entry.path()?));
             }
             Ok(stop.check()?)
         })?;

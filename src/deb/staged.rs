@@ -31,7 +31,8 @@ impl Staged {
         let config = request.config;
         let mut tree = scan::scan(request.staging, config, request.stop, warnings)?;
         let architecture = tree.settle_architecture()?;
-        let moves = if config.split { layout::settle(&mut tree, architecture)? } else { Moves::new() };
+        let moves =
+            if config.split { layout::settle(&mut tree, architecture)? } else { Moves::new() };
         warnings.extend(tree.stray_folders(config));
         let build_folders = [request.build_dirs, &[request.staging.to_owned()]].concat();
         linker::check_build_paths(&tree, &config.prefix, &build_folders, warnings)?;

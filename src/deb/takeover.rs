@@ -19,10 +19,14 @@ impl Baseline {
         for deb in ours.iter().filter(|_| !namesakes.is_empty()) {
             let own = deb.files(distribution.stop)?;
             for other in ours.iter().filter(|other| other.name != deb.name) {
-                if namesakes.get(&other.name).is_some_and(|theirs| !theirs.is_disjoint(&own)) {
+                let theirs = namesakes.get(&other.name).into_iter().flatten();
+                let taken: Vec<_> =
+                    theirs.filter(|it| own.contains(*it) || own.contains(&unaliased(it))).collect();
+                if !taken.is_empty() {
                     let upgrade = self.upgrades.entry(deb.name.clone()).or_default();
-                    is_changed |=
-                        upgrade.replaces.insert(format!("{} (<< {})", other.name, other.version));
+                    let is_renamed = taken.iter().any(|path| !own.contains(*path));
+                    upgrade.take_files_of(&other.name, &other.version, is_renamed);
+                    is_changed = true;
                 }
             }
         }
@@ -43,7 +47,7 @@ fn namesakes(
         names.insert(name);
         if is_ours(name) {
             let list = Database::open(distribution.system)?.record_of(package, "list");
-            let files = list.lines().map(|line| unaliased(&normalise(line.as_ref())));
+            let files = list.lines().map(|line| normalise(line.as_ref()));
             found.insert(name.to_owned(), files.collect());
         }
     }

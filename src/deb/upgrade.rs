@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::draft::{Draft, Role};
 use super::read::Deb;
+use crate::payload::layout::unaliased;
 use crate::payload::references::{self, Kind};
 use crate::payload::tree::{Entry, name_of, normalise};
-use crate::version::{Operator, Relation};
+use crate::version::{DebVersion, Operator, Relation};
 
 pub const OBSOLETE: &str = "remove-on-upgrade ";
 const HELPER: &str = "dpkg-maintscript-helper";
@@ -22,6 +23,9 @@ const HELPER: &str = "dpkg-maintscript-helper";
 pub struct Upgrade {
     /// The packages that had files of this one.
     pub replaces: BTreeSet<String>,
+    /// Those of them that must be upgraded before this one is unpacked.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub conflicts: BTreeSet<String>,
     /// Conffiles that are no longer shipped, which dpkg would keep.
     pub obsolete: BTreeSet<String>,
     /// By path. dpkg never puts a link in the place of a folder, or the reverse, by itself.
@@ -38,6 +42,14 @@ pub struct Switch {
 }
 
 impl Upgrade {
+    /// `is_renamed` if a file also moves from /lib, /bin or /sbin to /usr. dpkg takes the two names
+    /// for two files, so a later upgrade of the other package would delete ours.
+    pub fn take_files_of(&mut self, package: &str, fixed_in: &DebVersion, is_renamed: bool) {
+        let relation = format!("{package} (<< {fixed_in})");
+        self.conflicts.extend(is_renamed.then(|| relation.clone()));
+        self.replaces.insert(relation);
+    }
+
     /// For each of the four maintainer scripts.
     pub fn script_lines(&self) -> Vec<String> {
         let line = |(path, switch): (&String, &Switch)| {
@@ -66,10 +78,12 @@ pub fn plan(drafts: &[Draft], debs: &[Deb]) -> Result<BTreeMap<String, Upgrade>>
         for old in &earlier {
             if old.deb.name == draft.name {
                 upgrade.replaces.extend(old.replaced());
+                upgrade.conflicts.extend(old.awaited(drafts));
                 upgrade.obsolete = old.conffiles();
                 upgrade.switches = old.switches(draft);
             } else if old.gives_files_to(draft)? {
-                upgrade.replaces.insert(format!("{} (<< {})", old.deb.name, draft.version));
+                let is_renamed = old.moved_to(draft).any(|path| !draft.tree.has(path));
+                upgrade.take_files_of(&old.deb.name, &draft.version, is_renamed);
             }
         }
         let is_shipped =
@@ -116,6 +130,22 @@ impl<'a> Earlier<'a> {
             .collect()
     }
 
+    /// Those of its Conflicts that we have added.
+    fn awaited(&self, drafts: &[Draft]) -> Vec<String> {
+        let conflicts = self.deb.control.get("Conflicts").unwrap_or_default().split(',');
+        let own = conflicts.map(Relation::lenient).filter(|relation| {
+            relation.operator() == Some(Operator::Below)
+                && drafts.iter().any(|draft| draft.name == relation.name())
+        });
+        own.map(|relation| relation.to_string()).collect()
+    }
+
+    /// Its files that this package has now, perhaps below /usr.
+    fn moved_to(&self, draft: &Draft) -> impl Iterator<Item = &Path> {
+        let files = self.files.keys().map(PathBuf::as_path);
+        files.filter(|path| draft.tree.has(path) || draft.tree.has(&unaliased(path)))
+    }
+
     fn conffiles(&self) -> BTreeSet<String> {
         let path = |line: &String| line.strip_prefix(OBSOLETE).unwrap_or(line).to_owned();
         self.lines("conffiles").iter().map(path).filter(|path| path.starts_with('/')).collect()
@@ -160,8 +190,7 @@ impl<'a> Earlier<'a> {
     /// Whether our own rules have moved files from here to that package. A move that the config
     /// asks for is the config's to declare, and an older library must keep the files that it loads.
     fn gives_files_to(&self, draft: &Draft) -> Result<bool> {
-        let moved: Vec<&Path> =
-            self.files.keys().map(PathBuf::as_path).filter(|path| draft.tree.has(path)).collect();
+        let moved: Vec<&Path> = self.moved_to(draft).collect();
         if moved.is_empty()
             || draft.role == Role::Whole
             || draft.name != draft.default_name

@@ -120,7 +120,9 @@ END
         end 1 "find_package fails"
     fi
     cmake --build objects >said 2>&1 || end 1 "linking its targets fails"
-    cp objects/program . && run
+    # Its targets may be variants of one library, which refuse to start side by side.
+    cp objects/program . && ./program >said 2>&1
+    [ $? != 127 ] || end 1 "the program does not load"
     flags=$(sed -En 's/^C(XX)?_(DEFINES|INCLUDES|FLAGS) = //p' objects/CMakeFiles/program.dir/flags.make)
     # A package may only hold functions or programs.
     [ -z "$flags" ] && ! grep -q '\.\(so\|a\)\b' objects/CMakeFiles/program.dir/link.txt && return

@@ -145,7 +145,8 @@ impl Rivals {
         release: &Unpacked,
         ours: &BTreeSet<PathBuf>,
     ) -> Result<()> {
-        let (sonames, theirs) = (release.libraries(), deb.files(request.stop)?);
+        let sonames = release.libraries();
+        let theirs: BTreeSet<_> = deb.files(request.stop)?.iter().map(|it| unaliased(it)).collect();
         let mut identity = Identity::default();
         identity.add_deb(&deb);
         let files = ours.iter().filter(|path| theirs.contains(&unaliased(path))).cloned().collect();

@@ -187,12 +187,13 @@ fn an_accepted_break_is_told_everywhere_and_is_not_asked_for_again() {
         tiny.dpkg_deb(&report, "libtiny1", changelog),
         tiny.0.git("tag -l --format='%(contents)' '*1919*'"),
         tiny.sh("\"$DEBWRIGHT\" show 3"),
-        receiver.wait_for("release.succeeded").to_string(),
     ] {
         for word in ["ABI break", "tiny_old", "struct point"] {
             assert!(told.contains(word), "no {word:?} in {told}");
         }
     }
+    let event = receiver.wait_for("release.succeeded");
+    assert!(event["data"]["notes"]["abi_breaks"].to_string().contains("tiny_old"), "{event}");
     assert_eq!(tiny.json("reproduce 3")["identical"], true);
 
     tiny.release();

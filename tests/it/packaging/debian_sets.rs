@@ -16,6 +16,9 @@ struct Set {
     /// Debian's name for each of ours that differs.
     #[serde(default)]
     names: BTreeMap<String, String>,
+    /// What a root that builds it has, but Debian's packages do not bring with them.
+    #[serde(default)]
+    build_needs: String,
     /// Further lines of the `package` table.
     #[serde(default)]
     config: String,
@@ -76,7 +79,11 @@ fn repack(name: &str, set: &Set, root: &Path) -> Result<(), String> {
 fn repack_share(share: usize) {
     let sets = sets();
     assert_eq!(sets.len(), 30);
-    let all: Vec<_> = sets.values().flat_map(|set| set.debs.split(' ')).collect();
+    let all: Vec<_> = sets
+        .values()
+        .flat_map(|set| [&set.debs, &set.build_needs])
+        .flat_map(|it| it.split_whitespace())
+        .collect();
     let root = debian::root("bookworm", &format!("g++,make,cmake,pkgconf,git,{}", all.join(",")));
     let failures: Vec<_> = (sets.iter().skip(share).step_by(3))
         .filter_map(|(name, set)| {

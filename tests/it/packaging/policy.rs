@@ -86,6 +86,10 @@ fn a_pkg_config_file_for_one_architecture_moves_to_its_folder() {
     s.pack_stage().ok();
     assert_eq!(
         s.package_files("libgpu-dev"),
-        ["LIB/libgpu.so", "LIB/pkgconfig/gpu.pc", "usr/share/pkgconfig/gpu-headers.pc"]
+        [
+            "LIB/pkgconfig/gpu.pc",
+            "usr/share/pkgconfig/gpu-headers.pc",
+            "LIB/libgpu.so -> libgpu.so.1"
+        ]
     );
 }
