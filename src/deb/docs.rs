@@ -9,7 +9,7 @@ use super::draft::Draft;
 use super::licence;
 use super::names::debian_name;
 use super::request::Request;
-use crate::payload::tree::{Entry, File, Tree, name_of};
+use crate::payload::tree::{Entry, File, Tree, folder_of, name_of};
 use crate::version::DebVersion;
 
 /// Older changelog entries are left out, so that nightly packages do not grow for ever.
@@ -86,7 +86,7 @@ pub fn add(
             );
         }
         if split {
-            compress_manuals(&mut draft.tree)?;
+            compress_documents(&mut draft.tree)?;
         }
     }
     if has_no_holder {
@@ -110,13 +110,15 @@ fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
     Ok(encoder.finish()?)
 }
 
-fn compress_manuals(tree: &mut Tree) -> Result<()> {
+fn compress_documents(tree: &mut Tree) -> Result<()> {
     let is_plain = |path: &Path| {
         let end = name_of(path).rsplit_once('.').map_or("", |(_, end)| end);
         let is_manual =
             path.starts_with("usr/share/man") && end.starts_with(|c: char| c.is_ascii_digit());
         let is_info = path.starts_with("usr/share/info") && end.starts_with("info");
-        (is_manual || is_info) && !tree.holds(&path.with_added_extension("gz"))
+        let is_changelog = folder_of(folder_of(path)) == Path::new("usr/share/doc")
+            && ["changelog", "changelog.html", "NEWS.Debian"].contains(&name_of(path));
+        (is_manual || is_info || is_changelog) && !tree.holds(&path.with_added_extension("gz"))
     };
     for path in tree.0.keys().filter(|path| is_plain(path)).cloned().collect::<Vec<_>>() {
         let compressed = match &tree.0[&path] {

@@ -98,7 +98,7 @@ impl Rivals {
         release: &Unpacked,
         files: &BTreeSet<PathBuf>,
     ) {
-        let mut found: BTreeMap<String, (BTreeSet<PathBuf>, Vec<(PathBuf, Elf)>)> = BTreeMap::new();
+        let mut found: BTreeMap<String, (BTreeSet<PathBuf>, Vec<_>)> = BTreeMap::new();
         // Nearly always none is there, which spares reading every package's list. Folders are shared.
         let is_there = |path: &&PathBuf| {
             let folder = database.locate(folder_of(path));

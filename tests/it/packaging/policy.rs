@@ -10,7 +10,7 @@ fn lintian_accepts_a_tree_with_an_info_index_files_outside_usr_and_mixed_licence
         r#"library lib/$(gcc -print-multiarch)/libgpu.so.1 libgpu.so.1 -Wl,--no-as-needed -lc
         program stage/bin/gpu-info stage/lib/*/libgpu.so.1
         put usr/share/man/man1/gpu-info.1 $'.TH GPU-INFO 1\n.SH NAME\ngpu-info \\- list GPUs'
-        put usr/share/info/dir
+        put usr/share/info/dir; put usr/share/doc/libgpu-bin/changelog
         put usr/include/gpu.h '/* Copyright (C) 2020 Example Ltd */'
         { echo 'The library may be used freely. The programs are under this licence:'
           cat /usr/share/common-licenses/GPL-2; echo 'The documents may be copied.'; } >LICENSE"#,
