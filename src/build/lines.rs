@@ -74,7 +74,12 @@ impl BuildSystem {
         let line = match self {
             Self::Custom => return None,
             Self::CMake => "cd \"$DEBWRIGHT_BUILD_DIR\" && ctest --output-on-failure --no-tests=error".to_owned(),
-            Self::Meson => "meson test -C \"$DEBWRIGHT_BUILD_DIR\" --print-errorlogs --num-processes \"$DEBWRIGHT_JOBS\"".to_owned(),
+            Self::Meson => [
+                r#"cd "$DEBWRIGHT_BUILD_DIR""#,
+                r#"[ "$(meson introspect --tests)" != '[]' ] || { echo No tests were found >&2; exit 1; }"#,
+                r#"meson test --print-errorlogs --num-processes "$DEBWRIGHT_JOBS""#,
+            ]
+            .join("; "),
             // VERBOSE has automake print the logs of the tests that fail.
             Self::Autotools(_) => "make check VERBOSE=1".to_owned(),
             Self::Make => survey.makefile.call("check", args),

@@ -10,12 +10,15 @@ use super::gate::Gate;
 use super::inspection::Inspection;
 use super::request::{Accept, Verdict};
 use super::rivals::Fate;
+use super::system::{NEEDS, relations};
 use super::types;
 use super::unpacked::Object;
 use super::words::{NO_BASELINE, check, count, is_ignored, some_of};
 use crate::config::verify::AbiPolicy;
+use crate::deb::Deb;
 use crate::model::{AbiChange, CheckStatus};
 use crate::payload::elf::Elf;
+use crate::version::Relation;
 
 const STOPPED: &str = "Programs that were linked to it would break. Undo the change, raise the SONAME, or repeat the command with --accept-abi-break. verify.ignore exempts a name for good.";
 const STOPPED_ON_MORE: &str = "--accept-abi-break covers only what the last stop showed, and some of this is new. To accept all that is shown now, repeat the command.";
@@ -45,10 +48,16 @@ pub fn gate(inspection: &Inspection) -> Result<Verdict> {
             gone.push(format!("{soname} is private now"));
         } else {
             gone.push(format!("{soname} is no longer built"));
+            let stuck = outgrown_dependency(inspection, &inspection.old.packages[old.package].deb);
             if inspection.new.has_package(package) {
                 found.verdict.breaks.insert(soname.to_string());
                 found.symbols.stop(format!(
                     "{package} no longer has {soname}, so upgrading from {from} takes it away; a new SONAME needs a new package name"
+                ));
+            } else if let Some(needed) = stuck {
+                found.verdict.breaks.insert(soname.to_string());
+                found.symbols.stop(format!(
+                    "{soname} is no longer built, and {package} needs {needed}, so apt must remove it to upgrade the rest"
                 ));
             } else {
                 found
@@ -81,6 +90,14 @@ pub fn gate(inspection: &Inspection) -> Result<Verdict> {
         found.symbols.facts.extend(fresh.iter().map(|soname| format!("{soname} is new")));
     }
     Ok(found.judge(inspection))
+}
+
+/// A dependency of an earlier package on another of ours that the new release no longer meets.
+fn outgrown_dependency(inspection: &Inspection, old: &Deb) -> Option<Relation> {
+    relations(&old.control, &NEEDS).find(|needed| {
+        let mut new = inspection.new.packages.iter().map(|package| &package.deb);
+        new.any(|deb| deb.name == needed.name() && !needed.admits(Some(&deb.version)))
+    })
 }
 
 impl Comparison {

@@ -98,10 +98,8 @@ impl<'a> Develop<'a> {
                         self.undeclared(trial, used.map(|it| normalise(it.as_ref())).collect()),
                     );
                 }
-                (Some(1), Some(why)) => found.fault(
-                    title.clone(),
-                    format!("no program can be built with {title}, so mend or `exclude` it: {why}"),
-                ),
+                (Some(1), Some(why)) => found
+                    .fault(title.clone(), format!("no program can be built with {title}, so mend what the build installs or `exclude` it: {why}")),
                 (Some(2), Some(why)) => found.doubts.push(format!("{title} may not work: {why}")),
                 (Some(3), Some(why)) => found.gaps.push(format!("{title} was not tried: {why}")),
                 _ => found.stop(format!(
@@ -114,6 +112,10 @@ impl<'a> Develop<'a> {
             (!working.is_empty())
                 .then(|| format!("a program builds with {}", some_of(&working, ", "))),
         );
+        let Inspection { new, old, .. } = *self.inspection;
+        if new.headers().next().is_none() && old.headers().next().is_some() {
+            found.doubts.push("the packages hold no header, and the earlier ones did; have the build install them".into());
+        }
         (!self.trials.is_empty()).then_some(found)
     }
 
@@ -151,8 +153,15 @@ fn trials(release: &Unpacked) -> Vec<Trial> {
         let Some((_, package)) = files().find(|(path, _)| folder_of(path) == folder) else {
             continue;
         };
-        let arguments =
-            vec!["package".into(), name.into(), shown(folder), shown(cmake::prefix_of(folder))];
+        let spellings = [name.to_owned(), name.trim_start_matches("lib").to_lowercase()];
+        let linked = spellings.into_iter().find(|it| library(release, it).is_some());
+        let arguments = vec![
+            "package".into(),
+            name.into(),
+            shown(folder),
+            shown(cmake::prefix_of(folder)),
+            linked.unwrap_or_default(),
+        ];
         let title = format!("the CMake package {name}");
         trials.push(Trial { package, title, name: name.into(), module: String::new(), arguments });
     }

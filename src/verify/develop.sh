@@ -2,7 +2,8 @@
 # Builds and runs a program with one part of a development package, as its users would.
 #
 #   module NAME SONAME          through a pkg-config module, which is to link SONAME if that is given
-#   package NAME FOLDER PREFIX  through a CMake package
+#   package NAME FOLDER PREFIX LIBRARY
+#                               through a CMake package, which is to link libLIBRARY if that is given
 #   archive FILE FLAG...        against a static library; $module may name its pkg-config module
 #
 # $headers has the shipped headers, one to a line and the likeliest first. The status is 0 if all
@@ -45,6 +46,12 @@ reachable() {
     done | head -n 4
 }
 
+check_folders() {
+    for flag; do
+        case $flag in -I/*) [ -d "${flag#-I}" ] || end 2 "it has $flag, and there is no such folder" ;; esac
+    done
+}
+
 # Some headers want others first, or are not for inclusion at all, so one that compiles is enough.
 compile() {
     : >said
@@ -58,6 +65,7 @@ compile() {
             if $compiler -w -fsyntax-only -MD -MF used "$@" use.c >errors 2>&1; then
                 tr ' ' '\n' <used | sed -n 's/^\//uses \//p'
                 : >said
+                check_folders "$@"
                 return 0
             fi
             [ $linker = c++ ] || end 3 "<$name> does not compile as C, and c++ is not installed"
@@ -103,7 +111,12 @@ cmake_minimum_required(VERSION 3.16)
 project(program ${tried_languages})
 find_package(${tried_name} CONFIG REQUIRED)
 add_executable(program ${tried_source})
-target_include_directories(program PRIVATE ${${tried_name}_INCLUDE_DIRS})
+# Older packages set variables in place of targets.
+string(TOUPPER ${tried_name} upper)
+foreach(name ${tried_name} ${upper})
+  target_include_directories(program PRIVATE ${${name}_INCLUDE_DIRS})
+  target_link_libraries(program PRIVATE ${${name}_LIBRARIES})
+endforeach()
 target_link_options(program PRIVATE LINKER:--no-as-needed)
 get_directory_property(targets IMPORTED_TARGETS)
 foreach(target IN LISTS targets)
@@ -124,9 +137,13 @@ END
     cp objects/program . && ./program >said 2>&1
     [ $? != 127 ] || end 1 "the program does not load"
     flags=$(sed -En 's/^C(XX)?_(DEFINES|INCLUDES|FLAGS) = //p' objects/CMakeFiles/program.dir/flags.make)
+    linked=objects/CMakeFiles/program.dir/link.txt
     # A package may only hold functions or programs.
-    [ -z "$flags" ] && ! grep -q '\.\(so\|a\)\b' objects/CMakeFiles/program.dir/link.txt && return
-    compile $flags
+    if [ -n "$flags" ] || grep -q '\.\(so\|a\)\b' $linked; then
+        compile $flags
+    fi
+    : >said
+    [ -z "$4" ] || grep -qF -e "/lib$4" -e " -l$4" $linked || end 2 "no target or variable of it links lib$4"
 }
 
 try_archive() {
@@ -153,5 +170,9 @@ linker=cc
 echo '__attribute__((weak)) int main(void) { return 0; }' >main.c
 cc -fPIC -c main.c >said 2>&1 || end 3 "cc does not work"
 kind=$1 && shift
-"try_$kind" "$@"
+case $kind in
+module) try_module "$@" ;;
+package) try_package "$@" ;;
+archive) try_archive "$@" ;;
+esac
 exit 0

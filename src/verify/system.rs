@@ -43,7 +43,7 @@ impl<'a> System<'a> {
     }
 }
 
-const NEEDS: [&str; 2] = ["Pre-Depends", "Depends"];
+pub const NEEDS: [&str; 2] = ["Pre-Depends", "Depends"];
 
 /// The comma-separated entries of these fields.
 fn entries<'a>(control: &'a Paragraph, fields: &'a [&str]) -> impl Iterator<Item = &'a str> {
@@ -51,7 +51,7 @@ fn entries<'a>(control: &'a Paragraph, fields: &'a [&str]) -> impl Iterator<Item
     values.flat_map(|value| value.split(',')).map(str::trim).filter(|entry| !entry.is_empty())
 }
 
-fn relations<'a>(control: &'a Paragraph, fields: &'a [&str]) -> impl Iterator<Item = Relation> {
+pub fn relations<'a>(control: &'a Paragraph, fields: &'a [&str]) -> impl Iterator<Item = Relation> {
     entries(control, fields).flat_map(|entry| entry.split('|')).map(Relation::lenient)
 }
 

@@ -17,7 +17,7 @@ pub struct Corpus {
     /// By symbol, with its version if it has one.
     pub exports: BTreeMap<(String, String), Id>,
     /// The symbols whose source file was compiled with the debug info for types.
-    pub described: BTreeSet<String>,
+    described: BTreeSet<String>,
     ids: HashMap<String, Id>,
 }
 
@@ -103,6 +103,10 @@ impl Corpus {
         !self.described.is_empty()
     }
 
+    pub fn describes(&self, symbol: &str) -> bool {
+        self.described.contains(symbol)
+    }
+
     /// The type behind its typedefs and qualifiers, and each name on the way there.
     pub fn resolve(&self, mut id: Id) -> (Id, Vec<&str>) {
         let mut names = Vec::new();
@@ -115,7 +119,11 @@ impl Corpus {
     }
 
     /// About as a programmer would write it.
-    pub fn spell(&self, mut id: Id) -> String {
+    pub fn spell(&self, id: Id) -> String {
+        self.spell_as(id, true)
+    }
+
+    fn spell_as(&self, mut id: Id, with_signature: bool) -> String {
         let mut after = String::new();
         for _ in 0..MAX_DEPTH {
             let Type { name, shape, bits, .. } = &self.types[id];
@@ -127,6 +135,11 @@ impl Corpus {
                     let each = self.types[self.resolve(*next).0].bits;
                     (id, after) =
                         (*next, format!("[{}]{after}", bits.checked_div(each).unwrap_or(0)));
+                }
+                Shape::Function(parts) if with_signature => {
+                    let mut parts = parts.iter().map(|part| self.spell_as(*part, false));
+                    let result = parts.next().unwrap_or_default();
+                    return format!("{result} ({after})({})", parts.collect::<Vec<_>>().join(", "));
                 }
                 Shape::Function(_) => return format!("a function{after}"),
                 _ => break,

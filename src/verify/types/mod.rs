@@ -65,9 +65,15 @@ pub fn compare(
     found: &mut Findings,
 ) -> Result<Vec<Change>> {
     let soname = new.name();
-    let sides = [(inspection.old, old, "the earlier"), (inspection.new, new, "the new")];
-    if let Some((.., which)) = sides.iter().find(|(release, it, _)| !release.has_debug_info(it)) {
-        found.gaps.push(format!("{which} {soname} has no debug info; build with -g"));
+    // The new one comes first, since only that can still be mended.
+    let sides = [
+        (inspection.new, new, "the new", "; build with -g, and without -g1 or -gsplit-dwarf"),
+        (inspection.old, old, "the earlier", ""),
+    ];
+    if let Some((.., which, cure)) =
+        sides.iter().find(|(release, it, ..)| !release.has_debug_info(it))
+    {
+        found.gaps.push(format!("{which} {soname} has no debug info{cure}"));
         return Ok(Vec::new());
     }
     if is_unchanged(inspection, old, new) {
@@ -75,13 +81,11 @@ pub fn compare(
         return Ok(Vec::new());
     }
     let mut corpora = Vec::new();
-    for (release, object, which) in sides {
+    for (release, object, which, cure) in sides {
         match read(inspection, release, object)? {
             Ok(corpus) if corpus.has_types() => corpora.push(corpus),
             Ok(_) => {
-                found.gaps.push(format!(
-                    "{which} {soname} has too little debug info, as after -g1; build with -g"
-                ));
+                found.gaps.push(format!("{which} {soname} has too little debug info{cure}"));
                 return Ok(Vec::new());
             }
             Err(why) => {
@@ -92,7 +96,7 @@ pub fn compare(
     }
     let headers: BTreeSet<&str> = inspection.old.headers().map(name_of).collect();
     let ignore = &inspection.request.settings.ignore;
-    let (changes, allowed) = Walk::new(&corpora[0], &corpora[1], &headers, ignore).run();
+    let (changes, allowed) = Walk::new(&corpora[1], &corpora[0], &headers, ignore).run();
 
     let kept: BTreeSet<&str> = new.elf.exports.iter().map(|it| it.name.as_str()).collect();
     // The compiler's own, such as thunks, have no declaration.
@@ -102,20 +106,18 @@ pub fn compare(
             && !it.name.starts_with("_ZT")
             && kept.contains(it.name.as_str())
     });
-    let (known, unknown): (Vec<_>, Vec<_>) =
-        functions.partition(|it| corpora.iter().all(|corpus| corpus.described.contains(&it.name)));
-    let unknown: Vec<_> = unknown.iter().map(|it| readable(&it.name)).collect();
-    let lacking = format!(
-        "{soname} has too little debug info for {} ({})",
-        count(unknown.len(), "function"),
-        some_of(&unknown, ", ")
-    );
-    // A few are to be expected, such as those in assembly.
-    if unknown.len() * 9 > known.len() {
-        found.gaps.push(format!("{lacking}; build all of it with -g"));
-    } else if changes.is_empty() {
-        found.facts.push(format!("{soname} keeps the types of {from}"));
-        found.facts.extend((!unknown.is_empty()).then_some(lacking));
+    let unknown = functions.filter(|it| corpora.iter().any(|corpus| !corpus.describes(&it.name)));
+    let unknown: Vec<_> = unknown.map(|it| readable(&it.name)).collect();
+    if !unknown.is_empty() {
+        found.gaps.push(format!(
+            "{soname} has too little debug info for {} ({}), as after -g1, in assembly, or where the compiler merges identical functions",
+            count(unknown.len(), "function"),
+            some_of(&unknown, ", ")
+        ));
+    }
+    if changes.is_empty() {
+        let which = if unknown.is_empty() { "the" } else { "all other" };
+        found.facts.push(format!("{soname} keeps {which} types of {from}"));
     }
     found.facts.extend(allowed);
     Ok(changes)

@@ -19,6 +19,8 @@ pub struct Walk<'a> {
     seen: HashSet<(Id, Id)>,
     changes: BTreeMap<String, Vec<String>>,
     allowed: BTreeSet<String>,
+    /// The symbols and types that `ignore` has kept from the comparison.
+    exempted: BTreeSet<String>,
 }
 
 /// Where a type is used.
@@ -37,8 +39,8 @@ impl<'a> Walk<'a> {
         headers: &'a BTreeSet<&'a str>,
         ignore: &'a Names,
     ) -> Self {
-        let (todo, seen, changes, allowed) = Default::default();
-        Self { old, new, headers, ignore, todo, seen, changes, allowed }
+        let (todo, seen, changes, allowed, exempted) = Default::default();
+        Self { old, new, headers, ignore, todo, seen, changes, allowed, exempted }
     }
 
     /// The changes that break programs, and a line for each that looks as if it did.
@@ -48,8 +50,13 @@ impl<'a> Walk<'a> {
             let any_version =
                 namesakes.next().filter(|(it, _)| it.0 == *symbol && version.is_empty());
             let new = self.new.exports.get(key).or(any_version.map(|(_, id)| id));
-            if let Some(new) = new.filter(|_| !is_ignored(self.ignore, symbol)) {
-                let name = readable(symbol);
+            // Without its debug info a function seems to take nothing, which is no change.
+            let is_described = self.old.describes(symbol) && self.new.describes(symbol);
+            let Some(new) = new.filter(|_| is_described) else { continue };
+            let name = readable(symbol);
+            if is_ignored(self.ignore, symbol) {
+                self.exempted.insert(name);
+            } else {
                 let lines = self.differences(*old, *new, &name);
                 self.note(name, lines);
             }
@@ -72,6 +79,10 @@ impl<'a> Walk<'a> {
                 _ => continue,
             };
             self.note(format!("{kind} {name}"), lines);
+        }
+        if !self.exempted.is_empty() {
+            let names = some_of(&Vec::from_iter(self.exempted), ", ");
+            self.allowed.insert(format!("verify.ignore keeps {names} from being compared"));
         }
         let changes = self.changes.into_iter().map(|(subject, lines)| Change { subject, lines });
         (changes.collect(), self.allowed)
@@ -128,7 +139,11 @@ impl<'a> Walk<'a> {
     /// so that its change is told once, however many use it.
     fn fits(&mut self, old: Id, new: Id, used: Use) -> bool {
         let ((old, names), (new, new_names)) = (self.old.resolve(old), self.new.resolve(new));
-        if used.depth > MAX_DEPTH || names.iter().any(|name| self.exempts(name)) {
+        if let Some(name) = names.iter().find(|name| self.exempts(name)) {
+            self.exempted.insert(name.to_string());
+            return true;
+        }
+        if used.depth > MAX_DEPTH {
             return true;
         }
         let (before, after) = (&self.old.types[old], &self.new.types[new]);

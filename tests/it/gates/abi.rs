@@ -226,3 +226,20 @@ fn an_ignored_symbol_may_go() {
     tiny.edit("lib/tiny.c", "tiny_use", "tiny_renamed");
     assert_check(&tiny.stopped(), "symbols", "failed", &["tiny_use"]);
 }
+
+#[test]
+fn a_dropped_library_that_apt_would_have_to_remove_is_a_break() {
+    let tiny = Tiny::new();
+    let alone = tiny.read("lib/build.sh");
+    tiny.write("lib/more.c", "int tiny_old(void);\nint more(void) { return tiny_old(); }\n");
+    tiny.append(
+        "lib/build.sh",
+        "cc -shared -fPIC -Wl,-soname,libtinymore.so.1 -o $folder/libtinymore.so.1 more.c $folder/$soname\n",
+    );
+    tiny.release();
+    tiny.write("lib/build.sh", alone);
+    let words = ["libtinymore1 needs libtiny1 (= 1.0.0+1918-1)", "apt must remove it"];
+    assert_check(&tiny.stopped(), "symbols", "failed", &words);
+    tiny.json("release --accept-abi-break");
+    assert_all(&tiny.release(), "passed", "symbols");
+}

@@ -213,3 +213,29 @@ fn a_cross_build_lands_in_its_own_folder_and_says_that_it_is_not_verified() {
         &["is for arm64, but lies in the folder for amd64"],
     );
 }
+
+#[test]
+fn a_cmake_package_of_variables_is_tried_through_them() {
+    let file = "$LIBDIR/cmake/Tiny/TinyConfig.cmake";
+    let tiny = Tiny::new();
+    tiny.ship(file, "");
+    assert_check(
+        &tiny.release(),
+        "develop",
+        "warned",
+        &["no target or variable of it links libtiny"],
+    );
+    tiny.ship(file, "set(TINY_LIBRARIES tinny)");
+    assert_check(&tiny.stopped(), "develop", "failed", &["tinny"]);
+    tiny.ship(file, "set(TINY_LIBRARIES tiny)");
+    assert_all(&tiny.release(), "passed", "develop");
+}
+
+#[test]
+fn a_missing_include_folder_and_the_loss_of_all_headers_draw_warnings() {
+    let tiny = Tiny::new();
+    ship_module(&tiny, "/usr", "Libs: -ltiny\nCflags: -I/usr/include/tinny");
+    assert_check(&tiny.release(), "develop", "warned", &["-I/usr/include/tinny", "no such folder"]);
+    tiny.append("lib/build.sh", "rm $DESTDIR/usr/include/tiny.h\n");
+    assert_check(&tiny.release(), "develop", "warned", &["hold no header"]);
+}

@@ -99,7 +99,7 @@ fn an_enumerator_or_a_type_can_be_ignored() {
     assert_check(&tiny.stopped(), "types", "failed", &words);
     tiny.set("verify", "ignore = [\"*_COUNT\", \"point\"]");
     tiny.edit("lib/tiny.h", "int x;", "long w; int x;");
-    assert_check(&tiny.release(), "types", "passed", &["verify.ignore exempts", "M_COUNT"]);
+    assert_check(&tiny.release(), "types", "passed", &["exempts that M_COUNT", "keeps point from"]);
 
     tiny.edit("lib/tiny.h", "M_SLOW", "M_OFF, M_SLOW");
     assert_check(&tiny.stopped(), "types", "failed", &["M_SLOW changed from 0 to 1"]);
@@ -127,4 +127,34 @@ fn unchanged_bytes_are_not_compared_again() {
     let tiny = Tiny::new();
     tiny.release();
     assert_check(&tiny.release(), "types", "passed", &["the same bytes"]);
+}
+
+#[test]
+fn one_file_that_loses_its_debug_info_is_neither_a_break_nor_a_pass() {
+    for level in ["-g1", "-g0"] {
+        let tiny = Tiny::new();
+        (0..20).for_each(|n| {
+            tiny.append("lib/tiny.c", &format!("int f{n}(void) {{ return {n}; }}\n"))
+        });
+        tiny.write("lib/other.c", "int other(int one) { return one; }\n");
+        tiny.edit("lib/build.sh", "cc -g", "cc -g3 -fPIC -c other.c; cc -g other.o");
+        tiny.release();
+        tiny.edit("lib/build.sh", "-g3", level);
+        assert_check(
+            &tiny.release(),
+            "types",
+            "skipped",
+            &["1 function (other)", "all other types"],
+        );
+        tiny.edit("lib/tiny.h", "int x;", "long w; int x;");
+        assert_check(&tiny.stopped(), "types", "failed", &["struct point"]);
+    }
+}
+
+#[test]
+fn a_changed_callback_shows_both_signatures() {
+    let tiny = released("typedef int (*reader)(char *, int);\nstruct thing { reader read; };\n");
+    tiny.edit("lib/tiny.h", "char *, int", "char *, double");
+    let words = ["int (*)(char*, int)", "int (*)(char*, double)"];
+    assert_check(&tiny.stopped(), "types", "failed", &words);
 }

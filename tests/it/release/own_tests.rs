@@ -47,11 +47,13 @@ fn with_make() {
 }
 
 #[test]
-fn ctest_without_any_test_is_no_pass() {
-    let lib = Library::new();
-    lib.describe_build(&[("CMakeLists.txt", CMAKE)], "");
-    lib.set("project.tiny.build", "test = true");
-    lib.run("release").exits(1).says("No tests were found");
+fn a_project_without_any_test_is_no_pass() {
+    for file in [("CMakeLists.txt", CMAKE), ("meson.build", "project('tiny', 'c')")] {
+        let lib = Library::new();
+        lib.describe_build(&[file], "");
+        lib.set("project.tiny.build", "test = true");
+        lib.run("release").exits(1).says("No tests were found");
+    }
 }
 
 #[test]
