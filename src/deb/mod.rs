@@ -50,8 +50,7 @@ pub use names::likely_names;
 pub use pack::Packing;
 pub use paragraph::Paragraph;
 pub use read::Deb;
-pub use request::Request;
-pub use tools::Limits;
+pub use request::{Limits, Request};
 
 /// What can be known to fail before any build. `exists` answers for a path in the source.
 pub fn preflight(config: &Package, system: &Path, exists: &dyn Fn(&Path) -> bool) -> Vec<String> {

@@ -1,11 +1,12 @@
 //! What packaging is given.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::tools::Limits;
 use crate::base::stop::Stop;
 use crate::config::package::Package;
 use crate::model::{Channel, ProjectName};
+use crate::sandbox;
 use crate::version::DebVersion;
 
 /// Beside the baseline, all that shapes the packages' bytes, and where to put them.
@@ -32,4 +33,11 @@ pub struct Request<'a> {
     /// For the programs that read the staged files. Without them, none may be needed.
     pub limits: Option<Limits<'a>>,
     pub stop: &'a Stop,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits<'a> {
+    pub sandbox: &'a sandbox::Settings,
+    /// For each call.
+    pub timeout: Duration,
 }

@@ -5,16 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::request::Request;
+use super::request::{Limits, Request};
 use crate::base::process::{SYSTEM_PATH, Supervised, TimedOut};
-use crate::sandbox::{self, Sandbox};
-
-#[derive(Clone, Copy)]
-pub struct Limits<'a> {
-    pub sandbox: &'a sandbox::Settings,
-    /// For each call.
-    pub timeout: Duration,
-}
+use crate::sandbox::Sandbox;
 
 pub struct Tools<'a> {
     request: &'a Request<'a>,

@@ -16,6 +16,8 @@ use crate::payload::elf::{Elf, Symbols};
 use crate::payload::libraries::split_soname;
 use crate::payload::tree::lies_in;
 
+const FETCH_LISTS: &str = "run `apt-get update`, or `debwright root create` for a root";
+
 pub fn gate(inspection: &Inspection) -> Findings {
     let Inspection { new: release, rivals, system, .. } = *inspection;
     let mut found = Findings::default();
@@ -30,13 +32,17 @@ pub fn gate(inspection: &Inspection) -> Findings {
     }
     for (package, why) in &rivals.unfetched {
         found.doubts.push(format!(
-            "the distribution's {package} may clash with our packages, but cannot be fetched ({why}); run `apt-get update`, or `debwright root create` for a root"
+            "the distribution's {package} may clash with our packages, but cannot be fetched ({why}); {FETCH_LISTS}"
         ));
     }
-    found.facts.push(match rivals.has_lists {
-        true => "nothing clashes with what is installed, or with the distribution's packages of like names".to_owned(),
-        false => format!("nothing clashes with what is installed; {} has no package lists to look further", system.name),
-    });
+    if rivals.has_lists {
+        found.facts.push("nothing clashes with what is installed, or with the distribution's packages of like names".to_owned());
+    } else {
+        found.gaps.push(format!(
+            "nothing clashes with what is installed, but {} has no package lists to look further; {FETCH_LISTS}",
+            system.name
+        ));
+    }
     found
 }
 
@@ -93,7 +99,7 @@ fn shared_library(inspection: &Inspection, contest: &Contest, found: &mut Findin
             let lacks = format!(
                 "our {soname} lacks {} of the distribution's {title}: {}",
                 count(lost.len(), "export"),
-                some_of(&lost, ", ")
+                a_few(&lost)
             );
             let cure = "export them with the same symbol versions, or change the SONAME";
             let is_harmful = *fate == Fate::TakenOver && rival.is_installed && !lost.is_empty();

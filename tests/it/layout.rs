@@ -162,7 +162,8 @@ fn the_layers_below_the_release_know_only_what_they_need() {
             ["job", "build", "verify", "apt", "deb", "payload"].contains(&top_of(&module));
         assert!(!is_effect || targets.iter().all(|to| top_of(to) != "journal"), "{module}");
     }
-    let whole_config = Regex::new(r"(?-u)\b(Config|Project)\b").unwrap();
+    // With a dot after it, it is a part of a file's name.
+    let whole_config = Regex::new(r"(?-u)\b(Config|Project)\b[[:ascii:]--.]").unwrap();
     for (module, code) in &sources {
         if ["job", "build", "verify", "deb", "payload"].contains(&top_of(module)) {
             assert!(!whole_config.is_match(code), "{module} takes the whole config");

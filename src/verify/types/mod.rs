@@ -1,6 +1,7 @@
 //! Changed types and layouts. libabigail's `abidw` reads the debug info; the rules are ours, since
 //! `abidiff` knows neither reserved bits nor every kind of header.
 
+mod change;
 mod corpus;
 mod members;
 mod walk;
@@ -10,7 +11,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use object::elf;
-use sha2::{Digest, Sha256};
 
 use super::exports::is_promise;
 use super::findings::Findings;
@@ -21,41 +21,12 @@ use super::words::{count, readable, some_of};
 use crate::base::error::describe;
 use crate::base::fs;
 use crate::payload::tree::name_of;
+use change::Change;
+pub use change::report;
 use corpus::Corpus;
 use walk::Walk;
 
-const SHOWN_CHANGES: usize = 12;
-const SHOWN_LINES: usize = 6;
 const MAX_CORPUS: u64 = 512 << 20;
-
-/// How one type, function or variable differs.
-pub struct Change {
-    pub subject: String,
-    pub lines: Vec<String>,
-}
-
-impl Change {
-    pub fn digest(&self) -> String {
-        hex::encode(&Sha256::digest(self.lines.join("\n"))[..8])
-    }
-}
-
-/// As much as people are shown.
-pub fn report(changes: &[Change]) -> String {
-    let mut lines = Vec::new();
-    for change in changes.iter().take(SHOWN_CHANGES) {
-        lines.push(format!("  {}:", change.subject));
-        lines.extend(change.lines.iter().take(SHOWN_LINES).map(|line| format!("    {line}")));
-        if let more @ 1.. = change.lines.len().saturating_sub(SHOWN_LINES) {
-            lines.push(format!("    and {more} more"));
-        }
-    }
-    if changes.len() > SHOWN_CHANGES {
-        let rest: Vec<_> = changes[SHOWN_CHANGES..].iter().map(|it| it.subject.clone()).collect();
-        lines.push(format!("  and {}", some_of(&rest, ", ")));
-    }
-    lines.join("\n")
-}
 
 /// Returns the changes that break programs. All else goes into `found`.
 pub fn compare(

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::Change;
+use super::change::Change;
 use super::corpus::{Corpus, Id, MAX_DEPTH, Record, Shape, Type};
 use super::members;
 use crate::config::verify::Names;

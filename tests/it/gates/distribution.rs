@@ -25,7 +25,8 @@ fn a_bundled_library_stays_private() {
         "run = ['ldd /usr/bin/dpkg-deb | grep \"libz.so.1 => /lib/\"', 'dpkg-deb --version']",
     );
     let report = tiny.release();
-    assert_all(&report, "passed", "distribution install load smoke purge");
+    assert_all(&report, "passed", "install load smoke purge");
+    assert_check(&report, "distribution", "skipped", &["nothing clashes", "no package lists"]);
     assert!(tiny.dpkg_deb(&report, "libtiny1", "-c {}").contains("/libz.so.1"));
     assert!(!report["packages"].to_string().contains("libz1"), "{report:#}");
 }
@@ -53,7 +54,7 @@ fn a_library_that_keeps_the_distributions_exports_may_upgrade_it() {
         "mkdir -p $DESTDIR$LIBDIR; cp -a $LIBDIR/libjansson.so.4* $DESTDIR$LIBDIR",
     );
     let report = tiny.release();
-    assert_check(&report, "distribution", "passed", &["upgrades the distribution's libjansson4"]);
+    assert_check(&report, "distribution", "skipped", &["upgrades the distribution's libjansson4"]);
     assert_check(&report, "symbols", "passed", &["keeps the exports of the distribution's"]);
     assert_check(&report, "purge", "skipped", &["needs libjansson4"]);
 }

@@ -62,9 +62,10 @@ fn repack(name: &str, set: &Set, root: &Path) -> Result<(), String> {
     }
     let checks = report["checks"].as_array().unwrap();
     println!("{name}: {}", report["warnings"]);
+    // The root has all of Debian's sets installed, but no package lists to find further rivals in.
     for wanted in ["depends", "contents", "distribution", "install", "load"] {
         let check = checks.iter().find(|check| check["name"] == wanted).unwrap();
-        if check["status"] == "skipped" {
+        if check["status"] == "skipped" && !check.to_string().contains("no package lists") {
             return Err(format!("{check}"));
         }
     }

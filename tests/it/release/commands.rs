@@ -72,7 +72,7 @@ fn check_and_release_warn_when_the_distributions_package_has_the_higher_version(
     }
     lib.set("project.hsakmt.package", "epoch = 1");
     for command in ["check", "release"] {
-        lib.run(command).ok().never_says("5.2.3+dfsg-1");
+        lib.run(command).ok().never_says("epoch");
     }
     assert_eq!(lib.bumps(), ["1.0.0+1918-1", "1:1.0.0+1919-1"]);
 }

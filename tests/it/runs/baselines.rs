@@ -37,10 +37,12 @@ fn accepting_after_a_stop_covers_only_what_that_stop_showed() {
 fn accepting_a_stopped_promotion_covers_no_other_releases_breaks() {
     let lib = exporting();
     lib.run("promote 1918 --to stable").ok();
+    lib.set("project.tiny.verify", "abi = 'warn'");
     for export in ["tiny_a", "tiny_b"] {
         remove(&lib, export);
-        lib.release("--accept-abi-break");
+        lib.release("");
     }
+    lib.edit("config.toml", "abi = 'warn'", "");
     lib.run("promote 1919 --to stable").exits(1).says("tiny_a");
     lib.run("promote 1920 --to stable --accept-abi-break").exits(1).says("tiny_b");
     lib.run("promote 1920 --to stable --accept-abi-break").ok();
