@@ -91,6 +91,27 @@ impl Model {
         entered
     }
 
+    /// A release that enters a channel lacks no export of the one before, unless someone has accepted
+    /// that: in this channel, or for a promotion also when a release on the way was made.
+    pub fn check_gate(&self, channel: &str, number: u64, runs: &[Value]) {
+        let Some(&before) = self.channels[channel].offered.range(..number).next_back() else {
+            return;
+        };
+        let is_its = |run: &Value| channel_of(run) == channel && number_of(run) == Some(number);
+        let is_on_the_way = |run: &Value| {
+            channel != "nightly" && number_of(run).is_some_and(|it| before < it && it <= number)
+        };
+        let run = runs.iter().find(|run| is_its(run)).expect("a run for each release");
+        for lost in self.bumps[&before].removed..self.bumps[&number].removed {
+            let mut counting = runs.iter().filter(|run| is_its(run) || is_on_the_way(run));
+            let export = format!("tiny_{lost}");
+            assert!(
+                counting.any(|run| run["abi_break_accepted"]["what"].to_string().contains(&export)),
+                "{number} lacks {export} of {before}: {run:#}"
+            );
+        }
+    }
+
     /// Whether a run, or the event with its outcome, says what has really happened.
     pub fn check_claim(&self, run: &Value) {
         let (Some(number), Some(channel)) = (number_of(run), self.channels.get(channel_of(run)))

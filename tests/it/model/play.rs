@@ -402,7 +402,7 @@ impl Game {
         for name in CHANNELS {
             let offers = channels.remove(name).unwrap_or_default();
             for number in model.follow_channel(name, &offers, was_release) {
-                Self::check_gate(model, name, number, &runs);
+                model.check_gate(name, number, &runs);
             }
             let Some(newest) = model.newest(name) else { continue };
             let head = site.read(&format!("apt/dists/{name}/InRelease"));
@@ -428,20 +428,5 @@ impl Game {
         }
         model.check_history(&runs);
         runs
-    }
-
-    /// A release that was verified in this call lacks no export of the one before, unless someone
-    /// has accepted that.
-    fn check_gate(model: &Model, channel: &str, number: u64, runs: &[Value]) {
-        let Some(before) = model.channels[channel].offered.range(..number).next_back() else {
-            return;
-        };
-        let is_its = |run: &&Value| {
-            run["channel"] == channel && run["version"].as_str().map(build_number) == Some(number)
-        };
-        let run = runs.iter().find(is_its).expect("a run for each release");
-        if model.bumps[&number].removed > model.bumps[before].removed {
-            assert!(run["abi_break_accepted"].is_object(), "{number} breaks {before}: {run:#}");
-        }
     }
 }
