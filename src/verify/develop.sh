@@ -133,9 +133,7 @@ END
         end 1 "find_package fails"
     fi
     cmake --build objects >said 2>&1 || end 1 "linking its targets fails"
-    # Its targets may be variants of one library, which refuse to start side by side.
-    cp objects/program . && ./program >said 2>&1
-    [ $? != 127 ] || end 1 "the program does not load"
+    cp objects/program . && run
     flags=$(sed -En 's/^C(XX)?_(DEFINES|INCLUDES|FLAGS) = //p' objects/CMakeFiles/program.dir/flags.make)
     linked=objects/CMakeFiles/program.dir/link.txt
     # A package may only hold functions or programs.

@@ -193,7 +193,8 @@ fn an_accepted_break_is_told_everywhere_and_is_not_asked_for_again() {
         }
     }
     let event = receiver.wait_for("release.succeeded");
-    assert!(event["data"]["notes"]["abi_breaks"].to_string().contains("tiny_old"), "{event}");
+    let told = event["data"]["notes"]["abi_breaks"].to_string();
+    assert!(told.contains("tiny_old") && told.contains("struct point"), "{event}");
     assert_eq!(tiny.json("reproduce 3")["identical"], true);
 
     tiny.release();

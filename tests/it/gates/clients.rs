@@ -229,6 +229,11 @@ fn a_cmake_package_of_variables_is_tried_through_them() {
     assert_check(&tiny.stopped(), "develop", "failed", &["tinny"]);
     tiny.ship(file, "set(TINY_LIBRARIES tiny)");
     assert_all(&tiny.release(), "passed", "develop");
+    tiny.append(
+        "lib/tiny.c",
+        "__attribute__((constructor)) void crash(void) { __builtin_trap(); }\n",
+    );
+    assert_check(&tiny.release(), "develop", "warned", &["the program fails"]);
 }
 
 #[test]
