@@ -19,6 +19,7 @@ mod notes;
 mod notify;
 mod payload;
 mod release;
+mod roots;
 mod sandbox;
 mod schedule;
 #[cfg(test)]

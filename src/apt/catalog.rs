@@ -1,6 +1,6 @@
 //! A channel's account of itself, `catalog.json`: what it offers, has withdrawn and has let go.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -41,6 +41,13 @@ pub struct Catalog {
 pub struct Listed {
     pub version: DebVersion,
     pub packages: Vec<Package>,
+}
+
+impl Listed {
+    /// Those that it has code for.
+    pub fn architectures(&self) -> impl Iterator<Item = &str> {
+        self.packages.iter().map(|it| it.architecture.as_str()).filter(|name| *name != "all")
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -135,6 +142,26 @@ impl Catalog {
     pub fn packages(&self) -> impl Iterator<Item = &Package> {
         let released = self.projects.values().flatten().flat_map(|release| &release.packages);
         released.chain(self.keyring.iter().map(|keyring| &keyring.package))
+    }
+
+    /// The files that an architecture is not to see: where a project has code for it, those of the
+    /// releases that have none. Their `all` packages would not fit the code that it has.
+    pub fn withheld<'a>(
+        &'a self,
+        architectures: &'a BTreeSet<String>,
+    ) -> HashSet<(&'a String, &'a String)> {
+        let mut withheld = HashSet::new();
+        for releases in self.projects.values() {
+            for name in architectures {
+                let has_it = |release: &Listed| release.architectures().any(|it| it == name);
+                let lacks_it = |it: &&Listed| !has_it(it) && it.architectures().next().is_some();
+                if releases.iter().any(has_it) {
+                    let packages = releases.iter().filter(lacks_it).flat_map(|it| &it.packages);
+                    withheld.extend(packages.map(|package| (&package.file, name)));
+                }
+            }
+        }
+        withheld
     }
 
     /// Every file on record, with the hash that clients may know it by.
@@ -252,12 +279,23 @@ impl Catalog {
         });
     }
 
-    /// Lets go of all but the project's highest `keep` releases.
-    pub fn retain(&mut self, project: &ProjectName, keep: usize, now: Timestamp) -> Vec<Listed> {
+    /// Lets go of all but the project's highest `keep` releases. With `spares_architectures`, one
+    /// that is no longer built keeps its last.
+    pub fn retain(
+        &mut self,
+        project: &ProjectName,
+        keep: usize,
+        spares_architectures: bool,
+        now: Timestamp,
+    ) -> Vec<Listed> {
+        let mut last = HashMap::new();
+        for release in self.releases(project).iter().filter(|_| spares_architectures) {
+            last.extend(release.architectures().map(|it| (it.to_owned(), release.version.clone())));
+        }
         let mut left = self.releases(project).len() + 1;
-        self.drop_releases(project, now, |_| {
+        self.drop_releases(project, now, |release| {
             left -= 1;
-            left > keep
+            left > keep && !last.values().any(|version| *version == release.version)
         })
     }
 

@@ -1,4 +1,4 @@
-//! One change to the repository, under its lock: decided in memory, then written pool first.
+//! One change to one repository, under the lock: decided in memory, then written pool first.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -17,7 +17,7 @@ use super::suite::{self, Common, Suite};
 use super::{keyring, losses};
 use crate::base::clock::now;
 use crate::base::fault;
-use crate::base::fs::{self, Lock};
+use crate::base::fs;
 use crate::base::stop::Stop;
 use crate::model::{Channel, ProjectName};
 use crate::version::DebVersion;
@@ -41,25 +41,20 @@ pub struct Change<'a> {
     copies: Vec<(Package, PathBuf)>,
     /// The index entries of all packages that were offered, by pool file.
     entries: HashMap<String, String>,
-    _lock: Lock,
 }
 
 impl<'a> Change<'a> {
     /// Fails if a change would cut clients off.
-    pub fn begin(settings: Settings, lock: Lock, stop: &'a Stop) -> Result<Self> {
-        let change = Self::begin_unchecked(settings, lock, stop)?;
+    pub fn begin(settings: Settings, stop: &'a Stop) -> Result<Self> {
+        let change = Self::begin_unchecked(settings, stop)?;
         losses::refuse(losses::lost_trust(&change.settings, &change.suites, &change.keys))?;
         Ok(change)
     }
 
     /// Goes on whatever is lost, and says what is.
-    pub fn begin_despite_losses(
-        settings: Settings,
-        lock: Lock,
-        stop: &'a Stop,
-    ) -> Result<(Self, Vec<String>)> {
+    pub fn begin_despite_losses(settings: Settings, stop: &'a Stop) -> Result<(Self, Vec<String>)> {
         let mut lost = Vec::from_iter(losses::lost_channels(&settings)?);
-        let mut change = Self::begin_unchecked(settings, lock, stop)?;
+        let mut change = Self::begin_unchecked(settings, stop)?;
         lost.extend(losses::lost_trust(&change.settings, &change.suites, &change.keys));
         lost.extend(losses::lost_files(&change.settings, &change.suites));
         let broken = |release: &Listed| {
@@ -78,7 +73,7 @@ impl<'a> Change<'a> {
         Ok((change, lost.into_iter().map(|loss| loss.what).collect()))
     }
 
-    fn begin_unchecked(settings: Settings, lock: Lock, stop: &'a Stop) -> Result<Self> {
+    fn begin_unchecked(settings: Settings, stop: &'a Stop) -> Result<Self> {
         let now = now();
         let suites = suite::read_all(&settings.dir)?;
         Ok(Self {
@@ -90,7 +85,6 @@ impl<'a> Change<'a> {
             now,
             copies: Vec::new(),
             entries: HashMap::new(),
-            _lock: lock,
         })
     }
 
@@ -136,8 +130,9 @@ impl<'a> Change<'a> {
     /// Applies retention to a project in a channel, and returns the releases that leave.
     pub fn retain(&mut self, project: &ProjectName, channel: &Channel) -> Vec<Listed> {
         let (keep, now) = (self.settings.keep, self.now);
+        let spares_architectures = self.settings.distribution.is_some();
         let suite = self.suite(channel);
-        let gone = suite.catalog.retain(project, keep, now);
+        let gone = suite.catalog.retain(project, keep, spares_architectures, now);
         suite.changed |= !gone.is_empty();
         gone
     }
@@ -157,6 +152,7 @@ impl<'a> Change<'a> {
     fn write(&mut self) -> Result<()> {
         // The keyring package's file must outlive its copy into the pool.
         let scratch = self.settings.state.path().join("apt-keyring");
+        fs::create_dir(&self.settings.dir, 0o755)?;
         self.update_keyring(&scratch)?;
         let mut ready = BTreeSet::new();
         for (package, from) in &self.copies {
@@ -198,12 +194,16 @@ impl<'a> Change<'a> {
     fn architectures(&self) -> Result<BTreeSet<String>> {
         let heads = self.suites.iter().flat_map(|suite| &suite.head);
         let packages = self.suites.iter().flat_map(|suite| suite.catalog.packages());
+        let configured =
+            self.settings.distribution.as_ref().and_then(|it| self.settings.distributions.get(it));
         let held: BTreeSet<_> = (packages.map(|package| &package.architecture))
-            .chain(heads.flat_map(|head| &head.contents.architectures))
+            .map(String::as_str)
+            .chain(heads.flat_map(|head| head.contents.indexed_architectures()))
+            .chain(configured.into_iter().flatten().map(|name| name.as_str()))
+            .chain([crate::deb::host_architecture()])
             .filter(|name| *name != "all")
             .collect();
-        let host = crate::deb::host_architecture().to_string();
-        Ok(held.into_iter().cloned().chain([host]).collect())
+        Ok(held.into_iter().map(String::from).collect())
     }
 
     /// Gives every channel the keyring package that holds the current keys.

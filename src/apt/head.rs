@@ -86,6 +86,11 @@ impl Contents {
         Ok(text)
     }
 
+    pub fn indexed_architectures(&self) -> impl Iterator<Item = &str> {
+        let paths = self.indexes.iter().map(|index| index.path.as_str());
+        paths.filter_map(|path| path.strip_prefix("main/binary-")?.strip_suffix("/Packages"))
+    }
+
     pub fn version_of(&self, project: &ProjectName) -> Option<DebVersion> {
         self.current.get(project.as_str())?.parse().ok()
     }

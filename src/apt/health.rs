@@ -1,5 +1,7 @@
 //! What would make a publish fail or clients refuse the repository, now or soon. Writes nothing.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use nix::unistd::AccessFlags;
@@ -12,24 +14,31 @@ use super::suite::{self, Suite};
 use super::{keys, losses, pool};
 use crate::sign::openpgp::KeyInfo;
 
+/// Of the repositories that projects release into.
 pub struct Health {
-    repository: Repository,
+    settings: Settings,
 }
 
 impl Health {
     pub fn new(settings: impl Into<Settings>) -> Self {
-        Self { repository: Repository::new(settings) }
+        Self { settings: settings.into() }
     }
 
     /// Fails if a publish could not work, and returns warnings. Writes nothing.
     pub fn preflight(&self, now: Timestamp) -> Result<Vec<String>> {
-        let suites = self.repository.suites()?;
-        self.check_writable(&suites)?;
-        losses::refuse(losses::lost_files(&self.repository.settings, &suites))?;
-        let Some(keys) = keys::unlock_keys(&self.repository.settings, now)? else {
+        let mut all = Vec::new();
+        for settings in self.settings.in_use() {
+            let suites = Repository::new(settings.clone()).suites()?;
+            check_writable(&settings.dir, &suites)?;
+            losses::refuse(losses::lost_files(&settings, &suites))?;
+            all.push((settings, suites));
+        }
+        let Some(keys) = keys::unlock_keys(&self.settings, now)? else {
             return Ok(Vec::new());
         };
-        losses::refuse(losses::lost_trust(&self.repository.settings, &suites, &keys))?;
+        for (settings, suites) in &all {
+            losses::refuse(losses::lost_trust(settings, suites, &keys))?;
+        }
         let mut warnings = keys.warnings(now);
         warnings.extend(self.date_warning(now));
         Ok(warnings)
@@ -38,11 +47,8 @@ impl Health {
     /// The date of the newest channel, if apt would refuse it as not valid yet. Other calls report
     /// a repository that cannot be read.
     pub fn future_date(&self, now: Timestamp) -> Option<Timestamp> {
-        let latest = suite::read_heads(self.repository.dir())
-            .ok()?
-            .iter()
-            .map(|(_, head)| head.contents.date)
-            .max()?;
+        let heads = self.settings.in_use().into_iter().flat_map(|it| suite::read_heads(&it.dir));
+        let latest = heads.flatten().map(|(_, head)| head.contents.date).max()?;
         (latest.as_second() > now.as_second() + CLOCK_SKEW).then_some(latest)
     }
 
@@ -55,33 +61,21 @@ impl Health {
         })
     }
 
-    fn check_writable(&self, suites: &[Suite]) -> Result<()> {
-        let (root, dists) =
-            (self.repository.dir().to_owned(), self.repository.dir().join(suite::DISTS));
-        let channels = suites.iter().map(|suite| dists.join(suite.channel.as_str()));
-        for path in channels.chain([root.join(pool::FOLDER).join("main"), dists.clone(), root]) {
-            let nearest = path.ancestors().find(|path| path.exists()).unwrap_or(&path);
-            let context = || format!("cannot write the repository: {}", nearest.display());
-            ensure!(nearest.is_dir(), "{} is no folder", context());
-            nix::unistd::access(nearest, AccessFlags::W_OK | AccessFlags::X_OK)
-                .map_err(std::io::Error::from)
-                .with_context(context)?;
-        }
-        Ok(())
-    }
-
     /// Fails if a channel or the generated key has vanished. Quick, and needs no secret.
     pub fn check_present(&self) -> Result<()> {
-        losses::refuse(losses::lost_channels(&self.repository.settings)?)?;
-        keys::key_sources(&self.repository.settings).map(drop)
+        for settings in self.settings.all() {
+            losses::refuse(losses::lost_channels(&settings)?)?;
+        }
+        keys::key_sources(&self.settings).map(drop)
     }
 
     /// Every expiry that matters, earliest first: of the keys that will sign, and of those that
     /// have signed as clients know them. A key that was extended counts once it is published.
     fn expiries(&self, now: Timestamp) -> Result<Vec<KeyExpiry>> {
         let mut keys: Vec<Vec<KeyInfo>> = Vec::new();
-        if let Some((_, certificates)) = keys::published_keys(&self.repository.settings)? {
-            let heads = suite::read_heads(self.repository.dir())?;
+        for settings in self.settings.in_use() {
+            let Some((_, certificates)) = keys::published_keys(&settings)? else { continue };
+            let heads = suite::read_heads(&settings.dir)?;
             let issuers: Vec<_> =
                 heads.iter().flat_map(|(_, head)| head.message.issuers()).collect();
             for certificate in certificates {
@@ -90,7 +84,7 @@ impl Health {
                 keys.push(parts);
             }
         }
-        match keys::own_keys(&self.repository.settings) {
+        match keys::own_keys(&self.settings) {
             Ok(own) => keys.extend(own.into_iter().map(|key| key.parts)),
             // Only the service may have the secrets; the published keys tell enough.
             Err(_) if !keys.is_empty() => {}
@@ -119,7 +113,7 @@ impl Health {
         let mut warnings: Vec<_> =
             self.expiring_keys(now)?.iter().map(ToString::to_string).collect();
         // Only the service may have the secrets.
-        let keys = keys::own_keys(&self.repository.settings).unwrap_or_default();
+        let keys = keys::own_keys(&self.settings).unwrap_or_default();
         let parts = keys.iter().flat_map(|key| &key.parts).filter(|part| !part.has_expired(now));
         warnings.extend(parts.flat_map(signers::caveats).chain(self.date_warning(now)));
         Ok(warnings)
@@ -130,18 +124,40 @@ impl Health {
         Ok(self.expiries(Timestamp::now())?.first().map(|expiry| expiry.expires_at))
     }
 
+    /// Whether any channel is published, in any distribution.
+    pub fn has_repository(&self) -> Result<bool> {
+        let found = self.settings.all().into_iter().map(|it| suite::exists(&it.dir));
+        Ok(found.collect::<Result<Vec<_>>>()?.contains(&true))
+    }
+
     /// For a caller who knows of an earlier release, by its tag. If the whole state folder is gone,
     /// nothing else tells that `after_publish` would copy a new repository over the public one.
     pub fn check_not_lost(&self, earlier_tag: &str) -> Result<()> {
         ensure!(
-            self.repository.settings.after_publish.is_none() || self.repository.exists()?,
+            self.settings.after_publish.is_none() || self.has_repository()?,
             "{earlier_tag} was released before, but {} holds no repository, and after_publish would \
              copy a new one over the public one. Restore the repository and its key. To start \
              afresh, run `debwright repo sign`",
-            self.repository.dir().display()
+            self.settings.top.display()
         );
         Ok(())
     }
+}
+
+fn check_writable(root: &Path, suites: &[Suite]) -> Result<()> {
+    let dists = root.join(suite::DISTS);
+    let channels = suites.iter().map(|suite| dists.join(suite.channel.as_str()));
+    for path in
+        channels.chain([root.join(pool::FOLDER).join("main"), dists.clone(), root.to_owned()])
+    {
+        let nearest = path.ancestors().find(|path| path.exists()).unwrap_or(&path);
+        let context = || format!("cannot write the repository: {}", nearest.display());
+        ensure!(nearest.is_dir(), "{} is no folder", context());
+        nix::unistd::access(nearest, AccessFlags::W_OK | AccessFlags::X_OK)
+            .map_err(std::io::Error::from)
+            .with_context(context)?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -2,11 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::pool::{self, Package};
-use super::stanza;
+use super::settings::Settings;
+use super::{head, stanza};
 use crate::deb::Deb;
+use crate::model::{DistributionName, ProjectName};
+use crate::version::DebVersion;
 
 pub struct Incoming {
     pub from: PathBuf,
@@ -23,5 +26,37 @@ impl Incoming {
             from.metadata().with_context(|| format!("cannot read {}", from.display()))?.len();
         let package = pool::describe(deb, sha256, size);
         Ok(Self { entry: stanza::render(&deb.control, &package), from, package })
+    }
+}
+
+/// The source package and its version, from a field such as `Source: gcc-12 (12.2.0-14)`.
+pub fn source_of(deb: &Deb) -> Result<(ProjectName, DebVersion)> {
+    let source = deb.control.get("Source").filter(|source| !source.is_empty()).unwrap_or(&deb.name);
+    let (name, version) = match source.split_once('(') {
+        Some((name, version)) => {
+            let version = version.trim_end_matches(')').trim().parse();
+            (name.trim(), version.map_err(|why: String| anyhow!("in its Source field, {why}"))?)
+        }
+        None => (source, deb.version.clone()),
+    };
+    // Package names may hold a `+` and be of any length; project names may not.
+    let project = name.replace('+', "_").parse().or_else(|_| {
+        let start: String = name.chars().filter(char::is_ascii_alphanumeric).take(48).collect();
+        format!("{start}{}", &head::sha256(name.as_bytes())[..12]).parse()
+    });
+    Ok((project.map_err(|why: String| anyhow!(why))?, version))
+}
+
+/// A version without the name of this repository's distribution. Fails if it has another's.
+pub fn release_version(settings: &Settings, version: DebVersion) -> Result<DebVersion> {
+    let (release, name) = DistributionName::split_off(&version.to_string());
+    // An end such as `~rc1` is no distribution of ours.
+    match name.filter(|name| settings.all().iter().any(|it| it.distribution.as_ref() == Some(name)))
+    {
+        None => Ok(version),
+        Some(name) if settings.distribution.as_ref() == Some(&name) => {
+            release.parse().map_err(|why: String| anyhow!(why))
+        }
+        Some(name) => bail!("it was built for {name}; add it with --distribution {name}"),
     }
 }

@@ -29,13 +29,14 @@ pub fn key_sources(settings: &Settings) -> Result<Vec<SigningKey>> {
     if path.try_exists().with_context(|| format!("cannot read {}", path.display()))? {
         return Ok(vec![SigningKey { key: Source::File(path), passphrase: None }]);
     }
+    let exists = settings.all().into_iter().map(|it| suite::exists(&it.dir));
     ensure!(
-        !suite::exists(&settings.dir)?,
+        !exists.collect::<Result<Vec<_>>>()?.contains(&true),
         "the signing key {} is missing, and clients of the repository in {} trust no other. \
          Restore it from a backup. If it is lost, set [apt] signing_keys to a new key and run \
          `debwright repo sign --force`",
         path.display(),
-        settings.dir.display()
+        settings.top.display()
     );
     Ok(Vec::new())
 }
@@ -50,7 +51,7 @@ fn check_keys_are_private(settings: &Settings) -> Result<()> {
         Source::File(path) => Some(path.clone()),
         _ => None,
     });
-    let served = real(&settings.dir);
+    let served = real(&settings.top);
     for secret in configured.chain([settings.state.keys(), settings.config_file.clone()]) {
         ensure!(
             !real(&secret).starts_with(&served),

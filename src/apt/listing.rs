@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Artifact, Channel, ProjectName};
+use crate::model::{Artifact, Channel, DistributionName, ProjectName};
 use crate::version::DebVersion;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -16,12 +16,14 @@ pub struct Release {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Offer {
     pub channel: Channel,
+    pub distribution: Option<DistributionName>,
     pub project: ProjectName,
     #[serde(flatten)]
     pub release: Release,
 }
 
 /// One channel, as it was when it was read.
+#[derive(Default)]
 pub struct Listing {
     /// By project and rising version.
     pub offers: Vec<Offer>,
@@ -57,6 +59,8 @@ pub enum Standing {
     Absent,
     /// With these very bytes.
     Offered,
+    /// Offered in some of its distributions, and the others would take it.
+    Partly,
     Withdrawn,
     /// The channel will never take it, for this reason.
     Refused(String),

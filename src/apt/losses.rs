@@ -36,7 +36,8 @@ pub(super) fn refuse(losses: impl IntoIterator<Item = Loss>) -> Result<()> {
 }
 
 fn marker(settings: &Settings) -> PathBuf {
-    settings.state.path().join("apt-channels.json")
+    let end = settings.distribution.as_ref().map(|name| format!("-{name}")).unwrap_or_default();
+    settings.state.path().join(format!("apt-channels{end}.json"))
 }
 
 fn remembered_channels(settings: &Settings) -> Result<BTreeSet<Channel>> {

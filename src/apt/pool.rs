@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::settings::Settings;
 use crate::base::fs;
 use crate::base::stop::Stop;
 use crate::deb::Deb;
@@ -28,11 +29,13 @@ pub struct Package {
 }
 
 impl Package {
-    pub fn artifact(&self, root: &Path) -> Artifact {
+    pub fn artifact(&self, settings: &Settings) -> Artifact {
         Artifact {
+            version: Some(self.version.clone()),
+            distribution: settings.distribution.clone(),
             name: self.name.clone(),
             architecture: self.architecture.clone(),
-            path: root.join(&self.file),
+            path: settings.dir.join(&self.file),
             sha256: self.sha256.clone(),
             size: self.size,
         }
@@ -58,7 +61,8 @@ pub fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
     // File names have no epoch, but 1:1.0 is another version than 1.0.
     let epoch = version.epoch().filter(|epoch| *epoch > 0);
     let epoch = epoch.map(|epoch| format!("epoch-{epoch}/")).unwrap_or_default();
-    let file = format!("{name}_{}_{architecture}.deb", version.without_epoch());
+    let end = if deb.control.get("Package-Type") == Some("ddeb") { "ddeb" } else { "deb" };
+    let file = format!("{name}_{}_{architecture}.{end}", version.without_epoch());
     Package {
         name: name.clone(),
         version: version.clone(),
@@ -72,7 +76,9 @@ pub fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
 /// Whether a path from the repository's top can be one of our pool files.
 pub fn contains(file: &str) -> bool {
     let mut parts = file.split('/');
-    parts.next() == Some(FOLDER) && file.ends_with(".deb") && parts.all(|part| part != "..")
+    parts.next() == Some(FOLDER)
+        && (file.ends_with(".deb") || file.ends_with(".ddeb"))
+        && parts.all(|part| part != "..")
 }
 
 pub fn conflict(package: &Package) -> Refused {

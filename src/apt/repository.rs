@@ -11,7 +11,7 @@ use super::settings::Settings;
 use super::suite::{self, Suite};
 use super::{keyring, keys, losses};
 use crate::deb::Deb;
-use crate::model::{Artifact, Channel, ProjectName};
+use crate::model::{Architecture, Artifact, Channel, DistributionName, ProjectName, TargetName};
 use crate::sign::openpgp;
 use crate::version::DebVersion;
 
@@ -38,13 +38,17 @@ impl Repository {
         Self { settings: settings.into() }
     }
 
-    pub fn dir(&self) -> &Path {
-        &self.settings.dir
+    /// That of a distribution, or the one at the top.
+    pub fn of(&self, distribution: Option<&DistributionName>) -> Self {
+        Self { settings: self.settings.of(distribution) }
     }
 
-    /// Whether any channel is published.
-    pub fn exists(&self) -> Result<bool> {
-        suite::exists(self.dir())
+    pub fn distribution(&self) -> Option<&DistributionName> {
+        self.settings.distribution.as_ref()
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.settings.dir
     }
 
     /// The names of the published channels.
@@ -82,12 +86,13 @@ impl Repository {
         project: &ProjectName,
         channel: &Channel,
         version: &DebVersion,
+        target: &TargetName,
         names: &[String],
     ) -> Result<()> {
         let catalog = self.suite(channel)?.catalog;
         catalog.check_rises(project, channel, version)?;
-        let architectures = ["all", crate::deb::host_architecture()];
-        catalog.check_not_outranked(channel, version, |old| {
+        let architectures = ["all", target.architecture().unwrap_or(Architecture::host()).name];
+        catalog.check_not_outranked(channel, &target.version(version), |old| {
             names.contains(&old.name) && architectures.contains(&old.architecture.as_str())
         })
     }
@@ -138,7 +143,8 @@ impl Repository {
         let url = self
             .settings
             .url
-            .clone()
+            .as_ref()
+            .map(|url| self.settings.address_under(url))
             .or_else(|| Some(url::Url::from_file_path(self.dir()).ok()?.into()))
             .context("the repository has no address; set [apt] url")?;
         let mut sources =
@@ -159,10 +165,14 @@ impl Repository {
         let mut offers = Vec::new();
         for (project, releases) in &suite.catalog.projects {
             for listed in releases {
-                let packages =
-                    listed.packages.iter().map(|package| package.artifact(self.dir())).collect();
+                let packages = listed
+                    .packages
+                    .iter()
+                    .map(|package| package.artifact(&self.settings))
+                    .collect();
                 offers.push(Offer {
                     channel: suite.channel.clone(),
+                    distribution: self.settings.distribution.clone(),
                     project: project.clone(),
                     release: Release { version: listed.version.clone(), packages },
                 });

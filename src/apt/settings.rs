@@ -1,18 +1,26 @@
 //! The repository's settings. It knows no more of the config than this.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::config::apt::{RepositoryName, RepositoryUrl, SigningKey};
 use crate::config::{Config, StateDir};
-use crate::model::Channel;
+use crate::model::{ArchitectureName, Channel, DistributionName};
 
 #[derive(Clone)]
 pub struct Settings {
+    /// `apt.dir`: the repository of projects without `distributions`, with the others in it.
+    pub top: PathBuf,
+    /// Which repository this is, and where.
     pub dir: PathBuf,
+    pub distribution: Option<DistributionName>,
+    /// Those that projects release into.
+    pub distributions: BTreeMap<DistributionName, BTreeSet<ArchitectureName>>,
+    /// Whether the repository at the top is meant to be used.
+    pub uses_top: bool,
     pub name: RepositoryName,
-    /// Where clients reach it, if not as a folder.
+    /// Where clients reach the top, if not as a folder.
     pub url: Option<String>,
     pub keep: usize,
     pub grace: Duration,
@@ -34,11 +42,18 @@ impl From<&Config> for Settings {
         let maintainer = projects
             .clone()
             .find_map(|project| Some(project.package.as_ref()?.maintainer.as_str()));
+        let top =
+            apt.dir.as_ref().map_or_else(|| config.state.path().join("apt"), |it| it.to_path_buf());
+        let used = BTreeSet::from_iter(projects.clone().flat_map(|it| &it.distributions));
+        let tables = config.distributions.iter().filter(|(name, _)| used.contains(name));
         Self {
-            dir: apt
-                .dir
-                .as_ref()
-                .map_or_else(|| config.state.path().join("apt"), |dir| dir.to_path_buf()),
+            distribution: None,
+            distributions: tables
+                .map(|(name, it)| (name.clone(), it.architectures.clone()))
+                .collect(),
+            uses_top: used.is_empty() || projects.clone().any(|it| it.distributions.is_empty()),
+            dir: top.clone(),
+            top,
             name: apt.name.clone(),
             url: apt
                 .url
@@ -58,6 +73,37 @@ impl From<&Config> for Settings {
 }
 
 impl Settings {
+    /// Those of another repository.
+    pub fn of(&self, distribution: Option<&DistributionName>) -> Self {
+        let dir = distribution.map_or_else(|| self.top.clone(), |it| self.top.join(it.as_str()));
+        Self { dir, distribution: distribution.cloned(), ..self.clone() }
+    }
+
+    /// This repository's address, given that of the top.
+    pub fn address_under(&self, top: &str) -> String {
+        match &self.distribution {
+            Some(name) => format!("{}/{name}", top.trim_end_matches('/')),
+            None => top.to_owned(),
+        }
+    }
+
+    /// The repositories that projects release into, whether they exist or not.
+    pub fn in_use(&self) -> Vec<Self> {
+        let top = self.uses_top.then_some(None);
+        top.into_iter().chain(self.distributions.keys().map(Some)).map(|it| self.of(it)).collect()
+    }
+
+    /// The one at the top, those in use, and those that are left from earlier.
+    pub fn all(&self) -> Vec<Self> {
+        let folders = std::fs::read_dir(&self.top).into_iter().flatten().flatten();
+        let found = folders.filter_map(|entry| {
+            let name: DistributionName = entry.file_name().to_str()?.parse().ok()?;
+            entry.path().join("dists").exists().then_some(name)
+        });
+        let names = BTreeSet::from_iter(found.chain(self.distributions.keys().cloned()));
+        [None].into_iter().chain(names.iter().map(Some)).map(|it| self.of(it)).collect()
+    }
+
     /// The channel that all projects release into, else `nightly`.
     pub fn default_channel(&self) -> Channel {
         self.channels.first().filter(|_| self.channels.len() == 1).cloned().unwrap_or_default()

@@ -19,7 +19,7 @@ use super::stanza;
 use crate::base::{fault, fs};
 use crate::config::package::Compression;
 use crate::deb::{Deb, Encoder};
-use crate::model::Channel;
+use crate::model::{Architecture, Channel};
 
 pub const DISTS: &str = "dists";
 const CATALOG: &str = "catalog.json";
@@ -42,6 +42,15 @@ pub struct Common<'a> {
     pub keys: &'a Keys,
     pub architectures: BTreeSet<String>,
     pub now: Timestamp,
+}
+
+impl Common<'_> {
+    /// apt prints a notice if a head leaves out an architecture of the client's, and takes one
+    /// without an index for empty. So a distribution's head names them all.
+    fn declared_architectures(&self) -> BTreeSet<String> {
+        let others = Architecture::all().filter(|_| self.settings.distribution.is_some());
+        others.map(|it| it.name.to_owned()).chain(self.architectures.iter().cloned()).collect()
+    }
 }
 
 fn folder(root: &Path, channel: &Channel) -> PathBuf {
@@ -143,7 +152,11 @@ impl Suite {
     /// Whether its head says what it would say if it were written now.
     pub fn agrees_with(&self, common: &Common) -> bool {
         self.head.as_ref().is_some_and(|Head { message, contents }| {
-            contents.architectures == common.architectures
+            contents.architectures == common.declared_architectures()
+                && common
+                    .architectures
+                    .iter()
+                    .all(|name| contents.indexed_architectures().any(|it| it == name))
                 && contents.origin == common.settings.name.as_str()
                 && message.issuers() == common.keys.fingerprints()
         })
@@ -182,7 +195,7 @@ impl Suite {
             suite: self.channel.to_string(),
             // apt ignores a head that is older than the one it has.
             date: self.head.iter().map(|head| head.contents.date).fold(common.now, Ord::max),
-            architectures: common.architectures.clone(),
+            architectures: common.declared_architectures(),
             current: current.collect(),
             indexes,
         };
@@ -206,7 +219,7 @@ impl Suite {
         modified: SystemTime,
     ) -> Result<Vec<Index>> {
         let folder = self.folder();
-        let lists = self.render_packages(&common.architectures, entries)?;
+        let lists = self.render_packages(common, entries)?;
         for path in lists.iter().map(|(path, _)| path.as_str()).chain([CATALOG]) {
             fs::create_dir(&folder.join(path).with_file_name("by-hash/SHA256"), 0o755)?;
         }
@@ -233,9 +246,10 @@ impl Suite {
     /// Each architecture's `Packages`, with its path.
     fn render_packages(
         &self,
-        architectures: &BTreeSet<String>,
+        Common { architectures, settings, .. }: &Common,
         new: &HashMap<String, String>,
     ) -> Result<Vec<(String, String)>> {
+        let is_distribution = settings.distribution.is_some();
         let old: Vec<String> = (self.indexes().iter())
             .filter(|index| index.is_packages())
             .filter_map(|index| String::from_utf8(read_index(&self.folder(), index)?).ok())
@@ -246,6 +260,8 @@ impl Suite {
         let mut lists: Vec<_> =
             architectures.iter().map(|name| (name, String::with_capacity(room))).collect();
         let mut seen = HashSet::with_capacity(old.len() + new.len());
+        let withheld =
+            if is_distribution { self.catalog.withheld(architectures) } else { HashSet::new() };
         for package in self.catalog.packages().filter(|package| seen.insert(&package.file)) {
             let reread;
             let known = new.get(&package.file).map(String::as_str);
@@ -257,7 +273,10 @@ impl Suite {
                 }
             };
             for (architecture, list) in &mut lists {
-                if package.architecture == **architecture || package.architecture == "all" {
+                if package.architecture == **architecture
+                    || (package.architecture == "all"
+                        && !withheld.contains(&(&package.file, *architecture)))
+                {
                     list.extend([entry, "\n\n"]);
                 }
             }

@@ -10,26 +10,29 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::change::Change;
-use super::incoming::Incoming;
-use super::repository::Repository;
+use super::incoming::{Incoming, release_version, source_of};
+use super::repositories::Repositories;
+use super::round::Round;
 use super::settings::Settings;
-use super::{head, keyring, losses, suite};
+use super::{keyring, losses, suite};
 use crate::base::error::{CommandFailed, Transient};
 use crate::base::fs::{self, Lock};
 use crate::base::process::{self, Supervised, TimedOut};
 use crate::base::secret;
 use crate::base::stop::Stop;
 use crate::deb::Deb;
-use crate::model::{Artifact, Channel, ProjectName};
+use crate::model::{Artifact, Channel, DistributionName, ProjectName};
 use crate::version::DebVersion;
+
+/// `None` stands for the repository at the top.
+type Distributions = BTreeSet<Option<DistributionName>>;
 
 const SYNC_TIMEOUT: Duration = Duration::from_secs(3600);
 
-/// A file that was given to [`Repository::add`].
+/// A file that was given to [`Writer::add`].
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Added {
     pub project: ProjectName,
-    pub version: DebVersion,
     #[serde(flatten)]
     pub package: Artifact,
     /// `false` if the channel had these bytes before.
@@ -48,6 +51,7 @@ pub struct Pruned {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PrunedRelease {
     pub channel: Channel,
+    pub distribution: Option<DistributionName>,
     pub project: ProjectName,
     pub version: DebVersion,
 }
@@ -74,25 +78,37 @@ impl<'a> Writer<'a> {
         let mut settings = (self.settings)();
         loop {
             // Taking the lock would create the folder where the repository should be mounted.
-            losses::refuse(losses::lost_channels(&settings)?.filter(|_| !despite_losses))?;
-            let (folder, path) = (settings.dir.clone(), settings.dir.join(".lock"));
+            for each in settings.all().iter().filter(|_| !despite_losses) {
+                losses::refuse(losses::lost_channels(each)?)?;
+            }
+            let (folder, path) = (settings.top.clone(), settings.top.join(".lock"));
             fs::create_dir(&folder, 0o755)?;
             let lock = Lock::acquire(&path, self.stop, &self.on_wait)?;
             // Whoever copies the tree should not stumble over it. Only its owner can see to that.
             let _ = std::fs::set_permissions(&path, PermissionsExt::from_mode(0o644));
             settings = (self.settings)();
-            if settings.dir == folder {
+            if settings.top == folder {
                 return Ok((settings, lock));
             }
         }
     }
 
-    fn begin(&self) -> Result<Change<'a>> {
+    fn begin(&self, touched: &Distributions) -> Result<Round<'a>> {
         let (settings, lock) = self.lock(false)?;
-        Change::begin(settings, lock, self.stop)
+        Round::begin(&settings, lock, touched, |settings| Change::begin(settings, self.stop))
     }
 
-    /// Adds a release to a channel, all packages at once, and applies retention. Safe to repeat.
+    fn existing(&self) -> Result<Distributions> {
+        let mut found = Distributions::new();
+        for repository in Repositories::new((self.settings)()).all() {
+            if !repository.channel_names()?.is_empty() {
+                found.insert(repository.distribution().cloned());
+            }
+        }
+        Ok(found)
+    }
+
+    /// Adds a release to a channel, each package in its distribution, and applies retention. Safe to repeat.
     pub fn publish(
         &self,
         project: &ProjectName,
@@ -103,19 +119,28 @@ impl<'a> Writer<'a> {
         ensure!(!packages.is_empty(), "{project} {version} has no package to publish");
         let read =
             |package: &Artifact| Incoming::new(&Deb::open(&package.path)?, package.sha256.clone());
-        let packages = packages.iter().map(read).collect::<Result<Vec<_>>>()?;
-        let mut change = self.begin()?;
-        for incoming in packages {
-            change.add(project, channel, version, incoming)?;
+        let incoming = packages.iter().map(read).collect::<Result<Vec<_>>>()?;
+        let touched = packages.iter().map(|package| package.distribution.clone()).collect();
+        let mut round = self.begin(&touched)?;
+        for (package, incoming) in packages.iter().zip(incoming) {
+            round.of(package.distribution.as_ref())?.add(project, channel, version, incoming)?;
         }
-        change.retain(project, channel);
-        change.commit()
+        for distribution in &touched {
+            round.of(distribution.as_ref())?.retain(project, channel);
+        }
+        round.commit()
     }
 
     /// Adds packages from elsewhere, all or none. Each counts as part of a release of its source
     /// package.
-    pub fn add(&self, channel: &Channel, files: &[PathBuf]) -> Result<Vec<Added>> {
-        let (mut packages, keyring) = (Vec::new(), keyring::package_name(&(self.settings)().name));
+    pub fn add(
+        &self,
+        distribution: Option<&DistributionName>,
+        channel: &Channel,
+        files: &[PathBuf],
+    ) -> Result<Vec<Added>> {
+        let settings = (self.settings)().of(distribution);
+        let (mut packages, keyring) = (Vec::new(), keyring::package_name(&settings.name));
         for file in files {
             let deb = Deb::open(file)?;
             deb.walk(|_| Ok(self.stop.check()?))?;
@@ -125,6 +150,7 @@ impl<'a> Writer<'a> {
                 file.display()
             );
             let (project, version) = source_of(&deb)
+                .and_then(|(project, version)| Ok((project, release_version(&settings, version)?)))
                 .with_context(|| format!("{} cannot be published", file.display()))?;
             packages.push((project, version, Incoming::new(&deb, fs::sha256(file)?)?));
         }
@@ -132,69 +158,78 @@ impl<'a> Writer<'a> {
             (&a.0, &a.1, &a.2.package.version).cmp(&(&b.0, &b.1, &b.2.package.version))
         });
 
-        let mut change = self.begin()?;
+        let mut round = self.begin(&[distribution.cloned()].into())?;
+        let change = round.of(distribution)?;
         let mut outcomes = Vec::new();
         for (project, version, incoming) in packages {
             let (package, from) = (incoming.package.clone(), incoming.from.clone());
             let withdrawn = change.catalog(channel).has_withdrawn(&project, &version);
-            let pruned =
-                !withdrawn && has_left(&mut change, &project, channel, &version, &incoming);
+            let pruned = !withdrawn && has_left(change, &project, channel, &version, &incoming);
             let add = || change.add(&project, channel, &version, incoming);
             let added =
                 !pruned && add().with_context(|| format!("cannot add {}", from.display()))?;
-            outcomes.push(Added {
-                project,
-                version: package.version.clone(),
-                package: package.artifact(&change.settings.dir),
-                added,
-            });
+            outcomes.push(Added { project, package: package.artifact(&change.settings), added });
         }
         for project in outcomes.iter().map(|added| &added.project).collect::<BTreeSet<_>>() {
             change.retain(project, channel);
         }
-        change.commit()?;
+        round.commit()?;
         Ok(outcomes)
     }
 
     /// Takes a release out of a channel for good. Its files stay for the grace period. Safe to
-    /// repeat, and also for a release that retention has taken out meanwhile.
+    /// repeat, and also for a release that retention has taken out meanwhile. It goes from
+    /// wherever it is offered, and from the distributions of `packages`.
     pub fn withdraw(
         &self,
         project: &ProjectName,
         channel: &Channel,
         version: &DebVersion,
+        packages: &[Artifact],
     ) -> Result<()> {
-        let mut change = self.begin()?;
-        let now = change.now;
-        let suite = change.suite(channel);
-        if !suite.catalog.has_withdrawn(project, version) {
-            suite.catalog.withdraw(project, version, now);
-            suite.changed = true;
+        let listing = Repositories::new((self.settings)()).listing(channel)?;
+        let offered = listing.releases(project).filter(|release| release.version == *version);
+        let packages = offered.flat_map(|release| &release.packages).chain(packages);
+        let touched = packages.map(|package| package.distribution.clone()).collect();
+        let mut round = self.begin(&touched)?;
+        for distribution in &touched {
+            let change = round.of(distribution.as_ref())?;
+            let now = change.now;
+            let suite = change.suite(channel);
+            if !suite.catalog.has_withdrawn(project, version) {
+                suite.catalog.withdraw(project, version, now);
+                suite.changed = true;
+            }
         }
-        change.commit()
+        round.commit()
     }
 
     /// Applies retention everywhere, and deletes the files that nothing needs. With `at_once`, no
     /// file has a grace period.
     pub fn prune(&self, at_once: bool) -> Result<Pruned> {
-        if Repository::new((self.settings)()).channel_names()?.is_empty() {
+        let existing = self.existing()?;
+        if existing.is_empty() {
             return Ok(Pruned::default());
         }
-        let mut change = self.begin()?;
-        let (mut places, mut releases) = (Vec::new(), Vec::new());
-        for suite in &mut change.suites {
-            suite.changed |= suite.needs_repair();
-            places
-                .extend(suite.catalog.projects.keys().map(|p| (p.clone(), suite.channel.clone())));
-        }
-        for (project, channel) in places {
-            for release in change.retain(&project, &channel) {
-                let (channel, project) = (channel.clone(), project.clone());
-                releases.push(PrunedRelease { channel, project, version: release.version });
+        let (mut round, mut releases) = (self.begin(&existing)?, Vec::new());
+        for change in &mut round.changes {
+            let mut places = Vec::new();
+            for suite in &mut change.suites {
+                suite.changed |= suite.needs_repair();
+                let projects = suite.catalog.projects.keys();
+                places.extend(projects.map(|project| (project.clone(), suite.channel.clone())));
+            }
+            for (project, channel) in places {
+                for release in change.retain(&project, &channel) {
+                    let (channel, project) = (channel.clone(), project.clone());
+                    let (distribution, version) =
+                        (change.settings.distribution.clone(), release.version);
+                    releases.push(PrunedRelease { channel, distribution, project, version });
+                }
             }
         }
-        let grace = if at_once { Duration::ZERO } else { change.settings.grace };
-        let freed = change.commit_and_sweep(grace)?;
+        let grace = if at_once { Duration::ZERO } else { (self.settings)().grace };
+        let freed = round.commit_and_sweep(grace)?;
         Ok(Pruned { releases, deleted: freed.files, freed_bytes: freed.bytes })
     }
 
@@ -202,36 +237,50 @@ impl<'a> Writer<'a> {
     /// With `force` it goes on where something is lost, and returns what is.
     pub fn sign(&self, force: bool) -> Result<Vec<String>> {
         let (settings, lock) = self.lock(force)?;
-        let (mut change, lost) = match force {
-            true => Change::begin_despite_losses(settings, lock, self.stop)?,
-            false => (Change::begin(settings, lock, self.stop)?, Vec::new()),
-        };
-        if change.suites.is_empty() {
-            let default = change.settings.default_channel();
-            for channel in change.settings.channels.clone().iter().chain([&default]) {
-                change.suite(channel);
+        let (mut touched, mut lost) = (Distributions::new(), Vec::new());
+        touched.extend(settings.in_use().into_iter().map(|it| it.distribution));
+        for each in settings.all() {
+            if suite::exists(&each.dir)? || losses::lost_channels(&each)?.is_some() {
+                touched.insert(each.distribution);
             }
         }
-        change.suites.iter_mut().for_each(|suite| suite.changed = true);
-        change.commit()?;
+        let mut round = Round::begin(&settings, lock, &touched, |settings| {
+            if !force {
+                return Change::begin(settings, self.stop);
+            }
+            let (change, more) = Change::begin_despite_losses(settings, self.stop)?;
+            lost.extend(more);
+            Ok(change)
+        })?;
+        for change in &mut round.changes {
+            if change.suites.is_empty() {
+                for channel in settings.channels.iter().chain([&settings.default_channel()]) {
+                    change.suite(channel);
+                }
+            }
+            change.suites.iter_mut().for_each(|suite| suite.changed = true);
+        }
+        round.commit()?;
         Ok(lost)
     }
 
     /// Runs `after_publish`, and returns whether there is one. The repository is whole and stands
     /// still meanwhile.
     pub fn sync(&self, on_line: &mut dyn FnMut(&str)) -> Result<bool> {
-        let repository = Repository::new((self.settings)());
-        if repository.settings.after_publish.is_none() {
+        let settings = (self.settings)();
+        if settings.after_publish.is_none() {
             return Ok(false);
         }
         ensure!(
-            !repository.channel_names()?.is_empty(),
+            !self.existing()?.is_empty(),
             "{} holds no repository, so after_publish was not run",
-            repository.dir().display()
+            settings.top.display()
         );
         let (settings, _lock) = self.lock(false)?;
         let Some(script) = &settings.after_publish else { return Ok(false) };
-        losses::refuse(losses::lost_files(&settings, &suite::read_all(&settings.dir)?))?;
+        for each in settings.all() {
+            losses::refuse(losses::lost_files(&each, &suite::read_all(&each.dir)?))?;
+        }
 
         let mut command = Command::new("/bin/sh");
         command
@@ -265,22 +314,4 @@ fn has_left(
     let (catalog, package) = (change.catalog(channel), &incoming.package);
     catalog.dropped.iter().any(|old| old.file == package.file && old.sha256 == package.sha256)
         && catalog.check_rises(project, channel, version).is_err()
-}
-
-/// The source package and its version, from a field such as `Source: gcc-12 (12.2.0-14)`.
-fn source_of(deb: &Deb) -> Result<(ProjectName, DebVersion)> {
-    let source = deb.control.get("Source").filter(|source| !source.is_empty()).unwrap_or(&deb.name);
-    let (name, version) = match source.split_once('(') {
-        Some((name, version)) => {
-            let version = version.trim_end_matches(')').trim().parse();
-            (name.trim(), version.map_err(|why: String| anyhow!("in its Source field, {why}"))?)
-        }
-        None => (source, deb.version.clone()),
-    };
-    // Package names may hold a `+` and be of any length; project names may not.
-    let project = name.replace('+', "_").parse().or_else(|_| {
-        let start: String = name.chars().filter(char::is_ascii_alphanumeric).take(48).collect();
-        format!("{start}{}", &head::sha256(name.as_bytes())[..12]).parse()
-    });
-    Ok((project.map_err(|why: String| anyhow!(why))?, version))
 }

@@ -1,15 +1,19 @@
 //! The shell lines that drive each build system.
 
 use super::arguments::word;
+use super::cross;
 use super::makefile::Makefile;
 use super::script::{Script, start};
 use super::system::{BuildSystem, Configure};
+use crate::model::Architecture;
 
 /// What was learnt by asking the source's own build files.
 #[derive(Default)]
 pub struct Survey {
     pub makefile: Makefile,
     pub script: Script,
+    /// The architecture to build for, if it is not this machine's.
+    pub cross: Option<&'static Architecture>,
 }
 
 /// Each line runs in the source checkout.
@@ -24,6 +28,10 @@ impl BuildSystem {
     pub fn lines(self, args: &[String], run: &[String], survey: &Survey) -> Lines {
         let words: String = args.iter().map(|arg| format!(" {}", word(arg))).collect();
         let owned = |lines: [&str; 2]| lines.map(String::from).to_vec();
+        let words = self.cross_arguments(survey) + &words;
+        let make = |goal: &str| {
+            survey.makefile.call(&(goal.to_owned() + &self.cross_arguments(survey)), args)
+        };
         match self {
             Self::Custom => Lines { configure: Vec::new(), compile: run.to_vec() },
             Self::CMake => Lines {
@@ -41,9 +49,9 @@ impl BuildSystem {
                 ]),
             },
             Self::Meson => Lines {
-                configure: vec![format!(
+                configure: Vec::from_iter(survey.cross.map(cross::meson_file).into_iter().chain([format!(
                     "meson setup \"$DEBWRIGHT_BUILD_DIR\" --buildtype=plain --wrap-mode=nodownload --prefix=\"$PREFIX\" --libdir=\"$LIBDIR\"{words}"
-                )],
+                )])),
                 compile: owned([
                     "ninja -C \"$DEBWRIGHT_BUILD_DIR\" -j \"$DEBWRIGHT_JOBS\"",
                     "meson install -C \"$DEBWRIGHT_BUILD_DIR\" --no-rebuild",
@@ -62,10 +70,23 @@ impl BuildSystem {
             Self::Make => Lines {
                 configure: Vec::new(),
                 compile: vec![
-                    survey.makefile.call("-j \"$DEBWRIGHT_JOBS\"", args),
-                    survey.makefile.call("install DESTDIR=\"$DESTDIR\"", args),
+                    make("-j \"$DEBWRIGHT_JOBS\""),
+                    make("install DESTDIR=\"$DESTDIR\""),
                 ],
             },
+        }
+    }
+
+    fn cross_arguments(self, survey: &Survey) -> String {
+        let Some(target) = survey.cross else { return String::new() };
+        match self {
+            Self::CMake => cross::cmake_arguments(target),
+            Self::Meson => cross::MESON_ARGUMENTS.to_owned(),
+            Self::Autotools(_) if survey.script.takes_host() => {
+                cross::CONFIGURE_ARGUMENTS.to_owned()
+            }
+            Self::Make => cross::MAKE_ARGUMENTS.to_owned(),
+            Self::Autotools(_) | Self::Custom => String::new(),
         }
     }
 
@@ -82,7 +103,7 @@ impl BuildSystem {
             .join("; "),
             // VERBOSE has automake print the logs of the tests that fail.
             Self::Autotools(_) => "make check VERBOSE=1".to_owned(),
-            Self::Make => survey.makefile.call("check", args),
+            Self::Make => survey.makefile.call(&format!("check{}", self.cross_arguments(survey)), args),
         };
         Some(format!("unset DESTDIR; {line}"))
     }

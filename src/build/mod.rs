@@ -1,6 +1,7 @@
 //! Builds a checkout into a staging tree, in a fixed environment.
 
 mod arguments;
+mod cross;
 mod flags;
 mod lines;
 mod makefile;
@@ -10,7 +11,6 @@ mod script;
 mod system;
 pub mod toolchain;
 
-use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
@@ -18,8 +18,9 @@ use anyhow::{Result, bail};
 use crate::base::error::CommandFailed;
 use crate::base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
 use crate::config::build::Build;
+use crate::model::Architecture;
 use crate::notes::plain;
-use crate::payload::arch::Architecture;
+use crate::sandbox::{self, NO_BINFMT};
 use flags::Clash;
 pub use flags::{Flags, NO_BUILDFLAGS};
 use lines::{Lines, Survey};
@@ -48,12 +49,17 @@ impl Request<'_> {
             log(&format!("debwright: {NO_BUILDFLAGS}"))?;
         }
         let lines = self.lines(&flags, afresh)?;
-        self.run_lines(&[lines.configure, lines.compile].concat(), flags, afresh, log)
+        let mut warnings =
+            self.run_lines(&[lines.configure, lines.compile].concat(), flags, afresh, log)?;
+        if self.config.test && !self.runs_programs {
+            warnings.push(format!("build.test was skipped: {NO_BINFMT}"));
+        }
+        Ok(warnings)
     }
 
     /// The build's shell lines, fitted to a Makefile or a `configure` that keeps to no standard.
     pub fn lines(&self, flags: &Flags, afresh: &dyn Fn() -> Result<()>) -> Result<Lines> {
-        let mut survey = Survey::default();
+        let mut survey = Survey { cross: self.target.foreign(), ..Survey::default() };
         if self.system == BuildSystem::Make {
             survey.makefile = Makefile::survey(self, flags)?;
             afresh()?;
@@ -62,8 +68,10 @@ impl Request<'_> {
             afresh()?;
         }
         let mut lines = self.system.lines(&self.config.args, &self.config.run, &survey);
-        if let Some(test) =
-            self.system.test_line(&self.config.args, &survey).filter(|_| self.config.test)
+        if let Some(test) = self
+            .system
+            .test_line(&self.config.args, &survey)
+            .filter(|_| self.config.test && self.runs_programs)
         {
             // Before the last, which installs.
             lines.compile.insert(lines.compile.len() - 1, test);
@@ -151,8 +159,9 @@ pub fn target(config: &Build) -> &'static Architecture {
         .unwrap_or(Architecture::host())
 }
 
-/// What would stop this build before it compiles anything. `root` is the system that it runs on.
-pub fn problems(config: &Build, system: BuildSystem, root: &Path) -> Vec<String> {
+/// What would stop this build before it compiles anything.
+pub fn problems(config: &Build, system: BuildSystem, sandbox: &sandbox::Settings) -> Vec<String> {
+    let root = sandbox.system_folder();
     let environment = match configured_environment(config) {
         Ok(environment) => environment,
         Err(error) => return vec![crate::base::error::describe(&error)],
@@ -165,7 +174,11 @@ pub fn problems(config: &Build, system: BuildSystem, root: &Path) -> Vec<String>
             root.join(folder.trim_start_matches('/')).join(tool).symlink_metadata().is_ok()
         })
     };
-    let place = if root == Path::new("/") { "install it" } else { "add it to the root's packages" };
+    let place = match (sandbox.is_on_host(), &sandbox.root) {
+        (true, _) => "install it",
+        (false, Some(_)) => "add it to the root's packages",
+        (false, None) => "add its package to build.packages",
+    };
     let missing = system.tools(config).into_iter().filter(|tool| !installed(tool));
     missing
         .map(|tool| format!("the {system} build needs `{tool}`, which is not in {path}; {place}"))

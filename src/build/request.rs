@@ -12,6 +12,7 @@ use crate::base::process::{SYSTEM_PATH, Supervised, TimedOut};
 use crate::base::secret::Source;
 use crate::base::stop::Stop;
 use crate::config::build::Build;
+use crate::model::TargetName;
 use crate::sandbox::Sandbox;
 use crate::version::DebVersion;
 
@@ -58,6 +59,9 @@ pub struct Request<'a> {
     pub config: &'a Build,
     pub system: BuildSystem,
     pub sandbox: &'a Sandbox,
+    pub target: &'a TargetName,
+    /// Whether what it builds can be started.
+    pub runs_programs: bool,
     /// As the build sees them.
     pub folders: Folders,
     pub prefix: &'a Path,
@@ -110,6 +114,8 @@ impl Request<'_> {
             ("CCACHE_DIR", text(&self.sandbox.cache().join("ccache"))),
         ]
         .into_iter()
+        .chain(self.target.is_named().then(|| ("DEBWRIGHT_TARGET", self.target.to_string())))
+        .chain(self.target.foreign().map(super::cross::variables).unwrap_or_default())
         .chain(flags)
         .map(|(name, value)| (name.to_owned(), value))
         .collect();
@@ -130,5 +136,5 @@ pub(super) fn configured_environment(config: &Build) -> Result<Vec<(String, Stri
     read.collect()
 }
 
-/// The compiler flags, by the names of their variables.
+/// Names and values for the environment, such as the compiler flags.
 pub type Variables = Vec<(&'static str, String)>;

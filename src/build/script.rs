@@ -6,7 +6,7 @@ use super::flags::Flags;
 use super::request::Request;
 
 /// Those that we give beside `--prefix`, which every script takes.
-const OPTIONS: [&str; 3] = ["--libdir", "--sysconfdir", "--localstatedir"];
+const OPTIONS: [&str; 5] = ["--libdir", "--sysconfdir", "--localstatedir", "--build", "--host"];
 
 /// By default: one that takes all of autoconf's options.
 #[derive(Default)]
@@ -26,6 +26,11 @@ impl Script {
         let text = named_by(build, flags, "cat configure")?;
         let is_missing = |option: &&str| !help.contains(option) && !text.contains(option);
         Ok(Self { lacks: OPTIONS.into_iter().filter(is_missing).collect() })
+    }
+
+    /// Whether it can be told which architecture to build for. If not, `CC` tells it.
+    pub fn takes_host(&self) -> bool {
+        !self.lacks.contains(&"--build") && !self.lacks.contains(&"--host")
     }
 
     /// The shell line that calls it with the places.

@@ -54,7 +54,13 @@ fn run(cli: Cli, console: &Console) -> Result<Exit> {
         }
         Command::Schedule(args) => schedule::run(args, &*load()?, console),
         Command::Root(args) => {
-            here(&load()?, console, false, |session| root::run(args, session, console))
+            let config = load()?;
+            let wish = args.wish(&config)?;
+            // Only a `root` table's root takes root's rights.
+            if matches!(wish, root::Wish::Distributions(..)) {
+                identity::become_owner(&config, console)?;
+            }
+            here(&config, console, false, |session| root::run(wish, session, console))
         }
         Command::Daemon => {
             let config = load()?;

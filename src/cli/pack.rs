@@ -39,12 +39,21 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
     if !args.dir.is_dir() {
         return Err(Usage(format!("the staging tree {} is no folder", args.dir.display())).into());
     }
-    let sandbox = sandbox::Settings::of(session.config, project);
+    let target = Default::default();
+    let sandbox = sandbox::Settings::new(
+        session.config,
+        &project.name,
+        &target,
+        &project.build,
+        project.root.as_ref(),
+    );
     if config.auto_depends {
         sandbox::root::check(&sandbox)?;
     }
     let request = deb::Request {
         project: &project.name,
+        target: &target,
+        vendor: Default::default(),
         config,
         staging: &args.dir,
         out: &std::path::absolute(&args.out)?,

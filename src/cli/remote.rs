@@ -2,6 +2,7 @@
 
 use std::io::{BufReader, ErrorKind};
 use std::net::Shutdown;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
@@ -46,10 +47,11 @@ pub fn forward(
         match receive(&mut reader, u64::MAX).context(LOST)? {
             Reply::Progress(progress) => console.progress(progress),
             Reply::SendFiles => inputs.iter().try_for_each(|path| send_file(&stream, path))?,
-            Reply::File => {
+            Reply::File(within) => {
                 let folder =
                     out.as_ref().context("the daemon sent a file that nobody asked for")?;
-                receive_file(&mut reader, folder)?;
+                let within = within.as_deref().and_then(|name| Path::new(name).file_name());
+                receive_file(&mut reader, &within.map_or(folder.clone(), |it| folder.join(it)))?;
             }
             Reply::Answer(answer) => return Ok(*answer),
             Reply::Error { message, is_usage: true } => bail!(Usage(message)),
@@ -70,8 +72,15 @@ pub fn forward(
         answer
     })?;
     if let (Answer::Built(report), Some(out)) = (&mut answer, out) {
-        for package in &mut report.packages {
-            package.path = out.join(package.path.file_name().unwrap_or_default());
+        for target in &mut report.targets {
+            for package in &mut target.packages {
+                let here =
+                    target.name.within(&out).join(package.path.file_name().unwrap_or_default());
+                for listed in report.packages.iter_mut().filter(|it| it.path == package.path) {
+                    listed.path = here.clone();
+                }
+                package.path = here;
+            }
         }
     }
     Ok(Some(answer))

@@ -1,19 +1,26 @@
 //! Shows frames: live progress on a terminal, plain lines anywhere else.
 
+use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::console::{BAD, BOLD, Console, DIM, Frame, GOOD, WARN};
-use crate::model::StepStatus;
+use crate::model::{Step, StepStatus};
 use crate::release::Progress;
 
 pub fn console(json: bool) -> Console {
     let live =
         std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
-    let terminal = Mutex::new(Terminal { live, json, spinner: None, in_log: false });
+    let terminal = Mutex::new(Terminal {
+        live,
+        json,
+        lines: MultiProgress::new(),
+        spinners: BTreeMap::new(),
+        in_log: false,
+    });
     Console::new(json, move |frame| {
         terminal.lock().unwrap_or_else(PoisonError::into_inner).show(frame)
     })
@@ -22,7 +29,9 @@ pub fn console(json: bool) -> Console {
 struct Terminal {
     live: bool,
     json: bool,
-    spinner: Option<ProgressBar>,
+    lines: MultiProgress,
+    /// For each target at work, and under the empty name for the run.
+    spinners: BTreeMap<String, ProgressBar>,
     /// Whether a piece of a log has been printed.
     in_log: bool,
 }
@@ -52,36 +61,23 @@ impl Terminal {
     /// Moves the spinner on, and returns the line to leave behind, if any.
     fn follow(&mut self, progress: Progress) -> Option<String> {
         match progress {
-            Progress::Started(step) if self.live => {
-                let style =
-                    ProgressStyle::with_template("{spinner} {prefix:8} {elapsed:>6}  {wide_msg}")
-                        .ok()?;
-                let spinner =
-                    ProgressBar::new_spinner().with_style(style).with_prefix(step.as_str());
-                spinner.enable_steady_tick(Duration::from_millis(100));
-                self.spinner = Some(spinner);
-                None
-            }
-            Progress::Started(step) => Some(format!("{step:8} started")),
-            Progress::Output(line) => {
-                self.spinner.as_ref()?.set_message(line.replace(char::is_control, " "));
-                None
-            }
+            Progress::Started(step) => self.begin(String::new(), step),
             Progress::Ended { step, status, seconds, summary } => {
-                if let Some(spinner) = self.spinner.take() {
-                    spinner.finish_and_clear();
-                }
-                let (style, mark) =
-                    if status == StepStatus::Done { (GOOD, '✓') } else { (BAD, '✗') };
-                let time = duration(seconds);
-                let line = match self.live {
-                    true => format!(
-                        "{style}{mark}{style:#} {BOLD}{step:8}{BOLD:#} {DIM}{time:>6}{DIM:#}  {summary}"
-                    ),
-                    false if summary.is_empty() => format!("{step:8} {status} after {time}"),
-                    false => format!("{step:8} {status} in {time}: {summary}"),
-                };
-                Some(line)
+                Some(self.end("", step, status, seconds, &summary))
+            }
+            Progress::Target { target, step, status: StepStatus::Running, .. } => {
+                self.begin(target.to_string(), step)
+            }
+            Progress::Target { target, step, status, seconds, summary } => {
+                // A failure's words come at the end.
+                let summary = if status == StepStatus::Done { &summary } else { "" };
+                Some(self.end(&target.to_string(), step, status, seconds, summary))
+            }
+            Progress::Output(line) => {
+                let labelled = line.split_once(": ").filter(|it| self.spinners.contains_key(it.0));
+                let (target, line) = labelled.unwrap_or(("", &line));
+                self.spinners.get(target)?.set_message(line.replace(char::is_control, " "));
+                None
             }
             Progress::Run { .. } | Progress::Log { .. } | Progress::Finished(_) => None,
             Progress::Note(text) => Some(text),
@@ -89,14 +85,53 @@ impl Terminal {
         }
     }
 
+    /// `target` is empty for a step of the run itself.
+    fn begin(&mut self, target: String, step: Step) -> Option<String> {
+        let title = title(&target, step);
+        if !self.live {
+            return Some(format!("{title} started"));
+        }
+        let style =
+            ProgressStyle::with_template("{spinner} {prefix} {elapsed:>6}  {wide_msg}").ok()?;
+        let spinner =
+            self.lines.add(ProgressBar::new_spinner().with_style(style).with_prefix(title));
+        spinner.enable_steady_tick(Duration::from_millis(100));
+        self.spinners.insert(target, spinner);
+        None
+    }
+
+    fn end(
+        &mut self,
+        target: &str,
+        step: Step,
+        status: StepStatus,
+        seconds: f64,
+        summary: &str,
+    ) -> String {
+        if let Some(spinner) = self.spinners.remove(target) {
+            spinner.finish_and_clear();
+            self.lines.remove(&spinner);
+        }
+        let (style, mark) = if status == StepStatus::Done { (GOOD, '✓') } else { (BAD, '✗') };
+        let (title, time) = (title(target, step), duration(seconds));
+        match self.live {
+            true => format!(
+                "{style}{mark}{style:#} {BOLD}{title}{BOLD:#} {DIM}{time:>6}{DIM:#}  {summary}"
+            ),
+            false if summary.is_empty() => format!("{title} {status} after {time}"),
+            false => format!("{title} {status} in {time}: {summary}"),
+        }
+    }
+
     /// A reader that has gone away is no reason to stop a release.
     fn print(&self, mut stream: impl Write, text: &str) {
         let mut write = || drop(stream.write_all(text.as_bytes()).and_then(|()| stream.flush()));
-        match &self.spinner {
-            Some(spinner) => spinner.suspend(write),
-            None => write(),
-        }
+        if self.spinners.is_empty() { write() } else { self.lines.suspend(write) }
     }
+}
+
+fn title(target: &str, step: Step) -> String {
+    if target.is_empty() { format!("{step:8}") } else { format!("  {target} {step:8}") }
 }
 
 /// `0.4s`, `3m07s`, `2h05m`.

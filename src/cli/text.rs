@@ -5,7 +5,7 @@ use std::fmt::Display;
 use jiff::Timestamp;
 
 use super::console::{BAD, DIM, GOOD, WARN, table};
-use crate::model::{CheckStatus, Failure, Outcome, Report};
+use crate::model::{CheckStatus, Failure, Outcome, Report, TargetReport};
 
 pub fn or_dash(value: &Option<impl Display>) -> String {
     value.as_ref().map_or_else(|| "-".to_owned(), ToString::to_string)
@@ -56,7 +56,7 @@ pub fn facts(report: &Report) -> String {
 
 pub fn packages(report: &Report) -> String {
     if report.packages.is_empty() {
-        return String::new();
+        return targets(report);
     }
     let rows = report.packages.iter().map(|package| {
         [
@@ -65,7 +65,21 @@ pub fn packages(report: &Report) -> String {
             package.path.display().to_string(),
         ]
     });
-    format!("\n{}", table(["PACKAGE", "SIZE", "FILE"], rows))
+    format!("{}\n{}", targets(report), table(["PACKAGE", "SIZE", "FILE"], rows))
+}
+
+/// Nothing for the unnamed target.
+fn targets(report: &Report) -> String {
+    let row = |target: &TargetReport| {
+        let took = target.step.map(|_| super::terminal::duration(target.seconds));
+        [target.name.to_string(), target.state(), took.unwrap_or_default()]
+    };
+    match report.named_targets().next() {
+        Some(_) => {
+            format!("\n{}", table(["TARGET", "RESULT", "TOOK"], report.named_targets().map(row)))
+        }
+        None => String::new(),
+    }
 }
 
 pub fn failure(failure: &Failure) -> String {

@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::root::Wanted;
 use super::values::{LocalPath, Span};
 use crate::base::secret::Source;
 use crate::version::Macro;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Build {
+    /// What the build and the tests need of a distribution, beside build-essential.
+    pub packages: Vec<Wanted>,
     /// Arguments for the recognised build system's configure step.
     pub args: Vec<String>,
     /// Shell lines that replace the recognised build.
@@ -28,6 +31,7 @@ pub struct Build {
 impl Default for Build {
     fn default() -> Self {
         Self {
+            packages: Vec::new(),
             args: Vec::new(),
             run: Vec::new(),
             test: false,

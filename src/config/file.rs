@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Deserialize;
 
+use super::distribution::Distribution;
 use super::project::Project;
 use super::state::StateDir;
 use super::{apt, http, notify};
 use crate::base::error::Usage;
-use crate::model::ProjectName;
+use crate::model::{DistributionName, ProjectName};
 
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -29,6 +30,8 @@ pub struct Config {
     pub parallel_builds: NonZeroU16,
     #[serde(default, rename = "state_dir")]
     pub state: StateDir,
+    #[serde(default, rename = "distribution")]
+    pub distributions: BTreeMap<DistributionName, Distribution>,
     #[serde(default, rename = "project")]
     pub projects: BTreeMap<ProjectName, Project>,
     #[serde(default)]

@@ -1,24 +1,18 @@
 //! Finding and reading the config file, and pointing at every line of it that is wrong.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
-use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::file::Config;
-use super::project::Project;
-use super::recipe::Recipe;
+use super::problems::{Problem, deserialize, span_of};
 use super::state::{SYSTEM_CONFIG, StateDir};
-use super::unknown::UnknownKey;
-use super::values;
+use super::{projects, values};
 use crate::base::error::{Usage, describe};
-use crate::version::Base;
 
 const MAX_SIZE: u64 = 1 << 20;
-const MAX_PROBLEMS: usize = 50;
 
 /// `-c`, `$DEBWRIGHT_CONFIG`, `./config.toml`, then the system's.
 pub fn locate(given: Option<&Path>) -> Result<PathBuf> {
@@ -37,9 +31,6 @@ pub fn locate(given: Option<&Path>) -> Result<PathBuf> {
     })?;
     Ok(std::path::absolute(path)?)
 }
-
-/// A message and the bytes of the file that it is about.
-type Problem = (Range<usize>, String);
 
 impl Config {
     /// Reads the file at an absolute path. The error lists every problem in it.
@@ -110,19 +101,12 @@ impl Config {
         let written: toml::Value = toml::from_str(text).map_err(syntax)?;
         config.secret_files =
             secret_files(&written).into_iter().map(|file| folder.join(file)).collect();
-        let mut conflicts = super::notify::problems(&config.webhooks, &config.emails);
-        let written = written.get("project").and_then(toml::Value::as_table).into_iter().flatten();
-        for (key, table) in written {
-            if let Some((name, project)) =
-                config.projects.iter_mut().find(|(name, _)| name.as_str() == key.trim())
-            {
-                project.name = name.clone();
-                project.recipe = Recipe::of(table);
-                for (keys, message) in project_conflicts(project) {
-                    conflicts.push((format!("project.{key}.{keys}"), message));
-                }
+        for problem in values::relative_to(folder, || projects::complete(&mut config, &document)) {
+            if !problems.contains(&problem) {
+                problems.push(problem);
             }
         }
+        let conflicts = super::notify::problems(&config.webhooks, &config.emails);
         let root = DeValue::Table(document.into_inner());
         problems.extend(
             conflicts
@@ -143,158 +127,6 @@ fn secret_files(value: &toml::Value) -> Vec<&str> {
         toml::Value::Array(items) => items.iter().flat_map(secret_files).collect(),
         _ => Vec::new(),
     }
-}
-
-/// What is wrong between a project's keys, each with the dotted path of the key to point at.
-fn project_conflicts(project: &Project) -> Vec<(String, String)> {
-    let mut found = Vec::new();
-    if !project.build.run.is_empty() && !project.build.args.is_empty() {
-        found.push((
-            "build.args".to_owned(),
-            "`args` has no effect beside `run`; put them into the `run` lines".to_owned(),
-        ));
-    }
-    if !project.build.run.is_empty() && project.build.test {
-        found.push((
-            "build.test".to_owned(),
-            "`test` has no effect beside `run`; add the tests to the `run` lines".to_owned(),
-        ));
-    }
-    if let Some(header) = &project.version {
-        let mut macros = vec![&header.build_macro];
-        macros.extend(&header.revision_macro);
-        if let Base::Macros(base) = &header.base {
-            macros.extend(base);
-        }
-        macros.sort();
-        if let Some(pair) = macros.windows(2).find(|pair| pair[0] == pair[1]) {
-            found.push((
-                "version.macro".to_owned(),
-                format!("{} is named for two parts of the version", pair[0]),
-            ));
-        }
-    }
-    for (key, message) in project.package.iter().flat_map(|package| package.problems()) {
-        found.push((format!("package.{key}"), message));
-    }
-    found
-}
-
-/// Serde stops at the first error. To find the others, take the offending key out and go again.
-fn deserialize(mut document: Spanned<DeTable>) -> (Option<Config>, Vec<Problem>) {
-    let mut problems = Vec::new();
-    // Keys that we took out, or that a misspelt key stood for: their absence is no news.
-    let mut explained = Vec::new();
-    while problems.len() < MAX_PROBLEMS {
-        let mut unknown = Vec::new();
-        let result =
-            serde_ignored::deserialize(toml::Deserializer::from(document.clone()), |path| {
-                unknown.push(UnknownKey::at(&path))
-            });
-        for key in unknown.iter().take(MAX_PROBLEMS) {
-            let (message, meant) = key.explain();
-            let problem = (key.span(document.get_ref()).unwrap_or_default(), message);
-            if !problems.contains(&problem) {
-                problems.push(problem);
-                explained.extend(meant);
-            }
-        }
-        let error = match result {
-            Ok(config) => return (Some(config), problems),
-            Err(error) => error,
-        };
-        let span = error.span().unwrap_or_default();
-        match error.message().strip_prefix("missing field `").map(|key| key.trim_end_matches('`')) {
-            Some(key) => match explained.iter().position(|known| known == key) {
-                Some(index) => drop(explained.remove(index)),
-                None => problems.push((span.clone(), format!("this table needs the key `{key}`"))),
-            },
-            None => problems.push((span.clone(), without_value(error.message()))),
-        }
-        match remove(document.get_mut(), &span) {
-            Some(key) => explained.push(key),
-            None => break,
-        }
-    }
-    (None, problems)
-}
-
-/// Serde quotes a value of the wrong type, which may be a secret, and names types as Rust does.
-fn without_value(message: &str) -> String {
-    let is_about_value =
-        message.starts_with("invalid type") || message.starts_with("invalid value");
-    let Some((found, wanted)) = message.rsplit_once(", expected ").filter(|_| is_about_value)
-    else {
-        return message.to_owned();
-    };
-    let unquoted = if found.contains(": string") { ", without quotes" } else { "" };
-    let lowest = u8::from(wanted.starts_with("a nonzero "));
-    match wanted.trim_start_matches("a nonzero ") {
-        "a sequence" => {
-            "this must be a list: [\"a\", \"b\"], or for tables [[double brackets]]".to_owned()
-        }
-        table if table == "a map" || table.starts_with("struct ") => {
-            "this must be a table: { key = value }".to_owned()
-        }
-        "a string" => "this must be a string, in quotes".to_owned(),
-        "a boolean" => format!("this must be true or false{unquoted}"),
-        "u16" => format!("this must be a whole number from {lowest} to {}{unquoted}", u16::MAX),
-        "u32" => format!("this must be a whole number from {lowest} to {}{unquoted}", u32::MAX),
-        "u64" | "usize" => format!("this must be a whole number from {lowest} up{unquoted}"),
-        _ => format!("this must be {wanted}"),
-    }
-}
-
-/// Takes out the innermost entry that holds `span`, and returns its key.
-fn remove(table: &mut DeTable, span: &Range<usize>) -> Option<String> {
-    let holds = |outer: Range<usize>| outer.start <= span.start && span.end <= outer.end;
-    for (_, value) in table.iter_mut() {
-        let inner = match value.get_mut() {
-            DeValue::Table(table) => remove(table, span),
-            DeValue::Array(items) => items
-                .iter_mut()
-                .find_map(|item| match item.get_mut() {
-                    DeValue::Table(table) => remove(table, span),
-                    _ => None,
-                })
-                .or_else(|| {
-                    let index = items
-                        .iter()
-                        .position(|item| item.get_ref().is_table() && holds(item.span()))?;
-                    *items = items
-                        .iter()
-                        .enumerate()
-                        .filter(|(i, _)| *i != index)
-                        .map(|(_, item)| item.clone())
-                        .collect();
-                    Some(String::new())
-                }),
-            _ => None,
-        };
-        if inner.is_some() {
-            return inner;
-        }
-    }
-    let key = table.iter().find(|(key, value)| holds(key.span()) || holds(value.span()))?.0.clone();
-    table.remove(&key);
-    Some(key.into_inner().into_owned())
-}
-
-/// The place of a dotted path such as `project.a.build.args` or `webhook.0.url`.
-fn span_of(value: &DeValue, keys: &str) -> Option<Range<usize>> {
-    let children: Vec<(String, &Spanned<DeValue>)> = match value {
-        DeValue::Table(table) => {
-            table.iter().map(|(key, value)| (key.get_ref().to_string(), value)).collect()
-        }
-        DeValue::Array(items) => {
-            items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect()
-        }
-        _ => return None,
-    };
-    children.into_iter().find_map(|(key, child)| match keys.strip_prefix(&key)? {
-        "" => Some(child.span()),
-        rest => span_of(child.get_ref(), rest.strip_prefix('.')?).or(Some(child.span())),
-    })
 }
 
 fn show((span, message): &Problem, text: &str, path: &Path) -> String {

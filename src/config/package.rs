@@ -10,7 +10,7 @@ use super::values::{Globs, Person, RepoPath, yes};
 use crate::base::words::{checked_string, choice};
 use crate::version::{self, Operator};
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Package {
     pub maintainer: Person,
@@ -272,7 +272,7 @@ impl TryFrom<String> for Compression {
 }
 
 /// File modes by path pattern, the longest pattern first.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "BTreeMap<String, String>")]
 pub struct Modes(pub Vec<(Globs, u32)>);

@@ -1,16 +1,18 @@
 //! A `[project.NAME]` table.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::Result;
 use serde::Deserialize;
 
 use super::build::Build;
 use super::commit::Commit;
 use super::package::Package;
-use super::recipe::Recipe;
 use super::source::{Header, Source};
+use super::target::{On, Target};
 use super::values::yes;
 use crate::base::error::Usage;
-use crate::model::{Channel, ProjectName};
+use crate::model::{Channel, DistributionName, ProjectName, TargetName};
 
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -24,6 +26,11 @@ pub struct Project {
     pub channel: Channel,
     #[serde(default = "yes")]
     pub skip_unchanged: bool,
+    #[serde(default)]
+    pub distributions: BTreeSet<DistributionName>,
+    /// Keys that hold for one distribution, one architecture or one target.
+    #[serde(default)]
+    pub(super) on: BTreeMap<String, On>,
     pub source: Option<Source>,
     pub version: Option<Header>,
     #[serde(default)]
@@ -36,8 +43,9 @@ pub struct Project {
     pub root: Option<super::root::Root>,
     #[serde(default)]
     pub notes: crate::notes::Settings,
+    /// Never empty. A job takes `build`, `package` and `verify` from here.
     #[serde(skip)]
-    pub recipe: Recipe,
+    pub targets: Vec<Target>,
 }
 
 impl Project {
@@ -51,6 +59,10 @@ impl Project {
 
     pub fn package(&self) -> Result<&Package> {
         self.need(&self.package, "package", "maintainer and description")
+    }
+
+    pub fn target(&self, name: &TargetName) -> Option<&Target> {
+        self.targets.iter().find(|target| target.name == *name)
     }
 
     /// Whether it has all the tables for a release, and the keys for what was asked.

@@ -8,8 +8,9 @@ use sha2::{Digest, Sha256};
 
 use super::build::Build;
 use super::package::Package;
-use super::root::Root;
+use super::root::{Root, Suite};
 use super::values;
+use crate::model::TargetName;
 
 /// The tables that shape the packages' bytes, as written. A plan freezes them, and a tag records
 /// their digest. Keeping the written form means that a new default changes no digest.
@@ -17,12 +18,18 @@ use super::values;
 pub struct Recipe(serde_json::Map<String, serde_json::Value>);
 
 impl Recipe {
-    pub(super) fn of(project: &toml::Value) -> Self {
+    pub(super) fn of(project: &toml::Value, target: &TargetName, suite: Option<&Suite>) -> Self {
         let tables = ["build", "package", "root"].into_iter().filter_map(|name| {
             let table = project.get(name)?.as_table().filter(|table| !table.is_empty())?;
             Some((name.to_owned(), serde_json::to_value(table).ok()?))
         });
-        Self(tables.collect())
+        let mut recipe = serde_json::Map::from_iter(tables);
+        // Not the sources: another mirror gives the same packages, and a line may hold a password.
+        if let Some(suite) = suite {
+            recipe.insert("target".to_owned(), target.to_string().into());
+            recipe.insert("suite".to_owned(), suite.as_str().into());
+        }
+        Self(recipe)
     }
 
     pub fn digest(&self) -> String {
@@ -45,4 +52,6 @@ pub struct Tables {
     pub build: Build,
     pub package: Package,
     pub root: Option<Root>,
+    /// Of a named target.
+    pub suite: Option<Suite>,
 }

@@ -43,3 +43,9 @@ checked_string!(SourceLine, |text| {
         "a source is one line such as \"deb https://mirror.example.com/debian trixie main\"".into()
     })
 });
+
+impl Wanted {
+    pub fn name(&self) -> &str {
+        self.0.split([':', '=', '/']).next().unwrap_or_default()
+    }
+}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::values::LocalPath;
-use crate::model::ProjectName;
+use crate::model::{DistributionName, ProjectName, TargetName};
 
 pub const SYSTEM_CONFIG: &str = "/etc/debwright/config.toml";
 
@@ -80,6 +80,17 @@ impl StateDir {
 
     pub fn log(&self, run: i64) -> PathBuf {
         self.run(run).join("log")
+    }
+
+    /// What a target's job printed. The unnamed one prints into the run's log.
+    pub fn target_log(&self, run: i64, target: &TargetName) -> PathBuf {
+        let logs = self.run(run).join("logs");
+        if target.is_named() { target.within(&logs) } else { self.log(run) }
+    }
+
+    /// A distribution's bare roots and build layers.
+    pub fn roots(&self, distribution: &DistributionName) -> PathBuf {
+        self.0.join("distributions").join(distribution.as_str())
     }
 
     /// What can be deleted at any time between runs.

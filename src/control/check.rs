@@ -16,7 +16,7 @@ use crate::git::{self, Damaged, Outlook};
 use crate::journal::Journal;
 use crate::model::{Check, CheckStatus, ProjectName, Step};
 use crate::release::remotes::{Remotes, Tips, Upstream};
-use crate::release::{Session, preflight, tag_name, trial};
+use crate::release::{Session, Site, preflight, tag_name, trial};
 use crate::version::DebVersion;
 use crate::{deb, notify, sandbox, verify};
 
@@ -41,8 +41,13 @@ struct Findings(Vec<Check>);
 
 impl Findings {
     fn add(&mut self, name: &str, status: CheckStatus, detail: String) {
-        if status != CheckStatus::Failed || !self.0.iter().any(|check| check.detail == detail) {
-            self.0.push(Check::new(name, status, detail));
+        self.push(Check::new(name, status, detail));
+    }
+
+    fn push(&mut self, check: Check) {
+        if check.status != CheckStatus::Failed || !self.0.iter().any(|it| it.detail == check.detail)
+        {
+            self.0.push(check);
         }
     }
 
@@ -169,7 +174,8 @@ fn check_project(session: Session, project: &Project, found: &mut Findings) {
     let can_plan =
         found.0.iter().any(|check| check.name == "header" && check.status == CheckStatus::Passed)
             && with_source.is_some();
-    let problems = with_source.unwrap_or_else(|| preflight::problems_with(session, project, None));
+    let problems = with_source.unwrap_or_else(|| problems(session, project, None));
+    let has_roots = problems.is_empty();
     if !problems.is_empty() {
         found.list("build", CheckStatus::Failed, problems, "");
     } else if can_plan {
@@ -189,12 +195,13 @@ fn check_project(session: Session, project: &Project, found: &mut Findings) {
     }
     drop(lock);
     check_signing(session, project, found);
-    let (sandbox, work) =
-        (sandbox::Settings::of(session.config, project), session.config.state.work(&project.name));
-    for Check { name, status, detail } in
-        verify::probe(&project.verify, &sandbox, &work, session.stop)
-    {
-        found.add(&name, status, detail);
+    let work = session.config.state.work(&project.name);
+    // The `build` check has said why a target has no roots.
+    for target in project.targets.iter().filter(|it| has_roots || !it.name.is_named()) {
+        let Ok(site) = Site::of(session, project, target) else { continue };
+        for check in verify::probe(&target.verify, &site.sandbox, &work, session.stop) {
+            found.push(Check { target: target.name.clone(), ..check });
+        }
     }
 }
 
@@ -283,7 +290,16 @@ fn check_remotes(
             found.list("distribution", CheckStatus::Warned, warnings, "");
         }
     }
-    Ok(source.map(|tip| preflight::build_problems(session, project, remotes, tip)))
+    let mirror = &remotes.source.remote.mirror;
+    Ok(source.map(|tip| problems(session, project, Some(&|path| mirror.may_have(tip, path)))))
+}
+
+fn problems(
+    session: Session,
+    project: &Project,
+    exists: Option<&dyn Fn(&std::path::Path) -> bool>,
+) -> Vec<String> {
+    preflight::try_targets(session, project, &Vec::from_iter(&project.targets), exists).problems
 }
 
 /// Warnings of the distribution's packages that apt would prefer to the next release's.
@@ -295,14 +311,15 @@ fn outranked(session: Session, project: &Project, version: &DebVersion) -> Resul
         Some(last) => last.packages.iter().map(|package| package.name.clone()).collect(),
         None => deb::likely_names(&project.name, project.package()?),
     };
-    let sandbox = sandbox::Settings::of(session.config, project);
+    // Each distribution's own lists are asked once the packages are made.
+    let Some(target) = project.target(&Default::default()) else { return Ok(Vec::new()) };
+    let sandbox = sandbox::Settings::of(session.config, project, target);
     let doubt = if last.is_none() && project.package()?.split {
         "if the build makes a package of this name: "
     } else {
         ""
     };
-    let distribution =
-        deb::Distribution { system: sandbox.system_folder(), memo: None, stop: session.stop };
+    let distribution = deb::Distribution::of(&sandbox, None, session.stop);
     let warnings = distribution.outranked(&names, version);
     Ok(warnings.into_iter().map(|warning| format!("{doubt}{warning}")).collect())
 }

@@ -6,7 +6,7 @@ use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
 use crate::config::apt::RepositoryUrl;
-use crate::model::{Channel, RunId};
+use crate::model::{Channel, DistributionName, RunId};
 use crate::version::Level;
 
 #[derive(Subcommand, Serialize, Deserialize)]
@@ -100,6 +100,9 @@ pub struct BuildArgs {
     /// The folder for the packages, their manifest and the log
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
+    /// Only this target, such as debian12/arm64, or those of a distribution or an architecture
+    #[arg(long)]
+    pub target: Option<String>,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
@@ -124,6 +127,9 @@ pub struct LogsArgs {
     /// Only this attempt, as `show` lists them
     #[arg(long, value_name = "N", conflicts_with = "follow")]
     pub attempt: Option<u32>,
+    /// The log of this target's build and tests, such as debian12/arm64
+    #[arg(long)]
+    pub target: Option<String>,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
@@ -176,12 +182,18 @@ pub enum RepoCommand {
         /// The channel [default: the one that all projects use, else nightly]
         #[arg(long)]
         channel: Option<Channel>,
+        /// Into this distribution's repository
+        #[arg(long, value_name = "NAME")]
+        distribution: Option<DistributionName>,
     },
     /// List what the channels offer
     List {
         /// Only this channel
         #[arg(long)]
         channel: Option<Channel>,
+        /// Only this distribution
+        #[arg(long, value_name = "NAME")]
+        distribution: Option<DistributionName>,
     },
     /// Check the signatures, the indexes and every package
     Verify {
@@ -202,6 +214,9 @@ pub enum RepoCommand {
         /// The channel [default: the one that all projects use, else nightly]
         #[arg(long)]
         channel: Option<Channel>,
+        /// For the clients of this distribution [default: the only one, if all projects have one]
+        #[arg(long, value_name = "NAME")]
+        distribution: Option<DistributionName>,
     },
     /// Sign every channel with the configured keys, or create an empty repository
     Sign {

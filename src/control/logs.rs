@@ -9,26 +9,32 @@ use super::command::LogsArgs;
 use crate::base::error::Usage;
 use crate::base::stop::POLL;
 use crate::journal::Journal;
-use crate::model::Outcome;
-use crate::release::{Progress, Session, attempt_of};
+use crate::model::{Outcome, RunId, TargetName};
+use crate::release::{Progress, Session, attempt_of, pick_targets};
 
 const PIECE: usize = 1 << 16;
 
 /// Sends at least one piece, unless it fails.
-pub fn send(LogsArgs { run, follow, attempt }: LogsArgs, session: Session) -> Result<()> {
+pub fn send(LogsArgs { run, follow, attempt, target }: LogsArgs, session: Session) -> Result<()> {
     let journal = Journal::open(&session.config.state)?;
     let running = || anyhow::Ok(follow && journal.existing_run(run)?.outcome == Outcome::Running);
     let latest = journal.load(run)?.attempt;
     if let Some(attempt) = attempt.filter(|attempt| !(1..=latest).contains(attempt)) {
         bail!(Usage(format!("run {run} has no attempt {attempt}; its latest is {latest}")));
     }
-    let path = session.config.state.log(run);
+    let target =
+        target.map(|wanted| only_target(&journal, run, &wanted)).transpose()?.unwrap_or_default();
+    let path = session.config.state.target_log(run, &target);
     let mut reader = loop {
         match File::open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound && running()? => {
                 session.stop.sleep(POLL)?
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {
+                ensure!(
+                    !session.config.state.log(run).exists(),
+                    "{target} has not begun in run {run}"
+                );
                 bail!("run {run} has no log; old logs are pruned")
             }
             file => {
@@ -61,6 +67,7 @@ pub fn send(LogsArgs { run, follow, attempt }: LogsArgs, session: Session) -> Re
             }
         }
         if !goes_on {
+            ensure!(is_found || !target.is_named(), "{target} has no log of that attempt");
             ensure!(
                 is_found,
                 "run {run} no longer has the log of that attempt; old logs are pruned"
@@ -74,4 +81,12 @@ pub fn send(LogsArgs { run, follow, attempt }: LogsArgs, session: Session) -> Re
         }
         std::thread::sleep(POLL);
     }
+}
+
+fn only_target(journal: &Journal, run: RunId, wanted: &str) -> Result<TargetName> {
+    let targets = journal.load(run)?.targets;
+    let mut found = pick_targets(wanted, &Vec::from_iter(targets.iter().map(|it| &it.name)))?;
+    let names = Vec::from_iter(found.iter().map(ToString::to_string)).join(" or ");
+    ensure!(found.len() == 1, Usage(format!("{wanted} could be {names}; name one in full")));
+    Ok(found.remove(0))
 }

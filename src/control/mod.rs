@@ -37,7 +37,12 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
         Command::Release(args) => make_release(args, session)?,
         Command::Build(args) => {
             let project = config.project(args.project.as_deref())?;
-            Answer::Built(local::build(session, project, &std::path::absolute(&args.out)?)?)
+            Answer::Built(local::build(
+                session,
+                project,
+                args.target.as_deref(),
+                &std::path::absolute(&args.out)?,
+            )?)
         }
         Command::Reproduce(args) => Answer::Reproduced(local::reproduce(session, args.run)?),
         Command::Cancel(args) => Answer::Cancelled(release::cancel(session, args.run)?),

@@ -34,8 +34,8 @@ pub enum Reply {
     Progress(Progress),
     /// The daemon is ready for the command's input files.
     SendFiles,
-    /// A file for the command's output folder follows.
-    File,
+    /// A file follows, for the command's output folder or for this folder in it.
+    File(Option<String>),
     Answer(Box<Answer>),
     Error {
         message: String,

@@ -1,13 +1,14 @@
 //! `repo`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::command::RepoCommand;
-use crate::apt::{self, Added, ClientSetup, Health, Offer, Pruned, Repository};
+use crate::apt::{self, Added, ClientSetup, Health, Offer, Pruned, Repositories, Repository};
 use crate::base::clock::now;
-use crate::base::error::describe;
-use crate::model::Channel;
+use crate::base::error::{Usage, describe};
+use crate::config::Config;
+use crate::model::{Channel, DistributionName};
 use crate::release::{self, Session};
 
 #[derive(Serialize, Deserialize)]
@@ -37,38 +38,40 @@ pub enum RepoAnswer {
 
 /// Also returns how `after_publish` failed, if it did so after a change.
 pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option<String>)> {
-    let repository = Repository::new(session.config);
+    let (repository, all) = (Repository::new(session.config), Repositories::new(session.config));
     let default_channel = apt::Settings::from(session.config).default_channel();
     let (answer, has_changed) = match command {
-        RepoCommand::Add { files, channel } => {
+        RepoCommand::Add { files, channel, distribution } => {
+            distribution.as_ref().map(|name| all.named(name)).transpose()?;
             let channel = channel.unwrap_or(default_channel);
-            let packages = session.writer().add(&channel, &files)?;
+            let packages = session.writer().add(distribution.as_ref(), &channel, &files)?;
             warn(session)?;
             (RepoAnswer::Added { channel, packages }, true)
         }
-        RepoCommand::List { channel } => (RepoAnswer::Listed(list(&repository, channel)?), false),
-        RepoCommand::Verify { url, channel } => (
-            RepoAnswer::Verified(repository.verify(
-                url.as_ref(),
-                channel.as_ref(),
-                session.stop,
-            )?),
-            false,
-        ),
+        RepoCommand::List { channel, distribution } => {
+            (RepoAnswer::Listed(list(&all, channel, distribution)?), false)
+        }
+        RepoCommand::Verify { url, channel } => {
+            (RepoAnswer::Verified(all.verify(url.as_ref(), channel.as_ref(), session.stop)?), false)
+        }
         RepoCommand::Prune { now } => {
             let pruned = session.writer().prune(now)?;
-            (RepoAnswer::Pruned { pruned, at_once: now }, repository.exists()?)
+            (RepoAnswer::Pruned { pruned, at_once: now }, !all.channel_names()?.is_empty())
         }
-        RepoCommand::Key { channel } => {
+        RepoCommand::Key { channel, distribution } => {
+            let repository =
+                distribution.map_or_else(|| only_one(session.config), |name| all.named(&name))?;
             (key(&repository, channel, default_channel, session)?, false)
         }
         RepoCommand::Sign { force } => {
             let lost = session.writer().sign(force)?;
             lost.iter().for_each(|what| session.warn(what));
             warn(session)?;
-            let setup = repository.client_setup(&default_channel)?;
+            let setups = all.all().into_iter().map(|it| it.client_setup(&default_channel));
+            let setup = setups.filter_map(Result::transpose).next().transpose()?;
+            let channels = all.channel_names()?.into_iter().collect();
             let fingerprints = setup.map(|setup| setup.fingerprints).unwrap_or_default();
-            (RepoAnswer::Signed { channels: repository.channel_names()?, fingerprints, lost }, true)
+            (RepoAnswer::Signed { channels, fingerprints, lost }, true)
         }
         RepoCommand::Sync => {
             let has_run = sync(session)?;
@@ -97,16 +100,45 @@ fn warn(session: Session) -> Result<()> {
     Ok(())
 }
 
-fn list(repository: &Repository, channel: Option<Channel>) -> Result<Vec<Offer>> {
-    let Some(channel) = channel else { return repository.offers() };
-    let known = repository.channel_names()?;
+fn list(
+    all: &Repositories,
+    channel: Option<Channel>,
+    distribution: Option<DistributionName>,
+) -> Result<Vec<Offer>> {
+    let repositories = match distribution {
+        Some(name) => vec![all.named(&name)?],
+        None => all.all(),
+    };
+    let Some(channel) = channel else {
+        return Ok(repositories
+            .iter()
+            .map(Repository::offers)
+            .collect::<Result<Vec<_>>>()?
+            .concat());
+    };
+    let known = all.channel_names()?;
     let names: Vec<_> = known.iter().map(Channel::as_str).collect();
     ensure!(
         known.is_empty() || known.contains(&channel),
         "there is no channel {channel}; there is: {}",
         names.join(", ")
     );
-    Ok(repository.listing(&channel)?.offers)
+    let offers = repositories.iter().map(|it| Ok(it.listing(&channel)?.offers));
+    Ok(offers.collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// The repository that `repo key` means by itself.
+fn only_one(config: &Config) -> Result<Repository> {
+    let (settings, top) = (apt::Settings::from(config), Repository::new(config));
+    let names = Vec::from_iter(settings.distributions.keys());
+    match names[..] {
+        _ if settings.uses_top => Ok(top),
+        [only] => Ok(top.of(Some(only))),
+        _ => {
+            let names = Vec::from_iter(names.iter().map(|name| name.as_str())).join(", ");
+            bail!(Usage(format!("name the clients' distribution with --distribution: {names}")))
+        }
+    }
 }
 
 fn key(

@@ -1,5 +1,7 @@
 //! The state of projects and runs, as the CLI and the API give it.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,7 +11,9 @@ use crate::base::error::describe;
 use crate::config::{Config, Project};
 use crate::journal::outbox::{Delivery, OutboxSummary};
 use crate::journal::{Document, Journal};
-use crate::model::{Channel, Kind, Outcome, ProjectName, Report, RunId, StepRecord};
+use crate::model::{
+    Channel, DistributionName, Kind, Outcome, ProjectName, Report, RunId, StepRecord,
+};
 use crate::notes::Notes;
 use crate::version::DebVersion;
 
@@ -39,7 +43,31 @@ pub struct ProjectStatus {
 #[derive(Serialize, Deserialize)]
 pub struct ChannelStatus {
     pub name: Channel,
+    pub distribution: Option<DistributionName>,
     pub version: DebVersion,
+}
+
+impl ChannelStatus {
+    /// Of the distributions that the project releases into.
+    fn all(repository: &Repository, project: &Project) -> Result<Vec<Self>> {
+        let mut all = Vec::new();
+        for distribution in
+            BTreeSet::from_iter(project.targets.iter().map(|it| it.name.distribution()))
+        {
+            let current = repository.of(distribution).current_versions(&project.name)?;
+            let row = |(name, version)| Self { name, distribution: distribution.cloned(), version };
+            all.extend(current.into_iter().map(row));
+        }
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(all)
+    }
+
+    pub fn title(&self) -> String {
+        match &self.distribution {
+            Some(distribution) => format!("{} ({distribution})", self.name),
+            None => self.name.to_string(),
+        }
+    }
 }
 
 impl Status {
@@ -50,7 +78,7 @@ impl Status {
         let mut projects = Vec::new();
         for project in config.projects.values() {
             // A broken repository is news to show, and no reason to show nothing.
-            let channels = repository.current_versions(&project.name).unwrap_or_else(|error| {
+            let channels = ChannelStatus::all(&repository, project).unwrap_or_else(|error| {
                 warnings.push(describe(&error));
                 Vec::new()
             });
@@ -81,7 +109,7 @@ impl Status {
 impl ProjectStatus {
     fn read(
         project: &Project,
-        channels: Vec<(Channel, DebVersion)>,
+        channels: Vec<ChannelStatus>,
         journal: &Journal,
         now: Timestamp,
     ) -> Result<Self> {
@@ -90,10 +118,7 @@ impl ProjectStatus {
         Ok(Self {
             name: project.name.clone(),
             channel: project.channel.clone(),
-            channels: channels
-                .into_iter()
-                .map(|(name, version)| ChannelStatus { name, version })
-                .collect(),
+            channels,
             schedule: project.schedule.as_ref().map(ToString::to_string),
             timezone: project.timezone.to_string(),
             next_firing: next.map(|time| time.timestamp()),

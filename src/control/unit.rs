@@ -78,7 +78,9 @@ fn needs(config: &Config) -> Vec<(Access, PathBuf)> {
         written.extend(header.or(source).and_then(local_path));
         read.extend(source.and_then(local_path));
         let root = project.root.iter().flat_map(|root| &root.path);
-        let paths = project.build.read_only.iter().chain(&project.verify.baseline).chain(root);
+        let targets = project.targets.iter();
+        let paths =
+            targets.flat_map(|it| it.build.read_only.iter().chain(&it.verify.baseline)).chain(root);
         read.extend(paths.map(|path| path.to_path_buf()));
     }
     read.extend(config.secret_files.iter().cloned());

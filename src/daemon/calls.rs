@@ -94,9 +94,18 @@ impl Call<'_> {
             control::execute(command, session)
         });
         if let Some(folder) = scratch.filter(|_| returns_files) {
-            for entry in std::fs::read_dir(&folder)? {
-                send(self.stream, &Reply::File)?;
-                send_file(self.stream, &entry?.path())?;
+            // A named target has a folder of its own.
+            for entry in walkdir::WalkDir::new(&folder).max_depth(2) {
+                let entry = entry?;
+                if entry.file_type().is_file() {
+                    let within = entry
+                        .path()
+                        .parent()
+                        .and_then(|it| it.file_name())
+                        .filter(|_| entry.depth() == 2);
+                    send(self.stream, &Reply::File(within.map(|it| it.display().to_string())))?;
+                    send_file(self.stream, entry.path())?;
+                }
             }
         }
         answer

@@ -77,6 +77,9 @@ impl Observer<'_> {
                 .daemon
                 .change_activity(|activity| activity.running.extend([(name.clone(), *step)])),
             Progress::Output(_) | Progress::Log { .. } => {}
+            Progress::Target { target, step, status, summary, .. } => {
+                tracing::info!(project, run, "{project} {target}: {step} {status} {summary}");
+            }
             Progress::Ended { step, status, seconds, summary } => {
                 tracing::info!(
                     project,

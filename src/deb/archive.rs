@@ -35,7 +35,8 @@ pub fn write(
     work: &Path,
 ) -> Result<(NamedTempFile, Artifact)> {
     let architecture = draft.architecture_name();
-    let name = format!("{}_{}_{architecture}.deb", draft.name, draft.version.without_epoch());
+    let end = if control::is_ddeb(request, draft) { "ddeb" } else { "deb" };
+    let name = format!("{}_{}_{architecture}.{end}", draft.name, draft.version.without_epoch());
     let path = request.out.join(name);
     let mut control_files = control::files(request, draft, baseline)?;
     let mut assemble = || -> Result<_> {
@@ -67,7 +68,9 @@ pub fn write(
     let (size, sha256, file) =
         assemble().with_context(|| format!("cannot write {}", path.display()))?;
     let (name, architecture) = (draft.name.clone(), architecture.to_owned());
-    Ok((file, Artifact { name, architecture, path, sha256, size }))
+    let (version, distribution) =
+        (Some(draft.version.clone()), request.target.distribution().cloned());
+    Ok((file, Artifact { name, architecture, path, sha256, size, version, distribution }))
 }
 
 fn seconds(request: &Request) -> u64 {

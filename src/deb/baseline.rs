@@ -21,13 +21,28 @@ const MAX_CHANGELOG: u64 = 16 << 20;
 pub struct Baseline {
     /// The text of each package's symbols file.
     pub(super) symbols: Vec<String>,
-    pub(super) changelog: String,
+    pub changelog: String,
     /// By the name of the new package.
     pub(super) upgrades: BTreeMap<String, Upgrade>,
 }
 
 impl Baseline {
     pub(super) fn new(debs: &[PathBuf], drafts: &[Draft]) -> Result<Self> {
+        let debs = Self::open(debs)?;
+        let changelog = first_changelog(&debs)?;
+        let mut baseline =
+            Self { upgrades: upgrade::plan(drafts, &debs)?, changelog, ..Self::default() };
+        let symbols = debs.iter().filter_map(|deb| deb.control_file("symbols"));
+        baseline.symbols.extend(symbols.map(|text| String::from_utf8_lossy(text).into_owned()));
+        Ok(baseline)
+    }
+
+    /// What the newest of these packages tell of earlier releases.
+    pub fn changelog_of(debs: &[PathBuf]) -> Result<String> {
+        first_changelog(&Self::open(debs)?)
+    }
+
+    fn open(debs: &[PathBuf]) -> Result<Vec<Deb>> {
         let mut debs = debs.iter().map(|path| Deb::open(path)).collect::<Result<Vec<_>>>()?;
         // Those of the newest release hold the same changelog, and the smallest is the quickest to unpack.
         debs.sort_by_cached_key(|deb| {
@@ -37,18 +52,19 @@ impl Baseline {
                 deb.name.clone(),
             )
         });
-        let mut baseline = Self { upgrades: upgrade::plan(drafts, &debs)?, ..Self::default() };
-        for deb in &debs {
-            let symbols = deb.control_file("symbols");
-            baseline.symbols.extend(symbols.map(|text| String::from_utf8_lossy(text).into_owned()));
-            if baseline.changelog.is_empty() && !deb.name.ends_with("-dbgsym") {
-                baseline.changelog = changelog(deb).with_context(|| {
-                    format!("cannot read the changelog of {}", deb.path.display())
-                })?;
-            }
-        }
-        Ok(baseline)
+        Ok(debs)
     }
+}
+
+fn first_changelog(debs: &[Deb]) -> Result<String> {
+    for deb in debs.iter().filter(|deb| !deb.name.ends_with("-dbgsym")) {
+        let text = changelog(deb)
+            .with_context(|| format!("cannot read the changelog of {}", deb.path.display()))?;
+        if !text.is_empty() {
+            return Ok(text);
+        }
+    }
+    Ok(String::new())
 }
 
 fn changelog(deb: &Deb) -> Result<String> {

@@ -9,6 +9,7 @@ use super::baseline::Baseline;
 use super::draft::{Draft, Role};
 use super::names::debian_name;
 use super::request::Request;
+use super::vendor::Vendor;
 use super::{docs, relations, scripts, symbols, upgrade};
 use crate::config::package::Relation;
 use crate::payload::tree::{Entry, Tree};
@@ -104,6 +105,7 @@ pub fn paragraph(
     let homepage = settings.homepage.as_ref().or(config.homepage.as_ref()).filter(|_| !is_debug);
     let fields = [
         ("Package", draft.name.clone()),
+        ("Package-Type", if is_ddeb(request, draft) { "ddeb" } else { "" }.to_owned()),
         ("Source", if source == draft.name { String::new() } else { source }),
         ("Version", draft.version.to_string()),
         ("Auto-Built-Package", if is_debug { "debug-symbols" } else { "" }.to_owned()),
@@ -175,4 +177,9 @@ fn description(request: &Request, draft: &Draft) -> String {
         }
     }
     field
+}
+
+/// Ubuntu's debug packages are a type of their own, and their files end in its name.
+pub fn is_ddeb(request: &Request, draft: &Draft) -> bool {
+    request.vendor == Vendor::Ubuntu && draft.role == Role::Debug
 }

@@ -10,7 +10,7 @@ use super::dpkg::{Database, without_architecture};
 use super::draft::{Draft, Role};
 use super::request::Request;
 use super::symbols::{Listing, find_in_shlibs};
-use crate::payload::arch::Architecture;
+use crate::model::Architecture;
 use crate::payload::elf::{Elf, Kind, Symbols};
 use crate::payload::linker;
 use crate::payload::tree::{Tree, name_of};

@@ -11,7 +11,7 @@ use super::draft::Draft;
 use super::request::Request;
 use super::tools::Tools;
 use crate::base::fs;
-use crate::payload::arch::Architecture;
+use crate::model::Architecture;
 use crate::payload::cmake;
 use crate::payload::pkgconfig::{Module, module_name};
 use crate::payload::tree::{name_of, normalise};
@@ -102,7 +102,8 @@ fn ask_cmake(request: &Request, draft: &Draft, warnings: &mut Vec<String>) -> Re
     let words = packages.flat_map(|(name, folder)| {
         [name.into(), tools.staged(folder), tools.staged(cmake::prefix_of(folder))]
     });
-    let answer = tools.run(ASK_CMAKE, &words.collect::<Vec<_>>())?;
+    let cross = request.target.foreign().map(crate::sandbox::cross_shell);
+    let answer = tools.run(&(cross.unwrap_or_default() + ASK_CMAKE), &words.collect::<Vec<_>>())?;
     if answer.trim() == "no cmake" {
         warnings.push(format!(
             "the CMake files of {} look for other packages, and without cmake those are not known; install it, or add them to `depends`",

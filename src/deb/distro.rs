@@ -14,7 +14,7 @@ use super::symbols::shlibs_entries;
 use crate::base::fs;
 use crate::base::process::{self, Supervised};
 use crate::base::stop::Stop;
-use crate::sandbox::root::APT_FOLDER;
+use crate::sandbox::{self, root::APT_FOLDER};
 use crate::version::DebVersion;
 
 /// The packages that are only built from the same source as a namesake get this much room together.
@@ -23,6 +23,8 @@ const ROOM_FOR_SIBLINGS: u64 = 32 << 20;
 pub struct Distribution<'a> {
     /// `/` or a root.
     pub system: &'a Path,
+    /// The folder with its package lists and sources, where those are not in the system.
+    pub apt: Option<&'a Path>,
     /// A folder that keeps what was found and fetched. Losing it costs only time.
     pub memo: Option<&'a Path>,
     pub stop: &'a Stop,
@@ -36,10 +38,15 @@ pub struct Fetched {
     pub failures: Vec<(String, String)>,
 }
 
-impl Distribution<'_> {
+impl<'a> Distribution<'a> {
+    pub fn of(sandbox: &'a sandbox::Settings, memo: Option<&'a Path>, stop: &'a Stop) -> Self {
+        let apt = sandbox.roots.as_ref().map(|roots| roots.apt.as_path());
+        Self { system: sandbox.system_folder(), apt, memo, stop }
+    }
+
     /// A root that `root create` made keeps its lists and sources aside.
     fn apt_paths(&self) -> [PathBuf; 3] {
-        let aside = self.system.join(APT_FOLDER);
+        let aside = self.apt.map_or_else(|| self.system.join(APT_FOLDER), PathBuf::from);
         match aside.is_dir() && self.system != Path::new("/") {
             true => ["lists", "sources.list", "sources.list.d"].map(|name| aside.join(name)),
             false => ["var/lib/apt/lists", "etc/apt/sources.list", "etc/apt/sources.list.d"]
@@ -124,6 +131,8 @@ impl Distribution<'_> {
         let options = "Dir::State::status=/dev/null Dir::Cache::pkgcache= Dir::Cache::srcpkgcache= \
             Acquire::Retries=0 Acquire::http::Timeout=20 Acquire::Languages=none";
         command.args(options.split_whitespace().map(|option| format!("-o{option}")));
+        command
+            .args(packages.iter().map(|it| format!("-oAPT::Architectures::={}", it.architecture)));
         command.args(
             packages.iter().map(|it| format!("{}:{}={}", it.name, it.architecture, it.version)),
         );
@@ -187,7 +196,7 @@ mod tests {
             std::fs::write(file("main_binary-amd64_Packages"), index).unwrap();
         }
         let distribution =
-            Distribution { system: system.path(), memo: None, stop: &Stop::default() };
+            Distribution { system: system.path(), apt: None, memo: None, stop: &Stop::default() };
         distribution.outranked(&["libgpu1".into()], &"1.0.1918-1".parse().unwrap())
     }
 
@@ -212,7 +221,7 @@ mod tests {
         };
         let warnings = |name: &str| {
             let (system, memo) = (system.path(), Some(kept.as_path()));
-            let distribution = Distribution { system, memo, stop: &Stop::default() };
+            let distribution = Distribution { system, apt: None, memo, stop: &Stop::default() };
             distribution.outranked(&[name.into()], &"2.0-1".parse().unwrap()).len()
         };
         offer("Package: libgpu1\nVersion: 1.0-1\n");

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::paragraph::Paragraph;
-use crate::payload::arch::Architecture;
+use crate::model::Architecture;
 use crate::payload::layout::unaliased;
 use crate::payload::linker;
 use crate::payload::tree::{self, name_of};

@@ -1,7 +1,7 @@
 //! A package in the making.
 
 use crate::config::package::Settings;
-use crate::payload::arch::Architecture;
+use crate::model::Architecture;
 use crate::payload::libraries::Library;
 use crate::payload::tree::Tree;
 use crate::version::DebVersion;

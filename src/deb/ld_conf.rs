@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::draft::Draft;
 use super::names::debian_name;
 use super::request::Request;
-use crate::payload::arch::Architecture;
+use crate::model::Architecture;
 use crate::payload::linker::{CONF_FOLDER, configured_folders, default_folders};
 use crate::payload::tree::{Entry, folder_of, normalise};
 

@@ -35,11 +35,12 @@ mod takeover;
 mod tests;
 mod tools;
 mod upgrade;
+mod vendor;
 
 use std::path::{Path, PathBuf};
 
 use crate::config::package::Package;
-use crate::payload::arch::Architecture;
+use crate::model::{Architecture, TargetName};
 pub use baseline::Baseline;
 pub use compress::Encoder;
 pub use distro::Distribution;
@@ -51,9 +52,15 @@ pub use pack::Packing;
 pub use paragraph::Paragraph;
 pub use read::Deb;
 pub use request::{Limits, Request};
+pub use vendor::Vendor;
 
 /// What can be known to fail before any build. `exists` answers for a path in the source.
-pub fn preflight(config: &Package, system: &Path, exists: &dyn Fn(&Path) -> bool) -> Vec<String> {
+pub fn preflight(
+    config: &Package,
+    target: &TargetName,
+    system: &Path,
+    exists: &dyn Fn(&Path) -> bool,
+) -> Vec<String> {
     let mut problems = Vec::new();
     let licence = config.license_file.iter().map(|path| ("license_file".to_owned(), path));
     let scripts = config.all_scripts().map(|(script, path)| (format!("scripts.{script}"), path));
@@ -63,7 +70,8 @@ pub fn preflight(config: &Package, system: &Path, exists: &dyn Fn(&Path) -> bool
             path.display()
         ));
     }
-    if config.strips() {
+    // A named target's layer has its own binutils.
+    if config.strips() && !target.is_named() {
         problems.extend(strip::objcopy(Architecture::host()).err().map(|error| error.to_string()));
     }
     if config.auto_depends {

@@ -11,8 +11,8 @@ use super::request::Request;
 use super::staged::Staged;
 use super::{archive, depends, docs, ld_conf, runtime, split, strip, symbols};
 use crate::base::error::Usage;
+use crate::model::Architecture;
 use crate::model::Artifact;
-use crate::payload::arch::Architecture;
 
 pub struct Packed {
     pub packages: Vec<Artifact>,

@@ -3,15 +3,18 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::vendor::Vendor;
 use crate::base::stop::Stop;
 use crate::config::package::Package;
-use crate::model::{Channel, ProjectName};
+use crate::model::{Channel, ProjectName, TargetName};
 use crate::sandbox;
 use crate::version::DebVersion;
 
 /// Beside the baseline, all that shapes the packages' bytes, and where to put them.
 pub struct Request<'a> {
     pub project: &'a ProjectName,
+    pub target: &'a TargetName,
+    pub vendor: Vendor,
     pub config: &'a Package,
     /// Never modified, and not trusted.
     pub staging: &'a Path,

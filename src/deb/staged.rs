@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::names::{debian_name, library_stem, soname_package};
 use super::request::Request;
-use crate::payload::arch::Architecture;
+use crate::model::Architecture;
 use crate::payload::layout::{self, Moves};
 use crate::payload::libraries::{self, Library};
 use crate::payload::references::{self, Reference};
@@ -30,7 +30,15 @@ impl Staged {
     pub fn read(request: &Request, warnings: &mut Vec<String>) -> Result<Self> {
         let config = request.config;
         let mut tree = scan::scan(request.staging, config, request.stop, warnings)?;
-        let architecture = tree.settle_architecture()?;
+        let wanted = request.target.architecture();
+        let architecture = tree.settle_architecture(wanted.unwrap_or(Architecture::host()))?;
+        if let Some(wanted) = wanted.filter(|wanted| *wanted != architecture) {
+            bail!(
+                "the build has made code for {}, not for {}; have it compile with $CC and $CXX",
+                architecture.name,
+                wanted.name
+            );
+        }
         let moves =
             if config.split { layout::settle(&mut tree, architecture)? } else { Moves::new() };
         warnings.extend(tree.stray_folders(config));

@@ -9,7 +9,7 @@ use super::draft::{Draft, Role};
 use super::request::Request;
 use super::tools::Tools;
 use crate::base::process;
-use crate::payload::arch::Architecture;
+use crate::model::Architecture;
 use crate::payload::elf::{Elf, Kind};
 use crate::payload::tree::{Content, DiskFile, Entry, File, name_of};
 
@@ -117,6 +117,11 @@ struct Stripper<'a> {
 
 impl<'a> Stripper<'a> {
     fn new(request: &'a Request, architecture: &Architecture, work: &'a Path) -> Result<Self> {
+        if request.target.is_named() {
+            let objcopy = format!("/usr/bin/{}-objcopy", architecture.tool_prefix()).into();
+            let tools = Tools::new(request, request.system_folder, None, work)?;
+            return Ok(Self { tools, objcopy, work });
+        }
         let objcopy = objcopy(architecture)?.canonicalize()?;
         let tools = Tools::new(request, Path::new("/"), Some(&objcopy), work)?;
         Ok(Self { tools, objcopy, work })

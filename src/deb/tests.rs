@@ -12,8 +12,9 @@ fn config(keys: &str) -> Package {
 #[test]
 fn preflight_lists_missing_files_and_a_missing_dpkg() {
     let config = config("license_file = 'TERMS'\npackages.libgpu1.scripts.postinst = 'hook'");
-    assert_eq!(preflight(&config, Path::new("/"), &|_| true), [""; 0]);
-    let problems = preflight(&config, tempfile::tempdir().unwrap().path(), &|_| false);
+    assert_eq!(preflight(&config, &Default::default(), Path::new("/"), &|_| true), [""; 0]);
+    let problems =
+        preflight(&config, &Default::default(), tempfile::tempdir().unwrap().path(), &|_| false);
     assert_eq!(problems.len(), 3, "{problems:?}");
     for (problem, words) in problems.iter().zip(["TERMS", "scripts.postinst", "dpkg's database"]) {
         assert!(problem.contains(words), "{problem}");
@@ -48,6 +49,8 @@ fn changes_are_wrapped_and_old_entries_fall_away() {
             channel: &Channel::default(),
             changes: &["word ".repeat(16), " ".into(), "one\n -- line".into()],
             system_folder: Path::new("/"),
+            target: &Default::default(),
+            vendor: Default::default(),
             build_dirs: &["/build".into()],
             limits: None,
             stop: &Stop::default(),

@@ -13,11 +13,14 @@ use crate::version::DebVersion;
 
 #[derive(Serialize, Deserialize)]
 pub struct Description {
+    /// Of the target's packages.
     pub version: DebVersion,
     pub build: u64,
     pub time: Timestamp,
     pub channel: Channel,
     pub changelog: Vec<String>,
+    /// The changelog before this release, where several architectures must agree on it.
+    pub earlier_changelog: Option<String>,
     /// The bump commit.
     pub commit: String,
     pub source_commit: String,

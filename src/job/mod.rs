@@ -13,4 +13,4 @@ pub use baseline::{Inheritance, Predecessors};
 pub use description::Description;
 pub use gates::Gates;
 pub use manifest::Manifest;
-pub use stages::{Built, Job, Said};
+pub use stages::{Built, Job, Packaged, Said};

@@ -67,13 +67,18 @@ impl<'a> Job<'a> {
     pub fn build_request(&self) -> Result<build::Request<'_>> {
         let Self { description, tables, .. } = self;
         let exists = |path: &Path| self.folders.source.join(path).symlink_metadata().is_ok();
+        let sandbox = &description.gates.sandbox;
+        let architecture =
+            sandbox.target.architecture().unwrap_or_else(|| build::target(&tables.build));
         Ok(build::Request {
+            target: &sandbox.target,
+            runs_programs: sandbox.runs_programs(),
             config: &tables.build,
             system: BuildSystem::detect(&tables.build, &exists)?,
             sandbox: &self.sandbox,
             folders: Folders::under(self.sandbox.work(), description.header_apart),
             prefix: &tables.package.prefix,
-            libdir: deb::libdir(&tables.package, build::target(&tables.build)),
+            libdir: deb::libdir(&tables.package, architecture),
             version: &description.version,
             build: description.build,
             time: description.time,
@@ -107,7 +112,13 @@ impl<'a> Job<'a> {
 
     pub fn package(&self, built: &Built) -> Result<Packaged> {
         let Self { description: job, folders, stop, .. } = self;
+        let target = &job.gates.sandbox.target;
+        let distribution = target.distribution().zip(self.tables.suite.as_ref());
         let request = deb::Request {
+            target,
+            vendor: distribution
+                .map(|(name, suite)| deb::Vendor::of(name, suite.as_str()))
+                .unwrap_or_default(),
             project: &job.gates.project,
             config: &self.tables.package,
             staging: &folders.staging,
@@ -131,11 +142,14 @@ impl<'a> Job<'a> {
             None => Predecessors::find(&job.gates.offers, &job.gates.project, &packing.identity())?
                 .inheritance(&packing)?,
         };
+        if let Some(changelog) = &job.earlier_changelog {
+            baseline.packaging.changelog = changelog.clone();
+        }
         let mut packed = packing.write(&baseline.packaging)?;
         let debs = packed.packages.iter().map(|package| deb::Deb::open(&package.path));
         let debs = debs.collect::<Result<Vec<_>>>()?;
         let memo = Some(job.gates.distribution_memo.as_path());
-        let distribution = deb::Distribution { system: request.system_folder, memo, stop };
+        let distribution = deb::Distribution::of(&job.gates.sandbox, memo, stop);
         let outranked = distribution.outranking(&debs);
         // Before the first release, clients have the distribution's packages. Later ones inherit this.
         let is_first = job.baseline.is_none() && baseline.version.is_none();

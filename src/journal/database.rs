@@ -18,6 +18,7 @@ const MIGRATIONS: &[M] = &[
         include_str!("requests.sql")
     )),
     M::up(include_str!("attempts.sql")),
+    M::up(include_str!("targets.sql")),
 ];
 
 pub struct Journal {

@@ -6,7 +6,7 @@ use rusqlite::{Params, params};
 use super::database::{Journal, parsed};
 use super::runs::no_such_run;
 use crate::base::fs::Lock;
-use crate::model::{Outcome, ProjectName, Report, Run, RunId};
+use crate::model::{Outcome, ProjectName, Report, Run, RunId, TargetOutcome};
 
 impl Journal {
     pub fn report(&self, run: Run) -> Result<Report> {
@@ -69,6 +69,9 @@ impl Journal {
         let attempts = report.attempts.iter_mut().map(|attempt| &mut attempt.outcome);
         for outcome in attempts.chain([&mut report.outcome]).filter(|it| **it == Outcome::Running) {
             *outcome = Outcome::Interrupted;
+        }
+        for target in report.targets.iter_mut().filter(|it| it.outcome == TargetOutcome::Running) {
+            target.outcome = TargetOutcome::Stopped;
         }
         Ok(report)
     }

@@ -11,7 +11,7 @@ use super::database::Journal;
 use super::stored::StoredRun;
 use crate::base::error::Usage;
 use crate::base::words::choice;
-use crate::model::{Artifact, Channel, Kind, ProjectName, Run, RunId, Step};
+use crate::model::{Artifact, Channel, Kind, ProjectName, Run, RunId, Step, TargetName};
 
 choice!(Document { Plan = "plan", Notes = "notes" });
 
@@ -30,11 +30,12 @@ impl Journal {
             self.save_attempt(id, run)?;
             self.db.execute("DELETE FROM artifacts WHERE run = ?", [id])?;
             let folder = self.state.run(id);
-            for package in &run.packages {
+            for (target, package) in run.targets.iter().flat_map(|it| it.packages.iter().map(|package| (&it.name, package))) {
                 let file = package.path.strip_prefix(&folder).unwrap_or(&package.path).to_string_lossy();
+                let (target, version) = (target.to_string(), package.version.as_ref().map(ToString::to_string));
                 self.db.execute(
-                    "INSERT INTO artifacts (run, name, architecture, file, sha256, size) VALUES (?, ?, ?, ?, ?, ?)",
-                    params![id, package.name, package.architecture, file, package.sha256, package.size.cast_signed()],
+                    "INSERT INTO artifacts (run, target, name, architecture, file, sha256, size, version) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                    params![id, target, package.name, package.architecture, file, package.sha256, package.size.cast_signed(), version],
                 )?;
             }
             run.id = Some(id);
@@ -73,6 +74,13 @@ impl Journal {
         Ok(self.select(filter, [project.as_str(), kind.as_str(), channel.as_str()])?.pop())
     }
 
+    /// The project's newest release that has got as far as building, and does not run now.
+    pub fn last_with_jobs(&self, project: &ProjectName) -> Result<Option<Run>> {
+        let filter = "project = ? AND reserved_build IS NOT NULL AND outcome != 'running'
+            ORDER BY reserved_build DESC, reserved_revision DESC LIMIT 1";
+        Ok(self.select(filter, [project.as_str()])?.pop())
+    }
+
     /// The run that has the project's highest number, if it has ended without releasing that.
     pub fn last_unreleased(&self, project: &ProjectName) -> Result<Option<Run>> {
         let filter = "NOT open AND outcome != 'released' AND id = (
@@ -94,10 +102,10 @@ impl Journal {
         let runs = self.select(filter, [project.as_str(), kind.as_str(), channel.as_str()])?;
         let was_stopped = |run: &Run| {
             let has_failed = run.error().is_some_and(|error| error.step == Step::Verify);
-            !run.breaks.is_empty()
-                || (has_failed && run.findings.abi.iter().any(|change| change.changed.is_some()))
+            !run.breaks().is_empty()
+                || (has_failed && run.findings().abi.iter().any(|change| change.changed.is_some()))
         };
-        Ok(runs.into_iter().find(was_stopped).map(|run| run.breaks))
+        Ok(runs.into_iter().find(was_stopped).map(|run| run.breaks()))
     }
 
     /// The runs that have put an accepted break of the ABI into a channel.
@@ -111,7 +119,7 @@ impl Journal {
         let mut runs =
             self.db.prepare_cached(&format!("SELECT id, open, report FROM runs WHERE {filter}"))?;
         let mut artifacts = self.db.prepare_cached(
-            "SELECT name, architecture, file, sha256, size FROM artifacts WHERE run = ? ORDER BY rowid",
+            "SELECT name, architecture, file, sha256, size, target, version FROM artifacts WHERE run = ? ORDER BY rowid",
         )?;
         let rows = runs.query_map(values, |row| row.try_into())?;
         rows.map(|row| {
@@ -119,13 +127,22 @@ impl Journal {
             let stored: StoredRun = serde_json::from_str(&stored)
                 .with_context(|| format!("run {id} in the journal is damaged"))?;
             let packages = artifacts.query_map([id], |row| {
-                Ok(Artifact {
-                    name: row.get(0)?,
-                    architecture: row.get(1)?,
-                    path: self.state.run(id).join(row.get::<_, String>(2)?),
-                    sha256: row.get(3)?,
-                    size: row.get::<_, i64>(4)?.cast_unsigned(),
-                })
+                // The unnamed target's is empty.
+                let target: TargetName = row.get::<_, String>(5)?.parse().unwrap_or_default();
+                Ok((
+                    target.clone(),
+                    Artifact {
+                        distribution: target.distribution().cloned(),
+                        version: row
+                            .get::<_, Option<String>>(6)?
+                            .and_then(|text| text.parse().ok()),
+                        name: row.get(0)?,
+                        architecture: row.get(1)?,
+                        path: self.state.run(id).join(row.get::<_, String>(2)?),
+                        sha256: row.get(3)?,
+                        size: row.get::<_, i64>(4)?.cast_unsigned(),
+                    },
+                ))
             })?;
             Ok(stored.into_run(id, open, packages.collect::<Result<_, _>>()?))
         })

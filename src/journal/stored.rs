@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     AbiChange, Acceptance, Artifact, BuildChange, Channel, Check, Ending, Failure, Findings, Kind,
-    Outcome, ProjectName, Run, RunId, Step, Subject, Trigger,
+    Outcome, ProjectName, Run, RunId, Step, Subject, TargetName, TargetRun, Trigger,
 };
 use crate::version::DebVersion;
 
@@ -24,8 +24,7 @@ pub struct StoredRun {
     commit: Option<String>,
     source_commit: Option<String>,
     tag: Option<String>,
-    checks: Vec<Check>,
-    abi: Vec<AbiChange>,
+    /// Of any target, for queries.
     abi_break_accepted: Option<Acceptance>,
     warnings: Vec<String>,
     trigger: Trigger,
@@ -35,16 +34,55 @@ pub struct StoredRun {
     error: Option<Failure>,
     // Schema 1 had none of the rest.
     attempt: Option<u32>,
-    breaks: Option<BTreeSet<String>>,
     set_back: Option<bool>,
     #[serde(default)]
     unanswered: bool,
+    targets: Option<Vec<StoredTarget>>,
+    // Before schema 3, these stood for the one target.
+    #[serde(default, skip_serializing)]
+    checks: Vec<Check>,
+    #[serde(default, skip_serializing)]
+    abi: Vec<AbiChange>,
+    #[serde(skip_serializing)]
+    breaks: Option<BTreeSet<String>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredTarget {
+    name: TargetName,
+    reached: Option<Step>,
+    step: Option<Step>,
+    checks: Vec<Check>,
+    abi: Vec<AbiChange>,
+    acceptance: Option<Acceptance>,
+    breaks: BTreeSet<String>,
+    warnings: Vec<String>,
+    error: Option<Failure>,
+    seconds: f64,
+}
+
+impl StoredTarget {
+    fn new(target: TargetRun) -> Self {
+        let TargetRun { name, reached, step, findings, breaks, warnings, error, seconds, .. } =
+            target;
+        let Findings { checks, abi, acceptance } = findings;
+        Self { name, reached, step, checks, abi, acceptance, breaks, warnings, error, seconds }
+    }
+
+    fn into_target(self, packages: &[(TargetName, Artifact)]) -> TargetRun {
+        let Self { name, reached, step, checks, abi, acceptance, breaks, warnings, error, seconds } =
+            self;
+        let packages = packages.iter().filter(|it| it.0 == name).map(|it| it.1.clone()).collect();
+        let findings = Findings { checks, abi, acceptance };
+        TargetRun { name, reached, step, packages, findings, breaks, warnings, error, seconds }
+    }
 }
 
 impl StoredRun {
     pub fn new(run: Run) -> Self {
         Self {
             outcome: run.outcome(),
+            abi_break_accepted: run.targets.iter().find_map(|it| it.findings.acceptance.clone()),
             error: run.error().cloned(),
             finished_at: run.ending.map(|ending| ending.at),
             project: run.project,
@@ -56,21 +94,31 @@ impl StoredRun {
             commit: run.subject.commit,
             source_commit: run.subject.source_commit,
             tag: run.subject.tag,
-            checks: run.findings.checks,
-            abi: run.findings.abi,
-            abi_break_accepted: run.findings.acceptance,
+            targets: Some(run.targets.into_iter().map(StoredTarget::new).collect()),
+            checks: Vec::new(),
+            abi: Vec::new(),
             warnings: run.warnings,
             trigger: run.trigger,
             started_at: run.started_at,
             attempt: Some(run.attempt),
-            breaks: Some(run.breaks),
+            breaks: None,
             set_back: Some(run.set_back),
             unanswered: run.unanswered,
         }
     }
 
-    pub fn into_run(self, id: RunId, open: bool, packages: Vec<Artifact>) -> Run {
-        let breaks = self.breaks.clone().unwrap_or_else(|| self.removed_symbols());
+    pub fn into_run(
+        mut self,
+        id: RunId,
+        open: bool,
+        mut packages: Vec<(TargetName, Artifact)>,
+    ) -> Run {
+        for (_, package) in packages.iter_mut().filter(|it| it.1.version.is_none()) {
+            package.version = self.version.clone();
+        }
+        let targets = self.targets.take();
+        let targets =
+            targets.unwrap_or_else(|| Vec::from_iter(self.only_target(!packages.is_empty())));
         // Schema 1 left a killed promotion or rollback as it was, once the project had moved on.
         let outcome = match self.outcome {
             Outcome::Running if !open => Outcome::Interrupted,
@@ -90,14 +138,8 @@ impl StoredRun {
                 source_commit: self.source_commit,
                 tag: self.tag,
             },
-            packages,
-            findings: Findings {
-                checks: self.checks,
-                abi: self.abi,
-                acceptance: self.abi_break_accepted,
-            },
+            targets: targets.into_iter().map(|target| target.into_target(&packages)).collect(),
             warnings: self.warnings,
-            breaks,
             set_back: self
                 .set_back
                 .unwrap_or(matches!(outcome, Outcome::Failed | Outcome::Cancelled)),
@@ -112,6 +154,29 @@ impl StoredRun {
                 at,
             }),
         }
+    }
+
+    /// That of a run from before schema 3, if it was planned.
+    fn only_target(&self, has_packages: bool) -> Option<StoredTarget> {
+        self.version.as_ref()?;
+        let error = self.error.clone().filter(|it| (Step::Build..=Step::Verify).contains(&it.step));
+        let is_verified =
+            matches!(self.outcome, Outcome::Released | Outcome::Promoted | Outcome::Withdrawn)
+                || self.error.as_ref().is_some_and(|error| error.step > Step::Verify);
+        let reached =
+            has_packages.then_some(if is_verified { Step::Verify } else { Step::Package });
+        Some(StoredTarget {
+            name: TargetName::default(),
+            reached,
+            step: error.as_ref().map(|error| error.step).or(reached),
+            checks: self.checks.clone(),
+            abi: self.abi.clone(),
+            acceptance: self.abi_break_accepted.clone(),
+            breaks: self.breaks.clone().unwrap_or_else(|| self.removed_symbols()),
+            warnings: Vec::new(),
+            error: error.filter(|_| self.outcome == Outcome::Failed),
+            seconds: 0.0,
+        })
     }
 
     /// All that schema 1 knew exactly of a stop. Its changed types are shown once more.

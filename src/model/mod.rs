@@ -1,15 +1,21 @@
 //! What runs are made of: names, steps, results and their public form.
 
+mod arch;
 mod names;
 mod report;
 mod results;
 mod run;
 mod step;
+mod target;
+mod target_run;
 
+pub use arch::Architecture;
 pub use names::{Channel, ProjectName, plain_name};
-pub use report::{Attempt, Report};
+pub use report::{Attempt, Report, TargetOutcome, TargetReport};
 pub use results::{
     AbiChange, Acceptance, Artifact, BuildChange, Check, CheckStatus, Failure, UNCHECKED,
 };
-pub use run::{Ending, Findings, Kind, Outcome, Run, RunId, Subject, Trigger};
+pub use run::{Ending, Kind, Outcome, Run, RunId, Subject, Trigger};
 pub use step::{Step, StepRecord, StepStatus};
+pub use target::{ArchitectureName, DistributionName, TargetName, merge_by_target};
+pub use target_run::{Findings, TargetRun};

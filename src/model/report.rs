@@ -7,6 +7,9 @@ use super::names::{Channel, ProjectName};
 use super::results::{AbiChange, Acceptance, Artifact, BuildChange, Check, Failure};
 use super::run::{Kind, Outcome, Run, RunId, Trigger};
 use super::step::Step;
+use super::target::{TargetName, merge_by_target};
+use super::target_run::TargetRun;
+use crate::base::words::choice;
 use crate::version::DebVersion;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -45,6 +48,53 @@ pub struct Report {
     /// The newest hundred, the oldest first.
     #[serde(default)]
     pub attempts: Vec<Attempt>,
+    #[serde(default)]
+    pub targets: Vec<TargetReport>,
+}
+
+choice!(TargetOutcome {
+    Waiting = "waiting",
+    Running = "running",
+    /// The run has ended before this target had a result.
+    Stopped = "stopped",
+    Failed = "failed",
+    Verified = "verified",
+});
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct TargetReport {
+    /// Such as `debian12/arm64`; `None` in a project without `distributions`.
+    pub name: TargetName,
+    pub outcome: TargetOutcome,
+    /// The one that it began last.
+    pub step: Option<Step>,
+    pub seconds: f64,
+    pub packages: Vec<Artifact>,
+    pub checks: Vec<Check>,
+    pub error: Option<Failure>,
+}
+
+impl TargetReport {
+    fn new(target: TargetRun, is_running: bool) -> Self {
+        let outcome = match (&target.error, target.step) {
+            (Some(_), _) => TargetOutcome::Failed,
+            _ if target.is_verified() => TargetOutcome::Verified,
+            (_, None) => TargetOutcome::Waiting,
+            _ if is_running => TargetOutcome::Running,
+            _ => TargetOutcome::Stopped,
+        };
+        let TargetRun { name, step, seconds, packages, findings, error, .. } = target;
+        Self { name, outcome, step, seconds, packages, checks: findings.checks, error }
+    }
+
+    /// Such as "failed at build".
+    pub fn state(&self) -> String {
+        match (self.outcome, self.step) {
+            (TargetOutcome::Verified, _) | (_, None) => self.outcome.to_string(),
+            (outcome, Some(step)) => format!("{outcome} at {step}"),
+        }
+    }
 }
 
 /// One call's work on a run.
@@ -66,8 +116,14 @@ pub struct Attempt {
 
 impl Report {
     pub fn new(run: Run, attempts: Vec<Attempt>) -> Self {
+        let (packages, findings, outcome) = (run.packages(), run.findings(), run.outcome());
+        let said = run
+            .targets
+            .iter()
+            .flat_map(|it| it.warnings.iter().map(|text| (it.name.clone(), text.clone())));
+        let of_targets = merge_by_target(&Vec::from_iter(said), run.targets.len());
         Self {
-            outcome: run.outcome(),
+            outcome,
             resumable: run.is_open(),
             error: run.error().cloned(),
             finished_at: run.ending.map(|ending| ending.at),
@@ -78,18 +134,26 @@ impl Report {
             commit: run.subject.commit,
             source_commit: run.subject.source_commit,
             tag: run.subject.tag,
-            packages: run.packages,
+            packages,
             kind: run.kind,
             trigger: run.trigger,
             channel: run.channel,
             previous_version: run.subject.previous_version,
             started_at: run.started_at,
-            warnings: run.warnings,
-            checks: run.findings.checks,
-            abi: run.findings.abi,
-            abi_break_accepted: run.findings.acceptance,
+            warnings: [run.warnings, of_targets].concat(),
+            checks: findings.checks,
+            abi: findings.abi,
+            abi_break_accepted: findings.acceptance,
             attempts,
+            // A rollback has packages, and no job.
+            targets: (run.targets.into_iter().filter(|_| run.kind != Kind::Rollback))
+                .map(|target| TargetReport::new(target, outcome == Outcome::Running))
+                .collect(),
         }
+    }
+
+    pub fn named_targets(&self) -> impl Iterator<Item = &TargetReport> {
+        self.targets.iter().filter(|target| target.name.is_named())
     }
 
     /// From its start to its end, if it has ended.

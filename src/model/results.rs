@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::step::Step;
+use super::target::{DistributionName, TargetName};
 use crate::base::words::choice;
+use crate::version::DebVersion;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -24,6 +26,9 @@ pub struct Artifact {
     pub path: PathBuf,
     pub sha256: String,
     pub size: u64,
+    /// In full, with its distribution's name.
+    pub version: Option<DebVersion>,
+    pub distribution: Option<DistributionName>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -50,11 +55,22 @@ pub struct Check {
     pub status: CheckStatus,
     /// What it found, or why it could not run.
     pub detail: String,
+    #[serde(default)]
+    pub target: TargetName,
 }
 
 impl Check {
+    /// Its name, and its target's.
+    pub fn title(&self) -> String {
+        if self.target.is_named() {
+            format!("{} ({})", self.name, self.target)
+        } else {
+            self.name.clone()
+        }
+    }
+
     pub fn new(name: &str, status: CheckStatus, detail: impl Into<String>) -> Self {
-        Self { name: name.to_owned(), status, detail: detail.into() }
+        Self { name: name.to_owned(), status, detail: detail.into(), target: TargetName::default() }
     }
 }
 

@@ -8,8 +8,9 @@ use jiff::Timestamp;
 use crate::base::words::choice;
 
 use super::names::{Channel, ProjectName};
-use super::results::{AbiChange, Acceptance, Artifact, BuildChange, Check, Failure};
+use super::results::{Artifact, BuildChange, Failure};
 use super::step::Step;
+use super::target_run::{Findings, TargetRun};
 use crate::version::DebVersion;
 
 pub type RunId = i64;
@@ -61,11 +62,9 @@ pub struct Run {
     pub kind: Kind,
     pub channel: Channel,
     pub subject: Subject,
-    pub packages: Vec<Artifact>,
-    pub findings: Findings,
+    pub targets: Vec<TargetRun>,
+    /// Those that are about no target.
     pub warnings: Vec<String>,
-    /// The breaks of the ABI that last stopped it.
-    pub breaks: BTreeSet<String>,
     /// Whether the last step that it began failed or got Ctrl-C. One that only died is not at fault.
     pub set_back: bool,
     /// For a rollback: nobody has seen its result, as when the daemon finished it after a crash.
@@ -89,13 +88,6 @@ pub struct Subject {
     pub tag: Option<String>,
 }
 
-#[derive(Debug, Clone, Default)]
-pub struct Findings {
-    pub checks: Vec<Check>,
-    pub abi: Vec<AbiChange>,
-    pub acceptance: Option<Acceptance>,
-}
-
 /// How a run has ended, for good or for now.
 #[derive(Debug, Clone)]
 pub struct Ending {
@@ -115,10 +107,8 @@ impl Run {
             kind,
             channel: channel.clone(),
             subject: Subject::default(),
-            packages: Vec::new(),
-            findings: Findings::default(),
+            targets: Vec::new(),
             warnings: Vec::new(),
-            breaks: BTreeSet::new(),
             set_back: false,
             unanswered: false,
             attempt: 0,
@@ -126,6 +116,24 @@ impl Run {
             started_at: Timestamp::UNIX_EPOCH,
             ending: None,
         }
+    }
+
+    /// Of all targets. Each architecture makes the `all` packages, and the first one's count.
+    pub fn packages(&self) -> Vec<Artifact> {
+        let mut seen = BTreeSet::new();
+        let all = self.targets.iter().flat_map(|target| &target.packages);
+        all.filter(|it| seen.insert((&it.distribution, &it.name, &it.architecture, &it.version)))
+            .cloned()
+            .collect()
+    }
+
+    pub fn findings(&self) -> Findings {
+        Findings::of_all(&self.targets)
+    }
+
+    /// The breaks of the ABI that last stopped it.
+    pub fn breaks(&self) -> BTreeSet<String> {
+        self.targets.iter().flat_map(|target| target.breaks.iter().cloned()).collect()
     }
 
     pub fn outcome(&self) -> Outcome {

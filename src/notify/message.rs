@@ -73,8 +73,17 @@ impl Message {
             message.say(&format!("The channel offers {previous} again."));
         }
         if !report.packages.is_empty() && report.error.is_none() {
-            let names: Vec<_> = report.packages.iter().map(|deb| deb.name.clone()).collect();
+            let mut seen = std::collections::BTreeSet::new();
+            let names = report.packages.iter().map(|deb| deb.name.clone());
+            let names = Vec::from_iter(names.filter(|name| seen.insert(name.clone())));
             message.say(&format!("Packages: {}", plain::list(&names, room.min(20), 0)));
+        }
+        let targets = report.named_targets().map(|it| match report.error {
+            Some(_) => format!("{} {}", it.name, it.state()),
+            None => it.name.to_string(),
+        });
+        if let targets @ [_, ..] = &Vec::from_iter(targets)[..] {
+            message.say(&format!("Targets: {}", plain::list(targets, room.min(20), 0)));
         }
         if let Some(acceptance) = &report.abi_break_accepted {
             message.say(&format!("ABI break accepted by {}", plain::line(&acceptance.by, 64)));

@@ -202,7 +202,15 @@ fn the_largest_events_fit_every_destination_and_keep_version_outcome_and_link() 
     failure.error.as_mut().unwrap().message = long.clone();
     let abi = AbiChange { added: many.clone(), changed: Some(long.clone()), ..Default::default() };
     let (name, architecture, sha256) = Default::default();
-    let package = Artifact { name, architecture, path: "a.deb".into(), sha256, size: 1 };
+    let package = Artifact {
+        name,
+        architecture,
+        path: "a.deb".into(),
+        sha256,
+        size: 1,
+        version: None,
+        distribution: None,
+    };
 
     for (kind, report, outcome) in [
         (EventType::Succeeded, report(), "released to nightly"),

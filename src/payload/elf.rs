@@ -11,7 +11,7 @@ use object::read::elf::{FileHeader, ProgramHeader, Rel, Rela, SectionHeader, Sec
 use object::read::{ReadCache, ReadRef, StringTable};
 use object::{Endianness, elf};
 
-use super::arch::Architecture;
+use crate::model::Architecture;
 
 #[derive(Debug, Default)]
 pub struct Elf {

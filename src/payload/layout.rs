@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::arch::Architecture;
 use super::pkgconfig::module_name;
 use super::python;
 use super::tree::{Entry, Tree, folder_of, lies_in, name_of, normalise};
+use crate::model::Architecture;
 
 /// On every supported system these are links into /usr.
 const ALIASES: [&str; 6] = ["bin", "sbin", "lib", "lib32", "lib64", "libx32"];

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::arch::Architecture;
 use super::tree::{Entry, Tree, folder_of, name_of, normalise};
+use crate::model::Architecture;
 
 pub const CONF_FOLDER: &str = "etc/ld.so.conf.d";
 

@@ -1,7 +1,6 @@
 //! A staging tree, knowing no package format: its files, its ELF code, its public libraries, and
 //! what belongs together.
 
-pub mod arch;
 pub mod belonging;
 pub mod bundled;
 pub mod cmake;

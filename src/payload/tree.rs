@@ -7,9 +7,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::arch::Architecture;
 use super::elf::{Elf, Kind, Symbols};
 use crate::config::package::Package;
+use crate::model::Architecture;
 
 /// Entries by their path without the leading slash. A folder is listed only if it is empty.
 #[derive(Default)]
@@ -212,7 +212,11 @@ impl Tree {
     }
 
     /// Finds the one architecture of the tree's code. Files for other processors become plain data.
-    pub fn settle_architecture(&mut self) -> Result<&'static Architecture> {
+    /// `usual` is for a tree without code.
+    pub fn settle_architecture(
+        &mut self,
+        usual: &'static Architecture,
+    ) -> Result<&'static Architecture> {
         let linked = |elf: &Elf| elf.kind == Kind::Shared || !elf.needed.is_empty();
         let any_linked = self.elves().any(|(_, elf)| linked(elf));
         let deciding = self.elves().filter(|(_, elf)| linked(elf) || !any_linked);
@@ -228,7 +232,7 @@ impl Tree {
                 other.name
             );
         }
-        let architecture = found.map_or(Architecture::host(), |(_, architecture)| architecture);
+        let architecture = found.map_or(usual, |(_, architecture)| architecture);
         for entry in self.0.values_mut() {
             if let Entry::File(file) = entry {
                 file.elf.take_if(|elf| elf.architecture != Some(architecture));

@@ -50,7 +50,9 @@ impl Changes<'_> {
 
     /// Whether the sources, the tables and the base version are still those of that release.
     pub fn are_none_since(&self, made: &Made, current: &Number) -> Result<bool> {
-        Ok(made.recipe == Some(self.project.recipe.digest())
+        // A target that has left the config is no reason for a release.
+        let digests = Vec::from_iter(made.recipe.iter().flat_map(|line| line.split_whitespace()));
+        Ok(self.project.targets.iter().all(|it| digests.contains(&it.recipe.digest().as_str()))
             && made.number.base == current.base
             && !self.since(made.source, made.commit)?)
     }

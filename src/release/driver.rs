@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::facts::{Facts, Sources, Task};
 use super::host::Host;
+use super::log::JobsFailed;
 use super::next::{self, Action, Cause, End, next};
 use super::queue::Turn;
 use super::session::Progress;
@@ -188,15 +189,10 @@ impl<'a> Driver<'a> {
     }
 
     fn record_start(&mut self, id: RunId, step: Step) -> Result<()> {
-        let Work { journal, run, plan, notes, .. } = &mut self.work;
-        run.set_back = false;
-        journal.start_step(id, step)?;
-        // With the step's start, so that no packages stand beside a plan they were not made by.
-        if step == Step::Build {
-            journal.put_document(id, Document::Plan, plan)?;
-            journal.put_document(id, Document::Notes, notes)?;
-        }
-        journal.save(run).map(drop)
+        let work = &mut self.work;
+        work.run.set_back = false;
+        work.journal.start_step(id, step)?;
+        if step == Step::Build { work.save() } else { work.journal.save(&mut work.run).map(drop) }
     }
 
     /// The result, its event and, after the last step, the run's end are one transaction.
@@ -290,6 +286,7 @@ impl<'a> Driver<'a> {
         // A child that got the same signal as we did may have failed before we noticed it.
         let cause = match error.downcast_ref().copied().or(session.stop.check().err()) {
             Some(stopped) => Cause::Stopped(stopped),
+            None if error.downcast_ref().is_some_and(|it: &JobsFailed| it.is_final) => Cause::Final,
             None if error.is::<Final>() || error.is::<Refused>() => Cause::Final,
             None => Cause::Error,
         };

@@ -1,62 +1,48 @@
-//! The verify step: running the gates, and what their verdict means for the run.
+//! The verify step: what is left to do once every target has had its gates.
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
 use super::facts::Task;
-use super::jobs;
 use super::work::Work;
-use crate::apt::Repository;
-use crate::base::clock::now;
 use crate::base::fs;
-use crate::journal::Document;
-use crate::model::{Acceptance, Check, CheckStatus, Findings, Kind, UNCHECKED};
-use crate::notes;
-use crate::verify::{Gate, Verdict};
+use crate::model::{CheckStatus, Failure, Step, TargetRun};
+use crate::{notes, verify};
 
 impl Work<'_> {
     pub fn verify(&mut self, task: Task) -> Result<String> {
         if !self.session.config.projects.contains_key(&self.run.project) {
             return Ok("not run: the config has no such project".to_owned());
         }
-        let mut verdict = self.run_gates()?;
-        let has_failed =
-            |verdict: &Verdict| verdict.checks.iter().any(|it| it.status == CheckStatus::Failed);
-        if task == Task::Release {
-            let breaks = notes::abi_breaks(verdict.accepted.as_deref().unwrap_or_default());
-            if breaks != self.notes.abi_breaks && !has_failed(&verdict) {
-                self.tell_of(breaks)?;
-                verdict = self.run_gates()?;
-            }
-            // After a stop that can be accepted, the staging tree spares a second build.
-            if verdict.breaks.is_empty() || !has_failed(&verdict) {
-                fs::remove_tree(&self.session.config.state.work(&self.run.project))?;
-            }
+        let verified = self.verify_targets(task);
+        // After a stop that can be accepted, a staging tree spares a second build. Among several
+        // targets, one that has failed may yet come to such a stop.
+        let may_serve = self.run.targets.len() > 1 || !self.run.breaks().is_empty();
+        if task == Task::Release && (verified.is_ok() || !may_serve) {
+            fs::remove_tree(&self.session.config.state.work(&self.run.project))?;
         }
-        self.judge(verdict)
+        verified
     }
 
-    fn run_gates(&mut self) -> Result<Verdict> {
-        let config = self.session.config;
-        let mut gates = jobs::gates(config, self.project()?);
-        gates.offers = Repository::new(config).listing(&self.run.channel)?.offers;
-        gates.accept = self.accept.clone();
-        let wanted = match self.run.kind {
-            // Its packages have passed the rest, but this channel's clients may have much older ones.
-            Kind::Promote => {
-                gates.settings.baseline.clear();
-                gates.accepted_earlier = self.accepted_on_the_way()?;
-                &Gate::ABI
-            }
-            _ => Gate::ALL,
-        };
-        let mut log = |line: &str| drop(self.log.line(line));
-        gates.run(wanted, &self.run.packages, self.session.stop, &mut log)
+    fn verify_targets(&mut self, task: Task) -> Result<String> {
+        let mut summary = self.advance(Step::Verify, task, false)?;
+        let accepted = self.run.findings().acceptance.map(|acceptance| acceptance.what);
+        let breaks = notes::abi_breaks(&accepted.unwrap_or_default());
+        if task == Task::Release && breaks != self.notes.abi_breaks {
+            self.tell_of(breaks)?;
+            summary = self.advance(Step::Verify, task, true)?;
+        }
+        let abi = self.run.findings().abi;
+        self.notes.added_symbols = abi.into_iter().flat_map(|change| change.added).collect();
+        if task != Task::Promotion {
+            self.compare_architectures()?;
+        }
+        Ok(summary)
     }
 
     /// The breaks that were accepted after the channel's release, up to the one that is promoted.
-    fn accepted_on_the_way(&self) -> Result<BTreeSet<String>> {
+    pub fn accepted_on_the_way(&self) -> Result<BTreeSet<String>> {
         let subject = &self.run.subject;
         let mut runs = self.journal.with_accepted_break(&self.run.project)?;
         runs.retain(|run| {
@@ -64,13 +50,13 @@ impl Work<'_> {
         });
         let mut breaks = BTreeSet::new();
         for run in runs {
-            breaks.extend(run.findings.abi.iter().flat_map(|change| change.breaks()));
-            breaks.extend(run.breaks);
+            breaks.extend(run.findings().abi.iter().flat_map(|change| change.breaks()));
+            breaks.extend(run.breaks());
         }
         Ok(breaks)
     }
 
-    /// Puts accepted breaks into the notes and the changelog. That is in the packages, so they are made again.
+    /// Puts accepted breaks into the notes and the changelog. That is in the packages, so they are void.
     fn tell_of(&mut self, breaks: Vec<String>) -> Result<()> {
         let plan = self.plan.as_mut().context("the run has no plan")?;
         let told = self.notes.abi_changelog();
@@ -78,58 +64,41 @@ impl Work<'_> {
         self.notes.abi_breaks = breaks;
         plan.changelog.splice(..0, self.notes.abi_changelog());
         self.log.remark("packaging again, with the accepted break in the changelog");
-        let job = self.job(Task::Release)?;
-        match job.kept() {
-            Some(built) => self.built = Some((job, built)),
-            None => drop(self.build(Task::Release)?),
+        for target in &mut self.run.targets {
+            let warnings = std::mem::take(&mut target.warnings);
+            *target = TargetRun { warnings, seconds: target.seconds, ..target.voided() };
         }
-        self.package(Task::Release)?;
-        // No packages may stand beside a plan that they were not made by.
-        let Self { journal, run, plan, notes, .. } = self;
-        journal.transaction(|| {
-            let id = journal.save(run)?;
-            journal.put_document(id, Document::Plan, plan)?;
-            journal.put_document(id, Document::Notes, notes)
-        })
+        self.save()
     }
 
-    /// Fails if a check did; else returns which checks ran.
-    fn judge(&mut self, Verdict { checks, abi, breaks, accepted }: Verdict) -> Result<String> {
-        let by = self.session.caller.to_owned();
-        let acceptance = accepted.map(|what| Acceptance { by, at: now(), what });
-        self.notes.added_symbols = abi.iter().flat_map(|change| change.added.clone()).collect();
-        self.run.findings = Findings { checks: checks.clone(), abi, acceptance };
-        if !breaks.is_empty() {
-            self.run.breaks = breaks;
-        }
-        let mut failed = Vec::new();
-        for check in &checks {
+    /// Each target of a distribution with several gets the check `architectures`.
+    fn compare_architectures(&mut self) -> Result<()> {
+        let groups =
+            self.run.targets.chunk_by_mut(|a, b| a.name.distribution() == b.name.distribution());
+        for group in groups.filter(|group| group.len() > 1) {
+            let packages = Vec::from_iter(group.iter().map(|it| (&it.name, &it.packages[..])));
+            let mut check = verify::install_together(&packages, self.session.stop)?;
             self.log.remark(&format!("{} {}: {}", check.name, check.status, check.detail));
-            let finding = format!("{}: {}", check.name, check.detail);
-            match check.status {
-                CheckStatus::Warned => self.warn(finding),
-                CheckStatus::Failed => failed.push(finding),
-                CheckStatus::Passed | CheckStatus::Skipped => {}
+            for target in group {
+                check.target = target.name.clone();
+                target.findings.checks.retain(|earlier| earlier.name != check.name);
+                target.findings.checks.push(check.clone());
+                if check.status == CheckStatus::Failed {
+                    let message = format!("{}: {}", check.name, check.detail);
+                    target.reached = Some(Step::Package);
+                    target.error = Some(Failure {
+                        step: Step::Verify,
+                        message,
+                        command: None,
+                        log_tail: Vec::new(),
+                        transient: false,
+                    });
+                }
             }
         }
-        ensure!(failed.is_empty(), "{}", failed.join("\n"));
-        let is_tried = |check: &Check| {
-            check.status != CheckStatus::Skipped && check.name.parse().is_ok_and(Gate::is_proof)
-        };
-        if self.run.kind != Kind::Promote && !checks.iter().any(is_tried) {
-            let why = checks.iter().find(|check| check.name == Gate::Load.as_str());
-            self.warn(format!("{UNCHECKED}: {}", why.map_or("", |check| &check.detail)));
+        if self.run.targets.iter().any(|target| target.error.is_some()) {
+            bail!(self.failure_of_targets());
         }
-        let groups = [
-            (CheckStatus::Passed, "passed"),
-            (CheckStatus::Warned, "warned"),
-            (CheckStatus::Skipped, "not run"),
-        ];
-        let groups = groups.into_iter().filter_map(|(status, word)| {
-            let with_status = checks.iter().filter(|check| check.status == status);
-            let names: Vec<_> = with_status.map(|check| check.name.as_str()).collect();
-            (!names.is_empty()).then(|| format!("{word}: {}", names.join(", ")))
-        });
-        Ok(groups.collect::<Vec<_>>().join("; "))
+        Ok(())
     }
 }

@@ -4,55 +4,64 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::plan::Plan;
+use super::plan::{Plan, TargetPlan};
 use super::remotes::{Remotes, Upstream};
 use super::session::Session;
+use super::site::Site;
 use crate::base::error::Final;
 use crate::build::Folders;
-use crate::config::{Config, Project};
+use crate::config::{Config, Project, Tables};
 use crate::git::Snapshot;
 use crate::job::{Description, Gates};
 use crate::sandbox;
 use crate::verify::Accept;
 
-/// With the tables that the plan has frozen, and an empty channel.
+/// With the tables that the plan has frozen.
+pub fn site(session: Session, project: &Project, target: &TargetPlan) -> Result<Site> {
+    let Tables { build, root, suite, .. } = target.recipe.tables(session.config.folder())?;
+    Site::new(session, &project.name, &target.name, &build, root.as_ref(), suite.as_ref())
+}
+
+/// With an empty channel.
 pub fn describe(
     config: &Config,
     project: &Project,
     plan: &Plan,
+    site: &Site,
     out: PathBuf,
 ) -> Result<Description> {
-    let (name, tables) = (&project.name, plan.recipe.tables(config.folder())?);
-    let sandbox = sandbox::Settings::new(config, name, &tables.build, tables.root.as_ref());
+    let target = plan.target(&site.sandbox.target)?;
     Ok(Description {
-        version: plan.version.clone(),
+        version: target.name.version(&plan.version),
         build: plan.number.build,
         time: plan.time,
         channel: plan.channel.clone(),
         changelog: plan.changelog.clone(),
+        earlier_changelog: target.earlier_changelog.clone(),
         commit: plan.bump.commit.clone(),
         source_commit: plan.source_commit.clone(),
         header_apart: plan.source.is_some(),
-        recipe: plan.recipe.clone(),
+        recipe: target.recipe.clone(),
         config_folder: config.folder().to_owned(),
         baseline: None,
         out,
-        gates: Gates { sandbox, ..gates(config, project) },
+        gates: gates(config, project, site.sandbox.clone()),
     })
 }
 
 /// With an empty channel, and no break accepted.
-pub fn gates(config: &Config, project: &Project) -> Gates {
+pub fn gates(config: &Config, project: &Project, sandbox: sandbox::Settings) -> Gates {
+    let (name, target, state) = (&project.name, &sandbox.target, &config.state);
     Gates {
-        project: project.name.clone(),
-        settings: project.verify.clone(),
-        sandbox: sandbox::Settings::of(config, project),
+        project: name.clone(),
+        settings: project.target(target).map_or(&project.verify, |it| &it.verify).clone(),
         offers: Vec::new(),
         accept: Accept::Nothing,
         accepted_earlier: Default::default(),
-        work: config.state.work(&project.name),
-        distribution_memo: config.state.mirrors(&project.name).join("distribution"),
-        scratch: config.state.disposable(&project.name).join("verify"),
+        work: target.within(&state.work(name)),
+        distribution_memo: target.within(&state.mirrors(name).join("distribution")),
+        scratch: target.within(&state.disposable(name).join("verify")),
+        sandbox,
     }
 }
 

@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::call;
 use super::driver::Driver;
 use super::facts::Task;
+use super::log::BUILD_LOG;
+use super::naming::pick_targets;
 use super::options::Options;
+use super::plan::Plan;
 use super::queue::{self, Need};
 use super::session::Session;
 use super::work::Work;
@@ -19,7 +22,9 @@ use crate::base::fs;
 use crate::config::Project;
 use crate::job::Manifest;
 use crate::journal::{Document, Journal};
-use crate::model::{Failure, Kind, Outcome, Report, Run, RunId, Step, Trigger};
+use crate::model::{
+    Artifact, Failure, Kind, Outcome, Report, Run, RunId, Step, TargetName, TargetRun, Trigger,
+};
 use crate::notes::Notes;
 use crate::version::Ask;
 
@@ -56,14 +61,23 @@ pub fn dry_run(session: Session, project: &Project, options: Options) -> Result<
     Ok((driven.report, driven.notes))
 }
 
-/// Builds, packages and verifies the branch's tip into `out`.
-pub fn build(session: Session, project: &Project, out: &Path) -> Result<Report> {
+/// Builds, packages and verifies the branch's tip into `out`, for all targets or those that
+/// answer to `target`.
+pub fn build(
+    session: Session,
+    project: &Project,
+    target: Option<&str>,
+    out: &Path,
+) -> Result<Report> {
     project.check_releasable(Ask::default())?;
+    let names = Vec::from_iter(project.targets.iter().map(|it| &it.name));
+    let only = target.map(|wanted| pick_targets(wanted, &names)).transpose()?;
     let _turn = queue::wait(session, &project.name, Need::Build)?;
     let journal = Journal::open(&session.config.state)?;
     let mut work = new_work(session, &journal, project, Options::plain(Trigger::Manual))?;
     fs::create_dir(out, 0o755)?;
-    work.log.save_to(&out.join("build.log"))?;
+    work.log.save_to(&out.join(BUILD_LOG))?;
+    work.only = only.map(|names| names.iter().filter_map(|it| project.target(it)).collect());
     work.out = Some(out.to_owned());
     Ok(Driver::new(Task::Build, work, None)?.drive()?.report)
 }
@@ -81,6 +95,7 @@ pub struct Reproduction {
 
 #[derive(Serialize, Deserialize)]
 pub struct Comparison {
+    pub target: TargetName,
     pub name: String,
     pub sha256: Option<String>,
     pub rebuilt_sha256: Option<String>,
@@ -96,33 +111,37 @@ pub fn reproduce(session: Session, run: RunId) -> Result<Reproduction> {
     if original.kind != Kind::Release || original.packages.is_empty() {
         bail!(Usage(format!("run {run} made no packages")));
     }
-    let plan = journal.document(run, Document::Plan)?.with_context(|| {
+    let plan: Plan = journal.document(run, Document::Plan)?.with_context(|| {
         format!("the plan of run {run} was pruned; apt.keep says how many are kept")
     })?;
     let out = state.run(run).join("reproduced");
     fs::remove_tree(&out)?;
-    let work = new_work(session, &journal, project, Options::plain(Trigger::Manual))?;
+    let mut work = new_work(session, &journal, project, Options::plain(Trigger::Manual))?;
+    let made = original.targets.iter().filter(|target| !target.packages.is_empty());
+    work.run.targets = made.clone().map(|target| TargetRun::new(&target.name)).collect();
     let work = Work { plan: Some(plan), out: Some(out.clone()), ..work };
     let rebuilt = Driver::new(Task::Reproduction, work, None)?.drive()?.report;
 
-    let names: BTreeSet<_> =
-        original.packages.iter().chain(&rebuilt.packages).map(|package| &package.name).collect();
-    let sum = |report: &Report, name: &String| {
-        let found = report.packages.iter().find(|package| package.name == *name);
-        found.map(|package| package.sha256.clone())
-    };
-    let compare = |name: &String| Comparison {
-        name: name.clone(),
-        sha256: sum(&original, name),
-        rebuilt_sha256: sum(&rebuilt, name),
-    };
-    let packages: Vec<_> = names.into_iter().map(compare).collect();
-    let identical = packages.iter().all(|package| package.sha256 == package.rebuilt_sha256);
-    let toolchain_changes =
-        match (Manifest::read(&state.run(run).join("packages")), Manifest::read(&out)) {
-            (Ok(then), Ok(now)) => now.toolchain.changes_since(&then.toolchain),
-            _ => Vec::new(),
+    let (mut packages, mut toolchain_changes) = (Vec::new(), Vec::new());
+    for (then, now) in made.zip(&rebuilt.targets) {
+        let names =
+            BTreeSet::from_iter(then.packages.iter().chain(&now.packages).map(|it| &it.name));
+        let sum = |packages: &[Artifact], name: &String| {
+            packages.iter().find(|it| it.name == *name).map(|package| package.sha256.clone())
         };
+        packages.extend(names.into_iter().map(|name| Comparison {
+            target: then.name.clone(),
+            name: name.clone(),
+            sha256: sum(&then.packages, name),
+            rebuilt_sha256: sum(&now.packages, name),
+        }));
+        let read = |folder: &Path| Manifest::read(&then.name.within(folder));
+        if let (Ok(old), Ok(new)) = (read(&state.run(run).join("packages")), read(&out)) {
+            let changes = new.toolchain.changes_since(&old.toolchain);
+            toolchain_changes.extend(changes.into_iter().map(|change| then.name.label(change)));
+        }
+    }
+    let identical = packages.iter().all(|package| package.sha256 == package.rebuilt_sha256);
     if identical {
         fs::remove_tree(&out)?;
     }

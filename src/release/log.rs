@@ -13,15 +13,29 @@ use super::{attempt_logs, host};
 use crate::base::error::{CommandFailed, Transient, describe};
 use crate::base::fs;
 use crate::base::stop::Stopped;
-use crate::model::{Failure, Run, RunId, Step, StepStatus, Trigger};
+use crate::model::{Failure, Run, RunId, Step, StepStatus, TargetName, Trigger};
+
+/// Beside the packages that `build` makes.
+pub const BUILD_LOG: &str = "build.log";
 
 const TAIL_LINES: usize = 30;
 const TAIL_WIDTH: usize = 1000;
 /// For each attempt at a run.
 const MAX_SIZE: u64 = 1 << 30;
 
+/// The failures of a run's targets, as one.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", failure.message)]
+pub struct JobsFailed {
+    pub failure: Failure,
+    /// Whether no retry of this run can mend one of them.
+    pub is_final: bool,
+}
+
 pub struct Log<'a> {
     session: Session<'a>,
+    /// Whose output this is.
+    target: TargetName,
     file: Option<File>,
     written: u64,
 
@@ -32,7 +46,13 @@ pub struct Log<'a> {
 impl<'a> Log<'a> {
     /// A log that keeps only its last lines.
     pub fn unsaved(session: Session<'a>) -> Self {
-        Self { session, file: None, written: 0, tail: VecDeque::new() }
+        Self {
+            session,
+            target: TargetName::default(),
+            file: None,
+            written: 0,
+            tail: VecDeque::new(),
+        }
     }
 
     pub fn save_to(&mut self, path: &Path) -> Result<()> {
@@ -41,12 +61,31 @@ impl<'a> Log<'a> {
         Ok(())
     }
 
-    /// Adds an attempt to its run's log.
+    /// A named target's log of its own, or else more of this one. `out` is where the packages of
+    /// a run without a number go.
+    pub fn for_target(&self, target: &TargetName, run: &Run, out: Option<&Path>) -> Result<Self> {
+        let mut log = Self { target: target.clone(), ..Self::unsaved(self.session) };
+        match (&self.file, run.id, out) {
+            (None, ..) => {}
+            (Some(_), Some(id), _) if target.is_named() => {
+                log.save_attempt(id, run.attempt, run.trigger)?
+            }
+            (Some(_), None, Some(out)) if target.is_named() => {
+                fs::create_dir(&target.within(out), 0o755)?;
+                log.save_to(&target.within(out).join(BUILD_LOG))?;
+            }
+            (Some(file), ..) => log.file = Some(file.try_clone()?),
+        }
+        Ok(log)
+    }
+
+    /// Adds an attempt to its run's or its target's log.
     pub fn save_attempt(&mut self, run: RunId, attempt: u32, trigger: Trigger) -> Result<()> {
         let config = self.session.config;
         fs::create_dir(&config.state.runs(), 0o750)?;
         fs::create_dir(&config.state.run(run), 0o750)?;
-        let path = config.state.log(run);
+        let path = config.state.target_log(run, &self.target);
+        fs::create_dir(path.parent().unwrap_or(&path), 0o750)?;
         // On a full disk the log stays as it is, and the attempt goes on.
         let _ = attempt_logs::shorten(&path, config.apt.keep.get() as usize);
         self.save_to(&path)?;
@@ -71,7 +110,7 @@ impl<'a> Log<'a> {
             (true, false) => self.write("[further output is cut: the log has reached 1 GiB]")?,
             (false, false) => {}
         }
-        (self.session.progress)(Progress::Output(line));
+        (self.session.progress)(Progress::Output(self.target.label(line)));
         Ok(())
     }
 
@@ -95,8 +134,12 @@ impl<'a> Log<'a> {
         written.unwrap_or(Ok(())).context("cannot write the log")
     }
 
-    pub fn begin(&mut self, step: Step) -> Instant {
+    pub fn forget_tail(&mut self) {
         self.tail.clear();
+    }
+
+    pub fn begin(&mut self, step: Step) -> Instant {
+        self.forget_tail();
         self.remark(&format!("{step} started"));
         (self.session.progress)(Progress::Started(step));
         Instant::now()
@@ -110,6 +153,10 @@ impl<'a> Log<'a> {
     }
 
     pub fn failure(&self, step: Step, error: &anyhow::Error) -> Failure {
+        if let Some(JobsFailed { failure, .. }) = error.downcast_ref() {
+            let transient = failure.transient || error.is::<Transient>();
+            return Failure { step, message: describe(error), transient, ..failure.clone() };
+        }
         let failed = error.downcast_ref::<CommandFailed>();
         // Packaging writes no output of its own, and a gate's verdict is in its message.
         let log_tail: Vec<_> = self.tail.iter().filter(|_| failed.is_some()).cloned().collect();

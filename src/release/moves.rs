@@ -1,6 +1,8 @@
 //! Moving releases between channels: promotion and rollback.
 
-use anyhow::{Context, Result, bail};
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::driver::Driver;
@@ -11,11 +13,14 @@ use super::prune;
 use super::session::Session;
 use super::settle::{self, Settler};
 use super::work::Work;
-use crate::apt::{Health, Listing, Offer, Release, Repository, Standing};
+use super::world::standing_of;
+use crate::apt::{Health, Listing, Offer, Release, Repositories, Standing};
 use crate::base::clock::now;
-use crate::deb::Deb;
 use crate::journal::Journal;
-use crate::model::{Artifact, Channel, Kind, Outcome, ProjectName, Report, Run, Subject, Trigger};
+use crate::model::{
+    Artifact, Channel, DistributionName, Kind, Outcome, ProjectName, Report, Run, Subject,
+    TargetRun, Trigger,
+};
 use crate::verify::Accept;
 use crate::version::DebVersion;
 
@@ -27,7 +32,7 @@ pub fn promote(
     to: &Channel,
     accept_abi_break: bool,
 ) -> Result<Report> {
-    let repository = Repository::new(session.config);
+    let repository = Repositories::new(session.config);
     let project = pick_project(session.config, &repository, project)?;
     let accept = accepted(session, accept_abi_break, &project, Kind::Promote, to)?;
     let _lock = session.lock(&project)?;
@@ -48,12 +53,22 @@ pub fn promote(
     let earlier = settle_others(session, &journal, &run)?;
 
     // Finishing a rollback may just have taken it away.
-    let mut releases = releases_of(&repository, &project)?.into_iter();
-    run.packages = releases.find(|it| it.version == version).with_context(missing)?.packages;
+    let releases =
+        releases_of(&repository, &project)?.into_iter().filter(|it| it.version == version);
+    let whole = releases.max_by_key(|it| it.packages.len()).with_context(missing)?;
+    run.targets = TargetRun::holding(&whole.packages);
+    if let Some(open) =
+        journal.open_release(&project)?.filter(|it| it.subject.version == run.subject.version)
+    {
+        ensure!(
+            standing_of(&repository, &open, &version)? != Standing::Partly,
+            "{project} {version} has reached only some of its distributions; `debwright release {project}` finishes that"
+        );
+    }
     run.subject.previous_version =
         repository.listing(to)?.current(&project).map(|it| it.version.clone());
-    let is_due = match repository.standing(&project, to, &version, &run.packages)? {
-        Standing::Absent => true,
+    let is_due = match standing_of(&repository, &run, &version)? {
+        Standing::Absent | Standing::Partly => true,
         Standing::Offered => false,
         Standing::Refused(why) => bail!(why),
         Standing::Withdrawn => bail!(
@@ -64,9 +79,12 @@ pub fn promote(
 }
 
 /// In any channel.
-fn releases_of(repository: &Repository, project: &ProjectName) -> Result<Vec<Release>> {
-    let offers = repository.offers()?.into_iter().filter(|offer| offer.project == *project);
-    Ok(offers.map(|offer| offer.release).collect())
+fn releases_of(repositories: &Repositories, project: &ProjectName) -> Result<Vec<Release>> {
+    let mut releases = Vec::new();
+    for channel in repositories.channel_names()? {
+        releases.extend(repositories.listing(&channel)?.releases(project).cloned());
+    }
+    Ok(releases)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,6 +95,8 @@ pub struct RolledBack {
     pub replaced_by: Option<DebVersion>,
     /// What takes a client that has the withdrawn release back to the one before, if there is one.
     pub downgrade_command: Option<String>,
+    /// The same for the clients of each distribution.
+    pub downgrade_commands: BTreeMap<DistributionName, String>,
     /// The other channels that still offer the withdrawn release.
     pub still_offered_in: Vec<Channel>,
     /// Whether the project's automatic releases are paused.
@@ -90,7 +110,7 @@ pub fn rollback(
     wanted: Option<&str>,
     channel: Option<&Channel>,
 ) -> Result<RolledBack> {
-    let repository = Repository::new(session.config);
+    let repository = Repositories::new(session.config);
     let project = pick_project(session.config, &repository, project)?;
     let own = session.config.projects.get(&project).map(|project| &project.channel);
     let channel =
@@ -106,7 +126,7 @@ pub fn rollback(
     })?;
     let mut run = Run::new(&project, Kind::Rollback, &channel);
     let release = listing.releases(&project).find(|release| release.version == version);
-    run.packages = release.map(|release| release.packages.clone()).unwrap_or_default();
+    run.targets = release.map(|it| TargetRun::holding(&it.packages)).unwrap_or_default();
     run.subject.version = Some(version.clone());
 
     let _lock = session.lock(&project)?;
@@ -126,7 +146,8 @@ pub fn rollback(
             journal.report(last)?
         }
         None => {
-            let is_due = !listing.has_withdrawn(&project, &version);
+            let is_due = !listing.has_withdrawn(&project, &version)
+                || listing.releases(&project).any(|release| release.version == version);
             run.unanswered = true;
             carry_out(session, &journal, earlier, run, is_due, Accept::Nothing)?
         }
@@ -139,10 +160,16 @@ pub fn rollback(
     offers.retain(|it| {
         it.project == project && it.release.version == version && it.channel != channel
     });
+    let back = replacement.filter(|it| it.version < version).map_or(&[][..], |it| &it.packages);
+    let distributions = report.packages.iter().filter_map(|it| it.distribution.clone());
+    let command_for =
+        |name: DistributionName| Some((name.clone(), downgrade_command(back, Some(&name))?));
+    let still_offered_in = BTreeSet::from_iter(offers.into_iter().map(|offer| offer.channel));
     Ok(RolledBack {
         replaced_by: replacement.map(|release| release.version.clone()),
-        downgrade_command: replacement.filter(|it| it.version < version).map(downgrade_command),
-        still_offered_in: offers.into_iter().map(|offer| offer.channel).collect(),
+        downgrade_command: downgrade_command(back, None),
+        downgrade_commands: distributions.filter_map(command_for).collect(),
+        still_offered_in: still_offered_in.into_iter().collect(),
         paused: journal.paused(&project)?.is_some(),
         report,
     })
@@ -248,14 +275,9 @@ fn replacement<'a>(listing: &'a Listing, withdrawn: &Report) -> Option<&'a Relea
 }
 
 /// `--only-upgrade` leaves out the packages that the client does not have.
-fn downgrade_command(release: &Release) -> String {
-    let pin = |package: &Artifact| {
-        // In an outside release, a package's own version may differ from its source's.
-        let own = Deb::open(&package.path).map(|deb| deb.version);
-        format!("{}={}", package.name, own.as_ref().unwrap_or(&release.version))
-    };
-    let mut pins: Vec<_> = release.packages.iter().map(pin).collect();
-    pins.sort();
-    pins.dedup();
-    format!("apt-get install --only-upgrade --allow-downgrades {}", pins.join(" "))
+fn downgrade_command(packages: &[Artifact], of: Option<&DistributionName>) -> Option<String> {
+    let its = packages.iter().filter(|package| package.distribution.as_ref() == of);
+    let pins = its.filter_map(|it| Some(format!("{}={}", it.name, it.version.as_ref()?)));
+    let pins = Vec::from_iter(BTreeSet::from_iter(pins)).join(" ");
+    (!pins.is_empty()).then(|| format!("apt-get install --only-upgrade --allow-downgrades {pins}"))
 }

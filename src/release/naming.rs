@@ -1,19 +1,19 @@
-//! Which project and which release a command means.
+//! Which project, target and release a command means.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::apt::Repository;
+use crate::apt::{Repositories, Repository};
 use crate::base::error::Usage;
 use crate::config::Config;
-use crate::model::ProjectName;
+use crate::model::{DistributionName, ProjectName, TargetName};
 use crate::version::DebVersion;
 
 /// A project of the config, or a source package that came in through `repo add`.
 pub fn pick_project(
     config: &Config,
-    repository: &Repository,
+    repository: &Repositories,
     name: Option<&str>,
 ) -> Result<ProjectName> {
     let mut published: Vec<_> =
@@ -27,11 +27,27 @@ pub fn pick_project(
         }
         (Err(error), None, _) if !config.projects.is_empty() => Err(error),
         (_, None, [only]) => Ok(only.clone()),
-        (_, None, []) => bail!("no release is published in {}", repository.dir().display()),
+        (_, None, []) => {
+            bail!("no release is published in {}", Repository::new(config).dir().display())
+        }
         (_, None, _) => bail!(Usage(
             "name the project with --project; `debwright repo list` shows them".to_owned()
         )),
     }
+}
+
+/// Those that `--target` means: one by its name, or all of a distribution or an architecture.
+pub fn pick_targets(wanted: &str, known: &[&TargetName]) -> Result<Vec<TargetName>> {
+    let found =
+        Vec::from_iter(known.iter().filter(|it| it.answers_to(wanted)).map(|&it| it.clone()));
+    let names = Vec::from_iter(known.iter().map(ToString::to_string)).join(", ");
+    let others = if names.is_empty() {
+        "only `distributions` give targets names".to_owned()
+    } else {
+        format!("there is: {names}")
+    };
+    ensure!(!found.is_empty(), Usage(format!("there is no target {wanted:?}; {others}")));
+    Ok(found)
 }
 
 /// Whether `wanted` is the version without its epoch, its semver form, or its build number.
@@ -48,10 +64,15 @@ pub fn pick_version<'a>(
     known: impl Iterator<Item = &'a DebVersion>,
 ) -> Result<Option<DebVersion>> {
     let (known, wanted) = (BTreeSet::from_iter(known), wanted.trim());
-    if let Some(exact) = wanted.parse().ok().filter(|exact: &DebVersion| known.contains(exact)) {
+    // A package's version may end with its distribution. Its release has no such end.
+    let release = DistributionName::split_off(wanted).0;
+    let forms = [wanted, if wanted.contains('-') { &release } else { wanted }];
+    let mut exact = forms.iter().filter_map(|form| form.parse::<DebVersion>().ok());
+    if let Some(exact) = exact.find(|exact| known.contains(exact)) {
         return Ok(Some(exact));
     }
-    let found: Vec<_> = known.into_iter().filter(|version| is_short_for(wanted, version)).collect();
+    let is_meant = |version: &&DebVersion| forms.iter().any(|form| is_short_for(form, version));
+    let found: Vec<_> = known.into_iter().filter(is_meant).collect();
     let names: Vec<_> = found.iter().map(ToString::to_string).collect();
     ensure!(
         found.len() < 2,

@@ -93,7 +93,7 @@ fn give_up(reason: Reason) -> Action {
 fn resume_promotion(facts: &Facts, earlier: &Earlier) -> Action {
     match &facts.channel {
         None => Action::Look(Question::Channel),
-        Some(Standing::Offered) => Action::Take(Step::Publish),
+        Some(Standing::Offered | Standing::Partly) => Action::Take(Step::Publish),
         Some(Standing::Withdrawn) => Action::End(End::Withdrawn),
         Some(Standing::Refused(why)) => give_up(Reason::Refused(why.clone())),
         Some(Standing::Absent) if earlier.repeated => Action::Take(Step::Verify),
@@ -125,10 +125,12 @@ fn resume_release(facts: &Facts, earlier: &Earlier) -> Action {
         Standing::Offered if verified && can_be_tagged => go_on(facts),
         _ if earlier.left == Left::Ended => Action::End(End::AsItWas),
         Standing::Withdrawn => Action::End(End::Withdrawn),
+        // Whatever else has happened, no distribution is left behind.
+        Standing::Partly if verified => Action::Take(Step::Publish),
         _ if !remote.has_bump => give_up(Reason::CommitsGone),
         _ if remote.tag != Tagged::No => give_up(Reason::AlreadyTagged),
         Standing::Refused(why) => give_up(Reason::Refused(why.clone())),
-        Standing::Offered => {
+        Standing::Offered | Standing::Partly => {
             give_up(Reason::Refused("its packages are already published".to_owned()))
         }
         Standing::Absent if verified => Action::Take(Step::Publish),

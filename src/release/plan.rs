@@ -1,16 +1,20 @@
 //! A release as it was planned, frozen before the bump.
 
-use anyhow::Result;
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::session::Session;
 use super::tags::{self, Made};
+use crate::apt::Repositories;
 use crate::config::source::Branch;
-use crate::config::{Project, Recipe};
+use crate::config::{Config, Project, Recipe, Target};
+use crate::deb;
 use crate::git::{Author, Snapshot};
 use crate::job::Inheritance;
-use crate::model::{BuildChange, Channel, ProjectName, Subject};
+use crate::model::{BuildChange, Channel, ProjectName, Subject, TargetName};
 use crate::version::{Ask, DebVersion, Number};
 
 /// All that shapes a release's bytes. The journal keeps it as JSON, so new fields need defaults.
@@ -33,16 +37,64 @@ pub struct Plan {
     pub source_commit: String,
     /// What is built, where that is not the bump commit.
     pub source: Option<Snapshot>,
-    pub recipe: Recipe,
-    /// Known once the packages are made.
-    pub baseline: Inheritance,
+    pub targets: Vec<TargetPlan>,
     /// The project's release that the channel offered when the changelog was written.
     #[serde(default)]
     pub offered: Option<DebVersion>,
     pub changelog: Vec<String>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub struct TargetPlan {
+    pub name: TargetName,
+    pub recipe: Recipe,
+    /// Known once the packages are made.
+    pub baseline: Inheritance,
+    /// The changelog before this release. It is the same for all architectures of a distribution.
+    pub earlier_changelog: Option<String>,
+    /// The version of each of `build.packages` in the layer.
+    #[serde(default)]
+    pub build_packages: BTreeMap<String, String>,
+}
+
+impl TargetPlan {
+    pub fn new(
+        config: &Config,
+        project: &Project,
+        target: &Target,
+        channel: &Channel,
+    ) -> Result<Self> {
+        let earlier_changelog = |distribution| {
+            let offers = Repositories::new(config).with_clients_of(
+                Some(distribution),
+                &project.name,
+                channel,
+            )?;
+            let last = offers.iter().rfind(|offer| offer.project == project.name);
+            let files = last.iter().flat_map(|it| &it.release.packages).map(|it| it.path.clone());
+            deb::Baseline::changelog_of(&Vec::from_iter(files))
+        };
+        Ok(Self {
+            name: target.name.clone(),
+            recipe: target.recipe.clone(),
+            baseline: Inheritance::default(),
+            earlier_changelog: target.name.distribution().map(earlier_changelog).transpose()?,
+            build_packages: BTreeMap::new(),
+        })
+    }
+}
+
 impl Plan {
+    pub fn target(&self, name: &TargetName) -> Result<&TargetPlan> {
+        let found = self.targets.iter().find(|target| target.name == *name);
+        found.with_context(|| format!("the plan has no target {name}"))
+    }
+
+    /// One word for each target's recipe.
+    fn digests(&self) -> String {
+        Vec::from_iter(self.targets.iter().map(|target| target.recipe.digest())).join(" ")
+    }
+
     pub fn subject(&self, project: &ProjectName) -> Subject {
         Subject {
             build: Some(BuildChange { old: self.old_build, new: self.number.build }),
@@ -61,14 +113,14 @@ impl Plan {
             version: self.version.clone(),
             commit: self.bump.id().ok(),
             source: self.source_commit.parse().ok(),
-            recipe: Some(self.recipe.digest()),
+            recipe: Some(self.digests()),
         }
     }
 
     pub fn tag_message(&self, project: &ProjectName, notes: &str) -> String {
         let title = format!("{project} {}", self.version);
         let trailers = tags::trailers(project, &self.version, &self.source_commit, &self.id);
-        let trailers = format!("{trailers}{}: {}\n", tags::RECIPE, self.recipe.digest());
+        let trailers = format!("{trailers}{}: {}\n", tags::RECIPE, self.digests());
         let paragraphs =
             [&title, notes.trim_end(), &trailers].into_iter().filter(|text| !text.is_empty());
         paragraphs.collect::<Vec<_>>().join("\n\n")

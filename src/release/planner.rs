@@ -1,22 +1,23 @@
 //! The plan step: fetches, finds changes, picks the number and writes the bump commit into the
 //! mirror. It changes nothing outside.
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use super::changes::{Changes, Seen};
 use super::options::Options;
-use super::plan::{Plan, author};
+use super::plan::{Plan, TargetPlan, author};
 use super::preflight;
 use super::remotes::{Remotes, Tips, Upstream};
 use super::session::Session;
 use super::tags::{self, Made};
-use crate::apt::Repository;
-use crate::config::Project;
+use crate::apt::Repositories;
 use crate::config::source::Branch;
+use crate::config::{Project, Target};
 use crate::git::{Oid, Snapshot};
-use crate::job::Inheritance;
 use crate::journal::{Document, Journal};
 use crate::model::{Artifact, Run};
 use crate::notes::Notes;
@@ -51,6 +52,8 @@ pub enum Purpose {
 pub struct Planner<'a> {
     session: Session<'a>,
     project: &'a Project,
+    /// All of the project's, unless a caller narrows them.
+    pub targets: Vec<&'a Target>,
     purpose: Purpose,
     force: bool,
     ask: Ask,
@@ -66,7 +69,17 @@ impl<'a> Planner<'a> {
         options: Options,
     ) -> Self {
         let force = options.force || purpose == Purpose::Local;
-        Self { session, project, purpose, force, ask: options.ask, seen: Seen::new(), branch: None }
+        let targets = project.targets.iter().collect();
+        Self {
+            session,
+            project,
+            targets,
+            purpose,
+            force,
+            ask: options.ask,
+            seen: Seen::new(),
+            branch: None,
+        }
     }
 
     /// `earlier` is this run's plan whose push failed.
@@ -148,15 +161,20 @@ impl<'a> Planner<'a> {
             )?);
             warnings.extend(crate::notify::problems(session.config));
         }
-        let problems = preflight::build_problems(session, project, remotes, tips.source);
+        let exists = |path: &Path| remotes.source.remote.mirror.may_have(tips.source, path);
+        let layers = preflight::try_targets(session, project, &self.targets, Some(&exists));
         session.stop.check()?;
-        ensure!(problems.is_empty(), "{}", problems.join("\n"));
+        let mut targets = Vec::new();
+        for (target, build_packages) in self.targets.iter().zip(layers.into_result()?) {
+            let planned = TargetPlan::new(session.config, project, target, &project.channel)?;
+            targets.push(TargetPlan { build_packages, ..planned });
+        }
         remotes.source.remote.prefetch(tips.source)?;
         if remotes.apart.is_some() {
             upstream.remote.prefetch(tips.header)?;
         }
 
-        let listing = Repository::new(session.config).listing(&project.channel)?;
+        let listing = Repositories::new(session.config).listing(&project.channel)?;
         let notes = changes.notes(&listing, &mut self.seen)?;
         let (id, time) = self.id_and_time(remotes, tips, earlier)?;
         let source_commit = tips.source.to_string();
@@ -198,8 +216,7 @@ impl<'a> Planner<'a> {
                 .as_ref()
                 .map(|_| self.snapshot(&remotes.source, tips.source))
                 .transpose()?,
-            recipe: project.recipe.clone(),
-            baseline: Inheritance::default(),
+            targets,
             offered: listing.current(&project.name).map(|release| release.version.clone()),
             changelog: notes.changelog(),
         };
@@ -277,34 +294,16 @@ struct Repeat {
 impl Repeat {
     fn find(journal: &Journal, changes: &Changes, current: &Number) -> Result<Option<Self>> {
         let project = changes.project;
-        let Some(run @ Run { id: Some(id), .. }) = journal.last_unreleased(&project.name)? else {
+        let Some(ref run @ Run { id: Some(id), .. }) = journal.last_unreleased(&project.name)?
+        else {
             return Ok(None);
         };
         let Some(plan) = journal.document::<Plan>(id, Document::Plan)? else { return Ok(None) };
         if !changes.are_none_since(&plan.made(), current)? {
             return Ok(None);
         }
-        let listing = Repository::new(changes.config).listing(&project.channel)?;
+        let listing = Repositories::new(changes.config).listing(&project.channel)?;
         let is_withdrawn = listing.has_withdrawn(&project.name, &plan.version);
-        Ok(Some(Self { version: plan.version, packages: run.packages, is_withdrawn }))
+        Ok(Some(Self { version: plan.version, packages: run.packages(), is_withdrawn }))
     }
-}
-
-/// Gives a plan that is built again today's tables. If the channel's release has changed, it also
-/// gets a new changelog, whose notes are returned.
-pub fn refresh(session: Session, project: &Project, plan: &mut Plan) -> Result<Option<Notes>> {
-    plan.recipe = project.recipe.clone();
-    let listing = Repository::new(session.config).listing(&plan.channel)?;
-    let offered = listing.current(&project.name).map(|release| release.version.clone());
-    if offered == plan.offered {
-        return Ok(None);
-    }
-    let tips = Tips { source: plan.source_commit.parse()?, header: plan.parent.parse()? };
-    let notes = Remotes::with(session, project, |remotes| {
-        // A mirror that was thrown away holds neither the commits nor the tags.
-        remotes.fetch()?;
-        Changes { config: session.config, project, remotes, tips }.notes(&listing, &mut Seen::new())
-    })?;
-    (plan.offered, plan.changelog) = (offered, notes.changelog());
-    Ok(Some(notes))
 }

@@ -1,62 +1,101 @@
 //! What can be known to fail before anything is pushed. The plan and `check` both ask here.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::remotes::Remotes;
 use super::session::Session;
+use super::site::Site;
 use super::tags::{self, Made};
-use crate::apt::{Health, Repository};
-use crate::base::error::describe;
+use crate::apt::{Health, Repositories, Repository};
+use crate::base::error::{Transient, describe};
 use crate::build::{self, BuildSystem};
-use crate::config::{Config, Project};
-use crate::deb::Deb;
+use crate::config::{Config, Project, Target};
 use crate::git::Oid;
-use crate::model::Artifact;
+use crate::model::{Artifact, merge_by_target};
 use crate::sandbox::{self, Sandbox};
 use crate::version::header::HeaderFile;
 use crate::version::{DebVersion, Number};
 
-/// Everything that would stop the build, the packaging or the verification of this source commit.
-pub fn build_problems(
-    session: Session,
-    project: &Project,
-    remotes: &Remotes,
-    tip: Oid,
-) -> Vec<String> {
-    let exists = |path: &Path| remotes.source.remote.mirror.may_have(tip, path);
-    problems_with(session, project, Some(&exists))
+/// What [`try_targets`] has found.
+#[derive(Default)]
+pub struct Tried {
+    pub problems: Vec<String>,
+    /// Whether waiting may mend all of them.
+    may_pass: bool,
+    /// For each target, the versions of its build packages.
+    layers: Vec<BTreeMap<String, String>>,
 }
 
-/// `exists` answers for a path in the source. Without it, only what needs no source is checked.
-pub fn problems_with(
+impl Tried {
+    pub fn into_result(self) -> Result<Vec<BTreeMap<String, String>>> {
+        let problems = self.problems.join("\n");
+        match (problems.is_empty(), self.may_pass) {
+            (true, _) => Ok(self.layers),
+            (false, true) => bail!(Transient(problems)),
+            (false, false) => bail!(problems),
+        }
+    }
+}
+
+/// Makes the targets' layers if need be, and finds all that would stop the build, the packaging or
+/// the verification. `exists` answers for a path in the source. Without it, only what needs no
+/// source is checked.
+pub fn try_targets(
     session: Session,
     project: &Project,
+    targets: &[&Target],
+    exists: Option<&dyn Fn(&Path) -> bool>,
+) -> Tried {
+    let (mut tried, mut said) = (Tried { may_pass: true, ..Tried::default() }, Vec::new());
+    for target in targets {
+        let problems = match Site::of(session, project, target) {
+            Ok(site) => {
+                tried.layers.push(site.build_packages());
+                let problems = problems_of(session, target, &site.sandbox, exists);
+                tried.may_pass &= problems.is_empty();
+                problems
+            }
+            Err(error) => {
+                tried.may_pass &= error.is::<Transient>();
+                vec![describe(&error)]
+            }
+        };
+        said.extend(problems.into_iter().map(|problem| (target.name.clone(), problem)));
+    }
+    Tried { problems: merge_by_target(&said, targets.len()), ..tried }
+}
+
+fn problems_of(
+    session: Session,
+    target: &Target,
+    sandbox: &sandbox::Settings,
     exists: Option<&dyn Fn(&Path) -> bool>,
 ) -> Vec<String> {
-    let config = session.config;
-    let settings = sandbox::Settings::of(config, project);
-    let root = settings.system_folder();
-    let mut problems = crate::verify::preflight(&project.verify, &settings);
-    if let Err(error) =
-        Sandbox::for_build(&settings, &config.state.work(&project.name), session.stop)
-    {
+    let mut problems = crate::verify::preflight(&target.verify, sandbox);
+    let work = session.config.state.work(&sandbox.project);
+    if let Err(error) = Sandbox::for_build(sandbox, &work, session.stop) {
         problems.push(describe(&error));
     }
-    if root.exists() {
+    if sandbox.system_folder().exists() {
         match exists
-            .map_or(Ok(BuildSystem::Custom), |exists| BuildSystem::detect(&project.build, exists))
+            .map_or(Ok(BuildSystem::Custom), |exists| BuildSystem::detect(&target.build, exists))
         {
-            Ok(system) => problems.extend(build::problems(&project.build, system, root)),
+            Ok(system) => problems.extend(build::problems(&target.build, system, sandbox)),
             Err(error) => problems.push(describe(&error)),
         }
-        if let Some(package) = &project.package {
-            problems.extend(crate::deb::preflight(package, root, exists.unwrap_or(&|_| true)));
+        if let Some(package) = &target.package {
+            problems.extend(crate::deb::preflight(
+                package,
+                &target.name,
+                sandbox.system_folder(),
+                exists.unwrap_or(&|_| true),
+            ));
         }
     }
-    problems.dedup();
     problems
 }
 
@@ -81,21 +120,41 @@ pub fn try_publish(
     if let Some(last) = last {
         let tag = tags::tag_name(&project.name, &last.number);
         health.check_not_lost(&tag)?;
-        if !repository.exists()? {
+        if !health.has_repository()? {
             warnings.push(format!("{tag} was released before, but {} holds no repository. A new one is started; if clients use the old one, restore it and its key instead", repository.dir().display()));
         }
     }
-    let mut names = expected_names(&repository, project)?;
-    names
-        .extend(same_build.into_iter().flat_map(|(version, packages)| names_at(version, packages)));
-    repository.check_rises(&project.name, &project.channel, version, &names)?;
+    for target in &project.targets {
+        let repository = repository.of(target.name.distribution());
+        let mut names = expected_names(&repository, project, target)?;
+        if let Some((version, packages)) = same_build {
+            names.extend(names_at(&target.name.version(version), packages));
+        }
+        repository.check_rises(&project.name, &project.channel, version, &target.name, &names)?;
+    }
+    if !project.distributions.is_empty()
+        && let Some(left) =
+            Repositories::new(config).left_at_the_top(&project.name, &project.channel)?
+    {
+        warnings.push(format!(
+            "clients of {} itself stay at {} and get no more updates of {}; give each the sources of its distribution, from `debwright repo key --distribution NAME`",
+            repository.dir().display(),
+            left.release.version,
+            project.name
+        ));
+    }
     Ok(warnings)
 }
 
-/// The packages that the project's next release will have under its own version, as far as that is
+/// The packages that the target's next release will have under its own version, as far as that is
 /// known before the build.
-pub fn expected_names(repository: &Repository, project: &Project) -> Result<Vec<String>> {
-    let (table, listing) = (project.package()?, repository.listing(&project.channel)?);
+fn expected_names(
+    repository: &Repository,
+    project: &Project,
+    target: &Target,
+) -> Result<Vec<String>> {
+    let table = target.package.as_ref().map_or_else(|| project.package(), Ok)?;
+    let listing = repository.listing(&project.channel)?;
     let Some(last) = listing.current(&project.name).filter(|_| table.split) else {
         return Ok(crate::deb::likely_names(&project.name, table));
     };
@@ -103,13 +162,14 @@ pub fn expected_names(repository: &Repository, project: &Project) -> Result<Vec<
         let settings = table.settings(&name, false);
         settings.epoch.is_none().then(|| settings.name.map_or(name, |name| name.to_string()))
     };
-    Ok(names_at(&last.version, &last.packages).filter_map(next_name).collect())
+    Ok(names_at(&target.name.version(&last.version), &last.packages)
+        .filter_map(next_name)
+        .collect())
 }
 
 /// A package with an epoch of its own has another version than its release.
 fn names_at(version: &DebVersion, packages: &[Artifact]) -> impl Iterator<Item = String> {
-    let debs = packages.iter().filter_map(|package| Deb::open(&package.path).ok());
-    debs.filter(move |deb| deb.version == *version).map(|deb| deb.name)
+    packages.iter().filter(move |it| it.version.as_ref() == Some(version)).map(|it| it.name.clone())
 }
 
 /// What is wrong with the repository, on a night that publishes nothing.
@@ -119,11 +179,13 @@ pub fn warnings_of_a_quiet_night(
     since: &DebVersion,
 ) -> Vec<String> {
     let (health, channel) = (Health::new(config), &project.channel);
-    let current = health
-        .check_present()
-        .and_then(|()| Repository::new(config).current_versions(&project.name));
+    let of = |target: &Target| {
+        Repository::new(config).of(target.name.distribution()).current_versions(&project.name)
+    };
+    let current: Result<Vec<_>> =
+        health.check_present().and_then(|()| project.targets.iter().map(of).collect());
     let missing = match current {
-        Ok(current) if current.contains(&(channel.clone(), since.clone())) => None,
+        Ok(all) if all.iter().all(|it| it.contains(&(channel.clone(), since.clone()))) => None,
         Ok(_) => Some(format!(
             "{since} is not the current release of {channel} here: it was withdrawn, lost, or published elsewhere. --force makes a new release"
         )),

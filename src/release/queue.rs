@@ -108,7 +108,7 @@ fn free_places(session: Session, need: Need) -> Result<Option<(Lock, Option<Lock
     Ok(place(session, "run", runs)?.map(|run| (run, build)))
 }
 
-fn build_place(session: Session) -> Result<Option<Lock>> {
+pub fn build_place(session: Session) -> Result<Option<Lock>> {
     place(session, "build", session.config.parallel_builds.get().into())
 }
 

@@ -8,7 +8,7 @@ use crate::apt::{self, Writer};
 use crate::base::fs::Lock;
 use crate::base::stop::Stop;
 use crate::config::Config;
-use crate::model::{ProjectName, Report, RunId, Step, StepStatus};
+use crate::model::{ProjectName, Report, RunId, Step, StepStatus, TargetName};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Progress {
@@ -21,6 +21,14 @@ pub enum Progress {
     /// A line of a command's output.
     Output(String),
     Ended {
+        step: Step,
+        status: StepStatus,
+        seconds: f64,
+        summary: String,
+    },
+    /// A named target has begun or ended a step.
+    Target {
+        target: TargetName,
         step: Step,
         status: StepStatus,
         seconds: f64,

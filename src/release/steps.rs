@@ -2,19 +2,17 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::facts::{Facts, Task};
 use super::plan::Plan;
-use super::planner::{self, Planned, Planner, Purpose};
-use super::work::Work;
-use super::{jobs, push, trial};
-use crate::apt::{Repository, Standing};
+use super::planner::{Planned, Planner, Purpose};
+use super::work::{Work, are_intact};
+use super::{push, trial};
+use crate::apt::Standing;
 use crate::base::error::{Final, Transient};
-use crate::base::{fault, fs};
-use crate::build::Folders;
-use crate::job::{Job, Said};
-use crate::model::{Kind, Run, Step, Subject};
+use crate::base::fault;
+use crate::model::{Kind, Run, Step, Subject, TargetRun};
 
 const MAX_RACES: u32 = 20;
 
@@ -33,19 +31,25 @@ pub enum Leads {
     Nowhere,
 }
 
-impl<'a> Work<'a> {
+impl Work<'_> {
     /// Voids what the step makes anew. A build also brings the plan up to date, as far as the bump
     /// has left it open.
     pub fn prepare(&mut self, step: Step) -> Result<()> {
-        if step <= Step::Build {
-            (self.run.packages, self.run.findings) = Default::default();
-        }
-        if step == Step::Build && self.run.attempt > 1 {
-            let (project, mut plan) = (self.project()?, self.plan()?.clone());
-            if let Some(notes) = planner::refresh(self.session, project, &mut plan)? {
-                self.notes = notes;
+        match step {
+            Step::Build if self.run.attempt > 1 => self.replan_targets()?,
+            Step::Plan | Step::Bump | Step::Build => {
+                self.run.targets.iter_mut().for_each(|target| *target = target.voided());
             }
-            self.plan = Some(plan);
+            // What failed in an earlier call gets another try. A channel may have changed since.
+            Step::Verify if self.lanes.is_empty() => {
+                for target in &mut self.run.targets {
+                    target.error = None;
+                    if self.run.kind == Kind::Promote {
+                        target.reached = Some(Step::Package);
+                    }
+                }
+            }
+            _ => {}
         }
         Ok(())
     }
@@ -54,8 +58,7 @@ impl<'a> Work<'a> {
         let summary = match step {
             Step::Plan => return self.make_plan(facts.task),
             Step::Bump => return self.bump(),
-            Step::Build => self.build(facts.task)?,
-            Step::Package => self.package(facts.task)?,
+            Step::Build | Step::Package => self.advance(step, facts.task, false)?,
             Step::Verify => self.verify(facts.task)?,
             Step::Publish => self.publish(facts)?,
             Step::Withdraw => self.withdraw(facts)?,
@@ -73,12 +76,16 @@ impl<'a> Work<'a> {
         let planner = self
             .planner
             .get_or_insert_with(|| Planner::new(session, project, purpose, self.options));
+        if let Some(only) = &self.only {
+            planner.targets = only.clone();
+        }
         let planned = planner.plan(self.journal, self.plan.as_ref())?;
         let summary = planned.summary();
         let (warnings, leads) = match planned {
             Planned::Unchanged { since, warnings } => {
                 self.run.subject = Subject { previous_version: Some(since), ..Subject::default() };
                 self.run.warnings.clear();
+                self.run.targets.clear();
                 (warnings, Leads::Nowhere)
             }
             Planned::Release { plan, notes, warnings } => {
@@ -88,6 +95,7 @@ impl<'a> Work<'a> {
                 subject.commit.take_if(|_| task != Task::Release);
                 subject.tag.take_if(|_| task == Task::Build);
                 (self.run.subject, self.run.channel) = (subject, plan.channel.clone());
+                self.run.targets = plan.targets.iter().map(|it| TargetRun::new(&it.name)).collect();
                 (self.plan, self.notes) = (Some(*plan), notes);
                 (warnings, Leads::Forward)
             }
@@ -114,53 +122,10 @@ impl<'a> Work<'a> {
         Ok(Done { summary: format!("{branch} has moved; planning again"), leads: Leads::Back })
     }
 
-    pub fn job(&self, task: Task) -> Result<Job<'a>> {
-        let (config, plan) = (self.session.config, self.plan()?);
-        let in_run = self.run.id.map(|id| config.state.run(id).join("packages"));
-        let out = in_run.or(self.out.clone()).context("the packages have no folder")?;
-        let mut description = jobs::describe(config, self.project()?, plan, out)?;
-        match task {
-            Task::Reproduction => description.baseline = Some(plan.baseline.clone()),
-            _ => description.gates.offers = Repository::new(config).listing(&plan.channel)?.offers,
-        }
-        Job::new(description, self.session.stop)
-    }
-
-    pub fn build(&mut self, task: Task) -> Result<String> {
-        let (session, project, plan) = (self.session, self.project()?, self.plan()?.clone());
-        if let Some(id) = self.run.id {
-            fs::remove_tree(&session.config.state.run(id).join("packages"))?;
-        }
-        let job = self.job(task)?;
-        let check_out = |folders: &Folders| jobs::check_out(session, project, &plan, folders);
-        let built = job.build(&check_out, &mut |said| match said {
-            Said::Line(line) => self.log.line(line),
-            Said::Warning(warning) => {
-                self.warn(warning);
-                Ok(())
-            }
-        })?;
-        let summary = built.summary.clone();
-        self.built = Some((job, built));
-        Ok(summary)
-    }
-
-    pub fn package(&mut self, task: Task) -> Result<String> {
-        let (job, built) = self.built.take().context("nothing was built")?;
-        let packaged = job.package(&built)?;
-        match task {
-            Task::Release => job.keep(&built)?,
-            _ => fs::remove_tree(&job.folders.work)?,
-        }
-        packaged.warnings.into_iter().for_each(|warning| self.warn(warning));
-        self.plan.as_mut().context("the run has no plan")?.baseline = packaged.baseline;
-        self.run.packages = packaged.packages;
-        Ok(Vec::from_iter(self.run.packages.iter().map(|package| package.name.as_str())).join(", "))
-    }
-
     fn publish(&mut self, facts: &Facts) -> Result<String> {
-        let (Run { project, channel, packages, .. }, version) = (&self.run, self.version()?);
-        if self.has_intact_packages() {
+        let (Run { project, channel, .. }, version) = (&self.run, self.version()?);
+        let packages = &self.run.packages();
+        if are_intact(packages) {
             self.session.writer().publish(project, channel, version, packages)?;
         } else if facts.channel != Some(Standing::Offered) {
             let cure = match self.run.kind {
@@ -185,7 +150,7 @@ impl<'a> Work<'a> {
             self.journal.set_paused(project, Some(&why))?;
         }
         fault::point("rollback-paused");
-        self.session.writer().withdraw(project, channel, version)?;
+        self.session.writer().withdraw(project, channel, version, &self.run.packages())?;
         fault::point("rollback-withdrawn");
         Ok(format!("out of the channel {channel}"))
     }

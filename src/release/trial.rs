@@ -7,9 +7,10 @@ use anyhow::{Result, bail, ensure};
 use super::jobs;
 use super::log::Log;
 use super::options::Options;
-use super::plan::Plan;
+use super::plan::{Plan, TargetPlan};
 use super::planner::{Planned, Planner, Purpose};
 use super::session::Session;
+use super::site::Site;
 use crate::build::sample::{self, Language, Sample};
 use crate::build::{self, BuildSystem, Flags, Folders, Install};
 use crate::config::Project;
@@ -26,10 +27,15 @@ pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<(
     let work = session.config.state.work(&project.name);
     crate::base::fs::remove_tree(&work)?;
     // It costs a checkout, so a project that has been released is spared it.
-    if plan.previous_version.is_some() || !project.build.run.is_empty() {
+    let is_recognised =
+        |it: &&TargetPlan| project.target(&it.name).is_some_and(|it| it.build.run.is_empty());
+    let Some(target) =
+        plan.targets.iter().find(is_recognised).filter(|_| plan.previous_version.is_none())
+    else {
         return Ok(());
-    }
-    let job = checked_out(session, project, plan)?;
+    };
+    let site = jobs::site(session, project, target)?;
+    let job = checked_out(session, project, plan, &site)?;
     let request = job.build_request()?;
     let lacks_target = request.system == BuildSystem::Make
         && Install::of(&request, &Flags::of(&request)?)? == Install::NoTarget;
@@ -55,8 +61,18 @@ pub fn try_build(session: Session, project: &Project) -> Result<Vec<Check>> {
     else {
         bail!("a forced plan found nothing to build");
     };
-    let job = checked_out(session, project, &plan)?;
-    let afresh = || jobs::check_out(session, project, &plan, &job.folders);
+    let mut checks = Vec::new();
+    for target in &plan.targets {
+        let found = try_target(session, project, &plan, &jobs::site(session, project, target)?)?;
+        checks
+            .extend(found.into_iter().map(|check| Check { target: target.name.clone(), ..check }));
+    }
+    Ok(checks)
+}
+
+fn try_target(session: Session, project: &Project, plan: &Plan, site: &Site) -> Result<Vec<Check>> {
+    let job = checked_out(session, project, plan, site)?;
+    let afresh = || jobs::check_out(session, project, plan, &job.folders);
     let request = job.build_request()?;
     let flags = Flags::of(&request)?;
     let from_distribution = flags.from_distribution;
@@ -68,9 +84,16 @@ pub fn try_build(session: Session, project: &Project) -> Result<Vec<Check>> {
     Ok(checks)
 }
 
-fn checked_out<'a>(session: Session<'a>, project: &Project, plan: &Plan) -> Result<Job<'a>> {
-    let job =
-        Job::new(jobs::describe(session.config, project, plan, PathBuf::new())?, session.stop)?;
+fn checked_out<'a>(
+    session: Session<'a>,
+    project: &Project,
+    plan: &Plan,
+    site: &Site,
+) -> Result<Job<'a>> {
+    let job = Job::new(
+        jobs::describe(session.config, project, plan, site, PathBuf::new())?,
+        session.stop,
+    )?;
     jobs::check_out(session, project, plan, &job.folders)?;
     Ok(job)
 }

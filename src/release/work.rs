@@ -1,9 +1,11 @@
 //! What the steps of one run work on.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use super::lane::Lane;
 use super::log::Log;
 use super::options::Options;
 use super::plan::Plan;
@@ -11,10 +13,9 @@ use super::planner::Planner;
 use super::session::Session;
 use crate::apt::Standing;
 use crate::base::fs;
-use crate::config::Project;
-use crate::job::{Built, Job};
+use crate::config::{Project, Target};
 use crate::journal::{Document, Journal};
-use crate::model::{Artifact, Kind, Outcome, Run, Step};
+use crate::model::{Artifact, Kind, Outcome, Run, Step, TargetName};
 use crate::notes::Notes;
 use crate::verify::Accept;
 use crate::version::{Ask, DebVersion};
@@ -35,8 +36,14 @@ pub struct Work<'a> {
     pub planner: Option<Planner<'a>>,
     /// How often the branch has moved before the push.
     pub races: u32,
-    /// From the build to the packaging.
-    pub built: Option<(Job<'a>, Built)>,
+    /// For `build`: the targets to make, if not all.
+    pub only: Option<Vec<&'a Target>>,
+    /// Of the targets that have begun in this call, and take no step now.
+    pub lanes: BTreeMap<TargetName, Lane<'a>>,
+    /// Of the step that a target has ended last.
+    pub summary: String,
+    /// Whether a target has failed in a way that no retry of this run can mend.
+    pub is_hopeless: bool,
 }
 
 impl<'a> Work<'a> {
@@ -65,7 +72,10 @@ impl<'a> Work<'a> {
             notes: notes.unwrap_or_default(),
             planner: None,
             races: 0,
-            built: None,
+            only: None,
+            lanes: BTreeMap::new(),
+            summary: String::new(),
+            is_hopeless: false,
         })
     }
 
@@ -85,11 +95,18 @@ impl<'a> Work<'a> {
         self.log.warn(&mut self.run, warning);
     }
 
-    /// Whether the packages on disk are still those that the journal knows.
-    pub fn has_intact_packages(&self) -> bool {
-        let same =
-            |package: &Artifact| fs::sha256(&package.path).is_ok_and(|sum| sum == package.sha256);
-        !self.run.packages.is_empty() && self.run.packages.iter().all(same)
+    /// Stores the run with its plan and notes, if it is recorded at all. No packages may stand
+    /// beside a plan that they were not made by.
+    pub fn save(&mut self) -> Result<()> {
+        let Self { journal, run, plan, notes, .. } = self;
+        let Some(id) = run.id else { return Ok(()) };
+        journal.transaction(|| {
+            if let Some(plan) = plan {
+                journal.put_document(id, Document::Plan, plan)?;
+                journal.put_document(id, Document::Notes, notes)?;
+            }
+            journal.save(run).map(drop)
+        })
     }
 
     /// Tells the caller that an earlier run goes on, and adopts what that one was asked.
@@ -132,4 +149,11 @@ impl<'a> Work<'a> {
             _ => format!("{channel} is changed, but the run has not finished; `debwright repo sync` runs after_publish, if there is one"),
         });
     }
+}
+
+/// Whether the packages on disk are still those that the journal knows.
+pub fn are_intact(packages: &[Artifact]) -> bool {
+    let same =
+        |package: &Artifact| fs::sha256(&package.path).is_ok_and(|sum| sum == package.sha256);
+    !packages.is_empty() && packages.iter().all(same)
 }

@@ -10,15 +10,13 @@ use super::push;
 use super::remotes::{Remotes, Upstream};
 use super::tags::Made;
 use super::work::Work;
-use crate::apt::{Repository, Standing};
+use crate::apt::{Repositories, Standing};
 use crate::base::error::Transient;
 use crate::base::stop::Stopped;
 use crate::config::{Config, Project};
-use crate::deb::Identity;
-use crate::job::Predecessors;
-use crate::model::Step;
+use crate::model::{Run, Step};
 use crate::verify::Accept;
-use crate::version::{Ask, Base};
+use crate::version::{Ask, Base, DebVersion};
 
 /// What the journal and the config tell.
 pub fn first_facts(task: Task, work: &Work) -> Result<Facts> {
@@ -73,7 +71,7 @@ pub fn look(question: Question, work: &Work, facts: &mut Facts) -> Result<()> {
             let ask = |remotes: &Remotes| remote_facts(session.config, project, plan, remotes);
             facts.remote = Some(Remotes::with(session, project, ask)?);
         }
-        Question::Packages => facts.packages_fit = Some(packages_fit(work)?),
+        Question::Packages => facts.packages_fit = Some(work.packages_fit()?),
     }
     Ok(())
 }
@@ -118,16 +116,6 @@ fn is_on_planned_branch(upstream: &Upstream, plan: &Plan) -> Result<bool> {
     }
 }
 
-fn packages_fit(work: &Work) -> Result<bool> {
-    let (Work { session, run, .. }, plan) = (work, work.plan()?);
-    if plan.recipe != work.project()?.recipe || !work.has_intact_packages() {
-        return Ok(false);
-    }
-    let offers = Repository::new(session.config).listing(&run.channel)?.offers;
-    let predecessors = Predecessors::find(&offers, &run.project, &Identity::of(&run.packages)?)?;
-    Ok(predecessors.version == plan.baseline.version)
-}
-
 /// Where the release stands, if a run that ends early has published or withdrawn it. A kill may have
 /// come between the change and its record, so the channel is asked where it can be read.
 pub fn effect(work: &Work, facts: &Facts) -> Option<Standing> {
@@ -137,12 +125,22 @@ pub fn effect(work: &Work, facts: &Facts) -> Option<Standing> {
         _ => return None,
     };
     match standing(work) {
-        Ok(found) => (found == wanted || found == Standing::Withdrawn).then_some(found),
+        Ok(found) => {
+            [wanted, Standing::Partly, Standing::Withdrawn].contains(&found).then_some(found)
+        }
         Err(_) => (facts.reached >= Some(Step::Publish)).then_some(wanted),
     }
 }
 
 fn standing(work @ Work { session, run, .. }: &Work) -> Result<Standing> {
-    let repository = Repository::new(session.repository_settings());
-    repository.standing(&run.project, &run.channel, work.version()?, &run.packages)
+    standing_of(&Repositories::new(session.repository_settings()), run, work.version()?)
+}
+
+pub fn standing_of(
+    repositories: &Repositories,
+    run: &Run,
+    version: &DebVersion,
+) -> Result<Standing> {
+    let distributions = run.targets.iter().map(|target| target.name.distribution()).collect();
+    repositories.standing(&run.project, &run.channel, version, &distributions, &run.packages())
 }

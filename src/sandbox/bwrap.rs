@@ -13,6 +13,7 @@ use anyhow::{Result, ensure};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
 
+use super::binfmt::Binfmt;
 use super::view::View;
 use crate::base::process::{self, Supervised};
 use crate::base::stop::Stop;
@@ -26,9 +27,12 @@ const ALWAYS: &str =
 
 #[derive(Clone)]
 pub struct Bwrap {
-    program: PathBuf,
+    pub program: PathBuf,
     /// The kernel refuses a new /proc where parts of ours are covered, as in many containers.
-    has_proc: bool,
+    pub has_proc: bool,
+    pub binfmt: Option<Binfmt>,
+    /// Whether commands may mount and change their root, within the sandbox.
+    pub is_powerful: bool,
 }
 
 impl Bwrap {
@@ -40,7 +44,8 @@ impl Bwrap {
         };
         let (view, mut said) = (View::bare(), String::new());
         for has_proc in [true, false] {
-            let bwrap = Self { program: std::path::absolute(&program)?, has_proc };
+            let program = std::path::absolute(&program)?;
+            let bwrap = Self { program, has_proc, binfmt: None, is_powerful: false };
             match refusal(bwrap.command(&view, NOTHING, Path::new("/"), &[])?, stop)? {
                 None => return Ok(Ok(bwrap)),
                 Some(why) => said = why,
@@ -59,6 +64,9 @@ impl Bwrap {
         env: &[(String, String)],
     ) -> Result<Command> {
         let mut options: Vec<OsString> = ALWAYS.split_whitespace().map(Into::into).collect();
+        if self.is_powerful {
+            options.extend(["--cap-add".into(), "ALL".into()]);
+        }
         options.extend(view.options(self.has_proc));
         options.extend(["--chdir".into(), folder.into()]);
         // Not as bubblewrap's own environment: LD_PRELOAD would act outside the sandbox.
@@ -66,7 +74,11 @@ impl Bwrap {
             options.extend(["--setenv".into(), name.into(), value.into()]);
         }
         let mut command = Command::new(&self.program);
-        command.env_clear().current_dir("/");
+        command.env_clear();
+        if let Some(binfmt) = &self.binfmt {
+            command = binfmt.command(&self.program);
+        }
+        command.current_dir("/");
         pass_file(&mut command, "--args", &nul_separated(&options)?)?;
         if let Some(filter) = chown_filter() {
             pass_file(&mut command, "--seccomp", &filter)?;

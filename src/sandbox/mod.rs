@@ -1,6 +1,8 @@
 //! Running code that we do not trust, beside keys that it must not see.
 
+mod binfmt;
 mod bwrap;
+mod cross;
 pub mod root;
 mod settings;
 mod view;
@@ -11,8 +13,10 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 
 use crate::base::stop::Stop;
+pub use binfmt::Binfmt;
 use bwrap::Bwrap;
-pub use settings::Settings;
+pub use cross::{CROSS_TOOLS, NO_BINFMT, cross_shell, pkg_config_folders};
+pub use settings::{Roots, Settings};
 pub use view::WORK;
 use view::{CACHE, STAGING, View};
 
@@ -63,6 +67,31 @@ impl Sandbox {
         })
     }
 
+    /// For mmdebstrap, which makes a root in `work`. It downloads, and mounts inside that root.
+    pub fn for_bootstrap(
+        settings: &Settings,
+        binfmt: Option<&Binfmt>,
+        work: &Path,
+        stop: &Stop,
+    ) -> Result<Self> {
+        let mut view = View::read_only(settings, Path::new("/"), true)?;
+        view.writable(work, WORK);
+        let plain = Self::for_checks(settings, work, stop)?;
+        let bwrap = Bwrap { binfmt: binfmt.cloned(), is_powerful: true, ..plain.bwrap()?.clone() };
+        Ok(plain.seeing(&bwrap, view))
+    }
+
+    /// For changing `root` for good, with `work` to read. There is no network.
+    pub fn for_installing(
+        settings: &Settings,
+        root: &Path,
+        work: &Path,
+        stop: &Stop,
+    ) -> Result<Self> {
+        let plain = Self::for_checks(settings, work, stop)?;
+        Ok(plain.seeing(plain.bwrap()?, View::throw_away(settings, view::Layer::Copy(root), work)?))
+    }
+
     /// For the tools of `system`, reading `staging` and writing to `work`. There is no network.
     pub fn for_packaging(
         settings: &Settings,
@@ -92,12 +121,17 @@ impl Sandbox {
         Ok(merged.starts(stop)?.then_some(merged))
     }
 
-    /// The project's root, writable, with [`Self::work`] read-only. What a command writes ends with
+    /// The root `system`, writable, with [`Self::work`] read-only. What a command writes ends with
     /// it. Where overlays do not work, the root is copied to the new folder `spare`, so each sandbox
     /// serves one command.
-    pub fn in_root(&self, settings: &Settings, spare: &Path, stop: &Stop) -> Result<Self> {
-        let (bwrap, _) = self.isolation.as_ref().map_err(|why| anyhow::anyhow!("{why}"))?;
-        let system = settings.system_folder().to_owned();
+    pub fn in_root(
+        &self,
+        settings: &Settings,
+        system: &Path,
+        spare: &Path,
+        stop: &Stop,
+    ) -> Result<Self> {
+        let (bwrap, system) = (self.bwrap()?, system.to_owned());
         let sandbox = |layer| {
             let view = View::throw_away(settings, layer, &self.work)?;
             anyhow::Ok(Self { system: system.clone(), ..self.seeing(bwrap, view) })
@@ -110,6 +144,10 @@ impl Sandbox {
         }
         root::copy(&system, spare, stop)?;
         sandbox(view::Layer::Copy(spare))
+    }
+
+    fn bwrap(&self) -> Result<&Bwrap> {
+        self.isolation.as_ref().map(|(bwrap, _)| bwrap).map_err(|why| anyhow::anyhow!("{why}"))
     }
 
     fn seeing(&self, bwrap: &Bwrap, view: View) -> Self {
@@ -181,6 +219,12 @@ fn find_bwrap(settings: &Settings, stop: &Stop) -> Result<Result<Bwrap, String>>
         Err(why) if settings.root.is_some() => {
             bail!("[project.{}.root] needs the sandbox, but {why}", settings.project)
         }
-        found => Ok(found),
+        Err(why) if settings.target.is_named() => {
+            bail!("project.{}.distributions needs the sandbox, but {why}", settings.project)
+        }
+        found => {
+            let binfmt = settings.roots.as_ref().and_then(|roots| roots.binfmt.clone());
+            Ok(found.map(|bwrap| Bwrap { binfmt, ..bwrap }))
+        }
     }
 }

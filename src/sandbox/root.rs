@@ -109,7 +109,7 @@ pub fn create(
     log: &mut dyn FnMut(&str),
 ) -> Result<PathBuf> {
     let root = project.root.as_ref().ok_or_else(|| {
-        Usage(format!("this command needs a [project.{}.root] table with suite", project.name))
+        Usage(format!("this command needs the project's `distributions`, or a [project.{}.root] table with suite", project.name))
     })?;
     let wanted = WantedRoot::new(config, &project.name, root);
     let path = wanted.folder.clone();
@@ -150,10 +150,9 @@ pub fn create(
             &serde_json::to_vec(&Stamp::of(&wanted))?,
             0o644,
         )?;
-        let users = config
-            .projects
-            .values()
-            .filter(|other| Settings::of(config, other).system_folder() == path);
+        let users = config.projects.values().filter(|other| {
+            other.root.iter().any(|it| WantedRoot::new(config, &other.name, it).folder == path)
+        });
         let lock = |other: &Project| {
             let wait = || log(&format!("waiting for a run of {} to end", other.name));
             Lock::acquire(&config.state.project_lock(&other.name), stop, wait)

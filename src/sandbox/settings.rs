@@ -5,15 +5,20 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::binfmt::Binfmt;
 use crate::config::build::Build;
 use crate::config::root::Root;
-use crate::config::{Config, Project, SYSTEM_CONFIG};
-use crate::model::ProjectName;
+use crate::config::{Config, Project, SYSTEM_CONFIG, Target};
+use crate::model::{ProjectName, TargetName};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
     pub project: ProjectName,
+    pub target: TargetName,
+    /// From a `root` table.
     pub root: Option<WantedRoot>,
+    /// Of a named target, once they have been obtained.
+    pub roots: Option<Roots>,
     /// More of the host to show.
     pub read_only: Vec<PathBuf>,
     pub network: bool,
@@ -21,6 +26,18 @@ pub struct Settings {
     pub cache: PathBuf,
     /// What no sandbox may show.
     pub private: Vec<PathBuf>,
+}
+
+/// What a named target is built and tested in.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Roots {
+    /// The distribution with the build packages. Its programs are this machine's kind.
+    pub layer: PathBuf,
+    /// The least that a client has. `None` where this machine cannot start the target's programs.
+    pub bare: Option<PathBuf>,
+    /// The distribution's package lists and downloads.
+    pub apt: PathBuf,
+    pub binfmt: Option<Binfmt>,
 }
 
 /// Where a root is to lie, and what it is to hold.
@@ -43,25 +60,51 @@ impl WantedRoot {
 }
 
 impl Settings {
-    pub fn of(config: &Config, project: &Project) -> Self {
-        Self::new(config, &project.name, &project.build, project.root.as_ref())
+    pub fn of(config: &Config, project: &Project, target: &Target) -> Self {
+        Self::new(config, &project.name, &target.name, &target.build, project.root.as_ref())
     }
 
     /// For tables that need not be today's.
-    pub fn new(config: &Config, project: &ProjectName, build: &Build, root: Option<&Root>) -> Self {
+    pub fn new(
+        config: &Config,
+        project: &ProjectName,
+        target: &TargetName,
+        build: &Build,
+        root: Option<&Root>,
+    ) -> Self {
         Self {
             project: project.clone(),
+            target: target.clone(),
+            roots: None,
             root: root.map(|root| WantedRoot::new(config, project, root)),
             read_only: build.read_only.iter().map(|path| path.to_path_buf()).collect(),
             network: build.network,
-            cache: config.state.cache(project),
+            cache: target.within(&config.state.cache(project)),
             private: private_paths(config),
         }
     }
 
-    /// The top of the system that builds and tests run on: the root, or else `/`.
+    /// The top of the system that builds and tests run on: the layer, the root, or else `/`.
     pub fn system_folder(&self) -> &Path {
-        self.root.as_ref().map_or(Path::new("/"), |root| &root.folder)
+        let layer = self.roots.as_ref().map(|roots| &roots.layer);
+        layer.or(self.root.as_ref().map(|root| &root.folder)).map_or(Path::new("/"), |it| it)
+    }
+
+    /// The root that the install test starts from, if that test can run.
+    pub fn client_folder(&self) -> Option<&Path> {
+        match &self.roots {
+            Some(roots) => roots.bare.as_deref(),
+            None => self.root.as_ref().map(|root| root.folder.as_path()),
+        }
+    }
+
+    pub fn is_on_host(&self) -> bool {
+        self.root.is_none() && !self.target.is_named()
+    }
+
+    /// Whether the target's programs can be started as any other.
+    pub fn runs_programs(&self) -> bool {
+        self.roots.as_ref().is_none_or(|roots| roots.bare.is_some())
     }
 }
 

@@ -13,13 +13,24 @@ Dir::State::Lists "/tmp/apt/lists"; Dir::Cache "/tmp/apt"; Dir::Log "/tmp/apt";
 Dpkg::Use-Pty "false"; Dpkg::Options { "--force-unsafe-io"; "--force-confold"; };
 #clear DPkg::Pre-Install-Pkgs;
 E"#;
-const APT: &str = "apt-get -c /tmp/apt/conf -q -y --allow-downgrades";
+/// Only a named target has a pool.
+const APT: &str = "apt-get -c /tmp/apt/conf -q -y --allow-downgrades \
+    $([ ! -s pool/Packages ] || echo --with-source \"$PWD/pool/Packages\")";
 
 /// The shell lines that install the packages for whose numbers `is_wanted` holds.
 pub fn install(release: &Unpacked, is_wanted: &dyn Fn(usize) -> bool) -> String {
     let wanted = release.packages.iter().enumerate().filter(|(index, _)| is_wanted(*index));
     let debs: Vec<_> = wanted.map(|(_, package)| quote(release.offered_deb(package))).collect();
     format!("{SETUP}\n{APT} --reinstall install {}", debs.join(" "))
+}
+
+/// The shell lines that install from the pool what meets these dependencies.
+pub fn satisfy(needs: &str) -> String {
+    if needs.is_empty() {
+        String::new()
+    } else {
+        format!("{SETUP}\n{APT} satisfy {}\n", quote(needs))
+    }
 }
 
 pub fn purge(names: &[&str]) -> String {
@@ -60,7 +71,7 @@ pub fn failure(transcript: &Transcript, id: StepId) -> Option<String> {
         ("script", "Mend the maintainer script."),
         (
             "Depends:",
-            "Correct the dependency, or add it to root.packages and run `debwright root create`.",
+            "Correct the dependency. With a `root` table, add it to root.packages and run `debwright root create`.",
         ),
     ];
     let advice = advice.iter().find(|(sign, _)| said().any(|line| line.contains(sign)));

@@ -16,7 +16,7 @@ use super::unpacked::DEBUG;
 use super::words::shown;
 use crate::base::fs;
 use crate::deb::dpkg::Database;
-use crate::payload::arch::Architecture;
+use crate::model::Architecture;
 use crate::payload::layout::link_target;
 use crate::payload::mend::{is_read_by_tools, mentions};
 use crate::payload::references::{Kind, Reference};

@@ -6,6 +6,7 @@
 #                               through a CMake package, which is to link libLIBRARY if that is given
 #   archive FILE FLAG...        against a static library; $module may name its pkg-config module
 #
+# $EMULATOR starts the programs of a foreign target.
 # $headers has the shipped headers, one to a line and the likeliest first. The status is 0 if all
 # is well, 1 for a fault, 2 for a doubt and 3 if it cannot be tried. "says" starts the line that
 # gives the reason, and "uses" those that name an included file.
@@ -13,7 +14,7 @@
 # Flags are split into words on purpose.
 # shellcheck disable=SC2086
 set +e -f
-: "${headers:=}" "${module:=}"
+: "${EMULATOR:=}" "${headers:=}" "${module:=}"
 newline='
 '
 cd "$(mktemp -d)" || exit 1
@@ -81,7 +82,7 @@ END
 }
 
 run() {
-    ./program >said 2>&1
+    $EMULATOR ./program >said 2>&1
     case $? in
     0) ;;
     127) end 1 "the program does not load" ;;

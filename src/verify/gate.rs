@@ -55,7 +55,7 @@ impl Gate {
 
     /// Why it cannot run with this config on this machine, whatever the packages are.
     pub fn obstacle(self, settings: &Verify, sandbox: &sandbox::Settings) -> Option<&'static str> {
-        let (is_abi, on_host) = (Self::ABI.contains(&self), sandbox.root.is_none());
+        let (is_abi, on_host) = (Self::ABI.contains(&self), sandbox.is_on_host());
         Some(match self {
             _ if is_abi && settings.abi == AbiPolicy::Off => "verify.abi is \"off\"",
             _ if !is_abi && !settings.install => "verify.install is false",
@@ -70,6 +70,11 @@ impl Gate {
             }
             Self::Load if on_host && !has_glibc() => "this machine lacks glibc's ldd",
             Self::Smoke if settings.run.is_empty() => "verify.run is empty",
+            Self::Install | Self::Upgrade | Self::Purge | Self::Smoke
+                if !sandbox.runs_programs() =>
+            {
+                sandbox::NO_BINFMT
+            }
             _ => return None,
         })
     }

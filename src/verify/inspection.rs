@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 
 use super::gate::Gate;
+use super::pool::Pool;
 use super::request::Request;
 use super::rivals::Rivals;
 use super::script::{Script, Transcript};
@@ -23,6 +24,7 @@ pub struct Inspection<'a> {
     /// Has no packages before the first release.
     pub old: &'a Unpacked,
     pub system: &'a System<'a>,
+    pub pool: &'a Pool,
     pub rivals: &'a Rivals,
     /// What the scripts have printed. Several run at once.
     pub log: &'a Mutex<Vec<String>>,

@@ -1,4 +1,5 @@
-//! The install test: real apt and dpkg in throw-away overlays of the project's root.
+//! The install test: real apt and dpkg in throw-away overlays of a root. A named target starts
+//! from its bare root, and has its build layer for what needs a compiler.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -10,12 +11,13 @@ use super::develop::Develop;
 use super::findings::{ByGate, Findings, skip_all};
 use super::gate::Gate;
 use super::inspection::Inspection;
+use super::layer;
 use super::load::Load;
 use super::request::Request;
-use super::script::{Script, StepId, Transcript};
-use super::smoke::Smoke;
-use super::system::{Universe, name};
+use super::script::{Run, Script, StepId};
+use super::system::{Universe, name, users_among};
 use super::words::{NO_BASELINE, shown, some_of};
+use crate::deb::dpkg;
 use crate::payload::layout::unaliased;
 use crate::payload::tree::normalise;
 
@@ -40,6 +42,10 @@ enum Scenario {
     Smoke,
     /// Each of these packages needs just those of the second set.
     Alone(Vec<usize>, BTreeSet<usize>),
+    /// Likewise, in the build layer.
+    Develop(Vec<usize>, BTreeSet<usize>),
+    /// For a target whose programs cannot be started.
+    LoadInLayer,
 }
 
 #[derive(Default)]
@@ -53,11 +59,20 @@ pub fn test(inspection: &Inspection) -> Result<ByGate> {
     if let Some(why) = inspection.system.foreign(inspection.new) {
         return Ok(skip_all(&GATES, &why));
     }
+    if inspection.pool.unresolved.is_some() {
+        return Ok(skip_all(&GATES, "the packages' Depends cannot be met"));
+    }
     for release in [inspection.new, inspection.old] {
         release.offer_debs()?;
     }
-    let scenarios = [Scenario::Fresh, Scenario::Upgrade, Scenario::Smoke].into_iter();
-    let scenarios: Vec<_> = scenarios.chain(subsets(inspection)).enumerate().collect();
+    let installs = inspection.request.sandbox.runs_programs();
+    let mut scenarios = match installs {
+        true => vec![Scenario::Fresh, Scenario::Upgrade],
+        false => vec![Scenario::LoadInLayer],
+    };
+    scenarios.extend(subsets(inspection));
+    scenarios.extend(inspection.runs(Gate::Smoke).then_some(Scenario::Smoke));
+    let scenarios = Vec::from_iter(scenarios.into_iter().enumerate());
     let mut outcomes = Vec::new();
     for batch in scenarios.chunks(AT_ONCE) {
         let results: Vec<_> = std::thread::scope(|scope| {
@@ -69,14 +84,16 @@ pub fn test(inspection: &Inspection) -> Result<ByGate> {
             outcomes.push(result.map_err(|_| anyhow!("the install test crashed"))??);
         }
         // What fails a fresh install fails the rest too, and saying it once is enough.
-        if outcomes[0].added.is_none() {
+        if installs && outcomes[0].added.is_none() {
             let mut found = skip_all(&GATES, "the packages do not install");
             found.extend(outcomes[0].found.remove_entry(&Gate::Install));
             return Ok(found);
         }
     }
     let mut found = ByGate::new();
-    if let (Some(fresh), Some(upgraded)) = (&outcomes[0].added, &outcomes[1].added) {
+    if let (Some(fresh), Some(upgraded)) =
+        (&outcomes[0].added, outcomes.get(1).and_then(|it| it.added.as_ref()))
+    {
         found.insert(Gate::Upgrade, differences(inspection, fresh, upgraded));
     }
     for (gate, more) in outcomes.into_iter().flat_map(|outcome| outcome.found) {
@@ -96,33 +113,55 @@ fn subsets(inspection: &Inspection) -> Vec<Scenario> {
         let ours = universe.closure(index).into_iter().filter(|other| *other < packages.len());
         sets.entry(ours.collect()).or_default().push(index);
     }
-    // The whole set is installed anyway.
-    sets.retain(|set, roots| {
-        set.len() < real().count() || Develop::has_work(inspection, &|it| roots.contains(&it))
-    });
-    sets.into_iter().map(|(set, roots)| Scenario::Alone(roots, set)).collect()
+    let (sandbox, mut scenarios) = (inspection.request.sandbox, Vec::new());
+    for (set, roots) in sets {
+        let develops = Develop::has_work(inspection, &|it| roots.contains(&it));
+        if develops && sandbox.target.is_named() {
+            scenarios.push(Scenario::Develop(roots.clone(), set.clone()));
+        }
+        // The whole set is installed anyway.
+        let is_new = set.len() < real().count() || (develops && !sandbox.target.is_named());
+        if is_new && sandbox.runs_programs() {
+            scenarios.push(Scenario::Alone(roots, set));
+        }
+    }
+    scenarios
 }
 
 impl Scenario {
     fn run(&self, inspection: &Inspection, number: usize) -> Result<Outcome> {
         let Request { sandbox, scratch, stop, .. } = *inspection.request;
         let spare = scratch.join(format!("root-{}-{number}", inspection.new.tree.display()));
+        let root = match self {
+            Self::Fresh | Self::Upgrade | Self::Alone(..) => sandbox.client_folder(),
+            Self::Smoke | Self::Develop(..) | Self::LoadInLayer => None,
+        };
+        let root = root.unwrap_or(sandbox.system_folder());
+        let only = |found: ByGate| Outcome { found, added: None };
         let run = |script: &Script| {
             let transcript =
-                inspection.run(script, &inspection.host.in_root(sandbox, &spare, stop)?);
+                inspection.run(script, &inspection.host.in_root(sandbox, root, &spare, stop)?);
             crate::base::fs::remove_tree(&spare)?;
             transcript
         };
         match self {
             Self::Fresh => fresh(inspection, &run),
             Self::Upgrade => upgrade(inspection, &run),
-            Self::Smoke => smoke(inspection, &run),
+            Self::Smoke => layer::smoke(inspection, &run).map(only),
+            Self::Develop(roots, set) => layer::develop(inspection, (roots, set), &run).map(only),
+            Self::LoadInLayer => layer::load(inspection, &run).map(only),
             Self::Alone(roots, set) => alone(inspection, (roots, set), &run),
         }
     }
 }
 
-type Run<'a> = &'a dyn Fn(&Script) -> Result<Transcript>;
+/// The lines that note what the root holds once it has what the packages need of the distribution.
+fn note_what_is_there(needs: &[&str]) -> String {
+    let mut needs = needs.to_vec();
+    needs.dedup();
+    let satisfy: String = needs.into_iter().map(apt::satisfy).collect();
+    format!("{satisfy}ldconfig; {SNAPSHOT} >/tmp/before")
+}
 
 fn list_added(script: &mut Script) -> StepId {
     script.listing(&format!("{SNAPSHOT} | comm -13 /tmp/before -"))
@@ -132,8 +171,8 @@ fn fresh(inspection: &Inspection, run: Run) -> Result<Outcome> {
     let release = inspection.new;
     let names: Vec<_> = release.packages.iter().map(|package| package.deb.name.as_str()).collect();
     let mut script = Script::default();
-    let installed = script
-        .required(&format!("ldconfig; {SNAPSHOT} >/tmp/before\n{}", apt::install(release, ALL)));
+    let before = note_what_is_there(&[&inspection.pool.new_needs]);
+    let installed = script.required(&format!("{before}\n{}", apt::install(release, ALL)));
     let load = Load::add(&mut script, release, Path::new("/"), ALL);
     let added = inspection.old.version().map(|_| list_added(&mut script));
     let needed = needed_by_others(inspection);
@@ -179,10 +218,12 @@ fn fresh(inspection: &Inspection, run: Run) -> Result<Outcome> {
 
 /// Purging what has replaced a part of the root would take its users along, apt itself perhaps.
 fn needed_by_others(inspection: &Inspection) -> Option<String> {
-    let Inspection { new: release, system, .. } = *inspection;
+    let Inspection { new: release, request, pool, .. } = *inspection;
+    let mut installed = dpkg::installed(request.sandbox.client_folder()?);
+    installed.extend(pool.packages.iter().map(|package| package.deb.control.clone()));
     release.packages.iter().find_map(|package| {
-        let user =
-            system.users_of(&package.deb.control).find(|it| !release.has_package(name(it)))?;
+        let user = users_among(&installed, &package.deb.control)
+            .find(|it| !release.has_package(name(it)))?;
         Some(format!("the root's {} needs {}, so that is not purged", name(user), package.deb.name))
     })
 }
@@ -196,7 +237,9 @@ fn alone(
     let mut script = Script::default();
     let installed = script.required(&apt::install(release, &|index| set.contains(&index)));
     let load = Load::add(&mut script, release, Path::new("/"), &is_root);
-    let develop = Develop::add(&mut script, inspection, "", &is_root);
+    let has_compiler = !inspection.request.sandbox.target.is_named();
+    let develop =
+        Develop::add(&mut script, inspection, "", &|index| has_compiler && is_root(index));
     let transcript = run(&script)?;
 
     let (name, mut install) = (&release.packages[roots[0]].deb.name, Findings::default());
@@ -219,10 +262,8 @@ fn upgrade(inspection: &Inspection, run: Run) -> Result<Outcome> {
         return Ok(Outcome { found: skip_all(&[Gate::Upgrade], NO_BASELINE), added: None });
     };
     let mut script = Script::default();
-    let earlier = script.required(&format!(
-        "ldconfig; {SNAPSHOT} >/tmp/before\n{}",
-        apt::install(inspection.old, ALL)
-    ));
+    let before = note_what_is_there(&[&inspection.pool.new_needs, &inspection.pool.old_needs]);
+    let earlier = script.required(&format!("{before}\n{}", apt::install(inspection.old, ALL)));
     let upgraded = script.required(&apt::install(inspection.new, ALL));
     let load = Load::add(&mut script, inspection.new, Path::new("/"), ALL);
     let added = list_added(&mut script);
@@ -287,17 +328,4 @@ fn differences(
         found.doubts.push(format!("{after}, the system keeps {}, which a fresh install does not have; have a postinst script remove it", some_of(&extra, ", ")));
     }
     found
-}
-
-fn smoke(inspection: &Inspection, run: Run) -> Result<Outcome> {
-    let mut outcome = Outcome::default();
-    if inspection.runs(Gate::Smoke) {
-        let mut script = Script::default();
-        script.required(&apt::install(inspection.new, ALL));
-        let tests = Smoke::add(&mut script, inspection, "mkdir -p /tmp/smoke; cd /tmp/smoke");
-        outcome
-            .found
-            .insert(Gate::Smoke, tests.findings(&run(&script)?, "with the packages installed"));
-    }
-    Ok(outcome)
 }

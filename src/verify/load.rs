@@ -10,8 +10,11 @@ use super::unpacked::{Object, Unpacked};
 use super::words::{count, readable, some_of};
 
 /// Prints the file that the loader takes for `$1`, and succeeds if it is one of the other arguments.
+/// Under an emulator, one of the target's libraries stands in for a program.
 const RESOLVE: &str = r#"soname=$1; shift
-found=$(LD_PRELOAD=$soname LD_TRACE_LOADED_OBJECTS=1 /bin/true 2>/dev/null | while read -r line; do
+trace() { LD_PRELOAD=$soname LD_TRACE_LOADED_OBJECTS=1 /bin/true; }
+[ -z "$FOREIGN_LIBRARY" ] || trace() { QEMU_SET_ENV=LD_PRELOAD=$soname ldd "$FOREIGN_LIBRARY"; }
+found=$(trace 2>/dev/null | while read -r line; do
   case $line in "$soname => "*" (0x"*) line=${line#* => }; printf %s "${line% (0x*}";; esac
 done)
 [ -z "$found" ] || printf '%s resolves to %s\n' "$soname" "$found"

@@ -3,6 +3,7 @@
 
 mod abi;
 mod apt;
+mod architectures;
 mod contents;
 mod develop;
 mod distribution;
@@ -11,8 +12,10 @@ mod findings;
 mod gate;
 mod inspection;
 mod install;
+mod layer;
 mod load;
 mod on_host;
+mod pool;
 mod probe;
 mod relations;
 mod request;
@@ -34,9 +37,11 @@ use crate::base::stop::Stopped;
 use crate::deb::Deb;
 use crate::model::{Check, CheckStatus};
 use crate::sandbox::Sandbox;
+pub use architectures::install_together;
 use findings::ByGate;
 pub use gate::Gate;
 use inspection::Inspection;
+use pool::Pool;
 pub use probe::{preflight, probe};
 pub use request::{Accept, Request, Verdict};
 use rivals::Rivals;
@@ -87,12 +92,17 @@ fn inspect(request: &Request, gates: &[Gate], log: &Mutex<Vec<String>>) -> Resul
             return Ok(Verdict { checks: vec![unreadable(request, &error)], ..Verdict::default() });
         }
     };
-    let (host, system) = (&Sandbox::for_checks(sandbox, scratch, stop)?, &System::read(sandbox));
+    let pool = &match gates.iter().all(|gate| Gate::ABI.contains(gate)) {
+        true => Pool::default(),
+        false => Pool::fetch(request, new, old)?,
+    };
+    let host = &Sandbox::for_checks(sandbox, scratch, stop)?;
+    let system = &System::read(sandbox, pool);
     let rivals = &match gates.contains(&Gate::Distribution) {
         true => Rivals::find(request, system, new)?,
         false => Rivals::default(),
     };
-    let inspection = Inspection { request, gates, host, new, old, system, rivals, log };
+    let inspection = Inspection { request, gates, host, new, old, system, pool, rivals, log };
 
     let mut verdict =
         if inspection.runs(Gate::Symbols) { abi::gate(&inspection)? } else { Verdict::default() };
@@ -109,11 +119,12 @@ fn inspect(request: &Request, gates: &[Gate], log: &Mutex<Vec<String>>) -> Resul
 /// All checks but those of the ABI.
 fn as_a_client(inspection: &Inspection) -> Result<ByGate> {
     let runs = |gate| inspection.runs(gate);
-    let mut found = match (install::GATES.into_iter().any(runs), &inspection.request.sandbox.root) {
-        (false, _) => ByGate::new(),
-        (true, Some(_)) => install::test(inspection)?,
-        (true, None) => on_host::test(inspection)?,
-    };
+    let mut found =
+        match (install::GATES.into_iter().any(runs), inspection.request.sandbox.is_on_host()) {
+            (false, _) => ByGate::new(),
+            (true, false) => install::test(inspection)?,
+            (true, true) => on_host::test(inspection)?,
+        };
     found.extend(runs(Gate::Depends).then(|| (Gate::Depends, relations::depends(inspection))));
     found.extend(runs(Gate::Files).then(|| (Gate::Files, relations::files(inspection))));
     found.extend(
@@ -135,7 +146,8 @@ fn excuse_known_faults(inspection: &Inspection, found: &mut ByGate) -> Result<()
         return Ok(());
     };
     let (new, old, log) = (inspection.old, &Unpacked::default(), &Mutex::default());
-    let earlier = as_a_client(&Inspection { gates, new, old, log, ..*inspection })?;
+    let pool = &inspection.pool.for_old();
+    let earlier = as_a_client(&Inspection { gates, new, old, pool, log, ..*inspection })?;
     for (gate, found) in found {
         earlier.get(&source(*gate)).inspect(|earlier| found.excuse(earlier, version));
     }

@@ -35,11 +35,12 @@ pub fn probe(
     stop: &Stop,
 ) -> Vec<Check> {
     let started = Sandbox::for_build(sandbox, work, stop);
-    let (status, detail) = match (started.as_ref().map(Sandbox::missing), &sandbox.root) {
-        (Ok(None), Some(root)) => {
-            (CheckStatus::Passed, format!("builds are isolated, in {}", root.folder.display()))
-        }
-        (Ok(None), None) => (CheckStatus::Passed, "builds are isolated".to_owned()),
+    let (status, detail) = match (started.as_ref().map(Sandbox::missing), sandbox.is_on_host()) {
+        (Ok(None), false) => (
+            CheckStatus::Passed,
+            format!("builds are isolated, in {}", sandbox.system_folder().display()),
+        ),
+        (Ok(None), true) => (CheckStatus::Passed, "builds are isolated".to_owned()),
         (Ok(Some(why)), _) => {
             (CheckStatus::Skipped, format!("builds run without isolation: {why}"))
         }
@@ -49,7 +50,7 @@ pub fn probe(
     let problems = baseline_problems(settings, &sandbox.project);
     checks.extend(problems.map(|why| Check::new("baseline", CheckStatus::Failed, why)));
     for &gate in Gate::ALL {
-        let no_root = sandbox.root.is_some() && started.is_err() && !Gate::ABI.contains(&gate);
+        let no_root = !sandbox.is_on_host() && started.is_err() && !Gate::ABI.contains(&gate);
         let obstacle =
             gate.obstacle(settings, sandbox).or(no_root.then_some("the root cannot be used"));
         checks.push(if let Some(why) = obstacle {
@@ -70,6 +71,7 @@ fn try_root(settings: &Verify, sandbox: &sandbox::Settings, stop: &Stop) -> Resu
     let scratch = folder.path();
     let root = Sandbox::for_checks(sandbox, scratch, stop)?.in_root(
         sandbox,
+        sandbox.client_folder().unwrap_or(sandbox.system_folder()),
         &scratch.join("root"),
         stop,
     )?;

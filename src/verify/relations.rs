@@ -25,16 +25,25 @@ pub fn depends(inspection: &Inspection) -> Findings {
     if let Some(why) = system.foreign(release) {
         return Findings::skipped(why);
     }
+    if let Some(why) = &inspection.pool.unresolved {
+        let mut found = Findings::default();
+        found.stop(format!("{place} cannot meet the packages' Depends; correct them, or add a source that has what is missing:\n  {why}"));
+        return found;
+    }
     let universe = Universe::new(release, system);
     let lists = vec![OnceCell::new(); universe.packages.len()];
-    let has = |index: usize, file: &str| match release.packages.get(index) {
-        Some(package) => package.files.iter().any(|path| path.ends_with(file)),
-        None => {
-            let list =
-                lists[index].get_or_init(|| database.record_of(universe.packages[index], "list"));
-            list.contains(&format!("/{file}\n"))
-        }
+    let fetched = |index: usize| {
+        system.fetched.iter().copied().find(|it| it.deb.name == name(universe.packages[index]))
     };
+    let has =
+        |index: usize, file: &str| match release.packages.get(index).or_else(|| fetched(index)) {
+            Some(package) => package.files.iter().any(|path| path.ends_with(file)),
+            None => {
+                let list = lists[index]
+                    .get_or_init(|| database.record_of(universe.packages[index], "list"));
+                list.contains(&format!("/{file}\n"))
+            }
+        };
 
     let mut found = Findings::default();
     for (index, package) in release.packages.iter().map(|it| &it.deb.name).enumerate() {
@@ -44,6 +53,8 @@ pub fn depends(inspection: &Inspection) -> Findings {
             let fact = format!("{package} depends on {entry}, which {place} does not have");
             match inspection.request.sandbox.root {
                 Some(_) => found.stop(format!("{fact}; correct the dependency, or add it to root.packages and run `debwright root create`")),
+                // apt has met it, by a newer version than the layer has.
+                None if inspection.request.sandbox.target.is_named() => {}
                 None => found.doubts.push(format!("{fact}; to have it checked, install it here or configure a root")),
             }
         }

@@ -80,8 +80,7 @@ impl Rivals {
 
         let ours: Vec<&Deb> = release.packages.iter().map(|package| &package.deb).collect();
         let others = system.installed.iter().filter(|it| !is_ours(release, it));
-        let distribution =
-            Distribution { system: system.folder, memo: Some(request.memo), stop: request.stop };
+        let distribution = Distribution::of(request.sandbox, Some(request.memo), request.stop);
         if let Some(fetched) = distribution.fetch(&ours, &others.map(name).collect())? {
             (rivals.has_lists, rivals.unfetched) = (true, fetched.failures);
             for path in &fetched.debs {

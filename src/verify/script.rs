@@ -36,10 +36,18 @@ pub struct Step {
     is_listing: bool,
 }
 
+/// Runs a script in a throw-away root.
+pub type Run<'a> = &'a dyn Fn(&Script) -> Result<Transcript>;
+
 /// The steps that began.
 pub struct Transcript(Vec<Step>);
 
 impl Script {
+    /// One whose steps have the variables that these lines export.
+    pub fn after(lines: String) -> Self {
+        Self { text: lines, steps: Vec::new() }
+    }
+
     pub fn step(&mut self, lines: &str) -> StepId {
         let lines = quote(lines);
         self.text +=

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::unpacked::Unpacked;
+use super::pool::Pool;
+use super::unpacked::{Package, Unpacked};
 use crate::deb::Paragraph;
 use crate::deb::dpkg;
 use crate::sandbox;
@@ -14,17 +15,36 @@ pub struct System<'a> {
     /// What messages call it.
     pub name: &'static str,
     pub installed: Vec<Paragraph>,
+    /// What a client would get through Depends, and the system does not have.
+    pub fetched: Vec<&'a Package>,
+    is_named: bool,
 }
 
 impl<'a> System<'a> {
-    pub fn read(sandbox: &'a sandbox::Settings) -> Self {
-        let name = if sandbox.root.is_some() { "the root" } else { "this machine" };
-        let folder = sandbox.system_folder();
-        Self { folder, name, installed: dpkg::installed(folder) }
+    pub fn read(sandbox: &'a sandbox::Settings, pool: &'a Pool) -> Self {
+        let (folder, is_named) = (sandbox.system_folder(), sandbox.target.is_named());
+        let mut installed = dpkg::installed(folder);
+        if let Some(target) = sandbox.target.foreign() {
+            // The libraries of the cross tools are not the target's.
+            installed.retain(|it| {
+                it.get("Architecture") == Some(target.name) || it.get("Multi-Arch") != Some("same")
+            });
+        }
+        let is_new = |it: &&Package| !installed.iter().any(|other| name(other) == it.deb.name);
+        let fetched = pool.packages.iter().filter(is_new).collect();
+        let name = match (is_named, &sandbox.root) {
+            (true, _) => "the distribution",
+            (false, Some(_)) => "the root",
+            (false, None) => "this machine",
+        };
+        Self { folder, name, installed, fetched, is_named }
     }
 
     /// Why the packages cannot be tried here.
     pub fn foreign(&self, release: &Unpacked) -> Option<String> {
+        if self.is_named {
+            return None;
+        }
         let dpkg = self.installed.iter().find(|package| name(package) == "dpkg");
         let theirs = dpkg.and_then(|dpkg| dpkg.get("Architecture"));
         let (ours, theirs) =
@@ -35,12 +55,17 @@ impl<'a> System<'a> {
 
     /// The installed packages that depend on this one.
     pub fn users_of<'b>(&'b self, used: &'b Paragraph) -> impl Iterator<Item = &'b Paragraph> {
-        let provided = relations(used, &["Provides"]).map(|it| it.name().to_owned());
-        let names: BTreeSet<String> = provided.chain([name(used).to_owned()]).collect();
-        let uses =
-            move |user: &&Paragraph| relations(user, &NEEDS).any(|it| names.contains(it.name()));
-        self.installed.iter().filter(uses)
+        users_among(&self.installed, used)
     }
+}
+
+pub fn users_among<'a>(
+    all: &'a [Paragraph],
+    used: &'a Paragraph,
+) -> impl Iterator<Item = &'a Paragraph> {
+    let provided = relations(used, &["Provides"]).map(|it| it.name().to_owned());
+    let names: BTreeSet<String> = provided.chain([name(used).to_owned()]).collect();
+    all.iter().filter(move |user| relations(user, &NEEDS).any(|it| names.contains(it.name())))
 }
 
 pub const NEEDS: [&str; 2] = ["Pre-Depends", "Depends"];
@@ -79,8 +104,13 @@ pub struct Universe<'a> {
 
 impl<'a> Universe<'a> {
     pub fn new(release: &'a Unpacked, system: &'a System) -> Self {
+        let fetched = system.fetched.iter().map(|package| &package.deb.control);
+        Self::of(release, system.installed.iter().chain(fetched))
+    }
+
+    pub fn of(release: &'a Unpacked, others: impl IntoIterator<Item = &'a Paragraph>) -> Self {
         let ours = release.packages.iter().map(|package| &package.deb.control);
-        let others = system.installed.iter().filter(|other| !release.has_package(name(other)));
+        let others = others.into_iter().filter(|other| !release.has_package(name(other)));
         let packages: Vec<_> = ours.chain(others).collect();
         let mut offers: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (index, package) in packages.iter().enumerate() {

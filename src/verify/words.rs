@@ -11,7 +11,7 @@ pub const NO_BASELINE: &str = "there is no earlier release";
 pub fn check(gate: Gate, status: CheckStatus, detail: impl AsRef<str>) -> Check {
     // Details quote what packages and their scripts say.
     let plain = detail.as_ref().replace(|c: char| c.is_control() && c != '\n', " ");
-    Check { name: gate.to_string(), status, detail: crate::base::secret::redact(&plain) }
+    Check::new(gate.as_str(), status, crate::base::secret::redact(&plain))
 }
 
 /// A packaged file's path, as it is once installed.

@@ -14,6 +14,7 @@ use super::access::text;
 use super::refusal::{Answer, Refusal};
 use super::site::{Shared, find_run};
 use crate::apt::Repository;
+use crate::model::{DistributionName, TargetName};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const DEB: &str = "application/vnd.debian.binary-package";
@@ -22,7 +23,8 @@ pub async fn repository(State(site): Shared, Path(path): Path<String>, request: 
     let missing = || Refusal::not_found("the repository has no such file");
     let parts = || path.split('/').filter(|part| !part.is_empty());
     // Dots start the lock, unfinished files and `..`.
-    if !matches!(parts().next(), Some("dists" | "pool" | "key.asc"))
+    let is_distribution = parts().next().is_some_and(|it| it.parse::<DistributionName>().is_ok());
+    if !matches!(parts().nth(is_distribution.into()), Some("dists" | "pool" | "key.asc"))
         || parts().any(|part| part.starts_with('.'))
     {
         return Err(missing());
@@ -36,7 +38,7 @@ pub async fn repository(State(site): Shared, Path(path): Path<String>, request: 
     let name = parts().next_back().unwrap_or_default();
     let kind = match name {
         "key.asc" | "InRelease" | "Release" | "Packages" => TEXT,
-        _ if name.ends_with(".deb") => DEB,
+        _ if name.ends_with(".deb") || name.ends_with(".ddeb") => DEB,
         _ => "application/octet-stream",
     };
     // A cache may keep any of them, but only these never change.
@@ -49,6 +51,20 @@ pub async fn repository(State(site): Shared, Path(path): Path<String>, request: 
 pub async fn log(State(site): Shared, Path(id): Path<String>, request: Request) -> Answer {
     let find = site.work(move |site, journal| Ok(site.config.state.log(find_run(journal, &id)?.0)));
     send(find.await?, TEXT, request, || Refusal::not_found("no log of this run is kept")).await
+}
+
+pub async fn target_log(
+    State(site): Shared,
+    Path((id, distribution, architecture)): Path<(String, String, String)>,
+    request: Request,
+) -> Answer {
+    let missing = || Refusal::not_found("no log of this target is kept");
+    let target: TargetName =
+        format!("{distribution}/{architecture}").parse().map_err(|_| missing())?;
+    let find = site.work(move |site, journal| {
+        Ok(site.config.state.target_log(find_run(journal, &id)?.0, &target))
+    });
+    send(find.await?, TEXT, request, missing).await
 }
 
 pub async fn package(

@@ -128,5 +128,13 @@ fn add_project(gauges: &mut Gauges, project: &ProjectStatus, journal: &Journal) 
     ] {
         gauges.add(name, help, &labels, value);
     }
+    let last = journal.last_with_jobs(&project.name)?;
+    for target in last.iter().flat_map(|run| &run.targets).filter(|it| it.name.is_named()) {
+        let labels = format!("{labels},target=\"{}\"", target.name);
+        let help = "Whether the target failed in the last release that was built.";
+        gauges.add("target_failing", help, &labels, flag(target.error.is_some()));
+        let help = "What its build, packaging and tests took in that release.";
+        gauges.add("target_duration_seconds", help, &labels, Some(target.seconds));
+    }
     Ok(())
 }

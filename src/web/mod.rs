@@ -95,6 +95,7 @@ fn routes(site: Arc<Site>) -> Router {
         .route("/runs", get(pages::history))
         .route("/runs/{id}", get(pages::run))
         .route("/runs/{id}/log", get(files::log))
+        .route("/runs/{id}/log/{distribution}/{architecture}", get(files::target_log))
         .route("/runs/{id}/packages/{file}", get(files::package))
         .route("/api/v1/projects", get(api::projects))
         .route("/api/v1/runs", get(api::runs))

@@ -7,12 +7,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// From the top. A module may import those of its own layer and of any below.
-const LAYERS: [&str; 11] = [
+const LAYERS: [&str; 12] = [
     "cli daemon web",
     "control",
     "release notify",
     "job",
     "build verify apt",
+    "roots",
     "deb",
     "payload",
     "git sandbox sign journal",

@@ -56,6 +56,13 @@ fn explain(done: &RolledBack, grace: Duration) -> String {
         return text + "Clients that have it get the higher release with their next upgrade.";
     }
     text += "Clients that have it will not downgrade by themselves. ";
+    if !done.downgrade_commands.is_empty() {
+        let lines = done
+            .downgrade_commands
+            .iter()
+            .map(|(name, command)| format!("\nOn {name}:\n  {command}"));
+        return text + "On each, run `apt-get update`, and then this." + &lines.collect::<String>();
+    }
     text + &match &done.downgrade_command {
         Some(command) => format!("On each, run:\n  apt-get update\n  {command}"),
         None => "Remove it there, or release a higher version.".to_owned(),

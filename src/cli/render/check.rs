@@ -16,7 +16,7 @@ pub fn checked(checked: &Checked, console: &Console) -> Result<Exit> {
         let rows = findings.iter().map(|Finding { project, check }| {
             [
                 text::or_dash(project),
-                check.name.clone(),
+                check.title(),
                 text::check_status(check.status),
                 check.detail.clone(),
             ]

@@ -28,11 +28,10 @@ fn warnings(warnings: &[String]) -> String {
 }
 
 fn project_status(project: &ProjectStatus, daemon: bool) -> String {
-    let mut rows: Vec<_> = project
-        .channels
-        .iter()
-        .map(|channel| (channel.name.as_str(), channel.version.to_string()))
-        .collect();
+    let channels = Vec::from_iter(project.channels.iter().map(|it| (it.title(), &it.version)));
+    let mut rows = Vec::from_iter(
+        channels.iter().map(|(title, version)| (title.as_str(), version.to_string())),
+    );
     let last_run = project.last_run.as_ref().map(|report| {
         let cause = report.error.as_ref().map(|error| {
             format!(" in {}: {}", error.step, crate::notes::plain::line(&error.message, 200))
@@ -147,9 +146,10 @@ pub fn show(detail: &RunDetail, console: &Console) -> Result<Exit> {
                 cause.unwrap_or_default(),
             ]
         });
-        let checks = report.checks.iter().map(|check| {
-            [check.name.clone(), text::check_status(check.status), check.detail.clone()]
-        });
+        let checks = report
+            .checks
+            .iter()
+            .map(|check| [check.title(), text::check_status(check.status), check.detail.clone()]);
         let deliveries = detail.deliveries.iter().map(|d| {
             [
                 d.event.to_string(),

@@ -23,6 +23,9 @@ pub fn explain_failure(report: &Report, console: &Console) {
     let mut words = text::failure(failure);
     if let Some(run) = report.run {
         words += &format!("The whole log: debwright logs {run}\n");
+        for target in report.named_targets().filter(|target| target.error.is_some()) {
+            words += &format!("That of {0}: debwright logs {run} --target {0}\n", target.name);
+        }
     }
     if report.resumable && failure.step != Step::Plan {
         words += &match (report.kind, failure.step) {
@@ -39,8 +42,10 @@ pub fn closing_words(report: &Report, notes: &Notes, repository: &Path) -> Strin
     match report.outcome {
         Outcome::Released => {
             let run = text::or_dash(&report.run);
+            let flag =
+                if report.named_targets().next().is_some() { " --distribution NAME" } else { "" };
             format!(
-                "{GOOD}Released {project} {version}{GOOD:#}\n{}{}\nNext: `debwright show {run}` for the details; serve {} and give clients `debwright repo key`.",
+                "{GOOD}Released {project} {version}{GOOD:#}\n{}{}\nNext: `debwright show {run}` for the details; serve {} and give clients `debwright repo key{flag}`.",
                 text::facts(report),
                 text::packages(report),
                 repository.display()
@@ -88,7 +93,7 @@ pub fn reproduced(result: &Reproduction, console: &Console) -> Result<Exit> {
                 (None, _) => format!("{BAD}new{BAD:#}"),
                 _ => format!("{BAD}different{BAD:#}"),
             };
-            [package.name.clone(), verdict, text::or_dash(&package.rebuilt_sha256)]
+            [package.target.label(&package.name), verdict, text::or_dash(&package.rebuilt_sha256)]
         });
         let mut words = table(["PACKAGE", "RESULT", "SHA256"], rows);
         if let Some(folder) = &result.folder {

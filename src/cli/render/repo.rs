@@ -59,7 +59,12 @@ fn names(channels: &[Channel]) -> String {
 }
 
 fn added(file: &Added, channel: &Channel) -> String {
-    let name = format!("{} {} ({})", file.package.name, file.version, file.package.architecture);
+    let name = format!(
+        "{} {} ({})",
+        file.package.name,
+        crate::cli::text::or_dash(&file.package.version),
+        file.package.architecture
+    );
     match file.added {
         true => format!("added {name} to {channel}\n"),
         false => format!("{name} was published in {channel} before; the pool has these bytes\n"),
@@ -67,10 +72,11 @@ fn added(file: &Added, channel: &Channel) -> String {
 }
 
 fn list(offers: &[Offer]) -> String {
-    let row = |Offer { channel, project, release }: &Offer| {
+    let row = |Offer { channel, distribution, project, release }: &Offer| {
         let names = release.packages.iter().map(|p| format!("{}:{}", p.name, p.architecture));
         let names = names.collect::<Vec<_>>().join(" ");
-        [channel.to_string(), project.to_string(), release.version.to_string(), names]
+        let within = distribution.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+        [format!("{channel}{within}"), project.to_string(), release.version.to_string(), names]
     };
     match offers.is_empty() {
         true => "no release is published".to_owned(),

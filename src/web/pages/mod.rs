@@ -9,6 +9,7 @@ mod log;
 mod overview;
 mod parts;
 mod run;
+mod targets;
 
 use axum::extract::Path;
 use axum::http::header;

@@ -9,9 +9,9 @@ use super::layout::{Refresh, frame};
 use super::parts::{self, Clock, Mark, notice, prose};
 use crate::apt::{ClientSetup, Repository};
 use crate::config::Config;
-use crate::control::status::{ProjectStatus, Status};
+use crate::control::status::{ChannelStatus, ProjectStatus, Status};
 use crate::journal::{Document, Journal};
-use crate::model::{Channel, Outcome, Report};
+use crate::model::{Outcome, Report};
 use crate::notes::{Notes, plain};
 use crate::web::refusal::Answer;
 use crate::web::site::Shared;
@@ -63,17 +63,19 @@ fn page(config: &Config, journal: &Journal, now: Timestamp) -> Result<Markup> {
 /// Each channel's set-up, read once however many projects share it.
 struct Setups {
     repository: Repository,
-    known: Vec<(Channel, Option<ClientSetup>)>,
+    known: Vec<(String, Option<ClientSetup>)>,
 }
 
 impl Setups {
     /// A repository that cannot be read is already among the page's warnings.
-    fn of(&mut self, channel: &Channel) -> Option<&ClientSetup> {
-        if self.known.iter().all(|(known, _)| known != channel) {
-            self.known
-                .push((channel.clone(), self.repository.client_setup(channel).ok().flatten()));
+    fn of(&mut self, channel: &ChannelStatus) -> Option<&ClientSetup> {
+        let title = channel.title();
+        if self.known.iter().all(|(known, _)| *known != title) {
+            let setup =
+                self.repository.of(channel.distribution.as_ref()).client_setup(&channel.name);
+            self.known.push((title.clone(), setup.ok().flatten()));
         }
-        self.known.iter().find(|(known, _)| known == channel)?.1.as_ref()
+        self.known.iter().find(|(known, _)| *known == title)?.1.as_ref()
     }
 }
 
@@ -120,7 +122,7 @@ fn card(
             }
             div id={ "install:" (name) } data-live {
                 @for channel in &project.channels {
-                    @if let Some(setup) = setups.of(&channel.name) { (install(project, &channel.name, setup)) }
+                    @if let Some(setup) = setups.of(channel) { (install(project, channel, setup)) }
                 }
             }
         }
@@ -146,7 +148,7 @@ fn facts(project: &ProjectStatus, clock: &Clock) -> Markup {
         div.columns {
             dl.facts {
                 @for channel in &project.channels {
-                    div { dt { (channel.name) } dd.version { (channel.version) } }
+                    div { dt { (channel.title()) } dd.version { (channel.version) } }
                 }
                 @if project.channels.iter().all(|channel| channel.name != project.channel) {
                     div { dt { (project.channel) } dd.muted { "Nothing published" } }
@@ -219,7 +221,8 @@ fn contents(release: &Report, journal: &Journal) -> Markup {
     }
 }
 
-fn install(project: &ProjectStatus, channel: &Channel, setup: &ClientSetup) -> Markup {
+fn install(project: &ProjectStatus, status: &ChannelStatus, setup: &ClientSetup) -> Markup {
+    let channel = &status.name;
     let repository = setup.keyring_package.trim_end_matches("-archive-keyring");
     let package = project.last_release.as_ref().and_then(|release| release.packages.first());
     let install = package.map(|package| format!(" && sudo apt install {}", package.name));
@@ -229,8 +232,8 @@ fn install(project: &ProjectStatus, channel: &Channel, setup: &ClientSetup) -> M
         install.unwrap_or_default()
     );
     html! {
-        details.install id={ "install:" (project.name) ":" (channel) } {
-            summary { "Install from " (channel) }
+        details.install id={ "install:" (project.name) ":" (channel) @if let Some(name) = &status.distribution { ":" (name) } } {
+            summary { "Install from " (status.title()) }
             (parts::copyable("Commands that set up apt", &script))
             @for fingerprint in &setup.fingerprints { p.muted.small { "Signing key " code { (fingerprint) } } }
         }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::layout::{Refresh, frame};
 use super::log::{self, Tail};
 use super::parts::{self, Clock, Mark, notice, prose, short};
+use super::targets;
 use crate::control::status::RunDetail;
 use crate::journal::outbox::{Delivery, DeliveryState};
 use crate::model::{
@@ -54,6 +55,7 @@ fn page(run: RunId, detail: &RunDetail, tail: Option<&Tail>, clock: &Clock) -> M
     let content = html! {
         div id="summary" data-live { (summary(run, report, clock)) }
         (section("steps", "Steps", !detail.steps.is_empty() || running, steps(detail, clock)))
+        (section("targets", "Targets", report.named_targets().next().is_some(), targets::list(run, report)))
         (section("attempts", "Earlier attempts", report.attempts.len() > 1, attempts(report, clock)))
         @if report.outcome != Outcome::Released { (log) }
         (section("notes", "Changes", notes.is_some(), notes.unwrap_or_default()))
@@ -261,7 +263,7 @@ fn checks(report: &Report) -> Markup {
                     CheckStatus::Failed => Mark::Bad,
                     CheckStatus::Skipped => Mark::Quiet,
                 };
-                li { (mark.icon()) span.name { (check.name) } span.detail.lines { (prose(&check.detail)) } span.figure { (check.status) } }
+                li { (mark.icon()) span.name { (check.name) } span.detail.lines { (prose(&check.target.label(&check.detail))) } span.figure { (check.status) } }
             }
         }
     }

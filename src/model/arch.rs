@@ -69,6 +69,18 @@ impl Architecture {
         })
     }
 
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        ALL.iter()
+    }
+
+    /// By Debian's name for it.
+    pub fn named(name: &str) -> Result<&'static Self, String> {
+        ALL.iter().find(|row| row.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+            let names = ALL.each_ref().map(|row| row.name).join(", ");
+            format!("{name:?} is no architecture; Debian's names are: {names}")
+        })
+    }
+
     pub fn host() -> &'static Self {
         let (little_endian, soft_float) =
             (cfg!(target_endian = "little"), cfg!(target_abi = "eabi"));
@@ -87,6 +99,41 @@ impl Architecture {
         names.find_map(|name| {
             ALL.iter().find(|row| name.starts_with(&format!("{}-", row.tool_prefix())))
         })
+    }
+
+    /// As `uname -m` and CMake call it.
+    pub fn processor(&self) -> &'static str {
+        match self.name {
+            "i386" => "i686",
+            "ppc64el" => "ppc64le",
+            "ppc64" => "ppc64",
+            "powerpc" => "ppc",
+            _ => self.triplet.split('-').next().unwrap_or(self.name),
+        }
+    }
+
+    /// The end of the name of its emulator, as in `qemu-aarch64`.
+    pub fn qemu(&self) -> &'static str {
+        if self.name == "i386" { self.name } else { self.processor() }
+    }
+
+    pub fn is_little_endian(&self) -> bool {
+        self.little_endian
+    }
+
+    /// The first bytes of its programs, and which bits of those are the same in all of them.
+    pub fn magic_and_mask(&self) -> ([u8; 20], [u8; 20]) {
+        let ordered =
+            |it: u16| if self.little_endian { it.to_le_bytes() } else { it.to_be_bytes() };
+        let (mut magic, mut mask) = ([0; 20], [0xff; 20]);
+        let (class, order) = (self.bits / 32, if self.little_endian { 1 } else { 2 });
+        magic[..7].copy_from_slice(&[0x7f, b'E', b'L', b'F', class, order, 1]);
+        mask[7..16].fill(0);
+        // The type is 2, or 3 for a program that can be loaded anywhere.
+        magic[16..18].copy_from_slice(&ordered(2));
+        mask[16..18].copy_from_slice(&ordered(!1));
+        magic[18..].copy_from_slice(&ordered(self.machine.0));
+        (magic, mask)
     }
 
     /// What the names of its cross tools begin with.

@@ -1,0 +1,194 @@
+//! The repositories of all distributions, read as one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use super::listing::{Listing, Offer, Standing};
+use super::repository::Repository;
+use super::settings::Settings;
+use super::suite;
+use super::verify::Verdict;
+use crate::base::error::Usage;
+use crate::base::stop::Stop;
+use crate::config::apt::RepositoryUrl;
+use crate::model::{Artifact, Channel, DistributionName, ProjectName, TargetName};
+use crate::version::DebVersion;
+
+pub struct Repositories {
+    top: Repository,
+}
+
+impl Repositories {
+    pub fn new(settings: impl Into<Settings>) -> Self {
+        Self { top: Repository::new(settings) }
+    }
+
+    /// The one at the top first. Some may not exist.
+    pub fn all(&self) -> Vec<Repository> {
+        self.top.settings.all().into_iter().map(Repository::new).collect()
+    }
+
+    /// The one that a user has named.
+    pub fn named(&self, name: &DistributionName) -> Result<Repository> {
+        let all = self.all();
+        let names =
+            Vec::from_iter(all.iter().filter_map(|it| Some(it.distribution()?.to_string())));
+        all.into_iter().find(|it| it.distribution() == Some(name)).ok_or_else(|| {
+            Usage(match names.is_empty() {
+                true => format!("no project has {name} or any other in its `distributions`"),
+                false => format!(
+                    "no project has {name} in its `distributions`; there is: {}",
+                    names.join(", ")
+                ),
+            })
+            .into()
+        })
+    }
+
+    /// Each distribution's releases apart.
+    pub fn offers(&self) -> Result<Vec<Offer>> {
+        Ok(self.all().iter().map(Repository::offers).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    pub fn channel_names(&self) -> Result<BTreeSet<Channel>> {
+        let names = self.all().iter().map(Repository::channel_names).collect::<Result<Vec<_>>>()?;
+        Ok(names.into_iter().flatten().collect())
+    }
+
+    /// Checks every repository that exists, in its folder or as it is served under `url`.
+    pub fn verify(
+        &self,
+        url: Option<&RepositoryUrl>,
+        channel: Option<&Channel>,
+        stop: &Stop,
+    ) -> Result<Verdict> {
+        let mut all = Vec::new();
+        for repository in self.all() {
+            let names = if url.is_some() {
+                suite::published(repository.dir())?
+            } else {
+                repository.channel_names()?
+            };
+            if names.iter().any(|name| channel.is_none_or(|wanted| wanted == name)) {
+                all.push(repository);
+            }
+        }
+        if all.is_empty() {
+            all.extend(self.top.settings.in_use().into_iter().map(Repository::new));
+        }
+        let mut verdict = Verdict::default();
+        for repository in all {
+            let url = url.map(|url| repository.settings.address_under(url.as_str()).parse());
+            let found = repository.verify(
+                url.transpose().map_err(anyhow::Error::msg)?.as_ref(),
+                channel,
+                stop,
+            )?;
+            let start =
+                repository.distribution().map(|name| format!("{name}: ")).unwrap_or_default();
+            verdict.channels.extend(found.channels);
+            verdict.packages += found.packages;
+            verdict.problems.extend(found.problems.iter().map(|it| format!("{start}{it}")));
+            verdict.warnings.extend(found.warnings.iter().map(|it| format!("{start}{it}")));
+        }
+        verdict.channels.sort();
+        verdict.channels.dedup();
+        Ok(verdict)
+    }
+
+    /// With each release once, and its packages from every distribution.
+    pub fn listing(&self, channel: &Channel) -> Result<Listing> {
+        let (mut merged, mut withdrawn) = (BTreeMap::<_, Offer>::new(), Vec::new());
+        let all = self.all();
+        if let [only] = &all[..] {
+            return only.listing(channel);
+        }
+        for repository in all {
+            let listing = repository.listing(channel)?;
+            withdrawn.extend(listing.withdrawn);
+            for offer in listing.offers {
+                merged
+                    .entry((offer.project.clone(), offer.release.version.clone()))
+                    .and_modify(|known| {
+                        known.release.packages.extend(offer.release.packages.clone())
+                    })
+                    .or_insert(Offer { distribution: None, ..offer });
+            }
+        }
+        Ok(Listing { offers: merged.into_values().collect(), withdrawn })
+    }
+
+    /// What a distribution's clients have. Where the project is new, and comes from the repository
+    /// at the top, they have that one's release.
+    pub fn with_clients_of(
+        &self,
+        distribution: Option<&DistributionName>,
+        project: &ProjectName,
+        channel: &Channel,
+    ) -> Result<Vec<Offer>> {
+        let listing = self.top.of(distribution).listing(channel)?;
+        let is_new = distribution.is_some() && listing.current(project).is_none();
+        let mut offers = listing.offers;
+        if is_new {
+            offers.extend(self.left_at_the_top(project, channel)?);
+        }
+        Ok(offers)
+    }
+
+    /// The same for one architecture.
+    pub fn with_target(
+        &self,
+        target: &TargetName,
+        project: &ProjectName,
+        channel: &Channel,
+    ) -> Result<Vec<Offer>> {
+        let mut offers = self.with_clients_of(target.distribution(), project, channel)?;
+        if let Some(architecture) = target.architecture() {
+            offers.retain(|offer| {
+                let mut names = offer.release.packages.iter().map(|it| it.architecture.as_str());
+                names.clone().any(|it| it == architecture.name) || names.all(|it| it == "all")
+            });
+        }
+        Ok(offers)
+    }
+
+    /// The project's release in the repository at the top, if no distribution has a later one.
+    pub fn left_at_the_top(
+        &self,
+        project: &ProjectName,
+        channel: &Channel,
+    ) -> Result<Option<Offer>> {
+        let offers = self.top.listing(channel)?.offers;
+        let Some(last) = offers.into_iter().rfind(|offer| offer.project == *project) else {
+            return Ok(None);
+        };
+        let newest = self.listing(channel)?.current(project).map(|it| it.version.clone());
+        Ok(Some(last).filter(|last| Some(&last.release.version) == newest.as_ref()))
+    }
+
+    /// Where a release stands in all its distributions together. Some may have no packages yet.
+    pub fn standing(
+        &self,
+        project: &ProjectName,
+        channel: &Channel,
+        version: &DebVersion,
+        distributions: &BTreeSet<Option<&DistributionName>>,
+        packages: &[Artifact],
+    ) -> Result<Standing> {
+        let mut all = Vec::new();
+        for &distribution in distributions {
+            let its = packages.iter().filter(|it| it.distribution.as_ref() == distribution);
+            let its = Vec::from_iter(its.cloned());
+            all.push(self.top.of(distribution).standing(project, channel, version, &its)?);
+        }
+        let refusal = all.iter().find(|it| matches!(it, Standing::Refused(_)));
+        Ok(match (refusal, all.contains(&Standing::Offered), all.contains(&Standing::Absent)) {
+            _ if all.contains(&Standing::Withdrawn) => Standing::Withdrawn,
+            (Some(refusal), ..) => refusal.clone(),
+            (None, true, true) => Standing::Partly,
+            (None, true, false) => Standing::Offered,
+            (None, false, _) => Standing::Absent,
+        })
+    }
+}

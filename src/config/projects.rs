@@ -1,0 +1,168 @@
+//! Gives each project its name and its targets, and finds what is wrong between its keys.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::distribution::Distribution;
+use super::file::Config;
+use super::problems::{Problem, deserialize, span_of};
+use super::project::Project;
+use super::recipe::Recipe;
+use super::root::Suite;
+use super::target::{self, Target};
+use crate::model::{DistributionName, TargetName};
+use crate::version::Base;
+
+/// The dotted path of a key, and a message.
+type Conflicts = Vec<(String, String)>;
+type Distributions = BTreeMap<DistributionName, Distribution>;
+
+pub fn complete(config: &mut Config, document: &Spanned<DeTable>) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for (name, _) in config.distributions.iter().filter(|(_, it)| it.architectures.is_empty()) {
+        let root = DeValue::Table(document.get_ref().clone());
+        let span = span_of(&root, &format!("distribution.{name}.architectures"));
+        let message = "name an architecture, or leave the key out for this machine's";
+        problems.push((span.unwrap_or_default(), message.to_owned()));
+    }
+    let written = document.get_ref().get("project").and_then(|it| it.get_ref().as_table());
+    for (key, table) in written.into_iter().flatten() {
+        let Ok(name) = key.get_ref().parse() else { continue };
+        let Some(project) = config.projects.get_mut(&name) else { continue };
+        project.name = name;
+        let names = target_names(project, &config.distributions);
+        let mut conflicts = conflicts(project);
+        conflicts.extend(target_conflicts(project, &config.distributions, &names));
+        problems.extend(placed(table, conflicts));
+        if project.distributions.is_empty() {
+            project.targets = vec![target_of(TargetName::default(), project, table, None)];
+        }
+        for (name, suite) in names {
+            project.targets.extend(named_target(name, suite, table, &mut problems));
+        }
+    }
+    problems
+}
+
+fn placed(project: &Spanned<DeValue>, conflicts: Conflicts) -> impl Iterator<Item = Problem> {
+    let place = |keys: &str| span_of(project.get_ref(), keys).unwrap_or(project.span());
+    conflicts.into_iter().map(move |(keys, message)| (place(&keys), message))
+}
+
+fn target_names<'a>(project: &Project, all: &'a Distributions) -> Vec<(TargetName, &'a Suite)> {
+    let mut names = Vec::new();
+    for (name, distribution) in all.iter().filter(|it| project.distributions.contains(it.0)) {
+        let targets = distribution.architectures.iter().map(|it| TargetName::new(name, it));
+        names.extend(targets.map(|target| (target, &distribution.suite)));
+    }
+    names
+}
+
+fn target_of(
+    name: TargetName,
+    tables: &Project,
+    written: &Spanned<DeValue>,
+    suite: Option<&Suite>,
+) -> Target {
+    let recipe = target::written(written).map(|it| Recipe::of(&it, &name, suite));
+    Target {
+        name,
+        build: tables.build.clone(),
+        package: tables.package.clone(),
+        verify: tables.verify.clone(),
+        recipe: recipe.unwrap_or_default(),
+    }
+}
+
+/// The merged table is read as a project of its own, so it gets the same checks and messages.
+fn named_target(
+    name: TargetName,
+    suite: &Suite,
+    project: &Spanned<DeValue>,
+    problems: &mut Vec<Problem>,
+) -> Option<Target> {
+    let (merged, clashes) = target::merged(project.get_ref().as_table()?, &name);
+    problems.extend(placed(project, clashes));
+    let merged = Spanned::new(project.span(), DeValue::Table(merged));
+    let holding = |key: &'static str, value| {
+        DeTable::from_iter([(Spanned::new(project.span(), key.into()), value)])
+    };
+    let projects = DeValue::Table(holding("merged", merged.clone()));
+    let document = holding("project", Spanned::new(project.span(), projects));
+    let (config, found) = deserialize(Spanned::new(project.span(), document));
+    problems.extend(found);
+    let tables = config?.projects.into_values().next()?;
+    problems.extend(placed(&merged, conflicts(&tables)));
+    Some(target_of(name, &tables, &merged, Some(suite)))
+}
+
+fn target_conflicts(
+    project: &Project,
+    all: &Distributions,
+    targets: &[(TargetName, &Suite)],
+) -> Conflicts {
+    let mut found = Conflicts::new();
+    let mut add = |key: &str, message: String| found.push((key.to_owned(), message));
+    let unknown =
+        BTreeSet::from_iter(project.distributions.iter().filter(|it| !all.contains_key(it)));
+    for name in &unknown {
+        add("distributions", format!("there is no [distribution.{name}] table"));
+    }
+    if project.distributions.is_empty() {
+        if !project.build.packages.is_empty() {
+            let why =
+                "`packages` needs the project's `distributions`; a `root` table has its own list";
+            add("build.packages", why.to_owned());
+        }
+        if !project.on.is_empty() {
+            add("on", "`on` needs the project's `distributions`".to_owned());
+        }
+        return found;
+    }
+    if project.root.is_some() {
+        let why = "each distribution has its own roots; remove this table, and move its packages to build.packages";
+        add("root", why.to_owned());
+    }
+    let is_idle = |key: &&String| !targets.iter().any(|(name, _)| name.answers_to(key));
+    for key in project.on.keys().filter(is_idle).filter(|_| unknown.is_empty()) {
+        let names = Vec::from_iter(targets.iter().map(|(name, _)| name.to_string())).join(", ");
+        add(&format!("on.{key}"), format!("{key:?} fits none of the project's targets: {names}"));
+    }
+    found
+}
+
+fn conflicts(project: &Project) -> Conflicts {
+    let mut found = Vec::new();
+    if !project.build.run.is_empty() && !project.build.args.is_empty() {
+        found.push((
+            "build.args".to_owned(),
+            "`args` has no effect beside `run`; put them into the `run` lines".to_owned(),
+        ));
+    }
+    if !project.build.run.is_empty() && project.build.test {
+        found.push((
+            "build.test".to_owned(),
+            "`test` has no effect beside `run`; add the tests to the `run` lines".to_owned(),
+        ));
+    }
+    if let Some(header) = &project.version {
+        let mut macros = vec![&header.build_macro];
+        macros.extend(&header.revision_macro);
+        if let Base::Macros(base) = &header.base {
+            macros.extend(base);
+        }
+        macros.sort();
+        if let Some(pair) = macros.windows(2).find(|pair| pair[0] == pair[1]) {
+            found.push((
+                "version.macro".to_owned(),
+                format!("{} is named for two parts of the version", pair[0]),
+            ));
+        }
+    }
+    for (key, message) in project.package.iter().flat_map(|package| package.problems()) {
+        found.push((format!("package.{key}"), message));
+    }
+    found
+}

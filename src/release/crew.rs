@@ -1,0 +1,232 @@
+//! Runs the targets' lanes side by side, and records each of their steps.
+
+use std::sync::mpsc;
+use std::thread::{self, ScopedJoinHandle};
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+
+use super::facts::Task;
+use super::lane::{Lane, Made, Orders};
+use super::log::{self, JobsFailed};
+use super::queue;
+use super::session::Progress;
+use super::verdicts;
+use super::work::Work;
+use crate::base::error::Final;
+use crate::base::fault;
+use crate::base::secret::redact;
+use crate::base::stop::POLL;
+use crate::model::{Failure, Step, StepStatus, TargetRun};
+
+/// A target's step that is under way.
+struct Running<'scope, 'a> {
+    index: usize,
+    step: Step,
+    began: Instant,
+    thread: ScopedJoinHandle<'scope, (Lane<'a>, Result<Made>)>,
+}
+
+fn following(target: &TargetRun) -> Step {
+    match target.reached {
+        None => Step::Build,
+        Some(Step::Build) => Step::Package,
+        Some(_) => Step::Verify,
+    }
+}
+
+/// The target that is to take a step now. While any has yet to reach `goal`, the others go on
+/// towards `last`, so that a kill loses little. After a failure they all go there, so that one run
+/// shows all that is wrong.
+fn pick(targets: &[TargetRun], busy: &[usize], goal: Step, last: Step) -> Option<usize> {
+    if targets.iter().all(|target| target.reached >= Some(goal)) {
+        return None;
+    }
+    let can_go_on = |target: &TargetRun| target.error.is_none() && target.reached < Some(last);
+    (0..targets.len()).find(|index| !busy.contains(index) && can_go_on(&targets[*index]))
+}
+
+impl<'a> Work<'a> {
+    /// Brings every target through this step, and returns its summary.
+    pub fn advance(&mut self, goal: Step, task: Task, repackages: bool) -> Result<String> {
+        let (session, orders) = (self.session, &self.orders(task, repackages)?);
+        let last = if task == Task::Reproduction { Step::Package } else { Step::Verify };
+        let (finished, news) = mpsc::channel();
+        thread::scope(|scope| {
+            // The run's own place serves one job. Each further one takes a place that is free.
+            let (mut running, mut places) = (Vec::<Running>::new(), Vec::new());
+            loop {
+                let busy = Vec::from_iter(running.iter().map(|it| it.index));
+                let next = pick(&self.run.targets, &busy, goal, last);
+                let next = next.filter(|_| session.stop.check().is_ok());
+                if next.is_some() && running.len() > places.len() {
+                    places.extend(queue::build_place(session)?);
+                }
+                if let Some(index) = next.filter(|_| running.len() <= places.len()) {
+                    let (step, mut lane) = self.start(index)?;
+                    let (packages, finished) =
+                        (self.run.targets[index].packages.clone(), finished.clone());
+                    let thread = scope.spawn(move || {
+                        let made = lane.take(step, orders, &packages);
+                        let _ = finished.send(index);
+                        (lane, made)
+                    });
+                    running.push(Running { index, step, began: Instant::now(), thread });
+                    continue;
+                }
+                if running.is_empty() {
+                    return anyhow::Ok(());
+                }
+                places.truncate(running.len() - 1);
+                let index = news.recv_timeout(POLL).ok();
+                // One that has panicked says nothing.
+                let is_over =
+                    |it: &Running| index.map_or(it.thread.is_finished(), |index| it.index == index);
+                if let Some(at) = running.iter().position(is_over) {
+                    self.finish(running.remove(at))?;
+                }
+            }
+        })?;
+        if self.run.targets.iter().any(|target| target.reached < Some(goal)) {
+            session.stop.check()?;
+            bail!(self.failure_of_targets());
+        }
+        Ok(match &self.run.targets[..] {
+            [only] if !only.name.is_named() => std::mem::take(&mut self.summary),
+            all => Vec::from_iter(all.iter().map(|it| it.name.to_string())).join(", "),
+        })
+    }
+
+    fn orders(&self, task: Task, repackages: bool) -> Result<Orders<'a>> {
+        let in_run = self.run.id.map(|id| self.session.config.state.run(id).join("packages"));
+        Ok(Orders {
+            session: self.session,
+            project: self.project()?,
+            task,
+            plan: self.plan.clone(),
+            channel: self.run.channel.clone(),
+            out: in_run.or(self.out.clone()),
+            accept: self.accept.clone(),
+            accepted_earlier: match task {
+                Task::Promotion => self.accepted_on_the_way()?,
+                _ => Default::default(),
+            },
+            repackages,
+            mirrors: Default::default(),
+        })
+    }
+
+    fn start(&mut self, index: usize) -> Result<(Step, Lane<'a>)> {
+        let target = &mut self.run.targets[index];
+        let (name, step) = (target.name.clone(), following(target));
+        target.step = Some(step);
+        let mut lane = match self.lanes.remove(&name) {
+            Some(lane) => lane,
+            None => Lane::new(&name, self.log.for_target(&name, &self.run, self.out.as_deref())?),
+        };
+        lane.log.forget_tail();
+        if name.is_named() {
+            self.tell(&mut lane, step, StepStatus::Running, 0.0, "");
+            self.save()?;
+        }
+        Ok((step, lane))
+    }
+
+    fn finish(&mut self, Running { index, step, began, thread }: Running<'_, 'a>) -> Result<()> {
+        let (mut lane, made) =
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let result = made.and_then(|made| self.take_over(index, &mut lane, made));
+        let (target, seconds) = (&mut self.run.targets[index], began.elapsed().as_secs_f64());
+        target.seconds = ((target.seconds + seconds) * 1000.0).round() / 1000.0;
+        for warning in std::mem::take(&mut lane.warnings).iter().map(|warning| redact(warning)) {
+            lane.log.remark(&format!("warning: {warning}"));
+            if !target.warnings.contains(&warning) {
+                self.session.warn(target.name.label(&warning));
+                target.warnings.push(warning);
+            }
+        }
+        let mut status = log::status(result.as_ref().err());
+        self.summary = match result {
+            Ok(summary) => {
+                target.reached = Some(step);
+                summary
+            }
+            // A child that got the same signal as we did may have failed before we noticed it.
+            Err(_) if self.session.stop.check().is_err() => {
+                status = StepStatus::Stopped;
+                String::new()
+            }
+            Err(error) => {
+                self.is_hopeless |= error.is::<Final>();
+                target.error.insert(lane.log.failure(step, &error)).message.clone()
+            }
+        };
+        if lane.name.is_named() {
+            self.tell(&mut lane, step, status, seconds, &self.summary.clone());
+            self.save()?;
+            fault::point(&format!("target-{step}"));
+        }
+        self.lanes.insert(lane.name.clone(), lane);
+        Ok(())
+    }
+
+    /// Puts what a step has made into the run and the plan, and returns the step's summary.
+    fn take_over(&mut self, index: usize, lane: &mut Lane, made: Made) -> Result<String> {
+        let target = &mut self.run.targets[index];
+        let mut planned = self.plan.iter_mut().flat_map(|plan| &mut plan.targets);
+        match (made, planned.find(|it| it.name == target.name)) {
+            (Made::Verdict(verdict), _) => {
+                verdicts::judge(verdict, target, lane, self.run.kind, self.session.caller)
+            }
+            (Made::Built { summary, build_packages }, Some(planned)) => {
+                planned.build_packages = build_packages;
+                Ok(summary)
+            }
+            (Made::Packaged(packaged), Some(planned)) => {
+                (planned.baseline, target.packages) = (packaged.baseline, packaged.packages);
+                Ok(Vec::from_iter(target.packages.iter().map(|it| it.name.as_str())).join(", "))
+            }
+            (_, None) => bail!("the plan has no target {}", target.name),
+        }
+    }
+
+    /// In both logs, and to the caller. The unnamed target's steps are the run's, which tells of them.
+    fn tell(
+        &mut self,
+        lane: &mut Lane,
+        step: Step,
+        status: StepStatus,
+        seconds: f64,
+        summary: &str,
+    ) {
+        let text = match status {
+            StepStatus::Running => format!("{step} started"),
+            _ => format!("{step} {status}: {summary}"),
+        };
+        lane.log.remark(&text);
+        self.log.remark(&lane.name.label(text));
+        let (target, summary) = (lane.name.clone(), summary.to_owned());
+        (self.session.progress)(Progress::Target { target, step, status, seconds, summary });
+    }
+
+    /// Targets that failed alike share a line. The command and its output are the first one's.
+    pub fn failure_of_targets(&self) -> anyhow::Error {
+        let failed = self.run.targets.iter().filter_map(|it| Some((&it.name, it.error.as_ref()?)));
+        let mut failed = Vec::from_iter(failed);
+        failed.sort_by_key(|(_, failure)| (failure.step, &failure.message));
+        let lines = failed.chunk_by(|a, b| a.1.message == b.1.message).map(|alike| {
+            let names = Vec::from_iter(alike.iter().map(|(name, _)| name.to_string())).join(", ");
+            let message = &alike[0].1.message;
+            if names.is_empty() { message.clone() } else { format!("{names}: {message}") }
+        });
+        let Some((_, first)) = failed.first() else {
+            return anyhow::anyhow!("no target has failed");
+        };
+        let failure = Failure {
+            message: Vec::from_iter(lines).join("\n"),
+            transient: failed.iter().all(|(_, failure)| failure.transient),
+            ..(*first).clone()
+        };
+        JobsFailed { failure, is_final: self.is_hopeless }.into()
+    }
+}

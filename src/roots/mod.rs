@@ -1,0 +1,92 @@
+//! The roots of named targets. A bare root is made once; the layer with the build packages is made
+//! from it whenever it is needed. None of this takes root's rights.
+
+mod bare;
+mod emulator;
+mod generations;
+mod layer;
+mod mirror;
+mod wanted;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::base::stop::Stop;
+use crate::model::Architecture;
+use crate::sandbox::{Binfmt, Roots};
+use generations::{Generations, Held};
+pub use mirror::{Mirror, Unresolved};
+pub use wanted::Wanted;
+
+/// Takes lines for a person who waits.
+type Say<'a> = &'a mut dyn FnMut(&str);
+
+/// A target's roots. Nothing prunes them while this lives.
+pub struct Ready {
+    pub roots: Roots,
+    _held: Vec<Held>,
+}
+
+/// Makes a fresh bare root for the target, and returns its place. For a foreign target that is
+/// `None` where its programs cannot be started, and this machine's kind must have been made before.
+pub fn create(wanted: &Wanted, stop: &Stop, say: Say) -> Result<Option<PathBuf>> {
+    let place = Generations::lock(&wanted.folder(wanted.architecture), stop, say)?;
+    let mirror = Mirror::set_up(wanted, stop)?;
+    mirror.update()?;
+    if wanted.is_foreign() {
+        emulator::fetch(&mirror, wanted)?;
+    }
+    let binfmt = binfmt(wanted, stop)?;
+    if wanted.is_foreign() && binfmt.is_none() {
+        return Ok(None);
+    }
+    let made =
+        place.add(bare::KIND, |work| bare::make(wanted, binfmt.as_ref(), work, stop, say))?;
+    place.prune(|kind| kind == bare::KIND)?;
+    wanted.prune_other_suites(stop)?;
+    Ok(Some(made.path.clone()))
+}
+
+/// The target's roots, with a layer that has the wanted packages and is at most a week old.
+pub fn obtain(wanted: &Wanted, stop: &Stop, say: Say) -> Result<Ready> {
+    let missing = || wanted.missing();
+    let base = Generations::newest(&wanted.folder(Architecture::host()), bare::KIND);
+    let base = base.with_context(missing)?;
+    if wanted.is_foreign() {
+        wanted.emulator().exists().then_some(()).with_context(missing)?;
+    }
+    let folder = wanted.folder(wanted.architecture);
+    let binfmt = binfmt(wanted, stop)?;
+    let bare = (!wanted.is_foreign() || binfmt.is_some())
+        .then(|| Generations::newest(&folder, bare::KIND).with_context(missing))
+        .transpose()?;
+
+    let place = Generations::lock(&folder, stop, say)?;
+    let mirror = Mirror::set_up(wanted, stop)?;
+    let kind = layer::kind(wanted, &base, &wanted.packages);
+    let layer = match Generations::newest(&folder, &kind).filter(layer::is_fresh) {
+        Some(layer) => layer,
+        None => {
+            say(&format!("making the build layer of {}", wanted.sandbox.target));
+            place.add(&kind, |work| layer::make(wanted, &base.path, &mirror, work, stop))?
+        }
+    };
+    let mut kept = Vec::from_iter(wanted.lists.iter().map(|it| layer::kind(wanted, &base, it)));
+    kept.push(bare::KIND.to_owned());
+    place.prune(|kind| kept.iter().any(|it| it == kind))?;
+    let roots = Roots {
+        layer: layer.path.clone(),
+        bare: bare.as_ref().map(|bare| bare.path.clone()),
+        apt: wanted.apt_folder(),
+        binfmt,
+    };
+    Ok(Ready { roots, _held: bare.into_iter().chain([layer]).collect() })
+}
+
+fn binfmt(wanted: &Wanted, stop: &Stop) -> Result<Option<Binfmt>> {
+    match wanted.is_foreign() {
+        true => Binfmt::find(wanted.architecture, &wanted.emulator(), stop),
+        false => Ok(None),
+    }
+}
