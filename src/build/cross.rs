@@ -1,11 +1,10 @@
 //! Building for another architecture, with the distribution's cross compiler.
 
-use super::request::Variables;
 use crate::model::Architecture;
 use crate::sandbox::{CROSS_TOOLS, pkg_config_folders};
 
 /// What every build system reads. `build.env` may replace each.
-pub fn variables(target: &Architecture) -> Variables {
+pub fn variables(target: &Architecture) -> Vec<(&'static str, String)> {
     let (prefix, machine) = (target.tool_prefix(), Architecture::host());
     let tools = [
         ("CC", "gcc"),

@@ -22,7 +22,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Make the bare roots of a project's distributions, or its `root` table's root, afresh
+    /// Make the bare roots of a project's distributions, or its `root` table's root, afresh with mmdebstrap
     Create {
         /// Without one: the only project, or all distributions that projects use
         project: Option<String>,

@@ -43,6 +43,7 @@ pub struct ProjectStatus {
 #[derive(Serialize, Deserialize)]
 pub struct ChannelStatus {
     pub name: Channel,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub distribution: Option<DistributionName>,
     pub version: DebVersion,
 }

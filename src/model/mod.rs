@@ -17,5 +17,5 @@ pub use results::{
 };
 pub use run::{Ending, Kind, Outcome, Run, RunId, Subject, Trigger};
 pub use step::{Step, StepRecord, StepStatus};
-pub use target::{ArchitectureName, DistributionName, TargetName, merge_by_target};
+pub use target::{ArchitectureName, DistributionName, TargetName, group_by_text, merge_by_target};
 pub use target_run::{Findings, TargetRun};

@@ -55,8 +55,13 @@ pub struct Check {
     pub status: CheckStatus,
     /// What it found, or why it could not run.
     pub detail: String,
-    #[serde(default)]
+    /// Left out for the unnamed one.
+    #[serde(default, skip_serializing_if = "is_unnamed")]
     pub target: TargetName,
+}
+
+fn is_unnamed(target: &TargetName) -> bool {
+    !target.is_named()
 }
 
 impl Check {

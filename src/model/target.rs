@@ -157,21 +157,26 @@ impl From<TargetName> for Option<String> {
     }
 }
 
-/// Each text once, with the targets that it is about unless that is all of them.
-pub fn merge_by_target(said: &[(TargetName, String)], targets: usize) -> Vec<String> {
-    let mut merged: Vec<(&String, Vec<String>)> = Vec::new();
+/// Each text once, with the names of the targets that it is about.
+pub fn group_by_text(said: &[(TargetName, String)]) -> Vec<(&String, Vec<String>)> {
+    let mut groups: Vec<(&String, Vec<String>)> = Vec::new();
     for (target, text) in said {
-        match merged.iter_mut().find(|(known, _)| *known == text) {
+        match groups.iter_mut().find(|(known, _)| *known == text) {
             Some((_, names)) if names.contains(&target.to_string()) => {}
             Some((_, names)) => names.push(target.to_string()),
-            None => merged.push((text, vec![target.to_string()])),
+            None => groups.push((text, vec![target.to_string()])),
         }
     }
+    groups
+}
+
+/// The same as lines, which name their targets unless that is all of them.
+pub fn merge_by_target(said: &[(TargetName, String)], targets: usize) -> Vec<String> {
     let word = |(text, names): (&String, Vec<String>)| match names.len() < targets {
         true => format!("{text} (on {})", names.join(", ")),
         false => text.clone(),
     };
-    merged.into_iter().map(word).collect()
+    group_by_text(said).into_iter().map(word).collect()
 }
 
 #[cfg(test)]

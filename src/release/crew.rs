@@ -17,7 +17,7 @@ use crate::base::error::Final;
 use crate::base::fault;
 use crate::base::secret::redact;
 use crate::base::stop::POLL;
-use crate::model::{Failure, Step, StepStatus, TargetRun};
+use crate::model::{Failure, Step, StepStatus, TargetRun, group_by_text};
 
 /// A target's step that is under way.
 struct Running<'scope, 'a> {
@@ -213,12 +213,14 @@ impl<'a> Work<'a> {
     pub fn failure_of_targets(&self) -> anyhow::Error {
         let failed = self.run.targets.iter().filter_map(|it| Some((&it.name, it.error.as_ref()?)));
         let mut failed = Vec::from_iter(failed);
-        failed.sort_by_key(|(_, failure)| (failure.step, &failure.message));
-        let lines = failed.chunk_by(|a, b| a.1.message == b.1.message).map(|alike| {
-            let names = Vec::from_iter(alike.iter().map(|(name, _)| name.to_string())).join(", ");
-            let message = &alike[0].1.message;
-            if names.is_empty() { message.clone() } else { format!("{names}: {message}") }
-        });
+        failed.sort_by_key(|(_, failure)| failure.step);
+        let said =
+            Vec::from_iter(failed.iter().map(|(name, it)| ((*name).clone(), it.message.clone())));
+        let lines =
+            group_by_text(&said).into_iter().map(|(message, names)| match names.join(", ") {
+                names if names.is_empty() => message.clone(),
+                names => format!("{names}: {message}"),
+            });
         let Some((_, first)) = failed.first() else {
             return anyhow::anyhow!("no target has failed");
         };

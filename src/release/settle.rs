@@ -9,9 +9,12 @@ use super::facts::Task;
 use super::options::Options;
 use super::session::Session;
 use super::work::Work;
+use super::world::standing_of;
+use crate::apt::{Repositories, Standing};
+use crate::base::error::describe;
 use crate::base::fs::Lock;
 use crate::journal::Journal;
-use crate::model::{Kind, Outcome, ProjectName, Report, RunId, Step, Trigger};
+use crate::model::{Kind, Outcome, ProjectName, Report, Run, RunId, Step, TargetRun, Trigger};
 
 /// Who deals with a run that another call began.
 #[derive(Clone, Copy)]
@@ -30,6 +33,10 @@ pub fn open_moves(
     settler: Settler,
     except: Option<RunId>,
 ) -> Result<Option<Report>> {
+    // The run itself tells of a failure, when `release` takes it up.
+    if let Err(error) = catch_up(session, journal, project) {
+        session.warn(format!("not all distributions have the last release: {}", describe(&error)));
+    }
     let mut last = None;
     for mut run in journal.open_moves(project)?.into_iter().filter(|run| run.id != except) {
         session.stop.check()?;
@@ -72,6 +79,22 @@ pub fn finish_synced(session: Session) -> Result<()> {
         if let Some(_lock) = Lock::try_acquire(&session.config.state.project_lock(&project))? {
             open_moves(session, &journal, &project, Settler::Person, None)?;
         }
+    }
+    Ok(())
+}
+
+/// Gives a release that a kill has left in some distributions to the others. It needs no remote, and
+/// comes before any other change to the project's channels.
+fn catch_up(session: Session, journal: &Journal, project: &ProjectName) -> Result<()> {
+    let is_verified =
+        |run: &Run| run.targets.len() > 1 && run.targets.iter().all(TargetRun::is_verified);
+    let Some(run) = journal.open_release(project)?.filter(is_verified) else { return Ok(()) };
+    let Some(version) = &run.subject.version else { return Ok(()) };
+    if standing_of(&Repositories::new(session.repository_settings()), &run, version)?
+        == Standing::Partly
+    {
+        session.note(format!("giving {version} to the distributions that lack it"));
+        session.writer().publish(project, &run.channel, version, &run.packages())?;
     }
     Ok(())
 }

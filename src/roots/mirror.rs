@@ -21,9 +21,9 @@ pub const PROXIES: [&str; 3] = ["http_proxy", "https_proxy", "no_proxy"];
 /// The file that says that the lists are those of the present sources.
 const UPDATED: &str = "updated";
 
-/// Paths are relative to the folder. None of this machine's apt settings, lists or hooks is used.
-const CONFIG: &str = r#"Dir::Etc "."; Dir::Etc::Trusted "none.gpg"; Dir::Etc::TrustedParts "keys";
-Dir::State "."; Dir::Cache "."; Dir::Cache::pkgcache ""; Dir::Log ".";
+/// None of this machine's apt settings or hooks is used.
+const CONFIG: &str = r#"Dir::Etc::Parts "/dev/null"; Dir::Etc::Main "/dev/null";
+Dir::Etc::Trusted "none.gpg"; Dir::Etc::TrustedParts "keys"; Dir::Cache::pkgcache "";
 APT::Sandbox::User "root"; Debug::NoLocking "true";
 APT::Install-Recommends "false"; APT::Cmd::Pattern-Only "true"; APT::Update::Error-Mode "any";
 Acquire::Languages "none"; Acquire::Retries "2"; Acquire::http::Timeout "30";
@@ -67,14 +67,12 @@ impl<'a> Mirror<'a> {
     pub(super) fn set_up(wanted: &Wanted, stop: &'a Stop) -> Result<Self> {
         let mirror = Self::at(&wanted.apt_folder(), wanted.architecture, stop);
         let (folder, _lock) = (&mirror.folder, mirror.lock()?);
-        for name in
-            ["lists/partial", "archives/partial", "apt.conf.d", "preferences.d", "sources.list.d"]
-        {
+        for name in ["lists/partial", "archives/partial", "preferences.d", "sources.list.d"] {
             fs::create_dir(&folder.join(name), 0o700)?;
         }
         // With `file:`, apt leaves packages where they are.
         let line = |line: &String| line.replace(" file:", " copy:") + "\n";
-        let config = format!("Dir \"{}/\";\n{CONFIG}", folder.display());
+        let config = CONFIG.to_owned();
         for (name, text) in
             [("sources.list", wanted.sources.iter().map(line).collect()), ("config", config)]
         {
@@ -221,6 +219,11 @@ impl<'a> Mirror<'a> {
             Command::new(path.context("apt is not installed; install the package apt")?);
         command.env_clear().env("PATH", SYSTEM_PATH).env("APT_CONFIG", self.folder.join("config"));
         command.envs(std::env::vars().filter(|(name, _)| PROXIES.contains(&name.as_str())));
+        // Its caches hold paths, so they must be the same each time.
+        let folder = self.folder.canonicalize()?;
+        command.args(
+            ["Etc", "State", "Cache", "Log"].map(|it| format!("-oDir::{it}={}", folder.display())),
+        );
         let status = root.map_or("/dev/null".into(), |root| root.join("var/lib/dpkg/status"));
         command.current_dir(&self.folder).arg("-q").args([
             format!("-oAPT::Architecture={}", native.name),

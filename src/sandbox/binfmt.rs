@@ -7,8 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::bwrap::{NOTHING, refusal};
-use crate::base::process::{self, SYSTEM_PATH};
+use crate::base::process::{self, SYSTEM_PATH, Supervised};
 use crate::base::stop::Stop;
 use crate::model::Architecture;
 
@@ -35,9 +34,8 @@ impl Binfmt {
         if process::find_in(SYSTEM_PATH, "unshare").is_none() {
             return Ok(None);
         }
-        let mut trial = binfmt.command(Path::new(NOTHING[0]));
-        trial.args(&NOTHING[1..]);
-        Ok(refusal(trial, stop)?.is_none().then_some(binfmt))
+        let trial = Supervised::new(binfmt.command(Path::new("true")), stop).capture()?;
+        Ok(trial.status.success().then_some(binfmt))
     }
 
     /// Starts `program`, with an empty environment, where the emulator is registered.

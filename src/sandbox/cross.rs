@@ -13,7 +13,8 @@ pub fn pkg_config_folders(architecture: &Architecture) -> String {
 /// Shell lines after which a script compiles for the target, and `$EMULATOR` starts its programs.
 pub fn cross_shell(architecture: &Architecture) -> String {
     format!(
-        "export PATH={CROSS_TOOLS}:$PATH EMULATOR={CROSS_TOOLS}/qemu PKG_CONFIG_LIBDIR={}\n",
+        "export PATH={CROSS_TOOLS}:$PATH CC={CROSS_TOOLS}/cc CXX={CROSS_TOOLS}/c++ \
+         EMULATOR={CROSS_TOOLS}/qemu PKG_CONFIG_LIBDIR={}\n",
         pkg_config_folders(architecture)
     )
 }

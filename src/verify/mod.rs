@@ -97,7 +97,7 @@ fn inspect(request: &Request, gates: &[Gate], log: &Mutex<Vec<String>>) -> Resul
         false => Pool::fetch(request, new, old)?,
     };
     let host = &Sandbox::for_checks(sandbox, scratch, stop)?;
-    let system = &System::read(sandbox, pool);
+    let system = &System::read(sandbox, &pool.packages);
     let rivals = &match gates.contains(&Gate::Distribution) {
         true => Rivals::find(request, system, new)?,
         false => Rivals::default(),

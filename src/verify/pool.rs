@@ -70,7 +70,9 @@ impl Pool {
                 .with_context(|| format!("cannot copy {}", file.display()))?;
             let deb = Deb::open(&place)?;
             let control = String::from_utf8_lossy(deb.control_file("control").unwrap_or_default());
-            index += &format!("{}\nFilename: ./{number}.deb\nSize: {size}\n\n", control.trim_end());
+            let (control, sum) = (control.trim_end(), fs::sha256(&place)?);
+            index +=
+                &format!("{control}\nFilename: ./{number}.deb\nSize: {size}\nSHA256: {sum}\n\n");
             pool.packages.push(Package { files: deb.files(stop)?, deb });
         }
         std::fs::write(folder.join("Packages"), index)?;

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::pool::Pool;
 use super::unpacked::{Package, Unpacked};
 use crate::deb::Paragraph;
 use crate::deb::dpkg;
@@ -21,7 +20,7 @@ pub struct System<'a> {
 }
 
 impl<'a> System<'a> {
-    pub fn read(sandbox: &'a sandbox::Settings, pool: &'a Pool) -> Self {
+    pub fn read(sandbox: &'a sandbox::Settings, pool: &'a [Package]) -> Self {
         let (folder, is_named) = (sandbox.system_folder(), sandbox.target.is_named());
         let mut installed = dpkg::installed(folder);
         if let Some(target) = sandbox.target.foreign() {
@@ -31,7 +30,7 @@ impl<'a> System<'a> {
             });
         }
         let is_new = |it: &&Package| !installed.iter().any(|other| name(other) == it.deb.name);
-        let fetched = pool.packages.iter().filter(is_new).collect();
+        let fetched = pool.iter().filter(is_new).collect();
         let name = match (is_named, &sandbox.root) {
             (true, _) => "the distribution",
             (false, Some(_)) => "the root",

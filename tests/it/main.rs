@@ -12,5 +12,6 @@ mod repository;
 mod runs;
 mod service;
 mod support;
+mod targets;
 mod upgrade;
 mod web;

@@ -2,6 +2,7 @@
 //!
 //! `DEBWRIGHT_TEST_SEEDS=FROM..TO` picks the sequences; `tests/sequences` runs 500.
 
+mod builds;
 mod expected;
 mod moves;
 mod play;
@@ -11,7 +12,7 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
-use moves::{Call, Move, sequence, shrink};
+use moves::{Call, Move, has_targets, sequence, shrink};
 use play::Game;
 
 const LENGTH: usize = 30;
@@ -19,9 +20,9 @@ const ENOUGH_FAILURES: usize = 5;
 
 type Tally = BTreeMap<String, usize>;
 
-fn play(moves: &[Move]) -> Result<Tally, String> {
+fn play(seed: u64, moves: &[Move]) -> Result<Tally, String> {
     let whole_game = || {
-        let mut game = Game::new();
+        let mut game = Game::new(has_targets(seed));
         moves.iter().for_each(|next| game.play(next));
         game.tally
     };
@@ -33,9 +34,20 @@ fn play(moves: &[Move]) -> Result<Tally, String> {
 
 #[test]
 fn random_sequences_agree_with_the_model() {
-    let seeds = std::env::var("DEBWRIGHT_TEST_SEEDS").unwrap_or("0..8".to_owned());
+    play_seeds(false);
+}
+
+#[test]
+fn random_sequences_with_targets_agree_with_the_model() {
+    play_seeds(true);
+}
+
+fn play_seeds(with_targets: bool) {
+    let seeds = std::env::var("DEBWRIGHT_TEST_SEEDS").unwrap_or("0..12".to_owned());
     let (from, to) = seeds.split_once("..").unwrap();
-    let seeds = Mutex::new(from.parse::<u64>().unwrap()..to.parse().unwrap());
+    let seeds = from.parse::<u64>().unwrap()..to.parse().unwrap();
+    let seeds = Vec::from_iter(seeds.filter(|seed| has_targets(*seed) == with_targets));
+    let (count, seeds) = (seeds.len(), Mutex::new(seeds.into_iter()));
     let (tally, failures) = (Mutex::new(Tally::new()), Mutex::new(Vec::new()));
     let next_seed = || {
         seeds.lock().unwrap().next().filter(|_| failures.lock().unwrap().len() < ENOUGH_FAILURES)
@@ -44,7 +56,7 @@ fn random_sequences_agree_with_the_model() {
         for _ in 0..=std::thread::available_parallelism().unwrap().get() {
             scope.spawn(|| {
                 while let Some(seed) = next_seed() {
-                    let Ok(counts) = play(&sequence(seed, LENGTH)) else {
+                    let Ok(counts) = play(seed, &sequence(seed, LENGTH)) else {
                         eprintln!("seed {seed} fails");
                         failures.lock().unwrap().push(seed);
                         continue;
@@ -58,15 +70,15 @@ fn random_sequences_agree_with_the_model() {
         }
     });
     if let Some(&seed) = failures.into_inner().unwrap().first() {
-        let moves = shrink(sequence(seed, LENGTH), |moves| play(moves).is_err());
+        let moves = shrink(sequence(seed, LENGTH), |moves| play(seed, moves).is_err());
         panic!(
             "seed {seed} fails, and shrinks to {moves:?}\n{}",
-            play(&moves).err().unwrap_or_default()
+            play(seed, &moves).err().unwrap_or_default()
         );
     }
     let tally = tally.into_inner().unwrap();
     println!("The calls came to: {tally:#?}");
-    assert!(tally["release released"] > 0);
+    assert!(count == 0 || tally["release released"] > 0);
 }
 
 #[test]

@@ -51,6 +51,19 @@ pub enum Call {
 }
 
 impl Call {
+    fn points_among_targets(&self) -> Vec<&'static str> {
+        let mut points = vec!["apt-distribution-written", "apt-committed", "apt-signed:2"];
+        if matches!(self, Self::Release { .. }) {
+            points.extend([
+                "target-build:2",
+                "target-package:2",
+                "target-verify",
+                "target-verify:2",
+            ]);
+        }
+        points
+    }
+
     fn fault_points(&self) -> Vec<String> {
         let (steps, others) = match self {
             Self::Release { .. } => (
@@ -69,6 +82,11 @@ impl Call {
         let others = others.split_whitespace().chain(in_repository.split(' ')).map(String::from);
         steps.split_whitespace().flat_map(around).chain(others).collect()
     }
+}
+
+/// The projects of odd seeds have two distributions.
+pub fn has_targets(seed: u64) -> bool {
+    seed % 2 == 1
 }
 
 /// The same seed gives the same moves. The last one is always [`Move::Mend`].
@@ -94,6 +112,13 @@ pub fn sequence(seed: u64, length: usize) -> Vec<Move> {
         }
     }
     moves.truncate(length - 1);
+    for next in moves.iter_mut().filter(|_| has_targets(seed)) {
+        if let Move::Call(call, Some(point)) = next
+            && random.gen_bool(0.6)
+        {
+            *point = call.points_among_targets().choose(&mut random).unwrap().to_string();
+        }
+    }
     moves.push(Move::Mend);
     moves
 }

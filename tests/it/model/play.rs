@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::builds::Builds;
 use super::expected::{Channel, Model};
 use super::moves::{CHANNELS, Call, Move};
 use super::site::{EXPORTS, Settings, Site, Source, build_number};
@@ -19,6 +20,7 @@ pub struct Game {
     site: Site,
     model: Model,
     settings: Settings,
+    builds: Builds,
     keys_made: u32,
     public_key: String,
     backup: Option<Backup>,
@@ -36,13 +38,14 @@ pub struct Game {
 }
 
 impl Game {
-    pub fn new() -> Self {
-        let site = Site::new();
+    pub fn new(has_targets: bool) -> Self {
+        let site = Site::new(has_targets);
         Self {
-            public_key: site.read("apt/key.asc"),
+            public_key: site.public_key(),
             site,
             model: Model::default(),
             settings: Settings::default(),
+            builds: Builds::default(),
             keys_made: 0,
             backup: None,
             unanswered: BTreeMap::new(),
@@ -59,7 +62,10 @@ impl Game {
             Move::Commit => self.commit(false, removed),
             Move::BrokenCommit => self.commit(true, removed),
             Move::RemoveExport => self.commit(false, EXPORTS.min(removed + 1)),
-            Move::Call(call, point) => drop(self.call(call, point.as_deref(), None)),
+            Move::Call(call, point) => {
+                self.call(call, point.as_deref(), None);
+                self.expect_one_release_everywhere(call, point.is_some());
+            }
             Move::Cancel => self.cancel(),
             Move::Sync => {
                 self.site.run("repo sync").exits(i32::from(!self.is_up("mirror-is-up")));
@@ -95,6 +101,21 @@ impl Game {
         }
     }
 
+    /// A kill may leave a distribution behind, until the same call comes again, or a release.
+    fn expect_one_release_everywhere(&mut self, call: &Call, was_killed: bool) {
+        let differ = |site: &Site| site.newest_everywhere().windows(2).any(|it| it[0] != it[1]);
+        if was_killed && differ(&self.site) {
+            *self.tally.entry("left a distribution behind".to_owned()).or_default() += 1;
+            let release = Call::Release { flags: "" };
+            self.call(
+                if self.model.source.ticket.is_multiple_of(2) { call } else { &release },
+                None,
+                None,
+            );
+        }
+        assert!(!differ(&self.site), "the distributions offer {:?}", self.site.newest_everywhere());
+    }
+
     fn commit(&mut self, broken: bool, removed: usize) {
         self.model.source = Source { ticket: self.model.source.ticket + 1, broken, removed };
         self.site.commit(&self.model.source);
@@ -102,6 +123,7 @@ impl Game {
 
     fn configure(&mut self, change: impl FnOnce(&mut Settings)) {
         change(&mut self.settings);
+        self.builds.forget();
         self.site.write("config.toml", self.site.config(&self.settings, &[self.settings.key]));
     }
 
@@ -127,7 +149,7 @@ impl Game {
             "rotate.sh",
             "unset DEBWRIGHT_RUN_AT; [ -e new.toml ] || exit 0
             for keys in both new; do mv $keys.toml config.toml; $DEBWRIGHT repo sign || [ ! -e mirror-is-up ]; done
-            cp apt/key.asc rotated.asc",
+            cp $(ls apt/key.asc apt/*/key.asc 2>/dev/null | head -n1) rotated.asc",
         );
     }
 
@@ -144,12 +166,13 @@ impl Game {
         let (channels, key) = (channels.clone(), *key);
         self.site.sh("rm -r state; cp -a backup/state .");
         self.model.has_gaps = true;
+        self.builds.forget();
         // The restored journal may hold any rollback as unfinished.
         self.unanswered.clear();
         if repository_too {
             self.site.sh("rm -rf apt clients; cp -a backup/apt .");
             self.configure(|settings| settings.key = key);
-            self.public_key = self.site.read("apt/key.asc");
+            self.public_key = self.site.public_key();
             let Model { channels: now, bytes, tags, .. } = &mut self.model;
             for (name, channel) in now.iter_mut() {
                 let then = channels.get(name).cloned().unwrap_or_default();
@@ -232,6 +255,7 @@ impl Game {
         match call {
             Call::Promote { .. } => self.model.channel("stable").to_promote.extend(subject),
             Call::Rollback { channel, .. } => {
+                self.builds.forget();
                 self.model.channel(channel).to_withdraw.extend(subject)
             }
             _ => {}
@@ -327,8 +351,12 @@ impl Game {
         let is_new = run["attempts"].as_array().unwrap().len() == 1
             && channel.offered != before.get(name).cloned().unwrap_or_default().offered;
         if is_new {
-            let copy = |top| self.site.read(&format!("{top}/{name}/InRelease"));
-            assert_eq!(copy("mirror"), copy("apt/dists"), "success came before the copy");
+            let copy = |top: &str| self.site.read(&format!("{top}/{name}/InRelease"));
+            assert_eq!(
+                copy("mirror"),
+                copy(&(self.site.repository() + "/dists")),
+                "success came before the copy"
+            );
         }
     }
 
@@ -405,7 +433,7 @@ impl Game {
                 model.check_gate(name, number, &runs);
             }
             let Some(newest) = model.newest(name) else { continue };
-            let head = site.read(&format!("apt/dists/{name}/InRelease"));
+            let head = site.read(&format!("{}/dists/{name}/InRelease", site.repository()));
             if self.installed.insert(name.to_owned(), head.clone()) != Some(head) {
                 assert_eq!(site.install(name), newest, "apt installs another release from {name}");
             }
@@ -414,11 +442,7 @@ impl Game {
             newly_tagged.is_subset(&model.channel("nightly").offered),
             "{newly_tagged:?} is tagged and not on offer"
         );
-        assert_eq!(
-            site.read("apt/key.asc"),
-            self.public_key,
-            "the keys are not the configured ones"
-        );
+        assert_eq!(site.public_key(), self.public_key, "the keys are not the configured ones");
         if !model.has_gaps {
             let events = site.receiver.events();
             let ends =
@@ -427,6 +451,7 @@ impl Game {
             self.heard = events.len();
         }
         model.check_history(&runs);
+        self.builds.check(site, &runs);
         runs
     }
 }

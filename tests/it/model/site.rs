@@ -6,12 +6,14 @@ use std::ops::Deref;
 use serde_json::Value;
 
 use crate::notifications::receiver::Receiver;
+use crate::support::distributions::{PACKAGES, table};
 use crate::support::library::Library;
 
 pub const KEEP: usize = 3;
 pub const EXPORTS: usize = 3;
 
 const BUILD: &str = r#"set -e
+echo "built at $(date +%s%N)"
 mkdir -p "$DESTDIR$LIBDIR"
 cc -I"$DEBWRIGHT_VERSION_DIR" -nostdlib -fPIC -shared -Wl,-soname,libtiny.so.1 -o "$DESTDIR$LIBDIR/libtiny.so.1.0" tiny.c
 "#;
@@ -40,6 +42,8 @@ pub type Offers = BTreeMap<u64, BTreeMap<String, String>>;
 pub struct Site {
     library: Library,
     pub receiver: Receiver,
+    /// None, or two. The model follows the first, which is written first.
+    pub distributions: &'static [&'static str],
 }
 
 impl Deref for Site {
@@ -56,8 +60,10 @@ pub fn build_number(text: &str) -> u64 {
 }
 
 impl Site {
-    pub fn new() -> Self {
-        let site = Self { library: Library::new(), receiver: Receiver::start() };
+    pub fn new(has_targets: bool) -> Self {
+        let distributions: &[_] = if has_targets { &["debian12", "debian13"] } else { &[] };
+        let site = Self { library: Library::new(), receiver: Receiver::start(), distributions };
+        distributions.iter().for_each(|name| site.share_roots(name));
         site.write("lib/build.sh", BUILD);
         site.commit(&Source::default());
         site.make_key(0);
@@ -76,9 +82,17 @@ impl Site {
 
     pub fn config(&self, Settings { level, epoch, minor, .. }: &Settings, keys: &[u32]) -> String {
         let keys = keys.iter().map(|key| format!("{{ key = {{ file = 'keys/{key}.asc' }} }}"));
+        let tables =
+            String::from_iter(self.distributions.iter().map(|name| table(name, "'amd64'")));
+        let targets = match self.distributions {
+            [] => String::new(),
+            names => format!("distributions = {names:?}\nbuild.packages = {PACKAGES}"),
+        };
         format!(
             "state_dir = 'state'
+            {tables}
             [project.tiny]
+            {targets}
             source = {{ url = 'remote.git', branch = 'main' }}
             version = {{ file = 'versions.hpp', macro = 'TINY_BUILD', base = '1.{minor}.0' }}
             build.run = ['sh build.sh']
@@ -94,10 +108,11 @@ impl Site {
             dir = 'apt'
             keep = {KEEP}
             signing_keys = [{}]
-            after_publish = 'test -e mirror-is-up; rm -rf mirror; cp -a apt/dists mirror'
+            after_publish = 'test -e mirror-is-up; rm -rf mirror; cp -a {}/dists mirror'
             {}",
             1 + level % 9,
             Vec::from_iter(keys).join(", "),
+            self.repository(),
             self.receiver.table()
         )
     }
@@ -129,10 +144,44 @@ impl Site {
         )
     }
 
+    /// The folder of the one that the model follows.
+    pub fn repository(&self) -> String {
+        self.distributions.first().map_or("apt".to_owned(), |name| format!("apt/{name}"))
+    }
+
+    /// It is the same in every distribution.
+    pub fn public_key(&self) -> String {
+        let key = self.read(&format!("{}/key.asc", self.repository()));
+        assert!(self.distributions.iter().all(|it| self.read(&format!("apt/{it}/key.asc")) == key));
+        key
+    }
+
+    /// Each channel's newest release, for each distribution.
+    pub fn newest_everywhere(&self) -> Vec<BTreeMap<String, u64>> {
+        let newest = |(name, offers): (String, Offers)| Some((name, *offers.keys().last()?));
+        let of = |name| self.channels_of(Some(name)).into_iter().filter_map(newest).collect();
+        self.distributions.iter().map(of).collect()
+    }
+
+    /// The line by which a target's last build can be told from any other.
+    pub fn last_build(&self, run: &Value, target: &str) -> Option<String> {
+        let log = self.path(&format!("state/runs/{run}/logs/{}", target.replace('/', "-")));
+        std::fs::read_to_string(log)
+            .ok()?
+            .lines()
+            .rfind(|it| it.starts_with("built at"))
+            .map(String::from)
+    }
+
     pub fn channels(&self) -> BTreeMap<String, Offers> {
+        self.channels_of(self.distributions.first())
+    }
+
+    fn channels_of(&self, distribution: Option<&&str>) -> BTreeMap<String, Offers> {
+        let flag = distribution.map(|name| format!("--distribution {name}")).unwrap_or_default();
         let mut channels = BTreeMap::<_, Offers>::new();
         let text = |value: &Value| value.as_str().unwrap().to_owned();
-        for release in self.json("repo list")["releases"].as_array().unwrap() {
+        for release in self.json(&format!("repo list {flag}"))["releases"].as_array().unwrap() {
             let packages = release["packages"].as_array().unwrap().iter();
             let hashes = packages.map(|package| (text(&package["name"]), text(&package["sha256"])));
             let offers = channels.entry(text(&release["channel"])).or_default();
@@ -144,7 +193,7 @@ impl Site {
 
     /// The build number that apt installs into an empty root. Its lists stay from call to call.
     pub fn install(&self, channel: &str) -> u64 {
-        let (top, apt) = (self.path(&format!("clients/{channel}")), self.path("apt"));
+        let (top, apt) = (self.path(&format!("clients/{channel}")), self.path(&self.repository()));
         let (top, apt) = (top.display(), apt.display());
         self.write(
             &format!("clients/{channel}/apt.conf"),

@@ -17,9 +17,13 @@ fn the_reference_config_releases_once_its_urls_are_the_users() {
         + "# define AMD_PLATFORM_REVISION_NUMBER 0\n";
     lib.write("clr/rocclr/utils/versions.hpp", header);
     lib.publish_folder("clr");
+    // On this machine; the tests of targets have the roots.
+    let for_targets = ["distributions =", "packages =", "[project.hsakmt.on.", "verify.timeout"];
+    let lines = REFERENCE.lines().filter(|line| !for_targets.iter().any(|it| line.starts_with(it)));
+    let config = Vec::from_iter(lines).join("\n");
     lib.write(
         "config.toml",
-        REFERENCE.replace("git@git.example.com:gpu/", "").replace("thunk.git", "lib.git"),
+        config.replace("git@git.example.com:gpu/", "").replace("thunk.git", "lib.git"),
     );
     assert_eq!(lib.release("")["tag"], "hsakmt/6.2.0+1918.0");
     assert_eq!(

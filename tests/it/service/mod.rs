@@ -5,4 +5,5 @@ mod confinement;
 mod lifecycle;
 mod machine;
 mod package;
+mod targets;
 mod users;

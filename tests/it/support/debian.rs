@@ -10,7 +10,7 @@ use super::{Ran, Scratch};
 pub fn bookworm() -> PathBuf {
     root(
         "bookworm",
-        "systemd,systemd-sysv,dbus,bubblewrap,procps,git,ca-certificates,gcc,libc6-dev,make,pkgconf,gdb-minimal",
+        "systemd,systemd-sysv,dbus,bubblewrap,procps,git,ca-certificates,gcc,libc6-dev,make,pkgconf,gdb-minimal,mmdebstrap",
     )
 }
 

@@ -1,6 +1,7 @@
 //! The one fixture: a scratch folder in which the program, git and a shell run.
 
 pub mod debian;
+pub mod distributions;
 pub mod library;
 pub mod systems;
 

@@ -1,0 +1,36 @@
+//! A distribution's roots under the installed unit.
+
+use super::machine::{Machine, cached_inside};
+use crate::support::distributions::small_mirror;
+
+#[test]
+fn the_service_makes_and_prunes_layers_by_itself() {
+    let machine = Machine::with_package();
+    let (library, mirror) = (&machine.library, cached_inside(&small_mirror()));
+    library.set(
+        "distribution.debian12",
+        &format!("suite = 'bookworm'\nsources = ['deb [trusted=yes] file:{mirror} bookworm main']"),
+    );
+    library.set("project.tiny", "distributions = ['debian12']");
+    library.set("project.tiny.build", "packages = []");
+    library.edit(
+        "lib/build.sh",
+        "tiny.c",
+        "tiny.c $([ ! -e /usr/include/numa.h ] || echo -Wl,--no-as-needed -lnuma)",
+    );
+    library.push("Use libnuma where there is one", "");
+    machine.serve_from_state_folder();
+    machine.sh("debwright root create");
+    let depends = || {
+        machine.as_user("alice", "debwright release").ok().says("making the build layer");
+        machine.sh("dpkg-deb -f $(ls ~debwright/apt/debian12/pool/main/libt/libtiny1/*.deb | tail -n1) Depends")
+    };
+    assert!(!depends().contains("libnuma1"));
+
+    library.edit("config.toml", "packages = []", "packages = ['libnuma-dev']");
+    machine.reload();
+    assert!(depends().contains("libnuma1"));
+    let roots =
+        machine.sh("cd ~debwright/distributions; ls -d */*/*/*-*; find . ! -user debwright");
+    assert_eq!(roots.lines().count(), 2, "one bare root and one layer: {roots}");
+}

@@ -1,0 +1,101 @@
+//! Distributions for the fixture's library. The program makes their roots once, under Cargo's target
+//! folder, and tests share them as projects would.
+
+use std::path::PathBuf;
+
+use super::debian::cached;
+use super::library::Library;
+use super::{PROGRAM, Scratch};
+
+/// With another list, a test would prune the layers that the others use.
+pub const PACKAGES: &str = "['automake', 'cmake', 'libtool', 'meson', 'ninja-build', 'zlib1g-dev']";
+
+/// The address of Debian's archive in this machine's apt sources.
+pub fn mirror() -> String {
+    let script = r#"apt-get indextargets --format '$(REPO_URI) $(RELEASE)' 'Origin: Debian' |
+        awk '$2 !~ /-/ && !seen++ { printf "%s", $1 }' >"$OUT/address""#;
+    std::fs::read_to_string(cached("mirror", script).join("address")).unwrap()
+}
+
+/// `architectures` is a TOML list's content. Any name but debian13 is bookworm.
+pub fn table(name: &str, architectures: &str) -> String {
+    let suite = if name == "debian13" { "trixie" } else { "bookworm" };
+    format!(
+        "\n[distribution.{name}]\nsuite = '{suite}'\narchitectures = [{architectures}]\nsources = ['deb {} {suite} main']\n",
+        mirror()
+    )
+}
+
+/// The folder with the roots of debian12, for amd64 and arm64, or of debian13, for amd64.
+pub fn roots(name: &str) -> PathBuf {
+    let (name, architectures) = match name {
+        "debian13" => (name, "'amd64'"),
+        _ => ("debian12", "'amd64', 'arm64'"),
+    };
+    let config = shlex::try_quote(&format!("state_dir = '.'{}", table(name, architectures)))
+        .unwrap()
+        .into_owned();
+    let script = format!(
+        r#"cd "$OUT"; echo {config} >config.toml; '{PROGRAM}' root create --distribution {name}"#
+    );
+    cached(name, &script).join("distributions").join(name)
+}
+
+pub fn bare_root(name: &str, architecture: &str) -> PathBuf {
+    let suite = std::fs::read_dir(roots(name)).unwrap().next().unwrap().unwrap().path();
+    let all = std::fs::read_dir(suite.join(architecture)).unwrap().map(|it| it.unwrap().path());
+    all.filter(|path| path.file_name().unwrap().to_string_lossy().starts_with("bare-"))
+        .max()
+        .unwrap()
+}
+
+impl Scratch {
+    /// Stands for `root create`.
+    pub fn share_roots(&self, name: &str) {
+        std::fs::create_dir_all(self.path("state/distributions")).unwrap();
+        std::os::unix::fs::symlink(roots(name), self.path(&format!("state/distributions/{name}")))
+            .unwrap();
+    }
+}
+
+impl Library {
+    /// Each distribution is a name and its architectures.
+    pub fn for_targets(distributions: &[(&str, &str)]) -> Self {
+        let library = Self::new();
+        library.edit("lib/build.sh", "cc $CFLAGS", "${CC:-cc} $CFLAGS");
+        library.push("Take the compiler from the environment", "");
+        library.release_into("tiny", distributions);
+        library
+    }
+
+    pub fn release_into(&self, project: &str, distributions: &[(&str, &str)]) {
+        for (name, architectures) in distributions {
+            if !self.read("config.toml").contains(&format!("[distribution.{name}]")) {
+                self.append("config.toml", &table(name, architectures));
+                self.share_roots(name);
+            }
+        }
+        let names = Vec::from_iter(distributions.iter().map(|(name, _)| name));
+        self.set(&format!("project.{project}"), &format!("distributions = {names:?}"));
+        self.set(&format!("project.{project}.build"), &format!("packages = {PACKAGES}"));
+    }
+}
+
+/// A mirror of bookworm in a folder, for a machine without a network. It has what a bare root and a
+/// layer need, and libnuma-dev.
+pub fn small_mirror() -> PathBuf {
+    let script = r#"cd "$OUT"; mkdir -p apt/{lists,archives}/partial dists/bookworm/main/binary-amd64
+        echo "deb MIRROR bookworm main" >apt/sources.list
+        get() { apt-get -qq -oDir::{State,Cache}="$OUT/apt" -oDir::State::status=/dev/null -oAPT::Sandbox::User=root \
+            -oDir::Etc::SourceList="$OUT/apt/sources.list" -oDir::Etc::SourceParts=/dev/null "$@"; }
+        get update
+        get install -d --no-install-recommends '?essential' apt mawk usrmerge build-essential pkg-config libnuma-dev
+        get install -d usr-is-merged
+        mkdir pool; mv apt/archives/*.deb pool; rm -r apt
+        for deb in pool/*%3a*; do mv "$deb" "${deb/\%3a/-}"; done
+        index=main/binary-amd64/Packages
+        dpkg-scanpackages pool >dists/bookworm/$index 2>/dev/null; cd dists/bookworm
+        printf '%s\n' 'Codename: bookworm' "Date: $(date -Ru)" 'Architectures: amd64' 'Components: main' SHA256: \
+            " $(sha256sum <$index | cut -c-64) $(wc -c <$index) $index" >Release"#;
+    cached("small-mirror", &script.replace("MIRROR", &mirror()))
+}

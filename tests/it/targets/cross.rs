@@ -1,0 +1,72 @@
+//! Building for arm64 with each build system, and on a kernel that cannot start its programs.
+
+use super::{checks, list, text};
+use crate::support::Ran;
+use crate::support::library::Library;
+use crate::support::systems::SYSTEMS;
+
+const ARM64: [(&str, &str); 1] = [("debian12", "'arm64'")];
+
+#[test]
+fn every_build_system_builds_for_another_architecture() {
+    let library = Library::new();
+    library.write("config.toml", "state_dir = 'state'\n");
+    for system in SYSTEMS.iter().filter(|system| system.name != "ninja") {
+        library.add_project(system.name, system);
+        library.release_into(system.name, &ARM64);
+        library.set(&format!("project.{}.verify", system.name), "install = false");
+        if system.name == "make" {
+            library.push_in(
+                "make",
+                "Name the compilers",
+                r"sed -i '1i CC = gcc\nCXX = g++' Makefile",
+            );
+        }
+        let run = library.json(&format!("build {0} --out out-{0}", system.name));
+        let package = &list(&run["packages"])[0];
+        assert_eq!(package["version"], "1.0.0+1918-1~debian12~local");
+        let path = text(&package["path"]);
+        let facts =
+            library.sh(&format!("dpkg-deb -f '{path}' Architecture Depends; dpkg-deb -c '{path}'"));
+        for fact in
+            ["arm64", "libstdc++6 (>= ", &format!("/aarch64-linux-gnu/lib{}.so.1", system.name)]
+        {
+            assert!(facts.contains(fact), "{}: {facts}", system.name);
+        }
+        assert!(list(&run["packages"]).iter().any(|it| text(&it["name"]).ends_with("-dbgsym")));
+    }
+    assert!(!std::path::Path::new("/proc/sys/fs/binfmt_misc/qemu").exists());
+}
+
+/// Debian 12's kernel refuses to mount binfmt_misc in a user namespace, as this `mount` does.
+#[test]
+fn without_a_private_binfmt_what_needs_it_is_skipped() {
+    let library = Library::for_targets(&ARM64);
+    library.set("project.tiny.verify", "run = ['true']");
+    library.push("Add a module", r#"cat >>build.sh <<'END'
+mkdir -p "$DESTDIR$LIBDIR/pkgconfig"
+printf 'Name: tiny\nDescription: tiny\nVersion: 1\nLibs: -ltiny\n' >"$DESTDIR$LIBDIR/pkgconfig/tiny.pc"
+END"#);
+    let on_old_kernel = |arguments: &str| {
+        let script =
+            format!("mount --bind /bin/false /usr/bin/mount; exec $DEBWRIGHT --json {arguments}");
+        Ran::of(library.command("unshare").args(["-m", "sh", "-ec", &script]))
+    };
+    let run = on_old_kernel("release").ok().json();
+    assert_eq!(
+        checks(&run, "debian12/arm64", "passed"),
+        "depends contents distribution load develop"
+    );
+    for name in ["install", "upgrade", "smoke", "purge"] {
+        let check = list(&run["checks"]).iter().find(|check| check["name"] == name).unwrap();
+        assert!(
+            check["status"] == "skipped" && text(&check["detail"]).contains("Linux 6.7"),
+            "{check}"
+        );
+    }
+    library.push(
+        "Call what is nowhere",
+        "echo 'int gone(void); int more(void) { return gone(); }' >>tiny.c",
+    );
+    on_old_kernel("release").exits(1).says("1 undefined symbol: gone");
+}

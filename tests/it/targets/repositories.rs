@@ -1,0 +1,159 @@
+//! Each distribution's repository, as targets come and go and releases move.
+
+use super::{AMD64, BOTH, TWO, list, outcomes, text};
+use crate::support::distributions::table;
+use crate::support::library::Library;
+
+fn quick(distributions: &[(&str, &str)]) -> Library {
+    let library = Library::for_targets(distributions);
+    library.set("project.tiny.verify", "install = false");
+    library
+}
+
+/// Such as "debian12 nightly 1918".
+fn offers(library: &Library) -> Vec<String> {
+    let word = |it: &serde_json::Value| {
+        let distribution = it["distribution"].as_str().unwrap_or("top");
+        format!("{distribution} {} {}", text(&it["channel"]), &text(&it["version"])[6..10])
+    };
+    list(&library.json("repo list")["releases"]).iter().map(word).collect()
+}
+
+#[test]
+fn promotion_and_rollback_go_through_all_distributions() {
+    let library = quick(&TWO);
+    library.release("");
+    library.change();
+    library.release("");
+    let promoted = library.json("promote 1.0.0+1918-1~debian13 --to stable");
+    assert_eq!(outcomes(&promoted), ["debian12/amd64 verified", "debian13/amd64 verified"]);
+    let back = library.json("rollback");
+    assert!(
+        text(&back["downgrade_commands"]["debian13"]).contains(" libtiny1=1.0.0+1918-1~debian13"),
+        "{back:#}"
+    );
+    let expected = ["debian12 nightly", "debian12 stable", "debian13 nightly", "debian13 stable"];
+    assert_eq!(offers(&library), expected.map(|it| format!("{it} 1918")));
+    assert_eq!(
+        library.read("state/apt/debian12/key.asc"),
+        library.read("state/apt/debian13/key.asc")
+    );
+    assert_eq!(
+        library.sh("find state/apt/debian12 -name '*debian13*'; ls state/apt"),
+        "debian12\ndebian13"
+    );
+    library.run("repo verify").ok();
+    library.run("status").ok().says("stable (debian13)");
+
+    let newer = library.sh("ls state/runs/2/packages/debian13-amd64/libtiny1_*");
+    for place in ["", "--distribution debian12"] {
+        library
+            .run(&format!("repo add {newer} --channel try {place}"))
+            .exits(1)
+            .says("built for debian13");
+    }
+    library.run(&format!("repo add {newer} --channel try --distribution debian13")).ok();
+    assert!(library.path("state/apt/debian12/dists/try/InRelease").exists());
+    library.sh("rm -r state/apt/debian12");
+    library.run("release --force").exits(1).says("vanished");
+}
+
+#[test]
+fn adding_a_target_makes_a_release_and_removing_one_leaves_its_repository() {
+    let library = quick(&TWO[..1]);
+    library.set("apt", "keep = 1");
+    library.push(
+        "Add data",
+        r#"echo 'install -D -m644 LICENSE "$DESTDIR/usr/share/tiny/table"' >>build.sh"#,
+    );
+    library.set("project.tiny.package.packages.tiny-data", "files = ['usr/share/tiny/**']");
+    library.release("");
+    library.append("config.toml", &table("debian13", AMD64));
+    library.share_roots("debian13");
+    library.edit("config.toml", "[\"debian12\"]", "['debian12', 'debian13']");
+    library.release("");
+    library.edit("config.toml", &table("debian12", AMD64), &table("debian12", BOTH));
+    // The new architecture has no earlier changelog of its own, and must still get the same one.
+    assert_eq!(outcomes(&library.release("")).len(), 3);
+
+    library.edit("config.toml", &table("debian12", BOTH), &table("debian12", AMD64));
+    library.edit("config.toml", ", 'debian13']", "]");
+    assert_eq!(library.json("release")["outcome"], "unchanged");
+    let tree = || library.sh("find state/apt/debian13 -type f -exec sha256sum {} + | sort");
+    let before = tree();
+    library.change();
+    library.release("");
+    assert_eq!(tree(), before);
+    let versions = |architecture| {
+        library.sh(&format!("grep -A9 '^Package: .*tiny' state/apt/debian12/dists/nightly/main/binary-{architecture}/Packages | grep ^Version | sort -u"))
+    };
+    assert_eq!(versions("arm64"), "Version: 1.0.0+1920-1~debian12");
+    assert!(versions("amd64").contains("1921"));
+}
+
+#[test]
+fn a_project_that_gets_distributions_keeps_its_baseline_and_is_warned() {
+    let library = Library::new();
+    library.set("project.tiny.verify", "install = false");
+    library.push("Add a function", "echo 'int tiny_more(void) { return 1; }' >>tiny.c");
+    assert_eq!(library.release("")["targets"][0]["name"], serde_json::Value::Null);
+    library.release_into("tiny", &TWO[..1]);
+    library.push("Remove it", "sed -i /tiny_more/d tiny.c");
+    library.run("release").exits(1).says("tiny_more").says("get no more updates of tiny");
+    library.run("release --accept-abi-break").ok();
+    assert_eq!(offers(&library), ["top nightly 1918", "debian12 nightly 1919"]);
+    library.change();
+    assert!(!library.release("")["warnings"].to_string().contains("no more updates"));
+}
+
+/// Ubuntu itself is not fetched: this one has its name, and bookworm's packages.
+#[test]
+fn ubuntu_gets_its_own_kind_of_debug_package() {
+    let library = quick(&[("ubuntu2404", AMD64)]);
+    library.release("");
+    let index = library.read("state/apt/ubuntu2404/dists/nightly/main/binary-amd64/Packages");
+    assert!(index.contains("libtiny1-dbgsym_1.0.0+1918-1~ubuntu2404_amd64.ddeb"), "{index}");
+    assert_eq!(index.matches("Package-Type: ddeb").count(), 1);
+    library.run("repo verify").ok();
+}
+
+#[test]
+fn the_daemon_serves_each_targets_files_and_results() {
+    let library = quick(&TWO);
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    library.set("http", &format!("listen = '{port}'"));
+    library.set("project.tiny.on.debian13", "build.run = ['sh build.sh', 'false']");
+    let receiver = crate::notifications::receiver::Receiver::start();
+    library.append("config.toml", &format!("\n{}format = 'slack'\n", receiver.table()));
+    let daemon = library.daemon();
+    let get = |path: &str| library.sh(&format!("curl -fsS --noproxy '*' http://{port}{path}"));
+
+    let built = library.json("build --target debian12 --out out");
+    assert_eq!(outcomes(&built), ["debian12/amd64 verified"]);
+    assert!(
+        list(&built["packages"]).iter().all(|it| std::path::Path::new(text(&it["path"])).is_file())
+    );
+    assert!(library.read("out/debian12-amd64/build.log").contains("$ sh build.sh"));
+    library
+        .run("build --target arm64 --out out")
+        .exits(2)
+        .says("there is: debian12/amd64, debian13/amd64");
+
+    library.run("release").exits(1).says("debian13/amd64 build    failed");
+    assert!(
+        get("/metrics").contains("target_failing{project=\"tiny\",target=\"debian13/amd64\"} 1")
+    );
+    assert!(get("/runs/1").contains("href=\"1/log/debian13/amd64\""));
+    assert!(get("/runs/1/log/debian13/amd64").contains("$ false"));
+    let told = "Targets: debian12/amd64 verified, debian13/amd64 failed at build";
+    crate::support::wait_until("the message", || {
+        receiver.events().iter().any(|it| it.to_string().contains(told))
+    });
+    drop(daemon);
+
+    library.edit("config.toml", ", 'false'", "");
+    let _daemon = library.daemon();
+    library.release("");
+    assert!(get("/apt/debian13/dists/nightly/InRelease").contains("tiny 1.0.0+1918-1"));
+    assert!(get("/").contains(&format!("URIs: http://{port}/apt/debian13")));
+}

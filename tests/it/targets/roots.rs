@@ -1,0 +1,68 @@
+//! Layers follow the config and the calendar by themselves.
+
+use super::AMD64;
+use crate::support::distributions::{bare_root, mirror, table};
+use crate::support::library::Library;
+
+const FOLDER: &str = "state/distributions/debian12/bookworm/amd64";
+
+fn library() -> Library {
+    let library = Library::new();
+    library.append("config.toml", &table("debian12", AMD64));
+    library.set("project.tiny", "distributions = ['debian12']");
+    library.set("project.tiny.verify", "install = false");
+    library
+}
+
+fn with_bare_root() -> Library {
+    let library = library();
+    library.sh(&format!(
+        "mkdir -p {FOLDER}; cp -a {} {FOLDER}",
+        bare_root("debian12", "amd64").display()
+    ));
+    library
+}
+
+#[test]
+fn without_a_bare_root_nothing_is_pushed() {
+    let library = library();
+    library
+        .run("release")
+        .exits(1)
+        .says("no bare root of bookworm yet; run `debwright root create tiny`");
+    assert!(library.checked("build").contains("debwright root create tiny"));
+    library.run("root create --distribution debian11").exits(2).says("there is: debian12");
+    assert!(library.bumps().is_empty());
+}
+
+#[test]
+fn a_misspelt_package_and_a_mirror_that_is_down_stop_the_plan() {
+    let library = with_bare_root();
+    library.set("project.tiny.build", "packages = ['libnuma-dve']");
+    let error = &library.run("--json release").exits(1).says("libnuma-dve").json()["error"];
+    assert_eq!((&error["step"], &error["transient"]), (&"plan".into(), &false.into()));
+
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    library.edit("config.toml", &mirror(), &format!("http://{closed}/debian"));
+    let error = &library.run("--json release").exits(1).says("package lists").json()["error"];
+    assert_eq!((&error["step"], &error["transient"]), (&"plan".into(), &true.into()));
+    assert!(library.bumps().is_empty());
+}
+
+#[test]
+fn a_layer_is_made_again_when_it_is_a_week_old() {
+    let library = with_bare_root();
+    library.set("project.tiny.build", "packages = ['libnuma-dev']");
+    library.run("release").ok().says("making the build layer of debian12/amd64");
+    library.run("logs 1 --target debian12").says("with libnuma-dev 2.");
+    let age = |days: u32| {
+        library.sh(&format!("cd {FOLDER}; old=$(echo layer-*); new=${{old%-*}}-$(date +%s -d '{days} days ago'); mv $old $new; echo $new"))
+    };
+    let layers = || library.sh(&format!("cd {FOLDER}; ls -d layer-*"));
+    let young = age(6);
+    library.run("release --force").ok();
+    assert_eq!(layers(), young);
+    let old = age(8);
+    library.run("release --force").ok();
+    assert!(layers() != old && layers().lines().count() == 1, "{}", layers());
+}

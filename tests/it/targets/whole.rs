@@ -1,0 +1,130 @@
+//! A CMake library with a dependency, from one bump to the clients of three targets.
+
+use super::{AMD64, BOTH, checks, list, outcomes, text};
+use crate::support::distributions::bare_root;
+use crate::support::library::Library;
+use crate::support::{Ran, debian};
+
+const CMAKE: &str = r#"cmake_minimum_required(VERSION 3.16)
+project(tiny C)
+include(GNUInstallDirs)
+find_package(ZLIB REQUIRED)
+add_library(tiny SHARED tiny.c)
+target_link_libraries(tiny PRIVATE ZLIB::ZLIB)
+target_compile_definitions(tiny PRIVATE "FLAVOUR=\"${FLAVOUR}\"")
+set_target_properties(tiny PROPERTIES VERSION 1.0 SOVERSION 1)
+add_executable(tiny-say say.c)
+target_link_libraries(tiny-say tiny)
+enable_testing()
+add_test(NAME say COMMAND tiny-say)
+install(TARGETS tiny EXPORT tiny-config INCLUDES DESTINATION include)
+install(TARGETS tiny-say)
+install(EXPORT tiny-config DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/tiny)
+install(FILES tiny.h TYPE INCLUDE)
+"#;
+
+const SOURCE: &str = r#"#include <stdio.h>
+#include <zlib.h>
+#include "versions.hpp"
+int tiny_build(void) { return printf("%d %s %lu\n", TINY_BUILD, FLAVOUR, adler32(1, 0, 0)) < 0; }
+"#;
+
+/// The client knows one distribution's repository, and apt must have nothing to remark on.
+fn use_sources_of(name: &str) -> String {
+    format!(
+        "cp {name}.sources /etc/apt/sources.list.d/ours.sources
+        apt-get update -oquiet::NoUpdate=true -oquiet=0 2>&1 | tee /tmp/said >&2; if grep '^[NWE]:' /tmp/said; then exit 1; fi\n"
+    )
+}
+
+/// As [`Library::in_root`], where arm64 programs start.
+fn in_arm64_root(library: &Library, script: &str) -> Ran {
+    let root = bare_root("debian12", "arm64");
+    library.write("client.sh", script);
+    let rule = r":arm64:M:18:\xb7\x00::QEMU:F"
+        .replace("QEMU", root.with_file_name("qemu").to_str().unwrap());
+    let register = r#"mkdir binfmt; mount -t binfmt_misc none binfmt; printf %s "$1" >binfmt/register
+        exec bwrap --unshare-all --uid 0 --gid 0 --die-with-parent --overlay-src "$2" --tmp-overlay / \
+            --dev /dev --proc /proc --bind "$PWD" /mnt --chdir /mnt bash -euo pipefail client.sh"#;
+    Ran::of(library.command("unshare").args(["-Urm", "sh", "-ec", register, "sh", &rule]).arg(root))
+}
+
+#[test]
+fn one_number_reaches_the_clients_of_every_target() {
+    let library = Library::for_targets(&[("debian12", BOTH), ("debian13", AMD64)]);
+    let say = "int tiny_build(void);\nint main(void) { return tiny_build(); }\n";
+    library.describe_build(
+        &[("CMakeLists.txt", CMAKE), ("tiny.c", SOURCE), ("say.c", say)],
+        "'-DFLAVOUR=old'",
+    );
+    library.set("project.tiny.build", "test = true");
+    library.set("project.tiny.verify", "run = ['tiny-say | grep ^19']");
+    library.set("project.tiny.on.debian13", "build.args = ['-DFLAVOUR=new']");
+    library.set("apt", "url = 'https://apt.example.com'");
+
+    let run = library.release("");
+    let all = ["debian12/amd64", "debian12/arm64", "debian13/amd64"];
+    assert_eq!(outcomes(&run), all.map(|name| format!("{name} verified")));
+    assert_eq!(run["version"], "1.0.0+1918-1");
+    assert_eq!((library.bumps(), library.tags().len()), (vec!["1.0.0+1918-1".to_owned()], 1));
+    for name in all {
+        let together = if name.starts_with("debian12") { " architectures" } else { "" };
+        let expected =
+            format!("depends contents distribution install load develop smoke purge{together}");
+        assert_eq!(checks(&run, name, "passed"), expected, "{run:#}");
+        library.run(&format!("logs 1 --target {name}")).ok().says("100% tests passed");
+    }
+    for package in list(&run["packages"]) {
+        assert_eq!(
+            text(&package["version"]),
+            format!("1.0.0+1918-1~{}", text(&package["distribution"]))
+        );
+    }
+    let arm64 = "state/runs/1/packages/debian12-arm64/libtiny1_*.deb";
+    assert!(library.sh(&format!("dpkg-deb -f {arm64} Depends")).contains("zlib1g (>= "));
+    assert!(
+        library.sh(&format!("dpkg-deb -c {arm64}")).contains("/aarch64-linux-gnu/libtiny.so.1.0")
+    );
+
+    library.run("repo key").exits(2).says("--distribution: debian12, debian13");
+    for name in ["debian12", "debian13"] {
+        let sources = library.run(&format!("repo key --distribution {name}")).ok().stdout;
+        library.write(
+            &format!("{name}.sources"),
+            sources.replace("https://apt.example.com", "file:/mnt/state/apt"),
+        );
+    }
+    let (old, new) = (use_sources_of("debian12"), use_sources_of("debian13"));
+    let install = "apt-get -qq install tiny-bin >&2; tiny-say\n";
+    let moving = format!("{old}{install}{new}apt-get -qq upgrade >&2; tiny-say");
+    // Only trixie has the C library for both builds.
+    assert_eq!(
+        library.in_root(&bare_root("debian13", "amd64"), &moving).ok().stdout,
+        "1918 old 1\n1918 new 1\n"
+    );
+    let said = in_arm64_root(
+        &library,
+        &format!("echo 'APT::Sandbox::User root;' >/etc/apt/apt.conf.d/9test\n{old}{install}"),
+    );
+    assert_eq!(said.ok().stdout, "1918 old 1\n");
+    // Beside our packages for two architectures, it has one that we do not build.
+    let together = format!(
+        "dpkg --add-architecture arm64; dpkg --add-architecture i386\n{old}{install}
+        apt-get -qq download libtiny1:arm64 libtiny-dev:arm64 libtiny-dev:amd64
+        dpkg --force-depends -i libtiny*.deb >&2; dpkg -S /usr/include/tiny.h"
+    );
+    let said = library.in_root(&debian::bookworm(), &together).ok().stdout;
+    assert!(
+        said.starts_with("1918 old 1\n")
+            && said.contains("libtiny-dev:arm64")
+            && said.contains("libtiny-dev:amd64"),
+        "{said}"
+    );
+
+    let again = library.json("reproduce 1");
+    assert_eq!(
+        (&again["identical"], list(&again["packages"]).len()),
+        (&true.into(), list(&run["packages"]).len())
+    );
+    assert_eq!(library.json("release")["outcome"], "unchanged");
+}
