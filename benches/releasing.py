@@ -62,15 +62,17 @@ def release(bench: Bench) -> Result:
     return Result([ratio(work, ours, theirs, 0.15)], [ours, theirs])
 
 
-def root_table(bench: Bench) -> str:
+def suite_and_sources(bench: Bench) -> str:
     """This machine's own suite, from this machine's mirror."""
     suite = bench.sh('. /etc/os-release; echo "$VERSION_CODENAME"').strip()
     mirrors = bench.sh(f"apt-get indextargets --format '$(REPO_URI)' 'Release: {suite}'").split()
     expect(bool(mirrors), f"apt has no source for {suite}; run apt-get update")
+    return f'suite = "{suite}"\nsources = ["deb {mirrors[0]} {suite} main"]\n'
+
+
+def root_table(bench: Bench) -> str:
     return f"""[project.hsakmt.root]
-suite = "{suite}"
-packages = ["libdrm2", "libdrm-amdgpu1", "libnuma1"]
-sources = ["deb {mirrors[0]} {suite} main"]
+{suite_and_sources(bench)}packages = ["libdrm2", "libdrm-amdgpu1", "libnuma1"]
 path = "{CACHE / "root"}"
 """
 
@@ -87,6 +89,38 @@ def gates(bench: Bench, with_root: bool) -> Result:
     added = statistics.median(a - b for a, b in zip(on.walls, off.walls, strict=True))
     work = f"what the gates add to a release of S, {'with' if with_root else 'without'} a root"
     return Result([under(work, added, 3, " s")], [on, off])
+
+
+def target(bench: Bench) -> Result:
+    """Distributions that differ only in name, one job at a time. The build only copies."""
+    names, gates = ["first1", "second2"], {"symbols", "install", "develop", "upgrade", "purge"}
+
+    def side(count: int) -> Side:
+        name = f"targets-{count}"
+        projects.create(bench, name)
+        tables = "".join(f"[distribution.{one}]\n{suite_and_sources(bench)}" for one in names)
+        project = projects.project("hsakmt", name).replace(
+            "run = ", 'packages = ["cmake", "libdrm-dev", "libnuma-dev"]\nrun = '
+        )
+        bench.write(
+            f"{name}.toml",
+            f'state_dir = "{name}.state"\nparallel_builds = 1\n{tables}'
+            f"[project.hsakmt]\ndistributions = {names[:count]}{project}",
+        )
+        bench.sh(f'for call in "root create" release; do "$DEBWRIGHT" -c {name}.toml $call; done')
+
+        def check(out: str) -> None:
+            outcome("released")(out)
+            for one in json.loads(out)["targets"]:
+                ran = {it["name"] for it in one["checks"] if it["status"] != "skipped"}
+                expect(ran >= gates, f"of {gates}, only {ran} ran")
+
+        argv = bench.debwright(f"{name}.toml", "release")
+        return Side(name, argv, lambda: projects.commit(bench, name, 1), check)
+
+    two, one = bench.compare(side(2), side(1), pairs=7)
+    added = statistics.median(a - b for a, b in zip(two.walls, one.walls, strict=True))
+    return Result([under("what one more target adds to a release of S", added, 5, " s")], [two, one])
 
 
 def quiet_night(bench: Bench, name: str, history: int, branch: bool = True) -> Side:

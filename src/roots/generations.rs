@@ -65,20 +65,40 @@ impl Generations {
         Self::newest(&self.folder, kind).context("the new root has vanished")
     }
 
+    /// Removes those that are of no more use, unless the folder is being changed.
+    pub fn sweep(folder: &Path, is_stale: impl Fn(&str, Timestamp) -> bool) -> Result<()> {
+        let stale = Vec::from_iter(
+            list(folder).into_iter().filter(|(made, kind, _)| is_stale(kind, *made)),
+        );
+        if !stale.is_empty()
+            && let Some(lock) = Lock::try_acquire(&folder.join("lock"))?
+        {
+            let place = Self { folder: folder.to_owned(), _lock: lock };
+            stale.iter().try_for_each(|(_, _, path)| place.remove_unless_held(path))?;
+        }
+        Ok(())
+    }
+
     /// Keeps the newest of each wanted kind, and those in use.
     pub fn prune(&self, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
-        let (work, mut seen) = (self.folder.join(WORK), Vec::new());
-        fs::remove_tree(&work)?;
+        let mut seen = Vec::new();
         for (_, kind, path) in list(&self.folder) {
-            if is_wanted(&kind) && !seen.contains(&kind) {
-                seen.push(kind);
-                continue;
+            match is_wanted(&kind) && !seen.contains(&kind) {
+                true => seen.push(kind),
+                false => self.remove_unless_held(&path)?,
             }
-            let lock = File::open(&path)?;
-            if lock.try_lock().is_ok() {
-                std::fs::rename(&path, &work)?;
-                fs::remove_tree(&work)?;
-            }
+        }
+        Ok(())
+    }
+
+    fn remove_unless_held(&self, path: &Path) -> Result<()> {
+        let work = self.folder.join(WORK);
+        fs::remove_tree(&work)?;
+        if let Ok(lock) = File::open(path)
+            && lock.try_lock().is_ok()
+        {
+            std::fs::rename(path, &work)?;
+            fs::remove_tree(&work)?;
         }
         Ok(())
     }

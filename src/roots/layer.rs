@@ -40,8 +40,9 @@ pub fn kind(wanted: &Wanted, base: &Held, packages: &BTreeSet<String>) -> String
     format!("layer-{:.12}", hex::encode(Sha256::digest(inputs.to_string())))
 }
 
-pub fn is_fresh(layer: &Held) -> bool {
-    Timestamp::now().duration_since(layer.made) < WEEK
+/// Whether a root is a layer that no build will use again.
+pub fn is_stale(kind: &str, made: Timestamp) -> bool {
+    kind.starts_with("layer-") && Timestamp::now().duration_since(made) >= WEEK
 }
 
 pub fn make(wanted: &Wanted, base: &Path, mirror: &Mirror, work: &Path, stop: &Stop) -> Result<()> {

@@ -65,16 +65,21 @@ pub fn obtain(wanted: &Wanted, stop: &Stop, say: Say) -> Result<Ready> {
     let place = Generations::lock(&folder, stop, say)?;
     let mirror = Mirror::set_up(wanted, stop)?;
     let kind = layer::kind(wanted, &base, &wanted.packages);
-    let layer = match Generations::newest(&folder, &kind).filter(layer::is_fresh) {
-        Some(layer) => layer,
-        None => {
-            say(&format!("making the build layer of {}", wanted.sandbox.target));
-            place.add(&kind, |work| layer::make(wanted, &base.path, &mirror, work, stop))?
-        }
-    };
+    let layer =
+        match Generations::newest(&folder, &kind).filter(|it| !layer::is_stale(&kind, it.made)) {
+            Some(layer) => layer,
+            None => {
+                say(&format!("making the build layer of {}", wanted.sandbox.target));
+                place.add(&kind, |work| layer::make(wanted, &base.path, &mirror, work, stop))?
+            }
+        };
     let mut kept = Vec::from_iter(wanted.lists.iter().map(|it| layer::kind(wanted, &base, it)));
     kept.push(bare::KIND.to_owned());
     place.prune(|kind| kept.iter().any(|it| it == kind))?;
+    // Also those of targets that have left the config.
+    for other in wanted.folders_of_all_targets() {
+        Generations::sweep(&other, layer::is_stale)?;
+    }
     let roots = Roots {
         layer: layer.path.clone(),
         bare: bare.as_ref().map(|bare| bare.path.clone()),

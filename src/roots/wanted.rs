@@ -68,6 +68,11 @@ impl Wanted {
         self.top.join(&self.suite).join(architecture.name)
     }
 
+    pub(super) fn folders_of_all_targets(&self) -> impl Iterator<Item = PathBuf> {
+        let all = walkdir::WalkDir::new(self.top.parent().unwrap_or(&self.top));
+        all.min_depth(3).max_depth(3).into_iter().flatten().map(walkdir::DirEntry::into_path)
+    }
+
     pub(super) fn apt_folder(&self) -> PathBuf {
         self.folder(self.architecture).join("apt")
     }

@@ -6,7 +6,8 @@ use crate::support::distributions::small_mirror;
 #[test]
 fn the_service_makes_and_prunes_layers_by_itself() {
     let machine = Machine::with_package();
-    let (library, mirror) = (&machine.library, cached_inside(&small_mirror()));
+    machine.sh(&format!("cp -a {} /srv/mirror", cached_inside(&small_mirror())));
+    let (library, mirror) = (&machine.library, "/srv/mirror");
     library.set(
         "distribution.debian12",
         &format!("suite = 'bookworm'\nsources = ['deb [trusted=yes] file:{mirror} bookworm main']"),
@@ -20,6 +21,7 @@ fn the_service_makes_and_prunes_layers_by_itself() {
     );
     library.push("Use libnuma where there is one", "");
     machine.serve_from_state_folder();
+    machine.reload();
     machine.sh("debwright root create");
     let depends = || {
         machine.as_user("alice", "debwright release").ok().says("making the build layer");

@@ -63,6 +63,9 @@ fn a_layer_is_made_again_when_it_is_a_week_old() {
     library.run("release --force").ok();
     assert_eq!(layers(), young);
     let old = age(8);
+    let left_over = "state/distributions/debian11/bullseye/amd64/layer-abc-1700000000";
+    library.write(&format!("{left_over}/file"), "");
     library.run("release --force").ok();
+    assert!(!library.path(left_over).exists());
     assert!(layers() != old && layers().lines().count() == 1, "{}", layers());
 }

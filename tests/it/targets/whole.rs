@@ -1,9 +1,9 @@
 //! A CMake library with a dependency, from one bump to the clients of three targets.
 
 use super::{AMD64, BOTH, checks, list, outcomes, text};
+use crate::support::Ran;
 use crate::support::distributions::bare_root;
 use crate::support::library::Library;
-use crate::support::{Ran, debian};
 
 const CMAKE: &str = r#"cmake_minimum_required(VERSION 3.16)
 project(tiny C)
@@ -95,7 +95,7 @@ fn one_number_reaches_the_clients_of_every_target() {
         );
     }
     let (old, new) = (use_sources_of("debian12"), use_sources_of("debian13"));
-    let install = "apt-get -qq install tiny-bin >&2; tiny-say\n";
+    let install = "apt-get -qq install libtiny-bin >&2; tiny-say\n";
     let moving = format!("{old}{install}{new}apt-get -qq upgrade >&2; tiny-say");
     // Only trixie has the C library for both builds.
     assert_eq!(
@@ -113,7 +113,7 @@ fn one_number_reaches_the_clients_of_every_target() {
         apt-get -qq download libtiny1:arm64 libtiny-dev:arm64 libtiny-dev:amd64
         dpkg --force-depends -i libtiny*.deb >&2; dpkg -S /usr/include/tiny.h"
     );
-    let said = library.in_root(&debian::bookworm(), &together).ok().stdout;
+    let said = library.in_root(&bare_root("debian12", "amd64"), &together).ok().stdout;
     assert!(
         said.starts_with("1918 old 1\n")
             && said.contains("libtiny-dev:arm64")
