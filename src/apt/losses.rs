@@ -1,7 +1,6 @@
 //! Noticing that something that clients rely on is gone: a channel, a pool file, the key, the name.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -35,13 +34,8 @@ pub(super) fn refuse(losses: impl IntoIterator<Item = Loss>) -> Result<()> {
     }
 }
 
-fn marker(settings: &Settings) -> PathBuf {
-    let end = settings.distribution.as_ref().map(|name| format!("-{name}")).unwrap_or_default();
-    settings.state.path().join(format!("apt-channels{end}.json"))
-}
-
 fn remembered_channels(settings: &Settings) -> Result<BTreeSet<Channel>> {
-    let path = marker(settings);
+    let path = settings.marker();
     if !path.try_exists().with_context(|| format!("cannot read {}", path.display()))? {
         return Ok(BTreeSet::new());
     }
@@ -61,7 +55,7 @@ pub fn remember_channels(settings: &Settings, channels: BTreeSet<Channel>) -> Re
     }
     fs::create_dir(settings.state.path(), 0o755)?;
     let json = serde_json::to_vec(&Marker { format: FORMAT, channels })?;
-    fs::write_atomic(&marker(settings), &json, 0o644)
+    fs::write_atomic(&settings.marker(), &json, 0o644)
 }
 
 pub fn lost_channels(settings: &Settings) -> Result<Option<Loss>> {

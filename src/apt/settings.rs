@@ -73,6 +73,12 @@ impl From<&Config> for Settings {
 }
 
 impl Settings {
+    /// The note, kept outside the repository, that it exists.
+    pub fn marker(&self) -> PathBuf {
+        let end = self.distribution.as_ref().map(|name| format!("-{name}")).unwrap_or_default();
+        self.state.path().join(format!("apt-channels{end}.json"))
+    }
+
     /// Those of another repository.
     pub fn of(&self, distribution: Option<&DistributionName>) -> Self {
         let dir = distribution.map_or_else(|| self.top.clone(), |it| self.top.join(it.as_str()));
@@ -98,7 +104,9 @@ impl Settings {
         let folders = std::fs::read_dir(&self.top).into_iter().flatten().flatten();
         let found = folders.filter_map(|entry| {
             let name: DistributionName = entry.file_name().to_str()?.parse().ok()?;
-            entry.path().join("dists").exists().then_some(name)
+            // The folder may be another tool's, or its repository may have been deleted on purpose.
+            (entry.path().join("dists").exists() && self.of(Some(&name)).marker().exists())
+                .then_some(name)
         });
         let names = BTreeSet::from_iter(found.chain(self.distributions.keys().cloned()));
         [None].into_iter().chain(names.iter().map(Some)).map(|it| self.of(it)).collect()

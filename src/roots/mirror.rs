@@ -26,18 +26,13 @@ const CONFIG: &str = r#"Dir::Etc::Parts "/dev/null"; Dir::Etc::Main "/dev/null";
 Dir::Etc::Trusted "none.gpg"; Dir::Etc::TrustedParts "keys"; Dir::Cache::pkgcache "";
 APT::Sandbox::User "root"; Debug::NoLocking "true";
 APT::Install-Recommends "false"; APT::Cmd::Pattern-Only "true"; APT::Update::Error-Mode "any";
+APT::Get::Always-Include-Phased-Updates "true";
 Acquire::Languages "none"; Acquire::Retries "2"; Acquire::http::Timeout "30";
 "#;
 
 /// What apt says of a source that no waiting will mend.
-const LASTING: [&str; 6] = [
-    "NO_PUBKEY",
-    "Missing key",
-    "Malformed",
-    "does not have a Release file",
-    "could not be found.",
-    "Conflicting values",
-];
+const LASTING: [&str; 5] =
+    ["NO_PUBKEY", "Missing key", "Malformed", "could not be found.", "Conflicting values"];
 
 /// apt's reason why it cannot install what was asked for.
 #[derive(Debug, thiserror::Error)]
@@ -123,9 +118,11 @@ impl<'a> Mirror<'a> {
         if let Err(said) = self.apt("apt-get", builder, &["update"])? {
             let text = format!("cannot get the distribution's package lists: {said}");
             if LASTING.iter().any(|sign| said.contains(sign)) {
-                bail!("{text}\nCheck its `suite` and `sources`.");
+                bail!("{text}\nCheck its `sources`, and the keys that they are signed with.");
             }
-            bail!(Transient(text));
+            bail!(Transient(format!(
+                "{text}\nIf its mirror is up, check its `suite` and `sources`."
+            )));
         }
         // What the mirror no longer has will never be asked for again.
         let _ = self.apt("apt-get", builder, &["autoclean"])?;

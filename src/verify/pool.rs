@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::request::Request;
-use super::system::Universe;
+use super::system::{Universe, name};
 use super::unpacked::{Package, Unpacked};
 use crate::base::fs;
 use crate::deb::{Deb, dpkg};
@@ -63,6 +63,7 @@ impl Pool {
         }
 
         let (folder, mut index) = (scratch.join(FOLDER), String::new());
+        let in_layer = dpkg::installed(&roots.layer);
         fs::create_dir(&folder, 0o755)?;
         for (number, file) in files.iter().enumerate() {
             let place = folder.join(format!("{number}.deb"));
@@ -73,7 +74,12 @@ impl Pool {
             let (control, sum) = (control.trim_end(), fs::sha256(&place)?);
             index +=
                 &format!("{control}\nFilename: ./{number}.deb\nSize: {size}\nSHA256: {sum}\n\n");
-            pool.packages.push(Package { files: deb.files(stop)?, deb });
+            // Listing them means unpacking, and the layer's database has the files of its own.
+            let is_in_layer = in_layer.iter().any(|it| {
+                name(it) == deb.name && it.get("Architecture") == Some(&deb.architecture)
+            });
+            let files = if is_in_layer { BTreeSet::new() } else { deb.files(stop)? };
+            pool.packages.push(Package { files, deb });
         }
         std::fs::write(folder.join("Packages"), index)?;
         Ok(pool)

@@ -13,7 +13,7 @@ use crate::apt::Health;
 use crate::config::Config;
 use crate::control::status::{ProjectStatus, Status};
 use crate::journal::Journal;
-use crate::model::{Outcome, Report};
+use crate::model::{Outcome, ProjectName, Report};
 
 pub async fn metrics(State(site): Shared) -> Answer {
     let text = site.work(|site, journal| Ok(gather(&site.config, journal)?)).await?;
@@ -56,6 +56,9 @@ fn gather(config: &Config, journal: &Journal) -> Result<String> {
     gauges.add("build_info", "The version of debwright.", version, Some(1.0));
     for project in &projects {
         add_project(&mut gauges, project, journal)?;
+    }
+    for project in config.projects.values().filter(|it| !it.distributions.is_empty()) {
+        add_targets(&mut gauges, &project.name, journal)?;
     }
     let expiry = Health::new(config).next_expiry();
     for (name, help, value) in [
@@ -128,9 +131,13 @@ fn add_project(gauges: &mut Gauges, project: &ProjectStatus, journal: &Journal) 
     ] {
         gauges.add(name, help, &labels, value);
     }
-    let last = journal.last_with_jobs(&project.name)?;
+    Ok(())
+}
+
+fn add_targets(gauges: &mut Gauges, project: &ProjectName, journal: &Journal) -> Result<()> {
+    let last = journal.last_with_jobs(project)?;
     for target in last.iter().flat_map(|run| &run.targets).filter(|it| it.name.is_named()) {
-        let labels = format!("{labels},target=\"{}\"", target.name);
+        let labels = format!("project=\"{project}\",target=\"{}\"", target.name);
         let help = "Whether the target failed in the last release that was built.";
         gauges.add("target_failing", help, &labels, flag(target.error.is_some()));
         let help = "What its build, packaging and tests took in that release.";
