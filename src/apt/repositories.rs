@@ -56,13 +56,18 @@ impl Repositories {
         Ok(names.into_iter().flatten().collect())
     }
 
-    /// Checks every repository that exists, in its folder or as it is served under `url`.
+    /// Checks every repository that exists, in its folder or as it is served under `url`. An
+    /// address that ends with a distribution's name means that one alone.
     pub fn verify(
         &self,
         url: Option<&RepositoryUrl>,
         channel: Option<&Channel>,
         stop: &Stop,
     ) -> Result<Verdict> {
+        let last = url.and_then(|url| url.as_str().trim_end_matches('/').rsplit('/').next());
+        if let Some(only) = last.and_then(|name| self.named(&name.parse().ok()?).ok()) {
+            return only.verify(url, channel, stop);
+        }
         let mut all = Vec::new();
         for repository in self.all() {
             let names = if url.is_some() {

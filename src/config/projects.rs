@@ -21,11 +21,12 @@ type Distributions = BTreeMap<DistributionName, Distribution>;
 
 pub fn complete(config: &mut Config, document: &Spanned<DeTable>) -> Vec<Problem> {
     let mut problems = Vec::new();
-    for (name, _) in config.distributions.iter().filter(|(_, it)| it.architectures.is_empty()) {
+    for (name, distribution) in &config.distributions {
         let root = DeValue::Table(document.get_ref().clone());
-        let span = span_of(&root, &format!("distribution.{name}.architectures"));
-        let message = "name an architecture, or leave the key out for this machine's";
-        problems.push((span.unwrap_or_default(), message.to_owned()));
+        for (key, message) in distribution.problems() {
+            let span = span_of(&root, &format!("distribution.{name}.{key}"));
+            problems.push((span.unwrap_or_default(), message));
+        }
     }
     let written = document.get_ref().get("project").and_then(|it| it.get_ref().as_table());
     for (key, table) in written.into_iter().flatten() {
@@ -34,7 +35,14 @@ pub fn complete(config: &mut Config, document: &Spanned<DeTable>) -> Vec<Problem
         project.name = name;
         let names = target_names(project, &config.distributions);
         let mut conflicts = conflicts(project);
-        conflicts.extend(target_conflicts(project, &config.distributions, &names));
+        // A list that could not be read has been named, and is missing for that reason alone.
+        let is_unread = project.distributions.is_empty()
+            && table.get_ref().get("distributions").is_some_and(|list| {
+                list.get_ref().as_array().is_none_or(|names| !names.is_empty())
+            });
+        if !is_unread {
+            conflicts.extend(target_conflicts(project, &config.distributions, &names));
+        }
         problems.extend(placed(table, conflicts));
         if project.distributions.is_empty() {
             project.targets = vec![target_of(TargetName::default(), project, table, None)];

@@ -29,7 +29,7 @@ checked_string!(
         let valid = text.starts_with(|c: char| c.is_ascii_lowercase() || c.is_ascii_digit())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || "+-.:=~/".contains(c));
         valid.then_some(()).ok_or_else(|| {
-            format!("{text:?} is no package: write one in each string, such as \"libnuma-dev\"")
+            format!("{text:?} is no package: write one in each string, in lower case, such as \"libnuma-dev\"")
         })
     }
 );

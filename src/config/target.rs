@@ -53,7 +53,11 @@ pub fn merged<'a>(
     let mut set: BTreeMap<String, (&str, Option<toml::Value>)> = BTreeMap::new();
     let mut clashes = BTreeMap::new();
     for (name, over) in fitting {
-        lay_over(&mut table, over, "", &mut |key, value| {
+        // Any other key has been named as unknown.
+        let known = ["build", "package", "verify"].map(|key| over.get_key_value(key));
+        let over = known.into_iter().flatten().map(|(key, value)| (key.clone(), value.clone()));
+        let over = DeTable::from_iter(over);
+        lay_over(&mut table, &over, "", &mut |key, value| {
             let value = written(value);
             if key == "package.epoch"
                 || (key.starts_with("package.packages.") && key.ends_with(".epoch"))

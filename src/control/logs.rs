@@ -85,6 +85,7 @@ pub fn send(LogsArgs { run, follow, attempt, target }: LogsArgs, session: Sessio
 
 fn only_target(journal: &Journal, run: RunId, wanted: &str) -> Result<TargetName> {
     let targets = journal.load(run)?.targets;
+    ensure!(!targets.is_empty(), "run {run} has built no target; leave out --target");
     let mut found = pick_targets(wanted, &Vec::from_iter(targets.iter().map(|it| &it.name)))?;
     let names = Vec::from_iter(found.iter().map(ToString::to_string)).join(" or ");
     ensure!(found.len() == 1, Usage(format!("{wanted} could be {names}; name one in full")));

@@ -2,8 +2,19 @@
 
 use crate::model::{Architecture, DistributionName};
 
-/// For a distribution whose name does not tell.
-const UBUNTU_SUITES: [&str; 6] = ["bionic", "focal", "jammy", "noble", "questing", "resolute"];
+/// The usual name of each suite's distribution.
+const SUITES: [(&str, &str); 10] = [
+    ("bullseye", "debian11"),
+    ("bookworm", "debian12"),
+    ("trixie", "debian13"),
+    ("forky", "debian14"),
+    ("bionic", "ubuntu1804"),
+    ("focal", "ubuntu2004"),
+    ("jammy", "ubuntu2204"),
+    ("noble", "ubuntu2404"),
+    ("questing", "ubuntu2510"),
+    ("resolute", "ubuntu2604"),
+];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Vendor {
@@ -14,8 +25,14 @@ pub enum Vendor {
 
 impl Vendor {
     pub fn of(name: &DistributionName, suite: &str) -> Self {
-        let is_ubuntu = name.as_str().starts_with("ubuntu") || UBUNTU_SUITES.contains(&suite);
+        let usual = SUITES.iter().find(|row| row.0 == suite).map_or("", |row| row.1);
+        let is_ubuntu = [name.as_str(), usual].iter().any(|name| name.starts_with("ubuntu"));
         if is_ubuntu { Self::Ubuntu } else { Self::Debian }
+    }
+
+    /// The suite that a distribution's name stands for, where that is known.
+    pub fn usual_suite(name: &DistributionName) -> Option<&'static str> {
+        SUITES.iter().find(|row| row.1 == name.as_str()).map(|row| row.0)
     }
 
     /// The name of its file in `/usr/share/keyrings`, less `.gpg`, and of Debian's package with it.

@@ -44,6 +44,7 @@ pub fn promote(
         )
     };
     let version = pick_version(
+        &repository,
         wanted,
         releases_of(&repository, &project)?.iter().map(|release| &release.version),
     )?
@@ -56,7 +57,7 @@ pub fn promote(
     let releases =
         releases_of(&repository, &project)?.into_iter().filter(|it| it.version == version);
     let whole = releases.max_by_key(|it| it.packages.len()).with_context(missing)?;
-    run.targets = TargetRun::holding(&whole.packages);
+    run.targets = TargetRun::holding(&still_wanted(session, &project, whole.packages));
     if let Some(open) =
         journal.open_release(&project)?.filter(|it| it.subject.version == run.subject.version)
     {
@@ -76,6 +77,15 @@ pub fn promote(
         ),
     };
     carry_out(session, &journal, earlier, run, is_due, accept)
+}
+
+/// Without the packages of distributions that the project has left, unless there are no others.
+fn still_wanted(session: Session, project: &ProjectName, packages: Vec<Artifact>) -> Vec<Artifact> {
+    let Some(project) = session.config.projects.get(project) else { return packages };
+    let (wanted, left): (Vec<_>, Vec<_>) = packages.into_iter().partition(|package| {
+        package.distribution.as_ref().is_none_or(|name| project.distributions.contains(name))
+    });
+    if wanted.is_empty() { left } else { wanted }
 }
 
 /// In any channel.
@@ -120,7 +130,7 @@ pub fn rollback(
     // The subject is fixed before any wait, in which a repair may be released.
     let listing = repository.listing(&channel)?;
     let last = journal.newest(&project, Kind::Rollback, &channel)?;
-    let version = subject_of_rollback(&listing, &project, wanted, last.as_ref())?.with_context(|| match wanted {
+    let version = subject_of_rollback(&repository, &listing, &project, wanted, last.as_ref())?.with_context(|| match wanted {
         Some(wanted) => format!("the channel {channel} does not offer {project} {wanted}; `debwright repo list` shows what it offers"),
         None => format!("the channel {channel} offers no release of {project}, so there is none to withdraw"),
     })?;
@@ -155,6 +165,7 @@ pub fn rollback(
     if let Some(id) = report.run.filter(|_| report.error.is_none()) {
         journal.save(&mut Run { unanswered: false, ..journal.load(id)? })?;
     }
+    warn_of_emptied_targets(session, &listing, &report);
     let replacement = replacement(&listing, &report);
     let mut offers = repository.offers()?;
     offers.retain(|it| {
@@ -178,6 +189,7 @@ pub fn rollback(
 /// Without a version it is the channel's newest release. But whoever repeats a rollback whose
 /// result they never saw means that one, as long as the channel has not moved on.
 fn subject_of_rollback(
+    repositories: &Repositories,
     listing: &Listing,
     project: &ProjectName,
     wanted: Option<&str>,
@@ -185,7 +197,7 @@ fn subject_of_rollback(
 ) -> Result<Option<DebVersion>> {
     if let Some(wanted) = wanted {
         let offered = listing.releases(project).map(|release| &release.version);
-        return pick_version(wanted, offered.chain(listing.withdrawn(project)));
+        return pick_version(repositories, wanted, offered.chain(listing.withdrawn(project)));
     }
     let newest = listing.current(project).map(|release| release.version.clone());
     let repeated = last
@@ -261,6 +273,25 @@ fn carry_out(
         Driver::new(if has_work { task } else { Task::Nothing }, work, None)?.drive()?.report;
     prune::old_runs(session, journal, &project);
     Ok(report)
+}
+
+/// A target whose first release is withdrawn has none to go back to, though the others have.
+fn warn_of_emptied_targets(session: Session, listing: &Listing, withdrawn: &Report) {
+    let targets = |release: &Release| {
+        Vec::from_iter(TargetRun::holding(&release.packages).into_iter().map(|it| it.name))
+    };
+    let (gone, others): (Vec<_>, Vec<_>) = listing
+        .releases(&withdrawn.project)
+        .partition(|release| Some(&release.version) == withdrawn.version.as_ref());
+    let served = Vec::from_iter(others.into_iter().flat_map(targets));
+    for target in gone.into_iter().flat_map(targets) {
+        if target.is_named() && !served.is_empty() && !served.contains(&target) {
+            session.warn(format!(
+                "{target} has no other release of {}, so its clients cannot downgrade: apt would remove its packages",
+                withdrawn.project
+            ));
+        }
+    }
 }
 
 /// The highest of the other releases that are the project's own or have a package of the same name.

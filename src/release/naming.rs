@@ -38,8 +38,10 @@ pub fn pick_project(
 
 /// Those that `--target` means: one by its name, or all of a distribution or an architecture.
 pub fn pick_targets(wanted: &str, known: &[&TargetName]) -> Result<Vec<TargetName>> {
+    // Its folder is written debian12-arm64.
+    let name = wanted.replace('-', "/");
     let found =
-        Vec::from_iter(known.iter().filter(|it| it.answers_to(wanted)).map(|&it| it.clone()));
+        Vec::from_iter(known.iter().filter(|it| it.answers_to(&name)).map(|&it| it.clone()));
     let names = Vec::from_iter(known.iter().map(ToString::to_string)).join(", ");
     let others = if names.is_empty() {
         "only `distributions` give targets names".to_owned()
@@ -60,13 +62,15 @@ fn is_short_for(wanted: &str, version: &DebVersion) -> bool {
 
 /// The one version among these that `wanted` names.
 pub fn pick_version<'a>(
+    repositories: &Repositories,
     wanted: &str,
     known: impl Iterator<Item = &'a DebVersion>,
 ) -> Result<Option<DebVersion>> {
     let (known, wanted) = (BTreeSet::from_iter(known), wanted.trim());
     // A package's version may end with its distribution. Its release has no such end.
-    let release = DistributionName::split_off(wanted).0;
-    let forms = [wanted, if wanted.contains('-') { &release } else { wanted }];
+    let (release, distribution) = DistributionName::split_off(wanted);
+    let is_ours = distribution.is_some_and(|name| repositories.named(&name).is_ok());
+    let forms = [wanted, if is_ours && wanted.contains('-') { &release } else { wanted }];
     let mut exact = forms.iter().filter_map(|form| form.parse::<DebVersion>().ok());
     if let Some(exact) = exact.find(|exact| known.contains(exact)) {
         return Ok(Some(exact));

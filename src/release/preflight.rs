@@ -14,6 +14,7 @@ use crate::apt::{Health, Repositories, Repository};
 use crate::base::error::{Transient, describe};
 use crate::build::{self, BuildSystem};
 use crate::config::{Config, Project, Target};
+use crate::deb::Vendor;
 use crate::git::Oid;
 use crate::model::{Artifact, merge_by_target};
 use crate::sandbox::{self, Sandbox};
@@ -132,6 +133,7 @@ pub fn try_publish(
         }
         repository.check_rises(&project.name, &project.channel, version, &target.name, &names)?;
     }
+    warnings.extend(odd_suites(config, project));
     if !project.distributions.is_empty()
         && let Some(left) =
             Repositories::new(config).left_at_the_top(&project.name, &project.channel)?
@@ -144,6 +146,15 @@ pub fn try_publish(
         ));
     }
     Ok(warnings)
+}
+
+/// A table that was copied may have kept its suite.
+fn odd_suites(config: &Config, project: &Project) -> impl Iterator<Item = String> {
+    project.distributions.iter().filter_map(|name| {
+        let (usual, suite) = (Vendor::usual_suite(name)?, &config.distributions.get(name)?.suite);
+        let is_other = !suite.as_str().starts_with(usual) && !suite.as_str().ends_with("stable");
+        is_other.then(|| format!("{name} is {usual}, but [distribution.{name}] builds in {suite}"))
+    })
 }
 
 /// The packages that the target's next release will have under its own version, as far as that is

@@ -83,7 +83,10 @@ impl Wanted {
 
     pub(super) fn missing(&self) -> String {
         let (suite, project) = (&self.suite, &self.sandbox.project);
-        format!("there is no bare root of {suite} yet; run `debwright root create {project}`")
+        let architecture = self.architecture.name;
+        format!(
+            "there is no bare root of {suite} for {architecture} yet; run `debwright root create {project}`"
+        )
     }
 
     /// Removes the roots of the suites that the distribution had before.

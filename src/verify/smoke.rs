@@ -11,10 +11,14 @@ impl<'a> Smoke<'a> {
     /// `enter` changes to the folder that the lines share.
     pub fn add(script: &mut Script, inspection: &Inspection<'a>, enter: &str) -> Self {
         let version = inspection.new.version().map(ToString::to_string).unwrap_or_default();
-        let before = format!(
+        let mut before = format!(
             "{enter}; export HOME=\"$PWD\" LC_ALL=C.UTF-8 DEBWRIGHT_VERSION={}",
             quote(version)
         );
+        let target = &inspection.request.sandbox.target;
+        if target.is_named() {
+            before += &format!(" DEBWRIGHT_TARGET={target}");
+        }
         let add = |line: &'a String| {
             (line.as_str(), script.required(&format!("{before}; exec /bin/sh -ec {}", quote(line))))
         };

@@ -1,5 +1,6 @@
 //! `promote` and `rollback`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,7 +14,7 @@ use crate::version::DebVersion;
 pub fn promoted(report: &Report) -> String {
     match report.outcome {
         Outcome::Unchanged => format!("{} already offers {}", report.channel, name(report)),
-        Outcome::Promoted => format!("promoted {} to {}", name(report), report.channel),
+        Outcome::Promoted => format!("promoted {} to {}", name(report), place(report)),
         _ => String::new(),
     }
 }
@@ -36,8 +37,18 @@ fn name(report: &Report) -> String {
     format!("{} {version}", report.project)
 }
 
+/// The channel, and the distributions in which it has changed.
+fn place(report: &Report) -> String {
+    let names = report.packages.iter().filter_map(|it| Some(it.distribution.as_ref()?.as_str()));
+    match Vec::from_iter(BTreeSet::from_iter(names)).join(", ") {
+        names if names.is_empty() => report.channel.to_string(),
+        names => format!("{} ({names})", report.channel),
+    }
+}
+
 fn explain(done: &RolledBack, grace: Duration) -> String {
-    let Report { project, channel, previous_version, .. } = &done.report;
+    let Report { project, previous_version, .. } = &done.report;
+    let channel = place(&done.report);
     let offer =
         previous_version.as_ref().map_or("no release of it".to_owned(), ToString::to_string);
     let grace = humantime::format_duration(grace);

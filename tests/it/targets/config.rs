@@ -25,6 +25,8 @@ fn each_mistake_is_named_at_its_line() {
             "Debian's names are",
         ),
         ("[distribution.debian13]\nsuite = 'trixie'\narchitectures = []", "name an architecture"),
+        ("[distribution.debian13]\nsuite = 'Trixie'", "write \"trixie\" in lower case"),
+        ("[project.tiny.on.arm64]\nbiuld.args = []", "unknown key `biuld`"),
         ("[project.tiny.on.debian13]", "fits none of the project's targets: debian12/amd64"),
         ("[project.tiny.on.arm64]\nbuild.agrs = []", "did you mean `args`"),
         ("[project.tiny.on.arm64]\nbuild.test = 'yes'", "true or false"),
@@ -59,4 +61,13 @@ fn keys_that_need_distributions_say_so() {
     library.run("status").exits(2).says("`packages` needs the project's `distributions`");
     library.set("project.tiny", "distributions = ['debian12']");
     library.run("status").exits(2).says("there is no [distribution.debian12] table");
+}
+
+#[test]
+fn a_wrong_name_in_the_list_is_the_only_problem() {
+    let library = Library::new();
+    library.set("project.tiny", "distributions = ['bookworm']");
+    library.set("project.tiny.build", "packages = ['cmake']");
+    let ran = library.run("status").exits(2).says("such as debian12");
+    assert!(!ran.stderr.contains("`packages` needs"), "{ran}");
 }

@@ -25,6 +25,7 @@ fn promotion_and_rollback_go_through_all_distributions() {
     library.release("");
     library.change();
     library.release("");
+    library.run("rollback 1.0.0+1919-1~debian99").exits(1).says("does not offer");
     let promoted = library.json("promote 1.0.0+1918-1~debian13 --to stable");
     assert_eq!(outcomes(&promoted), ["debian12/amd64 verified", "debian13/amd64 verified"]);
     let back = library.json("rollback");
@@ -84,11 +85,25 @@ fn adding_a_target_makes_a_release_and_removing_one_leaves_its_repository() {
     library.change();
     library.release("");
     assert_eq!(tree(), before);
+    library.run("promote 1920 --to stable").ok().says("to stable (debian12)");
+    assert_eq!(tree(), before);
     let versions = |architecture| {
         library.sh(&format!("grep -A9 '^Package: .*tiny' state/apt/debian12/dists/nightly/main/binary-{architecture}/Packages | grep ^Version | sort -u"))
     };
     assert_eq!(versions("arm64"), "Version: 1.0.0+1920-1~debian12");
     assert!(versions("amd64").contains("1921"));
+}
+
+#[test]
+fn withdrawing_a_targets_only_release_warns_of_its_clients() {
+    let library = quick(&TWO[..1]);
+    library.release("");
+    library.append("config.toml", &table("debian13", AMD64));
+    library.share_roots("debian13");
+    library.edit("config.toml", "[\"debian12\"]", "['debian12', 'debian13']");
+    library.release("");
+    let ran = library.run("rollback").ok().says("from nightly (debian12, debian13)");
+    ran.says("debian13/amd64 has no other release of tiny");
 }
 
 #[test]
@@ -110,7 +125,8 @@ fn a_project_that_gets_distributions_keeps_its_baseline_and_is_warned() {
 #[test]
 fn ubuntu_gets_its_own_kind_of_debug_package() {
     let library = quick(&[("ubuntu2404", AMD64)]);
-    library.release("");
+    let warnings = library.release("")["warnings"].to_string();
+    assert!(warnings.contains("ubuntu2404 is noble, but"), "{warnings}");
     let index = library.read("state/apt/ubuntu2404/dists/nightly/main/binary-amd64/Packages");
     assert!(index.contains("libtiny1-dbgsym_1.0.0+1918-1~ubuntu2404_amd64.ddeb"), "{index}");
     assert_eq!(index.matches("Package-Type: ddeb").count(), 1);
@@ -155,5 +171,8 @@ fn the_daemon_serves_each_targets_files_and_results() {
     let _daemon = library.daemon();
     library.release("");
     assert!(get("/apt/debian13/dists/nightly/InRelease").contains("tiny 1.0.0+1918-1"));
+    for address in ["apt", "apt/debian13"] {
+        library.run(&format!("repo verify http://{port}/{address}")).ok();
+    }
     assert!(get("/").contains(&format!("URIs: http://{port}/apt/debian13")));
 }

@@ -29,7 +29,7 @@ fn without_a_bare_root_nothing_is_pushed() {
     library
         .run("release")
         .exits(1)
-        .says("no bare root of bookworm yet; run `debwright root create tiny`");
+        .says("no bare root of bookworm for amd64 yet; run `debwright root create tiny`");
     assert!(library.checked("build").contains("debwright root create tiny"));
     library.run("root create --distribution debian11").exits(2).says("there is: debian12");
     assert!(library.bumps().is_empty());
