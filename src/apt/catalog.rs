@@ -1,5 +1,8 @@
 //! A channel's account of itself, `catalog.json`: what it offers, has withdrawn and has let go.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
@@ -8,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::pool::{Package, Refused};
-use crate::model::{Channel, ProjectName};
+use crate::model::{Channel, Needed, ProjectName};
 use crate::version::DebVersion;
 
 const FORMAT: u32 = 1;
@@ -41,6 +44,9 @@ pub struct Catalog {
 pub struct Listed {
     pub version: DebVersion,
     pub packages: Vec<Package>,
+    /// What it was built against.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub needs: BTreeSet<Needed>,
 }
 
 impl Listed {
@@ -219,7 +225,10 @@ impl Catalog {
             self.packages().for_each(|package| raise(&mut ceilings, package));
             ceilings
         });
-        if ceilings.get(&package.name).is_some_and(|ceiling| *ceiling > package.version) {
+        // A plain name need rise only within its series, and the series' own package shows that.
+        if !package.is_plain
+            && ceilings.get(&package.name).is_some_and(|ceiling| *ceiling > package.version)
+        {
             self.check_not_outranked(channel, &package.version, |old| old.rivals(package))?;
         }
         raise(&mut ceilings, package);
@@ -229,10 +238,23 @@ impl Catalog {
         match place(releases, version) {
             Ok(at) => releases[at].packages.push(package),
             Err(at) => {
-                releases.insert(at, Listed { version: version.clone(), packages: vec![package] })
+                let (version, needs) = (version.clone(), BTreeSet::new());
+                releases.insert(at, Listed { version, packages: vec![package], needs })
             }
         }
         Ok(true)
+    }
+
+    pub fn set_needs(
+        &mut self,
+        project: &ProjectName,
+        version: &DebVersion,
+        needs: &BTreeSet<Needed>,
+    ) {
+        let mut releases = self.projects.get_mut(project).into_iter().flatten();
+        if let Some(release) = releases.find(|release| release.version == *version) {
+            release.needs.extend(needs.iter().cloned());
+        }
     }
 
     /// apt goes by package names, whichever project or source package they come from.
@@ -279,12 +301,13 @@ impl Catalog {
         });
     }
 
-    /// Lets go of all but the project's highest `keep` releases. With `spares_architectures`, one
-    /// that is no longer built keeps its last.
+    /// Lets go of all but the project's highest `keep` releases and the `needed` ones. With
+    /// `spares_architectures`, one that is no longer built keeps its last.
     pub fn retain(
         &mut self,
         project: &ProjectName,
         keep: usize,
+        needed: &BTreeSet<DebVersion>,
         spares_architectures: bool,
         now: Timestamp,
     ) -> Vec<Listed> {
@@ -295,7 +318,7 @@ impl Catalog {
         let mut left = self.releases(project).len() + 1;
         self.drop_releases(project, now, |release| {
             left -= 1;
-            left > keep && !last.values().any(|version| *version == release.version)
+            left > keep && !last.values().chain(needed).any(|version| *version == release.version)
         })
     }
 
@@ -319,58 +342,5 @@ impl Catalog {
             .collect();
         let mut stays = stays.into_iter();
         self.dropped.retain(|_| stays.next().unwrap_or(true));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn records_of_old_files_are_bounded_and_outlast_the_grace_period() {
-        let at = |second| Timestamp::from_second(second).unwrap();
-        let mut catalog = Catalog::default();
-        for second in 0..3000 {
-            let (file, sha256) = (format!("pool/{second}.deb"), String::new());
-            catalog.dropped.push(Dropped { file, sha256, at: at(second * 10) });
-            catalog.superseded.push(Superseded { sha256: Vec::new(), at: at(second * 10) });
-        }
-        catalog.forget_old(Duration::from_secs(5000), at(29_995));
-        assert_eq!(catalog.dropped.len(), 500 + REMEMBERED);
-        assert_eq!(catalog.superseded.len(), OLD_INDEXES);
-        catalog.forget_old(Duration::from_secs(1), at(29_995));
-        assert_eq!(catalog.superseded.len(), 6, "those of the last minute");
-    }
-
-    #[test]
-    fn a_package_is_outranked_only_by_one_that_apt_would_take_instead() {
-        let (mut catalog, channel) = (Catalog::default(), Channel::default());
-        let add = |catalog: &mut Catalog, project: &str, version: &str, architecture: &str| {
-            let package = Package {
-                name: "tool".into(),
-                version: version.parse().unwrap(),
-                architecture: architecture.into(),
-                file: format!("pool/tool_{version}_{architecture}.deb"),
-                sha256: String::new(),
-                size: 0,
-            };
-            catalog.add(&project.parse().unwrap(), &channel, &package.version, &package).is_ok()
-        };
-        assert!(add(&mut catalog, "one", "1", "amd64") && add(&mut catalog, "one", "5", "amd64"));
-        assert!(!add(&mut catalog, "two", "3", "amd64") && !add(&mut catalog, "two", "3", "all"));
-        assert!(add(&mut catalog, "two", "3", "arm64"));
-        catalog.withdraw(&"one".parse().unwrap(), &"5".parse().unwrap(), Timestamp::now());
-        assert!(add(&mut catalog, "two", "4", "amd64"));
-    }
-
-    #[test]
-    fn a_newer_format_and_a_path_outside_the_pool_are_refused() {
-        let newer = Catalog::parse(br#"{"format": 2}"#).unwrap_err();
-        assert!(newer.to_string().contains("a newer debwright"), "{newer}");
-        let mut catalog = Catalog::default();
-        let file = "pool/../../journal.deb".to_owned();
-        catalog.dropped.push(Dropped { file, sha256: String::new(), at: Timestamp::now() });
-        let outside = Catalog::parse(&serde_json::to_vec(&catalog).unwrap()).unwrap_err();
-        assert!(outside.to_string().contains("outside the pool"), "{outside}");
     }
 }

@@ -14,11 +14,12 @@ use super::pool::{self, Package};
 use super::settings::Settings;
 use super::signers::Keys;
 use super::suite::{self, Common, Suite};
-use super::{keyring, losses};
+use super::{keyring, losses, retention};
 use crate::base::clock::now;
 use crate::base::fault;
 use crate::base::fs;
 use crate::base::stop::Stop;
+use crate::deb::{Deb, Paragraph};
 use crate::model::{Channel, ProjectName};
 use crate::version::DebVersion;
 
@@ -131,8 +132,21 @@ impl<'a> Change<'a> {
     pub fn retain(&mut self, project: &ProjectName, channel: &Channel) -> Vec<Listed> {
         let (keep, now) = (self.settings.keep, self.now);
         let spares_architectures = self.settings.distribution.is_some();
+        let control = |package: &Package| match self.entries.get(&package.file) {
+            Some(entry) => Paragraph::parse(entry).ok(),
+            None => Some(Deb::open(&self.settings.dir.join(&package.file)).ok()?.control),
+        };
+        let catalog = self.suites.iter().find(|it| it.channel == *channel).map(|it| &it.catalog);
+        let needed = catalog
+            .map(|it| retention::needed_releases(it, &self.settings.stack, project, control));
         let suite = self.suite(channel);
-        let gone = suite.catalog.retain(project, keep, spares_architectures, now);
+        let gone = suite.catalog.retain(
+            project,
+            keep,
+            &needed.unwrap_or_default(),
+            spares_architectures,
+            now,
+        );
         suite.changed |= !gone.is_empty();
         gone
     }

@@ -1,14 +1,16 @@
 //! A package file on its way in.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 
+use super::listing::{Offer, Release};
 use super::pool::{self, Package};
 use super::settings::Settings;
 use super::{head, stanza};
 use crate::deb::Deb;
-use crate::model::{DistributionName, ProjectName};
+use crate::model::{Artifact, Channel, DistributionName, ProjectName};
 use crate::version::DebVersion;
 
 pub struct Incoming {
@@ -45,6 +47,27 @@ pub fn source_of(deb: &Deb) -> Result<(ProjectName, DebVersion)> {
         format!("{start}{}", &head::sha256(name.as_bytes())[..12]).parse()
     });
     Ok((project.map_err(|why: String| anyhow!(why))?, version))
+}
+
+/// The releases that these files would make in a channel. One that cannot be read is left out.
+pub fn offers_of(settings: &Settings, channel: &Channel, files: &[PathBuf]) -> Vec<Offer> {
+    let mut releases = BTreeMap::<_, Vec<Artifact>>::new();
+    for deb in files.iter().filter_map(|file| Deb::open(file).ok()) {
+        let Ok((project, version)) = source_of(&deb) else { continue };
+        let Ok(version) = release_version(settings, version) else { continue };
+        let artifact = pool::describe(&deb, String::new(), 0).artifact(settings);
+        releases
+            .entry((project, version))
+            .or_default()
+            .push(Artifact { path: deb.path, ..artifact });
+    }
+    let offer = |((project, version), packages)| Offer {
+        channel: channel.clone(),
+        distribution: settings.distribution.clone(),
+        project,
+        release: Release { version, packages, needs: Default::default() },
+    };
+    releases.into_iter().map(offer).collect()
 }
 
 /// A version without the name of this repository's distribution. Fails if it has another's.

@@ -99,6 +99,8 @@ fn pack(request: &Request, version: &DebVersion, scratch: &Path, stop: &Stop) ->
         channel: &Default::default(),
         changes: &["Update the signing keys.".to_owned()],
         system_folder: Path::new("/"),
+        needs: &Default::default(),
+        is_needed: false,
         target: &Default::default(),
         vendor: Default::default(),
         build_dirs: &[],

@@ -1,8 +1,10 @@
 //! What channels offer.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Artifact, Channel, DistributionName, ProjectName};
+use crate::model::{Artifact, Channel, DistributionName, Needed, ProjectName};
 use crate::version::DebVersion;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -10,6 +12,9 @@ pub struct Release {
     pub version: DebVersion,
     /// With their paths in the pool.
     pub packages: Vec<Artifact>,
+    /// What it was built against.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub needs: BTreeSet<Needed>,
 }
 
 /// A release and where it is offered.
@@ -20,6 +25,21 @@ pub struct Offer {
     pub project: ProjectName,
     #[serde(flatten)]
     pub release: Release,
+}
+
+impl Offer {
+    pub fn id(&self) -> Needed {
+        Needed { project: self.project.clone(), version: self.release.version.clone() }
+    }
+
+    /// As the clients of one architecture see it, if they do.
+    pub fn for_architecture(&self, name: &str) -> Option<Self> {
+        let mut offer = self.clone();
+        let has_code =
+            |offer: &Self| offer.release.packages.iter().any(|it| it.architecture != "all");
+        offer.release.packages.retain(|it| [name, "all"].contains(&it.architecture.as_str()));
+        (has_code(&offer) == has_code(self)).then_some(offer)
+    }
 }
 
 /// One channel, as it was when it was read.

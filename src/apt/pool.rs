@@ -26,6 +26,9 @@ pub struct Package {
     pub file: String,
     pub sha256: String,
     pub size: u64,
+    /// Whether it stands for a package of a series. That is known only while it comes in.
+    #[serde(skip)]
+    pub is_plain: bool,
 }
 
 impl Package {
@@ -64,6 +67,7 @@ pub fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
     let end = if deb.control.get("Package-Type") == Some("ddeb") { "ddeb" } else { "deb" };
     let file = format!("{name}_{}_{architecture}.{end}", version.without_epoch());
     Package {
+        is_plain: deb.is_plain(),
         name: name.clone(),
         version: version.clone(),
         architecture: architecture.clone(),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
+use super::installs;
 use super::listing::{Listing, Offer, Standing};
 use super::repository::Repository;
 use super::settings::Settings;
@@ -27,6 +28,11 @@ impl Repositories {
     /// The one at the top first. Some may not exist.
     pub fn all(&self) -> Vec<Repository> {
         self.top.settings.all().into_iter().map(Repository::new).collect()
+    }
+
+    /// That of a distribution, or the one at the top.
+    pub fn of(&self, distribution: Option<&DistributionName>) -> Repository {
+        self.top.of(distribution)
     }
 
     /// The one that a user has named.
@@ -65,9 +71,7 @@ impl Repositories {
         stop: &Stop,
     ) -> Result<Verdict> {
         let last = url.and_then(|url| url.as_str().trim_end_matches('/').rsplit('/').next());
-        if let Some(only) = last.and_then(|name| self.named(&name.parse().ok()?).ok()) {
-            return only.verify(url, channel, stop);
-        }
+        let only = last.and_then(|name| self.named(&name.parse().ok()?).ok());
         let mut all = Vec::new();
         for repository in self.all() {
             let names = if url.is_some() {
@@ -82,14 +86,23 @@ impl Repositories {
         if all.is_empty() {
             all.extend(self.top.settings.in_use().into_iter().map(Repository::new));
         }
+        if let Some(only) = &only {
+            all = vec![self.of(only.distribution())];
+        }
         let mut verdict = Verdict::default();
         for repository in all {
-            let url = url.map(|url| repository.settings.address_under(url.as_str()).parse());
-            let found = repository.verify(
+            let url = url.map(|url| match only {
+                Some(_) => url.as_str().parse(),
+                None => repository.settings.address_under(url.as_str()).parse(),
+            });
+            let mut found = repository.verify(
                 url.transpose().map_err(anyhow::Error::msg)?.as_ref(),
                 channel,
                 stop,
             )?;
+            if found.problems.is_empty() {
+                found.warnings.extend(installs::warnings(&repository, channel, stop)?);
+            }
             let start =
                 repository.distribution().map(|name| format!("{name}: ")).unwrap_or_default();
             verdict.channels.extend(found.channels);
@@ -116,7 +129,8 @@ impl Repositories {
                 merged
                     .entry((offer.project.clone(), offer.release.version.clone()))
                     .and_modify(|known| {
-                        known.release.packages.extend(offer.release.packages.clone())
+                        known.release.packages.extend(offer.release.packages.clone());
+                        known.release.needs.extend(offer.release.needs.clone());
                     })
                     .or_insert(Offer { distribution: None, ..offer });
             }

@@ -174,7 +174,11 @@ impl Repository {
                     channel: suite.channel.clone(),
                     distribution: self.settings.distribution.clone(),
                     project: project.clone(),
-                    release: Release { version: listed.version.clone(), packages },
+                    release: Release {
+                        version: listed.version.clone(),
+                        packages,
+                        needs: listed.needs.clone(),
+                    },
                 });
             }
         }

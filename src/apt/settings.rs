@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::config::apt::{RepositoryName, RepositoryUrl, SigningKey};
 use crate::config::{Config, StateDir};
-use crate::model::{ArchitectureName, Channel, DistributionName};
+use crate::model::{ArchitectureName, Channel, DistributionName, Stack};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -30,6 +30,7 @@ pub struct Settings {
     pub maintainer: String,
     /// Those that projects release into.
     pub channels: BTreeSet<Channel>,
+    pub stack: Stack,
     /// Holds the generated key, and the note that the repository exists.
     pub state: StateDir,
     /// It must not be served, and `after_publish` runs beside it.
@@ -66,6 +67,7 @@ impl From<&Config> for Settings {
             after_publish: apt.after_publish.clone(),
             maintainer: maintainer.unwrap_or("debwright <root@localhost>").to_owned(),
             channels: projects.map(|project| project.channel.clone()).collect(),
+            stack: config.stack.clone(),
             state: config.state.clone(),
             config_file: config.path.clone(),
         }

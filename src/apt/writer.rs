@@ -1,5 +1,6 @@
 //! Changing the repository: publish, add, withdraw, prune, sign, sync.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::Change;
 use super::incoming::{Incoming, release_version, source_of};
+use super::listing::Offer;
 use super::repositories::Repositories;
 use super::round::Round;
 use super::settings::Settings;
@@ -21,7 +23,7 @@ use crate::base::process::{self, Supervised, TimedOut};
 use crate::base::secret;
 use crate::base::stop::Stop;
 use crate::deb::Deb;
-use crate::model::{Artifact, Channel, DistributionName, ProjectName};
+use crate::model::{Artifact, Channel, DistributionName, Needed, ProjectName};
 use crate::version::DebVersion;
 
 /// `None` stands for the repository at the top.
@@ -108,24 +110,28 @@ impl<'a> Writer<'a> {
         Ok(found)
     }
 
-    /// Adds a release to a channel, each package in its distribution, and applies retention. Safe to repeat.
-    pub fn publish(
-        &self,
-        project: &ProjectName,
-        channel: &Channel,
-        version: &DebVersion,
-        packages: &[Artifact],
-    ) -> Result<()> {
-        ensure!(!packages.is_empty(), "{project} {version} has no package to publish");
-        let read =
-            |package: &Artifact| Incoming::new(&Deb::open(&package.path)?, package.sha256.clone());
-        let incoming = packages.iter().map(read).collect::<Result<Vec<_>>>()?;
-        let touched = packages.iter().map(|package| package.distribution.clone()).collect();
-        let mut round = self.begin(&touched)?;
-        for (package, incoming) in packages.iter().zip(incoming) {
-            round.of(package.distribution.as_ref())?.add(project, channel, version, incoming)?;
+    /// Adds releases to a channel in one change, each package in its distribution, and applies
+    /// retention. Safe to repeat.
+    pub fn publish(&self, channel: &Channel, offers: &[Offer]) -> Result<()> {
+        let (mut touched, mut incoming) = (Distributions::new(), Vec::new());
+        for offer in offers {
+            ensure!(!offer.release.packages.is_empty(), "{} has no package to publish", offer.id());
+            for package in &offer.release.packages {
+                touched.insert(package.distribution.clone());
+                let read = Incoming::new(&Deb::open(&package.path)?, package.sha256.clone())?;
+                incoming.push((offer, &package.distribution, read));
+            }
         }
-        for distribution in &touched {
+        incoming.sort_by_key(|(offer, ..)| &offer.release.version);
+        let (mut round, mut places) = (self.begin(&touched)?, BTreeSet::new());
+        for (Offer { project, release, .. }, distribution, read) in incoming {
+            let change = round.of(distribution.as_ref())?;
+            change.add(project, channel, &release.version, read)?;
+            change.suite(channel).catalog.set_needs(project, &release.version, &release.needs);
+            places.insert((Reverse(change.settings.stack.height(project)), project, distribution));
+        }
+        // From the top down, since what leaves there may be all that held an older release below.
+        for (_, project, distribution) in places {
             round.of(distribution.as_ref())?.retain(project, channel);
         }
         round.commit()
@@ -177,22 +183,19 @@ impl<'a> Writer<'a> {
         Ok(outcomes)
     }
 
-    /// Takes a release out of a channel for good. Its files stay for the grace period. Safe to
-    /// repeat, and also for a release that retention has taken out meanwhile. It goes from
-    /// wherever it is offered, and from the distributions of `packages`.
-    pub fn withdraw(
-        &self,
-        project: &ProjectName,
-        channel: &Channel,
-        version: &DebVersion,
-        packages: &[Artifact],
-    ) -> Result<()> {
+    /// Takes releases out of a channel for good, in one change. Their files stay for the grace
+    /// period. Safe to repeat, and also for a release that retention has taken out meanwhile. Each
+    /// goes from wherever it is offered, and from the distributions of its packages.
+    pub fn withdraw(&self, channel: &Channel, offers: &[Offer]) -> Result<()> {
         let listing = Repositories::new((self.settings)()).listing(channel)?;
-        let offered = listing.releases(project).filter(|release| release.version == *version);
-        let packages = offered.flat_map(|release| &release.packages).chain(packages);
-        let touched = packages.map(|package| package.distribution.clone()).collect();
-        let mut round = self.begin(&touched)?;
-        for distribution in &touched {
+        let mut places = BTreeSet::new();
+        for offer in offers {
+            let listed = listing.offers.iter().filter(|it| it.id() == offer.id());
+            let packages = listed.chain([offer]).flat_map(|it| &it.release.packages);
+            places.extend(packages.map(|package| (package.distribution.clone(), offer.id())));
+        }
+        let mut round = self.begin(&places.iter().map(|place| place.0.clone()).collect())?;
+        for (distribution, Needed { project, version }) in &places {
             let change = round.of(distribution.as_ref())?;
             let now = change.now;
             let suite = change.suite(channel);
@@ -219,6 +222,7 @@ impl<'a> Writer<'a> {
                 let projects = suite.catalog.projects.keys();
                 places.extend(projects.map(|project| (project.clone(), suite.channel.clone())));
             }
+            places.sort_by_key(|(project, _)| Reverse(change.settings.stack.height(project)));
             for (project, channel) in places {
                 for release in change.retain(&project, &channel) {
                     let (channel, project) = (channel.clone(), project.clone());

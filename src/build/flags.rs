@@ -49,7 +49,11 @@ impl Flags {
             if build.config.env.keys().all(|set| set.as_str() != name) {
                 let words = given.get(name).unwrap_or(&portable).split_whitespace();
                 let ours = addition(name, &build.folders.work);
-                flags.words.insert(name, words.map(String::from).chain(ours).collect());
+                let links = build.search.link_flags.iter().filter(|_| name == "LDFLAGS");
+                flags.words.insert(
+                    name,
+                    words.map(String::from).chain(ours).chain(links.cloned()).collect(),
+                );
             }
         }
         // A configure script would hide the compiler's complaint, and take it for a missing feature.

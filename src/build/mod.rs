@@ -8,6 +8,7 @@ mod makefile;
 mod request;
 pub mod sample;
 mod script;
+mod search;
 mod system;
 pub mod toolchain;
 
@@ -29,6 +30,7 @@ use makefile::Makefile;
 use request::configured_environment;
 pub use request::{Folders, Request};
 use script::Script;
+pub use search::Search;
 pub use system::BuildSystem;
 use system::Configure;
 

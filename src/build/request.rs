@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::search::Search;
 use super::system::BuildSystem;
 use crate::base::process::{SYSTEM_PATH, Supervised, TimedOut};
 use crate::base::secret::Source;
@@ -66,6 +67,7 @@ pub struct Request<'a> {
     pub folders: Folders,
     pub prefix: &'a Path,
     pub libdir: PathBuf,
+    pub search: &'a Search,
     pub version: &'a DebVersion,
     pub build: u64,
     pub time: jiff::Timestamp,
@@ -116,6 +118,7 @@ impl Request<'_> {
         .into_iter()
         .chain(self.target.is_named().then(|| ("DEBWRIGHT_TARGET", self.target.to_string())))
         .chain(self.target.foreign().map(super::cross::variables).unwrap_or_default())
+        .chain(self.search.variables.iter().cloned())
         .chain(flags)
         .map(|(name, value)| (name.to_owned(), value))
         .collect();

@@ -35,7 +35,8 @@ pub struct Args {
 
 pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
     let project = session.config.project(args.project.as_deref())?;
-    let config = project.package()?;
+    project.package()?;
+    let config = &project.recipe.tables(session.config.folder(), &args.version)?.package;
     if !args.dir.is_dir() {
         return Err(Usage(format!("the staging tree {} is no folder", args.dir.display())).into());
     }
@@ -63,6 +64,8 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
         channel: &project.channel,
         changes: &[],
         system_folder: sandbox.system_folder(),
+        needs: &Default::default(),
+        is_needed: session.config.stack.is_needed(&project.name),
         build_dirs: &[],
         limits: Some(deb::Limits { sandbox: &sandbox, timeout: project.build.timeout.0 }),
         stop: session.stop,

@@ -51,37 +51,43 @@ impl Terminal {
             }
             Frame::Progress(Progress::Log { text, .. }) => self.print(anstream::stdout(), &text),
             Frame::Progress(progress) => {
-                if let Some(line) = self.follow(progress) {
+                if let Some(line) = self.follow("", progress) {
                     self.print(anstream::stderr(), &(line + "\n"));
                 }
             }
         }
     }
 
-    /// Moves the spinner on, and returns the line to leave behind, if any.
-    fn follow(&mut self, progress: Progress) -> Option<String> {
+    /// Moves the spinner on, and returns the line to leave behind, if any. `project` is empty unless
+    /// the call works on several.
+    fn follow(&mut self, project: &str, progress: Progress) -> Option<String> {
+        let with_project = |target: &str| format!("{project} {target}").trim().to_owned();
+        let start = if project.is_empty() { String::new() } else { format!("{project}: ") };
         match progress {
-            Progress::Started(step) => self.begin(String::new(), step),
+            Progress::Of(project, progress) => self.follow(project.as_str(), *progress),
+            Progress::Started(step) => self.begin(project.to_owned(), step),
             Progress::Ended { step, status, seconds, summary } => {
-                Some(self.end("", step, status, seconds, &summary))
+                Some(self.end(project, step, status, seconds, &summary))
             }
             Progress::Target { target, step, status: StepStatus::Running, .. } => {
-                self.begin(target.to_string(), step)
+                self.begin(with_project(&target.to_string()), step)
             }
             Progress::Target { target, step, status, seconds, summary } => {
                 // A failure's words come at the end.
                 let summary = if status == StepStatus::Done { &summary } else { "" };
-                Some(self.end(&target.to_string(), step, status, seconds, summary))
+                Some(self.end(&with_project(&target.to_string()), step, status, seconds, summary))
             }
             Progress::Output(line) => {
-                let labelled = line.split_once(": ").filter(|it| self.spinners.contains_key(it.0));
-                let (target, line) = labelled.unwrap_or(("", &line));
-                self.spinners.get(target)?.set_message(line.replace(char::is_control, " "));
+                let labelled =
+                    line.split_once(": ").map(|(target, rest)| (with_project(target), rest));
+                let labelled = labelled.filter(|it| self.spinners.contains_key(&it.0));
+                let (key, line) = labelled.unwrap_or((project.to_owned(), &line));
+                self.spinners.get(&key)?.set_message(line.replace(char::is_control, " "));
                 None
             }
             Progress::Run { .. } | Progress::Log { .. } | Progress::Finished(_) => None,
-            Progress::Note(text) => Some(text),
-            Progress::Warning(text) => Some(format!("{WARN}warning:{WARN:#} {text}")),
+            Progress::Note(text) => Some(start + &text),
+            Progress::Warning(text) => Some(format!("{WARN}warning:{WARN:#} {start}{text}")),
         }
     }
 

@@ -12,7 +12,7 @@ use super::project::Project;
 use super::state::StateDir;
 use super::{apt, http, notify};
 use crate::base::error::Usage;
-use crate::model::{DistributionName, ProjectName};
+use crate::model::{DistributionName, ProjectName, Stack};
 
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -26,6 +26,8 @@ pub struct Config {
     /// Every file that it names as a secret.
     #[serde(skip)]
     pub secret_files: Vec<PathBuf>,
+    #[serde(skip)]
+    pub stack: Stack,
     #[serde(default = "two")]
     pub parallel_builds: NonZeroU16,
     #[serde(default, rename = "state_dir")]
@@ -50,6 +52,13 @@ fn two() -> NonZeroU16 {
 }
 
 impl Config {
+    /// Each project after all that it needs.
+    pub fn projects_in_order(&self) -> Vec<&Project> {
+        let mut projects = Vec::from_iter(self.projects.values());
+        projects.sort_by_key(|project| self.stack.height(&project.name));
+        projects
+    }
+
     /// The named project, or the only one.
     pub fn project(&self, name: Option<&str>) -> Result<&Project> {
         let mut all = self.projects.values();

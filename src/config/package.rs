@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::series::{Series, has_placeholder, sample};
 use super::values::{Globs, Person, RepoPath, yes};
 use crate::base::words::{checked_string, choice};
 use crate::version::{self, Operator};
@@ -20,6 +21,11 @@ pub struct Package {
     pub epoch: Option<u32>,
     #[serde(default)]
     pub prefix: Prefix,
+    #[serde(default)]
+    pub side_by_side: bool,
+    /// With `side_by_side`, once the version is known.
+    #[serde(skip)]
+    pub series: Option<Series>,
     #[serde(default)]
     pub compression: Compression,
     #[serde(default = "yes")]
@@ -59,6 +65,8 @@ pub struct Package {
 pub struct Settings {
     pub name: Option<PackageName>,
     pub files: Globs,
+    /// A package with no files, only relations.
+    pub meta: bool,
     pub description: Option<Description>,
     pub homepage: Option<Homepage>,
     pub epoch: Option<u32>,
@@ -100,6 +108,21 @@ impl Package {
         self.scripts.iter().chain(self.packages.values().flat_map(|settings| &settings.scripts))
     }
 
+    fn problems_of_series(&self) -> Vec<(&'static str, String)> {
+        let mut found = Vec::new();
+        if self.side_by_side && !has_placeholder(&self.prefix.to_string_lossy()) {
+            let advice = "each series needs a prefix of its own; write one such as \"/opt/example-{major}.{minor}\"";
+            found.push(("side_by_side", advice.to_owned()));
+        }
+        let names = self.packages.values().flat_map(|it| &it.name).chain(&self.name);
+        for name in names.filter(|name| self.side_by_side && has_placeholder(name.as_str())) {
+            let advice =
+                format!("this adds the series to each name by itself; take it out of {name}");
+            found.push(("side_by_side", advice));
+        }
+        found
+    }
+
     /// What is wrong between the table's keys, each with the key to point at.
     pub(super) fn problems(&self) -> Vec<(&'static str, String)> {
         let mut found = Vec::new();
@@ -107,10 +130,11 @@ impl Package {
             let advice = "`name` goes with `split = false`; to rename one package of a split, write `packages.OLD.name = \"NEW\"`";
             found.push(("name", advice.to_owned()));
         }
-        if !self.split && !self.packages.is_empty() {
+        if !self.split && self.packages.values().any(|it| !it.meta) {
             let advice = "with `split = false` there is one package; put its keys straight into the `package` table";
             found.push(("packages", advice.to_owned()));
         }
+        found.extend(self.problems_of_series());
         let mut names = Vec::new();
         for (key, settings) in &self.packages {
             let name = settings.name.as_ref().unwrap_or(key);
@@ -118,6 +142,13 @@ impl Package {
                 found.push(("packages", format!("two packages are named {name}")));
             }
             names.push(name);
+            if settings.meta && settings.files.each().next().is_some() {
+                found
+                    .push(("packages", format!("{key} has `meta = true`, so it takes no `files`")));
+            }
+            if settings.meta && settings.depends.is_empty() && settings.recommends.is_empty() {
+                found.push(("packages", format!("{key} has `meta = true`, so it needs `depends`")));
+            }
         }
         let main = self.settings("", true);
         let tables = self.packages.values().map(|settings| ("packages", settings));
@@ -149,8 +180,8 @@ choice!(Script { Preinst = "preinst", Postinst = "postinst", Prerm = "prerm", Po
 
 checked_string!(PackageName, |text| {
     let valid = (2..=128).contains(&text.len())
-        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '+' | '-' | '.'));
+        && sample(text).starts_with(|c: char| c.is_ascii_alphanumeric())
+        && sample(text).chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '+' | '-' | '.'));
     valid.then_some(()).ok_or_else(|| {
         format!("{text:?} is no Debian package name: use two or more small letters, digits and + - . , starting with a letter or digit")
     })
@@ -194,6 +225,7 @@ checked_string!(
 );
 
 fn is_alternative(text: &str) -> bool {
+    let text = sample(text);
     version::Relation::parse(&text.replace("{version}", "1")).is_some_and(|relation| {
         text.trim_start().starts_with(&relation.package)
             && relation.package.splitn(2, ':').all(|part| part.parse::<PackageName>().is_ok())
@@ -221,9 +253,11 @@ impl TryFrom<String> for Prefix {
         let valid = path.is_absolute()
             && path.file_name().is_some()
             && path.components().all(|part| part != Component::ParentDir)
-            && text.trim().chars().all(|c| c.is_ascii_alphanumeric() || "/._+~-".contains(c));
+            && sample(text.trim())
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "/._+~-".contains(c));
         valid.then_some(Self(path)).ok_or_else(|| {
-            format!("{text:?} is no prefix: write an absolute path such as \"/usr\" or \"/opt/example\", of letters, digits and . _ + ~ -")
+            format!("{text:?} is no prefix: write an absolute path such as \"/usr\" or \"/opt/example\", of letters, digits, . _ + ~ - and {{major}}, {{minor}} or {{patch}}")
         })
     }
 }

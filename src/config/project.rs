@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::build::Build;
 use super::commit::Commit;
 use super::package::Package;
+use super::recipe::Recipe;
 use super::source::{Header, Source};
 use super::target::{On, Target};
 use super::values::yes;
@@ -28,6 +29,9 @@ pub struct Project {
     pub skip_unchanged: bool,
     #[serde(default)]
     pub distributions: BTreeSet<DistributionName>,
+    /// The projects that it is built against.
+    #[serde(default)]
+    pub needs: BTreeSet<ProjectName>,
     /// Keys that hold for one distribution, one architecture or one target.
     #[serde(default)]
     pub(super) on: BTreeMap<String, On>,
@@ -46,6 +50,9 @@ pub struct Project {
     /// Never empty. A job takes `build`, `package` and `verify` from here.
     #[serde(skip)]
     pub targets: Vec<Target>,
+    /// Its own tables, with no `on` table laid over them.
+    #[serde(skip)]
+    pub recipe: Recipe,
 }
 
 impl Project {

@@ -7,12 +7,13 @@ use toml::de::{DeTable, DeValue};
 
 use super::distribution::Distribution;
 use super::file::Config;
+use super::needs;
 use super::problems::{Problem, deserialize, span_of};
 use super::project::Project;
 use super::recipe::Recipe;
 use super::root::Suite;
 use super::target::{self, Target};
-use crate::model::{DistributionName, TargetName};
+use crate::model::{DistributionName, Stack, TargetName};
 use crate::version::Base;
 
 /// The dotted path of a key, and a message.
@@ -44,12 +45,21 @@ pub fn complete(config: &mut Config, document: &Spanned<DeTable>) -> Vec<Problem
             conflicts.extend(target_conflicts(project, &config.distributions, &names));
         }
         problems.extend(placed(table, conflicts));
+        let own = target_of(TargetName::default(), project, table, None);
+        project.recipe = own.recipe.clone();
         if project.distributions.is_empty() {
-            project.targets = vec![target_of(TargetName::default(), project, table, None)];
+            project.targets = vec![own];
         }
         for (name, suite) in names {
             project.targets.extend(named_target(name, suite, table, &mut problems));
         }
+    }
+    config.stack =
+        Stack::new(&config.projects.iter().map(|(name, it)| (name, &it.needs)).collect());
+    for (key, table) in written.into_iter().flatten() {
+        let project = key.get_ref().parse().ok().and_then(|name| config.projects.get(&name));
+        let found = project.iter().flat_map(|project| needs::problems(config, project));
+        problems.extend(placed(table, found.map(|text| ("needs".to_owned(), text)).collect()));
     }
     problems
 }

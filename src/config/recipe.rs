@@ -9,8 +9,10 @@ use sha2::{Digest, Sha256};
 use super::build::Build;
 use super::package::Package;
 use super::root::{Root, Suite};
+use super::series::{self, Series};
 use super::values;
 use crate::model::TargetName;
+use crate::version::DebVersion;
 
 /// The tables that shape the packages' bytes, as written. A plan freezes them, and a tag records
 /// their digest. Keeping the written form means that a new default changes no digest.
@@ -38,10 +40,18 @@ impl Recipe {
         hex::encode(Sha256::digest(value.to_string()))
     }
 
-    pub fn tables(&self, config_folder: &Path) -> Result<Tables> {
-        let value = serde_json::Value::Object(self.0.clone());
-        values::relative_to(config_folder, || serde_json::from_value(value))
-            .context("cannot read the plan's build and package tables")
+    /// As they hold for a release of this version.
+    pub fn tables(&self, config_folder: &Path, version: &DebVersion) -> Result<Tables> {
+        let (mut written, mut series) = (self.0.clone(), None);
+        if let Some(package) = written.get_mut("package") {
+            series = Series::of(package, version);
+            series::fill_table(package, version);
+        }
+        let read = || serde_json::from_value::<Tables>(written.into());
+        let mut tables = values::relative_to(config_folder, read)
+            .context("cannot read the plan's build and package tables")?;
+        tables.package.series = series;
+        Ok(tables)
     }
 }
 

@@ -28,6 +28,11 @@ pub enum Answer {
     Reproduced(Reproduction),
     Cancelled(Report),
     Promoted(Report),
+    /// Of a command about several projects. `subject` is the one that it has named.
+    Several {
+        runs: Vec<Report>,
+        subject: Option<Report>,
+    },
     RolledBack {
         done: RolledBack,
         grace: Duration,

@@ -309,7 +309,10 @@ fn outranked(session: Session, project: &Project, version: &DebVersion) -> Resul
     let last = listing.as_ref().and_then(|listing| listing.current(&project.name));
     let names = match last {
         Some(last) => last.packages.iter().map(|package| package.name.clone()).collect(),
-        None => deb::likely_names(&project.name, project.package()?),
+        None => {
+            let tables = project.recipe.tables(session.config.folder(), version)?;
+            deb::likely_names(&project.name, &tables.package)
+        }
     };
     // Each distribution's own lists are asked once the packages are made.
     let Some(target) = project.target(&Default::default()) else { return Ok(Vec::new()) };

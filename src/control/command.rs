@@ -76,6 +76,9 @@ impl Command {
 pub struct ReleaseArgs {
     /// May be left out where the config has one project
     pub project: Option<String>,
+    /// Every project, each after those that it needs
+    #[arg(long, conflicts_with_all = ["project", "build", "bump"])]
+    pub all: bool,
     /// Show the plan, and change nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -147,14 +150,23 @@ pub struct ProjectArgs {
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct PromoteArgs {
     /// The release: its Debian version, its semver form or its build number
-    #[arg(id = "release", value_name = "VERSION")]
-    pub version: String,
+    #[arg(id = "release", value_name = "VERSION", required_unless_present = "all")]
+    pub version: Option<String>,
     /// The channel that is to offer it
     #[arg(long, value_name = "CHANNEL")]
     pub to: Channel,
     /// The project, where there are several
     #[arg(long)]
     pub project: Option<String>,
+    /// Take along the releases that it was built against
+    #[arg(long)]
+    pub with_needs: bool,
+    /// Each project's current release in the channel that --from names
+    #[arg(long, requires = "from", conflicts_with_all = ["release", "project", "with_needs"])]
+    pub all: bool,
+    /// With --all: the channel to take them from
+    #[arg(long, value_name = "CHANNEL", requires = "all", conflicts_with = "release")]
+    pub from: Option<Channel>,
     /// Promote it although it breaks the ABI of the channel's current release
     #[arg(long)]
     pub accept_abi_break: bool,
@@ -171,6 +183,9 @@ pub struct RollbackArgs {
     /// The project, where there are several
     #[arg(long)]
     pub project: Option<String>,
+    /// Also withdraw the releases that would break without it
+    #[arg(long)]
+    pub with_dependants: bool,
 }
 
 #[derive(Subcommand, Serialize, Deserialize)]

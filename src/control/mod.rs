@@ -20,7 +20,7 @@ use crate::journal::Journal;
 use crate::model::Trigger;
 use crate::notes::Notes;
 use crate::notify;
-use crate::release::{self, Options, Session, local};
+use crate::release::{self, Options, Promotion, Session, local, wave};
 use crate::version::Ask;
 pub use answer::Answer;
 pub use check::{Checked, Finding};
@@ -46,24 +46,19 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
         }
         Command::Reproduce(args) => Answer::Reproduced(local::reproduce(session, args.run)?),
         Command::Cancel(args) => Answer::Cancelled(release::cancel(session, args.run)?),
-        Command::Promote(PromoteArgs { version, to, project, accept_abi_break }) => {
-            Answer::Promoted(release::promote(
-                session,
-                project.as_deref(),
-                &version,
-                &to,
-                accept_abi_break,
-            )?)
+        Command::Promote(args) => promote(args, session)?,
+        Command::Rollback(RollbackArgs { version, channel, project, with_dependants }) => {
+            Answer::RolledBack {
+                done: release::rollback(
+                    session,
+                    project.as_deref(),
+                    version.as_deref(),
+                    channel.as_ref(),
+                    with_dependants,
+                )?,
+                grace: config.apt.grace.0,
+            }
         }
-        Command::Rollback(RollbackArgs { version, channel, project }) => Answer::RolledBack {
-            done: release::rollback(
-                session,
-                project.as_deref(),
-                version.as_deref(),
-                channel.as_ref(),
-            )?,
-            grace: config.apt.grace.0,
-        },
         Command::Pause(args) => {
             set_paused(args, Some(format!("paused by {}", session.caller)), config)?
         }
@@ -99,12 +94,19 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
 }
 
 fn make_release(args: ReleaseArgs, session: Session) -> Result<Answer> {
-    let project = session.config.project(args.project.as_deref())?;
     let options = Options {
         force: args.force,
         ask: Ask { build: args.build, bump: args.bump },
         ..Options::plain(Trigger::Manual)
     };
+    if args.all {
+        let runs = match args.dry_run {
+            true => wave::dry_run_all(session, options)?,
+            false => wave::release_all(session, options, args.accept_abi_break)?,
+        };
+        return Ok(Answer::Several { runs, subject: None });
+    }
+    let project = session.config.project(args.project.as_deref())?;
     let (report, notes) = match args.dry_run {
         true => local::dry_run(session, project, options)?,
         false => {
@@ -115,6 +117,19 @@ fn make_release(args: ReleaseArgs, session: Session) -> Result<Answer> {
         report,
         notes,
         repository: Repository::new(session.config).dir().to_owned(),
+    })
+}
+
+fn promote(args: PromoteArgs, session: Session) -> Result<Answer> {
+    let promotion = Promotion { session, to: &args.to, accept_abi_break: args.accept_abi_break };
+    if let Some(from) = &args.from {
+        return Ok(Answer::Several { runs: promotion.of_all(from)?, subject: None });
+    }
+    let version = args.version.unwrap_or_default();
+    let runs = promotion.of(args.project.as_deref(), &version, args.with_needs)?;
+    Ok(match runs.last().cloned() {
+        Some(report) if !args.with_needs => Answer::Promoted(report),
+        subject => Answer::Several { runs, subject },
     })
 }
 

@@ -9,7 +9,7 @@ use crate::base::clock::now;
 use crate::base::error::{Usage, describe};
 use crate::config::Config;
 use crate::model::{Channel, DistributionName};
-use crate::release::{self, Session};
+use crate::release::{self, Change, Guard, Session};
 
 #[derive(Serialize, Deserialize)]
 pub enum RepoAnswer {
@@ -44,6 +44,9 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
         RepoCommand::Add { files, channel, distribution } => {
             distribution.as_ref().map(|name| all.named(name)).transpose()?;
             let channel = channel.unwrap_or(default_channel);
+            let settings = apt::Settings::from(session.config).of(distribution.as_ref());
+            let _guard =
+                guard_adding(session, &channel, &apt::offers_of(&settings, &channel, &files))?;
             let packages = session.writer().add(distribution.as_ref(), &channel, &files)?;
             warn(session)?;
             (RepoAnswer::Added { channel, packages }, true)
@@ -87,6 +90,19 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
         )
     });
     Ok((answer, failure))
+}
+
+/// Packages from elsewhere may be a release of a project that others need.
+fn guard_adding(session: Session, channel: &Channel, added: &[Offer]) -> Result<Guard> {
+    let guard = Guard::take(session, added.iter().map(|offer| &offer.project))?;
+    let found = guard.examine(session, &Change { channel, added, removed: &[] }, &mut |_| {})?;
+    ensure!(
+        found.breaks.is_empty(),
+        "nothing is added, since the stack would break:\n{}",
+        found.words()
+    );
+    found.warnings.into_iter().for_each(|warning| session.warn(warning));
+    Ok(guard)
 }
 
 fn sync(session: Session) -> Result<bool> {

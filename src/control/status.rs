@@ -12,7 +12,7 @@ use crate::config::{Config, Project};
 use crate::journal::outbox::{Delivery, OutboxSummary};
 use crate::journal::{Document, Journal};
 use crate::model::{
-    Channel, DistributionName, Kind, Outcome, ProjectName, Report, RunId, StepRecord,
+    Channel, DistributionName, Kind, Outcome, ProjectName, Report, RunId, StepRecord, Trigger,
 };
 use crate::notes::Notes;
 use crate::version::DebVersion;
@@ -36,6 +36,11 @@ pub struct ProjectStatus {
     pub next_firing: Option<Timestamp>,
     /// Why automatic releases are paused, if they are.
     pub paused: Option<String>,
+    pub needs: Vec<ProjectName>,
+    /// Why a release is asked for that has not begun, if one is.
+    pub queued: Option<Trigger>,
+    /// The projects below it that go first.
+    pub waiting_for: Vec<ProjectName>,
     pub last_run: Option<Report>,
     pub last_release: Option<Report>,
 }
@@ -83,7 +88,7 @@ impl Status {
                 warnings.push(describe(&error));
                 Vec::new()
             });
-            projects.push(ProjectStatus::read(project, channels, journal, now)?);
+            projects.push(ProjectStatus::read(config, project, channels, journal, now)?);
         }
         warnings.dedup();
         for run in journal.all_open_runs()? {
@@ -108,7 +113,18 @@ impl Status {
 }
 
 impl ProjectStatus {
+    /// What its next release waits for, if one is asked for.
+    pub fn wait(&self) -> Option<String> {
+        let names = Vec::from_iter(self.waiting_for.iter().map(ProjectName::as_str)).join(", ");
+        match self.queued? {
+            _ if !names.is_empty() => Some(format!("for {names}")),
+            Trigger::Needs => Some("to be built against a new release of what it needs".to_owned()),
+            _ => None,
+        }
+    }
+
     fn read(
+        config: &Config,
         project: &Project,
         channels: Vec<ChannelStatus>,
         journal: &Journal,
@@ -124,6 +140,9 @@ impl ProjectStatus {
             timezone: project.timezone.to_string(),
             next_firing: next.map(|time| time.timestamp()),
             paused: journal.paused(&project.name)?,
+            needs: project.needs.iter().cloned().collect(),
+            queued: journal.unserved_request(&project.name)?.map(|request| request.trigger),
+            waiting_for: crate::release::waiting_for(journal, config, &project.name)?,
             last_run: journal.history(Some(&project.name), None, 1)?.pop(),
             last_release: journal.latest(&project.name, Outcome::Released)?,
         })

@@ -118,7 +118,8 @@ impl Call<'_> {
             poll(&mut [PollFd::new(self.stream.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO)
                 == Ok(1)
         };
-        if !matches!(progress, Progress::Output(_)) || ready() {
+        let inner = if let Progress::Of(_, inner) = &progress { inner } else { &progress };
+        if !matches!(inner, Progress::Output(_)) || ready() {
             let _ = send(self.stream, &Reply::Progress(progress));
         }
     }

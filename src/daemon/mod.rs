@@ -39,6 +39,7 @@ pub fn run(config: Arc<Config>) -> Result<()> {
         config: Mutex::new(config.clone()),
         courier: Mutex::new(Some(Courier::start(config.clone()))),
         queues: Mutex::default(),
+        turn_ended: Default::default(),
         threads: Mutex::default(),
         activity: Mutex::default(),
     });

@@ -1,5 +1,6 @@
 //! Turns the progress of runs into log entries and the service's status line.
 
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::activity::Activity;
@@ -13,12 +14,13 @@ use crate::release::Progress;
 pub struct Observer<'a> {
     daemon: &'a Daemon,
     caller: &'a str,
-    run: Mutex<Option<(ProjectName, RunId)>>,
+    /// A call that works on several projects has a run for each.
+    runs: Mutex<BTreeMap<Option<ProjectName>, (ProjectName, RunId)>>,
 }
 
 impl Daemon {
     pub fn observer<'a>(&'a self, caller: &'a str) -> Observer<'a> {
-        Observer { daemon: self, caller, run: Mutex::default() }
+        Observer { daemon: self, caller, runs: Mutex::default() }
     }
 
     fn change_activity(&self, change: impl FnOnce(&mut Activity)) {
@@ -54,11 +56,15 @@ impl Daemon {
 
 impl Observer<'_> {
     pub fn see(&self, progress: &Progress) {
-        let mut current = locked(&self.run);
+        let (part, progress) = match progress {
+            Progress::Of(project, progress) => (Some(project.clone()), &**progress),
+            whole => (None, whole),
+        };
+        let mut runs = locked(&self.runs);
         if let Progress::Run { project, run } = progress {
-            *current = Some((project.clone(), *run));
+            runs.insert(part.clone(), (project.clone(), *run));
         }
-        let Some((name, run)) = current.as_ref() else {
+        let Some((name, run)) = runs.get(&part) else {
             if let Progress::Note(text) = progress {
                 tracing::info!("{text}");
             }
@@ -76,7 +82,7 @@ impl Observer<'_> {
             Progress::Started(step) => self
                 .daemon
                 .change_activity(|activity| activity.running.extend([(name.clone(), *step)])),
-            Progress::Output(_) | Progress::Log { .. } => {}
+            Progress::Output(_) | Progress::Log { .. } | Progress::Of(..) => {}
             Progress::Target { target, step, status, summary, .. } => {
                 tracing::info!(project, run, "{project} {target}: {step} {status} {summary}");
             }

@@ -92,7 +92,8 @@ impl Scheduler {
         self.timers.retain(|name, _| {
             config.projects.get(name).is_some_and(|project| project.schedule.is_some())
         });
-        for project in config.projects.values() {
+        // A project that fires with one that it needs has to find that one queued.
+        for project in config.projects_in_order() {
             let name = project.name.as_str();
             let result = match &project.schedule {
                 Some(line) => self.follow(daemon, &config, project, line, changed, now),

@@ -1,7 +1,7 @@
 //! What the daemon's threads share.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -21,6 +21,8 @@ pub struct Daemon {
     pub config: Mutex<Arc<Config>>,
     pub courier: Mutex<Option<Courier>>,
     pub queues: Mutex<Queues>,
+    /// Tells those that wait for a project below them that it has had its turn.
+    pub turn_ended: Condvar,
     pub threads: Mutex<Threads>,
     pub activity: Mutex<Activity>,
 }
@@ -41,6 +43,8 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub struct Queues {
     /// A project is listed while its thread lives, with the one call that waits, if any.
     pub waiting: BTreeMap<ProjectName, Option<Options>>,
+    /// Those that have failed, and wait too long for their next try to hold up the projects above.
+    pub resting: BTreeSet<ProjectName>,
     pub next_start: Option<Instant>,
 }
 

@@ -6,17 +6,23 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
-use super::state::{Daemon, locked};
+use super::state::{Daemon, Queues, locked};
 use crate::base::error::describe;
+use crate::base::fs::Lock;
 use crate::base::stop::{POLL, Stop, Stopped};
+use crate::config::Config;
 use crate::journal::{Journal, Request};
-use crate::model::{Kind, Outcome, ProjectName, Report};
-use crate::release::{self, Options, Session};
+use crate::model::{Kind, Outcome, ProjectName, Report, Trigger};
+use crate::release::{self, Options, Session, wave};
 
 /// The waits after a failure that may pass. After the last, the next trigger tries again.
 const BACK_OFF: [u64; 6] = [5, 30, 120, 600, 1800, 3600];
 /// Between the starts of two projects, so that a shared 03:00 does not flood the git server.
 const STAGGER: Duration = Duration::from_millis(100);
+/// A project that waits longer for its next try holds up no project above it.
+const SHORT_BACK_OFF: u64 = 30;
+/// For the projects below, which a stream of pushes could keep at work for ever.
+const LONGEST_WAIT: Duration = Duration::from_secs(6 * 3600);
 
 impl Daemon {
     /// Asks for a release. Calls that pile up behind a run merge into one. Returns whether this
@@ -43,10 +49,11 @@ impl Daemon {
 
     /// Goes on with what the last daemon left unfinished.
     pub(super) fn resume_open_runs(self: &Arc<Self>) -> Result<()> {
-        let journal = Journal::open(&self.config().state)?;
+        let config = self.config();
+        let journal = Journal::open(&config.state)?;
         let mut runs = journal.all_open_runs()?;
         // Calls merge, and that for a release takes the project's other runs along.
-        runs.sort_by_key(|run| run.kind == Kind::Release);
+        runs.sort_by_key(|run| (config.stack.height(&run.project), run.kind == Kind::Release));
         for run in runs {
             let report = journal.report(run)?;
             if wants_retry(&report) {
@@ -61,25 +68,38 @@ impl Daemon {
 
     /// Queues again what the last daemon accepted and never got to.
     pub(super) fn resume_requests(self: &Arc<Self>) -> Result<()> {
-        self.queue_requests(|_, _| Ok(true))
+        self.queue_requests(|_, _, _| Ok(true))
     }
 
-    /// Queues the requests that have waited for an earlier run to end.
+    /// Queues the requests that have waited for an earlier run to end, and those that a call's
+    /// release has made.
     pub(super) fn follow_up(self: &Arc<Self>) -> Result<()> {
-        self.queue_requests(|journal, project| Ok(journal.open_release(project)?.is_none()))
+        self.follow_up_on(|_| true)
+    }
+
+    fn follow_up_on(self: &Arc<Self>, is_wanted: impl Fn(&ProjectName) -> bool) -> Result<()> {
+        // A new release of a need may be just what a failed run has lacked.
+        self.queue_requests(|journal, project, trigger| {
+            Ok(is_wanted(project)
+                && (trigger == Trigger::Needs || journal.open_release(project)?.is_none()))
+        })
     }
 
     fn queue_requests(
         self: &Arc<Self>,
-        is_ready: impl Fn(&Journal, &ProjectName) -> Result<bool>,
+        is_ready: impl Fn(&Journal, &ProjectName, Trigger) -> Result<bool>,
     ) -> Result<()> {
         let config = self.config();
         let journal = Journal::open(&config.state)?;
-        for project in config.projects.keys() {
-            if let Some(options) = owed(&journal, project)?
-                && is_ready(&journal, project)?
+        if wave::is_under_way(&config) {
+            return Ok(());
+        }
+        for project in config.projects_in_order() {
+            if let Some(options) = owed(&journal, &project.name)?
+                && project.check_releasable(options.ask).is_ok()
+                && is_ready(&journal, &project.name, options.trigger)?
             {
-                self.trigger(project, options)?;
+                self.trigger(&project.name, options)?;
             }
         }
         Ok(())
@@ -115,21 +135,74 @@ fn wants_retry(report: &Report) -> bool {
 }
 
 struct Worker<'a> {
-    daemon: &'a Daemon,
+    daemon: &'a Arc<Daemon>,
     project: &'a ProjectName,
     stop: &'a Stop,
 }
 
 impl Worker<'_> {
     fn work(&self) -> Result<(), Stopped> {
-        while let Some(options) = self.take_waiting() {
+        while let Some(options) = self.next_call()? {
             self.release_with_retries(options)?;
             // A call that has finished an earlier run has not planned for its own request.
             if let Ok(Some(owed)) = self.still_owed() {
+                self.wait_for_needs()?;
                 self.release_with_retries(owed)?;
             }
         }
         Ok(())
+    }
+
+    /// It is taken only after the wait, so that those that come meanwhile merge with it.
+    fn next_call(&self) -> Result<Option<Options>, Stopped> {
+        if matches!(locked(&self.daemon.queues).waiting.get(self.project), Some(Some(_))) {
+            self.wait_for_needs()?;
+        }
+        Ok(self.take_waiting())
+    }
+
+    /// Until no project below is queued or at work, so that one wave of changes gives one release.
+    fn wait_for_needs(&self) -> Result<(), Stopped> {
+        let (config, began) = (self.daemon.config(), Instant::now());
+        let below = Vec::from_iter(config.stack.below(self.project));
+        let is_queued = |queues: &Queues| {
+            below.iter().any(|it| queues.waiting.contains_key(*it) && !queues.resting.contains(*it))
+        };
+        let is_in_a_call = || {
+            wave::is_under_way(&config)
+                || below.iter().any(|it| Lock::is_held(&config.state.project_lock(it)))
+        };
+        while !below.is_empty() && began.elapsed() < LONGEST_WAIT {
+            self.stop.check()?;
+            if !is_queued(&locked(&self.daemon.queues)) && !is_in_a_call() {
+                // A call that has just ended may not have queued the projects between yet.
+                let is_idle =
+                    |it: &ProjectName| !locked(&self.daemon.queues).waiting.contains_key(it);
+                self.tell_of(self.daemon.follow_up_on(|it| below.contains(&it) && is_idle(it)));
+                if !is_queued(&locked(&self.daemon.queues)) {
+                    break;
+                }
+            }
+            self.tell_of(self.record_firing(&config));
+            drop(self.daemon.turn_ended.wait_timeout(locked(&self.daemon.queues), POLL));
+        }
+        Ok(())
+    }
+
+    /// So that `status` shows that it waits.
+    fn record_firing(&self, config: &Config) -> Result<()> {
+        let mut queues = locked(&self.daemon.queues);
+        let firing = queues.waiting.get_mut(self.project).and_then(|it| it.as_mut()?.firing.take());
+        drop(queues);
+        firing.map_or(Ok(()), |firing| {
+            release::record_firing(&Journal::open(&config.state)?, self.project, firing)
+        })
+    }
+
+    fn tell_of(&self, result: Result<()>) {
+        if let (Err(error), project) = (result, self.project.as_str()) {
+            tracing::error!(project, "{project}: cannot follow its stack: {}", describe(&error));
+        }
     }
 
     /// Nothing while another call waits, which will see to it, or an open run stands in the way.
@@ -146,6 +219,8 @@ impl Worker<'_> {
         let options = queues.waiting.get_mut(self.project)?.take();
         if options.is_none() {
             queues.waiting.remove(self.project);
+            queues.resting.remove(self.project);
+            self.daemon.turn_ended.notify_all();
         }
         options
     }
@@ -153,6 +228,7 @@ impl Worker<'_> {
     fn release_with_retries(&self, mut options: Options) -> Result<(), Stopped> {
         let project = self.project.as_str();
         for wait in BACK_OFF.map(Some).into_iter().chain([None]) {
+            locked(&self.daemon.queues).resting.remove(self.project);
             let result = catch_unwind(AssertUnwindSafe(|| self.release(options)))
                 .unwrap_or_else(|_| Err(anyhow!("debwright panicked")));
             self.stop.check()?;
@@ -174,6 +250,9 @@ impl Worker<'_> {
                 (options.firing, options.only_if_owed) = (None, false);
             }
             tracing::warn!(project, "{project}: trying again in {wait} s");
+            if wait > SHORT_BACK_OFF {
+                locked(&self.daemon.queues).resting.insert(self.project.clone());
+            }
             let began = Instant::now();
             while began.elapsed().as_secs() < wait {
                 self.stop.sleep(POLL)?;
@@ -205,6 +284,10 @@ impl Worker<'_> {
             progress: &progress,
         };
         let report = release::release_if_due(session, project, options)?;
+        let may_have_published = report.as_ref().is_some_and(|it| it.outcome != Outcome::Unchanged);
+        if may_have_published && config.stack.is_needed(project) {
+            self.tell_of(self.daemon.follow_up_on(|it| config.stack.needs(it, project)));
+        }
         if report.is_none() && !options.only_if_owed {
             tracing::info!(
                 project = project.as_str(),

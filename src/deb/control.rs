@@ -12,6 +12,7 @@ use super::request::Request;
 use super::vendor::Vendor;
 use super::{docs, relations, scripts, symbols, upgrade};
 use crate::config::package::Relation;
+use crate::payload::linker::CONF_FOLDER;
 use crate::payload::tree::{Entry, Tree};
 
 /// dpkg keeps an admin's edits to these.
@@ -32,7 +33,8 @@ pub fn files(request: &Request, draft: &Draft, baseline: &Baseline) -> Result<Tr
         conffiles.extend(format!("{}{path}\n", upgrade::OBSOLETE).bytes());
     }
     let mut texts = vec![("conffiles", conffiles), ("shlibs", symbols::shlibs_file(draft).into())];
-    if !draft.libraries.is_empty() {
+    let names_a_folder = draft.role == Role::Plain && draft.tree.holds(Path::new(CONF_FOLDER));
+    if !draft.libraries.is_empty() || names_a_folder {
         texts.push(("triggers", "activate-noawait ldconfig\n".into()));
     }
     if draft.role == Role::Runtime {
@@ -68,16 +70,20 @@ pub fn paragraph(
         let fill = |item: &Relation| item.as_str().replace("{version}", &draft.version.to_string());
         found.iter().cloned().chain(written.iter().map(fill)).collect()
     };
-    let [mut provides, mut replaces, breaks, mut conflicts] =
+    let [mut provides, mut replaces, mut breaks, mut conflicts] =
         [&settings.provides, &settings.replaces, &settings.breaks, &settings.conflicts]
             .map(|written| with(&[], written));
     if let Some(upgrade) = baseline.upgrades.get(&draft.name) {
         replaces.extend(upgrade.replaces.iter().cloned());
+        breaks.extend(upgrade.breaks.iter().cloned());
         conflicts.extend(upgrade.conflicts.iter().cloned());
     }
     // Below /usr, a renamed package has the very paths of one with the usual name.
     let usual = &draft.default_name;
-    if draft.name != *usual && draft.role != Role::Custom && &*config.prefix == Path::new("/usr") {
+    if draft.name != *usual
+        && ![Role::Custom, Role::Meta].contains(&draft.role)
+        && &*config.prefix == Path::new("/usr")
+    {
         if !relations::mentions(&provides, usual) {
             provides.push(format!("{usual} (= {})", draft.version));
         }
@@ -92,6 +98,7 @@ pub fn paragraph(
         Role::Development => "libdevel",
         Role::Programs => "utils",
         Role::Python => "python",
+        Role::Meta | Role::Plain => "metapackages",
         Role::Debug => "debug",
         Role::Whole | Role::Custom if draft.libraries.is_empty() => "misc",
         _ => "libs",
@@ -151,6 +158,10 @@ fn description(request: &Request, draft: &Draft) -> String {
         Role::Python => (" (Python 3 modules)", "the library's modules for Python 3"),
         Role::Data => (" (common files)", "the library's data and configuration files"),
         Role::Custom => (" (additional files)", "additional files"),
+        Role::Meta => (" (metapackage)", "no files; it depends on other packages"),
+        Role::Plain => {
+            (" (newest series)", "the system's settings for the series that it depends on")
+        }
         Role::Whole | Role::Debug => ("", ""),
     };
     if own.is_none() && summary.chars().count() + suffix.len() < 80 {

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use super::development;
 use super::dpkg::{Database, without_architecture};
 use super::draft::{Draft, Role};
+use super::needs::Needs;
 use super::request::Request;
 use super::symbols::{Listing, find_in_shlibs};
 use crate::model::Architecture;
@@ -47,23 +48,22 @@ pub fn add(
                     && let Some(&owner) = private.get(&**name)
                 {
                     let shadowed = request.config.auto_depends
-                        && System::open(&mut system, request.system_folder, architecture)?
-                            .has(name);
+                        && System::open(&mut system, request, architecture)?.has(name);
                     sibling = Some(owner).filter(|_| !shadowed);
                 }
                 match sibling {
-                    Some(sibling) => depends.push(sibling.exactly()),
+                    Some(sibling) => depends.push(sibling.needed_by(draft, request.is_needed)),
                     None => foreign.push(name.as_str()),
                 }
             }
             if request.config.auto_depends && !foreign.is_empty() {
-                let system = System::open(&mut system, request.system_folder, architecture)?;
+                let system = System::open(&mut system, request, architecture)?;
                 users.push((path, system.sources(path, elf, &foreign, warnings)?));
             }
         }
         let outside = match &system {
             Some(system) => system.needs(request, &draft.tree, &users)?,
-            None => Needs::new(),
+            None => Bounds::new(),
         };
         depends.extend(outside.into_iter().map(|(template, version)| {
             let version = version.filter(|version| version.to_string() != "0");
@@ -113,9 +113,9 @@ fn on_runpath<'a>(needed: &str, user: &Path, elf: &Elf, drafts: &'a [Draft]) -> 
 }
 
 /// Dependencies with `#MINVER#` in them, and the version to put there.
-type Needs = BTreeMap<String, Option<DebVersion>>;
+type Bounds = BTreeMap<String, Option<DebVersion>>;
 
-fn raise(needs: &mut Needs, templates: &str, version: Option<DebVersion>) {
+fn raise(needs: &mut Bounds, templates: &str, version: Option<DebVersion>) {
     for template in templates.split(',').map(str::trim).filter(|template| !template.is_empty()) {
         let known = needs.entry(template.to_owned()).or_default();
         *known = known.take().max(version.clone());
@@ -134,6 +134,7 @@ enum Record {
 
 struct System<'a> {
     database: Database<'a>,
+    brought: &'a Needs,
     architecture: &'static Architecture,
     folders: Vec<PathBuf>,
     records: HashMap<Lookup, Record>,
@@ -143,15 +144,16 @@ impl<'a> System<'a> {
     /// Opens it on first use, so that a tree without code needs no dpkg.
     fn open<'s>(
         slot: &'s mut Option<Self>,
-        root: &'a Path,
+        request: &Request<'a>,
         architecture: &'static Architecture,
     ) -> Result<&'s mut Self> {
         Ok(match slot {
             Some(system) => system,
             None => {
-                let database = Database::open(root)?;
+                let database = Database::open(request.system_folder)?;
                 let folders = database.library_folders(architecture);
-                slot.insert(Self { database, architecture, folders, records: HashMap::new() })
+                let (brought, records) = (request.needs, HashMap::new());
+                slot.insert(Self { database, brought, architecture, folders, records })
             }
         })
     }
@@ -190,8 +192,8 @@ impl<'a> System<'a> {
         request: &Request,
         tree: &Tree,
         users: &[(&Path, Vec<Lookup>)],
-    ) -> Result<Needs> {
-        let (mut needs, mut listings) = (Needs::new(), HashMap::new());
+    ) -> Result<Bounds> {
+        let (mut needs, mut listings) = (Bounds::new(), HashMap::new());
         for source in users.iter().flat_map(|(_, sources)| sources).collect::<BTreeSet<_>>() {
             match &self.records[source] {
                 Record::Symbols(file) => {
@@ -228,6 +230,17 @@ impl<'a> System<'a> {
         user: &Path,
         warnings: &mut Vec<String>,
     ) -> Result<Record> {
+        let heads = |line: &str| line.split(' ').next() == Some(soname);
+        if let Some(deb) = self.brought.owner(Path::new(soname)) {
+            let text = |name| String::from_utf8_lossy(deb.control_file(name).unwrap_or_default());
+            let at_least = || format!("{} (>= {})", deb.name, deb.version);
+            return Ok(match text("symbols").lines().any(heads) {
+                true => Record::Symbols(text("symbols").into_owned()),
+                false => {
+                    Record::Fixed(find_in_shlibs(&text("shlibs"), soname).unwrap_or_else(at_least))
+                }
+            });
+        }
         let (database, mut stray) = (&self.database, None);
         for path in runpath.iter().chain(&self.folders).map(|folder| folder.join(soname)) {
             let Some(real) = database.locate(&path).filter(|real| real.is_file()) else { continue };
@@ -240,7 +253,6 @@ impl<'a> System<'a> {
             };
             let shlibs = |text: Option<String>| find_in_shlibs(&text?, soname);
             let symbols = database.record(&owner, "symbols")?;
-            let heads = |line: &str| line.split(' ').next() == Some(soname);
             if let Some(file) = symbols.filter(|file| file.lines().any(heads)) {
                 return Ok(Record::Symbols(file));
             }
@@ -260,7 +272,7 @@ impl<'a> System<'a> {
             None => format!("it is neither staged nor installed for {}", self.architecture.name),
         };
         bail!(
-            "{} needs the library {soname}, but {cause}. Install the package that has it, stage it too, or set `auto_depends = false` and write `depends` yourself",
+            "{} needs the library {soname}, but {cause}. Install the package that has it, name its project in `needs`, stage it too, or set `auto_depends = false` and write `depends` yourself",
             user.display()
         )
     }

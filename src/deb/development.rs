@@ -8,13 +8,14 @@ use anyhow::Result;
 
 use super::dpkg::Database;
 use super::draft::Draft;
+use super::read::Deb;
 use super::request::Request;
 use super::tools::Tools;
 use crate::base::fs;
 use crate::model::Architecture;
 use crate::payload::cmake;
 use crate::payload::pkgconfig::{Module, module_name};
-use crate::payload::tree::{name_of, normalise};
+use crate::payload::tree::{lies_in, name_of, normalise};
 
 /// Every compiler depends on these.
 const WITH_THE_COMPILER: [&str; 2] = ["libc6-dev", "libc6"];
@@ -43,7 +44,7 @@ pub fn needs(
         |file: &str| drafts.iter().flat_map(|it| it.tree.0.keys()).any(|it| name_of(it) == file);
     let (mut modules, mut files) = (BTreeSet::new(), BTreeSet::new());
     let has_archive = draft.tree.0.keys().any(|path| name_of(path).ends_with(".a"));
-    let mut finds_packages = false;
+    let (mut finds_packages, mut headers) = (false, BTreeSet::new());
     for (path, entry) in &draft.tree.0 {
         if module_name(path).is_some() {
             let module = Module::parse(path, &entry.text()?);
@@ -58,6 +59,8 @@ pub fn needs(
             let words = text.split(['"', ';', ':', '>', ' ']);
             let libraries = words.filter(|word| word.starts_with('/') && word.ends_with(".so"));
             files.extend(libraries.map(|word| normalise(Path::new(word))));
+        } else if !request.needs.is_empty() && lies_in(path, &["include"]) {
+            headers.extend(entry.text()?.lines().filter_map(included));
         }
     }
     if finds_packages {
@@ -65,8 +68,18 @@ pub fn needs(
     }
     files.retain(|file| drafts.iter().all(|draft| !draft.tree.holds(file)));
     modules.retain(|file| !is_ours(file));
+    headers.retain(|header| !draft.tree.0.keys().any(|path| path.ends_with(header)));
+
+    let mut needed = Vec::new();
+    let mut note = |owner: Option<&Deb>| owner.map(|deb| needed.push(deb.name.clone())).is_none();
+    headers.iter().for_each(|header| _ = note(request.needs.owner(header)));
+    modules.retain(|file| note(request.needs.owner(&Path::new("pkgconfig").join(file))));
+    files.retain(|file| match name_of(file) {
+        link if link.ends_with(".so") => note(request.needs.owner(Path::new(link))),
+        _ => note(request.needs.holder(file)),
+    });
     if modules.is_empty() && files.is_empty() {
-        return Ok(Vec::new());
+        return Ok(needed);
     }
 
     let database = Database::open(request.system_folder)?;
@@ -85,7 +98,15 @@ pub fn needs(
     }
     // A folder that many packages share, such as /usr/include, tells nothing.
     let owners = database.owners(&files).into_values().filter(|owners| owners.len() == 1);
-    Ok(owners.flatten().filter(|name| !WITH_THE_COMPILER.contains(&name.as_str())).collect())
+    needed.extend(owners.flatten().filter(|name| !WITH_THE_COMPILER.contains(&name.as_str())));
+    Ok(needed)
+}
+
+/// For `#include <gpu/queue.h>`, `include/gpu/queue.h`.
+fn included(line: &str) -> Option<PathBuf> {
+    let rest = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
+    let name = rest.split(['<', '>', '"']).nth(1)?;
+    Some(Path::new("include").join(name))
 }
 
 /// Threads come with the C library, and asking CMake takes a second.
@@ -97,13 +118,17 @@ fn finds_a_package(line: &str) -> bool {
 
 fn ask_cmake(request: &Request, draft: &Draft, warnings: &mut Vec<String>) -> Result<Vec<PathBuf>> {
     let work = tempfile::Builder::new().prefix(fs::TEMP_PREFIX).tempdir()?;
-    let tools = Tools::new(request, request.system_folder, None, work.path())?;
+    let tools = Tools::new(request, request.system_folder, None, work.path())?.with_needs()?;
     let packages = cmake::packages(draft.tree.0.keys().map(|path| &**path)).into_iter();
     let words = packages.flat_map(|(name, folder)| {
         [name.into(), tools.staged(folder), tools.staged(cmake::prefix_of(folder))]
     });
     let cross = request.target.foreign().map(crate::sandbox::cross_shell);
-    let answer = tools.run(&(cross.unwrap_or_default() + ASK_CMAKE), &words.collect::<Vec<_>>())?;
+    let prefixes = request.needs.prefixes().into_iter().map(|it| format!("/{}", it.display()));
+    let prefixes = shlex::try_quote(&Vec::from_iter(prefixes).join(":"))?.into_owned();
+    let script =
+        format!("{}export CMAKE_PREFIX_PATH={prefixes}\n{ASK_CMAKE}", cross.unwrap_or_default());
+    let answer = tools.run(&script, &words.collect::<Vec<_>>())?;
     if answer.trim() == "no cmake" {
         warnings.push(format!(
             "the CMake files of {} look for other packages, and without cmake those are not known; install it, or add them to `depends`",

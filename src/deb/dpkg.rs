@@ -165,6 +165,15 @@ pub fn installed(system: &Path) -> Vec<Paragraph> {
     all
 }
 
+/// Those that serve this architecture. The libraries of a cross build's tools do not.
+pub fn installed_for(system: &Path, target: &Architecture) -> Vec<Paragraph> {
+    let mut all = installed(system);
+    all.retain(|it| {
+        it.get("Architecture") == Some(target.name) || it.get("Multi-Arch") != Some("same")
+    });
+    all
+}
+
 /// Whether the system has a database of packages. Reads none of it.
 pub fn is_present(system: &Path) -> bool {
     system.join("var/lib/dpkg/status").metadata().is_ok_and(|file| file.len() > 0)

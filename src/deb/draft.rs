@@ -18,6 +18,10 @@ pub enum Role {
     Data,
     /// Made by the config's `files`.
     Custom,
+    /// It has only relations.
+    Meta,
+    /// It stands for a package of a series, under the name without that.
+    Plain,
     Debug,
 }
 
@@ -25,6 +29,8 @@ pub struct Draft {
     pub name: String,
     /// Its name before the config renamed it.
     pub default_name: String,
+    /// That of its twin, if it belongs to a series.
+    pub plain_name: Option<String>,
     pub role: Role,
     pub version: DebVersion,
     /// `None` for `all`.
@@ -49,6 +55,7 @@ impl Draft {
         Self {
             default_name: name.clone(),
             name,
+            plain_name: None,
             role,
             version,
             architecture: None,
@@ -67,6 +74,15 @@ impl Draft {
     /// A relation to exactly this package.
     pub fn exactly(&self) -> String {
         format!("{} (= {})", self.name, self.version)
+    }
+
+    /// The relation of `user`, which is of the same release, to this package. A library that other
+    /// projects need may outlive its release, when the next one has another SONAME.
+    pub fn needed_by(&self, user: &Self, is_project_needed: bool) -> String {
+        match is_project_needed && user.role == Role::Runtime {
+            true => format!("{} (>= {})", self.name, self.version),
+            false => self.exactly(),
+        }
     }
 
     pub fn architecture_name(&self) -> &'static str {

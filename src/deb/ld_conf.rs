@@ -8,6 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::draft::Draft;
 use super::names::debian_name;
 use super::request::Request;
+use crate::config::series::Series;
 use crate::model::Architecture;
 use crate::payload::linker::{CONF_FOLDER, configured_folders, default_folders};
 use crate::payload::tree::{Entry, folder_of, normalise};
@@ -26,7 +27,8 @@ pub fn configure(
     let bundled = drafts.iter().flat_map(|draft| &draft.bundled);
     let with_bundled: BTreeSet<PathBuf> =
         bundled.map(|it| folder_of(&it.path).to_owned()).collect();
-    for draft in drafts.iter_mut().filter(|draft| !draft.libraries.is_empty()) {
+    let mut entries = Vec::new();
+    for draft in drafts.iter().filter(|draft| !draft.libraries.is_empty()) {
         let known = [default_folders(architecture), configured_folders(&draft.tree)?].concat();
         let mut unknown = BTreeSet::new();
         for library in &draft.libraries {
@@ -61,10 +63,30 @@ pub fn configure(
             if first.starts_with(&prefix) && prefix != Path::new("usr") { &prefix } else { first };
         // The linker takes all in a folder. Only by coming last does a bundled copy stay private.
         let order = if unknown.is_disjoint(&with_bundled) { "" } else { LAST };
-        let name = format!("{order}{}_{}.conf", debian_name(&place.to_string_lossy()), draft.name);
-        let path = Path::new(CONF_FOLDER).join(name);
-        ensure!(!draft.tree.holds(&path), "{} is ours to write; `exclude` it", path.display());
-        draft.tree.insert(path, Entry::made(text));
+        let place = request
+            .config
+            .series
+            .as_ref()
+            .map_or_else(|| debian_name(&place.to_string_lossy()), newest_first);
+        let owner = draft.plain_name.as_ref().unwrap_or(&draft.name).clone();
+        entries.push((
+            Path::new(CONF_FOLDER).join(format!("{order}{place}_{owner}.conf")),
+            owner,
+            text,
+        ));
+    }
+    for (path, owner, text) in entries {
+        if let Some(draft) = drafts.iter_mut().find(|draft| draft.name == owner) {
+            ensure!(!draft.tree.holds(&path), "{} is ours to write; `exclude` it", path.display());
+            draft.tree.insert(path, Entry::made(text));
+        }
     }
     Ok(())
+}
+
+/// The linker takes the first file's library, and another project's file may name an older series
+/// of the same prefix. So the numbers count down.
+fn newest_first(series: &Series) -> String {
+    let numbers = series.numbers.map(|number| format!("{:05}", 99_999u64.saturating_sub(number)));
+    format!("{}{}", debian_name(&series.stem), numbers.join("."))
 }

@@ -17,6 +17,7 @@ mod licence;
 mod lists;
 mod member;
 mod names;
+mod needs;
 mod pack;
 mod paragraph;
 mod read;
@@ -25,6 +26,7 @@ mod request;
 mod rules;
 mod runtime;
 mod scripts;
+mod series;
 mod split;
 mod staged;
 mod strip;
@@ -34,6 +36,7 @@ mod takeover;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod unpack;
 mod upgrade;
 mod vendor;
 
@@ -46,12 +49,13 @@ pub use compress::Encoder;
 pub use distro::Distribution;
 pub use identity::Identity;
 pub use ld_conf::LAST as LAST_CONF;
-pub use member::TarEntry;
 pub use names::likely_names;
+pub use needs::Needs;
 pub use pack::Packing;
-pub use paragraph::Paragraph;
+pub use paragraph::{DEPENDS, Paragraph};
 pub use read::Deb;
 pub use request::{Limits, Request};
+pub use unpack::Unpacking;
 pub use vendor::Vendor;
 
 /// What can be known to fail before any build. `exists` answers for a path in the source.

@@ -34,9 +34,18 @@ pub fn whole_name(project: &ProjectName, config: &Package) -> String {
 
 /// The names that are likely before anything is built, less those with an epoch of their own.
 pub fn likely_names(project: &ProjectName, config: &Package) -> Vec<String> {
-    if !config.split {
-        return vec![whole_name(project, config)];
+    let names = match config.split {
+        true => likely_in_a_split(project, config),
+        false => vec![whole_name(project, config)],
+    };
+    // The plain names need rise only within their series.
+    match &config.series {
+        Some(series) => names.iter().map(|name| series.name(name)).collect(),
+        None => names,
     }
+}
+
+fn likely_in_a_split(project: &ProjectName, config: &Package) -> Vec<String> {
     let stem = library_stem(project);
     let dash = if stem.ends_with(|c: char| c.is_ascii_digit()) { "-" } else { "" };
     let guessed = (0..10).map(|number| format!("{stem}{dash}{number}"));

@@ -9,7 +9,7 @@ use super::draft::Draft;
 use super::identity::Identity;
 use super::request::Request;
 use super::staged::Staged;
-use super::{archive, depends, docs, ld_conf, runtime, split, strip, symbols};
+use super::{archive, depends, docs, ld_conf, runtime, series, split, strip, symbols};
 use crate::base::error::Usage;
 use crate::model::Architecture;
 use crate::model::Artifact;
@@ -36,9 +36,11 @@ impl<'a> Packing<'a> {
         let (architecture, named, outward) =
             (staged.architecture, staged.named.clone(), staged.outward.clone());
         let mut drafts = split::split(request, staged, &mut warnings)?;
+        series::rename(request, &mut drafts)?;
         ld_conf::configure(request, &mut drafts, architecture, &mut warnings)?;
         depends::add(request, &mut drafts, architecture, &mut warnings)?;
         runtime::add(request, &mut drafts, &named, &outward, &mut warnings)?;
+        series::relate(&mut drafts);
         Ok(Self { request, architecture, drafts, warnings })
     }
 

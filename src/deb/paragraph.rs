@@ -5,6 +5,11 @@ use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::version::Relation;
+
+/// The fields whose entries must be met.
+pub const DEPENDS: [&str; 2] = ["Pre-Depends", "Depends"];
+
 /// Fields in their written order. Names match in any letter case. A value of several lines keeps
 /// the leading white space of each further line.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -63,6 +68,27 @@ impl Paragraph {
 
     pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// The comma-separated entries of these fields.
+    pub fn entries<'a>(&'a self, fields: &'a [&str]) -> impl Iterator<Item = &'a str> {
+        let values = fields.iter().filter_map(|field| self.get(field));
+        values.flat_map(|value| value.split(',')).map(str::trim).filter(|entry| !entry.is_empty())
+    }
+
+    /// Each alternative in these fields.
+    pub fn relations<'a>(&'a self, fields: &'a [&str]) -> impl Iterator<Item = Relation> {
+        self.entries(fields).flat_map(|entry| entry.split('|')).map(Relation::lenient)
+    }
+
+    pub fn dependencies(&self) -> impl Iterator<Item = Relation> {
+        self.relations(&DEPENDS)
+    }
+
+    /// A package's own name, and those that it provides.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        let provided = self.relations(&["Provides"]).map(|it| it.name().to_owned());
+        self.get("Package").map(String::from).into_iter().chain(provided)
     }
 }
 

@@ -14,7 +14,7 @@ use super::member::{self, Member, TarEntry};
 use super::paragraph::Paragraph;
 use crate::base::stop::Stop;
 use crate::payload::tree::normalise;
-use crate::version::DebVersion;
+use crate::version::{DebVersion, Relation};
 
 /// The `control` file, which goes into an index; apt gives up on an entry of 1 MiB.
 const MAX_CONTROL: usize = 512 << 10;
@@ -101,6 +101,17 @@ impl Deb {
         let stream = self.data.decompressed(&self.path).with_context(|| invalid(&self.path))?;
         let damaged = |error| damaged(&self.data, error).context(invalid(&self.path));
         member::walk(stream, damaged, visit)
+    }
+
+    /// Whether it stands for a package of a series: `libgpu1` for `libgpu1-6.2`.
+    pub fn is_plain(&self) -> bool {
+        let is_own = |relation: Relation| {
+            let series =
+                relation.name().strip_prefix(&self.name).and_then(|it| it.strip_prefix('-'));
+            series.is_some_and(|series| series.starts_with(|c: char| c.is_ascii_digit()))
+        };
+        self.control.get("Section") == Some("metapackages")
+            && self.control.dependencies().any(is_own)
     }
 }
 

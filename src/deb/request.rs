@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::needs::Needs;
 use super::vendor::Vendor;
 use crate::base::stop::Stop;
 use crate::config::package::Package;
@@ -31,6 +32,10 @@ pub struct Request<'a> {
     pub changes: &'a [String],
     /// `/` or a Debian root, whose libraries and dpkg database give Depends.
     pub system_folder: &'a Path,
+    /// They come before the system's packages.
+    pub needs: &'a Needs,
+    /// Whether other projects need this one.
+    pub is_needed: bool,
     /// Folders that no RUNPATH may lead into.
     pub build_dirs: &'a [PathBuf],
     /// For the programs that read the staged files. Without them, none may be needed.

@@ -29,8 +29,11 @@ pub fn add(
         // The data is depended on already, and by a relation that lets an old library stay.
         let is_met = matches!(drafts[user].role, Role::Runtime | Role::Programs)
             && drafts[owner].role == Role::Data;
-        if !is_met && drafts[user].role != Role::Data {
-            let relation = drafts[owner].exactly();
+        // A series must not hang on the plain names, which follow the newest.
+        let is_free = drafts[user].role == Role::Data
+            || (drafts[owner].role == Role::Plain && drafts[user].role != Role::Plain);
+        if !is_met && !is_free {
+            let relation = drafts[owner].needed_by(&drafts[user], request.is_needed);
             drafts[user].depends.push(relation);
         }
     }
@@ -47,6 +50,11 @@ pub fn add(
     let owners = Database::open(request.system_folder)?.owners(&paths);
     let installed = dpkg::installed(request.system_folder);
     for reference in programs {
+        let needed = reference.candidates(&[]).iter().find_map(|path| request.needs.holder(path));
+        if let (Some(deb), Some(user)) = (needed, holder(drafts, &reference.from)) {
+            drafts[user].depends.push(deb.name.clone());
+            continue;
+        }
         let owner = reference.candidates(&[]).iter().find_map(|path| owners.get(path)?.first());
         // The interpreter is in a part of the package that nobody is to depend on.
         let name = owner.map(|name| name.trim_end_matches("-minimal"));

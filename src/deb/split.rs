@@ -31,6 +31,9 @@ pub fn split(request: &Request, staged: Staged, warnings: &mut Vec<String>) -> R
             ..Draft::new(name, Role::Whole, request.version.clone())
         }]
     };
+    for (name, _) in request.config.packages.iter().filter(|(_, settings)| settings.meta) {
+        drafts.push(Draft::new(name.to_string(), Role::Meta, request.version.clone()));
+    }
     for (index, draft) in drafts.iter_mut().enumerate() {
         draft.settings = request.config.settings(&draft.default_name, index == 0);
         if let Some(name) = &draft.settings.name {
@@ -97,7 +100,7 @@ fn distribute(request: &Request, staged: Staged, warnings: &mut Vec<String>) -> 
     let main = (tree.0.keys().zip(&homes))
         .find_map(|(path, (name, _))| (**path == rules.main.path).then(|| name.clone()))
         .unwrap_or_default();
-    for (name, settings) in &request.config.packages {
+    for (name, settings) in request.config.packages.iter().filter(|(_, it)| !it.meta) {
         let is_there = drafts.contains_key(name.as_str());
         for (pattern, one) in settings.files.each() {
             if !tree.0.keys().any(|path| matches(&one, path)) {

@@ -60,7 +60,9 @@ pub fn strip(
                 ));
                 continue;
             }
-            let debug_path = debug_path(path, &elf);
+            // Two series may have the very same code, and so the same build id.
+            let build_id = elf.build_id.as_ref().filter(|_| request.config.series.is_none());
+            let debug_path = debug_path(path, build_id);
             if !done.contains_key(source) {
                 let stripper = match &stripper {
                     Some(stripper) => stripper,
@@ -96,9 +98,9 @@ pub fn strip(
 }
 
 /// Where gdb looks: by build id, or else by the file's own path.
-fn debug_path(path: &Path, elf: &Elf) -> PathBuf {
+fn debug_path(path: &Path, build_id: Option<&String>) -> PathBuf {
     let by_id = |id: &String| format!(".build-id/{}/{}", &id[..2], &id[2..]).into();
-    let name: PathBuf = elf.build_id.as_ref().map_or_else(|| path.to_owned(), by_id);
+    let name: PathBuf = build_id.map_or_else(|| path.to_owned(), by_id);
     Path::new("usr/lib/debug").join(name).with_added_extension("debug")
 }
 

@@ -49,6 +49,8 @@ fn changes_are_wrapped_and_old_entries_fall_away() {
             channel: &Channel::default(),
             changes: &["word ".repeat(16), " ".into(), "one\n -- line".into()],
             system_folder: Path::new("/"),
+            needs: &Default::default(),
+            is_needed: false,
             target: &Default::default(),
             vendor: Default::default(),
             build_dirs: &["/build".into()],

@@ -36,6 +36,14 @@ impl<'a> Tools<'a> {
         Ok(Self { request, sandbox, timeout })
     }
 
+    /// The same, with the packages that the build was made against.
+    pub fn with_needs(mut self) -> Result<Self> {
+        if !self.request.needs.is_empty() {
+            self.sandbox = self.sandbox.with_needs(&self.request.needs.top, self.request.stop)?.0;
+        }
+        Ok(self)
+    }
+
     /// A path of the staging tree, as they see it.
     pub fn staged(&self, path: &Path) -> PathBuf {
         self.sandbox.staging().join(path)

@@ -26,6 +26,9 @@ pub struct Upgrade {
     /// Those of them that must be upgraded before this one is unpacked.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub conflicts: BTreeSet<String>,
+    /// Those of them that are no use without the files: plain ones, when a series takes over.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub breaks: BTreeSet<String>,
     /// Conffiles that are no longer shipped, which dpkg would keep.
     pub obsolete: BTreeSet<String>,
     /// By path. dpkg never puts a link in the place of a folder, or the reverse, by itself.
@@ -81,11 +84,22 @@ pub fn plan(drafts: &[Draft], debs: &[Deb]) -> Result<BTreeMap<String, Upgrade>>
                 upgrade.conflicts.extend(old.awaited(drafts));
                 upgrade.obsolete = old.conffiles();
                 upgrade.switches = old.switches(draft);
+                // The config's own Breaks go to the twin, so all of these are ours.
+                let breaks = old.deb.control.get("Breaks").filter(|_| draft.plain_name.is_some());
+                upgrade
+                    .breaks
+                    .extend(breaks.iter().flat_map(|it| it.split(", ")).map(String::from));
+            } else if draft.plain_name.is_some() && old.is_outside_series(draft) {
+                let taken = old.moved_to(draft).next();
+                upgrade
+                    .breaks
+                    .extend(taken.map(|_| format!("{} (<< {})", old.deb.name, draft.version)));
             } else if old.gives_files_to(draft)? {
                 let is_renamed = old.moved_to(draft).any(|path| !draft.tree.has(path));
                 upgrade.take_files_of(&old.deb.name, &draft.version, is_renamed);
             }
         }
+        upgrade.replaces.extend(upgrade.breaks.clone());
         let is_shipped =
             |path: &String| drafts.iter().any(|it| it.tree.holds(&normalise(path.as_ref())));
         upgrade.obsolete.retain(|path| !is_shipped(path));
@@ -138,6 +152,11 @@ impl<'a> Earlier<'a> {
                 && drafts.iter().any(|draft| draft.name == relation.name())
         });
         own.map(|relation| relation.to_string()).collect()
+    }
+
+    fn is_outside_series(&self, draft: &Draft) -> bool {
+        let end = draft.plain_name.as_ref().and_then(|plain| draft.name.strip_prefix(plain));
+        end.is_some_and(|end| !self.deb.name.ends_with(end))
     }
 
     /// Its files that this package has now, perhaps below /usr.

@@ -31,6 +31,10 @@ pub struct Description {
     pub config_folder: PathBuf,
     /// For making the same packages again. Without one, it is picked from the channel.
     pub baseline: Option<Inheritance>,
+    /// Whether other projects need this one.
+    pub is_needed: bool,
+    /// Where the packages that it is built against are unpacked, for the while.
+    pub needs_folder: PathBuf,
     /// Gets the packages and their manifest.
     pub out: PathBuf,
     pub gates: Gates,

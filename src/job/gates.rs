@@ -24,6 +24,8 @@ pub struct Gates {
     pub sandbox: sandbox::Settings,
     /// All in the channel that the packages are to enter.
     pub offers: Vec<Offer>,
+    /// The packages of the projects that it needs, the current ones first.
+    pub needs: Vec<Artifact>,
     pub accept: Accept,
     /// The breaks that were accepted in the releases that the channel has not had.
     pub accepted_earlier: BTreeSet<String>,
@@ -58,6 +60,8 @@ impl Gates {
             settings: &self.settings,
             sandbox: &self.sandbox,
             packages,
+            is_published: gates == Gate::AGAIN,
+            needs: &self.needs,
             baseline: &baseline,
             is_baseline_released,
             accept: &self.accept,

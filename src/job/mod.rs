@@ -5,6 +5,7 @@ mod baseline;
 mod description;
 mod gates;
 mod manifest;
+mod needs;
 mod stages;
 #[cfg(test)]
 mod tests;

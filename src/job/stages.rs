@@ -1,6 +1,6 @@
 //! Building and packaging. The caller takes a job's stages one by one, so that it can record each.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::baseline::{Inheritance, Predecessors};
 use super::description::Description;
 use super::manifest::Manifest;
+use super::needs;
 use crate::base::fs;
 use crate::base::stop::Stop;
 use crate::build::toolchain::Toolchain;
-use crate::build::{self, BuildSystem, Folders};
+use crate::build::{self, BuildSystem, Folders, Search};
 use crate::config::Tables;
 use crate::deb;
 use crate::model::Artifact;
@@ -31,6 +32,10 @@ pub enum Said<'a> {
 pub struct Job<'a> {
     pub description: Description,
     tables: Tables,
+    libdir: PathBuf,
+    needs: deb::Needs,
+    are_needs_in_place: bool,
+    search: Search,
     pub sandbox: Sandbox,
     /// As the host sees them.
     pub folders: Folders,
@@ -52,12 +57,28 @@ pub struct Packaged {
 }
 
 impl<'a> Job<'a> {
-    /// Writes nothing.
+    /// Writes nothing but the folder of its needs.
     pub fn new(description: Description, stop: &'a Stop) -> Result<Self> {
+        let gates = &description.gates;
+        let tables = description.recipe.tables(&description.config_folder, &description.version)?;
+        let needs = needs::unpack(&gates.needs, &gates.sandbox, &description.needs_folder, stop)?;
+        let sandbox = Sandbox::for_build(&gates.sandbox, &gates.work, stop)?;
+        let (sandbox, top) = match needs.is_empty() {
+            true => (sandbox, "/".into()),
+            false => sandbox.with_needs(&needs.top, stop)?,
+        };
+        let architecture =
+            gates.sandbox.target.architecture().unwrap_or_else(|| build::target(&tables.build));
+        let libdir = deb::libdir(&tables.package, architecture);
+        let own_series = tables.package.series.as_ref().map(|_| libdir.as_path());
         Ok(Self {
-            tables: description.recipe.tables(&description.config_folder)?,
-            sandbox: Sandbox::for_build(&description.gates.sandbox, &description.gates.work, stop)?,
-            folders: Folders::under(&description.gates.work, description.header_apart),
+            search: Search::new(&needs, &top, own_series, architecture),
+            are_needs_in_place: top == Path::new("/"),
+            folders: Folders::under(&gates.work, description.header_apart),
+            tables,
+            libdir,
+            needs,
+            sandbox,
             description,
             stop,
         })
@@ -68,8 +89,6 @@ impl<'a> Job<'a> {
         let Self { description, tables, .. } = self;
         let exists = |path: &Path| self.folders.source.join(path).symlink_metadata().is_ok();
         let sandbox = &description.gates.sandbox;
-        let architecture =
-            sandbox.target.architecture().unwrap_or_else(|| build::target(&tables.build));
         Ok(build::Request {
             target: &sandbox.target,
             runs_programs: sandbox.runs_programs(),
@@ -78,7 +97,8 @@ impl<'a> Job<'a> {
             sandbox: &self.sandbox,
             folders: Folders::under(self.sandbox.work(), description.header_apart),
             prefix: &tables.package.prefix,
-            libdir: deb::libdir(&tables.package, architecture),
+            libdir: self.libdir.clone(),
+            search: &self.search,
             version: &description.version,
             build: description.build,
             time: description.time,
@@ -95,6 +115,11 @@ impl<'a> Job<'a> {
         let request = self.build_request()?;
         if let Some(why) = self.sandbox.missing() {
             hear(Said::Warning(format!("building without a sandbox: {why}")))?;
+        }
+        if !self.are_needs_in_place {
+            hear(Said::Warning(
+                "the packages of `needs` are only on the build's search paths; putting them in their places takes bubblewrap 0.11 and Linux 5.11".to_owned(),
+            ))?;
         }
         let toolchain = Toolchain::of(&request)?;
         for warning in
@@ -129,6 +154,8 @@ impl<'a> Job<'a> {
             channel: &job.channel,
             changes: &job.changelog,
             system_folder: self.sandbox.system_folder(),
+            needs: &self.needs,
+            is_needed: job.is_needed,
             build_dirs: &[folders.work.clone(), self.sandbox.work().to_owned()],
             limits: Some(deb::Limits {
                 sandbox: &job.gates.sandbox,

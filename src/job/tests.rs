@@ -22,10 +22,11 @@ fn a_description_that_went_through_json_gives_verified_packages() {
             "package": { "maintainer": "Team <team@example.com>", "description": "Kite" },
         },
         "config_folder": path(""), "baseline": null, "out": path("out"),
+        "is_needed": false, "needs_folder": path("needs"),
         "gates": {
             "project": "kite", "settings": { "timeout": "40days 90s" }, "offers": [], "accept": "Nothing",
             "scratch": path("scratch"), "work": path("work"), "distribution_memo": path("memo"),
-            "accepted_earlier": [],
+            "accepted_earlier": [], "needs": [],
             "sandbox": {
                 "project": "kite", "root": null, "read_only": [], "network": false,
                 "cache": path("cache"), "private": [],

@@ -1,4 +1,4 @@
-//! The releases that the API, push hooks and schedules have asked for: kept so that a repeat starts
+//! The releases that the API, push hooks, schedules and other releases have asked for: kept so that a repeat starts
 //! nothing, and so that a plan follows each, also across a restart.
 
 use anyhow::Result;
@@ -74,10 +74,16 @@ impl Journal {
         Ok(())
     }
 
+    /// Those of a `release --all` that has ended, such as by Ctrl-C.
+    pub fn drop_manual_requests(&self) -> Result<()> {
+        self.db
+            .execute("UPDATE requests SET served = 1 WHERE origin = 'manual' AND NOT served", [])?;
+        Ok(())
+    }
+
     /// For a project that is paused.
     pub fn drop_automatic_requests(&self, project: &ProjectName) -> Result<()> {
-        let query =
-            "UPDATE requests SET served = 1 WHERE project = ? AND origin != 'api' AND NOT served";
+        let query = "UPDATE requests SET served = 1 WHERE project = ? AND origin NOT IN ('api', 'manual') AND NOT served";
         self.db.execute(query, [project.as_str()])?;
         Ok(())
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     AbiChange, Acceptance, Artifact, BuildChange, Channel, Check, Ending, Failure, Findings, Kind,
-    Outcome, ProjectName, Run, RunId, Step, Subject, TargetName, TargetRun, Trigger,
+    Needed, Outcome, ProjectName, Run, RunId, Step, Subject, TargetName, TargetRun, Trigger,
 };
 use crate::version::DebVersion;
 
@@ -38,6 +38,9 @@ pub struct StoredRun {
     #[serde(default)]
     unanswered: bool,
     targets: Option<Vec<StoredTarget>>,
+    #[serde(default)]
+    needs: BTreeSet<Needed>,
+    group: Option<String>,
     // Before schema 3, these stood for the one target.
     #[serde(default, skip_serializing)]
     checks: Vec<Check>,
@@ -94,6 +97,8 @@ impl StoredRun {
             commit: run.subject.commit,
             source_commit: run.subject.source_commit,
             tag: run.subject.tag,
+            needs: run.subject.needs,
+            group: run.group,
             targets: Some(run.targets.into_iter().map(StoredTarget::new).collect()),
             checks: Vec::new(),
             abi: Vec::new(),
@@ -137,6 +142,7 @@ impl StoredRun {
                 commit: self.commit,
                 source_commit: self.source_commit,
                 tag: self.tag,
+                needs: self.needs,
             },
             targets: targets.into_iter().map(|target| target.into_target(&packages)).collect(),
             warnings: self.warnings,
@@ -144,6 +150,7 @@ impl StoredRun {
                 .set_back
                 .unwrap_or(matches!(outcome, Outcome::Failed | Outcome::Cancelled)),
             unanswered: self.unanswered,
+            group: self.group,
             attempt: self.attempt.unwrap_or(1),
             trigger: self.trigger,
             started_at: self.started_at,

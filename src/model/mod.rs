@@ -5,6 +5,7 @@ mod names;
 mod report;
 mod results;
 mod run;
+mod stack;
 mod step;
 mod target;
 mod target_run;
@@ -16,6 +17,7 @@ pub use results::{
     AbiChange, Acceptance, Artifact, BuildChange, Check, CheckStatus, Failure, UNCHECKED,
 };
 pub use run::{Ending, Kind, Outcome, Run, RunId, Subject, Trigger};
+pub use stack::{Needed, Stack};
 pub use step::{Step, StepRecord, StepStatus};
 pub use target::{ArchitectureName, DistributionName, TargetName, group_by_text, merge_by_target};
 pub use target_run::{Findings, TargetRun};

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::names::{Channel, ProjectName};
 use super::results::{AbiChange, Acceptance, Artifact, BuildChange, Check, Failure};
 use super::run::{Kind, Outcome, Run, RunId, Trigger};
+use super::stack::Needed;
 use super::step::Step;
 use super::target::{TargetName, merge_by_target};
 use super::target_run::TargetRun;
@@ -50,6 +51,9 @@ pub struct Report {
     pub attempts: Vec<Attempt>,
     #[serde(default)]
     pub targets: Vec<TargetReport>,
+    /// The releases that it was built against.
+    #[serde(default)]
+    pub needs: Vec<Needed>,
 }
 
 choice!(TargetOutcome {
@@ -134,6 +138,7 @@ impl Report {
             commit: run.subject.commit,
             source_commit: run.subject.source_commit,
             tag: run.subject.tag,
+            needs: run.subject.needs.into_iter().collect(),
             packages,
             kind: run.kind,
             trigger: run.trigger,

@@ -9,6 +9,7 @@ use crate::base::words::choice;
 
 use super::names::{Channel, ProjectName};
 use super::results::{Artifact, BuildChange, Failure};
+use super::stack::Needed;
 use super::step::Step;
 use super::target_run::{Findings, TargetRun};
 use crate::version::DebVersion;
@@ -17,12 +18,19 @@ pub type RunId = i64;
 
 choice!(Kind { Release = "release", Promote = "promote", Rollback = "rollback" });
 
-choice!(Trigger { Manual = "manual", Schedule = "schedule", Api = "api", Hook = "hook" });
+choice!(Trigger {
+    Manual = "manual",
+    Schedule = "schedule",
+    Api = "api",
+    Hook = "hook",
+    /// A project that it needs has a new release.
+    Needs = "needs",
+});
 
 impl Trigger {
     /// Whether no person asked for it, so that a pause holds it back.
     pub fn is_automatic(self) -> bool {
-        matches!(self, Self::Schedule | Self::Hook)
+        matches!(self, Self::Schedule | Self::Hook | Self::Needs)
     }
 }
 
@@ -69,6 +77,8 @@ pub struct Run {
     pub set_back: bool,
     /// For a rollback: nobody has seen its result, as when the daemon finished it after a crash.
     pub unanswered: bool,
+    /// Shared by the promotions or the rollbacks that make one change together.
+    pub group: Option<String>,
     /// The number, the trigger and the start of its latest attempt.
     pub attempt: u32,
     pub trigger: Trigger,
@@ -86,6 +96,8 @@ pub struct Subject {
     pub commit: Option<String>,
     pub source_commit: Option<String>,
     pub tag: Option<String>,
+    /// What it was built against, also through other projects.
+    pub needs: BTreeSet<Needed>,
 }
 
 /// How a run has ended, for good or for now.
@@ -111,6 +123,7 @@ impl Run {
             warnings: Vec::new(),
             set_back: false,
             unanswered: false,
+            group: None,
             attempt: 0,
             trigger: Trigger::Manual,
             started_at: Timestamp::UNIX_EPOCH,

@@ -12,5 +12,6 @@ pub mod mend;
 pub mod pkgconfig;
 pub mod python;
 pub mod references;
+pub mod run_path;
 pub mod scan;
 pub mod tree;

@@ -1,6 +1,7 @@
 //! One call for a release: takes its turn, deals with the runs that are open, and starts its own.
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use super::driver::{Driven, Driver};
 use super::facts::Task;
@@ -28,7 +29,7 @@ pub fn release(
     let accept =
         moves::accepted(session, accept_abi_break, &project.name, Kind::Release, &project.channel)?;
     let (turn, journal) = take_turn(session, project, options)?;
-    settle::open_moves(session, &journal, &project.name, Settler::Person, None)?;
+    settle::open_moves(session, &journal, &project.name, Settler::Person, &|_| false)?;
     let call = Call { session, project, journal: &journal, options, accept, turn: &turn };
     match call.finish_earlier()? {
         Some(driven) if !driven.made_way => Ok(driven.report),
@@ -54,18 +55,12 @@ pub fn release_if_due(
             &Journal::open(&session.config.state)?,
             name,
             settler,
-            None,
+            &|_| false,
         );
     };
     let (turn, journal) = take_turn(session, project, options)?;
-    // Together, so that after a crash a firing has either its request or its catch-up.
-    if let Some(firing) = options.firing {
-        journal.transaction(|| {
-            journal.set_scheduled_until(name, firing)?;
-            journal.add_request(name, Request { trigger: Trigger::Schedule, force: false }, None)
-        })?;
-    }
-    let moved = settle::open_moves(session, &journal, name, settler, None)?;
+    options.firing.map_or(Ok(()), |firing| record_firing(&journal, name, firing))?;
+    let moved = settle::open_moves(session, &journal, name, settler, &|_| false)?;
     let is_paused = journal.paused(name)?.is_some();
     if is_paused {
         journal.drop_automatic_requests(name)?;
@@ -86,6 +81,16 @@ pub fn release_if_due(
         }
         _ => call.start().map(Some),
     }
+}
+
+/// In one transaction, so that after a crash a firing has either its request or its catch-up.
+pub fn record_firing(journal: &Journal, project: &ProjectName, firing: Timestamp) -> Result<()> {
+    journal.transaction(|| {
+        journal.set_scheduled_until(project, firing)?;
+        journal
+            .add_request(project, Request { trigger: Trigger::Schedule, force: false }, None)
+            .map(drop)
+    })
 }
 
 fn is_due(project: &Project, journal: &Journal, options: Options) -> Result<bool> {

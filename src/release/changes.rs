@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::needs;
 use super::remotes::{Remotes, Tips, Upstream};
 use super::tags::{self, Made, build_at};
 use crate::apt::{Listing, Offer};
@@ -48,12 +49,13 @@ impl Changes<'_> {
             || (remotes.apart.is_some() && differs(&remotes.source, source, self.tips.source)?))
     }
 
-    /// Whether the sources, the tables and the base version are still those of that release.
+    /// Whether the sources, the tables, the needs and the base version are still those of that release.
     pub fn are_none_since(&self, made: &Made, current: &Number) -> Result<bool> {
         // A target that has left the config is no reason for a release.
         let digests = Vec::from_iter(made.recipe.iter().flat_map(|line| line.split_whitespace()));
         Ok(self.project.targets.iter().all(|it| digests.contains(&it.recipe.digest().as_str()))
             && made.number.base == current.base
+            && needs::current(self.config, self.project)?.is_subset(&made.needs)
             && !self.since(made.source, made.commit)?)
     }
 

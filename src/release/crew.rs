@@ -105,6 +105,11 @@ impl<'a> Work<'a> {
             task,
             plan: self.plan.clone(),
             channel: self.run.channel.clone(),
+            version: self
+                .plan
+                .as_ref()
+                .map_or_else(|| self.version(), |it| Ok(&it.version))?
+                .clone(),
             out: in_run.or(self.out.clone()),
             accept: self.accept.clone(),
             accepted_earlier: match task {

@@ -2,10 +2,11 @@
 
 use anyhow::{Result, ensure};
 
+use super::cascade;
 use super::facts::{Facts, Sources, Task};
 use super::host::Host;
 use super::log::JobsFailed;
-use super::next::{self, Action, Cause, End, next};
+use super::next::{self, Action, Cause, End, Reason, next};
 use super::queue::Turn;
 use super::session::Progress;
 use super::steps::{Done, Leads};
@@ -69,11 +70,9 @@ impl<'a> Driver<'a> {
 
     /// A step's failure is in the report; an error means that no run could be started.
     pub fn drive(mut self) -> Result<Driven> {
-        if self.facts.earlier.is_none() {
-            self.record_attempt()?;
-        }
+        self.begin()?;
         let (session, id) = (self.work.session, self.work.run.id);
-        let made_way = watch::for_cancel(session, id, || self.go());
+        let made_way = !self.has_ended() && watch::for_cancel(session, id, || self.go(None));
         let is_outdated = self.work.run.outcome() == Outcome::Failed
             && self.work.run.is_open()
             && next::is_outdated(&self.facts);
@@ -84,6 +83,26 @@ impl<'a> Driver<'a> {
             (session.progress)(Progress::Finished(Box::new(report.clone())));
         }
         Ok(Driven { report, notes, made_way, is_outdated })
+    }
+
+    /// Gives a new run its number.
+    pub fn begin(&mut self) -> Result<()> {
+        if self.facts.earlier.is_none() && !self.begun { self.record_attempt() } else { Ok(()) }
+    }
+
+    /// Takes a run that has begun through the steps before this one. Returns whether none has failed.
+    pub fn come_to(&mut self, step: Step) -> bool {
+        watch::for_cancel(self.work.session, self.work.run.id, || self.go(Some(step)));
+        self.work.run.error().is_none()
+    }
+
+    /// Ends a run that has begun, unless it has ended by itself.
+    pub fn give_up(&mut self, why: String) -> Result<()> {
+        if self.has_ended() { Ok(()) } else { self.end(End::GivenUp(Reason::Refused(why))) }
+    }
+
+    fn has_ended(&self) -> bool {
+        self.begun && self.work.run.ending.is_some()
     }
 
     /// The first step that [`Self::drive`] would take, if any.
@@ -98,13 +117,14 @@ impl<'a> Driver<'a> {
     }
 
     /// Returns whether the run has made way.
-    fn go(&mut self) -> bool {
+    fn go(&mut self, until: Option<Step>) -> bool {
         loop {
             let (step, result) = match next(&self.facts) {
                 Action::Look(question) => {
                     let step = self.facts.following_step().unwrap_or(Step::Publish);
                     (step, world::look(question, &self.work, &mut self.facts).map(|()| false))
                 }
+                Action::Take(step) if Some(step) == until => return false,
                 Action::Take(step) => (step, self.take(step)),
                 Action::End(End::Failed(step, why)) => (step, Err(Final(why).into())),
                 Action::End(end) => {
@@ -213,7 +233,7 @@ impl<'a> Driver<'a> {
             _ => None,
         };
         self.write(|driver, id| {
-            let Work { journal, plan, notes, run, .. } = &mut driver.work;
+            let Work { session, journal, plan, notes, run, .. } = &mut driver.work;
             // `cancel` looks at the steps in a transaction too, so only one of us gets through.
             ensure!(step != Step::Verify || !journal.cancel_requested(id)?, Stopped::Cancel);
             match (step, plan.as_ref().filter(|_| goes_forward)) {
@@ -228,6 +248,9 @@ impl<'a> Driver<'a> {
                 if done.leads == Leads::Back { StepStatus::Stopped } else { StepStatus::Done };
             journal.end_step(id, step, status, seconds, &done.summary)?;
             journal.save(run)?;
+            if step == Step::Publish {
+                cascade::ask_dependants(journal, session.config, run)?;
+            }
             driver.serve_requests(step)?;
             driver.post(event)?;
             outcome.map_or(Ok(()), |outcome| driver.close(outcome, false, None))

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail};
 
 use super::facts::Task;
+use super::guard::{Change, Guard};
+use super::together;
 use super::work::Work;
 use crate::base::fs;
-use crate::model::{CheckStatus, Failure, Step, TargetRun};
+use crate::model::{Check, CheckStatus, Failure, Step, TargetRun};
 use crate::{notes, verify};
 
 impl Work<'_> {
@@ -26,7 +28,15 @@ impl Work<'_> {
     }
 
     fn verify_targets(&mut self, task: Task) -> Result<String> {
-        let mut summary = self.advance(Step::Verify, task, false)?;
+        let gated = self.advance(Step::Verify, task, false);
+        // Whoever is asked to accept a break has to know whom it would hit.
+        let is_abi_stop =
+            |it: &TargetRun| it.is_verified() || (it.error.is_some() && !it.breaks.is_empty());
+        if gated.is_err() && task != Task::Promotion && self.run.targets.iter().all(is_abi_stop) {
+            self.session.stop.check()?;
+            self.prove_stack()?;
+        }
+        let mut summary = gated?;
         let accepted = self.run.findings().acceptance.map(|acceptance| acceptance.what);
         let breaks = notes::abi_breaks(&accepted.unwrap_or_default());
         if task == Task::Release && breaks != self.notes.abi_breaks {
@@ -37,6 +47,7 @@ impl Work<'_> {
         self.notes.added_symbols = abi.into_iter().flat_map(|change| change.added).collect();
         if task != Task::Promotion {
             self.compare_architectures()?;
+            self.prove_stack()?;
         }
         Ok(summary)
     }
@@ -71,6 +82,31 @@ impl Work<'_> {
         self.save()
     }
 
+    /// In a project that others need, each target gets the check `dependants`.
+    fn prove_stack(&mut self) -> Result<()> {
+        let (session, added) = (self.session, Vec::from_iter(together::offer(&self.run)));
+        let guard = Guard::take(session, [&self.run.project].into_iter())?;
+        let change = Change { channel: &self.run.channel, added: &added, removed: &[] };
+        let found = guard.examine(session, &change, &mut |line| drop(self.log.line(line)))?;
+        self.guard = Some(guard);
+        found.warnings.iter().for_each(|warning| self.warn(warning.clone()));
+
+        let project = &self.run.project;
+        for target in &mut self.run.targets {
+            let mut check = found.check(project, target.name.distribution());
+            if check.status == CheckStatus::Skipped && !session.config.stack.is_needed(project) {
+                continue;
+            }
+            check.target = target.name.clone();
+            self.log.remark(&format!("{} {}: {}", check.title(), check.status, check.detail));
+            add_check(target, check);
+        }
+        if !found.breaks.is_empty() {
+            bail!(self.failure_of_targets());
+        }
+        Ok(())
+    }
+
     /// Each target of a distribution with several gets the check `architectures`.
     fn compare_architectures(&mut self) -> Result<()> {
         let groups =
@@ -81,19 +117,7 @@ impl Work<'_> {
             self.log.remark(&format!("{} {}: {}", check.name, check.status, check.detail));
             for target in group {
                 check.target = target.name.clone();
-                target.findings.checks.retain(|earlier| earlier.name != check.name);
-                target.findings.checks.push(check.clone());
-                if check.status == CheckStatus::Failed {
-                    let message = format!("{}: {}", check.name, check.detail);
-                    target.reached = Some(Step::Package);
-                    target.error = Some(Failure {
-                        step: Step::Verify,
-                        message,
-                        command: None,
-                        log_tail: Vec::new(),
-                        transient: false,
-                    });
-                }
+                add_check(target, check.clone());
             }
         }
         if self.run.targets.iter().any(|target| target.error.is_some()) {
@@ -101,4 +125,21 @@ impl Work<'_> {
         }
         Ok(())
     }
+}
+
+/// One that has failed takes the target back to before its gates.
+fn add_check(target: &mut TargetRun, check: Check) {
+    if check.status == CheckStatus::Failed {
+        let earlier = target.error.take().map(|it| it.message + "\n").unwrap_or_default();
+        target.reached = Some(Step::Package);
+        target.error = Some(Failure {
+            step: Step::Verify,
+            message: format!("{earlier}{}: {}", check.name, check.detail),
+            command: None,
+            log_tail: Vec::new(),
+            transient: false,
+        });
+    }
+    target.findings.checks.retain(|earlier| earlier.name != check.name);
+    target.findings.checks.push(check);
 }

@@ -1,24 +1,31 @@
 //! From a plan to a job: its description, and its sources.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::plan::{Plan, TargetPlan};
+use super::needs;
+use super::plan::Plan;
 use super::remotes::{Remotes, Upstream};
 use super::session::Session;
 use super::site::Site;
+use crate::apt::{Offer, Repositories};
 use crate::base::error::Final;
 use crate::build::Folders;
 use crate::config::{Config, Project, Tables};
 use crate::git::Snapshot;
 use crate::job::{Description, Gates};
+use crate::model::{Channel, TargetName};
 use crate::sandbox;
 use crate::verify::Accept;
+use crate::version::DebVersion;
 
 /// With the tables that the plan has frozen.
-pub fn site(session: Session, project: &Project, target: &TargetPlan) -> Result<Site> {
-    let Tables { build, root, suite, .. } = target.recipe.tables(session.config.folder())?;
+pub fn site(session: Session, project: &Project, plan: &Plan, name: &TargetName) -> Result<Site> {
+    let target = plan.target(name)?;
+    let Tables { build, root, suite, .. } =
+        target.recipe.tables(session.config.folder(), &plan.version)?;
     Site::new(session, &project.name, &target.name, &build, root.as_ref(), suite.as_ref())
 }
 
@@ -31,12 +38,15 @@ pub fn describe(
     out: PathBuf,
 ) -> Result<Description> {
     let target = plan.target(&site.sandbox.target)?;
+    let mut current = BTreeSet::new();
+    let needs = target.needs.iter().filter(|offer| current.insert(&offer.project));
+    let against = needs.map(|offer| format!("Built against {}.", offer.id()));
     Ok(Description {
         version: target.name.version(&plan.version),
         build: plan.number.build,
         time: plan.time,
         channel: plan.channel.clone(),
-        changelog: plan.changelog.clone(),
+        changelog: plan.changelog.iter().cloned().chain(against).collect(),
         earlier_changelog: target.earlier_changelog.clone(),
         commit: plan.bump.commit.clone(),
         source_commit: plan.source_commit.clone(),
@@ -44,9 +54,30 @@ pub fn describe(
         recipe: target.recipe.clone(),
         config_folder: config.folder().to_owned(),
         baseline: None,
+        is_needed: plan.is_needed,
+        needs_folder: target.name.within(&config.state.disposable(&project.name).join("needs")),
         out,
-        gates: gates(config, project, site.sandbox.clone()),
+        gates: Gates {
+            needs: needs::frozen(&target.needs)?,
+            ..gates(config, project, site.sandbox.clone())
+        },
     })
+}
+
+/// What a release of this version follows in the channel. A later series is not among that.
+pub fn offers(
+    config: &Config,
+    project: &Project,
+    target: &TargetName,
+    channel: &Channel,
+    version: &DebVersion,
+) -> Result<Vec<Offer>> {
+    let mut offers = Repositories::new(config).with_target(target, &project.name, channel)?;
+    let table = project.target(target).map_or(&project.package, |it| &it.package);
+    if table.as_ref().is_some_and(|table| table.side_by_side) {
+        offers.retain(|offer| offer.project == project.name || offer.release.version <= *version);
+    }
+    Ok(offers)
 }
 
 /// With an empty channel, and no break accepted.
@@ -56,6 +87,7 @@ pub fn gates(config: &Config, project: &Project, sandbox: sandbox::Settings) -> 
         project: name.clone(),
         settings: project.target(target).map_or(&project.verify, |it| &it.verify).clone(),
         offers: Vec::new(),
+        needs: Vec::new(),
         accept: Accept::Nothing,
         accepted_earlier: Default::default(),
         work: target.within(&state.work(name)),

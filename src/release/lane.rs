@@ -10,10 +10,11 @@ use anyhow::{Context, Result};
 use super::facts::Task;
 use super::jobs;
 use super::log::Log;
+use super::needs;
 use super::plan::Plan;
 use super::session::Session;
 use super::site::Site;
-use crate::apt::Repositories;
+use crate::apt::Offer;
 use crate::base::fs;
 use crate::build::Folders;
 use crate::config::Project;
@@ -21,6 +22,7 @@ use crate::job::{Built, Job, Packaged, Said};
 use crate::model::{Artifact, Channel, Step, TargetName};
 use crate::sandbox;
 use crate::verify::{Accept, Gate, Verdict};
+use crate::version::DebVersion;
 
 /// What all lanes are told.
 pub struct Orders<'a> {
@@ -30,6 +32,7 @@ pub struct Orders<'a> {
     /// A promotion has none.
     pub plan: Option<Plan>,
     pub channel: Channel,
+    pub version: DebVersion,
     /// Each target gets its share of it for the packages.
     pub out: Option<PathBuf>,
     pub accept: Accept,
@@ -71,10 +74,15 @@ impl<'a> Lane<'a> {
         }
     }
 
+    fn offers(&self, orders: &Orders) -> Result<Vec<Offer>> {
+        let Orders { session, project, channel, version, .. } = orders;
+        jobs::offers(session.config, project, &self.name, channel, version)
+    }
+
     fn site(&mut self, orders: &Orders, plan: &Plan) -> Result<&Site> {
         let site = match self.site.take() {
             Some(site) => site,
-            None => jobs::site(orders.session, orders.project, plan.target(&self.name)?)?,
+            None => jobs::site(orders.session, orders.project, plan, &self.name)?,
         };
         Ok(self.site.insert(site))
     }
@@ -93,11 +101,7 @@ impl<'a> Lane<'a> {
             Task::Reproduction => {
                 description.baseline = Some(plan.target(&self.name)?.baseline.clone())
             }
-            _ => {
-                let repositories = Repositories::new(session.config);
-                description.gates.offers =
-                    repositories.with_target(&self.name, &project.name, &orders.channel)?;
-            }
+            _ => description.gates.offers = self.offers(orders)?,
         }
         for (name, version) in &build_packages {
             self.log.remark(&format!("with {name} {version}"));
@@ -125,6 +129,7 @@ impl<'a> Lane<'a> {
     fn package(&mut self, orders: &Orders) -> Result<Made> {
         let (job, built) = self.built.take().context("nothing was built")?;
         let mut packaged = job.package(&built)?;
+        fs::remove_tree(&job.description.needs_folder)?;
         match orders.task {
             Task::Release => job.keep(&built)?,
             _ => fs::remove_tree(&job.folders.work)?,
@@ -147,11 +152,18 @@ impl<'a> Lane<'a> {
             ),
         };
         let mut gates = jobs::gates(session.config, project, sandbox);
-        gates.offers = Repositories::new(session.config).with_target(
-            &self.name,
-            &project.name,
-            &orders.channel,
-        )?;
+        gates.offers = self.offers(orders)?;
+        if let Some(plan) = &orders.plan {
+            gates.needs = needs::frozen(&plan.target(&self.name)?.needs)?;
+            // The upgrade test starts from the last release, which may need an older SONAME.
+            let last = gates.offers.iter().rfind(|offer| offer.project == project.name);
+            let last = last.map_or(&[][..], |offer| &offer.release.packages);
+            let today =
+                needs::of_target(session.config, &project.name, &self.name, &orders.channel, last)?;
+            let mut more = needs::packages(&today);
+            more.retain(|package| gates.needs.iter().all(|it| it.name != package.name));
+            gates.needs.extend(more);
+        }
         (gates.accept, gates.accepted_earlier) =
             (orders.accept.clone(), orders.accepted_earlier.clone());
         let wanted = match orders.task {

@@ -8,6 +8,8 @@ pub struct Options {
     pub trigger: Trigger,
     pub force: bool,
     pub ask: Ask,
+    /// For a plan that is only shown: the projects that it needs would be released first.
+    pub follows_needs: bool,
 
     /// The firing of the schedule that this call deals with.
     pub firing: Option<jiff::Timestamp>,
@@ -23,7 +25,7 @@ impl Options {
             trigger,
             force: false,
             ask: Ask::default(),
-
+            follows_needs: false,
             firing: None,
             only_run: None,
             only_if_owed: false,

@@ -1,20 +1,21 @@
 //! A release as it was planned, frozen before the bump.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::needs;
 use super::session::Session;
 use super::tags::{self, Made};
-use crate::apt::Repositories;
+use crate::apt::{Offer, Repositories};
 use crate::config::source::Branch;
 use crate::config::{Config, Project, Recipe, Target};
 use crate::deb;
 use crate::git::{Author, Snapshot};
 use crate::job::Inheritance;
-use crate::model::{BuildChange, Channel, ProjectName, Subject, TargetName};
+use crate::model::{BuildChange, Channel, Needed, ProjectName, Subject, TargetName};
 use crate::version::{Ask, DebVersion, Number};
 
 /// All that shapes a release's bytes. The journal keeps it as JSON, so new fields need defaults.
@@ -42,6 +43,9 @@ pub struct Plan {
     #[serde(default)]
     pub offered: Option<DebVersion>,
     pub changelog: Vec<String>,
+    /// Whether other projects need this one.
+    #[serde(default)]
+    pub is_needed: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,6 +59,9 @@ pub struct TargetPlan {
     /// The version of each of `build.packages` in the layer.
     #[serde(default)]
     pub build_packages: BTreeMap<String, String>,
+    /// The packages of other projects that it is built against.
+    #[serde(default)]
+    pub needs: Vec<Offer>,
 }
 
 impl TargetPlan {
@@ -80,7 +87,12 @@ impl TargetPlan {
             baseline: Inheritance::default(),
             earlier_changelog: target.name.distribution().map(earlier_changelog).transpose()?,
             build_packages: BTreeMap::new(),
+            needs: needs::of_target(config, &project.name, &target.name, channel, &[])?,
         })
+    }
+
+    pub fn needed(&self) -> BTreeSet<Needed> {
+        self.needs.iter().map(Offer::id).collect()
     }
 }
 
@@ -88,6 +100,10 @@ impl Plan {
     pub fn target(&self, name: &TargetName) -> Result<&TargetPlan> {
         let found = self.targets.iter().find(|target| target.name == *name);
         found.with_context(|| format!("the plan has no target {name}"))
+    }
+
+    pub fn needed(&self) -> BTreeSet<Needed> {
+        self.targets.iter().flat_map(TargetPlan::needed).collect()
     }
 
     /// One word for each target's recipe.
@@ -103,6 +119,7 @@ impl Plan {
             commit: Some(self.bump.commit.clone()),
             source_commit: Some(self.source_commit.clone()),
             tag: Some(tags::tag_name(project, &self.number)),
+            needs: self.needed(),
         }
     }
 
@@ -114,13 +131,15 @@ impl Plan {
             commit: self.bump.id().ok(),
             source: self.source_commit.parse().ok(),
             recipe: Some(self.digests()),
+            needs: self.needed(),
         }
     }
 
     pub fn tag_message(&self, project: &ProjectName, notes: &str) -> String {
         let title = format!("{project} {}", self.version);
         let trailers = tags::trailers(project, &self.version, &self.source_commit, &self.id);
-        let trailers = format!("{trailers}{}: {}\n", tags::RECIPE, self.digests());
+        let trailers = format!("{trailers}{}: {}\n", tags::RECIPE, self.digests())
+            + &tags::needs_trailer(&self.needed());
         let paragraphs =
             [&title, notes.trim_end(), &trailers].into_iter().filter(|text| !text.is_empty());
         paragraphs.collect::<Vec<_>>().join("\n\n")

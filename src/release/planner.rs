@@ -3,11 +3,12 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use super::changes::{Changes, Seen};
+use super::needs;
 use super::options::Options;
 use super::plan::{Plan, TargetPlan, author};
 use super::preflight;
@@ -19,7 +20,7 @@ use crate::config::source::Branch;
 use crate::config::{Project, Target};
 use crate::git::{Oid, Snapshot};
 use crate::journal::{Document, Journal};
-use crate::model::{Artifact, Run};
+use crate::model::{Artifact, Needed, Run};
 use crate::notes::Notes;
 use crate::version::header::HeaderFile;
 use crate::version::{Ask, DebVersion, Level, Number};
@@ -35,7 +36,13 @@ impl Planned {
             Self::Unchanged { since, .. } => format!("nothing has changed since {since}"),
             Self::Release { plan, notes, .. } => {
                 let count = notes.count();
-                format!("{}, {count} change{}", plan.version, if count == 1 { "" } else { "s" })
+                let needs = Vec::from_iter(plan.needed().iter().map(Needed::to_string)).join(", ");
+                let against = if needs.is_empty() { needs } else { format!(", against {needs}") };
+                format!(
+                    "{}, {count} change{}{against}",
+                    plan.version,
+                    if count == 1 { "" } else { "s" }
+                )
             }
         }
     }
@@ -57,6 +64,7 @@ pub struct Planner<'a> {
     purpose: Purpose,
     force: bool,
     ask: Ask,
+    follows_needs: bool,
     seen: Seen,
     branch: Option<Branch>,
 }
@@ -77,6 +85,7 @@ impl<'a> Planner<'a> {
             purpose,
             force,
             ask: options.ask,
+            follows_needs: options.follows_needs,
             seen: Seen::new(),
             branch: None,
         }
@@ -125,6 +134,11 @@ impl<'a> Planner<'a> {
             }
         }
 
+        if !self.follows_needs
+            && let Some(why) = needs::missing(session.config, project)?
+        {
+            bail!(why);
+        }
         let used = tags::highest_used(mirror, tips.header, project, last.as_ref())?;
         let number = current.next(
             used.max(journal.highest_reserved(&project.name)?.unwrap_or_default()),
@@ -219,7 +233,9 @@ impl<'a> Planner<'a> {
             targets,
             offered: listing.current(&project.name).map(|release| release.version.clone()),
             changelog: notes.changelog(),
+            is_needed: session.config.stack.is_needed(&project.name),
         };
+        warnings.extend(needs::warnings(journal, &plan.needed())?);
         Ok(Planned::Release { plan: Box::new(plan), notes, warnings })
     }
 

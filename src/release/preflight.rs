@@ -77,6 +77,11 @@ fn problems_of(
     exists: Option<&dyn Fn(&Path) -> bool>,
 ) -> Vec<String> {
     let mut problems = crate::verify::preflight(&target.verify, sandbox);
+    if session.config.stack.has(&sandbox.project) && !crate::apt::has_solver() {
+        problems.push(
+            "`needs` takes apt, which tells what installs; install the package apt".to_owned(),
+        );
+    }
     let work = session.config.state.work(&sandbox.project);
     if let Err(error) = Sandbox::for_build(sandbox, &work, session.stop) {
         problems.push(describe(&error));
@@ -127,8 +132,9 @@ pub fn try_publish(
     }
     for target in &project.targets {
         let repository = repository.of(target.name.distribution());
-        let mut names = expected_names(&repository, project, target)?;
-        if let Some((version, packages)) = same_build {
+        let mut names = expected_names(config, project, target, version)?;
+        let is_series = target.package.as_ref().is_some_and(|table| table.side_by_side);
+        if let Some((version, packages)) = same_build.filter(|_| !is_series) {
             names.extend(names_at(&target.name.version(version), packages));
         }
         repository.check_rises(&project.name, &project.channel, version, &target.name, &names)?;
@@ -160,13 +166,16 @@ fn odd_suites(config: &Config, project: &Project) -> impl Iterator<Item = String
 /// The packages that the target's next release will have under its own version, as far as that is
 /// known before the build.
 fn expected_names(
-    repository: &Repository,
+    config: &Config,
     project: &Project,
     target: &Target,
+    version: &DebVersion,
 ) -> Result<Vec<String>> {
-    let table = target.package.as_ref().map_or_else(|| project.package(), Ok)?;
-    let listing = repository.listing(&project.channel)?;
-    let Some(last) = listing.current(&project.name).filter(|_| table.split) else {
+    let table = &target.recipe.tables(config.folder(), version)?.package;
+    let listing =
+        Repository::new(config).of(target.name.distribution()).listing(&project.channel)?;
+    let Some(last) = listing.current(&project.name).filter(|_| table.split && !table.side_by_side)
+    else {
         return Ok(crate::deb::likely_names(&project.name, table));
     };
     let next_name = |name: String| {

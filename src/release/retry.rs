@@ -1,12 +1,14 @@
 //! What a later attempt keeps of an earlier one's targets.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::changes::{Changes, Seen};
+use super::intact::are_intact;
 use super::plan::{Plan, TargetPlan};
 use super::remotes::{Remotes, Tips};
 use super::session::Session;
-use super::work::{Work, are_intact};
+use super::work::Work;
+use super::{jobs, needs};
 use crate::apt::Repositories;
 use crate::config::Project;
 use crate::deb::Identity;
@@ -19,6 +21,9 @@ impl Work<'_> {
     /// would not come out the same.
     pub fn replan_targets(&mut self) -> Result<()> {
         let (session, project, mut plan) = (self.session, self.project()?, self.plan()?.clone());
+        if let Some(why) = needs::missing(session.config, project)? {
+            bail!(why);
+        }
         let notes = new_notes(session, project, &mut plan)?;
         let (mut planned, mut runs) = (Vec::new(), Vec::new());
         for target in &project.targets {
@@ -36,7 +41,13 @@ impl Work<'_> {
                 }
             }
         }
-        (self.plan, self.run.targets) = (Some(Plan { targets: planned, ..plan }), runs);
+        plan.targets = planned;
+        self.run.subject.needs = plan.needed();
+        self.run.warnings.retain(|warning| !warning.contains(needs::LAST_GOOD));
+        for warning in needs::warnings(self.journal, &plan.needed())? {
+            self.warn(warning);
+        }
+        (self.plan, self.run.targets) = (Some(plan), runs);
         if let Some(notes) = notes {
             self.notes = notes;
         }
@@ -61,12 +72,12 @@ impl Work<'_> {
         let today = TargetPlan::new(config, project, target, &plan.channel)?;
         if (&today.recipe, &today.earlier_changelog)
             != (&planned.recipe, &planned.earlier_changelog)
+            || today.needed() != planned.needed()
             || !are_intact(&run.packages)
         {
             return Ok(false);
         }
-        let offers =
-            Repositories::new(config).with_target(&run.name, &project.name, &plan.channel)?;
+        let offers = jobs::offers(config, project, &run.name, &plan.channel, &plan.version)?;
         let predecessors =
             Predecessors::find(&offers, &project.name, &Identity::of(&run.packages)?)?;
         Ok(predecessors.version == planned.baseline.version)

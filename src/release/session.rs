@@ -42,6 +42,14 @@ pub enum Progress {
     Note(String),
     Warning(String),
     Finished(Box<Report>),
+    /// In a call that works on several projects.
+    Of(ProjectName, Box<Progress>),
+}
+
+impl Progress {
+    pub fn of(self, project: &ProjectName) -> Self {
+        Self::Of(project.clone(), Box::new(self))
+    }
 }
 
 /// One call's surroundings.

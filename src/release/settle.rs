@@ -8,13 +8,14 @@ use super::driver::Driver;
 use super::facts::Task;
 use super::options::Options;
 use super::session::Session;
+use super::together;
 use super::work::Work;
 use super::world::standing_of;
 use crate::apt::{Repositories, Standing};
 use crate::base::error::describe;
 use crate::base::fs::Lock;
 use crate::journal::Journal;
-use crate::model::{Kind, Outcome, ProjectName, Report, Run, RunId, Step, TargetRun, Trigger};
+use crate::model::{Kind, Outcome, ProjectName, Report, Run, Step, TargetRun, Trigger};
 
 /// Who deals with a run that another call began.
 #[derive(Clone, Copy)]
@@ -31,14 +32,14 @@ pub fn open_moves(
     journal: &Journal,
     project: &ProjectName,
     settler: Settler,
-    except: Option<RunId>,
+    is_excepted: &dyn Fn(&Run) -> bool,
 ) -> Result<Option<Report>> {
     // The run itself tells of a failure, when `release` takes it up.
     if let Err(error) = catch_up(session, journal, project) {
         session.warn(format!("not all distributions have the last release: {}", describe(&error)));
     }
     let mut last = None;
-    for mut run in journal.open_moves(project)?.into_iter().filter(|run| run.id != except) {
+    for mut run in journal.open_moves(project)?.into_iter().filter(|run| !is_excepted(run)) {
         session.stop.check()?;
         let trigger = match settler {
             Settler::Person => Trigger::Manual,
@@ -77,7 +78,7 @@ pub fn finish_synced(session: Session) -> Result<()> {
     let open = journal.all_open_runs()?.into_iter().filter(|run| run.kind != Kind::Release);
     for project in open.map(|run| run.project).collect::<BTreeSet<_>>() {
         if let Some(_lock) = Lock::try_acquire(&session.config.state.project_lock(&project))? {
-            open_moves(session, &journal, &project, Settler::Person, None)?;
+            open_moves(session, &journal, &project, Settler::Person, &|_| false)?;
         }
     }
     Ok(())
@@ -94,7 +95,9 @@ fn catch_up(session: Session, journal: &Journal, project: &ProjectName) -> Resul
         == Standing::Partly
     {
         session.note(format!("giving {version} to the distributions that lack it"));
-        session.writer().publish(project, &run.channel, version, &run.packages())?;
+        let offers = together::offers(journal, &run)?;
+        let _guard = together::guard_again(session, &run, &offers, &mut |_| {})?;
+        session.writer().publish(&run.channel, &offers)?;
     }
     Ok(())
 }

@@ -5,11 +5,14 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 
 use super::facts::{Facts, Task};
+use super::guard::Guard;
+use super::intact::are_intact;
 use super::plan::Plan;
 use super::planner::{Planned, Planner, Purpose};
-use super::work::{Work, are_intact};
-use super::{push, trial};
-use crate::apt::Standing;
+use super::together::{self, Broken};
+use super::work::Work;
+use super::{push, trial, world};
+use crate::apt::{Offer, Standing};
 use crate::base::error::{Final, Transient};
 use crate::base::fault;
 use crate::model::{Kind, Run, Step, Subject, TargetRun};
@@ -123,10 +126,14 @@ impl Work<'_> {
     }
 
     fn publish(&mut self, facts: &Facts) -> Result<String> {
-        let (Run { project, channel, .. }, version) = (&self.run, self.version()?);
-        let packages = &self.run.packages();
-        if are_intact(packages) {
-            self.session.writer().publish(project, channel, version, packages)?;
+        let (channel, version) = (self.run.channel.clone(), self.version()?.clone());
+        if are_intact(&self.run.packages()) {
+            let mut offers = together::offers(self.journal, &self.run)?;
+            if offers.len() > 1 && world::standing(self)? == Standing::Offered {
+                offers.drain(..offers.len() - 1);
+            }
+            let _guard = self.guarded(&offers, facts)?;
+            self.session.writer().publish(&channel, &offers)?;
         } else if facts.channel != Some(Standing::Offered) {
             let cure = match self.run.kind {
                 Kind::Release => "the next release takes a new number",
@@ -142,15 +149,28 @@ impl Work<'_> {
         Ok(format!("in the channel {channel}"))
     }
 
+    fn guarded(&mut self, offers: &[Offer], facts: &Facts) -> Result<Guard> {
+        let mut log = |line: &str| drop(self.log.line(line));
+        let again = || together::guard_again(self.session, &self.run, offers, &mut log);
+        self.guard.take().map_or_else(again, Ok).map_err(|error| {
+            // Its packages are fixed, so only another release can mend that.
+            let is_stuck =
+                self.run.kind == Kind::Release && facts.channel == Some(Standing::Absent);
+            if is_stuck && error.is::<Broken>() { Final(error.to_string()).into() } else { error }
+        })
+    }
+
     /// The pause comes first, so that no schedule releases the same fault again.
     fn withdraw(&mut self, facts: &Facts) -> Result<String> {
+        let offers = together::offers(self.journal, &self.run)?;
+        let _guard = self.guarded(&offers, facts)?;
         let (Run { project, channel, .. }, version) = (&self.run, self.version()?);
         if facts.reached.is_none() && self.session.config.projects.contains_key(project) {
             let why = format!("paused by the rollback of {version} from {channel}");
             self.journal.set_paused(project, Some(&why))?;
         }
         fault::point("rollback-paused");
-        self.session.writer().withdraw(project, channel, version, &self.run.packages())?;
+        self.session.writer().withdraw(channel, &offers)?;
         fault::point("rollback-withdrawn");
         Ok(format!("out of the channel {channel}"))
     }

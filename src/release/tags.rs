@@ -1,11 +1,13 @@
 //! What git remembers of a project's releases: trailers and tags, and the numbers used in them.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 
 use crate::config::Project;
 use crate::config::source::Header;
 use crate::git::{Mirror, Oid, Since, trailer};
-use crate::model::ProjectName;
+use crate::model::{Needed, ProjectName};
 use crate::version::header::{HeaderFile, MAX_SIZE};
 use crate::version::{DebVersion, Number};
 
@@ -15,6 +17,18 @@ const SOURCE: &str = "Debwright-Source";
 const RUN: &str = "Debwright-Run";
 /// Only in tags: the digest of the build and package config.
 pub const RECIPE: &str = "Debwright-Recipe";
+/// Only in tags: what the release was built against, as `project=version`.
+const NEEDS: &str = "Debwright-Needs";
+
+pub fn needs_trailer(needs: &BTreeSet<Needed>) -> String {
+    let words = Vec::from_iter(needs.iter().map(|it| format!("{}={}", it.project, it.version)));
+    if words.is_empty() { String::new() } else { format!("{NEEDS}: {}\n", words.join(" ")) }
+}
+
+fn read_needed(word: &str) -> Option<Needed> {
+    let (project, version) = word.split_once('=')?;
+    Some(Needed { project: project.parse().ok()?, version: version.parse().ok()? })
+}
 
 pub fn trailers(project: &ProjectName, version: &DebVersion, source: &str, run: &str) -> String {
     format!("{PROJECT}: {project}\n{VERSION}: {version}\n{SOURCE}: {source}\n{RUN}: {run}\n")
@@ -36,6 +50,7 @@ pub struct Made {
     pub commit: Option<Oid>,
     pub source: Option<Oid>,
     pub recipe: Option<String>,
+    pub needs: BTreeSet<Needed>,
 }
 
 impl Made {
@@ -78,6 +93,11 @@ impl Made {
                 .map_or_else(|| number.debian(None), Ok)?,
             source: value(SOURCE).and_then(|text| text.parse().ok()),
             recipe: value(RECIPE).map(str::to_owned),
+            needs: value(NEEDS)
+                .unwrap_or_default()
+                .split_whitespace()
+                .filter_map(read_needed)
+                .collect(),
             number: number.clone(),
             commit,
         })

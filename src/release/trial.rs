@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::jobs;
 use super::log::Log;
+use super::needs;
 use super::options::Options;
 use super::plan::{Plan, TargetPlan};
 use super::planner::{Planned, Planner, Purpose};
@@ -34,7 +35,7 @@ pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<(
     else {
         return Ok(());
     };
-    let site = jobs::site(session, project, target)?;
+    let site = jobs::site(session, project, plan, &target.name)?;
     let job = checked_out(session, project, plan, &site)?;
     let request = job.build_request()?;
     let lacks_target = request.system == BuildSystem::Make
@@ -46,7 +47,7 @@ pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<(
 
 /// Fails on what would stop the next release in its plan. Needs the project's lock.
 pub fn try_plan(session: Session, project: &Project) -> Result<()> {
-    let options = Options { force: true, ..Options::plain(Trigger::Manual) };
+    let options = Options { force: true, follows_needs: true, ..Options::plain(Trigger::Manual) };
     let journal = Journal::open(&session.config.state)?;
     Planner::new(session, project, Purpose::Release, options).plan(&journal, None).map(drop)
 }
@@ -54,6 +55,9 @@ pub fn try_plan(session: Session, project: &Project) -> Result<()> {
 /// The checks `build`, `configure` and `flags`, at the branch's tip. Needs the project's lock.
 pub fn try_build(session: Session, project: &Project) -> Result<Vec<Check>> {
     let session = Session { progress: &|_| {}, ..session };
+    if let Some(why) = needs::missing(session.config, project)? {
+        return Ok(vec![Check::new("needs", CheckStatus::Warned, why)]);
+    }
     let mut planner =
         Planner::new(session, project, Purpose::Local, Options::plain(Trigger::Manual));
     let Planned::Release { plan, .. } =
@@ -63,7 +67,12 @@ pub fn try_build(session: Session, project: &Project) -> Result<Vec<Check>> {
     };
     let mut checks = Vec::new();
     for target in &plan.targets {
-        let found = try_target(session, project, &plan, &jobs::site(session, project, target)?)?;
+        let found = try_target(
+            session,
+            project,
+            &plan,
+            &jobs::site(session, project, plan.as_ref(), &target.name)?,
+        )?;
         checks
             .extend(found.into_iter().map(|check| Check { target: target.name.clone(), ..check }));
     }

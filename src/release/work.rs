@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use super::guard::Guard;
 use super::lane::Lane;
 use super::log::Log;
 use super::options::Options;
@@ -12,10 +13,9 @@ use super::plan::Plan;
 use super::planner::Planner;
 use super::session::Session;
 use crate::apt::Standing;
-use crate::base::fs;
 use crate::config::{Project, Target};
 use crate::journal::{Document, Journal};
-use crate::model::{Artifact, Kind, Outcome, Run, Step, TargetName};
+use crate::model::{Kind, Outcome, Run, Step, TargetName};
 use crate::notes::Notes;
 use crate::verify::Accept;
 use crate::version::{Ask, DebVersion};
@@ -44,6 +44,8 @@ pub struct Work<'a> {
     pub summary: String,
     /// Whether a target has failed in a way that no retry of this run can mend.
     pub is_hopeless: bool,
+    /// From when the change to the channel has been examined until it is made.
+    pub guard: Option<Guard>,
 }
 
 impl<'a> Work<'a> {
@@ -76,6 +78,7 @@ impl<'a> Work<'a> {
             lanes: BTreeMap::new(),
             summary: String::new(),
             is_hopeless: false,
+            guard: None,
         })
     }
 
@@ -149,11 +152,4 @@ impl<'a> Work<'a> {
             _ => format!("{channel} is changed, but the run has not finished; `debwright repo sync` runs after_publish, if there is one"),
         });
     }
-}
-
-/// Whether the packages on disk are still those that the journal knows.
-pub fn are_intact(packages: &[Artifact]) -> bool {
-    let same =
-        |package: &Artifact| fs::sha256(&package.path).is_ok_and(|sum| sum == package.sha256);
-    !packages.is_empty() && packages.iter().all(same)
 }

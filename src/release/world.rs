@@ -132,7 +132,7 @@ pub fn effect(work: &Work, facts: &Facts) -> Option<Standing> {
     }
 }
 
-fn standing(work @ Work { session, run, .. }: &Work) -> Result<Standing> {
+pub fn standing(work @ Work { session, run, .. }: &Work) -> Result<Standing> {
     standing_of(&Repositories::new(session.repository_settings()), run, work.version()?)
 }
 

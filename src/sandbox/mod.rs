@@ -18,7 +18,7 @@ use bwrap::Bwrap;
 pub use cross::{CROSS_TOOLS, NO_BINFMT, cross_shell, pkg_config_folders};
 pub use settings::{Roots, Settings};
 pub use view::WORK;
-use view::{CACHE, STAGING, View};
+use view::{CACHE, NEEDS, STAGING, View};
 
 /// Set to 1, it forbids going on without isolation.
 const REQUIRE: &str = "DEBWRIGHT_REQUIRE_SANDBOX";
@@ -119,6 +119,18 @@ impl Sandbox {
         let Ok((bwrap, view)) = &self.isolation else { return Ok(None) };
         let merged = self.seeing(bwrap, view.with_files_of(tree)?);
         Ok(merged.starts(stop)?.then_some(merged))
+    }
+
+    /// The same, with the files of `tree` in their places if that can be done. Also returns the
+    /// folder under which commands find those files.
+    pub fn with_needs(&self, tree: &Path, stop: &Stop) -> Result<(Self, PathBuf)> {
+        if let Some(merged) = self.with_files_of(tree, stop)? {
+            return Ok((merged, "/".into()));
+        }
+        let Ok((bwrap, view)) = &self.isolation else { return Ok((self.clone(), tree.into())) };
+        let mut view = view.clone();
+        view.readable(tree, NEEDS);
+        Ok((self.seeing(bwrap, view), NEEDS.into()))
     }
 
     /// The root `system`, writable, with [`Self::work`] read-only. What a command writes ends with

@@ -12,6 +12,7 @@ use crate::base::error::Usage;
 /// Fixed, so that the paths in what is built do not depend on the machine.
 pub const WORK: &str = "/build";
 pub const STAGING: &str = "/build/staging";
+pub const NEEDS: &str = "/needs";
 pub const CACHE: &str = "/cache";
 const PROGRAMS: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 /// The files in the host's /etc that toolchains need. The rest stays out, because any of it may
@@ -46,7 +47,10 @@ pub struct View {
     extra: Vec<OsString>,
     /// Each read-only path on the host, and where it shows.
     shown: Vec<(PathBuf, PathBuf)>,
+    /// Those of the system that are made anew.
+    links: Vec<PathBuf>,
     private: Vec<PathBuf>,
+    is_host: bool,
     network: bool,
     throw_away: bool,
 }
@@ -69,7 +73,7 @@ impl View {
     pub fn read_only(settings: &Settings, system: &Path, network: bool) -> Result<Self> {
         let on_host = system == Path::new("/");
         let mut view = if on_host { Self::bare() } else { Self::default() };
-        view.network = network;
+        (view.network, view.is_host) = (network, on_host);
         let mut from_host = view.configured(settings)?;
         let for_network = if !network {
             0
@@ -125,37 +129,53 @@ impl View {
         push!(self.extra, "--ro-bind", host, inside);
     }
 
-    /// The host's view with the files of `tree` laid over it. No link in `tree` is followed.
+    /// The same, with the files of `tree` laid over it. No link in `tree` is followed.
     pub fn with_files_of(&self, tree: &Path) -> Result<Self> {
-        let mut view = self.clone();
+        let mut options = Vec::new();
         for folder in entries(tree)?.iter().filter(|path| path.is_dir() && !path.is_symlink()) {
-            let inside = Path::new("/").join(folder.strip_prefix(tree)?);
-            let holds = |(_, shown): &(PathBuf, PathBuf)| shown.starts_with(&inside);
-            if PROGRAMS.iter().any(|path| inside == Path::new(path)) && inside.is_dir() {
-                let real = inside.canonicalize()?;
-                push!(
-                    view.system,
-                    "--overlay-src",
-                    &real,
-                    "--overlay-src",
-                    folder,
-                    "--ro-overlay",
-                    &real
-                );
-            } else if self.shown.iter().any(holds) {
-                // Parts of the host lie here, so only what does not collide with them is added.
-                let walk = walkdir::WalkDir::new(folder).into_iter().flatten();
-                for file in walk.filter(|entry| entry.file_type().is_file()) {
-                    let place = Path::new("/").join(file.path().strip_prefix(tree)?);
-                    if !self.shown.iter().any(|(_, shown)| place.starts_with(shown)) {
-                        push!(view.system, "--ro-bind", file.path(), &place);
-                    }
-                }
-            } else {
-                push!(view.system, "--ro-bind", folder, &inside);
+            let mut inside = Path::new("/").join(folder.strip_prefix(tree)?);
+            // Where /lib is a link to /usr/lib, that is what has to be covered.
+            if self.is_host && PROGRAMS.iter().any(|path| inside == Path::new(path)) {
+                inside = inside.canonicalize().unwrap_or(inside);
             }
+            self.lay(folder, &inside, &mut options)?;
         }
-        Ok(view)
+        Ok(Self { extra: [self.extra.clone(), options].concat(), ..self.clone() })
+    }
+
+    fn lay(&self, from: &Path, inside: &Path, options: &mut Vec<OsString>) -> Result<()> {
+        let is_folder = from.is_dir() && !from.is_symlink();
+        let mut shown = self.shown.iter().rev();
+        let below = shown.find_map(|(host, at)| Some(host.join(inside.strip_prefix(at).ok()?)));
+        let is_in_the_way = |place: &Path| place.starts_with(inside);
+        match below {
+            Some(host) if is_folder && host.is_dir() => {
+                push!(
+                    options,
+                    "--overlay-src",
+                    &host,
+                    "--overlay-src",
+                    from,
+                    "--ro-overlay",
+                    inside
+                )
+            }
+            Some(_) => {}
+            // Parts of the system lie here, so only what does not collide with them is added.
+            None if self.shown.iter().any(|(_, at)| is_in_the_way(at))
+                || TEMPORARY.iter().any(|at| is_in_the_way(Path::new(at))) =>
+            {
+                for entry in if is_folder { entries(from)? } else { Vec::new() } {
+                    self.lay(&entry, &inside.join(entry.strip_prefix(from)?), options)?;
+                }
+            }
+            None if self.links.iter().any(|link| link == inside) => {}
+            None => match from.read_link() {
+                Ok(target) => push!(options, "--symlink", &target, inside),
+                Err(_) => push!(options, "--ro-bind", from, inside),
+            },
+        }
+        Ok(())
     }
 
     pub fn options(&self, has_proc: bool) -> Vec<OsString> {
@@ -264,6 +284,7 @@ impl View {
     fn system_entry(&mut self, host: &Path, inside: &Path) {
         if let Ok(target) = host.read_link() {
             push!(self.system, "--symlink", &target, inside);
+            self.links.push(inside.into());
         } else if host.exists() {
             push!(self.system, "--ro-bind", host, inside);
             self.shown.push((host.into(), inside.into()));

@@ -10,7 +10,6 @@ use super::gate::Gate;
 use super::inspection::Inspection;
 use super::request::{Accept, Verdict};
 use super::rivals::Fate;
-use super::system::{NEEDS, relations};
 use super::types;
 use super::unpacked::Object;
 use super::words::{NO_BASELINE, check, count, is_ignored, some_of};
@@ -94,7 +93,7 @@ pub fn gate(inspection: &Inspection) -> Result<Verdict> {
 
 /// A dependency of an earlier package on another of ours that the new release no longer meets.
 fn outgrown_dependency(inspection: &Inspection, old: &Deb) -> Option<Relation> {
-    relations(&old.control, &NEEDS).find(|needed| {
+    old.control.dependencies().find(|needed| {
         let mut new = inspection.new.packages.iter().map(|package| &package.deb);
         new.any(|deb| deb.name == needed.name() && !needed.admits(Some(&deb.version)))
     })

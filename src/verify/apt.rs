@@ -13,7 +13,7 @@ Dir::State::Lists "/tmp/apt/lists"; Dir::Cache "/tmp/apt"; Dir::Log "/tmp/apt";
 Dpkg::Use-Pty "false"; Dpkg::Options { "--force-unsafe-io"; "--force-confold"; };
 #clear DPkg::Pre-Install-Pkgs;
 E"#;
-/// Only a named target has a pool.
+/// There is a pool only for a named target, or a project with needs.
 const APT: &str = "apt-get -c /tmp/apt/conf -q -y --allow-downgrades \
     $([ ! -s pool/Packages ] || echo --with-source \"$PWD/pool/Packages\")";
 
@@ -21,7 +21,15 @@ const APT: &str = "apt-get -c /tmp/apt/conf -q -y --allow-downgrades \
 pub fn install(release: &Unpacked, is_wanted: &dyn Fn(usize) -> bool) -> String {
     let wanted = release.packages.iter().enumerate().filter(|(index, _)| is_wanted(*index));
     let debs: Vec<_> = wanted.map(|(_, package)| quote(release.offered_deb(package))).collect();
-    format!("{SETUP}\n{APT} --reinstall install {}", debs.join(" "))
+    format!("{}{SETUP}\n{APT} --reinstall install {}", supersede(release), debs.join(" "))
+}
+
+/// The shell lines that put the needed projects' packages in the place of the root's own.
+pub fn supersede(release: &Unpacked) -> String {
+    match release.superseded.join(" ") {
+        names if names.is_empty() => names,
+        names => format!("{SETUP}\n{APT} --only-upgrade install {names}\n"),
+    }
 }
 
 /// The shell lines that install from the pool what meets these dependencies.

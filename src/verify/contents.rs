@@ -91,7 +91,9 @@ impl<'a> Contents<'a> {
             .any(|it| end.starts_with(it));
         let is_ours = release.place(&end).symlink_metadata().is_ok();
         let outside = (!is_ours && !is_made).then_some(end);
-        let is_there = outside.as_ref().is_none_or(|end| system.folder.join(end).exists());
+        let is_there = outside
+            .as_ref()
+            .is_none_or(|end| system.folder.join(end).exists() || system.fetches(end));
         is_there.then(|| Destination { packages: packages.into_inner(), outside })
     }
 

@@ -65,14 +65,15 @@ impl<'a> Develop<'a> {
         is_tried: &dyn Fn(usize) -> bool,
     ) -> Self {
         let release = inspection.new;
-        let modules = search_path(Path::new("/"), &release.folders_named("pkgconfig"));
+        let modules = search_path(Path::new("/"), &release.pkg_config_folders());
+        let prefixes = search_path(Path::new("/"), &release.needed_prefixes);
         let wanted = trials(release)
             .into_iter()
             .filter(|it| inspection.runs(Gate::Develop) && is_tried(it.package));
         let add = |trial: Trial| {
             let arguments: Vec<_> = trial.arguments.iter().map(quote).collect();
             let id = script.listing(&format!(
-                "{before}\nexport PKG_CONFIG_PATH={modules}\nheaders={} module={}\nset -- {}\n{PROGRAM}",
+                "{before}\nexport PKG_CONFIG_PATH={modules} CMAKE_PREFIX_PATH={prefixes}\nheaders={} module={}\nset -- {}\n{PROGRAM}",
                 quote(headers(release, &trial)),
                 quote(&trial.module),
                 arguments.join(" ")

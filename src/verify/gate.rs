@@ -31,6 +31,9 @@ impl Gate {
     /// Those that `verify.abi` switches. `verify.install` switches the rest.
     pub const ABI: [Self; 2] = [Self::Symbols, Self::Types];
 
+    /// Those that published packages go through again, when a project that they need changes.
+    pub const AGAIN: [Self; 3] = [Self::Install, Self::Load, Self::Smoke];
+
     /// Whether passing it shows that the packages work. The others only compare lists of files.
     pub fn is_proof(self) -> bool {
         !matches!(self, Self::Files | Self::Contents | Self::Distribution)

@@ -16,6 +16,7 @@ use super::load::Load;
 use super::request::Request;
 use super::script::{Run, Script, StepId};
 use super::system::{Universe, name, users_among};
+use super::unpacked::Unpacked;
 use super::words::{NO_BASELINE, shown, some_of};
 use crate::deb::dpkg;
 use crate::payload::layout::unaliased;
@@ -70,7 +71,10 @@ pub fn test(inspection: &Inspection) -> Result<ByGate> {
         true => vec![Scenario::Fresh, Scenario::Upgrade],
         false => vec![Scenario::LoadInLayer],
     };
-    scenarios.extend(subsets(inspection));
+    // What is published has been through these already.
+    if !inspection.request.is_published {
+        scenarios.extend(subsets(inspection));
+    }
     scenarios.extend(inspection.runs(Gate::Smoke).then_some(Scenario::Smoke));
     let scenarios = Vec::from_iter(scenarios.into_iter().enumerate());
     let mut outcomes = Vec::new();
@@ -156,11 +160,12 @@ impl Scenario {
 }
 
 /// The lines that note what the root holds once it has what the packages need of the distribution.
-fn note_what_is_there(needs: &[&str]) -> String {
+fn note_what_is_there(release: &Unpacked, needs: &[&str]) -> String {
     let mut needs = needs.to_vec();
     needs.dedup();
     let satisfy: String = needs.into_iter().map(apt::satisfy).collect();
-    format!("{satisfy}ldconfig; {SNAPSHOT} >/tmp/before")
+    let upgrade = apt::supersede(release);
+    format!("{upgrade}{satisfy}ldconfig; {SNAPSHOT} >/tmp/before")
 }
 
 fn list_added(script: &mut Script) -> StepId {
@@ -171,12 +176,12 @@ fn fresh(inspection: &Inspection, run: Run) -> Result<Outcome> {
     let release = inspection.new;
     let names: Vec<_> = release.packages.iter().map(|package| package.deb.name.as_str()).collect();
     let mut script = Script::default();
-    let before = note_what_is_there(&[&inspection.pool.new_needs]);
+    let before = note_what_is_there(release, &[&inspection.pool.new_needs]);
     let installed = script.required(&format!("{before}\n{}", apt::install(release, ALL)));
     let load = Load::add(&mut script, release, Path::new("/"), ALL);
     let added = inspection.old.version().map(|_| list_added(&mut script));
     let needed = needed_by_others(inspection);
-    let purge = needed.is_none().then(|| {
+    let purge = (needed.is_none() && inspection.runs(Gate::Purge)).then(|| {
         let purged = script.required(&apt::purge(&names));
         (
             purged,
@@ -262,7 +267,10 @@ fn upgrade(inspection: &Inspection, run: Run) -> Result<Outcome> {
         return Ok(Outcome { found: skip_all(&[Gate::Upgrade], NO_BASELINE), added: None });
     };
     let mut script = Script::default();
-    let before = note_what_is_there(&[&inspection.pool.new_needs, &inspection.pool.old_needs]);
+    let before = note_what_is_there(
+        inspection.new,
+        &[&inspection.pool.new_needs, &inspection.pool.old_needs],
+    );
     let earlier = script.required(&format!("{before}\n{}", apt::install(inspection.old, ALL)));
     let upgraded = script.required(&apt::install(inspection.new, ALL));
     let load = Load::add(&mut script, inspection.new, Path::new("/"), ALL);

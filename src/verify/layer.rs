@@ -28,9 +28,16 @@ fn start(inspection: &Inspection, is_wanted: &dyn Fn(usize) -> bool) -> (Script,
         None => (Script::default(), apt::install(release, is_wanted)),
         Some(target) => {
             let mut lines = format!(
-                "{UNPACK}\nfor deb in {}/*.deb; do [ ! -e $deb ] || unpack $deb --skip-old-files; done",
+                "{UNPACK}\nfor deb in {}/[0-9]*.deb; do [ ! -e $deb ] || unpack $deb --skip-old-files; done",
                 pool::FOLDER
             );
+            for number in 0..inspection.request.needs.len() {
+                lines += &format!(
+                    "\nunpack {}/{}{number}.deb --no-overwrite-dir",
+                    pool::FOLDER,
+                    pool::NEEDED
+                );
+            }
             for (_, package) in release.packages.iter().enumerate().filter(|it| is_wanted(it.0)) {
                 lines +=
                     &format!("\nunpack {} --no-overwrite-dir", quote(release.offered_deb(package)));

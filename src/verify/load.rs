@@ -54,10 +54,13 @@ impl<'a> Load<'a> {
             let arguments = format!("set -- {}{}", quote(soname), copies[soname]);
             (object, script.step(&format!("{}{arguments}\n{RESOLVE}", search(&[]))))
         };
+        // A series leaves it to the plain names to tell the linker of it.
+        let mut packages = release.packages.iter().enumerate();
+        let has_linker_entries = packages.all(|(index, it)| is_there(index) || !it.deb.is_plain());
         let resolved = release
             .libraries()
             .into_iter()
-            .filter(|(_, it)| is_there(it.package))
+            .filter(|(_, it)| is_there(it.package) && has_linker_entries)
             .map(resolve)
             .collect();
         let bind = |object: &'a Object| {

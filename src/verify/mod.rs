@@ -34,7 +34,7 @@ use anyhow::Result;
 
 use crate::base::error::describe;
 use crate::base::stop::Stopped;
-use crate::deb::Deb;
+use crate::deb::{Deb, Needs};
 use crate::model::{Check, CheckStatus};
 use crate::sandbox::Sandbox;
 pub use architectures::install_together;
@@ -76,7 +76,7 @@ pub fn run(request: &Request, wanted: &[Gate], log: &mut dyn FnMut(&str)) -> Res
 fn inspect(request: &Request, gates: &[Gate], log: &Mutex<Vec<String>>) -> Result<Verdict> {
     let Request { sandbox, scratch, stop, .. } = *request;
     let new = request.packages.iter().map(|package| Deb::open(&package.path));
-    let new = &Unpacked::new(new.collect::<Result<_>>()?, scratch, "new", stop)?;
+    let mut new = Unpacked::new(new.collect::<Result<_>>()?, scratch, "new", stop)?;
     let old = request.baseline.iter().map(|path| Deb::open(path)).collect::<Result<Vec<_>>>();
     let old = old.and_then(|mut debs| {
         debs.retain(|deb| {
@@ -85,19 +85,26 @@ fn inspect(request: &Request, gates: &[Gate], log: &Mutex<Vec<String>>) -> Resul
         });
         Unpacked::new(debs, scratch, "old", stop)
     });
-    let old = &match old {
+    let mut old = match old {
         Ok(old) => old,
         Err(error) if error.is::<Stopped>() => return Err(error),
         Err(error) => {
             return Ok(Verdict { checks: vec![unreadable(request, &error)], ..Verdict::default() });
         }
     };
+    let needed = Vec::from_iter(request.needs.iter().map(|package| package.path.clone()));
+    let needs = &Needs::unpack(&needed, &scratch.join("needs"), stop)?;
+    for release in [&mut new, &mut old] {
+        release.learn_folders_of(needs);
+        release.superseded = pool::superseded(request);
+    }
+    let (new, old) = (&new, &old);
     let pool = &match gates.iter().all(|gate| Gate::ABI.contains(gate)) {
         true => Pool::default(),
         false => Pool::fetch(request, new, old)?,
     };
     let host = &Sandbox::for_checks(sandbox, scratch, stop)?;
-    let system = &System::read(sandbox, &pool.packages);
+    let system = &System::read(sandbox, &pool.packages, request.needs);
     let rivals = &match gates.contains(&Gate::Distribution) {
         true => Rivals::find(request, system, new)?,
         false => Rivals::default(),

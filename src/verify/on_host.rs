@@ -13,6 +13,7 @@ use super::rivals::Fate;
 use super::script::{Script, quote};
 use super::smoke::Smoke;
 use super::words::shown;
+use crate::deb::Needs;
 use crate::sandbox::Sandbox;
 
 pub fn test(inspection: &Inspection) -> Result<ByGate> {
@@ -20,6 +21,9 @@ pub fn test(inspection: &Inspection) -> Result<ByGate> {
     if let Some(why) = inspection.system.foreign(release) {
         return Ok(skip_all(&[Gate::Load, Gate::Develop, Gate::Smoke], &why));
     }
+    // Only now, or the ABI's checks would have taken their headers for ours.
+    let needed = Vec::from_iter(request.needs.iter().map(|package| package.path.clone()));
+    Needs::unpack(&needed, &request.scratch.join(&release.tree), request.stop)?;
     let mut found = ByGate::from([(Gate::Develop, Develop::nothing())]);
     if inspection.runs(Gate::Load) {
         found.insert(Gate::Load, load(inspection)?);
@@ -98,8 +102,9 @@ fn smoke(inspection: &Inspection, merged: Option<&Sandbox>) -> Result<Findings> 
     if merged.is_none() {
         export("LIBRARY_PATH", &release.linker_folders);
         export("PATH", &[release.folders_named("bin"), release.folders_named("sbin")].concat());
-        export("CPATH", &release.folders_named("include"));
-        export("PKG_CONFIG_PATH", &release.folders_named("pkgconfig"));
+        let needed = release.needed_prefixes.iter().map(|prefix| prefix.join("include"));
+        export("CPATH", &[release.folders_named("include"), needed.collect()].concat());
+        export("PKG_CONFIG_PATH", &release.pkg_config_folders());
     }
     enter +=
         &format!("; export DESTDIR={}", quote(if merged.is_some() { Path::new("") } else { &top }));

@@ -1,5 +1,5 @@
-//! What a client would download beside a named target's packages. It is fetched beforehand, since
-//! the install test has no network.
+//! What a client would download beside the packages: those of the needed projects, and a named
+//! target's from its distribution. It is fetched beforehand, since the install test has no network.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -10,11 +10,13 @@ use super::request::Request;
 use super::system::{Universe, name};
 use super::unpacked::{Package, Unpacked};
 use crate::base::fs;
-use crate::deb::{Deb, dpkg};
+use crate::deb::{Deb, Paragraph, dpkg};
 use crate::roots::{Mirror, Unresolved};
 
 /// In the scratch folder. It has the packages, and their index.
 pub const FOLDER: &str = "pool";
+/// Begins the names of the files there that are of needed projects.
+pub const NEEDED: &str = "needed-";
 
 #[derive(Default)]
 pub struct Pool {
@@ -33,55 +35,87 @@ impl Pool {
     }
 
     pub fn fetch(request: &Request, new: &Unpacked, old: &Unpacked) -> Result<Self> {
-        let Request { sandbox, scratch, stop, .. } = *request;
-        let (Some(roots), Some(architecture)) = (&sandbox.roots, sandbox.target.architecture())
-        else {
-            return Ok(Self::default());
-        };
-        let installed = roots.bare.as_deref().map(dpkg::installed).unwrap_or_default();
-        let needs = |release: &Unpacked| {
-            let universe = Universe::of(release, &installed);
-            let all = (0..release.packages.len()).flat_map(|index| universe.dependencies(index));
-            let unmet = all.filter(|(_, met_by)| met_by.is_empty()).map(|(entry, _)| entry);
-            Vec::from_iter(BTreeSet::from_iter(unmet)).join(", ")
-        };
-        let mut pool = Self { new_needs: needs(new), old_needs: needs(old), ..Self::default() };
-        let mirror = Mirror::at(&roots.apt, architecture, stop);
-        let mut files = BTreeSet::<PathBuf>::new();
-        for needs in BTreeSet::from([&pool.new_needs, &pool.old_needs]) {
-            if needs.is_empty() {
-                continue;
-            }
-            match mirror.for_client(roots.bare.as_deref(), needs) {
-                Ok(more) => files.extend(more),
-                Err(error) => {
-                    // An earlier release that no longer installs is found by the upgrade test.
-                    let Unresolved(why) = error.downcast()?;
-                    pool.unresolved = pool.unresolved.or((*needs == pool.new_needs).then_some(why));
+        let Request { sandbox, stop, .. } = *request;
+        let mut pool = Self::default();
+        if request.needs.is_empty() && sandbox.roots.is_none() {
+            return Ok(pool);
+        }
+        let mut files = Vec::from_iter(request.needs.iter().map(|it| it.path.clone()));
+        let needed =
+            files.iter().map(|it| Ok(Deb::open(it)?.control)).collect::<Result<Vec<_>>>()?;
+        let mut installed = sandbox.client_folder().map(dpkg::installed).unwrap_or_default();
+        installed.retain(|it| needed.iter().all(|ours| name(ours) != name(it)));
+        (pool.new_needs, pool.old_needs) =
+            (unmet(new, &[], &installed), unmet(old, &[], &installed));
+
+        if let (Some(roots), Some(architecture)) = (&sandbox.roots, sandbox.target.architecture()) {
+            let mirror = Mirror::at(&roots.apt, architecture, stop);
+            let [of_new, of_old] = [new, old].map(|release| unmet(release, &needed, &installed));
+            let mut downloads = BTreeSet::new();
+            for wanted in BTreeSet::from([&of_new, &of_old]).into_iter().filter(|it| !it.is_empty())
+            {
+                match mirror.for_client(roots.bare.as_deref(), wanted) {
+                    Ok(more) => downloads.extend(more),
+                    Err(error) => {
+                        // An earlier release that no longer installs is found by the upgrade test.
+                        let Unresolved(why) = error.downcast()?;
+                        pool.unresolved = pool.unresolved.or((*wanted == of_new).then_some(why));
+                    }
                 }
             }
+            files.extend(downloads);
         }
-
-        let (folder, mut index) = (scratch.join(FOLDER), String::new());
-        let in_layer = dpkg::installed(&roots.layer);
-        fs::create_dir(&folder, 0o755)?;
-        for (number, file) in files.iter().enumerate() {
-            let place = folder.join(format!("{number}.deb"));
-            let size = std::fs::copy(file, &place)
-                .with_context(|| format!("cannot copy {}", file.display()))?;
-            let deb = Deb::open(&place)?;
-            let control = String::from_utf8_lossy(deb.control_file("control").unwrap_or_default());
-            let (control, sum) = (control.trim_end(), fs::sha256(&place)?);
-            index +=
-                &format!("{control}\nFilename: ./{number}.deb\nSize: {size}\nSHA256: {sum}\n\n");
-            // Listing them means unpacking, and the layer's database has the files of its own.
-            let is_in_layer = in_layer.iter().any(|it| {
-                name(it) == deb.name && it.get("Architecture") == Some(&deb.architecture)
-            });
-            let files = if is_in_layer { BTreeSet::new() } else { deb.files(stop)? };
-            pool.packages.push(Package { files, deb });
-        }
-        std::fs::write(folder.join("Packages"), index)?;
+        pool.packages = offer(request, &files)?;
         Ok(pool)
     }
+}
+
+/// The needed packages that a root has too, as `name=version`. apt would be content with the root's.
+pub fn superseded(request: &Request) -> Vec<String> {
+    if request.needs.is_empty() {
+        return Vec::new();
+    }
+    let installed = dpkg::installed(request.sandbox.system_folder());
+    let there =
+        request.needs.iter().filter(|ours| installed.iter().any(|it| name(it) == ours.name));
+    there.filter_map(|ours| Some(format!("{}={}", ours.name, ours.version.as_ref()?))).collect()
+}
+
+/// The dependencies of the release and of `needed` that none of them meets, and nothing installed.
+fn unmet(release: &Unpacked, needed: &[Paragraph], installed: &[Paragraph]) -> String {
+    let universe = Universe::of(release, needed.iter().chain(installed));
+    let ours = universe.packages.iter().enumerate().filter(|(_, control)| {
+        release.has_package(name(control)) || needed.iter().any(|it| name(it) == name(control))
+    });
+    let all = ours.flat_map(|(index, _)| universe.dependencies(index));
+    let unmet = all.filter(|(_, met_by)| met_by.is_empty()).map(|(entry, _)| entry);
+    Vec::from_iter(BTreeSet::from_iter(unmet)).join(", ")
+}
+
+/// Copies the files to where the sandbox's apt finds them. Those of the needed projects are first.
+fn offer(request: &Request, files: &[PathBuf]) -> Result<Vec<Package>> {
+    let (folder, mut index, mut packages) =
+        (request.scratch.join(FOLDER), String::new(), Vec::new());
+    let in_layer = dpkg::installed(request.sandbox.system_folder());
+    fs::create_dir(&folder, 0o755)?;
+    for (number, file) in files.iter().enumerate() {
+        let is_needed = number < request.needs.len();
+        let file_name = format!("{}{number}.deb", if is_needed { NEEDED } else { "" });
+        let place = folder.join(&file_name);
+        let size = std::fs::copy(file, &place)
+            .with_context(|| format!("cannot copy {}", file.display()))?;
+        let deb = Deb::open(&place)?;
+        let control = String::from_utf8_lossy(deb.control_file("control").unwrap_or_default());
+        let (control, sum) = (control.trim_end(), fs::sha256(&place)?);
+        index += &format!("{control}\nFilename: ./{file_name}\nSize: {size}\nSHA256: {sum}\n\n");
+        // Listing them means unpacking, and the layer's database has the files of its own.
+        let is_in_layer = in_layer
+            .iter()
+            .any(|it| name(it) == deb.name && it.get("Architecture") == Some(&deb.architecture));
+        let files =
+            if is_in_layer && !is_needed { BTreeSet::new() } else { deb.files(request.stop)? };
+        packages.push(Package { files, deb });
+    }
+    std::fs::write(folder.join("Packages"), index)?;
+    Ok(packages)
 }

@@ -14,6 +14,10 @@ pub struct Request<'a> {
     pub settings: &'a Verify,
     pub sandbox: &'a sandbox::Settings,
     pub packages: &'a [Artifact],
+    /// Whether they are on offer, and only what they need is new.
+    pub is_published: bool,
+    /// The packages of the projects that they need.
+    pub needs: &'a [Artifact],
     /// What the channel's clients have, the newest release first.
     pub baseline: &'a [PathBuf],
     /// Whether the baseline is the channel's, and not one from the config.

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use super::unpacked::{Package, Unpacked};
 use crate::deb::Paragraph;
-use crate::deb::dpkg;
+use crate::deb::{DEPENDS, dpkg};
+use crate::model::Artifact;
 use crate::sandbox;
 use crate::version::{DebVersion, Relation};
 
@@ -20,15 +21,13 @@ pub struct System<'a> {
 }
 
 impl<'a> System<'a> {
-    pub fn read(sandbox: &'a sandbox::Settings, pool: &'a [Package]) -> Self {
+    pub fn read(sandbox: &'a sandbox::Settings, pool: &'a [Package], needs: &[Artifact]) -> Self {
         let (folder, is_named) = (sandbox.system_folder(), sandbox.target.is_named());
-        let mut installed = dpkg::installed(folder);
-        if let Some(target) = sandbox.target.foreign() {
-            // The libraries of the cross tools are not the target's.
-            installed.retain(|it| {
-                it.get("Architecture") == Some(target.name) || it.get("Multi-Arch") != Some("same")
-            });
-        }
+        let mut installed = match sandbox.target.foreign() {
+            Some(target) => dpkg::installed_for(folder, target),
+            None => dpkg::installed(folder),
+        };
+        installed.retain(|it| needs.iter().all(|needed| needed.name != name(it)));
         let is_new = |it: &&Package| !installed.iter().any(|other| name(other) == it.deb.name);
         let fetched = pool.iter().filter(is_new).collect();
         let name = match (is_named, &sandbox.root) {
@@ -52,6 +51,12 @@ impl<'a> System<'a> {
             .then(|| format!("the packages are for {ours}, and {} is {theirs}", self.name))
     }
 
+    /// Whether a client gets this file or folder through Depends.
+    pub fn fetches(&self, path: &Path) -> bool {
+        let first = |it: &&'a Package| it.files.range(path.to_owned()..).next();
+        self.fetched.iter().filter_map(first).any(|file| file.starts_with(path))
+    }
+
     /// The installed packages that depend on this one.
     pub fn users_of<'b>(&'b self, used: &'b Paragraph) -> impl Iterator<Item = &'b Paragraph> {
         users_among(&self.installed, used)
@@ -62,21 +67,8 @@ pub fn users_among<'a>(
     all: &'a [Paragraph],
     used: &'a Paragraph,
 ) -> impl Iterator<Item = &'a Paragraph> {
-    let provided = relations(used, &["Provides"]).map(|it| it.name().to_owned());
-    let names: BTreeSet<String> = provided.chain([name(used).to_owned()]).collect();
-    all.iter().filter(move |user| relations(user, &NEEDS).any(|it| names.contains(it.name())))
-}
-
-pub const NEEDS: [&str; 2] = ["Pre-Depends", "Depends"];
-
-/// The comma-separated entries of these fields.
-fn entries<'a>(control: &'a Paragraph, fields: &'a [&str]) -> impl Iterator<Item = &'a str> {
-    let values = fields.iter().filter_map(|field| control.get(field));
-    values.flat_map(|value| value.split(',')).map(str::trim).filter(|entry| !entry.is_empty())
-}
-
-pub fn relations<'a>(control: &'a Paragraph, fields: &'a [&str]) -> impl Iterator<Item = Relation> {
-    entries(control, fields).flat_map(|entry| entry.split('|')).map(Relation::lenient)
+    let names = BTreeSet::from_iter(used.names());
+    all.iter().filter(move |user| user.dependencies().any(|it| names.contains(it.name())))
 }
 
 pub fn name(control: &Paragraph) -> &str {
@@ -90,7 +82,7 @@ pub fn version(control: &Paragraph) -> Option<DebVersion> {
 /// Whether a field of `package`, such as Replaces, is about `other` in its version.
 pub fn declares(package: &Paragraph, field: &str, other: &Paragraph) -> bool {
     let fields = [field];
-    let mut declared = relations(package, &fields);
+    let mut declared = package.relations(&fields);
     declared.any(|it| it.name() == name(other) && it.admits(version(other).as_ref()))
 }
 
@@ -114,7 +106,7 @@ impl<'a> Universe<'a> {
         let mut offers: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (index, package) in packages.iter().enumerate() {
             offers.entry(name(package).to_owned()).or_default().push((index, version(package)));
-            for provided in relations(package, &["Provides"]) {
+            for provided in package.relations(&["Provides"]) {
                 let known = offers.entry(provided.name().to_owned()).or_default();
                 known.push((index, provided.bound.map(|(_, version)| version)));
             }
@@ -128,7 +120,7 @@ impl<'a> Universe<'a> {
             let offers = self.offers.get(wanted.name()).into_iter().flatten();
             offers.filter(|offer| wanted.admits(offer.1.as_ref())).map(|offer| offer.0).collect()
         };
-        entries(self.packages[index], &NEEDS).map(move |entry| {
+        self.packages[index].entries(&DEPENDS).map(move |entry| {
             (entry, entry.split('|').map(Relation::lenient).flat_map(meet).collect())
         })
     }

@@ -1,15 +1,15 @@
 //! A release's packages, unpacked into one tree, and the code in them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Component, Path, PathBuf};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 
 use crate::base::stop::Stop;
-use crate::deb::{Deb, Identity, LAST_CONF, TarEntry};
+use crate::deb::{Deb, Identity, LAST_CONF, Needs, Unpacking};
 use crate::payload::elf::{Elf, Kind, Symbols};
 use crate::payload::references::{self, Reference};
 use crate::payload::tree::{Entry, Tree, folder_of, lies_in, name_of, normalise};
@@ -33,6 +33,11 @@ pub struct Unpacked {
     /// Each link, and its target as it is written.
     pub links: BTreeMap<PathBuf, PathBuf>,
     pub references: Vec<Reference>,
+    /// Those that the packages of the needed projects install to.
+    pub needed_prefixes: Vec<PathBuf>,
+    needed_modules: Vec<PathBuf>,
+    /// Those of their packages that the system has in another version, as `name=version`.
+    pub superseded: Vec<String>,
     scratch: PathBuf,
 }
 
@@ -81,13 +86,7 @@ impl Unpacked {
         crate::base::fs::create_dir(&tree.top, 0o755)?;
         let mut packages = Vec::new();
         for (index, deb) in debs.into_iter().enumerate() {
-            let mut files = BTreeSet::new();
-            deb.walk(|entry| {
-                stop.check()?;
-                let context = || format!("cannot unpack {}", deb.path.display());
-                files.extend(tree.add(entry, index).with_context(context)?);
-                Ok(())
-            })?;
+            let files = tree.add_deb(&deb, index, stop)?;
             packages.push(Package { deb, files });
         }
         let mut release =
@@ -161,6 +160,18 @@ impl Unpacked {
         Ok(())
     }
 
+    /// Where the tests have to look for the needed projects' files.
+    pub fn learn_folders_of(&mut self, needs: &Needs) {
+        self.linker_folders.extend(needs.linker_folders.iter().cloned());
+        (self.needed_prefixes, self.needed_modules) =
+            (needs.prefixes(), needs.pkg_config_folders());
+    }
+
+    /// With those of the needed projects.
+    pub fn pkg_config_folders(&self) -> Vec<PathBuf> {
+        [self.folders_named("pkgconfig"), self.needed_modules.clone()].concat()
+    }
+
     /// The public libraries by SONAME. Of variants for several processors, the plain one.
     pub fn libraries(&self) -> BTreeMap<&str, &Object> {
         let mut public: Vec<_> = self.objects.iter().filter(|object| object.is_public).collect();
@@ -219,8 +230,9 @@ impl Unpacked {
         let apart = object.elf.build_id.as_ref().and_then(|id| id.split_at_checked(2));
         let apart = apart
             .map(|(start, rest)| Path::new(DEBUG).join(format!(".build-id/{start}/{rest}.debug")));
+        let by_path = Path::new(DEBUG).join(&object.path).with_added_extension("debug");
         object.elf.has_debug_info
-            || apart.is_some_and(|path| self.packages.iter().any(|it| it.files.contains(&path)))
+            || apart.iter().chain([&by_path]).any(|path| self.holder(path).is_some())
     }
 
     /// The outermost folders of this name that hold files.
@@ -242,67 +254,6 @@ impl Unpacked {
             let from = &package.deb.path;
             fs::copy(from, self.scratch.join(self.offered_deb(package)))
                 .with_context(|| format!("cannot copy {}", from.display()))?;
-        }
-        Ok(())
-    }
-}
-
-/// A folder being filled. Links come last, so nothing is ever written or read through one.
-#[derive(Default)]
-struct Unpacking {
-    top: PathBuf,
-    /// Regular files, each with its package's number.
-    files: BTreeMap<PathBuf, usize>,
-    links: BTreeMap<PathBuf, PathBuf>,
-}
-
-impl Unpacking {
-    /// Returns the entry's path unless it is a folder.
-    fn add(&mut self, entry: &mut TarEntry, package: usize) -> Result<Option<PathBuf>> {
-        let written = entry.path()?.into_owned();
-        ensure!(
-            written.components().all(|part| part != Component::ParentDir),
-            "the path {written:?} leads out of the package"
-        );
-        let (path, kind) = (normalise(&written), entry.header().entry_type());
-        let place = self.top.join(&path);
-        if kind.is_dir() {
-            fs::create_dir_all(place)?;
-            return Ok(None);
-        }
-        let target = entry.link_name()?.unwrap_or_default().into_owned();
-        fs::create_dir_all(place.parent().unwrap_or(&self.top))?;
-        if kind.is_symlink() {
-            self.links.insert(path.clone(), target);
-        } else if kind.is_hard_link() {
-            if self.files.insert(path.clone(), package).is_none() {
-                fs::hard_link(self.top.join(normalise(&target)), place)?;
-            }
-        } else if kind.is_file() {
-            let mode = if entry.header().mode()? & 0o111 == 0 { 0o644 } else { 0o755 };
-            let mut file = File::create(place)?;
-            std::io::copy(entry, &mut file)?;
-            file.set_permissions(Permissions::from_mode(mode))?;
-            self.files.insert(path.clone(), package);
-        } else {
-            bail!("{written:?} is neither a file, a folder nor a link");
-        }
-        Ok(Some(path))
-    }
-
-    /// Each link leads to the same place in the tree as it would in an installed system.
-    fn make_links(&self) -> Result<()> {
-        for (path, target) in &self.links {
-            let folder = path.parent().unwrap_or(path);
-            let up: PathBuf = folder.components().map(|_| Component::ParentDir).collect();
-            let absolute = normalise(&Path::new("/").join(folder).join(target));
-            // All folders exist by now, so a link never takes the place of another one's parent.
-            match symlink(Path::new(".").join(up).join(absolute), self.top.join(path)) {
-                Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
-                made => {
-                    made.with_context(|| format!("cannot unpack the link {}", path.display()))?
-                }
-            }
         }
         Ok(())
     }

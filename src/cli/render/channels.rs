@@ -21,15 +21,18 @@ pub fn promoted(report: &Report) -> String {
 
 pub fn rolled_back(done: &RolledBack, grace: Duration, console: &Console) -> Result<Exit> {
     let report = &done.report;
+    let others = &done.runs[..done.runs.len().saturating_sub(1)];
+    super::several::explain_failures(others, console);
     super::release::explain_failure(report, console);
     console.result(done, || match &report.error {
         Some(error) if error.step != Step::Sync => String::new(),
         None if report.outcome == Outcome::Unchanged => {
             format!("{} is already withdrawn from {}", name(report), report.channel)
         }
-        _ => explain(done, grace),
+        _ if others.is_empty() => explain(done, grace),
+        _ => format!("{}\n{}", super::several::overview(&done.runs), explain(done, grace)),
     })?;
-    Ok(Exit::done_if(report.error.is_none()))
+    Ok(Exit::done_if(others.iter().chain([report]).all(|it| it.error.is_none())))
 }
 
 fn name(report: &Report) -> String {
@@ -60,7 +63,9 @@ fn explain(done: &RolledBack, grace: Duration) -> String {
     for other in &done.still_offered_in {
         text += &format!("The channel {other} still offers it.\n");
     }
-    if done.paused {
+    let others =
+        BTreeSet::from_iter(done.runs.iter().map(|it| &it.project).filter(|it| *it != project));
+    for project in done.paused.then_some(project).into_iter().chain(others) {
         text += &format!("Automatic releases are paused until `debwright unpause {project}`.\n");
     }
     if done.replaced_by > done.report.version {

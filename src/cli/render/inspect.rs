@@ -32,6 +32,9 @@ fn project_status(project: &ProjectStatus, daemon: bool) -> String {
     let mut rows = Vec::from_iter(
         channels.iter().map(|(title, version)| (title.as_str(), version.to_string())),
     );
+    let needs = Vec::from_iter(project.needs.iter().map(|need| need.as_str())).join(", ");
+    rows.extend((!needs.is_empty()).then_some(("needs", needs)));
+    rows.extend(project.wait().map(|words| ("waiting", words)));
     let last_run = project.last_run.as_ref().map(|report| {
         let cause = report.error.as_ref().map(|error| {
             format!(" in {}: {}", error.step, crate::notes::plain::line(&error.message, 200))

@@ -6,6 +6,7 @@ mod inspect;
 mod notify;
 mod release;
 mod repo;
+mod several;
 
 use anyhow::Result;
 use serde_json::json;
@@ -29,6 +30,7 @@ pub fn answer(answer: Answer, console: &Console) -> Result<Exit> {
             console.result(&report, words).map(|()| Exit::Done)
         }
         Answer::Promoted(report) => conclude(&report, console, || channels::promoted(&report)),
+        Answer::Several { runs, subject } => several::several(&runs, subject.as_ref(), console),
         Answer::RolledBack { done, grace } => channels::rolled_back(&done, grace, console),
         Answer::Paused { project, reason } => {
             let words = || match reason {

@@ -154,6 +154,15 @@ fn facts(project: &ProjectStatus, clock: &Clock) -> Markup {
                     div { dt { (project.channel) } dd.muted { "Nothing published" } }
                 }
             }
+            @if !project.needs.is_empty() {
+                dl {
+                    div {
+                        dt { "Needs" }
+                        dd { (Vec::from_iter(project.needs.iter().map(|need| need.as_str())).join(", ")) }
+                    }
+                    @if let Some(words) = project.wait() { div { dt { "Waiting" } dd { (words) } } }
+                }
+            }
             dl {
                 dt { "Next firing" }
                 @match project.next_firing {

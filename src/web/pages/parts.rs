@@ -82,6 +82,7 @@ pub fn cause(trigger: Trigger) -> &'static str {
         Trigger::Schedule => "by the schedule",
         Trigger::Api => "through the API",
         Trigger::Hook => "by a push",
+        Trigger::Needs => "by a project that it needs",
     }
 }
 

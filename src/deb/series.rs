@@ -1,0 +1,112 @@
+//! Packages that install side by side: each gets its series' name, and a twin under the plain name
+//! that depends on it and holds all that lies outside the prefix.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail};
+
+use super::draft::{Draft, Role};
+use super::request::Request;
+use crate::config::package::{self, Settings};
+use crate::config::series::Series;
+use crate::payload::run_path;
+use crate::payload::tree::{Tree, folder_of, normalise};
+use crate::version::Relation;
+
+pub fn rename(request: &Request, drafts: &mut Vec<Draft>) -> Result<()> {
+    let Some(series) = &request.config.series else { return Ok(()) };
+    let prefix = normalise(&request.config.prefix);
+    let names = Vec::from_iter(drafts.iter().map(|draft| draft.name.clone()));
+    let libraries = drafts.iter().flat_map(|draft| &draft.libraries);
+    let mut folders = Vec::from_iter(libraries.map(|it| folder_of(&it.path).to_owned()));
+    folders.sort();
+    folders.dedup();
+
+    let mut twins = Vec::new();
+    for draft in drafts.iter_mut() {
+        let (inside, outside) =
+            std::mem::take(&mut draft.tree.0).into_iter().partition(|it| it.0.starts_with(&prefix));
+        let outside = Tree(outside);
+        draft.tree.0 = inside;
+        run_path::add(&mut draft.tree, &folders)?;
+        let has_twin = !series.named.contains(&draft.name);
+        let stray = match has_twin {
+            true => draft.libraries.iter().map(|it| &*it.path).find(|path| outside.has(path)),
+            false => outside.0.keys().next().map(|path| &**path),
+        };
+        if let Some(path) = stray {
+            bail!(
+                "{} is staged outside the prefix {}, where two series would collide; have the build use $PREFIX and $LIBDIR",
+                path.display(),
+                Path::new("/").join(prefix).display()
+            );
+        }
+        if has_twin {
+            twins.push(twin(draft, outside));
+            draft.plain_name = Some(draft.name.clone());
+        }
+        draft.name = series.name(&draft.name);
+        draft.default_name = draft.name.clone();
+        draft.development = draft.development.as_ref().map(|name| series.name(name));
+        for written in draft.settings.depends.iter_mut().chain(&mut draft.settings.recommends) {
+            *written = within_series(written, &names, series)?;
+        }
+    }
+    drafts.append(&mut twins);
+    Ok(())
+}
+
+/// It takes over the relations by which two series would shut each other out.
+fn twin(draft: &mut Draft, tree: Tree) -> Draft {
+    let own = &mut draft.settings;
+    let settings = Settings {
+        description: own.description.clone(),
+        homepage: own.homepage.clone(),
+        depends: own.depends.clone(),
+        provides: std::mem::take(&mut own.provides),
+        replaces: std::mem::take(&mut own.replaces),
+        breaks: std::mem::take(&mut own.breaks),
+        conflicts: std::mem::take(&mut own.conflicts),
+        ..Settings::default()
+    };
+    let plain = Draft::new(draft.name.clone(), Role::Plain, draft.version.clone());
+    Draft { tree, settings, architecture: draft.architecture, ..plain }
+}
+
+/// The config names a sibling by its plain name, and means the one of the same series.
+fn within_series(
+    written: &package::Relation,
+    siblings: &[String],
+    series: &Series,
+) -> Result<package::Relation> {
+    let rename = |choice: &str| {
+        let name = choice.trim().split([' ', '(', ':']).next().unwrap_or_default();
+        match siblings.iter().any(|sibling| sibling == name) {
+            true => choice.replacen(name, &series.name(name), 1),
+            false => choice.to_owned(),
+        }
+    };
+    let choices = Vec::from_iter(written.as_str().split('|').map(rename));
+    choices.join("|").parse().map_err(|why: String| anyhow!(why))
+}
+
+/// Each twin depends on its own package, and on the twins of the siblings that this depends on.
+pub fn relate(drafts: &mut [Draft]) {
+    let as_twin = |entry: &String| {
+        let name = Relation::lenient(entry).name().to_owned();
+        let plain = drafts.iter().find(|draft| draft.name == name)?.plain_name.as_ref()?;
+        Some(entry.replacen(&name, plain, 1))
+    };
+    let mut found = Vec::new();
+    for draft in drafts.iter().filter(|draft| draft.plain_name.is_some()) {
+        let depends = draft.depends.iter().filter_map(as_twin).chain([draft.exactly()]);
+        let recommends = draft.recommends.iter().filter_map(as_twin);
+        found.push((draft.plain_name.clone(), Vec::from_iter(depends), Vec::from_iter(recommends)));
+    }
+    for (name, depends, recommends) in found {
+        if let Some(twin) = drafts.iter_mut().find(|draft| Some(&draft.name) == name.as_ref()) {
+            twin.depends.extend(depends);
+            twin.recommends.extend(recommends);
+        }
+    }
+}

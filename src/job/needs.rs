@@ -1,0 +1,59 @@
+//! Getting the packages that a job builds against: those of the needed projects, and what a client
+//! would download with them.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::base::fs;
+use crate::base::stop::Stop;
+use crate::deb::{DEPENDS, Deb, Needs, dpkg};
+use crate::model::Artifact;
+use crate::roots::Mirror;
+use crate::sandbox;
+use crate::version::Relation;
+
+pub fn unpack(
+    packages: &[Artifact],
+    sandbox: &sandbox::Settings,
+    folder: &Path,
+    stop: &Stop,
+) -> Result<Needs> {
+    if packages.is_empty() {
+        return Ok(Needs::default());
+    }
+    let mut files = Vec::from_iter(packages.iter().map(|package| package.path.clone()));
+    let more = from_the_distribution(&files, sandbox, stop);
+    files.extend(more.context("cannot get what the packages of `needs` depend on")?);
+    fs::remove_tree(folder)?;
+    fs::create_dir(folder, 0o755)?;
+    Needs::unpack(&files, folder, stop)
+}
+
+/// What the layer lacks. This machine or a `root` table's root must have it all.
+fn from_the_distribution(
+    ours: &[PathBuf],
+    sandbox: &sandbox::Settings,
+    stop: &Stop,
+) -> Result<Vec<PathBuf>> {
+    let (Some(roots), Some(architecture)) = (&sandbox.roots, sandbox.target.architecture()) else {
+        return Ok(Vec::new());
+    };
+    let ours = ours.iter().map(|file| Ok(Deb::open(file)?.control)).collect::<Result<Vec<_>>>()?;
+    let installed = dpkg::installed_for(&roots.layer, architecture);
+    let present = BTreeSet::from_iter(ours.iter().chain(&installed).flat_map(|it| it.names()));
+    let is_met =
+        |entry: &&str| entry.split('|').any(|it| present.contains(Relation::lenient(it).name()));
+    let entries = ours.iter().flat_map(|control| control.entries(&DEPENDS));
+    let unmet = Vec::from_iter(BTreeSet::from_iter(entries.filter(|entry| !is_met(entry))));
+    if unmet.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mirror = Mirror::at(&roots.apt, architecture, stop);
+    let mut missing = Vec::new();
+    for file in mirror.for_client(roots.bare.as_deref(), &unmet.join(", "))? {
+        missing.extend((!present.contains(&Deb::open(&file)?.name)).then_some(file));
+    }
+    Ok(missing)
+}
