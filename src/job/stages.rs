@@ -57,7 +57,7 @@ pub struct Packaged {
 }
 
 impl<'a> Job<'a> {
-    /// Writes nothing but the folder of its needs.
+    /// Writes nothing, unless it has needs to unpack.
     pub fn new(description: Description, stop: &'a Stop) -> Result<Self> {
         let gates = &description.gates;
         let tables = description.recipe.tables(&description.config_folder, &description.version)?;
@@ -65,7 +65,11 @@ impl<'a> Job<'a> {
         let sandbox = Sandbox::for_build(&gates.sandbox, &gates.work, stop)?;
         let (sandbox, top) = match needs.is_empty() {
             true => (sandbox, "/".into()),
-            false => sandbox.with_needs(&needs.top, stop)?,
+            false => {
+                // The sandbox is tried out, and cannot start without it.
+                fs::create_dir(&gates.work, 0o700)?;
+                sandbox.with_needs(&needs.top, stop)?
+            }
         };
         let architecture =
             gates.sandbox.target.architecture().unwrap_or_else(|| build::target(&tables.build));

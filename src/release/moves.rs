@@ -43,8 +43,8 @@ pub fn accepted(
 }
 
 pub fn is_same(one: &Run, other: &Run) -> bool {
-    (one.kind, &one.channel, &one.subject.version)
-        == (other.kind, &other.channel, &other.subject.version)
+    (one.kind, &one.project, &one.channel, &one.subject.version)
+        == (other.kind, &other.project, &other.channel, &other.subject.version)
 }
 
 /// Always in the same order, so that two calls never wait for each other.
@@ -81,6 +81,7 @@ pub fn carry_out(
 ) -> Result<Vec<Report>> {
     warnings.extend(Health::new(session.repository_settings()).preflight(now())?);
     let is_group = moves.iter().filter(|it| it.is_due).count() > 1;
+    let has_gates = moves.iter().all(|it| it.run.kind == Kind::Promote);
     let group = is_group.then(|| hex::encode(rand::random::<[u8; 8]>()));
     let projects = Vec::from_iter(moves.iter().map(|it| it.run.project.clone()));
     let tellers = Vec::from_iter(projects.iter().map(|project| {
@@ -101,8 +102,9 @@ pub fn carry_out(
         Ok(drivers)
     })?;
 
+    // No promotion is published before each has passed its gates.
     let mut failed = Vec::new();
-    for (driver, project) in drivers.iter_mut().zip(&projects).filter(|_| is_group) {
+    for (driver, project) in drivers.iter_mut().zip(&projects).filter(|_| is_group && has_gates) {
         failed.extend((!driver.come_to(Step::Publish)).then_some(project));
     }
     let mut reports = Vec::new();

@@ -11,6 +11,7 @@ mod release;
 mod repository;
 mod runs;
 mod service;
+mod stacks;
 mod support;
 mod targets;
 mod upgrade;

@@ -1,0 +1,176 @@
+//! Promotion, rollback and retention in a stack.
+
+use super::fixture::*;
+use crate::support::Ran;
+use crate::support::debian::bookworm;
+use crate::support::library::Library;
+
+/// In its second release, `app` uses what `bottom` has gained in its second.
+fn two_waves() -> Library {
+    let library = stack(&PAIR);
+    library.json("release --all");
+    export_extra(&library, "bottom");
+    use_extra(&library, "app", "bottom");
+    library.json("release --all");
+    library
+}
+
+fn killed_at(library: &Library, point: &str, arguments: &str) {
+    let ran = Ran::of(library.debwright(arguments).env("DEBWRIGHT_KILL_AT", point));
+    assert!(ran.stdout.is_empty() && !ran.stderr.contains("error"), "{ran}");
+}
+
+#[test]
+fn a_refused_promotion_names_what_is_missing_and_a_command_that_works() {
+    let library = two_waves();
+    let refusal =
+        library.run("promote 101 --project app --to stable").exits(1).says("Depends: libbottom1");
+    let result = library.json(&advised(&refusal.stderr, "promote"));
+    assert_eq!(outcomes(&result), "bottom promoted, app promoted");
+    assert_eq!(result["project"], "app");
+    assert_eq!(offers(&library, "--channel stable"), "app 101, bottom 101");
+
+    library.run("promote 102 --project app --to stable").exits(1).says("libbottom1 (>= 1.0.0+102)");
+    library.run("promote 102 --project bottom --to stable").ok();
+    let result = library.json("promote --all --from nightly --to stable");
+    assert_eq!(outcomes(&result), "bottom unchanged, app promoted");
+    library.run("promote --all --from nightly --to nightly").exits(2);
+    library.run("promote --all --from beta --to stable").exits(1).says("offers no release");
+}
+
+#[test]
+fn a_promotion_may_not_take_away_what_an_older_dependant_loads() {
+    let library = two_waves();
+    library.json("promote --all --from nightly --to stable");
+    library.push_in("app", "Do without", "sed -i 's/return bottom_extra()/return 1/' app.c");
+    library.json("release app");
+    library.push_in("bottom", "Remove it", "sed -i /bottom_extra/d bottom.c");
+    library.json("release --all --accept-abi-break");
+
+    let refusal =
+        library.run("promote 103 --project bottom --to stable --accept-abi-break").exits(1);
+    let refusal = refusal.says("app 1.0.0+102-1 fails its `load` check").says("bottom_extra");
+    library.json(&advised(&refusal.stderr, "promote"));
+    // Going back to the release that used it would break as well.
+    let refusal =
+        library.run("rollback --project app --channel stable").exits(1).says("bottom_extra");
+    library.json(&advised(&refusal.stderr, "rollback"));
+    assert_eq!(offers(&library, "--channel stable"), "app 104, bottom 102, bottom 103");
+}
+
+#[test]
+fn one_stop_keeps_a_whole_promotion_out() {
+    let library = stack(&PAIR);
+    export_extra(&library, "app");
+    library.json("release --all");
+    library.json("promote --all --from nightly --to stable");
+    change(&library, "bottom");
+    library.push_in("app", "Remove it", "sed -i /app_extra/d app.c");
+    library.set("project.app.verify", "abi = 'off'");
+    library.json("release --all");
+    library.edit("config.toml", "abi = 'off'", "");
+    let result = library.run("--json promote --all --from nightly --to stable").exits(1).json();
+    assert_eq!(outcomes(&result), "bottom cancelled, app failed");
+    assert_eq!(offers(&library, "--channel stable"), "app 101, bottom 101");
+    let result = library.json("promote --all --from nightly --to stable --accept-abi-break");
+    assert_eq!(outcomes(&result), "bottom promoted, app promoted");
+}
+
+#[test]
+fn a_rollback_takes_its_dependants_along_or_is_refused() {
+    let library = two_waves();
+    change(&library, "app");
+    library.json("release app");
+    let refusal = library
+        .run("rollback --project bottom")
+        .exits(1)
+        .says("libapp1 : Depends: libbottom1 (>= 1.0.0+102)");
+    assert_eq!(library.json("status")["projects"][1]["paused"], serde_json::Value::Null);
+    library.sh("cp -a state/apt before");
+
+    let result = library.json(&advised(&refusal.stderr, "rollback"));
+    assert_eq!(outcomes(&result), "app rolled_back, app rolled_back, bottom rolled_back");
+    assert_eq!(offers(&library, ""), "app 101, bottom 101");
+    let script = format!(
+        "{}apt-get -qq install libapp-dev >&2\n{}{} -qq >&2; ./say libapp.so.1 app_call",
+        follow("../../before", "nightly"),
+        follow("", "nightly"),
+        text(&result["downgrade_command"])
+    );
+    assert_eq!(library.in_root(&bookworm(), &script).ok().stdout, "101\n");
+}
+
+#[test]
+fn after_a_kill_a_move_of_several_projects_is_whole_or_absent() {
+    let library = two_waves();
+    killed_at(&library, "before-publish", "promote --all --from nightly --to stable");
+    library.json("release bottom");
+    library.run("repo list --channel stable").exits(1);
+    killed_at(&library, "promote-published", "promote --all --from nightly --to stable");
+    assert_eq!(offers(&library, "--channel stable"), "app 102, bottom 102");
+
+    // The call on one project finishes the change for both.
+    killed_at(&library, "rollback-paused", "rollback --project bottom --with-dependants");
+    library.run("release bottom").ok();
+    assert_eq!(offers(&library, "--channel nightly"), "app 101, bottom 101");
+    library.run("rollback 102 --project bottom --with-dependants").ok();
+    assert!(!library.json("history").to_string().contains("\"resumable\":true"));
+}
+
+#[test]
+fn an_old_soname_stays_installable_beside_its_newer_siblings() {
+    let library = stack(&PAIR);
+    library.set("apt", "keep = 1");
+    let helper = "echo 'int help(void) { return 0; }' >help.c; echo 'int help(void); int bottom_help(void) { return help(); }' >>bottom.c
+        sed -i '2i cc -shared -fPIC -Wl,-soname,libbottomhelp.so.1 -o libbottomhelp.so.1 help.c; install -D libbottomhelp.so.1 $DESTDIR$LIBDIR/libbottomhelp.so.1' build.sh
+        sed -i 's/ $flags$/& libbottomhelp.so.1/' build.sh";
+    library.push_in("bottom", "Add a second library", helper);
+    library.json("release --all");
+    library.push_in("bottom", "Take a new SONAME", "echo 2 >soname");
+    library.json("release bottom");
+    assert_eq!(offers(&library, ""), "app 101, bottom 101, bottom 102");
+    library.json("promote --all --from nightly --to stable");
+    let script = follow("", "stable")
+        + "apt-get -qq install libapp1 libbottom-dev >&2; ./say libapp.so.1 app_call";
+    assert_eq!(library.in_root(&bookworm(), &script).ok().stdout, "101\n");
+    library.run("rollback 101 --project bottom").exits(1).says("libbottom1");
+
+    library.json("release app");
+    library.run("repo prune").ok();
+    assert_eq!(offers(&library, "--channel nightly"), "app 102, bottom 102");
+}
+
+#[test]
+fn outside_a_stack_a_channel_that_does_not_install_only_warns() {
+    let library = two_waves();
+    library.edit("config.toml", "needs = [\"bottom\"]", "");
+    library.run("repo verify").ok().never_says("cannot install");
+    library
+        .run("promote 102 --project app --to stable")
+        .ok()
+        .says("could not install app 1.0.0+102-1");
+    library
+        .run("repo verify")
+        .ok()
+        .says("from the channel stable, apt cannot install app")
+        .says("libbottom1");
+    library.run("rollback --project bottom").ok().says("libbottom1 (>= 1.0.0+102)");
+}
+
+#[test]
+fn a_need_may_come_from_elsewhere() {
+    let library = stack(&PAIR);
+    library.json("build bottom --out one");
+    library.push_in(
+        "bottom",
+        "Rename",
+        "sed -i s/bottom_call/bottom_other/ bottom.c; sed -i s/100/200/ versions.hpp",
+    );
+    library.json("build bottom --out two");
+    library.edit("config.toml", &tables("bottom", "bottom", &[]), "[project.bottom]\n");
+    library.run("release app").exits(1).says("`debwright repo add` puts one there");
+    let add = |folder| format!("repo add {}", library.sh(&format!("echo {folder}/*.deb")));
+    library.run(&add("one")).ok();
+    assert_eq!(outcomes(&library.json("release --all")), "app released");
+    library.run(&add("two")).exits(1).says("nothing is added").says("bottom_call");
+}

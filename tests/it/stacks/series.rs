@@ -1,0 +1,166 @@
+//! Series under /opt that install side by side, with real apt and the real loader.
+
+use super::fixture::*;
+use crate::support::debian::{bookworm, builder};
+use crate::support::library::Library;
+
+const SERIES: &str = "prefix = '/opt/gpu-{major}.{minor}'\nside_by_side = true";
+const PROGRAM: &str = "echo '#include <stdio.h>\nint bottom_call(void); int main(void) { printf(\"%d \", bottom_call()); }' >/tmp/p.c\n";
+
+fn set_base(library: &Library, project: &str, from: &str, to: &str) {
+    let table = |base| {
+        format!(
+            "[project.{project}.version]\nfile = 'versions.hpp'\nmacro = 'BUILD'\nbase = '{base}'"
+        )
+    };
+    library.edit("config.toml", &table(from), &table(to));
+}
+
+/// Keeps the repository as it is now, for a client to start from.
+fn snapshot(library: &Library, name: &str) -> String {
+    library.sh(&format!("cp -a state/apt {name}"));
+    follow(&format!("../../{name}"), "nightly")
+}
+
+#[test]
+fn two_series_install_together_and_each_program_gets_its_own() {
+    let library = stack(&PAIR[1..]);
+    library.set("project.bottom.package", SERIES);
+    library.set(
+        "project.bottom.package",
+        "packages.gpu-runtime = { meta = true, depends = ['libbottom1 (= {version})'] }",
+    );
+    library.push_in(
+        "bottom",
+        "Add a rule",
+        "echo 'install -D -m644 LICENSE $DESTDIR/etc/udev/rules.d/gpu.rules' >>build.sh",
+    );
+    set_base(&library, "bottom", "1.0.0", "6.2.0");
+    let old = library.json("release bottom");
+    assert_eq!(
+        field(&library, &old, "gpu-runtime-6.2", "Depends"),
+        "libbottom1-6.2 (= 6.2.0+101-1)"
+    );
+    set_base(&library, "bottom", "6.2.0", "6.3.0");
+    assert_eq!(library.json("release bottom")["warnings"], serde_json::json!([]));
+    let first = snapshot(&library, "first");
+
+    // The older series goes on as a project of its own.
+    library.sh("git clone -q --bare bottom.git old.git; git clone -q old.git old");
+    library.push_in("old", "Mend", "sed -i s/102/500/ versions.hpp");
+    let table = tables("older", "old", &[]);
+    library.append("config.toml", &format!("{table}{SERIES}\n"));
+    set_base(&library, "older", "1.0.0", "6.2.1");
+    let patch = library.json("release older");
+    assert!(patch["checks"].to_string().contains("6.2.0+101-1"), "{}", patch["checks"]);
+    assert!(!patch["checks"].to_string().contains("6.3.0"), "{}", patch["checks"]);
+    library.run("promote --all --from nightly --to stable").ok();
+    library.run("repo verify").ok().never_says("cannot install");
+
+    let script = format!(
+        "{first}apt-get -qq install libbottom-dev libbottom-dev-6.2 libbottom1-6.2-dbgsym libbottom1-6.3-dbgsym gpu-runtime >&2
+        {PROGRAM}for series in 6.2 6.3; do
+            cc -o /tmp/$series /tmp/p.c $(pkg-config --libs /opt/gpu-$series/lib/pkgconfig/bottom.pc)
+        done
+        all() {{ /tmp/6.2; /tmp/6.3; ./say libbottom.so.1 bottom_call; }}
+        all
+        dpkg -L libbottom1-6.2 libbottom-dev-6.2 | grep -v '^/opt/gpu-6.2\\|^/usr/share/\\(doc\\|lintian\\)' | sort -u | xargs
+        {}apt-get -qq dist-upgrade >&2; all
+        apt-get -qq purge 'libbottom1-6.2' >&2; /tmp/6.3; ./say libbottom.so.1 bottom_call; ls /opt; dpkg --verify libbottom1-6.3 libbottom1",
+        follow("", "nightly")
+    );
+    assert_eq!(
+        library.in_root(&builder("bookworm"), &script).ok().stdout,
+        "101 102 102\n/. /opt /usr /usr/share\n501 102 102\n102 102\ngpu-6.3\n"
+    );
+}
+
+#[test]
+fn debug_packages_of_the_very_same_code_install_together() {
+    let library = stack(&PAIR[1..]);
+    library.set("project.bottom.package", SERIES);
+    library
+        .sh("cd bottom; cc -g -shared -fPIC -Wl,--build-id,-soname,libbottom.so.1 -o ../lib.so bottom.c");
+    for series in ["6.2", "6.3"] {
+        library.sh(&format!("install -D lib.so {series}/opt/gpu-{series}/lib/libbottom.so.1"));
+        library.run(&format!("pack {series} --version {series}.0-1 --out out")).ok();
+    }
+    let script =
+        "apt-get -qq install ./out/libbottom1-6.*.deb >&2; find /usr/lib/debug -type f | sort";
+    assert_eq!(
+        library.in_root(&bookworm(), script).ok().stdout,
+        "/usr/lib/debug/opt/gpu-6.2/lib/libbottom.so.1.debug\n/usr/lib/debug/opt/gpu-6.3/lib/libbottom.so.1.debug\n"
+    );
+}
+
+#[test]
+fn a_series_takes_over_from_the_plain_packages_that_had_its_files() {
+    let library = stack(&PAIR[1..]);
+    library.set("project.bottom.package", "prefix = '/opt/gpu-{major}.{minor}'");
+    library.json("release");
+    let first = snapshot(&library, "first");
+    library.set("project.bottom.package", "side_by_side = true");
+    library.json("release");
+    change(&library, "bottom");
+    let third = library.json("release");
+    for name in ["Breaks", "Replaces"] {
+        assert_eq!(field(&library, &third, "libbottom1-1.0", name), "libbottom1 (<< 1.0.0+102-1)");
+    }
+    let script = format!(
+        "{first}apt-get -qq install libbottom-dev >&2\n{}apt-get -qq dist-upgrade >&2
+        ./say libbottom.so.1 bottom_call; ls /etc/ld.so.conf.d | grep -c gpu",
+        follow("", "nightly")
+    );
+    assert_eq!(library.in_root(&bookworm(), &script).ok().stdout, "103\n1\n");
+}
+
+/// While `app` is still at the older series, its linker entry names a folder with the older `bottom`.
+#[test]
+fn a_stack_moves_to_a_new_series_and_the_newest_library_wins_meanwhile() {
+    let library = stack(&PAIR);
+    library.set("apt", "keep = 1");
+    for project in ["app", "bottom"] {
+        library.set(&format!("project.{project}.package"), SERIES);
+        library.release_into(project, &[("debian12", "'amd64'")]);
+    }
+    let app = &library.json("release --all")["runs"][1];
+    assert_eq!(app["warnings"], serde_json::json!([]));
+    assert!(field(&library, app, "libapp1-1.0", "Depends").contains("libbottom1-1.0 (>= "));
+    assert!(field(&library, app, "libapp-dev-1.0", "Depends").contains("libbottom-dev-1.0"));
+    set_base(&library, "bottom", "1.0.0", "1.10.0");
+    library.json("release bottom");
+    let script = follow("debian12", "nightly")
+        + "apt-get -qq install libapp1 libbottom1 >&2; ./say libbottom.so.1 bottom_call; ./say libapp.so.1 app_call";
+    assert_eq!(library.in_root(&bookworm(), &script).ok().stdout, "102\n101\n");
+    set_base(&library, "app", "1.0.0", "1.10.0");
+    assert_eq!(library.json("release app")["warnings"], serde_json::json!([]));
+    assert_eq!(library.in_root(&bookworm(), &script).ok().stdout, "102\n102\n");
+}
+
+#[test]
+fn a_program_that_cmake_installs_keeps_its_series() {
+    let library = stack(&PAIR[1..]);
+    library.set("project.bottom.package", SERIES);
+    library.edit("config.toml", "run = ['sh build.sh']", "");
+    library.write(
+        "bottom/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.16)\nproject(bottom C)\ninclude(GNUInstallDirs)
+        add_library(bottom SHARED bottom.c)\nset_target_properties(bottom PROPERTIES SOVERSION 1)
+        install(TARGETS bottom EXPORT bottom INCLUDES DESTINATION include)\ninstall(FILES bottom.h TYPE INCLUDE)
+        install(EXPORT bottom FILE bottom-config.cmake NAMESPACE bottom:: DESTINATION lib/cmake/bottom)\n",
+    );
+    library.push_in("bottom", "Use CMake", "");
+    library.json("release");
+    library.write(
+        "user/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.16)\nproject(user C)\nfind_package(bottom REQUIRED)
+        add_executable(user p.c)\ntarget_link_libraries(user bottom::bottom)\ninstall(TARGETS user)\n",
+    );
+    library.write("user/p.c", "int bottom_call(void); int main(void) { return !bottom_call(); }\n");
+    let said = library.sh(
+        "for deb in state/runs/1/packages/*-1.0_*.deb; do dpkg-deb -x $deb tree; done
+        cmake -S user -B objects -DCMAKE_PREFIX_PATH=$PWD/tree/opt/gpu-1.0 >&2; cmake --build objects >&2
+        cmake --install objects --prefix installed >&2; readelf -d installed/bin/user | grep RUNPATH",
+    );
+    assert!(said.ends_with("[/opt/gpu-1.0/lib]"), "{said}");
+}

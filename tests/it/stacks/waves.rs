@@ -1,0 +1,131 @@
+//! The order of releases, under `release --all` and in the daemon, and what a kill leaves of it.
+
+use serde_json::Value;
+
+use super::fixture::*;
+use crate::support::library::Library;
+use crate::support::{Ran, wait_until};
+
+const SECOND: &str = "bottom 102, left 102, right 102, top 102";
+
+fn released_diamond() -> Library {
+    let library = stack(&DIAMOND);
+    library.set("apt", "keep = 1");
+    library.json("release --all");
+    change(&library, "bottom");
+    library
+}
+
+/// The project's builds wait until the file `gate/PROJECT` is gone.
+fn hold(library: &Library, project: &str) {
+    library.write(&format!("gate/{project}"), "");
+    let wait =
+        format!("while [ -e {}/{project} ]; do sleep 0.05; done", library.path("gate").display());
+    library.push_in(project, "Wait", &format!("sed -i '1i {wait}' build.sh"));
+    library.set(&format!("project.{project}.build"), "read_only = ['gate']");
+}
+
+fn status(library: &Library, project: &str) -> Value {
+    let all = library.json("status");
+    all["projects"].as_array().unwrap().iter().find(|it| it["name"] == project).unwrap().clone()
+}
+
+fn wait_for_the_top(library: &Library) {
+    wait_until("the top is released", || {
+        status(library, "top")["last_release"]["version"] == "1.0.0+102-1"
+    });
+}
+
+#[test]
+fn the_sides_of_a_diamond_build_at_once_and_the_top_waits_for_both() {
+    let library = released_diamond();
+    hold(&library, "left");
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    library.set("http", &format!("listen = '{port}'"));
+    let _daemon = library.daemon();
+    library.json("release bottom");
+    wait_until("right is released", || offers(&library, "").contains("right 102"));
+    wait_until("top waits", || {
+        status(&library, "top")["waiting_for"] == serde_json::json!(["left"])
+    });
+    library.run("status").ok().says("left, right").says("for left");
+    assert!(
+        library
+            .sh(&format!("curl -fsS --noproxy '*' http://{port}/"))
+            .contains("<dd>for left</dd>")
+    );
+
+    library.sh("rm gate/left");
+    wait_for_the_top(&library);
+    assert_eq!(offers(&library, ""), SECOND);
+    assert_eq!(library.json("history top")["runs"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn projects_that_fire_together_are_released_once_each() {
+    let library = released_diamond();
+    change(&library, "top");
+    for (project, _) in DIAMOND {
+        library.set(&format!("project.{project}"), "schedule = '0 3 * * *'");
+    }
+    let first = library.daemon();
+    wait_until("the schedules are followed", || library.read("daemon.err").contains("next firing"));
+    drop(first);
+    let journal = rusqlite::Connection::open(library.path("state/journal.sqlite")).unwrap();
+    assert_eq!(
+        journal
+            .execute("UPDATE projects SET scheduled_until = '2020-01-01T00:00:00Z'", [])
+            .unwrap(),
+        4
+    );
+    let _daemon = library.daemon();
+    wait_for_the_top(&library);
+    assert_eq!(offers(&library, ""), SECOND);
+    assert_eq!(status(&library, "top")["last_release"]["needs"].as_array().unwrap().len(), 3);
+    assert_eq!(library.json("release top")["outcome"], "unchanged");
+}
+
+#[test]
+fn a_kill_in_a_wave_loses_none_of_it() {
+    for (point, by_daemon) in [
+        ("after-publish", true),
+        ("after-tag", true),
+        ("before-bump", true),
+        ("after-verify", false),
+    ] {
+        let library = released_diamond();
+        Ran::of(library.debwright("release --all").env("DEBWRIGHT_KILL_AT", point));
+        assert!(offers(&library, "").contains("top 101"));
+        if by_daemon {
+            let _daemon = library.daemon();
+            wait_for_the_top(&library);
+        } else {
+            library.json("release --all");
+        }
+        assert_eq!(offers(&library, ""), SECOND, "after a kill at {point}");
+    }
+}
+
+#[test]
+fn a_paused_dependant_stays_out_of_the_cascade() {
+    let library = released_diamond();
+    library.run("pause left").ok();
+    let _daemon = library.daemon();
+    library.json("release bottom");
+    wait_for_the_top(&library);
+    assert_eq!(offers(&library, ""), SECOND.replace("left 102", "left 101"));
+}
+
+/// `app` is verified while `bottom` still has the export, and that goes before `app` is published.
+#[test]
+fn a_release_is_proved_again_if_its_need_has_changed_meanwhile() {
+    let library = stack(&PAIR);
+    export_extra(&library, "bottom");
+    library.json("release --all");
+    use_extra(&library, "app", "bottom");
+    Ran::of(library.debwright("release app").env("DEBWRIGHT_KILL_AT", "before-publish"));
+    library.push_in("bottom", "Remove it", "sed -i /bottom_extra/d bottom.c");
+    library.json("release bottom --accept-abi-break");
+    library.run("release app").exits(1).says("the stack has changed").says("bottom_extra");
+    assert_eq!(offers(&library, ""), "app 101, bottom 101, bottom 102");
+}
