@@ -27,6 +27,7 @@ ROWS: dict[str, Callable[[Bench], report.Result]] = {
     "gates": lambda bench: releasing.gates(bench, with_root=False),
     "gates-root": lambda bench: releasing.gates(bench, with_root=True),
     "target": releasing.target,
+    "stack": releasing.stack,
     "memory-zstd": lambda bench: packing.memory(bench, "zstd", 100),
     "memory-xz": lambda bench: packing.memory(bench, "xz", 400),
     "idle": daemon.idle,

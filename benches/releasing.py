@@ -150,6 +150,37 @@ def night(bench: Bench) -> Result:
     return Result(figures, [listing, fetching, theirs])
 
 
+def stack(bench: Bench) -> Result:
+    """A chain, so that no two projects are looked at side by side."""
+    count = 50
+
+    def tables(number: int, name: str, needs: list[str]) -> str:
+        bench.write(f"{name}/versions.hpp", f"#define {MACRO} 1\n")
+        bench.write(f"{name}/lib.c", f"int link{number}(void) {{ return 1; }}\n")
+        bench.sh(f"""git init -q --bare -b main {name}.git; cd {name}
+            git init -q -b main; git add .; git commit -qm Start; git push -q ../{name}.git main""")
+        soname = f"liblink{number}x.so.1"
+        build = f'mkdir -p "$DESTDIR$LIBDIR"; cc -shared -Wl,-soname,{soname} -o "$DESTDIR$LIBDIR/{soname}" lib.c'
+        project = projects.project(name, name).replace('cp -a stage/. "$DESTDIR"', build)
+        return f"[project.{name}]\nneeds = {needs}{project}{NO_GATES.replace('hsakmt', name)}\n"
+
+    chain = [tables(it, f"link{it}", [f"link{it - 1}"] if it else []) for it in range(count)]
+    bench.write("stack.toml", 'state_dir = "stack.state"\n' + "".join(chain))
+    bench.write("single.toml", 'state_dir = "single.state"\n' + tables(0, "single", []))
+    bench.sh("""for night in $(seq 32); do
+        "$DEBWRIGHT" -c stack.toml release --all; "$DEBWRIGHT" -c single.toml release; done""")
+
+    def check(out: str) -> None:
+        outcomes = [run["outcome"] for run in json.loads(out)["runs"]]
+        expect(outcomes == ["unchanged"] * count, f"not {count} quiet nights: {outcomes}")
+
+    whole = Side("release --all", bench.debwright("stack.toml", "release --all"), check=check)
+    loop = f'for night in $(seq {count}); do "$DEBWRIGHT" -c single.toml release; done'
+    ours, singles = bench.compare(whole, Side(f"{count} single nights", shell(loop)), pairs=15)
+    work = f"a night with no change for a stack of {count}; beside {count} single ones"
+    return Result([ratio(work, ours, singles, 1.2)], [ours, singles])
+
+
 def more_commits(bench: Bench) -> Result:
     def side(count: int) -> Side:
         one = release_side(bench, f"{count} commits", NO_GATES)

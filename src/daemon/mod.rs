@@ -3,6 +3,7 @@
 mod activity;
 mod calls;
 mod memory;
+mod needs;
 mod observer;
 mod scheduler;
 mod socket;

@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
-use super::state::{Daemon, Queues, locked};
+use super::needs;
+use super::state::{Daemon, locked};
 use crate::base::error::describe;
-use crate::base::fs::Lock;
 use crate::base::stop::{POLL, Stop, Stopped};
-use crate::config::Config;
 use crate::journal::{Journal, Request};
 use crate::model::{Kind, Outcome, ProjectName, Report, Trigger};
 use crate::release::{self, Options, Session, wave};
@@ -21,8 +20,6 @@ const BACK_OFF: [u64; 6] = [5, 30, 120, 600, 1800, 3600];
 const STAGGER: Duration = Duration::from_millis(100);
 /// A project that waits longer for its next try holds up no project above it.
 const SHORT_BACK_OFF: u64 = 30;
-/// For the projects below, which a stream of pushes could keep at work for ever.
-const LONGEST_WAIT: Duration = Duration::from_secs(6 * 3600);
 
 impl Daemon {
     /// Asks for a release. Calls that pile up behind a run merge into one. Returns whether this
@@ -161,42 +158,12 @@ impl Worker<'_> {
         Ok(self.take_waiting())
     }
 
-    /// Until no project below is queued or at work, so that one wave of changes gives one release.
     fn wait_for_needs(&self) -> Result<(), Stopped> {
-        let (config, began) = (self.daemon.config(), Instant::now());
-        let below = Vec::from_iter(config.stack.below(self.project));
-        let is_queued = |queues: &Queues| {
-            below.iter().any(|it| queues.waiting.contains_key(*it) && !queues.resting.contains(*it))
-        };
-        let is_in_a_call = || {
-            wave::is_under_way(&config)
-                || below.iter().any(|it| Lock::is_held(&config.state.project_lock(it)))
-        };
-        while !below.is_empty() && began.elapsed() < LONGEST_WAIT {
-            self.stop.check()?;
-            if !is_queued(&locked(&self.daemon.queues)) && !is_in_a_call() {
-                // A call that has just ended may not have queued the projects between yet.
-                let is_idle =
-                    |it: &ProjectName| !locked(&self.daemon.queues).waiting.contains_key(it);
-                self.tell_of(self.daemon.follow_up_on(|it| below.contains(&it) && is_idle(it)));
-                if !is_queued(&locked(&self.daemon.queues)) {
-                    break;
-                }
-            }
-            self.tell_of(self.record_firing(&config));
-            drop(self.daemon.turn_ended.wait_timeout(locked(&self.daemon.queues), POLL));
-        }
+        let queue = |is_wanted: &dyn Fn(&ProjectName) -> bool| self.daemon.follow_up_on(is_wanted);
+        let waited = needs::wait(self.daemon, self.project, &queue, self.stop);
+        self.stop.check()?;
+        self.tell_of(waited);
         Ok(())
-    }
-
-    /// So that `status` shows that it waits.
-    fn record_firing(&self, config: &Config) -> Result<()> {
-        let mut queues = locked(&self.daemon.queues);
-        let firing = queues.waiting.get_mut(self.project).and_then(|it| it.as_mut()?.firing.take());
-        drop(queues);
-        firing.map_or(Ok(()), |firing| {
-            release::record_firing(&Journal::open(&config.state)?, self.project, firing)
-        })
     }
 
     fn tell_of(&self, result: Result<()>) {

@@ -5,5 +5,6 @@ mod confinement;
 mod lifecycle;
 mod machine;
 mod package;
+mod stacks;
 mod targets;
 mod users;

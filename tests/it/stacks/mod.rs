@@ -3,7 +3,7 @@
 mod building;
 mod config;
 mod diamond;
-mod fixture;
+pub mod fixture;
 mod moves;
 mod series;
 mod waves;

@@ -1,0 +1,43 @@
+//! A stack under the installed unit.
+
+use super::machine::Machine;
+use crate::stacks::fixture::{add, outcomes};
+use crate::support::wait_until;
+
+#[test]
+fn the_service_builds_against_needs_follows_them_and_guards_the_stack() {
+    let machine = Machine::with_package();
+    let library = &machine.library;
+    machine.serve_from_state_folder();
+    for (name, needs) in [("bottom", &[][..]), ("app", &["bottom"])] {
+        add(library, name, needs);
+        library.push_in(
+            name,
+            "Do without pkg-config",
+            "sed -i '/^mkdir/,$d; s/pkg-config.*)/echo -lbottom)/' build.sh",
+        );
+        machine.sh(&format!(
+            "cp -r /mnt/{name}.git ~debwright; chown -R debwright: ~debwright/{name}.git"
+        ));
+        library.edit(
+            "config.toml",
+            &format!("'{name}.git'"),
+            &format!("'/var/lib/debwright/{name}.git'"),
+        );
+    }
+    machine.reload();
+    let first = machine.as_user("alice", "debwright --json release --all").ok();
+    let first = first.never_says("search paths").json();
+    assert_eq!(outcomes(&first), "bottom released, tiny released, app released");
+
+    machine.as_user("alice", "debwright release bottom --force").ok().says("trying app");
+    wait_until("app follows", || {
+        let last = &machine.json("history app")["runs"][0];
+        last["trigger"] == "needs" && last["outcome"] == "released"
+    });
+    machine
+        .as_user("alice", "debwright promote 102 --project app --to stable")
+        .exits(1)
+        .says("libbottom1");
+    machine.as_user("alice", "debwright promote 102 --project app --to stable --with-needs").ok();
+}
