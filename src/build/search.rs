@@ -1,5 +1,6 @@
 //! How a build finds the packages of the projects that it needs, and which run paths it links with.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use crate::base::process::SYSTEM_PATH;
@@ -46,6 +47,12 @@ impl Search {
         let series = own_series.into_iter().chain(needs.series_folders.iter().map(|it| &**it));
         let mut run_paths =
             Vec::from_iter(series.map(|it| Path::new("/").join(it).display().to_string()));
+        // An older series' folder may hold an older copy of a library that this is built against.
+        run_paths.sort_by_cached_key(|path| {
+            let numbers =
+                path.split(|c: char| !c.is_ascii_digit()).filter_map(|it| it.parse::<u64>().ok());
+            (Reverse(Vec::from_iter(numbers)), path.clone())
+        });
         run_paths.dedup();
         let mut path = in_prefixes("bin");
         path.extend((!path.is_empty()).then(|| SYSTEM_PATH.to_owned()));

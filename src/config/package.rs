@@ -108,21 +108,6 @@ impl Package {
         self.scripts.iter().chain(self.packages.values().flat_map(|settings| &settings.scripts))
     }
 
-    fn problems_of_series(&self) -> Vec<(&'static str, String)> {
-        let mut found = Vec::new();
-        if self.side_by_side && !has_placeholder(&self.prefix.to_string_lossy()) {
-            let advice = "each series needs a prefix of its own; write one such as \"/opt/example-{major}.{minor}\"";
-            found.push(("side_by_side", advice.to_owned()));
-        }
-        let names = self.packages.values().flat_map(|it| &it.name).chain(&self.name);
-        for name in names.filter(|name| self.side_by_side && has_placeholder(name.as_str())) {
-            let advice =
-                format!("this adds the series to each name by itself; take it out of {name}");
-            found.push(("side_by_side", advice));
-        }
-        found
-    }
-
     /// What is wrong between the table's keys, each with the key to point at.
     pub(super) fn problems(&self) -> Vec<(&'static str, String)> {
         let mut found = Vec::new();
@@ -134,7 +119,10 @@ impl Package {
             let advice = "with `split = false` there is one package; put its keys straight into the `package` table";
             found.push(("packages", advice.to_owned()));
         }
-        found.extend(self.problems_of_series());
+        if self.side_by_side && !has_placeholder(&self.prefix.to_string_lossy()) {
+            let advice = "each series needs a prefix of its own; write one such as \"/opt/example-{major}.{minor}\"";
+            found.push(("side_by_side", advice.to_owned()));
+        }
         let mut names = Vec::new();
         for (key, settings) in &self.packages {
             let name = settings.name.as_ref().unwrap_or(key);

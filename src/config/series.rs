@@ -17,7 +17,7 @@ pub struct Series {
     pub stem: String,
     /// Major, minor and patch. One that the prefix lacks is zero.
     pub numbers: [u64; 3],
-    /// The packages whose names in the config have a placeholder already.
+    /// The packages whose names in the config have the prefix's placeholders already.
     pub named: BTreeSet<String>,
 }
 
@@ -69,8 +69,12 @@ impl Series {
         {
             *number = 0;
         }
-        let keys = table["packages"].as_object().into_iter().flat_map(|packages| packages.keys());
-        let named = keys.filter(|key| has_placeholder(key));
+        let packages = table["packages"].as_object().into_iter().flatten();
+        let names =
+            packages.flat_map(|(key, settings)| [Some(key.as_str()), settings["name"].as_str()]);
+        let tells_series =
+            |name: &&str| PLACEHOLDERS.iter().all(|it| name.contains(it) || !prefix.contains(it));
+        let named = names.chain([table["name"].as_str()]).flatten().filter(tells_series);
         Some(Self {
             label: fill(&prefix[start..=end], numbers).replace(['/', '_', '~'], "-").to_lowercase(),
             stem: prefix[..start].to_owned(),

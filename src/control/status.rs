@@ -12,9 +12,10 @@ use crate::config::{Config, Project};
 use crate::journal::outbox::{Delivery, OutboxSummary};
 use crate::journal::{Document, Journal};
 use crate::model::{
-    Channel, DistributionName, Kind, Outcome, ProjectName, Report, RunId, StepRecord, Trigger,
+    Channel, DistributionName, Kind, Needed, Outcome, ProjectName, Report, RunId, StepRecord,
 };
 use crate::notes::Notes;
+use crate::release;
 use crate::version::DebVersion;
 
 #[derive(Serialize, Deserialize)]
@@ -37,8 +38,8 @@ pub struct ProjectStatus {
     /// Why automatic releases are paused, if they are.
     pub paused: Option<String>,
     pub needs: Vec<ProjectName>,
-    /// Why a release is asked for that has not begun, if one is.
-    pub queued: Option<Trigger>,
+    /// Their releases that its last one was not built against.
+    pub behind: Vec<Needed>,
     /// The projects below it that go first.
     pub waiting_for: Vec<ProjectName>,
     pub last_run: Option<Report>,
@@ -113,13 +114,14 @@ impl Status {
 }
 
 impl ProjectStatus {
-    /// What its next release waits for, if one is asked for.
+    /// What its next release waits for, or is due for.
     pub fn wait(&self) -> Option<String> {
         let names = Vec::from_iter(self.waiting_for.iter().map(ProjectName::as_str)).join(", ");
-        match self.queued? {
-            _ if !names.is_empty() => Some(format!("for {names}")),
-            Trigger::Needs => Some("to be built against a new release of what it needs".to_owned()),
-            _ => None,
+        let releases = Vec::from_iter(self.behind.iter().map(Needed::to_string)).join(", ");
+        match (names.is_empty(), releases.is_empty()) {
+            (false, _) => Some(format!("for {names}")),
+            (true, false) => Some(format!("to be built against {releases}")),
+            (true, true) => None,
         }
     }
 
@@ -132,6 +134,11 @@ impl ProjectStatus {
     ) -> Result<Self> {
         let next =
             project.schedule.as_ref().and_then(|line| line.next_after(&project.timezone, now));
+        let last_release = journal.latest(&project.name, Outcome::Released)?;
+        // A repository that cannot be read is among the warnings.
+        let mut behind =
+            Vec::from_iter(release::current_needs(config, project).unwrap_or_default());
+        behind.retain(|need| last_release.as_ref().is_some_and(|last| !last.needs.contains(need)));
         Ok(Self {
             name: project.name.clone(),
             channel: project.channel.clone(),
@@ -141,10 +148,10 @@ impl ProjectStatus {
             next_firing: next.map(|time| time.timestamp()),
             paused: journal.paused(&project.name)?,
             needs: project.needs.iter().cloned().collect(),
-            queued: journal.unserved_request(&project.name)?.map(|request| request.trigger),
-            waiting_for: crate::release::waiting_for(journal, config, &project.name)?,
+            behind,
+            waiting_for: release::waiting_for(journal, config, &project.name)?,
             last_run: journal.history(Some(&project.name), None, 1)?.pop(),
-            last_release: journal.latest(&project.name, Outcome::Released)?,
+            last_release,
         })
     }
 }

@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::baseline::Baseline;
 use super::draft::{Draft, Role};
 use super::names::debian_name;
+use super::paragraph::SERIES;
 use super::request::Request;
 use super::vendor::Vendor;
 use super::{docs, relations, scripts, symbols, upgrade};
@@ -110,6 +111,7 @@ pub fn paragraph(
         _ => "",
     };
     let homepage = settings.homepage.as_ref().or(config.homepage.as_ref()).filter(|_| !is_debug);
+    let series = config.series.as_ref().filter(|_| draft.role == Role::Plain);
     let fields = [
         ("Package", draft.name.clone()),
         ("Package-Type", if is_ddeb(request, draft) { "ddeb" } else { "" }.to_owned()),
@@ -133,6 +135,7 @@ pub fn paragraph(
         ("Multi-Arch", multi_arch.to_owned()),
         ("Homepage", homepage.map(ToString::to_string).unwrap_or_default()),
         ("Description", description(request, draft)),
+        (SERIES, series.map(|it| it.label.clone()).unwrap_or_default()),
         ("Build-Ids", draft.build_ids.join(" ")),
     ];
     let fields = fields.iter().filter(|(_, value)| !value.is_empty());

@@ -85,8 +85,8 @@ pub fn configure(
 }
 
 /// The linker takes the first file's library, and another project's file may name an older series
-/// of the same prefix. So the numbers count down.
+/// of the same prefix. So the numbers count down, after a zero that sorts before any plain version.
 fn newest_first(series: &Series) -> String {
     let numbers = series.numbers.map(|number| format!("{:05}", 99_999u64.saturating_sub(number)));
-    format!("{}{}", debian_name(&series.stem), numbers.join("."))
+    format!("{}0{}", debian_name(&series.stem), numbers.join("."))
 }

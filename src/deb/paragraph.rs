@@ -7,6 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::version::Relation;
 
+/// In a package under a plain name: the series that it stands for.
+pub const SERIES: &str = "Debwright-Series";
 /// The fields whose entries must be met.
 pub const DEPENDS: [&str; 2] = ["Pre-Depends", "Depends"];
 

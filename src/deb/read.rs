@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::member::{self, Member, TarEntry};
-use super::paragraph::Paragraph;
+use super::paragraph::{Paragraph, SERIES};
 use crate::base::stop::Stop;
 use crate::payload::tree::normalise;
-use crate::version::{DebVersion, Relation};
+use crate::version::DebVersion;
 
 /// The `control` file, which goes into an index; apt gives up on an entry of 1 MiB.
 const MAX_CONTROL: usize = 512 << 10;
@@ -105,13 +105,7 @@ impl Deb {
 
     /// Whether it stands for a package of a series: `libgpu1` for `libgpu1-6.2`.
     pub fn is_plain(&self) -> bool {
-        let is_own = |relation: Relation| {
-            let series =
-                relation.name().strip_prefix(&self.name).and_then(|it| it.strip_prefix('-'));
-            series.is_some_and(|series| series.starts_with(|c: char| c.is_ascii_digit()))
-        };
-        self.control.get("Section") == Some("metapackages")
-            && self.control.dependencies().any(is_own)
+        self.control.get(SERIES).is_some()
     }
 }
 

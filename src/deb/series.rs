@@ -1,11 +1,13 @@
 //! Packages that install side by side: each gets its series' name, and a twin under the plain name
 //! that depends on it and holds all that lies outside the prefix.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 
 use super::draft::{Draft, Role};
+use super::names::debian_name;
 use super::request::Request;
 use crate::config::package::{self, Settings};
 use crate::config::series::Series;
@@ -16,7 +18,15 @@ use crate::version::Relation;
 pub fn rename(request: &Request, drafts: &mut Vec<Draft>) -> Result<()> {
     let Some(series) = &request.config.series else { return Ok(()) };
     let prefix = normalise(&request.config.prefix);
-    let names = Vec::from_iter(drafts.iter().map(|draft| draft.name.clone()));
+    let plain_name = |draft: &Draft| {
+        let project = (draft.role == Role::Whole).then(|| debian_name(request.project.as_str()));
+        let mut names = [draft.name.clone(), draft.default_name.clone()].into_iter().chain(project);
+        names.find(|name| !series.named.contains(name))
+    };
+    // Each sibling's plain name, and its name in the series.
+    let siblings = BTreeMap::from_iter(
+        drafts.iter().filter_map(|it| Some((plain_name(it)?, series.name(&it.name)))),
+    );
     let libraries = drafts.iter().flat_map(|draft| &draft.libraries);
     let mut folders = Vec::from_iter(libraries.map(|it| folder_of(&it.path).to_owned()));
     folders.sort();
@@ -29,8 +39,8 @@ pub fn rename(request: &Request, drafts: &mut Vec<Draft>) -> Result<()> {
         let outside = Tree(outside);
         draft.tree.0 = inside;
         run_path::add(&mut draft.tree, &folders)?;
-        let has_twin = !series.named.contains(&draft.name);
-        let stray = match has_twin {
+        draft.plain_name = plain_name(draft);
+        let stray = match draft.plain_name.is_some() {
             true => draft.libraries.iter().map(|it| &*it.path).find(|path| outside.has(path)),
             false => outside.0.keys().next().map(|path| &**path),
         };
@@ -41,15 +51,12 @@ pub fn rename(request: &Request, drafts: &mut Vec<Draft>) -> Result<()> {
                 Path::new("/").join(prefix).display()
             );
         }
-        if has_twin {
-            twins.push(twin(draft, outside));
-            draft.plain_name = Some(draft.name.clone());
-        }
+        twins.extend(draft.plain_name.clone().map(|name| twin(name, draft, outside, series)));
         draft.name = series.name(&draft.name);
         draft.default_name = draft.name.clone();
         draft.development = draft.development.as_ref().map(|name| series.name(name));
         for written in draft.settings.depends.iter_mut().chain(&mut draft.settings.recommends) {
-            *written = within_series(written, &names, series)?;
+            *written = within_series(written, &siblings)?;
         }
     }
     drafts.append(&mut twins);
@@ -57,37 +64,43 @@ pub fn rename(request: &Request, drafts: &mut Vec<Draft>) -> Result<()> {
 }
 
 /// It takes over the relations by which two series would shut each other out.
-fn twin(draft: &mut Draft, tree: Tree) -> Draft {
-    let own = &mut draft.settings;
+fn twin(name: String, draft: &mut Draft, tree: Tree, series: &Series) -> Draft {
+    let (own, end) = (&mut draft.settings, format!("-{}", series.label));
+    // One about a package of this series stays, as when files move between two.
+    let take = |relations: &mut Vec<package::Relation>| {
+        let is_outward = |it: &mut package::Relation| !name_in(it.as_str()).ends_with(&end);
+        relations.extract_if(.., is_outward).collect()
+    };
     let settings = Settings {
         description: own.description.clone(),
         homepage: own.homepage.clone(),
         depends: own.depends.clone(),
-        provides: std::mem::take(&mut own.provides),
-        replaces: std::mem::take(&mut own.replaces),
-        breaks: std::mem::take(&mut own.breaks),
-        conflicts: std::mem::take(&mut own.conflicts),
+        provides: take(&mut own.provides),
+        replaces: take(&mut own.replaces),
+        breaks: take(&mut own.breaks),
+        conflicts: take(&mut own.conflicts),
         ..Settings::default()
     };
-    let plain = Draft::new(draft.name.clone(), Role::Plain, draft.version.clone());
+    let plain = Draft::new(name, Role::Plain, draft.version.clone());
     Draft { tree, settings, architecture: draft.architecture, ..plain }
 }
 
 /// The config names a sibling by its plain name, and means the one of the same series.
 fn within_series(
     written: &package::Relation,
-    siblings: &[String],
-    series: &Series,
+    siblings: &BTreeMap<String, String>,
 ) -> Result<package::Relation> {
     let rename = |choice: &str| {
-        let name = choice.trim().split([' ', '(', ':']).next().unwrap_or_default();
-        match siblings.iter().any(|sibling| sibling == name) {
-            true => choice.replacen(name, &series.name(name), 1),
-            false => choice.to_owned(),
-        }
+        let name = name_in(choice);
+        siblings.get(name).map_or_else(|| choice.to_owned(), |own| choice.replacen(name, own, 1))
     };
     let choices = Vec::from_iter(written.as_str().split('|').map(rename));
     choices.join("|").parse().map_err(|why: String| anyhow!(why))
+}
+
+/// The relation may still hold `{version}`.
+fn name_in(relation: &str) -> &str {
+    relation.trim().split([' ', '(', ':']).next().unwrap_or_default()
 }
 
 /// Each twin depends on its own package, and on the twins of the siblings that this depends on.

@@ -75,6 +75,8 @@ struct Earlier<'a> {
 pub fn plan(drafts: &[Draft], debs: &[Deb]) -> Result<BTreeMap<String, Upgrade>> {
     let debs = debs.iter().filter(|deb| !deb.name.ends_with("-dbgsym"));
     let earlier = debs.map(Earlier::read).collect::<Result<Vec<_>>>()?;
+    let is_in_series =
+        |name: &String| drafts.iter().any(|it| it.name == *name && it.role != Role::Plain);
     let mut upgrades = BTreeMap::new();
     for draft in drafts {
         let mut upgrade = Upgrade::default();
@@ -84,12 +86,12 @@ pub fn plan(drafts: &[Draft], debs: &[Deb]) -> Result<BTreeMap<String, Upgrade>>
                 upgrade.conflicts.extend(old.awaited(drafts));
                 upgrade.obsolete = old.conffiles();
                 upgrade.switches = old.switches(draft);
-                // The config's own Breaks go to the twin, so all of these are ours.
+                // Those that are not about files have gone to the twin.
                 let breaks = old.deb.control.get("Breaks").filter(|_| draft.plain_name.is_some());
                 upgrade
                     .breaks
                     .extend(breaks.iter().flat_map(|it| it.split(", ")).map(String::from));
-            } else if draft.plain_name.is_some() && old.is_outside_series(draft) {
+            } else if draft.plain_name.is_some() && !is_in_series(&old.deb.name) {
                 let taken = old.moved_to(draft).next();
                 upgrade
                     .breaks
@@ -152,11 +154,6 @@ impl<'a> Earlier<'a> {
                 && drafts.iter().any(|draft| draft.name == relation.name())
         });
         own.map(|relation| relation.to_string()).collect()
-    }
-
-    fn is_outside_series(&self, draft: &Draft) -> bool {
-        let end = draft.plain_name.as_ref().and_then(|plain| draft.name.strip_prefix(plain));
-        end.is_some_and(|end| !self.deb.name.ends_with(end))
     }
 
     /// Its files that this package has now, perhaps below /usr.

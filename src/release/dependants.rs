@@ -54,33 +54,30 @@ impl Footing {
 /// Takes one repository's channel before a change, and after it.
 pub fn prove(
     session: Session,
+    project: &Project,
     distribution: Option<&DistributionName>,
     (before, after): (&[Offer], &[Offer]),
     found: &mut Examined,
     log: &mut dyn FnMut(&str),
 ) -> Result<()> {
-    for project in session.config.projects_in_order().into_iter().filter(|it| !it.needs.is_empty())
-    {
-        let mut breaks = found.breaks.iter().filter(|it| it.distribution.as_ref() == distribution);
-        if breaks.any(|it| it.release.project == project.name) {
+    // What does not install cannot be loaded.
+    let mut breaks = found.breaks.iter().filter(|it| it.distribution.as_ref() == distribution);
+    if breaks.any(|it| it.release.project == project.name) {
+        return Ok(());
+    }
+    for target in project.targets.iter().filter(|it| it.name.distribution() == distribution) {
+        let Some(new) = Footing::among(after, session, project, target)? else { continue };
+        let old = Footing::among(before, session, project, target)?;
+        if new.is_as_built() || old.as_ref().is_some_and(|old| old.packages() == new.packages()) {
             continue;
         }
-        for target in project.targets.iter().filter(|it| it.name.distribution() == distribution) {
-            let Some(new) = Footing::among(after, session, project, target)? else { continue };
-            let old = Footing::among(before, session, project, target)?;
-            if new.is_as_built() || old.as_ref().is_some_and(|old| old.packages() == new.packages())
-            {
-                continue;
+        let old = old.filter(|old| old.offer.id() == new.offer.id());
+        match prove_one(session, (project, target), (&new, old.as_ref()), found, log) {
+            Err(error) if !error.is::<Stopped>() && !error.is::<Transient>() => {
+                let text = format!("{} could not be tried: {}", new.offer.id(), describe(&error));
+                found.warnings.push(target.name.label(text));
             }
-            let old = old.filter(|old| old.offer.id() == new.offer.id());
-            match prove_one(session, (project, target), (&new, old.as_ref()), found, log) {
-                Err(error) if !error.is::<Stopped>() && !error.is::<Transient>() => {
-                    let text =
-                        format!("{} could not be tried: {}", new.offer.id(), describe(&error));
-                    found.warnings.push(target.name.label(text));
-                }
-                other => other?,
-            }
+            other => other?,
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Check, CheckStatus, DistributionName, Needed, ProjectName};
+use crate::model::{Check, CheckStatus, DistributionName, Needed, ProjectName, TargetName};
 
 /// A current release that would no longer install, load or pass its smoke test.
 pub struct Break {
@@ -21,14 +21,16 @@ pub struct Examined {
 }
 
 impl Examined {
-    /// For a new release of `project`, in one distribution.
-    pub fn check(&self, project: &ProjectName, distribution: Option<&DistributionName>) -> Check {
+    /// For a new release of `project`, in a target's distribution.
+    pub fn check(&self, project: &ProjectName, target: &TargetName) -> Check {
+        let (distribution, own) = (target.distribution(), target.label(""));
         let breaks = Vec::from_iter(
             self.breaks.iter().filter(|it| it.distribution.as_ref() == distribution),
         );
         let facts = self.facts.iter().filter(|(place, _)| place.as_ref() == distribution);
-        let facts = Vec::from_iter(facts.map(|(_, text)| text.as_str())).join("; ");
-        let texts = Vec::from_iter(breaks.iter().map(|it| it.text.as_str())).join("\n");
+        let facts = Vec::from_iter(facts.map(|(_, text)| text.trim_start_matches(&own))).join("; ");
+        let texts =
+            Vec::from_iter(breaks.iter().map(|it| it.text.trim_start_matches(&own))).join("\n");
         let (status, detail) = match breaks.iter().find(|it| it.release.project != *project) {
             Some(Break { release: Needed { project: other, .. }, .. }) => (
                 CheckStatus::Failed,

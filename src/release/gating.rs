@@ -93,7 +93,7 @@ impl Work<'_> {
 
         let project = &self.run.project;
         for target in &mut self.run.targets {
-            let mut check = found.check(project, target.name.distribution());
+            let mut check = found.check(project, &target.name);
             if check.status == CheckStatus::Skipped && !session.config.stack.is_needed(project) {
                 continue;
             }

@@ -71,8 +71,15 @@ impl Guard {
                 relations(session, &repository, change.channel, &states, &mut found)?;
             }
             if is_in_stack {
-                let states = (&states.before[..], &states.after[..]);
-                dependants::prove(session, distribution, states, &mut found, log)?;
+                let both = (&states.before[..], &states.after[..]);
+                for project in session.config.projects_in_order() {
+                    let is_touched = |it: &Offer| {
+                        it.project == project.name || stack.needs(&project.name, &it.project)
+                    };
+                    if !project.needs.is_empty() && states.changed.iter().any(is_touched) {
+                        dependants::prove(session, project, distribution, both, &mut found, log)?;
+                    }
+                }
             }
         }
         Ok(found)

@@ -53,6 +53,7 @@ pub use cancel::cancel;
 pub use cascade::waiting_for;
 pub use guard::{Change, Guard};
 pub use naming::pick_targets;
+pub use needs::current as current_needs;
 pub use options::Options;
 pub use promotion::Promotion;
 pub use rollback::rollback;

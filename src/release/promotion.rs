@@ -36,7 +36,15 @@ impl Promotion<'_> {
         if with_needs {
             let built =
                 offers.iter().filter(|it| it.id() == subject).flat_map(|it| &it.release.needs);
-            subjects = self.without_outdated(built.cloned().collect())?;
+            // Retention or a rollback may have taken one away.
+            let on_offer = |need: &Needed| {
+                offers
+                    .iter()
+                    .map(Offer::id)
+                    .filter(|it| it.project == need.project && it >= need)
+                    .min()
+            };
+            subjects = self.without_outdated(built.filter_map(on_offer).collect())?;
         }
         subjects.push(subject);
         self.together(&subjects)

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::session::Session;
 use crate::apt::{Listing, Offer, Release, Repositories};
+use crate::deb::Deb;
 use crate::journal::Journal;
 use crate::model::{Artifact, Channel, DistributionName, Report, TargetRun};
 use crate::version::DebVersion;
@@ -50,7 +51,14 @@ impl RolledBack {
             replacement(&listing, report).filter(|it| Some(&it.version) < report.version.as_ref())
         };
         // In one command, or apt would remove the dependants to downgrade what they need.
-        let back = Vec::from_iter(all().filter_map(earlier).flat_map(|it| it.packages.clone()));
+        let mut back = Vec::from_iter(all().filter_map(earlier).flat_map(|it| it.packages.clone()));
+        let offered = || listing.offers.iter().flat_map(|offer| &offer.release.packages);
+        back.retain(|pin| {
+            !offered().any(|it| {
+                (&it.name, &it.distribution) == (&pin.name, &pin.distribution)
+                    && it.version > pin.version
+            })
+        });
         let distributions = report.packages.iter().filter_map(|it| it.distribution.clone());
         let command_for =
             |name: DistributionName| Some((name.clone(), downgrade_command(&back, Some(&name))?));
@@ -91,11 +99,16 @@ fn warn_of_emptied_targets(session: Session, listing: &Listing, withdrawn: &Repo
 
 /// The highest of the other releases that are the project's own or have a package of the same name.
 fn replacement<'a>(listing: &'a Listing, withdrawn: &Report) -> Option<&'a Release> {
-    let is_shared =
-        |package: &Artifact| withdrawn.packages.iter().any(|it| it.name == package.name);
+    let has = |name: &str| withdrawn.packages.iter().any(|it| it.name == name);
+    // A later series has the plain names too, and replaces nothing of this one.
+    let replaces = |package: &Artifact| {
+        has(&package.name)
+            && (package.version < withdrawn.version
+                || !Deb::open(&package.path).is_ok_and(|it| it.is_plain()))
+    };
     let stands_in = |Offer { project, release, .. }: &&Offer| match *project == withdrawn.project {
         true => Some(&release.version) != withdrawn.version.as_ref(),
-        false => release.packages.iter().any(is_shared),
+        false => release.packages.iter().any(replaces),
     };
     listing.offers.iter().filter(stands_in).map(|offer| &offer.release).max_by_key(|it| &it.version)
 }

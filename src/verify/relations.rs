@@ -51,7 +51,14 @@ pub fn depends(inspection: &Inspection) -> Findings {
             universe.dependencies(index).filter(|(_, met_by)| met_by.is_empty()).collect();
         for (entry, _) in &unmet {
             let fact = format!("{package} depends on {entry}, which {place} does not have");
+            let deb = &release.packages[index].deb;
+            let means_a_sibling = deb.control.get("Section") == Some("metapackages")
+                && entry.ends_with(&format!("(= {})", deb.version));
             match inspection.request.sandbox.root {
+                _ if means_a_sibling => {
+                    let names = Vec::from_iter(release.packages.iter().map(|it| &*it.deb.name));
+                    found.stop(format!("{package} depends on {entry}, but the release has only {}", names.join(", ")))
+                }
                 Some(_) => found.stop(format!("{fact}; correct the dependency, or add it to root.packages and run `debwright root create`")),
                 // apt has met it, by a newer version than the layer has.
                 None if inspection.request.sandbox.target.is_named() => {}

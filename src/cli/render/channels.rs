@@ -60,6 +60,11 @@ fn explain(done: &RolledBack, grace: Duration) -> String {
          Its files stay downloadable for {grace}.\n",
         name(&done.report)
     );
+    let emptied =
+        done.runs.iter().filter(|it| it.project != *project && it.previous_version.is_none());
+    for other in BTreeSet::from_iter(emptied.map(|it| &it.project)) {
+        text += &format!("The channel now offers no release of {other}.\n");
+    }
     for other in &done.still_offered_in {
         text += &format!("The channel {other} still offers it.\n");
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::cli::console::{Console, Frame, table};
 use crate::cli::exit::Exit;
 use crate::cli::text;
-use crate::model::Report;
+use crate::model::{Outcome, Report};
 
 /// Beside `runs`, it has the fields of the run that the command has named, if it has named one.
 #[derive(Serialize)]
@@ -23,7 +23,9 @@ pub fn several(runs: &[Report], subject: Option<&Report>, console: &Console) -> 
 }
 
 pub fn explain_failures(runs: &[Report], console: &Console) {
-    for report in runs.iter().filter(|report| report.error.is_some()) {
+    // One that was stopped before it began has nothing to explain.
+    let has_begun = |report: &&Report| report.run.is_some() || report.outcome == Outcome::Failed;
+    for report in runs.iter().filter(|report| report.error.is_some()).filter(has_begun) {
         console.send(Frame::Err(format!("{}: ", report.project)));
         super::release::explain_failure(report, console);
     }

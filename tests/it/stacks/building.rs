@@ -25,7 +25,7 @@ fn a_project_is_built_against_its_need_and_follows_it() {
     change(&library, "bottom");
     let bottom = library.json("release bottom");
     assert!(bottom["checks"].to_string().contains("app 1.0.0+101-1 passes load"), "{bottom:#}");
-    library.run("status").ok().says("against a new release of what it needs");
+    library.run("status").ok().says("to be built against bottom 1.0.0+102-1");
     assert_eq!(library.json(&format!("reproduce {}", first["run"]))["identical"], true);
     let second = library.json("release app");
     assert_eq!(second["needs"][0]["version"], "1.0.0+102-1");

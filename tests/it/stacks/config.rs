@@ -41,10 +41,6 @@ fn keys_for_series_and_metapackages_are_checked() {
         ("prefix = '/opt/bottom-{mayor}'", "{major}, {minor} or {patch}"),
         ("packages.all = { meta = true }", "it needs `depends`"),
         ("packages.all = { meta = true, depends = ['a1'], files = ['usr'] }", "takes no `files`"),
-        (
-            "side_by_side = true\nprefix = '/opt/b{major}'\npackages.libbottom1.name = 'libbottom{major}'",
-            "adds the series to each name by itself",
-        ),
     ] {
         let library = stack(&PAIR[1..]);
         library.set("project.bottom.package", keys);

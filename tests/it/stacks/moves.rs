@@ -39,6 +39,16 @@ fn a_refused_promotion_names_what_is_missing_and_a_command_that_works() {
 }
 
 #[test]
+fn a_need_that_retention_has_taken_is_stood_in_for_by_the_next() {
+    let library = stack(&PAIR);
+    library.set("apt", "keep = 1");
+    library.json("release --all");
+    library.json("release bottom --force");
+    library.run("promote 101 --project app --to stable --with-needs").ok().says("trying app");
+    assert_eq!(offers(&library, "--channel stable"), "app 101, bottom 102");
+}
+
+#[test]
 fn a_promotion_may_not_take_away_what_an_older_dependant_loads() {
     let library = two_waves();
     library.json("promote --all --from nightly --to stable");

@@ -76,6 +76,66 @@ fn two_series_install_together_and_each_program_gets_its_own() {
 }
 
 #[test]
+fn a_rollback_in_an_older_series_leaves_the_plain_names_alone() {
+    let library = stack(&PAIR[1..]);
+    library.set("project.bottom.package", SERIES);
+    library.json("release");
+    set_base(&library, "bottom", "1.0.0", "1.1.0");
+    let newer = library.json("release");
+    let types = newer["checks"].as_array().unwrap().iter().find(|it| it["name"] == "types");
+    assert_eq!(types.unwrap()["status"], "passed", "debug files are found by their paths");
+    library.append("config.toml", &format!("{}{SERIES}\n", tables("older", "bottom", &[])));
+    library.json("release older");
+    let back = library.json("rollback --project older");
+    assert_eq!(back["replaced_by"], "1.0.0+101-1");
+    let command = text(&back["downgrade_command"]);
+    assert!(
+        command.contains(" libbottom1-1.0=1.0.0+101-1") && !command.contains(" libbottom1="),
+        "{command}"
+    );
+}
+
+#[test]
+fn names_and_patterns_take_placeholders() {
+    let library = stack(&PAIR[1..]);
+    let keys = "packages.libbottom1.name = 'gpu{major}.{minor}-lib'
+        packages.'gpu-{major}.{minor}' = { meta = true, depends = ['libbottom1', 'other{major}'] }
+        packages.gpu-headers.files = ['opt/gpu-{major}.{minor}/include']";
+    library.set("project.bottom.package", &format!("{SERIES}\n{keys}"));
+    library.set("project.bottom.verify", "install = false");
+    let run = library.json("release");
+    assert_eq!(field(&library, &run, "gpu-1.0", "Depends"), "gpu1.0-lib, other1");
+    assert_eq!(field(&library, &run, "libbottom1", "Depends"), "gpu1.0-lib (= 1.0.0+101-1)");
+    assert_eq!(field(&library, &run, "gpu-headers", "Depends"), "gpu-headers-1.0 (= 1.0.0+101-1)");
+}
+
+#[test]
+fn a_metapackage_that_misnames_a_sibling_is_stopped() {
+    let library = stack(&PAIR[1..]);
+    library.set(
+        "project.bottom.package",
+        "packages.gpu = { meta = true, depends = ['libbottom2 (= {version})'] }",
+    );
+    library.run("release").exits(1).says("but the release has only libbottom1, ");
+}
+
+#[test]
+fn files_can_move_within_a_series() {
+    let library = stack(&PAIR[1..]);
+    library.set("project.bottom.package", SERIES);
+    library.json("release");
+    let table = "[project.bottom.package.packages.gpu-headers]\nfiles = ['opt/*/include']\n";
+    library.append("config.toml", table);
+    library.run("release").exits(1).says("Replaces and Breaks on \"libbottom-dev-1.0");
+    let relation = "['libbottom-dev-{major}.{minor} (<< {version})']";
+    library.append("config.toml", &format!("breaks = {relation}\nreplaces = {relation}\n"));
+    assert!(
+        field(&library, &library.json("release"), "gpu-headers-1.0", "Replaces")
+            .starts_with("libbottom-dev-1.0")
+    );
+}
+
+#[test]
 fn debug_packages_of_the_very_same_code_install_together() {
     let library = stack(&PAIR[1..]);
     library.set("project.bottom.package", SERIES);
@@ -132,6 +192,10 @@ fn a_stack_moves_to_a_new_series_and_the_newest_library_wins_meanwhile() {
     let script = follow("debian12", "nightly")
         + "apt-get -qq install libapp1 libbottom1 >&2; ./say libbottom.so.1 bottom_call; ./say libapp.so.1 app_call";
     assert_eq!(library.in_root(&bookworm(), &script).ok().stdout, "102\n101\n");
+    // Built against the newer series, it must not take the older one from its own folder.
+    library.json("release app");
+    let both = script.replace("install libapp1", "install libbottom1-1.0 libapp1");
+    assert_eq!(library.in_root(&bookworm(), &both).ok().stdout, "102\n102\n");
     set_base(&library, "app", "1.0.0", "1.10.0");
     assert_eq!(library.json("release app")["warnings"], serde_json::json!([]));
     assert_eq!(library.in_root(&bookworm(), &script).ok().stdout, "102\n102\n");
