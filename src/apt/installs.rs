@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::listing::Offer;
 use super::repository::Repository;
-use super::{solver, suite};
+use super::{pool, solver, suite};
 use crate::base::fs;
 use crate::base::stop::Stop;
 use crate::deb::{DEPENDS, Deb, Paragraph, host_architecture};
@@ -37,6 +37,17 @@ pub enum Scope {
     /// Those of the projects that a project needs. Their current releases must install beside it.
     Needs,
     All,
+}
+
+/// How many releases apt is asked about in one call.
+const AT_ONCE: usize = 500;
+
+/// A channel as one architecture's clients see it.
+struct View<'a> {
+    offers: &'a [Offer],
+    current: &'a BTreeMap<&'a ProjectName, &'a Offer>,
+    scope: Scope,
+    architecture: &'a str,
 }
 
 /// What is known of one channel's packages, and of the names in all channels.
@@ -73,9 +84,7 @@ impl<'a> Installs<'a> {
             });
         }
         let mut controls = HashMap::new();
-        let indexes = std::fs::read_dir(dir.join("dists").join(channel.as_str()).join("main"));
-        for folder in indexes.into_iter().flatten().flatten() {
-            let text = fs::read_lossy(&folder.path().join("Packages")).unwrap_or_default();
+        for text in indexes(dir, channel) {
             for control in Paragraph::parse_all(&text).unwrap_or_default() {
                 controls.insert(dir.join(control.get("Filename").unwrap_or_default()), control);
             }
@@ -107,10 +116,11 @@ impl<'a> Installs<'a> {
             seen.iter_mut()
                 .for_each(|it| it.release.packages.retain(|it| !it.name.ends_with("-dbgsym")));
             let current = BTreeMap::from_iter(seen.iter().map(|offer| (&offer.project, offer)));
-            for offer in current.values().filter(|offer| is_asked(offer)) {
-                let why = self.refusal(offer, (&seen, &current), scope, architecture)?;
-                let (release, architecture) = (offer.id(), architecture.to_owned());
-                found.extend(why.map(|why| Unmet { release, architecture, why }));
+            let asked = Vec::from_iter(current.values().copied().filter(|offer| is_asked(offer)));
+            let view = View { offers: &seen, current: &current, scope, architecture };
+            // In a stack each is asked with its own needs. Else one answer may do for thousands.
+            for some in asked.chunks(if scope == Scope::Needs { 1 } else { AT_ONCE }) {
+                found.extend(self.refusals(some, &view)?);
             }
         }
         Ok(found)
@@ -122,32 +132,41 @@ impl<'a> Installs<'a> {
         controls.flat_map(Paragraph::dependencies).any(|it| is_it(it.name()))
     }
 
-    fn refusal(
-        &self,
-        offer: &Offer,
-        (offers, current): (&[Offer], &BTreeMap<&ProjectName, &Offer>),
-        scope: Scope,
-        architecture: &str,
-    ) -> Result<Option<String>> {
-        let stack = &self.repository.settings.stack;
+    /// If they do not install together, each half is asked.
+    fn refusals(&self, asked: &[&Offer], view: &View) -> Result<Vec<Unmet>> {
+        let (stack, is_wide) = (&self.repository.settings.stack, view.scope == Scope::All);
         let counts = |project: &ProjectName| {
-            scope == Scope::All || *project == offer.project || stack.needs(&offer.project, project)
+            is_wide
+                || asked
+                    .iter()
+                    .any(|it| it.project == *project || stack.needs(&it.project, project))
         };
-        let is_ours = |name: &str| {
-            self.owners.get(name).is_some_and(|it| scope == Scope::All || it.iter().any(counts))
+        let is_ours =
+            |name: &str| self.owners.get(name).is_some_and(|it| is_wide || it.iter().any(counts));
+        let uses_another = |offer: &&Offer| {
+            self.uses(offer, |name| {
+                is_ours(name) && offer.release.packages.iter().all(|it| it.name != name)
+            })
         };
-        let is_own = |name: &str| offer.release.packages.iter().any(|it| it.name == name);
-        if !self.uses(offer, |name| is_ours(name) && !is_own(name)) {
-            return Ok(None);
-        }
-        let needs = stack.below(&offer.project).filter(|_| scope == Scope::Needs);
-        let together = [offer].into_iter().chain(needs.filter_map(|it| current.get(it).copied()));
-        let wanted: Vec<String> = together.flat_map(|it| self.installable_together(it)).collect();
+        let users = Vec::from_iter(asked.iter().copied().filter(uses_another));
+        let Some(first) = users.first() else { return Ok(Vec::new()) };
+        let needs = stack.below(&first.project).filter(|_| !is_wide);
+        let together =
+            users.iter().copied().chain(needs.filter_map(|it| view.current.get(it).copied()));
+        let wanted = Vec::from_iter(together.flat_map(|it| self.installable_together(it)));
         let offered =
-            offers.iter().filter(|it| counts(&it.project)).flat_map(|it| &it.release.packages);
+            view.offers.iter().filter(|it| counts(&it.project)).flat_map(|it| &it.release.packages);
         let controls = offered.filter_map(|package| self.controls.get(&package.path));
         let index: String = controls.map(|control| entry(control, &is_ours)).collect();
-        solver::refusal(&index, &wanted, architecture, self.stop)
+        let architecture = view.architecture.to_owned();
+        Ok(match solver::refusal(&index, &wanted, &architecture, self.stop)? {
+            None => Vec::new(),
+            Some(why) if users.len() == 1 => vec![Unmet { release: first.id(), architecture, why }],
+            Some(_) => {
+                let (left, right) = users.split_at(users.len() / 2);
+                self.refusals(left, view)?.into_iter().chain(self.refusals(right, view)?).collect()
+            }
+        })
     }
 
     /// Each as `name=version`. Of packages from elsewhere, some may be alternatives to others.
@@ -171,6 +190,40 @@ impl<'a> Installs<'a> {
             .filter_map(|(it, _)| Some(format!("{}={}", it.name, it.version.as_ref()?)))
             .collect()
     }
+}
+
+/// The text of each architecture's `Packages`.
+fn indexes(dir: &Path, channel: &Channel) -> impl Iterator<Item = String> {
+    let folders = std::fs::read_dir(dir.join("dists").join(channel.as_str()).join("main"));
+    folders
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|it| fs::read_lossy(&it.path().join("Packages")).ok())
+}
+
+/// Whether these releases depend on any other package of the repository, or one of the channel on
+/// them. Most do not, and this tells so without reading a catalog.
+pub fn are_related(repository: &Repository, channel: &Channel, offers: &[&Offer]) -> bool {
+    let packages = || offers.iter().flat_map(|offer| &offer.release.packages);
+    let names = BTreeSet::from_iter(packages().map(|package| package.name.as_str()));
+    let is_another = |name: &str| {
+        !names.contains(name) && repository.dir().join(pool::folder_for(name)).exists()
+    };
+    let uses_another = |deb: Deb| deb.control.dependencies().any(|it| is_another(it.name()));
+    let is_user = |entry: &str| {
+        let control = Paragraph::parse(entry).unwrap_or_default();
+        !control.names().any(|name| names.contains(name.as_str()))
+            && control.dependencies().any(|it| names.contains(it.name()))
+    };
+    let has_user = |index: String| {
+        let mentions = |entry: &&str| names.iter().any(|name| entry.contains(name));
+        index.split("\n\n").filter(mentions).any(is_user)
+    };
+    // With several projects the search would be the slower way.
+    offers.len() > 1
+        || packages().filter_map(|package| Deb::open(&package.path).ok()).any(uses_another)
+        || indexes(repository.dir(), channel).any(has_user)
 }
 
 /// A package's entry for the solver, less the dependencies that the distribution may meet.
@@ -201,7 +254,8 @@ pub fn warnings(
     for channel in channels.filter(|it| only.is_none_or(|only| only == it) && solver::is_there()) {
         let offers = repository.listing(&channel)?.offers;
         let installs = Installs::read(repository, &channel, &[], stop)?;
-        let mut unmet = installs.unmet(&offers, Scope::Needs, &|_| true)?;
+        let has_needs = |offer: &Offer| repository.settings.stack.height(&offer.project) > 0;
+        let mut unmet = installs.unmet(&offers, Scope::Needs, &has_needs)?;
         let is_new = |offer: &Offer| unmet.iter().all(|it| it.release.project != offer.project);
         unmet.extend(installs.unmet(&offers, Scope::All, &is_new)?);
         warnings.extend(

@@ -28,7 +28,7 @@ mod writer;
 
 pub use health::Health;
 pub use incoming::offers_of;
-pub use installs::{Installs, Scope};
+pub use installs::{Installs, Scope, are_related};
 pub use listing::{Listing, Offer, Release, Standing};
 pub use pool::Refused;
 pub use repositories::Repositories;

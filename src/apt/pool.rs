@@ -57,10 +57,15 @@ impl Package {
 #[error("{0}")]
 pub struct Refused(pub String);
 
+/// Where the packages of a name lie, from the repository's top.
+pub fn folder_for(name: &str) -> String {
+    let initial = name.get(..4).filter(|start| start.starts_with("lib")).or(name.get(..1));
+    format!("{FOLDER}/main/{}/{name}", initial.unwrap_or_default())
+}
+
 /// Describes a package as it will lie in the pool.
 pub fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
     let Deb { name, version, architecture, .. } = deb;
-    let initial = name.get(..4).filter(|start| start.starts_with("lib")).unwrap_or(&name[..1]);
     // File names have no epoch, but 1:1.0 is another version than 1.0.
     let epoch = version.epoch().filter(|epoch| *epoch > 0);
     let epoch = epoch.map(|epoch| format!("epoch-{epoch}/")).unwrap_or_default();
@@ -71,7 +76,7 @@ pub fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
         name: name.clone(),
         version: version.clone(),
         architecture: architecture.clone(),
-        file: format!("{FOLDER}/main/{initial}/{name}/{epoch}{file}"),
+        file: format!("{}/{epoch}{file}", folder_for(name)),
         sha256,
         size,
     }

@@ -10,8 +10,6 @@ use super::session::Session;
 use super::site::Site;
 use super::{jobs, needs};
 use crate::apt::Offer;
-use crate::base::error::{Transient, describe};
-use crate::base::stop::Stopped;
 use crate::config::{Project, Target};
 use crate::job::Gates;
 use crate::model::{Artifact, Check, CheckStatus, DistributionName};
@@ -72,13 +70,7 @@ pub fn prove(
             continue;
         }
         let old = old.filter(|old| old.offer.id() == new.offer.id());
-        match prove_one(session, (project, target), (&new, old.as_ref()), found, log) {
-            Err(error) if !error.is::<Stopped>() && !error.is::<Transient>() => {
-                let text = format!("{} could not be tried: {}", new.offer.id(), describe(&error));
-                found.warnings.push(target.name.label(text));
-            }
-            other => other?,
-        }
+        prove_one(session, (project, target), (&new, old.as_ref()), found, log)?;
     }
     Ok(())
 }

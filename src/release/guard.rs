@@ -9,8 +9,10 @@ use super::dependants;
 use super::examined::{Break, Examined};
 use super::session::Session;
 use crate::apt::{self, Installs, Offer, Repositories, Repository, Scope};
+use crate::base::error::{Transient, describe};
 use crate::base::fs::Lock;
-use crate::model::{Channel, ProjectName};
+use crate::base::stop::Stopped;
+use crate::model::{Channel, DistributionName, ProjectName};
 
 /// Releases that enter or leave a channel together. Each has its packages of all distributions.
 pub struct Change<'a> {
@@ -55,32 +57,20 @@ impl Guard {
         log: &mut dyn FnMut(&str),
     ) -> Result<Examined> {
         let (repositories, mut found) = (Repositories::new(session.config), Examined::default());
-        let packages =
-            change.added.iter().chain(change.removed).flat_map(|it| &it.release.packages);
+        let (stack, offers) =
+            (&session.config.stack, Vec::from_iter(change.added.iter().chain(change.removed)));
+        let is_in_stack = offers.iter().any(|offer| stack.has(&offer.project));
+        let packages = offers.iter().flat_map(|offer| &offer.release.packages);
         for distribution in BTreeSet::from_iter(packages.map(|it| it.distribution.as_ref())) {
             let repository = repositories.of(distribution);
-            let states = States::of(&repository, change)?;
-            let (stack, mut changed) = (&session.config.stack, states.changed.iter());
-            let is_in_stack = changed.any(|offer| stack.has(&offer.project));
-            let is_alone =
-                |project: &ProjectName| states.changed.iter().all(|it| it.project == *project);
-            if states.changed.is_empty() || !apt::has_solver() && !is_in_stack {
+            if !(is_in_stack
+                || apt::has_solver() && apt::are_related(&repository, change.channel, &offers))
+            {
                 continue;
             }
-            if is_in_stack || !repository.offers()?.iter().all(|it| is_alone(&it.project)) {
-                relations(session, &repository, change.channel, &states, &mut found)?;
-            }
-            if is_in_stack {
-                let both = (&states.before[..], &states.after[..]);
-                for project in session.config.projects_in_order() {
-                    let is_touched = |it: &Offer| {
-                        it.project == project.name || stack.needs(&project.name, &it.project)
-                    };
-                    if !project.needs.is_empty() && states.changed.iter().any(is_touched) {
-                        dependants::prove(session, project, distribution, both, &mut found, log)?;
-                    }
-                }
-            }
+            let states = States::of(&repository, change)?;
+            relations(session, &repository, change.channel, &states, &mut found)?;
+            loading(session, distribution, &states, &mut found, log)?;
         }
         Ok(found)
     }
@@ -164,6 +154,34 @@ fn relations(
                 false => found.warnings.push(text),
             }
         }
+    }
+    Ok(())
+}
+
+/// Proves each project that has changed, or stands on one that has.
+fn loading(
+    session: Session,
+    distribution: Option<&DistributionName>,
+    states: &States,
+    found: &mut Examined,
+    log: &mut dyn FnMut(&str),
+) -> Result<()> {
+    let (stack, is_rollback) = (&session.config.stack, states.after.len() < states.before.len());
+    let both = (&states.before[..], &states.after[..]);
+    for project in session.config.projects_in_order() {
+        let is_touched =
+            |it: &Offer| it.project == project.name || stack.needs(&project.name, &it.project);
+        if project.needs.is_empty() || !states.changed.iter().any(is_touched) {
+            continue;
+        }
+        let Err(error) = dependants::prove(session, project, distribution, both, found, log) else {
+            continue;
+        };
+        // What adds a release can wait for a mirror to come back. A rollback cannot.
+        if error.is::<Stopped>() || (error.is::<Transient>() && !is_rollback) {
+            return Err(error);
+        }
+        found.warnings.push(format!("{} could not be tried: {}", project.name, describe(&error)));
     }
     Ok(())
 }

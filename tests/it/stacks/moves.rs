@@ -168,6 +168,26 @@ fn outside_a_stack_a_channel_that_does_not_install_only_warns() {
 }
 
 #[test]
+fn among_many_packages_verify_names_just_those_that_do_not_install() {
+    let library = stack(&[]);
+    library.sh(
+        "for n in $(seq 9); do
+            mkdir -p p$n/DEBIAN; [ $n = 4 ] && least=2 || least=1
+            printf '%s\\n' \"Package: p$n\" 'Version: 1' 'Architecture: all' 'Maintainer: T <t@example.com>' 'Description: p' \\
+                \"Depends: libc6, p9 (>= $least)\" >p$n/DEBIAN/control
+            dpkg-deb -b p$n >&2
+        done",
+    );
+    library
+        .run(&format!("repo add {}", library.sh("echo p?.deb")))
+        .ok()
+        .says("could not install p4");
+    let warnings = library.json("repo verify")["warnings"].clone();
+    assert_eq!(warnings.as_array().unwrap().len(), 1, "{warnings}");
+    assert!(text(&warnings[0]).contains("p4 : Depends: p9 (>= 2)"), "{warnings}");
+}
+
+#[test]
 fn a_need_may_come_from_elsewhere() {
     let library = stack(&PAIR);
     library.json("build bottom --out one");
