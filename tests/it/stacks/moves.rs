@@ -128,6 +128,21 @@ fn after_a_kill_a_move_of_several_projects_is_whole_or_absent() {
 }
 
 #[test]
+fn a_call_on_one_project_brings_the_whole_move_to_a_distribution_that_a_kill_left_out() {
+    let library = stack(&PAIR);
+    for project in ["app", "bottom"] {
+        library.release_into(project, &[("debian12", "'amd64'"), ("debian13", "'amd64'")]);
+        library.set(&format!("project.{project}.verify"), "install = false");
+    }
+    library.json("release --all");
+    killed_at(&library, "apt-distribution-written", "promote --all --from nightly --to stable");
+    let stable = |name| offers(&library, &format!("--channel stable --distribution {name}"));
+    assert_eq!([stable("debian12"), stable("debian13")], ["app 101, bottom 101", ""]);
+    library.json("release app");
+    assert_eq!(stable("debian13"), "app 101, bottom 101");
+}
+
+#[test]
 fn an_old_soname_stays_installable_beside_its_newer_siblings() {
     let library = stack(&PAIR);
     library.set("apt", "keep = 1");
