@@ -32,17 +32,9 @@ impl Search {
         };
         let prefixes = seen(needs.prefixes());
         let in_prefixes = |name| Vec::from_iter(prefixes.iter().map(|it| format!("{it}/{name}")));
-        let usual =
-            default_folders(architecture).into_iter().filter(|it| needs.top.join(it).exists());
-        let libraries = seen(
-            needs
-                .linker_folders
-                .iter()
-                .cloned()
-                .chain(usual)
-                .filter(|_| !needs.is_empty())
-                .collect(),
-        );
+        let holds_files = |folder: &PathBuf| !needs.is_empty() && needs.top.join(folder).exists();
+        let usual = default_folders(architecture).into_iter().filter(holds_files);
+        let libraries = seen(needs.linker_folders.iter().cloned().chain(usual).collect());
 
         let series = own_series.into_iter().chain(needs.series_folders.iter().map(|it| &**it));
         let mut run_paths =

@@ -93,7 +93,7 @@ impl<'a> Driver<'a> {
     /// Takes a run that has begun through the steps before this one. Returns whether none has failed.
     pub fn come_to(&mut self, step: Step) -> bool {
         watch::for_cancel(self.work.session, self.work.run.id, || self.go(Some(step)));
-        self.work.run.error().is_none()
+        !self.has_ended() || self.work.run.error().is_none()
     }
 
     /// Ends a run that has begun, unless it has ended by itself.

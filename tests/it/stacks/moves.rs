@@ -87,6 +87,17 @@ fn one_stop_keeps_a_whole_promotion_out() {
 }
 
 #[test]
+fn a_promotion_that_only_lacks_its_copy_holds_up_no_other() {
+    let library = stack(&DIAMOND[1..]);
+    library.json("release --all");
+    library.set("apt", "after_publish = 'test -e up'");
+    library.run("promote 101 --project bottom --to stable").exits(1);
+    library.write("up", "");
+    let result = library.json("promote --all --from nightly --to stable");
+    assert_eq!(outcomes(&result), "bottom promoted, left promoted, right promoted");
+}
+
+#[test]
 fn a_rollback_takes_its_dependants_along_or_is_refused() {
     let library = two_waves();
     change(&library, "app");
