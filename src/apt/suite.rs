@@ -178,6 +178,8 @@ impl Suite {
     pub fn write(&mut self, common: &Common, entries: &HashMap<String, String>) -> Result<()> {
         let folder = self.folder();
         if self.head.is_some() {
+            // Else each try that fails on a full disk would leave one more catalog there.
+            self.remove_old_indexes(self.indexes())?;
             let sha256 = self.indexes().iter().map(|index| index.sha256.clone()).collect();
             self.catalog.superseded.push(Superseded { sha256, at: common.now });
         }

@@ -119,7 +119,7 @@ fn a_full_disk_leaves_the_old_repository_whole() {
             rounds=0
             until $DEBWRIGHT repo add tool_2.deb 2>error; do
                 grep "No space left" error; $DEBWRIGHT repo verify
-                truncate -s -4096 apt/filler; rounds=$((rounds + 1))
+                truncate -s -4096 apt/filler; rounds=$((rounds + 1)); test $rounds -lt 50
             done
             test $rounds -ge 3; $DEBWRIGHT repo verify | grep "3 package files"'"#);
 }
