@@ -32,13 +32,17 @@ impl Offer {
         Needed { project: self.project.clone(), version: self.release.version.clone() }
     }
 
+    /// Whether it has code for the architecture, or none for any.
+    pub fn is_for(&self, architecture: &str) -> bool {
+        let mut names = self.release.packages.iter().map(|it| it.architecture.as_str());
+        names.clone().any(|it| it == architecture) || names.all(|it| it == "all")
+    }
+
     /// As the clients of one architecture see it, if they do.
     pub fn for_architecture(&self, name: &str) -> Option<Self> {
-        let mut offer = self.clone();
-        let has_code =
-            |offer: &Self| offer.release.packages.iter().any(|it| it.architecture != "all");
+        let mut offer = self.is_for(name).then(|| self.clone())?;
         offer.release.packages.retain(|it| [name, "all"].contains(&it.architecture.as_str()));
-        (has_code(&offer) == has_code(self)).then_some(offer)
+        Some(offer)
     }
 }
 

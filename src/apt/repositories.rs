@@ -164,10 +164,7 @@ impl Repositories {
     ) -> Result<Vec<Offer>> {
         let mut offers = self.with_clients_of(target.distribution(), project, channel)?;
         if let Some(architecture) = target.architecture() {
-            offers.retain(|offer| {
-                let mut names = offer.release.packages.iter().map(|it| it.architecture.as_str());
-                names.clone().any(|it| it == architecture.name) || names.all(|it| it == "all")
-            });
+            offers.retain(|offer| offer.is_for(architecture.name));
         }
         Ok(offers)
     }

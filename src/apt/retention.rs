@@ -16,9 +16,12 @@ pub fn needed_releases(
     project: &ProjectName,
     control: impl Fn(&Package) -> Option<Paragraph>,
 ) -> BTreeSet<DebVersion> {
+    if !stack.is_needed(project) {
+        return BTreeSet::new();
+    }
     let releases = catalog.releases(project);
     let mut last = HashMap::new();
-    for release in releases.iter().filter(|_| stack.is_needed(project)) {
+    for release in releases {
         let packages = release.packages.iter();
         last.extend(packages.map(|it| ((&it.name, &it.architecture), (&release.version, it))));
     }

@@ -8,7 +8,6 @@ use crate::deb::Needs;
 use crate::model::Architecture;
 use crate::payload::linker::default_folders;
 
-#[derive(Default)]
 pub struct Search {
     pub(super) variables: Vec<(&'static str, String)>,
     pub(super) link_flags: Vec<String>,

@@ -23,8 +23,8 @@ type Distributions = BTreeMap<DistributionName, Distribution>;
 pub fn complete(config: &mut Config, document: &Spanned<DeTable>) -> Vec<Problem> {
     let mut problems = Vec::new();
     for (name, distribution) in &config.distributions {
-        let root = DeValue::Table(document.get_ref().clone());
         for (key, message) in distribution.problems() {
+            let root = DeValue::Table(document.get_ref().clone());
             let span = span_of(&root, &format!("distribution.{name}.{key}"));
             problems.push((span.unwrap_or_default(), message));
         }

@@ -87,10 +87,9 @@ pub fn plan(drafts: &[Draft], debs: &[Deb]) -> Result<BTreeMap<String, Upgrade>>
                 upgrade.obsolete = old.conffiles();
                 upgrade.switches = old.switches(draft);
                 // Those that are not about files have gone to the twin.
-                let breaks = old.deb.control.get("Breaks").filter(|_| draft.plain_name.is_some());
-                upgrade
-                    .breaks
-                    .extend(breaks.iter().flat_map(|it| it.split(", ")).map(String::from));
+                if draft.plain_name.is_some() {
+                    upgrade.breaks.extend(old.deb.control.entries(&["Breaks"]).map(String::from));
+                }
             } else if draft.plain_name.is_some() && !is_in_series(&old.deb.name) {
                 let taken = old.moved_to(draft).next();
                 upgrade

@@ -97,7 +97,7 @@ fn warn_of_emptied_targets(session: Session, listing: &Listing, withdrawn: &Repo
     }
 }
 
-/// The highest of the other releases that are the project's own or have a package of the same name.
+/// The highest of the remaining releases that are the project's own or have a package of the same name.
 fn replacement<'a>(listing: &'a Listing, withdrawn: &Report) -> Option<&'a Release> {
     let has = |name: &str| withdrawn.packages.iter().any(|it| it.name == name);
     // A later series has the plain names too, and replaces nothing of this one.
@@ -106,9 +106,8 @@ fn replacement<'a>(listing: &'a Listing, withdrawn: &Report) -> Option<&'a Relea
             && (package.version < withdrawn.version
                 || !Deb::open(&package.path).is_ok_and(|it| it.is_plain()))
     };
-    let stands_in = |Offer { project, release, .. }: &&Offer| match *project == withdrawn.project {
-        true => Some(&release.version) != withdrawn.version.as_ref(),
-        false => release.packages.iter().any(replaces),
+    let stands_in = |Offer { project, release, .. }: &&Offer| {
+        *project == withdrawn.project || release.packages.iter().any(replaces)
     };
     listing.offers.iter().filter(stands_in).map(|offer| &offer.release).max_by_key(|it| &it.version)
 }

@@ -94,9 +94,10 @@ fn inspect(request: &Request, gates: &[Gate], log: &Mutex<Vec<String>>) -> Resul
     };
     let needed = Vec::from_iter(request.needs.iter().map(|package| package.path.clone()));
     let needs = &Needs::unpack(&needed, &scratch.join("needs"), stop)?;
+    let superseded = pool::superseded(request);
     for release in [&mut new, &mut old] {
         release.learn_folders_of(needs);
-        release.superseded = pool::superseded(request);
+        release.superseded = superseded.clone();
     }
     let (new, old) = (&new, &old);
     let pool = &match gates.iter().all(|gate| Gate::ABI.contains(gate)) {
