@@ -12,6 +12,7 @@ mod deb;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
 mod git;
+mod init;
 mod job;
 mod journal;
 mod model;

@@ -37,7 +37,11 @@ impl JsonSchema for Base {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         let macros =
             json!({ "type": "array", "items": { "type": "string" }, "minItems": 3, "maxItems": 3 });
-        json_schema!({ "type": ["string", "object"], "properties": { "macros": macros }, "required": ["macros"] })
+        let text = json!({ "type": "string" });
+        json_schema!({
+            "type": ["string", "object"],
+            "properties": { "macros": macros, "tag": text, "file": text, "pattern": text },
+        })
     }
 }
 

@@ -6,6 +6,7 @@ pub mod fault;
 pub mod fs;
 pub mod http;
 pub mod process;
+pub mod repo_path;
 pub mod secret;
 pub mod standard_webhooks;
 pub mod stop;

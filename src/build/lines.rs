@@ -16,7 +16,7 @@ pub struct Survey {
     pub cross: Option<&'static Architecture>,
 }
 
-/// Each line runs in the source checkout.
+/// Each line runs in the folder with the build file.
 pub struct Lines {
     /// These find the tools and libraries, and compile none of the project.
     pub configure: Vec<String>,
@@ -117,7 +117,7 @@ impl Configure {
             Self::Autoreconf => Some(autoreconf.to_owned()),
             // A script may want the network, or be for something else, where autoreconf is enough.
             Self::Script(name) => Some(format!(
-                "NOCONFIGURE=1 {} && [ -n \"$(find configure -newer .git/HEAD)\" ] || {autoreconf}",
+                "NOCONFIGURE=1 {} && [ -n \"$(find configure -newer \"$DEBWRIGHT_BUILD_DIR/../source/.git/HEAD\")\" ] || {autoreconf}",
                 start(name)
             )),
         }

@@ -10,9 +10,8 @@ use anyhow::{Context, Result};
 use super::search::Search;
 use super::system::BuildSystem;
 use crate::base::process::{SYSTEM_PATH, Supervised, TimedOut};
-use crate::base::secret::Source;
 use crate::base::stop::Stop;
-use crate::config::build::Build;
+use crate::config::build::{Build, is_secret};
 use crate::model::TargetName;
 use crate::sandbox::Sandbox;
 use crate::version::DebVersion;
@@ -93,7 +92,7 @@ impl Request<'_> {
         }
     }
 
-    /// A shell line in the source checkout, with the build's environment.
+    /// A shell line in the folder with the build file, with the build's environment.
     pub(super) fn shell(&self, line: &str, flags: Variables) -> Result<Command> {
         let Folders { source, version, objects, staging, home, .. } = &self.folders;
         let text = |path: &Path| path.display().to_string();
@@ -123,15 +122,16 @@ impl Request<'_> {
         .map(|(name, value)| (name.to_owned(), value))
         .collect();
         environment.extend(configured_environment(self.config)?);
-        self.sandbox.command(&["/bin/sh", "-ec", line], source, &Vec::from_iter(environment))
+        let folder = self.config.dir_in(source);
+        self.sandbox.command(&["/bin/sh", "-ec", line], &folder, &Vec::from_iter(environment))
     }
 }
 
-/// `build.env`. What does not stand in the config itself is treated as a secret, but for `PATH`.
+/// `build.env`.
 pub(super) fn configured_environment(config: &Build) -> Result<Vec<(String, String)>> {
     let read = config.env.iter().map(|(name, source)| {
         let value = source.read().with_context(|| format!("cannot set {name} for the build"))?;
-        if !matches!(source, Source::Literal(_)) && name.as_str() != "PATH" {
+        if is_secret(name, source) {
             value.expose().lines().for_each(crate::base::secret::hide);
         }
         Ok((name.to_string(), value.expose().to_owned()))

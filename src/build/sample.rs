@@ -114,6 +114,7 @@ impl Sample {
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
+        crate::base::fs::create_dir(folder, 0o755)?;
         for (name, text) in &self.files {
             let path = folder.join(name);
             std::fs::write(&path, text)

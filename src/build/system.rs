@@ -31,7 +31,12 @@ pub enum Configure {
 impl BuildSystem {
     /// `exists` answers for a path in the source.
     pub fn detect(config: &Build, exists: &dyn Fn(&Path) -> bool) -> Result<Self> {
-        let any = |names: &[&str]| names.iter().any(|name| exists(Path::new(name)));
+        let any = |names: &[&str]| {
+            names.iter().any(|name| exists(&config.dir_in(Path::new("")).join(name)))
+        };
+        if let Some(dir) = config.dir.as_ref().filter(|dir| !exists(dir)) {
+            bail!("the source has no folder {} (build.dir)", dir.display());
+        }
         let script = GENERATORS.into_iter().find(|name| any(&[name])).map(Configure::Script);
         Ok(match script {
             _ if !config.run.is_empty() => Self::Custom,
@@ -45,8 +50,12 @@ impl BuildSystem {
             _ if any(&["GNUmakefile", "makefile", "Makefile"]) => Self::Make,
             Some(script) if any(&["autogen.sh"]) => Self::Autotools(script),
             _ => bail!(
-                "the top of the source has no CMakeLists.txt, meson.build, configure.ac, configure or Makefile; \
-                 say how to build it with build.run"
+                "{} has no CMakeLists.txt, meson.build, configure.ac, configure or Makefile; \
+                 name the folder that has one in build.dir, or say how to build it with build.run",
+                config
+                    .dir
+                    .as_ref()
+                    .map_or("the top of the source".into(), |dir| dir.to_string_lossy())
             ),
         })
     }

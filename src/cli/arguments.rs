@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use super::{bump, demo, pack, root, schedule};
+use super::{bump, demo, init, pack, root, schedule};
 use crate::control;
 
 #[derive(Parser)]
@@ -26,7 +26,7 @@ pub enum Command {
     /// Make a real release of a bundled sample library, with no config
     Demo(demo::Args),
     /// Write a config for the repository in this folder
-    Init,
+    Init(init::Args),
     /// Only raise the number in a header; needs no config
     Bump(bump::Args),
     /// Package a staging tree, and do nothing else

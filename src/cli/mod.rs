@@ -46,7 +46,7 @@ fn run(cli: Cli, console: &Console) -> Result<Exit> {
     let load = || Config::load(&config::locate(cli.config.as_deref())?).map(Arc::new);
     match cli.command {
         Command::Demo(args) => demo::run(args, console),
-        Command::Init => init::run(cli.config.as_deref(), console),
+        Command::Init(args) => init::run(args, cli.config.as_deref(), console),
         Command::Manuals { folder } => manuals::write(Cli::command(), &folder).map(|()| Exit::Done),
         Command::Bump(args) => bump::run(args, console),
         Command::Pack(args) => {

@@ -22,6 +22,7 @@ pub fn outcome(outcome: Outcome) -> String {
         Outcome::Unchanged | Outcome::Planned => DIM,
         Outcome::Running
         | Outcome::Interrupted
+        | Outcome::Waiting
         | Outcome::Cancelled
         | Outcome::RolledBack
         | Outcome::Withdrawn => WARN,
@@ -45,6 +46,7 @@ pub fn facts(report: &Report) -> String {
         ("build", report.build.map(|build| format!("{} -> {}", build.old, build.new))),
         ("commit", report.commit.clone()),
         ("source", report.source_commit.clone()),
+        ("review", report.review.as_ref().map(ToString::to_string)),
         ("tag", report.tag.clone()),
         ("channel", Some(report.channel.to_string())),
     ];

@@ -1,11 +1,13 @@
 //! The `build` table.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
 use super::root::Wanted;
 use super::values::{LocalPath, Span};
+use crate::base::repo_path::RepoPath;
 use crate::base::secret::Source;
 use crate::version::Macro;
 
@@ -13,8 +15,10 @@ use crate::version::Macro;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Build {
-    /// What the build and the tests need of a distribution, beside build-essential.
+    /// What the build and the tests need, beside build-essential.
     pub packages: Vec<Wanted>,
+    /// The folder with the build file, if that is not the top of the source.
+    pub dir: Option<RepoPath>,
     /// Arguments for the recognised build system's configure step.
     pub args: Vec<String>,
     /// Shell lines that replace the recognised build.
@@ -32,6 +36,7 @@ impl Default for Build {
     fn default() -> Self {
         Self {
             packages: Vec::new(),
+            dir: None,
             args: Vec::new(),
             run: Vec::new(),
             test: false,
@@ -41,4 +46,16 @@ impl Default for Build {
             read_only: Vec::new(),
         }
     }
+}
+
+impl Build {
+    /// Where the build's lines run, in a checkout.
+    pub fn dir_in(&self, source: &Path) -> PathBuf {
+        self.dir.as_ref().map_or_else(|| source.to_owned(), |dir| source.join(&**dir))
+    }
+}
+
+/// A variable that does not stand in the config itself is treated as a secret, but for `PATH`.
+pub fn is_secret(name: &Macro, source: &Source) -> bool {
+    !matches!(source, Source::Literal(_)) && name.as_str() != "PATH"
 }

@@ -20,7 +20,10 @@ pub struct Config {
     /// The config file itself, as an absolute path.
     #[serde(skip)]
     pub path: PathBuf,
-    /// Of the file's text.
+    /// The file's text, which may hold passwords.
+    #[serde(skip)]
+    pub(super) text: Option<crate::base::secret::Secret>,
+    /// Of that text.
     #[serde(skip)]
     pub digest: String,
     /// Every file that it names as a secret.

@@ -89,6 +89,7 @@ impl Config {
             return Err(problems);
         };
         config.path = path.to_owned();
+        config.text = Some(crate::base::secret::Secret::new(text.to_owned()));
         config.digest = hex::encode(Sha256::digest(text));
         if config.state == StateDir::default() {
             match StateDir::default_for(path) {

@@ -20,6 +20,7 @@ pub mod source;
 mod state;
 mod target;
 mod unknown;
+mod unreviewed;
 pub mod values;
 pub mod verify;
 

@@ -14,6 +14,7 @@ use crate::model::plain_name;
 choice!(EventType {
     Started = "release.started",
     Bumped = "release.bumped",
+    Waiting = "release.waiting",
     Packaged = "release.packaged",
     Succeeded = "release.succeeded",
     Failed = "release.failed",

@@ -7,7 +7,8 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 
 use super::series::{Series, has_placeholder, sample};
-use super::values::{Globs, Person, RepoPath, yes};
+use super::values::{Globs, Person, yes};
+use crate::base::repo_path::RepoPath;
 use crate::base::words::{checked_string, choice};
 use crate::version::{self, Operator};
 

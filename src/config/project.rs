@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::build::Build;
-use super::commit::Commit;
+use super::commit::{Commit, Land};
 use super::package::Package;
 use super::recipe::Recipe;
 use super::source::{Header, Source};
@@ -14,6 +14,7 @@ use super::target::{On, Target};
 use super::values::yes;
 use crate::base::error::Usage;
 use crate::model::{Channel, DistributionName, ProjectName, TargetName};
+use crate::version::{Ask, Base, Level};
 
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -61,7 +62,7 @@ impl Project {
     }
 
     pub fn header(&self) -> Result<&Header> {
-        self.need(&self.version, "version", "file, macro and base")
+        self.need(&self.version, "version", "base")
     }
 
     pub fn package(&self) -> Result<&Package> {
@@ -73,10 +74,32 @@ impl Project {
     }
 
     /// Whether it has all the tables for a release, and the keys for what was asked.
-    pub fn check_releasable(&self, ask: crate::version::Ask) -> Result<()> {
+    pub fn check_releasable(&self, ask: Ask) -> Result<()> {
         self.source()?;
         self.package()?;
-        Ok(ask.check(self.header()?.macros())?)
+        let header = self.header()?;
+        let problem = match ask.bump {
+            None => return Ok(()),
+            Some(Level::Revision) if ask.build.is_some() => {
+                "--bump revision keeps the build number, so it excludes --build".to_owned()
+            }
+            Some(Level::Revision) if header.revision_macro.is_none() => {
+                "--bump revision needs version.revision_macro in the config".to_owned()
+            }
+            Some(Level::Revision) => return Ok(()),
+            Some(_) if matches!(self.land(), Land::Aside | Land::Local) => format!(
+                "with land = \"{}\", --bump major, minor and patch would never reach the branch; raise the base version there",
+                self.land()
+            ),
+            Some(_) if matches!(header.base, Base::Macros(_)) => return Ok(()),
+            Some(_) => "--bump major, minor and patch need version.base.macros in the config; any other base is changed where it stands".to_owned(),
+        };
+        Err(Usage(problem).into())
+    }
+
+    pub fn land(&self) -> Land {
+        let has_file = self.version.as_ref().is_some_and(|header| header.file.is_some());
+        self.commit.land.unwrap_or(if has_file { Land::Push } else { Land::Aside })
     }
 
     fn need<'a, T>(&self, table: &'a Option<T>, name: &str, keys: &str) -> Result<&'a T> {

@@ -14,7 +14,6 @@ use super::recipe::Recipe;
 use super::root::Suite;
 use super::target::{self, Target};
 use crate::model::{DistributionName, Stack, TargetName};
-use crate::version::Base;
 
 /// The dotted path of a key, and a message.
 type Conflicts = Vec<(String, String)>;
@@ -129,9 +128,8 @@ fn target_conflicts(
         add("distributions", format!("there is no [distribution.{name}] table"));
     }
     if project.distributions.is_empty() {
-        if !project.build.packages.is_empty() {
-            let why =
-                "`packages` needs the project's `distributions`; a `root` table has its own list";
+        if !project.build.packages.is_empty() && project.root.is_some() {
+            let why = "a `root` table has its own list of packages; move these there";
             add("build.packages", why.to_owned());
         }
         if !project.on.is_empty() {
@@ -165,19 +163,12 @@ fn conflicts(project: &Project) -> Conflicts {
             "`test` has no effect beside `run`; add the tests to the `run` lines".to_owned(),
         ));
     }
-    if let Some(header) = &project.version {
-        let mut macros = vec![&header.build_macro];
-        macros.extend(&header.revision_macro);
-        if let Base::Macros(base) = &header.base {
-            macros.extend(base);
-        }
-        macros.sort();
-        if let Some(pair) = macros.windows(2).find(|pair| pair[0] == pair[1]) {
-            found.push((
-                "version.macro".to_owned(),
-                format!("{} is named for two parts of the version", pair[0]),
-            ));
-        }
+    for (key, message) in project.version.iter().flat_map(|header| header.problems()) {
+        found.push((format!("version.{key}"), message));
+    }
+    let has_file = project.version.as_ref().is_none_or(|header| header.file.is_some());
+    for (key, message) in project.commit.problems(has_file) {
+        found.push((format!("commit.{key}"), message));
     }
     for (key, message) in project.package.iter().flat_map(|package| package.problems()) {
         found.push((format!("package.{key}"), message));

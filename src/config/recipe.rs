@@ -34,6 +34,11 @@ impl Recipe {
         Self(recipe)
     }
 
+    pub(super) fn remove_variable(&mut self, name: &str) {
+        let env = self.0.get_mut("build").and_then(|build| build.get_mut("env")?.as_object_mut());
+        env.into_iter().for_each(|env| env.retain(|key, _| key.trim() != name));
+    }
+
     pub fn digest(&self) -> String {
         let mut value = serde_json::Value::Object(self.0.clone());
         value.sort_all_objects();

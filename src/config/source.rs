@@ -1,13 +1,15 @@
 //! The `source` and `version` tables: what is built, and where its number lives.
 
 use std::num::NonZeroU64;
+use std::path::Path;
 
 use serde::Deserialize;
 
-use super::values::{Globs, LocalPath, RepoPath, Span};
+use super::values::{Globs, LocalPath, Span};
+use crate::base::repo_path::RepoPath;
 use crate::base::secret::{self, Secret};
 use crate::base::words::checked_string;
-use crate::version::{Base, Macro, Macros};
+use crate::version::{Base, Macro, Pattern, Place, Places};
 
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -30,9 +32,12 @@ pub struct Header {
     pub url: Option<RemoteUrl>,
     pub branch: Option<Branch>,
     pub paths: Option<Globs>,
-    pub file: RepoPath,
+    /// Without one, only the trailers and tags hold the build number.
+    pub file: Option<RepoPath>,
     #[serde(rename = "macro")]
-    pub build_macro: Macro,
+    build_macro: Option<Macro>,
+    /// In place of `macro`, for a file that is not C.
+    pattern: Option<Pattern>,
     pub revision_macro: Option<Macro>,
     pub base: Base,
     #[serde(default = "one")]
@@ -44,12 +49,51 @@ fn one() -> NonZeroU64 {
 }
 
 impl Header {
-    pub fn macros(&self) -> Macros<'_> {
-        Macros {
-            build: &self.build_macro,
-            revision: self.revision_macro.as_ref(),
-            base: &self.base,
+    /// The file that holds the build number, and where it does.
+    pub fn places(&self) -> Option<(&Path, Places<'_>)> {
+        let build = self.build_macro.as_ref().map(Place::Macro);
+        let build = build.or(self.pattern.as_ref().map(Place::Pattern))?;
+        let revision = self.revision_macro.as_ref().map(Place::Macro);
+        Some((self.file.as_ref()?, Places { build, revision, base: &self.base }))
+    }
+
+    /// Each key that does not fit the others, and why.
+    pub(super) fn problems(&self) -> Vec<(&'static str, String)> {
+        let base = if let Base::Macros(names) = &self.base { &names[..] } else { &[] };
+        let in_the_file = [
+            ("macro", self.build_macro.is_some()),
+            ("pattern", self.pattern.is_some()),
+            ("revision_macro", self.revision_macro.is_some()),
+            ("base", !base.is_empty()),
+        ];
+        let mut found = Vec::new();
+        match (&self.file, &self.build_macro, &self.pattern) {
+            (None, ..) => found.extend(in_the_file.iter().find(|it| it.1).map(|(key, _)| {
+                (*key, format!("`{key}` names a place in version.file, which is missing"))
+            })),
+            (Some(_), None, None) => found.push((
+                "file",
+                "`macro` is missing; for a file that is not C, give `pattern` instead".to_owned(),
+            )),
+            (Some(_), Some(_), Some(_)) => {
+                found.push(("pattern", "`pattern` stands in place of `macro`; keep one".to_owned()))
+            }
+            (Some(_), None, Some(pattern)) if pattern.groups() != 1 => found.push((
+                "pattern",
+                format!(
+                    "the pattern has {} groups; it needs one group, around the digits",
+                    pattern.groups()
+                ),
+            )),
+            _ => {}
         }
+        let mut macros =
+            Vec::from_iter(self.build_macro.iter().chain(&self.revision_macro).chain(base));
+        macros.sort();
+        if let Some(pair) = macros.windows(2).find(|pair| pair[0] == pair[1]) {
+            found.push(("macro", format!("{} is named for two parts of the version", pair[0])));
+        }
+        found
     }
 
     /// The header's URL and branch, unless it is on the branch that is built.

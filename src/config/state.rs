@@ -15,11 +15,14 @@ pub const SERVICE_ACCOUNT: &str = "debwright";
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(from = "LocalPath")]
-pub struct StateDir(PathBuf);
+pub struct StateDir {
+    top: PathBuf,
+    is_for_unreviewed_code: bool,
+}
 
 impl From<LocalPath> for StateDir {
     fn from(path: LocalPath) -> Self {
-        Self(path.to_path_buf())
+        Self::new(path.to_path_buf())
     }
 }
 
@@ -36,33 +39,46 @@ impl StateDir {
             .or_else(|| (config == Path::new(SYSTEM_CONFIG)).then(|| "/var/lib/debwright".into()))
             .or_else(|| Some(variable("XDG_STATE_HOME")?.join("debwright")))
             .or_else(|| Some(std::env::home_dir()?.join(".local/state/debwright")))
-            .map(Self)
+            .map(Self::new)
+    }
+
+    fn new(top: PathBuf) -> Self {
+        Self { top, is_for_unreviewed_code: false }
+    }
+
+    /// With other folders for all that a build writes.
+    pub(super) fn for_unreviewed_code(&self) -> Self {
+        Self { top: self.top.clone(), is_for_unreviewed_code: true }
+    }
+
+    pub fn is_for_unreviewed_code(&self) -> bool {
+        self.is_for_unreviewed_code
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.top
     }
 
     pub fn journal(&self) -> PathBuf {
-        self.0.join("journal.sqlite")
+        self.top.join("journal.sqlite")
     }
 
     pub fn socket(&self) -> PathBuf {
-        self.0.join("daemon.sock")
+        self.top.join("daemon.sock")
     }
 
     /// Files on their way between a caller and the daemon.
     pub fn transfers(&self) -> PathBuf {
-        self.0.join("transfers")
+        self.top.join("transfers")
     }
 
     /// Generated signing keys.
     pub fn keys(&self) -> PathBuf {
-        self.0.join("keys")
+        self.top.join("keys")
     }
 
     pub fn lock(&self, name: &str) -> PathBuf {
-        self.0.join("locks").join(name)
+        self.top.join("locks").join(name)
     }
 
     pub fn project_lock(&self, project: &ProjectName) -> PathBuf {
@@ -70,7 +86,7 @@ impl StateDir {
     }
 
     pub fn runs(&self) -> PathBuf {
-        self.0.join("runs")
+        self.top.join("runs")
     }
 
     /// A run's log, packages and manifest.
@@ -90,16 +106,26 @@ impl StateDir {
 
     /// A distribution's bare roots and build layers.
     pub fn roots(&self, distribution: &DistributionName) -> PathBuf {
-        self.0.join("distributions").join(distribution.as_str())
+        self.top.join("distributions").join(distribution.as_str())
+    }
+
+    /// The bump commits and tags of `land = "local"`, of which there is no other copy.
+    pub fn local_repository(&self, project: &ProjectName) -> PathBuf {
+        self.top.join("git").join(format!("{project}.git"))
     }
 
     /// What can be deleted at any time between runs.
     pub fn disposable(&self, project: &ProjectName) -> PathBuf {
-        self.0.join("projects").join(project.as_str())
+        let own = self.project(project);
+        if self.is_for_unreviewed_code { own.join("unreviewed") } else { own }
+    }
+
+    fn project(&self, project: &ProjectName) -> PathBuf {
+        self.top.join("projects").join(project.as_str())
     }
 
     pub fn mirrors(&self, project: &ProjectName) -> PathBuf {
-        self.disposable(project).join("mirrors")
+        self.project(project).join("mirrors")
     }
 
     pub fn work(&self, project: &ProjectName) -> PathBuf {

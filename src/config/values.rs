@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::ops::Deref;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::de::{self, Deserializer, MapAccess, Visitor};
@@ -29,38 +29,6 @@ impl Person {
     pub fn name_and_email(&self) -> (&str, &str) {
         let (name, email) = self.0.trim_end_matches('>').split_once('<').unwrap_or_default();
         (name.trim(), email.trim())
-    }
-}
-
-/// A file's path inside a repository: relative, normalised, and never leading out of it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(try_from = "String")]
-pub struct RepoPath(PathBuf);
-
-impl TryFrom<String> for RepoPath {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let path: PathBuf =
-            Path::new(text.trim()).components().filter(|c| *c != Component::CurDir).collect();
-        let inside = path
-            .components()
-            .all(|c| matches!(c, Component::Normal(name) if !name.eq_ignore_ascii_case(".git")));
-        match inside && path.file_name().is_some() && !text.trim().contains(char::is_control) {
-            true => Ok(Self(path)),
-            false => Err(format!(
-                "{text:?} is no path inside the repository: write it from the repository's top, without `..`"
-            )),
-        }
-    }
-}
-
-impl Deref for RepoPath {
-    type Target = Path;
-
-    fn deref(&self) -> &Path {
-        &self.0
     }
 }
 

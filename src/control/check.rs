@@ -11,12 +11,13 @@ use super::unit;
 use crate::apt::{Health, Repository};
 use crate::base::error::describe;
 use crate::base::fs::Lock;
+use crate::config::commit::Land;
 use crate::config::{Config, Project};
 use crate::git::{self, Damaged, Outlook};
 use crate::journal::Journal;
 use crate::model::{Check, CheckStatus, ProjectName, Step};
 use crate::release::remotes::{Remotes, Tips, Upstream};
-use crate::release::{Session, Site, preflight, tag_name, trial};
+use crate::release::{self, Session, Site, numbering, preflight, tag_name, trial};
 use crate::version::DebVersion;
 use crate::{deb, notify, sandbox, verify};
 
@@ -235,6 +236,41 @@ fn check_no_tag_is_owed(session: Session, project: &Project) -> Result<()> {
     }
 }
 
+/// Returns whether the bump's push has a chance.
+fn check_push(
+    session: Session,
+    project: &Project,
+    upstream: &Upstream,
+    tip: git::Oid,
+    found: &mut Findings,
+) -> bool {
+    let branch = match project.land() {
+        Land::Push => upstream.remote.branch_name(upstream.branch),
+        Land::Aside | Land::Review => git::aside_branch(&project.name),
+        Land::Local => {
+            let folder = session.config.state.local_repository(&project.name);
+            let detail =
+                format!("nothing is pushed; numbers and tags stay in {}", folder.display());
+            found.add("push", CheckStatus::Passed, detail);
+            return true;
+        }
+    };
+    let pushed = branch.and_then(|branch| {
+        let outlook = upstream
+            .remote
+            .try_push(&branch, tip)
+            .map_err(|error| anyhow!("{}\n{}", describe(&error), release::READ_ONLY_ADVICE))?;
+        Ok((outlook, format!("a commit on {branch}")))
+    });
+    let can_push = pushed.is_ok();
+    found.outlook("push", pushed);
+    if project.land() == Land::Review {
+        let why = "only a real push shows whether the server opens a review".to_owned();
+        found.add("review", CheckStatus::Skipped, why);
+    }
+    can_push
+}
+
 /// Returns the build's problems, if the source could be read. Fails only on a damaged mirror.
 fn check_remotes(
     session: Session,
@@ -264,28 +300,31 @@ fn check_remotes(
         );
     }
     if let Some(tip) = header {
-        let upstream = remotes.header();
-        let pushed = upstream.remote.branch_name(upstream.branch).and_then(|branch| {
-            Ok((upstream.remote.try_push(&branch, tip)?, format!("a commit on {branch}")))
-        });
-        let can_push = pushed.is_ok();
-        found.outlook("push", pushed);
+        let can_push = check_push(session, project, remotes.header(), tip, found);
         let package = project.package()?;
-        let number = preflight::current_number(project, remotes, tip);
-        let next = number.and_then(|number| {
+        // Without the source, only a base that it does not hold can be read.
+        let tips = Tips { source: source.unwrap_or(tip), header: tip };
+        let next = numbering::current(project, remotes, tips).and_then(|number| {
             let next = number.next((0, 0), project.header()?.step.get(), Default::default())?;
-            let tag = tag_name(&project.name, &next);
-            Ok(((next.debian(package.epoch)?, tag), format!("it says {number}")))
+            let detail = match project.header()?.file {
+                Some(_) => format!("it says {number}"),
+                None => format!("there is none; the base version is {}", number.base),
+            };
+            Ok(((next.debian(package.epoch)?, tag_name(&project.name, &next)), detail))
         });
-        if let Some((version, tag)) = found.result("header", next) {
-            let tagged = upstream.remote.try_tag(&tag).and_then(|outlook| match outlook {
-                Outlook::Accepted if can_push => Ok(Outlook::Accepted),
-                _ => check_no_tag_is_owed(session, project).map(|()| Outlook::Unknown),
-            });
-            found.outlook(
-                "tag",
-                tagged.map(|outlook| (outlook, format!("the tags {}/*", project.name))),
-            );
+        let next = (source.is_some() || next.is_ok()).then(|| found.result("header", next));
+        if let Some((version, tag)) = next.flatten() {
+            if project.land() != Land::Local {
+                let tagged =
+                    remotes.header().remote.try_tag(&tag).and_then(|outlook| match outlook {
+                        Outlook::Accepted if can_push => Ok(Outlook::Accepted),
+                        _ => check_no_tag_is_owed(session, project).map(|()| Outlook::Unknown),
+                    });
+                found.outlook(
+                    "tag",
+                    tagged.map(|outlook| (outlook, format!("the tags {}/*", project.name))),
+                );
+            }
             let warnings = outranked(session, project, &version)?;
             found.list("distribution", CheckStatus::Warned, warnings, "");
         }

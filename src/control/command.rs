@@ -106,6 +106,10 @@ pub struct BuildArgs {
     /// Only this target, such as debian12/arm64, or those of a distribution or an architecture
     #[arg(long)]
     pub target: Option<String>,
+    /// In place of the branch: a commit, tag, branch or ref such as refs/pull/7/head. It is built as
+    /// unreviewed code, with no secret and no lasting cache
+    #[arg(long = "ref", value_name = "REF")]
+    pub revision: Option<crate::git::Revision>,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]

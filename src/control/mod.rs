@@ -41,6 +41,7 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
                 session,
                 project,
                 args.target.as_deref(),
+                args.revision,
                 &std::path::absolute(&args.out)?,
             )?)
         }

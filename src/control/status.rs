@@ -42,6 +42,8 @@ pub struct ProjectStatus {
     pub behind: Vec<Needed>,
     /// The projects below it that go first.
     pub waiting_for: Vec<ProjectName>,
+    /// The run that waits for its review, which need not be the last.
+    pub in_review: Option<Report>,
     pub last_run: Option<Report>,
     pub last_release: Option<Report>,
 }
@@ -116,6 +118,9 @@ impl Status {
 impl ProjectStatus {
     /// What its next release waits for, or is due for.
     pub fn wait(&self) -> Option<String> {
+        if let Some(Report { version: Some(version), review: Some(review), .. }) = &self.in_review {
+            return Some(format!("for the review of {version}: {review}"));
+        }
         let names = Vec::from_iter(self.waiting_for.iter().map(ProjectName::as_str)).join(", ");
         let releases = Vec::from_iter(self.behind.iter().map(Needed::to_string)).join(", ");
         match (names.is_empty(), releases.is_empty()) {
@@ -150,6 +155,7 @@ impl ProjectStatus {
             needs: project.needs.iter().cloned().collect(),
             behind,
             waiting_for: release::waiting_for(journal, config, &project.name)?,
+            in_review: journal.latest(&project.name, Outcome::Waiting)?,
             last_run: journal.history(Some(&project.name), None, 1)?.pop(),
             last_release,
         })

@@ -5,6 +5,7 @@ mod calls;
 mod memory;
 mod needs;
 mod observer;
+mod reviews;
 mod scheduler;
 mod socket;
 mod state;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
+use super::reviews::Reviews;
 use super::state::Daemon;
 use crate::apt::Health;
 use crate::base::error::describe;
@@ -31,6 +32,7 @@ pub struct Scheduler {
     config: Option<Arc<Config>>,
     timers: BTreeMap<ProjectName, Timer>,
     keys_checked: Option<Timestamp>,
+    reviews: Reviews,
 }
 
 struct Timer {
@@ -108,6 +110,9 @@ impl Scheduler {
                     describe(&error)
                 );
             }
+        }
+        if let Err(error) = self.reviews.tick(daemon, changed, now) {
+            tracing::error!("cannot follow the reviews: {}", describe(&error));
         }
         let next = self.timers.iter().filter_map(|(name, timer)| Some((timer.next?, name))).min();
         daemon.set_next_firing(

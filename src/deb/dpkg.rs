@@ -165,6 +165,24 @@ pub fn installed(system: &Path) -> Vec<Paragraph> {
     all
 }
 
+/// Those of the packages that this machine lacks; none where there is no dpkg. A tool such as cmake
+/// may have been installed by hand.
+pub fn missing_here<'a>(names: &[&'a str]) -> Vec<&'a str> {
+    let (system, mut missing) = (Path::new("/"), names.to_vec());
+    missing.retain(|name| !Path::new("/usr/local/bin").join(name).exists());
+    if missing.is_empty() || !is_present(system) {
+        return Vec::new();
+    }
+    for package in installed(system) {
+        let provides = package.get("Provides").unwrap_or_default().split(',');
+        let provides = provides.filter_map(|relation| relation.split_whitespace().next());
+        for name in provides.chain(package.get("Package")) {
+            missing.retain(|wanted| *wanted != name);
+        }
+    }
+    missing
+}
+
 /// Those that serve this architecture. The libraries of a cross build's tools do not.
 pub fn installed_for(system: &Path, target: &Architecture) -> Vec<Paragraph> {
     let mut all = installed(system);

@@ -1,6 +1,7 @@
 //! Reading a mirror's history: which commits there are, and what they changed.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -11,6 +12,9 @@ use super::program::plain_git;
 use super::remote::Remote;
 use crate::base::process::Supervised;
 use crate::notes::plain;
+
+/// How many of the newest tags are measured, as in `git describe`.
+const MAX_CANDIDATES: usize = 10;
 
 /// Where a stretch of history begins.
 #[derive(Debug, Clone, Copy)]
@@ -86,6 +90,46 @@ impl Mirror {
             (Since::Time(time), Ok(commit)) => commit.0.time().seconds() > time,
             _ => true,
         }))
+    }
+
+    /// From `tip` along first parents, as far as `since` does not hold them; the oldest first.
+    pub fn first_parents(&self, since: Oid, tip: Oid) -> Result<Vec<Oid>> {
+        let mut walk = self.repo.revwalk()?;
+        walk.simplify_first_parent()?;
+        walk.push(tip)?;
+        walk.hide(since)?;
+        let mut commits = walk.collect::<Result<Vec<_>, _>>()?;
+        commits.reverse();
+        Ok(commits)
+    }
+
+    /// What `read` makes of the tag with the fewest commits between it and `tip`, among those that
+    /// it makes anything of. Of equally near ones, the greatest.
+    pub fn nearest_tag<T: Ord>(
+        &self,
+        tip: Oid,
+        read: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let mut tagged = HashMap::<Oid, Vec<T>>::new();
+        for (name, object) in self.tags("*")? {
+            if let Some(value) = read(&name)
+                && let (Some(commit), _) = self.read_tag(object)?
+            {
+                tagged.entry(commit).or_default().push(value);
+            }
+        }
+        let mut candidates = Vec::new();
+        for commit in self.commits(Since::Start, tip)? {
+            let commit = commit?.id();
+            if let Some(values) = tagged.remove(&commit) {
+                let (distance, _) = self.repo.graph_ahead_behind(tip, commit)?;
+                candidates.push((std::cmp::Reverse(distance), values.into_iter().max()));
+            }
+            if candidates.len() == MAX_CANDIDATES || tagged.is_empty() {
+                break;
+            }
+        }
+        Ok(candidates.into_iter().max().and_then(|(_, value)| value))
     }
 
     /// The paths that differ between two commits. A submodule counts as one path.

@@ -9,6 +9,8 @@ use git2::{ErrorCode, ObjectType, Oid, Repository, RepositoryInitOptions};
 
 use crate::config::values::Globs;
 
+pub(super) const LOCAL_TAGS: &str = "refs/debwright/local/tags/";
+
 /// Something in a mirror could not be read.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -109,23 +111,34 @@ impl Mirror {
         }
     }
 
-    /// The tags whose names match a glob, with the objects that they name.
+    /// The server's tags whose names match a glob, with the objects that they name.
     pub fn tags(&self, glob: &str) -> Result<Vec<(String, Oid)>> {
-        let mut tags = Vec::new();
-        for reference in self.repo.references_glob(&format!("refs/tags/{glob}"))? {
+        self.refs("refs/tags/", glob)
+    }
+
+    /// Likewise, those of the project's repository in the state folder.
+    pub fn local_tags(&self, glob: &str) -> Result<Vec<(String, Oid)>> {
+        self.refs(LOCAL_TAGS, glob)
+    }
+
+    /// The names lack the folder.
+    pub(super) fn refs(&self, folder: &str, glob: &str) -> Result<Vec<(String, Oid)>> {
+        let mut refs = Vec::new();
+        for reference in self.repo.references_glob(&format!("{folder}{glob}"))? {
             let reference = reference?;
             let name = std::str::from_utf8(reference.name_bytes())
                 .ok()
-                .and_then(|name| name.strip_prefix("refs/tags/"));
-            tags.extend(name.map(str::to_owned).zip(reference.target()));
+                .and_then(|name| name.strip_prefix(folder));
+            refs.extend(name.map(str::to_owned).zip(reference.target()));
         }
-        tags.sort();
-        Ok(tags)
+        refs.sort();
+        Ok(refs)
     }
 
-    /// The object that the tag of this name names.
+    /// The object that the tag of this name names, on the server or else locally.
     pub fn tag(&self, name: &str) -> Option<Oid> {
-        self.repo.refname_to_id(&format!("refs/tags/{name}")).ok()
+        let find = |folder| self.repo.refname_to_id(&format!("{folder}{name}")).ok();
+        find("refs/tags/").or_else(|| find(LOCAL_TAGS))
     }
 
     /// The commit that a tag names, and the tag's message if it has one.

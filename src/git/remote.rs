@@ -6,10 +6,11 @@ use std::path::Path;
 use std::process::{Command, Output};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use git2::Oid;
 
-use super::mirror::{Damaged, Mirror};
+use super::aside::{self, Store};
+use super::mirror::{Damaged, LOCAL_TAGS, Mirror};
 use super::program::{git, said};
 use crate::base::error::Transient;
 use crate::base::process::{Supervised, TimedOut};
@@ -29,6 +30,8 @@ pub struct Remote<'a> {
     pub(super) stop: &'a Stop,
     /// A URL from a repository's content gets fewer rights than one from the config.
     pub(super) trusted: bool,
+    /// The project's repository in the state folder.
+    pub(super) local: Option<Box<Remote<'a>>>,
 }
 
 pub enum Pushed {
@@ -41,7 +44,7 @@ pub enum Pushed {
 
 impl<'a> Remote<'a> {
     pub fn open(folder: &Path, url: Secret, silence: Duration, stop: &'a Stop) -> Result<Self> {
-        Ok(Self { mirror: Mirror::open(folder)?, url, silence, stop, trusted: true })
+        Ok(Self { mirror: Mirror::open(folder)?, url, silence, stop, trusted: true, local: None })
     }
 
     pub(super) fn command(&self) -> Command {
@@ -70,13 +73,34 @@ impl<'a> Remote<'a> {
         self.talk(&[&options.split(' ').collect::<Vec<_>>(), refspecs].concat())
     }
 
-    /// Fetches the branch, or else the remote's HEAD, with all tags, and returns its tip.
+    /// Fetches the branch, or else the remote's HEAD, with all tags and aside branches, and returns
+    /// its tip.
     pub fn fetch(&self, branch: Option<&Branch>) -> Result<Oid> {
+        let tip = self.fetch_server(branch)?;
+        self.fetch_local()?;
+        Ok(tip)
+    }
+
+    fn fetch_local(&self) -> Result<()> {
+        let Some(local) = &self.local else { return Ok(()) };
+        let tags = format!("+refs/tags/*:{LOCAL_TAGS}*");
+        let output = local.fetch_refs(&["--no-auto-gc", &Store::Local.refspec(), &tags])?;
+        ensure!(
+            output.status.success(),
+            Damaged(format!(
+                "cannot read {local}, which holds the project's local numbers and tags; restore it from a backup:{}",
+                said(&output)
+            ))
+        );
+        Ok(())
+    }
+
+    fn fetch_server(&self, branch: Option<&Branch>) -> Result<Oid> {
         let wanted = branch.map_or("HEAD".to_owned(), |branch| format!("refs/heads/{branch}"));
         // A pruned ref that HEAD feeds would be deleted and made again on every fetch.
         let target = if branch.is_some() { TIP } else { "refs/debwright/head" };
-        let arguments =
-            ["--no-auto-gc", &format!("+{wanted}:{target}"), "+refs/tags/*:refs/tags/*"];
+        let (refspec, aside) = (format!("+{wanted}:{target}"), Store::Server.refspec());
+        let arguments = ["--no-auto-gc", &refspec, "+refs/tags/*:refs/tags/*", &aside];
         let before = self.mirror.repo.refname_to_id(target).ok();
         let resting = before.filter(|tip| self.mirror.repo.refname_to_id(QUIET).ok() == Some(*tip));
         // Listing takes half as long as a fetch that brings nothing, and far less with many tags.
@@ -125,13 +149,17 @@ impl<'a> Remote<'a> {
         Ok(tip)
     }
 
-    /// Whether the server has this branch at `tip`, and exactly the mirror's tags.
+    /// Whether the server has this branch at `tip`, and exactly the mirror's tags and aside branches.
     fn is_mirrored(&self, branch: &str, tip: Oid) -> Result<bool> {
         let list = ["ls-remote", "--heads", "--tags", "--refs", "origin", branch, "refs/tags/*"];
-        let output = self.talk(&list)?;
-        let tags = self.mirror.tags("*")?.into_iter();
-        let ours = tags.map(|(name, id)| format!("{id}\trefs/tags/{name}"));
-        let ours: BTreeSet<_> = ours.chain([format!("{tip}\t{branch}")]).collect();
+        let output = self.talk(&[&list[..], &[&format!("{}*", aside::BRANCHES)]].concat())?;
+        let mut ours = BTreeSet::from([format!("{tip}\t{branch}")]);
+        for (here, there) in
+            [("refs/tags/", "refs/tags/"), (Store::Server.branches(), aside::BRANCHES)]
+        {
+            let refs = self.mirror.refs(here, "*")?.into_iter();
+            ours.extend(refs.map(|(name, id)| format!("{id}\t{there}{name}")));
+        }
         let theirs = String::from_utf8_lossy(&output.stdout).lines().map(String::from).collect();
         Ok(output.status.success() && ours == theirs && self.mirror.has(tip))
     }
@@ -171,8 +199,14 @@ impl<'a> Remote<'a> {
         Ok(self.mirror.has(commit))
     }
 
-    /// Moves the branch to `commit` only if it still is at `expected`.
-    pub fn push_commit(&self, branch: &Branch, expected: Oid, commit: Oid) -> Result<Pushed> {
+    /// Moves the branch to `commit` only if it still is at `expected`, or still is missing.
+    pub fn push_commit(
+        &self,
+        branch: &Branch,
+        expected: Option<Oid>,
+        commit: Oid,
+    ) -> Result<Pushed> {
+        let expected = expected.map(|tip| tip.to_string()).unwrap_or_default();
         let lease = format!("--force-with-lease=refs/heads/{branch}:{expected}");
         self.push(&[&lease], &format!("{commit}:refs/heads/{branch}"))
     }
@@ -186,6 +220,14 @@ impl<'a> Remote<'a> {
     }
 
     pub(super) fn push(&self, options: &[&str], refspec: &str) -> Result<Pushed> {
+        Ok(self.push_and_listen(options, refspec)?.0)
+    }
+
+    pub(super) fn push_and_listen(
+        &self,
+        options: &[&str],
+        refspec: &str,
+    ) -> Result<(Pushed, String)> {
         let push = [
             "push",
             "--porcelain",
@@ -197,7 +239,7 @@ impl<'a> Remote<'a> {
         ];
         let output = match self.talk(&[&push[..], options, &["origin", refspec]].concat()) {
             Err(error) if error.is::<TimedOut>() => {
-                return Ok(Pushed::Unknown(format!(" {}", error.root_cause())));
+                return Ok((Pushed::Unknown(format!(" {}", error.root_cause())), String::new()));
             }
             other => other?,
         };
@@ -206,31 +248,35 @@ impl<'a> Remote<'a> {
             .lines()
             .filter(|line| line.starts_with("!\t"))
             .find_map(|line| line.rsplit('\t').next());
-        Ok(match refusal {
+        let pushed = match refusal {
             None if output.status.success() => Pushed::Yes,
             Some(why) if !why.starts_with("[remote failure]") => {
                 Pushed::Refused(format!(" {}{}", redact(why), said(&output)))
             }
             _ => Pushed::Unknown(said(&output)),
-        })
+        };
+        Ok((pushed, said(&output)))
     }
 
-    /// The commit that the server's tag names, if it has that tag.
-    pub fn tagged_commit(&self, name: &str) -> Result<Option<Oid>> {
-        let reference = format!("refs/tags/{name}");
-        let output =
-            self.talk(&["ls-remote", "origin", &reference, &format!("{reference}^{{}}")])?;
+    /// The server's refs whose names end in one of these patterns, or else all, with their objects.
+    pub fn list_refs(&self, patterns: &[&str]) -> Result<Vec<(Oid, String)>> {
+        let output = self.talk(&[&["ls-remote", "origin"], patterns].concat())?;
         ensure!(
             output.status.success(),
             Transient(format!("cannot read {self}:{}", said(&output)))
         );
         let listing = String::from_utf8_lossy(&output.stdout);
+        let refs = listing.lines().filter_map(|line| line.split_once('\t'));
+        Ok(refs.filter_map(|(id, name)| Some((id.parse().ok()?, name.to_owned()))).collect())
+    }
+
+    /// The commit that the server's tag names, if it has that tag.
+    pub fn tagged_commit(&self, name: &str) -> Result<Option<Oid>> {
+        let reference = format!("refs/tags/{name}");
+        let refs = self.list_refs(&[&reference, &format!("{reference}^{{}}")])?;
         // The peeled line comes second.
-        let id = listing
-            .lines()
-            .filter_map(|line| line.split_once('\t'))
-            .rfind(|(_, name)| name.trim_end_matches("^{}") == reference);
-        id.map(|(id, _)| id.parse().context("git listed a malformed id")).transpose()
+        let found = refs.into_iter().rfind(|(_, name)| name.trim_end_matches("^{}") == reference);
+        Ok(found.map(|(id, _)| id))
     }
 }
 

@@ -36,6 +36,28 @@ impl<'a> Remote<'a> {
         self.extras(commit, 0).map(drop)
     }
 
+    /// Submodules are fetched with our credentials, so a commit that the branch does not hold could
+    /// use one to read any repository that we can.
+    pub fn check_submodules(&self, commit: Oid, tip: Oid) -> Result<()> {
+        if self.mirror.reaches(tip, commit)? {
+            return Ok(());
+        }
+        let urls = |commit| {
+            let has_any = !self.scan(commit)?.0.is_empty();
+            let settings = if has_any { self.gitmodules(commit)? } else { Vec::new() };
+            let urls = settings.into_iter().filter(|(key, _)| key.ends_with(".url"));
+            anyhow::Ok(Vec::from_iter(urls.map(|(_, url)| url)))
+        };
+        let known = urls(tip)?;
+        match urls(commit)?.into_iter().find(|url| !known.contains(url)) {
+            Some(url) => bail!(
+                "{commit} has a submodule from {:?}, which the branch does not have; unreviewed code may not name a repository to fetch",
+                crate::base::secret::redact(&url)
+            ),
+            None => Ok(()),
+        }
+    }
+
     pub(super) fn extras(&self, commit: Oid, depth: u32) -> Result<Extras<'a>> {
         let (links, lfs) = self.scan(commit)?;
         if lfs {

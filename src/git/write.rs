@@ -26,21 +26,26 @@ impl Author<'_> {
 }
 
 impl Mirror {
-    /// A child of `parent` in which one file has new content and its old mode.
-    pub fn commit_file(
+    /// A commit with the files of `parent`, but that one may have new content, with its old mode.
+    pub fn commit(
         &self,
         parent: Oid,
-        path: &Path,
-        content: &[u8],
+        second_parent: Option<Oid>,
+        file: Option<(&Path, &[u8])>,
         message: &str,
         author: &Author,
     ) -> Result<Oid> {
-        let executable = self.identity(parent, path)?.is_some_and(|(_, mode)| mode & 0o100 != 0);
-        let mode = if executable { FileMode::BlobExecutable } else { FileMode::Blob };
+        let mut update = TreeUpdateBuilder::new();
+        if let Some((path, content)) = file {
+            let executable =
+                self.identity(parent, path)?.is_some_and(|(_, mode)| mode & 0o100 != 0);
+            let mode = if executable { FileMode::BlobExecutable } else { FileMode::Blob };
+            update.upsert(path, self.repo.blob(content)?, mode);
+        }
+        let second = second_parent.filter(|second| *second != parent);
+        let second = second.map(|second| self.repo.find_commit(second)).transpose()?;
         let parent = self.repo.find_commit(parent)?;
-        let tree = TreeUpdateBuilder::new()
-            .upsert(path, self.repo.blob(content)?, mode)
-            .create_updated(&self.repo, &parent.tree()?)?;
+        let tree = update.create_updated(&self.repo, &parent.tree()?)?;
         let (name, email) = author.person.name_and_email();
         let who = Signature::new(name, email, &Time::new(author.time.as_second(), 0))?;
         let buffer = self.repo.commit_create_buffer(
@@ -48,7 +53,7 @@ impl Mirror {
             &who,
             message,
             &self.repo.find_tree(tree)?,
-            &[&parent],
+            &Vec::from_iter([&parent].into_iter().chain(&second)),
         )?;
         let text = std::str::from_utf8(&buffer)?;
         Ok(match author.signature(text)? {

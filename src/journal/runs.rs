@@ -76,7 +76,8 @@ impl Journal {
 
     /// The project's newest release that has got as far as building, and does not run now.
     pub fn last_with_jobs(&self, project: &ProjectName) -> Result<Option<Run>> {
-        let filter = "project = ? AND reserved_build IS NOT NULL AND outcome != 'running'
+        let filter =
+            "project = ? AND reserved_build IS NOT NULL AND outcome NOT IN ('running', 'waiting')
             ORDER BY reserved_build DESC, reserved_revision DESC LIMIT 1";
         Ok(self.select(filter, [project.as_str()])?.pop())
     }

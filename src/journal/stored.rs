@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     AbiChange, Acceptance, Artifact, BuildChange, Channel, Check, Ending, Failure, Findings, Kind,
-    Needed, Outcome, ProjectName, Run, RunId, Step, Subject, TargetName, TargetRun, Trigger,
+    Needed, Outcome, ProjectName, Review, Run, RunId, Step, Subject, TargetName, TargetRun,
+    Trigger,
 };
 use crate::version::DebVersion;
 
@@ -41,6 +42,7 @@ pub struct StoredRun {
     #[serde(default)]
     needs: BTreeSet<Needed>,
     group: Option<String>,
+    review: Option<Review>,
     // Before schema 3, these stood for the one target.
     #[serde(default, skip_serializing)]
     checks: Vec<Check>,
@@ -99,6 +101,7 @@ impl StoredRun {
             tag: run.subject.tag,
             needs: run.subject.needs,
             group: run.group,
+            review: run.review,
             targets: Some(run.targets.into_iter().map(StoredTarget::new).collect()),
             checks: Vec::new(),
             abi: Vec::new(),
@@ -151,6 +154,7 @@ impl StoredRun {
                 .unwrap_or(matches!(outcome, Outcome::Failed | Outcome::Cancelled)),
             unanswered: self.unanswered,
             group: self.group,
+            review: self.review,
             attempt: self.attempt.unwrap_or(1),
             trigger: self.trigger,
             started_at: self.started_at,

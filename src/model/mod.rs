@@ -4,6 +4,7 @@ mod arch;
 mod names;
 mod report;
 mod results;
+mod review;
 mod run;
 mod stack;
 mod step;
@@ -16,6 +17,7 @@ pub use report::{Attempt, Report, TargetOutcome, TargetReport};
 pub use results::{
     AbiChange, Acceptance, Artifact, BuildChange, Check, CheckStatus, Failure, UNCHECKED,
 };
+pub use review::{Review, ReviewState};
 pub use run::{Ending, Kind, Outcome, Run, RunId, Subject, Trigger};
 pub use stack::{Needed, Stack};
 pub use step::{Step, StepRecord, StepStatus};

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::names::{Channel, ProjectName};
 use super::results::{AbiChange, Acceptance, Artifact, BuildChange, Check, Failure};
+use super::review::Review;
 use super::run::{Kind, Outcome, Run, RunId, Trigger};
 use super::stack::Needed;
 use super::step::Step;
@@ -54,6 +55,9 @@ pub struct Report {
     /// The releases that it was built against.
     #[serde(default)]
     pub needs: Vec<Needed>,
+    /// With `land = "review"`.
+    #[serde(default)]
+    pub review: Option<Review>,
 }
 
 choice!(TargetOutcome {
@@ -139,6 +143,7 @@ impl Report {
             source_commit: run.subject.source_commit,
             tag: run.subject.tag,
             needs: run.subject.needs.into_iter().collect(),
+            review: run.review,
             packages,
             kind: run.kind,
             trigger: run.trigger,

@@ -9,6 +9,7 @@ use crate::base::words::choice;
 
 use super::names::{Channel, ProjectName};
 use super::results::{Artifact, BuildChange, Failure};
+use super::review::Review;
 use super::stack::Needed;
 use super::step::Step;
 use super::target_run::{Findings, TargetRun};
@@ -38,6 +39,8 @@ choice!(Outcome {
     Running = "running",
     /// Its process died or shut down; the next release finishes it.
     Interrupted = "interrupted",
+    /// For its bump to pass review.
+    Waiting = "waiting",
     Released = "released",
     Unchanged = "unchanged",
     Planned = "planned",
@@ -53,9 +56,9 @@ choice!(Outcome {
 
 impl Kind {
     pub fn steps(self) -> &'static [Step] {
-        use Step::{Build, Bump, Package, Plan, Publish, Sync, Tag, Verify, Withdraw};
+        use Step::{Build, Bump, Package, Plan, Publish, Review, Sync, Tag, Verify, Withdraw};
         match self {
-            Self::Release => &[Plan, Bump, Build, Package, Verify, Publish, Sync, Tag],
+            Self::Release => &[Plan, Bump, Review, Build, Package, Verify, Publish, Sync, Tag],
             Self::Promote => &[Verify, Publish, Sync],
             Self::Rollback => &[Withdraw, Sync],
         }
@@ -70,6 +73,7 @@ pub struct Run {
     pub kind: Kind,
     pub channel: Channel,
     pub subject: Subject,
+    pub review: Option<Review>,
     pub targets: Vec<TargetRun>,
     /// Those that are about no target.
     pub warnings: Vec<String>,
@@ -119,6 +123,7 @@ impl Run {
             kind,
             channel: channel.clone(),
             subject: Subject::default(),
+            review: None,
             targets: Vec::new(),
             warnings: Vec::new(),
             set_back: false,

@@ -11,6 +11,8 @@ choice!(
     Step {
         Plan = "plan",
         Bump = "bump",
+        /// With `land = "review"`: until the bump is on the branch.
+        Review = "review",
         Build = "build",
         Package = "package",
         Verify = "verify",

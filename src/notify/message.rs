@@ -67,6 +67,14 @@ impl Message {
         if let Some(build) = report.build {
             message.say(&format!("Build: {} → {}", build.old, build.new));
         }
+        if let Some(review) = report.review.as_ref().filter(|_| kind == EventType::Waiting) {
+            message.lines.push(match &review.url {
+                Some(url) => {
+                    Line::Heading { text: "Review the bump".to_owned(), url: Some(url.clone()) }
+                }
+                None => Line::Text(format!("Review: {}", plain::line(&review.to_string(), 200))),
+            });
+        }
         if let Some(previous) = &report.previous_version
             && kind == EventType::RolledBack
         {
@@ -171,6 +179,7 @@ fn title(kind: EventType, Run { report, .. }: &Run) -> String {
         (EventType::Failed, Some(error)) => format!("{subject} failed at the {} step", error.step),
         (EventType::Failed, None) => format!("{subject} failed"),
         (EventType::Bumped, _) => format!("{subject}: number reserved"),
+        (EventType::Waiting, _) => format!("{subject} is waiting for review"),
         (EventType::Packaged, _) => format!("{subject} packaged"),
         (EventType::Succeeded, _) => format!("{subject} released to {channel}"),
         (EventType::Skipped, _) => format!("{}: nothing to release", report.project),

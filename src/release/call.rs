@@ -14,9 +14,11 @@ use super::settle::{self, Settler};
 use super::work::Work;
 use super::{moves, prune};
 use crate::config::Project;
+use crate::config::commit::Land;
 use crate::journal::{Document, Journal, Request};
 use crate::model::{Kind, Outcome, ProjectName, Report, Run, Step, Trigger};
 use crate::verify::Accept;
+use crate::version::Ask;
 
 /// One release, or the rest of an earlier one. A step's failure is in the report; an error means
 /// that no run could be started.
@@ -123,8 +125,14 @@ fn would_build(
     if !is_due(project, journal, options)? {
         return Ok(false);
     }
-    if let Some(run) = journal.open_release(&project.name)?.and_then(|run| run.id) {
-        return Ok(journal.reached(run)? < Some(Step::Verify));
+    let open = journal.open_release(&project.name)?.and_then(|run| run.id);
+    let reached = open.map(|run| journal.reached(run)).transpose()?.flatten();
+    // It is likely to wait. If not, it gets its place before its build.
+    if project.land() == Land::Review && reached < Some(Step::Review) {
+        return Ok(false);
+    }
+    if open.is_some() {
+        return Ok(reached < Some(Step::Verify));
     }
     // A plan that fails here fails again in the run, which records and posts it.
     let planned = Planner::new(session, project, Purpose::Release, options).plan(journal, None);
@@ -172,7 +180,11 @@ impl Call<'_> {
         let work = Work::new(self.session, self.journal, run, self.options)?;
         let work = Work { accept: self.accept.clone(), ..work };
         let driven = Driver::new(Task::Release, work, Some(self.turn))?.drive()?;
-        if !driven.made_way {
+        if driven.report.outcome == Outcome::Waiting {
+            if self.options.ask != Ask::default() && !driven.has_begun {
+                self.session.warn("--build and --bump do not apply to a run that waits; cancel it, or call again once it has ended");
+            }
+        } else if !driven.made_way {
             prune::old_runs(self.session, self.journal, &self.project.name);
         }
         Ok(driven)

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::needs;
+use super::numbering::build_at;
 use super::remotes::{Remotes, Tips, Upstream};
-use super::tags::{self, Made, build_at};
+use super::tags::{self, Made};
 use crate::apt::{Listing, Offer};
 use crate::config::{Config, Project};
 use crate::git::{Mirror, Oid, Since};
 use crate::notes::{self, Notes};
-use crate::version::Number;
 use crate::version::header::{HeaderFile, MAX_SIZE};
+use crate::version::{Number, Place};
 
 /// For each repository; further commits are only counted.
 const MAX_READ: usize = 2000;
@@ -25,6 +26,7 @@ const MAX_TEXT: usize = 32 << 20;
 /// Each commit's changes, so that planning again after a lost race is quick.
 pub type Seen = HashMap<Oid, Vec<PathBuf>>;
 
+#[derive(Clone, Copy)]
 pub struct Changes<'a> {
     pub config: &'a Config,
     pub project: &'a Project,
@@ -75,24 +77,24 @@ impl Changes<'_> {
     fn only_numbers(&self, upstream: &Upstream, path: &Path, old: Oid, new: Oid) -> bool {
         let mirror = &upstream.remote.mirror;
         let headers = self.config.projects.values().filter_map(|project| {
-            let header = project.version.as_ref().filter(|header| *header.file == *path)?;
+            let header = project.version.as_ref()?;
+            let (_, places) = header.places().filter(|(file, _)| *file == path)?;
             let url = header.url.as_ref().or(project.source.as_ref().map(|source| &source.url))?;
             // One repository may have several addresses; its tags tell who releases from it.
             let is_tagged =
                 || tags::numbers(mirror, &project.name).is_ok_and(|all| !all.is_empty());
-            (url == upstream.url || is_tagged()).then_some(header)
+            (url == upstream.url || is_tagged()).then_some(places)
         });
-        let macros = headers
-            .flat_map(|header| std::iter::once(&header.build_macro).chain(&header.revision_macro));
-        let mut names: Vec<&str> = macros.map(|name| name.as_str()).collect();
-        names.sort_unstable();
-        names.dedup();
+        let places =
+            Vec::from_iter(headers.flat_map(|it| [it.build].into_iter().chain(it.revision)));
         let masked = |commit| {
             let (_, mode) = mirror.identity(commit, path).ok()??;
             let bytes = mirror.file(commit, path, MAX_SIZE).ok()??;
-            Some((mode, HeaderFile { path, bytes: &bytes }.masked(&names)))
+            let mask =
+                |bytes: Vec<u8>, place: &Place| place.masked(HeaderFile { path, bytes: &bytes });
+            Some((mode, places.iter().fold(bytes, mask)))
         };
-        !names.is_empty() && masked(old).is_some_and(|before| Some(before) == masked(new))
+        !places.is_empty() && masked(old).is_some_and(|before| Some(before) == masked(new))
     }
 
     /// The release that the channel's clients have: this project's, or that of a project which has
@@ -193,16 +195,25 @@ impl Changes<'_> {
 /// bumps do not count: no client has those releases.
 fn last_bump(mirror: &Mirror, tip: Oid, project: &Project) -> Result<Option<Oid>> {
     let config = project.header()?;
+    let Some(file) = &config.file else { return Ok(None) };
+    // A squash may have dropped the trailers of a bump that went through review.
+    let mut reserved = Vec::new();
+    for aside in mirror.aside_tips(&project.name) {
+        for commit in mirror.commits(Since::Commit(tip), aside)? {
+            reserved.extend(tags::bumped_number(commit?.message()).map(|number| number.build));
+        }
+    }
     for commit in mirror.commits(Since::Start, tip)? {
         let commit = commit?;
         let counts = !commit.is_merge() && !tags::is_bump_of(&project.name, commit.message());
         let Some(parent) = commit.first_parent().filter(|_| counts) else {
             continue;
         };
-        if mirror.identity(commit.id(), &config.file)? != mirror.identity(parent, &config.file)?
+        if mirror.identity(commit.id(), file)? != mirror.identity(parent, file)?
             && let (Some(old), Some(new)) =
                 (build_at(mirror, parent, config), build_at(mirror, commit.id(), config))
             && old != new
+            && !reserved.contains(&new)
         {
             return Ok(Some(commit.id()));
         }

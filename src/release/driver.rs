@@ -11,13 +11,14 @@ use super::queue::Turn;
 use super::session::Progress;
 use super::steps::{Done, Leads};
 use super::work::Work;
-use super::{log, watch, world};
+use super::{log, review, watch, world};
 use crate::apt::Refused;
 use crate::base::clock::now;
 use crate::base::error::{Final, describe};
 use crate::base::secret::redact;
 use crate::base::stop::Stopped;
 use crate::base::{fault, fs};
+use crate::config::commit::Land;
 use crate::config::notify::EventType;
 use crate::journal::Document;
 use crate::model::{Ending, Failure, Outcome, Report, RunId, Step, StepStatus};
@@ -44,6 +45,8 @@ pub struct Driver<'a> {
 pub struct Driven {
     pub report: Report,
     pub notes: Notes,
+    /// Whether the call has made an attempt at it.
+    pub has_begun: bool,
     /// The run was only in the way, so the call has yet to do its own work.
     pub made_way: bool,
     /// It was finished as planned and has failed, while new sources wait.
@@ -82,7 +85,7 @@ impl<'a> Driver<'a> {
         if self.begun && id.is_some() {
             (session.progress)(Progress::Finished(Box::new(report.clone())));
         }
-        Ok(Driven { report, notes, made_way, is_outdated })
+        Ok(Driven { report, notes, has_begun: self.begun, made_way, is_outdated })
     }
 
     /// Gives a new run its number.
@@ -105,12 +108,13 @@ impl<'a> Driver<'a> {
         self.begun && self.work.run.ending.is_some()
     }
 
-    /// The first step that [`Self::drive`] would take, if any.
+    /// The first step that [`Self::drive`] would take or wait at, if any.
     pub fn first_step(mut self) -> Result<Option<Step>> {
         loop {
             match next(&self.facts) {
                 Action::Look(question) => world::look(question, &self.work, &mut self.facts)?,
                 Action::Take(step) => return Ok(Some(step)),
+                Action::End(End::StillWaiting) => return Ok(Some(Step::Review)),
                 Action::End(_) => return Ok(None),
             }
         }
@@ -128,7 +132,7 @@ impl<'a> Driver<'a> {
                 Action::Take(step) => (step, self.take(step)),
                 Action::End(End::Failed(step, why)) => (step, Err(Final(why).into())),
                 Action::End(end) => {
-                    let made_way = !matches!(end, End::Done(_));
+                    let made_way = !matches!(end, End::Done(_) | End::StillWaiting);
                     match self.end(end) {
                         Ok(()) => return made_way,
                         Err(error) => (self.facts.reached.unwrap_or(Step::Plan), Err(error)),
@@ -176,6 +180,8 @@ impl<'a> Driver<'a> {
         session.stop.check()?;
         match self.turn {
             Some(turn) if step >= Step::Publish => turn.free_place(),
+            // A run that is going to wait needs no place yet.
+            Some(_) if step <= Step::Review && self.facts.reviews => {}
             Some(turn) if step > Step::Plan => turn.hold_place(session)?,
             _ => {}
         }
@@ -223,12 +229,14 @@ impl<'a> Driver<'a> {
         facts.reached = goes_forward.then_some(step);
         facts.unchanged = done.leads == Leads::Nowhere;
         facts.planned = self.work.plan.is_some();
+        facts.reviews = self.work.plan.as_ref().is_some_and(|plan| plan.land == Land::Review);
         facts.channel = None;
-        facts.remote.take_if(|_| step == Step::Plan);
+        facts.remote.take_if(|_| matches!(step, Step::Plan | Step::Review));
         if matches!(step, Step::Publish | Step::Withdraw) {
             facts.syncs = self.work.session.repository_settings().after_publish.is_some();
         }
         let outcome = match next(&facts) {
+            _ if done.leads == Leads::Later => Some(Outcome::Waiting),
             Action::End(End::Done(outcome)) => Some(outcome),
             _ => None,
         };
@@ -238,14 +246,16 @@ impl<'a> Driver<'a> {
             ensure!(step != Step::Verify || !journal.cancel_requested(id)?, Stopped::Cancel);
             match (step, plan.as_ref().filter(|_| goes_forward)) {
                 (Step::Bump, Some(plan)) => journal.reserve(id, plan.number.counters())?,
-                (Step::Plan | Step::Package | Step::Verify, Some(plan)) => {
+                (Step::Plan | Step::Review | Step::Package | Step::Verify, Some(plan)) => {
                     journal.put_document(id, Document::Plan, plan)?;
                     journal.put_document(id, Document::Notes, notes)?;
                 }
                 _ => {}
             }
-            let status =
-                if done.leads == Leads::Back { StepStatus::Stopped } else { StepStatus::Done };
+            let status = match done.leads {
+                Leads::Forward | Leads::Nowhere => StepStatus::Done,
+                Leads::Back | Leads::Later => StepStatus::Stopped,
+            };
             journal.end_step(id, step, status, seconds, &done.summary)?;
             journal.save(run)?;
             if step == Step::Publish {
@@ -253,16 +263,22 @@ impl<'a> Driver<'a> {
             }
             driver.serve_requests(step)?;
             driver.post(event)?;
-            outcome.map_or(Ok(()), |outcome| driver.close(outcome, false, None))
+            outcome
+                .map_or(Ok(()), |outcome| driver.close(outcome, outcome == Outcome::Waiting, None))
         })?;
         self.facts = facts;
-        Ok(!self.work.run.is_open())
+        Ok(outcome.is_some())
     }
 
     /// Requests are served by a plan, and by a retry that has found the sources as they were planned.
     fn serve_requests(&self, step: Step) -> Result<()> {
         let is_current = self.facts.remote.is_some_and(|remote| remote.sources == Sources::Same);
-        let serves = step == Step::Plan || (self.is_retry && is_current && step == Step::Build);
+        let serves = match step {
+            Step::Plan => true,
+            Step::Review => self.work.is_current,
+            Step::Build => self.is_retry && is_current,
+            _ => false,
+        };
         let Work { journal, run, options, .. } = &self.work;
         let newest = self.requests.filter(|_| serves);
         newest.map_or(Ok(()), |newest| journal.serve_requests(&run.project, newest, options.force))
@@ -299,7 +315,7 @@ impl<'a> Driver<'a> {
                 run.warnings.push(words);
                 if run.outcome() == Outcome::Failed { Outcome::Failed } else { Outcome::Cancelled }
             }
-            End::Failed(..) | End::AsItWas => return Ok(()),
+            End::Failed(..) | End::StillWaiting | End::AsItWas => return Ok(()),
         };
         self.close(outcome, false, error)
     }
@@ -348,6 +364,11 @@ impl<'a> Driver<'a> {
         let is_cut_short = !open && matches!(outcome, Outcome::Failed | Outcome::Cancelled);
         if is_cut_short && let Some(standing) = world::effect(&self.work, &self.facts) {
             self.work.warn_of_what_is_left(&standing);
+        }
+        if let Some(words) =
+            self.work.run.review.as_ref().and_then(review::left_behind).filter(|_| !open)
+        {
+            self.work.warn(words);
         }
         self.write(|driver, _| {
             driver.work.journal.save(&mut driver.work.run)?;

@@ -53,6 +53,8 @@ pub struct Facts {
     pub reached: Option<Step>,
     /// The plan found nothing to release.
     pub unchanged: bool,
+    /// The plan sends its bump through a review.
+    pub reviews: bool,
     /// There is an `after_publish`.
     pub syncs: bool,
     /// Of a run that an earlier call began, until this call takes a step.
@@ -60,6 +62,7 @@ pub struct Facts {
     // The world. Each is `None` until someone has looked.
     pub channel: Option<Standing>,
     pub remote: Option<RemoteFacts>,
+    pub review: Option<Reviewed>,
     /// The packages are whole, and today's config and baseline would give the same.
     pub packages_fit: Option<bool>,
 }
@@ -71,18 +74,23 @@ impl Facts {
             planned: false,
             reached: None,
             unchanged: false,
+            reviews: false,
             syncs: false,
             earlier: None,
             channel: None,
             remote: None,
+            review: None,
             packages_fit: None,
         }
     }
 
     /// The step after the last one that is done.
     pub fn following_step(&self) -> Option<Step> {
-        let is_due =
-            |step: &Step| Some(*step) > self.reached && (*step != Step::Sync || self.syncs);
+        let is_due = |step: &Step| match step {
+            Step::Review if !self.reviews => false,
+            Step::Sync if !self.syncs => false,
+            _ => Some(*step) > self.reached,
+        };
         self.task.route().0.iter().copied().find(is_due)
     }
 }
@@ -98,6 +106,8 @@ pub struct Earlier {
     /// This call has another `--build` or `--bump`.
     pub asks_other_number: bool,
     pub accepts_break: bool,
+    /// It has seen its review land.
+    pub has_landed: bool,
     /// This call is the command that began the run, given again.
     pub repeated: bool,
 }
@@ -110,6 +120,8 @@ pub enum Left {
     Died,
     /// A step failed or got Ctrl-C.
     SetBack,
+    /// It waits for its review.
+    Waiting,
     /// It has ended, with its packages published and the rest undone.
     Ended,
 }
@@ -138,4 +150,18 @@ pub enum Sources {
     New,
     /// They do not follow from the planned ones.
     Unrelated,
+}
+
+/// Where a review stands.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Reviewed {
+    Open,
+    /// It is outdated if other changes have followed it.
+    Landed {
+        is_outdated: bool,
+    },
+    /// The branch has got another number, so the bump no longer applies to it.
+    Overtaken,
+    /// With the words for that.
+    Overdue(String),
 }

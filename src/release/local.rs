@@ -20,6 +20,7 @@ use super::work::Work;
 use crate::base::error::Usage;
 use crate::base::fs;
 use crate::config::Project;
+use crate::git::Revision;
 use crate::job::Manifest;
 use crate::journal::{Document, Journal};
 use crate::model::{
@@ -46,10 +47,13 @@ pub fn dry_run(session: Session, project: &Project, options: Options) -> Result<
         let work = Work::new(session, &journal, run.clone(), options)?;
         let notes = work.notes.clone();
         if Driver::new(Task::Release, work, None)?.first_step()? > Some(Step::Plan) {
-            session.note(format!(
-                "run {} is unfinished; a release would finish it",
-                run.id.unwrap_or_default()
-            ));
+            let id = run.id.unwrap_or_default();
+            session.note(match &run.review {
+                Some(review) if review.is_pending() => format!(
+                    "run {id} is in review, at {review}; a release would finish it once that has landed"
+                ),
+                _ => format!("run {id} is unfinished; a release would finish it"),
+            });
             return Ok((
                 Report { outcome: Outcome::Planned, error: None, ..journal.report(run)? },
                 notes,
@@ -61,24 +65,45 @@ pub fn dry_run(session: Session, project: &Project, options: Options) -> Result<
     Ok((driven.report, driven.notes))
 }
 
-/// Builds, packages and verifies the branch's tip into `out`, for all targets or those that
-/// answer to `target`.
+/// Builds, packages and verifies the branch's tip, or else the revision, into `out`, for all targets
+/// or those that answer to `target`.
 pub fn build(
     session: Session,
     project: &Project,
     target: Option<&str>,
+    revision: Option<Revision>,
     out: &Path,
 ) -> Result<Report> {
     project.check_releasable(Ask::default())?;
     let names = Vec::from_iter(project.targets.iter().map(|it| &it.name));
     let only = target.map(|wanted| pick_targets(wanted, &names)).transpose()?;
     let _turn = queue::wait(session, &project.name, Need::Build)?;
+    if revision.is_none() {
+        return build_into(session, project, only, None, out);
+    }
+    let config = session.config.for_unreviewed_code()?;
+    let throw_away = || fs::remove_tree(&config.state.disposable(&project.name));
+    // A kill leaves the last one's behind.
+    throw_away()?;
+    let project = config.project(Some(project.name.as_str()))?;
+    let report = build_into(Session { config: &config, ..session }, project, only, revision, out);
+    throw_away()?;
+    report
+}
+
+fn build_into(
+    session: Session,
+    project: &Project,
+    only: Option<Vec<TargetName>>,
+    revision: Option<Revision>,
+    out: &Path,
+) -> Result<Report> {
     let journal = Journal::open(&session.config.state)?;
     let mut work = new_work(session, &journal, project, Options::plain(Trigger::Manual))?;
     fs::create_dir(out, 0o755)?;
     work.log.save_to(&out.join(BUILD_LOG))?;
     work.only = only.map(|names| names.iter().filter_map(|it| project.target(it)).collect());
-    work.out = Some(out.to_owned());
+    (work.revision, work.out) = (revision, Some(out.to_owned()));
     Ok(Driver::new(Task::Build, work, None)?.drive()?.report)
 }
 

@@ -1,6 +1,7 @@
 //! Runs of every kind. `next` decides, `steps` does, and `driver` is the loop between the two.
 
 mod attempt_logs;
+mod bump_commit;
 mod call;
 mod cancel;
 mod cascade;
@@ -22,16 +23,20 @@ mod moves;
 mod naming;
 mod needs;
 mod next;
+pub mod numbering;
 mod options;
 mod plan;
 mod planner;
 pub mod preflight;
 mod promotion;
+mod proposal;
 mod prune;
 mod push;
 mod queue;
 pub mod remotes;
+mod repeat;
 mod retry;
+mod review;
 mod rollback;
 mod rolled_back;
 mod session;
@@ -56,6 +61,8 @@ pub use naming::pick_targets;
 pub use needs::current as current_needs;
 pub use options::Options;
 pub use promotion::Promotion;
+pub use push::READ_ONLY_ADVICE;
+pub use review::deadline as review_deadline;
 pub use rollback::rollback;
 pub use rolled_back::RolledBack;
 pub use session::{Progress, Session};

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use super::facts::{Earlier, Facts, Left, Sources, Tagged, Task};
+use super::facts::{Earlier, Facts, Left, Reviewed, Sources, Tagged, Task};
 use crate::apt::Standing;
 use crate::base::stop::Stopped;
 use crate::config::notify::EventType;
@@ -24,6 +24,7 @@ pub enum Action {
 pub enum Question {
     Channel,
     Remote,
+    Review,
     Packages,
 }
 
@@ -32,6 +33,8 @@ pub enum End {
     Done(Outcome),
     /// It fails for good, and the call with it.
     Failed(Step, String),
+    /// It goes on waiting, and the call can do no more.
+    StillWaiting,
     // After each of the rest, the call goes on to its own work.
     Cancelled,
     Withdrawn,
@@ -52,6 +55,8 @@ pub enum Reason {
     CommitsGone,
     #[error("the remote already has a tag for its number")]
     AlreadyTagged,
+    #[error("the branch has got another number while the review was open")]
+    Overtaken,
     #[error("{0}")]
     Refused(String),
     #[error("it had changed nothing, and another command has followed it")]
@@ -115,6 +120,9 @@ fn resume_release(facts: &Facts, earlier: &Earlier) -> Action {
     if !facts.planned {
         return Action::Take(Step::Plan);
     }
+    if facts.following_step() == Some(Step::Review) {
+        return resume_review(facts, earlier);
+    }
     let Some(remote) = facts.remote else { return Action::Look(Question::Remote) };
     if facts.reached < Some(Step::Bump) && !remote.has_bump {
         return Action::Take(Step::Plan);
@@ -135,6 +143,26 @@ fn resume_release(facts: &Facts, earlier: &Earlier) -> Action {
         }
         Standing::Absent if verified => Action::Take(Step::Publish),
         Standing::Absent => resume_build(facts, earlier, remote.sources),
+    }
+}
+
+/// New sources end no review: people have been asked, and what they merge brings those along.
+fn resume_review(facts: &Facts, earlier: &Earlier) -> Action {
+    if let Some(key) = earlier.changed_key {
+        return give_up(Reason::Config(key));
+    }
+    match &facts.review {
+        None => Action::Look(Question::Review),
+        Some(Reviewed::Overtaken) => give_up(Reason::Overtaken),
+        Some(Reviewed::Overdue(why)) => Action::End(End::Failed(Step::Review, why.clone())),
+        Some(Reviewed::Open) if earlier.left == Left::Waiting => Action::End(End::StillWaiting),
+        // What has landed could not be planned, and may have been mended since.
+        Some(Reviewed::Landed { is_outdated: true })
+            if earlier.has_landed && earlier.left == Left::SetBack =>
+        {
+            give_up(Reason::NewSources)
+        }
+        Some(Reviewed::Open | Reviewed::Landed { .. }) => Action::Take(Step::Review),
     }
 }
 
@@ -210,6 +238,7 @@ pub fn step_event(step: Step, was_planned: bool) -> Option<EventType> {
 pub fn ending_event(outcome: Outcome, open: bool) -> Option<EventType> {
     match outcome {
         Outcome::Released => Some(EventType::Succeeded),
+        Outcome::Waiting => Some(EventType::Waiting),
         Outcome::Unchanged => Some(EventType::Skipped),
         Outcome::Promoted => Some(EventType::Promoted),
         Outcome::RolledBack => Some(EventType::RolledBack),

@@ -10,10 +10,11 @@ use super::needs;
 use super::session::Session;
 use super::tags::{self, Made};
 use crate::apt::{Offer, Repositories};
+use crate::config::commit::Land;
 use crate::config::source::Branch;
 use crate::config::{Config, Project, Recipe, Target};
 use crate::deb;
-use crate::git::{Author, Snapshot};
+use crate::git::{Author, Snapshot, Store, aside_branch};
 use crate::job::Inheritance;
 use crate::model::{BuildChange, Channel, Needed, ProjectName, Subject, TargetName};
 use crate::version::{Ask, DebVersion, Number};
@@ -32,8 +33,14 @@ pub struct Plan {
     pub version: DebVersion,
     pub previous_version: Option<DebVersion>,
     pub branch: Branch,
-    /// The tip that the bump commit is a child of.
+    #[serde(default)]
+    pub land: Land,
+    /// The branch's commit that was planned, which is the bump commit's first parent. Once a review
+    /// has landed, both are the commit that it landed as.
     pub parent: String,
+    /// The aside branch's tip, which is the second parent.
+    #[serde(default)]
+    pub aside_parent: Option<String>,
     pub bump: Snapshot,
     pub source_commit: String,
     /// What is built, where that is not the bump commit.
@@ -104,6 +111,15 @@ impl Plan {
 
     pub fn needed(&self) -> BTreeSet<Needed> {
         self.targets.iter().flat_map(TargetPlan::needed).collect()
+    }
+
+    /// Where the bump commit is pushed to.
+    pub fn destination(&self, project: &ProjectName) -> Result<(Store, Branch)> {
+        Ok(match self.land {
+            Land::Push => (Store::Server, self.branch.clone()),
+            Land::Aside | Land::Review => (Store::Server, aside_branch(project)?),
+            Land::Local => (Store::Local, aside_branch(project)?),
+        })
     }
 
     /// One word for each target's recipe.

@@ -5,25 +5,26 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
-use sha2::{Digest, Sha256};
 
 use super::changes::{Changes, Seen};
-use super::needs;
 use super::options::Options;
 use super::plan::{Plan, TargetPlan, author};
 use super::preflight;
 use super::remotes::{Remotes, Tips, Upstream};
+use super::repeat::Repeat;
 use super::session::Session;
 use super::tags::{self, Made};
+use super::{bump_commit, needs, numbering};
 use crate::apt::Repositories;
+use crate::base::error::Final;
+use crate::config::commit::Land;
 use crate::config::source::Branch;
 use crate::config::{Project, Target};
-use crate::git::{Oid, Snapshot};
-use crate::journal::{Document, Journal};
-use crate::model::{Artifact, Needed, Run};
+use crate::git::{Oid, Revision, Snapshot};
+use crate::journal::Journal;
+use crate::model::Needed;
 use crate::notes::Notes;
-use crate::version::header::HeaderFile;
-use crate::version::{Ask, DebVersion, Level, Number};
+use crate::version::{Ask, DebVersion, Number};
 
 pub enum Planned {
     Unchanged { since: DebVersion, warnings: Vec<String> },
@@ -56,11 +57,21 @@ pub enum Purpose {
     Local,
 }
 
+/// What a plan begins with.
+struct Choice {
+    id: String,
+    time: Timestamp,
+    old_build: u64,
+    number: Number,
+}
+
 pub struct Planner<'a> {
     session: Session<'a>,
     project: &'a Project,
     /// All of the project's, unless a caller narrows them.
     pub targets: Vec<&'a Target>,
+    /// For `build`: what to build, if not the branch.
+    pub revision: Option<Revision>,
     purpose: Purpose,
     force: bool,
     ask: Ask,
@@ -82,6 +93,7 @@ impl<'a> Planner<'a> {
             session,
             project,
             targets,
+            revision: None,
             purpose,
             force,
             ask: options.ask,
@@ -105,12 +117,13 @@ impl<'a> Planner<'a> {
         earlier: Option<&Plan>,
     ) -> Result<Planned> {
         let Self { session, project, .. } = *self;
-        let (config, upstream) = (project.header()?, remotes.header());
-        let mirror = &upstream.remote.mirror;
-        let tips = remotes.fetch()?;
-        let bytes = tags::read_header(mirror, tips.header, config)?;
-        let header = HeaderFile { path: &config.file, bytes: &bytes };
-        let current = Number::read(header, config.macros())?;
+        let mirror = &remotes.header().remote.mirror;
+        let newest = remotes.fetch()?;
+        let tips = match &self.revision {
+            Some(revision) => remotes.at(revision, newest)?,
+            None => newest,
+        };
+        let current = numbering::current(project, remotes, tips)?;
         let last = Made::last(mirror, &project.name)?;
 
         let mut warnings = remotes.idle_patterns(tips)?;
@@ -134,18 +147,82 @@ impl<'a> Planner<'a> {
             }
         }
 
+        let used = numbering::highest_in_git(mirror, newest.header, project, last.as_ref())?
+            .max(
+                numbering::counters_at(mirror, newest.header, project.header()?)
+                    .unwrap_or_default(),
+            )
+            .max(journal.highest_reserved(&project.name)?.unwrap_or_default())
+            .max(numbering::highest_published(session.config, project));
+        let number = current.next(used, project.header()?.step.get(), self.ask)?;
+        // A number that does not fit the file is known before the slow checks.
+        numbering::written(mirror, tips.header, project.header()?, &number)?;
+        let old_build = match (project.land(), &project.header()?.file) {
+            (Land::Push | Land::Review, Some(_)) => current.build,
+            _ => current.build.max(used.0),
+        };
+        let (id, time) = self.id_and_time(remotes, tips, earlier)?;
+        let choice = Choice { id, time, old_build, number };
+        let (mut plan, notes) =
+            self.complete(journal, &changes, choice, last, repeat, &mut warnings)?;
+
+        if plan.land != Land::Push && self.purpose == Purpose::Release {
+            let (store, _) = plan.destination(&project.name)?;
+            plan.aside_parent = mirror.aside_tip(store, &project.name).map(|tip| tip.to_string());
+        }
+        let mut author = author(session, project, time)?;
+        author.key = author.key.filter(|_| self.purpose == Purpose::Release);
+        plan.bump.commit = bump_commit::bump(mirror, project, &plan, &author)?.to_string();
+        Ok(Planned::Release { plan: Box::new(plan), notes, warnings })
+    }
+
+    /// Plans again under the number of `reserved`, at the commit that its review has landed as.
+    pub fn plan_landed(
+        &mut self,
+        journal: &Journal,
+        changes: &Changes,
+        reserved: &Plan,
+    ) -> Result<Planned> {
+        let Changes { project, remotes, tips, .. } = *changes;
+        (self.ask, self.force) = (reserved.ask, reserved.forced);
+        let choice = Choice {
+            id: reserved.id.clone(),
+            time: now()?,
+            old_build: reserved.old_build,
+            number: numbering::current(project, remotes, tips)?,
+        };
+        let last = Made::last(&remotes.header().remote.mirror, &project.name)?;
+        if let Some(last) =
+            last.as_ref().filter(|it| it.number.counters() >= choice.number.counters())
+        {
+            bail!(Final(format!(
+                "{} was released while {} was in review",
+                last.version, reserved.version
+            )));
+        }
+        let mut warnings = Vec::new();
+        let (plan, notes) = self.complete(journal, changes, choice, last, None, &mut warnings)?;
+        Ok(Planned::Release { plan: Box::new(plan), notes, warnings })
+    }
+
+    /// Checks what can be checked, and works out the rest of the plan. The header's tip stands in for
+    /// the bump commit.
+    fn complete(
+        &mut self,
+        journal: &Journal,
+        changes: &Changes,
+        Choice { id, time, old_build, number }: Choice,
+        last: Option<Made>,
+        repeat: Option<Repeat>,
+        warnings: &mut Vec<String>,
+    ) -> Result<(Plan, Notes)> {
+        let (session, Changes { project, remotes, tips, .. }) = (self.session, *changes);
+        let upstream = remotes.header();
         if !self.follows_needs
             && let Some(why) = needs::missing(session.config, project)?
         {
             bail!(why);
         }
-        let used = tags::highest_used(mirror, tips.header, project, last.as_ref())?;
-        let number = current.next(
-            used.max(journal.highest_reserved(&project.name)?.unwrap_or_default()),
-            config.step.get(),
-            self.ask,
-        )?;
-        let bumped = number.write(header, config.macros())?;
         let mut version = number.debian(project.package()?.epoch)?;
         let previous_version = last.as_ref().map(|last| last.version.clone());
 
@@ -164,7 +241,9 @@ impl<'a> Planner<'a> {
                     "{version} would not rise above the last release, {previous}; {cure}"
                 );
             }
-            upstream.remote.try_tag(&tags::tag_name(&project.name, &number))?;
+            if project.land() != Land::Local {
+                upstream.remote.try_tag(&tags::tag_name(&project.name, &number))?;
+            }
             let known = repeat.as_ref().map(|repeat| (&repeat.version, &repeat.packages[..]));
             warnings.extend(preflight::try_publish(
                 session.config,
@@ -190,41 +269,22 @@ impl<'a> Planner<'a> {
 
         let listing = Repositories::new(session.config).listing(&project.channel)?;
         let notes = changes.notes(&listing, &mut self.seen)?;
-        let (id, time) = self.id_and_time(remotes, tips, earlier)?;
-        let source_commit = tips.source.to_string();
-        let [old, new] = [&current, &number].map(|it| match self.ask.bump {
-            Some(Level::Revision) => format!("{}.{}", it.build, it.counters().1),
-            _ => it.build.to_string(),
-        });
-        let text =
-            project.commit.message.fill(&old, &new, &version.to_string(), project.name.as_str());
-        let mut trailers = tags::trailers(&project.name, &version, &source_commit, &id);
-        if project.commit.change_id {
-            trailers += &format!("Change-Id: I{}\n", hex::encode(&Sha256::digest(&id)[..20]));
-        }
-        let mut author = author(session, project, time)?;
-        author.key = author.key.filter(|_| self.purpose == Purpose::Release);
-        let commit = mirror.commit_file(
-            tips.header,
-            &config.file,
-            &bumped,
-            &with_trailers(&text, &trailers),
-            &author,
-        )?;
         let plan = Plan {
             id,
             ask: self.ask,
             forced: self.force,
             time,
             channel: project.channel.clone(),
-            old_build: current.build,
+            old_build,
             number,
             version,
             previous_version,
             branch: self.branch(upstream)?,
+            land: project.land(),
             parent: tips.header.to_string(),
-            bump: self.snapshot(upstream, commit)?,
-            source_commit,
+            aside_parent: None,
+            bump: self.snapshot(upstream, tips.header)?,
+            source_commit: tips.source.to_string(),
             source: remotes
                 .apart
                 .as_ref()
@@ -236,7 +296,7 @@ impl<'a> Planner<'a> {
             is_needed: session.config.stack.is_needed(&project.name),
         };
         warnings.extend(needs::warnings(journal, &plan.needed())?);
-        Ok(Planned::Release { plan: Box::new(plan), notes, warnings })
+        Ok((plan, notes))
     }
 
     /// On the same tips a run writes the very same commit again, so an earlier push that lands
@@ -247,7 +307,7 @@ impl<'a> Planner<'a> {
         tips: Tips,
         earlier: Option<&Plan>,
     ) -> Result<(String, Timestamp)> {
-        let now = Timestamp::from_second(Timestamp::now().as_second())?;
+        let now = now()?;
         Ok(match earlier {
             _ if self.purpose == Purpose::Local => {
                 let times = [
@@ -290,36 +350,7 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// Git reads only the last paragraph as trailers, so ours join any that the template ends with.
-fn with_trailers(text: &str, trailers: &str) -> String {
-    let is_trailer = |line: &str| {
-        line.split_once(": ")
-            .is_some_and(|(key, _)| key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'))
-    };
-    let joins = text.rsplit_once("\n\n").is_some_and(|(_, last)| last.lines().all(is_trailer));
-    format!("{text}\n{}{trailers}", if joins { "" } else { "\n" })
-}
-
-/// The project's last run, where that ended untagged and a new one would only build the same again.
-struct Repeat {
-    version: DebVersion,
-    packages: Vec<Artifact>,
-    is_withdrawn: bool,
-}
-
-impl Repeat {
-    fn find(journal: &Journal, changes: &Changes, current: &Number) -> Result<Option<Self>> {
-        let project = changes.project;
-        let Some(ref run @ Run { id: Some(id), .. }) = journal.last_unreleased(&project.name)?
-        else {
-            return Ok(None);
-        };
-        let Some(plan) = journal.document::<Plan>(id, Document::Plan)? else { return Ok(None) };
-        if !changes.are_none_since(&plan.made(), current)? {
-            return Ok(None);
-        }
-        let listing = Repositories::new(changes.config).listing(&project.channel)?;
-        let is_withdrawn = listing.has_withdrawn(&project.name, &plan.version);
-        Ok(Some(Self { version: plan.version, packages: run.packages(), is_withdrawn }))
-    }
+/// Commits and archives hold whole seconds.
+fn now() -> Result<Timestamp> {
+    Ok(Timestamp::from_second(Timestamp::now().as_second())?)
 }

@@ -6,7 +6,6 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 
-use super::remotes::Remotes;
 use super::session::Session;
 use super::site::Site;
 use super::tags::{self, Made};
@@ -14,12 +13,10 @@ use crate::apt::{Health, Repositories, Repository};
 use crate::base::error::{Transient, describe};
 use crate::build::{self, BuildSystem};
 use crate::config::{Config, Project, Target};
-use crate::deb::Vendor;
-use crate::git::Oid;
+use crate::deb::{Vendor, dpkg};
 use crate::model::{Artifact, merge_by_target};
 use crate::sandbox::{self, Sandbox};
-use crate::version::header::HeaderFile;
-use crate::version::{DebVersion, Number};
+use crate::version::DebVersion;
 
 /// What [`try_targets`] has found.
 #[derive(Default)]
@@ -83,8 +80,23 @@ fn problems_of(
         );
     }
     let work = session.config.state.work(&sandbox.project);
-    if let Err(error) = Sandbox::for_build(sandbox, &work, session.stop) {
-        problems.push(describe(&error));
+    match Sandbox::for_build(sandbox, &work, session.stop) {
+        Err(error) => problems.push(describe(&error)),
+        Ok(sandbox) if session.config.state.is_for_unreviewed_code() => {
+            problems.extend(sandbox.missing().map(|why| {
+                format!("--ref needs the sandbox, or unreviewed code could read the keys: {why}")
+            }));
+        }
+        Ok(_) => {}
+    }
+    if sandbox.is_on_host() {
+        let wanted = Vec::from_iter(target.build.packages.iter().map(|it| it.name()));
+        if let missing @ [_, ..] = &dpkg::missing_here(&wanted)[..] {
+            problems.push(format!(
+                "this machine lacks some of build.packages; install them with `sudo apt install {}`",
+                missing.join(" ")
+            ));
+        }
     }
     if sandbox.system_folder().exists() {
         match exists
@@ -103,13 +115,6 @@ fn problems_of(
         }
     }
     problems
-}
-
-/// The number in the header at the tip.
-pub fn current_number(project: &Project, remotes: &Remotes, tip: Oid) -> Result<Number> {
-    let config = project.header()?;
-    let bytes = tags::read_header(&remotes.header().remote.mirror, tip, config)?;
-    Number::read(HeaderFile { path: &config.file, bytes: &bytes }, config.macros())
 }
 
 /// Fails if the repository would not take this version, and returns warnings. `same_build` has the

@@ -9,53 +9,83 @@ use super::session::Session;
 use super::tags;
 use crate::base::error::{Final, Transient, describe};
 use crate::config::Project;
-use crate::git::{Oid, Pushed};
+use crate::config::commit::Land;
+use crate::config::source::Branch;
+use crate::git::{Oid, Pushed, Store};
 
-/// Whether the branch holds this very commit. A cherry-picked copy has our trailers, but another id.
-pub fn landed(upstream: &Upstream, plan: &Plan) -> Result<(bool, Oid)> {
-    let tip = upstream.remote.fetch(Some(&plan.branch))?;
-    Ok((upstream.remote.mirror.reaches(tip, plan.bump.id()?)?, tip))
+/// Whether the bump's branch holds this very commit, and that branch's tip. A cherry-picked copy has
+/// our trailers, but another id.
+pub fn landed(upstream: &Upstream, project: &Project, plan: &Plan) -> Result<(bool, Option<Oid>)> {
+    let (mirror, tip) = (&upstream.remote.mirror, upstream.remote.fetch(Some(&plan.branch))?);
+    let tip = match plan.land {
+        Land::Push => Some(tip),
+        _ => mirror.aside_tip(plan.destination(&project.name)?.0, &project.name),
+    };
+    Ok((tip.map_or(Ok(false), |tip| mirror.reaches(tip, plan.bump.id()?))?, tip))
 }
 
-/// Pushes the bump commit. `false` means that the branch has moved, and the plan is void.
+/// Pushes the bump commit. `false` means that its branch has moved, and the plan is void.
 pub fn bump(session: Session, project: &Project, plan: &Plan) -> Result<bool> {
+    let (store, branch) = plan.destination(&project.name)?;
+    let expected =
+        if plan.land == Land::Push { Some(&plan.parent) } else { plan.aside_parent.as_ref() };
+    let expected: Option<Oid> = expected.map(|tip| tip.parse()).transpose()?;
     Remotes::with(session, project, |remotes| {
         let upstream = remotes.header();
-        let (remote, commit, parent) = (&upstream.remote, plan.bump.id()?, plan.parent.parse()?);
+        let (remote, commit) = (upstream.remote.store(store)?, plan.bump.id()?);
         if !remote.mirror.has(commit) {
-            return Ok(landed(upstream, plan)?.0);
+            return Ok(landed(upstream, project, plan)?.0);
         }
         let mut refusals = 0;
         loop {
-            let pushed = remote.push_commit(&plan.branch, parent, commit)?;
+            let pushed = remote.push_commit(&branch, expected, commit)?;
             let why = match &pushed {
                 Pushed::Yes => return Ok(true),
-                Pushed::Refused(why) => {
-                    format!("{remote} refused the push to {}:{why}", plan.branch)
-                }
+                Pushed::Refused(why) => format!("{remote} refused the push to {branch}:{why}"),
                 Pushed::Unknown(why) => format!("cannot push to {remote}:{why}"),
             };
-            match (landed(upstream, plan).with_context(|| format!("{why}\nThen"))?, pushed) {
+            match (landed(upstream, project, plan).with_context(|| format!("{why}\nThen"))?, pushed)
+            {
                 ((true, _), _) => return Ok(true),
-                ((false, tip), _) if tip != parent => return Ok(false),
+                ((false, tip), _) if tip != expected => return Ok(false),
+                (_, Pushed::Unknown(_)) if store == Store::Server => {
+                    bail!(Transient(format!("{why}\n{READ_ONLY_ADVICE}")))
+                }
                 (_, Pushed::Unknown(_)) => bail!(Transient(why)),
                 // A rival's push may have held the branch's lock at that moment.
                 _ if refusals == 0 => refusals += 1,
-                _ => bail!(
-                    "{why}\nIf the branch is protected, let the release account push to it directly"
-                ),
+                _ => bail!("{why}{}", advice(plan.land, &branch)),
             }
         }
     })
 }
 
+/// A server that lets us only read gives no verdict on the ref, just as one that is down.
+pub const READ_ONLY_ADVICE: &str =
+    "If the release account may only read there, set commit.land = \"local\", which pushes nothing";
+
+fn advice(land: Land, branch: &Branch) -> String {
+    match land {
+        Land::Push => "\nIf the branch is protected, let the release account push to it directly, or set commit.land: \
+            \"aside\" keeps the bump on a branch of its own, \"review\" sends it through review, and \"local\" pushes nothing"
+            .to_owned(),
+        Land::Aside | Land::Review => format!(
+            "\nLet the release account push to {branch}, merge commits included, or set commit.land = \"local\", which pushes nothing"
+        ),
+        Land::Local => String::new(),
+    }
+}
+
 pub fn tag(session: Session, project: &Project, plan: &Plan, notes: &str) -> Result<String> {
     let (name, commit) = (tags::tag_name(&project.name, &plan.number), plan.bump.id()?);
+    // A tag on the server would push a local commit, and `local` is to push nothing.
+    let is_local = [plan.land, project.land()].contains(&Land::Local);
     let message = plan.tag_message(&project.name, notes);
     Remotes::with(session, project, |remotes| {
-        let remote = &remotes.header().remote;
+        let server = &remotes.header().remote;
+        let remote = server.store(if is_local { Store::Local } else { Store::Server })?;
         ensure!(
-            remote.obtain(commit, Some(&plan.branch))?,
+            server.obtain(commit, Some(&plan.branch))?,
             Final(format!(
                 "the packages are published, but cannot be tagged: {remote} no longer has the commit {commit}"
             ))
@@ -75,7 +105,7 @@ pub fn tag(session: Session, project: &Project, plan: &Plan, notes: &str) -> Res
                 "the packages are published, but {remote} already has a tag {name} on another commit, {tagged}"
             ))),
             (None, Pushed::Refused(why)) => {
-                remote.fetch(Some(&plan.branch))?;
+                server.fetch(Some(&plan.branch))?;
                 let advice = match remote.try_tag(&name) {
                     Err(obstacle) => describe(&obstacle),
                     Ok(_) => format!("Let the release account create the tags {}/*", project.name),

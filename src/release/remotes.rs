@@ -6,9 +6,10 @@ use anyhow::{Context, Result};
 
 use super::session::Session;
 use crate::config::Project;
+use crate::config::commit::Land;
 use crate::config::source::{Branch, RemoteUrl};
 use crate::config::values::Globs;
-use crate::git::{Damaged, Oid, Remote};
+use crate::git::{Damaged, Oid, Remote, Revision};
 
 /// One branch of one repository.
 pub struct Upstream<'a> {
@@ -89,7 +90,7 @@ impl<'a> Remotes<'a> {
             filters.retain(|globs| !globs.patterns.is_empty());
             anyhow::Ok(Upstream { url, remote, branch, filters })
         };
-        let apart = header
+        let mut apart = header
             .apart_from(source)
             .map(|(url, branch)| upstream("version", url, branch, header.paths.iter().collect()))
             .transpose()?;
@@ -97,10 +98,11 @@ impl<'a> Remotes<'a> {
         if apart.is_none() && !filters.is_empty() {
             filters.extend(&header.paths);
         }
-        Ok(Self {
-            source: upstream("source", &source.url, source.branch.as_ref(), filters)?,
-            apart,
-        })
+        let mut source = upstream("source", &source.url, source.branch.as_ref(), filters)?;
+        let local = session.config.state.local_repository(&project.name);
+        let header = apart.as_mut().unwrap_or(&mut source);
+        header.remote.add_local(&local, project.land() == Land::Local)?;
+        Ok(Self { source, apart })
     }
 
     pub fn header(&self) -> &Upstream<'a> {
@@ -111,6 +113,13 @@ impl<'a> Remotes<'a> {
         let apart =
             self.apart.as_ref().map(|upstream| upstream.idle_patterns(tips.header)).transpose()?;
         Ok([self.source.idle_patterns(tips.source)?, apart.unwrap_or_default()].concat())
+    }
+
+    /// With this revision of the source in place of the branch's tip.
+    pub fn at(&self, revision: &Revision, tips: Tips) -> Result<Tips> {
+        let source = self.source.remote.fetch_revision(revision)?;
+        self.source.remote.check_submodules(source, tips.source)?;
+        Ok(Tips { source, header: if self.apart.is_some() { tips.header } else { source } })
     }
 
     /// The header's comes last: it is the one that a rival can overtake before our push.

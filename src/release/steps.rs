@@ -7,14 +7,15 @@ use anyhow::{Result, bail, ensure};
 use super::facts::{Facts, Task};
 use super::guard::Guard;
 use super::intact::are_intact;
-use super::plan::Plan;
 use super::planner::{Planned, Planner, Purpose};
 use super::together::{self, Broken};
 use super::work::Work;
-use super::{push, trial, world};
+use super::{proposal, push, trial, world};
 use crate::apt::{Offer, Standing};
 use crate::base::error::{Final, Transient};
 use crate::base::fault;
+use crate::config::commit::Land;
+use crate::git::Store;
 use crate::model::{Kind, Run, Step, Subject, TargetRun};
 
 const MAX_RACES: u32 = 20;
@@ -32,6 +33,8 @@ pub enum Leads {
     Back,
     /// There is nothing to release.
     Nowhere,
+    /// The run waits, and a later call takes this step again.
+    Later,
 }
 
 impl Work<'_> {
@@ -61,6 +64,7 @@ impl Work<'_> {
         let summary = match step {
             Step::Plan => return self.make_plan(facts.task),
             Step::Bump => return self.bump(),
+            Step::Review => return self.await_review(facts.task),
             Step::Build | Step::Package => self.advance(step, facts.task, false)?,
             Step::Verify => self.verify(facts.task)?,
             Step::Publish => self.publish(facts)?,
@@ -82,7 +86,30 @@ impl Work<'_> {
         if let Some(only) = &self.only {
             planner.targets = only.clone();
         }
+        planner.revision = self.revision.clone();
         let planned = planner.plan(self.journal, self.plan.as_ref())?;
+        if let Planned::Release { plan, .. } = &planned {
+            if plan.land == Land::Review {
+                proposal::reference(project, plan)?;
+            }
+            trial::before_bump(session, project, plan)?;
+        }
+        Ok(self.adopt(planned, task))
+    }
+
+    fn await_review(&mut self, task: Task) -> Result<Done> {
+        let Some(planned) = self.review()? else {
+            let review = self.run.review.as_ref().map(ToString::to_string).unwrap_or_default();
+            return Ok(Done { summary: format!("waiting for {review}"), leads: Leads::Later });
+        };
+        let Done { summary, leads } = self.adopt(planned, task);
+        Ok(Done {
+            summary: format!("landed as {:.10}: {summary}", self.plan()?.bump.commit),
+            leads,
+        })
+    }
+
+    fn adopt(&mut self, planned: Planned, task: Task) -> Done {
         let summary = planned.summary();
         let (warnings, leads) = match planned {
             Planned::Unchanged { since, warnings } => {
@@ -92,8 +119,7 @@ impl Work<'_> {
                 (warnings, Leads::Nowhere)
             }
             Planned::Release { plan, notes, warnings } => {
-                trial::before_bump(session, project, &plan)?;
-                let mut subject = plan.subject(&project.name);
+                let mut subject = plan.subject(&self.run.project);
                 // What is never pushed would name nothing.
                 subject.commit.take_if(|_| task != Task::Release);
                 subject.tag.take_if(|_| task == Task::Build);
@@ -104,15 +130,16 @@ impl Work<'_> {
             }
         };
         warnings.into_iter().for_each(|warning| self.warn(warning));
-        Ok(Done { summary, leads })
+        Done { summary, leads }
     }
 
     fn bump(&mut self) -> Result<Done> {
         self.races += 1;
-        let (plan @ Plan { branch, .. }, races) = (self.plan()?, self.races);
+        let (plan, races) = (self.plan()?, self.races);
+        let (store, branch) = plan.destination(&self.run.project)?;
         if push::bump(self.session, self.project()?, plan)? {
-            let summary =
-                format!("{}, pushed to {branch} as {:.10}", plan.number, plan.bump.commit);
+            let how = if store == Store::Local { "kept locally in" } else { "pushed to" };
+            let summary = format!("{}, {how} {branch} as {:.10}", plan.number, plan.bump.commit);
             return Ok(Done { summary, leads: Leads::Forward });
         }
         ensure!(

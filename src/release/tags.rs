@@ -2,13 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::config::Project;
-use crate::config::source::Header;
 use crate::git::{Mirror, Oid, Since, trailer};
 use crate::model::{Needed, ProjectName};
-use crate::version::header::{HeaderFile, MAX_SIZE};
 use crate::version::{DebVersion, Number};
 
 const PROJECT: &str = "Debwright-Project";
@@ -74,12 +71,13 @@ impl Made {
         project: &ProjectName,
         number: &Number,
     ) -> Result<Option<Self>> {
-        for commit in mirror.commits(Since::Start, tip)? {
-            let commit = commit?;
-            let found =
-                trailer(commit.message(), VERSION).and_then(|text| Number::of(&text.parse().ok()?));
-            if is_bump_of(project, commit.message()) && found.as_ref() == Some(number) {
-                return Self::read(number, Some(commit.id()), commit.message()).map(Some);
+        for tip in [tip].into_iter().chain(mirror.aside_tips(project)) {
+            for commit in mirror.commits(Since::Start, tip)? {
+                let commit = commit?;
+                let found = bumped_number(commit.message());
+                if is_bump_of(project, commit.message()) && found.as_ref() == Some(number) {
+                    return Self::read(number, Some(commit.id()), commit.message()).map(Some);
+                }
             }
         }
         Ok(None)
@@ -106,7 +104,8 @@ impl Made {
 
 /// The numbers in the project's tags, the lowest first.
 pub fn numbers(mirror: &Mirror, project: &ProjectName) -> Result<Vec<Number>> {
-    let tags = mirror.tags(&format!("{project}/*"))?;
+    let glob = format!("{project}/*");
+    let tags = [mirror.tags(&glob)?, mirror.local_tags(&glob)?].concat();
     let mut numbers: Vec<_> =
         tags.iter().filter_map(|(name, _)| tag_number(project, name)).collect();
     numbers.sort_by_key(Number::counters);
@@ -117,42 +116,7 @@ pub fn is_bump_of(project: &ProjectName, message: &[u8]) -> bool {
     trailer(message, PROJECT) == Some(project.as_str())
 }
 
-/// The header's bytes in a commit.
-pub fn read_header(mirror: &Mirror, commit: Oid, config: &Header) -> Result<Vec<u8>> {
-    mirror
-        .file(commit, &config.file, MAX_SIZE)?
-        .with_context(|| format!("the branch has no file {} (version.file)", config.file.display()))
-}
-
-/// The build number in a commit, if it has a readable one.
-pub fn build_at(mirror: &Mirror, commit: Oid, config: &Header) -> Option<u64> {
-    let bytes = read_header(mirror, commit, config).ok()?;
-    HeaderFile { path: &config.file, bytes: &bytes }.read(config.build_macro.as_str()).ok()
-}
-
-/// The highest build and revision in the tags and in the branch's trailers. The header may be
-/// lower, if someone put it back.
-pub fn highest_used(
-    mirror: &Mirror,
-    tip: Oid,
-    project: &Project,
-    last: Option<&Made>,
-) -> Result<(u64, u64)> {
-    let config = project.header()?;
-    let mut highest = last.map_or((0, 0), |last| last.number.counters());
-    // The last release's number was picked above all that came before it.
-    let ours = last.filter(|last| last.recipe.is_some()).and_then(|last| last.commit);
-    for commit in mirror.commits(ours.map_or(Since::Start, Since::Commit), tip)? {
-        let commit = commit?;
-        let used = trailer(commit.message(), VERSION)
-            .and_then(|text| Some(Number::of(&text.parse().ok()?)?.counters()));
-        if let Some(used) = used.filter(|used| *used > highest) {
-            let same_project = is_bump_of(&project.name, commit.message());
-            // Another project's bump counts if it was made with our macro.
-            if same_project || build_at(mirror, commit.id(), config) == Some(used.0) {
-                highest = used;
-            }
-        }
-    }
-    Ok(highest)
+/// The number in a bump commit's trailers.
+pub fn bumped_number(message: &[u8]) -> Option<Number> {
+    Number::of(&trailer(message, VERSION)?.parse().ok()?)
 }

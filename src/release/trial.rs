@@ -127,7 +127,8 @@ fn compile(session: Session, job: &Job) -> Result<Check> {
     let (folders, mut failures) = (Folders::under(&job.folders.work.join("sample"), false), vec![]);
     for &language in &languages {
         let sample = Sample::new(system, language, args);
-        let afresh = || folders.reset().and_then(|()| sample.write(&folders.source));
+        let afresh =
+            || folders.reset().and_then(|()| sample.write(&request.config.dir_in(&folders.source)));
         afresh()?;
         let flags = Flags::of(&request)?;
         if let Some(why) = failure(session, &request, &sample.lines, flags, &afresh)? {

@@ -14,6 +14,7 @@ use super::planner::Planner;
 use super::session::Session;
 use crate::apt::Standing;
 use crate::config::{Project, Target};
+use crate::git::Revision;
 use crate::journal::{Document, Journal};
 use crate::model::{Kind, Outcome, Run, Step, TargetName};
 use crate::notes::Notes;
@@ -36,6 +37,10 @@ pub struct Work<'a> {
     pub planner: Option<Planner<'a>>,
     /// How often the branch has moved before the push.
     pub races: u32,
+    /// Whether the commit that the review has landed as holds all changes that there are.
+    pub is_current: bool,
+    /// For `build`: what to build, if not the branch.
+    pub revision: Option<Revision>,
     /// For `build`: the targets to make, if not all.
     pub only: Option<Vec<&'a Target>>,
     /// Of the targets that have begun in this call, and take no step now.
@@ -74,6 +79,8 @@ impl<'a> Work<'a> {
             notes: notes.unwrap_or_default(),
             planner: None,
             races: 0,
+            is_current: false,
+            revision: None,
             only: None,
             lanes: BTreeMap::new(),
             summary: String::new(),

@@ -6,15 +6,16 @@ use super::changes::Changes;
 use super::facts::{Earlier, Facts, Left, RemoteFacts, Sources, Tagged, Task};
 use super::next::Question;
 use super::plan::Plan;
-use super::push;
 use super::remotes::{Remotes, Upstream};
 use super::tags::Made;
 use super::work::Work;
+use super::{push, review};
 use crate::apt::{Repositories, Standing};
 use crate::base::error::Transient;
 use crate::base::stop::Stopped;
+use crate::config::commit::Land;
 use crate::config::{Config, Project};
-use crate::model::{Run, Step};
+use crate::model::{Outcome, Run, Step};
 use crate::verify::Accept;
 use crate::version::{Ask, Base, DebVersion};
 
@@ -24,10 +25,13 @@ pub fn first_facts(task: Task, work: &Work) -> Result<Facts> {
     let mut facts = Facts { planned: plan.is_some(), ..Facts::new(task) };
     let Some(id) = run.id else { return Ok(facts) };
     facts.reached = journal.reached(id)?;
+    facts.reviews = plan.as_ref().is_some_and(|plan| plan.land == Land::Review);
+    let is_in_review = facts.following_step() == Some(Step::Review);
     facts.syncs = work.session.repository_settings().after_publish.is_some();
     facts.earlier = Some(Earlier {
         left: match (run.is_open(), run.set_back) {
             (false, _) => Left::Ended,
+            _ if run.outcome() == Outcome::Waiting => Left::Waiting,
             (true, true) => Left::SetBack,
             (true, false) => Left::Died,
         },
@@ -36,21 +40,25 @@ pub fn first_facts(task: Task, work: &Work) -> Result<Facts> {
         changed_key: plan
             .as_ref()
             .zip(work.project().ok())
-            .and_then(|(plan, project)| changed_key(plan, project)),
+            .and_then(|(plan, project)| changed_key(plan, project, is_in_review)),
         asks_other_number: plan
             .as_ref()
             .is_some_and(|plan| ![Ask::default(), plan.ask].contains(&options.ask)),
         accepts_break: !matches!(work.accept, Accept::Nothing),
+        has_landed: run.review.as_ref().is_some_and(|review| !review.is_pending()),
         repeated: work.repeated,
     });
     Ok(facts)
 }
 
 /// What the bump commit has fixed, so that another value takes another number.
-fn changed_key(plan: &Plan, project: &Project) -> Option<&'static str> {
+fn changed_key(plan: &Plan, project: &Project, is_in_review: bool) -> Option<&'static str> {
     let (source, header) = (project.source.as_ref()?, project.version.as_ref()?);
     let epoch = project.package.as_ref()?.epoch.filter(|epoch| *epoch > 0);
+    let branch = header.apart_from(source).map_or(source.branch.as_ref(), |(_, branch)| branch);
     let changes = [
+        ("commit.land", is_in_review && project.land() != Land::Review),
+        ("branch", is_in_review && branch.is_some_and(|branch| *branch != plan.branch)),
         ("channel", project.channel != plan.channel),
         ("package.epoch", epoch != plan.version.epoch()),
         ("version.base", matches!(&header.base, Base::Fixed(base) if *base != plan.number.base)),
@@ -71,6 +79,7 @@ pub fn look(question: Question, work: &Work, facts: &mut Facts) -> Result<()> {
             let ask = |remotes: &Remotes| remote_facts(session.config, project, plan, remotes);
             facts.remote = Some(Remotes::with(session, project, ask)?);
         }
+        Question::Review => facts.review = Some(review::look(work)?),
         Question::Packages => facts.packages_fit = Some(work.packages_fit()?),
     }
     Ok(())
@@ -90,7 +99,8 @@ fn remote_facts(
         None => Tagged::No,
     };
     let source = plan.source_commit.parse().context("the plan is damaged")?;
-    let on_branch = mirror.reaches(tips.header, bump)?;
+    let needed = if plan.land == Land::Push { bump } else { plan.parent.parse()? };
+    let on_branch = mirror.reaches(tips.header, needed)?;
     let changes = Changes { config, project, remotes, tips };
     let sources = if !on_branch || !remotes.source.remote.mirror.reaches(tips.source, source)? {
         Sources::Unrelated
@@ -99,17 +109,20 @@ fn remote_facts(
     } else {
         Sources::Same
     };
-    let has_bump =
-        on_branch || tag == Tagged::Ours || is_on_planned_branch(remotes.header(), plan)?;
+    let mut has_bump = tag == Tagged::Ours;
+    for tip in [tips.header].into_iter().chain(mirror.aside_tips(&project.name)) {
+        has_bump = has_bump || mirror.reaches(tip, bump)?;
+    }
+    let has_bump = has_bump || is_on_planned_branch(remotes.header(), project, plan)?;
     Ok(RemoteFacts { has_bump, tag, sources })
 }
 
 /// The config may name another branch by now, or a repository without the planned one.
-fn is_on_planned_branch(upstream: &Upstream, plan: &Plan) -> Result<bool> {
+fn is_on_planned_branch(upstream: &Upstream, project: &Project, plan: &Plan) -> Result<bool> {
     if upstream.branch == Some(&plan.branch) {
         return Ok(false);
     }
-    match push::landed(upstream, plan) {
+    match push::landed(upstream, project, plan) {
         Ok((landed, _)) => Ok(landed),
         Err(error) if error.is::<Transient>() || error.is::<Stopped>() => Err(error),
         Err(_) => Ok(false),

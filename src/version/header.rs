@@ -5,10 +5,20 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 
 use super::lexer::{Encoding, Text, Token, Unit};
+use crate::base::words::checked_string;
 
 pub const MAX_SIZE: u64 = 4 << 20;
 /// What a `long long` and the journal can hold.
 pub const MAX_NUMBER: u64 = i64::MAX as u64;
+
+checked_string!(
+    /// A C identifier.
+    Macro,
+    |text| {
+        let valid = text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        valid.then_some(()).ok_or_else(|| format!("{text:?} is no C identifier"))
+    }
+);
 
 /// A header's bytes, and its name for messages.
 #[derive(Clone, Copy)]

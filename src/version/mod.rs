@@ -1,13 +1,20 @@
-//! Build numbers and versions: reading and rewriting the header, and picking the next number.
+//! Build numbers and versions: reading and rewriting them in files, and picking the next number.
 
+mod base;
+mod base_version;
 mod debian;
 pub mod header;
 mod lexer;
-mod macros;
 mod number;
+mod pattern;
+mod places;
 mod relation;
 
+pub use base::{Base, TagPattern};
+pub use base_version::BaseVersion;
 pub use debian::DebVersion;
-pub use macros::{Base, Macro, Macros};
+pub use header::Macro;
 pub use number::{Ask, Level, Number};
+pub use pattern::Pattern;
+pub use places::{Place, Places};
 pub use relation::{Operator, Relation};

@@ -5,10 +5,9 @@ use std::fmt;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::base_version::BaseVersion;
 use super::debian::DebVersion;
-use super::header::HeaderFile;
-use super::macros::{Base, Macros};
-use crate::base::error::Usage;
+use super::header::MAX_NUMBER;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -26,61 +25,14 @@ pub struct Ask {
     pub bump: Option<Level>,
 }
 
-impl Ask {
-    pub fn check(self, macros: Macros) -> Result<(), Usage> {
-        let problem = match (self.bump, macros.base) {
-            (Some(Level::Revision), _) if self.build.is_some() => {
-                "--bump revision keeps the build number, so it excludes --build"
-            }
-            (Some(Level::Revision), _) if macros.revision.is_none() => {
-                "--bump revision needs version.revision_macro in the config"
-            }
-            (Some(Level::Major | Level::Minor | Level::Patch), Base::Fixed(_)) => {
-                "--bump major, minor and patch need version.base.macros in the config; a fixed base is changed there"
-            }
-            _ => return Ok(()),
-        };
-        Err(Usage(problem.to_owned()))
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Number {
-    pub base: semver::Version,
+    pub base: BaseVersion,
     pub build: u64,
     pub revision: Option<u64>,
 }
 
 impl Number {
-    pub fn read(header: HeaderFile, macros: Macros) -> Result<Self> {
-        let base = match macros.base {
-            Base::Fixed(base) => base.clone(),
-            Base::Macros([major, minor, patch]) => semver::Version::new(
-                header.read(major.as_str())?,
-                header.read(minor.as_str())?,
-                header.read(patch.as_str())?,
-            ),
-        };
-        let revision = macros.revision.map(|name| header.read(name.as_str()));
-        Ok(Self {
-            base,
-            build: header.read(macros.build.as_str())?,
-            revision: revision.transpose()?,
-        })
-    }
-
-    /// The header with this number in it.
-    pub fn write(&self, header: HeaderFile, macros: Macros) -> Result<Vec<u8>> {
-        let mut values = vec![(macros.build, self.build)];
-        values.extend(macros.revision.zip(self.revision));
-        if let Base::Macros(names) = macros.base {
-            values.extend(names.iter().zip([self.base.major, self.base.minor, self.base.patch]));
-        }
-        values.into_iter().try_fold(header.bytes.to_vec(), |bytes, (name, value)| {
-            HeaderFile { bytes: &bytes, ..header }.with(name.as_str(), value)
-        })
-    }
-
     /// Reads the semver form, as tags have it.
     pub fn parse(text: &str) -> Option<Self> {
         let (base, rest) = text.split_once('+')?;
@@ -112,8 +64,12 @@ impl Number {
     /// The number after this one, the header's. `used` is the highest that is known from elsewhere.
     pub fn next(&self, used: (u64, u64), step: u64, ask: Ask) -> Result<Self> {
         let (highest, its_revision) = used.max(self.counters());
-        let raise =
-            |value: u64, by| value.checked_add(by).context("the next number would overflow");
+        let raise = |value: u64, by| {
+            value
+                .checked_add(by)
+                .filter(|it| *it <= MAX_NUMBER)
+                .context("the next number would overflow")
+        };
         if ask.bump == Some(Level::Revision) {
             return Ok(Self {
                 base: self.base.clone(),
@@ -125,14 +81,14 @@ impl Number {
             Some(build) if build <= highest => {
                 bail!("--build {build} does not rise: {highest} is already used")
             }
-            Some(build) => build,
+            Some(build) => raise(build, 0)?,
             None => raise(highest, step)?,
         };
-        let semver::Version { major, minor, patch, .. } = self.base;
+        let BaseVersion { major, minor, patch, .. } = self.base;
         let base = match ask.bump {
-            Some(Level::Major) => semver::Version::new(raise(major, 1)?, 0, 0),
-            Some(Level::Minor) => semver::Version::new(major, raise(minor, 1)?, 0),
-            Some(Level::Patch) => semver::Version::new(major, minor, raise(patch, 1)?),
+            Some(Level::Major) => BaseVersion::new(raise(major, 1)?, 0, 0),
+            Some(Level::Minor) => BaseVersion::new(major, raise(minor, 1)?, 0),
+            Some(Level::Patch) => BaseVersion::new(major, minor, raise(patch, 1)?),
             _ => self.base.clone(),
         };
         ensure!(build > highest, "the step must be at least 1");

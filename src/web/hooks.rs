@@ -63,8 +63,14 @@ async fn take(site: Arc<Site>, name: String, headers: HeaderMap, body: Body) -> 
             None | Some("push" | "Push Hook") => {}
             Some(event) => return ignore(&format!("{:?} is no push", plain::line(event, 60))),
         }
-        if let Some(why) = Push::parse(&payload)?.why_ignored(project) {
+        let push = Push::parse(&payload)?;
+        if let Some(why) = push.why_ignored(project) {
             return ignore(&why);
+        }
+        let open = journal.open_release(&project.name)?;
+        let may_have_landed = open.and_then(|run| run.review).is_some_and(|it| it.is_pending());
+        if push.is_only_bumps() && !may_have_landed {
+            return ignore("the push holds only debwright's own bump");
         }
         if journal.paused(&project.name)?.is_some() {
             return ignore("the project is paused");
@@ -131,13 +137,13 @@ impl Push {
         if !self.is_followed(project, branch) {
             return Some(format!("the project is not released from {shown}"));
         }
-        if self.after.bytes().all(|digit| digit == b'0') {
-            return Some(format!("{shown} was deleted"));
-        }
+        self.after.bytes().all(|digit| digit == b'0').then(|| format!("{shown} was deleted"))
+    }
+
+    fn is_only_bumps(&self) -> bool {
         let commits = self.commits.as_deref().unwrap_or_default();
         let complete = !commits.is_empty() && self.total_commits <= Some(commits.len());
-        (complete && commits.iter().all(Commit::is_bump))
-            .then(|| "the push holds only debwright's own bump".to_owned())
+        complete && commits.iter().all(Commit::is_bump)
     }
 
     /// Whether the source or the header comes from this branch of the repository that was pushed to.

@@ -9,7 +9,7 @@ use regex::Regex;
 /// From the top. A module may import those of its own layer and of any below.
 const LAYERS: [&str; 12] = [
     "cli daemon web",
-    "control",
+    "control init",
     "release notify",
     "job",
     "build verify apt",

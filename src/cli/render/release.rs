@@ -55,6 +55,11 @@ pub fn closing_words(report: &Report, notes: &Notes, repository: &Path) -> Strin
             "{project} is unchanged since {}. To release it anyway, add --force.",
             text::or_dash(&report.previous_version)
         ),
+        Outcome::Waiting => format!(
+            "{project} {version} is waiting for its review: {}\nOnce that has landed, the daemon or `debwright release {project}` goes on. `debwright cancel {}` gives it up.",
+            text::or_dash(&report.review),
+            text::or_dash(&report.run)
+        ),
         Outcome::Planned => format!(
             "Planned {project} {version}; nothing was pushed.\n{}\n{}",
             text::facts(report),

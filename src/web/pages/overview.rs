@@ -32,7 +32,9 @@ fn page(config: &Config, journal: &Journal, now: Timestamp) -> Result<Markup> {
         last.filter(|report| report.outcome == outcome).count()
     };
     let (failed, running) = (count(Outcome::Failed), count(Outcome::Running));
-    let summary = [(failed, "failed"), (running, "running")].into_iter().filter(|(n, _)| *n > 0);
+    let summary = [(failed, "failed"), (running, "running"), (count(Outcome::Waiting), "waiting")]
+        .into_iter()
+        .filter(|(n, _)| *n > 0);
     let summary: Vec<_> = summary.map(|(count, what)| format!("{count} {what}")).collect();
     let mut setups = Setups { repository: Repository::new(config), known: Vec::new() };
     let content = html! {
@@ -144,6 +146,7 @@ fn last_run(report: &Report, clock: &Clock) -> Markup {
 }
 
 fn facts(project: &ProjectStatus, clock: &Clock) -> Markup {
+    let review = project.in_review.as_ref().and_then(|run| run.review.as_ref());
     html! {
         div.columns {
             dl.facts {
@@ -160,9 +163,10 @@ fn facts(project: &ProjectStatus, clock: &Clock) -> Markup {
                         dt { "Needs" }
                         dd { (Vec::from_iter(project.needs.iter().map(|need| need.as_str())).join(", ")) }
                     }
-                    @if let Some(words) = project.wait() { div { dt { "Waiting" } dd { (words) } } }
+                    @if let Some(words) = project.wait().filter(|_| review.is_none()) { div { dt { "Waiting" } dd { (words) } } }
                 }
             }
+            @if let Some(review) = review { dl { dt { "Waiting" } dd { (parts::review(review)) } } }
             dl {
                 dt { "Next firing" }
                 @match project.next_firing {

@@ -29,6 +29,7 @@ impl Mark {
             Outcome::Running => Self::Busy,
             Outcome::Unchanged | Outcome::Planned => Self::Quiet,
             Outcome::Interrupted => Self::Warning,
+            Outcome::Waiting => Self::Pending,
             Outcome::Cancelled => Self::Stopped,
             Outcome::Promoted => Self::Forward,
             Outcome::RolledBack | Outcome::Withdrawn => Self::Back,
@@ -170,4 +171,11 @@ pub fn copyable(label: &str, text: &str) -> Markup {
 
 pub fn short(commit: &str) -> Markup {
     html! { code title=(commit) { (commit[..commit.floor_char_boundary(10)]) } }
+}
+
+pub fn review(review: &crate::model::Review) -> Markup {
+    match &review.url {
+        Some(url) => html! { a href=(url) rel="noreferrer" { "Open the review" } },
+        None => html! { code { (review) } },
+    }
 }

@@ -79,6 +79,7 @@ fn summary(run: RunId, report: &Report, clock: &Clock) -> Markup {
         (previous, report.previous_version.as_ref().map(|version| code(version.to_string()))),
         ("Source", report.source_commit.as_deref().map(short)),
         ("Bump", report.commit.as_deref().map(short)),
+        ("Review", report.review.as_ref().map(parts::review)),
         // Until then the tag is only a plan.
         ("Tag", report.tag.clone().filter(|_| report.outcome == Outcome::Released).map(code)),
     ];
@@ -106,7 +107,9 @@ fn summary(run: RunId, report: &Report, clock: &Clock) -> Markup {
                 }
             }
         }
-        @if report.resumable && report.outcome != Outcome::Running {
+        @if report.outcome == Outcome::Waiting {
+            p.muted.lead { "It goes on once the review has landed. " code { "debwright cancel " (run) } " gives it up." }
+        } @else if report.resumable && report.outcome != Outcome::Running {
             p.muted.lead { code { "debwright release " (project) } " goes on with this run." }
         }
         @for warning in &report.warnings { (notice(prose(warning))) }
@@ -122,6 +125,9 @@ fn steps(detail: &RunDetail, clock: &Clock) -> Markup {
             StepStatus::Running if running => {
                 let seconds = clock.now.duration_since(record.started_at).as_secs_f64();
                 (Mark::Busy, "running", Some(seconds))
+            }
+            StepStatus::Stopped if detail.report.outcome == Outcome::Waiting => {
+                (Mark::Pending, "waiting", None)
             }
             StepStatus::Running | StepStatus::Stopped => (Mark::Stopped, "stopped", record.seconds),
         };
@@ -142,7 +148,7 @@ fn steps(detail: &RunDetail, clock: &Clock) -> Markup {
             @for step in detail.report.kind.steps() {
                 @if let Some(record) = detail.steps.iter().find(|record| record.step == *step) {
                     (begun(record))
-                } @else if detail.report.outcome != Outcome::Unchanged && *step != Step::Sync {
+                } @else if detail.report.outcome != Outcome::Unchanged && ![Step::Sync, Step::Review].contains(step) {
                     li.muted { (Mark::Pending.named(if running { "to come" } else { "not run" })) span.name { (step) } }
                 }
             }

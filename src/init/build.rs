@@ -1,0 +1,42 @@
+//! Finding the build system, and reading its files.
+
+use std::path::{Path, PathBuf};
+
+use super::names::{self, Names};
+use super::reading::Reading;
+use super::{autotools, cmake, make, meson};
+use crate::build::BuildSystem;
+use crate::git::LocalClone;
+
+/// How deep below the top a build file is looked for, as in `build/cmake`.
+const MAX_DEPTH: usize = 2;
+
+/// The folder with the build file, and its system: the nearest to the top, and of those the one
+/// that a build would prefer.
+pub fn find(clone: &LocalClone) -> Option<(PathBuf, BuildSystem)> {
+    let own = clone.files.iter().filter(|file| names::is_own(file));
+    let folders = own.filter_map(|file| file.parent()).filter(|it| it.iter().count() <= MAX_DEPTH);
+    let found = std::collections::BTreeSet::from_iter(folders).into_iter().filter_map(|folder| {
+        let system =
+            BuildSystem::detect(&Default::default(), &|file| clone.has(&folder.join(file)));
+        Some((folder.to_owned(), system.ok()?))
+    });
+    found.min_by_key(|(folder, system)| {
+        let rank = match system {
+            BuildSystem::CMake => 0,
+            BuildSystem::Meson => 1,
+            BuildSystem::Autotools(_) => 2,
+            BuildSystem::Make | BuildSystem::Custom => 3,
+        };
+        (folder.iter().count(), rank)
+    })
+}
+
+pub fn read(clone: &LocalClone, dir: &Path, system: BuildSystem, names: &Names) -> Reading {
+    match system {
+        BuildSystem::CMake => cmake::read(clone, dir),
+        BuildSystem::Meson => meson::read(clone, dir),
+        BuildSystem::Autotools(_) => autotools::read(clone, dir),
+        BuildSystem::Make | BuildSystem::Custom => make::read(clone, dir, names),
+    }
+}

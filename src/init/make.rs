@@ -1,0 +1,42 @@
+//! What a plain Makefile tells.
+
+use std::path::Path;
+
+use super::names::Names;
+use super::reading::{Branches, Reading, Truth, regex};
+use crate::git::LocalClone;
+
+pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> Reading {
+    let file = ["GNUmakefile", "makefile", "Makefile"].map(|name| dir.join(name));
+    let text = file.iter().find(|it| clone.has(it)).map(|it| clone.text(it)).unwrap_or_default();
+    let switch = regex(r"^((?:\w+_)?SHARED(?:_LIBS?)?)\s*[:?]?=\s*(0|no|false|off)\s*$");
+    let modules = regex(r"(?:pkg-config|\$[({]PKG_?CONFIG[)}])((?: +[\w.+-]+)+)");
+    let library = regex(r"\s-l([\w.+-]+)");
+    let (mut reading, mut branches) = (Reading::default(), Branches::default());
+    for line in text.lines().filter_map(|line| line.split('#').next()) {
+        match line.split([' ', '(']).find(|word| !word.is_empty()) {
+            Some("ifeq" | "ifneq" | "ifdef" | "ifndef") => branches.open(Truth::Maybe),
+            Some("endif") => branches.close(),
+            _ => {}
+        }
+        reading.has_tests |=
+            line.strip_prefix("check").is_some_and(|it| it.trim_start().starts_with(':'));
+        if branches.live() != Truth::Yes {
+            continue;
+        }
+        if let Some(found) = switch.captures(line) {
+            let opposites = [("0", "1"), ("no", "yes"), ("false", "true"), ("off", "on")];
+            let on = opposites.iter().filter(|(off, _)| *off == &found[2]);
+            reading.args.extend(on.map(|(_, on)| format!("{}={on}", &found[1])));
+        }
+        // A recipe may be that of a target which no release makes.
+        if line.starts_with('\t') || line.contains("--exists") || line.contains("/dev/null") {
+            continue;
+        }
+        modules.captures_iter(line).for_each(|found| reading.require_modules(&found[1]));
+        library.captures_iter(line).for_each(|found| reading.require(&found[1]));
+    }
+    // Its programs and tests link the library itself.
+    reading.requirements.retain(|it| !names.include(&it.0));
+    reading
+}

@@ -1,0 +1,102 @@
+//! Follows a Meson project's files, as far as their text shows.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::reading::{Branches, Reading, Truth, capture, regex};
+use crate::git::LocalClone;
+
+pub fn read(clone: &LocalClone, dir: &Path) -> Reading {
+    let options = ["meson.options", "meson_options.txt"].map(|file| clone.text(&dir.join(file)));
+    let mut reader = Reader {
+        clone,
+        options: options.concat(),
+        seen: BTreeSet::new(),
+        reading: Reading::default(),
+    };
+    reader.folder(dir);
+    let mut reading = reader.reading;
+    reading.tools.extend(["meson", "ninja-build"]);
+    let prefers_static = regex(r"default_library'?\s*[=:]\s*'?static");
+    if prefers_static.is_match(&clone.text(&dir.join("meson.build"))) {
+        reading.args.push("-Ddefault_library=shared".to_owned());
+    }
+    reading
+}
+
+struct Reader<'a> {
+    clone: &'a LocalClone,
+    options: String,
+    seen: BTreeSet<PathBuf>,
+    reading: Reading,
+}
+
+impl Reader<'_> {
+    fn folder(&mut self, dir: &Path) {
+        // Comments and strings are matched so that nothing in them is.
+        static PART: LazyLock<Regex> = LazyLock::new(|| {
+            let branch = r"^[ \t]*(?<keyword>if|elif|else|endif)\b(?<condition>[^#\n]*)";
+            let names = "subdir|subdir_done|test|dependency|find_library|find_program";
+            let call = format!(r"\b(?<call>{names})\s*\((?<args>[^)]*)");
+            regex(&format!(r"(?m)#.*|'{{3}}(?s:.*?)'{{3}}|'(?:\\.|[^'\\\n])*'|{branch}|{call}"))
+        });
+        if !self.seen.insert(dir.to_owned()) {
+            return;
+        }
+        let (text, mut branches) = (self.clone.text(&dir.join("meson.build")), Branches::default());
+        for part in PART.captures_iter(&text) {
+            let group = |name| part.name(name).map_or("", |it| it.as_str().trim());
+            match (group("keyword"), group("call"), branches.live()) {
+                ("if", ..) => branches.open(self.holds(group("condition"))),
+                ("elif", ..) => branches.next(self.holds(group("condition"))),
+                ("else", ..) => branches.next(Truth::Yes),
+                ("endif", ..) => branches.close(),
+                (_, "subdir_done", Truth::Yes | Truth::Maybe) => return,
+                (_, call, Truth::Yes) => self.call(call, group("args"), dir),
+                _ => {}
+            }
+        }
+    }
+
+    fn call(&mut self, call: &str, args: &str, dir: &Path) {
+        let first =
+            args.strip_prefix('\'').and_then(|rest| rest.split('\'').next()).unwrap_or_default();
+        let is_optional = || {
+            args.contains("fallback")
+                || capture(r"required\s*:\s*(\w+)", args).is_some_and(|it| it != "true")
+        };
+        match call {
+            "test" => self.reading.has_tests = true,
+            "subdir" => self.folder(&dir.join(first)),
+            "dependency" if first != "threads" && !is_optional() => {
+                self.reading.require_modules(first)
+            }
+            "find_library" | "find_program"
+                if !is_optional() && !self.clone.has(&dir.join(first)) =>
+            {
+                self.reading.require(first);
+            }
+            _ => {}
+        }
+    }
+
+    /// Decides only a condition that is one boolean option.
+    fn holds(&self, condition: &str) -> Truth {
+        if let Some(rest) = condition.strip_prefix("not ").filter(|it| !it.contains(' ')) {
+            return self.holds(rest).negated();
+        }
+        let declaration = capture(r"^get_option\('([\w-]+)'\)$", condition).and_then(|name| {
+            capture(
+                &format!(r"(?s)\boption\s*\(\s*'{name}'(.*?)(?:\n\s*option\s*\(|\z)"),
+                &self.options,
+            )
+        });
+        match declaration.filter(|it| it.contains("'boolean'")) {
+            Some(declaration) => (!regex(r"value\s*:\s*'?false").is_match(&declaration)).into(),
+            None => Truth::Maybe,
+        }
+    }
+}

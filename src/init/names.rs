@@ -1,0 +1,55 @@
+//! The library's names, and which of a clone's files are its own.
+
+use std::path::Path;
+
+use super::reading::capture;
+use crate::git::LocalClone;
+use crate::model::ProjectName;
+
+const OTHERS_FOLDERS: &str = "test tests testing example examples sample samples demo doc docs bench \
+    benchmark benchmarks fuzz fuzzing contrib third_party third-party thirdparty 3rdparty vendor \
+    external extern deps subprojects";
+
+/// Whether it lies outside the usual folders of tests, examples and other people's code.
+pub fn is_own(file: &Path) -> bool {
+    let is_others = |folder: &std::ffi::OsStr| {
+        folder.as_encoded_bytes().starts_with(b".")
+            || OTHERS_FOLDERS.split(' ').any(|name| folder.eq_ignore_ascii_case(name))
+    };
+    !file.parent().into_iter().flatten().any(is_others)
+}
+
+/// After the clone's folder.
+pub fn project(clone: &LocalClone) -> ProjectName {
+    let folder = clone.top.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let name = folder.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    name.trim_matches('-').parse().unwrap_or_default()
+}
+
+/// What the folder and the build files call the library.
+pub struct Names(Vec<String>);
+
+impl Names {
+    pub fn of(clone: &LocalClone, dir: &Path) -> Self {
+        let declared = [
+            ("CMakeLists.txt", r#"(?mi)^\s*project\s*\(\s*"?([\w+-]+)"#),
+            ("meson.build", r"\bproject\s*\(\s*'([^']+)'"),
+            ("configure.ac", r"AC_INIT\(\s*\[?([\w+-]+)"),
+        ];
+        let declared = declared.map(|(file, regex)| capture(regex, &clone.text(&dir.join(file))));
+        let all = declared.into_iter().flatten().chain([project(clone).to_string()]);
+        Self(all.map(|name| stem(&name)).filter(|name| !name.is_empty()).collect())
+    }
+
+    /// Whether a word, such as a macro's prefix, is one of the names or short for one.
+    pub fn include(&self, word: &str) -> bool {
+        let word = stem(word);
+        self.0.iter().any(|name| *name == word || (word.len() >= 3 && name.starts_with(&word)))
+    }
+}
+
+/// `libFoo_Bar` gives `foobar`.
+fn stem(name: &str) -> String {
+    let name = name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "");
+    name.strip_prefix("lib").unwrap_or(&name).to_owned()
+}
