@@ -16,13 +16,15 @@ use crate::base::stop::Stop;
 use crate::payload::tree::{folder_of, name_of};
 use crate::version::{DebVersion, Relation};
 
+pub const ON_THIS_MACHINE: &str = "/var/lib/apt/lists";
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Listed {
     pub name: String,
     pub version: DebVersion,
     pub architecture: String,
     pub size: u64,
-    source: String,
+    pub source: String,
     provides: Vec<String>,
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::dpkg::Database;
-use super::lists::Lists;
+use super::lists::{Lists, ON_THIS_MACHINE};
 use crate::base::stop::Stop;
 use crate::model::Architecture;
 
@@ -61,8 +61,8 @@ impl Requirement {
         let files = BTreeSet::from_iter(open.iter().flat_map(|(it, _)| it.files()));
         let owners = Database::open(Path::new("/")).map(|it| it.owners(&files)).unwrap_or_default();
         let guesses = BTreeSet::from_iter(open.iter().flat_map(|(it, _)| it.guesses()));
-        let listed = Lists::search(Path::new("/var/lib/apt/lists"), &guesses, None, stop)
-            .unwrap_or_default();
+        let listed =
+            Lists::search(Path::new(ON_THIS_MACHINE), &guesses, None, stop).unwrap_or_default();
         for (requirement, package) in open {
             let owner = requirement.files().into_iter().find_map(|file| owners.get(&file)?.first());
             let is_listed = |guess: &String| listed.iter().any(|it| it.name == *guess);

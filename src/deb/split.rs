@@ -107,6 +107,15 @@ fn distribute(request: &Request, staged: Staged, warnings: &mut Vec<String>) -> 
                 warnings.push(format!("the pattern {pattern:?} of {name} matches no file"));
             }
         }
+        // Whether there are programs may depend on an option, or on the target.
+        if !is_there
+            && rules.role(name.as_str()) == Role::Programs
+            && settings.files.patterns.is_empty()
+        {
+            warnings
+                .push(format!("`packages.{name}` has no effect: the build installs no program"));
+            continue;
+        }
         ensure!(
             is_there,
             "`packages.{name}` is about a package that gets no file. Correct its name or its `files`; the tree gives: {}",

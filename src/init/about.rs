@@ -67,6 +67,7 @@ pub fn introduction(clone: &LocalClone) -> Option<String> {
     let paragraphs = text.split("\n\n").map(|it| Vec::from_iter(it.split_whitespace()).join(" "));
     let is_prose = |it: &String| {
         it.starts_with(char::is_alphabetic)
+            && it.contains(char::is_lowercase)
             && it.split(' ').count() >= 4
             && !it.contains(['<', '|'])
             && it.len() < 800

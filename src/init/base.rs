@@ -82,7 +82,7 @@ fn in_files(clone: &LocalClone, dir: &Path, names: &Names) -> Option<(FoundBase,
 /// Patterns for the variables or macros that hold the library's version, whole or in three parts.
 fn variables(text: &str, names: &Names, may_lack_name: bool) -> Vec<String> {
     static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-        let start = r"(?mi)^[ \t]*(?:#[ \t]*define[ \t]+|set[ \t]*\([ \t]*|m4_define\(\[?)?";
+        let start = r"(?mi)^[ \t]*(?<start>#[ \t]*define[ \t]+|set[ \t]*\([ \t]*|m4_define\(\[?|)";
         let name = r"\w*(?:VERSION|MAJOR|MINOR|PATCH|MICRO|RELEASE)\w*";
         regex(&format!(
             r#"(?-u){start}(?<name>{name})(?<gap>[ \t:?="(,\[\]]+)(?<value>[0-9][\w.-]*)"#
@@ -100,8 +100,9 @@ fn variables(text: &str, names: &Names, may_lack_name: bool) -> Vec<String> {
         if !(names.include(&owner) || (may_lack_name && owner.is_empty())) {
             continue;
         }
-        let gap = regex(r"[ \t]+").replace_all(&regex::escape(&found["gap"]), r"\s+").into_owned();
-        let before = format!(r"\b{}{gap}", &found["name"]);
+        let literal = [&found["start"], &found["name"], &found["gap"]].concat();
+        let literal = regex::escape(&literal).replace(r"\#", "#");
+        let before = format!(r"^\s*{}", regex(r"[ \t]+").replace_all(&literal, r"\s+"));
         match upper.split('_').find(is_part) {
             Some(part) => parts.push((part.to_owned(), format!(r"{before}(\d+)"))),
             None if found["value"].contains('.') => whole.push(format!(r"{before}([0-9][\w.-]*)")),

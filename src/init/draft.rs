@@ -15,7 +15,7 @@ use crate::base::stop::Stop;
 use crate::build::BuildSystem;
 use crate::config::source::{is_path, local_path};
 use crate::config::values::Person;
-use crate::deb::{Requirement, dpkg};
+use crate::deb::{Namesake, Requirement, dpkg};
 use crate::git::{LocalClone, aside_branch};
 use crate::model::ProjectName;
 
@@ -66,6 +66,7 @@ impl Draft {
         }
         draft.table(&name, "package");
         draft.package(clone, dir, &name);
+        Namesake::find(names.all(), stop).into_iter().for_each(|it| draft.namesake(&name, it));
         Ok(draft)
     }
 
@@ -188,6 +189,22 @@ impl Draft {
         }
         if reading.downloads {
             self.to_do.push("the build downloads something, and has no network; turn that off in build.args, or set build.network".to_owned());
+        }
+    }
+
+    fn namesake(
+        &mut self,
+        project: &ProjectName,
+        Namesake { runtime, version, renames }: Namesake,
+    ) {
+        self.found.push(format!(
+            "the distribution has {runtime} {version}; the first release stops if it would break that one's users"
+        ));
+        for (ours, theirs) in renames {
+            self.table(project, &format!("package.packages.{}", toml::Value::from(ours)));
+            self.line(&format!(
+                "name = \"{theirs}\"  # the distribution's package with the same files"
+            ));
         }
     }
 
