@@ -15,7 +15,7 @@ const MAX_SUMMARY: usize = 80;
 /// By the end of a file's name.
 const SUMMARIES: [(&str, &str); 6] = [
     ("CMakeLists.txt", r#"(?mi)^\s*project\s*\([^)]*?\sDESCRIPTION\s+"([^"]+)""#),
-    (".pc.in", r"(?m)^Description:(.+)"),
+    (".pc.in", r"(?m)^Description:(?: *@\w+@ -)?(.+)"),
     (".pc.cmakein", r"(?m)^Description:(.+)"),
     ("CMakeLists.txt", r#"(?:PACKAGE_DESCRIPTION_SUMMARY|PROJECT_DESCRIPTION)\s+"([^"]+)""#),
     ("meson.build", r"(?s)\.generate\s*\(.*?\bdescription\s*:\s*'([^']+)'"),
@@ -58,7 +58,7 @@ pub fn introduction(clone: &LocalClone) -> Option<String> {
     };
     let text = clone.text(clone.files.iter().find(is_readme)?);
     let text = regex(
-        r"(?m)^#.*|^.+\n[=-]{3,}$|\[?!\[[^\]]*\](\([^)]*\)|\[[^\]]*\])(\](\([^)]*\)|\[[^\]]*\]))?",
+        r"(?m)^#.*|^[ \t]*[-*] .*|^.+\n[=-]{3,}$|\[?!\[[^\]]*\](\([^)]*\)|\[[^\]]*\])(\](\([^)]*\)|\[[^\]]*\]))?",
     )
     .replace_all(&text, "");
     let text = regex(r"\[([^\]]*)\](\([^)]*\)|\[[^\]]*\])")

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::cmake_syntax::{self, Command, constant};
-use super::reading::{Branches, Reading, Truth, regex};
+use super::reading::{Branches, DOCUMENTS, Reading, Truth, regex};
 use crate::git::LocalClone;
 
 const HOLDING: &str = "UNIX LINUX PROJECT_IS_TOP_LEVEL";
@@ -23,6 +23,7 @@ pub fn read(clone: &LocalClone, dir: &Path) -> Reading {
         Vec::from_iter(found.map(|(name, _)| (name.clone(), default == Truth::No)))
     };
     settings.extend(switches("(?i)(^|_)SHARED(_LIBS?|_LIBRARY|_LIBRARIES)?$", Truth::No));
+    settings.extend(switches(DOCUMENTS, Truth::Yes));
     let mut reader = Reader::run(clone, dir, &settings);
     if reader.shared == Some(Truth::No) {
         settings.extend(switches("(?i)(^|_)STATIC(_LIBS?|_LIBRARY|_LIBRARIES)?$", Truth::Yes));

@@ -167,7 +167,7 @@ impl Draft {
         }
         self.key("args", reading.args);
         if reading.has_tests {
-            self.key("test", true);
+            self.line("test = true  # they run with no network, and a failure stops the release");
             words += ", and runs its tests";
         }
         self.found.push(words);

@@ -1,22 +1,21 @@
 //! Follows a Meson project's files, as far as their text shows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::reading::{Branches, Reading, Truth, capture, regex};
+use super::reading::{Branches, DOCUMENTS, Reading, Truth, capture, regex};
 use crate::git::LocalClone;
 
 pub fn read(clone: &LocalClone, dir: &Path) -> Reading {
-    let options = ["meson.options", "meson_options.txt"].map(|file| clone.text(&dir.join(file)));
-    let mut reader = Reader {
-        clone,
-        options: options.concat(),
-        seen: BTreeSet::new(),
-        reading: Reading::default(),
-    };
+    let (mut options, mut reading) = (boolean_options(clone, dir), Reading::default());
+    for (name, is_on) in options.iter_mut().filter(|(name, _)| regex(DOCUMENTS).is_match(name)) {
+        reading.args.extend(is_on.then(|| format!("-D{name}=false")));
+        *is_on = false;
+    }
+    let mut reader = Reader { clone, options, seen: BTreeSet::new(), reading };
     reader.folder(dir);
     let mut reading = reader.reading;
     reading.tools.extend(["meson", "ninja-build"]);
@@ -27,9 +26,20 @@ pub fn read(clone: &LocalClone, dir: &Path) -> Reading {
     reading
 }
 
+/// With their defaults.
+fn boolean_options(clone: &LocalClone, dir: &Path) -> BTreeMap<String, bool> {
+    let text =
+        ["meson.options", "meson_options.txt"].map(|file| clone.text(&dir.join(file))).concat();
+    let (start, is_off) = (regex(r"(?m)^\s*option\s*\("), regex(r"value\s*:\s*'?false"));
+    let declarations = start.split(&text).filter(|it| it.contains("'boolean'"));
+    declarations
+        .filter_map(|it| Some((capture(r"'([\w-]+)'", it)?, !is_off.is_match(it))))
+        .collect()
+}
+
 struct Reader<'a> {
     clone: &'a LocalClone,
-    options: String,
+    options: BTreeMap<String, bool>,
     seen: BTreeSet<PathBuf>,
     reading: Reading,
 }
@@ -88,15 +98,7 @@ impl Reader<'_> {
         if let Some(rest) = condition.strip_prefix("not ").filter(|it| !it.contains(' ')) {
             return self.holds(rest).negated();
         }
-        let declaration = capture(r"^get_option\('([\w-]+)'\)$", condition).and_then(|name| {
-            capture(
-                &format!(r"(?s)\boption\s*\(\s*'{name}'(.*?)(?:\n\s*option\s*\(|\z)"),
-                &self.options,
-            )
-        });
-        match declaration.filter(|it| it.contains("'boolean'")) {
-            Some(declaration) => (!regex(r"value\s*:\s*'?false").is_match(&declaration)).into(),
-            None => Truth::Maybe,
-        }
+        let name = capture(r"^get_option\('([\w-]+)'\)$", condition);
+        name.and_then(|name| self.options.get(&name)).map_or(Truth::Maybe, |is_on| (*is_on).into())
     }
 }

@@ -8,7 +8,7 @@ use crate::deb::Requirement;
 
 #[derive(Debug, Default)]
 pub struct Reading {
-    /// What makes it build a shared library, and nothing that needs the network.
+    /// What makes it build a shared library, with no documents and no network.
     pub args: Vec<String>,
     /// Whether it is sure to have tests, with those arguments.
     pub has_tests: bool,
@@ -35,6 +35,9 @@ impl Reading {
             .for_each(|word| self.require(word));
     }
 }
+
+/// The name of a switch for documents. Their tools are many, and a library needs none of them.
+pub const DOCUMENTS: &str = "(?i)(^|[_-])(docs?|documentation|doxygen)$";
 
 /// For a regex of this program's own.
 pub fn regex(text: &str) -> Regex {
