@@ -1,5 +1,6 @@
 //! What a plain Makefile tells.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::names::Names;
@@ -13,10 +14,17 @@ pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> Reading {
     let modules = regex(r"(?:pkg-config|\$[({]PKG_?CONFIG[)}])((?: +[\w.+-]+)+)");
     let library = regex(r"\s-l([\w.+-]+)");
     let (mut reading, mut branches) = (Reading::default(), Branches::default());
+    let (assignment, mut variables) = (regex(r"^\s*(\w+)\s*[:?+]?=\s*\S"), BTreeSet::new());
     for line in text.lines().filter_map(|line| line.split('#').next()) {
-        match line.split([' ', '(']).find(|word| !word.is_empty()) {
-            Some("ifeq" | "ifneq" | "ifdef" | "ifndef") => branches.open(Truth::Maybe),
-            Some("endif") => branches.close(),
+        let words = Vec::from_iter(line.split([' ', '(']).filter(|word| !word.is_empty()));
+        match words[..] {
+            // What is set only under a condition is mostly for another system, or for the caller.
+            ["ifdef", name] => branches.open(variables.contains(name).into()),
+            ["ifndef", name] => branches.open((!variables.contains(name)).into()),
+            ["ifeq" | "ifneq" | "ifdef" | "ifndef", ..] => branches.open(Truth::Maybe),
+            ["else"] => branches.next(Truth::Yes),
+            ["else", ..] => branches.next(Truth::Maybe),
+            ["endif", ..] => branches.close(),
             _ => {}
         }
         reading.has_tests |=
@@ -24,13 +32,15 @@ pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> Reading {
         if branches.live() != Truth::Yes {
             continue;
         }
+        variables.extend(assignment.captures(line).map(|found| found[1].to_owned()));
         if let Some(found) = switch.captures(line) {
             let opposites = [("0", "1"), ("no", "yes"), ("false", "true"), ("off", "on")];
             let on = opposites.iter().filter(|(off, _)| *off == &found[2]);
             reading.args.extend(on.map(|(_, on)| format!("{}={on}", &found[1])));
         }
         // A recipe may be that of a target which no release makes.
-        if line.starts_with('\t') || line.contains("--exists") || line.contains("/dev/null") {
+        let is_recipe = line.starts_with('\t') && !assignment.is_match(line);
+        if is_recipe || line.contains("--exists") || line.contains("/dev/null") {
             continue;
         }
         modules.captures_iter(line).for_each(|found| reading.require_modules(&found[1]));

@@ -26,7 +26,7 @@ pub fn project(clone: &LocalClone) -> ProjectName {
     name.trim_matches('-').parse().unwrap_or_default()
 }
 
-/// What the folder and the build files call the library.
+/// What the folder, the build files and the pkg-config templates call the library.
 pub struct Names(Vec<String>);
 
 impl Names {
@@ -37,7 +37,10 @@ impl Names {
             ("configure.ac", r"AC_INIT\(\s*\[?([\w+-]+)"),
         ];
         let declared = declared.map(|(file, regex)| capture(regex, &clone.text(&dir.join(file))));
-        let all = declared.into_iter().flatten().chain([project(clone).to_string()]);
+        let own = clone.files.iter().filter(|file| file.starts_with(dir) && is_own(file));
+        let modules = own
+            .filter_map(|file| Some(file.file_name()?.to_str()?.split_once(".pc.")?.0.to_owned()));
+        let all = declared.into_iter().flatten().chain([project(clone).to_string()]).chain(modules);
         let short = |name: String| name.strip_prefix("lib").unwrap_or(&name).to_owned();
         Self(all.map(|name| short(name.to_lowercase())).filter(|name| !name.is_empty()).collect())
     }
