@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::lists::{Listed, Lists, ON_THIS_MACHINE};
-use super::names::debian_name;
+use super::names::{debian_name, without_transition};
 use crate::base::stop::Stop;
 use crate::version::DebVersion;
 
@@ -41,6 +41,7 @@ impl Namesake {
         let programs = siblings.iter().find(|it| is_for_programs(&it.name));
         let mut renames = vec![(format!("{ours}-dev"), development.name.clone())];
         renames.extend(programs.map(|it| (format!("{ours}-bin"), it.name.clone())));
+        renames.push((without_transition(&runtime.name).to_owned(), runtime.name.clone()));
         renames.retain(|(default, theirs)| default != theirs);
         Some(Self { runtime: runtime.name.clone(), version: runtime.version.clone(), renames })
     }
@@ -48,7 +49,7 @@ impl Namesake {
 
 /// A library's package is named after its SONAME: `libfoo-1-2` has `libfoo-1.so.2`.
 fn stem_of(package: &str) -> Option<&str> {
-    let package = package.trim_end_matches("t64");
+    let package = without_transition(package);
     let stem = package.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     (stem != package).then(|| stem.trim_end_matches('-'))
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::names::{self, Names};
-use super::reading::Reading;
+use super::reading::{Reading, regex};
 use super::{autotools, cmake, make, meson};
 use crate::build::BuildSystem;
 use crate::git::LocalClone;
@@ -39,4 +39,17 @@ pub fn read(clone: &LocalClone, dir: &Path, system: BuildSystem, names: &Names) 
         BuildSystem::Autotools(_) => autotools::read(clone, dir),
         BuildSystem::Make | BuildSystem::Custom => make::read(clone, dir, names),
     }
+}
+
+/// A test that names this machine's address. It likely wants a server or a network, and a build has
+/// neither.
+pub fn test_with_network(clone: &LocalClone) -> Option<&PathBuf> {
+    let is_test = |file: &&PathBuf| {
+        let is_code = file
+            .extension()
+            .is_some_and(|end| ["c", "cc", "cpp", "sh", "py"].iter().any(|it| end == *it));
+        is_code && file.to_string_lossy().to_lowercase().contains("test")
+    };
+    let address = regex(r"\b127\.0\.0\.1\b");
+    clone.files.iter().filter(is_test).find(|file| address.is_match(&clone.text(file)))
 }

@@ -57,7 +57,7 @@ impl Draft {
         draft.table(&name, "build");
         match &system {
             Some((dir, system)) => {
-                draft.build(dir, *system, build::read(clone, dir, *system, &names), stop)
+                draft.build(clone, dir, *system, build::read(clone, dir, *system, &names), stop)
             }
             None => {
                 draft.line("# run = [\"./build.sh\", \"./install.sh \\\"$DESTDIR\\\"\"]");
@@ -159,14 +159,27 @@ impl Draft {
         Ok(())
     }
 
-    fn build(&mut self, dir: &Path, system: BuildSystem, reading: Reading, stop: &Stop) {
+    fn build(
+        &mut self,
+        clone: &LocalClone,
+        dir: &Path,
+        system: BuildSystem,
+        reading: Reading,
+        stop: &Stop,
+    ) {
         let mut words = format!("it builds with {system}");
         if !dir.as_os_str().is_empty() {
             self.key("dir", &*dir.to_string_lossy());
             words += &format!(" in {}", dir.display());
         }
         self.key("args", reading.args);
-        if reading.has_tests {
+        if let Some(file) = reading.has_tests.then(|| build::test_with_network(clone)).flatten() {
+            self.line("# test = true");
+            words += &format!(
+                "; its tests stay off, since {} seems to need a network (build.test)",
+                file.display()
+            );
+        } else if reading.has_tests {
             self.line("test = true  # they run with no network, and a failure stops the release");
             words += ", and runs its tests";
         }
