@@ -24,6 +24,9 @@ pub struct Package {
     pub prefix: Prefix,
     #[serde(default)]
     pub side_by_side: bool,
+    /// Whether the packages take the place of the distribution's packages of the same library.
+    #[serde(default)]
+    pub supersede: bool,
     /// With `side_by_side`, once the version is known.
     #[serde(skip)]
     pub series: Option<Series>,

@@ -27,7 +27,8 @@ pub fn is_licence(path: &Path) -> bool {
     let (stem, extension) = name.split_once('.').unwrap_or((&name, ""));
     let word = stem.split(['-', '_']).next().unwrap_or_default();
     ["license", "licence", "copying", "copyright", "unlicense"].contains(&word)
-        && ["", "md", "txt", "rst", "lesser", "lib", "mit", "0", "0.txt"].contains(&extension)
+        && (["", "md", "txt", "rst", "lesser", "lib", "mit", "0", "0.txt"].contains(&extension)
+            || ["gpl", "lgpl", "bsd", "apache"].iter().any(|kind| extension.starts_with(kind)))
 }
 
 /// The files at the top of `folder` that are named like a licence, in order.

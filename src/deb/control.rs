@@ -75,6 +75,7 @@ pub fn paragraph(
         [&settings.provides, &settings.replaces, &settings.breaks, &settings.conflicts]
             .map(|written| with(&[], written));
     if let Some(upgrade) = baseline.upgrades.get(&draft.name) {
+        provides.extend(upgrade.provides.iter().cloned());
         replaces.extend(upgrade.replaces.iter().cloned());
         breaks.extend(upgrade.breaks.iter().cloned());
         conflicts.extend(upgrade.conflicts.iter().cloned());

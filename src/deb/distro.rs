@@ -72,6 +72,11 @@ impl<'a> Distribution<'a> {
         ours.iter().filter_map(|deb| outranked(&listed, &deb.name, &deb.version)).collect()
     }
 
+    /// The packages with a name that ours could have, and the rest of their source.
+    pub(super) fn likely(&self, ours: &[Deb]) -> Vec<Listed> {
+        self.listed(&names_for(ours)).unwrap_or_default()
+    }
+
     /// The lists name no files, so the likely packages are downloaded: those with a name that ours
     /// could have, and the rest of their source. `None` where there are no lists.
     pub fn fetch(&self, ours: &[&Deb], installed: &BTreeSet<&str>) -> Result<Option<Fetched>> {

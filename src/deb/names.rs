@@ -22,11 +22,6 @@ pub fn soname_package(soname: &str) -> String {
     })
 }
 
-/// Debian adds these endings where it has changed a library's ABI and kept the SONAME.
-pub fn without_transition(package: &str) -> &str {
-    package.trim_end_matches("t64").trim_end_matches("v5")
-}
-
 /// `lib` and the project's name.
 pub fn library_stem(project: &ProjectName) -> String {
     let name = project.as_str().to_lowercase();

@@ -9,7 +9,6 @@ use anyhow::{Result, anyhow, bail, ensure};
 
 use super::draft::{Draft, Role};
 use super::names::whole_name;
-use super::names::without_transition;
 use super::request::Request;
 use super::rules::Rules;
 use super::staged::Staged;
@@ -107,17 +106,6 @@ fn distribute(request: &Request, staged: Staged, warnings: &mut Vec<String>) -> 
             if !tree.0.keys().any(|path| matches(&one, path)) {
                 warnings.push(format!("the pattern {pattern:?} of {name} matches no file"));
             }
-        }
-        // No typo, but a name from the distribution, whose build may have more programs or another SONAME.
-        let is_transition = settings
-            .name
-            .as_ref()
-            .is_some_and(|new| without_transition(new.as_str()) == name.as_str());
-        let may_be_absent = is_transition || rules.role(name.as_str()) == Role::Programs;
-        if !is_there && may_be_absent && settings.files.patterns.is_empty() {
-            warnings
-                .push(format!("`packages.{name}` has no effect: the build gives no such package"));
-            continue;
         }
         ensure!(
             is_there,

@@ -29,6 +29,9 @@ pub struct Upgrade {
     /// Those of them that are no use without the files: plain ones, when a series takes over.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub breaks: BTreeSet<String>,
+    /// The distribution's packages that this one stands in for.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub provides: BTreeSet<String>,
     /// Conffiles that are no longer shipped, which dpkg would keep.
     pub obsolete: BTreeSet<String>,
     /// By path. dpkg never puts a link in the place of a folder, or the reverse, by itself.

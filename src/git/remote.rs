@@ -194,7 +194,7 @@ impl<'a> Remote<'a> {
             self.fetch(branch)?;
         }
         if !self.mirror.has(commit) {
-            self.fetch_refs(&[&format!("{commit}:refs/debwright/wanted")])?;
+            self.fetch_refs(&["--no-prune", &format!("{commit}:refs/debwright/wanted")])?;
         }
         Ok(self.mirror.has(commit))
     }

@@ -23,7 +23,9 @@ impl Remote<'_> {
     /// Call it after a fetch, since only the mirror can complete a short commit id.
     pub fn fetch_revision(&self, revision: &Revision) -> Result<Oid> {
         let repo = &self.mirror.repo;
-        let output = self.fetch_refs(&["--no-auto-gc", &format!("+{revision}:{WANTED}")])?;
+        // Pruning would delete the last wanted ref under the fetch, which then fails.
+        let output =
+            self.fetch_refs(&["--no-auto-gc", "--no-prune", &format!("+{revision}:{WANTED}")])?;
         if output.status.success() {
             let commit = repo.find_reference(WANTED)?.peel_to_commit().ok();
             return commit.map(|it| it.id()).with_context(|| format!("{revision} names no commit"));

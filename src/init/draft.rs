@@ -15,7 +15,7 @@ use crate::base::stop::Stop;
 use crate::build::BuildSystem;
 use crate::config::source::{is_path, local_path};
 use crate::config::values::Person;
-use crate::deb::{Namesake, Requirement, dpkg};
+use crate::deb::{Requirement, dpkg};
 use crate::git::{LocalClone, aside_branch};
 use crate::model::ProjectName;
 
@@ -66,7 +66,6 @@ impl Draft {
         }
         draft.table(&name, "package");
         draft.package(clone, dir, &name);
-        Namesake::find(names.all(), stop).into_iter().for_each(|it| draft.namesake(&name, it));
         Ok(draft)
     }
 
@@ -205,22 +204,6 @@ impl Draft {
         }
     }
 
-    fn namesake(
-        &mut self,
-        project: &ProjectName,
-        Namesake { runtime, version, renames }: Namesake,
-    ) {
-        self.found.push(format!(
-            "the distribution has {runtime} {version}; the first release stops if it would break that one's users"
-        ));
-        for (ours, theirs) in renames {
-            self.table(project, &format!("package.packages.{}", toml::Value::from(ours)));
-            self.line(&format!(
-                "name = \"{theirs}\"  # the distribution's package with the same files"
-            ));
-        }
-    }
-
     fn package(&mut self, clone: &LocalClone, dir: &Path, name: &ProjectName) {
         let user = clone.user.clone().filter(|user| user.parse::<Person>().is_ok());
         if user.is_none() {
@@ -238,6 +221,9 @@ impl Draft {
             more.unwrap_or_else(|| format!("Built and packaged from the {name} repository."));
         self.key("description", format!("{summary}\n{}", wrapped(&more)));
         about::homepage(clone, dir).iter().for_each(|url| self.key("homepage", url.as_str()));
+        self.line(
+            "supersede = true  # if the distribution has this library too, ours takes its place",
+        );
         match about::licences(clone, dir)[..] {
             [] => self.to_do.push("add a licence, or name it in package.license_file".to_owned()),
             [only] => self.key("license_file", &*only.to_string_lossy()),

@@ -32,6 +32,9 @@ pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> Reading {
         if branches.live() != Truth::Yes {
             continue;
         }
+        if line.trim_end().ends_with("libtool") && assignment.is_match(line) {
+            reading.tools.insert("libtool-bin");
+        }
         variables.extend(assignment.captures(line).map(|found| found[1].to_owned()));
         if let Some(found) = switch.captures(line) {
             let opposites = [("0", "1"), ("no", "yes"), ("false", "true"), ("off", "on")];

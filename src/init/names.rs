@@ -41,22 +41,13 @@ impl Names {
         let modules = own
             .filter_map(|file| Some(file.file_name()?.to_str()?.split_once(".pc.")?.0.to_owned()));
         let all = declared.into_iter().flatten().chain([project(clone).to_string()]).chain(modules);
-        let short = |name: String| name.strip_prefix("lib").unwrap_or(&name).to_owned();
-        Self(all.map(|name| short(name.to_lowercase())).filter(|name| !name.is_empty()).collect())
-    }
-
-    /// In lower case, and without `lib`.
-    pub fn all(&self) -> &[String] {
-        &self.0
+        Self(all.map(|name| stem(&name)).filter(|name| !name.is_empty()).collect())
     }
 
     /// Whether a word, such as a macro's prefix, is one of the names or short for one.
     pub fn include(&self, word: &str) -> bool {
         let word = stem(word);
-        self.0
-            .iter()
-            .map(|name| stem(name))
-            .any(|name| name == word || (word.len() >= 3 && name.starts_with(&word)))
+        self.0.iter().any(|name| *name == word || (word.len() >= 3 && name.starts_with(&word)))
     }
 }
 

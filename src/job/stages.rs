@@ -184,10 +184,13 @@ impl<'a> Job<'a> {
         let outranked = distribution.outranking(&debs);
         // Before the first release, clients have the distribution's packages. Later ones inherit this.
         let is_first = job.baseline.is_none() && baseline.version.is_none();
-        if is_first
+        let takes_over = is_first
             && job.gates.settings.install
-            && baseline.packaging.take_over(&distribution, &debs)?
-        {
+            && baseline.packaging.take_over(&distribution, &debs)?;
+        let supersedes = job.baseline.is_none()
+            && self.tables.package.supersede
+            && baseline.packaging.supersede(&distribution, &debs)?;
+        if takes_over || supersedes {
             packed = deb::Packing::new(&request)?.write(&baseline.packaging)?;
         }
         Manifest::new(job, baseline.version.clone(), built.toolchain.clone(), &packed.packages)

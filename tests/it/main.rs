@@ -3,6 +3,7 @@
 mod daemon;
 mod faults;
 mod gates;
+mod landing;
 mod layout;
 mod model;
 mod notifications;

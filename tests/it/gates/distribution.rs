@@ -88,6 +88,22 @@ fn files_of_the_distributions_packages_are_named_whether_those_are_installed_or_
 }
 
 #[test]
+fn supersede_takes_the_place_of_the_same_librarys_packages_and_of_no_others() {
+    let tiny = Tiny::new();
+    tiny.set("package", "supersede = true");
+    tiny.edit("lib/build.sh", "libtiny.so.1", "liblz4.so.99");
+    tiny.edit("lib/build.sh", "cc -g", "ln -s liblz4.so.99 $folder/liblz4.so\ncc -g");
+    tiny.ship("/usr/bin/lz4", "");
+    let report = tiny.release();
+    let fields = tiny.dpkg_deb(&report, "liblz4-bin", "-f {} Conflicts Replaces Provides");
+    assert_eq!(fields.trim(), "Conflicts: lz4\nReplaces: lz4\nProvides: lz4 (= 1.0.0+1918-1)");
+    assert_eq!(tiny.json("reproduce 1")["identical"], true);
+
+    tiny.ship("/usr/bin/gzip", "");
+    assert_check(&tiny.stopped(), "distribution", "failed", &["the distribution's gzip"]);
+}
+
+#[test]
 fn without_a_root_the_distributions_copy_still_wins() {
     let tiny = Tiny::new();
     tiny.edit("lib/build.sh", "libtiny.so.1", "libz.so.1");

@@ -33,7 +33,7 @@ fn init_writes_a_config_that_releases() {
     lib.write("lib/Makefile", make);
     lib.push("Parts", "printf '#define TINY_%s\\n' 'MAJOR 2' 'MINOR 3' 'PATCH 4' >>versions.hpp");
     let run = |arguments| Ran::of(lib.debwright(arguments).current_dir(lib.path("lib")));
-    run("init").ok().says("set package.maintainer");
+    run("init").ok().says("the build number is TINY_BUILD in versions.hpp");
     run("init").exits(2).says("already there");
     run("check").ok();
     run("release").ok().says("Released lib 2.3.4+1918-1");

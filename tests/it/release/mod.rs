@@ -5,6 +5,7 @@ pub mod changes;
 mod commands;
 mod config;
 mod flags;
+mod init;
 mod makefiles;
 mod numbers;
 mod own_tests;

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{BEARER, RELEASES, Reply, Site, TOKEN};
 use crate::support::library::Library;
+use crate::support::wait_until;
 
 /// In the form of GitLab's signing token; to the others it is just text.
 const SECRET: &str = "whsec_ZHVtbXktaG9vay1zZWNyZXQtZm9yLXRlc3Rz";
@@ -244,4 +245,17 @@ fn a_push_as_large_as_github_sends_counts_and_every_refusal_is_logged() {
     ] {
         assert!(log.contains(line), "no {line:?} in {log}");
     }
+}
+
+#[test]
+fn a_waiting_run_shows_its_review_and_the_push_of_its_own_bump_wakes_it() {
+    let site = hooked(Library::reviewed());
+    site.waits();
+    for page in ["/", "/runs/1"] {
+        let text = site.get(page, &[BEARER]).text();
+        assert!(text.contains("href=\"https://git.example.com/pulls/1\""), "{text}");
+    }
+    site.merge("merge --ff-only origin/bump");
+    assert_eq!(Forge::Gitea.push(&site, MAIN).json()["status"], "queued");
+    wait_until("run 1 is released", || site.runs()[0].ends_with("released"));
 }
