@@ -32,7 +32,7 @@ pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> Reading {
         if branches.live() != Truth::Yes {
             continue;
         }
-        if line.trim_end().ends_with("libtool") && assignment.is_match(line) {
+        if line.contains("--mode=compile") {
             reading.tools.insert("libtool-bin");
         }
         variables.extend(assignment.captures(line).map(|found| found[1].to_owned()));

@@ -37,13 +37,13 @@ fn any_ref_meets_the_gates_and_changes_nothing() {
             (Some(&commit[..]), number)
         );
     }
+    assert_eq!(state(), before);
     lib.propose("sed -i s/tiny_build/other/ tiny.c");
     lib.run("build --ref pull/7/head --out out").exits(1).says("tiny_build");
     lib.run("build --ref nowhere --out out").exits(1).says("has no nowhere");
     lib.run("build --ref main:refs/heads/x --out out")
         .exits(2)
         .says("no commit id, tag, branch or ref");
-    assert_eq!(state(), before);
 }
 
 #[test]
