@@ -8,6 +8,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use crate::apt::Repository;
+use crate::config::commit::Land;
 use crate::config::source::{self, RemoteUrl};
 use crate::config::{Config, SERVICE_ACCOUNT, SYSTEM_CONFIG};
 
@@ -75,7 +76,8 @@ fn needs(config: &Config) -> Vec<(Access, PathBuf)> {
     for project in config.projects.values() {
         let source = project.source.as_ref().map(|source| &source.url);
         let header = project.version.as_ref().and_then(|header| header.url.as_ref());
-        written.extend(header.or(source).and_then(local_path));
+        let needed = if project.land() == Land::Local { &mut read } else { &mut written };
+        needed.extend(header.or(source).and_then(local_path));
         read.extend(source.and_then(local_path));
         let root = project.root.iter().flat_map(|root| &root.path);
         let targets = project.targets.iter();

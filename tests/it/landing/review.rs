@@ -98,6 +98,27 @@ fn a_kill_at_any_point_leaves_one_review_and_one_number() {
 }
 
 #[test]
+fn a_review_keeps_its_number_from_rivals_and_misses_no_merge() {
+    let lib = Library::reviewed();
+    lib.sh(r#"sed 's/state"/other"/' config.toml >other.toml"#);
+    let rival = "! DEBWRIGHT_KILL_AT=after-bump $DEBWRIGHT -c other.toml release";
+    let report = lib.release_meeting("before-bump", rival).ok().says("planning again").json();
+    assert_eq!((&report["outcome"], &report["build"]["new"]), (&"waiting".into(), &1919.into()));
+    let calls = ["a", "b"].map(|name| lib.start(name, "release --force"));
+    assert_eq!(calls.map(|mut call| call.wait()), [Some(0); 2]);
+    assert_eq!(
+        (lib.sh("ls reviews | wc -l"), lib.reserved("lib.git")),
+        ("1".into(), vec![1918, 1919])
+    );
+    lib.run("cancel 1").ok();
+
+    // It is merged before the run has begun to wait.
+    let merge = "git -C lib.git update-ref refs/heads/main bump";
+    let report = lib.release_meeting("review-pushed", merge).ok().json();
+    assert_eq!((&report["outcome"], lib.packaged_build(&report)), (&"released".into(), 1920));
+}
+
+#[test]
 fn cancel_the_time_limit_and_another_number_end_a_review_and_say_what_is_left() {
     let lib = Library::reviewed();
     lib.waits();

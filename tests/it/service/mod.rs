@@ -2,6 +2,7 @@
 
 mod builds;
 mod confinement;
+mod landing;
 mod lifecycle;
 mod machine;
 mod package;
