@@ -38,7 +38,8 @@ impl Reviews {
             let (Some(id), Some(review), Some(project)) = (run.id, &run.review, project) else {
                 continue;
             };
-            if run.trigger.is_automatic() && journal.paused(&run.project)?.is_some() {
+            // Whoever began it, nobody is asking now, and a rollback may have come between.
+            if journal.paused(&run.project)?.is_some() {
                 continue;
             }
             let deadline = release::review_deadline(project, review);

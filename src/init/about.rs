@@ -70,6 +70,7 @@ pub fn introduction(clone: &LocalClone) -> Option<String> {
             && it.contains(char::is_lowercase)
             && it.split(' ').count() >= 4
             && !it.contains(['<', '|'])
+            && !regex("(?i)maintained|deprecated|archived").is_match(it)
             && it.len() < 800
     };
     paragraphs.filter(|it| !it.is_empty()).take(3).find(is_prose).map(|it| plain::printable(&it))

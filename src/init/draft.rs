@@ -84,7 +84,18 @@ impl Draft {
     /// A clone with no origin is its own source.
     fn address(&mut self, clone: &LocalClone) {
         self.key("url", clone.origin.clone().unwrap_or_else(|| clone.top.display().to_string()));
-        clone.branch.iter().for_each(|branch| self.key("branch", branch.as_str()));
+        match &clone.branch {
+            Some(branch) => self.key("branch", branch.as_str()),
+            None => self.to_do.push(
+                "set source.branch, or the remote's default branch is released: this clone is on none of its branches, so its version and files may differ".to_owned(),
+            ),
+        }
+        let url = clone.origin.as_deref().and_then(|url| url::Url::parse(url).ok());
+        if url.is_some_and(|url| url.password().is_some()) {
+            self.to_do.push(
+                "the config holds the password from the remote's URL; don't commit it, or use url = { file = \"…\" }".to_owned(),
+            );
+        }
     }
 
     fn version(

@@ -267,7 +267,7 @@ impl<'a> Driver<'a> {
                 .map_or(Ok(()), |outcome| driver.close(outcome, outcome == Outcome::Waiting, None))
         })?;
         self.facts = facts;
-        Ok(outcome.is_some())
+        Ok(self.work.run.ending.is_some())
     }
 
     /// Requests are served by a plan, and by a retry that has found the sources as they were planned.

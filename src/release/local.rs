@@ -20,6 +20,7 @@ use super::work::Work;
 use crate::base::error::Usage;
 use crate::base::fs;
 use crate::config::Project;
+use crate::config::build::is_secret;
 use crate::git::Revision;
 use crate::job::Manifest;
 use crate::journal::{Document, Journal};
@@ -85,6 +86,16 @@ pub fn build(
     let throw_away = || fs::remove_tree(&config.state.disposable(&project.name));
     // A kill leaves the last one's behind.
     throw_away()?;
+    let variables = project.targets.iter().flat_map(|target| &target.build.env);
+    let secrets = variables.filter(|(name, source)| is_secret(name, source));
+    if let names @ [_, ..] =
+        &Vec::from_iter(BTreeSet::from_iter(secrets.map(|it| it.0.as_str())))[..]
+    {
+        session.note(format!(
+            "unreviewed code gets no secrets, so these stay unset: {}",
+            names.join(", ")
+        ));
+    }
     let project = config.project(Some(project.name.as_str()))?;
     let report = build_into(Session { config: &config, ..session }, project, only, revision, out);
     throw_away()?;

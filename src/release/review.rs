@@ -26,7 +26,7 @@ pub fn deadline(project: &Project, review: &Review) -> Timestamp {
 
 /// What a run that ends has to say of its review.
 pub fn left_behind(review: &Review) -> Option<String> {
-    let cure = "close it, since its number is spent and will not be released";
+    let cure = "close it if you have not, since its number is spent and will not be released";
     match review.state {
         ReviewState::Open => {
             Some(format!("the review {review} is left open on the server; {cure}"))

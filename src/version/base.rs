@@ -47,19 +47,22 @@ impl TagPattern {
 #[serde(deny_unknown_fields)]
 struct Table {
     macros: Option<Vec<Macro>>,
-    tag: Option<TagPattern>,
-    file: Option<RepoPath>,
-    pattern: Option<Pattern>,
+    // These are checked afterwards, so that a wrong one does not also count as missing.
+    tag: Option<String>,
+    file: Option<String>,
+    pattern: Option<String>,
 }
 
 impl Table {
     fn into_base(self) -> Result<Base, String> {
-        match (self.macros, self.tag, self.file, self.pattern) {
+        let file = self.file.map(RepoPath::try_from).transpose()?;
+        let pattern = self.pattern.map(Pattern::try_from).transpose()?;
+        match (self.macros, self.tag, file, pattern) {
             (Some(macros), None, None, None) => macros
                 .try_into()
                 .map(Base::Macros)
                 .map_err(|_| "name three macros: major, minor and patch".to_owned()),
-            (None, Some(tag), None, None) => Ok(Base::Tag(tag)),
+            (None, Some(tag), None, None) => tag.parse().map(Base::Tag),
             (None, None, Some(file), Some(pattern)) if [1, 3].contains(&pattern.groups()) => {
                 Ok(Base::File { file, pattern })
             }

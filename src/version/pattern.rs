@@ -92,7 +92,13 @@ impl Pattern {
             Vec::from_iter(spans.map(|span| start + span.start..start + span.end))
         });
         match &Vec::from_iter(matches)[..] {
-            [one] => Ok(one.clone()),
+            [one] => match one.iter().find(|span| cuts_a_number(file.bytes, span)) {
+                Some(span) => bail!(
+                    "{}: the pattern '{regex}' takes only part of a number; its group must hold all the digits",
+                    place(file, span.start)
+                ),
+                None => Ok(one.clone()),
+            },
             [] if file.bytes.contains(&0) => {
                 bail!(
                     "{name}: the pattern '{regex}' matches nothing, and the file holds NUL bytes; if it is UTF-16, save it as UTF-8"
@@ -109,6 +115,14 @@ impl Pattern {
             }
         }
     }
+}
+
+/// As `.*(\d+)` does, which leaves the group only the last digit.
+fn cuts_a_number(bytes: &[u8], span: &Range<usize>) -> bool {
+    let is_inside = |at: usize| {
+        at > 0 && bytes.get(at - 1..=at).is_some_and(|pair| pair.iter().all(u8::is_ascii_digit))
+    };
+    is_inside(span.start) || is_inside(span.end)
 }
 
 fn place(file: HeaderFile, offset: usize) -> String {
@@ -149,6 +163,8 @@ mod tests {
             (r"B=(\d+)", b"B=1\n\nB=2\n", "several places (VERSION:1, VERSION:3)"),
             (r"B=(\d+)", b"\xff\xfeB\0=\x001\0", "UTF-16"),
             (r"B=(.*)", b"\nB=+1\n", "VERSION:2: `+1` is no plain decimal number"),
+            (r"B.*(\d+)", b"B=123\n", "VERSION:1: the pattern 'B.*(\\d+)' takes only part"),
+            (r"B=(\d)", b"B=007\n", "takes only part of a number"),
             (r"B=(\d+)?", b"B=\n", "VERSION:1: `` is no plain decimal number"),
             (
                 r"B=(\d)$",

@@ -68,6 +68,7 @@ fn keys_that_do_not_fit_together_are_refused_with_their_line() {
         ("base = ''", "", "fill in version.base"),
         ("base = { tag = 'v1' }", "", "must hold {version} once"),
         ("base = { tag = '{version}', file = 'V' }", "", "the base is a version such as"),
+        ("base = { file = 'V', pattern = '(' }", "", "no valid regex"),
         ("base = { file = 'V', pattern = '.*' }", "", "has 0 groups"),
         ("base = { file = '../V', pattern = '(.*)' }", "", "no path inside the repository"),
         ("base = { macros = ['A', 'B', 'C'] }", "", "version.file, which is missing"),

@@ -61,7 +61,10 @@ fn unreviewed_code_gets_no_secret_and_leaves_nothing_for_a_release() {
     trusted();
     lib.propose("sed -i '1a WHO=stranger' build.sh");
     for _ in 0..2 {
-        lib.run("build --ref refs/pull/7/head --out out").ok();
+        lib.run("build --ref refs/pull/7/head --out out")
+            .ok()
+            .says("unset: TOKEN, UNSET")
+            .says("Built tiny");
         lib.sh("grep -xF 'token 0, seen, cache []' out/*.log");
     }
     assert_eq!(lib.sh("find state -name stranger -o -name unreviewed"), "");
