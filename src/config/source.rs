@@ -69,11 +69,14 @@ impl Header {
         let mut found = Vec::new();
         match (&self.file, &self.build_macro, &self.pattern) {
             (None, ..) => found.extend(in_the_file.iter().find(|it| it.1).map(|(key, _)| {
-                (*key, format!("`{key}` names a place in version.file, which is missing"))
+                (
+                    *key,
+                    format!("`{key}` names a place in a file, so the table needs the key `file`"),
+                )
             })),
             (Some(_), None, None) => found.push((
                 "file",
-                "`macro` is missing; for a file that is not C, give `pattern` instead".to_owned(),
+                "the table needs the key `macro`, or `pattern` for a file that is not C".to_owned(),
             )),
             (Some(_), Some(_), Some(_)) => {
                 found.push(("pattern", "`pattern` stands in place of `macro`; keep one".to_owned()))

@@ -11,7 +11,7 @@ use super::state::{Daemon, locked};
 use crate::base::error::describe;
 use crate::base::stop::{POLL, Stop, Stopped};
 use crate::journal::{Journal, Request};
-use crate::model::{Kind, Outcome, ProjectName, Report, Trigger};
+use crate::model::{Kind, Outcome, ProjectName, Report, Run, Trigger};
 use crate::release::{self, Options, Session, wave};
 
 /// The waits after a failure that may pass. After the last, the next trigger tries again.
@@ -75,10 +75,12 @@ impl Daemon {
     }
 
     fn follow_up_on(self: &Arc<Self>, is_wanted: impl Fn(&ProjectName) -> bool) -> Result<()> {
-        // A new release of a need may be just what a failed run has lacked.
+        // A new release of a need may be just what a failed run has lacked. One in review plans
+        // again by itself.
         self.queue_requests(|journal, project, trigger| {
-            Ok(is_wanted(project)
-                && (trigger == Trigger::Needs || journal.open_release(project)?.is_none()))
+            let may_help =
+                |open: Run| trigger == Trigger::Needs && open.outcome() != Outcome::Waiting;
+            Ok(is_wanted(project) && journal.open_release(project)?.is_none_or(may_help))
         })
     }
 

@@ -88,7 +88,7 @@ impl LocalClone {
         let is_writable =
             local_path(origin).is_none_or(|path| access(&path, AccessFlags::W_OK).is_ok());
         let refspec = format!("+HEAD:refs/heads/{branch}");
-        is_writable && ask(&self.top, &["push", "--dry-run", "origin", &refspec], stop).is_ok()
+        is_writable && ask(&self.top, &["push", "--dry-run", "--", origin, &refspec], stop).is_ok()
     }
 
     /// The text of one of its files, or none if that is missing, a link or very large.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use crate::base::fs::Lock;
 use crate::config::Config;
 use crate::journal::{Journal, Request};
-use crate::model::{ProjectName, Run, Trigger};
+use crate::model::{Outcome, ProjectName, Run, Trigger};
 use crate::version::Ask;
 
 /// For a run that has just published, in the transaction that records this.
@@ -37,8 +37,9 @@ pub fn waiting_for(
         && !is_at_work(project)
     {
         for need in config.stack.below(project) {
-            let is_asked =
-                journal.unserved_request(need)?.is_some() && journal.paused(need)?.is_none();
+            let is_asked = journal.unserved_request(need)?.is_some()
+                && journal.paused(need)?.is_none()
+                && journal.latest(need, Outcome::Waiting)?.is_none();
             found.extend((is_asked || is_at_work(need)).then(|| need.clone()));
         }
     }

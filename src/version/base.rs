@@ -87,7 +87,9 @@ impl<'de> Deserialize<'de> for Base {
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Base, E> {
                 match text.trim() {
-                    "" => Err(E::custom(format!("fill in version.base: {FORMS}"))),
+                    "" => Err(E::custom(format!(
+                        "there is no base version; fill in version.base: {FORMS}"
+                    ))),
                     text => text.parse().map(Base::Fixed).map_err(E::custom),
                 }
             }

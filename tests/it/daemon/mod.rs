@@ -27,7 +27,7 @@ impl Library {
     }
 
     /// Gives the projects a daily schedule, and makes it look as if the daemon was down for three days.
-    fn miss_three_days(&self, projects: &[&str]) {
+    pub fn miss_three_days(&self, projects: &[&str]) {
         let hour = (Timestamp::now() + SignedDuration::from_hours(12)).strftime("%H").to_string();
         for project in projects {
             self.set(&format!("project.{project}"), &format!("schedule = \"0 {hour} * * *\""));

@@ -159,7 +159,7 @@ fn a_version_that_nothing_tells_is_left_for_check_to_refuse() {
 fn where_it_cannot_push_it_keeps_the_number_locally() {
     let makefile = "all:\ninstall:\n\tsh build.sh\n";
     let lib = cloned(&[("Makefile", makefile)], "git tag 1.4");
-    lib.sh("git -C lib config remote.origin.receivepack false; git -C lib checkout -qb mine");
+    lib.sh("git config --global url./nowhere.pushInsteadOf $PWD/lib; git -C lib checkout -qb mine");
     run(&lib, "-c said.toml init").ok().says("the remote's default branch is released");
     let project = drafted(&lib);
     assert_eq!(project["commit"]["land"].as_str(), Some("local"));

@@ -129,3 +129,24 @@ fn a_release_is_proved_again_if_its_need_has_changed_meanwhile() {
     library.run("release app").exits(1).says("the stack has changed").says("bottom_extra");
     assert_eq!(offers(&library, ""), "app 101, bottom 101, bottom 102");
 }
+
+#[test]
+fn a_need_that_waits_for_its_review_holds_up_no_project_above() {
+    let library = stack(&[("bottom", &[]), ("middle", &["bottom"]), ("top", &["middle"])]);
+    library.json("release --all");
+    library.set("project.middle.commit", "land = 'review'\nreview_ref = 'refs/heads/bump'");
+    assert_eq!(library.json("release middle --force")["outcome"], "waiting");
+    let last = |project: &str| library.json(&format!("history {project}"))["runs"][0].clone();
+    let bottom = library.release("bottom --force");
+    library.push_in("top", "Change", "echo >>top.c");
+    let before = last("top")["run"].clone();
+    library.miss_three_days(&["top"]);
+
+    let _daemon = library.daemon();
+    wait_until("top is released", || {
+        last("top")["run"] != before && last("top")["outcome"] == "released"
+    });
+    library.sh("git -C middle.git update-ref refs/heads/main bump");
+    wait_until("middle is released", || last("middle")["outcome"] == "released");
+    assert_eq!(last("middle")["needs"][0]["version"], bottom["version"]);
+}

@@ -58,7 +58,8 @@ fn the_narrowest_table_settles_a_clash() {
 fn keys_that_need_distributions_say_so() {
     let library = Library::new();
     library.set("project.tiny.build", "packages = ['cmake']");
-    library.run("status").exits(2).says("`packages` needs the project's `distributions`");
+    library.set("project.tiny.root", "suite = 'bookworm'");
+    library.run("status").exits(2).says("a `root` table has its own list");
     library.set("project.tiny", "distributions = ['debian12']");
     library.run("status").exits(2).says("there is no [distribution.debian12] table");
 }
