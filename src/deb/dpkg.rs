@@ -174,7 +174,7 @@ pub fn missing_here<'a>(names: &[&'a str]) -> Vec<&'a str> {
         return Vec::new();
     }
     for package in installed(system) {
-        let provides = package.get("Provides").unwrap_or_default().split(',');
+        let provides = package.entries(&["Provides"]);
         let provides = provides.filter_map(|relation| relation.split_whitespace().next());
         for name in provides.chain(package.get("Package")) {
             missing.retain(|wanted| *wanted != name);

@@ -37,6 +37,7 @@ mod symbols;
 mod takeover;
 #[cfg(test)]
 mod tests;
+mod their_files;
 mod tools;
 mod unpack;
 mod upgrade;

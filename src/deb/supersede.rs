@@ -8,22 +8,25 @@ use anyhow::Result;
 
 use super::baseline::Baseline;
 use super::distro::Distribution;
-use super::dpkg::{self, Database};
 use super::lists::Listed;
 use super::read::Deb;
 use crate::payload::layout::unaliased;
-use crate::payload::tree::{lies_in, name_of, normalise};
+use crate::payload::tree::{lies_in, name_of};
 
 type Files = BTreeSet<PathBuf>;
 
 impl Baseline {
     /// Returns whether there is any such package. One with a name of ours is simply upgraded.
     pub fn supersede(&mut self, distribution: &Distribution, ours: &[Deb]) -> Result<bool> {
+        let theirs = likely_packages(distribution, ours)?;
+        // Most libraries are in no distribution, and listing our files unpacks every package.
+        if theirs.is_empty() {
+            return Ok(false);
+        }
         let mut own = Vec::new();
         for deb in ours.iter().filter(|deb| !deb.name.ends_with("-dbgsym")) {
             own.push((deb, unaliased_files(deb.files(distribution.stop)?)));
         }
-        let theirs = likely_packages(distribution, ours)?;
         let all_own = own.iter().flat_map(|(_, files)| files);
         let libraries =
             BTreeSet::from_iter(all_own.map(|it| name_of(it)).filter(|it| is_library(it)));
@@ -71,30 +74,16 @@ impl Baseline {
 /// With their files, whether they are installed or only on offer.
 fn likely_packages(distribution: &Distribution, ours: &[Deb]) -> Result<Vec<(Listed, Files)>> {
     let listed = distribution.likely(ours).into_iter().map(|it| (it.name.clone(), it));
-    let (mut listed, mut found) = (BTreeMap::from_iter(listed), Vec::new());
+    let listed = BTreeMap::from_iter(listed);
     if listed.is_empty() {
-        return Ok(found);
+        return Ok(Vec::new());
     }
-    let installed = dpkg::installed(distribution.system);
-    let mut names = BTreeSet::new();
-    for control in &installed {
-        let name = control.get("Package").unwrap_or_default();
-        names.insert(name);
-        if let Some(package) = listed.remove(name) {
-            let list = Database::open(distribution.system)?.record_of(control, "list");
-            found.push((package, unaliased_files(list.lines().map(|it| normalise(it.as_ref())))));
-        }
-    }
-    for path in distribution.fetch(&Vec::from_iter(ours), &names)?.unwrap_or_default().debs {
-        let deb = Deb::open(&path)?;
-        if let Some(package) = listed.remove(&deb.name) {
-            found.push((package, unaliased_files(deb.files(distribution.stop)?)));
-        }
-    }
-    Ok(found)
+    let files = distribution.files_of(ours, |name| listed.contains_key(name))?;
+    let with_listing = |(name, files)| (listed[&name].clone(), unaliased_files(files));
+    Ok(files.into_iter().map(with_listing).collect())
 }
 
-fn unaliased_files(files: impl IntoIterator<Item = PathBuf>) -> Files {
+fn unaliased_files(files: Files) -> Files {
     files.into_iter().map(|path| unaliased(&path)).collect()
 }
 

@@ -206,17 +206,14 @@ impl<'a> Remote<'a> {
         expected: Option<Oid>,
         commit: Oid,
     ) -> Result<Pushed> {
-        let expected = expected.map(|tip| tip.to_string()).unwrap_or_default();
-        let lease = format!("--force-with-lease=refs/heads/{branch}:{expected}");
-        self.push(&[&lease], &format!("{commit}:refs/heads/{branch}"))
+        let reference = format!("refs/heads/{branch}");
+        self.push(&[&lease(&reference, expected)], &format!("{commit}:{reference}"))
     }
 
     /// Creates the tag only if there is none of that name.
     pub fn push_tag(&self, name: &str, tag: Oid) -> Result<Pushed> {
-        self.push(
-            &[&format!("--force-with-lease=refs/tags/{name}:")],
-            &format!("{tag}:refs/tags/{name}"),
-        )
+        let reference = format!("refs/tags/{name}");
+        self.push(&[&lease(&reference, None)], &format!("{tag}:{reference}"))
     }
 
     pub(super) fn push(&self, options: &[&str], refspec: &str) -> Result<Pushed> {
@@ -278,6 +275,12 @@ impl<'a> Remote<'a> {
         let found = refs.into_iter().rfind(|(_, name)| name.trim_end_matches("^{}") == reference);
         Ok(found.map(|(id, _)| id))
     }
+}
+
+/// The option that lets a push through only if the ref still is at `expected`, or still is missing.
+pub(super) fn lease(reference: &str, expected: Option<Oid>) -> String {
+    let expected = expected.map(|tip| tip.to_string()).unwrap_or_default();
+    format!("--force-with-lease={reference}:{expected}")
 }
 
 impl fmt::Display for Remote<'_> {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use git2::Oid;
 
-use super::remote::{Pushed, Remote};
+use super::remote::{self, Pushed, Remote};
 
 impl Remote<'_> {
     /// Also returns what the server said. With a lease, the ref is replaced if it still is there,
@@ -16,10 +16,7 @@ impl Remote<'_> {
         lease: Option<Option<Oid>>,
     ) -> Result<(Pushed, String)> {
         let mut arguments = Vec::from_iter(options.iter().map(|it| format!("--push-option={it}")));
-        arguments.extend(lease.map(|tip| {
-            let tip = tip.map(|tip| tip.to_string()).unwrap_or_default();
-            format!("--force-with-lease={reference}:{tip}")
-        }));
+        arguments.extend(lease.map(|tip| remote::lease(reference, tip)));
         let arguments = Vec::from_iter(arguments.iter().map(String::as_str));
         self.push_and_listen(&arguments, &format!("{commit}:{reference}"))
     }

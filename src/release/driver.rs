@@ -18,7 +18,6 @@ use crate::base::error::{Final, describe};
 use crate::base::secret::redact;
 use crate::base::stop::Stopped;
 use crate::base::{fault, fs};
-use crate::config::commit::Land;
 use crate::config::notify::EventType;
 use crate::journal::Document;
 use crate::model::{Ending, Failure, Outcome, Report, RunId, Step, StepStatus};
@@ -229,7 +228,7 @@ impl<'a> Driver<'a> {
         facts.reached = goes_forward.then_some(step);
         facts.unchanged = done.leads == Leads::Nowhere;
         facts.planned = self.work.plan.is_some();
-        facts.reviews = self.work.plan.as_ref().is_some_and(|plan| plan.land == Land::Review);
+        facts.reviews = self.work.goes_through_review();
         facts.channel = None;
         facts.remote.take_if(|_| matches!(step, Step::Plan | Step::Review));
         if matches!(step, Step::Publish | Step::Withdraw) {

@@ -13,6 +13,7 @@ use super::plan::Plan;
 use super::planner::Planner;
 use super::session::Session;
 use crate::apt::Standing;
+use crate::config::commit::Land;
 use crate::config::{Project, Target};
 use crate::git::Revision;
 use crate::journal::{Document, Journal};
@@ -95,6 +96,10 @@ impl<'a> Work<'a> {
 
     pub fn plan(&self) -> Result<&Plan> {
         self.plan.as_ref().context("the run has no plan")
+    }
+
+    pub fn goes_through_review(&self) -> bool {
+        self.plan.as_ref().is_some_and(|plan| plan.land == Land::Review)
     }
 
     pub fn version(&self) -> Result<&DebVersion> {

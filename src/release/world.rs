@@ -25,7 +25,7 @@ pub fn first_facts(task: Task, work: &Work) -> Result<Facts> {
     let mut facts = Facts { planned: plan.is_some(), ..Facts::new(task) };
     let Some(id) = run.id else { return Ok(facts) };
     facts.reached = journal.reached(id)?;
-    facts.reviews = plan.as_ref().is_some_and(|plan| plan.land == Land::Review);
+    facts.reviews = work.goes_through_review();
     let is_in_review = facts.following_step() == Some(Step::Review);
     facts.syncs = work.session.repository_settings().after_publish.is_some();
     facts.earlier = Some(Earlier {
