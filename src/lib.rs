@@ -9,6 +9,7 @@ mod config;
 mod control;
 mod daemon;
 mod deb;
+mod executor;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
 mod git;

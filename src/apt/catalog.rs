@@ -20,7 +20,7 @@ const REMEMBERED: usize = 1000;
 /// How many earlier sets of indexes stay for the grace period.
 const OLD_INDEXES: usize = 64;
 /// However fast publishes follow each other, a client has this long to finish an update.
-const UPDATE_TIME: Duration = Duration::from_secs(60);
+pub const UPDATE_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Catalog {

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::deb::Paragraph;
 use crate::model::{Channel, ProjectName};
-use crate::sign::openpgp::Message;
+use crate::sign::openpgp::{Certificate, Message};
 use crate::version::DebVersion;
 
 /// By how many seconds apt lets a channel's date lie ahead.
@@ -102,6 +102,10 @@ pub struct Head {
 }
 
 impl Head {
+    pub fn is_signed_by(&self, keys: &[Certificate]) -> bool {
+        keys.iter().any(|key| key.signers_of(&self.message).into_iter().next().is_some())
+    }
+
     /// Does not check the signatures.
     pub fn parse(bytes: &[u8], channel: &Channel) -> Result<Self> {
         let message = Message::parse(bytes)?;

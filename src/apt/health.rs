@@ -26,6 +26,9 @@ impl Health {
 
     /// Fails if a publish could not work, and returns warnings. Writes nothing.
     pub fn preflight(&self, now: Timestamp) -> Result<Vec<String>> {
+        if let Some(s3) = &self.settings.s3 {
+            super::bucket::credentials(s3)?;
+        }
         let mut all = Vec::new();
         for settings in self.settings.in_use() {
             let suites = Repository::new(settings.clone()).suites()?;
@@ -133,6 +136,15 @@ impl Health {
     /// For a caller who knows of an earlier release, by its tag. If the whole state folder is gone,
     /// nothing else tells that `after_publish` would copy a new repository over the public one.
     pub fn check_not_lost(&self, earlier_tag: &str) -> Result<()> {
+        if let Some(s3) = &self.settings.s3 {
+            ensure!(
+                self.has_repository()?,
+                "{earlier_tag} was released before, but {} holds no repository. Restore its key, and \
+                 run `debwright repo restore {}`. To start afresh, run `debwright repo sign`",
+                self.settings.top.display(),
+                s3.url
+            );
+        }
         ensure!(
             self.settings.after_publish.is_none() || self.has_repository()?,
             "{earlier_tag} was released before, but {} holds no repository, and after_publish would \

@@ -16,7 +16,7 @@ use crate::sign::openpgp::{self, Certificate, Key};
 pub const PUBLIC_KEY: &str = "key.asc";
 pub(super) const MAX_PUBLIC_KEYS: u64 = 4 << 20;
 
-fn generated_key(settings: &Settings) -> PathBuf {
+pub fn generated_key(settings: &Settings) -> PathBuf {
     settings.state.keys().join("apt.asc")
 }
 

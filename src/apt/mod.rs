@@ -3,8 +3,10 @@
 //! A channel's `InRelease` names its indexes and its catalog by hash, so the one rename that
 //! replaces it is the whole change. [`Repository`] reads it, and [`Writer`] changes it.
 
+mod bucket;
 mod catalog;
 mod change;
+mod channel_list;
 mod head;
 mod health;
 mod incoming;
@@ -13,11 +15,14 @@ mod keyring;
 mod keys;
 mod listing;
 mod losses;
+mod place;
 mod pool;
 mod repositories;
 mod repository;
+mod restore;
 mod retention;
 mod round;
+mod s3;
 mod settings;
 mod signers;
 mod solver;
@@ -26,6 +31,7 @@ mod suite;
 mod verify;
 mod writer;
 
+pub use channel_list::NAME as CHANNEL_LIST;
 pub use health::Health;
 pub use incoming::offers_of;
 pub use installs::{Installs, Scope, are_related};
@@ -33,6 +39,8 @@ pub use listing::{Listing, Offer, Release, Standing};
 pub use pool::Refused;
 pub use repositories::Repositories;
 pub use repository::{ClientSetup, Repository};
+pub use restore::Restored;
+pub use s3::{Care, try_bucket};
 pub use settings::Settings;
 pub use solver::is_there as has_solver;
 pub use verify::Verdict;

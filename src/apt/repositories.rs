@@ -6,13 +6,14 @@ use anyhow::Result;
 
 use super::installs;
 use super::listing::{Listing, Offer, Standing};
+use super::place::Place;
 use super::repository::Repository;
 use super::settings::Settings;
 use super::suite;
 use super::verify::Verdict;
-use crate::base::error::Usage;
+use crate::base::error::{Usage, describe};
 use crate::base::stop::Stop;
-use crate::config::apt::RepositoryUrl;
+use crate::config::s3::Address;
 use crate::model::{Artifact, Channel, DistributionName, ProjectName, TargetName};
 use crate::version::DebVersion;
 
@@ -62,19 +63,45 @@ impl Repositories {
         Ok(names.into_iter().flatten().collect())
     }
 
-    /// Checks every repository that exists, in its folder or as it is served under `url`. An
-    /// address that ends with a distribution's name means that one alone.
+    /// Checks every repository that exists at the address, or else in its folder and in the bucket.
     pub fn verify(
         &self,
-        url: Option<&RepositoryUrl>,
+        address: Option<&Address>,
         channel: Option<&Channel>,
         stop: &Stop,
     ) -> Result<Verdict> {
-        let last = url.and_then(|url| url.as_str().trim_end_matches('/').rsplit('/').next());
-        let only = last.and_then(|name| self.named(&name.parse().ok()?).ok());
+        let settings = &self.top.settings;
+        let place = address.map(|address| Place::at(address, settings, stop)).transpose()?;
+        let mut verdict = self.verify_at(place.as_ref(), channel, stop)?;
+        if let (None, Some(s3)) = (address, &settings.s3) {
+            let found = self.verify(Some(&Address::Bucket(s3.url.clone())), channel, stop);
+            stop.check()?;
+            let found = found.unwrap_or_else(|error| Verdict {
+                problems: vec![describe(&error)],
+                ..Verdict::default()
+            });
+            let in_bucket = |text: &String| format!("{}: {text}", s3.url);
+            verdict.problems.extend(found.problems.iter().map(in_bucket));
+            let new = found.warnings.iter().filter(|it| !verdict.warnings.contains(it));
+            verdict.warnings.extend(Vec::from_iter(new.map(in_bucket)));
+        }
+        Ok(verdict)
+    }
+
+    /// A place whose name ends with a distribution's means that one alone.
+    fn verify_at(
+        &self,
+        place: Option<&Place>,
+        channel: Option<&Channel>,
+        stop: &Stop,
+    ) -> Result<Verdict> {
+        let own_bucket =
+            self.top.settings.s3.as_ref().map(|s3| s3.url.as_str().trim_end_matches('/'));
+        let name = place.map(Place::name).filter(|name| Some(name.as_str()) != own_bucket);
+        let only = name.and_then(|name| self.named(&name.rsplit('/').next()?.parse().ok()?).ok());
         let mut all = Vec::new();
         for repository in self.all() {
-            let names = if url.is_some() {
+            let names = if place.is_some() {
                 suite::published(repository.dir())?
             } else {
                 repository.channel_names()?
@@ -91,15 +118,9 @@ impl Repositories {
         }
         let mut verdict = Verdict::default();
         for repository in all {
-            let url = url.map(|url| match only {
-                Some(_) => url.as_str().parse(),
-                None => repository.settings.address_under(url.as_str()).parse(),
-            });
-            let mut found = repository.verify(
-                url.transpose().map_err(anyhow::Error::msg)?.as_ref(),
-                channel,
-                stop,
-            )?;
+            let place = place
+                .map(|it| if only.is_some() { it.clone() } else { it.of(&repository.settings) });
+            let mut found = repository.verify(place.as_ref(), channel, stop)?;
             if found.problems.is_empty() {
                 found.warnings.extend(installs::warnings(&repository, channel, stop)?);
             }

@@ -15,6 +15,7 @@ use crate::model::DistributionName;
 
 pub struct Round<'a> {
     pub changes: Vec<Change<'a>>,
+    settings: Settings,
     _lock: Lock,
 }
 
@@ -31,7 +32,11 @@ impl<'a> Round<'a> {
             names.extend(suite::exists(&other.dir)?.then_some(other.distribution));
         }
         let changes = names.iter().map(|name| begin(settings.of(name.as_ref())));
-        Ok(Self { changes: changes.collect::<Result<_>>()?, _lock: lock })
+        Ok(Self {
+            changes: changes.collect::<Result<_>>()?,
+            settings: settings.clone(),
+            _lock: lock,
+        })
     }
 
     pub fn of(&mut self, distribution: Option<&DistributionName>) -> Result<&mut Change<'a>> {
@@ -59,14 +64,15 @@ impl<'a> Round<'a> {
                     change.suite(channel);
                 }
             }
+            let folder = change.settings.folder();
             let freed = commit(change)?;
-            let folder = name.map(|name| format!("{name}/")).unwrap_or_default();
             all.files.extend(freed.files.iter().map(|file| format!("{folder}{file}")));
             all.bytes += freed.bytes;
             if !folder.is_empty() {
                 fault::point("apt-distribution-written");
             }
         }
+        super::channel_list::update(&self.settings)?;
         Ok(all)
     }
 }

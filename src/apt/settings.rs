@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::config::apt::{RepositoryName, RepositoryUrl, SigningKey};
+use crate::config::s3::S3;
 use crate::config::{Config, StateDir};
 use crate::model::{ArchitectureName, Channel, DistributionName, Stack};
 
@@ -26,6 +27,7 @@ pub struct Settings {
     pub grace: Duration,
     pub signing_keys: Vec<SigningKey>,
     pub after_publish: Option<String>,
+    pub s3: Option<S3>,
     /// Of the keyring package.
     pub maintainer: String,
     /// Those that projects release into.
@@ -65,6 +67,7 @@ impl From<&Config> for Settings {
             grace: apt.grace.0,
             signing_keys: apt.signing_keys.clone(),
             after_publish: apt.after_publish.clone(),
+            s3: apt.s3.clone(),
             maintainer: maintainer.unwrap_or("debwright <root@localhost>").to_owned(),
             channels: projects.map(|project| project.channel.clone()).collect(),
             stack: config.stack.clone(),
@@ -79,6 +82,16 @@ impl Settings {
     pub fn marker(&self) -> PathBuf {
         let end = self.distribution.as_ref().map(|name| format!("-{name}")).unwrap_or_default();
         self.state.path().join(format!("apt-channels{end}.json"))
+    }
+
+    /// Whether a change has to be copied elsewhere.
+    pub fn syncs(&self) -> bool {
+        self.after_publish.is_some() || self.s3.is_some()
+    }
+
+    /// This repository's folder from the top, with a final slash; nothing for the one at the top.
+    pub fn folder(&self) -> String {
+        self.distribution.as_ref().map(|name| format!("{name}/")).unwrap_or_default()
     }
 
     /// Those of another repository.

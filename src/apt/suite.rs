@@ -22,7 +22,7 @@ use crate::deb::{Deb, Encoder};
 use crate::model::{Architecture, Channel};
 
 pub const DISTS: &str = "dists";
-const CATALOG: &str = "catalog.json";
+pub const CATALOG: &str = "catalog.json";
 /// Higher levels take several times as long to save a tenth.
 const GZIP_LEVEL: u32 = 2;
 

@@ -1,9 +1,7 @@
-//! Checking a repository as a client would, on disk or at a URL: signature, indexes, pool.
+//! Checking a repository as a client would, wherever it lies: signature, indexes, pool.
 
 use std::collections::HashSet;
 use std::io::{self, Read};
-use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -12,19 +10,15 @@ use sha2::{Digest, Sha256};
 
 use super::head::{self, Head, Index};
 use super::keys::{self, PUBLIC_KEY};
+use super::place::Place;
 use super::repository::Repository;
 use super::signers::{self, KeyExpiry};
 use super::{pool, suite};
 use crate::base::error::describe;
 use crate::base::stop::Stop;
-use crate::config::apt::RepositoryUrl;
 use crate::deb::Paragraph;
 use crate::model::Channel;
 use crate::sign::openpgp::Certificate;
-
-const MAX_INDEX: u64 = 256 << 20;
-/// How long a server may be silent.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Verdict {
@@ -35,46 +29,7 @@ pub struct Verdict {
     pub warnings: Vec<String>,
 }
 
-enum Place {
-    Folder(PathBuf),
-    Server(reqwest::blocking::Client, RepositoryUrl),
-}
-
 impl Place {
-    fn open(&self, file: &str) -> Result<Box<dyn Read>> {
-        Ok(match self {
-            Self::Folder(root) => Box::new(std::fs::File::open(root.join(file))?),
-            Self::Server(client, url) => {
-                // As apt does: some object stores take `+` for a space.
-                let url = format!("{}/{}", url.as_str(), file.replace('+', "%2B"));
-                let response = client.get(url).send().map_err(reqwest::Error::without_url)?;
-                ensure!(
-                    response.status().is_success(),
-                    "the server answered {}",
-                    response.status()
-                );
-                Box::new(response)
-            }
-        })
-    }
-
-    fn read(&self, file: &str, limit: u64) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let mut read = || anyhow::Ok(self.open(file)?.take(limit + 1).read_to_end(&mut bytes)?);
-        let size = read().with_context(|| format!("cannot read {file}"))?;
-        ensure!(size as u64 <= limit, "{file} is larger than {limit} bytes");
-        Ok(bytes)
-    }
-
-    fn read_index(&self, file: &str, index: &Index) -> Result<Vec<u8>> {
-        let bytes = self.read(file, index.size.min(MAX_INDEX))?;
-        ensure!(
-            head::sha256(&bytes) == index.sha256,
-            "{file} does not match its hash in InRelease"
-        );
-        Ok(bytes)
-    }
-
     fn check_package(&self, entry: &Paragraph) -> Result<()> {
         let (file, size) = (entry.require("Filename")?, entry.require("Size")?.parse::<u64>()?);
         ensure!(pool::contains(file), "{file:?} is outside the pool");
@@ -104,19 +59,19 @@ struct Check<'a> {
 }
 
 impl Repository {
-    /// Checks one channel or all, in the folder or as `url` serves them. Writes nothing.
+    /// Checks one channel or all, in the folder or as another place has them. Writes nothing.
     pub fn verify(
         &self,
-        url: Option<&RepositoryUrl>,
+        copy: Option<&Place>,
         channel: Option<&Channel>,
         stop: &Stop,
     ) -> Result<Verdict> {
-        let local = match url {
+        let local = match copy {
             Some(_) => suite::published(self.dir())?,
             None => self.channel_names()?,
         };
         ensure!(
-            url.is_some() || !local.is_empty(),
+            copy.is_some() || !local.is_empty(),
             "nothing is published in {} yet",
             self.dir().display()
         );
@@ -125,17 +80,10 @@ impl Repository {
             None if local.is_empty() => vec![self.settings.default_channel()],
             None => local.clone(),
         };
-        let place = match url {
-            Some(url) => {
-                let client =
-                    crate::base::http::client().redirect(reqwest::redirect::Policy::default());
-                Place::Server(client.timeout(PATIENCE).build()?, url.clone())
-            }
-            None => Place::Folder(self.dir().to_owned()),
-        };
+        let place = copy.cloned().unwrap_or_else(|| Place::Folder(self.dir().to_owned()));
         let advice = || {
-            url.map_or("the repository has no key".to_owned(), |url| {
-                format!("{} must be the folder that holds dists/ and {PUBLIC_KEY}", url.as_str())
+            copy.map_or("the repository has no key".to_owned(), |copy| {
+                format!("{} must be the folder that holds dists/ and {PUBLIC_KEY}", copy.name())
             })
         };
         let served = Certificate::parse_all(
@@ -145,7 +93,7 @@ impl Repository {
         let mut verdict = Verdict { channels: channels.clone(), ..Verdict::default() };
         let own = match keys::own_keys(&self.settings) {
             Ok(keys) if !keys.is_empty() => keys.into_iter().map(|key| key.certificate).collect(),
-            _ if url.is_some() && !local.is_empty() => {
+            _ if copy.is_some() && !local.is_empty() => {
                 keys::published_keys(&self.settings)?.unwrap_or_default().1
             }
             _ => {
@@ -165,7 +113,7 @@ impl Repository {
             verdict,
         };
         for channel in &channels {
-            let expected = (url.is_some() && local.contains(channel))
+            let expected = (copy.is_some() && local.contains(channel))
                 .then(|| suite::read_head(self.dir(), channel));
             let outcome = check.channel(channel, expected.transpose()?);
             stop.check()?;

@@ -1,4 +1,4 @@
-//! Changing the repository: publish, add, withdraw, prune, sign, sync.
+//! Changing the repository: publish, add, withdraw, prune, sign, sync, restore.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -13,8 +13,11 @@ use serde::{Deserialize, Serialize};
 use super::change::Change;
 use super::incoming::{Incoming, release_version, source_of};
 use super::listing::Offer;
+use super::place::Place;
 use super::repositories::Repositories;
+use super::restore::{self, Restored};
 use super::round::Round;
+use super::s3::{self, Care};
 use super::settings::Settings;
 use super::{keyring, losses, suite};
 use crate::base::error::{CommandFailed, Transient};
@@ -22,6 +25,7 @@ use crate::base::fs::{self, Lock};
 use crate::base::process::{self, Supervised, TimedOut};
 use crate::base::secret;
 use crate::base::stop::Stop;
+use crate::config::s3::Address;
 use crate::deb::Deb;
 use crate::model::{Artifact, Channel, DistributionName, Needed, ProjectName};
 use crate::version::DebVersion;
@@ -268,24 +272,52 @@ impl<'a> Writer<'a> {
         Ok(lost)
     }
 
-    /// Runs `after_publish`, and returns whether there is one. The repository is whole and stands
-    /// still meanwhile.
-    pub fn sync(&self, on_line: &mut dyn FnMut(&str)) -> Result<bool> {
+    /// Brings the repository back from a copy, also where it has vanished.
+    pub fn restore(&self, from: &Address, channels: &[Channel]) -> Result<Restored> {
+        let place = Place::at(from, &(self.settings)(), self.stop)?;
+        let (settings, _lock) = self.lock(true)?;
+        restore::restore(&settings, &place, channels, self.stop)
+    }
+
+    /// Copies the repository to the bucket and runs `after_publish`, and says what of that there
+    /// was to do. The repository is whole and stands still meanwhile.
+    pub fn sync(&self, care: Care, on_line: &mut dyn FnMut(&str)) -> Result<Option<String>> {
         let settings = (self.settings)();
-        if settings.after_publish.is_none() {
-            return Ok(false);
+        if !settings.syncs() {
+            return Ok(None);
         }
+        let left =
+            if settings.s3.is_some() { "nothing was copied" } else { "after_publish was not run" };
         ensure!(
             !self.existing()?.is_empty(),
-            "{} holds no repository, so after_publish was not run",
+            "{} holds no repository, so {left}",
             settings.top.display()
         );
         let (settings, _lock) = self.lock(false)?;
-        let Some(script) = &settings.after_publish else { return Ok(false) };
         for each in settings.all() {
             losses::refuse(losses::lost_files(&each, &suite::read_all(&each.dir)?))?;
         }
+        let mut done = Vec::new();
+        if let Some(table) = &settings.s3 {
+            let copied = s3::sync(&settings, table, care, self.stop);
+            self.stop.check()?;
+            done.push(
+                copied.with_context(|| format!("cannot copy the repository to {}", table.url))?,
+            );
+        }
+        if let Some(script) = &settings.after_publish {
+            self.after_publish(&settings, script, on_line)?;
+            done.push("after_publish succeeded".to_owned());
+        }
+        Ok((!done.is_empty()).then(|| done.join("; ")))
+    }
 
+    fn after_publish(
+        &self,
+        settings: &Settings,
+        script: &str,
+        on_line: &mut dyn FnMut(&str),
+    ) -> Result<()> {
         let mut command = Command::new("/bin/sh");
         command
             .args(["-ec", script])
@@ -297,7 +329,7 @@ impl<'a> Writer<'a> {
             Ok(())
         });
         let how = match ended {
-            Ok(status) if status.success() => return Ok(true),
+            Ok(status) if status.success() => return Ok(()),
             Ok(status) => process::describe(status),
             Err(error) if error.is::<TimedOut>() => error.to_string(),
             Err(error) => return Err(error),

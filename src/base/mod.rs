@@ -1,6 +1,7 @@
 //! Plumbing that knows nothing of releases: files, processes, secrets, errors, HTTP, fault points.
 
 pub mod clock;
+pub mod duplex;
 pub mod error;
 pub mod fault;
 pub mod fs;

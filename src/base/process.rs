@@ -164,6 +164,16 @@ impl<'a> Supervised<'a> {
     }
 }
 
+/// Raises this process's limit to `count`, as far as the system allows.
+pub fn allow_open_files(count: u64) {
+    use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+    if let Ok((soft, hard)) = getrlimit(RLIMIT_NOFILE)
+        && soft < count
+    {
+        let _ = setrlimit(RLIMIT_NOFILE, count.min(hard), hard);
+    }
+}
+
 /// A file in memory for a child to read.
 pub fn memory_file(content: &[u8]) -> io::Result<File> {
     let flags = nix::sys::memfd::MFdFlags::MFD_CLOEXEC;
@@ -201,7 +211,7 @@ fn pump(
 ///
 /// The kernel's parent-death signal reaches only the direct child. So a shell waits on a pipe from
 /// us, and ends the whole group if that pipe closes without a word, as it does on SIGKILL.
-struct Group {
+pub(super) struct Group {
     leader: Child,
     guard: Child,
     ended: bool,
@@ -211,7 +221,7 @@ const GUARD: &str = r#"read -r group || exit; read -r _
 kill -s TERM -- "-$group" || exit; sleep 2; kill -s KILL -- "-$group""#;
 
 impl Group {
-    fn spawn(mut command: Command) -> Result<Self> {
+    pub fn spawn(mut command: Command) -> Result<Self> {
         let mut guard = Command::new("/bin/sh")
             .args(["-c", GUARD])
             .env_clear()
@@ -252,12 +262,12 @@ impl Group {
     }
 
     /// Leaves the leader unreaped, so that the group's id cannot pass to a stranger.
-    fn leader_has_ended(&self) -> bool {
+    pub fn leader_has_ended(&self) -> bool {
         let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
         waitid(Id::Pid(self.id()), flags) != Ok(WaitStatus::StillAlive)
     }
 
-    fn end(&mut self) -> io::Result<ExitStatus> {
+    pub fn end(&mut self) -> io::Result<ExitStatus> {
         self.ended = true;
         let _ = killpg(self.id(), Signal::SIGTERM);
         let asked = Instant::now();

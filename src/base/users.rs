@@ -10,3 +10,7 @@ pub fn user_name(uid: Uid) -> String {
 pub fn caller() -> String {
     std::env::var("SUDO_USER").unwrap_or_else(|_| user_name(Uid::current()))
 }
+
+pub fn host_name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().display().to_string()
+}

@@ -27,8 +27,7 @@ pub use flags::{Flags, NO_BUILDFLAGS};
 use lines::{Lines, Survey};
 pub use makefile::Install;
 use makefile::Makefile;
-use request::configured_environment;
-pub use request::{Folders, Request};
+pub use request::{Folders, Request, configured_environment, set_environment};
 use script::Script;
 pub use search::Search;
 pub use system::BuildSystem;
@@ -159,6 +158,18 @@ pub fn target(config: &Build) -> &'static Architecture {
     compilers
         .find_map(|(_, value)| Architecture::of_compiler(value))
         .unwrap_or(Architecture::host())
+}
+
+/// A build in no root has only what its machine has.
+pub fn missing_packages(config: &Build, sandbox: &sandbox::Settings) -> Option<String> {
+    if !sandbox.is_on_host() || config.packages.is_empty() {
+        return None;
+    }
+    let wanted = Vec::from_iter(config.packages.iter().map(|it| it.name()));
+    let missing = crate::deb::dpkg::missing_here(&wanted).join(" ");
+    (!missing.is_empty()).then(|| format!(
+        "this machine lacks some of build.packages; install them with `sudo apt install {missing}`"
+    ))
 }
 
 /// What would stop this build before it compiles anything.

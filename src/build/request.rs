@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use super::search::Search;
 use super::system::BuildSystem;
 use crate::base::process::{SYSTEM_PATH, Supervised, TimedOut};
+use crate::base::secret::{Secret, Source};
 use crate::base::stop::Stop;
 use crate::config::build::{Build, is_secret};
 use crate::model::TargetName;
@@ -128,7 +129,7 @@ impl Request<'_> {
 }
 
 /// `build.env`.
-pub(super) fn configured_environment(config: &Build) -> Result<Vec<(String, String)>> {
+pub fn configured_environment(config: &Build) -> Result<Vec<(String, String)>> {
     let read = config.env.iter().map(|(name, source)| {
         let value = source.read().with_context(|| format!("cannot set {name} for the build"))?;
         if is_secret(name, source) {
@@ -137,6 +138,17 @@ pub(super) fn configured_environment(config: &Build) -> Result<Vec<(String, Stri
         Ok((name.to_string(), value.expose().to_owned()))
     });
     read.collect()
+}
+
+/// Puts in the values that [`configured_environment`] gave, perhaps on another machine.
+pub fn set_environment(config: &mut Build, values: &BTreeMap<String, String>) {
+    for (name, source) in &mut config.env {
+        let value = values.get(name.as_str()).cloned().unwrap_or_default();
+        if is_secret(name, source) {
+            value.lines().for_each(crate::base::secret::hide);
+        }
+        *source = Source::Literal(Secret::new(value));
+    }
 }
 
 /// Names and values for the environment, such as the compiler flags.

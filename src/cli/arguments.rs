@@ -37,6 +37,8 @@ pub enum Command {
     Root(root::Args),
     /// Run the service: schedules, the control socket and the status page
     Daemon,
+    /// Work for a debwright on another machine, which talks through standard input and output
+    Job,
     /// Write the man pages and shell completions, for packagers
     #[command(hide = true)]
     Manuals { folder: PathBuf },

@@ -24,6 +24,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
 use crate::base::error::{Usage, describe};
+use crate::base::stop::Stop;
 use crate::config::{self, Config};
 use crate::control;
 use arguments::{Cli, Command};
@@ -48,6 +49,7 @@ fn run(cli: Cli, console: &Console) -> Result<Exit> {
         Command::Demo(args) => demo::run(args, console),
         Command::Init(args) => init::run(args, cli.config.as_deref(), console),
         Command::Manuals { folder } => manuals::write(Cli::command(), &folder).map(|()| Exit::Done),
+        Command::Job => crate::executor::serve(&Stop::on_signals()?).map(|()| Exit::Done),
         Command::Bump(args) => bump::run(args, console),
         Command::Pack(args) => {
             here(&load()?, console, false, |session| pack::run(args, session, console))

@@ -48,6 +48,7 @@ pub fn facts(report: &Report) -> String {
         ("source", report.source_commit.clone()),
         ("review", report.review.as_ref().map(ToString::to_string)),
         ("tag", report.tag.clone()),
+        ("job", report.far_job()),
         ("channel", Some(report.channel.to_string())),
     ];
     facts

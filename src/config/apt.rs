@@ -27,6 +27,8 @@ pub struct Apt {
     pub signing_keys: Vec<SigningKey>,
     /// A shell line that copies the repository elsewhere.
     pub after_publish: Option<String>,
+    /// A bucket that is kept as a copy.
+    pub s3: Option<super::s3::S3>,
 }
 
 impl Default for Apt {
@@ -39,6 +41,7 @@ impl Default for Apt {
             grace: Span::seconds(3 * 24 * 3600),
             signing_keys: Vec::new(),
             after_publish: None,
+            s3: None,
         }
     }
 }

@@ -12,7 +12,7 @@ use super::project::Project;
 use super::state::StateDir;
 use super::{apt, http, notify};
 use crate::base::error::Usage;
-use crate::model::{DistributionName, ProjectName, Stack};
+use crate::model::{DistributionName, ExecutorName, ProjectName, Stack};
 
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -37,6 +37,8 @@ pub struct Config {
     pub state: StateDir,
     #[serde(default, rename = "distribution")]
     pub distributions: BTreeMap<DistributionName, Distribution>,
+    #[serde(default, rename = "executor")]
+    pub executors: BTreeMap<ExecutorName, super::executor::Executor>,
     #[serde(default, rename = "project")]
     pub projects: BTreeMap<ProjectName, Project>,
     #[serde(default)]

@@ -13,7 +13,7 @@ use super::source::{Header, Source};
 use super::target::{On, Target};
 use super::values::yes;
 use crate::base::error::Usage;
-use crate::model::{Channel, DistributionName, ProjectName, TargetName};
+use crate::model::{Channel, DistributionName, ExecutorName, ProjectName, TargetName};
 use crate::version::{Ask, Base, Level};
 
 #[derive(Debug, Deserialize)]
@@ -33,6 +33,8 @@ pub struct Project {
     /// The projects that it is built against.
     #[serde(default)]
     pub needs: BTreeSet<ProjectName>,
+    /// Where its jobs run, if not on this machine.
+    pub executor: Option<ExecutorName>,
     /// Keys that hold for one distribution, one architecture or one target.
     #[serde(default)]
     pub(super) on: BTreeMap<String, On>,
@@ -71,6 +73,16 @@ impl Project {
 
     pub fn target(&self, name: &TargetName) -> Option<&Target> {
         self.targets.iter().find(|target| target.name == *name)
+    }
+
+    /// Where this target's job runs. The target need not be today's.
+    pub fn executor_of(&self, name: &TargetName) -> Option<&ExecutorName> {
+        self.target(name).map_or(&self.executor, |target| &target.executor).as_ref()
+    }
+
+    /// Whether any of its jobs counts towards `parallel_builds`.
+    pub fn builds_here(&self) -> bool {
+        self.targets.iter().any(|target| target.executor.is_none())
     }
 
     /// Whether it has all the tables for a release, and the keys for what was asked.

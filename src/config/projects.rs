@@ -28,6 +28,12 @@ pub fn complete(config: &mut Config, document: &Spanned<DeTable>) -> Vec<Problem
             problems.push((span.unwrap_or_default(), message));
         }
     }
+    for (name, executor) in &config.executors {
+        let table =
+            document.get_ref().get("executor").and_then(|it| it.get_ref().get(name.as_str()));
+        let found = executor.problems().into_iter().map(|(key, text)| (key.into(), text.into()));
+        problems.extend(table.map(|table| placed(table, found.collect())).into_iter().flatten());
+    }
     let written = document.get_ref().get("project").and_then(|it| it.get_ref().as_table());
     for (key, table) in written.into_iter().flatten() {
         let Ok(name) = key.get_ref().parse() else { continue };
@@ -43,6 +49,7 @@ pub fn complete(config: &mut Config, document: &Spanned<DeTable>) -> Vec<Problem
         if !is_unread {
             conflicts.extend(target_conflicts(project, &config.distributions, &names));
         }
+        conflicts.extend(unknown_executors(project, table.get_ref(), document.get_ref()));
         problems.extend(placed(table, conflicts));
         let own = target_of(TargetName::default(), project, table, None);
         project.recipe = own.recipe.clone();
@@ -68,6 +75,24 @@ fn placed(project: &Spanned<DeValue>, conflicts: Conflicts) -> impl Iterator<Ite
     conflicts.into_iter().map(move |(keys, message)| (place(&keys), message))
 }
 
+/// Goes by the tables as written, since one that could not be read has been named already.
+fn unknown_executors(project: &Project, written: &DeValue, document: &DeTable) -> Conflicts {
+    let on = project.on.keys().map(|key| vec!["on", key]);
+    let mut found = Conflicts::new();
+    for table in [Vec::new()].into_iter().chain(on) {
+        for key in [&["executor"][..], &["verify", "executor"]] {
+            let path = [&table, key].concat();
+            let value =
+                path.iter().try_fold(written, |value, key| Some(value.get(*key)?.get_ref()));
+            let Some(name) = value.and_then(DeValue::as_str).map(str::trim) else { continue };
+            if document.get("executor").and_then(|all| all.get_ref().get(name)).is_none() {
+                found.push((path.join("."), format!("there is no [executor.{name}] table")));
+            }
+        }
+    }
+    found
+}
+
 fn target_names<'a>(project: &Project, all: &'a Distributions) -> Vec<(TargetName, &'a Suite)> {
     let mut names = Vec::new();
     for (name, distribution) in all.iter().filter(|it| project.distributions.contains(it.0)) {
@@ -90,6 +115,7 @@ fn target_of(
         package: tables.package.clone(),
         verify: tables.verify.clone(),
         recipe: recipe.unwrap_or_default(),
+        executor: tables.executor.clone(),
     }
 }
 

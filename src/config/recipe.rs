@@ -39,6 +39,13 @@ impl Recipe {
         env.into_iter().for_each(|env| env.retain(|key, _| key.trim() != name));
     }
 
+    /// All that a job needs of it. A root's sources may hold a password.
+    pub fn without_root(&self) -> Self {
+        let mut tables = self.0.clone();
+        tables.remove("root");
+        Self(tables)
+    }
+
     pub fn digest(&self) -> String {
         let mut value = serde_json::Value::Object(self.0.clone());
         value.sort_all_objects();

@@ -6,7 +6,7 @@ use super::values::LocalPath;
 use crate::base::words::checked_string;
 use crate::model::plain_name;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Root {
     pub suite: Suite,

@@ -72,6 +72,11 @@ impl StateDir {
         self.top.join("transfers")
     }
 
+    /// The lists of files of the roots that executors get.
+    pub fn listings(&self) -> PathBuf {
+        self.top.join("listings")
+    }
+
     /// Generated signing keys.
     pub fn keys(&self) -> PathBuf {
         self.top.join("keys")

@@ -10,7 +10,7 @@ use super::build::Build;
 use super::package::Package;
 use super::recipe::Recipe;
 use super::verify::Verify;
-use crate::model::TargetName;
+use crate::model::{ExecutorName, TargetName};
 
 /// A project's tables as they hold for one target.
 #[derive(Debug)]
@@ -20,6 +20,7 @@ pub struct Target {
     pub package: Option<Package>,
     pub verify: Verify,
     pub recipe: Recipe,
+    pub executor: Option<ExecutorName>,
 }
 
 /// An `on` table. Its keys are checked once it is laid over the project's own tables.
@@ -33,6 +34,7 @@ pub struct On {
     package: Option<toml::Table>,
     #[cfg_attr(test, schemars(with = "Option<BTreeMap<String, serde_json::Value>>"))]
     verify: Option<toml::Table>,
+    executor: Option<ExecutorName>,
 }
 
 /// A project's table with the target's `on` tables laid over it, the narrowest last. Each value
@@ -54,7 +56,7 @@ pub fn merged<'a>(
     let mut clashes = BTreeMap::new();
     for (name, over) in fitting {
         // Any other key has been named as unknown.
-        let known = ["build", "package", "verify"].map(|key| over.get_key_value(key));
+        let known = ["build", "package", "verify", "executor"].map(|key| over.get_key_value(key));
         let over = known.into_iter().flatten().map(|(key, value)| (key.clone(), value.clone()));
         let over = DeTable::from_iter(over);
         lay_over(&mut table, &over, "", &mut |key, value| {

@@ -63,6 +63,12 @@ impl TryFrom<String> for LocalPath {
     }
 }
 
+impl AsMut<PathBuf> for LocalPath {
+    fn as_mut(&mut self) -> &mut PathBuf {
+        &mut self.0
+    }
+}
+
 impl Deref for LocalPath {
     type Target = Path;
 

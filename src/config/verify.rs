@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::values::{LocalPath, Span};
 use crate::base::words::choice;
+use crate::model::ExecutorName;
 
 choice!(
     /// What a break of the ABI does to a release.
@@ -28,6 +29,10 @@ pub struct Verify {
     pub baseline: Vec<LocalPath>,
     /// The limit for each test that runs programs.
     pub timeout: Span,
+    /// Where `run` runs, if not where the job does.
+    pub executor: Option<ExecutorName>,
+    /// The devices that `run` may use.
+    pub devices: Vec<LocalPath>,
 }
 
 impl Default for Verify {
@@ -39,6 +44,8 @@ impl Default for Verify {
             run: Vec::new(),
             baseline: Vec::new(),
             timeout: Span::seconds(30 * 60),
+            executor: None,
+            devices: Vec::new(),
         }
     }
 }

@@ -7,19 +7,21 @@ use jiff::Timestamp;
 use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
 
+use super::findings::Findings;
 use super::unit;
-use crate::apt::{Health, Repository};
+use crate::apt::{self, Health, Repository};
 use crate::base::error::describe;
 use crate::base::fs::Lock;
 use crate::config::commit::Land;
-use crate::config::{Config, Project};
+use crate::config::{Project, Target};
 use crate::git::{self, Damaged, Outlook};
 use crate::journal::Journal;
-use crate::model::{Check, CheckStatus, ProjectName, Step};
+use crate::model::{Check, CheckStatus, ExecutorName, ProjectName, Step};
 use crate::release::remotes::{Remotes, Tips, Upstream};
-use crate::release::{self, Session, Site, numbering, preflight, tag_name, trial};
+use crate::release::{self, Session, numbering, preflight, tag_name, trial};
+use crate::roots::LocalArchive;
 use crate::version::DebVersion;
-use crate::{deb, notify, sandbox, verify};
+use crate::{deb, notify, sandbox};
 
 #[derive(Serialize, Deserialize)]
 pub struct Checked {
@@ -37,65 +39,22 @@ pub struct Finding {
     pub check: Check,
 }
 
-#[derive(Default)]
-struct Findings(Vec<Check>);
-
-impl Findings {
-    fn add(&mut self, name: &str, status: CheckStatus, detail: String) {
-        self.push(Check::new(name, status, detail));
-    }
-
-    fn push(&mut self, check: Check) {
-        if check.status != CheckStatus::Failed || !self.0.iter().any(|it| it.detail == check.detail)
-        {
-            self.0.push(check);
-        }
-    }
-
-    fn result<T>(&mut self, name: &str, result: Result<(T, String)>) -> Option<T> {
-        match &result {
-            Ok((_, detail)) => self.add(name, CheckStatus::Passed, detail.clone()),
-            Err(error) => self.add(name, CheckStatus::Failed, describe(error)),
-        }
-        result.ok().map(|(value, _)| value)
-    }
-
-    /// The text names what is to be pushed.
-    fn outlook(&mut self, name: &str, result: Result<(Outlook, String)>) {
-        let (status, detail) = match result {
-            Ok((Outlook::Accepted, what)) => {
-                (CheckStatus::Passed, format!("the repository has no hook or rule against {what}"))
-            }
-            Ok((Outlook::Unknown, what)) => (
-                CheckStatus::Skipped,
-                format!(
-                    "only a real push shows whether the server's protection and hooks allow {what}"
-                ),
-            ),
-            Err(error) => (CheckStatus::Failed, describe(&error)),
-        };
-        self.add(name, status, detail);
-    }
-
-    fn list(&mut self, name: &str, status: CheckStatus, problems: Vec<String>, all_well: &str) {
-        if problems.is_empty() && !all_well.is_empty() {
-            self.add(name, CheckStatus::Passed, all_well.to_owned());
-        }
-        problems.into_iter().for_each(|problem| self.add(name, status, problem));
-    }
-}
-
 pub fn run(session: Session) -> Result<Checked> {
     let config = session.config;
     let mut findings: Vec<_> =
-        shared(config).0.into_iter().map(|check| Finding { project: None, check }).collect();
-    let mut incomplete = false;
+        shared(session).0.into_iter().map(|check| Finding { project: None, check }).collect();
+    let (mut incomplete, mut out_of_reach) = (false, Vec::new());
+    for name in config.executors.keys() {
+        let check = trial::try_executor(session, name);
+        out_of_reach.extend((check.status != CheckStatus::Passed).then_some(name));
+        findings.push(Finding { project: None, check });
+    }
     for project in config.projects.values() {
         let mut found = Findings::default();
         let missing = [project.source().err(), project.header().err(), project.package().err()];
         let missing: Vec<_> = missing.iter().flatten().map(describe).collect();
         match missing.is_empty() {
-            true => check_project(session, project, &mut found),
+            true => check_project(session, project, &out_of_reach, &mut found),
             false => incomplete = true,
         }
         found.list("config", CheckStatus::Failed, missing, "");
@@ -112,7 +71,8 @@ pub fn run(session: Session) -> Result<Checked> {
     })
 }
 
-fn shared(config: &Config) -> Findings {
+fn shared(session: Session) -> Findings {
+    let config = session.config;
     let mut found = Findings::default();
     found.add("config", CheckStatus::Passed, config.path.display().to_string());
     found.list("service", CheckStatus::Failed, Vec::from_iter(unit::missing_drop_in(config)), "");
@@ -136,6 +96,14 @@ fn shared(config: &Config) -> Findings {
         ),
         Err(error) => found.add("repository", CheckStatus::Failed, describe(&error)),
     }
+    if let Some(s3) = &config.apt.s3 {
+        let detail = format!(
+            "{} can be read, and holds nothing in our way; only a publish shows whether it can be written",
+            s3.url
+        );
+        found
+            .result("s3", apt::try_bucket(&config.into(), s3, session.stop).map(|()| ((), detail)));
+    }
     if let Some(http) = &config.http {
         found.result(
             "http",
@@ -153,7 +121,37 @@ fn shared(config: &Config) -> Findings {
     found
 }
 
-fn check_project(session: Session, project: &Project, found: &mut Findings) {
+/// The targets whose executors have answered.
+fn reachable<'a>(
+    project: &'a Project,
+    out_of_reach: &[&ExecutorName],
+    found: &mut Findings,
+) -> Vec<&'a Target> {
+    let mut targets = Vec::new();
+    for target in &project.targets {
+        let mut executors = target.executor.iter().chain(&target.verify.executor);
+        match executors.find(|name| out_of_reach.contains(name)) {
+            None => targets.push(target),
+            Some(name) => {
+                let check = Check::new(
+                    "build",
+                    CheckStatus::Skipped,
+                    format!("it needs the executor {name}"),
+                );
+                found.push(Check { target: target.name.clone(), ..check });
+            }
+        }
+    }
+    targets
+}
+
+fn check_project(
+    session: Session,
+    project: &Project,
+    out_of_reach: &[&ExecutorName],
+    found: &mut Findings,
+) {
+    let reachable = reachable(project, out_of_reach, found);
     let lock = Lock::try_acquire(&session.config.state.project_lock(&project.name));
     let with_source = match &lock {
         Ok(Some(_)) => Remotes::with(session, project, |remotes| {
@@ -180,7 +178,7 @@ fn check_project(session: Session, project: &Project, found: &mut Findings) {
     if !problems.is_empty() {
         found.list("build", CheckStatus::Failed, problems, "");
     } else if can_plan {
-        match trial::try_build(session, project) {
+        match trial::try_build(session, project, &reachable) {
             Ok(checks) => found.0.extend(checks),
             Err(error) => found.add("build", CheckStatus::Failed, describe(&error)),
         }
@@ -196,13 +194,9 @@ fn check_project(session: Session, project: &Project, found: &mut Findings) {
     }
     drop(lock);
     check_signing(session, project, found);
-    let work = session.config.state.work(&project.name);
     // The `build` check has said why a target has no roots.
-    for target in project.targets.iter().filter(|it| has_roots || !it.name.is_named()) {
-        let Ok(site) = Site::of(session, project, target) else { continue };
-        for check in verify::probe(&target.verify, &site.sandbox, &work, session.stop) {
-            found.push(Check { target: target.name.clone(), ..check });
-        }
+    for target in reachable.into_iter().filter(|it| has_roots || !it.name.is_named()) {
+        trial::try_gates(session, project, target).into_iter().for_each(|check| found.push(check));
     }
 }
 
@@ -361,7 +355,9 @@ fn outranked(session: Session, project: &Project, version: &DebVersion) -> Resul
     } else {
         ""
     };
-    let distribution = deb::Distribution::of(&sandbox, None, session.stop);
-    let warnings = distribution.outranked(&names, version);
+    let archive = &LocalArchive::of(&sandbox, None, session.stop);
+    let warnings =
+        deb::Distribution { system: sandbox.system_folder(), archive, stop: session.stop }
+            .outranked(&names, version)?;
     Ok(warnings.into_iter().map(|warning| format!("{doubt}{warning}")).collect())
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
-use crate::config::apt::RepositoryUrl;
+use crate::config::s3::Address;
 use crate::model::{Channel, DistributionName, RunId};
 use crate::version::Level;
 
@@ -216,8 +216,8 @@ pub enum RepoCommand {
     },
     /// Check the signatures, the indexes and every package
     Verify {
-        /// Check what this address serves, instead of the folder
-        url: Option<RepositoryUrl>,
+        /// Check what this address has, instead of the folder and the bucket
+        url: Option<Address>,
         /// Only this channel
         #[arg(long)]
         channel: Option<Channel>,
@@ -243,8 +243,16 @@ pub enum RepoCommand {
         #[arg(long)]
         force: bool,
     },
-    /// Run after_publish
+    /// Copy the repository to the bucket, putting back what is missing there, and run after_publish
     Sync,
+    /// Bring the repository back from a copy, which must be signed with our key
+    Restore {
+        /// The copy's top: s3://, https://, http:// or file://
+        url: Address,
+        /// Also look for this channel, in a copy that has no list of them
+        #[arg(long)]
+        channel: Vec<Channel>,
+    },
 }
 
 #[derive(Subcommand, Serialize, Deserialize)]

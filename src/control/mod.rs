@@ -4,6 +4,7 @@
 mod answer;
 mod check;
 mod command;
+mod findings;
 mod logs;
 pub mod protocol;
 mod repo;

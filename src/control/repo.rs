@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::command::RepoCommand;
-use crate::apt::{self, Added, ClientSetup, Health, Offer, Pruned, Repositories, Repository};
+use crate::apt::{self, Added, Care, ClientSetup, Health, Offer, Pruned, Repositories, Repository};
 use crate::base::clock::now;
 use crate::base::error::{Usage, describe};
 use crate::config::Config;
@@ -32,14 +32,16 @@ pub enum RepoAnswer {
         fingerprints: Vec<String>,
         lost: Vec<String>,
     },
-    /// Whether there is an `after_publish`.
-    Synced(bool),
+    /// What was done, if there is a bucket or an `after_publish`.
+    Synced(Option<String>),
+    Restored(apt::Restored),
 }
 
-/// Also returns how `after_publish` failed, if it did so after a change.
+/// Also returns how the copying failed, if it did so after a change.
 pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option<String>)> {
     let (repository, all) = (Repository::new(session.config), Repositories::new(session.config));
     let default_channel = apt::Settings::from(session.config).default_channel();
+    let is_at_once = matches!(command, RepoCommand::Prune { now: true });
     let (answer, has_changed) = match command {
         RepoCommand::Add { files, channel, distribution } => {
             distribution.as_ref().map(|name| all.named(name)).transpose()?;
@@ -77,12 +79,16 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
             (RepoAnswer::Signed { channels, fingerprints, lost }, true)
         }
         RepoCommand::Sync => {
-            let has_run = sync(session)?;
+            let done = sync(session, Care::Thorough)?;
             release::finish_synced(session)?;
-            (RepoAnswer::Synced(has_run), false)
+            (RepoAnswer::Synced(done), false)
+        }
+        RepoCommand::Restore { url, channel } => {
+            (RepoAnswer::Restored(session.writer().restore(&url, &channel)?), false)
         }
     };
-    let failure = has_changed.then(|| sync(session).err()).flatten().map(|error| {
+    let care = if is_at_once { Care::NoGrace } else { Care::Usual };
+    let failure = has_changed.then(|| sync(session, care).err()).flatten().map(|error| {
         format!(
             "{}\nThe change is made in {}; to copy it, run `debwright repo sync`",
             describe(&error),
@@ -105,8 +111,8 @@ fn guard_adding(session: Session, channel: &Channel, added: &[Offer]) -> Result<
     Ok(guard)
 }
 
-fn sync(session: Session) -> Result<bool> {
-    session.writer().sync(&mut |line| session.note(line))
+fn sync(session: Session, care: Care) -> Result<Option<String>> {
+    session.writer().sync(care, &mut |line| session.note(line))
 }
 
 /// Of what makes clients refuse the repository, now or soon.

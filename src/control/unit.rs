@@ -5,7 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
+
+use nix::unistd::Group;
 
 use crate::apt::Repository;
 use crate::config::commit::Land;
@@ -34,10 +37,11 @@ enum Access {
 
 /// What to add to the unit, if this is the service's config and the unit stands in its way.
 pub fn missing_drop_in(config: &Config) -> Option<String> {
-    let lines = Unit::parse(&text_for(config)?).lines_for(needs(config));
+    let unit = Unit::parse(&text_for(config)?);
+    let lines = [unit.lines_for_devices(&devices(config)), unit.lines_for(needs(config))].concat();
     (!lines.is_empty()).then(|| {
         format!(
-            "the service cannot use some paths of this config. Make sure that they exist and that the user \
+            "the service cannot use some paths or devices of this config. Make sure that they exist and that the user \
              {SERVICE_ACCOUNT} may use them,\nadd these lines with `sudo systemctl edit debwright`, and run \
              `sudo systemctl restart debwright`:\n[Service]\n{}",
             lines.join("\n")
@@ -81,13 +85,51 @@ fn needs(config: &Config) -> Vec<(Access, PathBuf)> {
         read.extend(source.and_then(local_path));
         let root = project.root.iter().flat_map(|root| &root.path);
         let targets = project.targets.iter();
-        let paths =
-            targets.flat_map(|it| it.build.read_only.iter().chain(&it.verify.baseline)).chain(root);
+        let paths = targets
+            .flat_map(|it| {
+                it.build
+                    .read_only
+                    .iter()
+                    .filter(|_| it.executor.is_none())
+                    .chain(&it.verify.baseline)
+            })
+            .chain(root);
         read.extend(paths.map(|path| path.to_path_buf()));
     }
     read.extend(config.secret_files.iter().cloned());
+    for executor in config.executors.values() {
+        read.extend(executor.command.iter().flatten().flat_map(|word| file_among(word)));
+        let slurm_conf = std::env::var_os("SLURM_CONF").filter(|_| executor.slurm.is_some());
+        read.extend(slurm_conf.map(PathBuf::from));
+    }
     let written = written.into_iter().map(|path| (Access::Write, path));
     written.chain(read.into_iter().map(|path| (Access::Read, path))).collect()
+}
+
+/// A word of a command that names a file on this machine, such as the program or a key. What the
+/// unit hides from us may be one.
+fn file_among(word: &str) -> Option<PathBuf> {
+    let path = Path::new(word.trim());
+    let is_hidden = HOMES.iter().any(|home| path.starts_with(home));
+    (path.is_absolute() && (is_hidden || path.is_file())).then(|| path.to_owned())
+}
+
+/// Those of the smoke tests that run on this machine.
+fn devices(config: &Config) -> BTreeSet<&Path> {
+    let targets = config.projects.values().flat_map(|project| &project.targets);
+    let local = targets.filter(|it| it.executor.is_none() && it.verify.executor.is_none());
+    local.flat_map(|target| &target.verify.devices).map(|device| &**device).collect()
+}
+
+/// Those that it takes to use a device, or the devices in a folder. The service sees them only once
+/// they are bound.
+fn groups_of(device: &Path) -> impl Iterator<Item = String> {
+    let nodes =
+        walkdir::WalkDir::new(device).into_iter().flatten().flat_map(|it| it.path().metadata());
+    let closed = nodes.filter(|it| {
+        it.file_type().is_char_device() && it.mode() & 0o006 != 0o006 && it.gid() != 0
+    });
+    closed.filter_map(|node| Some(Group::from_gid(node.gid().into()).ok()??.name))
 }
 
 fn local_path(url: &RemoteUrl) -> Option<PathBuf> {
@@ -169,6 +211,24 @@ impl Unit {
             }
         }
         real
+    }
+
+    /// The unit has a /dev of its own. What is not bound into it stays out of reach, also where all
+    /// kinds of device are allowed.
+    fn lines_for_devices(&self, devices: &BTreeSet<&Path>) -> Vec<String> {
+        let mut lines = BTreeSet::new();
+        for device in devices {
+            if self.is("PrivateDevices", &["yes", "true"]) {
+                let (is_bound, is_allowed) =
+                    (self.lists("BindPaths", device), self.words("DeviceAllow").next().is_some());
+                lines.extend((!is_bound).then(|| format!("BindPaths={}", quoted(device))));
+                lines.extend((!is_allowed).then(|| "DeviceAllow=char-* rw".to_owned()));
+            }
+            let groups = groups_of(device)
+                .filter(|it| !self.words("SupplementaryGroups").any(|has| has == it));
+            lines.extend(groups.map(|group| format!("SupplementaryGroups={group}")));
+        }
+        lines.into_iter().collect()
     }
 
     fn lines_for(mut self, needs: Vec<(Access, PathBuf)>) -> Vec<String> {

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::read::Deb;
 use super::symbols::shlibs_entries;
 use crate::model::Artifact;
 
-#[derive(Default)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Identity {
     pub names: BTreeSet<String>,
     /// Each SONAME as a shlibs file has it: `libfoo 1`.

@@ -73,7 +73,7 @@ impl Baseline {
 
 /// With their files, whether they are installed or only on offer.
 fn likely_packages(distribution: &Distribution, ours: &[Deb]) -> Result<Vec<(Listed, Files)>> {
-    let listed = distribution.likely(ours).into_iter().map(|it| (it.name.clone(), it));
+    let listed = distribution.likely(ours)?.into_iter().map(|it| (it.name.clone(), it));
     let listed = BTreeMap::from_iter(listed);
     if listed.is_empty() {
         return Ok(Vec::new());

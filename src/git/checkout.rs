@@ -59,6 +59,9 @@ impl Remote<'_> {
         fs::write(repo.path().join("packed-refs"), refs).with_context(context)?;
         // Its default length grows with the mirror, and would show in `git describe`.
         repo.config()?.set_i32("core.abbrev", 12)?;
+        // An executor's copy has the same sizes and times, and must not look changed to git.
+        repo.config()?.set_str("core.checkStat", "minimal")?;
+        repo.config()?.set_bool("core.trustctime", false)?;
 
         let mut git = plain_git();
         git.current_dir(folder);

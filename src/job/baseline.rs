@@ -12,12 +12,12 @@ use crate::deb::{self, Identity};
 use crate::model::{Artifact, ProjectName};
 use crate::version::DebVersion;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Predecessors {
     /// Of the newest among them.
     pub version: Option<DebVersion>,
     /// The newest release first.
-    pub files: Vec<PathBuf>,
+    pub packages: Vec<Artifact>,
 }
 
 /// What packages take over from their predecessors. Plans keep it, since those may be pruned.
@@ -65,11 +65,15 @@ impl Predecessors {
         let packages = releases.clone().flat_map(|release| &release.packages).filter(fits);
         Ok(Self {
             version: releases.map(|release| release.version.clone()).next(),
-            files: packages.filter(|it| names.insert(&it.name)).map(|it| it.path.clone()).collect(),
+            packages: packages.filter(|it| names.insert(&it.name)).cloned().collect(),
         })
     }
 
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.packages.iter().map(|package| package.path.clone()).collect()
+    }
+
     pub fn inheritance(self, packing: &deb::Packing) -> Result<Inheritance> {
-        Ok(Inheritance { packaging: packing.baseline(&self.files)?, version: self.version })
+        Ok(Inheritance { packaging: packing.baseline(&self.files())?, version: self.version })
     }
 }

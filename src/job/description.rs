@@ -1,5 +1,6 @@
 //! All that a job is told.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -11,7 +12,7 @@ use crate::config::Recipe;
 use crate::model::Channel;
 use crate::version::DebVersion;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Description {
     /// Of the target's packages.
     pub version: DebVersion,
@@ -27,6 +28,8 @@ pub struct Description {
     /// Whether the header has a checkout of its own.
     pub header_apart: bool,
     pub recipe: Recipe,
+    /// The values of `build.env`, the only secrets that a job gets.
+    pub environment: BTreeMap<String, String>,
     /// Where the recipe's relative paths start.
     pub config_folder: PathBuf,
     /// For making the same packages again. Without one, it is picked from the channel.
@@ -35,7 +38,7 @@ pub struct Description {
     pub is_needed: bool,
     /// Where the packages that it is built against are unpacked, for the while.
     pub needs_folder: PathBuf,
-    /// Gets the packages and their manifest.
+    /// Gets the packages.
     pub out: PathBuf,
     pub gates: Gates,
 }

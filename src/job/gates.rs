@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::baseline::Predecessors;
-use crate::apt::Offer;
+use super::supply::Supply;
 use crate::base::fs;
 use crate::base::stop::Stop;
 use crate::build::Folders;
@@ -17,13 +16,13 @@ use crate::model::{Artifact, ProjectName};
 use crate::sandbox;
 use crate::verify::{self, Accept, Gate, Verdict};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Gates {
     pub project: ProjectName,
     pub settings: Verify,
     pub sandbox: sandbox::Settings,
-    /// All in the channel that the packages are to enter.
-    pub offers: Vec<Offer>,
+    /// Whether the packages are on offer, and only what they need is new.
+    pub is_published: bool,
     /// The packages of the projects that it needs, the current ones first.
     pub needs: Vec<Artifact>,
     pub accept: Accept,
@@ -31,8 +30,6 @@ pub struct Gates {
     pub accepted_earlier: BTreeSet<String>,
     /// Where the project is built. A build empties it first.
     pub work: PathBuf,
-    /// A folder that keeps what the distribution offers, from one job to the next.
-    pub distribution_memo: PathBuf,
     /// A folder for the while.
     pub scratch: PathBuf,
 }
@@ -42,11 +39,11 @@ impl Gates {
         &self,
         gates: &[Gate],
         packages: &[Artifact],
+        supply: &dyn Supply,
         stop: &Stop,
         log: &mut dyn FnMut(&str),
     ) -> Result<Verdict> {
-        let mut baseline =
-            Predecessors::find(&self.offers, &self.project, &Identity::of(packages)?)?.files;
+        let mut baseline = supply.predecessors(&Identity::of(packages)?)?.files();
         let is_baseline_released = !baseline.is_empty();
         if !is_baseline_released {
             baseline = self.settings.baseline.iter().map(|path| path.to_path_buf()).collect();
@@ -60,7 +57,7 @@ impl Gates {
             settings: &self.settings,
             sandbox: &self.sandbox,
             packages,
-            is_published: gates == Gate::AGAIN,
+            is_published: self.is_published,
             needs: &self.needs,
             baseline: &baseline,
             is_baseline_released,
@@ -68,7 +65,7 @@ impl Gates {
             accepted_earlier: &self.accepted_earlier,
             staging_folders: &Vec::from_iter(folders.iter().map(|it| it.staging.clone())),
             build_folders: &Vec::from_iter(others.cloned()),
-            memo: &self.distribution_memo,
+            archive: supply.archive(),
             scratch: &self.scratch,
             stop,
         };

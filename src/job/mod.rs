@@ -7,11 +7,16 @@ mod gates;
 mod manifest;
 mod needs;
 mod stages;
+mod supply;
 #[cfg(test)]
 mod tests;
+pub mod trial;
+mod worker;
 
 pub use baseline::{Inheritance, Predecessors};
 pub use description::Description;
 pub use gates::Gates;
 pub use manifest::Manifest;
-pub use stages::{Built, Job, Packaged, Said};
+pub use stages::{Built, Hear, Job, Packaged, Said};
+pub use supply::{Home, Supply};
+pub use worker::{Answer, Order, Worker};

@@ -8,9 +8,8 @@ use anyhow::{Context, Result};
 
 use crate::base::fs;
 use crate::base::stop::Stop;
-use crate::deb::{DEPENDS, Deb, Needs, dpkg};
+use crate::deb::{Archive, DEPENDS, Deb, Needs, dpkg};
 use crate::model::Artifact;
-use crate::roots::Mirror;
 use crate::sandbox;
 use crate::version::Relation;
 
@@ -18,13 +17,14 @@ pub fn unpack(
     packages: &[Artifact],
     sandbox: &sandbox::Settings,
     folder: &Path,
+    archive: &dyn Archive,
     stop: &Stop,
 ) -> Result<Needs> {
     if packages.is_empty() {
         return Ok(Needs::default());
     }
     let mut files = Vec::from_iter(packages.iter().map(|package| package.path.clone()));
-    let more = from_the_distribution(&files, sandbox, stop);
+    let more = from_the_distribution(&files, sandbox, archive);
     files.extend(more.context("cannot get what the packages of `needs` depend on")?);
     fs::remove_tree(folder)?;
     fs::create_dir(folder, 0o755)?;
@@ -35,7 +35,7 @@ pub fn unpack(
 fn from_the_distribution(
     ours: &[PathBuf],
     sandbox: &sandbox::Settings,
-    stop: &Stop,
+    archive: &dyn Archive,
 ) -> Result<Vec<PathBuf>> {
     let (Some(roots), Some(architecture)) = (&sandbox.roots, sandbox.target.architecture()) else {
         return Ok(Vec::new());
@@ -50,9 +50,8 @@ fn from_the_distribution(
     if unmet.is_empty() {
         return Ok(Vec::new());
     }
-    let mirror = Mirror::at(&roots.apt, architecture, stop);
     let mut missing = Vec::new();
-    for file in mirror.for_client(roots.bare.as_deref(), &unmet.join(", "))? {
+    for file in archive.for_client(&unmet.join(", "), roots.bare.is_some())? {
         missing.extend((!present.contains(&Deb::open(&file)?.name)).then_some(file));
     }
     Ok(missing)

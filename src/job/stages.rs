@@ -2,31 +2,34 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::baseline::{Inheritance, Predecessors};
+use super::baseline::Inheritance;
 use super::description::Description;
-use super::manifest::Manifest;
 use super::needs;
+use super::supply::Supply;
 use crate::base::fs;
 use crate::base::stop::Stop;
 use crate::build::toolchain::Toolchain;
 use crate::build::{self, BuildSystem, Folders, Search};
 use crate::config::Tables;
 use crate::deb;
-use crate::model::Artifact;
+use crate::model::{Artifact, Placement};
 use crate::sandbox::Sandbox;
 
 const KEPT: &str = "built.json";
 
-/// Empties the folders, and writes the sources into them.
-pub type CheckOut<'a> = &'a dyn Fn(&Folders) -> Result<()>;
+pub type Hear<'a> = &'a mut dyn FnMut(Said) -> Result<()>;
 
 /// What a job says while it works.
 pub enum Said<'a> {
     Line(&'a str),
+    /// For the log alone, and no command's output.
+    Remark(&'a str),
     Warning(String),
+    /// It has been queued or started on an executor.
+    Placed(Placement),
 }
 
 pub struct Job<'a> {
@@ -43,10 +46,10 @@ pub struct Job<'a> {
 }
 
 /// What the build leaves beside the staging tree.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Built {
     pub summary: String,
-    toolchain: Toolchain,
+    pub toolchain: Toolchain,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,10 +61,21 @@ pub struct Packaged {
 
 impl<'a> Job<'a> {
     /// Writes nothing, unless it has needs to unpack.
-    pub fn new(description: Description, stop: &'a Stop) -> Result<Self> {
+    pub fn new(description: Description, supply: &dyn Supply, stop: &'a Stop) -> Result<Self> {
         let gates = &description.gates;
-        let tables = description.recipe.tables(&description.config_folder, &description.version)?;
-        let needs = needs::unpack(&gates.needs, &gates.sandbox, &description.needs_folder, stop)?;
+        let mut tables =
+            description.recipe.tables(&description.config_folder, &description.version)?;
+        build::set_environment(&mut tables.build, &description.environment);
+        if let Some(problem) = build::missing_packages(&tables.build, &gates.sandbox) {
+            bail!(problem);
+        }
+        let needs = needs::unpack(
+            &gates.needs,
+            &gates.sandbox,
+            &description.needs_folder,
+            supply.archive(),
+            stop,
+        )?;
         let sandbox = Sandbox::for_build(&gates.sandbox, &gates.work, stop)?;
         let (sandbox, top) = match needs.is_empty() {
             true => (sandbox, "/".into()),
@@ -110,12 +124,8 @@ impl<'a> Job<'a> {
         })
     }
 
-    pub fn build(
-        &self,
-        check_out: CheckOut,
-        hear: &mut dyn FnMut(Said) -> Result<()>,
-    ) -> Result<Built> {
-        check_out(&self.folders)?;
+    pub fn build(&self, supply: &dyn Supply, hear: Hear) -> Result<Built> {
+        supply.check_out(&self.folders)?;
         let request = self.build_request()?;
         if let Some(why) = self.sandbox.missing() {
             hear(Said::Warning(format!("building without a sandbox: {why}")))?;
@@ -127,7 +137,7 @@ impl<'a> Job<'a> {
         }
         let toolchain = Toolchain::of(&request)?;
         for warning in
-            request.run(&|| check_out(&self.folders), &mut |line| hear(Said::Line(line)))?
+            request.run(&|| supply.check_out(&self.folders), &mut |line| hear(Said::Line(line)))?
         {
             hear(Said::Warning(warning))?;
         }
@@ -139,7 +149,7 @@ impl<'a> Job<'a> {
         Ok(Built { summary: format!("{}, {manner}", request.system), toolchain })
     }
 
-    pub fn package(&self, built: &Built) -> Result<Packaged> {
+    pub fn package(&self, supply: &dyn Supply) -> Result<Packaged> {
         let Self { description: job, folders, stop, .. } = self;
         let target = &job.gates.sandbox.target;
         let distribution = target.distribution().zip(self.tables.suite.as_ref());
@@ -170,8 +180,7 @@ impl<'a> Job<'a> {
         let packing = deb::Packing::new(&request)?;
         let mut baseline = match &job.baseline {
             Some(frozen) => frozen.clone(),
-            None => Predecessors::find(&job.gates.offers, &job.gates.project, &packing.identity())?
-                .inheritance(&packing)?,
+            None => supply.predecessors(&packing.identity())?.inheritance(&packing)?,
         };
         if let Some(changelog) = &job.earlier_changelog {
             baseline.packaging.changelog = changelog.clone();
@@ -179,9 +188,12 @@ impl<'a> Job<'a> {
         let mut packed = packing.write(&baseline.packaging)?;
         let debs = packed.packages.iter().map(|package| deb::Deb::open(&package.path));
         let debs = debs.collect::<Result<Vec<_>>>()?;
-        let memo = Some(job.gates.distribution_memo.as_path());
-        let distribution = deb::Distribution::of(&job.gates.sandbox, memo, stop);
-        let outranked = distribution.outranking(&debs);
+        let distribution = deb::Distribution {
+            system: job.gates.sandbox.system_folder(),
+            archive: supply.archive(),
+            stop,
+        };
+        let outranked = distribution.outranking(&debs)?;
         // Before the first release, clients have the distribution's packages. Later ones inherit this.
         let is_first = job.baseline.is_none() && baseline.version.is_none();
         let takes_over = is_first
@@ -193,8 +205,6 @@ impl<'a> Job<'a> {
         if takes_over || supersedes {
             packed = deb::Packing::new(&request)?.write(&baseline.packaging)?;
         }
-        Manifest::new(job, baseline.version.clone(), built.toolchain.clone(), &packed.packages)
-            .write(&job.out)?;
         Ok(Packaged {
             packages: packed.packages,
             baseline,

@@ -22,14 +22,15 @@ fn a_description_that_went_through_json_gives_verified_packages() {
             "package": { "maintainer": "Team <team@example.com>", "description": "Kite" },
         },
         "config_folder": path(""), "baseline": null, "out": path("out"),
-        "is_needed": false, "needs_folder": path("needs"),
+        "environment": {}, "is_needed": false, "needs_folder": path("needs"),
         "gates": {
-            "project": "kite", "settings": { "timeout": "40days 90s" }, "offers": [], "accept": "Nothing",
-            "scratch": path("scratch"), "work": path("work"), "distribution_memo": path("memo"),
+            "project": "kite", "settings": { "timeout": "40days 90s" }, "is_published": false, "accept": "Nothing",
+            "scratch": path("scratch"), "work": path("work"),
             "accepted_earlier": [], "needs": [],
             "sandbox": {
                 "project": "kite", "root": null, "read_only": [], "network": false,
-                "cache": path("cache"), "private": [],
+                "cache": path("cache"), "private": [], "is_required": false,
+                "is_for_unreviewed_code": false,
             },
         },
     });
@@ -39,14 +40,17 @@ fn a_description_that_went_through_json_gives_verified_packages() {
     assert_eq!(second.gates.settings.timeout, first.gates.settings.timeout);
 
     let stop = Stop::default();
-    let job = Job::new(second, &stop).unwrap();
     let check_out = |folders: &Folders| {
         folders.reset()?;
         Ok(std::fs::write(folders.source.join("kite.c"), "int kite_fly(void) { return 1; }")?)
     };
-    let built = job.build(&check_out, &mut |_| Ok(())).unwrap();
-    let packages = job.package(&built).unwrap().packages;
+    let (gates, memo) = (&first.gates, path("memo"));
+    let archive = crate::roots::LocalArchive::of(&gates.sandbox, Some(&memo), &stop);
+    let home = Home { project: &gates.project, offers: &[], check_out: &check_out, archive };
+    let job = Job::new(second, &home, &stop).unwrap();
+    job.build(&home, &mut |_| Ok(())).unwrap();
+    let packages = job.package(&home).unwrap().packages;
     assert_eq!(packages[0].path.parent(), Some(&*path("out")));
-    let verdict = job.description.gates.run(&[Gate::Load], &packages, &stop, &mut |_| {}).unwrap();
+    let verdict = gates.run(&[Gate::Load], &packages, &home, &stop, &mut |_| {}).unwrap();
     assert_eq!((&*packages[0].name, verdict.checks[0].status), ("libkite1", CheckStatus::Passed));
 }

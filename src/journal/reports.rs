@@ -70,7 +70,8 @@ impl Journal {
         for outcome in attempts.chain([&mut report.outcome]).filter(|it| **it == Outcome::Running) {
             *outcome = Outcome::Interrupted;
         }
-        for target in report.targets.iter_mut().filter(|it| it.outcome == TargetOutcome::Running) {
+        let under_way = [TargetOutcome::Queued, TargetOutcome::Running];
+        for target in report.targets.iter_mut().filter(|it| under_way.contains(&it.outcome)) {
             target.outcome = TargetOutcome::Stopped;
         }
         Ok(report)

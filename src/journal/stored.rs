@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     AbiChange, Acceptance, Artifact, BuildChange, Channel, Check, Ending, Failure, Findings, Kind,
-    Needed, Outcome, ProjectName, Review, Run, RunId, Step, Subject, TargetName, TargetRun,
-    Trigger,
+    Needed, Outcome, Placement, ProjectName, Review, Run, RunId, Step, Subject, TargetName,
+    TargetRun, Trigger,
 };
 use crate::version::DebVersion;
 
@@ -64,22 +64,67 @@ struct StoredTarget {
     warnings: Vec<String>,
     error: Option<Failure>,
     seconds: f64,
+    placement: Option<Placement>,
 }
 
 impl StoredTarget {
     fn new(target: TargetRun) -> Self {
-        let TargetRun { name, reached, step, findings, breaks, warnings, error, seconds, .. } =
-            target;
+        let TargetRun {
+            name,
+            reached,
+            step,
+            findings,
+            breaks,
+            warnings,
+            error,
+            seconds,
+            placement,
+            ..
+        } = target;
         let Findings { checks, abi, acceptance } = findings;
-        Self { name, reached, step, checks, abi, acceptance, breaks, warnings, error, seconds }
+        Self {
+            name,
+            reached,
+            step,
+            checks,
+            abi,
+            acceptance,
+            breaks,
+            warnings,
+            error,
+            seconds,
+            placement,
+        }
     }
 
     fn into_target(self, packages: &[(TargetName, Artifact)]) -> TargetRun {
-        let Self { name, reached, step, checks, abi, acceptance, breaks, warnings, error, seconds } =
-            self;
+        let Self {
+            name,
+            reached,
+            step,
+            checks,
+            abi,
+            acceptance,
+            breaks,
+            warnings,
+            error,
+            seconds,
+            placement,
+        } = self;
         let packages = packages.iter().filter(|it| it.0 == name).map(|it| it.1.clone()).collect();
         let findings = Findings { checks, abi, acceptance };
-        TargetRun { name, reached, step, packages, findings, breaks, warnings, error, seconds }
+        TargetRun {
+            name,
+            reached,
+            step,
+            packages,
+            findings,
+            breaks,
+            warnings,
+            error,
+            seconds,
+            placement,
+        }
     }
 }
 
@@ -178,6 +223,7 @@ impl StoredRun {
             has_packages.then_some(if is_verified { Step::Verify } else { Step::Package });
         Some(StoredTarget {
             name: TargetName::default(),
+            placement: None,
             reached,
             step: error.as_ref().map(|error| error.step).or(reached),
             checks: self.checks.clone(),

@@ -12,7 +12,7 @@ mod target;
 mod target_run;
 
 pub use arch::Architecture;
-pub use names::{Channel, ProjectName, plain_name};
+pub use names::{Channel, ExecutorName, ProjectName, plain_name};
 pub use report::{Attempt, Report, TargetOutcome, TargetReport};
 pub use results::{
     AbiChange, Acceptance, Artifact, BuildChange, Check, CheckStatus, Failure, UNCHECKED,
@@ -22,4 +22,4 @@ pub use run::{Ending, Kind, Outcome, Run, RunId, Subject, Trigger};
 pub use stack::{Needed, Stack};
 pub use step::{Step, StepRecord, StepStatus};
 pub use target::{ArchitectureName, DistributionName, TargetName, group_by_text, merge_by_target};
-pub use target_run::{Findings, TargetRun};
+pub use target_run::{Findings, Placement, TargetRun};

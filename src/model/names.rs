@@ -21,6 +21,7 @@ pub fn plain_name(what: &str, text: &str) -> Result<(), String> {
 }
 
 checked_string!(ProjectName, |text| plain_name("project", text));
+checked_string!(ExecutorName, |text| plain_name("executor", text));
 checked_string!(Channel, |text| plain_name("channel", text));
 
 impl Default for ProjectName {

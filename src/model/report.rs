@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::names::{Channel, ProjectName};
+use super::names::{Channel, ExecutorName, ProjectName};
 use super::results::{AbiChange, Acceptance, Artifact, BuildChange, Check, Failure};
 use super::review::Review;
 use super::run::{Kind, Outcome, Run, RunId, Trigger};
 use super::stack::Needed;
 use super::step::Step;
 use super::target::{TargetName, merge_by_target};
-use super::target_run::TargetRun;
+use super::target_run::{Placement, TargetRun};
 use crate::base::words::choice;
 use crate::version::DebVersion;
 
@@ -62,6 +62,8 @@ pub struct Report {
 
 choice!(TargetOutcome {
     Waiting = "waiting",
+    /// Its executor has yet to start it.
+    Queued = "queued",
     Running = "running",
     /// The run has ended before this target had a result.
     Stopped = "stopped",
@@ -81,27 +83,53 @@ pub struct TargetReport {
     pub packages: Vec<Artifact>,
     pub checks: Vec<Check>,
     pub error: Option<Failure>,
+    /// Where its latest job waits, runs or ran, if not on this machine.
+    #[serde(default)]
+    pub executor: Option<ExecutorName>,
+    #[serde(default)]
+    pub node: Option<String>,
+    /// The scheduler's id for that job.
+    #[serde(default)]
+    pub job: Option<String>,
 }
 
 impl TargetReport {
     fn new(target: TargetRun, is_running: bool) -> Self {
+        let is_queued = target.placement.as_ref().is_some_and(|it| it.node.is_none());
         let outcome = match (&target.error, target.step) {
             (Some(_), _) => TargetOutcome::Failed,
             _ if target.is_verified() => TargetOutcome::Verified,
             (_, None) => TargetOutcome::Waiting,
+            _ if is_running && is_queued => TargetOutcome::Queued,
             _ if is_running => TargetOutcome::Running,
             _ => TargetOutcome::Stopped,
         };
         let TargetRun { name, step, seconds, packages, findings, error, .. } = target;
-        Self { name, outcome, step, seconds, packages, checks: findings.checks, error }
+        let (executor, node, job) =
+            target.placement.map_or((None, None, None), |it| (Some(it.executor), it.node, it.job));
+        Self {
+            name,
+            outcome,
+            step,
+            seconds,
+            packages,
+            checks: findings.checks,
+            error,
+            executor,
+            node,
+            job,
+        }
     }
 
-    /// Such as "failed at build".
+    /// Such as "failed at build", or "running at build on n2 (cluster, job 17)".
     pub fn state(&self) -> String {
-        match (self.outcome, self.step) {
+        let state = match (self.outcome, self.step) {
             (TargetOutcome::Verified, _) | (_, None) => self.outcome.to_string(),
             (outcome, Some(step)) => format!("{outcome} at {step}"),
-        }
+        };
+        let Some(executor) = self.executor.clone() else { return state };
+        let placement = Placement { executor, node: self.node.clone(), job: self.job.clone() };
+        format!("{state} {}", placement.place())
     }
 }
 
@@ -164,6 +192,12 @@ impl Report {
 
     pub fn named_targets(&self) -> impl Iterator<Item = &TargetReport> {
         self.targets.iter().filter(|target| target.name.is_named())
+    }
+
+    /// The state of the unnamed target's job, if an executor has it.
+    pub fn far_job(&self) -> Option<String> {
+        let is_far = |it: &&TargetReport| !it.name.is_named() && it.executor.is_some();
+        self.targets.iter().find(is_far).map(TargetReport::state)
     }
 
     /// From its start to its end, if it has ended.

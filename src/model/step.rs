@@ -18,7 +18,7 @@ choice!(
         Verify = "verify",
         Publish = "publish",
         Withdraw = "withdraw",
-        /// Runs `after_publish`.
+        /// Copies the repository to S3, and runs `after_publish`.
         Sync = "sync",
         Tag = "tag",
     }

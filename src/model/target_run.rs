@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
+use super::names::ExecutorName;
 use super::results::{AbiChange, Acceptance, Artifact, Check, Failure};
 use super::step::Step;
 use super::target::TargetName;
@@ -21,6 +24,37 @@ pub struct TargetRun {
     pub error: Option<Failure>,
     /// What its steps took.
     pub seconds: f64,
+    /// Of its latest job on an executor.
+    pub placement: Option<Placement>,
+}
+
+/// Where a job waits or runs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    pub executor: ExecutorName,
+    /// `None` while it is queued.
+    pub node: Option<String>,
+    /// The scheduler's id for it.
+    pub job: Option<String>,
+}
+
+impl Placement {
+    /// Such as "on n2 (cluster, job 17)", or "on cluster (job 17)".
+    pub fn place(&self) -> String {
+        let executor = &self.executor;
+        match (&self.node, &self.job) {
+            (Some(node), Some(job)) => format!("on {node} ({executor}, job {job})"),
+            (Some(node), None) => format!("on {node} ({executor})"),
+            (None, Some(job)) => format!("on {executor} (job {job})"),
+            (None, None) => format!("on {executor}"),
+        }
+    }
+}
+
+impl std::fmt::Display for Placement {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} {}", if self.node.is_some() { "running" } else { "queued" }, self.place())
+    }
 }
 
 impl TargetRun {

@@ -51,3 +51,9 @@ pub fn list(items: &[String], limit: usize, unlisted: usize) -> String {
         more => format!("{} and {more} more", shown.join(", ")),
     }
 }
+
+/// What a terminal would show of a command's line in the end: without colours, and after the last
+/// return.
+pub fn as_shown(line: &str) -> String {
+    anstream::adapter::strip_str(line.rsplit('\r').next().unwrap_or(line)).to_string()
+}

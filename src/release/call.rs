@@ -108,7 +108,10 @@ fn take_turn(session: Session, project: &Project, options: Options) -> Result<(T
     project.check_releasable(options.ask)?;
     let turn = queue::wait(session, &project.name, Need::Run)?;
     let journal = Journal::open(&session.config.state)?;
-    if turn.take_spare_place(session)? || !would_build(session, project, &journal, options)? {
+    if !project.builds_here()
+        || turn.take_spare_place(session)?
+        || !would_build(session, project, &journal, options)?
+    {
         return Ok((turn, journal));
     }
     drop((journal, turn));

@@ -11,13 +11,14 @@ use super::lane::{Lane, Made, Orders};
 use super::log::{self, JobsFailed};
 use super::queue;
 use super::session::Progress;
+use super::sources::Sources;
 use super::verdicts;
 use super::work::Work;
 use crate::base::error::Final;
 use crate::base::fault;
 use crate::base::secret::redact;
 use crate::base::stop::POLL;
-use crate::model::{Failure, Step, StepStatus, TargetRun, group_by_text};
+use crate::model::{Failure, Placement, Step, StepStatus, TargetRun, group_by_text};
 
 /// A target's step that is under way.
 struct Running<'scope, 'a> {
@@ -35,15 +36,17 @@ fn following(target: &TargetRun) -> Step {
     }
 }
 
-/// The target that is to take a step now. While any has yet to reach `goal`, the others go on
+/// The targets that can take a step now. While any has yet to reach `goal`, the others go on
 /// towards `last`, so that a kill loses little. After a failure they all go there, so that one run
 /// shows all that is wrong.
-fn pick(targets: &[TargetRun], busy: &[usize], goal: Step, last: Step) -> Option<usize> {
+fn due(targets: &[TargetRun], busy: &[usize], goal: Step, last: Step) -> Vec<usize> {
     if targets.iter().all(|target| target.reached >= Some(goal)) {
-        return None;
+        return Vec::new();
     }
     let can_go_on = |target: &TargetRun| target.error.is_none() && target.reached < Some(last);
-    (0..targets.len()).find(|index| !busy.contains(index) && can_go_on(&targets[*index]))
+    (0..targets.len())
+        .filter(|index| !busy.contains(index) && can_go_on(&targets[*index]))
+        .collect()
 }
 
 impl<'a> Work<'a> {
@@ -51,24 +54,29 @@ impl<'a> Work<'a> {
     pub fn advance(&mut self, goal: Step, task: Task, repackages: bool) -> Result<String> {
         let (session, orders) = (self.session, &self.orders(task, repackages)?);
         let last = if task == Task::Reproduction { Step::Package } else { Step::Verify };
-        let (finished, news) = mpsc::channel();
+        // A lane tells where its job is, or else that its step is over.
+        let (tell, news) = mpsc::channel();
         thread::scope(|scope| {
-            // The run's own place serves one job. Each further one takes a place that is free.
+            // The run's own place serves one local job. Each further one takes a place that is free.
             let (mut running, mut places) = (Vec::<Running>::new(), Vec::new());
             loop {
                 let busy = Vec::from_iter(running.iter().map(|it| it.index));
-                let next = pick(&self.run.targets, &busy, goal, last);
-                let next = next.filter(|_| session.stop.check().is_ok());
-                if next.is_some() && running.len() > places.len() {
+                let is_local = |index: &usize| orders.is_local(&self.run.targets[*index].name);
+                let here = busy.iter().filter(|index| is_local(index)).count();
+                let mut due = due(&self.run.targets, &busy, goal, last);
+                due.retain(|_| session.stop.check().is_ok());
+                if due.iter().any(is_local) && here > places.len() {
                     places.extend(queue::build_place(session)?);
                 }
-                if let Some(index) = next.filter(|_| running.len() <= places.len()) {
+                if let Some(index) =
+                    due.into_iter().find(|it| !is_local(it) || here <= places.len())
+                {
                     let (step, mut lane) = self.start(index)?;
-                    let (packages, finished) =
-                        (self.run.targets[index].packages.clone(), finished.clone());
+                    let (packages, tell) = (self.run.targets[index].packages.clone(), tell.clone());
                     let thread = scope.spawn(move || {
-                        let made = lane.take(step, orders, &packages);
-                        let _ = finished.send(index);
+                        let on_placed = |placement| drop(tell.send((index, Some(placement))));
+                        let made = lane.take(step, orders, &packages, &on_placed);
+                        let _ = tell.send((index, None));
                         (lane, made)
                     });
                     running.push(Running { index, step, began: Instant::now(), thread });
@@ -77,12 +85,17 @@ impl<'a> Work<'a> {
                 if running.is_empty() {
                     return anyhow::Ok(());
                 }
-                places.truncate(running.len() - 1);
-                let index = news.recv_timeout(POLL).ok();
-                // One that has panicked says nothing.
-                let is_over =
-                    |it: &Running| index.map_or(it.thread.is_finished(), |index| it.index == index);
-                if let Some(at) = running.iter().position(is_over) {
+                places.truncate(here.saturating_sub(1));
+                let over = match news.recv_timeout(POLL) {
+                    Ok((index, Some(placement))) => {
+                        self.place(index, placement)?;
+                        continue;
+                    }
+                    Ok((index, None)) => running.iter().position(|it| it.index == index),
+                    // One that has panicked says nothing.
+                    Err(_) => running.iter().position(|it| it.thread.is_finished()),
+                };
+                if let Some(at) = over {
                     self.finish(running.remove(at))?;
                 }
             }
@@ -98,10 +111,11 @@ impl<'a> Work<'a> {
     }
 
     fn orders(&self, task: Task, repackages: bool) -> Result<Orders<'a>> {
+        let project = self.project()?;
         let in_run = self.run.id.map(|id| self.session.config.state.run(id).join("packages"));
         Ok(Orders {
             session: self.session,
-            project: self.project()?,
+            project,
             task,
             plan: self.plan.clone(),
             channel: self.run.channel.clone(),
@@ -117,7 +131,7 @@ impl<'a> Work<'a> {
                 _ => Default::default(),
             },
             repackages,
-            mirrors: Default::default(),
+            sources: self.plan.as_ref().map(|plan| Sources::new(self.session, project, plan)),
         })
     }
 
@@ -135,6 +149,13 @@ impl<'a> Work<'a> {
             self.save()?;
         }
         Ok((step, lane))
+    }
+
+    fn place(&mut self, index: usize, placement: Placement) -> Result<()> {
+        let target = &mut self.run.targets[index];
+        self.session.note(target.name.label(&placement));
+        target.placement = Some(placement);
+        self.save()
     }
 
     fn finish(&mut self, Running { index, step, began, thread }: Running<'_, 'a>) -> Result<()> {

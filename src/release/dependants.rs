@@ -7,11 +7,12 @@ use anyhow::Result;
 
 use super::examined::{Break, Examined};
 use super::session::Session;
-use super::site::Site;
+use super::site::Siting;
+use super::station::{Errand, Station};
 use super::{jobs, needs};
 use crate::apt::Offer;
 use crate::config::{Project, Target};
-use crate::job::Gates;
+use crate::job::{Gates, Said};
 use crate::model::{Artifact, Check, CheckStatus, DistributionName};
 use crate::verify::Gate;
 
@@ -83,7 +84,8 @@ fn prove_one(
     log: &mut dyn FnMut(&str),
 ) -> Result<()> {
     let (config, release) = (session.config, new.offer.id());
-    let site = Site::of(session, project, target)?;
+    let siting = Siting::today(config, project, target);
+    let mut station = Station::new(session, project, siting, Errand::Proof);
     let mut try_out = |footing: &Footing| {
         let mut gates = Gates {
             needs: needs::packages(&footing.needs),
@@ -92,12 +94,20 @@ fn prove_one(
                 .state
                 .disposable(config.stack.first_joined(&project.name))
                 .join("proof"),
-            ..jobs::gates(config, project, site.sandbox.clone())
+            is_published: true,
+            ..jobs::gates(config, project, station.sandbox())
         };
         gates.settings.baseline.clear();
-        anyhow::Ok(
-            gates.run(&Gate::AGAIN, &footing.offer.release.packages, session.stop, log)?.checks,
-        )
+        let packages = &footing.offer.release.packages;
+        let verdict = station.verify(gates, &Gate::AGAIN, packages, &[], &mut |said| {
+            match said {
+                Said::Line(line) => log(line),
+                Said::Placed(placement) => session.note(target.name.label(placement)),
+                Said::Remark(_) | Said::Warning(_) => {}
+            }
+            Ok(())
+        });
+        anyhow::Ok(verdict?.checks)
     };
     session.note(target.name.label(format!("trying {release} with what it needs")));
     let checks = try_out(new)?;

@@ -181,6 +181,7 @@ impl<'a> Driver<'a> {
             Some(turn) if step >= Step::Publish => turn.free_place(),
             // A run that is going to wait needs no place yet.
             Some(_) if step <= Step::Review && self.facts.reviews => {}
+            Some(_) if self.work.project().is_ok_and(|it| !it.builds_here()) => {}
             Some(turn) if step > Step::Plan => turn.hold_place(session)?,
             _ => {}
         }
@@ -232,7 +233,7 @@ impl<'a> Driver<'a> {
         facts.channel = None;
         facts.remote.take_if(|_| matches!(step, Step::Plan | Step::Review));
         if matches!(step, Step::Publish | Step::Withdraw) {
-            facts.syncs = self.work.session.repository_settings().after_publish.is_some();
+            facts.syncs = self.work.session.repository_settings().syncs();
         }
         let outcome = match next(&facts) {
             _ if done.leads == Leads::Later => Some(Outcome::Waiting),

@@ -55,7 +55,7 @@ pub struct Facts {
     pub unchanged: bool,
     /// The plan sends its bump through a review.
     pub reviews: bool,
-    /// There is an `after_publish`.
+    /// There is a bucket or an `after_publish`.
     pub syncs: bool,
     /// Of a run that an earlier call began, until this call takes a step.
     pub earlier: Option<Earlier>,

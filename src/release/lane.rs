@@ -3,24 +3,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::facts::Task;
-use super::jobs;
 use super::log::Log;
-use super::needs;
 use super::plan::Plan;
 use super::session::Session;
-use super::site::Site;
+use super::site::Siting;
+use super::sources::Sources;
+use super::station::{Errand, Station};
+use super::{jobs, needs};
 use crate::apt::Offer;
+use crate::base::error::describe;
 use crate::base::fs;
-use crate::build::Folders;
 use crate::config::Project;
-use crate::job::{Built, Job, Packaged, Said};
-use crate::model::{Artifact, Channel, Step, TargetName};
-use crate::sandbox;
+use crate::executor::Lost;
+use crate::job::{Answer, Built, Description, Hear, Manifest, Order, Packaged, Said};
+use crate::model::{Artifact, Channel, Placement, Step, TargetName};
 use crate::verify::{Accept, Gate, Verdict};
 use crate::version::DebVersion;
 
@@ -39,8 +39,15 @@ pub struct Orders<'a> {
     pub accepted_earlier: BTreeSet<String>,
     /// Only the changelog is new, so a staging tree that was kept will do.
     pub repackages: bool,
-    /// The mirrors serve one checkout at a time.
-    pub mirrors: Mutex<()>,
+    /// Those of the plan.
+    pub sources: Option<Sources<'a>>,
+}
+
+impl Orders<'_> {
+    /// Whether the target's steps count towards `parallel_builds`.
+    pub fn is_local(&self, target: &TargetName) -> bool {
+        self.plan.is_none() || self.project.executor_of(target).is_none()
+    }
 }
 
 pub struct Lane<'a> {
@@ -48,9 +55,15 @@ pub struct Lane<'a> {
     pub log: Log<'a>,
     /// Those that the run has yet to take over.
     pub warnings: Vec<String>,
-    site: Option<Site>,
+    job: Job<'a>,
+}
+
+/// What a lane keeps from one step to the next.
+struct Job<'a> {
+    target: TargetName,
+    station: Option<Station<'a>>,
     /// From the build to the packaging.
-    built: Option<(Job<'a>, Built)>,
+    built: Option<(Description, Built)>,
 }
 
 pub enum Made {
@@ -61,105 +74,152 @@ pub enum Made {
 
 impl<'a> Lane<'a> {
     pub fn new(name: &TargetName, log: Log<'a>) -> Self {
-        Self { name: name.clone(), log, warnings: Vec::new(), site: None, built: None }
+        let job = Job { target: name.clone(), station: None, built: None };
+        Self { name: name.clone(), log, warnings: Vec::new(), job }
     }
 
     /// `packages` are the target's, once it has any.
-    pub fn take(&mut self, step: Step, orders: &Orders<'a>, packages: &[Artifact]) -> Result<Made> {
+    pub fn take(
+        &mut self,
+        step: Step,
+        orders: &Orders<'a>,
+        packages: &[Artifact],
+        on_placed: &dyn Fn(Placement),
+    ) -> Result<Made> {
         orders.session.stop.check()?;
+        let Self { log, warnings, job, .. } = self;
+        let hear: Hear = &mut |said| {
+            match said {
+                Said::Line(line) => log.line(line)?,
+                Said::Remark(text) => log.remark(text),
+                Said::Warning(warning) => warnings.push(warning),
+                Said::Placed(placement) => {
+                    log.remark(&placement.to_string());
+                    on_placed(placement);
+                }
+            }
+            Ok(())
+        };
+        let mut made = job.take(step, orders, packages, hear);
+        // The other targets may have hours to go, so this one does not wait for the run's retry.
+        if let Err(error) = &made
+            && error.is::<Lost>()
+        {
+            hear(Said::Warning(format!("started again, since {}", describe(error))))?;
+            job.station = None;
+            let rebuilt = (step == Step::Package).then(|| job.build(orders, hear)).transpose();
+            made = rebuilt.and_then(|_| job.take(step, orders, packages, hear));
+        }
+        if made.is_err() || (step == Step::Package && orders.task == Task::Reproduction) {
+            job.station = None;
+        }
+        made
+    }
+}
+
+impl<'a> Job<'a> {
+    fn take(
+        &mut self,
+        step: Step,
+        orders: &Orders<'a>,
+        packages: &[Artifact],
+        hear: Hear,
+    ) -> Result<Made> {
         match step {
-            Step::Build => self.build(orders),
-            Step::Package => self.package(orders),
-            _ => self.verify(orders, packages),
+            Step::Build => self.build(orders, hear),
+            Step::Package => self.package(orders, hear),
+            _ => self.verify(orders, packages, hear),
         }
     }
 
+    /// A reproduction goes by its plan alone.
     fn offers(&self, orders: &Orders) -> Result<Vec<Offer>> {
         let Orders { session, project, channel, version, .. } = orders;
-        jobs::offers(session.config, project, &self.name, channel, version)
+        match orders.task {
+            Task::Reproduction => Ok(Vec::new()),
+            _ => jobs::offers(session.config, project, &self.target, channel, version),
+        }
     }
 
-    fn site(&mut self, orders: &Orders, plan: &Plan) -> Result<&Site> {
-        let site = match self.site.take() {
-            Some(site) => site,
-            None => jobs::site(orders.session, orders.project, plan, &self.name)?,
+    fn station(&mut self, orders: &Orders<'a>) -> Result<&mut Station<'a>> {
+        let Orders { session, project, .. } = *orders;
+        let station = match (self.station.take(), &orders.plan) {
+            (Some(station), _) => station,
+            (None, Some(plan)) => {
+                let siting = Siting::planned(session.config, project, plan, &self.target)?;
+                Station::new(session, project, siting, Errand::Job)
+            }
+            // A promotion only compares, which takes no root and no other machine.
+            (None, None) => {
+                Station::with(session, Siting::bare(&project.name, &self.target), Errand::Job, None)
+            }
         };
-        Ok(self.site.insert(site))
+        Ok(self.station.insert(station))
     }
 
-    fn build(&mut self, orders: &Orders<'a>) -> Result<Made> {
+    fn build(&mut self, orders: &Orders<'a>, hear: Hear) -> Result<Made> {
         let Orders { session, project, task, .. } = *orders;
         let plan = orders.plan.as_ref().context("the run has no plan")?;
-        let out = self.name.within(orders.out.as_ref().context("the packages have no folder")?);
+        let out = self.target.within(orders.out.as_ref().context("the packages have no folder")?);
         if task == Task::Release {
             fs::remove_tree(&out)?;
         }
-        let site = self.site(orders, plan)?;
+        let station = self.station(orders)?;
+        let site = station.open(hear)?;
         let build_packages = site.build_packages();
-        let mut description = jobs::describe(session.config, project, plan, site, out)?;
-        match task {
-            Task::Reproduction => {
-                description.baseline = Some(plan.target(&self.name)?.baseline.clone())
-            }
-            _ => description.gates.offers = self.offers(orders)?,
+        let mut description = jobs::describe(session.config, project, plan, &site.sandbox, out)?;
+        if task == Task::Reproduction {
+            description.baseline = Some(plan.target(&site.sandbox.target)?.baseline.clone());
         }
         for (name, version) in &build_packages {
-            self.log.remark(&format!("with {name} {version}"));
+            hear(Said::Remark(&format!("with {name} {version}")))?;
         }
-        let job = Job::new(description, session.stop)?;
-        let check_out = |folders: &Folders| {
-            let _turn = orders.mirrors.lock().unwrap_or_else(PoisonError::into_inner);
-            jobs::check_out(session, project, plan, folders)
-        };
-        let built = match job.kept().filter(|_| orders.repackages) {
-            Some(built) => built,
-            None => job.build(&check_out, &mut |said| match said {
-                Said::Line(line) => self.log.line(line),
-                Said::Warning(warning) => {
-                    self.warnings.push(warning);
-                    Ok(())
-                }
-            })?,
+        let order =
+            Order::Build { description: description.clone().into(), may_reuse: orders.repackages };
+        let Answer::Built(built) = station.take(order, &[], orders.sources.as_ref(), hear)? else {
+            bail!("the job has not built");
         };
         let summary = built.summary.clone();
-        self.built = Some((job, built));
+        self.built = Some((description, built));
         Ok(Made::Built { summary, build_packages })
     }
 
-    fn package(&mut self, orders: &Orders) -> Result<Made> {
-        let (job, built) = self.built.take().context("nothing was built")?;
-        let mut packaged = job.package(&built)?;
-        fs::remove_tree(&job.description.needs_folder)?;
-        match orders.task {
-            Task::Release => job.keep(&built)?,
-            _ => fs::remove_tree(&job.folders.work)?,
-        }
-        self.warnings.append(&mut packaged.warnings);
+    fn package(&mut self, orders: &Orders<'a>, hear: Hear) -> Result<Made> {
+        let (description, built) = self.built.take().context("nothing was built")?;
+        let (order, offers) =
+            (Order::Package { keeps_staging: orders.task == Task::Release }, self.offers(orders)?);
+        let Answer::Packaged(mut packaged) =
+            self.station(orders)?.take(order, &offers, None, hear)?
+        else {
+            bail!("the job has made no packages");
+        };
+        Manifest::new(
+            &description,
+            packaged.baseline.version.clone(),
+            built.toolchain,
+            &packaged.packages,
+        )
+        .write(&description.out)?;
+        packaged.warnings.drain(..).try_for_each(|warning| hear(Said::Warning(warning)))?;
         Ok(Made::Packaged(packaged))
     }
 
-    fn verify(&mut self, orders: &Orders, packages: &[Artifact]) -> Result<Made> {
+    fn verify(&mut self, orders: &Orders<'a>, packages: &[Artifact], hear: Hear) -> Result<Made> {
         let Orders { session, project, .. } = *orders;
-        let sandbox = match &orders.plan {
-            Some(plan) => self.site(orders, plan)?.sandbox.clone(),
-            // Comparing takes no root.
-            None => sandbox::Settings::new(
+        let mut gates = jobs::gates(session.config, project, self.station(orders)?.sandbox());
+        let offers = self.offers(orders)?;
+        if let Some(plan) = &orders.plan {
+            gates.needs = needs::frozen(&plan.target(&self.target)?.needs)?;
+            // The upgrade test starts from the last release, which may need an older SONAME.
+            let last = offers.iter().rfind(|offer| offer.project == project.name);
+            let last = last.map_or(&[][..], |offer| &offer.release.packages);
+            let today = needs::of_target(
                 session.config,
                 &project.name,
-                &self.name,
-                &project.build,
-                project.root.as_ref(),
-            ),
-        };
-        let mut gates = jobs::gates(session.config, project, sandbox);
-        gates.offers = self.offers(orders)?;
-        if let Some(plan) = &orders.plan {
-            gates.needs = needs::frozen(&plan.target(&self.name)?.needs)?;
-            // The upgrade test starts from the last release, which may need an older SONAME.
-            let last = gates.offers.iter().rfind(|offer| offer.project == project.name);
-            let last = last.map_or(&[][..], |offer| &offer.release.packages);
-            let today =
-                needs::of_target(session.config, &project.name, &self.name, &orders.channel, last)?;
+                &self.target,
+                &orders.channel,
+                last,
+            )?;
             let mut more = needs::packages(&today);
             more.retain(|package| gates.needs.iter().all(|it| it.name != package.name));
             gates.needs.extend(more);
@@ -174,7 +234,9 @@ impl<'a> Lane<'a> {
             }
             _ => Gate::ALL,
         };
-        let mut log = |line: &str| drop(self.log.line(line));
-        Ok(Made::Verdict(gates.run(wanted, packages, session.stop, &mut log)?))
+        let verdict = self.station(orders)?.verify(gates, wanted, packages, &offers, hear);
+        // The next build may have another plan.
+        self.station = None;
+        Ok(Made::Verdict(verdict?))
     }
 }

@@ -78,7 +78,7 @@ pub fn build(
     project.check_releasable(Ask::default())?;
     let names = Vec::from_iter(project.targets.iter().map(|it| &it.name));
     let only = target.map(|wanted| pick_targets(wanted, &names)).transpose()?;
-    let _turn = queue::wait(session, &project.name, Need::Build)?;
+    let _turn = queue::wait(session, &project.name, Need::to_build(project))?;
     if revision.is_none() {
         return build_into(session, project, only, None, out);
     }
@@ -143,7 +143,7 @@ pub fn reproduce(session: Session, run: RunId) -> Result<Reproduction> {
     let journal = Journal::open(state)?;
     let original = journal.existing_run(run)?;
     let project = session.config.project(Some(original.project.as_str()))?;
-    let _turn = queue::wait(session, &project.name, Need::Build)?;
+    let _turn = queue::wait(session, &project.name, Need::to_build(project))?;
     if original.kind != Kind::Release || original.packages.is_empty() {
         bail!(Usage(format!("run {run} made no packages")));
     }

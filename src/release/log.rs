@@ -95,10 +95,7 @@ impl<'a> Log<'a> {
 
     /// A line of a command's output.
     pub fn line(&mut self, line: &str) -> Result<()> {
-        // What a terminal would show in the end: without colours, and after the last return.
-        let plain =
-            anstream::adapter::strip_str(line.rsplit('\r').next().unwrap_or(line)).to_string();
-        let line = crate::base::secret::redact(&plain);
+        let line = crate::base::secret::redact(&crate::notes::plain::as_shown(line));
         if self.tail.len() == TAIL_LINES {
             self.tail.pop_front();
         }

@@ -7,14 +7,14 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::session::Session;
-use super::site::Site;
+use super::site::Siting;
 use super::tags::{self, Made};
 use crate::apt::{Health, Repositories, Repository};
 use crate::base::error::{Transient, describe};
 use crate::build::{self, BuildSystem};
 use crate::config::{Config, Project, Target};
-use crate::deb::{Vendor, dpkg};
-use crate::model::{Artifact, merge_by_target};
+use crate::deb::Vendor;
+use crate::model::{Architecture, Artifact, merge_by_target};
 use crate::sandbox::{self, Sandbox};
 use crate::version::DebVersion;
 
@@ -50,7 +50,9 @@ pub fn try_targets(
 ) -> Tried {
     let (mut tried, mut said) = (Tried { may_pass: true, ..Tried::default() }, Vec::new());
     for target in targets {
-        let problems = match Site::of(session, project, target) {
+        let problems = match Siting::today(session.config, project, target)
+            .site(session, Architecture::host())
+        {
             Ok(site) => {
                 tried.layers.push(site.build_packages());
                 let problems = problems_of(session, target, &site.sandbox, exists);
@@ -79,26 +81,17 @@ fn problems_of(
             "`needs` takes apt, which tells what installs; install the package apt".to_owned(),
         );
     }
-    let work = session.config.state.work(&sandbox.project);
-    match Sandbox::for_build(sandbox, &work, session.stop) {
-        Err(error) => problems.push(describe(&error)),
-        Ok(sandbox) if session.config.state.is_for_unreviewed_code() => {
-            problems.extend(sandbox.missing().map(|why| {
-                format!("--ref needs the sandbox, or unreviewed code could read the keys: {why}")
-            }));
-        }
-        Ok(_) => {}
+    // Another machine's sandbox and packages are tried by `check`, and by the job itself.
+    let is_local = target.executor.is_none();
+    if is_local {
+        let work = session.config.state.work(&sandbox.project);
+        problems
+            .extend(Sandbox::for_build(sandbox, &work, session.stop).err().map(|it| describe(&it)));
+        problems.extend(build::missing_packages(&target.build, sandbox));
+    } else if sandbox.is_on_host() {
+        problems.extend(build::configured_environment(&target.build).err().map(|it| describe(&it)));
     }
-    if sandbox.is_on_host() {
-        let wanted = Vec::from_iter(target.build.packages.iter().map(|it| it.name()));
-        if let missing @ [_, ..] = &dpkg::missing_here(&wanted)[..] {
-            problems.push(format!(
-                "this machine lacks some of build.packages; install them with `sudo apt install {}`",
-                missing.join(" ")
-            ));
-        }
-    }
-    if sandbox.system_folder().exists() {
+    if sandbox.system_folder().exists() && (is_local || !sandbox.is_on_host()) {
         match exists
             .map_or(Ok(BuildSystem::Custom), |exists| BuildSystem::detect(&target.build, exists))
         {

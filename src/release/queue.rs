@@ -10,12 +10,17 @@ use anyhow::Result;
 
 use super::session::Session;
 use crate::base::fs::Lock;
+use crate::base::process;
 use crate::base::stop::POLL;
-use crate::model::ProjectName;
+use crate::config::Project;
+use crate::model::{ExecutorName, ProjectName};
 
 /// Runs beside those that build: they fetch, publish or tag. Each holds about 15 files, and many
 /// machines allow 1,024.
 const OTHER_RUNS: u32 = 16;
+const USUAL_FILES: u64 = 1024;
+/// On an executor, with those of its run.
+const FILES_OF_A_JOB: u64 = 32;
 
 /// What a call holds while it works on a project.
 pub struct Turn {
@@ -62,6 +67,13 @@ pub enum Need {
     Build,
 }
 
+impl Need {
+    /// For a call that builds. An executor has places of its own.
+    pub fn to_build(project: &Project) -> Self {
+        if project.builds_here() { Self::Build } else { Self::Run }
+    }
+}
+
 /// Takes all that the turn needs at once, so that nothing is held while something else is awaited.
 pub fn wait(session: Session, project: &ProjectName, need: Need) -> Result<Turn> {
     let project_lock = session.config.state.project_lock(project);
@@ -77,7 +89,7 @@ pub fn wait(session: Session, project: &ProjectName, need: Need) -> Result<Turn>
             tell(format!("waiting for another run of {project} to end"));
             session.stop.sleep(POLL)?;
         }
-        let ticket = Ticket::draw(need);
+        let ticket = Ticket::draw(if need == Need::Build { "build" } else { "run" });
         let (run, build) = loop {
             if ticket.is_first()
                 && let Some(places) = free_places(session, need)?
@@ -104,7 +116,11 @@ fn free_places(session: Session, need: Need) -> Result<Option<(Lock, Option<Lock
     if need == Need::Build && build.is_none() {
         return Ok(None);
     }
-    let runs = u32::from(session.config.parallel_builds.get()) + OTHER_RUNS;
+    let far: u32 = session.config.executors.values().map(|executor| executor.jobs()).sum();
+    if far > 0 {
+        process::allow_open_files(USUAL_FILES + FILES_OF_A_JOB * u64::from(far));
+    }
+    let runs = u32::from(session.config.parallel_builds.get()) + far + OTHER_RUNS;
     Ok(place(session, "run", runs)?.map(|run| (run, build)))
 }
 
@@ -118,26 +134,40 @@ fn place(session: Session, kind: &str, count: u32) -> Result<Option<Lock>> {
     (0..count).find_map(|number| take(number).transpose()).transpose()
 }
 
-/// A position among this process's waiting calls. They are served in order, and only the first of
-/// each need looks at the lock files.
-struct Ticket(Need, u64);
+/// Waits for one of an executor's `jobs`.
+pub fn executor_place(session: Session, name: &ExecutorName, jobs: u32) -> Result<Lock> {
+    let kind = format!("executor-{name}");
+    let ticket = Ticket::draw(&kind);
+    loop {
+        if ticket.is_first()
+            && let Some(place) = place(session, &kind, jobs)?
+        {
+            return Ok(place);
+        }
+        session.stop.sleep(POLL)?;
+    }
+}
 
-static TICKETS: Mutex<VecDeque<(Need, u64)>> = Mutex::new(VecDeque::new());
+/// A position among this process's calls that wait for one kind of place. They are served in order,
+/// and only the first looks at the lock files.
+struct Ticket(String, u64);
 
-fn tickets() -> MutexGuard<'static, VecDeque<(Need, u64)>> {
+static TICKETS: Mutex<VecDeque<(String, u64)>> = Mutex::new(VecDeque::new());
+
+fn tickets() -> MutexGuard<'static, VecDeque<(String, u64)>> {
     TICKETS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Ticket {
-    fn draw(need: Need) -> Self {
+    fn draw(kind: &str) -> Self {
         static DRAWN: AtomicU64 = AtomicU64::new(0);
         let number = DRAWN.fetch_add(1, Ordering::Relaxed);
-        tickets().push_back((need, number));
-        Self(need, number)
+        tickets().push_back((kind.to_owned(), number));
+        Self(kind.to_owned(), number)
     }
 
     fn is_first(&self) -> bool {
-        tickets().iter().find(|(need, _)| *need == self.0) == Some(&(self.0, self.1))
+        tickets().iter().find(|(kind, _)| *kind == self.0).is_some_and(|first| first.1 == self.1)
     }
 }
 

@@ -1,15 +1,16 @@
-//! Where a target's job runs: on this machine, in a `root` table's root, or in a distribution's.
+//! What a target's job runs in: its machine's own system, a `root` table's root, or a distribution's.
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
+use super::plan::Plan;
 use super::session::Session;
 use crate::config::build::Build;
 use crate::config::root::{Root, Suite};
-use crate::config::{Project, Target};
+use crate::config::{Config, Project, Tables, Target};
 use crate::deb::dpkg;
-use crate::model::{ProjectName, TargetName};
+use crate::model::{Architecture, ProjectName, TargetName};
 use crate::roots::{self, Ready, Wanted};
 use crate::sandbox;
 
@@ -20,34 +21,75 @@ pub struct Site {
     _roots: Option<Ready>,
 }
 
-impl Site {
-    /// With today's tables.
-    pub fn of(session: Session, project: &Project, target: &Target) -> Result<Self> {
-        let tables = &session.config.distributions;
-        let suite = target.name.distribution().and_then(|name| Some(&tables.get(name)?.suite));
-        Self::new(session, &project.name, &target.name, &target.build, project.root.as_ref(), suite)
+/// All that a site depends on, but for the machine that is to use it.
+#[derive(Clone)]
+pub struct Siting {
+    pub project: ProjectName,
+    pub target: TargetName,
+    pub build: Build,
+    root: Option<Root>,
+    suite: Option<Suite>,
+}
+
+impl Siting {
+    /// With no root of any kind, and no table.
+    pub fn bare(project: &ProjectName, target: &TargetName) -> Self {
+        Self {
+            project: project.clone(),
+            target: target.clone(),
+            build: Build::default(),
+            root: None,
+            suite: None,
+        }
     }
 
-    /// Makes the build layer if there is none that fits.
-    pub fn new(
-        session: Session,
-        project: &ProjectName,
-        target: &TargetName,
-        build: &Build,
-        root: Option<&Root>,
-        suite: Option<&Suite>,
+    /// With today's tables.
+    pub fn today(config: &Config, project: &Project, target: &Target) -> Self {
+        let table = target.name.distribution().and_then(|name| config.distributions.get(name));
+        let (root, suite) = (project.root.clone(), table.map(|table| table.suite.clone()));
+        Self { build: target.build.clone(), root, suite, ..Self::bare(&project.name, &target.name) }
+    }
+
+    /// With the tables that the plan has frozen.
+    pub fn planned(
+        config: &Config,
+        project: &Project,
+        plan: &Plan,
+        name: &TargetName,
     ) -> Result<Self> {
-        let config = session.config;
-        let wanted =
-            suite.and_then(|suite| Wanted::new(config, project, target, suite.as_str(), build));
+        let Tables { build, root, suite, .. } =
+            plan.target(name)?.recipe.tables(config.folder(), &plan.version)?;
+        Ok(Self { build, root, suite, ..Self::bare(&project.name, name) })
+    }
+
+    /// Without a named target's roots.
+    pub fn sandbox(&self, config: &Config) -> sandbox::Settings {
+        sandbox::Settings::new(config, &self.project, &self.target, &self.build, self.root.as_ref())
+    }
+
+    /// For a machine of the kind `builder`. Makes the build layer if there is none that fits.
+    pub fn site(&self, session: Session, builder: &'static Architecture) -> Result<Site> {
+        let (config, mut sandbox) = (session.config, self.sandbox(session.config));
+        let host = Architecture::host();
+        ensure!(
+            builder == host || sandbox.is_on_host() || self.target.architecture() == Some(builder),
+            "that machine is {0}, so it can take only targets for {0}; all other roots are for {1} machines, as this one is",
+            builder.name,
+            host.name
+        );
+        let suite = self.suite.as_ref().map(Suite::as_str);
+        let mut wanted =
+            suite.and_then(|it| Wanted::new(config, &self.project, &self.target, it, &self.build));
+        wanted.iter_mut().for_each(|wanted| wanted.builder = builder);
         let obtain = |wanted| roots::obtain(&wanted, session.stop, &mut |line| session.note(line));
         let ready = wanted.map(obtain).transpose()?;
-        let mut sandbox = sandbox::Settings::new(config, project, target, build, root);
         sandbox.roots = ready.as_ref().map(|ready| ready.roots.clone());
-        let wanted = build.packages.iter().map(|package| package.name().to_owned()).collect();
-        Ok(Self { sandbox, wanted, _roots: ready })
+        let wanted = self.build.packages.iter().map(|package| package.name().to_owned()).collect();
+        Ok(Site { sandbox, wanted, _roots: ready })
     }
+}
 
+impl Site {
     /// The version that the layer has of each of `build.packages`.
     pub fn build_packages(&self) -> BTreeMap<String, String> {
         let Some(roots) = &self.sandbox.roots else { return BTreeMap::new() };

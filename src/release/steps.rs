@@ -11,7 +11,7 @@ use super::planner::{Planned, Planner, Purpose};
 use super::together::{self, Broken};
 use super::work::Work;
 use super::{proposal, push, trial, world};
-use crate::apt::{Offer, Standing};
+use crate::apt::{Care, Offer, Standing};
 use crate::base::error::{Final, Transient};
 use crate::base::fault;
 use crate::config::commit::Land;
@@ -203,8 +203,8 @@ impl Work<'_> {
     }
 
     fn sync(&mut self) -> Result<String> {
-        let has_run = self.session.writer().sync(&mut |line| drop(self.log.line(line)))?;
-        Ok(if has_run { "after_publish succeeded" } else { "there is no after_publish any longer" }
-            .to_owned())
+        let log = &mut |line: &str| drop(self.log.line(line));
+        let done = self.session.writer().sync(Care::Usual, log)?;
+        Ok(done.unwrap_or_else(|| "there is no after_publish or [apt.s3] any longer".to_owned()))
     }
 }

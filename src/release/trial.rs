@@ -2,47 +2,51 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
-use super::jobs;
-use super::log::Log;
-use super::needs;
 use super::options::Options;
 use super::plan::{Plan, TargetPlan};
 use super::planner::{Planned, Planner, Purpose};
 use super::session::Session;
-use super::site::Site;
-use crate::build::sample::{self, Language, Sample};
-use crate::build::{self, BuildSystem, Flags, Folders, Install};
-use crate::config::Project;
-use crate::job::Job;
+use super::site::Siting;
+use super::sources::Sources;
+use super::station::{Errand, Station};
+use super::{jobs, needs};
+use crate::base::error::describe;
+use crate::config::{Project, Target};
+use crate::executor::StillQueued;
+use crate::job::{self, Home, Job, Order};
 use crate::journal::Journal;
-use crate::model::{Check, CheckStatus, Step, Trigger};
-
-const NO_TARGET: &str = "the Makefile has no `install` target";
-const INSTALL_ADVICE: &str =
-    "add one that copies into $(DESTDIR), or say how to build and install with build.run";
+use crate::model::{Architecture, Check, CheckStatus, ExecutorName, TargetName, Trigger};
+use crate::roots::LocalArchive;
 
 /// Fails on what is sure to fail the build, while no number is spent. Needs the project's lock.
 pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<()> {
     let work = session.config.state.work(&project.name);
     crate::base::fs::remove_tree(&work)?;
     // It costs a checkout, so a project that has been released is spared it.
-    let is_recognised =
-        |it: &&TargetPlan| project.target(&it.name).is_some_and(|it| it.build.run.is_empty());
+    let is_recognised = |it: &&TargetPlan| {
+        project.target(&it.name).is_some_and(|it| it.build.run.is_empty() && it.executor.is_none())
+    };
     let Some(target) =
         plan.targets.iter().find(is_recognised).filter(|_| plan.previous_version.is_none())
     else {
         return Ok(());
     };
-    let site = jobs::site(session, project, plan, &target.name)?;
-    let job = checked_out(session, project, plan, &site)?;
-    let request = job.build_request()?;
-    let lacks_target = request.system == BuildSystem::Make
-        && Install::of(&request, &Flags::of(&request)?)? == Install::NoTarget;
+    let site = Siting::planned(session.config, project, plan, &target.name)?
+        .site(session, Architecture::host())?;
+    let sources = Sources::new(session, project, plan);
+    let home = Home {
+        project: &project.name,
+        offers: &[],
+        check_out: &|folders| sources.check_out(folders),
+        archive: LocalArchive::of(&site.sandbox, None, session.stop),
+    };
+    let description = jobs::describe(session.config, project, plan, &site.sandbox, PathBuf::new())?;
+    let tried =
+        job::trial::ensure_install_target(&Job::new(description, &home, session.stop)?, &home);
     crate::base::fs::remove_tree(&work)?;
-    ensure!(!lacks_target, "{NO_TARGET}; {INSTALL_ADVICE}");
-    Ok(())
+    tried
 }
 
 /// Fails on what would stop the next release in its plan. Needs the project's lock.
@@ -52,8 +56,9 @@ pub fn try_plan(session: Session, project: &Project) -> Result<()> {
     Planner::new(session, project, Purpose::Release, options).plan(&journal, None).map(drop)
 }
 
-/// The checks `build`, `configure` and `flags`, at the branch's tip. Needs the project's lock.
-pub fn try_build(session: Session, project: &Project) -> Result<Vec<Check>> {
+/// The checks `build`, `configure` and `flags` of these targets, at the branch's tip. Needs the
+/// project's lock.
+pub fn try_build(session: Session, project: &Project, targets: &[&Target]) -> Result<Vec<Check>> {
     let session = Session { progress: &|_| {}, ..session };
     if let Some(why) = needs::missing(session.config, project)? {
         return Ok(vec![Check::new("needs", CheckStatus::Warned, why)]);
@@ -65,138 +70,51 @@ pub fn try_build(session: Session, project: &Project) -> Result<Vec<Check>> {
     else {
         bail!("a forced plan found nothing to build");
     };
-    let mut checks = Vec::new();
-    for target in &plan.targets {
-        let found = try_target(
-            session,
-            project,
-            &plan,
-            &jobs::site(session, project, plan.as_ref(), &target.name)?,
-        )?;
-        checks
-            .extend(found.into_iter().map(|check| Check { target: target.name.clone(), ..check }));
+    let (sources, mut checks) = (Sources::new(session, project, &plan), Vec::new());
+    for target in targets {
+        let siting = Siting::planned(session.config, project, &plan, &target.name)?;
+        let mut station = Station::new(session, project, siting, Errand::Check);
+        let description =
+            jobs::describe(session.config, project, &plan, &station.sandbox(), PathBuf::new())?;
+        let found = station.checks(Order::Try(description.into()), Some(&sources));
+        checks.extend(rows("build", &target.name, found));
     }
     Ok(checks)
 }
 
-fn try_target(session: Session, project: &Project, plan: &Plan, site: &Site) -> Result<Vec<Check>> {
-    let job = checked_out(session, project, plan, site)?;
-    let afresh = || jobs::check_out(session, project, plan, &job.folders);
-    let request = job.build_request()?;
-    let flags = Flags::of(&request)?;
-    let from_distribution = flags.from_distribution;
-    let mut checks = vec![compile(session, &job)?, configure(session, &afresh, &request, flags)?];
-    if !from_distribution {
-        checks.push(Check::new("flags", CheckStatus::Warned, build::NO_BUILDFLAGS));
-    }
-    crate::base::fs::remove_tree(&job.folders.work)?;
-    Ok(checks)
+/// Which of a target's gates can run.
+pub fn try_gates(session: Session, project: &Project, target: &Target) -> Vec<Check> {
+    let siting = Siting::today(session.config, project, target);
+    let mut station = Station::new(session, project, siting, Errand::Check);
+    let gates = jobs::gates(session.config, project, station.sandbox());
+    rows("sandbox", &target.name, station.probe(gates))
 }
 
-fn checked_out<'a>(
-    session: Session<'a>,
-    project: &Project,
-    plan: &Plan,
-    site: &Site,
-) -> Result<Job<'a>> {
-    let job = Job::new(
-        jobs::describe(session.config, project, plan, site, PathBuf::new())?,
-        session.stop,
-    )?;
-    jobs::check_out(session, project, plan, &job.folders)?;
-    Ok(job)
-}
-
-/// Builds a sample in each of the source's languages.
-fn compile(session: Session, job: &Job) -> Result<Check> {
-    let languages = Language::all_in(&job.folders.source);
-    let request = build::Request {
-        folders: Folders::under(&job.sandbox.work().join("sample"), false),
-        ..job.build_request()?
-    };
-    let (system, args) = (request.system, &request.config.args);
-    if let Some(arg) = sample::own_toolchain(args) {
-        let why = format!("no sample can use the toolchain that {arg} picks");
-        return Ok(Check::new("build", CheckStatus::Skipped, why));
-    }
-    if languages.is_empty() {
-        return Ok(Check::new("build", CheckStatus::Skipped, "the source has no C or C++ file"));
-    }
-    let tool =
-        if system == BuildSystem::Custom { "the compiler".into() } else { system.to_string() };
-    let (folders, mut failures) = (Folders::under(&job.folders.work.join("sample"), false), vec![]);
-    for &language in &languages {
-        let sample = Sample::new(system, language, args);
-        let afresh =
-            || folders.reset().and_then(|()| sample.write(&request.config.dir_in(&folders.source)));
-        afresh()?;
-        let flags = Flags::of(&request)?;
-        if let Some(why) = failure(session, &request, &sample.lines, flags, &afresh)? {
-            failures.push(format!("{tool} cannot build a few lines of {language}: {why}"));
+/// Runs a small job there, which belongs to no project.
+pub fn try_executor(session: Session, name: &ExecutorName) -> Check {
+    let siting = Siting::bare(&Default::default(), &TargetName::default());
+    let mut station = Station::with(session, siting, Errand::Check, Some(name));
+    let tried = station.open(&mut |_| Ok(())).map(drop).and_then(|()| {
+        let Some(link) = station.link() else { bail!("no job has started") };
+        let is_slurm = session.config.executors[name].slurm.is_some();
+        if let Some(problem) = link.user_problem().filter(|_| is_slurm) {
+            bail!("{name}: {problem}");
         }
-    }
-    let names = languages.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
-    Ok(if failures.is_empty() {
-        Check::new("build", CheckStatus::Passed, format!("{tool} built a few lines of {names}"))
-    } else if failures.len() == languages.len() && system != BuildSystem::Custom {
-        Check::new("build", CheckStatus::Failed, &failures[0])
-    } else {
-        // Those files may be tests that are never built, and `run` may bring its own compiler.
-        Check::new("build", CheckStatus::Warned, &failures[0])
-    })
+        Ok(format!("a job ran {}, which is {}", link.place(), link.architecture.name))
+    });
+    tried.map_or_else(
+        |error| failure("executor", &error),
+        |it| Check::new("executor", CheckStatus::Passed, it),
+    )
 }
 
-/// Runs as much of the project's own build as comes before compiling.
-fn configure(
-    session: Session,
-    afresh: &dyn Fn() -> Result<()>,
-    request: &build::Request,
-    flags: Flags,
-) -> Result<Check> {
-    let whole = "`debwright build` tries the whole build";
-    let (status, detail) = match request.system {
-        BuildSystem::Custom => (CheckStatus::Skipped, format!("build.run was not run; {whole}")),
-        BuildSystem::Make => match Install::of(request, &flags)? {
-            Install::NoTarget => (CheckStatus::Failed, format!("{NO_TARGET}; {INSTALL_ADVICE}")),
-            Install::NoCommand => (
-                CheckStatus::Failed,
-                format!("the Makefile's `install` target runs no command; {INSTALL_ADVICE}"),
-            ),
-            Install::Unclear => (
-                CheckStatus::Warned,
-                format!("in a dry run, `make install` names nothing under $(DESTDIR); {whole}"),
-            ),
-            Install::IntoDestdir => (
-                CheckStatus::Passed,
-                "in a dry run, `make install` installs under $(DESTDIR)".to_owned(),
-            ),
-        },
-        system => {
-            let lines = request.lines(&flags, afresh)?.configure;
-            match failure(session, request, &lines, flags, afresh)? {
-                Some(why) => (CheckStatus::Failed, why),
-                None => (CheckStatus::Passed, format!("{system} configured the source")),
-            }
-        }
-    };
-    Ok(Check::new("configure", status, detail))
+fn rows(name: &str, target: &TargetName, found: Result<Vec<Check>>) -> Vec<Check> {
+    let checks = found.unwrap_or_else(|error| vec![failure(name, &error)]);
+    checks.into_iter().map(|check| Check { target: target.clone(), ..check }).collect()
 }
 
-/// Runs the lines, and says how they failed, with the end of their output.
-fn failure(
-    session: Session,
-    request: &build::Request,
-    lines: &[String],
-    flags: Flags,
-    afresh: &dyn Fn() -> Result<()>,
-) -> Result<Option<String>> {
-    let mut log = Log::unsaved(session);
-    let ran = request.run_lines(lines, flags, afresh, &mut |line| log.line(line));
-    session.stop.check()?;
-    Ok(ran.err().map(|error| {
-        let failure = log.failure(Step::Build, &error);
-        let said =
-            failure.log_tail.iter().filter(|line| !line.is_empty() && !line.starts_with("$ "));
-        said.fold(failure.message.clone(), |text, line| format!("{text}\n  {line}"))
-    }))
+/// A busy cluster is no fault.
+fn failure(name: &str, error: &anyhow::Error) -> Check {
+    let status = if error.is::<StillQueued>() { CheckStatus::Skipped } else { CheckStatus::Failed };
+    Check::new(name, status, describe(error))
 }

@@ -161,7 +161,7 @@ impl<'a> Work<'a> {
             Kind::Release => format!(
                 "{version} is published in {channel}, but the run has not finished; `debwright release {project}` tries the rest again, until a higher number is taken"
             ),
-            _ => format!("{channel} is changed, but the run has not finished; `debwright repo sync` runs after_publish, if there is one"),
+            _ => format!("{channel} is changed, but the run has not finished; `debwright repo sync` copies it, if there is a bucket or an after_publish"),
         });
     }
 }

@@ -27,7 +27,7 @@ pub fn first_facts(task: Task, work: &Work) -> Result<Facts> {
     facts.reached = journal.reached(id)?;
     facts.reviews = work.goes_through_review();
     let is_in_review = facts.following_step() == Some(Step::Review);
-    facts.syncs = work.session.repository_settings().after_publish.is_some();
+    facts.syncs = work.session.repository_settings().syncs();
     facts.earlier = Some(Earlier {
         left: match (run.is_open(), run.set_back) {
             (false, _) => Left::Ended,

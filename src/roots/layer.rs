@@ -1,4 +1,4 @@
-//! Making a build layer: a copy of the bare root of this machine's kind, brought up to date, with a
+//! Making a build layer: a copy of the bare root of the builder's kind, brought up to date, with a
 //! compiler for the target and the project's build packages.
 
 use std::collections::{BTreeSet, VecDeque};
@@ -12,12 +12,13 @@ use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
 use super::generations::Held;
-use super::mirror::{Mirror, Unresolved};
+use super::mirror::Mirror;
 use super::wanted::Wanted;
 use crate::base::fs;
 use crate::base::process::{self, SYSTEM_PATH, Supervised};
 use crate::base::stop::Stop;
-use crate::sandbox::{CROSS_TOOLS, Sandbox};
+use crate::deb::Unresolved;
+use crate::sandbox::{Binfmt, CROSS_TOOLS, Sandbox};
 
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
 
@@ -45,14 +46,22 @@ pub fn is_stale(kind: &str, made: Timestamp) -> bool {
     kind.starts_with("layer-") && Timestamp::now().duration_since(made) >= WEEK
 }
 
-pub fn make(wanted: &Wanted, base: &Path, mirror: &Mirror, work: &Path, stop: &Stop) -> Result<()> {
+pub fn make(
+    wanted: &Wanted,
+    base: &Path,
+    mirror: &Mirror,
+    binfmt: Option<&Binfmt>,
+    work: &Path,
+    stop: &Stop,
+) -> Result<()> {
     mirror.update()?;
-    let files = mirror.for_layer(base, &packages(wanted, mirror)?).map_err(|error| match error
-        .is::<Unresolved>(
-    ) {
-        true => error.context("build.packages cannot be installed"),
-        false => error,
-    })?;
+    let files =
+        mirror.for_layer(base, wanted.builder, &packages(wanted, mirror)?).map_err(|error| {
+            match error.is::<Unresolved>() {
+                true => error.context("build.packages cannot be installed"),
+                false => error,
+            }
+        })?;
     let (root, debs) = (work.join("root"), work.join("debs"));
     fs::create_dir(&debs, 0o700)?;
     for (number, file) in files.iter().enumerate() {
@@ -62,8 +71,8 @@ pub fn make(wanted: &Wanted, base: &Path, mirror: &Mirror, work: &Path, stop: &S
     let mut copy = Command::new("cp");
     copy.env("PATH", SYSTEM_PATH).args(["-a", "--reflink=auto"]).args([base, &root]);
     Supervised::new(copy, stop).text().context("cannot copy the bare root")?;
-    install(wanted, &root, &debs, stop)?;
-    if wanted.is_foreign() {
+    install(wanted, binfmt, &root, &debs, stop)?;
+    if wanted.is_cross() {
         add_cross_tools(wanted, &root)?;
     }
     Ok(())
@@ -79,7 +88,7 @@ fn packages(wanted: &Wanted, mirror: &Mirror) -> Result<Vec<String>> {
         all.push("pkg-config".to_owned());
     }
     let mut known = Vec::new();
-    if wanted.is_foreign() {
+    if wanted.is_cross() {
         let tools = wanted.architecture.tool_prefix().replace('_', "-");
         all.extend([
             format!("g++-{tools}"),
@@ -97,7 +106,7 @@ fn packages(wanted: &Wanted, mirror: &Mirror) -> Result<Vec<String>> {
             _ => name.ends_with("-dev"),
         };
         let rest = &package[name.len()..];
-        all.push(match wanted.is_foreign() && is_for_target && !rest.starts_with(':') {
+        all.push(match wanted.is_cross() && is_for_target && !rest.starts_with(':') {
             true => format!("{name}:{target}{rest}"),
             false => package.clone(),
         });
@@ -105,8 +114,14 @@ fn packages(wanted: &Wanted, mirror: &Mirror) -> Result<Vec<String>> {
     Ok(all)
 }
 
-fn install(wanted: &Wanted, root: &Path, debs: &Path, stop: &Stop) -> Result<()> {
-    let sandbox = Sandbox::for_installing(&wanted.sandbox, root, debs, stop)?;
+fn install(
+    wanted: &Wanted,
+    binfmt: Option<&Binfmt>,
+    root: &Path,
+    debs: &Path,
+    stop: &Stop,
+) -> Result<()> {
+    let sandbox = Sandbox::for_installing(&wanted.sandbox, binfmt, root, debs, stop)?;
     let env = [("PATH", SYSTEM_PATH), ("LC_ALL", "C"), ("DEBIAN_FRONTEND", "noninteractive")];
     let env = env.map(|(name, value)| (name.to_owned(), value.to_owned()));
     let argv = ["/bin/sh", "-ec", INSTALL, "sh", wanted.architecture.name];

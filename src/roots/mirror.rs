@@ -12,7 +12,7 @@ use crate::base::error::Transient;
 use crate::base::fs::{self, Lock};
 use crate::base::process::{self, SYSTEM_PATH, Supervised};
 use crate::base::stop::Stop;
-use crate::deb::Paragraph;
+use crate::deb::{Paragraph, Unresolved};
 use crate::model::Architecture;
 
 /// All of our environment that downloads get.
@@ -33,11 +33,6 @@ Acquire::Languages "none"; Acquire::Retries "2"; Acquire::http::Timeout "30";
 /// What apt says of a source that no waiting will mend.
 const LASTING: [&str; 5] =
     ["NO_PUBKEY", "Missing key", "Malformed", "could not be found.", "Conflicting values"];
-
-/// apt's reason why it cannot install what was asked for.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unresolved(pub String);
 
 pub struct Mirror<'a> {
     folder: PathBuf,
@@ -143,10 +138,15 @@ impl<'a> Mirror<'a> {
     }
 
     /// The files that bring `root` up to date and add these packages to it.
-    pub(super) fn for_layer(&self, root: &Path, packages: &[String]) -> Result<Vec<PathBuf>> {
+    pub(super) fn for_layer(
+        &self,
+        root: &Path,
+        native: &Architecture,
+        packages: &[String],
+    ) -> Result<Vec<PathBuf>> {
         let mut request = vec!["dist-upgrade"];
         request.extend(packages.iter().map(String::as_str));
-        self.download(Client { native: Architecture::host(), root: Some(root) }, &request, true)
+        self.download(Client { native, root: Some(root) }, &request, true)
     }
 
     /// The file of one of this machine's kind of packages, without what it depends on.
@@ -165,7 +165,7 @@ impl<'a> Mirror<'a> {
     /// The files that a client with `root` would download to meet these dependencies. They are
     /// kept, so the mirror is asked only when something is new.
     pub fn for_client(&self, root: Option<&Path>, needs: &str) -> Result<Vec<PathBuf>> {
-        self.download(Client { native: self.target, root }, &["satisfy", needs], false)
+        self.download(Client { native: self.target, root }, &["satisfy", "--", needs], false)
     }
 
     fn download(

@@ -1,6 +1,7 @@
 //! The roots of named targets. A bare root is made once; the layer with the build packages is made
 //! from it whenever it is needed. None of this takes root's rights.
 
+mod archive;
 mod bare;
 mod emulator;
 mod generations;
@@ -10,13 +11,14 @@ mod wanted;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::base::stop::Stop;
 use crate::model::Architecture;
-use crate::sandbox::{Binfmt, Roots};
+use crate::sandbox::{Binfmt, NO_BINFMT, Roots};
+pub use archive::LocalArchive;
 use generations::{Generations, Held};
-pub use mirror::{Mirror, Unresolved};
+use mirror::Mirror;
 pub use wanted::Wanted;
 
 /// Takes lines for a person who waits.
@@ -51,13 +53,18 @@ pub fn create(wanted: &Wanted, stop: &Stop, say: Say) -> Result<Option<PathBuf>>
 /// The target's roots, with a layer that has the wanted packages and is at most a week old.
 pub fn obtain(wanted: &Wanted, stop: &Stop, say: Say) -> Result<Ready> {
     let missing = || wanted.missing();
-    let base = Generations::newest(&wanted.folder(Architecture::host()), bare::KIND);
-    let base = base.with_context(missing)?;
     if wanted.is_foreign() {
         wanted.emulator().exists().then_some(()).with_context(missing)?;
     }
     let folder = wanted.folder(wanted.architecture);
     let binfmt = binfmt(wanted, stop)?;
+    ensure!(
+        wanted.builder == Architecture::host() || binfmt.is_some(),
+        "this machine cannot make the roots for an executor that is {}: {NO_BINFMT}",
+        wanted.builder.name
+    );
+    let base = Generations::newest(&wanted.folder(wanted.builder), bare::KIND);
+    let base = base.with_context(missing)?;
     let bare = (!wanted.is_foreign() || binfmt.is_some())
         .then(|| Generations::newest(&folder, bare::KIND).with_context(missing))
         .transpose()?;
@@ -70,10 +77,17 @@ pub fn obtain(wanted: &Wanted, stop: &Stop, say: Say) -> Result<Ready> {
             Some(layer) => layer,
             None => {
                 say(&format!("making the build layer of {}", wanted.sandbox.target));
-                place.add(&kind, |work| layer::make(wanted, &base.path, &mirror, work, stop))?
+                place.add(&kind, |work| {
+                    layer::make(wanted, &base.path, &mirror, binfmt.as_ref(), work, stop)
+                })?
             }
         };
-    let mut kept = Vec::from_iter(wanted.lists.iter().map(|it| layer::kind(wanted, &base, it)));
+    // Executors of the target's own architecture have layers of another base than ours.
+    let ours = Generations::newest(&wanted.folder(Architecture::host()), bare::KIND);
+    let mut kept = Vec::new();
+    for base in ours.iter().chain(&bare) {
+        kept.extend(wanted.lists.iter().map(|list| layer::kind(wanted, base, list)));
+    }
     kept.push(bare::KIND.to_owned());
     place.prune(|kind| kept.iter().any(|it| it == kind))?;
     // Also those of targets that have left the config.

@@ -19,6 +19,8 @@ pub struct Wanted {
     pub(super) suite: String,
     pub(super) vendor: Vendor,
     pub(super) architecture: &'static Architecture,
+    /// Whose programs the layer has: this machine's, or the target's for an executor of that kind.
+    pub builder: &'static Architecture,
     /// For that architecture and this machine's.
     pub(super) sources: Vec<String>,
     pub(super) packages: BTreeSet<String>,
@@ -53,6 +55,7 @@ impl Wanted {
             suite: suite.to_owned(),
             vendor,
             architecture,
+            builder: Architecture::host(),
             sources,
             packages: list(build),
             lists: users.map(|user| list(&user.build)).collect(),
@@ -62,6 +65,10 @@ impl Wanted {
 
     pub(super) fn is_foreign(&self) -> bool {
         self.architecture != Architecture::host()
+    }
+
+    pub(super) fn is_cross(&self) -> bool {
+        self.architecture != self.builder
     }
 
     pub(super) fn folder(&self, architecture: &Architecture) -> PathBuf {

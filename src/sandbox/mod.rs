@@ -7,6 +7,7 @@ pub mod root;
 mod settings;
 mod view;
 
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -16,12 +17,10 @@ use crate::base::stop::Stop;
 pub use binfmt::Binfmt;
 use bwrap::Bwrap;
 pub use cross::{CROSS_TOOLS, NO_BINFMT, cross_shell, pkg_config_folders};
-pub use settings::{Roots, Settings};
+use settings::REQUIRE;
+pub use settings::{Roots, Settings, private_of_this_user};
 pub use view::WORK;
 use view::{CACHE, NEEDS, STAGING, View};
-
-/// Set to 1, it forbids going on without isolation.
-const REQUIRE: &str = "DEBWRIGHT_REQUIRE_SANDBOX";
 
 #[derive(Clone)]
 pub struct Sandbox {
@@ -84,12 +83,14 @@ impl Sandbox {
     /// For changing `root` for good, with `work` to read. There is no network.
     pub fn for_installing(
         settings: &Settings,
+        binfmt: Option<&Binfmt>,
         root: &Path,
         work: &Path,
         stop: &Stop,
     ) -> Result<Self> {
         let plain = Self::for_checks(settings, work, stop)?;
-        Ok(plain.seeing(plain.bwrap()?, View::throw_away(settings, view::Layer::Copy(root), work)?))
+        let bwrap = Bwrap { binfmt: binfmt.cloned(), ..plain.bwrap()?.clone() };
+        Ok(plain.seeing(&bwrap, View::throw_away(settings, view::Layer::Copy(root), work)?))
     }
 
     /// For the tools of `system`, reading `staging` and writing to `work`. There is no network.
@@ -156,6 +157,17 @@ impl Sandbox {
         }
         root::copy(&system, spare, stop)?;
         sandbox(view::Layer::Copy(spare))
+    }
+
+    /// The same, with these devices. Drivers find their hardware in /sys, so that comes with them.
+    pub fn with_devices(mut self, devices: &[impl Deref<Target = Path>]) -> Self {
+        if let Ok((_, view)) = &mut self.isolation
+            && !devices.is_empty()
+        {
+            view.readable(Path::new("/sys"), "/sys");
+            devices.iter().for_each(|device| view.device(device));
+        }
+        self
     }
 
     fn bwrap(&self) -> Result<&Bwrap> {
@@ -225,9 +237,11 @@ impl Sandbox {
 
 /// The inner error says why we go on without.
 fn find_bwrap(settings: &Settings, stop: &Stop) -> Result<Result<Bwrap, String>> {
-    let required = std::env::var_os(REQUIRE).is_some_and(|value| value != "0" && !value.is_empty());
     match Bwrap::find(stop)? {
-        Err(why) if required => bail!("{REQUIRE} demands the sandbox, but {why}"),
+        Err(why) if settings.is_required => bail!("{REQUIRE} demands the sandbox, but {why}"),
+        Err(why) if settings.is_for_unreviewed_code => {
+            bail!("--ref needs the sandbox, or unreviewed code could read the keys: {why}")
+        }
         Err(why) if settings.root.is_some() => {
             bail!("[project.{}.root] needs the sandbox, but {why}", settings.project)
         }

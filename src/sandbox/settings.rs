@@ -11,6 +11,9 @@ use crate::config::root::Root;
 use crate::config::{Config, Project, SYSTEM_CONFIG, Target};
 use crate::model::{ProjectName, TargetName};
 
+/// Set to 1, it forbids going on without isolation.
+pub const REQUIRE: &str = "DEBWRIGHT_REQUIRE_SANDBOX";
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
     pub project: ProjectName,
@@ -26,6 +29,9 @@ pub struct Settings {
     pub cache: PathBuf,
     /// What no sandbox may show.
     pub private: Vec<PathBuf>,
+    /// Whether going on without isolation is forbidden.
+    pub is_required: bool,
+    pub is_for_unreviewed_code: bool,
 }
 
 /// What a named target is built and tested in.
@@ -81,6 +87,8 @@ impl Settings {
             network: build.network,
             cache: target.within(&config.state.cache(project)),
             private: private_paths(config),
+            is_for_unreviewed_code: config.state.is_for_unreviewed_code(),
+            is_required: std::env::var_os(REQUIRE).is_some_and(|it| it != "0" && !it.is_empty()),
         }
     }
 
@@ -115,7 +123,13 @@ const IN_HOME: &[&str] =
 fn private_paths(config: &Config) -> Vec<PathBuf> {
     let mut paths = vec![config.state.path().to_owned(), config.path.clone()];
     paths.extend(config.secret_files.iter().cloned());
-    paths.extend(Path::new(SYSTEM_CONFIG).parent().map(PathBuf::from));
+    paths.extend(private_of_this_user());
+    paths.iter().map(|path| config.folder().join(path)).collect()
+}
+
+/// What is private whatever the config says.
+pub fn private_of_this_user() -> Vec<PathBuf> {
+    let mut paths = Vec::from_iter(Path::new(SYSTEM_CONFIG).parent().map(PathBuf::from));
     paths.extend(
         ["CREDENTIALS_DIRECTORY", "SSH_AUTH_SOCK"]
             .iter()
@@ -126,5 +140,5 @@ fn private_paths(config: &Config) -> Vec<PathBuf> {
     paths.extend(
         std::env::home_dir().iter().flat_map(|home| IN_HOME.iter().map(|name| home.join(name))),
     );
-    paths.iter().map(|path| config.folder().join(path)).collect()
+    paths
 }

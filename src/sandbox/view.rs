@@ -129,6 +129,10 @@ impl View {
         push!(self.extra, "--ro-bind", host, inside);
     }
 
+    pub fn device(&mut self, path: &Path) {
+        push!(self.extra, "--dev-bind", path, path);
+    }
+
     /// The same, with the files of `tree` laid over it. No link in `tree` is followed.
     pub fn with_files_of(&self, tree: &Path) -> Result<Self> {
         let mut options = Vec::new();

@@ -66,6 +66,10 @@ pub fn test(inspection: &Inspection) -> Result<ByGate> {
     for release in [inspection.new, inspection.old] {
         release.offer_debs()?;
     }
+    // The rest has run on another machine.
+    if inspection.gates == [Gate::Smoke] {
+        return Ok(Scenario::Smoke.run(inspection, 0)?.found);
+    }
     let installs = inspection.request.sandbox.runs_programs();
     let mut scenarios = match installs {
         true => vec![Scenario::Fresh, Scenario::Upgrade],
@@ -143,8 +147,11 @@ impl Scenario {
         let root = root.unwrap_or(sandbox.system_folder());
         let only = |found: ByGate| Outcome { found, added: None };
         let run = |script: &Script| {
-            let transcript =
-                inspection.run(script, &inspection.host.in_root(sandbox, root, &spare, stop)?);
+            let mut place = inspection.host.in_root(sandbox, root, &spare, stop)?;
+            if matches!(self, Self::Smoke) {
+                place = place.with_devices(&inspection.request.settings.devices);
+            }
+            let transcript = inspection.run(script, &place);
             crate::base::fs::remove_tree(&spare)?;
             transcript
         };

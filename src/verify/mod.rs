@@ -55,12 +55,15 @@ pub fn run(request: &Request, wanted: &[Gate], log: &mut dyn FnMut(&str)) -> Res
     // Where ours takes the place of the distribution's library, that is the first baseline.
     let may_have_baseline = !request.baseline.is_empty()
         || (wanted.contains(&Gate::Distribution) && obstacle(Gate::Distribution).is_none());
-    let (mut gates, mut skipped) = (Vec::new(), Vec::new());
+    let (mut gates, mut settled) = (Vec::new(), Vec::new());
     for &gate in wanted {
         let nothing_to_compare = Gate::ABI.contains(&gate) && !may_have_baseline;
         match obstacle(gate).or(nothing_to_compare.then_some(NO_BASELINE)) {
-            Some(why) => skipped.push(check(gate, CheckStatus::Skipped, why)),
-            None => gates.push(gate),
+            Some(why) => settled.push(check(gate, CheckStatus::Skipped, why)),
+            None => match smoke::missing_device(request.settings).filter(|_| gate == Gate::Smoke) {
+                Some(why) => settled.push(check(gate, CheckStatus::Failed, why)),
+                None => gates.push(gate),
+            },
         }
     }
     let printed = Mutex::default();
@@ -68,7 +71,7 @@ pub fn run(request: &Request, wanted: &[Gate], log: &mut dyn FnMut(&str)) -> Res
         if gates.is_empty() { Ok(Verdict::default()) } else { inspect(request, &gates, &printed) };
     printed.into_inner().unwrap_or_default().iter().for_each(|line: &String| log(line));
     let mut verdict = verdict?;
-    verdict.checks.extend(skipped);
+    verdict.checks.extend(settled);
     verdict.checks.sort_by_key(|check| check.name.parse::<Gate>().ok());
     Ok(verdict)
 }

@@ -28,7 +28,7 @@ pub fn test(inspection: &Inspection) -> Result<ByGate> {
     if inspection.runs(Gate::Load) {
         found.insert(Gate::Load, load(inspection)?);
     }
-    let develops = Develop::has_work(inspection, &|_| true);
+    let develops = inspection.runs(Gate::Develop) && Develop::has_work(inspection, &|_| true);
     if develops || inspection.runs(Gate::Smoke) {
         let merged =
             inspection.host.with_files_of(&request.scratch.join(&release.tree), request.stop)?;
@@ -110,5 +110,6 @@ fn smoke(inspection: &Inspection, merged: Option<&Sandbox>) -> Result<Findings> 
         &format!("; export DESTDIR={}", quote(if merged.is_some() { Path::new("") } else { &top }));
     let mut script = Script::default();
     let tests = Smoke::add(&mut script, inspection, &enter);
-    Ok(tests.findings(&inspection.run(&script, sandbox)?, manner))
+    let sandbox = sandbox.clone().with_devices(&inspection.request.settings.devices);
+    Ok(tests.findings(&inspection.run(&script, &sandbox)?, manner))
 }

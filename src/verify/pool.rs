@@ -10,8 +10,8 @@ use super::request::Request;
 use super::system::{Universe, name};
 use super::unpacked::{Package, Unpacked};
 use crate::base::fs;
+use crate::deb::Unresolved;
 use crate::deb::{Deb, Paragraph, dpkg};
-use crate::roots::{Mirror, Unresolved};
 
 /// In the scratch folder. It has the packages, and their index.
 pub const FOLDER: &str = "pool";
@@ -35,7 +35,7 @@ impl Pool {
     }
 
     pub fn fetch(request: &Request, new: &Unpacked, old: &Unpacked) -> Result<Self> {
-        let Request { sandbox, stop, .. } = *request;
+        let Request { sandbox, archive, .. } = *request;
         let mut pool = Self::default();
         if request.needs.is_empty() && sandbox.roots.is_none() {
             return Ok(pool);
@@ -48,13 +48,12 @@ impl Pool {
         (pool.new_needs, pool.old_needs) =
             (unmet(new, &[], &installed), unmet(old, &[], &installed));
 
-        if let (Some(roots), Some(architecture)) = (&sandbox.roots, sandbox.target.architecture()) {
-            let mirror = Mirror::at(&roots.apt, architecture, stop);
+        if let Some(roots) = &sandbox.roots {
             let [of_new, of_old] = [new, old].map(|release| unmet(release, &needed, &installed));
             let mut downloads = BTreeSet::new();
             for wanted in BTreeSet::from([&of_new, &of_old]).into_iter().filter(|it| !it.is_empty())
             {
-                match mirror.for_client(roots.bare.as_deref(), wanted) {
+                match archive.for_client(wanted, roots.bare.is_some()) {
                     Ok(more) => downloads.extend(more),
                     Err(error) => {
                         // An earlier release that no longer installs is found by the upgrade test.

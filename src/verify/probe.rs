@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 
 use super::gate::Gate;
 use super::script::Script;
+use super::smoke::missing_device;
 use super::words::check;
 use crate::base::error::describe;
 use crate::base::stop::Stop;
@@ -55,6 +56,8 @@ pub fn probe(
             gate.obstacle(settings, sandbox).or(no_root.then_some("the root cannot be used"));
         checks.push(if let Some(why) = obstacle {
             check(gate, CheckStatus::Skipped, why)
+        } else if let Some(why) = missing_device(settings).filter(|_| gate == Gate::Smoke) {
+            check(gate, CheckStatus::Failed, why)
         } else if gate == Gate::Install
             && let Err(error) = try_root(settings, sandbox, stop)
         {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::stop::Stop;
 use crate::config::verify::Verify;
+use crate::deb::Archive;
 use crate::model::{AbiChange, Artifact, Check};
 use crate::sandbox;
 
@@ -29,8 +30,7 @@ pub struct Request<'a> {
     pub staging_folders: &'a [PathBuf],
     /// Likewise, its other folders.
     pub build_folders: &'a [PathBuf],
-    /// A folder that keeps what the distribution offers.
-    pub memo: &'a Path,
+    pub archive: &'a dyn Archive,
     /// An empty folder, which the caller removes.
     pub scratch: &'a Path,
     pub stop: &'a Stop,

@@ -80,7 +80,8 @@ impl Rivals {
 
         let ours: Vec<&Deb> = release.packages.iter().map(|package| &package.deb).collect();
         let others = system.installed.iter().filter(|it| !is_ours(release, it));
-        let distribution = Distribution::of(request.sandbox, Some(request.memo), request.stop);
+        let distribution =
+            Distribution { system: system.folder, archive: request.archive, stop: request.stop };
         if let Some(fetched) = distribution.fetch(&ours, &others.map(name).collect())? {
             (rivals.has_lists, rivals.unfetched) = (true, fetched.failures);
             for path in &fetched.debs {

@@ -4,6 +4,23 @@ use super::findings::Findings;
 use super::inspection::Inspection;
 use super::script::{Script, StepId, Transcript, quote};
 use super::words::count;
+use crate::base::users::host_name;
+use crate::config::verify::Verify;
+
+/// How a scheduler tells a job which of a node's GPUs are its own.
+const ALLOTTED_GPUS: [&str; 5] = [
+    "CUDA_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+    "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "ZE_AFFINITY_MASK",
+];
+
+/// Why the smoke tests cannot have `verify.devices`.
+pub fn missing_device(settings: &Verify) -> Option<String> {
+    let device = settings.devices.iter().find(|device| !device.exists())?;
+    Some(format!("verify.devices names {}, which {} does not have", device.display(), host_name()))
+}
 
 pub struct Smoke<'a>(Vec<(&'a str, StepId)>);
 
@@ -18,6 +35,9 @@ impl<'a> Smoke<'a> {
         let target = &inspection.request.sandbox.target;
         if target.is_named() {
             before += &format!(" DEBWRIGHT_TARGET={target}");
+        }
+        for name in ALLOTTED_GPUS {
+            before.extend(std::env::var(name).map(|value| format!(" {name}={}", quote(value))));
         }
         let add = |line: &'a String| {
             (line.as_str(), script.required(&format!("{before}; exec /bin/sh -ec {}", quote(line))))

@@ -24,8 +24,10 @@ pub async fn repository(State(site): Shared, Path(path): Path<String>, request: 
     let parts = || path.split('/').filter(|part| !part.is_empty());
     // Dots start the lock, unfinished files and `..`.
     let is_distribution = parts().next().is_some_and(|it| it.parse::<DistributionName>().is_ok());
-    if !matches!(parts().nth(is_distribution.into()), Some("dists" | "pool" | "key.asc"))
-        || parts().any(|part| part.starts_with('.'))
+    if !matches!(
+        parts().nth(is_distribution.into()),
+        Some("dists" | "pool" | "key.asc" | crate::apt::CHANNEL_LIST)
+    ) || parts().any(|part| part.starts_with('.'))
     {
         return Err(missing());
     }
@@ -37,7 +39,7 @@ pub async fn repository(State(site): Shared, Path(path): Path<String>, request: 
     }
     let name = parts().next_back().unwrap_or_default();
     let kind = match name {
-        "key.asc" | "InRelease" | "Release" | "Packages" => TEXT,
+        "key.asc" | crate::apt::CHANNEL_LIST | "InRelease" | "Release" | "Packages" => TEXT,
         _ if name.ends_with(".deb") || name.ends_with(".ddeb") => DEB,
         _ => "application/octet-stream",
     };

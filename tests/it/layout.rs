@@ -7,10 +7,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// From the top. A module may import those of its own layer and of any below.
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 13] = [
     "cli daemon web",
     "control init",
     "release notify",
+    "executor",
     "job",
     "build verify apt",
     "roots",

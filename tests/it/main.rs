@@ -1,6 +1,7 @@
 //! Tests of the real program, against the real git, dpkg, apt, loader and systemd.
 
 mod daemon;
+mod executors;
 mod faults;
 mod gates;
 mod landing;

@@ -45,10 +45,15 @@ pub fn answer(done: &RepoAnswer, sync_failure: Option<String>, console: &Console
                 format!("signed {} with {}", names(channels), fingerprints.join(", "))
             })?;
         }
-        RepoAnswer::Synced(has_run) => {
-            let text =
-                if *has_run { "after_publish succeeded" } else { "[apt] has no after_publish" };
-            console.result(&json!({ "synced": has_run }), || text.to_owned())?;
+        RepoAnswer::Synced(done) => {
+            let text = done.as_deref().unwrap_or("[apt] has no after_publish, and no bucket");
+            console.result(&json!({ "synced": done.is_some() }), || text.to_owned())?;
+        }
+        RepoAnswer::Restored(restored) => {
+            console.warn(&restored.warnings);
+            let packages = crate::notes::plain::counted(restored.packages, "package");
+            let text = || format!("Restored {}, with {packages}", restored.channels.join(", "));
+            console.result(restored, text)?;
         }
     }
     Ok(Exit::done_if(sync_failure.is_none()))

@@ -80,6 +80,7 @@ fn summary(run: RunId, report: &Report, clock: &Clock) -> Markup {
         ("Source", report.source_commit.as_deref().map(short)),
         ("Bump", report.commit.as_deref().map(short)),
         ("Review", report.review.as_ref().map(parts::review)),
+        ("Job", report.far_job().map(|state| html! { (state) })),
         // Until then the tag is only a plan.
         ("Tag", report.tag.clone().filter(|_| report.outcome == Outcome::Released).map(code)),
     ];

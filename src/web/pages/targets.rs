@@ -10,7 +10,7 @@ pub fn list(run: RunId, report: &Report) -> Markup {
         ul.rows.marked.targets {
             @for target in report.named_targets() {
                 @let mark = match target.outcome {
-                    TargetOutcome::Waiting => Mark::Pending,
+                    TargetOutcome::Waiting | TargetOutcome::Queued => Mark::Pending,
                     TargetOutcome::Running => Mark::Busy,
                     TargetOutcome::Stopped => Mark::Stopped,
                     TargetOutcome::Failed => Mark::Bad,

@@ -1,44 +1,17 @@
 //! Real SSH and HTTPS servers on loopback.
 
-use std::net::{TcpListener, TcpStream};
+use crate::support::{Background, Ran};
+use std::net::TcpListener;
 
 use crate::support::library::Library;
-use crate::support::{Background, Ran, wait_until};
+use crate::support::servers::{serve, sshd};
 
-/// Starts a server that can't be given port 0 on a port that was free a moment ago.
-fn serve(lib: &Library, script: &str) -> (Background, u16) {
-    for _ in 0..5 {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let mut server = lib.start_command(
-            "server",
-            lib.command("sh").args(["-ec", script]).env("PORT", port.to_string()),
-        );
-        let mut died = false;
-        wait_until("the server listens", || {
-            died = server.0.try_wait().unwrap().is_some();
-            died || TcpStream::connect(("127.0.0.1", port)).is_ok()
-        });
-        if !died {
-            return (server, port);
-        }
-    }
-    panic!("the server does not start: {}", lib.read("server.err"));
-}
-
-fn sshd(lib: &Library) -> (Background, u16) {
-    lib.sh(r#"for key in host id stranger; do ssh-keygen -qt ed25519 -N '' -f $key; done; mkdir -p /run/sshd
-        printf 'restrict,command="git-shell -c \\"$SSH_ORIGINAL_COMMAND\\"" %s\n' "$(cat id.pub)" >authorized"#);
-    serve(
-        lib,
-        r#"exec /usr/sbin/sshd -D -e -f /dev/null -h "$PWD/host" -o ListenAddress=127.0.0.1:$PORT -o PidFile=none \
-        -o AuthorizedKeysFile="$PWD/authorized" -o StrictModes=no -o PasswordAuthentication=yes"#,
-    )
-}
+const ONLY_GIT: &str = r#"restrict,command="git-shell -c \"$SSH_ORIGINAL_COMMAND\"" "#;
 
 #[test]
 fn ssh_works_without_a_home_and_bad_keys_fail_in_sshs_words_without_a_prompt() {
     let lib = Library::new();
-    let (_server, port) = sshd(&lib);
+    let (_server, port) = sshd(&lib, ONLY_GIT);
     lib.edit(
         "config.toml",
         "\"lib.git\"",

@@ -3,6 +3,7 @@
 pub mod debian;
 pub mod distributions;
 pub mod library;
+pub mod servers;
 pub mod systems;
 
 use std::path::{Path, PathBuf};
@@ -45,11 +46,11 @@ impl Scratch {
         self.write(relative, self.read(relative) + text);
     }
 
-    /// A command in this folder that sees nothing of the user's own setup. `$DEBWRIGHT` is the program.
+    /// A command in this folder that sees nothing of the user's own setup. `$DEBWRIGHT` is the
+    /// program, and the folder `commands` is first on `PATH`.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(self.0.path()).env_clear().stdin(Stdio::null()).envs([
-            ("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"),
             ("LC_ALL", "C.UTF-8"),
             ("DEBWRIGHT", PROGRAM),
             ("GIT_CONFIG_NOSYSTEM", "1"),
@@ -58,6 +59,8 @@ impl Scratch {
             ("GIT_COMMITTER_NAME", "Developer"),
             ("GIT_COMMITTER_EMAIL", "developer@example.com"),
         ]);
+        let system = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+        command.env("PATH", format!("{}:{system}", self.path("commands").display()));
         command.env("HOME", self.0.path());
         command
     }

@@ -1,0 +1,228 @@
+//! What the bucket holds of one repository, and whether we may write over it. It reads only the
+//! channels' heads and catalogs, so its requests do not grow with the pool.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+
+use super::ledger::Ledger;
+use crate::apt::bucket::{Bucket, header};
+use crate::apt::catalog::Catalog;
+use crate::apt::head::{self, Head};
+use crate::apt::keys::{self, PUBLIC_KEY};
+use crate::apt::place::Place;
+use crate::apt::settings::Settings;
+use crate::apt::suite::{self, CATALOG, DISTS, Suite};
+use crate::base::error::Transient;
+use crate::model::Channel;
+use crate::sign::openpgp::Certificate;
+
+/// Paths from the top, each with its hash and its size.
+pub type Files = BTreeMap<String, (String, u64)>;
+
+/// A channel's head in the bucket.
+pub struct Served {
+    pub sha256: String,
+    pub tag: String,
+    /// apt takes a head with the same modification second to be unchanged.
+    pub not_before: Instant,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    /// All that our channels name, with `key.asc` and without their heads.
+    pub ours: Files,
+    /// The same for the bucket's.
+    pub theirs: Files,
+    /// Of our channels, by path, each with what the bucket has there.
+    pub heads: BTreeMap<String, Option<Served>>,
+}
+
+struct Surveyor<'a> {
+    settings: Settings,
+    top: &'a Bucket,
+    keys: &'a [Certificate],
+    ledger: &'a Ledger,
+}
+
+impl Survey {
+    /// Of all repositories. Fails if any in the bucket is not ours, or is ahead of ours.
+    pub fn take(settings: &Settings, top: &Bucket, ledger: &Ledger) -> Result<Self> {
+        let keys =
+            &Vec::from_iter(keys::own_keys(settings)?.into_iter().map(|key| key.certificate));
+        let mut survey = Self::default();
+        for settings in settings.all() {
+            Surveyor { settings, top, keys, ledger }.add_to(&mut survey)?;
+        }
+        Ok(survey)
+    }
+}
+
+impl Surveyor<'_> {
+    fn add_to(&self, survey: &mut Survey) -> Result<()> {
+        let (prefix, suites) = (self.settings.folder(), suite::read_all(&self.settings.dir)?);
+        let listed = self.top.list(&format!("{prefix}{DISTS}/"), true)?;
+        let mut folders = BTreeSet::from_iter(listed.into_iter().map(|folder| folder.path));
+        let mut has_our_head = false;
+        for ours in &suites {
+            let folder = format!("{prefix}{DISTS}/{}/", ours.channel);
+            let head = ours.head.as_ref().context("a channel has no head")?;
+            self.add_files(&mut survey.ours, &folder, head, &ours.catalog);
+            folders.remove(&folder);
+            let served = self.compare(ours, head, &folder, &mut survey.theirs)?;
+            has_our_head |= served.is_some();
+            survey.heads.insert(folder + head::NAME, served);
+        }
+        for folder in folders {
+            let Some((_, bytes)) = self.read_head(&folder)? else { continue };
+            let channel =
+                folder.trim_end_matches('/').rsplit('/').next().and_then(|it| it.parse().ok());
+            self.ours_in(&bytes, &channel.unwrap_or_default(), &folder)?;
+            return Err(self.ahead(&folder, "we have no such channel"));
+        }
+        if suites.is_empty() {
+            return Ok(());
+        }
+
+        let path = format!("{prefix}{PUBLIC_KEY}");
+        let entry = |bytes: &[u8]| (head::sha256(bytes), bytes.len() as u64);
+        let ours = keys::published_keys(&self.settings)?.unwrap_or_default().0;
+        survey.ours.insert(path.clone(), entry(ours.as_bytes()));
+        if let Some(theirs) = self.place().read_if_there(&path, keys::MAX_PUBLIC_KEYS)? {
+            let is_ours = |key: &Certificate| {
+                self.keys.iter().any(|it| it.fingerprint() == key.fingerprint())
+            };
+            if !has_our_head
+                && !Certificate::parse_all(&theirs).is_ok_and(|it| it.iter().any(is_ours))
+            {
+                return Err(self.not_ours(&path));
+            }
+            survey.theirs.insert(path, entry(&theirs));
+        }
+        Ok(())
+    }
+
+    fn place(&self) -> Place {
+        Place::Bucket(self.top.clone().into())
+    }
+
+    fn add_files(&self, files: &mut Files, folder: &str, head: &Head, catalog: &Catalog) {
+        let prefix = self.settings.folder();
+        for package in catalog.packages() {
+            files.insert(
+                format!("{prefix}{}", package.file),
+                (package.sha256.clone(), package.size),
+            );
+        }
+        for index in &head.contents.indexes {
+            for name in [index.by_hash(), index.path.clone()] {
+                files.insert(format!("{folder}{name}"), (index.sha256.clone(), index.size));
+            }
+        }
+    }
+
+    fn read_head(&self, folder: &str) -> Result<Option<(Served, Vec<u8>)>> {
+        let Some(response) = self.top.get(&format!("{folder}{}", head::NAME))? else {
+            // Other tools write this one, and perhaps no other.
+            let release = format!("{folder}Release");
+            return match self.top.head(&release)? {
+                Some(_) => Err(self.not_ours(&release)),
+                None => Ok(None),
+            };
+        };
+        let time = |name| httpdate::parse_http_date(header(&response, name)?).ok();
+        let is_new = time("date") <= time("last-modified");
+        let not_before = Instant::now() + Duration::from_secs(is_new.into());
+        let tag = header(&response, "etag").context("the endpoint gives no ETag")?.to_owned();
+        let mut bytes = Vec::new();
+        if let Err(error) = response.take(head::MAX_SIZE).read_to_end(&mut bytes) {
+            bail!(Transient(format!("cannot read {}: {error}", self.top.address(folder))));
+        }
+        Ok(Some((Served { sha256: head::sha256(&bytes), tag, not_before }, bytes)))
+    }
+
+    fn ours_in(&self, bytes: &[u8], channel: &Channel, folder: &str) -> Result<Head> {
+        let is_known = self.ledger.heads.contains(&head::sha256(bytes));
+        let head =
+            Head::parse(bytes, channel).ok().filter(|it| is_known || it.is_signed_by(self.keys));
+        head.ok_or_else(|| self.not_ours(&format!("{folder}{}", head::NAME)))
+    }
+
+    fn compare(
+        &self,
+        ours: &Suite,
+        our_head: &Head,
+        folder: &str,
+        theirs: &mut Files,
+    ) -> Result<Option<Served>> {
+        let Some((served, bytes)) = self.read_head(folder)? else { return Ok(None) };
+        if Head::parse(&bytes, &ours.channel).is_ok_and(|it| it.message == our_head.message) {
+            self.add_files(theirs, folder, our_head, &ours.catalog);
+            return Ok(Some(served));
+        }
+        let head = self.ours_in(&bytes, &ours.channel, folder)?;
+        let index = head.contents.indexes.iter().find(|index| index.path == CATALOG);
+        let index = index.ok_or_else(|| self.not_ours(&format!("{folder}{}", head::NAME)))?;
+        let catalog = Catalog::parse(
+            &self.place().read_index(&format!("{folder}{}", index.by_hash()), index)?,
+        )?;
+
+        let date = head.contents.date;
+        if let Some(why) = news(&catalog, &ours.catalog) {
+            return Err(self.ahead(folder, &why));
+        // One in the future is from a wrong clock, which `repo sign --force` has put right.
+        } else if our_head.contents.date < date && date <= Timestamp::now() {
+            return Err(self.ahead(folder, &format!("it was signed later, at {date}")));
+        }
+        self.add_files(theirs, folder, &head, &catalog);
+        Ok(Some(served))
+    }
+
+    fn not_ours(&self, path: &str) -> anyhow::Error {
+        anyhow::anyhow!(
+            "{} is not ours: debwright did not write it with one of our signing keys. Nothing was written; give apt.s3.url a prefix of its own",
+            self.top.address(path)
+        )
+    }
+
+    fn ahead(&self, folder: &str, why: &str) -> anyhow::Error {
+        let (top, address) = (self.settings.top.display(), self.top.address(""));
+        anyhow::anyhow!(
+            "{} is ahead of ours: {why}. Nothing was written. Another machine publishes there, or {top} is from an older backup. To go on from the bucket's, move {top} away and run `debwright repo restore {}`. To give that up, delete its InRelease",
+            self.top.address(folder.trim_end_matches('/')),
+            address.trim_end_matches('/')
+        )
+    }
+}
+
+/// Something that has happened in their channel and not in ours. Dates cannot tell that: an older
+/// backup gets a later date with its next release.
+fn news(theirs: &Catalog, ours: &Catalog) -> Option<String> {
+    if let Some(gone) =
+        theirs.withdrawn.iter().find(|it| !ours.has_withdrawn(&it.project, &it.version))
+    {
+        return Some(format!("it has withdrawn {} {}", gone.project, gone.version));
+    }
+    let known = BTreeSet::from_iter(ours.hashes());
+    for (project, releases) in &theirs.projects {
+        // We remember only so many of the files that have left.
+        let oldest = ours.releases(project).first().map(|release| &release.version);
+        for release in
+            releases.iter().filter(|it| oldest.is_none_or(|oldest| it.version >= *oldest))
+        {
+            let is_known =
+                release.packages.iter().all(|it| known.contains(&(&it.file, &it.sha256)));
+            if !is_known && !ours.has_withdrawn(project, &release.version) {
+                return Some(format!(
+                    "it has a release of {project} {} that we lack",
+                    release.version
+                ));
+            }
+        }
+    }
+    let keyring = |catalog: &Catalog| catalog.keyring.as_ref().map(|it| it.package.version.clone());
+    (keyring(theirs) > keyring(ours)).then(|| "it has newer keys".to_owned())
+}

@@ -1,0 +1,23 @@
+//! Mistakes in the tables for executors.
+
+use crate::support::library::{CONFIG, Library};
+
+#[test]
+fn each_mistake_is_named_with_its_line() {
+    let library = Library::new();
+    for (tables, words) in [
+        ("[executor.a]", "an executor needs `slurm`"),
+        ("[executor.a]\nslurm = []\ncommand = ['ssh']", "not both"),
+        ("[executor.a]\ncommand = []", "`command` begins with a program"),
+        ("[executor.a]\nslurm = ['--output=log']", "may not label or redirect"),
+        ("[executor.a]\nslurm = ['--export=ALL']", "set variables in build.env"),
+        ("[executor.a]\nslurm = []\njobs = 0", "jobs = ..."),
+        ("[executor.a]\nslurm = []\ndir = 'work'", "write its whole path"),
+        ("[executor.a]\nslurm = []\nprogramm = 'x'", "`program`"),
+        ("[project.tiny.verify]\nexecutor = 'gpu'", "there is no [executor.gpu] table"),
+        ("[project.tiny.on.arm64]\nexecutor = 'arm'", "there is no [executor.arm] table"),
+    ] {
+        library.write("config.toml", format!("{CONFIG}{tables}\n"));
+        library.run("status").exits(2).says(words).says("config.toml:");
+    }
+}

@@ -1,0 +1,29 @@
+//! What comes back from a job is checked.
+
+use crate::support::library::Library;
+
+#[test]
+fn nothing_that_was_tampered_with_is_published() {
+    let library = Library::through(r#"exec 3<&0; python3 tamper.py $(cat change) < <("$@" <&3)"#);
+    library.write("tamper.py", include_str!("tamper.py"));
+    for (change, words) in [
+        ("name", "that is no package's name"),
+        ("hash", "it has not the hash that was announced"),
+        ("size", "has not the size that was announced"),
+        ("content", "the file holds libtiny"),
+        ("question", "a file that is not meant for it"),
+        ("endless", "over the limit"),
+        ("cut", "ended without a result"),
+        ("verdict", "has not answered with the checks"),
+    ] {
+        library.write("change", change);
+        library.run("release").exits(1).says(words).says("(far)");
+        assert_eq!(
+            library.sh("find . -name 'planted*' -o -name 'libc6*' -o -name pool"),
+            "",
+            "{change}"
+        );
+    }
+    library.write("change", "none");
+    assert_eq!(library.packaged_build(&library.release("")), 1918);
+}

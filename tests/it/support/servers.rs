@@ -1,0 +1,37 @@
+//! Real servers on loopback.
+
+use std::net::{TcpListener, TcpStream};
+
+use super::library::Library;
+use super::{Background, wait_until};
+
+/// Starts a server that can't be given port 0 on a port that was free a moment ago.
+pub fn serve(lib: &Library, script: &str) -> (Background, u16) {
+    for _ in 0..5 {
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let mut server = lib.start_command(
+            "server",
+            lib.command("sh").args(["-ec", script]).env("PORT", port.to_string()),
+        );
+        let mut died = false;
+        wait_until("the server listens", || {
+            died = server.0.try_wait().unwrap().is_some();
+            died || TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        if !died {
+            return (server, port);
+        }
+    }
+    panic!("the server does not start: {}", lib.read("server.err"));
+}
+
+/// It lets in the key `id`, with these options of `authorized_keys`.
+pub fn sshd(lib: &Library, options: &str) -> (Background, u16) {
+    lib.sh("for key in host id stranger; do ssh-keygen -qt ed25519 -N '' -f $key; done; mkdir -p /run/sshd");
+    lib.write("authorized", options.to_owned() + &lib.read("id.pub"));
+    serve(
+        lib,
+        r#"exec /usr/sbin/sshd -D -e -f /dev/null -h "$PWD/host" -o ListenAddress=127.0.0.1:$PORT -o PidFile=none \
+        -o AuthorizedKeysFile="$PWD/authorized" -o StrictModes=no -o PasswordAuthentication=yes"#,
+    )
+}
