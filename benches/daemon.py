@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import projects
+import servers
 from measure import Bench, expect
 from report import Figure, Result, under
 
@@ -40,22 +41,11 @@ def idle(bench: Bench) -> Result:
         config += f'[project.gpu{number}]\nschedule = "{number % 60} {hour} * * *"'
         config += projects.project(f"gpu{number}", "library")
     bench.write("config.toml", config)
-    log = bench.folder / "log"
-    with log.open("wb") as output:
-        daemon = subprocess.Popen(
-            [bench.program, "daemon"], cwd=bench.folder, env=bench.env, stdout=output, stderr=output
-        )
-    try:
-        while daemon.poll() is None and not (bench.folder / "state/daemon.sock").exists():
-            time.sleep(0.05)
-        expect(daemon.poll() is None, f"the daemon ended: {log.read_text()}")
+    with servers.daemon(bench) as pid:
         bench.sh('"$DEBWRIGHT" status')
-        figures = watch(daemon.pid, f"the idle daemon with {PROJECTS} projects")
+        figures = watch(pid, f"the idle daemon with {PROJECTS} projects")
         bench.sh(f'seq -f gpu%g 0 {PROJECTS - 1} | xargs -n 1 "$DEBWRIGHT" release')
-        figures += watch(daemon.pid, "the same after a release of each")
-    finally:
-        daemon.terminate()
-        daemon.wait()
+        figures += watch(pid, "the same after a release of each")
     return Result(figures, [])
 
 

@@ -12,6 +12,7 @@ import daemon
 import packing
 import publishing
 import releasing
+import remote
 import report
 from measure import CACHE, Bench, Failed
 
@@ -28,6 +29,9 @@ ROWS: dict[str, Callable[[Bench], report.Result]] = {
     "gates-root": lambda bench: releasing.gates(bench, with_root=True),
     "target": releasing.target,
     "stack": releasing.stack,
+    "remote": remote.job,
+    "many-jobs": remote.many_jobs,
+    "s3": remote.s3,
     "memory-zstd": lambda bench: packing.memory(bench, "zstd", 100),
     "memory-xz": lambda bench: packing.memory(bench, "xz", 400),
     "idle": daemon.idle,

@@ -64,7 +64,7 @@ class Bench:
         """The same for both sides, and without the user's git, GnuPG or debhelper settings."""
         proxies = {name: value for name, value in os.environ.items() if name.endswith("_proxy")}
         return proxies | {
-            "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
+            "PATH": f"{self.folder}/commands:/usr/sbin:/usr/bin:/sbin:/bin",
             "HOME": str(self.folder),
             "LC_ALL": "C.UTF-8",
             "DEBWRIGHT": self.program,

@@ -55,6 +55,17 @@ run = ['cp -a stage/. "$DESTDIR"']
 [project.{name}.package]{PACKAGE_TABLE}"""
 
 
+def small_library(bench: Bench, name: str, then: str = "true") -> str:
+    """Makes `NAME.git` with one C file, and returns its tables. `then` ends the build."""
+    bench.write(f"{name}/versions.hpp", f"#define {MACRO} 1\n")
+    bench.write(f"{name}/lib.c", f"int {name}(void) {{ return 1; }}\n")
+    bench.sh(f"""git init -q --bare -b main {name}.git; cd {name}
+        git init -q -b main; git add .; git commit -qm Start; git push -q ../{name}.git main""")
+    soname = f"lib{name}x.so.1"
+    build = f'mkdir -p "$DESTDIR$LIBDIR"; cc -shared -Wl,-soname,{soname} -o "$DESTDIR$LIBDIR/{soname}" lib.c'
+    return project(name, name).replace('cp -a stage/. "$DESTDIR"', f"{build}; {then}")
+
+
 def configure(bench: Bench, name: str, more: str) -> str:
     """Writes a config for `NAME.git`, with a state folder of its own, and returns its name."""
     bench.write(f"{name}.toml", f'state_dir = "{name}.state"{project("hsakmt", name)}{more}')

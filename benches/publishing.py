@@ -76,9 +76,9 @@ class Packages:
         script = f'"$DEBWRIGHT" -c import.toml repo add {self.folder}/*.deb'
         return Side(f"{self.count:,} at once", shell(script), lambda: self.bench.sh("rm -rf import"))
 
-    def ours(self, name: str) -> Side:
+    def ours(self, name: str, tables: str = "") -> Side:
         config, state = f"apt-{self.count}.toml", f"state-{self.count}"
-        self.bench.write(config, f'state_dir = "{state}"\n')
+        self.bench.write(config, f'state_dir = "{state}"\n{tables}')
         self.bench.sh(f'"$DEBWRIGHT" -c {config} repo add {self.folder}/*.deb')
         return self.side(name, self.bench.debwright(config, "repo add new.deb"), f"{state}/apt")
 

@@ -91,34 +91,40 @@ def gates(bench: Bench, with_root: bool) -> Result:
     return Result([under(work, added, 3, " s")], [on, off])
 
 
+def in_distributions(bench: Bench, name: str, count: int, executor: str = "") -> Side:
+    """Distributions that differ only in name, one job at a time. The build only copies.
+
+    `executor` has the keys of an executor's table.
+    """
+    names, gates = ["first1", "second2"][:count], {"symbols", "install", "develop", "upgrade", "purge"}
+    projects.create(bench, name)
+    tables = "".join(f"[distribution.{one}]\n{suite_and_sources(bench)}" for one in names)
+    keys = f"distributions = {names}"
+    if executor:
+        tables, keys = f"{tables}[executor.far]\n{executor}", f'{keys}\nexecutor = "far"'
+    project = projects.project("hsakmt", name).replace(
+        "run = ", 'packages = ["cmake", "libdrm-dev", "libnuma-dev"]\nrun = '
+    )
+    bench.write(
+        f"{name}.toml",
+        f'state_dir = "{name}.state"\nparallel_builds = 1\n{tables}[project.hsakmt]\n{keys}{project}',
+    )
+    bench.sh(f'for call in "root create" release; do "$DEBWRIGHT" -c {name}.toml $call; done')
+
+    def check(out: str) -> None:
+        outcome("released")(out)
+        for one in json.loads(out)["targets"]:
+            ran = {it["name"] for it in one["checks"] if it["status"] != "skipped"}
+            expect(ran >= gates, f"of {gates}, only {ran} ran")
+            expect(bool(one.get("node")) == bool(executor), f"it ran on {one.get('node')}")
+
+    argv = bench.debwright(f"{name}.toml", "release")
+    return Side(name, argv, lambda: projects.commit(bench, name, 1), check)
+
+
 def target(bench: Bench) -> Result:
-    """Distributions that differ only in name, one job at a time. The build only copies."""
-    names, gates = ["first1", "second2"], {"symbols", "install", "develop", "upgrade", "purge"}
-
-    def side(count: int) -> Side:
-        name = f"targets-{count}"
-        projects.create(bench, name)
-        tables = "".join(f"[distribution.{one}]\n{suite_and_sources(bench)}" for one in names)
-        project = projects.project("hsakmt", name).replace(
-            "run = ", 'packages = ["cmake", "libdrm-dev", "libnuma-dev"]\nrun = '
-        )
-        bench.write(
-            f"{name}.toml",
-            f'state_dir = "{name}.state"\nparallel_builds = 1\n{tables}'
-            f"[project.hsakmt]\ndistributions = {names[:count]}{project}",
-        )
-        bench.sh(f'for call in "root create" release; do "$DEBWRIGHT" -c {name}.toml $call; done')
-
-        def check(out: str) -> None:
-            outcome("released")(out)
-            for one in json.loads(out)["targets"]:
-                ran = {it["name"] for it in one["checks"] if it["status"] != "skipped"}
-                expect(ran >= gates, f"of {gates}, only {ran} ran")
-
-        argv = bench.debwright(f"{name}.toml", "release")
-        return Side(name, argv, lambda: projects.commit(bench, name, 1), check)
-
-    two, one = bench.compare(side(2), side(1), pairs=7)
+    sides = [in_distributions(bench, f"targets-{count}", count) for count in (2, 1)]
+    two, one = bench.compare(*sides, pairs=7)
     added = statistics.median(a - b for a, b in zip(two.walls, one.walls, strict=True))
     return Result([under("what one more target adds to a release of S", added, 5, " s")], [two, one])
 
@@ -154,19 +160,13 @@ def stack(bench: Bench) -> Result:
     """A chain, so that no two projects are looked at side by side."""
     count = 50
 
-    def tables(number: int, name: str, needs: list[str]) -> str:
-        bench.write(f"{name}/versions.hpp", f"#define {MACRO} 1\n")
-        bench.write(f"{name}/lib.c", f"int link{number}(void) {{ return 1; }}\n")
-        bench.sh(f"""git init -q --bare -b main {name}.git; cd {name}
-            git init -q -b main; git add .; git commit -qm Start; git push -q ../{name}.git main""")
-        soname = f"liblink{number}x.so.1"
-        build = f'mkdir -p "$DESTDIR$LIBDIR"; cc -shared -Wl,-soname,{soname} -o "$DESTDIR$LIBDIR/{soname}" lib.c'
-        project = projects.project(name, name).replace('cp -a stage/. "$DESTDIR"', build)
+    def tables(name: str, needs: list[str]) -> str:
+        project = projects.small_library(bench, name)
         return f"[project.{name}]\nneeds = {needs}{project}{NO_GATES.replace('hsakmt', name)}\n"
 
-    chain = [tables(it, f"link{it}", [f"link{it - 1}"] if it else []) for it in range(count)]
+    chain = [tables(f"link{it}", [f"link{it - 1}"] if it else []) for it in range(count)]
     bench.write("stack.toml", 'state_dir = "stack.state"\n' + "".join(chain))
-    bench.write("single.toml", 'state_dir = "single.state"\n' + tables(0, "single", []))
+    bench.write("single.toml", 'state_dir = "single.state"\n' + tables("single", []))
     bench.sh("""for night in $(seq 32); do
         "$DEBWRIGHT" -c stack.toml release --all; "$DEBWRIGHT" -c single.toml release; done""")
 

@@ -152,7 +152,9 @@ fn place(package: &Artifact, expected: &Expected) -> Result<PathBuf> {
             && package.distribution.as_ref() == expected.target.distribution(),
         "it is for another target"
     );
-    let file = format!("{name}_{version}_{architecture}.deb");
+    // Ubuntu's debug packages end so.
+    let end = if package.path.extension() == Some("ddeb".as_ref()) { "ddeb" } else { "deb" };
+    let file = format!("{name}_{version}_{architecture}.{end}");
     ensure!(package.path.file_name() == Some(file.as_ref()), "its file is not called {file}");
     Ok(expected.out.join(file))
 }
@@ -176,6 +178,8 @@ mod tests {
             place(&serde_json::from_value(package).unwrap(), &expected).map_err(|it| it.to_string())
         };
         assert_eq!(place_with("size", json!(5)), Ok("/out/liba1_1.0+7-1_amd64.deb".into()));
+        let debug = "/out/liba1_1.0+7-1_amd64.ddeb";
+        assert_eq!(place_with("path", json!(debug)), Ok(debug.into()));
         for (key, value, why) in [
             ("name", json!("../keys/a"), "no package's name"),
             ("path", json!("/far/manifest.json"), "its file is not called"),

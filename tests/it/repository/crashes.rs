@@ -3,12 +3,6 @@
 use super::channels::{events, journal, project};
 use super::*;
 
-#[track_caller]
-fn kill(scratch: &Scratch, call: &str, point: &str) {
-    let killed = Ran::of(scratch.debwright(call).env("DEBWRIGHT_KILL_AT", point));
-    assert_eq!(killed.code, None, "not killed at {point}: {killed}");
-}
-
 const BEFORE_COMMIT: [&str; 7] = [
     "apt-package-copied",
     "apt-package-placed",

@@ -7,7 +7,9 @@ mod crashes;
 mod keys;
 mod losses;
 mod releases;
+mod restoring;
 mod retention;
+mod s3;
 mod server;
 
 use crate::support::{Ran, Scratch};
@@ -119,4 +121,10 @@ fn quiet(ran: Ran) -> Ran {
     };
     assert!(!lines.any(loud), "{ran}");
     ran
+}
+
+#[track_caller]
+fn kill(scratch: &Scratch, call: &str, point: &str) {
+    let killed = Ran::of(scratch.debwright(call).env("DEBWRIGHT_KILL_AT", point));
+    assert_eq!(killed.code, None, "not killed at {point}: {killed}");
 }

@@ -109,15 +109,7 @@ impl Machine {
 
     /// Serves the library over SSH, and gives the service a deploy key as docs/service.md says.
     pub fn serve_over_ssh(&self) {
-        let packages = debian::cached(
-            "debs-sshd",
-            &format!(
-                r#"apt-get -qq install --download-only --no-install-recommends openssh-server \
-                    -o APT::Sandbox::User=root -o Debug::NoLocking=1 -o Dir::Cache::archives="$OUT" \
-                    -o Dir::Cache::pkgcache= -o Dir::State::status={}/var/lib/dpkg/status"#,
-                debian::bookworm().display()
-            ),
-        );
+        let packages = debian::download_for_bookworm("openssh-server");
         // With these files in place, the package makes only the host key that is quick to make.
         self.sh(&format!(
             r#"mkdir -p /etc/ssh ~/.ssh; touch /etc/ssh/ssh_host_{{rsa,ecdsa}}_key

@@ -2,6 +2,7 @@
 
 mod builds;
 mod confinement;
+mod executors;
 mod landing;
 mod lifecycle;
 mod machine;

@@ -4,7 +4,7 @@ use super::machine::{Machine, cached_inside};
 use crate::support::distributions::small_mirror;
 
 #[test]
-fn the_service_makes_and_prunes_layers_by_itself() {
+fn the_service_makes_and_prunes_layers_by_itself_and_releases_through_slurm() {
     let machine = Machine::with_package();
     machine.sh(&format!("cp -a {} /srv/mirror", cached_inside(&small_mirror())));
     let (library, mirror) = (&machine.library, "/srv/mirror");
@@ -30,8 +30,12 @@ fn the_service_makes_and_prunes_layers_by_itself() {
     assert!(!depends().contains("libnuma1"));
 
     library.edit("config.toml", "packages = []", "packages = ['libnuma-dev']");
+    machine.start_slurm();
+    library.set("executor.cluster", "slurm = []");
+    library.set("project.tiny", "executor = 'cluster'");
     machine.reload();
     assert!(depends().contains("libnuma1"));
+    assert_eq!(machine.json("show 2")["targets"][0]["node"], "localhost");
     let roots =
         machine.sh("cd ~debwright/distributions; ls -d */*/*/*-*; find . ! -user debwright");
     assert_eq!(roots.lines().count(), 2, "one bare root and one layer: {roots}");

@@ -50,6 +50,19 @@ pub fn download(packages: &str) -> PathBuf {
     )
 }
 
+/// A folder with these packages, and all that they need beyond [`bookworm`].
+pub fn download_for_bookworm(packages: &str) -> PathBuf {
+    cached(
+        "debs",
+        &format!(
+            r#"apt-get -qq install --download-only --no-install-recommends {packages} \
+                -o APT::Sandbox::User=root -o Debug::NoLocking=1 -o Dir::Cache::archives="$OUT" \
+                -o Dir::Cache::pkgcache= -o Dir::State::status={}/var/lib/dpkg/status"#,
+            bookworm().display()
+        ),
+    )
+}
+
 /// A folder that `script` fills once, as `$OUT`.
 pub fn cached(name: &str, script: &str) -> PathBuf {
     use sha2::Digest;

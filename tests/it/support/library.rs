@@ -184,6 +184,18 @@ impl Library {
         });
     }
 
+    /// A daemon that is ready. It logs to `daemon.err`.
+    pub fn daemon(&self) -> Background {
+        let mut daemon = self.start("daemon", "daemon");
+        wait_until("the daemon is ready", || {
+            assert!(daemon.0.try_wait().unwrap().is_none(), "{}", self.read("daemon.err"));
+            self.read("daemon.err").contains("started with")
+        });
+        daemon
+    }
+}
+
+impl Scratch {
     /// The program in the background, with its outputs in `<name>.out` and `<name>.err`.
     pub fn start(&self, name: &str, arguments: &str) -> Background {
         self.start_command(name, &mut self.debwright(arguments))
@@ -193,15 +205,5 @@ impl Library {
         let file =
             |end| Stdio::from(std::fs::File::create(self.path(&format!("{name}.{end}"))).unwrap());
         Background::start(command.stdout(file("out")).stderr(file("err")))
-    }
-
-    /// A daemon that is ready. It logs to `daemon.err`.
-    pub fn daemon(&self) -> Background {
-        let mut daemon = self.start("daemon", "daemon");
-        wait_until("the daemon is ready", || {
-            assert!(daemon.0.try_wait().unwrap().is_none(), "{}", self.read("daemon.err"));
-            self.read("daemon.err").contains("started with")
-        });
-        daemon
     }
 }

@@ -3,10 +3,10 @@
 use std::net::{TcpListener, TcpStream};
 
 use super::library::Library;
-use super::{Background, wait_until};
+use super::{Background, Scratch, wait_until};
 
 /// Starts a server that can't be given port 0 on a port that was free a moment ago.
-pub fn serve(lib: &Library, script: &str) -> (Background, u16) {
+pub fn serve(lib: &Scratch, script: &str) -> (Background, u16) {
     for _ in 0..5 {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let mut server = lib.start_command(

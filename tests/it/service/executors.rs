@@ -1,0 +1,63 @@
+//! Executors and devices under the installed unit.
+
+use super::machine::{Machine, cached_inside};
+use crate::support::debian;
+
+const SLURM: &str = "ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+SlurmUser=slurm
+StateSaveLocation=/var/lib/slurm/slurmctld
+SlurmdSpoolDir=/var/lib/slurm/slurmd
+ProctrackType=proctrack/linuxproc
+MailProg=/bin/true
+SlurmdParameters=config_overrides
+NodeName=localhost NodeAddr=127.0.0.1
+PartitionName=build Nodes=ALL Default=YES State=UP
+";
+
+impl Machine {
+    /// Debian's Slurm, with this machine as its one node.
+    pub fn start_slurm(&self) {
+        let packages =
+            debian::download_for_bookworm("slurmctld slurmd slurm-client munge iproute2");
+        self.library.write("slurm.conf", SLURM);
+        self.sh(&format!(
+            "mkdir /etc/slurm; cp /mnt/slurm.conf /etc/slurm; dpkg -i {}/*.deb
+            hostname localhost; ip address add 127.0.0.2/8 dev lo
+            systemctl restart munge slurmctld slurmd
+            timeout 60 sh -c 'until sinfo -h -t idle | grep -q localhost; do sleep 0.2; done'",
+            cached_inside(&packages)
+        ));
+    }
+}
+
+#[test]
+fn the_drop_in_that_check_prints_gives_smoke_tests_their_devices() {
+    let machine = Machine::with_package();
+    machine.serve_from_state_folder();
+    machine
+        .sh("mkdir /dev/cards; mknod -m 660 /dev/cards/card0 c 1 5; chgrp video /dev/cards/card0");
+    machine.library.set(
+        "project.tiny.verify",
+        "devices = ['/dev/cards']\nrun = ['head -c1 /dev/cards/card0 >/dev/null']",
+    );
+    machine.reload();
+    // The service can tell the device's group only once it sees the device.
+    for line in ["BindPaths=-/dev/cards", "SupplementaryGroups=video"] {
+        let said = machine.as_user("alice", "debwright --json check").exits(1).says(line).json();
+        let row =
+            said["checks"].as_array().unwrap().iter().find(|it| it["name"] == "service").unwrap();
+        let lines = row["detail"].as_str().unwrap().split_once("[Service]").unwrap().1;
+        machine.library.write("drop-in", format!("[Service]{lines}\n"));
+        machine.sh("mkdir -p /etc/systemd/system/debwright.service.d; cat /mnt/drop-in >>/etc/systemd/system/debwright.service.d/a.conf
+            systemctl daemon-reload; systemctl restart debwright");
+    }
+    let run = machine.json("release");
+    assert!(
+        run["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["name"] == "smoke" && it["status"] == "passed")
+    );
+}
