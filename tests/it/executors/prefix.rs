@@ -143,7 +143,7 @@ fn an_executors_jobs_are_counted_apart_from_local_builds() {
     library.set("project.tiny.commit", "land = 'local'");
     for name in ["a", "b", "local"] {
         let mut tables = format!(
-            "\n[project.tiny]\nchannel = '{name}'{tables}name = '{name}-lib'\nsplit = false\n[project.tiny.commit]\nland = 'local'\n"
+            "\n[project.tiny]\nchannel = '{name}'{tables}name = '{name}-lib'\nsplit = false\n[project.tiny.commit]\nland = 'local'\n[project.tiny.verify]\ninstall = false\n"
         );
         if name == "local" {
             tables = tables.replace("executor = 'far'", "");

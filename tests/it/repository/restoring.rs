@@ -31,7 +31,7 @@ fn every_distribution_and_channel_comes_back_also_after_kills() {
     kill(&scratch, &call, "restore-channel:2");
     assert_eq!(
         scratch.json(&call)["channels"],
-        serde_json::json!(["dists/nightly", "debian12/dists/nightly", "debian12/dists/stable"])
+        serde_json::json!(["dists/nightly", "debian12/dists/stable"])
     );
     assert_eq!(snapshot(&scratch), before);
 

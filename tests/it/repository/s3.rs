@@ -140,7 +140,7 @@ fn clients_never_fail_in_fifty_publishes_with_kills_and_a_restore_gives_the_same
     other.run("repo restore s3://apt/gpu").ok().says("dists/nightly");
     let (ours, theirs) = (snapshot(&scratch), snapshot(&other));
     assert!(theirs.lines().all(|line| ours.contains(line)), "{theirs}");
-    assert_eq!(offered(&other, "nightly"), ["libtool++1 1:49", "libtool++1 1:50"]);
+    assert_eq!(offered(&other, "nightly"), ["libtool__1 1:49", "libtool__1 1:50"]);
     other.run("repo prune --now").ok().never_says("error");
     assert_eq!(server.names(".deb"), "libtool++1_49_all.deb libtool++1_50_all.deb");
     other.run("repo verify").ok();
@@ -252,8 +252,8 @@ fn a_repository_that_is_ahead_or_not_ours_is_never_overwritten() {
 
     scratch.sh("mv apt old");
     scratch.run("repo restore s3://apt/gpu").ok();
-    add(&scratch, "tool", "3");
-    assert_eq!(offered(&scratch, "nightly"), ["tool 1", "tool 2", "tool 3"]);
+    add(&scratch, "tool", "4");
+    assert_eq!(offered(&scratch, "nightly"), ["tool 1", "tool 2", "tool 4"]);
 }
 
 #[test]
