@@ -4,10 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Client, add, deb, kill, offered, quiet, repository, snapshot};
 use crate::support::library::Library;
-use crate::support::servers::serve;
+use crate::support::servers::{MINIO, serve};
 use crate::support::{Background, Ran, Scratch, wait_until};
 
-const MINIO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/minio/bin/minio");
 const PUBLIC: &str = r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":"*","Action":"s3:GetObject","Resource":"arn:aws:s3:::apt/*"}]}"#;
 
 /// The bucket `apt`, which anyone may read.

@@ -29,6 +29,12 @@ impl Machine {
             cached_inside(&packages)
         ));
     }
+
+    pub fn take_service_user_from_node(&self) {
+        self.sh("grep -v ^debwright: /etc/passwd >/etc/slurm/passwd; mkdir /run/systemd/system/slurmd.service.d
+            printf '[Service]\\nBindPaths=/etc/slurm/passwd:/etc/passwd' >/run/systemd/system/slurmd.service.d/a.conf
+            systemctl daemon-reload; systemctl restart slurmd");
+    }
 }
 
 #[test]

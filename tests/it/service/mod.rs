@@ -7,6 +7,7 @@ mod landing;
 mod lifecycle;
 mod machine;
 mod package;
+mod s3;
 mod stacks;
 mod targets;
 mod users;

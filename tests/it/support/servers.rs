@@ -5,6 +5,8 @@ use std::net::{TcpListener, TcpStream};
 use super::library::Library;
 use super::{Background, Scratch, wait_until};
 
+pub const MINIO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/minio/bin/minio");
+
 /// Starts a server that can't be given port 0 on a port that was free a moment ago.
 pub fn serve(lib: &Scratch, script: &str) -> (Background, u16) {
     for _ in 0..5 {
