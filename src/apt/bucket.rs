@@ -185,7 +185,10 @@ impl Bucket {
             }
         };
         // The address holds the signature.
-        let response = answer.map_err(|error| Transient(describe(&error.without_url().into())))?;
+        let response = answer.map_err(|error| {
+            let endpoint = self.bucket.base_url().origin().ascii_serialization();
+            Transient(format!("{endpoint}: {}", describe(&error.without_url().into())))
+        })?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);

@@ -140,7 +140,8 @@ impl Health {
             ensure!(
                 self.has_repository()?,
                 "{earlier_tag} was released before, but {} holds no repository. Restore its key, and \
-                 run `debwright repo restore {}`. To start afresh, run `debwright repo sign`",
+                 run `debwright repo restore {}`. To start afresh, give apt.s3.url an empty prefix \
+                 and run `debwright repo sign`",
                 self.settings.top.display(),
                 s3.url
             );

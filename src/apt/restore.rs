@@ -63,6 +63,13 @@ pub fn restore(
     let list = top.read_if_there(channel_list::NAME, channel_list::MAX_SIZE)?;
     let listed = list.as_deref().map(channel_list::parse).unwrap_or_default();
     if list.is_none() {
+        // Clients get such an address, so it is the one at hand.
+        let name = top.name();
+        if let Some((above, last)) = name.rsplit_once('/')
+            && settings.distributions.keys().any(|it| it.as_str() == last)
+        {
+            bail!("{name} holds only the distribution {last}; restore the whole from {above}");
+        }
         restored.warnings.push(format!(
             "the copy has no {}, so only the projects' channels were looked for; name any other with --channel",
             channel_list::NAME

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::config::apt::{RepositoryName, RepositoryUrl, SigningKey};
+use crate::config::apt::{RepositoryName, SigningKey};
+use crate::config::repository_url::RepositoryUrl;
 use crate::config::s3::S3;
 use crate::config::{Config, StateDir};
 use crate::model::{ArchitectureName, Channel, DistributionName, Stack};

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::head::{self, Head, Index};
 use super::keys::{self, PUBLIC_KEY};
-use super::place::Place;
+use super::place::{Missing, Place};
 use super::repository::Repository;
 use super::signers::{self, KeyExpiry};
 use super::{pool, suite};
@@ -86,10 +86,12 @@ impl Repository {
                 format!("{} must be the folder that holds dists/ and {PUBLIC_KEY}", copy.name())
             })
         };
-        let served = Certificate::parse_all(
-            &place.read(PUBLIC_KEY, keys::MAX_PUBLIC_KEYS).with_context(advice)?,
-        )
-        .with_context(|| format!("{PUBLIC_KEY} holds no public key"))?;
+        let served = match place.read(PUBLIC_KEY, keys::MAX_PUBLIC_KEYS) {
+            Err(error) if error.is::<Missing>() => return Err(error.context(advice())),
+            read => read?,
+        };
+        let served = Certificate::parse_all(&served)
+            .with_context(|| format!("{PUBLIC_KEY} holds no public key"))?;
         let mut verdict = Verdict { channels: channels.clone(), ..Verdict::default() };
         let own = match keys::own_keys(&self.settings) {
             Ok(keys) if !keys.is_empty() => keys.into_iter().map(|key| key.certificate).collect(),
@@ -141,11 +143,17 @@ impl Check<'_> {
         self.note(channel, signature);
         let stale = expected.filter(|expected| expected.message != head.message);
         if let Some(expected) = &stale {
-            self.verdict.problems.push(format!(
-                "{channel}: the served InRelease is stale: it is dated {} and differs from the one \
-                 published at {}. Run `debwright repo sync`, or clear the cache in front of the server",
-                head.contents.date, expected.contents.date
-            ));
+            let (served, ours) = (head.contents.date, expected.contents.date);
+            self.verdict.problems.push(match served > ours {
+                true => format!(
+                    "{channel}: the served InRelease is dated {served}, later than ours of {ours}. \
+                     Another machine publishes there, or our repository is from an older backup"
+                ),
+                false => format!(
+                    "{channel}: the served InRelease is stale: it is dated {served} and differs from the one \
+                     published at {ours}. Run `debwright repo sync`, or clear the cache in front of the server"
+                ),
+            });
         }
         for index in &head.contents.indexes {
             let outcome = self.index(channel, &format!("{folder}/{}", index.by_hash()), index);

@@ -15,6 +15,7 @@ mod problems;
 mod project;
 mod projects;
 mod recipe;
+pub mod repository_url;
 pub mod root;
 pub mod s3;
 pub mod series;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::apt::RepositoryUrl;
+use super::repository_url::RepositoryUrl;
 use crate::base::secret::Source;
 use crate::base::words::checked_string;
 use crate::model::plain_name;

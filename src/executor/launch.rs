@@ -214,10 +214,11 @@ impl Carrier {
             Some(ErrorKind::TimedOut) => {
                 format!("was silent for {}", humantime::format_duration(duplex.silence))
             }
-            Some(_) => {
-                duplex.end(GRACE);
-                "ended without a result".to_owned()
-            }
+            // srun succeeds even when its node dies.
+            Some(_) => match duplex.end(GRACE).filter(|status| !status.success()) {
+                Some(status) => format!("{}, without a result", process::describe(status)),
+                None => "ended without a result".to_owned(),
+            },
         };
         let text = format!("the job {} {how}{}", self.placement.place(), self.last_words(""));
         Error::new(Lost(text.clone())).context(Transient(text))

@@ -105,6 +105,8 @@ impl<'a> Lane<'a> {
         if let Err(error) = &made
             && error.is::<Lost>()
         {
+            // The run takes warnings over only when the step has ended.
+            hear(Said::Remark(&describe(error)))?;
             hear(Said::Warning(format!("started again, since {}", describe(error))))?;
             job.station = None;
             let rebuilt = (step == Step::Package).then(|| job.build(orders, hear)).transpose();

@@ -246,7 +246,7 @@ impl<'a> Planner<'a> {
             }
             let known = repeat.as_ref().map(|repeat| (&repeat.version, &repeat.packages[..]));
             warnings.extend(preflight::try_publish(
-                session.config,
+                session,
                 project,
                 &version,
                 last.as_ref(),

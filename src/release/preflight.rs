@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
 use super::session::Session;
@@ -113,12 +113,13 @@ fn problems_of(
 /// Fails if the repository would not take this version, and returns warnings. `same_build` has the
 /// version and the packages of a run that built the same.
 pub fn try_publish(
-    config: &Config,
+    session: Session,
     project: &Project,
     version: &DebVersion,
     last: Option<&Made>,
     same_build: Option<(&DebVersion, &[Artifact])>,
 ) -> Result<Vec<String>> {
+    let config = session.config;
     let (health, repository) = (Health::new(config), Repository::new(config));
     let mut warnings = health.preflight(Timestamp::now())?;
     if let Some(last) = last {
@@ -136,6 +137,15 @@ pub fn try_publish(
             names.extend(names_at(&target.name.version(version), packages));
         }
         repository.check_rises(&project.name, &project.channel, version, &target.name, &names)?;
+    }
+    if let Some(table) = &config.apt.s3 {
+        match crate::apt::try_bucket(&config.into(), table, session.stop) {
+            // It may be back by the time that the packages are made.
+            Err(error) if error.is::<Transient>() => {
+                warnings.push(format!("{} cannot be read now: {}", table.url, describe(&error)))
+            }
+            tried => tried.with_context(|| format!("{} would not take the release", table.url))?,
+        }
     }
     warnings.extend(odd_suites(config, project));
     if !project.distributions.is_empty()

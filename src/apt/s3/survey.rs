@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::ledger::Ledger;
 use crate::apt::bucket::{Bucket, header};
 use crate::apt::catalog::Catalog;
+use crate::apt::channel_list;
 use crate::apt::head::{self, Head};
 use crate::apt::keys::{self, PUBLIC_KEY};
 use crate::apt::place::Place;
@@ -57,6 +58,9 @@ impl Survey {
         for settings in settings.all() {
             Surveyor { settings, top, keys, ledger }.add_to(&mut survey)?;
         }
+        if survey.heads.values().all(Option::is_none) {
+            Surveyor { settings: settings.clone(), top, keys, ledger }.refuse_other_owner()?;
+        }
         Ok(survey)
     }
 }
@@ -101,6 +105,20 @@ impl Surveyor<'_> {
                 return Err(self.not_ours(&path));
             }
             survey.theirs.insert(path, entry(&theirs));
+        }
+        Ok(())
+    }
+
+    /// Before our first head is there. The prefix may be another's, whose distributions have other
+    /// names than ours; its list of channels tells.
+    fn refuse_other_owner(&self) -> Result<()> {
+        let list = self.place().read_if_there(channel_list::NAME, channel_list::MAX_SIZE)?;
+        for (distribution, channel) in channel_list::parse(&list.unwrap_or_default()) {
+            let prefix = self.settings.of(distribution.as_ref()).folder();
+            let folder = format!("{prefix}{DISTS}/{channel}/");
+            if let Some((_, bytes)) = self.read_head(&folder)? {
+                self.ours_in(&bytes, &channel, &folder)?;
+            }
         }
         Ok(())
     }

@@ -17,6 +17,7 @@ use crate::apt::catalog::{UPDATE_TIME, within};
 use crate::apt::channel_list;
 use crate::apt::place::Place;
 use crate::apt::settings::Settings;
+use crate::apt::suite;
 use crate::base::clock::now;
 use crate::base::error::Transient;
 use crate::base::stop::Stop;
@@ -44,10 +45,21 @@ struct Syncing<'a> {
     survey: Survey,
 }
 
-/// For `check`: fails if a sync would be refused. Writes nothing.
+/// Fails if a sync would be refused. Writes nothing, and takes no lock.
 pub fn try_bucket(settings: &Settings, table: &S3, stop: &Stop) -> Result<()> {
     let bucket = Bucket::new(table, stop)?;
-    Survey::take(settings, &bucket, &Ledger::read(settings, &bucket)).map(drop)
+    let our_heads = || {
+        let heads = settings.all().into_iter().flat_map(|it| suite::read_heads(&it.dir));
+        Vec::from_iter(heads.flatten().map(|(_, head)| head.message))
+    };
+    loop {
+        let before = our_heads();
+        match Survey::take(settings, &bucket, &Ledger::read(settings, &bucket)) {
+            // Another run has published meanwhile, so the bucket may only seem to be ahead.
+            Err(error) if !error.is::<Transient>() && our_heads() != before => {}
+            found => return found.map(drop),
+        }
+    }
 }
 
 /// For the holder of the repository's lock. Returns what was done, in words.

@@ -85,6 +85,8 @@ fn targets_release_with_the_bytes_of_local_builds_though_a_node_dies() {
     );
     let cluster = Cluster::new(library);
     let library = &cluster.library;
+    // This makes the layers, which may take longer than any wait below allows.
+    library.run("release --dry-run").ok();
     cluster.hold_builds();
 
     let mut release = library.debwright("--json release");

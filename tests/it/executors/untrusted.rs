@@ -13,7 +13,7 @@ fn nothing_that_was_tampered_with_is_published() {
         ("content", "the file holds libtiny"),
         ("question", "a file that is not meant for it"),
         ("endless", "over the limit"),
-        ("cut", "ended without a result"),
+        ("cut", "without a result"),
         ("verdict", "has not answered with the checks"),
     ] {
         library.write("change", change);

@@ -26,6 +26,7 @@ fn every_distribution_and_channel_comes_back_also_after_kills() {
     let call = format!("repo restore http://127.0.0.1:{port}/");
     scratch.run(&call).exits(1).says("there is no signing key");
     scratch.sh("cp -a keys state");
+    scratch.run(&format!("{call}debian12/")).exits(1).says("holds only the distribution debian12");
     kill(&scratch, &call, "restore-file:3");
     assert_eq!(offered(&scratch, "nightly"), [""; 0]);
     kill(&scratch, &call, "restore-channel:2");

@@ -256,6 +256,22 @@ fn a_repository_that_is_ahead_or_not_ours_is_never_overwritten() {
 }
 
 #[test]
+fn a_prefix_is_taken_also_if_its_owner_has_other_distributions() {
+    let scratch = repository(
+        "[distribution.debian12]\nsuite = 'bookworm'\n[project.a]\ndistributions = ['debian12']",
+    );
+    let server = Server::start(&scratch);
+    let file = deb(&scratch, "tool", "1", "");
+    scratch.run(&format!("repo add --distribution debian12 {file}")).ok();
+    server.requests();
+    let stranger = repository(&server.table);
+    let refusal = "gpu/debian12/dists/nightly/InRelease is not ours";
+    stranger.run("check").exits(1).says(refusal);
+    stranger.run(&format!("repo add {}", deb(&stranger, "tool", "9", ""))).exits(1).says(refusal);
+    assert_eq!(server.writes(), [""; 0]);
+}
+
+#[test]
 fn a_release_is_done_only_once_the_bucket_has_it() {
     let library = Library::quick();
     let server = Server::start(&library);
@@ -265,14 +281,17 @@ fn a_release_is_done_only_once_the_bucket_has_it() {
         .exits(1)
         .says("check apt.s3.access_key and secret_key")
         .never_says("dummy-");
-    let failed = library.run("--json release").exits(1).never_says("X-Amz").json();
-    assert_eq!(
-        (&failed["error"]["step"], &failed["error"]["transient"]),
-        (&"sync".into(), &false.into())
-    );
-    assert_eq!(library.tags().len(), 0);
+    library.run("release").exits(1).says("would not take the release").never_says("X-Amz");
+    assert_eq!(library.bumps().len(), 0);
 
     library.write("s3-secret", "dummy-secret");
+    library.write("faults", "GET list-type busy\n".repeat(5) + &"PUT InRelease busy\n".repeat(5));
+    let failed = library.run("--json release").exits(1).says("cannot be read now").json();
+    assert_eq!(
+        (&failed["error"]["step"], &failed["error"]["transient"]),
+        (&"sync".into(), &true.into())
+    );
+    assert_eq!(library.tags().len(), 0);
     assert_eq!(library.release("")["version"], failed["version"]);
     library.run("promote 1.0.0+1918-1 --to stable").ok();
     library.sh("ln -s state/apt apt");
@@ -286,7 +305,10 @@ fn a_release_is_done_only_once_the_bucket_has_it() {
     library.run("repo restore s3://apt/gpu").ok().says("dists/nightly, dists/stable");
     assert_eq!(library.release("--force")["previous_version"], "1.0.0+1918-1");
 
-    library.sh("rm s3-secret");
+    library.sh("mv state/apt newer; cp -a lost/apt state");
+    library.run("release --force").exits(1).says("is ahead of ours");
+    library.run("repo verify").exits(1).says("later than ours").never_says("repo sync");
+    library.sh("rm -r state/apt; mv newer state/apt; rm s3-secret");
     library.run("release --force").exits(1).says("apt.s3.secret_key");
     assert_eq!(library.bumps().len(), 2);
 }

@@ -10,10 +10,12 @@ fn the_service_publishes_to_a_bucket_and_restores_from_it() {
     machine.library.sh(&format!("cp {MINIO} minio"));
     machine.sh("printf dummy-secret >/etc/debwright/credentials/s3-secret; mkdir -p /srv/objects/apt
         systemd-run -E MINIO_ROOT_USER=dummy-id -E MINIO_ROOT_PASSWORD=dummy-secret -E MINIO_UPDATE=off \
-            -E HOME=/root /mnt/minio server --address 127.0.0.1:9000 /srv/objects
-        until (: </dev/tcp/127.0.0.1/9000) 2>/dev/null; do sleep 0.1; done");
+            -E HOME=/root /mnt/minio server --address 127.0.0.1:9000 --console-address 127.0.0.1:9001 /srv/objects
+        timeout 300 bash -c 'until (: </dev/tcp/127.0.0.1/9000) 2>/dev/null; do sleep 0.1; done'");
     machine.library.set("apt.s3", "url = 's3://apt'\nendpoint = 'http://127.0.0.1:9000'");
-    machine.library.set("apt.s3", "access_key = 'dummy-id'\nsecret_key.credential = 's3-secret'");
+    machine
+        .library
+        .set("apt.s3", "access_key = 'dummy-id'\nsecret_key.credential = 'debwright_s3-secret'");
     machine.sh("cp /mnt/config.toml /etc/debwright; systemctl restart debwright");
 
     let released = machine.json("release");
