@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import daemon
+import nightly
 import packing
 import publishing
 import releasing
@@ -17,6 +18,10 @@ import report
 from measure import CACHE, Bench, Failed
 
 ROWS: dict[str, Callable[[Bench], report.Result]] = {
+    "nightly": nightly.beside_sbuild,
+    "nightly-cold": nightly.beside_cold,
+    "nightly-floor": nightly.beside_floor,
+    "libraries": packing.many_libraries,
     "split": packing.split,
     "release": releasing.release,
     "l-zstd": lambda bench: packing.one_package(bench, "L", "zstd", 0.8),

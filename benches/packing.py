@@ -48,6 +48,33 @@ def split(bench: Bench) -> Result:
     return Result([ratio(work, ours, theirs, 0.10)], [ours, theirs])
 
 
+def many_libraries(bench: Bench) -> Result:
+    """Each has debug information, a header and a pkg-config file."""
+    names = [f"part{number}x" for number in range(100)]
+    folder = "usr/lib/" + bench.sh("cc -print-multiarch").strip()
+    for name in names:
+        functions = [f"int {name}_{number}(const char *text)" for number in range(20)]
+        bodies = (f' {{ return printf("{number} %s", text); }}\n' for number in range(20))
+        bench.write(f"{name}.c", "#include <stdio.h>\n" + "".join(map(str.__add__, functions, bodies)))
+        bench.write(f"stage/usr/include/{name}.h", ";\n".join([*functions, ""]))
+        module = f"Name: {name}\nDescription: A part\nVersion: 6.2.0\nLibs: -l{name}\n"
+        bench.write(f"stage/{folder}/pkgconfig/{name}.pc", module)
+        bench.sh(f"""cc -g -O2 -shared -fPIC -Wl,-soname,lib{name}.so.1 -o stage/{folder}/lib{name}.so.1 {name}.c
+            ln -s lib{name}.so.1 stage/{folder}/lib{name}.so""")
+    bench.write("LICENSE", "Copyright 2000 GPU Team\n\nAnyone may use this for any purpose.\n")
+    bench.sh("mkdir -p peer/source; cp -a stage LICENSE peer/source")
+    peers.debian_folder_of_many(bench, "peer/source", names)
+    script = 'cd peer/source; export DEB_BUILD_OPTIONS=parallel=$(nproc); debian/rules clean; debian/rules binary'
+    debhelper = Side("debhelper", shell(script), output="peer/*.deb")
+    ours, theirs = bench.compare(pack(bench, bench.folder / "stage", ""), debhelper, pairs=3, slow=True)
+    made = [sorted(deb.name for deb in bench.folder.glob(f"{side}/*.deb")) for side in ("out", "peer")]
+    expect(made[0] == made[1] and len(made[0]) == 201, f"the packages differ: {made}")
+    for name in (f"lib{names[0]}1", f"lib{names[0]}1-dbgsym", "libhsakmt-dev"):
+        same_files(bench, f"out/{name}_*.deb", f"peer/{name}_*.deb")
+    work = "100 small libraries in one tree: strip, split, Depends, symbols, xz; beside debhelper"
+    return Result([ratio(work, ours, theirs, 0.10)], [ours, theirs])
+
+
 def one_package(bench: Bench, name: str, method: str, at_most: float) -> Result:
     source = payload(bench, name)
     bench.sh(f"cp -a '{source}/stage' peer; cp '{source}/LICENSE' .")

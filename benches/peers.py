@@ -69,6 +69,27 @@ def debian_folder(bench: Bench, source: str) -> None:
         dpkg-gensymbols -q -plibhsakmt1 -v6.2.0 -Pstage -Odebian/libhsakmt1.symbols""")
 
 
+def debian_folder_of_many(bench: Bench, source: str, names: list[str]) -> None:
+    """Likewise for these libraries, with a package for each and one for all development files."""
+    head, runtime, development = CONTROL.split("\n\n")
+    exactly = ", ".join(f"lib{name}1 (= ${{binary:Version}})" for name in names)
+    packages = [runtime.replace("hsakmt", name) for name in names]
+    packages.append(development.replace("libhsakmt1 (= ${binary:Version})", exactly))
+    files = {f"lib{name}1.install": f"usr/lib/*/lib{name}.so.*\n" for name in names} | {
+        "control": "\n\n".join([head, *packages]),
+        # We do not run dwz, so debhelper need not.
+        "rules": RULES + "override_dh_dwz:\n",
+        "changelog": CHANGELOG,
+        "libhsakmt-dev.install": "usr/include\nusr/lib/*/*.so\nusr/lib/*/pkgconfig\n",
+    }
+    for name, text in files.items():
+        bench.write(f"{source}/debian/{name}", text)
+    bench.sh(f"""cd {source}; chmod +x debian/rules; cp LICENSE debian/copyright
+        for name in {" ".join(names)}; do
+            dpkg-gensymbols -q -plib${{name}}1 -v6.2.0 -e"stage/usr/lib/*/lib$name.so.1" -Odebian/lib${{name}}1.symbols
+        done""")
+
+
 @contextmanager
 def signing_key(bench: Bench) -> Iterator[None]:
     """An Ed25519 key like ours, with its agent running throughout."""

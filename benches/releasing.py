@@ -62,12 +62,17 @@ def release(bench: Bench) -> Result:
     return Result([ratio(work, ours, theirs, 0.15)], [ours, theirs])
 
 
-def suite_and_sources(bench: Bench) -> str:
-    """This machine's own suite, from this machine's mirror."""
+def suite_and_mirror(bench: Bench) -> tuple[str, str]:
+    """This machine's own suite, and the line for it on this machine's mirror."""
     suite = bench.sh('. /etc/os-release; echo "$VERSION_CODENAME"').strip()
     mirrors = bench.sh(f"apt-get indextargets --format '$(REPO_URI)' 'Release: {suite}'").split()
     expect(bool(mirrors), f"apt has no source for {suite}; run apt-get update")
-    return f'suite = "{suite}"\nsources = ["deb {mirrors[0]} {suite} main"]\n'
+    return suite, f"deb {mirrors[0]} {suite} main"
+
+
+def suite_and_sources(bench: Bench) -> str:
+    suite, mirror = suite_and_mirror(bench)
+    return f'suite = "{suite}"\nsources = ["{mirror}"]\n'
 
 
 def root_table(bench: Bench) -> str:

@@ -1,0 +1,110 @@
+"""sbuild and piuparts at their fastest: overlays of kept roots that hold all that the build needs."""
+
+import os
+from pathlib import Path
+
+from measure import Bench, expect
+from payloads import cached
+from releasing import suite_and_mirror
+
+CONTROL = """\
+Source: kite
+Section: libs
+Priority: optional
+Maintainer: GPU Team <gpu@example.com>
+Build-Depends: debhelper-compat (= 13), cmake
+Standards-Version: 4.6.2
+Rules-Requires-Root: no
+"""
+
+PACKAGE = """
+Package: {}
+Architecture: any
+Depends: ${{shlibs:Depends}}, ${{misc:Depends}}{}
+Description: Queues for a GPU
+ User-mode interface to the kernel driver.
+"""
+
+CHANGELOG = """\
+kite (6.2.0+1) nightly; urgency=medium
+
+  * Release.
+
+ -- GPU Team <gpu@example.com>  Sat, 01 Jan 2000 00:00:00 +0000
+"""
+
+# We do not run dwz, so debhelper need not.
+RULES = """\
+#!/usr/bin/make -f
+export DEB_BUILD_MAINT_OPTIONS = hardening=+bindnow
+%:
+\tdh $@ --without autoreconf
+override_dh_dwz:
+"""
+
+# ccache hashes the build's folder, so that must not have the version in its name.
+SBUILDRC = """\
+$build_environment = { CCACHE_DIR => '/ccache' };
+$path = '/usr/lib/ccache:/usr/sbin:/usr/bin:/sbin:/bin';
+$build_path = '/build/kite';
+$dsc_dir = 'source';
+$apt_clean = $apt_update = $apt_upgrade = $apt_distupgrade = 0;
+$clean_source = $run_lintian = 0;
+$purge_build_deps = 'never';
+1;
+"""
+
+BUILD = 'sbuild --dist=nightly --chroot=build --jobs="$(nproc)" --nolog'
+
+
+def test(packages: str) -> str:
+    """Installs and purges them, and upgrades to them from the published ones."""
+    return f"""piuparts --schroot bare --keep-sources-list --no-adequate --allow-database \
+        --bindmount "$HOME/aptly/public" --extra-repo "deb [trusted=yes] file:$HOME/aptly/public nightly main" \
+        {packages}"""
+
+
+def expect_upgrade(out: str) -> None:
+    expect("PASS: Installation, upgrade and purging tests." in out, f"no upgrade: {out[-2000:]}")
+
+
+def debian_folder(bench: Bench, source: str) -> None:
+    packages = {
+        "libkite6": ("", "usr/lib/*/*.so.*"),
+        "libkite-dev": (
+            ", libkite6 (= ${binary:Version})",
+            "usr/include\nusr/lib/*/*.so\nusr/lib/*/cmake\nusr/lib/*/pkgconfig",
+        ),
+        "kite-tools": ("", "usr/bin"),
+    }
+    control = CONTROL + "".join(PACKAGE.format(name, more) for name, (more, _) in packages.items())
+    files = {"control": control, "changelog": CHANGELOG, "rules": RULES, "source/format": "3.0 (native)\n"}
+    files |= {f"{name}.install": f"{paths}\n" for name, (_, paths) in packages.items()}
+    for name, text in (files | {"copyright": "Copyright 2000 GPU Team\n"}).items():
+        bench.write(f"{source}/debian/{name}", text)
+    bench.sh(f"chmod +x {source}/debian/rules")
+
+
+def root(bench: Bench, name: str, options: str) -> Path:
+    """It has no source left, so neither tool waits for the network."""
+    suite, mirror = suite_and_mirror(bench)
+    script = f"unshare --mount mmdebstrap --quiet {options} {suite} \"$root\" '{mirror}'"
+    script += '; : >"$root/etc/apt/sources.list"; mkdir -p "$root/build"'
+    return cached(bench, f"schroot-{name}", lambda folder: bench.sh(f"root='{folder}'; {script}"))
+
+
+def set_up(bench: Bench, script: str) -> list[str]:
+    """The command that runs the script with our settings in the place of this machine's."""
+    expect(os.geteuid() == 0, "this row takes root, as schroot and piuparts do")
+    roots = {
+        "build": root(bench, "build", "--variant=buildd --include=ccache,cmake,debhelper,fakeroot"),
+        "bare": root(bench, "bare", "--variant=apt"),
+    }
+    bench.sh("cp -a /etc/schroot .; rm -f schroot/chroot.d/*; mkdir -m 1777 ccache")
+    bench.sh('echo "$PWD/ccache /ccache none rw,bind 0 0" >>schroot/sbuild/fstab')
+    table = "[{}]\ntype=directory\ndirectory={}\nunion-type=overlay\nprofile={}\n"
+    profiles = {"build": "sbuild", "bare": "minimal"}
+    tables = (table.format(name, folder, profiles[name]) for name, folder in roots.items())
+    bench.write("schroot/schroot.conf", "".join(tables))
+    bench.write(".sbuildrc", SBUILDRC)
+    return ["unshare", "--mount", "/bin/sh", "-ec", f"mount --bind schroot /etc/schroot\n{script}"]
