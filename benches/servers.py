@@ -73,7 +73,7 @@ def slurm(bench: Bench) -> Iterator[str]:
         bench.sh(f"""for name in srun scancel sinfo; do
             printf '#!/bin/sh\\nexec %s "$@"' "{enter} /usr/bin/$name" >commands/$name; done
             chmod +x commands/*""")
-        wait_until("an idle node", lambda: succeeds(bench, "sinfo -h -t idle | grep n1"))
+        wait_until("an idle node", lambda: succeeds(bench, "sinfo -h -t idle -n n1 | grep n1"))
         yield 'slurm = ["--nodelist=n1"]\n'
 
 
