@@ -6,6 +6,8 @@ pub mod error;
 pub mod fault;
 pub mod fs;
 pub mod http;
+pub mod memory;
+pub mod parallel;
 pub mod process;
 pub mod repo_path;
 pub mod secret;

@@ -1,6 +1,7 @@
 //! Builds a checkout into a staging tree, in a fixed environment.
 
 mod arguments;
+mod cache;
 mod cross;
 mod flags;
 mod lines;
@@ -27,7 +28,7 @@ pub use flags::{Flags, NO_BUILDFLAGS};
 use lines::{Lines, Survey};
 pub use makefile::Install;
 use makefile::Makefile;
-pub use request::{Folders, Request, configured_environment, set_environment};
+pub use request::{Cache, Folders, Request, configured_environment, set_environment};
 use script::Script;
 pub use search::Search;
 pub use system::BuildSystem;
@@ -49,7 +50,8 @@ impl Request<'_> {
         if !flags.from_distribution {
             log(&format!("debwright: {NO_BUILDFLAGS}"))?;
         }
-        let lines = self.lines(&flags, afresh)?;
+        let mut lines = self.lines(&flags, afresh)?;
+        lines.configure.extend(self.is_cached().then(|| cache::START_COUNTING.to_owned()));
         let mut warnings =
             self.run_lines(&[lines.configure, lines.compile].concat(), flags, afresh, log)?;
         if self.config.test && !self.runs_programs {

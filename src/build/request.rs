@@ -56,6 +56,15 @@ impl Folders {
     }
 }
 
+/// What leads compilers through ccache.
+#[derive(Default)]
+pub struct Cache {
+    /// `build.env` may replace each.
+    pub(super) variables: Variables,
+    /// A folder to lead the path. Each stand-in calls the next compiler of its name.
+    pub(super) stand_ins: Option<&'static str>,
+}
+
 pub struct Request<'a> {
     pub config: &'a Build,
     pub system: BuildSystem,
@@ -68,6 +77,7 @@ pub struct Request<'a> {
     pub prefix: &'a Path,
     pub libdir: PathBuf,
     pub search: &'a Search,
+    pub cache: Cache,
     pub version: &'a DebVersion,
     pub build: u64,
     pub time: jiff::Timestamp,
@@ -97,7 +107,7 @@ impl Request<'_> {
     pub(super) fn shell(&self, line: &str, flags: Variables) -> Result<Command> {
         let Folders { source, version, objects, staging, home, .. } = &self.folders;
         let text = |path: &Path| path.display().to_string();
-        let jobs = std::thread::available_parallelism().map_or(1, usize::from);
+        let jobs = crate::base::parallel::processors();
         let mut environment: BTreeMap<String, String> = [
             ("PATH", SYSTEM_PATH.to_owned()),
             ("HOME", text(home)),
@@ -119,10 +129,14 @@ impl Request<'_> {
         .chain(self.target.is_named().then(|| ("DEBWRIGHT_TARGET", self.target.to_string())))
         .chain(self.target.foreign().map(super::cross::variables).unwrap_or_default())
         .chain(self.search.variables.iter().cloned())
+        .chain(self.cache.variables.iter().cloned())
         .chain(flags)
         .map(|(name, value)| (name.to_owned(), value))
         .collect();
         environment.extend(configured_environment(self.config)?);
+        if let (Some(path), Some(stand_ins)) = (environment.get_mut("PATH"), self.cache.stand_ins) {
+            *path = format!("{stand_ins}:{path}");
+        }
         let folder = self.config.dir_in(source);
         self.sandbox.command(&["/bin/sh", "-ec", line], &folder, &Vec::from_iter(environment))
     }

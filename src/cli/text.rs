@@ -42,6 +42,7 @@ pub fn check_status(status: CheckStatus) -> String {
 
 /// Number, commits, tag and channel, as far as the run has them.
 pub fn facts(report: &Report) -> String {
+    let unnamed = report.targets.iter().find(|target| !target.name.is_named());
     let facts = [
         ("build", report.build.map(|build| format!("{} -> {}", build.old, build.new))),
         ("commit", report.commit.clone()),
@@ -49,6 +50,7 @@ pub fn facts(report: &Report) -> String {
         ("review", report.review.as_ref().map(ToString::to_string)),
         ("tag", report.tag.clone()),
         ("job", report.far_job()),
+        ("cached", unnamed.and_then(|target| target.cache).map(|it| it.to_string())),
         ("channel", Some(report.channel.to_string())),
     ];
     facts
@@ -75,11 +77,20 @@ pub fn packages(report: &Report) -> String {
 fn targets(report: &Report) -> String {
     let row = |target: &TargetReport| {
         let took = target.step.map(|_| super::terminal::duration(target.seconds));
-        [target.name.to_string(), target.state(), took.unwrap_or_default()]
+        let cached = target.cache.map(|it| it.to_string());
+        [
+            target.name.to_string(),
+            target.state(),
+            took.unwrap_or_default(),
+            cached.unwrap_or_default(),
+        ]
     };
     match report.named_targets().next() {
         Some(_) => {
-            format!("\n{}", table(["TARGET", "RESULT", "TOOK"], report.named_targets().map(row)))
+            format!(
+                "\n{}",
+                table(["TARGET", "RESULT", "TOOK", "CACHED"], report.named_targets().map(row))
+            )
         }
         None => String::new(),
     }

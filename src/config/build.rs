@@ -25,6 +25,8 @@ pub struct Build {
     pub run: Vec<String>,
     /// Whether to run the tests of the recognised build system before installing.
     pub test: bool,
+    /// Whether to compile through ccache, where that is installed.
+    pub cache: bool,
     pub timeout: Span,
     pub env: BTreeMap<Macro, Source>,
     pub network: bool,
@@ -40,6 +42,7 @@ impl Default for Build {
             args: Vec::new(),
             run: Vec::new(),
             test: false,
+            cache: true,
             timeout: Span::seconds(2 * 3600),
             env: BTreeMap::new(),
             network: false,

@@ -1,25 +1,27 @@
 //! Writing one `.deb`. Each file is read once, and hashed and compressed as it passes.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fs::{self, OpenOptions};
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use nix::libc;
 use sha2::{Digest, Sha256};
 use tar::{EntryType, Header};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use super::baseline::Baseline;
-use super::compress::{Encoder, extension};
+use super::compress::{Demand, Encoder, extension};
 use super::control;
 use super::draft::Draft;
 use super::request::Request;
 use super::sums::{Piece, Sums};
+use crate::base::parallel;
 use crate::model::Artifact;
 use crate::payload::tree::{Content, DiskFile, Entry, File, Tree, folder_of};
 
@@ -27,13 +29,37 @@ const BUFFER: usize = 256 * 1024;
 /// An ar header has ten digits for it.
 const MAX_MEMBER: u64 = 9_999_999_999;
 
-/// The package under a temporary name in `work`, and what it will be once it has its own.
-pub fn write(
+/// A package under a temporary name, and what it will be once it has its own.
+pub type Written = (TempPath, Artifact);
+
+/// Into `work`, in the order of `drafts`. A large package has every thread to itself, and the small
+/// ones are written side by side.
+pub fn write_all(
     request: &Request,
-    draft: &Draft,
+    drafts: &[Draft],
     baseline: &Baseline,
     work: &Path,
-) -> Result<(NamedTempFile, Artifact)> {
+) -> Result<Vec<Written>> {
+    let (mut large, mut small, mut memory_each) = (Vec::new(), Vec::new(), 0);
+    for (index, draft) in drafts.iter().enumerate() {
+        let demand = Demand::of(request.config.compression, tar_size(&draft.tree))?;
+        if demand.pieces > 1 {
+            large.push(index);
+        } else {
+            small.push(index);
+            memory_each = memory_each.max(demand.memory_each);
+        }
+    }
+    // So that no thread ends with the longest alone.
+    small.sort_by_cached_key(|index| Reverse(tar_size(&drafts[*index].tree)));
+    let one = |index: &usize| Ok((*index, write(request, &drafts[*index], baseline, work)?));
+    let mut written = parallel::map(&large, 1, one)?;
+    written.extend(parallel::map(&small, parallel::room_for(memory_each), one)?);
+    written.sort_by_key(|(index, _)| *index);
+    Ok(written.into_iter().map(|(_, package)| package).collect())
+}
+
+fn write(request: &Request, draft: &Draft, baseline: &Baseline, work: &Path) -> Result<Written> {
     let architecture = draft.architecture_name();
     let end = if control::is_ddeb(request, draft) { "ddeb" } else { "deb" };
     let name = format!("{}_{}_{architecture}.{end}", draft.name, draft.version.without_epoch());
@@ -63,7 +89,9 @@ pub fn write(
         let members = Members { time, end, control: &control, data: data.path(), data_size };
         let file = NamedTempFile::new_in(work)?;
         let sha256 = members.write_and_hash(file.as_file())?;
-        Ok((file.as_file().metadata()?.len(), sha256, file))
+        file.as_file().set_permissions(fs::Permissions::from_mode(0o644))?;
+        file.as_file().sync_all()?;
+        Ok((file.as_file().metadata()?.len(), sha256, file.into_temp_path()))
     };
     let (size, sha256, file) =
         assemble().with_context(|| format!("cannot write {}", path.display()))?;
@@ -176,13 +204,18 @@ fn write_md5sums(tree: &Tree, mut sums: fs::File, output: &fs::File) -> Result<(
     Ok(output.flush()?)
 }
 
-/// Returns the output, and the installed size in KiB.
-fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W, sums: Sums) -> Result<(W, u64)> {
-    let size = tree.0.values().map(|entry| match entry {
+/// Roughly.
+fn tar_size(tree: &Tree) -> u64 {
+    let sizes = tree.0.values().map(|entry| match entry {
         Entry::File(file) => 1024 + file.size,
         _ => 1024,
     });
-    let encoder = Encoder::new(request.config.compression, size.sum::<u64>() + 8192, output)?;
+    sizes.sum::<u64>() + 8192
+}
+
+/// Returns the output, and the installed size in KiB.
+fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W, sums: Sums) -> Result<(W, u64)> {
+    let encoder = Encoder::new(request.config.compression, tar_size(tree), output)?;
     let mut tar =
         Tar { request, encoder, sums, buffer: vec![0; BUFFER], filled: 0, pieces: Vec::new() };
     let mut written: HashMap<_, &Path> = HashMap::new();

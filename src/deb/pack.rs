@@ -70,8 +70,7 @@ impl<'a> Packing<'a> {
             strip::strip(request, &mut drafts, architecture, work.path(), &mut warnings)?;
         }
         split::check_distinct(&drafts)?;
-        let write = |draft| archive::write(request, draft, baseline, work.path());
-        let written = drafts.iter().map(write).collect::<Result<_>>()?;
+        let written = archive::write_all(request, &drafts, baseline, work.path())?;
         request.stop.check()?;
         Ok(Packed { packages: deliver(written, request.out)?, warnings })
     }
@@ -92,22 +91,28 @@ fn refuse_output_in_staging(request: &Request) -> Result<()> {
 }
 
 /// Gives every package its name in `out`, or none.
-fn deliver(written: Vec<(tempfile::NamedTempFile, Artifact)>, out: &Path) -> Result<Vec<Artifact>> {
+fn deliver(written: Vec<archive::Written>, out: &Path) -> Result<Vec<Artifact>> {
     // The one obstacle that can be seen before an older file has been replaced.
     for (_, artifact) in &written {
         let path = artifact.path.display();
         ensure!(!artifact.path.is_dir(), "cannot write {path}: a folder has that name");
     }
     let mut delivered: Vec<Artifact> = Vec::new();
-    for (file, artifact) in written {
-        if let Err(error) = crate::base::fs::persist(file, &artifact.path, 0o644) {
-            for artifact in delivered {
-                let _ = std::fs::remove_file(artifact.path);
-            }
-            let _ = crate::base::fs::sync_dir(out);
-            return Err(error);
-        }
+    let renamed = written.into_iter().try_for_each(|(file, artifact)| {
+        let context = || format!("cannot write {}", artifact.path.display());
+        file.persist(&artifact.path).map_err(|it| it.error).with_context(context)?;
         delivered.push(artifact);
+        Ok(())
+    });
+    let sync = || {
+        crate::base::fs::sync_dir(out).with_context(|| format!("cannot write to {}", out.display()))
+    };
+    if let Err(error) = renamed.and_then(|()| sync()) {
+        for artifact in delivered {
+            let _ = std::fs::remove_file(artifact.path);
+        }
+        let _ = sync();
+        return Err(error);
     }
     Ok(delivered)
 }

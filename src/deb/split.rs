@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
@@ -48,11 +48,11 @@ pub fn split(request: &Request, staged: Staged, warnings: &mut Vec<String>) -> R
         let in_own_folder = |path: &Path| path.iter().any(|name| name == architecture.triplet);
         let is_library = matches!(draft.role, Role::Runtime | Role::Development);
         let is_code =
-            |(path, entry): (&Rc<Path>, &Entry)| entry.elf().is_some() || in_own_folder(path);
+            |(path, entry): (&Arc<Path>, &Entry)| entry.elf().is_some() || in_own_folder(path);
         if is_library || draft.tree.0.iter().any(is_code) {
             draft.architecture = Some(architecture);
         }
-        let shareable = |(path, entry): (&Rc<Path>, &Entry)| {
+        let shareable = |(path, entry): (&Arc<Path>, &Entry)| {
             let is_text = path.starts_with("usr/include") || path.starts_with("usr/share");
             in_own_folder(path) || (is_text && entry.elf().is_none())
         };

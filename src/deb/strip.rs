@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::draft::{Draft, Role};
 use super::request::Request;
 use super::tools::Tools;
-use crate::base::process;
+use crate::base::{parallel, process};
 use crate::model::Architecture;
 use crate::payload::elf::{Elf, Kind};
 use crate::payload::tree::{Content, DiskFile, Entry, File, name_of};
@@ -37,9 +37,7 @@ pub fn strip(
     work: &Path,
     warnings: &mut Vec<String>,
 ) -> Result<()> {
-    let mut stripper = None;
-    // By staged file, so that hard links stay hard links.
-    let mut done: HashMap<DiskFile, (PathBuf, Option<PathBuf>)> = HashMap::new();
+    let done = separate_all(request, drafts, architecture, work, warnings)?;
     let mut shipped = HashSet::new();
     let mut debug_parts = Vec::new();
     for draft in drafts.iter_mut() {
@@ -50,29 +48,8 @@ pub fn strip(
             let (Some(elf), Content::Disk(source)) = (file.elf.clone(), &file.content) else {
                 continue;
             };
-            if !(elf.has_debug_info || (elf.has_symbol_table && elf.kind != Kind::Object)) {
-                continue;
-            }
-            if elf.has_trailer && elf.kind != Kind::Object {
-                warnings.push(format!(
-                    "{} is not stripped, since that would cut off the data after its code; have the build strip it before it adds the data",
-                    path.display()
-                ));
-                continue;
-            }
-            // Two series may have the very same code, and so the same build id.
-            let build_id = elf.build_id.as_ref().filter(|_| request.config.series.is_none());
-            let debug_path = debug_path(path, build_id);
-            if !done.contains_key(source) {
-                let stripper = match &stripper {
-                    Some(stripper) => stripper,
-                    None => stripper.insert(Stripper::new(request, architecture, work)?),
-                };
-                let made = stripper.separate(source, &elf, &done.len().to_string(), &debug_path);
-                let made = made.with_context(|| format!("cannot strip {}", path.display()))?;
-                done.insert(source.clone(), made);
-            }
-            let (stripped, separated) = done[source].clone();
+            let Some((stripped, separated)) = done.get(source).cloned() else { continue };
+            let debug_path = debug_path(request, path, &elf);
             *file = File {
                 mode: file.mode,
                 linked: file.linked,
@@ -97,8 +74,51 @@ pub fn strip(
     Ok(())
 }
 
+/// The stripped file, and the debug file if there is anything for it.
+type Separated = (PathBuf, Option<PathBuf>);
+
+/// By staged file, so that hard links stay hard links.
+fn separate_all(
+    request: &Request,
+    drafts: &[Draft],
+    architecture: &Architecture,
+    work: &Path,
+    warnings: &mut Vec<String>,
+) -> Result<HashMap<DiskFile, Separated>> {
+    let (mut seen, mut wanted, mut largest) = (HashSet::new(), Vec::new(), 0);
+    for (path, entry) in drafts.iter().flat_map(|draft| &draft.tree.0) {
+        let Entry::File(file) = entry else { continue };
+        let (Some(elf), Content::Disk(source)) = (&file.elf, &file.content) else { continue };
+        if !(elf.has_debug_info || (elf.has_symbol_table && elf.kind != Kind::Object)) {
+            continue;
+        }
+        if elf.has_trailer && elf.kind != Kind::Object {
+            warnings.push(format!(
+                "{} is not stripped, since that would cut off the data after its code; have the build strip it before it adds the data",
+                path.display()
+            ));
+        } else if seen.insert(source) {
+            wanted.push((wanted.len().to_string(), path, source, elf));
+            largest = largest.max(file.size);
+        }
+    }
+    if wanted.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let stripper = Stripper::new(request, architecture, work)?;
+    // objcopy holds a file's sections as it has read them, and as it will write them.
+    let at_once = parallel::room_for(largest.saturating_mul(2));
+    let done = parallel::map(&wanted, at_once, |(folder, path, source, elf)| {
+        let made = stripper.separate(source, elf, folder, &debug_path(request, path, elf));
+        Ok(((*source).clone(), made.with_context(|| format!("cannot strip {}", path.display()))?))
+    })?;
+    Ok(done.into_iter().collect())
+}
+
 /// Where gdb looks: by build id, or else by the file's own path.
-fn debug_path(path: &Path, build_id: Option<&String>) -> PathBuf {
+fn debug_path(request: &Request, path: &Path, elf: &Elf) -> PathBuf {
+    // Two series may have the very same code, and so the same build id.
+    let build_id = elf.build_id.as_ref().filter(|_| request.config.series.is_none());
     let by_id = |id: &String| format!(".build-id/{}/{}", &id[..2], &id[2..]).into();
     let name: PathBuf = build_id.map_or_else(|| path.to_owned(), by_id);
     Path::new("usr/lib/debug").join(name).with_added_extension("debug")
@@ -129,14 +149,14 @@ impl<'a> Stripper<'a> {
         Ok(Self { tools, objcopy, work })
     }
 
-    /// Writes the stripped file into a new folder, and the debug file if there is anything for it.
+    /// Writes into a new folder.
     fn separate(
         &self,
         source: &DiskFile,
         elf: &Elf,
         folder: &str,
         debug_path: &Path,
-    ) -> Result<(PathBuf, Option<PathBuf>)> {
+    ) -> Result<Separated> {
         std::fs::create_dir(self.work.join(folder))?;
         let how = match elf.kind {
             Kind::Shared => "--strip-unneeded",

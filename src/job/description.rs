@@ -34,6 +34,8 @@ pub struct Description {
     pub config_folder: PathBuf,
     /// For making the same packages again. Without one, it is picked from the channel.
     pub baseline: Option<Inheritance>,
+    /// Whether it does without the compile cache, whatever the recipe says.
+    pub compiles_everything: bool,
     /// Whether other projects need this one.
     pub is_needed: bool,
     /// Where the packages that it is built against are unpacked, for the while.

@@ -12,10 +12,10 @@ use super::supply::Supply;
 use crate::base::fs;
 use crate::base::stop::Stop;
 use crate::build::toolchain::Toolchain;
-use crate::build::{self, BuildSystem, Folders, Search};
+use crate::build::{self, BuildSystem, Cache, Folders, Search};
 use crate::config::Tables;
 use crate::deb;
-use crate::model::{Artifact, Placement};
+use crate::model::{Artifact, CacheUse, Placement};
 use crate::sandbox::Sandbox;
 
 const KEPT: &str = "built.json";
@@ -50,6 +50,7 @@ pub struct Job<'a> {
 pub struct Built {
     pub summary: String,
     pub toolchain: Toolchain,
+    pub cache: Option<CacheUse>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +67,7 @@ impl<'a> Job<'a> {
         let mut tables =
             description.recipe.tables(&description.config_folder, &description.version)?;
         build::set_environment(&mut tables.build, &description.environment);
+        tables.build.cache &= !description.compiles_everything;
         if let Some(problem) = build::missing_packages(&tables.build, &gates.sandbox) {
             bail!(problem);
         }
@@ -117,6 +119,7 @@ impl<'a> Job<'a> {
             prefix: &tables.package.prefix,
             libdir: self.libdir.clone(),
             search: &self.search,
+            cache: Cache::off(),
             version: &description.version,
             build: description.build,
             time: description.time,
@@ -126,7 +129,7 @@ impl<'a> Job<'a> {
 
     pub fn build(&self, supply: &dyn Supply, hear: Hear) -> Result<Built> {
         supply.check_out(&self.folders)?;
-        let request = self.build_request()?;
+        let mut request = self.build_request()?;
         if let Some(why) = self.sandbox.missing() {
             hear(Said::Warning(format!("building without a sandbox: {why}")))?;
         }
@@ -136,6 +139,8 @@ impl<'a> Job<'a> {
             ))?;
         }
         let toolchain = Toolchain::of(&request)?;
+        let Folders { source, version, .. } = &self.folders;
+        request.cache = Cache::new(&request, &toolchain, &[source, version, &self.needs.top]);
         for warning in
             request.run(&|| supply.check_out(&self.folders), &mut |line| hear(Said::Line(line)))?
         {
@@ -146,7 +151,9 @@ impl<'a> Job<'a> {
             ensure!(intact, "the build removed {} or replaced it with a link", folder.display());
         }
         let manner = if self.sandbox.missing().is_some() { "not sandboxed" } else { "sandboxed" };
-        Ok(Built { summary: format!("{}, {manner}", request.system), toolchain })
+        let (mut summary, cache) = (format!("{}, {manner}", request.system), request.cache_use()?);
+        summary.extend(cache.map(|it| format!(", {it} from the cache")));
+        Ok(Built { summary, toolchain, cache })
     }
 
     pub fn package(&self, supply: &dyn Supply) -> Result<Packaged> {

@@ -30,14 +30,15 @@ pub fn ensure_install_target(job: &Job, supply: &dyn Supply) -> Result<()> {
     Ok(())
 }
 
-/// The checks `build`, `configure` and `flags`.
+/// The checks `build`, `configure`, `cache` and `flags`.
 pub(super) fn checks(job: &Job, supply: &dyn Supply) -> Result<Vec<Check>> {
     let afresh = || supply.check_out(&job.folders);
     afresh()?;
     let request = job.build_request()?;
     let flags = Flags::of(&request)?;
     let from_distribution = flags.from_distribution;
-    let mut checks = vec![compile(job)?, configure(&afresh, &request, flags)?];
+    let mut checks =
+        vec![compile(job)?, configure(&afresh, &request, flags)?, request.check_cache()];
     if !from_distribution {
         checks.push(Check::new("flags", CheckStatus::Warned, build::NO_BUILDFLAGS));
     }

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    AbiChange, Acceptance, Artifact, BuildChange, Channel, Check, Ending, Failure, Findings, Kind,
-    Needed, Outcome, Placement, ProjectName, Review, Run, RunId, Step, Subject, TargetName,
-    TargetRun, Trigger,
+    AbiChange, Acceptance, Artifact, BuildChange, CacheUse, Channel, Check, Ending, Failure,
+    Findings, Kind, Needed, Outcome, Placement, ProjectName, Review, Run, RunId, Step, Subject,
+    TargetName, TargetRun, Trigger,
 };
 use crate::version::DebVersion;
 
@@ -65,6 +65,7 @@ struct StoredTarget {
     error: Option<Failure>,
     seconds: f64,
     placement: Option<Placement>,
+    cache: Option<CacheUse>,
 }
 
 impl StoredTarget {
@@ -79,6 +80,7 @@ impl StoredTarget {
             error,
             seconds,
             placement,
+            cache,
             ..
         } = target;
         let Findings { checks, abi, acceptance } = findings;
@@ -94,6 +96,7 @@ impl StoredTarget {
             error,
             seconds,
             placement,
+            cache,
         }
     }
 
@@ -110,6 +113,7 @@ impl StoredTarget {
             error,
             seconds,
             placement,
+            cache,
         } = self;
         let packages = packages.iter().filter(|it| it.0 == name).map(|it| it.1.clone()).collect();
         let findings = Findings { checks, abi, acceptance };
@@ -124,6 +128,7 @@ impl StoredTarget {
             error,
             seconds,
             placement,
+            cache,
         }
     }
 }
@@ -224,6 +229,7 @@ impl StoredRun {
         Some(StoredTarget {
             name: TargetName::default(),
             placement: None,
+            cache: None,
             reached,
             step: error.as_ref().map(|error| error.step).or(reached),
             checks: self.checks.clone(),

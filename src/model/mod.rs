@@ -22,4 +22,4 @@ pub use run::{Ending, Kind, Outcome, Run, RunId, Subject, Trigger};
 pub use stack::{Needed, Stack};
 pub use step::{Step, StepRecord, StepStatus};
 pub use target::{ArchitectureName, DistributionName, TargetName, group_by_text, merge_by_target};
-pub use target_run::{Findings, Placement, TargetRun};
+pub use target_run::{CacheUse, Findings, Placement, TargetRun};

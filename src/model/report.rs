@@ -10,7 +10,7 @@ use super::run::{Kind, Outcome, Run, RunId, Trigger};
 use super::stack::Needed;
 use super::step::Step;
 use super::target::{TargetName, merge_by_target};
-use super::target_run::{Placement, TargetRun};
+use super::target_run::{CacheUse, Placement, TargetRun};
 use crate::base::words::choice;
 use crate::version::DebVersion;
 
@@ -91,6 +91,9 @@ pub struct TargetReport {
     /// The scheduler's id for that job.
     #[serde(default)]
     pub job: Option<String>,
+    /// `None` if no compiler went through the compile cache.
+    #[serde(default)]
+    pub cache: Option<CacheUse>,
 }
 
 impl TargetReport {
@@ -104,7 +107,7 @@ impl TargetReport {
             _ if is_running => TargetOutcome::Running,
             _ => TargetOutcome::Stopped,
         };
-        let TargetRun { name, step, seconds, packages, findings, error, .. } = target;
+        let TargetRun { name, step, seconds, packages, findings, error, cache, .. } = target;
         let (executor, node, job) =
             target.placement.map_or((None, None, None), |it| (Some(it.executor), it.node, it.job));
         Self {
@@ -118,6 +121,7 @@ impl TargetReport {
             executor,
             node,
             job,
+            cache,
         }
     }
 

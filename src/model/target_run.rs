@@ -26,6 +26,24 @@ pub struct TargetRun {
     pub seconds: f64,
     /// Of its latest job on an executor.
     pub placement: Option<Placement>,
+    pub cache: Option<CacheUse>,
+}
+
+/// How many of a build's compiler calls the compile cache has answered, and how many it has not.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct CacheUse {
+    pub hits: u32,
+    pub misses: u32,
+}
+
+/// Such as "198 of 200 (99%)".
+impl std::fmt::Display for CacheUse {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let hits = u64::from(self.hits);
+        let all = hits + u64::from(self.misses);
+        write!(f, "{hits} of {all} ({}%)", 100 * hits / all.max(1))
+    }
 }
 
 /// Where a job waits or runs.

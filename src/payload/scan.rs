@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -20,7 +20,7 @@ pub fn scan(
     warnings: &mut Vec<String>,
 ) -> Result<Tree> {
     let context = || format!("cannot read the staging tree {}", staging.display());
-    let root = Rc::new(staging.canonicalize().with_context(context)?);
+    let root = Arc::new(staging.canonicalize().with_context(context)?);
     let mut entries = Vec::new();
     let mut hard_links: HashMap<(u64, u64), DiskFile> = HashMap::new();
     let mut modes_used = vec![false; config.modes.0.len()];
@@ -90,10 +90,10 @@ pub fn scan(
 
 /// A folder's entries by their paths in the tree, the last name first: so they are taken in the
 /// order that the tree keeps. Asking the open folder spares the kernel a walk down each path.
-fn list(folder: &Path, path: &Path) -> Result<Vec<(Rc<Path>, Metadata)>> {
+fn list(folder: &Path, path: &Path) -> Result<Vec<(Arc<Path>, Metadata)>> {
     let read = || -> std::io::Result<Vec<_>> {
         let describe = |found: fs::DirEntry| {
-            Ok((Rc::<Path>::from(path.join(found.file_name())), found.metadata()?))
+            Ok((Arc::<Path>::from(path.join(found.file_name())), found.metadata()?))
         };
         fs::read_dir(folder)?.map(|found| describe(found?)).collect()
     };
@@ -129,6 +129,6 @@ fn describe(path: &Path, source: DiskFile, metadata: &Metadata) -> Result<File> 
         size: metadata.len(),
         mode: if executable && !never_run() { 0o755 } else { 0o644 },
         linked: metadata.nlink() > 1,
-        elf: elf.filter(|elf| elf.architecture.is_some()).map(Rc::new),
+        elf: elf.filter(|elf| elf.architecture.is_some()).map(Arc::new),
     })
 }

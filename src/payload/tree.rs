@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::path::{Component, Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -13,7 +13,7 @@ use crate::model::Architecture;
 
 /// Entries by their path without the leading slash. A folder is listed only if it is empty.
 #[derive(Default)]
-pub struct Tree(pub BTreeMap<Rc<Path>, Entry>);
+pub struct Tree(pub BTreeMap<Arc<Path>, Entry>);
 
 #[derive(Clone)]
 pub enum Entry {
@@ -30,7 +30,7 @@ pub struct File {
     /// Whether other entries may be hard links to it.
     pub linked: bool,
     /// Without its symbols. For a static library, of its first member.
-    pub elf: Option<Rc<Elf>>,
+    pub elf: Option<Arc<Elf>>,
 }
 
 #[derive(Clone)]
@@ -43,8 +43,8 @@ pub enum Content {
 /// files and with the tree, since paths are most of the memory that a large tree takes.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct DiskFile {
-    pub folder: Rc<PathBuf>,
-    pub below: Rc<Path>,
+    pub folder: Arc<PathBuf>,
+    pub below: Arc<Path>,
 }
 
 impl DiskFile {
@@ -59,7 +59,7 @@ impl Entry {
         Self::File(File::plain(bytes.len() as u64, Content::Made(bytes.into())))
     }
 
-    pub fn elf(&self) -> Option<&Rc<Elf>> {
+    pub fn elf(&self) -> Option<&Arc<Elf>> {
         match self {
             Self::File(file) => file.elf.as_ref(),
             _ => None,
@@ -83,7 +83,7 @@ impl File {
 
     /// One that we have written.
     pub fn on_disk(path: &Path) -> Result<Self> {
-        let source = DiskFile { folder: Rc::default(), below: path.into() };
+        let source = DiskFile { folder: Arc::default(), below: path.into() };
         Ok(Self::plain(path.metadata()?.len(), Content::Disk(source)))
     }
 
@@ -158,7 +158,7 @@ impl Tree {
         self.0.insert(path.as_ref().into(), entry)
     }
 
-    pub fn elves(&self) -> impl Iterator<Item = (&Path, &Rc<Elf>)> {
+    pub fn elves(&self) -> impl Iterator<Item = (&Path, &Arc<Elf>)> {
         self.0.iter().filter_map(|(path, entry)| Some((&**path, entry.elf()?)))
     }
 

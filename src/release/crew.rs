@@ -204,8 +204,8 @@ impl<'a> Work<'a> {
             (Made::Verdict(verdict), _) => {
                 verdicts::judge(verdict, target, lane, self.run.kind, self.session.caller)
             }
-            (Made::Built { summary, build_packages }, Some(planned)) => {
-                planned.build_packages = build_packages;
+            (Made::Built { summary, build_packages, cache }, Some(planned)) => {
+                (planned.build_packages, target.cache) = (build_packages, cache);
                 Ok(summary)
             }
             (Made::Packaged(packaged), Some(planned)) => {

@@ -41,6 +41,7 @@ pub fn describe(
         environment: build::configured_environment(&tables.build)?.into_iter().collect(),
         config_folder: config.folder().to_owned(),
         baseline: None,
+        compiles_everything: false,
         is_needed: plan.is_needed,
         needs_folder: target.name.within(&config.state.disposable(&project.name).join("needs")),
         out,

@@ -20,7 +20,7 @@ use crate::base::fs;
 use crate::config::Project;
 use crate::executor::Lost;
 use crate::job::{Answer, Built, Description, Hear, Manifest, Order, Packaged, Said};
-use crate::model::{Artifact, Channel, Placement, Step, TargetName};
+use crate::model::{Artifact, CacheUse, Channel, Placement, Step, TargetName};
 use crate::verify::{Accept, Gate, Verdict};
 use crate::version::DebVersion;
 
@@ -67,7 +67,7 @@ struct Job<'a> {
 }
 
 pub enum Made {
-    Built { summary: String, build_packages: BTreeMap<String, String> },
+    Built { summary: String, build_packages: BTreeMap<String, String>, cache: Option<CacheUse> },
     Packaged(Packaged),
     Verdict(Verdict),
 }
@@ -172,6 +172,7 @@ impl<'a> Job<'a> {
         let mut description = jobs::describe(session.config, project, plan, &site.sandbox, out)?;
         if task == Task::Reproduction {
             description.baseline = Some(plan.target(&site.sandbox.target)?.baseline.clone());
+            description.compiles_everything = true;
         }
         for (name, version) in &build_packages {
             hear(Said::Remark(&format!("with {name} {version}")))?;
@@ -181,9 +182,9 @@ impl<'a> Job<'a> {
         let Answer::Built(built) = station.take(order, &[], orders.sources.as_ref(), hear)? else {
             bail!("the job has not built");
         };
-        let summary = built.summary.clone();
+        let (summary, cache) = (built.summary.clone(), built.cache);
         self.built = Some((description, built));
-        Ok(Made::Built { summary, build_packages })
+        Ok(Made::Built { summary, build_packages, cache })
     }
 
     fn package(&mut self, orders: &Orders<'a>, hear: Hear) -> Result<Made> {

@@ -20,6 +20,7 @@ use crate::base::stop::Stop;
 use crate::deb::Unresolved;
 use crate::sandbox::{Binfmt, CROSS_TOOLS, Sandbox};
 
+const CCACHE: &str = "ccache";
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// Its argument is the target's architecture. No daemon is started, and no manual indexed.
@@ -87,7 +88,12 @@ fn packages(wanted: &Wanted, mirror: &Mirror) -> Result<Vec<String>> {
     if !names.iter().any(|name| name == "pkgconf" || name == "pkg-config") {
         all.push("pkg-config".to_owned());
     }
-    let mut known = Vec::new();
+    let known = mirror.describe(&[&names[..], &[CCACHE.to_owned()]].concat())?;
+    // A small mirror may lack it, and the config may name another version.
+    let is_offered = known.iter().any(|it| it.get("Package") == Some(CCACHE));
+    if is_offered && !names.iter().any(|name| name == CCACHE) {
+        all.push(CCACHE.to_owned());
+    }
     if wanted.is_cross() {
         let tools = wanted.architecture.tool_prefix().replace('_', "-");
         all.extend([
@@ -95,7 +101,6 @@ fn packages(wanted: &Wanted, mirror: &Mirror) -> Result<Vec<String>> {
             format!("libc6-dev:{target}"),
             format!("libstdc++6:{target}"),
         ]);
-        known = mirror.describe(&names)?;
     }
     for (package, name) in wanted.packages.iter().zip(&names) {
         let control = known.iter().find(|it| it.get("Package") == Some(name));

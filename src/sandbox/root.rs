@@ -193,6 +193,8 @@ fn bootstrap(root: &Root, stop: &Stop, log: &mut dyn FnMut(&str)) -> Result<File
         command.arg("--mode=unshare").env("TMPDIR", &temp);
     }
     command.args(["--variant=apt", "--dpkgopt=force-unsafe-io", "--include=build-essential"]);
+    // As a pattern, which a small mirror need not match.
+    command.arg("--include=?exact-name(ccache)");
     command.args(root.packages.iter().map(|package| format!("--include={package}")));
     command.arg(format!("--customize-hook=set -e; APT={APT_FOLDER}; {PUT_APT_ASIDE}"));
     command.arg(root.suite.as_str()).arg(&archive).current_dir("/");

@@ -3,8 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use super::apt;
 use super::develop::Develop;
@@ -18,6 +19,7 @@ use super::script::{Run, Script, StepId};
 use super::system::{Universe, name, users_among};
 use super::unpacked::Unpacked;
 use super::words::{NO_BASELINE, shown, some_of};
+use crate::base::parallel;
 use crate::deb::dpkg;
 use crate::payload::layout::unaliased;
 use crate::payload::tree::normalise;
@@ -81,22 +83,22 @@ pub fn test(inspection: &Inspection) -> Result<ByGate> {
     }
     scenarios.extend(inspection.runs(Gate::Smoke).then_some(Scenario::Smoke));
     let scenarios = Vec::from_iter(scenarios.into_iter().enumerate());
-    let mut outcomes = Vec::new();
-    for batch in scenarios.chunks(AT_ONCE) {
-        let results: Vec<_> = std::thread::scope(|scope| {
-            let threads =
-                batch.iter().map(|(number, it)| scope.spawn(|| it.run(inspection, *number)));
-            threads.collect::<Vec<_>>().into_iter().map(|thread| thread.join()).collect()
-        });
-        for result in results {
-            outcomes.push(result.map_err(|_| anyhow!("the install test crashed"))??);
+    // What fails a fresh install fails the rest too, and saying it once is enough.
+    let is_hopeless = AtomicBool::new(false);
+    let mut outcomes = parallel::map(&scenarios, AT_ONCE, |(number, scenario)| {
+        if is_hopeless.load(Ordering::Relaxed) {
+            return Ok(Outcome::default());
         }
-        // What fails a fresh install fails the rest too, and saying it once is enough.
-        if installs && outcomes[0].added.is_none() {
-            let mut found = skip_all(&GATES, "the packages do not install");
-            found.extend(outcomes[0].found.remove_entry(&Gate::Install));
-            return Ok(found);
+        let outcome = scenario.run(inspection, *number)?;
+        if matches!(scenario, Scenario::Fresh) && outcome.added.is_none() {
+            is_hopeless.store(true, Ordering::Relaxed);
         }
+        Ok(outcome)
+    })?;
+    if is_hopeless.into_inner() {
+        let mut found = skip_all(&GATES, "the packages do not install");
+        found.extend(outcomes[0].found.remove_entry(&Gate::Install));
+        return Ok(found);
     }
     let mut found = ByGate::new();
     if let (Some(fresh), Some(upgraded)) =

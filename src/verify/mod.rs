@@ -33,6 +33,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 
 use crate::base::error::describe;
+use crate::base::parallel;
 use crate::base::stop::Stopped;
 use crate::deb::{Deb, Needs};
 use crate::model::{Check, CheckStatus};
@@ -79,15 +80,19 @@ pub fn run(request: &Request, wanted: &[Gate], log: &mut dyn FnMut(&str)) -> Res
 fn inspect(request: &Request, gates: &[Gate], log: &Mutex<Vec<String>>) -> Result<Verdict> {
     let Request { sandbox, scratch, stop, .. } = *request;
     let new = request.packages.iter().map(|package| Deb::open(&package.path));
-    let mut new = Unpacked::new(new.collect::<Result<_>>()?, scratch, "new", stop)?;
-    let old = request.baseline.iter().map(|path| Deb::open(path)).collect::<Result<Vec<_>>>();
-    let old = old.and_then(|mut debs| {
+    let new = new.collect::<Result<Vec<_>>>()?;
+    let architecture = new.iter().map(|deb| deb.architecture.clone()).find(|it| it != "all");
+    let unpack_old = || {
+        let debs = request.baseline.iter().map(|path| Deb::open(path));
+        let mut debs = debs.collect::<Result<Vec<_>>>()?;
         debs.retain(|deb| {
             deb.architecture == "all"
-                || new.architecture().is_none_or(|ours| ours == deb.architecture)
+                || architecture.as_ref().is_none_or(|ours| *ours == deb.architecture)
         });
         Unpacked::new(debs, scratch, "old", stop)
-    });
+    };
+    let (old, new) = parallel::both(unpack_old, || Unpacked::new(new, scratch, "new", stop));
+    let mut new = new?;
     let mut old = match old {
         Ok(old) => old,
         Err(error) if error.is::<Stopped>() => return Err(error),
@@ -115,9 +120,9 @@ fn inspect(request: &Request, gates: &[Gate], log: &Mutex<Vec<String>>) -> Resul
     };
     let inspection = Inspection { request, gates, host, new, old, system, pool, rivals, log };
 
-    let mut verdict =
-        if inspection.runs(Gate::Symbols) { abi::gate(&inspection)? } else { Verdict::default() };
-    let mut found = as_a_client(&inspection)?;
+    let compare = || inspection.runs(Gate::Symbols).then(|| abi::gate(&inspection)).transpose();
+    let (verdict, found) = parallel::both(compare, || as_a_client(&inspection));
+    let (mut verdict, mut found) = (verdict?.unwrap_or_default(), found?);
     if request.is_baseline_released {
         excuse_known_faults(&inspection, &mut found)?;
     }

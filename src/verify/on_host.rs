@@ -21,7 +21,7 @@ pub fn test(inspection: &Inspection) -> Result<ByGate> {
     if let Some(why) = inspection.system.foreign(release) {
         return Ok(skip_all(&[Gate::Load, Gate::Develop, Gate::Smoke], &why));
     }
-    // Only now, or the ABI's checks would have taken their headers for ours.
+    // Only now, so that the release's lists do not take these files for its own.
     let needed = Vec::from_iter(request.needs.iter().map(|package| package.path.clone()));
     Needs::unpack(&needed, &request.scratch.join(&release.tree), request.stop)?;
     let mut found = ByGate::from([(Gate::Develop, Develop::nothing())]);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
@@ -104,7 +104,7 @@ impl Unpacked {
                 && (elf.kind == Kind::Shared || !elf.needed.is_empty())
                 && elf.architecture.is_some_and(|it| Some(it.name) == release.architecture())
             {
-                file.elf = Elf::read_with(&place, Symbols::None)?.map(Rc::new);
+                file.elf = Elf::read_with(&place, Symbols::None)?.map(Arc::new);
                 release.objects.push(Object {
                     path: path.clone(),
                     package: *package,

@@ -3,10 +3,9 @@
 
 use std::collections::BTreeSet;
 use std::io::Read;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
 use super::ledger::Ledger;
@@ -20,6 +19,7 @@ use crate::apt::settings::Settings;
 use crate::apt::suite;
 use crate::base::clock::now;
 use crate::base::error::Transient;
+use crate::base::parallel;
 use crate::base::stop::Stop;
 use crate::base::{fault, fs};
 use crate::config::s3::S3;
@@ -79,17 +79,7 @@ pub fn sync(settings: &Settings, table: &S3, care: Care, stop: &Stop) -> Result<
 
 /// Returns for how many `work` has said yes. The first failure ends it.
 fn each<T: Sync>(items: &[T], work: impl Fn(&T) -> Result<bool> + Sync) -> Result<usize> {
-    let left = Mutex::new(items.iter());
-    let left = || left.lock().unwrap_or_else(PoisonError::into_inner);
-    let worker = || {
-        let next = std::iter::from_fn(|| left().next());
-        let count: Result<usize> = next.map(|item| work(item).map(usize::from)).sum();
-        count.inspect_err(|_| *left() = [].iter())
-    };
-    std::thread::scope(|scope| {
-        let threads = Vec::from_iter((0..AT_ONCE).map(|_| scope.spawn(worker)));
-        threads.into_iter().map(|it| it.join().map_err(|_| anyhow!("an upload crashed"))?).sum()
-    })
+    Ok(parallel::map(items, AT_ONCE, work)?.into_iter().filter(|yes| *yes).count())
 }
 
 impl Syncing<'_> {

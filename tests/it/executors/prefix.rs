@@ -193,3 +193,21 @@ fn smoke_tests_get_their_devices_and_their_machine_gets_no_secret_and_no_source(
     library.run("release --force").exits(1).says("head -c1");
     assert_eq!(library.tags().len(), 1);
 }
+
+#[test]
+fn the_compile_cache_lasts_there_also_for_a_cross_build() {
+    let library = Library::new();
+    library.write("config.toml", "state_dir = 'state'\n");
+    library.add_project("kite", &crate::support::systems::SYSTEMS[0]);
+    library.release_into("kite", &[("debian12", "'amd64', 'arm64'")]);
+    library.executor("far", PLAIN);
+    library.set("project.kite", "executor = 'far'");
+    library.set("project.kite.verify", "install = false");
+    library.release("");
+    let report = library.release("--force");
+    for target in report["targets"].as_array().unwrap() {
+        assert_eq!(target["cache"], serde_json::json!({ "hits": 1, "misses": 1 }), "{target}");
+    }
+    library.run("show 2").ok().says("CACHED").says("1 of 2 (50%)");
+    library.reproduces_with(2, "executor = 'far'", "");
+}

@@ -1,6 +1,7 @@
 //! A release from end to end, and the commands around it.
 
 pub mod building;
+pub mod cache;
 pub mod changes;
 mod commands;
 mod config;

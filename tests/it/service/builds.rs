@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::machine::{Machine, cached_inside};
+use crate::release::cache::cache;
 use crate::support::systems::SYSTEMS;
 use crate::support::{debian, wait_until};
 
@@ -50,6 +51,7 @@ fn every_build_system_releases(suite: &str, root: Option<&str>) {
         assert_passed(&checked, Some(name), "build");
         let report = machine.json(&format!("release {name}"));
         assert_passed(&report, None, if root.is_some() { "install" } else { "load" });
+        assert_eq!(cache(&report)["misses"], 2, "{report:#}");
         let log = machine.json(&format!("logs {}", report["run"]))["log"].to_string();
         assert_eq!(log.contains("Ninja"), name == "ninja", "{log}");
         if name == "make" {
@@ -61,6 +63,7 @@ fn every_build_system_releases(suite: &str, root: Option<&str>) {
     if root.is_none() {
         a_client_installs_and_calls_each_library(&machine);
     }
+    assert_eq!(cache(&machine.json("release make --force"))["hits"], 1);
 }
 
 fn a_client_installs_and_calls_each_library(machine: &Machine) {

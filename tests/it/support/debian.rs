@@ -23,7 +23,7 @@ pub fn trixie() -> PathBuf {
 pub fn builder(suite: &str) -> PathBuf {
     root(
         suite,
-        "systemd,systemd-sysv,dbus,passwd,bubblewrap,procps,git,ca-certificates,build-essential,cmake,ninja-build,meson,autoconf,automake,libtool,pkgconf",
+        "systemd,systemd-sysv,dbus,passwd,bubblewrap,procps,git,ca-certificates,build-essential,ccache,cmake,ninja-build,meson,autoconf,automake,libtool,pkgconf",
     )
 }
 

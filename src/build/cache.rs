@@ -1,0 +1,137 @@
+//! The compile cache: ccache, in the folder that a target keeps between its builds. Nothing of it
+//! may show in what is built.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::Result;
+use sha2::{Digest, Sha256};
+
+use super::request::{Cache, Request, Variables};
+use super::system::BuildSystem;
+use super::toolchain::Toolchain;
+use crate::model::{CacheUse, Check, CheckStatus};
+
+/// Where ccache stands in for each of the system's compilers.
+const STAND_INS: &str = "/usr/lib/ccache";
+const MAX_SIZE: &str = "5G";
+/// It comes after `configure`, whose trial programs are not the project's.
+pub(super) const START_COUNTING: &str = "ccache --zero-stats >/dev/null || :";
+/// Only after the build, which has marked all that it used. So no pause empties the cache.
+const COUNT_AND_PRUNE: &str = "ccache --print-stats; ccache --evict-older-than 14d";
+
+/// How the names of the packages begin that turn source into objects.
+const COMPILERS: [&str; 7] = ["binutils", "clang", "cpp", "g++", "gcc", "libclang", "libllvm"];
+/// Files that a compiler is handed, and does not search for.
+const SOURCES: [&str; 4] = ["c", "cc", "cpp", "cxx"];
+
+impl Cache {
+    /// Meson and many projects find ccache by themselves, so it has to be told.
+    pub fn off() -> Self {
+        Self { variables: vec![("CCACHE_DISABLE", "1".to_owned())], stand_ins: None }
+    }
+
+    /// For a build whose sources are checked out. Headers are looked for in the host's `folders`.
+    pub fn new(build: &Request, toolchain: &Toolchain, folders: &[&Path]) -> Self {
+        if !build.config.cache {
+            return Self::off();
+        }
+        if !is_installed(build) {
+            return Self::default();
+        }
+        let mut variables = vec![
+            ("CCACHE_MAXSIZE", MAX_SIZE.to_owned()),
+            // A file's time is no sign of its content, least of all in a root that was sent.
+            ("CCACHE_COMPILERCHECK", "content".to_owned()),
+            // ccache looks at the compiler's driver alone, and not at the assembler.
+            ("CCACHE_NAMESPACE", digest_of_compilers(toolchain)),
+            // ccache's quick way does not notice a new header that hides an old one, or that
+            // `__has_include` asks for. When this variable changes, it runs the preprocessor.
+            ("OBJCPLUS_INCLUDE_PATH", format!("/none/{}", digest_of_headers(toolchain, folders))),
+        ];
+        // CMake would write a stand-in's path into the files that it installs.
+        if build.system == BuildSystem::CMake {
+            let launchers = [
+                "CMAKE_C_COMPILER_LAUNCHER",
+                "CMAKE_CXX_COMPILER_LAUNCHER",
+                "CMAKE_CUDA_COMPILER_LAUNCHER",
+                "CMAKE_HIP_COMPILER_LAUNCHER",
+            ];
+            variables.extend(launchers.map(|name| (name, "/usr/bin/ccache".to_owned())));
+        }
+        let uses_stand_ins = !matches!(build.system, BuildSystem::CMake | BuildSystem::Custom);
+        Self { variables, stand_ins: uses_stand_ins.then_some(STAND_INS) }
+    }
+}
+
+impl Request<'_> {
+    pub(super) fn is_cached(&self) -> bool {
+        self.config.cache && is_installed(self)
+    }
+
+    /// Once the build has ended: how much of it the cache had, if any compiler went through it.
+    pub fn cache_use(&self) -> Result<Option<CacheUse>> {
+        let mut counted = CacheUse::default();
+        if self.is_cached() {
+            self.ask(COUNT_AND_PRUNE, Variables::new(), |line| {
+                let (name, count) = line.split_once('\t').unwrap_or_default();
+                let counter = match name {
+                    "direct_cache_hit" | "preprocessed_cache_hit" => &mut counted.hits,
+                    "cache_miss" => &mut counted.misses,
+                    _ => return,
+                };
+                *counter = counter.saturating_add(count.parse().unwrap_or(0));
+            })?;
+        }
+        Ok(Some(counted).filter(|it| *it != CacheUse::default()))
+    }
+
+    /// For `check`.
+    pub fn check_cache(&self) -> Check {
+        let (status, detail) = match self.system {
+            _ if !self.config.cache => (CheckStatus::Skipped, "build.cache is false"),
+            _ if !is_installed(self) && self.sandbox.system_folder() == Path::new("/") => {
+                (CheckStatus::Skipped, "each build compiles everything; install the package ccache")
+            }
+            _ if !is_installed(self) => (
+                CheckStatus::Skipped,
+                "the root has no ccache, so each build compiles everything; `debwright root create` adds it if the distribution has it",
+            ),
+            BuildSystem::Custom => {
+                (CheckStatus::Skipped, "build.run has the compile cache only where it calls ccache")
+            }
+            _ => (CheckStatus::Passed, "ccache keeps what has been compiled"),
+        };
+        Check::new("cache", status, detail)
+    }
+}
+
+fn is_installed(build: &Request) -> bool {
+    build.sandbox.system_folder().join("usr/bin/ccache").is_file()
+}
+
+fn digest_of_compilers(toolchain: &Toolchain) -> String {
+    let mut digest = Sha256::new();
+    for (name, version) in &toolchain.packages {
+        if COMPILERS.iter().any(|start| name.starts_with(start)) {
+            digest.update(format!("{name} {version}\n"));
+        }
+    }
+    hex::encode(&digest.finalize()[..8])
+}
+
+/// Of which files there are to include, and not of their content.
+fn digest_of_headers(toolchain: &Toolchain, folders: &[&Path]) -> String {
+    let mut digest = Sha256::new();
+    digest.update(format!("{:?}", toolchain.packages));
+    for folder in folders {
+        let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter();
+        for entry in entries.filter_entry(|it| it.file_name() != ".git").flatten() {
+            let path = entry.path().strip_prefix(folder).unwrap_or(entry.path());
+            if path.extension().is_none_or(|end| SOURCES.iter().all(|it| end != *it)) {
+                digest.update([path.as_os_str().as_bytes(), b"\0"].concat());
+            }
+        }
+    }
+    hex::encode(&digest.finalize()[..8])
+}

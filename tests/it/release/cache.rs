@@ -1,0 +1,113 @@
+//! The compile cache: a release compiles what has changed, and nothing of the cache shows in it.
+
+use serde_json::{Value, json};
+
+use crate::support::library::Library;
+use crate::support::systems::SYSTEMS;
+
+/// What the cache has done for a run's first target.
+pub fn cache(report: &Value) -> &Value {
+    &report["targets"][0]["cache"]
+}
+
+/// The next release changes the header that one of the two sources includes.
+fn library_for(system: &str) -> Library {
+    let lib = Library::new();
+    lib.write("config.toml", "state_dir = 'state'\n");
+    lib.add_project("kite", SYSTEMS.iter().find(|it| it.name == system).unwrap());
+    lib.set("project.kite.verify", "install = false");
+    lib
+}
+
+#[track_caller]
+fn assert_reproduces(lib: &Library, report: &Value) {
+    let result = lib.json(&format!("reproduce {}", report["run"]));
+    assert_eq!(result["identical"], true, "{result:#}");
+}
+
+#[test]
+fn every_build_system_compiles_only_what_has_changed() {
+    for system in &SYSTEMS {
+        let lib = library_for(system.name);
+        assert_eq!(cache(&lib.release("")), &json!({ "hits": 0, "misses": 2 }), "{}", system.name);
+        let report = lib.release("--force");
+        assert_eq!(cache(&report), &json!({ "hits": 1, "misses": 1 }), "{}", system.name);
+        lib.run("show 2").ok().says("1 of 2 (50%)");
+        assert_reproduces(&lib, &report);
+    }
+}
+
+#[test]
+fn it_can_be_turned_off_even_where_the_build_finds_ccache_by_itself() {
+    let lib = library_for("meson");
+    assert!(lib.checked("cache").starts_with("passed"));
+    lib.set("project.kite.build", "cache = false");
+    assert_eq!(lib.checked("cache"), "skipped: build.cache is false");
+    assert!(cache(&lib.release("")).is_null());
+    assert_eq!(lib.sh("find state/projects/kite/cache -type f -name '*[RM]'"), "");
+}
+
+#[test]
+fn reproducing_finds_what_a_wrong_cache_has_done() {
+    let lib = library_for("make");
+    lib.write("kite/words.cpp", "#include \"digits.h\"\nint tiny_digits() { return DIGITS; }\n");
+    lib.push_in("kite", "Add a header", "echo '#define DIGITS 4' >digits.h");
+    // This tells ccache not to look at the header.
+    lib.set("project.kite.build", "env.CCACHE_IGNOREHEADERS = 'digits.h'");
+    lib.release("");
+    lib.push_in("kite", "Change the header", "echo '#define DIGITS 5' >digits.h");
+    assert_eq!(cache(&lib.release(""))["hits"], 1);
+    assert_eq!(lib.run("--json reproduce 2").exits(1).json()["identical"], false);
+}
+
+#[test]
+fn what_ccache_alone_would_overlook_is_compiled_again() {
+    let lib = library_for("make");
+    let sources = [
+        ("date", "const char *tiny_date = __DATE__;"),
+        ("time", "const char *tiny_time = __TIME__;"),
+        ("hidden", "#include <limit.h>\nint tiny_limit = LIMIT;"),
+        ("asked", "#if __has_include(<more.h>)\nint tiny_more;\n#endif\nint tiny_less;"),
+    ];
+    for (name, text) in sources {
+        lib.write(&format!("kite/{name}.c"), format!("{text}\n"));
+    }
+    lib.write("kite/second/limit.h", "#define LIMIT 1\n");
+    lib.edit("kite/Makefile", "words.o", "words.o date.o time.o hidden.o asked.o");
+    lib.append("kite/Makefile", "CFLAGS += -Ifirst -Isecond\n");
+    lib.push_in("kite", "Add sources", "mkdir first; touch first/other.h");
+    let days_ago = ["-f", "-3d", crate::support::PROGRAM, "release"];
+    crate::support::Ran::of(lib.command("faketime").args(days_ago)).ok();
+
+    let today = lib.release("--force");
+    assert_eq!(cache(&today), &json!({ "hits": 3, "misses": 3 }));
+    assert_reproduces(&lib, &today);
+
+    lib.push_in("kite", "Add headers", "echo '#define LIMIT 2' >first/limit.h; touch first/more.h");
+    assert_reproduces(&lib, &lib.release(""));
+}
+
+#[test]
+fn a_project_may_call_ccache_itself() {
+    let launch = "set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE ccache)";
+    let ways = [
+        ("cmake", format!("sed -i '2a {launch}' CMakeLists.txt")),
+        ("make", r"sed -i '1i CC = ccache gcc\nCXX = ccache g++' Makefile".to_owned()),
+    ];
+    for (system, script) in ways {
+        let lib = library_for(system);
+        lib.push_in("kite", "Use ccache", &script);
+        lib.release("");
+        assert_eq!(cache(&lib.release("--force")), &json!({ "hits": 1, "misses": 1 }), "{system}");
+    }
+}
+
+#[test]
+fn a_damaged_cache_costs_only_time() {
+    let lib = library_for("make");
+    lib.release("");
+    lib.sh("find state/projects/kite/cache -type f -exec truncate -s 40 {} +");
+    let report = lib.release("--force");
+    assert_eq!(cache(&report)["hits"], 0);
+    assert_reproduces(&lib, &report);
+}
