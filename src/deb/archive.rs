@@ -18,10 +18,11 @@ use tempfile::{NamedTempFile, TempPath};
 use super::baseline::Baseline;
 use super::compress::{Demand, Encoder, extension};
 use super::control;
-use super::draft::Draft;
+use super::draft::{Draft, Role};
 use super::request::Request;
 use super::sums::{Piece, Sums};
 use crate::base::parallel;
+use crate::config::package::Compression;
 use crate::model::Artifact;
 use crate::payload::tree::{Content, DiskFile, Entry, File, Tree, folder_of};
 
@@ -42,7 +43,7 @@ pub fn write_all(
 ) -> Result<Vec<Written>> {
     let (mut large, mut small, mut memory_each) = (Vec::new(), Vec::new(), 0);
     for (index, draft) in drafts.iter().enumerate() {
-        let demand = Demand::of(request.config.compression, tar_size(&draft.tree))?;
+        let demand = Demand::of(compression(request, draft), tar_size(&draft.tree))?;
         if demand.pieces > 1 {
             large.push(index);
         } else {
@@ -59,17 +60,28 @@ pub fn write_all(
     Ok(written.into_iter().map(|(_, package)| package).collect())
 }
 
+/// Debug sections are compressed already. A higher level takes thrice the time, to save a twentieth.
+fn compression(request: &Request, draft: &Draft) -> Compression {
+    match request.config.compression {
+        configured if !matches!(draft.role, Role::Debug) => configured,
+        Compression::Xz(_) => Compression::Xz(0),
+        Compression::Zstd(_) => Compression::Zstd(1),
+        Compression::Gzip(_) => Compression::Gzip(1),
+    }
+}
+
 fn write(request: &Request, draft: &Draft, baseline: &Baseline, work: &Path) -> Result<Written> {
     let architecture = draft.architecture_name();
     let end = if control::is_ddeb(request, draft) { "ddeb" } else { "deb" };
     let name = format!("{}_{}_{architecture}.{end}", draft.name, draft.version.without_epoch());
     let path = request.out.join(name);
     let mut control_files = control::files(request, draft, baseline)?;
+    let compression = compression(request, draft);
     let mut assemble = || -> Result<_> {
         // The checksums come first in the package and are known last, so the payload waits in a file.
         let (data, sums) = (NamedTempFile::new_in(work)?, tempfile::tempfile_in(work)?);
         let (data, installed_size) =
-            write_tar(request, &draft.tree, data, Sums::start(sums.try_clone()?)?)?;
+            write_tar(request, compression, &draft.tree, data, Sums::start(sums.try_clone()?)?)?;
         let paragraph = control::paragraph(request, draft, baseline, installed_size);
         control_files.insert("control", Entry::made(paragraph));
         let md5sums = NamedTempFile::new_in(work)?;
@@ -79,13 +91,13 @@ fn write(request: &Request, draft: &Draft, baseline: &Baseline, work: &Path) -> 
             control_files.insert("md5sums", Entry::File(listing));
         }
         let (control, _) =
-            write_tar(request, &control_files, Vec::new(), Sums::start(io::sink())?)?;
+            write_tar(request, compression, &control_files, Vec::new(), Sums::start(io::sink())?)?;
         let data_size = data.as_file().metadata()?.len();
         ensure!(
             data_size <= MAX_MEMBER,
             "a package holds at most 9.3 GiB after compression; move files to another with `files`"
         );
-        let (time, end) = (seconds(request), extension(request.config.compression));
+        let (time, end) = (seconds(request), extension(compression));
         let members = Members { time, end, control: &control, data: data.path(), data_size };
         let file = NamedTempFile::new_in(work)?;
         let sha256 = members.write_and_hash(file.as_file())?;
@@ -214,8 +226,14 @@ fn tar_size(tree: &Tree) -> u64 {
 }
 
 /// Returns the output, and the installed size in KiB.
-fn write_tar<W: Write>(request: &Request, tree: &Tree, output: W, sums: Sums) -> Result<(W, u64)> {
-    let encoder = Encoder::new(request.config.compression, tar_size(tree), output)?;
+fn write_tar<W: Write>(
+    request: &Request,
+    compression: Compression,
+    tree: &Tree,
+    output: W,
+    sums: Sums,
+) -> Result<(W, u64)> {
+    let encoder = Encoder::new(compression, tar_size(tree), output)?;
     let mut tar =
         Tar { request, encoder, sums, buffer: vec![0; BUFFER], filled: 0, pieces: Vec::new() };
     let mut written: HashMap<_, &Path> = HashMap::new();

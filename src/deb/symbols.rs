@@ -129,6 +129,7 @@ impl Baseline {
             version: Some(version.to_owned()),
             binding: object::elf::STB_GLOBAL,
             kind: object::elf::STT_FUNC,
+            address: 0,
         };
         let exports: Vec<_> = names.chain([("added", "Base")]).map(symbol).collect();
         let mut draft =

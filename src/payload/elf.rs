@@ -49,6 +49,7 @@ pub struct Symbol {
     pub version: Option<String>,
     pub binding: elf::SymbolBind,
     pub kind: elf::SymbolType,
+    pub address: u64,
 }
 
 /// Which of the dynamic symbols to read. Those of a whole tree would make memory grow with the payload.
@@ -247,6 +248,7 @@ fn read_symbols<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
             version: version.map(|version| text(version.name())),
             binding: entry.st_bind(),
             kind: entry.st_type(),
+            address: entry.st_value(endian).into(),
         };
         if is_import {
             found.imports.push(symbol);

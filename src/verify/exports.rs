@@ -64,6 +64,7 @@ mod tests {
             version: version.map(String::from),
             binding: elf::STB_GLOBAL,
             kind: elf::STT_FUNC,
+            address: 0,
         }
     }
 

@@ -62,9 +62,6 @@ impl Gate {
         Some(match self {
             _ if is_abi && settings.abi == AbiPolicy::Off => "verify.abi is \"off\"",
             _ if !is_abi && !settings.install => "verify.install is false",
-            Self::Types if find_in(SYSTEM_PATH, "abidiff").is_none() => {
-                "abidiff and abidw are not installed; install the package abigail-tools"
-            }
             Self::Depends | Self::Distribution if !dpkg::is_present(sandbox.system_folder()) => {
                 "there is no dpkg database"
             }

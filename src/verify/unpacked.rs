@@ -226,13 +226,14 @@ impl Unpacked {
         })
     }
 
-    pub fn has_debug_info(&self, object: &Object) -> bool {
+    /// The file that has its debug info.
+    pub fn debug_file(&self, object: &Object) -> Option<PathBuf> {
         let apart = object.elf.build_id.as_ref().and_then(|id| id.split_at_checked(2));
         let apart = apart
             .map(|(start, rest)| Path::new(DEBUG).join(format!(".build-id/{start}/{rest}.debug")));
         let by_path = Path::new(DEBUG).join(&object.path).with_added_extension("debug");
-        object.elf.has_debug_info
-            || apart.iter().chain([&by_path]).any(|path| self.holder(path).is_some())
+        let itself = object.elf.has_debug_info.then(|| object.path.clone());
+        [itself, apart, Some(by_path)].into_iter().flatten().find(|it| self.holder(it).is_some())
     }
 
     /// The outermost folders of this name that hold files.

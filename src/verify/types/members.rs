@@ -14,7 +14,7 @@ pub struct Flat {
     pub of: Id,
     /// In bits, from the start of the outermost structure.
     offset: u64,
-    /// Where the next member starts. `abidw` does not give a bit-field's width.
+    /// Where the next member starts.
     end: u64,
     /// Whether the next member starts before this one's type would end.
     is_bit_field: bool,

@@ -1,32 +1,34 @@
-//! Changed types and layouts. libabigail's `abidw` reads the debug info; the rules are ours, since
-//! `abidiff` knows neither reserved bits nor every kind of header.
+//! Changed types and layouts, from the debug info. libabigail's tools know neither reserved bits nor
+//! every kind of header, and take longer over a C++ library than all the rest of its release.
 
 mod change;
 mod corpus;
+mod entries;
+mod index;
 mod members;
+mod reader;
+mod sections;
 mod walk;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use object::elf;
 
 use super::exports::is_promise;
 use super::findings::Findings;
 use super::inspection::Inspection;
-use super::script::{Script, quote};
-use super::unpacked::{DEBUG, Object, Unpacked};
+use super::unpacked::{Object, Unpacked};
 use super::words::{count, readable, some_of};
 use crate::base::error::describe;
-use crate::base::fs;
-use crate::payload::tree::name_of;
+use crate::base::{fs, memory, parallel};
+use crate::payload::tree::{folder_of, name_of, normalise};
 use change::Change;
 pub use change::report;
 use corpus::Corpus;
+use sections::Sections;
 use walk::Walk;
-
-const MAX_CORPUS: u64 = 512 << 20;
 
 /// Returns the changes that break programs. All else goes into `found`.
 pub fn compare(
@@ -42,7 +44,7 @@ pub fn compare(
         (inspection.old, old, "the earlier", ""),
     ];
     if let Some((.., which, cure)) =
-        sides.iter().find(|(release, it, ..)| !release.has_debug_info(it))
+        sides.iter().find(|(release, it, ..)| release.debug_file(it).is_none())
     {
         found.gaps.push(format!("{which} {soname} has no debug info{cure}"));
         return Ok(Vec::new());
@@ -52,15 +54,20 @@ pub fn compare(
         return Ok(Vec::new());
     }
     let mut corpora = Vec::new();
-    for (release, object, which, cure) in sides {
-        match read(inspection, release, object)? {
-            Ok(corpus) if corpus.has_types() => corpora.push(corpus),
+    let both = parallel::map(&sides, 2, |(release, it, ..)| Ok(read(inspection, release, it)))?;
+    inspection.request.stop.check()?;
+    for (corpus, (.., which, cure)) in both.into_iter().zip(sides) {
+        match corpus {
+            Ok(corpus) if !corpus.exports.is_empty() => corpora.push(corpus),
             Ok(_) => {
                 found.gaps.push(format!("{which} {soname} has too little debug info{cure}"));
                 return Ok(Vec::new());
             }
             Err(why) => {
-                found.doubts.push(format!("the types of {soname} were not compared: abidw {why}"));
+                found.doubts.push(format!(
+                    "the types of {soname} were not compared, since the debug info of {which} one cannot be read: {}",
+                    describe(&why)
+                ));
                 return Ok(Vec::new());
             }
         }
@@ -81,7 +88,7 @@ pub fn compare(
     let unknown: Vec<_> = unknown.map(|it| readable(&it.name)).collect();
     if !unknown.is_empty() {
         found.gaps.push(format!(
-            "{soname} has too little debug info for {} ({}), as after -g1, in assembly, or where the compiler merges identical functions",
+            "{soname} has too little debug info for {} ({}), as after -g1 or in assembly",
             count(unknown.len(), "function"),
             some_of(&unknown, ", ")
         ));
@@ -102,23 +109,16 @@ fn is_unchanged(inspection: &Inspection, old: &Object, new: &Object) -> bool {
         && before.headers().all(|header| sum(before, header) == sum(after, header))
 }
 
-/// The inner error says how `abidw` failed.
-fn read(
-    inspection: &Inspection,
-    release: &Unpacked,
-    object: &Object,
-) -> Result<Result<Corpus, String>> {
-    let top = inspection.host.work().join(&release.tree);
-    let mut script = Script::default();
-    let id = script.step(&format!(
-        "abidw --exported-interfaces-only --short-locs --no-parameter-names -d {} {} >corpus.xml",
-        quote(top.join(DEBUG)),
-        quote(top.join(&object.path))
-    ));
-    if let Some(why) = inspection.run(&script, inspection.host)?.failure(id) {
-        return Ok(Err(why));
-    }
-    let xml = fs::read_limited(&inspection.request.scratch.join("corpus.xml"), MAX_CORPUS);
-    let corpus = xml.and_then(|xml| Corpus::parse(&String::from_utf8_lossy(&xml)));
-    Ok(corpus.context("gave what cannot be read").map_err(|error| describe(&error)))
+fn read(inspection: &Inspection, release: &Unpacked, object: &Object) -> Result<Corpus> {
+    // The earlier library is read at the same time.
+    let room = memory::limit() / 4;
+    let path = release.debug_file(object).context("it is missing")?;
+    let own = Sections::read(&release.place(&path), room)?;
+    let read_shared = |name: &String| {
+        let path = normalise(&folder_of(&path).join(name));
+        ensure!(release.holder(&path).is_some(), "a part is in {name}, which no package has");
+        Sections::read(&release.place(&path), room)
+    };
+    let shared = own.shared.as_ref().map(read_shared).transpose()?;
+    reader::read(&own, shared.as_ref(), &object.elf, inspection.request.stop)
 }

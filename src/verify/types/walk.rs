@@ -50,9 +50,7 @@ impl<'a> Walk<'a> {
             let any_version =
                 namesakes.next().filter(|(it, _)| it.0 == *symbol && version.is_empty());
             let new = self.new.exports.get(key).or(any_version.map(|(_, id)| id));
-            // Without its debug info a function seems to take nothing, which is no change.
-            let is_described = self.old.describes(symbol) && self.new.describes(symbol);
-            let Some(new) = new.filter(|_| is_described) else { continue };
+            let Some(new) = new else { continue };
             let name = readable(symbol);
             if is_ignored(self.ignore, symbol) {
                 self.exempted.insert(name);
@@ -151,6 +149,8 @@ impl<'a> Walk<'a> {
         match (&before.shape, &after.shape) {
             (Shape::Unknown, _) | (_, Shape::Unknown) if used.is_behind_pointer => true,
             (Shape::Unknown, Shape::Unknown) => true,
+            // A compiler may leave out a class that it expects another file to describe.
+            (Shape::Unknown, _) | (_, Shape::Unknown) if before.name == after.name => true,
             (Shape::Pointer(old), Shape::Pointer(new)) => {
                 self.fits(*old, *new, Use { is_behind_pointer: true, ..inner })
             }

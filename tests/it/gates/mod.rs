@@ -2,6 +2,7 @@
 
 mod abi;
 mod clients;
+mod debug_info;
 mod distribution;
 mod install;
 mod on_host;

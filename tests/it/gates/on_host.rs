@@ -104,9 +104,9 @@ fn a_foreign_architecture_is_not_loaded_but_its_exports_are_compared() {
 }
 
 #[test]
-fn an_ordinary_user_needs_no_bubblewrap_dpkg_abidiff_or_compiler() {
+fn an_ordinary_user_needs_no_bubblewrap_dpkg_or_compiler() {
     let tiny = Tiny::new();
-    let bare = "for tool in bwrap dpkg apt-get abidiff cc gcc; do
+    let bare = "for tool in bwrap dpkg apt-get cc gcc; do
                     mount --bind /dev/null $(readlink -f /usr/bin/$tool)
                 done; mount -t tmpfs none /var/lib/dpkg";
     let compile =
@@ -125,7 +125,7 @@ fn an_ordinary_user_needs_no_bubblewrap_dpkg_abidiff_or_compiler() {
     let report = stopped(tiny.release_as_nobody(bare));
     assert_check(&report, "symbols", "failed", &["tiny_old"]);
     assert_check(&report, "load", "failed", &["forgotten"]);
-    assert_check(&report, "types", "skipped", &["abigail-tools"]);
+    assert_check(&report, "types", "passed", &["keeps the types"]);
 }
 
 #[test]
