@@ -92,6 +92,7 @@ def beside_sbuild(bench: Bench) -> Result:
         bench.sh("""version=$(git -C script.git describe --exact-match main | cut -d/ -f2)
             grep -qx "Version: $version" aptly/public/dists/nightly/main/*/Packages""")
         sbuild.expect_upgrade(out)
+        sbuild.expect_cached(bench)
 
     script = Side("script", sbuild.set_up(bench, SCRIPT), commit, check)
     with peers.signing_key(bench):

@@ -44,8 +44,7 @@ override_dh_dwz:
 
 # ccache hashes the build's folder, so that must not have the version in its name.
 SBUILDRC = """\
-$build_environment = { CCACHE_DIR => '/ccache' };
-$path = '/usr/lib/ccache:/usr/sbin:/usr/bin:/sbin:/bin';
+$build_environment = { CCACHE_DIR => '/ccache', CMAKE_CXX_COMPILER_LAUNCHER => 'ccache' };
 $build_path = '/build/kite';
 $dsc_dir = 'source';
 $apt_clean = $apt_update = $apt_upgrade = $apt_distupgrade = 0;
@@ -60,12 +59,18 @@ BUILD = 'sbuild --dist=nightly --chroot=build --jobs="$(nproc)" --nolog'
 def test(packages: str) -> str:
     """Installs and purges them, and upgrades to them from the published ones."""
     return f"""piuparts --schroot bare --keep-sources-list --no-adequate --allow-database \
-        --bindmount "$HOME/aptly/public" --extra-repo "deb [trusted=yes] file:$HOME/aptly/public nightly main" \
-        {packages}"""
+        --bindmount "$HOME/aptly/public" {packages}"""
 
 
 def expect_upgrade(out: str) -> None:
     expect("PASS: Installation, upgrade and purging tests." in out, f"no upgrade: {out[-2000:]}")
+
+
+def expect_cached(bench: Bench) -> None:
+    """Also starts the next count."""
+    lines = bench.sh("ccache -d ccache --print-stats; ccache -d ccache --zero-stats >/dev/null").splitlines()
+    counts = dict(line.split("\t") for line in lines)
+    expect(int(counts["direct_cache_hit"]) >= 198, f"sbuild has compiled too much: {counts}")
 
 
 def debian_folder(bench: Bench, source: str) -> None:
@@ -102,6 +107,8 @@ def set_up(bench: Bench, script: str) -> list[str]:
     }
     bench.sh("cp -a /etc/schroot .; rm -f schroot/chroot.d/*; mkdir -m 1777 ccache")
     bench.sh('echo "$PWD/ccache /ccache none rw,bind 0 0" >>schroot/sbuild/fstab')
+    bench.write("sources/ours.list", f"deb [trusted=yes] file:{bench.folder}/aptly/public nightly main\n")
+    bench.sh('echo "$PWD/sources /etc/apt/sources.list.d none ro,bind 0 0" >>schroot/minimal/fstab')
     table = "[{}]\ntype=directory\ndirectory={}\nunion-type=overlay\nprofile={}\n"
     profiles = {"build": "sbuild", "bare": "minimal"}
     tables = (table.format(name, folder, profiles[name]) for name, folder in roots.items())

@@ -60,13 +60,13 @@ pub fn write_all(
     Ok(written.into_iter().map(|(_, package)| package).collect())
 }
 
-/// Debug sections are compressed already. A higher level takes thrice the time, to save a twentieth.
+/// Debug sections are compressed already. xz takes half a second for each MiB of them, to save a
+/// tenth at most, where gzip shrinks the symbols and passes the rest on.
 fn compression(request: &Request, draft: &Draft) -> Compression {
+    let is_slow = matches!(draft.role, Role::Debug) && tar_size(&draft.tree) > 1 << 20;
     match request.config.compression {
-        configured if !matches!(draft.role, Role::Debug) => configured,
-        Compression::Xz(_) => Compression::Xz(0),
-        Compression::Zstd(_) => Compression::Zstd(1),
-        Compression::Gzip(_) => Compression::Gzip(1),
+        Compression::Xz(_) if is_slow => Compression::Gzip(2),
+        configured => configured,
     }
 }
 

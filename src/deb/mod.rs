@@ -5,6 +5,7 @@ mod baseline;
 mod checkout;
 mod compress;
 mod control;
+mod debug_file;
 mod depends;
 mod development;
 mod distro;

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::debug_file;
 use super::draft::{Draft, Role};
 use super::request::Request;
 use super::tools::Tools;
+use crate::base::stop::Stop;
 use crate::base::{parallel, process};
 use crate::model::Architecture;
 use crate::payload::elf::{Elf, Kind};
@@ -126,8 +128,9 @@ fn debug_path(request: &Request, path: &Path, elf: &Elf) -> PathBuf {
 
 /// Its arguments: objcopy, the staged file, how to strip it, a folder, and the debug file's name if
 /// there is to be one.
-const SEPARATE: &str = r#"cd "$4"
-[ -z "$5" ] || "$1" --only-keep-debug --compress-debug-sections "$2" "./$5"
+const KEEP_DEBUG: &str = r#"cd "$4"; "$1" --only-keep-debug "$2" "./$5""#;
+/// Likewise. The link holds a checksum of the finished debug file.
+const STRIP: &str = r#"cd "$4"
 "$1" --enable-deterministic-archives --remove-section=.comment --remove-section=.note "$3" \
     ${5:+--remove-section=.gnu_debuglink --add-gnu-debuglink "./$5"} "$2" stripped"#;
 
@@ -135,6 +138,7 @@ struct Stripper<'a> {
     tools: Tools<'a>,
     objcopy: PathBuf,
     work: &'a Path,
+    stop: &'a Stop,
 }
 
 impl<'a> Stripper<'a> {
@@ -142,11 +146,11 @@ impl<'a> Stripper<'a> {
         if request.target.is_named() {
             let objcopy = format!("/usr/bin/{}-objcopy", architecture.tool_prefix()).into();
             let tools = Tools::new(request, request.system_folder, None, work)?;
-            return Ok(Self { tools, objcopy, work });
+            return Ok(Self { tools, objcopy, work, stop: request.stop });
         }
         let objcopy = objcopy(architecture)?.canonicalize()?;
         let tools = Tools::new(request, Path::new("/"), Some(&objcopy), work)?;
-        Ok(Self { tools, objcopy, work })
+        Ok(Self { tools, objcopy, work, stop: request.stop })
     }
 
     /// Writes into a new folder.
@@ -173,7 +177,6 @@ impl<'a> Stripper<'a> {
             folder.into(),
             debug_name.clone().unwrap_or_default(),
         ];
-        self.tools.run(SEPARATE, &words)?;
         // What comes out of the sandbox is not trusted either.
         let made = |name: &Path| {
             let path = self.work.canonicalize()?.join(folder).join(name);
@@ -183,6 +186,11 @@ impl<'a> Stripper<'a> {
             );
             Ok(path)
         };
+        if let Some(name) = &debug_name {
+            self.tools.run(KEEP_DEBUG, &words)?;
+            debug_file::compress(&made(name)?, self.stop)?;
+        }
+        self.tools.run(STRIP, &words)?;
         Ok((made(Path::new("stripped"))?, debug_name.as_deref().map(made).transpose()?))
     }
 }

@@ -21,6 +21,10 @@ use crate::config::source::Branch;
 const TIP: &str = "refs/heads/debwright";
 /// The tip at the last fetch that did not move it.
 const QUIET: &str = "refs/debwright/quiet";
+/// Marks a server that has many refs which we don't want, as one for each pull request. Asked for
+/// HEAD it lists them all, which a fetch spares it.
+const CROWDED: &str = "refs/debwright/crowded";
+const CROWD: usize = 1000;
 
 /// A server's repository and our mirror of it.
 pub struct Remote<'a> {
@@ -105,8 +109,8 @@ impl<'a> Remote<'a> {
         let resting = before.filter(|tip| self.mirror.repo.refname_to_id(QUIET).ok() == Some(*tip));
         // Listing takes half as long as a fetch that brings nothing, and far less with many tags.
         // It wastes a connection where there is news, so only a resting branch is listed first.
-        // The server can leave out its other refs, which may be very many, unless HEAD is wanted.
-        if let Some(tip) = resting.filter(|_| branch.is_some())
+        let is_crowded = || self.mirror.repo.refname_to_id(CROWDED).is_ok();
+        if let Some(tip) = resting.filter(|_| branch.is_some() || !is_crowded())
             && self.is_mirrored(&wanted, tip)?
         {
             return Ok(tip);
@@ -151,8 +155,8 @@ impl<'a> Remote<'a> {
 
     /// Whether the server has this branch at `tip`, and exactly the mirror's tags and aside branches.
     fn is_mirrored(&self, branch: &str, tip: Oid) -> Result<bool> {
-        let list = ["ls-remote", "--heads", "--tags", "--refs", "origin", branch, "refs/tags/*"];
-        let output = self.talk(&[&list[..], &[&format!("{}*", aside::BRANCHES)]].concat())?;
+        let only = if branch == "HEAD" { &[][..] } else { &["--heads", "--tags"] };
+        let output = self.talk(&[&["ls-remote"], only, &["origin"]].concat())?;
         let mut ours = BTreeSet::from([format!("{tip}\t{branch}")]);
         for (here, there) in
             [("refs/tags/", "refs/tags/"), (Store::Server.branches(), aside::BRANCHES)]
@@ -160,7 +164,18 @@ impl<'a> Remote<'a> {
             let refs = self.mirror.refs(here, "*")?.into_iter();
             ours.extend(refs.map(|(name, id)| format!("{id}\t{there}{name}")));
         }
-        let theirs = String::from_utf8_lossy(&output.stdout).lines().map(String::from).collect();
+        let listing = String::from_utf8_lossy(&output.stdout);
+        let (theirs, others): (BTreeSet<_>, BTreeSet<_>) =
+            listing.lines().filter(|it| !it.ends_with("^{}")).map(String::from).partition(|line| {
+                let name = line.split_once('\t').unwrap_or_default().1;
+                name == branch
+                    || name.starts_with("refs/tags/")
+                    || name.starts_with(aside::BRANCHES)
+            });
+        if others.len() > CROWD {
+            // Without the mark, the next night is only slower.
+            let _ = self.mirror.repo.reference(CROWDED, tip, true, "");
+        }
         Ok(output.status.success() && ours == theirs && self.mirror.has(tip))
     }
 

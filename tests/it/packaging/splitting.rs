@@ -180,6 +180,25 @@ fn only_debug_information_makes_a_debug_package() {
 }
 
 #[test]
+fn a_large_debug_package_is_spared_xz_and_its_link_holds() {
+    let s = project("");
+    s.staging(
+        r#"od -An -v -tx8 -w40 -N1500000 /dev/urandom | tr -d ' ' | sed 's/.*/typedef int t&;/' >types.h
+        library $LIB/libgpu.so.1 libgpu.so.1 -include types.h -fno-eliminate-unused-debug-types"#,
+    );
+    s.pack_stage().ok();
+    let members = s.sh("for name in libgpu1 libgpu1-dbgsym; do ar t out/${name}_* | tail -1; done");
+    assert_eq!(members, "data.tar.xz\ndata.tar.gz");
+    // The end of a gzip file has the same checksum as the link.
+    s.staging(
+        "for deb in out/libgpu1*; do dpkg-deb -x $deb x; done; debug=$(find x -name '*.debug')
+        readelf -SW $debug 2>&1 | grep 'debug_info .* C '
+        objcopy --dump-section .gnu_debuglink=link x/$LIB/libgpu.so.1
+        cmp <(tail -c4 link) <(gzip -1 <$debug | tail -c8 | head -c4)",
+    );
+}
+
+#[test]
 fn a_cross_build_is_labelled_by_its_elf_files() {
     let s = project("");
     s.staging(

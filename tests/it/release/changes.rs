@@ -61,6 +61,33 @@ fn a_resting_branch_is_only_listed_until_it_or_a_tag_moves() {
 }
 
 #[test]
+fn without_a_branch_the_server_is_listed_unless_it_has_a_crowd_of_refs() {
+    let lib = Library::new();
+    lib.edit("config.toml", "branch = \"main\"", "");
+    let night = || {
+        lib.write("trace", "");
+        let mut call = lib.debwright("--json release");
+        let report = Ran::of(call.env("GIT_TRACE", lib.path("trace"))).ok().json();
+        let used = ["git ls-remote", "git fetch"].map(|it| lib.read("trace").contains(it));
+        (report["outcome"] == "released", used)
+    };
+    let rest = || {
+        (0..3).for_each(|_| assert_unchanged(&lib, ""));
+        night()
+    };
+    lib.release("");
+    assert_eq!(rest(), (false, [true, false]));
+    lib.git("branch other main");
+    assert_eq!(night(), (false, [true, false]));
+    lib.push("Work elsewhere", "git checkout -qb next; git push -qu origin next; echo >>tiny.c");
+    lib.git("symbolic-ref HEAD refs/heads/next");
+    assert!(night().0);
+
+    lib.sh("seq -f 'create refs/pull/%g/head main' 1001 | git -C lib.git update-ref --stdin");
+    assert_eq!(rest(), (false, [false, true]));
+}
+
+#[test]
 fn a_pattern_that_matches_no_file_is_named_at_any_depth() {
     let lib = Library::new();
     lib.push("Deep", "mkdir -p src/a/b; echo a >src/a/b/c.h");
