@@ -218,7 +218,7 @@ pub fn are_related(repository: &Repository, channel: &Channel, offers: &[&Offer]
     };
     let has_user = |index: String| {
         let mentions = |entry: &&str| names.iter().any(|name| entry.contains(name));
-        index.split("\n\n").filter(mentions).any(is_user)
+        super::stanza::entries(&index).filter(mentions).any(is_user)
     };
     // With several projects the search would be the slower way.
     offers.len() > 1

@@ -39,10 +39,17 @@ pub fn render(control: &Paragraph, package: &Package) -> String {
 /// The entries of indexes that we wrote, by pool file. Parsing them in full would be the largest
 /// cost of a publish.
 pub fn by_file(indexes: &[String]) -> HashMap<&str, &str> {
-    let entries = indexes.iter().flat_map(|index| index.split("\n\n"));
+    let entries = indexes.iter().flat_map(|index| entries(index));
     entries
         .filter_map(|entry| Some((entry.rsplit('\n').nth(2)?.strip_prefix("Filename: ")?, entry)))
         .collect()
+}
+
+/// Of an index that we wrote. `str::split` takes several times as long.
+pub fn entries(index: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    let ends = memchr::memmem::find_iter(index.as_bytes(), "\n\n");
+    ends.map(move |end| &index[std::mem::replace(&mut start, end + 2)..end])
 }
 
 /// One entry that apt cannot parse would make the whole channel useless to every client.

@@ -35,11 +35,13 @@ impl BuildSystem {
         match self {
             Self::Custom => Lines { configure: Vec::new(), compile: run.to_vec() },
             Self::CMake => Lines {
-                // CMake does not read CPPFLAGS.
+                // CMake does not read CPPFLAGS. It starts a process for each line of progress, which
+                // takes as long as a file from the cache, so the log has the commands instead.
                 configure: vec![format!(
                     "CFLAGS=\"$CFLAGS $CPPFLAGS\" CXXFLAGS=\"$CXXFLAGS $CPPFLAGS\" cmake -S . -B \"$DEBWRIGHT_BUILD_DIR\" \
                      --no-warn-unused-cli -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX=\"$PREFIX\" \
                      -DCMAKE_INSTALL_LIBDIR=\"${{LIBDIR#\"$PREFIX\"/}}\" -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON \
+                     -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_VERBOSE_MAKEFILE=ON \
                      -DCMAKE_EXPORT_NO_PACKAGE_REGISTRY=ON $([ \"$PREFIX\" != /usr ] || \
                      echo -DCMAKE_INSTALL_SYSCONFDIR=/etc -DCMAKE_INSTALL_LOCALSTATEDIR=/var){words}"
                 )],

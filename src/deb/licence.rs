@@ -116,8 +116,7 @@ pub fn find(
         return Ok(None);
     }
     let mut text = texts.join("\n\n");
-    let words = text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
-    if !text.contains(COMMON) && MENTIONS.iter().any(|mention| words.contains(mention)) {
+    if !text.contains(COMMON) && mentions_common(&text) {
         text +=
             &format!("\n\nOn Debian systems the full texts of common licences are in {COMMON}/.");
     }
@@ -136,16 +135,21 @@ pub fn find(
     Ok(Some(text))
 }
 
+fn mentions_common(text: &str) -> bool {
+    let words = text.to_ascii_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+    MENTIONS.iter().any(|mention| words.contains(mention))
+}
+
 /// Whether it has a notice with a year, or needs none.
 pub fn names_holder(text: &str) -> bool {
     let has_year = |rest: &str| {
         rest.split(|c: char| !c.is_alphanumeric())
             .any(|word| word.len() == 4 && word.parse::<u16>().is_ok())
     };
-    let text = text.to_lowercase();
-    let notices =
-        text.lines().filter_map(|line| line.split_once("copyright").or(line.split_once('©')));
-    notices.map(|(_, rest)| rest).any(has_year) || text.contains("public domain")
+    text.lines().map(str::to_ascii_lowercase).any(|line| {
+        let notice = line.split_once("copyright").or(line.split_once('©'));
+        notice.is_some_and(|(_, rest)| has_year(rest)) || line.contains("public domain")
+    })
 }
 
 /// With a pointer in the place of each long licence.
