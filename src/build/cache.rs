@@ -17,6 +17,10 @@ const STAND_INS: &str = "/usr/lib/ccache";
 const MAX_SIZE: &str = "5G";
 /// It comes after `configure`, whose trial programs are not the project's.
 pub(super) const START_COUNTING: &str = "ccache --zero-stats >/dev/null || :";
+/// Says nothing if ccache can work. Where it cannot, it fails each call of the compiler.
+const TRIAL: &str = r#"folder=$(ccache -k cache_dir); mkdir -p "$folder" "$(ccache -k temporary_dir)"
+file=$(mktemp -p "$folder"); rm "$file"
+[ "$(ccache -k disable)" = false ] || echo 'its setting `disable` is on'"#;
 /// Only after the build, which has marked all that it used. So no pause empties the cache.
 const COUNT_AND_PRUNE: &str = "ccache --print-stats; ccache --evict-older-than 14d";
 
@@ -28,11 +32,10 @@ const SOURCES: [&str; 4] = ["c", "cc", "cpp", "cxx"];
 impl Cache {
     /// Meson and many projects find ccache by themselves, so it has to be told.
     pub fn off() -> Self {
-        Self { variables: vec![("CCACHE_DISABLE", "1".to_owned())], stand_ins: None }
+        Self { variables: vec![("CCACHE_DISABLE", "1".to_owned())], ..Self::default() }
     }
 
-    /// For a build whose sources are checked out. Headers are looked for in the host's `folders`.
-    pub fn new(build: &Request, toolchain: &Toolchain, folders: &[&Path]) -> Self {
+    fn new(build: &Request, toolchain: &Toolchain, folders: &[&Path]) -> Self {
         if !build.config.cache {
             return Self::off();
         }
@@ -60,19 +63,37 @@ impl Cache {
             variables.extend(launchers.map(|name| (name, "/usr/bin/ccache".to_owned())));
         }
         let uses_stand_ins = !matches!(build.system, BuildSystem::CMake | BuildSystem::Custom);
-        Self { variables, stand_ins: uses_stand_ins.then_some(STAND_INS) }
+        Self { is_on: true, variables, stand_ins: uses_stand_ins.then_some(STAND_INS) }
     }
 }
 
 impl Request<'_> {
-    pub(super) fn is_cached(&self) -> bool {
-        self.config.cache && is_installed(self)
+    /// For a build whose sources are checked out. Headers are looked for in the host's `folders`.
+    /// A cache that cannot work is no reason to fail, so then it stays off and this returns why.
+    pub fn use_cache(
+        &mut self,
+        toolchain: &Toolchain,
+        folders: &[&Path],
+    ) -> Result<Option<String>> {
+        self.cache = Cache::new(self, toolchain, folders);
+        let mut said = None;
+        if self.cache.is_on && self.system != BuildSystem::Custom {
+            self.ask(TRIAL, Variables::new(), |line| {
+                said.get_or_insert_with(|| line.to_owned());
+            })?;
+        }
+        let Some(said) = said else { return Ok(None) };
+        self.cache = Cache::off();
+        Ok(Some(format!(
+            "everything is compiled, since ccache cannot work ({said}); mend the CCACHE_ variables of build.env, delete {}, or set build.cache = false",
+            self.sandbox.cache_on_host().join("ccache").display()
+        )))
     }
 
     /// Once the build has ended: how much of it the cache had, if any compiler went through it.
     pub fn cache_use(&self) -> Result<Option<CacheUse>> {
         let mut counted = CacheUse::default();
-        if self.is_cached() {
+        if self.cache.is_on {
             self.ask(COUNT_AND_PRUNE, Variables::new(), |line| {
                 let (name, count) = line.split_once('\t').unwrap_or_default();
                 let counter = match name {
@@ -87,13 +108,16 @@ impl Request<'_> {
     }
 
     /// For `check`.
-    pub fn check_cache(&self) -> Check {
+    pub fn check_cache(mut self) -> Result<Check> {
+        if let Some(why) = self.use_cache(&Toolchain::default(), &[])? {
+            return Ok(Check::new("cache", CheckStatus::Warned, why));
+        }
         let (status, detail) = match self.system {
             _ if !self.config.cache => (CheckStatus::Skipped, "build.cache is false"),
-            _ if !is_installed(self) && self.sandbox.system_folder() == Path::new("/") => {
+            _ if !self.cache.is_on && self.sandbox.system_folder() == Path::new("/") => {
                 (CheckStatus::Skipped, "each build compiles everything; install the package ccache")
             }
-            _ if !is_installed(self) => (
+            _ if !self.cache.is_on => (
                 CheckStatus::Skipped,
                 "the root has no ccache, so each build compiles everything; `debwright root create` adds it if the distribution has it",
             ),
@@ -102,7 +126,7 @@ impl Request<'_> {
             }
             _ => (CheckStatus::Passed, "ccache keeps what has been compiled"),
         };
-        Check::new("cache", status, detail)
+        Ok(Check::new("cache", status, detail))
     }
 }
 

@@ -59,6 +59,7 @@ impl Folders {
 /// What leads compilers through ccache.
 #[derive(Default)]
 pub struct Cache {
+    pub(super) is_on: bool,
     /// `build.env` may replace each.
     pub(super) variables: Variables,
     /// A folder to lead the path. Each stand-in calls the next compiler of its name.

@@ -140,7 +140,9 @@ impl<'a> Job<'a> {
         }
         let toolchain = Toolchain::of(&request)?;
         let Folders { source, version, .. } = &self.folders;
-        request.cache = Cache::new(&request, &toolchain, &[source, version, &self.needs.top]);
+        if let Some(why) = request.use_cache(&toolchain, &[source, version, &self.needs.top])? {
+            hear(Said::Warning(why))?;
+        }
         for warning in
             request.run(&|| supply.check_out(&self.folders), &mut |line| hear(Said::Line(line)))?
         {

@@ -38,7 +38,7 @@ pub(super) fn checks(job: &Job, supply: &dyn Supply) -> Result<Vec<Check>> {
     let flags = Flags::of(&request)?;
     let from_distribution = flags.from_distribution;
     let mut checks =
-        vec![compile(job)?, configure(&afresh, &request, flags)?, request.check_cache()];
+        vec![compile(job)?, configure(&afresh, &request, flags)?, request.check_cache()?];
     if !from_distribution {
         checks.push(Check::new("flags", CheckStatus::Warned, build::NO_BUILDFLAGS));
     }

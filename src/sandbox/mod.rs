@@ -202,6 +202,10 @@ impl Sandbox {
         self.cache.as_deref().filter(|_| self.isolation.is_err()).unwrap_or(Path::new(CACHE))
     }
 
+    pub fn cache_on_host(&self) -> &Path {
+        self.cache.as_deref().unwrap_or(Path::new(CACHE))
+    }
+
     /// The system that commands see, as a path on the host.
     pub fn system_folder(&self) -> &Path {
         &self.system

@@ -111,3 +111,22 @@ fn a_damaged_cache_costs_only_time() {
     assert_eq!(cache(&report)["hits"], 0);
     assert_reproduces(&lib, &report);
 }
+
+#[test]
+fn a_ccache_that_cannot_work_is_named_and_stops_no_release() {
+    let spoilers = [
+        ("sed -i '/^args/a env.CCACHE_MAXSIZE = \"much\"' config.toml", "invalid size"),
+        ("echo nonsense >state/projects/kite/cache/ccache/ccache.conf", "ccache.conf:1"),
+        ("cd state/projects/kite/cache; rm -r ccache; touch ccache", "cannot create directory"),
+    ];
+    for ((script, cause), system) in spoilers.into_iter().zip(["cmake", "make", "meson"]) {
+        let lib = library_for(system);
+        lib.sh(&format!("mkdir -p state/projects/kite/cache/ccache; {script}"));
+        let row = lib.checked("cache");
+        assert!(row.starts_with("warned") && row.contains(cause), "{row}");
+        let report = lib.release("");
+        let warnings = report["warnings"].to_string();
+        assert!(warnings.contains(cause) && warnings.contains("state/projects/kite/cache/ccache"));
+        assert!(cache(&report).is_null());
+    }
+}
