@@ -90,10 +90,16 @@ impl Request<'_> {
         )))
     }
 
+    /// A `build.run` that has never called ccache need not wait for its counting and pruning.
+    pub(super) fn has_cache(&self) -> bool {
+        let is_elsewhere = self.config.env.keys().any(|name| name.as_str() == "CCACHE_DIR");
+        self.cache.is_on && (is_elsewhere || self.sandbox.cache_on_host().join("ccache").exists())
+    }
+
     /// Once the build has ended: how much of it the cache had, if any compiler went through it.
     pub fn cache_use(&self) -> Result<Option<CacheUse>> {
         let mut counted = CacheUse::default();
-        if self.cache.is_on {
+        if self.has_cache() {
             self.ask(COUNT_AND_PRUNE, Variables::new(), |line| {
                 let (name, count) = line.split_once('\t').unwrap_or_default();
                 let counter = match name {

@@ -51,7 +51,7 @@ impl Request<'_> {
             log(&format!("debwright: {NO_BUILDFLAGS}"))?;
         }
         let mut lines = self.lines(&flags, afresh)?;
-        lines.configure.extend(self.cache.is_on.then(|| cache::START_COUNTING.to_owned()));
+        lines.configure.extend(self.has_cache().then(|| cache::START_COUNTING.to_owned()));
         let mut warnings =
             self.run_lines(&[lines.configure, lines.compile].concat(), flags, afresh, log)?;
         if self.config.test && !self.runs_programs {
