@@ -53,6 +53,6 @@ def web(bench: Bench) -> Result:
     argv = [sys.executable, "-B", str(Path(__file__).with_name("web.py")), bench.program]
     done = subprocess.run(argv, env=bench.env, capture_output=True, text=True, check=False)
     expect(not done.stderr, done.stderr)
-    work = "the status pages with 10,000 runs and a 200 MB log"
-    figure = Figure(work, "see below", "50 ms, flat memory", done.returncode == 0)
+    work = "the pages, find and diff with 10,000 releases and a 200 MB log"
+    figure = Figure(work, "see below", "50 and 100 ms, flat memory", done.returncode == 0)
     return Result([figure], [], done.stdout)

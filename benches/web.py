@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Times the status pages with 10,000 runs in the journal and a 200 MB log, and watches memory.
+"""Times the status pages with 10,000 releases in the journal and a 200 MB log, and watches memory.
 
 Usage: benches/web.py PATH_TO_DEBWRIGHT
 """
 
 import argparse
 import contextlib
+import hashlib
 import http.client
 import json
 import re
@@ -23,6 +24,10 @@ LOG_BYTES = 200_000_000
 REQUESTS = 100
 DOWNLOADS = 5
 TARGET_MS = 50
+QUESTION_MS = 100
+CHANGES = 10
+# The demo's own release, which its channel offers, becomes the last.
+FIRST_BUILD, DEMO_BUILD = 100_001, 1918
 # Room for the allocator and one more worker thread; a twentieth of the log.
 FLAT_MB = 10
 PAGES = [
@@ -35,7 +40,61 @@ PAGES = [
     "/api/v1/runs",
     f"/api/v1/runs/{RUNS}",
     "/metrics",
+    "/projects/greet",
+    f"/projects/greet/releases/{FIRST_BUILD}",
 ]
+WORDS = "queue doorbell memory event topology fence mapping signal agent cache".split()
+
+
+def commit(run: int, change: int) -> str:
+    return hashlib.sha1(f"{run} {change}".encode()).hexdigest()
+
+
+QUESTIONS = [
+    "/api/v1/find?text=GPU-9000",
+    f"/api/v1/find?text={commit(RUNS // 2, 0)[:10]}",
+    "/api/v1/find?text=mend",
+    "/api/v1/find?text=doorbell+fence+9999",
+    "/api/v1/find?text=nothing+says+this",
+    "/find?text=mend",
+    f"/api/v1/diff?from={FIRST_BUILD + RUNS - 32}&to=nightly",
+    f"/api/v1/diff?from={FIRST_BUILD}&to=nightly",
+    f"/diff?from={FIRST_BUILD}&to=nightly",
+]
+
+
+def notes(run: int) -> str:
+    """Changes of which three share a ticket, and all a word."""
+    changes = [
+        {
+            "commit": commit(run, n),
+            "author": "Developer",
+            "summary": f"Mend the {WORDS[n]} of the {WORDS[run % len(WORDS)]}, part {run}",
+            "tickets": [{"id": f"GPU-{(run * CHANGES + n) // 3}", "url": None}],
+            "reviews": [],
+            "files": ["greet.c"],
+            "more_files": 0,
+        }
+        for n in range(CHANGES)
+    ]
+    return json.dumps({"changes": changes})
+
+
+def number(db: sqlite3.Connection) -> None:
+    """Gives each copy a version and changes of its own, and has the journal index it."""
+    for table in ["tickets", "changes"]:
+        db.execute(f"DELETE FROM {table}")
+    db.execute("INSERT INTO words (words) VALUES ('delete-all')")
+    db.execute("DELETE FROM releases")
+    for run in range(1, RUNS + 1):
+        build = DEMO_BUILD if run == RUNS else FIRST_BUILD + run - 1
+        db.execute(
+            "UPDATE runs SET reserved_build = ?, report = replace(report, ?, ?) WHERE id = ?",
+            (build, f"+{DEMO_BUILD}", f"+{build}", run),
+        )
+        query = "UPDATE documents SET body = ? WHERE run = ? AND name = 'notes'"
+        db.execute(query, (notes(run), run))
+    db.execute("INSERT INTO releases (run, project, version, channel) SELECT * FROM published")
 
 
 def fill(state: Path) -> None:
@@ -51,6 +110,7 @@ def fill(state: Path) -> None:
             "steps": {"run": "n"},
             "artifacts": {"run": "n"},
             "documents": {"run": "n"},
+            "contents": {"run": "n"},
             "events": {"id": f"id + {shift}", "run": "n"},
             "deliveries": {"id": "NULL", "event": f"event + {shift}"},
         }
@@ -58,6 +118,7 @@ def fill(state: Path) -> None:
             columns = [row[1] for row in db.execute(f"PRAGMA table_info({table})")]
             values = ", ".join(changed.get(column, column) for column in columns)
             db.execute(f"INSERT INTO {table} SELECT {values} FROM copies, {table}")
+        number(db)
     log = state / "runs" / str(RUNS) / "log"
     log.parent.mkdir()
     block = (b"[ 42%] Building C object <src/greet.c.o> ".ljust(99, b".") + b"\n") * 10_000
@@ -107,28 +168,32 @@ def measure(program: Path, folder: Path) -> bool:
         config.write('\n[http]\nlisten = "127.0.0.1:0"\n')
     with daemon(program, folder) as (pid, address):
         for path in PAGES * 5:
-            fetch(address, path.replace(str(RUNS), "1"))
+            fetch(address, path.replace(str(FIRST_BUILD), str(DEMO_BUILD)).replace(str(RUNS), "1"))
         before = peak_mb(pid)
 
     fill(folder / "state")
     call = [str(program), "-c", str(folder / "config.toml"), "--json", "history", "-n", "1"]
     if json.loads(subprocess.check_output(call))["runs"][0]["run"] != RUNS:
         sys.exit("the journal was not filled")
-    slowest = 0.0
+    ask = [*call[:4], "find", "GPU-9000"]
+    found = json.loads(subprocess.check_output(ask))["matches"]
+    if [(it["release"]["run"], len(it["channels"])) for it in found] != [(2700, 1)] * 3:
+        sys.exit(f"the search is wrong: {found}")
+    quick = True
     with daemon(program, folder) as (pid, address):
         print("| request | median, ms | 95th percentile, ms |\n|---|---|---|")
-        for path in PAGES:
+        for path in PAGES + QUESTIONS:
             times = [fetch(address, path)[0] for _ in range(REQUESTS)]
             high = statistics.quantiles(times, n=20)[-1]
-            slowest = max(slowest, high)
+            quick &= high <= (QUESTION_MS if path in QUESTIONS else TARGET_MS)
             print(f"| `{path}` | {statistics.median(times):.1f} | {high:.1f} |")
         if any(fetch(address, f"/runs/{RUNS}/log")[1] != LOG_BYTES for _ in range(DOWNLOADS)):
             sys.exit("the log was cut short")
         after = peak_mb(pid)
     print(f"\nPeak memory: {before:.1f} MB with one run; {after:.1f} MB with {RUNS:,} runs,")
     print(f"after these requests and {DOWNLOADS} downloads of the whole log.")
-    quick, flat = slowest <= TARGET_MS, after - before <= FLAT_MB
-    print(f"Within {TARGET_MS} ms: {'yes' if quick else 'NO'}. Flat: {'yes' if flat else 'NO'}.")
+    flat = after - before <= FLAT_MB
+    print(f"In time: {'yes' if quick else 'NO'}. Flat: {'yes' if flat else 'NO'}.")
     return quick and flat
 
 

@@ -101,7 +101,7 @@ pub fn message(input: &[u8]) {
             more_files: 0,
         })
     };
-    let notes = Notes::new(commits(), 0, &CONFIG);
+    let notes = Notes { unlisted: None, ..Notes::new(commits(), 0, &CONFIG) };
     assert!((1..=commits().count()).contains(&notes.count()), "only copies are dropped");
     let json = serde_json::to_string(&notes).unwrap();
     assert!(json.len() < 200 << 10, "the notes fit a webhook's body");

@@ -26,6 +26,8 @@ pub struct ClientSetup {
     pub keyring_package: String,
     /// Where that package puts the keys.
     pub keyring_file: String,
+    /// For a private repository: the line for `auth.conf`, with a name and a secret to fill in.
+    pub auth_conf: Option<String>,
 }
 
 pub struct Repository {
@@ -158,6 +160,8 @@ impl Repository {
             sources,
             keyring_package: keyring::package_name(&self.settings.name),
             keyring_file: keyring::installed_file(&self.settings.name),
+            auth_conf: (self.settings.url.as_ref().filter(|_| self.settings.is_private))
+                .map(|top| format!("machine {top} login NAME password SECRET")),
         }))
     }
 

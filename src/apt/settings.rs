@@ -24,6 +24,8 @@ pub struct Settings {
     pub name: RepositoryName,
     /// Where clients reach the top, if not as a folder.
     pub url: Option<String>,
+    /// Whether clients need a login there.
+    pub is_private: bool,
     pub keep: usize,
     pub grace: Duration,
     pub signing_keys: Vec<SigningKey>,
@@ -50,6 +52,9 @@ impl From<&Config> for Settings {
             apt.dir.as_ref().map_or_else(|| config.state.path().join("apt"), |it| it.to_path_buf());
         let used = BTreeSet::from_iter(projects.clone().flat_map(|it| &it.distributions));
         let tables = config.distributions.iter().filter(|(name, _)| used.contains(name));
+        let own_url = config.base_url().map(|base| base + "/apt");
+        let url = apt.url.as_ref().map(RepositoryUrl::without_login).or(own_url.clone());
+        let is_served = url.as_deref().map(|url| url.trim_end_matches('/')) == own_url.as_deref();
         Self {
             distribution: None,
             distributions: tables
@@ -59,11 +64,9 @@ impl From<&Config> for Settings {
             dir: top.clone(),
             top,
             name: apt.name.clone(),
-            url: apt
-                .url
-                .as_ref()
-                .map(RepositoryUrl::without_login)
-                .or_else(|| Some(config.base_url()? + "/apt")),
+            url,
+            is_private: is_served
+                && config.http.as_ref().is_some_and(|it| !it.apt_secrets.is_empty()),
             keep: apt.keep.get() as usize,
             grace: apt.grace.0,
             signing_keys: apt.signing_keys.clone(),

@@ -97,7 +97,9 @@ fn targets(report: &Report) -> String {
 }
 
 pub fn failure(failure: &Failure) -> String {
-    let tail: String =
-        failure.log_tail.iter().map(|line| format!("  {DIM}|{DIM:#} {line}\n")).collect();
+    let is_far = failure.first_error.first().is_some_and(|line| !failure.log_tail.contains(line));
+    let first = failure.first_error.iter().map(String::as_str).chain(["[…]"]).filter(|_| is_far);
+    let lines = first.chain(failure.log_tail.iter().map(String::as_str));
+    let tail: String = lines.map(|line| format!("  {DIM}|{DIM:#} {line}\n")).collect();
     format!("{BAD}error{BAD:#} in the {} step: {}\n{tail}", failure.step, failure.message)
 }

@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::OnceLock;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use url::Url;
 
 use crate::base::error::{Usage, describe};
 use crate::base::secret;
-use crate::model::ProjectName;
+use crate::base::words::checked_string;
+use crate::model::{ProjectName, plain_name};
+
+checked_string!(Login, |text| plain_name("login", text));
 
 #[derive(Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -24,6 +27,10 @@ pub struct Http {
     pub public: bool,
     /// What a project's push hooks are checked against, in place of the token.
     pub hook_secrets: BTreeMap<ProjectName, secret::Source>,
+    /// The people who may act from the pages and the API, each with a secret of their own.
+    pub operators: BTreeMap<Login, secret::Source>,
+    /// The logins for `/apt`. With none, it is open to all.
+    pub apt_secrets: BTreeMap<Login, secret::Source>,
     /// Set by the listener: with port 0, only it knows the address.
     #[serde(skip)]
     pub bound: OnceLock<SocketAddr>,
@@ -32,6 +39,8 @@ pub struct Http {
 pub struct Secrets {
     pub token: Option<secret::Secret>,
     pub hooks: BTreeMap<ProjectName, secret::Secret>,
+    pub operators: BTreeMap<Login, secret::Secret>,
+    pub clients: BTreeMap<Login, secret::Secret>,
 }
 
 impl Http {
@@ -50,10 +59,37 @@ impl Http {
             );
             hooks.insert(name.clone(), read(&format!("hook_secrets.{name}"), source)?);
         }
-        Ok(Secrets {
-            token: self.token.as_ref().map(|source| read("token", source)).transpose()?,
-            hooks,
-        })
+        let token = self.token.as_ref().map(|source| read("token", source)).transpose()?;
+
+        // A login that shared its secret would have another's rights, or act under another's name.
+        let mut taken = Vec::from_iter(token.iter().map(|it| ("token".to_owned(), it.clone())));
+        taken.extend(hooks.iter().map(|(name, it)| (format!("hook_secrets.{name}"), it.clone())));
+        let mut logins = |table: &str, sources: &BTreeMap<Login, secret::Source>| {
+            let mut logins = BTreeMap::new();
+            for (name, source) in sources {
+                let key = format!("{table}.{name}");
+                let secret = read(&key, source)?;
+                if let Some((other, _)) = taken.iter().find(|(_, known)| *known == secret) {
+                    bail!(Usage(format!(
+                        "[http] {key} has the same secret as {other}; give it its own"
+                    )));
+                }
+                taken.push((key, secret.clone()));
+                logins.insert(name.clone(), secret);
+            }
+            Ok(logins)
+        };
+        let operators = logins("operators", &self.operators)?;
+        let clients = logins("apt_secrets", &self.apt_secrets)?;
+        for (name, secret) in &clients {
+            ensure!(
+                secret.expose().chars().all(|c| c.is_ascii_graphic() && !"\"%[]".contains(c)),
+                Usage(format!(
+                    "[http] apt_secrets.{name} cannot stand in apt's auth.conf; use ASCII without spaces and \" % [ ]"
+                ))
+            );
+        }
+        Ok(Secrets { token, hooks, operators, clients })
     }
 
     pub(super) fn base_url(&self) -> Option<String> {

@@ -6,6 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::check::Checked;
+use super::diff::Diff;
+use super::find::Found;
 use super::repo::RepoAnswer;
 use super::status::{History, RunDetail, Status};
 use crate::journal::outbox::Delivery;
@@ -48,6 +50,8 @@ pub enum Answer {
     },
     History(History),
     Shown(RunDetail),
+    Compared(Diff),
+    Found(Found),
     /// The log itself has gone out as progress.
     Logged,
     /// A change holds even if `after_publish` has failed.

@@ -23,6 +23,10 @@ pub enum Command {
     History(HistoryArgs),
     /// Show a run's steps, packages, checks and notes
     Show(RunArgs),
+    /// Show what one release or channel has over another
+    Diff(DiffArgs),
+    /// Find the first release that held a ticket, a commit or some words
+    Find(FindArgs),
     /// Print a run's log
     Logs(LogsArgs),
     /// End a run that has no verified packages yet, or that has failed
@@ -72,7 +76,7 @@ impl Command {
     }
 }
 
-#[derive(clap::Args, Serialize, Deserialize)]
+#[derive(clap::Args, Default, Serialize, Deserialize)]
 pub struct ReleaseArgs {
     /// May be left out where the config has one project
     pub project: Option<String>,
@@ -125,6 +129,29 @@ pub struct HistoryArgs {
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
+pub struct DiffArgs {
+    /// A channel, or a release: its Debian version, its semver form or its build number
+    #[arg(value_name = "A")]
+    pub from: String,
+    /// The same for the newer one
+    #[arg(value_name = "B")]
+    pub to: String,
+    /// The project, where there are several
+    #[arg(long)]
+    pub project: Option<String>,
+}
+
+#[derive(clap::Args, Serialize, Deserialize)]
+pub struct FindArgs {
+    /// A ticket, the start of a commit's id, or words of a summary
+    #[arg(required = true)]
+    pub text: Vec<String>,
+    /// Only in this project
+    #[arg(long)]
+    pub project: Option<String>,
+}
+
+#[derive(clap::Args, Serialize, Deserialize)]
 pub struct LogsArgs {
     /// The run's number, as `history` lists it
     pub run: RunId,
@@ -151,7 +178,7 @@ pub struct ProjectArgs {
     pub project: Option<String>,
 }
 
-#[derive(clap::Args, Serialize, Deserialize)]
+#[derive(clap::Args, Default, Serialize, Deserialize)]
 pub struct PromoteArgs {
     /// The release: its Debian version, its semver form or its build number
     #[arg(id = "release", value_name = "VERSION", required_unless_present = "all")]

@@ -12,7 +12,8 @@ use crate::config::{Config, Project};
 use crate::journal::outbox::{Delivery, OutboxSummary};
 use crate::journal::{Document, Journal};
 use crate::model::{
-    Channel, DistributionName, Kind, Needed, Outcome, ProjectName, Report, RunId, StepRecord,
+    Channel, DistributionName, Kind, Needed, Outcome, ProjectName, Report, RunId, Setback,
+    StepRecord,
 };
 use crate::notes::Notes;
 use crate::release;
@@ -44,8 +45,14 @@ pub struct ProjectStatus {
     pub waiting_for: Vec<ProjectName>,
     /// The run that waits for its review, which need not be the last.
     pub in_review: Option<Report>,
+    /// The one that is under way. If it is an earlier one's retry, it is not the last.
+    #[serde(default)]
+    pub running: Option<Report>,
     pub last_run: Option<Report>,
     pub last_release: Option<Report>,
+    /// Of a release, while none has succeeded since.
+    #[serde(default)]
+    pub failure: Option<Setback>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -116,6 +123,11 @@ impl Status {
 }
 
 impl ProjectStatus {
+    /// The run to tell of first.
+    pub fn latest(&self) -> Option<&Report> {
+        self.running.as_ref().or(self.last_run.as_ref())
+    }
+
     /// What its next release waits for, or is due for.
     pub fn wait(&self) -> Option<String> {
         if let Some(Report { version: Some(version), review: Some(review), .. }) = &self.in_review {
@@ -155,9 +167,13 @@ impl ProjectStatus {
             needs: project.needs.iter().cloned().collect(),
             behind,
             waiting_for: release::waiting_for(journal, config, &project.name)?,
-            in_review: journal.latest(&project.name, Outcome::Waiting)?,
-            last_run: journal.history(Some(&project.name), None, 1)?.pop(),
-            last_release,
+            in_review: journal.latest(&project.name, Outcome::Waiting)?.map(Report::brief),
+            running: (journal.latest(&project.name, Outcome::Running)?)
+                .filter(|report| report.outcome == Outcome::Running)
+                .map(Report::brief),
+            last_run: journal.history(Some(&project.name), None, 1)?.pop().map(Report::brief),
+            last_release: last_release.map(Report::brief),
+            failure: journal.setback(&project.name)?,
         })
     }
 }
@@ -201,6 +217,7 @@ impl History {
         let mut runs = journal.history(project, before, limit.saturating_add(1))?;
         let more = runs.len() > limit as usize;
         runs.truncate(limit as usize);
+        let runs = Vec::from_iter(runs.into_iter().map(Report::brief));
         Ok(Self { next_before: runs.last().filter(|_| more).and_then(|report| report.run), runs })
     }
 }

@@ -1,4 +1,4 @@
-//! The daemon's end of one connection to its socket.
+//! People's calls: the daemon's end of a connection to its socket, and an operator's action.
 
 use std::io::{BufRead, BufReader, Read};
 use std::net::Shutdown;
@@ -33,8 +33,8 @@ pub fn serve(daemon: &Arc<Daemon>, stream: UnixStream, stop: &Stop) -> Result<()
         let may_end_a_run = request.command.sends_events();
         let answer = Call { daemon, stream: &stream, writing: Mutex::default(), stop }
             .run(request, &mut reader);
-        if may_end_a_run && let Err(error) = daemon.follow_up() {
-            tracing::error!("cannot look for waiting requests: {}", describe(&error));
+        if may_end_a_run {
+            follow_up(daemon);
         }
         answer
     });
@@ -44,6 +44,32 @@ pub fn serve(daemon: &Arc<Daemon>, stream: UnixStream, stop: &Stop) -> Result<()
         Err(error) => Reply::Error { message: describe(&error), is_usage: error.is::<Usage>() },
     };
     send(&stream, &reply)
+}
+
+/// Returns at once. Unlike a call over the socket, it goes on without its caller.
+pub fn from_http(
+    daemon: &Arc<Daemon>,
+    caller: String,
+    work: Box<dyn FnOnce(Session) + Send>,
+) -> Result<()> {
+    daemon.spawn(move |daemon, stop| {
+        let (config, observer) = (daemon.config(), daemon.observer(&caller));
+        work(Session {
+            config: &config,
+            latest: &|| Some(daemon.config()),
+            stop,
+            caller: &caller,
+            progress: &|progress| observer.see(&progress),
+        });
+        follow_up(daemon);
+        daemon.wake_courier();
+    })
+}
+
+fn follow_up(daemon: &Arc<Daemon>) {
+    if let Err(error) = daemon.follow_up() {
+        tracing::error!("cannot look for waiting requests: {}", describe(&error));
+    }
 }
 
 struct Call<'a> {

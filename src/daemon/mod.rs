@@ -37,6 +37,7 @@ pub fn run(config: Arc<Config>) -> Result<()> {
         format!("another daemon already uses {}", config.state.path().display())
     })?;
     crate::base::fs::remove_tree(&config.state.transfers())?;
+    Journal::open(&config.state)?.interrupt_actions()?;
     let daemon = Arc::new(Daemon {
         config: Mutex::new(config.clone()),
         courier: Mutex::new(Some(Courier::start(config.clone()))),
@@ -61,8 +62,11 @@ async fn serve(daemon: &Arc<Daemon>) -> Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     let config = daemon.config();
     tokio::spawn(socket::accept(daemon.clone(), socket::listen(&config.state)?));
-    let shared = daemon.clone();
-    let mut server = web::Server::new(move |project, options| shared.trigger(project, options));
+    let (for_triggers, for_calls) = (daemon.clone(), daemon.clone());
+    let mut server = web::Server::new(
+        move |project, options| for_triggers.trigger(project, options),
+        move |caller, work| calls::from_http(&for_calls, caller, work),
+    );
     server.follow(&config)?;
     daemon.resume_open_runs()?;
     daemon.resume_requests()?;

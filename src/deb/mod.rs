@@ -62,6 +62,7 @@ pub use paragraph::{DEPENDS, Paragraph};
 pub use providers::Requirement;
 pub use read::Deb;
 pub use request::{Limits, Request};
+pub use symbols::exports;
 pub use unpack::Unpacking;
 pub use vendor::Vendor;
 

@@ -6,6 +6,8 @@ use anyhow::Result;
 
 use super::baseline::Baseline;
 use super::draft::Draft;
+use super::read::Deb;
+use crate::model::Exports;
 use crate::payload::elf::Symbol;
 use crate::payload::libraries::{Library, split_soname};
 use crate::version::DebVersion;
@@ -46,6 +48,18 @@ impl<'a> Listing<'a> {
         let versions: BTreeSet<&str> = versions.into_iter().collect();
         versions.into_iter().filter_map(|version| version.parse().ok()).min()
     }
+}
+
+/// What the package's symbols file lists.
+pub fn exports(deb: &Deb) -> Exports {
+    let file = String::from_utf8_lossy(deb.control_file("symbols").unwrap_or_default());
+    let headings = file.lines().filter(|line| !line.starts_with([' ', '|', '*', '#']));
+    let library = |heading: &str| {
+        let soname = heading.split(' ').next()?;
+        let symbols = Listing::find(&file, soname)?.symbols.into_keys().map(str::to_owned);
+        Some((soname.to_owned(), symbols.collect()))
+    };
+    headings.filter_map(library).collect()
 }
 
 /// Each library of a shlibs file: its name, its version, and the dependency that it takes.

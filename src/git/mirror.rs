@@ -41,6 +41,18 @@ impl Mirror {
         Ok(Self { repo, path: path.to_owned() })
     }
 
+    /// For a reader that holds no lock, so it repairs nothing.
+    pub fn existing(path: &Path) -> Option<Self> {
+        Some(Self { repo: Repository::open_bare(path).ok()?, path: path.to_owned() })
+    }
+
+    /// The one commit whose id starts so, with its author and its message's first line.
+    pub fn commit_starting(&self, start: &str) -> Option<(Oid, Vec<u8>, Vec<u8>)> {
+        let commit = self.repo.find_commit_by_prefix(start).ok()?;
+        let summary = commit.summary_bytes().unwrap_or_default().to_vec();
+        Some((commit.id(), commit.author().name_bytes().to_vec(), summary))
+    }
+
     pub fn has(&self, commit: Oid) -> bool {
         self.repo.find_commit(commit).is_ok()
     }

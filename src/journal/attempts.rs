@@ -1,10 +1,10 @@
 //! The attempts at each run.
 
 use anyhow::Result;
-use rusqlite::params;
+use rusqlite::{OptionalExtension, params};
 
 use super::database::{Journal, parsed};
-use crate::model::{Attempt, Run, RunId};
+use crate::model::{Attempt, ProjectName, Run, RunId, Setback};
 use crate::notes::plain;
 
 const SHOWN: u32 = 100;
@@ -13,7 +13,7 @@ impl Journal {
     /// An attempt that has ended stays as it is, whatever becomes of its run.
     pub(super) fn save_attempt(&self, id: RunId, run: &Run) -> Result<()> {
         self.db.execute(
-            "INSERT INTO attempts VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+            "INSERT INTO attempts VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
              ON CONFLICT DO UPDATE SET finished_at = ?5, outcome = ?6, step = ?7, message = ?8 WHERE outcome = 'running'",
             params![
                 id,
@@ -24,6 +24,7 @@ impl Journal {
                 run.outcome().as_str(),
                 run.error().map(|error| error.step.as_str()),
                 run.error().map(|error| plain::line(&error.message, 300)),
+                run.by,
             ],
         )?;
         Ok(())
@@ -44,9 +45,26 @@ impl Journal {
         })
     }
 
+    /// The newest attempt at a release that has failed, unless a release has succeeded since. No
+    /// promotion, rollback or retry that is still under way hides it.
+    pub fn setback(&self, project: &ProjectName) -> Result<Option<Setback>> {
+        let mut query = self.db.prepare_cached(
+            "SELECT run, step, message, finished_at FROM runs INDEXED BY runs_by_project CROSS JOIN attempts ON run = id
+             WHERE project = ?1 AND kind = 'release' AND attempts.outcome = 'failed' AND step IS NOT NULL AND id > coalesce((
+                 SELECT id FROM runs INDEXED BY runs_by_project WHERE project = ?1 AND kind = 'release'
+                 AND outcome IN ('released', 'unchanged') ORDER BY id DESC LIMIT 1), 0)
+             ORDER BY id DESC, number DESC LIMIT 1",
+        )?;
+        let read = |row: &rusqlite::Row| {
+            let (step, at) = (parsed(row, 1)?, parsed(row, 3)?);
+            Ok(Setback { run: row.get(0)?, step, message: row.get(2)?, at })
+        };
+        Ok(query.query_row([project.as_str()], read).optional()?)
+    }
+
     pub(super) fn attempts(&self, run: RunId) -> Result<Vec<Attempt>> {
         let mut query = self.db.prepare_cached(
-            "SELECT * FROM (SELECT number, trigger, started_at, finished_at, outcome, step, message
+            "SELECT * FROM (SELECT number, trigger, started_at, finished_at, outcome, step, message, caller
                             FROM attempts WHERE run = ? ORDER BY number DESC LIMIT ?) ORDER BY number",
         )?;
         let rows = query.query_map(params![run, SHOWN], |row| {
@@ -61,6 +79,7 @@ impl Journal {
                 outcome: parsed(row, 4)?,
                 step: row.get::<_, Option<String>>(5)?.map(|_| parsed(row, 5)).transpose()?,
                 message: row.get(6)?,
+                by: row.get(7)?,
             })
         })?;
         Ok(rows.collect::<Result<_, _>>()?)

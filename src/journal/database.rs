@@ -19,6 +19,7 @@ const MIGRATIONS: &[M] = &[
     )),
     M::up(include_str!("attempts.sql")),
     M::up(include_str!("targets.sql")),
+    M::up(include_str!("releases.sql")),
 ];
 
 pub struct Journal {

@@ -55,7 +55,7 @@ impl Journal {
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
-    fn reports(&self, filter: &str, values: impl Params) -> Result<Vec<Report>> {
+    pub(super) fn reports(&self, filter: &str, values: impl Params) -> Result<Vec<Report>> {
         self.select(filter, values)?.into_iter().map(|run| self.shown(run)).collect()
     }
 

@@ -1,7 +1,5 @@
 //! Runs, their packages and their documents.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Context, Result};
 use rusqlite::{OptionalExtension, Params, params};
 use serde::Serialize;
@@ -11,9 +9,14 @@ use super::database::Journal;
 use super::stored::StoredRun;
 use crate::base::error::Usage;
 use crate::base::words::choice;
-use crate::model::{Artifact, Channel, Kind, ProjectName, Run, RunId, Step, TargetName};
+use crate::model::{Artifact, Channel, Kind, ProjectName, Run, RunId, Step, TargetName, TargetRun};
 
-choice!(Document { Plan = "plan", Notes = "notes" });
+choice!(Document {
+    Plan = "plan",
+    Notes = "notes",
+    /// The changes that the notes have no room for, until the release is published.
+    Unlisted = "unlisted",
+});
 
 impl Journal {
     /// Stores the run and its latest attempt, gives it its number if it has none, and returns that.
@@ -37,6 +40,9 @@ impl Journal {
                     "INSERT INTO artifacts (run, target, name, architecture, file, sha256, size, version) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                     params![id, target, package.name, package.architecture, file, package.sha256, package.size.cast_signed(), version],
                 )?;
+            }
+            if run.kind == Kind::Release && run.targets.iter().any(TargetRun::is_verified) {
+                self.index_release(id)?;
             }
             run.id = Some(id);
             Ok(id)
@@ -90,13 +96,13 @@ impl Journal {
         Ok(self.select(filter, [project.as_str()])?.pop())
     }
 
-    /// The breaks of the ABI that last stopped such a run, unless one has got through since.
+    /// The last such run that a break of the ABI has stopped, unless one has got through since.
     pub fn last_stop(
         &self,
         project: &ProjectName,
         kind: Kind,
         channel: &Channel,
-    ) -> Result<Option<BTreeSet<String>>> {
+    ) -> Result<Option<Run>> {
         let filter = "project = ?1 AND kind = ?2 AND report ->> 'channel' = ?3 AND outcome != 'unchanged' AND id > (
             SELECT coalesce(max(id), 0) FROM runs WHERE project = ?1 AND kind = ?2 AND report ->> 'channel' = ?3
             AND outcome IN ('released', 'promoted', 'withdrawn')) ORDER BY id DESC";
@@ -106,7 +112,7 @@ impl Journal {
             !run.breaks().is_empty()
                 || (has_failed && run.findings().abi.iter().any(|change| change.changed.is_some()))
         };
-        Ok(runs.into_iter().find(was_stopped).map(|run| run.breaks()))
+        Ok(runs.into_iter().find(was_stopped))
     }
 
     /// The runs that have put an accepted break of the ABI into a channel.
@@ -185,9 +191,16 @@ impl Journal {
         Ok(found.map(|(build, revision)| (build.cast_unsigned(), revision.cast_unsigned())))
     }
 
-    pub fn request_cancel(&self, run: RunId) -> Result<()> {
-        self.db.execute("UPDATE runs SET cancel_requested = 1 WHERE id = ?", [run])?;
+    pub fn request_cancel(&self, run: RunId, by: &str) -> Result<()> {
+        let query = "UPDATE runs SET cancel_requested = 1, cancelled_by = ? WHERE id = ?";
+        self.db.execute(query, params![by, run])?;
         Ok(())
+    }
+
+    /// Who has asked to cancel the run, while it is still open.
+    pub fn canceller(&self, run: RunId) -> Result<Option<String>> {
+        let query = "SELECT iif(cancel_requested, cancelled_by, NULL) FROM runs WHERE id = ?";
+        Ok(self.db.query_row(query, [run], |row| row.get(0))?)
     }
 
     pub fn cancel_requested(&self, run: RunId) -> Result<bool> {
@@ -211,7 +224,7 @@ impl Journal {
     pub fn mark_pruned(&self, run: RunId) -> Result<()> {
         self.transaction(|| {
             self.db.execute("UPDATE runs SET pruned = 1 WHERE id = ?", [run])?;
-            self.db.execute("DELETE FROM documents WHERE run = ? AND name = 'plan'", [run])?;
+            self.db.execute("DELETE FROM documents WHERE run = ? AND name != 'notes'", [run])?;
             Ok(())
         })
     }

@@ -43,6 +43,7 @@ pub struct StoredRun {
     needs: BTreeSet<Needed>,
     group: Option<String>,
     review: Option<Review>,
+    by: Option<String>,
     // Before schema 3, these stood for the one target.
     #[serde(default, skip_serializing)]
     checks: Vec<Check>,
@@ -157,6 +158,7 @@ impl StoredRun {
             abi: Vec::new(),
             warnings: run.warnings,
             trigger: run.trigger,
+            by: run.by,
             started_at: run.started_at,
             attempt: Some(run.attempt),
             breaks: None,
@@ -207,6 +209,7 @@ impl StoredRun {
             review: self.review,
             attempt: self.attempt.unwrap_or(1),
             trigger: self.trigger,
+            by: self.by,
             started_at: self.started_at,
             ending: (outcome != Outcome::Running).then_some(Ending {
                 outcome,

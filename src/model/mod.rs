@@ -1,6 +1,7 @@
 //! What runs are made of: names, steps, results and their public form.
 
 mod arch;
+mod contents;
 mod names;
 mod report;
 mod results;
@@ -12,8 +13,9 @@ mod target;
 mod target_run;
 
 pub use arch::Architecture;
+pub use contents::{Contents, Exports, Packed};
 pub use names::{Channel, ExecutorName, ProjectName, plain_name};
-pub use report::{Attempt, Report, TargetOutcome, TargetReport};
+pub use report::{Attempt, Report, Setback, TargetOutcome, TargetReport};
 pub use results::{
     AbiChange, Acceptance, Artifact, BuildChange, Check, CheckStatus, Failure, UNCHECKED,
 };

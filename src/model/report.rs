@@ -14,6 +14,8 @@ use super::target_run::{CacheUse, Placement, TargetRun};
 use crate::base::words::choice;
 use crate::version::DebVersion;
 
+const BRIEF_SYMBOLS: usize = 100;
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Report {
@@ -58,6 +60,18 @@ pub struct Report {
     /// With `land = "review"`.
     #[serde(default)]
     pub review: Option<Review>,
+    /// The person who has asked for the latest attempt.
+    #[serde(default)]
+    pub by: Option<String>,
+}
+
+/// The failure of a release, while none has succeeded since.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Setback {
+    pub run: RunId,
+    pub step: Step,
+    pub message: String,
+    pub at: Timestamp,
 }
 
 choice!(TargetOutcome {
@@ -152,6 +166,9 @@ pub struct Attempt {
     /// The step at which it failed or was stopped, and the start of the message.
     pub step: Option<Step>,
     pub message: Option<String>,
+    /// The person who has asked for it.
+    #[serde(default)]
+    pub by: Option<String>,
 }
 
 impl Report {
@@ -176,6 +193,7 @@ impl Report {
             tag: run.subject.tag,
             needs: run.subject.needs.into_iter().collect(),
             review: run.review,
+            by: run.by,
             packages,
             kind: run.kind,
             trigger: run.trigger,
@@ -192,6 +210,14 @@ impl Report {
                 .map(|target| TargetReport::new(target, outcome == Outcome::Running))
                 .collect(),
         }
+    }
+
+    /// For lists of runs, which must stay small however many symbols a release adds.
+    pub fn brief(mut self) -> Self {
+        for change in &mut self.abi {
+            change.shorten(BRIEF_SYMBOLS);
+        }
+        self
     }
 
     pub fn named_targets(&self) -> impl Iterator<Item = &TargetReport> {

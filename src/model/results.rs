@@ -39,6 +39,9 @@ pub struct Failure {
     /// The command that failed, if one did, and the last lines that it printed.
     pub command: Option<String>,
     pub log_tail: Vec<String>,
+    /// Its first line that reports an error, and a few after that.
+    #[serde(default)]
+    pub first_error: Vec<String>,
     /// Whether trying again may help.
     pub transient: bool,
 }
@@ -88,9 +91,27 @@ pub struct AbiChange {
     pub removed: Vec<String>,
     /// The incompatible changes of types and layouts, in words.
     pub changed: Option<String>,
+    /// How many names `added` leaves out.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub more_added: usize,
+    /// How many names `removed` leaves out.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub more_removed: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl AbiChange {
+    /// Keeps this many names in each list, and counts the rest.
+    pub fn shorten(&mut self, kept: usize) {
+        self.more_added += self.added.len().saturating_sub(kept);
+        self.more_removed += self.removed.len().saturating_sub(kept);
+        self.added.truncate(kept);
+        self.removed.truncate(kept);
+    }
+
     /// One line for each removed symbol, by which a later check knows it again.
     pub fn breaks(&self) -> impl Iterator<Item = String> {
         self.removed.iter().map(|symbol| format!("{} {symbol}", self.soname))

@@ -55,6 +55,14 @@ choice!(Outcome {
 });
 
 impl Kind {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Release => "release",
+            Self::Promote => "promotion",
+            Self::Rollback => "rollback",
+        }
+    }
+
     pub fn steps(self) -> &'static [Step] {
         use Step::{Build, Bump, Package, Plan, Publish, Review, Sync, Tag, Verify, Withdraw};
         match self {
@@ -86,6 +94,8 @@ pub struct Run {
     /// The number, the trigger and the start of its latest attempt.
     pub attempt: u32,
     pub trigger: Trigger,
+    /// The person who has asked for that attempt.
+    pub by: Option<String>,
     pub started_at: Timestamp,
     /// `None` while it runs, and after its process has died.
     pub ending: Option<Ending>,
@@ -131,6 +141,7 @@ impl Run {
             group: None,
             attempt: 0,
             trigger: Trigger::Manual,
+            by: None,
             started_at: Timestamp::UNIX_EPOCH,
             ending: None,
         }

@@ -43,6 +43,9 @@ pub struct Notes {
     pub more_added_symbols: usize,
     /// The breaks of the ABI that someone has accepted.
     pub abi_breaks: Vec<String>,
+    /// Of notes that have just been made: the changes that they have no room for, for `find`.
+    #[serde(skip)]
+    pub unlisted: Option<Box<Notes>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -64,7 +67,7 @@ impl Notes {
         config: &Settings,
     ) -> Self {
         let mut notes = Self { more_changes: unread, ..Self::default() };
-        let mut seen = Seen::default();
+        let (mut seen, mut no_room) = (Seen::default(), notes.clone());
         let (mut changes_size, mut files_size) = (0, 0);
         for commit in newest_first {
             let message = Message::parse(&commit.message, config);
@@ -87,6 +90,7 @@ impl Notes {
             changes_size += json_size(&change);
             if changes_size > CHANGES_ROOM || notes.changes.len() == MAX_CHANGES {
                 notes.more_changes += 1;
+                no_room.changes.push(change);
                 continue;
             }
             let files = files.iter().take(MAX_FILES).map(|file| plain::line(file, 200));
@@ -102,7 +106,7 @@ impl Notes {
             let ticket = change.tickets.first();
             (ticket.is_none(), order.iter().position(|other| other.as_ref() == ticket))
         });
-        notes
+        Self { unlisted: Some(Box::new(no_room)), ..notes }
     }
 
     /// How many changes there are, with those that were left out.

@@ -67,7 +67,14 @@ fn report() -> Report {
 fn failed(log: &[&str]) -> Report {
     let log_tail = log.iter().map(|line| line.to_string()).collect();
     let message = "`make` exited with status 2".to_owned();
-    let failure = Failure { step: Step::Build, message, command: None, log_tail, transient: false };
+    let failure = Failure {
+        step: Step::Build,
+        message,
+        command: None,
+        log_tail,
+        first_error: Vec::new(),
+        transient: false,
+    };
     Report { outcome: Outcome::Failed, error: Some(failure), ..report() }
 }
 

@@ -1,6 +1,6 @@
 //! Ending a run on request, in whichever process it is.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
 use super::driver::Driver;
 use super::facts::Task;
@@ -9,6 +9,7 @@ use super::session::Session;
 use super::work::Work;
 use crate::base::fs::Lock;
 use crate::base::stop::POLL;
+use crate::config::Config;
 use crate::journal::Journal;
 use crate::model::{Kind, Outcome, Report, Run, RunId, Step, Trigger};
 
@@ -17,13 +18,10 @@ pub fn cancel(session: Session, id: RunId) -> Result<Report> {
     let journal = Journal::open(&session.config.state)?;
     let project = journal.transaction(|| {
         let run = journal.load(id)?;
-        ensure!(run.is_open(), "run {id} has already ended: {}", run.outcome());
-        let can_go_forward =
-            run.outcome() != Outcome::Failed && session.config.projects.contains_key(&run.project);
-        if journal.reached(id)? >= Some(Step::Verify) && can_go_forward {
-            bail!("run {id} only goes forward now: {}", way_forward(session, &run));
+        if let Some(why) = why_not_cancel(session.config, &journal, &run)? {
+            bail!(why);
         }
-        journal.request_cancel(id)?;
+        journal.request_cancel(id, session.caller)?;
         Ok(run.project)
     })?;
     loop {
@@ -41,12 +39,21 @@ pub fn cancel(session: Session, id: RunId) -> Result<Report> {
     }
 }
 
-fn way_forward(session: Session, run: &Run) -> String {
+pub fn why_not_cancel(config: &Config, journal: &Journal, run: &Run) -> Result<Option<String>> {
+    let id = run.id.unwrap_or_default();
+    if !run.is_open() {
+        return Ok(Some(format!("run {id} has already ended: {}", run.outcome())));
+    }
+    let can_go_forward =
+        run.outcome() != Outcome::Failed && config.projects.contains_key(&run.project);
+    Ok((journal.reached(id)? >= Some(Step::Verify) && can_go_forward)
+        .then(|| format!("run {id} only goes forward now: {}", way_forward(config, run))))
+}
+
+fn way_forward(config: &Config, run: &Run) -> String {
     let project = &run.project;
     let finish = match run.kind {
-        _ if Lock::is_held(&session.config.state.project_lock(project)) => {
-            "wait for it to end".to_owned()
-        }
+        _ if Lock::is_held(&config.state.project_lock(project)) => "wait for it to end".to_owned(),
         Kind::Release => format!("finish it with `debwright release {project}`"),
         kind => format!("finish it with the same `debwright {kind}` again"),
     };

@@ -20,7 +20,7 @@ use crate::base::stop::Stopped;
 use crate::base::{fault, fs};
 use crate::config::notify::EventType;
 use crate::journal::Document;
-use crate::model::{Ending, Failure, Outcome, Report, RunId, Step, StepStatus};
+use crate::model::{Ending, Failure, Outcome, Report, RunId, Step, StepStatus, Trigger};
 use crate::notes::Notes;
 use crate::notify;
 
@@ -157,6 +157,7 @@ impl<'a> Driver<'a> {
         self.begun = true;
         (run.attempt, run.trigger, run.started_at, run.ending) =
             (run.attempt + 1, options.trigger, now(), None);
+        run.by = (options.trigger == Trigger::Manual).then(|| session.caller.to_owned());
         if !self.facts.task.is_recorded() {
             return Ok(());
         }
@@ -249,6 +250,9 @@ impl<'a> Driver<'a> {
                 (Step::Plan | Step::Review | Step::Package | Step::Verify, Some(plan)) => {
                     journal.put_document(id, Document::Plan, plan)?;
                     journal.put_document(id, Document::Notes, notes)?;
+                    if let Some(unlisted) = notes.unlisted.take() {
+                        journal.put_document(id, Document::Unlisted, &unlisted)?;
+                    }
                 }
                 _ => {}
             }
@@ -300,10 +304,7 @@ impl<'a> Driver<'a> {
                 error = None;
                 outcome
             }
-            End::Cancelled => {
-                run.warnings.push(format!("run {id} was cancelled by {}", session.caller));
-                Outcome::Cancelled
-            }
+            End::Cancelled => Outcome::Cancelled,
             End::Withdrawn => {
                 session.note(format!("run {id} ends, since its release was withdrawn"));
                 error = None;
@@ -361,6 +362,11 @@ impl<'a> Driver<'a> {
         let is_news = self.begun || outcome != Outcome::Failed;
         let at = run.ending.as_ref().filter(|_| !self.begun).map_or_else(now, |ending| ending.at);
         run.ending = Some(Ending { outcome, open, error, at });
+        if let (Outcome::Cancelled, Some(id)) = (outcome, run.id)
+            && let Ok(Some(caller)) = self.work.journal.canceller(id)
+        {
+            run.warnings.push(format!("run {id} was cancelled by {caller}"));
+        }
         let is_cut_short = !open && matches!(outcome, Outcome::Failed | Outcome::Cancelled);
         if is_cut_short && let Some(standing) = world::effect(&self.work, &self.facts) {
             self.work.warn_of_what_is_left(&standing);

@@ -137,6 +137,7 @@ fn add_check(target: &mut TargetRun, check: Check) {
             message: format!("{earlier}{}: {}", check.name, check.detail),
             command: None,
             log_tail: Vec::new(),
+            first_error: Vec::new(),
             transient: false,
         });
     }

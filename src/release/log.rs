@@ -19,6 +19,7 @@ use crate::model::{Failure, Run, RunId, Step, StepStatus, TargetName, Trigger};
 pub const BUILD_LOG: &str = "build.log";
 
 const TAIL_LINES: usize = 30;
+const ERROR_LINES: usize = 5;
 const TAIL_WIDTH: usize = 1000;
 /// For each attempt at a run.
 const MAX_SIZE: u64 = 1 << 30;
@@ -41,6 +42,8 @@ pub struct Log<'a> {
 
     /// Of the current step.
     tail: VecDeque<String>,
+    /// Of the current command. Warnings of other files can push it far out of the tail.
+    first_error: Vec<String>,
 }
 
 impl<'a> Log<'a> {
@@ -52,6 +55,7 @@ impl<'a> Log<'a> {
             file: None,
             written: 0,
             tail: VecDeque::new(),
+            first_error: Vec::new(),
         }
     }
 
@@ -99,7 +103,15 @@ impl<'a> Log<'a> {
         if self.tail.len() == TAIL_LINES {
             self.tail.pop_front();
         }
-        self.tail.push_back(line[..line.floor_char_boundary(TAIL_WIDTH)].to_owned());
+        let start = &line[..line.floor_char_boundary(TAIL_WIDTH)];
+        self.tail.push_back(start.to_owned());
+        match self.first_error.len() {
+            // The next command begins.
+            _ if start.starts_with("$ ") => self.first_error.clear(),
+            0 if reports_an_error(start) => self.first_error.push(start.to_owned()),
+            1..ERROR_LINES => self.first_error.push(start.to_owned()),
+            _ => {}
+        }
         let before = self.written;
         self.written += line.len() as u64 + 1;
         match (before <= MAX_SIZE, self.written <= MAX_SIZE) {
@@ -133,6 +145,7 @@ impl<'a> Log<'a> {
 
     pub fn forget_tail(&mut self) {
         self.tail.clear();
+        self.first_error.clear();
     }
 
     pub fn begin(&mut self, step: Step) -> Instant {
@@ -165,9 +178,29 @@ impl<'a> Log<'a> {
             message,
             command: failed.map(|failed| crate::base::secret::redact(&failed.command)),
             log_tail,
+            first_error: failed.map(|_| self.first_error.clone()).unwrap_or_default(),
             transient,
         }
     }
+}
+
+/// As compilers, linkers and build systems word it.
+fn reports_an_error(line: &str) -> bool {
+    const STARTS: [&str; 5] = ["error:", "error[", "Error:", "ERROR:", "CMake Error"];
+    const SIGNS: [&str; 8] = [
+        ": error: ",
+        ": fatal error: ",
+        ": Error: ",
+        ": ERROR: ",
+        ": internal compiler error: ",
+        ": undefined reference to ",
+        ": multiple definition of ",
+        ": *** ",
+    ];
+    // A compiler indents the source that it quotes, and that may say anything.
+    !line.starts_with(' ')
+        && (STARTS.iter().any(|start| line.starts_with(start))
+            || SIGNS.iter().any(|sign| line.contains(sign)))
 }
 
 pub fn status(error: Option<&anyhow::Error>) -> StepStatus {
@@ -175,5 +208,33 @@ pub fn status(error: Option<&anyhow::Error>) -> StepStatus {
         None => StepStatus::Done,
         Some(error) if error.is::<Stopped>() => StepStatus::Stopped,
         Some(_) => StepStatus::Failed,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_are_told_from_lines_that_only_speak_of_them() {
+        for line in [
+            "a.c:3:1: error: expected ';'",
+            "a.c:1:10: fatal error: drm.h: No such file or directory",
+            "a.c:(.text+0x5): undefined reference to `gone'",
+            "CMake Error at CMakeLists.txt:4 (find_package):",
+            "meson.build:3:0: ERROR: Dependency \"drm\" not found",
+            "configure: error: no drm",
+            "make: *** No rule to make target 'x'.  Stop.",
+        ] {
+            assert!(reports_an_error(line), "{line}");
+        }
+        for line in [
+            "cc -Werror=format-security -c error.c",
+            "   12 | puts(\"drm: error: \");",
+            "checking for error_at_line... yes",
+            "error.c:2:1: warning: unused variable 'error'",
+        ] {
+            assert!(!reports_an_error(line), "{line}");
+        }
     }
 }

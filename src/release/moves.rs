@@ -39,7 +39,7 @@ pub fn accepted(
         return Ok(Accept::Nothing);
     }
     let stop = Journal::open(&session.config.state)?.last_stop(project, kind, channel)?;
-    Ok(stop.map_or(Accept::Anything, Accept::Only))
+    Ok(stop.map_or(Accept::Anything, |run| Accept::Only(run.breaks())))
 }
 
 pub fn is_same(one: &Run, other: &Run) -> bool {

@@ -1,5 +1,6 @@
 //! Deleting old runs' logs, packages and plans.
 
+use super::contents;
 use super::session::Session;
 use crate::base::error::describe;
 use crate::base::fs;
@@ -9,6 +10,7 @@ use crate::model::ProjectName;
 /// A failure here is no reason to fail the call.
 pub fn old_runs(session: Session, journal: &Journal, project: &ProjectName) {
     let prune = || {
+        contents::record(&session.config.state, journal, project)?;
         for run in journal.prunable(project, session.config.apt.keep.get())? {
             fs::remove_tree(&session.config.state.run(run))?;
             journal.transaction(|| {

@@ -5,11 +5,18 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::session::Session;
-use crate::config::Project;
 use crate::config::commit::Land;
 use crate::config::source::{Branch, RemoteUrl};
 use crate::config::values::Globs;
-use crate::git::{Damaged, Oid, Remote, Revision};
+use crate::config::{Project, StateDir};
+use crate::git::{Damaged, Mirror, Oid, Remote, Revision};
+use crate::model::ProjectName;
+
+/// Those that the project has, as they were last fetched.
+pub fn mirrors(state: &StateDir, project: &ProjectName) -> Vec<Mirror> {
+    let open = |name| Mirror::existing(&state.mirrors(project).join(name));
+    ["source.git", "version.git"].into_iter().filter_map(open).collect()
+}
 
 /// One branch of one repository.
 pub struct Upstream<'a> {

@@ -97,6 +97,7 @@ fn not_begun(project: &Project, error: &anyhow::Error) -> Report {
         message,
         command: None,
         log_tail: Vec::new(),
+        first_error: Vec::new(),
         transient: false,
     };
     let outcome = if error.is::<Stopped>() { Outcome::Cancelled } else { Outcome::Failed };

@@ -129,7 +129,7 @@ impl<'a> Work<'a> {
         let Self { session, run, options, .. } = self;
         let (Some(id), Some(version)) = (run.id, &run.subject.version) else { return };
         let Some(plan) = &self.plan else {
-            let what = if run.kind == Kind::Rollback { "rollback" } else { "promotion" };
+            let what = run.kind.noun();
             return session.note(format!("finishing run {id}, the {what} of {version}"));
         };
         let later =

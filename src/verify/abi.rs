@@ -129,7 +129,7 @@ impl Comparison {
                 some_of(&removed, ", ")
             )),
         }
-        AbiChange { soname: soname.to_owned(), added, removed, changed: None }
+        AbiChange { soname: soname.to_owned(), added, removed, ..AbiChange::default() }
     }
 
     /// Returns what people are shown of the changes.

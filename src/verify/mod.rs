@@ -48,6 +48,7 @@ pub use request::{Accept, Request, Verdict};
 use rivals::Rivals;
 use system::System;
 use unpacked::Unpacked;
+pub use words::readable;
 use words::{NO_BASELINE, check};
 
 /// Runs these gates. One that fails is a failed check; an error is a stop or a fault of our own.

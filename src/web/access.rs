@@ -1,7 +1,8 @@
-//! Who may read and who may start a release.
+//! Who may read, who may act, and who may use the repository.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use anyhow::Result;
 use axum::http::uri::Authority;
@@ -9,34 +10,43 @@ use axum::http::{HeaderMap, StatusCode};
 use base64::Engine;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
+use url::Url;
 
 use super::refusal::{Answer, Refusal};
+use super::sessions::{LIFETIME, Sessions, SignedIn};
 use crate::base::secret::Secret;
 use crate::config::Config;
-use crate::config::http::Http;
+use crate::config::http::{Http, Login};
 use crate::model::ProjectName;
 
 const SET_BY_PROXIES: [&str; 4] = ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
+const COOKIE: &str = "debwright-session";
 
 pub struct Access {
     token: Option<Secret>,
     hook_secrets: BTreeMap<ProjectName, Secret>,
+    operators: BTreeMap<Login, Secret>,
+    clients: BTreeMap<Login, Secret>,
+    sessions: Arc<Sessions>,
     pub loopback: bool,
     public: bool,
-    /// The host of `public_url`.
-    proxy: Option<String>,
+    /// `public_url`.
+    proxy: Option<Url>,
 }
 
 impl Access {
     /// Reads the secrets, so that a missing one stops the start and not the first request.
-    pub fn new(config: &Config, http: &Http) -> Result<Self> {
+    pub fn new(config: &Config, http: &Http, sessions: Arc<Sessions>) -> Result<Self> {
         let secrets = http.secrets(|name| config.projects.contains_key(name))?;
         Ok(Self {
             token: secrets.token,
             hook_secrets: secrets.hooks,
+            operators: secrets.operators,
+            clients: secrets.clients,
+            sessions,
             loopback: http.listen.0.ip().to_canonical().is_loopback(),
             public: http.public,
-            proxy: http.public_url.as_ref().and_then(|url| url.0.host_str()).map(str::to_owned),
+            proxy: http.public_url.as_ref().map(|url| url.0.clone()),
         })
     }
 
@@ -45,7 +55,15 @@ impl Access {
     }
 
     pub fn admits_nobody(&self) -> bool {
-        !self.public && !self.is_local() && self.token.is_none()
+        !self.public && !self.is_local() && self.token.is_none() && self.operators.is_empty()
+    }
+
+    pub fn has_token(&self) -> bool {
+        self.token.is_some()
+    }
+
+    pub fn is_repository_private(&self) -> bool {
+        !self.clients.is_empty()
     }
 
     pub fn hook_secret(&self, project: &ProjectName) -> Option<&Secret> {
@@ -59,25 +77,118 @@ impl Access {
         })?;
         let valid = credentials(headers, "bearer").is_some_and(|given| is(token, given));
         valid.then_some(()).ok_or_else(|| {
-            let message = "the token is missing or wrong; send `Authorization: Bearer TOKEN`";
+            let message = "the token is missing or wrong; send `Authorization: Bearer TOKEN`. An operator's secret is for /api/v1/actions";
             Refusal::new(StatusCode::UNAUTHORIZED, message)
         })
     }
 
     pub fn check_reader(&self, headers: &HeaderMap) -> Answer<()> {
+        if self.public { Ok(()) } else { self.check_insider(headers) }
+    }
+
+    /// Pages that are public must not give away what the repository keeps private.
+    pub fn check_downloader(&self, headers: &HeaderMap) -> Answer<()> {
+        match self.is_repository_private() {
+            true => self.check_insider(headers),
+            false => self.check_reader(headers),
+        }
+    }
+
+    fn check_insider(&self, headers: &HeaderMap) -> Answer<()> {
         // A proxy that the config does not know of brings strangers to loopback.
         let proxied = SET_BY_PROXIES.iter().any(|name| headers.contains_key(*name));
-        if self.public || (self.is_local() && !proxied) {
+        let given = credentials(headers, "bearer").map(Vec::from);
+        let given = given.or_else(|| Some(basic(headers)?.1)).unwrap_or_default();
+        let is_known = self.token.iter().chain(self.operators.values()).any(|it| is(it, &given));
+        if is_known || (self.is_local() && !proxied) || self.signed_in(headers).is_some() {
             return Ok(());
         }
-        let token = self.token.as_ref().ok_or_else(|| {
-            let message = "this is open only on loopback; set [http] token, or public = true";
-            Refusal::new(StatusCode::FORBIDDEN, message)
-        })?;
-        let given = credentials(headers, "bearer").map(Vec::from).or_else(|| password(headers));
-        given.is_some_and(|given| is(token, &given)).then_some(()).ok_or_else(|| {
-            let message = "this needs the token: as a bearer token, or as the password of any user";
+        let (status, message) = match (self.has_token(), self.operators.is_empty()) {
+            (true, _) => (
+                StatusCode::UNAUTHORIZED,
+                "this needs the token: as a bearer token, or as the password of any user",
+            ),
+            (false, false) => (StatusCode::UNAUTHORIZED, "this is only for operators"),
+            (false, true) if self.public => {
+                (StatusCode::FORBIDDEN, "the packages are private; get them through apt")
+            }
+            (false, true) => (
+                StatusCode::FORBIDDEN,
+                "this is open only on loopback; set [http] token, or public = true",
+            ),
+        };
+        Err(Refusal::new(status, message))
+    }
+
+    /// For `/apt`.
+    pub fn check_client(&self, headers: &HeaderMap) -> Answer<()> {
+        let (name, given) = basic(headers).unwrap_or_default();
+        let is_known = named(&self.clients, &name, &given).is_some();
+        (is_known || !self.is_repository_private()).then_some(()).ok_or_else(|| {
+            let message = "this repository is private; put your login into /etc/apt/auth.conf.d/";
             Refusal::new(StatusCode::UNAUTHORIZED, message)
+        })
+    }
+
+    /// For the API. A cookie does not count there, for the reason that Basic does not.
+    pub fn check_operator(&self, headers: &HeaderMap) -> Answer<Login> {
+        let given = credentials(headers, "bearer").unwrap_or_default();
+        if let Some((name, _)) = self.operators.iter().find(|(_, secret)| is(secret, given)) {
+            return Ok(name.clone());
+        }
+        let (status, message) = if self.operators.is_empty() {
+            (StatusCode::FORBIDDEN, "actions are off, since [http] has no operators")
+        } else if self.token.as_ref().is_some_and(|token| is(token, given)) {
+            (StatusCode::FORBIDDEN, "the token cannot do this; it takes an operator's secret")
+        } else {
+            (
+                StatusCode::UNAUTHORIZED,
+                "send an operator's secret as `Authorization: Bearer SECRET`",
+            )
+        };
+        Err(Refusal::new(status, message))
+    }
+
+    /// Returns the cookie to set.
+    pub fn sign_in(&self, name: &str, given: &str) -> Option<String> {
+        let (operator, secret) = named(&self.operators, name.as_bytes(), given.as_bytes())?;
+        tracing::info!("{operator} has signed in");
+        Some(self.cookie(self.sessions.start(operator, secret).cookie.expose(), LIFETIME.as_secs()))
+    }
+
+    /// Returns the cookie to set.
+    pub fn sign_out(&self, session: &SignedIn) -> String {
+        self.sessions.end(|other| other.cookie == session.cookie);
+        self.cookie("", 0)
+    }
+
+    fn cookie(&self, value: &str, seconds: u64) -> String {
+        let path = self.proxy.as_ref().map_or("/", Url::path);
+        let is_https = self.proxy.as_ref().is_some_and(|url| url.scheme() == "https");
+        let secure = if is_https { "; Secure" } else { "" };
+        format!(
+            "{COOKIE}={value}; Max-Age={seconds}; Path={path}; HttpOnly; SameSite=Strict{secure}"
+        )
+    }
+
+    pub fn signed_in(&self, headers: &HeaderMap) -> Option<SignedIn> {
+        let cookies =
+            text(headers, "cookie")?.split(';').filter_map(|it| it.trim().split_once('='));
+        cookies.filter(|(name, _)| *name == COOKIE).find_map(|(_, value)| {
+            let session = self.sessions.find(|session| is(&session.cookie, value.as_bytes()))?;
+            (self.operators.get(&session.operator) == Some(&session.secret)).then_some(session)
+        })
+    }
+
+    /// Refuses a form that a browser says has come from another site, or from another port of ours.
+    pub fn check_origin(&self, headers: &HeaderMap) -> Answer<()> {
+        let is_ours = |origin: &str| {
+            self.proxy.as_ref().is_some_and(|url| url.origin().ascii_serialization() == origin)
+                || origin.split_once("://").is_some_and(|it| Some(it.1) == text(headers, "host"))
+        };
+        text(headers, "origin").is_none_or(is_ours).then_some(()).ok_or_else(|| {
+            let message = "this form is from another site; behind a proxy, set [http] public_url";
+            Refusal::new(StatusCode::FORBIDDEN, message)
         })
     }
 
@@ -88,7 +199,7 @@ impl Access {
         let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
         name == "localhost"
             || address.is_ok_and(|address| address.to_canonical().is_loopback())
-            || self.proxy.as_ref() == Some(&name)
+            || self.proxy.as_ref().and_then(Url::host_str) == Some(&name)
     }
 }
 
@@ -106,9 +217,21 @@ fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a [u8]> {
     given.eq_ignore_ascii_case(scheme).then_some(value.trim().as_bytes())
 }
 
-fn password(headers: &HeaderMap) -> Option<Vec<u8>> {
+/// The user and the password.
+fn basic(headers: &HeaderMap) -> Option<(Vec<u8>, Vec<u8>)> {
     let pair = base64::prelude::BASE64_STANDARD.decode(credentials(headers, "basic")?).ok()?;
-    pair.splitn(2, |&byte| byte == b':').nth(1).map(Vec::from)
+    let mut parts = pair.splitn(2, |&byte| byte == b':').map(Vec::from);
+    parts.next().zip(parts.next())
+}
+
+/// The login that has this name, in any letter case, and this secret.
+fn named<'a>(
+    logins: &'a BTreeMap<Login, Secret>,
+    name: &[u8],
+    given: &[u8],
+) -> Option<(&'a Login, &'a Secret)> {
+    let found = logins.iter().find(|(_, secret)| is(secret, given));
+    found.filter(|(login, _)| login.as_str().as_bytes().eq_ignore_ascii_case(name))
 }
 
 #[cfg(test)]
@@ -127,7 +250,8 @@ mod tests {
         ] {
             let text = format!("state_dir = 's'\nhttp = {{ {keys} }}");
             let config = Config::from_text(&text, "/config.toml".as_ref()).unwrap();
-            let access = Access::new(&config, config.http.as_ref().unwrap()).unwrap();
+            let access =
+                Access::new(&config, config.http.as_ref().unwrap(), Arc::default()).unwrap();
             let refusal = access.check_reader(&HeaderMap::new()).err();
             assert_eq!(refusal.map(|refusal| refusal.status.as_u16()), refused, "{keys}");
         }

@@ -2,16 +2,19 @@
 
 use axum::Json;
 use axum::body::Body;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query, RawQuery, State};
 use axum::http::HeaderMap;
 use axum::response::IntoResponse;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::params::Params;
 use super::refusal::{Answer, Refusal};
 use super::site::{Shared, Site, find_run};
 use super::trigger;
+use crate::control::diff::Diff;
+use crate::control::find::Found;
+use crate::control::releases::ReleaseDetail;
 use crate::control::status::{History, RunDetail, Status};
 use crate::journal::{Journal, Request};
 use crate::model::{ProjectName, RunId, Trigger};
@@ -28,23 +31,19 @@ pub async fn projects(State(site): Shared) -> Answer {
 }
 
 /// Which page of the history is wanted.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Paging {
     pub project: Option<ProjectName>,
     pub before: Option<RunId>,
     pub limit: Option<u32>,
 }
 
-pub type PagingQuery = Result<Query<Paging>, QueryRejection>;
-
 impl Paging {
-    pub fn parse(query: PagingQuery) -> Answer<Self> {
-        let Query(paging) = query.map_err(|error| Refusal::bad_request(error.body_text()))?;
-        match paging.limit {
-            Some(0) => Err(Refusal::bad_request(format!("limit goes from 1 to {LARGEST_PAGE}"))),
-            limit => Ok(Self { limit: limit.map(|limit| limit.min(LARGEST_PAGE)), ..paging }),
+    pub fn parse(params: &Params) -> Answer<Self> {
+        let limit = params.parsed("limit")?.map(|limit: u32| limit.min(LARGEST_PAGE));
+        if limit == Some(0) {
+            return Err(Refusal::bad_request(format!("limit goes from 1 to {LARGEST_PAGE}")));
         }
+        Ok(Self { project: params.parsed("project")?, before: params.parsed("before")?, limit })
     }
 
     pub(super) fn read(&self, site: &Site, journal: &Journal) -> Answer<History> {
@@ -58,8 +57,8 @@ impl Paging {
     }
 }
 
-pub async fn runs(State(site): Shared, query: PagingQuery) -> Answer {
-    let paging = Paging::parse(query)?;
+pub async fn runs(State(site): Shared, RawQuery(query): RawQuery) -> Answer {
+    let paging = Paging::parse(&Params::only(query, &["project", "before", "limit"])?)?;
     site.work(move |site, journal| Ok(Json(paging.read(site, journal)?).into_response())).await
 }
 
@@ -67,6 +66,35 @@ pub async fn run(State(site): Shared, Path(id): Path<String>) -> Answer {
     site.work(move |_, journal| {
         let (run, _) = find_run(journal, &id)?;
         Ok(Json(RunDetail::read(journal, run)?).into_response())
+    })
+    .await
+}
+
+pub async fn release_detail(
+    State(site): Shared,
+    Path((name, version)): Path<(String, String)>,
+) -> Answer {
+    site.work(move |site, journal| {
+        Ok(Json(ReleaseDetail::named(&site.config, journal, &name, &version)?).into_response())
+    })
+    .await
+}
+
+pub async fn diff(State(site): Shared, RawQuery(query): RawQuery) -> Answer {
+    let params = Params::only(query, &["project", "from", "to"])?;
+    let (from, to) = (params.version("from")?, params.version("to")?);
+    site.work(move |site, journal| {
+        let diff = Diff::read(&site.config, journal, params.get("project"), (&from, &to))?;
+        Ok(Json(diff).into_response())
+    })
+    .await
+}
+
+pub async fn find(State(site): Shared, RawQuery(query): RawQuery) -> Answer {
+    let params = Params::only(query, &["project", "text"])?;
+    site.work(move |site, journal| {
+        let text = params.require("text")?;
+        Ok(Json(Found::read(&site.config, journal, params.get("project"), text)?).into_response())
     })
     .await
 }

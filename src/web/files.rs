@@ -7,13 +7,14 @@ use std::path::PathBuf;
 use axum::body::Body;
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Redirect};
 use tower_http::services::ServeFile;
 
 use super::access::text;
 use super::refusal::{Answer, Refusal};
 use super::site::{Shared, find_run};
 use crate::apt::Repository;
+use crate::control::releases::ReleaseDetail;
 use crate::model::{DistributionName, TargetName};
 
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -24,6 +25,11 @@ pub async fn repository(State(site): Shared, Path(path): Path<String>, request: 
     let parts = || path.split('/').filter(|part| !part.is_empty());
     // Dots start the lock, unfinished files and `..`.
     let is_distribution = parts().next().is_some_and(|it| it.parse::<DistributionName>().is_ok());
+    if is_distribution && parts().count() == 1 {
+        return Ok(
+            Redirect::temporary(if path.ends_with('/') { "../" } else { "./" }).into_response()
+        );
+    }
     if !matches!(
         parts().nth(is_distribution.into()),
         Some("dists" | "pool" | "key.asc" | crate::apt::CHANNEL_LIST)
@@ -46,6 +52,11 @@ pub async fn repository(State(site): Shared, Path(path): Path<String>, request: 
     // A cache may keep any of them, but only these never change.
     let lasting = kind == DEB || path.contains("/by-hash/");
     let cache = if lasting { "max-age=86400" } else { "no-cache" };
+    let cache = if site.access.is_repository_private() {
+        format!("private, {cache}")
+    } else {
+        cache.to_owned()
+    };
     let response = send(file, kind, request, missing).await?;
     Ok(([(header::CACHE_CONTROL, cache)], response).into_response())
 }
@@ -77,6 +88,20 @@ pub async fn package(
     let missing = || Refusal::not_found("no such package of this run is kept");
     let find = site.work(move |_, journal| {
         let mut paths = find_run(journal, &id)?.1.packages.into_iter().map(|package| package.path);
+        paths.find(|path| path.file_name() == Some(name.as_ref())).ok_or_else(missing)
+    });
+    send(find.await?, DEB, request, missing).await
+}
+
+pub async fn released_package(
+    State(site): Shared,
+    Path((project, version, name)): Path<(String, String, String)>,
+    request: Request,
+) -> Answer {
+    let missing = || Refusal::not_found("no such package of this release is kept");
+    let find = site.work(move |site, journal| {
+        let release = ReleaseDetail::named(&site.config, journal, &project, &version)?;
+        let mut paths = release.packages.into_iter().map(|package| package.path);
         paths.find(|path| path.file_name() == Some(name.as_ref())).ok_or_else(missing)
     });
     send(find.await?, DEB, request, missing).await

@@ -6,17 +6,30 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::access::text;
+use super::pages::View;
 use super::refusal::{Answer, Refusal};
 use super::site::Shared;
 
 pub async fn readers_only(State(site): Shared, request: Request, next: Next) -> Response {
-    match site.access.check_reader(request.headers()) {
-        Ok(()) => next.run(request).await,
-        Err(refusal) => {
-            let challenge = "Basic realm=\"debwright\", charset=\"UTF-8\"";
-            ([(header::WWW_AUTHENTICATE, challenge)], refusal).into_response()
-        }
-    }
+    let verdict = site.access.check_reader(request.headers());
+    admit(verdict, site.access.has_token().then_some("debwright"), request, next).await
+}
+
+pub async fn downloaders_only(State(site): Shared, request: Request, next: Next) -> Response {
+    let verdict = site.access.check_downloader(request.headers());
+    admit(verdict, site.access.has_token().then_some("debwright"), request, next).await
+}
+
+pub async fn clients_only(State(site): Shared, request: Request, next: Next) -> Response {
+    let verdict = site.access.check_client(request.headers());
+    admit(verdict, Some("debwright repository"), request, next).await
+}
+
+/// With a `realm`, a browser that is refused asks for a password.
+async fn admit(verdict: Answer<()>, realm: Option<&str>, request: Request, next: Next) -> Response {
+    let Err(refusal) = verdict else { return next.run(request).await };
+    let challenge = |realm| format!("Basic realm=\"{realm}\", charset=\"UTF-8\"");
+    (realm.map(|realm| [(header::WWW_AUTHENTICATE, challenge(realm))]), refusal).into_response()
 }
 
 pub async fn own_host_only(State(site): Shared, request: Request, next: Next) -> Answer {
@@ -42,16 +55,16 @@ const POLICIES: [(&str, &str); 4] = [
     (
         "content-security-policy",
         "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
-         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+         connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     ),
     ("x-content-type-options", "nosniff"),
-    ("referrer-policy", "no-referrer"),
+    // With "no-referrer", our own forms would not name their origin.
+    ("referrer-policy", "same-origin"),
     ("cache-control", "no-store"),
 ];
 
-pub async fn as_page_for_browsers(request: Request, next: Next) -> Response {
+pub async fn as_page_for_browsers(view: View, request: Request, next: Next) -> Response {
     let path = request.uri().path();
-    let depth = path.matches('/').count().saturating_sub(1);
     let wants_page = !path.starts_with("/api/")
         && text(request.headers(), "accept").is_some_and(|a| a.contains("text/html"));
     let mut response = next.run(request).await;
@@ -60,7 +73,7 @@ pub async fn as_page_for_browsers(request: Request, next: Next) -> Response {
             let (mut parts, _) = response.into_parts();
             parts.headers.remove(header::CONTENT_LENGTH);
             parts.headers.remove(header::CONTENT_TYPE);
-            (parts, super::pages::refusal(&refusal, depth)).into_response()
+            (parts, super::pages::refusal(&view, &refusal)).into_response()
         }
         None => response,
     }

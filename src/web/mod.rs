@@ -1,7 +1,9 @@
 //! The HTTP side of the daemon: status pages, the API, push hooks, metrics and the APT repository.
 
 mod access;
+mod acting;
 mod api;
+mod api_actions;
 mod bodies;
 mod files;
 mod hooks;
@@ -9,8 +11,10 @@ mod layers;
 mod listener;
 mod metrics;
 mod pages;
+mod params;
 mod refusal;
 mod sender;
+mod sessions;
 mod site;
 mod stall;
 mod trigger;
@@ -20,25 +24,29 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::middleware::{from_fn, from_fn_with_state};
+use axum::http::{Method, StatusCode, Uri};
+use axum::middleware::from_fn_with_state;
+use axum::response::Redirect;
 use axum::routing::{get, post};
 use tokio::sync::Semaphore;
 
 use crate::config::Config;
 use crate::model::ProjectName;
-use crate::release::Options;
+use crate::release::{Options, Session};
 use access::Access;
 use bodies::Bodies;
 use listener::Listener;
 use refusal::{Answer, Refusal};
-use site::{Queue, Shared, Site};
+use sessions::Sessions;
+use site::{Calls, Queue, Shared, Site};
 
 /// Requests that use the journal at once. Others wait, so that no crowd starves the releases.
 const WORKERS: usize = 4;
 
 pub struct Server {
     queue: Queue,
+    calls: Calls,
+    sessions: Arc<Sessions>,
     listener: Option<Listener>,
 }
 
@@ -46,8 +54,14 @@ impl Server {
     /// Listens nowhere yet.
     pub fn new(
         queue: impl Fn(&ProjectName, Options) -> Result<bool> + Send + Sync + 'static,
+        calls: impl Fn(String, Box<dyn FnOnce(Session) + Send>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self { queue: Arc::new(queue), listener: None }
+        Self {
+            queue: Arc::new(queue),
+            calls: Arc::new(calls),
+            sessions: Arc::default(),
+            listener: None,
+        }
     }
 
     /// Starts, moves or stops the listener as this config says. After an error nothing has changed.
@@ -58,8 +72,9 @@ impl Server {
         };
         let site = Site {
             config: config.clone(),
-            access: Access::new(config, http)?,
+            access: Access::new(config, http, self.sessions.clone())?,
             queue: self.queue.clone(),
+            calls: self.calls.clone(),
             workers: Arc::new(Semaphore::new(WORKERS)),
             bodies: Bodies::default(),
         };
@@ -96,27 +111,71 @@ fn routes(site: Arc<Site>) -> Router {
         .route("/runs/{id}", get(pages::run))
         .route("/runs/{id}/log", get(files::log))
         .route("/runs/{id}/log/{distribution}/{architecture}", get(files::target_log))
-        .route("/runs/{id}/packages/{file}", get(files::package))
+        .route("/projects/{name}", get(pages::project))
+        .route("/projects/{name}/releases/{version}", get(pages::release))
+        .route("/diff", get(pages::diff))
+        .route("/find", get(pages::find))
+        .route("/actions", get(pages::actions::list))
+        .route("/actions/{id}", get(pages::actions::one))
+        .route("/api/v1/projects/{name}/releases/{version}", get(api::release_detail))
+        .route("/api/v1/diff", get(api::diff))
+        .route("/api/v1/find", get(api::find))
+        .route("/api/v1/actions", get(api_actions::list))
+        .route("/api/v1/actions/{id}", get(api_actions::one))
         .route("/api/v1/projects", get(api::projects))
         .route("/api/v1/runs", get(api::runs))
         .route("/api/v1/runs/{id}", get(api::run))
         .route("/metrics", get(metrics::metrics))
         .route_layer(from_fn_with_state(site.clone(), layers::readers_only));
+    let downloads = Router::new()
+        .route("/runs/{id}/packages/{file}", get(files::package))
+        .route("/projects/{name}/releases/{version}/packages/{file}", get(files::released_package))
+        .route_layer(from_fn_with_state(site.clone(), layers::downloaders_only));
+    let for_clients = Router::new()
+        .route("/apt/", get(pages::repository))
+        .route("/apt/{*path}", get(files::repository))
+        .route_layer(from_fn_with_state(site.clone(), layers::clients_only));
+    // Each of these checks its own caller, or is for anyone.
     Router::new()
+        .route("/sign-in", get(pages::sign_in_page).post(pages::sign_in))
+        .route("/sign-out", post(pages::sign_out))
+        .route("/actions/new", get(pages::actions::preview))
+        .route("/actions", post(pages::actions::start))
+        .route("/api/v1/actions/preview", post(api_actions::preview))
+        .route("/api/v1/actions", post(api_actions::start))
         .route("/api/v1/projects/{name}/releases", post(api::release))
         .route("/hooks/{name}", post(hooks::push))
-        .route("/apt/{*path}", get(files::repository))
         .route("/assets/{name}", get(pages::asset))
         .route("/healthz", get(health))
         .merge(for_readers)
-        .fallback(async || Refusal::not_found("there is nothing at this address"))
+        .merge(downloads)
+        .merge(for_clients)
+        .fallback(elsewhere)
         .method_not_allowed_fallback(async || {
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this address takes another method")
         })
         .layer(from_fn_with_state(site.clone(), layers::own_host_only))
-        .layer(from_fn(layers::as_page_for_browsers))
+        .layer(from_fn_with_state(site.clone(), layers::as_page_for_browsers))
         .layer(axum::middleware::map_response(layers::add_policies))
         .with_state(site)
+}
+
+/// People add or drop a final slash, and shorten an address to go up.
+async fn elsewhere(method: Method, uri: Uri, view: pages::View) -> Answer<Redirect> {
+    let path = uri.path().trim_matches('/');
+    let meant = match Vec::from_iter(path.split('/'))[..] {
+        _ if method != Method::GET || path.starts_with("api/") => None,
+        ["apt"] => Some("apt/".to_owned()),
+        ["projects"] => Some(String::new()),
+        ["projects", name, "releases"] => Some(format!("projects/{name}")),
+        ["runs" | "projects" | "actions" | "diff" | "find" | "sign-in", ..] => {
+            uri.path().ends_with('/').then(|| path.to_owned())
+        }
+        _ => None,
+    };
+    let meant = meant.ok_or_else(|| Refusal::not_found("there is nothing at this address"))?;
+    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    Ok(Redirect::temporary(&view.to(&(meant + &query))))
 }
 
 /// Anyone may ask, so the cause of a failure goes only to the log.

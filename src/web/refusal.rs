@@ -4,7 +4,9 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
-use crate::base::error::describe;
+use crate::base::error::{Usage, describe};
+use crate::control::action::Conflict;
+use crate::control::releases::{Unknown, Unreleased};
 
 pub type Answer<T = Response> = Result<T, Refusal>;
 
@@ -33,10 +35,20 @@ impl Refusal {
     }
 }
 
-/// Any other error is ours, not the caller's.
+/// What is not the caller's fault is ours.
 impl<E: Into<anyhow::Error>> From<E> for Refusal {
     fn from(error: E) -> Self {
-        let message = describe(&error.into());
+        let error = error.into();
+        let message = describe(&error);
+        if error.is::<Conflict>() {
+            return Self::new(StatusCode::CONFLICT, message);
+        }
+        if error.is::<Unknown>() || error.is::<Unreleased>() {
+            return Self::not_found(message);
+        }
+        if error.is::<Usage>() {
+            return Self::bad_request(message);
+        }
         tracing::error!("cannot answer a request: {message}");
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
     }

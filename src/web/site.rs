@@ -12,16 +12,20 @@ use super::refusal::{Answer, Refusal};
 use crate::config::{Config, Project};
 use crate::journal::Journal;
 use crate::model::{ProjectName, Report, RunId};
-use crate::release::Options;
+use crate::release::{Options, Session};
 
 /// Asks for a release, and tells whether that merged with one that already waited.
 pub type Queue = Arc<dyn Fn(&ProjectName, Options) -> Result<bool> + Send + Sync>;
+
+/// Does work for the named caller on a thread of the daemon, as for a call over its socket.
+pub type Calls = Arc<dyn Fn(String, Box<dyn FnOnce(Session) + Send>) -> Result<()> + Send + Sync>;
 
 /// What the handlers share, for one config.
 pub struct Site {
     pub config: Arc<Config>,
     pub access: Access,
     pub queue: Queue,
+    pub calls: Calls,
     pub workers: Arc<Semaphore>,
     pub bodies: Bodies,
 }

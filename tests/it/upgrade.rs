@@ -179,3 +179,13 @@ fn of_the_requests_from_before_the_upgrade_only_those_that_waited_are_still_owed
     let owed = "SELECT group_concat(origin) FROM requests WHERE NOT served";
     assert_eq!(journal.query_row(owed, [], |row| row.get(0)), Ok("hook".to_owned()));
 }
+
+#[test]
+fn the_releases_from_before_the_upgrade_are_found_and_compared() {
+    let upgraded = Upgraded::new();
+    let diff = upgraded.json("diff 1918 1920 --project kite");
+    assert_eq!((&diff["gained"]["releases"], &diff["warnings"]), (&json!(2), &json!([])));
+    let change = &diff["gained"]["changes"][0];
+    let found = upgraded.json(&format!("find {} --project kite", change["commit"]));
+    assert_eq!(found["matches"][0]["release"]["version"], change["release"]);
+}

@@ -73,18 +73,19 @@ fn explain(done: &RolledBack, grace: Duration) -> String {
     for project in done.paused.then_some(project).into_iter().chain(others) {
         text += &format!("Automatic releases are paused until `debwright unpause {project}`.\n");
     }
-    if done.replaced_by > done.report.version {
+    if done.downgrade.replaced_by > done.report.version {
         return text + "Clients that have it get the higher release with their next upgrade.";
     }
     text += "Clients that have it will not downgrade by themselves. ";
-    if !done.downgrade_commands.is_empty() {
+    if !done.downgrade.commands.is_empty() {
         let lines = done
-            .downgrade_commands
+            .downgrade
+            .commands
             .iter()
             .map(|(name, command)| format!("\nOn {name}:\n  {command}"));
         return text + "On each, run `apt-get update`, and then this." + &lines.collect::<String>();
     }
-    text + &match &done.downgrade_command {
+    text + &match &done.downgrade.command {
         Some(command) => format!("On each, run:\n  apt-get update\n  {command}"),
         None => "Remove it there, or release a higher version.".to_owned(),
     }

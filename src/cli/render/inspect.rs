@@ -9,7 +9,7 @@ use crate::cli::exit::Exit;
 use crate::cli::terminal::duration;
 use crate::cli::text;
 use crate::control::status::{History, ProjectStatus, RunDetail, Status};
-use crate::model::{Kind, Outcome, Report, Trigger};
+use crate::model::{Kind, Outcome, Report, Setback, Trigger};
 
 pub fn status(status: &Status, daemon: bool, config: &Path, console: &Console) -> Result<Exit> {
     console.result(&status, || {
@@ -35,7 +35,7 @@ fn project_status(project: &ProjectStatus, daemon: bool) -> String {
     let needs = Vec::from_iter(project.needs.iter().map(|need| need.as_str())).join(", ");
     rows.extend((!needs.is_empty()).then_some(("needs", needs)));
     rows.extend(project.wait().map(|words| ("waiting", words)));
-    let last_run = project.last_run.as_ref().map(|report| {
+    let last_run = project.latest().map(|report| {
         let cause = report.error.as_ref().map(|error| {
             format!(" in {}: {}", error.step, crate::notes::plain::line(&error.message, 200))
         });
@@ -43,7 +43,7 @@ fn project_status(project: &ProjectStatus, daemon: bool) -> String {
             "{} at {}: {}{}",
             text::or_dash(&report.run),
             text::time(report.started_at),
-            text::outcome(report.outcome),
+            text::outcome(report.outcome) + &kind_of_unfinished(report, report.outcome),
             cause.unwrap_or_default()
         )
     });
@@ -51,6 +51,14 @@ fn project_status(project: &ProjectStatus, daemon: bool) -> String {
         "last run",
         last_run.unwrap_or_else(|| format!("none yet; try `debwright release {}`", project.name)),
     ));
+    let shown = project.latest().filter(|it| it.outcome == Outcome::Failed);
+    if let Some(Setback { run, step, message, at }) = &project.failure
+        && shown.is_none_or(|report| report.run != Some(*run))
+    {
+        let (at, failed) = (text::time(*at), text::outcome(Outcome::Failed));
+        let message = crate::notes::plain::line(message, 200);
+        rows.push(("release", format!("{run} at {at}: {failed} in {step}: {message}")));
+    }
     let next = match (&project.paused, project.next_firing) {
         (Some(why), _) => {
             format!("{WARN}{why}{WARN:#}; `debwright unpause {}` ends that", project.name)
@@ -124,10 +132,11 @@ pub fn show(detail: &RunDetail, console: &Console) -> Result<Exit> {
             report.version.as_ref().map(ToString::to_string).unwrap_or_default()
         );
         let head = format!(
-            "{title}\n  {}, started {} ({})\n{}",
+            "{title}\n  {}, started {} ({}{})\n{}",
             text::outcome(report.outcome) + &kind_of_unfinished(report, report.outcome),
             text::time(report.started_at),
             report.trigger,
+            report.by.as_ref().map(|name| format!(", by {name}")).unwrap_or_default(),
             text::facts(report)
         );
         let steps = detail.steps.iter().map(|step| {

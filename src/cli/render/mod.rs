@@ -4,6 +4,7 @@ mod channels;
 mod check;
 mod inspect;
 mod notify;
+mod questions;
 mod release;
 mod repo;
 mod several;
@@ -50,6 +51,8 @@ pub fn answer(answer: Answer, console: &Console) -> Result<Exit> {
         }
         Answer::History(history) => inspect::history(&history, console),
         Answer::Shown(detail) => inspect::show(&detail, console),
+        Answer::Compared(diff) => questions::diff(&diff, console),
+        Answer::Found(found) => questions::found(&found, console),
         Answer::Logged => {
             if console.json {
                 console.send(Frame::Out("\"}\n".to_owned()));

@@ -28,13 +28,17 @@ pub fn answer(done: &RepoAnswer, sync_failure: Option<String>, console: &Console
             console.result(pruned, || prune(pruned, *at_once))?
         }
         RepoAnswer::Key { repository, setup } => console.result(setup, || {
+            let login = setup.auth_conf.as_ref().map(|line| {
+                format!("# It is private. Put your login into /etc/apt/auth.conf.d/{repository}.conf:\n#   {line}\n")
+            });
             format!(
                 "# Save as /etc/apt/sources.list.d/{repository}.sources. Key: {}\n\
                  # To follow key changes, install {} and set\n\
-                 # Signed-By to {}\n{}",
+                 # Signed-By to {}\n{}{}",
                 setup.fingerprints.join(", "),
                 setup.keyring_package,
                 setup.keyring_file,
+                login.unwrap_or_default(),
                 setup.sources
             )
         })?,

@@ -2,25 +2,38 @@
 "use strict";
 
 const KEPT_LOG = 1 << 20;
-const FOCUSABLE = "a, button, summary, pre";
 const log = document.getElementById("log");
-// Each part as the server last sent it; the reader's opening of a <details> is no change.
-const sent = new Map(liveParts(document).map((part) => [part.id, part.outerHTML]));
 
 function liveParts(page) {
   return [...page.querySelectorAll("[data-live]")];
 }
 
-function swap(old, fresh) {
-  const selection = getSelection();
-  if (!selection.isCollapsed && selection.containsNode(old, true)) return;
-  sent.set(fresh.id, fresh.outerHTML);
-  for (const details of fresh.querySelectorAll("details[id]")) {
-    details.open = document.getElementById(details.id)?.open ?? details.open;
+// Changes only what differs. A node that stays keeps its selection, its focus and a click that has begun.
+function update(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return;
   }
-  const focused = [...old.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
-  old.replaceWith(fresh);
-  fresh.querySelectorAll(FOCUSABLE)[focused]?.focus({ preventScroll: true });
+  if (old.matches("button.copy")) return;
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    // Whether a <details> is open is up to the reader.
+    if (name === "open" || old.getAttribute(name) === value) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  const kind = (node) => `${node.nodeName} ${node.id}`;
+  const left = [...old.childNodes];
+  for (const child of [...fresh.childNodes]) {
+    const place = left.findIndex((node) => kind(node) === kind(child));
+    if (place < 0) {
+      old.insertBefore(child, left[0] ?? null);
+    } else {
+      left.splice(0, place).forEach((node) => node.remove());
+      update(left.shift(), child);
+    }
+  }
+  left.forEach((node) => node.remove());
 }
 
 function extendLog(fresh) {
@@ -41,14 +54,15 @@ async function refresh() {
   const url = new URL(location.pathname + location.search, location.origin);
   if (log) url.searchParams.set("from", log.dataset.end);
   const response = await fetch(url, { signal: AbortSignal.timeout(15000) });
+  // The session has ended.
+  if (response.status === 401) return location.reload();
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const parts = liveParts(page);
+  const shown = liveParts(document).map((part) => part.id);
   // A reloaded config has added or removed a project.
-  if (parts.length !== sent.size || parts.some((part) => !sent.has(part.id))) return location.reload();
-  for (const part of parts) {
-    if (part.outerHTML !== sent.get(part.id)) swap(document.getElementById(part.id), part);
-  }
+  if (parts.length !== shown.length || parts.some((part) => !shown.includes(part.id))) return location.reload();
+  for (const part of parts) update(document.getElementById(part.id), part);
   const freshLog = page.getElementById("log");
   if (freshLog && !freshLog.hidden) extendLog(freshLog);
   document.title = page.title;

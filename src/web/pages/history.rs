@@ -1,25 +1,23 @@
 //! `/runs`: every run, a page at a time.
 
 use axum::extract::State;
-use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::layout::{Refresh, frame};
-use super::parts::{self, Clock};
-use crate::config::Config;
+use super::parts;
+use super::view::View;
 use crate::control::status::History;
 use crate::model::{Outcome, Report};
-use crate::web::api::{Paging, PagingQuery};
+use crate::web::api::Paging;
 use crate::web::refusal::Answer;
 use crate::web::site::Shared;
 
-pub async fn history(State(site): Shared, query: PagingQuery) -> Answer<Markup> {
-    let paging = Paging::parse(query)?;
-    site.work(move |site, journal| Ok(page(&site.config, &paging, &paging.read(site, journal)?)))
-        .await
+pub async fn history(State(site): Shared, view: View) -> Answer<Markup> {
+    let paging = Paging::parse(&view.params)?;
+    site.work(move |site, journal| Ok(page(&view, &paging, &paging.read(site, journal)?))).await
 }
 
-fn page(config: &Config, paging: &Paging, history: &History) -> Markup {
+fn page(view: &View, paging: &Paging, history: &History) -> Markup {
     let title = paging.project.as_ref().map_or("Runs".to_owned(), |name| format!("Runs of {name}"));
     let link = |before: Option<i64>| {
         let query = [
@@ -29,7 +27,6 @@ fn page(config: &Config, paging: &Paging, history: &History) -> Markup {
         ];
         format!("runs?{}", query.into_iter().flatten().collect::<Vec<_>>().join("&"))
     };
-    let now = Timestamp::now();
     let content = html! {
         div.heading { h1 { (title) } }
         div id="runs" data-live {
@@ -38,7 +35,7 @@ fn page(config: &Config, paging: &Paging, history: &History) -> Markup {
             } @else {
                 section.card {
                     ol.rows.runs {
-                        @for report in &history.runs { (row(report, &Clock::new(config, &report.project, now))) }
+                        @for report in &history.runs { (row(view, report)) }
                     }
                 }
             }
@@ -49,24 +46,24 @@ fn page(config: &Config, paging: &Paging, history: &History) -> Markup {
         }
     };
     let running = history.runs.iter().any(|report| report.outcome == Outcome::Running);
-    frame(&title, 0, Refresh::busy_if(running), content)
+    frame(view, &title, Refresh::busy_if(running), content)
 }
 
-fn row(report: &Report, clock: &Clock) -> Markup {
-    let run = report.run.unwrap_or_default();
+fn row(view: &View, report: &Report) -> Markup {
+    let (run, clock) = (report.run.unwrap_or_default(), view.clock(&report.project));
     html! {
         li {
             a href={ "runs/" (run) } { "Run " (run) }
-            span { (parts::badge(report.outcome)) }
-            span.what { (report.project) @if let Some(version) = &report.version { " " code { (version) } } }
+            span { (parts::badge(report.kind, report.outcome)) }
+            span.what { (report.project) @if let Some(version) = &report.version { " " (view.version(&report.project, version)) } }
             span.muted { (clock.absolute(report.started_at)) }
             span.muted.figure { (parts::elapsed(report, clock.now).map(parts::duration).unwrap_or_default()) }
         }
         @for attempt in report.earlier_attempts() {
             li {
                 a href={ "runs/" (run) "#attempts" } { "Run " (run) }
-                span { (parts::badge(attempt.outcome)) }
-                span.what.muted { "attempt " (attempt.number) ", started " (parts::cause(attempt.trigger)) }
+                span { (parts::badge(report.kind, attempt.outcome)) }
+                span.what.muted { "attempt " (attempt.number) ", started " (parts::cause(attempt.trigger, &attempt.by)) }
                 span.muted { (clock.absolute(attempt.started_at)) }
                 span.muted.figure { (attempt.seconds().map(parts::duration).unwrap_or_default()) }
             }

@@ -3,6 +3,7 @@
 use maud::{DOCTYPE, Markup, html};
 
 use super::parts;
+use super::view::View;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Refresh {
@@ -18,9 +19,13 @@ impl Refresh {
     }
 }
 
-/// `depth` counts the folders between the site's top and the page.
-pub fn frame(title: &str, depth: usize, refresh: Refresh, content: Markup) -> Markup {
-    let top = if depth == 0 { "./".to_owned() } else { "../".repeat(depth) };
+/// It is there even when it is empty, for the script to fill.
+pub fn section(id: &str, title: &str, is_shown: bool, content: Markup) -> Markup {
+    html! { section.card id=(id) data-live hidden[!is_shown] { h2 { (title) } (content) } }
+}
+
+pub fn frame(view: &View, title: &str, refresh: Refresh, content: Markup) -> Markup {
+    let top = view.to("");
     let seconds = match refresh {
         Refresh::Never => None,
         Refresh::Idle => Some(5),
@@ -44,9 +49,20 @@ pub fn frame(title: &str, depth: usize, refresh: Refresh, content: Markup) -> Ma
                         img src={ (top) "assets/icon.svg" } alt="" width="20" height="20";
                         "debwright"
                     }
-                    nav aria-label="Site" {
+                    form.search role="search" action={ (top) "find" } {
+                        input type="search" name="text" value=[view.params.get("text")] required maxlength="200"
+                            aria-label="Find a ticket, a commit or words" placeholder="Find a ticket or commit";
+                    }
+                    nav id="site" data-live aria-label="Site" {
                         a href=(top) { "Projects" }
                         a href={ (top) "runs" } { "Runs" }
+                        @if view.has_operators() { a href={ (top) "actions" } { "Actions" } }
+                        @if let Some(session) = &view.signed_in {
+                            form method="post" action={ (top) "sign-out" } {
+                                (view.form_token())
+                                button id="sign-out" { "Sign out " (session.operator) }
+                            }
+                        } @else if view.has_operators() { a href=(view.sign_in()) { "Sign in" } }
                     }
                 }
                 main id="main" {

@@ -5,7 +5,9 @@ use jiff::tz::TimeZone;
 use maud::{Markup, html};
 
 use crate::config::Config;
-use crate::model::{Outcome, ProjectName, Report, Trigger};
+use crate::control::releases::{InChannel, Standing};
+use crate::model::{Kind, Outcome, ProjectName, Report, Trigger};
+use crate::notes::Ticket;
 
 /// Each has a shape of its own, so that colour is never the only sign.
 #[derive(Clone, Copy)]
@@ -68,23 +70,61 @@ impl Mark {
     }
 }
 
-pub fn word(outcome: Outcome) -> String {
-    outcome.as_str().replace('_', " ")
+/// Only the outcome of a success tells a promotion or a rollback from a release.
+pub fn word(kind: Kind, outcome: Outcome) -> String {
+    let word = outcome.as_str().replace('_', " ");
+    match (kind, outcome) {
+        (Kind::Release, _) | (_, Outcome::Promoted | Outcome::RolledBack) => word,
+        _ => format!("{} {word}", kind.noun()),
+    }
 }
 
-pub fn badge(outcome: Outcome) -> Markup {
-    let mark = Mark::of(outcome);
-    html! { span class={ "badge " (mark.tone()) } { (mark.icon()) span.sentence { (word(outcome)) } } }
+pub fn badge(kind: Kind, outcome: Outcome) -> Markup {
+    pill(Mark::of(outcome), &word(kind, outcome))
 }
 
-pub fn cause(trigger: Trigger) -> &'static str {
-    match trigger {
+pub fn pill(mark: Mark, text: &str) -> Markup {
+    html! { span class={ "badge " (mark.tone()) } { (mark.icon()) span.sentence { (text) } } }
+}
+
+pub fn channel(channel: &InChannel) -> Markup {
+    match channel.state {
+        Standing::Current => html! { span.badge.good { (Mark::Good.icon()) (channel.name) } },
+        Standing::Offered => html! { span.muted.small { "still in " (channel.name) } },
+        Standing::Withdrawn => pill(Mark::Back, &format!("withdrawn from {}", channel.name)),
+    }
+}
+
+/// Those that have a value.
+pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Option<Markup>)>) -> Markup {
+    html! {
+        dl.facts.small {
+            @for (name, value) in facts { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } }
+        }
+    }
+}
+
+/// Commit messages name these addresses, so only web addresses become links.
+pub fn link(text: &str, url: Option<&str>) -> Markup {
+    match url.filter(|url| url.starts_with("https://") || url.starts_with("http://")) {
+        Some(url) => html! { a href=(url) { (text) } },
+        None => html! { (text) },
+    }
+}
+
+pub fn ticket(ticket: &Ticket) -> Markup {
+    link(&ticket.id, ticket.url.as_deref())
+}
+
+pub fn cause(trigger: Trigger, by: &Option<String>) -> String {
+    let words = match trigger {
         Trigger::Manual => "by hand",
         Trigger::Schedule => "by the schedule",
         Trigger::Api => "through the API",
         Trigger::Hook => "by a push",
         Trigger::Needs => "by a project that it needs",
-    }
+    };
+    by.as_ref().map_or(words.to_owned(), |name| format!("by {name}"))
 }
 
 /// How long the run took, or has taken so far.

@@ -1,119 +1,170 @@
 //! `/runs/{id}`: what one run did, and what is in its release.
 
-use axum::extract::{Path, Query, State};
-use jiff::Timestamp;
+use anyhow::Result;
+use axum::extract::{Path, State};
 use maud::{Markup, html};
-use serde::Deserialize;
 
-use super::layout::{Refresh, frame};
+use super::layout::{Refresh, frame, section};
 use super::log::{self, Tail};
 use super::parts::{self, Clock, Mark, notice, prose, short};
-use super::targets;
+use super::view::View;
+use super::{contents, health, targets, withdrawals};
+use crate::control::releases::{Channels, InChannel, is_withdrawn};
 use crate::control::status::RunDetail;
+use crate::journal::Journal;
 use crate::journal::outbox::{Delivery, DeliveryState};
 use crate::model::{
-    AbiChange, CheckStatus, Kind, Outcome, Report, RunId, Step, StepRecord, StepStatus,
+    Artifact, CheckStatus, Failure, Kind, Outcome, Report, RunId, Step, StepRecord, StepStatus,
 };
-use crate::notes::{self, Change, Heading, Notes, Ticket, plain};
 use crate::web::refusal::Answer;
 use crate::web::site::{Shared, find_run};
 
-const SYMBOLS: usize = 200;
-
-#[derive(Deserialize)]
-pub struct Known {
-    /// How much of the log the script already has.
-    #[serde(default)]
-    from: u64,
+/// What has become of the run's version.
+#[derive(Default)]
+struct Fate {
+    is_released: bool,
+    channels: Vec<InChannel>,
+    /// Whether a channel has its files.
+    is_offered: bool,
 }
 
-pub async fn run(
-    State(site): Shared,
-    Path(id): Path<String>,
-    Query(Known { from }): Query<Known>,
-) -> Answer<Markup> {
+pub async fn run(State(site): Shared, view: View, Path(id): Path<String>) -> Answer<Markup> {
     site.work(move |site, journal| {
         let (run, _) = find_run(journal, &id)?;
         let detail = RunDetail::read(journal, run)?;
-        let tail = Tail::read(&site.config.state.log(run), from)?;
-        let clock = Clock::new(&site.config, &detail.report.project, Timestamp::now());
-        Ok(page(run, &detail, tail.as_ref(), &clock))
+        // How much of the log the script already has.
+        let known = view.params.parsed("from").ok().flatten().unwrap_or(0);
+        let tail = Tail::read(&site.config.state.log(run), known)?;
+        Ok(page(&view, journal, run, &detail, tail.as_ref())?)
     })
     .await
 }
 
-fn page(run: RunId, detail: &RunDetail, tail: Option<&Tail>, clock: &Clock) -> Markup {
-    let report = &detail.report;
-    let running = report.outcome == Outcome::Running;
-
-    let log = log::section(run, tail);
-    // Each is there even when empty, for the script to fill.
-    let section = |id: &str, title: &str, shown: bool, content: Markup| {
-        html! { section.card id=(id) data-live hidden[!shown] { h2 { (title) } (content) } }
+fn fate(view: &View, journal: &Journal, run: RunId, report: &Report) -> Result<Fate> {
+    let is_released = report.kind != Kind::Release || journal.is_release(run)?;
+    let Some(version) = report.version.as_ref().filter(|_| is_released) else {
+        return Ok(Fate::default());
     };
-    let notes = detail.notes.as_ref().map(changes);
+    // A broken repository must not hide the run that may tell why.
+    let all = Channels::read(&view.config).unwrap_or_default();
+    let is_offered = all.packages(&report.project, version).is_some();
+    Ok(Fate { is_released, channels: all.with(journal, &report.project, version)?, is_offered })
+}
+
+fn page(
+    view: &View,
+    journal: &Journal,
+    run: RunId,
+    detail: &RunDetail,
+    tail: Option<&Tail>,
+) -> Result<Markup> {
+    let (report, clock) = (&detail.report, &view.clock(&detail.report.project));
+    let (running, fate) = (report.outcome == Outcome::Running, fate(view, journal, run, report)?);
+    let log = log::section(run, tail);
+    let notes = detail.notes.as_ref().map(contents::changes);
     let content = html! {
-        div id="summary" data-live { (summary(run, report, clock)) }
+        div id="summary" data-live {
+            (summary(view, run, report, &fate))
+            (health::advice(view, journal, report)?)
+            @for warning in &report.warnings { (notice(prose(warning))) }
+        }
         (section("steps", "Steps", !detail.steps.is_empty() || running, steps(detail, clock)))
-        (section("targets", "Targets", report.named_targets().next().is_some(), targets::list(run, report)))
+        (section("targets", "Targets", report.named_targets().next().is_some(), targets::list(view, report)))
         (section("attempts", "Earlier attempts", report.attempts.len() > 1, attempts(report, clock)))
         @if report.outcome != Outcome::Released { (log) }
         (section("notes", "Changes", notes.is_some(), notes.unwrap_or_default()))
-        (section("packages", "Packages", !report.packages.is_empty(), packages(run, report)))
-        (section("abi", "ABI", !report.abi.is_empty(), abi(report, clock)))
+        (section("packages", "Packages", !report.packages.is_empty(), packages(view, run, report, &fate)))
+        (section("abi", "ABI", !report.abi.is_empty(), contents::abi(view, report)))
         (section("checks", "Checks", !report.checks.is_empty(), checks(report)))
         (section("deliveries", "Notifications", !detail.deliveries.is_empty(), deliveries(&detail.deliveries, clock)))
         @if report.outcome == Outcome::Released { (log) }
     };
-    let title = format!("{} run {run}: {}", report.project, parts::word(report.outcome));
-    frame(&title, 1, Refresh::busy_if(running), content)
+    let title =
+        format!("{} run {run}: {}", report.project, parts::word(report.kind, report.outcome));
+    Ok(frame(view, &title, Refresh::busy_if(running), content))
 }
 
-fn summary(run: RunId, report: &Report, clock: &Clock) -> Markup {
-    let project = &report.project;
-    let code = |text: String| html! { code { (text) } };
+fn summary(view: &View, run: RunId, report: &Report, fate: &Fate) -> Markup {
+    let (project, clock) = (&report.project, view.clock(&report.project));
     let previous = if report.kind == Kind::Rollback { "Back to" } else { "Previous" };
     let facts = [
         ("Duration", parts::elapsed(report, clock.now).map(|s| html! { (parts::duration(s)) })),
         ("Channel", Some(html! { (report.channel) })),
-        (previous, report.previous_version.as_ref().map(|version| code(version.to_string()))),
+        (previous, report.previous_version.as_ref().map(|version| view.version(project, version))),
         ("Source", report.source_commit.as_deref().map(short)),
         ("Bump", report.commit.as_deref().map(short)),
         ("Review", report.review.as_ref().map(parts::review)),
         ("Job", report.far_job().map(|state| html! { (state) })),
         // Until then the tag is only a plan.
-        ("Tag", report.tag.clone().filter(|_| report.outcome == Outcome::Released).map(code)),
+        (
+            "Tag",
+            report
+                .tag
+                .as_ref()
+                .filter(|_| report.outcome == Outcome::Released)
+                .map(|tag| html! { code { (tag) } }),
+        ),
+        ("Built against", contents::needs(view, report)),
     ];
+    let is_undone = matches!(report.outcome, Outcome::Released | Outcome::Promoted)
+        && is_withdrawn(fate.channels.iter().filter(|it| it.name == report.channel));
     html! {
         div.heading {
-            h1 { (project) @if let Some(version) = &report.version { " " span.version { (version) } } }
-            span id="outcome" { (parts::badge(report.outcome)) }
+            h1 {
+                (view.project(project)) " "
+                @match &report.version {
+                    Some(version) if fate.is_released => (view.version(project, version)),
+                    Some(version) => span.version { (version) },
+                    None => {}
+                }
+            }
+            span id="outcome" { (parts::badge(report.kind, if is_undone { Outcome::Withdrawn } else { report.outcome })) }
         }
         p.muted.lead {
-            "Run " (run) " · started " (parts::cause(report.trigger)) " on " (clock.absolute(report.started_at))
+            "Run " (run) " · started " (parts::cause(report.trigger, &report.by)) " on " (clock.absolute(report.started_at))
         }
-        dl.facts.small {
-            @for (name, value) in facts { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } }
-        }
-        @if let Some(failure) = &report.error {
-            @let failed = report.outcome == Outcome::Failed;
-            @let mark = Mark::of(report.outcome);
-            div class={ "notice " (mark.tone()) } {
-                (mark.icon())
-                div {
-                    p.lines { strong { @if failed { "Failed" } @else { "Stopped" } " in " (failure.step) ": " } (prose(&failure.message)) }
-                    @if !failure.log_tail.is_empty() {
-                        pre tabindex="0" role="group" aria-label="The command's last lines" { code { (failure.log_tail.join("\n")) } }
-                    }
+        (parts::facts(facts))
+        @if let Some(version) = &report.version { (withdrawals::notices(view, project, version, &fate.channels)) }
+        @if let Some(error) = &report.error { (failure(report.outcome, error)) }
+    }
+}
+
+fn failure(outcome: Outcome, failure: &Failure) -> Markup {
+    let mark = Mark::of(outcome);
+    let lines = |label: &str, lines: &[String]| {
+        html! { pre tabindex="0" role="group" aria-label=(label) { code { (lines.join("\n")) } } }
+    };
+    html! {
+        div id="failure" class={ "notice " (mark.tone()) } {
+            (mark.icon())
+            div {
+                p.lines { strong { @if outcome == Outcome::Failed { "Failed" } @else { "Stopped" } " in " (failure.step) ": " } (prose(&failure.message)) }
+                @if !failure.first_error.is_empty() {
+                    (lines("The first error", &failure.first_error))
+                    details { summary { "The command's last lines" } (lines("The command's last lines", &failure.log_tail)) }
+                } @else if !failure.log_tail.is_empty() {
+                    (lines("The command's last lines", &failure.log_tail))
                 }
             }
         }
-        @if report.outcome == Outcome::Waiting {
-            p.muted.lead { "It goes on once the review has landed. " code { "debwright cancel " (run) } " gives it up." }
-        } @else if report.resumable && report.outcome != Outcome::Running {
-            p.muted.lead { code { "debwright release " (project) } " goes on with this run." }
+    }
+}
+
+fn packages(view: &View, run: RunId, report: &Report, fate: &Fate) -> Markup {
+    let is_withdrawn = is_withdrawn(&fate.channels);
+    let download = |package: &Artifact, file: &str| match &report.version {
+        _ if is_withdrawn => None,
+        _ if package.path.is_file() => Some(format!("{run}/packages/{file}")),
+        Some(version) if fate.is_offered => {
+            Some(format!("{}/packages/{file}", view.release(&report.project, version)))
         }
-        @for warning in &report.warnings { (notice(prose(warning))) }
+        _ => None,
+    };
+    html! {
+        @if !fate.is_released {
+            (notice(html! { strong { "Unreleased." } " No channel has these packages, so use them only to look into this run." }))
+        }
+        (contents::packages(&report.packages, download, if is_withdrawn { "withdrawn" } else { "no longer kept" }))
     }
 }
 
@@ -162,98 +213,13 @@ fn attempts(report: &Report, clock: &Clock) -> Markup {
         ul.rows.marked {
             @for attempt in report.earlier_attempts() {
                 li {
-                    (Mark::of(attempt.outcome).named(&parts::word(attempt.outcome)))
+                    (Mark::of(attempt.outcome).named(&parts::word(report.kind, attempt.outcome)))
                     span.name { "attempt " (attempt.number) }
                     span.detail {
-                        "Started " (parts::cause(attempt.trigger)) " on " (clock.absolute(attempt.started_at))
+                        "Started " (parts::cause(attempt.trigger, &attempt.by)) " on " (clock.absolute(attempt.started_at))
                         @if let Some(message) = &attempt.message { " · " (message) }
                     }
                     span.figure { (attempt.seconds().map(parts::duration).unwrap_or_default()) }
-                }
-            }
-        }
-    }
-}
-
-/// Commit messages name these addresses, so only web addresses become links.
-fn link(text: &str, url: Option<&str>) -> Markup {
-    match url.filter(|url| url.starts_with("https://") || url.starts_with("http://")) {
-        Some(url) => html! { a href=(url) { (text) } },
-        None => html! { (text) },
-    }
-}
-
-fn changes(notes: &Notes) -> Markup {
-    let ticket = |ticket: &Ticket| link(&ticket.id, ticket.url.as_deref());
-    let change = |change: &Change| {
-        html! {
-            p { (change.summary) }
-            p.muted.small {
-                (short(&change.commit)) " · " (change.author)
-                @for other in change.tickets.iter().skip(1) { " · " (ticket(other)) }
-                @for review in &change.reviews { " · " (link("review", Some(review))) }
-                @if !change.files.is_empty() { " · " (plain::list(&change.files, 3, change.more_files)) }
-            }
-        }
-    };
-    html! {
-        div.changes {
-            @for (heading, item) in notes.headed() {
-                @match heading {
-                    Some(Heading::Ticket(first)) => h3 { (ticket(first)) },
-                    Some(Heading::Plain(_)) => h3.muted { "No ticket" },
-                    None => {}
-                }
-                div { (change(item)) }
-            }
-        }
-        @if notes.count() == 0 { p.muted { "No source changes since the last release." } }
-        @if let Some(line) = notes::left_out(notes.more_changes) { p.muted { (line) } }
-    }
-}
-
-fn packages(run: RunId, report: &Report) -> Markup {
-    html! {
-        ul.rows.packages {
-            @for package in &report.packages {
-                @let file = package.path.file_name().unwrap_or_default().to_string_lossy();
-                li {
-                    @if package.path.is_file() {
-                        a href={ (run) "/packages/" (file) } download { (file) }
-                    } @else { span { (file) span.muted { " (no longer kept with this run)" } } }
-                    span.figure { (indicatif::HumanBytes(package.size)) }
-                    span.sum.muted.small { "SHA-256 " code { (package.sha256) } }
-                }
-            }
-        }
-    }
-}
-
-fn abi(report: &Report, clock: &Clock) -> Markup {
-    let symbols = |library: &AbiChange, what: &str, names: &[String]| {
-        html! {
-            @if !names.is_empty() {
-                details id={ "abi:" (library.soname) ":" (what) } open[names.len() <= 10] {
-                    summary { (plain::counted(names.len(), "symbol")) " " (what) }
-                    ul.symbols { @for name in names.iter().take(SYMBOLS) { li { code { (name) } } } }
-                    @if names.len() > SYMBOLS { p.muted.small { "And " (names.len() - SYMBOLS) " more, which the API lists." } }
-                }
-            }
-        }
-    };
-    html! {
-        @if let Some(accepted) = &report.abi_break_accepted {
-            (notice(html! { "A break was accepted by " (accepted.by) " on " (clock.absolute(accepted.at)) ": " (accepted.what) }))
-        }
-        div.changes {
-            @for library in &report.abi {
-                h3 { (library.soname) }
-                div {
-                    (symbols(library, "removed", &library.removed))
-                    (symbols(library, "added", &library.added))
-                    @if let Some(changed) = &library.changed {
-                        pre tabindex="0" role="group" aria-label="Incompatible changes" { code { (changed) } }
-                    } @else if library.added.is_empty() && library.removed.is_empty() { p.muted { "No change." } }
                 }
             }
         }

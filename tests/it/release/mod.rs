@@ -10,5 +10,6 @@ mod init;
 mod makefiles;
 mod numbers;
 mod own_tests;
+mod questions;
 mod real_library;
 mod trials;

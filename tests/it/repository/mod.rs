@@ -4,6 +4,7 @@ mod adding;
 mod channels;
 mod clients;
 mod crashes;
+mod debuginfod;
 mod keys;
 mod losses;
 mod releases;

@@ -6,6 +6,7 @@ mod executors;
 mod landing;
 mod lifecycle;
 mod machine;
+mod operators;
 mod package;
 mod s3;
 mod stacks;

@@ -159,7 +159,8 @@ fn the_daemon_serves_each_targets_files_and_results() {
     assert!(
         get("/metrics").contains("target_failing{project=\"tiny\",target=\"debian13/amd64\"} 1")
     );
-    assert!(get("/runs/1").contains("href=\"1/log/debian13/amd64\""));
+    assert!(get("/runs/1").contains("runs/1/log/debian13/amd64\""));
+    assert!(get("/").contains("title=\"debian13/amd64: failed at build\""));
     assert!(get("/runs/1/log/debian13/amd64").contains("$ false"));
     let told = "Targets: debian12/amd64 verified, debian13/amd64 failed at build";
     crate::support::wait_until("the message", || {
@@ -174,5 +175,6 @@ fn the_daemon_serves_each_targets_files_and_results() {
     for address in ["apt", "apt/debian13"] {
         library.run(&format!("repo verify http://{port}/{address}")).ok();
     }
+    assert!(get("/projects/tiny/releases/1918").contains("debian13/amd64"));
     assert!(get("/").contains(&format!("URIs: http://{port}/apt/debian13")));
 }

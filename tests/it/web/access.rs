@@ -8,7 +8,7 @@ use super::{BEARER, RELEASES, Site, TOKEN};
 use crate::support::library::Library;
 use crate::support::wait_until;
 
-const PRIVATE: [&str; 9] = [
+const PRIVATE: [&str; 20] = [
     "/",
     "/runs",
     "/runs/1",
@@ -18,6 +18,17 @@ const PRIVATE: [&str; 9] = [
     "/api/v1/runs",
     "/api/v1/runs/1",
     "/metrics",
+    "/projects/tiny",
+    "/projects/tiny/releases/1918",
+    "/projects/tiny/releases/1918/packages/a.deb",
+    "/diff",
+    "/find",
+    "/actions",
+    "/api/v1/projects/tiny/releases/1918",
+    "/api/v1/diff",
+    "/api/v1/find",
+    "/api/v1/actions",
+    "/api/v1/actions/1",
 ];
 
 fn basic(password: &str) -> String {
@@ -115,6 +126,10 @@ fn a_wrong_http_table_stops_the_start_and_names_the_key() {
         ("token = { env = 'UNSET' }", "[http] token: the environment variable UNSET is not set"),
         ("token = ' '", "is empty"),
         ("hook_secrets.tinny = 'dummy-secret'", "no [project.tinny]"),
+        ("token = 'dummy-secret'\noperators.al = 'dummy-secret'", "the same secret as token"),
+        ("operators.al = 'dummy-1'\napt_secrets.al = 'dummy-1'", "same secret as operators.al"),
+        ("apt_secrets.al = 'dummy secret'", "cannot stand in apt's auth.conf"),
+        ("operators.'a b' = 'dummy-secret'", "no valid login name"),
     ] {
         let library = Library::new();
         library.set("http", keys);

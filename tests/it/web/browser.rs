@@ -69,6 +69,54 @@ impl Browser {
         });
     }
 
+    /// The first that there is, once there is one.
+    #[track_caller]
+    fn find(&self, using: &str, value: &str) -> Value {
+        let all = || self.ask("/elements", json!({ "using": using, "value": value }));
+        wait_until(&format!("the page has {value}"), || !all()[0].is_null());
+        all()[0].take()
+    }
+
+    #[track_caller]
+    fn tell(&self, element: &Value, order: &str, body: Value) {
+        let id = element.as_object().unwrap().values().next().unwrap().as_str().unwrap();
+        self.ask(&format!("/element/{id}/{order}"), body);
+    }
+
+    #[track_caller]
+    pub fn click(&self, selector: &str) {
+        self.tell(&self.find("css selector", selector), "click", json!({}));
+    }
+
+    #[track_caller]
+    pub fn follow(&self, link: &str) {
+        self.tell(&self.find("link text", link), "click", json!({}));
+    }
+
+    /// A final newline sends the form.
+    #[track_caller]
+    pub fn fill(&self, selector: &str, text: &str) {
+        let field = self.find("css selector", selector);
+        self.tell(&field, "clear", json!({}));
+        self.tell(&field, "value", json!({ "text": text }));
+    }
+
+    /// Puts the mouse button down on the element.
+    pub fn hold(&self, selector: &str) {
+        let origin = self.find("css selector", selector);
+        let go_there = json!({ "type": "pointerMove", "origin": origin, "x": 0, "y": 0 });
+        self.point(json!([go_there, { "type": "pointerDown", "button": 0 }]));
+    }
+
+    pub fn let_go(&self) {
+        self.point(json!([{ "type": "pointerUp", "button": 0 }]));
+    }
+
+    fn point(&self, moves: Value) {
+        let mouse = json!({ "type": "pointer", "id": "mouse", "actions": moves });
+        self.ask("/actions", json!({ "actions": [mouse] }));
+    }
+
     pub fn press(&self, key: char) {
         let strokes =
             json!([{ "type": "keyDown", "value": key }, { "type": "keyUp", "value": key }]);

@@ -1,21 +1,77 @@
 //! The repository, packages and logs as files.
 
-use super::Site;
+use base64::Engine;
+
 use super::limits::exchange;
+use super::{BEARER, RELEASES, Site, TOKEN};
+use crate::support::library::Library;
+
+/// Sets up a client with these sources, and returns a script that makes it download the library.
+fn client(site: &Site, sources: &str) -> &'static str {
+    site.write("client/etc/apt/sources.list.d/tiny.sources", sources);
+    let settings = "Dir::State::status \"/dev/null\"; APT::Sandbox::User \"root\";";
+    site.write("apt.conf", format!("Dir \"{}/\"; {settings}\n", site.path("client").display()));
+    "mkdir -p client/var/lib/apt/lists/partial client/var/cache/apt/archives/partial
+    export APT_CONFIG=$PWD/apt.conf; apt-get update -o APT::Update::Error-Mode=any
+    apt-get download libtiny1; ls *.deb"
+}
+
+/// The text that the page's commands end with this word.
+fn here_document<'a>(page: &'a str, end: &str) -> &'a str {
+    let (_, rest) = page.split_once(&format!("'{end}'\n")).unwrap();
+    rest.split_once(&format!("{end}\n")).unwrap().0
+}
+
+#[test]
+fn a_private_repository_takes_its_own_logins_and_they_open_nothing_else() {
+    let http = "apt_secrets.lab = 'dummy:of/lab+1='\noperators.alice = 'dummy-secret-of-alice'";
+    let site = Site::start(Library::new(), &format!("token = '{TOKEN}'\n{http}"));
+    let package = site.release("")["packages"][0]["path"].as_str().unwrap().to_owned();
+    let page = site.get("/", &[]).never_says("dummy:of").text();
+    let script = client(&site, here_document(&page, "EOF"));
+    site.try_sh(script).exits(100).says("401");
+    let line = here_document(&page, "END");
+    site.run("repo key").ok().says(line);
+    let login = line.replace("NAME", "lab").replace("SECRET", "dummy:of/lab+1=");
+    site.write("client/etc/apt/auth.conf.d/tiny.conf", login);
+    site.try_sh(script).ok().says("libtiny1_1.0.0+1918-1");
+
+    let basic = |pair| format!("Basic {}", base64::prelude::BASE64_STANDARD.encode(pair));
+    let (lab, far) = (basic("lab:dummy:of/lab+1="), ("x-forwarded-for", "192.0.2.1"));
+    for path in ["/apt/", "/apt/key.asc", "/apt/dists/nightly/InRelease", "/apt/pool/none"] {
+        for wrong in
+            ["lab:dummy-api-token", "alice:dummy-secret-of-alice", "other:dummy:of/lab+1=", ":"]
+        {
+            site.get(path, &[("authorization", &basic(wrong))]).is(401);
+        }
+        site.get(path, &[BEARER]).is(401);
+    }
+    let key = site.get("/apt/key.asc", &[("authorization", &lab)]).is(200);
+    assert!(key.header("cache-control").starts_with("private"));
+    for login in [&*lab, "Bearer dummy:of/lab+1="] {
+        site.get("/", &[("authorization", login), far]).is(401);
+        site.post(RELEASES, &[("authorization", login)], "").is(401);
+        site.post("/api/v1/actions", &[("authorization", login)], "{}").is(401);
+    }
+
+    site.set("http", "public = true");
+    site.reload();
+    site.get("/runs/1", &[far]).is(200);
+    for start in ["/runs/1", "/projects/tiny/releases/1918"] {
+        let path = format!("{start}/packages/{}", package.rsplit('/').next().unwrap());
+        site.get(&path, &[far]).is(401);
+        site.get(&path, &[far, BEARER]).is(200);
+    }
+}
 
 #[test]
 fn apt_downloads_with_the_set_up_on_the_page_and_sees_the_next_release() {
     let site = Site::new();
     site.release("");
     let page = site.get("/", &[]).is(200).says("sudo apt install libtiny1").text();
-    let sources = page.split_once("'EOF'\n").unwrap().1.split_once("EOF\n").unwrap().0;
+    let sources = here_document(&page, "EOF");
     assert!(sources.contains(&format!("URIs: {}\n", site.url("/apt"))), "{sources}");
-    site.write("client/etc/apt/sources.list.d/tiny.sources", sources);
-    let settings = "Dir::State::status \"/dev/null\"; APT::Sandbox::User \"root\";";
-    site.write("apt.conf", format!("Dir \"{}/\"; {settings}\n", site.path("client").display()));
-    let script = "mkdir -p client/var/lib/apt/lists/partial client/var/cache/apt/archives/partial
-        export APT_CONFIG=$PWD/apt.conf; apt-get update -o APT::Update::Error-Mode=any
-        apt-get download libtiny1; ls *.deb";
+    let script = client(&site, sources);
     site.try_sh(script).ok().says("libtiny1_1.0.0+1918-1");
     site.try_sh(script).ok().says("Hit:1");
     site.release("--force");

@@ -1,13 +1,16 @@
 //! The daemon's HTTP side, as browsers, scripts, forges, apt and Prometheus use it.
 
 mod access;
+mod actions;
 mod api;
 mod browser;
 mod files;
 mod hooks;
 mod limits;
 mod metrics;
+mod operating;
 mod pages;
+mod truth;
 
 use std::ops::Deref;
 
@@ -106,7 +109,13 @@ fn address_in(log: &str) -> String {
 fn call(method: Method, url: &str, headers: &[(&str, &str)], body: &str) -> Reply {
     #[expect(deprecated, reason = "it is the provider that the program is built with")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let client = Client::builder().no_proxy().tls_certs_only([]).timeout(None).build().unwrap();
+    let client = Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .timeout(None)
+        .redirect(reqwest::redirect::Policy::none())
+        .build()
+        .unwrap();
     let request = client.request(method, url).body(body.to_owned());
     let request =
         headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));

@@ -85,7 +85,7 @@ fn a_runs_page_shows_its_failure_its_abi_changes_and_only_the_end_of_a_long_log(
     site.get("/runs/2/log", &[]).says("\n50000\n");
 
     site.sh("rm -r state/runs/1");
-    site.get("/runs/1", &[]).is(200).says("No log of this run is kept").says("no longer kept");
+    site.get("/runs/1", &[]).is(200).says("No log of this run is kept");
     site.get("/runs/1/log", &[]).is(404);
     let missing = site.get("/runs/9", &[("accept", "text/html")]).is(404).says("<h1>Not Found");
     assert!(missing.header("content-type").starts_with("text/html"));

@@ -1,0 +1,111 @@
+//! `diff` and `find`.
+
+use anyhow::Result;
+use indicatif::HumanBytes;
+
+use crate::cli::console::{BOLD, Console, DIM, table};
+use crate::cli::exit::Exit;
+use crate::cli::text;
+use crate::control::diff::{Diff, Stretch};
+use crate::control::differences::Differences;
+use crate::control::find::{Found, Match};
+use crate::notes::plain;
+
+pub fn diff(diff: &Diff, console: &Console) -> Result<Exit> {
+    console.warn(&diff.warnings);
+    console.result(diff, || {
+        let (from, to) = (diff.from.title(), diff.to.title());
+        let title = format!("{BOLD}{}: from {from} to {to}{BOLD:#}", diff.project);
+        if diff.from.version == diff.to.version {
+            return format!("{title}\nThat is the same release.");
+        }
+        let Differences { packages, toolchain, .. } = &diff.differences;
+        let size = |size: Option<u64>| text::or_dash(&size.map(HumanBytes));
+        let packages = packages.iter().map(|it| {
+            let added = it.depends_added.iter().map(|entry| format!("+ {entry}"));
+            let removed = it.depends_removed.iter().map(|entry| format!("- {entry}"));
+            let depends = Vec::from_iter(removed.chain(added)).join("\n");
+            [it.target.label(&it.name), size(it.from_size), size(it.to_size), it.growth(), depends]
+        });
+        let tools = toolchain.iter().map(|it| {
+            let [from, to] = [&it.change.from, &it.change.to].map(text::or_dash);
+            [it.change.name.clone(), from, to, it.places()].map(|cell| plain::printable(&cell))
+        });
+        let sections = [
+            title,
+            stretch(&diff.gained, &format!("Only in {to}")),
+            stretch(&diff.lost, &format!("Only in {from}")),
+            exports(&diff.differences),
+            table(["PACKAGE", "FROM", "TO", "SIZE", "DEPENDS"], packages),
+            table(["TOOLCHAIN", "FROM", "TO", ""], tools),
+        ];
+        let filled = sections.iter().map(|it| it.trim_end()).filter(|it| !it.is_empty());
+        Vec::from_iter(filled).join("\n\n")
+    })?;
+    Ok(Exit::Done)
+}
+
+fn stretch(stretch: &Stretch, title: &str) -> String {
+    if stretch.releases == 0 {
+        return String::new();
+    }
+    let mut text = format!("{BOLD}{title}:{BOLD:#} {}\n", stretch.summary());
+    for group in stretch.by_ticket() {
+        text += &format!("{}\n", group[0].tickets.first().map_or("No ticket", |it| &it.id));
+        for change in group {
+            let (commit, author, release) = (&change.commit, &change.author, &change.release);
+            text += &format!(
+                "  * {} {DIM}({commit:.10}, {author}, {release}){DIM:#}\n",
+                change.summary
+            );
+        }
+    }
+    for it in &stretch.accepted_breaks {
+        let (by, what) = (&it.acceptance.by, it.acceptance.what.replace('\n', "\n  "));
+        text += &format!("ABI break in {}, accepted by {by}\n  {what}\n", it.release);
+    }
+    text
+}
+
+fn exports(differences: &Differences) -> String {
+    let mut text = String::new();
+    for library in &differences.exports {
+        let (title, places) = (plain::printable(&library.change.title()), library.places());
+        text += &format!("{BOLD}Exports of {title}{BOLD:#} {DIM}{places}{DIM:#}\n");
+        let symbols = &library.change.symbols;
+        for (sign, names, more) in [
+            ('-', &symbols.removed, symbols.more_removed),
+            ('+', &symbols.added, symbols.more_added),
+        ] {
+            text.extend(names.iter().map(|name| format!("  {sign} {}\n", plain::printable(name))));
+            text.extend((more > 0).then(|| format!("  {sign} and {more} more\n")));
+        }
+    }
+    text
+}
+
+pub fn found(found: &Found, console: &Console) -> Result<Exit> {
+    let row = |it: &Match| {
+        let first = it.release.as_ref().map_or("none yet".to_owned(), |release| {
+            let left = Vec::from_iter(release.withdrawn_from.iter().map(|it| it.as_str()));
+            match left.is_empty() {
+                true => release.version.to_string(),
+                false => format!("{} (withdrawn from {})", release.version, left.join(", ")),
+            }
+        });
+        let channels = Vec::from_iter(it.channels.iter().map(|it| it.name.as_str())).join(", ");
+        let ticket = String::from_iter(it.tickets.iter().map(|it| format!("{}: ", it.id)));
+        [
+            it.project.to_string(),
+            first,
+            if channels.is_empty() { "-".to_owned() } else { channels },
+            format!("{:.10}", it.commit),
+            ticket + &it.summary,
+        ]
+    };
+    console.result(found, || {
+        let header = ["PROJECT", "FIRST RELEASE", "NOW IN", "COMMIT", "CHANGE"];
+        table(header, found.matches.iter().map(row)) + &found.remarks().join("\n")
+    })?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,140 @@
+//! From a command to its answer.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::answer::Answer;
+use super::command::{
+    Command, DiffArgs, FindArgs, HistoryArgs, NotifyCommand, ProjectArgs, PromoteArgs, ReleaseArgs,
+    RollbackArgs,
+};
+use super::diff::Diff;
+use super::find::Found;
+use super::status::{History, RunDetail, Status};
+use super::{check, logs, repo};
+use crate::apt::Repository;
+use crate::base::fs::Lock;
+use crate::config::Config;
+use crate::journal::Journal;
+use crate::model::Trigger;
+use crate::notes::Notes;
+use crate::notify;
+use crate::release::{self, Options, Promotion, Session, local, wave};
+use crate::version::Ask;
+
+pub fn execute(command: Command, session: Session) -> Result<Answer> {
+    let config = session.config;
+    let journal = || Journal::open(&config.state);
+    Ok(match command {
+        Command::Check => Answer::Checked(check::run(session)?),
+        Command::Release(args) => make_release(args, session)?,
+        Command::Build(args) => {
+            let project = config.project(args.project.as_deref())?;
+            Answer::Built(local::build(
+                session,
+                project,
+                args.target.as_deref(),
+                args.revision,
+                &std::path::absolute(&args.out)?,
+            )?)
+        }
+        Command::Reproduce(args) => Answer::Reproduced(local::reproduce(session, args.run)?),
+        Command::Cancel(args) => Answer::Cancelled(release::cancel(session, args.run)?),
+        Command::Promote(args) => promote(args, session)?,
+        Command::Rollback(RollbackArgs { version, channel, project, with_dependants }) => {
+            Answer::RolledBack {
+                done: release::rollback(
+                    session,
+                    project.as_deref(),
+                    version.as_deref(),
+                    channel.as_ref(),
+                    with_dependants,
+                )?,
+                grace: config.apt.grace.0,
+            }
+        }
+        Command::Pause(args) => {
+            set_paused(args, Some(format!("paused by {}", session.caller)), config)?
+        }
+        Command::Unpause(args) => set_paused(args, None, config)?,
+        Command::Status => Answer::Status {
+            status: Status::read(config, &journal()?, Timestamp::now())?,
+            daemon_runs: Lock::is_held(&config.state.lock("daemon")),
+            config: config.path.clone(),
+        },
+        Command::History(HistoryArgs { project, limit, before }) => {
+            let project = project.map(|name| config.project(Some(&name))).transpose()?;
+            Answer::History(History::read(&journal()?, project.map(|it| &it.name), before, limit)?)
+        }
+        Command::Show(args) => Answer::Shown(RunDetail::read(&journal()?, args.run)?),
+        Command::Diff(DiffArgs { from, to, project }) => {
+            Answer::Compared(Diff::read(config, &journal()?, project.as_deref(), (&from, &to))?)
+        }
+        Command::Find(FindArgs { text, project }) => {
+            Answer::Found(Found::read(config, &journal()?, project.as_deref(), &text.join(" "))?)
+        }
+        Command::Logs(args) => logs::send(args, session).map(|()| Answer::Logged)?,
+        Command::Repo(command) => {
+            let (done, sync_failure) = repo::run(command, session)?;
+            Answer::Repo { done, sync_failure }
+        }
+        Command::Notify(NotifyCommand::Test { endpoint }) => {
+            Answer::Tested(notify::test(config, endpoint.as_deref(), session.stop)?)
+        }
+        Command::Notify(NotifyCommand::Flush) => {
+            Answer::Flushed(notify::flush(config, session.stop)?)
+        }
+        Command::Notify(NotifyCommand::List { limit }) => {
+            Answer::Deliveries(match config.state.journal().try_exists() {
+                Ok(false) => Vec::new(),
+                _ => journal()?.recent_deliveries(limit)?,
+            })
+        }
+    })
+}
+
+fn make_release(args: ReleaseArgs, session: Session) -> Result<Answer> {
+    let options = Options {
+        force: args.force,
+        ask: Ask { build: args.build, bump: args.bump },
+        ..Options::plain(Trigger::Manual)
+    };
+    if args.all {
+        let runs = match args.dry_run {
+            true => wave::dry_run_all(session, options)?,
+            false => wave::release_all(session, options, args.accept_abi_break)?,
+        };
+        return Ok(Answer::Several { runs, subject: None });
+    }
+    let project = session.config.project(args.project.as_deref())?;
+    let (report, notes) = match args.dry_run {
+        true => local::dry_run(session, project, options)?,
+        false => {
+            (release::release(session, project, options, args.accept_abi_break)?, Notes::default())
+        }
+    };
+    Ok(Answer::Released {
+        report,
+        notes,
+        repository: Repository::new(session.config).dir().to_owned(),
+    })
+}
+
+fn promote(args: PromoteArgs, session: Session) -> Result<Answer> {
+    let promotion = Promotion { session, to: &args.to, accept_abi_break: args.accept_abi_break };
+    if let Some(from) = &args.from {
+        return Ok(Answer::Several { runs: promotion.of_all(from)?, subject: None });
+    }
+    let version = args.version.unwrap_or_default();
+    let runs = promotion.of(args.project.as_deref(), &version, args.with_needs)?;
+    Ok(match runs.last().cloned() {
+        Some(report) if !args.with_needs => Answer::Promoted(report),
+        subject => Answer::Several { runs, subject },
+    })
+}
+
+fn set_paused(args: ProjectArgs, reason: Option<String>, config: &Config) -> Result<Answer> {
+    let project = config.project(args.project.as_deref())?.name.clone();
+    Journal::open(&config.state)?.set_paused(&project, reason.as_deref())?;
+    Ok(Answer::Paused { project, reason })
+}

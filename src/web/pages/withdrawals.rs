@@ -1,0 +1,44 @@
+//! Telling that a release was withdrawn, and how its clients get away from it.
+
+use maud::{Markup, html};
+
+use super::parts::{self, Mark};
+use super::view::View;
+use crate::control::releases::{InChannel, Standing};
+use crate::model::ProjectName;
+use crate::version::DebVersion;
+
+pub fn notices<'a>(
+    view: &View,
+    project: &ProjectName,
+    version: &DebVersion,
+    channels: impl IntoIterator<Item = &'a InChannel>,
+) -> Markup {
+    let script = |command: &str| format!("sudo apt-get update\nsudo {command}\n");
+    html! {
+        @for channel in channels.into_iter().filter(|it| it.state == Standing::Withdrawn) {
+            div.notice.warn.withdrawn {
+                (Mark::Back.icon())
+                div {
+                    p { strong { (view.version(project, version)) " was withdrawn from " (channel.name) "." } }
+                    @if let Some(downgrade) = &channel.downgrade {
+                        @if downgrade.replaced_by.as_ref() > Some(version) {
+                            p { "Clients that have it get a later release with their next upgrade." }
+                        } @else if downgrade.command.is_none() && downgrade.commands.is_empty() {
+                            p { "There is no release to go back to, so remove it from the clients that have it." }
+                        } @else {
+                            p { "Clients that have it do not downgrade by themselves. On each, run:" }
+                            @if let Some(command) = &downgrade.command {
+                                (parts::copyable("The downgrade command", &script(command)))
+                            }
+                            @for (distribution, command) in &downgrade.commands {
+                                p.small { (distribution) }
+                                (parts::copyable(&format!("The downgrade command for {distribution}"), &script(command)))
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

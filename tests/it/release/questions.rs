@@ -1,0 +1,170 @@
+//! `diff` and `find`.
+
+use serde_json::{Value, json};
+
+use crate::support::library::Library;
+
+fn export(library: &Library, message: &str, name: &str) -> String {
+    library.push(message, &format!("echo 'int {name}(void) {{ return 1; }}' >>tiny.c"))
+}
+
+fn column(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+/// Each match as "summary, build number: channels".
+fn found(library: &Library, text: &str) -> Vec<String> {
+    let found = library.json(&format!("find {text}"));
+    let line = |it: &Value| {
+        let version = it["release"]["version"].as_str().map_or("none", |version| &version[6..10]);
+        let channels = column(&it["channels"], "name").to_string().replace(['"', '[', ']'], "");
+        format!("{}, {version}: {channels}", it["summary"].as_str().unwrap())
+    };
+    found["matches"].as_array().unwrap().iter().map(line).collect()
+}
+
+#[test]
+fn answers_outlive_the_runs_and_the_packages() {
+    let library = Library::new();
+    library.set("apt", "keep = 1");
+    library.write("tools/cc", "#!/bin/sh\n[ \"$1\" = --version ] && echo cc 1 || exec cc \"$@\"\n");
+    library.sh("chmod +x tools/cc");
+    let compiler = library.path("tools/cc");
+    library.set("project.tiny.build", &format!("read_only = ['tools']\nenv.CC = {compiler:?}"));
+    export(&library, "TINY-1 - Start with a doomed call", "doomed");
+    library.release("");
+    let queue = export(&library, "TINY-12 - Add a queue", "queue");
+    export(&library, "Try something", "passing");
+    library.release("");
+    library.json("promote 1919 --to stable");
+    library.push("TINY-123 - Drop what nobody calls", "sed -i '/doomed\\|passing/d' tiny.c");
+    library.release("--accept-abi-break");
+    library.edit("tools/cc", "cc 1", "cc 2");
+    library.append("lib/tiny.c", "#include <math.h>\ndouble wave(double x) { return sin(x); }\n");
+    library.append(
+        "lib/tiny.c",
+        "int compressBound(int); int room(int n) { return compressBound(n); }\n",
+    );
+    library.push("TINY-12 - Größere queues", "sed -i 's/tiny.c$/tiny.c -lm -lz/' build.sh");
+    library.release("");
+    library.json("repo prune --now");
+    library.sh("rm -r state/runs; test $(find state/apt/pool -name '*1918*' | wc -l) = 0");
+
+    let diff = library.json("diff 1918 nightly");
+    assert_eq!((&diff["to"]["version"], &diff["warnings"]), (&json!("1.0.0+1921-1"), &json!([])));
+    let summaries = ["Größere queues", "Add a queue", "Drop what nobody calls", "Try something"];
+    assert_eq!(column(&diff["gained"]["changes"], "summary"), json!(summaries));
+    assert_eq!((&diff["gained"]["releases"], &diff["lost"]["releases"]), (&json!(3), &json!(0)));
+    let accepted = &diff["gained"]["accepted_breaks"][0];
+    assert!(
+        accepted["release"] == "1.0.0+1920-1" && accepted["what"].to_string().contains("doomed")
+    );
+    assert_eq!(diff["exports"][0]["added"], json!(["queue", "room", "wave"]));
+    assert_eq!(diff["exports"][0]["removed"], json!(["doomed"]));
+    assert_eq!(
+        column(&diff["packages"], "name"),
+        json!(["libtiny-dev", "libtiny1", "libtiny1-dbgsym"])
+    );
+    assert_eq!(diff["packages"][0]["depends_added"], json!([]));
+    assert!(diff["packages"][1]["depends_added"].to_string().contains("zlib1g"));
+    assert!(diff["packages"][1]["to_size"].as_u64() > diff["packages"][1]["from_size"].as_u64());
+    assert_eq!(column(&diff["toolchain"], "to"), json!(["cc 2"]));
+
+    let back = library.json("diff 1.0.0+1921 stable");
+    assert_eq!(back["lost"]["changes"].as_array().unwrap().len(), 2);
+    assert_eq!(back["exports"][0]["added"], json!(["doomed", "passing"]));
+    library.run("diff stable nightly").ok().says("2 changes in 2 releases").says("  - doomed");
+    library.run("diff stable 1919").ok().says("the same release");
+    library.run("diff stabel nightly").exits(2).says("the channels are: nightly, stable");
+    library.run("diff 7 nightly").exits(2).says("has no release \"7\"");
+
+    let queues = ["Add a queue, 1919: nightly,stable", "Größere queues, 1921: nightly"];
+    for text in ["TINY-12", "tiny-12", "'TINY #12'", "QUEUE"] {
+        assert_eq!(found(&library, text), queues, "{text}");
+    }
+    assert_eq!(found(&library, &queue[..7].to_uppercase()), queues[..1]);
+    assert_eq!(found(&library, "queues größere"), queues[1..]);
+    for text in ["TINY-2", "'queue OR doomed'", "'\"; drop*'", "'text:queue'", "0000000"] {
+        assert!(found(&library, text).len() <= usize::from(text.contains("drop")), "{text}");
+    }
+    library.run("find TINY-123").ok().says("1.0.0+1920-1").never_says("stable");
+    library.run("find TINY-2").ok().says("No release holds");
+    library.run("find '* -'").exits(2).says("name a ticket");
+    library.run(&format!("find {}", "a".repeat(201))).exits(2).says("at most 200");
+}
+
+#[test]
+fn a_withdrawn_release_passes_on_only_what_stays_on_the_branch() {
+    let library = Library::new();
+    library.release("");
+    library.push("Keep this", "echo >kept");
+    library.push("Erase this", "echo >erased");
+    library.release("");
+    library.json("rollback");
+    assert_eq!(found(&library, "this"), ["Erase this, 1919: ", "Keep this, 1919: "]);
+    library.sh("cd lib; git reset -q --hard HEAD~; git push -qf");
+    library.push("Add that", "echo >added");
+    library.release("");
+
+    assert_eq!(found(&library, "this"), ["Erase this, 1919: ", "Keep this, 1919: nightly"]);
+    library.run("find erase").says("1.0.0+1919-1 (withdrawn from nightly)");
+    let changes = |call: &str, side: &str| column(&library.json(call)[side]["changes"], "summary");
+    assert_eq!(changes("diff 1918 1920", "gained"), json!(["Add that", "Keep this"]));
+    assert_eq!(changes("diff 1919 1920", "gained"), json!(["Add that"]));
+    assert_eq!(changes("diff 1919 1920", "lost"), json!(["Erase this"]));
+}
+
+#[test]
+fn what_the_notes_leave_out_is_found_and_what_was_not_released_is_not() {
+    let library = Library::new();
+    library.release("");
+    library.json("promote 1918 --to stable");
+    let merge = library.sh(
+        "cd lib; git pull -q; git switch -qc side
+        for n in $(seq 305); do echo $n >count; git add count; git commit -qm \"TINY-$n - Count to $n\"; done
+        git switch -q main; git merge -q --no-ff -m 'Merge the count' side; git push -q; git rev-parse HEAD",
+    );
+    assert_eq!(
+        library.json(&format!("show {}", library.release("")["run"]))["notes"]["more_changes"],
+        5
+    );
+    let broken = library.push("TINY-900 - Break the build", "echo false >>build.sh");
+    library.run("release").exits(1);
+
+    assert_eq!(found(&library, "TINY-1"), ["Count to 1, 1919: nightly"]);
+    assert_eq!(found(&library, &merge), ["Merge the count, 1919: nightly"]);
+    assert_eq!(found(&library, &broken), ["TINY-900 - Break the build, none: "]);
+    assert!(found(&library, "TINY-900").is_empty());
+    assert_eq!(library.json("find count")["more"], true);
+    let gained = library.json("diff stable nightly")["gained"].take();
+    assert_eq!(
+        (gained["changes"].as_array().unwrap().len(), &gained["more"]),
+        (305, &json!(false))
+    );
+    library.run("diff 1919 1920").exits(1).says("has not been released; `debwright show 4`");
+}
+
+#[test]
+fn without_the_journal_the_packages_are_still_compared() {
+    let library = Library::new();
+    library.release("");
+    export(&library, "Add a queue", "queue");
+    library.release("");
+    library.sh("rm -r state/journal.sqlite* state/runs");
+    let ran = library.run("diff 1918 nightly").ok().says("  + queue");
+    ran.says("not on record for 1.0.0+1918-1, and so not compared: changes, toolchain");
+}
+
+#[test]
+fn status_shows_a_failure_until_a_release_succeeds() {
+    let library = Library::new();
+    library.release("");
+    library.push("Break the build", "echo false >>build.sh");
+    library.run("release").exits(1);
+    library.json("promote 1918 --to stable");
+    library.run("status").ok().says("promoted").says("failed in build");
+    assert_eq!(library.json("status")["projects"][0]["failure"]["run"], 2);
+    library.push("Mend the build", "sed -i '$d' build.sh");
+    library.release("--force");
+    library.run("status").ok().never_says("failed");
+}
