@@ -43,7 +43,7 @@ PAGES = [
     "/projects/greet",
     f"/projects/greet/releases/{FIRST_BUILD}",
 ]
-WORDS = "queue doorbell memory event topology fence mapping signal agent cache".split()
+WORDS = ["queue", "doorbell", "memory", "event", "topology", "fence", "mapping", "signal", "agent", "cache"]
 
 
 def commit(run: int, change: int) -> str:
