@@ -21,6 +21,12 @@ pub(super) const START_COUNTING: &str = "ccache --zero-stats >/dev/null || :";
 const TRIAL: &str = r#"folder=$(ccache -k cache_dir); mkdir -p "$folder" "$(ccache -k temporary_dir)"
 file=$(mktemp -p "$folder"); rm "$file"
 [ "$(ccache -k disable)" = false ] || echo 'its setting `disable` is on'"#;
+/// Debian links `cc` and `c++` only if they were set up before ccache. When all come with one
+/// `apt install`, as in every root, they are not.
+const LINK_PLAIN_NAMES: &str = r#"mkdir -p "$FOLDER"
+for name in cc c++; do
+    if [ -x "/usr/bin/$name" ]; then ln -sf /usr/bin/ccache "$FOLDER/$name"; else rm -f "$FOLDER/$name"; fi
+done"#;
 /// Only after the build, which has marked all that it used. So no pause empties the cache.
 const COUNT_AND_PRUNE: &str = "ccache --print-stats; ccache --evict-older-than 14d";
 
@@ -63,7 +69,8 @@ impl Cache {
             variables.extend(launchers.map(|name| (name, "/usr/bin/ccache".to_owned())));
         }
         let uses_stand_ins = !matches!(build.system, BuildSystem::CMake | BuildSystem::Custom);
-        Self { is_on: true, variables, stand_ins: uses_stand_ins.then_some(STAND_INS) }
+        let stand_ins = uses_stand_ins.then(|| format!("{STAND_INS}:{}", own_stand_ins(build)));
+        Self { is_on: true, variables, stand_ins }
     }
 }
 
@@ -78,7 +85,8 @@ impl Request<'_> {
         self.cache = Cache::new(self, toolchain, folders);
         let mut said = None;
         if self.cache.is_on && self.system != BuildSystem::Custom {
-            self.ask(TRIAL, Variables::new(), |line| {
+            let script = format!("{TRIAL}\n{LINK_PLAIN_NAMES}");
+            self.ask(&script, vec![("FOLDER", own_stand_ins(self))], |line| {
                 said.get_or_insert_with(|| line.to_owned());
             })?;
         }
@@ -134,6 +142,11 @@ impl Request<'_> {
         };
         Ok(Check::new("cache", status, detail))
     }
+}
+
+/// As the build sees it.
+fn own_stand_ins(build: &Request) -> String {
+    build.sandbox.cache().join("stand-ins").display().to_string()
 }
 
 fn is_installed(build: &Request) -> bool {

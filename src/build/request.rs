@@ -62,8 +62,8 @@ pub struct Cache {
     pub(super) is_on: bool,
     /// `build.env` may replace each.
     pub(super) variables: Variables,
-    /// A folder to lead the path. Each stand-in calls the next compiler of its name.
-    pub(super) stand_ins: Option<&'static str>,
+    /// Folders to lead the path. Each stand-in calls the next compiler of its name.
+    pub(super) stand_ins: Option<String>,
 }
 
 pub struct Request<'a> {
@@ -135,7 +135,8 @@ impl Request<'_> {
         .map(|(name, value)| (name.to_owned(), value))
         .collect();
         environment.extend(configured_environment(self.config)?);
-        if let (Some(path), Some(stand_ins)) = (environment.get_mut("PATH"), self.cache.stand_ins) {
+        if let (Some(path), Some(stand_ins)) = (environment.get_mut("PATH"), &self.cache.stand_ins)
+        {
             *path = format!("{stand_ins}:{path}");
         }
         let folder = self.config.dir_in(source);
