@@ -41,7 +41,7 @@ fn promotion_and_rollback_go_through_all_distributions() {
     );
     assert_eq!(
         library.sh("find state/apt/debian12 -name '*debian13*'; ls state/apt"),
-        "debian12\ndebian13"
+        "debian12\ndebian13\ndebwright-channels.txt"
     );
     library.run("repo verify").ok();
     library.run("status").ok().says("stable (debian13)");
