@@ -37,7 +37,7 @@ fn sets() -> BTreeMap<String, Set> {
 fn lintian_errors(project: &Library, folder: &Path) -> BTreeSet<String> {
     // Debian's overrides speak of its own package names, so they count for neither side.
     let options = "--allow-root --no-override --fail-on none --display-level '>=error'";
-    let report = project.sh(&format!("lintian {options} {}/*.deb", folder.display()));
+    let report = project.sh(&format!("TMPDIR=$PWD lintian {options} {}/*.deb", folder.display()));
     let errors = report.lines().filter(|line| line.starts_with("E: "));
     errors.map(|line| line.split(' ').nth(2).unwrap().to_owned()).collect()
 }

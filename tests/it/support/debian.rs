@@ -44,10 +44,9 @@ pub fn root(suite: &str, packages: &str) -> PathBuf {
 
 /// A folder with these packages of Debian's own, named as `apt-get download` names them.
 pub fn download(packages: &str) -> PathBuf {
-    cached(
-        "debs",
-        &format!(r#"cd "$OUT"; apt-get -qq -o APT::Sandbox::User=root download {packages}"#),
-    )
+    // Container images turn apt's cache off, and each call then reads all lists for seconds.
+    let options = "-o APT::Sandbox::User=root -o Dir::Cache::pkgcache=$PWD/../pkgcache.bin";
+    cached("debs", &format!(r#"cd "$OUT"; apt-get -qq {options} download {packages}"#))
 }
 
 /// A folder with these packages, and all that they need beyond [`bookworm`].
