@@ -1,23 +1,29 @@
 //! Sees that no verified target is built twice.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::site::Site;
 
-/// The last build of each verified target, by its run and its name.
 #[derive(Default)]
-pub struct Builds(BTreeMap<String, String>);
+pub struct Builds {
+    /// The last build of each verified target, by its run and its name.
+    verified: BTreeMap<String, String>,
+    seen: BTreeSet<String>,
+    /// These may be made again, however many moves come before the next release.
+    outdated: BTreeSet<String>,
+}
 
 impl Builds {
     /// After a move that may change what a build gives: of the config, the channel or the journal.
     pub fn forget(&mut self) {
-        self.0.clear();
+        self.verified.clear();
+        self.outdated.append(&mut self.seen);
     }
 
     pub fn check(&mut self, site: &Site, runs: &[Value]) {
-        let known = std::mem::take(&mut self.0);
+        let known = std::mem::take(&mut self.verified);
         for run in runs.iter().filter(|run| run["kind"] == "release") {
             for target in run["targets"].as_array().unwrap() {
                 let build =
@@ -28,8 +34,9 @@ impl Builds {
                     continue;
                 };
                 assert!(known.get(&key).is_none_or(|it| *it == build), "{key} was built twice");
-                if target["outcome"] == "verified" {
-                    self.0.insert(key, build);
+                self.seen.insert(build.clone());
+                if target["outcome"] == "verified" && !self.outdated.contains(&build) {
+                    self.verified.insert(key, build);
                 }
             }
         }
