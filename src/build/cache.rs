@@ -23,9 +23,9 @@ file=$(mktemp -p "$folder"); rm "$file"
 [ "$(ccache -k disable)" = false ] || echo 'its setting `disable` is on'"#;
 /// Debian links `cc` and `c++` only if they were set up before ccache. When all come with one
 /// `apt install`, as in every root, they are not.
-const LINK_PLAIN_NAMES: &str = r#"mkdir -p "$FOLDER"
+const LINK_PLAIN_NAMES: &str = r#"mkdir -p "$links"
 for name in cc c++; do
-    if [ -x "/usr/bin/$name" ]; then ln -sf /usr/bin/ccache "$FOLDER/$name"; else rm -f "$FOLDER/$name"; fi
+    if [ -x "/usr/bin/$name" ]; then ln -sf /usr/bin/ccache "$links/$name"; else rm -f "$links/$name"; fi
 done"#;
 /// Only after the build, which has marked all that it used. So no pause empties the cache.
 const COUNT_AND_PRUNE: &str = "ccache --print-stats; ccache --evict-older-than 14d";
@@ -85,8 +85,10 @@ impl Request<'_> {
         self.cache = Cache::new(self, toolchain, folders);
         let mut said = None;
         if self.cache.is_on && self.system != BuildSystem::Custom {
-            let script = format!("{TRIAL}\n{LINK_PLAIN_NAMES}");
-            self.ask(&script, vec![("FOLDER", own_stand_ins(self))], |line| {
+            // Not through the environment, where `build.env` could replace it.
+            let links = shlex::try_quote(&own_stand_ins(self))?.into_owned();
+            let script = format!("{TRIAL}\nlinks={links}\n{LINK_PLAIN_NAMES}");
+            self.ask(&script, Variables::new(), |line| {
                 said.get_or_insert_with(|| line.to_owned());
             })?;
         }
