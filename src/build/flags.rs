@@ -37,7 +37,10 @@ pub struct Flags {
 impl Flags {
     /// Asks in the build's own environment, where `CC` decides the architecture.
     pub fn of(build: &Request) -> Result<Self> {
-        let script = format!("DEB_BUILD_MAINT_OPTIONS='{OPTIONS}' dpkg-buildflags --dump || true");
+        // Loading its translations would take a third of its time.
+        let script = format!(
+            "DPKG_NLS=0 DEB_BUILD_MAINT_OPTIONS='{OPTIONS}' dpkg-buildflags --dump || true"
+        );
         let listing = Supervised::new(build.shell(&script, Variables::new())?, build.stop)
             .timeout(Duration::from_secs(60))
             .text()

@@ -45,8 +45,12 @@ struct Restart;
 impl Request<'_> {
     /// The whole build, and its warnings. `afresh` empties the folders and checks the source out
     /// again. A failure is a [`CommandFailed`]; the log has its output.
-    pub fn run(&self, afresh: &dyn Fn() -> Result<()>, log: Output) -> Result<Vec<String>> {
-        let flags = Flags::of(self)?;
+    pub fn run(
+        &self,
+        flags: Flags,
+        afresh: &dyn Fn() -> Result<()>,
+        log: Output,
+    ) -> Result<Vec<String>> {
         if !flags.from_distribution {
             log(&format!("debwright: {NO_BUILDFLAGS}"))?;
         }

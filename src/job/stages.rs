@@ -9,10 +9,10 @@ use super::baseline::Inheritance;
 use super::description::Description;
 use super::needs;
 use super::supply::Supply;
-use crate::base::fs;
 use crate::base::stop::Stop;
+use crate::base::{fs, parallel};
 use crate::build::toolchain::Toolchain;
-use crate::build::{self, BuildSystem, Cache, Folders, Search};
+use crate::build::{self, BuildSystem, Cache, Flags, Folders, Search};
 use crate::config::Tables;
 use crate::deb;
 use crate::model::{Artifact, CacheUse, Placement};
@@ -138,14 +138,14 @@ impl<'a> Job<'a> {
                 "the packages of `needs` are only on the build's search paths; putting them in their places takes bubblewrap 0.11 and Linux 5.11".to_owned(),
             ))?;
         }
-        let toolchain = Toolchain::of(&request)?;
+        let (toolchain, flags) = parallel::both(|| Toolchain::of(&request), || Flags::of(&request));
+        let (toolchain, flags) = (toolchain?, flags?);
         let Folders { source, version, .. } = &self.folders;
         if let Some(why) = request.use_cache(&toolchain, &[source, version, &self.needs.top])? {
             hear(Said::Warning(why))?;
         }
-        for warning in
-            request.run(&|| supply.check_out(&self.folders), &mut |line| hear(Said::Line(line)))?
-        {
+        let afresh = || supply.check_out(&self.folders);
+        for warning in request.run(flags, &afresh, &mut |line| hear(Said::Line(line)))? {
             hear(Said::Warning(warning))?;
         }
         for folder in [&self.folders.source, &self.folders.staging] {
