@@ -13,6 +13,8 @@ use crate::payload::layout::unaliased;
 use crate::payload::linker;
 use crate::payload::tree::{self, name_of};
 
+const LIBRARY_RECORDS: &[&str] = &[".shlibs", ".symbols"];
+
 pub struct Database<'a> {
     system: &'a Path,
     info: PathBuf,
@@ -93,16 +95,20 @@ impl<'a> Database<'a> {
             ends.iter().any(|end| list.contains(end))
                 && named.any(|line| self.locate(Path::new(line)).as_ref() == Some(&real))
         };
+        // Reading all lists takes long, and most packages of libraries are named after them.
+        let stem = name_of(path).split(".so").next()?.to_lowercase().replace('_', "-");
+        let mut namesakes = self.lists(&stem, LIBRARY_RECORDS);
+        if let Some((name, _)) = namesakes.find(|(_, list)| has_it(list)) {
+            return Some(name);
+        }
         let likely = self.library_lists.get_or_init(|| {
             let libraries = |list: String| {
                 list.split_inclusive('\n').filter(|line| line.contains(".so")).collect()
             };
-            self.lists(&[".shlibs", ".symbols"])
-                .map(|(name, list)| (name, libraries(list)))
-                .collect()
+            self.lists("", LIBRARY_RECORDS).map(|(name, list)| (name, libraries(list))).collect()
         });
         let found = likely.iter().find(|(_, list)| has_it(list)).map(|(name, _)| name.clone());
-        found.or_else(|| Some(self.lists(&[".list"]).find(|(_, list)| has_it(list))?.0))
+        found.or_else(|| Some(self.lists("", &[".list"]).find(|(_, list)| has_it(list))?.0))
     }
 
     /// The packages that list each of these very paths, for those that any does. A link is not followed.
@@ -119,7 +125,7 @@ impl<'a> Database<'a> {
             }
         }
         let mut owners: BTreeMap<PathBuf, Vec<String>> = BTreeMap::new();
-        for (package, list) in self.lists(&[".list"]).take_while(|_| !paths.is_empty()) {
+        for (package, list) in self.lists("", &[".list"]).take_while(|_| !paths.is_empty()) {
             for path in list.lines().filter_map(|line| spellings.get(line)).flatten() {
                 let known = owners.entry(path.to_path_buf()).or_default();
                 known.push(without_architecture(&package));
@@ -139,9 +145,10 @@ impl<'a> Database<'a> {
         names.iter().find_map(|name| self.record(name, kind).ok()?).unwrap_or_default()
     }
 
-    /// The file lists of the packages that have one of these records.
-    fn lists(&self, kinds: &[&str]) -> impl Iterator<Item = (String, String)> {
+    /// The file lists of the packages whose names begin so, and that have one of these records.
+    fn lists(&self, start: &str, kinds: &[&str]) -> impl Iterator<Item = (String, String)> {
         let packages: BTreeSet<&str> = (self.records.iter())
+            .filter(|name| name.starts_with(start))
             .filter_map(|name| kinds.iter().find_map(|kind| name.strip_suffix(kind)))
             .collect();
         packages
