@@ -7,7 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
@@ -24,6 +25,10 @@ pub const NOTHING: &[&str] = &["/bin/sh", "-c", ":"];
 /// is built must not depend on who built it. `process::Supervised` has taken the terminal away already.
 const ALWAYS: &str =
     "--unshare-all --unshare-user --uid 0 --gid 0 --cap-drop ALL --die-with-parent";
+
+/// One release asks several times. A daemon must still notice when the machine has changed.
+const TRIAL_HOLDS: Duration = Duration::from_secs(5);
+static LAST_PASSED: Mutex<Option<(Instant, Bwrap)>> = Mutex::new(None);
 
 #[derive(Clone)]
 pub struct Bwrap {
@@ -42,12 +47,21 @@ impl Bwrap {
         let Some(program) = process::find("bwrap") else {
             return Ok(Err("bubblewrap is not installed; install the package bubblewrap".into()));
         };
+        let last_passed = || LAST_PASSED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((at, bwrap)) = &*last_passed()
+            && at.elapsed() < TRIAL_HOLDS
+        {
+            return Ok(Ok(bwrap.clone()));
+        }
         let (view, mut said) = (View::bare(), String::new());
         for has_proc in [true, false] {
             let program = std::path::absolute(&program)?;
             let bwrap = Self { program, has_proc, binfmt: None, is_powerful: false };
             match refusal(bwrap.command(&view, NOTHING, Path::new("/"), &[])?, stop)? {
-                None => return Ok(Ok(bwrap)),
+                None => {
+                    *last_passed() = Some((Instant::now(), bwrap.clone()));
+                    return Ok(Ok(bwrap));
+                }
                 Some(why) => said = why,
             }
         }

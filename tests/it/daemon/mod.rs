@@ -258,3 +258,20 @@ fn the_daemon_ends_with_an_error_when_its_state_folder_vanishes() {
     assert_eq!(daemon.wait(), Some(1));
     lib.wait_for_daemon_to_say("has vanished");
 }
+
+#[test]
+fn a_daemon_notices_that_bubblewrap_has_stopped_working() {
+    let lib = Library::new();
+    lib.sh("mkdir bin; ln -s \"$(command -v bwrap)\" bin/bwrap");
+    let mut command = lib.debwright("daemon");
+    command.env("PATH", format!("{}:/usr/bin:/bin", lib.path("bin").display()));
+    let _daemon = lib.start_command("daemon", &mut command);
+    lib.wait_for_daemon_to_say("started with");
+    let is_unsandboxed = || lib.release("--force").to_string().contains("without a sandbox");
+    assert!(!is_unsandboxed());
+
+    lib.sh("ln -sf /bin/false bin/bwrap");
+    // For so long, the last trial holds.
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    assert!(is_unsandboxed());
+}
