@@ -85,9 +85,12 @@ impl Request<'_> {
         self.cache = Cache::new(self, toolchain, folders);
         let mut said = None;
         if self.cache.is_on && self.system != BuildSystem::Custom {
-            // Not through the environment, where `build.env` could replace it.
-            let links = shlex::try_quote(&own_stand_ins(self))?.into_owned();
-            let script = format!("{TRIAL}\nlinks={links}\n{LINK_PLAIN_NAMES}");
+            let mut script = TRIAL.to_owned();
+            if self.cache.stand_ins.is_some() {
+                // Not through the environment, where `build.env` could replace it.
+                let links = shlex::try_quote(&own_stand_ins(self))?.into_owned();
+                script += &format!("\nlinks={links}\n{LINK_PLAIN_NAMES}");
+            }
             self.ask(&script, Variables::new(), |line| {
                 said.get_or_insert_with(|| line.to_owned());
             })?;
