@@ -61,6 +61,7 @@ fn play_seeds(with_targets: bool) {
                         failures.lock().unwrap().push(seed);
                         continue;
                     };
+                    println!("seed {seed} passes");
                     let mut tally = tally.lock().unwrap();
                     counts
                         .into_iter()
