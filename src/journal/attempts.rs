@@ -12,7 +12,7 @@ const SHOWN: u32 = 100;
 impl Journal {
     /// An attempt that has ended stays as it is, whatever becomes of its run.
     pub(super) fn save_attempt(&self, id: RunId, run: &Run) -> Result<()> {
-        self.db.execute(
+        self.write(
             "INSERT INTO attempts VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
              ON CONFLICT DO UPDATE SET finished_at = ?5, outcome = ?6, step = ?7, message = ?8 WHERE outcome = 'running'",
             params![

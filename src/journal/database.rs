@@ -4,7 +4,7 @@ use crate::base::fs::Lock;
 use crate::base::stop::Stop;
 use crate::config::StateDir;
 use anyhow::{Context, Result, bail, ensure};
-use rusqlite::{Connection, Transaction, TransactionBehavior};
+use rusqlite::{Connection, Params, Transaction, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
@@ -69,6 +69,11 @@ impl Journal {
         let value = work()?;
         transaction.commit().with_context(context)?;
         Ok(value)
+    }
+
+    /// For a statement that a run repeats at each step: compiling it takes longer than running it.
+    pub(super) fn write(&self, sql: &str, values: impl Params) -> rusqlite::Result<usize> {
+        self.db.prepare_cached(sql)?.execute(values)
     }
 }
 

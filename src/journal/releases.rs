@@ -12,7 +12,7 @@ impl Journal {
     pub(super) fn index_release(&self, run: RunId) -> Result<()> {
         let query = "INSERT OR IGNORE INTO releases (run, project, version, channel)
                      SELECT * FROM published WHERE id = ?";
-        self.db.execute(query, [run])?;
+        self.write(query, [run])?;
         Ok(())
     }
 

@@ -23,20 +23,22 @@ impl Journal {
     pub fn save(&self, run: &mut Run) -> Result<RunId> {
         self.transaction(|| {
             let stored = serde_json::to_string(&StoredRun::new(run.clone()))?;
-            let id = self.db.query_row(
+            let mut upsert = self.db.prepare_cached(
                 "INSERT INTO runs (id, project, kind, outcome, open, report) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
                  ON CONFLICT (id) DO UPDATE SET outcome = ?4, open = ?5, report = ?6, cancel_requested = cancel_requested AND ?5
                  RETURNING id",
+            )?;
+            let id = upsert.query_row(
                 params![run.id, run.project.as_str(), run.kind.as_str(), run.outcome().as_str(), run.is_open(), stored],
                 |row| row.get(0),
             )?;
             self.save_attempt(id, run)?;
-            self.db.execute("DELETE FROM artifacts WHERE run = ?", [id])?;
+            self.write("DELETE FROM artifacts WHERE run = ?", [id])?;
             let folder = self.state.run(id);
             for (target, package) in run.targets.iter().flat_map(|it| it.packages.iter().map(|package| (&it.name, package))) {
                 let file = package.path.strip_prefix(&folder).unwrap_or(&package.path).to_string_lossy();
                 let (target, version) = (target.to_string(), package.version.as_ref().map(ToString::to_string));
-                self.db.execute(
+                self.write(
                     "INSERT INTO artifacts (run, target, name, architecture, file, sha256, size, version) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                     params![id, target, package.name, package.architecture, file, package.sha256, package.size.cast_signed(), version],
                 )?;
@@ -158,7 +160,7 @@ impl Journal {
 
     pub fn put_document(&self, run: RunId, name: Document, value: &impl Serialize) -> Result<()> {
         let body = serde_json::to_string(value)?;
-        self.db.execute(
+        self.write(
             "INSERT OR REPLACE INTO documents VALUES (?, ?, ?)",
             params![run, name.as_str(), body],
         )?;

@@ -12,9 +12,9 @@ impl Journal {
     pub fn start_step(&self, run: RunId, step: Step) -> Result<()> {
         self.transaction(|| {
             for later in Step::ALL.iter().filter(|other| **other > step) {
-                self.db.execute("DELETE FROM steps WHERE run = ? AND step = ?", params![run, later.as_str()])?;
+                self.write("DELETE FROM steps WHERE run = ? AND step = ?", params![run, later.as_str()])?;
             }
-            self.db.execute(
+            self.write(
                 "INSERT INTO steps (run, step, status, attempts, started_at, summary) VALUES (?1, ?2, 'running', 1, ?3, '')
                  ON CONFLICT DO UPDATE SET status = 'running', attempts = attempts + 1, started_at = ?3, seconds = NULL, summary = ''",
                 params![run, step.as_str(), now().to_string()],
@@ -31,7 +31,7 @@ impl Journal {
         seconds: f64,
         summary: &str,
     ) -> Result<()> {
-        self.db.execute(
+        self.write(
             "UPDATE steps SET status = ?, seconds = round(?, 3), summary = ? WHERE run = ? AND step = ?",
             params![status.as_str(), seconds, summary, run, step.as_str()],
         )?;
