@@ -10,9 +10,12 @@ use std::fs::{DirBuilder, File, Permissions};
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
+use nix::fcntl::AT_FDCWD;
+use nix::sys::stat::{UtimensatFlags, utimensat};
+use nix::sys::time::TimeSpec;
 use nix::unistd::{Uid, geteuid};
 
 use super::tree::{self, Entry, Kind};
@@ -188,7 +191,12 @@ impl Store {
                 std::fs::create_dir_all(path)?;
                 std::fs::set_permissions(path, Permissions::from_mode(mode | 0o700))
             }
-            Kind::Link(target) => symlink(target.path(), path),
+            Kind::Link { target, time } => {
+                symlink(target.path(), path)?;
+                // With another time, git would take the checkout for a changed one.
+                let time = TimeSpec::from(time.duration_since(UNIX_EPOCH).unwrap_or_default());
+                Ok(utimensat(AT_FDCWD, path, &time, &time, UtimensatFlags::NoFollowSymlink)?)
+            }
             Kind::File { mode, time, blob } => {
                 let stored = self.file(&blob);
                 let found = stored.metadata()?;

@@ -38,7 +38,7 @@ pub struct Entry(pub Name, pub Kind);
 pub enum Kind {
     Folder { mode: u32 },
     File { mode: u32, time: SystemTime, blob: Blob },
-    Link(Name),
+    Link { target: Name, time: SystemTime },
 }
 
 /// A path, which need not be UTF-8.
@@ -65,7 +65,8 @@ impl Tree {
 
     /// Its listing is kept in `listings`, for as long as nothing in the root changes.
     pub(super) fn of_root(root: &Path, listings: &Path, stop: &Stop) -> Result<Self> {
-        let mut state = Sha256::new();
+        // Another debwright may have written its listings in another form.
+        let mut state = Sha256::new_with_prefix(env!("SOURCE_DIGEST"));
         for file in walk(root, &COVERED).flatten().flat_map(|entry| entry.path().symlink_metadata())
         {
             state.update(format!("{} {}.{}\n", file.ino(), file.ctime(), file.ctime_nsec()));
@@ -114,7 +115,7 @@ fn write(
         } else if metadata.is_file() {
             Kind::File { mode, time: metadata.modified()?, blob: Blob::of(path)? }
         } else if metadata.is_symlink() {
-            Kind::Link(Name::of(&path.read_link()?))
+            Kind::Link { target: Name::of(&path.read_link()?), time: metadata.modified()? }
         } else {
             continue;
         };

@@ -41,9 +41,11 @@ fn targets_release_through_ssh_and_only_what_is_new_is_sent() {
 #[test]
 fn the_other_side_keeps_the_cache_mends_its_files_and_prunes_them() {
     let library = Library::through(r#"echo "Welcome"; printf 'no line end'; exec "$@""#);
+    // Git compares whole seconds, so it would only sometimes notice a link that has lost its time.
     library.append(
         "lib/build.sh",
         r#"git diff-index --quiet HEAD
+        test -z "$(find link -newer .git/index)"
         echo -n x >>$XDG_CACHE_HOME/count; echo count $(cat $XDG_CACHE_HOME/count)"#,
     );
     library.push("Count builds", r"echo a >$'odd\n\377%41'; ln -s tiny.c link; chmod +x build.sh");
