@@ -12,22 +12,28 @@ use crate::notifications::receiver::Receiver;
 use crate::support::{PROGRAM, Ran, Scratch};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
-const RELEASE: &str = "d3cf579";
+/// The pinned releases, oldest first.
+const RELEASES: [&str; 2] = ["d3cf579", "2bdbca0"];
 
 /// The config, remotes and state that the release left, and a server for its webhook.
 struct Upgraded {
+    release: &'static str,
     folder: Scratch,
     receiver: Receiver,
 }
 
 impl Upgraded {
-    fn new() -> Self {
+    fn from_each_release() -> impl Iterator<Item = Self> {
+        RELEASES.into_iter().map(Self::new)
+    }
+
+    fn new(release: &'static str) -> Self {
         let folder = Scratch::new();
-        folder.sh(&format!("tar --no-same-owner -xf {FIXTURES}/{RELEASE}/stored.tar.xz"));
+        folder.sh(&format!("tar --no-same-owner -xf {FIXTURES}/{release}/stored.tar.xz"));
         assert_eq!(folder.try_sh("grep -r 'PRIVATE KEY'").code, Some(1));
         folder.write("state/keys/apt.asc", key::armoured());
         folder.sh("cp $DEBWRIGHT debwright");
-        Self { folder, receiver: Receiver::start() }
+        Self { release, folder, receiver: Receiver::start() }
     }
 
     /// The journal knows the folder as /mnt.
@@ -48,8 +54,8 @@ impl Upgraded {
 }
 
 /// The recorded calls of one kind, each with its file.
-fn recorded(kind: &str) -> Vec<(PathBuf, Value)> {
-    let files = std::fs::read_dir(Path::new(FIXTURES).join(RELEASE).join("json").join(kind));
+fn recorded(release: &str, kind: &str) -> Vec<(PathBuf, Value)> {
+    let files = std::fs::read_dir(Path::new(FIXTURES).join(release).join("json").join(kind));
     let files = files.unwrap().map(|entry| entry.unwrap().path());
     let calls: Vec<_> = files.map(|file| (file.clone(), read_json(&file))).collect();
     assert!(calls.len() > 10);
@@ -79,10 +85,11 @@ fn holds(now: &Value, then: &Value, field: &str, varies: fn(&str) -> bool) -> bo
 
 #[test]
 fn every_run_release_key_and_delivery_reads_as_it_did() {
-    let upgraded = Upgraded::new();
-    for (_, then) in recorded("reading") {
-        let now = upgraded.json(then["call"].as_str().unwrap());
-        assert!(holds(&now, &then["result"], "", |_| false), "{then:#}\nis now {now:#}");
+    for upgraded in Upgraded::from_each_release() {
+        for (_, then) in recorded(upgraded.release, "reading") {
+            let now = upgraded.json(then["call"].as_str().unwrap());
+            assert!(holds(&now, &then["result"], "", |_| false), "{then:#}\nis now {now:#}");
+        }
     }
 }
 
@@ -95,7 +102,7 @@ fn every_command_keeps_its_exit_status_and_its_fields() {
         let fixed = "exit name project run outcome kind trigger step tag channel old new firings";
         !fixed.split(' ').any(|known| known == field)
     };
-    for (file, then) in recorded("changing") {
+    for (file, then) in RELEASES.iter().flat_map(|release| recorded(release, "changing")) {
         let now = read_json(&folder.path("json/changing").join(file.file_name().unwrap()));
         assert!(holds(&now, &then, "", varies), "{then:#}\nis now {now:#}");
     }
@@ -103,57 +110,65 @@ fn every_command_keeps_its_exit_status_and_its_fields() {
 
 #[test]
 fn an_upgrade_alone_makes_no_release() {
-    let upgraded = Upgraded::new();
-    let (refs, offers) = (upgraded.refs(), upgraded.json("repo list"));
-    for project in ["quiet", "kite"] {
-        assert_eq!(upgraded.json(&format!("release {project}"))["outcome"], "unchanged");
+    for upgraded in Upgraded::from_each_release() {
+        let (refs, offers) = (upgraded.refs(), upgraded.json("repo list"));
+        for project in ["quiet", "kite"] {
+            assert_eq!(upgraded.json(&format!("release {project}"))["outcome"], "unchanged");
+        }
+        assert_eq!((upgraded.refs(), upgraded.json("repo list")), (refs, offers));
     }
-    assert_eq!((upgraded.refs(), upgraded.json("repo list")), (refs, offers));
 }
 
 #[test]
 fn open_runs_finish_under_their_numbers_and_with_the_key_that_clients_have() {
-    let upgraded = Upgraded::new();
-    upgraded.folder.sh("gpg --batch --dearmor <state/apt/key.asc >trusted.gpg");
-    for (project, run) in [("bumped", 10), ("verified", 11)] {
-        let open = upgraded.json(&format!("show {run}"));
-        let ended = upgraded.json(&format!("release {project}"));
-        assert_eq!((&ended["run"], &ended["outcome"]), (&json!(run), &json!("released")));
-        assert!(holds(&ended["packages"], &open["packages"], "", |_| false), "{ended:#}");
-        let tagged =
-            format!("git -C remotes/{project}.git rev-parse {project}/1.0.0+1918^{{}} main");
-        let commit = open["commit"].as_str().unwrap();
-        assert_eq!(upgraded.folder.sh(&tagged), format!("{commit}\n{commit}"));
+    for upgraded in Upgraded::from_each_release() {
+        upgraded.folder.sh("gpg --batch --dearmor <state/apt/key.asc >trusted.gpg");
+        for (project, run) in [("bumped", 10), ("verified", 11)] {
+            let open = upgraded.json(&format!("show {run}"));
+            let ended = upgraded.json(&format!("release {project}"));
+            assert_eq!((&ended["run"], &ended["outcome"]), (&json!(run), &json!("released")));
+            assert!(holds(&ended["packages"], &open["packages"], "", |_| false), "{ended:#}");
+            let tagged =
+                format!("git -C remotes/{project}.git rev-parse {project}/1.0.0+1918^{{}} main");
+            let commit = open["commit"].as_str().unwrap();
+            assert_eq!(upgraded.folder.sh(&tagged), format!("{commit}\n{commit}"));
+        }
+        assert_eq!(upgraded.run("release broken").exits(1).says("not yet").json()["run"], 9);
+        upgraded.json("repo verify");
+        upgraded.folder.sh("gpgv --keyring ./trusted.gpg state/apt/dists/nightly/InRelease");
     }
-    assert_eq!(upgraded.run("release broken").exits(1).says("not yet").json()["run"], 9);
-    upgraded.json("repo verify");
-    upgraded.folder.sh("gpgv --keyring ./trusted.gpg state/apt/dists/nightly/InRelease");
 }
 
 #[test]
 fn the_promotion_and_the_rollback_still_count() {
-    let upgraded = Upgraded::new();
-    upgraded.run("promote 1920 --to stable --project kite").exits(1);
-    assert_eq!(upgraded.json("promote 1919 --to stable --project kite")["outcome"], "unchanged");
-    assert_eq!(upgraded.json("release kite --force")["version"], "1.0.0+1921-1");
+    for upgraded in Upgraded::from_each_release() {
+        upgraded.run("promote 1920 --to stable --project kite").exits(1);
+        assert_eq!(
+            upgraded.json("promote 1919 --to stable --project kite")["outcome"],
+            "unchanged"
+        );
+        assert_eq!(upgraded.json("release kite --force")["version"], "1.0.0+1921-1");
+    }
 }
 
 #[test]
 fn waiting_deliveries_arrive_in_order_and_under_their_ids() {
-    let upgraded = Upgraded::new();
-    let waiting = upgraded.json("notify list")["deliveries"].as_array().unwrap().clone();
-    assert!(waiting.len() > 20);
-    assert_eq!(upgraded.json("notify flush")["delivered"], waiting.len());
-    let requests = upgraded.receiver.requests();
-    let sent =
-        requests.iter().map(|sent| (json!(sent.header("webhook-id")), sent.json()["type"].clone()));
-    let stored = waiting.iter().map(|stored| (stored["id"].clone(), stored["event"].clone()));
-    assert_eq!(Vec::from_iter(sent), Vec::from_iter(stored));
+    for upgraded in Upgraded::from_each_release() {
+        let waiting = upgraded.json("notify list")["deliveries"].as_array().unwrap().clone();
+        assert!(waiting.len() > 20);
+        assert_eq!(upgraded.json("notify flush")["delivered"], waiting.len());
+        let requests = upgraded.receiver.requests();
+        let sent = requests
+            .iter()
+            .map(|sent| (json!(sent.header("webhook-id")), sent.json()["type"].clone()));
+        let stored = waiting.iter().map(|stored| (stored["id"].clone(), stored["event"].clone()));
+        assert_eq!(Vec::from_iter(sent), Vec::from_iter(stored));
+    }
 }
 
 #[test]
 fn a_rollback_that_was_killed_before_the_upgrade_is_finished_and_not_made_again() {
-    let upgraded = Upgraded::new();
+    let upgraded = Upgraded::new(RELEASES[0]);
     let journal = rusqlite::Connection::open(upgraded.folder.path("state/journal.sqlite")).unwrap();
     // Run 5 is the rollback, as it stood until its last entry.
     let killed = "UPDATE runs SET outcome = 'running',
@@ -169,7 +184,7 @@ fn a_rollback_that_was_killed_before_the_upgrade_is_finished_and_not_made_again(
 
 #[test]
 fn of_the_requests_from_before_the_upgrade_only_those_that_waited_are_still_owed() {
-    let upgraded = Upgraded::new();
+    let upgraded = Upgraded::new(RELEASES[0]);
     let journal = rusqlite::Connection::open(upgraded.folder.path("state/journal.sqlite")).unwrap();
     // The newest run of this project is 7.
     let requests = "INSERT INTO requests (project, origin, force, at, after_run)
@@ -182,10 +197,11 @@ fn of_the_requests_from_before_the_upgrade_only_those_that_waited_are_still_owed
 
 #[test]
 fn the_releases_from_before_the_upgrade_are_found_and_compared() {
-    let upgraded = Upgraded::new();
-    let diff = upgraded.json("diff 1918 1920 --project kite");
-    assert_eq!((&diff["gained"]["releases"], &diff["warnings"]), (&json!(2), &json!([])));
-    let change = &diff["gained"]["changes"][0];
-    let found = upgraded.json(&format!("find {} --project kite", change["commit"]));
-    assert_eq!(found["matches"][0]["release"]["version"], change["release"]);
+    for upgraded in Upgraded::from_each_release() {
+        let diff = upgraded.json("diff 1918 1920 --project kite");
+        assert_eq!((&diff["gained"]["releases"], &diff["warnings"]), (&json!(2), &json!([])));
+        let change = &diff["gained"]["changes"][0];
+        let found = upgraded.json(&format!("find {} --project kite", change["commit"]));
+        assert_eq!(found["matches"][0]["release"]["version"], change["release"]);
+    }
 }
