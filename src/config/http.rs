@@ -13,6 +13,8 @@ use crate::base::secret;
 use crate::base::words::checked_string;
 use crate::model::{ProjectName, plain_name};
 
+const MIN_SECRET_LENGTH: usize = 12;
+
 checked_string!(Login, |text| plain_name("login", text));
 
 #[derive(Debug, Default, Deserialize)]
@@ -47,7 +49,14 @@ impl Http {
     pub fn secrets(&self, is_project: impl Fn(&ProjectName) -> bool) -> Result<Secrets> {
         let read = |key: &str, source: &secret::Source| {
             let wrong = |error| Usage(format!("cannot read [http] {key}: {}", describe(&error)));
-            source.resolve().map_err(wrong)
+            let secret = source.resolve().map_err(wrong)?;
+            ensure!(
+                secret.expose().chars().count() >= MIN_SECRET_LENGTH,
+                Usage(format!(
+                    "[http] {key} is short enough to be guessed; use at least {MIN_SECRET_LENGTH} random characters, such as the output of `openssl rand -hex 16`"
+                ))
+            );
+            Ok(secret)
         };
         let mut hooks = BTreeMap::new();
         for (name, source) in &self.hook_secrets {

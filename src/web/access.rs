@@ -50,8 +50,10 @@ impl Access {
         })
     }
 
+    /// Whether loopback needs no secret. A proxy that adds no header looks like a local user, so a
+    /// token applies to loopback too.
     fn is_local(&self) -> bool {
-        self.loopback && self.proxy.is_none()
+        self.loopback && self.proxy.is_none() && self.token.is_none()
     }
 
     pub fn admits_nobody(&self) -> bool {
@@ -83,10 +85,13 @@ impl Access {
     }
 
     pub fn check_reader(&self, headers: &HeaderMap) -> Answer<()> {
-        if self.public { Ok(()) } else { self.check_insider(headers) }
+        if self.public || self.is_from_this_machine(headers) {
+            return Ok(());
+        }
+        self.check_insider(headers)
     }
 
-    /// Pages that are public must not give away what the repository keeps private.
+    /// Pages that are open must not give away what the repository keeps private.
     pub fn check_downloader(&self, headers: &HeaderMap) -> Answer<()> {
         match self.is_repository_private() {
             true => self.check_insider(headers),
@@ -94,13 +99,16 @@ impl Access {
         }
     }
 
-    fn check_insider(&self, headers: &HeaderMap) -> Answer<()> {
+    fn is_from_this_machine(&self, headers: &HeaderMap) -> bool {
         // A proxy that the config does not know of brings strangers to loopback.
-        let proxied = SET_BY_PROXIES.iter().any(|name| headers.contains_key(*name));
+        self.is_local() && !SET_BY_PROXIES.iter().any(|name| headers.contains_key(*name))
+    }
+
+    fn check_insider(&self, headers: &HeaderMap) -> Answer<()> {
         let given = credentials(headers, "bearer").map(Vec::from);
         let given = given.or_else(|| Some(basic(headers)?.1)).unwrap_or_default();
         let is_known = self.token.iter().chain(self.operators.values()).any(|it| is(it, &given));
-        if is_known || (self.is_local() && !proxied) || self.signed_in(headers).is_some() {
+        if is_known || self.signed_in(headers).is_some() {
             return Ok(());
         }
         let (status, message) = match (self.has_token(), self.operators.is_empty()) {
@@ -109,7 +117,7 @@ impl Access {
                 "this needs the token: as a bearer token, or as the password of any user",
             ),
             (false, false) => (StatusCode::UNAUTHORIZED, "this is only for operators"),
-            (false, true) if self.public => {
+            (false, true) if self.public || self.is_from_this_machine(headers) => {
                 (StatusCode::FORBIDDEN, "the packages are private; get them through apt")
             }
             (false, true) => (
@@ -239,13 +247,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_loopback_is_open_without_the_token() {
+    fn only_loopback_is_open_and_only_while_there_is_no_token() {
         for (keys, refused) in [
             ("listen = 'localhost:1'", None),
             ("listen = '[::1]:1'", None),
+            ("listen = 'localhost:1', token = 'dummy-api-token'", Some(401)),
             ("listen = '0.0.0.0:1'", Some(403)),
-            ("listen = '[::]:1', token = 'dummy-token'", Some(401)),
-            ("listen = '192.0.2.1:1', token = 'dummy-token'", Some(401)),
+            ("listen = '[::]:1', token = 'dummy-api-token'", Some(401)),
+            ("listen = '192.0.2.1:1', token = 'dummy-api-token'", Some(401)),
             ("listen = '0.0.0.0:1', public = true", None),
         ] {
             let text = format!("state_dir = 's'\nhttp = {{ {keys} }}");

@@ -1,6 +1,6 @@
 //! Push hooks of GitHub, GitLab and Gitea, and whether one calls for a release.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::{Path, State};
@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::access::text;
+use super::guessing::LimitedLog;
 use super::refusal::{Answer, Refusal};
 use super::site::{Shared, Site};
 use super::{sender, trigger};
@@ -21,8 +22,6 @@ use crate::notes::plain;
 /// The most that GitHub sends.
 const BODY_SIZE: u32 = 25 << 20;
 const EVENT_HEADERS: [&str; 3] = ["x-gitea-event", "x-github-event", "x-gitlab-event"];
-/// Anyone can send a hook, and journald drops all of a service's lines once it logs too many.
-const REFUSALS_LOGGED_A_MINUTE: u32 = 60;
 
 pub async fn push(
     State(site): Shared,
@@ -35,16 +34,11 @@ pub async fn push(
 
 /// A forge shows the answer only on a page that nobody watches.
 fn log(name: &str, refusal: &Refusal) {
-    static LOGGED: Mutex<(i64, u32)> = Mutex::new((0, 0));
-    let minute = jiff::Timestamp::now().as_second() / 60;
-    let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
-    *logged = (minute, if logged.0 == minute { logged.1.saturating_add(1) } else { 1 });
-    if logged.1 <= REFUSALS_LOGGED_A_MINUTE {
+    static LOG: LimitedLog = LimitedLog::new("refused push hooks");
+    LOG.write(|| {
         let (project, why) = (plain::line(name, 64), plain::line(&refusal.message, 300));
         tracing::warn!(project, "{project}: refused a push hook with {}: {why}", refusal.status);
-    } else if logged.1 == REFUSALS_LOGGED_A_MINUTE + 1 {
-        tracing::warn!("further refused push hooks of this minute are not logged");
-    }
+    });
 }
 
 async fn take(site: Arc<Site>, name: String, headers: HeaderMap, body: Body) -> Answer {

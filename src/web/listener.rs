@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::StatusCode;
+use axum::http::{Request, StatusCode};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -17,6 +17,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
+use super::guessing::Peer;
 use super::refusal::Refusal;
 use super::stall::Impatient;
 use crate::config::http::{Http, Listen};
@@ -93,7 +94,11 @@ async fn accept(socket: TcpListener, routes: watch::Receiver<Router>) {
 async fn serve(stream: &mut TcpStream, routes: watch::Receiver<Router>) -> Option<Refusal> {
     let _ = stream.set_nodelay(true);
     let used = AtomicBool::new(false);
-    let service = service_fn(|request| {
+    let peer = stream.peer_addr().ok().map(Peer);
+    let service = service_fn(|mut request: Request<_>| {
+        if let Some(peer) = peer {
+            request.extensions_mut().insert(peer);
+        }
         used.store(true, Ordering::Relaxed);
         TowerToHyperService::new(routes.borrow().clone()).call(request)
     });

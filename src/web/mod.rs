@@ -6,6 +6,7 @@ mod api;
 mod api_actions;
 mod bodies;
 mod files;
+mod guessing;
 mod hooks;
 mod layers;
 mod listener;
@@ -156,6 +157,7 @@ fn routes(site: Arc<Site>) -> Router {
         })
         .layer(from_fn_with_state(site.clone(), layers::own_host_only))
         .layer(from_fn_with_state(site.clone(), layers::as_page_for_browsers))
+        .layer(axum::middleware::from_fn(guessing::slow_down))
         .layer(axum::middleware::map_response(layers::add_policies))
         .with_state(site)
 }

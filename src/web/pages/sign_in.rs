@@ -1,5 +1,6 @@
 //! Signing in and out, and the check that every form of an operator passes.
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
@@ -10,6 +11,7 @@ use super::layout::{Refresh, frame};
 use super::parts;
 use super::view::View;
 use crate::web::access::is;
+use crate::web::guessing::WrongSecret;
 use crate::web::params::Params;
 use crate::web::refusal::{Answer, Refusal};
 use crate::web::sessions::SignedIn;
@@ -69,7 +71,8 @@ pub async fn sign_in(State(site): Shared, view: View, headers: HeaderMap, body: 
     let [name, secret, next] =
         ["name", "secret", "next"].map(|it| form.get(it).unwrap_or_default());
     let Some(cookie) = site.access.sign_in(name, secret) else {
-        return Ok((StatusCode::FORBIDDEN, page(&view, Some(next), true)).into_response());
+        return Ok((StatusCode::FORBIDDEN, Extension(WrongSecret), page(&view, Some(next), true))
+            .into_response());
     };
     // After "./" it cannot name another site.
     let is_path = next.bytes().all(|byte| byte.is_ascii_graphic()) && !next.starts_with("sign-");

@@ -1,10 +1,11 @@
 //! Who gets in, and how the listener follows the config.
 
 use std::net::{TcpListener, TcpStream};
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 
-use super::{BEARER, RELEASES, Site, TOKEN};
+use super::{BEARER, RELEASES, Reply, Site, TOKEN};
 use crate::support::library::Library;
 use crate::support::wait_until;
 
@@ -37,7 +38,7 @@ fn basic(password: &str) -> String {
 
 #[test]
 fn loopback_is_open_but_not_under_a_foreign_name_or_through_an_unknown_proxy() {
-    let site = Site::new();
+    let site = Site::start(Library::new(), "");
     for host in ["localhost", "LOCALHOST:9000", "127.0.0.1:1", "[::1]:8787"] {
         site.get("/", &[("host", host)]).is(200);
     }
@@ -46,7 +47,53 @@ fn loopback_is_open_but_not_under_a_foreign_name_or_through_an_unknown_proxy() {
             site.get(path, &[("host", host), BEARER]).is(403).says("Host header");
         }
     }
-    site.get("/", &[("x-forwarded-for", "192.0.2.1")]).is(401);
+    site.get("/", &[("x-forwarded-for", "192.0.2.1")]).is(403);
+}
+
+#[test]
+fn a_token_applies_to_loopback_too() {
+    let site = Site::start(Library::new(), &format!("token = '{TOKEN}'"));
+    for path in PRIVATE {
+        site.get(path, &[]).is(401);
+    }
+    site.get("/", &[BEARER]).is(200);
+    assert!(!site.read("daemon.err").contains("wrong secret"));
+}
+
+#[test]
+fn a_private_repository_keeps_its_packages_from_loopback() {
+    let site = Site::start(Library::new(), "apt_secrets.lab = 'dummy-secret-of-lab'");
+    site.get("/", &[]).is(200);
+    site.get("/runs/1/packages/a.deb", &[]).is(403).says("the packages are private");
+}
+
+#[test]
+fn every_kind_of_wrong_secret_is_logged_and_delayed() {
+    let secrets =
+        "operators.alice = 'dummy-secret-of-alice'\napt_secrets.lab = 'dummy-secret-of-lab'";
+    let site = Site::start(Library::new(), &format!("token = '{TOKEN}'\n{secrets}"));
+    let wrong = [("authorization", "Bearer a-wrong-guess")];
+    let guesses: [(&str, &dyn Fn() -> Reply); 5] = [
+        ("/runs", &|| site.get("/runs", &wrong)),
+        ("/apt/key.asc", &|| {
+            site.get("/apt/key.asc", &[("authorization", &basic("a-wrong-guess"))])
+        }),
+        ("/api/v1/actions", &|| site.post("/api/v1/actions", &wrong, "{}")),
+        ("/sign-in", &|| site.post("/sign-in", &[], "name=alice&secret=a-wrong-guess")),
+        ("/hooks/tiny", &|| site.post("/hooks/tiny", &[("x-gitlab-token", "a-wrong-guess")], "{}")),
+    ];
+    for (path, guess) in guesses {
+        let start = Instant::now();
+        assert!([401, 403].contains(&guess().status));
+        // Only a lower bound, which a slow machine cannot miss.
+        assert!(start.elapsed() >= Duration::from_secs(1), "{path}");
+        let log = site.read("daemon.err");
+        assert!(
+            log.contains(&format!("refused a wrong secret from 127.0.0.1 for {path}")),
+            "{log}"
+        );
+        assert!(!log.contains("a-wrong-guess"));
+    }
 }
 
 #[test]
@@ -55,9 +102,16 @@ fn behind_a_proxy_reading_needs_the_token_unless_the_pages_are_public() {
     let site = Site::start(Library::new(), &http);
     for path in PRIVATE {
         assert!(site.get(path, &[]).is(401).header("www-authenticate").starts_with("Basic"));
-        site.get(path, &[("authorization", "Bearer dummy-api-toke")]).is(401);
-        site.get(path, &[("authorization", &basic("wrong"))]).is(401);
     }
+    // Each of these answers is delayed, so they are asked for together.
+    std::thread::scope(|scope| {
+        for path in PRIVATE {
+            for wrong in ["Bearer dummy-api-toke".to_owned(), basic("wrong")] {
+                let site = &site;
+                scope.spawn(move || site.get(path, &[("authorization", &wrong)]).is(401));
+            }
+        }
+    });
     site.get("/", &[BEARER, ("host", "releases.example.com")]).is(200);
     site.get("/", &[("authorization", &basic(TOKEN))]).is(200);
     site.get("/healthz", &[]).is(200);
@@ -127,7 +181,14 @@ fn a_wrong_http_table_stops_the_start_and_names_the_key() {
         ("token = ' '", "is empty"),
         ("hook_secrets.tinny = 'dummy-secret'", "no [project.tinny]"),
         ("token = 'dummy-secret'\noperators.al = 'dummy-secret'", "the same secret as token"),
-        ("operators.al = 'dummy-1'\napt_secrets.al = 'dummy-1'", "same secret as operators.al"),
+        ("operators.al = 'x'", "operators.al is short enough to be guessed"),
+        ("token = 'eleven-long'", "use at least 12 random characters"),
+        ("hook_secrets.tiny = 'x'", "hook_secrets.tiny is short"),
+        ("apt_secrets.al = 'x'", "apt_secrets.al is short"),
+        (
+            "operators.al = 'dummy-secret'\napt_secrets.al = 'dummy-secret'",
+            "same secret as operators.al",
+        ),
         ("apt_secrets.al = 'dummy secret'", "cannot stand in apt's auth.conf"),
         ("operators.'a b' = 'dummy-secret'", "no valid login name"),
     ] {

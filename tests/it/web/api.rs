@@ -83,7 +83,7 @@ fn a_request_that_waited_survives_a_restart() {
 fn a_request_that_arrives_while_an_earlier_run_waits_to_retry_gets_a_plan_of_its_own() {
     let library = Library::new();
     library.set("apt", "after_publish = 'cat online'");
-    let site = Site::start(library, &format!("token = '{TOKEN}'"));
+    let site = Site::start(library, &format!("token = '{TOKEN}'\npublic = true"));
     site.post(RELEASES, &[BEARER], "").is(202);
     assert_eq!(site.ended(1)["error"]["step"], "sync");
     let commit = site.change();

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::call;
 use crate::support::library::Library;
+use crate::support::servers::wait_for_server;
 use crate::support::{Background, wait_until};
 
 pub struct Browser {
@@ -26,7 +27,7 @@ impl Browser {
             let log = library.read("driver.out");
             Some(log.split_once("successfully on port ")?.1.split_once('.')?.0.to_owned())
         };
-        wait_until("chromedriver listens", || port().is_some());
+        wait_for_server(library, "driver", || port().is_some());
         let mut flags = vec![
             "--headless",
             "--disable-gpu",

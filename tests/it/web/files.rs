@@ -27,7 +27,7 @@ fn a_private_repository_takes_its_own_logins_and_they_open_nothing_else() {
     let http = "apt_secrets.lab = 'dummy:of/lab+1='\noperators.alice = 'dummy-secret-of-alice'";
     let site = Site::start(Library::new(), &format!("token = '{TOKEN}'\n{http}"));
     let package = site.release("")["packages"][0]["path"].as_str().unwrap().to_owned();
-    let page = site.get("/", &[]).never_says("dummy:of").text();
+    let page = site.get("/", &[BEARER]).never_says("dummy:of").text();
     let script = client(&site, here_document(&page, "EOF"));
     site.try_sh(script).exits(100).says("401");
     let line = here_document(&page, "END");

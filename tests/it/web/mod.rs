@@ -42,9 +42,9 @@ impl Deref for Site {
 }
 
 impl Site {
-    /// With a token.
+    /// With a token, and pages that anyone may read.
     fn new() -> Self {
-        Self::start(Library::new(), &format!("token = '{TOKEN}'"))
+        Self::start(Library::new(), &format!("token = '{TOKEN}'\npublic = true"))
     }
 
     fn start(library: Library, http: &str) -> Self {

@@ -21,7 +21,7 @@ fn a_browser_follows_a_running_release_to_its_end() {
         &format!("TINY-7 - Show {MARKUP}"),
         &format!("echo \"echo 'größer {MARKUP}'\" >>build.sh"),
     );
-    let site = Site::start(library, &format!("token = '{TOKEN}'"));
+    let site = Site::start(library, &format!("token = '{TOKEN}'\npublic = true"));
     let browser = Browser::start(&site);
     browser.open(&site.url("/"));
     browser.sees(".project", "No runs yet");
