@@ -51,7 +51,12 @@ pub struct Changed;
 
 #[derive(Debug, thiserror::Error)]
 #[error("it is not in the bucket")]
-struct NoSuchKey;
+pub struct NoSuchKey;
+
+/// The endpoint does not support a header of the request.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotImplemented(String);
 
 /// As a listing has it.
 pub struct Object {
@@ -62,7 +67,11 @@ pub struct Object {
 pub fn credentials(table: &S3) -> Result<Credentials> {
     let key = table.access_key.resolve().context("cannot read apt.s3.access_key")?;
     let secret = table.secret_key.resolve().context("cannot read apt.s3.secret_key")?;
-    Ok(Credentials::new(key.expose(), secret.expose()))
+    let Some(token) = &table.session_token else {
+        return Ok(Credentials::new(key.expose(), secret.expose()));
+    };
+    let token = token.resolve().context("cannot read apt.s3.session_token")?;
+    Ok(Credentials::new_with_token(key.expose(), secret.expose(), token.expose()))
 }
 
 impl Bucket {
@@ -128,7 +137,7 @@ impl Bucket {
             if let Some(token) = token {
                 action.with_continuation_token(token);
             }
-            let page = ListObjectsV2::parse_response(&text(self.send(action, &[], None)?)?);
+            let page = ListObjectsV2::parse_response(&xml(self.send(action, &[], None)?)?);
             let page = page.context("the endpoint's list of files is not one of S3's")?;
             let folders = page.common_prefixes.into_iter().map(|it| (it.prefix, None));
             let files =
@@ -146,18 +155,29 @@ impl Bucket {
         }
     }
 
-    /// What may pass is tried again, and is [`Transient`] in the end.
-    pub fn send<'a, A: S3Action<'a>>(
+    /// A transient failure is retried, and is [`Transient`] in the end.
+    pub fn send<'a>(
+        &self,
+        action: impl S3Action<'a>,
+        headers: &[(&'static str, String)],
+        payload: Option<Payload>,
+    ) -> Result<Response> {
+        self.send_and_read(action, headers, payload, Ok)
+    }
+
+    /// The same, where a failure to `read` the response is retried too.
+    pub fn send_and_read<'a, A: S3Action<'a>, T>(
         &self,
         mut action: A,
         headers: &[(&'static str, String)],
         payload: Option<Payload>,
-    ) -> Result<Response> {
+        read: impl Fn(Response) -> Result<T>,
+    ) -> Result<T> {
         for (name, value) in headers {
             action.headers_mut().insert(*name, value.clone());
         }
-        let (url, mut pauses) = (action.sign(VALID), PAUSES.iter());
-        loop {
+        let url = action.sign(VALID);
+        self.with_retries(|| {
             let mut request = self.client.request(A::METHOD.to_str().parse()?, url.clone());
             for (name, value) in headers {
                 request = request.header(*name, value);
@@ -166,11 +186,19 @@ impl Bucket {
                 request =
                     request.body(open()?).timeout(PATIENCE + Duration::from_secs(size / SLOWEST));
             }
-            match (self.try_once(request), pauses.next()) {
-                (Err(error), Some(pause)) if error.is::<Transient>() => self.stop.sleep(*pause)?,
-                (answer, _) => return answer,
+            read(self.try_once(request)?)
+        })
+    }
+
+    /// Repeats the attempt after a transient failure.
+    fn with_retries<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
+        for pause in PAUSES {
+            match attempt() {
+                Err(error) if error.is::<Transient>() => self.stop.sleep(pause)?,
+                result => return result,
             }
         }
+        attempt()
     }
 
     fn try_once(&self, request: RequestBuilder) -> Result<Response> {
@@ -205,6 +233,21 @@ pub fn text(response: Response) -> Result<String> {
     }
 }
 
+/// Google Cloud Storage answers in a namespace of its own, and our parser accepts only Amazon's.
+pub fn xml(response: Response) -> Result<String> {
+    let amazon = "\"http://s3.amazonaws.com/doc/2006-03-01/\"";
+    let text = text(response)?;
+    let document = roxmltree::Document::parse(&text).ok();
+    let namespace =
+        document.as_ref().and_then(|document| document.root_element().tag_name().namespace());
+    Ok(match namespace {
+        Some(uri) => {
+            text.replacen(&format!("\"{uri}\""), amazon, 1).replacen(&format!("'{uri}'"), amazon, 1)
+        }
+        None => text.clone(),
+    })
+}
+
 pub fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
@@ -228,6 +271,7 @@ pub fn refusal(status: StatusCode, body: &str) -> anyhow::Error {
         "InvalidAccessKeyId" | "SignatureDoesNotMatch" => {
             "; check apt.s3.access_key and secret_key"
         }
+        "ExpiredToken" | "InvalidToken" => "; renew apt.s3.session_token and its keys",
         "AccessDenied" => {
             "; the key must be allowed to list the bucket, and to get, put and delete under the prefix"
         }
@@ -243,7 +287,9 @@ pub fn refusal(status: StatusCode, body: &str) -> anyhow::Error {
     match status.as_u16() {
         404 if ["", "NoSuchKey", "NoSuchUpload"].contains(&code.as_str()) => NoSuchKey.into(),
         412 => Changed.into(),
-        // 409 is for two conditional writes at once, and 501 for a header that it does not know.
+        _ if code == "PreconditionFailed" => Changed.into(),
+        501 => NotImplemented(text).into(),
+        // 409 is for two conditional writes at once.
         408 | 409 | 429 | 500 | 502.. => Transient(text).into(),
         _ if may_pass => Transient(text).into(),
         _ => anyhow!(text),

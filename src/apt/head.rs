@@ -86,9 +86,10 @@ impl Contents {
         Ok(text)
     }
 
+    /// The architectures that the channel serves. The others have only an empty, uncompressed index.
     pub fn indexed_architectures(&self) -> impl Iterator<Item = &str> {
         let paths = self.indexes.iter().map(|index| index.path.as_str());
-        paths.filter_map(|path| path.strip_prefix("main/binary-")?.strip_suffix("/Packages"))
+        paths.filter_map(|path| path.strip_prefix("main/binary-")?.strip_suffix("/Packages.gz"))
     }
 
     pub fn version_of(&self, project: &ProjectName) -> Option<DebVersion> {

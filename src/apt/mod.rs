@@ -3,6 +3,7 @@
 //! A channel's `InRelease` names its indexes and its catalog by hash, so the one rename that
 //! replaces it is the whole change. [`Repository`] reads it, and [`Writer`] changes it.
 
+mod ahead;
 mod bucket;
 mod catalog;
 mod change;
@@ -15,6 +16,7 @@ mod keyring;
 mod keys;
 mod listing;
 mod losses;
+mod mirror;
 mod place;
 mod pool;
 mod repositories;
@@ -36,6 +38,7 @@ pub use health::Health;
 pub use incoming::offers_of;
 pub use installs::{Installs, Scope, are_related};
 pub use listing::{Listing, Offer, Release, Standing};
+pub use mirror::refuse_outdated;
 pub use pool::Refused;
 pub use repositories::Repositories;
 pub use repository::{ClientSetup, Repository};

@@ -24,6 +24,8 @@ pub struct Settings {
     pub name: RepositoryName,
     /// Where clients reach the top, if not as a folder.
     pub url: Option<String>,
+    /// `apt.url` with its login, unless that is the daemon itself.
+    pub mirror_url: Option<RepositoryUrl>,
     /// Whether clients need a login there.
     pub is_private: bool,
     pub keep: usize,
@@ -65,6 +67,7 @@ impl From<&Config> for Settings {
             top,
             name: apt.name.clone(),
             url,
+            mirror_url: if is_served { None } else { apt.url.clone() },
             is_private: is_served
                 && config.http.as_ref().is_some_and(|it| !it.apt_secrets.is_empty()),
             keep: apt.keep.get() as usize,

@@ -16,7 +16,7 @@ use super::pool::{self, Package};
 use super::settings::Settings;
 use super::signers::Keys;
 use super::stanza;
-use crate::base::{fault, fs};
+use crate::base::{fault, fs, parallel};
 use crate::config::package::Compression;
 use crate::deb::{Deb, Encoder};
 use crate::model::{Architecture, Channel};
@@ -45,11 +45,23 @@ pub struct Common<'a> {
 }
 
 impl Common<'_> {
-    /// apt prints a notice if a head leaves out an architecture of the client's, and takes one
-    /// without an index for empty. So a distribution's head names them all.
+    /// apt prints a notice if a head leaves out one of the client's architectures, so a head names
+    /// them all.
     fn declared_architectures(&self) -> BTreeSet<String> {
-        let others = Architecture::all().filter(|_| self.settings.distribution.is_some());
-        others.map(|it| it.name.to_owned()).chain(self.architectures.iter().cloned()).collect()
+        let known = Architecture::all().map(|architecture| architecture.name.to_owned());
+        known.chain(self.architectures.iter().cloned()).collect()
+    }
+
+    /// Mirroring tools require an index for each declared architecture, so those without packages
+    /// get an empty one.
+    fn empty_indexes(&self) -> Vec<Index> {
+        let declared = self.declared_architectures();
+        let empty_index = |name| Index {
+            path: format!("main/binary-{name}/Packages"),
+            sha256: head::sha256(b""),
+            size: 0,
+        };
+        declared.difference(&self.architectures).map(empty_index).collect()
     }
 }
 
@@ -157,6 +169,7 @@ impl Suite {
                     .architectures
                     .iter()
                     .all(|name| contents.indexed_architectures().any(|it| it == name))
+                && common.empty_indexes().iter().all(|index| contents.indexes.contains(index))
                 && contents.origin == common.settings.name.as_str()
                 && message.issuers() == common.keys.fingerprints()
         })
@@ -231,6 +244,15 @@ impl Suite {
             fs::persist(stage(&to, bytes, modified)?, &to, 0o644)?;
             anyhow::Ok(index)
         };
+        let empty = common.empty_indexes();
+        let is_stored = |index: &Index| {
+            folder.join(index.by_hash()).metadata().is_ok_and(|file| file.len() == 0)
+        };
+        let missing: Vec<_> = empty.iter().filter(|index| !is_stored(index)).collect();
+        parallel::map(&missing, missing.len(), |index| {
+            fs::create_dir(&folder.join(&index.path).with_file_name("by-hash/SHA256"), 0o755)?;
+            store(index.path.clone(), b"")
+        })?;
         std::thread::scope(|scope| {
             let mut jobs = Vec::new();
             for (path, text) in &lists {
@@ -241,7 +263,7 @@ impl Suite {
             let stored = jobs
                 .into_iter()
                 .map(|job| job.join().map_err(|_| anyhow!("an index writer failed"))?);
-            stored.chain([catalog]).collect()
+            stored.chain(empty.into_iter().map(Ok)).chain([catalog]).collect()
         })
     }
 
@@ -338,7 +360,10 @@ fn folders(folder: &Path, indexes: &[Index]) -> BTreeSet<PathBuf> {
 
 /// Gives the indexes their plain names too, for tools that do not fetch by hash.
 fn name_plainly(folder: &Path, indexes: &[Index]) -> Result<()> {
-    for index in indexes {
+    let inode = |name: &str| folder.join(name).metadata().map(|file| file.ino()).ok();
+    let mut unnamed = indexes.to_vec();
+    unnamed.retain(|index| inode(&index.path) != inode(&index.by_hash()));
+    for index in &unnamed {
         let (from, to) = (folder.join(index.by_hash()), folder.join(&index.path));
         let temp = to.with_file_name(fs::TEMP_PREFIX);
         // Not every file system has hard links.
@@ -347,7 +372,7 @@ fn name_plainly(folder: &Path, indexes: &[Index]) -> Result<()> {
         }
     }
     // The channel's own folder is synced with the head.
-    for inner in folders(folder, indexes).iter().filter(|inner| *inner != folder) {
+    for inner in folders(folder, &unnamed).iter().filter(|inner| *inner != folder) {
         fs::sync_dir(inner).with_context(|| format!("cannot write {}", inner.display()))?;
     }
     Ok(())

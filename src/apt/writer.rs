@@ -19,7 +19,7 @@ use super::restore::{self, Restored};
 use super::round::Round;
 use super::s3::{self, Care};
 use super::settings::Settings;
-use super::{keyring, losses, suite};
+use super::{keyring, losses, mirror, suite};
 use crate::base::error::{CommandFailed, Transient};
 use crate::base::fs::{self, Lock};
 use crate::base::process::{self, Supervised, TimedOut};
@@ -268,6 +268,9 @@ impl<'a> Writer<'a> {
             }
             change.suites.iter_mut().for_each(|suite| suite.changed = true);
         }
+        if force {
+            mirror::accept_overwrite(&settings)?;
+        }
         round.commit()?;
         Ok(lost)
     }
@@ -306,6 +309,8 @@ impl<'a> Writer<'a> {
             );
         }
         if let Some(script) = &settings.after_publish {
+            mirror::refuse_outdated(&settings, self.stop)?;
+            mirror::renew_stamp(&settings)?;
             self.after_publish(&settings, script, on_line)?;
             done.push("after_publish succeeded".to_owned());
         }

@@ -1,16 +1,21 @@
 //! The config's `build.args` as shell words.
 
 /// The variables of make and `configure` that hold flags.
-pub const FLAG_VARIABLES: [&str; 4] = ["CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS"];
+pub const FLAG_VARIABLES: [&str; 7] =
+    ["CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "FFLAGS", "FCFLAGS", "HIPFLAGS"];
 
 /// Arguments by which a build system would drop our flags, and the flags to put back in front.
-const FLAG_ARGUMENTS: [(&str, &str); 6] = [
+const FLAG_ARGUMENTS: [(&str, &str); 10] = [
     ("-DCMAKE_C_FLAGS -Dc_args", "$CFLAGS $CPPFLAGS"),
     ("-DCMAKE_CXX_FLAGS -Dcpp_args", "$CXXFLAGS $CPPFLAGS"),
     (
         "-DCMAKE_SHARED_LINKER_FLAGS -DCMAKE_EXE_LINKER_FLAGS -Dc_link_args -Dcpp_link_args LDFLAGS",
         "$LDFLAGS",
     ),
+    ("-DCMAKE_CUDA_FLAGS", "$CUDAFLAGS"),
+    ("-DCMAKE_HIP_FLAGS HIPFLAGS", "$HIPFLAGS"),
+    ("-DCMAKE_Fortran_FLAGS -Dfortran_args FFLAGS", "$FFLAGS"),
+    ("FCFLAGS", "$FCFLAGS"),
     ("CFLAGS", "$CFLAGS"),
     ("CXXFLAGS", "$CXXFLAGS"),
     ("CPPFLAGS", "$CPPFLAGS"),

@@ -2,10 +2,14 @@
 
 mod arguments;
 mod cache;
+mod cache_key;
 mod cross;
 mod flags;
+mod helpers;
 mod lines;
+mod links;
 mod makefile;
+mod native;
 mod request;
 pub mod sample;
 mod script;
@@ -13,6 +17,7 @@ mod search;
 mod system;
 pub mod toolchain;
 
+use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
@@ -20,11 +25,14 @@ use anyhow::{Result, bail};
 use crate::base::error::CommandFailed;
 use crate::base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
 use crate::config::build::Build;
+use crate::deb::Needs;
 use crate::model::Architecture;
 use crate::notes::plain;
-use crate::sandbox::{self, NO_BINFMT};
+use crate::sandbox;
+use cache_key::SystemDigests;
 use flags::Clash;
 pub use flags::{Flags, NO_BUILDFLAGS};
+use helpers::Helpers;
 use lines::{Lines, Survey};
 pub use makefile::Install;
 use makefile::Makefile;
@@ -43,6 +51,18 @@ pub type Output<'a> = &'a mut dyn FnMut(&str) -> Result<()>;
 struct Restart;
 
 impl Request<'_> {
+    /// Installs the helper scripts, and turns the compile cache on if it can work. Returns a warning
+    /// if it cannot.
+    pub fn prepare(
+        &mut self,
+        settings: &sandbox::Settings,
+        needs: &Needs,
+    ) -> Result<Option<String>> {
+        Helpers::of(self.sandbox).reset()?;
+        self.watch_for_native_code()?;
+        self.use_cache(|| SystemDigests::of(settings, needs))
+    }
+
     /// The whole build, and its warnings. `afresh` empties the folders and checks the source out
     /// again. A failure is a [`CommandFailed`]; the log has its output.
     pub fn run(
@@ -55,13 +75,13 @@ impl Request<'_> {
             log(&format!("debwright: {NO_BUILDFLAGS}"))?;
         }
         let mut lines = self.lines(&flags, afresh)?;
-        lines.configure.extend(self.has_cache().then(|| cache::START_COUNTING.to_owned()));
-        let mut warnings =
-            self.run_lines(&[lines.configure, lines.compile].concat(), flags, afresh, log)?;
-        if self.config.test && !self.runs_programs {
-            warnings.push(format!("build.test was skipped: {NO_BINFMT}"));
+        // Counting costs a process, which a `build.run` that never calls ccache is spared.
+        let has_entries = self.sandbox.cache_on_host().join("ccache").exists()
+            || self.config.env.keys().any(|name| name.as_str() == "CCACHE_DIR");
+        if self.cache.is_on && (self.system != BuildSystem::Custom || has_entries) {
+            lines.configure.push(cache::START_COUNTING.to_owned());
         }
-        Ok(warnings)
+        self.run_lines(&[lines.configure, lines.compile].concat(), flags, afresh, log)
     }
 
     /// The build's shell lines, fitted to a Makefile or a `configure` that keeps to no standard.
@@ -75,10 +95,8 @@ impl Request<'_> {
             afresh()?;
         }
         let mut lines = self.system.lines(&self.config.args, &self.config.run, &survey);
-        if let Some(test) = self
-            .system
-            .test_line(&self.config.args, &survey)
-            .filter(|_| self.config.test && self.runs_programs)
+        if self.config.test
+            && let Some(test) = self.system.test_line(&self.config.args, &survey)
         {
             // Before the last, which installs.
             lines.compile.insert(lines.compile.len() - 1, test);
@@ -180,7 +198,6 @@ pub fn missing_packages(config: &Build, sandbox: &sandbox::Settings) -> Option<S
 
 /// What would stop this build before it compiles anything.
 pub fn problems(config: &Build, system: BuildSystem, sandbox: &sandbox::Settings) -> Vec<String> {
-    let root = sandbox.system_folder();
     let environment = match configured_environment(config) {
         Ok(environment) => environment,
         Err(error) => return vec![crate::base::error::describe(&error)],
@@ -189,9 +206,8 @@ pub fn problems(config: &Build, system: BuildSystem, sandbox: &sandbox::Settings
         environment.iter().find(|(name, _)| name == "PATH").map_or(SYSTEM_PATH, |(_, value)| value);
     // In a root, a link such as /usr/bin/cc leads nowhere when seen from outside.
     let installed = |tool: &str| {
-        path.split(':').any(|folder| {
-            root.join(folder.trim_start_matches('/')).join(tool).symlink_metadata().is_ok()
-        })
+        let has_tool = |directory| sandbox.on_host(directory).join(tool).symlink_metadata().is_ok();
+        path.split(':').map(Path::new).any(has_tool)
     };
     let place = match (sandbox.is_on_host(), &sandbox.root) {
         (true, _) => "install it",
@@ -201,5 +217,16 @@ pub fn problems(config: &Build, system: BuildSystem, sandbox: &sandbox::Settings
     let missing = system.tools(config).into_iter().filter(|tool| !installed(tool));
     missing
         .map(|tool| format!("the {system} build needs `{tool}`, which is not in {path}; {place}"))
+        .chain(native::problem_in(config, &environment))
         .collect()
+}
+
+/// Why `build.test` cannot run on this machine.
+pub fn test_obstacle(config: &Build, sandbox: &sandbox::Settings) -> Option<String> {
+    (config.test && !sandbox.runs_programs()).then(|| {
+        format!(
+            "build.test cannot run: {}. Build this target on an executor of its own architecture, or set build.test = false for it",
+            sandbox::no_emulation()
+        )
+    })
 }

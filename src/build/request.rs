@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::helpers::Helpers;
 use super::search::Search;
 use super::system::BuildSystem;
 use crate::base::process::{SYSTEM_PATH, Supervised, TimedOut};
@@ -20,6 +21,10 @@ use crate::version::DebVersion;
 /// A question can start real work: a recipe that names `$(MAKE)` runs even in a dry run, and a
 /// script may ignore `--help`.
 const PATIENCE: Duration = Duration::from_secs(120);
+
+/// An edit of Clang's command line. Clang then reports an unknown processor by this name.
+const CLANG_REJECTS_NATIVE: &str =
+    "# s/^-m(arch|cpu)=native$/-march=native-is-refused-without-build.allow_native/";
 
 /// The folders of one build, under a common parent.
 pub struct Folders {
@@ -62,7 +67,7 @@ pub struct Cache {
     pub(super) is_on: bool,
     /// `build.env` may replace each.
     pub(super) variables: Variables,
-    /// Folders to lead the path. Each stand-in calls the next compiler of its name.
+    /// A directory for the front of `PATH`, with stand-ins for ccache and the compilers.
     pub(super) stand_ins: Option<String>,
 }
 
@@ -71,8 +76,6 @@ pub struct Request<'a> {
     pub system: BuildSystem,
     pub sandbox: &'a Sandbox,
     pub target: &'a TargetName,
-    /// Whether what it builds can be started.
-    pub runs_programs: bool,
     /// As the build sees them.
     pub folders: Folders,
     pub prefix: &'a Path,
@@ -135,9 +138,20 @@ impl Request<'_> {
         .map(|(name, value)| (name.to_owned(), value))
         .collect();
         environment.extend(configured_environment(self.config)?);
-        if let (Some(path), Some(stand_ins)) = (environment.get_mut("PATH"), &self.cache.stand_ins)
-        {
-            *path = format!("{stand_ins}:{path}");
+        let mut prepend = |name: &str, value: &str, separator: &str| {
+            let joined = match environment.get(name) {
+                Some(rest) => format!("{value}{separator}{rest}"),
+                None => value.to_owned(),
+            };
+            environment.insert(name.to_owned(), joined);
+        };
+        if let Some(stand_ins) = &self.cache.stand_ins {
+            prepend("PATH", stand_ins, ":");
+        }
+        // See `native.rs`.
+        if !self.config.allow_native {
+            prepend("COMPILER_PATH", &Helpers::of(self.sandbox).in_build("assembler"), ":");
+            prepend("CCC_OVERRIDE_OPTIONS", CLANG_REJECTS_NATIVE, " ");
         }
         let folder = self.config.dir_in(source);
         self.sandbox.command(&["/bin/sh", "-ec", line], &folder, &Vec::from_iter(environment))

@@ -121,7 +121,7 @@ fn create(
             Some(path) => made.push((target, path.display().to_string())),
             None => session.warn(format!(
                 "{target} is built, but gets no bare root, and the tests that need one are skipped: {}",
-                sandbox::NO_BINFMT
+                sandbox::no_emulation()
             )),
         }
     }

@@ -29,9 +29,13 @@ pub struct Build {
     pub cache: bool,
     pub timeout: Span,
     pub env: BTreeMap<Macro, Source>,
+    /// Whether to build in the sandbox. Without it, the build can read the keys.
+    pub sandbox: bool,
     pub network: bool,
     /// More of the host for the sandbox to show.
     pub read_only: Vec<LocalPath>,
+    /// Whether code that was compiled with `-march=native` may be released.
+    pub allow_native: bool,
 }
 
 impl Default for Build {
@@ -45,13 +49,21 @@ impl Default for Build {
             cache: true,
             timeout: Span::seconds(2 * 3600),
             env: BTreeMap::new(),
+            sandbox: true,
             network: false,
             read_only: Vec::new(),
+            allow_native: false,
         }
     }
 }
 
 impl Build {
+    /// The `PATH` that `env` sets, if it can be read.
+    pub fn search_path(&self) -> Option<String> {
+        let (_, source) = self.env.iter().find(|(name, _)| name.as_str() == "PATH")?;
+        Some(source.read().ok()?.expose().to_owned())
+    }
+
     /// Where the build's lines run, in a checkout.
     pub fn dir_in(&self, source: &Path) -> PathBuf {
         self.dir.as_ref().map_or_else(|| source.to_owned(), |dir| source.join(&**dir))

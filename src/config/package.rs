@@ -1,6 +1,6 @@
 //! The `package` table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
 
@@ -38,6 +38,12 @@ pub struct Package {
     strip: Option<bool>,
     #[serde(default = "yes")]
     pub auto_depends: bool,
+    /// Libraries that the client's own driver or toolkit provides, so no package is depended on.
+    #[serde(default)]
+    pub external: BTreeSet<Soname>,
+    /// Whether libraries that need an executable stack may be packaged.
+    #[serde(default)]
+    pub allow_executable_stack: bool,
     #[serde(default)]
     pub exclude: Globs,
     #[serde(default)]
@@ -88,6 +94,10 @@ impl Package {
     /// Without a split the tree stays as it is, and in one package, unless the config asks.
     pub fn strips(&self) -> bool {
         self.strip.unwrap_or(self.split)
+    }
+
+    pub fn is_external(&self, soname: &str) -> bool {
+        self.external.iter().any(|external| external.as_str() == soname)
     }
 
     /// The settings of the package with this default name. The main one gets the table's own too.
@@ -190,6 +200,14 @@ checked_string!(
         _ => Ok(()),
     }
 );
+
+checked_string!(Soname, |text| {
+    let is_valid = text.contains(".so")
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._+-".contains(c));
+    is_valid
+        .then_some(())
+        .ok_or_else(|| format!("{text:?} is not a SONAME, such as \"libcuda.so.1\""))
+});
 
 checked_string!(Homepage, |text| {
     let valid = url::Url::parse(text).is_ok_and(|url| url.has_host())

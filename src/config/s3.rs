@@ -19,6 +19,8 @@ pub struct S3 {
     pub region: Region,
     pub access_key: Source,
     pub secret_key: Source,
+    /// For temporary credentials.
+    pub session_token: Option<Source>,
 }
 
 checked_string!(Region, |text| plain_name("region", text));

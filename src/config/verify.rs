@@ -33,6 +33,8 @@ pub struct Verify {
     pub executor: Option<ExecutorName>,
     /// The devices that `run` may use.
     pub devices: Vec<LocalPath>,
+    /// Paths of the test machine that `run` sees, such as its GPU driver's libraries.
+    pub read_only: Vec<LocalPath>,
 }
 
 impl Default for Verify {
@@ -46,6 +48,7 @@ impl Default for Verify {
             timeout: Span::seconds(30 * 60),
             executor: None,
             devices: Vec::new(),
+            read_only: Vec::new(),
         }
     }
 }

@@ -17,11 +17,9 @@ use crate::config::{Project, Target};
 use crate::git::{self, Damaged, Outlook};
 use crate::journal::Journal;
 use crate::model::{Check, CheckStatus, ExecutorName, ProjectName, Step};
+use crate::notify;
 use crate::release::remotes::{Remotes, Tips, Upstream};
 use crate::release::{self, Session, numbering, preflight, tag_name, trial};
-use crate::roots::LocalArchive;
-use crate::version::DebVersion;
-use crate::{deb, notify, sandbox};
 
 #[derive(Serialize, Deserialize)]
 pub struct Checked {
@@ -304,23 +302,21 @@ fn check_remotes(
                 Some(_) => format!("it says {number}"),
                 None => format!("there is none; the base version is {}", number.base),
             };
-            Ok(((next.debian(package.epoch)?, tag_name(&project.name, &next)), detail))
+            next.debian(package.epoch)?;
+            Ok((tag_name(&project.name, &next), detail))
         });
         let next = (source.is_some() || next.is_ok()).then(|| found.result("header", next));
-        if let Some((version, tag)) = next.flatten() {
-            if project.land() != Land::Local {
-                let tagged =
-                    remotes.header().remote.try_tag(&tag).and_then(|outlook| match outlook {
-                        Outlook::Accepted if can_push => Ok(Outlook::Accepted),
-                        _ => check_no_tag_is_owed(session, project).map(|()| Outlook::Unknown),
-                    });
-                found.outlook(
-                    "tag",
-                    tagged.map(|outlook| (outlook, format!("the tags {}/*", project.name))),
-                );
-            }
-            let warnings = outranked(session, project, &version)?;
-            found.list("distribution", CheckStatus::Warned, warnings, "");
+        if let Some(tag) = next.flatten()
+            && project.land() != Land::Local
+        {
+            let tagged = remotes.header().remote.try_tag(&tag).and_then(|outlook| match outlook {
+                Outlook::Accepted if can_push => Ok(Outlook::Accepted),
+                _ => check_no_tag_is_owed(session, project).map(|()| Outlook::Unknown),
+            });
+            found.outlook(
+                "tag",
+                tagged.map(|outlook| (outlook, format!("the tags {}/*", project.name))),
+            );
         }
     }
     let mirror = &remotes.source.remote.mirror;
@@ -332,32 +328,6 @@ fn problems(
     project: &Project,
     exists: Option<&dyn Fn(&std::path::Path) -> bool>,
 ) -> Vec<String> {
-    preflight::try_targets(session, project, &Vec::from_iter(&project.targets), exists).problems
-}
-
-/// Warnings of the distribution's packages that apt would prefer to the next release's.
-fn outranked(session: Session, project: &Project, version: &DebVersion) -> Result<Vec<String>> {
-    // The `repository` check reports one that cannot be read.
-    let listing = Repository::new(session.config).listing(&project.channel).ok();
-    let last = listing.as_ref().and_then(|listing| listing.current(&project.name));
-    let names = match last {
-        Some(last) => last.packages.iter().map(|package| package.name.clone()).collect(),
-        None => {
-            let tables = project.recipe.tables(session.config.folder(), version)?;
-            deb::likely_names(&project.name, &tables.package)
-        }
-    };
-    // Each distribution's own lists are asked once the packages are made.
-    let Some(target) = project.target(&Default::default()) else { return Ok(Vec::new()) };
-    let sandbox = sandbox::Settings::of(session.config, project, target);
-    let doubt = if last.is_none() && project.package()?.split {
-        "if the build makes a package of this name: "
-    } else {
-        ""
-    };
-    let archive = &LocalArchive::of(&sandbox, None, session.stop);
-    let warnings =
-        deb::Distribution { system: sandbox.system_folder(), archive, stop: session.stop }
-            .outranked(&names, version)?;
-    Ok(warnings.into_iter().map(|warning| format!("{doubt}{warning}")).collect())
+    preflight::try_targets(session, project, &Vec::from_iter(&project.targets), exists, None)
+        .problems
 }

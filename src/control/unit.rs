@@ -94,7 +94,9 @@ fn needs(config: &Config) -> Vec<(Access, PathBuf)> {
                     .chain(&it.verify.baseline)
             })
             .chain(root);
-        read.extend(paths.map(|path| path.to_path_buf()));
+        let tested_here = project.targets.iter().filter(|target| tests_locally(target));
+        let for_tests = tested_here.flat_map(|target| &target.verify.read_only);
+        read.extend(paths.chain(for_tests).map(|path| path.to_path_buf()));
     }
     read.extend(config.secret_files.iter().cloned());
     for executor in config.executors.values() {
@@ -114,10 +116,15 @@ fn file_among(word: &str) -> Option<PathBuf> {
     (path.is_absolute() && (is_hidden || path.is_file())).then(|| path.to_owned())
 }
 
+/// Whether the target's smoke tests run on this machine.
+fn tests_locally(target: &crate::config::Target) -> bool {
+    target.executor.is_none() && target.verify.executor.is_none()
+}
+
 /// Those of the smoke tests that run on this machine.
 fn devices(config: &Config) -> BTreeSet<&Path> {
     let targets = config.projects.values().flat_map(|project| &project.targets);
-    let local = targets.filter(|it| it.executor.is_none() && it.verify.executor.is_none());
+    let local = targets.filter(|target| tests_locally(target));
     local.flat_map(|target| &target.verify.devices).map(|device| &**device).collect()
 }
 

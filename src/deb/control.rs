@@ -1,5 +1,6 @@
 //! A package's control files.
 
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -8,7 +9,7 @@ use anyhow::Result;
 use super::baseline::Baseline;
 use super::draft::{Draft, Role};
 use super::names::debian_name;
-use super::paragraph::SERIES;
+use super::paragraph::{EXTERNAL, SERIES};
 use super::request::Request;
 use super::vendor::Vendor;
 use super::{docs, relations, scripts, symbols, upgrade};
@@ -113,6 +114,8 @@ pub fn paragraph(
     };
     let homepage = settings.homepage.as_ref().or(config.homepage.as_ref()).filter(|_| !is_debug);
     let series = config.series.as_ref().filter(|_| draft.role == Role::Plain);
+    let linked = draft.tree.elves().flat_map(|(_, elf)| &elf.needed).map(String::as_str);
+    let external: BTreeSet<&str> = linked.filter(|soname| config.is_external(soname)).collect();
     let fields = [
         ("Package", draft.name.clone()),
         ("Package-Type", if is_ddeb(request, draft) { "ddeb" } else { "" }.to_owned()),
@@ -137,6 +140,7 @@ pub fn paragraph(
         ("Homepage", homepage.map(ToString::to_string).unwrap_or_default()),
         ("Description", description(request, draft)),
         (SERIES, series.map(|it| it.label.clone()).unwrap_or_default()),
+        (EXTERNAL, external.into_iter().collect::<Vec<_>>().join(" ")),
         ("Build-Ids", draft.build_ids.join(" ")),
     ];
     let fields = fields.iter().filter(|(_, value)| !value.is_empty());

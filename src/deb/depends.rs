@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::development;
-use super::dpkg::{Database, without_architecture};
+use super::dpkg::{self, Database, Provider, without_architecture};
 use super::draft::{Draft, Role};
 use super::needs::Needs;
 use super::request::Request;
@@ -53,12 +53,13 @@ pub fn add(
                 }
                 match sibling {
                     Some(sibling) => depends.push(sibling.needed_by(draft, request.is_needed)),
+                    None if request.config.is_external(name) => {}
                     None => foreign.push(name.as_str()),
                 }
             }
             if request.config.auto_depends && !foreign.is_empty() {
                 let system = System::open(&mut system, request, architecture)?;
-                users.push((path, system.sources(path, elf, &foreign, warnings)?));
+                users.push((path, system.sources(path, elf, &foreign)?));
             }
         }
         let outside = match &system {
@@ -163,13 +164,7 @@ impl<'a> System<'a> {
     }
 
     /// Looks up the libraries that a file needs.
-    fn sources(
-        &mut self,
-        user: &Path,
-        elf: &Elf,
-        sonames: &[&str],
-        warnings: &mut Vec<String>,
-    ) -> Result<Vec<Lookup>> {
+    fn sources(&mut self, user: &Path, elf: &Elf, sonames: &[&str]) -> Result<Vec<Lookup>> {
         let runpath: Vec<_> =
             elf.runpath.iter().map(|folder| linker::expand(folder, user)).collect();
         let source = |soname: &&str| -> Lookup {
@@ -179,7 +174,7 @@ impl<'a> System<'a> {
         let sources: Vec<_> = sonames.iter().map(source).collect();
         for source in &sources {
             if !self.records.contains_key(source) {
-                let record = self.look_up(&source.0, &source.1, user, warnings)?;
+                let record = self.look_up(&source.0, &source.1, user)?;
                 self.records.insert(source.clone(), record);
             }
         }
@@ -223,13 +218,7 @@ impl<'a> System<'a> {
         Ok(needs)
     }
 
-    fn look_up(
-        &self,
-        soname: &str,
-        runpath: &[PathBuf],
-        user: &Path,
-        warnings: &mut Vec<String>,
-    ) -> Result<Record> {
+    fn look_up(&self, soname: &str, runpath: &[PathBuf], user: &Path) -> Result<Record> {
         let heads = |line: &str| line.split(' ').next() == Some(soname);
         if let Some(deb) = self.brought.owner(Path::new(soname)) {
             let text = |name| String::from_utf8_lossy(deb.control_file(name).unwrap_or_default());
@@ -241,39 +230,38 @@ impl<'a> System<'a> {
                 }
             });
         }
-        let (database, mut stray) = (&self.database, None);
-        for path in runpath.iter().chain(&self.folders).map(|folder| folder.join(soname)) {
-            let Some(real) = database.locate(&path).filter(|real| real.is_file()) else { continue };
-            if Elf::architecture_of(&real) != Some(self.architecture) {
-                continue;
+        let database = &self.database;
+        let owner = match database.provider(soname, runpath, self.architecture) {
+            Provider::Package(owner) => owner,
+            provider => {
+                let cause = match provider {
+                    Provider::Unowned(path) => format!("/{} belongs to no package", path.display()),
+                    _ => {
+                        format!("it is neither staged nor installed for {}", self.architecture.name)
+                    }
+                };
+                bail!(
+                    "{} needs the library {soname}, but {cause}. {}",
+                    user.display(),
+                    dpkg::advice_for_unowned(soname)
+                );
             }
-            let Some(owner) = database.owner(&path) else {
-                stray.get_or_insert(path);
-                continue;
-            };
-            let shlibs = |text: Option<String>| find_in_shlibs(&text?, soname);
-            let symbols = database.record(&owner, "symbols")?;
-            if let Some(file) = symbols.filter(|file| file.lines().any(heads)) {
-                return Ok(Record::Symbols(file));
-            }
-            let fixed = shlibs(database.text(Path::new("etc/dpkg/shlibs.override")))
-                .or(shlibs(database.record(&owner, "shlibs")?))
-                .or_else(|| shlibs(database.text(Path::new("etc/dpkg/shlibs.default"))));
-            return Ok(Record::Fixed(fixed.unwrap_or_else(|| {
-                let package = without_architecture(&owner);
-                warnings.push(format!(
-                    "{package} has no symbols or shlibs data for {soname}, so the dependency on it has no version; add one to `depends` if it matters"
-                ));
-                package
-            })));
-        }
-        let cause = match stray {
-            Some(path) => format!("/{} belongs to no package", path.display()),
-            None => format!("it is neither staged nor installed for {}", self.architecture.name),
         };
-        bail!(
-            "{} needs the library {soname}, but {cause}. Install the package that has it, name its project in `needs`, stage it too, or set `auto_depends = false` and write `depends` yourself",
-            user.display()
-        )
+        let symbols = database.record(&owner, "symbols")?;
+        if let Some(file) = symbols.filter(|file| file.lines().any(heads)) {
+            return Ok(Record::Symbols(file));
+        }
+        let shlibs = |text: Option<String>| find_in_shlibs(&text?, soname);
+        let fixed = shlibs(database.text(Path::new("etc/dpkg/shlibs.override")))
+            .or(shlibs(database.record(&owner, "shlibs")?))
+            .or_else(|| shlibs(database.text(Path::new("etc/dpkg/shlibs.default"))));
+        // Without such data, only the version that the build has used is known to work.
+        Ok(Record::Fixed(fixed.unwrap_or_else(|| {
+            let package = without_architecture(&owner);
+            match database.installed_version(&package) {
+                Some(version) => format!("{package} (>= {version})"),
+                None => package,
+            }
+        })))
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::lists::Listed;
-use super::names::soname_package;
+use super::lists::{Listed, Lists, ON_THIS_MACHINE};
+use super::names::{guessed_names, soname_package};
 use super::read::Deb;
 use super::symbols::shlibs_entries;
 use crate::base::stop::Stop;
@@ -51,16 +51,16 @@ pub struct Fetched {
 }
 
 impl Distribution<'_> {
-    /// One warning for each of these names that is offered at a higher version.
-    pub fn outranked(&self, names: &[String], version: &DebVersion) -> Result<Vec<String>> {
+    /// Fails if the distribution has one of these names in a higher version.
+    pub fn refuse_outranked(&self, names: &[String], version: &DebVersion) -> Result<()> {
         let listed = self.archive.listed(&names.iter().cloned().collect())?.unwrap_or_default();
-        Ok(names.iter().filter_map(|name| outranked(&listed, name, version)).collect())
+        names.iter().try_for_each(|name| refuse_outranked(&listed, name, version))
     }
 
-    /// The same for packages that are made.
-    pub fn outranking(&self, ours: &[Deb]) -> Result<Vec<String>> {
+    /// The same for finished packages.
+    pub fn refuse_outranked_packages(&self, ours: &[Deb]) -> Result<()> {
         let listed = self.likely(ours)?;
-        Ok(ours.iter().filter_map(|deb| outranked(&listed, &deb.name, &deb.version)).collect())
+        ours.iter().try_for_each(|deb| refuse_outranked(&listed, &deb.name, &deb.version))
     }
 
     /// The packages with a name that ours could have, and the rest of their source.
@@ -109,11 +109,37 @@ fn names_for<'a>(ours: impl IntoIterator<Item = &'a Deb>) -> BTreeSet<String> {
     names
 }
 
-fn outranked(listed: &[Listed], name: &str, version: &DebVersion) -> Option<String> {
-    let offered = listed.iter().filter(|it| it.name == name).map(|it| &it.version);
-    let theirs = offered.max().filter(|theirs| *theirs > version)?;
-    Some(format!(
-        "the distribution has {name} {theirs}, which is higher than our {version}, so apt will prefer it. Give ours another name, or set `epoch = {}` in the `package` table, or pin our repository above 1000 in /etc/apt/preferences.d on each machine",
-        theirs.epoch().unwrap_or(0).saturating_add(1)
-    ))
+fn refuse_outranked(listed: &[Listed], name: &str, version: &DebVersion) -> Result<()> {
+    let Some((theirs, epoch)) = epoch_to_outrank(listed, name, version) else { return Ok(()) };
+    bail!(
+        "the distribution has {name} {theirs}, which is higher than our {version}, so apt would never install ours. Set `epoch = {epoch}` in the `package` table, or give our package another name"
+    )
+}
+
+/// The distribution's version of `name` if it is higher than ours, and the epoch that beats it.
+fn epoch_to_outrank<'a>(
+    listed: &'a [Listed],
+    name: &str,
+    version: &DebVersion,
+) -> Option<(&'a DebVersion, u32)> {
+    let offered = listed.iter().filter(|package| package.name == name);
+    let theirs =
+        offered.map(|package| &package.version).max().filter(|theirs| *theirs > version)?;
+    Some((theirs, theirs.epoch().unwrap_or(0).saturating_add(1)))
+}
+
+/// For `init`: the epoch that a library of one of these names needs on this machine's distribution,
+/// and the package that makes it necessary.
+pub fn needed_epoch(
+    libraries: &[String],
+    version: &DebVersion,
+    stop: &Stop,
+) -> Option<(u32, String)> {
+    let names: BTreeSet<String> = libraries.iter().flat_map(|name| guessed_names(name)).collect();
+    let listed = Lists::search(Path::new(ON_THIS_MACHINE), &names, None, stop)?;
+    let needed = names.iter().filter_map(|name| {
+        let (theirs, epoch) = epoch_to_outrank(&listed, name, version)?;
+        Some((epoch, format!("{name} {theirs}")))
+    });
+    needed.max()
 }

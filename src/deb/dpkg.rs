@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use super::paragraph::Paragraph;
 use crate::model::Architecture;
+use crate::payload::elf::Elf;
 use crate::payload::layout::unaliased;
 use crate::payload::linker;
 use crate::payload::tree::{self, name_of};
@@ -22,6 +23,22 @@ pub struct Database<'a> {
     records: BTreeSet<String>,
     /// The libraries in the file lists of the packages that describe any: nearly always enough.
     library_lists: OnceCell<Vec<(String, String)>>,
+}
+
+/// Where the dynamic linker would get a library from.
+pub enum Provider {
+    /// As dpkg names it: `libc6:amd64`.
+    Package(String),
+    /// This file, which belongs to no package.
+    Unowned(PathBuf),
+    Missing,
+}
+
+/// What to do about a linked library that no package provides.
+pub fn advice_for_unowned(soname: &str) -> String {
+    format!(
+        "If each client gets it with a driver or toolkit, add \"{soname}\" to package.external. Otherwise install the package that contains it, name its project in `needs`, or stage it too"
+    )
 }
 
 impl<'a> Database<'a> {
@@ -60,6 +77,12 @@ impl<'a> Database<'a> {
             .with_context(|| format!("cannot read {}", path.display()))
     }
 
+    pub fn installed_version(&self, name: &str) -> Option<String> {
+        let installed = installed(self.system);
+        let package = installed.iter().find(|package| package.get("Package") == Some(name))?;
+        package.get("Version").map(str::to_owned)
+    }
+
     /// The folders that each of the linker's files lists, by that file's name.
     pub fn linker_files(&self) -> BTreeMap<String, Vec<PathBuf>> {
         let folder = self.locate(Path::new(linker::CONF_FOLDER));
@@ -83,6 +106,29 @@ impl<'a> Database<'a> {
         folders.push(Path::new("usr").join(architecture.tool_prefix()).join("lib"));
         folders.extend(["lib32", "usr/lib32", "lib64", "usr/lib64"].map(PathBuf::from));
         folders
+    }
+
+    /// Which package provides a library to a file with this RUNPATH. Packaging, the `depends` check
+    /// and `debwright check` all ask here, so that they agree.
+    pub fn provider(
+        &self,
+        soname: &str,
+        runpath: &[PathBuf],
+        architecture: &Architecture,
+    ) -> Provider {
+        let mut unowned = None;
+        for directory in runpath.iter().chain(&self.library_folders(architecture)) {
+            let path = directory.join(soname);
+            let Some(real) = self.locate(&path).filter(|real| real.is_file()) else { continue };
+            if Elf::architecture_of(&real) != Some(architecture) {
+                continue;
+            }
+            match self.owner(&path) {
+                Some(package) => return Provider::Package(package),
+                None => unowned = unowned.or(Some(path)),
+            }
+        }
+        unowned.map_or(Provider::Missing, Provider::Unowned)
     }
 
     /// The package that has the file, as dpkg names it: `libc6:amd64`.

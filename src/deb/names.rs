@@ -24,7 +24,11 @@ pub fn soname_package(soname: &str) -> String {
 
 /// `lib` and the project's name.
 pub fn library_stem(project: &ProjectName) -> String {
-    let name = project.as_str().to_lowercase();
+    with_lib_prefix(project.as_str())
+}
+
+fn with_lib_prefix(name: &str) -> String {
+    let name = name.to_lowercase();
     debian_name(&format!("lib{}", name.strip_prefix("lib").unwrap_or(&name)))
 }
 
@@ -45,12 +49,16 @@ pub fn likely_names(project: &ProjectName, config: &Package) -> Vec<String> {
     }
 }
 
-fn likely_in_a_split(project: &ProjectName, config: &Package) -> Vec<String> {
-    let stem = library_stem(project);
+/// The usual package names for a library, whose SONAME is not known yet.
+pub fn guessed_names(library: &str) -> Vec<String> {
+    let stem = with_lib_prefix(library);
     let dash = if stem.ends_with(|c: char| c.is_ascii_digit()) { "-" } else { "" };
-    let guessed = (0..10).map(|number| format!("{stem}{dash}{number}"));
+    (0..10).map(|number| format!("{stem}{dash}{number}")).chain([format!("{stem}-dev")]).collect()
+}
+
+fn likely_in_a_split(project: &ProjectName, config: &Package) -> Vec<String> {
     let configured = config.packages.keys().map(ToString::to_string);
-    let mut names: Vec<String> = (guessed.chain([format!("{stem}-dev")]).chain(configured))
+    let mut names: Vec<String> = (guessed_names(project.as_str()).into_iter().chain(configured))
         .map(|name| (config.settings(&name, false), name))
         .filter(|(settings, _)| settings.epoch.is_none())
         .map(|(settings, name)| settings.name.map_or(name, |name| name.to_string()))

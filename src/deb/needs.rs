@@ -78,6 +78,16 @@ impl Needs {
         self.packages.iter().find(|(_, files)| has_it(files)).map(|(deb, _)| deb)
     }
 
+    pub fn packages(&self) -> impl Iterator<Item = &Deb> {
+        self.packages.iter().map(|(deb, _)| deb)
+    }
+
+    /// The packages that contain a file for which `is_wanted` holds.
+    pub fn packages_with_file(&self, is_wanted: fn(&Path) -> bool) -> impl Iterator<Item = &Deb> {
+        let has_file = move |files: &BTreeSet<PathBuf>| files.iter().any(|file| is_wanted(file));
+        self.packages.iter().filter(move |(_, files)| has_file(files)).map(|(deb, _)| deb)
+    }
+
     /// The package that has this file, or the only one with files in this folder.
     pub fn holder(&self, path: &Path) -> Option<&Deb> {
         let holds = |files: &BTreeSet<PathBuf>| {

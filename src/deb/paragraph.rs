@@ -9,6 +9,8 @@ use crate::version::Relation;
 
 /// In a package under a plain name: the series that it stands for.
 pub const SERIES: &str = "Debwright-Series";
+/// The SONAMEs of `package.external` that the package's files link, separated by spaces.
+pub const EXTERNAL: &str = "Debwright-External";
 /// The fields whose entries must be met.
 pub const DEPENDS: [&str; 2] = ["Pre-Depends", "Depends"];
 

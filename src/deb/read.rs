@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::member::{self, Member, TarEntry};
-use super::paragraph::{Paragraph, SERIES};
+use super::paragraph::{EXTERNAL, Paragraph, SERIES};
 use crate::base::stop::Stop;
 use crate::payload::tree::normalise;
 use crate::version::DebVersion;
@@ -101,6 +101,11 @@ impl Deb {
         let stream = self.data.decompressed(&self.path).with_context(|| invalid(&self.path))?;
         let damaged = |error| damaged(&self.data, error).context(invalid(&self.path));
         member::walk(stream, damaged, visit)
+    }
+
+    /// The SONAMEs that its files link and that the client must provide.
+    pub fn external_libraries(&self) -> impl Iterator<Item = &str> {
+        self.control.get(EXTERNAL).unwrap_or_default().split_whitespace()
     }
 
     /// Whether it stands for a package of a series: `libgpu1` for `libgpu1-6.2`.

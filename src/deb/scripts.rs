@@ -25,16 +25,16 @@ pub fn all(request: &Request, draft: &Draft, upgrade: &Upgrade) -> Result<Vec<(S
             }
             continue;
         };
-        let mut bytes = checkout::read(request.files, path).with_context(context)?;
+        let mut bytes = as_unix_text(&checkout::read(request.files, path).with_context(context)?);
         let first_line = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
         ensure!(
-            first_line.starts_with(b"#!") && !first_line.ends_with(b"\r"),
-            "{}, {}, must start with a line such as #!/bin/sh and have Unix line endings",
+            first_line.starts_with(b"#!") && !first_line.contains(&b'\r'),
+            "{}, {}, must start with a line such as #!/bin/sh",
             context(),
             path.display()
         );
         // A script in another language has to do this itself, and the gates see whether it does.
-        if is_shell(&String::from_utf8_lossy(first_line)) {
+        if shell_of(&String::from_utf8_lossy(first_line)).is_some() {
             let ours: String = lines.iter().map(|line| format!("\n{line} || exit")).collect();
             let at = first_line.len();
             bytes.splice(at..at, ours.into_bytes());
@@ -44,6 +44,15 @@ pub fn all(request: &Request, draft: &Draft, upgrade: &Upgrade) -> Result<Vec<(S
     Ok(scripts)
 }
 
-fn is_shell(first_line: &str) -> bool {
-    first_line.split([' ', '\t', '/']).any(|word| ["sh", "bash", "dash"].contains(&word))
+/// Without a byte order mark and CRLF line endings. A shell takes a carriage return for part of a
+/// word, and a package whose prerm fails cannot be removed.
+fn as_unix_text(script: &[u8]) -> Vec<u8> {
+    let script = script.strip_prefix("\u{feff}".as_bytes()).unwrap_or(script);
+    let lines = script.split(|&byte| byte == b'\n');
+    lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line)).collect::<Vec<_>>().join(&b'\n')
+}
+
+/// The shell that a script's first line names, if it names one.
+pub fn shell_of(first_line: &str) -> Option<&str> {
+    first_line.split([' ', '\t', '/']).find(|word| ["sh", "bash", "dash"].contains(word))
 }

@@ -44,6 +44,9 @@ impl Staged {
         warnings.extend(tree.stray_folders(config));
         let build_folders = [request.build_dirs, &[request.staging.to_owned()]].concat();
         linker::check_build_paths(&tree, &config.prefix, &build_folders, warnings)?;
+        if !config.allow_executable_stack {
+            linker::refuse_executable_stacks(&tree)?;
+        }
         mend::paths(&mut tree, &config.prefix, &staging_names(request)?)?;
 
         let folders = linker::public_folders(&config.prefix, &tree, architecture)?;

@@ -6,12 +6,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::request::{Limits, Request};
-use crate::base::process::{SYSTEM_PATH, Supervised, TimedOut};
+use crate::base::process::{Supervised, TimedOut};
 use crate::sandbox::Sandbox;
 
 pub struct Tools<'a> {
     request: &'a Request<'a>,
     sandbox: Sandbox,
+    search_path: String,
     timeout: Duration,
 }
 
@@ -33,7 +34,7 @@ impl<'a> Tools<'a> {
         let staging = request.staging.canonicalize()?;
         let work = std::path::absolute(work)?;
         let sandbox = Sandbox::for_packaging(&settings, system, &staging, &work, request.stop)?;
-        Ok(Self { request, sandbox, timeout })
+        Ok(Self { request, sandbox, search_path: settings.client_path(), timeout })
     }
 
     /// The same, with the packages that the build was made against.
@@ -51,7 +52,7 @@ impl<'a> Tools<'a> {
 
     /// Runs a shell script in the work folder, and returns what it prints.
     pub fn run(&self, script: &str, arguments: &[PathBuf]) -> Result<String> {
-        let environment = [("PATH".to_owned(), SYSTEM_PATH.to_owned())];
+        let environment = [("PATH".to_owned(), self.search_path.clone())];
         let argv = ["/bin/sh", "-ec", script, "sh"];
         let mut command = self.sandbox.command(&argv, self.sandbox.work(), &environment)?;
         command.args(arguments);

@@ -17,7 +17,7 @@ use crate::model::{ExecutorName, Placement};
 use crate::notes::plain;
 
 /// All of our environment that srun or the command gets. The rest may hold secrets.
-const PASSED_ON: [&str; 10] = [
+const PASSED_ON: [&str; 18] = [
     "PATH",
     "HOME",
     "USER",
@@ -25,6 +25,15 @@ const PASSED_ON: [&str; 10] = [
     "XDG_RUNTIME_DIR",
     "SSH_AUTH_SOCK",
     "KUBECONFIG",
+    // kubectl needs these two inside a cluster, and the proxy outside one.
+    "KUBERNETES_SERVICE_HOST",
+    "KUBERNETES_SERVICE_PORT",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
     "DOCKER_HOST",
     "SLURM_CONF",
     "SLURM_CONF_SERVER",
@@ -221,6 +230,13 @@ impl Carrier {
             },
         };
         let text = format!("the job {} {how}{}", self.placement.place(), self.last_words(""));
+        // Another attempt would run into the same limit.
+        if self.job_name.is_some() && self.stream.get_mut().said().contains("DUE TO TIME LIMIT") {
+            return anyhow!(
+                "{text}\nSlurm ended the job at its time limit. Add a longer one, such as \"--time=4:00:00\", to executor.{}.slurm, or use another partition.",
+                self.placement.executor
+            );
+        }
         Error::new(Lost(text.clone())).context(Transient(text))
     }
 }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
 use nix::unistd::{AccessFlags, access};
 
+use super::login::pass_login;
 use super::program;
 use crate::base::process::Supervised;
 use crate::base::stop::Stop;
@@ -41,7 +43,10 @@ pub struct LocalClone {
 }
 
 fn ask(folder: &Path, arguments: &[&str], stop: &Stop) -> Result<String> {
-    let mut git = program::git();
+    run(program::git(), folder, arguments, stop)
+}
+
+fn run(mut git: Command, folder: &Path, arguments: &[&str], stop: &Stop) -> Result<String> {
     git.current_dir(folder).args(arguments);
     Supervised::new(git, stop).silence(PATIENCE).text().map(|text| text.trim().to_owned())
 }
@@ -77,8 +82,15 @@ impl LocalClone {
 
     /// Clones the newest commit of the default branch into an empty folder.
     pub fn download(url: &str, folder: &Path, stop: &Stop) -> Result<Self> {
-        ask(folder, &["clone", "--progress", "--depth=1", "--no-local", "--", url, "."], stop)?;
-        Self::find(folder, stop)
+        let mut git = program::git();
+        let public_url = pass_login(&mut git, url);
+        run(
+            git,
+            folder,
+            &["clone", "--progress", "--depth=1", "--no-local", "--", &public_url, "."],
+            stop,
+        )?;
+        Ok(Self { origin: Some(url.to_owned()), ..Self::find(folder, stop)? })
     }
 
     /// Whether the origin lets this user write at all. It changes nothing there.
@@ -88,7 +100,10 @@ impl LocalClone {
         let is_writable =
             local_path(origin).is_none_or(|path| access(&path, AccessFlags::W_OK).is_ok());
         let refspec = format!("+HEAD:refs/heads/{branch}");
-        is_writable && ask(&self.top, &["push", "--dry-run", "--", origin, &refspec], stop).is_ok()
+        let mut git = program::git();
+        let url = pass_login(&mut git, origin);
+        is_writable
+            && run(git, &self.top, &["push", "--dry-run", "--", &url, &refspec], stop).is_ok()
     }
 
     /// The text of one of its files, or none if that is missing, a link or very large.

@@ -6,6 +6,7 @@ mod checkout;
 mod clone;
 mod history;
 mod local;
+mod login;
 mod mirror;
 mod program;
 mod remote;

@@ -10,6 +10,7 @@ use anyhow::{Result, bail, ensure};
 use git2::Oid;
 
 use super::aside::{self, Store};
+use super::login::pass_login;
 use super::mirror::{Damaged, LOCAL_TAGS, Mirror};
 use super::program::{git, said};
 use crate::base::error::Transient;
@@ -54,7 +55,8 @@ impl<'a> Remote<'a> {
     pub(super) fn command(&self) -> Command {
         let mut command = git();
         command.current_dir(&self.mirror.path).arg("--git-dir=.");
-        command.arg("-c").arg(format!("remote.origin.url={}", self.url.expose()));
+        let url = pass_login(&mut command, self.url.expose());
+        command.arg("-c").arg(format!("remote.origin.url={url}"));
         if !self.trusted {
             command.env("GIT_PROTOCOL_FROM_USER", "0").args(["-c", "protocol.file.allow=never"]);
         }

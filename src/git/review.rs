@@ -1,11 +1,23 @@
 //! Pushing a commit for review.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use git2::Oid;
 
 use super::remote::{self, Pushed, Remote};
+use crate::base::error::Transient;
 
 impl Remote<'_> {
+    /// Deletes the branch only if it is still at `tip`.
+    pub fn delete_review_branch(&self, reference: &str, tip: Oid) -> Result<()> {
+        match self.push(&[&remote::lease(reference, Some(tip))], &format!(":{reference}"))? {
+            Pushed::Yes => Ok(()),
+            Pushed::Refused(why) => {
+                bail!("{self} refused to delete {reference}; delete it there:{why}")
+            }
+            Pushed::Unknown(why) => bail!(Transient(format!("cannot push to {self}:{why}"))),
+        }
+    }
+
     /// Also returns what the server said. With a lease, the ref is replaced if it still is there,
     /// or else made if it still is missing.
     pub fn push_for_review(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::cmake_syntax::{self, Command, constant};
-use super::reading::{Branches, DOCUMENTS, Reading, Truth, regex};
+use super::reading::{Branches, Compiler, DOCUMENTS, Reading, Truth, regex};
 use crate::git::LocalClone;
 
 const HOLDING: &str = "UNIX LINUX PROJECT_IS_TOP_LEVEL";
@@ -142,6 +142,9 @@ impl<'a> Reader<'a> {
         if name == "add_library" && args.contains(&"SHARED") {
             self.shared = self.shared.max(Some(live));
         }
+        if live != Truth::No {
+            self.note_libraries(name, &args);
+        }
         match (name.as_str(), &args[..]) {
             _ if live == Truth::No => {}
             ("option", [option, _]) => self.option(option, "OFF", live),
@@ -164,8 +167,38 @@ impl<'a> Reader<'a> {
                 let folder = self.path(folder, dir);
                 self.file(&folder.join("CMakeLists.txt"), &folder, live);
             }
+            // Such a project uses the compiler if there is one, and would silently do without.
+            ("check_language" | "enable_language" | "find_package", [wanted, ..])
+                if live == Truth::Maybe
+                    || !(name == "enable_language" || args.contains(&"REQUIRED")) =>
+            {
+                self.reading.optional_compilers.extend(Compiler::for_name(wanted));
+            }
             _ if live == Truth::Yes => self.sure_command(name, &args, dir),
             _ => {}
+        }
+    }
+
+    /// CUDA's targets may reach a link command through variables, so they count wherever they stand.
+    fn note_libraries(&mut self, command: &str, args: &[&str]) {
+        let is_linking = command.ends_with("link_libraries") || command == "find_library";
+        for word in args {
+            let library = match *word {
+                "CUDA::cuda_driver" | "${CUDA_CUDA_LIBRARY}" => "cuda",
+                "CUDA::nvml" => "nvidia-ml",
+                "hip::host" | "hip::device" => "amdhip64",
+                _ if word.starts_with("CUDA::") || word.starts_with("roc::") => {
+                    word.rsplit(':').next().unwrap_or(word)
+                }
+                _ if word.contains("CUDA_RUNTIME_LIBRARY")
+                    && args.iter().any(|value| value.eq_ignore_ascii_case("shared")) =>
+                {
+                    "cudart"
+                }
+                _ if is_linking => word.strip_prefix("-l").unwrap_or(word),
+                _ => continue,
+            };
+            self.reading.links.insert(library.to_owned());
         }
     }
 
@@ -173,6 +206,9 @@ impl<'a> Reader<'a> {
         let (reading, is_required) = (&mut self.reading, args.contains(&"REQUIRED"));
         let is_keyword = |word: &&&str| word.chars().all(|c| c.is_ascii_uppercase() || c == '_');
         match (name, args) {
+            ("project", [_, languages @ ..]) | ("enable_language", languages) => {
+                reading.compilers.extend(languages.iter().copied().filter_map(Compiler::for_name));
+            }
             ("enable_testing", _) => self.enables_tests |= dir == self.top,
             ("fetchcontent_makeavailable" | "fetchcontent_populate" | "cpmaddpackage", _) => {
                 reading.downloads = true;

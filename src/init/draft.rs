@@ -1,7 +1,7 @@
 //! The config's text, table by table, with what was found and what is left to do.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
@@ -9,15 +9,18 @@ use super::base::{self, FoundBase};
 use super::names::{self, Names};
 use super::number::{self, FoundHeader};
 use super::reading::Reading;
+use super::toolchain::{self, Toolchain};
 use super::{about, build};
 use crate::base::secret::redact;
 use crate::base::stop::Stop;
 use crate::build::BuildSystem;
 use crate::config::source::{is_path, local_path};
 use crate::config::values::Person;
-use crate::deb::{Requirement, dpkg};
+use crate::deb::{self, Requirement, dpkg};
 use crate::git::{LocalClone, aside_branch};
 use crate::model::ProjectName;
+use crate::version::header::HeaderFile;
+use crate::version::{BaseVersion, Number};
 
 #[derive(Default)]
 pub struct Draft {
@@ -51,13 +54,18 @@ impl Draft {
         draft.address(clone);
         draft.table(&name, "version");
         other.iter().for_each(|other| draft.address(other));
-        draft.version(clone, dir, &names, header.as_ref());
+        let base = draft.version(clone, dir, &names, header.as_ref());
+        let base = base.or_else(|| base_in_header(holder, header.as_ref()?));
         draft.table(&name, "commit");
         draft.landing(holder, &name, header.is_some(), stop)?;
         draft.table(&name, "build");
+        let mut toolchain = Toolchain::default();
         match &system {
             Some((dir, system)) => {
-                draft.build(clone, dir, *system, build::read(clone, dir, *system, &names), stop)
+                let mut reading = build::read(clone, dir, *system, &names);
+                toolchain = Toolchain::find(&mut reading);
+                draft.build(clone, dir, *system, reading, &toolchain, stop);
+                draft.toolchain(&toolchain);
             }
             None => {
                 draft.line("# run = [\"./build.sh\", \"./install.sh \\\"$DESTDIR\\\"\"]");
@@ -66,6 +74,14 @@ impl Draft {
         }
         draft.table(&name, "package");
         draft.package(clone, dir, &name);
+        draft.external(&toolchain);
+        if let Some(base) = base {
+            draft.epoch(&names, &base, stop);
+        }
+        if toolchain.has_gpu_code {
+            draft.table(&name, "verify");
+            draft.gpu_tests();
+        }
         Ok(draft)
     }
 
@@ -98,13 +114,14 @@ impl Draft {
         }
     }
 
+    /// Returns the base version, unless the header has it.
     fn version(
         &mut self,
         clone: &LocalClone,
         dir: &Path,
         names: &Names,
         header: Option<&FoundHeader>,
-    ) {
+    ) -> Option<BaseVersion> {
         if let Some(FoundHeader { file, build, revision, .. }) = header {
             self.key("file", &*file.to_string_lossy());
             self.key("macro", build.as_str());
@@ -113,10 +130,12 @@ impl Draft {
         }
         if let Some(macros) = header.and_then(|header| header.base.as_ref()) {
             self.line(&format!("base = {{ macros = {} }}", toml::Value::from(macros.to_vec())));
-            return self.found.push(format!("the version is in {}", macros.join(", ")));
+            self.found.push(format!("the version is in {}", macros.join(", ")));
+            return None;
         }
         let quote = |text: &str| toml::Value::from(text).to_string();
-        match base::find(clone, dir, names) {
+        let found = base::find(clone, dir, names);
+        match &found {
             Some((FoundBase::Tag(form), version)) => {
                 self.line(&format!("base = {{ tag = {} }}", quote(form.as_str())));
                 self.found.push(format!("the version is {version}, from the tags {form}"));
@@ -126,7 +145,7 @@ impl Draft {
                 self.line(&format!(
                     "base = {{ file = {}, pattern = {} }}",
                     quote(&file),
-                    quote(&pattern)
+                    quote(pattern)
                 ));
                 self.found.push(format!("the version is {version}, from {file}"));
             }
@@ -139,6 +158,7 @@ impl Draft {
                 ));
             }
         }
+        found.map(|(_, version)| version)
     }
 
     fn landing(
@@ -175,6 +195,7 @@ impl Draft {
         dir: &Path,
         system: BuildSystem,
         reading: Reading,
+        toolchain: &Toolchain,
         stop: &Stop,
     ) {
         let mut words = format!("it builds with {system}");
@@ -183,7 +204,12 @@ impl Draft {
             words += &format!(" in {}", dir.display());
         }
         self.key("args", reading.args);
-        if let Some(file) = reading.has_tests.then(|| build::test_with_network(clone)).flatten() {
+        if reading.has_tests && toolchain.has_gpu_code {
+            self.line("# test = true");
+            words += "; its tests stay off, since a build has no GPU (build.test)";
+        } else if let Some(file) =
+            reading.has_tests.then(|| build::test_with_network(clone)).flatten()
+        {
             self.line("# test = true");
             words += &format!(
                 "; its tests stay off, since {} seems to need a network (build.test)",
@@ -215,6 +241,58 @@ impl Draft {
         }
     }
 
+    fn toolchain(&mut self, toolchain: &Toolchain) {
+        if !toolchain.read_only.is_empty() {
+            self.key("read_only", as_strings(&toolchain.read_only));
+        }
+        if let Some(path) = toolchain.search_path() {
+            self.key("env.PATH", path);
+            let programs = as_strings(&toolchain.programs).join(", ");
+            self.found.push(format!("it uses {programs} (build.read_only, build.env)"));
+        }
+        for compiler in &toolchain.missing {
+            self.to_do.push(format!(
+                "the build needs {compiler}; put it on your PATH and run `init` again, or add its package to build.packages"
+            ));
+        }
+    }
+
+    fn external(&mut self, toolchain: &Toolchain) {
+        if !toolchain.external.is_empty() {
+            let sonames: Vec<String> = toolchain.external.iter().cloned().collect();
+            self.found.push(format!(
+                "clients must have {} from their own driver or toolkit (package.external)",
+                sonames.join(", ")
+            ));
+            self.key("external", sonames);
+        }
+    }
+
+    fn epoch(&mut self, names: &Names, base: &BaseVersion, stop: &Stop) {
+        let first = Number::parse(&format!("{base}+1")).and_then(|number| number.debian(None).ok());
+        if let Some((epoch, rival)) =
+            first.and_then(|first| deb::needed_epoch(names.all(), &first, stop))
+        {
+            self.line(&format!("epoch = {epoch}  # it can never be lowered"));
+            self.found.push(format!(
+                "the distribution has {rival}, which apt would prefer to ours without an epoch (package.epoch)"
+            ));
+        }
+    }
+
+    /// Gives the smoke tests this machine's GPUs. Only the user knows what the tests are.
+    fn gpu_tests(&mut self) {
+        self.line("# run = [\"example-info\"]  # smoke tests, with the packages installed");
+        let devices = toolchain::gpu_devices();
+        if !devices.is_empty() {
+            self.key("devices", as_strings(&devices));
+            self.found.push("smoke tests in verify.run get this machine's GPU".to_owned());
+        }
+        if let Some(directory) = toolchain::driver_directory() {
+            self.key("read_only", as_strings([&directory]));
+        }
+    }
+
     fn package(&mut self, clone: &LocalClone, dir: &Path, name: &ProjectName) {
         let user = clone.user.clone().filter(|user| user.parse::<Person>().is_ok());
         if user.is_none() {
@@ -241,6 +319,16 @@ impl Draft {
             _ => self.line("# The packages get every licence file at the top of the source."),
         }
     }
+}
+
+fn as_strings<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<String> {
+    paths.into_iter().map(|path| path.display().to_string()).collect()
+}
+
+fn base_in_header(clone: &LocalClone, header: &FoundHeader) -> Option<BaseVersion> {
+    let file = HeaderFile { path: &header.file, bytes: &clone.bytes(&header.file)? };
+    let [major, minor, patch] = header.base.as_ref()?.each_ref().map(|name| file.read(name).ok());
+    Some(BaseVersion::new(major?, minor?, patch?))
 }
 
 fn download(url: &str, folder: &Path, stop: &Stop) -> Result<LocalClone> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::names::Names;
-use super::reading::{Branches, Reading, Truth, regex};
+use super::reading::{Branches, Compiler, Reading, Truth, regex};
 use crate::git::LocalClone;
 
 pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> Reading {
@@ -41,6 +41,10 @@ pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> Reading {
             let on = opposites.iter().filter(|(off, _)| *off == &found[2]);
             reading.args.extend(on.map(|(_, on)| format!("{}={on}", &found[1])));
         }
+        reading.links.extend(library.captures_iter(line).map(|found| found[1].to_owned()));
+        let programs = line.split(|c: char| !c.is_ascii_alphanumeric());
+        let compilers = programs.filter(|word| ["nvcc", "hipcc", "gfortran"].contains(word));
+        reading.compilers.extend(compilers.filter_map(Compiler::for_name));
         // A recipe may be that of a target which no release makes.
         let is_recipe = line.starts_with('\t') && !assignment.is_match(line);
         if is_recipe || line.contains("--exists") || line.contains("/dev/null") {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::reading::{Branches, DOCUMENTS, Reading, Truth, capture, regex};
+use super::reading::{Branches, Compiler, DOCUMENTS, Reading, Truth, capture, regex};
 use crate::git::LocalClone;
 
 pub fn read(clone: &LocalClone, dir: &Path) -> Reading {
@@ -49,7 +49,7 @@ impl Reader<'_> {
         // Comments and strings are matched so that nothing in them is.
         static PART: LazyLock<Regex> = LazyLock::new(|| {
             let branch = r"^[ \t]*(?<keyword>if|elif|else|endif)\b(?<condition>[^#\n]*)";
-            let names = "subdir|subdir_done|test|dependency|find_library|find_program";
+            let names = "project|add_languages|subdir|subdir_done|test|dependency|find_library|find_program";
             let call = format!(r"\b(?<call>{names})\s*\((?<args>[^)]*)");
             regex(&format!(r"(?m)#.*|'{{3}}(?s:.*?)'{{3}}|'(?:\\.|[^'\\\n])*'|{branch}|{call}"))
         });
@@ -79,6 +79,16 @@ impl Reader<'_> {
                 || capture(r"required\s*:\s*(\w+)", args).is_some_and(|it| it != "true")
         };
         match call {
+            "project" | "add_languages" if !is_optional() => {
+                let quoted = args.split('\'').skip(1).step_by(2);
+                let languages = quoted.skip(usize::from(call == "project"));
+                self.reading.compilers.extend(languages.filter_map(Compiler::for_name));
+            }
+            "dependency" if first == "cuda" && !is_optional() => {
+                self.reading.require(first);
+                let modules = args.split('\'').skip(3).step_by(2);
+                self.reading.links.extend(modules.map(str::to_owned));
+            }
             "test" => self.reading.has_tests = true,
             "subdir" => self.folder(&dir.join(first)),
             "dependency" if first != "threads" && !is_optional() => {
@@ -88,6 +98,7 @@ impl Reader<'_> {
                 if !is_optional() && !self.clone.has(&dir.join(first)) =>
             {
                 self.reading.require(first);
+                self.reading.links.insert(first.to_owned());
             }
             _ => {}
         }

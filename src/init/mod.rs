@@ -12,5 +12,6 @@ mod meson;
 mod names;
 mod number;
 mod reading;
+mod toolchain;
 
 pub use draft::Draft;

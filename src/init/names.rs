@@ -41,13 +41,18 @@ impl Names {
         let modules = own
             .filter_map(|file| Some(file.file_name()?.to_str()?.split_once(".pc.")?.0.to_owned()));
         let all = declared.into_iter().flatten().chain([project(clone).to_string()]).chain(modules);
-        Self(all.map(|name| stem(&name)).filter(|name| !name.is_empty()).collect())
+        Self(all.filter(|name| !stem(name).is_empty()).collect())
+    }
+
+    pub fn all(&self) -> &[String] {
+        &self.0
     }
 
     /// Whether a word, such as a macro's prefix, is one of the names or short for one.
     pub fn include(&self, word: &str) -> bool {
         let word = stem(word);
-        self.0.iter().any(|name| *name == word || (word.len() >= 3 && name.starts_with(&word)))
+        let mut stems = self.0.iter().map(|name| stem(name));
+        stems.any(|name| name == word || (word.len() >= 3 && name.starts_with(&word)))
     }
 }
 

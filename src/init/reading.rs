@@ -17,13 +17,40 @@ pub struct Reading {
     /// Only what it is sure to stop without.
     pub requirements: BTreeSet<Requirement>,
     pub downloads: bool,
+    /// The compilers beside those for C and C++ that a default build surely needs.
+    pub compilers: BTreeSet<Compiler>,
+    /// Those that it uses if it finds them.
+    pub optional_compilers: BTreeSet<Compiler>,
+    /// The libraries that a default build may link, by the names that `-l` takes.
+    pub links: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Compiler {
+    Cuda,
+    Hip,
+    Fortran,
+}
+
+impl Compiler {
+    /// For the name of a language, or of a package that comes with the compiler.
+    pub fn for_name(name: &str) -> Option<Self> {
+        match name.to_lowercase().as_str() {
+            "cuda" | "cudatoolkit" | "nvcc" => Some(Self::Cuda),
+            "hip" | "hipcc" => Some(Self::Hip),
+            "fortran" | "gfortran" => Some(Self::Fortran),
+            _ => None,
+        }
+    }
 }
 
 impl Reading {
     pub fn require(&mut self, name: &str) {
         let is_plain = name.starts_with(|c: char| c.is_ascii_alphabetic())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-_.".contains(c));
-        if is_plain {
+        if let Some(compiler) = Compiler::for_name(name) {
+            self.compilers.insert(compiler);
+        } else if is_plain {
             self.requirements.insert(Requirement(name.to_owned()));
         }
     }

@@ -34,9 +34,9 @@ pub enum Said<'a> {
 
 pub struct Job<'a> {
     pub description: Description,
-    tables: Tables,
+    pub(super) tables: Tables,
     libdir: PathBuf,
-    needs: deb::Needs,
+    pub(super) needs: deb::Needs,
     are_needs_in_place: bool,
     search: Search,
     pub sandbox: Sandbox,
@@ -68,7 +68,9 @@ impl<'a> Job<'a> {
             description.recipe.tables(&description.config_folder, &description.version)?;
         build::set_environment(&mut tables.build, &description.environment);
         tables.build.cache &= !description.compiles_everything;
-        if let Some(problem) = build::missing_packages(&tables.build, &gates.sandbox) {
+        if let Some(problem) = build::missing_packages(&tables.build, &gates.sandbox)
+            .or_else(|| build::test_obstacle(&tables.build, &gates.sandbox))
+        {
             bail!(problem);
         }
         let needs = needs::unpack(
@@ -111,7 +113,6 @@ impl<'a> Job<'a> {
         let sandbox = &description.gates.sandbox;
         Ok(build::Request {
             target: &sandbox.target,
-            runs_programs: sandbox.runs_programs(),
             config: &tables.build,
             system: BuildSystem::detect(&tables.build, &exists)?,
             sandbox: &self.sandbox,
@@ -140,9 +141,8 @@ impl<'a> Job<'a> {
         }
         let (toolchain, flags) = parallel::both(|| Toolchain::of(&request), || Flags::of(&request));
         let (toolchain, flags) = (toolchain?, flags?);
-        let Folders { source, version, .. } = &self.folders;
-        if let Some(why) = request.use_cache(&toolchain, &[source, version, &self.needs.top])? {
-            hear(Said::Warning(why))?;
+        if let Some(warning) = request.prepare(&self.description.gates.sandbox, &self.needs)? {
+            hear(Said::Warning(warning))?;
         }
         let afresh = || supply.check_out(&self.folders);
         for warning in request.run(flags, &afresh, &mut |line| hear(Said::Line(line)))? {
@@ -152,6 +152,8 @@ impl<'a> Job<'a> {
             let intact = folder.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
             ensure!(intact, "the build removed {} or replaced it with a link", folder.display());
         }
+        let excluded = &self.tables.package.exclude;
+        request.refuse_native_code(|path| excluded.matches(path))?;
         let manner = if self.sandbox.missing().is_some() { "not sandboxed" } else { "sandboxed" };
         let (mut summary, cache) = (format!("{}, {manner}", request.system), request.cache_use()?);
         summary.extend(cache.map(|it| format!(", {it} from the cache")));
@@ -202,7 +204,10 @@ impl<'a> Job<'a> {
             archive: supply.archive(),
             stop,
         };
-        let outranked = distribution.outranking(&debs)?;
+        // A reproduction makes what was released, whatever the distribution has by now.
+        if job.baseline.is_none() {
+            distribution.refuse_outranked_packages(&debs)?;
+        }
         // Before the first release, clients have the distribution's packages. Later ones inherit this.
         let is_first = job.baseline.is_none() && baseline.version.is_none();
         let takes_over = is_first
@@ -214,11 +219,7 @@ impl<'a> Job<'a> {
         if takes_over || supersedes {
             packed = deb::Packing::new(&request)?.write(&baseline.packaging)?;
         }
-        Ok(Packaged {
-            packages: packed.packages,
-            baseline,
-            warnings: [packed.warnings, outranked].concat(),
-        })
+        Ok(Packaged { packages: packed.packages, baseline, warnings: packed.warnings })
     }
 
     /// Keeps what it takes to package again, until the next build empties the work folder.

@@ -29,7 +29,7 @@ fn a_description_that_went_through_json_gives_verified_packages() {
             "accepted_earlier": [], "needs": [],
             "sandbox": {
                 "project": "kite", "root": null, "read_only": [], "network": false,
-                "cache": path("cache"), "private": [], "is_required": false,
+                "cache": path("cache"), "private": [], "is_enabled": true,
                 "is_for_unreviewed_code": false,
             },
         },

@@ -1,6 +1,7 @@
 //! Tries a build, short of compiling the project.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
@@ -11,8 +12,12 @@ use crate::base::fs;
 use crate::base::secret::redact;
 use crate::build::sample::{self, Language, Sample};
 use crate::build::{self, BuildSystem, Flags, Folders, Install};
+use crate::deb::dpkg::{Database, Provider, advice_for_unowned};
 use crate::model::{Check, CheckStatus};
 use crate::notes::plain;
+use crate::payload::elf::{Elf, Symbols};
+use crate::payload::toolkit;
+use crate::payload::tree::{folder_of, normalise};
 
 const NO_TARGET: &str = "the Makefile has no `install` target";
 const INSTALL_ADVICE: &str =
@@ -30,15 +35,16 @@ pub fn ensure_install_target(job: &Job, supply: &dyn Supply) -> Result<()> {
     Ok(())
 }
 
-/// The checks `build`, `configure`, `cache` and `flags`.
+/// The checks `build`, `configure`, `external`, `cache` and `flags`.
 pub(super) fn checks(job: &Job, supply: &dyn Supply) -> Result<Vec<Check>> {
     let afresh = || supply.check_out(&job.folders);
     afresh()?;
     let request = job.build_request()?;
     let flags = Flags::of(&request)?;
     let from_distribution = flags.from_distribution;
-    let mut checks =
-        vec![compile(job)?, configure(&afresh, &request, flags)?, request.check_cache()?];
+    let mut checks = vec![compile(job)?, configure(&afresh, &request, flags.clone())?];
+    checks.extend(unowned_libraries(job, &request, &flags)?);
+    checks.push(request.check_cache()?);
     if !from_distribution {
         checks.push(Check::new("flags", CheckStatus::Warned, build::NO_BUILDFLAGS));
     }
@@ -118,6 +124,45 @@ fn configure(
         }
     };
     Ok(Check::new("configure", status, detail))
+}
+
+/// A failed check for each library that the configured project links, and that neither a package nor
+/// `package.external` accounts for.
+fn unowned_libraries(job: &Job, request: &build::Request, flags: &Flags) -> Result<Vec<Check>> {
+    let sandbox = &job.description.gates.sandbox;
+    let Ok(database) = Database::open(sandbox.system_folder()) else { return Ok(Vec::new()) };
+    let architecture =
+        sandbox.target.architecture().unwrap_or_else(|| build::target(request.config));
+    let mut unowned = BTreeMap::new();
+    for candidates in request.linked_libraries(flags, architecture)? {
+        let read = |path: &PathBuf| Elf::read_with(&sandbox.on_host(path), Symbols::None).ok()?;
+        let Some((path, elf)) = candidates.iter().find_map(|path| Some((path, read(path)?))) else {
+            continue;
+        };
+        let Some(soname) = elf.soname else { continue };
+        let directory = normalise(folder_of(path));
+        // A stub's package is a part of the toolchain, and has no library for clients.
+        let runpath = if toolkit::is_stub(path) { Vec::new() } else { vec![directory] };
+        let is_provided = job.tables.package.is_external(&soname)
+            || job.needs.owner(Path::new(&soname)).is_some()
+            || matches!(database.provider(&soname, &runpath, architecture), Provider::Package(_));
+        if !is_provided {
+            unowned.insert(soname, path.clone());
+        }
+    }
+    let check = |(soname, path): (String, PathBuf)| {
+        // The project may stage a copy of any other library, which only the whole build shows.
+        let is_driver = toolkit::is_stub(&path)
+            || toolkit::DRIVER_LIBRARIES.iter().any(|(_, known)| *known == soname);
+        let status = if is_driver { CheckStatus::Failed } else { CheckStatus::Warned };
+        let detail = format!(
+            "the build links {soname} ({}), which no package provides. {}",
+            path.display(),
+            advice_for_unowned(&soname)
+        );
+        Check::new("external", status, detail)
+    };
+    Ok(unowned.into_iter().map(check).collect())
 }
 
 /// Runs the lines, and says how they failed, with the end of their output.

@@ -25,7 +25,7 @@ pub struct Review {
 choice!(ReviewState {
     /// The push or `review_command` is under way, or was cut short.
     Opening = "opening",
-    /// The commit is pushed, and `review_command` has failed.
+    /// The commit is pushed, and the server or `review_command` has failed to open the review.
     Failed = "failed",
     Open = "open",
     Landed = "landed",

@@ -28,6 +28,8 @@ pub struct Elf {
     pub has_symbol_table: bool,
     /// Whether data follows the image, as in a program that carries an archive.
     pub has_trailer: bool,
+    /// Whether the loader must make the stack executable for it.
+    pub needs_executable_stack: bool,
     /// Without the symbols that the toolchain adds to any library.
     pub exports: Vec<Symbol>,
     pub imports: Vec<Symbol>,
@@ -144,6 +146,12 @@ fn parse<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
         !(sections.is_empty() && has_segment(elf::PT_DYNAMIC)),
         "its section headers were removed; install it unstripped"
     );
+    let stack = segments.iter().find(|segment| segment.p_type(endian) == elf::PT_GNU_STACK);
+    found.needs_executable_stack = match stack {
+        Some(segment) => segment.p_flags(endian).0 & elf::PF_X.0 != 0,
+        // Newer architectures default to a stack that is not executable.
+        None => [elf::EM_386, elf::EM_X86_64, elf::EM_ARM].contains(&header.e_machine(endian)),
+    };
     for section in sections.iter() {
         let name = sections.section_name(endian, section).unwrap_or_default();
         found.has_debug_info |= matches!(name, b".debug_info" | b".zdebug_info");

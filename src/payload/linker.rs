@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use super::elf::Kind;
 use super::tree::{Entry, Tree, folder_of, name_of, normalise};
 use crate::model::Architecture;
 
@@ -84,19 +85,37 @@ pub fn check_build_paths(
             let under = |tops: &[&str]| tops.iter().any(|top| folder.starts_with(top));
             let installed = folder.starts_with(&prefix) || tree.holds(&folder);
             let from_build = ours.iter().any(|ours| folder.starts_with(ours))
-                || (!installed && under(&["tmp", "var/tmp", "home", "root", "build"]));
+                || (!installed && under(&["tmp", "var/tmp", "dev/shm", "home", "root", "build"]));
             ensure!(
-                !(absolute && from_build),
+                !from_build || !absolute,
                 "{} has the RUNPATH {written}, which leads into a build folder. Install it with the build system instead of copying it, or link it without that -rpath",
                 path.display()
             );
-            if !absolute || !(installed || under(&["usr", "lib", "lib64", "opt"])) {
+            ensure!(
+                absolute,
+                "{} has the RUNPATH {written:?}, so it would load libraries from a user's working directory. Link it without that -rpath, or with one that starts with $ORIGIN",
+                path.display()
+            );
+            if !(installed || under(&["usr", "lib", "lib64", "opt"])) {
                 warnings.push(format!(
                     "{} has the RUNPATH {written:?}, which is no folder of the package or the system; link it without, or with one that starts with $ORIGIN",
                     path.display()
                 ));
             }
         }
+    }
+    Ok(())
+}
+
+/// Since version 2.41, glibc refuses to `dlopen` a library that needs an executable stack. Older
+/// versions make the stack of the whole process executable.
+pub fn refuse_executable_stacks(tree: &Tree) -> Result<()> {
+    for (path, elf) in tree.elves() {
+        ensure!(
+            elf.kind != Kind::Shared || !elf.needs_executable_stack,
+            "{} needs an executable stack, so glibc 2.41 and later refuse to dlopen it. The usual cause is an assembler file without a .note.GNU-stack section: add `.section .note.GNU-stack,\"\",%progbits` to it, or link with -Wl,-z,noexecstack. If the code really runs on the stack, set package.allow_executable_stack = true",
+            path.display()
+        );
     }
     Ok(())
 }

@@ -14,4 +14,5 @@ pub mod python;
 pub mod references;
 pub mod run_path;
 pub mod scan;
+pub mod toolkit;
 pub mod tree;

@@ -23,6 +23,8 @@ pub fn scan(
     let root = Arc::new(staging.canonicalize().with_context(context)?);
     let mut entries = Vec::new();
     let mut hard_links: HashMap<(u64, u64), DiskFile> = HashMap::new();
+    // The directories that may contain secrets, and that the group or others cannot enter.
+    let mut private_directories: Vec<(Arc<Path>, u32)> = Vec::new();
     let mut modes_used = vec![false; config.modes.0.len()];
     let mut waiting = list(&root, Path::new("")).with_context(context)?;
     while let Some((path, metadata)) = waiting.pop() {
@@ -33,7 +35,12 @@ pub fn scan(
 
         let (mut source, kind) =
             (DiskFile { folder: root.clone(), below: path.clone() }, metadata.file_type());
+        let keeps_private_mode = may_hold_secrets(&path);
         let entry = if kind.is_dir() {
+            let denied = denied_permissions(metadata.mode(), 0o111);
+            if keeps_private_mode && denied != 0 {
+                private_directories.push((path.clone(), denied));
+            }
             let inside = list(&source.path(), &path).with_context(context)?;
             if !inside.is_empty() {
                 waiting.extend(inside);
@@ -53,6 +60,13 @@ pub fn scan(
                 source = hard_links.entry(inode).or_insert(source).clone();
             }
             let mut file = describe(&path, source, &metadata)?;
+            if keeps_private_mode {
+                // A package's directories are open to all, so a private one's files become private.
+                let parents =
+                    private_directories.iter().filter(|(parent, _)| path.starts_with(parent));
+                let own = denied_permissions(metadata.mode(), 0o444);
+                file.mode &= !parents.fold(own, |all, (_, denied)| all | denied);
+            }
             let rules = config.modes.0.iter().zip(&mut modes_used);
             let mut set = None;
             for ((_, mode), used) in rules.filter(|((globs, _), _)| globs.matches(&path)) {
@@ -86,6 +100,20 @@ pub fn scan(
     );
     warnings.sort();
     Ok(Tree(entries.into_iter().collect()))
+}
+
+/// Packaging never makes such a file more readable than it was staged. With a prefix such as
+/// /opt/gpu, a project's `etc` lies below that.
+fn may_hold_secrets(path: &Path) -> bool {
+    let parent = folder_of(path);
+    parent.starts_with("var")
+        || parent.starts_with("srv")
+        || parent.iter().any(|part| part == "etc")
+}
+
+/// All permissions of the group, and of others, where the mode lacks `needed` for them.
+fn denied_permissions(mode: u32, needed: u32) -> u32 {
+    [0o070, 0o007].into_iter().filter(|class| mode & class & needed == 0).sum()
 }
 
 /// A folder's entries by their paths in the tree, the last name first: so they are taken in the

@@ -9,7 +9,7 @@ use super::needs;
 use super::numbering::build_at;
 use super::remotes::{Remotes, Tips, Upstream};
 use super::tags::{self, Made};
-use crate::apt::{Listing, Offer};
+use crate::apt::{Listing, Offer, Repositories};
 use crate::config::{Config, Project};
 use crate::git::{Mirror, Oid, Since};
 use crate::notes::{self, Notes};
@@ -59,6 +59,30 @@ impl Changes<'_> {
             && made.number.base == current.base
             && needs::current(self.config, self.project)?.is_subset(&made.needs)
             && !self.since(made.source, made.commit)?)
+    }
+
+    /// The newest release that this repository's channel has or has withdrawn. The `last` tag may be
+    /// from another instance, such as one that runs with a copy of the config, and what that has
+    /// released never reaches our clients.
+    pub fn last_known_here(&self, last: Option<&Made>) -> Result<Option<Made>> {
+        let Some(last) = last else { return Ok(None) };
+        let name = &self.project.name;
+        let repositories = Repositories::new(self.config);
+        // The usual case needs only the channels' heads.
+        let current = (self.project.channel.clone(), last.version.clone());
+        for repository in repositories.all() {
+            if repository.current_versions(name)?.contains(&current) {
+                return Ok(Some(last.clone()));
+            }
+        }
+        let listing = repositories.listing(&self.project.channel)?;
+        let published = listing.releases(name).map(|release| &release.version);
+        let known: Vec<_> =
+            published.chain(listing.withdrawn(name)).filter_map(Number::of).collect();
+        let mirror = &self.remotes.header().remote.mirror;
+        let newest =
+            tags::numbers(mirror, name)?.into_iter().rfind(|number| known.contains(number));
+        newest.map_or(Ok(None), |number| Made::tagged(mirror, name, &number))
     }
 
     /// The paths that count and that changed in more than a build number.

@@ -9,7 +9,7 @@ use super::dependants;
 use super::examined::{Break, Examined};
 use super::session::Session;
 use crate::apt::{self, Installs, Offer, Repositories, Repository, Scope};
-use crate::base::error::{Transient, describe};
+use crate::base::error::describe;
 use crate::base::fs::Lock;
 use crate::base::stop::Stopped;
 use crate::model::{Channel, DistributionName, ProjectName};
@@ -177,9 +177,12 @@ fn loading(
         let Err(error) = dependants::prove(session, project, distribution, both, found, log) else {
             continue;
         };
-        // What adds a release can wait for a mirror to come back. A rollback cannot.
-        if error.is::<Stopped>() || (error.is::<Transient>() && !is_rollback) {
+        if error.is::<Stopped>() {
             return Err(error);
+        }
+        // A change that adds a release can wait until the test can run. A rollback cannot.
+        if !is_rollback {
+            return Err(error.context(format!("cannot test the dependant {}", project.name)));
         }
         found.warnings.push(format!("{} could not be tried: {}", project.name, describe(&error)));
     }

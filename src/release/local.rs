@@ -96,6 +96,9 @@ pub fn build(
             names.join(", ")
         ));
     }
+    if project.targets.iter().any(|target| target.build.network) {
+        session.note("unreviewed code gets no network, although build.network is true");
+    }
     let project = config.project(Some(project.name.as_str()))?;
     let report = build_into(Session { config: &config, ..session }, project, only, revision, out);
     throw_away()?;

@@ -131,7 +131,8 @@ impl<'a> Planner<'a> {
         let repeat = Repeat::find(journal, &changes, &current)?;
         if project.skip_unchanged && !self.force {
             let withdrawn = repeat.as_ref().filter(|it| it.is_withdrawn).map(|it| &it.version);
-            let released = match &last {
+            let known = changes.last_known_here(last.as_ref())?;
+            let released = match known.as_ref() {
                 Some(last) if withdrawn.is_none() && changes.are_none_since(last, &current)? => {
                     Some(&last.version)
                 }
@@ -255,7 +256,9 @@ impl<'a> Planner<'a> {
             warnings.extend(crate::notify::problems(session.config));
         }
         let exists = |path: &Path| remotes.source.remote.mirror.may_have(tips.source, path);
-        let layers = preflight::try_targets(session, project, &self.targets, Some(&exists));
+        let published = (self.purpose == Purpose::Release).then_some(&version);
+        let layers =
+            preflight::try_targets(session, project, &self.targets, Some(&exists), published);
         session.stop.check()?;
         let mut targets = Vec::new();
         for (target, build_packages) in self.targets.iter().zip(layers.into_result()?) {

@@ -13,9 +13,11 @@ use crate::apt::{Health, Repositories, Repository};
 use crate::base::error::{Transient, describe};
 use crate::build::{self, BuildSystem};
 use crate::config::{Config, Project, Target};
-use crate::deb::Vendor;
+use crate::deb::{Distribution, Vendor};
 use crate::model::{Architecture, Artifact, merge_by_target};
+use crate::roots::LocalArchive;
 use crate::sandbox::{self, Sandbox};
+use crate::verify::Gate;
 use crate::version::DebVersion;
 
 /// What [`try_targets`] has found.
@@ -41,12 +43,13 @@ impl Tried {
 
 /// Makes the targets' layers if need be, and finds all that would stop the build, the packaging or
 /// the verification. `exists` answers for a path in the source. Without it, only what needs no
-/// source is checked.
+/// source is checked. `version` is that of the coming release, if it is known.
 pub fn try_targets(
     session: Session,
     project: &Project,
     targets: &[&Target],
     exists: Option<&dyn Fn(&Path) -> bool>,
+    version: Option<&DebVersion>,
 ) -> Tried {
     let (mut tried, mut said) = (Tried { may_pass: true, ..Tried::default() }, Vec::new());
     for target in targets {
@@ -55,7 +58,13 @@ pub fn try_targets(
         {
             Ok(site) => {
                 tried.layers.push(site.build_packages());
-                let problems = problems_of(session, target, &site.sandbox, exists);
+                let mut problems = problems_of(session, target, &site.sandbox, exists);
+                if let Some(version) = version
+                    && let Err(error) =
+                        refuse_outranked(session, project, target, &site.sandbox, version)
+                {
+                    problems.push(describe(&error));
+                }
                 tried.may_pass &= problems.is_empty();
                 problems
             }
@@ -83,11 +92,23 @@ fn problems_of(
     }
     // Another machine's sandbox and packages are tried by `check`, and by the job itself.
     let is_local = target.executor.is_none();
+    let runs_here = |gate: &&Gate| match (gate, &target.verify.executor) {
+        (Gate::Smoke, Some(_)) => false,
+        _ => is_local,
+    };
+    let gates = Gate::ALL.iter().filter(runs_here);
+    problems.extend(gates.filter_map(|gate| gate.blocker(&target.verify, sandbox)));
+    let architecture = build::target(&target.build);
+    if is_local && !target.name.is_named() && architecture != Architecture::host() {
+        let mismatch = format!("the build's compiler is for {}", architecture.name);
+        problems.extend(crate::verify::cannot_test_foreign(&target.verify, &mismatch));
+    }
     if is_local {
         let work = session.config.state.work(&sandbox.project);
         problems
             .extend(Sandbox::for_build(sandbox, &work, session.stop).err().map(|it| describe(&it)));
         problems.extend(build::missing_packages(&target.build, sandbox));
+        problems.extend(build::test_obstacle(&target.build, sandbox));
     } else if sandbox.is_on_host() {
         problems.extend(build::configured_environment(&target.build).err().map(|it| describe(&it)));
     }
@@ -108,6 +129,21 @@ fn problems_of(
         }
     }
     problems
+}
+
+/// Fails if apt would prefer the distribution's packages to ours, as far as their names are known.
+fn refuse_outranked(
+    session: Session,
+    project: &Project,
+    target: &Target,
+    sandbox: &sandbox::Settings,
+    version: &DebVersion,
+) -> Result<()> {
+    let names = expected_names(session.config, project, target, version)?;
+    let memo = target.name.within(&session.config.state.mirrors(&project.name).join("expected"));
+    let archive = &LocalArchive::of(sandbox, Some(&memo), session.stop);
+    Distribution { system: sandbox.system_folder(), archive, stop: session.stop }
+        .refuse_outranked(&names, &target.name.version(version))
 }
 
 /// Fails if the repository would not take this version, and returns warnings. `same_build` has the
@@ -147,6 +183,7 @@ pub fn try_publish(
             tried => tried.with_context(|| format!("{} would not take the release", table.url))?,
         }
     }
+    crate::apt::refuse_outdated(&config.into(), session.stop)?;
     warnings.extend(odd_suites(config, project));
     if !project.distributions.is_empty()
         && let Some(left) =
@@ -215,7 +252,7 @@ pub fn warnings_of_a_quiet_night(
     let missing = match current {
         Ok(all) if all.iter().all(|it| it.contains(&(channel.clone(), since.clone()))) => None,
         Ok(_) => Some(format!(
-            "{since} is not the current release of {channel} here: it was withdrawn, lost, or published elsewhere. --force makes a new release"
+            "{since} is not the current release of {channel} here: it was withdrawn, or a distribution lacks it. --force makes a new release"
         )),
         Err(error) => Some(describe(&error)),
     };

@@ -14,7 +14,11 @@ use crate::base::process::{self, Supervised};
 use crate::base::secret::redact;
 use crate::config::Project;
 use crate::git::{Oid, Pushed, Remote, Since, aside_branch};
+use crate::model::ReviewState;
 
+/// GitLab accepts the push even if it then cannot open the merge request. It says one of these.
+const NO_MERGE_REQUEST: [&str; 2] =
+    ["Error encountered with push options", "To create a merge request"];
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Proposal<'a> {
@@ -29,6 +33,8 @@ pub struct Arrival {
     pub url: Option<String>,
     /// An earlier push has brought it there.
     pub was_there: bool,
+    /// What the server has said, if that shows that it has opened no review.
+    pub not_opened: Option<String>,
 }
 
 /// Where the project's commits for review are pushed to.
@@ -47,14 +53,19 @@ pub fn reference(project: &Project, plan: &Plan) -> Result<String> {
 
 impl Proposal<'_> {
     /// Safe to repeat: a server refuses a commit that it has in review, and then shows it in a ref.
-    /// `tip` is the branch's.
-    pub fn push(&self, remote: &Remote, tip: Oid) -> Result<Arrival> {
+    /// `tip` is the branch's, and `earlier` is the state that an earlier attempt has left.
+    pub fn push(&self, remote: &Remote, tip: Oid, earlier: Option<ReviewState>) -> Result<Arrival> {
         let reference = reference(self.project, self.plan)?;
         let mut lease = None;
         if reference.starts_with("refs/heads/") {
-            let old = self.old_tip(remote, &reference)?;
+            let mut old = self.old_tip(remote, &reference)?;
+            // GitLab acts on push options only when the branch changes.
+            if old == Some(self.commit) && self.may_lack_merge_request(earlier) {
+                remote.delete_review_branch(&reference, self.commit)?;
+                old = None;
+            }
             if old.map_or(Ok(false), |old| remote.mirror.reaches(old, self.commit))? {
-                return Ok(Arrival { reference, url: None, was_there: true });
+                return Ok(Arrival { reference, url: None, was_there: true, not_opened: None });
             }
             old.map_or(Ok(()), |old| check_replaceable(remote, &reference, old, tip))?;
             lease = Some(old);
@@ -63,9 +74,18 @@ impl Proposal<'_> {
             remote.push_for_review(self.commit, &reference, &self.options(&reference), lease)?;
         let error = match pushed {
             Pushed::Yes => {
+                // The link that GitLab prints then leads to the form for a new merge request.
+                if NO_MERGE_REQUEST.iter().any(|sign| said.contains(sign)) {
+                    return Ok(Arrival {
+                        reference,
+                        url: None,
+                        was_there: false,
+                        not_opened: Some(said),
+                    });
+                }
                 let lines = said.lines().filter(|line| line.trim_start().starts_with("remote:"));
                 let url = lines.flat_map(str::split_whitespace).find_map(link);
-                return Ok(Arrival { reference, url, was_there: false });
+                return Ok(Arrival { reference, url, was_there: false, not_opened: None });
             }
             Pushed::Refused(why) => anyhow::anyhow!(
                 "{remote} refused the push to {reference}:{why}\nFor a server that opens reviews from branches, set commit.review_ref, with review_options or review_command"
@@ -73,9 +93,19 @@ impl Proposal<'_> {
             Pushed::Unknown(why) => Transient(format!("cannot push to {remote}:{why}")).into(),
         };
         match remote.list_refs(&[])?.into_iter().find(|(id, _)| *id == self.commit) {
-            Some((_, reference)) => Ok(Arrival { reference, url: None, was_there: true }),
+            Some((_, reference)) => {
+                Ok(Arrival { reference, url: None, was_there: true, not_opened: None })
+            }
             None => Err(error),
         }
+    }
+
+    /// Whether the push was to open a merge request, and an earlier one is not known to have done so.
+    fn may_lack_merge_request(&self, earlier: Option<ReviewState>) -> bool {
+        let commit = &self.project.commit;
+        let asks_for_one =
+            commit.review_options.iter().any(|option| option.as_str() == "merge_request.create");
+        asks_for_one && commit.review_command.is_none() && earlier != Some(ReviewState::Open)
     }
 
     fn old_tip(&self, remote: &Remote, reference: &str) -> Result<Option<Oid>> {

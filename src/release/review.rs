@@ -119,7 +119,7 @@ impl Work<'_> {
         self.save()?;
 
         let proposal = Proposal { project, plan, commit };
-        let arrival = proposal.push(remote, tip)?;
+        let arrival = proposal.push(remote, tip, earlier.as_ref().map(|review| review.state))?;
         fault::point("review-pushed");
         self.set_review(|review| {
             review.reference = arrival.reference;
@@ -127,6 +127,12 @@ impl Work<'_> {
         })?;
 
         let Some(line) = &project.commit.review_command else {
+            if let Some(said) = arrival.not_opened {
+                self.set_review(|review| review.state = ReviewState::Failed)?;
+                anyhow::bail!(
+                    "{remote} took the push, but opened no merge request:{said}\nHave \"merge_request.create\" in commit.review_options, fix what the server names, and release again"
+                );
+            }
             return self.set_review(|review| review.state = ReviewState::Open);
         };
         let ran = proposal.run_command(session, line, &mut |line| drop(self.log.line(line)));

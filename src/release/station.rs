@@ -178,7 +178,7 @@ impl<'a> Station<'a> {
 
     /// Where the smoke tests run, if that is not here.
     fn for_smoke_tests(&self, settings: &Verify) -> Option<Self> {
-        let has_any = settings.install && !settings.run.is_empty();
+        let has_any = !settings.run.is_empty();
         let other = settings
             .executor
             .as_ref()

@@ -41,6 +41,7 @@ pub fn tag_number(project: &ProjectName, tag: &str) -> Option<Number> {
 }
 
 /// What git records of one release. A tag made by hand records little.
+#[derive(Clone)]
 pub struct Made {
     pub number: Number,
     pub version: DebVersion,

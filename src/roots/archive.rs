@@ -122,7 +122,7 @@ mod tests {
     use crate::deb::Distribution;
 
     /// What is said of `libgpu1` 1.0.1918 on a system whose sources offer these versions.
-    fn warnings(sources: &[(&str, &str)]) -> Vec<String> {
+    fn refusals(sources: &[(&str, &str)]) -> Vec<String> {
         let system = tempfile::tempdir().unwrap();
         let lists = system.path().join("var/lib/apt/lists");
         std::fs::create_dir_all(&lists).unwrap();
@@ -137,17 +137,19 @@ mod tests {
         let (system, stop) = (system.path(), &Stop::default());
         let archive = &LocalArchive { system, roots: None, target: None, memo: None, stop };
         let distribution = Distribution { system, archive, stop };
-        distribution.outranked(&["libgpu1".into()], &"1.0.1918-1".parse().unwrap()).unwrap()
+        let refusal =
+            distribution.refuse_outranked(&["libgpu1".into()], &"1.0.1918-1".parse().unwrap());
+        refusal.err().iter().map(ToString::to_string).collect()
     }
 
     #[test]
-    fn a_higher_version_in_the_distribution_draws_advice() {
-        let said = warnings(&[("Mirror", "5.2.3+dfsg-1"), ("Other", "2.0-1")]);
+    fn a_higher_version_in_the_distribution_is_refused_with_advice() {
+        let said = refusals(&[("Mirror", "5.2.3+dfsg-1"), ("Other", "2.0-1")]);
         assert_eq!(said.len(), 1);
-        for part in ["libgpu1 5.2.3+dfsg-1", "another name", "`epoch = 1`", "pin"] {
+        for part in ["libgpu1 5.2.3+dfsg-1", "another name", "`epoch = 1`"] {
             assert!(said[0].contains(part), "{said:?}");
         }
-        assert!(warnings(&[("Debian", "2:1.0+20200101-1")])[0].contains("`epoch = 3`"));
+        assert!(refusals(&[("Debian", "2:1.0+20200101-1")])[0].contains("`epoch = 3`"));
     }
 
     #[test]
@@ -159,30 +161,32 @@ mod tests {
             let list = lists.join("example.com_main_binary-amd64_Packages");
             crate::base::fs::write_atomic(&list, index.as_bytes(), 0o644).unwrap();
         };
-        let warnings = |name: &str| {
+        let refusals = |name: &str| {
             let (system, memo) = (system.path(), Some(kept.as_path()));
             let stop = &Stop::default();
             let archive = &LocalArchive { system, roots: None, target: None, memo, stop };
             let distribution = Distribution { system, archive, stop };
-            distribution.outranked(&[name.into()], &"2.0-1".parse().unwrap()).unwrap().len()
+            usize::from(
+                distribution.refuse_outranked(&[name.into()], &"2.0-1".parse().unwrap()).is_err(),
+            )
         };
         offer("Package: libgpu1\nVersion: 1.0-1\n");
-        assert_eq!(warnings("libgpu1"), 0);
+        assert_eq!(refusals("libgpu1"), 0);
         offer("Package: libgpu1\nVersion: 3.0-1\n");
-        assert_eq!([warnings("libgpu2"), warnings("libgpu1"), warnings("libgpu1")], [0, 1, 1]);
+        assert_eq!([refusals("libgpu2"), refusals("libgpu1"), refusals("libgpu1")], [0, 1, 1]);
         offer("Package: libgpu1\nVersion: 1.5-1\n");
-        assert_eq!(warnings("libgpu1"), 0);
+        assert_eq!(refusals("libgpu1"), 0);
         std::fs::write(kept.join("lists.json"), "{").unwrap();
-        assert_eq!(warnings("libgpu1"), 0);
+        assert_eq!(refusals("libgpu1"), 0);
     }
 
     #[test]
-    fn lower_versions_and_our_own_releases_draw_none() {
+    fn lower_versions_and_our_own_releases_are_accepted() {
         let sources = [
             ("Debian", "1.0.999-1"),
             ("debwright", "9.0-1"),
             ("acme\nDebwright-Current:", "6.2.0+3582.0-1"),
         ];
-        assert_eq!(warnings(&sources), [""; 0]);
+        assert_eq!(refusals(&sources), [""; 0]);
     }
 }

@@ -6,24 +6,24 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::mirror::PROXIES;
+use super::mirror::proxy_variables;
 use super::wanted::Wanted;
 use crate::base::fs;
 use crate::base::process::{self, SYSTEM_PATH, Supervised};
 use crate::base::stop::Stop;
-use crate::sandbox::{Binfmt, Sandbox, Settings};
+use crate::sandbox::{Binfmt, Sandbox, Settings, namespace_advice, root};
 
 pub const KIND: &str = "bare";
 
-/// Its arguments: the architecture and the suite. No device can be made here, so the sandbox's own
-/// are lent. Builds can read the root, and a source may hold a password.
+/// Its arguments: the architecture, the suite and further options. No device can be made here, so
+/// the sandbox's own are lent. Builds can read the root, and a source may hold a password.
 const BOOTSTRAP: &str = r#"mkdir tmp
 TMPDIR=$PWD/tmp mmdebstrap --mode=root --variant=apt --architectures="$1" --keyring="$PWD/keys" \
     --skip=check/qemu --skip=chroot/mount --dpkgopt=force-unsafe-io \
     --aptopt='APT::Sandbox::User "root"' --hook-dir=/usr/share/mmdebstrap/hooks/maybe-merged-usr \
     --setup-hook='mkdir -p "$1/dev" "$1/proc"' \
     --extract-hook='mount --rbind /dev "$1/dev"; mount --rbind /proc "$1/proc"' \
-    --customize-hook='umount -l "$1/dev" "$1/proc"' "$2" "$PWD/root" -
+    --customize-hook='umount -l "$1/dev" "$1/proc"' $3 "$2" "$PWD/root" -
 cd root/etc
 rm -f apt/sources.list apt/sources.list.d/* hostname resolv.conf"#;
 
@@ -48,11 +48,13 @@ pub fn make(
     let settings = Settings { read_only: local_paths(&lines), ..wanted.sandbox.clone() };
     let sandbox = Sandbox::for_bootstrap(&settings, binfmt, work, stop)?;
 
-    let mut env = Vec::from_iter(std::env::vars().filter(|it| PROXIES.contains(&it.0.as_str())));
+    let mut env = proxy_variables();
     env.extend(
         [("PATH", SYSTEM_PATH), ("HOME", "/tmp")].map(|(a, b)| (a.to_owned(), b.to_owned())),
     );
-    let argv = ["/bin/sh", "-ec", BOOTSTRAP, "sh", wanted.architecture.name, &wanted.suite];
+    let merge_usr = root::option_to_merge_usr(&wanted.suite).unwrap_or_default();
+    let argv =
+        ["/bin/sh", "-ec", BOOTSTRAP, "sh", wanted.architecture.name, &wanted.suite, merge_usr];
     let job = Supervised::new(sandbox.command(&argv, sandbox.work(), &env)?, stop);
     let mut errors = Vec::new();
     let status = job.input(lines.as_bytes()).silence(Duration::from_secs(3600)).stream(|line| {
@@ -65,9 +67,10 @@ pub fn make(
     })?;
     ensure!(
         status.success(),
-        "mmdebstrap {}:\n{}\nCheck the distribution's suite, architectures and sources.",
+        "mmdebstrap {}:\n{}\nCheck the distribution's suite, architectures and sources.{}",
         process::describe(status),
-        errors.join("\n")
+        errors.join("\n"),
+        namespace_advice().map(|advice| format!(" {advice}.")).unwrap_or_default()
     );
     Ok(())
 }

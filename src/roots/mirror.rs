@@ -15,8 +15,11 @@ use crate::base::stop::Stop;
 use crate::deb::{Paragraph, Unresolved};
 use crate::model::Architecture;
 
-/// All of our environment that downloads get.
-pub const PROXIES: [&str; 3] = ["http_proxy", "https_proxy", "no_proxy"];
+/// The variables by which apt finds a proxy. Downloads get nothing else of our environment.
+pub fn proxy_variables() -> Vec<(String, String)> {
+    let read = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
+    ["http_proxy", "https_proxy", "no_proxy"].into_iter().filter_map(read).collect()
+}
 
 /// The file that says that the lists are those of the present sources.
 const UPDATED: &str = "updated";
@@ -85,7 +88,10 @@ impl<'a> Mirror<'a> {
                 .iter()
                 .any(|line| line.contains(".ubuntu.com/") && !line.contains("signed-by="))
         {
-            bail!("{} is missing; install the package {package}", keyring.display());
+            bail!(
+                "{} is missing; install the package {package}, which Debian 12 has only in bookworm-backports",
+                keyring.display()
+            );
         }
         let trusted = std::fs::read_dir("/etc/apt/trusted.gpg.d").into_iter().flatten().flatten();
         let keys = self.folder.join("keys");
@@ -215,7 +221,7 @@ impl<'a> Mirror<'a> {
         let mut command =
             Command::new(path.context("apt is not installed; install the package apt")?);
         command.env_clear().env("PATH", SYSTEM_PATH).env("APT_CONFIG", self.folder.join("config"));
-        command.envs(std::env::vars().filter(|(name, _)| PROXIES.contains(&name.as_str())));
+        command.envs(proxy_variables());
         // Its caches hold paths, so they must be the same each time.
         let folder = self.folder.canonicalize()?;
         command.args(

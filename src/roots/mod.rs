@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::base::stop::Stop;
 use crate::model::Architecture;
-use crate::sandbox::{Binfmt, NO_BINFMT, Roots};
+use crate::sandbox::{Binfmt, Roots, no_emulation};
 pub use archive::LocalArchive;
 use generations::{Generations, Held};
 use mirror::Mirror;
@@ -60,8 +60,9 @@ pub fn obtain(wanted: &Wanted, stop: &Stop, say: Say) -> Result<Ready> {
     let binfmt = binfmt(wanted, stop)?;
     ensure!(
         wanted.builder == Architecture::host() || binfmt.is_some(),
-        "this machine cannot make the roots for an executor that is {}: {NO_BINFMT}",
-        wanted.builder.name
+        "this machine cannot make the roots for an executor that is {}: {}",
+        wanted.builder.name,
+        no_emulation()
     );
     let base = Generations::newest(&wanted.folder(wanted.builder), bare::KIND);
     let base = base.with_context(missing)?;

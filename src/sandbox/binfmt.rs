@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::apparmor::namespace_advice;
 use crate::base::process::{self, SYSTEM_PATH, Supervised};
 use crate::base::stop::Stop;
 use crate::model::Architecture;
@@ -14,6 +15,12 @@ use crate::model::Architecture;
 /// Its arguments: an empty folder, the rule, and the command.
 const REGISTER: &str = r#"mount -t binfmt_misc none "$1"; printf %s "$2" >"$1/register"
 shift 2; exec env -i "$@""#;
+
+/// Why [`Binfmt::find`] finds nothing on this machine.
+pub fn no_emulation() -> String {
+    let cause = namespace_advice().unwrap_or("that takes Linux 6.7 or later");
+    format!("this machine cannot start another architecture's programs in a sandbox; {cause}")
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Binfmt {

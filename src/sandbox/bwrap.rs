@@ -14,6 +14,7 @@ use anyhow::{Result, ensure};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
 
+use super::apparmor::namespace_advice;
 use super::binfmt::Binfmt;
 use super::view::View;
 use crate::base::process::{self, Supervised};
@@ -65,9 +66,8 @@ impl Bwrap {
                 Some(why) => said = why,
             }
         }
-        Ok(Err(format!(
-            "bubblewrap cannot work here ({said}); allow this user to create user namespaces"
-        )))
+        let advice = namespace_advice().unwrap_or("allow this user to create user namespaces");
+        Ok(Err(format!("bubblewrap cannot work here ({said}); {advice}")))
     }
 
     pub fn command(

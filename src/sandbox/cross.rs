@@ -18,5 +18,3 @@ pub fn cross_shell(architecture: &Architecture) -> String {
         pkg_config_folders(architecture)
     )
 }
-
-pub const NO_BINFMT: &str = "this kernel cannot start another architecture's programs in a sandbox; that takes Linux 6.7 or later";

@@ -1,5 +1,6 @@
 //! Running code that we do not trust, beside keys that it must not see.
 
+mod apparmor;
 mod binfmt;
 mod bwrap;
 mod cross;
@@ -7,17 +8,18 @@ pub mod root;
 mod settings;
 mod view;
 
-use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
+use crate::base::error::Usage;
 use crate::base::stop::Stop;
-pub use binfmt::Binfmt;
+use crate::config::verify::Verify;
+pub use apparmor::namespace_advice;
+pub use binfmt::{Binfmt, no_emulation};
 use bwrap::Bwrap;
-pub use cross::{CROSS_TOOLS, NO_BINFMT, cross_shell, pkg_config_folders};
-use settings::REQUIRE;
+pub use cross::{CROSS_TOOLS, cross_shell, pkg_config_folders};
 pub use settings::{Roots, Settings, private_of_this_user};
 pub use view::WORK;
 use view::{CACHE, NEEDS, STAGING, View};
@@ -33,16 +35,26 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// For a build whose checkouts, build folder and staging tree are all under `work`. Where
-    /// bubblewrap cannot work there is no isolation, unless that is forbidden or a root is
-    /// configured. Writes nothing.
+    /// For a build whose checkouts, build folder and staging tree are all under `work`. Fails
+    /// where bubblewrap cannot work, unless `build.sandbox` is false. Writes nothing.
     pub fn for_build(settings: &Settings, work: &Path, stop: &Stop) -> Result<Self> {
         root::check(settings)?;
         let (system, cache) = (settings.system_folder().to_owned(), settings.cache.clone());
         let mut view = View::read_only(settings, &system, settings.network)?;
         view.writable(work, WORK);
         view.writable(&cache, CACHE);
-        let isolation = find_bwrap(settings, stop)?.map(|bwrap| (bwrap, view));
+        let isolation = if settings.is_enabled {
+            find_bwrap(settings, stop)?.map(|bwrap| (bwrap, view))
+        } else {
+            ensure!(
+                settings.is_on_host(),
+                Usage(format!(
+                    "project.{}.build.sandbox is false, but a build in a root or a distribution needs the sandbox; remove that key",
+                    settings.project
+                ))
+            );
+            Err("build.sandbox is false".to_owned())
+        };
         Ok(Self {
             isolation,
             work: work.into(),
@@ -159,15 +171,17 @@ impl Sandbox {
         sandbox(view::Layer::Copy(spare))
     }
 
-    /// The same, with these devices. Drivers find their hardware in /sys, so that comes with them.
-    pub fn with_devices(mut self, devices: &[impl Deref<Target = Path>]) -> Self {
-        if let Ok((_, view)) = &mut self.isolation
-            && !devices.is_empty()
-        {
+    /// The same, with the devices and paths that the smoke tests get. Drivers find their hardware in
+    /// /sys, so that comes with the devices.
+    pub fn for_smoke_tests(mut self, settings: &Verify) -> Result<Self> {
+        let Ok((_, view)) = &mut self.isolation else { return Ok(self) };
+        let paths: Vec<&Path> = settings.read_only.iter().map(|path| &**path).collect();
+        view.add_read_only(&paths, "verify.read_only")?;
+        if !settings.devices.is_empty() {
             view.readable(Path::new("/sys"), "/sys");
-            devices.iter().for_each(|device| view.device(device));
+            settings.devices.iter().for_each(|device| view.device(device));
         }
-        self
+        Ok(self)
     }
 
     fn bwrap(&self) -> Result<&Bwrap> {
@@ -239,10 +253,14 @@ impl Sandbox {
     }
 }
 
-/// The inner error says why we go on without.
+/// Whether this machine can isolate a build.
+pub fn is_available(stop: &Stop) -> Result<bool> {
+    Ok(Bwrap::find(stop)?.is_ok())
+}
+
+/// The inner error says why there is no isolation, where the config allows that.
 fn find_bwrap(settings: &Settings, stop: &Stop) -> Result<Result<Bwrap, String>> {
     match Bwrap::find(stop)? {
-        Err(why) if settings.is_required => bail!("{REQUIRE} demands the sandbox, but {why}"),
         Err(why) if settings.is_for_unreviewed_code => {
             bail!("--ref needs the sandbox, or unreviewed code could read the keys: {why}")
         }
@@ -252,6 +270,10 @@ fn find_bwrap(settings: &Settings, stop: &Stop) -> Result<Result<Bwrap, String>>
         Err(why) if settings.target.is_named() => {
             bail!("project.{}.distributions needs the sandbox, but {why}", settings.project)
         }
+        Err(why) if settings.is_enabled => bail!(
+            "the build needs the sandbox, but {why}. To build without it, next to the signing key, set project.{}.build.sandbox = false",
+            settings.project
+        ),
         found => {
             let binfmt = settings.roots.as_ref().and_then(|roots| roots.binfmt.clone());
             Ok(found.map(|bwrap| Bwrap { binfmt, ..bwrap }))

@@ -173,6 +173,12 @@ fn replace(new: &Path, target: &Path, old: &Path) -> std::io::Result<()> {
     fs::rename(new, target).inspect_err(|_| drop(fs::rename(old, target)))
 }
 
+/// Installed systems of these releases have /bin and /lib as links into /usr, and the packaging relies
+/// on that. mmdebstrap arranges it by itself only for later releases.
+pub fn option_to_merge_usr(suite: &str) -> Option<&'static str> {
+    ["buster", "bullseye", "focal", "jammy"].contains(&suite).then_some("--include=usrmerge")
+}
+
 /// Runs mmdebstrap, and returns the root as an open tar archive.
 fn bootstrap(root: &Root, stop: &Stop, log: &mut dyn FnMut(&str)) -> Result<File> {
     let mmdebstrap = process::find("mmdebstrap")
@@ -193,6 +199,7 @@ fn bootstrap(root: &Root, stop: &Stop, log: &mut dyn FnMut(&str)) -> Result<File
         command.arg("--mode=unshare").env("TMPDIR", &temp);
     }
     command.args(["--variant=apt", "--dpkgopt=force-unsafe-io", "--include=build-essential"]);
+    command.args(option_to_merge_usr(root.suite.as_str()));
     // As a pattern, which a small mirror need not match.
     command.arg("--include=?exact-name(ccache)");
     command.args(root.packages.iter().map(|package| format!("--include={package}")));

@@ -6,13 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::binfmt::Binfmt;
+use crate::base::process::SYSTEM_PATH;
 use crate::config::build::Build;
 use crate::config::root::Root;
-use crate::config::{Config, Project, SYSTEM_CONFIG, Target};
+use crate::config::{Config, SYSTEM_CONFIG};
 use crate::model::{ProjectName, TargetName};
-
-/// Set to 1, it forbids going on without isolation.
-pub const REQUIRE: &str = "DEBWRIGHT_REQUIRE_SANDBOX";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
@@ -29,8 +27,10 @@ pub struct Settings {
     pub cache: PathBuf,
     /// What no sandbox may show.
     pub private: Vec<PathBuf>,
-    /// Whether going on without isolation is forbidden.
-    pub is_required: bool,
+    /// `build.sandbox`.
+    pub is_enabled: bool,
+    /// The `PATH` of `build.env`. The checks find the build's toolchain through it.
+    pub toolchain_path: Option<String>,
     pub is_for_unreviewed_code: bool,
 }
 
@@ -66,11 +66,6 @@ impl WantedRoot {
 }
 
 impl Settings {
-    pub fn of(config: &Config, project: &Project, target: &Target) -> Self {
-        Self::new(config, &project.name, &target.name, &target.build, project.root.as_ref())
-    }
-
-    /// For tables that need not be today's.
     pub fn new(
         config: &Config,
         project: &ProjectName,
@@ -78,17 +73,19 @@ impl Settings {
         build: &Build,
         root: Option<&Root>,
     ) -> Self {
+        let is_for_unreviewed_code = config.state.is_for_unreviewed_code();
         Self {
             project: project.clone(),
             target: target.clone(),
             roots: None,
             root: root.map(|root| WantedRoot::new(config, project, root)),
             read_only: build.read_only.iter().map(|path| path.to_path_buf()).collect(),
-            network: build.network,
+            network: build.network && !is_for_unreviewed_code,
             cache: target.within(&config.state.cache(project)),
             private: private_paths(config),
-            is_for_unreviewed_code: config.state.is_for_unreviewed_code(),
-            is_required: std::env::var_os(REQUIRE).is_some_and(|it| it != "0" && !it.is_empty()),
+            is_enabled: build.sandbox || is_for_unreviewed_code,
+            toolchain_path: build.search_path(),
+            is_for_unreviewed_code,
         }
     }
 
@@ -96,6 +93,23 @@ impl Settings {
     pub fn system_folder(&self) -> &Path {
         let layer = self.roots.as_ref().map(|roots| &roots.layer);
         layer.or(self.root.as_ref().map(|root| &root.folder)).map_or(Path::new("/"), |it| it)
+    }
+
+    /// Where this machine keeps a file that the build sees at `path`.
+    pub fn on_host(&self, path: &Path) -> PathBuf {
+        if self.read_only.iter().any(|shown| path.starts_with(shown)) {
+            return path.to_owned();
+        }
+        self.system_folder().join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    /// A `PATH` for programs that use the release as a client's build would: with the system's tools,
+    /// and then those of the project's toolchain.
+    pub fn client_path(&self) -> String {
+        match &self.toolchain_path {
+            Some(path) => format!("{SYSTEM_PATH}:{path}"),
+            None => SYSTEM_PATH.to_owned(),
+        }
     }
 
     /// The root that the install test starts from, if that test can run.

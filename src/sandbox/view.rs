@@ -228,36 +228,38 @@ impl View {
     /// Notes what is private, and returns the project's `read_only` paths, checked.
     fn configured(&mut self, settings: &Settings) -> Result<Vec<PathBuf>> {
         self.private = settings.private.clone();
-        let check = |path: &Path| {
-            let wrong = |why: String| {
-                Usage(format!(
-                    "project.{}.build.read_only names {}, {why}",
-                    settings.project,
-                    path.display()
-                ))
-            };
-            let real = path
-                .canonicalize()
-                .map_err(|error| wrong(format!("which cannot be read: {error}")))?;
-            let path = without_dots(path);
-            ensure!(
-                !OWN.iter().any(|own| path.starts_with(own) || Path::new(own).starts_with(&path)),
-                wrong(format!(
-                    "but the sandbox has its own {}; name a path outside those",
-                    OWN.join(", ")
-                ))
-            );
-            ensure!(
-                !self
-                    .private
-                    .iter()
-                    .flat_map(|path| path.canonicalize())
-                    .any(|p| real.starts_with(p)),
-                wrong("which is state, config or a secret; pass a secret through build.env".into())
-            );
-            Ok(path)
-        };
-        settings.read_only.iter().map(|path| check(path)).collect()
+        let key = format!("project.{}.build.read_only", settings.project);
+        settings.read_only.iter().map(|path| self.checked(path, &key)).collect()
+    }
+
+    /// Shows more paths of the host. `key` is the setting that names them.
+    pub fn add_read_only(&mut self, paths: &[&Path], key: &str) -> Result<()> {
+        let paths = paths.iter().map(|path| self.checked(path, key));
+        let mut paths = paths.collect::<Result<Vec<_>>>()?;
+        // Binding a part of the host's system again would hide the packages that lie over it.
+        paths.retain(|path| !(self.is_host && PROGRAMS.iter().any(|top| path.starts_with(top))));
+        self.show(paths);
+        Ok(())
+    }
+
+    /// Fails for a path that no sandbox can or may show.
+    fn checked(&self, path: &Path, key: &str) -> Result<PathBuf> {
+        let wrong = |why: String| Usage(format!("{key} names {}, {why}", path.display()));
+        let real =
+            path.canonicalize().map_err(|error| wrong(format!("which cannot be read: {error}")))?;
+        let path = without_dots(path);
+        ensure!(
+            !OWN.iter().any(|own| path.starts_with(own) || Path::new(own).starts_with(&path)),
+            wrong(format!(
+                "but the sandbox has its own {}; name a path outside those",
+                OWN.join(", ")
+            ))
+        );
+        ensure!(
+            !self.private.iter().flat_map(|path| path.canonicalize()).any(|p| real.starts_with(p)),
+            wrong("which is state, config or a secret; pass a secret through build.env".into())
+        );
+        Ok(path)
     }
 
     fn show(&mut self, mut paths: Vec<PathBuf>) {

@@ -141,7 +141,11 @@ impl Comparison {
         from: &str,
     ) -> Result<Option<String>> {
         let soname = new.name();
+        let faults_before = self.types.faults.len();
         let changes = types::compare(inspection, (old, new), from, &mut self.types)?;
+        if self.types.faults.len() > faults_before {
+            self.verdict.breaks.insert(format!("{soname} debug info"));
+        }
         if changes.is_empty() {
             return Ok(None);
         }

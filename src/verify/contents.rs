@@ -133,7 +133,9 @@ impl<'a> Contents<'a> {
                 }
             }
             outward.extend(
-                outside.filter(|_| reference.written != "/bin/sh").map(|path| (path, user, fact)),
+                outside
+                    .filter(|_| reference.written != "/bin/sh")
+                    .map(|path| (path, user, fact, reference)),
             );
         }
         let Some(Ok(database)) = (!outward.is_empty()).then(|| Database::open(system.folder))
@@ -141,17 +143,21 @@ impl<'a> Contents<'a> {
             return;
         };
         let owners = database.owners(&outward.iter().map(|(path, ..)| path.clone()).collect());
-        for (path, user, fact) in outward {
+        for (path, user, fact, reference) in outward {
             let Some(owners) = owners.get(&path) else { continue };
             if !owners.iter().any(|owner| self.present[user].contains(owner.as_str())) {
-                self.found
-                    .doubts
-                    .push(format!("{fact}, which is in {}; add that to its `depends`", owners[0]));
+                let text = format!("{fact}, which is in {}; add that to its `depends`", owners[0]);
+                if reference.kind == Kind::Program && self.is_vital(reference) {
+                    self.found.fault(format!("named by {}", shown(&reference.from)), text);
+                } else {
+                    self.found.doubts.push(text);
+                }
             }
         }
     }
 
-    /// Whether a client fails without it. A link to a document, or a script's interpreter, may be optional.
+    /// Whether a client fails without it. A link to a document, or the interpreter of a script
+    /// that is only an example or a helper, may be optional.
     fn is_vital(&self, reference: &Reference) -> bool {
         let request = self.inspection.request;
         let target = Path::new("/").join(link_target(&reference.from, reference.written.as_ref()));
@@ -162,6 +168,8 @@ impl<'a> Contents<'a> {
             .any(|it| target.starts_with(it));
         is_from_build
             || reference.kind == Kind::Manifest
+            || (reference.kind == Kind::Program
+                && lies_in(&reference.from, &["bin", "sbin", "systemd"]))
             || (reference.kind == Kind::Link && name_of(&reference.from).contains(".so"))
     }
 

@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::external::toolkit_environment;
 use super::findings::Findings;
 use super::gate::Gate;
 use super::inspection::Inspection;
-use super::load::search_path;
-use super::script::{Script, StepId, Transcript, quote, with_quote};
+use super::script::{Script, StepId, Transcript, quote, search_path, with_quote};
 use super::system::Universe;
 use super::unpacked::{Object, Unpacked};
 use super::words::{shown, some_of};
@@ -67,13 +67,15 @@ impl<'a> Develop<'a> {
         let release = inspection.new;
         let modules = search_path(Path::new("/"), &release.pkg_config_folders());
         let prefixes = search_path(Path::new("/"), &release.needed_prefixes);
+        let toolkit = toolkit_environment(inspection.request.sandbox);
+        let external = quote(release.external.sonames().join(" "));
         let wanted = trials(release)
             .into_iter()
             .filter(|it| inspection.runs(Gate::Develop) && is_tried(it.package));
         let add = |trial: Trial| {
             let arguments: Vec<_> = trial.arguments.iter().map(quote).collect();
             let id = script.listing(&format!(
-                "{before}\nexport PKG_CONFIG_PATH={modules} CMAKE_PREFIX_PATH={prefixes}\nheaders={} module={}\nset -- {}\n{PROGRAM}",
+                "{before}\n{toolkit}external={external}\nexport PKG_CONFIG_PATH={modules} CMAKE_PREFIX_PATH={prefixes}\nheaders={} module={}\nset -- {}\n{PROGRAM}",
                 quote(headers(release, &trial)),
                 quote(&trial.module),
                 arguments.join(" ")

@@ -7,6 +7,7 @@
 #   archive FILE FLAG...        against a static library; $module may name its pkg-config module
 #
 # $EMULATOR starts the programs of a foreign target.
+# $external has the SONAMEs that a client provides, and that may be missing here.
 # $headers has the shipped headers, one to a line and the likeliest first. The status is 0 if all
 # is well, 1 for a fault, 2 for a doubt and 3 if it cannot be tried. "says" starts the line that
 # gives the reason, and "uses" those that name an included file.
@@ -14,7 +15,7 @@
 # Flags are split into words on purpose.
 # shellcheck disable=SC2086
 set +e -f
-: "${EMULATOR:=}" "${headers:=}" "${module:=}"
+: "${EMULATOR:=}" "${headers:=}" "${module:=}" "${external:=}"
 newline='
 '
 cd "$(mktemp -d)" || exit 1
@@ -81,11 +82,19 @@ END
     end 2 "<$first> does not compile"
 }
 
+lacks_only_external() {
+    missing=$(ldd ./program | sed -n 's/ => not found$//p')
+    for soname in $missing; do
+        case " $external " in *" $soname "*) ;; *) return 1 ;; esac
+    done
+    [ -n "$missing" ]
+}
+
 run() {
     $EMULATOR ./program >said 2>&1
     case $? in
     0) ;;
-    127) end 1 "the program does not load" ;;
+    127) lacks_only_external || end 1 "the program does not load" ;;
     *) end 2 "the program fails, although it does nothing itself" ;;
     esac
 }
@@ -94,7 +103,7 @@ try_module() {
     need pkg-config
     cflags=$(pkg-config --print-errors --cflags "$1" 2>said) || end 1 "pkg-config refuses it"
     libs=$(pkg-config --print-errors --libs "$1" 2>said) || end 1 "pkg-config refuses it"
-    $linker -o program main.o -Wl,--no-as-needed $libs >said 2>&1 || end 1 "linking with $libs fails"
+    $linker -o program main.o -Wl,--no-as-needed $LDFLAGS $libs >said 2>&1 || end 1 "linking with $libs fails"
     run
     if [ -n "$2" ] && ! ldd ./program | grep -qF "$2 => "; then
         end 1 "its Libs ($libs) do not link $2"
@@ -164,6 +173,8 @@ try_archive() {
 }
 
 need cc
+# The `load` check has bound the libraries' symbols, as far as that is possible here.
+export LDFLAGS="${external:+-Wl,--allow-shlib-undefined}"
 linker=cc
 ! command -v c++ >/dev/null || linker=c++
 echo '__attribute__((weak)) int main(void) { return 0; }' >main.c

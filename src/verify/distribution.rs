@@ -31,7 +31,7 @@ pub fn gate(inspection: &Inspection) -> Findings {
         shared_library(inspection, &contest, &mut found);
     }
     for (package, why) in &rivals.unfetched {
-        found.doubts.push(format!(
+        found.fault(format!("unfetched {package}"), format!(
             "the distribution's {package} may clash with our packages, but cannot be fetched ({why}); {FETCH_LISTS}"
         ));
     }
@@ -59,9 +59,9 @@ fn shared_files(inspection: &Inspection, package: &Package, rival: &Rival, found
     if takes_over {
         found.facts.push(format!("{own} declares that it replaces {title}, or files of it"));
     } else if let Some(namesake) = namesake {
-        // Ours of that name comes along, unless apt prefers theirs, which has its own warning.
+        // Ours of that name comes along, unless apt prefers theirs, which packaging has refused.
         if version(theirs).is_some_and(|theirs| theirs <= namesake.deb.version) {
-            found.doubts.push(format!(
+            found.fault(key, format!(
                 "{own} has {files}, which the distribution has in {title}, so an upgrade from that may fail; give {own} `replaces` and `breaks` on \"{other} (<< {})\"",
                 namesake.deb.version
             ));
@@ -87,8 +87,7 @@ fn shared_library(inspection: &Inspection, contest: &Contest, found: &mut Findin
     let own = &inspection.new.packages[ours.package].deb.name;
     match fate {
         Fate::Excluded => found.facts.push(format!("{own} and {title}, which has {soname} too, exclude each other")),
-        // The load test stops for one that is installed.
-        Fate::Wins => found.doubts.push(format!(
+        Fate::Wins => found.fault(format!("loses {soname}"), format!(
             "wherever the distribution's {title} is installed, the loader picks its {} and not our {}; install into LIBDIR and name the package {}, or change the SONAME",
             shown(path),
             shown(&ours.path),
@@ -145,13 +144,12 @@ fn dropped_libraries(inspection: &Inspection, rival: &Rival, found: &mut Finding
         let cure = format!(
             "put it into {own} with `files`, add its package to the `depends` of {own}, or rename {own}"
         );
-        match users.is_empty() {
-            true => found.doubts.push(format!("{fact}, so programs that use it break; {cure}")),
-            false => found.fault(
-                format!("drops {soname}"),
-                format!("{fact}. Installing it would break {}; {cure}", a_few(&users)),
-            ),
-        }
+        let victims =
+            if users.is_empty() { "the programs that use it".to_owned() } else { a_few(&users) };
+        found.fault(
+            format!("drops {soname}"),
+            format!("{fact}. Installing it would break {victims}; {cure}"),
+        );
     }
 }
 

@@ -4,7 +4,9 @@
 use std::path::Path;
 
 use crate::base::process::{SYSTEM_PATH, find_in};
+use crate::base::users::host_name;
 use crate::base::words::choice;
+use crate::config::values::LocalPath;
 use crate::config::verify::{AbiPolicy, Verify};
 use crate::deb::dpkg;
 use crate::sandbox;
@@ -28,7 +30,8 @@ choice!(
 );
 
 impl Gate {
-    /// Those that `verify.abi` switches. `verify.install` switches the rest.
+    /// Those that `verify.abi` switches. `verify.install` switches the rest, except for the
+    /// smoke tests.
     pub const ABI: [Self; 2] = [Self::Symbols, Self::Types];
 
     /// Those that published packages go through again, when a project that they need changes.
@@ -56,10 +59,29 @@ impl Gate {
         }
     }
 
-    /// Why it cannot run with this config on this machine, whatever the packages are.
-    pub fn obstacle(self, settings: &Verify, sandbox: &sandbox::Settings) -> Option<&'static str> {
+    /// Why a check that the release must not go without cannot run on this machine. That fails it.
+    pub fn blocker(self, settings: &Verify, sandbox: &sandbox::Settings) -> Option<String> {
+        match self {
+            Self::Load if settings.install && sandbox.is_on_host() && !has_glibc() => Some(
+                "the packages cannot be loaded here, since this machine lacks glibc's ldd; build for `distributions`, or set verify.install = false".to_owned(),
+            ),
+            Self::Smoke if settings.run.is_empty() => None,
+            Self::Smoke if !sandbox.runs_programs() => Some(format!(
+                "verify.run cannot run: {}. Set verify.executor to a machine of the target's architecture, or set verify.run = [] for this target",
+                sandbox::no_emulation()
+            )),
+            Self::Smoke => missing_path("verify.devices", &settings.devices)
+                .or_else(|| missing_path("verify.read_only", &settings.read_only)),
+            _ => None,
+        }
+    }
+
+    /// Why it is skipped with this config on this machine, whatever the packages are.
+    pub fn obstacle(self, settings: &Verify, sandbox: &sandbox::Settings) -> Option<String> {
         let (is_abi, on_host) = (Self::ABI.contains(&self), sandbox.is_on_host());
-        Some(match self {
+        let why = match self {
+            Self::Smoke if settings.run.is_empty() => "verify.run is empty",
+            Self::Smoke => return None,
             _ if is_abi && settings.abi == AbiPolicy::Off => "verify.abi is \"off\"",
             _ if !is_abi && !settings.install => "verify.install is false",
             Self::Depends | Self::Distribution if !dpkg::is_present(sandbox.system_folder()) => {
@@ -68,19 +90,21 @@ impl Gate {
             Self::Install | Self::Upgrade | Self::Purge if on_host => {
                 "dpkg and maintainer scripts run only in a root, and none is configured"
             }
-            Self::Load if on_host && !has_glibc() => "this machine lacks glibc's ldd",
-            Self::Smoke if settings.run.is_empty() => "verify.run is empty",
-            Self::Install | Self::Upgrade | Self::Purge | Self::Smoke
-                if !sandbox.runs_programs() =>
-            {
-                sandbox::NO_BINFMT
+            Self::Install | Self::Upgrade | Self::Purge if !sandbox.runs_programs() => {
+                return Some(sandbox::no_emulation());
             }
             _ => return None,
-        })
+        };
+        Some(why.to_owned())
     }
 }
 
-fn has_glibc() -> bool {
+fn missing_path(key: &str, paths: &[LocalPath]) -> Option<String> {
+    let path = paths.iter().find(|path| !path.exists())?;
+    Some(format!("{key} names {}, which {} does not have", path.display(), host_name()))
+}
+
+pub fn has_glibc() -> bool {
     let mut files = std::fs::read_dir("/lib").into_iter().flatten().flatten();
     let has_musl = files.any(|file| file.file_name().to_string_lossy().starts_with("ld-musl-"));
     find_in(SYSTEM_PATH, "ldd").is_some() && (!has_musl || Path::new("/etc/ld.so.cache").exists())

@@ -14,6 +14,7 @@ use super::gate::Gate;
 use super::inspection::Inspection;
 use super::layer;
 use super::load::Load;
+use super::probe::foreign_packages;
 use super::request::Request;
 use super::script::{Run, Script, StepId};
 use super::system::{Universe, name, users_among};
@@ -60,7 +61,7 @@ struct Outcome {
 
 pub fn test(inspection: &Inspection) -> Result<ByGate> {
     if let Some(why) = inspection.system.foreign(inspection.new) {
-        return Ok(skip_all(&GATES, &why));
+        return Ok(foreign_packages(inspection, &GATES, &why));
     }
     if inspection.pool.unresolved.is_some() {
         return Ok(skip_all(&GATES, "the packages' Depends cannot be met"));
@@ -68,8 +69,8 @@ pub fn test(inspection: &Inspection) -> Result<ByGate> {
     for release in [inspection.new, inspection.old] {
         release.offer_debs()?;
     }
-    // The rest has run on another machine.
-    if inspection.gates == [Gate::Smoke] {
+    // The rest is switched off, or has run on another machine.
+    if GATES.into_iter().all(|gate| gate == Gate::Smoke || !inspection.runs(gate)) {
         return Ok(Scenario::Smoke.run(inspection, 0)?.found);
     }
     let installs = inspection.request.sandbox.runs_programs();
@@ -151,7 +152,7 @@ impl Scenario {
         let run = |script: &Script| {
             let mut place = inspection.host.in_root(sandbox, root, &spare, stop)?;
             if matches!(self, Self::Smoke) {
-                place = place.with_devices(&inspection.request.settings.devices);
+                place = place.for_smoke_tests(inspection.request.settings)?;
             }
             let transcript = inspection.run(script, &place);
             crate::base::fs::remove_tree(&spare)?;

@@ -11,9 +11,9 @@ use super::develop::Develop;
 use super::findings::{ByGate, Findings};
 use super::gate::Gate;
 use super::inspection::Inspection;
-use super::load::{Load, search_path};
+use super::load::Load;
 use super::pool;
-use super::script::{Run, Script, StepId, Transcript, quote};
+use super::script::{Run, Script, StepId, Transcript, quote, search_path};
 use super::smoke::Smoke;
 use crate::sandbox::cross_shell;
 
@@ -82,7 +82,7 @@ fn finish(
 
 pub fn smoke(inspection: &Inspection, run: Run) -> Result<ByGate> {
     let (mut script, started) = start(inspection, &|_| true);
-    let tests = Smoke::add(&mut script, inspection, "mkdir -p /tmp/smoke; cd /tmp/smoke");
+    let tests = Smoke::add(&mut script, inspection, "mkdir -p /tmp/smoke; cd /tmp/smoke")?;
     finish(Gate::Smoke, (&script, started), run, |it| tests.findings(it, manner(inspection)))
 }
 

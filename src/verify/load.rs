@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::findings::Findings;
-use super::script::{Script, Step, StepId, Transcript, quote};
+use super::script::{Script, Step, StepId, Transcript, quote, search_path};
 use super::unpacked::{Object, Unpacked};
 use super::words::{count, readable, some_of};
 
@@ -79,6 +79,8 @@ impl<'a> Load<'a> {
         }
         let mut found = Findings::default();
         found.facts.push(format!("{manner}, the loader binds {}", count(self.bound.len(), "file")));
+        let external = self.release.external.sonames().join(", ");
+        found.facts.extend((!external.is_empty()).then(|| format!("clients provide {external}")));
         for (object, id) in &self.resolved {
             let (soname, path) = (object.name(), object.path.display());
             let Some(step) = transcript.get(*id).filter(|step| step.failure.is_some()) else {
@@ -114,21 +116,26 @@ impl<'a> Load<'a> {
         // A plugin may count on the program that opens it, for symbols and for our own libraries.
         let stands_alone = object.is_public || object.is_program();
         let is_ours = |name: &str| self.release.objects.iter().any(|other| other.name() == name);
-        let missing: Vec<String> = lines()
+        let external = &self.release.external;
+        let (left_to_client, missing): (Vec<String>, Vec<String>) = lines()
             .filter_map(|line| line.strip_suffix(" => not found"))
             .filter(|name| stands_alone || !is_ours(name))
             .map(String::from)
-            .collect();
+            .partition(|name| external.contains(name));
         let own = format!("\t({})", path.display());
         let undefined: Vec<String> = lines()
             .filter_map(|line| line.strip_prefix("undefined symbol: ")?.strip_suffix(&own))
-            .map(|symbol| readable(symbol.split(',').next().unwrap_or(symbol)))
+            .map(|symbol| symbol.split(',').next().unwrap_or(symbol))
+            .filter(|symbol| {
+                !left_to_client.iter().any(|soname| external.may_define(soname, symbol))
+            })
+            .map(readable)
             .collect();
         let name = object.name();
         if !missing.is_empty() {
             let missing = some_of(&missing, ", ");
             Some(format!(
-                "{name} needs {missing}, which the loader does not find; ship it in the linker's paths, or depend on a package that does"
+                "{name} needs {missing}, which the loader does not find; ship it in the linker's paths, depend on a package that does, or add it to package.external"
             ))
         } else if let Some(line) = lines().find(|line| line.contains("' not found (required by ")) {
             Some(format!(
@@ -144,11 +151,4 @@ impl<'a> Load<'a> {
             Some(format!("the loader refuses {name}: ldd {}", step.failure_with_tail()?))
         }
     }
-}
-
-/// A quoted `PATH`-like list of these folders under `top`.
-pub fn search_path(top: &Path, folders: &[PathBuf]) -> String {
-    let folders: Vec<_> =
-        folders.iter().map(|folder| top.join(folder).display().to_string()).collect();
-    quote(folders.join(":"))
 }

@@ -8,12 +8,14 @@ mod contents;
 mod develop;
 mod distribution;
 mod exports;
+mod external;
 mod findings;
 mod gate;
 mod inspection;
 mod install;
 mod layer;
 mod load;
+mod maintainer_scripts;
 mod on_host;
 mod pool;
 mod probe;
@@ -39,11 +41,12 @@ use crate::deb::{Deb, Needs};
 use crate::model::{Check, CheckStatus};
 use crate::sandbox::Sandbox;
 pub use architectures::install_together;
+use external::External;
 use findings::ByGate;
-pub use gate::Gate;
+pub use gate::{Gate, has_glibc};
 use inspection::Inspection;
 use pool::Pool;
-pub use probe::{preflight, probe};
+pub use probe::{cannot_test_foreign, preflight, probe};
 pub use request::{Accept, Request, Verdict};
 use rivals::Rivals;
 use system::System;
@@ -60,9 +63,9 @@ pub fn run(request: &Request, wanted: &[Gate], log: &mut dyn FnMut(&str)) -> Res
     let (mut gates, mut settled) = (Vec::new(), Vec::new());
     for &gate in wanted {
         let nothing_to_compare = Gate::ABI.contains(&gate) && !may_have_baseline;
-        match obstacle(gate).or(nothing_to_compare.then_some(NO_BASELINE)) {
+        match obstacle(gate).or(nothing_to_compare.then(|| NO_BASELINE.to_owned())) {
             Some(why) => settled.push(check(gate, CheckStatus::Skipped, why)),
-            None => match smoke::missing_device(request.settings).filter(|_| gate == Gate::Smoke) {
+            None => match gate.blocker(request.settings, request.sandbox) {
                 Some(why) => settled.push(check(gate, CheckStatus::Failed, why)),
                 None => gates.push(gate),
             },
@@ -75,7 +78,23 @@ pub fn run(request: &Request, wanted: &[Gate], log: &mut dyn FnMut(&str)) -> Res
     let mut verdict = verdict?;
     verdict.checks.extend(settled);
     verdict.checks.sort_by_key(|check| check.name.parse::<Gate>().ok());
+    if !request.settings.run.is_empty() {
+        fail_skipped_smoke_tests(&mut verdict.checks);
+    }
     Ok(verdict)
+}
+
+/// A configured test runs, or the release stops, whatever has kept the test from running.
+fn fail_skipped_smoke_tests(checks: &mut [Check]) {
+    if checks.iter().any(|check| check.status == CheckStatus::Failed) {
+        return;
+    }
+    for check in checks.iter_mut().filter(|check| check.name == Gate::Smoke.as_str()) {
+        if check.status == CheckStatus::Skipped {
+            check.status = CheckStatus::Failed;
+            check.detail = format!("verify.run did not run: {}", check.detail);
+        }
+    }
 }
 
 fn inspect(request: &Request, gates: &[Gate], log: &Mutex<Vec<String>>) -> Result<Verdict> {
@@ -107,6 +126,8 @@ fn inspect(request: &Request, gates: &[Gate], log: &Mutex<Vec<String>>) -> Resul
     for release in [&mut new, &mut old] {
         release.learn_folders_of(needs);
         release.superseded = superseded.clone();
+        let packages = release.packages.iter().map(|package| &package.deb);
+        release.external = External::of(packages.chain(needs.packages()), sandbox);
     }
     let (new, old) = (&new, &old);
     let pool = &match gates.iter().all(|gate| Gate::ABI.contains(gate)) {
@@ -148,7 +169,9 @@ fn as_a_client(inspection: &Inspection) -> Result<ByGate> {
         runs(Gate::Distribution).then(|| (Gate::Distribution, distribution::gate(inspection))),
     );
     if runs(Gate::Contents) {
-        found.insert(Gate::Contents, contents::gate(inspection)?);
+        let mut findings = contents::gate(inspection)?;
+        findings.add(maintainer_scripts::check_syntax(inspection)?);
+        found.insert(Gate::Contents, findings);
     }
     Ok(found)
 }

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::develop::Develop;
-use super::findings::{ByGate, Findings, skip_all};
+use super::findings::{ByGate, Findings};
 use super::gate::Gate;
 use super::inspection::Inspection;
-use super::load::{Load, search_path};
+use super::load::Load;
+use super::probe::foreign_packages;
 use super::rivals::Fate;
-use super::script::{Script, quote};
+use super::script::{Script, quote, search_path};
 use super::smoke::Smoke;
 use super::words::shown;
 use crate::deb::Needs;
@@ -19,7 +20,7 @@ use crate::sandbox::Sandbox;
 pub fn test(inspection: &Inspection) -> Result<ByGate> {
     let Inspection { new: release, request, .. } = *inspection;
     if let Some(why) = inspection.system.foreign(release) {
-        return Ok(skip_all(&[Gate::Load, Gate::Develop, Gate::Smoke], &why));
+        return Ok(foreign_packages(inspection, &[Gate::Load, Gate::Develop, Gate::Smoke], &why));
     }
     // Only now, so that the release's lists do not take these files for its own.
     let needed = Vec::from_iter(request.needs.iter().map(|package| package.path.clone()));
@@ -109,7 +110,7 @@ fn smoke(inspection: &Inspection, merged: Option<&Sandbox>) -> Result<Findings> 
     enter +=
         &format!("; export DESTDIR={}", quote(if merged.is_some() { Path::new("") } else { &top }));
     let mut script = Script::default();
-    let tests = Smoke::add(&mut script, inspection, &enter);
-    let sandbox = sandbox.clone().with_devices(&inspection.request.settings.devices);
+    let tests = Smoke::add(&mut script, inspection, &enter)?;
+    let sandbox = sandbox.clone().for_smoke_tests(inspection.request.settings)?;
     Ok(tests.findings(&inspection.run(&script, &sandbox)?, manner))
 }

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
+use super::findings::{ByGate, skip_all};
 use super::gate::Gate;
+use super::inspection::Inspection;
 use super::script::Script;
-use super::smoke::missing_device;
 use super::words::check;
 use crate::base::error::describe;
 use crate::base::stop::Stop;
@@ -26,6 +27,28 @@ fn baseline_problems(settings: &Verify, project: &ProjectName) -> impl Iterator<
     errors.map(move |error| {
         format!("{}; correct or remove project.{project}.verify.baseline", describe(&error))
     })
+}
+
+/// Packages for another architecture can be tested only in a distribution's roots. Returns why that
+/// stops a release without `distributions`, unless the config asks for no test.
+pub fn cannot_test_foreign(settings: &Verify, mismatch: &str) -> Option<String> {
+    (settings.install || !settings.run.is_empty()).then(|| {
+        format!(
+            "{mismatch}, so the packages cannot be tested here. List that architecture in a distribution of `distributions`, or set verify.install = false and remove verify.run"
+        )
+    })
+}
+
+/// The result of `gates` for such packages: the first one that was to run fails.
+pub(super) fn foreign_packages(inspection: &Inspection, gates: &[Gate], mismatch: &str) -> ByGate {
+    let mut found = skip_all(gates, mismatch);
+    let first = found.iter_mut().find(|(gate, _)| inspection.runs(**gate));
+    if let Some(((_, findings), problem)) =
+        first.zip(cannot_test_foreign(inspection.request.settings, mismatch))
+    {
+        findings.stop(problem);
+    }
+    found
 }
 
 /// Passed: the check will run. Skipped: it cannot, and why. Failed: the release would fail.
@@ -52,11 +75,12 @@ pub fn probe(
     checks.extend(problems.map(|why| Check::new("baseline", CheckStatus::Failed, why)));
     for &gate in Gate::ALL {
         let no_root = !sandbox.is_on_host() && started.is_err() && !Gate::ABI.contains(&gate);
-        let obstacle =
-            gate.obstacle(settings, sandbox).or(no_root.then_some("the root cannot be used"));
+        let obstacle = gate
+            .obstacle(settings, sandbox)
+            .or(no_root.then(|| "the root cannot be used".to_owned()));
         checks.push(if let Some(why) = obstacle {
             check(gate, CheckStatus::Skipped, why)
-        } else if let Some(why) = missing_device(settings).filter(|_| gate == Gate::Smoke) {
+        } else if let Some(why) = gate.blocker(settings, sandbox) {
             check(gate, CheckStatus::Failed, why)
         } else if gate == Gate::Install
             && let Err(error) = try_root(settings, sandbox, stop)

@@ -10,10 +10,11 @@ use std::collections::BTreeMap;
 use super::findings::Findings;
 use super::inspection::Inspection;
 use super::system::{Universe, declares, name};
-use super::unpacked::{DEBUG, Package};
+use super::unpacked::{DEBUG, Object, Package};
 use super::words::{NO_BASELINE, shown, some_of};
 use crate::base::error::describe;
-use crate::deb::dpkg::Database;
+use crate::deb::dpkg::{Database, Provider, advice_for_unowned, without_architecture};
+use crate::payload::linker;
 
 pub fn depends(inspection: &Inspection) -> Findings {
     let Inspection { new: release, system, .. } = *inspection;
@@ -65,12 +66,13 @@ pub fn depends(inspection: &Inspection) -> Findings {
                 None => found.doubts.push(format!("{fact}; to have it checked, install it here or configure a root")),
             }
         }
-        let objects =
-            release.objects.iter().filter(|object| object.package == index && unmet.is_empty());
+        let external: Vec<&str> = release.packages[index].deb.external_libraries().collect();
+        let objects = release.objects.iter().filter(|object| object.package == index);
         let needed: BTreeMap<_, _> = objects
             .flat_map(|object| object.elf.needed.iter().map(move |library| (library, object)))
+            .filter(|(library, _)| !external.contains(&library.as_str()))
             .collect();
-        let closure = universe.closure(index);
+        let closure = universe.closure_in_any_version(index);
         for (library, object) in needed {
             // The package named after a library most likely has it, which spares reading the others.
             let mut likely: Vec<usize> = closure.iter().copied().collect();
@@ -82,18 +84,43 @@ pub fn depends(inspection: &Inspection) -> Findings {
                 continue;
             }
             let fact = format!("{} in {package} needs {library}", object.name());
-            match (0..universe.packages.len()).find(|other| has(*other, library)) {
-                Some(owner) => {
-                    let owner = name(universe.packages[owner]);
-                    let text = format!("{fact}, but {package} does not depend on {owner}; add that dependency");
-                    found.fault(fact, text);
+            let is_new_to_system =
+                |other: &usize| *other < release.packages.len() || fetched(*other).is_some();
+            let bringer = (0..universe.packages.len())
+                .filter(is_new_to_system)
+                .find(|other| has(*other, library));
+            let owner = bringer
+                .map(|other| name(universe.packages[other]).to_owned())
+                .or_else(|| installed_provider(&database, library, object));
+            let text = match owner {
+                // The package may reach its file through an alternative.
+                Some(owner)
+                    if closure.iter().any(|other| name(universe.packages[*other]) == owner) =>
+                {
+                    continue;
                 }
-                None => found.doubts.push(format!("{fact}, which is in no package that {place} has; users must get it some other way")),
-            }
+                Some(owner) => {
+                    format!("{fact}, but {package} does not depend on {owner}; add that dependency")
+                }
+                None => format!(
+                    "{fact}, which is in no package that {place} has. {}",
+                    advice_for_unowned(library)
+                ),
+            };
+            found.fault(fact, text);
         }
     }
     found.facts.push(format!("Depends cover every linked library, and {place} meets them"));
     found
+}
+
+fn installed_provider(database: &Database, soname: &str, user: &Object) -> Option<String> {
+    let runpath: Vec<_> =
+        user.elf.runpath.iter().map(|entry| linker::expand(entry, &user.path)).collect();
+    match database.provider(soname, &runpath, user.elf.architecture?) {
+        Provider::Package(owner) => Some(without_architecture(&owner)),
+        Provider::Unowned(_) | Provider::Missing => None,
+    }
 }
 
 pub fn files(inspection: &Inspection) -> Findings {

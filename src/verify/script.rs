@@ -2,7 +2,7 @@
 //! overlay ends with its command.
 
 use std::collections::VecDeque;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -142,4 +142,11 @@ pub fn with_quote<'a>(sentence: &str, lines: impl Iterator<Item = &'a String>) -
 pub fn quote(text: impl AsRef<Path>) -> String {
     let text = text.as_ref().to_string_lossy().replace('\0', "");
     shlex::try_quote(&text).expect("only a NUL cannot be quoted").into_owned()
+}
+
+/// A quoted `PATH`-like list of these folders under `top`.
+pub fn search_path(top: &Path, folders: &[PathBuf]) -> String {
+    let folders: Vec<_> =
+        folders.iter().map(|folder| top.join(folder).display().to_string()).collect();
+    quote(folders.join(":"))
 }

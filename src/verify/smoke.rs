@@ -1,11 +1,12 @@
 //! The lines of `verify.run`, as steps of a script.
 
+use anyhow::Result;
+
+use super::external;
 use super::findings::Findings;
 use super::inspection::Inspection;
 use super::script::{Script, StepId, Transcript, quote};
 use super::words::count;
-use crate::base::users::host_name;
-use crate::config::verify::Verify;
 
 /// How a scheduler tells a job which of a node's GPUs are its own.
 const ALLOTTED_GPUS: [&str; 5] = [
@@ -16,20 +17,22 @@ const ALLOTTED_GPUS: [&str; 5] = [
     "ZE_AFFINITY_MASK",
 ];
 
-/// Why the smoke tests cannot have `verify.devices`.
-pub fn missing_device(settings: &Verify) -> Option<String> {
-    let device = settings.devices.iter().find(|device| !device.exists())?;
-    Some(format!("verify.devices names {}, which {} does not have", device.display(), host_name()))
-}
-
 pub struct Smoke<'a>(Vec<(&'a str, StepId)>);
 
 impl<'a> Smoke<'a> {
     /// `enter` changes to the folder that the lines share.
-    pub fn add(script: &mut Script, inspection: &Inspection<'a>, enter: &str) -> Self {
+    pub fn add(script: &mut Script, inspection: &Inspection<'a>, enter: &str) -> Result<Self> {
         let version = inspection.new.version().map(ToString::to_string).unwrap_or_default();
+        let Inspection { request, new: release, host, .. } = *inspection;
+        let environment = external::smoke_test_environment(
+            request,
+            &release.external,
+            &release.linker_folders,
+            host.work(),
+        )?;
         let mut before = format!(
-            "{enter}; export HOME=\"$PWD\" LC_ALL=C.UTF-8 DEBWRIGHT_VERSION={}",
+            "{}{enter}; export HOME=\"$PWD\" LC_ALL=C.UTF-8 DEBWRIGHT_VERSION={}",
+            environment,
             quote(version)
         );
         let target = &inspection.request.sandbox.target;
@@ -42,7 +45,7 @@ impl<'a> Smoke<'a> {
         let add = |line: &'a String| {
             (line.as_str(), script.required(&format!("{before}; exec /bin/sh -ec {}", quote(line))))
         };
-        Self(inspection.request.settings.run.iter().map(add).collect())
+        Ok(Self(inspection.request.settings.run.iter().map(add).collect()))
     }
 
     pub fn findings(&self, transcript: &Transcript, manner: &str) -> Findings {

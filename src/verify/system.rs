@@ -127,13 +127,28 @@ impl<'a> Universe<'a> {
 
     /// All that is sure to be there once this package is installed.
     pub fn closure(&self, index: usize) -> BTreeSet<usize> {
+        self.reachable(index, |next| {
+            self.dependencies(next).flat_map(|(_, met_by)| met_by).collect()
+        })
+    }
+
+    /// The same, where a client may get another version of a package than the one that is here.
+    pub fn closure_in_any_version(&self, index: usize) -> BTreeSet<usize> {
+        self.reachable(index, |next| {
+            let names = self.packages[next].dependencies();
+            let offers = names.filter_map(|wanted| self.offers.get(wanted.name())).flatten();
+            offers.map(|offer| offer.0).collect()
+        })
+    }
+
+    fn reachable(&self, index: usize, successors: impl Fn(usize) -> Vec<usize>) -> BTreeSet<usize> {
         let essential = |other: &usize| self.packages[*other].get("Essential") == Some("yes");
         let mut todo: Vec<usize> =
             (0..self.packages.len()).filter(essential).chain([index]).collect();
         let mut seen = BTreeSet::new();
         while let Some(next) = todo.pop() {
             if seen.insert(next) {
-                todo.extend(self.dependencies(next).flat_map(|(_, met_by)| met_by));
+                todo.extend(successors(next));
             }
         }
         seen

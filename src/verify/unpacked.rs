@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::external::External;
 use crate::base::stop::Stop;
 use crate::deb::{Deb, Identity, LAST_CONF, Needs, Unpacking};
 use crate::payload::elf::{Elf, Kind, Symbols};
@@ -38,6 +39,8 @@ pub struct Unpacked {
     needed_modules: Vec<PathBuf>,
     /// Those of their packages that the system has in another version, as `name=version`.
     pub superseded: Vec<String>,
+    /// The libraries that these packages, or those of the needed projects, leave to the client.
+    pub external: External,
     scratch: PathBuf,
 }
 

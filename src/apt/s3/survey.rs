@@ -6,9 +6,9 @@ use std::io::Read;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use jiff::Timestamp;
 
 use super::ledger::Ledger;
+use crate::apt::ahead::why_ahead;
 use crate::apt::bucket::{Bucket, header};
 use crate::apt::catalog::Catalog;
 use crate::apt::channel_list;
@@ -188,12 +188,8 @@ impl Surveyor<'_> {
             &self.place().read_index(&format!("{folder}{}", index.by_hash()), index)?,
         )?;
 
-        let date = head.contents.date;
-        if let Some(why) = news(&catalog, &ours.catalog) {
+        if let Some(why) = why_ahead((&head, &catalog), (our_head, &ours.catalog)) {
             return Err(self.ahead(folder, &why));
-        // One in the future is from a wrong clock, which `repo sign --force` has put right.
-        } else if our_head.contents.date < date && date <= Timestamp::now() {
-            return Err(self.ahead(folder, &format!("it was signed later, at {date}")));
         }
         self.add_files(theirs, folder, &head, &catalog);
         Ok(Some(served))
@@ -214,33 +210,4 @@ impl Surveyor<'_> {
             address.trim_end_matches('/')
         )
     }
-}
-
-/// Something that has happened in their channel and not in ours. Dates cannot tell that: an older
-/// backup gets a later date with its next release.
-fn news(theirs: &Catalog, ours: &Catalog) -> Option<String> {
-    if let Some(gone) =
-        theirs.withdrawn.iter().find(|it| !ours.has_withdrawn(&it.project, &it.version))
-    {
-        return Some(format!("it has withdrawn {} {}", gone.project, gone.version));
-    }
-    let known = BTreeSet::from_iter(ours.hashes());
-    for (project, releases) in &theirs.projects {
-        // We remember only so many of the files that have left.
-        let oldest = ours.releases(project).first().map(|release| &release.version);
-        for release in
-            releases.iter().filter(|it| oldest.is_none_or(|oldest| it.version >= *oldest))
-        {
-            let is_known =
-                release.packages.iter().all(|it| known.contains(&(&it.file, &it.sha256)));
-            if !is_known && !ours.has_withdrawn(project, &release.version) {
-                return Some(format!(
-                    "it has a release of {project} {} that we lack",
-                    release.version
-                ));
-            }
-        }
-    }
-    let keyring = |catalog: &Catalog| catalog.keyring.as_ref().map(|it| it.package.version.clone());
-    (keyring(theirs) > keyring(ours)).then(|| "it has newer keys".to_owned())
 }

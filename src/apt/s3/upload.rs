@@ -4,14 +4,17 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fast_md5::Md5;
 use reqwest::blocking::{Body, Response};
 use rusty_s3::S3Action;
 use rusty_s3::actions::CreateMultipartUpload;
 
-use crate::apt::bucket::{self, Bucket, Headers, header};
+use crate::apt::bucket::{
+    self, Bucket, Changed, Headers, NoSuchKey, NotImplemented, Payload, header,
+};
+use crate::base::error::Transient;
 use crate::base::{fault, fs};
 
 /// It marks an object as one that we wrote, and holds its hash.
@@ -54,12 +57,42 @@ impl Bucket {
     /// Fails with `Changed` if the condition does not hold. `notes` is a folder that remembers an
     /// upload in parts until it is complete.
     pub fn put(&self, upload: &Upload, notes: &Path) -> Result<()> {
+        let if_match = |tag: &str| vec![("if-match", tag.to_owned())];
+        let written = match &upload.condition {
+            Condition::None => return self.write(upload, Headers::new(), notes),
+            Condition::Absent => self.write(upload, vec![("if-none-match", "*".to_owned())], notes),
+            Condition::Unchanged(tag) => match self.write(upload, if_match(tag), notes) {
+                // Older Ceph and DigitalOcean Spaces match only a tag without its quotes, while other
+                // servers require the quotes.
+                Err(error) if error.is::<Changed>() && self.meets_condition(upload)? => {
+                    self.write(upload, if_match(tag.trim_matches('"')), notes)
+                }
+                written => written,
+            },
+        };
+        match written {
+            // Backblaze B2 has no conditional writes. Looking first is the best that it allows.
+            Err(error) if error.is::<NotImplemented>() => {
+                ensure!(self.meets_condition(upload)?, Changed);
+                self.write(upload, Headers::new(), notes)
+            }
+            written => written,
+        }
+    }
+
+    fn meets_condition(&self, upload: &Upload) -> Result<bool> {
+        let present = self.head(upload.path)?;
+        Ok(match &upload.condition {
+            Condition::None => true,
+            Condition::Absent => present.is_none(),
+            Condition::Unchanged(tag) => {
+                present.is_some_and(|response| header(&response, "etag") == Some(tag))
+            }
+        })
+    }
+
+    fn write(&self, upload: &Upload, condition: Headers, notes: &Path) -> Result<()> {
         let (key, size) = (self.key(upload.path), upload.from.metadata()?.len());
-        let condition = Headers::from_iter(match &upload.condition {
-            Condition::None => None,
-            Condition::Absent => Some(("if-none-match", "*".to_owned())),
-            Condition::Unchanged(tag) => Some(("if-match", tag.clone())),
-        });
         let credentials = Some(&self.credentials);
         if size <= PART {
             let (action, headers) =
@@ -69,7 +102,7 @@ impl Bucket {
 
         let action = self.bucket.create_multipart_upload(credentials, &key);
         let begun = self.send(action, &describing(upload), Some((0, &|| Ok(Body::from("")))))?;
-        let begun = CreateMultipartUpload::parse_response(&bucket::text(begun)?)?;
+        let begun = CreateMultipartUpload::parse_response(&bucket::xml(begun)?)?;
         let (id, note) = (begun.upload_id(), notes.join(format!("{:x}", rand::random::<u64>())));
         fs::write_atomic(&note, &serde_json::to_vec(&(&key, id))?, 0o600)?;
         let mut tags = Vec::new();
@@ -87,12 +120,18 @@ impl Bucket {
             tags.iter().map(String::as_str),
         );
         let list = action.clone().body();
-        let answer =
-            self.send(action, &condition, Some((size / 100, &|| Ok(list.clone().into()))))?;
-        // This answer begins before the work is done, so even an error comes with 200.
-        let (status, said) = (answer.status(), bucket::text(answer)?);
-        if said.contains("<Error>") {
-            return Err(bucket::refusal(status, &said));
+        // This answer begins before the work is done, so even an error comes with status 200.
+        let read = |answer: Response| {
+            let (status, body) = (answer.status(), bucket::text(answer)?);
+            if body.contains("<Error>") { Err(bucket::refusal(status, &body)) } else { Ok(()) }
+        };
+        let payload: Payload = (size / 100, &|| Ok(list.clone().into()));
+        match self.send_and_read(action, &condition, Some(payload), read) {
+            // After a conflict or a lost answer, the server no longer knows the upload.
+            Err(error) if error.is::<NoSuchKey>() => {
+                bail!(Transient(format!("the server has dropped the upload of {}", upload.path)))
+            }
+            completed => completed?,
         }
         fs::remove_tree(&note)
     }

@@ -124,6 +124,9 @@ fn set_up(folder: &Path) -> Result<()> {
     if !Path::new("/var/lib/dpkg/status").exists() {
         text += "# This machine has no dpkg data to derive Depends from.\nauto_depends = false\n";
     }
+    if !crate::verify::has_glibc() {
+        text += "\n[project.greet.verify]\n# These checks need glibc.\ninstall = false\n";
+    }
     if let (None, Some(bin)) = (process::find_in(SYSTEM_PATH, "cc"), compiler.parent()) {
         let (path, shown) = (
             format!("{}:{SYSTEM_PATH}", bin.display()),
@@ -134,6 +137,10 @@ fn set_up(folder: &Path) -> Result<()> {
             toml::Value::from(path),
             toml::Value::from(&*shown)
         );
+        text = text.replace("[project.greet.build]\n", &format!("[project.greet.build]\n{keys}"));
+    }
+    if !crate::sandbox::is_available(&Stop::default())? {
+        let keys = "# bubblewrap does not work here. That is safe only because this source is debwright's own.\nsandbox = false\n";
         text = text.replace("[project.greet.build]\n", &format!("[project.greet.build]\n{keys}"));
     }
     crate::base::fs::write_atomic(&config, text.as_bytes(), 0o644)

@@ -43,10 +43,17 @@ pub fn compare(
         (inspection.new, new, "the new", "; build with -g, and without -g1 or -gsplit-dwarf"),
         (inspection.old, old, "the earlier", ""),
     ];
+    // Losing the debug info would switch this check off unnoticed, so it counts as a break.
+    let had_debug_info = inspection.old.debug_file(old).is_some();
     if let Some((.., which, cure)) =
         sides.iter().find(|(release, it, ..)| release.debug_file(it).is_none())
     {
-        found.gaps.push(format!("{which} {soname} has no debug info{cure}"));
+        let text = format!("{which} {soname} has no debug info{cure}");
+        if had_debug_info {
+            found.stop(format!("the types of {from} cannot be compared, since {text}"));
+        } else {
+            found.gaps.push(text);
+        }
         return Ok(Vec::new());
     }
     if is_unchanged(inspection, old, new) {
@@ -56,21 +63,27 @@ pub fn compare(
     let mut corpora = Vec::new();
     let both = parallel::map(&sides, 2, |(release, it, ..)| Ok(read(inspection, release, it)))?;
     inspection.request.stop.check()?;
+    let is_old_usable = both[1].as_ref().is_ok_and(|corpus| !corpus.exports.is_empty());
     for (corpus, (.., which, cure)) in both.into_iter().zip(sides) {
-        match corpus {
-            Ok(corpus) if !corpus.exports.is_empty() => corpora.push(corpus),
-            Ok(_) => {
-                found.gaps.push(format!("{which} {soname} has too little debug info{cure}"));
-                return Ok(Vec::new());
+        let is_damaged = corpus.is_err();
+        let text = match corpus {
+            Ok(corpus) if !corpus.exports.is_empty() => {
+                corpora.push(corpus);
+                continue;
             }
+            Ok(_) => format!("{which} {soname} has too little debug info{cure}"),
             Err(why) => {
-                found.doubts.push(format!(
-                    "the types of {soname} were not compared, since the debug info of {which} one cannot be read: {}",
-                    describe(&why)
-                ));
-                return Ok(Vec::new());
+                format!("the debug info of {which} {soname} cannot be read: {}", describe(&why))
             }
+        };
+        if is_old_usable {
+            found.stop(format!("the types of {from} cannot be compared, since {text}"));
+        } else if is_damaged {
+            found.doubts.push(format!("the types were not compared, since {text}"));
+        } else {
+            found.gaps.push(text);
         }
+        return Ok(Vec::new());
     }
     let headers: BTreeSet<&str> = inspection.old.headers().map(name_of).collect();
     let ignore = &inspection.request.settings.ignore;

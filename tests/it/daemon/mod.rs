@@ -267,11 +267,10 @@ fn a_daemon_notices_that_bubblewrap_has_stopped_working() {
     command.env("PATH", format!("{}:/usr/bin:/bin", lib.path("bin").display()));
     let _daemon = lib.start_command("daemon", &mut command);
     lib.wait_for_daemon_to_say("started with");
-    let is_unsandboxed = || lib.release("--force").to_string().contains("without a sandbox");
-    assert!(!is_unsandboxed());
+    lib.release("");
 
     lib.sh("ln -sf /bin/false bin/bwrap");
     // For so long, the last trial holds.
     std::thread::sleep(std::time::Duration::from_secs(5));
-    assert!(is_unsandboxed());
+    lib.run("release --force").exits(1).says("the build needs the sandbox");
 }

@@ -47,8 +47,10 @@ slurmctld -D -c &
 for node in n1 n2; do
     # shellcheck disable=SC2016
     unshare --mount-proc --pid --fork --kill-child bash -euc '
-        mount --bind "$1" /var/tmp
-        for folder in /run /tmp "$2"; do mount -t tmpfs tmpfs "$folder"; done
+        # The clone and the test may lie below /tmp or /var/tmp, so those are hidden last.
+        mount -t tmpfs tmpfs "$2"
+        mount --no-canonicalize --bind "$1" /var/tmp
+        for directory in /run /tmp; do mount -t tmpfs tmpfs "$directory"; done
         cd /; mkdir /run/spool
         slurmd -D -N "$1" & wait' - $node "$2" &
     echo $! >/mnt/$node.pid

@@ -213,3 +213,46 @@ fn the_compile_cache_lasts_there_also_for_a_cross_build() {
     library.run("show 2").ok().says("CACHED").says("1 of 2 (50%)");
     library.reproduces_with(2, "executor = 'far'", "");
 }
+
+#[test]
+fn the_command_gets_what_kubectl_needs_and_no_other_variable() {
+    let library = Library::through(r#"env >seen; exec "$@""#);
+    let variables =
+        ["KUBECONFIG", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "HTTPS_PROXY"];
+    let mut check = library.debwright("check");
+    check.envs(variables.map(|name| (name, "example"))).env("AWS_SECRET_ACCESS_KEY", "dummy");
+    crate::support::Ran::of(&mut check).ok();
+    let seen = library.read("seen");
+    assert!(variables.iter().all(|name| seen.contains(&format!("{name}=example"))), "{seen}");
+    assert!(!seen.contains("dummy"), "{seen}");
+}
+
+#[test]
+fn a_job_that_reaches_slurms_time_limit_is_not_started_again() {
+    // Slurm's shortest limit takes over a minute to strike, so this plays what srun prints then.
+    let library = Library::quick();
+    let srun = r#"#!/bin/bash
+        echo started >>LIBRARY/starts
+        while [[ $1 == --* ]]; do shift; done
+        "$@" <&0 & job=$!
+        until grep -qs ^holding LIBRARY/state/runs/1/log; do sleep 0.1; done
+        echo 'slurmstepd-n1: error: *** STEP 6.0 ON n1 CANCELLED AT 2026-03-01T03:00:00 DUE TO TIME LIMIT ***' >&2
+        kill -KILL $job; exit 143"#;
+    library
+        .write("commands/srun", srun.replace("LIBRARY", &library.path("").display().to_string()));
+    library.write("commands/scancel", "#!/bin/sh\n");
+    library.sh("chmod +x commands/*");
+    let keys = format!(
+        "slurm = []\ndir = {:?}\nprogram = {:?}",
+        library.path("node"),
+        crate::support::PROGRAM
+    );
+    library.set("executor.cluster", &keys);
+    library.set("project.tiny", "executor = 'cluster'");
+    library.edit("config.toml", "run = [", "run = ['echo holding; sleep 600', ");
+    let report = library.run("--json release").exits(1).says("--time=").json();
+    assert_eq!(
+        (&report["error"]["transient"], library.read("starts")),
+        (&false.into(), "started\n".into())
+    );
+}

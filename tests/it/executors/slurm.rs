@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::of_targets;
 use crate::support::library::Library;
+use crate::support::servers::wait_for_server;
 use crate::support::{Background, PROGRAM, wait_until};
 
 struct Cluster {
@@ -21,7 +22,7 @@ impl Cluster {
         start.args("--net --uts --mount-proc --pid --fork --kill-child bash start".split(' '));
         let all =
             library.start_command("cluster", start.args([PROGRAM, env!("CARGO_TARGET_TMPDIR")]));
-        wait_until("the cluster has started", || library.path("cluster/shared/n2.pid").exists());
+        wait_for_server(&library, "cluster", || library.path("cluster/shared/n2.pid").exists());
         let first = library.sh(&format!("pgrep -P {}", all.0.id()));
         library.write("commands/inside", format!("#!/bin/sh\nexec nsenter -t {first} -a \"$@\""));
         for name in ["srun", "scancel", "sinfo", "squeue", "scontrol"] {
@@ -32,7 +33,7 @@ impl Cluster {
             );
         }
         library.sh("chmod +x commands/*");
-        wait_until("both nodes are idle", || {
+        wait_for_server(&library, "cluster", || {
             library.try_sh("sinfo -h -t idle -o %D").stdout == "2\n"
         });
         library.set("executor.cluster", "slurm = ['--partition=build']");

@@ -180,7 +180,9 @@ fn a_third_crash_ends_the_run_and_is_posted() {
 fn a_killed_program_leaves_no_build_running() {
     let lib = Library::new();
     let child = hang_the_build(&lib);
-    for (time, mut command) in [(1, lib.debwright("release")), (2, unsandboxed(&lib, "release"))] {
+    for time in [1, 2] {
+        let mut command =
+            if time == 1 { lib.debwright("release") } else { unsandboxed(&lib, "release") };
         let release = lib.start_command("killed", &mut command);
         lib.wait_for_log(1, "hanging", time);
         wait_until("the child runs", || lib.try_sh(&format!("pgrep -f '{child}'")).code == Some(0));

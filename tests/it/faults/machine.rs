@@ -116,15 +116,14 @@ fn a_missing_key_or_repository_stops_the_release_before_the_bump() {
     for (part, named) in [("keys", "key"), ("apt", "repository")] {
         lib.sh(&format!("mv state/{part} away"));
         lib.run("release --force").exits(1).says(named);
-        for quiet in ["status", "release"] {
-            lib.run(quiet).ok().says("warning:").says(named);
-        }
+        lib.run("status").ok().says("warning:").says(named);
+        // Without its repository, a night with no change cannot know that clients have the release.
+        lib.run("release").exits(i32::from(part == "apt")).says(named);
         assert!(!lib.path(&format!("state/{part}")).exists());
         lib.sh(&format!("mv away state/{part}"));
     }
     lib.sh("rm -r state");
-    lib.run("release").ok().says("is not the current release of nightly");
-    lib.run("release --force --dry-run").ok().says("was released before");
+    lib.run("release --dry-run").ok().says("was released before");
     lib.set("apt", "after_publish = \"true\"");
     lib.run("release --force").exits(1).says("over the public one");
     assert_eq!(lib.bumps().len(), 1);

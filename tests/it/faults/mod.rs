@@ -3,7 +3,7 @@
 mod crashes;
 mod machine;
 mod races;
-mod remotes;
+pub mod remotes;
 mod signing;
 mod tags;
 

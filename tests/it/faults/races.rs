@@ -68,6 +68,7 @@ fn another_hosts_bump_is_never_adopted() {
 #[test]
 fn a_release_that_another_host_made_meanwhile_is_not_made_again() {
     let lib = Library::new();
+    lib.set("apt", "dir = 'shared'");
     lib.write("b.toml", lib.read("config.toml").replace("\"state\"", "\"state-b\""));
     let ours = lib.release_meeting("before-bump", "$DEBWRIGHT -c b.toml release").ok().json();
     assert_eq!(

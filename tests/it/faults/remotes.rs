@@ -46,7 +46,7 @@ fn ssh_works_without_a_home_and_bad_keys_fail_in_sshs_words_without_a_prompt() {
 }
 
 /// Git over HTTP with basic authentication, and over TLS with `tls`.
-fn httpd(lib: &Library, tls: bool) -> (Background, u16) {
+pub fn httpd(lib: &Library, tls: bool) -> (Background, u16) {
     lib.sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test \
         -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem 2>/dev/null; echo bot:dummy-token-1 >users");
     let top = lib.path("").display().to_string();

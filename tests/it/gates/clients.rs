@@ -192,11 +192,14 @@ fn a_library_in_lib64_purges_cleanly() {
 }
 
 #[test]
-fn a_cross_build_lands_in_its_own_folder_and_says_that_it_is_not_verified() {
+fn a_cross_build_without_distributions_is_released_untested_only_on_request() {
     let (tiny, receiver) = (Tiny::new(), Receiver::start());
     tiny.append("config.toml", &receiver.table());
     tiny.set("build", "env.CC = \"aarch64-linux-gnu-gcc\"");
     tiny.edit("lib/build.sh", "cc -g", "$CC -g -nostdlib");
+    tiny.run("release").exits(1).says("is for arm64, so the packages cannot be tested here");
+    assert!(tiny.0.bumps().is_empty());
+    tiny.set("verify", "install = false");
     let report = tiny.release();
     assert!(
         tiny.dpkg_deb(&report, "libtiny1", "-c {}").contains("/aarch64-linux-gnu/libtiny.so.1")
@@ -205,7 +208,10 @@ fn a_cross_build_lands_in_its_own_folder_and_says_that_it_is_not_verified() {
         assert!(told.to_string().contains("no check could run on these packages"), "{told:#}");
     }
 
-    tiny.edit("lib/build.sh", "$DESTDIR$LIBDIR", "$DESTDIR/usr/lib/x86_64-linux-gnu");
+    // Only the packages show this compiler.
+    tiny.edit("config.toml", "install = false", "");
+    tiny.edit("config.toml", "env.CC", "env.CROSS");
+    tiny.edit("lib/build.sh", "$CC", "$CROSS");
     assert_check(
         &tiny.stopped(),
         "contents",

@@ -157,5 +157,8 @@ fn what_is_damaged_is_neither_a_pass_nor_a_crash() {
         "lib/build.sh",
         "seq 100 >junk; objcopy --update-section .debug_info=junk \"$folder/$soname\"\n",
     );
-    assert_check(&tiny.release(), "types", "warned", &["the new one cannot be read"]);
+    assert_check(&tiny.stopped(), "types", "failed", &["the new libtiny.so.1 cannot be read"]);
+    tiny.run("release --accept-abi-break").ok();
+    tiny.append("lib/tiny.c", "int tiny_more(void) { return 1; }\n");
+    assert_check(&tiny.release(), "types", "warned", &["cannot be read"]);
 }

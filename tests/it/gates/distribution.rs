@@ -75,7 +75,7 @@ fn files_of_the_distributions_packages_are_named_whether_those_are_installed_or_
     assert_check(&tiny.stopped(), "distribution", "failed", &words);
 
     let tiny = Tiny::new();
-    tiny.edit("lib/build.sh", "libtiny.so.1", "liblz4.so.1");
+    pose_as(&tiny, "liblz4.so.1");
     tiny.ship("/usr/bin/lz4", "");
     let words = ["liblz4-bin has /usr/bin/lz4, which the distribution's lz4 "];
     assert_check(&tiny.stopped(), "distribution", "failed", &words);
@@ -91,12 +91,12 @@ fn files_of_the_distributions_packages_are_named_whether_those_are_installed_or_
 fn supersede_takes_the_place_of_the_same_librarys_packages_and_of_no_others() {
     let tiny = Tiny::new();
     tiny.set("package", "supersede = true");
-    tiny.edit("lib/build.sh", "libtiny.so.1", "liblz4.so.99");
+    pose_as(&tiny, "liblz4.so.99");
     tiny.edit("lib/build.sh", "cc -g", "ln -s liblz4.so.99 $folder/liblz4.so\ncc -g");
     tiny.ship("/usr/bin/lz4", "");
     let report = tiny.release();
     let fields = tiny.dpkg_deb(&report, "liblz4-bin", "-f {} Conflicts Replaces Provides");
-    assert_eq!(fields.trim(), "Conflicts: lz4\nReplaces: lz4\nProvides: lz4 (= 1.0.0+1918-1)");
+    assert_eq!(fields.trim(), "Conflicts: lz4\nReplaces: lz4\nProvides: lz4 (= 9:1.0.0+1918-1)");
     assert_eq!(tiny.json("reproduce 1")["identical"], true);
 
     tiny.ship("/usr/bin/gzip", "");
@@ -134,6 +134,13 @@ fn an_upgrade_of_the_distributions_package_may_neither_collide_with_it_nor_drop_
         "lib/build.sh",
         "mkdir -p $DESTDIR$LIBDIR; cp -a $LIBDIR/libexpat*.so.* $DESTDIR$LIBDIR",
     );
+    assert_check(
+        &tiny.stopped(),
+        "distribution",
+        "failed",
+        &["our libexpat1 lacks libexpatw.so.1"],
+    );
+    tiny.set("package", "packages.libexpat1.depends = ['libexpatw1']");
     for _ in 0..2 {
         let report = tiny.release();
         assert_eq!(
@@ -141,9 +148,9 @@ fn an_upgrade_of_the_distributions_package_may_neither_collide_with_it_nor_drop_
             "libexpat1 (<< 9:1.0.0+1918-1)"
         );
         assert_all(&report, "passed", "install");
-        assert_check(&report, "distribution", "warned", &["our libexpat1 lacks libexpatw.so.1"]);
+        assert!(!report["warnings"].to_string().contains("lacks"), "{report:#}");
     }
-    assert_eq!(tiny.json("reproduce 1")["identical"], true);
+    assert_eq!(tiny.json("reproduce 2")["identical"], true);
 
     let tiny = Tiny::new();
     tiny.set("package", "epoch = 9\nname = \"libjansson4\"\nsplit = false");

@@ -98,7 +98,11 @@ fn a_foreign_architecture_is_not_loaded_but_its_exports_are_compared() {
     tiny.edit("lib/build.sh", "$DESTDIR$LIBDIR", "$DESTDIR/usr/lib/riscv64-linux-gnu");
     tiny.edit("lib/build.sh", "cc -g", "cc");
     tiny.set("package", "strip = false\nauto_depends = false");
-    assert_check(&tiny.release(), "load", "skipped", &["the packages are for riscv64"]);
+    assert_check(&tiny.stopped(), "load", "failed", &["the packages are for riscv64"]);
+    tiny.set("verify", "install = false\nrun = ['true']");
+    assert_check(&tiny.stopped(), "smoke", "failed", &["the packages are for riscv64"]);
+    tiny.edit("config.toml", "run = ['true']", "");
+    tiny.release();
     tiny.edit("lib/tiny.c", "tiny_old", "tiny_new");
     assert_check(&tiny.stopped(), "symbols", "failed", &["tiny_old"]);
 }
@@ -112,11 +116,12 @@ fn an_ordinary_user_needs_no_bubblewrap_dpkg_or_compiler() {
     let compile =
         || tiny.sh("cd lib; cc -g -shared -fPIC -Wl,-soname,libtiny.so.1 -o libtiny.so.1 tiny.c");
     tiny.write("lib/build.sh", "install -D -t $DESTDIR$LIBDIR libtiny.so.1");
+    tiny.set("build", "sandbox = false");
     tiny.set("package", "auto_depends = false");
     tiny.set("verify", "run = ['LD_PRELOAD=libtiny.so.1 grep libtiny /proc/self/maps', 'ls $DESTDIR/usr/lib/*/libtiny.so']");
     compile();
     let report = tiny.release_as_nobody(bare).ok().json();
-    assert!(report["warnings"].to_string().contains("bubblewrap is not installed"), "{report:#}");
+    assert!(report["warnings"].to_string().contains("without a sandbox"), "{report:#}");
     assert_all(&report, "passed", "load smoke");
     assert_check(&report, "depends", "skipped", &["no dpkg database"]);
 

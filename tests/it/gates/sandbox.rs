@@ -137,7 +137,7 @@ fn hooks_and_links_that_a_build_leaves_are_never_run_or_followed() {
 }
 
 #[test]
-fn where_bubblewrap_cannot_work_the_run_says_so_or_fails_if_it_must_have_it() {
+fn where_bubblewrap_cannot_work_only_an_explicit_setting_lets_a_build_run() {
     let without = |tiny: &Tiny| {
         tiny.write("bin/bwrap", "#!/bin/sh\necho 'bwrap: no namespaces today' >&2; exit 1\n");
         tiny.sh("chmod +x bin/bwrap");
@@ -146,9 +146,42 @@ fn where_bubblewrap_cannot_work_the_run_says_so_or_fails_if_it_must_have_it() {
         command
     };
     let tiny = Tiny::new();
-    let required = Ran::of(without(&tiny).env("DEBWRIGHT_REQUIRE_SANDBOX", "1"));
-    required.exits(1).says("DEBWRIGHT_REQUIRE_SANDBOX").says("no namespaces today");
-    Ran::of(&mut without(&tiny)).ok().says("without a sandbox").says("no namespaces today");
+    let refused = Ran::of(&mut without(&tiny)).exits(1);
+    refused.says("project.tiny.build.sandbox = false").says("no namespaces today");
+    assert!(tiny.0.bumps().is_empty());
+    let mut demo = tiny.debwright("demo");
+    Ran::of(demo.env("PATH", format!("{}:/usr/bin", tiny.path("bin").display())))
+        .ok()
+        .says("not sandboxed");
+    tiny.set("build", "sandbox = false");
+    Ran::of(&mut without(&tiny)).ok().says("without a sandbox").never_says("from the cache");
     let tiny = Tiny::rooted();
     Ran::of(&mut without(&tiny)).exits(1).says("root] needs the sandbox");
+    tiny.set("build", "sandbox = false");
+    tiny.run("release").exits(1).says("a build in a root or a distribution needs the sandbox");
+}
+
+#[test]
+fn smoke_tests_find_the_drivers_libraries_of_the_test_machine() {
+    for tiny in [Tiny::new(), Tiny::rooted()] {
+        let driver = "echo 'int driver_answer(void) { return 42; }' | cc -xc - -shared -fPIC -Wl,-soname,libdriver.so.1";
+        tiny.sh(&format!("mkdir -p driver/lib64; {driver} -o driver/lib64/libdriver.so.1"));
+        tiny.append(
+            "lib/tiny.c",
+            "int driver_answer(void); int tiny_ask(void) { return driver_answer(); }\n",
+        );
+        tiny.edit(
+            "lib/build.sh",
+            "cc -g",
+            &format!("{} -o stub.so\ncc -g", driver.replace("42", "0")),
+        );
+        tiny.edit("lib/build.sh", " tiny.c", " tiny.c ./stub.so");
+        tiny.append("lib/build.sh", &format!("test ! -e {}\n", tiny.path("driver").display()));
+        tiny.set("package", "external = ['libdriver.so.1']");
+        let program = "int tiny_ask(void); int main(void) { return tiny_ask() != 42; }";
+        tiny.set("verify", &format!("run = [\"echo '{program}' >t.c; cc t.c -ltiny; ./a.out\"]"));
+        assert_check(&tiny.stopped(), "smoke", "failed", &["libdriver.so.1"]);
+        tiny.set("verify", "read_only = ['driver']");
+        assert_all(&tiny.release(), "passed", "depends load smoke");
+    }
 }

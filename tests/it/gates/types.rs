@@ -33,11 +33,13 @@ fn a_header_counts_whatever_its_name_ends_in() {
 fn too_little_debug_info_is_never_a_pass() {
     let tiny = Tiny::new();
     tiny.release();
-    tiny.edit("lib/build.sh", "cc -g", "cc -g1");
-    for member in ["one", "two"] {
-        tiny.edit("lib/tiny.h", "int x;", &format!("int x; long {member};"));
-        assert_check(&tiny.release(), "types", "skipped", &["too little debug info"]);
-    }
+    tiny.edit("lib/build.sh", "cc -g", "cc -s");
+    assert_check(&tiny.stopped(), "types", "failed", &["the new libtiny.so.1 has no debug info"]);
+    tiny.edit("lib/build.sh", "cc -s", "cc -g1");
+    assert_check(&tiny.stopped(), "types", "failed", &["too little debug info"]);
+    tiny.run("release --accept-abi-break").ok();
+    tiny.edit("lib/tiny.h", "int x;", "int x; long more;");
+    assert_check(&tiny.release(), "types", "skipped", &["too little debug info"]);
 }
 
 #[test]

@@ -116,7 +116,7 @@ fn moving_between_the_ways_never_lowers_the_number() {
     // Each time, one place alone knows the last number: the local repository,
     lib.sh("mv state/git .; rm -r state; mkdir state; mv git state");
     lib.land("local", "aside");
-    assert_eq!(lib.json("release")["outcome"], "unchanged");
+    assert_eq!(lib.json("release --dry-run")["version"], "1.0.0+1919-1");
     lib.kill_call_at("release --force", "after-bump");
     // the aside branch,
     lib.sh("rm -r state");

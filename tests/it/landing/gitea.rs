@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::support::library::Library;
+use crate::support::servers::wait_for_server;
 use crate::support::{Background, wait_until};
 
 const PASSWORD: &str = "dummy-gitea-password";
@@ -44,7 +45,7 @@ DISABLE_SSH = true\nOFFLINE_MODE = true
         let mut command = lib.command("sh");
         let server = lib.start_command("gitea", command.args(["-c", &format!("exec {gitea} web")]));
         let this = Self { lib, port, _server: server };
-        wait_until("Gitea answers", || this.try_call("GET", "version", json!({})).is_some());
+        wait_for_server(lib, "gitea", || this.try_call("GET", "version", json!({})).is_some());
 
         this.call("POST", "user/repos", json!({ "name": "lib", "default_branch": "main" }));
         lib.sh(&format!("cd lib; git remote set-url origin {}; git push -q", this.url("owner")));

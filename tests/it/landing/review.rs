@@ -222,3 +222,30 @@ fn a_header_in_another_repository_is_reviewed_there() {
     assert_eq!((lib.packaged_build(&report), &report["source_commit"]), (11918, &source.into()));
     assert_eq!(lib.json("release")["outcome"], "unchanged");
 }
+
+#[test]
+fn a_merge_request_that_gitlab_has_not_opened_fails_the_run_and_is_asked_for_again() {
+    let lib = Library::landing(
+        "land = 'review'\nreview_ref = 'refs/heads/bump'\nreview_options = ['merge_request.create']",
+    );
+    lib.git("config receive.advertisePushOptions true");
+    let answer = |lines: &str| {
+        let script =
+            format!("[ \"$GIT_PUSH_OPTION_0\" != merge_request.create ] || printf '%s\\n' {lines}");
+        lib.hook("post-receive", &script);
+    };
+    answer(
+        "\"Error encountered with push options 'merge_request.create': User access was denied\" \
+         'To create a merge request for bump, visit:' https://git.example.com/merge_requests/new",
+    );
+    let report = lib.run("--json release").exits(1).says("User access was denied").json();
+    assert_eq!(
+        (&report["review"]["state"], &report["review"]["url"]),
+        (&"failed".into(), &Value::Null)
+    );
+
+    answer("'View merge request for bump:' https://git.example.com/merge_requests/7");
+    let report = lib.waits();
+    assert_eq!(report["review"]["url"], "https://git.example.com/merge_requests/7");
+    assert_eq!(report["version"], "1.0.0+1918-1");
+}

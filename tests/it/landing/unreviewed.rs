@@ -54,7 +54,7 @@ fn unreviewed_code_gets_no_secret_and_leaves_nothing_for_a_release() {
         "project.tiny.build",
         "env = { TOKEN = { file = 'token' }, UNSET = { env = 'NOWHERE' }, PLAIN = 'seen' }",
     );
-    let tell = r#"echo "token ${#TOKEN}, $PLAIN, cache [$(ls $XDG_CACHE_HOME)]""#;
+    let tell = r#"echo "token ${#TOKEN}, $PLAIN, cache [$(ls -I debwright $XDG_CACHE_HOME)]""#;
     lib.append("lib/build.sh", &format!("{tell}; touch $XDG_CACHE_HOME/${{WHO:-trusted}}\n"));
     lib.push("Tell", "");
     let trusted = || Ran::of(lib.debwright("build --out out").env("NOWHERE", "dummy")).ok();
@@ -82,4 +82,19 @@ fn unreviewed_code_names_no_repository_and_never_runs_outside_the_sandbox() {
     lib.run("build --ref refs/pull/7/head --out out").exits(1).says("may not name a repository");
     let mut command = crate::release::building::unsandboxed(&lib, "build --ref main --out out");
     Ran::of(&mut command).exits(1).says("--ref needs the sandbox");
+}
+
+#[test]
+fn unreviewed_code_gets_no_network_and_the_sandbox_whatever_the_config_says() {
+    let lib = Library::quick();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    lib.append("lib/build.sh", &format!("bash -c ': >/dev/tcp/127.0.0.1/{port}'\n"));
+    lib.push("Connect", "");
+    lib.set("project.tiny.build", "network = true\nsandbox = false");
+    lib.run("build --out out").ok();
+    lib.run("build --ref main --out out")
+        .exits(1)
+        .says("gets no network")
+        .says("Connection refused");
 }

@@ -172,6 +172,8 @@ impl Game {
         if repository_too {
             self.site.sh("rm -rf apt clients; cp -a backup/apt .");
             self.configure(|settings| settings.key = key);
+            // The operator chooses to overwrite the mirror with the restored repository.
+            self.site.sh("rm -f apt/.sync-stamp");
             self.public_key = self.site.public_key();
             let Model { channels: now, bytes, tags, .. } = &mut self.model;
             for (name, channel) in now.iter_mut() {

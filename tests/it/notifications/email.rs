@@ -1,11 +1,10 @@
 //! Mail, against a real SMTP server.
 
-use std::process::Stdio;
-
 use serde_json::{Value, json};
 
 use super::{commit, listed, project, with_certificate, with_endpoints};
-use crate::support::{Background, Ran, Scratch, wait_until};
+use crate::support::servers::wait_for_server;
+use crate::support::{Background, Ran, Scratch};
 
 const LOGIN: &str = "username = \"releases\"\npassword = \"dummy-smtp-password\"\n";
 
@@ -21,10 +20,9 @@ impl Server {
         folder.write("smtp_server.py", include_str!("smtp_server.py"));
         folder.write("mails", "");
         let mut python = folder.command("/usr/bin/python3");
-        let mut process =
-            Background::start(python.args(["smtp_server.py", tls]).stderr(Stdio::null()));
-        wait_until("the SMTP server listens", || {
-            assert!(process.0.try_wait().unwrap().is_none(), "is python3-aiosmtpd installed?");
+        let mut process = folder.start_command("smtp", python.args(["smtp_server.py", tls]));
+        wait_for_server(&folder, "smtp", || {
+            assert!(process.0.try_wait().unwrap().is_none(), "{}", folder.read("smtp.err"));
             folder.path("smtp.port").exists()
         });
         Self { _process: process, folder }

@@ -62,7 +62,7 @@ fn relations_epoch_homepage_and_scripts_are_set_for_each_package() {
     s.sh("dpkg-deb -e out/libgpu1_1.0-1_* a; dpkg-deb -e out/libgpu-dev_* b
         test -x a/postinst; test -x b/prerm; test ! -e b/postinst");
     s.run("pack stage --version 3:1.0-1 --out out").exits(2).says("the config says 1");
-    s.write("hook", "#!/bin/sh\r\n");
+    s.write("hook", "set -e\n");
     s.pack_stage().exits(1).says("postinst script of libgpu1");
 }
 

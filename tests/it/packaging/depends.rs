@@ -77,7 +77,9 @@ fn a_runpath_into_the_build_folder_is_caught() {
         s.pack_stage().exits(1).says("libgpu.so.1 has the RUNPATH").says("build folder");
     }
     s.staging("library $LIB/libgpu.so.1 libgpu.so.1 -Wl,-rpath,lib");
-    s.pack_stage().ok().says("RUNPATH \"lib\"");
+    s.pack_stage().exits(1).says("RUNPATH \"lib\"");
+    s.staging("library $LIB/libgpu.so.1 libgpu.so.1 -Wl,-rpath,/srv/lib");
+    s.pack_stage().ok().says("RUNPATH \"/srv/lib\"");
     s.staging("library $LIB/libgpu.so.1 libgpu.so.1 '-Wl,-rpath,$ORIGIN/gpu:/opt/gpu/lib'");
     s.pack_stage().ok().never_says("RUNPATH");
 }

@@ -80,7 +80,7 @@ fn owner_is_root_and_modes_are_plain_unless_the_config_sets_one() {
     assert_eq!(
         s.sh("dpkg-deb -c out/* | awk '/srv/ { print $1, $2, $6 }'"),
         "drwxr-xr-x root/root ./srv/\n-rw-r----- root/root ./srv/a.key\n-rw-r--r-- root/root ./srv/plain\n\
-         -rwsr-x--- root/root ./srv/special.key\n-rwxr-xr-x root/root ./srv/tool"
+         -rwsr-x--- root/root ./srv/special.key\n-rwx------ root/root ./srv/tool"
     );
     s.sh("dpkg-deb -R out/* x; diff -r x/srv stage/srv; cd x; md5sum -c DEBIAN/md5sums");
 }

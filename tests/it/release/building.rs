@@ -219,6 +219,9 @@ pub fn wait_until_gone(lib: &Library, pattern: &str) {
 /// The program with a bubblewrap that does not work, so that only the process group holds a build.
 pub fn unsandboxed(lib: &Library, arguments: &str) -> std::process::Command {
     lib.sh("mkdir -p bin; ln -sf /bin/false bin/bwrap");
+    if !lib.read("config.toml").contains("sandbox = false") {
+        lib.set("project.tiny.build", "sandbox = false");
+    }
     let mut command = lib.debwright(arguments);
     command.env("PATH", format!("{}:/usr/bin:/bin", lib.path("bin").display()));
     command
@@ -269,8 +272,8 @@ fn build_gives_the_same_bytes_anywhere_and_changes_nothing() {
     assert!(!lib.path("state/apt/dists").exists());
 
     // Another user, folder, zone, umask and thread count, and no sandbox to even out the path.
-    lib.sh("mkdir -p far/away; cp -r lib.git config.toml far/away; cp $DEBWRIGHT program; chown -R 65534 far; chmod 755 .");
     unsandboxed(&lib, "");
+    lib.sh("mkdir -p far/away; cp -r lib.git config.toml far/away; cp $DEBWRIGHT program; chown -R 65534 far; chmod 755 .");
     let call = "umask 077; PATH=$PWD/bin:$PATH HOME=$PWD/far TZ=Asia/Tokyo taskset -c 0 \
         setpriv --reuid=65534 --regid=65534 --clear-groups ./program -c far/away/config.toml --json build --out far/two";
     let second = lib.try_sh(call).ok().says("without a sandbox").json();

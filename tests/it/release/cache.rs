@@ -20,7 +20,7 @@ fn library_for(system: &str) -> Library {
 }
 
 #[track_caller]
-fn assert_reproduces(lib: &Library, report: &Value) {
+pub fn assert_reproduces(lib: &Library, report: &Value) {
     let result = lib.json(&format!("reproduce {}", report["run"]));
     assert_eq!(result["identical"], true, "{result:#}");
 }
@@ -52,12 +52,17 @@ fn reproducing_finds_what_a_wrong_cache_has_done() {
     let lib = library_for("make");
     lib.write("kite/words.cpp", "#include \"digits.h\"\nint tiny_digits() { return DIGITS; }\n");
     lib.push_in("kite", "Add a header", "echo '#define DIGITS 4' >digits.h");
-    // This tells ccache not to look at the header.
-    lib.set("project.kite.build", "env.CCACHE_IGNOREHEADERS = 'digits.h'");
+    lib.set("project.kite.build", "env.CCACHE_NOCOMPRESS = '1'");
+    let entries = "grep -rl tiny_digits state/projects/kite/cache/ccache";
     lib.release("");
+    let outdated = lib.sh(entries);
     lib.push_in("kite", "Change the header", "echo '#define DIGITS 5' >digits.h");
-    assert_eq!(cache(&lib.release(""))["hits"], 1);
-    assert_eq!(lib.run("--json reproduce 2").exits(1).json()["identical"], false);
+    lib.release("");
+    lib.sh(&format!(
+        "for entry in $({entries} | grep -vF {outdated}); do cp {outdated} $entry; done"
+    ));
+    assert_eq!(cache(&lib.release("--force"))["hits"], 1);
+    assert_eq!(lib.run("--json reproduce 3").exits(1).json()["identical"], false);
 }
 
 #[test]
@@ -136,4 +141,61 @@ fn a_projects_own_variables_do_not_move_the_caches_links() {
     let lib = library_for("make");
     lib.set("project.kite.build", "env = { FOLDER = '/proc/none', links = '/proc/none' }");
     assert_eq!(cache(&lib.release("")), &json!({ "hits": 0, "misses": 2 }));
+}
+
+#[test]
+fn a_new_build_number_in_a_common_header_recompiles_only_its_users() {
+    let lib = library_for("make");
+    lib.push_in("kite", "Share the header", "sed -i '1i #include \"versions.hpp\"' words.cpp");
+    lib.release("");
+    let report = lib.release("--force");
+    assert_eq!(cache(&report), &json!({ "hits": 1, "misses": 1 }));
+    assert_reproduces(&lib, &report);
+}
+
+#[test]
+fn a_new_file_costs_no_compilation_and_an_unchanged_source_is_not_even_preprocessed() {
+    let lib = library_for("cmake");
+    lib.set("project.kite.build", "env.CCACHE_STATSLOG = '/cache/results'");
+    lib.release("");
+    lib.push_in("kite", "Add a header", "touch unused.h");
+    assert_eq!(cache(&lib.release(""))["hits"], 1);
+    lib.sh("rm state/projects/kite/cache/results");
+    lib.release("--force");
+    let results = lib.read("state/projects/kite/cache/results");
+    let of_words = results.split("# ").find(|entry| entry.contains("words.cpp")).unwrap();
+    assert!(of_words.contains("direct_cache_hit"), "{results}");
+}
+
+#[test]
+fn a_toolchain_that_changes_behind_an_unchanged_compiler_is_noticed() {
+    let lib = library_for("make");
+    let assembler = |value| format!("#!/bin/sh\nexec /usr/bin/as --defsym VALUE={value} \"$@\"\n");
+    lib.write("tools/as", assembler(1));
+    lib.sh("chmod +x tools/as");
+    let path = format!("{}:/usr/bin", lib.path("tools").display());
+    lib.set("project.kite.build", &format!("read_only = ['tools']\nenv.PATH = '{path}'"));
+    lib.push_in("kite", "Use the value", r#"echo 'asm(".data; .long VALUE; .text");' >>words.cpp"#);
+    lib.release("");
+    assert_eq!(cache(&lib.release("--force"))["hits"], 1);
+    lib.write("tools/as", assembler(2));
+    assert_reproduces(&lib, &lib.release("--force"));
+}
+
+#[test]
+fn a_project_can_neither_weaken_the_key_nor_bypass_the_launcher() {
+    let weakened = "export CCACHE_IGNOREHEADERS = digits.h";
+    for (setting, hits) in [(weakened, 1), ("CXX = /usr/bin/ccache /usr/bin/g++", 0)] {
+        let lib = library_for("make");
+        lib.write(
+            "kite/words.cpp",
+            "#include \"digits.h\"\nint tiny_digits() { return DIGITS; }\n",
+        );
+        lib.append("kite/Makefile", &format!("{setting}\n"));
+        lib.push_in("kite", "Add a header", "echo '#define DIGITS 4' >digits.h");
+        lib.release("");
+        assert_eq!(cache(&lib.release("--force"))["hits"], hits);
+        lib.push_in("kite", "Change the header", "echo '#define DIGITS 5' >digits.h");
+        assert_reproduces(&lib, &lib.release(""));
+    }
 }

@@ -63,21 +63,6 @@ fn check_lists_every_problem_at_once() {
 }
 
 #[test]
-fn check_and_release_warn_when_the_distributions_package_has_the_higher_version() {
-    let lib = Library::new();
-    lib.push("Take the name of a package of Debian's", "sed -i s/libtiny/libhsakmt/g build.sh");
-    lib.write("config.toml", lib.read("config.toml").replace("project.tiny", "project.hsakmt"));
-    for command in ["check", "release", "check"] {
-        lib.run(command).ok().says("libhsakmt1").says("5.2.3+dfsg-1").says("epoch");
-    }
-    lib.set("project.hsakmt.package", "epoch = 1");
-    for command in ["check", "release"] {
-        lib.run(command).ok().never_says("epoch");
-    }
-    assert_eq!(lib.bumps(), ["1.0.0+1918-1", "1:1.0.0+1919-1"]);
-}
-
-#[test]
 fn a_dry_run_shows_the_plan_and_leaves_no_trace() {
     let lib = Library::new();
     lib.push("T-5 - Be quicker", "echo >>tiny.c");

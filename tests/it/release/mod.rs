@@ -2,10 +2,12 @@
 
 pub mod building;
 pub mod cache;
+mod cache_edits;
 pub mod changes;
 mod commands;
 mod config;
 mod flags;
+mod gpu;
 mod init;
 mod makefiles;
 mod numbers;
@@ -13,3 +15,4 @@ mod own_tests;
 mod questions;
 mod real_library;
 mod trials;
+mod unsafe_defaults;

@@ -7,6 +7,7 @@ mod crashes;
 mod debuginfod;
 mod keys;
 mod losses;
+mod mirrors;
 mod releases;
 mod restoring;
 mod retention;
@@ -57,7 +58,7 @@ fn offered(scratch: &Scratch, channel: &str) -> Vec<String> {
 
 /// Every file of the repository with its hash.
 fn snapshot(scratch: &Scratch) -> String {
-    scratch.sh("find apt -type f | sort | xargs sha256sum")
+    scratch.sh("find apt -type f ! -name .sync-stamp | sort | xargs sha256sum")
 }
 
 fn pool(scratch: &Scratch) -> String {

@@ -312,3 +312,52 @@ fn a_release_is_done_only_once_the_bucket_has_it() {
     library.run("release --force").exits(1).says("apt.s3.secret_key");
     assert_eq!(library.bumps().len(), 2);
 }
+
+/// A package that is uploaded in two parts.
+fn large_package(scratch: &Scratch, version: &str) -> String {
+    scratch.sh("mkdir -p trees/large; head -c 17M /dev/urandom >trees/large/noise");
+    deb(scratch, "large", version, "")
+}
+
+#[test]
+fn providers_that_differ_from_aws_get_every_publish() {
+    let scratch = repository("");
+    let server = Server::start(&scratch);
+    for (version, provider) in ["b2", "ceph", "gcs", "b2"].into_iter().enumerate() {
+        scratch.write("provider", provider);
+        add(&scratch, "tool", &version.to_string());
+        let client = Client::new(&scratch, &format!("client{version}"), &server.url(), "nightly");
+        assert_eq!(client.fetch("tool"), format!("tool_{version}_all.deb"), "{provider}");
+    }
+    scratch.write("provider", "gcs");
+    scratch.write("faults", "POST uploadId hide\n");
+    server.requests();
+    scratch.run(&format!("repo add {}", large_package(&scratch, "1"))).ok();
+    let writes = server.writes();
+    let count = |is_wanted: fn(&&String) -> bool| writes.iter().filter(is_wanted).count();
+    // Only the last request is repeated, and no part is sent again.
+    assert_eq!(count(|request| request.starts_with("POST")), 3, "{writes:#?}");
+    assert_eq!(count(|request| request.ends_with(" part")), 2, "{writes:#?}");
+    scratch.run("repo verify").ok();
+}
+
+#[test]
+fn temporary_credentials_work_with_their_session_token() {
+    let scratch = repository("");
+    let server = Server::start(&scratch);
+    let request = "Action=AssumeRole&Version=2011-06-15&DurationSeconds=3600";
+    let answer = scratch.sh(&format!(
+        "curl -fsS --aws-sigv4 aws:amz:us-east-1:sts -u dummy-id:dummy-secret -d '{request}' http://127.0.0.1:{}/",
+        server.port
+    ));
+    let field = |name: &str| {
+        answer.split(&format!("<{name}>")).nth(1).unwrap().split('<').next().unwrap().to_owned()
+    };
+    scratch.edit("config.toml", "dummy-id", &field("AccessKeyId"));
+    scratch.write("s3-secret", field("SecretAccessKey"));
+    scratch.run(&format!("repo add {}", deb(&scratch, "tool", "1", ""))).exits(1).says("403");
+    scratch.write("token", field("SessionToken"));
+    scratch.append("config.toml", "session_token = { file = 'token' }\n");
+    scratch.run("repo sync").ok();
+    assert_eq!(server.names(".deb"), "tool_1_all.deb");
+}

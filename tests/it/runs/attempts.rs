@@ -13,10 +13,10 @@ fn each_failing_night_shows_with_its_trigger_and_its_log_and_the_disk_levels_off
         lib.run("release").exits(1);
         assert!(size() < 11 << 20, "{}", size());
     }
-    lib.set("http", "listen = '127.0.0.1:0'\ntoken = 'dummy-token'");
+    lib.set("http", "listen = '127.0.0.1:0'\ntoken = 'dummy-api-token'");
     let _daemon = lib.daemon();
     lib.sh(r#"address=$(sed -n 's/.*listening on //p' daemon.err)
-        curl -fsS --noproxy '*' -XPOST -H 'Authorization: Bearer dummy-token' $address/api/v1/projects/tiny/releases"#);
+        curl -fsS --noproxy '*' -XPOST -H 'Authorization: Bearer dummy-api-token' $address/api/v1/projects/tiny/releases"#);
     wait_until("the last has failed", || lib.json("show 1")["attempts"][5]["outcome"] == "failed");
 
     let run = &lib.json("history")["runs"][0];

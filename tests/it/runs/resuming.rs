@@ -42,11 +42,10 @@ fn a_run_from_a_backup_ends_if_its_number_has_been_released_since() {
         lib.change();
         lib.release_meeting(point, &format!("mkdir backup; cp -a {folders} backup")).ok();
         lib.sh(&format!("rm -r {folders}; cp -a backup/* ."));
-        let before = lib.read("apt/dists/nightly/InRelease");
         lib.run("release").ok().says("run 2 is given up, since the remote already has a tag");
-        assert_eq!(lib.read("apt/dists/nightly/InRelease"), before);
-        lib.change();
-        assert_eq!(lib.release("")["version"], "1.0.0+1920-1");
+        // A repository that was restored too has lost 1919, and gets its commit under a new number.
+        let newest = if folders.contains("apt") { "1920-1" } else { "1919-1" };
+        assert_eq!(offered(&lib, "nightly"), ["1918-1", newest], "{point}");
     }
 }
 

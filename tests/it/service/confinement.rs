@@ -62,7 +62,7 @@ fn the_service_never_builds_without_the_sandbox() {
     machine.serve_from_state_folder();
     machine.reload();
     machine.sh("rm /usr/bin/bwrap");
-    machine.as_user("alice", "debwright release").exits(1).says("demands the sandbox");
+    machine.as_user("alice", "debwright release").exits(1).says("the build needs the sandbox");
     assert_eq!(
         machine.sh("runuser -u debwright -- git -C ~debwright/lib.git rev-list --count main"),
         "1"

@@ -78,12 +78,10 @@ fn a_need_under_another_prefix_is_found_and_its_headers_count() {
 #[test]
 fn without_a_sandbox_the_needs_are_on_the_search_paths() {
     let library = stack(&PAIR);
-    library.write("bin/bwrap", "#!/bin/sh\necho no >&2; exit 1\n");
-    library.sh("chmod +x bin/bwrap");
-    let path = format!("{}:{}", library.path("bin").display(), std::env::var("PATH").unwrap());
-    let mut command = library.debwright("--json release --all");
-    let ran =
-        crate::support::Ran::of(command.env("PATH", path).env("DEBWRIGHT_REQUIRE_SANDBOX", "0"));
+    for (project, _) in PAIR {
+        library.set(&format!("project.{project}.build"), "sandbox = false");
+    }
+    let ran = library.run("--json release --all");
     assert_eq!(
         outcomes(&ran.ok().says("only on the build's search paths").json()),
         "bottom released, app released"

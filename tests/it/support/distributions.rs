@@ -35,8 +35,10 @@ pub fn roots(name: &str) -> PathBuf {
     let config = shlex::try_quote(&format!("state_dir = '.'{}", table(name, architectures)))
         .unwrap()
         .into_owned();
+    // A variable that is not UTF-8 must not disturb it.
     let script = format!(
-        r#"cd "$OUT"; echo {config} >config.toml; '{PROGRAM}' root create --distribution {name}"#
+        r#"cd "$OUT"; echo {config} >config.toml
+        LATIN1=$(printf 'caf\351') '{PROGRAM}' root create --distribution {name}"#
     );
     cached(name, &script).join("distributions").join(name)
 }

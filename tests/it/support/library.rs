@@ -6,6 +6,7 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
+use super::servers::wait_for_server;
 use super::{Background, Scratch, wait_until};
 
 pub const HEADER: &str = "#ifndef TINY_BUILD\n# define TINY_BUILD 1917\n#endif // TINY_BUILD\n";
@@ -187,7 +188,7 @@ impl Library {
     /// A daemon that is ready. It logs to `daemon.err`.
     pub fn daemon(&self) -> Background {
         let mut daemon = self.start("daemon", "daemon");
-        wait_until("the daemon is ready", || {
+        wait_for_server(self, "daemon", || {
             assert!(daemon.0.try_wait().unwrap().is_none(), "{}", self.read("daemon.err"));
             self.read("daemon.err").contains("started with")
         });

@@ -182,12 +182,19 @@ impl Drop for Background {
     }
 }
 
-/// The limit only ends a hung test; it measures nothing.
 #[track_caller]
-pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
+    assert!(holds_in_time(condition), "gave up waiting until {what}");
+}
+
+/// The limit only ends a hung test; it measures nothing.
+fn holds_in_time(mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(180), "gave up waiting until {what}");
+        if start.elapsed() > Duration::from_secs(180) {
+            return false;
+        }
         std::thread::sleep(Duration::from_millis(20));
     }
+    true
 }

@@ -3,7 +3,7 @@
 use std::net::{TcpListener, TcpStream};
 
 use super::library::Library;
-use super::{Background, Scratch, wait_until};
+use super::{Background, Scratch, holds_in_time};
 
 pub const MINIO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/minio/bin/minio");
 
@@ -16,7 +16,7 @@ pub fn serve(lib: &Scratch, script: &str) -> (Background, u16) {
             lib.command("sh").args(["-ec", script]).env("PORT", port.to_string()),
         );
         let mut died = false;
-        wait_until("the server listens", || {
+        wait_for_server(lib, "server", || {
             died = server.0.try_wait().unwrap().is_some();
             died || TcpStream::connect(("127.0.0.1", port)).is_ok()
         });
@@ -24,7 +24,18 @@ pub fn serve(lib: &Scratch, script: &str) -> (Background, u16) {
             return (server, port);
         }
     }
-    panic!("the server does not start: {}", lib.read("server.err"));
+    panic!("the server does not start:\n{}", log_of(lib, "server"));
+}
+
+/// Waits for a process that `start_command` has started under this name. If it never becomes ready,
+/// the test fails with its log.
+#[track_caller]
+pub fn wait_for_server(scratch: &Scratch, name: &str, is_ready: impl FnMut() -> bool) {
+    assert!(holds_in_time(is_ready), "the {name} does not start:\n{}", log_of(scratch, name));
+}
+
+fn log_of(scratch: &Scratch, name: &str) -> String {
+    scratch.read(&format!("{name}.out")) + &scratch.read(&format!("{name}.err"))
 }
 
 /// It lets in the key `id`, with these options of `authorized_keys`.

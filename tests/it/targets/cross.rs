@@ -40,7 +40,7 @@ fn every_build_system_builds_for_another_architecture() {
 
 /// Debian 12's kernel refuses to mount binfmt_misc in a user namespace, as this `mount` does.
 #[test]
-fn without_a_private_binfmt_what_needs_it_is_skipped() {
+fn without_a_private_binfmt_a_configured_test_stops_the_release() {
     let library = Library::for_targets(&ARM64);
     library.set("project.tiny.verify", "run = ['true']");
     library.push("Add a module", r#"cat >>build.sh <<'END'
@@ -52,12 +52,20 @@ END"#);
             format!("mount --bind /bin/false /usr/bin/mount; exec $DEBWRIGHT --json {arguments}");
         Ran::of(library.command("unshare").args(["-m", "sh", "-ec", &script]))
     };
+    library.set("project.tiny.build", "test = true");
+    library.edit("config.toml", "run = [\"sh build.sh\"]", "# run = [\"sh build.sh\"]");
+    library.push("Add a Makefile", "touch Makefile");
+    on_old_kernel("release").exits(1).says("verify.run cannot run").says("build.test cannot run");
+    assert!(library.bumps().is_empty());
+    library.edit("config.toml", "# run = [", "run = [");
+    library.sh("sed -i \"/^test = true/d; /^run = .'true'/d\" config.toml");
+
     let run = on_old_kernel("release").ok().json();
     assert_eq!(
         checks(&run, "debian12/arm64", "passed"),
         "depends contents distribution load develop"
     );
-    for name in ["install", "upgrade", "smoke", "purge"] {
+    for name in ["install", "upgrade", "purge"] {
         let check = list(&run["checks"]).iter().find(|check| check["name"] == name).unwrap();
         assert!(
             check["status"] == "skipped" && text(&check["detail"]).contains("Linux 6.7"),

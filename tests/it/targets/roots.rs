@@ -50,6 +50,16 @@ fn a_misspelt_package_and_a_mirror_that_is_down_stop_the_plan() {
 }
 
 #[test]
+fn an_environment_variable_that_is_not_utf8_does_not_disturb_downloads() {
+    let library = with_bare_root();
+    library.set("project.tiny.build", "packages = ['libnuma-dev']");
+    library
+        .try_sh("LATIN1=$(printf 'caf\\351') $DEBWRIGHT -c config.toml release")
+        .ok()
+        .says("making the build layer of debian12/amd64");
+}
+
+#[test]
 fn a_layer_is_made_again_when_it_is_a_week_old() {
     let library = with_bare_root();
     library.set("project.tiny.build", "packages = ['libnuma-dev']");

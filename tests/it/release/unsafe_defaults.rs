@@ -1,0 +1,227 @@
+//! With default settings, what could harm a client or a secret stops the release or is repaired.
+
+use crate::support::Ran;
+use crate::support::library::Library;
+
+/// The release fails with this message, and has spent no number.
+#[track_caller]
+fn assert_stops_before_the_bump(lib: &Library, message: &str) {
+    let bumps = lib.bumps();
+    lib.run("release").exits(1).says(message);
+    assert_eq!(lib.bumps(), bumps);
+    lib.run("check").exits(1).says(message);
+}
+
+fn first_package(lib: &Library, run: u32, name: &str) -> String {
+    lib.sh(&format!("ls state/runs/{run}/packages/{name}_*.deb"))
+}
+
+#[test]
+fn smoke_tests_run_although_the_install_tests_are_off() {
+    let lib = Library::quick();
+    lib.set("project.tiny.verify", "run = ['exit 1']");
+    lib.run("release").exits(1).says("`exit 1` of verify.run");
+    assert!(lib.tags().is_empty());
+    lib.edit("config.toml", "exit 1", "test -e /usr/include/tiny.h");
+    lib.run("release").ok().says("passed: smoke");
+}
+
+#[test]
+fn smoke_tests_that_lack_a_path_stop_the_release_before_the_bump() {
+    let lib = Library::quick();
+    lib.set("project.tiny.verify", "run = ['true']\nread_only = ['driver']");
+    assert_stops_before_the_bump(&lib, "verify.read_only names");
+    lib.edit("config.toml", "['driver']", "['state']");
+    lib.run("release").exits(1).says("state, config or a secret");
+}
+
+#[test]
+fn a_commit_that_a_copy_of_the_config_has_released_still_reaches_the_real_repository() {
+    let lib = Library::quick();
+    lib.write("copy.toml", lib.read("config.toml").replace("\"state\"", "\"other-state\""));
+    lib.release("");
+    lib.change();
+    assert_eq!(lib.json("release -c copy.toml")["version"], "1.0.0+1919-1");
+    let report = lib.release("");
+    assert_eq!(report["version"], "1.0.0+1920-1");
+    lib.run("show 2").ok().says("Change a comment");
+    // Neither instance takes the other's releases for changes.
+    assert_eq!(lib.json("release -c copy.toml")["outcome"], "unchanged");
+    assert_eq!(lib.json("release")["outcome"], "unchanged");
+}
+
+#[test]
+fn a_higher_version_in_the_distribution_stops_the_release_and_init_writes_the_epoch() {
+    // Debian has libnuma1 and libnuma-dev 2.0.
+    let lib = Library::quick();
+    lib.sh("sed -i s/project.tiny/project.numa/ config.toml");
+    assert_stops_before_the_bump(&lib, "Set `epoch = 1`");
+    lib.set("project.numa.package", "epoch = 1");
+    assert_eq!(lib.release("")["version"], "1:1.0.0+1918-1");
+
+    // Only the build shows these names.
+    let lib = Library::quick();
+    lib.push("Rename the library", "sed -i s/libtiny/libnuma/g build.sh");
+    lib.run("release").exits(1).says("the distribution has libnuma1").says("`epoch = 1`");
+    assert!(lib.tags().is_empty());
+
+    for (version, has_epoch) in [("1.0.0", true), ("99.0.0", false)] {
+        lib.describe_build_for_init(&format!("project(numa VERSION {version})"));
+        assert_eq!(lib.read("lib/config.toml").contains("\nepoch = 1"), has_epoch);
+    }
+}
+
+impl Library {
+    fn describe_build_for_init(&self, cmake: &str) {
+        self.write("lib/CMakeLists.txt", cmake);
+        self.sh("cd lib; rm -f config.toml; git add CMakeLists.txt; $DEBWRIGHT init");
+    }
+}
+
+#[test]
+fn private_settings_stay_private() {
+    let lib = Library::quick();
+    lib.append(
+        "lib/build.sh",
+        "cd $DESTDIR; mkdir -p etc/tiny/keys usr/share/tiny; chmod 700 etc/tiny/keys
+        for mode in 600 640 666 700; do install -m $mode /dev/null etc/tiny/$mode; done
+        touch etc/tiny/keys/key; install -m 600 /dev/null usr/share/tiny/data\n",
+    );
+    lib.push("Install settings", "");
+    lib.release("");
+    let package = first_package(&lib, 1, "libtiny-common");
+    let modes = lib.sh(&format!(
+        "dpkg-deb -c {package} | awk '/^-/ && !/doc|lintian/ {{ print $1, $6 }}' | sort -k2"
+    ));
+    let expected = "-rw------- ./etc/tiny/600\n-rw-r----- ./etc/tiny/640\n-rw-r--r-- ./etc/tiny/666
+-rwx------ ./etc/tiny/700\n-rw------- ./etc/tiny/keys/key\n-rw-r--r-- ./usr/share/tiny/data";
+    assert_eq!(modes, expected);
+}
+
+#[test]
+fn code_for_the_build_machines_processor_is_released_only_on_request() {
+    let lib = Library::quick();
+    lib.set("project.tiny.build", "env.CFLAGS = '-O2 -march=native'");
+    assert_stops_before_the_bump(&lib, "build.allow_native");
+    lib.edit("config.toml", " -march=native", "");
+
+    // A program that is not installed may use it.
+    lib.push("Add a benchmark", "echo 'cc -march=native -c tiny.c -o benchmark.o' >>build.sh");
+    lib.release("");
+
+    lib.push("Tune the library", "sed -i 's/^cc $CFLAGS/$CC -march=native -s/' build.sh");
+    for compiler in ["/usr/bin/gcc", "gcc -pipe -flto", "clang"] {
+        lib.sh("sed -i /env.CC/d config.toml");
+        lib.set("project.tiny.build", &format!("env.CC = '{compiler}'"));
+        lib.run("release").exits(1).says("build.allow_native");
+    }
+    assert_eq!(lib.tags().len(), 1);
+    lib.set("project.tiny.build", "allow_native = true");
+    lib.set("project.tiny.verify", "abi = 'off'");
+    lib.release("");
+}
+
+#[test]
+fn a_library_that_needs_an_executable_stack_is_released_only_on_request() {
+    let lib = Library::quick();
+    lib.push("Add assembly", "echo '.text' >fast.s; sed -i 's/ tiny.c/ tiny.c fast.s/' build.sh");
+    lib.run("release").exits(1).says("needs an executable stack").says(".note.GNU-stack");
+    lib.set("project.tiny.package", "allow_executable_stack = true");
+    lib.release("");
+}
+
+#[test]
+fn a_run_path_into_the_working_directory_stops_the_release() {
+    for run_path in [".", "/usr/lib:", "lib"] {
+        let lib = Library::quick();
+        lib.push("Add a run path", &format!("sed -i 's|-fPIC|& -Wl,-rpath,{run_path}|' build.sh"));
+        lib.run("release").exits(1).says("would load libraries from a user's working directory");
+    }
+}
+
+#[test]
+fn maintainer_scripts_lose_windows_line_endings_and_must_parse() {
+    let lib = Library::new();
+    lib.write(
+        "lib/prerm",
+        "\u{feff}#!/bin/sh\nset -e\r\nif true; then\r\n  echo removed\r\nfi\r\n",
+    );
+    lib.push("Add a script", "");
+    lib.set("project.tiny.package", "scripts.prerm = 'prerm'");
+    lib.release("");
+    let package = first_package(&lib, 1, "libtiny1");
+    assert_eq!(lib.sh(&format!("dpkg-deb -e {package} control; control/prerm remove")), "removed");
+
+    lib.push("Break the script", "sed -i '$d' prerm");
+    lib.run("release").exits(1).says("the prerm script of libtiny1 has a syntax error");
+}
+
+#[test]
+fn a_program_whose_interpreter_clients_would_lack_stops_the_release() {
+    let lib = Library::new();
+    lib.append(
+        "lib/build.sh",
+        "echo '#!/usr/bin/nowhere' | install -D /dev/stdin $DESTDIR/usr/bin/tiny-info\n",
+    );
+    lib.push("Add a script", "");
+    lib.run("release").exits(1).says("names /usr/bin/nowhere, which is not there");
+}
+
+#[test]
+fn packaging_and_the_depends_check_agree_on_who_provides_a_library() {
+    // libnuma1 is where the loader looks. gcc's package has a liblto_plugin.so, but elsewhere.
+    let lib = Library::new();
+    lib.append(
+        "lib/build.sh",
+        "cc -shared -xc /dev/null -Wl,-soname,liblto_plugin.so -o stub.so
+        cc -shared -fPIC -Wl,-soname,libtiny.so.1,--no-as-needed -o $DESTDIR$LIBDIR/libtiny.so.1.0 tiny.c ./stub.so -lnuma\n",
+    );
+    lib.push("Link more", "");
+    let advice = "add \"liblto_plugin.so\" to package.external";
+    lib.run("release").exits(1).says(advice);
+
+    lib.set(
+        "project.tiny.package",
+        "auto_depends = false\ndepends = ['libc6', 'not-on-this-machine']",
+    );
+    lib.run("release")
+        .exits(1)
+        .says(advice)
+        .says("does not depend on libnuma1")
+        .never_says("depend on gcc");
+
+    lib.edit(
+        "config.toml",
+        "depends = ['libc6'",
+        "external = ['liblto_plugin.so']\ndepends = ['libnuma1', 'libc6'",
+    );
+    lib.release("");
+}
+
+#[test]
+fn no_process_has_a_git_password_among_its_arguments() {
+    let lib = Library::quick();
+    let (_server, port) = crate::faults::remotes::httpd(&lib, false);
+    lib.write("users", "bot:dummy:token/1\ndummy-lone-token:\n");
+    // git writes the arguments of every program that it starts into this file.
+    let traced = |arguments: &str| {
+        let mut command = lib.debwright(arguments);
+        command.env("GIT_TRACE", lib.path("trace"));
+        command
+    };
+    lib.write(
+        "commands/git",
+        format!("#!/bin/sh\necho \"$*\" >>{:?}\nexec /usr/bin/git \"$@\"\n", lib.path("trace")),
+    );
+    lib.sh("chmod +x commands/git");
+    lib.edit("config.toml", "\"lib.git\"", "{ file = 'url' }");
+    for login in ["bot:dummy%3Atoken%2F1", "dummy-lone-token"] {
+        let url = format!("http://{login}@127.0.0.1:{port}/git/lib.git");
+        lib.write("url", &url);
+        Ran::of(&mut traced("release --force")).ok();
+        lib.sh(&format!("cd lib; rm -f config.toml; /usr/bin/git remote set-url origin {url}"));
+        Ran::of(traced("init").current_dir(lib.path("lib"))).ok().says("a release pushes");
+    }
+    let trace = lib.read("trace");
+    assert!(trace.contains("remote-http") && !trace.contains("dummy"), "{trace}");
+}
