@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
+use super::distribution;
 use super::exports;
 use super::findings::Findings;
 use super::gate::Gate;
@@ -81,7 +82,14 @@ pub fn gate(inspection: &Inspection) -> Result<Verdict> {
         found.record(change);
         found.types.gaps.push(format!("{from} has no debug info"));
     }
-    if before.is_empty() && taken.is_empty() {
+    let replaced = inspection.rivals.packages.iter();
+    for rival in replaced.filter(|rival| !inspection.old.has_package(rival.name())) {
+        for soname in distribution::dropped_sonames(inspection, rival) {
+            found.symbols.stop(distribution::describe_dropped(rival, &soname));
+            found.verdict.breaks.insert(soname);
+        }
+    }
+    if before.is_empty() && taken.is_empty() && found.verdict.breaks.is_empty() {
         let why =
             if from.is_empty() { NO_BASELINE } else { "the earlier release has no shared library" };
         (found.symbols, found.types) = (Findings::skipped(why), Findings::skipped(why));

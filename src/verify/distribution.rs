@@ -119,37 +119,49 @@ fn shared_library(inspection: &Inspection, contest: &Contest, found: &mut Findin
     }
 }
 
-/// The libraries that a client loses when our package upgrades the distribution's of the same name.
-fn dropped_libraries(inspection: &Inspection, rival: &Rival, found: &mut Findings) {
+/// The SONAMEs that a client loses when our package upgrades the rival of the same name.
+pub fn dropped_sonames(inspection: &Inspection, rival: &Rival) -> Vec<String> {
     let packages = &inspection.new.packages;
-    let upgrades = |it: &Package| {
-        it.deb.name == rival.name()
-            && version(&rival.control).is_some_and(|theirs| theirs < it.deb.version)
+    let upgrades = |package: &Package| {
+        package.deb.name == rival.name()
+            && version(&rival.control).is_some_and(|theirs| theirs < package.deb.version)
     };
-    let Some(namesake) = packages.iter().position(upgrades) else { return };
+    let Some(namesake) = packages.iter().position(upgrades) else { return Vec::new() };
     let mut kept = Identity::default();
-    let present = Universe::new(inspection.new, inspection.system).closure(namesake);
-    present
-        .into_iter()
-        .filter_map(|index| packages.get(index))
-        .for_each(|it| kept.add_deb(&it.deb));
-    for lost in rival.identity.sonames.difference(&kept.sonames) {
-        let is_lost = |needed: &String| {
-            split_soname(needed).is_some_and(|(name, number)| format!("{name} {number}") == *lost)
+    for index in Universe::new(inspection.new, inspection.system).closure(namesake) {
+        if let Some(package) = packages.get(index) {
+            kept.add_deb(&package.deb);
+        }
+    }
+    let dropped = rival.identity.sonames.difference(&kept.sonames);
+    dropped.map(|name_and_number| name_and_number.replace(' ', ".so.")).collect()
+}
+
+/// Says that our namesake of the rival lacks this library, and how to keep it.
+pub fn describe_dropped(rival: &Rival, soname: &str) -> String {
+    let own = rival.name();
+    format!(
+        "our {own} lacks {soname}, which the distribution's {} has; if you build it, put it into {own} with `files`, or add its package to the `depends` of {own}",
+        rival.title()
+    )
+}
+
+/// The `symbols` check stops the first release that drops a library, until someone accepts that.
+/// This check also stops an accepted one, if an installed program needs the library.
+fn dropped_libraries(inspection: &Inspection, rival: &Rival, found: &mut Findings) {
+    for soname in dropped_sonames(inspection, rival) {
+        let is_dropped = |needed: &String| {
+            split_soname(needed)
+                .is_some_and(|(name, number)| format!("{name}.so.{number}") == soname)
         };
-        let users = users(inspection, rival, &|elf| elf.needed.iter().any(is_lost));
-        let (own, soname) = (rival.name(), lost.replace(' ', ".so."));
-        let fact =
-            format!("our {own} lacks {soname}, which the distribution's {} has", rival.title());
-        let cure = format!(
-            "put it into {own} with `files`, add its package to the `depends` of {own}, or rename {own}"
-        );
-        let victims =
-            if users.is_empty() { "the programs that use it".to_owned() } else { a_few(&users) };
-        found.fault(
-            format!("drops {soname}"),
-            format!("{fact}. Installing it would break {victims}; {cure}"),
-        );
+        let users = users(inspection, rival, &|elf| elf.needed.iter().any(is_dropped));
+        let text = describe_dropped(rival, &soname);
+        if users.is_empty() {
+            found.doubts.push(text);
+        } else {
+            let text = format!("{text}. Installing it would break {}", a_few(&users));
+            found.fault(format!("drops {soname}"), text);
+        }
     }
 }
 

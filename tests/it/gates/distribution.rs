@@ -134,12 +134,8 @@ fn an_upgrade_of_the_distributions_package_may_neither_collide_with_it_nor_drop_
         "lib/build.sh",
         "mkdir -p $DESTDIR$LIBDIR; cp -a $LIBDIR/libexpat*.so.* $DESTDIR$LIBDIR",
     );
-    assert_check(
-        &tiny.stopped(),
-        "distribution",
-        "failed",
-        &["our libexpat1 lacks libexpatw.so.1"],
-    );
+    let words = ["our libexpat1 lacks libexpatw.so.1", "--accept-abi-break"];
+    assert_check(&tiny.stopped(), "symbols", "failed", &words);
     tiny.set("package", "packages.libexpat1.depends = ['libexpatw1']");
     for _ in 0..2 {
         let report = tiny.release();
