@@ -16,8 +16,8 @@ use crate::config::build::Build;
 
 const FLAGS: [&str; 3] = ["-march=native", "-mcpu=native", "target-cpu=native"];
 const MARK: &str = "debwright: compiled for the processor of the build machine";
-const ADVICE: &str = "Name the oldest processor that you support instead, as in -march=x86-64-v2, \
-    or set build.allow_native = true if every client has the processor of the build machine";
+const ADVICE: &str = "Replace that flag with the oldest processor that you support, as in \
+    -march=x86-64-v2, or set build.allow_native = true if all clients have this processor";
 
 /// What the config itself shows, before any build.
 pub fn problem_in(config: &Build, environment: &[(String, String)]) -> Option<String> {
@@ -27,7 +27,9 @@ pub fn problem_in(config: &Build, environment: &[(String, String)]) -> Option<St
     let values = environment.iter().map(|(_, value)| value);
     let mut settings = values.chain(&config.args);
     let flag = settings.find_map(|text| FLAGS.into_iter().find(|flag| text.contains(flag)))?;
-    Some(format!("the build table has {flag}, whose code may crash on other processors. {ADVICE}"))
+    Some(format!(
+        "build.args or build.env has {flag}, whose code may crash on other processors. {ADVICE}"
+    ))
 }
 
 impl Request<'_> {
@@ -49,7 +51,7 @@ impl Request<'_> {
             .context("cannot search the staged files for code built with -march=native")?;
         match listing.lines().map(Path::new).filter(|path| !is_excluded(path)).min() {
             Some(path) => bail!(
-                "{} was compiled with -march=native or -mcpu=native, so it may crash on other processors. {ADVICE}",
+                "the project's build files compile {} with -march=native or -mcpu=native, so it may crash on other processors. {ADVICE}",
                 path.display()
             ),
             None => Ok(()),

@@ -53,7 +53,7 @@ impl Http {
             ensure!(
                 secret.expose().chars().count() >= MIN_SECRET_LENGTH,
                 Usage(format!(
-                    "[http] {key} is short enough to be guessed; use at least {MIN_SECRET_LENGTH} random characters, such as the output of `openssl rand -hex 16`"
+                    "[http] {key} is short enough to be guessed; use at least {MIN_SECRET_LENGTH} random characters, such as the output of `openssl rand -hex 32`"
                 ))
             );
             Ok(secret)

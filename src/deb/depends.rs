@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::development;
 use super::dpkg::{self, Database, Provider, without_architecture};
@@ -11,6 +11,7 @@ use super::draft::{Draft, Role};
 use super::needs::Needs;
 use super::request::Request;
 use super::symbols::{Listing, find_in_shlibs};
+use crate::base::error::describe;
 use crate::model::Architecture;
 use crate::payload::elf::{Elf, Kind, Symbols};
 use crate::payload::linker;
@@ -172,12 +173,17 @@ impl<'a> System<'a> {
             (soname.to_string(), runpath.iter().filter(has_it).cloned().collect())
         };
         let sources: Vec<_> = sonames.iter().map(source).collect();
+        // Each attempt costs the user a build, so all failures are reported at once.
+        let mut failures = Vec::new();
         for source in &sources {
             if !self.records.contains_key(source) {
-                let record = self.look_up(&source.0, &source.1, user)?;
-                self.records.insert(source.clone(), record);
+                match self.look_up(&source.0, &source.1, user) {
+                    Ok(record) => _ = self.records.insert(source.clone(), record),
+                    Err(error) => failures.push(describe(&error)),
+                }
             }
         }
+        ensure!(failures.is_empty(), failures.join("\n"));
         Ok(sources)
     }
 

@@ -37,7 +37,7 @@ pub enum Provider {
 /// What to do about a linked library that no package provides.
 pub fn advice_for_unowned(soname: &str) -> String {
     format!(
-        "If each client gets it with a driver or toolkit, add \"{soname}\" to package.external. Otherwise install the package that contains it, name its project in `needs`, or stage it too"
+        "If each client gets it with a driver or toolkit, add \"{soname}\" to package.external. Otherwise do one of these: install the package that contains it, name its project in `needs`, or have your build install it"
     )
 }
 

@@ -252,7 +252,7 @@ impl Draft {
         }
         for compiler in &toolchain.missing {
             self.to_do.push(format!(
-                "the build needs {compiler}; put it on your PATH and run `init` again, or add its package to build.packages"
+                "the build needs {compiler}; add its package to build.packages, or put it on your PATH, delete this config and run `init` again"
             ));
         }
     }

@@ -155,8 +155,9 @@ fn unowned_libraries(job: &Job, request: &build::Request, flags: &Flags) -> Resu
         let is_driver = toolkit::is_stub(&path)
             || toolkit::DRIVER_LIBRARIES.iter().any(|(_, known)| *known == soname);
         let status = if is_driver { CheckStatus::Failed } else { CheckStatus::Warned };
+        let condition = if is_driver { "" } else { " unless the build installs a copy" };
         let detail = format!(
-            "the build links {soname} ({}), which no package provides. {}",
+            "the build links {soname} ({}), which no package provides, so a release will fail{condition}. {}",
             path.display(),
             advice_for_unowned(&soname)
         );

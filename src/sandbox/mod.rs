@@ -271,7 +271,7 @@ fn find_bwrap(settings: &Settings, stop: &Stop) -> Result<Result<Bwrap, String>>
             bail!("project.{}.distributions needs the sandbox, but {why}", settings.project)
         }
         Err(why) if settings.is_enabled => bail!(
-            "the build needs the sandbox, but {why}. To build without it, next to the signing key, set project.{}.build.sandbox = false",
+            "the build needs the sandbox, but {why}. Setting project.{}.build.sandbox = false builds without it, but lets the build read your signing key",
             settings.project
         ),
         found => {

@@ -21,6 +21,9 @@ use crate::payload::elf::Elf;
 use crate::version::Relation;
 
 const STOPPED: &str = "Programs that were linked to it would break. Undo the change, raise the SONAME, or repeat the command with --accept-abi-break. verify.ignore exempts a name for good.";
+const STOPPED_UNCOMPARED: &str = "A change of the types would go unnoticed. To release without the comparison, repeat the command with --accept-abi-break.";
+/// Ends a line of [`Verdict::breaks`] for a library whose types cannot be compared.
+const NO_DEBUG_INFO: &str = " debug info";
 const STOPPED_ON_MORE: &str = "--accept-abi-break covers only what the last stop showed, and some of this is new. To accept all that is shown now, repeat the command.";
 /// Sets a changed type's name apart from how it has changed, in a line of [`Verdict::breaks`].
 const DIGEST: &str = " #";
@@ -152,7 +155,7 @@ impl Comparison {
         let faults_before = self.types.faults.len();
         let changes = types::compare(inspection, (old, new), from, &mut self.types)?;
         if self.types.faults.len() > faults_before {
-            self.verdict.breaks.insert(format!("{soname} debug info"));
+            self.verdict.breaks.insert(format!("{soname}{NO_DEBUG_INFO}"));
         }
         if changes.is_empty() {
             return Ok(None);
@@ -182,6 +185,9 @@ impl Comparison {
         let open: Vec<_> =
             verdict.breaks.iter().filter(|it| !earlier.contains(&subject(it))).collect();
         let (is_accepted, cure) = match request.accept {
+            Accept::Nothing if open.iter().all(|line| line.ends_with(NO_DEBUG_INFO)) => {
+                (false, STOPPED_UNCOMPARED)
+            }
             Accept::Nothing => (false, STOPPED),
             Accept::Only(shown) => (open.iter().all(|it| shown.contains(*it)), STOPPED_ON_MORE),
             Accept::Anything => (true, STOPPED),

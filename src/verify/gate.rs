@@ -101,7 +101,11 @@ impl Gate {
 
 fn missing_path(key: &str, paths: &[LocalPath]) -> Option<String> {
     let path = paths.iter().find(|path| !path.exists())?;
-    Some(format!("{key} names {}, which {} does not have", path.display(), host_name()))
+    Some(format!(
+        "{key} names {}, which the test machine ({}) does not have; remove it, or set verify.executor to a machine that has it",
+        path.display(),
+        host_name()
+    ))
 }
 
 pub fn has_glibc() -> bool {

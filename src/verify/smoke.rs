@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::external;
+use super::external::{self, External};
 use super::findings::Findings;
 use super::inspection::Inspection;
 use super::script::{Script, StepId, Transcript, quote};
@@ -17,7 +17,10 @@ const ALLOTTED_GPUS: [&str; 5] = [
     "ZE_AFFINITY_MASK",
 ];
 
-pub struct Smoke<'a>(Vec<(&'a str, StepId)>);
+pub struct Smoke<'a> {
+    lines: Vec<(&'a str, StepId)>,
+    external: &'a External,
+}
 
 impl<'a> Smoke<'a> {
     /// `enter` changes to the folder that the lines share.
@@ -45,17 +48,33 @@ impl<'a> Smoke<'a> {
         let add = |line: &'a String| {
             (line.as_str(), script.required(&format!("{before}; exec /bin/sh -ec {}", quote(line))))
         };
-        Ok(Self(inspection.request.settings.run.iter().map(add).collect()))
+        Ok(Self {
+            lines: request.settings.run.iter().map(add).collect(),
+            external: &release.external,
+        })
     }
 
     pub fn findings(&self, transcript: &Transcript, manner: &str) -> Findings {
         let mut found = Findings::default();
-        match self.0.iter().find_map(|(line, id)| Some((line, transcript.failure(*id)?))) {
-            Some((line, why)) => found.stop(format!("`{line}` of verify.run, {manner}, {why}")),
-            None => found
-                .facts
-                .push(format!("{} of verify.run passed {manner}", count(self.0.len(), "line"))),
+        match self.lines.iter().find_map(|(line, id)| Some((line, transcript.failure(*id)?))) {
+            Some((line, why)) => {
+                let advice = self.advice_for(&why).unwrap_or_default();
+                found.stop(format!("`{line}` of verify.run, {manner}, {why}{advice}"));
+            }
+            None => {
+                let lines = count(self.lines.len(), "line");
+                found.facts.push(format!("{lines} of verify.run passed {manner}"));
+            }
         }
         found
+    }
+
+    /// For a test that failed because the loader did not find an external library.
+    fn advice_for(&self, output: &str) -> Option<String> {
+        let is_missing = |soname: &&str| output.contains(&format!("{soname}: cannot open shared"));
+        let soname = self.external.sonames().into_iter().find(is_missing)?;
+        Some(format!(
+            "\n{soname} comes with a driver or toolkit. Add its directory to verify.read_only, or set verify.executor to a machine that has it"
+        ))
     }
 }

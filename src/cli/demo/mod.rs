@@ -57,6 +57,10 @@ pub fn run(args: Args, console: &Console) -> Result<Exit> {
         &(std::fs::read_to_string(&path)? + &receiver.config()),
         &path,
     )?);
+    if config.project(Some("greet"))?.targets.iter().any(|target| !target.build.sandbox) {
+        let note = "bubblewrap does not work here, so the demo's config turns the sandbox off.\n";
+        console.send(Frame::Progress(Progress::Note(note.to_owned())));
+    }
     let options = Options { force: true, ..Options::plain(Trigger::Manual) };
     let report = here(&config, console, true, |session| {
         release::release(session, config.project(Some("greet"))?, options, false)

@@ -29,9 +29,9 @@ pub fn explain_failure(report: &Report, console: &Console) {
     }
     if report.resumable && failure.step != Step::Plan {
         words += &match (report.kind, failure.step) {
-            (Kind::Release, _) => format!("`debwright release {}` goes on with this run.\n", report.project),
+            (Kind::Release, _) => format!("`debwright release {}` will resume this run.\n", report.project),
             (_, Step::Sync) => "The change is made here; `debwright repo sync`, or the same command again, copies it and finishes this run.\n".to_owned(),
-            _ => "The same command again goes on with this run.\n".to_owned(),
+            _ => "Repeating the command will resume this run.\n".to_owned(),
         };
     }
     console.send(Frame::Err(words));

@@ -90,7 +90,7 @@ pub fn advice(view: &View, journal: &Journal, report: &Report) -> Result<Markup>
         _ if needs_mending && (report.resumable || report.kind != Kind::Release) => {
             format!("Once the cause is mended, `{again}` tries again.")
         }
-        _ if report.resumable => format!("`{again}` goes on with this run."),
+        _ if report.resumable => format!("`{again}` will resume this run."),
         _ => String::new(),
     };
     Ok(html! {

@@ -188,7 +188,7 @@ fn a_refused_push_is_tried_again_with_what_was_asked_for() {
     let lib = Library::new();
     lib.release("");
     lib.hook("pre-receive", "exit 1");
-    lib.run("release --force --build 2000").exits(1).says("goes on with this run");
+    lib.run("release --force --build 2000").exits(1).says("will resume this run");
     lib.sh("rm lib.git/hooks/pre-receive");
     assert_eq!(lib.release("")["build"]["new"], 2000);
 }

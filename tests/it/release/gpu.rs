@@ -117,7 +117,7 @@ fn cuda_with_cmake_goes_from_init_to_a_release_and_never_gets_old_host_code() {
 fn cuda_drivers_need_package_external_and_other_undefined_symbols_still_stop() {
     let lib = Library::new();
     let makefile = "libtiny.so.1: kernel.cu
-\tnvcc -Xcompiler -fPIC -shared -Xlinker -soname=$@ $(LDFLAGS) -o $@ kernel.cu -lcuda
+\tnvcc -Xcompiler -fPIC -shared -Xlinker -soname=$@ $(LDFLAGS) -o $@ kernel.cu -lcuda --cudart shared
 install: libtiny.so.1
 \tinstall -D -t $(DESTDIR)$(LIBDIR) libtiny.so.1
 ";
@@ -129,11 +129,16 @@ install: libtiny.so.1
     let advice = "add \"libcuda.so.1\" to package.external";
     let row = lib.checked("external");
     assert!(row.starts_with("failed") && row.contains(advice), "{row}");
-    lib.run("release").exits(1).says(advice);
+    lib.run("release").exits(1).says(advice).says("add \"libcudart.so.12\"");
 
-    lib.set("project.tiny.package", "external = ['libcuda.so.1']");
+    lib.set("project.tiny.package", "external = ['libcuda.so.1', 'libcudart.so.12']");
     lib.run("check").ok();
     assert!(debug_units(&lib, &lib.release("")).contains("kernel"));
+
+    let needs_driver = "run = ['LD_PRELOAD=libtiny.so.1 /bin/true']";
+    lib.set("project.tiny.verify", needs_driver);
+    lib.run("release --force").exits(1).says("Add its directory to verify.read_only");
+    lib.edit("config.toml", needs_driver, "");
 
     lib.append("lib/kernel.cu", "int forgotten(); int tiny_more() { return forgotten(); }\n");
     lib.push("Call what nobody defines", "");

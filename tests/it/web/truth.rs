@@ -49,7 +49,7 @@ fn a_stop_at_the_abi_gate_advises_a_command_that_works() {
     site.json("promote 1918 --to stable");
     site.push("Rename", RENAME);
     site.run("release").exits(1);
-    site.get("/runs/3", &[]).says("Unreleased.").never_says("goes on with this run");
+    site.get("/runs/3", &[]).says("Unreleased.").never_says("will resume this run");
     assert_eq!(
         site.get("/projects/tiny/releases/1919", &[]).is(303).header("location"),
         "../../../runs/3"
