@@ -13,7 +13,9 @@ use super::cache_key::SystemDigests;
 use super::helpers::Helpers;
 use super::request::{Cache, Request, Variables};
 use super::system::BuildSystem;
+use crate::deb::Needs;
 use crate::model::{CacheUse, Check, CheckStatus};
+use crate::sandbox;
 
 const SCRIPTS: [(&str, &str); 3] = [
     ("common.sh", include_str!("scripts/common.sh")),
@@ -98,15 +100,20 @@ impl Request<'_> {
         }
     }
 
+    /// What [`Request::prepare`] needs. This reads the whole system, so it is skipped without a cache.
+    pub fn system_digests(&self, settings: &sandbox::Settings, needs: &Needs) -> SystemDigests {
+        match self.cache_obstacle() {
+            Some(_) => SystemDigests::default(),
+            None => SystemDigests::of(settings, needs),
+        }
+    }
+
     /// A cache that cannot work is no reason to fail. It then stays off, and this returns a warning.
-    pub(super) fn use_cache(
-        &mut self,
-        digests: impl FnOnce() -> SystemDigests,
-    ) -> Result<Option<String>> {
+    pub(super) fn use_cache(&mut self, digests: &SystemDigests) -> Result<Option<String>> {
         if self.cache_obstacle().is_some() {
             return Ok(None);
         }
-        self.cache = Cache::install(self, &digests())?;
+        self.cache = Cache::install(self, digests)?;
         let mut complaint = None;
         if self.system != BuildSystem::Custom {
             self.ask(TRIAL, Variables::new(), |line| {
@@ -142,7 +149,7 @@ impl Request<'_> {
     /// For `check`.
     pub fn check_cache(mut self) -> Result<Check> {
         Helpers::of(self.sandbox).reset()?;
-        if let Some(warning) = self.use_cache(SystemDigests::default)? {
+        if let Some(warning) = self.use_cache(&SystemDigests::default())? {
             return Ok(Check::new("cache", CheckStatus::Warned, warning));
         }
         let (status, detail) = match self.cache_obstacle() {

@@ -25,7 +25,6 @@ use anyhow::{Result, bail};
 use crate::base::error::CommandFailed;
 use crate::base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
 use crate::config::build::Build;
-use crate::deb::Needs;
 use crate::model::Architecture;
 use crate::notes::plain;
 use crate::sandbox;
@@ -53,14 +52,10 @@ struct Restart;
 impl Request<'_> {
     /// Installs the helper scripts, and turns the compile cache on if it can work. Returns a warning
     /// if it cannot.
-    pub fn prepare(
-        &mut self,
-        settings: &sandbox::Settings,
-        needs: &Needs,
-    ) -> Result<Option<String>> {
+    pub fn prepare(&mut self, digests: &SystemDigests) -> Result<Option<String>> {
         Helpers::of(self.sandbox).reset()?;
         self.watch_for_native_code()?;
-        self.use_cache(|| SystemDigests::of(settings, needs))
+        self.use_cache(digests)
     }
 
     /// The whole build, and its warnings. `afresh` empties the folders and checks the source out

@@ -139,9 +139,13 @@ impl<'a> Job<'a> {
                 "the packages of `needs` are only on the build's search paths; putting them in their places takes bubblewrap 0.11 and Linux 5.11".to_owned(),
             ))?;
         }
-        let (toolchain, flags) = parallel::both(|| Toolchain::of(&request), || Flags::of(&request));
+        let (sandbox, needs) = (&self.description.gates.sandbox, &self.needs);
+        let ((toolchain, digests), flags) = parallel::both(
+            || (Toolchain::of(&request), request.system_digests(sandbox, needs)),
+            || Flags::of(&request),
+        );
         let (toolchain, flags) = (toolchain?, flags?);
-        if let Some(warning) = request.prepare(&self.description.gates.sandbox, &self.needs)? {
+        if let Some(warning) = request.prepare(&digests)? {
             hear(Said::Warning(warning))?;
         }
         let afresh = || supply.check_out(&self.folders);
