@@ -22,7 +22,7 @@ fn news(theirs: &Catalog, ours: &Catalog) -> Option<String> {
     {
         return Some(format!("it has withdrawn {} {}", gone.project, gone.version));
     }
-    let known = BTreeSet::from_iter(ours.hashes());
+    let known: BTreeSet<_> = ours.hashes().collect();
     for (project, releases) in &theirs.projects {
         // We remember only so many of the files that have left.
         let oldest = ours.releases(project).first().map(|release| &release.version);

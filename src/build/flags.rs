@@ -58,8 +58,11 @@ impl Flags {
         for (name, portable) in PORTABLE {
             let words = given.get(name).unwrap_or(&portable).split_whitespace().map(String::from);
             let ours = addition(name, &build.folders.work);
-            let links = build.search.link_flags.iter().filter(|_| name == "LDFLAGS");
-            flags.words.insert(name, words.chain(ours).chain(links.cloned()).collect());
+            let mut words: Vec<String> = words.chain(ours).collect();
+            if name == "LDFLAGS" {
+                words.extend(build.search.link_flags.iter().cloned());
+            }
+            flags.words.insert(name, words);
         }
         let configured = configured_environment(build.config)?;
         flags.add_gpu_flags(build, &configured);

@@ -328,6 +328,6 @@ fn problems(
     project: &Project,
     exists: Option<&dyn Fn(&std::path::Path) -> bool>,
 ) -> Vec<String> {
-    preflight::try_targets(session, project, &Vec::from_iter(&project.targets), exists, None)
-        .problems
+    let targets: Vec<&Target> = project.targets.iter().collect();
+    preflight::try_targets(session, project, &targets, exists, None).problems
 }

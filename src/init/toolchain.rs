@@ -6,12 +6,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::reading::{Compiler, Reading};
+use crate::base::fs::without_dots;
 use crate::base::process::{self, SYSTEM_PATH};
 use crate::deb::dpkg::{Database, Provider};
 use crate::model::Architecture;
 use crate::payload::elf::{Elf, Symbols};
 use crate::payload::toolkit;
-use crate::payload::tree::{folder_of, normalise};
+use crate::payload::tree::folder_of;
 
 /// The packages of build systems, each with its program.
 const BUILD_TOOLS: [(&str, &str); 3] =
@@ -140,10 +141,6 @@ impl Toolchain {
     }
 }
 
-fn without_dots(absolute: &Path) -> PathBuf {
-    Path::new("/").join(normalise(absolute))
-}
-
 /// /opt/tool for /opt/tool/bin/program. A program outside any `bin` has only its own directory.
 fn prefix_of(program: &Path) -> PathBuf {
     let directory = folder_of(program);
@@ -155,7 +152,7 @@ fn interpreter(script: &Path) -> Option<PathBuf> {
     let mut start = Vec::new();
     std::fs::File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
     let line = String::from_utf8_lossy(start.strip_prefix(b"#!")?).into_owned();
-    line.split_whitespace().next().map(PathBuf::from)
+    line.split_whitespace().next().map(|path| Path::new("/").join(path))
 }
 
 /// Looks where CMake does: on `PATH`, then where the vendors' variables and packages point.

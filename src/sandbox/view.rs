@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::settings::Settings;
 use crate::base::error::Usage;
+use crate::base::fs::without_dots;
 
 /// Fixed, so that the paths in what is built do not depend on the machine.
 pub const WORK: &str = "/build";
@@ -247,6 +248,7 @@ impl View {
         let wrong = |why: String| Usage(format!("{key} names {}, {why}", path.display()));
         let real =
             path.canonicalize().map_err(|error| wrong(format!("which cannot be read: {error}")))?;
+        // The directories that `..` leads through do not exist in the sandbox.
         let path = without_dots(path);
         ensure!(
             !OWN.iter().any(|own| path.starts_with(own) || Path::new(own).starts_with(&path)),
@@ -302,16 +304,4 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let list =
         || fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>();
     list().with_context(|| format!("cannot read {}", folder.display()))
-}
-
-/// The folders that `..` leads through do not exist in the sandbox.
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            std::path::Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-    }
-    plain
 }

@@ -132,11 +132,11 @@ impl<'a> Contents<'a> {
                     false => self.found.fault(key, text),
                 }
             }
-            outward.extend(
-                outside
-                    .filter(|_| reference.written != "/bin/sh")
-                    .map(|path| (path, user, fact, reference)),
-            );
+            if let Some(path) = outside
+                && reference.written != "/bin/sh"
+            {
+                outward.push((path, user, fact, reference));
+            }
         }
         let Some(Ok(database)) = (!outward.is_empty()).then(|| Database::open(system.folder))
         else {

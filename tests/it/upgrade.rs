@@ -162,7 +162,7 @@ fn waiting_deliveries_arrive_in_order_and_under_their_ids() {
             .iter()
             .map(|sent| (json!(sent.header("webhook-id")), sent.json()["type"].clone()));
         let stored = waiting.iter().map(|stored| (stored["id"].clone(), stored["event"].clone()));
-        assert_eq!(Vec::from_iter(sent), Vec::from_iter(stored));
+        assert_eq!(sent.collect::<Vec<_>>(), stored.collect::<Vec<_>>());
     }
 }
 

@@ -14,6 +14,7 @@ use tempfile::NamedTempFile;
 
 use super::stop::{POLL, Stop};
 use paths::parent;
+pub use paths::without_dots;
 pub use remove::remove_tree;
 
 /// What the names of files that are still being written begin with.

@@ -66,15 +66,9 @@ fn a_higher_version_in_the_distribution_stops_the_release_and_init_writes_the_ep
     assert!(lib.tags().is_empty());
 
     for (version, has_epoch) in [("1.0.0", true), ("99.0.0", false)] {
-        lib.describe_build_for_init(&format!("project(numa VERSION {version})"));
+        lib.write("lib/CMakeLists.txt", format!("project(numa VERSION {version})"));
+        lib.sh("cd lib; rm -f config.toml; git add CMakeLists.txt; $DEBWRIGHT init");
         assert_eq!(lib.read("lib/config.toml").contains("\nepoch = 1"), has_epoch);
-    }
-}
-
-impl Library {
-    fn describe_build_for_init(&self, cmake: &str) {
-        self.write("lib/CMakeLists.txt", cmake);
-        self.sh("cd lib; rm -f config.toml; git add CMakeLists.txt; $DEBWRIGHT init");
     }
 }
 
