@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::package::PACKAGE;
 use crate::support::library::Library;
-use crate::support::{Background, Ran, debian, wait_until};
+use crate::support::servers::log_of;
+use crate::support::{Background, Ran, debian, holds_in_time, wait_until};
 
 /// Enters cgroups of its own, which systemd then takes over, in either layout of the host's.
 const BOOT: &str = r#"
@@ -52,13 +53,14 @@ impl Machine {
         ]);
         let nspawn = library.start_command("boot", &mut boot);
         let mut machine = Self { nspawn, leader: String::new(), library };
-        wait_until("systemd answers", || {
+        let has_booted = holds_in_time(|| {
             let ended = machine.nspawn.0.try_wait().unwrap();
             assert!(ended.is_none(), "{}", machine.library.read("boot.err"));
             let find = format!("pgrep -P {} -x systemd", machine.nspawn.0.id());
             machine.leader = machine.library.try_sh(&find).stdout.trim().to_owned();
             !machine.leader.is_empty() && machine.holds("systemctl is-active multi-user.target")
         });
+        assert!(has_booted, "systemd does not start:\n{}", log_of(&machine.library, "boot"));
         machine.sh("dpkg -i /mnt/debwright.deb; useradd -m -G debwright alice; useradd -m bob");
         machine
     }

@@ -188,7 +188,7 @@ pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
 }
 
 /// The limit only ends a hung test; it measures nothing.
-fn holds_in_time(mut condition: impl FnMut() -> bool) -> bool {
+pub fn holds_in_time(mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
         if start.elapsed() > Duration::from_secs(180) {

@@ -34,7 +34,7 @@ pub fn wait_for_server(scratch: &Scratch, name: &str, is_ready: impl FnMut() -> 
     assert!(holds_in_time(is_ready), "the {name} does not start:\n{}", log_of(scratch, name));
 }
 
-fn log_of(scratch: &Scratch, name: &str) -> String {
+pub fn log_of(scratch: &Scratch, name: &str) -> String {
     scratch.read(&format!("{name}.out")) + &scratch.read(&format!("{name}.err"))
 }
 

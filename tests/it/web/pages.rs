@@ -97,7 +97,9 @@ fn the_demo_serves_its_release() {
     library.run("demo shown").ok();
     library.append("shown/config.toml", "[http]\nlisten = '127.0.0.1:0'\n");
     let mut demo = library.start("demo", "demo --serve shown");
-    wait_until("the demo serves", || library.read("demo.err").contains("started with"));
+    crate::support::servers::wait_for_server(&library, "demo", || {
+        library.read("demo.err").contains("started with")
+    });
     let url = format!("http://{}/", address_in(&library.read("demo.err")));
     call(Method::GET, &url, &[], "").is(200).says("greet").says("1.0.0+1919-1");
     demo.signal(Signal::SIGINT);
