@@ -1,16 +1,19 @@
 //! One change to one repository, under the lock: decided in memory, then written pool first.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use super::catalog::{Catalog, Listed, within};
+use super::client_view::Controls;
 use super::incoming::Incoming;
+use super::installs::{Installs, are_related};
 use super::keys::{self, PUBLIC_KEY};
 use super::pool::{self, Package};
+use super::repository::Repository;
 use super::settings::Settings;
 use super::signers::Keys;
 use super::suite::{self, Common, Suite};
@@ -42,6 +45,17 @@ pub struct Change<'a> {
     copies: Vec<(Package, PathBuf)>,
     /// The index entries of all packages that were offered, by pool file.
     entries: HashMap<String, String>,
+    /// What [`Self::check`] has to look at in each channel.
+    altered: BTreeMap<Channel, Alteration>,
+}
+
+#[derive(Default)]
+struct Alteration {
+    /// The pool files that have entered the channel, and their projects.
+    added: Vec<String>,
+    projects: BTreeSet<ProjectName>,
+    /// Whether clients can no longer get a package that apt picked before.
+    has_lost_candidates: bool,
 }
 
 impl<'a> Change<'a> {
@@ -86,6 +100,7 @@ impl<'a> Change<'a> {
             now,
             copies: Vec::new(),
             entries: HashMap::new(),
+            altered: BTreeMap::new(),
         })
     }
 
@@ -115,7 +130,23 @@ impl<'a> Change<'a> {
         let suite = self.suite(channel);
         let new = suite.catalog.add(project, channel, version, &package)?;
         suite.changed |= new;
+        if new {
+            let alteration = self.altered.entry(channel.clone()).or_default();
+            alteration.added.push(package.file);
+            alteration.projects.insert(project.clone());
+        }
         Ok(new)
+    }
+
+    /// Takes a release out of the channel for good.
+    pub fn withdraw(&mut self, project: &ProjectName, channel: &Channel, version: &DebVersion) {
+        let now = self.now;
+        let suite = self.suite(channel);
+        if !suite.catalog.has_withdrawn(project, version) {
+            suite.catalog.withdraw(project, version, now);
+            suite.changed = true;
+            self.altered.entry(channel.clone()).or_default().has_lost_candidates = true;
+        }
     }
 
     /// Plans the copy into the pool, unless that would give a known name other bytes.
@@ -137,8 +168,7 @@ impl<'a> Change<'a> {
             None => Some(Deb::open(&self.settings.dir.join(&package.file)).ok()?.control),
         };
         let catalog = self.suites.iter().find(|it| it.channel == *channel).map(|it| &it.catalog);
-        let needed = catalog
-            .map(|it| retention::needed_releases(it, &self.settings.stack, project, control));
+        let needed = catalog.map(|it| retention::needed_releases(it, project, keep, control));
         let suite = self.suite(channel);
         let gone = suite.catalog.retain(
             project,
@@ -148,7 +178,51 @@ impl<'a> Change<'a> {
             now,
         );
         suite.changed |= !gone.is_empty();
+        let remains = |package: &Package| {
+            let mut kept =
+                suite.catalog.releases(project).iter().flat_map(|release| &release.packages);
+            kept.any(|other| other.name == package.name)
+        };
+        if !gone.iter().flat_map(|release| &release.packages).all(remains) {
+            self.altered.entry(channel.clone()).or_default().has_lost_candidates = true;
+        }
         gone
+    }
+
+    /// Fails if the change, with its retention, would leave a current release that does not install.
+    /// Every change passes this under the repository's lock, whatever its caller has examined.
+    pub fn check(&self) -> Result<()> {
+        let repository = Repository::new(self.settings.clone());
+        for suite in &self.suites {
+            let Some(alteration) = self.altered.get(&suite.channel) else { continue };
+            let entries: Vec<_> =
+                alteration.added.iter().map(|file| self.entries[file].as_str()).collect();
+            let entries = entries.join("\n\n");
+            let is_alone = suite.catalog.projects.len() <= 1 && self.suites.len() == 1;
+            let may_matter = (alteration.has_lost_candidates && !is_alone)
+                || alteration.projects.len() > 1
+                || alteration.projects.iter().any(|project| self.settings.stack.has(project))
+                || are_related(&repository, &suite.channel, &Paragraph::parse_all(&entries)?);
+            if !may_matter {
+                continue;
+            }
+            let before = repository.listing(&suite.channel)?.offers;
+            let after = repository.offers_in(suite);
+            let mut controls = Controls::read(&repository, &suite.channel, &[])?;
+            controls.add_entries(&self.settings.dir, &entries)?;
+            controls.complete(&after)?;
+            let installs = Installs::new(&repository, &controls, &after, self.stop)?;
+            let broken = installs.compare(&before, &after)?.broken;
+            let lines: Vec<_> = broken.iter().map(ToString::to_string).collect();
+            ensure!(
+                lines.is_empty(),
+                "nothing is changed, because the channel {}{} would break:\n{}",
+                self.settings.folder(),
+                suite.channel,
+                lines.join("\n")
+            );
+        }
+        Ok(())
     }
 
     /// Writes the change. Every channel also gets the current keys and architectures.

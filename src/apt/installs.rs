@@ -1,246 +1,313 @@
-//! Whether a channel's current releases install, as far as that hangs on the channel. A relation to
-//! a name that the repository has never had is the distribution's to meet.
+//! The check that every change to a channel passes: each current release that installed before it
+//! still installs, and each that it makes current installs too.
+//!
+//! A relation to a name that the repository has never had is the distribution's to meet.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 
+use super::client_view::{self, ClientView, Controls, Package};
 use super::listing::Offer;
 use super::repository::Repository;
 use super::{pool, solver, suite};
-use crate::base::fs;
 use crate::base::stop::Stop;
-use crate::deb::{DEPENDS, Deb, Paragraph, host_architecture};
-use crate::model::{Artifact, Channel, Needed, ProjectName};
+use crate::deb::{DEPENDS, Lists, Paragraph};
+use crate::model::{Channel, Needed, ProjectName};
 use crate::payload::tree::name_of;
 use crate::version::Relation;
-
-/// A current release that does not install.
-pub struct Unmet {
-    pub release: Needed,
-    pub architecture: String,
-    /// In apt's words.
-    pub why: String,
-}
-
-impl fmt::Display for Unmet {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} on {}:\n  {}", self.release, self.architecture, self.why)
-    }
-}
-
-/// Whose packages count.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Scope {
-    /// Those of the projects that a project needs. Their current releases must install beside it.
-    Needs,
-    All,
-}
 
 /// How many releases apt is asked about in one call.
 const AT_ONCE: usize = 500;
 
-/// A channel as one architecture's clients see it.
-struct View<'a> {
-    offers: &'a [Offer],
-    current: &'a BTreeMap<&'a ProjectName, &'a Offer>,
-    scope: Scope,
-    architecture: &'a str,
+/// A current release that does not install, or would not work if it did.
+pub struct Unmet {
+    pub release: Needed,
+    pub architecture: String,
+    pub cause: Cause,
 }
 
-/// What is known of one channel's packages, and of the names in all channels.
+pub enum Cause {
+    /// In apt's words.
+    Relations(String),
+    /// It was built before an ABI break that this release contains.
+    OutdatedBy(Needed),
+}
+
+impl fmt::Display for Unmet {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { release, architecture, cause } = self;
+        match cause {
+            Cause::Relations(why) => {
+                write!(f, "apt cannot install {release} on {architecture}:\n  {why}")
+            }
+            Cause::OutdatedBy(library) => write!(
+                f,
+                "apt cannot install {release} on {architecture}: it was built before an ABI break that {library} contains"
+            ),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Comparison {
+    pub broken: Vec<Unmet>,
+    /// These do not install today either. That is no reason to refuse, or nothing could be fixed.
+    pub already_broken: Vec<Unmet>,
+}
+
 pub struct Installs<'a> {
     repository: &'a Repository,
-    /// By their places in the pool.
-    controls: HashMap<PathBuf, Paragraph>,
-    /// For each package name, the projects that offer it. None does if it has left all channels.
+    controls: &'a Controls,
+    /// For each package name, the projects that offer it in any channel. There is none for a
+    /// virtual name, or for one that has left all channels.
     owners: HashMap<String, BTreeSet<ProjectName>>,
     stop: &'a Stop,
 }
 
 impl<'a> Installs<'a> {
-    /// `coming` are releases that are not in the channel yet.
-    pub fn read(
+    /// `offers` may include releases that are not published yet.
+    pub fn new(
         repository: &'a Repository,
-        channel: &Channel,
-        coming: &[Offer],
+        controls: &'a Controls,
+        offers: &[Offer],
         stop: &'a Stop,
     ) -> Result<Self> {
-        let (dir, mut owners) = (repository.dir(), HashMap::<_, BTreeSet<_>>::new());
-        let mut own = |name: &str, project: Option<&ProjectName>| {
+        let mut owners = HashMap::<_, BTreeSet<_>>::new();
+        let mut add = |name: &str, project: Option<&ProjectName>| {
             owners.entry(name.to_owned()).or_default().extend(project.cloned());
         };
-        for suite in suite::read_all(dir)? {
+        for suite in suite::read_all(repository.dir())? {
             for (project, releases) in &suite.catalog.projects {
-                releases
-                    .iter()
-                    .flat_map(|it| &it.packages)
-                    .for_each(|it| own(&it.name, Some(project)));
+                for package in releases.iter().flat_map(|release| &release.packages) {
+                    add(&package.name, Some(project));
+                }
             }
-            suite.catalog.dropped.iter().for_each(|it| {
-                own(name_of(Path::new(&it.file)).split('_').next().unwrap_or_default(), None)
-            });
-        }
-        let mut controls = HashMap::new();
-        for text in indexes(dir, channel) {
-            for control in Paragraph::parse_all(&text).unwrap_or_default() {
-                controls.insert(dir.join(control.get("Filename").unwrap_or_default()), control);
+            for dropped in &suite.catalog.dropped {
+                add(name_of(Path::new(&dropped.file)).split('_').next().unwrap_or_default(), None);
             }
         }
-        for offer in coming {
-            for package in &offer.release.packages {
-                own(&package.name, Some(&offer.project));
-                controls.insert(package.path.clone(), Deb::open(&package.path)?.control);
-            }
+        for offer in offers {
+            offer
+                .release
+                .packages
+                .iter()
+                .for_each(|package| add(&package.name, Some(&offer.project)));
         }
+        controls.all().flat_map(Paragraph::names).for_each(|name| add(&name, None));
         Ok(Self { repository, controls, owners, stop })
     }
 
-    /// The current releases among `offers` that do not install, of the projects that `is_asked` picks.
-    pub fn unmet(
-        &self,
-        offers: &[Offer],
-        scope: Scope,
-        is_asked: &dyn Fn(&Offer) -> bool,
-    ) -> Result<Vec<Unmet>> {
-        let packages = offers.iter().flat_map(|offer| &offer.release.packages);
-        let mut architectures = BTreeSet::from_iter(packages.map(|it| it.architecture.as_str()));
-        architectures.remove("all");
-        architectures.extend(architectures.is_empty().then(host_architecture));
-        let mut found = Vec::new();
-        for architecture in architectures {
-            let mut seen =
-                Vec::from_iter(offers.iter().filter_map(|it| it.for_architecture(architecture)));
-            seen.iter_mut()
-                .for_each(|it| it.release.packages.retain(|it| !it.name.ends_with("-dbgsym")));
-            let current = BTreeMap::from_iter(seen.iter().map(|offer| (&offer.project, offer)));
-            let asked = Vec::from_iter(current.values().copied().filter(|offer| is_asked(offer)));
-            let view = View { offers: &seen, current: &current, scope, architecture };
-            // In a stack each is asked with its own needs. Else one answer may do for thousands.
-            for some in asked.chunks(if scope == Scope::Needs { 1 } else { AT_ONCE }) {
-                found.extend(self.refusals(some, &view)?);
+    /// Takes one repository's channel before and after a change.
+    pub fn compare(&self, before: &[Offer], after: &[Offer]) -> Result<Comparison> {
+        let files = |offers: &[Offer]| -> BTreeSet<_> {
+            let of = |offer: &Offer| {
+                let packages = offer.release.packages.iter();
+                packages
+                    .map(|file| (offer.project.clone(), file.name.clone(), file.path.clone()))
+                    .collect::<Vec<_>>()
+            };
+            offers.iter().flat_map(of).collect()
+        };
+        let (projects, names): (BTreeSet<_>, BTreeSet<_>) = (&files(before) ^ &files(after))
+            .into_iter()
+            .map(|(project, name, _)| (project, name))
+            .unzip();
+        let stack = &self.repository.settings.stack;
+
+        let mut comparison = Comparison::default();
+        for architecture in client_view::architectures(after) {
+            let old = ClientView::new(before, architecture, self.controls);
+            let new = ClientView::new(after, architecture, self.controls);
+            let is_touched = |offer: &&Offer| {
+                let uses_changed = |view: &ClientView| {
+                    !view.required_names(&view.packages_of(offer)).is_disjoint(&names)
+                };
+                projects.contains(&offer.project)
+                    || stack.below(&offer.project).any(|need| projects.contains(need))
+                    || uses_changed(&old)
+                    || uses_changed(&new)
+            };
+            let touched: Vec<_> = new.current.iter().copied().filter(is_touched).collect();
+            for unmet in self.unmet(&new, &touched)? {
+                let newest = before.iter().rfind(|offer| {
+                    offer.project == unmet.release.project && offer.is_for(architecture)
+                });
+                let same = newest.filter(|offer| offer.id() == unmet.release);
+                if self.unmet(&old, same.as_slice())?.is_empty() {
+                    comparison.broken.push(unmet);
+                } else {
+                    comparison.already_broken.push(unmet);
+                }
             }
+        }
+        Ok(comparison)
+    }
+
+    fn unmet(&self, view: &ClientView, releases: &[&Offer]) -> Result<Vec<Unmet>> {
+        let (mut found, mut for_apt) = (Vec::new(), Vec::new());
+        for &offer in releases {
+            let requires_another = || {
+                let is_own =
+                    |name: &str| offer.release.packages.iter().any(|file| file.name == name);
+                let names = view.required_names(&view.packages_of(offer));
+                names.iter().any(|name| self.owners.contains_key(name) && !is_own(name))
+            };
+            if let Some(library) = view.outdated_by(offer) {
+                let architecture = view.architecture.to_owned();
+                found.push(Unmet {
+                    release: offer.id(),
+                    architecture,
+                    cause: Cause::OutdatedBy(library),
+                });
+            } else if requires_another() {
+                for_apt.push(offer);
+            }
+        }
+        for some in for_apt.chunks(AT_ONCE) {
+            found.extend(self.refusals(view, some)?);
         }
         Ok(found)
     }
 
-    /// Whether a release depends on a package of one of these names.
-    pub fn uses(&self, offer: &Offer, is_it: impl Fn(&str) -> bool) -> bool {
-        let controls = offer.release.packages.iter().filter_map(|it| self.controls.get(&it.path));
-        controls.flat_map(Paragraph::dependencies).any(|it| is_it(it.name()))
-    }
-
-    /// If they do not install together, each half is asked.
-    fn refusals(&self, asked: &[&Offer], view: &View) -> Result<Vec<Unmet>> {
-        let (stack, is_wide) = (&self.repository.settings.stack, view.scope == Scope::All);
-        let counts = |project: &ProjectName| {
-            is_wide
-                || asked
-                    .iter()
-                    .any(|it| it.project == *project || stack.needs(&it.project, project))
+    /// If the releases do not install together, asks about each half.
+    fn refusals(&self, view: &ClientView, releases: &[&Offer]) -> Result<Vec<Unmet>> {
+        // A release must also install beside the development files of its dependencies.
+        let stack = &self.repository.settings.stack;
+        let is_needed = |other: &&Offer| {
+            releases.iter().any(|offer| stack.needs(&offer.project, &other.project))
         };
-        let is_ours =
-            |name: &str| self.owners.get(name).is_some_and(|it| is_wide || it.iter().any(counts));
-        let uses_another = |offer: &&Offer| {
-            self.uses(offer, |name| {
-                is_ours(name) && offer.release.packages.iter().all(|it| it.name != name)
-            })
-        };
-        let users = Vec::from_iter(asked.iter().copied().filter(uses_another));
-        let Some(first) = users.first() else { return Ok(Vec::new()) };
-        let needs = stack.below(&first.project).filter(|_| !is_wide);
         let together =
-            users.iter().copied().chain(needs.filter_map(|it| view.current.get(it).copied()));
-        let wanted = Vec::from_iter(together.flat_map(|it| self.installable_together(it)));
-        let offered =
-            view.offers.iter().filter(|it| counts(&it.project)).flat_map(|it| &it.release.packages);
-        let controls = offered.filter_map(|package| self.controls.get(&package.path));
-        let index: String = controls.map(|control| entry(control, &is_ours)).collect();
+            releases.iter().copied().chain(view.current.iter().copied().filter(is_needed));
+        let packages: Vec<_> =
+            together.flat_map(|offer| without_alternatives(view.packages_of(offer))).collect();
+        let pin = |package: &Package| {
+            Some(format!("{}={}", package.file.name, package.file.version.as_ref()?))
+        };
+        let wanted: Vec<_> = packages.iter().filter_map(pin).collect();
+
+        let mut names = view.required_names(&packages);
+        names.extend(packages.iter().map(|package| package.file.name.clone()));
+        let offered = names.iter().flat_map(|name| view.all_versions(name));
+        let index: String = offered.map(|package| self.entry(package.control)).collect();
+        let ask = |index: &str| solver::refusal(index, &wanted, view.architecture, self.stop);
+        let Some(why) = ask(&index)? else { return Ok(Vec::new()) };
+        let [offer] = releases else {
+            let (left, right) = releases.split_at(releases.len() / 2);
+            let mut found = self.refusals(view, left)?;
+            found.extend(self.refusals(view, right)?);
+            return Ok(found);
+        };
+
+        let from_distribution = self.from_distribution(offer, names, view.architecture);
+        if !from_distribution.is_empty() && ask(&(index + &from_distribution))?.is_none() {
+            return Ok(Vec::new());
+        }
         let architecture = view.architecture.to_owned();
-        Ok(match solver::refusal(&index, &wanted, &architecture, self.stop)? {
-            None => Vec::new(),
-            Some(why) if users.len() == 1 => vec![Unmet { release: first.id(), architecture, why }],
-            Some(_) => {
-                let (left, right) = users.split_at(users.len() / 2);
-                self.refusals(left, view)?.into_iter().chain(self.refusals(right, view)?).collect()
-            }
-        })
+        Ok(vec![Unmet { release: offer.id(), architecture, cause: Cause::Relations(why) }])
     }
 
-    /// Each as `name=version`. Of packages from elsewhere, some may be alternatives to others.
-    fn installable_together(&self, offer: &Offer) -> Vec<String> {
-        let conflicts = |one: &Paragraph, other: &Paragraph| {
-            let mut relations = one.relations(&["Conflicts"]).filter(|it| it.bound.is_none());
-            relations.any(|it| other.names().any(|name| name == it.name()))
+    /// Index entries for the distribution's packages of our names. A release may well use those,
+    /// unless it was built against ours.
+    fn from_distribution(
+        &self,
+        offer: &Offer,
+        mut names: BTreeSet<String>,
+        architecture: &str,
+    ) -> String {
+        let settings = &self.repository.settings;
+        let was_built_against = |project: &ProjectName| {
+            *project == offer.project
+                || settings.stack.needs(&offer.project, project)
+                || offer.release.needs.iter().any(|need| need.project == *project)
         };
-        let mut chosen: Vec<(&Artifact, &Paragraph)> = Vec::new();
-        for package in &offer.release.packages {
-            let Some(control) = self.controls.get(&package.path) else { continue };
-            if !chosen
-                .iter()
-                .any(|(_, other)| conflicts(control, other) || conflicts(other, control))
-            {
-                chosen.push((package, control));
+        names.retain(|name| {
+            self.owners.get(name).is_some_and(|owners| !owners.iter().any(was_built_against))
+        });
+        if names.is_empty() {
+            return String::new();
+        }
+        let lists = settings.distribution_lists(architecture);
+        let listed = lists
+            .iter()
+            .flat_map(|directory| Lists::search(directory, &names, None, self.stop))
+            .flatten();
+        let mut entries = String::new();
+        for package in
+            listed.filter(|package| [architecture, "all"].contains(&package.architecture.as_str()))
+        {
+            let provides: Vec<_> =
+                package.provides.iter().filter(|name| names.contains(*name)).cloned().collect();
+            if package.answers_to(&names) {
+                entries += &format!(
+                    "Package: {}\nVersion: {}\nArchitecture: {}\nProvides: {}\nFilename: none\nSize: 1\n\n",
+                    package.name,
+                    package.version,
+                    package.architecture,
+                    provides.join(", ")
+                );
             }
         }
-        chosen
-            .iter()
-            .filter_map(|(it, _)| Some(format!("{}={}", it.name, it.version.as_ref()?)))
-            .collect()
+        entries
+    }
+
+    /// A package's entry for the solver, without the dependencies that the distribution may meet.
+    fn entry(&self, control: &Paragraph) -> String {
+        let kept =
+            ["Package", "Version", "Architecture", "Multi-Arch", "Provides", "Conflicts", "Breaks"];
+        let field =
+            |name: &&str| Some(format!("{name}: {}\n", control.get(name)?.replace('\n', " ")));
+        let fields: String = kept.iter().filter_map(field).collect();
+        let is_ours = |entry: &&str| {
+            entry
+                .split('|')
+                .all(|choice| self.owners.contains_key(Relation::lenient(choice).name()))
+        };
+        let depends: Vec<_> = control.entries(&DEPENDS).filter(is_ours).collect();
+        format!(
+            "{fields}Depends: {}\nFilename: none\nSize: 1\n\n",
+            depends.join(", ").replace('\n', " ")
+        )
     }
 }
 
-/// The text of each architecture's `Packages`.
-fn indexes(dir: &Path, channel: &Channel) -> impl Iterator<Item = String> {
-    let folders = std::fs::read_dir(dir.join("dists").join(channel.as_str()).join("main"));
-    folders
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|it| fs::read_lossy(&it.path().join("Packages")).ok())
+/// Of the packages of a release from elsewhere, some may be alternatives to others.
+fn without_alternatives(packages: Vec<Package>) -> Vec<Package> {
+    let conflicts = |one: &Package, other: &Package| {
+        let mut relations =
+            one.control.relations(&["Conflicts"]).filter(|relation| relation.bound.is_none());
+        relations.any(|relation| other.control.names().any(|name| name == relation.name()))
+    };
+    let mut chosen = Vec::new();
+    for package in packages {
+        if !chosen.iter().any(|other| conflicts(&package, other) || conflicts(other, &package)) {
+            chosen.push(package);
+        }
+    }
+    chosen
 }
 
-/// Whether these releases depend on any other package of the repository, or one of the channel on
-/// them. Most do not, and this tells so without reading a catalog.
-pub fn are_related(repository: &Repository, channel: &Channel, offers: &[&Offer]) -> bool {
-    let packages = || offers.iter().flat_map(|offer| &offer.release.packages);
-    let names = BTreeSet::from_iter(packages().map(|package| package.name.as_str()));
-    let is_another = |name: &str| {
-        !names.contains(name) && repository.dir().join(pool::folder_for(name)).exists()
+/// Whether these packages depend on another release's in the repository, or one in the channel
+/// depends on them. Most do not, and this finds that out without reading a catalog.
+pub fn are_related(repository: &Repository, channel: &Channel, controls: &[Paragraph]) -> bool {
+    let names: BTreeSet<_> = controls.iter().flat_map(Paragraph::names).collect();
+    let is_another = |relation: Relation| {
+        !names.contains(relation.name())
+            && repository.dir().join(pool::folder_for(relation.name())).exists()
     };
-    let uses_another = |deb: Deb| deb.control.dependencies().any(|it| is_another(it.name()));
     let is_user = |entry: &str| {
         let control = Paragraph::parse(entry).unwrap_or_default();
-        !control.names().any(|name| names.contains(name.as_str()))
-            && control.dependencies().any(|it| names.contains(it.name()))
+        control.get("Package").is_none_or(|name| !names.contains(name))
+            && control.dependencies().any(|relation| names.contains(relation.name()))
     };
     let has_user = |index: String| {
         let mentions = |entry: &&str| names.iter().any(|name| entry.contains(name));
         super::stanza::entries(&index).filter(mentions).any(is_user)
     };
-    // With several projects the search would be the slower way.
-    offers.len() > 1
-        || packages().filter_map(|package| Deb::open(&package.path).ok()).any(uses_another)
-        || indexes(repository.dir(), channel).any(has_user)
-}
-
-/// A package's entry for the solver, less the dependencies that the distribution may meet.
-fn entry(control: &Paragraph, is_ours: &dyn Fn(&str) -> bool) -> String {
-    let kept =
-        ["Package", "Version", "Architecture", "Multi-Arch", "Provides", "Conflicts", "Breaks"];
-    let fields = kept
-        .iter()
-        .filter_map(|name| Some(format!("{name}: {}\n", control.get(name)?.replace('\n', " "))));
-    let is_all_ours =
-        |entry: &&str| entry.split('|').all(|it| is_ours(Relation::lenient(it).name()));
-    let depends = Vec::from_iter(control.entries(&DEPENDS).filter(is_all_ours)).join(", ");
-    format!(
-        "{}Depends: {}\nFilename: none\nSize: 1\n\n",
-        String::from_iter(fields),
-        depends.replace('\n', " ")
-    )
+    controls.iter().flat_map(Paragraph::dependencies).any(is_another)
+        || client_view::indexes(repository.dir(), channel).any(has_user)
 }
 
 /// For `repo verify`: what does not install from one channel, or from any.
@@ -251,16 +318,13 @@ pub fn warnings(
 ) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     let channels = suite::published(repository.dir())?.into_iter();
-    for channel in channels.filter(|it| only.is_none_or(|only| only == it) && solver::is_there()) {
+    for channel in
+        channels.filter(|name| only.is_none_or(|only| only == name) && solver::is_there())
+    {
         let offers = repository.listing(&channel)?.offers;
-        let installs = Installs::read(repository, &channel, &[], stop)?;
-        let has_needs = |offer: &Offer| repository.settings.stack.height(&offer.project) > 0;
-        let mut unmet = installs.unmet(&offers, Scope::Needs, &has_needs)?;
-        let is_new = |offer: &Offer| unmet.iter().all(|it| it.release.project != offer.project);
-        unmet.extend(installs.unmet(&offers, Scope::All, &is_new)?);
-        warnings.extend(
-            unmet.iter().map(|it| format!("from the channel {channel}, apt cannot install {it}")),
-        );
+        let controls = Controls::read(repository, &channel, &[])?;
+        let broken = Installs::new(repository, &controls, &[], stop)?.compare(&[], &offers)?.broken;
+        warnings.extend(broken.iter().map(|unmet| format!("from the channel {channel}, {unmet}")));
     }
     Ok(warnings)
 }

@@ -1,9 +1,10 @@
 //! What channels offer.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
+use crate::deb::Deb;
 use crate::model::{Artifact, Channel, DistributionName, Needed, ProjectName};
 use crate::version::DebVersion;
 
@@ -74,6 +75,34 @@ impl Listing {
     pub fn has_withdrawn(&self, project: &ProjectName, version: &DebVersion) -> bool {
         self.withdrawn(project).any(|gone| gone == version)
     }
+}
+
+/// Each project's newest release among `offers`, which are sorted by project and version.
+fn newest_releases<'a>(offers: &[&'a Offer]) -> impl Iterator<Item = &'a Offer> {
+    offers.chunk_by(|a, b| a.project == b.project).filter_map(|releases| releases.last().copied())
+}
+
+/// The releases that clients get: each project's newest, unless another project has taken over one
+/// of its packages, as after a rename. An older series is current although it loses the plain names.
+pub fn current_releases<'a>(offers: impl IntoIterator<Item = &'a Offer>) -> Vec<&'a Offer> {
+    let offers: Vec<_> = offers.into_iter().collect();
+    let mut highest = HashMap::<_, (&Option<DebVersion>, &ProjectName)>::new();
+    for offer in &offers {
+        for package in &offer.release.packages {
+            let found = (&package.version, &offer.project);
+            let known = highest.entry((&package.distribution, &package.name)).or_insert(found);
+            *known = found.max(*known);
+        }
+    }
+    let is_superseded = |offer: &Offer| {
+        offer.release.packages.iter().any(|package| {
+            let (version, project) = highest[&(&package.distribution, &package.name)];
+            *project != offer.project
+                && *version > package.version
+                && Deb::open(&package.path).is_ok_and(|deb| !deb.is_plain())
+        })
+    };
+    newest_releases(&offers).filter(|offer| !is_superseded(offer)).collect()
 }
 
 /// Where a release stands in a channel.

@@ -165,7 +165,7 @@ impl Repository {
         }))
     }
 
-    fn offers_in(&self, suite: &Suite) -> Vec<Offer> {
+    pub(super) fn offers_in(&self, suite: &Suite) -> Vec<Offer> {
         let mut offers = Vec::new();
         for (project, releases) in &suite.catalog.projects {
             for listed in releases {

@@ -1,40 +1,56 @@
-//! The old releases that retention must spare, since packages on offer still depend on them.
+//! The old releases that retention must spare, because packages on offer still depend on them.
 
 use std::collections::{BTreeSet, HashMap};
 
 use super::catalog::Catalog;
 use super::pool::Package;
 use crate::deb::Paragraph;
-use crate::model::{ProjectName, Stack};
+use crate::model::ProjectName;
 use crate::version::DebVersion;
 
-/// The project's releases with the last package of a name, such as an old SONAME's, that a package
-/// of a dependant needs. `control` is `None` for a package that cannot be read, which may need any.
+/// The project's releases that have the last package of a name, such as an old SONAME's, on which
+/// another project's package depends. That project need not be in the config any longer.
+///
+/// `control` is `None` for a package that cannot be read, which may depend on anything.
 pub fn needed_releases(
     catalog: &Catalog,
-    stack: &Stack,
     project: &ProjectName,
+    keep: usize,
     control: impl Fn(&Package) -> Option<Paragraph>,
 ) -> BTreeSet<DebVersion> {
-    if !stack.is_needed(project) {
-        return BTreeSet::new();
-    }
     let releases = catalog.releases(project);
+    let (leaving, kept) = releases.split_at(releases.len().saturating_sub(keep));
     let mut last = HashMap::new();
-    for release in releases {
-        let packages = release.packages.iter();
-        last.extend(packages.map(|it| ((&it.name, &it.architecture), (&release.version, it))));
+    for release in leaving {
+        for package in &release.packages {
+            last.insert((&package.name, &package.architecture), (&release.version, package));
+        }
     }
-    last.retain(|_, (version, _)| Some(*version) != releases.last().map(|it| &it.version));
+    for package in kept.iter().flat_map(|release| &release.packages) {
+        last.remove(&(&package.name, &package.architecture));
+    }
+    let names_of = |package: &Package| match control(package) {
+        Some(control) => control.names().collect(),
+        None => vec![package.name.clone()],
+    };
+    let mut at_risk: Vec<_> = last
+        .into_values()
+        .map(|(version, package)| (version, package, names_of(package)))
+        .collect();
 
-    let of_dependants = stack.above(project).flat_map(|other| catalog.releases(other));
-    let mut users = Vec::from_iter(of_dependants.flat_map(|release| &release.packages));
+    let others = catalog.projects.iter().filter(|(other, _)| *other != project);
+    let mut users: Vec<_> =
+        others.flat_map(|(_, releases)| releases).flat_map(|release| &release.packages).collect();
     let mut needed = BTreeSet::new();
-    while let Some(user) = users.pop().filter(|_| !last.is_empty()) {
-        let names = control(user)
-            .map(|it| Vec::from_iter(it.dependencies().map(|it| it.name().to_owned())));
-        let is_used = |name: &String| names.as_ref().is_none_or(|names| names.contains(name));
-        for (_, (version, package)) in last.extract_if(|(name, _), _| is_used(name)) {
+    while !at_risk.is_empty()
+        && let Some(user) = users.pop()
+    {
+        let control = control(user);
+        let is_used = |name: &String| {
+            control.as_ref().is_none_or(|user| user.dependencies().any(|used| used.name() == name))
+        };
+        for (version, package, _) in at_risk.extract_if(.., |(.., names)| names.iter().any(is_used))
+        {
             needed.insert(version.clone());
             users.push(package);
         }

@@ -10,7 +10,7 @@ use super::change::{Change, Freed};
 use super::settings::Settings;
 use super::suite;
 use crate::base::fault;
-use crate::base::fs::Lock;
+use crate::base::lock::Lock;
 use crate::model::DistributionName;
 
 pub struct Round<'a> {
@@ -54,6 +54,7 @@ impl<'a> Round<'a> {
     }
 
     fn write(mut self, commit: impl Fn(Change) -> Result<Freed>) -> Result<Freed> {
+        self.changes.iter().try_for_each(Change::check)?;
         let suites = self.changes.iter().flat_map(|change| &change.suites);
         let channels = BTreeSet::from_iter(suites.map(|suite| suite.channel.clone()));
         let mut all = Freed::default();

@@ -91,6 +91,14 @@ impl Settings {
         self.state.path().join(format!("apt-channels{end}.json"))
     }
 
+    /// The directories with the package lists of the distribution that this repository's clients run.
+    pub fn distribution_lists(&self, architecture: &str) -> Vec<PathBuf> {
+        match &self.distribution {
+            Some(name) => crate::roots::list_directories(&self.state, name, architecture),
+            None => vec![crate::deb::HOST_LISTS.into()],
+        }
+    }
+
     /// Whether a change has to be copied elsewhere.
     pub fn syncs(&self) -> bool {
         self.after_publish.is_some() || self.s3.is_some()

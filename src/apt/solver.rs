@@ -30,7 +30,9 @@ pub fn refusal(
     stop: &Stop,
 ) -> Result<Option<String>> {
     let apt = process::find_in(SYSTEM_PATH, "apt-get");
-    let mut command = Command::new(apt.context("`needs` takes apt; install the package apt")?);
+    let mut command = Command::new(apt.context(
+        "checking that the channel still installs requires apt; install the package apt",
+    )?);
     let folder = tempfile::Builder::new().prefix(fs::TEMP_PREFIX).tempdir()?;
     let [config, packages] = ["config", "Packages"].map(|name| folder.path().join(name));
     std::fs::write(&config, CONFIG)?;

@@ -21,7 +21,8 @@ use super::s3::{self, Care};
 use super::settings::Settings;
 use super::{keyring, losses, mirror, suite};
 use crate::base::error::{CommandFailed, Transient};
-use crate::base::fs::{self, Lock};
+use crate::base::fs;
+use crate::base::lock::Lock;
 use crate::base::process::{self, Supervised, TimedOut};
 use crate::base::secret;
 use crate::base::stop::Stop;
@@ -200,13 +201,7 @@ impl<'a> Writer<'a> {
         }
         let mut round = self.begin(&places.iter().map(|place| place.0.clone()).collect())?;
         for (distribution, Needed { project, version }) in &places {
-            let change = round.of(distribution.as_ref())?;
-            let now = change.now;
-            let suite = change.suite(channel);
-            if !suite.catalog.has_withdrawn(project, version) {
-                suite.catalog.withdraw(project, version, now);
-                suite.changed = true;
-            }
+            round.of(distribution.as_ref())?.withdraw(project, channel, version);
         }
         round.commit()
     }

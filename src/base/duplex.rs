@@ -27,6 +27,8 @@ pub struct Duplex {
     stop: Stop,
     /// How long a read or a write may get nowhere.
     pub silence: Duration,
+    /// When the current exchange began, and how long it may take.
+    limit: (Instant, Duration),
     /// How the talk has broken off, if it has.
     pub broken: Option<ErrorKind>,
 }
@@ -46,8 +48,20 @@ impl Duplex {
             said: VecDeque::new(),
             stop: stop.clone(),
             silence,
+            limit: (Instant::now(), Duration::MAX),
             broken: None,
         })
+    }
+
+    /// Makes reads and writes fail once this much time has passed, even if bytes still flow.
+    pub fn limit_talk(&mut self, limit: Duration) {
+        self.limit = (Instant::now(), limit);
+    }
+
+    /// The limit, if it has passed.
+    pub fn exceeded_limit(&self) -> Option<Duration> {
+        let (began, limit) = self.limit;
+        (began.elapsed() > limit).then_some(limit)
     }
 
     /// The end of its error output.
@@ -92,6 +106,9 @@ impl Duplex {
         let began = Instant::now();
         loop {
             self.stop.check().map_err(io::Error::other)?;
+            if let Some(limit) = self.exceeded_limit() {
+                return Err(io::Error::new(ErrorKind::TimedOut, TimedOut(limit)));
+            }
             // Something that it has started may hold the pipes open for ever.
             let has_ended = self.group.leader_has_ended();
             if self.is_ready(wanted)? {
@@ -148,5 +165,19 @@ impl Write for Duplex {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_that_never_stops_talking_is_cut_off_at_the_limit() {
+        let mut duplex =
+            Duplex::start(Command::new("yes"), Duration::MAX, &Stop::default()).unwrap();
+        duplex.limit_talk(Duration::from_millis(20));
+        let error = io::copy(&mut duplex, &mut io::sink()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::TimedOut);
     }
 }

@@ -6,6 +6,7 @@ pub mod error;
 pub mod fault;
 pub mod fs;
 pub mod http;
+pub mod lock;
 pub mod memory;
 pub mod parallel;
 pub mod process;

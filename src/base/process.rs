@@ -20,6 +20,9 @@ use super::stop::{GRACE, POLL, Stop};
 
 /// The search path of children that get none of our environment.
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// For commands that have no timeout of their own.
+const DEFAULT_TIMEOUT: Duration = Duration::from_hours(6);
+
 /// Longer lines are passed on in pieces, each of which can be redacted by itself.
 const MAX_LINE: usize = 16 * 1024;
 
@@ -64,7 +67,7 @@ pub struct Supervised<'a> {
 
 impl<'a> Supervised<'a> {
     pub fn new(command: Command, stop: &'a Stop) -> Self {
-        Self { command, stop, timeout: Duration::MAX, silence: Duration::MAX, input: &[] }
+        Self { command, stop, timeout: DEFAULT_TIMEOUT, silence: Duration::MAX, input: &[] }
     }
 
     pub fn timeout(self, timeout: Duration) -> Self {

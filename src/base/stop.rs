@@ -29,7 +29,7 @@ pub enum Stopped {
 #[derive(Debug, Clone, Default)]
 pub struct Stop {
     state: Arc<AtomicUsize>,
-    parent: Option<Arc<AtomicUsize>>,
+    ancestors: Vec<Arc<AtomicUsize>>,
 }
 
 impl Stop {
@@ -51,7 +51,8 @@ impl Stop {
 
     /// A stop that follows this one, and whose own requests do not reach back.
     pub fn child(&self) -> Self {
-        Self { state: Arc::default(), parent: Some(self.state.clone()) }
+        let ancestors = self.ancestors.iter().chain([&self.state]).cloned().collect();
+        Self { state: Arc::default(), ancestors }
     }
 
     pub fn request(&self, why: Stopped) {
@@ -59,8 +60,8 @@ impl Stop {
     }
 
     pub fn check(&self) -> Result<(), Stopped> {
-        let inherited = self.parent.as_ref().map_or(0, |parent| parent.load(Ordering::SeqCst));
-        match self.state.load(Ordering::SeqCst).max(inherited) {
+        let states = self.ancestors.iter().chain([&self.state]);
+        match states.map(|state| state.load(Ordering::SeqCst)).max().unwrap_or_default() {
             0 => Ok(()),
             1 => Err(Stopped::Interrupt),
             2 => Err(Stopped::Shutdown),
@@ -76,5 +77,21 @@ impl Stop {
             std::thread::sleep(left.min(POLL));
         }
         self.check()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stop_reaches_all_descendants_and_no_sibling() {
+        let top = Stop::default();
+        let (left, right) = (top.child(), top.child());
+        let below = right.child();
+        left.request(Stopped::Cancel);
+        assert_eq!([top.check(), below.check()], [Ok(()); 2]);
+        top.request(Stopped::Shutdown);
+        assert_eq!(below.check(), Err(Stopped::Shutdown));
     }
 }

@@ -12,7 +12,7 @@ use super::project::Project;
 use super::state::StateDir;
 use super::{apt, http, notify};
 use crate::base::error::Usage;
-use crate::model::{DistributionName, ExecutorName, ProjectName, Stack};
+use crate::model::{Channel, DistributionName, ExecutorName, ProjectName, Stack};
 
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -57,6 +57,11 @@ fn two() -> NonZeroU16 {
 }
 
 impl Config {
+    /// Whether the project is in the config, with this channel as its own.
+    pub fn releases_into(&self, project: &ProjectName, channel: &Channel) -> bool {
+        self.projects.get(project).is_some_and(|project| project.channel == *channel)
+    }
+
     /// Each project after all that it needs.
     pub fn projects_in_order(&self) -> Vec<&Project> {
         let mut projects = Vec::from_iter(self.projects.values());

@@ -1,11 +1,19 @@
-//! What an operator may ask for through HTTP. Each action names its subject, says what it will do,
-//! and becomes a command of the command line.
+//! What an operator may ask for through HTTP, and the plan for carrying that out.
 
 use serde::{Deserialize, Serialize};
 
-use super::command::Command;
+use super::command::{Command, ReleaseArgs};
 use crate::model::{Channel, ProjectName, RunId};
-use crate::version::DebVersion;
+use crate::release::MovePlan;
+use crate::release::requests::{Alternative, PromotionRequest, RollbackRequest, Selection};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Request {
+    #[serde(flatten)]
+    pub action: Action,
+    /// From a preview. The request is refused if the plan is no longer that one.
+    pub digest: Option<String>,
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case", deny_unknown_fields)]
@@ -34,11 +42,23 @@ pub enum Action {
         to: Channel,
         #[serde(default)]
         with_needs: bool,
+        #[serde(default)]
+        accept_abi_break: bool,
+    },
+    PromoteAll {
+        from: Channel,
+        to: Channel,
+        #[serde(default)]
+        accept_abi_break: bool,
     },
     Rollback {
         project: ProjectName,
         version: String,
         channel: Channel,
+        #[serde(default)]
+        with_dependants: bool,
+        #[serde(default)]
+        all_releases: bool,
     },
     AcceptAbiBreak {
         /// The release or promotion that the ABI gate has stopped.
@@ -58,22 +78,74 @@ pub struct Conflict(pub String);
 /// An action that can be carried out.
 #[derive(Serialize)]
 pub struct Prepared {
-    /// With all filled in that pins its subject.
-    pub request: Action,
+    /// With everything filled in that pins its plan.
+    pub request: Request,
     pub project: ProjectName,
     pub title: String,
     /// Sentences.
     pub will: Vec<String>,
-    /// The release that a channel's clients have before it, and the one that they get.
     #[serde(skip)]
-    pub change: Option<(DebVersion, DebVersion)>,
-    #[serde(skip)]
-    pub command: Command,
+    pub work: Work,
+}
+
+pub enum Work {
+    Release(ReleaseArgs),
+    Promotion(PromotionRequest, MovePlan),
+    Rollback(RollbackRequest, MovePlan),
+    Other(Command),
 }
 
 impl Action {
     pub fn release(project: &ProjectName, force: bool) -> Self {
         Self::Release { project: project.clone(), force, after: None, source: None }
+    }
+
+    pub fn accept(run: RunId) -> Self {
+        Self::AcceptAbiBreak { run, findings: None, source: None }
+    }
+
+    /// `None` for the repeat of a stopped promotion, which is asked for through its run.
+    pub fn promotion(request: &PromotionRequest) -> Option<Self> {
+        let (to, accept_abi_break) = (request.to.clone(), request.accept_abi_break);
+        match &request.selection {
+            Selection::Release(release) | Selection::WithNeeds(release) => Some(Self::Promote {
+                project: release.project.clone(),
+                version: release.version.to_string(),
+                to,
+                with_needs: matches!(request.selection, Selection::WithNeeds(_)),
+                accept_abi_break,
+            }),
+            Selection::All(from) => {
+                Some(Self::PromoteAll { from: from.clone(), to, accept_abi_break })
+            }
+            Selection::Repeat { .. } => None,
+        }
+    }
+
+    pub fn rollback(request: &RollbackRequest) -> Self {
+        Self::Rollback {
+            project: request.release.project.clone(),
+            version: request.release.version.to_string(),
+            channel: request.channel.clone(),
+            with_dependants: request.with_dependants,
+            all_releases: request.all_releases,
+        }
+    }
+
+    pub fn instead(alternative: &Alternative) -> Option<Self> {
+        match alternative {
+            Alternative::Promotion(request) => Self::promotion(request),
+            Alternative::Rollback(request) => Some(Self::rollback(request)),
+        }
+    }
+
+    /// The same wish, without what tied it to an earlier state.
+    pub fn unpinned(&self) -> Self {
+        match self {
+            Self::Release { project, force, .. } => Self::release(project, *force),
+            Self::AcceptAbiBreak { run, .. } => Self::accept(*run),
+            other => other.clone(),
+        }
     }
 
     pub fn source(&self) -> Option<&str> {
@@ -85,18 +157,14 @@ impl Action {
 }
 
 impl Prepared {
-    /// If it makes a release: whether it forces that.
-    pub fn release(&self) -> Option<bool> {
-        if let Command::Release(args) = &self.command { Some(args.force) } else { None }
-    }
-
     /// Holds a release to this commit.
     pub fn pin(&mut self, commit: &str) {
-        if self.release().is_some()
+        if let Work::Release(args) = &mut self.work
             && let Action::Release { source, .. } | Action::AcceptAbiBreak { source, .. } =
-                &mut self.request
+                &mut self.request.action
         {
             *source = Some(commit.to_owned());
+            args.only_source = Some(commit.to_owned());
         }
     }
 }

@@ -11,7 +11,7 @@ use super::findings::Findings;
 use super::unit;
 use crate::apt::{self, Health, Repository};
 use crate::base::error::describe;
-use crate::base::fs::Lock;
+use crate::base::lock::Lock;
 use crate::config::commit::Land;
 use crate::config::{Project, Target};
 use crate::git::{self, Damaged, Outlook};

@@ -29,7 +29,7 @@ pub enum Command {
     Find(FindArgs),
     /// Print a run's log
     Logs(LogsArgs),
-    /// End a run that has no verified packages yet, or that has failed
+    /// End a run that has no verified packages yet, that waits, or that has failed
     Cancel(RunArgs),
     /// Build a run's plan again, and compare the packages
     Reproduce(RunArgs),
@@ -39,7 +39,7 @@ pub enum Command {
     Unpause(ProjectArgs),
     /// Put a release into another channel
     Promote(PromoteArgs),
-    /// Withdraw a release from a channel, and pause automatic releases
+    /// Withdraw a release from a channel, and pause automatic releases into it
     Rollback(RollbackArgs),
     /// Look after the APT repository
     #[command(subcommand)]
@@ -76,7 +76,7 @@ impl Command {
     }
 }
 
-#[derive(clap::Args, Default, Serialize, Deserialize)]
+#[derive(clap::Args, Clone, Default, Serialize, Deserialize)]
 pub struct ReleaseArgs {
     /// May be left out where the config has one project
     pub project: Option<String>,
@@ -98,6 +98,9 @@ pub struct ReleaseArgs {
     /// Let the release through although it breaks the ABI, and record who said so
     #[arg(long)]
     pub accept_abi_break: bool,
+    /// The commit that an operator has confirmed. The plan fails if it would build another.
+    #[arg(skip)]
+    pub only_source: Option<String>,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
@@ -178,7 +181,7 @@ pub struct ProjectArgs {
     pub project: Option<String>,
 }
 
-#[derive(clap::Args, Default, Serialize, Deserialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
 pub struct PromoteArgs {
     /// The release: its Debian version, its semver form or its build number
     #[arg(id = "release", value_name = "VERSION", required_unless_present = "all")]
@@ -217,6 +220,9 @@ pub struct RollbackArgs {
     /// Also withdraw the releases that would break without it
     #[arg(long)]
     pub with_dependants: bool,
+    /// Withdraw every release of the project, for example after removing it from the config
+    #[arg(long, conflicts_with = "release")]
+    pub all_releases: bool,
 }
 
 #[derive(Subcommand, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! `diff`: what one release has over another.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::journal::{Journal, Released};
 use crate::model::{Acceptance, Channel, Contents, ProjectName, RunId};
 use crate::notes::plain;
-use crate::release::contents;
+use crate::release::{contents, mentions};
 use crate::version::DebVersion;
 
 const CHANGES: u32 = 1000;
@@ -28,10 +28,19 @@ pub struct Diff {
     pub gained: Stretch,
     /// The other way round: if `to` is the older one, or `from` was withdrawn and its commits too.
     pub lost: Stretch,
+    /// The dependencies whose releases differ. `gained` and `lost` include their changes.
+    pub needs: Vec<NeedChange>,
     #[serde(flatten)]
     pub differences: Differences,
     /// What could not be compared.
     pub warnings: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NeedChange {
+    pub project: ProjectName,
+    pub from: Option<DebVersion>,
+    pub to: Option<DebVersion>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,11 +79,29 @@ impl Diff {
     ) -> Result<Self> {
         let project = releases::pick_project(config, journal, project)?;
         let side = |wanted| Side::pick(config, journal, &project, wanted);
-        let (from, to, mut warnings) = (side(from)?, side(to)?, Vec::new());
-        let (mut gained, mut lost) = Default::default();
-        if let (Some(old), Some(new)) = (from.run, to.run) {
-            gained = Stretch::read(journal, &project, (new, old))?;
-            lost = Stretch::read(journal, &project, (old, new))?;
+        let (from, to) = (side(from)?, side(to)?);
+        let (mut gained, mut lost) =
+            Stretch::between(config, journal, &project, (&from.version, &to.version))?;
+
+        let (mut needs, mut warnings) = (Vec::new(), Vec::new());
+        let old = from.dependencies(config, journal, &project)?;
+        let new = to.dependencies(config, journal, &project)?;
+        let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+        for name in names.into_iter().filter(|name| old.get(*name) != new.get(*name)) {
+            let (from, to) = (old.get(name), new.get(name));
+            if let Some((from, to)) = from.zip(to) {
+                let (more_gained, more_lost) = Stretch::between(config, journal, name, (from, to))?;
+                gained.merge(more_gained);
+                lost.merge(more_lost);
+                for version in [from, to] {
+                    if releases::run_of(journal, name, version)?.is_none() {
+                        warnings.push(format!(
+                            "not on record for {name} {version}, and so not compared: changes"
+                        ));
+                    }
+                }
+            }
+            needs.push(NeedChange { project: name.clone(), from: from.cloned(), to: to.cloned() });
         }
         let mut contents = |side: &Side| {
             let contents = side.contents(config, journal, &project)?;
@@ -83,7 +110,11 @@ impl Diff {
         };
         let differences = Differences::between(&contents(&from)?, &contents(&to)?);
         warnings.dedup();
-        Ok(Self { project, from, to, gained, lost, differences, warnings })
+        Ok(Self { project, from, to, gained, lost, needs, differences, warnings })
+    }
+
+    pub fn is_same_release(&self) -> bool {
+        self.from.version == self.to.version && self.needs.is_empty()
     }
 }
 
@@ -110,6 +141,32 @@ impl Side {
             None => releases::pick(config, journal, project, wanted)?,
         };
         Ok(Self { run: releases::run_of(journal, project, &version)?, version, channel })
+    }
+
+    /// The releases that the project was built against. A channel's clients get that channel's own.
+    fn dependencies(
+        &self,
+        config: &Config,
+        journal: &Journal,
+        project: &ProjectName,
+    ) -> Result<BTreeMap<ProjectName, DebVersion>> {
+        let built_against =
+            self.run.map(|run| journal.load(run)).transpose()?.map(|run| run.subject.needs);
+        // They are sorted, so of an old SONAME's release and the current one, the current one stays.
+        let mut found: BTreeMap<_, _> =
+            built_against.into_iter().flatten().map(|need| (need.project, need.version)).collect();
+        if let Some(channel) = &self.channel {
+            let names: BTreeSet<_> =
+                found.keys().chain(config.stack.below(project)).cloned().collect();
+            for name in names {
+                found.extend(
+                    releases::current(config, &name)?
+                        .remove(channel)
+                        .map(|version| (name, version)),
+                );
+            }
+        }
+        Ok(found)
     }
 
     /// Such as "stable (1.0+7-1)".
@@ -155,6 +212,35 @@ impl Side {
 }
 
 impl Stretch {
+    /// What a project's release `to` has over `from`, and the other way round.
+    pub fn between(
+        config: &Config,
+        journal: &Journal,
+        project: &ProjectName,
+        (from, to): (&DebVersion, &DebVersion),
+    ) -> Result<(Self, Self)> {
+        mentions::index(config, journal, project)?;
+        let runs =
+            releases::run_of(journal, project, from)?.zip(releases::run_of(journal, project, to)?);
+        let Some((old, new)) = runs else { return Ok(Default::default()) };
+        Ok((Self::read(journal, project, (new, old))?, Self::read(journal, project, (old, new))?))
+    }
+
+    /// All that a release holds.
+    pub fn up_to(journal: &Journal, project: &ProjectName, version: &DebVersion) -> Result<Self> {
+        let run = releases::run_of(journal, project, version)?;
+        run.map_or(Ok(Self::default()), |run| Self::read(journal, project, (run, 0)))
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.releases += other.releases;
+        self.changes.extend(other.changes);
+        self.more |= other.more || self.changes.len() > CHANGES as usize;
+        self.changes.truncate(CHANGES as usize);
+        group_by_ticket(&mut self.changes);
+        self.accepted_breaks.extend(other.accepted_breaks);
+    }
+
     fn read(journal: &Journal, project: &ProjectName, runs: (RunId, RunId)) -> Result<Self> {
         let (releases, unread) = journal.count_beyond(project, runs)?;
         if releases == 0 {
@@ -169,13 +255,7 @@ impl Stretch {
         changes.truncate(CHANGES as usize);
         let mut seen = BTreeSet::new();
         changes.retain(|change| seen.insert(change.commit.clone()));
-        let ticket = |change: &Released| change.tickets.first().map(|it| it.id.clone());
-        let order = Vec::from_iter(changes.iter().map(ticket));
-        changes.sort_by_cached_key(|change| {
-            let ticket = ticket(change);
-            (ticket.is_none(), order.iter().position(|other| *other == ticket))
-        });
-
+        group_by_ticket(&mut changes);
         let mut accepted_breaks = Vec::new();
         for id in journal.accepted_beyond(project, runs)?.into_iter().take(BREAKS) {
             let run = journal.load(id)?;
@@ -202,4 +282,14 @@ impl Stretch {
         let ticket = |change: &Released| change.tickets.first().map(|it| it.id.clone());
         self.changes.chunk_by(move |a, b| ticket(a) == ticket(b))
     }
+}
+
+/// Keeps the order in which the first tickets appear, and puts the changes without one last.
+fn group_by_ticket(changes: &mut [Released]) {
+    let ticket = |change: &Released| change.tickets.first().map(|ticket| ticket.id.clone());
+    let order: Vec<_> = changes.iter().map(ticket).collect();
+    changes.sort_by_cached_key(|change| {
+        let ticket = ticket(change);
+        (ticket.is_none(), order.iter().position(|other| *other == ticket))
+    });
 }

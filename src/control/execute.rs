@@ -13,13 +13,14 @@ use super::find::Found;
 use super::status::{History, RunDetail, Status};
 use super::{check, logs, repo};
 use crate::apt::Repository;
-use crate::base::fs::Lock;
+use crate::base::lock::Lock;
 use crate::config::Config;
 use crate::journal::Journal;
 use crate::model::Trigger;
 use crate::notes::Notes;
 use crate::notify;
-use crate::release::{self, Options, Promotion, Session, local, wave};
+use crate::release::requests::{PromotionRequest, RollbackRequest, Selection};
+use crate::release::{self, Options, Session, local, promotion, rollback, wave};
 use crate::version::Ask;
 
 pub fn execute(command: Command, session: Session) -> Result<Answer> {
@@ -41,18 +42,7 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
         Command::Reproduce(args) => Answer::Reproduced(local::reproduce(session, args.run)?),
         Command::Cancel(args) => Answer::Cancelled(release::cancel(session, args.run)?),
         Command::Promote(args) => promote(args, session)?,
-        Command::Rollback(RollbackArgs { version, channel, project, with_dependants }) => {
-            Answer::RolledBack {
-                done: release::rollback(
-                    session,
-                    project.as_deref(),
-                    version.as_deref(),
-                    channel.as_ref(),
-                    with_dependants,
-                )?,
-                grace: config.apt.grace.0,
-            }
-        }
+        Command::Rollback(args) => roll_back(args, session)?,
         Command::Pause(args) => {
             set_paused(args, Some(format!("paused by {}", session.caller)), config)?
         }
@@ -97,6 +87,7 @@ fn make_release(args: ReleaseArgs, session: Session) -> Result<Answer> {
     let options = Options {
         force: args.force,
         ask: Ask { build: args.build, bump: args.bump },
+        only_source: args.only_source.as_deref().map(str::parse).transpose()?,
         ..Options::plain(Trigger::Manual)
     };
     if args.all {
@@ -121,15 +112,36 @@ fn make_release(args: ReleaseArgs, session: Session) -> Result<Answer> {
 }
 
 fn promote(args: PromoteArgs, session: Session) -> Result<Answer> {
-    let promotion = Promotion { session, to: &args.to, accept_abi_break: args.accept_abi_break };
-    if let Some(from) = &args.from {
-        return Ok(Answer::Several { runs: promotion.of_all(from)?, subject: None });
-    }
-    let version = args.version.unwrap_or_default();
-    let runs = promotion.of(args.project.as_deref(), &version, args.with_needs)?;
-    Ok(match runs.last().cloned() {
-        Some(report) if !args.with_needs => Answer::Promoted(report),
-        subject => Answer::Several { runs, subject },
+    let PromoteArgs { version, to, project, with_needs, from, accept_abi_break, .. } = args;
+    let named = || {
+        promotion::pick_subject(
+            session.config,
+            project.as_deref(),
+            version.as_deref().unwrap_or_default(),
+        )
+    };
+    let selection = match from {
+        Some(from) => Selection::All(from),
+        None if with_needs => Selection::WithNeeds(named()?),
+        None => Selection::Release(named()?),
+    };
+    let request = PromotionRequest { selection, to, accept_abi_break };
+    let runs = promotion::promote(session, &request, None)?;
+    Ok(match (request.selection, runs.last().cloned()) {
+        (Selection::Release(_), Some(report)) => Answer::Promoted(report),
+        (Selection::WithNeeds(_), subject) => Answer::Several { runs, subject },
+        _ => Answer::Several { runs, subject: None },
+    })
+}
+
+fn roll_back(args: RollbackArgs, session: Session) -> Result<Answer> {
+    let RollbackArgs { version, channel, project, with_dependants, all_releases } = args;
+    let named =
+        rollback::pick_subject(session, project.as_deref(), version.as_deref(), channel.as_ref())?;
+    let request = RollbackRequest { with_dependants, all_releases, ..named };
+    Ok(Answer::RolledBack {
+        done: rollback::rollback(session, &request, None)?,
+        grace: session.config.apt.grace.0,
     })
 }
 

@@ -11,9 +11,9 @@ use crate::base::error::Usage;
 use crate::config::Config;
 use crate::git::{Mirror, Oid};
 use crate::journal::{Journal, Released, Sought};
-use crate::model::{Channel, Kind, Outcome, ProjectName, RunId};
+use crate::model::{Channel, Kind, Needed, Outcome, ProjectName, RunId};
 use crate::notes::{Ticket, plain};
-use crate::release::remotes;
+use crate::release::{mentions, remotes};
 use crate::version::DebVersion;
 
 const MATCHES: u32 = 50;
@@ -43,6 +43,9 @@ pub struct Match {
     pub release: Option<FirstRelease>,
     /// Those whose current release holds it.
     pub channels: Vec<Holder>,
+    /// For a change in a dependency of the project that was named: that project's first release
+    /// that was built against it.
+    pub first_built_against: Option<Needed>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,15 +75,21 @@ impl Found {
         ensure!(!words.is_empty(), Usage("name a ticket, a commit or some words".to_owned()));
         let project = project.map(|it| releases::pick_project(config, journal, Some(it)));
         let project = project.transpose()?;
-        let look_for = |sought| journal.find_changes(sought, project.as_ref(), MATCHES + 1);
+        mentions::index_all(config, journal)?;
+        // A project's clients also get what has changed in its dependencies.
+        let searched: Option<Vec<_>> =
+            project.as_ref().map(|name| config.stack.below(name).chain([name]).collect());
+        let look_for = |sought| journal.find_changes(sought, searched.as_deref(), MATCHES + 1);
         let mut search = Search { config, journal, current: BTreeMap::new() };
 
         let (mut changes, mut matches) = (look_for(Sought::Ticket(&text))?, Vec::new());
         let id = text.to_ascii_lowercase();
         if id.len() >= SHORTEST_COMMIT && id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             changes.extend(look_for(Sought::Commit(&id))?);
-            let names =
-                config.projects.keys().filter(|it| project.as_ref().is_none_or(|only| only == *it));
+            let names = config
+                .projects
+                .keys()
+                .filter(|name| searched.as_ref().is_none_or(|only| only.contains(name)));
             for name in names.filter(|name| changes.iter().all(|it| it.project != **name)) {
                 matches.extend(search.in_git(name, &id)?);
             }
@@ -94,6 +103,11 @@ impl Found {
         changes.retain(|change| seen.insert((change.project.clone(), change.commit.clone())));
         for change in changes {
             matches.push(search.in_notes(change)?);
+        }
+        if let Some(dependant) = &project {
+            for found in matches.iter_mut().filter(|found| found.project != *dependant) {
+                found.first_built_against = search.first_built_against(dependant, found)?;
+            }
         }
         Ok(Self { matches, more, unsearched: journal.unread_commits(project.as_ref())?, text })
     }
@@ -133,7 +147,16 @@ impl Search<'_> {
         let holds = |run| journal.holds_commit(&project, run, &commit);
         let release = self.first_release(run)?;
         let channels = self.holders(&project, release.as_ref(), &holds)?;
-        Ok(Match { project, commit, author, summary, tickets, release, channels })
+        Ok(Match {
+            project,
+            commit,
+            author,
+            summary,
+            tickets,
+            release,
+            channels,
+            first_built_against: None,
+        })
     }
 
     /// Notes leave out merges, bumps and commits outside `paths`, but git knows where they are.
@@ -154,7 +177,26 @@ impl Search<'_> {
             tickets: Vec::new(),
             channels: self.holders(project, release.as_ref(), &holds)?,
             release,
+            first_built_against: None,
         }))
+    }
+
+    fn first_built_against(
+        &self,
+        dependant: &ProjectName,
+        found: &Match,
+    ) -> Result<Option<Needed>> {
+        let Some(first) = &found.release else { return Ok(None) };
+        let has_it = |run: RunId| {
+            let needs = self.journal.load(run).map(|run| run.subject.needs).unwrap_or_default();
+            needs.iter().any(|need| need.project == found.project && need.version >= first.version)
+        };
+        let runs = self.journal.release_runs(dependant)?;
+        let Some(&run) = runs.get(runs.partition_point(|run| !has_it(*run))) else {
+            return Ok(None);
+        };
+        let version = self.journal.load(run)?.subject.version;
+        Ok(version.map(|version| Needed { project: dependant.clone(), version }))
     }
 
     fn first_release(&self, id: RunId) -> Result<Option<FirstRelease>> {

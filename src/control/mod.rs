@@ -13,6 +13,8 @@ pub mod find;
 mod findings;
 mod logs;
 pub mod preparing;
+mod preparing_moves;
+pub mod preview;
 pub mod protocol;
 pub mod releases;
 mod repo;

@@ -1,39 +1,73 @@
-//! From an action to its command, if it fits how things stand, and to the words for what it will do.
+//! Works out what an action will do, if it fits how things stand. The same plan is shown, confirmed
+//! by its digest, and carried out.
 
 use anyhow::{Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
-use super::action::{Action, Conflict, Prepared};
-use super::command::{Command, ProjectArgs, PromoteArgs, ReleaseArgs, RollbackArgs, RunArgs};
-use super::releases::{self, Channels, unknown};
-use crate::base::fs::Lock;
+use super::action::{Action, Conflict, Prepared, Request, Work};
+use super::command::{Command, ProjectArgs, ReleaseArgs, RunArgs};
+use super::preparing_moves;
+use super::releases::{self, unknown};
+use crate::base::lock::Lock;
 use crate::config::Config;
 use crate::journal::Journal;
-use crate::model::{Channel, Check, CheckStatus, Kind, ProjectName, Run, RunId, TargetRun};
-use crate::release;
+use crate::model::{
+    Channel, Check, CheckStatus, Kind, Needed, Outcome, ProjectName, Run, RunId, TargetRun,
+};
+use crate::release::requests::{PromotionRequest, RollbackRequest, Selection};
+use crate::release::{self, Session};
 use crate::verify::Gate;
 use crate::version::Ask;
 
 impl Action {
-    /// Changes nothing, and asks no remote.
-    pub fn prepare(&self, config: &Config, journal: &Journal) -> Result<Prepared> {
-        let now = Now { config, journal };
+    /// Changes nothing, and asks no git remote. A promotion or a rollback may run tests.
+    pub fn prepare(&self, session: Session, journal: &Journal) -> Result<Prepared> {
+        let now = Now { session, config: session.config, journal };
+        let pick = |project: &ProjectName, version: &str| {
+            let version = releases::pick(session.config, journal, project, version)?;
+            anyhow::Ok(Needed { project: project.clone(), version })
+        };
+        let promote = |selection, to: &Channel, accept_abi_break: &bool| {
+            let request =
+                PromotionRequest { selection, to: to.clone(), accept_abi_break: *accept_abi_break };
+            preparing_moves::promotion(session, journal, request, self)
+        };
         let mut prepared = match self {
             Self::Release { project, force, after, .. } => now.release(project, *force, *after),
             Self::Cancel { run } => now.cancel(*run),
-            Self::Pause { project } => now.pause(project, true),
-            Self::Unpause { project } => now.pause(project, false),
-            Self::Promote { project, version, to, with_needs } => {
-                now.promote(project, version, to, *with_needs)
+            Self::Pause { project } => now.pause(project),
+            Self::Unpause { project } => now.unpause(project),
+            Self::Promote { project, version, to, with_needs, accept_abi_break } => {
+                let select = if *with_needs { Selection::WithNeeds } else { Selection::Release };
+                promote(select(pick(project, version)?), to, accept_abi_break)
             }
-            Self::Rollback { project, version, channel } => now.rollback(project, version, channel),
+            Self::PromoteAll { from, to, accept_abi_break } => {
+                promote(Selection::All(from.clone()), to, accept_abi_break)
+            }
+            Self::Rollback { project, version, channel, with_dependants, all_releases } => {
+                let request = RollbackRequest {
+                    with_dependants: *with_dependants,
+                    all_releases: *all_releases,
+                    ..RollbackRequest::of(&pick(project, version)?, channel)
+                };
+                preparing_moves::rollback(session, journal, request)
+            }
             Self::AcceptAbiBreak { run, findings, .. } => now.accept(*run, findings.as_deref()),
         }?;
-        if let Some(source) = self.source() {
-            prepared.pin(source);
+        // The sentences name every release that moves, and every state that the result depends on.
+        prepared.request.digest =
+            Some(digest_of([&prepared.title].into_iter().chain(&prepared.will)));
+        if let Some(source) = self.source().or(prepared.request.action.source()).map(str::to_owned)
+        {
+            prepared.pin(&source);
         }
         Ok(prepared)
     }
+}
+
+fn digest_of<'a>(lines: impl IntoIterator<Item = &'a String>) -> String {
+    let lines: Vec<_> = lines.into_iter().map(String::as_str).collect();
+    hex::encode(&Sha256::digest(lines.join("\n"))[..16])
 }
 
 /// Whether accepting a break is all that this run needs, and would apply to its findings.
@@ -41,7 +75,7 @@ pub fn can_be_accepted(journal: &Journal, run: &Run) -> Result<bool> {
     let is_the_gate = |check: &Check| Gate::ABI.iter().any(|gate| gate.as_str() == check.name);
     let is_only_that = |target: &TargetRun| {
         let checks = target.findings.checks.iter();
-        let mut failed = checks.filter(|it| it.status == CheckStatus::Failed).peekable();
+        let mut failed = checks.filter(|check| check.status == CheckStatus::Failed).peekable();
         failed.peek().is_some() && failed.all(is_the_gate)
     };
     let mut stopped = run.targets.iter().filter(|target| target.error.is_some()).peekable();
@@ -50,11 +84,16 @@ pub fn can_be_accepted(journal: &Journal, run: &Run) -> Result<bool> {
     Ok(is_stopped && last()?.is_some_and(|last| last.id == run.id))
 }
 
-pub(super) fn release_args(project: &ProjectName, force: bool) -> ReleaseArgs {
-    ReleaseArgs { project: Some(project.to_string()), force, ..ReleaseArgs::default() }
+pub fn is_busy(config: &Config, project: &ProjectName) -> bool {
+    Lock::is_held(&config.state.project_lock(project))
+}
+
+fn list(names: impl IntoIterator<Item = impl ToString>) -> String {
+    names.into_iter().map(|name| name.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 struct Now<'a> {
+    session: Session<'a>,
     config: &'a Config,
     journal: &'a Journal,
 }
@@ -63,53 +102,74 @@ impl Now<'_> {
     fn release(&self, name: &ProjectName, force: bool, after: Option<RunId>) -> Result<Prepared> {
         let project = self.config.project(Some(name.as_str()))?;
         project.check_releasable(Ask::default())?;
-        let last = self.journal.last_numbered(name)?.and_then(|it| it.run).unwrap_or(0);
+        let last = self.journal.last_numbered(name)?.and_then(|report| report.run).unwrap_or(0);
         ensure!(
             after.is_none_or(|after| after == last),
             Conflict(format!("run {last} has taken a number since this was shown; look again"))
         );
+        let mut will = Vec::new();
+        if is_busy(self.config, name) {
+            will.push(format!("It waits until the run of {name} that is under way has ended."));
+        }
         let condition =
             if force { "even if nothing has changed" } else { "if anything has changed" };
-        let mut will = vec![format!(
-            "It builds and verifies the packages under a number that no release has had, and publishes them in {}, {condition}.",
+        will.push(format!(
+            "It builds and verifies {name}, and publishes it in {}, {condition}.",
             project.channel
-        )];
+        ));
         if let Some(open) = self.journal.open_release(name)?
             && can_be_accepted(self.journal, &open)?
         {
             let id = open.id.unwrap_or_default();
-            will.push(format!(
-                "The ABI gate has stopped run {id}, and stops this too unless that is undone."
-            ));
+            will.push(format!("The ABI gate has stopped run {id}, and stops this too unless that change is undone."));
         }
-        if self.is_busy(name) {
-            will.insert(
-                0,
-                format!("It waits until the run of {name} that is under way has ended."),
-            );
-        }
+        will.extend(self.surroundings(name)?);
+        let action =
+            Action::Release { project: name.clone(), force, after: Some(last), source: None };
         Ok(Prepared {
-            request: Action::Release {
-                project: name.clone(),
-                force,
-                after: Some(last),
-                source: None,
-            },
+            request: Request { action, digest: None },
             project: name.clone(),
             title: format!("Release {name}"),
             will,
-            change: None,
-            command: Command::Release(release_args(name, force)),
+            work: Work::Release(ReleaseArgs {
+                project: Some(name.to_string()),
+                force,
+                ..ReleaseArgs::default()
+            }),
         })
+    }
+
+    /// What else a release of the project depends on or causes.
+    fn surroundings(&self, name: &ProjectName) -> Result<Vec<String>> {
+        let project = self.config.project(Some(name.as_str()))?;
+        let mut will = Vec::new();
+        if let Some(current) = releases::current(self.config, name)?.get(&project.channel) {
+            will.push(format!("Clients of {} upgrade from {current}.", project.channel));
+        }
+        let needs = release::current_needs(self.config, project)?;
+        if !needs.is_empty() {
+            will.push(format!("It is built against {}.", list(needs)));
+        }
+        if let Some(why) = self.journal.paused(name)? {
+            will.push(format!(
+                "Automatic releases are {why}. This release goes ahead anyway, and the pause stays."
+            ));
+        }
+        let above = self.config.stack.above(name);
+        let above: Vec<_> =
+            above.filter(|other| self.config.releases_into(other, &project.channel)).collect();
+        if !above.is_empty() {
+            will.push(format!(
+                "The projects that need it are released after it, unless they are paused: {}.",
+                list(above)
+            ));
+        }
+        Ok(will)
     }
 
     fn run(&self, id: RunId) -> Result<Run> {
         self.journal.run(id)?.ok_or_else(|| unknown(format!("there is no run {id}")))?;
         self.journal.load(id)
-    }
-
-    fn is_busy(&self, project: &ProjectName) -> bool {
-        Lock::is_held(&self.config.state.project_lock(project))
     }
 
     fn cancel(&self, id: RunId) -> Result<Prepared> {
@@ -121,133 +181,70 @@ impl Now<'_> {
         if let (Kind::Release, Some(version)) = (run.kind, &run.subject.version) {
             will.push(format!("If the bump to {version} is pushed, no release gets that number."));
         }
+        if let Some(review) = run.review.as_ref().filter(|review| review.is_pending()) {
+            will.push(format!("The review {review} stays open on the server, so close it there."));
+        }
+        if run.outcome() == Outcome::Waiting && run.is_held {
+            will.push(
+                "Releases that were built against it, and wait with it, are built again."
+                    .to_owned(),
+            );
+        }
+        let others = self.journal.moved_with(&run)?;
+        let others: Vec<_> =
+            others.iter().filter(|other| other.resumable).map(|other| &other.project).collect();
+        if !others.is_empty() {
+            will.push(format!("This {} is one change with that of {}, which ends too unless the channel has already changed.", run.kind.noun(), list(others)));
+        }
         Ok(Prepared {
-            request: Action::Cancel { run: id },
+            request: Request { action: Action::Cancel { run: id }, digest: None },
             title: format!("Cancel run {id} of {}", run.project),
             project: run.project,
             will,
-            change: None,
-            command: Command::Cancel(RunArgs { run: id }),
+            work: Work::Other(Command::Cancel(RunArgs { run: id })),
         })
     }
 
-    fn pause(&self, name: &ProjectName, is_on: bool) -> Result<Prepared> {
-        let project = self.config.project(Some(name.as_str()))?.name.clone();
-        let args = ProjectArgs { project: Some(name.to_string()) };
-        let (request, command, verb, will) = match is_on {
-            true => (
-                Action::Pause { project },
-                Command::Pause(args),
-                "Pause",
-                "No schedule, push or needed project starts a release. A run that has begun goes on.",
-            ),
-            false => (
-                Action::Unpause { project },
-                Command::Unpause(args),
-                "Unpause",
-                "Automatic releases go on with the next firing or push.",
-            ),
-        };
-        let mut will = vec![will.to_owned()];
-        will.extend(self.journal.paused(name)?.map(|why| format!("It is now {why}.")));
-        let title = format!("{verb} {name}");
-        Ok(Prepared { request, project: name.clone(), title, will, change: None, command })
-    }
-
-    fn promote(
-        &self,
-        project: &ProjectName,
-        wanted: &str,
-        to: &Channel,
-        with_needs: bool,
-    ) -> Result<Prepared> {
-        let version = releases::pick(self.config, self.journal, project, wanted)?;
-        let Channels(channels) = Channels::read(self.config)?;
-        let mut offered = channels.values().flat_map(|listing| listing.releases(project));
-        let Some(release) = offered.find(|release| release.version == version) else {
-            bail!(Conflict(format!("no channel offers {project} {version} any longer")));
-        };
-        let channel = channels.get(to);
-        ensure!(
-            !channel.is_some_and(|it| it.has_withdrawn(project, &version)),
-            Conflict(format!("{project} {version} was withdrawn from {to}, and cannot return"))
-        );
-        let current = channel.and_then(|it| it.current(project)).map(|it| it.version.clone());
-        let mut will = vec![match &current {
-            Some(later) if *later > version => bail!(Conflict(format!(
-                "{to} has {project} {later}, so no client would upgrade to {version}"
-            ))),
-            Some(same) if *same == version => format!("{to} already offers it."),
-            Some(old) => format!("Clients of {to} upgrade from {old} to the very same files."),
-            None if channel.is_some() => format!("It is the first release of {project} in {to}."),
-            None => format!("It creates the channel {to}, with the very same files."),
-        }];
-        if with_needs && !release.needs.is_empty() {
-            let needs = Vec::from_iter(release.needs.iter().map(ToString::to_string)).join(", ");
-            will.push(format!("What it was built against goes along, if {to} lacks it: {needs}."));
-        }
-        will.push(
-            "It stops at a break of the stack, or of the ABI unless that was accepted.".to_owned(),
-        );
-        Ok(Prepared {
-            request: Action::Promote {
-                project: project.clone(),
-                version: version.to_string(),
-                to: to.clone(),
-                with_needs,
-            },
-            project: project.clone(),
-            title: format!("Promote {project} {version} to {to}"),
-            will,
-            command: Command::Promote(PromoteArgs {
-                version: Some(version.to_string()),
-                to: to.clone(),
-                project: Some(project.to_string()),
-                with_needs,
-                ..PromoteArgs::default()
-            }),
-            change: current.map(|current| (current, version)),
-        })
-    }
-
-    fn rollback(&self, project: &ProjectName, wanted: &str, channel: &Channel) -> Result<Prepared> {
-        let version = releases::pick(self.config, self.journal, project, wanted)?;
-        let listing = Channels::read(self.config)?.0.remove(channel);
-        let listing = listing.ok_or_else(|| unknown(format!("there is no channel {channel}")))?;
-        let (its, others): (Vec<_>, Vec<_>) =
-            listing.releases(project).map(|it| &it.version).partition(|it| **it == version);
-        ensure!(!its.is_empty(), Conflict(format!("{channel} does not offer {project} {version}")));
-        let left = others.last().copied();
+    fn pause(&self, name: &ProjectName) -> Result<Prepared> {
         let mut will = vec![
-            format!("It withdraws {version} from {channel}, where it can never return."),
-            match left {
-                Some(left) => format!("Then {channel} offers {left}."),
-                None => format!("Then {channel} offers no release of {project}."),
-            },
-            "Clients that have it do not downgrade by themselves.".to_owned(),
-            "Nothing changes if another project's release would break without it.".to_owned(),
+            "No schedule, push or needed project starts a release. A run that has begun goes on."
+                .to_owned(),
         ];
-        if self.config.projects.contains_key(project) {
-            will.insert(2, format!("It pauses the automatic releases of {project}."));
-        }
-        Ok(Prepared {
-            request: Action::Rollback {
-                project: project.clone(),
-                version: version.to_string(),
-                channel: channel.clone(),
-            },
-            project: project.clone(),
-            title: format!("Roll back {project} {version} from {channel}"),
+        will.extend(self.journal.paused(name)?.map(|why| format!("It is already {why}.")));
+        self.switch(name, "Pause", Action::Pause { project: name.clone() }, Command::Pause, will)
+    }
+
+    fn unpause(&self, name: &ProjectName) -> Result<Prepared> {
+        let will = match self.journal.paused(name)? {
+            Some(why) => vec![
+                format!("It is now {why}."),
+                "Automatic releases go on with the next scheduled run or push.".to_owned(),
+            ],
+            None => vec!["It is not paused, so nothing changes.".to_owned()],
+        };
+        self.switch(
+            name,
+            "Unpause",
+            Action::Unpause { project: name.clone() },
+            Command::Unpause,
             will,
-            command: Command::Rollback(RollbackArgs {
-                version: Some(version.to_string()),
-                channel: Some(channel.clone()),
-                project: Some(project.to_string()),
-                with_dependants: false,
-            }),
-            change: left
-                .filter(|left| **left < version)
-                .map(|left| (version.clone(), left.clone())),
+        )
+    }
+
+    fn switch(
+        &self,
+        name: &ProjectName,
+        verb: &str,
+        action: Action,
+        command: fn(ProjectArgs) -> Command,
+        will: Vec<String>,
+    ) -> Result<Prepared> {
+        Ok(Prepared {
+            request: Request { action, digest: None },
+            project: self.config.project(Some(name.as_str()))?.name.clone(),
+            title: format!("{verb} {name}"),
+            will,
+            work: Work::Other(command(ProjectArgs { project: Some(name.to_string()) })),
         })
     }
 
@@ -259,41 +256,64 @@ impl Now<'_> {
                 "run {id} has no break to accept: it has none, a later run has taken its place, or more than the ABI gate holds it up"
             ))
         );
-        let breaks = Vec::from_iter(run.breaks()).join("\n");
-        let findings = hex::encode(&Sha256::digest(breaks)[..16]);
+        let findings = digest_of(&run.breaks());
         ensure!(
             shown.is_none_or(|shown| shown == findings),
             Conflict(format!("run {id} has found other breaks since these were shown; look again"))
         );
-        let version = run.subject.version.as_ref().map(ToString::to_string).unwrap_or_default();
-        let mut prepared = match run.kind {
-            Kind::Promote => {
-                self.promote(&run.project, &version, &run.channel, run.group.is_some())?
-            }
-            _ => self.release(&run.project, false, None)?,
+        let source = run.subject.source_commit.clone();
+        let action = Action::AcceptAbiBreak { run: id, findings: Some(findings), source };
+        let prepared = if run.kind == Kind::Promote {
+            preparing_moves::promotion(self.session, self.journal, self.repeat_of(&run)?, &action)?
+        } else {
+            self.accept_release(&run)?
         };
-        match &mut prepared.command {
-            Command::Promote(PromoteArgs { accept_abi_break, .. })
-            | Command::Release(ReleaseArgs { accept_abi_break, .. }) => *accept_abi_break = true,
-            _ => {}
-        }
-        let (project, channel) = (&run.project, &run.channel);
         Ok(Prepared {
-            request: Action::AcceptAbiBreak {
-                run: id,
-                findings: Some(findings),
-                source: run.subject.source_commit.clone(),
-            },
-            title: format!("Accept the ABI break of {project} in run {id}"),
-            will: vec![
-                format!(
-                    "It repeats the {} to {channel}, and lets through the breaks that run {id} has found. Any other break stops it again.",
-                    run.kind.noun()
-                ),
-                "Programs that were linked to the release before it may break.".to_owned(),
-                "Your name goes on record with the break.".to_owned(),
-            ],
+            request: Request { action, digest: None },
+            title: format!("Accept the ABI break of {} in run {id}", run.project),
             ..prepared
         })
+    }
+
+    fn accept_release(&self, run: &Run) -> Result<Prepared> {
+        let mut prepared = self.release(&run.project, false, None)?;
+        if let Work::Release(args) = &mut prepared.work {
+            args.accept_abi_break = true;
+        }
+        let mut will = vec![
+            format!(
+                "It repeats the release to {}, and lets through the breaks that run {} has found. Any other break stops it again.",
+                run.channel,
+                run.id.unwrap_or_default()
+            ),
+            preparing_moves::RISK.to_owned(),
+        ];
+        let rebuilt = release::projects_to_rebuild(self.session, self.journal, run)?;
+        if !rebuilt.is_empty() {
+            will.push(format!(
+                "These projects were compiled with the old types: {}. They are released again from their newest commits, and all are published together. Until each has passed, the channel stays as it is.",
+                list(&rebuilt)
+            ));
+            for project in &rebuilt {
+                if let Some(why) = self.journal.paused(project)? {
+                    will.push(format!("{project} is {why}, so you have to release it yourself."));
+                }
+            }
+        }
+        will.extend(self.surroundings(&run.project)?);
+        Ok(Prepared { will, ..prepared })
+    }
+
+    /// The whole promotion that this run was a part of.
+    fn repeat_of(&self, run: &Run) -> Result<PromotionRequest> {
+        let mut reports = self.journal.moved_with(run)?;
+        reports.push(self.journal.report(run.clone())?);
+        reports.sort_by_key(|report| report.run);
+        let releases = reports.into_iter().filter_map(|report| {
+            Some(Needed { project: report.project, version: report.version? })
+        });
+        let releases = releases.collect();
+        let selection = Selection::Repeat { releases, command: release::command_of(run) };
+        Ok(PromotionRequest { selection, to: run.channel.clone(), accept_abi_break: true })
     }
 }

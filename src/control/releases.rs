@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::apt::{Listing, Repositories};
@@ -10,7 +11,7 @@ use crate::base::error::Usage;
 use crate::base::words::choice;
 use crate::config::Config;
 use crate::journal::{Document, Journal};
-use crate::model::{Artifact, Channel, Kind, ProjectName, Report, RunId};
+use crate::model::{Artifact, Channel, Kind, Outcome, ProjectName, Report, RunId};
 use crate::notes::{Notes, plain};
 use crate::release::{self, Downgrade};
 use crate::version::{DebVersion, Number};
@@ -110,7 +111,7 @@ pub fn pick(
         bail!(Unreleased { project: project.clone(), run: unreleased[&version], version });
     }
     Err(unknown(format!(
-        "{project} has no release {:?}; `debwright history {project}` lists them",
+        "the project {project} has no release {:?}; `debwright history {project}` lists them",
         plain::line(wanted, 100)
     )))
 }
@@ -192,7 +193,7 @@ pub struct ReleaseDetail {
     pub project: ProjectName,
     pub version: DebVersion,
     pub channels: Vec<InChannel>,
-    /// Some channel had it, and none offers it since a rollback.
+    /// Every channel that had it has withdrawn it.
     pub withdrawn: bool,
     pub packages: Vec<Artifact>,
     /// The one that has made it, if the journal has that.
@@ -220,7 +221,7 @@ impl ReleaseDetail {
         let run = id.map(|id| journal.existing_run(id)).transpose()?;
         let made = run.as_ref().map(|run| &run.packages[..]);
         Ok(Self {
-            withdrawn: is_withdrawn(&channels),
+            withdrawn: is_withdrawn(journal, &project, &version, &channels)?,
             packages: all.packages(&project, &version).or(made).unwrap_or_default().to_vec(),
             notes: id.map(|id| journal.document(id, Document::Notes)).transpose()?.flatten(),
             moves: journal.moves_of(&project, &version)?.into_iter().map(Report::brief).collect(),
@@ -232,7 +233,40 @@ impl ReleaseDetail {
     }
 }
 
-pub fn is_withdrawn<'a>(channels: impl IntoIterator<Item = &'a InChannel>) -> bool {
-    let mut channels = channels.into_iter().peekable();
-    channels.peek().is_some() && channels.all(|it| it.state == Standing::Withdrawn)
+/// `channels` are those that offer the release or have withdrawn it. One from which only retention
+/// has removed it is not among them, and has not withdrawn it.
+pub fn is_withdrawn(
+    journal: &Journal,
+    project: &ProjectName,
+    version: &DebVersion,
+    channels: &[InChannel],
+) -> Result<bool> {
+    if channels.is_empty() || channels.iter().any(|channel| channel.state != Standing::Withdrawn) {
+        return Ok(false);
+    }
+    let made =
+        run_of(journal, project, version)?.map(|run| journal.existing_run(run)).transpose()?;
+    let moves = journal.moves_of(project, version)?;
+    let mut entries =
+        made.iter().chain(moves.iter().filter(|run| run.outcome == Outcome::Promoted));
+    Ok(entries.all(|run| channels.iter().any(|channel| channel.name == run.channel)))
+}
+
+/// When the channel got this release, if the journal knows that.
+pub fn entered_at(
+    journal: &Journal,
+    project: &ProjectName,
+    version: &DebVersion,
+    channel: &Channel,
+) -> Result<Option<Timestamp>> {
+    let made =
+        run_of(journal, project, version)?.map(|run| journal.existing_run(run)).transpose()?;
+    let entry = match made.filter(|run| run.channel == *channel) {
+        Some(run) => Some(run),
+        None => journal
+            .moves_of(project, version)?
+            .into_iter()
+            .rfind(|run| run.kind == Kind::Promote && run.channel == *channel),
+    };
+    Ok(entry.map(|run| run.finished_at.unwrap_or(run.started_at)))
 }

@@ -46,6 +46,11 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
         RepoCommand::Add { files, channel, distribution } => {
             distribution.as_ref().map(|name| all.named(name)).transpose()?;
             let channel = channel.unwrap_or(default_channel);
+            if let Some(meant) = release::similar_channel(session.config, &channel)? {
+                bail!(Usage(format!(
+                    "there is no channel {channel}, but there is {meant}. Did you mean that one?"
+                )));
+            }
             let settings = apt::Settings::from(session.config).of(distribution.as_ref());
             let _guard =
                 guard_adding(session, &channel, &apt::offers_of(&settings, &channel, &files))?;
@@ -100,12 +105,16 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
 
 /// Packages from elsewhere may be a release of a project that others need.
 fn guard_adding(session: Session, channel: &Channel, added: &[Offer]) -> Result<Guard> {
+    // With no project, there is nothing to test, and the writer checks the relations itself.
+    if session.config.projects.is_empty() {
+        return Ok(Guard::default());
+    }
     let guard = Guard::take(session, added.iter().map(|offer| &offer.project))?;
-    let found = guard.examine(session, &Change { channel, added, removed: &[] }, &mut |_| {})?;
+    let found = Change { channel, added, removed: &[] }.examine(session, &mut |_| {})?;
     ensure!(
         found.breaks.is_empty(),
-        "nothing is added, since the stack would break:\n{}",
-        found.words()
+        "nothing is added, since the stack would break:\n{}\nAdd the packages that fit together in one command.",
+        found.describe_breaks()
     );
     found.warnings.into_iter().for_each(|warning| session.warn(warning));
     Ok(guard)

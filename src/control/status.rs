@@ -45,6 +45,9 @@ pub struct ProjectStatus {
     pub waiting_for: Vec<ProjectName>,
     /// The run that waits for its review, which need not be the last.
     pub in_review: Option<Report>,
+    /// The run whose release waits for its dependants to be rebuilt.
+    #[serde(default)]
+    pub held: Option<Report>,
     /// The one that is under way. If it is an earlier one's retry, it is not the last.
     #[serde(default)]
     pub running: Option<Report>,
@@ -133,6 +136,9 @@ impl ProjectStatus {
         if let Some(Report { version: Some(version), review: Some(review), .. }) = &self.in_review {
             return Some(format!("for the review of {version}: {review}"));
         }
+        if let Some(held @ Report { version: Some(version), .. }) = &self.held {
+            return Some(format!("{}, to publish {version} with them", held.reason_for_waiting()));
+        }
         let names = Vec::from_iter(self.waiting_for.iter().map(ProjectName::as_str)).join(", ");
         let releases = Vec::from_iter(self.behind.iter().map(Needed::to_string)).join(", ");
         match (names.is_empty(), releases.is_empty()) {
@@ -156,6 +162,14 @@ impl ProjectStatus {
         let mut behind =
             Vec::from_iter(release::current_needs(config, project).unwrap_or_default());
         behind.retain(|need| last_release.as_ref().is_some_and(|last| !last.needs.contains(need)));
+        let waiting = journal.latest(&project.name, Outcome::Waiting)?.map(Report::brief);
+        let (in_review, held) = match waiting {
+            Some(report) if report.awaits_rebuild_of.is_empty() => (Some(report), None),
+            held => (None, held),
+        };
+        if held.is_some() {
+            behind.clear();
+        }
         Ok(Self {
             name: project.name.clone(),
             channel: project.channel.clone(),
@@ -167,7 +181,8 @@ impl ProjectStatus {
             needs: project.needs.iter().cloned().collect(),
             behind,
             waiting_for: release::waiting_for(journal, config, &project.name)?,
-            in_review: journal.latest(&project.name, Outcome::Waiting)?.map(Report::brief),
+            in_review,
+            held,
             running: (journal.latest(&project.name, Outcome::Running)?)
                 .filter(|report| report.outcome == Outcome::Running)
                 .map(Report::brief),

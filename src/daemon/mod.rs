@@ -20,7 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
 use crate::base::error::describe;
-use crate::base::fs::Lock;
+use crate::base::lock::Lock;
 use crate::config::Config;
 use crate::journal::Journal;
 use crate::notify::Courier;

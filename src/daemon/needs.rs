@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::state::{Daemon, locked};
-use crate::base::fs::Lock;
+use crate::base::lock::Lock;
 use crate::base::stop::{POLL, Stop};
 use crate::config::Config;
 use crate::journal::Journal;

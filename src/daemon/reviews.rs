@@ -1,4 +1,5 @@
-//! Looks now and then whether a review has landed or is overdue. A push hook is only quicker.
+//! Looks now and then at the runs that wait: whether a review has landed or is overdue, and whether a
+//! held release can go on. A push hook or the last dependant's run is only quicker.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,6 +8,7 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
 use super::state::Daemon;
+use crate::config::Project;
 use crate::config::commit::Land;
 use crate::journal::Journal;
 use crate::model::{Outcome, RunId};
@@ -28,23 +30,30 @@ impl Reviews {
         now: Timestamp,
     ) -> Result<()> {
         let config = daemon.config();
-        if !is_new_config && config.projects.values().all(|it| it.land() != Land::Review) {
+        let may_wait =
+            |project: &Project| project.land() == Land::Review || !project.needs.is_empty();
+        if !is_new_config && !config.projects.values().any(may_wait) {
             return Ok(());
         }
         let journal = Journal::open(&config.state)?;
         let earlier = std::mem::take(&mut self.0);
         for run in journal.all_open_runs()?.iter().filter(|run| run.outcome() == Outcome::Waiting) {
             let project = config.projects.get(&run.project);
-            let (Some(id), Some(review), Some(project)) = (run.id, &run.review, project) else {
+            let (Some(id), Some(project)) = (run.id, project) else {
                 continue;
             };
             // Whoever began it, nobody is asking now, and a rollback may have come between.
             if journal.paused(&run.project)?.is_some() {
                 continue;
             }
-            let deadline = release::review_deadline(project, review);
+            let (since, deadline) = match &run.review {
+                Some(review) if review.is_pending() => {
+                    (review.since, release::review_deadline(project, review))
+                }
+                _ => (run.started_at, Timestamp::MAX),
+            };
             let last = earlier.get(&id).copied().filter(|_| !is_new_config);
-            match last.filter(|last| !is_due(review.since, *last, deadline, now)) {
+            match last.filter(|last| !is_due(since, *last, deadline, now)) {
                 Some(last) => self.0.insert(id, last),
                 None => {
                     let options = Options { only_run: Some(id), ..Options::plain(run.trigger) };

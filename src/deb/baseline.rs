@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::abi_break::AbiBreak;
 use super::docs;
 use super::draft::Draft;
 use super::read::Deb;
@@ -35,6 +36,15 @@ impl Baseline {
         let symbols = debs.iter().filter_map(|deb| deb.control_file("symbols"));
         baseline.symbols.extend(symbols.map(|text| String::from_utf8_lossy(text).into_owned()));
         Ok(baseline)
+    }
+
+    /// Adds this release's break to those that the package inherits.
+    pub fn declare_abi_break(&mut self, package: &str, abi_break: &AbiBreak) {
+        self.upgrades.entry(package.to_owned()).or_default().abi_break.merge(abi_break);
+    }
+
+    pub(super) fn abi_break(&self, package: &str) -> AbiBreak {
+        self.upgrades.get(package).map(|upgrade| upgrade.abi_break.clone()).unwrap_or_default()
     }
 
     /// What the newest of these packages tell of earlier releases.

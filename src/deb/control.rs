@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::baseline::Baseline;
 use super::draft::{Draft, Role};
 use super::names::debian_name;
-use super::paragraph::{EXTERNAL, SERIES};
+use super::paragraph::{ABI_BREAKS, ABI_SINCE, EXTERNAL, SERIES};
 use super::request::Request;
 use super::vendor::Vendor;
 use super::{docs, relations, scripts, symbols, upgrade};
@@ -75,6 +75,8 @@ pub fn paragraph(
     let [mut provides, mut replaces, mut breaks, mut conflicts] =
         [&settings.provides, &settings.replaces, &settings.breaks, &settings.conflicts]
             .map(|written| with(&[], written));
+    let abi_break = baseline.abi_break(&draft.name);
+    breaks.extend(draft.breaks.iter().chain(&abi_break.breaks).cloned());
     if let Some(upgrade) = baseline.upgrades.get(&draft.name) {
         provides.extend(upgrade.provides.iter().cloned());
         replaces.extend(upgrade.replaces.iter().cloned());
@@ -141,6 +143,8 @@ pub fn paragraph(
         ("Description", description(request, draft)),
         (SERIES, series.map(|it| it.label.clone()).unwrap_or_default()),
         (EXTERNAL, external.into_iter().collect::<Vec<_>>().join(" ")),
+        (ABI_SINCE, abi_break.since.map(|since| since.to_string()).unwrap_or_default()),
+        (ABI_BREAKS, relations::list(&abi_break.breaks)),
         ("Build-Ids", draft.build_ids.join(" ")),
     ];
     let fields = fields.iter().filter(|(_, value)| !value.is_empty());

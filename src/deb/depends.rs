@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
-use super::development;
 use super::dpkg::{self, Database, Provider, without_architecture};
 use super::draft::{Draft, Role};
 use super::needs::Needs;
 use super::request::Request;
 use super::symbols::{Listing, find_in_shlibs};
+use super::{abi_break, development};
 use crate::base::error::describe;
 use crate::model::Architecture;
 use crate::payload::elf::{Elf, Kind, Symbols};
@@ -79,6 +79,7 @@ pub fn add(
     }
     for (draft, relations) in drafts.iter_mut().zip(found) {
         (draft.depends, draft.recommends) = relations;
+        abi_break::exclude_older_dependencies(draft, request.needs);
     }
     Ok(())
 }

@@ -43,6 +43,7 @@ pub struct Draft {
     /// Relations that we found, beside those of the settings.
     pub depends: Vec<String>,
     pub recommends: Vec<String>,
+    pub breaks: Vec<String>,
     /// The package that holds its libraries' headers.
     pub development: Option<String>,
     /// Whether it can be installed for several architectures at once.
@@ -65,6 +66,7 @@ impl Draft {
             bundled: Vec::new(),
             depends: Vec::new(),
             recommends: Vec::new(),
+            breaks: Vec::new(),
             development: None,
             coinstallable: false,
             build_ids: Vec::new(),

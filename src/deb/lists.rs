@@ -25,7 +25,7 @@ pub struct Listed {
     pub architecture: String,
     pub size: u64,
     pub source: String,
-    provides: Vec<String>,
+    pub provides: Vec<String>,
 }
 
 impl Listed {

@@ -1,5 +1,6 @@
 //! All that knows Debian's formats: writing and reading `.deb` files, control data, dpkg's database.
 
+mod abi_break;
 mod archive;
 mod baseline;
 mod checkout;
@@ -48,17 +49,18 @@ use std::path::{Path, PathBuf};
 
 use crate::config::package::Package;
 use crate::model::{Architecture, TargetName};
+pub use abi_break::AbiBreak;
 pub use baseline::Baseline;
 pub use checkout::is_licence;
 pub use compress::Encoder;
 pub use distro::{Archive, Distribution, Fetched, Unresolved, needed_epoch};
 pub use identity::Identity;
 pub use ld_conf::LAST as LAST_CONF;
-pub use lists::{Listed, Lists};
+pub use lists::{Listed, Lists, ON_THIS_MACHINE as HOST_LISTS};
 pub use names::likely_names;
 pub use needs::Needs;
 pub use pack::Packing;
-pub use paragraph::{DEPENDS, Paragraph};
+pub use paragraph::{ABI_BREAKS, DEPENDS, Paragraph};
 pub use providers::Requirement;
 pub use read::Deb;
 pub use request::{Limits, Request};

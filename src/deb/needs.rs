@@ -72,6 +72,10 @@ impl Needs {
         once_each(folders.map(PathBuf::from))
     }
 
+    pub fn library_names(&self) -> BTreeSet<String> {
+        self.files().map(name_of).filter(|name| name.contains(".so")).map(String::from).collect()
+    }
+
     /// The package that has a file whose path ends like this.
     pub fn owner(&self, end: &Path) -> Option<&Deb> {
         let has_it = |files: &BTreeSet<PathBuf>| files.iter().any(|file| file.ends_with(end));

@@ -11,6 +11,10 @@ use crate::version::Relation;
 pub const SERIES: &str = "Debwright-Series";
 /// The SONAMEs of `package.external` that the package's files link, separated by spaces.
 pub const EXTERNAL: &str = "Debwright-External";
+/// In a library's package: the first version with today's layout of its types.
+pub const ABI_SINCE: &str = "Debwright-Abi-Since";
+/// In a library's package: the entries of its Breaks that an ABI break has caused.
+pub const ABI_BREAKS: &str = "Debwright-Abi-Breaks";
 /// The fields whose entries must be met.
 pub const DEPENDS: [&str; 2] = ["Pre-Depends", "Depends"];
 

@@ -92,6 +92,8 @@ pub fn symbols_file(
 ) -> Result<String> {
     let current = draft.version.without_revision();
     let sonames: BTreeSet<&str> = draft.libraries.iter().map(|library| &*library.soname).collect();
+    let has_new_types =
+        baseline.abi_break(&draft.name).since.is_some_and(|since| since.to_string() == current);
     let mut text = String::new();
     for soname in sonames {
         text += &format!("{soname} {} #MINVER#\n", draft.name);
@@ -99,7 +101,11 @@ pub fn symbols_file(
             text += &format!("* Build-Depends-Package: {development}\n");
         }
         let earlier = baseline.symbols.iter().find_map(|file| Listing::find(file, soname));
-        let earlier = earlier.map(|listing| listing.symbols).unwrap_or_default();
+        let earlier = match earlier {
+            // After a change of the types, every symbol counts as new.
+            Some(listing) if !has_new_types => listing.symbols,
+            _ => HashMap::new(),
+        };
         // A baseline from elsewhere may name versions above ours, which no package of ours meets.
         let mut usable: HashMap<&str, bool> = HashMap::new();
         let is_usable =

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::abi_break::AbiBreak;
 use super::draft::{Draft, Role};
 use super::read::Deb;
 use crate::payload::layout::unaliased;
@@ -32,6 +33,8 @@ pub struct Upgrade {
     /// The distribution's packages that this one stands in for.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub provides: BTreeSet<String>,
+    #[serde(skip_serializing_if = "AbiBreak::is_empty")]
+    pub abi_break: AbiBreak,
     /// Conffiles that are no longer shipped, which dpkg would keep.
     pub obsolete: BTreeSet<String>,
     /// By path. dpkg never puts a link in the place of a folder, or the reverse, by itself.
@@ -89,9 +92,14 @@ pub fn plan(drafts: &[Draft], debs: &[Deb]) -> Result<BTreeMap<String, Upgrade>>
                 upgrade.conflicts.extend(old.awaited(drafts));
                 upgrade.obsolete = old.conffiles();
                 upgrade.switches = old.switches(draft);
-                // Those that are not about files have gone to the twin.
+                upgrade.abi_break = AbiBreak::read(&old.deb.control);
+                // Those that are not about files have gone to the twin, or are about the ABI.
                 if draft.plain_name.is_some() {
-                    upgrade.breaks.extend(old.deb.control.entries(&["Breaks"]).map(String::from));
+                    let is_replaced = |entry: &&str| {
+                        old.deb.control.entries(&["Replaces"]).any(|other| other == *entry)
+                    };
+                    let entries = old.deb.control.entries(&["Breaks"]);
+                    upgrade.breaks.extend(entries.filter(is_replaced).map(String::from));
                 }
             } else if draft.plain_name.is_some() && !is_in_series(&old.deb.name) {
                 let taken = old.moved_to(draft).next();

@@ -73,6 +73,8 @@ pub struct Ticket<'a> {
     /// How long it may wait for its start, and how long it may be silent from then on.
     pub patience: Duration,
     pub silence: Duration,
+    /// How long one step may take there, however alive the job looks.
+    pub longest_step: Duration,
 }
 
 /// The command that carries a job. When this is dropped, the job ends.
@@ -220,9 +222,12 @@ impl Carrier {
         let duplex = self.stream.get_mut();
         let how = match duplex.broken {
             None => return error,
-            Some(ErrorKind::TimedOut) => {
-                format!("was silent for {}", humantime::format_duration(duplex.silence))
-            }
+            Some(ErrorKind::TimedOut) => match duplex.exceeded_limit() {
+                Some(limit) => {
+                    format!("did not finish a step in {}", humantime::format_duration(limit))
+                }
+                None => format!("was silent for {}", humantime::format_duration(duplex.silence)),
+            },
             // srun succeeds even when its node dies.
             Some(_) => match duplex.end(GRACE).filter(|status| !status.success()) {
                 Some(status) => format!("{}, without a result", process::describe(status)),

@@ -5,8 +5,9 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Write};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -16,7 +17,7 @@ use super::messages::{FromJob, Question};
 use super::store::Store;
 use super::tree::{self, Entry, Kind};
 use super::wire::{self, Blob, Receiver};
-use crate::base::stop::{POLL, Stop, Stopped};
+use crate::base::stop::{GRACE, POLL, Stop, Stopped};
 use crate::build::Folders;
 use crate::deb::{Archive, Fetched, Identity, Listed, Unresolved};
 use crate::job::{Predecessors, Supply};
@@ -24,9 +25,14 @@ use crate::roots::LocalArchive;
 
 const BEAT: Duration = Duration::from_secs(2);
 
+/// A job whose streams have not moved for this long has lost its daemon.
+const ABANDONED: Duration = Duration::from_hours(6);
+
 pub struct Line {
     input: Mutex<Input>,
     pub output: Output,
+    /// When the job last gave a sign of life.
+    last_beat: Arc<Mutex<Instant>>,
 }
 
 /// Writes are whole, from any thread.
@@ -47,18 +53,26 @@ impl Write for Output {
 struct Input {
     pieces: mpsc::Receiver<Vec<u8>>,
     piece: Cursor<Vec<u8>>,
+    /// Set while the job has waited for input for longer than [`BEAT`].
+    is_starved: Arc<AtomicBool>,
     stop: Stop,
 }
 
 impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let began = Instant::now();
         while self.piece.position() == self.piece.get_ref().len() as u64 {
             match self.pieces.recv_timeout(POLL) {
                 Ok(piece) => self.piece = Cursor::new(piece),
                 Err(mpsc::RecvTimeoutError::Disconnected) => return Ok(0),
-                Err(_) => self.stop.check().map_err(io::Error::other)?,
+                Err(_) if began.elapsed() > ABANDONED => return Ok(0),
+                Err(_) => {
+                    self.is_starved.store(began.elapsed() > BEAT, Ordering::Relaxed);
+                    self.stop.check().map_err(io::Error::other)?;
+                }
             }
         }
+        self.is_starved.store(false, Ordering::Relaxed);
         self.piece.read(buffer)
     }
 }
@@ -70,13 +84,25 @@ impl Line {
         let mut output = Output(Arc::new(stdout.into()));
         output.write_all(hello.as_bytes())?;
 
-        let (mut beats, gone) = (output.clone(), stop.clone());
-        std::thread::spawn(move || {
-            while wire::beat(&mut beats).is_ok() {
+        let is_starved = Arc::new(AtomicBool::new(false));
+        let last_beat = Arc::new(Mutex::new(Instant::now()));
+        std::thread::spawn({
+            let mut output = output.clone();
+            let (is_starved, last_beat, stop) =
+                (is_starved.clone(), last_beat.clone(), stop.clone());
+            move || loop {
+                // A job that waits for input stays silent. If the daemon waits too, the stream
+                // towards the job has stalled, and the daemon's timeout ends that.
+                if !is_starved.load(Ordering::Relaxed) {
+                    if wire::beat(&mut output).is_err() {
+                        return stop.request(Stopped::Interrupt);
+                    }
+                    *last_beat.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+                }
                 std::thread::sleep(BEAT);
             }
-            gone.request(Stopped::Interrupt);
         });
+
         let ((sender, pieces), gone) = (mpsc::sync_channel(16), stop.clone());
         std::thread::spawn(move || {
             let mut buffer = vec![0; 1 << 16];
@@ -85,8 +111,23 @@ impl Line {
             {}
             gone.request(Stopped::Interrupt);
         });
-        let input = Input { pieces, piece: Cursor::default(), stop: stop.clone() };
-        Ok(Self { input: input.into(), output })
+        let input = Input { pieces, piece: Cursor::default(), is_starved, stop: stop.clone() };
+        Ok(Self { input: input.into(), output, last_beat })
+    }
+
+    /// Ends this process once the job is abandoned or `is_replaced`, which is how an orphan learns
+    /// that its link has died. The job may be blocked on a write, so a stop alone is not enough.
+    pub fn exit_when_orphaned(&self, is_replaced: impl Fn() -> bool + Send + 'static, stop: &Stop) {
+        let (last_beat, stop) = (self.last_beat.clone(), stop.clone());
+        std::thread::spawn(move || {
+            let silence = || last_beat.lock().unwrap_or_else(PoisonError::into_inner).elapsed();
+            while !is_replaced() && silence() < ABANDONED {
+                std::thread::sleep(10 * POLL);
+            }
+            stop.request(Stopped::Interrupt);
+            std::thread::sleep(2 * GRACE);
+            std::process::exit(1);
+        });
     }
 
     fn input(&self) -> MutexGuard<'_, Input> {

@@ -1,6 +1,7 @@
 //! Our end of a job on another machine. It takes the same orders as a local worker.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 
@@ -27,6 +28,7 @@ pub struct Link {
     offered: Offered,
     /// From the build to the packaging.
     expected: Option<Expected>,
+    longest_step: Duration,
     stop: Stop,
 }
 
@@ -45,7 +47,9 @@ impl Link {
         let architecture =
             Architecture::named(&plain::line(&architecture, 100)).map_err(|why| anyhow!(why))?;
         let (offered, stop) = (Offered::default(), stop.clone());
-        let mut link = Self { carrier, architecture, user, offered, expected: None, stop };
+        let longest_step = ticket.longest_step;
+        let mut link =
+            Self { carrier, architecture, user, offered, expected: None, longest_step, stop };
         let dir = PathBuf::from(ticket.executor.dir.trim());
         link.talk(|link| {
             let kept_as = ticket.is_kept.then(|| ticket.job_name.clone());
@@ -78,6 +82,7 @@ impl Link {
     /// The inner error is the job's own, and reads as it would here. The outer one gets the place.
     fn talk<T>(&mut self, talk: impl FnOnce(&mut Self) -> Result<Result<T>>) -> Result<T> {
         self.carrier.is_idle = false;
+        self.carrier.stream.get_mut().limit_talk(self.longest_step);
         let talked = talk(self).with_context(|| self.place());
         self.carrier.is_idle = talked.is_ok();
         talked.map_err(|error| self.carrier.explain(error, &self.stop))?

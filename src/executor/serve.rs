@@ -10,7 +10,8 @@ use super::messages::{Consignment, FromJob, Greeting, HELLO, Setup, VERSION, pac
 use super::store::{Held, Store};
 use super::wire::{Blob, Sender};
 use crate::base::fs;
-use crate::base::stop::Stop;
+use crate::base::lock::Wait;
+use crate::base::stop::{GRACE, Stop};
 use crate::base::users::host_name;
 use crate::job::{Answer, Gates, Order, Said, Worker};
 use crate::model::Architecture;
@@ -28,7 +29,7 @@ pub fn serve(stop: &Stop) -> Result<()> {
         user: User::from_uid(geteuid()).ok().flatten().map(|user| user.name),
     })?;
     let setup = line.hear().context("no job came; only debwright itself calls this command")?;
-    let mut place = match Place::new(setup, stop) {
+    let mut place = match Place::new(setup, &line, stop) {
         Ok(place) => place,
         Err(error) => return line.say(&FromJob::Failed(error.into())),
     };
@@ -65,11 +66,16 @@ struct Place {
 }
 
 impl Place {
-    fn new(setup: Setup, stop: &Stop) -> Result<Self> {
+    fn new(setup: Setup, line: &Line, stop: &Stop) -> Result<Self> {
         let store = Store::open(&setup.dir)?;
-        let kept = setup.kept_as.map(|name| store.own("kept", &name, stop)).transpose()?;
+        let id = format!("{:016x}", rand::random::<u64>());
+        let is_replaced = setup.kept_as.as_ref().map(|name| store.claim(name, &id)).transpose()?;
+        line.exit_when_orphaned(move || is_replaced.as_ref().is_some_and(|test| test()), stop);
+        // If an orphan is too stuck to leave, this job does without the cache.
+        let wait = Wait::at_most(5 * GRACE);
+        let kept = setup.kept_as.and_then(|name| store.own("kept", &name, &wait, stop).ok());
         store.prune()?;
-        let running = store.own("running", &format!("{:016x}", rand::random::<u64>()), stop)?;
+        let running = store.own("running", &id, &wait, stop)?;
         Ok(Self { store, running, kept, roots: Vec::new(), sandbox: None, keeps_work: false })
     }
 

@@ -21,8 +21,9 @@ use nix::unistd::{Uid, geteuid};
 use super::tree::{self, Entry, Kind};
 use super::unused;
 use super::wire::{Blob, Receiver};
-use crate::base::fs::{self, Lock};
-use crate::base::stop::{POLL, Stop};
+use crate::base::fs;
+use crate::base::lock::{Lock, Wait};
+use crate::base::stop::Stop;
 use crate::base::users::user_name;
 
 /// `dir` may hold other things, which pruning must not touch.
@@ -86,8 +87,8 @@ impl Store {
         Ok(())
     }
 
-    /// A folder for this job alone. An earlier job of that name is waited for.
-    pub fn own(&self, kind: &str, name: &str, stop: &Stop) -> Result<Held> {
+    /// A directory for this job alone. Waits for an earlier job that still has it.
+    pub fn own(&self, kind: &str, name: &str, wait: &Wait, stop: &Stop) -> Result<Held> {
         let path = self.top.join(kind).join(name);
         loop {
             fs::create_dir(&path, 0o700)?;
@@ -98,8 +99,20 @@ impl Store {
             {
                 return Ok(Held { path, _lock: lock });
             }
-            stop.sleep(POLL)?;
+            wait.pause(stop, format_args!("the job that uses {}", path.display()))?;
         }
+    }
+
+    /// Records that the job `id` is the newest of this name. The daemon runs one of each name at a
+    /// time, so any earlier one is an orphan. Returns a test of whether a later job has done the same.
+    pub fn claim(&self, name: &str, id: &str) -> Result<impl Fn() -> bool + use<>> {
+        let directory = self.top.join("kept").join(name);
+        fs::create_dir(&directory, 0o700)?;
+        let (file, id) = (directory.join("owner"), id.to_owned());
+        let temp = fs::temp_beside(&file)?;
+        std::fs::write(&temp, &id)?;
+        temp.persist(&file)?;
+        Ok(move || std::fs::read_to_string(&file).is_ok_and(|owner| owner != id))
     }
 
     pub fn file(&self, blob: &Blob) -> PathBuf {
@@ -155,7 +168,8 @@ impl Store {
             return Ok(held);
         }
         gather()?;
-        let new = self.own("running", &format!("root-{}", listing.sha256), stop)?;
+        let new =
+            self.own("running", &format!("root-{}", listing.sha256), &Wait::for_holder(), stop)?;
         let root = new.path.join("root");
         fs::remove_tree(&root)?;
         fs::create_dir(&root, 0o755)?;

@@ -17,7 +17,8 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::unused;
 use super::wire::Blob;
-use crate::base::fs::{self, Lock};
+use crate::base::fs;
+use crate::base::lock::Lock;
 use crate::base::stop::Stop;
 
 /// Every sandbox has its own of these, so their content in a root is never seen.

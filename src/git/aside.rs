@@ -39,6 +39,11 @@ impl Mirror {
         self.repo.refname_to_id(&format!("{}{project}", store.branches())).ok()
     }
 
+    /// The tips of all projects' aside branches on the server.
+    pub fn all_aside_tips(&self) -> Result<Vec<Oid>> {
+        Ok(self.refs(Store::Server.branches(), "*")?.into_iter().map(|(_, tip)| tip).collect())
+    }
+
     /// Of both stores, since a project may have moved between them.
     pub fn aside_tips(&self, project: &ProjectName) -> Vec<Oid> {
         let stores = [Store::Server, Store::Local].into_iter();

@@ -36,6 +36,14 @@ impl CommitInfo<'_> {
         self.0.parent_ids().next()
     }
 
+    pub fn parents(&self) -> impl Iterator<Item = Oid> {
+        self.0.parent_ids()
+    }
+
+    pub fn author_name(&self) -> Vec<u8> {
+        self.0.author().name_bytes().to_vec()
+    }
+
     pub fn is_merge(&self) -> bool {
         self.0.parent_count() > 1
     }
@@ -73,6 +81,10 @@ impl Remote<'_> {
 }
 
 impl Mirror {
+    pub fn find(&self, commit: Oid) -> Option<CommitInfo<'_>> {
+        self.repo.find_commit(commit).ok().map(CommitInfo)
+    }
+
     /// The commits up to `tip`, about newest first. They are read as they are asked for.
     pub fn commits(
         &self,

@@ -20,7 +20,7 @@ pub use aside::{Store, aside_branch};
 pub use checkout::Snapshot;
 pub use clone::{LocalClone, signing_settings};
 pub use git2::Oid;
-pub use history::{Since, trailer};
+pub use history::{CommitInfo, Since, trailer};
 pub use mirror::{Damaged, Mirror};
 pub use program::plain_git;
 pub use remote::{Pushed, Remote};

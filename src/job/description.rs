@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::baseline::Inheritance;
 use super::gates::Gates;
 use crate::config::Recipe;
+use crate::deb::AbiBreak;
 use crate::model::Channel;
 use crate::version::DebVersion;
 
@@ -34,6 +35,8 @@ pub struct Description {
     pub config_folder: PathBuf,
     /// For making the same packages again. Without one, it is picked from the channel.
     pub baseline: Option<Inheritance>,
+    /// What this release's breaks of the ABI add to its packages, by their names.
+    pub abi_breaks: BTreeMap<String, AbiBreak>,
     /// Whether it does without the compile cache, whatever the recipe says.
     pub compiles_everything: bool,
     /// Whether other projects need this one.

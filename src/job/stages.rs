@@ -200,6 +200,9 @@ impl<'a> Job<'a> {
         if let Some(changelog) = &job.earlier_changelog {
             baseline.packaging.changelog = changelog.clone();
         }
+        for (package, abi_break) in &job.abi_breaks {
+            baseline.packaging.declare_abi_break(package, abi_break);
+        }
         let mut packed = packing.write(&baseline.packaging)?;
         let debs = packed.packages.iter().map(|package| deb::Deb::open(&package.path));
         let debs = debs.collect::<Result<Vec<_>>>()?;

@@ -21,7 +21,7 @@ fn a_description_that_went_through_json_gives_verified_packages() {
             "build": { "run": [build] },
             "package": { "maintainer": "Team <team@example.com>", "description": "Kite" },
         },
-        "config_folder": path(""), "baseline": null, "compiles_everything": false, "out": path("out"),
+        "config_folder": path(""), "baseline": null, "abi_breaks": {}, "compiles_everything": false, "out": path("out"),
         "environment": {}, "is_needed": false, "needs_folder": path("needs"),
         "gates": {
             "project": "kite", "settings": { "timeout": "40days 90s" }, "is_published": false, "accept": "Nothing",

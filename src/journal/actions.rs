@@ -40,10 +40,11 @@ impl Journal {
         project: &ProjectName,
         request: &Value,
         title: &str,
+        form: Option<&str>,
     ) -> Result<i64> {
         self.db.execute(
-            "INSERT INTO actions (at, operator, project, request, title) VALUES (?, ?, ?, ?, ?)",
-            params![now().to_string(), operator, project.as_str(), request, title],
+            "INSERT INTO actions (at, operator, project, request, title, form) VALUES (?, ?, ?, ?, ?, ?)",
+            params![now().to_string(), operator, project.as_str(), request, title, form],
         )?;
         Ok(self.db.last_insert_rowid())
     }
@@ -67,6 +68,11 @@ impl Journal {
 
     pub fn action(&self, id: i64) -> Result<Option<ActionRecord>> {
         Ok(self.select_actions("id = ?", [id])?.pop())
+    }
+
+    /// The action that this confirmation page has already started.
+    pub fn action_of_form(&self, form: &str) -> Result<Option<ActionRecord>> {
+        Ok(self.select_actions("form = ?", [form])?.pop())
     }
 
     pub fn running_action(&self, request: &Value) -> Result<Option<ActionRecord>> {

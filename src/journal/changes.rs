@@ -55,20 +55,20 @@ impl Journal {
     pub fn find_changes(
         &self,
         sought: Sought,
-        project: Option<&ProjectName>,
+        projects: Option<&[&ProjectName]>,
         limit: u32,
     ) -> Result<Vec<Released>> {
         let (tables, condition, order, text) = match sought {
             Sought::Ticket(id) => (
                 "tickets t CROSS JOIN changes c ON c.id = t.change",
                 "t.id = ?1",
-                "t.change",
+                "c.run, c.id",
                 id.to_owned(),
             ),
             Sought::Commit(start) => (
                 "changes c",
                 "c.commit_id >= ?1 AND c.commit_id < ?1 || 'g'",
-                "+c.id",
+                "+c.run, c.id",
                 start.into(),
             ),
             Sought::Words(words) => (
@@ -80,9 +80,9 @@ impl Journal {
         };
         let rest = format!(
             "{tables} CROSS JOIN releases r ON r.run = c.run
-             WHERE {condition} AND (?2 IS NULL OR r.project = ?2) ORDER BY {order} LIMIT ?3"
+             WHERE {condition} AND (?2 IS NULL OR r.project IN (SELECT value FROM json_each(?2))) ORDER BY {order} LIMIT ?3"
         );
-        self.changes(&rest, params![text, project.map(ProjectName::as_str), limit])
+        self.changes(&rest, params![text, projects.map(serde_json::to_string).transpose()?, limit])
     }
 
     pub fn holds_commit(&self, project: &ProjectName, run: RunId, commit: &str) -> Result<bool> {

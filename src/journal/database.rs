@@ -1,6 +1,6 @@
 //! Opening the journal's file, its schema, and transactions.
 
-use crate::base::fs::Lock;
+use crate::base::lock::Lock;
 use crate::base::stop::Stop;
 use crate::config::StateDir;
 use anyhow::{Context, Result, bail, ensure};
@@ -20,6 +20,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("attempts.sql")),
     M::up(include_str!("targets.sql")),
     M::up(include_str!("releases.sql")),
+    M::up(include_str!("mentions.sql")),
 ];
 
 pub struct Journal {

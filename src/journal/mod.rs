@@ -5,6 +5,7 @@ mod attempts;
 mod changes;
 mod contents;
 mod database;
+mod mentions;
 pub mod outbox;
 mod projects;
 mod releases;

@@ -5,8 +5,8 @@ use rusqlite::{Params, params};
 
 use super::database::{Journal, parsed};
 use super::runs::no_such_run;
-use crate::base::fs::Lock;
-use crate::model::{Outcome, ProjectName, Report, Run, RunId, TargetOutcome};
+use crate::base::lock::Lock;
+use crate::model::{Kind, Outcome, ProjectName, Report, Run, RunId, TargetOutcome};
 
 impl Journal {
     pub fn report(&self, run: Run) -> Result<Report> {
@@ -44,6 +44,11 @@ impl Journal {
     pub fn latest(&self, project: &ProjectName, outcome: Outcome) -> Result<Option<Report>> {
         let filter = "project = ? AND outcome = ? ORDER BY id DESC LIMIT 1";
         Ok(self.reports(filter, [project.as_str(), outcome.as_str()])?.pop())
+    }
+
+    pub fn latest_of_kind(&self, project: &ProjectName, kind: Kind) -> Result<Option<Report>> {
+        let filter = "project = ? AND kind = ? ORDER BY id DESC LIMIT 1";
+        Ok(self.reports(filter, [project.as_str(), kind.as_str()])?.pop())
     }
 
     /// How many of the project's runs have each outcome.

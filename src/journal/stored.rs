@@ -44,6 +44,12 @@ pub struct StoredRun {
     group: Option<String>,
     review: Option<Review>,
     by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_held: bool,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    awaited: BTreeSet<ProjectName>,
     // Before schema 3, these stood for the one target.
     #[serde(default, skip_serializing)]
     checks: Vec<Check>,
@@ -152,6 +158,9 @@ impl StoredRun {
             tag: run.subject.tag,
             needs: run.subject.needs,
             group: run.group,
+            command: run.command,
+            is_held: run.is_held,
+            awaited: run.awaited,
             review: run.review,
             targets: Some(run.targets.into_iter().map(StoredTarget::new).collect()),
             checks: Vec::new(),
@@ -206,6 +215,9 @@ impl StoredRun {
                 .unwrap_or(matches!(outcome, Outcome::Failed | Outcome::Cancelled)),
             unanswered: self.unanswered,
             group: self.group,
+            command: self.command,
+            is_held: self.is_held,
+            awaited: self.awaited,
             review: self.review,
             attempt: self.attempt.unwrap_or(1),
             trigger: self.trigger,

@@ -60,6 +60,9 @@ pub struct Report {
     /// With `land = "review"`.
     #[serde(default)]
     pub review: Option<Review>,
+    /// While it waits after an ABI break: the dependants that must be rebuilt first.
+    #[serde(default)]
+    pub awaits_rebuild_of: Vec<ProjectName>,
     /// The person who has asked for the latest attempt.
     #[serde(default)]
     pub by: Option<String>,
@@ -193,6 +196,11 @@ impl Report {
             tag: run.subject.tag,
             needs: run.subject.needs.into_iter().collect(),
             review: run.review,
+            awaits_rebuild_of: if outcome == Outcome::Waiting {
+                run.awaited.into_iter().collect()
+            } else {
+                Vec::new()
+            },
             by: run.by,
             packages,
             kind: run.kind,
@@ -218,6 +226,16 @@ impl Report {
             change.shorten(BRIEF_SYMBOLS);
         }
         self
+    }
+
+    /// What a waiting run waits for, such as "for review".
+    pub fn reason_for_waiting(&self) -> String {
+        let names: Vec<_> = self.awaits_rebuild_of.iter().map(ProjectName::as_str).collect();
+        if names.is_empty() {
+            "for review".to_owned()
+        } else {
+            format!("for new builds of {}", names.join(", "))
+        }
     }
 
     pub fn named_targets(&self) -> impl Iterator<Item = &TargetReport> {

@@ -39,7 +39,7 @@ choice!(Outcome {
     Running = "running",
     /// Its process died or shut down; the next release finishes it.
     Interrupted = "interrupted",
-    /// For its bump to pass review.
+    /// For its bump to pass review, or for its dependants to be rebuilt.
     Waiting = "waiting",
     Released = "released",
     Unchanged = "unchanged",
@@ -91,6 +91,12 @@ pub struct Run {
     pub unanswered: bool,
     /// Shared by the promotions or the rollbacks that make one change together.
     pub group: Option<String>,
+    /// For a promotion or a rollback: the command that makes its whole change.
+    pub command: Option<String>,
+    /// Whether this verified release is published only together with other projects' releases.
+    pub is_held: bool,
+    /// The dependants that it has waited for, because an ABI break requires new builds of them.
+    pub awaited: BTreeSet<ProjectName>,
     /// The number, the trigger and the start of its latest attempt.
     pub attempt: u32,
     pub trigger: Trigger,
@@ -139,6 +145,9 @@ impl Run {
             set_back: false,
             unanswered: false,
             group: None,
+            command: None,
+            is_held: false,
+            awaited: BTreeSet::new(),
             attempt: 0,
             trigger: Trigger::Manual,
             by: None,

@@ -10,6 +10,7 @@ use super::settings::Settings;
 
 const MAX_SUMMARY: usize = 300;
 const MAX_TICKETS: usize = 8;
+const MAX_SEARCHABLE: usize = 200;
 const MAX_REVIEWS: usize = 3;
 const MAX_URL: usize = 300;
 
@@ -45,6 +46,48 @@ pattern!(
     /// Review Board, Gerrit, GitHub, GitLab and Gitea.
     REVIEW_PATH = r"/(?:r|c|\+|pulls?|merge_requests)/[0-9]+"
 );
+
+pattern!(
+    /// Anything that someone may search for as a ticket, also inside a branch name or a link.
+    SEARCHABLE = r"(?-u)(?:\b|_)([A-Za-z][A-Za-z0-9]{1,15}-[0-9]{1,12}(?:-[0-9]{4,12})?)"
+);
+
+/// The tickets that a message names anywhere. Release notes list only those that are certain.
+pub struct Mentions {
+    /// Those that are very likely tickets.
+    likely: Vec<Ticket>,
+    /// In upper case. It includes the likely ones.
+    pub searchable: Vec<String>,
+}
+
+impl Mentions {
+    pub fn of(message: &[u8], config: &Settings) -> Self {
+        let text = plain::decode(message);
+        let found = TICKET
+            .captures_iter(&text)
+            .filter(|found| !is_part_of_a_name(&text[found.get_match().end()..]));
+        let likely = distinct(found.filter_map(|found| ticket(&found, config)), MAX_SEARCHABLE);
+        let others = SEARCHABLE.captures_iter(&text).map(|found| found[1].to_ascii_uppercase());
+        let searchable =
+            distinct(likely.iter().map(|ticket| ticket.id.clone()).chain(others), MAX_SEARCHABLE);
+        Self { likely, searchable }
+    }
+
+    /// The tickets to show for a change whose notes list `known`.
+    pub fn after(&self, known: &[Ticket]) -> Vec<Ticket> {
+        let more =
+            self.likely.iter().filter(|ticket| known.iter().all(|other| other.id != ticket.id));
+        known.iter().chain(more).take(MAX_TICKETS).cloned().collect()
+    }
+}
+
+/// Takes what follows a possible ticket. `ROCM-6.2` and `PAL-2-based` are names.
+fn is_part_of_a_name(after: &str) -> bool {
+    let more = after.strip_prefix(['.', '-']);
+    more.is_some_and(|more| {
+        more.starts_with(|c: char| c.is_ascii_digit() || c.is_ascii_lowercase())
+    })
+}
 
 pub struct Message {
     pub summary: String,
@@ -142,10 +185,7 @@ fn leading_tickets<'a>(line: &'a str, config: &Settings) -> (Vec<Ticket>, &'a st
             break;
         };
         let after = &start[found.get_match().end()..];
-        // `ROCM-6.2` and `PAL-2-based` are names.
-        let name = after.strip_prefix(['.', '-']).is_some_and(|more| {
-            more.starts_with(|c: char| c.is_ascii_digit() || c.is_ascii_lowercase())
-        });
+        let name = is_part_of_a_name(after);
         // In `EPR #1, #2` both belong to one tracker.
         let tracker = tickets.last().and_then(|last: &Ticket| Some(last.id.split_once(" #")?.0));
         let sibling = tracker.filter(|_| start.starts_with('#')).map(|tracker| Ticket {

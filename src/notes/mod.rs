@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use message::Message;
-pub use message::Ticket;
+pub use message::{Mentions, Ticket};
 pub use settings::Settings;
 
 const MAX_CHANGES: usize = 300;

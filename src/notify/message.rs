@@ -67,7 +67,10 @@ impl Message {
         if let Some(build) = report.build {
             message.say(&format!("Build: {} → {}", build.old, build.new));
         }
-        if let Some(review) = report.review.as_ref().filter(|_| kind == EventType::Waiting) {
+        if let Some(review) = &report.review
+            && kind == EventType::Waiting
+            && review.is_pending()
+        {
             message.lines.push(match &review.url {
                 Some(url) => {
                     Line::Heading { text: "Review the bump".to_owned(), url: Some(url.clone()) }
@@ -179,7 +182,7 @@ fn title(kind: EventType, Run { report, .. }: &Run) -> String {
         (EventType::Failed, Some(error)) => format!("{subject} failed at the {} step", error.step),
         (EventType::Failed, None) => format!("{subject} failed"),
         (EventType::Bumped, _) => format!("{subject}: number reserved"),
-        (EventType::Waiting, _) => format!("{subject} is waiting for review"),
+        (EventType::Waiting, _) => format!("{subject} is waiting {}", report.reason_for_waiting()),
         (EventType::Packaged, _) => format!("{subject} packaged"),
         (EventType::Succeeded, _) => format!("{subject} released to {channel}"),
         (EventType::Skipped, _) => format!("{}: nothing to release", report.project),

@@ -9,7 +9,7 @@ use rand::Rng;
 use super::attempt::{Retry, Sent, Undelivered};
 use super::endpoint::Endpoint;
 use crate::base::clock::now;
-use crate::base::fs::Lock;
+use crate::base::lock::Lock;
 use crate::base::stop::Stop;
 use crate::config::StateDir;
 use crate::journal::Journal;

@@ -20,7 +20,7 @@ pub fn bump(mirror: &Mirror, project: &Project, plan: &Plan, author: &Author) ->
 /// The same change with one parent, as a review wants it. It names the bump commit, and so never is
 /// that very commit, which a server would take for one that it already has.
 pub fn for_review(mirror: &Mirror, project: &Project, plan: &Plan, author: &Author) -> Result<Oid> {
-    let trailers = format!("Debwright-Reserved: {}\n{}", plan.bump.commit, change_id(plan));
+    let trailers = format!("{}: {}\n{}", tags::RESERVED, plan.bump.commit, change_id(plan));
     write(mirror, project, plan, None, &trailers, author)
 }
 

@@ -12,7 +12,7 @@ use super::queue::{self, Need, Turn};
 use super::session::Session;
 use super::settle::{self, Settler};
 use super::work::Work;
-use super::{moves, prune};
+use super::{acceptance, prune};
 use crate::config::Project;
 use crate::config::commit::Land;
 use crate::journal::{Document, Journal, Request};
@@ -28,8 +28,13 @@ pub fn release(
     options: Options,
     accept_abi_break: bool,
 ) -> Result<Report> {
-    let accept =
-        moves::accepted(session, accept_abi_break, &project.name, Kind::Release, &project.channel)?;
+    let accept = acceptance::accepted(
+        session,
+        accept_abi_break,
+        &project.name,
+        Kind::Release,
+        &project.channel,
+    )?;
     let (turn, journal) = take_turn(session, project, options)?;
     settle::open_moves(session, &journal, &project.name, Settler::Person, &|_| false)?;
     let call = Call { session, project, journal: &journal, options, accept, turn: &turn };
@@ -82,6 +87,19 @@ pub fn release_if_due(
             Ok(None)
         }
         _ => call.start().map(Some),
+    }
+}
+
+/// Goes on with a run that another project's call has left ready. It starts no new run.
+pub fn resume(session: Session, project: &Project, trigger: Trigger) -> Result<()> {
+    let options = Options::plain(trigger);
+    let turn = queue::wait(session, &project.name, Need::Run)?;
+    let journal = Journal::open(&session.config.state)?;
+    let call =
+        Call { session, project, journal: &journal, options, accept: Accept::Nothing, turn: &turn };
+    match journal.open_release(&project.name)? {
+        Some(run) if run.is_held => call.drive(run).map(drop),
+        _ => Ok(()),
     }
 }
 

@@ -1,14 +1,16 @@
 //! Ending a run on request, in whichever process it is.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 
 use super::driver::Driver;
 use super::facts::Task;
+use super::guard::Guard;
 use super::options::Options;
 use super::session::Session;
 use super::work::Work;
-use crate::base::fs::Lock;
-use crate::base::stop::POLL;
+use crate::base::lock::{Lock, Wait};
 use crate::config::Config;
 use crate::journal::Journal;
 use crate::model::{Kind, Outcome, Report, Run, RunId, Step, Trigger};
@@ -24,6 +26,7 @@ pub fn cancel(session: Session, id: RunId) -> Result<Report> {
         journal.request_cancel(id, session.caller)?;
         Ok(run.project)
     })?;
+    let wait = Wait::at_most(Duration::from_mins(5));
     loop {
         let lock = Lock::try_acquire(&session.config.state.project_lock(&project))?;
         let run = journal.load(id)?;
@@ -31,11 +34,16 @@ pub fn cancel(session: Session, id: RunId) -> Result<Report> {
             return journal.report(run);
         }
         if lock.is_some() {
+            // A dependant may be about to publish this run's release.
+            let _guard = Guard::take(session, run.is_held.then_some(&run.project))?;
             let task = Task::of(run.kind);
             let work = Work::new(session, &journal, run, Options::plain(Trigger::Manual))?;
             return Ok(Driver::new(task, work, None)?.drive()?.report);
         }
-        session.stop.sleep(POLL)?;
+        wait.pause(
+            session.stop,
+            format_args!("run {id} to end; it is cancelled as soon as its process responds"),
+        )?;
     }
 }
 
@@ -44,8 +52,8 @@ pub fn why_not_cancel(config: &Config, journal: &Journal, run: &Run) -> Result<O
     if !run.is_open() {
         return Ok(Some(format!("run {id} has already ended: {}", run.outcome())));
     }
-    let can_go_forward =
-        run.outcome() != Outcome::Failed && config.projects.contains_key(&run.project);
+    let can_go_forward = ![Outcome::Failed, Outcome::Waiting].contains(&run.outcome())
+        && config.projects.contains_key(&run.project);
     Ok((journal.reached(id)? >= Some(Step::Verify) && can_go_forward)
         .then(|| format!("run {id} only goes forward now: {}", way_forward(config, run))))
 }

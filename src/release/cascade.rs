@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 
-use crate::base::fs::Lock;
+use crate::base::lock::Lock;
 use crate::config::Config;
 use crate::journal::{Journal, Request};
 use crate::model::{Outcome, ProjectName, Run, Trigger};

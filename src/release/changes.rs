@@ -6,15 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::needs;
-use super::numbering::build_at;
+use super::numbering::{build_at, is_same_but_for};
 use super::remotes::{Remotes, Tips, Upstream};
 use super::tags::{self, Made};
 use crate::apt::{Listing, Offer, Repositories};
 use crate::config::{Config, Project};
 use crate::git::{Mirror, Oid, Since};
 use crate::notes::{self, Notes};
-use crate::version::header::{HeaderFile, MAX_SIZE};
-use crate::version::{Number, Place};
+use crate::version::Number;
 
 /// For each repository; further commits are only counted.
 const MAX_READ: usize = 2000;
@@ -111,14 +110,7 @@ impl Changes<'_> {
         });
         let places =
             Vec::from_iter(headers.flat_map(|it| [it.build].into_iter().chain(it.revision)));
-        let masked = |commit| {
-            let (_, mode) = mirror.identity(commit, path).ok()??;
-            let bytes = mirror.file(commit, path, MAX_SIZE).ok()??;
-            let mask =
-                |bytes: Vec<u8>, place: &Place| place.masked(HeaderFile { path, bytes: &bytes });
-            Some((mode, places.iter().fold(bytes, mask)))
-        };
-        !places.is_empty() && masked(old).is_some_and(|before| Some(before) == masked(new))
+        is_same_but_for(mirror, &places, path, old, new)
     }
 
     /// The release that the channel's clients have: this project's, or that of a project which has

@@ -1,5 +1,5 @@
-//! Proving published packages again, when they come to stand on other releases than they were built
-//! against: they are installed with those and loaded, and their smoke tests run.
+//! Tests published packages again when they get other dependencies than they were built against.
+//! They are installed with those and loaded, and their smoke tests run.
 
 use std::collections::BTreeSet;
 
@@ -13,92 +13,114 @@ use super::{jobs, needs};
 use crate::apt::Offer;
 use crate::config::{Project, Target};
 use crate::job::{Gates, Said};
-use crate::model::{Artifact, Check, CheckStatus, DistributionName};
+use crate::model::{Artifact, Check, CheckStatus, DistributionName, ProjectName, Stack};
+use crate::sandbox;
 use crate::verify::Gate;
 
-/// A project's current release in one state of a channel, and what it stands on there.
-struct Footing {
+pub struct Dependant<'a> {
+    pub name: &'a ProjectName,
+    /// The project whose roots and executors run the test. It is another one if the config does not
+    /// build the dependant.
+    pub settings: &'a Project,
+    pub stack: &'a Stack,
+    pub distribution: Option<&'a DistributionName>,
+}
+
+/// A project's current release in one state of a channel, and its dependencies there.
+struct Installation {
     offer: Offer,
     needs: Vec<Offer>,
 }
 
-impl Footing {
-    fn among(
-        offers: &[Offer],
-        session: Session,
-        project: &Project,
-        target: &Target,
-    ) -> Result<Option<Self>> {
-        let offers = needs::seen_by(&target.name, offers);
-        let Some(offer) = offers.iter().rfind(|it| it.project == project.name) else {
-            return Ok(None);
-        };
-        let needs =
-            needs::among(&offers, &session.config.stack, &project.name, &offer.release.packages)?;
-        Ok(Some(Self { offer: offer.clone(), needs }))
-    }
-
+impl Installation {
     fn packages(&self) -> Vec<Artifact> {
         [self.offer.release.packages.clone(), needs::packages(&self.needs)].concat()
     }
 
-    /// Then its release has proved it.
+    /// If so, its own release has tested this combination.
     fn is_as_built(&self) -> bool {
         let built = &self.offer.release.needs;
-        self.needs.iter().all(|it| built.contains(&it.id()))
-            && built.iter().all(|need| self.needs.iter().any(|it| it.project == need.project))
+        self.needs.iter().all(|offer| built.contains(&offer.id()))
+            && built.iter().all(|need| self.needs.iter().any(|offer| offer.project == need.project))
     }
 }
 
-/// Takes one repository's channel before a change, and after it.
-pub fn prove(
-    session: Session,
-    project: &Project,
-    distribution: Option<&DistributionName>,
-    (before, after): (&[Offer], &[Offer]),
-    found: &mut Examined,
-    log: &mut dyn FnMut(&str),
-) -> Result<()> {
-    // What does not install cannot be loaded.
-    let mut breaks = found.breaks.iter().filter(|it| it.distribution.as_ref() == distribution);
-    if breaks.any(|it| it.release.project == project.name) {
-        return Ok(());
-    }
-    for target in project.targets.iter().filter(|it| it.name.distribution() == distribution) {
-        let Some(new) = Footing::among(after, session, project, target)? else { continue };
-        let old = Footing::among(before, session, project, target)?;
-        if new.is_as_built() || old.as_ref().is_some_and(|old| old.packages() == new.packages()) {
-            continue;
+impl Dependant<'_> {
+    /// Takes one repository's channel before and after a change.
+    pub fn test(
+        &self,
+        session: Session,
+        (before, after): (&[Offer], &[Offer]),
+        found: &mut Examined,
+        log: &mut dyn FnMut(&str),
+    ) -> Result<()> {
+        let is_ours = |broken: &&Break| {
+            broken.release.project == *self.name
+                && broken.distribution.as_ref() == self.distribution
+        };
+        // What apt refuses cannot be tested. But after an ABI break, loading it on this machine
+        // costs little, and names the symbols that it misses.
+        let is_cheap = self.distribution.is_none()
+            && self.settings.root.is_none()
+            && self.settings.builds_here();
+        let is_refused = found
+            .breaks
+            .iter()
+            .filter(is_ours)
+            .any(|broken| broken.outdated_by.is_none() || !is_cheap);
+        if is_refused || found.awaited.contains(self.name) {
+            return Ok(());
         }
-        let old = old.filter(|old| old.offer.id() == new.offer.id());
-        prove_one(session, (project, target), (&new, old.as_ref()), found, log)?;
+        let targets = self.settings.targets.iter();
+        for target in targets.filter(|target| target.name.distribution() == self.distribution) {
+            let Some(new) = self.installation(after, target)? else { continue };
+            let old = self.installation(before, target)?;
+            if new.is_as_built() || old.as_ref().is_some_and(|old| old.packages() == new.packages())
+            {
+                continue;
+            }
+            let old = old.filter(|old| old.offer.id() == new.offer.id());
+            self.compare(session, target, (&new, old.as_ref()), found, log)?;
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-fn prove_one(
-    session: Session,
-    (project, target): (&Project, &Target),
-    (new, old): (&Footing, Option<&Footing>),
-    found: &mut Examined,
-    log: &mut dyn FnMut(&str),
-) -> Result<()> {
-    let (config, release) = (session.config, new.offer.id());
-    let siting = Siting::today(config, project, target);
-    let mut station = Station::new(session, project, siting, Errand::Proof);
-    let mut try_out = |footing: &Footing| {
+    fn is_configured(&self) -> bool {
+        self.settings.name == *self.name
+    }
+
+    fn installation(&self, offers: &[Offer], target: &Target) -> Result<Option<Installation>> {
+        let offers = needs::seen_by(&target.name, offers);
+        let Some(offer) = offers.iter().rfind(|offer| offer.project == *self.name) else {
+            return Ok(None);
+        };
+        let needs = needs::among(&offers, self.stack, self.name, &offer.release.packages)?;
+        Ok(Some(Installation { offer: offer.clone(), needs }))
+    }
+
+    fn run_checks(
+        &self,
+        session: Session,
+        target: &Target,
+        installation: &Installation,
+        log: &mut dyn FnMut(&str),
+    ) -> Result<Vec<Check>> {
+        let (config, project) = (session.config, self.settings);
+        let (_lock, scratch) = jobs::spare_scratch(session, &project.name, &target.name)?;
+        let mut station =
+            Station::new(session, project, Siting::today(config, project, target), Errand::Proof);
+        sandbox::root::check_exists(&station.sandbox())?;
         let mut gates = Gates {
-            needs: needs::packages(&footing.needs),
-            // The project's own folder may be in use. The stack's lock is ours.
-            scratch: config
-                .state
-                .disposable(config.stack.first_joined(&project.name))
-                .join("proof"),
+            needs: needs::packages(&installation.needs),
+            scratch,
             is_published: true,
             ..jobs::gates(config, project, station.sandbox())
         };
         gates.settings.baseline.clear();
-        let packages = &footing.offer.release.packages;
+        if !self.is_configured() {
+            gates.settings.run.clear();
+        }
+        let packages = &installation.offer.release.packages;
         let verdict = station.verify(gates, &Gate::AGAIN, packages, &[], &mut |said| {
             match said {
                 Said::Line(line) => log(line),
@@ -107,51 +129,67 @@ fn prove_one(
             }
             Ok(())
         });
-        anyhow::Ok(verdict?.checks)
-    };
-    session.note(target.name.label(format!("trying {release} with what it needs")));
-    let checks = try_out(new)?;
-    let with = |status| checks.iter().filter(move |check: &&Check| check.status == status);
-    let has_failed = with(CheckStatus::Failed).next().is_some();
-    let earlier = old.filter(|_| has_failed).map(&mut try_out).transpose()?.unwrap_or_default();
+        Ok(verdict?.checks)
+    }
 
-    let known = BTreeSet::from_iter(old.iter().flat_map(|old| &old.needs).map(Offer::id));
-    let others = new.needs.iter().map(Offer::id).filter(|it| !known.contains(it));
-    let others = match Vec::from_iter(others.map(|it| it.to_string())).join(", ") {
-        names if names.is_empty() => "what the channel would have".to_owned(),
-        names => names,
-    };
-    let distribution = target.name.distribution().cloned();
-    for check in with(CheckStatus::Failed) {
-        // The loader's advice is for a library that is being built.
-        let lines = check.detail.lines().map(|line| line.split("; ").next().unwrap_or(line));
-        let detail = if check.name == Gate::Load.as_str() {
-            Vec::from_iter(lines).join("\n")
-        } else {
-            check.detail.clone()
-        };
-        let text = target
-            .name
-            .label(format!("with {others}, {release} fails its `{}` check: {detail}", check.name));
-        // A smoke test may be written for a release to come, and its output differs from run to run.
-        let is_same = |it: &Check| {
-            (&it.name, it.status) == (&check.name, check.status)
-                && (it.detail == check.detail || it.name != Gate::Load.as_str())
-        };
-        match earlier.iter().any(is_same) {
-            true => {
-                found.warnings.push(format!("{text}\nThis only warns, because it fails today too."))
+    /// A check that fails with the `old` dependencies too is not the change's fault.
+    fn compare(
+        &self,
+        session: Session,
+        target: &Target,
+        (new, old): (&Installation, Option<&Installation>),
+        found: &mut Examined,
+        log: &mut dyn FnMut(&str),
+    ) -> Result<()> {
+        let release = new.offer.id();
+        session.note(target.name.label(format!("trying {release} with what it needs")));
+        let checks = self.run_checks(session, target, new, log)?;
+        let with_status =
+            |status| checks.iter().filter(move |check: &&Check| check.status == status);
+        let distribution = self.distribution.cloned();
+        if with_status(CheckStatus::Failed).next().is_none() {
+            let passed: Vec<_> =
+                with_status(CheckStatus::Passed).map(|check| check.name.as_str()).collect();
+            if !passed.is_empty() {
+                let fact = format!("{release} passes {}", passed.join(", "));
+                found.facts.push((distribution, target.name.label(fact)));
             }
-            false => found.breaks.push(Break {
-                release: release.clone(),
-                distribution: distribution.clone(),
-                text,
-            }),
+            return Ok(());
         }
+
+        let earlier = old.map(|old| self.run_checks(session, target, old, log)).transpose()?;
+        let known: BTreeSet<_> = old.iter().flat_map(|old| &old.needs).map(Offer::id).collect();
+        let others = new.needs.iter().map(Offer::id).filter(|need| !known.contains(need));
+        let others: Vec<_> = others.map(|need| need.to_string()).collect();
+        let others = if others.is_empty() {
+            "what the channel would have".to_owned()
+        } else {
+            others.join(", ")
+        };
+        for check in with_status(CheckStatus::Failed) {
+            let is_load = check.name == Gate::Load.as_str();
+            // The loader's advice is for a library that is being built.
+            let lines: Vec<_> =
+                check.detail.lines().map(|line| line.split("; ").next().unwrap_or(line)).collect();
+            let detail = if is_load { lines.join("\n") } else { check.detail.clone() };
+            let text = target.name.label(format!(
+                "with {others}, {release} fails its `{}` check: {detail}",
+                check.name
+            ));
+            // A smoke test may be written for a release to come, and its output differs from run to run.
+            let is_same = |other: &Check| {
+                (&other.name, other.status) == (&check.name, check.status)
+                    && (other.detail == check.detail || !is_load)
+            };
+            if !earlier.iter().flatten().any(is_same) {
+                let (release, distribution) = (release.clone(), distribution.clone());
+                found.breaks.push(Break { release, distribution, text, outdated_by: None });
+            } else if self.is_configured() {
+                found
+                    .warnings
+                    .push(format!("{text}\nThis only warns, because it fails today too."));
+            }
+        }
+        Ok(())
     }
-    let passed = Vec::from_iter(with(CheckStatus::Passed).map(|it| it.name.as_str())).join(", ");
-    if !has_failed && !passed.is_empty() {
-        found.facts.push((distribution, target.name.label(format!("{release} passes {passed}"))));
-    }
-    Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::apt::{Listing, Offer, Release};
+use crate::apt::{Listing, Offer, Release, current_releases};
 use crate::deb::Deb;
 use crate::model::{Artifact, DistributionName, Report};
 use crate::version::DebVersion;
@@ -30,6 +30,17 @@ impl Downgrade {
         // In one command, or apt would remove the dependants to downgrade what they need.
         let all = others.iter().chain([withdrawn]);
         let mut back = Vec::from_iter(all.filter_map(earlier).flat_map(|it| it.packages.clone()));
+        // Clients may also have a dependant's release that an earlier rollback has withdrawn.
+        for offer in current_releases(&listing.offers) {
+            let is_dependant =
+                offer.release.needs.iter().any(|need| need.project == withdrawn.project);
+            if !back.is_empty()
+                && is_dependant
+                && listing.withdrawn(&offer.project).next().is_some()
+            {
+                back.extend(offer.release.packages.clone());
+            }
+        }
         let offered = || listing.offers.iter().flat_map(|offer| &offer.release.packages);
         back.retain(|pin| {
             !offered().any(|it| {

@@ -262,7 +262,8 @@ impl<'a> Driver<'a> {
             };
             journal.end_step(id, step, status, seconds, &done.summary)?;
             journal.save(run)?;
-            if step == Step::Publish {
+            // A release that has waited asked its dependants when it began to wait.
+            if step == Step::Publish && (done.leads == Leads::Later || run.awaited.is_empty()) {
                 cascade::ask_dependants(journal, session.config, run)?;
             }
             driver.serve_requests(step)?;

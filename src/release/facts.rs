@@ -63,6 +63,7 @@ pub struct Facts {
     pub channel: Option<Standing>,
     pub remote: Option<RemoteFacts>,
     pub review: Option<Reviewed>,
+    pub dependants: Option<Readiness>,
     /// The packages are whole, and today's config and baseline would give the same.
     pub packages_fit: Option<bool>,
 }
@@ -80,6 +81,7 @@ impl Facts {
             channel: None,
             remote: None,
             review: None,
+            dependants: None,
             packages_fit: None,
         }
     }
@@ -110,6 +112,8 @@ pub struct Earlier {
     pub has_landed: bool,
     /// This call is the command that began the run, given again.
     pub repeated: bool,
+    /// Its release is published only together with those of other projects.
+    pub is_held: bool,
 }
 
 /// How the earlier call left the run.
@@ -162,6 +166,19 @@ pub enum Reviewed {
     },
     /// The branch has got another number, so the bump no longer applies to it.
     Overtaken,
+    /// The branch no longer contains the planned commit, so the review would bring that back.
+    Orphaned,
     /// With the words for that.
     Overdue(String),
+}
+
+/// Whether a held release can be published.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Readiness {
+    /// There is nothing to wait for. The publish step makes the full check.
+    Ready,
+    /// Some dependants still have to be rebuilt.
+    Waiting,
+    /// What it was built against has changed, for this reason, so it has to be built again itself.
+    Outdated(String),
 }

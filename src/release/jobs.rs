@@ -7,10 +7,12 @@ use anyhow::Result;
 
 use super::needs;
 use super::plan::Plan;
+use super::session::Session;
 use crate::apt::{Offer, Repositories};
+use crate::base::lock::Lock;
 use crate::config::{Config, Project};
 use crate::job::{Description, Gates};
-use crate::model::{Channel, TargetName};
+use crate::model::{Channel, ProjectName, TargetName};
 use crate::verify::Accept;
 use crate::version::DebVersion;
 use crate::{build, sandbox};
@@ -41,6 +43,7 @@ pub fn describe(
         environment: build::configured_environment(&tables.build)?.into_iter().collect(),
         config_folder: config.folder().to_owned(),
         baseline: None,
+        abi_breaks: target.abi_breaks.clone(),
         compiles_everything: false,
         is_needed: plan.is_needed,
         needs_folder: target.name.within(&config.state.disposable(&project.name).join("needs")),
@@ -66,6 +69,19 @@ pub fn offers(
         offers.retain(|offer| offer.project == project.name || offer.release.version <= *version);
     }
     Ok(offers)
+}
+
+/// A directory for testing published packages, and its lock. That needs no project lock, so it can
+/// happen while the project builds, or for a preview.
+pub fn spare_scratch(
+    session: Session,
+    project: &ProjectName,
+    target: &TargetName,
+) -> Result<(Lock, PathBuf)> {
+    let state = &session.config.state;
+    let name = format!("retest-{project}-{target}").replace('/', "-");
+    let lock = Lock::acquire(&state.lock(&name), session.stop, || {})?;
+    Ok((lock, target.within(&state.disposable(project).join("retest"))))
 }
 
 /// With no break accepted.

@@ -229,10 +229,13 @@ impl<'a> Job<'a> {
         }
         (gates.accept, gates.accepted_earlier) =
             (orders.accept.clone(), orders.accepted_earlier.clone());
+        let _scratch_lock;
         let wanted = match orders.task {
             // Its packages have passed the rest, but this channel's clients may have much older ones.
             Task::Promotion => {
                 gates.settings.baseline.clear();
+                (_scratch_lock, gates.scratch) =
+                    jobs::spare_scratch(session, &project.name, &self.target)?;
                 &Gate::ABI
             }
             _ => Gate::ALL,

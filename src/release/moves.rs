@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::driver::Driver;
 use super::facts::Task;
 use super::guard::Guard;
+use super::move_plan::{Move, MovePlan};
 use super::options::Options;
 use super::prune;
 use super::session::{Progress, Session};
@@ -14,33 +15,9 @@ use super::settle::{self, Settler};
 use super::work::Work;
 use crate::apt::Health;
 use crate::base::clock::now;
-use crate::base::fs::Lock;
+use crate::base::lock::Lock;
 use crate::journal::Journal;
-use crate::model::{Channel, Kind, Outcome, ProjectName, Report, Run, Step, Subject, Trigger};
-use crate::verify::Accept;
-
-/// One release that is to enter or leave a channel.
-pub struct Move {
-    pub run: Run,
-    /// Whether the channel is not yet as it should be.
-    pub is_due: bool,
-    pub accept: Accept,
-}
-
-/// What `--accept-abi-break` means at this moment: the last stop's findings, if there was one.
-pub fn accepted(
-    session: Session,
-    flag: bool,
-    project: &ProjectName,
-    kind: Kind,
-    channel: &Channel,
-) -> Result<Accept> {
-    if !flag {
-        return Ok(Accept::Nothing);
-    }
-    let stop = Journal::open(&session.config.state)?.last_stop(project, kind, channel)?;
-    Ok(stop.map_or(Accept::Anything, |run| Accept::Only(run.breaks())))
-}
+use crate::model::{Kind, Outcome, ProjectName, Report, Run, Step, Subject, Trigger};
 
 pub fn is_same(one: &Run, other: &Run) -> bool {
     (one.kind, &one.project, &one.channel, &one.subject.version)
@@ -76,8 +53,7 @@ pub fn settle_others<'a>(
 pub fn carry_out(
     session: Session,
     journal: &Journal,
-    moves: Vec<Move>,
-    mut warnings: Vec<String>,
+    MovePlan { moves, mut warnings }: MovePlan,
 ) -> Result<Vec<Report>> {
     warnings.extend(Health::new(session.repository_settings()).preflight(now())?);
     let is_group = moves.iter().filter(|it| it.is_due).count() > 1;
@@ -110,7 +86,7 @@ pub fn carry_out(
     let mut reports = Vec::new();
     for (mut driver, project) in drivers.into_iter().zip(&projects) {
         if let Some(other) = failed.first() {
-            driver.give_up(format!("{other} was to go with it, and has failed"))?;
+            driver.give_up(format!("it was to go together with {other}, which has failed"))?;
         }
         let report = driver.drive()?.report;
         failed.extend((report.error.is_some() && !report.resumable).then_some(project));
@@ -133,6 +109,7 @@ fn driver<'a>(
         run = Run {
             unanswered: run.unanswered,
             group: run.group,
+            command: run.command,
             subject: Subject { previous_version, ..run.subject },
             ..earlier
         };

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use crate::apt::{Repositories, Repository};
 use crate::base::error::Usage;
 use crate::config::Config;
-use crate::model::{DistributionName, ProjectName, TargetName};
+use crate::model::{Channel, DistributionName, ProjectName, TargetName};
 use crate::version::DebVersion;
 
 /// A project of the config, or a source package that came in through `repo add`.
@@ -34,6 +34,16 @@ pub fn pick_project(
             "name the project with --project; `debwright repo list` shows them".to_owned()
         )),
     }
+}
+
+/// For a channel that does not exist yet: an existing one whose name differs only in letter case.
+pub fn similar_channel(config: &Config, wanted: &Channel) -> Result<Option<Channel>> {
+    let mut known = Repositories::new(config).channel_names()?;
+    known.extend(config.projects.values().map(|project| project.channel.clone()));
+    if known.contains(wanted) {
+        return Ok(None);
+    }
+    Ok(known.into_iter().find(|name| name.as_str().eq_ignore_ascii_case(wanted.as_str())))
 }
 
 /// Those that `--target` means: one by its name, or all of a distribution or an architecture.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 
+use super::held;
 use super::intact::are_intact;
 use crate::apt::{Offer, Repository};
 use crate::base::error::Transient;
@@ -28,8 +29,12 @@ pub fn among(
     project: &ProjectName,
     users: &[Artifact],
 ) -> Result<Vec<Offer>> {
-    let mut releases =
-        Vec::from_iter(offers.iter().filter(|it| stack.needs(project, &it.project)).cloned());
+    let mut releases = Vec::from_iter(
+        offers
+            .iter()
+            .filter(|offer| offer.project != *project && stack.needs(project, &offer.project))
+            .cloned(),
+    );
     releases.sort_by(|a, b| b.release.version.cmp(&a.release.version));
     let (mut names, mut projects) = (BTreeSet::new(), BTreeSet::new());
     let (mut current, mut older) = (Vec::new(), Vec::new());
@@ -62,7 +67,7 @@ pub fn packages(needs: &[Offer]) -> Vec<Artifact> {
     needs.iter().flat_map(|offer| offer.release.packages.clone()).collect()
 }
 
-/// As the channel has them now.
+/// As the channel has them now, with the releases that are held for it.
 pub fn of_target(
     config: &Config,
     project: &ProjectName,
@@ -73,7 +78,17 @@ pub fn of_target(
     if config.stack.height(project) == 0 {
         return Ok(Vec::new());
     }
-    let offers = Repository::new(config).of(target.distribution()).listing(channel)?.offers;
+    let mut offers = Repository::new(config).of(target.distribution()).listing(channel)?.offers;
+    for mut offer in held::offers(config, channel)? {
+        offer
+            .release
+            .packages
+            .retain(|package| package.distribution.as_ref() == target.distribution());
+        if !offer.release.packages.is_empty() && offers.iter().all(|other| other.id() != offer.id())
+        {
+            offers.push(offer);
+        }
+    }
     among(&seen_by(target, &offers), &config.stack, project, users)
 }
 
@@ -90,6 +105,7 @@ pub fn frozen(needs: &[Offer]) -> Result<Vec<Artifact>> {
 }
 
 /// The channel's release of each of the project's own `needs`, in each of its distributions.
+/// A held release takes the place of the channel's, also further down the stack.
 pub fn current(config: &Config, project: &Project) -> Result<BTreeSet<Needed>> {
     let mut found = BTreeSet::new();
     for distribution in BTreeSet::from_iter(project.targets.iter().map(|it| it.name.distribution()))
@@ -98,6 +114,14 @@ pub fn current(config: &Config, project: &Project) -> Result<BTreeSet<Needed>> {
             let all = Repository::new(config).of(distribution).current_versions(need)?;
             let ours = all.into_iter().filter(|(channel, _)| *channel == project.channel);
             found.extend(ours.map(|(_, version)| Needed { project: need.clone(), version }));
+        }
+    }
+    if !project.needs.is_empty() {
+        for offer in held::offers(config, &project.channel)? {
+            if config.stack.needs(&project.name, &offer.project) {
+                found.retain(|need| need.project != offer.project);
+                found.insert(offer.id());
+            }
         }
     }
     Ok(found)
@@ -118,6 +142,11 @@ pub fn missing(config: &Config, project: &Project) -> Result<Option<String>> {
                 Some(other) if other.channel != *channel => {
                     format!(
                         "`debwright promote VERSION --project {need} --to {channel}` puts one there"
+                    )
+                }
+                Some(_) if listing.withdrawn(need).next().is_some() => {
+                    format!(
+                        "its last one was withdrawn, and `debwright release {need} --force` makes another"
                     )
                 }
                 Some(_) => "`debwright release --all` releases the projects in order".to_owned(),

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use super::facts::{Earlier, Facts, Left, Reviewed, Sources, Tagged, Task};
+use super::facts::{Earlier, Facts, Left, Readiness, Reviewed, Sources, Tagged, Task};
 use crate::apt::Standing;
 use crate::base::stop::Stopped;
 use crate::config::notify::EventType;
@@ -25,6 +25,7 @@ pub enum Question {
     Channel,
     Remote,
     Review,
+    Dependants,
     Packages,
 }
 
@@ -141,8 +142,19 @@ fn resume_release(facts: &Facts, earlier: &Earlier) -> Action {
         Standing::Offered | Standing::Partly => {
             give_up(Reason::Refused("its packages are already published".to_owned()))
         }
+        Standing::Absent if verified && earlier.is_held => resume_held(facts, earlier),
         Standing::Absent if verified => Action::Take(Step::Publish),
         Standing::Absent => resume_build(facts, earlier, remote.sources),
+    }
+}
+
+/// New sources do not end the wait: the dependants are being built against these very packages.
+fn resume_held(facts: &Facts, earlier: &Earlier) -> Action {
+    match &facts.dependants {
+        None => Action::Look(Question::Dependants),
+        Some(Readiness::Outdated(why)) => give_up(Reason::Refused(why.clone())),
+        Some(Readiness::Waiting) if earlier.left == Left::Waiting => Action::End(End::StillWaiting),
+        Some(Readiness::Waiting | Readiness::Ready) => Action::Take(Step::Publish),
     }
 }
 
@@ -154,6 +166,7 @@ fn resume_review(facts: &Facts, earlier: &Earlier) -> Action {
     match &facts.review {
         None => Action::Look(Question::Review),
         Some(Reviewed::Overtaken) => give_up(Reason::Overtaken),
+        Some(Reviewed::Orphaned) => give_up(Reason::CommitsGone),
         Some(Reviewed::Overdue(why)) => Action::End(End::Failed(Step::Review, why.clone())),
         Some(Reviewed::Open) if earlier.left == Left::Waiting => Action::End(End::StillWaiting),
         // What has landed could not be planned, and may have been mended since.

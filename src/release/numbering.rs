@@ -11,7 +11,7 @@ use crate::config::source::Header;
 use crate::config::{Config, Project};
 use crate::git::{Mirror, Oid, Since};
 use crate::version::header::{HeaderFile, MAX_SIZE};
-use crate::version::{Base, BaseVersion, Number};
+use crate::version::{Base, BaseVersion, Number, Place};
 
 /// With no version file, the build number is 0.
 pub fn current(project: &Project, remotes: &Remotes, tips: Tips) -> Result<Number> {
@@ -37,6 +37,33 @@ pub fn build_at(mirror: &Mirror, commit: Oid, header: &Header) -> Option<u64> {
     let (path, places) = header.places()?;
     let bytes = mirror.file(commit, path, MAX_SIZE).ok()??;
     places.build.read(HeaderFile { path, bytes: &bytes }).ok()
+}
+
+/// Whether two commits have the same file at `path`, once the numbers at `places` are masked.
+pub fn is_same_but_for(mirror: &Mirror, places: &[Place], path: &Path, old: Oid, new: Oid) -> bool {
+    let masked = |commit| {
+        let (_, mode) = mirror.identity(commit, path).ok()??;
+        let bytes = mirror.file(commit, path, MAX_SIZE).ok()??;
+        let mask = |bytes: Vec<u8>, place: &Place| place.masked(HeaderFile { path, bytes: &bytes });
+        Some((mode, places.iter().fold(bytes, mask)))
+    };
+    !places.is_empty() && masked(old).is_some_and(|before| Some(before) == masked(new))
+}
+
+/// Whether `path` is the version file, and a bump alone could have made `new` from `old`.
+pub fn differs_only_in_number(
+    mirror: &Mirror,
+    header: &Header,
+    path: &Path,
+    old: Oid,
+    new: Oid,
+) -> bool {
+    let Some((_, places)) = header.places().filter(|(file, _)| *file == path) else { return false };
+    let mut all: Vec<_> = [places.build].into_iter().chain(places.revision).collect();
+    if let Base::Macros(parts) = &header.base {
+        all.extend(parts.iter().map(Place::Macro));
+    }
+    is_same_but_for(mirror, &all, path, old, new)
 }
 
 /// The commit's version file, with this number in it.
@@ -110,7 +137,20 @@ pub fn highest_in_git(
             }
         }
     }
-    Ok(highest)
+    Ok(highest.max(highest_of_other_projects(mirror, project)?))
+}
+
+/// The highest number that another project has reserved aside in our version file. It does not
+/// reach the branch until that project's review lands, if ever.
+pub fn highest_of_other_projects(mirror: &Mirror, project: &Project) -> Result<(u64, u64)> {
+    let header = project.header()?;
+    let reserved = |tip| {
+        let commit = mirror.find(tip)?;
+        let number = tags::bumped_number(commit.message())?;
+        let is_ours = tags::is_bump_of(&project.name, commit.message());
+        (!is_ours && build_at(mirror, tip, header) == Some(number.build)).then(|| number.counters())
+    };
+    Ok(mirror.all_aside_tips()?.into_iter().filter_map(reserved).max().unwrap_or_default())
 }
 
 /// The highest that any channel offers or has withdrawn. It outlasts a lost local repository.

@@ -1,5 +1,6 @@
 //! What a call asks of a release.
 
+use crate::git::Oid;
 use crate::model::{RunId, Trigger};
 use crate::version::Ask;
 
@@ -15,6 +16,8 @@ pub struct Options {
     pub firing: Option<jiff::Timestamp>,
     /// Do nothing if this run has been finished or cancelled meanwhile.
     pub only_run: Option<RunId>,
+    /// Fail in the plan if the branch is at another commit.
+    pub only_source: Option<Oid>,
     /// Do nothing unless a request still waits for its plan.
     pub only_if_owed: bool,
 }
@@ -28,6 +31,7 @@ impl Options {
             follows_needs: false,
             firing: None,
             only_run: None,
+            only_source: None,
             only_if_owed: false,
         }
     }

@@ -69,6 +69,9 @@ pub struct TargetPlan {
     /// The packages of other projects that it is built against.
     #[serde(default)]
     pub needs: Vec<Offer>,
+    /// What its packages declare for this release's breaks of the ABI. Known after the gates.
+    #[serde(default)]
+    pub abi_breaks: BTreeMap<String, deb::AbiBreak>,
 }
 
 impl TargetPlan {
@@ -95,6 +98,7 @@ impl TargetPlan {
             earlier_changelog: target.name.distribution().map(earlier_changelog).transpose()?,
             build_packages: BTreeMap::new(),
             needs: needs::of_target(config, &project.name, &target.name, channel, &[])?,
+            abi_breaks: BTreeMap::new(),
         })
     }
 

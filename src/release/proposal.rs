@@ -7,13 +7,13 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::bump_commit;
 use super::plan::Plan;
+use super::review_branch::ReviewBranch;
 use super::session::Session;
-use super::tags;
 use crate::base::error::{CommandFailed, Transient};
 use crate::base::process::{self, Supervised};
 use crate::base::secret::redact;
 use crate::config::Project;
-use crate::git::{Oid, Pushed, Remote, Since, aside_branch};
+use crate::git::{Oid, Pushed, Remote, aside_branch};
 use crate::model::ReviewState;
 
 /// GitLab accepts the push even if it then cannot open the merge request. It says one of these.
@@ -67,7 +67,11 @@ impl Proposal<'_> {
             if old.map_or(Ok(false), |old| remote.mirror.reaches(old, self.commit))? {
                 return Ok(Arrival { reference, url: None, was_there: true, not_opened: None });
             }
-            old.map_or(Ok(()), |old| check_replaceable(remote, &reference, old, tip))?;
+            if let Some(old) = old {
+                let header = self.project.header()?;
+                ReviewBranch { mirror: &remote.mirror, header, reference: &reference, tip: old }
+                    .check_replaceable(tip)?;
+            }
             lease = Some(old);
         }
         let (pushed, said) =
@@ -163,19 +167,6 @@ impl Proposal<'_> {
         }
         Ok(url)
     }
-}
-
-/// An earlier review's branch may be replaced, but nobody's work may be lost with it.
-fn check_replaceable(remote: &Remote, reference: &str, old: Oid, tip: Oid) -> Result<()> {
-    for commit in remote.mirror.commits(Since::Commit(tip), old)? {
-        let commit = commit?;
-        ensure!(
-            commit.is_merge() || tags::bumped_number(commit.message()).is_some(),
-            "{reference} holds the commit {:.10}, which is no bump and would be lost; delete that branch, or name another in commit.review_ref",
-            commit.id().to_string()
-        );
-    }
-    Ok(())
 }
 
 /// It goes into pages and messages, so it is a web address and nothing else.

@@ -1,7 +1,7 @@
 //! Deleting old runs' logs, packages and plans.
 
-use super::contents;
 use super::session::Session;
+use super::{contents, mentions};
 use crate::base::error::describe;
 use crate::base::fs;
 use crate::journal::Journal;
@@ -11,6 +11,7 @@ use crate::model::ProjectName;
 pub fn old_runs(session: Session, journal: &Journal, project: &ProjectName) {
     let prune = || {
         contents::record(&session.config.state, journal, project)?;
+        mentions::index(session.config, journal, project)?;
         for run in journal.prunable(project, session.config.apt.keep.get())? {
             fs::remove_tree(&session.config.state.run(run))?;
             journal.transaction(|| {

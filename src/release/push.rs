@@ -1,16 +1,20 @@
 //! The two steps that change the remote: bump and tag. Each is safe to repeat, because it asks the
 //! remote whenever a push did not plainly succeed.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::plan::{Plan, author};
 use super::remotes::{Remotes, Upstream};
 use super::session::Session;
-use super::tags;
+use super::{numbering, tags};
 use crate::base::error::{Final, Transient, describe};
-use crate::config::Project;
+use crate::base::lock::Lock;
+use crate::base::repo_path::RepoPath;
 use crate::config::commit::Land;
-use crate::config::source::Branch;
+use crate::config::source::{Branch, RemoteUrl};
+use crate::config::{Config, Project};
 use crate::git::{Oid, Pushed, Store};
 
 /// Whether the bump's branch holds this very commit, and that branch's tip. A cherry-picked copy has
@@ -30,11 +34,24 @@ pub fn bump(session: Session, project: &Project, plan: &Plan) -> Result<bool> {
     let expected =
         if plan.land == Land::Push { Some(&plan.parent) } else { plan.aside_parent.as_ref() };
     let expected: Option<Oid> = expected.map(|tip| tip.parse()).transpose()?;
+    let shared = shared_header_lock(session.config, project);
+    let lock = shared.map(|path| Lock::acquire(&path, session.stop, || {})).transpose()?;
     Remotes::with(session, project, |remotes| {
         let upstream = remotes.header();
         let (remote, commit) = (upstream.remote.store(store)?, plan.bump.id()?);
         if !remote.mirror.has(commit) {
             return Ok(landed(upstream, project, plan)?.0);
+        }
+        if lock.is_some() {
+            if landed(upstream, project, plan)?.0 {
+                return Ok(true);
+            }
+            let mirror = &upstream.remote.mirror;
+            let on_branch = numbering::counters_at(mirror, upstream.fetch()?, project.header()?);
+            let taken = numbering::highest_of_other_projects(mirror, project)?;
+            if taken.max(on_branch.unwrap_or_default()) >= plan.number.counters() {
+                return Ok(false);
+            }
         }
         let mut refusals = 0;
         loop {
@@ -58,6 +75,20 @@ pub fn bump(session: Session, project: &Project, plan: &Plan) -> Result<bool> {
             }
         }
     })
+}
+
+/// The lock of a version file that several projects share, unless they all push to its branch.
+/// Pushes to different branches do not exclude each other, so the projects take turns.
+fn shared_header_lock(config: &Config, project: &Project) -> Option<PathBuf> {
+    fn location(project: &Project) -> Option<(&RemoteUrl, &RepoPath)> {
+        let header = project.version.as_ref()?;
+        Some((header.url.as_ref().unwrap_or(&project.source.as_ref()?.url), header.file.as_ref()?))
+    }
+    let ours = location(project)?;
+    let sharing: Vec<_> =
+        config.projects.values().filter(|other| location(other) == Some(ours)).collect();
+    let is_needed = sharing.len() > 1 && sharing.iter().any(|other| other.land() != Land::Push);
+    is_needed.then(|| config.state.lock(&format!("header-{}", sharing[0].name)))
 }
 
 /// A server that lets us only read gives no verdict on the ref, just as one that is down.

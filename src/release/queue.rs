@@ -9,9 +9,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 
 use super::session::Session;
-use crate::base::fs::Lock;
+use crate::base::lock::{Lock, Wait};
 use crate::base::process;
-use crate::base::stop::POLL;
 use crate::config::Project;
 use crate::model::{ExecutorName, ProjectName};
 
@@ -43,6 +42,7 @@ impl Turn {
     /// Waits only in a run that was not expected to build, as when a commit has landed since.
     pub fn hold_place(&self, session: Session) -> Result<()> {
         let mut told = false;
+        let wait = Wait::for_holder();
         while self.build.borrow().is_none() {
             if let Some(place) = build_place(session)? {
                 self.build.replace(Some(place));
@@ -51,7 +51,7 @@ impl Turn {
             if !std::mem::replace(&mut told, true) {
                 session.note(FOR_A_BUILD);
             }
-            session.stop.sleep(POLL)?;
+            wait.pause(session.stop, "another project's build")?;
         }
         Ok(())
     }
@@ -78,6 +78,7 @@ impl Need {
 pub fn wait(session: Session, project: &ProjectName, need: Need) -> Result<Turn> {
     let project_lock = session.config.state.project_lock(project);
     let mut told = Vec::new();
+    let wait = Wait::for_holder();
     let mut tell = |why: String| {
         if !told.contains(&why) {
             session.note(&why);
@@ -87,7 +88,7 @@ pub fn wait(session: Session, project: &ProjectName, need: Need) -> Result<Turn>
     loop {
         while Lock::is_held(&project_lock) {
             tell(format!("waiting for another run of {project} to end"));
-            session.stop.sleep(POLL)?;
+            wait.pause(session.stop, format_args!("another run of {project}"))?;
         }
         let ticket = Ticket::draw(if need == Need::Build { "build" } else { "run" });
         let (run, build) = loop {
@@ -100,7 +101,7 @@ pub fn wait(session: Session, project: &ProjectName, need: Need) -> Result<Turn>
                 Need::Run => format!("{project} is waiting for other projects' runs to end"),
                 Need::Build => format!("{project} is {FOR_A_BUILD}"),
             });
-            session.stop.sleep(POLL)?;
+            wait.pause(session.stop, "other projects' runs")?;
         };
         if let Some(lock) = Lock::try_acquire(&project_lock)? {
             return Ok(Turn { _project: lock, _run: run, build: build.into() });
@@ -138,13 +139,14 @@ fn place(session: Session, kind: &str, count: u32) -> Result<Option<Lock>> {
 pub fn executor_place(session: Session, name: &ExecutorName, jobs: u32) -> Result<Lock> {
     let kind = format!("executor-{name}");
     let ticket = Ticket::draw(&kind);
+    let wait = Wait::for_holder();
     loop {
         if ticket.is_first()
             && let Some(place) = place(session, &kind, jobs)?
         {
             return Ok(place);
         }
-        session.stop.sleep(POLL)?;
+        wait.pause(session.stop, format_args!("a job of the executor {name} to end"))?;
     }
 }
 

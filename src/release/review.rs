@@ -1,7 +1,7 @@
 //! The review step, and where a review stands. Git alone tells: it has landed once the branch's
 //! version file holds the number, whatever became of the commit.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use super::bump_commit;
@@ -13,7 +13,7 @@ use super::planner::{Planned, Planner, Purpose};
 use super::proposal::{self, Proposal};
 use super::remotes::{Remotes, Tips};
 use super::work::Work;
-use crate::base::error::{CommandFailed, describe};
+use crate::base::error::{CommandFailed, Final, describe};
 use crate::base::{clock, fault};
 use crate::config::Project;
 use crate::git::Oid;
@@ -44,13 +44,16 @@ pub fn look(work: &Work) -> Result<Reviewed> {
         let (mirror, tips) = (&remotes.header().remote.mirror, remotes.fetch()?);
         let parent = plan.parent.parse()?;
         if !mirror.has(parent) {
-            return Ok(Reviewed::Overtaken);
+            return Ok(Reviewed::Orphaned);
         }
         if let Some(landed) = landed(project, plan, remotes, tips)? {
             let changes = Changes { config: work.session.config, project, remotes, tips };
             return Ok(Reviewed::Landed {
                 is_outdated: changes.since(Some(landed.source), Some(landed.header))?,
             });
+        }
+        if !mirror.reaches(tips.header, parent)? {
+            return Ok(Reviewed::Orphaned);
         }
         let header = project.header()?;
         if counters_at(mirror, tips.header, header) != counters_at(mirror, parent, header) {
@@ -100,6 +103,13 @@ impl Work<'_> {
 
     fn open_review(&mut self, remotes: &Remotes, plan: &Plan, tip: Oid) -> Result<()> {
         let (session, project, remote) = (self.session, self.project()?, &remotes.header().remote);
+        ensure!(
+            remote.mirror.reaches(tip, plan.parent.parse()?)?,
+            Final(format!(
+                "{} no longer contains the planned commit {:.10}, so no review is opened; the next release starts from the branch as it is now",
+                plan.branch, plan.parent
+            ))
+        );
         let earlier = self.run.review.clone();
         // A signature may differ each time, and a second commit would be a second review.
         let commit = match earlier.as_ref().map(|it| it.commit.parse()).transpose()? {

@@ -9,7 +9,7 @@ use super::downgrade::Downgrade;
 use super::session::Session;
 use crate::apt::{Listing, Offer, Release, Repositories};
 use crate::journal::Journal;
-use crate::model::{Channel, Report, TargetRun};
+use crate::model::{Channel, ProjectName, Report, TargetRun};
 
 #[derive(Serialize, Deserialize)]
 pub struct RolledBack {
@@ -21,6 +21,8 @@ pub struct RolledBack {
     pub still_offered_in: Vec<Channel>,
     /// Whether the project's automatic releases are paused.
     pub paused: bool,
+    /// All paused projects among those that had a release withdrawn.
+    pub paused_projects: BTreeSet<ProjectName>,
     /// With `--with-dependants`: the runs of all that was withdrawn, this one last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub runs: Vec<Report>,
@@ -44,12 +46,19 @@ impl RolledBack {
         listing.offers.retain(|offer| !all().any(|it| is(it, offer)));
         let offers = Repositories::new(session.config).offers()?.into_iter();
         let elsewhere = offers.filter(|it| is(&report, it) && it.channel != report.channel);
+        let mut paused_projects = BTreeSet::new();
+        for withdrawn in all() {
+            if journal.paused(&withdrawn.project)?.is_some() {
+                paused_projects.insert(withdrawn.project.clone());
+            }
+        }
         Ok(Self {
             downgrade: Downgrade::new(&listing, &report, others),
             still_offered_in: BTreeSet::from_iter(elsewhere.map(|it| it.channel))
                 .into_iter()
                 .collect(),
-            paused: journal.paused(&report.project)?.is_some(),
+            paused: paused_projects.contains(&report.project),
+            paused_projects,
             runs: Vec::new(),
             report,
         })

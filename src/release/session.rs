@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::apt::{self, Writer};
-use crate::base::fs::Lock;
+use crate::base::lock::Lock;
 use crate::base::stop::Stop;
 use crate::config::Config;
 use crate::model::{ProjectName, Report, RunId, Step, StepStatus, TargetName};
@@ -48,7 +48,10 @@ pub enum Progress {
 
 impl Progress {
     pub fn of(self, project: &ProjectName) -> Self {
-        Self::Of(project.clone(), Box::new(self))
+        match self {
+            Self::Of(..) => self,
+            other => Self::Of(project.clone(), Box::new(other)),
+        }
     }
 }
 
@@ -82,6 +85,13 @@ impl<'a> Session<'a> {
 
     pub fn warn(&self, text: impl Into<String>) {
         (self.progress)(Progress::Warning(text.into()));
+    }
+
+    /// Does one project's share of a command that works on several. Its progress names the project,
+    /// and cancelling its run stops nothing else.
+    pub fn for_project<T>(self, project: &ProjectName, work: impl FnOnce(Session) -> T) -> T {
+        let progress = |progress: Progress| (self.progress)(progress.of(project));
+        work(Session { progress: &progress, stop: &self.stop.child(), ..self })
     }
 
     /// Takes the project's lock, and says so if that means waiting.

@@ -6,14 +6,14 @@ use anyhow::Result;
 
 use super::driver::Driver;
 use super::facts::Task;
+use super::offers::standing_of;
 use super::options::Options;
 use super::session::Session;
 use super::together;
 use super::work::Work;
-use super::world::standing_of;
 use crate::apt::{Repositories, Standing};
 use crate::base::error::describe;
-use crate::base::fs::Lock;
+use crate::base::lock::Lock;
 use crate::journal::Journal;
 use crate::model::{Kind, Outcome, ProjectName, Report, Run, Step, TargetRun, Trigger};
 
@@ -95,9 +95,10 @@ fn catch_up(session: Session, journal: &Journal, project: &ProjectName) -> Resul
         == Standing::Partly
     {
         session.note(format!("giving {version} to the distributions that lack it"));
-        let offers = together::offers(journal, &run)?;
-        let _guard = together::guard_again(session, &run, &offers, &mut |_| {})?;
-        session.writer().publish(&run.channel, &offers)?;
+        let _guard = together::examine_again(session, journal, &run, &mut |_| {})?;
+        session
+            .writer()
+            .publish(&run.channel, &together::offers(session.config, journal, &run)?)?;
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use super::session::Session;
 use super::site::{Site, Siting};
 use super::sources::Sources;
 use crate::apt::Offer;
-use crate::base::fs::Lock;
+use crate::base::lock::Lock;
 use crate::base::users::host_name;
 use crate::config::Project;
 use crate::config::verify::Verify;
@@ -29,11 +29,14 @@ const IN_QUEUE_FOR_CHECK: Duration = Duration::from_secs(30);
 /// A job gives a sign of life every few seconds. A node that swaps may miss many.
 const SILENCE: Duration = Duration::from_secs(120);
 
+/// What a step may take beyond its builds: for transfers, and for tests with their own timeouts.
+const BESIDE_THE_BUILD: Duration = Duration::from_hours(6);
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Errand {
     /// With the project's lock.
     Job,
-    /// Of a published release, with its stack's lock.
+    /// A test of a published release.
     Proof,
     Check,
 }
@@ -127,6 +130,7 @@ impl<'a> Station<'a> {
                 _ => timeout,
             },
             silence: SILENCE.min(timeout.saturating_add(Duration::from_secs(5))),
+            longest_step: timeout.saturating_mul(2).saturating_add(BESIDE_THE_BUILD),
         };
         let link = Link::open(&ticket, session.stop, hear)?;
         let site = self.siting.site(session, link.architecture).with_context(|| link.place())?;

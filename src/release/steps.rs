@@ -11,12 +11,12 @@ use super::planner::{Planned, Planner, Purpose};
 use super::together::{self, Broken};
 use super::work::Work;
 use super::{proposal, push, trial, world};
-use crate::apt::{Care, Offer, Standing};
+use crate::apt::{Care, Standing};
 use crate::base::error::{Final, Transient};
 use crate::base::fault;
 use crate::config::commit::Land;
 use crate::git::Store;
-use crate::model::{Kind, Run, Step, Subject, TargetRun};
+use crate::model::{Kind, ProjectName, Run, Step, Subject, TargetRun};
 
 const MAX_RACES: u32 = 20;
 
@@ -67,7 +67,7 @@ impl Work<'_> {
             Step::Review => return self.await_review(facts.task),
             Step::Build | Step::Package => self.advance(step, facts.task, false)?,
             Step::Verify => self.verify(facts.task)?,
-            Step::Publish => self.publish(facts)?,
+            Step::Publish => return self.publish(facts),
             Step::Withdraw => self.withdraw(facts)?,
             Step::Sync => self.sync()?,
             Step::Tag => {
@@ -89,6 +89,16 @@ impl Work<'_> {
         planner.revision = self.revision.clone();
         let planned = planner.plan(self.journal, self.plan.as_ref())?;
         if let Planned::Release { plan, .. } = &planned {
+            if let Some(shown) = self.options.only_source {
+                ensure!(
+                    plan.source_commit == shown.to_string(),
+                    Final(format!(
+                        "nothing was released, since it would now build {:.10} and not {:.10}, which was confirmed",
+                        plan.source_commit,
+                        shown.to_string()
+                    ))
+                );
+            }
             if plan.land == Land::Review {
                 proposal::reference(project, plan)?;
             }
@@ -152,15 +162,23 @@ impl Work<'_> {
         Ok(Done { summary: format!("{branch} has moved; planning again"), leads: Leads::Back })
     }
 
-    fn publish(&mut self, facts: &Facts) -> Result<String> {
+    fn publish(&mut self, facts: &Facts) -> Result<Done> {
         let (channel, version) = (self.run.channel.clone(), self.version()?.clone());
         if are_intact(&self.run.packages()) {
-            let mut offers = together::offers(self.journal, &self.run)?;
-            if offers.len() > 1 && world::standing(self)? == Standing::Offered {
-                offers.drain(..offers.len() - 1);
+            // Another run of the change may have published all of it.
+            let has_company = self.run.group.is_some() || self.run.is_held;
+            if has_company && world::standing(self)? == Standing::Offered {
+                self.guard = None;
+            } else {
+                let (_guard, must_wait) = self.guarded(facts)?;
+                if must_wait {
+                    let names: Vec<_> = self.run.awaited.iter().map(ProjectName::as_str).collect();
+                    let summary = format!("waiting for new builds of {}", names.join(", "));
+                    return Ok(Done { summary, leads: Leads::Later });
+                }
+                let offers = together::offers(self.session.config, self.journal, &self.run)?;
+                self.session.writer().publish(&channel, &offers)?;
             }
-            let _guard = self.guarded(&offers, facts)?;
-            self.session.writer().publish(&channel, &offers)?;
         } else if facts.channel != Some(Standing::Offered) {
             let cure = match self.run.kind {
                 Kind::Release => "the next release takes a new number",
@@ -173,26 +191,36 @@ impl Work<'_> {
         if self.run.kind == Kind::Promote {
             fault::point("promote-published");
         }
-        Ok(format!("in the channel {channel}"))
+        Ok(Done { summary: format!("in the channel {channel}"), leads: Leads::Forward })
     }
 
-    fn guarded(&mut self, offers: &[Offer], facts: &Facts) -> Result<Guard> {
-        let mut log = |line: &str| drop(self.log.line(line));
-        let again = || together::guard_again(self.session, &self.run, offers, &mut log);
-        self.guard.take().map_or_else(again, Ok).map_err(|error| {
-            // Its packages are fixed, so only another release can mend that.
+    /// The stack's lock, once the change has been examined under it, and whether the run must wait.
+    fn guarded(&mut self, facts: &Facts) -> Result<(Guard, bool)> {
+        if let Some(guard) = self.guard.take() {
+            return Ok((guard, !self.run.awaited.is_empty()));
+        }
+        let log = &mut |line: &str| drop(self.log.line(line));
+        let examined = together::examine_again(self.session, self.journal, &self.run, log);
+        let (guard, found) = examined.map_err(|error| {
+            // Its packages are fixed, so only another release can help.
             let is_stuck =
                 self.run.kind == Kind::Release && facts.channel == Some(Standing::Absent);
             if is_stuck && error.is::<Broken>() { Final(error.to_string()).into() } else { error }
-        })
+        })?;
+        let must_wait = !found.awaited.is_empty();
+        if must_wait {
+            self.run.is_held = true;
+            self.run.awaited = found.awaited;
+        }
+        Ok((guard, must_wait))
     }
 
     /// The pause comes first, so that no schedule releases the same fault again.
     fn withdraw(&mut self, facts: &Facts) -> Result<String> {
-        let offers = together::offers(self.journal, &self.run)?;
-        let _guard = self.guarded(&offers, facts)?;
+        let _guard = self.guarded(facts)?;
+        let offers = together::offers(self.session.config, self.journal, &self.run)?;
         let (Run { project, channel, .. }, version) = (&self.run, self.version()?);
-        if facts.reached.is_none() && self.session.config.projects.contains_key(project) {
+        if facts.reached.is_none() && self.session.config.releases_into(project, channel) {
             let why = format!("paused by the rollback of {version} from {channel}");
             self.journal.set_paused(project, Some(&why))?;
         }

@@ -12,6 +12,8 @@ const PROJECT: &str = "Debwright-Project";
 const VERSION: &str = "Debwright-Version";
 const SOURCE: &str = "Debwright-Source";
 const RUN: &str = "Debwright-Run";
+/// Only in a commit for review: the commit that has reserved its number.
+pub const RESERVED: &str = "Debwright-Reserved";
 /// Only in tags: the digest of the build and package config.
 pub const RECIPE: &str = "Debwright-Recipe";
 /// Only in tags: what the release was built against, as `project=version`.

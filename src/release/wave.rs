@@ -6,10 +6,10 @@ use std::sync::OnceLock;
 use anyhow::{Result, ensure};
 
 use super::options::Options;
-use super::session::{Progress, Session};
-use super::{call, local};
+use super::session::Session;
+use super::{call, local, rebuilds};
 use crate::base::error::{Usage, describe};
-use crate::base::fs::Lock;
+use crate::base::lock::Lock;
 use crate::base::stop::Stopped;
 use crate::config::{Config, Project};
 use crate::journal::{Journal, Request};
@@ -46,9 +46,11 @@ pub fn release_all(
             scope.spawn(move || {
                 let below = session.config.stack.below(&project.name);
                 below.filter_map(|need| reports.get(need)).for_each(|report| _ = report.wait());
-                let progress = |it: Progress| (session.progress)(it.of(&project.name));
-                let session = Session { progress: &progress, ..session };
-                let release = || call::release(session, project, options, accept_abi_break);
+                let release = || {
+                    session.for_project(&project.name, |session| {
+                        call::release(session, project, options, accept_abi_break)
+                    })
+                };
                 // Those above would wait for ever.
                 let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(release))
                     .unwrap_or_else(|_| Err(anyhow::anyhow!("debwright panicked")));
@@ -60,7 +62,9 @@ pub fn release_all(
     if session.stop.check() != Err(Stopped::Shutdown) {
         journal.drop_manual_requests()?;
     }
-    Ok(projects.iter().filter_map(|project| reports[&project.name].get().cloned()).collect())
+    rebuilds::finish_published(session);
+    let reports = projects.iter().filter_map(|project| reports[&project.name].get().cloned());
+    reports.map(|report| rebuilds::refreshed(session, report)).collect()
 }
 
 /// A project is planned if one that it needs is, since that would give it a change.
@@ -71,8 +75,8 @@ pub fn dry_run_all(session: Session, options: Options) -> Result<Vec<Report>> {
             .iter()
             .any(|it| it.outcome == Outcome::Planned && project.needs.contains(&it.project));
         let options = Options { follows_needs, force: options.force || follows_needs, ..options };
-        let progress = |it: Progress| (session.progress)(it.of(&project.name));
-        let planned = local::dry_run(Session { progress: &progress, ..session }, project, options);
+        let planned =
+            session.for_project(&project.name, |session| local::dry_run(session, project, options));
         reports.push(planned.map_or_else(|error| not_begun(project, &error), |(report, _)| report));
     }
     Ok(reports)

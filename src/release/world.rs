@@ -5,19 +5,20 @@ use anyhow::{Context, Result};
 use super::changes::Changes;
 use super::facts::{Earlier, Facts, Left, RemoteFacts, Sources, Tagged, Task};
 use super::next::Question;
+use super::offers::standing_of;
 use super::plan::Plan;
 use super::remotes::{Remotes, Upstream};
 use super::tags::Made;
 use super::work::Work;
-use super::{push, review};
+use super::{push, review, together};
 use crate::apt::{Repositories, Standing};
 use crate::base::error::Transient;
 use crate::base::stop::Stopped;
 use crate::config::commit::Land;
 use crate::config::{Config, Project};
-use crate::model::{Outcome, Run, Step};
+use crate::model::{Outcome, Step};
 use crate::verify::Accept;
-use crate::version::{Ask, Base, DebVersion};
+use crate::version::{Ask, Base};
 
 /// What the journal and the config tell.
 pub fn first_facts(task: Task, work: &Work) -> Result<Facts> {
@@ -47,6 +48,7 @@ pub fn first_facts(task: Task, work: &Work) -> Result<Facts> {
         accepts_break: !matches!(work.accept, Accept::Nothing),
         has_landed: run.review.as_ref().is_some_and(|review| !review.is_pending()),
         repeated: work.repeated,
+        is_held: run.is_held,
     });
     Ok(facts)
 }
@@ -80,6 +82,7 @@ pub fn look(question: Question, work: &Work, facts: &mut Facts) -> Result<()> {
             facts.remote = Some(Remotes::with(session, project, ask)?);
         }
         Question::Review => facts.review = Some(review::look(work)?),
+        Question::Dependants => facts.dependants = Some(together::readiness(session, &work.run)?),
         Question::Packages => facts.packages_fit = Some(work.packages_fit()?),
     }
     Ok(())
@@ -147,13 +150,4 @@ pub fn effect(work: &Work, facts: &Facts) -> Option<Standing> {
 
 pub fn standing(work @ Work { session, run, .. }: &Work) -> Result<Standing> {
     standing_of(&Repositories::new(session.repository_settings()), run, work.version()?)
-}
-
-pub fn standing_of(
-    repositories: &Repositories,
-    run: &Run,
-    version: &DebVersion,
-) -> Result<Standing> {
-    let distributions = run.targets.iter().map(|target| target.name.distribution()).collect();
-    repositories.standing(&run.project, &run.channel, version, &distributions, &run.packages())
 }

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use crate::base::fs::{self, Lock};
+use crate::base::fs;
+use crate::base::lock::Lock;
 use crate::base::stop::Stop;
 
 /// Where one is made, and where one goes to be removed.

@@ -9,7 +9,8 @@ use anyhow::{Context, Result, bail};
 
 use super::wanted::Wanted;
 use crate::base::error::Transient;
-use crate::base::fs::{self, Lock};
+use crate::base::fs;
+use crate::base::lock::Lock;
 use crate::base::process::{self, SYSTEM_PATH, Supervised};
 use crate::base::stop::Stop;
 use crate::deb::{Paragraph, Unresolved};

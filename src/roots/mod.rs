@@ -19,7 +19,7 @@ use crate::sandbox::{Binfmt, Roots, no_emulation};
 pub use archive::LocalArchive;
 use generations::{Generations, Held};
 use mirror::Mirror;
-pub use wanted::Wanted;
+pub use wanted::{Wanted, list_directories};
 
 /// Takes lines for a person who waits.
 type Say<'a> = &'a mut dyn FnMut(&str);

@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::generations::Generations;
 use crate::base::stop::Stop;
-use crate::config::Config;
 use crate::config::build::Build;
+use crate::config::{Config, StateDir};
 use crate::deb::Vendor;
-use crate::model::{Architecture, ProjectName, TargetName};
+use crate::model::{Architecture, DistributionName, ProjectName, TargetName};
 use crate::sandbox;
 
 pub struct Wanted {
@@ -106,4 +106,14 @@ impl Wanted {
         }
         Ok(())
     }
+}
+
+/// Where the distribution's package lists for this architecture are, for each suite that has roots.
+pub fn list_directories(
+    state: &StateDir,
+    distribution: &DistributionName,
+    architecture: &str,
+) -> Vec<PathBuf> {
+    let suites = std::fs::read_dir(state.roots(distribution)).into_iter().flatten().flatten();
+    suites.map(|suite| suite.path().join(architecture).join("apt/lists")).collect()
 }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::{Settings, WantedRoot};
 use crate::base::error::Usage;
-use crate::base::fs::Lock;
+use crate::base::lock::Lock;
 use crate::base::process::{self, Supervised};
 use crate::base::stop::Stop;
 use crate::config::root::Root;
@@ -46,20 +46,32 @@ impl Stamp {
     }
 }
 
-/// Fails if the project has a root that is missing, or was made for another config.
-pub fn check(settings: &Settings) -> Result<()> {
+fn advice(settings: &Settings) -> String {
+    format!("run `debwright root create {}`", settings.project)
+}
+
+/// Fails if the project has a root that is missing.
+pub fn check_exists(settings: &Settings) -> Result<()> {
     let Some(root) = &settings.root else { return Ok(()) };
     let (project, path) = (&settings.project, &root.folder);
-    let (shown, advice) = (path.display(), format!("run `debwright root create {project}`"));
+    let (shown, advice) = (path.display(), advice(settings));
     ensure!(
         !path.canonicalize().is_ok_and(|real| real == Path::new("/")),
         Usage(format!("project.{project}.root.path is this machine itself; name another folder"))
     );
     match path.join("var/lib/dpkg/status").try_exists() {
-        Ok(true) => {}
+        Ok(true) => Ok(()),
         Ok(false) => bail!("there is no Debian root in {shown}; {advice}"),
         Err(error) => bail!("cannot read the root {shown}: {error}"),
     }
+}
+
+/// Fails if the project has a root that is missing, or was made for another config.
+pub fn check(settings: &Settings) -> Result<()> {
+    check_exists(settings)?;
+    let Some(root) = &settings.root else { return Ok(()) };
+    let path = &root.folder;
+    let (shown, advice) = (path.display(), advice(settings));
     // A root without a stamp is the user's own, and theirs to keep up to date.
     let stamp = fs::read(path.join(STAMP)).ok().and_then(|json| serde_json::from_slice(&json).ok());
     if let Some(Stamp { suite, packages, .. }) = stamp {

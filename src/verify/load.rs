@@ -8,6 +8,7 @@ use super::findings::Findings;
 use super::script::{Script, Step, StepId, Transcript, quote, search_path};
 use super::unpacked::{Object, Unpacked};
 use super::words::{count, readable, some_of};
+use crate::payload::tree::name_of;
 
 /// Prints the file that the loader takes for `$1`, and succeeds if it is one of the other arguments.
 /// Under an emulator, one of the target's libraries stands in for a program.
@@ -122,15 +123,23 @@ impl<'a> Load<'a> {
             .filter(|name| stands_alone || !is_ours(name))
             .map(String::from)
             .partition(|name| external.contains(name));
-        let own = format!("\t({})", path.display());
-        let undefined: Vec<String> = lines()
-            .filter_map(|line| line.strip_prefix("undefined symbol: ")?.strip_suffix(&own))
-            .map(|symbol| symbol.split(',').next().unwrap_or(symbol))
-            .filter(|symbol| {
-                !left_to_client.iter().any(|soname| external.may_define(soname, symbol))
-            })
-            .map(readable)
-            .collect();
+        let undefined_in = |is_wanted: &dyn Fn(&Path) -> bool| -> Vec<(&str, String)> {
+            lines()
+                .filter_map(|line| line.strip_prefix("undefined symbol: ")?.strip_suffix(')'))
+                .filter_map(|line| line.rsplit_once("\t("))
+                .filter(|(_, file)| is_wanted(Path::new(file)))
+                .map(|(symbol, file)| (file, symbol.split(',').next().unwrap_or(symbol)))
+                .filter(|(_, symbol)| {
+                    !left_to_client.iter().any(|soname| external.may_define(soname, symbol))
+                })
+                .map(|(file, symbol)| (name_of(Path::new(file)), readable(symbol)))
+                .collect()
+        };
+        let undefined: Vec<String> =
+            undefined_in(&|file| file == path).into_iter().map(|(_, symbol)| symbol).collect();
+        let in_dependencies = undefined_in(&|file| {
+            file != path && self.release.needed_libraries.contains(name_of(file))
+        });
         let name = object.name();
         if !missing.is_empty() {
             let missing = some_of(&missing, ", ");
@@ -146,6 +155,15 @@ impl<'a> Load<'a> {
                 (count(undefined.len(), "undefined symbol"), some_of(&undefined, ", "));
             Some(format!(
                 "{name} has {number}: {list}; add the source file or link the library that defines each"
+            ))
+        } else if stands_alone && !in_dependencies.is_empty() {
+            let symbols: Vec<_> = in_dependencies
+                .iter()
+                .map(|(file, symbol)| format!("{symbol} in {file}"))
+                .collect();
+            Some(format!(
+                "{name} loads libraries with undefined symbols: {}; build them against the current release of what they link",
+                some_of(&symbols, ", ")
             ))
         } else {
             Some(format!("the loader refuses {name}: ldd {}", step.failure_with_tail()?))

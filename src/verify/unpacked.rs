@@ -37,6 +37,8 @@ pub struct Unpacked {
     /// Those that the packages of the needed projects install to.
     pub needed_prefixes: Vec<PathBuf>,
     needed_modules: Vec<PathBuf>,
+    /// The file names of their shared libraries.
+    pub needed_libraries: BTreeSet<String>,
     /// Those of their packages that the system has in another version, as `name=version`.
     pub superseded: Vec<String>,
     /// The libraries that these packages, or those of the needed projects, leave to the client.
@@ -168,6 +170,7 @@ impl Unpacked {
         self.linker_folders.extend(needs.linker_folders.iter().cloned());
         (self.needed_prefixes, self.needed_modules) =
             (needs.prefixes(), needs.pkg_config_folders());
+        self.needed_libraries = needs.library_names();
     }
 
     /// With those of the needed projects.

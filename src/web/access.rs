@@ -64,6 +64,10 @@ impl Access {
         self.token.is_some()
     }
 
+    pub fn has_sign_in(&self) -> bool {
+        self.has_token() || !self.operators.is_empty()
+    }
+
     pub fn is_repository_private(&self) -> bool {
         !self.clients.is_empty()
     }
@@ -106,12 +110,17 @@ impl Access {
 
     fn check_insider(&self, headers: &HeaderMap) -> Answer<()> {
         let given = credentials(headers, "bearer").map(Vec::from);
-        let given = given.or_else(|| Some(basic(headers)?.1)).unwrap_or_default();
+        // A browser keeps a password until it is closed, so signing out could not end that access.
+        let password = || if is_browser(headers) { None } else { Some(basic(headers)?.1) };
+        let given = given.or_else(password).unwrap_or_default();
         let is_known = self.token.iter().chain(self.operators.values()).any(|it| is(it, &given));
         if is_known || self.signed_in(headers).is_some() {
             return Ok(());
         }
         let (status, message) = match (self.has_token(), self.operators.is_empty()) {
+            _ if is_browser(headers) && self.has_sign_in() => {
+                (StatusCode::UNAUTHORIZED, "sign in to see this page")
+            }
             (true, _) => (
                 StatusCode::UNAUTHORIZED,
                 "this needs the token: as a bearer token, or as the password of any user",
@@ -157,10 +166,23 @@ impl Access {
         Err(Refusal::new(status, message))
     }
 
-    /// Returns the cookie to set.
+    /// Takes an operator's name and secret, or the token. Returns the cookie to set.
     pub fn sign_in(&self, name: &str, given: &str) -> Option<String> {
-        let (operator, secret) = named(&self.operators, name.as_bytes(), given.as_bytes())?;
-        tracing::info!("{operator} has signed in");
+        let (operator, secret) = match named(&self.operators, name.as_bytes(), given.as_bytes()) {
+            Some((operator, secret)) => {
+                tracing::info!("{operator} has signed in");
+                (Some(operator), secret)
+            }
+            // Whoever gives an operator's name expects to be able to act.
+            None if self
+                .operators
+                .keys()
+                .any(|login| login.as_str().eq_ignore_ascii_case(name)) =>
+            {
+                return None;
+            }
+            None => (None, self.token.as_ref().filter(|token| is(token, given.as_bytes()))?),
+        };
         Some(self.cookie(self.sessions.start(operator, secret).cookie.expose(), LIFETIME.as_secs()))
     }
 
@@ -184,7 +206,11 @@ impl Access {
             text(headers, "cookie")?.split(';').filter_map(|it| it.trim().split_once('='));
         cookies.filter(|(name, _)| *name == COOKIE).find_map(|(_, value)| {
             let session = self.sessions.find(|session| is(&session.cookie, value.as_bytes()))?;
-            (self.operators.get(&session.operator) == Some(&session.secret)).then_some(session)
+            let secret = session
+                .operator
+                .as_ref()
+                .map_or(self.token.as_ref(), |name| self.operators.get(name));
+            (secret == Some(&session.secret)).then_some(session)
         })
     }
 
@@ -209,6 +235,10 @@ impl Access {
             || address.is_ok_and(|address| address.to_canonical().is_loopback())
             || self.proxy.as_ref().and_then(Url::host_str) == Some(&name)
     }
+}
+
+pub fn is_browser(headers: &HeaderMap) -> bool {
+    text(headers, "accept").is_some_and(|accept| accept.contains("text/html"))
 }
 
 /// In constant time; comparing digests hides the length too.

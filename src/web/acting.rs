@@ -1,29 +1,25 @@
 //! What the pages and the API share of actions: showing what one will do, and starting it.
+//!
+//! Planning may wait for a git remote or an executor, so it runs on a thread of the daemon and holds
+//! up none of the site's workers.
 
-use std::sync::Arc;
-
-use axum::http::StatusCode;
-use serde::Serialize;
+use anyhow::Result;
 use tokio::sync::oneshot;
 
 use super::refusal::{Answer, Refusal};
 use super::site::Site;
 use crate::base::error::describe;
-use crate::base::fs::Lock;
 use crate::config::http::Login;
-use crate::control::acting;
-use crate::control::action::{Action, Prepared};
-use crate::journal::{ActionRecord, ActionState, Journal};
-use crate::model::Report;
-use crate::notes::Notes;
+use crate::control::acting::{self, Confirmed};
+use crate::control::action::{Action, Request};
+use crate::control::preview::Preview;
+use crate::journal::{ActionRecord, Journal};
+use crate::release::Session;
 
-#[derive(Serialize)]
-pub struct Preview {
-    #[serde(flatten)]
-    pub prepared: Prepared,
-    /// For a release: its dry run, unless another run of the project is under way.
-    pub plan: Option<Report>,
-    pub notes: Option<Notes>,
+pub enum Started {
+    New(i64),
+    /// The same form was sent before, or the same action is under way.
+    Repeated(ActionRecord),
 }
 
 /// Apart from the machine's own users, who may have the same name.
@@ -31,58 +27,43 @@ fn caller(operator: &Login) -> String {
     format!("{operator} (operator)")
 }
 
-pub async fn preview(site: Arc<Site>, operator: &Login, action: Action) -> Answer<Preview> {
-    let prepare = move |site: &Site, journal: &Journal| Ok(action.prepare(&site.config, journal)?);
-    let mut prepared = site.clone().work(prepare).await?;
-    let is_busy = Lock::is_held(&site.config.state.project_lock(&prepared.project));
-    let Some(force) = prepared.release().filter(|_| !is_busy) else {
-        return Ok(Preview { prepared, plan: None, notes: None });
-    };
-    let project = prepared.project.clone();
-    // A remote may take minutes, so this holds up none of the site's workers.
-    let (planned, plan) = oneshot::channel();
+pub async fn preview(site: &Site, operator: &Login, action: Action) -> Result<Preview> {
+    let (sender, receiver) = oneshot::channel();
     (site.calls)(
         caller(operator),
-        Box::new(move |session| drop(planned.send(acting::plan(session, &project, force)))),
+        Box::new(move |session| drop(sender.send(Preview::new(session, &action)))),
     )?;
-    let (plan, notes) = plan.await??;
-    if let Some(commit) = &plan.source_commit {
-        prepared.pin(commit);
-    }
-    Ok(Preview { prepared, plan: Some(plan), notes: Some(notes) })
+    receiver.await?
 }
 
-/// Returns once it is on record. The daemon carries it out, whether anyone waits or not.
-pub fn start(
+/// Returns once the action is on record. The daemon carries it out, whether anyone waits or not.
+pub async fn start(
     site: &Site,
-    journal: &Journal,
     operator: &Login,
-    action: &Action,
-) -> Answer<ActionRecord> {
-    let prepared = action.prepare(&site.config, journal)?;
-    let (project, title) = (prepared.project.clone(), prepared.title.clone());
-    let request = serde_json::to_value(&prepared.request)?;
-    let added = journal.transaction(|| match journal.running_action(&request)? {
-        Some(twin) => Ok(Err(twin)),
-        None => journal.add_action(operator.as_str(), &project, &request, &title).map(Ok),
-    })?;
-    let id = added.map_err(|ActionRecord { id, operator, .. }| {
-        let message = format!("{operator} has already asked for this, as action {id}");
-        Refusal::new(StatusCode::CONFLICT, message)
-    })?;
-    tracing::info!(project = project.as_str(), "{project}: action {id} by {operator}: {title}");
-    let started = (site.calls)(
-        caller(operator),
-        Box::new(move |session| {
-            if let Err(error) = acting::carry_out(session, id, prepared) {
+    request: Request,
+    form: Option<String>,
+) -> Result<Started> {
+    let (sender, receiver) = oneshot::channel();
+    let name = operator.clone();
+    let work = move |session: Session| match acting::confirm(
+        session,
+        name.as_str(),
+        &request,
+        form.as_deref(),
+    ) {
+        Ok(Confirmed::New(id, prepared)) => {
+            let (project, title) = (prepared.project.as_str(), &prepared.title);
+            tracing::info!(project, "{project}: action {id} by {name}: {title}");
+            drop(sender.send(Ok(Started::New(id))));
+            if let Err(error) = acting::carry_out(session, id, *prepared) {
                 tracing::error!("cannot record the end of action {id}: {}", describe(&error));
             }
-        }),
-    );
-    if let Err(error) = started {
-        journal.end_action(id, ActionState::Failed, &describe(&error))?;
-    }
-    find(journal, &id.to_string())
+        }
+        Ok(Confirmed::Repeated(record)) => drop(sender.send(Ok(Started::Repeated(record)))),
+        Err(error) => drop(sender.send(Err(error))),
+    };
+    (site.calls)(caller(operator), Box::new(work))?;
+    receiver.await?
 }
 
 /// The action that a path names.

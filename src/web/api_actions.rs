@@ -7,16 +7,17 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use serde_json::json;
 
-use super::acting;
+use super::acting::{self, Started};
 use super::params::Params;
 use super::refusal::{Answer, Refusal};
 use super::site::{Shared, Site};
-use crate::control::action::Action;
+use crate::control::action::Request;
+use crate::journal::ActionRecord;
 
 const BODY_SIZE: u32 = 4 << 10;
 pub const PAGE: u32 = 50;
 
-async fn read(site: &Site, query: Option<String>, body: Body) -> Answer<Action> {
+async fn read(site: &Site, query: Option<String>, body: Body) -> Answer<Request> {
     // Someone who adds `?dry_run=1` must not get the real thing.
     if query.is_some() {
         return Err(Refusal::bad_request("this address takes no query"));
@@ -35,8 +36,8 @@ pub async fn preview(
     body: Body,
 ) -> Answer {
     let operator = site.access.check_operator(&headers)?;
-    let action = read(&site, query, body).await?;
-    Ok(Json(acting::preview(site, &operator, action).await?).into_response())
+    let request = read(&site, query, body).await?;
+    Ok(Json(acting::preview(&site, &operator, request.action).await?).into_response())
 }
 
 pub async fn start(
@@ -46,9 +47,18 @@ pub async fn start(
     body: Body,
 ) -> Answer {
     let operator = site.access.check_operator(&headers)?;
-    let action = read(&site, query, body).await?;
-    let record = site.work(move |site, journal| acting::start(site, journal, &operator, &action));
-    Ok((StatusCode::ACCEPTED, Json(record.await?)).into_response())
+    let request = read(&site, query, body).await?;
+    match acting::start(&site, &operator, request, None).await? {
+        Started::New(id) => {
+            let record =
+                site.work(move |_, journal| acting::find(journal, &id.to_string())).await?;
+            Ok((StatusCode::ACCEPTED, Json(record)).into_response())
+        }
+        Started::Repeated(ActionRecord { id, operator, .. }) => {
+            let message = format!("{operator} has already asked for this, as action {id}");
+            Err(Refusal::new(StatusCode::CONFLICT, message))
+        }
+    }
 }
 
 pub async fn list(State(site): Shared, RawQuery(query): RawQuery) -> Answer {

@@ -5,27 +5,36 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::access::text;
+use super::access::is_browser;
 use super::pages::View;
 use super::refusal::{Answer, Refusal};
-use super::site::Shared;
+use super::site::{Shared, Site};
 
 pub async fn readers_only(State(site): Shared, request: Request, next: Next) -> Response {
     let verdict = site.access.check_reader(request.headers());
-    admit(verdict, site.access.has_token().then_some("debwright"), request, next).await
+    admit(verdict, realm(&site, &request), request, next).await
 }
 
 pub async fn downloaders_only(State(site): Shared, request: Request, next: Next) -> Response {
     let verdict = site.access.check_downloader(request.headers());
-    admit(verdict, site.access.has_token().then_some("debwright"), request, next).await
+    admit(verdict, realm(&site, &request), request, next).await
 }
 
 pub async fn clients_only(State(site): Shared, request: Request, next: Next) -> Response {
+    // The page with the set-up commands is linked from every other one.
+    if request.uri().path() == "/apt/" && site.access.signed_in(request.headers()).is_some() {
+        return next.run(request).await;
+    }
     let verdict = site.access.check_client(request.headers());
     admit(verdict, Some("debwright repository"), request, next).await
 }
 
-/// With a `realm`, a browser that is refused asks for a password.
+/// Programs such as wget send a password only when they are asked. Browsers get the sign-in page.
+fn realm(site: &Site, request: &Request) -> Option<&'static str> {
+    (site.access.has_token() && !is_browser(request.headers())).then_some("debwright")
+}
+
+/// With a `realm`, a client that is refused is asked for a password.
 async fn admit(verdict: Answer<()>, realm: Option<&str>, request: Request, next: Next) -> Response {
     let Err(refusal) = verdict else { return next.run(request).await };
     let challenge = |realm| format!("Basic realm=\"{realm}\", charset=\"UTF-8\"");
@@ -65,8 +74,7 @@ const POLICIES: [(&str, &str); 4] = [
 
 pub async fn as_page_for_browsers(view: View, request: Request, next: Next) -> Response {
     let path = request.uri().path();
-    let wants_page = !path.starts_with("/api/")
-        && text(request.headers(), "accept").is_some_and(|a| a.contains("text/html"));
+    let wants_page = !path.starts_with("/api/") && is_browser(request.headers());
     let mut response = next.run(request).await;
     match response.extensions_mut().remove::<Refusal>().filter(|_| wants_page) {
         Some(refusal) => {

@@ -4,9 +4,10 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
-use crate::base::error::{Usage, describe};
+use crate::base::error::{Transient, Usage, describe};
 use crate::control::action::Conflict;
 use crate::control::releases::{Unknown, Unreleased};
+use crate::release::requests;
 
 pub type Answer<T = Response> = Result<T, Refusal>;
 
@@ -35,12 +36,17 @@ impl Refusal {
     }
 }
 
+/// Whether an action does not fit how things stand.
+pub fn is_conflict(error: &anyhow::Error) -> bool {
+    error.is::<Conflict>() || error.is::<requests::Refusal>()
+}
+
 /// What is not the caller's fault is ours.
 impl<E: Into<anyhow::Error>> From<E> for Refusal {
     fn from(error: E) -> Self {
         let error = error.into();
         let message = describe(&error);
-        if error.is::<Conflict>() {
+        if is_conflict(&error) {
             return Self::new(StatusCode::CONFLICT, message);
         }
         if error.is::<Unknown>() || error.is::<Unreleased>() {
@@ -48,6 +54,9 @@ impl<E: Into<anyhow::Error>> From<E> for Refusal {
         }
         if error.is::<Usage>() {
             return Self::bad_request(message);
+        }
+        if error.is::<Transient>() {
+            return Self::new(StatusCode::SERVICE_UNAVAILABLE, message);
         }
         tracing::error!("cannot answer a request: {message}");
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)

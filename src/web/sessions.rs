@@ -1,4 +1,4 @@
-//! Operators who have signed in. They are kept in memory, so a restart signs everybody out.
+//! Operators and readers who have signed in. They are kept in memory, so a restart signs everybody out.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -9,10 +9,13 @@ use crate::config::http::Login;
 pub const LIFETIME: Duration = Duration::from_secs(12 * 3600);
 /// For each operator; one more ends their oldest.
 const MOST: usize = 20;
+/// For all readers together, who share the token.
+const MOST_READERS: usize = 2000;
 
 #[derive(Clone)]
 pub struct SignedIn {
-    pub operator: Login,
+    /// `None` for a reader, who has given the token.
+    pub operator: Option<Login>,
     /// The one that they gave. A new one in the config ends the session.
     pub secret: Secret,
     pub cookie: Secret,
@@ -26,18 +29,19 @@ pub struct SignedIn {
 pub struct Sessions(Mutex<Vec<SignedIn>>);
 
 impl Sessions {
-    pub fn start(&self, operator: &Login, secret: &Secret) -> SignedIn {
+    pub fn start(&self, operator: Option<&Login>, secret: &Secret) -> SignedIn {
         let random = || Secret::new(hex::encode(rand::random::<[u8; 32]>()));
         let session = SignedIn {
-            operator: operator.clone(),
+            operator: operator.cloned(),
             secret: secret.clone(),
             cookie: random(),
             form_token: random(),
             since: Instant::now(),
         };
         let mut all = self.alive();
-        let theirs = Vec::from_iter((0..all.len()).filter(|&at| all[at].operator == *operator));
-        if theirs.len() >= MOST {
+        let theirs =
+            Vec::from_iter((0..all.len()).filter(|&at| all[at].operator == session.operator));
+        if theirs.len() >= if operator.is_some() { MOST } else { MOST_READERS } {
             all.remove(theirs[0]);
         }
         all.push(session.clone());

@@ -1,20 +1,18 @@
-//! Durable, atomic file writes, bounded reads, and locks that end with their process.
+//! Durable, atomic file writes, and bounded reads.
 
 mod paths;
 mod remove;
 
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use super::stop::{POLL, Stop};
-use paths::parent;
-pub use paths::without_dots;
+pub use paths::{parent, without_dots};
 pub use remove::remove_tree;
 
 /// What the names of files that are still being written begin with.
@@ -104,53 +102,4 @@ pub fn sha256(path: &Path) -> Result<String> {
         .and_then(|file| io::copy(&mut io::BufReader::with_capacity(1 << 17, file), &mut hasher))
         .with_context(|| format!("cannot read {}", path.display()))?;
     Ok(hex::encode(hasher.finalize()))
-}
-
-/// An exclusive lock on a file. The kernel ends it with the process, so it is never stale.
-#[derive(Debug)]
-pub struct Lock(File);
-
-impl Lock {
-    /// `None` if someone else holds it.
-    pub fn try_acquire(path: &Path) -> Result<Option<Self>> {
-        create_dir(parent(path), 0o700)?;
-        let context = || format!("cannot lock {}", path.display());
-        let mut options = OpenOptions::new();
-        options.create(true).append(true).mode(0o600);
-        let file = options.open(path).with_context(context)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self(file))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).with_context(context),
-        }
-    }
-
-    /// Waits for the lock, and calls `on_wait` once if it has to.
-    pub fn acquire(path: &Path, stop: &Stop, on_wait: impl FnOnce()) -> Result<Self> {
-        let mut on_wait = Some(on_wait);
-        loop {
-            if let Some(lock) = Self::try_acquire(path)? {
-                return Ok(lock);
-            }
-            if let Some(say) = on_wait.take() {
-                say();
-            }
-            stop.sleep(POLL)?;
-        }
-    }
-
-    /// Whether someone holds the lock now. Writes nothing.
-    pub fn is_held(path: &Path) -> bool {
-        File::open(path).is_ok_and(|file| match file.try_lock_shared() {
-            Ok(()) => file.unlock().is_err(),
-            Err(_) => true,
-        })
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // Closing is not enough: a child that another thread is starting shares the descriptor.
-        let _ = self.0.unlock();
-    }
 }

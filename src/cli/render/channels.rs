@@ -68,9 +68,7 @@ fn explain(done: &RolledBack, grace: Duration) -> String {
     for other in &done.still_offered_in {
         text += &format!("The channel {other} still offers it.\n");
     }
-    let others =
-        BTreeSet::from_iter(done.runs.iter().map(|it| &it.project).filter(|it| *it != project));
-    for project in done.paused.then_some(project).into_iter().chain(others) {
+    for project in &done.paused_projects {
         text += &format!("Automatic releases are paused until `debwright unpause {project}`.\n");
     }
     if done.downgrade.replaced_by > done.report.version {

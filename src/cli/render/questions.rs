@@ -9,14 +9,16 @@ use crate::cli::text;
 use crate::control::diff::{Diff, Stretch};
 use crate::control::differences::Differences;
 use crate::control::find::{Found, Match};
+use crate::model::ProjectName;
 use crate::notes::plain;
+use crate::version::DebVersion;
 
 pub fn diff(diff: &Diff, console: &Console) -> Result<Exit> {
     console.warn(&diff.warnings);
     console.result(diff, || {
         let (from, to) = (diff.from.title(), diff.to.title());
         let title = format!("{BOLD}{}: from {from} to {to}{BOLD:#}", diff.project);
-        if diff.from.version == diff.to.version {
+        if diff.is_same_release() {
             return format!("{title}\nThat is the same release.");
         }
         let Differences { packages, toolchain, .. } = &diff.differences;
@@ -31,10 +33,14 @@ pub fn diff(diff: &Diff, console: &Console) -> Result<Exit> {
             let [from, to] = [&it.change.from, &it.change.to].map(text::or_dash);
             [it.change.name.clone(), from, to, it.places()].map(|cell| plain::printable(&cell))
         });
+        let needs = diff.needs.iter().map(|need| {
+            [need.project.to_string(), text::or_dash(&need.from), text::or_dash(&need.to)]
+        });
         let sections = [
             title,
-            stretch(&diff.gained, &format!("Only in {to}")),
-            stretch(&diff.lost, &format!("Only in {from}")),
+            table(["DEPENDENCY", "FROM", "TO"], needs),
+            stretch(&diff.gained, &diff.project, &format!("Only in {to}")),
+            stretch(&diff.lost, &diff.project, &format!("Only in {from}")),
             exports(&diff.differences),
             table(["PACKAGE", "FROM", "TO", "SIZE", "DEPENDS"], packages),
             table(["TOOLCHAIN", "FROM", "TO", ""], tools),
@@ -45,7 +51,10 @@ pub fn diff(diff: &Diff, console: &Console) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn stretch(stretch: &Stretch, title: &str) -> String {
+fn stretch(stretch: &Stretch, compared: &ProjectName, title: &str) -> String {
+    let name = |project: &ProjectName, version: &DebVersion| {
+        if project == compared { version.to_string() } else { format!("{project} {version}") }
+    };
     if stretch.releases == 0 {
         return String::new();
     }
@@ -53,7 +62,8 @@ fn stretch(stretch: &Stretch, title: &str) -> String {
     for group in stretch.by_ticket() {
         text += &format!("{}\n", group[0].tickets.first().map_or("No ticket", |it| &it.id));
         for change in group {
-            let (commit, author, release) = (&change.commit, &change.author, &change.release);
+            let (commit, author) = (&change.commit, &change.author);
+            let release = name(&change.project, &change.release);
             text += &format!(
                 "  * {} {DIM}({commit:.10}, {author}, {release}){DIM:#}\n",
                 change.summary
@@ -62,7 +72,10 @@ fn stretch(stretch: &Stretch, title: &str) -> String {
     }
     for it in &stretch.accepted_breaks {
         let (by, what) = (&it.acceptance.by, it.acceptance.what.replace('\n', "\n  "));
-        text += &format!("ABI break in {}, accepted by {by}\n  {what}\n", it.release);
+        text += &format!(
+            "ABI break in {}, accepted by {by}\n  {what}\n",
+            name(&it.project, &it.release)
+        );
     }
     text
 }
@@ -93,6 +106,10 @@ pub fn found(found: &Found, console: &Console) -> Result<Exit> {
                 false => format!("{} (withdrawn from {})", release.version, left.join(", ")),
             }
         });
+        let first = match &it.first_built_against {
+            Some(dependant) => format!("{first}, used from {dependant} on"),
+            None => first,
+        };
         let channels = Vec::from_iter(it.channels.iter().map(|it| it.name.as_str())).join(", ");
         let ticket = String::from_iter(it.tickets.iter().map(|it| format!("{}: ", it.id)));
         [

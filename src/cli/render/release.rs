@@ -55,6 +55,11 @@ pub fn closing_words(report: &Report, notes: &Notes, repository: &Path) -> Strin
             "{project} is unchanged since {}. To release it anyway, add --force.",
             text::or_dash(&report.previous_version)
         ),
+        Outcome::Waiting if !report.awaits_rebuild_of.is_empty() => format!(
+            "{project} {version} is verified, and is waiting {}, because of an ABI break.\nIt is published together with them. `debwright release --all` builds them, and `debwright cancel {}` gives this release up.",
+            report.reason_for_waiting(),
+            text::or_dash(&report.run)
+        ),
         Outcome::Waiting => format!(
             "{project} {version} is waiting for its review: {}\nOnce that has landed, the daemon or `debwright release {project}` goes on. `debwright cancel {}` gives it up.",
             text::or_dash(&report.review),

@@ -49,11 +49,20 @@ function extendLog(fresh) {
   if (following) log.scrollTop = log.scrollHeight;
 }
 
-async function refresh() {
+function fetchThisPage() {
   // Not location.href: fetch refuses an address that holds a password.
   const url = new URL(location.pathname + location.search, location.origin);
   if (log) url.searchParams.set("from", log.dataset.end);
-  const response = await fetch(url, { signal: AbortSignal.timeout(15000) });
+  return fetch(url, { headers: { accept: "text/html" }, signal: AbortSignal.timeout(15000) });
+}
+
+// A link from another site arrives without the session's cookie. A request of our own has it.
+async function enterIfSignedIn() {
+  if ((await fetchThisPage()).ok) location.replace(location.pathname + location.search);
+}
+
+async function refresh() {
+  const response = await fetchThisPage();
   // The session has ended.
   if (response.status === 401) return location.reload();
   if (!response.ok) throw new Error(response.statusText);
@@ -101,3 +110,4 @@ document.addEventListener("keydown", (event) => {
 document.documentElement.classList.add("scripted");
 if (log) log.scrollTop = log.scrollHeight;
 keepFresh();
+if (document.getElementById("locked-out")) enterIfSignedIn();

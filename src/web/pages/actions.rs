@@ -1,165 +1,81 @@
-//! `/actions`: what an action will do, starting it, and what came of each.
+//! `/actions`: what operators have asked for, and what came of each.
 
-use axum::body::Body;
+use anyhow::Result;
 use axum::extract::{Path, State};
-use axum::http::HeaderMap;
-use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
-use serde_json::Value;
 
 use super::layout::{Refresh, frame};
 use super::parts::{self, Mark, notice, prose};
-use super::sign_in::operators_form;
 use super::view::View;
-use super::{contents, diff, health, withdrawals};
-use crate::control::action::Action;
-use crate::control::diff::Diff;
+use super::{health, withdrawals};
 use crate::control::releases::Channels;
 use crate::journal::{ActionRecord, ActionState, Journal};
 use crate::model::{Kind, Outcome, Report};
-use crate::web::acting::{self, Preview};
+use crate::web::acting;
 use crate::web::api_actions::PAGE;
-use crate::web::params::Params;
-use crate::web::refusal::{Answer, Refusal};
+use crate::web::refusal::Answer;
 use crate::web::site::Shared;
 
-fn wrong(error: serde_json::Error) -> Refusal {
-    Refusal::bad_request(format!("wrong action: {error}"))
+/// The action's run and the others of its change, as they are now.
+fn runs_of(journal: &Journal, record: &ActionRecord) -> Result<Vec<Report>> {
+    let Some(report) = record.run.map(|run| journal.run(run)).transpose()?.flatten() else {
+        return Ok(Vec::new());
+    };
+    let mut runs = journal.moved_with(&journal.load(report.run.unwrap_or_default())?)?;
+    runs.push(report);
+    runs.sort_by_key(|report| report.run);
+    Ok(runs)
 }
 
-/// A query has only text, where the action has numbers and flags too.
-fn action_in(Params(fields): &Params) -> Answer<Action> {
-    let typed = |(name, text): (&String, &String)| {
-        let is_text = !["run", "after", "force", "with_needs"].contains(&name.as_str());
-        let value = text.parse::<Value>().ok().filter(|_| !is_text);
-        (name.clone(), value.unwrap_or_else(|| text.as_str().into()))
+/// A run can outlast its action, for example while it waits for a review. So an action is only
+/// shown as done while its runs have succeeded.
+fn state(record: &ActionRecord, runs: &[Report]) -> Markup {
+    let wanted_cancel = record.request["action"] == "cancel";
+    let has_succeeded = |run: &&Report| {
+        wanted_cancel
+            || matches!(run.outcome, Outcome::Released | Outcome::Promoted | Outcome::RolledBack)
     };
-    serde_json::from_value(fields.iter().map(typed).collect()).map_err(wrong)
-}
-
-pub async fn preview(State(site): Shared, view: View) -> Answer {
-    let Some(session) = &view.signed_in else {
-        return Ok(Redirect::to(&view.sign_in()).into_response());
-    };
-    let preview =
-        acting::preview(site.clone(), &session.operator, action_in(&view.params)?).await?;
-    site.work(move |_, journal| Ok(preview_page(&view, journal, &preview)?.into_response())).await
-}
-
-fn preview_page(view: &View, journal: &Journal, preview: &Preview) -> anyhow::Result<Markup> {
-    let Preview { prepared, plan, notes } = preview;
-    let project = &prepared.project;
-    let compare = |(from, to): &(_, _)| {
-        let sides = [from, to].map(ToString::to_string);
-        Diff::read(&view.config, journal, Some(project.as_str()), (&sides[0], &sides[1]))
-    };
-    let is_idle = plan.as_ref().is_some_and(|plan| plan.outcome == Outcome::Unchanged);
-    let is_grave = matches!(
-        prepared.request,
-        Action::Rollback { .. } | Action::AcceptAbiBreak { .. } | Action::Cancel { .. }
-    );
-    let content = html! {
-        div.heading { h1 { (prepared.title) } }
-        section.card id="preview" {
-            @if let Some(plan) = plan { (planned(view, plan)) }
-            @if is_idle {
-                div.buttons { (view.button("Release anyway…", &Action::release(project, true))) }
-            } @else {
-                ul.will { @for sentence in &prepared.will { li { (sentence) } } }
-                form.buttons method="post" action=(view.to("actions")) {
-                    (view.form_token())
-                    input type="hidden" name="request" value=(serde_json::to_string(&prepared.request)?);
-                    button.primary.bad[is_grave] id="confirm" { (prepared.title) }
-                    a href=(view.to(&format!("projects/{project}"))) { "Go back" }
-                }
-            }
+    let unsuccessful = runs.iter().find(|run| !has_succeeded(run));
+    match (record.state, unsuccessful) {
+        (ActionState::Done, Some(run)) => parts::badge(run.kind, run.outcome),
+        (ActionState::Done, None) => parts::pill(Mark::Good, "done"),
+        (ActionState::Running, _) => parts::pill(Mark::Busy, "running"),
+        (ActionState::Failed, None) if !runs.is_empty() => {
+            parts::pill(Mark::Quiet, "finished later")
         }
-        @if let Action::AcceptAbiBreak { run, .. } = prepared.request {
-            @let report = journal.existing_run(run)?;
-            section.card id="abi" {
-                h2 { "What " (view.run(run)) " has found" }
-                p.lines { (prose(&report.error.as_ref().map(|it| it.message.clone()).unwrap_or_default())) }
-                (contents::abi(view, &report))
-            }
-        } @else if let Some(change) = &prepared.change {
-            (diff::comparison(view, &compare(change)?))
+        (ActionState::Failed, Some(run)) if run.outcome != Outcome::Failed && runs.len() == 1 => {
+            parts::badge(run.kind, run.outcome)
         }
-        @if let Some(notes) = notes.as_ref().filter(|notes| notes.count() > 0) {
-            section.card id="notes" { h2 { "Changes" } (contents::changes(notes)) }
-        }
-    };
-    Ok(frame(view, &prepared.title, Refresh::Never, content))
-}
-
-fn planned(view: &View, plan: &Report) -> Markup {
-    html! {
-        p.plan {
-            @match (&plan.error, &plan.version, plan.run) {
-                (Some(failure), ..) => { strong { "As things stand, it would fail: " } (prose(&failure.message)) }
-                (_, Some(version), Some(run)) => { "It finishes " (view.run(run)) " first, as " strong { (version) } ". Later commits wait for the next release." }
-                (_, Some(version), None) => {
-                    "As things stand, it makes " strong { (version) }
-                    @if let Some(commit) = &plan.source_commit { " from " (parts::short(commit)) } "."
-                }
-                (_, None, _) => {
-                    "Nothing has changed"
-                    @if let Some(last) = &plan.previous_version { " since " (view.version(&plan.project, last)) } "."
-                }
-            }
-        }
-        @for warning in &plan.warnings { (notice(prose(warning))) }
+        (ActionState::Failed, _) => parts::pill(Mark::Bad, "failed"),
+        (ActionState::Interrupted, _) => parts::pill(Mark::Warning, "interrupted"),
     }
-}
-
-pub async fn start(State(site): Shared, view: View, headers: HeaderMap, body: Body) -> Answer {
-    let (session, form) = operators_form(&site, &headers, body).await?;
-    let action = serde_json::from_str(form.require("request")?).map_err(wrong)?;
-    let start =
-        move |site: &_, journal: &_| acting::start(site, journal, &session.operator, &action);
-    let id = site.work(start).await?.id;
-    Ok(Redirect::to(&view.to(&format!("actions/{id}"))).into_response())
-}
-
-fn state(record: &ActionRecord) -> Markup {
-    let mark = match record.state {
-        ActionState::Running => Mark::Busy,
-        ActionState::Done => Mark::Good,
-        ActionState::Failed => Mark::Bad,
-        ActionState::Interrupted => Mark::Warning,
-    };
-    parts::pill(mark, record.state.as_str())
 }
 
 pub async fn one(State(site): Shared, view: View, Path(id): Path<String>) -> Answer<Markup> {
     site.work(move |site, journal| {
         let record = acting::find(journal, &id)?;
-        let project = &record.project;
-        let run = record.run.map(|run| journal.run(run)).transpose()?.flatten();
+        let (project, runs) = (&record.project, runs_of(journal, &record)?);
+        let rollback = runs.iter().rfind(|run| run.kind == Kind::Rollback);
         let content = html! {
             div id="action" data-live {
-                div.heading { h1 { (record.title) } span id="outcome" { (state(&record)) } }
+                div.heading { h1 { (record.title) } span id="outcome" { (state(&record, &runs)) } }
                 p.muted.lead { "Asked for by " (record.operator) " on " (view.clock(project).absolute(record.at)) " · " (view.project(project)) }
                 @match (record.state, &record.message) {
+                    _ if !runs.is_empty() => section.card { (health::runs(&view, journal, &runs)?) },
                     (ActionState::Failed, Some(message)) => div.notice.bad { (Mark::Bad.icon()) p.lines.sentence { (prose(message)) } },
-                    (ActionState::Interrupted, _) if run.is_none() => (notice(html! { "The daemon stopped before this had a run, so ask for it again." })),
-                    (ActionState::Running, _) if run.is_none() => p.muted { "It waits for its turn." },
+                    (ActionState::Interrupted, _) => (notice(html! { "The daemon stopped before this had a run, so ask for it again." })),
+                    (ActionState::Running, _) => p.muted { "It waits for its turn." },
                     _ => {}
                 }
-                @if let Some(run) = &run {
-                    section.card {
-                        p.pills {
-                            (view.run(run.run.unwrap_or_default())) (parts::badge(run.kind, run.outcome))
-                            @if let Some(version) = &run.version { (view.version(project, version)) }
-                        }
-                        (health::advice(&view, journal, run)?)
-                    }
-                    @if let (Kind::Rollback, Some(version)) = (run.kind, &run.version) {
-                        (withdrawals::notices(&view, project, version, &Channels::read(&site.config)?.with(journal, project, version)?))
-                    }
+                @if let Some(Report { project, version: Some(version), channel, .. }) = rollback {
+                    @let channels = Channels::read(&site.config)?.with(journal, project, version)?;
+                    (withdrawals::notices(&view, project, version, channels.iter().filter(|other| other.name == *channel)))
                 }
+                div.buttons { a href=(view.to("")) { "Back to the projects" } }
             }
         };
-        Ok(frame(&view, &record.title, Refresh::busy_if(record.state == ActionState::Running), content))
+        let is_busy = record.state == ActionState::Running || runs.iter().any(|run| run.outcome == Outcome::Running);
+        Ok(frame(&view, &record.title, Refresh::busy_if(is_busy), content))
     })
     .await
 }
@@ -174,7 +90,7 @@ pub async fn list(State(site): Shared, view: View) -> Answer<Markup> {
                     @for record in &records {
                         li {
                             a.what href=(view.to(&format!("actions/{}", record.id))) { (record.title) }
-                            span { (state(record)) }
+                            span { (state(record, &runs_of(journal, record)?)) }
                             span { (record.operator) }
                             span.muted { (view.clock(&record.project).absolute(record.at)) }
                         }

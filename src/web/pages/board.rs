@@ -1,34 +1,24 @@
-//! Many projects as one table: a row for each, and a column for each target.
+//! Many projects as one list, with a row for each. A row wraps on a narrow screen.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use maud::{Markup, html};
 
 use super::view::View;
-use super::{health, parts, targets};
+use super::{health, news, parts, targets};
 use crate::control::status::ProjectStatus;
 use crate::journal::Journal;
-use crate::model::{Outcome, TargetName};
+use crate::model::Outcome;
 use crate::notes::plain;
 
-pub fn table(view: &View, journal: &Journal, projects: &[ProjectStatus]) -> Result<Markup> {
-    let all = view.config.projects.values().flat_map(|project| &project.targets);
-    let columns = BTreeSet::from_iter(all.map(|it| &it.name).filter(|name| name.is_named()));
-    let mut projects = Vec::from_iter(projects);
+pub fn list(view: &View, journal: &Journal, projects: &[ProjectStatus]) -> Result<Markup> {
+    let mut projects: Vec<_> = projects.iter().collect();
     projects.sort_by_key(|project| urgency(project));
     Ok(html! {
-        section.card { div.scroll tabindex="0" role="group" aria-label="All projects" {
-            table.board {
-                thead { tr {
-                    th scope="col" { "Project" } th scope="col" { "Health" } th scope="col" { "Channels" }
-                    @for name in &columns {
-                        th.target scope="col" { (name.to_string().replace('/', "\n")) }
-                    }
-                } }
-                tbody { @for project in projects { (row(view, journal, project, &columns)?) } }
-            }
-        } }
+        section.card {
+            ol.rows.board aria-label="All projects" { @for project in projects { (row(view, journal, project)?) } }
+        }
     })
 }
 
@@ -37,41 +27,47 @@ fn urgency(project: &ProjectStatus) -> u8 {
     match project.latest().map(|run| run.outcome) {
         _ if project.failure.is_some() => 0,
         Some(Outcome::Failed | Outcome::Interrupted) => 1,
-        _ if project.paused.is_some() => 2,
-        _ => 3,
+        _ if project.held.is_some() || project.in_review.is_some() => 2,
+        _ if project.paused.is_some() => 3,
+        _ => 4,
     }
 }
 
-fn row(
-    view: &View,
-    journal: &Journal,
-    project: &ProjectStatus,
-    columns: &BTreeSet<&TargetName>,
-) -> Result<Markup> {
+fn row(view: &View, journal: &Journal, project: &ProjectStatus) -> Result<Markup> {
     let name = &project.name;
     let own = view.config.projects.get(name).map_or(&[][..], |project| &project.targets);
-    let built = if columns.is_empty() { None } else { journal.last_numbered(name)? };
-    let mut channels = Vec::from_iter(project.channels.iter().map(|it| (&it.name, &it.version)));
+    let named: Vec<_> =
+        own.iter().map(|target| &target.name).filter(|name| name.is_named()).collect();
+    let built = if named.is_empty() { None } else { journal.last_numbered(name)? };
+    // Where distributions differ, the highest version is the last, and stays.
+    let mut channels: Vec<_> =
+        project.channels.iter().map(|channel| (&channel.name, &channel.version)).collect();
     channels.sort();
+    let channels: BTreeMap<_, _> = channels.into_iter().collect();
     Ok(html! {
-        tr id={ "project:" (name) } {
-            th scope="row" { (view.project(name)) }
-            td.health {
-                (health::badges(project))
-                @if project.paused.is_some() { (parts::pill(parts::Mark::Stopped, "paused")) }
+        li id={ "project:" (name) } {
+            div {
+                div.pills {
+                    h2 { (view.project(name)) }
+                    @if project.paused.is_some() { (parts::pill(parts::Mark::Stopped, "paused")) }
+                }
+                (health::latest_runs(view, journal, project)?)
+                @if project.latest().is_none() { p.small.muted { "No runs yet" } }
                 @if let Some(setback) = &project.failure {
-                    p.small.muted { (view.run(setback.run)) ", in " (setback.step) ": " (parts::prose(&plain::line(&setback.message, 80))) }
-                } @else if let Some(last) = project.latest() {
-                    span.small.muted { (view.clock(name).relative(last.finished_at.unwrap_or(last.started_at))) }
-                } @else { span.small.muted { "No runs yet" } }
+                    p.small.cause { "Failed in " (setback.step) ": " (parts::prose(&plain::line(&setback.message, 120))) }
+                }
+                @if let Some(words) = project.wait() { p.small.muted { "Waiting " (words) } }
             }
-            td.versions {
-                @for (channel, version) in BTreeMap::from_iter(channels) {
-                    div { span.muted { (channel) } " " (view.version(name, version)) }
+            div.versions {
+                @for (channel, version) in &channels {
+                    p { span.muted { (channel) } " " (news::dated_version(view, journal, name, channel, version)?) }
                 }
             }
-            @for &column in columns {
-                td.target { @if own.iter().any(|it| it.name == *column) { (targets::cell(view, built.as_ref(), column)) } }
+            div { @if let Some(version) = channels.get(&project.channel) { (news::first_changes(view, journal, name, version)?) } }
+            @if !named.is_empty() {
+                p.pills.small.all-targets {
+                    @for target in named { span { (targets::cell(view, built.as_ref(), target)) " " span.muted { (target) } } }
+                }
             }
         }
     })

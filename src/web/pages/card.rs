@@ -7,21 +7,19 @@ use maud::{Markup, html};
 
 use super::parts::{self, Clock, Mark, notice};
 use super::view::View;
-use super::{health, install, targets, withdrawals};
+use super::{health, install, news, targets, withdrawals};
 use crate::apt::{ClientSetup, Repository};
 use crate::control::action::Action;
-use crate::control::releases::{self, Channels};
+use crate::control::releases::Channels;
 use crate::control::status::{ChannelStatus, ProjectStatus};
-use crate::journal::{Document, Journal};
-use crate::model::{Outcome, ProjectName, Report};
-use crate::notes::Notes;
-use crate::release;
+use crate::journal::Journal;
+use crate::model::{Channel, Needed, Outcome, ProjectName, Report};
+use crate::release::{self, requests::RollbackRequest};
 use crate::version::{Ask, DebVersion};
 
 const STRIP: u32 = 30;
 /// The heights that the style sheet has for a bar.
 const LEVELS: f64 = 12.0;
-const CHANGES: usize = 3;
 
 /// Reads the repository once, however many cards a page has. If it cannot be read, that is already
 /// among the page's warnings.
@@ -49,20 +47,22 @@ impl<'a> Cards<'a> {
             section.card.project id={ "project:" (name) } aria-label=(name) data-live {
                 header {
                     h2 { (view.project(name)) }
-                    (health::badges(project))
-                    @if let Some(report) = project.latest() { (last_run(view, report, &clock)) }
+                    (health::latest_runs(view, journal, project)?)
                 }
                 div id={ "notices:" (name) } {
                     (health::failures(view, journal, project)?)
+                    @if let Some(held @ Report { version: Some(version), .. }) = &project.held {
+                        div.notice.warn.held { (Mark::Pending.icon()) div { p { strong { (version) " is verified, but not published yet." } } (health::awaited(view, journal, held)?) } }
+                    }
                     (self.withdrawals(name)?)
                     @if let Some(reason) = &project.paused {
                         (notice(html! {
                             strong { "Automatic releases are paused" } " (" (reason) "). "
-                            code { "debwright unpause " (name) } " lets them go on."
+                            @if view.operator().is_none() { code { "debwright unpause " (name) } " lets them go on." }
                         }))
                     }
                 }
-                (facts(view, project, &clock))
+                (facts(view, journal, project, &clock)?)
                 div.columns {
                     @if runs.is_empty() {
                         p.muted { "No runs yet. " code { "debwright release " (name) } " makes the first release." }
@@ -71,7 +71,7 @@ impl<'a> Cards<'a> {
                             div.label { h3 { "Recent runs" } a href=(view.to(&format!("runs?project={name}"))) { "All runs" } }
                             (strip(view, &runs, &clock))
                         }
-                        div { @if let Some(version) = current { (self.news(name, version)?) } }
+                        div { @if let Some(version) = current { (news::first_changes(view, journal, name, version)?) } }
                     }
                 }
                 div {
@@ -98,33 +98,6 @@ impl<'a> Cards<'a> {
         })
     }
 
-    /// The first changes of the release that the project's channel has.
-    fn news(&self, project: &ProjectName, version: &DebVersion) -> Result<Markup> {
-        let Some(run) = releases::run_of(self.journal, project, version)? else {
-            return Ok(html! {});
-        };
-        // Damaged notes are for the run's own page to report.
-        let notes: Notes =
-            self.journal.document(run, Document::Notes).ok().flatten().unwrap_or_default();
-        Ok(html! {
-            div.label {
-                h3 { "New in " (self.view.version(project, version)) }
-                a href={ (self.view.release(project, version)) "#notes" } {
-                    @if notes.count() > CHANGES { "All " (notes.count()) " changes" } @else { "Details" }
-                }
-            }
-            ul.glance {
-                @for change in notes.changes.iter().take(CHANGES) {
-                    li title=(change.summary) {
-                        @if let Some(ticket) = change.tickets.first() { span.muted { (ticket.id) } " " }
-                        (change.summary)
-                    }
-                }
-                @if notes.changes.is_empty() { li.muted { "No source changes." } }
-            }
-        })
-    }
-
     fn buttons(&self, status: &ProjectStatus, current: Option<&DebVersion>) -> Result<Markup> {
         let (view, project) = (self.view, status.name.clone());
         let is_behind =
@@ -146,11 +119,29 @@ impl<'a> Cards<'a> {
                     @let id = run.id.unwrap_or_default();
                     (view.button(&format!("Cancel run {id}…"), &Action::Cancel { run: id }))
                 }
+                @if let Some(version) = current {
+                    @let release = Needed { project: project.clone(), version: version.clone() };
+                    (view.button(&format!("Roll back {}…", status.channel), &Action::rollback(&RollbackRequest::of(&release, &status.channel))))
+                }
                 @for channel in behind {
+                    @if let Some(version) = current && !self.has_withdrawn(channel, &project, version) {
+                        @let with_needs = !status.needs.is_empty();
+                        @let action = Action::Promote { project: project.clone(), version: version.to_string(), to: channel.clone(), with_needs, accept_abi_break: false };
+                        (view.button(&format!("Promote to {channel}…"), &action))
+                    }
                     a.over href=(view.diff(&project, channel, &status.channel)) { "What " (status.channel) " has over " (channel) }
                 }
             }
         })
+    }
+
+    fn has_withdrawn(
+        &self,
+        channel: &Channel,
+        project: &ProjectName,
+        version: &DebVersion,
+    ) -> bool {
+        self.channels.0.get(channel).is_some_and(|listing| listing.has_withdrawn(project, version))
     }
 
     fn install(&mut self, project: &ProjectName, channel: &ChannelStatus) -> Markup {
@@ -176,25 +167,13 @@ impl<'a> Cards<'a> {
     }
 }
 
-fn last_run(view: &View, report: &Report, clock: &Clock) -> Markup {
-    html! {
-        span.muted {
-            (view.run(report.run.unwrap_or_default())) " · "
-            @match report.finished_at.filter(|_| report.outcome != Outcome::Running) {
-                Some(end) => (clock.relative(end)),
-                None => { "started " (clock.relative(report.started_at)) }
-            }
-        }
-    }
-}
-
-fn facts(view: &View, project: &ProjectStatus, clock: &Clock) -> Markup {
+fn facts(view: &View, journal: &Journal, project: &ProjectStatus, clock: &Clock) -> Result<Markup> {
     let review = project.in_review.as_ref().and_then(|run| run.review.as_ref());
-    html! {
+    Ok(html! {
         div.columns {
             dl.facts {
                 @for channel in &project.channels {
-                    div { dt { (channel.title()) } dd { (view.version(&project.name, &channel.version)) } }
+                    div { dt { (channel.title()) } dd { (news::dated_version(view, journal, &project.name, &channel.name, &channel.version)?) } }
                 }
                 @if project.channels.iter().all(|channel| channel.name != project.channel) {
                     div { dt { (project.channel) } dd.muted { "Nothing published" } }
@@ -206,12 +185,12 @@ fn facts(view: &View, project: &ProjectStatus, clock: &Clock) -> Markup {
                         dt { "Needs" }
                         dd.pills { @for need in &project.needs { (view.project(need)) } }
                     }
-                    @if let Some(words) = project.wait().filter(|_| review.is_none()) { div { dt { "Waiting" } dd { (words) } } }
+                    @if let Some(words) = project.wait().filter(|_| review.is_none() && project.held.is_none()) { div { dt { "Waiting" } dd { (words) } } }
                 }
             }
             @if let Some(review) = review { dl { dt { "Waiting" } dd { (parts::review(review)) } } }
             dl {
-                dt { "Next firing" }
+                dt { "Next scheduled run" }
                 @match project.next_firing {
                     Some(time) => dd title=[&project.schedule] {
                         (clock.absolute(time))
@@ -223,7 +202,7 @@ fn facts(view: &View, project: &ProjectStatus, clock: &Clock) -> Markup {
                 }
             }
         }
-    }
+    })
 }
 
 /// Oldest on the left. It is one stop for the Tab key; the arrow keys move along it.

@@ -48,6 +48,9 @@ fn row(view: &View, found: &Match) -> Markup {
                     dd {
                         (view.version(project, &release.version))
                         p.muted.small { (view.clock(project).absolute(release.at)) }
+                        @if let Some(first) = &found.first_built_against {
+                            p.small { "Used from " (view.named_version(&first.project, &first.version)) " on" }
+                        }
                         @for channel in &release.withdrawn_from { (parts::pill(Mark::Back, &format!("withdrawn from {channel}"))) }
                     }
                 } @else { dd.muted { "No release yet" } }

@@ -9,22 +9,96 @@ use crate::control::action::Action;
 use crate::control::preparing;
 use crate::control::status::ProjectStatus;
 use crate::journal::Journal;
-use crate::model::{Kind, Outcome, Report};
+use crate::model::{Kind, Outcome, Report, Setback};
 use crate::notes::plain;
 use crate::release;
 
 const MESSAGE: usize = 240;
 
-/// A release's failure comes first and stays, whatever has run since.
-pub fn badges(project: &ProjectStatus) -> Markup {
-    let is_that_failure =
-        |last: &&Report| last.kind == Kind::Release && last.outcome == Outcome::Failed;
-    html! {
-        @if project.failure.is_some() { (parts::badge(Kind::Release, Outcome::Failed)) }
-        @if let Some(last) = project.latest().filter(|it| project.failure.is_none() || !is_that_failure(it)) {
-            (parts::badge(last.kind, last.outcome))
+/// The project's last release run, and any promotion or rollback that has followed it. Each has its
+/// outcome and its date. A failure stays until a release succeeds, whatever has run since.
+pub fn latest_runs(view: &View, journal: &Journal, project: &ProjectStatus) -> Result<Markup> {
+    let clock = view.clock(&project.name);
+    let release = match project.running.as_ref().filter(|run| run.kind == Kind::Release) {
+        Some(running) => Some(running.clone()),
+        None => journal.latest_of_kind(&project.name, Kind::Release)?,
+    };
+    let later_move = project.latest().filter(|run| run.kind != Kind::Release);
+    let is_shown = |setback: &&Setback| {
+        release
+            .as_ref()
+            .is_some_and(|run| run.run == Some(setback.run) && run.outcome == Outcome::Failed)
+    };
+    Ok(html! {
+        ul.latest {
+            @if let Some(setback) = project.failure.as_ref().filter(|setback| !is_shown(setback)) {
+                li { (parts::badge(Kind::Release, Outcome::Failed)) span.muted { (view.run(setback.run)) " · " (clock.absolute(setback.at)) } }
+            }
+            @for run in release.iter().chain(later_move) {
+                li {
+                    (parts::badge(run.kind, run.outcome))
+                    span.muted {
+                        (view.run(run.run.unwrap_or_default())) " · "
+                        @if run.kind != Kind::Release { (run.channel) " · " }
+                        @match run.finished_at.filter(|_| run.outcome != Outcome::Running) {
+                            Some(end) => (clock.absolute(end)),
+                            None => { "started " (clock.relative(run.started_at)) }
+                        }
+                    }
+                }
+            }
         }
-    }
+    })
+}
+
+/// Runs with their outcomes, and for each that has stopped its cause and what helps.
+pub fn runs(view: &View, journal: &Journal, reports: &[Report]) -> Result<Markup> {
+    Ok(html! {
+        ol.rows.together {
+            @for report in reports {
+                li {
+                    p.pills {
+                        (view.run(report.run.unwrap_or_default())) (parts::badge(report.kind, report.outcome))
+                        span { @match &report.version {
+                            Some(version) => (view.named_version(&report.project, version)),
+                            None => (view.project(&report.project)),
+                        } }
+                    }
+                    @if let (Some(failure), Outcome::Failed) = (&report.error, report.outcome) {
+                        div.notice.bad { (Mark::Bad.icon()) p.lines { strong { "Failed in " (failure.step) ": " } (prose(&failure.message)) } }
+                    }
+                    @if report.outcome == Outcome::Cancelled {
+                        @for warning in &report.warnings { p.muted.sentence { (prose(warning)) "." } }
+                    }
+                    (advice(view, journal, report)?)
+                }
+            }
+        }
+    })
+}
+
+/// What a held release still waits for, with links to the projects that are not rebuilt yet.
+pub fn awaited(view: &View, journal: &Journal, report: &Report) -> Result<Markup> {
+    Ok(html! {
+        p.advice {
+            "It breaks the ABI, so it is published together with new builds of its dependants: "
+            @for (index, name) in report.awaits_rebuild_of.iter().enumerate() {
+                @if index > 0 { ", " }
+                @let open = journal.open_release(name)?;
+                (view.project(name)) " ("
+                @match open.as_ref().map(|run| (run.outcome(), run.is_held)) {
+                    Some((Outcome::Waiting, true)) => "rebuilt",
+                    Some((Outcome::Waiting, false)) => "in review",
+                    Some((Outcome::Failed, _)) => "failed",
+                    Some(_) => "under way",
+                    None if journal.paused(name)?.is_some() => "paused, so release it by hand",
+                    None => "not rebuilt yet",
+                }
+                ")"
+            }
+            "."
+        }
+    })
 }
 
 pub fn failures(view: &View, journal: &Journal, project: &ProjectStatus) -> Result<Markup> {
@@ -63,40 +137,34 @@ pub fn failures(view: &View, journal: &Journal, project: &ProjectStatus) -> Resu
 
 /// Nothing for a run that needs no help.
 pub fn advice(view: &View, journal: &Journal, report: &Report) -> Result<Markup> {
-    let (id, project, channel) = (report.run.unwrap_or_default(), &report.project, &report.channel);
+    let id = report.run.unwrap_or_default();
     let run = journal.load(id)?;
-    let version = report.version.as_ref().map(ToString::to_string).unwrap_or_default();
-    let again = match report.kind {
-        Kind::Release => format!("debwright release {project}"),
-        Kind::Promote if run.group.is_some() => {
-            format!("debwright promote {version} --project {project} --to {channel} --with-needs")
-        }
-        Kind::Promote => format!("debwright promote {version} --project {project} --to {channel}"),
-        Kind::Rollback => {
-            format!("debwright rollback {version} --project {project} --channel {channel}")
-        }
-    };
+    let again = release::command_of(&run);
     let is_break = preparing::can_be_accepted(journal, &run)?;
     let needs_mending =
         report.outcome == Outcome::Failed && report.error.as_ref().is_some_and(|it| !it.transient);
     let words = match report.outcome {
+        // An operator has the button.
+        _ if is_break && view.operator().is_some() => String::new(),
         _ if is_break => {
             format!("If the break is meant, `{again} --accept-abi-break` lets it through.")
         }
+        Outcome::Waiting if run.is_held => String::new(),
         Outcome::Waiting => {
             format!("It goes on once the review has landed. `debwright cancel {id}` gives it up.")
         }
         Outcome::Running => String::new(),
         _ if needs_mending && (report.resumable || report.kind != Kind::Release) => {
-            format!("Once the cause is mended, `{again}` tries again.")
+            format!("Once the cause is fixed, `{again}` tries again.")
         }
         _ if report.resumable => format!("`{again}` will resume this run."),
         _ => String::new(),
     };
     Ok(html! {
         @if !words.is_empty() { p.advice { (prose(&words)) } }
+        @if !report.awaits_rebuild_of.is_empty() { (awaited(view, journal, report)?) }
         div.buttons {
-            @if is_break { (view.button("Accept the break…", &Action::AcceptAbiBreak { run: id, findings: None, source: None })) }
+            @if is_break { (view.button("Accept the break…", &Action::accept(id))) }
             @if release::why_not_cancel(&view.config, journal, &run)?.is_none() {
                 (view.button(&format!("Cancel run {id}…"), &Action::Cancel { run: id }))
             }

@@ -57,10 +57,11 @@ pub fn frame(view: &View, title: &str, refresh: Refresh, content: Markup) -> Mar
                         a href=(top) { "Projects" }
                         a href={ (top) "runs" } { "Runs" }
                         @if view.has_operators() { a href={ (top) "actions" } { "Actions" } }
+                        a href={ (top) "apt/" } { "Repository" }
                         @if let Some(session) = &view.signed_in {
                             form method="post" action={ (top) "sign-out" } {
                                 (view.form_token())
-                                button id="sign-out" { "Sign out " (session.operator) }
+                                button id="sign-out" { "Sign out" @if let Some(name) = &session.operator { " " (name) } }
                             }
                         } @else if view.has_operators() { a href=(view.sign_in()) { "Sign in" } }
                     }

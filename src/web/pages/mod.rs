@@ -6,6 +6,7 @@
 pub mod actions;
 mod board;
 mod card;
+pub mod confirm;
 mod contents;
 mod diff;
 mod find;
@@ -14,6 +15,7 @@ mod history;
 mod install;
 mod layout;
 mod log;
+mod news;
 mod overview;
 mod parts;
 mod project;
@@ -53,15 +55,19 @@ pub async fn asset(Path(name): Path<String>) -> Answer {
 }
 
 pub fn refusal(view: &View, refusal: &Refusal) -> Markup {
+    if refusal.status == StatusCode::UNAUTHORIZED && !view.here.starts_with("apt/") {
+        return sign_in::page(view, Some(&view.here), false);
+    }
     let title = refusal.status.canonical_reason().unwrap_or("Error");
     let is_locked_out = [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&refusal.status);
     let content = html! {
         section.card.empty {
             h1 { (title) }
             p.sentence { (parts::prose(&refusal.message)) "." }
-            @if is_locked_out && view.has_operators() && view.signed_in.is_none() {
+            @if is_locked_out && view.has_operators() && view.operator().is_none() {
                 p { a href=(view.sign_in()) { "Sign in as an operator" } }
             }
+            p { a href=(view.to("")) { "Back to the projects" } }
         }
     };
     frame(view, title, Refresh::Never, content)

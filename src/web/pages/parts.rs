@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use crate::config::Config;
 use crate::control::releases::{InChannel, Standing};
-use crate::model::{Kind, Outcome, ProjectName, Report, Trigger};
+use crate::model::{CheckStatus, Kind, Outcome, ProjectName, Report, Trigger};
 use crate::notes::Ticket;
 
 /// Each has a shape of its own, so that colour is never the only sign.
@@ -35,6 +35,15 @@ impl Mark {
             Outcome::Cancelled => Self::Stopped,
             Outcome::Promoted => Self::Forward,
             Outcome::RolledBack | Outcome::Withdrawn => Self::Back,
+        }
+    }
+
+    pub fn of_check(status: CheckStatus) -> Self {
+        match status {
+            CheckStatus::Passed => Self::Good,
+            CheckStatus::Warned => Self::Warning,
+            CheckStatus::Failed => Self::Bad,
+            CheckStatus::Skipped => Self::Quiet,
         }
     }
 

@@ -1,5 +1,6 @@
 //! `/projects/{name}/releases/{version}`: one release, wherever it is now.
 
+use anyhow::Result;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
@@ -7,10 +8,12 @@ use maud::{Markup, html};
 use super::layout::{Refresh, frame, section};
 use super::parts::{self, Mark, short};
 use super::view::View;
-use super::{contents, targets, withdrawals};
+use super::{contents, health, targets, withdrawals};
 use crate::control::action::Action;
 use crate::control::releases::{self, Channels, ReleaseDetail, Standing, Unreleased};
-use crate::model::{Channel, Kind, Outcome, Report};
+use crate::journal::Journal;
+use crate::model::{Channel, Kind, Needed, Outcome, Report};
+use crate::release::requests::RollbackRequest;
 use crate::web::refusal::Answer;
 use crate::web::site::Shared;
 
@@ -29,15 +32,22 @@ pub async fn release(
         }
         let channels = Channels::read(config)?;
         let detail = ReleaseDetail::read(journal, &channels, project, picked?)?;
-        Ok(page(&view, &detail, &channels).into_response())
+        Ok(page(&view, journal, &detail, &channels)?.into_response())
     })
     .await
 }
 
-fn page(view: &View, detail: &ReleaseDetail, all: &Channels) -> Markup {
+fn page(view: &View, journal: &Journal, detail: &ReleaseDetail, all: &Channels) -> Result<Markup> {
     let ReleaseDetail { project, version, channels, run, notes, packages, .. } = detail;
-    let outcome = if detail.withdrawn { Outcome::Withdrawn } else { Outcome::Released };
     let run = run.as_ref();
+    // Its packages are published, but the copy or the tag may have failed.
+    let unfinished =
+        run.filter(|run| !matches!(run.outcome, Outcome::Released | Outcome::Withdrawn));
+    let outcome = match unfinished {
+        _ if detail.withdrawn => Outcome::Withdrawn,
+        Some(run) => run.outcome,
+        None => Outcome::Released,
+    };
     let download = |package: &crate::model::Artifact, file: &str| {
         let is_there = !detail.withdrawn && package.path.is_file();
         is_there.then(|| format!("{}/packages/{file}", view.release(project, version)))
@@ -52,6 +62,12 @@ fn page(view: &View, detail: &ReleaseDetail, all: &Channels) -> Markup {
             @if let Some(run) = run { (facts(view, run)) } @else {
                 p.muted.lead { "It is in the repository, but the journal has no run that made it." }
             }
+            @if let Some(run) = unfinished {
+                section.card id="unfinished" {
+                    p { strong { "Its packages are in this machine's repository, but its run has not finished." } }
+                    (health::runs(view, journal, std::slice::from_ref(run))?)
+                }
+            }
             (withdrawals::notices(view, project, version, channels))
         }
         (section("channels", "Channels", true, standing(view, detail, all)))
@@ -63,7 +79,7 @@ fn page(view: &View, detail: &ReleaseDetail, all: &Channels) -> Markup {
         (section("packages", "Packages", !packages.is_empty(), contents::packages(packages, download, why_not)))
         (section("moves", "Promotions and rollbacks", !detail.moves.is_empty(), moves(view, &detail.moves)))
     };
-    frame(view, &format!("{project} {version}"), Refresh::Idle, content)
+    Ok(frame(view, &format!("{project} {version}"), Refresh::Idle, content))
 }
 
 fn facts(view: &View, run: &Report) -> Markup {
@@ -97,11 +113,13 @@ fn standing(view: &View, detail: &ReleaseDetail, Channels(all): &Channels) -> Ma
     let ReleaseDetail { project, version, channels, .. } = detail;
     let is_offered = channels.iter().any(|it| it.state != Standing::Withdrawn);
     let has_needs = detail.run.as_ref().is_some_and(|run| !run.needs.is_empty());
+    let release = Needed { project: project.clone(), version: version.clone() };
     let promote = |to: &Channel| Action::Promote {
         project: project.clone(),
         version: version.to_string(),
         to: to.clone(),
         with_needs: has_needs,
+        accept_abi_break: false,
     };
     html! {
         ul.rows.channels {
@@ -126,7 +144,7 @@ fn standing(view: &View, detail: &ReleaseDetail, Channels(all): &Channels) -> Ma
                     }
                     span.buttons {
                         @if matches!(state, Some(Standing::Current | Standing::Offered)) {
-                            (view.button("Roll back…", &Action::Rollback { project: project.clone(), version: version.to_string(), channel: name.clone() }))
+                            (view.button("Roll back…", &Action::rollback(&RollbackRequest::of(&release, name))))
                         } @else if state.is_none() && is_offered && current < Some(version) {
                             (view.button("Promote…", &promote(name)))
                         }
@@ -134,7 +152,7 @@ fn standing(view: &View, detail: &ReleaseDetail, Channels(all): &Channels) -> Ma
                 }
             }
         }
-        @if is_offered && view.signed_in.is_some() {
+        @if is_offered && view.operator().is_some() {
             form.inline id="promote" action=(view.to("actions/new")) {
                 input type="hidden" name="action" value="promote";
                 input type="hidden" name="project" value=(project);

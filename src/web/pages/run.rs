@@ -9,13 +9,11 @@ use super::log::{self, Tail};
 use super::parts::{self, Clock, Mark, notice, prose, short};
 use super::view::View;
 use super::{contents, health, targets, withdrawals};
-use crate::control::releases::{Channels, InChannel, is_withdrawn};
+use crate::control::releases::{Channels, InChannel, Standing, is_withdrawn};
 use crate::control::status::RunDetail;
 use crate::journal::Journal;
 use crate::journal::outbox::{Delivery, DeliveryState};
-use crate::model::{
-    Artifact, CheckStatus, Failure, Kind, Outcome, Report, RunId, Step, StepRecord, StepStatus,
-};
+use crate::model::{Artifact, Failure, Kind, Outcome, Report, RunId, Step, StepRecord, StepStatus};
 use crate::web::refusal::Answer;
 use crate::web::site::{Shared, find_run};
 
@@ -26,6 +24,8 @@ struct Fate {
     channels: Vec<InChannel>,
     /// Whether a channel has its files.
     is_offered: bool,
+    /// Whether every channel that had it has withdrawn it.
+    is_withdrawn: bool,
 }
 
 pub async fn run(State(site): Shared, view: View, Path(id): Path<String>) -> Answer<Markup> {
@@ -48,7 +48,9 @@ fn fate(view: &View, journal: &Journal, run: RunId, report: &Report) -> Result<F
     // A broken repository must not hide the run that may tell why.
     let all = Channels::read(&view.config).unwrap_or_default();
     let is_offered = all.packages(&report.project, version).is_some();
-    Ok(Fate { is_released, channels: all.with(journal, &report.project, version)?, is_offered })
+    let channels = all.with(journal, &report.project, version)?;
+    let is_withdrawn = is_withdrawn(journal, &report.project, version, &channels)?;
+    Ok(Fate { is_released, channels, is_offered, is_withdrawn })
 }
 
 fn page(
@@ -68,6 +70,8 @@ fn page(
             (health::advice(view, journal, report)?)
             @for warning in &report.warnings { (notice(prose(warning))) }
         }
+        @let others = journal.moved_with(&journal.load(run)?)?;
+        (section("together", "In the same change", !others.is_empty(), health::runs(view, journal, &others)?))
         (section("steps", "Steps", !detail.steps.is_empty() || running, steps(detail, clock)))
         (section("targets", "Targets", report.named_targets().next().is_some(), targets::list(view, report)))
         (section("attempts", "Earlier attempts", report.attempts.len() > 1, attempts(report, clock)))
@@ -107,7 +111,10 @@ fn summary(view: &View, run: RunId, report: &Report, fate: &Fate) -> Markup {
         ("Built against", contents::needs(view, report)),
     ];
     let is_undone = matches!(report.outcome, Outcome::Released | Outcome::Promoted)
-        && is_withdrawn(fate.channels.iter().filter(|it| it.name == report.channel));
+        && fate
+            .channels
+            .iter()
+            .any(|channel| channel.name == report.channel && channel.state == Standing::Withdrawn);
     html! {
         div.heading {
             h1 {
@@ -151,7 +158,7 @@ fn failure(outcome: Outcome, failure: &Failure) -> Markup {
 }
 
 fn packages(view: &View, run: RunId, report: &Report, fate: &Fate) -> Markup {
-    let is_withdrawn = is_withdrawn(&fate.channels);
+    let is_withdrawn = fate.is_withdrawn;
     let download = |package: &Artifact, file: &str| match &report.version {
         _ if is_withdrawn => None,
         _ if package.path.is_file() => Some(format!("{run}/packages/{file}")),
@@ -230,12 +237,7 @@ fn checks(report: &Report) -> Markup {
     html! {
         ul.rows.marked {
             @for check in &report.checks {
-                @let mark = match check.status {
-                    CheckStatus::Passed => Mark::Good,
-                    CheckStatus::Warned => Mark::Warning,
-                    CheckStatus::Failed => Mark::Bad,
-                    CheckStatus::Skipped => Mark::Quiet,
-                };
+                @let mark = Mark::of_check(check.status);
                 li { (mark.icon()) span.name { (check.name) } span.detail.lines { (prose(&check.target.label(&check.detail))) } span.figure { (check.status) } }
             }
         }

@@ -17,7 +17,7 @@ use crate::web::refusal::{Answer, Refusal};
 use crate::web::sessions::SignedIn;
 use crate::web::site::{Shared, Site};
 
-const FORM_SIZE: u32 = 16 << 10;
+const FORM_SIZE: u32 = 128 << 10;
 
 async fn read_form(site: &Site, headers: &HeaderMap, body: Body) -> Answer<Params> {
     site.access.check_origin(headers)?;
@@ -25,7 +25,7 @@ async fn read_form(site: &Site, headers: &HeaderMap, body: Body) -> Answer<Param
 }
 
 /// A form that one of our pages has made for the session that sends it.
-pub async fn operators_form(
+pub async fn session_form(
     site: &Site,
     headers: &HeaderMap,
     body: Body,
@@ -46,22 +46,35 @@ pub async fn sign_in_page(view: View) -> Markup {
     page(&view, view.params.get("next"), false)
 }
 
-fn page(view: &View, next: Option<&str>, was_wrong: bool) -> Markup {
+/// It also stands in for any page that the visitor may not read yet.
+pub fn page(view: &View, next: Option<&str>, was_wrong: bool) -> Markup {
+    let (has_operators, has_token) = (view.has_operators(), view.has_token());
     let content = html! {
         section.card.narrow {
             h1 { "Sign in" }
-            @if view.has_operators() {
-                @if was_wrong { (parts::notice(html! { "The name or the secret is wrong." })) }
+            @if has_operators || has_token {
+                @if was_wrong {
+                    (parts::notice(html! { @if has_operators { "The name or the secret is wrong." } @else { "The token is wrong." } }))
+                }
                 form.stacked id="sign-in" method="post" action=(view.to("sign-in")) {
                     input type="hidden" name="next" value=[next];
-                    label { "Name" input name="name" required autofocus autocomplete="username" autocapitalize="none"; }
-                    label { "Secret" input name="secret" type="password" required autocomplete="current-password"; }
+                    @if has_operators {
+                        label { "Name" input name="name" required[!has_token] autofocus autocomplete="username" autocapitalize="none"; }
+                    }
+                    label {
+                        @if has_operators { "Secret" } @else { "Token" }
+                        input name="secret" type="password" required autofocus[!has_operators] autocomplete="current-password";
+                    }
+                    @if has_operators && has_token {
+                        p.muted.small { "To read without acting, leave the name empty and give the token as the secret." }
+                    }
                     button.primary { "Sign in" }
                 }
             } @else {
                 p.muted { "Nobody can act from these pages. " code { "operators.NAME" } " in " code { "[http]" } " gives a person a secret for that." }
             }
         }
+        @if next == Some(&view.here) { span id="locked-out" hidden {} }
     };
     frame(view, "Sign in", Refresh::Never, content)
 }
@@ -81,7 +94,7 @@ pub async fn sign_in(State(site): Shared, view: View, headers: HeaderMap, body: 
 }
 
 pub async fn sign_out(State(site): Shared, view: View, headers: HeaderMap, body: Body) -> Answer {
-    let (session, _) = operators_form(&site, &headers, body).await?;
+    let (session, _) = session_form(&site, &headers, body).await?;
     let cookie = site.access.sign_out(&session);
     Ok(([(header::SET_COOKIE, cookie)], Redirect::to(&view.to("sign-in"))).into_response())
 }

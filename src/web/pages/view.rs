@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
+use axum::http::Method;
 use axum::http::request::Parts;
 use jiff::Timestamp;
 use maud::{Markup, html};
@@ -11,6 +12,7 @@ use serde_json::Value;
 
 use super::parts::Clock;
 use crate::config::Config;
+use crate::config::http::Login;
 use crate::control::action::Action;
 use crate::model::{ProjectName, RunId};
 use crate::version::DebVersion;
@@ -24,6 +26,7 @@ pub struct View {
     top: String,
     /// From the top, with the query.
     pub here: String,
+    is_get: bool,
     pub params: Params,
     pub signed_in: Option<SignedIn>,
     pub now: Timestamp,
@@ -40,6 +43,7 @@ impl FromRequestParts<Arc<Site>> for View {
             config: site.config.clone(),
             top: if depth == 0 { "./".to_owned() } else { "../".repeat(depth) },
             here: here.to_owned(),
+            is_get: request.method == Method::GET,
             params: Params::parse(uri.query().unwrap_or_default().as_bytes()),
             signed_in: site.access.signed_in(&request.headers),
             now: Timestamp::now(),
@@ -60,9 +64,20 @@ impl View {
         self.config.http.as_ref().is_some_and(|http| !http.operators.is_empty())
     }
 
+    pub fn has_token(&self) -> bool {
+        self.config.http.as_ref().is_some_and(|http| http.token.is_some())
+    }
+
+    /// The one who is signed in, unless that is a reader.
+    pub fn operator(&self) -> Option<&Login> {
+        self.signed_in.as_ref()?.operator.as_ref()
+    }
+
     /// It leads back to this page.
     pub fn sign_in(&self) -> String {
-        self.to(&format!("sign-in?{}", query([("next", self.here.clone())])))
+        // A form's address cannot be opened again, so that leads to the front page.
+        let next = if self.is_get { self.here.clone() } else { String::new() };
+        self.to(&format!("sign-in?{}", query([("next", next)])))
     }
 
     pub fn run(&self, run: RunId) -> Markup {
@@ -82,6 +97,11 @@ impl View {
         html! { a.version href=(self.release(project, version)) { (version) } }
     }
 
+    /// A project's name and one of its versions.
+    pub fn named_version(&self, project: &ProjectName, version: &DebVersion) -> Markup {
+        html! { (project) " " (self.version(project, version)) }
+    }
+
     pub fn diff(&self, project: &ProjectName, from: &dyn ToString, to: &dyn ToString) -> String {
         let fields =
             [("project", project.to_string()), ("from", from.to_string()), ("to", to.to_string())];
@@ -99,7 +119,7 @@ impl View {
             other => Some((name.as_str(), other.to_string())),
         });
         let address = self.to(&format!("actions/new?{}", query(fields)));
-        html! { @if self.signed_in.is_some() { a.button href=(address) { (label) } } }
+        html! { @if self.operator().is_some() { a.button href=(address) { (label) } } }
     }
 
     /// Every form that changes something needs it.

@@ -177,24 +177,16 @@ fn an_old_soname_stays_installable_beside_its_newer_siblings() {
 }
 
 #[test]
-fn outside_a_stack_a_channel_that_does_not_install_only_warns() {
+fn relations_are_guarded_without_needs_too() {
     let library = two_waves();
     library.edit("config.toml", "needs = [\"bottom\"]", "");
+    library.run("promote 102 --project app --to stable").exits(1).says("libbottom1");
+    library.run("rollback --project bottom").exits(1).says("libbottom1 (>= 1.0.0+102)");
     library.run("repo verify").ok().never_says("cannot install");
-    library
-        .run("promote 102 --project app --to stable")
-        .ok()
-        .says("could not install app 1.0.0+102-1");
-    library
-        .run("repo verify")
-        .ok()
-        .says("from the channel stable, apt cannot install app")
-        .says("libbottom1");
-    library.run("rollback --project bottom").ok().says("libbottom1 (>= 1.0.0+102)");
 }
 
 #[test]
-fn among_many_packages_verify_names_just_those_that_do_not_install() {
+fn among_many_packages_just_those_that_do_not_install_are_named() {
     let library = stack(&[]);
     library.sh(
         "for n in $(seq 9); do
@@ -204,10 +196,13 @@ fn among_many_packages_verify_names_just_those_that_do_not_install() {
             dpkg-deb -b p$n >&2
         done",
     );
-    library
-        .run(&format!("repo add {}", library.sh("echo p?.deb")))
-        .ok()
-        .says("could not install p4");
+    let add = |pattern| format!("repo add {}", library.sh(&format!("echo {pattern}")));
+    let refusal = library.run(&add("p?.deb")).exits(1).says("p4 : Depends: p9 (>= 2)");
+    assert_eq!(refusal.stderr.matches("cannot install").count(), 1, "{refusal}");
+
+    // A name that the repository has never had may come from the client's other sources.
+    library.run(&add("p4.deb")).ok();
+    library.run(&add("p[!4].deb")).ok();
     let warnings = library.json("repo verify")["warnings"].clone();
     assert_eq!(warnings.as_array().unwrap().len(), 1, "{warnings}");
     assert!(text(&warnings[0]).contains("p4 : Depends: p9 (>= 2)"), "{warnings}");

@@ -51,7 +51,7 @@ fn only_an_operator_acts_and_only_from_our_own_pages() {
     site.post("/api/v1/actions?dry_run=1", &[AS_ALICE], PAUSE).is(400);
     site.post(RELEASES, &[AS_ALICE], "").is(401);
     site.get("/", &[BEARER]).is(200).never_says("Release…");
-    site.get("/", &[("accept", "text/html")]).is(401).says("Sign in as an operator");
+    site.get("/", &[("accept", "text/html")]).is(401).says("<h1>Sign in</h1>");
     site.get("/actions/new?action=pause&project=tiny", &[BEARER]).is(303);
     for form in ["name=bob&secret=dummy-secret-of-alice", "name=alice&secret=dummy-api-token", ""] {
         assert!(!site.post("/sign-in", &[], form).is(403).headers.contains_key("set-cookie"));

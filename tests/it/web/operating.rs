@@ -71,9 +71,11 @@ fn a_browser_takes_each_action_and_finds_and_compares() {
     act(&browser, "Promote…", "upgrade from 1.0.0+1919-1", "Done");
     browser.open(&site.url("/projects/tiny/releases/1920"));
     browser.follow("Roll back…");
-    browser.sees("#preview", "Then nightly offers 1.0.0+1919-1");
+    browser.sees("#preview", "Then nightly offers tiny 1.0.0+1919-1");
     // The page is stale by the time it is confirmed, and still means 1920.
     site.release("--force");
+    browser.click("#confirm");
+    browser.sees("#changed", "Now: Then nightly offers tiny 1.0.0+1921-1");
     browser.click("#confirm");
     browser.sees("#action", "1.0.0+1920-1 was withdrawn from nightly");
     site.run("repo list --channel nightly").says("1921").says("1919").never_says("1920");
