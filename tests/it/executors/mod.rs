@@ -1,6 +1,7 @@
 //! Jobs on other machines: through Slurm, through ssh, and through commands that misbehave.
 
 mod config;
+mod links;
 mod prefix;
 mod slurm;
 mod untrusted;
@@ -10,10 +11,17 @@ use serde_json::Value;
 use crate::support::PROGRAM;
 use crate::support::library::Library;
 
+/// An executor's script whose next job fails as the file `fault` says, if there is one.
+pub const UNRELIABLE: &str = concat!(
+    "[ ! -e fault ] || exec python3 '",
+    env!("CARGO_MANIFEST_DIR"),
+    "/tests/it/executors/unreliable.py' \"$@\"\nexec \"$@\""
+);
+
 impl Library {
     /// Adds an executor that runs this shell script, in which `"$@"` is the job. It works in the
     /// folder of its name.
-    fn executor(&self, name: &str, script: &str) {
+    pub fn executor(&self, name: &str, script: &str) {
         self.write(&format!("{name}.sh"), format!("cd {}\n{script}\n", self.path("").display()));
         let (script, dir) = (self.path(&format!("{name}.sh")), self.path(name));
         let keys = format!("command = ['bash', {script:?}]\ndir = {dir:?}\nprogram = {PROGRAM:?}");

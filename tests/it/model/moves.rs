@@ -160,22 +160,3 @@ fn draw(random: &mut StdRng) -> Move {
     ]);
     choices.choose_weighted(random, |(weight, _)| *weight).unwrap().1.clone()
 }
-
-/// Leaves out moves, and the kills of calls, for as long as the rest still fails.
-pub fn shrink(mut moves: Vec<Move>, fails: impl Fn(&[Move]) -> bool) -> Vec<Move> {
-    loop {
-        let before = moves.clone();
-        for at in (0..moves.len()).rev() {
-            let mut simpler = vec![[&moves[..at], &moves[at + 1..]].concat()];
-            if let Move::Call(call, Some(_)) = &moves[at] {
-                simpler.push(
-                    [&moves[..at], &[Move::Call(call.clone(), None)], &moves[at + 1..]].concat(),
-                );
-            }
-            moves = simpler.into_iter().find(|moves| fails(moves)).unwrap_or(moves);
-        }
-        if moves == before {
-            return moves;
-        }
-    }
-}

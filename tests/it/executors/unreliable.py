@@ -1,0 +1,52 @@
+"""Carries a job's streams, and fails as the file `fault` says. It removes that file.
+
+dies:   the job is killed once it has begun its work.
+stalls: nothing more reaches the job from then on, while the job's output still flows.
+orphan: the link ends there, but the job lives on, with both its streams still open.
+"""
+
+import os
+import select
+import subprocess
+import sys
+import time
+
+fault = open("fault").read().strip()
+os.remove("fault")
+job = subprocess.Popen(
+    sys.argv[1:], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
+    start_new_session=True,
+)
+to_job, from_job = job.stdin.fileno(), job.stdout.fileno()
+heard = b""
+
+while b'"Ready"' not in heard:
+    for stream in select.select([0, from_job], [], [])[0]:
+        data = os.read(stream, 1 << 16)
+        if not data:
+            sys.exit(1)
+        os.write(to_job if stream == 0 else 1, data)
+        heard += data if stream == from_job else b""
+
+if fault == "dies":
+    job.kill()
+    sys.exit(255)
+
+if fault == "orphan":
+    with open("orphans", "a") as file:
+        file.write(f"{job.pid}\n")
+    if os.fork():
+        sys.exit(255)
+    os.setsid()
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for stream in range(3):
+        os.dup2(nowhere, stream)
+
+# The test's directory is removed when the test ends, and the job's streams close with this process.
+deadline = time.time() + 600
+while os.path.exists("config.toml") and time.time() < deadline:
+    if select.select([from_job], [], [], 0.2)[0]:
+        data = os.read(from_job, 1 << 16)
+        if not data:
+            break
+        os.write(1, data)
