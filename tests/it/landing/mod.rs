@@ -4,6 +4,7 @@ mod aside;
 mod gitea;
 mod numbers;
 mod review;
+mod review_conflicts;
 mod unreviewed;
 
 use crate::support::library::Library;

@@ -133,3 +133,38 @@ pub fn advised(refusal: &str, start: &str) -> String {
     let found = refusal.split('`').find(|part| part.starts_with(&format!("debwright {start}")));
     found.unwrap_or_else(|| panic!("no advice in {refusal}"))["debwright ".len()..].to_owned()
 }
+
+/// The project's builds wait until the file `gate/PROJECT` is gone.
+pub fn hold(library: &Library, project: &str) {
+    library.write(&format!("gate/{project}"), "");
+    let wait = format!(
+        "echo waiting at the gate; while [ -e {}/{project} ]; do sleep 0.05; done",
+        library.path("gate").display()
+    );
+    library.push_in(project, "Wait", &format!("sed -i '1i {wait}' build.sh"));
+    library.set(&format!("project.{project}.build"), "read_only = ['gate']");
+}
+
+/// Makes `USER_call` read a member of a struct that `name` fills with 7.
+pub fn share_a_struct(library: &Library, user: &str, name: &str) {
+    let script = format!(
+        "echo 'struct {name}_info {{ int value; }}; void {name}_fill(struct {name}_info *);' >>{name}.h
+        printf '%s\\n' '#include \"{name}.h\"' 'void {name}_fill(struct {name}_info *info) {{ info->value = 7; }}' >>{name}.c"
+    );
+    library.push_in(name, "Add a struct", &script);
+    let body = format!("static struct {name}_info info[2]; {name}_fill(info); return info->value;");
+    library.push_in(
+        user,
+        "Read the struct",
+        &format!("sed -i 's/return {name}_call();/{body}/' {user}.c"),
+    );
+}
+
+/// Moves the member that [`share_a_struct`] has added, under the same SONAME.
+pub fn break_the_struct(library: &Library, name: &str) {
+    library.push_in(
+        name,
+        "Add a first member",
+        &format!("sed -i 's/int value/int first; &/' {name}.h"),
+    );
+}

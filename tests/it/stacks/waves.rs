@@ -16,15 +16,6 @@ fn released_diamond() -> Library {
     library
 }
 
-/// The project's builds wait until the file `gate/PROJECT` is gone.
-fn hold(library: &Library, project: &str) {
-    library.write(&format!("gate/{project}"), "");
-    let wait =
-        format!("while [ -e {}/{project} ]; do sleep 0.05; done", library.path("gate").display());
-    library.push_in(project, "Wait", &format!("sed -i '1i {wait}' build.sh"));
-    library.set(&format!("project.{project}.build"), "read_only = ['gate']");
-}
-
 fn status(library: &Library, project: &str) -> Value {
     let all = library.json("status");
     all["projects"].as_array().unwrap().iter().find(|it| it["name"] == project).unwrap().clone()
@@ -149,4 +140,26 @@ fn a_need_that_waits_for_its_review_holds_up_no_project_above() {
     library.sh("git -C middle.git update-ref refs/heads/main bump");
     wait_until("middle is released", || last("middle")["outcome"] == "released");
     assert_eq!(last("middle")["needs"][0]["version"], bottom["version"]);
+}
+
+#[test]
+fn cancelling_one_run_of_release_all_leaves_the_others_running() {
+    let library = stack(&[("first", &[]), ("second", &[]), ("third", &[])]);
+    hold(&library, "first");
+    hold(&library, "second");
+    library.edit("config.toml", "state_dir", "parallel_builds = 3\nstate_dir");
+    let mut all = library.start("all", "--json release --all");
+    let building_run = |project| {
+        wait_until("the project runs", || status(&library, project)["running"]["run"].is_u64());
+        let run = status(&library, project)["running"]["run"].to_string().parse().unwrap();
+        library.wait_for_log(run, "waiting at the gate", 1);
+        run
+    };
+    let [first, _] = ["first", "second"].map(building_run);
+    library.run(&format!("cancel {first}")).ok();
+    library.sh("rm gate/second");
+
+    assert_eq!(all.wait(), Some(1));
+    let result = serde_json::from_str(&library.read("all.out")).unwrap();
+    assert_eq!(outcomes(&result), "first cancelled, second released, third released");
 }

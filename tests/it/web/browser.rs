@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 use super::call;
 use crate::support::library::Library;
 use crate::support::servers::wait_for_server;
-use crate::support::{Background, wait_until};
+use crate::support::{Background, holds_in_time};
+
+const DESKTOP: u32 = 1280;
+const PHONE: u32 = 360;
 
 pub struct Browser {
     driver: Background,
@@ -65,16 +68,17 @@ impl Browser {
     #[track_caller]
     pub fn sees(&self, selector: &str, text: &str) {
         let shown = format!("document.querySelector('{selector}:not([hidden])')?.innerText");
-        wait_until(&format!("{selector} shows {text:?}"), || {
-            self.eval(&shown).as_str().is_some_and(|shown| shown.contains(text))
-        });
+        let is_seen =
+            holds_in_time(|| self.eval(&shown).as_str().is_some_and(|shown| shown.contains(text)));
+        assert!(is_seen, "{selector} does not show {text:?} in:\n{}", self.text("body"));
     }
 
     /// The first that there is, once there is one.
     #[track_caller]
     fn find(&self, using: &str, value: &str) -> Value {
         let all = || self.ask("/elements", json!({ "using": using, "value": value }));
-        wait_until(&format!("the page has {value}"), || !all()[0].is_null());
+        let is_found = holds_in_time(|| !all()[0].is_null());
+        assert!(is_found, "there is no {value} in:\n{}", self.text("body"));
         all()[0].take()
     }
 
@@ -127,13 +131,40 @@ impl Browser {
         );
     }
 
-    pub fn fits_a_phone(&self) -> bool {
-        let phone = json!({ "width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": false });
+    /// Resizes the window, and returns whether the page then needs no sideways scrolling.
+    fn fits(&self, width: u32) -> bool {
+        let size =
+            json!({ "width": width, "height": 740, "deviceScaleFactor": 1, "mobile": false });
         self.ask(
             "/goog/cdp/execute",
-            json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": phone }),
+            json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": size }),
         );
-        self.eval("document.documentElement.scrollWidth <= 360") == true
+        // An element that scrolls by itself would hide a part of a table.
+        let is_cut_off = "element => element.scrollWidth > element.clientWidth + 1";
+        let lists = "[...document.querySelectorAll('.card, .rows')]";
+        self.eval(&format!(
+            "document.documentElement.scrollWidth <= {width} && !{lists}.some({is_cut_off})"
+        )) == true
+    }
+
+    pub fn fits_a_phone(&self) -> bool {
+        self.fits(PHONE)
+    }
+
+    /// Like [`Self::sees`], on a desktop and then on a phone. The page must fit both.
+    #[track_caller]
+    pub fn shows(&self, selector: &str, text: &str) {
+        self.sees(selector, text);
+        for width in [DESKTOP, PHONE] {
+            assert!(self.fits(width), "the page is wider than {width} pixels");
+            self.sees(selector, text);
+        }
+    }
+
+    pub fn text(&self, selector: &str) -> String {
+        let all = format!("[...document.querySelectorAll('{selector}')]");
+        let text = self.eval(&format!("{all}.map(element => element.innerText).join('\\n')"));
+        text.as_str().unwrap().to_owned()
     }
 
     /// Script errors, failed loads and breaches of the content security policy so far.

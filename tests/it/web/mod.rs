@@ -5,11 +5,17 @@ mod actions;
 mod api;
 mod browser;
 mod files;
+mod front_page;
 mod hooks;
 mod limits;
 mod metrics;
 mod operating;
 mod pages;
+mod promoting;
+mod rolling_back;
+mod searching;
+mod signing_in;
+mod stale_forms;
 mod truth;
 
 use std::ops::Deref;
@@ -20,6 +26,8 @@ use reqwest::blocking::Client;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use self::actions::{ALICE, OPERATORS};
+use self::browser::Browser;
 use crate::support::library::Library;
 use crate::support::{Background, wait_until};
 
@@ -50,6 +58,17 @@ impl Site {
     fn start(library: Library, http: &str) -> Self {
         library.set("http", &format!("listen = '127.0.0.1:0'\n{http}"));
         Self { daemon: library.daemon(), library }
+    }
+
+    /// A site with operators, and a browser in which alice has signed in.
+    fn operated(library: Library) -> (Self, Browser) {
+        let site = Self::start(library, OPERATORS);
+        let browser = Browser::start(&site);
+        browser.open(&site.url("/sign-in"));
+        browser.fill("[name=name]", "alice");
+        browser.fill("[name=secret]", &format!("{ALICE}\n"));
+        browser.sees("#sign-out", "alice");
+        (site, browser)
     }
 
     fn restart(&mut self) {

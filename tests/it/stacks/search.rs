@@ -1,0 +1,59 @@
+//! `find` and `diff` across dependencies, and tickets anywhere in a commit message.
+
+use serde_json::json;
+
+use super::fixture::*;
+use crate::support::library::Library;
+
+/// Each of the tickets GPU-1, GPU-2 and GPU-3 is first named in release 102 of `bottom`, but not at
+/// the start of a subject. Release 103 has a commit whose subject starts with it.
+pub fn name_tickets_twice(library: &Library) {
+    library.push_in("bottom", "Fix GPU-1 in the queue", "echo '// 1' >>bottom.c");
+    library.push_in("bottom", "Shorten the queue\n\nSee GPU-2.", "echo '// 2' >>bottom.c");
+    library.sh(
+        "cd bottom; git checkout -qb topic; echo '// 3' >>bottom.c; git commit -qam 'Drain the queue'
+        git checkout -q main; git merge -q --no-ff -m \"Merge branch 'GPU-3-drain'\" topic; git push -q",
+    );
+    library.release("bottom");
+    for ticket in ["GPU-1", "GPU-2", "GPU-3"] {
+        library.push_in("bottom", &format!("{ticket} - Add a test"), "echo '// more' >>bottom.c");
+    }
+    library.release("bottom");
+}
+
+#[test]
+fn find_names_the_first_release_wherever_the_ticket_stands() {
+    let library = stack(&PAIR);
+    library.json("release --all");
+    name_tickets_twice(&library);
+    for ticket in ["GPU-1", "gpu-2", "GPU-3"] {
+        let found = library.json(&format!("find {ticket}"));
+        assert_eq!(found["matches"][0]["release"]["version"], "1.0.0+102-1", "{found:#}");
+        assert_eq!(found["matches"][1]["release"]["version"], "1.0.0+103-1", "{found:#}");
+    }
+    assert_eq!(library.run("--json find GPU-11").json()["matches"], json!([]));
+}
+
+#[test]
+fn find_and_diff_see_a_change_that_is_only_in_a_dependency() {
+    let library = stack(&PAIR);
+    library.json("release --all");
+    library.push_in("bottom", "GPU-9 - Fix the queue", "echo '// more' >>bottom.c");
+    library.json("release --all");
+
+    let diff = library.json("diff 101 102 --project app");
+    let change = &diff["gained"]["changes"][0];
+    assert_eq!(
+        (&change["project"], &change["summary"]),
+        (&json!("bottom"), &json!("Fix the queue"))
+    );
+    assert_eq!(
+        diff["needs"],
+        json!([{ "project": "bottom", "from": "1.0.0+101-1", "to": "1.0.0+102-1" }])
+    );
+    library.run("diff 102 101 --project app").ok().says("Fix the queue").never_says("0 changes");
+
+    let found = library.json("find GPU-9 --project app");
+    let first = &found["matches"][0]["first_built_against"];
+    assert_eq!(first, &json!({ "project": "app", "version": "1.0.0+102-1" }));
+}

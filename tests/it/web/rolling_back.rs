@@ -1,0 +1,79 @@
+//! Rollbacks from the pages, and what the pages say of a release afterwards.
+
+use super::Site;
+use crate::stacks::fixture::*;
+use crate::support::debian::bookworm;
+use crate::support::library::Library;
+
+#[test]
+fn a_browser_rolls_back_with_dependants_and_prints_a_command_that_keeps_them_installed() {
+    let library = stack(&PAIR);
+    library.json("release --all");
+    export_extra(&library, "bottom");
+    use_extra(&library, "app", "bottom");
+    library.json("release --all");
+    library.sh("cp -a state/apt before");
+
+    let (site, browser) = Site::operated(library);
+    browser.open(&site.url("/projects/bottom"));
+    browser.follow("Roll back nightly…");
+    browser.shows("#refusal", "app 1.0.0+102-1");
+    browser.follow("Roll back bottom with dependants…");
+    browser.shows("#preview", "It withdraws app 1.0.0+102-1 from nightly");
+    browser.shows("#preview", "Then nightly offers bottom 1.0.0+101-1");
+    browser.click("#confirm");
+    browser.shows("#outcome", "Done");
+    assert_eq!(offers(&site, ""), "app 101, bottom 101");
+
+    browser.shows(".withdrawn", "apt-get install");
+    let printed = browser.text(".withdrawn pre");
+    let command = printed.lines().nth(1).unwrap().trim_start_matches("sudo ");
+    let script = format!(
+        "{}apt-get -qq install libapp-dev >&2\n{}{command} -qq >&2; ./say libapp.so.1 app_call",
+        follow("../../before", "nightly"),
+        follow("", "nightly"),
+    );
+    assert_eq!(site.in_root(&bookworm(), &script).ok().stdout, "101\n");
+}
+
+#[test]
+fn a_browser_tells_what_a_rollback_leaves_while_a_release_is_running() {
+    let library = Library::quick();
+    library.close_gate();
+    library.open_gate();
+    library.release("");
+    library.release("--force");
+    library.close_gate();
+    let (site, browser) = Site::operated(library);
+    let _release = site.library.start("release", "release --force");
+    site.wait_for_log(3, "waiting at the gate", 1);
+
+    browser.open(&site.url("/"));
+    browser.follow("Roll back nightly…");
+    browser.shows("#preview", "If that run succeeds, nightly then offers tiny 1.0.0+1920-1");
+    browser.click("#confirm");
+    browser.shows("#outcome", "Running");
+    site.open_gate();
+    browser.shows("#outcome", "Done");
+    assert_eq!(offers(&site, ""), "tiny 1918, tiny 1920");
+}
+
+#[test]
+fn a_browser_calls_a_release_released_that_only_stable_has_withdrawn() {
+    let library = Library::quick();
+    library.set("apt", "keep = 1");
+    library.release("");
+    library.run("promote 1918 --to stable").ok();
+    library.release("--force");
+    library.run("promote 1919 --to stable").ok();
+    library.run("rollback --channel stable").ok();
+    library.release("--force");
+    assert_eq!(offers(&library, "--channel nightly"), "tiny 1920");
+
+    let (site, browser) = Site::operated(library);
+    browser.open(&site.url("/projects/tiny/releases/1919"));
+    browser.shows("#outcome", "Released");
+    browser.shows(".withdrawn", "was withdrawn from stable");
+    browser.open(&site.url("/runs/3"));
+    browser.shows("#outcome", "Released");
+}
