@@ -167,8 +167,9 @@ impl<'a> Change<'a> {
             Some(entry) => Paragraph::parse(entry).ok(),
             None => Some(Deb::open(&self.settings.dir.join(&package.file)).ok()?.control),
         };
-        let catalog = self.suites.iter().find(|it| it.channel == *channel).map(|it| &it.catalog);
-        let needed = catalog.map(|it| retention::needed_releases(it, project, keep, control));
+        let suite = self.suites.iter().find(|suite| suite.channel == *channel);
+        let needed =
+            suite.map(|suite| retention::needed_releases(&suite.catalog, project, keep, control));
         let suite = self.suite(channel);
         let gone = suite.catalog.retain(
             project,

@@ -187,12 +187,8 @@ impl Search<'_> {
         found: &Match,
     ) -> Result<Option<Needed>> {
         let Some(first) = &found.release else { return Ok(None) };
-        let has_it = |run: RunId| {
-            let needs = self.journal.load(run).map(|run| run.subject.needs).unwrap_or_default();
-            needs.iter().any(|need| need.project == found.project && need.version >= first.version)
-        };
-        let runs = self.journal.release_runs(dependant)?;
-        let Some(&run) = runs.get(runs.partition_point(|run| !has_it(*run))) else {
+        let need = Needed { project: found.project.clone(), version: first.version.clone() };
+        let Some(run) = releases::first_built_against(self.journal, dependant, &need)? else {
             return Ok(None);
         };
         let version = self.journal.load(run)?.subject.version;

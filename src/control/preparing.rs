@@ -1,6 +1,8 @@
 //! Works out what an action will do, if it fits how things stand. The same plan is shown, confirmed
 //! by its digest, and carried out.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
@@ -12,7 +14,7 @@ use crate::base::lock::Lock;
 use crate::config::Config;
 use crate::journal::Journal;
 use crate::model::{
-    Channel, Check, CheckStatus, Kind, Needed, Outcome, ProjectName, Run, RunId, TargetRun,
+    Channel, Check, CheckStatus, Kind, Needed, Outcome, ProjectName, Run, RunId, Step, TargetRun,
 };
 use crate::release::requests::{PromotionRequest, RollbackRequest, Selection};
 use crate::release::{self, Session};
@@ -123,7 +125,7 @@ impl Now<'_> {
             let id = open.id.unwrap_or_default();
             will.push(format!("The ABI gate has stopped run {id}, and stops this too unless that change is undone."));
         }
-        will.extend(self.surroundings(name)?);
+        will.extend(self.surroundings(name, &BTreeSet::new())?);
         let action =
             Action::Release { project: name.clone(), force, after: Some(last), source: None };
         Ok(Prepared {
@@ -139,8 +141,12 @@ impl Now<'_> {
         })
     }
 
-    /// What else a release of the project depends on or causes.
-    fn surroundings(&self, name: &ProjectName) -> Result<Vec<String>> {
+    /// What else a release of the project depends on or causes, apart from the `rebuilt` dependants.
+    fn surroundings(
+        &self,
+        name: &ProjectName,
+        rebuilt: &BTreeSet<ProjectName>,
+    ) -> Result<Vec<String>> {
         let project = self.config.project(Some(name.as_str()))?;
         let mut will = Vec::new();
         if let Some(current) = releases::current(self.config, name)?.get(&project.channel) {
@@ -155,12 +161,12 @@ impl Now<'_> {
                 "Automatic releases are {why}. This release goes ahead anyway, and the pause stays."
             ));
         }
-        let above = self.config.stack.above(name);
+        let above = self.config.stack.above(name).filter(|other| !rebuilt.contains(*other));
         let above: Vec<_> =
             above.filter(|other| self.config.releases_into(other, &project.channel)).collect();
         if !above.is_empty() {
             will.push(format!(
-                "The projects that need it are released after it, unless they are paused: {}.",
+                "Then its dependants ({}) are released too. Any that is paused is left out.",
                 list(above)
             ));
         }
@@ -177,9 +183,17 @@ impl Now<'_> {
         if let Some(why) = release::why_not_cancel(self.config, self.journal, &run)? {
             bail!(Conflict(why));
         }
-        let mut will = vec![format!("It ends run {id} for good, and any process of it.")];
+        let mut will = vec![format!("It ends run {id}, which then cannot be resumed.")];
         if let (Kind::Release, Some(version)) = (run.kind, &run.subject.version) {
-            will.push(format!("If the bump to {version} is pushed, no release gets that number."));
+            if self.journal.reached(id)? >= Some(Step::Bump) {
+                will.push(format!(
+                    "The version {version} stays unused. The next release takes a higher number."
+                ));
+            }
+            will.push(format!(
+                "The next scheduled run or push builds its commits again. To prevent that, pause {}.",
+                run.project
+            ));
         }
         if let Some(review) = run.review.as_ref().filter(|review| review.is_pending()) {
             will.push(format!("The review {review} stays open on the server, so close it there."));
@@ -207,7 +221,7 @@ impl Now<'_> {
 
     fn pause(&self, name: &ProjectName) -> Result<Prepared> {
         let mut will = vec![
-            "No schedule, push or needed project starts a release. A run that has begun goes on."
+            "Nothing is released automatically: not on schedule, after a push, or after a dependency's release. A run that has begun continues."
                 .to_owned(),
         ];
         will.extend(self.journal.paused(name)?.map(|why| format!("It is already {why}.")));
@@ -215,13 +229,19 @@ impl Now<'_> {
     }
 
     fn unpause(&self, name: &ProjectName) -> Result<Prepared> {
-        let will = match self.journal.paused(name)? {
+        let mut will = match self.journal.paused(name)? {
             Some(why) => vec![
                 format!("It is now {why}."),
-                "Automatic releases go on with the next scheduled run or push.".to_owned(),
+                "Automatic releases resume with the next scheduled run or push.".to_owned(),
             ],
             None => vec!["It is not paused, so nothing changes.".to_owned()],
         };
+        let stack = &self.config.stack;
+        for other in stack.below(name).chain(stack.above(name)) {
+            if self.journal.paused(other)?.is_some() {
+                will.push(format!("{other} stays paused."));
+            }
+        }
         self.switch(
             name,
             "Unpause",
@@ -300,7 +320,7 @@ impl Now<'_> {
                 }
             }
         }
-        will.extend(self.surroundings(&run.project)?);
+        will.extend(self.surroundings(&run.project, &rebuilt)?);
         Ok(Prepared { will, ..prepared })
     }
 

@@ -64,6 +64,7 @@ pub fn promotion(
     }
     let title = match &request.selection {
         Selection::All(from) => format!("Promote everything from {from} to {to}"),
+        _ if plan.due().count() > 1 => format!("Promote {subject} to {to}, with its dependencies"),
         _ => format!("Promote {subject} to {to}"),
     };
     let action = Action::promotion(&request).unwrap_or_else(|| asked.clone());
@@ -107,7 +108,11 @@ pub fn rollback(session: Session, journal: &Journal, request: RollbackRequest) -
         }
     }
     will.push(format!("A withdrawn release can never return to {channel}."));
-    will.push("Clients that have one do not downgrade by themselves. The next page shows the command for them.".to_owned());
+    will.push(format!(
+        "The commits stay in the source. Revert or fix them, or the next release of {} brings them back.",
+        release.project
+    ));
+    will.push("apt does not downgrade clients that have already upgraded. The next page shows the command to run on them.".to_owned());
     let along = if by_project.len() > 1 { ", with its dependants" } else { "" };
     let title = if request.all_releases {
         format!("Withdraw all of {} from {channel}{along}", release.project)

@@ -14,6 +14,7 @@ use crate::journal::Journal;
 use crate::model::{AbiChange, Check, ProjectName, Report};
 use crate::notes::Notes;
 use crate::release::{self, Promotion, Session, ShownMove};
+use crate::version::DebVersion;
 
 #[derive(Serialize)]
 pub struct Preview {
@@ -32,6 +33,7 @@ pub struct Preview {
 #[derive(Serialize)]
 pub struct Rebuild {
     pub project: ProjectName,
+    pub version: Option<DebVersion>,
     pub notes: Notes,
 }
 
@@ -81,9 +83,11 @@ impl Preview {
                         if session.config.projects.contains_key(&project)
                             && !is_busy(session.config, &project)
                         {
+                            let (plan, notes) = dry_run(session, &project, true)?;
                             preview.rebuilds.push(Rebuild {
-                                notes: dry_run(session, &project, true)?.1,
                                 project,
+                                version: plan.version,
+                                notes,
                             });
                         }
                     }

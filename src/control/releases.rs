@@ -11,7 +11,7 @@ use crate::base::error::Usage;
 use crate::base::words::choice;
 use crate::config::Config;
 use crate::journal::{Document, Journal};
-use crate::model::{Artifact, Channel, Kind, Outcome, ProjectName, Report, RunId};
+use crate::model::{Artifact, Channel, Kind, Needed, Outcome, ProjectName, Report, RunId};
 use crate::notes::{Notes, plain};
 use crate::release::{self, Downgrade};
 use crate::version::{DebVersion, Number};
@@ -269,4 +269,18 @@ pub fn entered_at(
             .rfind(|run| run.kind == Kind::Promote && run.channel == *channel),
     };
     Ok(entry.map(|run| run.finished_at.unwrap_or(run.started_at)))
+}
+
+/// The run of the dependant's first release that was built against `need` or a later release.
+pub fn first_built_against(
+    journal: &Journal,
+    dependant: &ProjectName,
+    need: &Needed,
+) -> Result<Option<RunId>> {
+    let has_it = |run: RunId| {
+        let needs = journal.load(run).map(|run| run.subject.needs).unwrap_or_default();
+        needs.iter().any(|other| other.project == need.project && other.version >= need.version)
+    };
+    let runs = journal.release_runs(dependant)?;
+    Ok(runs.get(runs.partition_point(|run| !has_it(*run))).copied())
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::releases;
 use crate::apt::{Health, Repository};
 use crate::base::error::describe;
 use crate::config::{Config, Project};
@@ -39,7 +40,7 @@ pub struct ProjectStatus {
     /// Why automatic releases are paused, if they are.
     pub paused: Option<String>,
     pub needs: Vec<ProjectName>,
-    /// Their releases that its last one was not built against.
+    /// Their releases that neither its last nor its current one was built against.
     pub behind: Vec<Needed>,
     /// The projects below it that go first.
     pub waiting_for: Vec<ProjectName>,
@@ -162,6 +163,15 @@ impl ProjectStatus {
         let mut behind =
             Vec::from_iter(release::current_needs(config, project).unwrap_or_default());
         behind.retain(|need| last_release.as_ref().is_some_and(|last| !last.needs.contains(need)));
+        // After a rollback, the channel's release is an earlier one than the last.
+        let own = channels.iter().filter(|channel| channel.name == project.channel);
+        if !behind.is_empty()
+            && let Some(current) = own.map(|channel| &channel.version).max()
+            && let Some(run) = releases::run_of(journal, &project.name, current)?
+        {
+            let built_against = journal.load(run)?.subject.needs;
+            behind.retain(|need| !built_against.contains(need));
+        }
         let waiting = journal.latest(&project.name, Outcome::Waiting)?.map(Report::brief);
         let (in_review, held) = match waiting {
             Some(report) if report.awaits_rebuild_of.is_empty() => (Some(report), None),

@@ -47,7 +47,36 @@ pub fn broken_libraries(
             broken.insert(withdrawn.soname, Severity::TypesChanged);
         }
     }
+    for soname in uncompared_libraries(session, run, target)? {
+        broken.insert(soname, Severity::TypesChanged);
+    }
     Ok(broken)
+}
+
+/// The libraries that another channel offers, while a rollback has left the run's own without them. The
+/// gate had nothing to compare them with, and a promotion cannot add relations to the packages.
+fn uncompared_libraries(session: Session, run: &Run, target: &TargetRun) -> Result<Vec<String>> {
+    if !session.config.stack.is_needed(&run.project) {
+        return Ok(Vec::new());
+    }
+    let repository = Repositories::new(session.config).of(target.name.distribution());
+    let listing = repository.listing(&run.channel)?;
+    let current = listing.current(&run.project).map(|release| &release.version);
+    if listing.withdrawn(&run.project).max() <= current {
+        return Ok(Vec::new());
+    }
+    let (mut here, mut elsewhere) = (BTreeSet::new(), BTreeSet::new());
+    for channel in repository.channel_names()? {
+        let offers = repository.listing(&channel)?.offers;
+        let files = offers.into_iter().flat_map(|offer| offer.release.packages);
+        let names = if channel == run.channel { &mut here } else { &mut elsewhere };
+        names.extend(files.map(|file| file.name));
+    }
+    let (uncompared, mut sonames) = (&elsewhere - &here, Vec::new());
+    for file in target.packages.iter().filter(|file| uncompared.contains(&file.name)) {
+        sonames.extend(deb::exports(&Deb::open(&file.path)?).into_keys());
+    }
+    Ok(sonames)
 }
 
 /// The ABI changes of the project's releases that were withdrawn after the channel's current one.
@@ -172,6 +201,32 @@ pub fn projects_to_rebuild(
         );
     }
     Ok(projects)
+}
+
+/// The names of the packages with the libraries whose types this run has found changed.
+pub fn packages_with_changed_types(run: &Run) -> Result<BTreeSet<String>> {
+    let mut names = BTreeSet::new();
+    for target in &run.targets {
+        let changes = target.findings.abi.iter().filter(|change| change.changed.is_some());
+        for change in changes {
+            for file in &target.packages {
+                if deb::exports(&Deb::open(&file.path)?).contains_key(&change.soname) {
+                    names.insert(file.name.clone());
+                }
+            }
+        }
+    }
+    Ok(names)
+}
+
+pub fn depends_on_any(offer: &Offer, names: &BTreeSet<String>) -> Result<bool> {
+    for file in &offer.release.packages {
+        let control = Deb::open(&file.path)?.control;
+        if control.dependencies().any(|relation| names.contains(relation.name())) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Clients may still have a withdrawn version, above the one on offer.

@@ -29,12 +29,11 @@ pub fn among(
     project: &ProjectName,
     users: &[Artifact],
 ) -> Result<Vec<Offer>> {
-    let mut releases = Vec::from_iter(
-        offers
-            .iter()
-            .filter(|offer| offer.project != *project && stack.needs(project, &offer.project))
-            .cloned(),
-    );
+    let mut releases: Vec<_> = offers
+        .iter()
+        .filter(|offer| offer.project != *project && stack.needs(project, &offer.project))
+        .cloned()
+        .collect();
     releases.sort_by(|a, b| b.release.version.cmp(&a.release.version));
     let (mut names, mut projects) = (BTreeSet::new(), BTreeSet::new());
     let (mut current, mut older) = (Vec::new(), Vec::new());
@@ -133,7 +132,12 @@ pub fn missing(config: &Config, project: &Project) -> Result<Option<String>> {
     for target in project.targets.iter().filter(|_| !project.needs.is_empty()) {
         let listing = Repository::new(config).of(target.name.distribution()).listing(channel)?;
         let seen = seen_by(&target.name, &listing.offers);
+        let held = held::offers(config, channel)?;
         for need in &project.needs {
+            // After a rename, a project's first release may be one that waits for this build.
+            if held.iter().any(|offer| offer.project == *need) {
+                continue;
+            }
             let newest = seen.iter().rfind(|it| it.project == *need).map(|it| &it.release.version);
             if newest.is_some() && newest == listing.current(need).map(|it| &it.version) {
                 continue;

@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 
 use super::examination::Change;
-use super::examined::Examined;
+use super::examined::{Break, Examined};
 use super::facts::Task;
-use super::move_plan::{Move, MovePlan};
+use super::move_plan::{Move, MovePlan, ShownMove};
 use super::offers::{offer_of, standing_of};
 use super::options::Options;
 use super::requests::{Alternative, PromotionRequest, Refusal, Selection};
-use super::rollback_plan;
 use super::selection::{Selected, all_offers, not_offered};
 use super::session::Session;
 use super::work::Work;
-use crate::apt::{Offer, Repositories, Standing};
+use super::{abi_breaks, rollback_plan};
+use crate::apt::{self, Offer, Repositories, Standing};
 use crate::journal::Journal;
 use crate::model::{Artifact, Kind, Needed, ProjectName, Run, TargetRun, Trigger};
 use crate::verify::Accept;
@@ -75,7 +75,47 @@ impl Promotion<'_> {
             .filter_map(|planned| offer_of(&planned.run))
             .collect();
         let change = Change { channel: &self.request.to, added: &added, removed: &[] };
-        Ok((moves, change.examine(self.session, &mut |_| {})?))
+        let mut found = change.examine(self.session, &mut |_| {})?;
+        if self.request.accept_abi_break && found.breaks.is_empty() {
+            let in_target = offers.iter().filter(|offer| offer.channel == self.request.to);
+            let mut after: Vec<_> = in_target.chain(&added).collect();
+            after.sort_by_cached_key(|offer| offer.id());
+            let current = apt::current_releases(after);
+            for planned in moves.iter().filter(|planned| planned.is_due) {
+                found.breaks.extend(self.undeclared_breaks(planned, &current)?);
+            }
+        }
+        Ok((moves, found))
+    }
+
+    /// A change of types that is first found at a promotion is in no package's Breaks. So this looks
+    /// for the dependants that were compiled with the old types.
+    fn undeclared_breaks(&self, planned: &Move, current: &[&Offer]) -> Result<Vec<Break>> {
+        let Some(ShownMove { release, previous_version: Some(old) }) = planned.shown() else {
+            return Ok(Vec::new());
+        };
+        let is_old = |need: &Needed| need.project == release.project && need.version <= old;
+        let outdated: Vec<_> = current
+            .iter()
+            .copied()
+            .filter(|offer| offer.release.needs.iter().any(is_old))
+            .collect();
+        if outdated.is_empty() {
+            return Ok(Vec::new());
+        }
+        let libraries = abi_breaks::packages_with_changed_types(&self.compare_abi(planned)?)?;
+        let mut breaks = Vec::new();
+        for offer in outdated {
+            if abi_breaks::depends_on_any(offer, &libraries)? {
+                breaks.push(Break {
+                    release: offer.id(),
+                    distribution: None,
+                    text: format!("{} was compiled with types that {release} changes", offer.id()),
+                    outdated_by: Some(release.clone()),
+                });
+            }
+        }
+        Ok(breaks)
     }
 
     /// A withdrawn release stays out of `promote --all`, and so does what only works with it.
@@ -222,6 +262,12 @@ impl Promotion<'_> {
             if !compared.breaks().is_empty() {
                 request.accept_abi_break = true;
                 effect += &format!(", and accepts an ABI break of {}", compared.project);
+            }
+        }
+        if request.accept_abi_break {
+            let accepting = Promotion { request: &request, ..*self };
+            if !accepting.examine(&accepting.select()?.releases)?.1.breaks.is_empty() {
+                return Ok(None);
             }
         }
         Ok(Some((Alternative::Promotion(request), effect)))

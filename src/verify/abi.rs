@@ -20,7 +20,7 @@ use crate::model::{AbiChange, CheckStatus};
 use crate::payload::elf::Elf;
 use crate::version::Relation;
 
-const STOPPED: &str = "Programs that were linked to it would break. Undo the change, raise the SONAME, or repeat the command with --accept-abi-break. verify.ignore exempts a name for good.";
+const STOPPED: &str = "Programs that were linked to it would break. Undo the change, raise the SONAME, or repeat the command with --accept-abi-break. To exempt a name permanently, add it to verify.ignore.";
 const STOPPED_UNCOMPARED: &str = "A change of the types would go unnoticed. To release without the comparison, repeat the command with --accept-abi-break.";
 /// Ends a line of [`Verdict::breaks`] for a library whose types cannot be compared.
 const NO_DEBUG_INFO: &str = " debug info";
@@ -143,7 +143,7 @@ impl Comparison {
         AbiChange { soname: soname.to_owned(), added, removed, ..AbiChange::default() }
     }
 
-    /// Returns what people are shown of the changes.
+    /// Returns the changes in more detail than the message has.
     fn types(
         &mut self,
         inspection: &Inspection,
@@ -163,9 +163,9 @@ impl Comparison {
         let keys =
             changes.iter().map(|it| format!("{soname} type {}{DIGEST}{}", it.subject, it.digest()));
         self.verdict.breaks.extend(keys);
-        let report = types::report(&changes);
+        let report = types::report(&changes, types::Extent::MESSAGE);
         self.types.stop(format!("{soname} changes types of {from}:\n{report}"));
-        Ok(Some(report))
+        Ok(Some(types::report(&changes, types::Extent::RECORD)))
     }
 
     fn record(&mut self, change: AbiChange) {

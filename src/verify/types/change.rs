@@ -4,8 +4,18 @@ use sha2::{Digest, Sha256};
 
 use crate::verify::words::some_of;
 
-const SHOWN_CHANGES: usize = 12;
-const SHOWN_LINES: usize = 6;
+/// How much of the changes a report has.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    changes: usize,
+    lines: usize,
+}
+
+impl Extent {
+    pub const MESSAGE: Self = Self { changes: 12, lines: 6 };
+    /// For the run's record, which pages show to whoever accepts a break.
+    pub const RECORD: Self = Self { changes: 50, lines: 40 };
+}
 
 /// How one type, function or variable differs.
 pub struct Change {
@@ -19,18 +29,18 @@ impl Change {
     }
 }
 
-/// As much as people are shown.
-pub fn report(changes: &[Change]) -> String {
+pub fn report(changes: &[Change], extent: Extent) -> String {
     let mut lines = Vec::new();
-    for change in changes.iter().take(SHOWN_CHANGES) {
+    for change in changes.iter().take(extent.changes) {
         lines.push(format!("  {}:", change.subject));
-        lines.extend(change.lines.iter().take(SHOWN_LINES).map(|line| format!("    {line}")));
-        if let more @ 1.. = change.lines.len().saturating_sub(SHOWN_LINES) {
+        lines.extend(change.lines.iter().take(extent.lines).map(|line| format!("    {line}")));
+        if let more @ 1.. = change.lines.len().saturating_sub(extent.lines) {
             lines.push(format!("    and {more} more"));
         }
     }
-    if changes.len() > SHOWN_CHANGES {
-        let rest: Vec<_> = changes[SHOWN_CHANGES..].iter().map(|it| it.subject.clone()).collect();
+    if changes.len() > extent.changes {
+        let rest: Vec<_> =
+            changes[extent.changes..].iter().map(|change| change.subject.clone()).collect();
         lines.push(format!("  and {}", some_of(&rest, ", ")));
     }
     lines.join("\n")

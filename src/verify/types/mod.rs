@@ -25,7 +25,7 @@ use crate::base::error::describe;
 use crate::base::{fs, memory, parallel};
 use crate::payload::tree::{folder_of, name_of, normalise};
 use change::Change;
-pub use change::report;
+pub use change::{Extent, report};
 use corpus::Corpus;
 use sections::Sections;
 use walk::Walk;

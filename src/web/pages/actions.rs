@@ -8,20 +8,30 @@ use super::layout::{Refresh, frame};
 use super::parts::{self, Mark, notice, prose};
 use super::view::View;
 use super::{health, withdrawals};
-use crate::control::releases::Channels;
+use crate::control::releases::{self, Channels};
 use crate::journal::{ActionRecord, ActionState, Journal};
-use crate::model::{Kind, Outcome, Report};
+use crate::model::{Kind, Needed, Outcome, Report};
 use crate::web::acting;
 use crate::web::api_actions::PAGE;
 use crate::web::refusal::Answer;
 use crate::web::site::Shared;
 
 /// The action's run and the others of its change, as they are now.
-fn runs_of(journal: &Journal, record: &ActionRecord) -> Result<Vec<Report>> {
+fn runs_of(view: &View, journal: &Journal, record: &ActionRecord) -> Result<Vec<Report>> {
     let Some(report) = record.run.map(|run| journal.run(run)).transpose()?.flatten() else {
         return Ok(Vec::new());
     };
-    let mut runs = journal.moved_with(&journal.load(report.run.unwrap_or_default())?)?;
+    let run = journal.load(report.run.unwrap_or_default())?;
+    let mut runs = journal.moved_with(&run)?;
+    if let (true, Outcome::Released, Some(version)) = (run.is_held, report.outcome, &report.version)
+    {
+        let need = Needed { project: run.project.clone(), version: version.clone() };
+        for dependant in view.config.stack.above(&run.project) {
+            let rebuild = releases::first_built_against(journal, dependant, &need)?;
+            let rebuild = rebuild.map(|id| journal.existing_run(id)).transpose()?;
+            runs.extend(rebuild.filter(|rebuild| rebuild.needs.contains(&need)));
+        }
+    }
     runs.push(report);
     runs.sort_by_key(|report| report.run);
     Ok(runs)
@@ -54,7 +64,7 @@ fn state(record: &ActionRecord, runs: &[Report]) -> Markup {
 pub async fn one(State(site): Shared, view: View, Path(id): Path<String>) -> Answer<Markup> {
     site.work(move |site, journal| {
         let record = acting::find(journal, &id)?;
-        let (project, runs) = (&record.project, runs_of(journal, &record)?);
+        let (project, runs) = (&record.project, runs_of(&view, journal, &record)?);
         let rollback = runs.iter().rfind(|run| run.kind == Kind::Rollback);
         let content = html! {
             div id="action" data-live {
@@ -64,7 +74,7 @@ pub async fn one(State(site): Shared, view: View, Path(id): Path<String>) -> Ans
                     _ if !runs.is_empty() => section.card { (health::runs(&view, journal, &runs)?) },
                     (ActionState::Failed, Some(message)) => div.notice.bad { (Mark::Bad.icon()) p.lines.sentence { (prose(message)) } },
                     (ActionState::Interrupted, _) => (notice(html! { "The daemon stopped before this had a run, so ask for it again." })),
-                    (ActionState::Running, _) => p.muted { "It waits for its turn." },
+                    (ActionState::Running, _) => p.muted { "It starts as soon as no other run of the project is under way." },
                     _ => {}
                 }
                 @if let Some(Report { project, version: Some(version), channel, .. }) = rollback {
@@ -90,7 +100,7 @@ pub async fn list(State(site): Shared, view: View) -> Answer<Markup> {
                     @for record in &records {
                         li {
                             a.what href=(view.to(&format!("actions/{}", record.id))) { (record.title) }
-                            span { (state(record, &runs_of(journal, record)?)) }
+                            span { (state(record, &runs_of(&view, journal, record)?)) }
                             span { (record.operator) }
                             span.muted { (view.clock(&record.project).absolute(record.at)) }
                         }

@@ -10,7 +10,6 @@ use super::{health, news, parts, targets};
 use crate::control::status::ProjectStatus;
 use crate::journal::Journal;
 use crate::model::Outcome;
-use crate::notes::plain;
 
 pub fn list(view: &View, journal: &Journal, projects: &[ProjectStatus]) -> Result<Markup> {
     let mut projects: Vec<_> = projects.iter().collect();
@@ -54,7 +53,7 @@ fn row(view: &View, journal: &Journal, project: &ProjectStatus) -> Result<Markup
                 (health::latest_runs(view, journal, project)?)
                 @if project.latest().is_none() { p.small.muted { "No runs yet" } }
                 @if let Some(setback) = &project.failure {
-                    p.small.cause { "Failed in " (setback.step) ": " (parts::prose(&plain::line(&setback.message, 120))) }
+                    p.small.cause { "Failed in " (setback.step) ": " (parts::one_line(&setback.message, 120)) }
                 }
                 @if let Some(words) = project.wait() { p.small.muted { "Waiting " (words) } }
             }

@@ -57,7 +57,7 @@ impl<'a> Cards<'a> {
                     (self.withdrawals(name)?)
                     @if let Some(reason) = &project.paused {
                         (notice(html! {
-                            strong { "Automatic releases are paused" } " (" (reason) "). "
+                            strong { "Automatic releases are " (reason) "." } " "
                             @if view.operator().is_none() { code { "debwright unpause " (name) } " lets them go on." }
                         }))
                     }
@@ -119,9 +119,11 @@ impl<'a> Cards<'a> {
                     @let id = run.id.unwrap_or_default();
                     (view.button(&format!("Cancel run {id}…"), &Action::Cancel { run: id }))
                 }
-                @if let Some(version) = current {
-                    @let release = Needed { project: project.clone(), version: version.clone() };
-                    (view.button(&format!("Roll back {}…", status.channel), &Action::rollback(&RollbackRequest::of(&release, &status.channel))))
+                @for (channel, listing) in &self.channels.0 {
+                    @if let Some(newest) = listing.current(&project) {
+                        @let release = Needed { project: project.clone(), version: newest.version.clone() };
+                        (view.button(&format!("Roll back {channel}…"), &Action::rollback(&RollbackRequest::of(&release, channel))))
+                    }
                 }
                 @for channel in behind {
                     @if let Some(version) = current && !self.has_withdrawn(channel, &project, version) {
@@ -168,6 +170,7 @@ impl<'a> Cards<'a> {
 }
 
 fn facts(view: &View, journal: &Journal, project: &ProjectStatus, clock: &Clock) -> Result<Markup> {
+    let dependants: Vec<_> = view.config.stack.above(&project.name).collect();
     let review = project.in_review.as_ref().and_then(|run| run.review.as_ref());
     Ok(html! {
         div.columns {
@@ -188,6 +191,7 @@ fn facts(view: &View, journal: &Journal, project: &ProjectStatus, clock: &Clock)
                     @if let Some(words) = project.wait().filter(|_| review.is_none() && project.held.is_none()) { div { dt { "Waiting" } dd { (words) } } }
                 }
             }
+            @if !dependants.is_empty() { dl { dt { "Needed by" } dd.pills { @for name in &dependants { (view.project(name)) } } } }
             @if let Some(review) = review { dl { dt { "Waiting" } dd { (parts::review(review)) } } }
             dl {
                 dt { "Next scheduled run" }

@@ -98,20 +98,20 @@ fn refused_page(view: &View, error: &anyhow::Error, was_confirmed: bool) -> Mark
     let refusal = error.downcast_ref::<requests::Refusal>();
     let reason = refusal.map_or_else(|| describe(error), |refusal| refusal.reason.clone());
     let content = html! {
-        div.heading { h1 { "This cannot be done as it is" } }
+        div.heading { h1 { "This action is refused" } }
         section.card id="preview" {
             @if was_confirmed { div id="changed" { (notice(html! { "Nothing was done, because things have changed since you opened the page." })) } }
             div.notice.bad id="refusal" { (Mark::Bad.icon()) p.lines.sentence { (prose(&reason)) } }
             @let alternative = refusal.and_then(|refusal| refusal.alternative.as_ref());
             @let alternative = alternative.and_then(|(request, effect)| Some((Action::instead(request)?, effect)));
-            @if let Some((_, effect)) = &alternative { p.advice { "There is a way that works. It " (effect) "." } }
+            @if let Some((_, effect)) = &alternative { p.advice { "You can do this instead. It " (effect) "." } }
             div.buttons {
                 @if let Some((action, _)) = &alternative { (view.button(&label_of(action), action)) }
                 a href=(view.to("")) { "Back to the projects" }
             }
         }
     };
-    frame(view, "This cannot be done", Refresh::Never, content)
+    frame(view, "This action is refused", Refresh::Never, content)
 }
 
 fn label_of(action: &Action) -> String {
@@ -203,7 +203,7 @@ fn plan_page(
             section.card id="notes" { h2 { "Changes in " (project) } (contents::changes(notes)) }
         }
         @for rebuild in rebuilds {
-            section.card.rebuild { h2 { "Changes in " (view.project(&rebuild.project)) ", which is rebuilt" } (contents::changes(&rebuild.notes)) }
+            section.card.rebuild { h2 { "Changes in " (view.project(&rebuild.project)) ", which is rebuilt" @if let Some(version) = &rebuild.version { " as " span.version { (version) } } } (contents::changes(&rebuild.notes)) }
         }
     };
     Ok(frame(view, &prepared.title, Refresh::Never, content))
@@ -230,9 +230,9 @@ fn dry_run(view: &View, plan: &Report) -> Markup {
         p.plan {
             @match (&plan.error, &plan.version, plan.run) {
                 (Some(failure), ..) => { strong { "As things stand, it would fail: " } (prose(&failure.message)) }
-                (_, Some(version), Some(run)) => { "It goes on with " (view.run(run)) ", as " strong { (version) } ". Later commits wait for the next release." }
+                (_, Some(version), Some(run)) => { "It resumes " (view.run(run)) ", as " strong.version { (version) } ". Any later commits of " (plan.project) " wait for its next release." }
                 (_, Some(version), None) => {
-                    "As things stand, it makes " strong { (version) }
+                    "As things stand, it makes " strong.version { (version) }
                     @if let Some(commit) = &plan.source_commit { " from " (parts::short(commit)) } "."
                 }
                 (_, None, _) => {
@@ -254,17 +254,18 @@ fn moved_release(
     html! {
         section.card.move {
             div.label.wraps {
-                h2 { (view.named_version(project, version)) @if is_rollback { " is withdrawn" } }
+                h2 { (view.named_version(project, version)) @if is_rollback { " will be withdrawn" } }
                 @if let Some(other) = &shown.previous_version {
                     a href=(view.diff(project, other.min(version), other.max(version))) { "Compare with " (other) }
                 }
             }
             @for (stretch, verb) in [(&effects.gained, "gain"), (&effects.lost, "lose")] {
-                @if stretch.releases > 0 {
+                @if !(stretch.changes.is_empty() && stretch.accepted_breaks.is_empty()) {
                     h3.part { "Clients " (verb) " " (stretch.summary()) }
                     (diff::changes(view, project, stretch))
                 }
             }
+            @if effects.gained.changes.is_empty() && effects.lost.changes.is_empty() { p.muted { "No source changes." } }
             @if !effects.checks.is_empty() { h3.part { "ABI" } }
             @for check in &effects.checks {
                 // The gate's last line is its advice for the command line.

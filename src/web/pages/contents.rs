@@ -26,7 +26,7 @@ pub fn changes(notes: &Notes) -> Markup {
             @for (heading, item) in notes.headed() {
                 @match heading {
                     Some(Heading::Ticket(first)) => h3 { (ticket(first)) },
-                    Some(Heading::Plain(_)) => h3.muted { "No ticket" },
+                    Some(Heading::Plain(_)) => h3.muted { "Other changes" },
                     None => {}
                 }
                 div { (change(item)) }

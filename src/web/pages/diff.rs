@@ -194,7 +194,7 @@ pub fn changes(view: &View, compared: &ProjectName, stretch: &Stretch) -> Markup
             @for group in stretch.by_ticket() {
                 @match group[0].tickets.first() {
                     Some(first) => h3 { (parts::ticket(first)) },
-                    None => h3.muted { "No ticket" },
+                    None => h3.muted { "Other changes" },
                 }
                 @for change in group {
                     div {

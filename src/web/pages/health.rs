@@ -29,6 +29,13 @@ pub fn latest_runs(view: &View, journal: &Journal, project: &ProjectStatus) -> R
             .as_ref()
             .is_some_and(|run| run.run == Some(setback.run) && run.outcome == Outcome::Failed)
     };
+    let is_withdrawn = |run: &Report| {
+        later_move.is_some_and(|later| {
+            later.outcome == Outcome::RolledBack
+                && (run.outcome, &run.version, &run.channel)
+                    == (Outcome::Released, &later.version, &later.channel)
+        })
+    };
     Ok(html! {
         ul.latest {
             @if let Some(setback) = project.failure.as_ref().filter(|setback| !is_shown(setback)) {
@@ -36,7 +43,7 @@ pub fn latest_runs(view: &View, journal: &Journal, project: &ProjectStatus) -> R
             }
             @for run in release.iter().chain(later_move) {
                 li {
-                    (parts::badge(run.kind, run.outcome))
+                    (parts::badge(run.kind, if is_withdrawn(run) { Outcome::Withdrawn } else { run.outcome }))
                     span.muted {
                         (view.run(run.run.unwrap_or_default())) " · "
                         @if run.kind != Kind::Release { (run.channel) " · " }
@@ -111,7 +118,7 @@ pub fn failures(view: &View, journal: &Journal, project: &ProjectStatus) -> Resu
                 (Mark::Bad.icon())
                 div {
                     p {
-                        strong { "Failed in " (setback.step) ": " } (prose(&plain::line(&setback.message, MESSAGE)))
+                        strong { "Failed in " (setback.step) ": " } (parts::one_line(&setback.message, MESSAGE))
                         " · " (view.run(setback.run))
                     }
                     @if let Some(line) = first { p { code { (plain::line(line, MESSAGE)) } } }
@@ -126,7 +133,7 @@ pub fn failures(view: &View, journal: &Journal, project: &ProjectStatus) -> Resu
                     p {
                         strong { "The " (report.kind.noun()) " of " (view.version(&project.name, version))
                             @if report.kind == Kind::Promote { " to " } @else { " from " } (report.channel) " has failed: " }
-                        (prose(&plain::line(&error.message, MESSAGE)))
+                        (parts::one_line(&error.message, MESSAGE))
                     }
                     (advice(view, journal, report)?)
                 }
@@ -141,20 +148,29 @@ pub fn advice(view: &View, journal: &Journal, report: &Report) -> Result<Markup>
     let run = journal.load(id)?;
     let again = release::command_of(&run);
     let is_break = preparing::can_be_accepted(journal, &run)?;
-    let needs_mending =
+    let needs_fix =
         report.outcome == Outcome::Failed && report.error.as_ref().is_some_and(|it| !it.transient);
+    let has_button = needs_fix && report.kind == Kind::Release && view.operator().is_some();
     let words = match report.outcome {
         // An operator has the button.
         _ if is_break && view.operator().is_some() => String::new(),
         _ if is_break => {
-            format!("If the break is meant, `{again} --accept-abi-break` lets it through.")
+            let here = if view.has_operators() {
+                " Operators can sign in and accept it here."
+            } else {
+                ""
+            };
+            format!("If the break is meant, `{again} --accept-abi-break` lets it through.{here}")
         }
         Outcome::Waiting if run.is_held => String::new(),
         Outcome::Waiting => {
             format!("It goes on once the review has landed. `debwright cancel {id}` gives it up.")
         }
         Outcome::Running => String::new(),
-        _ if needs_mending && (report.resumable || report.kind != Kind::Release) => {
+        _ if has_button && report.resumable => {
+            format!("Once the cause is fixed, release {} again.", report.project)
+        }
+        _ if needs_fix && (report.resumable || report.kind != Kind::Release) => {
             format!("Once the cause is fixed, `{again}` tries again.")
         }
         _ if report.resumable => format!("`{again}` will resume this run."),

@@ -59,11 +59,11 @@ fn row(view: &View, report: &Report) -> Markup {
             span.muted { (clock.absolute(report.started_at)) }
             span.muted.figure { (parts::elapsed(report, clock.now).map(parts::duration).unwrap_or_default()) }
         }
-        @for attempt in report.earlier_attempts() {
+        @for attempt in report.earlier_attempts().filter(|attempt| attempt.outcome != Outcome::Waiting) {
             li {
                 a href={ "runs/" (run) "#attempts" } { "Run " (run) }
                 span { (parts::badge(report.kind, attempt.outcome)) }
-                span.what.muted { "attempt " (attempt.number) ", started " (parts::cause(attempt.trigger, &attempt.by)) }
+                span.what.muted { (report.project) ", earlier attempt " (attempt.number) ", started " (parts::cause(attempt.trigger, &attempt.by)) }
                 span.muted { (clock.absolute(attempt.started_at)) }
                 span.muted.figure { (attempt.seconds().map(parts::duration).unwrap_or_default()) }
             }

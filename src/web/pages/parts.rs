@@ -8,6 +8,7 @@ use crate::config::Config;
 use crate::control::releases::{InChannel, Standing};
 use crate::model::{CheckStatus, Kind, Outcome, ProjectName, Report, Trigger};
 use crate::notes::Ticket;
+use crate::notes::plain;
 
 /// Each has a shape of its own, so that colour is never the only sign.
 #[derive(Clone, Copy)]
@@ -99,7 +100,7 @@ pub fn pill(mark: Mark, text: &str) -> Markup {
 pub fn channel(channel: &InChannel) -> Markup {
     match channel.state {
         Standing::Current => html! { span.badge.good { (Mark::Good.icon()) (channel.name) } },
-        Standing::Offered => html! { span.muted.small { "still in " (channel.name) } },
+        Standing::Offered => html! { span.muted.small { "an older release in " (channel.name) } },
         Standing::Withdrawn => pill(Mark::Back, &format!("withdrawn from {}", channel.name)),
     }
 }
@@ -131,7 +132,7 @@ pub fn cause(trigger: Trigger, by: &Option<String>) -> String {
         Trigger::Schedule => "by the schedule",
         Trigger::Api => "through the API",
         Trigger::Hook => "by a push",
-        Trigger::Needs => "by a project that it needs",
+        Trigger::Needs => "by a dependency's release",
     };
     by.as_ref().map_or(words.to_owned(), |name| format!("by {name}"))
 }
@@ -202,6 +203,12 @@ pub fn prose(message: &str) -> Markup {
             }
         }
     }
+}
+
+/// A message of several lines as one, of at most `limit` characters.
+pub fn one_line(message: &str, limit: usize) -> Markup {
+    let lines: Vec<_> = message.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    prose(&plain::line(&lines.join("; ").replace(":; ", ": ").replace(".; ", ". "), limit))
 }
 
 pub fn notice(content: Markup) -> Markup {

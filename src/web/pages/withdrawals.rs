@@ -20,14 +20,14 @@ pub fn notices<'a>(
             div.notice.warn.withdrawn {
                 (Mark::Back.icon())
                 div {
-                    p { strong { (view.version(project, version)) " was withdrawn from " (channel.name) "." } }
+                    p { strong { (view.named_version(project, version)) " was withdrawn from " (channel.name) "." } }
                     @if let Some(downgrade) = &channel.downgrade {
                         @if downgrade.replaced_by.as_ref() > Some(version) {
                             p { "Clients that have it get a later release with their next upgrade." }
                         } @else if downgrade.command.is_none() && downgrade.commands.is_empty() {
                             p { "There is no release to go back to, so remove it from the clients that have it." }
                         } @else {
-                            p { "Clients that have it do not downgrade by themselves. On each, run:" }
+                            p { "apt does not downgrade clients that have it. On each, run:" }
                             @if let Some(command) = &downgrade.command {
                                 (parts::copyable("The downgrade command", &script(command)))
                             }

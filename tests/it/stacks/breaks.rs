@@ -96,3 +96,46 @@ fn a_break_is_promoted_and_rolled_back_only_with_its_dependants() {
     library.json(&advised(&refusal.stderr, "rollback"));
     assert_eq!(offers(&library, "--channel stable"), "app 101, bottom 101");
 }
+
+#[test]
+fn a_release_with_no_baseline_after_a_rollback_breaks_the_dependants_in_other_channels() {
+    let library = stack(&PAIR);
+    share_a_struct(&library, "app", "bottom");
+    library.json("release --all");
+    library.json("promote --all --from nightly --to stable");
+    library.json("rollback --project bottom --with-dependants");
+    break_the_struct(&library, "bottom");
+
+    let bottom = library.release("bottom");
+    assert!(field(&library, &bottom, "libbottom1", "Breaks").contains("libapp1 (<= 1.0.0+101-1)"));
+    let app = library.release("app");
+    assert!(field(&library, &app, "libapp1", "Depends").contains("libbottom1 (>= 1.0.0+102"));
+}
+
+#[test]
+fn a_break_in_the_first_release_of_a_renamed_project_is_published_with_its_dependants() {
+    let library = stopped_at_a_changed_struct();
+    library.run("cancel 3").ok();
+    let renamed = tables("renamed", "bottom", &[]);
+    library.edit("config.toml", &tables("bottom", "bottom", &[]), &renamed);
+    library.edit("config.toml", "needs = [\"bottom\"]", "needs = [\"renamed\"]");
+    library.release("renamed --accept-abi-break");
+    assert_eq!(offers(&library, ""), "app 101, app 102, bottom 101, renamed 103");
+}
+
+#[test]
+fn a_break_that_only_a_promotion_finds_takes_the_dependants_along() {
+    let library = stopped_at_a_changed_struct();
+    library.json("promote --all --from nightly --to stable");
+    library.run("cancel 3").ok();
+    library.set("project.bottom.verify", "abi = 'off'");
+    library.json("release --all");
+    library.edit("config.toml", "abi = 'off'", "");
+
+    let refusal =
+        library.run("promote 103 --project bottom --to stable --accept-abi-break").exits(1);
+    let refusal =
+        refusal.says("app 1.0.0+101-1 was compiled with types that bottom 1.0.0+103-1 changes");
+    library.json(&advised(&refusal.stderr, "promote"));
+    assert_eq!(offers(&library, "--channel stable"), "app 101, app 102, bottom 101, bottom 103");
+}

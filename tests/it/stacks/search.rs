@@ -35,6 +35,24 @@ fn find_names_the_first_release_wherever_the_ticket_stands() {
 }
 
 #[test]
+fn releases_from_journal_format_4_are_searched_after_the_upgrade() {
+    let library = stack(&PAIR);
+    library.json("release --all");
+    name_tickets_twice(&library);
+    let journal = rusqlite::Connection::open(library.path("state/journal.sqlite")).unwrap();
+    journal
+        .execute_batch(
+            "DELETE FROM tickets;
+            DROP INDEX unsearched_releases; ALTER TABLE releases DROP COLUMN is_searched;
+            DROP INDEX actions_by_form; ALTER TABLE actions DROP COLUMN form;
+            PRAGMA user_version = 4",
+        )
+        .unwrap();
+    let found = library.json("find GPU-2");
+    assert_eq!(found["matches"][0]["release"]["version"], "1.0.0+102-1", "{found:#}");
+}
+
+#[test]
 fn find_and_diff_see_a_change_that_is_only_in_a_dependency() {
     let library = stack(&PAIR);
     library.json("release --all");

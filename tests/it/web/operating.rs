@@ -83,7 +83,7 @@ fn a_browser_takes_each_action_and_finds_and_compares() {
     front();
     act(&browser, "Unpause…", "paused by the rollback", "Done");
     front();
-    act(&browser, "Pause…", "No schedule", "Done");
+    act(&browser, "Pause…", "Nothing is released automatically", "Done");
     assert_eq!(site.json("status")["projects"][0]["paused"], "paused by alice (operator)");
     browser.follow("Actions");
     browser.sees("#actions", "Unpause tiny");

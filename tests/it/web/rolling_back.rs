@@ -77,3 +77,37 @@ fn a_browser_calls_a_release_released_that_only_stable_has_withdrawn() {
     browser.open(&site.url("/runs/3"));
     browser.shows("#outcome", "Released");
 }
+
+#[test]
+fn a_browser_accepts_a_break_and_takes_it_back_with_the_dependants() {
+    let library = stack(&PAIR);
+    share_a_struct(&library, "app", "bottom");
+    library.push_in(
+        "bottom",
+        "Add members",
+        "sed -i 's/int value;/& int a, b, c, d, e, last;/' bottom.h",
+    );
+    library.json("release --all");
+    break_the_struct(&library, "bottom");
+    library.run("release bottom").exits(1);
+
+    let (site, browser) = Site::operated(library);
+    browser.follow("Accept the break…");
+    browser.shows("#abi", "last moved from byte 24 to byte 28");
+    browser.shows(".rebuild", "app, which is rebuilt as 1.0.0+102-1");
+    browser.click("#confirm");
+    browser.shows("#outcome", "Done");
+    browser.shows(".together", "app 1.0.0+102-1");
+
+    browser.follow("bottom");
+    browser.follow("Roll back nightly…");
+    browser.follow("Roll back bottom with dependants…");
+    browser.click("#confirm");
+    browser.shows("#outcome", "Done");
+    assert_eq!(offers(&site, ""), "app 101, bottom 101");
+    browser.open(&site.url("/projects/app"));
+    browser.shows(".latest", "Withdrawn");
+    assert!(!browser.text("main").contains("to be built against"));
+    browser.follow("Unpause…");
+    browser.shows("#preview", "bottom stays paused");
+}
