@@ -11,6 +11,7 @@ from pathlib import Path
 import daemon
 import nightly
 import packing
+import promoting
 import publishing
 import releasing
 import remote
@@ -45,6 +46,7 @@ ROWS: dict[str, Callable[[Bench], report.Result]] = {
     "more-packages": publishing.more_packages,
     "more-commits": releasing.more_commits,
     "more-runs": releasing.more_runs,
+    "more-projects": promoting.more_projects,
 }
 
 

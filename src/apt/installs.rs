@@ -201,7 +201,7 @@ impl<'a> Installs<'a> {
             return Ok(found);
         };
 
-        let from_distribution = self.from_distribution(offer, names, view.architecture);
+        let from_distribution = self.distribution_entries(offer, names, view.architecture);
         if !from_distribution.is_empty() && ask(&(index + &from_distribution))?.is_none() {
             return Ok(Vec::new());
         }
@@ -211,7 +211,7 @@ impl<'a> Installs<'a> {
 
     /// Index entries for the distribution's packages of our names. A release may well use those,
     /// unless it was built against ours.
-    fn from_distribution(
+    fn distribution_entries(
         &self,
         offer: &Offer,
         mut names: BTreeSet<String>,

@@ -10,6 +10,7 @@ use super::action::{Action, Conflict, Prepared, Request, Work};
 use super::command::{Command, ProjectArgs, ReleaseArgs, RunArgs};
 use super::preparing_moves;
 use super::releases::{self, unknown};
+use crate::apt::Repositories;
 use crate::base::lock::Lock;
 use crate::config::Config;
 use crate::journal::Journal;
@@ -125,6 +126,7 @@ impl Now<'_> {
             let id = open.id.unwrap_or_default();
             will.push(format!("The ABI gate has stopped run {id}, and stops this too unless that change is undone."));
         }
+        will.extend(self.withdrawn_commits(name)?);
         will.extend(self.surroundings(name, &BTreeSet::new())?);
         let action =
             Action::Release { project: name.clone(), force, after: Some(last), source: None };
@@ -164,13 +166,34 @@ impl Now<'_> {
         let above = self.config.stack.above(name).filter(|other| !rebuilt.contains(*other));
         let above: Vec<_> =
             above.filter(|other| self.config.releases_into(other, &project.channel)).collect();
-        if !above.is_empty() {
+        let (mut following, mut paused) = (Vec::new(), Vec::new());
+        for other in above {
+            let is_paused = self.journal.paused(other)?.is_some();
+            if is_paused { &mut paused } else { &mut following }.push(other);
+        }
+        if !following.is_empty() {
+            will.push(format!("Then these dependants are released too: {}.", list(following)));
+        }
+        if !paused.is_empty() {
             will.push(format!(
-                "Then its dependants ({}) are released too. Any that is paused is left out.",
-                list(above)
+                "These dependants are paused, and are not rebuilt: {}.",
+                list(paused)
             ));
         }
         Ok(will)
+    }
+
+    /// A warning if the project's own channel has withdrawn its last release.
+    fn withdrawn_commits(&self, name: &ProjectName) -> Result<Option<String>> {
+        let channel = &self.config.project(Some(name.as_str()))?.channel;
+        let listing = Repositories::new(self.config).listing(channel)?;
+        let current = listing.current(name).map(|release| &release.version);
+        let withdrawn = listing.withdrawn(name).max().filter(|version| Some(*version) > current);
+        Ok(withdrawn.map(|version| {
+            format!(
+                "{name} {version} was withdrawn from {channel}. Unless its commits have been reverted, the next release contains them again."
+            )
+        }))
     }
 
     fn run(&self, id: RunId) -> Result<Run> {
@@ -231,11 +254,12 @@ impl Now<'_> {
     fn unpause(&self, name: &ProjectName) -> Result<Prepared> {
         let mut will = match self.journal.paused(name)? {
             Some(why) => vec![
-                format!("It is now {why}."),
+                format!("At present, {name} is {why}."),
                 "Automatic releases resume with the next scheduled run or push.".to_owned(),
             ],
             None => vec!["It is not paused, so nothing changes.".to_owned()],
         };
+        will.extend(self.withdrawn_commits(name)?);
         let stack = &self.config.stack;
         for other in stack.below(name).chain(stack.above(name)) {
             if self.journal.paused(other)?.is_some() {
@@ -302,7 +326,7 @@ impl Now<'_> {
         }
         let mut will = vec![
             format!(
-                "It repeats the release to {}, and lets through the breaks that run {} has found. Any other break stops it again.",
+                "It publishes the release in {} despite the breaks that run {} has found. Any other break stops it again.",
                 run.channel,
                 run.id.unwrap_or_default()
             ),

@@ -57,7 +57,7 @@ pub fn promotion(
     match plan.due().count() {
         0 => will.push(format!("Nothing changes in {to}.")),
         1 => will.push("The files are the very same, and nothing is built.".to_owned()),
-        _ => will.push("The files are the very same, and nothing is built. Clients see all of these releases or none.".to_owned()),
+        _ => will.push("The files are the very same, and nothing is built. The releases enter the channel at the same moment.".to_owned()),
     }
     if request.accept_abi_break {
         will.push(format!("It lets the ABI breaks below through. {RISK}"));

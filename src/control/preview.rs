@@ -1,6 +1,8 @@
 //! All that an operator is shown before confirming an action: its plan, and what is in each release
 //! that it makes or moves.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 use serde::Serialize;
 
@@ -10,8 +12,9 @@ use super::command::{Command, ReleaseArgs};
 use super::diff::Stretch;
 use super::execute::execute;
 use super::preparing::is_busy;
+use super::releases;
 use crate::journal::Journal;
-use crate::model::{AbiChange, Check, ProjectName, Report};
+use crate::model::{AbiChange, Check, CheckStatus, Needed, ProjectName, Report};
 use crate::notes::Notes;
 use crate::release::{self, Promotion, Session, ShownMove};
 use crate::version::DebVersion;
@@ -46,6 +49,8 @@ pub struct Effects {
     pub abi: Vec<AbiChange>,
     pub checks: Vec<Check>,
     pub breaks_abi: bool,
+    /// For a promotion: the names of the checks that its release did not run.
+    pub skipped_checks: BTreeSet<String>,
 }
 
 #[derive(Serialize)]
@@ -107,9 +112,10 @@ impl Preview {
                     let compared = promotion.compare_abi(planned)?;
                     let breaks_abi = !compared.breaks().is_empty();
                     let Report { abi, checks, .. } = Report::new(compared, Vec::new()).brief();
+                    let skipped_checks = skipped_checks(journal, &shown.release)?;
                     preview.moves.push(MovePreview {
                         shown,
-                        effects: Effects { gained, lost, abi, checks, breaks_abi },
+                        effects: Effects { gained, lost, abi, checks, breaks_abi, skipped_checks },
                     });
                 }
                 preview.warnings.clone_from(&plan.warnings);
@@ -126,6 +132,13 @@ impl Preview {
         }
         Ok(preview)
     }
+}
+
+fn skipped_checks(journal: &Journal, release: &Needed) -> Result<BTreeSet<String>> {
+    let run = releases::run_of(journal, &release.project, &release.version)?;
+    let checks = run.map(|run| journal.existing_run(run)).transpose()?.map(|report| report.checks);
+    let skipped = checks.into_iter().flatten().filter(|check| check.status == CheckStatus::Skipped);
+    Ok(skipped.map(|check| check.name).collect())
 }
 
 /// Clients have only a project's newest release, so withdrawing an older one takes nothing from them.

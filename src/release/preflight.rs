@@ -252,7 +252,7 @@ pub fn warnings_of_a_quiet_night(
     let missing = match current {
         Ok(all) if all.iter().all(|it| it.contains(&(channel.clone(), since.clone()))) => None,
         Ok(_) => Some(format!(
-            "{channel} does not have {since} as its current release: it was withdrawn, or a distribution lacks it. Nothing is released until there is a new commit, or a release is forced"
+            "{since} is not the current release of {channel}: it was withdrawn, or a distribution lacks it. The next release needs a new commit, or must be forced."
         )),
         Err(error) => Some(describe(&error)),
     };

@@ -33,10 +33,9 @@ pub fn gate(inspection: &Inspection) -> Result<Findings> {
     contents.architectures();
     contents.references();
     contents.texts()?;
-    contents
-        .found
-        .facts
-        .push("what the files name is there, and none names a folder of the build".to_owned());
+    contents.found.facts.push(
+        "every path that the files refer to exists, and none is a build directory".to_owned(),
+    );
     Ok(contents.found)
 }
 

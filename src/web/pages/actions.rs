@@ -1,5 +1,7 @@
 //! `/actions`: what operators have asked for, and what came of each.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use axum::extract::{Path, State};
 use maud::{Markup, html};
@@ -10,7 +12,7 @@ use super::view::View;
 use super::{health, withdrawals};
 use crate::control::releases::{self, Channels};
 use crate::journal::{ActionRecord, ActionState, Journal};
-use crate::model::{Kind, Needed, Outcome, Report};
+use crate::model::{Kind, Needed, Outcome, ProjectName, Report};
 use crate::web::acting;
 use crate::web::api_actions::PAGE;
 use crate::web::refusal::Answer;
@@ -35,6 +37,17 @@ fn runs_of(view: &View, journal: &Journal, record: &ActionRecord) -> Result<Vec<
     runs.push(report);
     runs.sort_by_key(|report| report.run);
     Ok(runs)
+}
+
+/// The projects of a rollback that are paused now.
+fn paused_projects<'a>(journal: &Journal, runs: &'a [Report]) -> Result<BTreeSet<&'a ProjectName>> {
+    let mut paused = BTreeSet::new();
+    for run in runs.iter().filter(|run| run.outcome == Outcome::RolledBack) {
+        if journal.paused(&run.project)?.is_some() {
+            paused.insert(&run.project);
+        }
+    }
+    Ok(paused)
 }
 
 /// A run can outlast its action, for example while it waits for a review. So an action is only
@@ -74,12 +87,19 @@ pub async fn one(State(site): Shared, view: View, Path(id): Path<String>) -> Ans
                     _ if !runs.is_empty() => section.card { (health::runs(&view, journal, &runs)?) },
                     (ActionState::Failed, Some(message)) => div.notice.bad { (Mark::Bad.icon()) p.lines.sentence { (prose(message)) } },
                     (ActionState::Interrupted, _) => (notice(html! { "The daemon stopped before this had a run, so ask for it again." })),
-                    (ActionState::Running, _) => p.muted { "It starts as soon as no other run of the project is under way." },
+                    (ActionState::Running, _) => p.muted { "This page updates when there is a result." },
                     _ => {}
                 }
                 @if let Some(Report { project, version: Some(version), channel, .. }) = rollback {
                     @let channels = Channels::read(&site.config)?.with(journal, project, version)?;
                     (withdrawals::notices(&view, project, version, channels.iter().filter(|other| other.name == *channel)))
+                }
+                @let paused = paused_projects(journal, &runs)?;
+                @if !paused.is_empty() {
+                    div id="paused" { (notice(html! {
+                        strong { "Automatic releases are paused for " @for (index, name) in paused.iter().enumerate() { @if index > 0 { ", " } (view.project(name)) } "." }
+                        " The withdrawn commits are still in the source. Revert or fix them, and then unpause each project."
+                    })) }
                 }
                 div.buttons { a href=(view.to("")) { "Back to the projects" } }
             }

@@ -7,6 +7,7 @@ use maud::{Markup, html};
 
 use super::view::View;
 use super::{health, news, parts, targets};
+use crate::control::preparing;
 use crate::control::status::ProjectStatus;
 use crate::journal::Journal;
 use crate::model::Outcome;
@@ -53,7 +54,10 @@ fn row(view: &View, journal: &Journal, project: &ProjectStatus) -> Result<Markup
                 (health::latest_runs(view, journal, project)?)
                 @if project.latest().is_none() { p.small.muted { "No runs yet" } }
                 @if let Some(setback) = &project.failure {
-                    p.small.cause { "Failed in " (setback.step) ": " (parts::one_line(&setback.message, 120)) }
+                    p.small.cause {
+                        @if preparing::can_be_accepted(journal, &journal.load(setback.run)?)? { "Stopped by an ABI break: " } @else { "Failed in " (setback.step) ": " }
+                        (parts::one_line(&setback.message, 120))
+                    }
                 }
                 @if let Some(words) = project.wait() { p.small.muted { "Waiting " (words) } }
             }

@@ -104,7 +104,7 @@ fn refused_page(view: &View, error: &anyhow::Error, was_confirmed: bool) -> Mark
             div.notice.bad id="refusal" { (Mark::Bad.icon()) p.lines.sentence { (prose(&reason)) } }
             @let alternative = refusal.and_then(|refusal| refusal.alternative.as_ref());
             @let alternative = alternative.and_then(|(request, effect)| Some((Action::instead(request)?, effect)));
-            @if let Some((_, effect)) = &alternative { p.advice { "You can do this instead. It " (effect) "." } }
+            @if let Some((_, effect)) = &alternative { p.advice { "The button below offers an action that works. It " (effect) "." } }
             div.buttons {
                 @if let Some((action, _)) = &alternative { (view.button(&label_of(action), action)) }
                 a href=(view.to("")) { "Back to the projects" }
@@ -233,7 +233,7 @@ fn dry_run(view: &View, plan: &Report) -> Markup {
                 (_, Some(version), Some(run)) => { "It resumes " (view.run(run)) ", as " strong.version { (version) } ". Any later commits of " (plan.project) " wait for its next release." }
                 (_, Some(version), None) => {
                     "As things stand, it makes " strong.version { (version) }
-                    @if let Some(commit) = &plan.source_commit { " from " (parts::short(commit)) } "."
+                    @if let Some(commit) = &plan.source_commit { " from the commit " (parts::short(commit)) } "."
                 }
                 (_, None, _) => {
                     "Nothing has changed"
@@ -266,6 +266,10 @@ fn moved_release(
                 }
             }
             @if effects.gained.changes.is_empty() && effects.lost.changes.is_empty() { p.muted { "No source changes." } }
+            @if !effects.skipped_checks.is_empty() {
+                @let names: Vec<_> = effects.skipped_checks.iter().map(String::as_str).collect();
+                p.small.muted.advice { "Its release skipped these checks: " (names.join(", ")) "." }
+            }
             @if !effects.checks.is_empty() { h3.part { "ABI" } }
             @for check in &effects.checks {
                 // The gate's last line is its advice for the command line.

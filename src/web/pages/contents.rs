@@ -91,7 +91,7 @@ pub fn abi(view: &View, report: &Report) -> Markup {
     html! {
         @if let Some(accepted) = &report.abi_break_accepted {
             (notice(html! {
-                "A break was accepted by " (accepted.by) " on " (view.clock(&report.project).absolute(accepted.at)) ": " (accepted.what)
+                "A break was accepted by " (accepted.by) " on " (view.clock(&report.project).absolute(accepted.at)) ": " span.lines { (accepted.what) }
             }))
         }
         div.changes { @for library in &report.abi { h3 { (library.soname) } div { (symbols(library)) } } }

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use crate::config::Config;
 use crate::control::releases::{InChannel, Standing};
-use crate::model::{CheckStatus, Kind, Outcome, ProjectName, Report, Trigger};
+use crate::model::{Attempt, CheckStatus, Kind, Outcome, ProjectName, Report, Trigger};
 use crate::notes::Ticket;
 use crate::notes::plain;
 
@@ -141,7 +141,12 @@ pub fn cause(trigger: Trigger, by: &Option<String>) -> String {
 pub fn elapsed(report: &Report, now: Timestamp) -> Option<f64> {
     match report.outcome {
         Outcome::Running => Some(now.duration_since(report.started_at).as_secs_f64()),
-        _ => report.seconds(),
+        // An attempt that ended in a wait has done a part of the same work.
+        _ => {
+            let waits =
+                report.earlier_attempts().filter(|attempt| attempt.outcome == Outcome::Waiting);
+            Some(report.seconds()? + waits.filter_map(Attempt::seconds).sum::<f64>())
+        }
     }
 }
 

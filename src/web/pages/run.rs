@@ -224,7 +224,10 @@ fn attempts(report: &Report, clock: &Clock) -> Markup {
                     span.name { "attempt " (attempt.number) }
                     span.detail {
                         "Started " (parts::cause(attempt.trigger, &attempt.by)) " on " (clock.absolute(attempt.started_at))
-                        @if let Some(message) = &attempt.message { " · " (message) }
+                        @match &attempt.message {
+                            Some(message) => { " · " (message) }
+                            None => { " · ended as " (parts::word(report.kind, attempt.outcome)) }
+                        }
                     }
                     span.figure { (attempt.seconds().map(parts::duration).unwrap_or_default()) }
                 }

@@ -27,6 +27,7 @@ pub fn notices<'a>(
                         } @else if downgrade.command.is_none() && downgrade.commands.is_empty() {
                             p { "There is no release to go back to, so remove it from the clients that have it." }
                         } @else {
+                            p { "The rollback has not changed the source, so revert or fix the commits there." }
                             p { "apt does not downgrade clients that have it. On each, run:" }
                             @if let Some(command) = &downgrade.command {
                                 (parts::copyable("The downgrade command", &script(command)))

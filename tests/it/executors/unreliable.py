@@ -11,7 +11,8 @@ import subprocess
 import sys
 import time
 
-fault = open("fault").read().strip()
+with open("fault") as file:
+    fault = file.read().strip()
 os.remove("fault")
 job = subprocess.Popen(
     sys.argv[1:], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,

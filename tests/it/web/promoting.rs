@@ -30,6 +30,7 @@ fn a_browser_lists_the_release_that_stands_in_for_a_removed_need() {
     browser.follow("Promote to stable…");
     browser.shows("#preview", "It promotes bottom 1.0.0+103-1");
     assert!(!browser.text("#preview").contains("promotes bottom 1.0.0+102-1"));
+    browser.shows(".move", "Its release skipped these checks: install");
     let moves = browser.text(".move");
     for expected in ["Add a call", "Speed up the queue", "bottom_new", "Use the call", "app_new"] {
         assert!(moves.contains(expected), "no {expected} in {moves}");

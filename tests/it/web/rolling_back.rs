@@ -105,6 +105,10 @@ fn a_browser_accepts_a_break_and_takes_it_back_with_the_dependants() {
     browser.click("#confirm");
     browser.shows("#outcome", "Done");
     assert_eq!(offers(&site, ""), "app 101, bottom 101");
+    browser.shows("#paused", "paused for app, bottom");
+    browser.open(&site.url("/actions/new?action=release&project=bottom&force=true"));
+    browser.shows("#preview", "bottom 1.0.0+102-1 was withdrawn from nightly");
+    browser.shows("#preview", "These dependants are paused, and are not rebuilt: app");
     browser.open(&site.url("/projects/app"));
     browser.shows(".latest", "Withdrawn");
     assert!(!browser.text("main").contains("to be built against"));
