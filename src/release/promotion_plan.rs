@@ -229,7 +229,13 @@ impl Promotion<'_> {
             config.projects.get(project).is_some_and(|project| project.source.is_some())
         };
         for broken in found.breaks.iter().filter(|broken| !is_built(&broken.release.project)) {
-            if let Some(request) = rollback_plan::retirement(self.session, &broken.release, to)? {
+            let channel = match &self.request.selection {
+                Selection::All(from) if releases.contains(&broken.release) => from,
+                _ => to,
+            };
+            if let Some(request) =
+                rollback_plan::retirement(self.session, &broken.release, channel)?
+            {
                 let effect = format!(
                     "withdraws {}, which the config does not build, if nobody needs it any longer",
                     broken.release.project

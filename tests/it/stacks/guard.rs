@@ -120,3 +120,18 @@ fn a_channel_that_differs_only_in_case_is_not_created() {
         .says("there is stable. Did you mean that one?");
     assert_eq!(library.sh("ls state/apt/dists"), "nightly\nstable");
 }
+
+#[test]
+fn a_removed_dependant_that_cannot_follow_a_promotion_can_be_retired() {
+    let library = stack(&PAIR);
+    library.json("release --all");
+    library.edit("config.toml", &tables("app", "app", &["bottom"]), "");
+    library.push_in("bottom", "Take a new SONAME", "echo 2 >soname");
+    library.release("bottom");
+    library.run("promote 102 --project bottom --to stable").ok();
+
+    let refusal = library.run("promote --all --from nightly --to stable").exits(1);
+    library.json(&advised(&refusal.stderr, "rollback --all-releases"));
+    library.run("promote --all --from nightly --to stable").ok();
+    assert_eq!(offers(&library, "--channel nightly"), "bottom 101, bottom 102");
+}
