@@ -72,6 +72,15 @@ impl Listing {
         self.withdrawn.iter().filter(move |gone| gone.0 == *project).map(|gone| &gone.1)
     }
 
+    /// The withdrawn versions above the current release. Clients may still have these.
+    pub fn withdrawn_above_current(
+        &self,
+        project: &ProjectName,
+    ) -> impl Iterator<Item = &DebVersion> {
+        let current = self.current(project).map(|release| &release.version);
+        self.withdrawn(project).filter(move |version| Some(*version) > current)
+    }
+
     pub fn has_withdrawn(&self, project: &ProjectName, version: &DebVersion) -> bool {
         self.withdrawn(project).any(|gone| gone == version)
     }

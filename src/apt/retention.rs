@@ -1,4 +1,4 @@
-//! The old releases that retention must spare, because packages on offer still depend on them.
+//! The old releases that retention must keep, because packages in the channel still depend on them.
 
 use std::collections::{BTreeSet, HashMap};
 

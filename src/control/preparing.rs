@@ -187,9 +187,7 @@ impl Now<'_> {
     fn withdrawn_commits(&self, name: &ProjectName) -> Result<Option<String>> {
         let channel = &self.config.project(Some(name.as_str()))?.channel;
         let listing = Repositories::new(self.config).listing(channel)?;
-        let current = listing.current(name).map(|release| &release.version);
-        let withdrawn = listing.withdrawn(name).max().filter(|version| Some(*version) > current);
-        Ok(withdrawn.map(|version| {
+        Ok(listing.withdrawn_above_current(name).max().map(|version| {
             format!(
                 "{name} {version} was withdrawn from {channel}. Unless its commits have been reverted, the next release contains them again."
             )

@@ -61,8 +61,7 @@ fn uncompared_libraries(session: Session, run: &Run, target: &TargetRun) -> Resu
     }
     let repository = Repositories::new(session.config).of(target.name.distribution());
     let listing = repository.listing(&run.channel)?;
-    let current = listing.current(&run.project).map(|release| &release.version);
-    if listing.withdrawn(&run.project).max() <= current {
+    if listing.withdrawn_above_current(&run.project).next().is_none() {
         return Ok(Vec::new());
     }
     let (mut here, mut elsewhere) = (BTreeSet::new(), BTreeSet::new());
@@ -91,9 +90,8 @@ fn withdrawn_changes(
     }
     let listing =
         Repositories::new(session.config).of(target.name.distribution()).listing(&run.channel)?;
-    let current = listing.current(&run.project).map(|release| &release.version);
     let mut changes = Vec::new();
-    for version in listing.withdrawn(&run.project).filter(|version| Some(*version) > current) {
+    for version in listing.withdrawn_above_current(&run.project) {
         let Some(number) = Number::of(version) else { continue };
         for (id, _) in journal.numbered(&run.project, number.build)? {
             let targets = journal.load(id)?.targets.into_iter();

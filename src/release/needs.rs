@@ -129,10 +129,13 @@ pub fn current(config: &Config, project: &Project) -> Result<BTreeSet<Needed>> {
 /// Why the project cannot be built yet, if a project that it needs has no release for it.
 pub fn missing(config: &Config, project: &Project) -> Result<Option<String>> {
     let (name, channel) = (&project.name, &project.channel);
-    for target in project.targets.iter().filter(|_| !project.needs.is_empty()) {
+    if project.needs.is_empty() {
+        return Ok(None);
+    }
+    let held = held::offers(config, channel)?;
+    for target in &project.targets {
         let listing = Repository::new(config).of(target.name.distribution()).listing(channel)?;
         let seen = seen_by(&target.name, &listing.offers);
-        let held = held::offers(config, channel)?;
         for need in &project.needs {
             // After a rename, a project's first release may be one that waits for this build.
             if held.iter().any(|offer| offer.project == *need) {

@@ -89,8 +89,7 @@ impl<'a> Cards<'a> {
     fn withdrawals(&self, project: &ProjectName) -> Result<Markup> {
         Ok(html! {
             @for (name, listing) in &self.channels.0 {
-                @let current = listing.current(project).map(|release| &release.version);
-                @if let Some(version) = listing.withdrawn(project).max().filter(|&it| Some(it) > current) {
+                @if let Some(version) = listing.withdrawn_above_current(project).max() {
                     @let channels = self.channels.with(self.journal, project, version)?;
                     (withdrawals::notices(self.view, project, version, channels.iter().filter(|it| it.name == *name)))
                 }
