@@ -5,15 +5,13 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::LazyLock;
 
+use debwright_deb::{Deb, Paragraph};
+use debwright_model::notes::{Commit, Notes, Settings};
+use debwright_model::schedule::{Line, Zone};
+use debwright_model::version::Version;
+use debwright_model::version::header::{HeaderFile, MAX_NUMBER};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-
-use crate::deb::{Deb, Paragraph};
-use crate::notes::Settings;
-use crate::notes::{Commit, Notes};
-use crate::schedule::{Line, Zone};
-use crate::version::DebVersion;
-use crate::version::header::{HeaderFile, MAX_NUMBER};
 
 /// A header that may define `N` and `M`.
 pub fn header(input: &[u8]) {
@@ -146,7 +144,7 @@ pub fn deb(input: &[u8]) {
         assert!(word.chars().all(plain), "{word:?} is no safe file name");
     }
     assert_eq!(deb.version.to_string().parse().as_ref(), Ok(&deb.version));
-    let usual: DebVersion = "1.0-1".parse().unwrap();
+    let usual: Version = "1.0-1".parse().unwrap();
     assert_eq!(deb.version.cmp(&usual), usual.cmp(&deb.version).reverse());
     let index = Paragraph::parse_all(&format!("{0}\n{0}", deb.control)).unwrap();
     assert_eq!(index, [deb.control.clone(), deb.control.clone()], "it stays one index entry");
@@ -184,7 +182,7 @@ fn package_with(control: &[u8]) -> Vec<u8> {
 
 /// The symbols file of an earlier release, or a shlibs file.
 pub fn symbols(input: &[u8]) {
-    crate::deb::Baseline::assert_symbols_carry_over(&String::from_utf8_lossy(input));
+    debwright_deb::Baseline::assert_symbols_carry_over(&String::from_utf8_lossy(input));
 }
 
 /// One line that cannot steer a terminal or forge a line in a log.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::{bump, demo, init, pack, root, schedule};
-use crate::control;
+use crate::commands;
 
 #[derive(Parser)]
 #[command(name = "debwright", version, about, max_term_width = 100)]
@@ -44,5 +44,5 @@ pub enum Command {
     Manuals { folder: PathBuf },
     /// These go to the daemon if one runs.
     #[command(flatten)]
-    Stateful(control::Command),
+    Stateful(commands::Command),
 }

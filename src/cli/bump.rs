@@ -4,11 +4,11 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use debwright_model::version::Macro;
+use debwright_model::version::header::{HeaderFile, MAX_SIZE};
 
 use super::console::Console;
 use super::exit::Exit;
-use crate::version::Macro;
-use crate::version::header::{HeaderFile, MAX_SIZE};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(Args { file, name, to }: Args, console: &Console) -> Result<Exit> {
-    let bytes = crate::base::fs::read_limited(&file, MAX_SIZE)?;
+    let bytes = debwright_base::fs::read_limited(&file, MAX_SIZE)?;
     let header = HeaderFile { path: &file, bytes: &bytes };
     let old = header.read(name.as_str())?;
     let new = to.unwrap_or(old + 1);
@@ -37,11 +37,11 @@ pub fn run(Args { file, name, to }: Args, console: &Console) -> Result<Exit> {
     // A link stays a link, and the file keeps its mode and, where we may set it, its owner.
     let real = file.canonicalize()?;
     let metadata = real.metadata()?;
-    let mut temp = crate::base::fs::temp_beside(&real)?;
+    let mut temp = debwright_base::fs::temp_beside(&real)?;
     std::io::Write::write_all(&mut temp, &bumped)
         .with_context(|| format!("cannot write {}", file.display()))?;
     let _ = fchown(&temp, Some(metadata.uid()), Some(metadata.gid()));
-    crate::base::fs::persist(temp, &real, metadata.mode() & 0o7777)?;
+    debwright_base::fs::persist(temp, &real, metadata.mode() & 0o7777)?;
 
     let result = serde_json::json!({ "file": file.to_string_lossy(), "macro": name, "build": { "old": old, "new": new } });
     console.result(&result, || format!("{}: {name} {old} -> {new}", file.display()))?;

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
+use debwright_engine::session::Progress;
 use serde::Serialize;
-
-use crate::release::Progress;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();

@@ -5,12 +5,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use debwright_base::users::user_name;
+use debwright_engine::session::Progress;
+use debwright_model::config::{Config, SERVICE_ACCOUNT, SYSTEM_CONFIG};
 use nix::unistd::{Gid, Uid, User, initgroups, setgid, setgroups, setuid};
 
 use super::console::{Console, Frame};
-use crate::base::users::user_name;
-use crate::config::{Config, SERVICE_ACCOUNT, SYSTEM_CONFIG};
-use crate::release::Progress;
 
 /// Makes sure that all we write belongs to the state folder's owner: root becomes that user, and
 /// anyone else is refused. Call it before any thread starts.
@@ -21,7 +21,7 @@ pub fn become_owner(config: &Config, console: &Console) -> Result<()> {
         && config.path == Path::new(SYSTEM_CONFIG)
         && let Some(service) = User::from_name(SERVICE_ACCOUNT)?
     {
-        crate::base::fs::create_dir(state, 0o755)?;
+        debwright_base::fs::create_dir(state, 0o755)?;
         nix::unistd::chown(state, Some(service.uid), Some(service.gid))?;
     }
     let Some(metadata) = state.metadata().ok().filter(|metadata| metadata.uid() != me.as_raw())

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
+use debwright_base::error::{Usage, describe};
+use debwright_base::stop::Stop;
+use debwright_git::LocalClone;
 
 use super::console::Console;
 use super::exit::Exit;
-use crate::base::error::{Usage, describe};
-use crate::base::stop::Stop;
-use crate::git::LocalClone;
 use crate::init::Draft;
 
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ pub fn run(args: Args, path: Option<&Path>, console: &Console) -> Result<Exit> {
     })?;
     let Draft { text, found, to_do, packages } =
         Draft::of(&clone, args.version_url.as_deref(), &stop)?;
-    crate::base::fs::write_atomic(path, text.as_bytes(), 0o640)?;
+    debwright_base::fs::write_atomic(path, text.as_bytes(), 0o640)?;
     let result = serde_json::json!({
         "config": std::path::absolute(path)?.to_string_lossy(),
         "found": found,

@@ -10,14 +10,14 @@ const NAME: &str = env!("CARGO_PKG_NAME");
 /// Fills `man/` and `completions/` in this folder.
 pub fn write(mut command: clap::Command, folder: &Path) -> Result<()> {
     let (man, completions) = (folder.join("man"), folder.join("completions"));
-    crate::base::fs::create_dir(&man, 0o755)?;
-    crate::base::fs::create_dir(&completions, 0o755)?;
+    debwright_base::fs::create_dir(&man, 0o755)?;
+    debwright_base::fs::create_dir(&completions, 0o755)?;
     clap_mangen::generate_to(command.clone(), &man)
         .with_context(|| format!("cannot write to {}", man.display()))?;
     for shell in [Shell::Bash, Shell::Fish, Shell::Zsh] {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut command, NAME, &mut script);
-        crate::base::fs::write_atomic(&completions.join(shell.file_name(NAME)), &script, 0o644)?;
+        debwright_base::fs::write_atomic(&completions.join(shell.file_name(NAME)), &script, 0o644)?;
     }
     Ok(())
 }

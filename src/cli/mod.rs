@@ -4,6 +4,7 @@ mod arguments;
 mod bump;
 mod console;
 mod demo;
+mod display;
 mod exit;
 mod identity;
 mod init;
@@ -15,18 +16,17 @@ mod root;
 mod schedule;
 mod session;
 mod terminal;
-mod text;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use debwright_base::error::{Usage, describe};
+use debwright_base::stop::Stop;
+use debwright_model::config::{self, Config};
 
-use crate::base::error::{Usage, describe};
-use crate::base::stop::Stop;
-use crate::config::{self, Config};
-use crate::control;
+use crate::commands;
 use arguments::{Cli, Command};
 use console::Console;
 use exit::Exit;
@@ -37,7 +37,7 @@ pub fn main() -> ExitCode {
     let console = terminal::console(cli.json);
     let releasing = matches!(
         cli.command,
-        Command::Stateful(control::Command::Release(_) | control::Command::Build(_))
+        Command::Stateful(commands::Command::Release(_) | commands::Command::Build(_))
     );
     let exit = run(cli, &console).unwrap_or_else(|error| report_error(&error, releasing, &console));
     ExitCode::from(exit as u8)
@@ -49,7 +49,7 @@ fn run(cli: Cli, console: &Console) -> Result<Exit> {
         Command::Demo(args) => demo::run(args, console),
         Command::Init(args) => init::run(args, cli.config.as_deref(), console),
         Command::Manuals { folder } => manuals::write(Cli::command(), &folder).map(|()| Exit::Done),
-        Command::Job => crate::executor::serve(&Stop::on_signals()?).map(|()| Exit::Done),
+        Command::Job => debwright_job::remote::serve(&Stop::on_signals()?).map(|()| Exit::Done),
         Command::Bump(args) => bump::run(args, console),
         Command::Pack(args) => {
             here(&load()?, console, false, |session| pack::run(args, session, console))
@@ -83,7 +83,7 @@ fn run(cli: Cli, console: &Console) -> Result<Exit> {
             identity::become_owner(&config, console)?;
             let deliver = command.sends_events();
             here(&config, console, deliver, |session| {
-                render::answer(control::execute(command, session)?, console)
+                render::answer(commands::execute(command, session)?, console)
             })
         }
     }

@@ -3,15 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use debwright_base::error::Usage;
+use debwright_engine::session::Session;
+use debwright_model::version::Version;
 use jiff::Timestamp;
 
 use super::console::{Console, table};
 use super::exit::Exit;
-use crate::base::error::Usage;
-use crate::deb;
-use crate::release::Session;
-use crate::sandbox;
-use crate::version::DebVersion;
 
 /// 2000-01-01. A fixed time keeps the bytes repeatable; lintian rejects times near 1970.
 const DEFAULT_TIME: Timestamp = Timestamp::constant(946_684_800, 0);
@@ -24,7 +22,7 @@ pub struct Args {
     project: Option<String>,
     /// The packages' version, such as 1.2.3-1
     #[arg(long, value_name = "DEBIAN_VERSION")]
-    version: DebVersion,
+    version: Version,
     /// The folder to write the packages to
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -41,7 +39,7 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
         return Err(Usage(format!("the staging tree {} is no folder", args.dir.display())).into());
     }
     let target = Default::default();
-    let sandbox = sandbox::Settings::new(
+    let sandbox = debwright_sandbox::Settings::new(
         session.config,
         &project.name,
         &target,
@@ -49,9 +47,9 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
         project.root.as_ref(),
     );
     if config.auto_depends {
-        sandbox::root::check(&sandbox)?;
+        debwright_sandbox::root::check(&sandbox)?;
     }
-    let request = deb::Request {
+    let request = debwright_deb::Request {
         project: &project.name,
         target: &target,
         vendor: Default::default(),
@@ -67,10 +65,10 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
         needs: &Default::default(),
         is_needed: session.config.stack.is_needed(&project.name),
         build_dirs: &[],
-        limits: Some(deb::Limits { sandbox: &sandbox, timeout: project.build.timeout.0 }),
+        limits: Some(debwright_deb::Limits { sandbox: &sandbox, timeout: project.build.timeout.0 }),
         stop: session.stop,
     };
-    let packing = deb::Packing::new(&request)?;
+    let packing = debwright_deb::Packing::new(&request)?;
     let baseline = packing.baseline(&args.baseline)?;
     let packed = packing.write(&baseline)?;
     for warning in &packed.warnings {
@@ -86,7 +84,7 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn with_epoch(version: DebVersion, epoch: Option<u32>) -> Result<DebVersion, Usage> {
+fn with_epoch(version: Version, epoch: Option<u32>) -> Result<Version, Usage> {
     match (version.epoch(), epoch) {
         (None, Some(epoch @ 1..)) => format!("{epoch}:{version}").parse().map_err(Usage),
         (Some(given), Some(epoch)) if given != epoch => Err(Usage(format!(

@@ -6,14 +6,14 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
+use debwright_base::error::Usage;
+use debwright_base::stop::{POLL, Stop};
+use debwright_base::users;
+use debwright_model::config::{Config, SERVICE_ACCOUNT};
 
 use super::console::Console;
-use crate::base::error::Usage;
-use crate::base::stop::{POLL, Stop};
-use crate::base::users;
-use crate::config::{Config, SERVICE_ACCOUNT};
-use crate::control::protocol::{self, Reply, Request, receive, receive_file, send, send_file};
-use crate::control::{Answer, Command};
+use crate::commands::protocol::{self, Reply, Request, receive, receive_file, send, send_file};
+use crate::commands::{Answer, Command};
 
 const LOST: &str = "lost the daemon; `debwright status` shows how far it got. If debwright was upgraded, restart the daemon";
 

@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
+use debwright_base::error::Usage;
+use debwright_deb::roots;
+use debwright_engine::session::Session;
+use debwright_model::config::build::Build;
+use debwright_model::config::{Config, Project};
+use debwright_model::{Architecture, DistributionName, ProjectName, TargetName};
 use serde_json::json;
 
 use super::console::Console;
 use super::exit::Exit;
-use crate::base::error::Usage;
-use crate::config::build::Build;
-use crate::config::{Config, Project};
-use crate::model::{Architecture, DistributionName, ProjectName, TargetName};
-use crate::release::Session;
-use crate::{roots, sandbox};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,7 +73,8 @@ pub fn run(wish: Wish, session: Session, console: &Console) -> Result<Exit> {
     match wish {
         Wish::RootTable(project) => {
             let mut log = |line: &str| session.note(line);
-            let path = sandbox::root::create(session.config, project, session.stop, &mut log)?;
+            let path =
+                debwright_sandbox::root::create(session.config, project, session.stop, &mut log)?;
             let result = json!({ "project": project.name, "path": path.to_string_lossy() });
             console.result(&result, || {
                 format!("The root of {} is ready in {}", project.name, path.display())
@@ -121,7 +122,7 @@ fn create(
             Some(path) => made.push((target, path.display().to_string())),
             None => session.warn(format!(
                 "{target} is built, but gets no bare root, and the tests that need one are skipped: {}",
-                sandbox::no_emulation()
+                debwright_sandbox::no_emulation()
             )),
         }
     }

@@ -1,12 +1,12 @@
 //! `schedule`: previews firings.
 
 use anyhow::Result;
+use debwright_base::error::Usage;
+use debwright_model::config::Config;
 use jiff::Timestamp;
 
 use super::console::Console;
 use super::exit::Exit;
-use crate::base::error::Usage;
-use crate::config::Config;
 
 #[derive(clap::Args)]
 pub struct Args {

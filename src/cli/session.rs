@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use debwright_base::stop::Stop;
+use debwright_base::users;
+use debwright_engine::notify::Courier;
+use debwright_engine::session::{Progress, Session};
+use debwright_model::config::Config;
 
 use super::console::Console;
-use crate::base::stop::Stop;
-use crate::base::users;
-use crate::config::Config;
-use crate::notify::Courier;
-use crate::release::{Progress, Session};
 
 /// With `deliver`, the work's events leave while it runs and before we exit.
 pub fn here<T>(

@@ -5,11 +5,11 @@ use std::io::{IsTerminal, Write};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use debwright_engine::session::Progress;
+use debwright_model::{Step, StepStatus};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::console::{BAD, BOLD, Console, DIM, Frame, GOOD, WARN};
-use crate::model::{Step, StepStatus};
-use crate::release::Progress;
 
 pub fn console(json: bool) -> Console {
     let live =

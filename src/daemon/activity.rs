@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{ProjectName, RunId, Step};
+use debwright_model::{ProjectName, RunId, Step};
 
 #[derive(Default)]
 pub struct Activity {

@@ -1,10 +1,10 @@
 //! The service: fires schedules, serves the control socket and HTTP, and answers to signals and systemd.
 
 mod activity;
-mod calls;
+mod dependencies;
 mod memory;
-mod needs;
 mod observer;
+mod requests;
 mod reviews;
 mod scheduler;
 mod socket;
@@ -15,15 +15,15 @@ mod workers;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
+use debwright_base::error::describe;
+use debwright_base::lock::Lock;
+use debwright_engine::journal::Journal;
+use debwright_engine::notify::Courier;
+use debwright_model::config::Config;
 use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
-use crate::base::error::describe;
-use crate::base::lock::Lock;
-use crate::config::Config;
-use crate::journal::Journal;
-use crate::notify::Courier;
 use crate::web;
 use scheduler::Scheduler;
 use state::{Daemon, locked};
@@ -36,7 +36,7 @@ pub fn run(config: Arc<Config>) -> Result<()> {
     let _alone = Lock::try_acquire(&config.state.lock("daemon"))?.with_context(|| {
         format!("another daemon already uses {}", config.state.path().display())
     })?;
-    crate::base::fs::remove_tree(&config.state.transfers())?;
+    debwright_base::fs::remove_tree(&config.state.transfers())?;
     Journal::open(&config.state)?.interrupt_actions()?;
     let daemon = Arc::new(Daemon {
         config: Mutex::new(config.clone()),
@@ -65,7 +65,7 @@ async fn serve(daemon: &Arc<Daemon>) -> Result<()> {
     let (for_triggers, for_calls) = (daemon.clone(), daemon.clone());
     let mut server = web::Server::new(
         move |project, options| for_triggers.trigger(project, options),
-        move |caller, work| calls::from_http(&for_calls, caller, work),
+        move |caller, work| requests::from_http(&for_calls, caller, work),
     );
     server.follow(&config)?;
     daemon.resume_open_runs()?;

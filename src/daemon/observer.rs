@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+use debwright_engine::session::Progress;
+use debwright_model::config::Config;
+use debwright_model::{Kind, Outcome, ProjectName, RunId};
+
 use super::activity::Activity;
 use super::state::{Daemon, locked};
 use super::systemd;
-use crate::config::Config;
-use crate::model::{Kind, Outcome, ProjectName, RunId};
-use crate::release::Progress;
 
 /// Follows one call.
 pub struct Observer<'a> {

@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
+use debwright_engine::journal::Journal;
+use debwright_engine::landing::review;
+use debwright_engine::release::options::Options;
+use debwright_model::config::Project;
+use debwright_model::config::commit::Land;
+use debwright_model::{Outcome, RunId};
 use jiff::{SignedDuration, Timestamp};
 
 use super::state::Daemon;
-use crate::config::Project;
-use crate::config::commit::Land;
-use crate::journal::Journal;
-use crate::model::{Outcome, RunId};
-use crate::release::{self, Options};
 
 const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_secs(4);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(5);
@@ -48,7 +49,7 @@ impl Reviews {
             }
             let (since, deadline) = match &run.review {
                 Some(review) if review.is_pending() => {
-                    (review.since, release::review_deadline(project, review))
+                    (review.since, review::deadline(project, review))
                 }
                 _ => (run.started_at, Timestamp::MAX),
             };

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use debwright_base::error::describe;
+use debwright_engine::journal::Journal;
+use debwright_engine::notify;
+use debwright_engine::release::options::Options;
+use debwright_model::config::{Config, Project};
+use debwright_model::schedule::Line;
+use debwright_model::{ProjectName, Trigger};
+use debwright_repository::Health;
 use jiff::{SignedDuration, Timestamp};
 
 use super::reviews::Reviews;
 use super::state::Daemon;
-use crate::apt::Health;
-use crate::base::error::describe;
-use crate::config::{Config, Project};
-use crate::journal::Journal;
-use crate::model::{ProjectName, Trigger};
-use crate::notify;
-use crate::release::Options;
-use crate::schedule::Line;
 
 /// Timers stand still during a suspend and ignore a clock that is set, so we look this often.
 const LOOK: Duration = Duration::from_secs(5);

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use debwright_base::error::describe;
+use debwright_model::config::{SERVICE_ACCOUNT, StateDir};
 use nix::unistd::{Gid, Group};
 
-use super::calls;
+use super::requests;
 use super::state::Daemon;
-use crate::base::error::describe;
-use crate::config::{SERVICE_ACCOUNT, StateDir};
-use crate::control::protocol::shortened;
+use crate::commands::protocol::shortened;
 
 pub(super) fn listen(state: &StateDir) -> Result<tokio::net::UnixListener> {
     // Any other group may be one that strangers share.
@@ -39,7 +39,7 @@ pub(super) async fn accept(daemon: Arc<Daemon>, listener: tokio::net::UnixListen
                 let stream = stream.into_std()?;
                 stream.set_nonblocking(false)?;
                 daemon.spawn(move |daemon, stop| {
-                    if let Err(error) = calls::serve(daemon, stream, stop) {
+                    if let Err(error) = requests::serve(daemon, stream, stop) {
                         tracing::info!("a call over the socket broke off: {}", describe(&error));
                     }
                 })

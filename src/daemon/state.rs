@@ -5,14 +5,14 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use debwright_base::stop::{Stop, Stopped};
+use debwright_engine::notify::Courier;
+use debwright_engine::release::options::Options;
+use debwright_model::ProjectName;
+use debwright_model::config::Config;
 
 use super::activity::Activity;
 use super::memory;
-use crate::base::stop::{Stop, Stopped};
-use crate::config::Config;
-use crate::model::ProjectName;
-use crate::notify::Courier;
-use crate::release::Options;
 
 /// How long work gets to stop. What is left then is finished at the next start, like any crash.
 const SHUTDOWN: Duration = Duration::from_secs(10);

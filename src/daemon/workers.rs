@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use debwright_base::error::describe;
+use debwright_base::stop::{POLL, Stop, Stopped};
+use debwright_engine::journal::{Journal, Request};
+use debwright_engine::release::options::Options;
+use debwright_engine::session::Session;
+use debwright_engine::stacks::{batch, rebuilds};
+use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Trigger};
 
-use super::needs;
+use super::dependencies;
 use super::state::{Daemon, locked};
-use crate::base::error::describe;
-use crate::base::stop::{POLL, Stop, Stopped};
-use crate::journal::{Journal, Request};
-use crate::model::{Kind, Outcome, ProjectName, Report, Run, Trigger};
-use crate::release::{self, Options, Session, wave};
 
 /// The waits after a failure that may pass. After the last, the next trigger tries again.
 const BACK_OFF: [u64; 6] = [5, 30, 120, 600, 1800, 3600];
@@ -90,7 +92,7 @@ impl Daemon {
     ) -> Result<()> {
         let config = self.config();
         let journal = Journal::open(&config.state)?;
-        if wave::is_under_way(&config) {
+        if batch::is_under_way(&config) {
             return Ok(());
         }
         for project in config.projects_in_order() {
@@ -162,7 +164,7 @@ impl Worker<'_> {
 
     fn wait_for_needs(&self) -> Result<(), Stopped> {
         let queue = |is_wanted: &dyn Fn(&ProjectName) -> bool| self.daemon.follow_up_on(is_wanted);
-        let waited = needs::wait(self.daemon, self.project, &queue, self.stop);
+        let waited = dependencies::wait(self.daemon, self.project, &queue, self.stop);
         self.stop.check()?;
         self.tell_of(waited);
         Ok(())
@@ -209,7 +211,7 @@ impl Worker<'_> {
                         "{project}: no run could be started: {}",
                         describe(error)
                     );
-                    !error.is::<crate::base::error::Usage>()
+                    !error.is::<debwright_base::error::Usage>()
                 }
             };
             let Some(wait) = wait.filter(|_| retry) else { break };
@@ -252,7 +254,7 @@ impl Worker<'_> {
             caller: options.trigger.as_str(),
             progress: &progress,
         };
-        let report = release::release_if_due(session, project, options)?;
+        let report = rebuilds::release_if_due(session, project, options)?;
         let may_have_published = report.as_ref().is_some_and(|it| it.outcome != Outcome::Unchanged);
         if may_have_published && config.stack.is_needed(project) {
             self.tell_of(self.daemon.follow_up_on(|it| config.stack.needs(it, project)));

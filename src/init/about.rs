@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use debwright_base::text;
+use debwright_deb::is_licence;
+use debwright_git::LocalClone;
+use debwright_model::config::package::Homepage;
+
 use super::names;
 use super::reading::{capture, regex};
-use crate::config::package::Homepage;
-use crate::deb::is_licence;
-use crate::git::LocalClone;
-use crate::notes::plain;
 
 /// Policy wants a summary to fit a line.
 const MAX_SUMMARY: usize = 80;
@@ -47,7 +48,7 @@ pub fn summary(clone: &LocalClone, dir: &Path) -> Option<String> {
         Some(text.split(". ").next()?.to_owned()).filter(|it| it.chars().count() < MAX_SUMMARY)
     };
     let text = first(clone, dir, &SUMMARIES).or_else(sentence)?;
-    Some(plain::line(text.trim_end_matches('.'), 200))
+    Some(text::line(text.trim_end_matches('.'), 200))
 }
 
 /// The README's first paragraph of prose, without its markup.
@@ -73,7 +74,7 @@ pub fn introduction(clone: &LocalClone) -> Option<String> {
             && !regex("(?i)maintained|deprecated|archived").is_match(it)
             && it.len() < 800
     };
-    paragraphs.filter(|it| !it.is_empty()).take(3).find(is_prose).map(|it| plain::printable(&it))
+    paragraphs.filter(|it| !it.is_empty()).take(3).find(is_prose).map(|it| text::printable(&it))
 }
 
 pub fn homepage(clone: &LocalClone, dir: &Path) -> Option<Homepage> {

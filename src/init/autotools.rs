@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use debwright_git::LocalClone;
+
 use super::reading::{Reading, regex};
-use crate::git::LocalClone;
 
 /// A macro, and the packages that it takes.
 const MACROS: [(&str, &[&str]); 7] = [

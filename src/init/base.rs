@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use debwright_git::LocalClone;
+use debwright_model::version::header::HeaderFile;
+use debwright_model::version::{BaseVersion, Pattern, TagPattern};
 use regex::Regex;
 
 use super::names::Names;
 use super::number;
 use super::reading::regex;
-use crate::git::LocalClone;
-use crate::version::header::HeaderFile;
-use crate::version::{BaseVersion, Pattern, TagPattern};
 
 pub enum FoundBase {
     Tag(TagPattern),

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use debwright_git::LocalClone;
+use debwright_job::build::BuildSystem;
+
 use super::names::{self, Names};
 use super::reading::{Reading, regex};
 use super::{autotools, cmake, make, meson};
-use crate::build::BuildSystem;
-use crate::git::LocalClone;
 
 /// How deep below the top a build file is looked for, as in `build/cmake`.
 const MAX_DEPTH: usize = 2;

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use debwright_git::LocalClone;
+
 use super::cmake_syntax::{self, Command, constant};
 use super::reading::{Branches, Compiler, DOCUMENTS, Reading, Truth, regex};
-use crate::git::LocalClone;
 
 const HOLDING: &str = "UNIX LINUX PROJECT_IS_TOP_LEVEL";
 const NOT_HOLDING: &str =

@@ -4,6 +4,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use debwright_base::secret::redact;
+use debwright_base::stop::Stop;
+use debwright_deb::{Requirement, dpkg};
+use debwright_git::{LocalClone, aside_branch};
+use debwright_job::build::BuildSystem;
+use debwright_model::ProjectName;
+use debwright_model::config::source::{is_path, local_path};
+use debwright_model::config::values::Person;
+use debwright_model::version::header::HeaderFile;
+use debwright_model::version::{BaseVersion, Number};
 
 use super::base::{self, FoundBase};
 use super::names::{self, Names};
@@ -11,16 +21,6 @@ use super::number::{self, FoundHeader};
 use super::reading::Reading;
 use super::toolchain::{self, Toolchain};
 use super::{about, build};
-use crate::base::secret::redact;
-use crate::base::stop::Stop;
-use crate::build::BuildSystem;
-use crate::config::source::{is_path, local_path};
-use crate::config::values::Person;
-use crate::deb::{self, Requirement, dpkg};
-use crate::git::{LocalClone, aside_branch};
-use crate::model::ProjectName;
-use crate::version::header::HeaderFile;
-use crate::version::{BaseVersion, Number};
 
 #[derive(Default)]
 pub struct Draft {
@@ -271,7 +271,7 @@ impl Draft {
     fn epoch(&mut self, names: &Names, base: &BaseVersion, stop: &Stop) {
         let first = Number::parse(&format!("{base}+1")).and_then(|number| number.debian(None).ok());
         if let Some((epoch, rival)) =
-            first.and_then(|first| deb::needed_epoch(names.all(), &first, stop))
+            first.and_then(|first| debwright_deb::needed_epoch(names.all(), &first, stop))
         {
             self.line(&format!("epoch = {epoch}  # it can never be lowered"));
             self.found.push(format!(

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use debwright_git::LocalClone;
+
 use super::names::Names;
 use super::reading::{Branches, Compiler, Reading, Truth, regex};
-use crate::git::LocalClone;
 
 pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> Reading {
     let file = ["GNUmakefile", "makefile", "Makefile"].map(|name| dir.join(name));

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use debwright_git::LocalClone;
 use regex::Regex;
 
 use super::reading::{Branches, Compiler, DOCUMENTS, Reading, Truth, capture, regex};
-use crate::git::LocalClone;
 
 pub fn read(clone: &LocalClone, dir: &Path) -> Reading {
     let (mut options, mut reading) = (boolean_options(clone, dir), Reading::default());

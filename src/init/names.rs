@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use debwright_git::LocalClone;
+use debwright_model::ProjectName;
+
 use super::reading::capture;
-use crate::git::LocalClone;
-use crate::model::ProjectName;
 
 const OTHERS_FOLDERS: &str = "test tests testing example examples sample samples demo doc docs bench \
     benchmark benchmarks fuzz fuzzing contrib third_party third-party thirdparty 3rdparty vendor \

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use debwright_git::LocalClone;
+use debwright_model::version::header::HeaderFile;
+
 use super::names;
-use crate::git::LocalClone;
-use crate::version::header::HeaderFile;
 
 pub struct FoundHeader {
     pub file: PathBuf,

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use debwright_deb::Requirement;
 use regex::Regex;
-
-use crate::deb::Requirement;
 
 #[derive(Debug, Default)]
 pub struct Reading {

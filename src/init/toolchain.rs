@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use debwright_base::fs::without_dots;
+use debwright_base::process::{self, SYSTEM_PATH};
+use debwright_deb::dpkg::{Database, Provider};
+use debwright_model::Architecture;
+use debwright_payload::elf::{Elf, Symbols};
+use debwright_payload::toolkit;
+use debwright_payload::tree::folder_of;
+
 use super::reading::{Compiler, Reading};
-use crate::base::fs::without_dots;
-use crate::base::process::{self, SYSTEM_PATH};
-use crate::deb::dpkg::{Database, Provider};
-use crate::model::Architecture;
-use crate::payload::elf::{Elf, Symbols};
-use crate::payload::toolkit;
-use crate::payload::tree::folder_of;
 
 /// The packages of build systems, each with its program.
 const BUILD_TOOLS: [(&str, &str); 3] =

@@ -8,16 +8,16 @@ use anyhow::Result;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
 use base64::Engine;
+use debwright_base::secret::Secret;
+use debwright_model::ProjectName;
+use debwright_model::config::Config;
+use debwright_model::config::http::{Http, Login};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use url::Url;
 
 use super::refusal::{Answer, Refusal};
 use super::sessions::{LIFETIME, Sessions, SignedIn};
-use crate::base::secret::Secret;
-use crate::config::Config;
-use crate::config::http::{Http, Login};
-use crate::model::ProjectName;
 
 const SET_BY_PROXIES: [&str; 4] = ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
 const COOKIE: &str = "debwright-session";

@@ -4,17 +4,17 @@
 //! up none of the site's workers.
 
 use anyhow::Result;
+use debwright_base::error::describe;
+use debwright_engine::journal::{ActionRecord, Journal};
+use debwright_engine::session::Session;
+use debwright_model::config::http::Login;
 use tokio::sync::oneshot;
 
 use super::refusal::{Answer, Refusal};
 use super::site::Site;
-use crate::base::error::describe;
-use crate::config::http::Login;
-use crate::control::acting::{self, Confirmed};
-use crate::control::action::{Action, Request};
-use crate::control::preview::Preview;
-use crate::journal::{ActionRecord, Journal};
-use crate::release::Session;
+use crate::commands::acting::{self, Confirmed};
+use crate::commands::action::{Action, Request};
+use crate::commands::preview::Preview;
 
 pub enum Started {
     New(i64),

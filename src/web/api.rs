@@ -5,6 +5,12 @@ use axum::body::Body;
 use axum::extract::{Path, Query, RawQuery, State};
 use axum::http::HeaderMap;
 use axum::response::IntoResponse;
+use debwright_engine::journal::{Journal, Request};
+use debwright_engine::queries::diff::Diff;
+use debwright_engine::queries::find::Found;
+use debwright_engine::queries::releases::ReleaseDetail;
+use debwright_engine::queries::status::{History, RunDetail, Status};
+use debwright_model::{ProjectName, RunId, Trigger};
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -12,12 +18,6 @@ use super::params::Params;
 use super::refusal::{Answer, Refusal};
 use super::site::{Shared, Site, find_run};
 use super::trigger;
-use crate::control::diff::Diff;
-use crate::control::find::Found;
-use crate::control::releases::ReleaseDetail;
-use crate::control::status::{History, RunDetail, Status};
-use crate::journal::{Journal, Request};
-use crate::model::{ProjectName, RunId, Trigger};
 
 const PAGE: u32 = 20;
 const LARGEST_PAGE: u32 = 200;

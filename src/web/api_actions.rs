@@ -5,14 +5,14 @@ use axum::body::Body;
 use axum::extract::{Path, RawQuery, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
+use debwright_engine::journal::ActionRecord;
 use serde_json::json;
 
 use super::acting::{self, Started};
 use super::params::Params;
 use super::refusal::{Answer, Refusal};
 use super::site::{Shared, Site};
-use crate::control::action::Request;
-use crate::journal::ActionRecord;
+use crate::commands::action::Request;
 
 const BODY_SIZE: u32 = 4 << 10;
 pub const PAGE: u32 = 50;

@@ -8,14 +8,14 @@ use axum::body::Body;
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Redirect};
+use debwright_engine::queries::releases::ReleaseDetail;
+use debwright_model::{DistributionName, TargetName};
+use debwright_repository::Repository;
 use tower_http::services::ServeFile;
 
 use super::access::text;
 use super::refusal::{Answer, Refusal};
 use super::site::{Shared, find_run};
-use crate::apt::Repository;
-use crate::control::releases::ReleaseDetail;
-use crate::model::{DistributionName, TargetName};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const DEB: &str = "application/vnd.debian.binary-package";
@@ -32,7 +32,7 @@ pub async fn repository(State(site): Shared, Path(path): Path<String>, request: 
     }
     if !matches!(
         parts().nth(is_distribution.into()),
-        Some("dists" | "pool" | "key.asc" | crate::apt::CHANNEL_LIST)
+        Some("dists" | "pool" | "key.asc" | debwright_repository::CHANNEL_LIST)
     ) || parts().any(|part| part.starts_with('.'))
     {
         return Err(missing());
@@ -45,7 +45,9 @@ pub async fn repository(State(site): Shared, Path(path): Path<String>, request: 
     }
     let name = parts().next_back().unwrap_or_default();
     let kind = match name {
-        "key.asc" | crate::apt::CHANNEL_LIST | "InRelease" | "Release" | "Packages" => TEXT,
+        "key.asc" | debwright_repository::CHANNEL_LIST | "InRelease" | "Release" | "Packages" => {
+            TEXT
+        }
         _ if name.ends_with(".deb") || name.ends_with(".ddeb") => DEB,
         _ => "application/octet-stream",
     };

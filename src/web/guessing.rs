@@ -8,8 +8,7 @@ use axum::extract::Request;
 use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
-
-use crate::notes::plain;
+use debwright_base::text;
 
 /// With the limit on connections, this also limits guesses that are sent in parallel.
 const DELAY: Duration = Duration::from_secs(1);
@@ -34,7 +33,7 @@ pub async fn slow_down(request: Request, next: Next) -> Response {
     if is_refused || response.extensions().get::<WrongSecret>().is_some() {
         static LOG: LimitedLog = LimitedLog::new("wrong secrets");
         LOG.write(|| {
-            let (path, peer) = (plain::line(&path, 200), peer.unwrap_or_default());
+            let (path, peer) = (text::line(&path, 200), peer.unwrap_or_default());
             tracing::warn!("refused a wrong secret from {peer} for {path}");
         });
         tokio::time::sleep(DELAY).await;

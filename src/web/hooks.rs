@@ -5,6 +5,11 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
+use debwright_base::text;
+use debwright_engine::journal::Request;
+use debwright_model::Trigger;
+use debwright_model::config::Project;
+use debwright_model::config::source::RemoteUrl;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -13,11 +18,6 @@ use super::guessing::LimitedLog;
 use super::refusal::{Answer, Refusal};
 use super::site::{Shared, Site};
 use super::{sender, trigger};
-use crate::config::Project;
-use crate::config::source::RemoteUrl;
-use crate::journal::Request;
-use crate::model::Trigger;
-use crate::notes::plain;
 
 /// The most that GitHub sends.
 const BODY_SIZE: u32 = 25 << 20;
@@ -36,7 +36,7 @@ pub async fn push(
 fn log(name: &str, refusal: &Refusal) {
     static LOG: LimitedLog = LimitedLog::new("refused push hooks");
     LOG.write(|| {
-        let (project, why) = (plain::line(name, 64), plain::line(&refusal.message, 300));
+        let (project, why) = (text::line(name, 64), text::line(&refusal.message, 300));
         tracing::warn!(project, "{project}: refused a push hook with {}: {why}", refusal.status);
     });
 }
@@ -55,7 +55,7 @@ async fn take(site: Arc<Site>, name: String, headers: HeaderMap, body: Body) -> 
         let ignore = |why: &str| Ok(trigger::answer(StatusCode::OK, &project.name, "ignored", why));
         match EVENT_HEADERS.iter().find_map(|name| text(&headers, name)) {
             None | Some("push" | "Push Hook") => {}
-            Some(event) => return ignore(&format!("{:?} is no push", plain::line(event, 60))),
+            Some(event) => return ignore(&format!("{:?} is no push", text::line(event, 60))),
         }
         let push = Push::parse(&payload)?;
         if let Some(why) = push.why_ignored(project) {
@@ -112,7 +112,7 @@ impl Commit {
     /// quotes a bump's message touches more than the header.
     fn is_bump(&self) -> bool {
         let files = [&self.added, &self.removed, &self.modified].into_iter().flatten();
-        crate::git::trailer(self.message.as_bytes(), "Debwright-Run").is_some()
+        debwright_git::trailer(self.message.as_bytes(), "Debwright-Run").is_some()
             && files.map(Vec::len).sum::<usize>() <= 1
     }
 }
@@ -124,7 +124,7 @@ impl Push {
     }
 
     fn why_ignored(&self, project: &Project) -> Option<String> {
-        let shown = plain::line(&self.reference, 200);
+        let shown = text::line(&self.reference, 200);
         let Some(branch) = self.reference.strip_prefix("refs/heads/") else {
             return Some(format!("{shown} is no branch"));
         };

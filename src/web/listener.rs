@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::http::{Request, StatusCode};
+use debwright_model::config::http::{Http, Listen};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -20,7 +21,6 @@ use tokio::task::{JoinHandle, JoinSet};
 use super::guessing::Peer;
 use super::refusal::Refusal;
 use super::stall::Impatient;
-use crate::config::http::{Http, Listen};
 
 /// With a file each, and those being turned away, they stay well under 1024 descriptors.
 const CONNECTIONS: usize = 256;

@@ -5,15 +5,15 @@ use anyhow::Result;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
+use debwright_engine::journal::Journal;
+use debwright_engine::queries::status::{ProjectStatus, Status};
+use debwright_model::config::Config;
+use debwright_model::{Outcome, ProjectName, Report};
+use debwright_repository::Health;
 use jiff::Timestamp;
 
 use super::refusal::Answer;
 use super::site::Shared;
-use crate::apt::Health;
-use crate::config::Config;
-use crate::control::status::{ProjectStatus, Status};
-use crate::journal::Journal;
-use crate::model::{Outcome, ProjectName, Report};
 
 pub async fn metrics(State(site): Shared) -> Answer {
     let text = site.work(|site, journal| Ok(gather(&site.config, journal)?)).await?;

@@ -29,11 +29,12 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
 use axum::response::Redirect;
 use axum::routing::{get, post};
+use debwright_engine::release::options::Options;
+use debwright_engine::session::Session;
+use debwright_model::ProjectName;
+use debwright_model::config::Config;
 use tokio::sync::Semaphore;
 
-use crate::config::Config;
-use crate::model::ProjectName;
-use crate::release::{Options, Session};
 use access::Access;
 use bodies::Bodies;
 use listener::Listener;

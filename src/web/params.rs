@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use debwright_base::text;
 use url::form_urlencoded;
 
 use super::refusal::{Answer, Refusal};
-use crate::notes::plain;
 
 /// An empty field counts as none, as a form sends one for each that is left blank.
 pub struct Params(pub BTreeMap<String, String>);
@@ -27,7 +27,7 @@ impl Params {
 
     pub fn parsed<T: FromStr>(&self, name: &str) -> Answer<Option<T>> {
         let wrong =
-            |value| Refusal::bad_request(format!("{name} cannot be {:?}", plain::line(value, 100)));
+            |value| Refusal::bad_request(format!("{name} cannot be {:?}", text::line(value, 100)));
         self.get(name).map(|value| value.parse().map_err(|_| wrong(value))).transpose()
     }
 
@@ -42,7 +42,7 @@ impl Params {
         match params.0.keys().find(|name| !known.contains(&name.as_str())) {
             Some(name) => Err(Refusal::bad_request(format!(
                 "unknown field {:?}; there is: {}",
-                plain::line(name, 100),
+                text::line(name, 100),
                 known.join(", ")
             ))),
             None => Ok(params),

@@ -3,11 +3,11 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use debwright_base::error::{Transient, Usage, describe};
+use debwright_engine::channels::requests;
+use debwright_engine::queries::releases::{Unknown, Unreleased};
 
-use crate::base::error::{Transient, Usage, describe};
-use crate::control::action::Conflict;
-use crate::control::releases::{Unknown, Unreleased};
-use crate::release::requests;
+use crate::commands::action::Conflict;
 
 pub type Answer<T = Response> = Result<T, Refusal>;
 

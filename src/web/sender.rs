@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 
 use axum::http::HeaderMap;
+use debwright_base::secret::Secret;
+use debwright_base::standard_webhooks::Key;
 use hmac::{Hmac, Mac};
 use jiff::Timestamp;
 use sha2::Sha256;
 
 use super::access::{self, text};
-use crate::base::secret::Secret;
-use crate::base::standard_webhooks::Key;
 
 /// In seconds; what the Standard Webhooks verifiers allow.
 const CLOCK_SKEW: u64 = 300;

@@ -3,8 +3,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::base::secret::Secret;
-use crate::config::http::Login;
+use debwright_base::secret::Secret;
+use debwright_model::config::http::Login;
 
 pub const LIFETIME: Duration = Duration::from_secs(12 * 3600);
 /// For each operator; one more ends their oldest.

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use axum::extract::State;
+use debwright_engine::journal::Journal;
+use debwright_engine::release::options::Options;
+use debwright_engine::session::Session;
+use debwright_model::config::{Config, Project};
+use debwright_model::{ProjectName, Report, RunId};
 use tokio::sync::Semaphore;
 
 use super::access::Access;
 use super::bodies::Bodies;
 use super::refusal::{Answer, Refusal};
-use crate::config::{Config, Project};
-use crate::journal::Journal;
-use crate::model::{ProjectName, Report, RunId};
-use crate::release::{Options, Session};
 
 /// Asks for a release, and tells whether that merged with one that already waited.
 pub type Queue = Arc<dyn Fn(&ProjectName, Options) -> Result<bool> + Send + Sync>;

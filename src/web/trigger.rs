@@ -3,15 +3,15 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use debwright_base::error::describe;
+use debwright_engine::journal::{Journal, Request};
+use debwright_engine::release::options::Options;
+use debwright_model::ProjectName;
+use debwright_model::config::Project;
 use sha2::{Digest, Sha256};
 
 use super::refusal::{Answer, Refusal};
 use super::site::Site;
-use crate::base::error::describe;
-use crate::config::Project;
-use crate::journal::{Journal, Request};
-use crate::model::ProjectName;
-use crate::release::Options;
 
 /// Queues a release, unless a request with the same `identity` has already done so.
 pub fn accept(

@@ -5,7 +5,7 @@ mod executors;
 mod faults;
 mod gates;
 mod landing;
-mod layout;
+
 mod model;
 mod notifications;
 mod packaging;

@@ -3,12 +3,11 @@
 use std::process::Command;
 
 use anyhow::{Context, Result};
-
-use crate::apt::Repository;
-use crate::base::process::{self, SYSTEM_PATH, Supervised};
-use crate::base::stop::Stop;
-use crate::config::Config;
-use crate::model::Report;
+use debwright_base::process::{self, SYSTEM_PATH, Supervised};
+use debwright_base::stop::Stop;
+use debwright_model::Report;
+use debwright_model::config::Config;
+use debwright_repository::Repository;
 
 pub fn read_repository(config: &Config, report: &Report) -> Result<String> {
     let repository = Repository::new(config);

@@ -8,19 +8,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use debwright_base::error::Usage;
+use debwright_base::process::{self, SYSTEM_PATH, Supervised};
+use debwright_base::stop::Stop;
+use debwright_engine::release::options::Options;
+use debwright_engine::session::Progress;
+use debwright_engine::stacks::rebuilds;
+use debwright_model::config::Config;
+use debwright_model::config::http::Listen;
+use debwright_model::{Outcome, Report, Trigger};
 
 use super::console::{BOLD, Console, Frame};
+use super::display;
 use super::exit::Exit;
 use super::render::conclude;
 use super::session::here;
-use super::text;
-use crate::base::error::Usage;
-use crate::base::process::{self, SYSTEM_PATH, Supervised};
-use crate::base::stop::Stop;
-use crate::config::Config;
-use crate::config::http::Listen;
-use crate::model::{Outcome, Report, Trigger};
-use crate::release::{self, Options, Progress};
 use receiver::Receiver;
 
 const CONFIG: &str = include_str!("sample/config.toml");
@@ -63,7 +65,7 @@ pub fn run(args: Args, console: &Console) -> Result<Exit> {
     }
     let options = Options { force: true, ..Options::plain(Trigger::Manual) };
     let report = here(&config, console, true, |session| {
-        release::release(session, config.project(Some("greet"))?, options, false)
+        rebuilds::release(session, config.project(Some("greet"))?, options, false)
     })?;
     let tour = match report.outcome {
         Outcome::Released => tour(&config, &report, &receiver)?,
@@ -81,7 +83,7 @@ fn serve(path: &Path, console: &Console) -> Result<Exit> {
             address.set_port(0);
         }
         let text = std::fs::read_to_string(path)? + &format!("\n[http]\nlisten = \"{address}\"\n");
-        crate::base::fs::write_atomic(path, text.as_bytes(), 0o644)?;
+        debwright_base::fs::write_atomic(path, text.as_bytes(), 0o644)?;
     }
     console.send(Frame::Err(format!(
         "\n{BOLD}The status page{BOLD:#}\n  Open the address below. To watch a run, call \
@@ -92,7 +94,7 @@ fn serve(path: &Path, console: &Console) -> Result<Exit> {
 }
 
 fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
-    let mut command = crate::git::plain_git();
+    let mut command = debwright_git::plain_git();
     command
         .current_dir(folder)
         .args(["-c", "user.name=Greet Team", "-c", "user.email=greet@example.com"])
@@ -113,7 +115,7 @@ fn set_up(folder: &Path) -> Result<()> {
     process::find("git").context("the demo needs git")?;
 
     let clone = folder.join("greet");
-    crate::base::fs::create_dir(&clone, 0o755)?;
+    debwright_base::fs::create_dir(&clone, 0o755)?;
     for (name, content) in FILES {
         std::fs::write(clone.join(name), content)?;
     }
@@ -128,7 +130,7 @@ fn set_up(folder: &Path) -> Result<()> {
     if !Path::new("/var/lib/dpkg/status").exists() {
         text += "# This machine has no dpkg data to derive Depends from.\nauto_depends = false\n";
     }
-    if !crate::verify::has_glibc() {
+    if !debwright_job::gates::has_glibc() {
         text += "\n[project.greet.verify]\n# These checks need glibc.\ninstall = false\n";
     }
     if let (None, Some(bin)) = (process::find_in(SYSTEM_PATH, "cc"), compiler.parent()) {
@@ -143,11 +145,11 @@ fn set_up(folder: &Path) -> Result<()> {
         );
         text = text.replace("[project.greet.build]\n", &format!("[project.greet.build]\n{keys}"));
     }
-    if !crate::sandbox::is_available(&Stop::default())? {
+    if !debwright_sandbox::is_available(&Stop::default())? {
         let keys = "# bubblewrap does not work here. That is safe only because this source is debwright's own.\nsandbox = false\n";
         text = text.replace("[project.greet.build]\n", &format!("[project.greet.build]\n{keys}"));
     }
-    crate::base::fs::write_atomic(&config, text.as_bytes(), 0o644)
+    debwright_base::fs::write_atomic(&config, text.as_bytes(), 0o644)
 }
 
 /// Shows each thing that the release made, read back from where it went.
@@ -176,12 +178,12 @@ fn tour(config: &Config, report: &Report, receiver: &Receiver) -> Result<String>
     let next = format!(
         "cd {}\n{call} release    # \"unchanged\", until you push a change from greet/\n{call} history\n{call} show {}",
         quote(folder)?,
-        text::or_dash(&report.run)
+        display::or_dash(&report.run)
     );
     let sections = [
         ("The commit and the tag on the remote", shown.join("\n")),
         ("The build", compiled.join("\n")),
-        ("The packages", text::packages(report)),
+        ("The packages", display::packages(report)),
         ("The webhooks, received on loopback", receiver.received().join("\n")),
         ("What apt sees", client::read_repository(config, report)?),
         ("Next, play with config.toml", next),

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
+use debwright_engine::channels::rolled_back::RolledBack;
+use debwright_model::version::Version;
+use debwright_model::{Outcome, Report, Step};
 
 use crate::cli::console::Console;
 use crate::cli::exit::Exit;
-use crate::model::{Outcome, Report, Step};
-use crate::release::RolledBack;
-use crate::version::DebVersion;
 
 pub fn promoted(report: &Report) -> String {
     match report.outcome {
@@ -36,7 +36,7 @@ pub fn rolled_back(done: &RolledBack, grace: Duration, console: &Console) -> Res
 }
 
 fn name(report: &Report) -> String {
-    let version = report.version.as_ref().map(DebVersion::to_string).unwrap_or_default();
+    let version = report.version.as_ref().map(Version::to_string).unwrap_or_default();
     format!("{} {version}", report.project)
 }
 

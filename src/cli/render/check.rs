@@ -1,12 +1,12 @@
 //! `check`.
 
 use anyhow::Result;
+use debwright_model::CheckStatus;
 
 use crate::cli::console::{BAD, Console, GOOD, table};
+use crate::cli::display;
 use crate::cli::exit::Exit;
-use crate::cli::text;
-use crate::control::{Checked, Finding};
-use crate::model::CheckStatus;
+use crate::commands::{Checked, Finding};
 
 pub fn checked(checked: &Checked, console: &Console) -> Result<Exit> {
     let findings = &checked.findings;
@@ -15,9 +15,9 @@ pub fn checked(checked: &Checked, console: &Console) -> Result<Exit> {
     console.result(&serde_json::json!({ "ok": failed == 0, "checks": findings }), || {
         let rows = findings.iter().map(|Finding { project, check }| {
             [
-                text::or_dash(project),
+                display::or_dash(project),
                 check.title(),
-                text::check_status(check.status),
+                display::check_status(check.status),
                 check.detail.clone(),
             ]
         });

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::Result;
+use debwright_engine::queries::status::{History, ProjectStatus, RunDetail, Status};
+use debwright_model::{Kind, Outcome, Report, Setback, Trigger};
 
 use crate::cli::console::{BOLD, Console, DIM, WARN, table};
+use crate::cli::display;
 use crate::cli::exit::Exit;
 use crate::cli::terminal::duration;
-use crate::cli::text;
-use crate::control::status::{History, ProjectStatus, RunDetail, Status};
-use crate::model::{Kind, Outcome, Report, Setback, Trigger};
 
 pub fn status(status: &Status, daemon: bool, config: &Path, console: &Console) -> Result<Exit> {
     console.result(&status, || {
@@ -37,13 +37,13 @@ fn project_status(project: &ProjectStatus, daemon: bool) -> String {
     rows.extend(project.wait().map(|words| ("waiting", words)));
     let last_run = project.latest().map(|report| {
         let cause = report.error.as_ref().map(|error| {
-            format!(" in {}: {}", error.step, crate::notes::plain::line(&error.message, 200))
+            format!(" in {}: {}", error.step, debwright_base::text::line(&error.message, 200))
         });
         format!(
             "{} at {}: {}{}",
-            text::or_dash(&report.run),
-            text::time(report.started_at),
-            text::outcome(report.outcome) + &kind_of_unfinished(report, report.outcome),
+            display::or_dash(&report.run),
+            display::time(report.started_at),
+            display::outcome(report.outcome) + &kind_of_unfinished(report, report.outcome),
             cause.unwrap_or_default()
         )
     });
@@ -55,15 +55,17 @@ fn project_status(project: &ProjectStatus, daemon: bool) -> String {
     if let Some(Setback { run, step, message, at }) = &project.failure
         && shown.is_none_or(|report| report.run != Some(*run))
     {
-        let (at, failed) = (text::time(*at), text::outcome(Outcome::Failed));
-        let message = crate::notes::plain::line(message, 200);
+        let (at, failed) = (display::time(*at), display::outcome(Outcome::Failed));
+        let message = debwright_base::text::line(message, 200);
         rows.push(("release", format!("{run} at {at}: {failed} in {step}: {message}")));
     }
     let next = match (&project.paused, project.next_firing) {
         (Some(why), _) => {
             format!("{WARN}{why}{WARN:#}; `debwright unpause {}` ends that", project.name)
         }
-        (None, Some(time)) => text::time(time) + if daemon { "" } else { ", but no daemon runs" },
+        (None, Some(time)) => {
+            display::time(time) + if daemon { "" } else { ", but no daemon runs" }
+        }
         (None, None) => "on request only".to_owned(),
     };
     rows.push(("next", next));
@@ -78,15 +80,15 @@ pub fn history(history: &History, console: &Console) -> Result<Exit> {
             [
                 run,
                 report.project.to_string(),
-                text::outcome(outcome) + &kind_of_unfinished(report, outcome),
-                text::or_dash(&report.version),
+                display::outcome(outcome) + &kind_of_unfinished(report, outcome),
+                display::or_dash(&report.version),
                 report.channel.to_string(),
                 trigger.to_string(),
-                text::time(started_at),
-                text::or_dash(&seconds.map(duration)),
+                display::time(started_at),
+                display::or_dash(&seconds.map(duration)),
             ]
         };
-        let run = text::or_dash(&report.run);
+        let run = display::or_dash(&report.run);
         let mut rows = vec![row(
             run.clone(),
             report.outcome,
@@ -123,7 +125,7 @@ fn kind_of_unfinished(report: &Report, outcome: Outcome) -> String {
 }
 
 pub fn show(detail: &RunDetail, console: &Console) -> Result<Exit> {
-    let run = text::or_dash(&detail.report.run);
+    let run = display::or_dash(&detail.report.run);
     console.result(&detail, || {
         let report = &detail.report;
         let title = format!(
@@ -133,17 +135,17 @@ pub fn show(detail: &RunDetail, console: &Console) -> Result<Exit> {
         );
         let head = format!(
             "{title}\n  {}, started {} ({}{})\n{}",
-            text::outcome(report.outcome) + &kind_of_unfinished(report, report.outcome),
-            text::time(report.started_at),
+            display::outcome(report.outcome) + &kind_of_unfinished(report, report.outcome),
+            display::time(report.started_at),
             report.trigger,
             report.by.as_ref().map(|name| format!(", by {name}")).unwrap_or_default(),
-            text::facts(report)
+            display::facts(report)
         );
         let steps = detail.steps.iter().map(|step| {
             [
                 step.step.to_string(),
                 step.status.to_string(),
-                text::or_dash(&step.seconds.map(duration)),
+                display::or_dash(&step.seconds.map(duration)),
                 step.summary.clone(),
             ]
         });
@@ -152,16 +154,15 @@ pub fn show(detail: &RunDetail, console: &Console) -> Result<Exit> {
                 it.step.zip(it.message.as_ref()).map(|(step, why)| format!("in {step}: {why}"));
             [
                 it.number.to_string(),
-                text::time(it.started_at),
+                display::time(it.started_at),
                 it.trigger.to_string(),
-                text::outcome(it.outcome),
+                display::outcome(it.outcome),
                 cause.unwrap_or_default(),
             ]
         });
-        let checks = report
-            .checks
-            .iter()
-            .map(|check| [check.title(), text::check_status(check.status), check.detail.clone()]);
+        let checks = report.checks.iter().map(|check| {
+            [check.title(), display::check_status(check.status), check.detail.clone()]
+        });
         let deliveries = detail.deliveries.iter().map(|d| {
             [
                 d.event.to_string(),
@@ -171,19 +172,19 @@ pub fn show(detail: &RunDetail, console: &Console) -> Result<Exit> {
             ]
         });
         let accepted = report.abi_break_accepted.as_ref().map(|it| {
-            format!("{} accepted an ABI break at {}: {}", it.by, text::time(it.at), it.what)
+            format!("{} accepted an ABI break at {}: {}", it.by, display::time(it.at), it.what)
         });
         let sections = [
             head,
             table(["ATTEMPT", "STARTED", "TRIGGER", "OUTCOME", ""], attempts),
             table(["STEP", "STATUS", "TOOK", ""], steps),
-            text::packages(report),
+            display::packages(report),
             table(["CHECK", "STATUS", ""], checks),
             accepted.unwrap_or_default(),
             detail.notes.as_ref().map(|notes| notes.text()).unwrap_or_default(),
             table(["EVENT", "ENDPOINT", "STATE", ""], deliveries),
             warnings(&report.warnings),
-            report.error.as_ref().map(text::failure).unwrap_or_default(),
+            report.error.as_ref().map(display::failure).unwrap_or_default(),
         ];
         let filled: Vec<_> = sections
             .iter()

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::console::{Console, Frame};
 use super::exit::Exit;
-use crate::control::Answer;
+use crate::commands::Answer;
 pub use release::conclude;
 
 pub fn answer(answer: Answer, console: &Console) -> Result<Exit> {

@@ -1,12 +1,12 @@
 //! `notify test`, `notify list` and `notify flush`.
 
 use anyhow::Result;
+use debwright_engine::journal::outbox::{Delivery, DeliveryState};
+use debwright_engine::notify::{Flushed, Tested};
 use serde_json::json;
 
 use crate::cli::console::{BAD, Console, GOOD, WARN, table};
 use crate::cli::exit::Exit;
-use crate::journal::outbox::{Delivery, DeliveryState};
-use crate::notify::{Flushed, Tested};
 
 pub fn tested(results: &[Tested], console: &Console) -> Result<Exit> {
     console.result(&json!({ "endpoints": results }), || {

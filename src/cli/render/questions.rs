@@ -1,17 +1,17 @@
 //! `diff` and `find`.
 
 use anyhow::Result;
+use debwright_base::text;
+use debwright_engine::queries::diff::{Diff, Stretch};
+use debwright_engine::queries::differences::Differences;
+use debwright_engine::queries::find::{Found, Match};
+use debwright_model::ProjectName;
+use debwright_model::version::Version;
 use indicatif::HumanBytes;
 
 use crate::cli::console::{BOLD, Console, DIM, table};
+use crate::cli::display;
 use crate::cli::exit::Exit;
-use crate::cli::text;
-use crate::control::diff::{Diff, Stretch};
-use crate::control::differences::Differences;
-use crate::control::find::{Found, Match};
-use crate::model::ProjectName;
-use crate::notes::plain;
-use crate::version::DebVersion;
 
 pub fn diff(diff: &Diff, console: &Console) -> Result<Exit> {
     console.warn(&diff.warnings);
@@ -22,7 +22,7 @@ pub fn diff(diff: &Diff, console: &Console) -> Result<Exit> {
             return format!("{title}\nThat is the same release.");
         }
         let Differences { packages, toolchain, .. } = &diff.differences;
-        let size = |size: Option<u64>| text::or_dash(&size.map(HumanBytes));
+        let size = |size: Option<u64>| display::or_dash(&size.map(HumanBytes));
         let packages = packages.iter().map(|it| {
             let added = it.depends_added.iter().map(|entry| format!("+ {entry}"));
             let removed = it.depends_removed.iter().map(|entry| format!("- {entry}"));
@@ -30,11 +30,11 @@ pub fn diff(diff: &Diff, console: &Console) -> Result<Exit> {
             [it.target.label(&it.name), size(it.from_size), size(it.to_size), it.growth(), depends]
         });
         let tools = toolchain.iter().map(|it| {
-            let [from, to] = [&it.change.from, &it.change.to].map(text::or_dash);
-            [it.change.name.clone(), from, to, it.places()].map(|cell| plain::printable(&cell))
+            let [from, to] = [&it.change.from, &it.change.to].map(display::or_dash);
+            [it.change.name.clone(), from, to, it.places()].map(|cell| text::printable(&cell))
         });
         let needs = diff.needs.iter().map(|need| {
-            [need.project.to_string(), text::or_dash(&need.from), text::or_dash(&need.to)]
+            [need.project.to_string(), display::or_dash(&need.from), display::or_dash(&need.to)]
         });
         let sections = [
             title,
@@ -52,7 +52,7 @@ pub fn diff(diff: &Diff, console: &Console) -> Result<Exit> {
 }
 
 fn stretch(stretch: &Stretch, compared: &ProjectName, title: &str) -> String {
-    let name = |project: &ProjectName, version: &DebVersion| {
+    let name = |project: &ProjectName, version: &Version| {
         if project == compared { version.to_string() } else { format!("{project} {version}") }
     };
     if stretch.releases == 0 {
@@ -83,14 +83,14 @@ fn stretch(stretch: &Stretch, compared: &ProjectName, title: &str) -> String {
 fn exports(differences: &Differences) -> String {
     let mut text = String::new();
     for library in &differences.exports {
-        let (title, places) = (plain::printable(&library.change.title()), library.places());
+        let (title, places) = (text::printable(&library.change.title()), library.places());
         text += &format!("{BOLD}Exports of {title}{BOLD:#} {DIM}{places}{DIM:#}\n");
         let symbols = &library.change.symbols;
         for (sign, names, more) in [
             ('-', &symbols.removed, symbols.more_removed),
             ('+', &symbols.added, symbols.more_added),
         ] {
-            text.extend(names.iter().map(|name| format!("  {sign} {}\n", plain::printable(name))));
+            text.extend(names.iter().map(|name| format!("  {sign} {}\n", text::printable(name))));
             text.extend((more > 0).then(|| format!("  {sign} and {more} more\n")));
         }
     }

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::Result;
+use debwright_engine::release::local::Reproduction;
+use debwright_model::notes::Notes;
+use debwright_model::{Kind, Outcome, Report, Step};
 
 use crate::cli::console::{BAD, Console, Frame, GOOD, table};
+use crate::cli::display;
 use crate::cli::exit::Exit;
-use crate::cli::text;
-use crate::model::{Kind, Outcome, Report, Step};
-use crate::notes::Notes;
-use crate::release::local::Reproduction;
 
 /// Prints the result, and for a failure what happened and what to do.
 pub fn conclude(report: &Report, console: &Console, text: impl FnOnce() -> String) -> Result<Exit> {
@@ -20,7 +20,7 @@ pub fn conclude(report: &Report, console: &Console, text: impl FnOnce() -> Strin
 
 pub fn explain_failure(report: &Report, console: &Console) {
     let Some(failure) = &report.error else { return };
-    let mut words = text::failure(failure);
+    let mut words = display::failure(failure);
     if let Some(run) = report.run {
         words += &format!("The whole log: debwright logs {run}\n");
         for target in report.named_targets().filter(|target| target.error.is_some()) {
@@ -38,36 +38,36 @@ pub fn explain_failure(report: &Report, console: &Console) {
 }
 
 pub fn closing_words(report: &Report, notes: &Notes, repository: &Path) -> String {
-    let (project, version) = (&report.project, text::or_dash(&report.version));
+    let (project, version) = (&report.project, display::or_dash(&report.version));
     match report.outcome {
         Outcome::Released => {
-            let run = text::or_dash(&report.run);
+            let run = display::or_dash(&report.run);
             let flag =
                 if report.named_targets().next().is_some() { " --distribution NAME" } else { "" };
             format!(
                 "{GOOD}Released {project} {version}{GOOD:#}\n{}{}\nNext: `debwright show {run}` for the details; serve {} and give clients `debwright repo key{flag}`.",
-                text::facts(report),
-                text::packages(report),
+                display::facts(report),
+                display::packages(report),
                 repository.display()
             )
         }
         Outcome::Unchanged => format!(
             "{project} is unchanged since {}. To release it anyway, add --force.",
-            text::or_dash(&report.previous_version)
+            display::or_dash(&report.previous_version)
         ),
         Outcome::Waiting if !report.awaits_rebuild_of.is_empty() => format!(
             "{project} {version} is verified, and is waiting {}, because of an ABI break.\nIt is published together with them. `debwright release --all` builds them, and `debwright cancel {}` gives this release up.",
             report.reason_for_waiting(),
-            text::or_dash(&report.run)
+            display::or_dash(&report.run)
         ),
         Outcome::Waiting => format!(
             "{project} {version} is waiting for its review: {}\nOnce that has landed, the daemon or `debwright release {project}` goes on. `debwright cancel {}` gives it up.",
-            text::or_dash(&report.review),
-            text::or_dash(&report.run)
+            display::or_dash(&report.review),
+            display::or_dash(&report.run)
         ),
         Outcome::Planned => format!(
             "Planned {project} {version}; nothing was pushed.\n{}\n{}",
-            text::facts(report),
+            display::facts(report),
             notes.text()
         ),
         _ => not_done(report),
@@ -75,7 +75,7 @@ pub fn closing_words(report: &Report, notes: &Notes, repository: &Path) -> Strin
 }
 
 fn not_done(report: &Report) -> String {
-    format!("{BAD}{}: {}{BAD:#}\n{}", report.project, report.outcome, text::packages(report))
+    format!("{BAD}{}: {}{BAD:#}\n{}", report.project, report.outcome, display::packages(report))
 }
 
 pub fn built(report: &Report) -> String {
@@ -85,15 +85,15 @@ pub fn built(report: &Report) -> String {
     format!(
         "{GOOD}Built {} {}{GOOD:#} from the remote's {:.10}; nothing was pushed or published.\n{}",
         report.project,
-        text::or_dash(&report.version),
-        text::or_dash(&report.source_commit),
-        text::packages(report)
+        display::or_dash(&report.version),
+        display::or_dash(&report.source_commit),
+        display::packages(report)
     )
 }
 
 pub fn reproduced(result: &Reproduction, console: &Console) -> Result<Exit> {
     if let Some(failure) = &result.error {
-        console.send(Frame::Err(text::failure(failure)));
+        console.send(Frame::Err(display::failure(failure)));
     }
     console.result(&result, || {
         let rows = result.packages.iter().map(|package| {
@@ -103,7 +103,11 @@ pub fn reproduced(result: &Reproduction, console: &Console) -> Result<Exit> {
                 (None, _) => format!("{BAD}new{BAD:#}"),
                 _ => format!("{BAD}different{BAD:#}"),
             };
-            [package.target.label(&package.name), verdict, text::or_dash(&package.rebuilt_sha256)]
+            [
+                package.target.label(&package.name),
+                verdict,
+                display::or_dash(&package.rebuilt_sha256),
+            ]
         });
         let mut words = table(["PACKAGE", "RESULT", "SHA256"], rows);
         if let Some(folder) = &result.folder {

@@ -1,13 +1,13 @@
 //! `repo`.
 
 use anyhow::Result;
+use debwright_model::Channel;
+use debwright_repository::{Added, Offer, Pruned, Verdict};
 use serde_json::json;
 
-use crate::apt::{Added, Offer, Pruned, Verdict};
 use crate::cli::console::{BAD, Console, table};
 use crate::cli::exit::Exit;
-use crate::control::RepoAnswer;
-use crate::model::Channel;
+use crate::commands::RepoAnswer;
 
 pub fn answer(done: &RepoAnswer, sync_failure: Option<String>, console: &Console) -> Result<Exit> {
     sync_failure.iter().for_each(|failure| console.error(failure));
@@ -55,7 +55,7 @@ pub fn answer(done: &RepoAnswer, sync_failure: Option<String>, console: &Console
         }
         RepoAnswer::Restored(restored) => {
             console.warn(&restored.warnings);
-            let packages = crate::notes::plain::counted(restored.packages, "package");
+            let packages = debwright_base::text::counted(restored.packages, "package");
             let text = || format!("Restored {}, with {packages}", restored.channels.join(", "));
             console.result(restored, text)?;
         }
@@ -71,7 +71,7 @@ fn added(file: &Added, channel: &Channel) -> String {
     let name = format!(
         "{} {} ({})",
         file.package.name,
-        crate::cli::text::or_dash(&file.package.version),
+        crate::cli::display::or_dash(&file.package.version),
         file.package.architecture
     );
     match file.added {

@@ -1,12 +1,12 @@
 //! Commands that work on several projects.
 
 use anyhow::Result;
+use debwright_model::{Outcome, Report};
 use serde::Serialize;
 
 use crate::cli::console::{Console, Frame, table};
+use crate::cli::display;
 use crate::cli::exit::Exit;
-use crate::cli::text;
-use crate::model::{Outcome, Report};
 
 /// Beside `runs`, it has the fields of the run that the command has named, if it has named one.
 #[derive(Serialize)]
@@ -35,9 +35,9 @@ pub fn overview(runs: &[Report]) -> String {
     let row = |report: &Report| {
         [
             report.project.to_string(),
-            text::or_dash(&report.run),
-            text::outcome(report.outcome),
-            text::or_dash(&report.version.as_ref().or(report.previous_version.as_ref())),
+            display::or_dash(&report.run),
+            display::outcome(report.outcome),
+            display::or_dash(&report.version.as_ref().or(report.previous_version.as_ref())),
             report.channel.to_string(),
         ]
     };

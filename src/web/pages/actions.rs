@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use axum::extract::{Path, State};
+use debwright_engine::journal::{ActionRecord, ActionState, Journal};
+use debwright_engine::queries::releases::{self, Channels};
+use debwright_model::{Kind, Needed, Outcome, ProjectName, Report};
 use maud::{Markup, html};
 
 use super::layout::{Refresh, frame};
 use super::parts::{self, Mark, notice, prose};
 use super::view::View;
 use super::{health, withdrawals};
-use crate::control::releases::{self, Channels};
-use crate::journal::{ActionRecord, ActionState, Journal};
-use crate::model::{Kind, Needed, Outcome, ProjectName, Report};
 use crate::web::acting;
 use crate::web::api_actions::PAGE;
 use crate::web::refusal::Answer;

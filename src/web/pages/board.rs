@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use debwright_engine::journal::Journal;
+use debwright_engine::queries::status::ProjectStatus;
+use debwright_model::Outcome;
 use maud::{Markup, html};
 
 use super::view::View;
 use super::{health, news, parts, targets};
-use crate::control::preparing;
-use crate::control::status::ProjectStatus;
-use crate::journal::Journal;
-use crate::model::Outcome;
+use crate::commands::preparing;
 
 pub fn list(view: &View, journal: &Journal, projects: &[ProjectStatus]) -> Result<Markup> {
     let mut projects: Vec<_> = projects.iter().collect();

@@ -3,19 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use debwright_engine::channels::requests::RollbackRequest;
+use debwright_engine::driver::cancel;
+use debwright_engine::journal::Journal;
+use debwright_engine::queries::releases::Channels;
+use debwright_engine::queries::status::{ChannelStatus, ProjectStatus};
+use debwright_model::version::{Ask, Version};
+use debwright_model::{Channel, Needed, Outcome, ProjectName, Report};
+use debwright_repository::{ClientSetup, Repository};
 use maud::{Markup, html};
 
 use super::parts::{self, Clock, Mark, notice};
 use super::view::View;
 use super::{health, install, news, targets, withdrawals};
-use crate::apt::{ClientSetup, Repository};
-use crate::control::action::Action;
-use crate::control::releases::Channels;
-use crate::control::status::{ChannelStatus, ProjectStatus};
-use crate::journal::Journal;
-use crate::model::{Channel, Needed, Outcome, ProjectName, Report};
-use crate::release::{self, requests::RollbackRequest};
-use crate::version::{Ask, DebVersion};
+use crate::commands::action::Action;
 
 const STRIP: u32 = 30;
 /// The heights that the style sheet has for a bar.
@@ -97,7 +98,7 @@ impl<'a> Cards<'a> {
         })
     }
 
-    fn buttons(&self, status: &ProjectStatus, current: Option<&DebVersion>) -> Result<Markup> {
+    fn buttons(&self, status: &ProjectStatus, current: Option<&Version>) -> Result<Markup> {
         let (view, project) = (self.view, status.name.clone());
         let is_behind =
             |it: &&ChannelStatus| it.name != status.channel && Some(&it.version) < current;
@@ -114,7 +115,7 @@ impl<'a> Cards<'a> {
                 }
                 @if status.paused.is_some() { (view.button("Unpause…", &Action::Unpause { project: project.clone() })) }
                 @else { (view.button("Pause…", &Action::Pause { project: project.clone() })) }
-                @if let Some(run) = open && release::why_not_cancel(&view.config, self.journal, &run)?.is_none() {
+                @if let Some(run) = open && cancel::why_not_cancel(&view.config, self.journal, &run)?.is_none() {
                     @let id = run.id.unwrap_or_default();
                     (view.button(&format!("Cancel run {id}…"), &Action::Cancel { run: id }))
                 }
@@ -136,12 +137,7 @@ impl<'a> Cards<'a> {
         })
     }
 
-    fn has_withdrawn(
-        &self,
-        channel: &Channel,
-        project: &ProjectName,
-        version: &DebVersion,
-    ) -> bool {
+    fn has_withdrawn(&self, channel: &Channel, project: &ProjectName, version: &Version) -> bool {
         self.channels.0.get(channel).is_some_and(|listing| listing.has_withdrawn(project, version))
     }
 

@@ -1,11 +1,12 @@
 //! What a release holds, as its own page and its run's show it.
 
+use debwright_base::text;
+use debwright_model::notes::{self, Change, Heading, Notes};
+use debwright_model::{AbiChange, Artifact, Report};
 use maud::{Markup, html};
 
 use super::parts::{link, notice, short, ticket};
 use super::view::View;
-use crate::model::{AbiChange, Artifact, Report};
-use crate::notes::{self, Change, Heading, Notes, plain};
 
 const SYMBOLS: usize = 200;
 
@@ -17,7 +18,7 @@ pub fn changes(notes: &Notes) -> Markup {
                 (short(&change.commit)) " · " (change.author)
                 @for other in change.tickets.iter().skip(1) { " · " (ticket(other)) }
                 @for review in &change.reviews { " · " (link("review", Some(review))) }
-                @if !change.files.is_empty() { " · " (plain::list(&change.files, 3, change.more_files)) }
+                @if !change.files.is_empty() { " · " (text::list(&change.files, 3, change.more_files)) }
             }
         }
     };
@@ -71,7 +72,7 @@ pub fn symbols(library: &AbiChange) -> Markup {
         html! {
             @if count > 0 {
                 details open[count <= 10] {
-                    summary { (plain::counted(count, "symbol")) " " (what) }
+                    summary { (text::counted(count, "symbol")) " " (what) }
                     ul.symbols { @for name in names.iter().take(SYMBOLS) { li { code { (name) } } } }
                     @if count > SYMBOLS { p.muted.small { "And " (count - names.len().min(SYMBOLS)) " more." } }
                 }

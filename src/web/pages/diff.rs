@@ -3,6 +3,11 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
+use debwright_engine::queries::diff::{Diff, Side, Stretch};
+use debwright_engine::queries::differences::Differences;
+use debwright_engine::queries::releases;
+use debwright_model::ProjectName;
+use debwright_model::version::Version;
 use indicatif::HumanBytes;
 use maud::{Markup, html};
 
@@ -10,12 +15,7 @@ use super::contents;
 use super::layout::{Refresh, frame};
 use super::parts::{self, notice, short};
 use super::view::View;
-use crate::control::action::Action;
-use crate::control::diff::{Diff, Side, Stretch};
-use crate::control::differences::Differences;
-use crate::control::releases;
-use crate::model::ProjectName;
-use crate::version::DebVersion;
+use crate::commands::action::Action;
 use crate::web::refusal::{Answer, Refusal};
 use crate::web::site::Shared;
 
@@ -104,7 +104,7 @@ fn comparison(view: &View, diff: &Diff) -> Markup {
                 h2 { "Dependencies" }
                 ul.rows.tools {
                     @for need in &diff.needs {
-                        @let version = |version: &Option<DebVersion>| version.as_ref().map_or(html! { "none" }, |version| view.version(&need.project, version));
+                        @let version = |version: &Option<Version>| version.as_ref().map_or(html! { "none" }, |version| view.version(&need.project, version));
                         li {
                             span { (view.project(&need.project)) }
                             span.detail {
@@ -176,7 +176,7 @@ fn stretch(
 
 /// A change of another project than `compared` has that project's name.
 pub fn changes(view: &View, compared: &ProjectName, stretch: &Stretch) -> Markup {
-    let release = |project: &ProjectName, version: &DebVersion| {
+    let release = |project: &ProjectName, version: &Version| {
         if project == compared {
             view.version(project, version)
         } else {

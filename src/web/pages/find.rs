@@ -1,12 +1,12 @@
 //! `/find`: what the search box finds.
 
 use axum::extract::State;
+use debwright_engine::queries::find::{Found, Match};
 use maud::{Markup, html};
 
 use super::layout::{Refresh, frame};
 use super::parts::{self, Mark, short};
 use super::view::View;
-use crate::control::find::{Found, Match};
 use crate::web::refusal::Answer;
 use crate::web::site::Shared;
 

@@ -1,17 +1,18 @@
 //! How a project is doing, and what helps a run that has stopped.
 
 use anyhow::Result;
+use debwright_base::text;
+use debwright_engine::channels::requests;
+use debwright_engine::driver::cancel;
+use debwright_engine::journal::Journal;
+use debwright_engine::queries::status::ProjectStatus;
+use debwright_model::{Kind, Outcome, Report, Setback};
 use maud::{Markup, html};
 
 use super::parts::{self, Mark, prose};
 use super::view::View;
-use crate::control::action::Action;
-use crate::control::preparing;
-use crate::control::status::ProjectStatus;
-use crate::journal::Journal;
-use crate::model::{Kind, Outcome, Report, Setback};
-use crate::notes::plain;
-use crate::release;
+use crate::commands::action::Action;
+use crate::commands::preparing;
 
 const MESSAGE: usize = 240;
 
@@ -121,7 +122,7 @@ pub fn failures(view: &View, journal: &Journal, project: &ProjectStatus) -> Resu
                         strong { "Failed in " (setback.step) ": " } (parts::one_line(&setback.message, MESSAGE))
                         " · " (view.run(setback.run))
                     }
-                    @if let Some(line) = first { p { code { (plain::line(line, MESSAGE)) } } }
+                    @if let Some(line) = first { p { code { (text::line(line, MESSAGE)) } } }
                     @if report.outcome == Outcome::Failed { (advice(view, journal, &report)?) }
                 }
             }
@@ -146,7 +147,7 @@ pub fn failures(view: &View, journal: &Journal, project: &ProjectStatus) -> Resu
 pub fn advice(view: &View, journal: &Journal, report: &Report) -> Result<Markup> {
     let id = report.run.unwrap_or_default();
     let run = journal.load(id)?;
-    let again = release::command_of(&run);
+    let again = requests::command_of(&run);
     let is_break = preparing::can_be_accepted(journal, &run)?;
     let needs_fix =
         report.outcome == Outcome::Failed && report.error.as_ref().is_some_and(|it| !it.transient);
@@ -181,7 +182,7 @@ pub fn advice(view: &View, journal: &Journal, report: &Report) -> Result<Markup>
         @if !report.awaits_rebuild_of.is_empty() { (awaited(view, journal, report)?) }
         div.buttons {
             @if is_break { (view.button("Accept the break…", &Action::accept(id))) }
-            @if release::why_not_cancel(&view.config, journal, &run)?.is_none() {
+            @if cancel::why_not_cancel(&view.config, journal, &run)?.is_none() {
                 (view.button(&format!("Cancel run {id}…"), &Action::Cancel { run: id }))
             }
         }

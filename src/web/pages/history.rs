@@ -1,13 +1,13 @@
 //! `/runs`: every run, a page at a time.
 
 use axum::extract::State;
+use debwright_engine::queries::status::History;
+use debwright_model::{Outcome, Report};
 use maud::{Markup, html};
 
 use super::layout::{Refresh, frame};
 use super::parts;
 use super::view::View;
-use crate::control::status::History;
-use crate::model::{Outcome, Report};
 use crate::web::api::Paging;
 use crate::web::refusal::Answer;
 use crate::web::site::Shared;

@@ -1,13 +1,13 @@
 //! The commands that set up apt, and `/apt/`, which lists them for every channel.
 
 use axum::extract::State;
+use debwright_model::Channel;
+use debwright_repository::{ClientSetup, Repositories};
 use maud::{Markup, html};
 
 use super::layout::{Refresh, frame};
 use super::parts;
 use super::view::View;
-use crate::apt::{ClientSetup, Repositories};
-use crate::model::Channel;
 use crate::web::refusal::Answer;
 use crate::web::site::Shared;
 

@@ -4,9 +4,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
+use debwright_model::RunId;
 use maud::{Markup, html};
-
-use crate::model::RunId;
 
 const SHOWN: u64 = 64 << 10;
 

@@ -1,14 +1,14 @@
 //! What a channel's release is, since when, and what is new in it.
 
 use anyhow::Result;
+use debwright_engine::journal::{Document, Journal};
+use debwright_engine::queries::releases;
+use debwright_model::notes::Notes;
+use debwright_model::version::Version;
+use debwright_model::{Channel, ProjectName};
 use maud::{Markup, html};
 
 use super::view::View;
-use crate::control::releases;
-use crate::journal::{Document, Journal};
-use crate::model::{Channel, ProjectName};
-use crate::notes::Notes;
-use crate::version::DebVersion;
 
 const CHANGES: usize = 3;
 
@@ -18,7 +18,7 @@ pub fn dated_version(
     journal: &Journal,
     project: &ProjectName,
     channel: &Channel,
-    version: &DebVersion,
+    version: &Version,
 ) -> Result<Markup> {
     let since = releases::entered_at(journal, project, version, channel)?;
     Ok(html! {
@@ -32,7 +32,7 @@ pub fn first_changes(
     view: &View,
     journal: &Journal,
     project: &ProjectName,
-    version: &DebVersion,
+    version: &Version,
 ) -> Result<Markup> {
     let Some(run) = releases::run_of(journal, project, version)? else { return Ok(html! {}) };
     // Damaged notes are for the run's own page to report.

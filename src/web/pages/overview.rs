@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use axum::extract::State;
+use debwright_engine::journal::Journal;
+use debwright_engine::queries::status::{ProjectStatus, Status};
+use debwright_model::{Channel, Outcome};
 use maud::{Markup, html};
 
 use super::board;
@@ -11,10 +14,7 @@ use super::card::Cards;
 use super::layout::{Refresh, frame};
 use super::parts::{notice, prose};
 use super::view::View;
-use crate::control::action::Action;
-use crate::control::status::{ProjectStatus, Status};
-use crate::journal::Journal;
-use crate::model::{Channel, Outcome};
+use crate::commands::action::Action;
 use crate::web::refusal::Answer;
 use crate::web::site::Shared;
 

@@ -1,14 +1,13 @@
 //! What several pages show: marks for outcomes, times, notices and text to copy.
 
+use debwright_base::text;
+use debwright_engine::queries::releases::{InChannel, Standing};
+use debwright_model::config::Config;
+use debwright_model::notes::Ticket;
+use debwright_model::{Attempt, CheckStatus, Kind, Outcome, ProjectName, Report, Trigger};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
-
-use crate::config::Config;
-use crate::control::releases::{InChannel, Standing};
-use crate::model::{Attempt, CheckStatus, Kind, Outcome, ProjectName, Report, Trigger};
-use crate::notes::Ticket;
-use crate::notes::plain;
 
 /// Each has a shape of its own, so that colour is never the only sign.
 #[derive(Clone, Copy)]
@@ -213,7 +212,7 @@ pub fn prose(message: &str) -> Markup {
 /// A message of several lines as one, of at most `limit` characters.
 pub fn one_line(message: &str, limit: usize) -> Markup {
     let lines: Vec<_> = message.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    prose(&plain::line(&lines.join("; ").replace(":; ", ": ").replace(".; ", ". "), limit))
+    prose(&text::line(&lines.join("; ").replace(":; ", ": ").replace(".; ", ". "), limit))
 }
 
 pub fn notice(content: Markup) -> Markup {
@@ -234,7 +233,7 @@ pub fn short(commit: &str) -> Markup {
     html! { code title=(commit) { (commit[..commit.floor_char_boundary(10)]) } }
 }
 
-pub fn review(review: &crate::model::Review) -> Markup {
+pub fn review(review: &debwright_model::Review) -> Markup {
     match &review.url {
         Some(url) => html! { a href=(url) rel="noreferrer" { "Open the review" } },
         None => html! { code { (review) } },

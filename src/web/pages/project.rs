@@ -1,15 +1,15 @@
 //! `/projects/{name}`: a project's state, and its releases.
 
 use axum::extract::{Path, State};
+use debwright_engine::queries::releases::{self, Channels};
+use debwright_engine::queries::status::Status;
+use debwright_model::Outcome;
 use maud::{Markup, html};
 
 use super::card::Cards;
 use super::layout::{Refresh, frame};
 use super::parts;
 use super::view::View;
-use crate::control::releases::{self, Channels};
-use crate::control::status::Status;
-use crate::model::Outcome;
 use crate::web::refusal::Answer;
 use crate::web::site::Shared;
 

@@ -3,17 +3,17 @@
 use anyhow::Result;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect};
+use debwright_engine::channels::requests::RollbackRequest;
+use debwright_engine::journal::Journal;
+use debwright_engine::queries::releases::{self, Channels, ReleaseDetail, Standing, Unreleased};
+use debwright_model::{Channel, Kind, Needed, Outcome, Report};
 use maud::{Markup, html};
 
 use super::layout::{Refresh, frame, section};
 use super::parts::{self, Mark, short};
 use super::view::View;
 use super::{contents, health, targets, withdrawals};
-use crate::control::action::Action;
-use crate::control::releases::{self, Channels, ReleaseDetail, Standing, Unreleased};
-use crate::journal::Journal;
-use crate::model::{Channel, Kind, Needed, Outcome, Report};
-use crate::release::requests::RollbackRequest;
+use crate::commands::action::Action;
 use crate::web::refusal::Answer;
 use crate::web::site::Shared;
 
@@ -48,7 +48,7 @@ fn page(view: &View, journal: &Journal, detail: &ReleaseDetail, all: &Channels) 
         Some(run) => run.outcome,
         None => Outcome::Released,
     };
-    let download = |package: &crate::model::Artifact, file: &str| {
+    let download = |package: &debwright_model::Artifact, file: &str| {
         let is_there = !detail.withdrawn && package.path.is_file();
         is_there.then(|| format!("{}/packages/{file}", view.release(project, version)))
     };

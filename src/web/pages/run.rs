@@ -2,6 +2,13 @@
 
 use anyhow::Result;
 use axum::extract::{Path, State};
+use debwright_engine::journal::Journal;
+use debwright_engine::journal::outbox::{Delivery, DeliveryState};
+use debwright_engine::queries::releases::{Channels, InChannel, Standing, is_withdrawn};
+use debwright_engine::queries::status::RunDetail;
+use debwright_model::{
+    Artifact, Failure, Kind, Outcome, Report, RunId, Step, StepRecord, StepStatus,
+};
 use maud::{Markup, html};
 
 use super::layout::{Refresh, frame, section};
@@ -9,11 +16,6 @@ use super::log::{self, Tail};
 use super::parts::{self, Clock, Mark, notice, prose, short};
 use super::view::View;
 use super::{contents, health, targets, withdrawals};
-use crate::control::releases::{Channels, InChannel, Standing, is_withdrawn};
-use crate::control::status::RunDetail;
-use crate::journal::Journal;
-use crate::journal::outbox::{Delivery, DeliveryState};
-use crate::model::{Artifact, Failure, Kind, Outcome, Report, RunId, Step, StepRecord, StepStatus};
 use crate::web::refusal::Answer;
 use crate::web::site::{Shared, find_run};
 

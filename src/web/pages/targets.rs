@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use debwright_model::config::Project;
+use debwright_model::{Report, TargetName, TargetOutcome};
 use maud::{Markup, html};
 
 use super::parts::{self, Mark, prose};
 use super::view::View;
-use crate::config::Project;
-use crate::model::{Report, TargetName, TargetOutcome};
 
 fn mark(outcome: TargetOutcome) -> Mark {
     match outcome {

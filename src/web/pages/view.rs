@@ -6,16 +6,16 @@ use std::sync::Arc;
 use axum::extract::FromRequestParts;
 use axum::http::Method;
 use axum::http::request::Parts;
+use debwright_model::config::Config;
+use debwright_model::config::http::Login;
+use debwright_model::version::Version;
+use debwright_model::{ProjectName, RunId};
 use jiff::Timestamp;
 use maud::{Markup, html};
 use serde_json::Value;
 
 use super::parts::Clock;
-use crate::config::Config;
-use crate::config::http::Login;
-use crate::control::action::Action;
-use crate::model::{ProjectName, RunId};
-use crate::version::DebVersion;
+use crate::commands::action::Action;
 use crate::web::params::{Params, query};
 use crate::web::sessions::SignedIn;
 use crate::web::site::Site;
@@ -88,17 +88,17 @@ impl View {
         html! { a href=(self.to(&format!("projects/{name}"))) { (name) } }
     }
 
-    pub fn release(&self, project: &ProjectName, version: &DebVersion) -> String {
+    pub fn release(&self, project: &ProjectName, version: &Version) -> String {
         self.to(&format!("projects/{project}/releases/{version}"))
     }
 
     /// One that was never released leads on to its run.
-    pub fn version(&self, project: &ProjectName, version: &DebVersion) -> Markup {
+    pub fn version(&self, project: &ProjectName, version: &Version) -> Markup {
         html! { a.version href=(self.release(project, version)) { (version) } }
     }
 
     /// A project's name and one of its versions.
-    pub fn named_version(&self, project: &ProjectName, version: &DebVersion) -> Markup {
+    pub fn named_version(&self, project: &ProjectName, version: &Version) -> Markup {
         html! { (project) " " (self.version(project, version)) }
     }
 

@@ -1,17 +1,17 @@
 //! Telling that a release was withdrawn, and how its clients get away from it.
 
+use debwright_engine::queries::releases::{InChannel, Standing};
+use debwright_model::ProjectName;
+use debwright_model::version::Version;
 use maud::{Markup, html};
 
 use super::parts::{self, Mark};
 use super::view::View;
-use crate::control::releases::{InChannel, Standing};
-use crate::model::ProjectName;
-use crate::version::DebVersion;
 
 pub fn notices<'a>(
     view: &View,
     project: &ProjectName,
-    version: &DebVersion,
+    version: &Version,
     channels: impl IntoIterator<Item = &'a InChannel>,
 ) -> Markup {
     let script = |command: &str| format!("sudo apt-get update\nsudo {command}\n");

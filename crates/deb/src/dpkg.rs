@@ -1,0 +1,251 @@
+//! A Debian system's installed files and dpkg's records of them, read without running dpkg.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use debwright_model::Architecture;
+use debwright_payload::elf::Elf;
+use debwright_payload::layout::unaliased;
+use debwright_payload::linker;
+use debwright_payload::tree::{self, name_of};
+
+use crate::paragraph::Paragraph;
+
+const LIBRARY_RECORDS: &[&str] = &[".shlibs", ".symbols"];
+
+pub struct Database<'a> {
+    system: &'a Path,
+    info: PathBuf,
+    /// The names in dpkg's `info` folder.
+    records: BTreeSet<String>,
+    /// The libraries in the file lists of the packages that describe any: nearly always enough.
+    library_lists: OnceCell<Vec<(String, String)>>,
+}
+
+/// Where the dynamic linker would get a library from.
+pub enum Provider {
+    /// As dpkg names it: `libc6:amd64`.
+    Package(String),
+    /// This file, which belongs to no package.
+    Unowned(PathBuf),
+    Missing,
+}
+
+/// What to do about a linked library that no package provides.
+pub fn advice_for_unowned(soname: &str) -> String {
+    format!(
+        "If each client gets it with a driver or toolkit, add \"{soname}\" to package.external. Otherwise do one of these: install the package that contains it, name its project in `needs`, or have your build install it"
+    )
+}
+
+impl<'a> Database<'a> {
+    pub fn open(system: &'a Path) -> Result<Self> {
+        let info = system.join("var/lib/dpkg/info");
+        let names = fs::read_dir(&info).with_context(|| {
+            format!(
+                "finding Depends needs dpkg's database, so package on Debian or Ubuntu, or set `auto_depends = false`; cannot read {}",
+                info.display()
+            )
+        })?;
+        let records =
+            names.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
+        Ok(Self { system, info, records, library_lists: OnceCell::new() })
+    }
+
+    /// The real path of a file that is there. Links are followed inside the system.
+    pub fn locate(&self, path: &Path) -> Option<PathBuf> {
+        let real = tree::resolve(path, |path| fs::read_link(self.system.join(path)).ok())?;
+        Some(self.system.join(real)).filter(|real| real.exists())
+    }
+
+    pub fn text(&self, path: &Path) -> Option<String> {
+        debwright_base::fs::read_lossy(&self.locate(path)?).ok()
+    }
+
+    /// One of a package's control files, or its `list`.
+    pub fn record(&self, package: &str, kind: &str) -> Result<Option<String>> {
+        let name = format!("{package}.{kind}");
+        if !self.records.contains(&name) {
+            return Ok(None);
+        }
+        let path = self.info.join(name);
+        debwright_base::fs::read_lossy(&path)
+            .map(Some)
+            .with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn installed_version(&self, name: &str) -> Option<String> {
+        let installed = installed(self.system);
+        let package = installed.iter().find(|package| package.get("Package") == Some(name))?;
+        package.get("Version").map(str::to_owned)
+    }
+
+    /// The folders that each of the linker's files lists, by that file's name.
+    pub fn linker_files(&self) -> BTreeMap<String, Vec<PathBuf>> {
+        let folder = self.locate(Path::new(linker::CONF_FOLDER));
+        let listed = folder.and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten();
+        let files: BTreeSet<PathBuf> = listed
+            .filter_map(|entry| Some(Path::new(linker::CONF_FOLDER).join(entry.ok()?.file_name())))
+            .filter(|path| name_of(path).ends_with(".conf"))
+            .collect();
+        let listed =
+            |file: &Path| linker::folders_in(&self.text(file).unwrap_or_default()).collect();
+        files.iter().map(|file| (name_of(file).to_owned(), listed(file))).collect()
+    }
+
+    /// Where the linker, or a cross linker, looks for libraries.
+    pub fn library_folders(&self, architecture: &Architecture) -> Vec<PathBuf> {
+        let mut folders = linker::default_folders(architecture);
+        folders.extend(self.linker_files().into_values().flatten());
+        folders.extend(linker::folders_in(
+            &self.text(Path::new("etc/ld.so.conf")).unwrap_or_default(),
+        ));
+        folders.push(Path::new("usr").join(architecture.tool_prefix()).join("lib"));
+        folders.extend(["lib32", "usr/lib32", "lib64", "usr/lib64"].map(PathBuf::from));
+        folders
+    }
+
+    /// Which package provides a library to a file with this RUNPATH. Packaging, the `depends` check
+    /// and `debwright check` all ask here, so that they agree.
+    pub fn provider(
+        &self,
+        soname: &str,
+        runpath: &[PathBuf],
+        architecture: &Architecture,
+    ) -> Provider {
+        let mut unowned = None;
+        for directory in runpath.iter().chain(&self.library_folders(architecture)) {
+            let path = directory.join(soname);
+            let Some(real) = self.locate(&path).filter(|real| real.is_file()) else { continue };
+            if Elf::architecture_of(&real) != Some(architecture) {
+                continue;
+            }
+            match self.owner(&path) {
+                Some(package) => return Provider::Package(package),
+                None => unowned = unowned.or(Some(path)),
+            }
+        }
+        unowned.map_or(Provider::Missing, Provider::Unowned)
+    }
+
+    /// The package that has the file, as dpkg names it: `libc6:amd64`.
+    pub fn owner(&self, path: &Path) -> Option<String> {
+        let real = self.locate(path)?;
+        // dpkg may know it by another path, as when /lib is a link to /usr/lib.
+        let ends = [name_of(path), name_of(&real)].map(|name| format!("/{name}"));
+        let has_it = |list: &str| {
+            let mut named = list.lines().filter(|line| ends.iter().any(|end| line.ends_with(end)));
+            ends.iter().any(|end| list.contains(end))
+                && named.any(|line| self.locate(Path::new(line)).as_ref() == Some(&real))
+        };
+        // Reading all lists takes long, and most packages of libraries are named after them.
+        let stem = name_of(path).split(".so").next()?.to_lowercase().replace('_', "-");
+        let mut namesakes = self.lists(&stem, LIBRARY_RECORDS);
+        if let Some((name, _)) = namesakes.find(|(_, list)| has_it(list)) {
+            return Some(name);
+        }
+        let likely = self.library_lists.get_or_init(|| {
+            let libraries = |list: String| {
+                list.split_inclusive('\n').filter(|line| line.contains(".so")).collect()
+            };
+            self.lists("", LIBRARY_RECORDS).map(|(name, list)| (name, libraries(list))).collect()
+        });
+        let found = likely.iter().find(|(_, list)| has_it(list)).map(|(name, _)| name.clone());
+        found.or_else(|| Some(self.lists("", &[".list"]).find(|(_, list)| has_it(list))?.0))
+    }
+
+    /// The packages that list each of these very paths, for those that any does. A link is not followed.
+    pub fn owners(&self, paths: &BTreeSet<PathBuf>) -> BTreeMap<PathBuf, Vec<String>> {
+        let mut spellings = BTreeMap::new();
+        for path in paths {
+            let long = unaliased(path);
+            let short = long.strip_prefix("usr").ok().filter(|short| unaliased(short) == long);
+            for spelling in short.into_iter().chain([&*long]) {
+                spellings
+                    .entry(format!("/{}", spelling.display()))
+                    .or_insert_with(Vec::new)
+                    .push(path);
+            }
+        }
+        let mut owners: BTreeMap<PathBuf, Vec<String>> = BTreeMap::new();
+        for (package, list) in self.lists("", &[".list"]).take_while(|_| !paths.is_empty()) {
+            for path in list.lines().filter_map(|line| spellings.get(line)).flatten() {
+                let known = owners.entry(path.to_path_buf()).or_default();
+                known.push(without_architecture(&package));
+                known.dedup();
+            }
+        }
+        owners
+    }
+
+    /// Empty if the installed package has none. Its `list` names its files and folders, one to a line.
+    pub fn record_of(&self, package: &Paragraph, kind: &str) -> String {
+        let field = |name| package.get(name).unwrap_or_default();
+        let names = [
+            format!("{}:{}", field("Package"), field("Architecture")),
+            field("Package").to_owned(),
+        ];
+        names.iter().find_map(|name| self.record(name, kind).ok()?).unwrap_or_default()
+    }
+
+    /// The file lists of the packages whose names begin so, and that have one of these records.
+    fn lists(&self, start: &str, kinds: &[&str]) -> impl Iterator<Item = (String, String)> {
+        let packages: BTreeSet<&str> = (self.records.iter())
+            .filter(|name| name.starts_with(start))
+            .filter_map(|name| kinds.iter().find_map(|kind| name.strip_suffix(kind)))
+            .collect();
+        packages
+            .into_iter()
+            .filter_map(|name| Some((name.to_owned(), self.record(name, "list").ok()??)))
+    }
+}
+
+pub fn without_architecture(package: &str) -> String {
+    package.split(':').next().unwrap_or(package).to_owned()
+}
+
+/// The control paragraphs of the packages that a system has installed; none where there is no dpkg.
+pub fn installed(system: &Path) -> Vec<Paragraph> {
+    let status =
+        debwright_base::fs::read_lossy(&system.join("var/lib/dpkg/status")).unwrap_or_default();
+    let mut all = Paragraph::parse_all(&status).unwrap_or_default();
+    all.retain(|package| {
+        package.get("Status").is_some_and(|status| status.ends_with(" installed"))
+    });
+    all
+}
+
+/// Those of the packages that this machine lacks; none where there is no dpkg. A tool such as cmake
+/// may have been installed by hand.
+pub fn missing_here<'a>(names: &[&'a str]) -> Vec<&'a str> {
+    let (system, mut missing) = (Path::new("/"), names.to_vec());
+    missing.retain(|name| !Path::new("/usr/local/bin").join(name).exists());
+    if missing.is_empty() || !is_present(system) {
+        return Vec::new();
+    }
+    for package in installed(system) {
+        let provides = package.entries(&["Provides"]);
+        let provides = provides.filter_map(|relation| relation.split_whitespace().next());
+        for name in provides.chain(package.get("Package")) {
+            missing.retain(|wanted| *wanted != name);
+        }
+    }
+    missing
+}
+
+/// Those that serve this architecture. The libraries of a cross build's tools do not.
+pub fn installed_for(system: &Path, target: &Architecture) -> Vec<Paragraph> {
+    let mut all = installed(system);
+    all.retain(|it| {
+        it.get("Architecture") == Some(target.name) || it.get("Multi-Arch") != Some("same")
+    });
+    all
+}
+
+/// Whether the system has a database of packages. Reads none of it.
+pub fn is_present(system: &Path) -> bool {
+    system.join("var/lib/dpkg/status").metadata().is_ok_and(|file| file.len() > 0)
+}

@@ -1,0 +1,111 @@
+//! All that knows Debian's formats: writing and reading `.deb` files, control data, dpkg's database.
+
+mod abi_break;
+mod archive;
+mod baseline;
+mod checkout;
+mod compress;
+mod control;
+mod debug_file;
+mod depends;
+mod development;
+mod distribution;
+mod docs;
+pub mod dpkg;
+mod draft;
+mod identity;
+mod inventory;
+mod ld_conf;
+mod licence;
+mod lists;
+mod member;
+mod names;
+mod pack;
+mod paragraph;
+mod providers;
+mod read;
+mod relations;
+mod request;
+pub mod roots;
+mod rules;
+mod runtime;
+mod scripts;
+mod series;
+mod split;
+mod staged;
+mod strip;
+mod sums;
+mod supersede;
+mod symbols;
+mod takeover;
+#[cfg(test)]
+mod tests;
+mod tools;
+mod unpack;
+mod unpacked_dependencies;
+mod upgrade;
+mod vendor;
+
+use std::path::{Path, PathBuf};
+
+use debwright_model::config::package::Package;
+use debwright_model::{Architecture, TargetName};
+
+pub use abi_break::AbiBreak;
+pub use baseline::Baseline;
+pub use checkout::is_licence;
+pub use compress::Encoder;
+pub use distribution::{Archive, Distribution, Fetched, Unresolved, needed_epoch};
+pub use identity::Identity;
+pub use ld_conf::LAST as LAST_CONF;
+pub use lists::{Listed, Lists, ON_THIS_MACHINE as HOST_LISTS};
+pub use names::likely_names;
+pub use pack::Packing;
+pub use paragraph::{ABI_BREAKS, DEPENDS, Paragraph};
+pub use providers::Requirement;
+pub use read::Deb;
+pub use request::{Limits, Request};
+pub use scripts::shell_of;
+pub use symbols::exports;
+pub use unpack::Unpacking;
+pub use unpacked_dependencies::Needs;
+pub use vendor::Vendor;
+
+/// What can be known to fail before any build. `exists` answers for a path in the source.
+pub fn preflight(
+    config: &Package,
+    target: &TargetName,
+    system: &Path,
+    exists: &dyn Fn(&Path) -> bool,
+) -> Vec<String> {
+    let mut problems = Vec::new();
+    let licence = config.license_file.iter().map(|path| ("license_file".to_owned(), path));
+    let scripts = config.all_scripts().map(|(script, path)| (format!("scripts.{script}"), path));
+    for (key, path) in licence.chain(scripts).filter(|(_, path)| !exists(path)) {
+        problems.push(format!(
+            "`{key}` names {}, which is not in the source; commit it or correct the path",
+            path.display()
+        ));
+    }
+    // A named target's layer has its own binutils.
+    if config.strips() && !target.is_named() {
+        problems.extend(strip::objcopy(Architecture::host()).err().map(|error| error.to_string()));
+    }
+    if config.auto_depends {
+        problems.extend(dpkg::Database::open(system).err().map(|error| format!("{error:#}")));
+    }
+    problems
+}
+
+/// Where a build is to install libraries.
+pub fn libdir(config: &Package, architecture: &Architecture) -> PathBuf {
+    match &*config.prefix == Path::new("/usr") {
+        true => Path::new("/usr/lib").join(architecture.triplet),
+        false => config.prefix.join("lib"),
+    }
+}
+
+/// Debian's name for this machine's architecture.
+pub fn host_architecture() -> &'static str {
+    Architecture::host().name
+}

@@ -1,0 +1,69 @@
+//! What Debian calls packages.
+
+use debwright_model::ProjectName;
+use debwright_model::config::package::Package;
+
+/// The nearest text that is allowed in a package name.
+pub fn debian_name(text: &str) -> String {
+    let allowed = |c: char| if c.is_ascii_alphanumeric() || "+.".contains(c) { c } else { '-' };
+    let name = text.chars().map(allowed).collect::<String>().to_ascii_lowercase();
+    let name = name.trim_start_matches(['-', '+', '.']);
+    if name.len() < 2 { format!("lib{name}") } else { name.to_owned() }
+}
+
+/// The name that Debian Policy gives a library's package.
+pub fn soname_package(soname: &str) -> String {
+    debian_name(&match soname.rsplit_once(".so.") {
+        Some((stem, version)) if stem.ends_with(|c: char| c.is_ascii_digit()) => {
+            format!("{stem}-{version}")
+        }
+        Some((stem, version)) => format!("{stem}{version}"),
+        None => soname.trim_end_matches(".so").to_owned(),
+    })
+}
+
+/// `lib` and the project's name.
+pub fn library_stem(project: &ProjectName) -> String {
+    with_lib_prefix(project.as_str())
+}
+
+fn with_lib_prefix(name: &str) -> String {
+    let name = name.to_lowercase();
+    debian_name(&format!("lib{}", name.strip_prefix("lib").unwrap_or(&name)))
+}
+
+pub fn whole_name(project: &ProjectName, config: &Package) -> String {
+    config.name.as_ref().map_or_else(|| debian_name(project.as_str()), ToString::to_string)
+}
+
+/// The names that are likely before anything is built, less those with an epoch of their own.
+pub fn likely_names(project: &ProjectName, config: &Package) -> Vec<String> {
+    let names = match config.split {
+        true => likely_in_a_split(project, config),
+        false => vec![whole_name(project, config)],
+    };
+    // The plain names need rise only within their series.
+    match &config.series {
+        Some(series) => names.iter().map(|name| series.name(name)).collect(),
+        None => names,
+    }
+}
+
+/// The usual package names for a library, whose SONAME is not known yet.
+pub fn guessed_names(library: &str) -> Vec<String> {
+    let stem = with_lib_prefix(library);
+    let dash = if stem.ends_with(|c: char| c.is_ascii_digit()) { "-" } else { "" };
+    (0..10).map(|number| format!("{stem}{dash}{number}")).chain([format!("{stem}-dev")]).collect()
+}
+
+fn likely_in_a_split(project: &ProjectName, config: &Package) -> Vec<String> {
+    let configured = config.packages.keys().map(ToString::to_string);
+    let mut names: Vec<String> = (guessed_names(project.as_str()).into_iter().chain(configured))
+        .map(|name| (config.settings(&name, false), name))
+        .filter(|(settings, _)| settings.epoch.is_none())
+        .map(|(settings, name)| settings.name.map_or(name, |name| name.to_string()))
+        .collect();
+    names.sort();
+    names.dedup();
+    names
+}

@@ -1,0 +1,154 @@
+//! Reading `.deb` files, in any usual compression, without holding their payload in memory.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use debwright_base::stop::Stop;
+use debwright_model::version::Version;
+use debwright_payload::tree::normalise;
+
+use crate::member::{self, Member, TarEntry};
+use crate::paragraph::{EXTERNAL, Paragraph, SERIES};
+
+/// The `control` file, which goes into an index; apt gives up on an entry of 1 MiB.
+const MAX_CONTROL: usize = 512 << 10;
+/// All control files together. The symbols of a large C++ library take about a tenth of this.
+const MAX_CONTROL_FILES: u64 = 64 << 20;
+
+/// A package whose structure and control files have been read and checked.
+#[derive(Debug)]
+pub struct Deb {
+    pub path: PathBuf,
+    pub name: String,
+    pub version: Version,
+    pub architecture: String,
+    pub control: Paragraph,
+    control_files: BTreeMap<String, Vec<u8>>,
+    data: Member,
+}
+
+impl Deb {
+    /// Reads all but the payload. A truncated file is refused here; damage inside the payload
+    /// shows in [`Self::walk`].
+    pub fn open(path: &Path) -> Result<Self> {
+        let unreadable = || format!("cannot read {}", path.display());
+        // Opening a pipe would wait for ever.
+        ensure!(
+            path.metadata().with_context(unreadable)?.is_file(),
+            "{} is no file",
+            path.display()
+        );
+        let file = File::open(path).with_context(unreadable)?;
+        Self::read(&file, path).with_context(|| invalid(path))
+    }
+
+    fn read(file: &File, path: &Path) -> Result<Self> {
+        // deb(5) has readers skip members whose names start with an underscore.
+        let mut members = member::list(file)?.into_iter().filter(|m| !m.name.starts_with('_'));
+        let mut next = |name: &str| match members.next() {
+            Some(member) if member.name.starts_with(name) => Ok(member),
+            Some(member) => bail!("it has {} where {name} belongs", member.name),
+            None => bail!("it is truncated: it ends before {name}"),
+        };
+        let mut format = Vec::new();
+        next("debian-binary")?.raw(path)?.take(2).read_to_end(&mut format)?;
+        ensure!(format == b"2.", "its format is not version 2");
+        let (control, data) = (next("control.tar")?, next("data.tar")?);
+        // An unknown compression is known without reading.
+        data.decompressed(path)?;
+
+        let control_files = read_control_files(&control, path)?;
+        let text = control_files.get("control").context("it has no control file")?;
+        ensure!(text.len() <= MAX_CONTROL, "its control file is over the limit of 512 KiB");
+        let identify = || {
+            let control = Paragraph::parse(str::from_utf8(text).context("it is not UTF-8")?)?;
+            let name = word(&control, "Package", "+-.")?;
+            let architecture = word(&control, "Architecture", "-")?;
+            let version =
+                control.require("Version")?.parse().map_err(|why: String| anyhow!(why))?;
+            anyhow::Ok((control, name, version, architecture))
+        };
+        let (control, name, version, architecture) = identify().context("in its control file")?;
+        Ok(Self { path: path.into(), name, version, architecture, control, control_files, data })
+    }
+
+    /// Its files and links.
+    pub fn files(&self, stop: &Stop) -> Result<BTreeSet<PathBuf>> {
+        let mut files = BTreeSet::new();
+        self.walk(|entry| {
+            if !entry.header().entry_type().is_dir() {
+                files.insert(normalise(&entry.path()?));
+            }
+            Ok(stop.check()?)
+        })?;
+        Ok(files)
+    }
+
+    /// A member of the control archive, such as `symbols`, `shlibs`, `triggers` or `postinst`.
+    pub fn control_file(&self, name: &str) -> Option<&[u8]> {
+        self.control_files.get(name).map(Vec::as_slice)
+    }
+
+    /// Visits each entry of the payload in order, and checks the whole stream on the way. Paths
+    /// are as the package has them, usually `./usr/...`, and may point anywhere.
+    pub fn walk(&self, visit: impl FnMut(&mut TarEntry) -> Result<()>) -> Result<()> {
+        let stream = self.data.decompressed(&self.path).with_context(|| invalid(&self.path))?;
+        let damaged = |error| damaged(&self.data, error).context(invalid(&self.path));
+        member::walk(stream, damaged, visit)
+    }
+
+    /// The SONAMEs that its files link and that the client must provide.
+    pub fn external_libraries(&self) -> impl Iterator<Item = &str> {
+        self.control.get(EXTERNAL).unwrap_or_default().split_whitespace()
+    }
+
+    /// Whether it stands for a package of a series: `libgpu1` for `libgpu1-6.2`.
+    pub fn is_plain(&self) -> bool {
+        self.control.get(SERIES).is_some()
+    }
+}
+
+fn invalid(path: &Path) -> String {
+    format!("{} is no valid Debian package", path.display())
+}
+
+/// The tar crate quotes the bytes that it stumbled over, and those may be anything.
+fn damaged(member: &Member, error: std::io::Error) -> anyhow::Error {
+    let why: String = error.to_string().chars().filter(|c| !c.is_control()).take(200).collect();
+    anyhow!("{} is damaged: {why}", member.name)
+}
+
+fn read_control_files(member: &Member, path: &Path) -> Result<BTreeMap<String, Vec<u8>>> {
+    let mut files = BTreeMap::new();
+    let mut total: u64 = 0;
+    let visit = |entry: &mut TarEntry| {
+        let name = String::from_utf8_lossy(&entry.path_bytes()).trim_start_matches("./").to_owned();
+        total = total.saturating_add(entry.size()).saturating_add(512 + name.len() as u64);
+        ensure!(total <= MAX_CONTROL_FILES, "its control files are over the limit of 64 MiB");
+        if entry.header().entry_type().is_file() {
+            let mut content = Vec::new();
+            entry.read_to_end(&mut content)?;
+            files.insert(name, content);
+        }
+        Ok(())
+    };
+    member::walk(member.decompressed(path)?, |error| damaged(member, error), visit)?;
+    Ok(files)
+}
+
+/// A field that becomes part of file names, so it holds only what Policy allows.
+fn word(control: &Paragraph, field: &str, punctuation: &str) -> Result<String> {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let value = control.require(field)?;
+    ensure!(
+        value.starts_with(plain) && value.chars().all(|c| plain(c) || punctuation.contains(c)),
+        "{field} is {value:?}, but may hold only lower-case letters, digits and {punctuation}"
+    );
+    Ok(value.to_owned())
+}

@@ -1,0 +1,197 @@
+//! The distribution's packages, as this machine can get them for a target.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use debwright_base::fs;
+use debwright_base::process::{self, Supervised};
+use debwright_base::stop::Stop;
+use debwright_model::Architecture;
+use debwright_sandbox::Roots;
+use debwright_sandbox::root::APT_FOLDER;
+
+use super::mirror::Mirror;
+use crate::{Archive, Deb, Fetched, Listed, Lists};
+
+pub struct LocalArchive<'a> {
+    /// `/` or a root.
+    system: &'a Path,
+    /// These two are a named target's.
+    roots: Option<&'a Roots>,
+    target: Option<&'static Architecture>,
+    /// A folder that keeps what was found and fetched. Losing it costs only time.
+    memo: Option<&'a Path>,
+    stop: &'a Stop,
+}
+
+impl<'a> LocalArchive<'a> {
+    pub fn of(
+        sandbox: &'a debwright_sandbox::Settings,
+        memo: Option<&'a Path>,
+        stop: &'a Stop,
+    ) -> Self {
+        let (roots, target) = (sandbox.roots.as_ref(), sandbox.target.architecture());
+        Self { system: sandbox.system_folder(), roots, target, memo, stop }
+    }
+
+    /// A root that `root create` made keeps its lists and sources aside.
+    fn apt_paths(&self) -> [PathBuf; 3] {
+        let aside = self.roots.map_or_else(|| self.system.join(APT_FOLDER), |it| it.apt.clone());
+        match aside.is_dir() && self.system != Path::new("/") {
+            true => ["lists", "sources.list", "sources.list.d"].map(|name| aside.join(name)),
+            false => ["var/lib/apt/lists", "etc/apt/sources.list", "etc/apt/sources.list.d"]
+                .map(|path| self.system.join(path)),
+        }
+    }
+
+    /// Returns apt's first complaint. It checks each file against the signed lists.
+    fn ask_apt(&self, packages: &[&Listed], folder: &Path) -> Result<String> {
+        let Some(apt) = process::find_in(process::SYSTEM_PATH, "apt-get") else {
+            return Ok("apt-get is not installed".to_owned());
+        };
+        fs::create_dir(folder, 0o700)?;
+        let mut command = Command::new(apt);
+        command.current_dir(folder).env("LC_ALL", "C").args(["-qq", "download"]);
+        let keys = ["Dir::State::Lists", "Dir::Etc::SourceList", "Dir::Etc::SourceParts"];
+        for (key, path) in keys.iter().zip(self.apt_paths()) {
+            command.arg(format!("-o{key}={}", std::path::absolute(path)?.display()));
+        }
+        let options = "Dir::State::status=/dev/null Dir::Cache::pkgcache= Dir::Cache::srcpkgcache= \
+            Acquire::Retries=0 Acquire::http::Timeout=20 Acquire::Languages=none";
+        command.args(options.split_whitespace().map(|option| format!("-o{option}")));
+        command
+            .args(packages.iter().map(|it| format!("-oAPT::Architectures::={}", it.architecture)));
+        command.args(
+            packages.iter().map(|it| format!("{}:{}={}", it.name, it.architecture, it.version)),
+        );
+        let ended = Supervised::new(command, self.stop).timeout(Duration::from_secs(300)).capture();
+        self.stop.check()?;
+        Ok(match ended {
+            Ok(output) => {
+                let said = String::from_utf8_lossy(&output.stderr);
+                said.lines()
+                    .find_map(|line| line.strip_prefix("E: "))
+                    .unwrap_or("apt-get failed")
+                    .to_owned()
+            }
+            Err(error) => format!("apt-get {error}"),
+        })
+    }
+}
+
+impl Archive for LocalArchive<'_> {
+    fn listed(&self, names: &BTreeSet<String>) -> Result<Option<Vec<Listed>>> {
+        let memo = self.memo.map(|folder| folder.join("lists.json"));
+        Ok(Lists::search(&self.apt_paths()[0], names, memo.as_deref(), self.stop))
+    }
+
+    fn download(&self, listed: &[Listed]) -> Result<Fetched> {
+        let folder = self.memo.context("there is no folder for downloads")?.join("debs");
+        let place = |it: &Listed| {
+            let version = it.version.to_string().replace(':', "%3a");
+            folder.join(format!("{}_{version}_{}.deb", it.name, it.architecture))
+        };
+        let wanted: BTreeSet<PathBuf> = listed.iter().map(place).collect();
+        for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
+            // A download that was cut off does not open.
+            if !wanted.contains(&entry.path()) || Deb::open(&entry.path()).is_err() {
+                fs::remove_tree(&entry.path())?;
+            }
+        }
+        let missing: Vec<&Listed> = listed.iter().filter(|it| !place(it).exists()).collect();
+        let said =
+            if missing.is_empty() { String::new() } else { self.ask_apt(&missing, &folder)? };
+        let mut fetched = Fetched::default();
+        for package in listed {
+            match Deb::open(&place(package)) {
+                Ok(deb) => fetched.debs.push(deb.path),
+                Err(_) => fetched.failures.push((package.name.clone(), said.clone())),
+            }
+        }
+        Ok(fetched)
+    }
+
+    fn for_client(&self, needs: &str, has_bare_root: bool) -> Result<Vec<PathBuf>> {
+        let (roots, target) = self.roots.zip(self.target).context("the target has no mirror")?;
+        let root = roots.bare.as_deref().filter(|_| has_bare_root);
+        Mirror::at(&roots.apt, target, self.stop).for_client(root, needs)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Distribution;
+
+    /// What is said of `libgpu1` 1.0.1918 on a system whose sources offer these versions.
+    fn refusals(sources: &[(&str, &str)]) -> Vec<String> {
+        let system = tempfile::tempdir().unwrap();
+        let lists = system.path().join("var/lib/apt/lists");
+        std::fs::create_dir_all(&lists).unwrap();
+        for (number, (origin, version)) in sources.iter().enumerate() {
+            let file = |end| lists.join(format!("example.com_{number}_dists_stable_{end}"));
+            std::fs::write(file("InRelease"), format!("Origin: {origin}\n")).unwrap();
+            let index = format!(
+                "Package: libgpu1\nSource: gpu\nVersion: {version}\n\nPackage: libgpu10\nVersion: 99\n"
+            );
+            std::fs::write(file("main_binary-amd64_Packages"), index).unwrap();
+        }
+        let (system, stop) = (system.path(), &Stop::default());
+        let archive = &LocalArchive { system, roots: None, target: None, memo: None, stop };
+        let distribution = Distribution { system, archive, stop };
+        let refusal =
+            distribution.refuse_outranked(&["libgpu1".into()], &"1.0.1918-1".parse().unwrap());
+        refusal.err().iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn a_higher_version_in_the_distribution_is_refused_with_advice() {
+        let said = refusals(&[("Mirror", "5.2.3+dfsg-1"), ("Other", "2.0-1")]);
+        assert_eq!(said.len(), 1);
+        for part in ["libgpu1 5.2.3+dfsg-1", "another name", "`epoch = 1`"] {
+            assert!(said[0].contains(part), "{said:?}");
+        }
+        assert!(refusals(&[("Debian", "2:1.0+20200101-1")])[0].contains("`epoch = 3`"));
+    }
+
+    #[test]
+    fn kept_offers_follow_the_list_and_the_names() {
+        let system = tempfile::tempdir().unwrap();
+        let (lists, kept) = (system.path().join("var/lib/apt/lists"), system.path().join("kept"));
+        std::fs::create_dir_all(&lists).unwrap();
+        let offer = |index: &str| {
+            let list = lists.join("example.com_main_binary-amd64_Packages");
+            debwright_base::fs::write_atomic(&list, index.as_bytes(), 0o644).unwrap();
+        };
+        let refusals = |name: &str| {
+            let (system, memo) = (system.path(), Some(kept.as_path()));
+            let stop = &Stop::default();
+            let archive = &LocalArchive { system, roots: None, target: None, memo, stop };
+            let distribution = Distribution { system, archive, stop };
+            usize::from(
+                distribution.refuse_outranked(&[name.into()], &"2.0-1".parse().unwrap()).is_err(),
+            )
+        };
+        offer("Package: libgpu1\nVersion: 1.0-1\n");
+        assert_eq!(refusals("libgpu1"), 0);
+        offer("Package: libgpu1\nVersion: 3.0-1\n");
+        assert_eq!([refusals("libgpu2"), refusals("libgpu1"), refusals("libgpu1")], [0, 1, 1]);
+        offer("Package: libgpu1\nVersion: 1.5-1\n");
+        assert_eq!(refusals("libgpu1"), 0);
+        std::fs::write(kept.join("lists.json"), "{").unwrap();
+        assert_eq!(refusals("libgpu1"), 0);
+    }
+
+    #[test]
+    fn lower_versions_and_our_own_releases_are_accepted() {
+        let sources = [
+            ("Debian", "1.0.999-1"),
+            ("debwright", "9.0-1"),
+            ("acme\nDebwright-Current:", "6.2.0+3582.0-1"),
+        ];
+        assert_eq!(refusals(&sources), [""; 0]);
+    }
+}

@@ -1,0 +1,266 @@
+//! A distribution's mirror, asked by this machine's apt with a config of our own. It runs outside
+//! the sandbox, and only resolves and downloads.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use debwright_base::error::Transient;
+use debwright_base::fs;
+use debwright_base::lock::Lock;
+use debwright_base::process::{self, SYSTEM_PATH, Supervised};
+use debwright_base::stop::Stop;
+use debwright_model::Architecture;
+
+use super::spec::Wanted;
+use crate::{Paragraph, Unresolved};
+
+/// The variables by which apt finds a proxy. Downloads get nothing else of our environment.
+pub fn proxy_variables() -> Vec<(String, String)> {
+    let read = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
+    ["http_proxy", "https_proxy", "no_proxy"].into_iter().filter_map(read).collect()
+}
+
+/// The file that says that the lists are those of the present sources.
+const UPDATED: &str = "updated";
+
+/// None of this machine's apt settings or hooks is used.
+const CONFIG: &str = r#"Dir::Etc::Parts "/dev/null"; Dir::Etc::Main "/dev/null";
+Dir::Etc::Trusted "none.gpg"; Dir::Etc::TrustedParts "keys"; Dir::Cache::pkgcache "";
+APT::Sandbox::User "root"; Debug::NoLocking "true";
+APT::Install-Recommends "false"; APT::Cmd::Pattern-Only "true"; APT::Update::Error-Mode "any";
+APT::Get::Always-Include-Phased-Updates "true";
+Acquire::Languages "none"; Acquire::Retries "2"; Acquire::http::Timeout "30";
+"#;
+
+/// What apt says of a source that no waiting will mend.
+const LASTING: [&str; 5] =
+    ["NO_PUBKEY", "Missing key", "Malformed", "could not be found.", "Conflicting values"];
+
+pub struct Mirror<'a> {
+    folder: PathBuf,
+    target: &'static Architecture,
+    stop: &'a Stop,
+}
+
+/// The system that apt is to think of.
+#[derive(Clone, Copy)]
+struct Client<'a> {
+    native: &'a Architecture,
+    /// Without one, nothing is installed.
+    root: Option<&'a Path>,
+}
+
+impl<'a> Mirror<'a> {
+    /// One that has been set up.
+    pub fn at(folder: &Path, target: &'static Architecture, stop: &'a Stop) -> Self {
+        Self { folder: folder.to_owned(), target, stop }
+    }
+
+    pub(super) fn set_up(wanted: &Wanted, stop: &'a Stop) -> Result<Self> {
+        let mirror = Self::at(&wanted.apt_folder(), wanted.architecture, stop);
+        let (folder, _lock) = (&mirror.folder, mirror.lock()?);
+        for name in ["lists/partial", "archives/partial", "preferences.d", "sources.list.d"] {
+            fs::create_dir(&folder.join(name), 0o700)?;
+        }
+        // With `file:`, apt leaves packages where they are.
+        let line = |line: &String| line.replace(" file:", " copy:") + "\n";
+        let config = CONFIG.to_owned();
+        for (name, text) in
+            [("sources.list", wanted.sources.iter().map(line).collect()), ("config", config)]
+        {
+            if fs::read_lossy(&folder.join(name)).ok().as_ref() != Some(&text) {
+                fs::remove_tree(&folder.join(UPDATED))?;
+                fs::write_atomic(&folder.join(name), text.as_bytes(), 0o600)?;
+            }
+        }
+        mirror.trust(wanted)?;
+        Ok(mirror)
+    }
+
+    /// The distribution's own keys, and those that this machine's apt trusts.
+    fn trust(&self, wanted: &Wanted) -> Result<()> {
+        let (keyring, package) = wanted.vendor.keyring();
+        let keyring = PathBuf::from(format!("/usr/share/keyrings/{keyring}.gpg"));
+        if !keyring.exists()
+            && wanted
+                .sources
+                .iter()
+                .any(|line| line.contains(".ubuntu.com/") && !line.contains("signed-by="))
+        {
+            bail!(
+                "{} is missing; install the package {package}, which Debian 12 has only in bookworm-backports",
+                keyring.display()
+            );
+        }
+        let trusted = std::fs::read_dir("/etc/apt/trusted.gpg.d").into_iter().flatten().flatten();
+        let keys = self.folder.join("keys");
+        fs::remove_tree(&keys)?;
+        fs::create_dir(&keys, 0o700)?;
+        for file in trusted.map(|entry| entry.path()).chain([keyring]) {
+            if let (Some(name), Ok(key)) = (file.file_name(), std::fs::read(&file)) {
+                std::fs::write(keys.join(name), key)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn lock(&self) -> Result<Lock> {
+        Lock::acquire(&self.folder.join("turn"), self.stop, || {})
+    }
+
+    pub(super) fn update(&self) -> Result<()> {
+        let _lock = self.lock()?;
+        self.fetch_lists()
+    }
+
+    fn fetch_lists(&self) -> Result<()> {
+        let builder = Client { native: Architecture::host(), root: None };
+        if let Err(said) = self.apt("apt-get", builder, &["update"])? {
+            let text = format!("cannot get the distribution's package lists: {said}");
+            if LASTING.iter().any(|sign| said.contains(sign)) {
+                bail!("{text}\nCheck its `sources`, and the keys that they are signed with.");
+            }
+            bail!(Transient(format!(
+                "{text}\nIf its mirror is up, check its `suite` and `sources`."
+            )));
+        }
+        // What the mirror no longer has will never be asked for again.
+        let _ = self.apt("apt-get", builder, &["autoclean"])?;
+        fs::write_atomic(&self.folder.join(UPDATED), b"", 0o600)
+    }
+
+    /// The control data of the newest package of each name, as the target has it.
+    pub(super) fn describe(&self, names: &[String]) -> Result<Vec<Paragraph>> {
+        let client = Client { native: self.target, root: None };
+        let mut arguments = vec!["show", "--no-all-versions", "apt"];
+        arguments.extend(names.iter().map(String::as_str));
+        let _lock = self.lock()?;
+        // apt-cache fails only if it knows none of them, hence `apt`.
+        let said = self.apt("apt-cache", client, &arguments)?.map_err(|_| {
+            Unresolved(format!("the distribution's sources have nothing for {}", self.target.name))
+        })?;
+        Paragraph::parse_all(&said)
+    }
+
+    /// The files that bring `root` up to date and add these packages to it.
+    pub(super) fn for_layer(
+        &self,
+        root: &Path,
+        native: &Architecture,
+        packages: &[String],
+    ) -> Result<Vec<PathBuf>> {
+        let mut request = vec!["dist-upgrade"];
+        request.extend(packages.iter().map(String::as_str));
+        self.download(Client { native, root: Some(root) }, &request, true)
+    }
+
+    /// The file of one of this machine's kind of packages, without what it depends on.
+    pub(super) fn one(&self, package: &str, into: &Path) -> Result<Option<PathBuf>> {
+        let (client, _lock) = (Client { native: Architecture::host(), root: None }, self.lock()?);
+        if self.apt("apt-cache", client, &["show", package])?.is_err() {
+            return Ok(None);
+        }
+        let mut command = self.command("apt-get", client)?;
+        command.current_dir(into).args(["download", package]);
+        self.run(command)?
+            .map_err(|said| Transient(format!("cannot download {package}: {said}")))?;
+        Ok(std::fs::read_dir(into)?.flatten().next().map(|entry| entry.path()))
+    }
+
+    /// The files that a client with `root` would download to meet these dependencies. They are
+    /// kept, so the mirror is asked only when something is new.
+    pub fn for_client(&self, root: Option<&Path>, needs: &str) -> Result<Vec<PathBuf>> {
+        self.download(Client { native: self.target, root }, &["satisfy", "--", needs], false)
+    }
+
+    fn download(
+        &self,
+        client: Client,
+        request: &[&str],
+        are_lists_new: bool,
+    ) -> Result<Vec<PathBuf>> {
+        let _lock = self.lock()?;
+        if are_lists_new || self.folder.join(UPDATED).exists() {
+            let found = self.try_download(client, request);
+            // Old lists may lack a package, or name a file that the mirror has replaced.
+            if found.is_ok() || are_lists_new {
+                return found;
+            }
+        }
+        self.fetch_lists()?;
+        self.try_download(client, request)
+    }
+
+    fn try_download(&self, client: Client, request: &[&str]) -> Result<Vec<PathBuf>> {
+        let plan = self.apt("apt-get", client, &[&["--simulate"], request].concat())?;
+        let names = Vec::from_iter(plan.map_err(Unresolved)?.lines().filter_map(file_name));
+        let files = Vec::from_iter(names.iter().map(|it| self.folder.join("archives").join(it)));
+        if !files.iter().all(|file| file.exists()) {
+            self.apt("apt-get", client, &[&["--download-only", "--yes"], request].concat())?
+                .map_err(|said| {
+                    Transient(format!("cannot download from the distribution: {said}"))
+                })?;
+        }
+        Ok(files)
+    }
+
+    fn apt(
+        &self,
+        program: &str,
+        client: Client,
+        arguments: &[&str],
+    ) -> Result<Result<String, String>> {
+        let mut command = self.command(program, client)?;
+        command.args(arguments);
+        self.run(command)
+    }
+
+    fn command(&self, program: &str, Client { native, root }: Client) -> Result<Command> {
+        let path = process::find_in(SYSTEM_PATH, program);
+        let mut command =
+            Command::new(path.context("apt is not installed; install the package apt")?);
+        command.env_clear().env("PATH", SYSTEM_PATH).env("APT_CONFIG", self.folder.join("config"));
+        command.envs(proxy_variables());
+        // Its caches hold paths, so they must be the same each time.
+        let folder = self.folder.canonicalize()?;
+        command.args(
+            ["Etc", "State", "Cache", "Log"].map(|it| format!("-oDir::{it}={}", folder.display())),
+        );
+        let status = root.map_or("/dev/null".into(), |root| root.join("var/lib/dpkg/status"));
+        command.current_dir(&self.folder).arg("-q").args([
+            format!("-oAPT::Architecture={}", native.name),
+            format!("-oAPT::Architectures={},{}", native.name, self.target.name),
+            format!("-oDir::Cache::srcpkgcache={}.bin", native.name),
+            format!("-oDir::State::status={}", status.display()),
+        ]);
+        Ok(command)
+    }
+
+    /// What it printed, or else its complaints.
+    fn run(&self, command: Command) -> Result<Result<String, String>> {
+        let job = Supervised::new(command, self.stop).timeout(Duration::from_secs(4 * 3600));
+        let output = job.capture()?;
+        let [printed, errors] =
+            [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+        if output.status.success() {
+            return Ok(Ok(printed.into_owned()));
+        }
+        let unmet = printed.lines().skip_while(|line| !line.contains("unmet dependencies")).skip(1);
+        let errors =
+            errors.lines().filter_map(|it| it.strip_prefix("E: ").or(it.strip_prefix("W: ")));
+        let lines =
+            Vec::from_iter(unmet.map(str::trim).chain(errors).filter(|it| !it.is_empty()).take(8));
+        Ok(Err(debwright_base::secret::redact(&lines.join("\n  "))))
+    }
+}
+
+/// Of the download for a line such as `Inst libc6:arm64 [2.35] (2.36-9 Debian:12 [arm64]) []`.
+fn file_name(line: &str) -> Option<String> {
+    let (package, candidate) = line.strip_prefix("Inst ")?.split_once(" (")?;
+    let name = package.split([' ', ':']).next()?;
+    let version = candidate.split(' ').next()?.replace(':', "%3a");
+    let architecture = candidate.split_once("])")?.0.rsplit('[').next()?;
+    Some(format!("{name}_{version}_{architecture}.deb"))
+}

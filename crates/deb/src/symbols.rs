@@ -1,0 +1,174 @@
+//! dpkg's `symbols` and `shlibs` files: reading other packages', and writing ours.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use anyhow::Result;
+use debwright_model::Exports;
+use debwright_model::version::Version;
+use debwright_payload::elf::Symbol;
+use debwright_payload::libraries::{Library, split_soname};
+
+use crate::baseline::Baseline;
+use crate::draft::Draft;
+use crate::read::Deb;
+
+/// What a symbols file says of one library.
+pub struct Listing<'a> {
+    /// Dependencies with `#MINVER#` in them: the usual one, then those that single symbols ask for.
+    pub templates: Vec<&'a str>,
+    /// By `name@version`: the first version that had it, and the number of its template.
+    pub symbols: HashMap<&'a str, (&'a str, usize)>,
+}
+
+impl<'a> Listing<'a> {
+    pub fn find(file: &'a str, soname: &str) -> Option<Self> {
+        let mut lines = file.lines();
+        let first = lines.find_map(|line| line.strip_prefix(soname)?.strip_prefix(' '))?;
+        let mut listing = Self { templates: vec![first.trim()], symbols: HashMap::new() };
+        for line in
+            lines.take_while(|line| line.is_empty() || line.starts_with([' ', '|', '*', '#']))
+        {
+            if let Some(template) = line.strip_prefix('|') {
+                listing.templates.push(template.trim());
+            } else if line.starts_with(' ') {
+                let mut words = line.split_ascii_whitespace();
+                if let (Some(name), Some(version)) = (words.next(), words.next()) {
+                    let template = words.next().and_then(|number| number.parse().ok());
+                    listing.symbols.insert(name, (version, template.unwrap_or(0)));
+                }
+            }
+        }
+        Some(listing)
+    }
+
+    /// The first version of the library itself, which even a user of none of its symbols needs.
+    pub fn oldest(&self) -> Option<Version> {
+        let usual = self.symbols.values().filter(|(_, template)| *template == 0);
+        let versions: HashSet<&str> = usual.map(|(version, _)| *version).collect();
+        let versions: BTreeSet<&str> = versions.into_iter().collect();
+        versions.into_iter().filter_map(|version| version.parse().ok()).min()
+    }
+}
+
+/// What the package's symbols file lists.
+pub fn exports(deb: &Deb) -> Exports {
+    let file = String::from_utf8_lossy(deb.control_file("symbols").unwrap_or_default());
+    let headings = file.lines().filter(|line| !line.starts_with([' ', '|', '*', '#']));
+    let library = |heading: &str| {
+        let soname = heading.split(' ').next()?;
+        let symbols = Listing::find(&file, soname)?.symbols.into_keys().map(str::to_owned);
+        Some((soname.to_owned(), symbols.collect()))
+    };
+    headings.filter_map(library).collect()
+}
+
+/// Each library of a shlibs file: its name, its version, and the dependency that it takes.
+pub fn shlibs_entries(file: &str) -> impl Iterator<Item = (&str, &str, String)> {
+    file.lines().filter(|line| !line.starts_with('#')).filter_map(|line| {
+        let mut words = line.strip_prefix("deb:").unwrap_or(line).split_whitespace();
+        let name = words.next().filter(|name| !name.ends_with(':'))?;
+        Some((name, words.next()?, words.collect::<Vec<_>>().join(" ")))
+    })
+}
+
+/// The dependency that a shlibs file gives for a library.
+pub fn find_in_shlibs(file: &str, soname: &str) -> Option<String> {
+    let wanted = split_soname(soname)?;
+    shlibs_entries(file).find(|(name, version, _)| (*name, *version) == wanted).map(|entry| entry.2)
+}
+
+pub fn shlibs_file(draft: &Draft) -> String {
+    let since = draft.version.without_revision();
+    let versioned = draft.libraries.iter().filter_map(|library| split_soname(&library.soname));
+    let lines =
+        versioned.map(|(name, number)| format!("{name} {number} {} (>= {since})\n", draft.name));
+    lines.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+pub fn symbols_file(
+    draft: &Draft,
+    baseline: &Baseline,
+    exports: impl Fn(&Library) -> Result<Vec<Symbol>>,
+) -> Result<String> {
+    let current = draft.version.without_revision();
+    let sonames: BTreeSet<&str> = draft.libraries.iter().map(|library| &*library.soname).collect();
+    let has_new_types =
+        baseline.abi_break(&draft.name).since.is_some_and(|since| since.to_string() == current);
+    let mut text = String::new();
+    for soname in sonames {
+        text += &format!("{soname} {} #MINVER#\n", draft.name);
+        if let Some(development) = &draft.development {
+            text += &format!("* Build-Depends-Package: {development}\n");
+        }
+        let earlier = baseline.symbols.iter().find_map(|file| Listing::find(file, soname));
+        let earlier = match earlier {
+            // After a change of the types, every symbol counts as new.
+            Some(listing) if !has_new_types => listing.symbols,
+            _ => HashMap::new(),
+        };
+        // A baseline from elsewhere may name versions above ours, which no package of ours meets.
+        let mut usable: HashMap<&str, bool> = HashMap::new();
+        let is_usable =
+            |since: &str| since.parse().is_ok_and(|since: Version| since <= draft.version);
+        let files = draft.libraries.iter().filter(|library| library.soname == soname);
+        let exports: Vec<_> = files.map(&exports).collect::<Result<_>>()?;
+        let keys: BTreeSet<String> = (exports.into_iter().flatten())
+            .map(|symbol| symbol.key())
+            // The format has no way to quote.
+            .filter(|key| !key.contains(|c: char| c.is_whitespace() || c.is_control()))
+            .collect();
+        for key in keys {
+            let since = earlier.get(&*key).map(|(since, _)| *since);
+            let since =
+                since.filter(|since| *usable.entry(since).or_insert_with(|| is_usable(since)));
+            text += &format!(" {key} {}\n", since.unwrap_or(&current));
+        }
+    }
+    Ok(text)
+}
+
+impl Baseline {
+    /// Panics unless the symbols file that follows `earlier` is sound, whatever that holds.
+    pub fn assert_symbols_carry_over(earlier: &str) {
+        const SONAME: &str = "libx.so.1";
+
+        let shlibs = find_in_shlibs(earlier, SONAME);
+        assert!(shlibs.is_none_or(|found| !found.contains(['\n', '\r'])), "it stays one field");
+        let Some(old) = Listing::find(earlier, SONAME) else { return };
+        assert!(!old.templates.is_empty() && old.templates.iter().all(|one| !one.contains('\n')));
+        let usual = old.symbols.values().filter(|(_, template)| *template == 0);
+        let versions: Vec<Version> = usual.filter_map(|(since, _)| since.parse().ok()).collect();
+        let oldest = old.oldest();
+        assert_eq!(oldest.is_none(), versions.is_empty());
+        assert!(versions.into_iter().all(|version| oldest <= Some(version)), "none is older");
+
+        let names = old.symbols.keys().filter_map(|key| key.rsplit_once('@'));
+        let symbol = |(name, version): (&str, &str)| Symbol {
+            name: name.to_owned(),
+            version: Some(version.to_owned()),
+            binding: object::elf::STB_GLOBAL,
+            kind: object::elf::STT_FUNC,
+            address: 0,
+        };
+        let exports: Vec<_> = names.chain([("added", "Base")]).map(symbol).collect();
+        let mut draft =
+            Draft::new("libx1".to_owned(), super::draft::Role::Runtime, "5.0+7-1".parse().unwrap());
+        draft.libraries.push(Library { soname: SONAME.to_owned(), path: SONAME.into() });
+        let after = |file: &str| {
+            let baseline = Self { symbols: vec![file.to_owned()], ..Self::default() };
+            symbols_file(&draft, &baseline, |_| Ok(exports.clone())).unwrap()
+        };
+        let text = after(earlier);
+        assert_eq!(after(&text), text, "the next release changes nothing");
+        let new = Listing::find(&text, SONAME).unwrap();
+        assert_eq!(new.templates, ["libx1 #MINVER#"]);
+        assert_eq!(new.symbols.len(), text.lines().count() - 1, "each line is one symbol");
+        assert!(new.symbols.contains_key("added@Base"));
+        for (key, (since, _)) in new.symbols {
+            let meets = |since: &str| since.parse().is_ok_and(|v: Version| v <= draft.version);
+            assert!(meets(since), "our package meets what its users will ask for");
+            let before = old.symbols.get(key).map(|(since, _)| *since).filter(|since| meets(since));
+            assert_eq!(since, before.unwrap_or("5.0+7"), "a symbol keeps its first version");
+        }
+    }
+}

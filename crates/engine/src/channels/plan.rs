@@ -1,0 +1,73 @@
+//! What a promotion or a rollback will do. The command line, the API and the pages all get it from
+//! `promotion_plan` and `rollback_plan`.
+
+use anyhow::{Result, ensure};
+use debwright_job::gates::Accept;
+use debwright_model::version::Version;
+use debwright_model::{Kind, Needed, Run};
+use serde::Serialize;
+
+use super::requests::Refusal;
+
+/// One release that is to enter or leave a channel.
+pub struct Move {
+    pub run: Run,
+    /// Whether the channel is not yet as it should be.
+    pub is_due: bool,
+    pub accept: Accept,
+}
+
+#[derive(Default)]
+pub struct MovePlan {
+    /// The release that was asked for is the last.
+    pub moves: Vec<Move>,
+    pub warnings: Vec<String>,
+}
+
+/// What identifies a move that someone was shown.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct ShownMove {
+    #[serde(flatten)]
+    pub release: Needed,
+    /// The channel's release before a promotion, or after a rollback.
+    pub previous_version: Option<Version>,
+}
+
+impl Move {
+    pub fn shown(&self) -> Option<ShownMove> {
+        let version = self.run.subject.version.clone()?;
+        Some(ShownMove {
+            release: Needed { project: self.run.project.clone(), version },
+            previous_version: self.run.subject.previous_version.clone(),
+        })
+    }
+}
+
+impl MovePlan {
+    pub fn due(&self) -> impl Iterator<Item = &Move> {
+        self.moves.iter().filter(|planned| planned.is_due)
+    }
+
+    pub fn shown(&self) -> Vec<ShownMove> {
+        self.due().filter_map(Move::shown).collect()
+    }
+
+    /// Fails unless this plan, which was made under the locks, is the one that was confirmed. A
+    /// rollback may wait for a release, and says so beforehand, so what it leaves is not compared.
+    pub fn check_is(&self, confirmed: &[ShownMove]) -> Result<()> {
+        let is_promotion = self.moves.iter().any(|planned| planned.run.kind == Kind::Promote);
+        let is_same = |now: &ShownMove, then: &ShownMove| {
+            now.release == then.release
+                && (!is_promotion || now.previous_version == then.previous_version)
+        };
+        let shown = self.shown();
+        ensure!(
+            shown.len() == confirmed.len()
+                && shown.iter().zip(confirmed).all(|(now, then)| is_same(now, then)),
+            Refusal::because(
+                "nothing was done, because the channel changed while this waited for its turn; look at it again"
+            )
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! What a promotion or a rollback is asked to do, and what it answers if it refuses.
+
+use std::fmt;
+
+use debwright_model::{Channel, Kind, Needed, Run};
+
+#[derive(Debug, Clone)]
+pub enum Selection {
+    Release(Needed),
+    /// A release, and those that it was built against.
+    WithNeeds(Needed),
+    /// Every current release of this channel.
+    All(Channel),
+    /// The releases of an earlier promotion that was stopped, with the command that began it.
+    Repeat {
+        releases: Vec<Needed>,
+        command: String,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub struct PromotionRequest {
+    pub selection: Selection,
+    pub to: Channel,
+    pub accept_abi_break: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct RollbackRequest {
+    pub release: Needed,
+    pub channel: Channel,
+    pub with_dependants: bool,
+    /// Also withdraw all other releases of its project.
+    pub all_releases: bool,
+}
+
+impl PromotionRequest {
+    /// Without `--accept-abi-break`.
+    pub fn command(&self) -> String {
+        let to = &self.to;
+        let one = |Needed { project, version }: &Needed| {
+            format!("debwright promote {version} --project {project} --to {to}")
+        };
+        match &self.selection {
+            Selection::Release(release) => one(release),
+            Selection::WithNeeds(release) => one(release) + " --with-needs",
+            Selection::All(from) => format!("debwright promote --all --from {from} --to {to}"),
+            Selection::Repeat { command, .. } => command.clone(),
+        }
+    }
+}
+
+impl RollbackRequest {
+    pub fn of(release: &Needed, channel: &Channel) -> Self {
+        Self {
+            release: release.clone(),
+            channel: channel.clone(),
+            with_dependants: false,
+            all_releases: false,
+        }
+    }
+
+    pub fn command(&self) -> String {
+        let Self { release: Needed { project, version }, channel, .. } = self;
+        let which =
+            if self.all_releases { "--all-releases".to_owned() } else { version.to_string() };
+        let flag = if self.with_dependants { " --with-dependants" } else { "" };
+        format!("debwright rollback {which} --project {project} --channel {channel}{flag}")
+    }
+}
+
+/// Another request, which has been planned and would succeed.
+#[derive(Debug, Clone)]
+pub enum Alternative {
+    Promotion(PromotionRequest),
+    Rollback(RollbackRequest),
+}
+
+/// A promotion or a rollback cannot be made as it was asked for.
+#[derive(Debug, thiserror::Error)]
+pub struct Refusal {
+    pub reason: String,
+    /// With what it would do, as the end of a sentence.
+    pub alternative: Option<(Alternative, String)>,
+}
+
+impl Refusal {
+    pub fn because(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), alternative: None }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.reason)?;
+        match &self.alternative {
+            Some((Alternative::Promotion(request), effect)) => {
+                let flag = if request.accept_abi_break { " --accept-abi-break" } else { "" };
+                write!(f, "\n`{}{flag}` {effect}.", request.command())
+            }
+            Some((Alternative::Rollback(request), effect)) => {
+                write!(f, "\n`{}` {effect}.", request.command())
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// The command that repeats a run, with all other runs of its change.
+pub fn command_of(run: &Run) -> String {
+    let project = run.project.clone();
+    match (&run.command, run.kind, run.subject.version.clone()) {
+        (Some(command), ..) => command.clone(),
+        (None, Kind::Promote, Some(version)) => {
+            let selection = Selection::Release(Needed { project, version });
+            PromotionRequest { selection, to: run.channel.clone(), accept_abi_break: false }
+                .command()
+        }
+        (None, Kind::Rollback, Some(version)) => {
+            RollbackRequest::of(&Needed { project, version }, &run.channel).command()
+        }
+        _ => format!("debwright release {project}"),
+    }
+}

@@ -1,0 +1,149 @@
+//! Which releases a promotion's request means.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use anyhow::{Result, ensure};
+use debwright_base::error::Usage;
+use debwright_model::config::Config;
+use debwright_model::{Channel, Needed, ProjectName};
+use debwright_repository::{ClientView, Controls, Listing, Offer, Repositories};
+
+use super::requests::{Alternative, PromotionRequest, Refusal, Selection};
+use crate::lookup::similar_channel;
+
+#[derive(Default)]
+pub struct Selected {
+    /// Each comes after its dependencies, and a release that was named is the last.
+    pub releases: Vec<Needed>,
+    /// Those that stay out because the channel has withdrawn them.
+    pub withdrawn: Vec<Needed>,
+    /// A sentence about each release that stays out.
+    pub notes: Vec<String>,
+}
+
+impl Selected {
+    pub fn new(config: &Config, request: &PromotionRequest) -> Result<Self> {
+        let (repositories, to) = (Repositories::new(config), &request.to);
+        if let Some(meant) = similar_channel(config, to)? {
+            let reason =
+                format!("there is no channel {to}, but there is {meant}. Did you mean that one?");
+            let effect = format!("promotes to {meant}");
+            let request = PromotionRequest { to: meant, ..request.clone() };
+            let refusal =
+                Refusal { reason, alternative: Some((Alternative::Promotion(request), effect)) };
+            let usage = Usage(refusal.to_string());
+            return Err(anyhow::Error::new(refusal).context(usage));
+        }
+        let target = repositories.listing(to)?;
+        let mut selected = Self::default();
+        match &request.selection {
+            Selection::Release(release) => selected.releases.push(release.clone()),
+            Selection::Repeat { releases, .. } => selected.releases.clone_from(releases),
+            Selection::WithNeeds(release) => {
+                let offers = all_offers(&repositories)?;
+                selected.add_what_fits(dependencies_of(release, &offers, &target), &target, to);
+                selected.releases.push(release.clone());
+            }
+            Selection::All(from) => {
+                ensure!(from != to, Usage("--from and --to name the same channel".to_owned()));
+                selected.add_what_fits(all_current(&repositories, from)?, &target, to);
+            }
+        }
+        Ok(selected)
+    }
+
+    /// Leaves out the releases that the channel has withdrawn, or has later packages of.
+    fn add_what_fits(&mut self, mut offers: Vec<Offer>, target: &Listing, to: &Channel) {
+        offers.sort_by_cached_key(|offer| {
+            let needs: BTreeSet<_> = offer.release.needs.iter().map(|need| &need.project).collect();
+            (needs.len(), offer.id())
+        });
+        offers.dedup_by_key(|offer| offer.id());
+        for offer in offers {
+            let release = offer.id();
+            let later = target
+                .current(&release.project)
+                .filter(|current| current.version > release.version);
+            if target.has_withdrawn(&release.project, &release.version) {
+                self.notes.push(format!("{release} stays out, since it was withdrawn from {to}"));
+                self.withdrawn.push(release);
+            } else if let Some(later) = later {
+                self.notes.push(format!("{release} stays out, since {to} has {}", later.version));
+            } else if is_superseded(&offer, target) {
+                self.notes.push(format!(
+                    "{release} stays out, since another project has taken over its packages in {to}"
+                ));
+            } else {
+                self.releases.push(release);
+            }
+        }
+    }
+}
+
+fn is_superseded(offer: &Offer, target: &Listing) -> bool {
+    let others = target.offers.iter().filter(|other| other.project != offer.project);
+    debwright_repository::current_releases(others.chain([offer]))
+        .iter()
+        .all(|current| current.project != offer.project)
+}
+
+/// The releases that this one was built against. Where one is no longer on offer, or the `target`
+/// has withdrawn it, the next one takes its place.
+fn dependencies_of(release: &Needed, offers: &[Offer], target: &Listing) -> Vec<Offer> {
+    let copies = offers.iter().filter(|offer| offer.id() == *release);
+    let stand_in = |need: &Needed| {
+        let later = offers
+            .iter()
+            .filter(|offer| offer.project == need.project && offer.release.version >= need.version);
+        later.min_by_key(|offer| {
+            (target.has_withdrawn(&offer.project, &offer.release.version), &offer.release.version)
+        })
+    };
+    copies.flat_map(|offer| &offer.release.needs).filter_map(stand_in).cloned().collect()
+}
+
+/// The channel's current releases, and the older ones whose packages those install, such as an old
+/// SONAME's.
+fn all_current(repositories: &Repositories, channel: &Channel) -> Result<Vec<Offer>> {
+    let merged = repositories.listing(channel)?.offers;
+    ensure!(
+        !merged.is_empty(),
+        Refusal::because(format!(
+            "the channel {channel} offers no release; `debwright repo list` shows the channels"
+        ))
+    );
+    let mut wanted: BTreeSet<_> =
+        debwright_repository::current_releases(&merged).into_iter().map(Offer::id).collect();
+    for repository in repositories.all() {
+        let offers = repository.listing(channel)?.offers;
+        let controls = Controls::read(&repository, channel, &[])?;
+        for architecture in debwright_repository::architectures(&offers) {
+            let view = ClientView::new(&offers, architecture, &controls);
+            let current: Vec<_> =
+                view.current.iter().filter(|offer| wanted.contains(&offer.id())).collect();
+            wanted.extend(
+                current
+                    .into_iter()
+                    .flat_map(|offer| view.dependencies(offer))
+                    .map(|package| package.offer.id()),
+            );
+        }
+    }
+    Ok(merged.into_iter().filter(|offer| wanted.contains(&offer.id())).collect())
+}
+
+/// In any channel, each with its packages from all distributions.
+pub fn all_offers(repositories: &Repositories) -> Result<Vec<Offer>> {
+    let mut offers = Vec::new();
+    for channel in repositories.channel_names()? {
+        offers.extend(repositories.listing(&channel)?.offers);
+    }
+    Ok(offers)
+}
+
+pub fn not_offered(project: &ProjectName, version: impl Display) -> String {
+    format!(
+        "no channel offers {project} {version}; `debwright repo list` shows what they offer, and --project names another project"
+    )
+}

@@ -1,0 +1,242 @@
+//! A run's log: redacted, bounded, and with its last lines at hand for a failure.
+
+pub mod attempts;
+pub mod host;
+
+use std::collections::VecDeque;
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use debwright_base::error::{CommandFailed, Transient, describe};
+use debwright_base::fs;
+use debwright_base::stop::Stopped;
+use debwright_model::{Failure, Run, RunId, Step, StepStatus, TargetName, Trigger};
+
+use crate::session::{Progress, Session};
+
+/// Beside the packages that `build` makes.
+pub const BUILD_LOG: &str = "build.log";
+
+const TAIL_LINES: usize = 30;
+const ERROR_LINES: usize = 5;
+const TAIL_WIDTH: usize = 1000;
+/// For each attempt at a run.
+const MAX_SIZE: u64 = 1 << 30;
+
+/// The failures of a run's targets, as one.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", failure.message)]
+pub struct JobsFailed {
+    pub failure: Failure,
+    /// Whether no retry of this run can mend one of them.
+    pub is_final: bool,
+}
+
+pub struct Log<'a> {
+    session: Session<'a>,
+    /// Whose output this is.
+    target: TargetName,
+    file: Option<File>,
+    written: u64,
+
+    /// Of the current step.
+    tail: VecDeque<String>,
+    /// Of the current command. Warnings of other files can push it far out of the tail.
+    first_error: Vec<String>,
+}
+
+impl<'a> Log<'a> {
+    /// A log that keeps only its last lines.
+    pub fn unsaved(session: Session<'a>) -> Self {
+        Self {
+            session,
+            target: TargetName::default(),
+            file: None,
+            written: 0,
+            tail: VecDeque::new(),
+            first_error: Vec::new(),
+        }
+    }
+
+    pub fn save_to(&mut self, path: &Path) -> Result<()> {
+        let file = OpenOptions::new().create(true).append(true).open(path);
+        self.file = Some(file.with_context(|| format!("cannot write the log {}", path.display()))?);
+        Ok(())
+    }
+
+    /// A named target's log of its own, or else more of this one. `out` is where the packages of
+    /// a run without a number go.
+    pub fn for_target(&self, target: &TargetName, run: &Run, out: Option<&Path>) -> Result<Self> {
+        let mut log = Self { target: target.clone(), ..Self::unsaved(self.session) };
+        match (&self.file, run.id, out) {
+            (None, ..) => {}
+            (Some(_), Some(id), _) if target.is_named() => {
+                log.save_attempt(id, run.attempt, run.trigger)?
+            }
+            (Some(_), None, Some(out)) if target.is_named() => {
+                fs::create_dir(&target.within(out), 0o755)?;
+                log.save_to(&target.within(out).join(BUILD_LOG))?;
+            }
+            (Some(file), ..) => log.file = Some(file.try_clone()?),
+        }
+        Ok(log)
+    }
+
+    /// Adds an attempt to its run's or its target's log.
+    pub fn save_attempt(&mut self, run: RunId, attempt: u32, trigger: Trigger) -> Result<()> {
+        let config = self.session.config;
+        fs::create_dir(&config.state.runs(), 0o750)?;
+        fs::create_dir(&config.state.run(run), 0o750)?;
+        let path = config.state.target_log(run, &self.target);
+        fs::create_dir(path.parent().unwrap_or(&path), 0o750)?;
+        // On a full disk the log stays as it is, and the attempt goes on.
+        let _ = attempts::shorten(&path, config.apt.keep.get() as usize);
+        self.save_to(&path)?;
+        self.remark(&attempts::heading(attempt, trigger));
+        Ok(())
+    }
+
+    /// A line of a command's output.
+    pub fn line(&mut self, line: &str) -> Result<()> {
+        let line = debwright_base::secret::redact(&debwright_base::text::as_shown(line));
+        if self.tail.len() == TAIL_LINES {
+            self.tail.pop_front();
+        }
+        let start = &line[..line.floor_char_boundary(TAIL_WIDTH)];
+        self.tail.push_back(start.to_owned());
+        match self.first_error.len() {
+            // The next command begins.
+            _ if start.starts_with("$ ") => self.first_error.clear(),
+            0 if reports_an_error(start) => self.first_error.push(start.to_owned()),
+            1..ERROR_LINES => self.first_error.push(start.to_owned()),
+            _ => {}
+        }
+        let before = self.written;
+        self.written += line.len() as u64 + 1;
+        match (before <= MAX_SIZE, self.written <= MAX_SIZE) {
+            (_, true) => self.write(&line)?,
+            (true, false) => self.write("[further output is cut: the log has reached 1 GiB]")?,
+            (false, false) => {}
+        }
+        (self.session.progress)(Progress::Output(self.target.label(line)));
+        Ok(())
+    }
+
+    /// A line of our own. The journal has the same facts, so a full disk may lose it.
+    pub fn remark(&mut self, text: &str) {
+        let _ = self.write(&format!("== {} {text}", jiff::Timestamp::now().strftime("%F %T UTC")));
+    }
+
+    /// Tells the caller, and keeps it in the log and the run.
+    pub fn warn(&mut self, run: &mut Run, warning: String) {
+        let warning = debwright_base::secret::redact(&warning);
+        self.remark(&format!("warning: {warning}"));
+        self.session.warn(&warning);
+        if !run.warnings.contains(&warning) {
+            run.warnings.push(warning);
+        }
+    }
+
+    fn write(&mut self, line: &str) -> Result<()> {
+        let written = self.file.as_mut().map(|file| file.write_all(format!("{line}\n").as_bytes()));
+        written.unwrap_or(Ok(())).context("cannot write the log")
+    }
+
+    pub fn forget_tail(&mut self) {
+        self.tail.clear();
+        self.first_error.clear();
+    }
+
+    pub fn begin(&mut self, step: Step) -> Instant {
+        self.forget_tail();
+        self.remark(&format!("{step} started"));
+        (self.session.progress)(Progress::Started(step));
+        Instant::now()
+    }
+
+    pub fn end(&mut self, step: Step, began: Instant, result: Result<&str, &anyhow::Error>) {
+        let (status, summary) = (status(result.err()), result.unwrap_or_default().to_owned());
+        self.remark(&format!("{step} {status}: {}", result.map_or_else(describe, str::to_owned)));
+        let seconds = began.elapsed().as_secs_f64();
+        (self.session.progress)(Progress::Ended { step, status, seconds, summary });
+    }
+
+    pub fn failure(&self, step: Step, error: &anyhow::Error) -> Failure {
+        if let Some(JobsFailed { failure, .. }) = error.downcast_ref() {
+            let transient = failure.transient || error.is::<Transient>();
+            return Failure { step, message: describe(error), transient, ..failure.clone() };
+        }
+        let failed = error.downcast_ref::<CommandFailed>();
+        // Packaging writes no output of its own, and a gate's verdict is in its message.
+        let log_tail: Vec<_> = self.tail.iter().filter(|_| failed.is_some()).cloned().collect();
+        let message = describe(error);
+        let transient = error.is::<Transient>()
+            || host::was_in_trouble(error, log_tail.iter().chain([&message]));
+        Failure {
+            step,
+            message,
+            command: failed.map(|failed| debwright_base::secret::redact(&failed.command)),
+            log_tail,
+            first_error: failed.map(|_| self.first_error.clone()).unwrap_or_default(),
+            transient,
+        }
+    }
+}
+
+/// As compilers, linkers and build systems word it.
+fn reports_an_error(line: &str) -> bool {
+    const STARTS: [&str; 5] = ["error:", "error[", "Error:", "ERROR:", "CMake Error"];
+    const SIGNS: [&str; 8] = [
+        ": error: ",
+        ": fatal error: ",
+        ": Error: ",
+        ": ERROR: ",
+        ": internal compiler error: ",
+        ": undefined reference to ",
+        ": multiple definition of ",
+        ": *** ",
+    ];
+    // A compiler indents the source that it quotes, and that may say anything.
+    !line.starts_with(' ')
+        && (STARTS.iter().any(|start| line.starts_with(start))
+            || SIGNS.iter().any(|sign| line.contains(sign)))
+}
+
+pub fn status(error: Option<&anyhow::Error>) -> StepStatus {
+    match error {
+        None => StepStatus::Done,
+        Some(error) if error.is::<Stopped>() => StepStatus::Stopped,
+        Some(_) => StepStatus::Failed,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_are_told_from_lines_that_only_speak_of_them() {
+        for line in [
+            "a.c:3:1: error: expected ';'",
+            "a.c:1:10: fatal error: drm.h: No such file or directory",
+            "a.c:(.text+0x5): undefined reference to `gone'",
+            "CMake Error at CMakeLists.txt:4 (find_package):",
+            "meson.build:3:0: ERROR: Dependency \"drm\" not found",
+            "configure: error: no drm",
+            "make: *** No rule to make target 'x'.  Stop.",
+        ] {
+            assert!(reports_an_error(line), "{line}");
+        }
+        for line in [
+            "cc -Werror=format-security -c error.c",
+            "   12 | puts(\"drm: error: \");",
+            "checking for error_at_line... yes",
+            "error.c:2:1: warning: unused variable 'error'",
+        ] {
+            assert!(!reports_an_error(line), "{line}");
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The number that a commit has, and the highest that a project has used anywhere.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use debwright_git::{Mirror, Oid, Since};
+use debwright_model::config::source::Header;
+use debwright_model::config::{Config, Project};
+use debwright_model::version::header::{HeaderFile, MAX_SIZE};
+use debwright_model::version::{Base, BaseVersion, Number, Place};
+use debwright_repository::Repositories;
+
+use super::remotes::{Remotes, Tips};
+use super::tags::{self, Made};
+
+/// With no version file, the build number is 0.
+pub fn current(project: &Project, remotes: &Remotes, tips: Tips) -> Result<Number> {
+    let header = project.header()?;
+    let (build, revision) = read(&remotes.header().remote.mirror, tips.header, header)?;
+    Ok(Number { base: base(header, remotes, tips)?, build, revision })
+}
+
+fn read(mirror: &Mirror, commit: Oid, header: &Header) -> Result<(u64, Option<u64>)> {
+    let Some((path, places)) = header.places() else { return Ok((0, None)) };
+    places.read(HeaderFile { path, bytes: &content(mirror, commit, path, "version.file")? })
+}
+
+/// The build number and the revision in a commit's version file, if they can be read.
+pub fn counters_at(mirror: &Mirror, commit: Oid, header: &Header) -> Option<(u64, u64)> {
+    header.file.as_ref()?;
+    let (build, revision) = read(mirror, commit, header).ok()?;
+    Some((build, revision.unwrap_or(0)))
+}
+
+/// The build number alone, which a commit may have had before it had a revision.
+pub fn build_at(mirror: &Mirror, commit: Oid, header: &Header) -> Option<u64> {
+    let (path, places) = header.places()?;
+    let bytes = mirror.file(commit, path, MAX_SIZE).ok()??;
+    places.build.read(HeaderFile { path, bytes: &bytes }).ok()
+}
+
+/// Whether two commits have the same file at `path`, once the numbers at `places` are masked.
+pub fn is_same_but_for(mirror: &Mirror, places: &[Place], path: &Path, old: Oid, new: Oid) -> bool {
+    let masked = |commit| {
+        let (_, mode) = mirror.identity(commit, path).ok()??;
+        let bytes = mirror.file(commit, path, MAX_SIZE).ok()??;
+        let mask = |bytes: Vec<u8>, place: &Place| place.masked(HeaderFile { path, bytes: &bytes });
+        Some((mode, places.iter().fold(bytes, mask)))
+    };
+    !places.is_empty() && masked(old).is_some_and(|before| Some(before) == masked(new))
+}
+
+/// Whether `path` is the version file, and a bump alone could have made `new` from `old`.
+pub fn differs_only_in_number(
+    mirror: &Mirror,
+    header: &Header,
+    path: &Path,
+    old: Oid,
+    new: Oid,
+) -> bool {
+    let Some((_, places)) = header.places().filter(|(file, _)| *file == path) else { return false };
+    let mut all: Vec<_> = [places.build].into_iter().chain(places.revision).collect();
+    if let Base::Macros(parts) = &header.base {
+        all.extend(parts.iter().map(Place::Macro));
+    }
+    is_same_but_for(mirror, &all, path, old, new)
+}
+
+/// The commit's version file, with this number in it.
+pub fn written<'a>(
+    mirror: &Mirror,
+    commit: Oid,
+    header: &'a Header,
+    number: &Number,
+) -> Result<Option<(&'a Path, Vec<u8>)>> {
+    let Some((path, places)) = header.places() else { return Ok(None) };
+    let file = HeaderFile { path, bytes: &content(mirror, commit, path, "version.file")? };
+    Ok(Some((path, places.write(file, &number.base, number.counters())?)))
+}
+
+fn content(mirror: &Mirror, commit: Oid, path: &Path, key: &str) -> Result<Vec<u8>> {
+    mirror
+        .file(commit, path, MAX_SIZE)?
+        .with_context(|| format!("the branch has no file {} ({key})", path.display()))
+}
+
+/// It is the library's version, so it comes from the source, unless the version file holds it.
+fn base(header: &Header, remotes: &Remotes, tips: Tips) -> Result<BaseVersion> {
+    let source = &remotes.source.remote;
+    let read_file = |path: &Path| match header.file.as_deref() == Some(path) {
+        true => content(&remotes.header().remote.mirror, tips.header, path, "version.file"),
+        false => content(&source.mirror, tips.source, path, "version.base.file"),
+    };
+    match &header.base {
+        Base::Fixed(base) => Ok(base.clone()),
+        Base::Macros([major, minor, patch]) => {
+            let path = header.file.as_deref().context("version.base.macros needs version.file")?;
+            let file = HeaderFile { path, bytes: &read_file(path)? };
+            let read = |name: &debwright_model::version::Macro| file.read(name.as_str());
+            Ok(BaseVersion::new(read(major)?, read(minor)?, read(patch)?))
+        }
+        Base::File { file: path, pattern } => {
+            pattern.version(HeaderFile { path, bytes: &read_file(path)? })
+        }
+        Base::Tag(form) => {
+            source.mirror.nearest_tag(tips.source, |tag| form.read(tag))?.with_context(|| {
+                format!(
+                    "{source} has no tag like {form} on the branch (version.base); push one, or take the base from elsewhere"
+                )
+            })
+        }
+    }
+}
+
+/// The highest build and revision in the tags, and in the trailers of the branch and of the aside
+/// branches. The version file may be lower: an aside bump never reaches it, or someone put it back.
+pub fn highest_in_git(
+    mirror: &Mirror,
+    tip: Oid,
+    project: &Project,
+    last: Option<&Made>,
+) -> Result<(u64, u64)> {
+    let header = project.header()?;
+    let mut highest = last.map_or((0, 0), |last| last.number.counters());
+    // The last release's number was picked above all that came before it.
+    let ours = last.filter(|last| last.recipe.is_some()).and_then(|last| last.commit);
+    for tip in [tip].into_iter().chain(mirror.aside_tips(&project.name)) {
+        for commit in mirror.commits(ours.map_or(Since::Start, Since::Commit), tip)? {
+            let commit = commit?;
+            let used = tags::bumped_number(commit.message()).map(|number| number.counters());
+            if let Some(used) = used.filter(|used| *used > highest) {
+                let same_project = tags::is_bump_of(&project.name, commit.message());
+                // Another project's bump counts if it was made with our macro.
+                if same_project || build_at(mirror, commit.id(), header) == Some(used.0) {
+                    highest = used;
+                }
+            }
+        }
+    }
+    Ok(highest.max(highest_of_other_projects(mirror, project)?))
+}
+
+/// The highest number that another project has reserved aside in our version file. It does not
+/// reach the branch until that project's review lands, if ever.
+pub fn highest_of_other_projects(mirror: &Mirror, project: &Project) -> Result<(u64, u64)> {
+    let header = project.header()?;
+    let reserved = |tip| {
+        let commit = mirror.find(tip)?;
+        let number = tags::bumped_number(commit.message())?;
+        let is_ours = tags::is_bump_of(&project.name, commit.message());
+        (!is_ours && build_at(mirror, tip, header) == Some(number.build)).then(|| number.counters())
+    };
+    Ok(mirror.all_aside_tips()?.into_iter().filter_map(reserved).max().unwrap_or_default())
+}
+
+/// The highest that any channel offers or has withdrawn. It outlasts a lost local repository.
+pub fn highest_published(config: &Config, project: &Project) -> (u64, u64) {
+    let repositories = Repositories::new(config);
+    // A release is refused later, with the cure, if the repository cannot be read.
+    let channels = repositories.channel_names().unwrap_or_default();
+    let mut highest = (0, 0);
+    for listing in channels.iter().filter_map(|channel| repositories.listing(channel).ok()) {
+        let offered = listing.releases(&project.name).map(|release| &release.version);
+        let numbers = offered.chain(listing.withdrawn(&project.name)).filter_map(Number::of);
+        highest = numbers.map(|number| number.counters()).fold(highest, Ord::max);
+    }
+    highest
+}

@@ -1,0 +1,195 @@
+//! Tests published packages again when they get other dependencies than they were built against.
+//! They are installed with those and loaded, and their smoke tests run.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use debwright_job::gates::Gate;
+use debwright_job::{Gates, Said};
+use debwright_model::config::{Project, Target};
+use debwright_model::{Artifact, Check, CheckStatus, DistributionName, ProjectName, Stack};
+use debwright_repository::Offer;
+
+use super::dependencies;
+use super::examined::{Break, Examined};
+use crate::session::Session;
+use crate::targets::environment::Siting;
+use crate::targets::jobs;
+use crate::targets::runner::{Errand, Station};
+
+pub struct Dependant<'a> {
+    pub name: &'a ProjectName,
+    /// The project whose roots and executors run the test. It is another one if the config does not
+    /// build the dependant.
+    pub settings: &'a Project,
+    pub stack: &'a Stack,
+    pub distribution: Option<&'a DistributionName>,
+}
+
+/// A project's current release in one state of a channel, and its dependencies there.
+struct Installation {
+    offer: Offer,
+    needs: Vec<Offer>,
+}
+
+impl Installation {
+    fn packages(&self) -> Vec<Artifact> {
+        [self.offer.release.packages.clone(), dependencies::packages(&self.needs)].concat()
+    }
+
+    /// If so, its own release has tested this combination.
+    fn is_as_built(&self) -> bool {
+        let built = &self.offer.release.needs;
+        self.needs.iter().all(|offer| built.contains(&offer.id()))
+            && built.iter().all(|need| self.needs.iter().any(|offer| offer.project == need.project))
+    }
+}
+
+impl Dependant<'_> {
+    /// Takes one repository's channel before and after a change.
+    pub fn test(
+        &self,
+        session: Session,
+        (before, after): (&[Offer], &[Offer]),
+        found: &mut Examined,
+        log: &mut dyn FnMut(&str),
+    ) -> Result<()> {
+        let is_ours = |broken: &&Break| {
+            broken.release.project == *self.name
+                && broken.distribution.as_ref() == self.distribution
+        };
+        // What apt refuses cannot be tested. But after an ABI break, loading it on this machine
+        // costs little, and names the symbols that it misses.
+        let is_cheap = self.distribution.is_none()
+            && self.settings.root.is_none()
+            && self.settings.builds_here();
+        let is_refused = found
+            .breaks
+            .iter()
+            .filter(is_ours)
+            .any(|broken| broken.outdated_by.is_none() || !is_cheap);
+        if is_refused || found.awaited.contains(self.name) {
+            return Ok(());
+        }
+        let targets = self.settings.targets.iter();
+        for target in targets.filter(|target| target.name.distribution() == self.distribution) {
+            let Some(new) = self.installation(after, target)? else { continue };
+            let old = self.installation(before, target)?;
+            if new.is_as_built() || old.as_ref().is_some_and(|old| old.packages() == new.packages())
+            {
+                continue;
+            }
+            let old = old.filter(|old| old.offer.id() == new.offer.id());
+            self.compare(session, target, (&new, old.as_ref()), found, log)?;
+        }
+        Ok(())
+    }
+
+    fn is_configured(&self) -> bool {
+        self.settings.name == *self.name
+    }
+
+    fn installation(&self, offers: &[Offer], target: &Target) -> Result<Option<Installation>> {
+        let offers = dependencies::seen_by(&target.name, offers);
+        let Some(offer) = offers.iter().rfind(|offer| offer.project == *self.name) else {
+            return Ok(None);
+        };
+        let needs = dependencies::among(&offers, self.stack, self.name, &offer.release.packages)?;
+        Ok(Some(Installation { offer: offer.clone(), needs }))
+    }
+
+    fn run_checks(
+        &self,
+        session: Session,
+        target: &Target,
+        installation: &Installation,
+        log: &mut dyn FnMut(&str),
+    ) -> Result<Vec<Check>> {
+        let (config, project) = (session.config, self.settings);
+        let (_lock, scratch) = jobs::spare_scratch(session, &project.name, &target.name)?;
+        let mut station =
+            Station::new(session, project, Siting::today(config, project, target), Errand::Proof);
+        debwright_sandbox::root::check_exists(&station.sandbox())?;
+        let mut gates = Gates {
+            needs: dependencies::packages(&installation.needs),
+            scratch,
+            is_published: true,
+            ..jobs::gates(config, project, station.sandbox())
+        };
+        gates.settings.baseline.clear();
+        if !self.is_configured() {
+            gates.settings.run.clear();
+        }
+        let packages = &installation.offer.release.packages;
+        let verdict = station.verify(gates, &Gate::AGAIN, packages, &[], &mut |said| {
+            match said {
+                Said::Line(line) => log(line),
+                Said::Placed(placement) => session.note(target.name.label(placement)),
+                Said::Remark(_) | Said::Warning(_) => {}
+            }
+            Ok(())
+        });
+        Ok(verdict?.checks)
+    }
+
+    /// A check that fails with the `old` dependencies too is not the change's fault.
+    fn compare(
+        &self,
+        session: Session,
+        target: &Target,
+        (new, old): (&Installation, Option<&Installation>),
+        found: &mut Examined,
+        log: &mut dyn FnMut(&str),
+    ) -> Result<()> {
+        let release = new.offer.id();
+        session.note(target.name.label(format!("trying {release} with what it needs")));
+        let checks = self.run_checks(session, target, new, log)?;
+        let with_status =
+            |status| checks.iter().filter(move |check: &&Check| check.status == status);
+        let distribution = self.distribution.cloned();
+        if with_status(CheckStatus::Failed).next().is_none() {
+            let passed: Vec<_> =
+                with_status(CheckStatus::Passed).map(|check| check.name.as_str()).collect();
+            if !passed.is_empty() {
+                let fact = format!("{release} passes {}", passed.join(", "));
+                found.facts.push((distribution, target.name.label(fact)));
+            }
+            return Ok(());
+        }
+
+        let earlier = old.map(|old| self.run_checks(session, target, old, log)).transpose()?;
+        let known: BTreeSet<_> = old.iter().flat_map(|old| &old.needs).map(Offer::id).collect();
+        let others = new.needs.iter().map(Offer::id).filter(|need| !known.contains(need));
+        let others: Vec<_> = others.map(|need| need.to_string()).collect();
+        let others = if others.is_empty() {
+            "what the channel would have".to_owned()
+        } else {
+            others.join(", ")
+        };
+        for check in with_status(CheckStatus::Failed) {
+            let is_load = check.name == Gate::Load.as_str();
+            // The loader's advice is for a library that is being built.
+            let lines: Vec<_> =
+                check.detail.lines().map(|line| line.split("; ").next().unwrap_or(line)).collect();
+            let detail = if is_load { lines.join("\n") } else { check.detail.clone() };
+            let text = target.name.label(format!(
+                "with {others}, {release} fails its `{}` check: {detail}",
+                check.name
+            ));
+            // A smoke test may be written for a release to come, and its output differs from run to run.
+            let is_same = |other: &Check| {
+                (&other.name, other.status) == (&check.name, check.status)
+                    && (other.detail == check.detail || !is_load)
+            };
+            if !earlier.iter().flatten().any(is_same) {
+                let (release, distribution) = (release.clone(), distribution.clone());
+                found.breaks.push(Break { release, distribution, text, outdated_by: None });
+            } else if self.is_configured() {
+                found
+                    .warnings
+                    .push(format!("{text}\nThis only warns, because it fails today too."));
+            }
+        }
+        Ok(())
+    }
+}

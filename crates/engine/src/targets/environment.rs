@@ -1,0 +1,106 @@
+//! What a target's job runs in: its machine's own system, a `root` table's root, or a distribution's.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use debwright_deb::dpkg;
+use debwright_deb::roots::{self, Ready, Wanted};
+use debwright_model::config::build::Build;
+use debwright_model::config::root::{Root, Suite};
+use debwright_model::config::{Config, Project, Tables, Target};
+use debwright_model::{Architecture, ProjectName, TargetName};
+
+use crate::planning::plan::Plan;
+use crate::session::Session;
+
+pub struct Site {
+    pub sandbox: debwright_sandbox::Settings,
+    /// Without versions and architectures.
+    wanted: Vec<String>,
+    _roots: Option<Ready>,
+}
+
+/// All that a site depends on, but for the machine that is to use it.
+#[derive(Clone)]
+pub struct Siting {
+    pub project: ProjectName,
+    pub target: TargetName,
+    pub build: Build,
+    root: Option<Root>,
+    suite: Option<Suite>,
+}
+
+impl Siting {
+    /// With no root of any kind, and no table.
+    pub fn bare(project: &ProjectName, target: &TargetName) -> Self {
+        Self {
+            project: project.clone(),
+            target: target.clone(),
+            build: Build::default(),
+            root: None,
+            suite: None,
+        }
+    }
+
+    /// With today's tables.
+    pub fn today(config: &Config, project: &Project, target: &Target) -> Self {
+        let table = target.name.distribution().and_then(|name| config.distributions.get(name));
+        let (root, suite) = (project.root.clone(), table.map(|table| table.suite.clone()));
+        Self { build: target.build.clone(), root, suite, ..Self::bare(&project.name, &target.name) }
+    }
+
+    /// With the tables that the plan has frozen.
+    pub fn planned(
+        config: &Config,
+        project: &Project,
+        plan: &Plan,
+        name: &TargetName,
+    ) -> Result<Self> {
+        let Tables { build, root, suite, .. } =
+            plan.target(name)?.recipe.tables(config.folder(), &plan.version)?;
+        Ok(Self { build, root, suite, ..Self::bare(&project.name, name) })
+    }
+
+    /// Without a named target's roots.
+    pub fn sandbox(&self, config: &Config) -> debwright_sandbox::Settings {
+        debwright_sandbox::Settings::new(
+            config,
+            &self.project,
+            &self.target,
+            &self.build,
+            self.root.as_ref(),
+        )
+    }
+
+    /// For a machine of the kind `builder`. Makes the build layer if there is none that fits.
+    pub fn site(&self, session: Session, builder: &'static Architecture) -> Result<Site> {
+        let (config, mut sandbox) = (session.config, self.sandbox(session.config));
+        let host = Architecture::host();
+        ensure!(
+            builder == host || sandbox.is_on_host() || self.target.architecture() == Some(builder),
+            "that machine is {0}, so it can take only targets for {0}; all other roots are for {1} machines, as this one is",
+            builder.name,
+            host.name
+        );
+        let suite = self.suite.as_ref().map(Suite::as_str);
+        let mut wanted =
+            suite.and_then(|it| Wanted::new(config, &self.project, &self.target, it, &self.build));
+        wanted.iter_mut().for_each(|wanted| wanted.builder = builder);
+        let obtain = |wanted| roots::obtain(&wanted, session.stop, &mut |line| session.note(line));
+        let ready = wanted.map(obtain).transpose()?;
+        sandbox.roots = ready.as_ref().map(|ready| ready.roots.clone());
+        let wanted = self.build.packages.iter().map(|package| package.name().to_owned()).collect();
+        Ok(Site { sandbox, wanted, _roots: ready })
+    }
+}
+
+impl Site {
+    /// The version that the layer has of each of `build.packages`.
+    pub fn build_packages(&self) -> BTreeMap<String, String> {
+        let Some(roots) = &self.sandbox.roots else { return BTreeMap::new() };
+        let installed = dpkg::installed(&roots.layer);
+        let all = installed.iter().filter_map(|it| it.get("Package").zip(it.get("Version")));
+        let wanted = all.filter(|(name, _)| self.wanted.iter().any(|it| it == name));
+        wanted.map(|(name, version)| (name.to_owned(), version.to_owned())).collect()
+    }
+}

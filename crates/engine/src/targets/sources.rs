@@ -1,0 +1,84 @@
+//! A plan's sources, as its jobs get them.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Result, ensure};
+use debwright_base::error::Final;
+use debwright_base::fs;
+use debwright_git::Snapshot;
+use debwright_job::build::Folders;
+use debwright_job::remote::Tree;
+use debwright_model::config::Project;
+
+use crate::planning::plan::Plan;
+use crate::planning::remotes::{Remotes, Upstream};
+use crate::session::Session;
+
+/// Needs the project's lock.
+pub struct Sources<'a> {
+    session: Session<'a>,
+    project: &'a Project,
+    bump: Snapshot,
+    apart: Option<Snapshot>,
+    /// The one checkout that all executors are served from. The lock is also the turn at the
+    /// mirrors, which serve one checkout at a time.
+    outgoing: Mutex<Option<Arc<Tree>>>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(session: Session<'a>, project: &'a Project, plan: &Plan) -> Self {
+        Self {
+            session,
+            project,
+            bump: plan.bump.clone(),
+            apart: plan.source.clone(),
+            outgoing: Mutex::default(),
+        }
+    }
+
+    /// Empties the folders, and writes the sources into them.
+    pub fn check_out(&self, folders: &Folders) -> Result<()> {
+        let _turn = self.outgoing.lock().unwrap_or_else(PoisonError::into_inner);
+        self.write(folders)
+    }
+
+    pub fn tree(&self) -> Result<Arc<Tree>> {
+        let mut outgoing = self.outgoing.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(tree) = &*outgoing {
+            return Ok(tree.clone());
+        }
+        let top = self.outgoing_folder();
+        let folders = Folders::under(&top.join("work"), self.apart.is_some());
+        self.write(&folders)?;
+        let tree = Tree::of_sources(&folders.work, &top.join("listing"), self.session.stop)?;
+        Ok(outgoing.insert(tree.into()).clone())
+    }
+
+    fn outgoing_folder(&self) -> PathBuf {
+        self.session.config.state.disposable(&self.project.name).join("outgoing")
+    }
+
+    fn write(&self, folders: &Folders) -> Result<()> {
+        Remotes::with(self.session, self.project, |remotes| {
+            folders.reset()?;
+            check_out_one(remotes.header(), &self.bump, &folders.version)?;
+            self.apart.iter().try_for_each(|it| check_out_one(&remotes.source, it, &folders.source))
+        })
+    }
+}
+
+impl Drop for Sources<'_> {
+    fn drop(&mut self) {
+        let _ = fs::remove_tree(&self.outgoing_folder());
+    }
+}
+
+fn check_out_one(upstream: &Upstream, snapshot: &Snapshot, folder: &Path) -> Result<()> {
+    let remote = &upstream.remote;
+    ensure!(
+        remote.obtain(snapshot.id()?, upstream.branch)?,
+        Final(format!("{remote} no longer has the planned commit {}", snapshot.commit))
+    );
+    remote.check_out(snapshot, folder)
+}

@@ -1,0 +1,54 @@
+//! What the gates' verdict means for a target.
+
+use anyhow::{Result, ensure};
+use debwright_base::clock::now;
+use debwright_job::gates::{Gate, Verdict};
+use debwright_model::{Acceptance, Check, CheckStatus, Findings, Kind, TargetRun, UNCHECKED};
+
+use super::task::Lane;
+
+/// Fails if a check did; else returns which checks ran.
+pub fn judge(
+    verdict: Verdict,
+    target: &mut TargetRun,
+    lane: &mut Lane,
+    kind: Kind,
+    caller: &str,
+) -> Result<String> {
+    let Verdict { mut checks, abi, breaks, accepted } = verdict;
+    checks.iter_mut().for_each(|check| check.target = target.name.clone());
+    let acceptance = accepted.map(|what| Acceptance { by: caller.to_owned(), at: now(), what });
+    target.findings = Findings { checks: checks.clone(), abi, acceptance };
+    if !breaks.is_empty() {
+        target.breaks = breaks;
+    }
+    let mut failed = Vec::new();
+    for check in &checks {
+        lane.log.remark(&format!("{} {}: {}", check.name, check.status, check.detail));
+        let finding = format!("{}: {}", check.name, check.detail);
+        match check.status {
+            CheckStatus::Warned => lane.warnings.push(finding),
+            CheckStatus::Failed => failed.push(finding),
+            CheckStatus::Passed | CheckStatus::Skipped => {}
+        }
+    }
+    ensure!(failed.is_empty(), "{}", failed.join("\n"));
+    let is_tried = |check: &Check| {
+        check.status != CheckStatus::Skipped && check.name.parse().is_ok_and(Gate::is_proof)
+    };
+    if kind != Kind::Promote && !checks.iter().any(is_tried) {
+        let why = checks.iter().find(|check| check.name == Gate::Load.as_str());
+        lane.warnings.push(format!("{UNCHECKED}: {}", why.map_or("", |check| &check.detail)));
+    }
+    let groups = [
+        (CheckStatus::Passed, "passed"),
+        (CheckStatus::Warned, "warned"),
+        (CheckStatus::Skipped, "not run"),
+    ];
+    let groups = groups.into_iter().filter_map(|(status, word)| {
+        let with_status = checks.iter().filter(|check| check.status == status);
+        let names: Vec<_> = with_status.map(|check| check.name.as_str()).collect();
+        (!names.is_empty()).then(|| format!("{word}: {}", names.join(", ")))
+    });
+    Ok(groups.collect::<Vec<_>>().join("; "))
+}

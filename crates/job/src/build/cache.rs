@@ -1,0 +1,180 @@
+//! The compile cache: ccache, in the directory that a target keeps between its builds.
+//!
+//! The cache must never change what is built, so a compilation is cached only if its key covers all
+//! of its inputs. ccache alone does not guarantee that. Builds reach it only through
+//! `scripts/launcher.sh`, which completes the key or else runs the compiler directly.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+use debwright_deb::Needs;
+use debwright_model::{CacheUse, Check, CheckStatus};
+
+use super::cache_key::SystemDigests;
+use super::helpers::Helpers;
+use super::request::{Cache, Request, Variables};
+use super::system::BuildSystem;
+
+const SCRIPTS: [(&str, &str); 3] = [
+    ("common.sh", include_str!("scripts/common.sh")),
+    ("preprocess.sh", include_str!("scripts/preprocess.sh")),
+    (LAUNCHER, include_str!("scripts/launcher.sh")),
+];
+const LAUNCHER: &str = "bin/ccache";
+/// The launcher appends one byte to this file for each compilation.
+const COMPILATIONS: &str = "compilations";
+const MAX_SIZE: &str = "5G";
+/// Runs after `configure`, whose test programs are not part of the project.
+pub(super) const START_COUNTING: &str =
+    "ccache --zero-stats >/dev/null || :; rm -f /cache/debwright/compilations";
+/// Prints nothing if ccache can work. A ccache that cannot work fails every compilation.
+const TRIAL: &str = r#"[ "$CCACHE_DISABLE" != except-through-debwright ] || unset CCACHE_DISABLE
+directory=$(ccache -k cache_dir); mkdir -p "$directory" "$(ccache -k temporary_dir)"
+file=$(mktemp -p "$directory"); rm "$file"
+[ "$(ccache -k disable)" = false ] || echo 'its setting `disable` is on'"#;
+/// Runs only after the build has marked the entries that it used, so a long pause does not empty
+/// the cache.
+const COUNT_AND_PRUNE: &str = "ccache --print-stats; ccache --evict-older-than 14d";
+
+impl Cache {
+    /// Meson and many projects find ccache by themselves, so it must be disabled explicitly.
+    pub fn off() -> Self {
+        Self { variables: vec![("CCACHE_DISABLE", "1".to_owned())], ..Self::default() }
+    }
+
+    fn install(build: &Request, digests: &SystemDigests) -> Result<Self> {
+        let helpers = Helpers::of(build.sandbox);
+        for (name, text) in SCRIPTS {
+            helpers.write(name, text)?;
+        }
+        helpers.write("read-only", &digests.read_only)?;
+        helpers.write("toolchain-digest", &digests.toolchain)?;
+        helpers.write("system-digest", &format!("{}\n", digests.headers))?;
+        debwright_base::fs::create_dir(&helpers.on_host("tmp"), 0o700)?;
+
+        let mut variables = vec![
+            ("CCACHE_MAXSIZE", MAX_SIZE.to_owned()),
+            // Only the launcher removes this, so a project that bypasses the launcher gets no cache.
+            ("CCACHE_DISABLE", "except-through-debwright".to_owned()),
+        ];
+        match build.system {
+            // CMake would write a stand-in's path into the files that it installs.
+            BuildSystem::CMake => {
+                let launchers = [
+                    "CMAKE_C_COMPILER_LAUNCHER",
+                    "CMAKE_CXX_COMPILER_LAUNCHER",
+                    "CMAKE_CUDA_COMPILER_LAUNCHER",
+                    "CMAKE_HIP_COMPILER_LAUNCHER",
+                ];
+                variables.extend(launchers.map(|name| (name, helpers.in_build(LAUNCHER))));
+            }
+            BuildSystem::Custom => {}
+            _ => {
+                for name in compiler_names(build.sandbox.system_folder()) {
+                    helpers.link(&format!("bin/{name}"), "ccache")?;
+                }
+            }
+        }
+        Ok(Self { is_on: true, variables, stand_ins: Some(helpers.in_build("bin")) })
+    }
+}
+
+impl Request<'_> {
+    /// Why this build cannot use the cache at all.
+    fn cache_obstacle(&self) -> Option<&'static str> {
+        let system = self.sandbox.system_folder();
+        if !self.config.cache {
+            Some("build.cache is false")
+        } else if self.sandbox.missing().is_some() {
+            Some("without the sandbox a build can read any file, so no cache key covers its inputs")
+        } else if system.join("usr/bin/ccache").is_file() {
+            None
+        } else if system == Path::new("/") {
+            Some("each build compiles everything; install the package ccache")
+        } else {
+            Some(
+                "the root has no ccache, so each build compiles everything; `debwright root create` adds it if the distribution has it",
+            )
+        }
+    }
+
+    /// What [`Request::prepare`] needs. This reads the whole system, so it is skipped without a cache.
+    pub fn system_digests(
+        &self,
+        settings: &debwright_sandbox::Settings,
+        needs: &Needs,
+    ) -> SystemDigests {
+        match self.cache_obstacle() {
+            Some(_) => SystemDigests::default(),
+            None => SystemDigests::of(settings, needs),
+        }
+    }
+
+    /// A cache that cannot work is no reason to fail. It then stays off, and this returns a warning.
+    pub(super) fn use_cache(&mut self, digests: &SystemDigests) -> Result<Option<String>> {
+        if self.cache_obstacle().is_some() {
+            return Ok(None);
+        }
+        self.cache = Cache::install(self, digests)?;
+        let mut complaint = None;
+        if self.system != BuildSystem::Custom {
+            self.ask(TRIAL, Variables::new(), |line| {
+                complaint.get_or_insert_with(|| line.to_owned());
+            })?;
+        }
+        let Some(complaint) = complaint else { return Ok(None) };
+        self.cache = Cache::off();
+        Ok(Some(format!(
+            "everything is compiled, since ccache cannot work ({complaint}); fix the CCACHE_ variables of build.env, delete {}, or set build.cache = false",
+            self.sandbox.cache_on_host().join("ccache").display()
+        )))
+    }
+
+    /// After the build: how many of its compilations the cache supplied, if any reached the launcher.
+    pub fn cache_use(&self) -> Result<Option<CacheUse>> {
+        let counter = Helpers::of(self.sandbox).on_host(COMPILATIONS).symlink_metadata();
+        let compilations = counter.map_or(0, |file| u32::try_from(file.len()).unwrap_or(u32::MAX));
+        if !self.cache.is_on || compilations == 0 {
+            return Ok(None);
+        }
+        let mut hits: u32 = 0;
+        self.ask(COUNT_AND_PRUNE, Variables::new(), |line| {
+            if let Some(("direct_cache_hit" | "preprocessed_cache_hit", count)) =
+                line.split_once('\t')
+            {
+                hits = hits.saturating_add(count.parse().unwrap_or(0));
+            }
+        })?;
+        Ok(Some(CacheUse { hits, misses: compilations.saturating_sub(hits) }))
+    }
+
+    /// For `check`.
+    pub fn check_cache(mut self) -> Result<Check> {
+        Helpers::of(self.sandbox).reset()?;
+        if let Some(warning) = self.use_cache(&SystemDigests::default())? {
+            return Ok(Check::new("cache", CheckStatus::Warned, warning));
+        }
+        let (status, detail) = match self.cache_obstacle() {
+            Some(obstacle) => (CheckStatus::Skipped, obstacle),
+            None if self.system == BuildSystem::Custom => {
+                (CheckStatus::Skipped, "build.run has the compile cache only where it calls ccache")
+            }
+            None => (CheckStatus::Passed, "ccache keeps what has been compiled"),
+        };
+        Ok(Check::new("cache", status, detail))
+    }
+}
+
+/// The compilers for which Debian's ccache has links. It lacks `cc` and `c++` if the compilers were
+/// installed together with ccache, as in every root.
+fn compiler_names(system: &Path) -> BTreeSet<String> {
+    let links = std::fs::read_dir(system.join("usr/lib/ccache")).into_iter().flatten().flatten();
+    links
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .chain(["cc".to_owned(), "c++".to_owned()])
+        // Makefiles find the CUDA toolkit through the path of nvcc.
+        .filter(|name| !["nvcc", "ccache"].contains(&name.as_str()))
+        .filter(|name| system.join("usr/bin").join(name).symlink_metadata().is_ok())
+        .collect()
+}

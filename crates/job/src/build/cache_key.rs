@@ -1,0 +1,141 @@
+//! Digests of the parts of the file system that a build can read but not change. The compile cache
+//! adds them to its keys. The scripts in `scripts/` cover the parts that a build can change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use debwright_deb::{Needs, Paragraph, dpkg};
+use sha2::{Digest, Sha256};
+use walkdir::os::unix::MetadataExt;
+use walkdir::{DirEntry, WalkDir};
+
+/// Prefixes of the names of packages that turn source code into objects.
+const COMPILER_PACKAGES: [&str; 10] = [
+    "binutils",
+    "clang",
+    "cpp",
+    "g++",
+    "gcc",
+    "lld",
+    "llvm",
+    "nvidia-cuda",
+    "rocm-device-libs",
+    "rocm-llvm",
+];
+
+#[derive(Default)]
+pub struct SystemDigests {
+    /// The paths of `build.read_only`, one to a line.
+    pub read_only: String,
+    /// Covers every compiler that the build could run. A change makes the build compile everything.
+    pub toolchain: String,
+    /// Covers the names of the headers that the build could include. A change makes the build
+    /// preprocess everything.
+    pub headers: String,
+}
+
+impl SystemDigests {
+    pub fn of(settings: &debwright_sandbox::Settings, needs: &Needs) -> Self {
+        let system = settings.system_folder();
+        let installed = dpkg::installed(system);
+
+        let mut toolchain = Sha256::new();
+        add_versions(&mut toolchain, compiler_packages(&installed));
+        add_versions(&mut toolchain, needs.packages_with_file(is_compiler).map(|deb| &deb.control));
+        // dpkg may know nothing about these directories, so their files are described one by one.
+        let mut unpackaged = settings.read_only.clone();
+        unpackaged.push(system.join(if installed.is_empty() { "usr" } else { "usr/local" }));
+        if !settings.is_on_host() {
+            unpackaged.push(system.join("opt"));
+        }
+        for directory in &unpackaged {
+            add_file_metadata(&mut toolchain, directory, &settings.private);
+        }
+
+        let mut headers = Sha256::new();
+        add_versions(&mut headers, &installed);
+        add_file_names(&mut headers, &system.join("usr/include"));
+        if !needs.is_empty() {
+            add_file_names(&mut headers, &needs.top);
+        }
+        Self {
+            read_only: settings
+                .read_only
+                .iter()
+                .map(|path| format!("{}\n", path.display()))
+                .collect(),
+            toolchain: hex::encode(toolchain.finalize()),
+            headers: hex::encode(headers.finalize()),
+        }
+    }
+}
+
+/// The compilers' packages, and all that they depend on.
+fn compiler_packages(installed: &[Paragraph]) -> Vec<&Paragraph> {
+    let mut by_name: BTreeMap<&str, Vec<&Paragraph>> = BTreeMap::new();
+    for package in installed {
+        by_name.entry(package.get("Package").unwrap_or_default()).or_default().push(package);
+    }
+    let mut pending: Vec<String> = by_name
+        .keys()
+        .filter(|name| COMPILER_PACKAGES.iter().any(|prefix| name.starts_with(prefix)))
+        .map(|name| (*name).to_owned())
+        .collect();
+    let mut reached = BTreeSet::new();
+    while let Some(name) = pending.pop() {
+        // The preprocessor shows what headers contribute, and the kernel's change every few weeks.
+        if name == "linux-libc-dev" || !reached.insert(name.clone()) {
+            continue;
+        }
+        for package in by_name.get(name.as_str()).into_iter().flatten() {
+            pending.extend(package.dependencies().map(|relation| relation.name().to_owned()));
+        }
+    }
+    reached.iter().filter_map(|name| by_name.remove(name.as_str())).flatten().collect()
+}
+
+fn is_compiler(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    ["as", "cc1", "cc1plus", "nvcc"].contains(&&*name)
+        || name.starts_with("clang")
+        || name.starts_with("libLLVM")
+        || name.ends_with(".bc")
+}
+
+fn add_versions<'a>(digest: &mut Sha256, packages: impl IntoIterator<Item = &'a Paragraph>) {
+    for package in packages {
+        for field in ["Package", "Architecture", "Version"] {
+            digest.update(package.get(field).unwrap_or_default());
+            digest.update(b"\0");
+        }
+    }
+}
+
+fn add_name(digest: &mut Sha256, top: &Path, entry: &DirEntry) {
+    digest.update(entry.path().strip_prefix(top).unwrap_or(entry.path()).as_os_str().as_bytes());
+    digest.update(b"\0");
+}
+
+fn add_file_names(digest: &mut Sha256, top: &Path) {
+    for entry in WalkDir::new(top).sort_by_file_name().into_iter().flatten() {
+        add_name(digest, top, &entry);
+    }
+}
+
+/// Reading a toolchain of several gigabytes would take longer than a warm build. The time of the
+/// last status change is as good as the content: the kernel sets it, and no program can set it back.
+fn add_file_metadata(digest: &mut Sha256, top: &Path, hidden: &[PathBuf]) {
+    let walk = WalkDir::new(top).sort_by_file_name().into_iter();
+    let is_visible =
+        |entry: &DirEntry| entry.depth() == 0 || hidden.iter().all(|path| path != entry.path());
+    for entry in walk.filter_entry(is_visible).flatten() {
+        let Some(metadata) = entry.metadata().ok().filter(|metadata| !metadata.is_dir()) else {
+            continue;
+        };
+        add_name(digest, top, &entry);
+        digest.update(metadata.len().to_le_bytes());
+        digest.update(metadata.ctime().to_le_bytes());
+        digest.update(metadata.ctime_nsec().to_le_bytes());
+    }
+}

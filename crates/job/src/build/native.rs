@@ -1,0 +1,60 @@
+//! Keeps code that was compiled with `-march=native` out of the packages. Such code crashes on any
+//! client whose processor lacks an instruction that the build machine has.
+//!
+//! The flag can come from anywhere in a project's build files, and a project may use it for programs
+//! that it does not install. So GCC's objects are marked, and the staged files are searched for the
+//! mark. Clang has no such hook, and is made to reject the flag.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use debwright_base::process::Supervised;
+use debwright_model::config::build::Build;
+
+use super::helpers::Helpers;
+use super::request::{Request, Variables};
+
+const FLAGS: [&str; 3] = ["-march=native", "-mcpu=native", "target-cpu=native"];
+const MARK: &str = "debwright: compiled for the processor of the build machine";
+const ADVICE: &str = "Replace that flag with the oldest processor that you support, as in \
+    -march=x86-64-v2, or set build.allow_native = true if all clients have this processor";
+
+/// What the config itself shows, before any build.
+pub fn problem_in(config: &Build, environment: &[(String, String)]) -> Option<String> {
+    if config.allow_native {
+        return None;
+    }
+    let values = environment.iter().map(|(_, value)| value);
+    let mut settings = values.chain(&config.args);
+    let flag = settings.find_map(|text| FLAGS.into_iter().find(|flag| text.contains(flag)))?;
+    Some(format!(
+        "build.args or build.env has {flag}, whose code may crash on other processors. {ADVICE}"
+    ))
+}
+
+impl Request<'_> {
+    pub(super) fn watch_for_native_code(&self) -> Result<()> {
+        let helpers = Helpers::of(self.sandbox);
+        helpers.write("assembler/as", include_str!("scripts/assembler.sh"))?;
+        helpers.write("assembler/mark.s", &format!(".ident \"{MARK}\"\n"))
+    }
+
+    /// Fails if the build has staged a marked file that is not excluded from the packages.
+    pub fn refuse_native_code(&self, is_excluded: impl Fn(&Path) -> bool) -> Result<()> {
+        if Helpers::of(self.sandbox).on_host("assembler/used").symlink_metadata().is_err() {
+            return Ok(());
+        }
+        let search = format!("cd \"$DESTDIR\"; grep -rlF '{MARK}' || [ $? = 1 ]");
+        let listing = Supervised::new(self.shell(&search, Variables::new())?, self.stop)
+            .timeout(self.config.timeout.0)
+            .text()
+            .context("cannot search the staged files for code built with -march=native")?;
+        match listing.lines().map(Path::new).filter(|path| !is_excluded(path)).min() {
+            Some(path) => bail!(
+                "the project's build files compile {} with -march=native or -mcpu=native, so it may crash on other processors. {ADVICE}",
+                path.display()
+            ),
+            None => Ok(()),
+        }
+    }
+}

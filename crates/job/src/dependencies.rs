@@ -1,0 +1,56 @@
+//! Getting the packages that a job builds against: those of the needed projects, and what a client
+//! would download with them.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use debwright_base::fs;
+use debwright_base::stop::Stop;
+use debwright_deb::{Archive, DEPENDS, Deb, Needs, dpkg};
+use debwright_model::Artifact;
+use debwright_model::version::Relation;
+
+pub fn unpack(
+    packages: &[Artifact],
+    sandbox: &debwright_sandbox::Settings,
+    folder: &Path,
+    archive: &dyn Archive,
+    stop: &Stop,
+) -> Result<Needs> {
+    if packages.is_empty() {
+        return Ok(Needs::default());
+    }
+    let mut files = Vec::from_iter(packages.iter().map(|package| package.path.clone()));
+    let more = from_the_distribution(&files, sandbox, archive);
+    files.extend(more.context("cannot get what the packages of `needs` depend on")?);
+    fs::remove_tree(folder)?;
+    fs::create_dir(folder, 0o755)?;
+    Needs::unpack(&files, folder, stop)
+}
+
+/// What the layer lacks. This machine or a `root` table's root must have it all.
+fn from_the_distribution(
+    ours: &[PathBuf],
+    sandbox: &debwright_sandbox::Settings,
+    archive: &dyn Archive,
+) -> Result<Vec<PathBuf>> {
+    let (Some(roots), Some(architecture)) = (&sandbox.roots, sandbox.target.architecture()) else {
+        return Ok(Vec::new());
+    };
+    let ours = ours.iter().map(|file| Ok(Deb::open(file)?.control)).collect::<Result<Vec<_>>>()?;
+    let installed = dpkg::installed_for(&roots.layer, architecture);
+    let present = BTreeSet::from_iter(ours.iter().chain(&installed).flat_map(|it| it.names()));
+    let is_met =
+        |entry: &&str| entry.split('|').any(|it| present.contains(Relation::lenient(it).name()));
+    let entries = ours.iter().flat_map(|control| control.entries(&DEPENDS));
+    let unmet = Vec::from_iter(BTreeSet::from_iter(entries.filter(|entry| !is_met(entry))));
+    if unmet.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut missing = Vec::new();
+    for file in archive.for_client(&unmet.join(", "), roots.bare.is_some())? {
+        missing.extend((!present.contains(&Deb::open(&file)?.name)).then_some(file));
+    }
+    Ok(missing)
+}

@@ -1,0 +1,89 @@
+//! Whether one distribution's packages for several architectures can be installed together.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use debwright_base::stop::Stop;
+use debwright_base::text::some_of;
+use debwright_deb::Deb;
+use debwright_model::{Artifact, Check, CheckStatus, TargetName};
+use debwright_payload::tree::normalise;
+use sha2::{Digest, Sha256};
+
+use super::words::shown;
+
+/// dpkg takes a file from two `Multi-Arch: same` packages only if it is the same in both, and the
+/// repository has room for one `all` package of a name.
+pub fn install_together(targets: &[(&TargetName, &[Artifact])], stop: &Stop) -> Result<Check> {
+    let mut first = BTreeMap::<&str, (&TargetName, &Artifact, Option<Files>)>::new();
+    let mut faults = Vec::new();
+    for (target, package) in targets.iter().flat_map(|(name, all)| all.iter().map(|it| (*name, it)))
+    {
+        let Some((other, twin, theirs)) = first.get_mut(package.name.as_str()) else {
+            first.insert(&package.name, (target, package, None));
+            continue;
+        };
+        let name = &package.name;
+        let is_all = [package, twin].map(|it| it.architecture == "all");
+        if is_all[0] != is_all[1] {
+            faults.push(format!("{name} holds code on only one of {other} and {target}"));
+            continue;
+        }
+        let deb = Deb::open(&package.path)?;
+        let is_shared = is_all[0] || deb.control.get("Multi-Arch") == Some("same");
+        // Debug files are named after their code.
+        if !is_shared || package.sha256 == twin.sha256 || name.ends_with("-dbgsym") {
+            continue;
+        }
+        let theirs = match theirs {
+            Some(known) => known,
+            None => theirs.insert(files(&Deb::open(&twin.path)?, stop)?),
+        };
+        let ours = files(&deb, stop)?;
+        let differs = |path: &&PathBuf| match (ours.get(*path), theirs.get(*path)) {
+            (Some(a), Some(b)) => a != b,
+            _ => is_all[0],
+        };
+        let only_theirs = theirs.keys().filter(|path| !ours.contains_key(*path));
+        let mut different =
+            Vec::from_iter(ours.keys().chain(only_theirs).filter(differs).map(shown));
+        if different.is_empty() && is_all[0] && deb.control != Deb::open(&twin.path)?.control {
+            different.push("the control data".to_owned());
+        }
+        if !different.is_empty() {
+            faults.push(format!(
+                "in {name}, {other} and {target} differ in {}",
+                some_of(&different, ", ")
+            ));
+        }
+    }
+    let (status, detail) = match faults.is_empty() {
+        true => (CheckStatus::Passed, "the files that architectures share are the same".to_owned()),
+        false => (
+            CheckStatus::Failed,
+            format!(
+                "{}. Make each file the same for all architectures, or install it into a folder of the architecture's own, such as $LIBDIR",
+                faults.join("; ")
+            ),
+        ),
+    };
+    Ok(Check::new("architectures", status, detail))
+}
+
+/// A digest of each file's bytes or of each link's target.
+type Files = BTreeMap<PathBuf, Vec<u8>>;
+
+fn files(deb: &Deb, stop: &Stop) -> Result<Files> {
+    let mut files = Files::new();
+    deb.walk(|entry| {
+        stop.check()?;
+        if !entry.header().entry_type().is_dir() {
+            let mut digest = Sha256::new_with_prefix(entry.link_name_bytes().unwrap_or_default());
+            std::io::copy(entry, &mut digest)?;
+            files.insert(normalise(&entry.path()?), digest.finalize().to_vec());
+        }
+        Ok(())
+    })?;
+    Ok(files)
+}

@@ -1,0 +1,219 @@
+//! The distribution's packages that have files or libraries of ours: those that are installed, and
+//! the likely ones among those that it offers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use debwright_deb::dpkg::{Database, without_architecture};
+use debwright_deb::{Deb, Distribution, Identity, Paragraph};
+use debwright_payload::elf::Elf;
+use debwright_payload::layout::unaliased;
+use debwright_payload::linker;
+use debwright_payload::tree::{folder_of, name_of};
+
+use super::request::Request;
+use super::system::{System, declares, name, version};
+use super::unpacked::{DEBUG, Object, Unpacked};
+
+#[derive(Default)]
+pub struct Rivals {
+    pub packages: Vec<Rival>,
+    /// Each of the system's files in `ld.so.conf.d`, by its name.
+    linker_files: BTreeMap<String, Vec<PathBuf>>,
+    pub has_lists: bool,
+    /// Each package that could not be fetched, and why.
+    pub unfetched: Vec<(String, String)>,
+}
+
+pub struct Rival {
+    pub control: Paragraph,
+    pub is_installed: bool,
+    /// Those that we have too, as we spell them.
+    pub files: BTreeSet<PathBuf>,
+    /// Those with one of our SONAMEs.
+    pub libraries: Vec<(PathBuf, Elf)>,
+    /// Tells all of its SONAMEs.
+    pub identity: Identity,
+}
+
+/// What becomes of a rival's library on a machine that installs ours.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    /// Its package has our name and a higher version, so apt keeps it.
+    Outranks,
+    /// The loader finds it first.
+    Wins,
+    /// Its package and ours exclude each other, so no user of it ever meets ours.
+    Excluded,
+    /// Its users get ours.
+    TakenOver,
+}
+
+/// One SONAME that both have.
+pub struct Contest<'a> {
+    pub ours: &'a Object,
+    pub rival: &'a Rival,
+    pub path: &'a Path,
+    pub theirs: &'a Elf,
+    pub fate: Fate,
+}
+
+impl Rival {
+    pub fn name(&self) -> &str {
+        name(&self.control)
+    }
+
+    /// Its name and version.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.name(), self.control.get("Version").unwrap_or_default())
+    }
+}
+
+impl Rivals {
+    pub fn find(request: &Request, system: &System, release: &Unpacked) -> Result<Self> {
+        let database = Database::open(system.folder)?;
+        let mut rivals = Self { linker_files: database.linker_files(), ..Self::default() };
+        let files = release.files().map(|(path, _)| path).filter(|path| !path.starts_with(DEBUG));
+        let files: BTreeSet<PathBuf> = files.map(PathBuf::from).collect();
+        rivals.add_installed(&database, system, release, &files);
+
+        let ours: Vec<&Deb> = release.packages.iter().map(|package| &package.deb).collect();
+        let others = system.installed.iter().filter(|it| !is_ours(release, it));
+        let distribution =
+            Distribution { system: system.folder, archive: request.archive, stop: request.stop };
+        if let Some(fetched) = distribution.fetch(&ours, &others.map(name).collect())? {
+            (rivals.has_lists, rivals.unfetched) = (true, fetched.failures);
+            for path in &fetched.debs {
+                rivals.add_offered(request, Deb::open(path)?, release, &files)?;
+            }
+        }
+        Ok(rivals)
+    }
+
+    fn add_installed(
+        &mut self,
+        database: &Database,
+        system: &System,
+        release: &Unpacked,
+        files: &BTreeSet<PathBuf>,
+    ) {
+        let mut found: BTreeMap<String, (BTreeSet<PathBuf>, Vec<_>)> = BTreeMap::new();
+        // Nearly always none is there, which spares reading every package's list. Folders are shared.
+        let is_there = |path: &&PathBuf| {
+            let folder = database.locate(folder_of(path));
+            let file = folder.and_then(|it| it.join(path.file_name()?).symlink_metadata().ok());
+            file.is_some_and(|file| !file.is_dir())
+        };
+        for (path, owners) in database.owners(&files.iter().filter(is_there).cloned().collect()) {
+            for owner in owners {
+                found.entry(owner).or_default().0.insert(path.clone());
+            }
+        }
+        for (soname, ours) in release.libraries() {
+            let Some(architecture) = ours.elf.architecture else { continue };
+            let mut seen = BTreeSet::new();
+            for path in database.library_folders(architecture).iter().map(|it| it.join(soname)) {
+                if let Some(real) = database.locate(&path).filter(|real| seen.insert(real.clone()))
+                    && let Ok(Some(elf)) = Elf::read(&real)
+                    && elf.architecture == Some(architecture)
+                    && let Some(owner) = database.owner(&path)
+                {
+                    found.entry(without_architecture(&owner)).or_default().1.push((path, elf));
+                }
+            }
+        }
+        for control in system.installed.iter().filter(|control| !is_ours(release, control)) {
+            if let Some((files, libraries)) = found.remove(name(control)) {
+                let (control, mut identity) = (control.clone(), Identity::default());
+                identity.add(name(&control), "all", &database.record_of(&control, "shlibs"));
+                self.packages.push(Rival {
+                    control,
+                    is_installed: true,
+                    files,
+                    libraries,
+                    identity,
+                });
+            }
+        }
+    }
+
+    fn add_offered(
+        &mut self,
+        request: &Request,
+        deb: Deb,
+        release: &Unpacked,
+        ours: &BTreeSet<PathBuf>,
+    ) -> Result<()> {
+        let sonames = release.libraries();
+        let theirs: BTreeSet<_> = deb.files(request.stop)?.iter().map(|it| unaliased(it)).collect();
+        let mut identity = Identity::default();
+        identity.add_deb(&deb);
+        let files = ours.iter().filter(|path| theirs.contains(&unaliased(path))).cloned().collect();
+        let (control, mut libraries) = (deb.control.clone(), Vec::new());
+        if theirs.iter().any(|path| sonames.contains_key(name_of(path))) {
+            let folder = format!("rival-{}", self.packages.len());
+            let objects = Unpacked::new(vec![deb], request.scratch, &folder, request.stop)?.objects;
+            let shared =
+                objects.into_iter().filter(|it| it.is_public && sonames.contains_key(it.name()));
+            libraries.extend(shared.map(|object| (object.path, object.elf)));
+        }
+        self.packages.push(Rival { control, is_installed: false, files, libraries, identity });
+        Ok(())
+    }
+
+    pub fn contests<'a>(&'a self, release: &'a Unpacked) -> Vec<Contest<'a>> {
+        let (libraries, mut contests) = (release.libraries(), Vec::new());
+        for rival in &self.packages {
+            for (path, theirs) in &rival.libraries {
+                let soname = theirs.soname.as_deref().unwrap_or(name_of(path));
+                if let Some(ours) = libraries.get(soname) {
+                    let fate = self.fate(release, ours, rival, path);
+                    contests.push(Contest { ours, rival, path, theirs, fate });
+                }
+            }
+        }
+        contests
+    }
+
+    fn fate(&self, release: &Unpacked, ours: &Object, rival: &Rival, path: &Path) -> Fate {
+        let (package, theirs) = (&release.packages[ours.package].deb.control, &rival.control);
+        let namesake = release.packages.iter().find(|it| it.deb.name == rival.name());
+        if let Some(namesake) = namesake {
+            let is_higher = version(theirs).is_some_and(|theirs| theirs > namesake.deb.version);
+            return if is_higher { Fate::Outranks } else { Fate::TakenOver };
+        }
+        let provided = package.get("Provides").unwrap_or_default().split([',', ' ', '(']);
+        if provided.into_iter().any(|it| it == rival.name()) {
+            return Fate::TakenOver;
+        }
+        if excludes(package, theirs) {
+            return Fate::Excluded;
+        }
+        // The linker reads its files in the order of their names, and its own folders come last.
+        let mut files = self.linker_files.clone();
+        files.extend(release.linker_files.clone());
+        let own = ours.elf.architecture.map(linker::default_folders).unwrap_or_default();
+        let order: Vec<_> = files.values().flatten().chain(&own).map(|it| unaliased(it)).collect();
+        let rank = |path: &Path| {
+            let folder = unaliased(folder_of(path));
+            order.iter().position(|it| *it == folder).unwrap_or(order.len())
+        };
+        if rank(path) < rank(&ours.path) { Fate::Wins } else { Fate::TakenOver }
+    }
+}
+
+/// Whether apt never has both installed.
+pub fn excludes(one: &Paragraph, other: &Paragraph) -> bool {
+    let either = |field: &&str| declares(one, field, other) || declares(other, field, one);
+    ["Conflicts", "Breaks"].iter().any(either)
+}
+
+/// Whether this installed package is from an earlier release of ours.
+fn is_ours(release: &Unpacked, installed: &Paragraph) -> bool {
+    fn origin(control: &Paragraph) -> (Option<&str>, Option<&str>) {
+        let source = control.get("Source").unwrap_or(name(control));
+        (control.get("Maintainer"), source.split(' ').next())
+    }
+    release.packages.iter().any(|package| origin(&package.deb.control) == origin(installed))
+}

@@ -1,0 +1,119 @@
+//! What a client would download beside the packages: those of the needed projects, and a named
+//! target's from its distribution. It is fetched beforehand, since the install test has no network.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use debwright_base::fs;
+use debwright_deb::{Deb, Paragraph, Unresolved, dpkg};
+
+use super::request::Request;
+use super::system::{Universe, name};
+use super::unpacked::{Package, Unpacked};
+
+/// In the scratch folder. It has the packages, and their index.
+pub const FOLDER: &str = "pool";
+/// Begins the names of the files there that are of needed projects.
+pub const NEEDED: &str = "needed-";
+
+#[derive(Default)]
+pub struct Pool {
+    pub packages: Vec<Package>,
+    /// The dependencies that neither the bare root nor the new packages themselves meet.
+    pub new_needs: String,
+    pub old_needs: String,
+    /// Why the distribution cannot meet the new packages' dependencies.
+    pub unresolved: Option<String>,
+}
+
+impl Pool {
+    /// For trying the old packages as if they were the new ones.
+    pub fn for_old(&self) -> Self {
+        Self { new_needs: self.old_needs.clone(), ..Self::default() }
+    }
+
+    pub fn fetch(request: &Request, new: &Unpacked, old: &Unpacked) -> Result<Self> {
+        let Request { sandbox, archive, .. } = *request;
+        let mut pool = Self::default();
+        if request.needs.is_empty() && sandbox.roots.is_none() {
+            return Ok(pool);
+        }
+        let mut files = Vec::from_iter(request.needs.iter().map(|it| it.path.clone()));
+        let needed =
+            files.iter().map(|it| Ok(Deb::open(it)?.control)).collect::<Result<Vec<_>>>()?;
+        let mut installed = sandbox.client_folder().map(dpkg::installed).unwrap_or_default();
+        installed.retain(|it| needed.iter().all(|ours| name(ours) != name(it)));
+        (pool.new_needs, pool.old_needs) =
+            (unmet(new, &[], &installed), unmet(old, &[], &installed));
+
+        if let Some(roots) = &sandbox.roots {
+            let [of_new, of_old] = [new, old].map(|release| unmet(release, &needed, &installed));
+            let mut downloads = BTreeSet::new();
+            for wanted in BTreeSet::from([&of_new, &of_old]).into_iter().filter(|it| !it.is_empty())
+            {
+                match archive.for_client(wanted, roots.bare.is_some()) {
+                    Ok(more) => downloads.extend(more),
+                    Err(error) => {
+                        // An earlier release that no longer installs is found by the upgrade test.
+                        let Unresolved(why) = error.downcast()?;
+                        pool.unresolved = pool.unresolved.or((*wanted == of_new).then_some(why));
+                    }
+                }
+            }
+            files.extend(downloads);
+        }
+        pool.packages = offer(request, &files)?;
+        Ok(pool)
+    }
+}
+
+/// The needed packages that a root has too, as `name=version`. apt would be content with the root's.
+pub fn superseded(request: &Request) -> Vec<String> {
+    if request.needs.is_empty() {
+        return Vec::new();
+    }
+    let installed = dpkg::installed(request.sandbox.system_folder());
+    let there =
+        request.needs.iter().filter(|ours| installed.iter().any(|it| name(it) == ours.name));
+    there.filter_map(|ours| Some(format!("{}={}", ours.name, ours.version.as_ref()?))).collect()
+}
+
+/// The dependencies of the release and of `needed` that none of them meets, and nothing installed.
+fn unmet(release: &Unpacked, needed: &[Paragraph], installed: &[Paragraph]) -> String {
+    let universe = Universe::of(release, needed.iter().chain(installed));
+    let ours = universe.packages.iter().enumerate().filter(|(_, control)| {
+        release.has_package(name(control)) || needed.iter().any(|it| name(it) == name(control))
+    });
+    let all = ours.flat_map(|(index, _)| universe.dependencies(index));
+    let unmet = all.filter(|(_, met_by)| met_by.is_empty()).map(|(entry, _)| entry);
+    Vec::from_iter(BTreeSet::from_iter(unmet)).join(", ")
+}
+
+/// Copies the files to where the sandbox's apt finds them. Those of the needed projects are first.
+fn offer(request: &Request, files: &[PathBuf]) -> Result<Vec<Package>> {
+    let (folder, mut index, mut packages) =
+        (request.scratch.join(FOLDER), String::new(), Vec::new());
+    let in_layer = dpkg::installed(request.sandbox.system_folder());
+    fs::create_dir(&folder, 0o755)?;
+    for (number, file) in files.iter().enumerate() {
+        let is_needed = number < request.needs.len();
+        let file_name = format!("{}{number}.deb", if is_needed { NEEDED } else { "" });
+        let place = folder.join(&file_name);
+        let size = std::fs::copy(file, &place)
+            .with_context(|| format!("cannot copy {}", file.display()))?;
+        let deb = Deb::open(&place)?;
+        let control = String::from_utf8_lossy(deb.control_file("control").unwrap_or_default());
+        let (control, sum) = (control.trim_end(), fs::sha256(&place)?);
+        index += &format!("{control}\nFilename: ./{file_name}\nSize: {size}\nSHA256: {sum}\n\n");
+        // Listing them means unpacking, and the layer's database has the files of its own.
+        let is_in_layer = in_layer
+            .iter()
+            .any(|it| name(it) == deb.name && it.get("Architecture") == Some(&deb.architecture));
+        let files =
+            if is_in_layer && !is_needed { BTreeSet::new() } else { deb.files(request.stop)? };
+        packages.push(Package { files, deb });
+    }
+    std::fs::write(folder.join("Packages"), index)?;
+    Ok(packages)
+}

@@ -1,0 +1,133 @@
+//! What the two sides say. The job begins with the line [`HELLO`] and a [`Greeting`], and gets a
+//! [`Setup`]. Then it takes [`Consignment`]s until its input ends, and to each it says any number
+//! of [`FromJob`]s, the last of which is `Done` or `Failed`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use debwright_base::error::{CommandFailed, Final, Transient, describe};
+use debwright_deb::{Identity, Listed};
+use serde::{Deserialize, Serialize};
+
+use super::wire::Blob;
+use crate::{Answer, Order};
+
+/// The same in every version, which follows it on the line.
+pub const HELLO: &str = "debwright job ";
+pub const VERSION: &str =
+    concat!(env!("CARGO_PKG_VERSION"), " (source ", env!("SOURCE_DIGEST"), ")");
+
+#[derive(Serialize, Deserialize)]
+pub struct Greeting {
+    pub architecture: String,
+    pub node: String,
+    /// Slurm's id.
+    pub job: Option<String>,
+    /// What that machine calls the job's user.
+    pub user: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Setup {
+    pub dir: PathBuf,
+    /// Under which the compile cache and the staging tree stay for the next job.
+    pub kept_as: Option<String>,
+}
+
+/// An order, and what its paths stand for.
+#[derive(Serialize, Deserialize)]
+pub struct Consignment {
+    pub order: Order,
+    /// One for each of [`packages_in`].
+    pub packages: Vec<Blob>,
+    /// The listing of the layer, or of a `root` table's root.
+    pub system: Option<Blob>,
+    pub bare: Option<Blob>,
+}
+
+/// The path of every package that an order names, and its content where the order tells that.
+pub fn packages_in(order: &mut Order) -> Vec<(&mut PathBuf, Option<Blob>)> {
+    let (gates, own) = match order {
+        Order::Verify { gates, packages, .. } => (&mut **gates, &mut packages[..]),
+        other => match other.gates() {
+            Some(gates) => (gates, &mut [][..]),
+            None => return Vec::new(),
+        },
+    };
+    let mut all = Vec::from_iter(gates.settings.baseline.iter_mut().map(|it| (it.as_mut(), None)));
+    for package in gates.needs.iter_mut().chain(own) {
+        let blob = Blob::of_package(package);
+        all.push((&mut package.path, Some(blob)));
+    }
+    all
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum FromJob {
+    /// The answer to the setup.
+    Ready,
+    Line(String),
+    Warning(String),
+    Ask(Question),
+    /// Packages follow it, if it names any.
+    Done(Answer),
+    Failed(Fault),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Question {
+    /// Answered with these files, which must have been offered.
+    Files(Vec<Blob>),
+    /// Answered with the files on these lines of a listing, counted from 0.
+    FilesOf {
+        listing: Blob,
+        lines: BTreeSet<u32>,
+    },
+    /// Answered with the blob of their listing.
+    Sources,
+    // These are answered with what their namesakes in `Supply` and `Archive` return, with blobs
+    // in the place of paths.
+    Predecessors(Identity),
+    Listed(BTreeSet<String>),
+    Download(Vec<Listed>),
+    ForClient {
+        needs: String,
+        has_bare_root: bool,
+    },
+}
+
+/// An error, with all that callers branch on.
+#[derive(Serialize, Deserialize)]
+pub struct Fault {
+    pub message: String,
+    pub command: Option<String>,
+    is_transient: bool,
+    is_final: bool,
+}
+
+impl From<anyhow::Error> for Fault {
+    fn from(error: anyhow::Error) -> Self {
+        Self {
+            message: describe(&error),
+            command: error.downcast_ref::<CommandFailed>().map(|it| it.command.clone()),
+            is_transient: error.is::<Transient>(),
+            is_final: error.is::<Final>(),
+        }
+    }
+}
+
+impl Fault {
+    /// Causes that say the same are shown once.
+    pub fn into_error(self) -> anyhow::Error {
+        let text = self.message;
+        let failed = self.command.and_then(|command| {
+            let how = text.split_once(&format!("`{command}` "))?.1.to_owned();
+            Some(anyhow::Error::new(CommandFailed { command, how }).context(text.clone()))
+        });
+        match failed.unwrap_or_else(|| anyhow::anyhow!(text.clone())) {
+            error if self.is_final => error.context(Final(text)),
+            error if self.is_transient => error.context(Transient(text)),
+            error => error,
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! Jobs on other machines. A [`Link`] starts `debwright job` there and passes it orders; [`serve`]
+//! is that other side. All goes through its input and output, so the two share no files.
+
+mod launch;
+mod messages;
+mod provider;
+mod runner;
+mod serve;
+mod store;
+mod stream;
+mod tree;
+mod unused;
+mod validation;
+mod wire;
+
+pub use launch::{Lost, StillQueued, Ticket};
+pub use provider::Stock;
+pub use runner::Link;
+pub use serve::serve;
+pub use tree::Tree;

@@ -1,0 +1,244 @@
+//! Building and packaging. The caller takes a job's stages one by one, so that it can record each.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use debwright_base::stop::Stop;
+use debwright_base::{fs, parallel};
+use debwright_model::config::Tables;
+use debwright_model::{Artifact, CacheUse, Placement};
+use debwright_sandbox::Sandbox;
+use serde::{Deserialize, Serialize};
+
+use crate::baseline::Inheritance;
+use crate::build::toolchain::Toolchain;
+use crate::build::{self, BuildSystem, Cache, Flags, Folders, Search};
+use crate::dependencies;
+use crate::inputs::Supply;
+use crate::spec::Description;
+
+const KEPT: &str = "built.json";
+
+pub type Hear<'a> = &'a mut dyn FnMut(Said) -> Result<()>;
+
+/// What a job says while it works.
+pub enum Said<'a> {
+    Line(&'a str),
+    /// For the log alone, and no command's output.
+    Remark(&'a str),
+    Warning(String),
+    /// It has been queued or started on an executor.
+    Placed(Placement),
+}
+
+pub struct Job<'a> {
+    pub description: Description,
+    pub(super) tables: Tables,
+    libdir: PathBuf,
+    pub(super) needs: debwright_deb::Needs,
+    are_needs_in_place: bool,
+    search: Search,
+    pub sandbox: Sandbox,
+    /// As the host sees them.
+    pub folders: Folders,
+    stop: &'a Stop,
+}
+
+/// What the build leaves beside the staging tree.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Built {
+    pub summary: String,
+    pub toolchain: Toolchain,
+    pub cache: Option<CacheUse>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Packaged {
+    pub packages: Vec<Artifact>,
+    pub baseline: Inheritance,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Job<'a> {
+    /// Writes nothing, unless it has needs to unpack.
+    pub fn new(description: Description, supply: &dyn Supply, stop: &'a Stop) -> Result<Self> {
+        let gates = &description.gates;
+        let mut tables =
+            description.recipe.tables(&description.config_folder, &description.version)?;
+        build::set_environment(&mut tables.build, &description.environment);
+        tables.build.cache &= !description.compiles_everything;
+        if let Some(problem) = build::missing_packages(&tables.build, &gates.sandbox)
+            .or_else(|| build::test_obstacle(&tables.build, &gates.sandbox))
+        {
+            bail!(problem);
+        }
+        let needs = dependencies::unpack(
+            &gates.needs,
+            &gates.sandbox,
+            &description.needs_folder,
+            supply.archive(),
+            stop,
+        )?;
+        let sandbox = Sandbox::for_build(&gates.sandbox, &gates.work, stop)?;
+        let (sandbox, top) = match needs.is_empty() {
+            true => (sandbox, "/".into()),
+            false => {
+                // The sandbox is tried out, and cannot start without it.
+                fs::create_dir(&gates.work, 0o700)?;
+                sandbox.with_needs(&needs.top, stop)?
+            }
+        };
+        let architecture =
+            gates.sandbox.target.architecture().unwrap_or_else(|| build::target(&tables.build));
+        let libdir = debwright_deb::libdir(&tables.package, architecture);
+        let own_series = tables.package.series.as_ref().map(|_| libdir.as_path());
+        Ok(Self {
+            search: Search::new(&needs, &top, own_series, architecture),
+            are_needs_in_place: top == Path::new("/"),
+            folders: Folders::under(&gates.work, description.header_apart),
+            tables,
+            libdir,
+            needs,
+            sandbox,
+            description,
+            stop,
+        })
+    }
+
+    /// The build of the sources that are checked out.
+    pub fn build_request(&self) -> Result<build::Request<'_>> {
+        let Self { description, tables, .. } = self;
+        let exists = |path: &Path| self.folders.source.join(path).symlink_metadata().is_ok();
+        let sandbox = &description.gates.sandbox;
+        Ok(build::Request {
+            target: &sandbox.target,
+            config: &tables.build,
+            system: BuildSystem::detect(&tables.build, &exists)?,
+            sandbox: &self.sandbox,
+            folders: Folders::under(self.sandbox.work(), description.header_apart),
+            prefix: &tables.package.prefix,
+            libdir: self.libdir.clone(),
+            search: &self.search,
+            cache: Cache::off(),
+            version: &description.version,
+            build: description.build,
+            time: description.time,
+            stop: self.stop,
+        })
+    }
+
+    pub fn build(&self, supply: &dyn Supply, hear: Hear) -> Result<Built> {
+        supply.check_out(&self.folders)?;
+        let mut request = self.build_request()?;
+        if let Some(why) = self.sandbox.missing() {
+            hear(Said::Warning(format!("building without a sandbox: {why}")))?;
+        }
+        if !self.are_needs_in_place {
+            hear(Said::Warning(
+                "the packages of `needs` are only on the build's search paths; putting them in their places takes bubblewrap 0.11 and Linux 5.11".to_owned(),
+            ))?;
+        }
+        let (sandbox, needs) = (&self.description.gates.sandbox, &self.needs);
+        let ((toolchain, digests), flags) = parallel::both(
+            || (Toolchain::of(&request), request.system_digests(sandbox, needs)),
+            || Flags::of(&request),
+        );
+        let (toolchain, flags) = (toolchain?, flags?);
+        if let Some(warning) = request.prepare(&digests)? {
+            hear(Said::Warning(warning))?;
+        }
+        let afresh = || supply.check_out(&self.folders);
+        for warning in request.run(flags, &afresh, &mut |line| hear(Said::Line(line)))? {
+            hear(Said::Warning(warning))?;
+        }
+        for folder in [&self.folders.source, &self.folders.staging] {
+            let intact = folder.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
+            ensure!(intact, "the build removed {} or replaced it with a link", folder.display());
+        }
+        let excluded = &self.tables.package.exclude;
+        request.refuse_native_code(|path| excluded.matches(path))?;
+        let manner = if self.sandbox.missing().is_some() { "not sandboxed" } else { "sandboxed" };
+        let (mut summary, cache) = (format!("{}, {manner}", request.system), request.cache_use()?);
+        summary.extend(cache.map(|it| format!(", {it} from the cache")));
+        Ok(Built { summary, toolchain, cache })
+    }
+
+    pub fn package(&self, supply: &dyn Supply) -> Result<Packaged> {
+        let Self { description: job, folders, stop, .. } = self;
+        let target = &job.gates.sandbox.target;
+        let distribution = target.distribution().zip(self.tables.suite.as_ref());
+        let request = debwright_deb::Request {
+            target,
+            vendor: distribution
+                .map(|(name, suite)| debwright_deb::Vendor::of(name, suite.as_str()))
+                .unwrap_or_default(),
+            project: &job.gates.project,
+            config: &self.tables.package,
+            staging: &folders.staging,
+            out: &job.out,
+            files: &folders.source,
+            version: &job.version,
+            time: job.time,
+            channel: &job.channel,
+            changes: &job.changelog,
+            system_folder: self.sandbox.system_folder(),
+            needs: &self.needs,
+            is_needed: job.is_needed,
+            build_dirs: &[folders.work.clone(), self.sandbox.work().to_owned()],
+            limits: Some(debwright_deb::Limits {
+                sandbox: &job.gates.sandbox,
+                timeout: self.tables.build.timeout.0,
+            }),
+            stop,
+        };
+        let packing = debwright_deb::Packing::new(&request)?;
+        let mut baseline = match &job.baseline {
+            Some(frozen) => frozen.clone(),
+            None => supply.predecessors(&packing.identity())?.inheritance(&packing)?,
+        };
+        if let Some(changelog) = &job.earlier_changelog {
+            baseline.packaging.changelog = changelog.clone();
+        }
+        for (package, abi_break) in &job.abi_breaks {
+            baseline.packaging.declare_abi_break(package, abi_break);
+        }
+        let mut packed = packing.write(&baseline.packaging)?;
+        let debs = packed.packages.iter().map(|package| debwright_deb::Deb::open(&package.path));
+        let debs = debs.collect::<Result<Vec<_>>>()?;
+        let distribution = debwright_deb::Distribution {
+            system: job.gates.sandbox.system_folder(),
+            archive: supply.archive(),
+            stop,
+        };
+        // A reproduction makes what was released, whatever the distribution has by now.
+        if job.baseline.is_none() {
+            distribution.refuse_outranked_packages(&debs)?;
+        }
+        // Before the first release, clients have the distribution's packages. Later ones inherit this.
+        let is_first = job.baseline.is_none() && baseline.version.is_none();
+        let takes_over = is_first
+            && job.gates.settings.install
+            && baseline.packaging.take_over(&distribution, &debs)?;
+        let supersedes = job.baseline.is_none()
+            && self.tables.package.supersede
+            && baseline.packaging.supersede(&distribution, &debs)?;
+        if takes_over || supersedes {
+            packed = debwright_deb::Packing::new(&request)?.write(&baseline.packaging)?;
+        }
+        Ok(Packaged { packages: packed.packages, baseline, warnings: packed.warnings })
+    }
+
+    /// Keeps what it takes to package again, until the next build empties the work folder.
+    pub fn keep(&self, built: &Built) -> Result<()> {
+        fs::remove_tree(&self.folders.objects)?;
+        let record = serde_json::to_vec(&(&self.description.commit, built))?;
+        fs::write_atomic(&self.folders.work.join(KEPT), &record, 0o600)
+    }
+
+    /// What [`Self::keep`] has left of this very build.
+    pub fn kept(&self) -> Option<Built> {
+        let record = fs::read_limited(&self.folders.work.join(KEPT), 16 << 20).ok()?;
+        let (commit, built): (String, Built) = serde_json::from_slice(&record).ok()?;
+        (commit == self.description.commit).then_some(built)
+    }
+}

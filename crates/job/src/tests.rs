@@ -1,0 +1,56 @@
+//! A job needs nothing but its description.
+
+use debwright_base::stop::Stop;
+use debwright_model::CheckStatus;
+use serde_json::json;
+
+use crate::build::Folders;
+use crate::gates::Gate;
+use crate::*;
+
+#[test]
+fn a_description_that_went_through_json_gives_verified_packages() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let build = r#"mkdir -p "$DESTDIR$LIBDIR"
+        cc -shared -fPIC -Wl,-soname,libkite.so.1 -o "$DESTDIR$LIBDIR/libkite.so.1" kite.c"#;
+    let written = json!({
+        "version": "1.0.0+7-1", "build": 7, "time": "2026-03-01T03:00:00Z", "channel": "nightly",
+        "changelog": [], "commit": "a", "source_commit": "b", "header_apart": false,
+        "recipe": {
+            "build": { "run": [build] },
+            "package": { "maintainer": "Team <team@example.com>", "description": "Kite" },
+        },
+        "config_folder": path(""), "baseline": null, "abi_breaks": {}, "compiles_everything": false, "out": path("out"),
+        "environment": {}, "is_needed": false, "needs_folder": path("needs"),
+        "gates": {
+            "project": "kite", "settings": { "timeout": "40days 90s" }, "is_published": false, "accept": "Nothing",
+            "scratch": path("scratch"), "work": path("work"),
+            "accepted_earlier": [], "needs": [],
+            "sandbox": {
+                "project": "kite", "root": null, "read_only": [], "network": false,
+                "cache": path("cache"), "private": [], "is_enabled": true,
+                "is_for_unreviewed_code": false,
+            },
+        },
+    });
+    let first: Description = serde_json::from_value(written).unwrap();
+    let second: Description =
+        serde_json::from_value(serde_json::to_value(&first).unwrap()).unwrap();
+    assert_eq!(second.gates.settings.timeout, first.gates.settings.timeout);
+
+    let stop = Stop::default();
+    let check_out = |folders: &Folders| {
+        folders.reset()?;
+        Ok(std::fs::write(folders.source.join("kite.c"), "int kite_fly(void) { return 1; }")?)
+    };
+    let (gates, memo) = (&first.gates, path("memo"));
+    let archive = debwright_deb::roots::LocalArchive::of(&gates.sandbox, Some(&memo), &stop);
+    let home = Home { project: &gates.project, offers: &[], check_out: &check_out, archive };
+    let job = Job::new(second, &home, &stop).unwrap();
+    job.build(&home, &mut |_| Ok(())).unwrap();
+    let packages = job.package(&home).unwrap().packages;
+    assert_eq!(packages[0].path.parent(), Some(&*path("out")));
+    let verdict = gates.run(&[Gate::Load], &packages, &home, &stop, &mut |_| {}).unwrap();
+    assert_eq!((&*packages[0].name, verdict.checks[0].status), ("libkite1", CheckStatus::Passed));
+}

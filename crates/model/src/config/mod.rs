@@ -1,0 +1,38 @@
+//! The config file, parsed into types that cannot be wrong. Each table has a file of its own.
+
+pub mod apt;
+pub mod build;
+pub mod commit;
+pub mod distribution;
+mod executor;
+mod file;
+pub mod http;
+mod load;
+mod needs;
+pub mod notify;
+pub mod package;
+mod problems;
+mod project;
+mod projects;
+mod recipe;
+pub mod repository_url;
+pub mod root;
+pub mod s3;
+mod secret;
+pub mod series;
+pub mod source;
+mod state;
+mod target;
+mod unknown;
+mod unreviewed;
+pub mod values;
+pub mod verify;
+
+pub use executor::Executor;
+pub use file::Config;
+pub use load::locate;
+pub use project::Project;
+pub use recipe::{Recipe, Tables};
+pub use secret::SecretSource;
+pub use state::{SERVICE_ACCOUNT, SYSTEM_CONFIG, StateDir};
+pub use target::Target;

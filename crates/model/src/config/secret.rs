@@ -1,0 +1,152 @@
+//! Where the config says that a secret is found.
+
+use super::values::LocalPath;
+use crate::plain_name;
+use anyhow::{Context, Result, anyhow, ensure};
+use debwright_base::secret::{Secret, hide};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde_json::json;
+use std::borrow::Cow;
+use std::fmt;
+use std::path::PathBuf;
+
+const MAX_FILE: u64 = 1 << 20;
+
+/// Where a secret is found. It is read on use, so a command needs only the secrets that it uses.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum SecretSource {
+    Literal(Secret),
+    Env(String),
+    File(PathBuf),
+    /// A systemd credential.
+    Credential(String),
+}
+
+impl SecretSource {
+    /// Reads the secret, without a BOM or surrounding white space, and hides it from then on.
+    pub fn resolve(&self) -> Result<Secret> {
+        let secret = self.read()?;
+        ensure!(!secret.expose().is_empty(), "{self} is empty");
+        hide(secret.expose());
+        Ok(secret)
+    }
+
+    /// As [`Self::resolve`], for a value that may be empty and need not be hidden.
+    pub fn read(&self) -> Result<Secret> {
+        let text = match self {
+            Self::Literal(secret) => secret.expose().to_owned(),
+            Self::Env(name) => std::env::var(name).map_err(|_| anyhow!("{self} is not set"))?,
+            Self::File(_) | Self::Credential(_) => {
+                String::from_utf8(self.bytes()?).map_err(|_| anyhow!("{self} is not UTF-8 text"))?
+            }
+        };
+        Ok(Secret::new(text.trim_start_matches('\u{feff}').trim().to_owned()))
+    }
+
+    /// The secret's bytes, for keys that may be binary.
+    pub fn bytes(&self) -> Result<Vec<u8>> {
+        match self {
+            Self::File(path) => debwright_base::fs::read_limited(path, MAX_FILE),
+            Self::Credential(name) => {
+                let folder = std::env::var_os("CREDENTIALS_DIRECTORY").with_context(|| {
+                    format!("{self} is not loaded: only the running service has credentials")
+                })?;
+                debwright_base::fs::read_limited(&PathBuf::from(folder).join(name), MAX_FILE).with_context(|| format!("{self} is not loaded; the service reads /etc/debwright/credentials/NAME as debwright_NAME, and any LoadCredential=, when it starts"))
+            }
+            _ => Ok(self.resolve()?.expose().into()),
+        }
+    }
+}
+
+/// Names the place, never the value.
+impl fmt::Display for SecretSource {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Literal(_) => f.write_str("the value in the config"),
+            Self::Env(name) => write!(f, "the environment variable {name}"),
+            Self::File(path) => write!(f, "the file {}", path.display()),
+            Self::Credential(name) => write!(f, "the systemd credential {name}"),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for SecretSource {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(field_identifier, rename_all = "lowercase")]
+        enum Place {
+            Env,
+            File,
+            Credential,
+        }
+        struct Forms;
+        impl<'de> Visitor<'de> for Forms {
+            type Value = SecretSource;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(
+                    r#"a string, { env = "NAME" }, { file = "path" } or { credential = "name" }"#,
+                )
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<SecretSource, E> {
+                Ok(SecretSource::Literal(Secret::new(text.to_owned())))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<SecretSource, A::Error> {
+                let source = match map
+                    .next_key()?
+                    .ok_or_else(|| de::Error::invalid_length(0, &self))?
+                {
+                    Place::Env => SecretSource::Env(map.next_value::<String>()?.trim().to_owned()),
+                    Place::File => SecretSource::File(map.next_value::<LocalPath>()?.to_path_buf()),
+                    Place::Credential => {
+                        let name = map.next_value::<String>()?.trim().to_owned();
+                        plain_name("credential", &name).map_err(de::Error::custom)?;
+                        SecretSource::Credential(name)
+                    }
+                };
+                match map.next_key::<Place>()? {
+                    None => Ok(source),
+                    Some(_) => Err(de::Error::invalid_length(2, &self)),
+                }
+            }
+        }
+        deserializer.deserialize_any(Forms)
+    }
+}
+
+impl JsonSchema for SecretSource {
+    fn schema_name() -> Cow<'static, str> {
+        "Secret".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let text = json!({ "type": "string" });
+        json_schema!({
+            "type": ["string", "object"],
+            "properties": { "env": text, "file": text, "credential": text },
+            "minProperties": 1,
+            "maxProperties": 1,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use debwright_base::secret::redact;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_file_loses_its_bom_and_newline_and_is_redacted_once_read() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "\u{feff}dummy-file-secret\r\n").unwrap();
+        let secret = SecretSource::File(file.path().into()).resolve().unwrap();
+        assert_eq!(secret.expose(), "dummy-file-secret");
+        assert_eq!(redact("a dummy-file-secret b"), "a *** b");
+        assert_eq!(format!("{secret:?}"), "***");
+    }
+}

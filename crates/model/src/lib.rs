@@ -1,0 +1,33 @@
+//! What runs are made of: names, steps, results and their public form.
+
+mod arch;
+pub mod config;
+mod contents;
+mod names;
+pub mod notes;
+mod report;
+mod results;
+mod review;
+mod run;
+pub mod schedule;
+#[cfg(test)]
+mod schemas;
+mod stack;
+mod step;
+mod target;
+mod target_run;
+pub mod version;
+
+pub use arch::Architecture;
+pub use contents::{Contents, Exports, Packed};
+pub use names::{Channel, ExecutorName, ProjectName, plain_name};
+pub use report::{Attempt, Report, Setback, TargetOutcome, TargetReport};
+pub use results::{
+    AbiChange, Acceptance, Artifact, BuildChange, Check, CheckStatus, Failure, UNCHECKED,
+};
+pub use review::{Review, ReviewState};
+pub use run::{Ending, Kind, Outcome, Run, RunId, Subject, Trigger};
+pub use stack::{Needed, Stack};
+pub use step::{Step, StepRecord, StepStatus};
+pub use target::{ArchitectureName, DistributionName, TargetName, group_by_text, merge_by_target};
+pub use target_run::{CacheUse, Findings, Placement, TargetRun};

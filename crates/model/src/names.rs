@@ -1,0 +1,37 @@
+//! The names of projects and channels.
+
+use debwright_base::checked_string;
+
+/// A name that is safe as a folder, as part of a git ref or URL, and as a shell word.
+pub fn plain_name(what: &str, text: &str) -> Result<(), String> {
+    let rule = if text.len() > 64 {
+        "it may have at most 64 characters"
+    } else if !text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        || !text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    {
+        "use letters, digits and . _ -, starting with a letter or digit"
+    } else if text.contains("..") {
+        "it may not hold \"..\", as a git ref may not"
+    } else if text.ends_with('.') || text.ends_with(".lock") {
+        "it may not end in \".\" or \".lock\", as a git ref may not"
+    } else {
+        return Ok(());
+    };
+    Err(format!("{text:?} is no valid {what} name: {rule}"))
+}
+
+checked_string!(ProjectName, |text| plain_name("project", text));
+checked_string!(ExecutorName, |text| plain_name("executor", text));
+checked_string!(Channel, |text| plain_name("channel", text));
+
+impl Default for ProjectName {
+    fn default() -> Self {
+        Self("library".to_owned())
+    }
+}
+
+impl Default for Channel {
+    fn default() -> Self {
+        Self("nightly".to_owned())
+    }
+}

@@ -1,0 +1,122 @@
+//! What the steps of a run make and find.
+
+use std::path::PathBuf;
+
+use debwright_base::choice;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::step::Step;
+use crate::target::{DistributionName, TargetName};
+use crate::version::Version;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct BuildChange {
+    pub old: u64,
+    pub new: u64,
+}
+
+/// A `.deb` file.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Artifact {
+    pub name: String,
+    pub architecture: String,
+    pub path: PathBuf,
+    pub sha256: String,
+    pub size: u64,
+    /// In full, with its distribution's name.
+    pub version: Option<Version>,
+    pub distribution: Option<DistributionName>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Failure {
+    pub step: Step,
+    pub message: String,
+    /// The command that failed, if one did, and the last lines that it printed.
+    pub command: Option<String>,
+    pub log_tail: Vec<String>,
+    /// Its first line that reports an error, and a few after that.
+    #[serde(default)]
+    pub first_error: Vec<String>,
+    /// Whether trying again may help.
+    pub transient: bool,
+}
+
+/// Begins the warning of a release that nothing has proved.
+pub const UNCHECKED: &str = "no check could run on these packages, so they are not verified";
+
+choice!(CheckStatus { Passed = "passed", Warned = "warned", Failed = "failed", Skipped = "skipped" });
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Check {
+    pub name: String,
+    pub status: CheckStatus,
+    /// What it found, or why it could not run.
+    pub detail: String,
+    /// Left out for the unnamed one.
+    #[serde(default, skip_serializing_if = "is_unnamed")]
+    pub target: TargetName,
+}
+
+fn is_unnamed(target: &TargetName) -> bool {
+    !target.is_named()
+}
+
+impl Check {
+    /// Its name, and its target's.
+    pub fn title(&self) -> String {
+        if self.target.is_named() {
+            format!("{} ({})", self.name, self.target)
+        } else {
+            self.name.clone()
+        }
+    }
+
+    pub fn new(name: &str, status: CheckStatus, detail: impl Into<String>) -> Self {
+        Self { name: name.to_owned(), status, detail: detail.into(), target: TargetName::default() }
+    }
+}
+
+/// How one library differs from the channel's current release.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct AbiChange {
+    pub soname: String,
+    pub added: Vec<String>,
+    pub removed: Vec<String>,
+    /// The incompatible changes of types and layouts, in words.
+    pub changed: Option<String>,
+    /// How many names `added` leaves out.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub more_added: usize,
+    /// How many names `removed` leaves out.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub more_removed: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+impl AbiChange {
+    /// Keeps this many names in each list, and counts the rest.
+    pub fn shorten(&mut self, kept: usize) {
+        self.more_added += self.added.len().saturating_sub(kept);
+        self.more_removed += self.removed.len().saturating_sub(kept);
+        self.added.truncate(kept);
+        self.removed.truncate(kept);
+    }
+
+    /// One line for each removed symbol, by which a later check knows it again.
+    pub fn breaks(&self) -> impl Iterator<Item = String> {
+        self.removed.iter().map(|symbol| format!("{} {symbol}", self.soname))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Acceptance {
+    pub by: String,
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+    pub what: String,
+}

@@ -1,0 +1,123 @@
+//! Where the base version comes from.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use debwright_base::checked_string;
+use debwright_base::repo_path::RepoPath;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde_json::json;
+
+use super::base_version::BaseVersion;
+use super::header::Macro;
+use super::pattern::Pattern;
+
+const FORMS: &str = r#"a version such as "1.2.0", { tag = "v{version}" }, { file = "VERSION", pattern = '([0-9.]+)' } or { macros = ["MAJOR", "MINOR", "PATCH"] }"#;
+
+#[derive(Debug)]
+pub enum Base {
+    Fixed(BaseVersion),
+    /// The header's macros for major, minor and patch.
+    Macros([Macro; 3]),
+    /// The source's nearest tag of this form.
+    Tag(TagPattern),
+    File {
+        file: RepoPath,
+        pattern: Pattern,
+    },
+}
+
+checked_string!(
+    /// A tag's name, with `{version}` in the version's place.
+    TagPattern,
+    |text| match text.matches("{version}").count() {
+        1 => Ok(()),
+        _ => Err(format!("{text:?} must hold {{version}} once, as \"v{{version}}\" does")),
+    }
+);
+
+impl TagPattern {
+    /// The version in a tag of this form.
+    pub fn read(&self, tag: &str) -> Option<BaseVersion> {
+        let (before, after) = self.0.split_once("{version}")?;
+        BaseVersion::loosely(tag.strip_prefix(before)?.strip_suffix(after)?)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    macros: Option<Vec<Macro>>,
+    // These are checked afterwards, so that a wrong one does not also count as missing.
+    tag: Option<String>,
+    file: Option<String>,
+    pattern: Option<String>,
+}
+
+impl Table {
+    fn into_base(self) -> Result<Base, String> {
+        let file = self.file.map(RepoPath::try_from).transpose()?;
+        let pattern = self.pattern.map(Pattern::try_from).transpose()?;
+        match (self.macros, self.tag, file, pattern) {
+            (Some(macros), None, None, None) => macros
+                .try_into()
+                .map(Base::Macros)
+                .map_err(|_| "name three macros: major, minor and patch".to_owned()),
+            (None, Some(tag), None, None) => tag.parse().map(Base::Tag),
+            (None, None, Some(file), Some(pattern)) if [1, 3].contains(&pattern.groups()) => {
+                Ok(Base::File { file, pattern })
+            }
+            (None, None, Some(_), Some(pattern)) => Err(format!(
+                "the pattern has {} groups; it needs one group around the version, or three for major, minor and patch",
+                pattern.groups()
+            )),
+            _ => Err(format!("the base is {FORMS}")),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Base {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Forms;
+        impl<'de> Visitor<'de> for Forms {
+            type Value = Base;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(FORMS)
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Base, E> {
+                match text.trim() {
+                    "" => Err(E::custom(format!(
+                        "there is no base version; fill in version.base: {FORMS}"
+                    ))),
+                    text => text.parse().map(Base::Fixed).map_err(E::custom),
+                }
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Base, A::Error> {
+                let table = Table::deserialize(de::value::MapAccessDeserializer::new(map))?;
+                table.into_base().map_err(de::Error::custom)
+            }
+        }
+        deserializer.deserialize_any(Forms)
+    }
+}
+
+impl JsonSchema for Base {
+    fn schema_name() -> Cow<'static, str> {
+        "Base".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let macros =
+            json!({ "type": "array", "items": { "type": "string" }, "minItems": 3, "maxItems": 3 });
+        let text = json!({ "type": "string" });
+        json_schema!({
+            "type": ["string", "object"],
+            "properties": { "macros": macros, "tag": text, "file": text, "pattern": text },
+        })
+    }
+}

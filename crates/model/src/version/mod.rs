@@ -1,0 +1,20 @@
+//! Build numbers and versions: reading and rewriting them in files, and picking the next number.
+
+mod base;
+mod base_version;
+pub mod header;
+mod lexer;
+mod number;
+mod package;
+mod pattern;
+mod places;
+mod relation;
+
+pub use base::{Base, TagPattern};
+pub use base_version::BaseVersion;
+pub use header::Macro;
+pub use number::{Ask, Level, Number};
+pub use package::Version;
+pub use pattern::Pattern;
+pub use places::{Place, Places};
+pub use relation::{Operator, Relation};

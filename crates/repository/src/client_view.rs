@@ -1,0 +1,210 @@
+//! A channel as the clients of one architecture see it: which package apt picks for each name, and
+//! what that depends on. It goes by the packages' own relations, whatever the config says today.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use debwright_base::fs;
+use debwright_deb::{ABI_BREAKS, AbiBreak, Deb, Paragraph, host_architecture};
+use debwright_model::version::Version;
+use debwright_model::{Artifact, Channel, Needed};
+
+use crate::listing::{Offer, current_releases};
+use crate::repository::Repository;
+
+/// Packages' control data, by their paths.
+#[derive(Default)]
+pub struct Controls(HashMap<PathBuf, Paragraph>);
+
+impl Controls {
+    /// Those in the channel's indexes, and those of `offers`, which need not be published.
+    pub fn read(repository: &Repository, channel: &Channel, offers: &[Offer]) -> Result<Self> {
+        let mut controls = Self::default();
+        for index in indexes(repository.dir(), channel) {
+            controls.add_entries(repository.dir(), &index)?;
+        }
+        controls.complete(offers)?;
+        Ok(controls)
+    }
+
+    /// Takes entries of a `Packages` index of the repository in `dir`.
+    pub(super) fn add_entries(&mut self, dir: &Path, entries: &str) -> Result<()> {
+        for control in Paragraph::parse_all(entries)? {
+            self.0.insert(dir.join(control.require("Filename")?), control);
+        }
+        Ok(())
+    }
+
+    /// Opens the packages that are not known yet.
+    pub(super) fn complete(&mut self, offers: &[Offer]) -> Result<()> {
+        for package in offers.iter().flat_map(|offer| &offer.release.packages) {
+            if !self.0.contains_key(&package.path) {
+                self.0.insert(package.path.clone(), Deb::open(&package.path)?.control);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Paragraph> {
+        self.0.values()
+    }
+}
+
+/// The text of each architecture's `Packages`.
+pub(super) fn indexes(dir: &Path, channel: &Channel) -> impl Iterator<Item = String> {
+    let directories = std::fs::read_dir(dir.join("dists").join(channel.as_str()).join("main"));
+    let directories = directories.into_iter().flatten().flatten();
+    directories.filter_map(|entry| fs::read_lossy(&entry.path().join("Packages")).ok())
+}
+
+/// The architectures that these releases have code for, or else this machine's.
+pub fn architectures(offers: &[Offer]) -> BTreeSet<&str> {
+    let packages = offers.iter().flat_map(|offer| &offer.release.packages);
+    let mut names: BTreeSet<_> = packages.map(|package| package.architecture.as_str()).collect();
+    names.remove("all");
+    if names.is_empty() {
+        names.insert(host_architecture());
+    }
+    names
+}
+
+#[derive(Clone, Copy)]
+pub struct Package<'a> {
+    pub offer: &'a Offer,
+    pub file: &'a Artifact,
+    pub control: &'a Paragraph,
+}
+
+pub struct ClientView<'a> {
+    pub architecture: &'a str,
+    /// Every version of each name, the highest last. Debug packages are left out.
+    versions: BTreeMap<&'a str, Vec<Package<'a>>>,
+    /// The names of the packages that provide each virtual name.
+    providers: HashMap<String, BTreeSet<&'a str>>,
+    pub current: Vec<&'a Offer>,
+}
+
+impl<'a> ClientView<'a> {
+    /// `offers` are one repository's, sorted by project and version.
+    pub fn new(offers: &'a [Offer], architecture: &'a str, controls: &'a Controls) -> Self {
+        let mut view = Self {
+            architecture,
+            versions: BTreeMap::new(),
+            providers: HashMap::new(),
+            current: Vec::new(),
+        };
+        let offers: Vec<_> = offers.iter().filter(|offer| offer.is_for(architecture)).collect();
+        for &offer in &offers {
+            for file in offer.release.packages.iter().filter(|file| is_seen(file, architecture)) {
+                let Some(control) = controls.0.get(&file.path) else { continue };
+                view.versions.entry(&file.name).or_default().push(Package { offer, file, control });
+                for name in control.names().skip(1) {
+                    view.providers.entry(name).or_default().insert(&file.name);
+                }
+            }
+        }
+        for versions in view.versions.values_mut() {
+            versions.sort_by_key(|package| &package.file.version);
+        }
+        view.current = current_releases(offers);
+        view
+    }
+
+    /// The package that apt picks.
+    pub fn candidate(&self, name: &str) -> Option<Package<'a>> {
+        self.versions.get(name)?.last().copied()
+    }
+
+    pub fn all_versions(&self, name: &str) -> &[Package<'a>] {
+        self.versions.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn packages_of(&self, offer: &Offer) -> Vec<Package<'a>> {
+        let files = offer.release.packages.iter();
+        let find = |file: &Artifact| {
+            self.all_versions(&file.name).iter().find(|package| package.file.path == file.path)
+        };
+        files.filter_map(find).copied().collect()
+    }
+
+    /// Every name that these packages depend on, directly or through others, also if the channel
+    /// has no such package.
+    pub fn required_names(&self, packages: &[Package<'a>]) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        let mut todo = packages.to_vec();
+        while let Some(package) = todo.pop() {
+            for relation in package.control.dependencies() {
+                let providers = self.providers.get(relation.name()).into_iter().flatten().copied();
+                for name in providers.chain([relation.name()]) {
+                    if names.insert(name.to_owned()) {
+                        todo.extend(self.candidate(name));
+                    }
+                }
+            }
+        }
+        names
+    }
+
+    /// The packages of other projects that get installed with this release.
+    pub fn dependencies(&self, offer: &Offer) -> Vec<Package<'a>> {
+        let names = self.required_names(&self.packages_of(offer));
+        let packages = names.iter().filter_map(|name| self.candidate(name));
+        packages.filter(|package| package.offer.project != offer.project).collect()
+    }
+
+    /// The compiled packages of other projects that use this library: those that depend on it, and
+    /// those that were built against it and get it through another package.
+    pub fn users_of(&self, library: Package<'a>) -> Vec<Package<'a>> {
+        let (name, project) = (&library.file.name, &library.offer.project);
+        let is_user = |package: &Package<'a>| {
+            let was_built_against = !package.offer.release.needs.is_empty();
+            package.offer.project != *project
+                && package.file.architecture != "all"
+                && (package.control.dependencies().any(|relation| relation.name() == name)
+                    || was_built_against && self.required_names(&[*package]).contains(name))
+        };
+        self.versions
+            .values()
+            .filter_map(|versions| versions.last().copied())
+            .filter(is_user)
+            .collect()
+    }
+
+    /// A release that this one would be installed with, and whose ABI break it predates.
+    pub fn outdated_by(&self, offer: &Offer) -> Option<Needed> {
+        let own = self.packages_of(offer);
+        let is_incompatible = |library: &Package| {
+            let names_it = library.control.relations(&[ABI_BREAKS]).any(|broken| {
+                own.iter().any(|package| {
+                    package.file.name == broken.name()
+                        && broken.admits(package.file.version.as_ref())
+                })
+            });
+            let needs = offer.release.needs.iter();
+            let built_against = needs.filter(|need| need.project == library.offer.project).max();
+            let since = AbiBreak::read(library.control).since;
+            let is_older =
+                |(need, since): (&Needed, Version)| library.in_own_epoch(&need.version) < since;
+            names_it || built_against.zip(since).is_some_and(is_older)
+        };
+        self.dependencies(offer).into_iter().find(is_incompatible).map(|library| library.offer.id())
+    }
+}
+
+impl Package<'_> {
+    /// The version that this package has in another release of its project. A package may have an
+    /// epoch of its own.
+    pub fn in_own_epoch(&self, release: &Version) -> Version {
+        let epoch = self.file.version.as_ref().and_then(Version::epoch);
+        if epoch == self.offer.release.version.epoch() {
+            return release.clone();
+        }
+        let text = format!("{}:{}", epoch.unwrap_or(0), release.without_epoch());
+        text.parse().unwrap_or_else(|_| release.clone())
+    }
+}
+
+fn is_seen(file: &Artifact, architecture: &str) -> bool {
+    [architecture, "all"].contains(&file.architecture.as_str()) && !file.name.ends_with("-dbgsym")
+}

@@ -1,0 +1,133 @@
+//! `InRelease`: the signed head of a channel, which names every other file by its hash.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use debwright_deb::Paragraph;
+use debwright_model::version::Version;
+use debwright_model::{Channel, ProjectName};
+use debwright_openpgp::{Certificate, Message};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::{DateTimeParser, DateTimePrinter};
+use sha2::{Digest, Sha256};
+
+/// By how many seconds apt lets a channel's date lie ahead.
+pub const CLOCK_SKEW: i64 = 10;
+pub const NAME: &str = "InRelease";
+pub const MAX_SIZE: u64 = 4 << 20;
+/// Each project's current version, so that a status page need not read the catalog.
+const CURRENT: &str = "Debwright-Current";
+
+/// A file that the head names.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Index {
+    /// From the channel's folder.
+    pub path: String,
+    pub sha256: String,
+    pub size: u64,
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+impl Index {
+    /// The name under which these very bytes stay when newer ones take `path`.
+    pub fn by_hash(&self) -> String {
+        let folder = &self.path[..self.path.rfind('/').map_or(0, |at| at + 1)];
+        format!("{folder}by-hash/SHA256/{}", self.sha256)
+    }
+
+    pub fn is_packages(&self) -> bool {
+        self.path.ends_with("/Packages")
+    }
+
+    fn parse(line: &str) -> Option<Self> {
+        let [sha256, size, path] = line.split_whitespace().collect::<Vec<_>>().try_into().ok()?;
+        let valid = sha256.len() == 64
+            && sha256.bytes().all(|byte| byte.is_ascii_hexdigit())
+            && path.split('/').all(|part| !["", ".."].contains(&part));
+        let size = size.parse().ok().filter(|_| valid)?;
+        Some(Self { path: path.to_owned(), sha256: sha256.to_owned(), size })
+    }
+}
+
+/// What a head says.
+pub struct Contents {
+    pub origin: String,
+    pub suite: String,
+    pub date: Timestamp,
+    pub architectures: BTreeSet<String>,
+    pub current: BTreeMap<String, String>,
+    pub indexes: Vec<Index>,
+}
+
+impl Contents {
+    pub fn render(&self) -> Result<String> {
+        let Self { origin, suite, .. } = self;
+        let date =
+            DateTimePrinter::new().timestamp_to_rfc9110_string(&self.date)?.replace("GMT", "UTC");
+        let architectures = Vec::from_iter(self.architectures.iter().cloned()).join(" ");
+        let mut text = format!(
+            "Origin: {origin}\nLabel: {origin}\nSuite: {suite}\nCodename: {suite}\nDate: {date}\n\
+             Architectures: {architectures}\nComponents: main\nAcquire-By-Hash: yes\nSHA256:\n"
+        );
+        for Index { path, sha256, size } in &self.indexes {
+            text += &format!(" {sha256} {size} {path}\n");
+        }
+        if !self.current.is_empty() {
+            text += &format!("{CURRENT}:\n");
+            text.extend(
+                self.current.iter().map(|(project, version)| format!(" {project} {version}\n")),
+            );
+        }
+        ensure!(text.len() as u64 <= MAX_SIZE / 2, "the channel {suite} holds too many projects");
+        Ok(text)
+    }
+
+    /// The architectures that the channel serves. The others have only an empty, uncompressed index.
+    pub fn indexed_architectures(&self) -> impl Iterator<Item = &str> {
+        let paths = self.indexes.iter().map(|index| index.path.as_str());
+        paths.filter_map(|path| path.strip_prefix("main/binary-")?.strip_suffix("/Packages.gz"))
+    }
+
+    pub fn version_of(&self, project: &ProjectName) -> Option<Version> {
+        self.current.get(project.as_str())?.parse().ok()
+    }
+}
+
+pub struct Head {
+    pub message: Message,
+    pub contents: Contents,
+}
+
+impl Head {
+    pub fn is_signed_by(&self, keys: &[Certificate]) -> bool {
+        keys.iter().any(|key| key.signers_of(&self.message).into_iter().next().is_some())
+    }
+
+    /// Does not check the signatures.
+    pub fn parse(bytes: &[u8], channel: &Channel) -> Result<Self> {
+        let message = Message::parse(bytes)?;
+        let fields = Paragraph::parse(message.text())?;
+        let lines =
+            |field| fields.get(field).unwrap_or_default().lines().filter(|line| !line.is_empty());
+        let date =
+            DateTimeParser::new().parse_timestamp(fields.require("Date")?.replace("UTC", "GMT"));
+        let current = lines(CURRENT).filter_map(|line| line.trim().split_once(' '));
+        let contents = Contents {
+            origin: fields.get("Origin").unwrap_or_default().to_owned(),
+            suite: fields.require("Suite")?.to_owned(),
+            date: date.context("its Date is malformed")?,
+            architectures: fields.require("Architectures")?.split(' ').map(str::to_owned).collect(),
+            current: current.map(|(project, version)| (project.into(), version.into())).collect(),
+            indexes: lines("SHA256")
+                .map(|line| {
+                    Index::parse(line).ok_or_else(|| anyhow!("the line {line:?} is malformed"))
+                })
+                .collect::<Result<_>>()?,
+        };
+        ensure!(contents.suite == channel.as_str(), "it belongs to the channel {}", contents.suite);
+        Ok(Self { message, contents })
+    }
+}

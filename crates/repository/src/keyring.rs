@@ -1,0 +1,113 @@
+//! The keyring package, through which clients get new keys as an ordinary upgrade.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+use debwright_base::fs;
+use debwright_base::stop::Stop;
+use debwright_deb::Deb;
+use debwright_model::config::apt::RepositoryName;
+use debwright_model::version::Version;
+use jiff::Timestamp;
+
+use crate::catalog::Keyring;
+use crate::incoming::Incoming;
+use crate::settings::Settings;
+use crate::{head, pool};
+
+pub fn package_name(name: &RepositoryName) -> String {
+    format!("{name}-archive-keyring")
+}
+
+pub fn installed_file(name: &RepositoryName) -> String {
+    format!("/usr/share/keyrings/{}.asc", package_name(name))
+}
+
+pub fn is_current(keyring: &Keyring, name: &RepositoryName, keys: &str, root: &Path) -> bool {
+    keyring.keys_sha256 == head::sha256(keys.as_bytes())
+        && keyring.package.name == package_name(name)
+        && pool::holds(root, &keyring.package)
+}
+
+pub struct Request<'a> {
+    pub settings: &'a Settings,
+    /// The text of `key.asc`.
+    pub keys: &'a str,
+    /// The version that clients may have.
+    pub above: Option<&'a Version>,
+    pub now: Timestamp,
+}
+
+/// Packs the keys in `scratch`, under a version that the pool at `root` does not have.
+pub fn build(
+    request: &Request,
+    root: &Path,
+    scratch: &Path,
+    stop: &Stop,
+) -> Result<(Keyring, Incoming)> {
+    // A time rises even across a repository that was started afresh.
+    let above = request
+        .above
+        .and_then(|version| version.upstream().strip_prefix("1.")?.parse::<i64>().ok());
+    let mut serial = request.now.as_second().max(above.unwrap_or(0).saturating_add(1));
+    loop {
+        let version = format!("1.{serial}").parse().map_err(|why: String| anyhow!(why))?;
+        let incoming =
+            pack(request, &version, scratch, stop).context("cannot make the keyring package")?;
+        let package = incoming.package.clone();
+        if pool::matches(root, &package)? != Some(false) {
+            return Ok((
+                Keyring { keys_sha256: head::sha256(request.keys.as_bytes()), package },
+                incoming,
+            ));
+        }
+        serial += 1;
+    }
+}
+
+fn pack(request: &Request, version: &Version, scratch: &Path, stop: &Stop) -> Result<Incoming> {
+    let name = &request.settings.name;
+    let staging = scratch.join("staging");
+    let file = staging.join(installed_file(name).trim_start_matches('/'));
+    fs::remove_tree(scratch)?;
+    fs::create_dir(file.parent().unwrap_or(&staging), 0o755)?;
+    fs::write_atomic(&file, request.keys.as_bytes(), 0o644)?;
+    let licence = "The public keys in this package may be copied and used without restriction.\n";
+    fs::write_atomic(&scratch.join("LICENSE"), licence.as_bytes(), 0o644)?;
+
+    let config = serde_json::from_value(serde_json::json!({
+        "name": package_name(name),
+        "maintainer": request.settings.maintainer,
+        "description": format!(
+            "OpenPGP keys of the {name} repository\n\
+             apt checks the repository's signature against these keys."
+        ),
+        "section": "misc",
+        "license_file": "LICENSE",
+        "split": false,
+        "auto_depends": false,
+        "compression": "gzip",
+    }))?;
+    let packed = debwright_deb::Packing::new(&debwright_deb::Request {
+        project: &package_name(name).parse().map_err(|why: String| anyhow!(why))?,
+        config: &config,
+        staging: &staging,
+        out: &scratch.join("out"),
+        files: scratch,
+        version,
+        time: request.now,
+        channel: &Default::default(),
+        changes: &["Update the signing keys.".to_owned()],
+        system_folder: Path::new("/"),
+        needs: &Default::default(),
+        is_needed: false,
+        target: &Default::default(),
+        vendor: Default::default(),
+        build_dirs: &[],
+        limits: None,
+        stop,
+    })?
+    .write(&Default::default())?;
+    let package = packed.packages.into_iter().next().context("no package came out")?;
+    Incoming::new(&Deb::open(&package.path)?, package.sha256)
+}

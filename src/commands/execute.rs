@@ -1,0 +1,157 @@
+//! From a command to its answer.
+
+use anyhow::Result;
+use debwright_base::lock::Lock;
+use debwright_engine::channels::requests::{PromotionRequest, RollbackRequest, Selection};
+use debwright_engine::channels::{promotion, rollback};
+use debwright_engine::driver::cancel::cancel;
+use debwright_engine::journal::Journal;
+use debwright_engine::notify;
+use debwright_engine::queries::diff::Diff;
+use debwright_engine::queries::find::Found;
+use debwright_engine::queries::status::{History, RunDetail, Status};
+use debwright_engine::release::local;
+use debwright_engine::release::options::Options;
+use debwright_engine::session::Session;
+use debwright_engine::stacks::{batch, rebuilds};
+use debwright_model::Trigger;
+use debwright_model::config::Config;
+use debwright_model::notes::Notes;
+use debwright_model::version::Ask;
+use debwright_repository::Repository;
+use jiff::Timestamp;
+
+use super::answer::Answer;
+use super::command::{
+    Command, DiffArgs, FindArgs, HistoryArgs, NotifyCommand, ProjectArgs, PromoteArgs, ReleaseArgs,
+    RollbackArgs,
+};
+use super::{check, logs, repo};
+
+pub fn execute(command: Command, session: Session) -> Result<Answer> {
+    let config = session.config;
+    let journal = || Journal::open(&config.state);
+    Ok(match command {
+        Command::Check => Answer::Checked(check::run(session)?),
+        Command::Release(args) => make_release(args, session)?,
+        Command::Build(args) => {
+            let project = config.project(args.project.as_deref())?;
+            Answer::Built(local::build(
+                session,
+                project,
+                args.target.as_deref(),
+                args.revision,
+                &std::path::absolute(&args.out)?,
+            )?)
+        }
+        Command::Reproduce(args) => Answer::Reproduced(local::reproduce(session, args.run)?),
+        Command::Cancel(args) => Answer::Cancelled(cancel::cancel(session, args.run)?),
+        Command::Promote(args) => promote(args, session)?,
+        Command::Rollback(args) => roll_back(args, session)?,
+        Command::Pause(args) => {
+            set_paused(args, Some(format!("paused by {}", session.caller)), config)?
+        }
+        Command::Unpause(args) => set_paused(args, None, config)?,
+        Command::Status => Answer::Status {
+            status: Status::read(config, &journal()?, Timestamp::now())?,
+            daemon_runs: Lock::is_held(&config.state.lock("daemon")),
+            config: config.path.clone(),
+        },
+        Command::History(HistoryArgs { project, limit, before }) => {
+            let project = project.map(|name| config.project(Some(&name))).transpose()?;
+            Answer::History(History::read(&journal()?, project.map(|it| &it.name), before, limit)?)
+        }
+        Command::Show(args) => Answer::Shown(RunDetail::read(&journal()?, args.run)?),
+        Command::Diff(DiffArgs { from, to, project }) => {
+            Answer::Compared(Diff::read(config, &journal()?, project.as_deref(), (&from, &to))?)
+        }
+        Command::Find(FindArgs { text, project }) => {
+            Answer::Found(Found::read(config, &journal()?, project.as_deref(), &text.join(" "))?)
+        }
+        Command::Logs(args) => logs::send(args, session).map(|()| Answer::Logged)?,
+        Command::Repo(command) => {
+            let (done, sync_failure) = repo::run(command, session)?;
+            Answer::Repo { done, sync_failure }
+        }
+        Command::Notify(NotifyCommand::Test { endpoint }) => {
+            Answer::Tested(notify::test(config, endpoint.as_deref(), session.stop)?)
+        }
+        Command::Notify(NotifyCommand::Flush) => {
+            Answer::Flushed(notify::flush(config, session.stop)?)
+        }
+        Command::Notify(NotifyCommand::List { limit }) => {
+            Answer::Deliveries(match config.state.journal().try_exists() {
+                Ok(false) => Vec::new(),
+                _ => journal()?.recent_deliveries(limit)?,
+            })
+        }
+    })
+}
+
+fn make_release(args: ReleaseArgs, session: Session) -> Result<Answer> {
+    let options = Options {
+        force: args.force,
+        ask: Ask { build: args.build, bump: args.bump },
+        only_source: args.only_source.as_deref().map(str::parse).transpose()?,
+        ..Options::plain(Trigger::Manual)
+    };
+    if args.all {
+        let runs = match args.dry_run {
+            true => batch::dry_run_all(session, options)?,
+            false => batch::release_all(session, options, args.accept_abi_break)?,
+        };
+        return Ok(Answer::Several { runs, subject: None });
+    }
+    let project = session.config.project(args.project.as_deref())?;
+    let (report, notes) = match args.dry_run {
+        true => local::dry_run(session, project, options)?,
+        false => {
+            (rebuilds::release(session, project, options, args.accept_abi_break)?, Notes::default())
+        }
+    };
+    Ok(Answer::Released {
+        report,
+        notes,
+        repository: Repository::new(session.config).dir().to_owned(),
+    })
+}
+
+fn promote(args: PromoteArgs, session: Session) -> Result<Answer> {
+    let PromoteArgs { version, to, project, with_needs, from, accept_abi_break, .. } = args;
+    let named = || {
+        promotion::pick_subject(
+            session.config,
+            project.as_deref(),
+            version.as_deref().unwrap_or_default(),
+        )
+    };
+    let selection = match from {
+        Some(from) => Selection::All(from),
+        None if with_needs => Selection::WithNeeds(named()?),
+        None => Selection::Release(named()?),
+    };
+    let request = PromotionRequest { selection, to, accept_abi_break };
+    let runs = promotion::promote(session, &request, None)?;
+    Ok(match (request.selection, runs.last().cloned()) {
+        (Selection::Release(_), Some(report)) => Answer::Promoted(report),
+        (Selection::WithNeeds(_), subject) => Answer::Several { runs, subject },
+        _ => Answer::Several { runs, subject: None },
+    })
+}
+
+fn roll_back(args: RollbackArgs, session: Session) -> Result<Answer> {
+    let RollbackArgs { version, channel, project, with_dependants, all_releases } = args;
+    let named =
+        rollback::pick_subject(session, project.as_deref(), version.as_deref(), channel.as_ref())?;
+    let request = RollbackRequest { with_dependants, all_releases, ..named };
+    Ok(Answer::RolledBack {
+        done: rollback::rollback(session, &request, None)?,
+        grace: session.config.apt.grace.0,
+    })
+}
+
+fn set_paused(args: ProjectArgs, reason: Option<String>, config: &Config) -> Result<Answer> {
+    let project = config.project(args.project.as_deref())?.name.clone();
+    Journal::open(&config.state)?.set_paused(&project, reason.as_deref())?;
+    Ok(Answer::Paused { project, reason })
+}

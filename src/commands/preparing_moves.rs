@@ -1,0 +1,161 @@
+//! Puts the plan of a promotion or a rollback into sentences.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail, ensure};
+use debwright_engine::channels::plan::ShownMove;
+use debwright_engine::channels::promotion_plan::Promotion;
+use debwright_engine::channels::requests::{PromotionRequest, RollbackRequest, Selection};
+use debwright_engine::channels::rollback_plan;
+use debwright_engine::journal::Journal;
+use debwright_engine::queries::releases::unknown;
+use debwright_engine::session::Session;
+use debwright_model::version::Version;
+use debwright_model::{Channel, Needed, Outcome, ProjectName};
+use debwright_repository::Repositories;
+
+use super::action::{Action, Conflict, Prepared, Request, Work};
+
+pub const RISK: &str = "Programs that were linked to the earlier release may break. Your name goes on record with the break.";
+
+/// `asked` is the action that the request has come from.
+pub fn promotion(
+    session: Session,
+    journal: &Journal,
+    request: PromotionRequest,
+    asked: &Action,
+) -> Result<Prepared> {
+    let to = &request.to;
+    let promotion = Promotion { session, journal, request: &request };
+    let selected = promotion.select()?;
+    let plan = promotion.plan(&selected.releases)?;
+    let Some(subject) = selected.releases.last() else {
+        bail!(Conflict(format!("there is nothing to promote: {}", selected.notes.join("; "))));
+    };
+
+    let mut will = Vec::new();
+    let channels = Repositories::new(session.config).channel_names()?;
+    if !channels.contains(to) {
+        let is_similar =
+            |name: &&Channel| strsim::damerau_levenshtein(name.as_str(), to.as_str()) <= 2;
+        let beside =
+            channels.iter().find(is_similar).map(|name| format!(", beside the existing {name}"));
+        will.push(format!("It creates the channel {to}{}.", beside.unwrap_or_default()));
+    }
+    for planned in &plan.moves {
+        let Some(ShownMove { release, previous_version }) = planned.shown() else { continue };
+        match previous_version {
+            _ if !planned.is_due && matches!(request.selection, Selection::All(_)) => {}
+            _ if !planned.is_due => will.push(format!("{to} already offers {release}.")),
+            Some(old) => {
+                will.push(format!("It promotes {release}. Clients of {to} upgrade from {old}."))
+            }
+            None => will.push(format!(
+                "It promotes {release}, as the first release of {} in {to}.",
+                release.project
+            )),
+        }
+    }
+    will.extend(selected.notes.iter().map(|note| format!("{note}.")));
+    match plan.due().count() {
+        0 => will.push(format!("Nothing changes in {to}.")),
+        1 => will.push("The files are the very same, and nothing is built.".to_owned()),
+        _ => will.push("The files are the very same, and nothing is built. The releases enter the channel at the same moment.".to_owned()),
+    }
+    if request.accept_abi_break {
+        will.push(format!("It lets the ABI breaks below through. {RISK}"));
+    }
+    let title = match &request.selection {
+        Selection::All(from) => format!("Promote everything from {from} to {to}"),
+        _ if plan.due().count() > 1 => format!("Promote {subject} to {to}, with its dependencies"),
+        _ => format!("Promote {subject} to {to}"),
+    };
+    let action = Action::promotion(&request).unwrap_or_else(|| asked.clone());
+    let project = subject.project.clone();
+    Ok(Prepared {
+        request: Request { action, digest: None },
+        project,
+        title,
+        will,
+        work: Work::Promotion(request, plan),
+    })
+}
+
+pub fn rollback(session: Session, journal: &Journal, request: RollbackRequest) -> Result<Prepared> {
+    let RollbackRequest { release, channel, .. } = &request;
+    let repositories = Repositories::new(session.config);
+    if !repositories.channel_names()?.contains(channel) {
+        return Err(unknown(format!("there is no channel {channel}")));
+    }
+    let is_offered =
+        repositories.listing(channel)?.offers.iter().any(|offer| offer.id() == *release);
+    ensure!(is_offered, Conflict(format!("{channel} does not offer {release}")));
+    let plan = rollback_plan::plan(session, &request)?;
+
+    let mut by_project = BTreeMap::<_, (BTreeSet<_>, _)>::new();
+    for ShownMove { release: Needed { project, version }, previous_version } in plan.shown() {
+        by_project.entry(project).or_insert((BTreeSet::new(), previous_version)).0.insert(version);
+    }
+    let mut will = Vec::new();
+    for (project, (versions, left)) in &by_project {
+        let versions: Vec<_> = versions.iter().map(ToString::to_string).collect();
+        will.push(format!("It withdraws {project} {} from {channel}.", versions.join(", ")));
+        will.push(what_is_left(journal, project, channel, left.as_ref())?);
+        if session.config.releases_into(project, channel) {
+            will.push(match journal.paused(project)? {
+                Some(why) => {
+                    format!("Automatic releases of {project} are already {why}, and stay paused.")
+                }
+                None => format!("It pauses the automatic releases of {project}."),
+            });
+        }
+    }
+    will.push(format!("A withdrawn release can never return to {channel}."));
+    will.push(format!(
+        "The commits stay in the source. Revert or fix them, or the next release of {} brings them back.",
+        release.project
+    ));
+    will.push("apt does not downgrade clients that have already upgraded. The next page shows the command to run on them.".to_owned());
+    let along = if by_project.len() > 1 { ", with its dependants" } else { "" };
+    let title = if request.all_releases {
+        format!("Withdraw all of {} from {channel}{along}", release.project)
+    } else {
+        format!("Roll back {release} from {channel}{along}")
+    };
+    let project = release.project.clone();
+    let action = Action::rollback(&request);
+    Ok(Prepared {
+        request: Request { action, digest: None },
+        project,
+        title,
+        will,
+        work: Work::Rollback(request, plan),
+    })
+}
+
+/// A rollback waits for a release that is under way, which may then be what clients get.
+fn what_is_left(
+    journal: &Journal,
+    project: &ProjectName,
+    channel: &Channel,
+    left: Option<&Version>,
+) -> Result<String> {
+    let left_text =
+        left.map_or(format!("no release of {project}"), |version| format!("{project} {version}"));
+    let open = journal.open_release(project)?.filter(|run| run.channel == *channel);
+    let run = match open.and_then(|run| run.id) {
+        Some(run) if !journal.is_release(run)? => run,
+        _ => return Ok(format!("Then {channel} offers {left_text}.")),
+    };
+    let open = journal.existing_run(run)?;
+    let coming = open.version.map_or("a new release".to_owned(), |version| version.to_string());
+    Ok(if open.outcome == Outcome::Running {
+        format!(
+            "Run {run} is under way, and the rollback waits for it. If that run succeeds, {channel} then offers {project} {coming}, which is not withdrawn. Otherwise {channel} offers {left_text}. To keep {coming} out, cancel run {run} first."
+        )
+    } else {
+        format!(
+            "Then {channel} offers {left_text}. Run {run} is unfinished, and may still publish {coming} unless you cancel it."
+        )
+    })
+}
