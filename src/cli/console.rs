@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
+use debwright_base::error::{Diagnostic, Hints};
 use debwright_engine::session::Progress;
 use serde::Serialize;
 
@@ -12,6 +13,13 @@ pub const DIM: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const WARN: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+const HELP: Style = AnsiColor::Cyan.on_default().bold();
+
+/// Each line begins with a line break, so the result can follow a message.
+pub fn help_lines(hints: &Hints) -> String {
+    hints.iter().map(|hint| format!("\n{HELP}help:{HELP:#} {hint}")).collect::<Vec<_>>().concat()
+}
 
 pub enum Frame {
     /// Text for standard output. Styles are stripped where it is no terminal.
@@ -40,8 +48,9 @@ impl Console {
         self.send(Frame::Progress(progress));
     }
 
-    pub fn error(&self, message: &str) {
-        self.send(Frame::Err(format!("{BAD}error:{BAD:#} {message}\n")));
+    /// Prints an error as cargo does: an `error:` line, then a `help:` line for each hint.
+    pub fn error(&self, error: &Diagnostic) {
+        self.send(Frame::Err(format!("{BAD}error:{BAD:#} {error}{}\n", help_lines(&error.hints))));
     }
 
     pub fn warn(&self, warnings: &[String]) {

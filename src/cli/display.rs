@@ -5,7 +5,7 @@ use std::fmt::Display;
 use debwright_model::{CheckStatus, Failure, Outcome, Report, TargetReport};
 use jiff::Timestamp;
 
-use super::console::{BAD, DIM, GOOD, WARN, table};
+use super::console::{BAD, DIM, GOOD, WARN, help_lines, table};
 
 pub fn or_dash(value: &Option<impl Display>) -> String {
     value.as_ref().map_or_else(|| "-".to_owned(), ToString::to_string)
@@ -101,5 +101,9 @@ pub fn failure(failure: &Failure) -> String {
     let first = failure.first_error.iter().map(String::as_str).chain(["[…]"]).filter(|_| is_far);
     let lines = first.chain(failure.log_tail.iter().map(String::as_str));
     let tail: String = lines.map(|line| format!("  {DIM}|{DIM:#} {line}\n")).collect();
-    format!("{BAD}error{BAD:#} in the {} step: {}\n{tail}", failure.step, failure.message)
+    let help = help_lines(&failure.hints);
+    format!(
+        "{BAD}error:{BAD:#} the {} step failed: {}{help}\n{tail}",
+        failure.step, failure.message
+    )
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use debwright_base::error::{Usage, describe};
+use debwright_base::error::{Diagnostic, describe};
 use debwright_base::stop::Stop;
 use debwright_git::LocalClone;
 
@@ -22,11 +22,17 @@ pub fn run(args: Args, path: Option<&Path>, console: &Console) -> Result<Exit> {
     let path = path.unwrap_or(Path::new("config.toml"));
     ensure!(
         path.symlink_metadata().is_err(),
-        Usage(format!("{} is already there; name another file with -c", path.display()))
+        Diagnostic::usage(format!(
+            "{} is already there; name another file with -c",
+            path.display()
+        ))
     );
     let stop = Stop::default();
     let clone = LocalClone::find(Path::new("."), &stop).map_err(|error| {
-        anyhow!(Usage(format!("run `init` in a clone of your library: {}", describe(&error))))
+        anyhow!(Diagnostic::usage(format!(
+            "run `init` in a clone of your library: {}",
+            describe(&error)
+        )))
     })?;
     let Draft { text, found, to_do, packages } =
         Draft::of(&clone, args.version_url.as_deref(), &stop)?;

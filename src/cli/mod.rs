@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use debwright_base::error::{Usage, describe};
+use debwright_base::error::{Diagnostic, ErrorExt};
 use debwright_base::stop::Stop;
 use debwright_model::config::{self, Config};
 
@@ -91,15 +91,19 @@ fn run(cli: Cli, console: &Console) -> Result<Exit> {
 
 /// With `--json` an error is an object too; `as_run` gives it the fields that a run's object has.
 fn report_error(error: &anyhow::Error, as_run: bool, console: &Console) -> Exit {
-    let message = describe(error);
-    console.error(&message);
+    let diagnostic = Diagnostic::of(error);
+    console.error(&diagnostic);
+    let message = &diagnostic.message;
+    let hints: Vec<_> = diagnostic.hints.iter().collect();
     let object = match as_run {
         true => serde_json::json!({
             "project": null, "run": null, "outcome": "failed", "build": null, "version": null, "commit": null,
-            "source_commit": null, "tag": null, "packages": [], "error": { "step": "plan", "message": message },
+            "source_commit": null, "tag": null, "packages": [], "error": { "step": "plan", "message": message, "hints": hints },
         }),
-        false => serde_json::json!({ "error": { "step": null, "message": message } }),
+        false => {
+            serde_json::json!({ "error": { "step": null, "message": message, "hints": hints } })
+        }
     };
     let _ = console.result(&object, String::new);
-    if error.is::<Usage>() { Exit::Usage } else { Exit::Failed }
+    if error.kind().is_usage() { Exit::Usage } else { Exit::Failed }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_engine::session::Session;
 use debwright_model::version::Version;
 use jiff::Timestamp;
@@ -36,7 +36,11 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
     project.package()?;
     let config = &project.recipe.tables(session.config.folder(), &args.version)?.package;
     if !args.dir.is_dir() {
-        return Err(Usage(format!("the staging tree {} is no folder", args.dir.display())).into());
+        return Err(Diagnostic::usage(format!(
+            "the staging tree {} is no folder",
+            args.dir.display()
+        ))
+        .into());
     }
     let target = Default::default();
     let sandbox = debwright_sandbox::Settings::new(
@@ -84,22 +88,26 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn with_epoch(version: Version, epoch: Option<u32>) -> Result<Version, Usage> {
+fn with_epoch(version: Version, epoch: Option<u32>) -> Result<Version, Diagnostic> {
     match (version.epoch(), epoch) {
-        (None, Some(epoch @ 1..)) => format!("{epoch}:{version}").parse().map_err(Usage),
-        (Some(given), Some(epoch)) if given != epoch => Err(Usage(format!(
+        (None, Some(epoch @ 1..)) => {
+            format!("{epoch}:{version}").parse().map_err(Diagnostic::usage)
+        }
+        (Some(given), Some(epoch)) if given != epoch => Err(Diagnostic::usage(format!(
             "--version {version} has the epoch {given}, but the config says {epoch}; leave one out"
         ))),
         _ => Ok(version),
     }
 }
 
-fn time() -> Result<Timestamp, Usage> {
+fn time() -> Result<Timestamp, Diagnostic> {
     let Some(text) = std::env::var_os("SOURCE_DATE_EPOCH").filter(|text| !text.is_empty()) else {
         return Ok(DEFAULT_TIME);
     };
     let seconds = text.to_str().and_then(|text| text.trim().parse::<u32>().ok());
     seconds.and_then(|seconds| Timestamp::from_second(seconds.into()).ok()).ok_or_else(|| {
-        Usage(format!("SOURCE_DATE_EPOCH is {text:?}; set it to the seconds since 1970"))
+        Diagnostic::usage(format!(
+            "SOURCE_DATE_EPOCH is {text:?}; set it to the seconds since 1970"
+        ))
     })
 }

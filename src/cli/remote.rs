@@ -6,7 +6,6 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
-use debwright_base::error::Usage;
 use debwright_base::stop::{POLL, Stop};
 use debwright_base::users;
 use debwright_model::config::{Config, SERVICE_ACCOUNT};
@@ -54,8 +53,7 @@ pub fn forward(
                 receive_file(&mut reader, &within.map_or(folder.clone(), |it| folder.join(it)))?;
             }
             Reply::Answer(answer) => return Ok(*answer),
-            Reply::Error { message, is_usage: true } => bail!(Usage(message)),
-            Reply::Error { message, is_usage: false } => bail!(message),
+            Reply::Error(diagnostic) => bail!(diagnostic),
         }
     };
     let mut answer = std::thread::scope(|scope| {

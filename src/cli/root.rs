@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_deb::roots;
 use debwright_engine::session::Session;
 use debwright_model::config::build::Build;
@@ -53,7 +53,7 @@ impl Args {
             let found = known.get(wanted).ok_or_else(|| {
                 let names = Vec::from_iter(known.iter().map(|it| it.as_str())).join(", ");
                 let others = if names.is_empty() { "none" } else { &names };
-                Usage(format!(
+                Diagnostic::usage(format!(
                     "there is no distribution {wanted} to make roots for; there is: {others}"
                 ))
             })?;

@@ -1,7 +1,7 @@
 //! `schedule`: previews firings.
 
 use anyhow::Result;
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_model::config::Config;
 use jiff::Timestamp;
 
@@ -23,7 +23,10 @@ pub struct Args {
 pub fn run(args: Args, config: &Config, console: &Console) -> Result<Exit> {
     let project = config.project(args.project.as_deref())?;
     let line = project.schedule.as_ref().ok_or_else(|| {
-        Usage(format!("{} has no `schedule`, so it is released only on request", project.name))
+        Diagnostic::usage(format!(
+            "{} has no `schedule`, so it is released only on request",
+            project.name
+        ))
     })?;
     let next = |after| line.next_after(&project.timezone, after);
     let times = std::iter::successors(next(args.from.unwrap_or_else(Timestamp::now)), |time| {

@@ -3,14 +3,14 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use anyhow::{Result, ensure};
-use debwright_base::error::describe;
+use debwright_base::error::{Diagnostic, describe};
 use debwright_base::stop::Stopped;
 use debwright_engine::channels::{promotion, rollback};
 use debwright_engine::journal::{ActionRecord, ActionState, Journal};
 use debwright_engine::session::{Progress, Session};
 use debwright_model::{Outcome, Report};
 
-use super::action::{Conflict, Prepared, Request, Work};
+use super::action::{Prepared, Request, Work};
 use super::answer::Answer;
 use super::command::Command;
 use super::execute::execute;
@@ -41,9 +41,8 @@ pub fn confirm(
         let prepared = request.action.prepare(session, &journal)?;
         ensure!(
             request.digest.is_none() || request.digest == prepared.request.digest,
-            Conflict(
+            Diagnostic::conflict(
                 "nothing was done, since the plan has changed since its preview; look at it again"
-                    .to_owned()
             )
         );
         // A page can show the new plan at once. The API answers without waiting for the remote.
@@ -77,7 +76,7 @@ fn check_source(session: Session, prepared: &Prepared) -> Result<()> {
     if let Some(now) = dry_run(session, &prepared.project, args.force)?.0.source_commit {
         ensure!(
             now == shown,
-            Conflict(format!(
+            Diagnostic::conflict(format!(
                 "nothing was done, since it would now build {now:.10} and not {shown:.10}; look at it again"
             ))
         );

@@ -72,11 +72,6 @@ pub enum Action {
     },
 }
 
-/// The action does not fit how things stand now.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Conflict(pub String);
-
 /// An action that can be carried out.
 #[derive(Serialize)]
 pub struct Prepared {

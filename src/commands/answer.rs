@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use debwright_base::error::Diagnostic;
 use debwright_engine::channels::rolled_back::RolledBack;
 use debwright_engine::journal::outbox::Delivery;
 use debwright_engine::notify::{Flushed, Tested};
@@ -57,7 +58,7 @@ pub enum Answer {
     /// A change holds even if `after_publish` has failed.
     Repo {
         done: RepoAnswer,
-        sync_failure: Option<String>,
+        sync_failure: Option<Diagnostic>,
     },
     Tested(Vec<Tested>),
     Deliveries(Vec<Delivery>),

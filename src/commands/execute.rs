@@ -4,7 +4,7 @@ use anyhow::Result;
 use debwright_base::lock::Lock;
 use debwright_engine::channels::requests::{PromotionRequest, RollbackRequest, Selection};
 use debwright_engine::channels::{promotion, rollback};
-use debwright_engine::driver::cancel::cancel;
+use debwright_engine::driver::cancel;
 use debwright_engine::journal::Journal;
 use debwright_engine::notify;
 use debwright_engine::queries::diff::Diff;

@@ -1,7 +1,7 @@
 //! The rows that `check` collects.
 
 use anyhow::Result;
-use debwright_base::error::describe;
+use debwright_base::error::Diagnostic;
 use debwright_git::Outlook;
 use debwright_model::{Check, CheckStatus};
 
@@ -9,7 +9,7 @@ use debwright_model::{Check, CheckStatus};
 pub struct Findings(pub Vec<Check>);
 
 impl Findings {
-    pub fn add(&mut self, name: &str, status: CheckStatus, detail: String) {
+    pub fn add(&mut self, name: &str, status: CheckStatus, detail: impl Into<Diagnostic>) {
         self.push(Check::new(name, status, detail));
     }
 
@@ -23,7 +23,7 @@ impl Findings {
     pub fn result<T>(&mut self, name: &str, result: Result<(T, String)>) -> Option<T> {
         match &result {
             Ok((_, detail)) => self.add(name, CheckStatus::Passed, detail.clone()),
-            Err(error) => self.add(name, CheckStatus::Failed, describe(error)),
+            Err(error) => self.add(name, CheckStatus::Failed, Diagnostic::of(error)),
         }
         result.ok().map(|(value, _)| value)
     }
@@ -40,12 +40,18 @@ impl Findings {
                     "only a real push shows whether the server's protection and hooks allow {what}"
                 ),
             ),
-            Err(error) => (CheckStatus::Failed, describe(&error)),
+            Err(error) => return self.add(name, CheckStatus::Failed, Diagnostic::of(&error)),
         };
         self.add(name, status, detail);
     }
 
-    pub fn list(&mut self, name: &str, status: CheckStatus, problems: Vec<String>, all_well: &str) {
+    pub fn list(
+        &mut self,
+        name: &str,
+        status: CheckStatus,
+        problems: Vec<impl Into<Diagnostic>>,
+        all_well: &str,
+    ) {
         if problems.is_empty() && !all_well.is_empty() {
             self.add(name, CheckStatus::Passed, all_well.to_owned());
         }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind};
 
 use anyhow::{Context, Result, bail, ensure};
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_base::stop::POLL;
 use debwright_engine::journal::Journal;
 use debwright_engine::log::attempts::attempt_of;
@@ -22,7 +22,9 @@ pub fn send(LogsArgs { run, follow, attempt, target }: LogsArgs, session: Sessio
     let running = || anyhow::Ok(follow && journal.existing_run(run)?.outcome == Outcome::Running);
     let latest = journal.load(run)?.attempt;
     if let Some(attempt) = attempt.filter(|attempt| !(1..=latest).contains(attempt)) {
-        bail!(Usage(format!("run {run} has no attempt {attempt}; its latest is {latest}")));
+        bail!(Diagnostic::usage(format!(
+            "run {run} has no attempt {attempt}; its latest is {latest}"
+        )));
     }
     let target =
         target.map(|wanted| only_target(&journal, run, &wanted)).transpose()?.unwrap_or_default();
@@ -90,6 +92,9 @@ fn only_target(journal: &Journal, run: RunId, wanted: &str) -> Result<TargetName
     ensure!(!targets.is_empty(), "run {run} has built no target; leave out --target");
     let mut found = pick_targets(wanted, &Vec::from_iter(targets.iter().map(|it| &it.name)))?;
     let names = Vec::from_iter(found.iter().map(ToString::to_string)).join(" or ");
-    ensure!(found.len() == 1, Usage(format!("{wanted} could be {names}; name one in full")));
+    ensure!(
+        found.len() == 1,
+        Diagnostic::usage(format!("{wanted} could be {names}; name one in full"))
+    );
     Ok(found.remove(0))
 }

@@ -4,11 +4,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
+use debwright_base::error::Diagnostic;
 use debwright_base::lock::Lock;
 use debwright_engine::channels::requests::{self, PromotionRequest, RollbackRequest, Selection};
 use debwright_engine::driver::cancel;
 use debwright_engine::journal::Journal;
-use debwright_engine::queries::releases::{self, unknown};
+use debwright_engine::queries::releases;
 use debwright_engine::session::Session;
 use debwright_engine::stacks::{abi_breaks, dependencies};
 use debwright_job::gates::Gate;
@@ -20,7 +21,7 @@ use debwright_model::{
 use debwright_repository::Repositories;
 use sha2::{Digest, Sha256};
 
-use super::action::{Action, Conflict, Prepared, Request, Work};
+use super::action::{Action, Prepared, Request, Work};
 use super::command::{Command, ProjectArgs, ReleaseArgs, RunArgs};
 use super::preparing_moves;
 
@@ -110,7 +111,9 @@ impl Now<'_> {
         let last = self.journal.last_numbered(name)?.and_then(|report| report.run).unwrap_or(0);
         ensure!(
             after.is_none_or(|after| after == last),
-            Conflict(format!("run {last} has taken a number since this was shown; look again"))
+            Diagnostic::conflict(format!(
+                "run {last} has taken a number since this was shown; look again"
+            ))
         );
         let mut will = Vec::new();
         if is_busy(self.config, name) {
@@ -197,14 +200,16 @@ impl Now<'_> {
     }
 
     fn run(&self, id: RunId) -> Result<Run> {
-        self.journal.run(id)?.ok_or_else(|| unknown(format!("there is no run {id}")))?;
+        self.journal
+            .run(id)?
+            .ok_or_else(|| Diagnostic::not_found(format!("there is no run {id}")))?;
         self.journal.load(id)
     }
 
     fn cancel(&self, id: RunId) -> Result<Prepared> {
         let run = self.run(id)?;
         if let Some(why) = cancel::why_not_cancel(self.config, self.journal, &run)? {
-            bail!(Conflict(why));
+            bail!(Diagnostic::conflict(why));
         }
         let mut will = vec![format!("It ends run {id}, which then cannot be resumed.")];
         if let (Kind::Release, Some(version)) = (run.kind, &run.subject.version) {
@@ -296,14 +301,16 @@ impl Now<'_> {
         let run = self.run(id)?;
         ensure!(
             can_be_accepted(self.journal, &run)?,
-            Conflict(format!(
+            Diagnostic::conflict(format!(
                 "run {id} has no break to accept: it has none, a later run has taken its place, or more than the ABI gate holds it up"
             ))
         );
         let findings = digest_of(&run.breaks());
         ensure!(
             shown.is_none_or(|shown| shown == findings),
-            Conflict(format!("run {id} has found other breaks since these were shown; look again"))
+            Diagnostic::conflict(format!(
+                "run {id} has found other breaks since these were shown; look again"
+            ))
         );
         let source = run.subject.source_commit.clone();
         let action = Action::AcceptAbiBreak { run: id, findings: Some(findings), source };

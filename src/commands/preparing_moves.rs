@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
+use debwright_base::error::Diagnostic;
 use debwright_engine::channels::plan::ShownMove;
 use debwright_engine::channels::promotion_plan::Promotion;
 use debwright_engine::channels::requests::{PromotionRequest, RollbackRequest, Selection};
 use debwright_engine::channels::rollback_plan;
 use debwright_engine::journal::Journal;
-use debwright_engine::queries::releases::unknown;
 use debwright_engine::session::Session;
 use debwright_model::version::Version;
 use debwright_model::{Channel, Needed, Outcome, ProjectName};
 use debwright_repository::Repositories;
 
-use super::action::{Action, Conflict, Prepared, Request, Work};
+use super::action::{Action, Prepared, Request, Work};
 
 pub const RISK: &str = "Programs that were linked to the earlier release may break. Your name goes on record with the break.";
 
@@ -30,7 +30,10 @@ pub fn promotion(
     let selected = promotion.select()?;
     let plan = promotion.plan(&selected.releases)?;
     let Some(subject) = selected.releases.last() else {
-        bail!(Conflict(format!("there is nothing to promote: {}", selected.notes.join("; "))));
+        bail!(Diagnostic::conflict(format!(
+            "there is nothing to promote: {}",
+            selected.notes.join("; ")
+        )));
     };
 
     let mut will = Vec::new();
@@ -85,11 +88,11 @@ pub fn rollback(session: Session, journal: &Journal, request: RollbackRequest) -
     let RollbackRequest { release, channel, .. } = &request;
     let repositories = Repositories::new(session.config);
     if !repositories.channel_names()?.contains(channel) {
-        return Err(unknown(format!("there is no channel {channel}")));
+        bail!(Diagnostic::not_found(format!("there is no channel {channel}")));
     }
     let is_offered =
         repositories.listing(channel)?.offers.iter().any(|offer| offer.id() == *release);
-    ensure!(is_offered, Conflict(format!("{channel} does not offer {release}")));
+    ensure!(is_offered, Diagnostic::conflict(format!("{channel} does not offer {release}")));
     let plan = rollback_plan::plan(session, &request)?;
 
     let mut by_project = BTreeMap::<_, (BTreeSet<_>, _)>::new();

@@ -10,6 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use debwright_base::error::Diagnostic;
 use debwright_engine::session::Progress;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -37,10 +38,7 @@ pub enum Reply {
     /// A file follows, for the command's output folder or for this folder in it.
     File(Option<String>),
     Answer(Box<Answer>),
-    Error {
-        message: String,
-        is_usage: bool,
-    },
+    Error(Diagnostic),
 }
 
 pub fn send(mut stream: &UnixStream, message: &impl Serialize) -> Result<()> {

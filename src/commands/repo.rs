@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use debwright_base::clock::now;
-use debwright_base::error::{Usage, describe};
+use debwright_base::error::Diagnostic;
 use debwright_engine::channels::recovery;
 use debwright_engine::lookup;
 use debwright_engine::session::Session;
@@ -44,7 +44,7 @@ pub enum RepoAnswer {
 }
 
 /// Also returns how the copying failed, if it did so after a change.
-pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option<String>)> {
+pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option<Diagnostic>)> {
     let (repository, all) = (Repository::new(session.config), Repositories::new(session.config));
     let default_channel = debwright_repository::Settings::from(session.config).default_channel();
     let is_at_once = matches!(command, RepoCommand::Prune { now: true });
@@ -53,7 +53,7 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
             distribution.as_ref().map(|name| all.named(name)).transpose()?;
             let channel = channel.unwrap_or(default_channel);
             if let Some(meant) = lookup::similar_channel(session.config, &channel)? {
-                bail!(Usage(format!(
+                bail!(Diagnostic::usage(format!(
                     "there is no channel {channel}, but there is {meant}. Did you mean that one?"
                 )));
             }
@@ -104,11 +104,10 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
     };
     let care = if is_at_once { Care::NoGrace } else { Care::Usual };
     let failure = has_changed.then(|| sync(session, care).err()).flatten().map(|error| {
-        format!(
-            "{}\nThe change is made in {}; to copy it, run `debwright repo sync`",
-            describe(&error),
+        Diagnostic::of(&error).hint(format!(
+            "the change is made in {}; run `debwright repo sync` to copy it",
             repository.dir().display()
-        )
+        ))
     });
     Ok((answer, failure))
 }
@@ -177,7 +176,9 @@ fn only_one(config: &Config) -> Result<Repository> {
         [only] => Ok(top.of(Some(only))),
         _ => {
             let names = Vec::from_iter(names.iter().map(|name| name.as_str())).join(", ");
-            bail!(Usage(format!("name the clients' distribution with --distribution: {names}")))
+            bail!(Diagnostic::usage(format!(
+                "name the clients' distribution with --distribution: {names}"
+            )))
         }
     }
 }

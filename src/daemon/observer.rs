@@ -113,7 +113,7 @@ impl Observer<'_> {
                             step = error.step.as_str(),
                             "{project}: run {run} failed in {}: {}",
                             error.step,
-                            error.message
+                            error.to_text()
                         );
                     }
                     _ => tracing::info!(

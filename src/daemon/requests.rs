@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use debwright_base::error::{Usage, describe};
+use debwright_base::error::{Diagnostic, describe};
 use debwright_base::stop::{Stop, Stopped};
 use debwright_base::{fs, users};
 use debwright_engine::session::{Progress, Session};
@@ -41,7 +41,7 @@ pub fn serve(daemon: &Arc<Daemon>, stream: UnixStream, stop: &Stop) -> Result<()
     daemon.wake_courier();
     let reply = match answer {
         Ok(answer) => Reply::Answer(Box::new(answer)),
-        Err(error) => Reply::Error { message: describe(&error), is_usage: error.is::<Usage>() },
+        Err(error) => Reply::Error(Diagnostic::of(&error)),
     };
     send(&stream, &reply)
 }
@@ -160,7 +160,7 @@ impl Call<'_> {
             || request.config.canonicalize().ok() == config.path.canonicalize().ok();
         ensure!(
             same_file,
-            Usage(format!(
+            Diagnostic::usage(format!(
                 "a daemon uses this state_dir with another config, {file}; name that one with -c, or set another state_dir"
             ))
         );

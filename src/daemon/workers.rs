@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use debwright_base::error::describe;
+use debwright_base::error::{ErrorExt, describe};
 use debwright_base::stop::{POLL, Stop, Stopped};
 use debwright_engine::journal::{Journal, Request};
 use debwright_engine::release::options::Options;
@@ -211,7 +211,7 @@ impl Worker<'_> {
                         "{project}: no run could be started: {}",
                         describe(error)
                     );
-                    !error.is::<debwright_base::error::Usage>()
+                    !error.kind().is_usage()
                 }
             };
             let Some(wait) = wait.filter(|_| retry) else { break };

@@ -3,11 +3,9 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use debwright_base::error::{Transient, Usage, describe};
+use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind, Hints};
 use debwright_engine::channels::requests;
-use debwright_engine::queries::releases::{Unknown, Unreleased};
-
-use crate::commands::action::Conflict;
+use debwright_engine::queries::releases::Unreleased;
 
 pub type Answer<T = Response> = Result<T, Refusal>;
 
@@ -15,11 +13,12 @@ pub type Answer<T = Response> = Result<T, Refusal>;
 pub struct Refusal {
     pub status: StatusCode,
     pub message: String,
+    pub hints: Hints,
 }
 
 impl Refusal {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self { status, message: message.into(), hints: Hints::default() }
     }
 
     pub fn not_found(message: impl Into<String>) -> Self {
@@ -32,34 +31,33 @@ impl Refusal {
 
     /// The object that the CLI prints for an error.
     pub fn json(&self) -> serde_json::Value {
-        serde_json::json!({ "error": { "step": null, "message": self.message } })
+        let hints: Vec<_> = self.hints.iter().collect();
+        serde_json::json!({ "error": { "step": null, "message": self.message, "hints": hints } })
     }
 }
 
 /// Whether an action does not fit how things stand.
 pub fn is_conflict(error: &anyhow::Error) -> bool {
-    error.is::<Conflict>() || error.is::<requests::Refusal>()
+    error.kind() == ErrorKind::Conflict || error.is::<requests::Refusal>()
 }
 
 /// What is not the caller's fault is ours.
 impl<E: Into<anyhow::Error>> From<E> for Refusal {
     fn from(error: E) -> Self {
         let error = error.into();
-        let message = describe(&error);
-        if is_conflict(&error) {
-            return Self::new(StatusCode::CONFLICT, message);
-        }
-        if error.is::<Unknown>() || error.is::<Unreleased>() {
-            return Self::not_found(message);
-        }
-        if error.is::<Usage>() {
-            return Self::bad_request(message);
-        }
-        if error.is::<Transient>() {
-            return Self::new(StatusCode::SERVICE_UNAVAILABLE, message);
-        }
-        tracing::error!("cannot answer a request: {message}");
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+        let Diagnostic { kind, message, hints, .. } = Diagnostic::of(&error);
+        let status = match kind {
+            _ if is_conflict(&error) => StatusCode::CONFLICT,
+            _ if error.is::<Unreleased>() => StatusCode::NOT_FOUND,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Usage => StatusCode::BAD_REQUEST,
+            ErrorKind::Transient => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Conflict | ErrorKind::Permanent | ErrorKind::Other => {
+                tracing::error!("cannot answer a request: {message}");
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+        };
+        Self { status, message, hints }
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::error::Transient;
+use crate::error::Diagnostic;
 use crate::fs::{create_dir, parent};
 use crate::stop::{POLL, Stop};
 
@@ -83,7 +83,7 @@ impl Wait {
         let limit = humantime::format_duration(self.limit);
         ensure!(
             self.began.elapsed() < self.limit,
-            Transient(format!("gave up after waiting {limit} for {subject}"))
+            Diagnostic::transient(format!("gave up after waiting {limit} for {subject}"))
         );
         Ok(stop.sleep(POLL)?)
     }
@@ -92,10 +92,11 @@ impl Wait {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::error::ErrorExt;
 
     #[test]
     fn a_wait_ends_with_a_transient_error_at_its_limit() {
         let error = Wait::at_most(Duration::ZERO).pause(&Stop::default(), "the lock").unwrap_err();
-        assert!(error.is::<Transient>() && error.to_string().ends_with("for the lock"));
+        assert!(error.is_transient() && error.to_string().ends_with("for the lock"));
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_model::{Architecture, Artifact};
 
 use crate::baseline::Baseline;
@@ -81,7 +81,7 @@ fn refuse_output_in_staging(request: &Request) -> Result<()> {
         out.zip(request.staging.canonicalize().ok()).is_some_and(|(a, b)| a.starts_with(b));
     ensure!(
         !inside,
-        Usage(format!(
+        Diagnostic::usage(format!(
             "the output folder {} lies in the staging tree; choose one outside it",
             request.out.display()
         ))

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_model::config::Config;
 use debwright_model::version::Version;
 use debwright_model::{Channel, DistributionName, ProjectName, TargetName};
@@ -29,8 +29,8 @@ pub fn pick_project(
         (_, None, []) => {
             bail!("no release is published in {}", Repository::new(config).dir().display())
         }
-        (_, None, _) => bail!(Usage(
-            "name the project with --project; `debwright repo list` shows them".to_owned()
+        (_, None, _) => bail!(Diagnostic::usage(
+            "name the project with --project; `debwright repo list` shows them"
         )),
     }
 }
@@ -57,7 +57,10 @@ pub fn pick_targets(wanted: &str, known: &[&TargetName]) -> Result<Vec<TargetNam
     } else {
         format!("there is: {names}")
     };
-    ensure!(!found.is_empty(), Usage(format!("there is no target {wanted:?}; {others}")));
+    ensure!(
+        !found.is_empty(),
+        Diagnostic::usage(format!("there is no target {wanted:?}; {others}"))
+    );
     Ok(found)
 }
 
@@ -89,7 +92,7 @@ pub fn pick_version<'a>(
     let names: Vec<_> = found.iter().map(ToString::to_string).collect();
     ensure!(
         found.len() < 2,
-        Usage(format!("{wanted} could be {}; name one in full", names.join(" or ")))
+        Diagnostic::usage(format!("{wanted} could be {}; name one in full", names.join(" or ")))
     );
     Ok(found.first().map(|version| (*version).clone()))
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Output};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use debwright_base::error::Transient;
+use debwright_base::error::Diagnostic;
 use debwright_base::process::{Supervised, TimedOut};
 use debwright_base::secret::{Secret, redact};
 use debwright_base::stop::Stop;
@@ -68,7 +68,7 @@ impl<'a> Remote<'a> {
         command.args(arguments);
         Supervised::new(command, self.stop).silence(self.silence).capture().map_err(|error| {
             match error.is::<TimedOut>() {
-                true => error.context(Transient(format!("{self} does not answer"))),
+                true => error.context(Diagnostic::transient(format!("{self} does not answer"))),
                 false => error,
             }
         })
@@ -122,7 +122,7 @@ impl<'a> Remote<'a> {
             self.branch_name(branch)?;
             let again = self.fetch_refs(&arguments)?;
             if !again.status.success() {
-                let failed = Transient(format!("cannot fetch {self}:{}", said(&again)));
+                let failed = Diagnostic::transient(format!("cannot fetch {self}:{}", said(&again)));
                 // A mirror that holds nothing yet can't be the cause.
                 let fresh = self.mirror.repo.references()?.next().is_none();
                 return Err(match fresh {
@@ -186,7 +186,7 @@ impl<'a> Remote<'a> {
         let output = self.talk(&["ls-remote", "--symref", "origin", "HEAD", "refs/heads/*"])?;
         ensure!(
             output.status.success(),
-            Transient(format!("cannot read {self}:{}", said(&output)))
+            Diagnostic::transient(format!("cannot read {self}:{}", said(&output)))
         );
         let listing = String::from_utf8_lossy(&output.stdout);
         let head = listing
@@ -277,7 +277,7 @@ impl<'a> Remote<'a> {
         let output = self.talk(&[&["ls-remote", "origin"], patterns].concat())?;
         ensure!(
             output.status.success(),
-            Transient(format!("cannot read {self}:{}", said(&output)))
+            Diagnostic::transient(format!("cannot read {self}:{}", said(&output)))
         );
         let listing = String::from_utf8_lossy(&output.stdout);
         let refs = listing.lines().filter_map(|line| line.split_once('\t'));

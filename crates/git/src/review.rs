@@ -1,7 +1,7 @@
 //! Pushing a commit for review.
 
 use anyhow::{Result, bail};
-use debwright_base::error::Transient;
+use debwright_base::error::Diagnostic;
 use git2::Oid;
 
 use crate::remote::{self, Pushed, Remote};
@@ -14,7 +14,9 @@ impl Remote<'_> {
             Pushed::Refused(why) => {
                 bail!("{self} refused to delete {reference}; delete it there:{why}")
             }
-            Pushed::Unknown(why) => bail!(Transient(format!("cannot push to {self}:{why}"))),
+            Pushed::Unknown(why) => {
+                bail!(Diagnostic::transient(format!("cannot push to {self}:{why}")))
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use debwright_base::checked_string;
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use git2::Oid;
 
 use crate::program::said;
@@ -40,7 +40,7 @@ impl Remote<'_> {
             "cannot fetch {revision} from {self}:{}",
             said(&output)
         );
-        bail!(Usage(format!(
+        bail!(Diagnostic::usage(format!(
             "{self} has no {revision}; name a branch, a tag, a whole commit id, or a ref such as refs/pull/7/head"
         )))
     }

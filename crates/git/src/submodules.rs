@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use debwright_base::error::Transient;
+use debwright_base::error::Diagnostic;
 use debwright_base::process::{self, Supervised};
 use debwright_base::secret::Secret;
 use debwright_model::config::source::is_path;
@@ -72,7 +72,10 @@ impl<'a> Remote<'a> {
             ])?;
             ensure!(
                 output.status.success(),
-                Transient(format!("cannot fetch the LFS content of {self}:{}", said(&output)))
+                Diagnostic::transient(format!(
+                    "cannot fetch the LFS content of {self}:{}",
+                    said(&output)
+                ))
             );
         }
         let settings = if links.is_empty() { Vec::new() } else { self.gitmodules(commit)? };
@@ -161,7 +164,7 @@ impl<'a> Remote<'a> {
                 remote.fetch_refs(&["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"])?;
             if !output.status.success() {
                 debwright_base::fs::remove_tree(&folder)?;
-                bail!(Transient(format!("cannot fetch {remote}:{}", said(&output))));
+                bail!(Diagnostic::transient(format!("cannot fetch {remote}:{}", said(&output))));
             }
         }
         if !remote.mirror.has(commit) {

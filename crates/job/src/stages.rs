@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use debwright_base::error::{ErrorExt, ErrorKind};
 use debwright_base::stop::Stop;
 use debwright_base::{fs, parallel};
 use debwright_model::config::Tables;
@@ -148,7 +149,8 @@ impl<'a> Job<'a> {
             hear(Said::Warning(warning))?;
         }
         let afresh = || supply.check_out(&self.folders);
-        for warning in request.run(flags, &afresh, &mut |line| hear(Said::Line(line)))? {
+        let result = request.run(flags, &afresh, &mut |line| hear(Said::Line(line)));
+        for warning in result.map_err(|error| self.classify_failure(error, &toolchain))? {
             hear(Said::Warning(warning))?;
         }
         for folder in [&self.folders.source, &self.folders.staging] {
@@ -161,6 +163,23 @@ impl<'a> Job<'a> {
         let (mut summary, cache) = (format!("{}, {manner}", request.system), request.cache_use()?);
         summary.extend(cache.map(|it| format!(", {it} from the cache")));
         Ok(Built { summary, toolchain, cache })
+    }
+
+    /// Marks a failed build as transient if this machine is to blame. The build's output is no
+    /// evidence of that, because a test may print anything.
+    fn classify_failure(&self, error: anyhow::Error, toolchain: &Toolchain) -> anyhow::Error {
+        if !error.is_command_failure() {
+            return error;
+        }
+        let cause = if fs::is_disk_full(&self.folders.work) {
+            "the disk is full"
+        } else if toolchain.has_compiler_changed(self.sandbox.system_folder()) {
+            // Unattended upgrades also run at night.
+            "the compiler's packages changed meanwhile, which may be the cause"
+        } else {
+            return error;
+        };
+        error.context(cause).with_kind(ErrorKind::Transient)
     }
 
     pub fn package(&self, supply: &dyn Supply) -> Result<Packaged> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use debwright_base::error::{CommandFailed, describe};
+use debwright_base::error::{ErrorExt, describe};
 use debwright_base::secret::redact;
 use debwright_base::{fs, text};
 use debwright_deb::dpkg::{Database, Provider, advice_for_unowned};
@@ -83,10 +83,10 @@ fn compile(job: &Job) -> Result<Check> {
     Ok(if failures.is_empty() {
         Check::new("build", CheckStatus::Passed, format!("{tool} built a few lines of {names}"))
     } else if failures.len() == languages.len() && system != BuildSystem::Custom {
-        Check::new("build", CheckStatus::Failed, &failures[0])
+        Check::new("build", CheckStatus::Failed, failures.remove(0))
     } else {
         // Those files may be tests that are never built, and `run` may bring its own compiler.
-        Check::new("build", CheckStatus::Warned, &failures[0])
+        Check::new("build", CheckStatus::Warned, failures.remove(0))
     })
 }
 
@@ -181,7 +181,7 @@ fn failure(
     request.stop.check()?;
     let Err(error) = ran else { return Ok(None) };
     let mut text = describe(&error);
-    tail.retain(|line| error.is::<CommandFailed>() && !line.is_empty() && !line.starts_with("$ "));
+    tail.retain(|line| error.is_command_failure() && !line.is_empty() && !line.starts_with("$ "));
     for line in tail {
         text += &format!("\n  {}", text::cut(&redact(&line), 1000));
     }

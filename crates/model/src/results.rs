@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use debwright_base::choice;
+use debwright_base::error::{Diagnostic, ErrorKind, Hints};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +33,10 @@ pub struct Artifact {
 #[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Failure {
     pub step: Step,
+    /// The cause, without advice.
     pub message: String,
+    #[serde(flatten)]
+    pub hints: Hints,
     /// The command that failed, if one did, and the last lines that it printed.
     pub command: Option<String>,
     pub log_tail: Vec<String>,
@@ -41,6 +45,25 @@ pub struct Failure {
     pub first_error: Vec<String>,
     /// Whether trying again may help.
     pub transient: bool,
+}
+
+impl Failure {
+    pub fn new(step: Step, diagnostic: Diagnostic) -> Self {
+        Self {
+            step,
+            message: diagnostic.message,
+            hints: diagnostic.hints,
+            command: diagnostic.command,
+            log_tail: Vec::new(),
+            first_error: Vec::new(),
+            transient: diagnostic.kind == ErrorKind::Transient,
+        }
+    }
+
+    /// The message and the hints as one text.
+    pub fn to_text(&self) -> String {
+        format!("{}{}", self.message, self.hints)
+    }
 }
 
 /// Begins the warning of a release that nothing has proved.
@@ -54,6 +77,8 @@ pub struct Check {
     pub status: CheckStatus,
     /// What it found, or why it could not run.
     pub detail: String,
+    #[serde(flatten)]
+    pub hints: Hints,
     /// Left out for the unnamed one.
     #[serde(default, skip_serializing_if = "is_unnamed")]
     pub target: TargetName,
@@ -73,8 +98,24 @@ impl Check {
         }
     }
 
-    pub fn new(name: &str, status: CheckStatus, detail: impl Into<String>) -> Self {
-        Self { name: name.to_owned(), status, detail: detail.into(), target: TargetName::default() }
+    /// `detail` is a text, or a diagnostic with hints.
+    pub fn new(name: &str, status: CheckStatus, detail: impl Into<Diagnostic>) -> Self {
+        let Diagnostic { message, hints, .. } = detail.into();
+        Self {
+            name: name.to_owned(),
+            status,
+            detail: message,
+            hints,
+            target: TargetName::default(),
+        }
+    }
+
+    /// What the check has found, prefixed with its name.
+    pub fn to_diagnostic(&self) -> Diagnostic {
+        Diagnostic {
+            hints: self.hints.clone(),
+            ..Diagnostic::new(format!("{}: {}", self.name, self.detail))
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use debwright_base::error::{Transient, describe};
+use debwright_base::error::{Diagnostic, ErrorExt, describe};
 use debwright_base::stop::{POLL, Stop};
 use debwright_base::text;
 use debwright_model::config::s3::S3;
@@ -154,7 +154,7 @@ impl Bucket {
         }
     }
 
-    /// A transient failure is retried, and is [`Transient`] in the end.
+    /// A transient failure is retried, and is transient in the end.
     pub fn send<'a>(
         &self,
         action: impl S3Action<'a>,
@@ -193,7 +193,7 @@ impl Bucket {
     fn with_retries<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
         for pause in PAUSES {
             match attempt() {
-                Err(error) if error.is::<Transient>() => self.stop.sleep(pause)?,
+                Err(error) if error.is_transient() => self.stop.sleep(pause)?,
                 result => return result,
             }
         }
@@ -214,7 +214,7 @@ impl Bucket {
         // The address holds the signature.
         let response = answer.map_err(|error| {
             let endpoint = self.bucket.base_url().origin().ascii_serialization();
-            Transient(format!("{endpoint}: {}", describe(&error.without_url().into())))
+            Diagnostic::transient(format!("{endpoint}: {}", describe(&error.without_url().into())))
         })?;
         let status = response.status();
         if status.is_success() {
@@ -228,7 +228,7 @@ pub fn text(response: Response) -> Result<String> {
     let mut text = String::new();
     match response.take(MAX_ANSWER).read_to_string(&mut text) {
         Ok(_) => Ok(text),
-        Err(error) => bail!(Transient(format!("the answer broke off: {error}"))),
+        Err(error) => bail!(Diagnostic::transient(format!("the answer broke off: {error}"))),
     }
 }
 
@@ -289,8 +289,8 @@ pub fn refusal(status: StatusCode, body: &str) -> anyhow::Error {
         _ if code == "PreconditionFailed" => Changed.into(),
         501 => NotImplemented(text).into(),
         // 409 is for two conditional writes at once.
-        408 | 409 | 429 | 500 | 502.. => Transient(text).into(),
-        _ if may_pass => Transient(text).into(),
+        408 | 409 | 429 | 500 | 502.. => Diagnostic::transient(text).into(),
+        _ if may_pass => Diagnostic::transient(text).into(),
         _ => anyhow!(text),
     }
 }

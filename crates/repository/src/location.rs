@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_base::secret::redact;
 use debwright_base::stop::Stop;
 use debwright_model::config::s3::{Address, S3};
@@ -43,8 +43,11 @@ impl Place {
                 Self::Server(client.timeout(PATIENCE).build()?, url.as_str().to_owned())
             }
             Address::Bucket(url) => {
-                let needed =
-                    || Usage(format!("reading {url} takes an [apt.s3] table with its keys"));
+                let needed = || {
+                    Diagnostic::usage(format!(
+                        "reading {url} takes an [apt.s3] table with its keys"
+                    ))
+                };
                 let table = settings.s3.clone().ok_or_else(needed)?;
                 Self::Bucket(Bucket::new(&S3 { url: url.clone(), ..table }, stop)?.into())
             }

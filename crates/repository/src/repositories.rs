@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use debwright_base::error::{Usage, describe};
+use debwright_base::error::{Diagnostic, describe};
 use debwright_base::stop::Stop;
 use debwright_model::config::s3::Address;
 use debwright_model::version::Version;
@@ -41,7 +41,7 @@ impl Repositories {
         let names =
             Vec::from_iter(all.iter().filter_map(|it| Some(it.distribution()?.to_string())));
         all.into_iter().find(|it| it.distribution() == Some(name)).ok_or_else(|| {
-            Usage(match names.is_empty() {
+            Diagnostic::usage(match names.is_empty() {
                 true => format!("no project has {name} or any other in its `distributions`"),
                 false => format!(
                     "no project has {name} in its `distributions`; there is: {}",

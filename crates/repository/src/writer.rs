@@ -8,7 +8,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use debwright_base::error::{CommandFailed, Transient};
+use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
 use debwright_base::lock::Lock;
 use debwright_base::process::{self, Supervised, TimedOut};
 use debwright_base::stop::Stop;
@@ -333,8 +333,8 @@ impl<'a> Writer<'a> {
             Err(error) if error.is::<TimedOut>() => error.to_string(),
             Err(error) => return Err(error),
         };
-        let failed = CommandFailed { command: secret::redact(script.trim()), how };
-        Err(anyhow!(failed).context(Transient("after_publish failed".to_owned())))
+        let failed = Diagnostic::command_failed(&secret::redact(script.trim()), &how);
+        Err(anyhow!(failed).context("after_publish failed").with_kind(ErrorKind::Transient))
     }
 }
 

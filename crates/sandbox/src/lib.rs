@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_base::stop::Stop;
 use debwright_model::config::verify::Verify;
 
@@ -48,7 +48,7 @@ impl Sandbox {
         } else {
             ensure!(
                 settings.is_on_host(),
-                Usage(format!(
+                Diagnostic::usage(format!(
                     "project.{}.build.sandbox is false, but a build in a root or a distribution needs the sandbox; remove that key",
                     settings.project
                 ))

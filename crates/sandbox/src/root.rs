@@ -10,7 +10,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_base::lock::Lock;
 use debwright_base::process::{self, Supervised};
 use debwright_base::stop::Stop;
@@ -57,7 +57,9 @@ pub fn check_exists(settings: &Settings) -> Result<()> {
     let (shown, advice) = (path.display(), advice(settings));
     ensure!(
         !path.canonicalize().is_ok_and(|real| real == Path::new("/")),
-        Usage(format!("project.{project}.root.path is this machine itself; name another folder"))
+        Diagnostic::usage(format!(
+            "project.{project}.root.path is this machine itself; name another folder"
+        ))
     );
     match path.join("var/lib/dpkg/status").try_exists() {
         Ok(true) => Ok(()),
@@ -121,7 +123,7 @@ pub fn create(
     log: &mut dyn FnMut(&str),
 ) -> Result<PathBuf> {
     let root = project.root.as_ref().ok_or_else(|| {
-        Usage(format!("this command needs the project's `distributions`, or a [project.{}.root] table with suite", project.name))
+        Diagnostic::usage(format!("this command needs the project's `distributions`, or a [project.{}.root] table with suite", project.name))
     })?;
     let wanted = WantedRoot::new(config, &project.name, root);
     let path = wanted.folder.clone();
@@ -132,7 +134,7 @@ pub fn create(
     };
     ensure!(
         is_free,
-        Usage(format!(
+        Diagnostic::usage(format!(
             "{} holds files that `root create` did not put there; remove them, or set project.{}.root.path to a new folder",
             path.display(),
             project.name

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_base::fs::without_dots;
 
 use crate::settings::Settings;
@@ -245,7 +245,8 @@ impl View {
 
     /// Fails for a path that no sandbox can or may show.
     fn checked(&self, path: &Path, key: &str) -> Result<PathBuf> {
-        let wrong = |why: String| Usage(format!("{key} names {}, {why}", path.display()));
+        let wrong =
+            |why: String| Diagnostic::usage(format!("{key} names {}, {why}", path.display()));
         let real =
             path.canonicalize().map_err(|error| wrong(format!("which cannot be read: {error}")))?;
         // The directories that `..` leads through do not exist in the sandbox.

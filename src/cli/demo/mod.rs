@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_base::process::{self, SYSTEM_PATH, Supervised};
 use debwright_base::stop::Stop;
 use debwright_engine::release::options::Options;
@@ -110,7 +110,7 @@ fn set_up(folder: &Path) -> Result<()> {
         return Ok(());
     }
     let empty = std::fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none());
-    ensure!(empty, Usage("the folder is not empty; name a new one".to_owned()));
+    ensure!(empty, Diagnostic::usage("the folder is not empty; name a new one"));
     let compiler = process::find("cc").context("the demo needs a C compiler, `cc`")?;
     process::find("git").context("the demo needs git")?;
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use debwright_model::CheckStatus;
 
-use crate::cli::console::{BAD, Console, GOOD, table};
+use crate::cli::console::{BAD, Console, GOOD, help_lines, table};
 use crate::cli::display;
 use crate::cli::exit::Exit;
 use crate::commands::{Checked, Finding};
@@ -18,7 +18,7 @@ pub fn checked(checked: &Checked, console: &Console) -> Result<Exit> {
                 display::or_dash(project),
                 check.title(),
                 display::check_status(check.status),
-                check.detail.clone(),
+                check.detail.clone() + &help_lines(&check.hints),
             ]
         });
         let verdict = match failed {

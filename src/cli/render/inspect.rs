@@ -6,7 +6,7 @@ use anyhow::Result;
 use debwright_engine::queries::status::{History, ProjectStatus, RunDetail, Status};
 use debwright_model::{Kind, Outcome, Report, Setback, Trigger};
 
-use crate::cli::console::{BOLD, Console, DIM, WARN, table};
+use crate::cli::console::{BOLD, Console, DIM, WARN, help_lines, table};
 use crate::cli::display;
 use crate::cli::exit::Exit;
 use crate::cli::terminal::duration;
@@ -161,7 +161,11 @@ pub fn show(detail: &RunDetail, console: &Console) -> Result<Exit> {
             ]
         });
         let checks = report.checks.iter().map(|check| {
-            [check.title(), display::check_status(check.status), check.detail.clone()]
+            [
+                check.title(),
+                display::check_status(check.status),
+                check.detail.clone() + &help_lines(&check.hints),
+            ]
         });
         let deliveries = detail.deliveries.iter().map(|d| {
             [

@@ -1,6 +1,7 @@
 //! `repo`.
 
 use anyhow::Result;
+use debwright_base::error::Diagnostic;
 use debwright_model::Channel;
 use debwright_repository::{Added, Offer, Pruned, Verdict};
 use serde_json::json;
@@ -9,7 +10,11 @@ use crate::cli::console::{BAD, Console, table};
 use crate::cli::exit::Exit;
 use crate::commands::RepoAnswer;
 
-pub fn answer(done: &RepoAnswer, sync_failure: Option<String>, console: &Console) -> Result<Exit> {
+pub fn answer(
+    done: &RepoAnswer,
+    sync_failure: Option<Diagnostic>,
+    console: &Console,
+) -> Result<Exit> {
     sync_failure.iter().for_each(|failure| console.error(failure));
     match done {
         RepoAnswer::Added { channel, packages } => {

@@ -8,10 +8,10 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect};
-use debwright_base::error::describe;
+use debwright_base::error::Diagnostic;
 use debwright_engine::channels::requests;
 use debwright_engine::journal::Journal;
-use debwright_model::{CheckStatus, Outcome, Report};
+use debwright_model::{Outcome, Report};
 use maud::{Markup, html};
 use serde_json::Value;
 
@@ -96,12 +96,12 @@ async fn show(site: Arc<Site>, view: View, action: Action, earlier: Option<Vec<S
 
 fn refused_page(view: &View, error: &anyhow::Error, was_confirmed: bool) -> Markup {
     let refusal = error.downcast_ref::<requests::Refusal>();
-    let reason = refusal.map_or_else(|| describe(error), |refusal| refusal.reason.clone());
+    let diagnostic = Diagnostic::of(error);
     let content = html! {
         div.heading { h1 { "This action is refused" } }
         section.card id="preview" {
             @if was_confirmed { div id="changed" { (notice(html! { "Nothing was done, because things have changed since you opened the page." })) } }
-            div.notice.bad id="refusal" { (Mark::Bad.icon()) p.lines.sentence { (prose(&reason)) } }
+            div.notice.bad id="refusal" { (Mark::Bad.icon()) p.lines.sentence { (prose(&diagnostic.message)) (parts::hints(&diagnostic.hints)) } }
             @let alternative = refusal.and_then(|refusal| refusal.alternative.as_ref());
             @let alternative = alternative.and_then(|(request, effect)| Some((Action::instead(request)?, effect)));
             @if let Some((_, effect)) = &alternative { p.advice { "The button below offers an action that works. It " (effect) "." } }
@@ -195,7 +195,7 @@ fn plan_page(
             section.card id="abi" {
                 h2 { "What " (view.run(*run)) " has found" }
                 (contents::abi(view, &report))
-                @if report.abi.is_empty() { @if let Some(failure) = &report.error { p.lines { (prose(&failure.message)) } } }
+                @if report.abi.is_empty() { @if let Some(failure) = &report.error { p.lines { (prose(&failure.message)) (parts::hints(&failure.hints)) } } }
             }
         }
         @for planned in moves { (moved_release(view, planned, matches!(prepared.work, Work::Rollback(..)))) }
@@ -229,7 +229,7 @@ fn dry_run(view: &View, plan: &Report) -> Markup {
     html! {
         p.plan {
             @match (&plan.error, &plan.version, plan.run) {
-                (Some(failure), ..) => { strong { "As things stand, it would fail: " } (prose(&failure.message)) }
+                (Some(failure), ..) => { strong { "As things stand, it would fail: " } (prose(&failure.message)) (parts::hints(&failure.hints)) }
                 (_, Some(version), Some(run)) => { "It resumes " (view.run(run)) ", as " strong.version { (version) } ". Any later commits of " (plan.project) " wait for its next release." }
                 (_, Some(version), None) => {
                     "As things stand, it makes " strong.version { (version) }
@@ -272,10 +272,8 @@ fn moved_release(
             }
             @if !effects.checks.is_empty() { h3.part { "ABI" } }
             @for check in &effects.checks {
-                // The gate's last line is its advice for the command line.
-                @let is_stop = check.status == CheckStatus::Failed;
-                @let detail = if is_stop { check.detail.rsplit_once('\n').map_or(&*check.detail, |(findings, _)| findings) } else { &check.detail };
-                p.small.lines { (Mark::of_check(check.status).named(check.status.as_str())) " " (check.target.label(&check.name)) ": " (prose(detail)) }
+
+                p.small.lines { (Mark::of_check(check.status).named(check.status.as_str())) " " (check.target.label(&check.name)) ": " (prose(&check.detail)) }
             }
             div.changes.exports { @for library in &effects.abi { h3 { (library.soname) } div { (contents::symbols(library)) } } }
         }

@@ -33,7 +33,7 @@ pub async fn diff(State(site): Shared, view: View) -> Answer {
         let content = html! {
             div.heading { h1 { "Compare " (view.project(&project)) } }
             (form(&view, &project, &from, &to))
-            @if let Err(refusal) = &diff { (notice(parts::prose(&refusal.message))) }
+            @if let Err(refusal) = &diff { (notice(html! { (parts::prose(&refusal.message)) (parts::hints(&refusal.hints)) })) }
             nav.buttons id="onward" aria-label="Related pages" {
                 @if let Ok(Some(diff)) = &diff {
                     (promotion_button(&view, diff))

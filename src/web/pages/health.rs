@@ -73,7 +73,7 @@ pub fn runs(view: &View, journal: &Journal, reports: &[Report]) -> Result<Markup
                         } }
                     }
                     @if let (Some(failure), Outcome::Failed) = (&report.error, report.outcome) {
-                        div.notice.bad { (Mark::Bad.icon()) p.lines { strong { "Failed in " (failure.step) ": " } (prose(&failure.message)) } }
+                        div.notice.bad { (Mark::Bad.icon()) p.lines { strong { "Failed in " (failure.step) ": " } (prose(&failure.message)) (parts::hints(&failure.hints)) } }
                     }
                     @if report.outcome == Outcome::Cancelled {
                         @for warning in &report.warnings { p.muted.sentence { (prose(warning)) "." } }

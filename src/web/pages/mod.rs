@@ -63,7 +63,7 @@ pub fn refusal(view: &View, refusal: &Refusal) -> Markup {
     let content = html! {
         section.card.empty {
             h1 { (title) }
-            p.sentence { (parts::prose(&refusal.message)) "." }
+            p.sentence { (parts::prose(&refusal.message)) "." (parts::hints(&refusal.hints)) }
             @if is_locked_out && view.has_operators() && view.operator().is_none() {
                 p { a href=(view.sign_in()) { "Sign in as an operator" } }
             }

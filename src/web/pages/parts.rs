@@ -1,5 +1,6 @@
 //! What several pages show: marks for outcomes, times, notices and text to copy.
 
+use debwright_base::error::Hints;
 use debwright_base::text;
 use debwright_engine::queries::releases::{InChannel, Standing};
 use debwright_model::config::Config;
@@ -207,6 +208,11 @@ pub fn prose(message: &str) -> Markup {
             }
         }
     }
+}
+
+/// The hints that make sense on a page, each on a line of its own.
+pub fn hints(hints: &Hints) -> Markup {
+    html! { @for hint in hints.for_page() { span.hint { (prose(hint)) } } }
 }
 
 /// A message of several lines as one, of at most `limit` characters.

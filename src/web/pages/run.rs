@@ -147,7 +147,7 @@ fn failure(outcome: Outcome, failure: &Failure) -> Markup {
         div id="failure" class={ "notice " (mark.tone()) } {
             (mark.icon())
             div {
-                p.lines { strong { @if outcome == Outcome::Failed { "Failed" } @else { "Stopped" } " in " (failure.step) ": " } (prose(&failure.message)) }
+                p.lines { strong { @if outcome == Outcome::Failed { "Failed" } @else { "Stopped" } " in " (failure.step) ": " } (prose(&failure.message)) (parts::hints(&failure.hints)) }
                 @if !failure.first_error.is_empty() {
                     (lines("The first error", &failure.first_error))
                     details { summary { "The command's last lines" } (lines("The command's last lines", &failure.log_tail)) }
@@ -243,7 +243,7 @@ fn checks(report: &Report) -> Markup {
         ul.rows.marked {
             @for check in &report.checks {
                 @let mark = Mark::of_check(check.status);
-                li { (mark.icon()) span.name { (check.name) } span.detail.lines { (prose(&check.target.label(&check.detail))) } span.figure { (check.status) } }
+                li { (mark.icon()) span.name { (check.name) } span.detail.lines { (prose(&check.target.label(&check.detail))) (parts::hints(&check.hints)) } span.figure { (check.status) } }
             }
         }
     }

@@ -33,7 +33,7 @@ pub fn list(view: &View, report: &Report) -> Markup {
                             " · " a href=(view.to(&format!("runs/{run}/log/{}", target.name))) { "Log" }
                         }
                         @if let Some(failure) = &target.error {
-                            "\n" (prose(&failure.message))
+                            "\n" (prose(&failure.message)) (parts::hints(&failure.hints))
                             @if let Some(line) = failure.first_error.first() { "\n" code { (line) } }
                         }
                     }

@@ -161,7 +161,7 @@ fn a_failure_shows_step_command_and_last_lines_and_keeps_its_number_until_the_so
     let failed = lib
         .run("--json release")
         .exits(1)
-        .says("in the build step: `sh build.sh` exited with status 3")
+        .says("the build step failed: `sh build.sh` exited with status 3")
         .says("| no such luck")
         .json();
     assert_eq!(failed["error"]["log_tail"].as_array().unwrap().len(), 30);

@@ -103,3 +103,9 @@ pub fn sha256(path: &Path) -> Result<String> {
         .with_context(|| format!("cannot read {}", path.display()))?;
     Ok(hex::encode(hasher.finalize()))
 }
+
+/// Whether the file system that contains `path` has less than 1 MiB left.
+pub fn is_disk_full(path: &Path) -> bool {
+    nix::sys::statvfs::statvfs(path)
+        .is_ok_and(|disk| disk.blocks_available().saturating_mul(disk.fragment_size()) < 1 << 20)
+}

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use debwright_base::error::Transient;
+use debwright_base::error::Diagnostic;
 use debwright_base::fs;
 use debwright_base::lock::Lock;
 use debwright_base::process::{self, SYSTEM_PATH, Supervised};
@@ -122,7 +122,7 @@ impl<'a> Mirror<'a> {
             if LASTING.iter().any(|sign| said.contains(sign)) {
                 bail!("{text}\nCheck its `sources`, and the keys that they are signed with.");
             }
-            bail!(Transient(format!(
+            bail!(Diagnostic::transient(format!(
                 "{text}\nIf its mirror is up, check its `suite` and `sources`."
             )));
         }
@@ -165,7 +165,7 @@ impl<'a> Mirror<'a> {
         let mut command = self.command("apt-get", client)?;
         command.current_dir(into).args(["download", package]);
         self.run(command)?
-            .map_err(|said| Transient(format!("cannot download {package}: {said}")))?;
+            .map_err(|said| Diagnostic::transient(format!("cannot download {package}: {said}")))?;
         Ok(std::fs::read_dir(into)?.flatten().next().map(|entry| entry.path()))
     }
 
@@ -200,7 +200,7 @@ impl<'a> Mirror<'a> {
         if !files.iter().all(|file| file.exists()) {
             self.apt("apt-get", client, &[&["--download-only", "--yes"], request].concat())?
                 .map_err(|said| {
-                    Transient(format!("cannot download from the distribution: {said}"))
+                    Diagnostic::transient(format!("cannot download from the distribution: {said}"))
                 })?;
         }
         Ok(files)

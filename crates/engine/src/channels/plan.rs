@@ -2,12 +2,11 @@
 //! `promotion_plan` and `rollback_plan`.
 
 use anyhow::{Result, ensure};
+use debwright_base::error::Diagnostic;
 use debwright_job::gates::Accept;
 use debwright_model::version::Version;
 use debwright_model::{Kind, Needed, Run};
 use serde::Serialize;
-
-use super::requests::Refusal;
 
 /// One release that is to enter or leave a channel.
 pub struct Move {
@@ -64,7 +63,7 @@ impl MovePlan {
         ensure!(
             shown.len() == confirmed.len()
                 && shown.iter().zip(confirmed).all(|(now, then)| is_same(now, then)),
-            Refusal::because(
+            Diagnostic::conflict(
                 "nothing was done, because the channel changed while this waited for its turn; look at it again"
             )
         );

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
+use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
 use debwright_job::gates::Accept;
 use debwright_model::{Artifact, Kind, Needed, ProjectName, Run, TargetRun, Trigger};
 use debwright_repository::{Offer, Repositories, Standing};
@@ -41,15 +42,17 @@ impl Promotion<'_> {
     pub fn plan(&self, releases: &[Needed]) -> Result<MovePlan> {
         let (moves, found) = self.examine(releases)?;
         if !found.breaks.is_empty() {
-            let mut reason = format!(
+            let reason = format!(
                 "nothing is promoted, since the stack would break:\n{}",
                 found.describe_breaks()
             );
             let alternative = self.alternative(releases, &found)?;
-            if alternative.is_none() {
-                reason += "\nNo channel has releases that fit together. Release the dependants again, and then promote them together with their dependencies.";
+            let has_alternative = alternative.is_some();
+            let error = Refusal { reason, alternative }.into_error();
+            if has_alternative {
+                return Err(error);
             }
-            bail!(Refusal { reason, alternative });
+            return Err(error.hint("no channel has releases that fit together, so release the dependants again, and promote them together with their dependencies"));
         }
         Ok(MovePlan { moves, warnings: found.warnings })
     }
@@ -167,14 +170,14 @@ impl Promotion<'_> {
         let Needed { project, version } = release;
         let copies = offers.iter().filter(|offer| offer.id() == *release);
         let Some(whole) = copies.max_by_key(|offer| offer.release.packages.len()) else {
-            bail!(Refusal::because(not_offered(project, version)));
+            bail!(Diagnostic::conflict(not_offered(project, version)));
         };
         if let Some(open) = journal.open_release(project)?
             && open.subject.version.as_ref() == Some(version)
         {
             ensure!(
                 standing_of(&repositories, &open, version)? != Standing::Partly,
-                Refusal::because(format!(
+                Diagnostic::conflict(format!(
                     "{release} has reached only some of its distributions; `debwright release {project}` finishes that"
                 ))
             );
@@ -192,8 +195,8 @@ impl Promotion<'_> {
         let is_due = match standing_of(&repositories, &run, version)? {
             Standing::Absent | Standing::Partly => true,
             Standing::Offered => false,
-            Standing::Refused(why) => bail!(Refusal::because(why)),
-            Standing::Withdrawn => bail!(Refusal::because(format!(
+            Standing::Refused(why) => bail!(Diagnostic::conflict(why)),
+            Standing::Withdrawn => bail!(Diagnostic::conflict(format!(
                 "{release} was withdrawn from the channel {to} and cannot return; release a new version"
             ))),
         };
@@ -251,7 +254,7 @@ impl Promotion<'_> {
     fn if_it_works(&self, wanted: &Needed) -> Result<Option<(Alternative, String)>> {
         let examined = self.select().and_then(|selected| self.examine(&selected.releases));
         let (mut moves, found) = match examined {
-            Err(error) if error.is::<Refusal>() => return Ok(None),
+            Err(error) if error.kind() == ErrorKind::Conflict => return Ok(None),
             examined => examined?,
         };
         moves.retain(|planned| planned.is_due);

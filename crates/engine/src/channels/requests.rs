@@ -1,7 +1,6 @@
 //! What a promotion or a rollback is asked to do, and what it answers if it refuses.
 
-use std::fmt;
-
+use debwright_base::error::{ErrorExt, ErrorKind};
 use debwright_model::{Channel, Kind, Needed, Run};
 
 #[derive(Debug, Clone)]
@@ -76,8 +75,9 @@ pub enum Alternative {
     Rollback(RollbackRequest),
 }
 
-/// A promotion or a rollback cannot be made as it was asked for.
+/// A promotion or a rollback that would break the channel, and the request that would work instead.
 #[derive(Debug, thiserror::Error)]
+#[error("{reason}")]
 pub struct Refusal {
     pub reason: String,
     /// With what it would do, as the end of a sentence.
@@ -85,23 +85,28 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    pub fn because(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), alternative: None }
+    /// The alternative becomes a hint for the CLI. The pages offer it as a button instead.
+    pub fn into_error(self) -> anyhow::Error {
+        let hint = self
+            .alternative
+            .as_ref()
+            .map(|(alternative, effect)| format!("`{}` {effect}", alternative.command()));
+        let error = anyhow::Error::new(self).with_kind(ErrorKind::Conflict);
+        match hint {
+            Some(hint) => error.cli_hint(hint),
+            None => error,
+        }
     }
 }
 
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.reason)?;
-        match &self.alternative {
-            Some((Alternative::Promotion(request), effect)) => {
-                let flag = if request.accept_abi_break { " --accept-abi-break" } else { "" };
-                write!(f, "\n`{}{flag}` {effect}.", request.command())
+impl Alternative {
+    fn command(&self) -> String {
+        match self {
+            Self::Promotion(request) if request.accept_abi_break => {
+                request.command() + " --accept-abi-break"
             }
-            Some((Alternative::Rollback(request), effect)) => {
-                write!(f, "\n`{}` {effect}.", request.command())
-            }
-            None => Ok(()),
+            Self::Promotion(request) => request.command(),
+            Self::Rollback(request) => request.command(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use debwright_job::gates::Accept;
 use debwright_model::{Channel, Kind, Needed, Run, TargetRun};
 use debwright_repository::{Listing, Repositories};
@@ -18,13 +18,14 @@ pub fn plan(session: Session, request: &RollbackRequest) -> Result<MovePlan> {
     let listing = Repositories::new(session.config).listing(&request.channel)?;
     let (leaving, found) = examine(session, &listing, request)?;
     if !found.breaks.is_empty() {
-        bail!(Refusal {
+        return Err(Refusal {
             reason: format!(
                 "nothing is withdrawn, since the stack would break:\n{}",
                 found.describe_breaks()
             ),
             alternative: alternative(session, &listing, request, &found)?,
-        });
+        }
+        .into_error());
     }
     let as_move = |release: &Needed| {
         let mut own = listing.offers.iter().filter(|offer| offer.project == release.project);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use anyhow::{Result, ensure};
-use debwright_base::error::Usage;
+use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
 use debwright_model::config::Config;
 use debwright_model::{Channel, Needed, ProjectName};
 use debwright_repository::{ClientView, Controls, Listing, Offer, Repositories};
@@ -32,8 +32,7 @@ impl Selected {
             let request = PromotionRequest { to: meant, ..request.clone() };
             let refusal =
                 Refusal { reason, alternative: Some((Alternative::Promotion(request), effect)) };
-            let usage = Usage(refusal.to_string());
-            return Err(anyhow::Error::new(refusal).context(usage));
+            return Err(refusal.into_error().with_kind(ErrorKind::Usage));
         }
         let target = repositories.listing(to)?;
         let mut selected = Self::default();
@@ -46,7 +45,7 @@ impl Selected {
                 selected.releases.push(release.clone());
             }
             Selection::All(from) => {
-                ensure!(from != to, Usage("--from and --to name the same channel".to_owned()));
+                ensure!(from != to, Diagnostic::usage("--from and --to name the same channel"));
                 selected.add_what_fits(all_current(&repositories, from)?, &target, to);
             }
         }
@@ -109,7 +108,7 @@ fn all_current(repositories: &Repositories, channel: &Channel) -> Result<Vec<Off
     let merged = repositories.listing(channel)?.offers;
     ensure!(
         !merged.is_empty(),
-        Refusal::because(format!(
+        Diagnostic::conflict(format!(
             "the channel {channel} offers no release; `debwright repo list` shows the channels"
         ))
     );

@@ -10,7 +10,7 @@ pub mod watch;
 
 use anyhow::{Result, ensure};
 use debwright_base::clock::now;
-use debwright_base::error::{Final, describe};
+use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind, describe};
 use debwright_base::secret::redact;
 use debwright_base::stop::Stopped;
 use debwright_base::{fault, fs};
@@ -21,12 +21,10 @@ use debwright_repository::Refused;
 
 use crate::journal::Document;
 use crate::landing::review;
-use crate::log::host::Host;
-use crate::log::{self, JobsFailed};
-use crate::notify;
 use crate::session::Progress;
 use crate::slots::Turn;
 use crate::stacks::cascade;
+use crate::{log, notify};
 use next::{Action, Cause, End, Reason, next};
 use record::Work;
 use state::{Facts, Sources, Task};
@@ -137,7 +135,9 @@ impl<'a> Driver<'a> {
                 }
                 Action::Take(step) if Some(step) == until => return false,
                 Action::Take(step) => (step, self.take(step)),
-                Action::End(End::Failed(step, why)) => (step, Err(Final(why).into())),
+                Action::End(End::Failed(step, why)) => {
+                    (step, Err(Diagnostic::permanent(why).into()))
+                }
                 Action::End(end) => {
                     let made_way = !matches!(end, End::Done(_) | End::StillWaiting);
                     match self.end(end) {
@@ -199,8 +199,8 @@ impl<'a> Driver<'a> {
 
         let began = self.work.log.begin(step);
         fault::point(&format!("before-{step}"));
-        let host = Host::now();
-        let done = self.work.perform(step, &self.facts).map_err(|error| host.explain(step, error));
+
+        let done = self.work.perform(step, &self.facts);
         let done = done.and_then(|done| {
             fault::point(&format!("after-{step}"));
             let is_last = self.record_result(step, &done, began.elapsed().as_secs_f64())?;
@@ -335,8 +335,8 @@ impl<'a> Driver<'a> {
         // A child that got the same signal as we did may have failed before we noticed it.
         let cause = match error.downcast_ref().copied().or(session.stop.check().err()) {
             Some(stopped) => Cause::Stopped(stopped),
-            None if error.downcast_ref().is_some_and(|it: &JobsFailed| it.is_final) => Cause::Final,
-            None if error.is::<Final>() || error.is::<Refused>() => Cause::Final,
+
+            None if error.kind() == ErrorKind::Permanent || error.is::<Refused>() => Cause::Final,
             None => Cause::Error,
         };
         let (outcome, open) = next::after(cause, step, &self.facts);

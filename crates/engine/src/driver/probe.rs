@@ -1,7 +1,7 @@
 //! Finding out the facts: from the journal, the config, the remote and the channel.
 
 use anyhow::{Context, Result};
-use debwright_base::error::Transient;
+use debwright_base::error::ErrorExt;
 use debwright_base::stop::Stopped;
 use debwright_job::gates::Accept;
 use debwright_model::config::commit::Land;
@@ -128,7 +128,7 @@ fn is_on_planned_branch(upstream: &Upstream, project: &Project, plan: &Plan) -> 
     }
     match push::landed(upstream, project, plan) {
         Ok((landed, _)) => Ok(landed),
-        Err(error) if error.is::<Transient>() || error.is::<Stopped>() => Err(error),
+        Err(error) if error.is_transient() || error.is::<Stopped>() => Err(error),
         Err(_) => Ok(false),
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use debwright_base::error::{Final, Transient};
+use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
 use debwright_base::fault;
 use debwright_git::Store;
 use debwright_model::config::commit::Land;
@@ -94,7 +94,7 @@ impl Work<'_> {
             if let Some(shown) = self.options.only_source {
                 ensure!(
                     plan.source_commit == shown.to_string(),
-                    Final(format!(
+                    Diagnostic::permanent(format!(
                         "nothing was released, since it would now build {:.10} and not {:.10}, which was confirmed",
                         plan.source_commit,
                         shown.to_string()
@@ -156,7 +156,7 @@ impl Work<'_> {
         }
         ensure!(
             races <= MAX_RACES,
-            Transient(format!("{branch} moved before each of {races} pushes"))
+            Diagnostic::transient(format!("{branch} moved before each of {races} pushes"))
         );
         self.session
             .stop
@@ -186,7 +186,7 @@ impl Work<'_> {
                 Kind::Release => "the next release takes a new number",
                 _ => "`debwright repo verify` checks the repository",
             };
-            bail!(Final(format!(
+            bail!(Diagnostic::permanent(format!(
                 "the verified packages of {version} are missing or changed; {cure}"
             )));
         }
@@ -207,7 +207,11 @@ impl Work<'_> {
             // Its packages are fixed, so only another release can help.
             let is_stuck =
                 self.run.kind == Kind::Release && facts.channel == Some(Standing::Absent);
-            if is_stuck && error.is::<Broken>() { Final(error.to_string()).into() } else { error }
+            if is_stuck && error.is::<Broken>() {
+                error.with_kind(ErrorKind::Permanent)
+            } else {
+                error
+            }
         })?;
         let must_wait = !found.awaited.is_empty();
         if must_wait {

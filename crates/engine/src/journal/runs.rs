@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use debwright_base::choice;
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_model::{
     Artifact, Channel, Kind, ProjectName, Run, RunId, Step, TargetName, TargetRun,
 };
@@ -234,6 +234,6 @@ impl Journal {
     }
 }
 
-pub(super) fn no_such_run(id: RunId) -> Usage {
-    Usage(format!("there is no run {id}; `debwright history` lists them"))
+pub(super) fn no_such_run(id: RunId) -> Diagnostic {
+    Diagnostic::usage(format!("there is no run {id}; `debwright history` lists them"))
 }

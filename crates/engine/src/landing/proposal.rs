@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use debwright_base::error::{CommandFailed, Transient};
+use debwright_base::error::Diagnostic;
 use debwright_base::process::{self, Supervised};
 use debwright_base::secret::redact;
 use debwright_git::{Oid, Pushed, Remote, aside_branch};
@@ -94,7 +94,9 @@ impl Proposal<'_> {
             Pushed::Refused(why) => anyhow::anyhow!(
                 "{remote} refused the push to {reference}:{why}\nFor a server that opens reviews from branches, set commit.review_ref, with review_options or review_command"
             ),
-            Pushed::Unknown(why) => Transient(format!("cannot push to {remote}:{why}")).into(),
+            Pushed::Unknown(why) => {
+                Diagnostic::transient(format!("cannot push to {remote}:{why}")).into()
+            }
         };
         match remote.list_refs(&[])?.into_iter().find(|(id, _)| *id == self.commit) {
             Some((_, reference)) => {
@@ -163,7 +165,7 @@ impl Proposal<'_> {
         let status = ended.context("review_command did not finish")?;
         if !status.success() {
             let how = process::describe(status);
-            bail!(CommandFailed { command: "review_command".to_owned(), how });
+            bail!(Diagnostic::command_failed("review_command", &how));
         }
         Ok(url)
     }

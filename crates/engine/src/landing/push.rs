@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use debwright_base::error::{Final, Transient, describe};
+use debwright_base::error::{Diagnostic, describe};
 use debwright_base::lock::Lock;
 use debwright_base::repo_path::RepoPath;
 use debwright_git::{Oid, Pushed, Store};
@@ -66,9 +66,9 @@ pub fn bump(session: Session, project: &Project, plan: &Plan) -> Result<bool> {
                 ((true, _), _) => return Ok(true),
                 ((false, tip), _) if tip != expected => return Ok(false),
                 (_, Pushed::Unknown(_)) if store == Store::Server => {
-                    bail!(Transient(format!("{why}\n{READ_ONLY_ADVICE}")))
+                    bail!(Diagnostic::transient(format!("{why}\n{READ_ONLY_ADVICE}")))
                 }
-                (_, Pushed::Unknown(_)) => bail!(Transient(why)),
+                (_, Pushed::Unknown(_)) => bail!(Diagnostic::transient(why)),
                 // A rival's push may have held the branch's lock at that moment.
                 _ if refusals == 0 => refusals += 1,
                 _ => bail!("{why}{}", advice(plan.land, &branch)),
@@ -117,7 +117,7 @@ pub fn tag(session: Session, project: &Project, plan: &Plan, notes: &str) -> Res
         let remote = server.store(if is_local { Store::Local } else { Store::Server })?;
         ensure!(
             server.obtain(commit, Some(&plan.branch))?,
-            Final(format!(
+            Diagnostic::permanent(format!(
                 "the packages are published, but cannot be tagged: {remote} no longer has the commit {commit}"
             ))
         );
@@ -132,7 +132,7 @@ pub fn tag(session: Session, project: &Project, plan: &Plan, notes: &str) -> Res
             return Ok(());
         }
         match (remote.tagged_commit(&name)?, pushed) {
-            (Some(tagged), _) if tagged != commit => bail!(Final(format!(
+            (Some(tagged), _) if tagged != commit => bail!(Diagnostic::permanent(format!(
                 "the packages are published, but {remote} already has a tag {name} on another commit, {tagged}"
             ))),
             (None, Pushed::Refused(why)) => {
@@ -146,7 +146,9 @@ pub fn tag(session: Session, project: &Project, plan: &Plan, notes: &str) -> Res
                 )
             }
             (None, Pushed::Unknown(why)) => {
-                bail!(Transient(format!("cannot push the tag {name} to {remote}:{why}")))
+                bail!(Diagnostic::transient(format!(
+                    "cannot push the tag {name} to {remote}:{why}"
+                )))
             }
             _ => Ok(()),
         }

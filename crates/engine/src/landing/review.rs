@@ -2,7 +2,7 @@
 //! version file holds the number, whatever became of the commit.
 
 use anyhow::{Result, ensure};
-use debwright_base::error::{CommandFailed, Final, describe};
+use debwright_base::error::{Diagnostic, ErrorExt, describe};
 use debwright_base::{clock, fault};
 use debwright_git::Oid;
 use debwright_model::config::Project;
@@ -105,7 +105,7 @@ impl Work<'_> {
         let (session, project, remote) = (self.session, self.project()?, &remotes.header().remote);
         ensure!(
             remote.mirror.reaches(tip, plan.parent.parse()?)?,
-            Final(format!(
+            Diagnostic::permanent(format!(
                 "{} no longer contains the planned commit {:.10}, so no review is opened; the next release starts from the branch as it is now",
                 plan.branch, plan.parent
             ))
@@ -152,7 +152,7 @@ impl Work<'_> {
             arrival.was_there && earlier.is_some_and(|it| it.state == ReviewState::Opening);
         let url = match ran {
             Ok(url) => url,
-            Err(error) if !error.is::<CommandFailed>() => return Err(error),
+            Err(error) if !error.is_command_failure() => return Err(error),
             Err(error) if may_have_run => {
                 self.warn(format!(
                     "{}, perhaps because it had opened the review before it was cut short; make sure that there is one",

@@ -1,5 +1,6 @@
 //! A run's log holds its attempts one after another, each under a heading.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -25,6 +26,19 @@ pub fn heading(attempt: u32, trigger: Trigger) -> String {
 pub fn attempt_of(line: &[u8]) -> Option<u32> {
     let (_time, remark) = str::from_utf8(line.strip_prefix(b"== ")?).ok()?.split_once(" UTC ")?;
     remark.strip_prefix("attempt ")?.split_once(" (")?.0.parse().ok()
+}
+
+/// Indents each line that would read as a heading or a cut mark, so that a command's output cannot
+/// split the log.
+pub fn escape(text: &str) -> Cow<'_, str> {
+    let is_marker = |line: &str| {
+        attempt_of(line.as_bytes()).is_some() || line.as_bytes() == CUT.trim_ascii_end()
+    };
+    if !text.split('\n').any(is_marker) {
+        return Cow::Borrowed(text);
+    }
+    let indent = |line: &str| if is_marker(line) { format!(" {line}") } else { line.to_owned() };
+    Cow::Owned(text.split('\n').map(indent).collect::<Vec<_>>().join("\n"))
 }
 
 #[derive(Default)]

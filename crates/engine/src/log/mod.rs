@@ -1,7 +1,6 @@
 //! A run's log: redacted, bounded, and with its last lines at hand for a failure.
 
 pub mod attempts;
-pub mod host;
 
 use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
@@ -10,10 +9,11 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use debwright_base::error::{CommandFailed, Transient, describe};
+use debwright_base::error::{Diagnostic, describe};
 use debwright_base::fs;
 use debwright_base::stop::Stopped;
 use debwright_model::{Failure, Run, RunId, Step, StepStatus, TargetName, Trigger};
+use nix::errno::Errno;
 
 use crate::session::{Progress, Session};
 
@@ -28,12 +28,8 @@ const MAX_SIZE: u64 = 1 << 30;
 
 /// The failures of a run's targets, as one.
 #[derive(Debug, thiserror::Error)]
-#[error("{}", failure.message)]
-pub struct JobsFailed {
-    pub failure: Failure,
-    /// Whether no retry of this run can mend one of them.
-    pub is_final: bool,
-}
+#[error("{}", .0.message)]
+pub struct TargetsFailed(pub Failure);
 
 pub struct Log<'a> {
     session: Session<'a>,
@@ -95,7 +91,7 @@ impl<'a> Log<'a> {
         // On a full disk the log stays as it is, and the attempt goes on.
         let _ = attempts::shorten(&path, config.apt.keep.get() as usize);
         self.save_to(&path)?;
-        self.remark(&attempts::heading(attempt, trigger));
+        let _ = self.append(&timestamped(&attempts::heading(attempt, trigger)));
         Ok(())
     }
 
@@ -127,7 +123,7 @@ impl<'a> Log<'a> {
 
     /// A line of our own. The journal has the same facts, so a full disk may lose it.
     pub fn remark(&mut self, text: &str) {
-        let _ = self.write(&format!("== {} {text}", jiff::Timestamp::now().strftime("%F %T UTC")));
+        let _ = self.write(&timestamped(text));
     }
 
     /// Tells the caller, and keeps it in the log and the run.
@@ -140,7 +136,11 @@ impl<'a> Log<'a> {
         }
     }
 
-    fn write(&mut self, line: &str) -> Result<()> {
+    fn write(&mut self, text: &str) -> Result<()> {
+        self.append(&attempts::escape(text))
+    }
+
+    fn append(&mut self, line: &str) -> Result<()> {
         let written = self.file.as_mut().map(|file| file.write_all(format!("{line}\n").as_bytes()));
         written.unwrap_or(Ok(())).context("cannot write the log")
     }
@@ -165,25 +165,30 @@ impl<'a> Log<'a> {
     }
 
     pub fn failure(&self, step: Step, error: &anyhow::Error) -> Failure {
-        if let Some(JobsFailed { failure, .. }) = error.downcast_ref() {
-            let transient = failure.transient || error.is::<Transient>();
-            return Failure { step, message: describe(error), transient, ..failure.clone() };
+        if let Some(TargetsFailed(failure)) = error.downcast_ref() {
+            return Failure { step, ..failure.clone() };
         }
-        let failed = error.downcast_ref::<CommandFailed>();
-        // Packaging writes no output of its own, and a gate's verdict is in its message.
-        let log_tail: Vec<_> = self.tail.iter().filter(|_| failed.is_some()).cloned().collect();
-        let message = describe(error);
-        let transient = error.is::<Transient>()
-            || host::was_in_trouble(error, log_tail.iter().chain([&message]));
-        Failure {
-            step,
-            message,
-            command: failed.map(|failed| debwright_base::secret::redact(&failed.command)),
-            log_tail,
-            first_error: failed.map(|_| self.first_error.clone()).unwrap_or_default(),
-            transient,
+        let mut failure = Failure::new(step, Diagnostic::of(error));
+        failure.transient |= is_resource_shortage(error);
+        // Packaging writes no output of its own, and a gate's findings are in its message.
+        if failure.command.is_some() {
+            failure.log_tail = self.tail.iter().cloned().collect();
+            failure.first_error.clone_from(&self.first_error);
         }
+        failure
     }
+}
+
+/// Whether one of debwright's own system calls ran out of disk space, memory, processes or files.
+fn is_resource_shortage(error: &anyhow::Error) -> bool {
+    use Errno::{EAGAIN, EDQUOT, EMFILE, ENFILE, ENOMEM, ENOSPC};
+    error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error()).any(
+        |code| matches!(Errno::from_raw(code), EAGAIN | EDQUOT | EMFILE | ENFILE | ENOMEM | ENOSPC),
+    )
+}
+
+fn timestamped(text: &str) -> String {
+    format!("== {} {text}", jiff::Timestamp::now().strftime("%F %T UTC"))
 }
 
 /// As compilers, linkers and build systems word it.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use debwright_base::clock::now;
-use debwright_base::error::{Usage, describe};
+use debwright_base::error::{Diagnostic, describe};
 use debwright_base::stop::{POLL, Stop, Stopped};
 use debwright_base::text;
 use debwright_model::config::Config;
@@ -242,7 +242,7 @@ pub fn test(config: &Config, only: Option<&str>, stop: &Stop) -> Result<Vec<Test
     endpoints.retain(|endpoint| only.is_none_or(|name| name == endpoint.name));
     if endpoints.is_empty() {
         let file = config.path.display();
-        return Err(Usage(match only.filter(|_| !names.is_empty()) {
+        return Err(Diagnostic::usage(match only.filter(|_| !names.is_empty()) {
             Some(_) => format!("{file} has no endpoint of that name; it has: {names}"),
             None => format!("{file} has no [[webhook]] or [[email]] table"),
         })

@@ -127,6 +127,9 @@ impl Message {
 
     fn add_failure(&mut self, failure: &Failure, room: usize) {
         self.say(&format!("Error: {}", text::line(&failure.message, 150 + 50 * room)));
+        for hint in failure.hints.iter().take(room.div_ceil(4)) {
+            self.say(&format!("Help: {}", text::line(hint, 300)));
+        }
         let tail = &failure.log_tail[failure.log_tail.len().saturating_sub(room.min(30))..];
         if !tail.is_empty() {
             self.heading(format!("Last {} of the log", text::counted(tail.len(), "line")));

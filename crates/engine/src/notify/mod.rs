@@ -158,6 +158,10 @@ fn failure_topic(project: &ProjectName, failure: &Failure) -> String {
 }
 
 fn redacted(mut report: Report) -> Report {
+    let failure_hints = report.error.iter_mut().map(|failure| &mut failure.hints);
+    for hints in failure_hints.chain(report.checks.iter_mut().map(|check| &mut check.hints)) {
+        hints.rewrite(redact);
+    }
     let failure = report.error.iter_mut().flat_map(|failure| {
         failure.log_tail.iter_mut().chain(&mut failure.command).chain([&mut failure.message])
     });

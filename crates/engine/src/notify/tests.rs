@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use debwright_base::error::Hints;
 use debwright_model::notes::{Commit, Notes};
 use debwright_model::{AbiChange, Artifact, BuildChange, Channel, Step};
 use serde_json::Value;
@@ -68,6 +69,7 @@ fn failed(log: &[&str]) -> Report {
     let log_tail = log.iter().map(|line| line.to_string()).collect();
     let message = "`make` exited with status 2".to_owned();
     let failure = Failure {
+        hints: Hints::default(),
         step: Step::Build,
         message,
         command: None,

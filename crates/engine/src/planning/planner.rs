@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use debwright_base::error::Final;
+use debwright_base::error::Diagnostic;
 use debwright_git::{Oid, Revision, Snapshot};
 use debwright_model::Needed;
 use debwright_model::config::commit::Land;
@@ -197,7 +197,7 @@ impl<'a> Planner<'a> {
         if let Some(last) =
             last.as_ref().filter(|it| it.number.counters() >= choice.number.counters())
         {
-            bail!(Final(format!(
+            bail!(Diagnostic::permanent(format!(
                 "{} was released while {} was in review",
                 last.version, reserved.version
             )));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use debwright_base::error::{Transient, describe};
+use debwright_base::error::{Diagnostic, ErrorExt, describe};
 use debwright_deb::roots::LocalArchive;
 use debwright_deb::{Distribution, Vendor};
 use debwright_job::build::{self, BuildSystem};
@@ -35,7 +35,7 @@ impl Tried {
         let problems = self.problems.join("\n");
         match (problems.is_empty(), self.may_pass) {
             (true, _) => Ok(self.layers),
-            (false, true) => bail!(Transient(problems)),
+            (false, true) => bail!(Diagnostic::transient(problems)),
             (false, false) => bail!(problems),
         }
     }
@@ -69,7 +69,7 @@ pub fn try_targets(
                 problems
             }
             Err(error) => {
-                tried.may_pass &= error.is::<Transient>();
+                tried.may_pass &= error.is_transient();
                 vec![describe(&error)]
             }
         };
@@ -177,7 +177,7 @@ pub fn try_publish(
     if let Some(table) = &config.apt.s3 {
         match debwright_repository::try_bucket(&config.into(), table, session.stop) {
             // It may be back by the time that the packages are made.
-            Err(error) if error.is::<Transient>() => {
+            Err(error) if error.is_transient() => {
                 warnings.push(format!("{} cannot be read now: {}", table.url, describe(&error)))
             }
             tried => tried.with_context(|| format!("{} would not take the release", table.url))?,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_base::text;
 use debwright_model::config::Config;
 use debwright_model::version::Version;
@@ -129,12 +129,12 @@ impl Side {
         let channel = names.iter().find(|name| name.as_str() == wanted.trim()).cloned();
         let version = match &channel {
             Some(name) => releases::current(config, project)?.remove(name).ok_or_else(|| {
-                Usage(format!("the channel {name} offers no release of {project}"))
+                Diagnostic::usage(format!("the channel {name} offers no release of {project}"))
             })?,
             None if !wanted.contains(|c: char| c.is_ascii_digit()) => {
                 let names = Vec::from_iter(names.iter().map(Channel::as_str)).join(", ");
-                ensure!(!names.is_empty(), Usage("nothing is released yet".to_owned()));
-                bail!(Usage(format!(
+                ensure!(!names.is_empty(), Diagnostic::usage("nothing is released yet"));
+                bail!(Diagnostic::usage(format!(
                     "{wanted:?} is neither a version nor a channel; the channels are: {names}"
                 )))
             }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_base::text;
 use debwright_git::{Mirror, Oid};
 use debwright_model::config::Config;
@@ -71,10 +71,13 @@ impl Found {
         project: Option<&str>,
         text: &str,
     ) -> Result<Self> {
-        ensure!(text.len() <= LONGEST, Usage(format!("search for at most {LONGEST} bytes")));
+        ensure!(
+            text.len() <= LONGEST,
+            Diagnostic::usage(format!("search for at most {LONGEST} bytes"))
+        );
         let text = text::line(text, LONGEST);
         let words = Vec::from_iter(text.split(' ').filter(|it| it.contains(char::is_alphanumeric)));
-        ensure!(!words.is_empty(), Usage("name a ticket, a commit or some words".to_owned()));
+        ensure!(!words.is_empty(), Diagnostic::usage("name a ticket, a commit or some words"));
         let project = project.map(|it| releases::pick_project(config, journal, Some(it)));
         let project = project.transpose()?;
         mentions::index_all(config, journal)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use debwright_base::error::Usage;
+use debwright_base::error::{Diagnostic, ErrorExt};
 use debwright_base::{choice, text};
 use debwright_model::config::Config;
 use debwright_model::notes::Notes;
@@ -17,15 +17,6 @@ use crate::channels::downgrade::Downgrade;
 use crate::journal::{Document, Journal};
 use crate::lookup;
 
-/// Marks a wrong call that names something which does not exist.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unknown(String);
-
-pub fn unknown(message: String) -> anyhow::Error {
-    anyhow::Error::new(Unknown(message.clone())).context(Usage(message))
-}
-
 /// A project of the config, one that has left it, or one that came in through `repo add`.
 pub fn pick_project(config: &Config, journal: &Journal, name: Option<&str>) -> Result<ProjectName> {
     if let Ok(project) = config.project(name) {
@@ -37,8 +28,8 @@ pub fn pick_project(config: &Config, journal: &Journal, name: Option<&str>) -> R
         return Ok(name);
     }
     lookup::pick_project(config, &Repositories::new(config), name).map_err(|error| match name {
-        Some(name) if error.is::<Usage>() => {
-            unknown(format!("there is no project {:?}", text::line(name, 100)))
+        Some(name) if error.kind().is_usage() => {
+            Diagnostic::not_found(format!("there is no project {:?}", text::line(name, 100))).into()
         }
         _ => error,
     })
@@ -111,7 +102,7 @@ pub fn pick(
     if let Some(version) = lookup::pick_version(&repositories, wanted, unreleased.keys())? {
         bail!(Unreleased { project: project.clone(), run: unreleased[&version], version });
     }
-    Err(unknown(format!(
+    bail!(Diagnostic::not_found(format!(
         "the project {project} has no release {:?}; `debwright history {project}` lists them",
         text::line(wanted, 100)
     )))

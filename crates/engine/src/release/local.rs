@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use debwright_base::fs;
 use debwright_git::Revision;
 use debwright_job::Manifest;
@@ -148,7 +148,7 @@ pub fn reproduce(session: Session, run: RunId) -> Result<Reproduction> {
     let project = session.config.project(Some(original.project.as_str()))?;
     let _turn = slots::wait(session, &project.name, Need::to_build(project))?;
     if original.kind != Kind::Release || original.packages.is_empty() {
-        bail!(Usage(format!("run {run} made no packages")));
+        bail!(Diagnostic::usage(format!("run {run} made no packages")));
     }
     let plan: Plan = journal.document(run, Document::Plan)?.with_context(|| {
         format!("the plan of run {run} was pruned; apt.keep says how many are kept")

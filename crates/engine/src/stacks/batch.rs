@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
-use debwright_base::error::{Usage, describe};
+use debwright_base::error::Diagnostic;
 use debwright_base::lock::Lock;
 use debwright_base::stop::Stopped;
 use debwright_model::config::{Config, Project};
@@ -89,22 +89,15 @@ fn releasable(session: Session<'_>, options: Options) -> Result<Vec<&Project>> {
     projects.retain(|project| project.source.is_some());
     ensure!(
         !projects.is_empty(),
-        Usage("the config has no project with a `source` table".to_owned())
+        Diagnostic::usage("the config has no project with a `source` table")
     );
     projects.iter().try_for_each(|project| project.check_releasable(options.ask))?;
     Ok(projects)
 }
 
 fn not_begun(project: &Project, error: &anyhow::Error) -> Report {
-    let (message, at) = (describe(error), debwright_base::clock::now());
-    let failure = Failure {
-        step: Step::Plan,
-        message,
-        command: None,
-        log_tail: Vec::new(),
-        first_error: Vec::new(),
-        transient: false,
-    };
+    let at = debwright_base::clock::now();
+    let failure = Failure::new(Step::Plan, Diagnostic::of(error));
     let outcome = if error.is::<Stopped>() { Outcome::Cancelled } else { Outcome::Failed };
     let ending = Some(Ending { outcome, open: false, error: Some(failure), at });
     let run =

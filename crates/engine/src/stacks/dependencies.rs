@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
-use debwright_base::error::Transient;
+use debwright_base::error::Diagnostic;
 use debwright_deb::{Deb, host_architecture};
 use debwright_model::config::{Config, Project};
 use debwright_model::{Artifact, Channel, Kind, Needed, Outcome, ProjectName, Stack, TargetName};
@@ -98,7 +98,7 @@ pub fn frozen(needs: &[Offer]) -> Result<Vec<Artifact>> {
             "the packages of {}, which this is built against, have left the repository",
             offer.id()
         );
-        ensure!(are_intact(&offer.release.packages), Transient(gone));
+        ensure!(are_intact(&offer.release.packages), Diagnostic::transient(gone));
     }
     Ok(packages(needs))
 }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
-use debwright_base::error::Transient;
+use debwright_base::error::{ErrorKind, ResultExt};
 use debwright_base::stop::Stopped;
 use debwright_deb::Deb;
 use debwright_model::{Channel, DistributionName, ProjectName, Stack};
@@ -101,7 +101,8 @@ impl Examination {
                 {
                     Err(error) if !error.is::<Stopped>() => {
                         return Err(error)
-                            .context(Transient(format!("cannot test the dependant {name}")));
+                            .context(format!("cannot test the dependant {name}"))
+                            .with_kind(ErrorKind::Transient);
                     }
                     result => result?,
                 }

@@ -5,7 +5,7 @@ use std::thread::{self, ScopedJoinHandle};
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use debwright_base::error::Final;
+use debwright_base::error::{ErrorExt, ErrorKind};
 use debwright_base::fault;
 use debwright_base::secret::redact;
 use debwright_base::stop::POLL;
@@ -16,7 +16,7 @@ use super::task::{Lane, Made, Orders};
 use super::verdicts;
 use crate::driver::record::Work;
 use crate::driver::state::Task;
-use crate::log::{self, JobsFailed};
+use crate::log::{self, TargetsFailed};
 use crate::session::Progress;
 use crate::slots;
 
@@ -183,7 +183,7 @@ impl<'a> Work<'a> {
                 String::new()
             }
             Err(error) => {
-                self.is_hopeless |= error.is::<Final>();
+                self.is_hopeless |= error.kind() == ErrorKind::Permanent;
                 target.error.insert(lane.log.failure(step, &error)).message.clone()
             }
         };
@@ -250,11 +250,15 @@ impl<'a> Work<'a> {
         let Some((_, first)) = failed.first() else {
             return anyhow::anyhow!("no target has failed");
         };
-        let failure = Failure {
+        let mut failure = Failure {
             message: Vec::from_iter(lines).join("\n"),
             transient: failed.iter().all(|(_, failure)| failure.transient),
             ..(*first).clone()
         };
-        JobsFailed { failure, is_final: self.is_hopeless }.into()
+        for (_, other) in &failed {
+            failure.hints.extend(&other.hints);
+        }
+        let error = anyhow::Error::new(TargetsFailed(failure));
+        if self.is_hopeless { error.with_kind(ErrorKind::Permanent) } else { error }
     }
 }

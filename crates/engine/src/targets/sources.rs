@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
-use debwright_base::error::Final;
+use debwright_base::error::Diagnostic;
 use debwright_base::fs;
 use debwright_git::Snapshot;
 use debwright_job::build::Folders;
@@ -78,7 +78,10 @@ fn check_out_one(upstream: &Upstream, snapshot: &Snapshot, folder: &Path) -> Res
     let remote = &upstream.remote;
     ensure!(
         remote.obtain(snapshot.id()?, upstream.branch)?,
-        Final(format!("{remote} no longer has the planned commit {}", snapshot.commit))
+        Diagnostic::permanent(format!(
+            "{remote} no longer has the planned commit {}",
+            snapshot.commit
+        ))
     );
     remote.check_out(snapshot, folder)
 }

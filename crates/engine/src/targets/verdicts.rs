@@ -1,7 +1,8 @@
 //! What the gates' verdict means for a target.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use debwright_base::clock::now;
+use debwright_base::error::Diagnostic;
 use debwright_job::gates::{Gate, Verdict};
 use debwright_model::{Acceptance, Check, CheckStatus, Findings, Kind, TargetRun, UNCHECKED};
 
@@ -24,15 +25,18 @@ pub fn judge(
     }
     let mut failed = Vec::new();
     for check in &checks {
-        lane.log.remark(&format!("{} {}: {}", check.name, check.status, check.detail));
-        let finding = format!("{}: {}", check.name, check.detail);
+        lane.log
+            .remark(&format!("{} {}: {}{}", check.name, check.status, check.detail, check.hints));
+        let finding = check.to_diagnostic();
         match check.status {
-            CheckStatus::Warned => lane.warnings.push(finding),
+            CheckStatus::Warned => lane.warnings.push(finding.to_text()),
             CheckStatus::Failed => failed.push(finding),
             CheckStatus::Passed | CheckStatus::Skipped => {}
         }
     }
-    ensure!(failed.is_empty(), "{}", failed.join("\n"));
+    if let Some(failure) = Diagnostic::join(failed) {
+        bail!(failure);
+    }
     let is_tried = |check: &Check| {
         check.status != CheckStatus::Skipped && check.name.parse().is_ok_and(Gate::is_proof)
     };

@@ -206,16 +206,14 @@ fn advice_for_release(session: Session, run: &Run, found: &Examined) -> Result<S
 /// One that has failed takes the target back to before its gates.
 fn add_check(target: &mut TargetRun, check: Check) {
     if check.status == CheckStatus::Failed {
-        let earlier = target.error.take().map(|it| it.message + "\n").unwrap_or_default();
+        let mut failure = Failure::new(Step::Verify, check.to_diagnostic());
+        if let Some(mut earlier) = target.error.take() {
+            earlier.hints.extend(&failure.hints);
+            failure.hints = earlier.hints;
+            failure.message = format!("{}\n{}", earlier.message, failure.message);
+        }
         target.reached = Some(Step::Package);
-        target.error = Some(Failure {
-            step: Step::Verify,
-            message: format!("{earlier}{}: {}", check.name, check.detail),
-            command: None,
-            log_tail: Vec::new(),
-            first_error: Vec::new(),
-            transient: false,
-        });
+        target.error = Some(failure);
     }
     target.findings.checks.retain(|earlier| earlier.name != check.name);
     target.findings.checks.push(check);

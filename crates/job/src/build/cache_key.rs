@@ -71,6 +71,10 @@ impl SystemDigests {
     }
 }
 
+pub fn is_compiler_package(name: &str) -> bool {
+    COMPILER_PACKAGES.iter().any(|prefix| name.starts_with(prefix))
+}
+
 /// The compilers' packages, and all that they depend on.
 fn compiler_packages(installed: &[Paragraph]) -> Vec<&Paragraph> {
     let mut by_name: BTreeMap<&str, Vec<&Paragraph>> = BTreeMap::new();
@@ -79,7 +83,7 @@ fn compiler_packages(installed: &[Paragraph]) -> Vec<&Paragraph> {
     }
     let mut pending: Vec<String> = by_name
         .keys()
-        .filter(|name| COMPILER_PACKAGES.iter().any(|prefix| name.starts_with(prefix)))
+        .filter(|name| is_compiler_package(name))
         .map(|name| (*name).to_owned())
         .collect();
     let mut reached = BTreeSet::new();

@@ -21,7 +21,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use debwright_base::error::CommandFailed;
+use debwright_base::error::{Diagnostic, ErrorExt};
 use debwright_base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
 use debwright_base::text;
 use debwright_model::Architecture;
@@ -58,7 +58,7 @@ impl Request<'_> {
     }
 
     /// The whole build, and its warnings. `afresh` empties the folders and checks the source out
-    /// again. A failure is a [`CommandFailed`]; the log has its output.
+    /// again. The error names the failed command, and the log has its output.
     pub fn run(
         &self,
         flags: Flags,
@@ -125,7 +125,7 @@ impl Request<'_> {
                 Ok(())
             });
             let failed =
-                |error: &anyhow::Error| error.is::<CommandFailed>() || error.is::<Restart>();
+                |error: &anyhow::Error| error.is_command_failure() || error.is::<Restart>();
             let in_time = started.elapsed() < self.config.timeout.0;
             let Some((clash, line)) =
                 sign.filter(|_| in_time && result.as_ref().is_err_and(failed))
@@ -163,7 +163,7 @@ impl Request<'_> {
                 }
                 Err(error) => return Err(error),
             };
-            bail!(CommandFailed { command: line.clone(), how });
+            bail!(Diagnostic::command_failed(line, &how));
         }
         Ok(())
     }

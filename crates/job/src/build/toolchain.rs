@@ -9,6 +9,7 @@ use debwright_base::process::Supervised;
 use debwright_deb::Paragraph;
 use serde::{Deserialize, Serialize};
 
+use super::cache_key::is_compiler_package;
 use super::request::{Request, Variables};
 use super::system::BuildSystem;
 
@@ -40,6 +41,14 @@ impl Toolchain {
         Ok(Self {
             tools: tools.collect(),
             packages: installed_packages(build.sandbox.system_folder()),
+        })
+    }
+
+    /// Whether a compiler's package has been upgraded or removed since this record was made.
+    pub fn has_compiler_changed(&self, system: &Path) -> bool {
+        let installed = installed_packages(system);
+        self.packages.iter().any(|(name, version)| {
+            is_compiler_package(name) && installed.get(name) != Some(version)
         })
     }
 

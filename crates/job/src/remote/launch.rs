@@ -1,12 +1,12 @@
 //! Starting `debwright job` through an executor, waiting for its first word, and ending it.
 
-use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use debwright_base::duplex::Duplex;
-use debwright_base::error::Transient;
+use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
 use debwright_base::process::{self, SYSTEM_PATH, Supervised};
 use debwright_base::stop::{GRACE, Stop};
 use debwright_base::text;
@@ -175,7 +175,7 @@ impl Carrier {
             if began.elapsed() > patience {
                 let (limit, said) = (humantime::format_duration(patience), self.last_words(""));
                 let text = format!("the job was still {} after {limit}{said}", self.placement);
-                bail!(Error::new(StillQueued(text.clone())).context(Transient(text)));
+                bail!(Error::new(StillQueued(text)).with_kind(ErrorKind::Transient));
             }
         }
         Ok(())
@@ -198,18 +198,14 @@ impl Carrier {
         let text =
             format!("the executor {name} did not start `{program} job`; its command {how}{said}");
         let has = |sign: &str| said.to_lowercase().contains(sign);
-        if has("unrecognized subcommand") {
-            anyhow!(
-                "the executor {name} has an older version of debwright, and this is {VERSION}; install the same on both"
-            )
-        } else if has("user not found") || has("invalid user id") {
+        if has("user not found") || has("invalid user id") {
             anyhow!("{text}\n{}", user_advice())
         } else if has(&program.to_lowercase()) && (has("no such file") || has("not found")) {
             anyhow!("{text}\nInstall debwright there, or give its path as executor.{name}.program.")
         } else if LASTING.into_iter().any(has) || !printed.trim().is_empty() {
             anyhow!(text)
         } else {
-            Transient(text).into()
+            Diagnostic::transient(text).into()
         }
     }
 
@@ -222,7 +218,7 @@ impl Carrier {
         let duplex = self.stream.get_mut();
         let how = match duplex.broken {
             None => return error,
-            Some(ErrorKind::TimedOut) => match duplex.exceeded_limit() {
+            Some(io::ErrorKind::TimedOut) => match duplex.exceeded_limit() {
                 Some(limit) => {
                     format!("did not finish a step in {}", humantime::format_duration(limit))
                 }
@@ -242,7 +238,7 @@ impl Carrier {
                 self.placement.executor
             );
         }
-        Error::new(Lost(text.clone())).context(Transient(text))
+        Error::new(Lost(text)).with_kind(ErrorKind::Transient)
     }
 }
 

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use debwright_base::error::{CommandFailed, Final, Transient, describe};
+use debwright_base::error::Diagnostic;
 use debwright_deb::{Identity, Listed};
 use serde::{Deserialize, Serialize};
 
@@ -71,7 +71,7 @@ pub enum FromJob {
     Ask(Question),
     /// Packages follow it, if it names any.
     Done(Answer),
-    Failed(Fault),
+    Failed(Diagnostic),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -94,40 +94,4 @@ pub enum Question {
         needs: String,
         has_bare_root: bool,
     },
-}
-
-/// An error, with all that callers branch on.
-#[derive(Serialize, Deserialize)]
-pub struct Fault {
-    pub message: String,
-    pub command: Option<String>,
-    is_transient: bool,
-    is_final: bool,
-}
-
-impl From<anyhow::Error> for Fault {
-    fn from(error: anyhow::Error) -> Self {
-        Self {
-            message: describe(&error),
-            command: error.downcast_ref::<CommandFailed>().map(|it| it.command.clone()),
-            is_transient: error.is::<Transient>(),
-            is_final: error.is::<Final>(),
-        }
-    }
-}
-
-impl Fault {
-    /// Causes that say the same are shown once.
-    pub fn into_error(self) -> anyhow::Error {
-        let text = self.message;
-        let failed = self.command.and_then(|command| {
-            let how = text.split_once(&format!("`{command}` "))?.1.to_owned();
-            Some(anyhow::Error::new(CommandFailed { command, how }).context(text.clone()))
-        });
-        match failed.unwrap_or_else(|| anyhow::anyhow!(text.clone())) {
-            error if self.is_final => error.context(Final(text)),
-            error if self.is_transient => error.context(Transient(text)),
-            error => error,
-        }
-    }
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use debwright_base::error::Diagnostic;
 use debwright_base::fs;
 use debwright_base::lock::Wait;
 use debwright_base::stop::{GRACE, Stop};
@@ -31,7 +32,7 @@ pub fn serve(stop: &Stop) -> Result<()> {
     let setup = line.hear().context("no job came; only debwright itself calls this command")?;
     let mut place = match Place::new(setup, &line, stop) {
         Ok(place) => place,
-        Err(error) => return line.say(&FromJob::Failed(error.into())),
+        Err(error) => return line.say(&FromJob::Failed(Diagnostic::of(&error))),
     };
     line.say(&FromJob::Ready)?;
 
@@ -44,7 +45,9 @@ pub fn serve(stop: &Stop) -> Result<()> {
             Ok(Answer::Packaged(packaged)) => packaged.packages.clone(),
             _ => Vec::new(),
         };
-        line.say(&answer.map_or_else(|error| FromJob::Failed(error.into()), FromJob::Done))?;
+        line.say(
+            &answer.map_or_else(|error| FromJob::Failed(Diagnostic::of(&error)), FromJob::Done),
+        )?;
         for package in packages {
             Sender::new()?.send(&mut line.output.clone(), &package.path, package.size)?;
             place.store.adopt(&package.path, &Blob::of_package(&package))?;

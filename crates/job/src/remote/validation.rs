@@ -6,12 +6,12 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use debwright_base::error::{Diagnostic, ErrorKind};
 use debwright_base::{fs, text};
 use debwright_deb::Deb;
 use debwright_model::version::Version;
 use debwright_model::{Architecture, Artifact, Check, CheckStatus, TargetName};
 
-use super::messages::Fault;
 use super::wire::{Blob, Receiver};
 use crate::gates::Gate;
 use crate::{Answer, Description, Order};
@@ -49,9 +49,15 @@ pub fn text(text: &str) -> String {
     text.chars().filter(|c| !c.is_control() || "\n\t".contains(*c)).collect()
 }
 
-pub fn error(mut fault: Fault) -> anyhow::Error {
-    (fault.message, fault.command) = (text(&fault.message), fault.command.as_deref().map(text));
-    fault.into_error()
+pub fn error(mut diagnostic: Diagnostic) -> anyhow::Error {
+    diagnostic.message = text(&diagnostic.message);
+    diagnostic.command = diagnostic.command.as_deref().map(text);
+    diagnostic.hints.rewrite(text);
+    // The job cannot know what this machine's user has typed.
+    if !matches!(diagnostic.kind, ErrorKind::Transient | ErrorKind::Permanent) {
+        diagnostic.kind = ErrorKind::Other;
+    }
+    diagnostic.into()
 }
 
 /// Takes the packages that follow the answer from the stream.
@@ -84,7 +90,12 @@ pub fn answer(
 fn tidy(checks: &mut [Check]) -> Result<()> {
     ensure!(checks.len() <= MAX_ITEMS, "the job has sent {} checks", checks.len());
     for check in checks {
-        *check = Check::new(&text::line(&check.name, 40), check.status, text(&check.detail));
+        let mut hints = std::mem::take(&mut check.hints);
+        hints.rewrite(text);
+        *check = Check {
+            hints,
+            ..Check::new(&text::line(&check.name, 40), check.status, text(&check.detail))
+        };
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use serde::Deserialize;
 
 use super::distribution::Distribution;
@@ -78,7 +78,7 @@ impl Config {
         found.ok_or_else(|| {
             let names: Vec<&str> = self.projects.keys().map(|name| name.as_str()).collect();
             let (file, list) = (self.path.display(), names.join(", "));
-            Usage(match name {
+            Diagnostic::usage(match name {
                 _ if names.is_empty() => format!("{file} has no [project.NAME] table"),
                 Some(name) => format!("{file} has no project {name:?}; it has: {list}"),
                 None => format!("name the project; {file} has several: {list}"),

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::OnceLock;
 
 use anyhow::{Result, bail, ensure};
-use debwright_base::error::{Usage, describe};
+use debwright_base::error::{Diagnostic, describe};
 use debwright_base::{checked_string, secret};
 use serde::Deserialize;
 use url::Url;
@@ -47,11 +47,13 @@ pub struct Secrets {
 impl Http {
     pub fn secrets(&self, is_project: impl Fn(&ProjectName) -> bool) -> Result<Secrets> {
         let read = |key: &str, source: &SecretSource| {
-            let wrong = |error| Usage(format!("cannot read [http] {key}: {}", describe(&error)));
+            let wrong = |error| {
+                Diagnostic::usage(format!("cannot read [http] {key}: {}", describe(&error)))
+            };
             let secret = source.resolve().map_err(wrong)?;
             ensure!(
                 secret.expose().chars().count() >= MIN_SECRET_LENGTH,
-                Usage(format!(
+                Diagnostic::usage(format!(
                     "[http] {key} is short enough to be guessed; use at least {MIN_SECRET_LENGTH} random characters, such as the output of `openssl rand -hex 32`"
                 ))
             );
@@ -61,7 +63,7 @@ impl Http {
         for (name, source) in &self.hook_secrets {
             ensure!(
                 is_project(name),
-                Usage(format!(
+                Diagnostic::usage(format!(
                     "[http] hook_secrets names {name}, but there is no [project.{name}]"
                 ))
             );
@@ -78,7 +80,7 @@ impl Http {
                 let key = format!("{table}.{name}");
                 let secret = read(&key, source)?;
                 if let Some((other, _)) = taken.iter().find(|(_, known)| *known == secret) {
-                    bail!(Usage(format!(
+                    bail!(Diagnostic::usage(format!(
                         "[http] {key} has the same secret as {other}; give it its own"
                     )));
                 }
@@ -92,7 +94,7 @@ impl Http {
         for (name, secret) in &clients {
             ensure!(
                 secret.expose().chars().all(|c| c.is_ascii_graphic() && !"\"%[]".contains(c)),
-                Usage(format!(
+                Diagnostic::usage(format!(
                     "[http] apt_secrets.{name} cannot stand in apt's auth.conf; use ASCII without spaces and \" % [ ]"
                 ))
             );

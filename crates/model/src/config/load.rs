@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use debwright_base::error::{Usage, describe};
+use debwright_base::error::{Diagnostic, describe};
 use sha2::{Digest, Sha256};
 use toml::de::{DeTable, DeValue};
 
@@ -27,7 +27,7 @@ pub fn locate(given: Option<&Path>) -> Result<PathBuf> {
             .find(|path| path.try_exists().unwrap_or(path.is_absolute()))
     };
     let path = named.or_else(found).ok_or_else(|| {
-        Usage(format!("no config: there is neither ./config.toml nor {SYSTEM_CONFIG}. Write one with `debwright init`, or name one with -c"))
+        Diagnostic::usage(format!("no config: there is neither ./config.toml nor {SYSTEM_CONFIG}. Write one with `debwright init`, or name one with -c"))
     })?;
     Ok(std::path::absolute(path)?)
 }
@@ -39,13 +39,17 @@ impl Config {
             let kind = error.downcast_ref().map(std::io::Error::kind);
             let services = path == Path::new(SYSTEM_CONFIG)
                 && kind == Some(std::io::ErrorKind::PermissionDenied);
-            let advice = if services { "; use sudo, or join the group debwright" } else { "" };
-            Usage(describe(&error) + advice)
+            let diagnostic = Diagnostic::usage(describe(&error));
+            if services {
+                diagnostic.hint("use sudo, or join the group debwright")
+            } else {
+                diagnostic
+            }
         })?;
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         if let Some(at) = text.find('\u{fffd}').filter(|_| malformed) {
             let problem = (at..at, "this is not UTF-8; save the file as UTF-8".to_owned());
-            return Err(Usage(show(&problem, &text, path)).into());
+            return Err(Diagnostic::usage(show(&problem, &text, path)).into());
         }
         Self::from_text(&text, path)
     }
@@ -63,7 +67,7 @@ impl Config {
         Self::parse(&text, path).map_err(|mut problems| {
             problems.sort_by_key(|(span, _)| span.start);
             let shown: Vec<_> = problems.iter().map(|problem| show(problem, &text, path)).collect();
-            Usage(shown.join("\n")).into()
+            Diagnostic::usage(shown.join("\n")).into()
         })
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use debwright_base::error::Usage;
+use debwright_base::error::Diagnostic;
 use serde::Deserialize;
 
 use super::build::Build;
@@ -105,7 +105,7 @@ impl Project {
             Some(_) if matches!(header.base, Base::Macros(_)) => return Ok(()),
             Some(_) => "--bump major, minor and patch need version.base.macros in the config; any other base is changed where it stands".to_owned(),
         };
-        Err(Usage(problem).into())
+        Err(Diagnostic::usage(problem).into())
     }
 
     pub fn land(&self) -> Land {
@@ -115,7 +115,10 @@ impl Project {
 
     fn need<'a, T>(&self, table: &'a Option<T>, name: &str, keys: &str) -> Result<&'a T> {
         let missing = || {
-            Usage(format!("the config needs a [project.{}.{name}] table with {keys}", self.name))
+            Diagnostic::usage(format!(
+                "the config needs a [project.{}.{name}] table with {keys}",
+                self.name
+            ))
         };
         Ok(table.as_ref().ok_or_else(missing)?)
     }

@@ -6,7 +6,7 @@ use std::io::Read;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use debwright_base::error::Transient;
+use debwright_base::error::Diagnostic;
 use debwright_model::Channel;
 use debwright_openpgp::Certificate;
 
@@ -157,7 +157,10 @@ impl Surveyor<'_> {
         let tag = header(&response, "etag").context("the endpoint gives no ETag")?.to_owned();
         let mut bytes = Vec::new();
         if let Err(error) = response.take(head::MAX_SIZE).read_to_end(&mut bytes) {
-            bail!(Transient(format!("cannot read {}: {error}", self.top.address(folder))));
+            bail!(Diagnostic::transient(format!(
+                "cannot read {}: {error}",
+                self.top.address(folder)
+            )));
         }
         Ok(Some((Served { sha256: head::sha256(&bytes), tag, not_before }, bytes)))
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use debwright_base::clock::now;
-use debwright_base::error::Transient;
+use debwright_base::error::{Diagnostic, ErrorExt};
 use debwright_base::stop::Stop;
 use debwright_base::text::counted;
 use debwright_base::{fault, fs, parallel};
@@ -54,7 +54,7 @@ pub fn try_bucket(settings: &Settings, table: &S3, stop: &Stop) -> Result<()> {
         let before = our_heads();
         match Survey::take(settings, &bucket, &Ledger::read(settings, &bucket)) {
             // Another run has published meanwhile, so the bucket may only seem to be ahead.
-            Err(error) if !error.is::<Transient>() && our_heads() != before => {}
+            Err(error) if !error.is_transient() && our_heads() != before => {}
             found => return found.map(drop),
         }
     }
@@ -144,7 +144,7 @@ impl Syncing<'_> {
         }
         match self.put(path, sha256, if is_damaged { Condition::None } else { Condition::Absent }) {
             // It may be that only the answer to an earlier try was lost.
-            Err(error) if !is_damaged && !error.is::<Transient>() && self.has(path, sha256)? => {
+            Err(error) if !is_damaged && !error.is_transient() && self.has(path, sha256)? => {
                 Ok(true)
             }
             sent => sent.map(|()| true),
@@ -223,7 +223,7 @@ impl Syncing<'_> {
                 Err(error) if error.is::<Changed>() => {
                     // It may be that only the answer to an earlier try was lost.
                     if self.bucket.head(path)?.is_none_or(|it| header(&it, MARK) != Some(&sha256)) {
-                        bail!(Transient(format!("{error:#}")));
+                        bail!(Diagnostic::transient(format!("{error:#}")));
                     }
                 }
                 written => written?,

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use debwright_base::error::Transient;
+use debwright_base::error::Diagnostic;
 use debwright_base::{fault, fs};
 use fast_md5::Md5;
 use reqwest::blocking::{Body, Response};
@@ -127,7 +127,10 @@ impl Bucket {
         match self.send_and_read(action, &condition, Some(payload), read) {
             // After a conflict or a lost answer, the server no longer knows the upload.
             Err(error) if error.is::<NoSuchKey>() => {
-                bail!(Transient(format!("the server has dropped the upload of {}", upload.path)))
+                bail!(Diagnostic::transient(format!(
+                    "the server has dropped the upload of {}",
+                    upload.path
+                )))
             }
             completed => completed?,
         }
