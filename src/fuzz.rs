@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::LazyLock;
 
-use debwright_deb::{Deb, Paragraph};
+use debwright_deb::format::{Deb, Paragraph};
 use debwright_model::notes::{Commit, Notes, Settings};
 use debwright_model::schedule::{Line, Zone};
 use debwright_model::version::Version;

@@ -65,7 +65,7 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
         time: time()?,
         channel: &project.channel,
         changes: &[],
-        system_folder: sandbox.system_folder(),
+        system_folder: sandbox.environment.build_root(),
         needs: &Default::default(),
         is_needed: session.config.stack.is_needed(&project.name),
         build_dirs: &[],

@@ -73,8 +73,7 @@ pub fn run(wish: Wish, session: Session, console: &Console) -> Result<Exit> {
     match wish {
         Wish::RootTable(project) => {
             let mut log = |line: &str| session.note(line);
-            let path =
-                debwright_sandbox::root::create(session.config, project, session.stop, &mut log)?;
+            let path = roots::prebuilt::create(session.config, project, session.stop, &mut log)?;
             let result = json!({ "project": project.name, "path": path.to_string_lossy() });
             console.result(&result, || {
                 format!("The root of {} is ready in {}", project.name, path.display())

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use debwright_base::error::describe;
+use debwright_base::error::{Diagnostic, describe};
 use debwright_base::lock::Lock;
 use debwright_engine::journal::Journal;
 use debwright_engine::landing::push::READ_ONLY_ADVICE;
@@ -275,7 +275,7 @@ fn check_remotes(
     project: &Project,
     remotes: &Remotes,
     found: &mut Findings,
-) -> Result<Option<Vec<String>>> {
+) -> Result<Option<Vec<Diagnostic>>> {
     let mut fetch = |name, upstream: &Upstream| {
         let fetched = upstream.fetch().and_then(|tip| upstream.remote.prefetch(tip).map(|()| tip));
         match fetched {
@@ -333,7 +333,7 @@ fn problems(
     session: Session,
     project: &Project,
     exists: Option<&dyn Fn(&std::path::Path) -> bool>,
-) -> Vec<String> {
+) -> Vec<Diagnostic> {
     let targets: Vec<&Target> = project.targets.iter().collect();
     preflight::try_targets(session, project, &targets, exists, None).problems
 }

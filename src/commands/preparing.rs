@@ -12,7 +12,7 @@ use debwright_engine::journal::Journal;
 use debwright_engine::queries::releases;
 use debwright_engine::session::Session;
 use debwright_engine::stacks::{abi_breaks, dependencies};
-use debwright_job::gates::Gate;
+use debwright_job::gates::{self, Gate};
 use debwright_model::config::Config;
 use debwright_model::version::Ask;
 use debwright_model::{
@@ -78,7 +78,7 @@ fn digest_of<'a>(lines: impl IntoIterator<Item = &'a String>) -> String {
 
 /// Whether accepting a break is all that this run needs, and would apply to its findings.
 pub fn can_be_accepted(journal: &Journal, run: &Run) -> Result<bool> {
-    let is_the_gate = |check: &Check| Gate::ABI.iter().any(|gate| gate.as_str() == check.name);
+    let is_the_gate = |check: &Check| gates::find(&check.name).is_some_and(Gate::is_abi);
     let is_only_that = |target: &TargetRun| {
         let checks = target.findings.checks.iter();
         let mut failed = checks.filter(|check| check.status == CheckStatus::Failed).peekable();

@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use debwright_base::lock::Lock;
-use debwright_base::stop::{POLL, Stop};
+use debwright_base::stop::Stop;
 use debwright_engine::journal::Journal;
 use debwright_engine::release;
 use debwright_engine::stacks::batch;
+use debwright_engine::stacks::scheduler::Outlook;
 use debwright_model::ProjectName;
 use debwright_model::config::Config;
 
@@ -24,25 +25,26 @@ pub fn wait(daemon: &Daemon, project: &ProjectName, queue: Queue, stop: &Stop) -
     let (config, began) = (daemon.config(), Instant::now());
     let below = Vec::from_iter(config.stack.below(project));
     let has_thread = |need: &ProjectName| locked(&daemon.queues).waiting.contains_key(need);
-    let is_queued =
-        || below.iter().any(|it| has_thread(it) && !locked(&daemon.queues).resting.contains(*it));
-    let is_in_a_call = || {
+    let is_busy_elsewhere = || {
         batch::is_under_way(&config)
-            || below.iter().any(|it| Lock::is_held(&config.state.project_lock(it)))
+            || below.iter().any(|dependency| Lock::is_held(&config.state.project_lock(dependency)))
     };
-    while !below.is_empty() && began.elapsed() < LONGEST_WAIT {
-        stop.check()?;
-        if !is_queued() && !is_in_a_call() {
-            // A call that has just ended may not have queued the projects between yet.
+    let scheduler = &daemon.stack_scheduler;
+    scheduler.wait_for_dependencies(&config.stack, project, stop, || {
+        if began.elapsed() >= LONGEST_WAIT {
+            return Ok(Outlook::Overdue);
+        }
+        let is_pending = || scheduler.has_pending_dependency(&config.stack, project);
+        if !is_pending() && !is_busy_elsewhere() {
+            // A command that has just ended may not have queued the projects in between yet.
             queue(&|other| below.contains(&other) && !has_thread(other))?;
-            if !is_queued() {
-                break;
+            if !is_pending() {
+                return Ok(Outlook::Clear);
             }
         }
         record_firing(daemon, &config, project)?;
-        drop(daemon.turn_ended.wait_timeout(locked(&daemon.queues), POLL));
-    }
-    Ok(())
+        Ok(Outlook::Busy)
+    })
 }
 
 /// So that `status` shows that it waits.

@@ -19,6 +19,7 @@ use debwright_base::error::describe;
 use debwright_base::lock::Lock;
 use debwright_engine::journal::Journal;
 use debwright_engine::notify::Courier;
+use debwright_engine::stacks::scheduler::StackScheduler;
 use debwright_model::config::Config;
 use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
@@ -42,7 +43,7 @@ pub fn run(config: Arc<Config>) -> Result<()> {
         config: Mutex::new(config.clone()),
         courier: Mutex::new(Some(Courier::start(config.clone()))),
         queues: Mutex::default(),
-        turn_ended: Default::default(),
+        stack_scheduler: StackScheduler::default(),
         threads: Mutex::default(),
         activity: Mutex::default(),
     });

@@ -1,13 +1,14 @@
 //! What the daemon's threads share.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use debwright_base::stop::{Stop, Stopped};
 use debwright_engine::notify::Courier;
 use debwright_engine::release::options::Options;
+use debwright_engine::stacks::scheduler::StackScheduler;
 use debwright_model::ProjectName;
 use debwright_model::config::Config;
 
@@ -21,8 +22,8 @@ pub struct Daemon {
     pub config: Mutex<Arc<Config>>,
     pub courier: Mutex<Option<Courier>>,
     pub queues: Mutex<Queues>,
-    /// Tells those that wait for a project below them that it has had its turn.
-    pub turn_ended: Condvar,
+    /// A project that waits long for its next retry is not pending there, so it holds up no dependant.
+    pub stack_scheduler: StackScheduler,
     pub threads: Mutex<Threads>,
     pub activity: Mutex<Activity>,
 }
@@ -43,8 +44,7 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub struct Queues {
     /// A project is listed while its thread lives, with the one call that waits, if any.
     pub waiting: BTreeMap<ProjectName, Option<Options>>,
-    /// Those that have failed, and wait too long for their next try to hold up the projects above.
-    pub resting: BTreeSet<ProjectName>,
+
     pub next_start: Option<Instant>,
 }
 

@@ -43,6 +43,7 @@ impl Daemon {
                 .and_then(|()| worker.work());
         })?;
         queues.waiting.insert(project.clone(), Some(options));
+        self.stack_scheduler.set_pending(project);
         Ok(false)
     }
 
@@ -190,8 +191,7 @@ impl Worker<'_> {
         let options = queues.waiting.get_mut(self.project)?.take();
         if options.is_none() {
             queues.waiting.remove(self.project);
-            queues.resting.remove(self.project);
-            self.daemon.turn_ended.notify_all();
+            self.daemon.stack_scheduler.set_idle(self.project);
         }
         options
     }
@@ -199,7 +199,7 @@ impl Worker<'_> {
     fn release_with_retries(&self, mut options: Options) -> Result<(), Stopped> {
         let project = self.project.as_str();
         for wait in BACK_OFF.map(Some).into_iter().chain([None]) {
-            locked(&self.daemon.queues).resting.remove(self.project);
+            self.daemon.stack_scheduler.set_pending(self.project);
             let result = catch_unwind(AssertUnwindSafe(|| self.release(options)))
                 .unwrap_or_else(|_| Err(anyhow!("debwright panicked")));
             self.stop.check()?;
@@ -222,7 +222,7 @@ impl Worker<'_> {
             }
             tracing::warn!(project, "{project}: trying again in {wait} s");
             if wait > SHORT_BACK_OFF {
-                locked(&self.daemon.queues).resting.insert(self.project.clone());
+                self.daemon.stack_scheduler.set_idle(self.project);
             }
             let began = Instant::now();
             while began.elapsed().as_secs() < wait {

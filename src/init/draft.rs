@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use debwright_base::secret::redact;
 use debwright_base::stop::Stop;
-use debwright_deb::{Requirement, dpkg};
+use debwright_deb::{Requirement, system};
 use debwright_git::{LocalClone, aside_branch};
 use debwright_job::build::BuildSystem;
 use debwright_model::ProjectName;
@@ -230,7 +230,7 @@ impl Draft {
         self.packages = packages.into_iter().collect();
         self.key("packages", self.packages.clone());
         let wanted = Vec::from_iter(self.packages.iter().map(String::as_str));
-        if let missing @ [_, ..] = &dpkg::missing_here(&wanted)[..] {
+        if let missing @ [_, ..] = &system::missing_here(&wanted)[..] {
             self.to_do.push(format!(
                 "install the build packages: sudo apt install {}",
                 missing.join(" ")

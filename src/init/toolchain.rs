@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use debwright_base::fs::without_dots;
 use debwright_base::process::{self, SYSTEM_PATH};
-use debwright_deb::dpkg::{Database, Provider};
+use debwright_deb::system::{Database, Provider};
 use debwright_model::Architecture;
 use debwright_payload::elf::{Elf, Symbols};
 use debwright_payload::toolkit;

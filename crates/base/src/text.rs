@@ -1,5 +1,7 @@
 //! Turns text from outside into text that is safe to show.
 
+use std::path::Path;
+
 /// Reads UTF-8, and any byte that is not UTF-8 as Windows-1252.
 pub fn decode(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
@@ -75,4 +77,10 @@ fn at_most(shown: usize, items: &[String], separator: &str) -> String {
         }
         _ => items.join(separator),
     }
+}
+
+/// Quotes a text or a path as one word for the shell.
+pub fn shell_quote(text: impl AsRef<Path>) -> String {
+    let text = text.as_ref().to_string_lossy().replace('\0', "");
+    shlex::try_quote(&text).expect("only a NUL cannot be quoted").into_owned()
 }

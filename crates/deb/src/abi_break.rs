@@ -52,7 +52,7 @@ pub fn exclude_older_dependencies(draft: &mut Draft, needs: &Needs) {
         return;
     }
     for package in needs.packages() {
-        let Some(since) = AbiBreak::read(&package.control).since else { continue };
+        let Some(since) = AbiBreak::read(&package.deb.control).since else { continue };
         let relation = |operator| Relation {
             package: package.name.clone(),
             bound: Some((operator, since.clone())),

@@ -11,8 +11,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use debwright_base::parallel;
-use debwright_model::Artifact;
 use debwright_model::config::package::Compression;
+use debwright_model::{Artifact, ArtifactKind};
 use debwright_payload::tree::{Content, DiskFile, Entry, File, Tree, folder_of};
 use nix::libc;
 use sha2::{Digest, Sha256};
@@ -110,7 +110,19 @@ fn write(request: &Request, draft: &Draft, baseline: &Baseline, work: &Path) -> 
     let (name, architecture) = (draft.name.clone(), architecture.to_owned());
     let (version, distribution) =
         (Some(draft.version.clone()), request.target.distribution().cloned());
-    Ok((file, Artifact { name, architecture, path, sha256, size, version, distribution }))
+    Ok((
+        file,
+        Artifact {
+            kind: ArtifactKind::of_package(&name),
+            name,
+            architecture,
+            path,
+            sha256,
+            size,
+            version,
+            distribution,
+        },
+    ))
 }
 
 fn seconds(request: &Request) -> u64 {

@@ -11,10 +11,10 @@ use debwright_payload::elf::{Elf, Kind, Symbols};
 use debwright_payload::linker;
 use debwright_payload::tree::{Tree, name_of};
 
-use crate::dpkg::{self, Database, Provider, without_architecture};
 use crate::draft::{Draft, Role};
 use crate::request::Request;
 use crate::symbols::{Listing, find_in_shlibs};
+use crate::system::{self, Database, Provider, without_architecture};
 use crate::unpacked_dependencies::Needs;
 use crate::{abi_break, development};
 
@@ -228,7 +228,8 @@ impl<'a> System<'a> {
     fn look_up(&self, soname: &str, runpath: &[PathBuf], user: &Path) -> Result<Record> {
         let heads = |line: &str| line.split(' ').next() == Some(soname);
         if let Some(deb) = self.brought.owner(Path::new(soname)) {
-            let text = |name| String::from_utf8_lossy(deb.control_file(name).unwrap_or_default());
+            let text =
+                |name| String::from_utf8_lossy(deb.deb.control_file(name).unwrap_or_default());
             let at_least = || format!("{} (>= {})", deb.name, deb.version);
             return Ok(match text("symbols").lines().any(heads) {
                 true => Record::Symbols(text("symbols").into_owned()),
@@ -250,7 +251,7 @@ impl<'a> System<'a> {
                 bail!(
                     "{} needs the library {soname}, but {cause}. {}",
                     user.display(),
-                    dpkg::advice_for_unowned(soname)
+                    system::advice_for_unowned(soname)
                 );
             }
         };

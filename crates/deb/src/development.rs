@@ -11,10 +11,10 @@ use debwright_payload::cmake;
 use debwright_payload::pkgconfig::{Module, module_name};
 use debwright_payload::tree::{lies_in, name_of, normalise};
 
-use crate::dpkg::Database;
 use crate::draft::Draft;
-use crate::read::Deb;
+use crate::package_file::PackageFile;
 use crate::request::Request;
+use crate::system::Database;
 use crate::tools::Tools;
 
 /// Every compiler depends on these.
@@ -71,7 +71,8 @@ pub fn needs(
     headers.retain(|header| !draft.tree.0.keys().any(|path| path.ends_with(header)));
 
     let mut needed = Vec::new();
-    let mut note = |owner: Option<&Deb>| owner.map(|deb| needed.push(deb.name.clone())).is_none();
+    let mut note =
+        |owner: Option<&PackageFile>| owner.map(|deb| needed.push(deb.name.clone())).is_none();
     headers.iter().for_each(|header| _ = note(request.needs.owner(header)));
     modules.retain(|file| note(request.needs.owner(&Path::new("pkgconfig").join(file))));
     files.retain(|file| match name_of(file) {

@@ -8,10 +8,13 @@ use debwright_base::stop::Stop;
 use debwright_model::version::Version;
 use serde::{Deserialize, Serialize};
 
+use crate::inventory::Inventory;
 use crate::lists::{Listed, Lists, ON_THIS_MACHINE};
 use crate::names::{guessed_names, soname_package};
+use crate::package_file::PackageFile;
 use crate::read::Deb;
 use crate::symbols::shlibs_entries;
+use crate::system;
 
 /// The packages that are only built from the same source as a namesake get this much room together.
 const ROOM_FOR_SIBLINGS: u64 = 32 << 20;
@@ -58,19 +61,31 @@ impl Distribution<'_> {
     }
 
     /// The same for finished packages.
-    pub fn refuse_outranked_packages(&self, ours: &[Deb]) -> Result<()> {
+    pub fn refuse_outranked_packages(&self, ours: &[PackageFile]) -> Result<()> {
         let listed = self.likely(ours)?;
         ours.iter().try_for_each(|deb| refuse_outranked(&listed, &deb.name, &deb.version))
     }
 
     /// The packages with a name that ours could have, and the rest of their source.
-    pub(super) fn likely(&self, ours: &[Deb]) -> Result<Vec<Listed>> {
-        Ok(self.archive.listed(&names_for(ours))?.unwrap_or_default())
+    pub(super) fn likely(&self, ours: &[PackageFile]) -> Result<Vec<Listed>> {
+        Ok(self
+            .archive
+            .listed(&names_for(ours.iter().map(|package| &package.deb)))?
+            .unwrap_or_default())
+    }
+
+    /// An inventory with all packages that its system has installed.
+    pub(crate) fn inventory(&self, release: &[PackageFile]) -> Result<Inventory<'_>> {
+        Inventory::new(self, &release.iter().collect::<Vec<_>>(), system::installed(self.system))
     }
 
     /// The lists name no files, so the likely packages are downloaded: those with a name that ours
     /// could have, and the rest of their source. `None` where there are no lists.
-    pub fn fetch(&self, ours: &[&Deb], installed: &BTreeSet<&str>) -> Result<Option<Fetched>> {
+    pub(crate) fn fetch(
+        &self,
+        ours: &[&Deb],
+        installed: &BTreeSet<&str>,
+    ) -> Result<Option<Fetched>> {
         let names = names_for(ours.iter().copied());
         let Some(mut listed) = self.archive.listed(&names)? else { return Ok(None) };
         let fits = |it: &Listed| {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use debwright_model::Artifact;
 use serde::{Deserialize, Serialize};
 
-use crate::read::Deb;
+use crate::package_file::PackageFile;
 use crate::symbols::shlibs_entries;
 
 #[derive(Default, Clone, Serialize, Deserialize)]
@@ -22,12 +22,12 @@ impl Identity {
     pub fn of<'a>(packages: impl IntoIterator<Item = &'a Artifact>) -> Result<Self> {
         let mut identity = Self::default();
         for package in packages {
-            identity.add_deb(&Deb::open(&package.path)?);
+            identity.add_package(&PackageFile::open(&package.path)?);
         }
         Ok(identity)
     }
 
-    pub fn add_deb(&mut self, deb: &Deb) {
+    pub fn add_package(&mut self, PackageFile { deb, .. }: &PackageFile) {
         let shlibs = String::from_utf8_lossy(deb.control_file("shlibs").unwrap_or_default());
         self.add(&deb.name, &deb.architecture, &shlibs);
     }

@@ -1,40 +1,63 @@
-//! The files of the distribution's packages that may meet ours.
+//! The distribution's packages that may share files or libraries with a release.
+//!
+//! Packaging uses this to take over from those packages, and the `distribution` gate to find clashes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use debwright_model::PackageInfo;
 use debwright_payload::tree::normalise;
 
 use crate::distribution::Distribution;
-use crate::dpkg::{self, Database};
-use crate::read::Deb;
+use crate::package_file::PackageFile;
+use crate::system::Database;
 
-impl Distribution<'_> {
-    /// Of each wanted package that is installed, or is a likely one on offer.
-    pub(super) fn files_of(
+pub struct Inventory<'a> {
+    distribution: &'a Distribution<'a>,
+    pub installed: Vec<PackageInfo>,
+    /// The likely packages that are not installed. Package lists name no files, so these have been
+    /// downloaded.
+    pub downloaded: Vec<PackageFile>,
+    /// Each package that could not be downloaded, and why.
+    pub failures: Vec<(String, String)>,
+    /// Without package lists, only the installed packages are known.
+    pub has_lists: bool,
+}
+
+impl<'a> Inventory<'a> {
+    /// `installed` has the packages of the distribution's system that are to count.
+    pub fn new(
+        distribution: &'a Distribution,
+        release: &[&PackageFile],
+        installed: Vec<PackageInfo>,
+    ) -> Result<Self> {
+        let names = installed.iter().map(|package| package.name.as_str()).collect();
+        let debs: Vec<_> = release.iter().map(|package| &package.deb).collect();
+        let fetched = distribution.fetch(&debs, &names)?;
+        let has_lists = fetched.is_some();
+        let fetched = fetched.unwrap_or_default();
+        let downloaded =
+            fetched.debs.iter().map(|path| PackageFile::open(path)).collect::<Result<_>>()?;
+        Ok(Self { distribution, installed, downloaded, failures: fetched.failures, has_lists })
+    }
+
+    /// The files of the packages whose names `is_wanted` accepts.
+    pub(crate) fn files(
         &self,
-        ours: &[Deb],
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<BTreeMap<String, BTreeSet<PathBuf>>> {
-        let (installed, mut found) = (dpkg::installed(self.system), BTreeMap::new());
-        let mut names = BTreeSet::new();
-        for package in &installed {
-            let name = package.get("Package").unwrap_or_default();
-            names.insert(name);
-            if is_wanted(name) {
-                let list = Database::open(self.system)?.record_of(package, "list");
-                let files = list.lines().map(|line| normalise(line.as_ref()));
-                found.insert(name.to_owned(), files.collect());
-            }
+        let mut files = BTreeMap::new();
+        for package in self.installed.iter().filter(|package| is_wanted(&package.name)) {
+            let list = Database::open(self.distribution.system)?.file_list(package);
+            files.insert(
+                package.name.clone(),
+                list.lines().map(|line| normalise(line.as_ref())).collect(),
+            );
         }
-        let fetched = self.fetch(&Vec::from_iter(ours), &names)?.unwrap_or_default();
-        for path in &fetched.debs {
-            let deb = Deb::open(path)?;
-            if is_wanted(&deb.name) {
-                found.insert(deb.name.clone(), deb.files(self.stop)?);
-            }
+        for package in self.downloaded.iter().filter(|package| is_wanted(&package.name)) {
+            files.insert(package.name.clone(), package.files(self.distribution.stop)?);
         }
-        Ok(found)
+        Ok(files)
     }
 }

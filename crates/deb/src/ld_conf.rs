@@ -57,7 +57,7 @@ pub fn configure(
             };
             text += &format!("/{line}\n");
         }
-        // The prefix is in the name because dpkg keeps a file that the admin edited: under one name
+        // The prefix is in the name because system keeps a file that the admin edited: under one name
         // it would hide a new prefix. The package is in it because packages can share a prefix.
         let place =
             if first.starts_with(&prefix) && prefix != Path::new("usr") { &prefix } else { first };

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use debwright_base::stop::Stop;
 use debwright_model::Architecture;
 
-use crate::dpkg::Database;
 use crate::lists::{Lists, ON_THIS_MACHINE};
+use crate::system::Database;
 
 /// What every build has.
 const BUILT_IN: &str = "c m dl rt pthread threads util atomic gcc gcc_s stdc++ stdc++fs resolv anl \

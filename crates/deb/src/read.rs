@@ -14,7 +14,7 @@ use debwright_model::version::Version;
 use debwright_payload::tree::normalise;
 
 use crate::member::{self, Member, TarEntry};
-use crate::paragraph::{EXTERNAL, Paragraph, SERIES};
+use crate::paragraph::{Paragraph, SERIES};
 
 /// The `control` file, which goes into an index; apt gives up on an entry of 1 MiB.
 const MAX_CONTROL: usize = 512 << 10;
@@ -101,11 +101,6 @@ impl Deb {
         let stream = self.data.decompressed(&self.path).with_context(|| invalid(&self.path))?;
         let damaged = |error| damaged(&self.data, error).context(invalid(&self.path));
         member::walk(stream, damaged, visit)
-    }
-
-    /// The SONAMEs that its files link and that the client must provide.
-    pub fn external_libraries(&self) -> impl Iterator<Item = &str> {
-        self.control.get(EXTERNAL).unwrap_or_default().split_whitespace()
     }
 
     /// Whether it stands for a package of a series: `libgpu1` for `libgpu1-6.2`.

@@ -7,9 +7,9 @@ use anyhow::Result;
 use debwright_payload::python;
 use debwright_payload::references::{Kind, Reference};
 
-use crate::dpkg::{self, Database};
 use crate::draft::{Draft, Role};
 use crate::request::Request;
+use crate::system::{self, Database};
 
 /// `named` has the references between the packages, and `outward` those to the system.
 pub fn add(
@@ -48,7 +48,7 @@ pub fn add(
     }
     let paths: BTreeSet<PathBuf> = programs.iter().flat_map(|it| it.candidates(&[])).collect();
     let owners = Database::open(request.system_folder)?.owners(&paths);
-    let installed = dpkg::installed(request.system_folder);
+    let installed = system::installed(request.system_folder);
     for reference in programs {
         let needed = reference.candidates(&[]).iter().find_map(|path| request.needs.holder(path));
         if let (Some(deb), Some(user)) = (needed, holder(drafts, &reference.from)) {
@@ -58,9 +58,9 @@ pub fn add(
         let owner = reference.candidates(&[]).iter().find_map(|path| owners.get(path)?.first());
         // The interpreter is in a part of the package that nobody is to depend on.
         let name = owner.map(|name| name.trim_end_matches("-minimal"));
-        let package = installed.iter().find(|it| name.is_some() && it.get("Package") == name);
+        let package = installed.iter().find(|it| name == Some(it.name.as_str()));
         if let (Some(name), Some(user)) = (name, holder(drafts, &reference.from))
-            && package.is_some_and(|it| it.get("Essential") != Some("yes"))
+            && package.is_some_and(|it| !it.is_essential)
         {
             drafts[user].depends.push(name.to_owned());
         }

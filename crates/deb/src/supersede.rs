@@ -5,26 +5,27 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use debwright_model::ArtifactKind;
 use debwright_payload::layout::unaliased;
 use debwright_payload::tree::{lies_in, name_of};
 
 use crate::baseline::Baseline;
 use crate::distribution::Distribution;
 use crate::lists::Listed;
-use crate::read::Deb;
+use crate::package_file::PackageFile;
 
 type Files = BTreeSet<PathBuf>;
 
 impl Baseline {
     /// Returns whether there is any such package. One with a name of ours is simply upgraded.
-    pub fn supersede(&mut self, distribution: &Distribution, ours: &[Deb]) -> Result<bool> {
+    pub fn supersede(&mut self, distribution: &Distribution, ours: &[PackageFile]) -> Result<bool> {
         let theirs = likely_packages(distribution, ours)?;
         // Most libraries are in no distribution, and listing our files unpacks every package.
         if theirs.is_empty() {
             return Ok(false);
         }
         let mut own = Vec::new();
-        for deb in ours.iter().filter(|deb| !deb.name.ends_with("-dbgsym")) {
+        for deb in ours.iter().filter(|deb| deb.kind != ArtifactKind::Debug) {
             own.push((deb, unaliased_files(deb.files(distribution.stop)?)));
         }
         let all_own = own.iter().flat_map(|(_, files)| files);
@@ -72,13 +73,16 @@ impl Baseline {
 }
 
 /// With their files, whether they are installed or only on offer.
-fn likely_packages(distribution: &Distribution, ours: &[Deb]) -> Result<Vec<(Listed, Files)>> {
+fn likely_packages(
+    distribution: &Distribution,
+    ours: &[PackageFile],
+) -> Result<Vec<(Listed, Files)>> {
     let listed = distribution.likely(ours)?.into_iter().map(|it| (it.name.clone(), it));
     let listed = BTreeMap::from_iter(listed);
     if listed.is_empty() {
         return Ok(Vec::new());
     }
-    let files = distribution.files_of(ours, |name| listed.contains_key(name))?;
+    let files = distribution.inventory(ours)?.files(|name| listed.contains_key(name))?;
     let with_listing = |(name, files)| (listed[&name].clone(), unaliased_files(files));
     Ok(files.into_iter().map(with_listing).collect())
 }

@@ -5,13 +5,13 @@ use debwright_payload::layout::unaliased;
 
 use crate::baseline::Baseline;
 use crate::distribution::Distribution;
-use crate::read::Deb;
+use crate::package_file::PackageFile;
 
 impl Baseline {
     /// Has each package replace those whose files it has now. Returns whether there are any.
-    pub fn take_over(&mut self, distribution: &Distribution, ours: &[Deb]) -> Result<bool> {
+    pub fn take_over(&mut self, distribution: &Distribution, ours: &[PackageFile]) -> Result<bool> {
         let is_ours = |name: &str| ours.iter().any(|deb| deb.name == name);
-        let (namesakes, mut is_changed) = (distribution.files_of(ours, is_ours)?, false);
+        let (namesakes, mut is_changed) = (distribution.inventory(ours)?.files(is_ours)?, false);
         for deb in ours.iter().filter(|_| !namesakes.is_empty()) {
             let own = deb.files(distribution.stop)?;
             for other in ours.iter().filter(|other| other.name != deb.name) {

@@ -13,12 +13,12 @@ fn config(keys: &str) -> Package {
 #[test]
 fn preflight_lists_missing_files_and_a_missing_dpkg() {
     let config = config("license_file = 'TERMS'\npackages.libgpu1.scripts.postinst = 'hook'");
-    assert_eq!(preflight(&config, &Default::default(), Path::new("/"), &|_| true), [""; 0]);
+    assert_eq!(preflight(&config, &Default::default(), Path::new("/"), &|_| true), []);
     let problems =
         preflight(&config, &Default::default(), tempfile::tempdir().unwrap().path(), &|_| false);
     assert_eq!(problems.len(), 3, "{problems:?}");
     for (problem, words) in problems.iter().zip(["TERMS", "scripts.postinst", "dpkg's database"]) {
-        assert!(problem.contains(words), "{problem}");
+        assert!(problem.to_text().contains(words), "{problem}");
     }
 }
 

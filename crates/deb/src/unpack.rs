@@ -11,7 +11,7 @@ use debwright_payload::layout::unaliased;
 use debwright_payload::tree::normalise;
 
 use crate::member::TarEntry;
-use crate::read::Deb;
+use crate::package_file::PackageFile;
 
 /// A folder being filled. Links come last, so nothing is ever written or read through one.
 #[derive(Default)]
@@ -26,7 +26,13 @@ pub struct Unpacking {
 
 impl Unpacking {
     /// Returns the package's files and links. `number` is what [`Self::files`] knows it by.
-    pub fn add_deb(&mut self, deb: &Deb, number: usize, stop: &Stop) -> Result<BTreeSet<PathBuf>> {
+    pub fn add_package(
+        &mut self,
+        package: &PackageFile,
+        number: usize,
+        stop: &Stop,
+    ) -> Result<BTreeSet<PathBuf>> {
+        let deb = &package.deb;
         let mut files = BTreeSet::new();
         deb.walk(|entry| {
             stop.check()?;

@@ -10,7 +10,7 @@ use debwright_base::stop::Stop;
 use debwright_payload::linker::{CONF_FOLDER, folders_in};
 use debwright_payload::tree::{folder_of, name_of};
 
-use crate::read::Deb;
+use crate::package_file::PackageFile;
 use crate::unpack::Unpacking;
 
 /// What a prefix holds.
@@ -21,7 +21,7 @@ const IN_A_PREFIX: [&str; 5] = ["bin", "include", "lib", "lib64", "share"];
 pub struct Needs {
     /// Where they are unpacked.
     pub top: PathBuf,
-    packages: Vec<(Deb, BTreeSet<PathBuf>)>,
+    packages: Vec<(PackageFile, BTreeSet<PathBuf>)>,
     /// Those that the packages name to the linker.
     pub linker_folders: Vec<PathBuf>,
     /// Those of them that belong to a series. Only a run path leads there for sure.
@@ -34,12 +34,14 @@ impl Needs {
         let mut tree = Unpacking { top: top.to_owned(), is_addition: true, ..Unpacking::default() };
         let mut needs = Self { top: top.to_owned(), ..Self::default() };
         for (number, file) in files.iter().enumerate() {
-            let deb = Deb::open(file)?;
-            let files = tree.add_deb(&deb, number, stop)?;
+            let deb = PackageFile::open(file)?;
+            let files = tree.add_package(&deb, number, stop)?;
             let is_entry = |path: &&PathBuf| folder_of(path) == Path::new(CONF_FOLDER);
             for entry in files.iter().filter(is_entry).filter(|it| tree.files.contains_key(*it)) {
                 let folders = Vec::from_iter(folders_in(&fs::read_lossy(&top.join(entry))?));
-                needs.series_folders.extend(folders.iter().filter(|_| deb.is_plain()).cloned());
+                needs
+                    .series_folders
+                    .extend(folders.iter().filter(|_| deb.is_series_alias).cloned());
                 needs.linker_folders.extend(folders);
             }
             needs.packages.push((deb, files));
@@ -77,23 +79,26 @@ impl Needs {
     }
 
     /// The package that has a file whose path ends like this.
-    pub fn owner(&self, end: &Path) -> Option<&Deb> {
+    pub fn owner(&self, end: &Path) -> Option<&PackageFile> {
         let has_it = |files: &BTreeSet<PathBuf>| files.iter().any(|file| file.ends_with(end));
         self.packages.iter().find(|(_, files)| has_it(files)).map(|(deb, _)| deb)
     }
 
-    pub fn packages(&self) -> impl Iterator<Item = &Deb> {
+    pub fn packages(&self) -> impl Iterator<Item = &PackageFile> {
         self.packages.iter().map(|(deb, _)| deb)
     }
 
     /// The packages that contain a file for which `is_wanted` holds.
-    pub fn packages_with_file(&self, is_wanted: fn(&Path) -> bool) -> impl Iterator<Item = &Deb> {
+    pub fn packages_with_file(
+        &self,
+        is_wanted: fn(&Path) -> bool,
+    ) -> impl Iterator<Item = &PackageFile> {
         let has_file = move |files: &BTreeSet<PathBuf>| files.iter().any(|file| is_wanted(file));
         self.packages.iter().filter(move |(_, files)| has_file(files)).map(|(deb, _)| deb)
     }
 
     /// The package that has this file, or the only one with files in this folder.
-    pub fn holder(&self, path: &Path) -> Option<&Deb> {
+    pub fn holder(&self, path: &Path) -> Option<&PackageFile> {
         let holds = |files: &BTreeSet<PathBuf>| {
             files.range(path.to_owned()..).next().is_some_and(|file| file.starts_with(path))
         };

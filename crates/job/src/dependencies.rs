@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use debwright_base::fs;
 use debwright_base::stop::Stop;
-use debwright_deb::{Archive, DEPENDS, Deb, Needs, dpkg};
-use debwright_model::Artifact;
-use debwright_model::version::Relation;
+use debwright_deb::{Archive, Needs, PackageFile, system};
+use debwright_model::{Artifact, Dependency};
 
 pub fn unpack(
     packages: &[Artifact],
@@ -35,22 +34,31 @@ fn from_the_distribution(
     sandbox: &debwright_sandbox::Settings,
     archive: &dyn Archive,
 ) -> Result<Vec<PathBuf>> {
-    let (Some(roots), Some(architecture)) = (&sandbox.roots, sandbox.target.architecture()) else {
+    let (Some(roots), Some(architecture)) =
+        (sandbox.environment.managed_roots(), sandbox.target.architecture())
+    else {
         return Ok(Vec::new());
     };
-    let ours = ours.iter().map(|file| Ok(Deb::open(file)?.control)).collect::<Result<Vec<_>>>()?;
-    let installed = dpkg::installed_for(&roots.layer, architecture);
+    let ours = ours
+        .iter()
+        .map(|file| Ok(PackageFile::open(file)?.info().clone()))
+        .collect::<Result<Vec<_>>>()?;
+    let installed = system::installed_for(&roots.layer, architecture);
     let present = BTreeSet::from_iter(ours.iter().chain(&installed).flat_map(|it| it.names()));
-    let is_met =
-        |entry: &&str| entry.split('|').any(|it| present.contains(Relation::lenient(it).name()));
-    let entries = ours.iter().flat_map(|control| control.entries(&DEPENDS));
-    let unmet = Vec::from_iter(BTreeSet::from_iter(entries.filter(|entry| !is_met(entry))));
+    let is_met = |dependency: &Dependency| {
+        dependency.alternatives().any(|relation| present.contains(relation.name()))
+    };
+    let dependencies = ours.iter().flat_map(|package| &package.depends);
+    let unmet: BTreeSet<_> =
+        dependencies.filter(|dependency| !is_met(dependency)).map(Dependency::as_str).collect();
+    let unmet: Vec<_> = unmet.into_iter().collect();
     if unmet.is_empty() {
         return Ok(Vec::new());
     }
     let mut missing = Vec::new();
-    for file in archive.for_client(&unmet.join(", "), roots.bare.is_some())? {
-        missing.extend((!present.contains(&Deb::open(&file)?.name)).then_some(file));
+    for file in archive.for_client(&unmet.join(", "), roots.base.is_some())? {
+        missing
+            .extend((!present.contains(PackageFile::open(&file)?.name.as_str())).then_some(file));
     }
     Ok(missing)
 }

@@ -17,9 +17,9 @@ pub mod trial;
 mod verification;
 
 pub use baseline::{Inheritance, Predecessors};
-pub use inputs::{Home, Supply};
+pub use inputs::Supply;
 pub use manifest::Manifest;
-pub use runner::{Answer, Order, Worker};
+pub use runner::{Event, EventSink, LocalRunner, Runner};
 pub use spec::Description;
-pub use stages::{Built, Hear, Job, Packaged, Said};
+pub use stages::{Built, Job, Packaged};
 pub use verification::Gates;

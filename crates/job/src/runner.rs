@@ -1,110 +1,116 @@
-//! A job's stages as orders and answers, which are the same here and on another machine.
+//! Where a job runs: the [`Runner`] interface, and its implementation for this machine.
 
 use anyhow::{Context, Result};
 use debwright_base::fs;
 use debwright_base::stop::Stop;
-use debwright_model::{Artifact, Check};
-use serde::{Deserialize, Serialize};
+use debwright_model::{Artifact, Check, Placement};
 
-use crate::gates::{self, Gate, Verdict};
+use crate::gates::{self, Verdict};
 use crate::inputs::Supply;
 use crate::spec::Description;
-use crate::stages::{Built, Hear, Job, Packaged, Said};
+use crate::stages::{Built, Job, Packaged};
 use crate::trial;
 use crate::verification::Gates;
 
-#[derive(Clone, Serialize, Deserialize)]
-pub enum Order {
-    Build {
-        description: Box<Description>,
-        /// Only the changelog is new, so a staging tree that was kept will do.
-        may_reuse: bool,
-    },
-    /// What was built last.
-    Package {
-        keeps_staging: bool,
-    },
-    Verify {
-        gates: Box<Gates>,
-        wanted: Vec<Gate>,
-        packages: Vec<Artifact>,
-    },
-    /// For `check`: the build, short of compiling the project.
-    Try(Box<Description>),
-    /// For `check`: which gates can run.
-    Probe(Box<Gates>),
+/// Runs the stages of one target's job. The caller takes them one by one, so that it can record each.
+///
+/// [`LocalRunner`] works on this machine, and [`crate::remote::RemoteRunner`] on an executor.
+pub trait Runner: Send {
+    /// Checks out the sources and builds them into a staging tree.
+    fn build(&mut self, spec: Description, inputs: &dyn Supply, events: EventSink)
+    -> Result<Built>;
+
+    /// Makes packages from the last build.
+    fn package(&mut self, inputs: &dyn Supply, events: EventSink) -> Result<Packaged>;
+
+    /// Runs the gates with these names. They need no earlier build.
+    fn verify(
+        &mut self,
+        spec: Gates,
+        gates: &[String],
+        packages: &[Artifact],
+        inputs: &dyn Supply,
+        events: EventSink,
+    ) -> Result<Verdict>;
+
+    /// For `debwright check`: tries the build, short of compiling the project.
+    fn try_build(&mut self, spec: Description, inputs: &dyn Supply) -> Result<Vec<Check>>;
+
+    /// For `debwright check`: finds out which gates can run.
+    fn probe_gates(&mut self, spec: Gates, inputs: &dyn Supply) -> Result<Vec<Check>>;
 }
 
-#[derive(Serialize, Deserialize)]
-pub enum Answer {
-    Built(Built),
-    Packaged(Packaged),
-    Verdict(Verdict),
-    Checks(Vec<Check>),
+/// What a job reports while it works.
+pub enum Event<'a> {
+    /// A line of a command's output.
+    Line(&'a str),
+    /// A line of debwright's own, for the log.
+    Remark(&'a str),
+    Warning(String),
+    /// The job has been queued or started on an executor.
+    Placed(Placement),
 }
 
-impl Order {
-    pub fn description(&mut self) -> Option<&mut Description> {
-        match self {
-            Self::Build { description, .. } | Self::Try(description) => Some(description),
-            _ => None,
-        }
-    }
+pub type EventSink<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
 
-    pub fn gates(&mut self) -> Option<&mut Gates> {
-        match self {
-            Self::Build { description, .. } | Self::Try(description) => {
-                Some(&mut description.gates)
-            }
-            Self::Verify { gates, .. } | Self::Probe(gates) => Some(gates),
-            Self::Package { .. } => None,
-        }
-    }
-}
-
-pub struct Worker<'a> {
+pub struct LocalRunner<'a> {
     stop: &'a Stop,
-    /// From the build to the packaging.
-    built: Option<(Job<'a>, Built)>,
+    /// Kept from the build until the packaging.
+    last_build: Option<(Job<'a>, Built)>,
 }
 
-impl<'a> Worker<'a> {
+impl<'a> LocalRunner<'a> {
     pub fn new(stop: &'a Stop) -> Self {
-        Self { stop, built: None }
+        Self { stop, last_build: None }
+    }
+}
+
+impl Runner for LocalRunner<'_> {
+    fn build(
+        &mut self,
+        spec: Description,
+        inputs: &dyn Supply,
+        events: EventSink,
+    ) -> Result<Built> {
+        let job = Job::new(spec, inputs, self.stop)?;
+        let kept = if job.description.reuses_staging { job.kept() } else { None };
+        let built = match kept {
+            Some(built) => built,
+            None => job.build(inputs, events)?,
+        };
+        self.last_build = Some((job, built.clone()));
+        Ok(built)
     }
 
-    pub fn take(&mut self, order: Order, supply: &dyn Supply, hear: Hear) -> Result<Answer> {
-        let stop = self.stop;
-        Ok(match order {
-            Order::Build { description, may_reuse } => {
-                let job = Job::new(*description, supply, stop)?;
-                let built = match job.kept().filter(|_| may_reuse) {
-                    Some(built) => built,
-                    None => job.build(supply, hear)?,
-                };
-                self.built = Some((job, built.clone()));
-                Answer::Built(built)
-            }
-            Order::Package { keeps_staging } => {
-                let (job, built) = self.built.take().context("nothing was built")?;
-                let packaged = job.package(supply)?;
-                fs::remove_tree(&job.description.needs_folder)?;
-                match keeps_staging {
-                    true => job.keep(&built)?,
-                    false => fs::remove_tree(&job.folders.work)?,
-                }
-                Answer::Packaged(packaged)
-            }
-            Order::Verify { gates, wanted, packages } => {
-                let mut log = |line: &str| drop(hear(Said::Line(line)));
-                Answer::Verdict(gates.run(&wanted, &packages, supply, stop, &mut log)?)
-            }
-            Order::Try(description) => {
-                Answer::Checks(trial::checks(&Job::new(*description, supply, stop)?, supply)?)
-            }
-            Order::Probe(gates) => {
-                Answer::Checks(gates::probe(&gates.settings, &gates.sandbox, &gates.work, stop))
-            }
-        })
+    fn package(&mut self, inputs: &dyn Supply, _events: EventSink) -> Result<Packaged> {
+        let (job, built) = self.last_build.take().context("nothing was built")?;
+        let packaged = job.package(inputs)?;
+        fs::remove_tree(&job.description.needs_folder)?;
+        if job.description.keeps_staging {
+            job.keep(&built)?;
+        } else {
+            fs::remove_tree(&job.folders.work)?;
+        }
+        Ok(packaged)
+    }
+
+    fn verify(
+        &mut self,
+        spec: Gates,
+        gates: &[String],
+        packages: &[Artifact],
+        inputs: &dyn Supply,
+        events: EventSink,
+    ) -> Result<Verdict> {
+        let mut log = |line: &str| drop(events(Event::Line(line)));
+        spec.run(gates, packages, inputs, self.stop, &mut log)
+    }
+
+    fn try_build(&mut self, spec: Description, inputs: &dyn Supply) -> Result<Vec<Check>> {
+        trial::checks(&Job::new(spec, inputs, self.stop)?, inputs)
+    }
+
+    fn probe_gates(&mut self, spec: Gates, _inputs: &dyn Supply) -> Result<Vec<Check>> {
+        Ok(gates::probe(&spec.settings, &spec.sandbox, &spec.work, self.stop))
     }
 }

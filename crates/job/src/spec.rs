@@ -39,6 +39,10 @@ pub struct Description {
     pub abi_breaks: BTreeMap<String, AbiBreak>,
     /// Whether it does without the compile cache, whatever the recipe says.
     pub compiles_everything: bool,
+    /// Whether a staging tree that was kept will do, because only the packages' metadata changes.
+    pub reuses_staging: bool,
+    /// Whether the staging tree stays after the packaging, in case an ABI break is accepted.
+    pub keeps_staging: bool,
     /// Whether other projects need this one.
     pub is_needed: bool,
     /// Where the packages that it is built against are unpacked, for the while.

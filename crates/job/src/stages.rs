@@ -6,8 +6,9 @@ use anyhow::{Result, bail, ensure};
 use debwright_base::error::{ErrorExt, ErrorKind};
 use debwright_base::stop::Stop;
 use debwright_base::{fs, parallel};
+use debwright_deb::PackageFile;
 use debwright_model::config::Tables;
-use debwright_model::{Artifact, CacheUse, Placement};
+use debwright_model::{Artifact, CacheUse};
 use debwright_sandbox::Sandbox;
 use serde::{Deserialize, Serialize};
 
@@ -16,21 +17,10 @@ use crate::build::toolchain::Toolchain;
 use crate::build::{self, BuildSystem, Cache, Flags, Folders, Search};
 use crate::dependencies;
 use crate::inputs::Supply;
+use crate::runner::{Event, EventSink};
 use crate::spec::Description;
 
 const KEPT: &str = "built.json";
-
-pub type Hear<'a> = &'a mut dyn FnMut(Said) -> Result<()>;
-
-/// What a job says while it works.
-pub enum Said<'a> {
-    Line(&'a str),
-    /// For the log alone, and no command's output.
-    Remark(&'a str),
-    Warning(String),
-    /// It has been queued or started on an executor.
-    Placed(Placement),
-}
 
 pub struct Job<'a> {
     pub description: Description,
@@ -128,14 +118,14 @@ impl<'a> Job<'a> {
         })
     }
 
-    pub fn build(&self, supply: &dyn Supply, hear: Hear) -> Result<Built> {
+    pub fn build(&self, supply: &dyn Supply, hear: EventSink) -> Result<Built> {
         supply.check_out(&self.folders)?;
         let mut request = self.build_request()?;
         if let Some(why) = self.sandbox.missing() {
-            hear(Said::Warning(format!("building without a sandbox: {why}")))?;
+            hear(Event::Warning(format!("building without a sandbox: {why}")))?;
         }
         if !self.are_needs_in_place {
-            hear(Said::Warning(
+            hear(Event::Warning(
                 "the packages of `needs` are only on the build's search paths; putting them in their places takes bubblewrap 0.11 and Linux 5.11".to_owned(),
             ))?;
         }
@@ -146,12 +136,12 @@ impl<'a> Job<'a> {
         );
         let (toolchain, flags) = (toolchain?, flags?);
         if let Some(warning) = request.prepare(&digests)? {
-            hear(Said::Warning(warning))?;
+            hear(Event::Warning(warning))?;
         }
         let afresh = || supply.check_out(&self.folders);
-        let result = request.run(flags, &afresh, &mut |line| hear(Said::Line(line)));
+        let result = request.run(flags, &afresh, &mut |line| hear(Event::Line(line)));
         for warning in result.map_err(|error| self.classify_failure(error, &toolchain))? {
-            hear(Said::Warning(warning))?;
+            hear(Event::Warning(warning))?;
         }
         for folder in [&self.folders.source, &self.folders.staging] {
             let intact = folder.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
@@ -222,10 +212,10 @@ impl<'a> Job<'a> {
             baseline.packaging.declare_abi_break(package, abi_break);
         }
         let mut packed = packing.write(&baseline.packaging)?;
-        let debs = packed.packages.iter().map(|package| debwright_deb::Deb::open(&package.path));
+        let debs = packed.packages.iter().map(|package| PackageFile::open(&package.path));
         let debs = debs.collect::<Result<Vec<_>>>()?;
         let distribution = debwright_deb::Distribution {
-            system: job.gates.sandbox.system_folder(),
+            system: job.gates.sandbox.environment.build_root(),
             archive: supply.archive(),
             stop,
         };

@@ -1,12 +1,41 @@
 //! A job needs nothing but its description.
 
+use std::sync::Arc;
+
+use anyhow::Result;
 use debwright_base::stop::Stop;
+use debwright_deb::roots::LocalArchive;
+use debwright_deb::{Archive, Identity};
 use debwright_model::CheckStatus;
 use serde_json::json;
 
 use crate::build::Folders;
-use crate::gates::Gate;
+use crate::remote::Tree;
 use crate::*;
+
+/// The inputs of a first release with one source file.
+struct Kite<'a> {
+    archive: LocalArchive<'a>,
+}
+
+impl Supply for Kite<'_> {
+    fn check_out(&self, folders: &Folders) -> Result<()> {
+        folders.reset()?;
+        Ok(std::fs::write(folders.source.join("kite.c"), "int kite_fly(void) { return 1; }")?)
+    }
+
+    fn source_tree(&self) -> Result<Arc<Tree>> {
+        unreachable!("only an executor asks for the listing")
+    }
+
+    fn predecessors(&self, _: &Identity) -> Result<Predecessors> {
+        Ok(Predecessors::default())
+    }
+
+    fn archive(&self) -> &dyn Archive {
+        &self.archive
+    }
+}
 
 #[test]
 fn a_description_that_went_through_json_gives_verified_packages() {
@@ -22,13 +51,13 @@ fn a_description_that_went_through_json_gives_verified_packages() {
             "package": { "maintainer": "Team <team@example.com>", "description": "Kite" },
         },
         "config_folder": path(""), "baseline": null, "abi_breaks": {}, "compiles_everything": false, "out": path("out"),
-        "environment": {}, "is_needed": false, "needs_folder": path("needs"),
+        "environment": {}, "reuses_staging": false, "keeps_staging": false, "is_needed": false, "needs_folder": path("needs"),
         "gates": {
             "project": "kite", "settings": { "timeout": "40days 90s" }, "is_published": false, "accept": "Nothing",
             "scratch": path("scratch"), "work": path("work"),
             "accepted_earlier": [], "needs": [],
             "sandbox": {
-                "project": "kite", "root": null, "read_only": [], "network": false,
+                "project": "kite", "environment": "Host", "read_only": [], "network": false,
                 "cache": path("cache"), "private": [], "is_enabled": true,
                 "is_for_unreviewed_code": false,
             },
@@ -40,17 +69,14 @@ fn a_description_that_went_through_json_gives_verified_packages() {
     assert_eq!(second.gates.settings.timeout, first.gates.settings.timeout);
 
     let stop = Stop::default();
-    let check_out = |folders: &Folders| {
-        folders.reset()?;
-        Ok(std::fs::write(folders.source.join("kite.c"), "int kite_fly(void) { return 1; }")?)
-    };
     let (gates, memo) = (&first.gates, path("memo"));
-    let archive = debwright_deb::roots::LocalArchive::of(&gates.sandbox, Some(&memo), &stop);
-    let home = Home { project: &gates.project, offers: &[], check_out: &check_out, archive };
+    let archive = LocalArchive::of(&gates.sandbox, Some(&memo), &stop);
+    let home = Kite { archive };
     let job = Job::new(second, &home, &stop).unwrap();
     job.build(&home, &mut |_| Ok(())).unwrap();
     let packages = job.package(&home).unwrap().packages;
     assert_eq!(packages[0].path.parent(), Some(&*path("out")));
-    let verdict = gates.run(&[Gate::Load], &packages, &home, &stop, &mut |_| {}).unwrap();
+    let verdict =
+        gates.run(&[gates::LOAD.to_owned()], &packages, &home, &stop, &mut |_| {}).unwrap();
     assert_eq!((&*packages[0].name, verdict.checks[0].status), ("libkite1", CheckStatus::Passed));
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use debwright_base::error::{ErrorExt, describe};
 use debwright_base::secret::redact;
 use debwright_base::{fs, text};
-use debwright_deb::dpkg::{Database, Provider, advice_for_unowned};
+use debwright_deb::system::{Database, Provider, advice_for_unowned};
 use debwright_model::{Check, CheckStatus};
 use debwright_payload::elf::{Elf, Symbols};
 use debwright_payload::toolkit;
@@ -129,7 +129,9 @@ fn configure(
 /// `package.external` accounts for.
 fn unowned_libraries(job: &Job, request: &build::Request, flags: &Flags) -> Result<Vec<Check>> {
     let sandbox = &job.description.gates.sandbox;
-    let Ok(database) = Database::open(sandbox.system_folder()) else { return Ok(Vec::new()) };
+    let Ok(database) = Database::open(sandbox.environment.build_root()) else {
+        return Ok(Vec::new());
+    };
     let architecture =
         sandbox.target.architecture().unwrap_or_else(|| build::target(request.config));
     let mut unowned = BTreeMap::new();

@@ -12,7 +12,7 @@ use debwright_model::{Artifact, ProjectName};
 use serde::{Deserialize, Serialize};
 
 use crate::build::Folders;
-use crate::gates::{self, Accept, Gate, Verdict};
+use crate::gates::{self, Accept, Verdict};
 use crate::inputs::Supply;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,7 +36,7 @@ pub struct Gates {
 impl Gates {
     pub fn run(
         &self,
-        gates: &[Gate],
+        gates: &[String],
         packages: &[Artifact],
         supply: &dyn Supply,
         stop: &Stop,

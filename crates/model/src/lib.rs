@@ -1,10 +1,12 @@
 //! What runs are made of: names, steps, results and their public form.
 
 mod arch;
+mod artifact;
 pub mod config;
 mod contents;
 mod names;
 pub mod notes;
+mod package;
 mod report;
 mod results;
 mod review;
@@ -19,12 +21,12 @@ mod target_run;
 pub mod version;
 
 pub use arch::Architecture;
+pub use artifact::{Artifact, ArtifactKind};
 pub use contents::{Contents, Exports, Packed};
 pub use names::{Channel, ExecutorName, ProjectName, plain_name};
+pub use package::{Dependency, PackageInfo};
 pub use report::{Attempt, Report, Setback, TargetOutcome, TargetReport};
-pub use results::{
-    AbiChange, Acceptance, Artifact, BuildChange, Check, CheckStatus, Failure, UNCHECKED,
-};
+pub use results::{AbiChange, Acceptance, BuildChange, Check, CheckStatus, Failure};
 pub use review::{Review, ReviewState};
 pub use run::{Ending, Kind, Outcome, Run, RunId, Subject, Trigger};
 pub use stack::{Needed, Stack};

@@ -4,8 +4,9 @@ use debwright_base::choice;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::artifact::Artifact;
 use crate::names::{Channel, ExecutorName, ProjectName};
-use crate::results::{AbiChange, Acceptance, Artifact, BuildChange, Check, Failure};
+use crate::results::{AbiChange, Acceptance, BuildChange, Check, Failure};
 use crate::review::Review;
 use crate::run::{Kind, Outcome, Run, RunId, Trigger};
 use crate::stack::Needed;
@@ -43,6 +44,9 @@ pub struct Report {
     #[schemars(with = "Option<String>")]
     pub finished_at: Option<Timestamp>,
     pub warnings: Vec<String>,
+    /// Whether a target has packages that no gate could test. The first warning then says why.
+    #[serde(default)]
+    pub unverified: bool,
     /// Every check of the verify step, also those that could not run.
     pub checks: Vec<Check>,
     pub abi: Vec<AbiChange>,
@@ -174,11 +178,18 @@ pub struct Attempt {
 impl Report {
     pub fn new(run: Run, attempts: Vec<Attempt>) -> Self {
         let (packages, findings, outcome) = (run.packages(), run.findings(), run.outcome());
-        let said = run
-            .targets
-            .iter()
-            .flat_map(|it| it.warnings.iter().map(|text| (it.name.clone(), text.clone())));
-        let of_targets = merge_by_target(&Vec::from_iter(said), run.targets.len());
+        let merge = |texts: fn(&TargetRun) -> &[String]| {
+            let labelled: Vec<_> = run
+                .targets
+                .iter()
+                .flat_map(|target| {
+                    texts(target).iter().map(|text| (target.name.clone(), text.clone()))
+                })
+                .collect();
+            merge_by_target(&labelled, run.targets.len())
+        };
+        let unverified = merge(|target| target.unverified.as_slice());
+        let of_targets = merge(|target| &target.warnings);
         Self {
             outcome,
             resumable: run.is_open(),
@@ -205,7 +216,8 @@ impl Report {
             channel: run.channel,
             previous_version: run.subject.previous_version,
             started_at: run.started_at,
-            warnings: [run.warnings, of_targets].concat(),
+            unverified: !unverified.is_empty(),
+            warnings: [unverified, run.warnings, run.dependency_warnings, of_targets].concat(),
             checks: findings.checks,
             abi: findings.abi,
             abi_break_accepted: findings.acceptance,

@@ -1,33 +1,17 @@
 //! What the steps of a run make and find.
 
-use std::path::PathBuf;
-
 use debwright_base::choice;
 use debwright_base::error::{Diagnostic, ErrorKind, Hints};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::step::Step;
-use crate::target::{DistributionName, TargetName};
-use crate::version::Version;
+use crate::target::TargetName;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct BuildChange {
     pub old: u64,
     pub new: u64,
-}
-
-/// A `.deb` file.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Artifact {
-    pub name: String,
-    pub architecture: String,
-    pub path: PathBuf,
-    pub sha256: String,
-    pub size: u64,
-    /// In full, with its distribution's name.
-    pub version: Option<Version>,
-    pub distribution: Option<DistributionName>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
@@ -65,9 +49,6 @@ impl Failure {
         format!("{}{}", self.message, self.hints)
     }
 }
-
-/// Begins the warning of a release that nothing has proved.
-pub const UNCHECKED: &str = "no check could run on these packages, so they are not verified";
 
 choice!(CheckStatus { Passed = "passed", Warned = "warned", Failed = "failed", Skipped = "skipped" });
 

@@ -6,8 +6,9 @@ use std::collections::BTreeSet;
 use debwright_base::choice;
 use jiff::Timestamp;
 
+use crate::artifact::Artifact;
 use crate::names::{Channel, ProjectName};
-use crate::results::{Artifact, BuildChange, Failure};
+use crate::results::{BuildChange, Failure};
 use crate::review::Review;
 use crate::stack::Needed;
 use crate::step::Step;
@@ -84,6 +85,8 @@ pub struct Run {
     pub targets: Vec<TargetRun>,
     /// Those that are about no target.
     pub warnings: Vec<String>,
+    /// About dependencies whose latest release has failed. Each new plan replaces them.
+    pub dependency_warnings: Vec<String>,
     /// Whether the last step that it began failed or got Ctrl-C. One that only died is not at fault.
     pub set_back: bool,
     /// For a rollback: nobody has seen its result, as when the daemon finished it after a crash.
@@ -141,6 +144,7 @@ impl Run {
             review: None,
             targets: Vec::new(),
             warnings: Vec::new(),
+            dependency_warnings: Vec::new(),
             set_back: false,
             unanswered: false,
             group: None,

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::artifact::Artifact;
 use crate::names::ExecutorName;
-use crate::results::{AbiChange, Acceptance, Artifact, Check, Failure};
+use crate::results::{AbiChange, Acceptance, Check, Failure};
 use crate::step::Step;
 use crate::target::TargetName;
 
@@ -21,6 +22,8 @@ pub struct TargetRun {
     /// The breaks of the ABI that last stopped it.
     pub breaks: BTreeSet<String>,
     pub warnings: Vec<String>,
+    /// A warning that no gate could show that its packages work.
+    pub unverified: Option<String>,
     pub error: Option<Failure>,
     /// What its steps took.
     pub seconds: f64,

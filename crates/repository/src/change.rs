@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use debwright_base::clock::now;
 use debwright_base::stop::Stop;
 use debwright_base::{fault, fs};
-use debwright_deb::{Deb, Paragraph};
+use debwright_deb::format::{Deb, Paragraph, info_of};
 use debwright_model::version::Version;
 use debwright_model::{Channel, ProjectName};
 use jiff::Timestamp;
@@ -202,7 +202,11 @@ impl<'a> Change<'a> {
             let may_matter = (alteration.has_lost_candidates && !is_alone)
                 || alteration.projects.len() > 1
                 || alteration.projects.iter().any(|project| self.settings.stack.has(project))
-                || are_related(&repository, &suite.channel, &Paragraph::parse_all(&entries)?);
+                || are_related(
+                    &repository,
+                    &suite.channel,
+                    &Paragraph::parse_all(&entries)?.iter().map(info_of).collect::<Vec<_>>(),
+                )?;
             if !may_matter {
                 continue;
             }

@@ -2,11 +2,13 @@
 //! what that depends on. It goes by the packages' own relations, whatever the config says today.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use debwright_base::fs;
-use debwright_deb::{ABI_BREAKS, AbiBreak, Deb, Paragraph, host_architecture};
+use debwright_deb::format::{ABI_BREAKS, Deb, Paragraph};
+use debwright_deb::{AbiBreak, host_architecture};
 use debwright_model::version::Version;
 use debwright_model::{Artifact, Channel, Needed};
 
@@ -21,7 +23,7 @@ impl Controls {
     /// Those in the channel's indexes, and those of `offers`, which need not be published.
     pub fn read(repository: &Repository, channel: &Channel, offers: &[Offer]) -> Result<Self> {
         let mut controls = Self::default();
-        for index in indexes(repository.dir(), channel) {
+        for index in indexes(repository.dir(), channel)? {
             controls.add_entries(repository.dir(), &index)?;
         }
         controls.complete(offers)?;
@@ -52,10 +54,27 @@ impl Controls {
 }
 
 /// The text of each architecture's `Packages`.
-pub(super) fn indexes(dir: &Path, channel: &Channel) -> impl Iterator<Item = String> {
-    let directories = std::fs::read_dir(dir.join("dists").join(channel.as_str()).join("main"));
-    let directories = directories.into_iter().flatten().flatten();
-    directories.filter_map(|entry| fs::read_lossy(&entry.path().join("Packages")).ok())
+pub(super) fn indexes(dir: &Path, channel: &Channel) -> Result<Vec<String>> {
+    let component = dir.join("dists").join(channel.as_str()).join("main");
+    let directories = match std::fs::read_dir(&component) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        directories => {
+            directories.with_context(|| format!("cannot read {}", component.display()))?
+        }
+    };
+    let mut indexes = Vec::new();
+    for directory in directories {
+        let path = directory?.path().join("Packages");
+        match fs::read_lossy(&path) {
+            // The component also has directories for other indexes.
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
+            index => {
+                indexes.push(index.with_context(|| format!("cannot read {}", path.display()))?)
+            }
+        }
+    }
+    Ok(indexes)
 }
 
 /// The architectures that these releases have code for, or else this machine's.
@@ -206,5 +225,5 @@ impl Package<'_> {
 }
 
 fn is_seen(file: &Artifact, architecture: &str) -> bool {
-    [architecture, "all"].contains(&file.architecture.as_str()) && !file.name.ends_with("-dbgsym")
+    [architecture, "all"].contains(&file.architecture.as_str()) && !file.is_debug()
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use debwright_deb::Paragraph;
+use debwright_deb::format::Paragraph;
 use debwright_model::version::Version;
 use debwright_model::{Channel, ProjectName};
 use debwright_openpgp::{Certificate, Message};

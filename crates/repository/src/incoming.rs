@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
-use debwright_deb::Deb;
+use debwright_deb::format::Deb;
 use debwright_model::version::Version;
 use debwright_model::{Artifact, Channel, DistributionName, ProjectName};
 

@@ -9,9 +9,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use debwright_base::stop::Stop;
-use debwright_deb::{DEPENDS, Lists, Paragraph};
+use debwright_deb::Lists;
+use debwright_deb::format::{DEPENDS, Paragraph};
 use debwright_model::version::Relation;
-use debwright_model::{Channel, Needed, ProjectName};
+use debwright_model::{Channel, Needed, PackageInfo, ProjectName};
 use debwright_payload::tree::name_of;
 
 use crate::client_view::{self, ClientView, Controls, Package};
@@ -291,23 +292,30 @@ fn without_alternatives(packages: Vec<Package>) -> Vec<Package> {
 
 /// Whether these packages depend on another release's in the repository, or one in the channel
 /// depends on them. Most do not, and this finds that out without reading a catalog.
-pub fn are_related(repository: &Repository, channel: &Channel, controls: &[Paragraph]) -> bool {
-    let names: BTreeSet<_> = controls.iter().flat_map(Paragraph::names).collect();
-    let is_another = |relation: Relation| {
-        !names.contains(relation.name())
-            && repository.dir().join(pool::folder_for(relation.name())).exists()
-    };
-    let is_user = |entry: &str| {
-        let control = Paragraph::parse(entry).unwrap_or_default();
-        control.get("Package").is_none_or(|name| !names.contains(name))
-            && control.dependencies().any(|relation| names.contains(relation.name()))
-    };
-    let has_user = |index: String| {
-        let mentions = |entry: &&str| names.iter().any(|name| entry.contains(name));
-        super::stanza::entries(&index).filter(mentions).any(is_user)
-    };
-    controls.iter().flat_map(Paragraph::dependencies).any(is_another)
-        || client_view::indexes(repository.dir(), channel).any(has_user)
+pub fn are_related(
+    repository: &Repository,
+    channel: &Channel,
+    packages: &[PackageInfo],
+) -> Result<bool> {
+    let names: BTreeSet<_> = packages.iter().flat_map(|package| package.names()).collect();
+    for relation in packages.iter().flat_map(|package| package.dependencies()) {
+        let in_pool = repository.dir().join(pool::folder_for(relation.name()));
+        if !names.contains(relation.name()) && in_pool.try_exists()? {
+            return Ok(true);
+        }
+    }
+    for index in client_view::indexes(repository.dir(), channel)? {
+        let mentions_a_name = |entry: &&str| names.iter().any(|name| entry.contains(name));
+        for entry in crate::stanza::entries(&index).filter(mentions_a_name) {
+            let control = Paragraph::parse(entry)?;
+            if !names.contains(control.require("Package")?)
+                && control.dependencies().any(|relation| names.contains(relation.name()))
+            {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// For `repo verify`: what does not install from one channel, or from any.

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use debwright_base::fs;
 use debwright_base::stop::Stop;
-use debwright_deb::Deb;
+use debwright_deb::format::Deb;
 use debwright_model::config::apt::RepositoryName;
 use debwright_model::version::Version;
 use jiff::Timestamp;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use debwright_deb::Deb;
+use debwright_deb::format::Deb;
 use debwright_model::version::Version;
 use debwright_model::{Artifact, Channel, DistributionName, Needed, ProjectName};
 use serde::{Deserialize, Serialize};

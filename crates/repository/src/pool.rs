@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use debwright_base::fs;
 use debwright_base::stop::Stop;
-use debwright_deb::Deb;
-use debwright_model::Artifact;
+use debwright_deb::format::Deb;
 use debwright_model::version::Version;
+use debwright_model::{Artifact, ArtifactKind};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -37,6 +37,7 @@ impl Package {
             version: Some(self.version.clone()),
             distribution: settings.distribution.clone(),
             name: self.name.clone(),
+            kind: ArtifactKind::of_package(&self.name),
             architecture: self.architecture.clone(),
             path: settings.dir.join(&self.file),
             sha256: self.sha256.clone(),

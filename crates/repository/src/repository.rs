@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use debwright_deb::Deb;
+use debwright_deb::format::Deb;
 use debwright_model::version::Version;
 use debwright_model::{Architecture, Artifact, Channel, DistributionName, ProjectName, TargetName};
 use serde::{Deserialize, Serialize};

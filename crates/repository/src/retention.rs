@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use debwright_deb::Paragraph;
+use debwright_deb::format::Paragraph;
 use debwright_model::ProjectName;
 use debwright_model::version::Version;
 

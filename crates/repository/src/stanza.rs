@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
-use debwright_deb::{Deb, Paragraph};
+use debwright_deb::format::{Deb, Paragraph};
 use debwright_model::version::{Operator, Relation};
 
 use crate::pool::Package;

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use debwright_base::{fault, fs, parallel};
-use debwright_deb::{Deb, Encoder};
+use debwright_deb::format::{Deb, Encoder};
 use debwright_model::config::package::Compression;
 use debwright_model::{Architecture, Channel};
 use jiff::Timestamp;

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use anyhow::{Context, Result, ensure};
 use debwright_base::error::describe;
 use debwright_base::stop::Stop;
-use debwright_deb::Paragraph;
+use debwright_deb::format::Paragraph;
 use debwright_model::Channel;
 use debwright_openpgp::Certificate;
 use jiff::Timestamp;

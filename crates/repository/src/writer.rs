@@ -13,7 +13,7 @@ use debwright_base::lock::Lock;
 use debwright_base::process::{self, Supervised, TimedOut};
 use debwright_base::stop::Stop;
 use debwright_base::{fs, secret};
-use debwright_deb::Deb;
+use debwright_deb::format::Deb;
 use debwright_model::config::s3::Address;
 use debwright_model::version::Version;
 use debwright_model::{Artifact, Channel, DistributionName, Needed, ProjectName};

@@ -4,6 +4,7 @@ mod apparmor;
 mod binfmt;
 mod bwrap;
 mod cross;
+mod environment;
 pub mod root;
 mod settings;
 mod view;
@@ -21,7 +22,8 @@ use crate::view::{CACHE, NEEDS, STAGING, View};
 pub use apparmor::namespace_advice;
 pub use binfmt::{Binfmt, no_emulation};
 pub use cross::{CROSS_TOOLS, cross_shell, pkg_config_folders};
-pub use settings::{Roots, Settings, private_of_this_user};
+pub use environment::{Environment, ManagedRoots, PrebuiltRoot};
+pub use settings::{Settings, private_of_this_user};
 pub use view::WORK;
 
 #[derive(Clone)]
@@ -39,7 +41,8 @@ impl Sandbox {
     /// where bubblewrap cannot work, unless `build.sandbox` is false. Writes nothing.
     pub fn for_build(settings: &Settings, work: &Path, stop: &Stop) -> Result<Self> {
         root::check(settings)?;
-        let (system, cache) = (settings.system_folder().to_owned(), settings.cache.clone());
+        let (system, cache) =
+            (settings.environment.build_root().to_owned(), settings.cache.clone());
         let mut view = View::read_only(settings, &system, settings.network)?;
         view.writable(work, WORK);
         view.writable(&cache, CACHE);
@@ -47,7 +50,7 @@ impl Sandbox {
             find_bwrap(settings, stop)?.map(|bwrap| (bwrap, view))
         } else {
             ensure!(
-                settings.is_on_host(),
+                settings.environment.is_host(),
                 Diagnostic::usage(format!(
                     "project.{}.build.sandbox is false, but a build in a root or a distribution needs the sandbox; remove that key",
                     settings.project
@@ -264,10 +267,10 @@ fn find_bwrap(settings: &Settings, stop: &Stop) -> Result<Result<Bwrap, String>>
         Err(why) if settings.is_for_unreviewed_code => {
             bail!("--ref needs the sandbox, or unreviewed code could read the keys: {why}")
         }
-        Err(why) if settings.root.is_some() => {
+        Err(why) if matches!(settings.environment, Environment::Prebuilt(_)) => {
             bail!("[project.{}.root] needs the sandbox, but {why}", settings.project)
         }
-        Err(why) if settings.target.is_named() => {
+        Err(why) if settings.environment.is_managed() => {
             bail!("project.{}.distributions needs the sandbox, but {why}", settings.project)
         }
         Err(why) if settings.is_enabled => bail!(
@@ -275,7 +278,8 @@ fn find_bwrap(settings: &Settings, stop: &Stop) -> Result<Result<Bwrap, String>>
             settings.project
         ),
         found => {
-            let binfmt = settings.roots.as_ref().and_then(|roots| roots.binfmt.clone());
+            let binfmt =
+                settings.environment.managed_roots().and_then(|roots| roots.binfmt.clone());
             Ok(found.map(|bwrap| Bwrap { binfmt, ..bwrap }))
         }
     }

@@ -1,6 +1,5 @@
 //! What a project's sandboxes show and hide. It is the only part of the config that they know.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use debwright_base::process::SYSTEM_PATH;
@@ -10,16 +9,13 @@ use debwright_model::config::{Config, SYSTEM_CONFIG};
 use debwright_model::{ProjectName, TargetName};
 use serde::{Deserialize, Serialize};
 
-use crate::binfmt::Binfmt;
+use crate::environment::Environment;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
     pub project: ProjectName,
     pub target: TargetName,
-    /// From a `root` table.
-    pub root: Option<WantedRoot>,
-    /// Of a named target, once they have been obtained.
-    pub roots: Option<Roots>,
+    pub environment: Environment,
     /// More of the host to show.
     pub read_only: Vec<PathBuf>,
     pub network: bool,
@@ -34,37 +30,6 @@ pub struct Settings {
     pub is_for_unreviewed_code: bool,
 }
 
-/// What a named target is built and tested in.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Roots {
-    /// The distribution with the build packages. Its programs are this machine's kind.
-    pub layer: PathBuf,
-    /// The least that a client has. `None` where this machine cannot start the target's programs.
-    pub bare: Option<PathBuf>,
-    /// The distribution's package lists and downloads.
-    pub apt: PathBuf,
-    pub binfmt: Option<Binfmt>,
-}
-
-/// Where a root is to lie, and what it is to hold.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct WantedRoot {
-    pub folder: PathBuf,
-    pub suite: String,
-    pub packages: BTreeSet<String>,
-}
-
-impl WantedRoot {
-    pub fn new(config: &Config, project: &ProjectName, root: &Root) -> Self {
-        let usual = || config.state.path().join("roots").join(project.as_str());
-        Self {
-            folder: root.path.as_ref().map_or_else(usual, |path| path.to_path_buf()),
-            suite: root.suite.to_string(),
-            packages: root.packages.iter().map(ToString::to_string).collect(),
-        }
-    }
-}
-
 impl Settings {
     pub fn new(
         config: &Config,
@@ -77,8 +42,7 @@ impl Settings {
         Self {
             project: project.clone(),
             target: target.clone(),
-            roots: None,
-            root: root.map(|root| WantedRoot::new(config, project, root)),
+            environment: Environment::new(config, project, target, root),
             read_only: build.read_only.iter().map(|path| path.to_path_buf()).collect(),
             network: build.network && !is_for_unreviewed_code,
             cache: target.within(&config.state.cache(project)),
@@ -89,18 +53,12 @@ impl Settings {
         }
     }
 
-    /// The top of the system that builds and tests run on: the layer, the root, or else `/`.
-    pub fn system_folder(&self) -> &Path {
-        let layer = self.roots.as_ref().map(|roots| &roots.layer);
-        layer.or(self.root.as_ref().map(|root| &root.folder)).map_or(Path::new("/"), |it| it)
-    }
-
     /// Where this machine keeps a file that the build sees at `path`.
     pub fn on_host(&self, path: &Path) -> PathBuf {
         if self.read_only.iter().any(|shown| path.starts_with(shown)) {
             return path.to_owned();
         }
-        self.system_folder().join(path.strip_prefix("/").unwrap_or(path))
+        self.environment.build_root().join(path.strip_prefix("/").unwrap_or(path))
     }
 
     /// A `PATH` for programs that use the release as a client's build would: with the system's tools,
@@ -110,23 +68,6 @@ impl Settings {
             Some(path) => format!("{SYSTEM_PATH}:{path}"),
             None => SYSTEM_PATH.to_owned(),
         }
-    }
-
-    /// The root that the install test starts from, if that test can run.
-    pub fn client_folder(&self) -> Option<&Path> {
-        match &self.roots {
-            Some(roots) => roots.bare.as_deref(),
-            None => self.root.as_ref().map(|root| root.folder.as_path()),
-        }
-    }
-
-    pub fn is_on_host(&self) -> bool {
-        self.root.is_none() && !self.target.is_named()
-    }
-
-    /// Whether the target's programs can be started as any other.
-    pub fn runs_programs(&self) -> bool {
-        self.roots.as_ref().is_none_or(|roots| roots.bare.is_some())
     }
 }
 

@@ -1,17 +1,15 @@
 //! Has the machine's real apt read the demo's repository, with folders of its own.
 
-use std::process::Command;
-
-use anyhow::{Context, Result};
-use debwright_base::process::{self, SYSTEM_PATH, Supervised};
+use anyhow::{Context, Result, anyhow};
 use debwright_base::stop::Stop;
+use debwright_deb::Apt;
 use debwright_model::Report;
 use debwright_model::config::Config;
 use debwright_repository::Repository;
 
 pub fn read_repository(config: &Config, report: &Report) -> Result<String> {
     let repository = Repository::new(config);
-    if process::find_in(SYSTEM_PATH, "apt-get").is_none() {
+    if !Apt::is_installed() {
         return Ok(format!(
             "This machine has no apt. The signed repository is in {}.",
             repository.dir().display()
@@ -19,15 +17,8 @@ pub fn read_repository(config: &Config, report: &Report) -> Result<String> {
     }
     let scratch = tempfile::tempdir()?;
     let root = scratch.path();
-    for folder in [
-        "etc/apt/sources.list.d",
-        "etc/apt/preferences.d",
-        "etc/apt/apt.conf.d",
-        "var/lib/apt/lists/partial",
-        "var/cache/apt/archives/partial",
-    ] {
-        std::fs::create_dir_all(root.join(folder))?;
-    }
+    let stop = Stop::default();
+    let apt = Apt::new(root, &stop)?;
     let sources =
         repository.client_setup(&report.channel)?.context("nothing is published")?.sources;
     let local = url::Url::from_directory_path(repository.dir())
@@ -39,24 +30,11 @@ pub fn read_repository(config: &Config, report: &Report) -> Result<String> {
             if line.starts_with("URIs:") { format!("URIs: {local}\n") } else { format!("{line}\n") }
         })
         .collect();
-    std::fs::write(root.join("etc/apt/sources.list.d/demo.sources"), sources)?;
-    let settings = format!(
-        "Dir \"{}/\";\nDir::State::status \"/dev/null\";\nAPT::Sandbox::User \"root\";\n",
-        root.display()
-    );
-    std::fs::write(root.join("apt.conf"), settings)?;
-
+    std::fs::write(root.join("sources.list.d/demo.sources"), sources)?;
     let apt = |program: &str, arguments: &[&str]| {
-        let mut command = Command::new(program);
-        command
-            .env_clear()
-            .env("PATH", SYSTEM_PATH)
-            .env("APT_CONFIG", root.join("apt.conf"))
-            .args(arguments);
-        Supervised::new(command, &Stop::default()).text()
+        apt.run(program, arguments)?.map_err(|complaint| anyhow!(complaint.text()))
     };
-    apt("apt-get", &["update", "-o", "APT::Update::Error-Mode=any"])
-        .context("apt cannot read the repository")?;
+    apt("apt-get", &["update"]).context("apt cannot read the repository")?;
     let library = report.packages.first().context("there is no package")?;
     Ok(format!(
         "$ apt-get update    # checks the signature\n$ apt-cache policy {}\n{}",

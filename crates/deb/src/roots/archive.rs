@@ -2,25 +2,25 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use debwright_base::fs;
-use debwright_base::process::{self, Supervised};
 use debwright_base::stop::Stop;
 use debwright_model::Architecture;
-use debwright_sandbox::Roots;
+use debwright_sandbox::ManagedRoots;
 use debwright_sandbox::root::APT_FOLDER;
 
 use super::mirror::Mirror;
-use crate::{Archive, Deb, Fetched, Listed, Lists};
+use crate::apt::Apt;
+use crate::format::Deb;
+use crate::{Archive, Fetched, Listed, Lists};
 
 pub struct LocalArchive<'a> {
     /// `/` or a root.
     system: &'a Path,
     /// These two are a named target's.
-    roots: Option<&'a Roots>,
+    roots: Option<&'a ManagedRoots>,
     target: Option<&'static Architecture>,
     /// A folder that keeps what was found and fetched. Losing it costs only time.
     memo: Option<&'a Path>,
@@ -33,13 +33,14 @@ impl<'a> LocalArchive<'a> {
         memo: Option<&'a Path>,
         stop: &'a Stop,
     ) -> Self {
-        let (roots, target) = (sandbox.roots.as_ref(), sandbox.target.architecture());
-        Self { system: sandbox.system_folder(), roots, target, memo, stop }
+        let (roots, target) = (sandbox.environment.managed_roots(), sandbox.target.architecture());
+        Self { system: sandbox.environment.build_root(), roots, target, memo, stop }
     }
 
     /// A root that `root create` made keeps its lists and sources aside.
     fn apt_paths(&self) -> [PathBuf; 3] {
-        let aside = self.roots.map_or_else(|| self.system.join(APT_FOLDER), |it| it.apt.clone());
+        let aside =
+            self.roots.map_or_else(|| self.system.join(APT_FOLDER), |roots| roots.mirror.clone());
         match aside.is_dir() && self.system != Path::new("/") {
             true => ["lists", "sources.list", "sources.list.d"].map(|name| aside.join(name)),
             false => ["var/lib/apt/lists", "etc/apt/sources.list", "etc/apt/sources.list.d"]
@@ -49,35 +50,36 @@ impl<'a> LocalArchive<'a> {
 
     /// Returns apt's first complaint. It checks each file against the signed lists.
     fn ask_apt(&self, packages: &[&Listed], folder: &Path) -> Result<String> {
-        let Some(apt) = process::find_in(process::SYSTEM_PATH, "apt-get") else {
-            return Ok("apt-get is not installed".to_owned());
-        };
         fs::create_dir(folder, 0o700)?;
-        let mut command = Command::new(apt);
-        command.current_dir(folder).env("LC_ALL", "C").args(["-qq", "download"]);
-        let keys = ["Dir::State::Lists", "Dir::Etc::SourceList", "Dir::Etc::SourceParts"];
-        for (key, path) in keys.iter().zip(self.apt_paths()) {
-            command.arg(format!("-o{key}={}", std::path::absolute(path)?.display()));
+        let scratch = tempfile::Builder::new().prefix(fs::TEMP_PREFIX).tempdir()?;
+        // These sources may be the machine's own, so its proxy settings and passwords apply.
+        let mut apt = Apt::new(scratch.path(), self.stop)?
+            .with_host_settings()
+            .download_to(folder)
+            .option("Acquire::Retries", 0)
+            .option("Acquire::http::Timeout", 20)
+            .timeout(Duration::from_mins(5));
+        let names = ["Dir::State::Lists", "Dir::Etc::SourceList", "Dir::Etc::SourceParts"];
+        for (name, path) in names.iter().zip(self.apt_paths()) {
+            apt = apt.option(name, std::path::absolute(path)?.display());
         }
-        let options = "Dir::State::status=/dev/null Dir::Cache::pkgcache= Dir::Cache::srcpkgcache= \
-            Acquire::Retries=0 Acquire::http::Timeout=20 Acquire::Languages=none";
-        command.args(options.split_whitespace().map(|option| format!("-o{option}")));
-        command
-            .args(packages.iter().map(|it| format!("-oAPT::Architectures::={}", it.architecture)));
-        command.args(
-            packages.iter().map(|it| format!("{}:{}={}", it.name, it.architecture, it.version)),
-        );
-        let ended = Supervised::new(command, self.stop).timeout(Duration::from_secs(300)).capture();
+        for package in packages {
+            apt = apt.option("APT::Architectures::", &package.architecture);
+        }
+        let pins: Vec<_> = packages
+            .iter()
+            .map(|package| format!("{}:{}={}", package.name, package.architecture, package.version))
+            .collect();
+        let arguments: Vec<_> =
+            ["download"].into_iter().chain(pins.iter().map(String::as_str)).collect();
+        let result = apt.run("apt-get", &arguments);
         self.stop.check()?;
-        Ok(match ended {
-            Ok(output) => {
-                let said = String::from_utf8_lossy(&output.stderr);
-                said.lines()
-                    .find_map(|line| line.strip_prefix("E: "))
-                    .unwrap_or("apt-get failed")
-                    .to_owned()
+        Ok(match result {
+            Ok(Ok(_)) => "apt-get has not downloaded it".to_owned(),
+            Ok(Err(complaint)) => {
+                complaint.errors.into_iter().next().unwrap_or_else(|| "apt-get failed".to_owned())
             }
-            Err(error) => format!("apt-get {error}"),
+            Err(error) => format!("apt-get: {error}"),
         })
     }
 }
@@ -116,8 +118,8 @@ impl Archive for LocalArchive<'_> {
 
     fn for_client(&self, needs: &str, has_bare_root: bool) -> Result<Vec<PathBuf>> {
         let (roots, target) = self.roots.zip(self.target).context("the target has no mirror")?;
-        let root = roots.bare.as_deref().filter(|_| has_bare_root);
-        Mirror::at(&roots.apt, target, self.stop).for_client(root, needs)
+        let root = roots.base.as_deref().filter(|_| has_bare_root);
+        Mirror::at(&roots.mirror, target, self.stop).for_client(root, needs)
     }
 }
 

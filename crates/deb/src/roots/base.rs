@@ -2,24 +2,24 @@
 //! is ours, so it needs neither sudo nor a range of user ids.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use debwright_base::fs;
-use debwright_base::process::{self, SYSTEM_PATH, Supervised};
+use debwright_base::process::SYSTEM_PATH;
 use debwright_base::stop::Stop;
-use debwright_sandbox::{Binfmt, Sandbox, Settings, namespace_advice, root};
+use debwright_sandbox::{Binfmt, Sandbox, Settings, namespace_advice};
 
-use super::mirror::proxy_variables;
+use super::mmdebstrap;
 use super::spec::Wanted;
+use crate::apt::proxy_variables;
 
 pub const KIND: &str = "bare";
 
 /// Its arguments: the architecture, the suite and further options. No device can be made here, so
 /// the sandbox's own are lent. Builds can read the root, and a source may hold a password.
 const BOOTSTRAP: &str = r#"mkdir tmp
-TMPDIR=$PWD/tmp mmdebstrap --mode=root --variant=apt --architectures="$1" --keyring="$PWD/keys" \
-    --skip=check/qemu --skip=chroot/mount --dpkgopt=force-unsafe-io \
+TMPDIR=$PWD/tmp mmdebstrap --mode=root --architectures="$1" --keyring="$PWD/keys" \
+    --skip=check/qemu --skip=chroot/mount \
     --aptopt='APT::Sandbox::User "root"' --hook-dir=/usr/share/mmdebstrap/hooks/maybe-merged-usr \
     --setup-hook='mkdir -p "$1/dev" "$1/proc"' \
     --extract-hook='mount --rbind /dev "$1/dev"; mount --rbind /proc "$1/proc"' \
@@ -34,8 +34,7 @@ pub fn make(
     stop: &Stop,
     say: &mut dyn FnMut(&str),
 ) -> Result<()> {
-    process::find_in(SYSTEM_PATH, "mmdebstrap")
-        .context("mmdebstrap is not installed; install the package mmdebstrap")?;
+    mmdebstrap::find()?;
     fs::create_dir(&work.join("keys"), 0o700)?;
     for key in std::fs::read_dir(wanted.apt_folder().join("keys"))?.flatten() {
         std::fs::copy(key.path(), work.join("keys").join(key.file_name()))?;
@@ -52,27 +51,13 @@ pub fn make(
     env.extend(
         [("PATH", SYSTEM_PATH), ("HOME", "/tmp")].map(|(a, b)| (a.to_owned(), b.to_owned())),
     );
-    let merge_usr = root::option_to_merge_usr(&wanted.suite).unwrap_or_default();
+    let options = mmdebstrap::common_options(&wanted.suite).join(" ");
     let argv =
-        ["/bin/sh", "-ec", BOOTSTRAP, "sh", wanted.architecture.name, &wanted.suite, merge_usr];
-    let job = Supervised::new(sandbox.command(&argv, sandbox.work(), &env)?, stop);
-    let mut errors = Vec::new();
-    let status = job.input(lines.as_bytes()).silence(Duration::from_secs(3600)).stream(|line| {
-        let line = debwright_base::secret::redact(line);
-        say(&line);
-        if errors.len() < 5 && ["E: ", "bwrap: "].iter().any(|start| line.starts_with(start)) {
-            errors.push(line);
-        }
-        Ok(())
-    })?;
-    ensure!(
-        status.success(),
-        "mmdebstrap {}:\n{}\nCheck the distribution's suite, architectures and sources.{}",
-        process::describe(status),
-        errors.join("\n"),
-        namespace_advice().map(|advice| format!(" {advice}.")).unwrap_or_default()
-    );
-    Ok(())
+        ["/bin/sh", "-ec", BOOTSTRAP, "sh", wanted.architecture.name, &wanted.suite, &options];
+    let mut hints =
+        vec!["check the distribution's `suite`, `architectures` and `sources`".to_owned()];
+    hints.extend(namespace_advice().map(String::from));
+    mmdebstrap::run(sandbox.command(&argv, sandbox.work(), &env)?, &lines, hints, stop, say)
 }
 
 /// The folders and keys on this machine that sources name.

@@ -9,7 +9,7 @@ use debwright_payload::tree::normalise;
 
 use super::mirror::Mirror;
 use super::spec::Wanted;
-use crate::Deb;
+use crate::format::Deb;
 
 pub fn fetch(mirror: &Mirror, wanted: &Wanted) -> Result<()> {
     let name = format!("usr/bin/qemu-{}", wanted.architecture.qemu());

@@ -2,37 +2,22 @@
 //! the sandbox, and only resolves and downloads.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use debwright_base::error::Diagnostic;
 use debwright_base::fs;
 use debwright_base::lock::Lock;
-use debwright_base::process::{self, SYSTEM_PATH, Supervised};
 use debwright_base::stop::Stop;
 use debwright_model::Architecture;
 
 use super::spec::Wanted;
-use crate::{Paragraph, Unresolved};
-
-/// The variables by which apt finds a proxy. Downloads get nothing else of our environment.
-pub fn proxy_variables() -> Vec<(String, String)> {
-    let read = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
-    ["http_proxy", "https_proxy", "no_proxy"].into_iter().filter_map(read).collect()
-}
+use crate::Unresolved;
+use crate::apt::Apt;
+use crate::format::Paragraph;
 
 /// The file that says that the lists are those of the present sources.
 const UPDATED: &str = "updated";
-
-/// None of this machine's apt settings or hooks is used.
-const CONFIG: &str = r#"Dir::Etc::Parts "/dev/null"; Dir::Etc::Main "/dev/null";
-Dir::Etc::Trusted "none.gpg"; Dir::Etc::TrustedParts "keys"; Dir::Cache::pkgcache "";
-APT::Sandbox::User "root"; Debug::NoLocking "true";
-APT::Install-Recommends "false"; APT::Cmd::Pattern-Only "true"; APT::Update::Error-Mode "any";
-APT::Get::Always-Include-Phased-Updates "true";
-Acquire::Languages "none"; Acquire::Retries "2"; Acquire::http::Timeout "30";
-"#;
 
 /// What apt says of a source that no waiting will mend.
 const LASTING: [&str; 5] =
@@ -61,19 +46,14 @@ impl<'a> Mirror<'a> {
     pub(super) fn set_up(wanted: &Wanted, stop: &'a Stop) -> Result<Self> {
         let mirror = Self::at(&wanted.apt_folder(), wanted.architecture, stop);
         let (folder, _lock) = (&mirror.folder, mirror.lock()?);
-        for name in ["lists/partial", "archives/partial", "preferences.d", "sources.list.d"] {
-            fs::create_dir(&folder.join(name), 0o700)?;
-        }
+
         // With `file:`, apt leaves packages where they are.
         let line = |line: &String| line.replace(" file:", " copy:") + "\n";
-        let config = CONFIG.to_owned();
-        for (name, text) in
-            [("sources.list", wanted.sources.iter().map(line).collect()), ("config", config)]
-        {
-            if fs::read_lossy(&folder.join(name)).ok().as_ref() != Some(&text) {
-                fs::remove_tree(&folder.join(UPDATED))?;
-                fs::write_atomic(&folder.join(name), text.as_bytes(), 0o600)?;
-            }
+        let sources: String = wanted.sources.iter().map(line).collect();
+        let path = folder.join("sources.list");
+        if fs::read_lossy(&path).ok().as_ref() != Some(&sources) {
+            fs::remove_tree(&folder.join(UPDATED))?;
+            fs::write_atomic(&path, sources.as_bytes(), 0o600)?;
         }
         mirror.trust(wanted)?;
         Ok(mirror)
@@ -162,10 +142,11 @@ impl<'a> Mirror<'a> {
         if self.apt("apt-cache", client, &["show", package])?.is_err() {
             return Ok(None);
         }
-        let mut command = self.command("apt-get", client)?;
-        command.current_dir(into).args(["download", package]);
-        self.run(command)?
-            .map_err(|said| Diagnostic::transient(format!("cannot download {package}: {said}")))?;
+        let download =
+            self.for_system(client)?.download_to(into).run("apt-get", &["download", package])?;
+        download.map_err(|complaint| {
+            Diagnostic::transient(format!("cannot download {package}: {}", complaint.text()))
+        })?;
         Ok(std::fs::read_dir(into)?.flatten().next().map(|entry| entry.path()))
     }
 
@@ -212,47 +193,18 @@ impl<'a> Mirror<'a> {
         client: Client,
         arguments: &[&str],
     ) -> Result<Result<String, String>> {
-        let mut command = self.command(program, client)?;
-        command.args(arguments);
-        self.run(command)
+        Ok(self.for_system(client)?.run(program, arguments)?.map_err(|complaint| complaint.text()))
     }
 
-    fn command(&self, program: &str, Client { native, root }: Client) -> Result<Command> {
-        let path = process::find_in(SYSTEM_PATH, program);
-        let mut command =
-            Command::new(path.context("apt is not installed; install the package apt")?);
-        command.env_clear().env("PATH", SYSTEM_PATH).env("APT_CONFIG", self.folder.join("config"));
-        command.envs(proxy_variables());
-        // Its caches hold paths, so they must be the same each time.
-        let folder = self.folder.canonicalize()?;
-        command.args(
-            ["Etc", "State", "Cache", "Log"].map(|it| format!("-oDir::{it}={}", folder.display())),
-        );
+    fn for_system(&self, Client { native, root }: Client) -> Result<Apt<'a>> {
         let status = root.map_or("/dev/null".into(), |root| root.join("var/lib/dpkg/status"));
-        command.current_dir(&self.folder).arg("-q").args([
-            format!("-oAPT::Architecture={}", native.name),
-            format!("-oAPT::Architectures={},{}", native.name, self.target.name),
-            format!("-oDir::Cache::srcpkgcache={}.bin", native.name),
-            format!("-oDir::State::status={}", status.display()),
-        ]);
-        Ok(command)
-    }
-
-    /// What it printed, or else its complaints.
-    fn run(&self, command: Command) -> Result<Result<String, String>> {
-        let job = Supervised::new(command, self.stop).timeout(Duration::from_secs(4 * 3600));
-        let output = job.capture()?;
-        let [printed, errors] =
-            [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
-        if output.status.success() {
-            return Ok(Ok(printed.into_owned()));
-        }
-        let unmet = printed.lines().skip_while(|line| !line.contains("unmet dependencies")).skip(1);
-        let errors =
-            errors.lines().filter_map(|it| it.strip_prefix("E: ").or(it.strip_prefix("W: ")));
-        let lines =
-            Vec::from_iter(unmet.map(str::trim).chain(errors).filter(|it| !it.is_empty()).take(8));
-        Ok(Err(debwright_base::secret::redact(&lines.join("\n  "))))
+        Ok(Apt::new(&self.folder, self.stop)?
+            .architectures(native.name, self.target.name)
+            .option("Dir::Cache::srcpkgcache", format!("{}.bin", native.name))
+            .option("Dir::State::status", status.display())
+            .option("Acquire::Retries", 2)
+            .option("Acquire::http::Timeout", 30)
+            .timeout(Duration::from_hours(4)))
     }
 }
 

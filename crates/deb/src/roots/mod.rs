@@ -7,6 +7,8 @@ mod emulator;
 mod generations;
 mod layer;
 mod mirror;
+mod mmdebstrap;
+pub mod prebuilt;
 mod spec;
 
 use std::path::PathBuf;
@@ -14,7 +16,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use debwright_base::stop::Stop;
 use debwright_model::Architecture;
-use debwright_sandbox::{Binfmt, Roots, no_emulation};
+use debwright_sandbox::{Binfmt, ManagedRoots, no_emulation};
 
 pub use archive::LocalArchive;
 use generations::{Generations, Held};
@@ -26,7 +28,7 @@ type Say<'a> = &'a mut dyn FnMut(&str);
 
 /// A target's roots. Nothing prunes them while this lives.
 pub struct Ready {
-    pub roots: Roots,
+    pub roots: ManagedRoots,
     _held: Vec<Held>,
 }
 
@@ -95,10 +97,10 @@ pub fn obtain(wanted: &Wanted, stop: &Stop, say: Say) -> Result<Ready> {
     for other in wanted.folders_of_all_targets() {
         Generations::sweep(&other, layer::is_stale)?;
     }
-    let roots = Roots {
+    let roots = ManagedRoots {
         layer: layer.path.clone(),
-        bare: bare.as_ref().map(|bare| bare.path.clone()),
-        apt: wanted.apt_folder(),
+        base: bare.as_ref().map(|bare| bare.path.clone()),
+        mirror: wanted.apt_folder(),
         binfmt,
     };
     Ok(Ready { roots, _held: bare.into_iter().chain([layer]).collect() })

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use debwright_deb::Deb;
+use debwright_deb::PackageFile;
 use debwright_model::version::Version;
 use debwright_model::{Artifact, DistributionName, Report};
 use debwright_repository::{Listing, Offer, Release, current_releases};
@@ -65,7 +65,7 @@ fn replacement<'a>(listing: &'a Listing, withdrawn: &Report) -> Option<&'a Relea
     let replaces = |package: &Artifact| {
         has(&package.name)
             && (package.version < withdrawn.version
-                || !Deb::open(&package.path).is_ok_and(|it| it.is_plain()))
+                || !PackageFile::open(&package.path).is_ok_and(|it| it.is_series_alias))
     };
     let stands_in = |Offer { project, release, .. }: &&Offer| {
         *project == withdrawn.project || release.packages.iter().any(replaces)

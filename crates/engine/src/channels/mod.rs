@@ -1,5 +1,6 @@
 //! Channel operations: promotions and rollbacks.
 
+pub mod change;
 pub mod downgrade;
 pub mod operations;
 pub mod plan;

@@ -5,19 +5,18 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use debwright_base::clock::now;
 use debwright_base::lock::Lock;
-use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Step, Subject, Trigger};
+use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Step, Subject};
 use debwright_repository::Health;
 
 use super::plan::{Move, MovePlan};
 use super::recovery::{self, Settler};
 use crate::driver::Driver;
-use crate::driver::record::Work;
+use crate::driver::invocation::Invocation;
+use crate::driver::record::RunRecord;
 use crate::driver::state::Task;
 use crate::history::prune;
 use crate::journal::Journal;
-use crate::release::options::Options;
 use crate::session::{Progress, Session};
-use crate::stacks::lock::Guard;
 
 pub fn is_same(one: &Run, other: &Run) -> bool {
     (one.kind, &one.project, &one.channel, &one.subject.version)
@@ -121,12 +120,9 @@ fn driver<'a>(
         last.is_some_and(|last| is_same(&last, &run) && last.outcome() == Outcome::Cancelled);
     let has_work = is_due || was_cut_short || run.id.is_some();
     let task = if has_work { Task::of(run.kind) } else { Task::Nothing };
-    let mut work = Work {
-        accept,
-        repeated: true,
-        guard: Some(Guard::default()),
-        ..Work::new(session, journal, run, Options::plain(Trigger::Manual))?
-    };
-    warnings.into_iter().for_each(|warning| work.warn(warning));
-    Driver::new(task, work, None)
+    let invocation =
+        Invocation { accept, is_repeat: true, is_examined: true, ..Invocation::manual(task) };
+    let mut record = RunRecord::new(session, journal, run)?;
+    warnings.into_iter().for_each(|warning| record.warn(warning));
+    Driver::new(record, invocation, None)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
 use debwright_job::gates::Accept;
-use debwright_model::{Artifact, Kind, Needed, ProjectName, Run, TargetRun, Trigger};
+use debwright_model::{Artifact, Kind, Needed, ProjectName, Run, TargetName, TargetRun};
 use debwright_repository::{Offer, Repositories, Standing};
 
 use super::plan::{Move, MovePlan, ShownMove};
@@ -13,14 +13,15 @@ use super::publication::{offer_of, standing_of};
 use super::requests::{Alternative, PromotionRequest, Refusal, Selection};
 use super::rollback_plan;
 use super::selection::{Selected, all_offers, not_offered};
-use crate::driver::record::Work;
+use crate::driver::record::RunRecord;
 use crate::driver::state::Task;
 use crate::journal::Journal;
-use crate::release::options::Options;
 use crate::session::Session;
 use crate::stacks::abi_breaks;
 use crate::stacks::examination::Change;
 use crate::stacks::examined::{Break, Examined};
+use crate::targets::scheduler::TargetScheduler;
+use crate::targets::verification;
 
 pub struct Promotion<'a> {
     pub session: Session<'a>,
@@ -61,11 +62,11 @@ impl Promotion<'_> {
     /// recorded.
     pub fn compare_abi(&self, planned: &Move) -> Result<Run> {
         let session = Session { progress: &|_| {}, ..self.session };
-        let mut work =
-            Work::new(session, self.journal, planned.run.clone(), Options::plain(Trigger::Manual))?;
-        match work.verify(Task::Promotion) {
-            Err(error) if work.run.breaks().is_empty() => Err(error),
-            _ => Ok(work.run),
+        let mut record = RunRecord::new(session, self.journal, planned.run.clone())?;
+        let mut scheduler = TargetScheduler::new(Task::Promotion, Accept::Nothing, None);
+        match verification::verify(&mut record, &mut scheduler) {
+            Err(error) if record.run.breaks().is_empty() => Err(error),
+            _ => Ok(record.run),
         }
     }
 
@@ -114,6 +115,7 @@ impl Promotion<'_> {
                 breaks.push(Break {
                     release: offer.id(),
                     distribution: None,
+                    target: TargetName::default(),
                     text: format!("{} was compiled with types that {release} changes", offer.id()),
                     outdated_by: Some(release.clone()),
                 });

@@ -10,7 +10,8 @@ use debwright_repository::{Repositories, Standing};
 
 use super::publication::standing_of;
 use crate::driver::Driver;
-use crate::driver::record::Work;
+use crate::driver::invocation::Invocation;
+use crate::driver::record::RunRecord;
 use crate::driver::state::Task;
 use crate::journal::Journal;
 use crate::release::options::Options;
@@ -50,10 +51,13 @@ pub fn open_moves(
             run.outcome() == Outcome::Failed && run.error().is_some_and(|it| it.step == Step::Sync);
         run.unanswered &= !(was_told && matches!(settler, Settler::Person));
         let task = Task::of(run.kind);
-        let report =
-            Driver::new(task, Work::new(session, journal, run, Options::plain(trigger))?, None)?
-                .drive()?
-                .report;
+        let report = Driver::new(
+            RunRecord::new(session, journal, run)?,
+            Invocation::new(task, Options::plain(trigger)),
+            None,
+        )?
+        .drive()?
+        .report;
         if let (true, Some(id), Some(error)) = (report.resumable, report.run, &report.error) {
             session.warn(format!("run {id} is still unfinished: {}", error.message));
         }

@@ -5,13 +5,13 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use debwright_base::lock::{Lock, Wait};
 use debwright_model::config::Config;
-use debwright_model::{Kind, Outcome, Report, Run, RunId, Step, Trigger};
+use debwright_model::{Kind, Outcome, Report, Run, RunId, Step};
 
-use super::record::Work;
+use super::invocation::Invocation;
+use super::record::RunRecord;
 use super::state::Task;
 use crate::driver::Driver;
 use crate::journal::Journal;
-use crate::release::options::Options;
 use crate::session::Session;
 use crate::stacks::lock::Guard;
 
@@ -37,8 +37,8 @@ pub fn cancel(session: Session, id: RunId) -> Result<Report> {
             // A dependant may be about to publish this run's release.
             let _guard = Guard::take(session, run.is_held.then_some(&run.project))?;
             let task = Task::of(run.kind);
-            let work = Work::new(session, &journal, run, Options::plain(Trigger::Manual))?;
-            return Ok(Driver::new(task, work, None)?.drive()?.report);
+            let record = RunRecord::new(session, &journal, run)?;
+            return Ok(Driver::new(record, Invocation::manual(task), None)?.drive()?.report);
         }
         wait.pause(
             session.stop,

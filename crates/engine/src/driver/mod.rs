@@ -1,6 +1,7 @@
 //! The one loop that every run goes through: ask what is next, do it, and record it.
 
 pub mod cancel;
+pub mod invocation;
 pub mod next;
 pub mod probe;
 pub mod record;
@@ -25,13 +26,16 @@ use crate::session::Progress;
 use crate::slots::Turn;
 use crate::stacks::cascade;
 use crate::{log, notify};
+use invocation::Invocation;
 use next::{Action, Cause, End, Reason, next};
-use record::Work;
-use state::{Facts, Sources, Task};
-use steps::{Done, Leads};
+use record::RunRecord;
+use state::{Facts, Sources};
+use steps::{Done, Leads, Steps};
 
 pub struct Driver<'a> {
-    work: Work<'a>,
+    record: RunRecord<'a>,
+    invocation: Invocation<'a>,
+    steps: Steps<'a>,
     facts: Facts,
     /// For a release, which needs one of the `parallel_builds` places from its bump to its publish.
     turn: Option<&'a Turn>,
@@ -60,14 +64,22 @@ pub struct Driven {
 
 impl<'a> Driver<'a> {
     /// A run that the journal has is taken up where it was left. Needs the project's lock.
-    pub fn new(task: Task, work: Work<'a>, turn: Option<&'a Turn>) -> Result<Self> {
-        let facts = probe::first_facts(task, &work)?;
-        let requests =
-            turn.map(|_| work.journal.newest_unserved(&work.run.project)).transpose()?.flatten();
+    pub fn new(
+        record: RunRecord<'a>,
+        invocation: Invocation<'a>,
+        turn: Option<&'a Turn>,
+    ) -> Result<Self> {
+        let facts = probe::first_facts(&record, &invocation)?;
+        let requests = turn
+            .map(|_| record.journal.newest_unserved(&record.run.project))
+            .transpose()?
+            .flatten();
         Ok(Self {
-            is_retry: work.run.set_back,
-            reopened: !work.run.is_open(),
-            work,
+            is_retry: record.run.set_back,
+            reopened: !record.run.is_open(),
+            record,
+            steps: Steps::new(&invocation),
+            invocation,
             facts,
             turn,
             begun: false,
@@ -79,12 +91,12 @@ impl<'a> Driver<'a> {
     /// A step's failure is in the report; an error means that no run could be started.
     pub fn drive(mut self) -> Result<Driven> {
         self.begin()?;
-        let (session, id) = (self.work.session, self.work.run.id);
+        let (session, id) = (self.record.session, self.record.run.id);
         let made_way = !self.has_ended() && watch::for_cancel(session, id, || self.go(None));
-        let is_outdated = self.work.run.outcome() == Outcome::Failed
-            && self.work.run.is_open()
+        let is_outdated = self.record.run.outcome() == Outcome::Failed
+            && self.record.run.is_open()
             && next::is_outdated(&self.facts);
-        let Work { journal, run, notes, .. } = self.work;
+        let RunRecord { journal, run, notes, .. } = self.record;
         // A journal that fails now must not hide the result.
         let report = journal.report(run.clone()).unwrap_or_else(|_| Report::new(run, Vec::new()));
         if self.begun && id.is_some() {
@@ -100,8 +112,8 @@ impl<'a> Driver<'a> {
 
     /// Takes a run that has begun through the steps before this one. Returns whether none has failed.
     pub fn come_to(&mut self, step: Step) -> bool {
-        watch::for_cancel(self.work.session, self.work.run.id, || self.go(Some(step)));
-        !self.has_ended() || self.work.run.error().is_none()
+        watch::for_cancel(self.record.session, self.record.run.id, || self.go(Some(step)));
+        !self.has_ended() || self.record.run.error().is_none()
     }
 
     /// Ends a run that has begun, unless it has ended by itself.
@@ -110,14 +122,14 @@ impl<'a> Driver<'a> {
     }
 
     fn has_ended(&self) -> bool {
-        self.begun && self.work.run.ending.is_some()
+        self.begun && self.record.run.ending.is_some()
     }
 
     /// The first step that [`Self::drive`] would take or wait at, if any.
     pub fn first_step(mut self) -> Result<Option<Step>> {
         loop {
             match next(&self.facts) {
-                Action::Look(question) => probe::look(question, &self.work, &mut self.facts)?,
+                Action::Look(question) => probe::look(question, &self.record, &mut self.facts)?,
                 Action::Take(step) => return Ok(Some(step)),
                 Action::End(End::StillWaiting) => return Ok(Some(Step::Review)),
                 Action::End(_) => return Ok(None),
@@ -131,7 +143,7 @@ impl<'a> Driver<'a> {
             let (step, result) = match next(&self.facts) {
                 Action::Look(question) => {
                     let step = self.facts.following_step().unwrap_or(Step::Publish);
-                    (step, probe::look(question, &self.work, &mut self.facts).map(|()| false))
+                    (step, probe::look(question, &self.record, &mut self.facts).map(|()| false))
                 }
                 Action::Take(step) if Some(step) == until => return false,
                 Action::Take(step) => (step, self.take(step)),
@@ -161,7 +173,8 @@ impl<'a> Driver<'a> {
 
     /// Gives a new run its number too.
     fn record_attempt(&mut self) -> Result<()> {
-        let Work { session, journal, run, options, log, .. } = &mut self.work;
+        let RunRecord { session, journal, run, log, .. } = &mut self.record;
+        let options = self.invocation.options;
         self.begun = true;
         (run.attempt, run.trigger, run.started_at, run.ending) =
             (run.attempt + 1, options.trigger, now(), None);
@@ -180,36 +193,36 @@ impl<'a> Driver<'a> {
     /// Returns whether that was the last step.
     fn take(&mut self, step: Step) -> Result<bool> {
         if self.facts.earlier.take().is_some() {
-            self.work.take_up(step);
+            self.invocation.take_up(&self.record, step);
             self.record_attempt()?;
         }
-        let (session, journal) = (self.work.session, self.work.journal);
+        let (session, journal) = (self.record.session, self.record.journal);
         self.no_log.take().map_or(Ok(()), Err)?;
         session.stop.check()?;
         match self.turn {
             Some(turn) if step >= Step::Publish => turn.free_place(),
             // A run that is going to wait needs no place yet.
             Some(_) if step <= Step::Review && self.facts.reviews => {}
-            Some(_) if self.work.project().is_ok_and(|it| !it.builds_here()) => {}
+            Some(_) if self.record.project().is_ok_and(|it| !it.builds_here()) => {}
             Some(turn) if step > Step::Plan => turn.hold_place(session)?,
             _ => {}
         }
-        self.work.prepare(step)?;
+        self.steps.prepare(step, &mut self.record)?;
         self.write(|driver, id| driver.record_start(id, step))?;
 
-        let began = self.work.log.begin(step);
+        let began = self.record.log.begin(step);
         fault::point(&format!("before-{step}"));
 
-        let done = self.work.perform(step, &self.facts);
+        let done = self.steps.perform(step, &mut self.record, &self.invocation, &self.facts);
         let done = done.and_then(|done| {
             fault::point(&format!("after-{step}"));
             let is_last = self.record_result(step, &done, began.elapsed().as_secs_f64())?;
             fault::point(&format!("journalled-{step}"));
             Ok((done.summary, is_last))
         });
-        self.work.log.end(step, began, done.as_ref().map(|(summary, _)| summary.as_str()));
+        self.record.log.end(step, began, done.as_ref().map(|(summary, _)| summary.as_str()));
         if let Err(error) = &done {
-            self.work.run.set_back = session.stop.check() != Err(Stopped::Shutdown);
+            self.record.run.set_back = session.stop.check() != Err(Stopped::Shutdown);
             let (status, seconds) = (log::status(Some(error)), began.elapsed().as_secs_f64());
             // If the journal can't be written, `fail` says so.
             let _ = self.write(|_, id| journal.end_step(id, step, status, seconds, ""));
@@ -219,15 +232,19 @@ impl<'a> Driver<'a> {
 
     /// One transaction, if the run is recorded at all.
     fn write(&mut self, entries: impl FnOnce(&mut Self, RunId) -> Result<()>) -> Result<()> {
-        let journal = self.work.journal;
-        self.work.run.id.map_or(Ok(()), |id| journal.transaction(|| entries(self, id)))
+        let journal = self.record.journal;
+        self.record.run.id.map_or(Ok(()), |id| journal.transaction(|| entries(self, id)))
     }
 
     fn record_start(&mut self, id: RunId, step: Step) -> Result<()> {
-        let work = &mut self.work;
-        work.run.set_back = false;
-        work.journal.start_step(id, step)?;
-        if step == Step::Build { work.save() } else { work.journal.save(&mut work.run).map(drop) }
+        let record = &mut self.record;
+        record.run.set_back = false;
+        record.journal.start_step(id, step)?;
+        if step == Step::Build {
+            record.save()
+        } else {
+            record.journal.save(&mut record.run).map(drop)
+        }
     }
 
     /// The result, its event and, after the last step, the run's end are one transaction.
@@ -237,12 +254,12 @@ impl<'a> Driver<'a> {
         let event = next::step_event(step, facts.planned).filter(|_| goes_forward);
         facts.reached = goes_forward.then_some(step);
         facts.unchanged = done.leads == Leads::Nowhere;
-        facts.planned = self.work.plan.is_some();
-        facts.reviews = self.work.goes_through_review();
+        facts.planned = self.record.plan.is_some();
+        facts.reviews = self.record.goes_through_review();
         facts.channel = None;
         facts.remote.take_if(|_| matches!(step, Step::Plan | Step::Review));
         if matches!(step, Step::Publish | Step::Withdraw) {
-            facts.syncs = self.work.session.repository_settings().syncs();
+            facts.syncs = self.record.session.repository_settings().syncs();
         }
         let outcome = match next(&facts) {
             _ if done.leads == Leads::Later => Some(Outcome::Waiting),
@@ -250,7 +267,7 @@ impl<'a> Driver<'a> {
             _ => None,
         };
         self.write(|driver, id| {
-            let Work { session, journal, plan, notes, run, .. } = &mut driver.work;
+            let RunRecord { session, journal, plan, notes, run, .. } = &mut driver.record;
             // `cancel` looks at the steps in a transaction too, so only one of us gets through.
             ensure!(step != Step::Verify || !journal.cancel_requested(id)?, Stopped::Cancel);
             match (step, plan.as_ref().filter(|_| goes_forward)) {
@@ -274,31 +291,32 @@ impl<'a> Driver<'a> {
             if step == Step::Publish && (done.leads == Leads::Later || run.awaited.is_empty()) {
                 cascade::ask_dependants(journal, session.config, run)?;
             }
-            driver.serve_requests(step)?;
+            driver.serve_requests(step, Some(done))?;
             driver.post(event)?;
             outcome
                 .map_or(Ok(()), |outcome| driver.close(outcome, outcome == Outcome::Waiting, None))
         })?;
         self.facts = facts;
-        Ok(self.work.run.ending.is_some())
+        Ok(self.record.run.ending.is_some())
     }
 
     /// Requests are served by a plan, and by a retry that has found the sources as they were planned.
-    fn serve_requests(&self, step: Step) -> Result<()> {
+    fn serve_requests(&self, step: Step, done: Option<&Done>) -> Result<()> {
         let is_current = self.facts.remote.is_some_and(|remote| remote.sources == Sources::Same);
         let serves = match step {
             Step::Plan => true,
-            Step::Review => self.work.is_current,
+            Step::Review => done.is_some_and(|done| done.is_current),
             Step::Build => self.is_retry && is_current,
             _ => false,
         };
-        let Work { journal, run, options, .. } = &self.work;
+        let RunRecord { journal, run, .. } = &self.record;
+        let options = self.invocation.options;
         let newest = self.requests.filter(|_| serves);
         newest.map_or(Ok(()), |newest| journal.serve_requests(&run.project, newest, options.force))
     }
 
     fn post(&self, event: Option<EventType>) -> Result<()> {
-        let Work { session, journal, run, .. } = &self.work;
+        let RunRecord { session, journal, run, .. } = &self.record;
         event.map_or(Ok(()), |event| {
             notify::record(journal, session.config, event, &journal.report(run.clone())?)
         })
@@ -306,7 +324,7 @@ impl<'a> Driver<'a> {
 
     /// The endings that need no step.
     fn end(&mut self, end: End) -> Result<()> {
-        let Work { session, run, .. } = &mut self.work;
+        let RunRecord { session, run, .. } = &mut self.record;
         let (id, mut error) = (run.id.unwrap_or_default(), run.error().cloned());
         let outcome = match end {
             End::Done(outcome) => {
@@ -331,7 +349,7 @@ impl<'a> Driver<'a> {
     }
 
     fn fail(&mut self, step: Step, error: &anyhow::Error) {
-        let session = self.work.session;
+        let session = self.record.session;
         // A child that got the same signal as we did may have failed before we noticed it.
         let cause = match error.downcast_ref().copied().or(session.stop.check().err()) {
             Some(stopped) => Cause::Stopped(stopped),
@@ -340,24 +358,24 @@ impl<'a> Driver<'a> {
             None => Cause::Error,
         };
         let (outcome, open) = next::after(cause, step, &self.facts);
-        let (open, failure) = (open && !self.reopened, self.work.log.failure(step, error));
+        let (open, failure) = (open && !self.reopened, self.record.log.failure(step, error));
         let close = |driver: &mut Self| {
             if !driver.begun {
                 driver.record_attempt()?;
-                driver.work.log.remark(&format!("{step} cannot start: {}", failure.message));
+                driver.record.log.remark(&format!("{step} cannot start: {}", failure.message));
             }
             driver.close(outcome, open, Some(failure.clone()))?;
             // A failure or a cancel answers a request too; whether to try again is the daemon's to decide.
             let is_answer = outcome == Outcome::Failed || !open;
-            if is_answer { driver.serve_requests(step) } else { Ok(()) }
+            if is_answer { driver.serve_requests(step, None) } else { Ok(()) }
         };
         let closed = close(self).or_else(|_| {
             // On a full disk, the work tree is what we can give up so that the failure is told.
-            fs::remove_tree(&session.config.state.work(&self.work.run.project))?;
+            fs::remove_tree(&session.config.state.work(&self.record.run.project))?;
             close(self)
         });
         if let Err(error) = closed {
-            self.work.warn(format!(
+            self.record.warn(format!(
                 "this outcome is neither journalled nor posted: {}",
                 describe(&error)
             ));
@@ -366,27 +384,27 @@ impl<'a> Driver<'a> {
 
     /// The one place where a run ends.
     fn close(&mut self, outcome: Outcome, open: bool, error: Option<Failure>) -> Result<()> {
-        let run = &mut self.work.run;
+        let run = &mut self.record.run;
         // A failure that has been posted is no news when its run makes way.
         let is_news = self.begun || outcome != Outcome::Failed;
         let at = run.ending.as_ref().filter(|_| !self.begun).map_or_else(now, |ending| ending.at);
         run.ending = Some(Ending { outcome, open, error, at });
         if let (Outcome::Cancelled, Some(id)) = (outcome, run.id)
-            && let Ok(Some(caller)) = self.work.journal.canceller(id)
+            && let Ok(Some(caller)) = self.record.journal.canceller(id)
         {
             run.warnings.push(format!("run {id} was cancelled by {caller}"));
         }
         let is_cut_short = !open && matches!(outcome, Outcome::Failed | Outcome::Cancelled);
-        if is_cut_short && let Some(standing) = probe::effect(&self.work, &self.facts) {
-            self.work.warn_of_what_is_left(&standing);
+        if is_cut_short && let Some(standing) = probe::effect(&self.record, &self.facts) {
+            self.record.warn_of_what_is_left(&standing);
         }
         if let Some(words) =
-            self.work.run.review.as_ref().and_then(review::left_behind).filter(|_| !open)
+            self.record.run.review.as_ref().and_then(review::left_behind).filter(|_| !open)
         {
-            self.work.warn(words);
+            self.record.warn(words);
         }
         self.write(|driver, _| {
-            driver.work.journal.save(&mut driver.work.run)?;
+            driver.record.journal.save(&mut driver.record.run)?;
             driver.post(next::ending_event(outcome, open).filter(|_| is_news))
         })
     }

@@ -8,28 +8,31 @@ use debwright_model::config::commit::Land;
 use debwright_model::config::{Config, Project};
 use debwright_model::version::{Ask, Base};
 use debwright_model::{Outcome, Step};
-use debwright_repository::{Repositories, Standing};
+use debwright_repository::Standing;
 
+use super::invocation::Invocation;
 use super::next::Question;
-use super::record::Work;
+use super::record::RunRecord;
 use super::state::{Earlier, Facts, Left, RemoteFacts, Sources, Tagged, Task};
-use crate::channels::publication::standing_of;
+use crate::channels::publication::current_standing;
 use crate::landing::{push, review};
 use crate::planning::changes::Changes;
 use crate::planning::plan::Plan;
 use crate::planning::remotes::{Remotes, Upstream};
+use crate::planning::retry;
 use crate::planning::tags::Made;
 use crate::stacks::groups;
 
 /// What the journal and the config tell.
-pub fn first_facts(task: Task, work: &Work) -> Result<Facts> {
-    let Work { journal, run, options, plan, .. } = work;
+pub fn first_facts(record: &RunRecord, invocation: &Invocation) -> Result<Facts> {
+    let RunRecord { journal, run, plan, .. } = record;
+    let Invocation { task, options, .. } = *invocation;
     let mut facts = Facts { planned: plan.is_some(), ..Facts::new(task) };
     let Some(id) = run.id else { return Ok(facts) };
     facts.reached = journal.reached(id)?;
-    facts.reviews = work.goes_through_review();
+    facts.reviews = record.goes_through_review();
     let is_in_review = facts.following_step() == Some(Step::Review);
-    facts.syncs = work.session.repository_settings().syncs();
+    facts.syncs = record.session.repository_settings().syncs();
     facts.earlier = Some(Earlier {
         left: match (run.is_open(), run.set_back) {
             (false, _) => Left::Ended,
@@ -41,14 +44,14 @@ pub fn first_facts(task: Task, work: &Work) -> Result<Facts> {
         cancelled: journal.cancel_requested(id)?,
         changed_key: plan
             .as_ref()
-            .zip(work.project().ok())
+            .zip(record.project().ok())
             .and_then(|(plan, project)| changed_key(plan, project, is_in_review)),
         asks_other_number: plan
             .as_ref()
             .is_some_and(|plan| ![Ask::default(), plan.ask].contains(&options.ask)),
-        accepts_break: !matches!(work.accept, Accept::Nothing),
+        accepts_break: !matches!(invocation.accept, Accept::Nothing),
         has_landed: run.review.as_ref().is_some_and(|review| !review.is_pending()),
-        repeated: work.repeated,
+        repeated: invocation.is_repeat,
         is_held: run.is_held,
     });
     Ok(facts)
@@ -73,18 +76,25 @@ fn changed_key(plan: &Plan, project: &Project, is_in_review: bool) -> Option<&'s
     changes.into_iter().find(|(_, changed)| *changed).map(|(key, _)| key)
 }
 
-pub fn look(question: Question, work: &Work, facts: &mut Facts) -> Result<()> {
-    let session = work.session;
+pub fn look(question: Question, record: &RunRecord, facts: &mut Facts) -> Result<()> {
+    let session = record.session;
     match question {
-        Question::Channel => facts.channel = Some(standing(work)?),
+        Question::Channel => facts.channel = Some(current_standing(record.session, &record.run)?),
         Question::Remote => {
-            let (project, plan) = (work.project()?, work.plan()?);
+            let (project, plan) = (record.project()?, record.plan()?);
             let ask = |remotes: &Remotes| remote_facts(session.config, project, plan, remotes);
             facts.remote = Some(Remotes::with(session, project, ask)?);
         }
-        Question::Review => facts.review = Some(review::look(work)?),
-        Question::Dependants => facts.dependants = Some(groups::readiness(session, &work.run)?),
-        Question::Packages => facts.packages_fit = Some(work.packages_fit()?),
+        Question::Review => facts.review = Some(review::look(record)?),
+        Question::Dependants => facts.dependants = Some(groups::readiness(session, &record.run)?),
+        Question::Packages => {
+            facts.packages_fit = Some(retry::packages_fit(
+                session.config,
+                record.project()?,
+                record.plan()?,
+                &record.run.targets,
+            )?)
+        }
     }
     Ok(())
 }
@@ -135,20 +145,16 @@ fn is_on_planned_branch(upstream: &Upstream, project: &Project, plan: &Plan) -> 
 
 /// Where the release stands, if a run that ends early has published or withdrawn it. A kill may have
 /// come between the change and its record, so the channel is asked where it can be read.
-pub fn effect(work: &Work, facts: &Facts) -> Option<Standing> {
+pub fn effect(record: &RunRecord, facts: &Facts) -> Option<Standing> {
     let wanted = match facts.task {
         Task::Rollback => Standing::Withdrawn,
         Task::Release | Task::Promotion if facts.reached >= Some(Step::Verify) => Standing::Offered,
         _ => return None,
     };
-    match standing(work) {
+    match current_standing(record.session, &record.run) {
         Ok(found) => {
             [wanted, Standing::Partly, Standing::Withdrawn].contains(&found).then_some(found)
         }
         Err(_) => (facts.reached >= Some(Step::Publish)).then_some(wanted),
     }
-}
-
-pub fn standing(work @ Work { session, run, .. }: &Work) -> Result<Standing> {
-    standing_of(&Repositories::new(session.repository_settings()), run, work.version()?)
 }

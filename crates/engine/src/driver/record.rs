@@ -1,66 +1,31 @@
-//! What the steps of one run work on.
-
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+//! A run together with its plan, notes and log: all that is stored about it.
 
 use anyhow::{Context, Result};
-use debwright_git::Revision;
-use debwright_job::gates::Accept;
+use debwright_model::config::Project;
 use debwright_model::config::commit::Land;
-use debwright_model::config::{Project, Target};
 use debwright_model::notes::Notes;
-use debwright_model::version::{Ask, Version};
-use debwright_model::{Kind, Outcome, Run, Step, TargetName};
+use debwright_model::version::Version;
+use debwright_model::{Kind, Run};
 use debwright_repository::Standing;
 
 use crate::journal::{Document, Journal};
 use crate::log::Log;
 use crate::planning::plan::Plan;
-use crate::planning::planner::Planner;
-use crate::release::options::Options;
 use crate::session::Session;
-use crate::stacks::lock::Guard;
-use crate::targets::task::Lane;
 
-pub struct Work<'a> {
+pub struct RunRecord<'a> {
     pub session: Session<'a>,
     pub journal: &'a Journal,
     pub run: Run,
-    pub options: Options,
-    pub accept: Accept,
-    /// This call is the command that began the run, given again.
-    pub repeated: bool,
-    /// Where the packages go, for a run that the journal does not hold.
-    pub out: Option<PathBuf>,
-    pub log: Log<'a>,
+    /// `None` until the plan step is done. Promotions and rollbacks have none.
     pub plan: Option<Plan>,
     pub notes: Notes,
-    pub planner: Option<Planner<'a>>,
-    /// How often the branch has moved before the push.
-    pub races: u32,
-    /// Whether the commit that the review has landed as holds all changes that there are.
-    pub is_current: bool,
-    /// For `build`: what to build, if not the branch.
-    pub revision: Option<Revision>,
-    /// For `build`: the targets to make, if not all.
-    pub only: Option<Vec<&'a Target>>,
-    /// Of the targets that have begun in this call, and take no step now.
-    pub lanes: BTreeMap<TargetName, Lane<'a>>,
-    /// Of the step that a target has ended last.
-    pub summary: String,
-    /// Whether a target has failed in a way that no retry of this run can mend.
-    pub is_hopeless: bool,
-    /// From when the change to the channel has been examined until it is made.
-    pub guard: Option<Guard>,
+    pub log: Log<'a>,
 }
 
-impl<'a> Work<'a> {
-    pub fn new(
-        session: Session<'a>,
-        journal: &'a Journal,
-        run: Run,
-        options: Options,
-    ) -> Result<Self> {
+impl<'a> RunRecord<'a> {
+    /// Loads the run's plan and notes, if the journal has them.
+    pub fn new(session: Session<'a>, journal: &'a Journal, run: Run) -> Result<Self> {
         let (plan, notes) = match run.id {
             Some(id) => {
                 (journal.document(id, Document::Plan)?, journal.document(id, Document::Notes)?)
@@ -71,22 +36,9 @@ impl<'a> Work<'a> {
             session,
             journal,
             run,
-            options,
-            accept: Accept::Nothing,
-            repeated: false,
-            out: None,
-            log: Log::unsaved(session),
             plan,
             notes: notes.unwrap_or_default(),
-            planner: None,
-            races: 0,
-            is_current: false,
-            revision: None,
-            only: None,
-            lanes: BTreeMap::new(),
-            summary: String::new(),
-            is_hopeless: false,
-            guard: None,
+            log: Log::unsaved(session),
         })
     }
 
@@ -122,31 +74,6 @@ impl<'a> Work<'a> {
             }
             journal.save(run).map(drop)
         })
-    }
-
-    /// Tells the caller that an earlier run goes on, and adopts what that one was asked.
-    pub fn take_up(&mut self, step: Step) {
-        let Self { session, run, options, .. } = self;
-        let (Some(id), Some(version)) = (run.id, &run.subject.version) else { return };
-        let Some(plan) = &self.plan else {
-            let what = run.kind.noun();
-            return session.note(format!("finishing run {id}, the {what} of {version}"));
-        };
-        let later =
-            if step == Step::Plan { "" } else { "; any later commits wait for the next release" };
-        session.note(format!("finishing run {id} ({version}) from its {step} step{later}"));
-        if step != Step::Plan && ![Ask::default(), plan.ask].contains(&options.ask) {
-            session.warn(
-                "--build and --bump do not apply to an earlier run; call again once it has ended",
-            );
-        }
-        // What was asked for still holds, unless it may be why planning failed.
-        let unplannable = run.outcome() == Outcome::Failed
-            && run.error().is_some_and(|error| error.step == Step::Plan && !error.transient);
-        if !unplannable && options.ask == Ask::default() {
-            options.ask = plan.ask;
-        }
-        options.force |= plan.forced;
     }
 
     /// For a run that ends early although it has changed its channel.

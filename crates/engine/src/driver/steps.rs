@@ -1,24 +1,30 @@
-//! What each step does. None of them knows what comes next, or how it is recorded.
+//! Calls the code of each step with its inputs, and puts its outputs into the record.
+//!
+//! No step knows what comes next, or how its result is journalled.
 
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
-use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
-use debwright_base::fault;
+use anyhow::{Result, ensure};
+use debwright_base::error::Diagnostic;
 use debwright_git::Store;
+use debwright_model::config::Project;
 use debwright_model::config::commit::Land;
-use debwright_model::{Kind, ProjectName, Run, Step, Subject, TargetRun};
-use debwright_repository::{Care, Standing};
+use debwright_model::{Kind, ProjectName, Step, Subject, TargetRun};
+use debwright_repository::Care;
 
-use super::probe;
-use super::record::Work;
+use super::invocation::Invocation;
+use super::record::RunRecord;
 use super::state::{Facts, Task};
-use crate::landing::{proposal, push};
+use crate::channels::change::{ChannelChange, Published};
+use crate::landing::{proposal, push, review};
+use crate::planning::plan::Plan;
 use crate::planning::planner::{Planned, Planner, Purpose};
-use crate::planning::trial;
-use crate::stacks::groups::{self, Broken};
+use crate::planning::{retry, trial};
+use crate::session::Session;
+use crate::stacks::dependencies;
 use crate::stacks::lock::Guard;
-use crate::targets::intact::are_intact;
+use crate::targets::scheduler::TargetScheduler;
+use crate::targets::verification;
 
 const MAX_RACES: u32 = 20;
 
@@ -26,6 +32,14 @@ const MAX_RACES: u32 = 20;
 pub struct Done {
     pub summary: String,
     pub leads: Leads,
+    /// For a review: whether the commit that it has landed as includes all changes on the branch.
+    pub is_current: bool,
+}
+
+impl Done {
+    fn new(summary: String, leads: Leads) -> Self {
+        Self { summary, leads, is_current: false }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,20 +53,46 @@ pub enum Leads {
     Later,
 }
 
-impl Work<'_> {
-    /// Voids what the step makes anew. A build also brings the plan up to date, as far as the bump
-    /// has left it open.
-    pub fn prepare(&mut self, step: Step) -> Result<()> {
+/// What passes from one step to the next in memory.
+pub struct Steps<'a> {
+    /// Kept so that planning again after a lost race is quick.
+    planner: Option<Planner<'a>>,
+    /// How often the branch has moved before the bump could be pushed.
+    lost_races: u32,
+    targets: TargetScheduler<'a>,
+    /// Held from the examination of the change to the channel until that change is made.
+    stack_lock: Option<Guard>,
+}
+
+impl<'a> Steps<'a> {
+    pub fn new(invocation: &Invocation) -> Self {
+        Self {
+            planner: None,
+            lost_races: 0,
+            targets: TargetScheduler::new(
+                invocation.task,
+                invocation.accept.clone(),
+                invocation.out.clone(),
+            ),
+            stack_lock: invocation.is_examined.then(Guard::default),
+        }
+    }
+
+    /// Discards the results that the step is about to make anew. Before a repeated build, it also
+    /// brings the plan up to date, as far as the bump commit allows.
+    pub fn prepare(&self, step: Step, record: &mut RunRecord) -> Result<()> {
         match step {
-            Step::Build if self.run.attempt > 1 => self.replan_targets()?,
+            Step::Build if record.run.attempt > 1 => replan(record)?,
             Step::Plan | Step::Bump | Step::Build => {
-                self.run.targets.iter_mut().for_each(|target| *target = target.voided());
+                for target in &mut record.run.targets {
+                    *target = target.voided();
+                }
             }
-            // What failed in an earlier call gets another try. A channel may have changed since.
-            Step::Verify if self.lanes.is_empty() => {
-                for target in &mut self.run.targets {
+            // What failed in an earlier attempt gets another try. The channel may have changed since.
+            Step::Verify if !self.targets.has_started() => {
+                for target in &mut record.run.targets {
                     target.error = None;
-                    if self.run.kind == Kind::Promote {
+                    if record.run.kind == Kind::Promote {
                         target.reached = Some(Step::Package);
                     }
                 }
@@ -62,36 +102,63 @@ impl Work<'_> {
         Ok(())
     }
 
-    pub fn perform(&mut self, step: Step, facts: &Facts) -> Result<Done> {
+    pub fn perform(
+        &mut self,
+        step: Step,
+        record: &mut RunRecord<'a>,
+        invocation: &Invocation<'a>,
+        facts: &Facts,
+    ) -> Result<Done> {
+        let session = record.session;
         let summary = match step {
-            Step::Plan => return self.make_plan(facts.task),
-            Step::Bump => return self.bump(),
-            Step::Review => return self.await_review(facts.task),
-            Step::Build | Step::Package => self.advance(step, facts.task, false)?,
-            Step::Verify => self.verify(facts.task)?,
-            Step::Publish => return self.publish(facts),
-            Step::Withdraw => self.withdraw(facts)?,
-            Step::Sync => self.sync()?,
+            Step::Plan => {
+                let planned = self.plan(record, invocation)?;
+                return adopt(record, planned, invocation.task);
+            }
+            Step::Bump => return self.bump(session, record.project()?, record.plan()?),
+            Step::Review => return await_review(record, invocation),
+            Step::Build | Step::Package => self.targets.advance(record, step)?,
+            Step::Verify => {
+                let verified = verification::verify(record, &mut self.targets)?;
+                self.stack_lock = self.stack_lock.take().or(verified.stack_lock);
+                verified.summary
+            }
+            Step::Publish => return self.publish(record, facts),
+            Step::Withdraw => {
+                let is_first_attempt = facts.reached.is_none();
+                self.channel_change(record, facts).withdraw(is_first_attempt)?;
+                format!("out of the channel {}", record.run.channel)
+            }
+            Step::Sync => {
+                let synced =
+                    session.writer().sync(Care::Usual, &mut |line| drop(record.log.line(line)))?;
+                synced.unwrap_or_else(|| {
+                    "there is no after_publish or [apt.s3] any longer".to_owned()
+                })
+            }
             Step::Tag => {
-                push::tag(self.session, self.project()?, self.plan()?, &self.notes.text())?
+                push::tag(session, record.project()?, record.plan()?, &record.notes.text())?
             }
         };
-        Ok(Done { summary, leads: Leads::Forward })
+        Ok(Done::new(summary, Leads::Forward))
     }
 
-    fn make_plan(&mut self, task: Task) -> Result<Done> {
-        let (session, project) = (self.session, self.project()?);
-        let purpose = if task == Task::Build { Purpose::Local } else { Purpose::Release };
-        let planner = self
-            .planner
-            .get_or_insert_with(|| Planner::new(session, project, purpose, self.options));
-        if let Some(only) = &self.only {
-            planner.targets = only.clone();
-        }
-        planner.revision = self.revision.clone();
-        let planned = planner.plan(self.journal, self.plan.as_ref())?;
+    fn plan(&mut self, record: &RunRecord<'a>, invocation: &Invocation<'a>) -> Result<Planned> {
+        let session = record.session;
+        let project = record.project()?;
+        let planner = self.planner.get_or_insert_with(|| {
+            let purpose =
+                if invocation.task == Task::Build { Purpose::Local } else { Purpose::Release };
+            let mut planner = Planner::new(session, project, purpose, invocation.options);
+            if let Some(targets) = &invocation.targets {
+                planner.targets.clone_from(targets);
+            }
+            planner.revision.clone_from(&invocation.revision);
+            planner
+        });
+        let planned = planner.plan(record.journal, record.plan.as_ref())?;
         if let Planned::Release { plan, .. } = &planned {
-            if let Some(shown) = self.options.only_source {
+            if let Some(shown) = invocation.options.only_source {
                 ensure!(
                     plan.source_commit == shown.to_string(),
                     Diagnostic::permanent(format!(
@@ -106,139 +173,118 @@ impl Work<'_> {
             }
             trial::before_bump(session, project, plan)?;
         }
-        Ok(self.adopt(planned, task))
+        Ok(planned)
     }
 
-    fn await_review(&mut self, task: Task) -> Result<Done> {
-        let Some(planned) = self.review()? else {
-            let review = self.run.review.as_ref().map(ToString::to_string).unwrap_or_default();
-            return Ok(Done { summary: format!("waiting for {review}"), leads: Leads::Later });
-        };
-        let Done { summary, leads } = self.adopt(planned, task);
-        Ok(Done {
-            summary: format!("landed as {:.10}: {summary}", self.plan()?.bump.commit),
-            leads,
-        })
-    }
-
-    fn adopt(&mut self, planned: Planned, task: Task) -> Done {
-        let summary = planned.summary();
-        let (warnings, leads) = match planned {
-            Planned::Unchanged { since, warnings } => {
-                self.run.subject = Subject { previous_version: Some(since), ..Subject::default() };
-                self.run.warnings.clear();
-                self.run.targets.clear();
-                (warnings, Leads::Nowhere)
-            }
-            Planned::Release { plan, notes, warnings } => {
-                let mut subject = plan.subject(&self.run.project);
-                // What is never pushed would name nothing.
-                subject.commit.take_if(|_| task != Task::Release);
-                subject.tag.take_if(|_| task == Task::Build);
-                (self.run.subject, self.run.channel) = (subject, plan.channel.clone());
-                self.run.targets = plan.targets.iter().map(|it| TargetRun::new(&it.name)).collect();
-                (self.plan, self.notes) = (Some(*plan), notes);
-                (warnings, Leads::Forward)
-            }
-        };
-        warnings.into_iter().for_each(|warning| self.warn(warning));
-        Done { summary, leads }
-    }
-
-    fn bump(&mut self) -> Result<Done> {
-        self.races += 1;
-        let (plan, races) = (self.plan()?, self.races);
-        let (store, branch) = plan.destination(&self.run.project)?;
-        if push::bump(self.session, self.project()?, plan)? {
+    fn bump(&mut self, session: Session, project: &Project, plan: &Plan) -> Result<Done> {
+        let (store, branch) = plan.destination(&project.name)?;
+        if push::bump(session, project, plan)? {
             let how = if store == Store::Local { "kept locally in" } else { "pushed to" };
             let summary = format!("{}, {how} {branch} as {:.10}", plan.number, plan.bump.commit);
-            return Ok(Done { summary, leads: Leads::Forward });
+            return Ok(Done::new(summary, Leads::Forward));
         }
+        self.lost_races += 1;
+        let races = self.lost_races;
         ensure!(
             races <= MAX_RACES,
             Diagnostic::transient(format!("{branch} moved before each of {races} pushes"))
         );
-        self.session
-            .stop
-            .sleep(Duration::from_millis(50 * u64::from(races)).mul_f64(rand::random()))?;
-        Ok(Done { summary: format!("{branch} has moved; planning again"), leads: Leads::Back })
+        session.stop.sleep(Duration::from_millis(50 * u64::from(races)).mul_f64(rand::random()))?;
+        Ok(Done::new(format!("{branch} has moved; planning again"), Leads::Back))
     }
 
-    fn publish(&mut self, facts: &Facts) -> Result<Done> {
-        let (channel, version) = (self.run.channel.clone(), self.version()?.clone());
-        if are_intact(&self.run.packages()) {
-            // Another run of the change may have published all of it.
-            let has_company = self.run.group.is_some() || self.run.is_held;
-            if has_company && probe::standing(self)? == Standing::Offered {
-                self.guard = None;
-            } else {
-                let (_guard, must_wait) = self.guarded(facts)?;
-                if must_wait {
-                    let names: Vec<_> = self.run.awaited.iter().map(ProjectName::as_str).collect();
-                    let summary = format!("waiting for new builds of {}", names.join(", "));
-                    return Ok(Done { summary, leads: Leads::Later });
-                }
-                let offers = groups::offers(self.session.config, self.journal, &self.run)?;
-                self.session.writer().publish(&channel, &offers)?;
+    fn publish(&mut self, record: &mut RunRecord<'a>, facts: &Facts) -> Result<Done> {
+        match self.channel_change(record, facts).publish()? {
+            Published::Done => {
+                Ok(Done::new(format!("in the channel {}", record.run.channel), Leads::Forward))
             }
-        } else if facts.channel != Some(Standing::Offered) {
-            let cure = match self.run.kind {
-                Kind::Release => "the next release takes a new number",
-                _ => "`debwright repo verify` checks the repository",
-            };
-            bail!(Diagnostic::permanent(format!(
-                "the verified packages of {version} are missing or changed; {cure}"
-            )));
-        }
-        if self.run.kind == Kind::Promote {
-            fault::point("promote-published");
-        }
-        Ok(Done { summary: format!("in the channel {channel}"), leads: Leads::Forward })
-    }
-
-    /// The stack's lock, once the change has been examined under it, and whether the run must wait.
-    fn guarded(&mut self, facts: &Facts) -> Result<(Guard, bool)> {
-        if let Some(guard) = self.guard.take() {
-            return Ok((guard, !self.run.awaited.is_empty()));
-        }
-        let log = &mut |line: &str| drop(self.log.line(line));
-        let examined = groups::examine_again(self.session, self.journal, &self.run, log);
-        let (guard, found) = examined.map_err(|error| {
-            // Its packages are fixed, so only another release can help.
-            let is_stuck =
-                self.run.kind == Kind::Release && facts.channel == Some(Standing::Absent);
-            if is_stuck && error.is::<Broken>() {
-                error.with_kind(ErrorKind::Permanent)
-            } else {
-                error
+            Published::WaitsFor(dependants) => {
+                let names: Vec<_> = dependants.iter().map(ProjectName::as_str).collect();
+                let summary = format!("waiting for new builds of {}", names.join(", "));
+                record.run.is_held = true;
+                record.run.awaited = dependants;
+                Ok(Done::new(summary, Leads::Later))
             }
-        })?;
-        let must_wait = !found.awaited.is_empty();
-        if must_wait {
-            self.run.is_held = true;
-            self.run.awaited = found.awaited;
         }
-        Ok((guard, must_wait))
     }
 
-    /// The pause comes first, so that no schedule releases the same fault again.
-    fn withdraw(&mut self, facts: &Facts) -> Result<String> {
-        let _guard = self.guarded(facts)?;
-        let offers = groups::offers(self.session.config, self.journal, &self.run)?;
-        let (Run { project, channel, .. }, version) = (&self.run, self.version()?);
-        if facts.reached.is_none() && self.session.config.releases_into(project, channel) {
-            let why = format!("paused by the rollback of {version} from {channel}");
-            self.journal.set_paused(project, Some(&why))?;
+    fn channel_change<'r>(
+        &mut self,
+        record: &'r mut RunRecord<'a>,
+        facts: &'r Facts,
+    ) -> ChannelChange<'r, 'a> {
+        ChannelChange {
+            session: record.session,
+            journal: record.journal,
+            run: &record.run,
+            status: facts.channel.as_ref(),
+            stack_lock: self.stack_lock.take(),
+            log: &mut record.log,
         }
-        fault::point("rollback-paused");
-        self.session.writer().withdraw(channel, &offers)?;
-        fault::point("rollback-withdrawn");
-        Ok(format!("out of the channel {channel}"))
     }
+}
 
-    fn sync(&mut self) -> Result<String> {
-        let log = &mut |line: &str| drop(self.log.line(line));
-        let done = self.session.writer().sync(Care::Usual, log)?;
-        Ok(done.unwrap_or_else(|| "there is no after_publish or [apt.s3] any longer".to_owned()))
+fn replan(record: &mut RunRecord) -> Result<()> {
+    let replanned =
+        retry::replan(record.session, record.project()?, record.plan()?, &record.run.targets)?;
+    record.run.targets = replanned.targets;
+    if let Some(notes) = replanned.notes {
+        record.notes = notes;
     }
+    set_plan(record, replanned.plan)
+}
+
+fn set_plan(record: &mut RunRecord, plan: Plan) -> Result<()> {
+    record.run.subject.needs = plan.needed();
+    record.plan = Some(plan);
+    record.run.dependency_warnings =
+        dependencies::warnings(record.journal, &record.run.subject.needs)?;
+    for warning in &record.run.dependency_warnings {
+        record.log.announce_warning(warning);
+    }
+    Ok(())
+}
+
+fn await_review(record: &mut RunRecord, invocation: &Invocation) -> Result<Done> {
+    let Some(landed) = review::advance(record, invocation.options)? else {
+        let review = record.run.review.as_ref().map(ToString::to_string).unwrap_or_default();
+        return Ok(Done::new(format!("waiting for {review}"), Leads::Later));
+    };
+    let done = adopt(record, landed.planned, invocation.task)?;
+    let summary = format!("landed as {:.10}: {}", record.plan()?.bump.commit, done.summary);
+    Ok(Done { summary, is_current: landed.is_current, ..done })
+}
+
+/// Puts the result of planning into the record.
+fn adopt(record: &mut RunRecord, planned: Planned, task: Task) -> Result<Done> {
+    let summary = planned.summary();
+    let run = &mut record.run;
+    let (warnings, leads) = match planned {
+        Planned::Unchanged { since, warnings } => {
+            run.subject = Subject { previous_version: Some(since), ..Subject::default() };
+            run.warnings.clear();
+            run.dependency_warnings.clear();
+            run.targets.clear();
+            (warnings, Leads::Nowhere)
+        }
+        Planned::Release { plan, notes, warnings } => {
+            run.subject = plan.subject(&run.project);
+            // A commit or a tag that is never pushed is not worth naming.
+            if task != Task::Release {
+                run.subject.commit = None;
+            }
+            if task == Task::Build {
+                run.subject.tag = None;
+            }
+            run.channel = plan.channel.clone();
+            run.targets = plan.targets.iter().map(|target| TargetRun::new(&target.name)).collect();
+            record.notes = notes;
+            set_plan(record, *plan)?;
+            (warnings, Leads::Forward)
+        }
+    };
+    for warning in warnings {
+        record.warn(warning);
+    }
+    Ok(Done::new(summary, leads))
 }

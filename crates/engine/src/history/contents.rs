@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
-use debwright_deb::{DEPENDS, Deb};
+use debwright_deb::PackageFile;
 use debwright_job::Manifest;
 use debwright_model::config::StateDir;
 use debwright_model::{Artifact, Contents, Packed, ProjectName, RunId, TargetRun};
@@ -36,9 +36,9 @@ fn of_target(target: TargetRun, folder: Option<&Path>) -> Contents {
         toolchain: toolchain.map(|it| it.tools.into_iter().chain(it.packages).collect()),
     };
     for Artifact { name, size, path, .. } in target.packages {
-        let deb = Deb::open(&path).ok();
+        let deb = PackageFile::open(&path).ok();
         match (&mut contents.exports, &deb) {
-            (Some(exports), Some(deb)) => exports.extend(debwright_deb::exports(deb)),
+            (Some(exports), Some(deb)) => exports.extend(deb.exports()),
             (exports, _) => *exports = None,
         }
         contents.packages.push(Packed { name, size, depends: deb.as_ref().map(depends) });
@@ -46,7 +46,7 @@ fn of_target(target: TargetRun, folder: Option<&Path>) -> Contents {
     contents
 }
 
-fn depends(deb: &Deb) -> BTreeSet<String> {
+fn depends(deb: &PackageFile) -> BTreeSet<String> {
     let own = format!(" {})", deb.version);
-    deb.control.entries(&DEPENDS).map(|entry| entry.replace(&own, " {version})")).collect()
+    deb.depends.iter().map(|dependency| dependency.as_str().replace(&own, " {version})")).collect()
 }

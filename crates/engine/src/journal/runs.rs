@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use debwright_base::choice;
 use debwright_base::error::Diagnostic;
 use debwright_model::{
-    Artifact, Channel, Kind, ProjectName, Run, RunId, Step, TargetName, TargetRun,
+    Artifact, ArtifactKind, Channel, Kind, ProjectName, Run, RunId, Step, TargetName, TargetRun,
 };
 use rusqlite::{OptionalExtension, Params, params};
 use serde::Serialize;
@@ -148,6 +148,7 @@ impl Journal {
                             .get::<_, Option<String>>(6)?
                             .and_then(|text| text.parse().ok()),
                         name: row.get(0)?,
+                        kind: ArtifactKind::of_package(&row.get::<_, String>(0)?),
                         architecture: row.get(1)?,
                         path: self.state.run(id).join(row.get::<_, String>(2)?),
                         sha256: row.get(3)?,

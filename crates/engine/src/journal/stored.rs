@@ -49,6 +49,8 @@ pub struct StoredRun {
     is_held: bool,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     awaited: BTreeSet<ProjectName>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    dependency_warnings: Vec<String>,
     // Before schema 3, these stood for the one target.
     #[serde(default, skip_serializing)]
     checks: Vec<Check>,
@@ -68,6 +70,8 @@ struct StoredTarget {
     acceptance: Option<Acceptance>,
     breaks: BTreeSet<String>,
     warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unverified: Option<String>,
     error: Option<Failure>,
     seconds: f64,
     placement: Option<Placement>,
@@ -83,6 +87,7 @@ impl StoredTarget {
             findings,
             breaks,
             warnings,
+            unverified,
             error,
             seconds,
             placement,
@@ -99,6 +104,7 @@ impl StoredTarget {
             acceptance,
             breaks,
             warnings,
+            unverified,
             error,
             seconds,
             placement,
@@ -116,6 +122,7 @@ impl StoredTarget {
             acceptance,
             breaks,
             warnings,
+            unverified,
             error,
             seconds,
             placement,
@@ -131,6 +138,7 @@ impl StoredTarget {
             findings,
             breaks,
             warnings,
+            unverified,
             error,
             seconds,
             placement,
@@ -165,6 +173,7 @@ impl StoredRun {
             checks: Vec::new(),
             abi: Vec::new(),
             warnings: run.warnings,
+            dependency_warnings: run.dependency_warnings,
             trigger: run.trigger,
             by: run.by,
             started_at: run.started_at,
@@ -209,6 +218,7 @@ impl StoredRun {
             },
             targets: targets.into_iter().map(|target| target.into_target(&packages)).collect(),
             warnings: self.warnings,
+            dependency_warnings: self.dependency_warnings,
             set_back: self
                 .set_back
                 .unwrap_or(matches!(outcome, Outcome::Failed | Outcome::Cancelled)),
@@ -251,6 +261,7 @@ impl StoredRun {
             acceptance: self.abi_break_accepted.clone(),
             breaks: self.breaks.clone().unwrap_or_else(|| self.removed_symbols()),
             warnings: Vec::new(),
+            unverified: None,
             error: error.filter(|_| self.outcome == Outcome::Failed),
             seconds: 0.0,
         })

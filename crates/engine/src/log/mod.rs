@@ -129,11 +129,16 @@ impl<'a> Log<'a> {
     /// Tells the caller, and keeps it in the log and the run.
     pub fn warn(&mut self, run: &mut Run, warning: String) {
         let warning = debwright_base::secret::redact(&warning);
-        self.remark(&format!("warning: {warning}"));
-        self.session.warn(&warning);
+        self.announce_warning(&warning);
         if !run.warnings.contains(&warning) {
             run.warnings.push(warning);
         }
+    }
+
+    /// Shows a warning to the caller, and writes it to the log.
+    pub fn announce_warning(&mut self, warning: &str) {
+        self.remark(&format!("warning: {warning}"));
+        self.session.warn(warning);
     }
 
     fn write(&mut self, text: &str) -> Result<()> {

@@ -3,7 +3,7 @@
 use debwright_base::text;
 use debwright_model::config::notify::EventType;
 use debwright_model::notes::{self, Heading, Notes};
-use debwright_model::{Failure, Outcome, UNCHECKED};
+use debwright_model::{Failure, Outcome};
 use jiff::Timestamp;
 
 use super::event::{Data, Event, Run};
@@ -98,8 +98,8 @@ impl Message {
             message.say(&format!("ABI break accepted by {}", text::line(&acceptance.by, 64)));
         }
         // However little room there is.
-        let (unchecked, others): (Vec<_>, Vec<_>) =
-            report.warnings.iter().partition(|it| it.starts_with(UNCHECKED));
+        let (unchecked, others) =
+            report.warnings.split_at(usize::from(report.unverified).min(report.warnings.len()));
         for warning in unchecked {
             message.say(&format!("Warning: {}", text::line(warning, 150)));
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use debwright_base::error::Hints;
 use debwright_model::notes::{Commit, Notes};
-use debwright_model::{AbiChange, Artifact, BuildChange, Channel, Step};
+use debwright_model::{AbiChange, Artifact, ArtifactKind, BuildChange, Channel, Step};
 use serde_json::Value;
 
 use super::attempt::{Retry, Undelivered};
@@ -212,6 +212,7 @@ fn the_largest_events_fit_every_destination_and_keep_version_outcome_and_link() 
     let abi = AbiChange { added: many.clone(), changed: Some(long.clone()), ..Default::default() };
     let (name, architecture, sha256) = Default::default();
     let package = Artifact {
+        kind: ArtifactKind::Binary,
         name,
         architecture,
         path: "a.deb".into(),

@@ -165,8 +165,7 @@ impl<'a> Planner<'a> {
         };
         let (id, time) = self.id_and_time(remotes, tips, earlier)?;
         let choice = Choice { id, time, old_build, number };
-        let (mut plan, notes) =
-            self.complete(journal, &changes, choice, last, repeat, &mut warnings)?;
+        let (mut plan, notes) = self.complete(&changes, choice, last, repeat, &mut warnings)?;
 
         if plan.land != Land::Push && self.purpose == Purpose::Release {
             let (store, _) = plan.destination(&project.name)?;
@@ -179,12 +178,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans again under the number of `reserved`, at the commit that its review has landed as.
-    pub fn plan_landed(
-        &mut self,
-        journal: &Journal,
-        changes: &Changes,
-        reserved: &Plan,
-    ) -> Result<Planned> {
+    pub fn plan_landed(&mut self, changes: &Changes, reserved: &Plan) -> Result<Planned> {
         let Changes { project, remotes, tips, .. } = *changes;
         (self.ask, self.force) = (reserved.ask, reserved.forced);
         let choice = Choice {
@@ -203,7 +197,7 @@ impl<'a> Planner<'a> {
             )));
         }
         let mut warnings = Vec::new();
-        let (plan, notes) = self.complete(journal, changes, choice, last, None, &mut warnings)?;
+        let (plan, notes) = self.complete(changes, choice, last, None, &mut warnings)?;
         Ok(Planned::Release { plan: Box::new(plan), notes, warnings })
     }
 
@@ -211,7 +205,6 @@ impl<'a> Planner<'a> {
     /// the bump commit.
     fn complete(
         &mut self,
-        journal: &Journal,
         changes: &Changes,
         Choice { id, time, old_build, number }: Choice,
         last: Option<Made>,
@@ -299,7 +292,7 @@ impl<'a> Planner<'a> {
             changelog: notes.changelog(),
             is_needed: session.config.stack.is_needed(&project.name),
         };
-        warnings.extend(dependencies::warnings(journal, &plan.needed())?);
+
         Ok((plan, notes))
     }
 

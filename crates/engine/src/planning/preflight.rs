@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use debwright_base::error::{Diagnostic, ErrorExt, describe};
+use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind, describe};
 use debwright_deb::roots::LocalArchive;
 use debwright_deb::{Distribution, Vendor};
 use debwright_job::build::{self, BuildSystem};
-use debwright_job::gates::Gate;
+use debwright_job::gates::{self, Unmet};
 use debwright_model::config::{Config, Project, Target};
 use debwright_model::version::Version;
-use debwright_model::{Architecture, Artifact, merge_by_target};
+use debwright_model::{Architecture, Artifact, TargetName, merge_by_target};
 use debwright_repository::{Health, Repositories, Repository};
 use debwright_sandbox::Sandbox;
 use jiff::Timestamp;
@@ -23,20 +23,16 @@ use crate::targets::environment::Siting;
 /// What [`try_targets`] has found.
 #[derive(Default)]
 pub struct Tried {
-    pub problems: Vec<String>,
-    /// Whether waiting may mend all of them.
-    may_pass: bool,
+    pub problems: Vec<Diagnostic>,
     /// For each target, the versions of its build packages.
     layers: Vec<BTreeMap<String, String>>,
 }
 
 impl Tried {
     pub fn into_result(self) -> Result<Vec<BTreeMap<String, String>>> {
-        let problems = self.problems.join("\n");
-        match (problems.is_empty(), self.may_pass) {
-            (true, _) => Ok(self.layers),
-            (false, true) => bail!(Diagnostic::transient(problems)),
-            (false, false) => bail!(problems),
+        match Diagnostic::join(self.problems) {
+            Some(problems) => bail!(problems),
+            None => Ok(self.layers),
         }
     }
 }
@@ -51,31 +47,56 @@ pub fn try_targets(
     exists: Option<&dyn Fn(&Path) -> bool>,
     version: Option<&Version>,
 ) -> Tried {
-    let (mut tried, mut said) = (Tried { may_pass: true, ..Tried::default() }, Vec::new());
+    let mut layers = Vec::new();
+    let mut found = Vec::new();
     for target in targets {
         let problems = match Siting::today(session.config, project, target)
             .site(session, Architecture::host())
         {
             Ok(site) => {
-                tried.layers.push(site.build_packages());
+                layers.push(site.build_packages());
                 let mut problems = problems_of(session, target, &site.sandbox, exists);
                 if let Some(version) = version
                     && let Err(error) =
                         refuse_outranked(session, project, target, &site.sandbox, version)
                 {
-                    problems.push(describe(&error));
+                    problems.push(Diagnostic::of(&error));
                 }
-                tried.may_pass &= problems.is_empty();
+                // Only a failure to obtain the roots can go away by itself.
+                for problem in &mut problems {
+                    problem.kind = ErrorKind::Other;
+                }
                 problems
             }
             Err(error) => {
-                tried.may_pass &= error.is_transient();
-                vec![describe(&error)]
+                let kind =
+                    if error.is_transient() { ErrorKind::Transient } else { ErrorKind::Other };
+                vec![Diagnostic { kind, ..Diagnostic::of(&error) }]
             }
         };
-        said.extend(problems.into_iter().map(|problem| (target.name.clone(), problem)));
+        found.extend(problems.into_iter().map(|problem| (target.name.clone(), problem)));
     }
-    Tried { problems: merge_by_target(&said, targets.len()), ..tried }
+    Tried { problems: merge_problems(&found, targets.len()), layers }
+}
+
+/// Each problem once. It names its targets, unless all of them have it.
+fn merge_problems(found: &[(TargetName, Diagnostic)], target_count: usize) -> Vec<Diagnostic> {
+    let mut merged = Vec::new();
+    for (index, (_, problem)) in found.iter().enumerate() {
+        if found[..index].iter().any(|(_, earlier)| earlier == problem) {
+            continue;
+        }
+        let same: Vec<_> = found
+            .iter()
+            .filter(|(_, other)| other == problem)
+            .map(|(target, other)| (target.clone(), other.message.clone()))
+            .collect();
+        merged.push(Diagnostic {
+            message: merge_by_target(&same, target_count).concat(),
+            ..problem.clone()
+        });
+    }
+    merged
 }
 
 fn problems_of(
@@ -83,47 +104,56 @@ fn problems_of(
     target: &Target,
     sandbox: &debwright_sandbox::Settings,
     exists: Option<&dyn Fn(&Path) -> bool>,
-) -> Vec<String> {
-    let mut problems = debwright_job::gates::preflight(&target.verify, sandbox);
+) -> Vec<Diagnostic> {
+    let mut problems = gates::preflight(&target.verify, sandbox);
     if session.config.stack.has(&sandbox.project) && !debwright_repository::has_solver() {
         problems.push(
-            "`needs` takes apt, which tells what installs; install the package apt".to_owned(),
+            Diagnostic::new("`needs` requires apt, to check that the channel still installs")
+                .hint("install the package apt"),
         );
     }
     // Another machine's sandbox and packages are tried by `check`, and by the job itself.
     let is_local = target.executor.is_none();
-    let runs_here = |gate: &&Gate| match (gate, &target.verify.executor) {
-        (Gate::Smoke, Some(_)) => false,
-        _ => is_local,
-    };
-    let gates = Gate::ALL.iter().filter(runs_here);
-    problems.extend(gates.filter_map(|gate| gate.blocker(&target.verify, sandbox)));
+    for gate in gates::GATES {
+        let has_own_executor = gate.name == gates::SMOKE && target.verify.executor.is_some();
+        if is_local
+            && !has_own_executor
+            && let Some(Unmet::Fail(problem)) = gate.unmet_requirement(&target.verify, sandbox)
+        {
+            problems.push(problem);
+        }
+    }
     let architecture = build::target(&target.build);
     if is_local && !target.name.is_named() && architecture != Architecture::host() {
         let mismatch = format!("the build's compiler is for {}", architecture.name);
-        problems.extend(debwright_job::gates::cannot_test_foreign(&target.verify, &mismatch));
+        problems.extend(gates::cannot_test_foreign(&target.verify, &mismatch));
     }
     if is_local {
         let work = session.config.state.work(&sandbox.project);
-        problems
-            .extend(Sandbox::for_build(sandbox, &work, session.stop).err().map(|it| describe(&it)));
+        problems.extend(
+            Sandbox::for_build(sandbox, &work, session.stop)
+                .err()
+                .map(|error| Diagnostic::of(&error)),
+        );
         problems.extend(build::missing_packages(&target.build, sandbox));
         problems.extend(build::test_obstacle(&target.build, sandbox));
-    } else if sandbox.is_on_host() {
-        problems.extend(build::configured_environment(&target.build).err().map(|it| describe(&it)));
+    } else if sandbox.environment.is_host() {
+        problems.extend(
+            build::configured_environment(&target.build).err().map(|error| Diagnostic::of(&error)),
+        );
     }
-    if sandbox.system_folder().exists() && (is_local || !sandbox.is_on_host()) {
+    if sandbox.environment.build_root().exists() && (is_local || !sandbox.environment.is_host()) {
         match exists
             .map_or(Ok(BuildSystem::Custom), |exists| BuildSystem::detect(&target.build, exists))
         {
             Ok(system) => problems.extend(build::problems(&target.build, system, sandbox)),
-            Err(error) => problems.push(describe(&error)),
+            Err(error) => problems.push(Diagnostic::of(&error)),
         }
         if let Some(package) = &target.package {
             problems.extend(debwright_deb::preflight(
                 package,
                 &target.name,
-                sandbox.system_folder(),
+                sandbox.environment.build_root(),
                 exists.unwrap_or(&|_| true),
             ));
         }
@@ -142,7 +172,7 @@ fn refuse_outranked(
     let names = expected_names(session.config, project, target, version)?;
     let memo = target.name.within(&session.config.state.mirrors(&project.name).join("expected"));
     let archive = &LocalArchive::of(sandbox, Some(&memo), session.stop);
-    Distribution { system: sandbox.system_folder(), archive, stop: session.stop }
+    Distribution { system: sandbox.environment.build_root(), archive, stop: session.stop }
         .refuse_outranked(&names, &target.name.version(version))
 }
 

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use debwright_base::error::describe;
+use anyhow::{Context, Result, bail};
+use debwright_base::error::Diagnostic;
 use debwright_deb::roots::LocalArchive;
+use debwright_job::Job;
 use debwright_job::remote::StillQueued;
-use debwright_job::{Home, Job, Order};
 use debwright_model::config::{Project, Target};
 use debwright_model::{Architecture, Check, CheckStatus, ExecutorName, TargetName, Trigger};
 
@@ -17,6 +17,7 @@ use crate::release::options::Options;
 use crate::session::Session;
 use crate::stacks::dependencies;
 use crate::targets::environment::Siting;
+use crate::targets::inputs::LocalInputs;
 use crate::targets::jobs;
 use crate::targets::runner::{Errand, Station};
 use crate::targets::sources::Sources;
@@ -37,10 +38,10 @@ pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<(
     let site = Siting::planned(session.config, project, plan, &target.name)?
         .site(session, Architecture::host())?;
     let sources = Sources::new(session, project, plan);
-    let home = Home {
+    let home = LocalInputs {
         project: &project.name,
         offers: &[],
-        check_out: &|folders| sources.check_out(folders),
+        sources: Some(&sources),
         archive: LocalArchive::of(&site.sandbox, None, session.stop),
     };
     let description = jobs::describe(session.config, project, plan, &site.sandbox, PathBuf::new())?;
@@ -79,7 +80,7 @@ pub fn try_build(session: Session, project: &Project, targets: &[&Target]) -> Re
         let mut station = Station::new(session, project, siting, Errand::Check);
         let description =
             jobs::describe(session.config, project, &plan, &station.sandbox(), PathBuf::new())?;
-        let found = station.checks(Order::Try(description.into()), Some(&sources));
+        let found = station.try_build(description, &sources);
         checks.extend(rows("build", &target.name, found));
     }
     Ok(checks)
@@ -96,9 +97,9 @@ pub fn try_gates(session: Session, project: &Project, target: &Target) -> Vec<Ch
 /// Runs a small job there, which belongs to no project.
 pub fn try_executor(session: Session, name: &ExecutorName) -> Check {
     let siting = Siting::bare(&Default::default(), &TargetName::default());
-    let mut station = Station::with(session, siting, Errand::Check, Some(name));
-    let tried = station.open(&mut |_| Ok(())).map(drop).and_then(|()| {
-        let Some(link) = station.link() else { bail!("no job has started") };
+    let station = Station::with(session, siting, Errand::Check, Some(name));
+    let tried = station.connect(&mut |_| Ok(())).and_then(|link| {
+        let link = link.context("no job has started")?;
         let is_slurm = session.config.executors[name].slurm.is_some();
         if let Some(problem) = link.user_problem().filter(|_| is_slurm) {
             bail!("{name}: {problem}");
@@ -119,5 +120,5 @@ fn rows(name: &str, target: &TargetName, found: Result<Vec<Check>>) -> Vec<Check
 /// A busy cluster is no fault.
 fn failure(name: &str, error: &anyhow::Error) -> Check {
     let status = if error.is::<StillQueued>() { CheckStatus::Skipped } else { CheckStatus::Failed };
-    Check::new(name, status, describe(error))
+    Check::new(name, status, Diagnostic::of(error))
 }

@@ -14,13 +14,14 @@ use debwright_model::config::build::is_secret;
 use debwright_model::notes::Notes;
 use debwright_model::version::Ask;
 use debwright_model::{
-    Artifact, Failure, Kind, Outcome, Report, Run, RunId, Step, TargetName, TargetRun, Trigger,
+    Artifact, Failure, Kind, Outcome, Report, Run, RunId, Step, TargetName, TargetRun,
 };
 use serde::{Deserialize, Serialize};
 
 use super::options::Options;
 use crate::driver::Driver;
-use crate::driver::record::Work;
+use crate::driver::invocation::Invocation;
+use crate::driver::record::RunRecord;
 use crate::driver::state::Task;
 use crate::journal::{Document, Journal};
 use crate::log::BUILD_LOG;
@@ -34,9 +35,8 @@ fn new_work<'a>(
     session: Session<'a>,
     journal: &'a Journal,
     project: &Project,
-    options: Options,
-) -> Result<Work<'a>> {
-    Work::new(session, journal, Run::new(&project.name, Kind::Release, &project.channel), options)
+) -> Result<RunRecord<'a>> {
+    RunRecord::new(session, journal, Run::new(&project.name, Kind::Release, &project.channel))
 }
 
 /// What `release` would do now.
@@ -45,9 +45,11 @@ pub fn dry_run(session: Session, project: &Project, options: Options) -> Result<
     let _lock = session.lock(&project.name)?;
     let journal = Journal::open(&session.config.state)?;
     if let Some(run) = release::unfinished(&journal, &project.name)? {
-        let work = Work::new(session, &journal, run.clone(), options)?;
-        let notes = work.notes.clone();
-        if Driver::new(Task::Release, work, None)?.first_step()? > Some(Step::Plan) {
+        let record = RunRecord::new(session, &journal, run.clone())?;
+        let notes = record.notes.clone();
+        if Driver::new(record, Invocation::new(Task::Release, options), None)?.first_step()?
+            > Some(Step::Plan)
+        {
             let id = run.id.unwrap_or_default();
             session.note(match &run.review {
                 Some(review) if review.is_pending() => format!(
@@ -61,8 +63,12 @@ pub fn dry_run(session: Session, project: &Project, options: Options) -> Result<
             ));
         }
     }
-    let driven =
-        Driver::new(Task::DryRun, new_work(session, &journal, project, options)?, None)?.drive()?;
+    let driven = Driver::new(
+        new_work(session, &journal, project)?,
+        Invocation::new(Task::DryRun, options),
+        None,
+    )?
+    .drive()?;
     Ok((driven.report, driven.notes))
 }
 
@@ -113,12 +119,17 @@ fn build_into(
     out: &Path,
 ) -> Result<Report> {
     let journal = Journal::open(&session.config.state)?;
-    let mut work = new_work(session, &journal, project, Options::plain(Trigger::Manual))?;
+    let mut record = new_work(session, &journal, project)?;
     fs::create_dir(out, 0o755)?;
-    work.log.save_to(&out.join(BUILD_LOG))?;
-    work.only = only.map(|names| names.iter().filter_map(|it| project.target(it)).collect());
-    (work.revision, work.out) = (revision, Some(out.to_owned()));
-    Ok(Driver::new(Task::Build, work, None)?.drive()?.report)
+    record.log.save_to(&out.join(BUILD_LOG))?;
+    let targets = only.map(|names| names.iter().filter_map(|name| project.target(name)).collect());
+    let invocation = Invocation {
+        out: Some(out.to_owned()),
+        revision,
+        targets,
+        ..Invocation::manual(Task::Build)
+    };
+    Ok(Driver::new(record, invocation, None)?.drive()?.report)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -155,11 +166,13 @@ pub fn reproduce(session: Session, run: RunId) -> Result<Reproduction> {
     })?;
     let out = state.run(run).join("reproduced");
     fs::remove_tree(&out)?;
-    let mut work = new_work(session, &journal, project, Options::plain(Trigger::Manual))?;
+    let mut record = new_work(session, &journal, project)?;
     let made = original.targets.iter().filter(|target| !target.packages.is_empty());
-    work.run.targets = made.clone().map(|target| TargetRun::new(&target.name)).collect();
-    let work = Work { plan: Some(plan), out: Some(out.clone()), ..work };
-    let rebuilt = Driver::new(Task::Reproduction, work, None)?.drive()?.report;
+    record.run.targets = made.clone().map(|target| TargetRun::new(&target.name)).collect();
+    record.plan = Some(plan);
+    let invocation =
+        Invocation { out: Some(out.clone()), ..Invocation::manual(Task::Reproduction) };
+    let rebuilt = Driver::new(record, invocation, None)?.drive()?.report;
 
     let (mut packages, mut toolchain_changes) = (Vec::new(), Vec::new());
     for (then, now) in made.zip(&rebuilt.targets) {

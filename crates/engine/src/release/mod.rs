@@ -13,7 +13,8 @@ use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Step, Trigger};
 use jiff::Timestamp;
 
 use crate::channels::recovery::{self, Settler};
-use crate::driver::record::Work;
+use crate::driver::invocation::Invocation;
+use crate::driver::record::RunRecord;
 use crate::driver::state::Task;
 use crate::driver::{Driven, Driver};
 use crate::history::prune;
@@ -202,9 +203,12 @@ impl Call<'_> {
 
     fn drive(&self, run: Run) -> Result<Driven> {
         self.session.stop.check()?;
-        let work = Work::new(self.session, self.journal, run, self.options)?;
-        let work = Work { accept: self.accept.clone(), ..work };
-        let driven = Driver::new(Task::Release, work, Some(self.turn))?.drive()?;
+        let record = RunRecord::new(self.session, self.journal, run)?;
+        let invocation = Invocation {
+            accept: self.accept.clone(),
+            ..Invocation::new(Task::Release, self.options)
+        };
+        let driven = Driver::new(record, invocation, Some(self.turn))?.drive()?;
         if driven.report.outcome == Outcome::Waiting {
             if self.options.ask != Ask::default() && !driven.has_begun {
                 self.session.warn("--build and --bump do not apply to a run that waits; cancel it, or call again once it has ended");

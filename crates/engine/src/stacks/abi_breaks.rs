@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 
 use anyhow::Result;
-use debwright_deb::{AbiBreak, Deb, host_architecture};
+use debwright_deb::{AbiBreak, PackageFile, host_architecture};
 use debwright_model::version::{Number, Relation, Version};
 use debwright_model::{AbiChange, Artifact, ProjectName, Run, TargetRun};
 use debwright_payload::tree::name_of;
@@ -75,7 +75,7 @@ fn uncompared_libraries(session: Session, run: &Run, target: &TargetRun) -> Resu
     }
     let (uncompared, mut sonames) = (&elsewhere - &here, Vec::new());
     for file in target.packages.iter().filter(|file| uncompared.contains(&file.name)) {
-        sonames.extend(debwright_deb::exports(&Deb::open(&file.path)?).into_keys());
+        sonames.extend(PackageFile::open(&file.path)?.exports().into_keys());
     }
     Ok(sonames)
 }
@@ -130,8 +130,8 @@ pub fn declarations(
         .collect();
     let listings: Vec<_> = channels.iter().map(|(listing, _)| listing).collect();
 
-    for file in target.packages.iter().filter(|file| !file.name.ends_with("-dbgsym")) {
-        let deb = Deb::open(&file.path)?;
+    for file in target.packages.iter().filter(|file| !file.is_debug()) {
+        let deb = PackageFile::open(&file.path)?;
         let paths = deb.files(session.stop)?;
         let Some(severity) = paths.iter().filter_map(|path| broken.get(name_of(path))).max() else {
             continue;
@@ -210,7 +210,7 @@ pub fn packages_with_changed_types(run: &Run) -> Result<BTreeSet<String>> {
         let changes = target.findings.abi.iter().filter(|change| change.changed.is_some());
         for change in changes {
             for file in &target.packages {
-                if debwright_deb::exports(&Deb::open(&file.path)?).contains_key(&change.soname) {
+                if PackageFile::open(&file.path)?.exports().contains_key(&change.soname) {
                     names.insert(file.name.clone());
                 }
             }
@@ -221,8 +221,8 @@ pub fn packages_with_changed_types(run: &Run) -> Result<BTreeSet<String>> {
 
 pub fn depends_on_any(offer: &Offer, names: &BTreeSet<String>) -> Result<bool> {
     for file in &offer.release.packages {
-        let control = Deb::open(&file.path)?.control;
-        if control.dependencies().any(|relation| names.contains(relation.name())) {
+        let package = PackageFile::open(&file.path)?;
+        if package.dependencies().any(|relation| names.contains(relation.name())) {
             return Ok(true);
         }
     }
@@ -241,15 +241,14 @@ fn highest_version(package: Package, target: &TargetRun, listings: &[&Listing]) 
 /// The linker's names of the exports that an earlier package has and `new` lacks.
 fn removed_exports<'a>(
     earlier: impl Iterator<Item = &'a Artifact>,
-    new: &Deb,
+    new: &PackageFile,
 ) -> Result<BTreeSet<String>> {
-    let all = |deb: &Deb| -> BTreeSet<String> {
-        debwright_deb::exports(deb).into_values().flatten().collect()
-    };
+    let all =
+        |deb: &PackageFile| -> BTreeSet<String> { deb.exports().into_values().flatten().collect() };
     let kept = all(new);
     let mut removed = BTreeSet::new();
     for file in earlier {
-        let lost = &all(&Deb::open(&file.path)?) - &kept;
+        let lost = &all(&PackageFile::open(&file.path)?) - &kept;
         removed.extend(lost.iter().filter_map(|key| Some(key.split('@').next()?.to_owned())));
     }
     Ok(removed)
@@ -266,7 +265,7 @@ fn oldest_unaffected<'a>(
     let mut bound = by_version.keys().last().copied();
     for (version, file) in by_version.into_iter().rev() {
         // Without a symbols file, nothing says which exports are gone.
-        if removed.is_empty() || mentions_any(&Deb::open(&file.path)?, removed)? {
+        if removed.is_empty() || mentions_any(&PackageFile::open(&file.path)?, removed)? {
             break;
         }
         bound = Some(version);
@@ -276,11 +275,11 @@ fn oldest_unaffected<'a>(
 
 /// Whether any file of the package has one of the names in a string table. A false match only
 /// makes clients upgrade a little more.
-fn mentions_any(deb: &Deb, names: &BTreeSet<String>) -> Result<bool> {
+fn mentions_any(deb: &PackageFile, names: &BTreeSet<String>) -> Result<bool> {
     const CHUNK: u64 = 1 << 20;
     let overlap = names.iter().map(String::len).max().unwrap_or(0);
     let mut is_found = false;
-    deb.walk(|entry| {
+    deb.read_files(|entry| {
         let mut window = Vec::new();
         while !is_found && entry.take(CHUNK).read_to_end(&mut window)? > 0 {
             let mut strings =

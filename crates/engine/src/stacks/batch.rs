@@ -1,16 +1,17 @@
 //! `release --all`: every project once, each after those that it needs.
 
-use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Result, ensure};
 use debwright_base::error::Diagnostic;
 use debwright_base::lock::Lock;
+use debwright_base::parallel;
 use debwright_base::stop::Stopped;
 use debwright_model::config::{Config, Project};
 use debwright_model::{Ending, Failure, Kind, Outcome, Report, Run, Step, Trigger};
 
 use super::rebuilds;
+use super::scheduler::{Outlook, StackScheduler};
 use crate::journal::{Journal, Request};
 use crate::release::options::Options;
 use crate::release::{self, local};
@@ -40,32 +41,30 @@ pub fn release_all(
         projects.iter().try_for_each(|it| journal.add_request(&it.name, request, None).map(drop))
     })?;
 
-    let reports = BTreeMap::from_iter(projects.iter().map(|it| (&it.name, OnceLock::new())));
-    std::thread::scope(|scope| {
-        for project in &projects {
-            let reports = &reports;
-            scope.spawn(move || {
-                let below = session.config.stack.below(&project.name);
-                below.filter_map(|need| reports.get(need)).for_each(|report| _ = report.wait());
-                let release = || {
-                    session.for_project(&project.name, |session| {
-                        release::release(session, project, options, accept_abi_break)
-                    })
-                };
-                // Those above would wait for ever.
-                let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(release))
-                    .unwrap_or_else(|_| Err(anyhow::anyhow!("debwright panicked")));
-                reports[&project.name]
-                    .get_or_init(|| result.unwrap_or_else(|it| not_begun(project, &it)));
-            });
-        }
-    });
+    let scheduler = StackScheduler::default();
+    for project in &projects {
+        scheduler.set_pending(&project.name);
+    }
+    let release = |project: &Project| {
+        let stack = &session.config.stack;
+        scheduler
+            .wait_for_dependencies(stack, &project.name, session.stop, || Ok(Outlook::Clear))?;
+        session.for_project(&project.name, |session| {
+            release::release(session, project, options, accept_abi_break)
+        })
+    };
+    let reports = parallel::map(&projects, projects.len(), |project| {
+        // After a panic, the dependants would wait for ever.
+        let result = catch_unwind(AssertUnwindSafe(|| release(project)))
+            .unwrap_or_else(|_| Err(anyhow::anyhow!("debwright panicked")));
+        scheduler.set_idle(&project.name);
+        Ok(result.unwrap_or_else(|error| not_begun(project, &error)))
+    })?;
     if session.stop.check() != Err(Stopped::Shutdown) {
         journal.drop_manual_requests()?;
     }
     rebuilds::finish_published(session);
-    let reports = projects.iter().filter_map(|project| reports[&project.name].get().cloned());
-    reports.map(|report| rebuilds::refreshed(session, report)).collect()
+    reports.into_iter().map(|report| rebuilds::refreshed(session, report)).collect()
 }
 
 /// A project is planned if one that it needs is, since that would give it a change.

@@ -4,8 +4,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use debwright_job::gates::Gate;
-use debwright_job::{Gates, Said};
+use debwright_job::{Event, Gates, gates};
 use debwright_model::config::{Project, Target};
 use debwright_model::{Artifact, Check, CheckStatus, DistributionName, ProjectName, Stack};
 use debwright_repository::Offer;
@@ -121,14 +120,20 @@ impl Dependant<'_> {
             gates.settings.run.clear();
         }
         let packages = &installation.offer.release.packages;
-        let verdict = station.verify(gates, &Gate::AGAIN, packages, &[], &mut |said| {
-            match said {
-                Said::Line(line) => log(line),
-                Said::Placed(placement) => session.note(target.name.label(placement)),
-                Said::Remark(_) | Said::Warning(_) => {}
-            }
-            Ok(())
-        });
+        let verdict = station.verify(
+            gates,
+            &gates::names(|gate| gate.is_repeated),
+            packages,
+            &[],
+            &mut |said| {
+                match said {
+                    Event::Line(line) => log(line),
+                    Event::Placed(placement) => session.note(target.name.label(placement)),
+                    Event::Remark(_) | Event::Warning(_) => {}
+                }
+                Ok(())
+            },
+        );
         Ok(verdict?.checks)
     }
 
@@ -152,7 +157,7 @@ impl Dependant<'_> {
                 with_status(CheckStatus::Passed).map(|check| check.name.as_str()).collect();
             if !passed.is_empty() {
                 let fact = format!("{release} passes {}", passed.join(", "));
-                found.facts.push((distribution, target.name.label(fact)));
+                found.facts.push((target.name.clone(), fact));
             }
             return Ok(());
         }
@@ -167,15 +172,13 @@ impl Dependant<'_> {
             others.join(", ")
         };
         for check in with_status(CheckStatus::Failed) {
-            let is_load = check.name == Gate::Load.as_str();
-            // The loader's advice is for a library that is being built.
-            let lines: Vec<_> =
-                check.detail.lines().map(|line| line.split("; ").next().unwrap_or(line)).collect();
-            let detail = if is_load { lines.join("\n") } else { check.detail.clone() };
-            let text = target.name.label(format!(
-                "with {others}, {release} fails its `{}` check: {detail}",
-                check.name
-            ));
+            let is_load = check.name == gates::LOAD;
+
+            // The hints are left out, because they are for a library that is being built.
+            let text = format!(
+                "with {others}, {release} fails its `{}` check: {}",
+                check.name, check.detail
+            );
             // A smoke test may be written for a release to come, and its output differs from run to run.
             let is_same = |other: &Check| {
                 (&other.name, other.status) == (&check.name, check.status)
@@ -183,11 +186,18 @@ impl Dependant<'_> {
             };
             if !earlier.iter().flatten().any(is_same) {
                 let (release, distribution) = (release.clone(), distribution.clone());
-                found.breaks.push(Break { release, distribution, text, outdated_by: None });
+                found.breaks.push(Break {
+                    release,
+                    distribution,
+                    target: target.name.clone(),
+                    text,
+                    outdated_by: None,
+                });
             } else if self.is_configured() {
-                found
-                    .warnings
-                    .push(format!("{text}\nThis only warns, because it fails today too."));
+                found.warnings.push(format!(
+                    "{}\nThis only warns, because it fails today too.",
+                    target.name.label(text)
+                ));
             }
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use debwright_base::error::Diagnostic;
-use debwright_deb::{Deb, host_architecture};
+use debwright_deb::{PackageFile, host_architecture};
 use debwright_model::config::{Config, Project};
 use debwright_model::{Artifact, Channel, Kind, Needed, Outcome, ProjectName, Stack, TargetName};
 use debwright_repository::{Offer, Repository};
@@ -12,8 +12,6 @@ use debwright_repository::{Offer, Repository};
 use super::held;
 use crate::journal::Journal;
 use crate::targets::intact::are_intact;
-
-pub const LAST_GOOD: &str = "so this is built against its last good release";
 
 /// The offers that a target's clients see, with only their architecture's packages.
 pub fn seen_by(target: &TargetName, offers: &[Offer]) -> Vec<Offer> {
@@ -39,10 +37,7 @@ pub fn among(
     let (mut current, mut older) = (Vec::new(), Vec::new());
     for mut offer in releases {
         // Of each name, a client gets the highest.
-        offer
-            .release
-            .packages
-            .retain(|it| !it.name.ends_with("-dbgsym") && names.insert(it.name.clone()));
+        offer.release.packages.retain(|it| !it.is_debug() && names.insert(it.name.clone()));
         match projects.insert(offer.project.clone()) {
             true => current.push(offer),
             false => older.push(offer),
@@ -52,8 +47,8 @@ pub fn among(
     let mut unused = BTreeMap::from_iter(all.map(|it| (it.name.clone(), it.clone())));
     let mut todo = [packages(&current), users.to_vec()].concat();
     while let Some(user) = todo.pop().filter(|_| !unused.is_empty()) {
-        let control = Deb::open(&user.path)?.control;
-        todo.extend(control.dependencies().filter_map(|it| unused.remove(it.name())));
+        let package = PackageFile::open(&user.path)?;
+        todo.extend(package.dependencies().filter_map(|it| unused.remove(it.name())));
     }
     for offer in &mut older {
         offer.release.packages.retain(|package| !unused.contains_key(&package.name));
@@ -178,7 +173,7 @@ pub fn warnings(journal: &Journal, needs: &BTreeSet<Needed>) -> Result<Vec<Strin
             .into_iter()
             .find(|it| it.kind == Kind::Release);
         if let Some(run) = last.filter(|it| it.outcome == Outcome::Failed).and_then(|it| it.run) {
-            warnings.push(format!("{project} has failed (run {run}), {LAST_GOOD}, {version}"));
+            warnings.push(format!("{project} has failed (run {run}), so this is built against its last good release, {version}"));
         }
     }
     Ok(warnings)

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use debwright_base::error::{ErrorKind, ResultExt};
 use debwright_base::stop::Stopped;
-use debwright_deb::Deb;
-use debwright_model::{Channel, DistributionName, ProjectName, Stack};
+use debwright_deb::PackageFile;
+use debwright_model::{Channel, DistributionName, ProjectName, Stack, TargetName};
 use debwright_repository::{
     Cause, ClientView, Controls, Installs, Offer, Repositories, Repository,
 };
@@ -39,7 +39,7 @@ impl Change<'_> {
             packages.map(|package| package.distribution.as_ref()).collect();
         for distribution in distributions {
             let repository = Repositories::new(session.config).of(distribution);
-            if !self.may_matter(session, &repository) {
+            if !self.may_matter(session, &repository)? {
                 continue;
             }
             let states = States::of(&repository, self)?;
@@ -59,7 +59,13 @@ impl Change<'_> {
                 };
                 let distribution = distribution.cloned();
                 let release = unmet.release;
-                examination.found.breaks.push(Break { release, distribution, text, outdated_by });
+                examination.found.breaks.push(Break {
+                    release,
+                    distribution,
+                    target: TargetName::default(),
+                    text,
+                    outdated_by,
+                });
             }
             examination.repositories.push(states);
         }
@@ -67,16 +73,18 @@ impl Change<'_> {
     }
 
     /// Most releases have nothing to do with any other, and are spared the rest.
-    fn may_matter(&self, session: Session, repository: &Repository) -> bool {
-        let ([offer], []) = (self.added, self.removed) else { return true };
+    fn may_matter(&self, session: Session, repository: &Repository) -> Result<bool> {
+        let ([offer], []) = (self.added, self.removed) else { return Ok(true) };
+        if session.config.stack.has(&offer.project) || !offer.release.needs.is_empty() {
+            return Ok(true);
+        }
         let packages = offer.release.packages.iter();
         let here =
             packages.filter(|package| package.distribution.as_ref() == repository.distribution());
-        let controls: Vec<_> =
-            here.filter_map(|package| Some(Deb::open(&package.path).ok()?.control)).collect();
-        session.config.stack.has(&offer.project)
-            || !offer.release.needs.is_empty()
-            || debwright_repository::are_related(repository, self.channel, &controls)
+        let files: Vec<_> = here
+            .map(|package| Ok(PackageFile::open(&package.path)?.info().clone()))
+            .collect::<Result<_>>()?;
+        debwright_repository::are_related(repository, self.channel, &files)
     }
 }
 

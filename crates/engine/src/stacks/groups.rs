@@ -4,7 +4,7 @@
 use anyhow::{Context, Result, ensure};
 use debwright_model::config::Config;
 use debwright_model::version::Ask;
-use debwright_model::{Kind, Needed, Run, TargetRun};
+use debwright_model::{Kind, Needed, Run, TargetName, TargetRun};
 use debwright_repository::Offer;
 
 use super::examination::{Change, Examination};
@@ -92,6 +92,7 @@ fn missed_held_release(config: &Config, run: &Run) -> Result<Vec<Break>> {
     let in_target = |target: &TargetRun| Break {
         release: own.id(),
         distribution: target.name.distribution().cloned(),
+        target: TargetName::default(),
         text: format!(
             "{} was not built against {}, which waits to be published",
             own.id(),

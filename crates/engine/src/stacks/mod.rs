@@ -11,3 +11,4 @@ pub mod groups;
 pub mod held;
 pub mod lock;
 pub mod rebuilds;
+pub mod scheduler;

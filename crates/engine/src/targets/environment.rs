@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use debwright_deb::dpkg;
 use debwright_deb::roots::{self, Ready, Wanted};
+use debwright_deb::system;
 use debwright_model::config::build::Build;
 use debwright_model::config::root::{Root, Suite};
 use debwright_model::config::{Config, Project, Tables, Target};
 use debwright_model::{Architecture, ProjectName, TargetName};
+use debwright_sandbox::Environment;
 
 use crate::planning::plan::Plan;
 use crate::session::Session;
@@ -77,7 +78,9 @@ impl Siting {
         let (config, mut sandbox) = (session.config, self.sandbox(session.config));
         let host = Architecture::host();
         ensure!(
-            builder == host || sandbox.is_on_host() || self.target.architecture() == Some(builder),
+            builder == host
+                || sandbox.environment.is_host()
+                || self.target.architecture() == Some(builder),
             "that machine is {0}, so it can take only targets for {0}; all other roots are for {1} machines, as this one is",
             builder.name,
             host.name
@@ -88,7 +91,9 @@ impl Siting {
         wanted.iter_mut().for_each(|wanted| wanted.builder = builder);
         let obtain = |wanted| roots::obtain(&wanted, session.stop, &mut |line| session.note(line));
         let ready = wanted.map(obtain).transpose()?;
-        sandbox.roots = ready.as_ref().map(|ready| ready.roots.clone());
+        if let Some(ready) = &ready {
+            sandbox.environment = Environment::Managed(Some(ready.roots.clone()));
+        }
         let wanted = self.build.packages.iter().map(|package| package.name().to_owned()).collect();
         Ok(Site { sandbox, wanted, _roots: ready })
     }
@@ -97,10 +102,9 @@ impl Siting {
 impl Site {
     /// The version that the layer has of each of `build.packages`.
     pub fn build_packages(&self) -> BTreeMap<String, String> {
-        let Some(roots) = &self.sandbox.roots else { return BTreeMap::new() };
-        let installed = dpkg::installed(&roots.layer);
-        let all = installed.iter().filter_map(|it| it.get("Package").zip(it.get("Version")));
-        let wanted = all.filter(|(name, _)| self.wanted.iter().any(|it| it == name));
-        wanted.map(|(name, version)| (name.to_owned(), version.to_owned())).collect()
+        let Some(roots) = self.sandbox.environment.managed_roots() else { return BTreeMap::new() };
+        let installed = system::installed(&roots.layer);
+        let wanted = installed.into_iter().filter(|package| self.wanted.contains(&package.name));
+        wanted.map(|package| (package.name, package.version.to_string())).collect()
     }
 }

@@ -44,6 +44,8 @@ pub fn describe(
         baseline: None,
         abi_breaks: target.abi_breaks.clone(),
         compiles_everything: false,
+        reuses_staging: false,
+        keeps_staging: false,
         is_needed: plan.is_needed,
         needs_folder: target.name.within(&config.state.disposable(&project.name).join("needs")),
         out,

@@ -1,6 +1,7 @@
 //! Taking each target through the build, package and verify steps.
 
 pub mod environment;
+pub mod inputs;
 pub mod intact;
 pub mod jobs;
 pub mod runner;

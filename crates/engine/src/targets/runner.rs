@@ -1,15 +1,17 @@
-//! Where one target's orders go: to a worker on this machine, or to one job on an executor, which
-//! lasts from the build to the gates.
+//! Starts the [`Runner`] of one target when it is first needed: on this machine, or as one job on an
+//! executor, which then lasts from the build to the gates.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use debwright_base::lock::Lock;
 use debwright_base::users::host_name;
 use debwright_deb::roots::LocalArchive;
-use debwright_job::gates::{Gate, Verdict};
-use debwright_job::remote::{Link, Stock, Ticket};
-use debwright_job::{Answer, Gates, Hear, Home, Order, Said, Worker};
+use debwright_job::gates::{self, SMOKE, Verdict};
+use debwright_job::remote::{RemoteRunner, Ticket};
+use debwright_job::{
+    Built, Description, Event, EventSink, Gates, LocalRunner, Packaged, Runner, Supply,
+};
 use debwright_model::config::Project;
 use debwright_model::config::verify::Verify;
 use debwright_model::{Architecture, Artifact, Check, CheckStatus, ExecutorName, Placement};
@@ -17,6 +19,7 @@ use debwright_repository::Offer;
 use sha2::{Digest, Sha256};
 
 use super::environment::{Site, Siting};
+use super::inputs::LocalInputs;
 use super::sources::Sources;
 use crate::session::Session;
 use crate::slots;
@@ -49,15 +52,10 @@ pub struct Station<'a> {
 }
 
 struct Seat<'a> {
-    hands: Hands<'a>,
+    runner: Box<dyn Runner + 'a>,
     site: Site,
     /// One of the executor's `jobs`. It is the last field, so the job has ended when it is freed.
     _place: Option<Lock>,
-}
-
-enum Hands<'a> {
-    Here(Box<Worker<'a>>),
-    Away(Box<Link>),
 }
 
 impl<'a> Station<'a> {
@@ -83,11 +81,11 @@ impl<'a> Station<'a> {
     }
 
     /// Waits until orders can be taken, and returns the roots that they will get.
-    pub fn open(&mut self, hear: Hear) -> Result<&Site> {
+    pub fn open(&mut self, hear: EventSink) -> Result<&Site> {
         let seat = match (self.seat.take(), &self.executor) {
             (Some(seat), _) => seat,
             (None, None) => Seat {
-                hands: Hands::Here(Worker::new(self.session.stop).into()),
+                runner: Box::new(LocalRunner::new(self.session.stop)),
                 site: self.siting.site(self.session, Architecture::host())?,
                 _place: None,
             },
@@ -101,17 +99,26 @@ impl<'a> Station<'a> {
         self.seat = None;
     }
 
-    pub fn link(&self) -> Option<&Link> {
-        match &self.seat.as_ref()?.hands {
-            Hands::Away(link) => Some(link),
-            Hands::Here(_) => None,
-        }
+    /// Starts a job on the executor, and hands it over. `None` if this is on the daemon's machine.
+    pub fn connect(&self, hear: EventSink) -> Result<Option<RemoteRunner>> {
+        self.executor.as_ref().map(|name| Ok(self.start_remote(name, hear)?.0)).transpose()
     }
 
-    fn start_job(&self, name: &ExecutorName, hear: Hear) -> Result<Seat<'a>> {
+    fn start_job(&self, name: &ExecutorName, hear: EventSink) -> Result<Seat<'a>> {
+        let (runner, place) = self.start_remote(name, hear)?;
+        let site =
+            self.siting.site(self.session, runner.architecture).with_context(|| runner.place())?;
+        Ok(Seat { runner: Box::new(runner), site, _place: place })
+    }
+
+    fn start_remote(
+        &self,
+        name: &ExecutorName,
+        hear: EventSink,
+    ) -> Result<(RemoteRunner, Option<Lock>)> {
         let Self { session, errand, .. } = *self;
         let executor = session.config.executors.get(name).context("there is no such executor")?;
-        hear(Said::Placed(Placement { executor: name.clone(), node: None, job: None }))?;
+        hear(Event::Placed(Placement { executor: name.clone(), node: None, job: None }))?;
         let place = (errand != Errand::Check)
             .then(|| slots::executor_place(session, name, executor.jobs()));
         let place = place.transpose()?;
@@ -130,10 +137,9 @@ impl<'a> Station<'a> {
             },
             silence: SILENCE.min(timeout.saturating_add(Duration::from_secs(5))),
             longest_step: timeout.saturating_mul(2).saturating_add(BESIDE_THE_BUILD),
+            listings: session.config.state.listings(),
         };
-        let link = Link::open(&ticket, session.stop, hear)?;
-        let site = self.siting.site(session, link.architecture).with_context(|| link.place())?;
-        Ok(Seat { hands: Hands::Away(link.into()), site, _place: place })
+        Ok((RemoteRunner::open(&ticket, session.stop, hear)?, place))
     }
 
     /// Other daemons may use the same cluster, for projects of the same name.
@@ -147,36 +153,40 @@ impl<'a> Station<'a> {
         format!("debwright-{project}{target}-{:.8}", hex::encode(ours))
     }
 
-    /// `offers` are all in the channel that the packages are to enter.
-    pub fn take(
+    pub fn build(
         &mut self,
-        mut order: Order,
+        mut spec: Description,
+        sources: Option<&Sources>,
+        hear: EventSink,
+    ) -> Result<Built> {
+        spec.gates.sandbox = self.open(hear)?.sandbox.clone();
+        self.call(&[], sources, |runner, inputs| runner.build(spec, inputs, hear))
+    }
+
+    /// `offers` are all releases in the channel that the packages are to enter.
+    pub fn package(&mut self, offers: &[Offer], hear: EventSink) -> Result<Packaged> {
+        self.open(hear)?;
+        self.call(offers, None, |runner, inputs| runner.package(inputs, hear))
+    }
+
+    pub fn try_build(&mut self, mut spec: Description, sources: &Sources) -> Result<Vec<Check>> {
+        spec.gates.sandbox = self.open(&mut |_| Ok(()))?.sandbox.clone();
+        self.call(&[], Some(sources), |runner, inputs| runner.try_build(spec, inputs))
+    }
+
+    /// Calls the runner, which must have been started, with this machine's inputs.
+    fn call<T>(
+        &mut self,
         offers: &[Offer],
         sources: Option<&Sources>,
-        hear: Hear,
-    ) -> Result<Answer> {
-        self.open(hear)?;
-        let Seat { hands, site, .. } = self.seat.as_mut().context("the station is closed")?;
-        if let Some(gates) = order.gates() {
-            gates.sandbox = site.sandbox.clone();
-        }
-        let (state, project) = (&self.session.config.state, &self.siting.project);
-        let memo = self.siting.target.within(&state.mirrors(project).join("distribution"));
-        let sources = || sources.context("this job has no sources");
-        let supply = &Home {
-            project,
-            offers,
-            check_out: &|folders| sources()?.check_out(folders),
-            archive: LocalArchive::of(&site.sandbox, Some(&memo), self.session.stop),
-        };
-        match hands {
-            Hands::Here(worker) => worker.take(order, supply, hear),
-            Hands::Away(link) => {
-                let stock =
-                    Stock { supply, sources: &|| sources()?.tree(), listings: &state.listings() };
-                link.take(order, stock, hear)
-            }
-        }
+        stage: impl FnOnce(&mut dyn Runner, &dyn Supply) -> Result<T>,
+    ) -> Result<T> {
+        let Seat { runner, site, .. } = self.seat.as_mut().context("the runner has not started")?;
+        let project = &self.siting.project;
+        let cache = self.session.config.state.mirrors(project).join("distribution");
+        let cache = self.siting.target.within(&cache);
+        let archive = LocalArchive::of(&site.sandbox, Some(&cache), self.session.stop);
+        stage(&mut **runner, &LocalInputs { project, offers, sources, archive })
     }
 
     /// Where the smoke tests run, if that is not here.
@@ -193,56 +203,53 @@ impl<'a> Station<'a> {
     pub fn verify(
         &mut self,
         gates: Gates,
-        wanted: &[Gate],
+        wanted: &[String],
         packages: &[Artifact],
         offers: &[Offer],
-        hear: Hear,
+        hear: EventSink,
     ) -> Result<Verdict> {
-        let mut run = |station: &mut Self, wanted: Vec<Gate>, offers| {
-            let order =
-                Order::Verify { gates: gates.clone().into(), wanted, packages: packages.into() };
-            let answer = station.take(order, offers, None, hear);
+        let mut run = |station: &mut Self, wanted: &[String], offers| {
+            let verdict = station.open(hear).map(|site| site.sandbox.clone()).and_then(|sandbox| {
+                let spec = Gates { sandbox, ..gates.clone() };
+                station.call(offers, None, |runner, inputs| {
+                    runner.verify(spec, wanted, packages, inputs, hear)
+                })
+            });
             station.close();
-            match answer? {
-                Answer::Verdict(verdict) => Ok(verdict),
-                _ => bail!("the job gave no verdict"),
-            }
+            verdict
         };
-        let elsewhere =
-            self.for_smoke_tests(&gates.settings).filter(|_| wanted.contains(&Gate::Smoke));
-        let Some(mut elsewhere) = elsewhere else { return run(self, wanted.into(), offers) };
-        let rest = wanted.iter().copied().filter(|gate| *gate != Gate::Smoke);
-        let mut verdict = run(self, rest.collect(), offers)?;
+        let elsewhere = self
+            .for_smoke_tests(&gates.settings)
+            .filter(|_| wanted.iter().any(|gate| gate == SMOKE));
+        let Some(mut elsewhere) = elsewhere else { return run(self, wanted, offers) };
+        let rest: Vec<_> = wanted.iter().filter(|gate| *gate != SMOKE).cloned().collect();
+        let mut verdict = run(self, &rest, offers)?;
         if verdict.checks.iter().any(|check| check.status == CheckStatus::Failed) {
             verdict.checks.push(Check::new(
-                Gate::Smoke.as_str(),
+                SMOKE,
                 CheckStatus::Skipped,
                 "another check has failed",
             ));
         } else {
-            verdict.checks.extend(run(&mut elsewhere, vec![Gate::Smoke], &[])?.checks);
+            verdict.checks.extend(run(&mut elsewhere, &[SMOKE.to_owned()], &[])?.checks);
         }
-        verdict.checks.sort_by_key(|check| check.name.parse::<Gate>().ok());
+        gates::sort(&mut verdict.checks);
         Ok(verdict)
     }
 
-    /// Takes one of the orders of `check`.
-    pub fn checks(&mut self, order: Order, sources: Option<&Sources>) -> Result<Vec<Check>> {
-        match self.take(order, &[], sources, &mut |_| Ok(()))? {
-            Answer::Checks(checks) => Ok(checks),
-            _ => bail!("the job gave no checks"),
-        }
+    fn probe_here(&mut self, spec: &Gates) -> Result<Vec<Check>> {
+        let spec = Gates { sandbox: self.open(&mut |_| Ok(()))?.sandbox.clone(), ..spec.clone() };
+        self.call(&[], None, |runner, inputs| runner.probe_gates(spec, inputs))
     }
 
     /// Which gates can run, each where it would.
     pub fn probe(&mut self, gates: Gates) -> Result<Vec<Check>> {
-        let order = Order::Probe(gates.clone().into());
-        let mut checks = self.checks(order.clone(), None)?;
+        let mut checks = self.probe_here(&gates)?;
         self.close();
         if let Some(mut elsewhere) = self.for_smoke_tests(&gates.settings) {
-            let is_smoke = |check: &Check| check.name == Gate::Smoke.as_str();
+            let is_smoke = |check: &Check| check.name == SMOKE;
             checks.retain(|check| !is_smoke(check));
-            let there = elsewhere.checks(order, None)?.into_iter();
+            let there = elsewhere.probe_here(&gates)?.into_iter();
             checks.extend(there.filter(|it| is_smoke(it) || it.status == CheckStatus::Failed));
         }
         Ok(checks)

@@ -1,5 +1,7 @@
 //! Runs the targets' lanes side by side, and records each of their steps.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::mpsc;
 use std::thread::{self, ScopedJoinHandle};
 use std::time::Instant;
@@ -9,12 +11,15 @@ use debwright_base::error::{ErrorExt, ErrorKind};
 use debwright_base::fault;
 use debwright_base::secret::redact;
 use debwright_base::stop::POLL;
-use debwright_model::{Failure, Placement, Step, StepStatus, TargetRun, group_by_text};
+use debwright_job::gates::Accept;
+use debwright_model::{
+    Failure, Placement, Run, Step, StepStatus, TargetName, TargetRun, group_by_text,
+};
 
 use super::sources::Sources;
 use super::task::{Lane, Made, Orders};
-use super::verdicts;
-use crate::driver::record::Work;
+use super::{verdicts, verification};
+use crate::driver::record::RunRecord;
 use crate::driver::state::Task;
 use crate::log::{self, TargetsFailed};
 use crate::session::Progress;
@@ -49,11 +54,60 @@ fn due(targets: &[TargetRun], busy: &[usize], goal: Step, last: Step) -> Vec<usi
         .collect()
 }
 
-impl<'a> Work<'a> {
+pub struct TargetScheduler<'a> {
+    task: Task,
+    accept: Accept,
+    /// Where the packages go, for a run that is not in the journal.
+    out: Option<PathBuf>,
+    /// The targets that have started, and take no step right now.
+    lanes: BTreeMap<TargetName, Lane<'a>>,
+    /// Summary of the most recently finished step.
+    summary: String,
+    /// Whether a target has failed in a way that no retry of this run can fix.
+    is_hopeless: bool,
+}
+
+/// Whether a build may use a staging tree that an earlier build has kept.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Staging {
+    Rebuild,
+    Reuse,
+}
+
+impl<'a> TargetScheduler<'a> {
+    pub fn new(task: Task, accept: Accept, out: Option<PathBuf>) -> Self {
+        Self {
+            task,
+            accept,
+            out,
+            lanes: BTreeMap::new(),
+            summary: String::new(),
+            is_hopeless: false,
+        }
+    }
+
+    pub fn task(&self) -> Task {
+        self.task
+    }
+
+    pub fn has_started(&self) -> bool {
+        !self.lanes.is_empty()
+    }
+
     /// Brings every target through this step, and returns its summary.
-    pub fn advance(&mut self, goal: Step, task: Task, repackages: bool) -> Result<String> {
-        let (session, orders) = (self.session, &self.orders(task, repackages)?);
-        let last = if task == Task::Reproduction { Step::Package } else { Step::Verify };
+    pub fn advance(&mut self, record: &mut RunRecord<'a>, goal: Step) -> Result<String> {
+        self.run(record, goal, Staging::Rebuild)
+    }
+
+    /// Packages and verifies every target again, after a change to the packages' metadata.
+    pub fn repackage(&mut self, record: &mut RunRecord<'a>) -> Result<String> {
+        self.run(record, Step::Verify, Staging::Reuse)
+    }
+
+    fn run(&mut self, record: &mut RunRecord<'a>, goal: Step, staging: Staging) -> Result<String> {
+        let session = record.session;
+        let orders = &self.orders(record, staging)?;
+        let last = if self.task == Task::Reproduction { Step::Package } else { Step::Verify };
         // A lane tells where its job is, or else that its step is over.
         let (tell, news) = mpsc::channel();
         thread::scope(|scope| {
@@ -61,9 +115,9 @@ impl<'a> Work<'a> {
             let (mut running, mut places) = (Vec::<Running>::new(), Vec::new());
             loop {
                 let busy = Vec::from_iter(running.iter().map(|it| it.index));
-                let is_local = |index: &usize| orders.is_local(&self.run.targets[*index].name);
+                let is_local = |index: &usize| orders.is_local(&record.run.targets[*index].name);
                 let here = busy.iter().filter(|index| is_local(index)).count();
-                let mut due = due(&self.run.targets, &busy, goal, last);
+                let mut due = due(&record.run.targets, &busy, goal, last);
                 due.retain(|_| session.stop.check().is_ok());
                 if due.iter().any(is_local) && here > places.len() {
                     places.extend(slots::build_place(session)?);
@@ -71,8 +125,9 @@ impl<'a> Work<'a> {
                 if let Some(index) =
                     due.into_iter().find(|it| !is_local(it) || here <= places.len())
                 {
-                    let (step, mut lane) = self.start(index)?;
-                    let (packages, tell) = (self.run.targets[index].packages.clone(), tell.clone());
+                    let (step, mut lane) = self.start(record, index)?;
+                    let (packages, tell) =
+                        (record.run.targets[index].packages.clone(), tell.clone());
                     let thread = scope.spawn(move || {
                         let on_placed = |placement| drop(tell.send((index, Some(placement))));
                         let made = lane.take(step, orders, &packages, &on_placed);
@@ -88,7 +143,7 @@ impl<'a> Work<'a> {
                 places.truncate(here.saturating_sub(1));
                 let over = match news.recv_timeout(POLL) {
                     Ok((index, Some(placement))) => {
-                        self.place(index, placement)?;
+                        Self::place(record, index, placement)?;
                         continue;
                     }
                     Ok((index, None)) => running.iter().position(|it| it.index == index),
@@ -96,78 +151,85 @@ impl<'a> Work<'a> {
                     Err(_) => running.iter().position(|it| it.thread.is_finished()),
                 };
                 if let Some(at) = over {
-                    self.finish(running.remove(at))?;
+                    self.finish(record, running.remove(at))?;
                 }
             }
         })?;
-        if self.run.targets.iter().any(|target| target.reached < Some(goal)) {
+        if record.run.targets.iter().any(|target| target.reached < Some(goal)) {
             session.stop.check()?;
-            bail!(self.failure_of_targets());
+            bail!(self.failure_of_targets(&record.run));
         }
-        Ok(match &self.run.targets[..] {
+        Ok(match &record.run.targets[..] {
             [only] if !only.name.is_named() => std::mem::take(&mut self.summary),
             all => Vec::from_iter(all.iter().map(|it| it.name.to_string())).join(", "),
         })
     }
 
-    fn orders(&self, task: Task, repackages: bool) -> Result<Orders<'a>> {
-        let project = self.project()?;
-        let in_run = self.run.id.map(|id| self.session.config.state.run(id).join("packages"));
+    fn orders(&self, record: &RunRecord<'a>, staging: Staging) -> Result<Orders<'a>> {
+        let task = self.task;
+        let project = record.project()?;
+        let in_run = record.run.id.map(|id| record.session.config.state.run(id).join("packages"));
         Ok(Orders {
-            session: self.session,
+            session: record.session,
             project,
             task,
-            plan: self.plan.clone(),
-            channel: self.run.channel.clone(),
-            version: self
+            plan: record.plan.clone(),
+            channel: record.run.channel.clone(),
+            version: record
                 .plan
                 .as_ref()
-                .map_or_else(|| self.version(), |it| Ok(&it.version))?
+                .map_or_else(|| record.version(), |it| Ok(&it.version))?
                 .clone(),
             out: in_run.or(self.out.clone()),
             accept: self.accept.clone(),
             accepted_earlier: match task {
-                Task::Promotion => self.accepted_on_the_way()?,
+                Task::Promotion => verification::accepted_on_the_way(record.journal, &record.run)?,
                 _ => Default::default(),
             },
-            repackages,
-            sources: self.plan.as_ref().map(|plan| Sources::new(self.session, project, plan)),
+            staging,
+            sources: record.plan.as_ref().map(|plan| Sources::new(record.session, project, plan)),
         })
     }
 
-    fn start(&mut self, index: usize) -> Result<(Step, Lane<'a>)> {
-        let target = &mut self.run.targets[index];
+    fn start(&mut self, record: &mut RunRecord<'a>, index: usize) -> Result<(Step, Lane<'a>)> {
+        let target = &mut record.run.targets[index];
         let (name, step) = (target.name.clone(), following(target));
         target.step = Some(step);
         let mut lane = match self.lanes.remove(&name) {
             Some(lane) => lane,
-            None => Lane::new(&name, self.log.for_target(&name, &self.run, self.out.as_deref())?),
+            None => {
+                Lane::new(&name, record.log.for_target(&name, &record.run, self.out.as_deref())?)
+            }
         };
         lane.log.forget_tail();
         if name.is_named() {
-            self.tell(&mut lane, step, StepStatus::Running, 0.0, "");
-            self.save()?;
+            Self::tell(record, &mut lane, step, StepStatus::Running, 0.0, "");
+            record.save()?;
         }
         Ok((step, lane))
     }
 
-    fn place(&mut self, index: usize, placement: Placement) -> Result<()> {
-        let target = &mut self.run.targets[index];
-        self.session.note(target.name.label(&placement));
+    fn place(record: &mut RunRecord<'a>, index: usize, placement: Placement) -> Result<()> {
+        let target = &mut record.run.targets[index];
+        record.session.note(target.name.label(&placement));
         target.placement = Some(placement);
-        self.save()
+        record.save()
     }
 
-    fn finish(&mut self, Running { index, step, began, thread }: Running<'_, 'a>) -> Result<()> {
+    fn finish(
+        &mut self,
+        record: &mut RunRecord<'a>,
+        Running { index, step, began, thread }: Running<'_, 'a>,
+    ) -> Result<()> {
         let (mut lane, made) =
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        let result = made.and_then(|made| self.take_over(index, &mut lane, made));
-        let (target, seconds) = (&mut self.run.targets[index], began.elapsed().as_secs_f64());
+        let result = made.and_then(|made| Self::take_over(record, index, &mut lane, made));
+        let (target, seconds) = (&mut record.run.targets[index], began.elapsed().as_secs_f64());
         target.seconds = ((target.seconds + seconds) * 1000.0).round() / 1000.0;
         for warning in std::mem::take(&mut lane.warnings).iter().map(|warning| redact(warning)) {
             lane.log.remark(&format!("warning: {warning}"));
             if !target.warnings.contains(&warning) {
-                self.session.warn(target.name.label(&warning));
+                record.session.warn(target.name.label(&warning));
                 target.warnings.push(warning);
             }
         }
@@ -178,7 +240,7 @@ impl<'a> Work<'a> {
                 summary
             }
             // A child that got the same signal as we did may have failed before we noticed it.
-            Err(_) if self.session.stop.check().is_err() => {
+            Err(_) if record.session.stop.check().is_err() => {
                 status = StepStatus::Stopped;
                 String::new()
             }
@@ -188,8 +250,8 @@ impl<'a> Work<'a> {
             }
         };
         if lane.name.is_named() {
-            self.tell(&mut lane, step, status, seconds, &self.summary.clone());
-            self.save()?;
+            Self::tell(record, &mut lane, step, status, seconds, &self.summary);
+            record.save()?;
             fault::point(&format!("target-{step}"));
         }
         self.lanes.insert(lane.name.clone(), lane);
@@ -197,12 +259,17 @@ impl<'a> Work<'a> {
     }
 
     /// Puts what a step has made into the run and the plan, and returns the step's summary.
-    fn take_over(&mut self, index: usize, lane: &mut Lane, made: Made) -> Result<String> {
-        let target = &mut self.run.targets[index];
-        let mut planned = self.plan.iter_mut().flat_map(|plan| &mut plan.targets);
+    fn take_over(
+        record: &mut RunRecord,
+        index: usize,
+        lane: &mut Lane,
+        made: Made,
+    ) -> Result<String> {
+        let target = &mut record.run.targets[index];
+        let mut planned = record.plan.iter_mut().flat_map(|plan| &mut plan.targets);
         match (made, planned.find(|it| it.name == target.name)) {
             (Made::Verdict(verdict), _) => {
-                verdicts::judge(verdict, target, lane, self.run.kind, self.session.caller)
+                verdicts::judge(verdict, target, lane, record.run.kind, record.session.caller)
             }
             (Made::Built { summary, build_packages, cache }, Some(planned)) => {
                 (planned.build_packages, target.cache) = (build_packages, cache);
@@ -218,7 +285,7 @@ impl<'a> Work<'a> {
 
     /// In both logs, and to the caller. The unnamed target's steps are the run's, which tells of them.
     fn tell(
-        &mut self,
+        record: &mut RunRecord,
         lane: &mut Lane,
         step: Step,
         status: StepStatus,
@@ -230,14 +297,14 @@ impl<'a> Work<'a> {
             _ => format!("{step} {status}: {summary}"),
         };
         lane.log.remark(&text);
-        self.log.remark(&lane.name.label(text));
+        record.log.remark(&lane.name.label(text));
         let (target, summary) = (lane.name.clone(), summary.to_owned());
-        (self.session.progress)(Progress::Target { target, step, status, seconds, summary });
+        (record.session.progress)(Progress::Target { target, step, status, seconds, summary });
     }
 
     /// Targets that failed alike share a line. The command and its output are the first one's.
-    pub fn failure_of_targets(&self) -> anyhow::Error {
-        let failed = self.run.targets.iter().filter_map(|it| Some((&it.name, it.error.as_ref()?)));
+    pub fn failure_of_targets(&self, run: &Run) -> anyhow::Error {
+        let failed = run.targets.iter().filter_map(|it| Some((&it.name, it.error.as_ref()?)));
         let mut failed = Vec::from_iter(failed);
         failed.sort_by_key(|(_, failure)| failure.step);
         let said =

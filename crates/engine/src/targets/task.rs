@@ -4,12 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use debwright_base::error::describe;
 use debwright_base::fs;
-use debwright_job::gates::{Accept, Gate, Verdict};
+use debwright_job::gates::{self, Accept, Gate, Verdict};
 use debwright_job::remote::Lost;
-use debwright_job::{Answer, Built, Description, Hear, Manifest, Order, Packaged, Said};
+use debwright_job::{Built, Description, Event, EventSink, Manifest, Packaged};
 use debwright_model::config::Project;
 use debwright_model::version::Version;
 use debwright_model::{Artifact, CacheUse, Channel, Placement, Step, TargetName};
@@ -18,6 +18,7 @@ use debwright_repository::Offer;
 use super::environment::Siting;
 use super::jobs;
 use super::runner::{Errand, Station};
+use super::scheduler::Staging;
 use super::sources::Sources;
 use crate::driver::state::Task;
 use crate::log::Log;
@@ -38,8 +39,7 @@ pub struct Orders<'a> {
     pub out: Option<PathBuf>,
     pub accept: Accept,
     pub accepted_earlier: BTreeSet<String>,
-    /// Only the changelog is new, so a staging tree that was kept will do.
-    pub repackages: bool,
+    pub staging: Staging,
     /// Those of the plan.
     pub sources: Option<Sources<'a>>,
 }
@@ -89,12 +89,12 @@ impl<'a> Lane<'a> {
     ) -> Result<Made> {
         orders.session.stop.check()?;
         let Self { log, warnings, job, .. } = self;
-        let hear: Hear = &mut |said| {
+        let hear: EventSink = &mut |said| {
             match said {
-                Said::Line(line) => log.line(line)?,
-                Said::Remark(text) => log.remark(text),
-                Said::Warning(warning) => warnings.push(warning),
-                Said::Placed(placement) => {
+                Event::Line(line) => log.line(line)?,
+                Event::Remark(text) => log.remark(text),
+                Event::Warning(warning) => warnings.push(warning),
+                Event::Placed(placement) => {
                     log.remark(&placement.to_string());
                     on_placed(placement);
                 }
@@ -107,8 +107,8 @@ impl<'a> Lane<'a> {
             && error.is::<Lost>()
         {
             // The run takes warnings over only when the step has ended.
-            hear(Said::Remark(&describe(error)))?;
-            hear(Said::Warning(format!("started again, since {}", describe(error))))?;
+            hear(Event::Remark(&describe(error)))?;
+            hear(Event::Warning(format!("started again, since {}", describe(error))))?;
             job.station = None;
             let rebuilt = (step == Step::Package).then(|| job.build(orders, hear)).transpose();
             made = rebuilt.and_then(|_| job.take(step, orders, packages, hear));
@@ -126,7 +126,7 @@ impl<'a> Job<'a> {
         step: Step,
         orders: &Orders<'a>,
         packages: &[Artifact],
-        hear: Hear,
+        hear: EventSink,
     ) -> Result<Made> {
         match step {
             Step::Build => self.build(orders, hear),
@@ -160,7 +160,7 @@ impl<'a> Job<'a> {
         Ok(self.station.insert(station))
     }
 
-    fn build(&mut self, orders: &Orders<'a>, hear: Hear) -> Result<Made> {
+    fn build(&mut self, orders: &Orders<'a>, hear: EventSink) -> Result<Made> {
         let Orders { session, project, task, .. } = *orders;
         let plan = orders.plan.as_ref().context("the run has no plan")?;
         let out = self.target.within(orders.out.as_ref().context("the packages have no folder")?);
@@ -176,27 +176,20 @@ impl<'a> Job<'a> {
             description.compiles_everything = true;
         }
         for (name, version) in &build_packages {
-            hear(Said::Remark(&format!("with {name} {version}")))?;
+            hear(Event::Remark(&format!("with {name} {version}")))?;
         }
-        let order =
-            Order::Build { description: description.clone().into(), may_reuse: orders.repackages };
-        let Answer::Built(built) = station.take(order, &[], orders.sources.as_ref(), hear)? else {
-            bail!("the job has not built");
-        };
+        description.reuses_staging = orders.staging == Staging::Reuse;
+        description.keeps_staging = task == Task::Release;
+        let built = station.build(description.clone(), orders.sources.as_ref(), hear)?;
         let (summary, cache) = (built.summary.clone(), built.cache);
         self.built = Some((description, built));
         Ok(Made::Built { summary, build_packages, cache })
     }
 
-    fn package(&mut self, orders: &Orders<'a>, hear: Hear) -> Result<Made> {
+    fn package(&mut self, orders: &Orders<'a>, hear: EventSink) -> Result<Made> {
         let (description, built) = self.built.take().context("nothing was built")?;
-        let (order, offers) =
-            (Order::Package { keeps_staging: orders.task == Task::Release }, self.offers(orders)?);
-        let Answer::Packaged(mut packaged) =
-            self.station(orders)?.take(order, &offers, None, hear)?
-        else {
-            bail!("the job has made no packages");
-        };
+        let offers = self.offers(orders)?;
+        let mut packaged = self.station(orders)?.package(&offers, hear)?;
         Manifest::new(
             &description,
             packaged.baseline.version.clone(),
@@ -204,11 +197,16 @@ impl<'a> Job<'a> {
             &packaged.packages,
         )
         .write(&description.out)?;
-        packaged.warnings.drain(..).try_for_each(|warning| hear(Said::Warning(warning)))?;
+        packaged.warnings.drain(..).try_for_each(|warning| hear(Event::Warning(warning)))?;
         Ok(Made::Packaged(packaged))
     }
 
-    fn verify(&mut self, orders: &Orders<'a>, packages: &[Artifact], hear: Hear) -> Result<Made> {
+    fn verify(
+        &mut self,
+        orders: &Orders<'a>,
+        packages: &[Artifact],
+        hear: EventSink,
+    ) -> Result<Made> {
         let Orders { session, project, .. } = *orders;
         let mut gates = jobs::gates(session.config, project, self.station(orders)?.sandbox());
         let offers = self.offers(orders)?;
@@ -237,11 +235,11 @@ impl<'a> Job<'a> {
                 gates.settings.baseline.clear();
                 (_scratch_lock, gates.scratch) =
                     jobs::spare_scratch(session, &project.name, &self.target)?;
-                &Gate::ABI
+                gates::names(Gate::is_abi)
             }
-            _ => Gate::ALL,
+            _ => gates::names(|_| true),
         };
-        let verdict = self.station(orders)?.verify(gates, wanted, packages, &offers, hear);
+        let verdict = self.station(orders)?.verify(gates, &wanted, packages, &offers, hear);
         // The next build may have another plan.
         self.station = None;
         Ok(Made::Verdict(verdict?))

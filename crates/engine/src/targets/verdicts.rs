@@ -3,8 +3,8 @@
 use anyhow::{Result, bail};
 use debwright_base::clock::now;
 use debwright_base::error::Diagnostic;
-use debwright_job::gates::{Gate, Verdict};
-use debwright_model::{Acceptance, Check, CheckStatus, Findings, Kind, TargetRun, UNCHECKED};
+use debwright_job::gates::{self, Verdict};
+use debwright_model::{Acceptance, Check, CheckStatus, Findings, Kind, TargetRun};
 
 use super::task::Lane;
 
@@ -38,11 +38,18 @@ pub fn judge(
         bail!(failure);
     }
     let is_tried = |check: &Check| {
-        check.status != CheckStatus::Skipped && check.name.parse().is_ok_and(Gate::is_proof)
+        check.status != CheckStatus::Skipped
+            && gates::find(&check.name).is_some_and(|gate| gate.is_proof)
     };
+    target.unverified = None;
     if kind != Kind::Promote && !checks.iter().any(is_tried) {
-        let why = checks.iter().find(|check| check.name == Gate::Load.as_str());
-        lane.warnings.push(format!("{UNCHECKED}: {}", why.map_or("", |check| &check.detail)));
+        let why = checks.iter().find(|check| check.name == gates::LOAD);
+        let warning = format!(
+            "no check could run on these packages, so they are not verified: {}",
+            why.map_or("", |check| &check.detail)
+        );
+        lane.log.announce_warning(&target.name.label(&warning));
+        target.unverified = Some(warning);
     }
     let groups = [
         (CheckStatus::Passed, "passed"),

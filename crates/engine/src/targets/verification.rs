@@ -3,56 +3,84 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
+use debwright_base::error::Hints;
 use debwright_base::fs;
 use debwright_job::gates;
-use debwright_model::{Check, CheckStatus, Failure, Run, Step, TargetRun, notes};
+use debwright_model::{Check, CheckStatus, Failure, ProjectName, Run, Step, TargetRun, notes};
 
+use super::scheduler::TargetScheduler;
 use crate::channels::rollback_plan;
-use crate::driver::record::Work;
+use crate::driver::record::RunRecord;
 use crate::driver::state::Task;
+use crate::journal::Journal;
 use crate::session::Session;
-use crate::stacks::examined::{Break, Examined};
+use crate::stacks::examined::Examined;
 use crate::stacks::lock::Guard;
 use crate::stacks::{abi_breaks, groups};
 
-impl Work<'_> {
-    pub fn verify(&mut self, task: Task) -> Result<String> {
-        if !self.session.config.projects.contains_key(&self.run.project) {
+pub struct Verified {
+    pub summary: String,
+    /// Present if the change to the channel has been examined. It must be held until that is made.
+    pub stack_lock: Option<Guard>,
+}
+
+pub fn verify<'a>(
+    record: &mut RunRecord<'a>,
+    scheduler: &mut TargetScheduler<'a>,
+) -> Result<Verified> {
+    let task = scheduler.task();
+    let mut verification = Verification { record, scheduler, stack_lock: None };
+    let summary = verification.verify(task)?;
+    Ok(Verified { summary, stack_lock: verification.stack_lock })
+}
+
+struct Verification<'r, 'a> {
+    record: &'r mut RunRecord<'a>,
+    scheduler: &'r mut TargetScheduler<'a>,
+    stack_lock: Option<Guard>,
+}
+
+impl Verification<'_, '_> {
+    fn verify(&mut self, task: Task) -> Result<String> {
+        if !self.record.session.config.projects.contains_key(&self.record.run.project) {
             return Ok("not run: the config has no such project".to_owned());
         }
-        self.run.is_held = false;
-        self.run.awaited.clear();
+        self.record.run.is_held = false;
+        self.record.run.awaited.clear();
         let verified = self.verify_targets(task);
         // After a stop that can be accepted, a staging tree spares a second build. Among several
         // targets, one that has failed may yet come to such a stop.
-        let may_serve = self.run.targets.len() > 1 || !self.run.breaks().is_empty();
+        let may_serve = self.record.run.targets.len() > 1 || !self.record.run.breaks().is_empty();
         if task == Task::Release && (verified.is_ok() || !may_serve) {
-            fs::remove_tree(&self.session.config.state.work(&self.run.project))?;
+            fs::remove_tree(&self.record.session.config.state.work(&self.record.run.project))?;
         }
         verified
     }
 
     fn verify_targets(&mut self, task: Task) -> Result<String> {
-        let gated = self.advance(Step::Verify, task, false);
+        let gated = self.scheduler.advance(self.record, Step::Verify);
         // Whoever is asked to accept a break has to know whom it would hit.
         let is_abi_stop =
             |it: &TargetRun| it.is_verified() || (it.error.is_some() && !it.breaks.is_empty());
-        if gated.is_err() && task != Task::Promotion && self.run.targets.iter().all(is_abi_stop) {
-            self.session.stop.check()?;
+        if gated.is_err()
+            && task != Task::Promotion
+            && self.record.run.targets.iter().all(is_abi_stop)
+        {
+            self.record.session.stop.check()?;
             self.prove_stack()?;
         }
         let mut summary = gated?;
-        let accepted = self.run.findings().acceptance.map(|acceptance| acceptance.what);
+        let accepted = self.record.run.findings().acceptance.map(|acceptance| acceptance.what);
         let breaks = notes::abi_breaks(&accepted.unwrap_or_default());
         if task == Task::Release {
             let has_new_relations = self.declare_abi_breaks()?;
-            if has_new_relations || breaks != self.notes.abi_breaks {
+            if has_new_relations || breaks != self.record.notes.abi_breaks {
                 self.tell_of(breaks)?;
-                summary = self.advance(Step::Verify, task, true)?;
+                summary = self.scheduler.repackage(self.record)?;
             }
         }
-        let abi = self.run.findings().abi;
-        self.notes.added_symbols = abi.into_iter().flat_map(|change| change.added).collect();
+        let abi = self.record.run.findings().abi;
+        self.record.notes.added_symbols = abi.into_iter().flat_map(|change| change.added).collect();
         if task != Task::Promotion {
             self.compare_architectures()?;
             self.prove_stack()?;
@@ -60,33 +88,23 @@ impl Work<'_> {
         Ok(summary)
     }
 
-    /// The breaks that were accepted after the channel's release, up to the one that is promoted.
-    pub fn accepted_on_the_way(&self) -> Result<BTreeSet<String>> {
-        let subject = &self.run.subject;
-        let mut runs = self.journal.with_accepted_break(&self.run.project)?;
-        runs.retain(|run| {
-            subject.previous_version < run.subject.version && run.subject.version <= subject.version
-        });
-        let mut breaks = BTreeSet::new();
-        for run in runs {
-            breaks.extend(run.findings().abi.iter().flat_map(|change| change.breaks()));
-            breaks.extend(run.breaks());
-        }
-        Ok(breaks)
-    }
-
     /// Puts the relations that the gates' findings require into the plan. Returns whether they differ
     /// from those in the packages.
     fn declare_abi_breaks(&mut self) -> Result<bool> {
-        let (session, mut has_changed) = (self.session, false);
-        for target in &self.run.targets {
-            let broken = abi_breaks::broken_libraries(session, self.journal, &self.run, target)?;
-            if !broken.is_empty() && self.guard.is_none() {
+        let (session, mut has_changed) = (self.record.session, false);
+        for target in &self.record.run.targets {
+            let broken = abi_breaks::broken_libraries(
+                session,
+                self.record.journal,
+                &self.record.run,
+                target,
+            )?;
+            if !broken.is_empty() && self.stack_lock.is_none() {
                 // The relations name the dependants' versions, so none may be published from here on.
-                self.guard = Some(Guard::take(session, [&self.run.project])?);
+                self.stack_lock = Some(Guard::take(session, [&self.record.run.project])?);
             }
             let declared = abi_breaks::declarations(session, target, &broken)?;
-            let mut planned = self.plan.iter_mut().flat_map(|plan| &mut plan.targets);
+            let mut planned = self.record.plan.iter_mut().flat_map(|plan| &mut plan.targets);
             let planned = planned
                 .find(|planned| planned.name == target.name)
                 .context("the plan lacks a target")?;
@@ -98,46 +116,53 @@ impl Work<'_> {
 
     /// Puts accepted breaks into the notes and the changelog. That is in the packages, so they are void.
     fn tell_of(&mut self, breaks: Vec<String>) -> Result<()> {
-        let plan = self.plan.as_mut().context("the run has no plan")?;
-        let told = self.notes.abi_changelog();
+        let plan = self.record.plan.as_mut().context("the run has no plan")?;
+        let told = self.record.notes.abi_changelog();
         plan.changelog.retain(|item| !told.contains(item));
-        self.notes.abi_breaks = breaks;
-        plan.changelog.splice(..0, self.notes.abi_changelog());
-        self.log.remark("packaging again, to record the ABI break in the packages");
-        for target in &mut self.run.targets {
+        self.record.notes.abi_breaks = breaks;
+        plan.changelog.splice(..0, self.record.notes.abi_changelog());
+        self.record.log.remark("packaging again, to record the ABI break in the packages");
+        for target in &mut self.record.run.targets {
             let warnings = std::mem::take(&mut target.warnings);
             *target = TargetRun { warnings, seconds: target.seconds, ..target.voided() };
         }
-        self.save()
+        self.record.save()
     }
 
     /// In a project that others need, each target gets the check `dependants`.
     fn prove_stack(&mut self) -> Result<()> {
-        let session = self.session;
-        if self.guard.is_none() {
-            self.guard = Some(Guard::take(session, [&self.run.project])?);
+        let session = self.record.session;
+        if self.stack_lock.is_none() {
+            self.stack_lock = Some(Guard::take(session, [&self.record.run.project])?);
         }
-        let offers = groups::offers(session.config, self.journal, &self.run)?;
-        let examination = groups::check_relations(session, &self.run, &offers)?;
-        let found = examination.test_dependants(session, &mut |line| drop(self.log.line(line)))?;
-        found.warnings.iter().for_each(|warning| self.warn(warning.clone()));
-        self.run.is_held = offers.len() > 1 || !found.awaited.is_empty();
-        self.run.awaited = found.awaited.clone();
+        let offers = groups::offers(session.config, self.record.journal, &self.record.run)?;
+        let examination = groups::check_relations(session, &self.record.run, &offers)?;
+        let found =
+            examination.test_dependants(session, &mut |line| drop(self.record.log.line(line)))?;
+        found.warnings.iter().for_each(|warning| self.record.warn(warning.clone()));
+        self.record.run.is_held = offers.len() > 1 || !found.awaited.is_empty();
+        self.record.run.awaited = found.awaited.clone();
 
-        let project = &self.run.project;
-        let advice = advice_for_release(session, &self.run, &found)?;
+        let project = &self.record.run.project;
+        let advice = advice_for_release(session, &self.record.run, &found)?;
         // Another build, against what the channel has now, is all that such a release needs.
         let is_transient = found
             .breaks
             .iter()
             .all(|broken| broken.release.project == *project && broken.outdated_by.is_some());
-        for target in &mut self.run.targets {
+        for target in &mut self.record.run.targets {
             let mut check = found.check(&target.name, &advice);
             if check.status == CheckStatus::Skipped && !session.config.stack.is_needed(project) {
                 continue;
             }
             check.target = target.name.clone();
-            self.log.remark(&format!("{} {}: {}", check.title(), check.status, check.detail));
+            self.record.log.remark(&format!(
+                "{} {}: {}{}",
+                check.title(),
+                check.status,
+                check.detail,
+                check.hints
+            ));
             let had_failed = target.error.is_some();
             add_check(target, check);
             if let Some(error) = &mut target.error {
@@ -145,62 +170,66 @@ impl Work<'_> {
             }
         }
         if !found.breaks.is_empty() {
-            bail!(self.failure_of_targets());
+            bail!(self.scheduler.failure_of_targets(&self.record.run));
         }
         Ok(())
     }
 
     /// Each target of a distribution with several gets the check `architectures`.
     fn compare_architectures(&mut self) -> Result<()> {
-        let groups =
-            self.run.targets.chunk_by_mut(|a, b| a.name.distribution() == b.name.distribution());
+        let groups = self
+            .record
+            .run
+            .targets
+            .chunk_by_mut(|a, b| a.name.distribution() == b.name.distribution());
         for group in groups.filter(|group| group.len() > 1) {
             let packages = Vec::from_iter(group.iter().map(|it| (&it.name, &it.packages[..])));
-            let mut check = gates::install_together(&packages, self.session.stop)?;
-            self.log.remark(&format!("{} {}: {}", check.name, check.status, check.detail));
+            let mut check = gates::install_together(&packages, self.record.session.stop)?;
+            self.record.log.remark(&format!("{} {}: {}", check.name, check.status, check.detail));
             for target in group {
                 check.target = target.name.clone();
                 add_check(target, check.clone());
             }
         }
-        if self.run.targets.iter().any(|target| target.error.is_some()) {
-            bail!(self.failure_of_targets());
+        if self.record.run.targets.iter().any(|target| target.error.is_some()) {
+            bail!(self.scheduler.failure_of_targets(&self.record.run));
         }
         Ok(())
     }
 }
 
 /// What to do about the breaks that stop a release.
-fn advice_for_release(session: Session, run: &Run, found: &Examined) -> Result<String> {
+fn advice_for_release(session: Session, run: &Run, found: &Examined) -> Result<Hints> {
     let project = &run.project;
+    let mut hints = Hints::default();
     let others: Vec<_> =
         found.breaks.iter().filter(|broken| broken.release.project != *project).collect();
-    if others.is_empty() {
-        return Ok(format!(
-            "`debwright release {project}` builds it against what the channel has now."
+    let Some(first) = others.first() else {
+        hints.add(format!(
+            "`debwright release {project}` builds it against what the channel has now"
         ));
-    }
-    let can_be_released = |broken: &&&Break| {
-        let name = &broken.release.project;
+        return Ok(hints);
+    };
+    let can_be_released = |name: &ProjectName| {
         session.config.releases_into(name, &run.channel)
             && session.config.stack.needs(name, project)
     };
-    let Some(stranded) = others.iter().find(|broken| !can_be_released(broken)) else {
-        let other = &others[0].release.project;
-        return Ok(format!(
-            "No flag lifts this. Keep what {other} uses, or give the library a new SONAME, or fix {other} and run `debwright release {other}` first."
-        ));
+    let Some(stranded) = others.iter().find(|broken| !can_be_released(&broken.release.project))
+    else {
+        let other = &first.release.project;
+        hints.add(format!("no flag overrides this: keep what {other} uses, give the library a new SONAME, or fix {other} and run `debwright release {other}` first"));
+        return Ok(hints);
     };
     let other = &stranded.release.project;
-    let mut advice = format!(
-        "No flag lifts this, and the config does not build {other} against {project} for {}. Give the library a new SONAME, or put {other} into the config with `needs`. If you have renamed {other}, release it under its new name first.",
-        run.channel
-    );
+    hints.add(format!("no flag overrides this, and the config does not build {other} against {project} for {}: give the library a new SONAME, or put {other} into the config with `needs`", run.channel));
+    hints.add(format!("if you have renamed {other}, release it under its new name first"));
     if let Some(request) = rollback_plan::retirement(session, &stranded.release, &run.channel)? {
-        advice +=
-            &format!(" If nobody needs {other} any longer, `{}` withdraws it.", request.command());
+        hints.add(format!(
+            "if nobody needs {other} any longer, `{}` withdraws it",
+            request.command()
+        ));
     }
-    Ok(advice)
+    Ok(hints)
 }
 
 /// One that has failed takes the target back to before its gates.
@@ -217,4 +246,19 @@ fn add_check(target: &mut TargetRun, check: Check) {
     }
     target.findings.checks.retain(|earlier| earlier.name != check.name);
     target.findings.checks.push(check);
+}
+
+/// The breaks that were accepted after the channel's release, up to the one that is promoted.
+pub fn accepted_on_the_way(journal: &Journal, run: &Run) -> Result<BTreeSet<String>> {
+    let subject = &run.subject;
+    let mut runs = journal.with_accepted_break(&run.project)?;
+    runs.retain(|run| {
+        subject.previous_version < run.subject.version && run.subject.version <= subject.version
+    });
+    let mut breaks = BTreeSet::new();
+    for run in runs {
+        breaks.extend(run.findings().abi.iter().flat_map(|change| change.breaks()));
+        breaks.extend(run.breaks());
+    }
+    Ok(breaks)
 }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use debwright_deb::{Needs, Paragraph, dpkg};
+use debwright_deb::{Needs, system};
+use debwright_model::PackageInfo;
 use sha2::{Digest, Sha256};
 use walkdir::os::unix::MetadataExt;
 use walkdir::{DirEntry, WalkDir};
@@ -37,16 +38,19 @@ pub struct SystemDigests {
 
 impl SystemDigests {
     pub fn of(settings: &debwright_sandbox::Settings, needs: &Needs) -> Self {
-        let system = settings.system_folder();
-        let installed = dpkg::installed(system);
+        let system = settings.environment.build_root();
+        let installed = system::installed(system);
 
         let mut toolchain = Sha256::new();
         add_versions(&mut toolchain, compiler_packages(&installed));
-        add_versions(&mut toolchain, needs.packages_with_file(is_compiler).map(|deb| &deb.control));
+        add_versions(
+            &mut toolchain,
+            needs.packages_with_file(is_compiler).map(|package| package.info()),
+        );
         // dpkg may know nothing about these directories, so their files are described one by one.
         let mut unpackaged = settings.read_only.clone();
         unpackaged.push(system.join(if installed.is_empty() { "usr" } else { "usr/local" }));
-        if !settings.is_on_host() {
+        if !settings.environment.is_host() {
             unpackaged.push(system.join("opt"));
         }
         for directory in &unpackaged {
@@ -76,10 +80,10 @@ pub fn is_compiler_package(name: &str) -> bool {
 }
 
 /// The compilers' packages, and all that they depend on.
-fn compiler_packages(installed: &[Paragraph]) -> Vec<&Paragraph> {
-    let mut by_name: BTreeMap<&str, Vec<&Paragraph>> = BTreeMap::new();
+fn compiler_packages(installed: &[PackageInfo]) -> Vec<&PackageInfo> {
+    let mut by_name: BTreeMap<&str, Vec<&PackageInfo>> = BTreeMap::new();
     for package in installed {
-        by_name.entry(package.get("Package").unwrap_or_default()).or_default().push(package);
+        by_name.entry(&package.name).or_default().push(package);
     }
     let mut pending: Vec<String> = by_name
         .keys()
@@ -107,10 +111,10 @@ fn is_compiler(path: &Path) -> bool {
         || name.ends_with(".bc")
 }
 
-fn add_versions<'a>(digest: &mut Sha256, packages: impl IntoIterator<Item = &'a Paragraph>) {
+fn add_versions<'a>(digest: &mut Sha256, packages: impl IntoIterator<Item = &'a PackageInfo>) {
     for package in packages {
-        for field in ["Package", "Architecture", "Version"] {
-            digest.update(package.get(field).unwrap_or_default());
+        for field in [&package.name, &package.architecture, &package.version.to_string()] {
+            digest.update(field);
             digest.update(b"\0");
         }
     }

@@ -26,6 +26,7 @@ use debwright_base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
 use debwright_base::text;
 use debwright_model::Architecture;
 use debwright_model::config::build::Build;
+use debwright_sandbox::Environment;
 
 use cache_key::SystemDigests;
 use flags::Clash;
@@ -179,15 +180,19 @@ pub fn target(config: &Build) -> &'static Architecture {
 }
 
 /// A build in no root has only what its machine has.
-pub fn missing_packages(config: &Build, sandbox: &debwright_sandbox::Settings) -> Option<String> {
-    if !sandbox.is_on_host() || config.packages.is_empty() {
+pub fn missing_packages(
+    config: &Build,
+    sandbox: &debwright_sandbox::Settings,
+) -> Option<Diagnostic> {
+    if !sandbox.environment.is_host() || config.packages.is_empty() {
         return None;
     }
     let wanted = Vec::from_iter(config.packages.iter().map(|it| it.name()));
-    let missing = debwright_deb::dpkg::missing_here(&wanted).join(" ");
-    (!missing.is_empty()).then(|| format!(
-        "this machine lacks some of build.packages; install them with `sudo apt install {missing}`"
-    ))
+    let missing = debwright_deb::system::missing_here(&wanted).join(" ");
+    (!missing.is_empty()).then(|| {
+        Diagnostic::new("this machine lacks some of build.packages")
+            .hint(format!("install them with `sudo apt install {missing}`"))
+    })
 }
 
 /// What would stop this build before it compiles anything.
@@ -195,10 +200,10 @@ pub fn problems(
     config: &Build,
     system: BuildSystem,
     sandbox: &debwright_sandbox::Settings,
-) -> Vec<String> {
+) -> Vec<Diagnostic> {
     let environment = match configured_environment(config) {
         Ok(environment) => environment,
-        Err(error) => return vec![debwright_base::error::describe(&error)],
+        Err(error) => return vec![Diagnostic::of(&error)],
     };
     let path =
         environment.iter().find(|(name, _)| name == "PATH").map_or(SYSTEM_PATH, |(_, value)| value);
@@ -207,24 +212,24 @@ pub fn problems(
         let has_tool = |directory| sandbox.on_host(directory).join(tool).symlink_metadata().is_ok();
         path.split(':').map(Path::new).any(has_tool)
     };
-    let place = match (sandbox.is_on_host(), &sandbox.root) {
-        (true, _) => "install it",
-        (false, Some(_)) => "add it to the root's packages",
-        (false, None) => "add its package to build.packages",
+    let place = match sandbox.environment {
+        Environment::Host => "install it",
+        Environment::Prebuilt(_) => "add it to the root's packages",
+        Environment::Managed(_) => "add its package to build.packages",
     };
     let missing = system.tools(config).into_iter().filter(|tool| !installed(tool));
     missing
-        .map(|tool| format!("the {system} build needs `{tool}`, which is not in {path}; {place}"))
-        .chain(native::problem_in(config, &environment))
+        .map(|tool| {
+            Diagnostic::new(format!("the {system} build needs `{tool}`, which is not in {path}"))
+                .hint(place)
+        })
+        .chain(native::problem_in(config, &environment).map(Diagnostic::new))
         .collect()
 }
 
 /// Why `build.test` cannot run on this machine.
-pub fn test_obstacle(config: &Build, sandbox: &debwright_sandbox::Settings) -> Option<String> {
-    (config.test && !sandbox.runs_programs()).then(|| {
-        format!(
-            "build.test cannot run: {}. Build this target on an executor of its own architecture, or set build.test = false for it",
-            debwright_sandbox::no_emulation()
-        )
+pub fn test_obstacle(config: &Build, sandbox: &debwright_sandbox::Settings) -> Option<Diagnostic> {
+    (config.test && !sandbox.environment.runs_programs()).then(|| {
+        Diagnostic::new(format!("build.test cannot run: {}", debwright_sandbox::no_emulation())).hint("build this target on an executor of its own architecture, or set build.test = false for it")
     })
 }

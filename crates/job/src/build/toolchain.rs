@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use debwright_base::process::Supervised;
-use debwright_deb::Paragraph;
 use serde::{Deserialize, Serialize};
 
 use super::cache_key::is_compiler_package;
@@ -71,9 +70,10 @@ impl Toolchain {
 
 /// Empty on a system without dpkg.
 fn installed_packages(system: &Path) -> BTreeMap<String, String> {
-    let describe = |package: &Paragraph| {
-        let name = format!("{}:{}", package.get("Package")?, package.get("Architecture")?);
-        Some((name, package.get("Version")?.to_owned()))
-    };
-    debwright_deb::dpkg::installed(system).iter().filter_map(describe).collect()
+    let installed = debwright_deb::system::installed(system).into_iter();
+    installed
+        .map(|package| {
+            (format!("{}:{}", package.name, package.architecture), package.version.to_string())
+        })
+        .collect()
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use debwright_base::error::Diagnostic;
 use debwright_base::text::{counted, some_of};
-use debwright_deb::Deb;
+use debwright_deb::PackageFile;
 use debwright_model::config::verify::AbiPolicy;
 use debwright_model::version::Relation;
 use debwright_model::{AbiChange, CheckStatus};
@@ -14,18 +15,15 @@ use debwright_payload::elf::Elf;
 
 use super::conflicts::Fate;
 use super::findings::Findings;
-use super::gate::Gate;
 use super::inspection::Inspection;
 use super::request::{Accept, Verdict};
 use super::unpacked::Object;
 use super::words::{NO_BASELINE, check};
-use super::{distribution, types};
+use super::{SYMBOLS, TYPES, distribution, types};
 
-const STOPPED: &str = "Programs that were linked to it would break. Undo the change, raise the SONAME, or repeat the command with --accept-abi-break. To exempt a name permanently, add it to verify.ignore.";
-const STOPPED_UNCOMPARED: &str = "A change of the types would go unnoticed. To release without the comparison, repeat the command with --accept-abi-break.";
 /// Ends a line of [`Verdict::breaks`] for a library whose types cannot be compared.
 const NO_DEBUG_INFO: &str = " debug info";
-const STOPPED_ON_MORE: &str = "--accept-abi-break covers only what the last stop showed, and some of this is new. To accept all that is shown now, repeat the command.";
+
 /// Sets a changed type's name apart from how it has changed, in a line of [`Verdict::breaks`].
 const DIGEST: &str = " #";
 
@@ -44,7 +42,7 @@ pub fn gate(inspection: &Inspection) -> Result<Verdict> {
         let package = &inspection.old.packages[old.package].deb.name;
         if let Some(new) = after.get(soname) {
             let mut change = found.exports(inspection, &old.elf, new, &from);
-            if inspection.runs(Gate::Types) {
+            if inspection.runs(TYPES) {
                 change.changed = found.types(inspection, old, new, &from)?;
             }
             found.record(change);
@@ -104,8 +102,8 @@ pub fn gate(inspection: &Inspection) -> Result<Verdict> {
 }
 
 /// A dependency of an earlier package on another of ours that the new release no longer meets.
-fn outgrown_dependency(inspection: &Inspection, old: &Deb) -> Option<Relation> {
-    old.control.dependencies().find(|needed| {
+fn outgrown_dependency(inspection: &Inspection, old: &PackageFile) -> Option<Relation> {
+    old.dependencies().find(|needed| {
         let mut new = inspection.new.packages.iter().map(|package| &package.deb);
         new.any(|deb| deb.name == needed.name() && !needed.admits(Some(&deb.version)))
     })
@@ -178,39 +176,55 @@ impl Comparison {
 
     fn judge(self, inspection: &Inspection) -> Verdict {
         let (Self { symbols, types, mut verdict }, request) = (self, inspection.request);
-        let words =
-            |found: &Findings| found.faults.iter().map(|it| it.text.clone()).collect::<Vec<_>>();
+        let problems = |found: &Findings| {
+            found.faults.iter().map(|fault| fault.diagnostic.clone()).collect::<Vec<_>>()
+        };
         // A type that has changed in two accepted releases differs from the baseline in a third way.
         let subject = |line: &String| line.split(DIGEST).next().unwrap_or_default().to_owned();
         let earlier: BTreeSet<String> = request.accepted_earlier.iter().map(subject).collect();
         let open: Vec<_> =
             verdict.breaks.iter().filter(|it| !earlier.contains(&subject(it))).collect();
-        let (is_accepted, cure) = match request.accept {
-            Accept::Nothing if open.iter().all(|line| line.ends_with(NO_DEBUG_INFO)) => {
-                (false, STOPPED_UNCOMPARED)
-            }
-            Accept::Nothing => (false, STOPPED),
-            Accept::Only(shown) => (open.iter().all(|it| shown.contains(*it)), STOPPED_ON_MORE),
-            Accept::Anything => (true, STOPPED),
-        };
-        let (on_break, next) = if request.settings.abi == AbiPolicy::Warn {
+        let (status, conclusion) = if request.settings.abi == AbiPolicy::Warn {
             verdict.breaks.clear();
-            (CheckStatus::Warned, "This goes through because verify.abi is \"warn\".")
+            (
+                CheckStatus::Warned,
+                Diagnostic::new("This goes through because verify.abi is \"warn\"."),
+            )
         } else if open.is_empty() {
             verdict.breaks.clear();
-            (CheckStatus::Warned, "This break was accepted when it was released.")
-        } else if is_accepted {
-            verdict.accepted = Some([words(&symbols), words(&types)].concat().join("\n"));
-            (CheckStatus::Warned, "This break was accepted.")
+            (CheckStatus::Warned, Diagnostic::new("This break was accepted when it was released."))
+        } else if let Some(refusal) = refusal(request.accept, &open) {
+            (CheckStatus::Failed, refusal)
         } else {
-            (CheckStatus::Failed, cure)
+            let accepted = Diagnostic::join([problems(&symbols), problems(&types)].concat());
+            verdict.accepted = Some(accepted.unwrap_or_default().message);
+            (CheckStatus::Warned, Diagnostic::new("This break was accepted."))
         };
-        for (gate, found) in Gate::ABI.into_iter().zip([symbols, types]) {
-            verdict.checks.push(match found.faults.is_empty() {
-                true => found.into_check(gate),
-                false => check(gate, on_break, format!("{}\n{next}", words(&found).join("\n"))),
+        for (gate, found) in [(SYMBOLS, symbols), (TYPES, types)] {
+            verdict.checks.push(if found.faults.is_empty() {
+                found.into_check(gate)
+            } else {
+                let detail =
+                    Diagnostic::join(problems(&found).into_iter().chain([conclusion.clone()]));
+                check(gate, status, detail.unwrap_or_default())
             });
         }
         verdict
     }
+}
+
+/// Why these breaks stop the release, unless they are accepted.
+fn refusal(accept: &Accept, breaks: &[&String]) -> Option<Diagnostic> {
+    match accept {
+Accept::Anything => None,
+Accept::Only(shown) if breaks.iter().all(|key| shown.contains(*key)) => None,
+Accept::Only(_) => Some(Diagnostic::new("Some of this is new since the last stop, and --accept-abi-break covers only what that stop showed.")
+.cli_hint("to accept everything that is shown now, repeat the command")),
+Accept::Nothing if breaks.iter().all(|key| key.ends_with(NO_DEBUG_INFO)) => Some(Diagnostic::new("A change of the types would go unnoticed.")
+.cli_hint("to release without the comparison, repeat the command with --accept-abi-break")),
+Accept::Nothing => Some(Diagnostic::new("Programs that were linked against the earlier release would break.")
+.hint("undo the change, or raise the SONAME")
+.hint("to exempt a name permanently, add it to verify.ignore")
+.cli_hint("to accept the break, repeat the command with --accept-abi-break")),
+}
 }

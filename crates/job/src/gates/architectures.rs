@@ -6,10 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use debwright_base::stop::Stop;
 use debwright_base::text::some_of;
-use debwright_deb::Deb;
+use debwright_deb::PackageFile;
 use debwright_model::{Artifact, Check, CheckStatus, TargetName};
-use debwright_payload::tree::normalise;
-use sha2::{Digest, Sha256};
 
 use super::words::shown;
 
@@ -30,17 +28,17 @@ pub fn install_together(targets: &[(&TargetName, &[Artifact])], stop: &Stop) -> 
             faults.push(format!("{name} holds code on only one of {other} and {target}"));
             continue;
         }
-        let deb = Deb::open(&package.path)?;
-        let is_shared = is_all[0] || deb.control.get("Multi-Arch") == Some("same");
+        let deb = PackageFile::open(&package.path)?;
+        let is_shared = is_all[0] || deb.is_co_installable;
         // Debug files are named after their code.
-        if !is_shared || package.sha256 == twin.sha256 || name.ends_with("-dbgsym") {
+        if !is_shared || package.sha256 == twin.sha256 || package.is_debug() {
             continue;
         }
         let theirs = match theirs {
             Some(known) => known,
-            None => theirs.insert(files(&Deb::open(&twin.path)?, stop)?),
+            None => theirs.insert(PackageFile::open(&twin.path)?.file_digests(stop)?),
         };
-        let ours = files(&deb, stop)?;
+        let ours = deb.file_digests(stop)?;
         let differs = |path: &&PathBuf| match (ours.get(*path), theirs.get(*path)) {
             (Some(a), Some(b)) => a != b,
             _ => is_all[0],
@@ -48,7 +46,10 @@ pub fn install_together(targets: &[(&TargetName, &[Artifact])], stop: &Stop) -> 
         let only_theirs = theirs.keys().filter(|path| !ours.contains_key(*path));
         let mut different =
             Vec::from_iter(ours.keys().chain(only_theirs).filter(differs).map(shown));
-        if different.is_empty() && is_all[0] && deb.control != Deb::open(&twin.path)?.control {
+        if different.is_empty()
+            && is_all[0]
+            && !deb.has_same_metadata(&PackageFile::open(&twin.path)?)
+        {
             different.push("the control data".to_owned());
         }
         if !different.is_empty() {
@@ -73,17 +74,3 @@ pub fn install_together(targets: &[(&TargetName, &[Artifact])], stop: &Stop) -> 
 
 /// A digest of each file's bytes or of each link's target.
 type Files = BTreeMap<PathBuf, Vec<u8>>;
-
-fn files(deb: &Deb, stop: &Stop) -> Result<Files> {
-    let mut files = Files::new();
-    deb.walk(|entry| {
-        stop.check()?;
-        if !entry.header().entry_type().is_dir() {
-            let mut digest = Sha256::new_with_prefix(entry.link_name_bytes().unwrap_or_default());
-            std::io::copy(entry, &mut digest)?;
-            files.insert(normalise(&entry.path()?), digest.finalize().to_vec());
-        }
-        Ok(())
-    })?;
-    Ok(files)
-}

@@ -5,15 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use debwright_deb::dpkg::{Database, without_architecture};
-use debwright_deb::{Deb, Distribution, Identity, Paragraph};
+use debwright_deb::system::{Database, without_architecture};
+use debwright_deb::{Distribution, Identity, Inventory, PackageFile};
+use debwright_model::PackageInfo;
 use debwright_payload::elf::Elf;
 use debwright_payload::layout::unaliased;
 use debwright_payload::linker;
 use debwright_payload::tree::{folder_of, name_of};
 
 use super::request::Request;
-use super::system::{System, declares, name, version};
+use super::system::System;
 use super::unpacked::{DEBUG, Object, Unpacked};
 
 #[derive(Default)]
@@ -27,7 +28,7 @@ pub struct Rivals {
 }
 
 pub struct Rival {
-    pub control: Paragraph,
+    pub info: PackageInfo,
     pub is_installed: bool,
     /// Those that we have too, as we spell them.
     pub files: BTreeSet<PathBuf>,
@@ -61,12 +62,12 @@ pub struct Contest<'a> {
 
 impl Rival {
     pub fn name(&self) -> &str {
-        name(&self.control)
+        &self.info.name
     }
 
     /// Its name and version.
     pub fn title(&self) -> String {
-        format!("{} {}", self.name(), self.control.get("Version").unwrap_or_default())
+        format!("{} {}", self.name(), self.info.version)
     }
 }
 
@@ -76,25 +77,24 @@ impl Rivals {
         let mut rivals = Self { linker_files: database.linker_files(), ..Self::default() };
         let files = release.files().map(|(path, _)| path).filter(|path| !path.starts_with(DEBUG));
         let files: BTreeSet<PathBuf> = files.map(PathBuf::from).collect();
-        rivals.add_installed(&database, system, release, &files);
-
-        let ours: Vec<&Deb> = release.packages.iter().map(|package| &package.deb).collect();
-        let others = system.installed.iter().filter(|it| !is_ours(release, it));
+        let ours: Vec<_> = release.packages.iter().map(|package| &package.deb).collect();
+        let others = system.installed.iter().filter(|package| !is_ours(release, package));
         let distribution =
             Distribution { system: system.folder, archive: request.archive, stop: request.stop };
-        if let Some(fetched) = distribution.fetch(&ours, &others.map(name).collect())? {
-            (rivals.has_lists, rivals.unfetched) = (true, fetched.failures);
-            for path in &fetched.debs {
-                rivals.add_offered(request, Deb::open(path)?, release, &files)?;
-            }
+        let inventory = Inventory::new(&distribution, &ours, others.cloned().collect())?;
+        rivals.add_installed(&database, inventory.installed, release, &files);
+        for package in inventory.downloaded {
+            rivals.add_offered(request, package, release, &files)?;
         }
+        rivals.has_lists = inventory.has_lists;
+        rivals.unfetched = inventory.failures;
         Ok(rivals)
     }
 
     fn add_installed(
         &mut self,
         database: &Database,
-        system: &System,
+        installed: Vec<PackageInfo>,
         release: &Unpacked,
         files: &BTreeSet<PathBuf>,
     ) {
@@ -123,17 +123,10 @@ impl Rivals {
                 }
             }
         }
-        for control in system.installed.iter().filter(|control| !is_ours(release, control)) {
-            if let Some((files, libraries)) = found.remove(name(control)) {
-                let (control, mut identity) = (control.clone(), Identity::default());
-                identity.add(name(&control), "all", &database.record_of(&control, "shlibs"));
-                self.packages.push(Rival {
-                    control,
-                    is_installed: true,
-                    files,
-                    libraries,
-                    identity,
-                });
+        for info in installed {
+            if let Some((files, libraries)) = found.remove(&info.name) {
+                let identity = database.identity_of(&info);
+                self.packages.push(Rival { info, is_installed: true, files, libraries, identity });
             }
         }
     }
@@ -141,16 +134,17 @@ impl Rivals {
     fn add_offered(
         &mut self,
         request: &Request,
-        deb: Deb,
+        deb: PackageFile,
         release: &Unpacked,
         ours: &BTreeSet<PathBuf>,
     ) -> Result<()> {
         let sonames = release.libraries();
         let theirs: BTreeSet<_> = deb.files(request.stop)?.iter().map(|it| unaliased(it)).collect();
         let mut identity = Identity::default();
-        identity.add_deb(&deb);
+        identity.add_package(&deb);
         let files = ours.iter().filter(|path| theirs.contains(&unaliased(path))).cloned().collect();
-        let (control, mut libraries) = (deb.control.clone(), Vec::new());
+        let info = deb.info().clone();
+        let mut libraries = Vec::new();
         if theirs.iter().any(|path| sonames.contains_key(name_of(path))) {
             let folder = format!("rival-{}", self.packages.len());
             let objects = Unpacked::new(vec![deb], request.scratch, &folder, request.stop)?.objects;
@@ -158,7 +152,7 @@ impl Rivals {
                 objects.into_iter().filter(|it| it.is_public && sonames.contains_key(it.name()));
             libraries.extend(shared.map(|object| (object.path, object.elf)));
         }
-        self.packages.push(Rival { control, is_installed: false, files, libraries, identity });
+        self.packages.push(Rival { info, is_installed: false, files, libraries, identity });
         Ok(())
     }
 
@@ -177,17 +171,16 @@ impl Rivals {
     }
 
     fn fate(&self, release: &Unpacked, ours: &Object, rival: &Rival, path: &Path) -> Fate {
-        let (package, theirs) = (&release.packages[ours.package].deb.control, &rival.control);
+        let (package, theirs) = (release.packages[ours.package].deb.info(), &rival.info);
         let namesake = release.packages.iter().find(|it| it.deb.name == rival.name());
         if let Some(namesake) = namesake {
-            let is_higher = version(theirs).is_some_and(|theirs| theirs > namesake.deb.version);
+            let is_higher = theirs.version > namesake.deb.version;
             return if is_higher { Fate::Outranks } else { Fate::TakenOver };
         }
-        let provided = package.get("Provides").unwrap_or_default().split([',', ' ', '(']);
-        if provided.into_iter().any(|it| it == rival.name()) {
+        if package.provides.iter().any(|provided| provided.name() == rival.name()) {
             return Fate::TakenOver;
         }
-        if excludes(package, theirs) {
+        if package.excludes(theirs) {
             return Fate::Excluded;
         }
         // The linker reads its files in the order of their names, and its own folders come last.
@@ -203,17 +196,9 @@ impl Rivals {
     }
 }
 
-/// Whether apt never has both installed.
-pub fn excludes(one: &Paragraph, other: &Paragraph) -> bool {
-    let either = |field: &&str| declares(one, field, other) || declares(other, field, one);
-    ["Conflicts", "Breaks"].iter().any(either)
-}
-
 /// Whether this installed package is from an earlier release of ours.
-fn is_ours(release: &Unpacked, installed: &Paragraph) -> bool {
-    fn origin(control: &Paragraph) -> (Option<&str>, Option<&str>) {
-        let source = control.get("Source").unwrap_or(name(control));
-        (control.get("Maintainer"), source.split(' ').next())
-    }
-    release.packages.iter().any(|package| origin(&package.deb.control) == origin(installed))
+fn is_ours(release: &Unpacked, installed: &PackageInfo) -> bool {
+    release.packages.iter().any(|package| {
+        package.deb.maintainer == installed.maintainer && package.deb.source == installed.source
+    })
 }

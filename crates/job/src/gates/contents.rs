@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use debwright_base::fs;
-use debwright_deb::dpkg::Database;
+use debwright_base::text::shell_quote;
+use debwright_deb::system::Database;
 use debwright_model::Architecture;
 use debwright_payload::layout::link_target;
 use debwright_payload::references::{Kind, Reference};
@@ -17,7 +18,8 @@ use debwright_payload::tree::{self, lies_in, name_of};
 
 use super::findings::Findings;
 use super::inspection::Inspection;
-use super::script::{Script, quote};
+use super::maintainer_scripts;
+use super::script::Script;
 use super::system::Universe;
 use super::unpacked::DEBUG;
 use super::words::shown;
@@ -36,6 +38,7 @@ pub fn gate(inspection: &Inspection) -> Result<Findings> {
     contents.found.facts.push(
         "every path that the files refer to exists, and none is a build directory".to_owned(),
     );
+    contents.found.add(maintainer_scripts::check_syntax(inspection)?);
     Ok(contents.found)
 }
 
@@ -114,7 +117,7 @@ impl<'a> Contents<'a> {
                 );
                 match self.is_vital(reference) {
                     true => self.found.fault(key, text),
-                    false => self.found.doubts.push(text),
+                    false => self.found.warn(text),
                 }
                 continue;
             };
@@ -127,7 +130,7 @@ impl<'a> Contents<'a> {
                 );
                 // A package that only serves the other one is never used alone.
                 match self.present[owner].contains(package) && reference.kind != Kind::Manifest {
-                    true => self.found.doubts.push(text),
+                    true => self.found.warn(text),
                     false => self.found.fault(key, text),
                 }
             }
@@ -149,7 +152,7 @@ impl<'a> Contents<'a> {
                 if reference.kind == Kind::Program && self.is_vital(reference) {
                     self.found.fault(format!("named by {}", shown(&reference.from)), text);
                 } else {
-                    self.found.doubts.push(text);
+                    self.found.warn(text);
                 }
             }
         }
@@ -213,11 +216,9 @@ impl<'a> Contents<'a> {
                         format!("{file} names a folder of the build: `{line}`; {cure}"),
                     );
                 }
-                Some(_) => {
-                    self.found.doubts.push(format!("{file} names the staging folder; {cure}"))
-                }
+                Some(_) => self.found.warn(format!("{file} names the staging folder; {cure}")),
                 None if has_staging && bytes.is_none() && !name_of(path).ends_with(".a") => {
-                    self.found.doubts.push(format!("{file} holds the path of the staging folder; if it looks for files there, {cure}"));
+                    self.found.warn(format!("{file} holds the path of the staging folder; if it looks for files there, {cure}"));
                 }
                 None => {}
             }
@@ -228,7 +229,7 @@ impl<'a> Contents<'a> {
                 if !self.present[package].contains(owner)
                     && line_with(&text, name_of(link)).is_some()
                 {
-                    self.found.doubts.push(format!(
+                    self.found.warn(format!(
                         "{file} names {}, which only {owner} has; have it name the SONAME",
                         name_of(link)
                     ));
@@ -241,11 +242,11 @@ impl<'a> Contents<'a> {
     /// The files that hold one of these paths. grep needs no memory for a file of any size.
     fn files_with(&mut self, folders: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
         let patterns: String =
-            folders.iter().map(|folder| format!(" -e {}", quote(folder))).collect();
+            folders.iter().map(|folder| format!(" -e {}", shell_quote(folder))).collect();
         let mut script = Script::default();
         let id = script.listing(&format!(
             "cd {}; grep -rlF{patterns} . || [ $? = 1 ]",
-            quote(&self.inspection.new.tree)
+            shell_quote(&self.inspection.new.tree)
         ));
         let transcript = self.inspection.run(&script, self.inspection.host)?;
         self.found

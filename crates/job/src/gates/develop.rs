@@ -4,17 +4,18 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use debwright_base::text::some_of;
-use debwright_deb::dpkg::Database;
+use debwright_base::error::Diagnostic;
+use debwright_base::text::{shell_quote, some_of};
+use debwright_deb::system::Database;
 use debwright_payload::cmake;
 use debwright_payload::pkgconfig::{Module, module_name};
 use debwright_payload::tree::{folder_of, lies_in, name_of, normalise};
 
+use super::DEVELOP;
 use super::external::toolkit_environment;
 use super::findings::Findings;
-use super::gate::Gate;
 use super::inspection::Inspection;
-use super::script::{Script, StepId, Transcript, quote, search_path, with_quote};
+use super::script::{Script, StepId, Transcript, search_path, with_quote};
 use super::system::Universe;
 use super::unpacked::{Object, Unpacked};
 use super::words::shown;
@@ -55,8 +56,7 @@ impl<'a> Develop<'a> {
 
     /// `is_tried` picks packages by their number.
     pub fn has_work(inspection: &Inspection, is_tried: &dyn Fn(usize) -> bool) -> bool {
-        inspection.runs(Gate::Develop)
-            && trials(inspection.new).iter().any(|it| is_tried(it.package))
+        inspection.runs(DEVELOP) && trials(inspection.new).iter().any(|it| is_tried(it.package))
     }
 
     /// For a script in which the packages' files are in their places. `before` starts each step.
@@ -70,16 +70,16 @@ impl<'a> Develop<'a> {
         let modules = search_path(Path::new("/"), &release.pkg_config_folders());
         let prefixes = search_path(Path::new("/"), &release.needed_prefixes);
         let toolkit = toolkit_environment(inspection.request.sandbox);
-        let external = quote(release.external.sonames().join(" "));
+        let external = shell_quote(release.external.sonames().join(" "));
         let wanted = trials(release)
             .into_iter()
-            .filter(|it| inspection.runs(Gate::Develop) && is_tried(it.package));
+            .filter(|it| inspection.runs(DEVELOP) && is_tried(it.package));
         let add = |trial: Trial| {
-            let arguments: Vec<_> = trial.arguments.iter().map(quote).collect();
+            let arguments: Vec<_> = trial.arguments.iter().map(shell_quote).collect();
             let id = script.listing(&format!(
                 "{before}\n{toolkit}external={external}\nexport PKG_CONFIG_PATH={modules} CMAKE_PREFIX_PATH={prefixes}\nheaders={} module={}\nset -- {}\n{PROGRAM}",
-                quote(headers(release, &trial)),
-                quote(&trial.module),
+                shell_quote(headers(release, &trial)),
+                shell_quote(&trial.module),
                 arguments.join(" ")
             ));
             (trial, id)
@@ -99,13 +99,12 @@ impl<'a> Develop<'a> {
                 (Some(0), _) => {
                     working.push(title.clone());
                     let used = lines.iter().filter_map(|line| line.strip_prefix("uses "));
-                    found.doubts.extend(
-                        self.undeclared(trial, used.map(|it| normalise(it.as_ref())).collect()),
-                    );
+                    found.warnings.extend(
+                        self.undeclared(trial, used.map(|it| normalise(it.as_ref())).collect()).map(Diagnostic::new), );
                 }
                 (Some(1), Some(why)) => found
                     .fault(title.clone(), format!("no program can be built with {title}, so mend what the build installs or `exclude` it: {why}")),
-                (Some(2), Some(why)) => found.doubts.push(format!("{title} may not work: {why}")),
+                (Some(2), Some(why)) => found.warn(format!("{title} may not work: {why}")),
                 (Some(3), Some(why)) => found.gaps.push(format!("{title} was not tried: {why}")),
                 _ => found.stop(format!(
                     "the trial of {title} {}",
@@ -119,7 +118,7 @@ impl<'a> Develop<'a> {
         );
         let Inspection { new, old, .. } = *self.inspection;
         if new.headers().next().is_none() && old.headers().next().is_some() {
-            found.doubts.push("the packages hold no header, and the earlier ones did; have the build install them".into());
+            found.warn("the packages hold no header, and the earlier ones did; have the build install them");
         }
         (!self.trials.is_empty()).then_some(found)
     }

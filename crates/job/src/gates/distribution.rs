@@ -3,24 +3,25 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use anyhow::Result;
 use debwright_base::text::{a_few, counted, some_of};
 use debwright_deb::Identity;
-use debwright_deb::dpkg::Database;
+use debwright_deb::system::Database;
 use debwright_payload::abi::exports;
 use debwright_payload::elf::{Elf, Symbols};
 use debwright_payload::libraries::split_soname;
 use debwright_payload::tree::lies_in;
 
-use super::conflicts::{Contest, Fate, Rival, excludes};
+use super::conflicts::{Contest, Fate, Rival};
 use super::findings::Findings;
 use super::inspection::Inspection;
-use super::system::{Universe, declares, name, version};
+use super::system::Universe;
 use super::unpacked::Package;
 use super::words::shown;
 
 const FETCH_LISTS: &str = "run `apt-get update`, or `debwright root create` for a root";
 
-pub fn gate(inspection: &Inspection) -> Findings {
+pub fn gate(inspection: &Inspection) -> Result<Findings> {
     let Inspection { new: release, rivals, system, .. } = *inspection;
     let mut found = Findings::default();
     for rival in &rivals.packages {
@@ -42,14 +43,13 @@ pub fn gate(inspection: &Inspection) -> Findings {
     } else {
         found.gaps.push(format!(
             "nothing clashes with what is installed, but {} has no package lists to look further; {FETCH_LISTS}",
-            system.name
-        ));
+            system.name ));
     }
-    found
+    Ok(found)
 }
 
 fn shared_files(inspection: &Inspection, package: &Package, rival: &Rival, found: &mut Findings) {
-    let (ours, theirs, title) = (&package.deb.control, &rival.control, rival.title());
+    let (ours, theirs, title) = (package.deb.info(), &rival.info, rival.title());
     let shared: Vec<String> = package.files.intersection(&rival.files).map(shown).collect();
     let (own, other) = (&package.deb.name, rival.name());
     if shared.is_empty() || own == other {
@@ -57,23 +57,23 @@ fn shared_files(inspection: &Inspection, package: &Package, rival: &Rival, found
     }
     let (key, files) = (format!("files {own} {other}"), a_few(&shared));
     let namesake = inspection.new.packages.iter().find(|it| it.deb.name == other);
-    let takes_over = declares(ours, "Replaces", theirs) || declares(ours, "Conflicts", theirs);
+    let takes_over = ours.takes_files_of(theirs);
     if takes_over {
         found.facts.push(format!("{own} declares that it replaces {title}, or files of it"));
     } else if let Some(namesake) = namesake {
         // Ours of that name comes along, unless apt prefers theirs, which packaging has refused.
-        if version(theirs).is_some_and(|theirs| theirs <= namesake.deb.version) {
+        if theirs.version <= namesake.deb.version {
             found.fault(key, format!(
                 "{own} has {files}, which the distribution has in {title}, so an upgrade from that may fail; give {own} `replaces` and `breaks` on \"{other} (<< {})\"",
                 namesake.deb.version
             ));
         }
-    } else if declares(theirs, "Replaces", ours) {
+    } else if ours.matches_any(&theirs.replaces) {
         found.fault(key, format!(
             "the distribution's {title} replaces {own} and has {files}, so beside it ours would not own these files; name ours {other}, or give it `conflicts = [\"{other}\"]`"
         ));
-    } else if excludes(ours, theirs) {
-        found.doubts.push(format!(
+    } else if ours.excludes(theirs) {
+        found.warn(format!(
             "{own} cannot be installed beside the distribution's {title}, which has {files} too"
         ));
     } else {
@@ -109,9 +109,9 @@ fn shared_library(inspection: &Inspection, contest: &Contest, found: &mut Findin
                 let text = format!("{lacks}. Installing {own} would break {}; {cure}", some_of(&users, ", "));
                 found.fault(format!("exports {soname} {}", lost.join(" ")), text);
             } else if !lost.is_empty() {
-                found.doubts.push(format!("{lacks}. Where ours takes its place, programs that use them break; {cure}"));
+                found.warn(format!("{lacks}. Where ours takes its place, programs that use them break; {cure}"));
             } else if *fate == Fate::TakenOver && own != rival.name() {
-                found.doubts.push(format!(
+                found.warn(format!(
                     "our {soname} takes the place of the one in the distribution's {title}, for every program; it has all of its exports. If that is not meant, change the SONAME"
                 ));
             } else if *fate == Fate::TakenOver {
@@ -125,14 +125,13 @@ fn shared_library(inspection: &Inspection, contest: &Contest, found: &mut Findin
 pub fn dropped_sonames(inspection: &Inspection, rival: &Rival) -> Vec<String> {
     let packages = &inspection.new.packages;
     let upgrades = |package: &Package| {
-        package.deb.name == rival.name()
-            && version(&rival.control).is_some_and(|theirs| theirs < package.deb.version)
+        package.deb.name == rival.name() && rival.info.version < package.deb.version
     };
     let Some(namesake) = packages.iter().position(upgrades) else { return Vec::new() };
     let mut kept = Identity::default();
     for index in Universe::new(inspection.new, inspection.system).closure(namesake) {
         if let Some(package) = packages.get(index) {
-            kept.add_deb(&package.deb);
+            kept.add_package(&package.deb);
         }
     }
     let dropped = rival.identity.sonames.difference(&kept.sonames);
@@ -159,7 +158,7 @@ fn dropped_libraries(inspection: &Inspection, rival: &Rival, found: &mut Finding
         let users = users(inspection, rival, &|elf| elf.needed.iter().any(is_dropped));
         let text = describe_dropped(rival, &soname);
         if users.is_empty() {
-            found.doubts.push(text);
+            found.warn(text);
         } else {
             let text = format!("{text}. Installing it would break {}", a_few(&users));
             found.fault(format!("drops {soname}"), text);
@@ -183,14 +182,14 @@ fn users(inspection: &Inspection, rival: &Rival, is_user: &dyn Fn(&Elf) -> bool)
     let Ok(database) = Database::open(inspection.system.folder) else { return Vec::new() };
     let is_broken = |file: &Path| matches!(Elf::read_with(file, Symbols::Imports), Ok(Some(elf)) if is_user(&elf));
     let mut broken = BTreeSet::new();
-    for user in inspection.system.users_of(&rival.control) {
-        let list = database.record_of(user, "list");
+    for user in inspection.system.users_of(&rival.info) {
+        let list = database.file_list(user);
         let mut files =
             list.lines().map(Path::new).filter(|path| !lies_in(path, &["share", "include"]));
         let first = files
             .find(|path| database.locate(path).is_some_and(|it| it.is_file() && is_broken(&it)));
-        if let Some(path) = first.filter(|_| !inspection.new.has_package(name(user))) {
-            broken.insert(format!("{} in {}", path.display(), name(user)));
+        if let Some(path) = first.filter(|_| !inspection.new.has_package(user.name.as_str())) {
+            broken.insert(format!("{} in {}", path.display(), user.name.as_str()));
         }
     }
     broken.into_iter().collect()

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use debwright_base::fs;
-use debwright_deb::Deb;
+use debwright_base::text::shell_quote;
+use debwright_deb::PackageFile;
 use debwright_payload::elf::Elf;
 use debwright_payload::toolkit;
 use debwright_sandbox::Settings;
 
 use super::request::Request;
-use super::script::{quote, search_path};
+use super::script::search_path;
 
 /// In the scratch directory: links to the toolchain's copies, for the smoke tests.
 const LINKS: &str = "external";
@@ -28,8 +29,8 @@ struct ToolchainCopy {
 }
 
 impl External {
-    pub fn of<'a>(packages: impl Iterator<Item = &'a Deb>, sandbox: &Settings) -> Self {
-        let sonames = packages.flat_map(Deb::external_libraries);
+    pub fn of<'a>(packages: impl Iterator<Item = &'a PackageFile>, sandbox: &Settings) -> Self {
+        let sonames = packages.flat_map(|package| &package.external_libraries);
         Self(sonames.map(|soname| (soname.to_owned(), find_copy(soname, sandbox))).collect())
     }
 
@@ -79,12 +80,12 @@ fn find_copy(soname: &str, sandbox: &Settings) -> Option<ToolchainCopy> {
 pub fn toolkit_environment(sandbox: &Settings) -> String {
     let mut lines = String::new();
     if sandbox.toolchain_path.is_some() {
-        lines += &format!("export PATH=\"$PATH\":{}\n", quote(sandbox.client_path()));
+        lines += &format!("export PATH=\"$PATH\":{}\n", shell_quote(sandbox.client_path()));
     }
     let prefixes = toolchain_prefixes(sandbox);
     let mut targets = prefixes.iter().map(|prefix| toolkit::cuda_target(prefix));
     if let Some(cuda) = targets.find(|target| sandbox.on_host(target).is_dir()) {
-        let headers = quote(cuda.join("include"));
+        let headers = shell_quote(cuda.join("include"));
         let libraries = search_path(&cuda, &["lib".into(), "lib/stubs".into()]);
         lines += &format!(
             "export C_INCLUDE_PATH={headers} CPLUS_INCLUDE_PATH={headers} LIBRARY_PATH={libraries}\n"

@@ -1,118 +1,157 @@
-//! The list of the checks, and what each needs before it can run at all. A release and `check` both
-//! ask here.
+//! What a row of the table of gates consists of.
 
 use std::path::Path;
 
-use debwright_base::choice;
+use anyhow::Result;
+use debwright_base::error::Diagnostic;
 use debwright_base::process::{SYSTEM_PATH, find_in};
 use debwright_base::users::host_name;
-use debwright_deb::dpkg;
+use debwright_deb::system;
 use debwright_model::config::values::LocalPath;
 use debwright_model::config::verify::{AbiPolicy, Verify};
+use debwright_sandbox as sandbox;
 
-choice!(
-    /// In the order in which they are listed.
-    Gate {
-        Symbols = "symbols",
-        Types = "types",
-        Depends = "depends",
-        Files = "files",
-        Contents = "contents",
-        Distribution = "distribution",
-        Install = "install",
-        Load = "load",
-        Develop = "develop",
-        Upgrade = "upgrade",
-        Smoke = "smoke",
-        Purge = "purge",
-    }
-);
+use super::findings::Findings;
+use super::inspection::Inspection;
+
+pub struct Gate {
+    /// The name of its check in the output and the JSON.
+    pub name: &'static str,
+    /// What it does, for `debwright check` and the manual.
+    pub purpose: &'static str,
+    /// What it needs in order to run. The first unmet requirement decides its result.
+    pub(super) requirements: &'static [Requirement],
+    pub(super) severity: Severity,
+    pub(super) method: Method,
+    /// Whether passing shows that the packages work. A release without any such proof gets a warning.
+    pub is_proof: bool,
+    /// Whether published packages go through it again when one of their dependencies changes.
+    pub is_repeated: bool,
+}
+
+/// What a gate's findings do to a release.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Severity {
+    /// Any fault stops the release. So does being skipped for any reason but a requirement.
+    Error,
+    /// A fault only warns if the channel's current release has it too. See [`Findings::fault`].
+    ErrorIfNew,
+    /// `verify.abi` and `--accept-abi-break` decide.
+    AbiPolicy,
+}
+
+/// The code that produces a gate's findings.
+#[derive(Clone, Copy)]
+pub(super) enum Method {
+    /// A function of its own. New gates normally use this.
+    Function(fn(&Inspection) -> Result<Findings>),
+    /// The comparison with the baseline in `abi.rs`, which serves several gates in one pass.
+    AbiComparison,
+    /// The scenarios in `install.rs`, or in `on_host.rs` without a root. Several gates share each
+    /// scenario, because installing the packages takes most of the time.
+    InstallTest,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Requirement {
+    /// `verify.abi` is not `"off"`.
+    AbiEnabled,
+    /// `verify.install` is true.
+    InstallEnabled,
+    /// The build's system has a database of installed packages.
+    PackageDatabase,
+    /// There is a root in which the target's programs can run.
+    Root,
+    /// glibc's dynamic loader is there.
+    Loader,
+    /// `verify.run` has commands, and they can run here.
+    SmokeTests,
+}
+
+/// What an unmet requirement does to a gate.
+pub enum Unmet {
+    /// The gate is skipped, for this reason.
+    Skip(String),
+    /// The gate fails, because a release must not go without it.
+    Fail(Diagnostic),
+}
 
 impl Gate {
-    /// Those that `verify.abi` switches. `verify.install` switches the rest, except for the
-    /// smoke tests.
-    pub const ABI: [Self; 2] = [Self::Symbols, Self::Types];
-
-    /// Those that published packages go through again, when a project that they need changes.
-    pub const AGAIN: [Self; 3] = [Self::Install, Self::Load, Self::Smoke];
-
-    /// Whether passing it shows that the packages work. The others only compare lists of files.
-    pub fn is_proof(self) -> bool {
-        !matches!(self, Self::Files | Self::Contents | Self::Distribution)
+    pub fn is_abi(&self) -> bool {
+        matches!(self.method, Method::AbiComparison)
     }
 
-    pub fn purpose(self) -> &'static str {
-        match self {
-            Self::Symbols => "exports are compared with the channel's release",
-            Self::Types => "types are compared, given debug info",
-            Self::Depends => "Depends are compared with what is linked",
-            Self::Files => "files that move between packages are found",
-            Self::Contents => "the paths that files name are followed",
-            Self::Distribution => "files and libraries are compared with the distribution's",
-            Self::Develop => "programs are built with the development files",
-            Self::Install | Self::Upgrade | Self::Purge => {
-                "apt runs in a throw-away copy of the root"
-            }
-            Self::Load => "the loader binds every symbol",
-            Self::Smoke => "verify.run is run",
-        }
+    pub(super) fn is_install_test(&self) -> bool {
+        matches!(self.method, Method::InstallTest)
     }
 
-    /// Why a check that the release must not go without cannot run on this machine. That fails it.
-    pub fn blocker(
-        self,
+    /// Why the gate cannot run with this config on this machine, whatever the packages are.
+    pub fn unmet_requirement(
+        &self,
         settings: &Verify,
-        sandbox: &debwright_sandbox::Settings,
-    ) -> Option<String> {
-        match self {
-            Self::Load if settings.install && sandbox.is_on_host() && !has_glibc() => Some(
-                "the packages cannot be loaded here, since this machine lacks glibc's ldd; build for `distributions`, or set verify.install = false".to_owned(),
-            ),
-            Self::Smoke if settings.run.is_empty() => None,
-            Self::Smoke if !sandbox.runs_programs() => Some(format!(
-                "verify.run cannot run: {}. Set verify.executor to a machine of the target's architecture, or set verify.run = [] for this target",
-                debwright_sandbox::no_emulation()
-            )),
-            Self::Smoke => missing_path("verify.devices", &settings.devices)
-                .or_else(|| missing_path("verify.read_only", &settings.read_only)),
-            _ => None,
-        }
+        sandbox: &sandbox::Settings,
+    ) -> Option<Unmet> {
+        self.requirements.iter().find_map(|requirement| requirement.check(settings, sandbox))
     }
 
-    /// Why it is skipped with this config on this machine, whatever the packages are.
-    pub fn obstacle(
-        self,
-        settings: &Verify,
-        sandbox: &debwright_sandbox::Settings,
-    ) -> Option<String> {
-        let (is_abi, on_host) = (Self::ABI.contains(&self), sandbox.is_on_host());
-        let why = match self {
-            Self::Smoke if settings.run.is_empty() => "verify.run is empty",
-            Self::Smoke => return None,
-            _ if is_abi && settings.abi == AbiPolicy::Off => "verify.abi is \"off\"",
-            _ if !is_abi && !settings.install => "verify.install is false",
-            Self::Depends | Self::Distribution if !dpkg::is_present(sandbox.system_folder()) => {
-                "there is no dpkg database"
+    /// What the gate requires, in words for the manual.
+    pub fn describe_requirements(&self) -> impl Iterator<Item = &'static str> {
+        self.requirements.iter().map(|requirement| match requirement {
+            Requirement::AbiEnabled => "`verify.abi` is not `\"off\"`",
+            Requirement::InstallEnabled => "`verify.install` is true",
+            Requirement::PackageDatabase => "the build system has dpkg's database",
+            Requirement::Root => "there is a root in which the target's programs run",
+            Requirement::Loader => "glibc's `ldd` is installed",
+            Requirement::SmokeTests => "`verify.run` is not empty",
+        })
+    }
+
+    /// What a fault does to a release, in words for the manual.
+    pub fn describe_severity(&self) -> &'static str {
+        match self.severity {
+            Severity::Error => "stops the release",
+            Severity::ErrorIfNew => {
+                "stops the release; some faults only warn if the channel's release has them too"
             }
-            Self::Install | Self::Upgrade | Self::Purge if on_host => {
-                "dpkg and maintainer scripts run only in a root, and none is configured"
-            }
-            Self::Install | Self::Upgrade | Self::Purge if !sandbox.runs_programs() => {
-                return Some(debwright_sandbox::no_emulation());
-            }
-            _ => return None,
-        };
-        Some(why.to_owned())
+            Severity::AbiPolicy => "follows `verify.abi`",
+        }
     }
 }
 
-fn missing_path(key: &str, paths: &[LocalPath]) -> Option<String> {
+impl Requirement {
+    fn check(self, settings: &Verify, sandbox: &sandbox::Settings) -> Option<Unmet> {
+        let environment = &sandbox.environment;
+        let skip = |reason: &str| Some(Unmet::Skip(reason.to_owned()));
+        match self {
+            Self::AbiEnabled if settings.abi == AbiPolicy::Off => skip("verify.abi is \"off\""),
+            Self::InstallEnabled if !settings.install => skip("verify.install is false"),
+            Self::PackageDatabase if !system::is_present(environment.build_root()) => skip("there is no dpkg database"),
+            Self::Root if environment.is_host() => skip("dpkg and maintainer scripts run only in a root, and none is configured"),
+            Self::Root if !environment.runs_programs() => skip(&sandbox::no_emulation()),
+            Self::Loader if environment.is_host() && !has_glibc() => Some(Unmet::Fail(
+                Diagnostic::new("the packages cannot be loaded here, because this machine lacks glibc's ldd")
+                    .hint("build for `distributions`, or set verify.install = false"))),
+            Self::SmokeTests if settings.run.is_empty() => skip("verify.run is empty"),
+            Self::SmokeTests if !environment.runs_programs() => Some(Unmet::Fail(
+                Diagnostic::new(format!("verify.run cannot run: {}", sandbox::no_emulation()))
+                    .hint("set verify.executor to a machine of the target's architecture, or set verify.run = [] for this target"))),
+            Self::SmokeTests => missing_path("verify.devices", &settings.devices)
+                .or_else(|| missing_path("verify.read_only", &settings.read_only)).map(Unmet::Fail),
+            Self::AbiEnabled | Self::InstallEnabled | Self::PackageDatabase | Self::Root | Self::Loader => None,
+        }
+    }
+}
+
+fn missing_path(key: &str, paths: &[LocalPath]) -> Option<Diagnostic> {
     let path = paths.iter().find(|path| !path.exists())?;
-    Some(format!(
-        "{key} names {}, which the test machine ({}) does not have; remove it, or set verify.executor to a machine that has it",
+    let message = format!(
+        "{key} names {}, which the test machine ({}) does not have",
         path.display(),
         host_name()
-    ))
+    );
+    Some(
+        Diagnostic::new(message).hint("remove it, or set verify.executor to a machine that has it"),
+    )
 }
 
 pub fn has_glibc() -> bool {

@@ -17,7 +17,7 @@ use super::unpacked::Unpacked;
 pub struct Inspection<'a> {
     pub request: &'a Request<'a>,
     /// Those that are wanted and can run.
-    pub gates: &'a [Gate],
+    pub gates: &'a [&'a Gate],
     /// This machine's tools, with the scratch folder as their work folder.
     pub host: &'a Sandbox,
     pub new: &'a Unpacked,
@@ -31,8 +31,8 @@ pub struct Inspection<'a> {
 }
 
 impl Inspection<'_> {
-    pub fn runs(&self, gate: Gate) -> bool {
-        self.gates.contains(&gate)
+    pub fn runs(&self, name: &str) -> bool {
+        self.gates.iter().any(|gate| gate.name == name)
     }
 
     pub fn run(&self, script: &Script, sandbox: &Sandbox) -> Result<Transcript> {

@@ -8,34 +8,35 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::Result;
 use debwright_base::parallel;
 use debwright_base::text::some_of;
-use debwright_deb::dpkg;
+use debwright_deb::{installer, system};
 use debwright_payload::layout::unaliased;
 use debwright_payload::tree::normalise;
 
 use super::develop::Develop;
 use super::findings::{ByGate, Findings, skip_all};
-use super::gate::Gate;
 use super::inspection::Inspection;
 use super::load::Load;
 use super::probe::foreign_packages;
 use super::request::Request;
 use super::script::{Run, Script, StepId};
-use super::system::{Universe, name, users_among};
+use super::system::{Universe, users_among};
 use super::unpacked::Unpacked;
 use super::words::{NO_BASELINE, shown};
-use super::{apt, layer};
+use super::{DEVELOP, GATES, INSTALL, LOAD, PURGE, SMOKE, UPGRADE, installing, layer};
 
-pub const GATES: [Gate; 6] =
-    [Gate::Install, Gate::Load, Gate::Develop, Gate::Upgrade, Gate::Smoke, Gate::Purge];
 /// Each overlay's changes are held in memory.
 const AT_ONCE: usize = 4;
 const ALL: &dyn Fn(usize) -> bool = &|_| true;
 
-/// Every file and link, but for our work folder and the system's records of packages.
-const SNAPSHOT: &str = r#"{ find / -xdev \( -path "$PWD" -o -path /run -o -path /var/log \
-  -o -path /var/cache -o -path /var/lib/dpkg -o -path /var/lib/apt -o -path /var/lib/systemd \
-  -o -path /var/lib/ucf \) -prune -o -type l -printf '%p -> %l\n' \
-  -o ! -type d ! -path '/etc/*-' ! -path /etc/.pwd.lock -print 2>/dev/null || :; } | sort"#;
+/// A command that lists every file and link, except in the work directory and the system's records.
+fn snapshot() -> String {
+    let changing = ["/run", "/var/log", "/var/cache", "/var/lib/systemd"];
+    let skipped = [&changing[..], &installer::STATE_DIRECTORIES].concat().join(" -o -path ");
+    format!(
+        r#"{{ find / -xdev \( -path "$PWD" -o -path {skipped} \) -prune -o -type l -printf '%p -> %l\n' \
+-o ! -type d ! -path '/etc/*-' ! -path /etc/.pwd.lock -print 2>/dev/null || :; }} | sort"#
+    )
+}
 const DEAD_LINKER_ENTRIES: &str = r#"ldconfig -p | sed -n 's/^\t\([^ ]*\) .* => /\1 /p' |
   while read -r name file; do [ -e "$file" ] || echo "the linker entry $name => $file"; done"#;
 
@@ -55,25 +56,27 @@ enum Scenario {
 #[derive(Default)]
 struct Outcome {
     found: ByGate,
-    /// The lines of [`SNAPSHOT`] that the root did not have, if the packages got installed.
+    /// The lines of [`snapshot`] that the root did not have, if the packages got installed.
     added: Option<BTreeSet<String>>,
 }
 
 pub fn test(inspection: &Inspection) -> Result<ByGate> {
+    let gates: Vec<_> =
+        GATES.iter().filter(|gate| gate.is_install_test()).map(|gate| gate.name).collect();
     if let Some(why) = inspection.system.foreign(inspection.new) {
-        return Ok(foreign_packages(inspection, &GATES, &why));
+        return Ok(foreign_packages(inspection, &gates, &why));
     }
     if inspection.pool.unresolved.is_some() {
-        return Ok(skip_all(&GATES, "the packages' Depends cannot be met"));
+        return Ok(skip_all(&gates, "the packages' Depends cannot be met"));
     }
     for release in [inspection.new, inspection.old] {
         release.offer_debs()?;
     }
     // The rest is switched off, or has run on another machine.
-    if GATES.into_iter().all(|gate| gate == Gate::Smoke || !inspection.runs(gate)) {
+    if gates.iter().all(|&gate| gate == SMOKE || !inspection.runs(gate)) {
         return Ok(Scenario::Smoke.run(inspection, 0)?.found);
     }
-    let installs = inspection.request.sandbox.runs_programs();
+    let installs = inspection.request.sandbox.environment.runs_programs();
     let mut scenarios = match installs {
         true => vec![Scenario::Fresh, Scenario::Upgrade],
         false => vec![Scenario::LoadInLayer],
@@ -82,7 +85,7 @@ pub fn test(inspection: &Inspection) -> Result<ByGate> {
     if !inspection.request.is_published {
         scenarios.extend(subsets(inspection));
     }
-    scenarios.extend(inspection.runs(Gate::Smoke).then_some(Scenario::Smoke));
+    scenarios.extend(inspection.runs(SMOKE).then_some(Scenario::Smoke));
     let scenarios = Vec::from_iter(scenarios.into_iter().enumerate());
     // What fails a fresh install fails the rest too, and saying it once is enough.
     let is_hopeless = AtomicBool::new(false);
@@ -97,20 +100,20 @@ pub fn test(inspection: &Inspection) -> Result<ByGate> {
         Ok(outcome)
     })?;
     if is_hopeless.into_inner() {
-        let mut found = skip_all(&GATES, "the packages do not install");
-        found.extend(outcomes[0].found.remove_entry(&Gate::Install));
+        let mut found = skip_all(&gates, "the packages do not install");
+        found.extend(outcomes[0].found.remove_entry(INSTALL));
         return Ok(found);
     }
     let mut found = ByGate::new();
     if let (Some(fresh), Some(upgraded)) =
         (&outcomes[0].added, outcomes.get(1).and_then(|it| it.added.as_ref()))
     {
-        found.insert(Gate::Upgrade, differences(inspection, fresh, upgraded));
+        found.insert(UPGRADE, differences(inspection, fresh, upgraded));
     }
     for (gate, more) in outcomes.into_iter().flat_map(|outcome| outcome.found) {
         found.entry(gate).or_default().add(more);
     }
-    found.entry(Gate::Develop).or_insert_with(Develop::nothing);
+    found.entry(DEVELOP).or_insert_with(Develop::nothing);
     Ok(found)
 }
 
@@ -127,12 +130,12 @@ fn subsets(inspection: &Inspection) -> Vec<Scenario> {
     let (sandbox, mut scenarios) = (inspection.request.sandbox, Vec::new());
     for (set, roots) in sets {
         let develops = Develop::has_work(inspection, &|it| roots.contains(&it));
-        if develops && sandbox.target.is_named() {
+        if develops && sandbox.environment.is_managed() {
             scenarios.push(Scenario::Develop(roots.clone(), set.clone()));
         }
         // The whole set is installed anyway.
-        let is_new = set.len() < real().count() || (develops && !sandbox.target.is_named());
-        if is_new && sandbox.runs_programs() {
+        let is_new = set.len() < real().count() || (develops && !sandbox.environment.is_managed());
+        if is_new && sandbox.environment.runs_programs() {
             scenarios.push(Scenario::Alone(roots, set));
         }
     }
@@ -144,10 +147,10 @@ impl Scenario {
         let Request { sandbox, scratch, stop, .. } = *inspection.request;
         let spare = scratch.join(format!("root-{}-{number}", inspection.new.tree.display()));
         let root = match self {
-            Self::Fresh | Self::Upgrade | Self::Alone(..) => sandbox.client_folder(),
+            Self::Fresh | Self::Upgrade | Self::Alone(..) => sandbox.environment.client_root(),
             Self::Smoke | Self::Develop(..) | Self::LoadInLayer => None,
         };
-        let root = root.unwrap_or(sandbox.system_folder());
+        let root = root.unwrap_or(sandbox.environment.build_root());
         let only = |found: ByGate| Outcome { found, added: None };
         let run = |script: &Script| {
             let mut place = inspection.host.in_root(sandbox, root, &spare, stop)?;
@@ -173,13 +176,13 @@ impl Scenario {
 fn note_what_is_there(release: &Unpacked, needs: &[&str]) -> String {
     let mut needs = needs.to_vec();
     needs.dedup();
-    let satisfy: String = needs.into_iter().map(apt::satisfy).collect();
-    let upgrade = apt::supersede(release);
-    format!("{upgrade}{satisfy}ldconfig; {SNAPSHOT} >/tmp/before")
+    let satisfy: String = needs.into_iter().map(installer::satisfy).collect();
+    let upgrade = installer::replace_from_pool(&release.superseded);
+    format!("{upgrade}{satisfy}ldconfig; {} >/tmp/before", snapshot())
 }
 
 fn list_added(script: &mut Script) -> StepId {
-    script.listing(&format!("{SNAPSHOT} | comm -13 /tmp/before -"))
+    script.listing(&format!("{} | comm -13 /tmp/before -", snapshot()))
 }
 
 fn fresh(inspection: &Inspection, run: Run) -> Result<Outcome> {
@@ -187,23 +190,23 @@ fn fresh(inspection: &Inspection, run: Run) -> Result<Outcome> {
     let names: Vec<_> = release.packages.iter().map(|package| package.deb.name.as_str()).collect();
     let mut script = Script::default();
     let before = note_what_is_there(release, &[&inspection.pool.new_needs]);
-    let installed = script.required(&format!("{before}\n{}", apt::install(release, ALL)));
+    let installed = script.required(&format!("{before}\n{}", installing::install(release, ALL)));
     let load = Load::add(&mut script, release, Path::new("/"), ALL);
     let added = inspection.old.version().map(|_| list_added(&mut script));
     let needed = needed_by_others(inspection);
-    let purge = (needed.is_none() && inspection.runs(Gate::Purge)).then(|| {
-        let purged = script.required(&apt::purge(&names));
+    let purge = (needed.is_none() && inspection.runs(PURGE)).then(|| {
+        let purged = script.required(&installer::purge(&names));
         (
             purged,
-            script.step(&format!("{SNAPSHOT} | comm -13 /tmp/before -\n{DEAD_LINKER_ENTRIES}")),
+            script.step(&format!("{} | comm -13 /tmp/before -\n{DEAD_LINKER_ENTRIES}", snapshot())),
         )
     });
     let transcript = run(&script)?;
 
     let (mut install, mut purging, mut outcome) =
         (Findings::default(), Findings::default(), Outcome::default());
-    match apt::failure(&transcript, installed) {
-        Some(why) => install.stop(format!("the packages do not install: {why}")),
+    match installing::failure(&transcript, installed, "the packages do not install") {
+        Some(problem) => install.stop(problem),
         None => {
             outcome.added =
                 Some(added.into_iter().flat_map(|id| transcript.output(id)).cloned().collect())
@@ -213,8 +216,10 @@ fn fresh(inspection: &Inspection, run: Run) -> Result<Outcome> {
     purging.gaps.extend(needed);
     if let Some((purged, left)) = purge {
         let files = some_of(&Vec::from_iter(transcript.output(left).cloned()), ", ");
-        if let Some(why) = apt::failure(&transcript, purged) {
-            purging.stop(format!("the packages cannot be purged: {why}"));
+        if let Some(problem) =
+            installing::failure(&transcript, purged, "the packages cannot be purged")
+        {
+            purging.stop(problem);
         } else if let Some(why) = transcript.failure(left) {
             purging.stop(format!("the search for leftovers {why}"));
         } else if files.is_empty() {
@@ -227,19 +232,23 @@ fn fresh(inspection: &Inspection, run: Run) -> Result<Outcome> {
         }
     }
     let load = load.findings(&transcript, "installed");
-    outcome.found.extend([(Gate::Install, install), (Gate::Load, load), (Gate::Purge, purging)]);
+    outcome.found.extend([(INSTALL, install), (LOAD, load), (PURGE, purging)]);
     Ok(outcome)
 }
 
 /// Purging what has replaced a part of the root would take its users along, apt itself perhaps.
 fn needed_by_others(inspection: &Inspection) -> Option<String> {
     let Inspection { new: release, request, pool, .. } = *inspection;
-    let mut installed = dpkg::installed(request.sandbox.client_folder()?);
-    installed.extend(pool.packages.iter().map(|package| package.deb.control.clone()));
+    let mut installed = system::installed(request.sandbox.environment.client_root()?);
+    installed.extend(pool.packages.iter().map(|package| package.deb.info().clone()));
     release.packages.iter().find_map(|package| {
-        let user = users_among(&installed, &package.deb.control)
-            .find(|it| !release.has_package(name(it)))?;
-        Some(format!("the root's {} needs {}, so that is not purged", name(user), package.deb.name))
+        let user = users_among(&installed, &package.deb)
+            .find(|it| !release.has_package(it.name.as_str()))?;
+        Some(format!(
+            "the root's {} needs {}, so that is not purged",
+            user.name.as_str(),
+            package.deb.name
+        ))
     })
 }
 
@@ -250,62 +259,62 @@ fn alone(
 ) -> Result<Outcome> {
     let (release, is_root) = (inspection.new, |index| roots.contains(&index));
     let mut script = Script::default();
-    let installed = script.required(&apt::install(release, &|index| set.contains(&index)));
+    let installed = script.required(&installing::install(release, &|index| set.contains(&index)));
     let load = Load::add(&mut script, release, Path::new("/"), &is_root);
-    let has_compiler = !inspection.request.sandbox.target.is_named();
+    let has_compiler = !inspection.request.sandbox.environment.is_managed();
     let develop =
         Develop::add(&mut script, inspection, "", &|index| has_compiler && is_root(index));
     let transcript = run(&script)?;
 
     let (name, mut install) = (&release.packages[roots[0]].deb.name, Findings::default());
-    if let Some(why) = apt::failure(&transcript, installed) {
-        install.fault(
-            format!("alone {name}"),
-            format!("{name} does not install with only its Depends: {why}"),
-        );
-        return Ok(Outcome { found: [(Gate::Install, install)].into(), added: None });
+    let what = format!("{name} does not install with only its Depends");
+    if let Some(problem) = installing::failure(&transcript, installed, &what) {
+        install.fault(format!("alone {name}"), problem);
+        return Ok(Outcome { found: [(INSTALL, install)].into(), added: None });
     }
     install.facts.push("each also with only its Depends".to_owned());
     let load = Findings { faults: load.findings(&transcript, "").faults, ..Findings::default() };
-    let mut found = ByGate::from([(Gate::Install, install), (Gate::Load, load)]);
-    found.extend(develop.findings(&transcript).map(|it| (Gate::Develop, it)));
+    let mut found = ByGate::from([(INSTALL, install), (LOAD, load)]);
+    found.extend(develop.findings(&transcript).map(|it| (DEVELOP, it)));
     Ok(Outcome { found, added: None })
 }
 
 fn upgrade(inspection: &Inspection, run: Run) -> Result<Outcome> {
     let Some(from) = inspection.old.version() else {
-        return Ok(Outcome { found: skip_all(&[Gate::Upgrade], NO_BASELINE), added: None });
+        return Ok(Outcome { found: skip_all(&[UPGRADE], NO_BASELINE), added: None });
     };
     let mut script = Script::default();
     let before = note_what_is_there(
         inspection.new,
         &[&inspection.pool.new_needs, &inspection.pool.old_needs],
     );
-    let earlier = script.required(&format!("{before}\n{}", apt::install(inspection.old, ALL)));
-    let upgraded = script.required(&apt::install(inspection.new, ALL));
+    let earlier =
+        script.required(&format!("{before}\n{}", installing::install(inspection.old, ALL)));
+    let upgraded = script.required(&installing::install(inspection.new, ALL));
     let load = Load::add(&mut script, inspection.new, Path::new("/"), ALL);
     let added = list_added(&mut script);
     let transcript = run(&script)?;
 
     let (mut found, mut outcome) = (Findings::default(), Outcome::default());
-    if let Some(why) = apt::failure(&transcript, earlier) {
-        // A release that was broken must not block the one that mends it.
-        found
-            .doubts
-            .push(format!("no upgrade was tried, because {from} itself does not install: {why}"));
-    } else if let Some(why) =
-        apt::failure(&transcript, upgraded).or_else(|| transcript.failure(added))
-    {
-        found.stop(format!("the upgrade from {from} fails: {why}"));
+    let not_tried = format!("no upgrade was tried, because {from} itself does not install");
+    let failed = format!("the upgrade from {from} fails");
+    if let Some(problem) = installing::failure(&transcript, earlier, &not_tried) {
+        // A broken release must not block the release that fixes it.
+        found.warn(problem);
+    } else if let Some(problem) = installing::failure(&transcript, upgraded, &failed) {
+        found.stop(problem);
+    } else if let Some(why) = transcript.failure(added) {
+        found.stop(format!("{failed}: {why}"));
     } else {
         found.faults = load.findings(&transcript, "").faults;
         for fault in &mut found.faults {
-            fault.text = format!("after the upgrade from {from}, {}", fault.text);
+            fault.diagnostic.message =
+                format!("after the upgrade from {from}, {}", fault.diagnostic);
         }
         found.facts.push(format!("apt upgrades from {from}"));
         outcome.added = Some(transcript.output(added).cloned().collect());
     }
-    outcome.found.insert(Gate::Upgrade, found);
+    outcome.found.insert(UPGRADE, found);
     Ok(outcome)
 }
 
@@ -340,10 +349,10 @@ fn differences(
         ));
     }
     if !unmade.is_empty() {
-        found.doubts.push(format!("{after}, the system lacks {}, which the scripts make in a fresh install; have them make it in an upgrade too", some_of(&unmade, ", ")));
+        found.warn(format!("{after}, the system lacks {}, which the scripts make in a fresh install; have them make it in an upgrade too", some_of(&unmade, ", ")));
     }
     if !extra.is_empty() {
-        found.doubts.push(format!("{after}, the system keeps {}, which a fresh install does not have; have a postinst script remove it", some_of(&extra, ", ")));
+        found.warn(format!("{after}, the system keeps {}, which a fresh install does not have; have a postinst script remove it", some_of(&extra, ", ")));
     }
     found
 }

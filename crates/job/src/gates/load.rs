@@ -4,12 +4,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use debwright_base::text::{counted, some_of};
+use debwright_base::text::{counted, shell_quote, some_of};
 use debwright_payload::abi::exports::readable;
 use debwright_payload::tree::name_of;
 
 use super::findings::Findings;
-use super::script::{Script, Step, StepId, Transcript, quote, search_path};
+use super::script::{Script, Step, StepId, Transcript, search_path};
 use super::unpacked::{Object, Unpacked};
 
 /// Prints the file that the loader takes for `$1`, and succeeds if it is one of the other arguments.
@@ -50,16 +50,17 @@ impl<'a> Load<'a> {
         for object in &release.objects {
             if let Some(soname) = &object.elf.soname {
                 *copies.entry(soname).or_default() +=
-                    &format!(" {}", quote(top.join(&object.path)));
+                    &format!(" {}", shell_quote(top.join(&object.path)));
             }
         }
         let resolve = |(soname, object): (&str, &'a Object)| {
-            let arguments = format!("set -- {}{}", quote(soname), copies[soname]);
+            let arguments = format!("set -- {}{}", shell_quote(soname), copies[soname]);
             (object, script.step(&format!("{}{arguments}\n{RESOLVE}", search(&[]))))
         };
         // A series leaves it to the plain names to tell the linker of it.
         let mut packages = release.packages.iter().enumerate();
-        let has_linker_entries = packages.all(|(index, it)| is_there(index) || !it.deb.is_plain());
+        let has_linker_entries =
+            packages.all(|(index, it)| is_there(index) || !it.deb.is_series_alias);
         let resolved = release
             .libraries()
             .into_iter()
@@ -68,8 +69,11 @@ impl<'a> Load<'a> {
             .collect();
         let bind = |object: &'a Object| {
             let path = top.join(&object.path);
-            let step =
-                script.step(&format!("{}ldd -r {}", search(&object.own_folders()), quote(&path)));
+            let step = script.step(&format!(
+                "{}ldd -r {}",
+                search(&object.own_folders()),
+                shell_quote(&path)
+            ));
             (object, path, step)
         };
         let bound = release.objects.iter().filter(|it| is_there(it.package)).map(bind).collect();

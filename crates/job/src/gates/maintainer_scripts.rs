@@ -2,12 +2,13 @@
 //! and a package whose prerm does not parse cannot be removed.
 
 use anyhow::Result;
+use debwright_base::text::shell_quote;
 use debwright_deb::shell_of;
 use debwright_model::config::package::Script as Kind;
 
 use super::findings::Findings;
 use super::inspection::Inspection;
-use super::script::{Script, quote};
+use super::script::Script;
 
 pub fn check_syntax(inspection: &Inspection) -> Result<Findings> {
     let release = inspection.new;
@@ -15,14 +16,14 @@ pub fn check_syntax(inspection: &Inspection) -> Result<Findings> {
     let mut steps = Vec::new();
     for package in &release.packages {
         for kind in Kind::ALL {
-            let Some(bytes) = package.deb.control_file(kind.as_str()) else { continue };
+            let Some(bytes) = package.deb.maintainer_script(*kind) else { continue };
             let text = String::from_utf8_lossy(bytes);
             let Some(shell) = text.lines().next().and_then(shell_of) else { continue };
             // An option such as extglob changes the syntax, and is set only when the script runs.
             let options = if shell == "bash" { "-O extglob -n" } else { "-n" };
             let file = format!("{}_{}.{kind}", release.tree.display(), package.deb.name);
             std::fs::write(inspection.request.scratch.join(&file), bytes)?;
-            let step = script.step(&format!("{shell} {options} {}", quote(&file)));
+            let step = script.step(&format!("{shell} {options} {}", shell_quote(&file)));
             steps.push((format!("the {kind} script of {}", package.deb.name), step));
         }
     }

@@ -3,41 +3,42 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use debwright_base::text::shell_quote;
 use debwright_deb::Needs;
 use debwright_sandbox::Sandbox;
 
 use super::conflicts::Fate;
 use super::develop::Develop;
 use super::findings::{ByGate, Findings};
-use super::gate::Gate;
 use super::inspection::Inspection;
 use super::load::Load;
 use super::probe::foreign_packages;
-use super::script::{Script, quote, search_path};
+use super::script::{Script, search_path};
 use super::smoke::Smoke;
 use super::words::shown;
+use super::{DEVELOP, LOAD, SMOKE};
 
 pub fn test(inspection: &Inspection) -> Result<ByGate> {
     let Inspection { new: release, request, .. } = *inspection;
     if let Some(why) = inspection.system.foreign(release) {
-        return Ok(foreign_packages(inspection, &[Gate::Load, Gate::Develop, Gate::Smoke], &why));
+        return Ok(foreign_packages(inspection, &[LOAD, DEVELOP, SMOKE], &why));
     }
     // Only now, so that the release's lists do not take these files for its own.
     let needed = Vec::from_iter(request.needs.iter().map(|package| package.path.clone()));
     Needs::unpack(&needed, &request.scratch.join(&release.tree), request.stop)?;
-    let mut found = ByGate::from([(Gate::Develop, Develop::nothing())]);
-    if inspection.runs(Gate::Load) {
-        found.insert(Gate::Load, load(inspection)?);
+    let mut found = ByGate::from([(DEVELOP, Develop::nothing())]);
+    if inspection.runs(LOAD) {
+        found.insert(LOAD, load(inspection)?);
     }
-    let develops = inspection.runs(Gate::Develop) && Develop::has_work(inspection, &|_| true);
-    if develops || inspection.runs(Gate::Smoke) {
+    let develops = inspection.runs(DEVELOP) && Develop::has_work(inspection, &|_| true);
+    if develops || inspection.runs(SMOKE) {
         let merged =
             inspection.host.with_files_of(&request.scratch.join(&release.tree), request.stop)?;
         if develops {
-            found.insert(Gate::Develop, develop(inspection, merged.as_ref())?);
+            found.insert(DEVELOP, develop(inspection, merged.as_ref())?);
         }
-        if inspection.runs(Gate::Smoke) {
-            found.insert(Gate::Smoke, smoke(inspection, merged.as_ref())?);
+        if inspection.runs(SMOKE) {
+            found.insert(SMOKE, smoke(inspection, merged.as_ref())?);
         }
     }
     Ok(found)
@@ -107,8 +108,10 @@ fn smoke(inspection: &Inspection, merged: Option<&Sandbox>) -> Result<Findings> 
         export("CPATH", &[release.folders_named("include"), needed.collect()].concat());
         export("PKG_CONFIG_PATH", &release.pkg_config_folders());
     }
-    enter +=
-        &format!("; export DESTDIR={}", quote(if merged.is_some() { Path::new("") } else { &top }));
+    enter += &format!(
+        "; export DESTDIR={}",
+        shell_quote(if merged.is_some() { Path::new("") } else { &top })
+    );
     let mut script = Script::default();
     let tests = Smoke::add(&mut script, inspection, &enter)?;
     let sandbox = sandbox.clone().for_smoke_tests(inspection.request.settings)?;

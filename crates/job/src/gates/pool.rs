@@ -6,14 +6,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use debwright_base::fs;
-use debwright_deb::{Deb, Paragraph, Unresolved, dpkg};
+use debwright_deb::{PackageFile, Unresolved, installer, system};
+use debwright_model::PackageInfo;
 
 use super::request::Request;
-use super::system::{Universe, name};
+use super::system::Universe;
 use super::unpacked::{Package, Unpacked};
 
-/// In the scratch folder. It has the packages, and their index.
-pub const FOLDER: &str = "pool";
 /// Begins the names of the files there that are of needed projects.
 pub const NEEDED: &str = "needed-";
 
@@ -36,23 +35,26 @@ impl Pool {
     pub fn fetch(request: &Request, new: &Unpacked, old: &Unpacked) -> Result<Self> {
         let Request { sandbox, archive, .. } = *request;
         let mut pool = Self::default();
-        if request.needs.is_empty() && sandbox.roots.is_none() {
+        if request.needs.is_empty() && sandbox.environment.managed_roots().is_none() {
             return Ok(pool);
         }
         let mut files = Vec::from_iter(request.needs.iter().map(|it| it.path.clone()));
-        let needed =
-            files.iter().map(|it| Ok(Deb::open(it)?.control)).collect::<Result<Vec<_>>>()?;
-        let mut installed = sandbox.client_folder().map(dpkg::installed).unwrap_or_default();
-        installed.retain(|it| needed.iter().all(|ours| name(ours) != name(it)));
+        let needed = files
+            .iter()
+            .map(|it| Ok(PackageFile::open(it)?.info().clone()))
+            .collect::<Result<Vec<_>>>()?;
+        let mut installed =
+            sandbox.environment.client_root().map(system::installed).unwrap_or_default();
+        installed.retain(|it| needed.iter().all(|ours| ours.name.as_str() != it.name.as_str()));
         (pool.new_needs, pool.old_needs) =
             (unmet(new, &[], &installed), unmet(old, &[], &installed));
 
-        if let Some(roots) = &sandbox.roots {
+        if let Some(roots) = sandbox.environment.managed_roots() {
             let [of_new, of_old] = [new, old].map(|release| unmet(release, &needed, &installed));
             let mut downloads = BTreeSet::new();
             for wanted in BTreeSet::from([&of_new, &of_old]).into_iter().filter(|it| !it.is_empty())
             {
-                match archive.for_client(wanted, roots.bare.is_some()) {
+                match archive.for_client(wanted, roots.base.is_some()) {
                     Ok(more) => downloads.extend(more),
                     Err(error) => {
                         // An earlier release that no longer installs is found by the upgrade test.
@@ -73,17 +75,20 @@ pub fn superseded(request: &Request) -> Vec<String> {
     if request.needs.is_empty() {
         return Vec::new();
     }
-    let installed = dpkg::installed(request.sandbox.system_folder());
-    let there =
-        request.needs.iter().filter(|ours| installed.iter().any(|it| name(it) == ours.name));
+    let installed = system::installed(request.sandbox.environment.build_root());
+    let there = request
+        .needs
+        .iter()
+        .filter(|ours| installed.iter().any(|it| it.name.as_str() == ours.name));
     there.filter_map(|ours| Some(format!("{}={}", ours.name, ours.version.as_ref()?))).collect()
 }
 
 /// The dependencies of the release and of `needed` that none of them meets, and nothing installed.
-fn unmet(release: &Unpacked, needed: &[Paragraph], installed: &[Paragraph]) -> String {
+fn unmet(release: &Unpacked, needed: &[PackageInfo], installed: &[PackageInfo]) -> String {
     let universe = Universe::of(release, needed.iter().chain(installed));
     let ours = universe.packages.iter().enumerate().filter(|(_, control)| {
-        release.has_package(name(control)) || needed.iter().any(|it| name(it) == name(control))
+        release.has_package(control.name.as_str())
+            || needed.iter().any(|it| it.name.as_str() == control.name.as_str())
     });
     let all = ours.flat_map(|(index, _)| universe.dependencies(index));
     let unmet = all.filter(|(_, met_by)| met_by.is_empty()).map(|(entry, _)| entry);
@@ -92,28 +97,25 @@ fn unmet(release: &Unpacked, needed: &[Paragraph], installed: &[Paragraph]) -> S
 
 /// Copies the files to where the sandbox's apt finds them. Those of the needed projects are first.
 fn offer(request: &Request, files: &[PathBuf]) -> Result<Vec<Package>> {
-    let (folder, mut index, mut packages) =
-        (request.scratch.join(FOLDER), String::new(), Vec::new());
-    let in_layer = dpkg::installed(request.sandbox.system_folder());
+    let folder = request.scratch.join(installer::POOL);
+    let mut packages = Vec::new();
+    let in_layer = system::installed(request.sandbox.environment.build_root());
     fs::create_dir(&folder, 0o755)?;
     for (number, file) in files.iter().enumerate() {
         let is_needed = number < request.needs.len();
         let file_name = format!("{}{number}.deb", if is_needed { NEEDED } else { "" });
         let place = folder.join(&file_name);
-        let size = std::fs::copy(file, &place)
-            .with_context(|| format!("cannot copy {}", file.display()))?;
-        let deb = Deb::open(&place)?;
-        let control = String::from_utf8_lossy(deb.control_file("control").unwrap_or_default());
-        let (control, sum) = (control.trim_end(), fs::sha256(&place)?);
-        index += &format!("{control}\nFilename: ./{file_name}\nSize: {size}\nSHA256: {sum}\n\n");
+        std::fs::copy(file, &place).with_context(|| format!("cannot copy {}", file.display()))?;
+        let deb = PackageFile::open(&place)?;
+
         // Listing them means unpacking, and the layer's database has the files of its own.
         let is_in_layer = in_layer
             .iter()
-            .any(|it| name(it) == deb.name && it.get("Architecture") == Some(&deb.architecture));
+            .any(|it| it.name.as_str() == deb.name && it.architecture == deb.architecture);
         let files =
             if is_in_layer && !is_needed { BTreeSet::new() } else { deb.files(request.stop)? };
         packages.push(Package { files, deb });
     }
-    std::fs::write(folder.join("Packages"), index)?;
+    installer::write_pool_index(&folder, packages.iter().map(|package| &package.deb))?;
     Ok(packages)
 }

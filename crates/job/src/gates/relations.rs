@@ -7,43 +7,50 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use debwright_base::error::describe;
 use debwright_base::text::some_of;
-use debwright_deb::dpkg::{Database, Provider, advice_for_unowned, without_architecture};
+use debwright_deb::system::{Database, Provider, advice_for_unowned, without_architecture};
+use debwright_model::config::package::Script;
 use debwright_payload::linker;
+use debwright_sandbox::Environment;
 
 use super::findings::Findings;
 use super::inspection::Inspection;
-use super::system::{Universe, declares, name};
+use super::system::Universe;
 use super::unpacked::{DEBUG, Object, Package};
 use super::words::{NO_BASELINE, shown};
 
-pub fn depends(inspection: &Inspection) -> Findings {
+pub fn depends(inspection: &Inspection) -> Result<Findings> {
     let Inspection { new: release, system, .. } = *inspection;
     let place = system.name;
     let database = match Database::open(system.folder) {
         Ok(database) => database,
-        Err(error) => return Findings::skipped(describe(&error)),
+        Err(error) => return Ok(Findings::skipped(describe(&error))),
     };
     if let Some(why) = system.foreign(release) {
-        return Findings::skipped(why);
+        return Ok(Findings::skipped(why));
     }
     if let Some(why) = &inspection.pool.unresolved {
         let mut found = Findings::default();
         found.stop(format!("{place} cannot meet the packages' Depends; correct them, or add a source that has what is missing:\n  {why}"));
-        return found;
+        return Ok(found);
     }
     let universe = Universe::new(release, system);
     let lists = vec![OnceCell::new(); universe.packages.len()];
     let fetched = |index: usize| {
-        system.fetched.iter().copied().find(|it| it.deb.name == name(universe.packages[index]))
+        system
+            .fetched
+            .iter()
+            .copied()
+            .find(|it| it.deb.name == universe.packages[index].name.as_str())
     };
     let has =
         |index: usize, file: &str| match release.packages.get(index).or_else(|| fetched(index)) {
             Some(package) => package.files.iter().any(|path| path.ends_with(file)),
             None => {
-                let list = lists[index]
-                    .get_or_init(|| database.record_of(universe.packages[index], "list"));
+                let list =
+                    lists[index].get_or_init(|| database.file_list(universe.packages[index]));
                 list.contains(&format!("/{file}\n"))
             }
         };
@@ -55,31 +62,33 @@ pub fn depends(inspection: &Inspection) -> Findings {
         for (entry, _) in &unmet {
             let fact = format!("{package} depends on {entry}, which {place} does not have");
             let deb = &release.packages[index].deb;
-            let means_a_sibling = deb.control.get("Section") == Some("metapackages")
-                && entry.ends_with(&format!("(= {})", deb.version));
-            match inspection.request.sandbox.root {
+            let means_a_sibling =
+                deb.is_metapackage && entry.ends_with(&format!("(= {})", deb.version));
+            match inspection.request.sandbox.environment {
                 _ if means_a_sibling => {
                     let names = Vec::from_iter(release.packages.iter().map(|it| &*it.deb.name));
                     found.stop(format!("{package} depends on {entry}, but the release has only {}", names.join(", ")))
                 }
-                Some(_) => found.stop(format!("{fact}; correct the dependency, or add it to root.packages and run `debwright root create`")),
+                Environment::Prebuilt(_) => found.stop(format!("{fact}; correct the dependency, or add it to root.packages and run `debwright root create`")),
                 // apt has met it, by a newer version than the layer has.
-                None if inspection.request.sandbox.target.is_named() => {}
-                None => found.doubts.push(format!("{fact}; to have it checked, install it here or configure a root")),
+                Environment::Managed(_) => {}
+                Environment::Host => found.warn(format!("{fact}; to have it checked, install it here or configure a root")),
             }
         }
-        let external: Vec<&str> = release.packages[index].deb.external_libraries().collect();
+        let external = &release.packages[index].deb.external_libraries;
         let objects = release.objects.iter().filter(|object| object.package == index);
         let needed: BTreeMap<_, _> = objects
             .flat_map(|object| object.elf.needed.iter().map(move |library| (library, object)))
-            .filter(|(library, _)| !external.contains(&library.as_str()))
+            .filter(|(library, _)| !external.contains(library))
             .collect();
         let closure = universe.closure_in_any_version(index);
         for (library, object) in needed {
             // The package named after a library most likely has it, which spares reading the others.
             let mut likely: Vec<usize> = closure.iter().copied().collect();
             likely.sort_by_key(|other| {
-                !name(universe.packages[*other])
+                !universe.packages[*other]
+                    .name
+                    .as_str()
                     .starts_with(library.split('.').next().unwrap_or_default())
             });
             if likely.into_iter().any(|other| has(other, library)) {
@@ -92,12 +101,14 @@ pub fn depends(inspection: &Inspection) -> Findings {
                 .filter(is_new_to_system)
                 .find(|other| has(*other, library));
             let owner = bringer
-                .map(|other| name(universe.packages[other]).to_owned())
+                .map(|other| universe.packages[other].name.as_str().to_owned())
                 .or_else(|| installed_provider(&database, library, object));
             let text = match owner {
                 // The package may reach its file through an alternative.
                 Some(owner)
-                    if closure.iter().any(|other| name(universe.packages[*other]) == owner) =>
+                    if closure
+                        .iter()
+                        .any(|other| universe.packages[*other].name.as_str() == owner) =>
                 {
                     continue;
                 }
@@ -113,7 +124,7 @@ pub fn depends(inspection: &Inspection) -> Findings {
         }
     }
     found.facts.push(format!("Depends cover every linked library, and {place} meets them"));
-    found
+    Ok(found)
 }
 
 fn installed_provider(database: &Database, soname: &str, user: &Object) -> Option<String> {
@@ -125,8 +136,8 @@ fn installed_provider(database: &Database, soname: &str, user: &Object) -> Optio
     }
 }
 
-pub fn files(inspection: &Inspection) -> Findings {
-    let Some(from) = inspection.old.version() else { return Findings::skipped(NO_BASELINE) };
+pub fn files(inspection: &Inspection) -> Result<Findings> {
+    let Some(from) = inspection.old.version() else { return Ok(Findings::skipped(NO_BASELINE)) };
     let mut found = Findings::default();
     for new in &inspection.new.packages {
         for old in &inspection.old.packages {
@@ -138,8 +149,7 @@ pub fn files(inspection: &Inspection) -> Findings {
             // Debug files go with their library, and apt removes them when it removes that.
             let shared = new.files.intersection(&old.files).filter(|path| !path.starts_with(DEBUG));
             let moved: Vec<_> = shared.map(shown).collect();
-            let is_declared = |field: &&str| declares(&taker.control, field, &giver.control);
-            if !moved.is_empty() && !["Replaces", "Conflicts"].iter().any(is_declared) {
+            if !moved.is_empty() && !taker.takes_files_of(giver) {
                 found.stop(format!(
                     "{} moved from {} to {}, which breaks the upgrade from {from}; give {2} Replaces and Breaks on \"{1} (<< {})\"",
                     some_of(&moved, ", "),
@@ -151,7 +161,7 @@ pub fn files(inspection: &Inspection) -> Findings {
         }
     }
     found.facts.push(format!("no file collides with another package of {from}"));
-    found
+    Ok(found)
 }
 
 /// dpkg swaps a folder and a link only when a script has it do so.
@@ -161,7 +171,8 @@ fn unprepared_switches(
     old: &Package,
     found: &mut Findings,
 ) {
-    let preinst = String::from_utf8_lossy(new.deb.control_file("preinst").unwrap_or_default());
+    let preinst =
+        String::from_utf8_lossy(new.deb.maintainer_script(Script::Preinst).unwrap_or_default());
     let sides = [
         (inspection.new, new, old, "dir_to_symlink"),
         (inspection.old, old, new, "symlink_to_dir"),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use debwright_base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
 use debwright_base::stop::Stop;
+use debwright_base::text::shell_quote;
 use debwright_model::config::verify::Verify;
 use debwright_sandbox::Sandbox;
 
@@ -48,7 +49,7 @@ impl Script {
     }
 
     pub fn step(&mut self, lines: &str) -> StepId {
-        let lines = quote(lines);
+        let lines = shell_quote(lines);
         self.text +=
             &format!("/bin/sh -ec {lines} </dev/null; s=$?; printf '\\n%s %s\\n' \"$mark\" $s\n");
         self.steps.push(false);
@@ -137,15 +138,9 @@ pub fn with_quote<'a>(sentence: &str, lines: impl Iterator<Item = &'a String>) -
     format!("{sentence}{}{quoted}", if quoted.is_empty() { "" } else { ":" })
 }
 
-/// As one word for the shell.
-pub fn quote(text: impl AsRef<Path>) -> String {
-    let text = text.as_ref().to_string_lossy().replace('\0', "");
-    shlex::try_quote(&text).expect("only a NUL cannot be quoted").into_owned()
-}
-
 /// A quoted `PATH`-like list of these folders under `top`.
 pub fn search_path(top: &Path, folders: &[PathBuf]) -> String {
     let folders: Vec<_> =
         folders.iter().map(|folder| top.join(folder).display().to_string()).collect();
-    quote(folders.join(":"))
+    shell_quote(folders.join(":"))
 }

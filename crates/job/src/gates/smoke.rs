@@ -1,12 +1,12 @@
 //! The lines of `verify.run`, as steps of a script.
 
 use anyhow::Result;
-use debwright_base::text::counted;
+use debwright_base::text::{counted, shell_quote};
 
 use super::external::{self, External};
 use super::findings::Findings;
 use super::inspection::Inspection;
-use super::script::{Script, StepId, Transcript, quote};
+use super::script::{Script, StepId, Transcript};
 
 /// How a scheduler tells a job which of a node's GPUs are its own.
 const ALLOTTED_GPUS: [&str; 5] = [
@@ -36,17 +36,21 @@ impl<'a> Smoke<'a> {
         let mut before = format!(
             "{}{enter}; export HOME=\"$PWD\" LC_ALL=C.UTF-8 DEBWRIGHT_VERSION={}",
             environment,
-            quote(version)
+            shell_quote(version)
         );
         let target = &inspection.request.sandbox.target;
         if target.is_named() {
             before += &format!(" DEBWRIGHT_TARGET={target}");
         }
         for name in ALLOTTED_GPUS {
-            before.extend(std::env::var(name).map(|value| format!(" {name}={}", quote(value))));
+            before
+                .extend(std::env::var(name).map(|value| format!(" {name}={}", shell_quote(value))));
         }
         let add = |line: &'a String| {
-            (line.as_str(), script.required(&format!("{before}; exec /bin/sh -ec {}", quote(line))))
+            (
+                line.as_str(),
+                script.required(&format!("{before}; exec /bin/sh -ec {}", shell_quote(line))),
+            )
         };
         Ok(Self {
             lines: request.settings.run.iter().map(add).collect(),

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use debwright_deb::{DEPENDS, Paragraph, dpkg};
-use debwright_model::Artifact;
+use debwright_deb::system;
 use debwright_model::version::{Relation, Version};
+use debwright_model::{Artifact, PackageInfo};
 
 use super::unpacked::{Package, Unpacked};
 
@@ -13,7 +13,7 @@ pub struct System<'a> {
     pub folder: &'a Path,
     /// What messages call it.
     pub name: &'static str,
-    pub installed: Vec<Paragraph>,
+    pub installed: Vec<PackageInfo>,
     /// What a client would get through Depends, and the system does not have.
     pub fetched: Vec<&'a Package>,
     is_named: bool,
@@ -25,19 +25,17 @@ impl<'a> System<'a> {
         pool: &'a [Package],
         needs: &[Artifact],
     ) -> Self {
-        let (folder, is_named) = (sandbox.system_folder(), sandbox.target.is_named());
+        let (folder, is_named) =
+            (sandbox.environment.build_root(), sandbox.environment.is_managed());
         let mut installed = match sandbox.target.foreign() {
-            Some(target) => dpkg::installed_for(folder, target),
-            None => dpkg::installed(folder),
+            Some(target) => system::installed_for(folder, target),
+            None => system::installed(folder),
         };
-        installed.retain(|it| needs.iter().all(|needed| needed.name != name(it)));
-        let is_new = |it: &&Package| !installed.iter().any(|other| name(other) == it.deb.name);
+        installed.retain(|it| needs.iter().all(|needed| needed.name != it.name.as_str()));
+        let is_new =
+            |it: &&Package| !installed.iter().any(|other| other.name.as_str() == it.deb.name);
         let fetched = pool.iter().filter(is_new).collect();
-        let name = match (is_named, &sandbox.root) {
-            (true, _) => "the distribution",
-            (false, Some(_)) => "the root",
-            (false, None) => "this machine",
-        };
+        let name = sandbox.environment.name();
         Self { folder, name, installed, fetched, is_named }
     }
 
@@ -46,8 +44,8 @@ impl<'a> System<'a> {
         if self.is_named {
             return None;
         }
-        let dpkg = self.installed.iter().find(|package| name(package) == "dpkg");
-        let theirs = dpkg.and_then(|dpkg| dpkg.get("Architecture"));
+        let dpkg = self.installed.iter().find(|package| package.name.as_str() == "dpkg");
+        let theirs = dpkg.map(|dpkg| dpkg.architecture.as_str());
         let (ours, theirs) =
             (release.architecture()?, theirs.unwrap_or(debwright_deb::host_architecture()));
         (ours != theirs)
@@ -61,57 +59,45 @@ impl<'a> System<'a> {
     }
 
     /// The installed packages that depend on this one.
-    pub fn users_of<'b>(&'b self, used: &'b Paragraph) -> impl Iterator<Item = &'b Paragraph> {
+    pub fn users_of<'b>(&'b self, used: &'b PackageInfo) -> impl Iterator<Item = &'b PackageInfo> {
         users_among(&self.installed, used)
     }
 }
 
 pub fn users_among<'a>(
-    all: &'a [Paragraph],
-    used: &'a Paragraph,
-) -> impl Iterator<Item = &'a Paragraph> {
+    all: &'a [PackageInfo],
+    used: &'a PackageInfo,
+) -> impl Iterator<Item = &'a PackageInfo> {
     let names = BTreeSet::from_iter(used.names());
     all.iter().filter(move |user| user.dependencies().any(|it| names.contains(it.name())))
 }
 
-pub fn name(control: &Paragraph) -> &str {
-    control.get("Package").unwrap_or_default()
-}
-
-pub fn version(control: &Paragraph) -> Option<Version> {
-    control.get("Version")?.parse().ok()
-}
-
-/// Whether a field of `package`, such as Replaces, is about `other` in its version.
-pub fn declares(package: &Paragraph, field: &str, other: &Paragraph) -> bool {
-    let fields = [field];
-    let mut declared = package.relations(&fields);
-    declared.any(|it| it.name() == name(other) && it.admits(version(other).as_ref()))
-}
-
 /// A release's packages, in their order, and then the system's others.
 pub struct Universe<'a> {
-    pub packages: Vec<&'a Paragraph>,
+    pub packages: Vec<&'a PackageInfo>,
     /// Each name that a package has or provides, with that package and the name's version.
     offers: BTreeMap<String, Vec<(usize, Option<Version>)>>,
 }
 
 impl<'a> Universe<'a> {
     pub fn new(release: &'a Unpacked, system: &'a System) -> Self {
-        let fetched = system.fetched.iter().map(|package| &package.deb.control);
+        let fetched = system.fetched.iter().map(|package| package.deb.info());
         Self::of(release, system.installed.iter().chain(fetched))
     }
 
-    pub fn of(release: &'a Unpacked, others: impl IntoIterator<Item = &'a Paragraph>) -> Self {
-        let ours = release.packages.iter().map(|package| &package.deb.control);
-        let others = others.into_iter().filter(|other| !release.has_package(name(other)));
+    pub fn of(release: &'a Unpacked, others: impl IntoIterator<Item = &'a PackageInfo>) -> Self {
+        let ours = release.packages.iter().map(|package| package.deb.info());
+        let others = others.into_iter().filter(|other| !release.has_package(other.name.as_str()));
         let packages: Vec<_> = ours.chain(others).collect();
         let mut offers: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (index, package) in packages.iter().enumerate() {
-            offers.entry(name(package).to_owned()).or_default().push((index, version(package)));
-            for provided in package.relations(&["Provides"]) {
+            offers
+                .entry(package.name.as_str().to_owned())
+                .or_default()
+                .push((index, Some(package.version.clone())));
+            for provided in &package.provides {
                 let known = offers.entry(provided.name().to_owned()).or_default();
-                known.push((index, provided.bound.map(|(_, version)| version)));
+                known.push((index, provided.bound.clone().map(|(_, version)| version)));
             }
         }
         Self { packages, offers }
@@ -123,8 +109,8 @@ impl<'a> Universe<'a> {
             let offers = self.offers.get(wanted.name()).into_iter().flatten();
             offers.filter(|offer| wanted.admits(offer.1.as_ref())).map(|offer| offer.0).collect()
         };
-        self.packages[index].entries(&DEPENDS).map(move |entry| {
-            (entry, entry.split('|').map(Relation::lenient).flat_map(meet).collect())
+        self.packages[index].depends.iter().map(move |dependency| {
+            (dependency.as_str(), dependency.alternatives().flat_map(meet).collect())
         })
     }
 
@@ -145,7 +131,7 @@ impl<'a> Universe<'a> {
     }
 
     fn reachable(&self, index: usize, successors: impl Fn(usize) -> Vec<usize>) -> BTreeSet<usize> {
-        let essential = |other: &usize| self.packages[*other].get("Essential") == Some("yes");
+        let essential = |other: &usize| self.packages[*other].is_essential;
         let mut todo: Vec<usize> =
             (0..self.packages.len()).filter(essential).chain([index]).collect();
         let mut seen = BTreeSet::new();
@@ -159,6 +145,6 @@ impl<'a> Universe<'a> {
 
     /// The names of the packages in [`Self::closure`].
     pub fn comes_with(&self, index: usize) -> BTreeSet<&'a str> {
-        self.closure(index).into_iter().map(|other| name(self.packages[other])).collect()
+        self.closure(index).into_iter().map(|other| self.packages[other].name.as_str()).collect()
     }
 }

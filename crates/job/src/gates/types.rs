@@ -65,7 +65,7 @@ pub fn compare(
         if is_old_usable {
             found.stop(format!("the types of {from} cannot be compared, since {text}"));
         } else if is_damaged {
-            found.doubts.push(format!("the types were not compared, since {text}"));
+            found.warn(format!("the types were not compared, since {text}"));
         } else {
             found.gaps.push(text);
         }

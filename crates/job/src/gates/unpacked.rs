@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use debwright_base::stop::Stop;
-use debwright_deb::{Deb, Identity, LAST_CONF, Needs, Unpacking};
+use debwright_deb::{Identity, LAST_CONF, Needs, PackageFile, Unpacking};
+use debwright_model::ArtifactKind;
 use debwright_model::version::Version;
 use debwright_payload::elf::{Elf, Kind, Symbols};
 use debwright_payload::references::{self, Reference};
@@ -47,14 +48,14 @@ pub struct Unpacked {
 }
 
 pub struct Package {
-    pub deb: Deb,
+    pub deb: PackageFile,
     /// Files and links, but no folders.
     pub files: BTreeSet<PathBuf>,
 }
 
 impl Package {
     pub fn is_debug(&self) -> bool {
-        self.deb.name.ends_with("-dbgsym")
+        self.deb.kind == ArtifactKind::Debug
     }
 }
 
@@ -86,12 +87,12 @@ impl Object {
 }
 
 impl Unpacked {
-    pub fn new(debs: Vec<Deb>, scratch: &Path, name: &str, stop: &Stop) -> Result<Self> {
+    pub fn new(debs: Vec<PackageFile>, scratch: &Path, name: &str, stop: &Stop) -> Result<Self> {
         let mut tree = Unpacking { top: scratch.join(name), ..Unpacking::default() };
         debwright_base::fs::create_dir(&tree.top, 0o755)?;
         let mut packages = Vec::new();
         for (index, deb) in debs.into_iter().enumerate() {
-            let files = tree.add_deb(&deb, index, stop)?;
+            let files = tree.add_package(&deb, index, stop)?;
             packages.push(Package { deb, files });
         }
         let mut release =
@@ -152,7 +153,7 @@ impl Unpacked {
         let last = self.linker_files.iter().filter(|(name, _)| name.starts_with(LAST_CONF));
         let last: Vec<_> = last.flat_map(|(_, folders)| folders).collect();
         let mut offered = Identity::default();
-        self.packages.iter().for_each(|package| offered.add_deb(&package.deb));
+        self.packages.iter().for_each(|package| offered.add_package(&package.deb));
         public.retain(|library| {
             let entry = libraries::split_soname(&library.soname)
                 .map(|(stem, number)| format!("{stem} {number}"));
@@ -258,7 +259,7 @@ impl Unpacked {
     /// Copies the package files to where a sandbox sees them.
     pub fn offer_debs(&self) -> Result<()> {
         for package in &self.packages {
-            let from = &package.deb.path;
+            let from = package.deb.path();
             fs::copy(from, self.scratch.join(self.offered_deb(package)))
                 .with_context(|| format!("cannot copy {}", from.display()))?;
         }

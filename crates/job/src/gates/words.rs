@@ -2,16 +2,18 @@
 
 use std::path::Path;
 
+use debwright_base::error::Diagnostic;
 use debwright_model::{Check, CheckStatus};
-
-use super::gate::Gate;
 
 pub const NO_BASELINE: &str = "there is no earlier release";
 
-pub fn check(gate: Gate, status: CheckStatus, detail: impl AsRef<str>) -> Check {
-    // Details quote what packages and their scripts say.
-    let plain = detail.as_ref().replace(|c: char| c.is_control() && c != '\n', " ");
-    Check::new(gate.as_str(), status, debwright_base::secret::redact(&plain))
+pub fn check(gate: &str, status: CheckStatus, detail: impl Into<Diagnostic>) -> Check {
+    // Details quote what packages and their scripts print.
+    let printable = |text: &str| text.replace(|c: char| c.is_control() && c != '\n', " ");
+    let mut detail = detail.into();
+    detail.message = printable(&detail.message);
+    detail.hints.rewrite(printable);
+    Check::new(gate, status, detail.redacted())
 }
 
 /// A packaged file's path, as it is once installed.

@@ -1,6 +1,7 @@
 //! Starting `debwright job` through an executor, waiting for its first word, and ending it.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -75,6 +76,8 @@ pub struct Ticket<'a> {
     pub silence: Duration,
     /// How long one step may take there, however alive the job looks.
     pub longest_step: Duration,
+    /// The directory on this machine that keeps the listings of roots.
+    pub listings: PathBuf,
 }
 
 /// The command that carries a job. When this is dropped, the job ends.

@@ -7,10 +7,12 @@ use std::path::PathBuf;
 
 use debwright_base::error::Diagnostic;
 use debwright_deb::{Identity, Listed};
+use debwright_model::{Artifact, Check};
 use serde::{Deserialize, Serialize};
 
 use super::wire::Blob;
-use crate::{Answer, Order};
+use crate::gates::Verdict;
+use crate::{Built, Description, Gates, Packaged};
 
 /// The same in every version, which follows it on the line.
 pub const HELLO: &str = "debwright job ";
@@ -95,3 +97,47 @@ pub enum Question {
         has_bare_root: bool,
     },
 }
+
+/// A call of a [`crate::Runner`] method.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Order {
+    Build(Box<Description>),
+    Package,
+    Verify {
+        gates: Box<Gates>,
+        wanted: Vec<String>,
+        packages: Vec<Artifact>,
+    },
+    /// For `check`: the build, short of compiling the project.
+    Try(Box<Description>),
+    /// For `check`: which gates can run.
+    Probe(Box<Gates>),
+}
+
+/// What that method has returned.
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    Built(Built),
+    Packaged(Packaged),
+    Verdict(Verdict),
+    Checks(Vec<Check>),
+}
+
+impl Order {
+    pub fn description(&mut self) -> Option<&mut Description> {
+        match self {
+            Self::Build(description) | Self::Try(description) => Some(description),
+            _ => None,
+        }
+    }
+
+    pub fn gates(&mut self) -> Option<&mut Gates> {
+        match self {
+            Self::Build(description) | Self::Try(description) => Some(&mut description.gates),
+            Self::Verify { gates, .. } | Self::Probe(gates) => Some(gates),
+            Self::Package => None,
+        }
+    }
+}
+
+pub const UNEXPECTED_RESPONSE: &str = "the job has answered out of turn";

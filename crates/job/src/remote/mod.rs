@@ -1,4 +1,4 @@
-//! Jobs on other machines. A [`Link`] starts `debwright job` there and passes it orders; [`serve`]
+//! Jobs on other machines. A [`RemoteRunner`] starts `debwright job` there and passes it orders; [`serve`]
 //! is that other side. All goes through its input and output, so the two share no files.
 
 mod launch;
@@ -14,7 +14,7 @@ mod validation;
 mod wire;
 
 pub use launch::{Lost, StillQueued, Ticket};
-pub use provider::Stock;
-pub use runner::Link;
+
+pub use runner::RemoteRunner;
 pub use serve::serve;
 pub use tree::Tree;

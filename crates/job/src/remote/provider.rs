@@ -15,16 +15,7 @@ use super::messages::Question;
 use super::tree::{self, Entry, Kind, Tree};
 use super::validation::is_package_name;
 use super::wire::{self, Blob, Sender};
-use crate::{Hear, Said, Supply};
-
-/// All that a job may ask of us.
-#[derive(Clone, Copy)]
-pub struct Stock<'a> {
-    pub supply: &'a dyn Supply,
-    pub sources: &'a dyn Fn() -> Result<Arc<Tree>>,
-    /// The folder that keeps the roots' listings.
-    pub listings: &'a Path,
-}
+use crate::{Event, EventSink, Supply};
 
 #[derive(Default)]
 pub struct Offered {
@@ -62,13 +53,13 @@ impl Offered {
     pub fn answer(
         &mut self,
         question: Question,
-        stock: Stock,
+        inputs: &dyn Supply,
         stream: &mut dyn Write,
-        hear: Hear,
+        hear: EventSink,
     ) -> Result<()> {
         const NOT_OFFERED: &str = "the job has asked for a file that is not meant for it";
         const NO_NAME: &str = "the job has asked for something that is no package";
-        let archive = stock.supply.archive();
+        let archive = inputs.archive();
         match question {
             Question::Files(blobs) => {
                 let mut sender = Sender::new()?;
@@ -97,9 +88,11 @@ impl Offered {
                     hear,
                 )
             }
-            Question::Sources => wire::send(stream, &self.tree((stock.sources)()?, "the sources")),
+            Question::Sources => {
+                wire::send(stream, &self.tree(inputs.source_tree()?, "the sources"))
+            }
             Question::Predecessors(identity) => {
-                let found = stock.supply.predecessors(&identity)?;
+                let found = inputs.predecessors(&identity)?;
                 for package in &found.packages {
                     self.file(&package.path, Some(Blob::of_package(package)))?;
                 }
@@ -127,9 +120,9 @@ impl Offered {
     }
 }
 
-fn tell_of(count: usize, what: &str, size: u64, hear: Hear) -> Result<()> {
+fn tell_of(count: usize, what: &str, size: u64, hear: EventSink) -> Result<()> {
     match count {
         0 => Ok(()),
-        _ => hear(Said::Remark(&format!("sent {what}, {}", HumanBytes(size)))),
+        _ => hear(Event::Remark(&format!("sent {what}, {}", HumanBytes(size)))),
     }
 }

@@ -1,4 +1,4 @@
-//! Our end of a job on another machine. It takes the same orders as a local worker.
+//! The runner that passes each stage of a job to `debwright job` on an executor.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,20 +7,23 @@ use anyhow::{Context, Result, anyhow, bail};
 use debwright_base::stop::Stop;
 use debwright_base::text;
 use debwright_base::users::caller;
-use debwright_model::Architecture;
+use debwright_model::{Architecture, Artifact, Check};
 
 use super::launch::{Carrier, Ticket, user_advice};
-use super::messages::{Consignment, FromJob, Greeting, Setup, packages_in};
-use super::provider::{Offered, Stock};
+use super::messages::{
+    Answer, Consignment, FromJob, Greeting, Order, Setup, UNEXPECTED_RESPONSE, packages_in,
+};
+use super::provider::Offered;
 use super::validation::{self, Expected};
 use super::wire;
-use crate::{Answer, Hear, Order, Said};
+use crate::gates::Verdict;
+use crate::{Built, Description, Event, EventSink, Gates, Packaged, Runner, Supply};
 
 /// Of one order. They are kept, and the log's lines are not.
 const MAX_WARNINGS: usize = 100;
 const MAX_LINE: usize = 64 << 10;
 
-pub struct Link {
+pub struct RemoteRunner {
     carrier: Carrier,
     pub architecture: &'static Architecture,
     /// What that machine calls the job's user.
@@ -29,27 +32,37 @@ pub struct Link {
     /// From the build to the packaging.
     expected: Option<Expected>,
     longest_step: Duration,
+    /// The directory that keeps the listings of roots.
+    listings: PathBuf,
     stop: Stop,
 }
 
-impl Link {
+impl RemoteRunner {
     /// Returns once the job runs.
-    pub fn open(ticket: &Ticket, stop: &Stop, hear: Hear) -> Result<Self> {
-        let mut carrier = Carrier::start(ticket, stop, &mut |it| hear(Said::Placed(it.clone())))?;
+    pub fn open(ticket: &Ticket, stop: &Stop, hear: EventSink) -> Result<Self> {
+        let mut carrier = Carrier::start(ticket, stop, &mut |it| hear(Event::Placed(it.clone())))?;
         let greeting =
             wire::receive(&mut carrier.stream).with_context(|| format!("on {}", ticket.name));
         let Greeting { architecture, node, job, user } =
             greeting.map_err(|error| carrier.explain(error, stop))?;
         carrier.placement.node = Some(text::line(&node, 100));
         carrier.placement.job = job.map(|job| text::line(&job, 100));
-        hear(Said::Placed(carrier.placement.clone()))?;
+        hear(Event::Placed(carrier.placement.clone()))?;
 
         let architecture =
             Architecture::named(&text::line(&architecture, 100)).map_err(|why| anyhow!(why))?;
         let (offered, stop) = (Offered::default(), stop.clone());
         let longest_step = ticket.longest_step;
-        let mut link =
-            Self { carrier, architecture, user, offered, expected: None, longest_step, stop };
+        let mut link = Self {
+            carrier,
+            architecture,
+            user,
+            offered,
+            expected: None,
+            longest_step,
+            listings: ticket.listings.clone(),
+            stop,
+        };
         let dir = PathBuf::from(ticket.executor.dir.trim());
         link.talk(|link| {
             let kept_as = ticket.is_kept.then(|| ticket.job_name.clone());
@@ -57,7 +70,7 @@ impl Link {
             match wire::receive(&mut link.carrier.stream)? {
                 FromJob::Ready => Ok(Ok(())),
                 FromJob::Failed(fault) => Err(validation::error(fault)),
-                _ => bail!("the job has answered out of turn"),
+                _ => bail!(UNEXPECTED_RESPONSE),
             }
         })?;
         Ok(link)
@@ -88,11 +101,16 @@ impl Link {
         talked.map_err(|error| self.carrier.explain(error, &self.stop))?
     }
 
-    pub fn take(&mut self, mut order: Order, stock: Stock, hear: Hear) -> Result<Answer> {
+    fn request(
+        &mut self,
+        mut order: Order,
+        inputs: &dyn Supply,
+        hear: EventSink,
+    ) -> Result<Answer> {
         if let Some(description) = order.description() {
             self.expected = Some(Expected::of(description));
         }
-        let consignment = self.consign(order, stock)?;
+        let consignment = self.consign(order)?;
         self.talk(|link| {
             let stream = &mut link.carrier.stream;
             wire::send(stream.get_mut(), &consignment)?;
@@ -101,16 +119,16 @@ impl Link {
                 match wire::receive(stream)? {
                     FromJob::Line(text) => {
                         text.split('\n').try_for_each(|line| {
-                            hear(Said::Line(&line[..line.floor_char_boundary(MAX_LINE)]))
+                            hear(Event::Line(&line[..line.floor_char_boundary(MAX_LINE)]))
                         })?;
                     }
                     FromJob::Warning(text) if warnings < MAX_WARNINGS => {
                         warnings += 1;
-                        hear(Said::Warning(validation::text(&text)))?;
+                        hear(Event::Warning(validation::text(&text)))?;
                     }
                     FromJob::Warning(_) => {}
                     FromJob::Ask(question) => {
-                        link.offered.answer(question, stock, stream.get_mut(), hear)?
+                        link.offered.answer(question, inputs, stream.get_mut(), hear)?
                     }
                     FromJob::Done(answer) => {
                         let expected = link.expected.as_ref();
@@ -118,23 +136,74 @@ impl Link {
                             .map(Ok);
                     }
                     FromJob::Failed(fault) => return Ok(Err(validation::error(fault))),
-                    FromJob::Ready => bail!("the job has answered out of turn"),
+                    FromJob::Ready => bail!(UNEXPECTED_RESPONSE),
                 }
             }
         })
     }
 
-    fn consign(&mut self, mut order: Order, stock: Stock) -> Result<Consignment> {
+    fn consign(&mut self, mut order: Order) -> Result<Consignment> {
         let packages = packages_in(&mut order).into_iter();
         let packages =
             packages.map(|(path, blob)| self.offered.file(path, blob)).collect::<Result<_>>()?;
         let (mut system, mut bare) = (None, None);
-        if let Some(gates) = order.gates().filter(|gates| !gates.sandbox.is_on_host()) {
-            let mut root = |folder: &Path| self.offered.root(folder, stock.listings, &self.stop);
-            system = Some(root(gates.sandbox.system_folder())?);
-            let roots = gates.sandbox.roots.as_ref();
-            bare = roots.and_then(|roots| roots.bare.as_deref()).map(root).transpose()?;
+        if let Some(gates) = order.gates().filter(|gates| !gates.sandbox.environment.is_host()) {
+            let mut root = |folder: &Path| self.offered.root(folder, &self.listings, &self.stop);
+            system = Some(root(gates.sandbox.environment.build_root())?);
+            let roots = gates.sandbox.environment.managed_roots();
+            bare = roots.and_then(|roots| roots.base.as_deref()).map(root).transpose()?;
         }
         Ok(Consignment { order, packages, system, bare })
+    }
+}
+
+impl Runner for RemoteRunner {
+    fn build(
+        &mut self,
+        spec: Description,
+        inputs: &dyn Supply,
+        events: EventSink,
+    ) -> Result<Built> {
+        match self.request(Order::Build(spec.into()), inputs, events)? {
+            Answer::Built(built) => Ok(built),
+            _ => bail!(UNEXPECTED_RESPONSE),
+        }
+    }
+
+    fn package(&mut self, inputs: &dyn Supply, events: EventSink) -> Result<Packaged> {
+        match self.request(Order::Package, inputs, events)? {
+            Answer::Packaged(packaged) => Ok(packaged),
+            _ => bail!(UNEXPECTED_RESPONSE),
+        }
+    }
+
+    fn verify(
+        &mut self,
+        spec: Gates,
+        gates: &[String],
+        packages: &[Artifact],
+        inputs: &dyn Supply,
+        events: EventSink,
+    ) -> Result<Verdict> {
+        let request =
+            Order::Verify { gates: spec.into(), wanted: gates.into(), packages: packages.into() };
+        match self.request(request, inputs, events)? {
+            Answer::Verdict(verdict) => Ok(verdict),
+            _ => bail!(UNEXPECTED_RESPONSE),
+        }
+    }
+
+    fn try_build(&mut self, spec: Description, inputs: &dyn Supply) -> Result<Vec<Check>> {
+        match self.request(Order::Try(spec.into()), inputs, &mut |_| Ok(()))? {
+            Answer::Checks(checks) => Ok(checks),
+            _ => bail!(UNEXPECTED_RESPONSE),
+        }
+    }
+
+    fn probe_gates(&mut self, spec: Gates, inputs: &dyn Supply) -> Result<Vec<Check>> {
+        match self.request(Order::Probe(spec.into()), inputs, &mut |_| Ok(()))? {
+            Answer::Checks(checks) => Ok(checks),
+            _ => bail!(UNEXPECTED_RESPONSE),
+        }
     }
 }

@@ -10,14 +10,16 @@ use debwright_base::stop::{GRACE, Stop};
 use debwright_base::users::host_name;
 use debwright_deb::roots::LocalArchive;
 use debwright_model::Architecture;
-use debwright_sandbox::{Binfmt, CROSS_TOOLS};
+use debwright_sandbox::{Binfmt, CROSS_TOOLS, Environment};
 use nix::unistd::{User, geteuid};
 
-use super::messages::{Consignment, FromJob, Greeting, HELLO, Setup, VERSION, packages_in};
+use super::messages::{
+    Answer, Consignment, FromJob, Greeting, HELLO, Order, Setup, VERSION, packages_in,
+};
 use super::store::{Held, Store};
 use super::stream::{Afar, Line};
 use super::wire::{Blob, Sender};
-use crate::{Answer, Gates, Order, Said, Worker};
+use crate::{Event, EventSink, Gates, LocalRunner, Runner};
 
 /// A failure of the work is an answer. This fails only if no answer can be given.
 pub fn serve(stop: &Stop) -> Result<()> {
@@ -36,7 +38,7 @@ pub fn serve(stop: &Stop) -> Result<()> {
     };
     line.say(&FromJob::Ready)?;
 
-    let mut worker = Worker::new(stop);
+    let mut worker = LocalRunner::new(stop);
     while let Ok(consignment) = line.hear() {
         let answer = place.take(consignment, &mut worker, &line, stop);
         // What a stop has cut short is no result.
@@ -89,7 +91,7 @@ impl Place {
     fn take(
         &mut self,
         consignment: Consignment,
-        worker: &mut Worker,
+        worker: &mut LocalRunner,
         line: &Line,
         stop: &Stop,
     ) -> Result<Answer> {
@@ -98,14 +100,23 @@ impl Place {
             self.sandbox = Some(gates.sandbox.clone());
         }
         let (memo, on_host) =
-            (self.lasting("distribution"), self.sandbox.iter().find(|it| it.is_on_host()));
+            (self.lasting("distribution"), self.sandbox.iter().find(|it| it.environment.is_host()));
         let own_archive = on_host.map(|sandbox| LocalArchive::of(sandbox, Some(&memo), stop));
         let supply = Afar { line, store: &self.store, own_archive, stop };
-        let answer = worker.take(order, &supply, &mut |said| match said {
-            Said::Line(text) => line.say(&FromJob::Line(text.to_owned())),
-            Said::Warning(text) => line.say(&FromJob::Warning(text)),
-            Said::Remark(_) | Said::Placed(_) => Ok(()),
-        })?;
+        let events: EventSink = &mut |said| match said {
+            Event::Line(text) => line.say(&FromJob::Line(text.to_owned())),
+            Event::Warning(text) => line.say(&FromJob::Warning(text)),
+            Event::Remark(_) | Event::Placed(_) => Ok(()),
+        };
+        let answer = match order {
+            Order::Build(spec) => Answer::Built(worker.build(*spec, &supply, events)?),
+            Order::Package => Answer::Packaged(worker.package(&supply, events)?),
+            Order::Verify { gates, wanted, packages } => {
+                Answer::Verdict(worker.verify(*gates, &wanted, &packages, &supply, events)?)
+            }
+            Order::Try(spec) => Answer::Checks(worker.try_build(*spec, &supply)?),
+            Order::Probe(spec) => Answer::Checks(worker.probe_gates(*spec, &supply)?),
+        };
         self.keeps_work = matches!(&answer, Answer::Verdict(verdict) if !verdict.breaks.is_empty());
         Ok(answer)
     }
@@ -146,16 +157,16 @@ impl Place {
         sandbox.cache = self.lasting("cache");
         sandbox.private =
             [debwright_sandbox::private_of_this_user(), vec![self.store.top.clone()]].concat();
-        if let Some(root) = &mut sandbox.root {
-            root.folder = system;
-        } else if let Some(roots) = &mut sandbox.roots {
-            (roots.layer, roots.bare, roots.binfmt) = (system, bare, None);
-            if let Some(foreign) = sandbox.target.foreign().filter(|_| roots.bare.is_some()) {
+        if let Environment::Prebuilt(root) = &mut sandbox.environment {
+            root.directory = system;
+        } else if let Environment::Managed(Some(roots)) = &mut sandbox.environment {
+            (roots.layer, roots.base, roots.binfmt) = (system, bare, None);
+            if let Some(foreign) = sandbox.target.foreign().filter(|_| roots.base.is_some()) {
                 let emulator = self.running.path.join("qemu");
                 let in_layer = Path::new(CROSS_TOOLS.trim_start_matches('/')).join("qemu");
                 fs::copy_atomic(&roots.layer.join(in_layer), &emulator, 0o755)?;
                 roots.binfmt = Binfmt::find(foreign, &emulator, stop)?;
-                roots.bare.take_if(|_| roots.binfmt.is_none());
+                roots.base.take_if(|_| roots.binfmt.is_none());
             }
         }
         Ok(())

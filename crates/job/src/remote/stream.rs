@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use debwright_base::stop::{GRACE, POLL, Stop, Stopped};
 use debwright_deb::roots::LocalArchive;
 use debwright_deb::{Archive, Fetched, Identity, Listed, Unresolved};
@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 
 use super::messages::{FromJob, Question};
 use super::store::Store;
-use super::tree::{self, Entry, Kind};
+use super::tree::{self, Entry, Kind, Tree};
 use super::wire::{self, Blob, Receiver};
 use crate::build::Folders;
 use crate::{Predecessors, Supply};
@@ -206,6 +206,10 @@ impl Supply for Afar<'_> {
         self.gather(&listing)?;
         folders.reset()?;
         self.store.write_out(&listing, &folders.work, false, self.stop)
+    }
+
+    fn source_tree(&self) -> Result<Arc<Tree>> {
+        bail!("a job on an executor cannot pass its sources on to another executor")
     }
 
     fn predecessors(&self, ours: &Identity) -> Result<Predecessors> {

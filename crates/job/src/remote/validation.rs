@@ -8,13 +8,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use debwright_base::error::{Diagnostic, ErrorKind};
 use debwright_base::{fs, text};
-use debwright_deb::Deb;
+use debwright_deb::PackageFile;
 use debwright_model::version::Version;
 use debwright_model::{Architecture, Artifact, Check, CheckStatus, TargetName};
 
+use super::messages::{Answer, Order, UNEXPECTED_RESPONSE};
 use super::wire::{Blob, Receiver};
-use crate::gates::Gate;
-use crate::{Answer, Description, Order};
+use crate::Description;
 
 /// For packages, checks and warnings alike.
 const MAX_ITEMS: usize = 1000;
@@ -68,10 +68,8 @@ pub fn answer(
     stream: &mut dyn Read,
 ) -> Result<Answer> {
     match (&mut answer, order) {
-        (Answer::Built(built), Order::Build { .. }) => {
-            built.summary = text::line(&built.summary, 100)
-        }
-        (Answer::Packaged(packaged), Order::Package { .. }) => {
+        (Answer::Built(built), Order::Build(_)) => built.summary = text::line(&built.summary, 100),
+        (Answer::Packaged(packaged), Order::Package) => {
             packaged.warnings =
                 packaged.warnings.iter().take(MAX_ITEMS).map(|it| text(it)).collect();
             packages(&mut packaged.packages, expected.context("nothing was built")?, stream)?;
@@ -82,7 +80,7 @@ pub fn answer(
             verdict.accepted = verdict.accepted.as_deref().map(text);
         }
         (Answer::Checks(checks), Order::Try(_) | Order::Probe(_)) => tidy(checks)?,
-        _ => bail!("the job has answered out of turn"),
+        _ => bail!(UNEXPECTED_RESPONSE),
     }
     Ok(answer)
 }
@@ -101,10 +99,10 @@ fn tidy(checks: &mut [Check]) -> Result<()> {
 }
 
 /// A failure may cut the gates short. Silence must not count as passing.
-fn are_all_answered(wanted: &[Gate], checks: &[Check]) -> Result<()> {
+fn are_all_answered(wanted: &[String], checks: &[Check]) -> Result<()> {
     let answered = BTreeSet::from_iter(checks.iter().map(|check| check.name.as_str()));
     ensure!(
-        answered == wanted.iter().map(|gate| gate.as_str()).collect()
+        answered == wanted.iter().map(String::as_str).collect()
             || checks.iter().any(|check| check.status == CheckStatus::Failed),
         "the job has not answered with the checks that it was to run"
     );
@@ -126,7 +124,7 @@ fn packages(packages: &mut [Artifact], expected: &Expected, stream: &mut dyn Rea
             package.path = place(package, expected)?;
             let mut temp = fs::temp_beside(&package.path)?;
             receiver.receive(stream, &Blob::of_package(package), temp.as_file_mut())?;
-            let deb = Deb::open(temp.path())?;
+            let deb = PackageFile::open(temp.path())?;
             ensure!(
                 (&deb.name, Some(&deb.version), &deb.architecture)
                     == (&package.name, package.version.as_ref(), &package.architecture),
@@ -174,6 +172,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::gates;
 
     #[test]
     fn only_a_package_of_this_job_gets_a_place() {
@@ -205,8 +204,14 @@ mod tests {
     #[test]
     fn a_verdict_that_leaves_a_gate_out_is_none() {
         let load = |status| [Check::new("load", status, "")];
-        assert!(are_all_answered(&[Gate::Load], &load(CheckStatus::Passed)).is_ok());
-        assert!(are_all_answered(&Gate::AGAIN, &load(CheckStatus::Passed)).is_err());
-        assert!(are_all_answered(&Gate::AGAIN, &load(CheckStatus::Failed)).is_ok());
+        assert!(are_all_answered(&[gates::LOAD.to_owned()], &load(CheckStatus::Passed)).is_ok());
+        assert!(
+            are_all_answered(&gates::names(|gate| gate.is_repeated), &load(CheckStatus::Passed))
+                .is_err()
+        );
+        assert!(
+            are_all_answered(&gates::names(|gate| gate.is_repeated), &load(CheckStatus::Failed))
+                .is_ok()
+        );
     }
 }

@@ -1,4 +1,7 @@
-//! Debian version strings, checked by Policy's rules and ordered as dpkg orders them.
+//! The version of a release or of a package.
+//!
+//! It has three parts: `[EPOCH:]UPSTREAM[-REVISION]`. debwright orders versions as dpkg does,
+//! whatever the package format. A format with other rules has to spell them so that this order holds.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -11,6 +14,15 @@ use serde::{Deserialize, Serialize};
 pub struct Version(debversion::Version);
 
 impl Version {
+    /// The version `0`.
+    pub fn zero() -> Self {
+        Self(debversion::Version {
+            epoch: None,
+            upstream_version: "0".to_owned(),
+            debian_revision: None,
+        })
+    }
+
     /// The version as file names have it.
     pub fn without_epoch(&self) -> String {
         debversion::Version { epoch: None, ..self.0.clone() }.to_string()

@@ -30,7 +30,7 @@ const SIGNS: [(Operator, &str); 7] = [
     (Operator::OldAtMost, "<"),
 ];
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Relation {
     /// With its architecture qualifier, as in `python3:any`.
     pub package: String,

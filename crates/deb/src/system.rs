@@ -6,12 +6,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use debwright_model::Architecture;
+use debwright_model::{Architecture, PackageInfo};
 use debwright_payload::elf::Elf;
 use debwright_payload::layout::unaliased;
 use debwright_payload::linker;
 use debwright_payload::tree::{self, name_of};
 
+use crate::Identity;
+use crate::package_file::info_of;
 use crate::paragraph::Paragraph;
 
 const LIBRARY_RECORDS: &[&str] = &[".shlibs", ".symbols"];
@@ -79,8 +81,8 @@ impl<'a> Database<'a> {
 
     pub fn installed_version(&self, name: &str) -> Option<String> {
         let installed = installed(self.system);
-        let package = installed.iter().find(|package| package.get("Package") == Some(name))?;
-        package.get("Version").map(str::to_owned)
+        let package = installed.iter().find(|package| package.name == name)?;
+        Some(package.version.to_string())
     }
 
     /// The folders that each of the linker's files lists, by that file's name.
@@ -181,13 +183,21 @@ impl<'a> Database<'a> {
         owners
     }
 
-    /// Empty if the installed package has none. Its `list` names its files and folders, one to a line.
-    pub fn record_of(&self, package: &Paragraph, kind: &str) -> String {
-        let field = |name| package.get(name).unwrap_or_default();
-        let names = [
-            format!("{}:{}", field("Package"), field("Architecture")),
-            field("Package").to_owned(),
-        ];
+    /// The files and directories of an installed package, one absolute path to a line.
+    pub fn file_list(&self, package: &PackageInfo) -> String {
+        self.record_of(package, "list")
+    }
+
+    /// The name and the SONAMEs of an installed package.
+    pub fn identity_of(&self, package: &PackageInfo) -> Identity {
+        let mut identity = Identity::default();
+        identity.add(&package.name, "all", &self.record_of(package, "shlibs"));
+        identity
+    }
+
+    /// Empty if the package has no such record.
+    fn record_of(&self, package: &PackageInfo, kind: &str) -> String {
+        let names = [format!("{}:{}", package.name, package.architecture), package.name.clone()];
         names.iter().find_map(|name| self.record(name, kind).ok()?).unwrap_or_default()
     }
 
@@ -207,15 +217,15 @@ pub fn without_architecture(package: &str) -> String {
     package.split(':').next().unwrap_or(package).to_owned()
 }
 
-/// The control paragraphs of the packages that a system has installed; none where there is no dpkg.
-pub fn installed(system: &Path) -> Vec<Paragraph> {
+/// The packages that a system has installed; none where there is no dpkg.
+pub fn installed(system: &Path) -> Vec<PackageInfo> {
     let status =
         debwright_base::fs::read_lossy(&system.join("var/lib/dpkg/status")).unwrap_or_default();
     let mut all = Paragraph::parse_all(&status).unwrap_or_default();
     all.retain(|package| {
         package.get("Status").is_some_and(|status| status.ends_with(" installed"))
     });
-    all
+    all.iter().map(info_of).collect()
 }
 
 /// Those of the packages that this machine lacks; none where there is no dpkg. A tool such as cmake
@@ -227,9 +237,7 @@ pub fn missing_here<'a>(names: &[&'a str]) -> Vec<&'a str> {
         return Vec::new();
     }
     for package in installed(system) {
-        let provides = package.entries(&["Provides"]);
-        let provides = provides.filter_map(|relation| relation.split_whitespace().next());
-        for name in provides.chain(package.get("Package")) {
+        for name in package.names() {
             missing.retain(|wanted| *wanted != name);
         }
     }
@@ -237,11 +245,9 @@ pub fn missing_here<'a>(names: &[&'a str]) -> Vec<&'a str> {
 }
 
 /// Those that serve this architecture. The libraries of a cross build's tools do not.
-pub fn installed_for(system: &Path, target: &Architecture) -> Vec<Paragraph> {
+pub fn installed_for(system: &Path, target: &Architecture) -> Vec<PackageInfo> {
     let mut all = installed(system);
-    all.retain(|it| {
-        it.get("Architecture") == Some(target.name) || it.get("Multi-Arch") != Some("same")
-    });
+    all.retain(|package| package.architecture == target.name || !package.is_co_installable);
     all
 }
 

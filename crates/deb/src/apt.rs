@@ -1,0 +1,168 @@
+//! Runs this machine's apt in isolation: with none of its sources, packages, settings or hooks.
+//!
+//! It only ever resolves and downloads. [`crate::installer`] has the commands that install packages
+//! into a throw-away root.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+use debwright_base::error::Diagnostic;
+use debwright_base::fs;
+use debwright_base::process::{self, SYSTEM_PATH, Supervised};
+use debwright_base::secret::redact;
+use debwright_base::stop::Stop;
+
+/// apt reads these before its command line, so they have to be in a file.
+const ISOLATION: &str = r#"Dir::Etc::Parts "/dev/null"; Dir::Etc::Main "/dev/null";"#;
+
+const OPTIONS: [&str; 12] = [
+    "Dir::State::status=/dev/null",
+    "Dir::Etc::Trusted=none.gpg",
+    "Dir::Etc::TrustedParts=keys",
+    "Dir::Cache::pkgcache=",
+    "Dir::Cache::srcpkgcache=",
+    "Debug::NoLocking=true",
+    "APT::Sandbox::User=root",
+    "APT::Install-Recommends=false",
+    "APT::Cmd::Pattern-Only=true",
+    "APT::Update::Error-Mode=any",
+    "APT::Get::Always-Include-Phased-Updates=true",
+    "Acquire::Languages=none",
+];
+
+const MAX_COMPLAINT_LINES: usize = 8;
+
+/// An apt that keeps everything in one directory: `sources.list`, `sources.list.d/`, the trusted
+/// `keys/`, the package `lists/` and the downloaded `archives/`.
+#[derive(Clone)]
+pub struct Apt<'a> {
+    directory: PathBuf,
+    options: Vec<String>,
+    working_directory: PathBuf,
+    uses_host_settings: bool,
+    timeout: Duration,
+    stop: &'a Stop,
+}
+
+/// Why apt has failed, in its own words.
+#[derive(Debug)]
+pub struct Complaint {
+    /// The dependencies that it cannot meet.
+    pub unmet: Vec<String>,
+    /// Its errors and warnings.
+    pub errors: Vec<String>,
+}
+
+impl<'a> Apt<'a> {
+    pub fn is_installed() -> bool {
+        process::find_in(SYSTEM_PATH, "apt-get").is_some()
+    }
+
+    /// Sets up the directory, unless that has been done before.
+    pub fn new(directory: &Path, stop: &'a Stop) -> Result<Self> {
+        for name in ["lists/partial", "archives/partial", "preferences.d", "sources.list.d", "keys"]
+        {
+            std::fs::create_dir_all(directory.join(name))?;
+        }
+        let config = directory.join("config");
+        if fs::read_lossy(&config).ok().as_deref() != Some(ISOLATION) {
+            std::fs::write(config, ISOLATION)?;
+        }
+        // apt's caches contain paths, so these must be the same each time.
+        let directory = directory.canonicalize()?;
+        let places = ["Etc", "State", "Cache", "Log"]
+            .map(|name| format!("Dir::{name}={}", directory.display()));
+        Ok(Self {
+            options: OPTIONS.map(String::from).into_iter().chain(places).collect(),
+            working_directory: directory.clone(),
+            uses_host_settings: false,
+            directory,
+            timeout: Duration::from_mins(10),
+            stop,
+        })
+    }
+
+    /// Sets one of apt's options, such as `Acquire::Retries`.
+    #[must_use]
+    pub fn option(mut self, name: &str, value: impl std::fmt::Display) -> Self {
+        self.options.push(format!("{name}={value}"));
+        self
+    }
+
+    /// Makes apt resolve for a client of the `native` architecture that also accepts the `foreign` one.
+    #[must_use]
+    pub fn architectures(self, native: &str, foreign: &str) -> Self {
+        self.option("APT::Architecture", native)
+            .option("APT::Architectures", format!("{native},{foreign}"))
+    }
+
+    /// Makes apt read `/etc/apt` after all, for its proxies, passwords and keys.
+    #[must_use]
+    pub fn with_host_settings(mut self) -> Self {
+        self.options.retain(|option| !option.starts_with("Dir::Etc"));
+        Self { uses_host_settings: true, ..self }
+    }
+
+    /// Where `apt-get download` puts its files.
+    #[must_use]
+    pub fn download_to(self, directory: &Path) -> Self {
+        Self { working_directory: directory.to_owned(), ..self }
+    }
+
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Runs `apt-get` or `apt-cache`. The inner result is its output or its complaint.
+    pub fn run(&self, program: &str, arguments: &[&str]) -> Result<Result<String, Complaint>> {
+        let missing = || Diagnostic::new("apt is not installed").hint("install the package apt");
+        let mut command = Command::new(process::find_in(SYSTEM_PATH, program).ok_or_else(missing)?);
+        command.env_clear().env("PATH", SYSTEM_PATH).envs(proxy_variables());
+        if !self.uses_host_settings {
+            command.env("APT_CONFIG", self.directory.join("config"));
+        }
+        command.current_dir(&self.working_directory);
+        command.args(self.options.iter().map(|option| format!("-o{option}")));
+        command.arg("-q").args(arguments);
+
+        let output = Supervised::new(command, self.stop).timeout(self.timeout).capture()?;
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        if output.status.success() {
+            return Ok(Ok(stdout.into_owned()));
+        }
+        Ok(Err(Complaint::parse(&stdout, &String::from_utf8_lossy(&output.stderr))))
+    }
+}
+
+impl Complaint {
+    fn parse(stdout: &str, stderr: &str) -> Self {
+        let unmet = stdout.lines().skip_while(|line| !line.contains("unmet dependencies")).skip(1);
+        let errors =
+            stderr.lines().filter_map(|line| line.strip_prefix("E: ").or(line.strip_prefix("W: ")));
+        Self { unmet: tidy(unmet), errors: tidy(errors) }
+    }
+
+    /// The first lines of the complaint, indented from the second on.
+    pub fn text(&self) -> String {
+        let lines = self.unmet.iter().chain(&self.errors).take(MAX_COMPLAINT_LINES);
+        lines.map(String::as_str).collect::<Vec<_>>().join("\n  ")
+    }
+}
+
+fn tidy<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
+    lines
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .take(MAX_COMPLAINT_LINES)
+        .map(redact)
+        .collect()
+}
+
+/// The variables by which apt finds a proxy. Downloads get nothing else of this process's environment.
+pub(crate) fn proxy_variables() -> Vec<(String, String)> {
+    let read = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
+    ["http_proxy", "https_proxy", "no_proxy"].into_iter().filter_map(read).collect()
+}

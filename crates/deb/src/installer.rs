@@ -1,0 +1,129 @@
+//! Shell lines that install packages into a throw-away root, for the gates to run in their sandbox.
+
+use std::path::Path;
+
+use anyhow::Result;
+use debwright_base::fs;
+use debwright_base::text::shell_quote;
+
+use crate::package_file::PackageFile;
+
+/// The directory, below the working directory, from which the commands take further packages.
+pub const POOL: &str = "pool";
+
+/// The directories in which the package manager keeps its own records.
+pub const STATE_DIRECTORIES: [&str; 3] = ["/var/lib/dpkg", "/var/lib/apt", "/var/lib/ucf"];
+
+/// Succeeds if packages can be installed in the root.
+pub const SELF_TEST: &str =
+    "apt-get --version >/dev/null; touch /var/lib/dpkg/status /usr/lib/probe";
+
+/// Defines `unpack PACKAGE TAR_OPTION`, which puts a package's files in place without installing it.
+pub const UNPACK_FUNCTION: &str =
+    r#"unpack() { dpkg-deb --fsys-tarfile "$1" | tar -xC / --keep-directory-symlink "$2"; }"#;
+
+/// The sandbox has one user, no network and nobody to ask, so apt drops no rights, knows no source
+/// and runs no debconf beforehand.
+const SETUP: &str = r#"mkdir -p /tmp/apt/none /tmp/apt/lists/partial /tmp/apt/archives/partial
+cat >/tmp/apt/conf <<E
+APT::Sandbox::User "root"; APT::Install-Recommends "false";
+Dir::Etc::SourceList "/dev/null"; Dir::Etc::SourceParts "/tmp/apt/none";
+Dir::State::Lists "/tmp/apt/lists"; Dir::Cache "/tmp/apt"; Dir::Log "/tmp/apt";
+Dpkg::Use-Pty "false"; Dpkg::Options { "--force-unsafe-io"; "--force-confold"; };
+#clear DPkg::Pre-Install-Pkgs;
+E"#;
+/// There is a pool only for a named target, or a project with needs.
+const APT: &str = "apt-get -c /tmp/apt/conf -q -y --allow-downgrades \
+    $([ ! -s pool/Packages ] || echo --with-source \"$PWD/pool/Packages\")";
+
+/// Installs these package files.
+pub fn install(files: &[impl AsRef<Path>]) -> String {
+    let files: Vec<_> = files.iter().map(shell_quote).collect();
+    format!("{SETUP}\n{APT} --reinstall install {}", files.join(" "))
+}
+
+/// Replaces the root's own packages with these from the pool, each given as `name=version`.
+pub fn replace_from_pool(packages: &[String]) -> String {
+    if packages.is_empty() {
+        String::new()
+    } else {
+        format!("{SETUP}\n{APT} --only-upgrade install {}\n", packages.join(" "))
+    }
+}
+
+/// Installs from the pool what meets these comma-separated dependencies.
+pub fn satisfy(dependencies: &str) -> String {
+    if dependencies.is_empty() {
+        String::new()
+    } else {
+        format!("{SETUP}\n{APT} satisfy {}\n", shell_quote(dependencies))
+    }
+}
+
+/// Removes installed packages together with their configuration.
+pub fn purge(names: &[&str]) -> String {
+    format!("{APT} purge {}", names.join(" "))
+}
+
+/// Writes the index of a pool directory that contains these packages.
+pub fn write_pool_index<'a>(
+    pool: &Path,
+    packages: impl Iterator<Item = &'a PackageFile>,
+) -> Result<()> {
+    let mut entries = Vec::new();
+    for package in packages {
+        let control =
+            String::from_utf8_lossy(package.deb.control_file("control").unwrap_or_default());
+        entries.push(format!(
+            "{}\nFilename: ./{}\nSize: {}\nSHA256: {}\n\n",
+            control.trim_end(),
+            package.path().strip_prefix(pool)?.display(),
+            package.path().metadata()?.len(),
+            fs::sha256(package.path())?
+        ));
+    }
+    Ok(std::fs::write(pool.join("Packages"), entries.concat())?)
+}
+
+/// The part of a failed command's output that explains the failure.
+pub struct Explanation<'a> {
+    pub lines: &'a [String],
+    pub hint: Option<&'static str>,
+}
+
+/// Finds what apt and dpkg have reported as wrong among their progress messages.
+pub fn explain(output: &[String]) -> Option<Explanation<'_>> {
+    const PROGRESS: [&str; 5] =
+        ["Setting up ", "Unpacking ", "Preparing to ", "Removing ", "Purging "];
+    const HINTS: [(&str, &str); 3] = [
+        (
+            "trying to overwrite",
+            "declare Replaces and Breaks (or Conflicts) on the package that had the file",
+        ),
+        ("script", "fix the maintainer script"),
+        (
+            "Depends:",
+            "correct the dependency; with a `root` table, add it to root.packages and run `debwright root create`",
+        ),
+    ];
+
+    let first_error = output.iter().position(|line| {
+        line.starts_with("dpkg: error")
+            || line.starts_with("E: ")
+            || line.contains("unmet dependencies")
+    })?;
+    let mut start = first_error;
+    if output[first_error].starts_with("dpkg") {
+        // A failing script's own output comes just before dpkg's error.
+        let is_progress = |line: &String| PROGRESS.iter().any(|word| line.starts_with(word));
+        start -= output[..first_error]
+            .iter()
+            .rev()
+            .take(4)
+            .take_while(|line| !is_progress(line))
+            .count();
+    }
+    let lines = &output[start..output.len().min(first_error + 6)];
+    let hint = HINTS.iter().find(|(sign, _)| lines.iter().any(|line| line.contains(sign)));
+    Some(Explanation { lines, hint: hint.map(|(_, hint)| *hint) })
+}

@@ -1,0 +1,59 @@
+//! Runs mmdebstrap, which creates both kinds of root.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use debwright_base::error::Diagnostic;
+use debwright_base::process::{self, Supervised};
+use debwright_base::secret::redact;
+use debwright_base::stop::Stop;
+
+/// How the error lines of mmdebstrap, and of the programs that start it, begin.
+const ERROR_PREFIXES: [&str; 3] = ["E: ", "bwrap: ", "unshare: "];
+const MAX_QUOTED_ERRORS: usize = 5;
+
+pub fn find() -> Result<PathBuf> {
+    let missing =
+        || Diagnostic::new("mmdebstrap is not installed").hint("install the package mmdebstrap");
+    Ok(process::find("mmdebstrap").ok_or_else(missing)?)
+}
+
+/// The options that every root of this suite is created with.
+pub fn common_options(suite: &str) -> Vec<&'static str> {
+    let mut options = vec!["--variant=apt", "--dpkgopt=force-unsafe-io"];
+    // Installed systems of these releases have /bin and /lib as links into /usr, and the packaging
+    // relies on that. mmdebstrap arranges it by itself only for later releases.
+    if ["buster", "bullseye", "focal", "jammy"].contains(&suite) {
+        options.push("--include=usrmerge");
+    }
+    options
+}
+
+/// Runs a command that starts mmdebstrap, with the lines of `sources` as its input. A failure quotes
+/// the first errors and carries `hints`.
+pub fn run(
+    command: Command,
+    sources: &str,
+    hints: Vec<String>,
+    stop: &Stop,
+    log: &mut dyn FnMut(&str),
+) -> Result<()> {
+    let mut errors = Vec::new();
+    let process = Supervised::new(command, stop).input(sources.as_bytes());
+    let status = process.silence(Duration::from_hours(1)).stream(|line| {
+        let line = redact(line);
+        log(&line);
+        let is_error = ERROR_PREFIXES.iter().any(|prefix| line.starts_with(prefix));
+        if is_error && errors.len() < MAX_QUOTED_ERRORS {
+            errors.push(line);
+        }
+        Ok(())
+    })?;
+    if !status.success() {
+        let message = format!("mmdebstrap {}:\n{}", process::describe(status), errors.join("\n"));
+        bail!(hints.into_iter().fold(Diagnostic::new(message), Diagnostic::hint));
+    }
+    Ok(())
+}

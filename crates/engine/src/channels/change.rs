@@ -1,0 +1,108 @@
+//! The publish and withdraw steps: the one moment at which a run changes its channel.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail};
+use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
+use debwright_base::fault;
+use debwright_model::{Kind, ProjectName, Run};
+use debwright_repository::Standing;
+
+use super::publication;
+use crate::journal::Journal;
+use crate::log::Log;
+use crate::session::Session;
+use crate::stacks::groups::{self, Broken};
+use crate::stacks::lock::Guard;
+use crate::targets::intact::are_intact;
+
+pub struct ChannelChange<'r, 'a> {
+    pub session: Session<'a>,
+    pub journal: &'a Journal,
+    pub run: &'r Run,
+    /// Where the release stood in the channel when the driver last looked, if it has.
+    pub status: Option<&'r Standing>,
+    /// Present if the change has been examined under this lock. Otherwise it is examined again.
+    pub stack_lock: Option<Guard>,
+    pub log: &'r mut Log<'a>,
+}
+
+pub enum Published {
+    Done,
+    /// The release has an ABI break, and is published once these dependants are rebuilt.
+    WaitsFor(BTreeSet<ProjectName>),
+}
+
+impl ChannelChange<'_, '_> {
+    pub fn publish(mut self) -> Result<Published> {
+        let Self { session, journal, run, .. } = self;
+        let version = run.subject.version.as_ref().context("the run has no version")?;
+        if are_intact(&run.packages()) {
+            // Another run of the same change may have published all of it.
+            let is_shared = run.group.is_some() || run.is_held;
+            if !is_shared || publication::current_standing(session, run)? != Standing::Offered {
+                let awaited = self.examine()?;
+                if !awaited.is_empty() {
+                    return Ok(Published::WaitsFor(awaited));
+                }
+                session
+                    .writer()
+                    .publish(&run.channel, &groups::offers(session.config, journal, run)?)?;
+            }
+        } else if self.status != Some(&Standing::Offered) {
+            let hint = match run.kind {
+                Kind::Release => "the next release takes a new number",
+                Kind::Promote | Kind::Rollback => "`debwright repo verify` checks the repository",
+            };
+            bail!(
+                Diagnostic::permanent(format!(
+                    "the verified packages of {version} are missing or changed"
+                ))
+                .hint(hint)
+            );
+        }
+        if run.kind == Kind::Promote {
+            fault::point("promote-published");
+        }
+        Ok(Published::Done)
+    }
+
+    /// The project is paused first, so that no schedule releases the same fault again. A later attempt
+    /// does not pause it again, because someone may have unpaused it on purpose.
+    pub fn withdraw(mut self, is_first_attempt: bool) -> Result<()> {
+        let Self { session, journal, run, .. } = self;
+        let Run { project, channel, .. } = run;
+        let version = run.subject.version.as_ref().context("the run has no version")?;
+        self.examine()?;
+        let offers = groups::offers(session.config, journal, run)?;
+        if is_first_attempt && session.config.releases_into(project, channel) {
+            let reason = format!("paused by the rollback of {version} from {channel}");
+            journal.set_paused(project, Some(&reason))?;
+        }
+        fault::point("rollback-paused");
+        session.writer().withdraw(channel, &offers)?;
+        fault::point("rollback-withdrawn");
+        Ok(())
+    }
+
+    /// Makes sure that the change has been examined under the stack's lock, which is then held until
+    /// `self` is dropped. Returns the dependants that have to be rebuilt first.
+    fn examine(&mut self) -> Result<BTreeSet<ProjectName>> {
+        if self.stack_lock.is_some() {
+            return Ok(self.run.awaited.clone());
+        }
+        let log = &mut |line: &str| drop(self.log.line(line));
+        let examined = groups::examine_again(self.session, self.journal, self.run, log);
+        let (lock, found) = examined.map_err(|error| {
+            // The packages of a release cannot change, so only another release can help.
+            let is_stuck = self.run.kind == Kind::Release && self.status == Some(&Standing::Absent);
+            if is_stuck && error.is::<Broken>() {
+                error.with_kind(ErrorKind::Permanent)
+            } else {
+                error
+            }
+        })?;
+        self.stack_lock = Some(lock);
+        Ok(found.awaited)
+    }
+}

@@ -1,0 +1,103 @@
+//! Orders the releases of a stack: a project waits until its dependencies have no release pending.
+//!
+//! One wave of changes then gives each project one release. The daemon and `release --all` both work
+//! on each project in a thread of its own, and both let those threads wait here.
+
+use std::collections::BTreeSet;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use debwright_base::stop::{POLL, Stop};
+use debwright_model::{ProjectName, Stack};
+
+#[derive(Default)]
+pub struct StackScheduler {
+    /// The projects whose release is queued or running in this process.
+    pending: Mutex<BTreeSet<ProjectName>>,
+    changed: Condvar,
+}
+
+/// What the caller of [`StackScheduler::wait_for_dependencies`] knows beyond the scheduler.
+pub enum Outlook {
+    /// Nothing else holds the project up.
+    Clear,
+    /// Another process is working on a dependency.
+    Busy,
+    /// The project has waited long enough, and goes ahead in any case.
+    Overdue,
+}
+
+impl StackScheduler {
+    pub fn set_pending(&self, project: &ProjectName) {
+        self.pending().insert(project.clone());
+    }
+
+    /// Lets the project's dependants go ahead.
+    pub fn set_idle(&self, project: &ProjectName) {
+        self.pending().remove(project);
+        self.changed.notify_all();
+    }
+
+    pub fn has_pending_dependency(&self, stack: &Stack, project: &ProjectName) -> bool {
+        let pending = self.pending();
+        stack.below(project).any(|dependency| pending.contains(dependency))
+    }
+
+    /// Returns once no direct or indirect dependency is pending and `outlook` is clear. `outlook` is
+    /// called before each look at the pending projects, so it may add some.
+    pub fn wait_for_dependencies(
+        &self,
+        stack: &Stack,
+        project: &ProjectName,
+        stop: &Stop,
+        mut outlook: impl FnMut() -> Result<Outlook>,
+    ) -> Result<()> {
+        while stack.below(project).next().is_some() {
+            stop.check()?;
+            match outlook()? {
+                Outlook::Overdue => break,
+                Outlook::Clear if !self.has_pending_dependency(stack, project) => break,
+                Outlook::Clear | Outlook::Busy => {
+                    drop(self.changed.wait_timeout(self.pending(), POLL))
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn pending(&self) -> MutexGuard<'_, BTreeSet<ProjectName>> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn a_project_waits_for_an_indirect_dependency_until_that_is_idle_or_the_wait_is_overdue() {
+        let [top, middle, bottom] =
+            ["top", "middle", "bottom"].map(|name| name.parse::<ProjectName>().unwrap());
+        let needs = [&middle, &bottom].map(|dependency| BTreeSet::from([dependency.clone()]));
+        let stack = Stack::new(&BTreeMap::from([(&top, &needs[0]), (&middle, &needs[1])]));
+        let scheduler = StackScheduler::default();
+        for is_overdue in [true, false] {
+            scheduler.set_pending(&bottom);
+            let mut polls = 0;
+            let outlook = || {
+                polls += 1;
+                if polls == 3 && is_overdue {
+                    return Ok(Outlook::Overdue);
+                }
+                if polls == 3 {
+                    scheduler.set_idle(&bottom);
+                }
+                Ok(Outlook::Clear)
+            };
+            scheduler.wait_for_dependencies(&stack, &top, &Stop::default(), outlook).unwrap();
+            assert_eq!(polls, 3);
+        }
+    }
+}
