@@ -132,17 +132,17 @@ def module(number: int, night: int = 0) -> dict[str, str]:
     }
 
 
-def write(bench: Bench, folder: str) -> None:
+def write(bench: Bench, directory: str) -> None:
     sources = " ".join(f"src/queue{number}.cpp" for number in range(MODULES))
     files = FIXED | {"CMakeLists.txt": CMAKE.replace("SOURCES", sources)}
     for number in range(MODULES):
         files |= module(number)
     for name, text in files.items():
-        bench.write(f"{folder}/{name}", text)
+        bench.write(f"{directory}/{name}", text)
 
 
-def change(bench: Bench, folder: str, night: int) -> None:
+def change(bench: Bench, directory: str, night: int) -> None:
     """Gives one function another result, which it has had on no night before."""
     number = night * 37 % MODULES
     source = f"src/queue{number}.cpp"
-    bench.write(f"{folder}/{source}", module(number, night)[source])
+    bench.write(f"{directory}/{source}", module(number, night)[source])

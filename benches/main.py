@@ -54,7 +54,7 @@ def main() -> int:
     parser = argparse.ArgumentParser("benches/run", description="Measures debwright.")
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: {' '.join(ROWS)}")
     parser.add_argument("--pairs", type=int, metavar="N", help="how often to run each side")
-    parser.add_argument("--keep", action="store_true", help="keep each row's folder, to profile in")
+    parser.add_argument("--keep", action="store_true", help="keep each row's directory, to profile in")
     arguments = parser.parse_args()
     for row in arguments.rows:
         if row not in ROWS:
@@ -68,17 +68,17 @@ def main() -> int:
     CACHE.mkdir(parents=True, exist_ok=True)
     results, failed = {}, False
     for row in arguments.rows or ROWS:
-        folder = Path(tempfile.mkdtemp(prefix=f"{row}-", dir=CACHE))
-        print(f"{row}: in {folder}, at load {os.getloadavg()[0]:.1f}", file=sys.stderr)
+        directory = Path(tempfile.mkdtemp(prefix=f"{row}-", dir=CACHE))
+        print(f"{row}: in {directory}, at load {os.getloadavg()[0]:.1f}", file=sys.stderr)
         try:
-            results[row] = ROWS[row](Bench(folder, os.path.abspath(program), arguments.pairs))
+            results[row] = ROWS[row](Bench(directory, os.path.abspath(program), arguments.pairs))
             print(*(f"  {figure.shown}" for figure in results[row].figures), file=sys.stderr)
         except Failed as error:
             print(f"{row} failed: {error}", file=sys.stderr)
             failed = True
         finally:
             if not arguments.keep:
-                shutil.rmtree(folder)
+                shutil.rmtree(directory)
     print(f"{report.machine()}\n\n{report.render(results)}", end="")
     missed = any(not figure.met for result in results.values() for figure in result.figures)
     return 2 if failed else int(missed)

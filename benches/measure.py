@@ -26,7 +26,7 @@ class Side:
     prepare: Callable[[], object] = lambda: None
     # Untimed, after each run. Gets its standard output, and fails if the work was not done.
     check: Callable[[str], object] = lambda _: None
-    # The packages that it leaves in the scratch folder.
+    # The packages that it leaves in the scratch directory.
     output: str | None = None
 
 
@@ -52,9 +52,9 @@ class Timing:
 
 @dataclass(frozen=True)
 class Bench:
-    """A row's empty scratch folder, in which all its commands run."""
+    """A row's empty scratch directory, in which all its commands run."""
 
-    folder: Path
+    directory: Path
     program: str
     # In place of the row's own number of pairs.
     pairs: int | None
@@ -64,8 +64,8 @@ class Bench:
         """The same for both sides, and without the user's git, GnuPG or debhelper settings."""
         proxies = {name: value for name, value in os.environ.items() if name.endswith("_proxy")}
         return proxies | {
-            "PATH": f"{self.folder}/commands:/usr/sbin:/usr/bin:/sbin:/bin",
-            "HOME": str(self.folder),
+            "PATH": f"{self.directory}/commands:/usr/sbin:/usr/bin:/sbin:/bin",
+            "HOME": str(self.directory),
             "LC_ALL": "C.UTF-8",
             "DEBWRIGHT": self.program,
             "GIT_CONFIG_NOSYSTEM": "1",
@@ -79,14 +79,14 @@ class Bench:
         return [self.program, "-c", config, "--json", *arguments.split()]
 
     def write(self, name: str, text: str) -> None:
-        path = self.folder / name
+        path = self.directory / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
 
     def sh(self, script: str, stdin: str = "") -> str:
         done = subprocess.run(
             shell(script),
-            cwd=self.folder,
+            cwd=self.directory,
             env=self.env,
             input=stdin,
             capture_output=True,
@@ -100,7 +100,7 @@ class Bench:
     def time(self, side: Side, wrapper: tuple[str, ...] = ()) -> tuple[float, float]:
         """The wall and CPU seconds of one run, its children included."""
         side.prepare()
-        out, err = self.folder / "stdout", self.folder / "stderr"
+        out, err = self.directory / "stdout", self.directory / "stderr"
         with out.open("wb") as stdout, err.open("wb") as stderr:
             # Neither side pays for writing what the other left in the page cache.
             self.sh("sync -f .")
@@ -108,7 +108,7 @@ class Bench:
             began = time.perf_counter()
             child = subprocess.Popen(
                 argv,
-                cwd=self.folder,
+                cwd=self.directory,
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
@@ -125,7 +125,7 @@ class Bench:
     def time_with_peak(self, side: Side) -> tuple[float, float, int]:
         """Through GNU time, because a child of ours would start with this interpreter's peak."""
         wall, cpu = self.time(side, ("/usr/bin/time", "-f", "%M", "-o", "peak"))
-        return wall, cpu, int((self.folder / "peak").read_text()) * 1024
+        return wall, cpu, int((self.directory / "peak").read_text()) * 1024
 
     def compare(self, *sides: Side, pairs: int, slow: bool = False) -> list[Timing]:
         """Runs the sides in turn, and the other way round every second time.
@@ -148,7 +148,7 @@ class Bench:
     def size(self, side: Side) -> int | None:
         if side.output is None:
             return None
-        sizes = [path.stat().st_size for path in self.folder.glob(side.output)]
+        sizes = [path.stat().st_size for path in self.directory.glob(side.output)]
         expect(bool(sizes), f"{side.name} left no {side.output}")
         return sum(sizes)
 

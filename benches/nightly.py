@@ -41,7 +41,7 @@ git push -q origin "kite/6.2.0+$new"
 
 
 def repository(bench: Bench, name: str) -> Callable[[], None]:
-    """Makes `NAME.git` from the folder `NAME`. Each call of the result pushes a night's change."""
+    """Makes `NAME.git` from the directory `NAME`. Each call of the result pushes a night's change."""
     library.write(bench, name)
     bench.sh(f"""git init -q --bare -b main {name}.git; cd {name}; git init -q -b main; git add .
         git commit -qm 'Add the library'; git remote add origin ../{name}.git; git push -qu origin main""")
@@ -84,7 +84,7 @@ verify.run = ["kite-info"]
 
 
 def beside_sbuild(bench: Bench) -> Result:
-    sbuild.debian_folder(bench, "script")
+    sbuild.debian_directory(bench, "script")
     commit = repository(bench, "script")
     bench.sh("git clone -q script.git script.clone")
 

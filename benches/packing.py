@@ -35,7 +35,7 @@ def same_files(bench: Bench, ours: str, theirs: str) -> None:
 def split(bench: Bench) -> Result:
     source = payload(bench, "S")
     bench.sh(f"mkdir peer; cp -a '{source}' peer/source; cp '{source}/LICENSE' .")
-    peers.debian_folder(bench, "peer/source")
+    peers.debian_directory(bench, "peer/source")
     script = "cd peer/source; debian/rules clean; debian/rules binary"
     debhelper = Side("debhelper", shell(script), output="peer/*.deb")
     ours, theirs = bench.compare(pack(bench, source / "stage", ""), debhelper, pairs=7)
@@ -51,23 +51,23 @@ def split(bench: Bench) -> Result:
 def many_libraries(bench: Bench) -> Result:
     """Each has debug information, a header and a pkg-config file."""
     names = [f"part{number}x" for number in range(100)]
-    folder = "usr/lib/" + bench.sh("cc -print-multiarch").strip()
+    directory = "usr/lib/" + bench.sh("cc -print-multiarch").strip()
     for name in names:
         functions = [f"int {name}_{number}(const char *text)" for number in range(20)]
         bodies = (f' {{ return printf("{number} %s", text); }}\n' for number in range(20))
         bench.write(f"{name}.c", "#include <stdio.h>\n" + "".join(map(str.__add__, functions, bodies)))
         bench.write(f"stage/usr/include/{name}.h", ";\n".join([*functions, ""]))
         module = f"Name: {name}\nDescription: A part\nVersion: 6.2.0\nLibs: -l{name}\n"
-        bench.write(f"stage/{folder}/pkgconfig/{name}.pc", module)
-        bench.sh(f"""cc -g -O2 -shared -fPIC -Wl,-soname,lib{name}.so.1 -o stage/{folder}/lib{name}.so.1 {name}.c
-            ln -s lib{name}.so.1 stage/{folder}/lib{name}.so""")
+        bench.write(f"stage/{directory}/pkgconfig/{name}.pc", module)
+        bench.sh(f"""cc -g -O2 -shared -fPIC -Wl,-soname,lib{name}.so.1 -o stage/{directory}/lib{name}.so.1 {name}.c
+            ln -s lib{name}.so.1 stage/{directory}/lib{name}.so""")
     bench.write("LICENSE", "Copyright 2000 GPU Team\n\nAnyone may use this for any purpose.\n")
     bench.sh("mkdir -p peer/source; cp -a stage LICENSE peer/source")
-    peers.debian_folder_of_many(bench, "peer/source", names)
+    peers.debian_directory_of_many(bench, "peer/source", names)
     script = 'cd peer/source; export DEB_BUILD_OPTIONS=parallel=$(nproc); debian/rules clean; debian/rules binary'
     debhelper = Side("debhelper", shell(script), output="peer/*.deb")
-    ours, theirs = bench.compare(pack(bench, bench.folder / "stage", ""), debhelper, pairs=3, slow=True)
-    made = [sorted(deb.name for deb in bench.folder.glob(f"{side}/*.deb")) for side in ("out", "peer")]
+    ours, theirs = bench.compare(pack(bench, bench.directory / "stage", ""), debhelper, pairs=3, slow=True)
+    made = [sorted(deb.name for deb in bench.directory.glob(f"{side}/*.deb")) for side in ("out", "peer")]
     expect(made[0] == made[1] and len(made[0]) == 201, f"the packages differ: {made}")
     for name in (f"lib{names[0]}1", f"lib{names[0]}1-dbgsym", "libhsakmt-dev"):
         same_files(bench, f"out/{name}_*.deb", f"peer/{name}_*.deb")
@@ -102,7 +102,7 @@ def one_package(bench: Bench, name: str, method: str, at_most: float) -> Result:
 
 
 def memory(bench: Bench, method: str, limit: int) -> Result:
-    stage = bench.folder / "stage"
+    stage = bench.directory / "stage"
     if method == "zstd":
         source = payload(bench, "L") / "stage"
         size = sum(path.lstat().st_size for path in source.rglob("*"))
@@ -129,7 +129,7 @@ def more_files(bench: Bench) -> Result:
             path = f"stage-{count}/usr/include/gpu/part{number // 50}/header{number}.h"
             bench.write(path, f"#define GPU_{number} 0x{chance.randbytes(8).hex()}\n" * 20)
         sides.append(
-            pack(bench, bench.folder / f"stage-{count}", whole("zstd"), f"{count:,} files")
+            pack(bench, bench.directory / f"stage-{count}", whole("zstd"), f"{count:,} files")
         )
     large, small = bench.compare(*(Side(s.name, s.argv, s.prepare) for s in sides), pairs=5)
     return Result([ratio("packing 140,000 files; beside 14,000", large, small, 10)], [large, small])

@@ -19,21 +19,21 @@ User-mode interface to the kernel driver."""
 
 
 def cached(bench: Bench, name: str, fill: Callable[[Path], object]) -> Path:
-    """A folder that is filled once, whole or not at all."""
-    folder, partial = CACHE / name, CACHE / f"{name}.partial"
-    if not folder.exists():
+    """A directory that is filled once, whole or not at all."""
+    directory, partial = CACHE / name, CACHE / f"{name}.partial"
+    if not directory.exists():
         bench.sh(f"rm -rf '{partial}'; mkdir '{partial}'")
         fill(partial)
-        partial.rename(folder)
-    return folder
+        partial.rename(directory)
+    return directory
 
 
 def payload(bench: Bench, name: str) -> Path:
-    """A folder with the staging tree `stage`, less what Debian's packaging added, and a LICENSE."""
+    """A directory with the staging tree `stage`, less what Debian's packaging added, and a LICENSE."""
     script = f"""
         apt-get -qq -o APT::Sandbox::User="$(id -un)" download {PACKAGES[name]}
         for deb in *.deb; do dpkg-deb -x "$deb" stage; rm "$deb"; done
         cp stage/usr/share/doc/{PACKAGES[name].split()[0]}/copyright LICENSE
         rm -rf stage/usr/share/doc stage/usr/share/lintian
         find stage -depth -type d -empty -delete"""
-    return cached(bench, name, lambda folder: bench.sh(f"cd '{folder}'; {script}"))
+    return cached(bench, name, lambda directory: bench.sh(f"cd '{directory}'; {script}"))

@@ -54,8 +54,8 @@ hsakmt (6.2.0+1-1) nightly; urgency=medium
 APTLY_PUBLISH = "-batch -skip-contents -skip-bz2"
 
 
-def debian_folder(bench: Bench, source: str) -> None:
-    """Makes a debhelper source package of a folder that holds payload S."""
+def debian_directory(bench: Bench, source: str) -> None:
+    """Makes a debhelper source package of a directory that holds payload S."""
     files = {
         "control": CONTROL,
         "rules": RULES,
@@ -69,7 +69,7 @@ def debian_folder(bench: Bench, source: str) -> None:
         dpkg-gensymbols -q -plibhsakmt1 -v6.2.0 -Pstage -Odebian/libhsakmt1.symbols""")
 
 
-def debian_folder_of_many(bench: Bench, source: str, names: list[str]) -> None:
+def debian_directory_of_many(bench: Bench, source: str, names: list[str]) -> None:
     """Likewise for these libraries, with a package for each and one for all development files."""
     head, runtime, development = CONTROL.split("\n\n")
     exactly = ", ".join(f"lib{name}1 (= ${{binary:Version}})" for name in names)
@@ -105,7 +105,7 @@ def signing_key(bench: Bench) -> Iterator[None]:
 def aptly_repository(bench: Bench, packages: str | None = None) -> None:
     """A published repository named `nightly`."""
     architecture = bench.sh("dpkg --print-architecture").strip()
-    config = {"rootDir": str(bench.folder / "aptly"), "architectures": [architecture]}
+    config = {"rootDir": str(bench.directory / "aptly"), "architectures": [architecture]}
     bench.write(".aptly.conf", json.dumps(config))
     bench.sh("aptly repo create -distribution=nightly nightly")
     if packages:

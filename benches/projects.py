@@ -67,7 +67,7 @@ def small_library(bench: Bench, name: str, then: str = "true") -> str:
 
 
 def configure(bench: Bench, name: str, more: str) -> str:
-    """Writes a config for `NAME.git`, with a state folder of its own, and returns its name."""
+    """Writes a config for `NAME.git`, with a state directory of its own, and returns its name."""
     bench.write(f"{name}.toml", f'state_dir = "{name}.state"{project("hsakmt", name)}{more}')
     return f"{name}.toml"
 

@@ -60,7 +60,7 @@ def more_projects(bench: Bench) -> Result:
         restore(bench, length)
         port, config = servers.free_port(), f"chain{length}.toml"
         http = f'[http]\nlisten = "127.0.0.1:{port}"\noperators.bench = "{SECRET}"\n'
-        bench.write(config, (bench.folder / config).read_text() + http)
+        bench.write(config, (bench.directory / config).read_text() + http)
         is_ready = f"curl -fs --noproxy '*' http://127.0.0.1:{port}/healthz"
         with servers.running(bench, "daemon", f'"$DEBWRIGHT" -c {config} daemon', is_ready):
             previews += bench.compare(preview_side(length, port), pairs=5)

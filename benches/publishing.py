@@ -45,22 +45,22 @@ def write_package(path: Path, number: int, architecture: str) -> None:
 
 
 class Packages:
-    """A folder of packages to start from, and commands that each add one more."""
+    """A directory of packages to start from, and commands that each add one more."""
 
     def __init__(self, bench: Bench, count: int) -> None:
-        self.bench, self.count, self.folder = bench, count, f"debs-{count}"
+        self.bench, self.count, self.directory = bench, count, f"debs-{count}"
         self.architecture = bench.sh("dpkg --print-architecture").strip()
-        (bench.folder / self.folder).mkdir()
+        (bench.directory / self.directory).mkdir()
         for number in range(count):
-            write_package(bench.folder / self.folder / f"{number}.deb", number, self.architecture)
+            write_package(bench.directory / self.directory / f"{number}.deb", number, self.architecture)
 
     def side(self, name: str, argv: list[str], repository: str) -> Side:
-        """`argv` adds `new.deb` to the repository in that folder."""
+        """`argv` adds `new.deb` to the repository in that directory."""
         bench, numbers = self.bench, itertools.count(self.count)
         listed = itertools.count(self.count + 1)
 
         def prepare() -> None:
-            write_package(bench.folder / "new.deb", next(numbers), self.architecture)
+            write_package(bench.directory / "new.deb", next(numbers), self.architecture)
 
         def check(_: str) -> None:
             index = f"main/binary-{self.architecture}/Packages"
@@ -73,21 +73,21 @@ class Packages:
     def at_once(self) -> Side:
         """Adds all of them to a new repository."""
         self.bench.write("import.toml", 'state_dir = "import"\n')
-        script = f'"$DEBWRIGHT" -c import.toml repo add {self.folder}/*.deb'
+        script = f'"$DEBWRIGHT" -c import.toml repo add {self.directory}/*.deb'
         return Side(f"{self.count:,} at once", shell(script), lambda: self.bench.sh("rm -rf import"))
 
     def ours(self, name: str, tables: str = "") -> Side:
         config, state = f"apt-{self.count}.toml", f"state-{self.count}"
         self.bench.write(config, f'state_dir = "{state}"\n{tables}')
-        self.bench.sh(f'"$DEBWRIGHT" -c {config} repo add {self.folder}/*.deb')
+        self.bench.sh(f'"$DEBWRIGHT" -c {config} repo add {self.directory}/*.deb')
         return self.side(name, self.bench.debwright(config, "repo add new.deb"), f"{state}/apt")
 
 
 def add(bench: Bench) -> Result:
     packages = Packages(bench, 2000)
     with peers.signing_key(bench):
-        peers.reprepro_repository(bench, packages.folder)
-        peers.aptly_repository(bench, packages.folder)
+        peers.reprepro_repository(bench, packages.directory)
+        peers.aptly_repository(bench, packages.directory)
         include = ["reprepro", "-b", "reprepro", "includedeb", "nightly", "new.deb"]
         ours, reprepro, aptly = bench.compare(
             packages.ours("debwright"),

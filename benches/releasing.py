@@ -30,9 +30,9 @@ git push -q origin "hsakmt/6.2.0+$new"
 
 def release_side(bench: Bench, name: str, settings: str, gates: tuple[str, ...] = ()) -> Side:
     """Releases one new commit each time, after a first release to compare and upgrade from."""
-    folder = name.replace(" ", "-")
-    projects.create(bench, folder)
-    config = projects.configure(bench, folder, settings)
+    directory = name.replace(" ", "-")
+    projects.create(bench, directory)
+    config = projects.configure(bench, directory, settings)
     if "root" in settings and not (CACHE / "root").exists():
         bench.sh(f'"$DEBWRIGHT" -c {config} root create')
     bench.sh(f'"$DEBWRIGHT" -c {config} release')
@@ -43,11 +43,11 @@ def release_side(bench: Bench, name: str, settings: str, gates: tuple[str, ...] 
         expect(passed >= set(gates), f"of {gates}, only {passed} ran")
 
     argv = bench.debwright(config, "release")
-    return Side(name, argv, lambda: projects.commit(bench, folder, 1), check)
+    return Side(name, argv, lambda: projects.commit(bench, directory, 1), check)
 
 
 def release(bench: Bench) -> Result:
-    projects.create(bench, "script", lambda folder: peers.debian_folder(bench, folder))
+    projects.create(bench, "script", lambda directory: peers.debian_directory(bench, directory))
     bench.sh("git clone -q script.git script/clone")
 
     def check(_: str) -> None:
@@ -202,7 +202,7 @@ def more_runs(bench: Bench) -> Result:
     def side(count: int) -> Side:
         name = f"runs-{count}"
         quiet_night(bench, name, 10)
-        with closing(sqlite3.connect(bench.folder / f"{name}.state/journal.sqlite")) as db, db:
+        with closing(sqlite3.connect(bench.directory / f"{name}.state/journal.sqlite")) as db, db:
             copy = """INSERT INTO runs (project, kind, outcome, open, pruned, report)
                 SELECT project, kind, outcome, open, pruned, report FROM runs WHERE id = 2"""
             db.executemany(copy, [()] * count)

@@ -44,7 +44,7 @@ def many_jobs(bench: Bench) -> Result:
     The other side starts empty. Builds wait for each other, and then each prints 100,000 lines and
     packs 4 MB of random bytes, so that all streams are busy at once.
     """
-    here, names = bench.folder, [f"gpu{number}x" for number in range(JOBS)]
+    here, names = bench.directory, [f"gpu{number}x" for number in range(JOBS)]
     config = f"""state_dir = "state"
 [distribution.first1]
 {suite_and_sources(bench)}

@@ -42,7 +42,7 @@ export DEB_BUILD_MAINT_OPTIONS = hardening=+bindnow
 override_dh_dwz:
 """
 
-# ccache hashes the build's folder, so that must not have the version in its name.
+# ccache hashes the build's directory, so that must not have the version in its name.
 SBUILDRC = """\
 $build_environment = { CCACHE_DIR => '/ccache', CMAKE_CXX_COMPILER_LAUNCHER => 'ccache' };
 $build_path = '/build/kite';
@@ -73,7 +73,7 @@ def expect_cached(bench: Bench) -> None:
     expect(int(counts["direct_cache_hit"]) >= 198, f"sbuild has compiled too much: {counts}")
 
 
-def debian_folder(bench: Bench, source: str) -> None:
+def debian_directory(bench: Bench, source: str) -> None:
     packages = {
         "libkite6": ("", "usr/lib/*/*.so.*"),
         "libkite-dev": (
@@ -95,7 +95,7 @@ def root(bench: Bench, name: str, options: str) -> Path:
     suite, mirror = suite_and_mirror(bench)
     script = f"unshare --mount mmdebstrap --quiet {options} {suite} \"$root\" '{mirror}'"
     script += '; : >"$root/etc/apt/sources.list"; mkdir -p "$root/build"'
-    return cached(bench, f"schroot-{name}", lambda folder: bench.sh(f"root='{folder}'; {script}"))
+    return cached(bench, f"schroot-{name}", lambda directory: bench.sh(f"root='{directory}'; {script}"))
 
 
 def set_up(bench: Bench, script: str) -> list[str]:
@@ -107,11 +107,11 @@ def set_up(bench: Bench, script: str) -> list[str]:
     }
     bench.sh("cp -a /etc/schroot .; rm -f schroot/chroot.d/*; mkdir -m 1777 ccache")
     bench.sh('echo "$PWD/ccache /ccache none rw,bind 0 0" >>schroot/sbuild/fstab')
-    bench.write("sources/ours.list", f"deb [trusted=yes] file:{bench.folder}/aptly/public nightly main\n")
+    bench.write("sources/ours.list", f"deb [trusted=yes] file:{bench.directory}/aptly/public nightly main\n")
     bench.sh('echo "$PWD/sources /etc/apt/sources.list.d none ro,bind 0 0" >>schroot/minimal/fstab')
     table = "[{}]\ntype=directory\ndirectory={}\nunion-type=overlay\nprofile={}\n"
     profiles = {"build": "sbuild", "bare": "minimal"}
-    tables = (table.format(name, folder, profiles[name]) for name, folder in roots.items())
+    tables = (table.format(name, directory, profiles[name]) for name, directory in roots.items())
     bench.write("schroot/schroot.conf", "".join(tables))
     bench.write(".sbuildrc", SBUILDRC)
     return ["unshare", "--mount", "/bin/sh", "-ec", f"mount --bind schroot /etc/schroot\n{script}"]

@@ -32,10 +32,10 @@ def succeeds(bench: Bench, script: str) -> bool:
 @contextmanager
 def running(bench: Bench, name: str, command: str, ready: str) -> Iterator[int]:
     """Gives its process id once the line `ready` succeeds. Its output is in `NAME.log`."""
-    log = bench.folder / f"{name}.log"
+    log = bench.directory / f"{name}.log"
     with log.open("wb") as output:
         argv = shell(f"exec {command}")
-        child = subprocess.Popen(argv, cwd=bench.folder, env=bench.env, stdout=output, stderr=output)
+        child = subprocess.Popen(argv, cwd=bench.directory, env=bench.env, stdout=output, stderr=output)
     try:
         wait_until(f"the start of {name}", lambda: child.poll() is not None or succeeds(bench, ready))
         expect(child.poll() is None, f"{name} ended: {log.read_text()}")
@@ -52,7 +52,7 @@ def daemon(bench: Bench) -> AbstractContextManager[int]:
 @contextmanager
 def sshd(bench: Bench) -> Iterator[str]:
     """Gives the keys of an executor's table."""
-    here, port = bench.folder, free_port()
+    here, port = bench.directory, free_port()
     bench.sh("for key in host id; do ssh-keygen -qt ed25519 -N '' -f $key; done; mkdir -p /run/sshd")
     bench.write("known", f"[127.0.0.1]:{port} {(here / 'host.pub').read_text()}")
     server = f"""/usr/sbin/sshd -De -f /dev/null -h {here}/host -o ListenAddress=127.0.0.1:{port} \

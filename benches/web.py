@@ -127,11 +127,11 @@ def fill(state: Path) -> None:
 
 
 @contextlib.contextmanager
-def daemon(program: Path, folder: Path) -> Iterator[tuple[int, str]]:
+def daemon(program: Path, directory: Path) -> Iterator[tuple[int, str]]:
     """Yields the daemon's process id and address."""
-    log = folder / "daemon.log"
+    log = directory / "daemon.log"
     with log.open("w") as file:
-        process = subprocess.Popen([program, "-c", folder / "config.toml", "daemon"], stderr=file)
+        process = subprocess.Popen([program, "-c", directory / "config.toml", "daemon"], stderr=file)
     try:
         while not (found := re.search(r"listening on http://(\S+)\n", log.read_text())):
             if process.poll() is not None:
@@ -161,18 +161,18 @@ def peak_mb(pid: int) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) * 1024 / 1e6
 
 
-def measure(program: Path, folder: Path) -> bool:
+def measure(program: Path, directory: Path) -> bool:
     """Prints the figures, and returns whether they meet the targets."""
-    subprocess.run([program, "demo", folder], check=True, capture_output=True)
-    with (folder / "config.toml").open("a") as config:
+    subprocess.run([program, "demo", directory], check=True, capture_output=True)
+    with (directory / "config.toml").open("a") as config:
         config.write('\n[http]\nlisten = "127.0.0.1:0"\n')
-    with daemon(program, folder) as (pid, address):
+    with daemon(program, directory) as (pid, address):
         for path in PAGES * 5:
             fetch(address, path.replace(str(FIRST_BUILD), str(DEMO_BUILD)).replace(str(RUNS), "1"))
         before = peak_mb(pid)
 
-    fill(folder / "state")
-    call = [str(program), "-c", str(folder / "config.toml"), "--json", "history", "-n", "1"]
+    fill(directory / "state")
+    call = [str(program), "-c", str(directory / "config.toml"), "--json", "history", "-n", "1"]
     if json.loads(subprocess.check_output(call))["runs"][0]["run"] != RUNS:
         sys.exit("the journal was not filled")
     ask = [*call[:4], "find", "GPU-9000"]
@@ -180,7 +180,7 @@ def measure(program: Path, folder: Path) -> bool:
     if [(it["release"]["run"], len(it["channels"])) for it in found] != [(2700, 1)] * 3:
         sys.exit(f"the search is wrong: {found}")
     quick = True
-    with daemon(program, folder) as (pid, address):
+    with daemon(program, directory) as (pid, address):
         print("| request | median, ms | 95th percentile, ms |\n|---|---|---|")
         for path in PAGES + QUESTIONS:
             times = [fetch(address, path)[0] for _ in range(REQUESTS)]
@@ -202,8 +202,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path)
     program = parser.parse_args().program.resolve()
-    with tempfile.TemporaryDirectory(prefix="debwright-bench-") as folder:
-        sys.exit(0 if measure(program, Path(folder)) else 1)
+    with tempfile.TemporaryDirectory(prefix="debwright-bench-") as directory:
+        sys.exit(0 if measure(program, Path(directory)) else 1)
 
 
 if __name__ == "__main__":

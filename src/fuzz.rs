@@ -1,6 +1,8 @@
 //! What must hold for any input to the parsers that we wrote. Each function panics where it does
 //! not. `fuzz/run` feeds them; the tests below give them seeded changes of the same first inputs.
 
+#![allow(clippy::disallowed_types, reason = "it fuzzes Debian's parsers")]
+
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::LazyLock;
@@ -71,16 +73,16 @@ pub fn schedule(input: &[u8]) {
     let change = rules.following(season).next().map_or(season, |change| change.timestamp());
     let mut after = change + SignedDuration::from_secs(i64::from(choice(2).cast_signed()) * 90);
     assert!(line.next_after(&Zone::default(), after).is_some(), "an accepted line fires");
-    let next = |after| line.next_after(&zone, after).map(|firing| firing.timestamp());
+    let next = |after| line.next_after(&zone, after).map(|scheduled_at| scheduled_at.timestamp());
     for _ in 0..2 {
-        let Some(firing) = next(after) else { return };
-        assert!(firing > after, "firings rise");
-        assert_eq!(firing.as_nanosecond() % 60_000_000_000, 0, "it fires on the minute");
-        let halfway = after + firing.duration_since(after) / 2;
-        for asked in [halfway, firing - SignedDuration::from_nanos(1)] {
-            assert_eq!(next(asked), Some(firing), "a restart at {asked} moves no firing");
+        let Some(scheduled_at) = next(after) else { return };
+        assert!(scheduled_at > after, "firings rise");
+        assert_eq!(scheduled_at.as_nanosecond() % 60_000_000_000, 0, "it fires on the minute");
+        let halfway = after + scheduled_at.duration_since(after) / 2;
+        for asked in [halfway, scheduled_at - SignedDuration::from_nanos(1)] {
+            assert_eq!(next(asked), Some(scheduled_at), "a restart at {asked} moves no firing");
         }
-        after = firing;
+        after = scheduled_at;
     }
 }
 
@@ -200,8 +202,8 @@ mod tests {
 
     /// Each seed as it is, then with bytes changed, dropped, and brought in from other seeds.
     fn holds_around_the_seeds(target: &str, check: fn(&[u8])) {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds").join(target);
-        let files = walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
+        let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds").join(target);
+        let files = walkdir::WalkDir::new(directory).min_depth(1).sort_by_file_name().into_iter();
         let mut seeds: Vec<_> = files.map(|f| std::fs::read(f.unwrap().path()).unwrap()).collect();
         if target == "deb" {
             seeds.push(package_with(&seeds[0]));
@@ -214,9 +216,10 @@ mod tests {
                 let end = input.len().min(at + random.gen_range(0..4));
                 let donor = seeds.choose(&mut random).unwrap();
                 let piece = donor.iter().skip(random.gen_range(0..donor.len()));
-                let new: Vec<u8> = match random.r#gen() {
-                    true => (at..end).map(|_| random.r#gen()).collect(),
-                    false => piece.take(random.gen_range(0..24)).copied().collect(),
+                let new: Vec<u8> = if random.r#gen() {
+                    (at..end).map(|_| random.r#gen()).collect()
+                } else {
+                    piece.take(random.gen_range(0..24)).copied().collect()
                 };
                 input.splice(at..end, new);
             }

@@ -25,7 +25,7 @@ pub struct Cli {
 pub enum Command {
     /// Make a real release of a bundled sample library, with no config
     Demo(demo::Args),
-    /// Write a config for the repository in this folder
+    /// Write a config for the repository in this directory
     Init(init::Args),
     /// Only raise the number in a header; needs no config
     Bump(bump::Args),
@@ -41,7 +41,7 @@ pub enum Command {
     Job,
     /// Write the man pages and shell completions, for packagers
     #[command(hide = true)]
-    Manuals { folder: PathBuf },
+    Manuals { directory: PathBuf },
     /// These go to the daemon if one runs.
     #[command(flatten)]
     Stateful(commands::Command),

@@ -49,7 +49,7 @@ pub fn facts(report: &Report) -> String {
         ("source", report.source_commit.clone()),
         ("review", report.review.as_ref().map(ToString::to_string)),
         ("tag", report.tag.clone()),
-        ("job", report.far_job()),
+        ("job", report.remote_job()),
         ("cached", unnamed.and_then(|target| target.cache).map(|it| it.to_string())),
         ("channel", Some(report.channel.to_string())),
     ];

@@ -1,4 +1,4 @@
-//! Who is calling, and as whom the state folder must be used.
+//! Who is calling, and as whom the state directory must be used.
 
 use std::ffi::CString;
 use std::os::unix::fs::MetadataExt;
@@ -12,7 +12,7 @@ use nix::unistd::{Gid, Uid, User, initgroups, setgid, setgroups, setuid};
 
 use super::console::{Console, Frame};
 
-/// Makes sure that all we write belongs to the state folder's owner: root becomes that user, and
+/// Makes sure that all we write belongs to the state directory's owner: root becomes that user, and
 /// anyone else is refused. Call it before any thread starts.
 pub fn become_owner(config: &Config, console: &Console) -> Result<()> {
     let (state, me) = (config.state.path(), Uid::effective());

@@ -1,4 +1,4 @@
-//! `init`: writes a config for the repository in this folder, from what it finds there.
+//! `init`: writes a config for the repository in this directory, from what it finds there.
 
 use std::path::Path;
 

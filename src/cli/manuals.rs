@@ -7,9 +7,9 @@ use clap_complete::{Generator, Shell};
 
 const NAME: &str = env!("CARGO_PKG_NAME");
 
-/// Fills `man/` and `completions/` in this folder.
-pub fn write(mut command: clap::Command, folder: &Path) -> Result<()> {
-    let (man, completions) = (folder.join("man"), folder.join("completions"));
+/// Fills `man/` and `completions/` in this directory.
+pub fn write(mut command: clap::Command, directory: &Path) -> Result<()> {
+    let (man, completions) = (directory.join("man"), directory.join("completions"));
     debwright_base::fs::create_dir(&man, 0o755)?;
     debwright_base::fs::create_dir(&completions, 0o755)?;
     clap_mangen::generate_to(command.clone(), &man)

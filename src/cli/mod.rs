@@ -48,7 +48,9 @@ fn run(cli: Cli, console: &Console) -> Result<Exit> {
     match cli.command {
         Command::Demo(args) => demo::run(args, console),
         Command::Init(args) => init::run(args, cli.config.as_deref(), console),
-        Command::Manuals { folder } => manuals::write(Cli::command(), &folder).map(|()| Exit::Done),
+        Command::Manuals { directory } => {
+            manuals::write(Cli::command(), &directory).map(|()| Exit::Done)
+        }
         Command::Job => debwright_job::remote::serve(&Stop::on_signals()?).map(|()| Exit::Done),
         Command::Bump(args) => bump::run(args, console),
         Command::Pack(args) => {
@@ -95,14 +97,13 @@ fn report_error(error: &anyhow::Error, as_run: bool, console: &Console) -> Exit 
     console.error(&diagnostic);
     let message = &diagnostic.message;
     let hints: Vec<_> = diagnostic.hints.iter().collect();
-    let object = match as_run {
-        true => serde_json::json!({
+    let object = if as_run {
+        serde_json::json!({
             "project": null, "run": null, "outcome": "failed", "build": null, "version": null, "commit": null,
             "source_commit": null, "tag": null, "packages": [], "error": { "step": "plan", "message": message, "hints": hints },
-        }),
-        false => {
-            serde_json::json!({ "error": { "step": null, "message": message, "hints": hints } })
-        }
+        })
+    } else {
+        serde_json::json!({ "error": { "step": null, "message": message, "hints": hints } })
     };
     let _ = console.result(&object, String::new);
     if error.kind().is_usage() { Exit::Usage } else { Exit::Failed }

@@ -23,7 +23,7 @@ pub struct Args {
     /// The packages' version, such as 1.2.3-1
     #[arg(long, value_name = "DEBIAN_VERSION")]
     version: Version,
-    /// The folder to write the packages to
+    /// The directory to write the packages to
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// A package of the previous release, whose symbol versions and changelog go on (repeatable)
@@ -34,10 +34,10 @@ pub struct Args {
 pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
     let project = session.config.project(args.project.as_deref())?;
     project.package()?;
-    let config = &project.recipe.tables(session.config.folder(), &args.version)?.package;
+    let config = &project.recipe.tables(session.config.directory(), &args.version)?.package;
     if !args.dir.is_dir() {
         return Err(Diagnostic::usage(format!(
-            "the staging tree {} is no folder",
+            "the staging tree {} is no directory",
             args.dir.display()
         ))
         .into());
@@ -60,14 +60,14 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
         config,
         staging: &args.dir,
         out: &std::path::absolute(&args.out)?,
-        files: session.config.folder(),
+        files: session.config.directory(),
         version: &with_epoch(args.version, config.epoch)?,
         time: time()?,
         channel: &project.channel,
         changes: &[],
-        system_folder: sandbox.environment.build_root(),
+        system_directory: sandbox.environment.build_root(),
         needs: &Default::default(),
-        is_needed: session.config.stack.is_needed(&project.name),
+        is_needed: session.config.stack.has_dependants(&project.name),
         build_dirs: &[],
         limits: Some(debwright_deb::Limits { sandbox: &sandbox, timeout: project.build.timeout.0 }),
         stop: session.stop,

@@ -34,8 +34,8 @@ pub fn forward(
     // The daemon puts its own paths in the place of ours.
     let inputs: Vec<_> = command.input_files().iter_mut().map(std::mem::take).collect();
     let out = command
-        .output_folder()
-        .map(|folder| std::path::absolute(std::mem::take(folder)))
+        .output_directory()
+        .map(|directory| std::path::absolute(std::mem::take(directory)))
         .transpose()?;
     let (config_digest, caller) = (config.digest.clone(), users::caller());
     send(&stream, &Request { command, config: config.path.clone(), config_digest, caller })?;
@@ -47,10 +47,13 @@ pub fn forward(
             Reply::Progress(progress) => console.progress(progress),
             Reply::SendFiles => inputs.iter().try_for_each(|path| send_file(&stream, path))?,
             Reply::File(within) => {
-                let folder =
+                let directory =
                     out.as_ref().context("the daemon sent a file that nobody asked for")?;
                 let within = within.as_deref().and_then(|name| Path::new(name).file_name());
-                receive_file(&mut reader, &within.map_or(folder.clone(), |it| folder.join(it)))?;
+                receive_file(
+                    &mut reader,
+                    &within.map_or(directory.clone(), |it| directory.join(it)),
+                )?;
             }
             Reply::Answer(answer) => return Ok(*answer),
             Reply::Error(diagnostic) => bail!(diagnostic),

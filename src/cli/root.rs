@@ -62,9 +62,10 @@ impl Args {
         let meant =
             config.projects.values().filter(|it| project.is_none_or(|own| own.name == it.name));
         let used = BTreeSet::from_iter(meant.flat_map(|it| &it.distributions));
-        Ok(match used.is_empty() {
-            true => Wish::RootTable(config.project(name.as_deref())?),
-            false => Wish::Distributions(project, used),
+        Ok(if used.is_empty() {
+            Wish::RootTable(config.project(name.as_deref())?)
+        } else {
+            Wish::Distributions(project, used)
         })
     }
 }
@@ -109,7 +110,7 @@ fn create(
     {
         let target = TargetName::new(name, architecture);
         session.note(format!("making the bare root of {target}"));
-        let wanted = roots::Wanted::new(
+        let wanted = roots::RootSpec::new(
             session.config,
             project,
             &target,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use debwright_base::stop::Stop;
 use debwright_base::users;
-use debwright_engine::notify::Courier;
+use debwright_engine::notify::Dispatcher;
 use debwright_engine::session::{Progress, Session};
 use debwright_model::config::Config;
 
@@ -19,7 +19,7 @@ pub fn here<T>(
     work: impl FnOnce(Session) -> Result<T>,
 ) -> Result<T> {
     let stop = Stop::on_signals()?;
-    let courier = deliver.then(|| Courier::beside_command(config.clone()));
+    let courier = deliver.then(|| Dispatcher::beside_command(config.clone()));
     let progress = |progress| {
         if let (Progress::Ended { .. }, Some(courier)) = (&progress, &courier) {
             courier.wake();

@@ -22,7 +22,7 @@ pub fn console(json: bool) -> Console {
         in_log: false,
     });
     Console::new(json, move |frame| {
-        terminal.lock().unwrap_or_else(PoisonError::into_inner).show(frame)
+        terminal.lock().unwrap_or_else(PoisonError::into_inner).show(frame);
     })
 }
 

@@ -115,7 +115,7 @@ pub fn carry_out(session: Session, id: i64, prepared: Prepared) -> Result<()> {
     let progress = |progress: Progress| {
         match if let Progress::Of(_, inner) = &progress { &**inner } else { &progress } {
             Progress::Run { project, run } if *project == subject => {
-                begun.store(*run, Ordering::Relaxed)
+                begun.store(*run, Ordering::Relaxed);
             }
             // A run is announced inside a transaction, which another writer would wait for in vain.
             Progress::Started(_) => {

@@ -1,6 +1,6 @@
 //! What an operator may ask for through HTTP, and the plan for carrying that out.
 
-use debwright_engine::channels::plan::MovePlan;
+use debwright_engine::channels::plan::OperationPlan;
 use debwright_engine::channels::requests::{
     Alternative, PromotionRequest, RollbackRequest, Selection,
 };
@@ -87,8 +87,8 @@ pub struct Prepared {
 
 pub enum Work {
     Release(ReleaseArgs),
-    Promotion(PromotionRequest, MovePlan),
-    Rollback(RollbackRequest, MovePlan),
+    Promotion(PromotionRequest, OperationPlan),
+    Rollback(RollbackRequest, OperationPlan),
     Other(Command),
 }
 

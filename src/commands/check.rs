@@ -54,9 +54,10 @@ pub fn run(session: Session) -> Result<Checked> {
         let mut found = Findings::default();
         let missing = [project.source().err(), project.header().err(), project.package().err()];
         let missing: Vec<_> = missing.iter().flatten().map(describe).collect();
-        match missing.is_empty() {
-            true => check_project(session, project, &out_of_reach, &mut found),
-            false => incomplete = true,
+        if missing.is_empty() {
+            check_project(session, project, &out_of_reach, &mut found)
+        } else {
+            incomplete = true
         }
         found.list("config", CheckStatus::Failed, missing, "");
         session.stop.check()?;
@@ -210,7 +211,7 @@ fn check_signing(session: Session, project: &Project, found: &mut Findings) {
         found.result("signing", signed.map(|_| ((), format!("with {}", key.key))));
         return;
     }
-    let settings = debwright_git::signing_settings(session.config.folder(), session.stop);
+    let settings = debwright_git::signing_settings(session.config.directory(), session.stop);
     if !settings.is_empty() {
         let warning = format!(
             "git's config sets {}, but the bump and the tag will be unsigned; to sign them, set project.{}.commit.signing_key",
@@ -246,9 +247,9 @@ fn check_push(
         Land::Push => upstream.remote.branch_name(upstream.branch),
         Land::Aside | Land::Review => debwright_git::aside_branch(&project.name),
         Land::Local => {
-            let folder = session.config.state.local_repository(&project.name);
+            let directory = session.config.state.local_repository(&project.name);
             let detail =
-                format!("nothing is pushed; numbers and tags stay in {}", folder.display());
+                format!("nothing is pushed; numbers and tags stay in {}", directory.display());
             found.add("push", CheckStatus::Passed, detail);
             return true;
         }

@@ -66,8 +66,8 @@ impl Command {
         }
     }
 
-    /// The folder that it fills on the caller's side.
-    pub fn output_folder(&mut self) -> Option<&mut PathBuf> {
+    /// The directory that it fills on the caller's side.
+    pub fn output_directory(&mut self) -> Option<&mut PathBuf> {
         match self {
             Self::Build(args) => Some(&mut args.out),
             _ => None,
@@ -106,7 +106,7 @@ pub struct ReleaseArgs {
 pub struct BuildArgs {
     /// May be left out where the config has one project
     pub project: Option<String>,
-    /// The folder for the packages, their manifest and the log
+    /// The directory for the packages, their manifest and the log
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
     /// Only this target, such as debian12/arm64, or those of a distribution or an architecture
@@ -248,7 +248,7 @@ pub enum RepoCommand {
     },
     /// Check the signatures, the indexes and every package
     Verify {
-        /// Check what this address has, instead of the folder and the bucket
+        /// Check what this address has, instead of the directory and the bucket
         url: Option<Address>,
         /// Only this channel
         #[arg(long)]

@@ -17,7 +17,7 @@ use debwright_engine::stacks::{batch, rebuilds};
 use debwright_model::Trigger;
 use debwright_model::config::Config;
 use debwright_model::notes::Notes;
-use debwright_model::version::Ask;
+use debwright_model::version::NumberRequest;
 use debwright_repository::Repository;
 use jiff::Timestamp;
 
@@ -91,23 +91,23 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
 fn make_release(args: ReleaseArgs, session: Session) -> Result<Answer> {
     let options = Options {
         force: args.force,
-        ask: Ask { build: args.build, bump: args.bump },
+        ask: NumberRequest { build: args.build, bump: args.bump },
         only_source: args.only_source.as_deref().map(str::parse).transpose()?,
         ..Options::plain(Trigger::Manual)
     };
     if args.all {
-        let runs = match args.dry_run {
-            true => batch::dry_run_all(session, options)?,
-            false => batch::release_all(session, options, args.accept_abi_break)?,
+        let runs = if args.dry_run {
+            batch::dry_run_all(session, options)?
+        } else {
+            batch::release_all(session, options, args.accept_abi_break)?
         };
         return Ok(Answer::Several { runs, subject: None });
     }
     let project = session.config.project(args.project.as_deref())?;
-    let (report, notes) = match args.dry_run {
-        true => local::dry_run(session, project, options)?,
-        false => {
-            (rebuilds::release(session, project, options, args.accept_abi_break)?, Notes::default())
-        }
+    let (report, notes) = if args.dry_run {
+        local::dry_run(session, project, options)?
+    } else {
+        (rebuilds::release(session, project, options, args.accept_abi_break)?, Notes::default())
     };
     Ok(Answer::Released {
         report,

@@ -32,7 +32,7 @@ pub fn send(LogsArgs { run, follow, attempt, target }: LogsArgs, session: Sessio
     let mut reader = loop {
         match File::open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound && running()? => {
-                session.stop.sleep(POLL)?
+                session.stop.sleep(POLL)?;
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 ensure!(
@@ -52,7 +52,7 @@ pub fn send(LogsArgs { run, follow, attempt, target }: LogsArgs, session: Sessio
         (session.progress)(Progress::Log {
             run,
             text: String::from_utf8_lossy(&bytes).into_owned(),
-        })
+        });
     };
     let (mut piece, mut line, mut current, mut is_found) =
         (Vec::new(), Vec::new(), 1, attempt.is_none());

@@ -1,4 +1,4 @@
-//! Each command that uses the state folder, once: what it is given, what it does, and what it
+//! Each command that uses the state directory, once: what it is given, what it does, and what it
 //! answers. The command line runs them here or sends them to the daemon, and renders the answer.
 
 pub mod acting;

@@ -14,9 +14,9 @@ use debwright_engine::session::Session;
 use debwright_engine::stacks::{abi_breaks, dependencies};
 use debwright_job::gates::{self, Gate};
 use debwright_model::config::Config;
-use debwright_model::version::Ask;
+use debwright_model::version::NumberRequest;
 use debwright_model::{
-    Channel, Check, CheckStatus, Kind, Needed, Outcome, ProjectName, Run, RunId, Step, TargetRun,
+    Channel, Check, CheckStatus, Kind, Outcome, ProjectName, ReleaseId, Run, RunId, Step, TargetRun,
 };
 use debwright_repository::Repositories;
 use sha2::{Digest, Sha256};
@@ -31,7 +31,7 @@ impl Action {
         let now = Now { session, config: session.config, journal };
         let pick = |project: &ProjectName, version: &str| {
             let version = releases::pick(session.config, journal, project, version)?;
-            anyhow::Ok(Needed { project: project.clone(), version })
+            anyhow::Ok(ReleaseId { project: project.clone(), version })
         };
         let promote = |selection, to: &Channel, accept_abi_break: &bool| {
             let request =
@@ -107,7 +107,7 @@ struct Now<'a> {
 impl Now<'_> {
     fn release(&self, name: &ProjectName, force: bool, after: Option<RunId>) -> Result<Prepared> {
         let project = self.config.project(Some(name.as_str()))?;
-        project.check_releasable(Ask::default())?;
+        project.check_releasable(NumberRequest::default())?;
         let last = self.journal.last_numbered(name)?.and_then(|report| report.run).unwrap_or(0);
         ensure!(
             after.is_none_or(|after| after == last),
@@ -168,7 +168,7 @@ impl Now<'_> {
                 "Automatic releases are {why}. This release goes ahead anyway, and the pause stays."
             ));
         }
-        let above = self.config.stack.above(name).filter(|other| !rebuilt.contains(*other));
+        let above = self.config.stack.dependants_of(name).filter(|other| !rebuilt.contains(*other));
         let above: Vec<_> =
             above.filter(|other| self.config.releases_into(other, &project.channel)).collect();
         let (mut following, mut paused) = (Vec::new(), Vec::new());
@@ -266,7 +266,7 @@ impl Now<'_> {
         };
         will.extend(self.withdrawn_commits(name)?);
         let stack = &self.config.stack;
-        for other in stack.below(name).chain(stack.above(name)) {
+        for other in stack.dependencies_of(name).chain(stack.dependants_of(name)) {
             if self.journal.paused(other)?.is_some() {
                 will.push(format!("{other} stays paused."));
             }
@@ -361,7 +361,7 @@ impl Now<'_> {
         reports.push(self.journal.report(run.clone())?);
         reports.sort_by_key(|report| report.run);
         let releases = reports.into_iter().filter_map(|report| {
-            Some(Needed { project: report.project, version: report.version? })
+            Some(ReleaseId { project: report.project, version: report.version? })
         });
         let releases = releases.collect();
         let selection = Selection::Repeat { releases, command: requests::command_of(run) };

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 use debwright_base::error::Diagnostic;
-use debwright_engine::channels::plan::ShownMove;
+use debwright_engine::channels::plan::ConfirmedOperation;
 use debwright_engine::channels::promotion_plan::Promotion;
 use debwright_engine::channels::requests::{PromotionRequest, RollbackRequest, Selection};
 use debwright_engine::channels::rollback_plan;
 use debwright_engine::journal::Journal;
 use debwright_engine::session::Session;
 use debwright_model::version::Version;
-use debwright_model::{Channel, Needed, Outcome, ProjectName};
+use debwright_model::{Channel, Outcome, ProjectName, ReleaseId};
 use debwright_repository::Repositories;
 
 use super::action::{Action, Prepared, Request, Work};
@@ -46,12 +46,14 @@ pub fn promotion(
         will.push(format!("It creates the channel {to}{}.", beside.unwrap_or_default()));
     }
     for planned in &plan.moves {
-        let Some(ShownMove { release, previous_version }) = planned.shown() else { continue };
+        let Some(ConfirmedOperation { release, previous_version }) = planned.shown() else {
+            continue;
+        };
         match previous_version {
             _ if !planned.is_due && matches!(request.selection, Selection::All(_)) => {}
             _ if !planned.is_due => will.push(format!("{to} already offers {release}.")),
             Some(old) => {
-                will.push(format!("It promotes {release}. Clients of {to} upgrade from {old}."))
+                will.push(format!("It promotes {release}. Clients of {to} upgrade from {old}."));
             }
             None => will.push(format!(
                 "It promotes {release}, as the first release of {} in {to}.",
@@ -90,13 +92,18 @@ pub fn rollback(session: Session, journal: &Journal, request: RollbackRequest) -
     if !repositories.channel_names()?.contains(channel) {
         bail!(Diagnostic::not_found(format!("there is no channel {channel}")));
     }
-    let is_offered =
-        repositories.listing(channel)?.offers.iter().any(|offer| offer.id() == *release);
+    let is_offered = repositories
+        .listing(channel)?
+        .publications
+        .iter()
+        .any(|publication| publication.id() == *release);
     ensure!(is_offered, Diagnostic::conflict(format!("{channel} does not offer {release}")));
     let plan = rollback_plan::plan(session, &request)?;
 
     let mut by_project = BTreeMap::<_, (BTreeSet<_>, _)>::new();
-    for ShownMove { release: Needed { project, version }, previous_version } in plan.shown() {
+    for ConfirmedOperation { release: ReleaseId { project, version }, previous_version } in
+        plan.shown()
+    {
         by_project.entry(project).or_insert((BTreeSet::new(), previous_version)).0.insert(version);
     }
     let mut will = Vec::new();

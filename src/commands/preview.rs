@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use debwright_engine::channels::plan::ShownMove;
+use debwright_engine::channels::plan::ConfirmedOperation;
 use debwright_engine::channels::promotion_plan::Promotion;
 use debwright_engine::journal::Journal;
 use debwright_engine::queries::diff::Stretch;
@@ -13,7 +13,7 @@ use debwright_engine::session::Session;
 use debwright_engine::stacks::abi_breaks;
 use debwright_model::notes::Notes;
 use debwright_model::version::Version;
-use debwright_model::{AbiChange, Check, CheckStatus, Needed, ProjectName, Report};
+use debwright_model::{AbiChange, Check, CheckStatus, ProjectName, ReleaseId, Report};
 use serde::Serialize;
 
 use super::action::{Action, Prepared, Work};
@@ -59,7 +59,7 @@ pub struct Effects {
 #[derive(Serialize)]
 pub struct MovePreview {
     #[serde(flatten)]
-    pub shown: ShownMove,
+    pub shown: ConfirmedOperation,
     #[serde(flatten)]
     pub effects: Effects,
 }
@@ -137,7 +137,7 @@ impl Preview {
     }
 }
 
-fn skipped_checks(journal: &Journal, release: &Needed) -> Result<BTreeSet<String>> {
+fn skipped_checks(journal: &Journal, release: &ReleaseId) -> Result<BTreeSet<String>> {
     let run = releases::run_of(journal, &release.project, &release.version)?;
     let checks = run.map(|run| journal.existing_run(run)).transpose()?.map(|report| report.checks);
     let skipped = checks.into_iter().flatten().filter(|check| check.status == CheckStatus::Skipped);
@@ -148,12 +148,13 @@ fn skipped_checks(journal: &Journal, release: &Needed) -> Result<BTreeSet<String
 fn effects_of_withdrawal(
     session: Session,
     journal: &Journal,
-    shown: &ShownMove,
-    all: &[ShownMove],
+    shown: &ConfirmedOperation,
+    all: &[ConfirmedOperation],
 ) -> Result<Effects> {
     let (project, version) = (&shown.release.project, &shown.release.version);
-    let is_later =
-        |other: &ShownMove| other.release.project == *project && other.release.version > *version;
+    let is_later = |other: &ConfirmedOperation| {
+        other.release.project == *project && other.release.version > *version
+    };
     let (gained, lost) = match &shown.previous_version {
         _ if all.iter().any(is_later) => Default::default(),
         Some(left) if left > version => Default::default(),

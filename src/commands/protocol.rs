@@ -35,7 +35,7 @@ pub enum Reply {
     Progress(Progress),
     /// The daemon is ready for the command's input files.
     SendFiles,
-    /// A file follows, for the command's output folder or for this folder in it.
+    /// A file follows, for the command's output directory or for this directory in it.
     File(Option<String>),
     Answer(Box<Answer>),
     Error(Diagnostic),
@@ -66,10 +66,10 @@ pub fn send_file(mut stream: &UnixStream, path: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn receive_file(reader: &mut impl BufRead, folder: &Path) -> Result<PathBuf> {
+pub fn receive_file(reader: &mut impl BufRead, directory: &Path) -> Result<PathBuf> {
     let (name, size): (PathBuf, u64) = receive(reader, MAX_REQUEST)?;
-    let path = folder.join(name.file_name().context("a file has no name")?);
-    debwright_base::fs::create_dir(folder, 0o755)?;
+    let path = directory.join(name.file_name().context("a file has no name")?);
+    debwright_base::fs::create_dir(directory, 0o755)?;
     let mut temp = debwright_base::fs::temp_beside(&path)?;
     let copied = io::copy(&mut reader.take(size), &mut temp)
         .with_context(|| format!("cannot write {}", path.display()))?;
@@ -78,12 +78,12 @@ pub fn receive_file(reader: &mut impl BufRead, folder: &Path) -> Result<PathBuf>
     Ok(path)
 }
 
-/// A socket's path holds about 100 bytes, so a longer one is reached through its open folder.
+/// A socket's path holds about 100 bytes, so a longer one is reached through its open directory.
 pub fn shortened<T>(path: &Path, work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) if path.as_os_str().len() > 100 => {
-            let folder = File::open(folder)?;
-            work(&PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name))
+        (Some(directory), Some(name)) if path.as_os_str().len() > 100 => {
+            let directory = File::open(directory)?;
+            work(&PathBuf::from(format!("/proc/self/fd/{}", directory.as_raw_fd())).join(name))
         }
         _ => work(path),
     }

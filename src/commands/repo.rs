@@ -7,11 +7,11 @@ use debwright_engine::channels::recovery;
 use debwright_engine::lookup;
 use debwright_engine::session::Session;
 use debwright_engine::stacks::examination::Change;
-use debwright_engine::stacks::lock::Guard;
+use debwright_engine::stacks::lock::StackLock;
 use debwright_model::config::Config;
 use debwright_model::{Channel, DistributionName};
 use debwright_repository::{
-    Added, Care, ClientSetup, Health, Offer, Pruned, Repositories, Repository,
+    Added, ClientSetup, Health, Pruned, Publication, Repositories, Repository, SyncMode,
 };
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,7 @@ pub enum RepoAnswer {
         channel: Channel,
         packages: Vec<Added>,
     },
-    Listed(Vec<Offer>),
+    Listed(Vec<Publication>),
     Verified(debwright_repository::Verdict),
     Pruned {
         pruned: Pruned,
@@ -62,7 +62,7 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
             let _guard = guard_adding(
                 session,
                 &channel,
-                &debwright_repository::offers_of(&settings, &channel, &files),
+                &debwright_repository::publications_of(&settings, &channel, &files),
             )?;
             let packages = session.writer().add(distribution.as_ref(), &channel, &files)?;
             warn(session)?;
@@ -94,7 +94,7 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
             (RepoAnswer::Signed { channels, fingerprints, lost }, true)
         }
         RepoCommand::Sync => {
-            let done = sync(session, Care::Thorough)?;
+            let done = sync(session, SyncMode::Thorough)?;
             recovery::finish_synced(session)?;
             (RepoAnswer::Synced(done), false)
         }
@@ -102,7 +102,7 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
             (RepoAnswer::Restored(session.writer().restore(&url, &channel)?), false)
         }
     };
-    let care = if is_at_once { Care::NoGrace } else { Care::Usual };
+    let care = if is_at_once { SyncMode::NoGrace } else { SyncMode::Usual };
     let failure = has_changed.then(|| sync(session, care).err()).flatten().map(|error| {
         Diagnostic::of(&error).hint(format!(
             "the change is made in {}; run `debwright repo sync` to copy it",
@@ -113,12 +113,12 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
 }
 
 /// Packages from elsewhere may be a release of a project that others need.
-fn guard_adding(session: Session, channel: &Channel, added: &[Offer]) -> Result<Guard> {
+fn guard_adding(session: Session, channel: &Channel, added: &[Publication]) -> Result<StackLock> {
     // With no project, there is nothing to test, and the writer checks the relations itself.
     if session.config.projects.is_empty() {
-        return Ok(Guard::default());
+        return Ok(StackLock::default());
     }
-    let guard = Guard::take(session, added.iter().map(|offer| &offer.project))?;
+    let guard = StackLock::take(session, added.iter().map(|publication| &publication.project))?;
     let found = Change { channel, added, removed: &[] }.examine(session, &mut |_| {})?;
     ensure!(
         found.breaks.is_empty(),
@@ -129,7 +129,7 @@ fn guard_adding(session: Session, channel: &Channel, added: &[Offer]) -> Result<
     Ok(guard)
 }
 
-fn sync(session: Session, care: Care) -> Result<Option<String>> {
+fn sync(session: Session, care: SyncMode) -> Result<Option<String>> {
     session.writer().sync(care, &mut |line| session.note(line))
 }
 
@@ -144,7 +144,7 @@ fn list(
     all: &Repositories,
     channel: Option<Channel>,
     distribution: Option<DistributionName>,
-) -> Result<Vec<Offer>> {
+) -> Result<Vec<Publication>> {
     let repositories = match distribution {
         Some(name) => vec![all.named(&name)?],
         None => all.all(),
@@ -152,7 +152,7 @@ fn list(
     let Some(channel) = channel else {
         return Ok(repositories
             .iter()
-            .map(Repository::offers)
+            .map(Repository::publications)
             .collect::<Result<Vec<_>>>()?
             .concat());
     };
@@ -163,8 +163,8 @@ fn list(
         "there is no channel {channel}; there is: {}",
         names.join(", ")
     );
-    let offers = repositories.iter().map(|it| Ok(it.listing(&channel)?.offers));
-    Ok(offers.collect::<Result<Vec<_>>>()?.concat())
+    let publications = repositories.iter().map(|it| Ok(it.listing(&channel)?.publications));
+    Ok(publications.collect::<Result<Vec<_>>>()?.concat())
 }
 
 /// The repository that `repo key` means by itself.

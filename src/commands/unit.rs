@@ -16,7 +16,7 @@ use nix::unistd::Group;
 
 const UNIT: &str = "debwright.service";
 /// Where systemd looks for units. The first file of a name counts.
-const UNIT_FOLDERS: [&str; 5] = [
+const UNIT_DIRECTORIES: [&str; 5] = [
     "/etc/systemd/system",
     "/run/systemd/system",
     "/usr/local/lib/systemd/system",
@@ -59,10 +59,10 @@ fn text_for(config: &Config) -> Option<String> {
     if real(&config.path) != real(Path::new(SYSTEM_CONFIG)) {
         return None;
     }
-    let units = UNIT_FOLDERS.map(|folder| Path::new(folder).join(UNIT));
+    let units = UNIT_DIRECTORIES.map(|directory| Path::new(directory).join(UNIT));
     let mut drop_ins = BTreeMap::new();
-    for folder in units.iter().flat_map(|unit| fs::read_dir(unit.with_added_extension("d"))) {
-        for entry in folder.flatten() {
+    for directory in units.iter().flat_map(|unit| fs::read_dir(unit.with_added_extension("d"))) {
+        for entry in directory.flatten() {
             if entry.path().extension().is_some_and(|extension| extension == "conf") {
                 drop_ins.entry(entry.file_name()).or_insert(entry.path());
             }
@@ -127,7 +127,7 @@ fn devices(config: &Config) -> BTreeSet<&Path> {
     local.flat_map(|target| &target.verify.devices).map(|device| &**device).collect()
 }
 
-/// Those that it takes to use a device, or the devices in a folder. The service sees them only once
+/// Those that it takes to use a device, or the devices in a directory. The service sees them only once
 /// they are bound.
 fn groups_of(device: &Path) -> impl Iterator<Item = String> {
     let nodes =
@@ -169,7 +169,7 @@ impl Unit {
         self.words(key).last().is_some_and(|value| values.contains(&value))
     }
 
-    /// Whether a list of paths, or of `source:destination` pairs, has this one or a folder above it.
+    /// Whether a list of paths, or of `source:destination` pairs, has this one or a directory above it.
     fn lists(&self, key: &str, path: &Path) -> bool {
         self.words(key).map(|word| word.trim_start_matches(['-', '+'])).any(|word| {
             let destination = word.split(':').nth(1).unwrap_or(word);
@@ -178,7 +178,8 @@ impl Unit {
     }
 
     fn covers(&self, path: &Path) -> bool {
-        let under = |folders: &[&str]| folders.iter().any(|folder| path.starts_with(folder));
+        let under =
+            |directories: &[&str]| directories.iter().any(|directory| path.starts_with(directory));
         under(&HOMES) && self.is("ProtectHome", &["tmpfs", "yes", "true"])
             || under(&TEMPORARY) && self.is("PrivateTmp", &["yes", "true"])
     }
@@ -200,7 +201,7 @@ impl Unit {
         .filter(|key| !self.lists(key, path))
     }
 
-    /// Follows links as the service does: up to a covered folder, where a bind mount follows the rest.
+    /// Follows links as the service does: up to a covered directory, where a bind mount follows the rest.
     fn resolve(&self, path: &Path, links_left: usize) -> PathBuf {
         let mut real = PathBuf::new();
         for part in path.components() {
@@ -238,7 +239,7 @@ impl Unit {
     }
 
     fn lines_for(mut self, needs: Vec<(Access, PathBuf)>) -> Vec<String> {
-        // In this order, a line for a folder makes those for what is in it needless.
+        // In this order, a line for a directory makes those for what is in it needless.
         let needs: BTreeSet<_> =
             needs.iter().map(|(access, path)| (*access, self.resolve(path, MAX_LINKS))).collect();
         let mut lines = Vec::new();
@@ -255,9 +256,10 @@ impl Unit {
 /// The `-` lets the service start, and serve its other projects, while the path is missing.
 fn quoted(path: &Path) -> String {
     let word = format!("-{}", path.display()).replace('%', "%%");
-    match word.contains([' ', '\t', ':', '"', '\'', '\\']) {
-        true => format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\"")),
-        false => word,
+    if word.contains([' ', '\t', ':', '"', '\'', '\\']) {
+        format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\""))
+    } else {
+        word
     }
 }
 
@@ -304,9 +306,9 @@ mod tests {
 
     #[test]
     fn a_link_counts_as_the_place_that_it_leads_to() {
-        let folder = tempfile::tempdir().unwrap();
-        std::os::unix::fs::symlink("/srv/elsewhere", folder.path().join("link")).unwrap();
-        let config = format!("apt.dir = '{}/link/apt'", folder.path().display());
+        let directory = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink("/srv/elsewhere", directory.path().join("link")).unwrap();
+        let config = format!("apt.dir = '{}/link/apt'", directory.path().display());
         assert_eq!(
             lines(&config, "PrivateTmp=no\nProtectHome=no"),
             ["ReadWritePaths=-/srv/elsewhere/apt"]

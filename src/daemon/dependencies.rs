@@ -23,7 +23,7 @@ type Queue<'a> = &'a dyn Fn(&dyn Fn(&ProjectName) -> bool) -> Result<()>;
 /// Until none of them is queued or at work.
 pub fn wait(daemon: &Daemon, project: &ProjectName, queue: Queue, stop: &Stop) -> Result<()> {
     let (config, began) = (daemon.config(), Instant::now());
-    let below = Vec::from_iter(config.stack.below(project));
+    let below = Vec::from_iter(config.stack.dependencies_of(project));
     let has_thread = |need: &ProjectName| locked(&daemon.queues).waiting.contains_key(need);
     let is_busy_elsewhere = || {
         batch::is_under_way(&config)
@@ -42,15 +42,17 @@ pub fn wait(daemon: &Daemon, project: &ProjectName, queue: Queue, stop: &Stop) -
                 return Ok(Outlook::Clear);
             }
         }
-        record_firing(daemon, &config, project)?;
+        record_scheduled_run(daemon, &config, project)?;
         Ok(Outlook::Busy)
     })
 }
 
 /// So that `status` shows that it waits.
-fn record_firing(daemon: &Daemon, config: &Config, project: &ProjectName) -> Result<()> {
-    let firing =
-        locked(&daemon.queues).waiting.get_mut(project).and_then(|it| it.as_mut()?.firing.take());
-    let Some(firing) = firing else { return Ok(()) };
-    release::record_firing(&Journal::open(&config.state)?, project, firing)
+fn record_scheduled_run(daemon: &Daemon, config: &Config, project: &ProjectName) -> Result<()> {
+    let scheduled_at = locked(&daemon.queues)
+        .waiting
+        .get_mut(project)
+        .and_then(|it| it.as_mut()?.scheduled_at.take());
+    let Some(scheduled_at) = scheduled_at else { return Ok(()) };
+    release::record_scheduled_run(&Journal::open(&config.state)?, project, scheduled_at)
 }

@@ -18,7 +18,7 @@ use anyhow::{Context, Result, ensure};
 use debwright_base::error::describe;
 use debwright_base::lock::Lock;
 use debwright_engine::journal::Journal;
-use debwright_engine::notify::Courier;
+use debwright_engine::notify::Dispatcher;
 use debwright_engine::stacks::scheduler::StackScheduler;
 use debwright_model::config::Config;
 use jiff::Timestamp;
@@ -41,7 +41,7 @@ pub fn run(config: Arc<Config>) -> Result<()> {
     Journal::open(&config.state)?.interrupt_actions()?;
     let daemon = Arc::new(Daemon {
         config: Mutex::new(config.clone()),
-        courier: Mutex::new(Some(Courier::start(config.clone()))),
+        courier: Mutex::new(Some(Dispatcher::start(config.clone()))),
         queues: Mutex::default(),
         stack_scheduler: StackScheduler::default(),
         threads: Mutex::default(),
@@ -77,7 +77,7 @@ async fn serve(daemon: &Arc<Daemon>) -> Result<()> {
     loop {
         ensure!(
             config.state.socket().exists(),
-            "{} has vanished; is the state folder gone?",
+            "{} has vanished; is the state directory gone?",
             config.state.socket().display()
         );
         let shared = daemon.clone();
@@ -119,7 +119,7 @@ impl Daemon {
             Ok(new) => {
                 *locked(&self.config) = new.clone();
                 self.forget_removed_projects(&new);
-                let replaced = locked(&self.courier).replace(Courier::start(new.clone()));
+                let replaced = locked(&self.courier).replace(Dispatcher::start(new.clone()));
                 drop(replaced);
                 tracing::info!(
                     "reloaded {}: {} project(s)",

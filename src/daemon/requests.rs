@@ -84,16 +84,16 @@ impl Call<'_> {
     fn run(&self, request: Request, reader: &mut impl BufRead) -> Result<Answer> {
         let config = self.config(&request)?;
         let Request { mut command, caller, .. } = request;
-        let (mut scratch, returns_files) = (None, command.output_folder().is_some());
+        let (mut scratch, returns_files) = (None, command.output_directory().is_some());
         if returns_files || !command.input_files().is_empty() {
             fs::create_dir(&config.state.transfers(), 0o700)?;
-            let folder = scratch.insert(tempfile::tempdir_in(config.state.transfers())?).path();
+            let directory = scratch.insert(tempfile::tempdir_in(config.state.transfers())?).path();
             send(self.stream, &Reply::SendFiles)?;
             for (index, path) in command.input_files().iter_mut().enumerate() {
-                *path = receive_file(reader, &folder.join(index.to_string()))?;
+                *path = receive_file(reader, &directory.join(index.to_string()))?;
             }
-            if let Some(out) = command.output_folder() {
-                *out = folder.to_owned();
+            if let Some(out) = command.output_directory() {
+                *out = directory.to_owned();
             }
         }
 
@@ -119,9 +119,9 @@ impl Call<'_> {
             };
             commands::execute(command, session)
         });
-        if let Some(folder) = scratch.filter(|_| returns_files) {
-            // A named target has a folder of its own.
-            for entry in walkdir::WalkDir::new(&folder).max_depth(2) {
+        if let Some(directory) = scratch.filter(|_| returns_files) {
+            // A named target has a directory of its own.
+            for entry in walkdir::WalkDir::new(&directory).max_depth(2) {
                 let entry = entry?;
                 if entry.file_type().is_file() {
                     let within = entry

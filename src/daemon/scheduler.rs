@@ -71,16 +71,16 @@ impl Timer {
             *self = Self::new(std::mem::take(&mut self.schedule), now, now, next_after);
         }
         let mut due: Option<Due> = None;
-        while let Some(firing) = self.next.filter(|next| *next <= now) {
+        while let Some(scheduled_at) = self.next.filter(|next| *next <= now) {
             let mut missed = due.and_then(|due| due.missed);
-            if now.duration_since(firing) > ON_TIME || firing < self.since {
+            if now.duration_since(scheduled_at) > ON_TIME || scheduled_at < self.since {
                 missed =
-                    Some(missed.map_or((firing, firing, 1), |(first, _, count)| {
-                        (first, firing, count + 1)
+                    Some(missed.map_or((scheduled_at, scheduled_at, 1), |(first, _, count)| {
+                        (first, scheduled_at, count + 1)
                     }));
             }
-            due = Some(Due { last: firing, missed });
-            (self.until, self.next) = (firing, next_after(firing));
+            due = Some(Due { last: scheduled_at, missed });
+            (self.until, self.next) = (scheduled_at, next_after(scheduled_at));
         }
         due
     }
@@ -168,7 +168,7 @@ impl Scheduler {
         });
         daemon.trigger(
             name,
-            Options { firing: Some(due.last), ..Options::plain(Trigger::Schedule) },
+            Options { scheduled_at: Some(due.last), ..Options::plain(Trigger::Schedule) },
         )?;
         told
     }

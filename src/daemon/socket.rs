@@ -19,7 +19,7 @@ pub(super) fn listen(state: &StateDir) -> Result<tokio::net::UnixListener> {
     // Any other group may be one that strangers share.
     let shared =
         Group::from_gid(Gid::effective())?.is_some_and(|group| group.name == SERVICE_ACCOUNT);
-    // It is made in a private folder, so nobody can connect before its mode is set.
+    // It is made in a private directory, so nobody can connect before its mode is set.
     let private = state.lock("socket");
     let attempt = || {
         let _ = fs::remove_file(&private);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use debwright_base::stop::{Stop, Stopped};
-use debwright_engine::notify::Courier;
+use debwright_engine::notify::Dispatcher;
 use debwright_engine::release::options::Options;
 use debwright_engine::stacks::scheduler::StackScheduler;
 use debwright_model::ProjectName;
@@ -20,7 +20,7 @@ const SHUTDOWN: Duration = Duration::from_secs(10);
 
 pub struct Daemon {
     pub config: Mutex<Arc<Config>>,
-    pub courier: Mutex<Option<Courier>>,
+    pub courier: Mutex<Option<Dispatcher>>,
     pub queues: Mutex<Queues>,
     /// A project that waits long for its next retry is not pending there, so it holds up no dependant.
     pub stack_scheduler: StackScheduler,
@@ -55,7 +55,7 @@ impl Daemon {
     }
 
     pub fn wake_courier(&self) {
-        locked(&self.courier).iter().for_each(Courier::wake);
+        locked(&self.courier).iter().for_each(Dispatcher::wake);
     }
 
     /// Runs blocking work on a thread of its own, and stops it at shutdown.

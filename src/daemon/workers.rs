@@ -53,7 +53,9 @@ impl Daemon {
         let journal = Journal::open(&config.state)?;
         let mut runs = journal.all_open_runs()?;
         // Calls merge, and that for a release takes the project's other runs along.
-        runs.sort_by_key(|run| (config.stack.height(&run.project), run.kind == Kind::Release));
+        runs.sort_by_key(|run| {
+            (config.stack.dependency_count(&run.project), run.kind == Kind::Release)
+        });
         for run in runs {
             let report = journal.report(run)?;
             if wants_retry(&report) {
@@ -112,7 +114,7 @@ impl Daemon {
 fn owed(journal: &Journal, project: &ProjectName) -> Result<Option<Options>> {
     let call = |Request { trigger, force }| Options {
         force,
-        only_if_owed: true,
+        only_if_requested: true,
         ..Options::plain(trigger)
     };
     Ok(journal.unserved_request(project)?.map(call))
@@ -123,9 +125,9 @@ fn merge(earlier: Options, later: Options) -> Options {
     Options {
         trigger: if earlier.trigger.is_automatic() { later.trigger } else { earlier.trigger },
         force: earlier.force || later.force,
-        firing: earlier.firing.max(later.firing),
+        scheduled_at: earlier.scheduled_at.max(later.scheduled_at),
         only_run: earlier.only_run.and(later.only_run),
-        only_if_owed: earlier.only_if_owed && later.only_if_owed,
+        only_if_requested: earlier.only_if_requested && later.only_if_requested,
         ..later
     }
 }
@@ -218,7 +220,7 @@ impl Worker<'_> {
             if let Ok(Some(report)) = result {
                 options.only_run = report.run.filter(|_| report.resumable);
                 // The firing is on record, and its request may have been served by the failure.
-                (options.firing, options.only_if_owed) = (None, false);
+                (options.scheduled_at, options.only_if_requested) = (None, false);
             }
             tracing::warn!(project, "{project}: trying again in {wait} s");
             if wait > SHORT_BACK_OFF {
@@ -256,10 +258,10 @@ impl Worker<'_> {
         };
         let report = rebuilds::release_if_due(session, project, options)?;
         let may_have_published = report.as_ref().is_some_and(|it| it.outcome != Outcome::Unchanged);
-        if may_have_published && config.stack.is_needed(project) {
-            self.tell_of(self.daemon.follow_up_on(|it| config.stack.needs(it, project)));
+        if may_have_published && config.stack.has_dependants(project) {
+            self.tell_of(self.daemon.follow_up_on(|it| config.stack.depends_on(it, project)));
         }
-        if report.is_none() && !options.only_if_owed {
+        if report.is_none() && !options.only_if_requested {
             tracing::info!(
                 project = project.as_str(),
                 "{project}: no run, since it is paused or its run has ended"

@@ -89,13 +89,13 @@ pub fn homepage(clone: &LocalClone, dir: &Path) -> Option<Homepage> {
 
 /// Those at the top, which a package gets by itself, or else the likeliest one further down.
 pub fn licences<'a>(clone: &'a LocalClone, dir: &Path) -> Vec<&'a PathBuf> {
-    let in_licence_folder = |file: &Path| {
+    let in_licence_directory = |file: &Path| {
         file.parent().is_some_and(|it| it.as_os_str().eq_ignore_ascii_case("licenses"))
     };
     let is_own =
         |file: &Path| names::is_own(file) || file.starts_with("doc") || file.starts_with("docs");
     let mut all = Vec::from_iter(
-        clone.files.iter().filter(|it| (is_licence(it) && is_own(it)) || in_licence_folder(it)),
+        clone.files.iter().filter(|it| (is_licence(it) && is_own(it)) || in_licence_directory(it)),
     );
     all.sort_by_key(|file| (file.iter().count(), !file.starts_with(dir)));
     let at_the_top = all.iter().filter(|file| file.iter().count() == 1).count();

@@ -12,24 +12,26 @@ use super::{autotools, cmake, make, meson};
 /// How deep below the top a build file is looked for, as in `build/cmake`.
 const MAX_DEPTH: usize = 2;
 
-/// The folder with the build file, and its system: the nearest to the top, and of those the one
+/// The directory with the build file, and its system: the nearest to the top, and of those the one
 /// that a build would prefer.
 pub fn find(clone: &LocalClone) -> Option<(PathBuf, BuildSystem)> {
     let own = clone.files.iter().filter(|file| names::is_own(file));
-    let folders = own.filter_map(|file| file.parent()).filter(|it| it.iter().count() <= MAX_DEPTH);
-    let found = std::collections::BTreeSet::from_iter(folders).into_iter().filter_map(|folder| {
-        let system =
-            BuildSystem::detect(&Default::default(), &|file| clone.has(&folder.join(file)));
-        Some((folder.to_owned(), system.ok()?))
-    });
-    found.min_by_key(|(folder, system)| {
+    let directories =
+        own.filter_map(|file| file.parent()).filter(|it| it.iter().count() <= MAX_DEPTH);
+    let found =
+        std::collections::BTreeSet::from_iter(directories).into_iter().filter_map(|directory| {
+            let system =
+                BuildSystem::detect(&Default::default(), &|file| clone.has(&directory.join(file)));
+            Some((directory.to_owned(), system.ok()?))
+        });
+    found.min_by_key(|(directory, system)| {
         let rank = match system {
             BuildSystem::CMake => 0,
             BuildSystem::Meson => 1,
             BuildSystem::Autotools(_) => 2,
             BuildSystem::Make | BuildSystem::Custom => 3,
         };
-        (folder.iter().count(), rank)
+        (directory.iter().count(), rank)
     })
 }
 

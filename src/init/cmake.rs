@@ -88,7 +88,7 @@ impl<'a> Reader<'a> {
         reader
     }
 
-    /// `dir` is the current source folder.
+    /// `dir` is the current source directory.
     fn file(&mut self, path: &Path, dir: &Path, reached: Truth) {
         if !self.seen.insert(path.to_owned()) {
             return;
@@ -103,7 +103,7 @@ impl<'a> Reader<'a> {
                 ("else", _) => branches.next(Truth::Yes),
                 ("endif", _) => branches.close(),
                 ("function" | "macro", _) => {
-                    function = command.args.first().map(|it| it.to_lowercase())
+                    function = command.args.first().map(|it| it.to_lowercase());
                 }
                 ("endfunction" | "endmacro", _) => function = None,
                 (name, Some(function)) => {
@@ -164,9 +164,9 @@ impl<'a> Reader<'a> {
                     live.min(self.value("BUILD_TESTING")) == Truth::Yes && dir == self.top;
             }
             ("include", [file, ..]) => self.file(&self.path(file, dir), dir, live),
-            ("add_subdirectory", [folder, ..]) => {
-                let folder = self.path(folder, dir);
-                self.file(&folder.join("CMakeLists.txt"), &folder, live);
+            ("add_subdirectory", [directory, ..]) => {
+                let directory = self.path(directory, dir);
+                self.file(&directory.join("CMakeLists.txt"), &directory, live);
             }
             // Such a project uses the compiler if there is one, and would silently do without.
             ("check_language" | "enable_language" | "find_package", [wanted, ..])

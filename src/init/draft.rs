@@ -36,8 +36,8 @@ impl Draft {
         let (name, system) = (names::project(clone), build::find(clone));
         let dir = system.as_ref().map_or(Path::new(""), |(dir, _)| dir);
         let names = Names::of(clone, dir);
-        let folder = tempfile::tempdir()?;
-        let other = version_url.map(|url| download(url, folder.path(), stop)).transpose()?;
+        let directory = tempfile::tempdir()?;
+        let other = version_url.map(|url| download(url, directory.path(), stop)).transpose()?;
         let holder = other.as_ref().unwrap_or(clone);
         let header = number::find(holder);
         if let (Some(url), None) = (version_url, &header) {
@@ -171,7 +171,7 @@ impl Draft {
         let aside = aside_branch(name)?;
         // Git takes no push onto the branch of a work tree.
         let origin = holder.origin.as_deref().and_then(local_path);
-        let is_checked_out = origin.is_some_and(|folder| folder.join(".git").exists());
+        let is_checked_out = origin.is_some_and(|directory| directory.join(".git").exists());
         let (land, what) = match (holder.can_push(&aside, stop), has_header && !is_checked_out) {
             (false, _) => (
                 "local",
@@ -331,10 +331,10 @@ fn base_in_header(clone: &LocalClone, header: &FoundHeader) -> Option<BaseVersio
     Some(BaseVersion::new(major?, minor?, patch?))
 }
 
-fn download(url: &str, folder: &Path, stop: &Stop) -> Result<LocalClone> {
+fn download(url: &str, directory: &Path, stop: &Stop) -> Result<LocalClone> {
     let url =
         if is_path(url) { std::path::absolute(url)?.display().to_string() } else { url.to_owned() };
-    LocalClone::download(&url, folder, stop)
+    LocalClone::download(&url, directory, stop)
         .with_context(|| format!("cannot read {} (--version-url)", redact(&url)))
 }
 

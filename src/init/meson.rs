@@ -16,7 +16,7 @@ pub fn read(clone: &LocalClone, dir: &Path) -> Reading {
         *is_on = false;
     }
     let mut reader = Reader { clone, options, seen: BTreeSet::new(), reading };
-    reader.folder(dir);
+    reader.directory(dir);
     let mut reading = reader.reading;
     reading.tools.extend(["meson", "ninja-build"]);
     let prefers_static = regex(r"default_library'?\s*[=:]\s*'?static");
@@ -45,7 +45,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn folder(&mut self, dir: &Path) {
+    fn directory(&mut self, dir: &Path) {
         // Comments and strings are matched so that nothing in them is.
         static PART: LazyLock<Regex> = LazyLock::new(|| {
             let branch = r"^[ \t]*(?<keyword>if|elif|else|endif)\b(?<condition>[^#\n]*)";
@@ -90,9 +90,9 @@ impl Reader<'_> {
                 self.reading.links.extend(modules.map(str::to_owned));
             }
             "test" => self.reading.has_tests = true,
-            "subdir" => self.folder(&dir.join(first)),
+            "subdir" => self.directory(&dir.join(first)),
             "dependency" if first != "threads" && !is_optional() => {
-                self.reading.require_modules(first)
+                self.reading.require_modules(first);
             }
             "find_library" | "find_program"
                 if !is_optional() && !self.clone.has(&dir.join(first)) =>

@@ -7,27 +7,27 @@ use debwright_model::ProjectName;
 
 use super::reading::capture;
 
-const OTHERS_FOLDERS: &str = "test tests testing example examples sample samples demo doc docs bench \
+const OTHERS_DIRECTORIES: &str = "test tests testing example examples sample samples demo doc docs bench \
     benchmark benchmarks fuzz fuzzing contrib third_party third-party thirdparty 3rdparty vendor \
     external extern deps subprojects";
 
-/// Whether it lies outside the usual folders of tests, examples and other people's code.
+/// Whether it lies outside the usual directories of tests, examples and other people's code.
 pub fn is_own(file: &Path) -> bool {
-    let is_others = |folder: &std::ffi::OsStr| {
-        folder.as_encoded_bytes().starts_with(b".")
-            || OTHERS_FOLDERS.split(' ').any(|name| folder.eq_ignore_ascii_case(name))
+    let is_others = |directory: &std::ffi::OsStr| {
+        directory.as_encoded_bytes().starts_with(b".")
+            || OTHERS_DIRECTORIES.split(' ').any(|name| directory.eq_ignore_ascii_case(name))
     };
     !file.parent().into_iter().flatten().any(is_others)
 }
 
-/// After the clone's folder.
+/// After the clone's directory.
 pub fn project(clone: &LocalClone) -> ProjectName {
-    let folder = clone.top.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let name = folder.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let directory = clone.top.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let name = directory.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     name.trim_matches('-').parse().unwrap_or_default()
 }
 
-/// What the folder, the build files and the pkg-config templates call the library.
+/// What the directory, the build files and the pkg-config templates call the library.
 pub struct Names(Vec<String>);
 
 impl Names {

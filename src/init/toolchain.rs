@@ -11,7 +11,7 @@ use debwright_deb::system::{Database, Provider};
 use debwright_model::Architecture;
 use debwright_payload::elf::{Elf, Symbols};
 use debwright_payload::toolkit;
-use debwright_payload::tree::folder_of;
+use debwright_payload::tree::directory_of;
 
 use super::reading::{Compiler, Reading};
 
@@ -95,7 +95,7 @@ impl Toolchain {
     pub fn search_path(&self) -> Option<String> {
         let mut directories: Vec<String> = Vec::new();
         for program in &self.programs {
-            let directory = folder_of(program).display().to_string();
+            let directory = directory_of(program).display().to_string();
             if !directories.contains(&directory) {
                 directories.push(directory);
             }
@@ -116,7 +116,7 @@ impl Toolchain {
         let known = self.read_only.len();
         for _ in 0..MAX_HOPS {
             self.show(&prefix_of(&file));
-            let link_target = file.read_link().ok().map(|target| folder_of(&file).join(target));
+            let link_target = file.read_link().ok().map(|target| directory_of(&file).join(target));
             let Some(next) = link_target.or_else(|| interpreter(&file)) else { break };
             file = without_dots(&next);
         }
@@ -144,9 +144,9 @@ impl Toolchain {
 
 /// /opt/tool for /opt/tool/bin/program. A program outside any `bin` has only its own directory.
 fn prefix_of(program: &Path) -> PathBuf {
-    let directory = folder_of(program);
+    let directory = directory_of(program);
     let is_in_prefix = ["bin", "sbin", "shims"].iter().any(|name| directory.ends_with(name));
-    if is_in_prefix { folder_of(directory) } else { directory }.to_owned()
+    if is_in_prefix { directory_of(directory) } else { directory }.to_owned()
 }
 
 fn interpreter(script: &Path) -> Option<PathBuf> {

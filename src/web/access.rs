@@ -97,9 +97,10 @@ impl Access {
 
     /// Pages that are open must not give away what the repository keeps private.
     pub fn check_downloader(&self, headers: &HeaderMap) -> Answer<()> {
-        match self.is_repository_private() {
-            true => self.check_insider(headers),
-            false => self.check_reader(headers),
+        if self.is_repository_private() {
+            self.check_insider(headers)
+        } else {
+            self.check_reader(headers)
         }
     }
 

@@ -43,11 +43,10 @@ pub fn check(
         return Ok(());
     }
     let sent_at = standard_signing_time(headers, body, secret).ok_or(WRONG)?;
-    match sent_at.abs_diff(Timestamp::now().as_second()) <= CLOCK_SKEW {
-        true => Ok(()),
-        false => {
-            Err("webhook-timestamp is more than five minutes off; check both machines' clocks")
-        }
+    if sent_at.abs_diff(Timestamp::now().as_second()) <= CLOCK_SKEW {
+        Ok(())
+    } else {
+        Err("webhook-timestamp is more than five minutes off; check both machines' clocks")
     }
 }
 

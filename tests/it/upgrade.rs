@@ -18,7 +18,7 @@ const RELEASES: [&str; 2] = ["d3cf579", "2bdbca0"];
 /// The config, remotes and state that the release left, and a server for its webhook.
 struct Upgraded {
     release: &'static str,
-    folder: Scratch,
+    directory: Scratch,
     receiver: Receiver,
 }
 
@@ -28,18 +28,18 @@ impl Upgraded {
     }
 
     fn new(release: &'static str) -> Self {
-        let folder = Scratch::new();
-        folder.sh(&format!("tar --no-same-owner -xf {FIXTURES}/{release}/stored.tar.xz"));
-        assert_eq!(folder.try_sh("grep -r 'PRIVATE KEY'").code, Some(1));
-        folder.write("state/keys/apt.asc", key::armoured());
-        folder.sh("cp $DEBWRIGHT debwright");
-        Self { release, folder, receiver: Receiver::start() }
+        let directory = Scratch::new();
+        directory.sh(&format!("tar --no-same-owner -xf {FIXTURES}/{release}/stored.tar.xz"));
+        assert_eq!(directory.try_sh("grep -r 'PRIVATE KEY'").code, Some(1));
+        directory.write("state/keys/apt.asc", key::armoured());
+        directory.sh("cp $DEBWRIGHT debwright");
+        Self { release, directory, receiver: Receiver::start() }
     }
 
-    /// The journal knows the folder as /mnt.
+    /// The journal knows the directory as /mnt.
     fn run(&self, arguments: &str) -> Ran {
         let script = format!("mount --bind . /mnt; cd /mnt; exec ./debwright --json {arguments}");
-        let mut command = self.folder.command("unshare");
+        let mut command = self.directory.command("unshare");
         command.args(["--map-root-user", "--mount", "sh", "-ec", &script]);
         Ran::of(command.env("HOOK", self.receiver.url()))
     }
@@ -49,7 +49,7 @@ impl Upgraded {
     }
 
     fn refs(&self) -> String {
-        self.folder.sh("for remote in remotes/*; do git -C $remote show-ref; done")
+        self.directory.sh("for remote in remotes/*; do git -C $remote show-ref; done")
     }
 }
 
@@ -95,15 +95,15 @@ fn every_run_release_key_and_delivery_reads_as_it_did() {
 
 #[test]
 fn every_command_keeps_its_exit_status_and_its_fields() {
-    let folder = Scratch::new();
-    folder.write("state/keys/apt.asc", key::armoured());
-    folder.sh(&format!("{FIXTURES}/story {PROGRAM} \"$PWD\""));
+    let directory = Scratch::new();
+    directory.write("state/keys/apt.asc", key::armoured());
+    directory.sh(&format!("{FIXTURES}/story {PROGRAM} \"$PWD\""));
     let varies = |field: &str| {
         let fixed = "exit name project run outcome kind trigger step tag channel old new firings";
         !fixed.split(' ').any(|known| known == field)
     };
     for (file, then) in RELEASES.iter().flat_map(|release| recorded(release, "changing")) {
-        let now = read_json(&folder.path("json/changing").join(file.file_name().unwrap()));
+        let now = read_json(&directory.path("json/changing").join(file.file_name().unwrap()));
         assert!(holds(&now, &then, "", varies), "{then:#}\nis now {now:#}");
     }
 }
@@ -122,7 +122,7 @@ fn an_upgrade_alone_makes_no_release() {
 #[test]
 fn open_runs_finish_under_their_numbers_and_with_the_key_that_clients_have() {
     for upgraded in Upgraded::from_each_release() {
-        upgraded.folder.sh("gpg --batch --dearmor <state/apt/key.asc >trusted.gpg");
+        upgraded.directory.sh("gpg --batch --dearmor <state/apt/key.asc >trusted.gpg");
         for (project, run) in [("bumped", 10), ("verified", 11)] {
             let open = upgraded.json(&format!("show {run}"));
             let ended = upgraded.json(&format!("release {project}"));
@@ -131,11 +131,11 @@ fn open_runs_finish_under_their_numbers_and_with_the_key_that_clients_have() {
             let tagged =
                 format!("git -C remotes/{project}.git rev-parse {project}/1.0.0+1918^{{}} main");
             let commit = open["commit"].as_str().unwrap();
-            assert_eq!(upgraded.folder.sh(&tagged), format!("{commit}\n{commit}"));
+            assert_eq!(upgraded.directory.sh(&tagged), format!("{commit}\n{commit}"));
         }
         assert_eq!(upgraded.run("release broken").exits(1).says("not yet").json()["run"], 9);
         upgraded.json("repo verify");
-        upgraded.folder.sh("gpgv --keyring ./trusted.gpg state/apt/dists/nightly/InRelease");
+        upgraded.directory.sh("gpgv --keyring ./trusted.gpg state/apt/dists/nightly/InRelease");
     }
 }
 
@@ -169,7 +169,8 @@ fn waiting_deliveries_arrive_in_order_and_under_their_ids() {
 #[test]
 fn a_rollback_that_was_killed_before_the_upgrade_is_finished_and_not_made_again() {
     let upgraded = Upgraded::new(RELEASES[0]);
-    let journal = rusqlite::Connection::open(upgraded.folder.path("state/journal.sqlite")).unwrap();
+    let journal =
+        rusqlite::Connection::open(upgraded.directory.path("state/journal.sqlite")).unwrap();
     // Run 5 is the rollback, as it stood until its last entry.
     let killed = "UPDATE runs SET outcome = 'running',
         report = json_set(report, '$.outcome', 'running', '$.finished_at', NULL) WHERE id = 5";
@@ -185,7 +186,8 @@ fn a_rollback_that_was_killed_before_the_upgrade_is_finished_and_not_made_again(
 #[test]
 fn of_the_requests_from_before_the_upgrade_only_those_that_waited_are_still_owed() {
     let upgraded = Upgraded::new(RELEASES[0]);
-    let journal = rusqlite::Connection::open(upgraded.folder.path("state/journal.sqlite")).unwrap();
+    let journal =
+        rusqlite::Connection::open(upgraded.directory.path("state/journal.sqlite")).unwrap();
     // The newest run of this project is 7.
     let requests = "INSERT INTO requests (project, origin, force, at, after_run)
         VALUES ('quiet', 'api', 0, 0, 6), ('quiet', 'hook', 0, 0, 7)";

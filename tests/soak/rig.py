@@ -84,20 +84,20 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Rig:
-    def __init__(self, program: Path, folder: Path, port: int) -> None:
-        self.program, self.folder, self.state = program, folder, folder / "state"
-        self.env = {"PATH": os.environ["PATH"], "HOME": str(folder), "TMPDIR": f"{folder}/tmp"}
-        (folder / "tmp").mkdir()
+    def __init__(self, program: Path, directory: Path, port: int) -> None:
+        self.program, self.directory, self.state = program, directory, directory / "state"
+        self.env = {"PATH": os.environ["PATH"], "HOME": str(directory), "TMPDIR": f"{directory}/tmp"}
+        (directory / "tmp").mkdir()
         config = CONFIG.replace("KEEP", str(KEEP)).replace("PORT", str(port))
-        (folder / "config.toml").write_text(config)
+        (directory / "config.toml").write_text(config)
         self.run("git", "init", "-q", "--bare", "-b", "main", "remote.git")
         self.git("config", "gc.autoDetach", "false")
-        (folder / "tiny.c").write_text("int tiny(void) { return 1; }\n")
+        (directory / "tiny.c").write_text("int tiny(void) { return 1; }\n")
         self.run("cc", "-g", "-fPIC", "-shared", "-Wl,-soname,libtiny.so.1", "-o", "so", "tiny.c")
         self.commits = 0
         self.commit(
             {
-                "libtiny.so.1.0.0": (folder / "so").read_bytes(),
+                "libtiny.so.1.0.0": (directory / "so").read_bytes(),
                 "tiny.h": b"int tiny(void);\n",
                 "version.h": b"#define TINY_BUILD 0\n",
                 "LICENSE": b"Copyright Tiny Team. Use it as you like.\n",
@@ -109,7 +109,7 @@ class Rig:
         done = subprocess.run(
             words,
             input=stdin,
-            cwd=self.folder,
+            cwd=self.directory,
             env=self.env,
             stdout=subprocess.PIPE,
             timeout=PATIENCE,
@@ -134,9 +134,9 @@ class Rig:
 
     def start_daemon(self) -> None:
         """Returns once it listens: before that, a command would do the work itself."""
-        with (self.folder / "daemon.log").open("ab") as log:
+        with (self.directory / "daemon.log").open("ab") as log:
             self.daemon = subprocess.Popen(
-                [self.program, "daemon"], cwd=self.folder, env=self.env, stdout=log, stderr=log
+                [self.program, "daemon"], cwd=self.directory, env=self.env, stdout=log, stderr=log
             )
         deadline = time.monotonic() + PATIENCE
         while self.daemon.poll() is None and time.monotonic() < deadline:
@@ -153,7 +153,7 @@ class Rig:
     def start_release(self) -> "subprocess.Popen[bytes]":
         return subprocess.Popen(
             [self.program, "--json", "release"],
-            cwd=self.folder,
+            cwd=self.directory,
             env=self.env,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

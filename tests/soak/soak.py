@@ -188,10 +188,10 @@ def main() -> None:
         parser.error("there must be at least one release")
     stop: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: stop.append(number))
-    folder = Path(tempfile.mkdtemp(prefix="debwright-soak-"))
-    print(f"seed {args.seed}; {folder} stays if the soak fails; SIGTERM ends it with a report")
+    directory = Path(tempfile.mkdtemp(prefix="debwright-soak-"))
+    print(f"seed {args.seed}; {directory} stays if the soak fails; SIGTERM ends it with a report")
     webhook = Webhook(args.seed)
-    rig = Rig(args.program.resolve(), folder, webhook.server_port)
+    rig = Rig(args.program.resolve(), directory, webhook.server_port)
     soak = Soak(rig, webhook, args.seed)
     try:
         while soak.done < args.releases and not (stop and soak.done):
@@ -204,7 +204,7 @@ def main() -> None:
         rig.daemon.wait()
     if soak.failed:
         sys.exit(1)
-    shutil.rmtree(folder)
+    shutil.rmtree(directory)
 
 
 if __name__ == "__main__":

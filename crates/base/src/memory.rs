@@ -14,7 +14,7 @@ pub fn limit() -> u64 {
 fn cgroup_memory(mount: &Path, membership: &str) -> Option<u64> {
     let mut limits = Vec::new();
     for line in membership.lines() {
-        let (folder, files, group): (_, &[&str], _) =
+        let (directory, files, group): (_, &[&str], _) =
             match line.splitn(3, ':').collect::<Vec<_>>()[..] {
                 [_, "", group] => ("", &["memory.max", "memory.high"], group),
                 [_, "memory", group] => ("memory", &["memory.limit_in_bytes"], group),
@@ -22,7 +22,7 @@ fn cgroup_memory(mount: &Path, membership: &str) -> Option<u64> {
             };
         for group in Path::new(group.trim_start_matches('/')).ancestors() {
             let read =
-                |file| std::fs::read_to_string(mount.join(folder).join(group).join(file)).ok();
+                |file| std::fs::read_to_string(mount.join(directory).join(group).join(file)).ok();
             limits.extend(files.iter().filter_map(|file| read(file)?.trim().parse::<u64>().ok()));
         }
     }

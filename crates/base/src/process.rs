@@ -36,11 +36,11 @@ pub fn find_in(search_path: &str, program: &str) -> Option<PathBuf> {
         path.metadata().is_ok_and(|m| m.is_file() && m.permissions().mode() & 0o111 != 0)
     };
     std::env::split_paths(search_path)
-        .map(|folder| folder.join(program))
+        .map(|directory| directory.join(program))
         .find(|path| runnable(path))
 }
 
-/// Finds a program on our own `PATH` or in the system's folders.
+/// Finds a program on our own `PATH` or in the system's directories.
 pub fn find(program: &str) -> Option<PathBuf> {
     find_in(&std::env::var("PATH").unwrap_or_default(), program)
         .or_else(|| find_in(SYSTEM_PATH, program))

@@ -19,11 +19,12 @@ impl TryFrom<String> for RepoPath {
         let inside = path
             .components()
             .all(|c| matches!(c, Component::Normal(name) if !name.eq_ignore_ascii_case(".git")));
-        match inside && path.file_name().is_some() && !text.trim().contains(char::is_control) {
-            true => Ok(Self(path)),
-            false => Err(format!(
+        if inside && path.file_name().is_some() && !text.trim().contains(char::is_control) {
+            Ok(Self(path))
+        } else {
+            Err(format!(
                 "{text:?} is no path inside the repository: write it from the repository's top, without `..`"
-            )),
+            ))
         }
     }
 }

@@ -61,12 +61,12 @@ pub fn as_shown(line: &str) -> String {
 }
 
 /// The first few, and how many more there are.
-pub fn some_of(items: &[String], separator: &str) -> String {
+pub fn join_truncated(items: &[String], separator: &str) -> String {
     at_most(20, items, separator)
 }
 
 /// The same for a list that only gives examples.
-pub fn a_few(items: &[String]) -> String {
+pub fn join_examples(items: &[String]) -> String {
     at_most(4, items, ", ")
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::draft::Draft;
 use crate::paragraph::{ABI_BREAKS, ABI_SINCE, Paragraph};
-use crate::unpacked_dependencies::Needs;
+use crate::unpacked_dependencies::UnpackedDependencies;
 
 /// What one library package declares. It is stored in plans.
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ impl AbiBreak {
 
 /// Keeps compiled code away from versions of a dependency whose types differ from those that it
 /// was compiled with. It may use those types through another library, so it need not link this one.
-pub fn exclude_older_dependencies(draft: &mut Draft, needs: &Needs) {
+pub fn exclude_older_dependencies(draft: &mut Draft, needs: &UnpackedDependencies) {
     if draft.tree.elves().next().is_none() {
         return;
     }

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use debwright_base::parallel;
 use debwright_model::config::package::Compression;
 use debwright_model::{Artifact, ArtifactKind};
-use debwright_payload::tree::{Content, DiskFile, Entry, File, Tree, folder_of};
+use debwright_payload::tree::{Content, DiskFile, Entry, File, Tree, directory_of};
 use nix::libc;
 use sha2::{Digest, Sha256};
 use tar::{EntryType, Header};
@@ -251,17 +251,17 @@ fn write_tar<W: Write>(
     let mut written: HashMap<_, &Path> = HashMap::new();
     tar.header(Path::new(""), EntryType::Directory, 0o755, 0, b"")?;
     let mut installed_size = 1;
-    let mut open_folder = Path::new("");
+    let mut open_directory = Path::new("");
     for (path, entry) in &tree.0 {
-        // dpkg makes no folder that the package does not list.
-        let folder = if matches!(entry, Entry::Folder) { path } else { folder_of(path) };
-        let is_open = |up: &Path| up == open_folder || open_folder.starts_with(up);
-        let new: Vec<_> = folder.ancestors().take_while(|up| !is_open(up)).collect();
-        for folder in new.into_iter().rev() {
-            tar.header(folder, EntryType::Directory, 0o755, 0, b"")?;
+        // dpkg makes no directory that the package does not list.
+        let directory = if matches!(entry, Entry::Directory) { path } else { directory_of(path) };
+        let is_open = |up: &Path| up == open_directory || open_directory.starts_with(up);
+        let new: Vec<_> = directory.ancestors().take_while(|up| !is_open(up)).collect();
+        for directory in new.into_iter().rev() {
+            tar.header(directory, EntryType::Directory, 0o755, 0, b"")?;
             installed_size += 1;
         }
-        open_folder = folder;
+        open_directory = directory;
         let Entry::File(file) = entry else { continue };
         let identity = identity(path, file);
         if let Some(first) = identity.and_then(|key| written.get(&key)) {

@@ -1,4 +1,4 @@
-//! Reading the licence and maintainer scripts from a folder whose links are not trusted.
+//! Reading the licence and maintainer scripts from a directory whose links are not trusted.
 
 use std::path::{Path, PathBuf};
 
@@ -7,17 +7,17 @@ use debwright_payload::tree::name_of;
 
 pub const MAX_SIZE: u64 = 4 << 20;
 
-pub fn read(folder: &Path, path: &Path) -> Result<Vec<u8>> {
-    let context = || format!("cannot read {}", folder.join(path).display());
-    let real = folder.join(path).canonicalize().with_context(context)?;
-    let inside = real.strip_prefix(folder.canonicalize().with_context(context)?);
+pub fn read(directory: &Path, path: &Path) -> Result<Vec<u8>> {
+    let context = || format!("cannot read {}", directory.join(path).display());
+    let real = directory.join(path).canonicalize().with_context(context)?;
+    let inside = real.strip_prefix(directory.canonicalize().with_context(context)?);
     ensure!(
         inside.is_ok_and(|inside| inside.iter().all(|name| name != ".git")),
         "{} is a link that leads out of the files of {}; put the file itself there",
         path.display(),
-        folder.display()
+        directory.display()
     );
-    ensure!(real.is_file(), "{} is no file", folder.join(path).display());
+    ensure!(real.is_file(), "{} is no file", directory.join(path).display());
     debwright_base::fs::read_limited(&real, MAX_SIZE)
 }
 
@@ -30,11 +30,11 @@ pub fn is_licence(path: &Path) -> bool {
             || ["gpl", "lgpl", "bsd", "apache"].iter().any(|kind| extension.starts_with(kind)))
 }
 
-/// The files at the top of `folder` that are named like a licence, in order.
-pub fn licences(folder: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+/// The files at the top of `directory` that are named like a licence, in order.
+pub fn licences(directory: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
     let mut found: Vec<PathBuf> = entries.map(|entry| entry.file_name().into()).collect();
-    found.retain(|path| is_licence(path) && folder.join(path).is_file());
+    found.retain(|path| is_licence(path) && directory.join(path).is_file());
     found.sort();
     found
 }

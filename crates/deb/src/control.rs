@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use debwright_model::config::package::Relation;
-use debwright_payload::linker::CONF_FOLDER;
+use debwright_payload::linker::CONF_DIRECTORY;
 use debwright_payload::tree::{Entry, Tree};
 
 use crate::baseline::Baseline;
@@ -35,8 +35,9 @@ pub fn files(request: &Request, draft: &Draft, baseline: &Baseline) -> Result<Tr
         conffiles.extend(format!("{}{path}\n", upgrade::OBSOLETE).bytes());
     }
     let mut texts = vec![("conffiles", conffiles), ("shlibs", symbols::shlibs_file(draft).into())];
-    let names_a_folder = draft.role == Role::Plain && draft.tree.holds(Path::new(CONF_FOLDER));
-    if !draft.libraries.is_empty() || names_a_folder {
+    let names_a_directory =
+        draft.role == Role::Plain && draft.tree.holds(Path::new(CONF_DIRECTORY));
+    if !draft.libraries.is_empty() || names_a_directory {
         texts.push(("triggers", "activate-noawait ldconfig\n".into()));
     }
     if draft.role == Role::Runtime {

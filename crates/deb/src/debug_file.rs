@@ -36,7 +36,8 @@ struct Layout {
 
 /// Replaces the file. The sections from the first debug section on move closer together.
 pub fn compress(path: &Path, stop: &Stop) -> Result<()> {
-    let (data, folder) = (ReadCache::new(File::open(path)?), path.parent().context("no folder")?);
+    let (data, directory) =
+        (ReadCache::new(File::open(path)?), path.parent().context("no directory")?);
     let mut layout = match FileKind::parse(&data)? {
         FileKind::Elf32 => Layout::read::<elf::FileHeader32<Endianness>>(&data)?,
         _ => Layout::read::<elf::FileHeader64<Endianness>>(&data)?,
@@ -44,10 +45,10 @@ pub fn compress(path: &Path, stop: &Stop) -> Result<()> {
     let Some(first) = layout.sections.iter().position(|it| it.is_to_shrink) else { return Ok(()) };
     let moving = layout.sections.split_off(first);
     let shrunk = parallel::map(&moving, parallel::processors(), |section| {
-        section.is_to_shrink.then(|| layout.shrink(section, path, folder, stop)).transpose()
+        section.is_to_shrink.then(|| layout.shrink(section, path, directory, stop)).transpose()
     })?;
 
-    let mut output = tempfile::NamedTempFile::new_in(folder)?;
+    let mut output = tempfile::NamedTempFile::new_in(directory)?;
     io::copy(&mut File::open(path)?.take(moving[0].offset), &mut output)?;
     let word = layout.word;
     for (section, shrunk) in moving.iter().zip(shrunk) {
@@ -106,9 +107,10 @@ impl Layout {
     }
 
     fn bytes(&self, number: u64, width: usize) -> Vec<u8> {
-        match self.endian.is_big_endian() {
-            true => number.to_be_bytes()[8 - width..].to_vec(),
-            false => number.to_le_bytes()[..width].to_vec(),
+        if self.endian.is_big_endian() {
+            number.to_be_bytes()[8 - width..].to_vec()
+        } else {
+            number.to_le_bytes()[..width].to_vec()
         }
     }
 
@@ -117,10 +119,10 @@ impl Layout {
         &self,
         section: &Section,
         path: &Path,
-        folder: &Path,
+        directory: &Path,
         stop: &Stop,
     ) -> Result<io::Take<File>> {
-        let mut output = BufWriter::new(tempfile::tempfile_in(folder)?);
+        let mut output = BufWriter::new(tempfile::tempfile_in(directory)?);
         output.write_all(&self.bytes(elf::ELFCOMPRESS_ZLIB.0.into(), 4))?;
         output.write_all(&vec![0; self.word - 4])?;
         for number in [section.size, section.alignment] {
@@ -153,10 +155,10 @@ fn align(file: &mut File, alignment: u64) -> Result<u64> {
 
 #[test]
 fn readelf_finds_the_same_in_either_width_and_byte_order() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let sh = |script: &str| {
         let mut shell = std::process::Command::new("sh");
-        let output = shell.args(["-ec", script]).current_dir(&folder).output().unwrap();
+        let output = shell.args(["-ec", script]).current_dir(&directory).output().unwrap();
         assert!(output.status.success() && output.stderr.is_empty(), "{script}: {output:?}");
         String::from_utf8(output.stdout).unwrap()
     };
@@ -165,7 +167,7 @@ fn readelf_finds_the_same_in_either_width_and_byte_order() {
         sh(&format!("aarch64-linux-gnu-gcc -g -O2 -shared -nostdlib {flag} -o code code.c"));
         let read = "readelf --debug-dump --symbols --notes --segments code";
         let before = sh(read);
-        compress(&folder.path().join("code"), &Stop::default()).unwrap();
+        compress(&directory.path().join("code"), &Stop::default()).unwrap();
         assert_eq!(sh(read), before, "{flag}");
         sh("readelf --wide --sections code | grep 'debug_info .* C '");
     }

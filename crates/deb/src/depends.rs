@@ -15,7 +15,7 @@ use crate::draft::{Draft, Role};
 use crate::request::Request;
 use crate::symbols::{Listing, find_in_shlibs};
 use crate::system::{self, Database, Provider, without_architecture};
-use crate::unpacked_dependencies::Needs;
+use crate::unpacked_dependencies::UnpackedDependencies;
 use crate::{abi_break, development};
 
 pub fn add(
@@ -111,7 +111,8 @@ fn by_role(draft: &Draft, drafts: &[Draft]) -> (Vec<String>, Vec<String>) {
 
 /// The package of ours whose file the user's RUNPATH leads to.
 fn on_runpath<'a>(needed: &str, user: &Path, elf: &Elf, drafts: &'a [Draft]) -> Option<&'a Draft> {
-    let mut paths = elf.runpath.iter().map(|folder| linker::expand(folder, user).join(needed));
+    let mut paths =
+        elf.runpath.iter().map(|directory| linker::expand(directory, user).join(needed));
     paths.find_map(|path| drafts.iter().find(|draft| draft.tree.has(&path)))
 }
 
@@ -125,7 +126,7 @@ fn raise(needs: &mut Bounds, templates: &str, version: Option<Version>) {
     }
 }
 
-/// A SONAME, and those folders of its user's RUNPATH in which the system has it.
+/// A SONAME, and those directories of its user's RUNPATH in which the system has it.
 type Lookup = (String, Vec<PathBuf>);
 
 /// What dpkg knows of a library.
@@ -137,9 +138,9 @@ enum Record {
 
 struct System<'a> {
     database: Database<'a>,
-    brought: &'a Needs,
+    brought: &'a UnpackedDependencies,
     architecture: &'static Architecture,
-    folders: Vec<PathBuf>,
+    directories: Vec<PathBuf>,
     records: HashMap<Lookup, Record>,
 }
 
@@ -153,24 +154,27 @@ impl<'a> System<'a> {
         Ok(match slot {
             Some(system) => system,
             None => {
-                let database = Database::open(request.system_folder)?;
-                let folders = database.library_folders(architecture);
+                let database = Database::open(request.system_directory)?;
+                let directories = database.library_directories(architecture);
                 let (brought, records) = (request.needs, HashMap::new());
-                slot.insert(Self { database, brought, architecture, folders, records })
+                slot.insert(Self { database, brought, architecture, directories, records })
             }
         })
     }
 
     fn has(&self, soname: &str) -> bool {
-        self.folders.iter().any(|folder| self.database.locate(&folder.join(soname)).is_some())
+        self.directories
+            .iter()
+            .any(|directory| self.database.locate(&directory.join(soname)).is_some())
     }
 
     /// Looks up the libraries that a file needs.
     fn sources(&mut self, user: &Path, elf: &Elf, sonames: &[&str]) -> Result<Vec<Lookup>> {
         let runpath: Vec<_> =
-            elf.runpath.iter().map(|folder| linker::expand(folder, user)).collect();
+            elf.runpath.iter().map(|directory| linker::expand(directory, user)).collect();
         let source = |soname: &&str| -> Lookup {
-            let has_it = |folder: &&PathBuf| self.database.locate(&folder.join(soname)).is_some();
+            let has_it =
+                |directory: &&PathBuf| self.database.locate(&directory.join(soname)).is_some();
             (soname.to_string(), runpath.iter().filter(has_it).cloned().collect())
         };
         let sources: Vec<_> = sonames.iter().map(source).collect();
@@ -199,7 +203,7 @@ impl<'a> System<'a> {
         for source in users.iter().flat_map(|(_, sources)| sources).collect::<BTreeSet<_>>() {
             match &self.records[source] {
                 Record::Symbols(file) => {
-                    listings.extend(Listing::find(file, &source.0).map(|found| (source, found)))
+                    listings.extend(Listing::find(file, &source.0).map(|found| (source, found)));
                 }
                 Record::Fixed(dependency) => raise(&mut needs, dependency, None),
             }
@@ -231,11 +235,10 @@ impl<'a> System<'a> {
             let text =
                 |name| String::from_utf8_lossy(deb.deb.control_file(name).unwrap_or_default());
             let at_least = || format!("{} (>= {})", deb.name, deb.version);
-            return Ok(match text("symbols").lines().any(heads) {
-                true => Record::Symbols(text("symbols").into_owned()),
-                false => {
-                    Record::Fixed(find_in_shlibs(&text("shlibs"), soname).unwrap_or_else(at_least))
-                }
+            return Ok(if text("symbols").lines().any(heads) {
+                Record::Symbols(text("symbols").into_owned())
+            } else {
+                Record::Fixed(find_in_shlibs(&text("shlibs"), soname).unwrap_or_else(at_least))
             });
         }
         let database = &self.database;

@@ -9,7 +9,7 @@ use debwright_base::fs;
 use debwright_model::Architecture;
 use debwright_payload::cmake;
 use debwright_payload::pkgconfig::{Module, module_name};
-use debwright_payload::tree::{lies_in, name_of, normalise};
+use debwright_payload::tree::{is_under_any, name_of, normalise};
 
 use crate::draft::Draft;
 use crate::package_file::PackageFile;
@@ -59,7 +59,7 @@ pub fn needs(
             let words = text.split(['"', ';', ':', '>', ' ']);
             let libraries = words.filter(|word| word.starts_with('/') && word.ends_with(".so"));
             files.extend(libraries.map(|word| normalise(Path::new(word))));
-        } else if !request.needs.is_empty() && lies_in(path, &["include"]) {
+        } else if !request.needs.is_empty() && is_under_any(path, &["include"]) {
             headers.extend(entry.text()?.lines().filter_map(included));
         }
     }
@@ -83,7 +83,7 @@ pub fn needs(
         return Ok(needed);
     }
 
-    let database = Database::open(request.system_folder)?;
+    let database = Database::open(request.system_directory)?;
     for file in modules {
         let mut places = [&*own, "usr/lib", "usr/share"]
             .map(|it| Path::new(it).join("pkgconfig").join(&file))
@@ -97,7 +97,7 @@ pub fn needs(
             )),
         }
     }
-    // A folder that many packages share, such as /usr/include, tells nothing.
+    // A directory that many packages share, such as /usr/include, tells nothing.
     let owners = database.owners(&files).into_values().filter(|owners| owners.len() == 1);
     needed.extend(owners.flatten().filter(|name| !WITH_THE_COMPILER.contains(&name.as_str())));
     Ok(needed)
@@ -119,10 +119,10 @@ fn finds_a_package(line: &str) -> bool {
 
 fn ask_cmake(request: &Request, draft: &Draft, warnings: &mut Vec<String>) -> Result<Vec<PathBuf>> {
     let work = tempfile::Builder::new().prefix(fs::TEMP_PREFIX).tempdir()?;
-    let tools = Tools::new(request, request.system_folder, None, work.path())?.with_needs()?;
+    let tools = Tools::new(request, request.system_directory, None, work.path())?.with_needs()?;
     let packages = cmake::packages(draft.tree.0.keys().map(|path| &**path)).into_iter();
-    let words = packages.flat_map(|(name, folder)| {
-        [name.into(), tools.staged(folder), tools.staged(cmake::prefix_of(folder))]
+    let words = packages.flat_map(|(name, directory)| {
+        [name.into(), tools.staged(directory), tools.staged(cmake::prefix_of(directory))]
     });
     let cross = request.target.foreign().map(debwright_sandbox::cross_shell);
     let prefixes = request.needs.prefixes().into_iter().map(|it| format!("/{}", it.display()));

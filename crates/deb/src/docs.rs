@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use debwright_model::version::Version;
-use debwright_payload::tree::{Entry, File, Tree, folder_of, name_of};
+use debwright_payload::tree::{Entry, File, Tree, directory_of, name_of};
 
 use crate::draft::Draft;
 use crate::licence;
@@ -29,8 +29,8 @@ pub fn add(
     let mut unlicensed = false;
     let has_no_holder = licence.as_deref().is_some_and(|text| !licence::names_holder(text));
     for draft in drafts {
-        let folder = Path::new("usr/share/doc").join(&draft.name);
-        if matches!(draft.tree.get(&folder), Some(Entry::Link(_))) {
+        let directory = Path::new("usr/share/doc").join(&draft.name);
+        if matches!(draft.tree.get(&directory), Some(Entry::Link(_))) {
             continue;
         }
         let has_trailer =
@@ -50,8 +50,8 @@ pub fn add(
         let text = licence::copyright_file(request, licence.as_deref());
         let is_named = request.config.license_file.is_some();
         unlicensed |=
-            place(folder.join("copyright"), text.as_bytes(), is_named) && licence.is_none();
-        place(folder.join(changelog_name(request.version)), &changelog, split);
+            place(directory.join("copyright"), text.as_bytes(), is_named) && licence.is_none();
+        place(directory.join(changelog_name(request.version)), &changelog, split);
         let first_upload = is_first && request.version.revision().is_some();
         let overrides = [
             (
@@ -116,7 +116,7 @@ fn compress_documents(tree: &mut Tree) -> Result<()> {
         let is_manual =
             path.starts_with("usr/share/man") && end.starts_with(|c: char| c.is_ascii_digit());
         let is_info = path.starts_with("usr/share/info") && end.starts_with("info");
-        let is_changelog = folder_of(folder_of(path)) == Path::new("usr/share/doc")
+        let is_changelog = directory_of(directory_of(path)) == Path::new("usr/share/doc")
             && ["changelog", "changelog.html", "NEWS.Debian"].contains(&name_of(path));
         (is_manual || is_info || is_changelog) && !tree.holds(&path.with_added_extension("gz"))
     };
@@ -188,7 +188,7 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
     for word in text.split_whitespace() {
         match lines.last_mut() {
             Some(line) if line.chars().count() + 1 + word.chars().count() <= width => {
-                line.extend([" ", word])
+                line.extend([" ", word]);
             }
             _ => lines.push(word.to_owned()),
         }

@@ -38,7 +38,7 @@ pub struct Draft {
     pub settings: Settings,
     pub tree: Tree,
     pub libraries: Vec<Library>,
-    /// Other projects' libraries in a folder that the linker searches.
+    /// Other projects' libraries in a directory that the linker searches.
     pub bundled: Vec<Library>,
     /// Relations that we found, beside those of the settings.
     pub depends: Vec<String>,
@@ -81,9 +81,10 @@ impl Draft {
     /// The relation of `user`, which is of the same release, to this package. A library that other
     /// projects need may outlive its release, when the next one has another SONAME.
     pub fn needed_by(&self, user: &Self, is_project_needed: bool) -> String {
-        match is_project_needed && user.role == Role::Runtime {
-            true => format!("{} (>= {})", self.name, self.version),
-            false => self.exactly(),
+        if is_project_needed && user.role == Role::Runtime {
+            format!("{} (>= {})", self.name, self.version)
+        } else {
+            self.exactly()
         }
     }
 

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use debwright_model::Architecture;
 use debwright_model::config::series::Series;
-use debwright_payload::linker::{CONF_FOLDER, configured_folders, default_folders};
-use debwright_payload::tree::{Entry, folder_of, normalise};
+use debwright_payload::linker::{CONF_DIRECTORY, configured_directories, default_directories};
+use debwright_payload::tree::{Entry, directory_of, normalise};
 
 use crate::draft::Draft;
 use crate::names::debian_name;
@@ -16,7 +16,7 @@ use crate::request::Request;
 /// Begins the name of a file that the linker reads after the system's own.
 pub const LAST: &str = "zz-";
 
-/// Gives each package with a library in an unknown folder an `ld.so.conf.d` file.
+/// Gives each package with a library in an unknown directory an `ld.so.conf.d` file.
 pub fn configure(
     request: &Request,
     drafts: &mut [Draft],
@@ -26,10 +26,11 @@ pub fn configure(
     let prefix = normalise(&request.config.prefix);
     let bundled = drafts.iter().flat_map(|draft| &draft.bundled);
     let with_bundled: BTreeSet<PathBuf> =
-        bundled.map(|it| folder_of(&it.path).to_owned()).collect();
+        bundled.map(|it| directory_of(&it.path).to_owned()).collect();
     let mut entries = Vec::new();
     for draft in drafts.iter().filter(|draft| !draft.libraries.is_empty()) {
-        let known = [default_folders(architecture), configured_folders(&draft.tree)?].concat();
+        let known =
+            [default_directories(architecture), configured_directories(&draft.tree)?].concat();
         let mut unknown = BTreeSet::new();
         for library in &draft.libraries {
             if !library.path.starts_with(&prefix) && !library.path.starts_with("lib") {
@@ -39,20 +40,21 @@ pub fn configure(
                     prefix.display()
                 ));
             }
-            let folder = folder_of(&library.path);
-            let is_there =
-                |known: &PathBuf| known == folder || draft.tree.has(&known.join(&library.soname));
+            let directory = directory_of(&library.path);
+            let is_there = |known: &PathBuf| {
+                known == directory || draft.tree.has(&known.join(&library.soname))
+            };
             if !known.iter().any(is_there) {
-                unknown.insert(folder.to_owned());
+                unknown.insert(directory.to_owned());
             }
         }
         let Some(first) = unknown.first() else { continue };
         let mut text = String::new();
-        for folder in &unknown {
-            let line = folder.to_str().filter(|line| !line.contains(['#', '=']));
+        for directory in &unknown {
+            let line = directory.to_str().filter(|line| !line.contains(['#', '=']));
             let Some(line) = line else {
                 bail!(
-                    "ld.so.conf cannot name the folder {folder:?}; install the library elsewhere"
+                    "ld.so.conf cannot name the directory {directory:?}; install the library elsewhere"
                 );
             };
             text += &format!("/{line}\n");
@@ -61,7 +63,7 @@ pub fn configure(
         // it would hide a new prefix. The package is in it because packages can share a prefix.
         let place =
             if first.starts_with(&prefix) && prefix != Path::new("usr") { &prefix } else { first };
-        // The linker takes all in a folder. Only by coming last does a bundled copy stay private.
+        // The linker takes all in a directory. Only by coming last does a bundled copy stay private.
         let order = if unknown.is_disjoint(&with_bundled) { "" } else { LAST };
         let place = request
             .config
@@ -70,7 +72,7 @@ pub fn configure(
             .map_or_else(|| debian_name(&place.to_string_lossy()), newest_first);
         let owner = draft.plain_name.as_ref().unwrap_or(&draft.name).clone();
         entries.push((
-            Path::new(CONF_FOLDER).join(format!("{order}{place}_{owner}.conf")),
+            Path::new(CONF_DIRECTORY).join(format!("{order}{place}_{owner}.conf")),
             owner,
             text,
         ));

@@ -1,5 +1,7 @@
 //! All that knows Debian's formats: writing and reading `.deb` files, control data, dpkg's database.
 
+#![allow(clippy::disallowed_types, reason = "this crate defines Debian's types")]
+
 mod abi_break;
 mod apt;
 mod archive;
@@ -74,7 +76,7 @@ pub use request::{Limits, Request};
 pub use scripts::shell_of;
 
 pub use unpack::Unpacking;
-pub use unpacked_dependencies::Needs;
+pub use unpacked_dependencies::UnpackedDependencies;
 pub use vendor::Vendor;
 
 /// Debian's own types. Only this crate and the APT repository's writer may use them, which clippy
@@ -113,9 +115,10 @@ pub fn preflight(
 
 /// Where a build is to install libraries.
 pub fn libdir(config: &Package, architecture: &Architecture) -> PathBuf {
-    match &*config.prefix == Path::new("/usr") {
-        true => Path::new("/usr/lib").join(architecture.triplet),
-        false => config.prefix.join("lib"),
+    if &*config.prefix == Path::new("/usr") {
+        Path::new("/usr/lib").join(architecture.triplet)
+    } else {
+        config.prefix.join("lib")
     }
 }
 

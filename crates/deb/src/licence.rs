@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use debwright_payload::tree::{Entry, lies_in};
+use debwright_payload::tree::{Entry, is_under_any};
 use regex::Regex;
 
 use crate::checkout;
@@ -100,7 +100,7 @@ pub fn find(
     let staged = || drafts.iter().flat_map(|draft| &draft.tree.0);
     if files.is_empty() {
         let is_licence =
-            |path: &Path| checkout::is_licence(path) && lies_in(path, &["doc", "licenses"]);
+            |path: &Path| checkout::is_licence(path) && is_under_any(path, &["doc", "licenses"]);
         if let Some((_, Entry::File(file))) = staged().find(|(path, _)| is_licence(path)) {
             files.extend(file.read(checkout::MAX_SIZE).ok());
         }
@@ -122,7 +122,7 @@ pub fn find(
     }
     if !names_holder(&text) {
         // The GNU licences, for one, leave that to the top of each file.
-        let headers = staged().filter(|(path, _)| lies_in(path, &["include"])).take(50);
+        let headers = staged().filter(|(path, _)| is_under_any(path, &["include"])).take(50);
         let notice = headers.filter_map(|(_, entry)| entry.text().ok()).find_map(|header| {
             let line = header
                 .lines()

@@ -12,7 +12,7 @@ use debwright_base::fs;
 use debwright_base::process::{self, Supervised};
 use debwright_base::stop::Stop;
 use debwright_model::version::{Relation, Version};
-use debwright_payload::tree::{folder_of, name_of};
+use debwright_payload::tree::{directory_of, name_of};
 use serde::{Deserialize, Serialize};
 
 pub const ON_THIS_MACHINE: &str = "/var/lib/apt/lists";
@@ -42,9 +42,9 @@ pub struct Lists {
 
 impl Lists {
     /// The packages that have or provide one of the names, and all of a library's source. `None` if
-    /// `folder` has no list that can be read.
+    /// `directory` has no list that can be read.
     pub fn search(
-        folder: &Path,
+        directory: &Path,
         names: &BTreeSet<String>,
         memo: Option<&Path>,
         stop: &Stop,
@@ -52,7 +52,7 @@ impl Lists {
         let stored = memo.and_then(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok());
         let before = stored.filter(|it: &Self| it.names == *names).unwrap_or_default();
         let mut now = Self { names: names.clone(), found: BTreeMap::new() };
-        for list in foreign_lists(folder).ok()? {
+        for list in foreign_lists(directory).ok()? {
             let Ok(identity) = identity(&list) else { continue };
             match before
                 .found
@@ -67,7 +67,7 @@ impl Lists {
         if now != before
             && let (Some(file), Ok(json)) = (memo, serde_json::to_vec(&now))
         {
-            let _ = fs::create_dir(folder_of(file), 0o700);
+            let _ = fs::create_dir(directory_of(file), 0o700);
             let _ = fs::write_atomic(file, &json, 0o600);
         }
         (!now.found.is_empty()).then(|| now.found.into_values().flatten().collect())
@@ -133,9 +133,9 @@ fn identity(list: &Path) -> Result<String> {
 }
 
 /// The package lists of all sources but our own repositories.
-fn foreign_lists(folder: &Path) -> Result<Vec<PathBuf>> {
+fn foreign_lists(directory: &Path) -> Result<Vec<PathBuf>> {
     let (mut lists, mut sources) = (Vec::new(), BTreeMap::new());
-    for entry in std::fs::read_dir(folder)? {
+    for entry in std::fs::read_dir(directory)? {
         let path = std::path::absolute(entry?.path())?;
         let name = name_of(&path);
         if let Some(source) = name.strip_suffix("InRelease").or(name.strip_suffix("Release")) {

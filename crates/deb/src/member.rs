@@ -22,7 +22,7 @@ const MAX_ENTRY_HEADER: u64 = 1 << 20;
 /// What may follow the last tar entry.
 const MAX_PADDING: u64 = 16 << 20;
 
-/// A file, folder or link in a package. Reading it gives the content.
+/// A file, directory or link in a package. Reading it gives the content.
 pub type TarEntry<'a> = tar::Entry<'a, Box<dyn Read>>;
 
 #[derive(Debug)]

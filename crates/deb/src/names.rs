@@ -38,9 +38,10 @@ pub fn whole_name(project: &ProjectName, config: &Package) -> String {
 
 /// The names that are likely before anything is built, less those with an epoch of their own.
 pub fn likely_names(project: &ProjectName, config: &Package) -> Vec<String> {
-    let names = match config.split {
-        true => likely_in_a_split(project, config),
-        false => vec![whole_name(project, config)],
+    let names = if config.split {
+        likely_in_a_split(project, config)
+    } else {
+        vec![whole_name(project, config)]
     };
     // The plain names need rise only within their series.
     match &config.series {

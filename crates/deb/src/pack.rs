@@ -76,13 +76,13 @@ impl<'a> Packing<'a> {
 }
 
 fn refuse_output_in_staging(request: &Request) -> Result<()> {
-    let out = request.out.ancestors().find_map(|folder| folder.canonicalize().ok());
+    let out = request.out.ancestors().find_map(|directory| directory.canonicalize().ok());
     let inside =
         out.zip(request.staging.canonicalize().ok()).is_some_and(|(a, b)| a.starts_with(b));
     ensure!(
         !inside,
         Diagnostic::usage(format!(
-            "the output folder {} lies in the staging tree; choose one outside it",
+            "the output directory {} lies in the staging tree; choose one outside it",
             request.out.display()
         ))
     );
@@ -94,7 +94,7 @@ fn deliver(written: Vec<archive::Written>, out: &Path) -> Result<Vec<Artifact>> 
     // The one obstacle that can be seen before an older file has been replaced.
     for (_, artifact) in &written {
         let path = artifact.path.display();
-        ensure!(!artifact.path.is_dir(), "cannot write {path}: a folder has that name");
+        ensure!(!artifact.path.is_dir(), "cannot write {path}: a directory has that name");
     }
     let mut delivered: Vec<Artifact> = Vec::new();
     let renamed = written.into_iter().try_for_each(|(file, artifact)| {

@@ -8,7 +8,7 @@ use debwright_model::config::package::Package;
 use debwright_model::version::Version;
 use debwright_model::{Channel, ProjectName, TargetName};
 
-use crate::unpacked_dependencies::Needs;
+use crate::unpacked_dependencies::UnpackedDependencies;
 use crate::vendor::Vendor;
 
 /// Beside the baseline, all that shapes the packages' bytes, and where to put them.
@@ -31,12 +31,12 @@ pub struct Request<'a> {
     /// The changelog's items, one unwrapped line each.
     pub changes: &'a [String],
     /// `/` or a Debian root, whose libraries and dpkg database give Depends.
-    pub system_folder: &'a Path,
+    pub system_directory: &'a Path,
     /// They come before the system's packages.
-    pub needs: &'a Needs,
+    pub needs: &'a UnpackedDependencies,
     /// Whether other projects need this one.
     pub is_needed: bool,
-    /// Folders that no RUNPATH may lead into.
+    /// Directories that no RUNPATH may lead into.
     pub build_dirs: &'a [PathBuf],
     /// For the programs that read the staged files. Without them, none may be needed.
     pub limits: Option<Limits<'a>>,

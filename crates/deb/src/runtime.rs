@@ -47,8 +47,8 @@ pub fn add(
         return Ok(());
     }
     let paths: BTreeSet<PathBuf> = programs.iter().flat_map(|it| it.candidates(&[])).collect();
-    let owners = Database::open(request.system_folder)?.owners(&paths);
-    let installed = system::installed(request.system_folder);
+    let owners = Database::open(request.system_directory)?.owners(&paths);
+    let installed = system::installed(request.system_directory);
     for reference in programs {
         let needed = reference.candidates(&[]).iter().find_map(|path| request.needs.holder(path));
         if let (Some(deb), Some(user)) = (needed, holder(drafts, &reference.from)) {
@@ -82,7 +82,8 @@ fn add_python(request: &Request, drafts: &mut [Draft], warnings: &mut Vec<String
         if draft.role == Role::Python {
             draft.depends.extend(libraries.iter().cloned());
         }
-        if Database::open(request.system_folder)?.locate(Path::new("usr/bin/python3")).is_none() {
+        if Database::open(request.system_directory)?.locate(Path::new("usr/bin/python3")).is_none()
+        {
             warnings.push(format!(
                 "{} has Python modules, but only recommends python3, since that is not installed where it is built; install it there",
                 draft.name

@@ -9,7 +9,7 @@ use debwright_model::config::package::{self, Settings};
 use debwright_model::config::series::Series;
 use debwright_model::version::Relation;
 use debwright_payload::run_path;
-use debwright_payload::tree::{Tree, folder_of, normalise};
+use debwright_payload::tree::{Tree, directory_of, normalise};
 
 use crate::draft::{Draft, Role};
 use crate::names::debian_name;
@@ -28,9 +28,9 @@ pub fn rename(request: &Request, drafts: &mut Vec<Draft>) -> Result<()> {
         drafts.iter().filter_map(|it| Some((plain_name(it)?, series.name(&it.name)))),
     );
     let libraries = drafts.iter().flat_map(|draft| &draft.libraries);
-    let mut folders = Vec::from_iter(libraries.map(|it| folder_of(&it.path).to_owned()));
-    folders.sort();
-    folders.dedup();
+    let mut directories = Vec::from_iter(libraries.map(|it| directory_of(&it.path).to_owned()));
+    directories.sort();
+    directories.dedup();
 
     let mut twins = Vec::new();
     for draft in drafts.iter_mut() {
@@ -38,11 +38,12 @@ pub fn rename(request: &Request, drafts: &mut Vec<Draft>) -> Result<()> {
             std::mem::take(&mut draft.tree.0).into_iter().partition(|it| it.0.starts_with(&prefix));
         let outside = Tree(outside);
         draft.tree.0 = inside;
-        run_path::add(&mut draft.tree, &folders)?;
+        run_path::add(&mut draft.tree, &directories)?;
         draft.plain_name = plain_name(draft);
-        let stray = match draft.plain_name.is_some() {
-            true => draft.libraries.iter().map(|it| &*it.path).find(|path| outside.has(path)),
-            false => outside.0.keys().next().map(|path| &**path),
+        let stray = if draft.plain_name.is_some() {
+            draft.libraries.iter().map(|it| &*it.path).find(|path| outside.has(path))
+        } else {
+            outside.0.keys().next().map(|path| &**path)
         };
         if let Some(path) = stray {
             bail!(

@@ -45,16 +45,16 @@ pub fn split(request: &Request, staged: Staged, warnings: &mut Vec<String>) -> R
             let version = epoch + &request.version.without_epoch();
             draft.version = version.parse().map_err(|error: String| anyhow!(error))?;
         }
-        let in_own_folder = |path: &Path| path.iter().any(|name| name == architecture.triplet);
+        let in_own_directory = |path: &Path| path.iter().any(|name| name == architecture.triplet);
         let is_library = matches!(draft.role, Role::Runtime | Role::Development);
         let is_code =
-            |(path, entry): (&Arc<Path>, &Entry)| entry.elf().is_some() || in_own_folder(path);
+            |(path, entry): (&Arc<Path>, &Entry)| entry.elf().is_some() || in_own_directory(path);
         if is_library || draft.tree.0.iter().any(is_code) {
             draft.architecture = Some(architecture);
         }
         let shareable = |(path, entry): (&Arc<Path>, &Entry)| {
             let is_text = path.starts_with("usr/include") || path.starts_with("usr/share");
-            in_own_folder(path) || (is_text && entry.elf().is_none())
+            in_own_directory(path) || (is_text && entry.elf().is_none())
         };
         draft.coinstallable = (is_library || draft.role == Role::Plugins)
             && draft.tree.holds(Path::new("usr/lib"))
@@ -85,9 +85,10 @@ fn distribute(request: &Request, staged: Staged, warnings: &mut Vec<String>) -> 
                 path.display()
             ),
             (Some((name, _)), None) => (name.to_string(), true),
-            // An empty folder is no reason for a package, and nor is a document.
+            // An empty directory is no reason for a package, and nor is a document.
             _ => {
-                let founds_package = !matches!(entry, Entry::Folder) && documented(path).is_none();
+                let founds_package =
+                    !matches!(entry, Entry::Directory) && documented(path).is_none();
                 (rules.home(path, entry), founds_package)
             }
         });
@@ -144,8 +145,8 @@ fn distribute(request: &Request, staged: Staged, warnings: &mut Vec<String>) -> 
 
 /// The package that a document is filed under.
 fn documented(path: &Path) -> Option<&str> {
-    let mut folders = ["usr/share/doc", "usr/share/lintian/overrides"].into_iter();
-    folders.find_map(|folder| path.strip_prefix(folder).ok())?.iter().next()?.to_str()
+    let mut directories = ["usr/share/doc", "usr/share/lintian/overrides"].into_iter();
+    directories.find_map(|directory| path.strip_prefix(directory).ok())?.iter().next()?.to_str()
 }
 
 /// No name twice, no file twice, and no file below a link, where dpkg would write through it.
@@ -163,7 +164,7 @@ pub fn check_distinct(drafts: &[Draft]) -> Result<()> {
     all.sort_by_key(|(path, ..)| *path);
     for [(path, entry, owner), (next, _, other)] in all.array_windows() {
         ensure!(
-            !next.starts_with(path) || (matches!(entry, Entry::Folder) && next != path),
+            !next.starts_with(path) || (matches!(entry, Entry::Directory) && next != path),
             "{} in {owner} is in the way of {} in {other}; `exclude` the staged one, or assign it with `files`",
             path.display(),
             next.display()
@@ -187,7 +188,7 @@ pub fn check_file_names(tree: &Tree) -> Result<()> {
     }
     ensure!(
         !tree.holds(Path::new("DEBIAN")),
-        "the staging tree has a DEBIAN folder, but control files come from the `package` table; `exclude` it, and name its scripts in `scripts`"
+        "the staging tree has a DEBIAN directory, but control files come from the `package` table; `exclude` it, and name its scripts in `scripts`"
     );
     Ok(())
 }

@@ -7,7 +7,7 @@ use debwright_model::Architecture;
 use debwright_payload::layout::{self, Moves};
 use debwright_payload::libraries::{self, Library};
 use debwright_payload::references::{self, Reference};
-use debwright_payload::tree::{self, Tree, folder_of};
+use debwright_payload::tree::{self, Tree, directory_of};
 use debwright_payload::{bundled, linker, relocate, scan};
 
 use crate::names::{debian_name, library_stem, soname_package};
@@ -41,36 +41,38 @@ impl Staged {
         }
         let moves =
             if config.split { layout::settle(&mut tree, architecture)? } else { Moves::new() };
-        warnings.extend(tree.stray_folders(config));
-        let build_folders = [request.build_dirs, &[request.staging.to_owned()]].concat();
-        linker::check_build_paths(&tree, &config.prefix, &build_folders, warnings)?;
+        warnings.extend(tree.stray_directories(config));
+        let build_directories = [request.build_dirs, &[request.staging.to_owned()]].concat();
+        linker::check_build_paths(&tree, &config.prefix, &build_directories, warnings)?;
         if !config.allow_executable_stack {
             linker::refuse_executable_stacks(&tree)?;
         }
         relocate::paths(&mut tree, &config.prefix, &staging_names(request)?)?;
 
-        let folders = linker::public_folders(&config.prefix, &tree, architecture)?;
-        let mut libraries = match config.split {
-            true => libraries::arrange(&mut tree, &folders, warnings)?,
-            false => libraries::public(&tree, &folders),
+        let directories = linker::public_directories(&config.prefix, &tree, architecture)?;
+        let mut libraries = if config.split {
+            libraries::arrange(&mut tree, &directories, warnings)?
+        } else {
+            libraries::public(&tree, &directories)
         };
         libraries::check_sonames(&libraries)?;
         let known =
-            [linker::default_folders(architecture), linker::configured_folders(&tree)?].concat();
+            [linker::default_directories(architecture), linker::configured_directories(&tree)?]
+                .concat();
         let bundled = bundled::take(&tree, &mut libraries, |library| {
-            let is_in_known = known.contains(&folder_of(&library.path).to_owned());
+            let is_in_known = known.contains(&directory_of(&library.path).to_owned());
             !is_in_known
                 && !is_named(request, library)
                 && system_has(request, library, architecture)
         });
         if config.split {
-            relocate::manifests(&mut tree, &libraries, &folders)?;
+            relocate::manifests(&mut tree, &libraries, &directories)?;
         }
 
         let (mut named, mut outward) = (Vec::new(), Vec::new());
         for reference in references::all(&tree)? {
-            // The first entry in a folder stands for the folder.
-            let real = reference.find(&tree, &folders).map(|(_, real)| real);
+            // The first entry in a directory stands for the directory.
+            let real = reference.find(&tree, &directories).map(|(_, real)| real);
             match real.and_then(|real| tree.first_from(&real)) {
                 Some(target) => named.push((reference, target.to_owned())),
                 None => outward.push(reference),
@@ -84,7 +86,7 @@ impl Staged {
 fn staging_names(request: &Request) -> Result<Vec<PathBuf>> {
     let mut names = vec![std::path::absolute(request.staging)?, request.staging.canonicalize()?];
     let name = request.staging.file_name().unwrap_or_default();
-    names.extend(request.build_dirs.iter().map(|folder| folder.join(name)));
+    names.extend(request.build_dirs.iter().map(|directory| directory.join(name)));
     // Without a slash at the end.
     Ok(names.iter().map(|name| name.components().collect()).collect())
 }
@@ -97,12 +99,12 @@ fn is_named(request: &Request, library: &Library) -> bool {
 }
 
 fn system_has(request: &Request, library: &Library, architecture: &Architecture) -> bool {
-    let system = request.system_folder;
+    let system = request.system_directory;
     let is_there = |path: &Path| {
         let real = tree::resolve(path, |path| std::fs::read_link(system.join(path)).ok());
         real.is_some_and(|real| system.join(real).is_file())
     };
-    let folders = linker::default_folders(architecture);
-    let mut packaged = folders.iter().filter(|folder| !folder.starts_with("usr/local"));
-    packaged.any(|folder| is_there(&folder.join(&library.soname)))
+    let directories = linker::default_directories(architecture);
+    let mut packaged = directories.iter().filter(|directory| !directory.starts_with("usr/local"));
+    packaged.any(|directory| is_there(&directory.join(&library.soname)))
 }

@@ -20,9 +20,10 @@ pub fn objcopy(architecture: &Architecture) -> Result<PathBuf> {
     let is_native = architecture == host || (architecture.name, host.name) == ("i386", "amd64");
     let plain = || process::find("objcopy").filter(|_| is_native);
     process::find(&format!("{prefix}-objcopy")).or_else(plain).with_context(|| {
-        let package = match is_native {
-            true => "binutils".to_owned(),
-            false => format!("binutils-{}", prefix.replace('_', "-")),
+        let package = if is_native {
+            "binutils".to_owned()
+        } else {
+            format!("binutils-{}", prefix.replace('_', "-"))
         };
         format!(
             "there is no objcopy to strip {} files with; install {package}, or set `strip = false`",
@@ -110,8 +111,8 @@ fn separate_all(
     let stripper = Stripper::new(request, architecture, work)?;
     // objcopy holds a file's sections as it has read them, and as it will write them.
     let at_once = parallel::room_for(largest.saturating_mul(2));
-    let done = parallel::map(&wanted, at_once, |(folder, path, source, elf)| {
-        let made = stripper.separate(source, elf, folder, &debug_path(request, path, elf));
+    let done = parallel::map(&wanted, at_once, |(directory, path, source, elf)| {
+        let made = stripper.separate(source, elf, directory, &debug_path(request, path, elf));
         Ok(((*source).clone(), made.with_context(|| format!("cannot strip {}", path.display()))?))
     })?;
     Ok(done.into_iter().collect())
@@ -126,7 +127,7 @@ fn debug_path(request: &Request, path: &Path, elf: &Elf) -> PathBuf {
     Path::new("usr/lib/debug").join(name).with_added_extension("debug")
 }
 
-/// Its arguments: objcopy, the staged file, how to strip it, a folder, and the debug file's name if
+/// Its arguments: objcopy, the staged file, how to strip it, a directory, and the debug file's name if
 /// there is to be one.
 const KEEP_DEBUG: &str = r#"cd "$4"; "$1" --only-keep-debug "$2" "./$5""#;
 /// Likewise. The link holds a checksum of the finished debug file.
@@ -145,7 +146,7 @@ impl<'a> Stripper<'a> {
     fn new(request: &'a Request, architecture: &Architecture, work: &'a Path) -> Result<Self> {
         if request.target.is_named() {
             let objcopy = format!("/usr/bin/{}-objcopy", architecture.tool_prefix()).into();
-            let tools = Tools::new(request, request.system_folder, None, work)?;
+            let tools = Tools::new(request, request.system_directory, None, work)?;
             return Ok(Self { tools, objcopy, work, stop: request.stop });
         }
         let objcopy = objcopy(architecture)?.canonicalize()?;
@@ -153,15 +154,15 @@ impl<'a> Stripper<'a> {
         Ok(Self { tools, objcopy, work, stop: request.stop })
     }
 
-    /// Writes into a new folder.
+    /// Writes into a new directory.
     fn separate(
         &self,
         source: &DiskFile,
         elf: &Elf,
-        folder: &str,
+        directory: &str,
         debug_path: &Path,
     ) -> Result<Separated> {
-        std::fs::create_dir(self.work.join(folder))?;
+        std::fs::create_dir(self.work.join(directory))?;
         let how = match elf.kind {
             Kind::Shared => "--strip-unneeded",
             Kind::Program => "--strip-all",
@@ -174,12 +175,12 @@ impl<'a> Stripper<'a> {
             self.objcopy.clone(),
             staged,
             how.into(),
-            folder.into(),
+            directory.into(),
             debug_name.clone().unwrap_or_default(),
         ];
         // What comes out of the sandbox is not trusted either.
         let made = |name: &Path| {
-            let path = self.work.canonicalize()?.join(folder).join(name);
+            let path = self.work.canonicalize()?.join(directory).join(name);
             ensure!(
                 path.canonicalize().is_ok_and(|real| real == path && real.is_file()),
                 "objcopy made no file"

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use debwright_model::ArtifactKind;
 use debwright_payload::layout::unaliased;
-use debwright_payload::tree::{lies_in, name_of};
+use debwright_payload::tree::{is_under_any, name_of};
 
 use crate::baseline::Baseline;
 use crate::distribution::Distribution;
@@ -96,5 +96,5 @@ fn is_library(name: &str) -> bool {
 }
 
 fn is_document(path: &Path) -> bool {
-    lies_in(path, &["doc", "man", "info"])
+    is_under_any(path, &["doc", "man", "info"])
 }

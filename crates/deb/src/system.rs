@@ -21,7 +21,7 @@ const LIBRARY_RECORDS: &[&str] = &[".shlibs", ".symbols"];
 pub struct Database<'a> {
     system: &'a Path,
     info: PathBuf,
-    /// The names in dpkg's `info` folder.
+    /// The names in dpkg's `info` directory.
     records: BTreeSet<String>,
     /// The libraries in the file lists of the packages that describe any: nearly always enough.
     library_lists: OnceCell<Vec<(String, String)>>,
@@ -85,29 +85,32 @@ impl<'a> Database<'a> {
         Some(package.version.to_string())
     }
 
-    /// The folders that each of the linker's files lists, by that file's name.
+    /// The directories that each of the linker's files lists, by that file's name.
     pub fn linker_files(&self) -> BTreeMap<String, Vec<PathBuf>> {
-        let folder = self.locate(Path::new(linker::CONF_FOLDER));
-        let listed = folder.and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten();
+        let directory = self.locate(Path::new(linker::CONF_DIRECTORY));
+        let listed =
+            directory.and_then(|directory| fs::read_dir(directory).ok()).into_iter().flatten();
         let files: BTreeSet<PathBuf> = listed
-            .filter_map(|entry| Some(Path::new(linker::CONF_FOLDER).join(entry.ok()?.file_name())))
+            .filter_map(|entry| {
+                Some(Path::new(linker::CONF_DIRECTORY).join(entry.ok()?.file_name()))
+            })
             .filter(|path| name_of(path).ends_with(".conf"))
             .collect();
         let listed =
-            |file: &Path| linker::folders_in(&self.text(file).unwrap_or_default()).collect();
+            |file: &Path| linker::directories_in(&self.text(file).unwrap_or_default()).collect();
         files.iter().map(|file| (name_of(file).to_owned(), listed(file))).collect()
     }
 
     /// Where the linker, or a cross linker, looks for libraries.
-    pub fn library_folders(&self, architecture: &Architecture) -> Vec<PathBuf> {
-        let mut folders = linker::default_folders(architecture);
-        folders.extend(self.linker_files().into_values().flatten());
-        folders.extend(linker::folders_in(
+    pub fn library_directories(&self, architecture: &Architecture) -> Vec<PathBuf> {
+        let mut directories = linker::default_directories(architecture);
+        directories.extend(self.linker_files().into_values().flatten());
+        directories.extend(linker::directories_in(
             &self.text(Path::new("etc/ld.so.conf")).unwrap_or_default(),
         ));
-        folders.push(Path::new("usr").join(architecture.tool_prefix()).join("lib"));
-        folders.extend(["lib32", "usr/lib32", "lib64", "usr/lib64"].map(PathBuf::from));
-        folders
+        directories.push(Path::new("usr").join(architecture.tool_prefix()).join("lib"));
+        directories.extend(["lib32", "usr/lib32", "lib64", "usr/lib64"].map(PathBuf::from));
+        directories
     }
 
     /// Which package provides a library to a file with this RUNPATH. Packaging, the `depends` check
@@ -119,7 +122,7 @@ impl<'a> Database<'a> {
         architecture: &Architecture,
     ) -> Provider {
         let mut unowned = None;
-        for directory in runpath.iter().chain(&self.library_folders(architecture)) {
+        for directory in runpath.iter().chain(&self.library_directories(architecture)) {
             let path = directory.join(soname);
             let Some(real) = self.locate(&path).filter(|real| real.is_file()) else { continue };
             if Elf::architecture_of(&real) != Some(architecture) {
@@ -175,7 +178,7 @@ impl<'a> Database<'a> {
         let mut owners: BTreeMap<PathBuf, Vec<String>> = BTreeMap::new();
         for (package, list) in self.lists("", &[".list"]).take_while(|_| !paths.is_empty()) {
             for path in list.lines().filter_map(|line| spellings.get(line)).flatten() {
-                let known = owners.entry(path.to_path_buf()).or_default();
+                let known = owners.entry((*path).clone()).or_default();
                 known.push(without_architecture(&package));
                 known.dedup();
             }

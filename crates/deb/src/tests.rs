@@ -33,8 +33,8 @@ fn likely_names_follow_the_config() {
 
 #[test]
 fn changes_are_wrapped_and_old_entries_fall_away() {
-    let folder = tempfile::tempdir().unwrap();
-    let (staging, config) = (folder.path().join("stage"), config("split = false"));
+    let directory = tempfile::tempdir().unwrap();
+    let (staging, config) = (directory.path().join("stage"), config("split = false"));
     std::fs::create_dir(&staging).unwrap();
     std::os::unix::fs::symlink("/build/stage/file", staging.join("link")).unwrap();
     let mut baseline = Baseline::default();
@@ -43,13 +43,13 @@ fn changes_are_wrapped_and_old_entries_fall_away() {
             project: &"gpu".parse().unwrap(),
             config: &config,
             staging: &staging,
-            out: &folder.path().join("out"),
-            files: folder.path(),
+            out: &directory.path().join("out"),
+            files: directory.path(),
             version: &format!("1.0+{build}-1").parse().unwrap(),
             time: "2026-03-01T03:00:00Z".parse().unwrap(),
             channel: &Channel::default(),
             changes: &["word ".repeat(16), " ".into(), "one\n -- line".into()],
-            system_folder: Path::new("/"),
+            system_directory: Path::new("/"),
             needs: &Default::default(),
             is_needed: false,
             target: &Default::default(),

@@ -50,16 +50,19 @@ impl<'a> Tools<'a> {
         self.sandbox.staging().join(path)
     }
 
-    /// Runs a shell script in the work folder, and returns what it prints.
+    /// Runs a shell script in the work directory, and returns what it prints.
     pub fn run(&self, script: &str, arguments: &[PathBuf]) -> Result<String> {
         let environment = [("PATH".to_owned(), self.search_path.clone())];
         let argv = ["/bin/sh", "-ec", script, "sh"];
         let mut command = self.sandbox.command(&argv, self.sandbox.work(), &environment)?;
         command.args(arguments);
         let ended = Supervised::new(command, self.request.stop).timeout(self.timeout).text();
-        ended.map_err(|error| match error.is::<TimedOut>() {
-            true => anyhow::anyhow!("it {} (build.timeout)", TimedOut(self.timeout)),
-            false => error,
+        ended.map_err(|error| {
+            if error.is::<TimedOut>() {
+                anyhow::anyhow!("it {} (build.timeout)", TimedOut(self.timeout))
+            } else {
+                error
+            }
         })
     }
 }

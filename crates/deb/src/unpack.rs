@@ -1,4 +1,4 @@
-//! Unpacking packages into a folder, without dpkg.
+//! Unpacking packages into a directory, without dpkg.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Permissions};
@@ -13,7 +13,7 @@ use debwright_payload::tree::normalise;
 use crate::member::TarEntry;
 use crate::package_file::PackageFile;
 
-/// A folder being filled. Links come last, so nothing is ever written or read through one.
+/// A directory being filled. Links come last, so nothing is ever written or read through one.
 #[derive(Default)]
 pub struct Unpacking {
     pub top: PathBuf,
@@ -47,7 +47,7 @@ impl Unpacking {
         if self.is_addition { unaliased(&normalise(path)) } else { normalise(path) }
     }
 
-    /// Returns the entry's path unless it is a folder.
+    /// Returns the entry's path unless it is a directory.
     fn add(&mut self, entry: &mut TarEntry, package: usize) -> Result<Option<PathBuf>> {
         let written = entry.path()?.into_owned();
         ensure!(
@@ -78,7 +78,7 @@ impl Unpacking {
             file.set_permissions(Permissions::from_mode(mode))?;
             self.files.insert(path.clone(), package);
         } else {
-            bail!("{written:?} is neither a file, a folder nor a link");
+            bail!("{written:?} is neither a file, a directory nor a link");
         }
         Ok(Some(path))
     }
@@ -86,14 +86,14 @@ impl Unpacking {
     /// Each link leads to the same place in the tree as it would in an installed system.
     pub fn make_links(&self) -> Result<()> {
         for (path, target) in &self.links {
-            let folder = path.parent().unwrap_or(path);
-            let up: PathBuf = folder.components().map(|_| Component::ParentDir).collect();
-            let absolute = self.inside(&Path::new("/").join(folder).join(target));
-            // All folders exist by now, so a link never takes the place of another one's parent.
+            let directory = path.parent().unwrap_or(path);
+            let up: PathBuf = directory.components().map(|_| Component::ParentDir).collect();
+            let absolute = self.inside(&Path::new("/").join(directory).join(target));
+            // All directories exist by now, so a link never takes the place of another one's parent.
             match symlink(Path::new(".").join(up).join(absolute), self.top.join(path)) {
                 Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
                 made => {
-                    made.with_context(|| format!("cannot unpack the link {}", path.display()))?
+                    made.with_context(|| format!("cannot unpack the link {}", path.display()))?;
                 }
             }
         }

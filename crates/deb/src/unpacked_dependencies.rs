@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use debwright_base::fs;
 use debwright_base::stop::Stop;
-use debwright_payload::linker::{CONF_FOLDER, folders_in};
-use debwright_payload::tree::{folder_of, name_of};
+use debwright_payload::linker::{CONF_DIRECTORY, directories_in};
+use debwright_payload::tree::{directory_of, name_of};
 
 use crate::package_file::PackageFile;
 use crate::unpack::Unpacking;
@@ -18,37 +18,38 @@ const IN_A_PREFIX: [&str; 5] = ["bin", "include", "lib", "lib64", "share"];
 
 /// Paths have no leading slash. Where two packages would do, the earlier one counts.
 #[derive(Default)]
-pub struct Needs {
+pub struct UnpackedDependencies {
     /// Where they are unpacked.
     pub top: PathBuf,
     packages: Vec<(PackageFile, BTreeSet<PathBuf>)>,
     /// Those that the packages name to the linker.
-    pub linker_folders: Vec<PathBuf>,
+    pub linker_directories: Vec<PathBuf>,
     /// Those of them that belong to a series. Only a run path leads there for sure.
-    pub series_folders: Vec<PathBuf>,
+    pub series_directories: Vec<PathBuf>,
 }
 
-impl Needs {
-    /// Adds their files to the folder `top`.
+impl UnpackedDependencies {
+    /// Adds their files to the directory `top`.
     pub fn unpack(files: &[PathBuf], top: &Path, stop: &Stop) -> Result<Self> {
         let mut tree = Unpacking { top: top.to_owned(), is_addition: true, ..Unpacking::default() };
         let mut needs = Self { top: top.to_owned(), ..Self::default() };
         for (number, file) in files.iter().enumerate() {
             let deb = PackageFile::open(file)?;
             let files = tree.add_package(&deb, number, stop)?;
-            let is_entry = |path: &&PathBuf| folder_of(path) == Path::new(CONF_FOLDER);
+            let is_entry = |path: &&PathBuf| directory_of(path) == Path::new(CONF_DIRECTORY);
             for entry in files.iter().filter(is_entry).filter(|it| tree.files.contains_key(*it)) {
-                let folders = Vec::from_iter(folders_in(&fs::read_lossy(&top.join(entry))?));
+                let directories =
+                    Vec::from_iter(directories_in(&fs::read_lossy(&top.join(entry))?));
                 needs
-                    .series_folders
-                    .extend(folders.iter().filter(|_| deb.is_series_alias).cloned());
-                needs.linker_folders.extend(folders);
+                    .series_directories
+                    .extend(directories.iter().filter(|_| deb.is_series_alias).cloned());
+                needs.linker_directories.extend(directories);
             }
             needs.packages.push((deb, files));
         }
         tree.make_links()?;
-        (needs.linker_folders, needs.series_folders) =
-            (once_each(needs.linker_folders), once_each(needs.series_folders));
+        (needs.linker_directories, needs.series_directories) =
+            (once_each(needs.linker_directories), once_each(needs.series_directories));
         Ok(needs)
     }
 
@@ -62,16 +63,17 @@ impl Needs {
 
     /// Such as `usr` and `opt/gpu`.
     pub fn prefixes(&self) -> Vec<PathBuf> {
-        let is_part = |folder: &&Path| IN_A_PREFIX.contains(&name_of(folder));
+        let is_part = |directory: &&Path| IN_A_PREFIX.contains(&name_of(directory));
         let files =
             self.files().filter(|file| !file.starts_with("etc") && !file.starts_with("var"));
         let parts = files.filter_map(|file| file.ancestors().skip(1).filter(is_part).last());
-        once_each(parts.map(|part| folder_of(part).to_owned()))
+        once_each(parts.map(|part| directory_of(part).to_owned()))
     }
 
-    pub fn pkg_config_folders(&self) -> Vec<PathBuf> {
-        let folders = self.files().map(folder_of).filter(|folder| folder.ends_with("pkgconfig"));
-        once_each(folders.map(PathBuf::from))
+    pub fn pkg_config_directories(&self) -> Vec<PathBuf> {
+        let directories =
+            self.files().map(directory_of).filter(|directory| directory.ends_with("pkgconfig"));
+        once_each(directories.map(PathBuf::from))
     }
 
     pub fn library_names(&self) -> BTreeSet<String> {
@@ -97,7 +99,7 @@ impl Needs {
         self.packages.iter().filter(move |(_, files)| has_file(files)).map(|(deb, _)| deb)
     }
 
-    /// The package that has this file, or the only one with files in this folder.
+    /// The package that has this file, or the only one with files in this directory.
     pub fn holder(&self, path: &Path) -> Option<&PackageFile> {
         let holds = |files: &BTreeSet<PathBuf>| {
             files.range(path.to_owned()..).next().is_some_and(|file| file.starts_with(path))
@@ -108,7 +110,7 @@ impl Needs {
     }
 }
 
-fn once_each(folders: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+fn once_each(directories: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
     let mut seen = BTreeSet::new();
-    folders.into_iter().filter(|folder| seen.insert(folder.clone())).collect()
+    directories.into_iter().filter(|directory| seen.insert(directory.clone())).collect()
 }

@@ -37,13 +37,13 @@ pub struct Upgrade {
     pub abi_break: AbiBreak,
     /// Conffiles that are no longer shipped, which dpkg would keep.
     pub obsolete: BTreeSet<String>,
-    /// By path. dpkg never puts a link in the place of a folder, or the reverse, by itself.
+    /// By path. dpkg never puts a link in the place of a directory, or the reverse, by itself.
     pub switches: BTreeMap<String, Switch>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Switch {
-    /// Else the link becomes a folder.
+    /// Else the link becomes a directory.
     to_link: bool,
     target: String,
     /// Versions up to this one have it the old way.
@@ -73,7 +73,7 @@ impl Upgrade {
 /// An earlier package's entries. Each link has its target.
 struct Earlier<'a> {
     deb: &'a Deb,
-    folders: BTreeSet<PathBuf>,
+    directories: BTreeSet<PathBuf>,
     files: BTreeMap<PathBuf, Option<PathBuf>>,
 }
 
@@ -124,13 +124,14 @@ pub fn plan(drafts: &[Draft], debs: &[Deb]) -> Result<BTreeMap<String, Upgrade>>
 
 impl<'a> Earlier<'a> {
     fn read(deb: &'a Deb) -> Result<Self> {
-        let mut earlier = Self { deb, folders: BTreeSet::new(), files: BTreeMap::new() };
+        let mut earlier = Self { deb, directories: BTreeSet::new(), files: BTreeMap::new() };
         deb.walk(|entry| {
             let (path, kind) = (normalise(&entry.path()?), entry.header().entry_type());
             let target = entry.link_name()?.filter(|_| kind.is_symlink()).map(PathBuf::from);
-            match kind.is_dir() {
-                true => drop(earlier.folders.insert(path)),
-                false => drop(earlier.files.insert(path, target)),
+            if kind.is_dir() {
+                drop(earlier.directories.insert(path))
+            } else {
+                drop(earlier.files.insert(path, target))
             }
             Ok(())
         })?;
@@ -189,22 +190,23 @@ impl<'a> Earlier<'a> {
             }
         }
         let is_link = |path: &Path| matches!(draft.tree.get(path), Some(Entry::Link(_)));
-        let is_folder = |path: &Path| match draft.tree.get(path) {
-            Some(entry) => matches!(entry, Entry::Folder),
+        let is_directory = |path: &Path| match draft.tree.get(path) {
+            Some(entry) => matches!(entry, Entry::Directory),
             None => draft.tree.holds(path),
         };
         let until = self.deb.version.to_string();
-        for folder in self.folders.iter().filter(|folder| is_link(folder)) {
-            known.insert(folder.clone(), (None, until.clone()));
+        for directory in self.directories.iter().filter(|directory| is_link(directory)) {
+            known.insert(directory.clone(), (None, until.clone()));
         }
-        for (path, target) in self.files.iter().filter(|(path, to)| to.is_some() && is_folder(path))
+        for (path, target) in
+            self.files.iter().filter(|(path, to)| to.is_some() && is_directory(path))
         {
             known.insert(path.clone(), (target.clone(), until.clone()));
         }
         let still_due = |(path, (old_target, until)): (PathBuf, (Option<PathBuf>, String))| {
             let (to_link, target) = match (draft.tree.get(&path), old_target) {
                 (Some(Entry::Link(target)), None) => (true, target.clone()),
-                (_, Some(target)) if is_folder(&path) => (false, target),
+                (_, Some(target)) if is_directory(&path) => (false, target),
                 _ => return None,
             };
             let target = target.to_str()?.to_owned();

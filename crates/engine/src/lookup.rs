@@ -16,7 +16,7 @@ pub fn pick_project(
     name: Option<&str>,
 ) -> Result<ProjectName> {
     let mut published: Vec<_> =
-        repository.offers()?.into_iter().map(|offer| offer.project).collect();
+        repository.publications()?.into_iter().map(|publication| publication.project).collect();
     published.sort();
     published.dedup();
     match (config.project(name), name, published.as_slice()) {
@@ -47,7 +47,7 @@ pub fn similar_channel(config: &Config, wanted: &Channel) -> Result<Option<Chann
 
 /// Those that `--target` means: one by its name, or all of a distribution or an architecture.
 pub fn pick_targets(wanted: &str, known: &[&TargetName]) -> Result<Vec<TargetName>> {
-    // Its folder is written debian12-arm64.
+    // Its directory is written debian12-arm64.
     let name = wanted.replace('-', "/");
     let found =
         Vec::from_iter(known.iter().filter(|it| it.answers_to(&name)).map(|&it| it.clone()));

@@ -22,14 +22,14 @@ const USUAL_FILES: u64 = 1024;
 const FILES_OF_A_JOB: u64 = 32;
 
 /// What a call holds while it works on a project.
-pub struct Turn {
+pub struct Lease {
     _project: Lock,
     _run: Lock,
     /// One of the `parallel_builds` places.
     build: RefCell<Option<Lock>>,
 }
 
-impl Turn {
+impl Lease {
     /// Takes a place to build in, if another stays free. So a server that never answers the plan
     /// cannot hold up every build.
     pub fn take_spare_place(&self, session: Session) -> Result<bool> {
@@ -75,7 +75,7 @@ impl Need {
 }
 
 /// Takes all that the turn needs at once, so that nothing is held while something else is awaited.
-pub fn wait(session: Session, project: &ProjectName, need: Need) -> Result<Turn> {
+pub fn wait(session: Session, project: &ProjectName, need: Need) -> Result<Lease> {
     let project_lock = session.config.state.project_lock(project);
     let mut told = Vec::new();
     let wait = Wait::for_holder();
@@ -104,7 +104,7 @@ pub fn wait(session: Session, project: &ProjectName, need: Need) -> Result<Turn>
             wait.pause(session.stop, "other projects' runs")?;
         };
         if let Some(lock) = Lock::try_acquire(&project_lock)? {
-            return Ok(Turn { _project: lock, _run: run, build: build.into() });
+            return Ok(Lease { _project: lock, _run: run, build: build.into() });
         }
     }
 }
@@ -129,7 +129,7 @@ pub fn build_place(session: Session) -> Result<Option<Lock>> {
     place(session, "build", session.config.parallel_builds.get().into())
 }
 
-/// Places are lock files, so that other processes on this state folder count too.
+/// Places are lock files, so that other processes on this state directory count too.
 fn place(session: Session, kind: &str, count: u32) -> Result<Option<Lock>> {
     let take = |number| Lock::try_acquire(&session.config.state.lock(&format!("{kind}-{number}")));
     (0..count).find_map(|number| take(number).transpose()).transpose()

@@ -28,11 +28,11 @@ impl Snapshot {
 }
 
 impl Remote<'_> {
-    /// `folder` must be missing or empty. Nothing in the checkout points back at the mirror or the
+    /// `directory` must be missing or empty. Nothing in the checkout points back at the mirror or the
     /// server, so a build can neither harm the one nor learn the other's password.
-    pub fn check_out(&self, snapshot: &Snapshot, folder: &Path) -> Result<()> {
+    pub fn check_out(&self, snapshot: &Snapshot, directory: &Path) -> Result<()> {
         let commit = snapshot.id()?;
-        self.check_out_with(commit, &snapshot.tags, &self.extras(commit, 0)?, folder)
+        self.check_out_with(commit, &snapshot.tags, &self.extras(commit, 0)?, directory)
     }
 
     fn check_out_with(
@@ -40,11 +40,11 @@ impl Remote<'_> {
         commit: Oid,
         tags: &[(String, String)],
         extras: &Extras,
-        folder: &Path,
+        directory: &Path,
     ) -> Result<()> {
-        let context = || format!("cannot write the checkout {}", folder.display());
+        let context = || format!("cannot write the checkout {}", directory.display());
         let mut options = RepositoryInitOptions::new();
-        let repo = Repository::init_opts(folder, options.external_template(false))
+        let repo = Repository::init_opts(directory, options.external_template(false))
             .with_context(context)?;
         copy_objects(&self.mirror.path.join("objects"), &repo.path().join("objects"))
             .with_context(context)?;
@@ -64,7 +64,7 @@ impl Remote<'_> {
         repo.config()?.set_bool("core.trustctime", false)?;
 
         let mut git = plain_git();
-        git.current_dir(folder);
+        git.current_dir(directory);
         if extras.lfs {
             git.arg("-c").arg(format!("lfs.storage={}", self.mirror.path.join("lfs").display()));
             git.args([
@@ -86,7 +86,7 @@ impl Remote<'_> {
                 submodule.commit,
                 &[],
                 &submodule.extras,
-                &folder.join(&submodule.path),
+                &directory.join(&submodule.path),
             )?;
             repo.config()?.set_bool(&format!("{}.active", submodule.name), true)?;
             repo.config()?
@@ -101,9 +101,10 @@ fn copy_objects(from: &Path, to: &Path) -> Result<()> {
     for entry in walkdir::WalkDir::new(from) {
         let entry = entry?;
         let target = to.join(entry.path().strip_prefix(from)?);
-        match entry.file_type().is_dir() {
-            true => fs::create_dir_all(target)?,
-            false => drop(fs::copy(entry.path(), target)?),
+        if entry.file_type().is_dir() {
+            fs::create_dir_all(target)?
+        } else {
+            drop(fs::copy(entry.path(), target)?)
         }
     }
     Ok(())

@@ -18,17 +18,17 @@ use crate::program;
 /// How long a server may stay silent while a person waits.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// Which of `commit.gpgsign` and `tag.gpgsign` the operator's git config turns on in this folder.
-pub fn signing_settings(folder: &Path, stop: &Stop) -> Vec<&'static str> {
+/// Which of `commit.gpgsign` and `tag.gpgsign` the operator's git config turns on in this directory.
+pub fn signing_settings(directory: &Path, stop: &Stop) -> Vec<&'static str> {
     let is_on = |key: &&str| {
         let mut git = program::git();
-        git.current_dir(folder).args(["config", "--type=bool", key]);
+        git.current_dir(directory).args(["config", "--type=bool", key]);
         Supervised::new(git, stop).text().is_ok_and(|value| value.trim() == "true")
     };
     ["commit.gpgsign", "tag.gpgsign"].into_iter().filter(is_on).collect()
 }
 
-/// The work tree that holds a folder, and what `init` can learn from it.
+/// The work tree that holds a directory, and what `init` can learn from it.
 pub struct LocalClone {
     pub top: PathBuf,
     pub origin: Option<String>,
@@ -42,18 +42,18 @@ pub struct LocalClone {
     pub is_shallow: bool,
 }
 
-fn ask(folder: &Path, arguments: &[&str], stop: &Stop) -> Result<String> {
-    run(program::git(), folder, arguments, stop)
+fn ask(directory: &Path, arguments: &[&str], stop: &Stop) -> Result<String> {
+    run(program::git(), directory, arguments, stop)
 }
 
-fn run(mut git: Command, folder: &Path, arguments: &[&str], stop: &Stop) -> Result<String> {
-    git.current_dir(folder).args(arguments);
+fn run(mut git: Command, directory: &Path, arguments: &[&str], stop: &Stop) -> Result<String> {
+    git.current_dir(directory).args(arguments);
     Supervised::new(git, stop).silence(PATIENCE).text().map(|text| text.trim().to_owned())
 }
 
 impl LocalClone {
-    pub fn find(folder: &Path, stop: &Stop) -> Result<Self> {
-        let ask = |arguments: &str| ask(folder, &Vec::from_iter(arguments.split(' ')), stop);
+    pub fn find(directory: &Path, stop: &Stop) -> Result<Self> {
+        let ask = |arguments: &str| ask(directory, &Vec::from_iter(arguments.split(' ')), stop);
         let top: PathBuf = ask("rev-parse --show-toplevel")?.into();
         let origin = ask("config remote.origin.url").ok();
         let origin =
@@ -80,17 +80,17 @@ impl LocalClone {
         })
     }
 
-    /// Clones the newest commit of the default branch into an empty folder.
-    pub fn download(url: &str, folder: &Path, stop: &Stop) -> Result<Self> {
+    /// Clones the newest commit of the default branch into an empty directory.
+    pub fn download(url: &str, directory: &Path, stop: &Stop) -> Result<Self> {
         let mut git = program::git();
         let public_url = pass_login(&mut git, url);
         run(
             git,
-            folder,
+            directory,
             &["clone", "--progress", "--depth=1", "--no-local", "--", &public_url, "."],
             stop,
         )?;
-        Ok(Self { origin: Some(url.to_owned()), ..Self::find(folder, stop)? })
+        Ok(Self { origin: Some(url.to_owned()), ..Self::find(directory, stop)? })
     }
 
     /// Whether the origin lets this user write at all. It changes nothing there.

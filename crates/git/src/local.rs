@@ -1,4 +1,4 @@
-//! The repository in the state folder that holds an aside branch and its tags in a server's stead.
+//! The repository in the state directory that holds an aside branch and its tags in a server's stead.
 
 use std::path::Path;
 
@@ -12,14 +12,14 @@ use crate::remote::Remote;
 
 impl<'a> Remote<'a> {
     /// From now on each fetch also reads this repository, if there is one.
-    pub fn add_local(&mut self, folder: &Path, create: bool) -> Result<()> {
-        if create && !folder.exists() {
-            create_local(folder)
-                .with_context(|| format!("cannot create the repository {}", folder.display()))?;
+    pub fn add_local(&mut self, directory: &Path, create: bool) -> Result<()> {
+        if create && !directory.exists() {
+            create_local(directory)
+                .with_context(|| format!("cannot create the repository {}", directory.display()))?;
         }
-        if folder.exists() {
-            remove_locks(folder)?;
-            let url = Secret::new(folder.display().to_string());
+        if directory.exists() {
+            remove_locks(directory)?;
+            let url = Secret::new(directory.display().to_string());
             let local = Remote::open(&self.mirror.path, url, self.silence, self.stop)?;
             self.local = Some(Box::new(local));
         }
@@ -36,8 +36,8 @@ impl<'a> Remote<'a> {
 }
 
 /// It appears whole or not at all.
-fn create_local(folder: &Path) -> Result<()> {
-    let unfinished = folder.with_extension("new");
+fn create_local(directory: &Path) -> Result<()> {
+    let unfinished = directory.with_extension("new");
     fs::remove_tree(&unfinished)?;
     fs::create_dir(&unfinished, 0o700)?;
     let mut options = RepositoryInitOptions::new();
@@ -48,13 +48,13 @@ fn create_local(folder: &Path) -> Result<()> {
     // The operator's own hooks and checks are for their work, not for a copy of old history.
     repo.config()?.set_str("core.hooksPath", "/dev/null")?;
     repo.config()?.set_bool("receive.fsckObjects", false)?;
-    Ok(std::fs::rename(&unfinished, folder)?)
+    Ok(std::fs::rename(&unfinished, directory)?)
 }
 
 /// Only the holder of the project's lock writes here, so any lock of git's was left by a kill.
-fn remove_locks(folder: &Path) -> Result<()> {
-    let entries = walkdir::WalkDir::new(folder).into_iter();
-    for entry in entries.filter_entry(|entry| entry.path() != folder.join("objects")) {
+fn remove_locks(directory: &Path) -> Result<()> {
+    let entries = walkdir::WalkDir::new(directory).into_iter();
+    for entry in entries.filter_entry(|entry| entry.path() != directory.join("objects")) {
         let path = entry?.into_path();
         if path.extension().is_some_and(|end| end == "lock") {
             fs::remove_tree(&path)?;

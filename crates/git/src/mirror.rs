@@ -69,7 +69,7 @@ impl Mirror {
         anyhow::ensure!(
             entry.kind() == Some(ObjectType::Blob)
                 && entry.filemode() != i32::from(git2::FileMode::Link),
-            "{} is a folder, a link or a submodule; name the file itself",
+            "{} is a directory, a link or a submodule; name the file itself",
             path.display()
         );
         let (size, _) = self.repo.odb()?.read_header(entry.id())?;
@@ -91,15 +91,15 @@ impl Mirror {
         nearest.is_some_and(|(part, entry)| part == path || entry.kind() != Some(ObjectType::Tree))
     }
 
-    /// Whether any of the commit's files matches. It reads no more folders than it must.
+    /// Whether any of the commit's files matches. It reads no more directories than it must.
     pub fn has_match(&self, commit: Oid, globs: &Globs) -> Result<bool> {
-        let mut folders = vec![(PathBuf::new(), self.repo.find_commit(commit)?.tree_id())];
-        while let Some((folder, id)) = folders.pop() {
+        let mut directories = vec![(PathBuf::new(), self.repo.find_commit(commit)?.tree_id())];
+        while let Some((directory, id)) = directories.pop() {
             for entry in &self.repo.find_tree(id)? {
-                let path = folder.join(OsStr::from_bytes(entry.name_bytes()));
+                let path = directory.join(OsStr::from_bytes(entry.name_bytes()));
                 match entry.kind() {
                     Some(ObjectType::Tree) if globs.may_match_in(&path) => {
-                        folders.push((path, entry.id()))
+                        directories.push((path, entry.id()));
                     }
                     Some(ObjectType::Tree) => {}
                     _ if globs.matches(&path) => return Ok(true),
@@ -127,19 +127,19 @@ impl Mirror {
         self.refs("refs/tags/", glob)
     }
 
-    /// Likewise, those of the project's repository in the state folder.
+    /// Likewise, those of the project's repository in the state directory.
     pub fn local_tags(&self, glob: &str) -> Result<Vec<(String, Oid)>> {
         self.refs(LOCAL_TAGS, glob)
     }
 
-    /// The names lack the folder.
-    pub(super) fn refs(&self, folder: &str, glob: &str) -> Result<Vec<(String, Oid)>> {
+    /// The names lack the directory.
+    pub(super) fn refs(&self, directory: &str, glob: &str) -> Result<Vec<(String, Oid)>> {
         let mut refs = Vec::new();
-        for reference in self.repo.references_glob(&format!("{folder}{glob}"))? {
+        for reference in self.repo.references_glob(&format!("{directory}{glob}"))? {
             let reference = reference?;
             let name = std::str::from_utf8(reference.name_bytes())
                 .ok()
-                .and_then(|name| name.strip_prefix(folder));
+                .and_then(|name| name.strip_prefix(directory));
             refs.extend(name.map(str::to_owned).zip(reference.target()));
         }
         refs.sort();
@@ -148,7 +148,7 @@ impl Mirror {
 
     /// The object that the tag of this name names, on the server or else locally.
     pub fn tag(&self, name: &str) -> Option<Oid> {
-        let find = |folder| self.repo.refname_to_id(&format!("{folder}{name}")).ok();
+        let find = |directory| self.repo.refname_to_id(&format!("{directory}{name}")).ok();
         find("refs/tags/").or_else(|| find(LOCAL_TAGS))
     }
 

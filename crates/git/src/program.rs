@@ -71,8 +71,9 @@ pub fn said(output: &Output) -> String {
         .iter()
         .map(|line| format!("\n  {:.500}", line.replace(char::is_control, " ")))
         .collect();
-    match shown.is_empty() {
-        true => format!(" git {}", debwright_base::process::describe(output.status)),
-        false => shown,
+    if shown.is_empty() {
+        format!(" git {}", debwright_base::process::describe(output.status))
+    } else {
+        shown
     }
 }

@@ -35,7 +35,7 @@ pub struct Remote<'a> {
     pub(super) stop: &'a Stop,
     /// A URL from a repository's content gets fewer rights than one from the config.
     pub(super) trusted: bool,
-    /// The project's repository in the state folder.
+    /// The project's repository in the state directory.
     pub(super) local: Option<Box<Remote<'a>>>,
 }
 
@@ -48,8 +48,15 @@ pub enum Pushed {
 }
 
 impl<'a> Remote<'a> {
-    pub fn open(folder: &Path, url: Secret, silence: Duration, stop: &'a Stop) -> Result<Self> {
-        Ok(Self { mirror: Mirror::open(folder)?, url, silence, stop, trusted: true, local: None })
+    pub fn open(directory: &Path, url: Secret, silence: Duration, stop: &'a Stop) -> Result<Self> {
+        Ok(Self {
+            mirror: Mirror::open(directory)?,
+            url,
+            silence,
+            stop,
+            trusted: true,
+            local: None,
+        })
     }
 
     pub(super) fn command(&self) -> Command {
@@ -67,9 +74,10 @@ impl<'a> Remote<'a> {
         let mut command = self.command();
         command.args(arguments);
         Supervised::new(command, self.stop).silence(self.silence).capture().map_err(|error| {
-            match error.is::<TimedOut>() {
-                true => error.context(Diagnostic::transient(format!("{self} does not answer"))),
-                false => error,
+            if error.is::<TimedOut>() {
+                error.context(Diagnostic::transient(format!("{self} does not answer")))
+            } else {
+                error
             }
         })
     }
@@ -125,11 +133,10 @@ impl<'a> Remote<'a> {
                 let failed = Diagnostic::transient(format!("cannot fetch {self}:{}", said(&again)));
                 // A mirror that holds nothing yet can't be the cause.
                 let fresh = self.mirror.repo.references()?.next().is_none();
-                return Err(match fresh {
-                    true => failed.into(),
-                    false => {
-                        anyhow::Error::new(failed).context(Damaged("fetching failed twice".into()))
-                    }
+                return Err(if fresh {
+                    failed.into()
+                } else {
+                    anyhow::Error::new(failed).context(Damaged("fetching failed twice".into()))
                 });
             }
         }

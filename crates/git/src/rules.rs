@@ -43,7 +43,7 @@ impl Remote<'_> {
 
     /// Fails if this tag cannot be made. Call it after a fetch; it contacts nobody.
     pub fn try_tag(&self, name: &str) -> Result<Outlook> {
-        // Refs are paths, so none can be both a file and a folder.
+        // Refs are paths, so none can be both a file and a directory.
         let inside = |outer: &str, inner: &str| inner.starts_with(&format!("{outer}/"));
         for (tag, _) in self.mirror.tags("*")? {
             ensure!(

@@ -111,12 +111,12 @@ impl<'a> Remote<'a> {
     fn scan(&self, commit: Oid) -> Result<(Vec<(PathBuf, Oid)>, bool)> {
         let repo = &self.mirror.repo;
         let (mut links, mut lfs) = (Vec::new(), false);
-        let mut folders = vec![(PathBuf::new(), repo.find_commit(commit)?.tree_id())];
-        while let Some((folder, tree)) = folders.pop() {
+        let mut directories = vec![(PathBuf::new(), repo.find_commit(commit)?.tree_id())];
+        while let Some((directory, tree)) = directories.pop() {
             for entry in &repo.find_tree(tree)? {
-                let path = || folder.join(OsStr::from_bytes(entry.name_bytes()));
+                let path = || directory.join(OsStr::from_bytes(entry.name_bytes()));
                 match entry.kind() {
-                    Some(ObjectType::Tree) => folders.push((path(), entry.id())),
+                    Some(ObjectType::Tree) => directories.push((path(), entry.id())),
                     Some(ObjectType::Commit) => links.push((path(), entry.id())),
                     _ if entry.name_bytes() == b".gitattributes" => {
                         let blob = repo.find_blob(entry.id())?;
@@ -153,17 +153,17 @@ impl<'a> Remote<'a> {
         );
         let url = resolve(self.url.expose(), url);
         let name = hex::encode(&Sha256::digest(debwright_base::secret::redact(&url))[..8]);
-        let folder = self.mirror.path.with_file_name(format!("submodule-{name}.git"));
+        let directory = self.mirror.path.with_file_name(format!("submodule-{name}.git"));
         let local = is_path(self.url.expose()) || self.url.expose().starts_with("file://");
         let remote = Remote {
             trusted: self.trusted && local,
-            ..Remote::open(&folder, Secret::new(url), self.silence, self.stop)?
+            ..Remote::open(&directory, Secret::new(url), self.silence, self.stop)?
         };
         if !remote.mirror.has(commit) {
             let output =
                 remote.fetch_refs(&["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"])?;
             if !output.status.success() {
-                debwright_base::fs::remove_tree(&folder)?;
+                debwright_base::fs::remove_tree(&directory)?;
                 bail!(Diagnostic::transient(format!("cannot fetch {remote}:{}", said(&output))));
             }
         }

@@ -7,25 +7,25 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use debwright_base::fs;
 use debwright_base::stop::Stop;
-use debwright_deb::{Archive, Needs, PackageFile, system};
+use debwright_deb::{Archive, PackageFile, UnpackedDependencies, system};
 use debwright_model::{Artifact, Dependency};
 
 pub fn unpack(
     packages: &[Artifact],
     sandbox: &debwright_sandbox::Settings,
-    folder: &Path,
+    directory: &Path,
     archive: &dyn Archive,
     stop: &Stop,
-) -> Result<Needs> {
+) -> Result<UnpackedDependencies> {
     if packages.is_empty() {
-        return Ok(Needs::default());
+        return Ok(UnpackedDependencies::default());
     }
     let mut files = Vec::from_iter(packages.iter().map(|package| package.path.clone()));
     let more = from_the_distribution(&files, sandbox, archive);
     files.extend(more.context("cannot get what the packages of `needs` depend on")?);
-    fs::remove_tree(folder)?;
-    fs::create_dir(folder, 0o755)?;
-    Needs::unpack(&files, folder, stop)
+    fs::remove_tree(directory)?;
+    fs::create_dir(directory, 0o755)?;
+    UnpackedDependencies::unpack(&files, directory, stop)
 }
 
 /// What the layer lacks. This machine or a `root` table's root must have it all.

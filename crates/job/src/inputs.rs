@@ -6,12 +6,12 @@ use anyhow::Result;
 use debwright_deb::{Archive, Identity};
 
 use crate::baseline::Predecessors;
-use crate::build::Folders;
+use crate::build::BuildDirs;
 use crate::remote::Tree;
 
-pub trait Supply {
-    /// Empties the folders, and writes the sources into them.
-    fn check_out(&self, folders: &Folders) -> Result<()>;
+pub trait Inputs {
+    /// Empties the directories, and writes the sources into them.
+    fn check_out(&self, directories: &BuildDirs) -> Result<()>;
 
     /// The sources as a listing, from which an executor fetches the files that it lacks.
     fn source_tree(&self) -> Result<Arc<Tree>>;

@@ -17,9 +17,9 @@ pub mod trial;
 mod verification;
 
 pub use baseline::{Inheritance, Predecessors};
-pub use inputs::Supply;
+pub use inputs::Inputs;
 pub use manifest::Manifest;
 pub use runner::{Event, EventSink, LocalRunner, Runner};
-pub use spec::Description;
+pub use spec::JobSpec;
 pub use stages::{Built, Job, Packaged};
-pub use verification::Gates;
+pub use verification::VerifySpec;

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::build::toolchain::Toolchain;
-use crate::spec::Description;
+use crate::spec::JobSpec;
 
 const FILE: &str = "manifest.json";
 
@@ -31,7 +31,7 @@ pub struct Manifest {
 
 impl Manifest {
     pub fn new(
-        job: &Description,
+        job: &JobSpec,
         baseline: Option<Version>,
         toolchain: Toolchain,
         packages: &[Artifact],
@@ -55,20 +55,20 @@ impl Manifest {
         }
     }
 
-    pub fn write(&self, folder: &Path) -> Result<()> {
+    pub fn write(&self, directory: &Path) -> Result<()> {
         let sums: String =
             self.sha256.iter().map(|(file, sum)| format!("{sum}  {file}\n")).collect();
-        debwright_base::fs::write_atomic(&folder.join("SHA256SUMS"), sums.as_bytes(), 0o644)?;
+        debwright_base::fs::write_atomic(&directory.join("SHA256SUMS"), sums.as_bytes(), 0o644)?;
         debwright_base::fs::write_atomic(
-            &folder.join(FILE),
+            &directory.join(FILE),
             (serde_json::to_string_pretty(self)? + "\n").as_bytes(),
             0o644,
         )
     }
 
-    pub fn read(folder: &Path) -> Result<Self> {
+    pub fn read(directory: &Path) -> Result<Self> {
         Ok(serde_json::from_slice(&debwright_base::fs::read_limited(
-            &folder.join(FILE),
+            &directory.join(FILE),
             16 << 20,
         )?)?)
     }

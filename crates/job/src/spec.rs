@@ -11,10 +11,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::baseline::Inheritance;
-use crate::verification::Gates;
+use crate::verification::VerifySpec;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Description {
+pub struct JobSpec {
     /// Of the target's packages.
     pub version: Version,
     pub build: u64,
@@ -32,7 +32,7 @@ pub struct Description {
     /// The values of `build.env`, the only secrets that a job gets.
     pub environment: BTreeMap<String, String>,
     /// Where the recipe's relative paths start.
-    pub config_folder: PathBuf,
+    pub config_directory: PathBuf,
     /// For making the same packages again. Without one, it is picked from the channel.
     pub baseline: Option<Inheritance>,
     /// What this release's breaks of the ABI add to its packages, by their names.
@@ -46,8 +46,8 @@ pub struct Description {
     /// Whether other projects need this one.
     pub is_needed: bool,
     /// Where the packages that it is built against are unpacked, for the while.
-    pub needs_folder: PathBuf,
+    pub needs_directory: PathBuf,
     /// Gets the packages.
     pub out: PathBuf,
-    pub gates: Gates,
+    pub gates: VerifySpec,
 }

@@ -14,24 +14,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::baseline::Inheritance;
 use crate::build::toolchain::Toolchain;
-use crate::build::{self, BuildSystem, Cache, Flags, Folders, Search};
+use crate::build::{self, BuildDirs, BuildSystem, Cache, Flags, Search};
 use crate::dependencies;
-use crate::inputs::Supply;
+use crate::inputs::Inputs;
 use crate::runner::{Event, EventSink};
-use crate::spec::Description;
+use crate::spec::JobSpec;
 
 const KEPT: &str = "built.json";
 
 pub struct Job<'a> {
-    pub description: Description,
+    pub description: JobSpec,
     pub(super) tables: Tables,
     libdir: PathBuf,
-    pub(super) needs: debwright_deb::Needs,
+    pub(super) needs: debwright_deb::UnpackedDependencies,
     are_needs_in_place: bool,
     search: Search,
     pub sandbox: Sandbox,
     /// As the host sees them.
-    pub folders: Folders,
+    pub directories: BuildDirs,
     stop: &'a Stop,
 }
 
@@ -52,10 +52,10 @@ pub struct Packaged {
 
 impl<'a> Job<'a> {
     /// Writes nothing, unless it has needs to unpack.
-    pub fn new(description: Description, supply: &dyn Supply, stop: &'a Stop) -> Result<Self> {
+    pub fn new(description: JobSpec, supply: &dyn Inputs, stop: &'a Stop) -> Result<Self> {
         let gates = &description.gates;
         let mut tables =
-            description.recipe.tables(&description.config_folder, &description.version)?;
+            description.recipe.tables(&description.config_directory, &description.version)?;
         build::set_environment(&mut tables.build, &description.environment);
         tables.build.cache &= !description.compiles_everything;
         if let Some(problem) = build::missing_packages(&tables.build, &gates.sandbox)
@@ -66,18 +66,17 @@ impl<'a> Job<'a> {
         let needs = dependencies::unpack(
             &gates.needs,
             &gates.sandbox,
-            &description.needs_folder,
+            &description.needs_directory,
             supply.archive(),
             stop,
         )?;
         let sandbox = Sandbox::for_build(&gates.sandbox, &gates.work, stop)?;
-        let (sandbox, top) = match needs.is_empty() {
-            true => (sandbox, "/".into()),
-            false => {
-                // The sandbox is tried out, and cannot start without it.
-                fs::create_dir(&gates.work, 0o700)?;
-                sandbox.with_needs(&needs.top, stop)?
-            }
+        let (sandbox, top) = if needs.is_empty() {
+            (sandbox, "/".into())
+        } else {
+            // The sandbox is tried out, and cannot start without it.
+            fs::create_dir(&gates.work, 0o700)?;
+            sandbox.with_needs(&needs.top, stop)?
         };
         let architecture =
             gates.sandbox.target.architecture().unwrap_or_else(|| build::target(&tables.build));
@@ -86,7 +85,7 @@ impl<'a> Job<'a> {
         Ok(Self {
             search: Search::new(&needs, &top, own_series, architecture),
             are_needs_in_place: top == Path::new("/"),
-            folders: Folders::under(&gates.work, description.header_apart),
+            directories: BuildDirs::under(&gates.work, description.header_apart),
             tables,
             libdir,
             needs,
@@ -99,14 +98,14 @@ impl<'a> Job<'a> {
     /// The build of the sources that are checked out.
     pub fn build_request(&self) -> Result<build::Request<'_>> {
         let Self { description, tables, .. } = self;
-        let exists = |path: &Path| self.folders.source.join(path).symlink_metadata().is_ok();
+        let exists = |path: &Path| self.directories.source.join(path).symlink_metadata().is_ok();
         let sandbox = &description.gates.sandbox;
         Ok(build::Request {
             target: &sandbox.target,
             config: &tables.build,
             system: BuildSystem::detect(&tables.build, &exists)?,
             sandbox: &self.sandbox,
-            folders: Folders::under(self.sandbox.work(), description.header_apart),
+            directories: BuildDirs::under(self.sandbox.work(), description.header_apart),
             prefix: &tables.package.prefix,
             libdir: self.libdir.clone(),
             search: &self.search,
@@ -118,8 +117,8 @@ impl<'a> Job<'a> {
         })
     }
 
-    pub fn build(&self, supply: &dyn Supply, hear: EventSink) -> Result<Built> {
-        supply.check_out(&self.folders)?;
+    pub fn build(&self, supply: &dyn Inputs, hear: EventSink) -> Result<Built> {
+        supply.check_out(&self.directories)?;
         let mut request = self.build_request()?;
         if let Some(why) = self.sandbox.missing() {
             hear(Event::Warning(format!("building without a sandbox: {why}")))?;
@@ -138,14 +137,14 @@ impl<'a> Job<'a> {
         if let Some(warning) = request.prepare(&digests)? {
             hear(Event::Warning(warning))?;
         }
-        let afresh = || supply.check_out(&self.folders);
+        let afresh = || supply.check_out(&self.directories);
         let result = request.run(flags, &afresh, &mut |line| hear(Event::Line(line)));
         for warning in result.map_err(|error| self.classify_failure(error, &toolchain))? {
             hear(Event::Warning(warning))?;
         }
-        for folder in [&self.folders.source, &self.folders.staging] {
-            let intact = folder.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
-            ensure!(intact, "the build removed {} or replaced it with a link", folder.display());
+        for directory in [&self.directories.source, &self.directories.staging] {
+            let intact = directory.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
+            ensure!(intact, "the build removed {} or replaced it with a link", directory.display());
         }
         let excluded = &self.tables.package.exclude;
         request.refuse_native_code(|path| excluded.matches(path))?;
@@ -161,9 +160,9 @@ impl<'a> Job<'a> {
         if !error.is_command_failure() {
             return error;
         }
-        let cause = if fs::is_disk_full(&self.folders.work) {
+        let cause = if fs::is_disk_full(&self.directories.work) {
             "the disk is full"
-        } else if toolchain.has_compiler_changed(self.sandbox.system_folder()) {
+        } else if toolchain.has_compiler_changed(self.sandbox.system_directory()) {
             // Unattended upgrades also run at night.
             "the compiler's packages changed meanwhile, which may be the cause"
         } else {
@@ -172,8 +171,8 @@ impl<'a> Job<'a> {
         error.context(cause).with_kind(ErrorKind::Transient)
     }
 
-    pub fn package(&self, supply: &dyn Supply) -> Result<Packaged> {
-        let Self { description: job, folders, stop, .. } = self;
+    pub fn package(&self, supply: &dyn Inputs) -> Result<Packaged> {
+        let Self { description: job, directories, stop, .. } = self;
         let target = &job.gates.sandbox.target;
         let distribution = target.distribution().zip(self.tables.suite.as_ref());
         let request = debwright_deb::Request {
@@ -183,17 +182,17 @@ impl<'a> Job<'a> {
                 .unwrap_or_default(),
             project: &job.gates.project,
             config: &self.tables.package,
-            staging: &folders.staging,
+            staging: &directories.staging,
             out: &job.out,
-            files: &folders.source,
+            files: &directories.source,
             version: &job.version,
             time: job.time,
             channel: &job.channel,
             changes: &job.changelog,
-            system_folder: self.sandbox.system_folder(),
+            system_directory: self.sandbox.system_directory(),
             needs: &self.needs,
             is_needed: job.is_needed,
-            build_dirs: &[folders.work.clone(), self.sandbox.work().to_owned()],
+            build_dirs: &[directories.work.clone(), self.sandbox.work().to_owned()],
             limits: Some(debwright_deb::Limits {
                 sandbox: &job.gates.sandbox,
                 timeout: self.tables.build.timeout.0,
@@ -237,16 +236,16 @@ impl<'a> Job<'a> {
         Ok(Packaged { packages: packed.packages, baseline, warnings: packed.warnings })
     }
 
-    /// Keeps what it takes to package again, until the next build empties the work folder.
+    /// Keeps what it takes to package again, until the next build empties the work directory.
     pub fn keep(&self, built: &Built) -> Result<()> {
-        fs::remove_tree(&self.folders.objects)?;
+        fs::remove_tree(&self.directories.objects)?;
         let record = serde_json::to_vec(&(&self.description.commit, built))?;
-        fs::write_atomic(&self.folders.work.join(KEPT), &record, 0o600)
+        fs::write_atomic(&self.directories.work.join(KEPT), &record, 0o600)
     }
 
     /// What [`Self::keep`] has left of this very build.
     pub fn kept(&self) -> Option<Built> {
-        let record = fs::read_limited(&self.folders.work.join(KEPT), 16 << 20).ok()?;
+        let record = fs::read_limited(&self.directories.work.join(KEPT), 16 << 20).ok()?;
         let (commit, built): (String, Built) = serde_json::from_slice(&record).ok()?;
         (commit == self.description.commit).then_some(built)
     }

@@ -9,7 +9,7 @@ use debwright_deb::{Archive, Identity};
 use debwright_model::CheckStatus;
 use serde_json::json;
 
-use crate::build::Folders;
+use crate::build::BuildDirs;
 use crate::remote::Tree;
 use crate::*;
 
@@ -18,10 +18,10 @@ struct Kite<'a> {
     archive: LocalArchive<'a>,
 }
 
-impl Supply for Kite<'_> {
-    fn check_out(&self, folders: &Folders) -> Result<()> {
-        folders.reset()?;
-        Ok(std::fs::write(folders.source.join("kite.c"), "int kite_fly(void) { return 1; }")?)
+impl Inputs for Kite<'_> {
+    fn check_out(&self, directories: &BuildDirs) -> Result<()> {
+        directories.reset()?;
+        Ok(std::fs::write(directories.source.join("kite.c"), "int kite_fly(void) { return 1; }")?)
     }
 
     fn source_tree(&self) -> Result<Arc<Tree>> {
@@ -39,8 +39,8 @@ impl Supply for Kite<'_> {
 
 #[test]
 fn a_description_that_went_through_json_gives_verified_packages() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = |name: &str| folder.path().join(name);
+    let directory = tempfile::tempdir().unwrap();
+    let path = |name: &str| directory.path().join(name);
     let build = r#"mkdir -p "$DESTDIR$LIBDIR"
         cc -shared -fPIC -Wl,-soname,libkite.so.1 -o "$DESTDIR$LIBDIR/libkite.so.1" kite.c"#;
     let written = json!({
@@ -50,8 +50,8 @@ fn a_description_that_went_through_json_gives_verified_packages() {
             "build": { "run": [build] },
             "package": { "maintainer": "Team <team@example.com>", "description": "Kite" },
         },
-        "config_folder": path(""), "baseline": null, "abi_breaks": {}, "compiles_everything": false, "out": path("out"),
-        "environment": {}, "reuses_staging": false, "keeps_staging": false, "is_needed": false, "needs_folder": path("needs"),
+        "config_directory": path(""), "baseline": null, "abi_breaks": {}, "compiles_everything": false, "out": path("out"),
+        "environment": {}, "reuses_staging": false, "keeps_staging": false, "is_needed": false, "needs_directory": path("needs"),
         "gates": {
             "project": "kite", "settings": { "timeout": "40days 90s" }, "is_published": false, "accept": "Nothing",
             "scratch": path("scratch"), "work": path("work"),
@@ -63,9 +63,8 @@ fn a_description_that_went_through_json_gives_verified_packages() {
             },
         },
     });
-    let first: Description = serde_json::from_value(written).unwrap();
-    let second: Description =
-        serde_json::from_value(serde_json::to_value(&first).unwrap()).unwrap();
+    let first: JobSpec = serde_json::from_value(written).unwrap();
+    let second: JobSpec = serde_json::from_value(serde_json::to_value(&first).unwrap()).unwrap();
     assert_eq!(second.gates.settings.timeout, first.gates.settings.timeout);
 
     let stop = Stop::default();

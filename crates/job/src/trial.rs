@@ -11,11 +11,11 @@ use debwright_deb::system::{Database, Provider, advice_for_unowned};
 use debwright_model::{Check, CheckStatus};
 use debwright_payload::elf::{Elf, Symbols};
 use debwright_payload::toolkit;
-use debwright_payload::tree::{folder_of, normalise};
+use debwright_payload::tree::{directory_of, normalise};
 
 use crate::build::sample::{self, Language, Sample};
-use crate::build::{self, BuildSystem, Flags, Folders, Install};
-use crate::inputs::Supply;
+use crate::build::{self, BuildDirs, BuildSystem, Flags, Install};
+use crate::inputs::Inputs;
 use crate::stages::Job;
 
 const NO_TARGET: &str = "the Makefile has no `install` target";
@@ -25,8 +25,8 @@ const INSTALL_ADVICE: &str =
 const TAIL_LINES: usize = 30;
 
 /// Fails on a Makefile that has nothing to install with.
-pub fn ensure_install_target(job: &Job, supply: &dyn Supply) -> Result<()> {
-    supply.check_out(&job.folders)?;
+pub fn ensure_install_target(job: &Job, supply: &dyn Inputs) -> Result<()> {
+    supply.check_out(&job.directories)?;
     let request = job.build_request()?;
     let lacks_target = request.system == BuildSystem::Make
         && Install::of(&request, &Flags::of(&request)?)? == Install::NoTarget;
@@ -35,8 +35,8 @@ pub fn ensure_install_target(job: &Job, supply: &dyn Supply) -> Result<()> {
 }
 
 /// The checks `build`, `configure`, `external`, `cache` and `flags`.
-pub(super) fn checks(job: &Job, supply: &dyn Supply) -> Result<Vec<Check>> {
-    let afresh = || supply.check_out(&job.folders);
+pub(super) fn checks(job: &Job, supply: &dyn Inputs) -> Result<Vec<Check>> {
+    let afresh = || supply.check_out(&job.directories);
     afresh()?;
     let request = job.build_request()?;
     let flags = Flags::of(&request)?;
@@ -47,15 +47,15 @@ pub(super) fn checks(job: &Job, supply: &dyn Supply) -> Result<Vec<Check>> {
     if !from_distribution {
         checks.push(Check::new("flags", CheckStatus::Warned, build::NO_BUILDFLAGS));
     }
-    fs::remove_tree(&job.folders.work)?;
+    fs::remove_tree(&job.directories.work)?;
     Ok(checks)
 }
 
 /// Builds a sample in each of the source's languages.
 fn compile(job: &Job) -> Result<Check> {
-    let languages = Language::all_in(&job.folders.source);
+    let languages = Language::all_in(&job.directories.source);
     let request = build::Request {
-        folders: Folders::under(&job.sandbox.work().join("sample"), false),
+        directories: BuildDirs::under(&job.sandbox.work().join("sample"), false),
         ..job.build_request()?
     };
     let (system, args) = (request.system, &request.config.args);
@@ -68,11 +68,15 @@ fn compile(job: &Job) -> Result<Check> {
     }
     let tool =
         if system == BuildSystem::Custom { "the compiler".into() } else { system.to_string() };
-    let (folders, mut failures) = (Folders::under(&job.folders.work.join("sample"), false), vec![]);
+    let (directories, mut failures) =
+        (BuildDirs::under(&job.directories.work.join("sample"), false), vec![]);
     for &language in &languages {
         let sample = Sample::new(system, language, args);
-        let afresh =
-            || folders.reset().and_then(|()| sample.write(&request.config.dir_in(&folders.source)));
+        let afresh = || {
+            directories
+                .reset()
+                .and_then(|()| sample.write(&request.config.dir_in(&directories.source)))
+        };
         afresh()?;
         let flags = Flags::of(&request)?;
         if let Some(why) = failure(&request, &sample.lines, flags, &afresh)? {
@@ -141,7 +145,7 @@ fn unowned_libraries(job: &Job, request: &build::Request, flags: &Flags) -> Resu
             continue;
         };
         let Some(soname) = elf.soname else { continue };
-        let directory = normalise(folder_of(path));
+        let directory = normalise(directory_of(path));
         // A stub's package is a part of the toolchain, and has no library for clients.
         let runpath = if toolkit::is_stub(path) { Vec::new() } else { vec![directory] };
         let is_provided = job.tables.package.is_external(&soname)

@@ -11,12 +11,12 @@ use debwright_model::config::verify::Verify;
 use debwright_model::{Artifact, ProjectName};
 use serde::{Deserialize, Serialize};
 
-use crate::build::Folders;
+use crate::build::BuildDirs;
 use crate::gates::{self, Accept, Verdict};
-use crate::inputs::Supply;
+use crate::inputs::Inputs;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Gates {
+pub struct VerifySpec {
     pub project: ProjectName,
     pub settings: Verify,
     pub sandbox: debwright_sandbox::Settings,
@@ -29,16 +29,16 @@ pub struct Gates {
     pub accepted_earlier: BTreeSet<String>,
     /// Where the project is built. A build empties it first.
     pub work: PathBuf,
-    /// A folder for the while.
+    /// A directory for the while.
     pub scratch: PathBuf,
 }
 
-impl Gates {
+impl VerifySpec {
     pub fn run(
         &self,
         gates: &[String],
         packages: &[Artifact],
-        supply: &dyn Supply,
+        supply: &dyn Inputs,
         stop: &Stop,
         log: &mut dyn FnMut(&str),
     ) -> Result<Verdict> {
@@ -50,9 +50,9 @@ impl Gates {
         fs::remove_tree(&self.scratch)?;
         fs::create_dir(&self.scratch, 0o700)?;
         // With a sandbox and without.
-        let folders =
-            [Path::new(debwright_sandbox::WORK), &self.work].map(|work| Folders::under(work, true));
-        let others = folders.iter().flat_map(|it| [&it.source, &it.version, &it.objects]);
+        let directories = [Path::new(debwright_sandbox::WORK), &self.work]
+            .map(|work| BuildDirs::under(work, true));
+        let others = directories.iter().flat_map(|it| [&it.source, &it.version, &it.objects]);
         let request = gates::Request {
             settings: &self.settings,
             sandbox: &self.sandbox,
@@ -63,8 +63,8 @@ impl Gates {
             is_baseline_released,
             accept: &self.accept,
             accepted_earlier: &self.accepted_earlier,
-            staging_folders: &Vec::from_iter(folders.iter().map(|it| it.staging.clone())),
-            build_folders: &Vec::from_iter(others.cloned()),
+            staging_directories: &Vec::from_iter(directories.iter().map(|it| it.staging.clone())),
+            build_directories: &Vec::from_iter(others.cloned()),
             archive: supply.archive(),
             scratch: &self.scratch,
             stop,

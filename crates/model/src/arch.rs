@@ -5,7 +5,7 @@ use object::elf;
 #[derive(Debug, PartialEq, Eq)]
 pub struct Architecture {
     pub name: &'static str,
-    /// The name of its multiarch folder.
+    /// The name of its multiarch directory.
     pub triplet: &'static str,
     machine: elf::Machine,
     bits: u8,
@@ -88,8 +88,8 @@ impl Architecture {
             .expect("debwright is built for one of Debian's architectures")
     }
 
-    /// The one whose multiarch folder has this name.
-    pub fn of_folder(name: &str) -> Option<&'static Self> {
+    /// The one whose multiarch directory has this name.
+    pub fn of_directory(name: &str) -> Option<&'static Self> {
         ALL.iter().find(|row| row.triplet == name)
     }
 

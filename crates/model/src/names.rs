@@ -2,7 +2,7 @@
 
 use debwright_base::checked_string;
 
-/// A name that is safe as a folder, as part of a git ref or URL, and as a shell word.
+/// A name that is safe as a directory, as part of a git ref or URL, and as a shell word.
 pub fn plain_name(what: &str, text: &str) -> Result<(), String> {
     let rule = if text.len() > 64 {
         "it may have at most 64 characters"

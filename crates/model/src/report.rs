@@ -9,7 +9,7 @@ use crate::names::{Channel, ExecutorName, ProjectName};
 use crate::results::{AbiChange, Acceptance, BuildChange, Check, Failure};
 use crate::review::Review;
 use crate::run::{Kind, Outcome, Run, RunId, Trigger};
-use crate::stack::Needed;
+use crate::stack::ReleaseId;
 use crate::step::Step;
 use crate::target::{TargetName, merge_by_target};
 use crate::target_run::{CacheUse, Placement, TargetRun};
@@ -59,7 +59,7 @@ pub struct Report {
     pub targets: Vec<TargetReport>,
     /// The releases that it was built against.
     #[serde(default)]
-    pub needs: Vec<Needed>,
+    pub needs: Vec<ReleaseId>,
     /// With `land = "review"`.
     #[serde(default)]
     pub review: Option<Review>,
@@ -73,7 +73,7 @@ pub struct Report {
 
 /// The failure of a release, while none has succeeded since.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Setback {
+pub struct UnresolvedFailure {
     pub run: RunId,
     pub step: Step,
     pub message: String,
@@ -252,7 +252,7 @@ impl Report {
     }
 
     /// The state of the unnamed target's job, if an executor has it.
-    pub fn far_job(&self) -> Option<String> {
+    pub fn remote_job(&self) -> Option<String> {
         let is_far = |it: &&TargetReport| !it.name.is_named() && it.executor.is_some();
         self.targets.iter().find(is_far).map(TargetReport::state)
     }

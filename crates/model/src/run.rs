@@ -10,7 +10,7 @@ use crate::artifact::Artifact;
 use crate::names::{Channel, ProjectName};
 use crate::results::{BuildChange, Failure};
 use crate::review::Review;
-use crate::stack::Needed;
+use crate::stack::ReleaseId;
 use crate::step::Step;
 use crate::target_run::{Findings, TargetRun};
 use crate::version::Version;
@@ -88,7 +88,7 @@ pub struct Run {
     /// About dependencies whose latest release has failed. Each new plan replaces them.
     pub dependency_warnings: Vec<String>,
     /// Whether the last step that it began failed or got Ctrl-C. One that only died is not at fault.
-    pub set_back: bool,
+    pub last_step_failed: bool,
     /// For a rollback: nobody has seen its result, as when the daemon finished it after a crash.
     pub unanswered: bool,
     /// Shared by the promotions or the rollbacks that make one change together.
@@ -119,7 +119,7 @@ pub struct Subject {
     pub source_commit: Option<String>,
     pub tag: Option<String>,
     /// What it was built against, also through other projects.
-    pub needs: BTreeSet<Needed>,
+    pub needs: BTreeSet<ReleaseId>,
 }
 
 /// How a run has ended, for good or for now.
@@ -145,7 +145,7 @@ impl Run {
             targets: Vec::new(),
             warnings: Vec::new(),
             dependency_warnings: Vec::new(),
-            set_back: false,
+            last_step_failed: false,
             unanswered: false,
             group: None,
             command: None,

@@ -12,12 +12,12 @@ use crate::version::Version;
 #[derive(
     Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
 )]
-pub struct Needed {
+pub struct ReleaseId {
     pub project: ProjectName,
     pub version: Version,
 }
 
-impl fmt::Display for Needed {
+impl fmt::Display for ReleaseId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} {}", self.project, self.version)
     }
@@ -46,39 +46,46 @@ impl Stack {
     }
 
     /// All that the project needs, also through others.
-    pub fn below(&self, project: &ProjectName) -> impl Iterator<Item = &ProjectName> + use<'_> {
+    pub fn dependencies_of(
+        &self,
+        project: &ProjectName,
+    ) -> impl Iterator<Item = &ProjectName> + use<'_> {
         self.below.get(project).into_iter().flatten()
     }
 
     /// All that need the project, also through others.
-    pub fn above(&self, project: &ProjectName) -> impl Iterator<Item = &ProjectName> {
-        self.below.keys().filter(move |other| self.needs(other, project))
+    pub fn dependants_of(&self, project: &ProjectName) -> impl Iterator<Item = &ProjectName> {
+        self.below.keys().filter(move |other| self.depends_on(other, project))
     }
 
-    pub fn needs(&self, project: &ProjectName, need: &ProjectName) -> bool {
+    pub fn depends_on(&self, project: &ProjectName, need: &ProjectName) -> bool {
         self.below.get(project).is_some_and(|below| below.contains(need))
     }
 
-    pub fn is_needed(&self, project: &ProjectName) -> bool {
-        self.above(project).next().is_some()
+    pub fn has_dependants(&self, project: &ProjectName) -> bool {
+        self.dependants_of(project).next().is_some()
     }
 
     /// Whether `needs` joins the project to any other.
-    pub fn has(&self, project: &ProjectName) -> bool {
-        self.below(project).next().is_some() || self.is_needed(project)
+    pub fn contains(&self, project: &ProjectName) -> bool {
+        self.dependencies_of(project).next().is_some() || self.has_dependants(project)
     }
 
     /// Sorted by this, each project comes after all that it needs.
-    pub fn height(&self, project: &ProjectName) -> usize {
+    pub fn dependency_count(&self, project: &ProjectName) -> usize {
         self.below.get(project).map_or(0, BTreeSet::len)
     }
 
     /// The lowest of the projects that `needs` joins with this one, in any direction. It stands
     /// for them all.
-    pub fn first_joined<'a>(&'a self, project: &'a ProjectName) -> &'a ProjectName {
+    pub fn representative<'a>(&'a self, project: &'a ProjectName) -> &'a ProjectName {
         let (mut found, mut todo) = (BTreeSet::from([project]), vec![project]);
         while let Some(next) = todo.pop() {
-            todo.extend(self.below(next).chain(self.above(next)).filter(|it| found.insert(*it)));
+            todo.extend(
+                self.dependencies_of(next)
+                    .chain(self.dependants_of(next))
+                    .filter(|it| found.insert(*it)),
+            );
         }
         found.first().unwrap_or(&project)
     }

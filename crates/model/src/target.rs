@@ -114,13 +114,13 @@ impl TargetName {
         self.distribution().map_or_else(|| release.clone(), |it| it.version(release))
     }
 
-    /// Its share of a folder. The unnamed target has all of it.
-    pub fn within(&self, folder: &Path) -> PathBuf {
+    /// Its share of a directory. The unnamed target has all of it.
+    pub fn within(&self, directory: &Path) -> PathBuf {
         match &self.0 {
             Some((distribution, architecture)) => {
-                folder.join(format!("{distribution}-{architecture}"))
+                directory.join(format!("{distribution}-{architecture}"))
             }
-            None => folder.to_owned(),
+            None => directory.to_owned(),
         }
     }
 
@@ -183,9 +183,12 @@ pub fn group_by_text(said: &[(TargetName, String)]) -> Vec<(&String, Vec<String>
 
 /// The same as lines, which name their targets unless that is all of them.
 pub fn merge_by_target(said: &[(TargetName, String)], targets: usize) -> Vec<String> {
-    let word = |(text, names): (&String, Vec<String>)| match names.len() < targets {
-        true => format!("{text} (on {})", names.join(", ")),
-        false => text.clone(),
+    let word = |(text, names): (&String, Vec<String>)| {
+        if names.len() < targets {
+            format!("{text} (on {})", names.join(", "))
+        } else {
+            text.clone()
+        }
     };
     group_by_text(said).into_iter().map(word).collect()
 }

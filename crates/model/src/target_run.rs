@@ -83,7 +83,7 @@ impl TargetRun {
     }
 
     /// The targets of packages that are published.
-    pub fn holding(packages: &[Artifact]) -> Vec<Self> {
+    pub fn from_packages(packages: &[Artifact]) -> Vec<Self> {
         let name_of = |package: &Artifact| {
             Some(TargetName::new(
                 package.distribution.as_ref()?,
@@ -109,7 +109,7 @@ impl TargetRun {
     }
 
     /// As it is before a build. What stopped it is still what someone may accept.
-    pub fn voided(&self) -> Self {
+    pub fn reset(&self) -> Self {
         Self { breaks: self.breaks.clone(), ..Self::new(&self.name) }
     }
 

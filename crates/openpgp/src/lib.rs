@@ -357,14 +357,15 @@ mod tests {
     fn gpgv_accepts_a_detached_signature_for_the_signed_bytes_only() {
         let key = SecretSource::Literal(Secret::new(Key::generate("<bot@example.com>").unwrap()));
         let public = Key::read_all(&key).unwrap()[0].certificate.0.to_bytes().unwrap();
-        let folder = tempfile::tempdir().unwrap();
-        let write = |name, bytes: &[u8]| std::fs::write(folder.path().join(name), bytes).unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let write =
+            |name, bytes: &[u8]| std::fs::write(directory.path().join(name), bytes).unwrap();
         write("key.gpg", &public);
         write("signature", sign_detached(&key, None, b"tree 1\n").unwrap().as_bytes());
         for (data, good) in [("tree 1\n", true), ("tree 1\r\n", false)] {
             write("data", data.as_bytes());
             let mut gpgv = std::process::Command::new("gpgv");
-            gpgv.args(["--keyring", "./key.gpg", "signature", "data"]).current_dir(&folder);
+            gpgv.args(["--keyring", "./key.gpg", "signature", "data"]).current_dir(&directory);
             assert_eq!(gpgv.output().unwrap().status.success(), good, "{data:?}");
         }
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::elf::Kind;
 use crate::libraries::Library;
 use crate::references::{self, Reference};
-use crate::tree::{Entry, Tree, folder_of, lies_in, name_of};
+use crate::tree::{Entry, Tree, directory_of, is_under_any, name_of};
 use crate::{linker, python};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,8 +41,9 @@ impl Belonging {
         let mut users: Vec<_> = numbered.collect();
         while let Some((user, home)) = users.pop() {
             let Some(elf) = tree.get(&user).and_then(Entry::elf) else { continue };
-            for folder in elf.runpath.iter().map(|folder| linker::expand(folder, &user)) {
-                for path in elf.needed.iter().filter_map(|name| tree.resolve(&folder.join(name))) {
+            for directory in elf.runpath.iter().map(|directory| linker::expand(directory, &user)) {
+                for path in elf.needed.iter().filter_map(|name| tree.resolve(&directory.join(name)))
+                {
                     if tree.has(&path) && !claimed.contains_key(&path) {
                         claimed.insert(path.clone(), home);
                         users.push((path, home));
@@ -101,7 +102,7 @@ impl Belonging {
         match self.0.get(path) {
             _ if python::site_of(path).is_some() => Some(Home::Python),
             Some(home) => Some(*home),
-            None if folder_of(path) == Path::new(linker::CONF_FOLDER) => None,
+            None if directory_of(path) == Path::new(linker::CONF_DIRECTORY) => None,
             None => Some(by_kind(path, entry)),
         }
     }
@@ -118,14 +119,14 @@ fn by_kind(path: &Path, entry: &Entry) -> Home {
         && name.ends_with(".so")
         && matches!(entry, Entry::File(file) if file.size < 4096);
     let ends = [".a", ".la", ".pc", ".cmake"];
-    if lies_in(path, &FOR_DEVELOPERS)
+    if is_under_any(path, &FOR_DEVELOPERS)
         || ends.iter().any(|end| name.ends_with(end))
         || is_linker_script
     {
         Home::Development
     } else if kind == Some(Kind::Shared) {
         Home::Plugins
-    } else if kind == Some(Kind::Program) || lies_in(path, &WITH_PROGRAMS) {
+    } else if kind == Some(Kind::Program) || is_under_any(path, &WITH_PROGRAMS) {
         Home::Programs
     } else {
         Home::Data

@@ -19,7 +19,7 @@ pub struct Elf {
     pub kind: Kind,
     pub soname: Option<String>,
     pub needed: Vec<String>,
-    /// The folders of RUNPATH, or else of RPATH.
+    /// The directories of RUNPATH, or else of RPATH.
     pub runpath: Vec<String>,
     /// In hexadecimal.
     pub build_id: Option<String>,
@@ -174,7 +174,7 @@ fn parse<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
 
     let dynamic = sections.dynamic_table(endian, data)?;
     let (mut rpath, mut runpath, mut is_pie) = (None, None, false);
-    for entry in dynamic.iter() {
+    for entry in &dynamic {
         match entry.tag {
             elf::DT_SONAME => found.soname = Some(text(dynamic.string(entry)?)),
             elf::DT_NEEDED => found.needed.push(text(dynamic.string(entry)?)),
@@ -184,8 +184,8 @@ fn parse<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
             _ => {}
         }
     }
-    let folders = runpath.or(rpath).filter(|list| !list.is_empty());
-    found.runpath = folders.iter().flat_map(|list| list.split(':')).map(String::from).collect();
+    let directories = runpath.or(rpath).filter(|list| !list.is_empty());
+    found.runpath = directories.iter().flat_map(|list| list.split(':')).map(String::from).collect();
     let runs = is_pie || (has_segment(elf::PT_INTERP) && found.soname.is_none());
     found.kind = match header.e_type(endian) {
         elf::ET_DYN if !runs => Kind::Shared,

@@ -8,7 +8,7 @@ use debwright_model::Architecture;
 
 use crate::pkgconfig::module_name;
 use crate::python;
-use crate::tree::{Entry, Tree, folder_of, lies_in, name_of, normalise};
+use crate::tree::{Entry, Tree, directory_of, is_under_any, name_of, normalise};
 
 /// On every supported system these are links into /usr.
 const ALIASES: [&str; 6] = ["bin", "sbin", "lib", "lib32", "lib64", "libx32"];
@@ -18,23 +18,24 @@ pub type Moves = HashMap<PathBuf, PathBuf>;
 
 /// The one name of a file that has two.
 pub fn unaliased(path: &Path) -> PathBuf {
-    match ALIASES.iter().any(|alias| path.starts_with(alias)) {
-        true => Path::new("usr").join(path),
-        false => path.to_owned(),
+    if ALIASES.iter().any(|alias| path.starts_with(alias)) {
+        Path::new("usr").join(path)
+    } else {
+        path.to_owned()
     }
 }
 
 /// Where the link at `path` points, as a tree lists it.
 pub fn link_target(path: &Path, target: &Path) -> PathBuf {
-    normalise(&Path::new("/").join(folder_of(path)).join(target))
+    normalise(&Path::new("/").join(directory_of(path)).join(target))
 }
 
 pub fn settle(tree: &mut Tree, architecture: &Architecture) -> Result<Moves> {
     // The index of info pages and Python's byte code are made on each machine.
     tree.0.retain(|path, _| {
-        let is_index =
-            folder_of(path).ends_with("share/info") && ["dir", "dir.gz"].contains(&name_of(path));
-        !is_index && !lies_in(path, &["__pycache__"]) && !path.ends_with("__pycache__")
+        let is_index = directory_of(path).ends_with("share/info")
+            && ["dir", "dir.gz"].contains(&name_of(path));
+        !is_index && !is_under_any(path, &["__pycache__"]) && !path.ends_with("__pycache__")
     });
     let modules = misplaced_modules(tree, architecture)?;
     let place = |path: &Path| match modules.get(path) {
@@ -64,7 +65,7 @@ pub fn settle(tree: &mut Tree, architecture: &Architecture) -> Result<Moves> {
             }
             *target = link_from(&new, &leads_to);
         }
-        if matches!(entry, Entry::Folder) && tree.holds(&new) {
+        if matches!(entry, Entry::Directory) && tree.holds(&new) {
             continue;
         }
         ensure!(
@@ -73,10 +74,10 @@ pub fn settle(tree: &mut Tree, architecture: &Architecture) -> Result<Moves> {
             old.display(),
             new.display()
         );
-        // A tree lists a folder only while it is empty.
-        for folder in new.ancestors() {
-            if matches!(tree.get(folder), Some(Entry::Folder)) {
-                tree.0.remove(folder);
+        // A tree lists a directory only while it is empty.
+        for directory in new.ancestors() {
+            if matches!(tree.get(directory), Some(Entry::Directory)) {
+                tree.0.remove(directory);
             }
         }
         tree.insert(&new, entry);
@@ -86,7 +87,7 @@ pub fn settle(tree: &mut Tree, architecture: &Architecture) -> Result<Moves> {
     Ok(moves)
 }
 
-/// The right place for each pkg-config file that names one architecture's folder, but lies where the
+/// The right place for each pkg-config file that names one architecture's directory, but lies where the
 /// builds for all architectures look.
 fn misplaced_modules(
     tree: &Tree,
@@ -101,7 +102,7 @@ fn misplaced_modules(
             continue;
         }
         let (text, new) = (entry.text()?, own.join(name_of(path)));
-        // One that finds its folders from its own place would lose them.
+        // One that finds its directories from its own place would lose them.
         if text.contains(architecture.triplet) && !text.contains("pcfiledir") && !tree.holds(&new) {
             places.insert(path.to_path_buf(), new);
         }
@@ -109,13 +110,18 @@ fn misplaced_modules(
     Ok(places)
 }
 
-/// As Debian Policy has it: relative inside one top folder, and else absolute.
+/// As Debian Policy has it: relative inside one top directory, and else absolute.
 fn link_from(link: &Path, to: &Path) -> PathBuf {
-    let folder = folder_of(link);
-    let shared = folder.iter().zip(to).take_while(|(one, other)| one == other).count();
+    let directory = directory_of(link);
+    let shared = directory.iter().zip(to).take_while(|(one, other)| one == other).count();
     if shared == 0 {
         return Path::new("/").join(to);
     }
-    let up = folder.iter().skip(shared).map(|_| "..".as_ref());
-    Path::new(".").iter().filter(|_| folder == to).chain(up).chain(to.iter().skip(shared)).collect()
+    let up = directory.iter().skip(shared).map(|_| "..".as_ref());
+    Path::new(".")
+        .iter()
+        .filter(|_| directory == to)
+        .chain(up)
+        .chain(to.iter().skip(shared))
+        .collect()
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 
 use crate::elf::{Kind, Symbol, Symbols};
-use crate::tree::{Entry, Tree, folder_of, lies_in, name_of};
+use crate::tree::{Entry, Tree, directory_of, is_under_any, name_of};
 
 pub struct Library {
     pub soname: String,
@@ -42,13 +42,13 @@ fn with_sonames(tree: &Tree) -> impl Iterator<Item = Library> {
         .filter_map(|(path, elf)| Some(Library { soname: elf.soname.clone()?, path: path.into() }))
 }
 
-/// The public libraries: those in one of the [`public_folders`](super::linker::public_folders), and
+/// The public libraries: those in one of the [`public_directories`](super::linker::public_directories), and
 /// those to which a link there with their SONAME leads.
-pub fn public(tree: &Tree, folders: &[PathBuf]) -> Vec<Library> {
+pub fn public(tree: &Tree, directories: &[PathBuf]) -> Vec<Library> {
     let is_public = |library: &Library| {
-        folders.iter().any(|folder| {
-            folder == folder_of(&library.path)
-                || tree.resolve(&folder.join(&library.soname)).as_ref() == Some(&library.path)
+        directories.iter().any(|directory| {
+            directory == directory_of(&library.path)
+                || tree.resolve(&directory.join(&library.soname)).as_ref() == Some(&library.path)
         })
     };
     with_sonames(tree).filter(is_public).collect()
@@ -63,7 +63,7 @@ pub fn astray(tree: &Tree) -> Vec<Library> {
 /// Whether a library that is astray seems to serve only the tree itself: another file needs it, or
 /// it lies under /usr/lib as a plugin does, with no headers to go with it.
 pub fn looks_private(tree: &Tree, library: &Library) -> bool {
-    let has_headers = || tree.0.keys().any(|path| lies_in(path, &["include"]));
+    let has_headers = || tree.0.keys().any(|path| is_under_any(path, &["include"]));
     tree.elves().any(|(_, elf)| elf.needed.contains(&library.soname))
         || (library.path.starts_with("usr/lib") && !has_headers())
 }
@@ -84,10 +84,10 @@ pub fn check_sonames(libraries: &[Library]) -> Result<()> {
 /// put in order.
 pub fn arrange(
     tree: &mut Tree,
-    folders: &[PathBuf],
+    directories: &[PathBuf],
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Library>> {
-    let mut libraries = public(tree, folders);
+    let mut libraries = public(tree, directories);
     if libraries.is_empty() {
         libraries = astray(tree);
     }
@@ -95,7 +95,7 @@ pub fn arrange(
     let nameless = tree.elves().filter(|(path, elf)| {
         elf.kind == Kind::Shared
             && elf.soname.is_none()
-            && folders.iter().any(|folder| folder == folder_of(path))
+            && directories.iter().any(|directory| directory == directory_of(path))
     });
     for (path, _) in nameless {
         let advice = "has no SONAME; link it with -Wl,-soname,libNAME.so.N";
@@ -133,7 +133,7 @@ fn merge_copies(tree: &mut Tree, mut libraries: Vec<Library>) -> Result<Vec<Libr
     libraries.sort_by_key(|library| std::cmp::Reverse(name_of(&library.path).len()));
     let mut kept: BTreeMap<(String, PathBuf), Library> = BTreeMap::new();
     for library in libraries {
-        let key = (library.soname.clone(), folder_of(&library.path).to_owned());
+        let key = (library.soname.clone(), directory_of(&library.path).to_owned());
         let Some(real) = kept.get(&key) else {
             kept.insert(key, library);
             continue;
@@ -152,8 +152,8 @@ fn merge_copies(tree: &mut Tree, mut libraries: Vec<Library>) -> Result<Vec<Libr
 }
 
 fn make_links(tree: &mut Tree, library: &mut Library) -> Result<()> {
-    let folder = folder_of(&library.path).to_owned();
-    let by_soname = folder.join(&library.soname);
+    let directory = directory_of(&library.path).to_owned();
+    let by_soname = directory.join(&library.soname);
     ensure!(
         !tree.holds(&by_soname) || tree.resolve(&by_soname).as_ref() == Some(&library.path),
         "{} should lead to {}, which has that SONAME, and does not; correct or `exclude` it",
@@ -168,10 +168,10 @@ fn make_links(tree: &mut Tree, library: &mut Library) -> Result<()> {
         tree.insert(&by_soname, file);
         library.path = by_soname.clone();
     }
-    let real_name = library.path.strip_prefix(&folder)?;
+    let real_name = library.path.strip_prefix(&directory)?;
     let is_absolute = |entry: &Entry| matches!(entry, Entry::Link(target) if target.is_absolute());
     let absolute: Vec<_> = (tree.0.iter())
-        .filter(|(path, entry)| is_absolute(entry) && folder_of(path) == folder)
+        .filter(|(path, entry)| is_absolute(entry) && directory_of(path) == directory)
         .filter(|(path, _)| tree.resolve(path).as_ref() == Some(&library.path))
         .map(|(path, _)| path.clone())
         .collect();
@@ -180,7 +180,7 @@ fn make_links(tree: &mut Tree, library: &mut Library) -> Result<()> {
     }
     tree.0.entry(by_soname.into()).or_insert_with(|| Entry::Link(real_name.into()));
     let stem = library.soname.rsplit_once(".so.").map_or(library.stem(), |(stem, _)| stem);
-    let for_developers = folder.join(format!("{stem}.so"));
+    let for_developers = directory.join(format!("{stem}.so"));
     if library.soname.contains(".so") && !tree.holds(&for_developers) {
         tree.insert(for_developers, Entry::Link((&library.soname).into()));
     }

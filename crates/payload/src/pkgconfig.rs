@@ -3,22 +3,22 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::tree::{folder_of, name_of};
+use crate::tree::{directory_of, name_of};
 
 /// Its variables and fields, each with the variables in it filled in.
 pub struct Module(BTreeMap<String, String>);
 
 /// The name of the module, if this is a pkg-config file.
 pub fn module_name(path: &Path) -> Option<&str> {
-    name_of(path).strip_suffix(".pc").filter(|_| folder_of(path).ends_with("pkgconfig"))
+    name_of(path).strip_suffix(".pc").filter(|_| directory_of(path).ends_with("pkgconfig"))
 }
 
 impl Module {
     /// `path` is the file's place in a tree.
     pub fn parse(path: &Path, text: &str) -> Self {
         const MAX_VALUE: usize = 64 << 10;
-        let folder = format!("/{}", folder_of(path).display());
-        let mut values = BTreeMap::from([("pcfiledir".to_owned(), folder)]);
+        let directory = format!("/{}", directory_of(path).display());
+        let mut values = BTreeMap::from([("pcfiledir".to_owned(), directory)]);
         for line in text.replace("\\\n", "").lines() {
             let line = line.split('#').next().unwrap_or_default();
             let Some((name, value)) = line.split_once(['=', ':']) else { continue };

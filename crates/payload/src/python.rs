@@ -5,29 +5,29 @@ use std::path::{Path, PathBuf};
 
 use crate::tree::{Entry, Tree, name_of};
 
-/// The one folder below /usr/lib that Debian's Python searches.
+/// The one directory below /usr/lib that Debian's Python searches.
 pub const SITE: &str = "usr/lib/python3/dist-packages";
 
-/// The folder of modules that this path lies in.
+/// The directory of modules that this path lies in.
 pub fn site_of(path: &Path) -> Option<&Path> {
     // Trees are large, and this is asked of every path.
     if !path.to_str()?.contains("-packages/") {
         return None;
     }
-    path.ancestors().skip(1).find(|folder| {
-        ["site-packages", "dist-packages"].contains(&name_of(folder))
-            && folder.parent().is_some_and(|parent| name_of(parent).starts_with("python3"))
+    path.ancestors().skip(1).find(|directory| {
+        ["site-packages", "dist-packages"].contains(&name_of(directory))
+            && directory.parent().is_some_and(|parent| name_of(parent).starts_with("python3"))
     })
 }
 
-/// The path in [`SITE`], for one in a folder at the same depth; `$ORIGIN/..` then keeps its meaning.
+/// The path in [`SITE`], for one in a directory at the same depth; `$ORIGIN/..` then keeps its meaning.
 pub fn importable(path: &Path) -> PathBuf {
     let site = site_of(path).filter(|site| site.ancestors().nth(2) == Some(Path::new("usr/lib")));
     let below = site.and_then(|site| path.strip_prefix(site).ok());
     below.map_or_else(|| path.to_owned(), |below| Path::new(SITE).join(below))
 }
 
-/// Adds a `.pth` file for each folder of modules that stays where it is.
+/// Adds a `.pth` file for each directory of modules that stays where it is.
 pub fn point_at_other_sites(tree: &mut Tree) {
     let is_searched = |site: &Path| site == Path::new(SITE);
     // One with an interpreter or an environment of its own is not meant for the system's Python.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::layout::{link_target, unaliased};
-use crate::tree::{Entry, File, Tree, folder_of, lies_in, name_of};
+use crate::tree::{Entry, File, Tree, directory_of, is_under_any, name_of};
 
 /// A manifest or a unit is a few lines; a larger file of that name is data.
 const MAX_SIZE: u64 = 1 << 20;
@@ -28,15 +28,15 @@ pub enum Kind {
 }
 
 impl Reference {
-    /// The paths that it may mean, in order. `libraries` are the folders that the loader searches.
+    /// The paths that it may mean, in order. `libraries` are the directories that the loader searches.
     pub fn candidates(&self, libraries: &[PathBuf]) -> Vec<PathBuf> {
         let written = Path::new(&self.written);
         let places = match self.kind {
             Kind::Manifest if !self.written.contains('/') => {
-                libraries.iter().map(|folder| folder.join(written)).collect()
+                libraries.iter().map(|directory| directory.join(written)).collect()
             }
             Kind::Program if !self.written.contains('/') => {
-                ["usr/bin", "usr/sbin"].map(|folder| Path::new(folder).join(written)).to_vec()
+                ["usr/bin", "usr/sbin"].map(|directory| Path::new(directory).join(written)).to_vec()
             }
             _ => vec![link_target(&self.from, written)],
         };
@@ -46,7 +46,7 @@ impl Reference {
         places
     }
 
-    /// The path that it names in the tree, and the file or folder that this leads to.
+    /// The path that it names in the tree, and the file or directory that this leads to.
     pub fn find(&self, tree: &Tree, libraries: &[PathBuf]) -> Option<(PathBuf, PathBuf)> {
         self.candidates(libraries).into_iter().find_map(|path| {
             let real = tree.resolve(&path).filter(|real| tree.holds(real))?;
@@ -74,7 +74,7 @@ pub fn all(tree: &Tree) -> Result<Vec<Reference>> {
 fn named_by(path: &Path, file: &File) -> Result<Vec<(Kind, String)>> {
     let end = name_of(path).rsplit_once('.').map_or("", |(_, end)| end);
     let is_known = ["icd", "json", "la", "service", "desktop"].contains(&end);
-    if !(is_known || file.mode & 0o111 != 0) || lies_in(path, &["doc", "examples"]) {
+    if !(is_known || file.mode & 0o111 != 0) || is_under_any(path, &["doc", "examples"]) {
         return Ok(Vec::new());
     }
     let bytes = file.read(MAX_SIZE)?;
@@ -109,9 +109,10 @@ fn started_by(line: &str) -> Option<String> {
 fn interpreter(line: &str) -> Option<String> {
     let mut words = line.strip_prefix("#!")?.split_whitespace();
     let first = words.next()?;
-    let program = match folder_of(Path::new(first)).ends_with("bin") && first.ends_with("/env") {
-        true => words.find(|word| !word.starts_with('-') && !word.contains('='))?,
-        false => first,
+    let program = if directory_of(Path::new(first)).ends_with("bin") && first.ends_with("/env") {
+        words.find(|word| !word.starts_with('-') && !word.contains('='))?
+    } else {
+        first
     };
     Some(program.to_owned())
 }

@@ -9,7 +9,7 @@ use regex::Regex;
 use crate::libraries::Library;
 use crate::pkgconfig::{Module, module_name};
 use crate::references::{self, Kind};
-use crate::tree::{Content, Entry, File, Tree, folder_of, lies_in, name_of, normalise};
+use crate::tree::{Content, Entry, File, Tree, directory_of, is_under_any, name_of, normalise};
 
 const MAX_SIZE: u64 = 1 << 20;
 
@@ -20,14 +20,14 @@ pub fn is_read_by_tools(path: &Path, is_executable: bool) -> bool {
         desktop rules pth py sh";
     let end = name_of(path).rsplit_once('.').map_or("", |(_, end)| end);
     (is_executable || path.starts_with("etc") || ENDS.split(' ').any(|known| known == end))
-        && !lies_in(path, &["doc"])
+        && !is_under_any(path, &["doc"])
 }
 
-/// The places in `text` where a path starts with this folder.
-pub fn mentions<'a>(text: &'a str, folder: &'a str) -> impl Iterator<Item = usize> + 'a {
+/// The places in `text` where a path starts with this directory.
+pub fn mentions<'a>(text: &'a str, directory: &'a str) -> impl Iterator<Item = usize> + 'a {
     let is_name = |c: char| c.is_alphanumeric() || "._-+".contains(c);
-    text.match_indices(folder).map(|(at, _)| at).filter(move |at| {
-        let (before, after) = (&text[..*at], &text[at + folder.len()..]);
+    text.match_indices(directory).map(|(at, _)| at).filter(move |at| {
+        let (before, after) = (&text[..*at], &text[at + directory.len()..]);
         let follows_option =
             ["-I", "-L", "-R", "-isystem", ":-"].iter().any(|it| before.ends_with(it));
         let continues_path = before.ends_with(|c| is_name(c) || c == '}' || c == ')');
@@ -67,45 +67,46 @@ pub fn paths(tree: &mut Tree, prefix: &Path, stagings: &[PathBuf]) -> Result<()>
     Ok(())
 }
 
-/// `${pcfiledir}/../..` is the prefix in `lib/pkgconfig`, but falls short of it in a multiarch folder.
+/// `${pcfiledir}/../..` is the prefix in `lib/pkgconfig`, but falls short of it in a multiarch directory.
 fn with_true_prefix(tree: &Tree, path: &Path, text: String, prefix: &Path) -> String {
     static RELATIVE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?m)^prefix *= *\$\{pcfiledir\}[/.]*").expect("a valid pattern")
     });
-    let folders_found = |text: &str| {
+    let directories_found = |text: &str| {
         let module = Module::parse(path, text);
-        let folders = ["includedir", "libdir"].map(|name| normalise(Path::new(module.get(name))));
-        folders.iter().filter(|folder| tree.holds(folder)).count()
+        let directories =
+            ["includedir", "libdir"].map(|name| normalise(Path::new(module.get(name))));
+        directories.iter().filter(|directory| tree.holds(directory)).count()
     };
     let line = format!("prefix={}", prefix.display());
     let other = RELATIVE.replace(&text, regex::NoExpand(&line)).into_owned();
-    if folders_found(&other) > folders_found(&text) { other } else { text }
+    if directories_found(&other) > directories_found(&text) { other } else { text }
 }
 
 /// Debian Policy has this list emptied: it names the build's files, and makes users link them all.
 fn without_dependencies(text: &str) -> String {
-    let emptied = |line| match str::starts_with(line, "dependency_libs=") {
-        true => "dependency_libs=''\n",
-        false => line,
+    let emptied = |line| {
+        if str::starts_with(line, "dependency_libs=") { "dependency_libs=''\n" } else { line }
     };
     text.split_inclusive('\n').map(emptied).collect()
 }
 
 /// A manifest that names a library by its link for developers gets the SONAME instead.
-pub fn manifests(tree: &mut Tree, libraries: &[Library], folders: &[PathBuf]) -> Result<()> {
+pub fn manifests(tree: &mut Tree, libraries: &[Library], directories: &[PathBuf]) -> Result<()> {
     for reference in references::all(tree)?.iter().filter(|it| it.kind == Kind::Manifest) {
-        let Some((named, real)) = reference.find(tree, folders) else { continue };
+        let Some((named, real)) = reference.find(tree, directories) else { continue };
         let Some(library) = libraries.iter().find(|library| library.path == real) else { continue };
-        let by_soname = folder_of(&named).join(&library.soname);
+        let by_soname = directory_of(&named).join(&library.soname);
         if name_of(&named).ends_with(".so")
             && tree.resolve(&by_soname) == Some(real)
-            && let Some(folder) = reference.written.strip_suffix(name_of(&named))
+            && let Some(directory) = reference.written.strip_suffix(name_of(&named))
             && let Some(entry) = tree.get(&reference.from)
         {
-            let (old, new) = (&reference.written, format!("{folder}{}", library.soname));
-            let text = match name_of(&reference.from).ends_with(".json") {
-                true => entry.text()?.replace(&format!("\"{old}\""), &format!("\"{new}\"")),
-                false => entry.text()?.replacen(old, &new, 1),
+            let (old, new) = (&reference.written, format!("{directory}{}", library.soname));
+            let text = if name_of(&reference.from).ends_with(".json") {
+                entry.text()?.replace(&format!("\"{old}\""), &format!("\"{new}\""))
+            } else {
+                entry.text()?.replacen(old, &new, 1)
             };
             rewrite(tree, &reference.from, text);
         }

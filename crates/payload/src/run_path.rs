@@ -8,8 +8,9 @@ use anyhow::Result;
 use crate::pkgconfig::module_name;
 use crate::tree::{Entry, Tree, name_of};
 
-pub fn add(tree: &mut Tree, folders: &[PathBuf]) -> Result<()> {
-    let flags = Vec::from_iter(folders.iter().map(|it| format!("-Wl,-rpath,/{}", it.display())));
+pub fn add(tree: &mut Tree, directories: &[PathBuf]) -> Result<()> {
+    let flags =
+        Vec::from_iter(directories.iter().map(|it| format!("-Wl,-rpath,/{}", it.display())));
     let files = tree.0.iter_mut().filter(|(_, entry)| matches!(entry, Entry::File(_)));
     for (path, entry) in files.filter(|_| !flags.is_empty()) {
         let edit = match name_of(path) {

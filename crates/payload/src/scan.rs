@@ -11,7 +11,7 @@ use debwright_base::stop::Stop;
 use debwright_model::config::package::Package;
 
 use crate::elf::{Elf, Kind, Symbols};
-use crate::tree::{Content, DiskFile, Entry, File, Tree, folder_of, lies_in, name_of};
+use crate::tree::{Content, DiskFile, Entry, File, Tree, directory_of, is_under_any, name_of};
 
 pub fn scan(
     staging: &Path,
@@ -34,7 +34,7 @@ pub fn scan(
         }
 
         let (mut source, kind) =
-            (DiskFile { folder: root.clone(), below: path.clone() }, metadata.file_type());
+            (DiskFile { directory: root.clone(), below: path.clone() }, metadata.file_type());
         let keeps_private_mode = may_hold_secrets(&path);
         let entry = if kind.is_dir() {
             let denied = denied_permissions(metadata.mode(), 0o111);
@@ -46,7 +46,7 @@ pub fn scan(
                 waiting.extend(inside);
                 continue;
             }
-            Entry::Folder
+            Entry::Directory
         } else if kind.is_symlink() {
             let target = fs::read_link(source.path()).with_context(context)?;
             // `ln -s $DESTDIR/usr/...` is a common slip, and means the installed file.
@@ -105,7 +105,7 @@ pub fn scan(
 /// Packaging never makes such a file more readable than it was staged. With a prefix such as
 /// /opt/gpu, a project's `etc` lies below that.
 fn may_hold_secrets(path: &Path) -> bool {
-    let parent = folder_of(path);
+    let parent = directory_of(path);
     parent.starts_with("var")
         || parent.starts_with("srv")
         || parent.iter().any(|part| part == "etc")
@@ -116,37 +116,39 @@ fn denied_permissions(mode: u32, needed: u32) -> u32 {
     [0o070, 0o007].into_iter().filter(|class| mode & class & needed == 0).sum()
 }
 
-/// A folder's entries by their paths in the tree, the last name first: so they are taken in the
-/// order that the tree keeps. Asking the open folder spares the kernel a walk down each path.
-fn list(folder: &Path, path: &Path) -> Result<Vec<(Arc<Path>, Metadata)>> {
+/// A directory's entries by their paths in the tree, the last name first: so they are taken in the
+/// order that the tree keeps. Asking the open directory spares the kernel a walk down each path.
+fn list(directory: &Path, path: &Path) -> Result<Vec<(Arc<Path>, Metadata)>> {
     let read = || -> std::io::Result<Vec<_>> {
         let describe = |found: fs::DirEntry| {
             Ok((Arc::<Path>::from(path.join(found.file_name())), found.metadata()?))
         };
-        fs::read_dir(folder)?.map(|found| describe(found?)).collect()
+        fs::read_dir(directory)?.map(|found| describe(found?)).collect()
     };
-    let mut entries = read().with_context(|| folder.display().to_string())?;
+    let mut entries = read().with_context(|| directory.display().to_string())?;
     entries.sort_unstable_by(|(a, _), (b, _)| b.as_os_str().cmp(a.as_os_str()));
     Ok(entries)
 }
 
 fn describe(path: &Path, source: DiskFile, metadata: &Metadata) -> Result<File> {
     let name = name_of(path);
-    let in_bin = matches!(name_of(folder_of(path)), "bin" | "sbin");
+    let in_bin = matches!(name_of(directory_of(path)), "bin" | "sbin");
     let executable = in_bin || metadata.mode() & 0o111 != 0;
     let named_like_library = name.ends_with(".so") || name.contains(".so.");
     let is_archive = name.ends_with(".a");
     // Opening every file here would double the cost of a tree of headers.
     let may_be_code = executable || named_like_library || is_archive || name.ends_with(".node");
-    let elf = if !may_be_code || lies_in(path, &["firmware"]) || path.starts_with("usr/lib/debug") {
-        None
-    } else if is_archive {
-        Elf::read_archive(&source.path())
-            .with_context(|| format!("cannot read {}", path.display()))?
-    } else {
-        Elf::read_with(&source.path(), Symbols::None)
-            .with_context(|| format!("{} is damaged; rebuild or `exclude` it", path.display()))?
-    };
+    let elf =
+        if !may_be_code || is_under_any(path, &["firmware"]) || path.starts_with("usr/lib/debug") {
+            None
+        } else if is_archive {
+            Elf::read_archive(&source.path())
+                .with_context(|| format!("cannot read {}", path.display()))?
+        } else {
+            Elf::read_with(&source.path(), Symbols::None).with_context(|| {
+                format!("{} is damaged; rebuild or `exclude` it", path.display())
+            })?
+        };
     let never_run = || {
         let is_library = elf.as_ref().is_some_and(|elf| elf.kind == Kind::Shared);
         let is_text = [".h", ".hpp", ".pc", ".cmake", ".la"].iter().any(|end| name.ends_with(end));

@@ -11,13 +11,13 @@ use debwright_model::config::package::Package;
 
 use crate::elf::{Elf, Kind, Symbols};
 
-/// Entries by their path without the leading slash. A folder is listed only if it is empty.
+/// Entries by their path without the leading slash. A directory is listed only if it is empty.
 #[derive(Default)]
 pub struct Tree(pub BTreeMap<Arc<Path>, Entry>);
 
 #[derive(Clone)]
 pub enum Entry {
-    Folder,
+    Directory,
     Link(PathBuf),
     File(File),
 }
@@ -43,13 +43,13 @@ pub enum Content {
 /// files and with the tree, since paths are most of the memory that a large tree takes.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct DiskFile {
-    pub folder: Arc<PathBuf>,
+    pub directory: Arc<PathBuf>,
     pub below: Arc<Path>,
 }
 
 impl DiskFile {
     pub fn path(&self) -> PathBuf {
-        self.folder.join(&self.below)
+        self.directory.join(&self.below)
     }
 }
 
@@ -83,7 +83,7 @@ impl File {
 
     /// One that we have written.
     pub fn on_disk(path: &Path) -> Result<Self> {
-        let source = DiskFile { folder: Arc::default(), below: path.into() };
+        let source = DiskFile { directory: Arc::default(), below: path.into() };
         Ok(Self::plain(path.metadata()?.len(), Content::Disk(source)))
     }
 
@@ -95,7 +95,7 @@ impl File {
     }
 }
 
-pub fn folder_of(path: &Path) -> &Path {
+pub fn directory_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new(""))
 }
 
@@ -104,8 +104,8 @@ pub fn name_of(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
-pub fn lies_in(path: &Path, names: &[&str]) -> bool {
-    folder_of(path).iter().any(|folder| names.iter().any(|name| folder == *name))
+pub fn is_under_any(path: &Path, names: &[&str]) -> bool {
+    directory_of(path).iter().any(|directory| names.iter().any(|name| directory == *name))
 }
 
 /// The path as a tree lists it: `..` worked out, and no leading slash.
@@ -185,19 +185,19 @@ impl Tree {
         })
     }
 
-    /// Whether the path is an entry, or a folder with entries.
+    /// Whether the path is an entry, or a directory with entries.
     pub fn holds(&self, path: &Path) -> bool {
         self.first_from(path).is_some()
     }
 
-    /// The entry at this path, or else the first in that folder.
+    /// The entry at this path, or else the first in that directory.
     pub fn first_from(&self, path: &Path) -> Option<&Path> {
         let mut from_there = self.0.range::<Path, _>((Bound::Included(path), Bound::Unbounded));
         from_there.next().map(|(next, _)| &**next).filter(|next| next.starts_with(path))
     }
 
-    /// Warnings about folders that suggest a tree staged for the wrong prefix.
-    pub fn stray_folders(&self, config: &Package) -> Vec<String> {
+    /// Warnings about directories that suggest a tree staged for the wrong prefix.
+    pub fn stray_directories(&self, config: &Package) -> Vec<String> {
         let prefix = normalise(&config.prefix);
         let strays = ["include", "share", "usr/etc", "usr/local"].map(Path::new).into_iter();
         strays

@@ -90,9 +90,9 @@ impl Bucket {
         })
     }
 
-    /// `folder` is empty, or has a final slash.
-    pub fn within(&self, folder: &str) -> Self {
-        Self { prefix: self.key(folder), ..self.clone() }
+    /// `directory` is empty, or has a final slash.
+    pub fn within(&self, directory: &str) -> Self {
+        Self { prefix: self.key(directory), ..self.clone() }
     }
 
     pub fn key(&self, path: &str) -> String {
@@ -124,13 +124,13 @@ impl Bucket {
             .map(drop)
     }
 
-    /// All under a folder, or with `only_folders` the folders right in it.
-    pub fn list(&self, folder: &str, only_folders: bool) -> Result<Vec<Object>> {
+    /// All under a directory, or with `only_directories` the directories right in it.
+    pub fn list(&self, directory: &str, only_directories: bool) -> Result<Vec<Object>> {
         let (mut all, mut token) = (Vec::new(), None::<String>);
         loop {
             let mut action = self.bucket.list_objects_v2(Some(&self.credentials));
-            action.with_prefix(self.key(folder));
-            if only_folders {
+            action.with_prefix(self.key(directory));
+            if only_directories {
                 action.with_delimiter("/");
             }
             if let Some(token) = token {
@@ -138,10 +138,10 @@ impl Bucket {
             }
             let page = ListObjectsV2::parse_response(&xml(self.send(action, &[], None)?)?);
             let page = page.context("the endpoint's list of files is not one of S3's")?;
-            let folders = page.common_prefixes.into_iter().map(|it| (it.prefix, None));
+            let directories = page.common_prefixes.into_iter().map(|it| (it.prefix, None));
             let files =
-                page.contents.into_iter().filter(|_| !only_folders).map(|it| (it.key, it.size));
-            for (key, size) in folders.chain(files) {
+                page.contents.into_iter().filter(|_| !only_directories).map(|it| (it.key, it.size));
+            for (key, size) in directories.chain(files) {
                 all.extend(
                     key.strip_prefix(&self.prefix)
                         .map(|path| Object { path: path.to_owned(), size }),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use debwright_model::version::Version;
-use debwright_model::{Channel, Needed, ProjectName};
+use debwright_model::{Channel, ProjectName, ReleaseId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -46,7 +46,7 @@ pub struct Listed {
     pub packages: Vec<Package>,
     /// What it was built against.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub needs: BTreeSet<Needed>,
+    pub needs: BTreeSet<ReleaseId>,
 }
 
 impl Listed {
@@ -180,7 +180,7 @@ impl Catalog {
         self.withdrawn.iter().any(|gone| gone.project == *project && gone.version == *version)
     }
 
-    pub fn check_rises(
+    pub fn check_version_increases(
         &self,
         project: &ProjectName,
         channel: &Channel,
@@ -217,7 +217,7 @@ impl Catalog {
         match siblings.find(|old| old.rivals(package) && old.version == package.version) {
             Some(old) if old.sha256 == package.sha256 => return Ok(false),
             Some(old) => bail!(super::pool::conflict(old)),
-            None if release.is_none() => self.check_rises(project, channel, version)?,
+            None if release.is_none() => self.check_version_increases(project, channel, version)?,
             None => {}
         }
         let mut ceilings = self.ceilings.take().unwrap_or_else(|| {
@@ -239,7 +239,7 @@ impl Catalog {
             Ok(at) => releases[at].packages.push(package),
             Err(at) => {
                 let (version, needs) = (version.clone(), BTreeSet::new());
-                releases.insert(at, Listed { version, packages: vec![package], needs })
+                releases.insert(at, Listed { version, packages: vec![package], needs });
             }
         }
         Ok(true)
@@ -249,7 +249,7 @@ impl Catalog {
         &mut self,
         project: &ProjectName,
         version: &Version,
-        needs: &BTreeSet<Needed>,
+        needs: &BTreeSet<ReleaseId>,
     ) {
         let mut releases = self.projects.get_mut(project).into_iter().flatten();
         if let Some(release) = releases.find(|release| release.version == *version) {

@@ -201,7 +201,7 @@ impl<'a> Change<'a> {
             let is_alone = suite.catalog.projects.len() <= 1 && self.suites.len() == 1;
             let may_matter = (alteration.has_lost_candidates && !is_alone)
                 || alteration.projects.len() > 1
-                || alteration.projects.iter().any(|project| self.settings.stack.has(project))
+                || alteration.projects.iter().any(|project| self.settings.stack.contains(project))
                 || are_related(
                     &repository,
                     &suite.channel,
@@ -210,7 +210,7 @@ impl<'a> Change<'a> {
             if !may_matter {
                 continue;
             }
-            let before = repository.listing(&suite.channel)?.offers;
+            let before = repository.listing(&suite.channel)?.publications;
             let after = repository.offers_in(suite);
             let mut controls = Controls::read(&repository, &suite.channel, &[])?;
             controls.add_entries(&self.settings.dir, &entries)?;
@@ -221,7 +221,7 @@ impl<'a> Change<'a> {
             ensure!(
                 lines.is_empty(),
                 "nothing is changed, because the channel {}{} would break:\n{}",
-                self.settings.folder(),
+                self.settings.directory(),
                 suite.channel,
                 lines.join("\n")
             );
@@ -248,10 +248,10 @@ impl<'a> Change<'a> {
         self.update_keyring(&scratch)?;
         let mut ready = BTreeSet::new();
         for (package, from) in &self.copies {
-            let folder = pool::folder(&self.settings.dir, package);
-            if ready.insert(folder.clone()) {
-                fs::create_dir(&folder, 0o755)?;
-                pool::remove_unfinished(&folder)?;
+            let directory = pool::directory(&self.settings.dir, package);
+            if ready.insert(directory.clone()) {
+                fs::create_dir(&directory, 0o755)?;
+                pool::remove_unfinished(&directory)?;
             }
             pool::place(&self.settings.dir, package, from, self.stop)?;
             fault::point("apt-package-placed");

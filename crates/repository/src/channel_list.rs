@@ -1,5 +1,5 @@
-//! A file at the top that names every channel's folder, for whoever restores the repository from
-//! a server that lists no folders. It is only a hint, so it needs no signature.
+//! A file at the top that names every channel's directory, for whoever restores the repository from
+//! a server that lists no directories. It is only a hint, so it needs no signature.
 
 use std::collections::BTreeSet;
 

@@ -10,9 +10,9 @@ use debwright_base::fs;
 use debwright_deb::format::{ABI_BREAKS, Deb, Paragraph};
 use debwright_deb::{AbiBreak, host_architecture};
 use debwright_model::version::Version;
-use debwright_model::{Artifact, Channel, Needed};
+use debwright_model::{Artifact, Channel, ReleaseId};
 
-use crate::listing::{Offer, current_releases};
+use crate::listing::{Publication, current_releases};
 use crate::repository::Repository;
 
 /// Packages' control data, by their paths.
@@ -21,12 +21,16 @@ pub struct Controls(HashMap<PathBuf, Paragraph>);
 
 impl Controls {
     /// Those in the channel's indexes, and those of `offers`, which need not be published.
-    pub fn read(repository: &Repository, channel: &Channel, offers: &[Offer]) -> Result<Self> {
+    pub fn read(
+        repository: &Repository,
+        channel: &Channel,
+        publications: &[Publication],
+    ) -> Result<Self> {
         let mut controls = Self::default();
         for index in indexes(repository.dir(), channel)? {
             controls.add_entries(repository.dir(), &index)?;
         }
-        controls.complete(offers)?;
+        controls.complete(publications)?;
         Ok(controls)
     }
 
@@ -39,8 +43,8 @@ impl Controls {
     }
 
     /// Opens the packages that are not known yet.
-    pub(super) fn complete(&mut self, offers: &[Offer]) -> Result<()> {
-        for package in offers.iter().flat_map(|offer| &offer.release.packages) {
+    pub(super) fn complete(&mut self, publications: &[Publication]) -> Result<()> {
+        for package in publications.iter().flat_map(|publication| &publication.release.packages) {
             if !self.0.contains_key(&package.path) {
                 self.0.insert(package.path.clone(), Deb::open(&package.path)?.control);
             }
@@ -70,7 +74,7 @@ pub(super) fn indexes(dir: &Path, channel: &Channel) -> Result<Vec<String>> {
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
             index => {
-                indexes.push(index.with_context(|| format!("cannot read {}", path.display()))?)
+                indexes.push(index.with_context(|| format!("cannot read {}", path.display()))?);
             }
         }
     }
@@ -78,8 +82,8 @@ pub(super) fn indexes(dir: &Path, channel: &Channel) -> Result<Vec<String>> {
 }
 
 /// The architectures that these releases have code for, or else this machine's.
-pub fn architectures(offers: &[Offer]) -> BTreeSet<&str> {
-    let packages = offers.iter().flat_map(|offer| &offer.release.packages);
+pub fn architectures(publications: &[Publication]) -> BTreeSet<&str> {
+    let packages = publications.iter().flat_map(|publication| &publication.release.packages);
     let mut names: BTreeSet<_> = packages.map(|package| package.architecture.as_str()).collect();
     names.remove("all");
     if names.is_empty() {
@@ -90,7 +94,7 @@ pub fn architectures(offers: &[Offer]) -> BTreeSet<&str> {
 
 #[derive(Clone, Copy)]
 pub struct Package<'a> {
-    pub offer: &'a Offer,
+    pub publication: &'a Publication,
     pub file: &'a Artifact,
     pub control: &'a Paragraph,
 }
@@ -101,23 +105,34 @@ pub struct ClientView<'a> {
     versions: BTreeMap<&'a str, Vec<Package<'a>>>,
     /// The names of the packages that provide each virtual name.
     providers: HashMap<String, BTreeSet<&'a str>>,
-    pub current: Vec<&'a Offer>,
+    pub current: Vec<&'a Publication>,
 }
 
 impl<'a> ClientView<'a> {
     /// `offers` are one repository's, sorted by project and version.
-    pub fn new(offers: &'a [Offer], architecture: &'a str, controls: &'a Controls) -> Self {
+    pub fn new(
+        publications: &'a [Publication],
+        architecture: &'a str,
+        controls: &'a Controls,
+    ) -> Self {
         let mut view = Self {
             architecture,
             versions: BTreeMap::new(),
             providers: HashMap::new(),
             current: Vec::new(),
         };
-        let offers: Vec<_> = offers.iter().filter(|offer| offer.is_for(architecture)).collect();
-        for &offer in &offers {
-            for file in offer.release.packages.iter().filter(|file| is_seen(file, architecture)) {
+        let publications: Vec<_> =
+            publications.iter().filter(|publication| publication.is_for(architecture)).collect();
+        for &publication in &publications {
+            for file in
+                publication.release.packages.iter().filter(|file| is_seen(file, architecture))
+            {
                 let Some(control) = controls.0.get(&file.path) else { continue };
-                view.versions.entry(&file.name).or_default().push(Package { offer, file, control });
+                view.versions.entry(&file.name).or_default().push(Package {
+                    publication,
+                    file,
+                    control,
+                });
                 for name in control.names().skip(1) {
                     view.providers.entry(name).or_default().insert(&file.name);
                 }
@@ -126,7 +141,7 @@ impl<'a> ClientView<'a> {
         for versions in view.versions.values_mut() {
             versions.sort_by_key(|package| &package.file.version);
         }
-        view.current = current_releases(offers);
+        view.current = current_releases(publications);
         view
     }
 
@@ -139,8 +154,8 @@ impl<'a> ClientView<'a> {
         self.versions.get(name).map_or(&[], Vec::as_slice)
     }
 
-    pub fn packages_of(&self, offer: &Offer) -> Vec<Package<'a>> {
-        let files = offer.release.packages.iter();
+    pub fn packages_of(&self, publication: &Publication) -> Vec<Package<'a>> {
+        let files = publication.release.packages.iter();
         let find = |file: &Artifact| {
             self.all_versions(&file.name).iter().find(|package| package.file.path == file.path)
         };
@@ -166,19 +181,19 @@ impl<'a> ClientView<'a> {
     }
 
     /// The packages of other projects that get installed with this release.
-    pub fn dependencies(&self, offer: &Offer) -> Vec<Package<'a>> {
-        let names = self.required_names(&self.packages_of(offer));
+    pub fn dependencies(&self, publication: &Publication) -> Vec<Package<'a>> {
+        let names = self.required_names(&self.packages_of(publication));
         let packages = names.iter().filter_map(|name| self.candidate(name));
-        packages.filter(|package| package.offer.project != offer.project).collect()
+        packages.filter(|package| package.publication.project != publication.project).collect()
     }
 
     /// The compiled packages of other projects that use this library: those that depend on it, and
     /// those that were built against it and get it through another package.
     pub fn users_of(&self, library: Package<'a>) -> Vec<Package<'a>> {
-        let (name, project) = (&library.file.name, &library.offer.project);
+        let (name, project) = (&library.file.name, &library.publication.project);
         let is_user = |package: &Package<'a>| {
-            let was_built_against = !package.offer.release.needs.is_empty();
-            package.offer.project != *project
+            let was_built_against = !package.publication.release.needs.is_empty();
+            package.publication.project != *project
                 && package.file.architecture != "all"
                 && (package.control.dependencies().any(|relation| relation.name() == name)
                     || was_built_against && self.required_names(&[*package]).contains(name))
@@ -191,8 +206,8 @@ impl<'a> ClientView<'a> {
     }
 
     /// A release that this one would be installed with, and whose ABI break it predates.
-    pub fn outdated_by(&self, offer: &Offer) -> Option<Needed> {
-        let own = self.packages_of(offer);
+    pub fn outdated_by(&self, publication: &Publication) -> Option<ReleaseId> {
+        let own = self.packages_of(publication);
         let is_incompatible = |library: &Package| {
             let names_it = library.control.relations(&[ABI_BREAKS]).any(|broken| {
                 own.iter().any(|package| {
@@ -200,14 +215,18 @@ impl<'a> ClientView<'a> {
                         && broken.admits(package.file.version.as_ref())
                 })
             });
-            let needs = offer.release.needs.iter();
-            let built_against = needs.filter(|need| need.project == library.offer.project).max();
+            let needs = publication.release.needs.iter();
+            let built_against =
+                needs.filter(|need| need.project == library.publication.project).max();
             let since = AbiBreak::read(library.control).since;
             let is_older =
-                |(need, since): (&Needed, Version)| library.in_own_epoch(&need.version) < since;
+                |(need, since): (&ReleaseId, Version)| library.in_own_epoch(&need.version) < since;
             names_it || built_against.zip(since).is_some_and(is_older)
         };
-        self.dependencies(offer).into_iter().find(is_incompatible).map(|library| library.offer.id())
+        self.dependencies(publication)
+            .into_iter()
+            .find(is_incompatible)
+            .map(|library| library.publication.id())
     }
 }
 
@@ -216,7 +235,7 @@ impl Package<'_> {
     /// epoch of its own.
     pub fn in_own_epoch(&self, release: &Version) -> Version {
         let epoch = self.file.version.as_ref().and_then(Version::epoch);
-        if epoch == self.offer.release.version.epoch() {
+        if epoch == self.publication.release.version.epoch() {
             return release.clone();
         }
         let text = format!("{}:{}", epoch.unwrap_or(0), release.without_epoch());

@@ -21,7 +21,7 @@ const CURRENT: &str = "Debwright-Current";
 /// A file that the head names.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Index {
-    /// From the channel's folder.
+    /// From the channel's directory.
     pub path: String,
     pub sha256: String,
     pub size: u64,
@@ -34,8 +34,8 @@ pub fn sha256(bytes: &[u8]) -> String {
 impl Index {
     /// The name under which these very bytes stay when newer ones take `path`.
     pub fn by_hash(&self) -> String {
-        let folder = &self.path[..self.path.rfind('/').map_or(0, |at| at + 1)];
-        format!("{folder}by-hash/SHA256/{}", self.sha256)
+        let directory = &self.path[..self.path.rfind('/').map_or(0, |at| at + 1)];
+        format!("{directory}by-hash/SHA256/{}", self.sha256)
     }
 
     pub fn is_packages(&self) -> bool {

@@ -96,9 +96,10 @@ impl Health {
         let mut expiries = Vec::new();
         for parts in keys {
             let of_key = parts.iter().filter_map(|part| KeyExpiry::of(part, now));
-            match parts.iter().all(|part| part.has_expired(now)) {
-                true => expiries.extend(of_key.max()),
-                false => expiries.extend(of_key.filter(|expiry| !expiry.expired)),
+            if parts.iter().all(|part| part.has_expired(now)) {
+                expiries.extend(of_key.max())
+            } else {
+                expiries.extend(of_key.filter(|expiry| !expiry.expired))
             }
         }
         expiries.sort();
@@ -133,7 +134,7 @@ impl Health {
         Ok(found.collect::<Result<Vec<_>>>()?.contains(&true))
     }
 
-    /// For a caller who knows of an earlier release, by its tag. If the whole state folder is gone,
+    /// For a caller who knows of an earlier release, by its tag. If the whole state directory is gone,
     /// nothing else tells that `after_publish` would copy a new repository over the public one.
     pub fn check_not_lost(&self, earlier_tag: &str) -> Result<()> {
         if let Some(s3) = &self.settings.s3 {
@@ -161,11 +162,11 @@ fn check_writable(root: &Path, suites: &[Suite]) -> Result<()> {
     let dists = root.join(suite::DISTS);
     let channels = suites.iter().map(|suite| dists.join(suite.channel.as_str()));
     for path in
-        channels.chain([root.join(pool::FOLDER).join("main"), dists.clone(), root.to_owned()])
+        channels.chain([root.join(pool::DIRECTORY).join("main"), dists.clone(), root.to_owned()])
     {
         let nearest = path.ancestors().find(|path| path.exists()).unwrap_or(&path);
         let context = || format!("cannot write the repository: {}", nearest.display());
-        ensure!(nearest.is_dir(), "{} is no folder", context());
+        ensure!(nearest.is_dir(), "{} is no directory", context());
         nix::unistd::access(nearest, AccessFlags::W_OK | AccessFlags::X_OK)
             .map_err(std::io::Error::from)
             .with_context(context)?;
@@ -181,8 +182,8 @@ mod tests {
 
     #[test]
     fn after_an_earlier_release_a_synced_repository_starts_afresh_only_on_request() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("config.toml");
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("config.toml");
         std::fs::write(&path, "state_dir = 'state'\napt.after_publish = 'true'").unwrap();
         let config = Config::load(&path).unwrap();
         let repository = Health::new(&config);

@@ -8,7 +8,7 @@ use debwright_deb::format::Deb;
 use debwright_model::version::Version;
 use debwright_model::{Artifact, Channel, DistributionName, ProjectName};
 
-use crate::listing::{Offer, Release};
+use crate::listing::{Publication, Release};
 use crate::pool::{self, Package};
 use crate::settings::Settings;
 use crate::{head, stanza};
@@ -50,7 +50,11 @@ pub fn source_of(deb: &Deb) -> Result<(ProjectName, Version)> {
 }
 
 /// The releases that these files would make in a channel. One that cannot be read is left out.
-pub fn offers_of(settings: &Settings, channel: &Channel, files: &[PathBuf]) -> Vec<Offer> {
+pub fn publications_of(
+    settings: &Settings,
+    channel: &Channel,
+    files: &[PathBuf],
+) -> Vec<Publication> {
     let mut releases = BTreeMap::<_, Vec<Artifact>>::new();
     for deb in files.iter().filter_map(|file| Deb::open(file).ok()) {
         let Ok((project, version)) = source_of(&deb) else { continue };
@@ -61,13 +65,13 @@ pub fn offers_of(settings: &Settings, channel: &Channel, files: &[PathBuf]) -> V
             .or_default()
             .push(Artifact { path: deb.path, ..artifact });
     }
-    let offer = |((project, version), packages)| Offer {
+    let publication = |((project, version), packages)| Publication {
         channel: channel.clone(),
         distribution: settings.distribution.clone(),
         project,
         release: Release { version, packages, needs: Default::default() },
     };
-    releases.into_iter().map(offer).collect()
+    releases.into_iter().map(publication).collect()
 }
 
 /// A version without the name of this repository's distribution. Fails if it has another's.

@@ -12,11 +12,11 @@ use debwright_base::stop::Stop;
 use debwright_deb::Lists;
 use debwright_deb::format::{DEPENDS, Paragraph};
 use debwright_model::version::Relation;
-use debwright_model::{Channel, Needed, PackageInfo, ProjectName};
+use debwright_model::{Channel, PackageInfo, ProjectName, ReleaseId};
 use debwright_payload::tree::name_of;
 
 use crate::client_view::{self, ClientView, Controls, Package};
-use crate::listing::Offer;
+use crate::listing::Publication;
 use crate::repository::Repository;
 use crate::{pool, solver, suite};
 
@@ -25,7 +25,7 @@ const AT_ONCE: usize = 500;
 
 /// A current release that does not install, or would not work if it did.
 pub struct Unmet {
-    pub release: Needed,
+    pub release: ReleaseId,
     pub architecture: String,
     pub cause: Cause,
 }
@@ -34,7 +34,7 @@ pub enum Cause {
     /// In apt's words.
     Relations(String),
     /// It was built before an ABI break that this release contains.
-    OutdatedBy(Needed),
+    OutdatedBy(ReleaseId),
 }
 
 impl fmt::Display for Unmet {
@@ -73,7 +73,7 @@ impl<'a> Installs<'a> {
     pub fn new(
         repository: &'a Repository,
         controls: &'a Controls,
-        offers: &[Offer],
+        publications: &[Publication],
         stop: &'a Stop,
     ) -> Result<Self> {
         let mut owners = HashMap::<_, BTreeSet<_>>::new();
@@ -90,27 +90,27 @@ impl<'a> Installs<'a> {
                 add(name_of(Path::new(&dropped.file)).split('_').next().unwrap_or_default(), None);
             }
         }
-        for offer in offers {
-            offer
+        for publication in publications {
+            publication
                 .release
                 .packages
                 .iter()
-                .for_each(|package| add(&package.name, Some(&offer.project)));
+                .for_each(|package| add(&package.name, Some(&publication.project)));
         }
         controls.all().flat_map(Paragraph::names).for_each(|name| add(&name, None));
         Ok(Self { repository, controls, owners, stop })
     }
 
     /// Takes one repository's channel before and after a change.
-    pub fn compare(&self, before: &[Offer], after: &[Offer]) -> Result<Comparison> {
-        let files = |offers: &[Offer]| -> BTreeSet<_> {
-            let of = |offer: &Offer| {
-                let packages = offer.release.packages.iter();
+    pub fn compare(&self, before: &[Publication], after: &[Publication]) -> Result<Comparison> {
+        let files = |publications: &[Publication]| -> BTreeSet<_> {
+            let of = |publication: &Publication| {
+                let packages = publication.release.packages.iter();
                 packages
-                    .map(|file| (offer.project.clone(), file.name.clone(), file.path.clone()))
+                    .map(|file| (publication.project.clone(), file.name.clone(), file.path.clone()))
                     .collect::<Vec<_>>()
             };
-            offers.iter().flat_map(of).collect()
+            publications.iter().flat_map(of).collect()
         };
         let (projects, names): (BTreeSet<_>, BTreeSet<_>) = (&files(before) ^ &files(after))
             .into_iter()
@@ -122,21 +122,23 @@ impl<'a> Installs<'a> {
         for architecture in client_view::architectures(after) {
             let old = ClientView::new(before, architecture, self.controls);
             let new = ClientView::new(after, architecture, self.controls);
-            let is_touched = |offer: &&Offer| {
+            let is_touched = |publication: &&Publication| {
                 let uses_changed = |view: &ClientView| {
-                    !view.required_names(&view.packages_of(offer)).is_disjoint(&names)
+                    !view.required_names(&view.packages_of(publication)).is_disjoint(&names)
                 };
-                projects.contains(&offer.project)
-                    || stack.below(&offer.project).any(|need| projects.contains(need))
+                projects.contains(&publication.project)
+                    || stack
+                        .dependencies_of(&publication.project)
+                        .any(|need| projects.contains(need))
                     || uses_changed(&old)
                     || uses_changed(&new)
             };
             let touched: Vec<_> = new.current.iter().copied().filter(is_touched).collect();
             for unmet in self.unmet(&new, &touched)? {
-                let newest = before.iter().rfind(|offer| {
-                    offer.project == unmet.release.project && offer.is_for(architecture)
+                let newest = before.iter().rfind(|publication| {
+                    publication.project == unmet.release.project && publication.is_for(architecture)
                 });
-                let same = newest.filter(|offer| offer.id() == unmet.release);
+                let same = newest.filter(|publication| publication.id() == unmet.release);
                 if self.unmet(&old, same.as_slice())?.is_empty() {
                     comparison.broken.push(unmet);
                 } else {
@@ -147,24 +149,24 @@ impl<'a> Installs<'a> {
         Ok(comparison)
     }
 
-    fn unmet(&self, view: &ClientView, releases: &[&Offer]) -> Result<Vec<Unmet>> {
+    fn unmet(&self, view: &ClientView, releases: &[&Publication]) -> Result<Vec<Unmet>> {
         let (mut found, mut for_apt) = (Vec::new(), Vec::new());
-        for &offer in releases {
+        for &publication in releases {
             let requires_another = || {
                 let is_own =
-                    |name: &str| offer.release.packages.iter().any(|file| file.name == name);
-                let names = view.required_names(&view.packages_of(offer));
+                    |name: &str| publication.release.packages.iter().any(|file| file.name == name);
+                let names = view.required_names(&view.packages_of(publication));
                 names.iter().any(|name| self.owners.contains_key(name) && !is_own(name))
             };
-            if let Some(library) = view.outdated_by(offer) {
+            if let Some(library) = view.outdated_by(publication) {
                 let architecture = view.architecture.to_owned();
                 found.push(Unmet {
-                    release: offer.id(),
+                    release: publication.id(),
                     architecture,
                     cause: Cause::OutdatedBy(library),
                 });
             } else if requires_another() {
-                for_apt.push(offer);
+                for_apt.push(publication);
             }
         }
         for some in for_apt.chunks(AT_ONCE) {
@@ -174,16 +176,19 @@ impl<'a> Installs<'a> {
     }
 
     /// If the releases do not install together, asks about each half.
-    fn refusals(&self, view: &ClientView, releases: &[&Offer]) -> Result<Vec<Unmet>> {
+    fn refusals(&self, view: &ClientView, releases: &[&Publication]) -> Result<Vec<Unmet>> {
         // A release must also install beside the development files of its dependencies.
         let stack = &self.repository.settings.stack;
-        let is_needed = |other: &&Offer| {
-            releases.iter().any(|offer| stack.needs(&offer.project, &other.project))
+        let is_needed = |other: &&Publication| {
+            releases
+                .iter()
+                .any(|publication| stack.depends_on(&publication.project, &other.project))
         };
         let together =
             releases.iter().copied().chain(view.current.iter().copied().filter(is_needed));
-        let packages: Vec<_> =
-            together.flat_map(|offer| without_alternatives(view.packages_of(offer))).collect();
+        let packages: Vec<_> = together
+            .flat_map(|publication| without_alternatives(view.packages_of(publication)))
+            .collect();
         let pin = |package: &Package| {
             Some(format!("{}={}", package.file.name, package.file.version.as_ref()?))
         };
@@ -195,34 +200,34 @@ impl<'a> Installs<'a> {
         let index: String = offered.map(|package| self.entry(package.control)).collect();
         let ask = |index: &str| solver::refusal(index, &wanted, view.architecture, self.stop);
         let Some(why) = ask(&index)? else { return Ok(Vec::new()) };
-        let [offer] = releases else {
+        let [publication] = releases else {
             let (left, right) = releases.split_at(releases.len() / 2);
             let mut found = self.refusals(view, left)?;
             found.extend(self.refusals(view, right)?);
             return Ok(found);
         };
 
-        let from_distribution = self.distribution_entries(offer, names, view.architecture);
+        let from_distribution = self.distribution_entries(publication, names, view.architecture);
         if !from_distribution.is_empty() && ask(&(index + &from_distribution))?.is_none() {
             return Ok(Vec::new());
         }
         let architecture = view.architecture.to_owned();
-        Ok(vec![Unmet { release: offer.id(), architecture, cause: Cause::Relations(why) }])
+        Ok(vec![Unmet { release: publication.id(), architecture, cause: Cause::Relations(why) }])
     }
 
     /// Index entries for the distribution's packages of our names. A release may well use those,
     /// unless it was built against ours.
     fn distribution_entries(
         &self,
-        offer: &Offer,
+        publication: &Publication,
         mut names: BTreeSet<String>,
         architecture: &str,
     ) -> String {
         let settings = &self.repository.settings;
         let was_built_against = |project: &ProjectName| {
-            *project == offer.project
-                || settings.stack.needs(&offer.project, project)
-                || offer.release.needs.iter().any(|need| need.project == *project)
+            *project == publication.project
+                || settings.stack.depends_on(&publication.project, project)
+                || publication.release.needs.iter().any(|need| need.project == *project)
         };
         names.retain(|name| {
             self.owners.get(name).is_some_and(|owners| !owners.iter().any(was_built_against))
@@ -299,7 +304,7 @@ pub fn are_related(
 ) -> Result<bool> {
     let names: BTreeSet<_> = packages.iter().flat_map(|package| package.names()).collect();
     for relation in packages.iter().flat_map(|package| package.dependencies()) {
-        let in_pool = repository.dir().join(pool::folder_for(relation.name()));
+        let in_pool = repository.dir().join(pool::directory_for(relation.name()));
         if !names.contains(relation.name()) && in_pool.try_exists()? {
             return Ok(true);
         }
@@ -329,9 +334,10 @@ pub fn warnings(
     for channel in
         channels.filter(|name| only.is_none_or(|only| only == name) && solver::is_there())
     {
-        let offers = repository.listing(&channel)?.offers;
+        let publications = repository.listing(&channel)?.publications;
         let controls = Controls::read(repository, &channel, &[])?;
-        let broken = Installs::new(repository, &controls, &[], stop)?.compare(&[], &offers)?.broken;
+        let broken =
+            Installs::new(repository, &controls, &[], stop)?.compare(&[], &publications)?.broken;
         warnings.extend(broken.iter().map(|unmet| format!("from the channel {channel}, {unmet}")));
     }
     Ok(warnings)

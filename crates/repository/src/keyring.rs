@@ -98,7 +98,7 @@ fn pack(request: &Request, version: &Version, scratch: &Path, stop: &Stop) -> Re
         time: request.now,
         channel: &Default::default(),
         changes: &["Update the signing keys.".to_owned()],
-        system_folder: Path::new("/"),
+        system_directory: Path::new("/"),
         needs: &Default::default(),
         is_needed: false,
         target: &Default::default(),

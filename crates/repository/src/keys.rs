@@ -56,7 +56,7 @@ fn check_keys_are_private(settings: &Settings) -> Result<()> {
         ensure!(
             !real(&secret).starts_with(&served),
             "{} lies inside the repository {}, which is meant to be public; give [apt] dir a \
-             folder of its own",
+             directory of its own",
             secret.display(),
             served.display()
         );

@@ -3,6 +3,8 @@
 //! A channel's `InRelease` names its indexes and its catalog by hash, so the one rename that
 //! replaces it is the whole change. [`Repository`] reads it, and [`Writer`] changes it.
 
+#![allow(clippy::disallowed_types, reason = "the APT writer knows Debian's types")]
+
 mod ahead;
 mod bucket;
 mod catalog;
@@ -37,15 +39,15 @@ mod writer;
 pub use channel_list::NAME as CHANNEL_LIST;
 pub use client_view::{ClientView, Controls, Package, architectures};
 pub use health::Health;
-pub use incoming::offers_of;
+pub use incoming::publications_of;
 pub use installs::{Cause, Installs, Unmet, are_related};
-pub use listing::{Listing, Offer, Release, Standing, current_releases};
+pub use listing::{Listing, Publication, PublicationStatus, Release, current_releases};
 pub use mirror::refuse_outdated;
 pub use pool::Refused;
 pub use repositories::Repositories;
 pub use repository::{ClientSetup, Repository};
 pub use restore::Restored;
-pub use s3::{Care, try_bucket};
+pub use s3::{SyncMode, try_bucket};
 pub use settings::Settings;
 pub use solver::is_there as has_solver;
 pub use verify::Verdict;

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use debwright_deb::format::Deb;
 use debwright_model::version::Version;
-use debwright_model::{Artifact, Channel, DistributionName, Needed, ProjectName};
+use debwright_model::{Artifact, Channel, DistributionName, ProjectName, ReleaseId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -14,12 +14,12 @@ pub struct Release {
     pub packages: Vec<Artifact>,
     /// What it was built against.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub needs: BTreeSet<Needed>,
+    pub needs: BTreeSet<ReleaseId>,
 }
 
 /// A release and where it is offered.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Offer {
+pub struct Publication {
     pub channel: Channel,
     pub distribution: Option<DistributionName>,
     pub project: ProjectName,
@@ -27,9 +27,9 @@ pub struct Offer {
     pub release: Release,
 }
 
-impl Offer {
-    pub fn id(&self) -> Needed {
-        Needed { project: self.project.clone(), version: self.release.version.clone() }
+impl Publication {
+    pub fn id(&self) -> ReleaseId {
+        ReleaseId { project: self.project.clone(), version: self.release.version.clone() }
     }
 
     /// Whether it has code for the architecture, or none for any.
@@ -40,9 +40,9 @@ impl Offer {
 
     /// As the clients of one architecture see it, if they do.
     pub fn for_architecture(&self, name: &str) -> Option<Self> {
-        let mut offer = self.is_for(name).then(|| self.clone())?;
-        offer.release.packages.retain(|it| [name, "all"].contains(&it.architecture.as_str()));
-        Some(offer)
+        let mut publication = self.is_for(name).then(|| self.clone())?;
+        publication.release.packages.retain(|it| [name, "all"].contains(&it.architecture.as_str()));
+        Some(publication)
     }
 }
 
@@ -50,21 +50,24 @@ impl Offer {
 #[derive(Default)]
 pub struct Listing {
     /// By project and rising version.
-    pub offers: Vec<Offer>,
+    pub publications: Vec<Publication>,
     pub(super) withdrawn: Vec<(ProjectName, Version)>,
 }
 
 impl Listing {
     /// The project's releases, the lowest first.
     pub fn releases(&self, project: &ProjectName) -> impl DoubleEndedIterator<Item = &Release> {
-        self.offers
+        self.publications
             .iter()
-            .filter(move |offer| offer.project == *project)
-            .map(|offer| &offer.release)
+            .filter(move |publication| publication.project == *project)
+            .map(|publication| &publication.release)
     }
 
     pub fn current(&self, project: &ProjectName) -> Option<&Release> {
-        self.offers.iter().rfind(|offer| offer.project == *project).map(|offer| &offer.release)
+        self.publications
+            .iter()
+            .rfind(|publication| publication.project == *project)
+            .map(|publication| &publication.release)
     }
 
     pub fn withdrawn(&self, project: &ProjectName) -> impl Iterator<Item = &Version> {
@@ -83,40 +86,44 @@ impl Listing {
 }
 
 /// Each project's newest release among `offers`, which are sorted by project and version.
-fn newest_releases<'a>(offers: &[&'a Offer]) -> impl Iterator<Item = &'a Offer> {
-    offers.chunk_by(|a, b| a.project == b.project).filter_map(|releases| releases.last().copied())
+fn newest_releases<'a>(publications: &[&'a Publication]) -> impl Iterator<Item = &'a Publication> {
+    publications
+        .chunk_by(|a, b| a.project == b.project)
+        .filter_map(|releases| releases.last().copied())
 }
 
 /// The releases that clients get: each project's newest, unless another project has taken over one
 /// of its packages, as after a rename. An older series is current although it loses the plain names.
-pub fn current_releases<'a>(offers: impl IntoIterator<Item = &'a Offer>) -> Vec<&'a Offer> {
-    let offers: Vec<_> = offers.into_iter().collect();
+pub fn current_releases<'a>(
+    publications: impl IntoIterator<Item = &'a Publication>,
+) -> Vec<&'a Publication> {
+    let publications: Vec<_> = publications.into_iter().collect();
     let mut highest = HashMap::<_, (&Option<Version>, &ProjectName)>::new();
-    for offer in &offers {
-        for package in &offer.release.packages {
-            let found = (&package.version, &offer.project);
+    for publication in &publications {
+        for package in &publication.release.packages {
+            let found = (&package.version, &publication.project);
             let known = highest.entry((&package.distribution, &package.name)).or_insert(found);
             *known = found.max(*known);
         }
     }
-    let is_superseded = |offer: &Offer| {
-        offer.release.packages.iter().any(|package| {
+    let is_superseded = |publication: &Publication| {
+        publication.release.packages.iter().any(|package| {
             let (version, project) = highest[&(&package.distribution, &package.name)];
-            *project != offer.project
+            *project != publication.project
                 && *version > package.version
                 && Deb::open(&package.path).is_ok_and(|deb| !deb.is_plain())
         })
     };
-    newest_releases(&offers).filter(|offer| !is_superseded(offer)).collect()
+    newest_releases(&publications).filter(|publication| !is_superseded(publication)).collect()
 }
 
 /// Where a release stands in a channel.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Standing {
+pub enum PublicationStatus {
     /// The channel would take it.
     Absent,
     /// With these very bytes.
-    Offered,
+    Published,
     /// Offered in some of its distributions, and the others would take it.
     Partly,
     Withdrawn,

@@ -1,4 +1,4 @@
-//! Reading a repository's files from a folder, a web server or a bucket.
+//! Reading a repository's files from a directory, a web server or a bucket.
 
 use std::io::{ErrorKind, Read};
 use std::path::PathBuf;
@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub enum Place {
-    Folder(PathBuf),
+    Directory(PathBuf),
     Server(Client, String),
     Bucket(Box<Bucket>),
 }
@@ -36,7 +36,7 @@ impl Place {
     /// Any bucket is read with the endpoint and the keys of `[apt.s3]`.
     pub fn at(address: &Address, settings: &Settings, stop: &Stop) -> Result<Self> {
         Ok(match address {
-            Address::Folder(folder) => Self::Folder(folder.clone()),
+            Address::Directory(directory) => Self::Directory(directory.clone()),
             Address::Web(url) => {
                 let client =
                     debwright_base::http::client().redirect(reqwest::redirect::Policy::default());
@@ -57,16 +57,16 @@ impl Place {
     /// The repository that these settings mean, given the top.
     pub fn of(&self, settings: &Settings) -> Self {
         match self {
-            Self::Folder(top) => Self::Folder(top.join(settings.folder())),
+            Self::Directory(top) => Self::Directory(top.join(settings.directory())),
             Self::Server(client, top) => Self::Server(client.clone(), settings.address_under(top)),
-            Self::Bucket(top) => Self::Bucket(top.within(&settings.folder()).into()),
+            Self::Bucket(top) => Self::Bucket(top.within(&settings.directory()).into()),
         }
     }
 
     /// With no password, and no final slash.
     pub fn name(&self) -> String {
         let name = match self {
-            Self::Folder(folder) => folder.display().to_string(),
+            Self::Directory(directory) => directory.display().to_string(),
             Self::Server(_, url) => redact(url),
             Self::Bucket(bucket) => bucket.address(""),
         };
@@ -75,7 +75,7 @@ impl Place {
 
     pub fn open(&self, file: &str) -> Result<Box<dyn Read>> {
         Ok(match self {
-            Self::Folder(root) => match std::fs::File::open(root.join(file)) {
+            Self::Directory(root) => match std::fs::File::open(root.join(file)) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {
                     Err(Missing(error.to_string()))?
                 }

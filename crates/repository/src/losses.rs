@@ -66,11 +66,10 @@ pub fn lost_channels(settings: &Settings) -> Result<Option<Loss>> {
         remembered.iter().filter(|c| !present.contains(c)).map(Channel::as_str).collect();
     let dir = settings.dir.display().to_string();
     Ok((!lost.is_empty()).then(|| Loss {
-        what: match present.is_empty() {
-            true => {
-                format!("the repository has vanished from {dir}; it held {}", lost.join(", "))
-            }
-            false => format!("the channel {} has vanished from {dir}", lost.join(", ")),
+        what: if present.is_empty() {
+            format!("the repository has vanished from {dir}; it held {}", lost.join(", "))
+        } else {
+            format!("the channel {} has vanished from {dir}", lost.join(", "))
         },
         remedy: "Mount or restore it, or correct [apt] dir. To go on without it",
     }))
@@ -99,21 +98,18 @@ pub fn lost_trust(settings: &Settings, suites: &[Suite], keys: &Keys) -> Vec<Los
     for (channel, head) in suites.iter().filter_map(|s| Some((&s.channel, s.head.as_ref()?))) {
         if !keys.have_signed(&head.message) {
             let (issuers, ours) = (head.message.issuers(), keys.fingerprints());
-            losses.push(match issuers.iter().any(|issuer| ours.contains(issuer)) {
-                true => Loss {
-                    what: format!("the InRelease of {channel} was changed after it was signed"),
-                    remedy: "Restore it from a backup. To sign the channel as it is",
-                },
-                false => Loss {
-                    what: format!(
-                        "clients of {channel} trust the key {}, which is not among the signing keys ({})",
-                        issuers.join(", "),
-                        ours.join(", ")
-                    ),
-                    remedy: "List the old and the new key in [apt] signing_keys. To make every \
-                             client fetch the new key by hand instead",
-                },
-            });
+            losses.push(if issuers.iter().any(|issuer| ours.contains(issuer)) { Loss {
+                what: format!("the InRelease of {channel} was changed after it was signed"),
+                remedy: "Restore it from a backup. To sign the channel as it is",
+            } } else { Loss {
+                what: format!(
+                    "clients of {channel} trust the key {}, which is not among the signing keys ({})",
+                    issuers.join(", "),
+                    ours.join(", ")
+                ),
+                remedy: "List the old and the new key in [apt] signing_keys. To make every \
+                         client fetch the new key by hand instead",
+            } });
         }
         let (old, new) = (&head.contents.origin, &settings.name);
         if old != new.as_str() {

@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 use crate::settings::Settings;
 
-pub const FOLDER: &str = "pool";
+pub const DIRECTORY: &str = "pool";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Package {
@@ -59,9 +59,9 @@ impl Package {
 pub struct Refused(pub String);
 
 /// Where the packages of a name lie, from the repository's top.
-pub fn folder_for(name: &str) -> String {
+pub fn directory_for(name: &str) -> String {
     let initial = name.get(..4).filter(|start| start.starts_with("lib")).or(name.get(..1));
-    format!("{FOLDER}/main/{}/{name}", initial.unwrap_or_default())
+    format!("{DIRECTORY}/main/{}/{name}", initial.unwrap_or_default())
 }
 
 /// Describes a package as it will lie in the pool.
@@ -77,7 +77,7 @@ pub fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
         name: name.clone(),
         version: version.clone(),
         architecture: architecture.clone(),
-        file: format!("{}/{epoch}{file}", folder_for(name)),
+        file: format!("{}/{epoch}{file}", directory_for(name)),
         sha256,
         size,
     }
@@ -86,7 +86,7 @@ pub fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
 /// Whether a path from the repository's top can be one of our pool files.
 pub fn contains(file: &str) -> bool {
     let mut parts = file.split('/');
-    parts.next() == Some(FOLDER)
+    parts.next() == Some(DIRECTORY)
         && (file.ends_with(".deb") || file.ends_with(".ddeb"))
         && parts.all(|part| part != "..")
 }
@@ -127,11 +127,11 @@ pub fn matches(root: &Path, package: &Package) -> Result<Option<bool>> {
     path.exists().then(|| Ok(fs::sha256(&path)? == package.sha256)).transpose()
 }
 
-pub fn folder(root: &Path, package: &Package) -> PathBuf {
-    root.join(Path::new(&package.file).parent().unwrap_or(Path::new(FOLDER)))
+pub fn directory(root: &Path, package: &Package) -> PathBuf {
+    root.join(Path::new(&package.file).parent().unwrap_or(Path::new(DIRECTORY)))
 }
 
-/// Copies a package into its [`folder`], durably, unless its bytes are not the expected ones.
+/// Copies a package into its [`directory`], durably, unless its bytes are not the expected ones.
 pub fn place(root: &Path, package: &Package, from: &Path, stop: &Stop) -> Result<()> {
     let to = root.join(&package.file);
     let failed = || format!("cannot copy {} to {}", from.display(), to.display());
@@ -151,7 +151,7 @@ pub fn place(root: &Path, package: &Package, from: &Path, stop: &Stop) -> Result
     fs::persist(temp, &to, 0o644)
 }
 
-/// Deletes a pool file and the folders that this empties. Returns its size, if it was there.
+/// Deletes a pool file and the directories that this empties. Returns its size, if it was there.
 pub fn remove(root: &Path, file: &str) -> Result<Option<u64>> {
     let path = root.join(file);
     let size = match path.symlink_metadata() {
@@ -159,8 +159,8 @@ pub fn remove(root: &Path, file: &str) -> Result<Option<u64>> {
         found => found.and_then(|found| std::fs::remove_file(&path).map(|()| found.len())),
     };
     let size = size.with_context(|| format!("cannot remove {}", path.display()))?;
-    for folder in Path::new(file).ancestors().skip(1) {
-        if folder == Path::new(FOLDER) || std::fs::remove_dir(root.join(folder)).is_err() {
+    for directory in Path::new(file).ancestors().skip(1) {
+        if directory == Path::new(DIRECTORY) || std::fs::remove_dir(root.join(directory)).is_err() {
             break;
         }
     }
@@ -170,7 +170,7 @@ pub fn remove(root: &Path, file: &str) -> Result<Option<u64>> {
 /// Every package and unfinished copy in the pool, as paths from the repository's top.
 pub fn files(root: &Path) -> Result<Vec<String>> {
     let mut files = Vec::new();
-    for entry in walkdir::WalkDir::new(root.join(FOLDER)) {
+    for entry in walkdir::WalkDir::new(root.join(DIRECTORY)) {
         let entry = entry.with_context(|| format!("cannot read the pool in {}", root.display()))?;
         let unfinished = entry.file_name().to_string_lossy().starts_with(fs::TEMP_PREFIX);
         let file =
@@ -180,14 +180,14 @@ pub fn files(root: &Path) -> Result<Vec<String>> {
     Ok(files)
 }
 
-/// Deletes what a killed writer left in a folder. Only for the holder of the repository's lock.
-pub fn remove_unfinished(folder: &Path) -> Result<()> {
-    remove_where(folder, |name| name.starts_with(fs::TEMP_PREFIX))
+/// Deletes what a killed writer left in a directory. Only for the holder of the repository's lock.
+pub fn remove_unfinished(directory: &Path) -> Result<()> {
+    remove_where(directory, |name| name.starts_with(fs::TEMP_PREFIX))
 }
 
-pub fn remove_where(folder: &Path, unwanted: impl Fn(&str) -> bool) -> Result<()> {
+pub fn remove_where(directory: &Path, unwanted: impl Fn(&str) -> bool) -> Result<()> {
     let attempt = || {
-        for entry in std::fs::read_dir(folder)? {
+        for entry in std::fs::read_dir(directory)? {
             let entry = entry?;
             if unwanted(&entry.file_name().to_string_lossy()) {
                 std::fs::remove_file(entry.path())?;
@@ -195,5 +195,5 @@ pub fn remove_where(folder: &Path, unwanted: impl Fn(&str) -> bool) -> Result<()
         }
         std::io::Result::Ok(())
     };
-    attempt().with_context(|| format!("cannot tidy {}", folder.display()))
+    attempt().with_context(|| format!("cannot tidy {}", directory.display()))
 }

@@ -9,7 +9,7 @@ use debwright_model::config::s3::Address;
 use debwright_model::version::Version;
 use debwright_model::{Artifact, Channel, DistributionName, ProjectName, TargetName};
 
-use crate::listing::{Listing, Offer, Standing};
+use crate::listing::{Listing, Publication, PublicationStatus};
 use crate::location::Place;
 use crate::repository::Repository;
 use crate::settings::Settings;
@@ -41,20 +41,21 @@ impl Repositories {
         let names =
             Vec::from_iter(all.iter().filter_map(|it| Some(it.distribution()?.to_string())));
         all.into_iter().find(|it| it.distribution() == Some(name)).ok_or_else(|| {
-            Diagnostic::usage(match names.is_empty() {
-                true => format!("no project has {name} or any other in its `distributions`"),
-                false => format!(
+            Diagnostic::usage(if names.is_empty() {
+                format!("no project has {name} or any other in its `distributions`")
+            } else {
+                format!(
                     "no project has {name} in its `distributions`; there is: {}",
                     names.join(", ")
-                ),
+                )
             })
             .into()
         })
     }
 
     /// Each distribution's releases apart.
-    pub fn offers(&self) -> Result<Vec<Offer>> {
-        Ok(self.all().iter().map(Repository::offers).collect::<Result<Vec<_>>>()?.concat())
+    pub fn publications(&self) -> Result<Vec<Publication>> {
+        Ok(self.all().iter().map(Repository::publications).collect::<Result<Vec<_>>>()?.concat())
     }
 
     pub fn channel_names(&self) -> Result<BTreeSet<Channel>> {
@@ -62,7 +63,7 @@ impl Repositories {
         Ok(names.into_iter().flatten().collect())
     }
 
-    /// Checks every repository that exists at the address, or else in its folder and in the bucket.
+    /// Checks every repository that exists at the address, or else in its directory and in the bucket.
     pub fn verify(
         &self,
         address: Option<&Address>,
@@ -137,7 +138,7 @@ impl Repositories {
 
     /// With each release once, and its packages from every distribution.
     pub fn listing(&self, channel: &Channel) -> Result<Listing> {
-        let (mut merged, mut withdrawn) = (BTreeMap::<_, Offer>::new(), Vec::new());
+        let (mut merged, mut withdrawn) = (BTreeMap::<_, Publication>::new(), Vec::new());
         let all = self.all();
         if let [only] = &all[..] {
             return only.listing(channel);
@@ -145,17 +146,17 @@ impl Repositories {
         for repository in all {
             let listing = repository.listing(channel)?;
             withdrawn.extend(listing.withdrawn);
-            for offer in listing.offers {
+            for publication in listing.publications {
                 merged
-                    .entry((offer.project.clone(), offer.release.version.clone()))
+                    .entry((publication.project.clone(), publication.release.version.clone()))
                     .and_modify(|known| {
-                        known.release.packages.extend(offer.release.packages.clone());
-                        known.release.needs.extend(offer.release.needs.clone());
+                        known.release.packages.extend(publication.release.packages.clone());
+                        known.release.needs.extend(publication.release.needs.clone());
                     })
-                    .or_insert(Offer { distribution: None, ..offer });
+                    .or_insert(Publication { distribution: None, ..publication });
             }
         }
-        Ok(Listing { offers: merged.into_values().collect(), withdrawn })
+        Ok(Listing { publications: merged.into_values().collect(), withdrawn })
     }
 
     /// What a distribution's clients have. Where the project is new, and comes from the repository
@@ -165,14 +166,14 @@ impl Repositories {
         distribution: Option<&DistributionName>,
         project: &ProjectName,
         channel: &Channel,
-    ) -> Result<Vec<Offer>> {
+    ) -> Result<Vec<Publication>> {
         let listing = self.top.of(distribution).listing(channel)?;
         let is_new = distribution.is_some() && listing.current(project).is_none();
-        let mut offers = listing.offers;
+        let mut publications = listing.publications;
         if is_new {
-            offers.extend(self.left_at_the_top(project, channel)?);
+            publications.extend(self.stranded_at_top_level(project, channel)?);
         }
-        Ok(offers)
+        Ok(publications)
     }
 
     /// The same for one architecture.
@@ -181,22 +182,24 @@ impl Repositories {
         target: &TargetName,
         project: &ProjectName,
         channel: &Channel,
-    ) -> Result<Vec<Offer>> {
-        let mut offers = self.with_clients_of(target.distribution(), project, channel)?;
+    ) -> Result<Vec<Publication>> {
+        let mut publications = self.with_clients_of(target.distribution(), project, channel)?;
         if let Some(architecture) = target.architecture() {
-            offers.retain(|offer| offer.is_for(architecture.name));
+            publications.retain(|publication| publication.is_for(architecture.name));
         }
-        Ok(offers)
+        Ok(publications)
     }
 
     /// The project's release in the repository at the top, if no distribution has a later one.
-    pub fn left_at_the_top(
+    pub fn stranded_at_top_level(
         &self,
         project: &ProjectName,
         channel: &Channel,
-    ) -> Result<Option<Offer>> {
-        let offers = self.top.listing(channel)?.offers;
-        let Some(last) = offers.into_iter().rfind(|offer| offer.project == *project) else {
+    ) -> Result<Option<Publication>> {
+        let publications = self.top.listing(channel)?.publications;
+        let Some(last) =
+            publications.into_iter().rfind(|publication| publication.project == *project)
+        else {
             return Ok(None);
         };
         let newest = self.listing(channel)?.current(project).map(|it| it.version.clone());
@@ -211,20 +214,26 @@ impl Repositories {
         version: &Version,
         distributions: &BTreeSet<Option<&DistributionName>>,
         packages: &[Artifact],
-    ) -> Result<Standing> {
+    ) -> Result<PublicationStatus> {
         let mut all = Vec::new();
         for &distribution in distributions {
             let its = packages.iter().filter(|it| it.distribution.as_ref() == distribution);
             let its = Vec::from_iter(its.cloned());
             all.push(self.top.of(distribution).standing(project, channel, version, &its)?);
         }
-        let refusal = all.iter().find(|it| matches!(it, Standing::Refused(_)));
-        Ok(match (refusal, all.contains(&Standing::Offered), all.contains(&Standing::Absent)) {
-            _ if all.contains(&Standing::Withdrawn) => Standing::Withdrawn,
-            (Some(refusal), ..) => refusal.clone(),
-            (None, true, true) => Standing::Partly,
-            (None, true, false) => Standing::Offered,
-            (None, false, _) => Standing::Absent,
-        })
+        let refusal = all.iter().find(|it| matches!(it, PublicationStatus::Refused(_)));
+        Ok(
+            match (
+                refusal,
+                all.contains(&PublicationStatus::Published),
+                all.contains(&PublicationStatus::Absent),
+            ) {
+                _ if all.contains(&PublicationStatus::Withdrawn) => PublicationStatus::Withdrawn,
+                (Some(refusal), ..) => refusal.clone(),
+                (None, true, true) => PublicationStatus::Partly,
+                (None, true, false) => PublicationStatus::Published,
+                (None, false, _) => PublicationStatus::Absent,
+            },
+        )
     }
 }

@@ -8,7 +8,7 @@ use debwright_model::version::Version;
 use debwright_model::{Architecture, Artifact, Channel, DistributionName, ProjectName, TargetName};
 use serde::{Deserialize, Serialize};
 
-use crate::listing::{Listing, Offer, Release, Standing};
+use crate::listing::{Listing, Publication, PublicationStatus, Release};
 use crate::pool::{self, Refused};
 use crate::settings::Settings;
 use crate::suite::{self, Suite};
@@ -67,22 +67,22 @@ impl Repository {
     }
 
     /// Every release in every channel, by channel, project and rising version.
-    pub fn offers(&self) -> Result<Vec<Offer>> {
+    pub fn publications(&self) -> Result<Vec<Publication>> {
         Ok(self.suites()?.iter().flat_map(|suite| self.offers_in(suite)).collect())
     }
 
     /// An empty one if the channel is not published.
     pub fn listing(&self, channel: &Channel) -> Result<Listing> {
         let suite = self.suite(channel)?;
-        let offers = self.offers_in(&suite);
+        let publications = self.offers_in(&suite);
         let withdrawn =
             suite.catalog.withdrawn.into_iter().map(|gone| (gone.project, gone.version));
-        Ok(Listing { offers, withdrawn: withdrawn.collect() })
+        Ok(Listing { publications, withdrawn: withdrawn.collect() })
     }
 
     /// Fails if a release that is yet to be built, with packages of these names, would not rise in
     /// the channel.
-    pub fn check_rises(
+    pub fn check_version_increases(
         &self,
         project: &ProjectName,
         channel: &Channel,
@@ -91,7 +91,7 @@ impl Repository {
         names: &[String],
     ) -> Result<()> {
         let catalog = self.suite(channel)?.catalog;
-        catalog.check_rises(project, channel, version)?;
+        catalog.check_version_increases(project, channel, version)?;
         let architectures = ["all", target.architecture().unwrap_or(Architecture::host()).name];
         catalog.check_not_outranked(channel, &target.version(version), |old| {
             names.contains(&old.name) && architectures.contains(&old.architecture.as_str())
@@ -105,35 +105,37 @@ impl Repository {
         channel: &Channel,
         version: &Version,
         packages: &[Artifact],
-    ) -> Result<Standing> {
+    ) -> Result<PublicationStatus> {
         let suites = self.suites()?;
         let hashes = suite::hashes(&suites);
         let ours = suites.into_iter().find(|suite| suite.channel == *channel);
         let mut catalog = ours.map(|suite| suite.catalog).unwrap_or_default();
         if catalog.has_withdrawn(project, version) {
-            return Ok(Standing::Withdrawn);
+            return Ok(PublicationStatus::Withdrawn);
         }
         if let Some(listed) = catalog.release(project, version) {
             let is_listed =
                 |ours: &Artifact| listed.packages.iter().any(|it| it.sha256 == ours.sha256);
-            return Ok(match !packages.is_empty() && packages.iter().all(is_listed) {
-                true => Standing::Offered,
-                false => Standing::Refused(format!(
+            return Ok(if !packages.is_empty() && packages.iter().all(is_listed) {
+                PublicationStatus::Published
+            } else {
+                PublicationStatus::Refused(format!(
                     "the channel {channel} already has {project} {version}, from another build"
-                )),
+                ))
             });
         }
         let mut try_out = || {
-            catalog.check_rises(project, channel, version)?;
+            catalog.check_version_increases(project, channel, version)?;
             for artifact in packages {
                 let Ok(deb) = Deb::open(&artifact.path) else { continue };
                 let package = pool::describe(&deb, artifact.sha256.clone(), artifact.size);
                 pool::needs(self.dir(), &package, hashes.get(&package.file).map(String::as_str))?;
                 catalog.add(project, channel, version, &package)?;
             }
-            anyhow::Ok(Standing::Absent)
+            anyhow::Ok(PublicationStatus::Absent)
         };
-        try_out().or_else(|error| error.downcast().map(|Refused(why)| Standing::Refused(why)))
+        try_out()
+            .or_else(|error| error.downcast().map(|Refused(why)| PublicationStatus::Refused(why)))
     }
 
     /// `None` before the first publish.
@@ -167,8 +169,8 @@ impl Repository {
         }))
     }
 
-    pub(super) fn offers_in(&self, suite: &Suite) -> Vec<Offer> {
-        let mut offers = Vec::new();
+    pub(super) fn offers_in(&self, suite: &Suite) -> Vec<Publication> {
+        let mut publications = Vec::new();
         for (project, releases) in &suite.catalog.projects {
             for listed in releases {
                 let packages = listed
@@ -176,7 +178,7 @@ impl Repository {
                     .iter()
                     .map(|package| package.artifact(&self.settings))
                     .collect();
-                offers.push(Offer {
+                publications.push(Publication {
                     channel: suite.channel.clone(),
                     distribution: self.settings.distribution.clone(),
                     project: project.clone(),
@@ -188,13 +190,14 @@ impl Repository {
                 });
             }
         }
-        offers
+        publications
     }
 
     fn suite(&self, channel: &Channel) -> Result<Suite> {
-        match self.channel_names()?.contains(channel) {
-            true => Suite::read(self.dir(), channel),
-            false => Ok(Suite::new(self.dir(), channel)),
+        if self.channel_names()?.contains(channel) {
+            Suite::read(self.dir(), channel)
+        } else {
+            Ok(Suite::new(self.dir(), channel))
         }
     }
 

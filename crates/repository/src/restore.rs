@@ -27,7 +27,7 @@ const MAX_FILE: u64 = 10_000_000_000;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Restored {
-    /// Their folders, from the top.
+    /// Their directories, from the top.
     pub channels: Vec<String>,
     /// How many pool files the channels list.
     pub packages: usize,
@@ -39,7 +39,7 @@ struct Found {
     settings: Settings,
     place: Place,
     /// From its repository's top.
-    folder: String,
+    directory: String,
     signed: Vec<u8>,
     head: Head,
     catalog: Catalog,
@@ -78,7 +78,7 @@ pub fn restore(
     let mut all = Vec::new();
     for wanted @ (distribution, channel) in &(&listed | &likely(settings, more)) {
         let settings = settings.of(distribution.as_ref());
-        let name = format!("{}{DISTS}/{channel}", settings.folder());
+        let name = format!("{}{DISTS}/{channel}", settings.directory());
         match Found::read(settings, top, channel, &ours)
             .with_context(|| format!("cannot restore {name}"))?
         {
@@ -87,7 +87,7 @@ pub fn restore(
                 restored.channels.push(name);
             }
             None if listed.contains(wanted) => {
-                restored.warnings.push(format!("the copy names {name}, but lacks it"))
+                restored.warnings.push(format!("the copy names {name}, but lacks it"));
             }
             None => {}
         }
@@ -109,9 +109,9 @@ pub fn restore(
         found.fetch_keys(&ours)?;
         packages.extend(found.catalog.packages().map(|it| found.settings.dir.join(&it.file)));
     }
-    for Found { settings, folder, signed, .. } in &all {
+    for Found { settings, directory, signed, .. } in &all {
         fault::point("restore-channel");
-        fs::write_atomic(&settings.dir.join(folder).join(head::NAME), signed, 0o644)?;
+        fs::write_atomic(&settings.dir.join(directory).join(head::NAME), signed, 0o644)?;
         losses::remember_channels(
             settings,
             suite::published(&settings.dir)?.into_iter().collect(),
@@ -144,8 +144,8 @@ impl Found {
         channel: &Channel,
         ours: &[Certificate],
     ) -> Result<Option<Self>> {
-        let (place, folder) = (top.of(&settings), format!("{DISTS}/{channel}"));
-        let path = format!("{folder}/{}", head::NAME);
+        let (place, directory) = (top.of(&settings), format!("{DISTS}/{channel}"));
+        let path = format!("{directory}/{}", head::NAME);
         let Some(signed) = place.read_if_there(&path, head::MAX_SIZE)? else { return Ok(None) };
         let head = Head::parse(&signed, channel).context("its InRelease is damaged")?;
         ensure!(
@@ -158,21 +158,21 @@ impl Found {
         let index = head.contents.indexes.iter().find(|index| index.path == CATALOG);
         let index = index.context("debwright did not write it")?;
         let catalog =
-            Catalog::parse(&place.read_index(&format!("{folder}/{}", index.by_hash()), index)?)?;
-        Ok(Some(Self { settings, place, folder, signed, head, catalog }))
+            Catalog::parse(&place.read_index(&format!("{directory}/{}", index.by_hash()), index)?)?;
+        Ok(Some(Self { settings, place, directory, signed, head, catalog }))
     }
 
     fn fetch_files(&self, stop: &Stop) -> Result<()> {
-        let Self { settings, folder, head, catalog, .. } = self;
+        let Self { settings, directory, head, catalog, .. } = self;
         for package in catalog.packages() {
             self.fetch(&package.file, &package.sha256, package.size, stop)?;
         }
         for index in &head.contents.indexes {
-            let by_hash = format!("{folder}/{}", index.by_hash());
+            let by_hash = format!("{directory}/{}", index.by_hash());
             self.fetch(&by_hash, &index.sha256, index.size, stop)?;
             fs::copy_atomic(
                 &settings.dir.join(by_hash),
-                &settings.dir.join(folder).join(&index.path),
+                &settings.dir.join(directory).join(&index.path),
                 0o644,
             )?;
         }
@@ -189,7 +189,7 @@ impl Found {
             // They are in the order of today's, unless an architecture has come since.
             for (sha256, index) in old.sha256.iter().zip(&head.contents.indexes) {
                 let by_hash = head::Index { sha256: sha256.clone(), ..index.clone() }.by_hash();
-                is_there(&format!("{folder}/{by_hash}"), sha256)?;
+                is_there(&format!("{directory}/{by_hash}"), sha256)?;
             }
         }
         Ok(())
@@ -202,9 +202,9 @@ impl Found {
         }
         let context = || format!("cannot read {file}");
         let mut source = self.place.open(file).with_context(context)?.take(limit);
-        let folder = to.parent().unwrap_or(&to);
-        fs::create_dir(folder, 0o755)?;
-        super::pool::remove_unfinished(folder)?;
+        let directory = to.parent().unwrap_or(&to);
+        fs::create_dir(directory, 0o755)?;
+        super::pool::remove_unfinished(directory)?;
         let (mut temp, mut hasher, mut buffer) =
             (fs::temp_beside(&to)?, Sha256::new(), vec![0; 1 << 18]);
         while let count @ 1.. = source.read(&mut buffer).with_context(context)? {

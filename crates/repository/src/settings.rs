@@ -22,7 +22,7 @@ pub struct Settings {
     /// Whether the repository at the top is meant to be used.
     pub uses_top: bool,
     pub name: RepositoryName,
-    /// Where clients reach the top, if not as a folder.
+    /// Where clients reach the top, if not as a directory.
     pub url: Option<String>,
     /// `apt.url` with its login, unless that is the daemon itself.
     pub mirror_url: Option<RepositoryUrl>,
@@ -104,8 +104,8 @@ impl Settings {
         self.after_publish.is_some() || self.s3.is_some()
     }
 
-    /// This repository's folder from the top, with a final slash; nothing for the one at the top.
-    pub fn folder(&self) -> String {
+    /// This repository's directory from the top, with a final slash; nothing for the one at the top.
+    pub fn directory(&self) -> String {
         self.distribution.as_ref().map(|name| format!("{name}/")).unwrap_or_default()
     }
 
@@ -131,10 +131,10 @@ impl Settings {
 
     /// The one at the top, those in use, and those that are left from earlier.
     pub fn all(&self) -> Vec<Self> {
-        let folders = std::fs::read_dir(&self.top).into_iter().flatten().flatten();
-        let found = folders.filter_map(|entry| {
+        let directories = std::fs::read_dir(&self.top).into_iter().flatten().flatten();
+        let found = directories.filter_map(|entry| {
             let name: DistributionName = entry.file_name().to_str()?.parse().ok()?;
-            // The folder may be another tool's, or its repository may have been deleted on purpose.
+            // The directory may be another tool's, or its repository may have been deleted on purpose.
             (entry.path().join("dists").exists() && self.of(Some(&name)).marker().exists())
                 .then_some(name)
         });

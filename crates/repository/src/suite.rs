@@ -1,4 +1,4 @@
-//! A channel's folder, `dists/<channel>`: reading it, and replacing its contents in one step.
+//! A channel's directory, `dists/<channel>`: reading it, and replacing its contents in one step.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{ErrorKind, Write};
@@ -65,7 +65,7 @@ impl Common<'_> {
     }
 }
 
-fn folder(root: &Path, channel: &Channel) -> PathBuf {
+fn directory(root: &Path, channel: &Channel) -> PathBuf {
     root.join(DISTS).join(channel.as_str())
 }
 
@@ -111,16 +111,16 @@ pub fn read_heads(root: &Path) -> Result<Vec<(Channel, Head)>> {
 }
 
 pub fn read_head(root: &Path, channel: &Channel) -> Result<Head> {
-    let path = folder(root, channel).join(head::NAME);
+    let path = directory(root, channel).join(head::NAME);
     Head::parse(&fs::read_limited(&path, head::MAX_SIZE)?, channel).with_context(|| {
         format!("{} is damaged or not ours; restore it from a backup or a mirror", path.display())
     })
 }
 
 /// An index's bytes, from whichever of its two names has them.
-fn read_index(folder: &Path, index: &Index) -> Option<Vec<u8>> {
+fn read_index(directory: &Path, index: &Index) -> Option<Vec<u8>> {
     [index.by_hash(), index.path.clone()].iter().find_map(|name| {
-        let bytes = fs::read_limited(&folder.join(name), index.size).ok()?;
+        let bytes = fs::read_limited(&directory.join(name), index.size).ok()?;
         (head::sha256(&bytes) == index.sha256).then_some(bytes)
     })
 }
@@ -133,16 +133,16 @@ impl Suite {
 
     /// Needs no lock: the head names the catalog by a hash that outlives the next publishes.
     pub fn read(root: &Path, channel: &Channel) -> Result<Self> {
-        let (head, folder) = (read_head(root, channel)?, folder(root, channel));
+        let (head, directory) = (read_head(root, channel)?, directory(root, channel));
         let index = head.contents.indexes.iter().find(|index| index.path == CATALOG);
         let index = index.with_context(|| {
             format!(
-                "debwright did not write {}; give [apt] dir a folder of its own",
-                folder.display()
+                "debwright did not write {}; give [apt] dir a directory of its own",
+                directory.display()
             )
         })?;
-        let path = folder.join(CATALOG);
-        let bytes = read_index(&folder, index).with_context(|| {
+        let path = directory.join(CATALOG);
+        let bytes = read_index(&directory, index).with_context(|| {
             format!(
                 "{} is missing or damaged; restore it from a backup or a mirror",
                 path.display()
@@ -153,8 +153,8 @@ impl Suite {
         Ok(Self { head: Some(head), catalog, changed: false, ..Self::new(root, channel) })
     }
 
-    fn folder(&self) -> PathBuf {
-        folder(&self.root, &self.channel)
+    fn directory(&self) -> PathBuf {
+        directory(&self.root, &self.channel)
     }
 
     fn indexes(&self) -> &[Index] {
@@ -178,7 +178,7 @@ impl Suite {
     /// Whether a killed publish left newer files under the plain names, or someone damaged them.
     pub fn needs_repair(&self) -> bool {
         let intact = |name: &str, index: &Index| {
-            fs::sha256(&self.folder().join(name)).is_ok_and(|found| found == index.sha256)
+            fs::sha256(&self.directory().join(name)).is_ok_and(|found| found == index.sha256)
         };
         !self
             .indexes()
@@ -189,7 +189,7 @@ impl Suite {
     /// Publishes the catalog. Clients see nothing of it until the last rename. `entries` has the
     /// index entries of new packages, by pool file.
     pub fn write(&mut self, common: &Common, entries: &HashMap<String, String>) -> Result<()> {
-        let folder = self.folder();
+        let directory = self.directory();
         if self.head.is_some() {
             // Else each try that fails on a full disk would leave one more catalog there.
             self.remove_old_indexes(self.indexes())?;
@@ -198,7 +198,7 @@ impl Suite {
         }
         self.catalog.forget_old(common.settings.grace, common.now);
 
-        let modified = next_modification_time(&folder.join(head::NAME));
+        let modified = next_modification_time(&directory.join(head::NAME));
         let indexes = self.store_indexes(common, entries, modified)?;
         fault::point("apt-indexes-stored");
 
@@ -215,11 +215,11 @@ impl Suite {
             indexes,
         };
         let signed = common.keys.sign(&contents.render()?)?;
-        let path = folder.join(head::NAME);
+        let path = directory.join(head::NAME);
         let temp = stage(&path, signed.as_bytes(), modified)?;
         fault::point("apt-signed");
 
-        name_plainly(&folder, &contents.indexes)?;
+        name_plainly(&directory, &contents.indexes)?;
         fault::point("apt-indexes-named");
         fs::persist(temp, &path, 0o644)?;
         fault::point("apt-committed");
@@ -233,24 +233,24 @@ impl Suite {
         entries: &HashMap<String, String>,
         modified: SystemTime,
     ) -> Result<Vec<Index>> {
-        let folder = self.folder();
+        let directory = self.directory();
         let lists = self.render_packages(common, entries)?;
         for path in lists.iter().map(|(path, _)| path.as_str()).chain([CATALOG]) {
-            fs::create_dir(&folder.join(path).with_file_name("by-hash/SHA256"), 0o755)?;
+            fs::create_dir(&directory.join(path).with_file_name("by-hash/SHA256"), 0o755)?;
         }
         let store = &|path: String, bytes: &[u8]| {
             let index = Index { path, sha256: head::sha256(bytes), size: bytes.len() as u64 };
-            let to = folder.join(index.by_hash());
+            let to = directory.join(index.by_hash());
             fs::persist(stage(&to, bytes, modified)?, &to, 0o644)?;
             anyhow::Ok(index)
         };
         let empty = common.empty_indexes();
         let is_stored = |index: &Index| {
-            folder.join(index.by_hash()).metadata().is_ok_and(|file| file.len() == 0)
+            directory.join(index.by_hash()).metadata().is_ok_and(|file| file.len() == 0)
         };
         let missing: Vec<_> = empty.iter().filter(|index| !is_stored(index)).collect();
         parallel::map(&missing, missing.len(), |index| {
-            fs::create_dir(&folder.join(&index.path).with_file_name("by-hash/SHA256"), 0o755)?;
+            fs::create_dir(&directory.join(&index.path).with_file_name("by-hash/SHA256"), 0o755)?;
             store(index.path.clone(), b"")
         })?;
         std::thread::scope(|scope| {
@@ -276,7 +276,7 @@ impl Suite {
         let is_distribution = settings.distribution.is_some();
         let old: Vec<String> = (self.indexes().iter())
             .filter(|index| index.is_packages())
-            .filter_map(|index| String::from_utf8(read_index(&self.folder(), index)?).ok())
+            .filter_map(|index| String::from_utf8(read_index(&self.directory(), index)?).ok())
             .collect();
         let room = old.iter().map(String::len).max().unwrap_or(0)
             + new.values().map(|entry| entry.len() + 2).sum::<usize>();
@@ -325,9 +325,9 @@ impl Suite {
         let earlier = self.catalog.superseded.iter().flat_map(|old| &old.sha256);
         let wanted: HashSet<&str> =
             current.iter().map(|index| &index.sha256).chain(earlier).map(String::as_str).collect();
-        for folder in folders(&self.folder(), current) {
-            pool::remove_unfinished(&folder)?;
-            pool::remove_where(&folder.join("by-hash/SHA256"), |name| !wanted.contains(name))?;
+        for directory in directories(&self.directory(), current) {
+            pool::remove_unfinished(&directory)?;
+            pool::remove_where(&directory.join("by-hash/SHA256"), |name| !wanted.contains(name))?;
         }
         Ok(())
     }
@@ -354,25 +354,28 @@ fn gzip(text: &str) -> Result<Vec<u8>> {
     Ok(encoder.finish()?)
 }
 
-fn folders(folder: &Path, indexes: &[Index]) -> BTreeSet<PathBuf> {
-    indexes.iter().filter_map(|index| Some(folder.join(&index.path).parent()?.to_owned())).collect()
+fn directories(directory: &Path, indexes: &[Index]) -> BTreeSet<PathBuf> {
+    indexes
+        .iter()
+        .filter_map(|index| Some(directory.join(&index.path).parent()?.to_owned()))
+        .collect()
 }
 
 /// Gives the indexes their plain names too, for tools that do not fetch by hash.
-fn name_plainly(folder: &Path, indexes: &[Index]) -> Result<()> {
-    let inode = |name: &str| folder.join(name).metadata().map(|file| file.ino()).ok();
+fn name_plainly(directory: &Path, indexes: &[Index]) -> Result<()> {
+    let inode = |name: &str| directory.join(name).metadata().map(|file| file.ino()).ok();
     let mut unnamed = indexes.to_vec();
     unnamed.retain(|index| inode(&index.path) != inode(&index.by_hash()));
     for index in &unnamed {
-        let (from, to) = (folder.join(index.by_hash()), folder.join(&index.path));
+        let (from, to) = (directory.join(index.by_hash()), directory.join(&index.path));
         let temp = to.with_file_name(fs::TEMP_PREFIX);
         // Not every file system has hard links.
         if std::fs::hard_link(&from, &temp).and_then(|()| std::fs::rename(&temp, &to)).is_err() {
             fs::copy_atomic(&from, &to, 0o644)?;
         }
     }
-    // The channel's own folder is synced with the head.
-    for inner in folders(folder, &unnamed).iter().filter(|inner| *inner != folder) {
+    // The channel's own directory is synced with the head.
+    for inner in directories(directory, &unnamed).iter().filter(|inner| *inner != directory) {
         fs::sync_dir(inner).with_context(|| format!("cannot write {}", inner.display()))?;
     }
     Ok(())

@@ -65,11 +65,11 @@ impl<'a> Round<'a> {
                     change.suite(channel);
                 }
             }
-            let folder = change.settings.folder();
+            let directory = change.settings.directory();
             let freed = commit(change)?;
-            all.files.extend(freed.files.iter().map(|file| format!("{folder}{file}")));
+            all.files.extend(freed.files.iter().map(|file| format!("{directory}{file}")));
             all.bytes += freed.bytes;
-            if !folder.is_empty() {
+            if !directory.is_empty() {
                 fault::point("apt-distribution-written");
             }
         }

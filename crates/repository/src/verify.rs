@@ -59,7 +59,7 @@ struct Check<'a> {
 }
 
 impl Repository {
-    /// Checks one channel or all, in the folder or as another place has them. Writes nothing.
+    /// Checks one channel or all, in the directory or as another place has them. Writes nothing.
     pub fn verify(
         &self,
         copy: Option<&Place>,
@@ -80,10 +80,10 @@ impl Repository {
             None if local.is_empty() => vec![self.settings.default_channel()],
             None => local.clone(),
         };
-        let place = copy.cloned().unwrap_or_else(|| Place::Folder(self.dir().to_owned()));
+        let place = copy.cloned().unwrap_or_else(|| Place::Directory(self.dir().to_owned()));
         let advice = || {
             copy.map_or("the repository has no key".to_owned(), |copy| {
-                format!("{} must be the folder that holds dists/ and {PUBLIC_KEY}", copy.name())
+                format!("{} must be the directory that holds dists/ and {PUBLIC_KEY}", copy.name())
             })
         };
         let served = match place.read(PUBLIC_KEY, keys::MAX_PUBLIC_KEYS) {
@@ -135,8 +135,8 @@ impl Check<'_> {
 
     /// Returns what keeps it from going on, and notes other problems on the way.
     fn channel(&mut self, channel: &Channel, expected: Option<Head>) -> Result<()> {
-        let folder = format!("{}/{channel}", suite::DISTS);
-        let bytes = self.place.read(&format!("{folder}/{}", head::NAME), head::MAX_SIZE)?;
+        let directory = format!("{}/{channel}", suite::DISTS);
+        let bytes = self.place.read(&format!("{directory}/{}", head::NAME), head::MAX_SIZE)?;
         let head = Head::parse(&bytes, channel).context("InRelease is damaged")?;
         self.now = Timestamp::now();
         let signature = self.signature(&head);
@@ -144,20 +144,17 @@ impl Check<'_> {
         let stale = expected.filter(|expected| expected.message != head.message);
         if let Some(expected) = &stale {
             let (served, ours) = (head.contents.date, expected.contents.date);
-            self.verdict.problems.push(match served > ours {
-                true => format!(
-                    "{channel}: the served InRelease is dated {served}, later than ours of {ours}. \
-                     Another machine publishes there, or our repository is from an older backup"
-                ),
-                false => format!(
-                    "{channel}: the served InRelease is stale: it is dated {served} and differs from the one \
-                     published at {ours}. Run `debwright repo sync`, or clear the cache in front of the server"
-                ),
-            });
+            self.verdict.problems.push(if served > ours { format!(
+                "{channel}: the served InRelease is dated {served}, later than ours of {ours}. \
+                 Another machine publishes there, or our repository is from an older backup"
+            ) } else { format!(
+                "{channel}: the served InRelease is stale: it is dated {served} and differs from the one \
+                 published at {ours}. Run `debwright repo sync`, or clear the cache in front of the server"
+            ) });
         }
         for index in &head.contents.indexes {
-            let outcome = self.index(channel, &format!("{folder}/{}", index.by_hash()), index);
-            if let Err(error) = self.place.read_index(&format!("{folder}/{}", index.path), index)
+            let outcome = self.index(channel, &format!("{directory}/{}", index.by_hash()), index);
+            if let Err(error) = self.place.read_index(&format!("{directory}/{}", index.path), index)
                 && stale.is_none()
                 && outcome.is_ok()
             {

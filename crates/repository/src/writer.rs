@@ -16,16 +16,16 @@ use debwright_base::{fs, secret};
 use debwright_deb::format::Deb;
 use debwright_model::config::s3::Address;
 use debwright_model::version::Version;
-use debwright_model::{Artifact, Channel, DistributionName, Needed, ProjectName};
+use debwright_model::{Artifact, Channel, DistributionName, ProjectName, ReleaseId};
 use serde::{Deserialize, Serialize};
 
 use crate::change::Change;
 use crate::incoming::{Incoming, release_version, source_of};
-use crate::listing::Offer;
+use crate::listing::Publication;
 use crate::location::Place;
 use crate::repositories::Repositories;
 use crate::restore::{self, Restored};
-use crate::s3::{self, Care};
+use crate::s3::{self, SyncMode};
 use crate::settings::Settings;
 use crate::transaction::Round;
 use crate::{keyring, losses, mirror, suite};
@@ -79,21 +79,21 @@ impl<'a> Writer<'a> {
         Self { settings: Box::new(settings), on_wait: Box::new(on_wait), stop }
     }
 
-    /// The lock lies in the repository, so that configs with different state folders share it.
+    /// The lock lies in the repository, so that configs with different state directories share it.
     fn lock(&self, despite_losses: bool) -> Result<(Settings, Lock)> {
         let mut settings = (self.settings)();
         loop {
-            // Taking the lock would create the folder where the repository should be mounted.
+            // Taking the lock would create the directory where the repository should be mounted.
             for each in settings.all().iter().filter(|_| !despite_losses) {
                 losses::refuse(losses::lost_channels(each)?)?;
             }
-            let (folder, path) = (settings.top.clone(), settings.top.join(".lock"));
-            fs::create_dir(&folder, 0o755)?;
+            let (directory, path) = (settings.top.clone(), settings.top.join(".lock"));
+            fs::create_dir(&directory, 0o755)?;
             let lock = Lock::acquire(&path, self.stop, &self.on_wait)?;
             // Whoever copies the tree should not stumble over it. Only its owner can see to that.
             let _ = std::fs::set_permissions(&path, PermissionsExt::from_mode(0o644));
             settings = (self.settings)();
-            if settings.top == folder {
+            if settings.top == directory {
                 return Ok((settings, lock));
             }
         }
@@ -116,23 +116,31 @@ impl<'a> Writer<'a> {
 
     /// Adds releases to a channel in one change, each package in its distribution, and applies
     /// retention. Safe to repeat.
-    pub fn publish(&self, channel: &Channel, offers: &[Offer]) -> Result<()> {
+    pub fn publish(&self, channel: &Channel, publications: &[Publication]) -> Result<()> {
         let (mut touched, mut incoming) = (Distributions::new(), Vec::new());
-        for offer in offers {
-            ensure!(!offer.release.packages.is_empty(), "{} has no package to publish", offer.id());
-            for package in &offer.release.packages {
+        for publication in publications {
+            ensure!(
+                !publication.release.packages.is_empty(),
+                "{} has no package to publish",
+                publication.id()
+            );
+            for package in &publication.release.packages {
                 touched.insert(package.distribution.clone());
                 let read = Incoming::new(&Deb::open(&package.path)?, package.sha256.clone())?;
-                incoming.push((offer, &package.distribution, read));
+                incoming.push((publication, &package.distribution, read));
             }
         }
-        incoming.sort_by_key(|(offer, ..)| &offer.release.version);
+        incoming.sort_by_key(|(publication, ..)| &publication.release.version);
         let (mut round, mut places) = (self.begin(&touched)?, BTreeSet::new());
-        for (Offer { project, release, .. }, distribution, read) in incoming {
+        for (Publication { project, release, .. }, distribution, read) in incoming {
             let change = round.of(distribution.as_ref())?;
             change.add(project, channel, &release.version, read)?;
             change.suite(channel).catalog.set_needs(project, &release.version, &release.needs);
-            places.insert((Reverse(change.settings.stack.height(project)), project, distribution));
+            places.insert((
+                Reverse(change.settings.stack.dependency_count(project)),
+                project,
+                distribution,
+            ));
         }
         // From the top down, since what leaves there may be all that held an older release below.
         for (_, project, distribution) in places {
@@ -190,16 +198,16 @@ impl<'a> Writer<'a> {
     /// Takes releases out of a channel for good, in one change. Their files stay for the grace
     /// period. Safe to repeat, and also for a release that retention has taken out meanwhile. Each
     /// goes from wherever it is offered, and from the distributions of its packages.
-    pub fn withdraw(&self, channel: &Channel, offers: &[Offer]) -> Result<()> {
+    pub fn withdraw(&self, channel: &Channel, publications: &[Publication]) -> Result<()> {
         let listing = Repositories::new((self.settings)()).listing(channel)?;
         let mut places = BTreeSet::new();
-        for offer in offers {
-            let listed = listing.offers.iter().filter(|it| it.id() == offer.id());
-            let packages = listed.chain([offer]).flat_map(|it| &it.release.packages);
-            places.extend(packages.map(|package| (package.distribution.clone(), offer.id())));
+        for publication in publications {
+            let listed = listing.publications.iter().filter(|it| it.id() == publication.id());
+            let packages = listed.chain([publication]).flat_map(|it| &it.release.packages);
+            places.extend(packages.map(|package| (package.distribution.clone(), publication.id())));
         }
         let mut round = self.begin(&places.iter().map(|place| place.0.clone()).collect())?;
-        for (distribution, Needed { project, version }) in &places {
+        for (distribution, ReleaseId { project, version }) in &places {
             round.of(distribution.as_ref())?.withdraw(project, channel, version);
         }
         round.commit()
@@ -220,7 +228,9 @@ impl<'a> Writer<'a> {
                 let projects = suite.catalog.projects.keys();
                 places.extend(projects.map(|project| (project.clone(), suite.channel.clone())));
             }
-            places.sort_by_key(|(project, _)| Reverse(change.settings.stack.height(project)));
+            places.sort_by_key(|(project, _)| {
+                Reverse(change.settings.stack.dependency_count(project))
+            });
             for (project, channel) in places {
                 for release in change.retain(&project, &channel) {
                     let (channel, project) = (channel.clone(), project.clone());
@@ -278,7 +288,7 @@ impl<'a> Writer<'a> {
 
     /// Copies the repository to the bucket and runs `after_publish`, and says what of that there
     /// was to do. The repository is whole and stands still meanwhile.
-    pub fn sync(&self, care: Care, on_line: &mut dyn FnMut(&str)) -> Result<Option<String>> {
+    pub fn sync(&self, care: SyncMode, on_line: &mut dyn FnMut(&str)) -> Result<Option<String>> {
         let settings = (self.settings)();
         if !settings.syncs() {
             return Ok(None);
@@ -348,5 +358,5 @@ fn has_left(
 ) -> bool {
     let (catalog, package) = (change.catalog(channel), &incoming.package);
     catalog.dropped.iter().any(|old| old.file == package.file && old.sha256 == package.sha256)
-        && catalog.check_rises(project, channel, version).is_err()
+        && catalog.check_version_increases(project, channel, version).is_err()
 }

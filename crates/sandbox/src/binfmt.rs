@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::apparmor::namespace_advice;
 
-/// Its arguments: an empty folder, the rule, and the command.
+/// Its arguments: an empty directory, the rule, and the command.
 const REGISTER: &str = r#"mount -t binfmt_misc none "$1"; printf %s "$2" >"$1/register"
 shift 2; exec env -i "$@""#;
 

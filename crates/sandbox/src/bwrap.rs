@@ -73,7 +73,7 @@ impl Bwrap {
         &self,
         view: &View,
         argv: &[&str],
-        folder: &Path,
+        directory: &Path,
         env: &[(String, String)],
     ) -> Result<Command> {
         let mut options: Vec<OsString> = ALWAYS.split_whitespace().map(Into::into).collect();
@@ -81,7 +81,7 @@ impl Bwrap {
             options.extend(["--cap-add".into(), "ALL".into()]);
         }
         options.extend(view.options(self.has_proc));
-        options.extend(["--chdir".into(), folder.into()]);
+        options.extend(["--chdir".into(), directory.into()]);
         // Not as bubblewrap's own environment: LD_PRELOAD would act outside the sandbox.
         for (name, value) in env {
             options.extend(["--setenv".into(), name.into(), value.into()]);

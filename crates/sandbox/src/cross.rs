@@ -6,7 +6,7 @@ use debwright_model::Architecture;
 pub const CROSS_TOOLS: &str = "/usr/lib/debwright/cross";
 
 /// Where pkg-config is to look for the target's modules, and for no others.
-pub fn pkg_config_folders(architecture: &Architecture) -> String {
+pub fn pkg_config_directories(architecture: &Architecture) -> String {
     format!("/usr/lib/{}/pkgconfig:/usr/lib/pkgconfig:/usr/share/pkgconfig", architecture.triplet)
 }
 
@@ -15,6 +15,6 @@ pub fn cross_shell(architecture: &Architecture) -> String {
     format!(
         "export PATH={CROSS_TOOLS}:$PATH CC={CROSS_TOOLS}/cc CXX={CROSS_TOOLS}/c++ \
          EMULATOR={CROSS_TOOLS}/qemu PKG_CONFIG_LIBDIR={}\n",
-        pkg_config_folders(architecture)
+        pkg_config_directories(architecture)
     )
 }

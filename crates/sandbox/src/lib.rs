@@ -21,7 +21,7 @@ use crate::bwrap::Bwrap;
 use crate::view::{CACHE, NEEDS, STAGING, View};
 pub use apparmor::namespace_advice;
 pub use binfmt::{Binfmt, no_emulation};
-pub use cross::{CROSS_TOOLS, cross_shell, pkg_config_folders};
+pub use cross::{CROSS_TOOLS, cross_shell, pkg_config_directories};
 pub use environment::{Environment, ManagedRoots, PrebuiltRoot};
 pub use settings::{Settings, private_of_this_user};
 pub use view::WORK;
@@ -37,7 +37,7 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// For a build whose checkouts, build folder and staging tree are all under `work`. Fails
+    /// For a build whose checkouts, build directory and staging tree are all under `work`. Fails
     /// where bubblewrap cannot work, unless `build.sandbox` is false. Writes nothing.
     pub fn for_build(settings: &Settings, work: &Path, stop: &Stop) -> Result<Self> {
         root::check(settings)?;
@@ -138,7 +138,7 @@ impl Sandbox {
     }
 
     /// The same, with the files of `tree` in their places if that can be done. Also returns the
-    /// folder under which commands find those files.
+    /// directory under which commands find those files.
     pub fn with_needs(&self, tree: &Path, stop: &Stop) -> Result<(Self, PathBuf)> {
         if let Some(merged) = self.with_files_of(tree, stop)? {
             return Ok((merged, "/".into()));
@@ -150,7 +150,7 @@ impl Sandbox {
     }
 
     /// The root `system`, writable, with [`Self::work`] read-only. What a command writes ends with
-    /// it. Where overlays do not work, the root is copied to the new folder `spare`, so each sandbox
+    /// it. Where overlays do not work, the root is copied to the new directory `spare`, so each sandbox
     /// serves one command.
     pub fn in_root(
         &self,
@@ -204,7 +204,7 @@ impl Sandbox {
         self.isolation.as_ref().err().map(String::as_str)
     }
 
-    /// The work folder as commands see it.
+    /// The work directory as commands see it.
     pub fn work(&self) -> &Path {
         if self.isolation.is_ok() { Path::new(WORK) } else { &self.work }
     }
@@ -214,7 +214,7 @@ impl Sandbox {
         if self.isolation.is_ok() { Path::new(STAGING) } else { &self.staging }
     }
 
-    /// The folder that is kept between builds, as they see it.
+    /// The directory that is kept between builds, as they see it.
     pub fn cache(&self) -> &Path {
         self.cache.as_deref().filter(|_| self.isolation.is_err()).unwrap_or(Path::new(CACHE))
     }
@@ -224,16 +224,16 @@ impl Sandbox {
     }
 
     /// The system that commands see, as a path on the host.
-    pub fn system_folder(&self) -> &Path {
+    pub fn system_directory(&self) -> &Path {
         &self.system
     }
 
-    /// `argv` in `folder` (as the command sees it) with exactly `env`, which shows on no command
+    /// `argv` in `directory` (as the command sees it) with exactly `env`, which shows on no command
     /// line. The result can be started once.
     pub fn command(
         &self,
         argv: &[&str],
-        folder: &Path,
+        directory: &Path,
         env: &[(String, String)],
     ) -> Result<Command> {
         let (program, arguments) = argv.split_first().context("the command is empty")?;
@@ -246,10 +246,14 @@ impl Sandbox {
             debwright_base::fs::create_dir(cache, 0o700)?;
         }
         match &self.isolation {
-            Ok((bwrap, view)) => bwrap.command(view, argv, folder, env),
+            Ok((bwrap, view)) => bwrap.command(view, argv, directory, env),
             Err(_) => {
                 let mut command = Command::new(program);
-                command.args(arguments).current_dir(folder).env_clear().envs(env.iter().cloned());
+                command
+                    .args(arguments)
+                    .current_dir(directory)
+                    .env_clear()
+                    .envs(env.iter().cloned());
                 Ok(command)
             }
         }

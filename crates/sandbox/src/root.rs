@@ -22,7 +22,7 @@ use crate::settings::Settings;
 pub const STAMP: &str = ".debwright-root";
 
 /// Where a root that we made keeps apt's lists and sources. Every sandbox covers it with its own.
-pub const APT_FOLDER: &str = "var/tmp/apt";
+pub const APT_DIRECTORY: &str = "var/tmp/apt";
 
 #[derive(Serialize, Deserialize)]
 pub struct Stamp {
@@ -49,7 +49,7 @@ pub fn check_exists(settings: &Settings) -> Result<()> {
     ensure!(
         !path.canonicalize().is_ok_and(|real| real == Path::new("/")),
         Diagnostic::usage(format!(
-            "project.{project}.root.path is this machine itself; name another folder"
+            "project.{project}.root.path is this machine itself; name another directory"
         ))
     );
     match path.join("var/lib/dpkg/status").try_exists() {
@@ -86,10 +86,12 @@ pub fn check(settings: &Settings) -> Result<()> {
 
 /// Whether dpkg could write to an overlay of it.
 pub fn is_ours(root: &Path) -> bool {
-    root.join("var/lib/dpkg").metadata().is_ok_and(|folder| folder.uid() == geteuid().as_raw())
+    root.join("var/lib/dpkg")
+        .metadata()
+        .is_ok_and(|directory| directory.uid() == geteuid().as_raw())
 }
 
-/// Copies a root to a new folder, as ours.
+/// Copies a root to a new directory, as ours.
 pub(super) fn copy(root: &Path, to: &Path, stop: &Stop) -> Result<()> {
     debwright_base::fs::create_dir(to, 0o700)?;
     let script = r#"tar -C "$1" --exclude=./dev/* --one-file-system --ignore-failed-read -cf - . |

@@ -19,7 +19,7 @@ pub struct Settings {
     /// More of the host to show.
     pub read_only: Vec<PathBuf>,
     pub network: bool,
-    /// The folder that is kept between builds.
+    /// The directory that is kept between builds.
     pub cache: PathBuf,
     /// What no sandbox may show.
     pub private: Vec<PathBuf>,
@@ -79,7 +79,7 @@ fn private_paths(config: &Config) -> Vec<PathBuf> {
     let mut paths = vec![config.state.path().to_owned(), config.path.clone()];
     paths.extend(config.secret_files.iter().cloned());
     paths.extend(private_of_this_user());
-    paths.iter().map(|path| config.folder().join(path)).collect()
+    paths.iter().map(|path| config.directory().join(path)).collect()
 }
 
 /// What is private whatever the config says.

@@ -20,8 +20,8 @@ const PROGRAMS: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
 /// hold a password, or be a copy that dpkg is about to rename.
 const SETTINGS: &str = "ccache.conf debian_version group hosts ld.so.cache ld.so.conf ld.so.preload \
     nsswitch.conf os-release papersize passwd protocols services";
-/// The beginnings of the names of such folders, as in `python3.11`.
-const SETTING_FOLDERS: &str =
+/// The beginnings of the names of such directories, as in `python3.11`.
+const SETTING_DIRECTORIES: &str =
     "alternatives clang dpkg fonts groff java ld.so.conf.d perl python sgml texmf xml";
 /// What the network needs. The first two describe this machine, so a root gets them too.
 const NETWORK: &[&str] = &[
@@ -44,7 +44,7 @@ pub enum Layer<'a> {
 #[derive(Clone, Default)]
 pub struct View {
     system: Vec<OsString>,
-    /// What lies over the system and the temporary folders.
+    /// What lies over the system and the temporary directories.
     extra: Vec<OsString>,
     /// Each read-only path on the host, and where it shows.
     shown: Vec<(PathBuf, PathBuf)>,
@@ -88,9 +88,10 @@ impl View {
         if on_host {
             let wanted = |path: &PathBuf| {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
-                match path.is_dir() {
-                    true => SETTING_FOLDERS.split_whitespace().any(|start| name.starts_with(start)),
-                    false => SETTINGS.split_whitespace().any(|known| name == known),
+                if path.is_dir() {
+                    SETTING_DIRECTORIES.split_whitespace().any(|start| name.starts_with(start))
+                } else {
+                    SETTINGS.split_whitespace().any(|known| name == known)
                 }
             };
             let settings = entries(Path::new("/etc"))?.into_iter().filter(wanted);
@@ -137,24 +138,24 @@ impl View {
     /// The same, with the files of `tree` laid over it. No link in `tree` is followed.
     pub fn with_files_of(&self, tree: &Path) -> Result<Self> {
         let mut options = Vec::new();
-        for folder in entries(tree)?.iter().filter(|path| path.is_dir() && !path.is_symlink()) {
-            let mut inside = Path::new("/").join(folder.strip_prefix(tree)?);
+        for directory in entries(tree)?.iter().filter(|path| path.is_dir() && !path.is_symlink()) {
+            let mut inside = Path::new("/").join(directory.strip_prefix(tree)?);
             // Where /lib is a link to /usr/lib, that is what has to be covered.
             if self.is_host && PROGRAMS.iter().any(|path| inside == Path::new(path)) {
                 inside = inside.canonicalize().unwrap_or(inside);
             }
-            self.lay(folder, &inside, &mut options)?;
+            self.lay(directory, &inside, &mut options)?;
         }
         Ok(Self { extra: [self.extra.clone(), options].concat(), ..self.clone() })
     }
 
     fn lay(&self, from: &Path, inside: &Path, options: &mut Vec<OsString>) -> Result<()> {
-        let is_folder = from.is_dir() && !from.is_symlink();
+        let is_directory = from.is_dir() && !from.is_symlink();
         let mut shown = self.shown.iter().rev();
         let below = shown.find_map(|(host, at)| Some(host.join(inside.strip_prefix(at).ok()?)));
         let is_in_the_way = |place: &Path| place.starts_with(inside);
         match below {
-            Some(host) if is_folder && host.is_dir() => {
+            Some(host) if is_directory && host.is_dir() => {
                 push!(
                     options,
                     "--overlay-src",
@@ -163,14 +164,14 @@ impl View {
                     from,
                     "--ro-overlay",
                     inside
-                )
+                );
             }
             Some(_) => {}
             // Parts of the system lie here, so only what does not collide with them is added.
             None if self.shown.iter().any(|(_, at)| is_in_the_way(at))
                 || TEMPORARY.iter().any(|at| is_in_the_way(Path::new(at))) =>
             {
-                for entry in if is_folder { entries(from)? } else { Vec::new() } {
+                for entry in if is_directory { entries(from)? } else { Vec::new() } {
                     self.lay(&entry, &inside.join(entry.strip_prefix(from)?), options)?;
                 }
             }
@@ -189,14 +190,15 @@ impl View {
         if has_proc {
             push!(options, "--proc", "/proc");
         }
-        for folder in TEMPORARY {
-            push!(options, "--tmpfs", folder);
+        for directory in TEMPORARY {
+            push!(options, "--tmpfs", directory);
         }
         options.extend(self.extra.iter().cloned());
-        for (inside, is_folder) in self.to_hide() {
-            match is_folder {
-                true => push!(options, "--tmpfs", &inside, "--remount-ro", &inside),
-                false => push!(options, "--ro-bind", "/dev/null", &inside),
+        for (inside, is_directory) in self.to_hide() {
+            if is_directory {
+                push!(options, "--tmpfs", &inside, "--remount-ro", &inside)
+            } else {
+                push!(options, "--ro-bind", "/dev/null", &inside)
             }
         }
         if !self.throw_away {
@@ -208,7 +210,7 @@ impl View {
         options
     }
 
-    /// Where private paths would show, and whether each is a folder.
+    /// Where private paths would show, and whether each is a directory.
     fn to_hide(&self) -> Vec<(PathBuf, bool)> {
         let private: Vec<_> = self.private.iter().flat_map(|path| path.canonicalize()).collect();
         let mut found = Vec::new();
@@ -273,8 +275,8 @@ impl View {
         }
     }
 
-    /// Shows all in a root's folder but the `holes`. No mount point can be made in a read-only
-    /// folder, so those on the way to a hole are put together entry by entry.
+    /// Shows all in a root's directory but the `holes`. No mount point can be made in a read-only
+    /// directory, so those on the way to a hole are put together entry by entry.
     fn mirror(&mut self, host: &Path, inside: &Path, holes: &[PathBuf]) -> Result<()> {
         for entry in entries(host)? {
             let place = inside.join(entry.strip_prefix(host)?);
@@ -301,8 +303,8 @@ impl View {
     }
 }
 
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+fn entries(directory: &Path) -> Result<Vec<PathBuf>> {
     let list =
-        || fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>();
-    list().with_context(|| format!("cannot read {}", folder.display()))
+        || fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>();
+    list().with_context(|| format!("cannot read {}", directory.display()))
 }

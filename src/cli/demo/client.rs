@@ -1,4 +1,4 @@
-//! Has the machine's real apt read the demo's repository, with folders of its own.
+//! Has the machine's real apt read the demo's repository, with directories of its own.
 
 use anyhow::{Context, Result, anyhow};
 use debwright_base::stop::Stop;

@@ -1,4 +1,4 @@
-//! `demo`: a whole real release of a bundled library, in a folder that stays to play with.
+//! `demo`: a whole real release of a bundled library, in a directory that stays to play with.
 
 mod client;
 mod receiver;
@@ -35,7 +35,7 @@ const FILES: [(&str, &str); 4] = [
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A new or empty folder, or that of an earlier demo
+    /// A new or empty directory, or that of an earlier demo
     #[arg(default_value = "debwright-demo")]
     dir: PathBuf,
     /// Then run the daemon there, and serve its status page until Ctrl-C
@@ -44,17 +44,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<Exit> {
-    let folder = std::path::absolute(&args.dir)?;
-    set_up(&folder).with_context(|| format!("cannot set up the demo in {}", folder.display()))?;
+    let directory = std::path::absolute(&args.dir)?;
+    set_up(&directory)
+        .with_context(|| format!("cannot set up the demo in {}", directory.display()))?;
     let note = format!(
         "Releasing the sample library in {}, whose remote is greet.git.\n",
-        folder.display()
+        directory.display()
     );
     console.send(Frame::Progress(Progress::Note(note)));
 
     // The receiver ends with this process, so the config on disk does not name it.
     let receiver = Receiver::start()?;
-    let path = folder.join("config.toml");
+    let path = directory.join("config.toml");
     let config = Arc::new(Config::from_text(
         &(std::fs::read_to_string(&path)? + &receiver.config()),
         &path,
@@ -87,39 +88,39 @@ fn serve(path: &Path, console: &Console) -> Result<Exit> {
     }
     console.send(Frame::Err(format!(
         "\n{BOLD}The status page{BOLD:#}\n  Open the address below. To watch a run, call \
-         `debwright release --force` in that folder. Ctrl-C ends the daemon.\n"
+         `debwright release --force` in that directory. Ctrl-C ends the daemon.\n"
     )));
     let mut daemon = std::process::Command::new(std::env::current_exe()?);
     Err(daemon.arg("-c").arg(path).arg("daemon").exec()).context("cannot start the daemon")
 }
 
-fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
+fn git(directory: &Path, arguments: &[&str]) -> Result<String> {
     let mut command = debwright_git::plain_git();
     command
-        .current_dir(folder)
+        .current_dir(directory)
         .args(["-c", "user.name=Greet Team", "-c", "user.email=greet@example.com"])
         .args(arguments);
     Supervised::new(command, &Stop::default()).text()
 }
 
-fn set_up(folder: &Path) -> Result<()> {
-    let config = folder.join("config.toml");
+fn set_up(directory: &Path) -> Result<()> {
+    let config = directory.join("config.toml");
     if std::fs::read_to_string(&config)
         .is_ok_and(|text| text.lines().next() == CONFIG.lines().next())
     {
         return Ok(());
     }
-    let empty = std::fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none());
-    ensure!(empty, Diagnostic::usage("the folder is not empty; name a new one"));
+    let empty = std::fs::read_dir(directory).map_or(true, |mut entries| entries.next().is_none());
+    ensure!(empty, Diagnostic::usage("the directory is not empty; name a new one"));
     let compiler = process::find("cc").context("the demo needs a C compiler, `cc`")?;
     process::find("git").context("the demo needs git")?;
 
-    let clone = folder.join("greet");
+    let clone = directory.join("greet");
     debwright_base::fs::create_dir(&clone, 0o755)?;
     for (name, content) in FILES {
         std::fs::write(clone.join(name), content)?;
     }
-    git(folder, &["init", "--quiet", "--bare", "--initial-branch=main", "greet.git"])?;
+    git(directory, &["init", "--quiet", "--bare", "--initial-branch=main", "greet.git"])?;
     git(&clone, &["init", "--quiet", "--initial-branch=main"])?;
     git(&clone, &["add", "."])?;
     git(&clone, &["commit", "--quiet", "--message=GREET-1 - Greet people by name"])?;
@@ -154,10 +155,10 @@ fn set_up(folder: &Path) -> Result<()> {
 
 /// Shows each thing that the release made, read back from where it went.
 fn tour(config: &Config, report: &Report, receiver: &Receiver) -> Result<String> {
-    let folder = config.folder();
+    let directory = config.directory();
     let commit = report.commit.as_deref().unwrap_or("main");
     let shown = git(
-        &folder.join("greet.git"),
+        &directory.join("greet.git"),
         &["show", "--unified=0", "--decorate", "--format=%h%d%n%s%n%b", commit],
     )?;
     let shown: Vec<_> = shown
@@ -177,7 +178,7 @@ fn tour(config: &Config, report: &Report, receiver: &Receiver) -> Result<String>
     let call = if on_path { "debwright".to_owned() } else { quote(&program)? };
     let next = format!(
         "cd {}\n{call} release    # \"unchanged\", until you push a change from greet/\n{call} history\n{call} show {}",
-        quote(folder)?,
+        quote(directory)?,
         display::or_dash(&report.run)
     );
     let sections = [

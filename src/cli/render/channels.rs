@@ -52,11 +52,11 @@ fn place(report: &Report) -> String {
 fn explain(done: &RolledBack, grace: Duration) -> String {
     let Report { project, previous_version, .. } = &done.report;
     let channel = place(&done.report);
-    let offer =
+    let publication =
         previous_version.as_ref().map_or("no release of it".to_owned(), ToString::to_string);
     let grace = humantime::format_duration(grace);
     let mut text = format!(
-        "withdrew {} from {channel}, which now offers {offer}\n\
+        "withdrew {} from {channel}, which now offers {publication}\n\
          Its files stay downloadable for {grace}.\n",
         name(&done.report)
     );

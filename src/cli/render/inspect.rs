@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use debwright_engine::queries::status::{History, ProjectStatus, RunDetail, Status};
-use debwright_model::{Kind, Outcome, Report, Setback, Trigger};
+use debwright_model::{Kind, Outcome, Report, Trigger, UnresolvedFailure};
 
 use crate::cli::console::{BOLD, Console, DIM, WARN, help_lines, table};
 use crate::cli::display;
@@ -52,7 +52,7 @@ fn project_status(project: &ProjectStatus, daemon: bool) -> String {
         last_run.unwrap_or_else(|| format!("none yet; try `debwright release {}`", project.name)),
     ));
     let shown = project.latest().filter(|it| it.outcome == Outcome::Failed);
-    if let Some(Setback { run, step, message, at }) = &project.failure
+    if let Some(UnresolvedFailure { run, step, message, at }) = &project.failure
         && shown.is_none_or(|report| report.run != Some(*run))
     {
         let (at, failed) = (display::time(*at), display::outcome(Outcome::Failed));
@@ -107,12 +107,15 @@ pub fn history(history: &History, console: &Console) -> Result<Exit> {
         }));
         rows
     };
-    console.result(&history, || match history.runs.is_empty() {
-        true => "No runs yet.".to_owned(),
-        false => table(
-            ["RUN", "PROJECT", "OUTCOME", "VERSION", "CHANNEL", "TRIGGER", "STARTED", "TOOK"],
-            history.runs.iter().flat_map(rows),
-        ),
+    console.result(&history, || {
+        if history.runs.is_empty() {
+            "No runs yet.".to_owned()
+        } else {
+            table(
+                ["RUN", "PROJECT", "OUTCOME", "VERSION", "CHANNEL", "TRIGGER", "STARTED", "TOOK"],
+                history.runs.iter().flat_map(rows),
+            )
+        }
     })?;
     Ok(Exit::Done)
 }

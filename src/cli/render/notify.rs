@@ -23,12 +23,15 @@ pub fn tested(results: &[Tested], console: &Console) -> Result<Exit> {
 }
 
 pub fn list(deliveries: &[Delivery], console: &Console) -> Result<Exit> {
-    console.result(&json!({ "deliveries": deliveries }), || match deliveries.is_empty() {
-        true => "No notifications yet.".to_owned(),
-        false => table(
-            ["TIME (UTC)", "ENDPOINT", "EVENT", "RUN", "STATE", "ATTEMPTS", "LAST ERROR"],
-            deliveries.iter().map(row),
-        ),
+    console.result(&json!({ "deliveries": deliveries }), || {
+        if deliveries.is_empty() {
+            "No notifications yet.".to_owned()
+        } else {
+            table(
+                ["TIME (UTC)", "ENDPOINT", "EVENT", "RUN", "STATE", "ATTEMPTS", "LAST ERROR"],
+                deliveries.iter().map(row),
+            )
+        }
     })?;
     Ok(Exit::Done)
 }

@@ -101,9 +101,10 @@ pub fn found(found: &Found, console: &Console) -> Result<Exit> {
     let row = |it: &Match| {
         let first = it.release.as_ref().map_or("none yet".to_owned(), |release| {
             let left = Vec::from_iter(release.withdrawn_from.iter().map(|it| it.as_str()));
-            match left.is_empty() {
-                true => release.version.to_string(),
-                false => format!("{} (withdrawn from {})", release.version, left.join(", ")),
+            if left.is_empty() {
+                release.version.to_string()
+            } else {
+                format!("{} (withdrawn from {})", release.version, left.join(", "))
             }
         });
         let first = match &it.first_built_against {

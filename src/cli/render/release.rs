@@ -110,10 +110,10 @@ pub fn reproduced(result: &Reproduction, console: &Console) -> Result<Exit> {
             ]
         });
         let mut words = table(["PACKAGE", "RESULT", "SHA256"], rows);
-        if let Some(folder) = &result.folder {
+        if let Some(directory) = &result.directory {
             words += &format!(
                 "The rebuilt packages are in {}; diffoscope shows what differs.\n",
-                folder.display()
+                directory.display()
             );
             words.extend(result.toolchain_changes.iter().map(|change| format!("  {change}\n")));
         }

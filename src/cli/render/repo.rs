@@ -3,7 +3,7 @@
 use anyhow::Result;
 use debwright_base::error::Diagnostic;
 use debwright_model::Channel;
-use debwright_repository::{Added, Offer, Pruned, Verdict};
+use debwright_repository::{Added, Pruned, Publication, Verdict};
 use serde_json::json;
 
 use crate::cli::console::{BAD, Console, table};
@@ -21,8 +21,8 @@ pub fn answer(
             let lines = || packages.iter().map(|file| added(file, channel)).collect();
             console.result(&json!({ "channel": channel, "packages": packages }), lines)?;
         }
-        RepoAnswer::Listed(offers) => {
-            console.result(&json!({ "releases": offers }), || list(offers))?
+        RepoAnswer::Listed(publications) => {
+            console.result(&json!({ "releases": publications }), || list(publications))?;
         }
         RepoAnswer::Verified(verdict) => {
             console.warn(&verdict.warnings);
@@ -30,7 +30,7 @@ pub fn answer(
             return Ok(Exit::done_if(verdict.problems.is_empty()));
         }
         RepoAnswer::Pruned { pruned, at_once } => {
-            console.result(pruned, || prune(pruned, *at_once))?
+            console.result(pruned, || prune(pruned, *at_once))?;
         }
         RepoAnswer::Key { repository, setup } => console.result(setup, || {
             let login = setup.auth_conf.as_ref().map(|line| {
@@ -79,32 +79,32 @@ fn added(file: &Added, channel: &Channel) -> String {
         crate::cli::display::or_dash(&file.package.version),
         file.package.architecture
     );
-    match file.added {
-        true => format!("added {name} to {channel}\n"),
-        false => format!("{name} was published in {channel} before; the pool has these bytes\n"),
+    if file.added {
+        format!("added {name} to {channel}\n")
+    } else {
+        format!("{name} was published in {channel} before; the pool has these bytes\n")
     }
 }
 
-fn list(offers: &[Offer]) -> String {
-    let row = |Offer { channel, distribution, project, release }: &Offer| {
+fn list(publications: &[Publication]) -> String {
+    let row = |Publication { channel, distribution, project, release }: &Publication| {
         let names = release.packages.iter().map(|p| format!("{}:{}", p.name, p.architecture));
         let names = names.collect::<Vec<_>>().join(" ");
         let within = distribution.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
         [format!("{channel}{within}"), project.to_string(), release.version.to_string(), names]
     };
-    match offers.is_empty() {
-        true => "no release is published".to_owned(),
-        false => table(["CHANNEL", "PROJECT", "VERSION", "PACKAGES"], offers.iter().map(row)),
+    if publications.is_empty() {
+        "no release is published".to_owned()
+    } else {
+        table(["CHANNEL", "PROJECT", "VERSION", "PACKAGES"], publications.iter().map(row))
     }
 }
 
 fn verified(Verdict { channels, packages, problems, .. }: &Verdict) -> String {
-    match problems.is_empty() {
-        true => format!(
-            "{}: signatures, indexes and {packages} package files are good",
-            names(channels)
-        ),
-        false => problems.iter().map(|text| format!("{BAD}problem:{BAD:#} {text}\n")).collect(),
+    if problems.is_empty() {
+        format!("{}: signatures, indexes and {packages} package files are good", names(channels))
+    } else {
+        problems.iter().map(|text| format!("{BAD}problem:{BAD:#} {text}\n")).collect()
     }
 }
 

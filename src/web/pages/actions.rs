@@ -6,7 +6,7 @@ use anyhow::Result;
 use axum::extract::{Path, State};
 use debwright_engine::journal::{ActionRecord, ActionState, Journal};
 use debwright_engine::queries::releases::{self, Channels};
-use debwright_model::{Kind, Needed, Outcome, ProjectName, Report};
+use debwright_model::{Kind, Outcome, ProjectName, ReleaseId, Report};
 use maud::{Markup, html};
 
 use super::layout::{Refresh, frame};
@@ -27,8 +27,8 @@ fn runs_of(view: &View, journal: &Journal, record: &ActionRecord) -> Result<Vec<
     let mut runs = journal.moved_with(&run)?;
     if let (true, Outcome::Released, Some(version)) = (run.is_held, report.outcome, &report.version)
     {
-        let need = Needed { project: run.project.clone(), version: version.clone() };
-        for dependant in view.config.stack.above(&run.project) {
+        let need = ReleaseId { project: run.project.clone(), version: version.clone() };
+        for dependant in view.config.stack.dependants_of(&run.project) {
             let rebuild = releases::first_built_against(journal, dependant, &need)?;
             let rebuild = rebuild.map(|id| journal.existing_run(id)).transpose()?;
             runs.extend(rebuild.filter(|rebuild| rebuild.needs.contains(&need)));

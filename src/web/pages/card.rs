@@ -8,8 +8,8 @@ use debwright_engine::driver::cancel;
 use debwright_engine::journal::Journal;
 use debwright_engine::queries::releases::Channels;
 use debwright_engine::queries::status::{ChannelStatus, ProjectStatus};
-use debwright_model::version::{Ask, Version};
-use debwright_model::{Channel, Needed, Outcome, ProjectName, Report};
+use debwright_model::version::{NumberRequest, Version};
+use debwright_model::{Channel, Outcome, ProjectName, ReleaseId, Report};
 use debwright_repository::{ClientSetup, Repository};
 use maud::{Markup, html};
 
@@ -110,7 +110,7 @@ impl<'a> Cards<'a> {
             self.journal.open_release(&project)?.filter(|run| run.outcome() != Outcome::Failed);
         Ok(html! {
             div.buttons {
-                @if settings.is_some_and(|it| it.check_releasable(Ask::default()).is_ok()) {
+                @if settings.is_some_and(|it| it.check_releasable(NumberRequest::default()).is_ok()) {
                     (view.button("Release…", &Action::release(&project, false)))
                 }
                 @if status.paused.is_some() { (view.button("Unpause…", &Action::Unpause { project: project.clone() })) }
@@ -121,7 +121,7 @@ impl<'a> Cards<'a> {
                 }
                 @for (channel, listing) in &self.channels.0 {
                     @if let Some(newest) = listing.current(&project) {
-                        @let release = Needed { project: project.clone(), version: newest.version.clone() };
+                        @let release = ReleaseId { project: project.clone(), version: newest.version.clone() };
                         (view.button(&format!("Roll back {channel}…"), &Action::rollback(&RollbackRequest::of(&release, channel))))
                     }
                 }
@@ -165,7 +165,7 @@ impl<'a> Cards<'a> {
 }
 
 fn facts(view: &View, journal: &Journal, project: &ProjectStatus, clock: &Clock) -> Result<Markup> {
-    let dependants: Vec<_> = view.config.stack.above(&project.name).collect();
+    let dependants: Vec<_> = view.config.stack.dependants_of(&project.name).collect();
     let review = project.in_review.as_ref().and_then(|run| run.review.as_ref());
     Ok(html! {
         div.columns {

@@ -67,7 +67,7 @@ fn promotion_button(view: &View, diff: &Diff) -> Markup {
     html! {
         @if let Some(to) = diff.from.channel.as_ref().filter(|_| diff.from.version < diff.to.version) {
             @let (project, version) = (diff.project.clone(), diff.to.version.to_string());
-            @let with_needs = view.config.stack.height(&project) > 0;
+            @let with_needs = view.config.stack.dependency_count(&project) > 0;
             (view.button(&format!("Promote to {to}…"), &Action::Promote { project, version, to: to.clone(), with_needs, accept_abi_break: false }))
         }
     }

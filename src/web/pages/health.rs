@@ -6,7 +6,7 @@ use debwright_engine::channels::requests;
 use debwright_engine::driver::cancel;
 use debwright_engine::journal::Journal;
 use debwright_engine::queries::status::ProjectStatus;
-use debwright_model::{Kind, Outcome, Report, Setback};
+use debwright_model::{Kind, Outcome, Report, UnresolvedFailure};
 use maud::{Markup, html};
 
 use super::parts::{self, Mark, prose};
@@ -25,7 +25,7 @@ pub fn latest_runs(view: &View, journal: &Journal, project: &ProjectStatus) -> R
         None => journal.latest_of_kind(&project.name, Kind::Release)?,
     };
     let later_move = project.latest().filter(|run| run.kind != Kind::Release);
-    let is_shown = |setback: &&Setback| {
+    let is_shown = |setback: &&UnresolvedFailure| {
         release
             .as_ref()
             .is_some_and(|run| run.run == Some(setback.run) && run.outcome == Outcome::Failed)

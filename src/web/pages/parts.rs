@@ -2,7 +2,7 @@
 
 use debwright_base::error::Hints;
 use debwright_base::text;
-use debwright_engine::queries::releases::{InChannel, Standing};
+use debwright_engine::queries::releases::{ChannelState, InChannel};
 use debwright_model::config::Config;
 use debwright_model::notes::Ticket;
 use debwright_model::{Attempt, CheckStatus, Kind, Outcome, ProjectName, Report, Trigger};
@@ -99,9 +99,11 @@ pub fn pill(mark: Mark, text: &str) -> Markup {
 
 pub fn channel(channel: &InChannel) -> Markup {
     match channel.state {
-        Standing::Current => html! { span.badge.good { (Mark::Good.icon()) (channel.name) } },
-        Standing::Offered => html! { span.muted.small { "an older release in " (channel.name) } },
-        Standing::Withdrawn => pill(Mark::Back, &format!("withdrawn from {}", channel.name)),
+        ChannelState::Current => html! { span.badge.good { (Mark::Good.icon()) (channel.name) } },
+        ChannelState::Offered => {
+            html! { span.muted.small { "an older release in " (channel.name) } }
+        }
+        ChannelState::Withdrawn => pill(Mark::Back, &format!("withdrawn from {}", channel.name)),
     }
 }
 

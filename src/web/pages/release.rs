@@ -5,8 +5,10 @@ use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect};
 use debwright_engine::channels::requests::RollbackRequest;
 use debwright_engine::journal::Journal;
-use debwright_engine::queries::releases::{self, Channels, ReleaseDetail, Standing, Unreleased};
-use debwright_model::{Channel, Kind, Needed, Outcome, Report};
+use debwright_engine::queries::releases::{
+    self, ChannelState, Channels, ReleaseDetail, Unreleased,
+};
+use debwright_model::{Channel, Kind, Outcome, ReleaseId, Report};
 use maud::{Markup, html};
 
 use super::layout::{Refresh, frame, section};
@@ -111,9 +113,9 @@ fn facts(view: &View, run: &Report) -> Markup {
 /// A row for each channel that has the project or had this release.
 fn standing(view: &View, detail: &ReleaseDetail, Channels(all): &Channels) -> Markup {
     let ReleaseDetail { project, version, channels, .. } = detail;
-    let is_offered = channels.iter().any(|it| it.state != Standing::Withdrawn);
+    let is_offered = channels.iter().any(|it| it.state != ChannelState::Withdrawn);
     let has_needs = detail.run.as_ref().is_some_and(|run| !run.needs.is_empty());
-    let release = Needed { project: project.clone(), version: version.clone() };
+    let release = ReleaseId { project: project.clone(), version: version.clone() };
     let promote = |to: &Channel| Action::Promote {
         project: project.clone(),
         version: version.to_string(),
@@ -130,9 +132,9 @@ fn standing(view: &View, detail: &ReleaseDetail, Channels(all): &Channels) -> Ma
                     span.name { (name) }
                     span {
                         @match state {
-                            Some(Standing::Current) => (parts::pill(Mark::Good, "current")),
-                            Some(Standing::Offered) => (parts::pill(Mark::Quiet, "still offered")),
-                            Some(Standing::Withdrawn) => (parts::pill(Mark::Back, "withdrawn")),
+                            Some(ChannelState::Current) => (parts::pill(Mark::Good, "current")),
+                            Some(ChannelState::Offered) => (parts::pill(Mark::Quiet, "still offered")),
+                            Some(ChannelState::Withdrawn) => (parts::pill(Mark::Back, "withdrawn")),
                             None => span.muted { "Not offered" },
                         }
                     }
@@ -143,7 +145,7 @@ fn standing(view: &View, detail: &ReleaseDetail, Channels(all): &Channels) -> Ma
                         }
                     }
                     span.buttons {
-                        @if matches!(state, Some(Standing::Current | Standing::Offered)) {
+                        @if matches!(state, Some(ChannelState::Current | ChannelState::Offered)) {
                             (view.button("Roll back…", &Action::rollback(&RollbackRequest::of(&release, name))))
                         } @else if state.is_none() && is_offered && current < Some(version) {
                             (view.button("Promote…", &promote(name)))

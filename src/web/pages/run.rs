@@ -4,7 +4,7 @@ use anyhow::Result;
 use axum::extract::{Path, State};
 use debwright_engine::journal::Journal;
 use debwright_engine::journal::outbox::{Delivery, DeliveryState};
-use debwright_engine::queries::releases::{Channels, InChannel, Standing, is_withdrawn};
+use debwright_engine::queries::releases::{ChannelState, Channels, InChannel, is_withdrawn};
 use debwright_engine::queries::status::RunDetail;
 use debwright_model::{
     Artifact, Failure, Kind, Outcome, Report, RunId, Step, StepRecord, StepStatus,
@@ -100,7 +100,7 @@ fn summary(view: &View, run: RunId, report: &Report, fate: &Fate) -> Markup {
         ("Source", report.source_commit.as_deref().map(short)),
         ("Bump", report.commit.as_deref().map(short)),
         ("Review", report.review.as_ref().map(parts::review)),
-        ("Job", report.far_job().map(|state| html! { (state) })),
+        ("Job", report.remote_job().map(|state| html! { (state) })),
         // Until then the tag is only a plan.
         (
             "Tag",
@@ -113,10 +113,9 @@ fn summary(view: &View, run: RunId, report: &Report, fate: &Fate) -> Markup {
         ("Built against", contents::needs(view, report)),
     ];
     let is_undone = matches!(report.outcome, Outcome::Released | Outcome::Promoted)
-        && fate
-            .channels
-            .iter()
-            .any(|channel| channel.name == report.channel && channel.state == Standing::Withdrawn);
+        && fate.channels.iter().any(|channel| {
+            channel.name == report.channel && channel.state == ChannelState::Withdrawn
+        });
     html! {
         div.heading {
             h1 {

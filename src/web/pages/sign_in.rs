@@ -34,11 +34,10 @@ pub async fn session_form(
     let session = site.access.signed_in(headers);
     let session = session.ok_or_else(|| refuse("nothing was done, since you are not signed in"))?;
     let form = read_form(site, headers, body).await?;
-    match is(&session.form_token, form.get("token").unwrap_or_default().as_bytes()) {
-        true => Ok((session, form)),
-        false => {
-            Err(refuse("nothing was done, since the form is not of this session; load it again"))
-        }
+    if is(&session.form_token, form.get("token").unwrap_or_default().as_bytes()) {
+        Ok((session, form))
+    } else {
+        Err(refuse("nothing was done, since the form is not of this session; load it again"))
     }
 }
 

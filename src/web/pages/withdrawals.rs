@@ -1,6 +1,6 @@
 //! Telling that a release was withdrawn, and how its clients get away from it.
 
-use debwright_engine::queries::releases::{InChannel, Standing};
+use debwright_engine::queries::releases::{ChannelState, InChannel};
 use debwright_model::ProjectName;
 use debwright_model::version::Version;
 use maud::{Markup, html};
@@ -16,7 +16,7 @@ pub fn notices<'a>(
 ) -> Markup {
     let script = |command: &str| format!("sudo apt-get update\nsudo {command}\n");
     html! {
-        @for channel in channels.into_iter().filter(|it| it.state == Standing::Withdrawn) {
+        @for channel in channels.into_iter().filter(|it| it.state == ChannelState::Withdrawn) {
             div.notice.warn.withdrawn {
                 (Mark::Back.icon())
                 div {

@@ -52,7 +52,7 @@ fn stop(mut daemon: Background) {
 #[test]
 fn commands_go_to_the_daemon_and_use_its_secrets() {
     let lib = Library::new();
-    let long = "a-state-folder-whose-path-is-too-long-for-a-socket-address".repeat(2);
+    let long = "a-state-directory-whose-path-is-too-long-for-a-socket-address".repeat(2);
     lib.edit("config.toml", "\"state\"", &format!("{long:?}"));
     lib.edit("config.toml", "\"lib.git\"", "{ env = \"ONLY_THE_DAEMONS\" }");
     let _daemon = lib.start_command(
@@ -251,7 +251,7 @@ fn root_acts_as_the_states_owner_and_others_are_refused() {
 }
 
 #[test]
-fn the_daemon_ends_with_an_error_when_its_state_folder_vanishes() {
+fn the_daemon_ends_with_an_error_when_its_state_directory_vanishes() {
     let lib = Library::new();
     let mut daemon = lib.daemon();
     lib.sh("mv state away");

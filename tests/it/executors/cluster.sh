@@ -1,9 +1,9 @@
 #!/bin/bash
 # A Slurm cluster of two nodes, as the first process of namespaces of its own. It has no network
-# but its own loopback. Its arguments: the program, and a folder to hide besides /tmp.
+# but its own loopback. Its arguments: the program, and a directory to hide besides /tmp.
 #
-# It starts in a folder that becomes /mnt. Each node has processes and a /var/tmp of its own, which
-# is the folder of its name, and sees neither that of the other nor the test's.
+# It starts in a directory that becomes /mnt. Each node has processes and a /var/tmp of its own, which
+# is the directory of its name, and sees neither that of the other nor the test's.
 set -eu
 ip link set lo up
 # With no second address, Slurm cannot resolve the first.

@@ -20,7 +20,7 @@ pub const UNRELIABLE: &str = concat!(
 
 impl Library {
     /// Adds an executor that runs this shell script, in which `"$@"` is the job. It works in the
-    /// folder of its name.
+    /// directory of its name.
     pub fn executor(&self, name: &str, script: &str) {
         self.write(&format!("{name}.sh"), format!("cd {}\n{script}\n", self.path("").display()));
         let (script, dir) = (self.path(&format!("{name}.sh")), self.path(name));

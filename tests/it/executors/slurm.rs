@@ -1,4 +1,4 @@
-//! A real Slurm, whose two nodes see neither the state folder, nor each other, nor a network.
+//! A real Slurm, whose two nodes see neither the state directory, nor each other, nor a network.
 
 use nix::sys::signal::Signal;
 use serde_json::Value;

@@ -27,7 +27,7 @@ fn a_disk_that_fills_at_any_step_is_named_and_the_release_is_finished_later() {
 }
 
 #[test]
-fn a_read_only_state_folder_is_named_before_anything_is_pushed() {
+fn a_read_only_state_directory_is_named_before_anything_is_pushed() {
     let lib = Library::new();
     with_small_disk(
         &lib,
@@ -39,7 +39,7 @@ fn a_read_only_state_folder_is_named_before_anything_is_pushed() {
 }
 
 #[test]
-fn a_state_folder_deleted_during_a_run_costs_only_a_number() {
+fn a_state_directory_deleted_during_a_run_costs_only_a_number() {
     let lib = Library::new();
     lib.release_meeting("before-package", "rm -r state").exits(1).says("state");
     assert!(lib.tags().is_empty());

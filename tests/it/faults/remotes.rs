@@ -85,7 +85,7 @@ fn https_works_with_a_token_that_is_never_shown_or_stored() {
     release("bot:dummy-token-2@").exits(1).says("Authentication failed");
 
     lib.write("part/file", "");
-    lib.publish_folder("part");
+    lib.publish_directory("part");
     lib.push("Add a part", "git -c protocol.file.allow=always submodule -q add ../part.git part");
     lib.edit("config.toml", "run = [", "run = ['test -e part/file', '! grep -r dummy-[t]oken .', ");
     release("bot:dummy-token-1@").ok();
@@ -113,7 +113,7 @@ fn proxy_variables_send_us_where_they_send_git() {
     std::thread::spawn(move || {
         proxy
             .incoming_requests()
-            .for_each(|request| drop(request.respond(tiny_http::Response::empty(418))))
+            .for_each(|request| drop(request.respond(tiny_http::Response::empty(418))));
     });
     for (variables, direct) in [
         (format!("http_proxy={address}"), false),

@@ -235,7 +235,7 @@ fn a_dropped_library_that_apt_would_have_to_remove_is_a_break() {
     tiny.write("lib/more.c", "int tiny_old(void);\nint more(void) { return tiny_old(); }\n");
     tiny.append(
         "lib/build.sh",
-        "cc -shared -fPIC -Wl,-soname,libtinymore.so.1 -o $folder/libtinymore.so.1 more.c $folder/$soname\n",
+        "cc -shared -fPIC -Wl,-soname,libtinymore.so.1 -o $directory/libtinymore.so.1 more.c $directory/$soname\n",
     );
     tiny.release();
     tiny.write("lib/build.sh", alone);

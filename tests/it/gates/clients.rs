@@ -10,15 +10,15 @@ fn ship_module(tiny: &Tiny, prefix: &str, flags: &str) {
 }
 
 const FLAGS: &str = "Cflags: -I\\${includedir}/tiny\nLibs: -ltiny";
-const INTO_FOLDER: &str =
+const INTO_DIRECTORY: &str =
     "mkdir $DESTDIR/usr/include/tiny; mv $DESTDIR/usr/include/tiny.h $DESTDIR/usr/include/tiny\n";
 const SHOW_MODULE: &str = "--fsys-tarfile {} | tar -xO --wildcards '*/tiny.pc'";
 
 #[test]
-fn a_module_that_names_the_staging_tree_or_miscounts_its_folders_is_mended() {
+fn a_module_that_names_the_staging_tree_or_miscounts_its_directories_is_mended() {
     for prefix in ["$DESTDIR$PREFIX", "\\${pcfiledir}/../.."] {
         for tiny in [Tiny::new(), Tiny::rooted()] {
-            tiny.append("lib/build.sh", INTO_FOLDER);
+            tiny.append("lib/build.sh", INTO_DIRECTORY);
             ship_module(&tiny, prefix, FLAGS);
             let report = tiny.release();
             assert_check(&report, "develop", "passed", &["the pkg-config module tiny"]);
@@ -38,7 +38,7 @@ fn a_module_that_no_program_can_be_built_with_is_stopped() {
         ("Libs: -ltiny\nCflags: -I/usr/include/elsewhere", "a file that is not there"),
     ] {
         let tiny = Tiny::new();
-        tiny.append("lib/build.sh", INTO_FOLDER);
+        tiny.append("lib/build.sh", INTO_DIRECTORY);
         tiny.append(
             "lib/build.sh",
             "echo '#include <tiny.h>' >$DESTDIR/usr/include/tiny/libtiny.h\n",
@@ -52,7 +52,12 @@ fn a_module_that_no_program_can_be_built_with_is_stopped() {
 fn a_path_of_the_build_in_a_file_that_tools_read_is_stopped() {
     let tiny = Tiny::new();
     ship_module(&tiny, "/usr", "Libs: -ltiny\nCflags: -I$PWD/generated");
-    assert_check(&tiny.stopped(), "contents", "failed", &["tiny.pc names a folder of the build"]);
+    assert_check(
+        &tiny.stopped(),
+        "contents",
+        "failed",
+        &["tiny.pc names a directory of the build"],
+    );
 }
 
 const CMAKE_PACKAGE: &str = "include(CMakeFindDependencyMacro)
@@ -80,9 +85,9 @@ fn a_cmake_package_is_tried_and_brings_what_it_looks_for() {
 #[test]
 fn a_static_library_is_linked_after_it_is_stripped() {
     let tiny = Tiny::rooted();
-    tiny.append("lib/build.sh", "cc -g -c tiny.c; ar rcs $folder/libtiny.a tiny.o\n");
+    tiny.append("lib/build.sh", "cc -g -c tiny.c; ar rcs $directory/libtiny.a tiny.o\n");
     assert_check(&tiny.release(), "develop", "passed", &["the static library libtiny.a"]);
-    tiny.append("lib/build.sh", "echo no archive >$folder/libtiny.a\n");
+    tiny.append("lib/build.sh", "echo no archive >$directory/libtiny.a\n");
     assert_check(&tiny.stopped(), "develop", "failed", &["libtiny.a", "no archive"]);
 }
 
@@ -141,7 +146,7 @@ fn a_python_module_is_importable() {
         "lib/build.sh",
         "site=$DESTDIR/usr/lib/python3.11/site-packages/tiny; mkdir -p $site
         echo 'from . import _core' >$site/__init__.py; /usr/bin/python3 -m compileall $site
-        cc -shared -fPIC -I/usr/include/python3.11 module.c $folder/$soname \\
+        cc -shared -fPIC -I/usr/include/python3.11 module.c $directory/$soname \\
             -o $site/_core.cpython-311-$(cc -dumpmachine).so\n",
     );
     tiny.set("verify", "run = ['/usr/bin/python3 -c \"import tiny\"']");
@@ -155,23 +160,23 @@ fn a_python_module_is_importable() {
 }
 
 #[test]
-fn a_folder_may_become_a_link_and_a_folder_again_also_for_a_client_that_skips_releases() {
+fn a_directory_may_become_a_link_and_a_directory_again_also_for_a_client_that_skips_releases() {
     let tiny = Tiny::rooted();
-    tiny.append("lib/build.sh", INTO_FOLDER);
+    tiny.append("lib/build.sh", INTO_DIRECTORY);
     tiny.ship("/etc/tiny.conf", "old");
     let first = tiny.release();
-    let as_folder = tiny.read("lib/build.sh");
+    let as_directory = tiny.read("lib/build.sh");
     tiny.append("lib/build.sh", "cd $DESTDIR/usr/include; mv tiny tiny-6; ln -s tiny-6 tiny; mv ../../etc/tiny.conf ../../etc/tiny-6.conf\n");
     assert_all(&tiny.release(), "passed", "upgrade purge");
     let third = tiny.release();
-    for (folder, report) in [("first", &first), ("third", &third)] {
-        tiny.sh(&format!("cp -r state/runs/{}/packages {folder}", report["run"]));
+    for (directory, report) in [("first", &first), ("third", &third)] {
+        tiny.sh(&format!("cp -r state/runs/{}/packages {directory}", report["run"]));
     }
     let script = "apt-get -y install ./first/*.deb; apt-get -y install ./third/*.deb
         test -L /usr/include/tiny; test -f /usr/include/tiny/tiny.h; test ! -e /etc/tiny.conf";
     Scratch::in_root(&tiny, &debian::bookworm(), script).ok();
 
-    tiny.write("lib/build.sh", as_folder);
+    tiny.write("lib/build.sh", as_directory);
     assert_all(&tiny.release(), "passed", "upgrade purge");
 }
 
@@ -216,7 +221,7 @@ fn a_cross_build_without_distributions_is_released_untested_only_on_request() {
         &tiny.stopped(),
         "contents",
         "failed",
-        &["is for arm64, but lies in the folder for amd64"],
+        &["is for arm64, but lies in the directory for amd64"],
     );
 }
 
@@ -243,10 +248,15 @@ fn a_cmake_package_of_variables_is_tried_through_them() {
 }
 
 #[test]
-fn a_missing_include_folder_and_the_loss_of_all_headers_draw_warnings() {
+fn a_missing_include_directory_and_the_loss_of_all_headers_draw_warnings() {
     let tiny = Tiny::new();
     ship_module(&tiny, "/usr", "Libs: -ltiny\nCflags: -I/usr/include/tinny");
-    assert_check(&tiny.release(), "develop", "warned", &["-I/usr/include/tinny", "no such folder"]);
+    assert_check(
+        &tiny.release(),
+        "develop",
+        "warned",
+        &["-I/usr/include/tinny", "no such directory"],
+    );
     tiny.append("lib/build.sh", "rm $DESTDIR/usr/include/tiny.h\n");
     assert_check(&tiny.release(), "develop", "warned", &["hold no header"]);
 }

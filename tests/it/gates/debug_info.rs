@@ -155,7 +155,7 @@ fn what_is_damaged_is_neither_a_pass_nor_a_crash() {
     tiny.release();
     tiny.append(
         "lib/build.sh",
-        "seq 100 >junk; objcopy --update-section .debug_info=junk \"$folder/$soname\"\n",
+        "seq 100 >junk; objcopy --update-section .debug_info=junk \"$directory/$soname\"\n",
     );
     assert_check(&tiny.stopped(), "types", "failed", &["the new libtiny.so.1 cannot be read"]);
     tiny.run("release --accept-abi-break").ok();

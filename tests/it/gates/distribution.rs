@@ -17,9 +17,9 @@ fn a_bundled_library_stays_private() {
     tiny.edit(
         "lib/build.sh",
         "cc -g",
-        "cc -shared -fPIC -Wl,-soname,libz.so.1 -o $folder/libz.so.1 z.c\ncc -g -Wl,-rpath,'$ORIGIN'",
+        "cc -shared -fPIC -Wl,-soname,libz.so.1 -o $directory/libz.so.1 z.c\ncc -g -Wl,-rpath,'$ORIGIN'",
     );
-    tiny.edit("lib/build.sh", "tiny.c", "tiny.c $folder/libz.so.1");
+    tiny.edit("lib/build.sh", "tiny.c", "tiny.c $directory/libz.so.1");
     tiny.set(
         "verify",
         "run = ['ldd /usr/bin/dpkg-deb | grep \"libz.so.1 => /lib/\"', 'dpkg-deb --version']",
@@ -92,7 +92,7 @@ fn supersede_takes_the_place_of_the_same_librarys_packages_and_of_no_others() {
     let tiny = Tiny::new();
     tiny.set("package", "supersede = true");
     pose_as(&tiny, "liblz4.so.99");
-    tiny.edit("lib/build.sh", "cc -g", "ln -s liblz4.so.99 $folder/liblz4.so\ncc -g");
+    tiny.edit("lib/build.sh", "cc -g", "ln -s liblz4.so.99 $directory/liblz4.so\ncc -g");
     tiny.ship("/usr/bin/lz4", "");
     let report = tiny.release();
     let fields = tiny.dpkg_deb(&report, "liblz4-bin", "-f {} Conflicts Replaces Provides");

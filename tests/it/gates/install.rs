@@ -158,7 +158,7 @@ fn a_new_soname_installs_beside_the_old_one_and_a_renamed_package_replaces_it() 
 #[test]
 fn another_packages_copy_of_the_library_is_reported_until_they_conflict() {
     let tiny = Tiny::rooted();
-    // The root has Debian's libpkgconf3, in a folder that is searched before /usr/lib.
+    // The root has Debian's libpkgconf3, in a directory that is searched before /usr/lib.
     tiny.edit("lib/build.sh", "libtiny.so.1", "libpkgconf.so.3");
     tiny.edit("lib/build.sh", "$DESTDIR$LIBDIR", "$DESTDIR/usr/lib");
     tiny.set("package", "split = false\nname = \"tiny\"");

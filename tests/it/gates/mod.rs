@@ -20,10 +20,10 @@ use crate::support::{PROGRAM, Ran, Scratch, debian};
 
 const BUILD: &str = r#"set -e
 soname=libtiny.so.1
-folder=$DESTDIR$LIBDIR
-mkdir -p "$folder" "$DESTDIR$PREFIX/include"
+directory=$DESTDIR$LIBDIR
+mkdir -p "$directory" "$DESTDIR$PREFIX/include"
 cp tiny.h "$DESTDIR$PREFIX/include"
-cc -g -shared -fPIC -Wl,-soname,$soname -o "$folder/$soname" tiny.c
+cc -g -shared -fPIC -Wl,-soname,$soname -o "$directory/$soname" tiny.c
 "#;
 
 const HEADER: &str = "struct point { int x; int y; };

@@ -30,10 +30,10 @@ fn programs_private_libraries_and_plugins_under_another_prefix_pass() {
     );
     tiny.append(
         "lib/build.sh",
-        r#"mkdir -p "$folder/tiny" "$DESTDIR$PREFIX/bin"
-        cc -shared -fPIC -o "$folder/tiny/plugin.so" plugin.c
-        cc -shared -fPIC -Wl,-soname,libhelper.so.0 -o "$folder/tiny/libhelper.so.0" helper.c
-        cc -o "$DESTDIR$PREFIX/bin/tool" tool.c "$folder/tiny/libhelper.so.0" "$folder/$soname" -Wl,-rpath,$LIBDIR/tiny
+        r#"mkdir -p "$directory/tiny" "$DESTDIR$PREFIX/bin"
+        cc -shared -fPIC -o "$directory/tiny/plugin.so" plugin.c
+        cc -shared -fPIC -Wl,-soname,libhelper.so.0 -o "$directory/tiny/libhelper.so.0" helper.c
+        cc -o "$DESTDIR$PREFIX/bin/tool" tool.c "$directory/tiny/libhelper.so.0" "$directory/$soname" -Wl,-rpath,$LIBDIR/tiny
         "#,
     );
     tiny.set("package", "prefix = \"/opt/tiny\"");
@@ -93,7 +93,7 @@ fn a_foreign_architecture_is_not_loaded_but_its_exports_are_compared() {
     // Bytes 18 and 19 of an ELF file name its machine; 243 is RISC-V.
     tiny.append(
         "lib/build.sh",
-        r#"printf '\363\0' | dd of="$folder/$soname" bs=1 seek=18 conv=notrunc"#,
+        r#"printf '\363\0' | dd of="$directory/$soname" bs=1 seek=18 conv=notrunc"#,
     );
     tiny.edit("lib/build.sh", "$DESTDIR$LIBDIR", "$DESTDIR/usr/lib/riscv64-linux-gnu");
     tiny.edit("lib/build.sh", "cc -g", "cc");

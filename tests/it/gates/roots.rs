@@ -76,7 +76,7 @@ fn a_failed_creation_keeps_the_old_root_and_leaves_nothing_else() {
 }
 
 #[test]
-fn a_folder_with_other_files_is_never_replaced() {
+fn a_directory_with_other_files_is_never_replaced() {
     let tiny = with_root("path = \"lib\"");
     tiny.run("root create").exits(2).says("did not put there");
     assert_eq!(tiny.read("lib/tiny.h"), HEADER);

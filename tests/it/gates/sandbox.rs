@@ -37,7 +37,10 @@ fn is_confined(tiny: &Tiny, release: impl Fn(&Tiny) -> Ran) {
              grep -q '^CapEff:\\s*0*$' /proc/self/status"
         ),
     );
-    tiny.append("lib/build.sh", "for folder in / /usr /usr/lib /etc; do [ ! -w $folder ]; done\n");
+    tiny.append(
+        "lib/build.sh",
+        "for directory in / /usr /usr/lib /etc; do [ ! -w $directory ]; done\n",
+    );
     assert_all(&release(tiny).ok().json(), "passed", "smoke");
     assert!(listener.accept().is_err());
     assert_eq!(tiny.sh("ls outside"), "");
@@ -49,7 +52,7 @@ fn as_root(tiny: &Tiny) -> Ran {
 }
 
 #[test]
-fn builds_and_tests_reach_no_key_no_other_folder_and_no_listener() {
+fn builds_and_tests_reach_no_key_no_other_directory_and_no_listener() {
     is_confined(&Tiny::new(), as_root);
 }
 

@@ -137,7 +137,7 @@ fn one_file_that_loses_its_debug_info_is_neither_a_break_nor_a_pass() {
     for level in ["-g1", "-g0"] {
         let tiny = Tiny::new();
         (0..20).for_each(|n| {
-            tiny.append("lib/tiny.c", &format!("int f{n}(void) {{ return {n}; }}\n"))
+            tiny.append("lib/tiny.c", &format!("int f{n}(void) {{ return {n}; }}\n"));
         });
         tiny.write("lib/other.c", "int other(int one) { return one; }\n");
         tiny.edit("lib/build.sh", "cc -g", "cc -g3 -fPIC -c other.c; cc -g other.o");

@@ -115,7 +115,7 @@ fn each_way_of_merging_releases_what_has_landed() {
         let (report, review) = (lib.waits(), gitea.only_open_review());
         match way {
             "merge" => {
-                assert_eq!(report["review"]["ref"], format!("refs/pull/{}/head", review["number"]))
+                assert_eq!(report["review"]["ref"], format!("refs/pull/{}/head", review["number"]));
             }
             _ => assert_eq!(report["review"]["url"], review["html_url"]),
         }

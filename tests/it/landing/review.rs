@@ -211,7 +211,7 @@ fn a_header_in_another_repository_is_reviewed_there() {
     let lib = Library::reviewed();
     lib.write("code/tiny.c", lib.read("lib/tiny.c"));
     lib.sh("cp lib/tiny.h lib/build.sh lib/LICENSE code");
-    lib.publish_folder("code");
+    lib.publish_directory("code");
     lib.edit("config.toml", "url = \"lib.git\"", "url = \"code.git\"");
     lib.set("project.tiny.version", "url = 'lib.git'");
     lib.waits();

@@ -35,7 +35,7 @@ fn a_commit_that_a_force_push_has_purged_is_not_pushed_again() {
 fn the_old_history_is_not_pushed_to_a_new_url() {
     let (lib, leak) = failed_to_open();
     lib.sh("mkdir fresh; cp lib/{*.*,LICENSE} fresh");
-    lib.publish_folder("fresh");
+    lib.publish_directory("fresh");
     lib.edit("config.toml", "lib.git", "fresh.git");
 
     assert_eq!(lib.waits()["run"], 2);

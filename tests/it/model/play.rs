@@ -132,9 +132,10 @@ impl Game {
     }
 
     fn switch(&self, server: &str) {
-        match self.is_up(server) {
-            true => std::fs::remove_file(self.site.path(server)).unwrap(),
-            false => std::os::unix::fs::symlink("lib.git", self.site.path(server)).unwrap(),
+        if self.is_up(server) {
+            std::fs::remove_file(self.site.path(server)).unwrap()
+        } else {
+            std::os::unix::fs::symlink("lib.git", self.site.path(server)).unwrap()
         }
     }
 
@@ -258,7 +259,7 @@ impl Game {
             Call::Promote { .. } => self.model.channel("stable").to_promote.extend(subject),
             Call::Rollback { channel, .. } => {
                 self.builds.forget();
-                self.model.channel(channel).to_withdraw.extend(subject)
+                self.model.channel(channel).to_withdraw.extend(subject);
             }
             _ => {}
         }
@@ -340,7 +341,7 @@ impl Game {
                 self.check_notes(run, number, before);
             }
             Call::Promote { .. } => {
-                assert!(Some(number) == subject && channel.offered.contains(&number))
+                assert!(Some(number) == subject && channel.offered.contains(&number));
             }
             _ => {
                 let may_be_a_repeat = self.ever_unanswered.contains(&number) || self.model.has_gaps;

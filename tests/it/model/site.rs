@@ -144,7 +144,7 @@ impl Site {
         )
     }
 
-    /// The folder of the one that the model follows.
+    /// The directory of the one that the model follows.
     pub fn repository(&self) -> String {
         self.distributions.first().map_or("apt".to_owned(), |name| format!("apt/{name}"))
     }

@@ -155,9 +155,12 @@ fn a_process_that_dies_before_it_notes_the_answer_repeats_the_event_with_its_id(
 #[test]
 fn a_rejected_event_is_given_up_in_sight_and_holds_up_no_other() {
     let receiver = Receiver::start();
-    receiver.answer(|request| match request.json()["type"] == "release.bumped" {
-        true => Answer::status(400, "bad\x1b[2J payload"),
-        false => Answer::status(200, ""),
+    receiver.answer(|request| {
+        if request.json()["type"] == "release.bumped" {
+            Answer::status(400, "bad\x1b[2J payload")
+        } else {
+            Answer::status(200, "")
+        }
     });
     let library = project(&receiver.table());
     library.run("release").ok().says("gave up sending release.bumped");

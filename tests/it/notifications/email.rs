@@ -10,39 +10,39 @@ const LOGIN: &str = "username = \"releases\"\npassword = \"dummy-smtp-password\"
 
 struct Server {
     _process: Background,
-    folder: Scratch,
+    directory: Scratch,
 }
 
 impl Server {
     /// `tls` is `starttls`, `implicit` or `none`.
     fn start(tls: &str) -> Self {
-        let folder = with_certificate();
-        folder.write("smtp_server.py", include_str!("smtp_server.py"));
-        folder.write("mails", "");
-        let mut python = folder.command("/usr/bin/python3");
-        let mut process = folder.start_command("smtp", python.args(["smtp_server.py", tls]));
-        wait_for_server(&folder, "smtp", || {
-            assert!(process.0.try_wait().unwrap().is_none(), "{}", folder.read("smtp.err"));
-            folder.path("smtp.port").exists()
+        let directory = with_certificate();
+        directory.write("smtp_server.py", include_str!("smtp_server.py"));
+        directory.write("mails", "");
+        let mut python = directory.command("/usr/bin/python3");
+        let mut process = directory.start_command("smtp", python.args(["smtp_server.py", tls]));
+        wait_for_server(&directory, "smtp", || {
+            assert!(process.0.try_wait().unwrap().is_none(), "{}", directory.read("smtp.err"));
+            directory.path("smtp.port").exists()
         });
-        Self { _process: process, folder }
+        Self { _process: process, directory }
     }
 
     fn table(&self, more: &str) -> String {
         format!(
             "[[email]]\nhost = \"127.0.0.1\"\nport = {}\nfrom = \"Releases <releases@example.com>\"\n\
              to = [\"Zoë <team@example.com>\"]\n{more}",
-            self.folder.read("smtp.port")
+            self.directory.read("smtp.port")
         )
     }
 
     /// Runs the program so that it trusts this server.
     fn run(&self, scratch: &Scratch, arguments: &str) -> Ran {
-        Ran::of(scratch.debwright(arguments).env("SSL_CERT_FILE", self.folder.path("ca.pem")))
+        Ran::of(scratch.debwright(arguments).env("SSL_CERT_FILE", self.directory.path("ca.pem")))
     }
 
     fn mails(&self) -> Vec<Value> {
-        self.folder.read("mails").lines().map(|line| line.parse().unwrap()).collect()
+        self.directory.read("mails").lines().map(|line| line.parse().unwrap()).collect()
     }
 }
 
@@ -73,9 +73,9 @@ fn a_mail_waits_out_a_wrong_password_and_a_busy_server_and_commits_set_no_header
     commit(&library, "GPU-5 - Größer\rBcc: other@example.com\r\n.\r\nSubject: other");
     let release = server.run(&library, "--json release").ok().says("535").never_says("dummy");
     library.edit("config.toml", "dummy-wrong", "dummy-smtp");
-    server.folder.write("smtp.busy", "");
+    server.directory.write("smtp.busy", "");
     server.run(&library, "notify flush").exits(1).says("451");
-    server.folder.sh("rm smtp.busy");
+    server.directory.sh("rm smtp.busy");
     server.run(&library, "notify flush").ok();
 
     let [mail] = &server.mails()[..] else { panic!("not one mail") };
@@ -113,13 +113,13 @@ fn each_recipient_gets_one_copy_and_none_waits_for_another() {
             .filter(|mail| mail["to"].as_array().unwrap().contains(&address))
             .count()
     };
-    server.folder.write("smtp.full", "");
+    server.directory.write("smtp.full", "");
     server.run(&library, "release").ok().says("queued for mail:full@example.com").says("gave up");
     server.run(&library, "notify flush").exits(1).says("450");
     server.run(&library, "release --force").ok();
     assert_eq!(["team", "last", "full"].map(copies), [2, 2, 0]);
 
-    server.folder.sh("rm smtp.full");
+    server.directory.sh("rm smtp.full");
     server.run(&library, "notify flush").ok().says("2 delivered");
     assert_eq!(["team", "last", "full", "gone"].map(copies), [2, 2, 2, 0]);
 }
@@ -128,14 +128,14 @@ fn each_recipient_gets_one_copy_and_none_waits_for_another() {
 fn a_mail_outlasts_a_refused_login_whatever_its_code() {
     let server = Server::start("starttls");
     let library = project(&server.table(LOGIN));
-    server.folder.write(
+    server.directory.write(
         "smtp.refusal",
         "550 5.7.30 Basic authentication is not supported for Client Submission.",
     );
     server.run(&library, "release").ok().says("refused the login").says("still queued");
-    server.folder.write("smtp.refusal", "554 5.7.0 Account locked");
+    server.directory.write("smtp.refusal", "554 5.7.0 Account locked");
     server.run(&library, "notify flush").exits(1).says("Account locked").never_says("gave up");
-    server.folder.sh("rm smtp.refusal");
+    server.directory.sh("rm smtp.refusal");
     server.run(&library, "notify flush").ok();
     assert_eq!(server.mails().len(), 1);
 }

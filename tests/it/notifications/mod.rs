@@ -37,14 +37,16 @@ fn with_endpoints(tables: &str) -> Scratch {
     scratch
 }
 
-/// A folder with a new CA (`ca.pem`) and its certificate for loopback (`server.pem`, `server.key`).
+/// A directory with a new CA (`ca.pem`) and its certificate for loopback (`server.pem`, `server.key`).
 fn with_certificate() -> Scratch {
-    let folder = Scratch::new();
-    folder.sh("new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
+    let directory = Scratch::new();
+    directory.sh(
+        "new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
         $new -subj /CN=ca -keyout ca.key -out ca.pem
         $new -subj /CN=server -CA ca.pem -CAkey ca.key -keyout server.key -out server.pem \
-            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE");
-    folder
+            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+    );
+    directory
 }
 
 /// One field of every delivery that `notify list` shows.

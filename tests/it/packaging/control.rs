@@ -104,7 +104,7 @@ fn bad_values_are_refused_before_anything_is_written() {
         project(line).pack_stage().exits(2).says("config.toml:4:").says(words);
     }
     let s = project("split = false");
-    s.pack_stage().exits(2).says("stage is no folder");
+    s.pack_stage().exits(2).says("stage is no directory");
     s.staging("put usr/share/a");
     for version in ["v1.2", "1.2_3", "''"] {
         s.run(&format!("pack stage --version {version} --out out"))

@@ -34,10 +34,11 @@ fn sets() -> BTreeMap<String, Set> {
 }
 
 /// The tags of lintian's errors.
-fn lintian_errors(project: &Library, folder: &Path) -> BTreeSet<String> {
+fn lintian_errors(project: &Library, directory: &Path) -> BTreeSet<String> {
     // Debian's overrides speak of its own package names, so they count for neither side.
     let options = "--allow-root --no-override --fail-on none --display-level '>=error'";
-    let report = project.sh(&format!("TMPDIR=$PWD lintian {options} {}/*.deb", folder.display()));
+    let report =
+        project.sh(&format!("TMPDIR=$PWD lintian {options} {}/*.deb", directory.display()));
     let errors = report.lines().filter(|line| line.starts_with("E: "));
     errors.map(|line| line.split(' ').nth(2).unwrap().to_owned()).collect()
 }

@@ -70,11 +70,11 @@ fn the_development_package_needs_what_its_pkg_config_file_requires() {
 }
 
 #[test]
-fn a_runpath_into_the_build_folder_is_caught() {
+fn a_runpath_into_the_build_directory_is_caught() {
     let s = project("");
-    for folder in ["$PWD/stage/usr/lib", "/usr/lib:/tmp/build/src"] {
-        s.staging(&format!("library $LIB/libgpu.so.1 libgpu.so.1 -Wl,-rpath,{folder}"));
-        s.pack_stage().exits(1).says("libgpu.so.1 has the RUNPATH").says("build folder");
+    for directory in ["$PWD/stage/usr/lib", "/usr/lib:/tmp/build/src"] {
+        s.staging(&format!("library $LIB/libgpu.so.1 libgpu.so.1 -Wl,-rpath,{directory}"));
+        s.pack_stage().exits(1).says("libgpu.so.1 has the RUNPATH").says("build directory");
     }
     s.staging("library $LIB/libgpu.so.1 libgpu.so.1 -Wl,-rpath,lib");
     s.pack_stage().exits(1).says("RUNPATH \"lib\"");

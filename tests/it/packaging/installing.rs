@@ -3,7 +3,7 @@
 use super::project;
 use crate::support::debian::bookworm;
 
-/// `cached` prints the folders in which the linker's cache has the library.
+/// `cached` prints the directories in which the linker's cache has the library.
 const CACHED: &str = r#"cached() { ldconfig -p | sed -n 's|.*libgpu.so.1 .*=> \(.*\)/.*|\1|p' | xargs; }
     expect() { test "$1" = "$2" || { echo "line $BASH_LINENO: '$1' is not '$2'"; exit 1; }; }"#;
 
@@ -37,12 +37,12 @@ fn the_linker_cache_is_right_from_install_to_purge() {
 
 #[test]
 fn a_library_loads_wherever_the_build_put_it() {
-    for (prefix, folder) in
+    for (prefix, directory) in
         [("/usr", "$LIB"), ("/usr", "usr/lib64"), ("/opt/x", "opt/x/lib/x86_64")]
     {
         let s = project(&format!("prefix = '{prefix}'"));
         s.staging(&format!(
-            "library {folder}/libgpu.so.1.0 libgpu.so.1; program ask stage/{folder}/*; pack 1"
+            "library {directory}/libgpu.so.1.0 libgpu.so.1; program ask stage/{directory}/*; pack 1"
         ));
         s.in_root(&bookworm(), "dpkg -i 1/libgpu1_*; test $(./ask) = 42").ok();
     }

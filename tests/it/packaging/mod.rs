@@ -12,7 +12,7 @@ mod trees;
 use crate::support::{Ran, Scratch};
 
 /// Shell functions for every script here. `library PATH SONAME [CC ARGS]` stages a library whose
-/// `answer()` returns `$ANSWER`; `pack VERSION` packages `stage` into the folder of that name.
+/// `answer()` returns `$ANSWER`; `pack VERSION` packages `stage` into the directory of that name.
 const SHELL: &str = r#"
 LIB=usr/lib/$(gcc -print-multiarch)
 library() {
@@ -63,7 +63,7 @@ description = "Interface to the example GPU\nIt talks to the kernel driver.""#;
         self.sh(&format!("dpkg-deb -f out/{package}_*.deb {field}"))
     }
 
-    /// Files and links, without the documents that every package has. `LIB` is the multiarch folder.
+    /// Files and links, without the documents that every package has. `LIB` is the multiarch directory.
     fn package_files(&self, package: &str) -> Vec<String> {
         let listing = self.staging(&format!(
             r#"dpkg-deb -c out/{package}_*.deb | sed -E '/^d/d; s|^[^.]*\./||'"; s|$LIB|LIB|""#
@@ -77,7 +77,7 @@ description = "Interface to the example GPU\nIt talks to the kernel driver.""#;
     }
 
     #[track_caller]
-    fn passes_lintian(&self, folder: &str) {
-        self.sh(&format!("lintian --allow-root --fail-on error,warning {folder}/*.deb"));
+    fn passes_lintian(&self, directory: &str) {
+        self.sh(&format!("lintian --allow-root --fail-on error,warning {directory}/*.deb"));
     }
 }

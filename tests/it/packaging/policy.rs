@@ -76,7 +76,7 @@ fn pack_takes_depends_from_the_projects_root() {
 }
 
 #[test]
-fn a_pkg_config_file_for_one_architecture_moves_to_its_folder() {
+fn a_pkg_config_file_for_one_architecture_moves_to_its_directory() {
     let s = project("");
     s.staging(
         r#"library $LIB/libgpu.so.1 libgpu.so.1

@@ -42,9 +42,9 @@ fn apt_replaces_debians_libhsakmt_under_its_dependant() {
 
 /// Stages `$FILE`, and leaves what dpkg-shlibdeps says of it in `$theirs`.
 const SHLIBDEPS: &str = r#"
-    rm -rf stage 1.0-1; mkdir -p debian "stage/$FOLDER"; cp -L "$FILE" "stage/$FOLDER/"
+    rm -rf stage 1.0-1; mkdir -p debian "stage/$DIRECTORY"; cp -L "$FILE" "stage/$DIRECTORY/"
     printf 'Source: gpu\n\nPackage: gpu\nArchitecture: any\n' >debian/control
-    theirs=$(dpkg-shlibdeps -O stage/$FOLDER/* 2>/dev/null | sed 's/^shlibs:Depends=//')
+    theirs=$(dpkg-shlibdeps -O stage/$DIRECTORY/* 2>/dev/null | sed 's/^shlibs:Depends=//')
     test -n "$theirs"; pack 1.0-1"#;
 
 #[test]
@@ -59,7 +59,7 @@ fn depends_and_symbols_equal_dpkgs_for_real_libraries() {
     let files = installed.split(' ').map(|name| format!("/$LIB/{name}"));
     for file in files.chain(["real/$LIB/libhsakmt.so.1".to_owned()]) {
         s.staging(&format!(
-            r#"FILE={file} FOLDER=$LIB; {SHLIBDEPS}
+            r#"FILE={file} DIRECTORY=$LIB; {SHLIBDEPS}
             deb=$(ls 1.0-1/*.deb | grep -v -e -dev_); package=$(dpkg-deb -f $deb Package)
             diff <(echo "$theirs") <(dpkg-deb -f $deb Depends)
             dpkg-gensymbols -q -p$package -v1.0 -Pstage -O >theirs
@@ -73,7 +73,7 @@ fn depends_equal_dpkgs_for_real_programs() {
     let s = project("split = false");
     for name in ["apt-get", "git", "getent"] {
         s.staging(&format!(
-            r#"FILE=/usr/bin/{name} FOLDER=usr/bin; {SHLIBDEPS}
+            r#"FILE=/usr/bin/{name} DIRECTORY=usr/bin; {SHLIBDEPS}
             diff <(echo "$theirs") <(dpkg-deb -f 1.0-1/* Depends)"#
         ));
     }

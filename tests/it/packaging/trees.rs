@@ -56,7 +56,7 @@ fn what_dpkg_cannot_hold_is_refused_by_name() {
         ("mkfifo stage/usr/pipe", "usr/pipe is a named pipe"),
         (r"put $'usr/two\nlines'", r#""usr/two\nlines" holds a newline"#),
         ("put 'etc/x.conf '", "ends in white space"),
-        ("put DEBIAN/control", "DEBIAN folder"),
+        ("put DEBIAN/control", "DEBIAN directory"),
         ("ln -s /srv stage/usr/share", "usr/share in gpu is in the way"),
     ] {
         let s = project("split = false");
@@ -86,7 +86,7 @@ fn owner_is_root_and_modes_are_plain_unless_the_config_sets_one() {
 }
 
 #[test]
-fn bytes_do_not_depend_on_folder_time_zone_user_umask_or_threads() {
+fn bytes_do_not_depend_on_directory_time_zone_user_umask_or_threads() {
     let s = project("");
     s.staging(
         "library $LIB/libgpu.so.1.0 libgpu.so.1; put usr/include/a.h; put usr/include/b.h

@@ -83,7 +83,7 @@ fn a_configure_that_was_written_by_hand_gets_only_the_options_that_it_takes() {
         \t$(CC) -fPIC -shared -Wl,-soname,$@ -o $@ $<\n\
         install:\n\tinstall -D -t $(DESTDIR)$(libdir) libtiny.so.1\n";
     let takes_libdir = "--libdir=*) libdir=${1#*=} ;;";
-    for (help, more_cases, folder) in [
+    for (help, more_cases, directory) in [
         ("--prefix=DIR", "", "/usr/lib"),
         ("--prefix=DIR --libdir=DIR", takes_libdir, "/usr/lib/TRIPLET"),
         ("--prefix=DIR", takes_libdir, "/usr/lib/TRIPLET"),
@@ -101,8 +101,8 @@ fn a_configure_that_was_written_by_hand_gets_only_the_options_that_it_takes() {
         lib.describe_build(&[("configure", &configure), ("Makefile", makefile)], "");
         assert!(lib.checked("configure").starts_with("passed"), "{help}");
         assert_eq!(lib.packaged_build(&lib.release("")), 1918);
-        let folder = folder.replace("TRIPLET", &lib.sh("cc -dumpmachine"));
-        lib.sh(&format!("test -f unpacked{folder}/libtiny.so.1"));
+        let directory = directory.replace("TRIPLET", &lib.sh("cc -dumpmachine"));
+        lib.sh(&format!("test -f unpacked{directory}/libtiny.so.1"));
     }
 }
 
@@ -271,7 +271,7 @@ fn build_gives_the_same_bytes_anywhere_and_changes_nothing() {
     assert_eq!((lib.git("show-ref"), lib.json("history")["runs"].clone()), (refs, json!([])));
     assert!(!lib.path("state/apt/dists").exists());
 
-    // Another user, folder, zone, umask and thread count, and no sandbox to even out the path.
+    // Another user, directory, zone, umask and thread count, and no sandbox to even out the path.
     unsandboxed(&lib, "");
     lib.sh("mkdir -p far/away; cp -r lib.git config.toml far/away; cp $DEBWRIGHT program; chown -R 65534 far; chmod 755 .");
     let call = "umask 077; PATH=$PWD/bin:$PATH HOME=$PWD/far TZ=Asia/Tokyo taskset -c 0 \

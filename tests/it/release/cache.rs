@@ -139,7 +139,7 @@ fn a_ccache_that_cannot_work_is_named_and_stops_no_release() {
 #[test]
 fn a_projects_own_variables_do_not_move_the_caches_links() {
     let lib = library_for("make");
-    lib.set("project.kite.build", "env = { FOLDER = '/proc/none', links = '/proc/none' }");
+    lib.set("project.kite.build", "env = { DIRECTORY = '/proc/none', links = '/proc/none' }");
     assert_eq!(cache(&lib.release("")), &json!({ "hits": 0, "misses": 2 }));
 }
 

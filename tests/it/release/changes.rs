@@ -120,7 +120,7 @@ fn only_the_filtered_paths_and_the_build_config_count() {
 fn header_and_source_may_live_in_two_repositories() {
     let (lib, receiver) = (Library::new(), Receiver::start());
     lib.write("numbers/versions.hpp", HEADER);
-    lib.publish_folder("numbers");
+    lib.publish_directory("numbers");
     lib.push(
         "OLD-1 - Before the last bump",
         "git rm -q versions.hpp; export GIT_COMMITTER_DATE=2020-01-01T00:00:00Z",
@@ -182,7 +182,7 @@ fn lintian_accepts_a_changelog_made_from_careless_commit_messages() {
 fn a_submodule_is_built_at_its_pin_and_moving_the_pin_is_a_change() {
     let lib = Library::new();
     lib.write("part/extra.h", "#define EXTRA 0\n");
-    lib.publish_folder("part");
+    lib.publish_directory("part");
     lib.write("lib/tiny.c", "#include \"versions.hpp\"\n#include \"part/extra.h\"\nint tiny_build(void) { return TINY_BUILD + EXTRA; }\n");
     lib.push("Add a part", "git -c protocol.file.allow=always submodule -q add ../part.git part");
     lib.edit("config.toml", "run = [", "run = [\"git submodule status | grep '^ .* part'\", ");

@@ -16,7 +16,7 @@ fn the_reference_config_releases_once_its_urls_are_the_users() {
     let header = HEADER.replace("TINY_BUILD", "AMD_PLATFORM_BUILD_NUMBER")
         + "# define AMD_PLATFORM_REVISION_NUMBER 0\n";
     lib.write("clr/rocclr/utils/versions.hpp", header);
-    lib.publish_folder("clr");
+    lib.publish_directory("clr");
     // On this machine; the tests of targets have the roots.
     let for_targets = ["distributions =", "packages =", "[project.hsakmt.on.", "verify.timeout"];
     let lines = REFERENCE.lines().filter(|line| !for_targets.iter().any(|it| line.starts_with(it)));
@@ -145,7 +145,7 @@ fn a_config_as_editors_save_it_means_the_same() {
 }
 
 #[test]
-fn the_config_is_found_by_flag_then_variable_then_folder_and_paths_start_at_it() {
+fn the_config_is_found_by_flag_then_variable_then_directory_and_paths_start_at_it() {
     let scratch = Scratch::new();
     for name in ["config", "a/variable", "b/flag"] {
         scratch.write(

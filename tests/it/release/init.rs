@@ -62,7 +62,7 @@ endif()
 "#;
 
 #[test]
-fn a_cmake_library_in_a_subfolder_releases_with_no_edit() {
+fn a_cmake_library_in_a_subdirectory_releases_with_no_edit() {
     let examples = "project(example VERSION 9.0)";
     let files = [("cmake/CMakeLists.txt", CMAKE), ("examples/CMakeLists.txt", examples)];
     let lib = cloned(&files, "git tag v2.1.0; git tag before-gcc-12.1");
@@ -179,7 +179,7 @@ fn the_header_is_found_in_another_repository() {
         "git tag tiny-6.1; git tag tiny-6.2",
     );
     lib.write("platform/README", "");
-    lib.publish_folder("platform");
+    lib.publish_directory("platform");
     run(&lib, "init --version-url ../platform.git").exits(1).says("defines a build number");
     run(&lib, "init --version-url ../nowhere.git").exits(1).says("--version-url");
     lib.write("platform/utils/versions.hpp", "#define PLATFORM_BUILD_NUMBER 41\n");

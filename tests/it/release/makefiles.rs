@@ -5,19 +5,19 @@ use crate::support::library::Library;
 const LINK: &str =
     "\t$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -fPIC -shared -Wl,-soname,libtiny.so.1 -o $@ $<\n";
 
-/// Releases, and returns the folder that the library is installed in.
+/// Releases, and returns the directory that the library is installed in.
 #[track_caller]
 fn installs_to(files: &[(&str, &str)], args: &str) -> String {
     let lib = Library::new();
     lib.describe_build(files, args);
     assert_eq!(lib.packaged_build(&lib.release("")), 1918);
-    let folder = lib.sh("find unpacked -name libtiny.so.1 -printf %h");
-    folder.replace("unpacked", "").replace(&lib.sh("cc -dumpmachine"), "TRIPLET")
+    let directory = lib.sh("find unpacked -name libtiny.so.1 -printf %h");
+    directory.replace("unpacked", "").replace(&lib.sh("cc -dumpmachine"), "TRIPLET")
 }
 
 #[test]
 fn a_variable_that_says_where_to_install_is_ours() {
-    for (assignment, folder) in [
+    for (assignment, directory) in [
         ("LIBDIR := /usr/local/lib", "$(DESTDIR)$(LIBDIR)"),
         ("LIBDIR = usr/lib", "\"$(DESTDIR)\"/$(LIBDIR)"),
         ("prefix = $(HOME)\nlibdir = ${prefix}/lib", "$(DESTDIR)$(libdir)"),
@@ -25,7 +25,7 @@ fn a_variable_that_says_where_to_install_is_ours() {
         ("LIBDIR = /opt/lib", "$$DESTDIR$$LIBDIR"),
     ] {
         let makefile = format!(
-            "{assignment}\nlibtiny.so.1: tiny.c\n{LINK}install:\n\tinstall -D -t {folder} libtiny.so.1\n"
+            "{assignment}\nlibtiny.so.1: tiny.c\n{LINK}install:\n\tinstall -D -t {directory} libtiny.so.1\n"
         );
         assert_eq!(installs_to(&[("Makefile", &makefile)], ""), "/usr/lib/TRIPLET", "{assignment}");
     }
@@ -44,13 +44,13 @@ fn a_variable_that_the_makefile_has_for_its_own_use_is_left_to_it() {
         );
         assert_eq!(installs_to(&[("Makefile", &outer), ("src/Makefile", &inner)], ""), "/usr/lib");
     }
-    for (assignments, folder) in [
+    for (assignments, directory) in [
         ("PREFIX ?= /usr/local\nLIBDIR ?= lib", "$(DESTDIR)$(PREFIX)/$(LIBDIR)"),
         ("LIBDIR = $(DESTDIR)/usr/lib", "$(LIBDIR)"),
         ("prefix =\nCC = $(prefix)cc", "$(DESTDIR)/usr/lib"),
     ] {
         let makefile = format!(
-            "{assignments}\nlibtiny.so.1: tiny.c\n{LINK}install:\n\tinstall -D -t {folder} libtiny.so.1\n"
+            "{assignments}\nlibtiny.so.1: tiny.c\n{LINK}install:\n\tinstall -D -t {directory} libtiny.so.1\n"
         );
         assert_eq!(installs_to(&[("Makefile", &makefile)], ""), "/usr/lib", "{assignments}");
     }

@@ -2,7 +2,7 @@
 
 use crate::support::library::Library;
 
-/// `files` describe a build whose one test runs `test.sh` from the source folder.
+/// `files` describe a build whose one test runs `test.sh` from the source directory.
 fn runs_the_tests_of(files: &[(&str, &str)]) {
     let lib = Library::new();
     lib.write("lib/test.sh", "echo the answer is wrong; exit 1\n");

@@ -71,7 +71,8 @@ fn packages_from_debian_and_in_any_compression_reach_clients_unchanged() {
     ));
     let client = Client::on_disk(&scratch, "client");
     client.fetch("g++-none g++-xz g++-zstd libnuma1 libdrm2 libdrm-common");
-    let hashes = |folder| scratch.sh(&format!("cd {folder}; sha256sum *.deb | cut -c-64 | sort"));
+    let hashes =
+        |directory| scratch.sh(&format!("cd {directory}; sha256sum *.deb | cut -c-64 | sort"));
     assert_eq!(hashes("client/got"), hashes("."));
     let projects: Vec<_> = offered(&scratch, "nightly");
     assert_eq!(
@@ -94,7 +95,7 @@ fn everything_served_is_world_readable_and_the_key_is_not_whatever_the_umask() {
 }
 
 #[test]
-fn publishers_that_start_together_lose_nothing_also_from_different_state_folders() {
+fn publishers_that_start_together_lose_nothing_also_from_different_state_directories() {
     let scratch = repository("");
     let names: Vec<_> = (1..=8).map(|n| format!("tool{n}")).collect();
     let race = |version: &str, configs: [&str; 2]| {

@@ -8,10 +8,10 @@ use crate::support::debian;
 pub const IN_ROOT: &str = r#"
     echo 'Acquire::Check-Date "true"; Acquire::Check-Valid-Until "true"; APT::Update::Error-Mode "any";
           APT::Get::Assume-Yes "true"; quiet::NoProgress "true";' >/etc/apt/apt.conf.d/99strict
-    # The root's own folders and log belong to _apt and adm, which this user namespace lacks.
+    # The root's own directories and log belong to _apt and adm, which this user namespace lacks.
     mkdir -p /srv/{lists,archives}/partial
     echo 'Dir::State::Lists "/srv/lists"; Dir::Cache::Archives "/srv/archives";
-          Dir::Log::Terminal "";' >/etc/apt/apt.conf.d/99folders
+          Dir::Log::Terminal "";' >/etc/apt/apt.conf.d/99directories
     serve() { ln -sfn /mnt/stage-$1 /srv/apt; apt-get update; }
     has() { test "$(cat /usr/share/$1/version)" = "$2"; }
 "#;

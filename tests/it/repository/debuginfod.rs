@@ -12,9 +12,9 @@ fn gdb_reads_a_core_of_a_nightly_that_the_repository_has_dropped() {
     library.push("Add a crash", "echo 'int tiny_crash(int *p) { return peek(p) + 1; }' >>tiny.c");
     let package = library.release("")["packages"][0]["path"].take();
     library.sh(&format!(
-        "dpkg-deb -x {package} customer; folder=$(dirname \"$(find \"$PWD/customer\" -name libtiny.so.1)\")
+        "dpkg-deb -x {package} customer; directory=$(dirname \"$(find \"$PWD/customer\" -name libtiny.so.1)\")
         echo 'int tiny_crash(int *); int main() {{ return tiny_crash(0); }}' |
-            cc -xc - -xnone \"$folder/libtiny.so.1\" -Wl,-rpath,\"$folder\" -o program
+            cc -xc - -xnone \"$directory/libtiny.so.1\" -Wl,-rpath,\"$directory\" -o program
         gdb -batch -ex run -ex 'generate-core-file core' ./program"
     ));
     library.release("--force");

@@ -97,7 +97,7 @@ fn a_changed_inrelease_catalog_or_name_is_refused_and_left_as_it_is() {
 }
 
 #[test]
-fn a_repository_folder_that_would_serve_the_secret_key_is_refused() {
+fn a_repository_directory_that_would_serve_the_secret_key_is_refused() {
     let scratch = repository("");
     scratch.edit("config.toml", "dir = 'apt'", "dir = 'state'");
     scratch.run("repo sign").exits(1).says("meant to be public");

@@ -16,7 +16,7 @@ mod server;
 
 use crate::support::{Ran, Scratch};
 
-/// A folder with a config whose repository is `apt`. `settings` go into the `[apt]` table, the last.
+/// A directory with a config whose repository is `apt`. `settings` go into the `[apt]` table, the last.
 fn repository(settings: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.write("config.toml", format!("state_dir = 'state'\n[apt]\ndir = 'apt'\n{settings}\n"));
@@ -68,39 +68,39 @@ fn pool(scratch: &Scratch) -> String {
 /// This machine's apt with a setup of its own. It can update and download, and installs nothing.
 struct Client<'a> {
     scratch: &'a Scratch,
-    folder: String,
+    directory: String,
 }
 
 impl<'a> Client<'a> {
     /// It trusts the repository's keys as they are now.
-    fn new(scratch: &'a Scratch, folder: &str, url: &str, channels: &str) -> Self {
-        let top = scratch.path(folder).display().to_string();
+    fn new(scratch: &'a Scratch, directory: &str, url: &str, channels: &str) -> Self {
+        let top = scratch.path(directory).display().to_string();
         scratch.sh(&format!(
-            "mkdir -p {folder}/{{etc/apt/{{apt.conf,preferences}}.d,var/lib/apt/lists,var/cache/apt,got}}
-             touch {folder}/status; cp apt/key.asc {folder}/key.asc"
+            "mkdir -p {directory}/{{etc/apt/{{apt.conf,preferences}}.d,var/lib/apt/lists,var/cache/apt,got}}
+             touch {directory}/status; cp apt/key.asc {directory}/key.asc"
         ));
         scratch.write(
-            &format!("{folder}/apt.conf"),
+            &format!("{directory}/apt.conf"),
             format!(
                 r#"Dir "{top}/"; Dir::State::status "{top}/status"; APT::Sandbox::User "root";
                    Acquire::Retries "0"; APT::Update::Error-Mode "any";"#
             ),
         );
         scratch.write(
-            &format!("{folder}/etc/apt/sources.list.d/test.sources"),
+            &format!("{directory}/etc/apt/sources.list.d/test.sources"),
             format!("Types: deb\nURIs: {url}\nSuites: {channels}\nComponents: main\nSigned-By: {top}/key.asc\n"),
         );
-        Self { scratch, folder: top }
+        Self { scratch, directory: top }
     }
 
-    fn on_disk(scratch: &'a Scratch, folder: &str) -> Self {
-        Self::new(scratch, folder, &format!("copy:{}", scratch.path("apt").display()), "nightly")
+    fn on_disk(scratch: &'a Scratch, directory: &str) -> Self {
+        Self::new(scratch, directory, &format!("copy:{}", scratch.path("apt").display()), "nightly")
     }
 
     fn sh(&self, script: &str) -> Ran {
         self.scratch.try_sh(&format!(
             "cd {}/got; export APT_CONFIG=$PWD/../apt.conf\n{script}",
-            self.folder
+            self.directory
         ))
     }
 

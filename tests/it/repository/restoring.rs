@@ -1,4 +1,4 @@
-//! `repo restore`, from a web server and from a folder.
+//! `repo restore`, from a web server and from a directory.
 
 use super::{add, deb, kill, offered, repository, snapshot};
 use crate::support::Scratch;

@@ -12,12 +12,12 @@ pub struct Server {
 }
 
 impl Server {
-    /// Serves each file from the first of these folders that has it.
-    pub fn start(folders: &[PathBuf]) -> Self {
+    /// Serves each file from the first of these directories that has it.
+    pub fn start(directories: &[PathBuf]) -> Self {
         let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
-        let (listener, folders) = (server.clone(), folders.to_vec());
+        let (listener, directories) = (server.clone(), directories.to_vec());
         std::thread::spawn(move || {
-            listener.incoming_requests().for_each(|r| drop(answer(r, &folders)))
+            listener.incoming_requests().for_each(|r| drop(answer(r, &directories)));
         });
         Self { url: format!("http://{}", server.server_addr()), server }
     }
@@ -29,9 +29,9 @@ impl Drop for Server {
     }
 }
 
-fn answer(request: Request, folders: &[PathBuf]) -> std::io::Result<()> {
+fn answer(request: Request, directories: &[PathBuf]) -> std::io::Result<()> {
     let path = percent_encoding::percent_decode_str(&request.url()[1..]).decode_utf8_lossy();
-    let Some(file) = folders.iter().find_map(|top| std::fs::File::open(top.join(&*path)).ok())
+    let Some(file) = directories.iter().find_map(|top| std::fs::File::open(top.join(&*path)).ok())
     else {
         return request.respond(Response::empty(404));
     };

@@ -6,7 +6,7 @@ use super::*;
 fn two_projects(base: &str) -> Library {
     let lib = released(1, "");
     lib.sh("cp -r lib second; rm -rf second/.git; echo 'int second;' >>second/tiny.c; sed -i s/1918/1917/ second/versions.hpp");
-    lib.publish_folder("second");
+    lib.publish_directory("second");
     let config = lib.read("config.toml");
     let tables = &config[config.find("[project.tiny]").unwrap()..config.find("[apt]").unwrap()];
     let tables = tables.replace("project.tiny", "project.second").replace("lib.git", "second.git");

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::support::library::Library;
 
-/// One that packs quickly, and has its repository outside the state folder.
+/// One that packs quickly, and has its repository outside the state directory.
 fn library(apt: &str) -> Library {
     let lib = Library::new();
     lib.set("project.tiny.package", "compression = 'gzip:1'");

@@ -33,18 +33,18 @@ fn a_key_that_is_retired_during_a_build_stays_retired() {
 
 #[test]
 fn a_run_from_a_backup_ends_if_its_number_has_been_released_since() {
-    for (point, folders) in [
+    for (point, directories) in [
         ("before-build", "state apt"),
         ("journalled-verify", "state apt"),
         ("before-build", "state"),
     ] {
         let lib = released(1, "");
         lib.change();
-        lib.release_meeting(point, &format!("mkdir backup; cp -a {folders} backup")).ok();
-        lib.sh(&format!("rm -r {folders}; cp -a backup/* ."));
+        lib.release_meeting(point, &format!("mkdir backup; cp -a {directories} backup")).ok();
+        lib.sh(&format!("rm -r {directories}; cp -a backup/* ."));
         lib.run("release").ok().says("run 2 is given up, since the remote already has a tag");
         // A repository that was restored too has lost 1919, and gets its commit under a new number.
-        let newest = if folders.contains("apt") { "1920-1" } else { "1919-1" };
+        let newest = if directories.contains("apt") { "1920-1" } else { "1919-1" };
         assert_eq!(offered(&lib, "nightly"), ["1918-1", newest], "{point}");
     }
 }
@@ -56,7 +56,7 @@ fn nothing_of_the_old_repository_goes_to_the_one_that_the_config_names_now() {
         let secret = lib.push("Only for the old one", "");
         lib.kill_at(point);
         lib.sh("cp -r lib new; rm -rf new/.git; echo other >new/README");
-        lib.publish_folder("new");
+        lib.publish_directory("new");
         lib.edit("config.toml", "lib.git", "new.git");
         let report = lib.release("");
         assert_eq!(report["commit"], lib.sh("git -C new.git rev-parse main"), "{point}");

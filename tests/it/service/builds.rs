@@ -133,7 +133,7 @@ fn the_unit_lets_a_build_run_the_tools_that_it_runs_by_hand() {
         lines.push("echo 'mov $1, %eax; xor %ebx, %ebx; int $0x80' | as --32; ld -m elf_i386 -o old a.out; ./old");
     }
     machine.library.push("Generate", &format!("cat >>build.sh <<'END'\n{}\nEND", lines.join("\n")));
-    machine.serve_from_state_folder();
+    machine.serve_from_state_directory();
     machine.reload();
     assert_eq!(machine.json("release")["outcome"], "released");
 }
@@ -142,7 +142,7 @@ fn the_unit_lets_a_build_run_the_tools_that_it_runs_by_hand() {
 fn an_upgrade_of_the_host_during_a_build_does_not_lose_the_release() {
     let machine = Machine::with_package();
     let library = &machine.library;
-    machine.serve_from_state_folder();
+    machine.serve_from_state_directory();
     let wait = "while [ -e /srv/gate/closed ]; do sleep 0.05; done";
     library.set("project.tiny.build", "read_only = ['/srv/gate']");
     library.edit("config.toml", "run = [", &format!("run = ['{wait}', "));

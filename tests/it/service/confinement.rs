@@ -7,10 +7,10 @@ use crate::support::{PROGRAM, debian};
 const SANDBOXED: &str = "'test -e /proc/self/status', 'test ! -e /var/lib/debwright', \
     'test ! -e /etc/debwright', 'test ! -e /run/credentials'";
 
-/// What `sudo debwright root create` makes in a state folder of this user. A machine has no mirror,
+/// What `sudo debwright root create` makes in a state directory of this user. A machine has no mirror,
 /// so it runs outside.
 fn root_owned_by(owner: &str) -> String {
-    // The script names the cached folder, and a path that differs between checkouts must not.
+    // The script names the cached directory, and a path that differs between checkouts must not.
     let program = PROGRAM.trim_start_matches(concat!(env!("CARGO_MANIFEST_DIR"), "/"));
     let state = debian::cached(
         "state-with-root",
@@ -31,7 +31,7 @@ fn the_sandbox_and_the_install_test_work_in_a_root_inside_the_unit() {
     let machine = Machine::with_package();
     let library = &machine.library;
     let root = root_owned_by(&machine.sh("stat -c %u:%g /var/lib/debwright"));
-    machine.serve_from_state_folder();
+    machine.serve_from_state_directory();
     library.set("project.tiny.root", &format!("suite = 'bookworm'\npath = '{root}'"));
     library.set("project.tiny.build", "env.TOKEN = { credential = 'debwright_token' }");
     let in_root = "'test -e /.debwright-root', 'test $TOKEN = dummy-token'";
@@ -59,7 +59,7 @@ fn the_sandbox_and_the_install_test_work_in_a_root_inside_the_unit() {
 #[test]
 fn the_service_never_builds_without_the_sandbox() {
     let machine = Machine::with_package();
-    machine.serve_from_state_folder();
+    machine.serve_from_state_directory();
     machine.reload();
     machine.sh("rm /usr/bin/bwrap");
     machine.as_user("alice", "debwright release").exits(1).says("the build needs the sandbox");

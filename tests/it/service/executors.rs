@@ -40,7 +40,7 @@ impl Machine {
 #[test]
 fn the_drop_in_that_check_prints_gives_smoke_tests_their_devices() {
     let machine = Machine::with_package();
-    machine.serve_from_state_folder();
+    machine.serve_from_state_directory();
     machine
         .sh("mkdir /dev/cards; mknod -m 660 /dev/cards/card0 c 1 5; chgrp video /dev/cards/card0");
     machine.library.set(

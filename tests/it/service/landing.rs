@@ -7,7 +7,7 @@ use crate::support::wait_until;
 fn the_service_lands_locally_aside_and_through_a_review_and_builds_a_ref() {
     let machine = Machine::with_package();
     let library = &machine.library;
-    machine.serve_from_state_folder();
+    machine.serve_from_state_directory();
     let git = |arguments: &str| {
         let call = format!("git -C /var/lib/debwright/lib.git {arguments}");
         machine.as_user("debwright", &call).ok().stdout.trim().to_owned()

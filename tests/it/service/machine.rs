@@ -30,7 +30,7 @@ pub struct Machine {
     nspawn: Background,
     /// systemd, as the host knows it.
     leader: String,
-    /// Its folder is `/mnt` in the machine.
+    /// Its directory is `/mnt` in the machine.
     pub library: Library,
 }
 
@@ -65,7 +65,7 @@ impl Machine {
         machine
     }
 
-    /// A script as root, in root's home folder.
+    /// A script as root, in root's home directory.
     pub fn command(&self, script: &str) -> Command {
         let mut command = self.library.command("nsenter");
         command.args(["--target", &self.leader, "--all", "env", "--chdir=/root", "-i"]);
@@ -125,15 +125,15 @@ impl Machine {
     }
 
     /// Puts a copy of the library's remote where the service may push to it with no drop-in.
-    pub fn serve_from_state_folder(&self) {
+    pub fn serve_from_state_directory(&self) {
         self.sh("cp -r /mnt/lib.git ~debwright; chown -R debwright: ~debwright/lib.git");
         self.library.edit("config.toml", "\"lib.git\"", "\"/var/lib/debwright/lib.git\"");
     }
 }
 
-/// Where a machine sees a folder from [`debian::cached`].
-pub fn cached_inside(folder: &Path) -> String {
-    format!("/cache/{}", folder.file_name().unwrap().display())
+/// Where a machine sees a directory from [`debian::cached`].
+pub fn cached_inside(directory: &Path) -> String {
+    format!("/cache/{}", directory.file_name().unwrap().display())
 }
 
 fn cgroup(library: &Library) -> PathBuf {

@@ -6,7 +6,7 @@ use crate::support::wait_until;
 #[test]
 fn an_operator_releases_and_apt_gets_that_with_its_login() {
     let machine = Machine::with_package();
-    machine.serve_from_state_folder();
+    machine.serve_from_state_directory();
     machine.library.set("http", "operators.carol.credential = 'debwright_carol'");
     machine.library.set("http", "apt_secrets.lab.credential = 'debwright_lab'");
     machine.sh(

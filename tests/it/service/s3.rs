@@ -6,7 +6,7 @@ use crate::support::servers::MINIO;
 #[test]
 fn the_service_publishes_to_a_bucket_and_restores_from_it() {
     let machine = Machine::with_package();
-    machine.serve_from_state_folder();
+    machine.serve_from_state_directory();
     machine.library.sh(&format!("cp {MINIO} minio"));
     machine.sh("printf dummy-secret >/etc/debwright/credentials/s3-secret; mkdir -p /srv/objects/apt
         systemd-run -E MINIO_ROOT_USER=dummy-id -E MINIO_ROOT_PASSWORD=dummy-secret -E MINIO_UPDATE=off \

@@ -8,7 +8,7 @@ use crate::support::wait_until;
 fn the_service_builds_against_needs_follows_them_and_guards_the_stack() {
     let machine = Machine::with_package();
     let library = &machine.library;
-    machine.serve_from_state_folder();
+    machine.serve_from_state_directory();
     for (name, needs) in [("bottom", &[][..]), ("app", &["bottom"])] {
         add(library, name, needs);
         library.push_in(

@@ -20,7 +20,7 @@ fn the_service_makes_and_prunes_layers_by_itself_and_releases_through_slurm() {
         "tiny.c $([ ! -e /usr/include/numa.h ] || echo -Wl,--no-as-needed -lnuma)",
     );
     library.push("Use libnuma where there is one", "");
-    machine.serve_from_state_folder();
+    machine.serve_from_state_directory();
     machine.reload();
     machine.sh("debwright root create");
     let depends = || {

@@ -61,7 +61,7 @@ pub fn add(library: &Library, name: &str, needs: &[&str]) {
     ] {
         library.write(&format!("{name}/{file}"), text);
     }
-    library.publish_folder(name);
+    library.publish_directory(name);
     library.append("config.toml", &tables(name, name, needs));
 }
 
@@ -117,13 +117,13 @@ pub fn field(library: &Library, run: &Value, package: &str, name: &str) -> Strin
     library.sh(&format!("dpkg-deb -f '{path}' {name}"))
 }
 
-/// Shell lines by which a client in a root follows a channel. `folder` is below `apt.dir`.
-pub fn follow(folder: &str, channel: &str) -> String {
-    let top = format!("/mnt/state/apt/{folder}");
+/// Shell lines by which a client in a root follows a channel. `directory` is below `apt.dir`.
+pub fn follow(directory: &str, channel: &str) -> String {
+    let top = format!("/mnt/state/apt/{directory}");
     format!(
         "echo 'deb [signed-by={top}/key.asc] file:{top} {channel} main' >/etc/apt/sources.list
         mkdir -p /tmp/{{lists,archives}}/partial
-        echo 'Dir::State::Lists /tmp/lists; Dir::Cache /tmp;' >/etc/apt/apt.conf.d/9folders
+        echo 'Dir::State::Lists /tmp/lists; Dir::Cache /tmp;' >/etc/apt/apt.conf.d/9directories
         apt-get -qq update >&2\n"
     )
 }

@@ -220,7 +220,7 @@ fn a_need_may_come_from_elsewhere() {
     library.json("build bottom --out two");
     library.edit("config.toml", &tables("bottom", "bottom", &[]), "[project.bottom]\n");
     library.run("release app").exits(1).says("`debwright repo add` puts one there");
-    let add = |folder| format!("repo add {}", library.sh(&format!("echo {folder}/*.deb")));
+    let add = |directory| format!("repo add {}", library.sh(&format!("echo {directory}/*.deb")));
     library.run(&add("one")).ok();
     assert_eq!(outcomes(&library.json("release --all")), "app released");
     library.run(&add("two")).exits(1).says("nothing is added").says("bottom_call");

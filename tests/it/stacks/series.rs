@@ -174,7 +174,7 @@ fn a_series_takes_over_from_the_plain_packages_that_had_its_files() {
     assert_eq!(library.in_root(&bookworm(), &script).ok().stdout, "103\n1\n");
 }
 
-/// While `app` is still at the older series, its linker entry names a folder with the older `bottom`.
+/// While `app` is still at the older series, its linker entry names a directory with the older `bottom`.
 #[test]
 fn a_stack_moves_to_a_new_series_and_the_newest_library_wins_meanwhile() {
     let library = stack(&PAIR);
@@ -192,7 +192,7 @@ fn a_stack_moves_to_a_new_series_and_the_newest_library_wins_meanwhile() {
     let script = follow("debian12", "nightly")
         + "apt-get -qq install libapp1 libbottom1 >&2; ./say libbottom.so.1 bottom_call; ./say libapp.so.1 app_call";
     assert_eq!(library.in_root(&bookworm(), &script).ok().stdout, "102\n101\n");
-    // Built against the newer series, it must not take the older one from its own folder.
+    // Built against the newer series, it must not take the older one from its own directory.
     library.json("release app");
     let both = script.replace("install libapp1", "install libbottom1-1.0 libapp1");
     assert_eq!(library.in_root(&bookworm(), &both).ok().stdout, "102\n102\n");

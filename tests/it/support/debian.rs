@@ -1,5 +1,5 @@
 //! Real Debian roots and packages. They are fetched once from this machine's apt sources and kept
-//! under Cargo's target folder; tests see a root only through a throw-away overlay.
+//! under Cargo's target directory; tests see a root only through a throw-away overlay.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -42,14 +42,14 @@ pub fn root(suite: &str, packages: &str) -> PathBuf {
     )
 }
 
-/// A folder with these packages of Debian's own, named as `apt-get download` names them.
+/// A directory with these packages of Debian's own, named as `apt-get download` names them.
 pub fn download(packages: &str) -> PathBuf {
     // Container images turn apt's cache off, and each call then reads all lists for seconds.
     let options = "-o APT::Sandbox::User=root -o Dir::Cache::pkgcache=$PWD/../pkgcache.bin";
     cached("debs", &format!(r#"cd "$OUT"; apt-get -qq {options} download {packages}"#))
 }
 
-/// A folder with these packages, and all that they need beyond [`bookworm`].
+/// A directory with these packages, and all that they need beyond [`bookworm`].
 pub fn download_for_bookworm(packages: &str) -> PathBuf {
     cached(
         "debs",
@@ -62,26 +62,27 @@ pub fn download_for_bookworm(packages: &str) -> PathBuf {
     )
 }
 
-/// A folder that `script` fills once, as `$OUT`.
+/// A directory that `script` fills once, as `$OUT`.
 pub fn cached(name: &str, script: &str) -> PathBuf {
     use sha2::Digest;
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let folder = cache.join(format!("{name}-{}", &hex::encode(sha2::Sha256::digest(script))[..12]));
+    let directory =
+        cache.join(format!("{name}-{}", &hex::encode(sha2::Sha256::digest(script))[..12]));
     std::fs::create_dir_all(cache).unwrap();
-    let lock = std::fs::File::create(folder.with_extension("lock")).unwrap();
+    let lock = std::fs::File::create(directory.with_extension("lock")).unwrap();
     lock.lock().unwrap();
-    if !folder.exists() {
-        let partial = folder.with_extension("partial");
+    if !directory.exists() {
+        let partial = directory.with_extension("partial");
         let script = format!(r#"rm -rf --one-file-system "$OUT"; mkdir "$OUT"; {script}"#);
         Ran::of(Command::new("bash").args(["-euc", &script]).env("OUT", &partial)).ok();
-        std::fs::rename(partial, &folder).unwrap();
+        std::fs::rename(partial, &directory).unwrap();
     }
-    folder.canonicalize().unwrap()
+    directory.canonicalize().unwrap()
 }
 
 impl Scratch {
-    /// Runs a script as root in a throw-away overlay of `root`, with this folder at `/mnt` as the
-    /// working folder. It has no network; the root's own apt sources are switched off.
+    /// Runs a script as root in a throw-away overlay of `root`, with this directory at `/mnt` as the
+    /// working directory. It has no network; the root's own apt sources are switched off.
     pub fn in_root(&self, root: &Path, script: &str) -> Ran {
         let setup = r#"echo 'APT::Sandbox::User "root";' >/etc/apt/apt.conf.d/9test; : >/etc/apt/sources.list"#;
         let mut command = self.command("bwrap");

@@ -1,5 +1,5 @@
 //! Distributions for the fixture's library. The program makes their roots once, under Cargo's target
-//! folder, and tests share them as projects would.
+//! directory, and tests share them as projects would.
 
 use std::path::PathBuf;
 
@@ -26,7 +26,7 @@ pub fn table(name: &str, architectures: &str) -> String {
     )
 }
 
-/// The folder with the roots of debian12, for amd64 and arm64, or of debian13, for amd64.
+/// The directory with the roots of debian12, for amd64 and arm64, or of debian13, for amd64.
 pub fn roots(name: &str) -> PathBuf {
     let (name, architectures) = match name {
         "debian13" => (name, "'amd64'"),
@@ -83,7 +83,7 @@ impl Library {
     }
 }
 
-/// A mirror of bookworm in a folder, for a machine without a network. It has what a bare root and a
+/// A mirror of bookworm in a directory, for a machine without a network. It has what a bare root and a
 /// layer need, and libnuma-dev.
 pub fn small_mirror() -> PathBuf {
     let script = r#"cd "$OUT"; mkdir -p apt/{lists,archives}/partial dists/bookworm/main/binary-amd64

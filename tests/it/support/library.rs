@@ -65,24 +65,25 @@ impl Library {
             "Copyright 2026 Tiny Team\nAnyone may use this for any purpose.\n",
         );
         let library = Self(scratch);
-        library.publish_folder("lib");
+        library.publish_directory("lib");
         library
     }
 
-    /// Makes the folder a clone of a new remote, `<folder>.git`.
-    pub fn publish_folder(&self, folder: &str) {
+    /// Makes the directory a clone of a new remote, `<directory>.git`.
+    pub fn publish_directory(&self, directory: &str) {
         self.sh(&format!(
-            "git init -q --bare -b main {folder}.git; cd {folder}; git init -q -b main; git add -A
-            git commit -qm Start; git remote add origin ../{folder}.git; git push -qu origin main"
+            "git init -q --bare -b main {directory}.git; cd {directory}; git init -q -b main; git add -A
+            git commit -qm Start; git remote add origin ../{directory}.git; git push -qu origin main"
         ));
     }
 
     /// Adds keys to a table of the config, such as `project.tiny.build`, or adds the table.
     pub fn set(&self, table: &str, keys: &str) {
         let header = format!("[{table}]\n");
-        match self.read("config.toml").contains(&header) {
-            true => self.edit("config.toml", &header, &format!("{header}{keys}\n")),
-            false => self.append("config.toml", &format!("\n{header}{keys}\n")),
+        if self.read("config.toml").contains(&header) {
+            self.edit("config.toml", &header, &format!("{header}{keys}\n"))
+        } else {
+            self.append("config.toml", &format!("\n{header}{keys}\n"))
         }
     }
 

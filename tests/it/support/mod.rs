@@ -1,4 +1,4 @@
-//! The one fixture: a scratch folder in which the program, git and a shell run.
+//! The one fixture: a scratch directory in which the program, git and a shell run.
 
 pub mod debian;
 pub mod distributions;
@@ -46,8 +46,8 @@ impl Scratch {
         self.write(relative, self.read(relative) + text);
     }
 
-    /// A command in this folder that sees nothing of the user's own setup. `$DEBWRIGHT` is the
-    /// program, and the folder `commands` is first on `PATH`.
+    /// A command in this directory that sees nothing of the user's own setup. `$DEBWRIGHT` is the
+    /// program, and the directory `commands` is first on `PATH`.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(self.0.path()).env_clear().stdin(Stdio::null()).envs([

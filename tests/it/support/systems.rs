@@ -78,7 +78,7 @@ impl Library {
         for (file, text) in system.files {
             self.write(&format!("{name}/{file}"), text.replace("NAME", name));
         }
-        self.publish_folder(name);
+        self.publish_directory(name);
         let tables = super::library::CONFIG.split_once("\n\n").unwrap().1;
         let tables = tables.replace("project.tiny", &format!("project.{name}"));
         let tables = tables.replace("lib.git", &format!("{name}.git"));

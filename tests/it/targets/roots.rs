@@ -4,7 +4,7 @@ use super::AMD64;
 use crate::support::distributions::{bare_root, mirror, table};
 use crate::support::library::Library;
 
-const FOLDER: &str = "state/distributions/debian12/bookworm/amd64";
+const DIRECTORY: &str = "state/distributions/debian12/bookworm/amd64";
 
 fn library() -> Library {
     let library = Library::new();
@@ -17,7 +17,7 @@ fn library() -> Library {
 fn with_bare_root() -> Library {
     let library = library();
     library.sh(&format!(
-        "mkdir -p {FOLDER}; cp -a {} {FOLDER}",
+        "mkdir -p {DIRECTORY}; cp -a {} {DIRECTORY}",
         bare_root("debian12", "amd64").display()
     ));
     library
@@ -66,9 +66,9 @@ fn a_layer_is_made_again_when_it_is_a_week_old() {
     library.run("release").ok().says("making the build layer of debian12/amd64");
     library.run("logs 1 --target debian12").says("with libnuma-dev 2.");
     let age = |days: u32| {
-        library.sh(&format!("cd {FOLDER}; old=$(echo layer-*); new=${{old%-*}}-$(date +%s -d '{days} days ago'); mv $old $new; echo $new"))
+        library.sh(&format!("cd {DIRECTORY}; old=$(echo layer-*); new=${{old%-*}}-$(date +%s -d '{days} days ago'); mv $old $new; echo $new"))
     };
-    let layers = || library.sh(&format!("cd {FOLDER}; ls -d layer-*"));
+    let layers = || library.sh(&format!("cd {DIRECTORY}; ls -d layer-*"));
     let young = age(6);
     library.run("release --force").ok();
     assert_eq!(layers(), young);

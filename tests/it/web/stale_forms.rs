@@ -41,7 +41,7 @@ fn a_browser_asks_again_after_a_colleague_has_changed_the_state() {
 
     site.change();
     confirm_late(&site, &browser, "Release…", || {
-        drop(site.push("Add a late change", "echo >>tiny.c"))
+        drop(site.push("Add a late change", "echo >>tiny.c"));
     });
     browser.shows("#notes", "Add a late change");
 

@@ -55,8 +55,8 @@ pub fn sync_dir(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
-/// Creates a folder with exactly this mode, whatever the umask; missing parents get 0755.
-/// A folder that is there is left as it is.
+/// Creates a directory with exactly this mode, whatever the umask; missing parents get 0755.
+/// A directory that is there is left as it is.
 pub fn create_dir(path: &Path, mode: u32) -> Result<()> {
     if path.is_dir() {
         return Ok(());
@@ -67,7 +67,7 @@ pub fn create_dir(path: &Path, mode: u32) -> Result<()> {
         made => made
             .and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
             .and_then(|()| sync_dir(parent(path)))
-            .with_context(|| format!("cannot create the folder {}", path.display())),
+            .with_context(|| format!("cannot create the directory {}", path.display())),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Removing what a build has left: any depth, any modes, and no link followed.
 //!
 //! `std::fs::remove_dir_all` holds a descriptor and a stack frame for each level, so one deep tree
-//! would use up those of the whole daemon. This holds one folder at a time.
+//! would use up those of the whole daemon. This holds one directory at a time.
 
 use std::ffi::{CString, OsStr};
 use std::io;
@@ -20,9 +20,9 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 use super::paths::parent;
 use crate::stop::{GRACE, POLL};
 
-const FOLDER: OFlag = OFlag::O_DIRECTORY.union(OFlag::O_CLOEXEC);
+const DIRECTORY: OFlag = OFlag::O_DIRECTORY.union(OFlag::O_CLOEXEC);
 
-/// Removes a folder if it is there.
+/// Removes a directory if it is there.
 pub fn remove_tree(path: &Path) -> Result<()> {
     let began = Instant::now();
     while path.symlink_metadata().map_err(|error| error.kind()).err()
@@ -31,7 +31,7 @@ pub fn remove_tree(path: &Path) -> Result<()> {
         match remove(path) {
             // The children of a killed call may still be at work here, until their guard ends them.
             Err(Errno::ENOTEMPTY | Errno::ENOENT) if began.elapsed() < 2 * GRACE => {
-                std::thread::sleep(POLL)
+                std::thread::sleep(POLL);
             }
             other => {
                 return other
@@ -43,12 +43,12 @@ pub fn remove_tree(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A folder on the way down.
+/// A directory on the way down.
 struct Level {
     /// Its device and inode.
     identity: (u64, u64),
-    /// The folders in it that have yet to go. The last is the one that we are in.
-    folders: Vec<CString>,
+    /// The directories in it that have yet to go. The last is the one that we are in.
+    directories: Vec<CString>,
 }
 
 fn remove(path: &Path) -> nix::Result<()> {
@@ -56,46 +56,46 @@ fn remove(path: &Path) -> nix::Result<()> {
         return nix::unistd::unlink(path);
     }
     let name = CString::new(path.file_name().map_or(&[][..], OsStr::as_bytes));
-    let mut here = open(parent(path), FOLDER | OFlag::O_PATH, Mode::empty())?;
-    let folders = vec![name.map_err(|_| Errno::EINVAL)?];
-    let mut levels = vec![Level { identity: identity(&here)?, folders }];
+    let mut here = open(parent(path), DIRECTORY | OFlag::O_PATH, Mode::empty())?;
+    let directories = vec![name.map_err(|_| Errno::EINVAL)?];
+    let mut levels = vec![Level { identity: identity(&here)?, directories }];
     while let Some(level) = levels.last() {
-        if let Some(name) = level.folders.last() {
-            // If this fails, opening or emptying the folder says why.
+        if let Some(name) = level.directories.last() {
+            // If this fails, opening or emptying the directory says why.
             let _ = fchmodat(&here, &**name, Mode::S_IRWXU, FchmodatFlags::NoFollowSymlink);
-            here = openat(&here, &**name, FOLDER | OFlag::O_NOFOLLOW, Mode::empty())?;
-            levels.push(Level { identity: identity(&here)?, folders: remove_files(&here)? });
+            here = openat(&here, &**name, DIRECTORY | OFlag::O_NOFOLLOW, Mode::empty())?;
+            levels.push(Level { identity: identity(&here)?, directories: remove_files(&here)? });
             continue;
         }
         levels.pop();
         if let Some(above) = levels.last_mut() {
-            here = openat(&here, "..", FOLDER | OFlag::O_PATH, Mode::empty())?;
-            // Had someone moved the folder, we would now be outside the tree.
-            let emptied = above.folders.pop().filter(|_| identity(&here) == Ok(above.identity));
+            here = openat(&here, "..", DIRECTORY | OFlag::O_PATH, Mode::empty())?;
+            // Had someone moved the directory, we would now be outside the tree.
+            let emptied = above.directories.pop().filter(|_| identity(&here) == Ok(above.identity));
             unlinkat(&here, &*emptied.ok_or(Errno::ENOENT)?, UnlinkatFlags::RemoveDir)?;
         }
     }
     Ok(())
 }
 
-/// Returns the names of the folders, which are left.
-fn remove_files(folder: &OwnedFd) -> nix::Result<Vec<CString>> {
-    let mut folders = Vec::new();
-    for entry in Dir::openat(folder, ".", FOLDER, Mode::empty())? {
+/// Returns the names of the directories, which are left.
+fn remove_files(directory: &OwnedFd) -> nix::Result<Vec<CString>> {
+    let mut directories = Vec::new();
+    for entry in Dir::openat(directory, ".", DIRECTORY, Mode::empty())? {
         let name = entry?.file_name().to_owned();
         if [c".", c".."].contains(&&*name) {
             continue;
         }
-        match unlinkat(folder, &*name, UnlinkatFlags::NoRemoveDir) {
-            Err(Errno::EISDIR) => folders.push(name),
+        match unlinkat(directory, &*name, UnlinkatFlags::NoRemoveDir) {
+            Err(Errno::EISDIR) => directories.push(name),
             other => other?,
         }
     }
-    Ok(folders)
+    Ok(directories)
 }
 
-fn identity(folder: impl AsFd) -> nix::Result<(u64, u64)> {
-    fstat(folder).map(|status| (status.st_dev as _, status.st_ino as _))
+fn identity(directory: impl AsFd) -> nix::Result<(u64, u64)> {
+    fstat(directory).map(|status| (status.st_dev as _, status.st_ino as _))
 }
 
 #[cfg(test)]

@@ -5,8 +5,8 @@ use super::*;
 const CONTROL: &str = "Package: sample\nVersion: 1:1.0-1\nArchitecture: all\n";
 
 /// Has the system's own tools make a package whose members end in `suffix`.
-fn make(folder: &Path, control: &str, compressor: &str, suffix: &str) -> PathBuf {
-    std::fs::write(folder.join("control"), control).unwrap();
+fn make(directory: &Path, control: &str, compressor: &str, suffix: &str) -> PathBuf {
+    std::fs::write(directory.join("control"), control).unwrap();
     // An ar member's name has no room for `control.tar.lzma`.
     let (control_compressor, control_suffix) =
         if suffix == ".lzma" { ("gzip", ".gz") } else { (compressor, suffix) };
@@ -17,9 +17,9 @@ fn make(folder: &Path, control: &str, compressor: &str, suffix: &str) -> PathBuf
          rm -f sample.deb; ar rc sample.deb debian-binary control.tar{control_suffix} data.tar{suffix}"
     );
     let mut shell = Command::new("bash");
-    shell.args(["-eo", "pipefail", "-c", &script]).current_dir(folder);
+    shell.args(["-eo", "pipefail", "-c", &script]).current_dir(directory);
     assert!(shell.status().unwrap().success());
-    folder.join("sample.deb")
+    directory.join("sample.deb")
 }
 
 fn payload(path: &Path) -> Result<Vec<u8>> {
@@ -36,7 +36,7 @@ fn refusal(path: &Path) -> String {
 
 #[test]
 fn every_usual_compression_is_read_and_a_cut_stream_is_refused() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     for (compressor, suffix) in [
         ("cat", ""),
         ("gzip", ".gz"),
@@ -45,27 +45,30 @@ fn every_usual_compression_is_read_and_a_cut_stream_is_refused() {
         ("xz --format=lzma", ".lzma"),
         ("zstd", ".zst"),
     ] {
-        let path = make(folder.path(), CONTROL, compressor, suffix);
+        let path = make(directory.path(), CONTROL, compressor, suffix);
         let deb = Deb::open(&path).unwrap();
         assert_eq!(
             format!("{} {} {}", deb.name, deb.version, deb.architecture),
             "sample 1:1.0-1 all"
         );
         assert_eq!(deb.control_file("triggers").unwrap(), b"activate-noawait ldconfig\n");
-        assert_eq!(payload(&path).unwrap(), std::fs::read(folder.path().join("payload")).unwrap());
+        assert_eq!(
+            payload(&path).unwrap(),
+            std::fs::read(directory.path().join("payload")).unwrap()
+        );
 
         let cut = if suffix.is_empty() { "1000" } else { "-3" };
         let script =
             format!("truncate -s {cut} data.tar{suffix}; ar r sample.deb data.tar{suffix}");
-        Command::new("sh").args(["-ec", &script]).current_dir(&folder).status().unwrap();
+        Command::new("sh").args(["-ec", &script]).current_dir(&directory).status().unwrap();
         assert!(refusal(&path).contains(&format!("data.tar{suffix} is damaged")));
     }
 }
 
 #[test]
 fn no_truncation_passes_and_no_changed_byte_changes_the_payload() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = make(folder.path(), CONTROL, "gzip", ".gz");
+    let directory = tempfile::tempdir().unwrap();
+    let path = make(directory.path(), CONTROL, "gzip", ".gz");
     let (whole, content) = (std::fs::read(&path).unwrap(), payload(&path).unwrap());
     // The last byte may be padding.
     for at in 0..whole.len() - 1 {
@@ -80,7 +83,7 @@ fn no_truncation_passes_and_no_changed_byte_changes_the_payload() {
 
 #[test]
 fn a_control_file_that_cannot_name_a_pool_file_or_is_too_large_is_refused() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     for (control, why) in [
         (CONTROL.replace("sample", "../sample"), "Package is \"../sample\""),
         (CONTROL.replace("all", "a/b"), "Architecture is \"a/b\""),
@@ -89,7 +92,7 @@ fn a_control_file_that_cannot_name_a_pool_file_or_is_too_large_is_refused() {
         (format!("{CONTROL}Description: {}\n", "x".repeat(MAX_CONTROL)), "limit of 512 KiB"),
         ("x".repeat(MAX_CONTROL_FILES as usize), "limit of 64 MiB"),
     ] {
-        let message = refusal(&make(folder.path(), &control, "zstd -1", ".zst"));
+        let message = refusal(&make(directory.path(), &control, "zstd -1", ".zst"));
         assert!(message.contains(why), "{message}");
     }
 }

@@ -9,7 +9,7 @@ use debwright_base::fs;
 use debwright_base::stop::Stop;
 use debwright_model::Architecture;
 use debwright_sandbox::ManagedRoots;
-use debwright_sandbox::root::APT_FOLDER;
+use debwright_sandbox::root::APT_DIRECTORY;
 
 use super::mirror::Mirror;
 use crate::apt::Apt;
@@ -22,7 +22,7 @@ pub struct LocalArchive<'a> {
     /// These two are a named target's.
     roots: Option<&'a ManagedRoots>,
     target: Option<&'static Architecture>,
-    /// A folder that keeps what was found and fetched. Losing it costs only time.
+    /// A directory that keeps what was found and fetched. Losing it costs only time.
     memo: Option<&'a Path>,
     stop: &'a Stop,
 }
@@ -39,23 +39,25 @@ impl<'a> LocalArchive<'a> {
 
     /// A root that `root create` made keeps its lists and sources aside.
     fn apt_paths(&self) -> [PathBuf; 3] {
-        let aside =
-            self.roots.map_or_else(|| self.system.join(APT_FOLDER), |roots| roots.mirror.clone());
-        match aside.is_dir() && self.system != Path::new("/") {
-            true => ["lists", "sources.list", "sources.list.d"].map(|name| aside.join(name)),
-            false => ["var/lib/apt/lists", "etc/apt/sources.list", "etc/apt/sources.list.d"]
-                .map(|path| self.system.join(path)),
+        let aside = self
+            .roots
+            .map_or_else(|| self.system.join(APT_DIRECTORY), |roots| roots.mirror.clone());
+        if aside.is_dir() && self.system != Path::new("/") {
+            ["lists", "sources.list", "sources.list.d"].map(|name| aside.join(name))
+        } else {
+            ["var/lib/apt/lists", "etc/apt/sources.list", "etc/apt/sources.list.d"]
+                .map(|path| self.system.join(path))
         }
     }
 
     /// Returns apt's first complaint. It checks each file against the signed lists.
-    fn ask_apt(&self, packages: &[&Listed], folder: &Path) -> Result<String> {
-        fs::create_dir(folder, 0o700)?;
+    fn ask_apt(&self, packages: &[&Listed], directory: &Path) -> Result<String> {
+        fs::create_dir(directory, 0o700)?;
         let scratch = tempfile::Builder::new().prefix(fs::TEMP_PREFIX).tempdir()?;
         // These sources may be the machine's own, so its proxy settings and passwords apply.
         let mut apt = Apt::new(scratch.path(), self.stop)?
             .with_host_settings()
-            .download_to(folder)
+            .download_to(directory)
             .option("Acquire::Retries", 0)
             .option("Acquire::http::Timeout", 20)
             .timeout(Duration::from_mins(5));
@@ -86,18 +88,18 @@ impl<'a> LocalArchive<'a> {
 
 impl Archive for LocalArchive<'_> {
     fn listed(&self, names: &BTreeSet<String>) -> Result<Option<Vec<Listed>>> {
-        let memo = self.memo.map(|folder| folder.join("lists.json"));
+        let memo = self.memo.map(|directory| directory.join("lists.json"));
         Ok(Lists::search(&self.apt_paths()[0], names, memo.as_deref(), self.stop))
     }
 
     fn download(&self, listed: &[Listed]) -> Result<Fetched> {
-        let folder = self.memo.context("there is no folder for downloads")?.join("debs");
+        let directory = self.memo.context("there is no directory for downloads")?.join("debs");
         let place = |it: &Listed| {
             let version = it.version.to_string().replace(':', "%3a");
-            folder.join(format!("{}_{version}_{}.deb", it.name, it.architecture))
+            directory.join(format!("{}_{version}_{}.deb", it.name, it.architecture))
         };
         let wanted: BTreeSet<PathBuf> = listed.iter().map(place).collect();
-        for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
+        for entry in std::fs::read_dir(&directory).into_iter().flatten().flatten() {
             // A download that was cut off does not open.
             if !wanted.contains(&entry.path()) || Deb::open(&entry.path()).is_err() {
                 fs::remove_tree(&entry.path())?;
@@ -105,7 +107,7 @@ impl Archive for LocalArchive<'_> {
         }
         let missing: Vec<&Listed> = listed.iter().filter(|it| !place(it).exists()).collect();
         let said =
-            if missing.is_empty() { String::new() } else { self.ask_apt(&missing, &folder)? };
+            if missing.is_empty() { String::new() } else { self.ask_apt(&missing, &directory)? };
         let mut fetched = Fetched::default();
         for package in listed {
             match Deb::open(&place(package)) {

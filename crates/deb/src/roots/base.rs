@@ -10,7 +10,7 @@ use debwright_base::stop::Stop;
 use debwright_sandbox::{Binfmt, Sandbox, Settings, namespace_advice};
 
 use super::mmdebstrap;
-use super::spec::Wanted;
+use super::spec::RootSpec;
 use crate::apt::proxy_variables;
 
 pub const KIND: &str = "bare";
@@ -28,7 +28,7 @@ cd root/etc
 rm -f apt/sources.list apt/sources.list.d/* hostname resolv.conf"#;
 
 pub fn make(
-    wanted: &Wanted,
+    wanted: &RootSpec,
     binfmt: Option<&Binfmt>,
     work: &Path,
     stop: &Stop,
@@ -36,10 +36,10 @@ pub fn make(
 ) -> Result<()> {
     mmdebstrap::find()?;
     fs::create_dir(&work.join("keys"), 0o700)?;
-    for key in std::fs::read_dir(wanted.apt_folder().join("keys"))?.flatten() {
+    for key in std::fs::read_dir(wanted.apt_directory().join("keys"))?.flatten() {
         std::fs::copy(key.path(), work.join("keys").join(key.file_name()))?;
     }
-    let sources = fs::read_lossy(&wanted.apt_folder().join("sources.list"))?;
+    let sources = fs::read_lossy(&wanted.apt_directory().join("sources.list"))?;
     // The lines for this machine's kind serve the cross tools alone.
     let is_for_other =
         |line: &&str| line.contains("[arch=") && !line.contains(wanted.architecture.name);
@@ -60,7 +60,7 @@ pub fn make(
     mmdebstrap::run(sandbox.command(&argv, sandbox.work(), &env)?, &lines, hints, stop, say)
 }
 
-/// The folders and keys on this machine that sources name.
+/// The directories and keys on this machine that sources name.
 fn local_paths(sources: &str) -> Vec<PathBuf> {
     let words = sources.split([' ', '\n', '[', ']']);
     let named = words.filter_map(|it| it.strip_prefix("copy:").or(it.strip_prefix("signed-by=")));

@@ -8,10 +8,10 @@ use debwright_base::fs;
 use debwright_payload::tree::normalise;
 
 use super::mirror::Mirror;
-use super::spec::Wanted;
+use super::spec::RootSpec;
 use crate::format::Deb;
 
-pub fn fetch(mirror: &Mirror, wanted: &Wanted) -> Result<()> {
+pub fn fetch(mirror: &Mirror, wanted: &RootSpec) -> Result<()> {
     let name = format!("usr/bin/qemu-{}", wanted.architecture.qemu());
     let download = wanted.emulator().with_extension("download");
     // From Debian 13 on, the first only holds links, and the second is the static one.

@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 
 use super::generations::Held;
 use super::mirror::Mirror;
-use super::spec::Wanted;
+use super::spec::RootSpec;
 use crate::Unresolved;
 
 const CCACHE: &str = "ccache";
@@ -37,7 +37,7 @@ exec "${0%/*}/qemu" -E LD_TRACE_LOADED_OBJECTS=1 $bind "$loader" "$1"
 "#;
 
 /// Layers of one kind were asked to hold the same.
-pub fn kind(wanted: &Wanted, base: &Held, packages: &BTreeSet<String>) -> String {
+pub fn kind(wanted: &RootSpec, base: &Held, packages: &BTreeSet<String>) -> String {
     let inputs = serde_json::json!([base.made, wanted.sources, packages]);
     format!("layer-{:.12}", hex::encode(Sha256::digest(inputs.to_string())))
 }
@@ -48,7 +48,7 @@ pub fn is_stale(kind: &str, made: Timestamp) -> bool {
 }
 
 pub fn make(
-    wanted: &Wanted,
+    wanted: &RootSpec,
     base: &Path,
     mirror: &Mirror,
     binfmt: Option<&Binfmt>,
@@ -58,9 +58,10 @@ pub fn make(
     mirror.update()?;
     let files =
         mirror.for_layer(base, wanted.builder, &packages(wanted, mirror)?).map_err(|error| {
-            match error.is::<Unresolved>() {
-                true => error.context("build.packages cannot be installed"),
-                false => error,
+            if error.is::<Unresolved>() {
+                error.context("build.packages cannot be installed")
+            } else {
+                error
             }
         })?;
     let (root, debs) = (work.join("root"), work.join("debs"));
@@ -80,7 +81,7 @@ pub fn make(
 }
 
 /// As apt is to be asked for them. In a cross build, libraries are the target's and tools are ours.
-fn packages(wanted: &Wanted, mirror: &Mirror) -> Result<Vec<String>> {
+fn packages(wanted: &RootSpec, mirror: &Mirror) -> Result<Vec<String>> {
     let bare_name = |it: &str| it.split([':', '=', '/']).next().unwrap_or_default().to_owned();
     let names = Vec::from_iter(wanted.packages.iter().map(|package| bare_name(package)));
     let (target, mut all) = (wanted.architecture.name, vec!["build-essential".to_owned()]);
@@ -111,16 +112,17 @@ fn packages(wanted: &Wanted, mirror: &Mirror) -> Result<Vec<String>> {
             _ => name.ends_with("-dev"),
         };
         let rest = &package[name.len()..];
-        all.push(match wanted.is_cross() && is_for_target && !rest.starts_with(':') {
-            true => format!("{name}:{target}{rest}"),
-            false => package.clone(),
+        all.push(if wanted.is_cross() && is_for_target && !rest.starts_with(':') {
+            format!("{name}:{target}{rest}")
+        } else {
+            package.clone()
         });
     }
     Ok(all)
 }
 
 fn install(
-    wanted: &Wanted,
+    wanted: &RootSpec,
     binfmt: Option<&Binfmt>,
     root: &Path,
     debs: &Path,
@@ -149,18 +151,18 @@ fn install(
     Ok(())
 }
 
-/// With this folder first on `PATH`, a script that was written for one machine serves the target.
-fn add_cross_tools(wanted: &Wanted, root: &Path) -> Result<()> {
-    let folder = root.join(CROSS_TOOLS.trim_start_matches('/'));
-    fs::create_dir(&folder, 0o755)?;
+/// With this directory first on `PATH`, a script that was written for one machine serves the target.
+fn add_cross_tools(wanted: &RootSpec, root: &Path) -> Result<()> {
+    let directory = root.join(CROSS_TOOLS.trim_start_matches('/'));
+    fs::create_dir(&directory, 0o755)?;
     let same = ["gcc", "g++", "ar", "nm", "ld", "objdump", "readelf"].map(|name| (name, name));
     for (name, tool) in same.into_iter().chain([("cc", "gcc"), ("c++", "g++")]) {
         symlink(
             format!("/usr/bin/{}-{tool}", wanted.architecture.tool_prefix()),
-            folder.join(name),
+            directory.join(name),
         )?;
     }
     let ldd = LDD.replace("TRIPLET", wanted.architecture.triplet);
-    fs::write_atomic(&folder.join("ldd"), ldd.as_bytes(), 0o755)?;
-    fs::copy_atomic(&wanted.emulator(), &folder.join("qemu"), 0o755)
+    fs::write_atomic(&directory.join("ldd"), ldd.as_bytes(), 0o755)?;
+    fs::copy_atomic(&wanted.emulator(), &directory.join("qemu"), 0o755)
 }

@@ -11,7 +11,7 @@ use debwright_base::lock::Lock;
 use debwright_base::stop::Stop;
 use debwright_model::Architecture;
 
-use super::spec::Wanted;
+use super::spec::RootSpec;
 use crate::Unresolved;
 use crate::apt::Apt;
 use crate::format::Paragraph;
@@ -24,7 +24,7 @@ const LASTING: [&str; 5] =
     ["NO_PUBKEY", "Missing key", "Malformed", "could not be found.", "Conflicting values"];
 
 pub struct Mirror<'a> {
-    folder: PathBuf,
+    directory: PathBuf,
     target: &'static Architecture,
     stop: &'a Stop,
 }
@@ -39,20 +39,20 @@ struct Client<'a> {
 
 impl<'a> Mirror<'a> {
     /// One that has been set up.
-    pub fn at(folder: &Path, target: &'static Architecture, stop: &'a Stop) -> Self {
-        Self { folder: folder.to_owned(), target, stop }
+    pub fn at(directory: &Path, target: &'static Architecture, stop: &'a Stop) -> Self {
+        Self { directory: directory.to_owned(), target, stop }
     }
 
-    pub(super) fn set_up(wanted: &Wanted, stop: &'a Stop) -> Result<Self> {
-        let mirror = Self::at(&wanted.apt_folder(), wanted.architecture, stop);
-        let (folder, _lock) = (&mirror.folder, mirror.lock()?);
+    pub(super) fn set_up(wanted: &RootSpec, stop: &'a Stop) -> Result<Self> {
+        let mirror = Self::at(&wanted.apt_directory(), wanted.architecture, stop);
+        let (directory, _lock) = (&mirror.directory, mirror.lock()?);
 
         // With `file:`, apt leaves packages where they are.
         let line = |line: &String| line.replace(" file:", " copy:") + "\n";
         let sources: String = wanted.sources.iter().map(line).collect();
-        let path = folder.join("sources.list");
+        let path = directory.join("sources.list");
         if fs::read_lossy(&path).ok().as_ref() != Some(&sources) {
-            fs::remove_tree(&folder.join(UPDATED))?;
+            fs::remove_tree(&directory.join(UPDATED))?;
             fs::write_atomic(&path, sources.as_bytes(), 0o600)?;
         }
         mirror.trust(wanted)?;
@@ -60,7 +60,7 @@ impl<'a> Mirror<'a> {
     }
 
     /// The distribution's own keys, and those that this machine's apt trusts.
-    fn trust(&self, wanted: &Wanted) -> Result<()> {
+    fn trust(&self, wanted: &RootSpec) -> Result<()> {
         let (keyring, package) = wanted.vendor.keyring();
         let keyring = PathBuf::from(format!("/usr/share/keyrings/{keyring}.gpg"));
         if !keyring.exists()
@@ -75,7 +75,7 @@ impl<'a> Mirror<'a> {
             );
         }
         let trusted = std::fs::read_dir("/etc/apt/trusted.gpg.d").into_iter().flatten().flatten();
-        let keys = self.folder.join("keys");
+        let keys = self.directory.join("keys");
         fs::remove_tree(&keys)?;
         fs::create_dir(&keys, 0o700)?;
         for file in trusted.map(|entry| entry.path()).chain([keyring]) {
@@ -87,7 +87,7 @@ impl<'a> Mirror<'a> {
     }
 
     fn lock(&self) -> Result<Lock> {
-        Lock::acquire(&self.folder.join("turn"), self.stop, || {})
+        Lock::acquire(&self.directory.join("turn"), self.stop, || {})
     }
 
     pub(super) fn update(&self) -> Result<()> {
@@ -108,7 +108,7 @@ impl<'a> Mirror<'a> {
         }
         // What the mirror no longer has will never be asked for again.
         let _ = self.apt("apt-get", builder, &["autoclean"])?;
-        fs::write_atomic(&self.folder.join(UPDATED), b"", 0o600)
+        fs::write_atomic(&self.directory.join(UPDATED), b"", 0o600)
     }
 
     /// The control data of the newest package of each name, as the target has it.
@@ -163,7 +163,7 @@ impl<'a> Mirror<'a> {
         are_lists_new: bool,
     ) -> Result<Vec<PathBuf>> {
         let _lock = self.lock()?;
-        if are_lists_new || self.folder.join(UPDATED).exists() {
+        if are_lists_new || self.directory.join(UPDATED).exists() {
             let found = self.try_download(client, request);
             // Old lists may lack a package, or name a file that the mirror has replaced.
             if found.is_ok() || are_lists_new {
@@ -177,7 +177,7 @@ impl<'a> Mirror<'a> {
     fn try_download(&self, client: Client, request: &[&str]) -> Result<Vec<PathBuf>> {
         let plan = self.apt("apt-get", client, &[&["--simulate"], request].concat())?;
         let names = Vec::from_iter(plan.map_err(Unresolved)?.lines().filter_map(file_name));
-        let files = Vec::from_iter(names.iter().map(|it| self.folder.join("archives").join(it)));
+        let files = Vec::from_iter(names.iter().map(|it| self.directory.join("archives").join(it)));
         if !files.iter().all(|file| file.exists()) {
             self.apt("apt-get", client, &[&["--download-only", "--yes"], request].concat())?
                 .map_err(|said| {
@@ -198,7 +198,7 @@ impl<'a> Mirror<'a> {
 
     fn for_system(&self, Client { native, root }: Client) -> Result<Apt<'a>> {
         let status = root.map_or("/dev/null".into(), |root| root.join("var/lib/dpkg/status"));
-        Ok(Apt::new(&self.folder, self.stop)?
+        Ok(Apt::new(&self.directory, self.stop)?
             .architectures(native.name, self.target.name)
             .option("Dir::Cache::srcpkgcache", format!("{}.bin", native.name))
             .option("Dir::State::status", status.display())

@@ -12,7 +12,7 @@ use debwright_base::stop::Stop;
 use debwright_model::config::root::Root;
 use debwright_model::config::{Config, Project};
 use debwright_sandbox::PrebuiltRoot;
-use debwright_sandbox::root::{APT_FOLDER, STAMP, Stamp};
+use debwright_sandbox::root::{APT_DIRECTORY, STAMP, Stamp};
 use nix::unistd::{Gid, Uid, geteuid, setfsgid, setfsuid};
 
 use super::mmdebstrap;
@@ -43,22 +43,22 @@ pub fn create(
     ensure!(
         is_free,
         Diagnostic::usage(format!(
-            "{} holds files that `root create` did not put there; remove them, or set project.{}.root.path to a new folder",
+            "{} holds files that `root create` did not put there; remove them, or set project.{}.root.path to a new directory",
             path.display(),
             project.name
         ))
     );
-    // Before the long part, so that a folder that cannot be written is known at once.
+    // Before the long part, so that a directory that cannot be written is known at once.
     let target = path.canonicalize().unwrap_or_else(|_| path.clone());
     let fresh = {
         let _owner = AsOwner::of(config.state.path());
         debwright_base::fs::create_dir(config.state.path(), 0o700)?;
-        let parent = target.parent().context("the root has no parent folder")?;
+        let parent = target.parent().context("the root has no parent directory")?;
         debwright_base::fs::create_dir(parent, 0o700)?;
         let made =
             tempfile::Builder::new().prefix(debwright_base::fs::TEMP_PREFIX).tempdir_in(parent);
         made.with_context(|| {
-            format!("the owner of the state folder cannot write to {}", parent.display())
+            format!("the owner of the state directory cannot write to {}", parent.display())
         })?
         .keep()
     };
@@ -101,16 +101,16 @@ fn bootstrap(root: &Root, stop: &Stop, log: &mut dyn FnMut(&str)) -> Result<File
     let program = mmdebstrap::find()?;
     // /tmp is often small, or mounted so that nothing in it can run.
     let temp = std::env::var_os("TMPDIR").map_or("/var/tmp".into(), PathBuf::from);
-    let folder = tempfile::Builder::new().prefix("debwright-root-").tempdir_in(&temp);
-    let folder =
-        folder.with_context(|| format!("cannot write to {}; set TMPDIR", temp.display()))?;
-    let archive = folder.path().join("root.tar");
+    let directory = tempfile::Builder::new().prefix("debwright-root-").tempdir_in(&temp);
+    let directory =
+        directory.with_context(|| format!("cannot write to {}; set TMPDIR", temp.display()))?;
+    let archive = directory.path().join("root.tar");
     let as_root = geteuid().is_root();
     let mut command = Command::new(if as_root { Path::new("unshare") } else { &program });
     if as_root {
         // apt downloads as a user of its own. With mounts of its own, a killed run leaves none.
-        fs::set_permissions(folder.path(), Permissions::from_mode(0o711))?;
-        command.arg("--mount").arg(&program).arg("--mode=root").env("TMPDIR", folder.path());
+        fs::set_permissions(directory.path(), Permissions::from_mode(0o711))?;
+        command.arg("--mount").arg(&program).arg("--mode=root").env("TMPDIR", directory.path());
     } else {
         command.arg("--mode=unshare").env("TMPDIR", &temp);
     }
@@ -118,7 +118,7 @@ fn bootstrap(root: &Root, stop: &Stop, log: &mut dyn FnMut(&str)) -> Result<File
     // As a pattern, which a small mirror need not match.
     command.arg("--include=?exact-name(ccache)");
     command.args(root.packages.iter().map(|package| format!("--include={package}")));
-    command.arg(format!("--customize-hook=set -e; APT={APT_FOLDER}; {PUT_APT_ASIDE}"));
+    command.arg(format!("--customize-hook=set -e; APT={APT_DIRECTORY}; {PUT_APT_ASIDE}"));
     command.arg(root.suite.as_str()).arg(&archive).current_dir("/");
     let sources: String = root.sources.iter().map(|line| format!("{line}\n")).collect();
     if !sources.is_empty() {
@@ -138,13 +138,13 @@ fn unpack(archive: File, to: &Path) -> Result<()> {
     Ok(tar::Archive::new(std::io::BufReader::new(archive)).unpack(to)?)
 }
 
-/// While it lives, root's thread reaches files as the owner of a folder. So the result is that
+/// While it lives, root's thread reaches files as the owner of a directory. So the result is that
 /// user's, and no link that they planted leads a write to a place that they could not write to.
 struct AsOwner(Option<(Uid, Gid)>);
 
 impl AsOwner {
-    fn of(folder: &Path) -> Self {
-        let owner = folder.metadata().ok().filter(|_| geteuid().is_root());
+    fn of(directory: &Path) -> Self {
+        let owner = directory.metadata().ok().filter(|_| geteuid().is_root());
         Self(owner.map(|owner| {
             let group = setfsgid(owner.gid().into());
             (setfsuid(owner.uid().into()), group)

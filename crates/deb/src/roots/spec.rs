@@ -12,8 +12,8 @@ use debwright_model::{Architecture, DistributionName, ProjectName, TargetName};
 use super::generations::Generations;
 use crate::Vendor;
 
-pub struct Wanted {
-    /// Has a folder for each suite, and in that one for each architecture.
+pub struct RootSpec {
+    /// Has a directory for each suite, and in that one for each architecture.
     top: PathBuf,
     pub(super) suite: String,
     pub(super) vendor: Vendor,
@@ -29,7 +29,7 @@ pub struct Wanted {
     pub(super) sandbox: debwright_sandbox::Settings,
 }
 
-impl Wanted {
+impl RootSpec {
     /// `None` for the unnamed target. The suite and the packages need not be today's.
     pub fn new(
         config: &Config,
@@ -76,21 +76,21 @@ impl Wanted {
         self.architecture != self.builder
     }
 
-    pub(super) fn folder(&self, architecture: &Architecture) -> PathBuf {
+    pub(super) fn directory(&self, architecture: &Architecture) -> PathBuf {
         self.top.join(&self.suite).join(architecture.name)
     }
 
-    pub(super) fn folders_of_all_targets(&self) -> impl Iterator<Item = PathBuf> {
+    pub(super) fn directories_of_all_targets(&self) -> impl Iterator<Item = PathBuf> {
         let all = walkdir::WalkDir::new(self.top.parent().unwrap_or(&self.top));
         all.min_depth(3).max_depth(3).into_iter().flatten().map(walkdir::DirEntry::into_path)
     }
 
-    pub(super) fn apt_folder(&self) -> PathBuf {
-        self.folder(self.architecture).join("apt")
+    pub(super) fn apt_directory(&self) -> PathBuf {
+        self.directory(self.architecture).join("apt")
     }
 
     pub(super) fn emulator(&self) -> PathBuf {
-        self.folder(self.architecture).join("qemu")
+        self.directory(self.architecture).join("qemu")
     }
 
     pub(super) fn missing(&self) -> String {
@@ -104,9 +104,9 @@ impl Wanted {
     /// Removes the roots of the suites that the distribution had before.
     pub(super) fn prune_other_suites(&self, stop: &Stop) -> Result<()> {
         for suite in std::fs::read_dir(&self.top)?.flatten() {
-            let folder = suite.path().join(self.architecture.name);
-            if suite.file_name() != *self.suite && folder.exists() {
-                Generations::lock(&folder, stop, &mut |_| {})?.prune(|_| false)?;
+            let directory = suite.path().join(self.architecture.name);
+            if suite.file_name() != *self.suite && directory.exists() {
+                Generations::lock(&directory, stop, &mut |_| {})?.prune(|_| false)?;
             }
         }
         Ok(())

@@ -6,14 +6,14 @@ use anyhow::{Context, Result, bail};
 use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
 use debwright_base::fault;
 use debwright_model::{Kind, ProjectName, Run};
-use debwright_repository::Standing;
+use debwright_repository::PublicationStatus;
 
 use super::publication;
 use crate::journal::Journal;
 use crate::log::Log;
 use crate::session::Session;
 use crate::stacks::groups::{self, Broken};
-use crate::stacks::lock::Guard;
+use crate::stacks::lock::StackLock;
 use crate::targets::intact::are_intact;
 
 pub struct ChannelChange<'r, 'a> {
@@ -21,9 +21,9 @@ pub struct ChannelChange<'r, 'a> {
     pub journal: &'a Journal,
     pub run: &'r Run,
     /// Where the release stood in the channel when the driver last looked, if it has.
-    pub status: Option<&'r Standing>,
+    pub status: Option<&'r PublicationStatus>,
     /// Present if the change has been examined under this lock. Otherwise it is examined again.
-    pub stack_lock: Option<Guard>,
+    pub stack_lock: Option<StackLock>,
     pub log: &'r mut Log<'a>,
 }
 
@@ -40,16 +40,18 @@ impl ChannelChange<'_, '_> {
         if are_intact(&run.packages()) {
             // Another run of the same change may have published all of it.
             let is_shared = run.group.is_some() || run.is_held;
-            if !is_shared || publication::current_standing(session, run)? != Standing::Offered {
+            if !is_shared
+                || publication::current_status(session, run)? != PublicationStatus::Published
+            {
                 let awaited = self.examine()?;
                 if !awaited.is_empty() {
                     return Ok(Published::WaitsFor(awaited));
                 }
                 session
                     .writer()
-                    .publish(&run.channel, &groups::offers(session.config, journal, run)?)?;
+                    .publish(&run.channel, &groups::publications(session.config, journal, run)?)?;
             }
-        } else if self.status != Some(&Standing::Offered) {
+        } else if self.status != Some(&PublicationStatus::Published) {
             let hint = match run.kind {
                 Kind::Release => "the next release takes a new number",
                 Kind::Promote | Kind::Rollback => "`debwright repo verify` checks the repository",
@@ -74,13 +76,13 @@ impl ChannelChange<'_, '_> {
         let Run { project, channel, .. } = run;
         let version = run.subject.version.as_ref().context("the run has no version")?;
         self.examine()?;
-        let offers = groups::offers(session.config, journal, run)?;
+        let publications = groups::publications(session.config, journal, run)?;
         if is_first_attempt && session.config.releases_into(project, channel) {
             let reason = format!("paused by the rollback of {version} from {channel}");
             journal.set_paused(project, Some(&reason))?;
         }
         fault::point("rollback-paused");
-        session.writer().withdraw(channel, &offers)?;
+        session.writer().withdraw(channel, &publications)?;
         fault::point("rollback-withdrawn");
         Ok(())
     }
@@ -95,7 +97,8 @@ impl ChannelChange<'_, '_> {
         let examined = groups::examine_again(self.session, self.journal, self.run, log);
         let (lock, found) = examined.map_err(|error| {
             // The packages of a release cannot change, so only another release can help.
-            let is_stuck = self.run.kind == Kind::Release && self.status == Some(&Standing::Absent);
+            let is_stuck =
+                self.run.kind == Kind::Release && self.status == Some(&PublicationStatus::Absent);
             if is_stuck && error.is::<Broken>() {
                 error.with_kind(ErrorKind::Permanent)
             } else {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use debwright_deb::PackageFile;
 use debwright_model::version::Version;
 use debwright_model::{Artifact, DistributionName, Report};
-use debwright_repository::{Listing, Offer, Release, current_releases};
+use debwright_repository::{Listing, Publication, Release, current_releases};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -30,17 +30,18 @@ impl Downgrade {
         let all = others.iter().chain([withdrawn]);
         let mut back = Vec::from_iter(all.filter_map(earlier).flat_map(|it| it.packages.clone()));
         // Clients may also have a dependant's release that an earlier rollback has withdrawn.
-        for offer in current_releases(&listing.offers) {
+        for publication in current_releases(&listing.publications) {
             let is_dependant =
-                offer.release.needs.iter().any(|need| need.project == withdrawn.project);
+                publication.release.needs.iter().any(|need| need.project == withdrawn.project);
             if !back.is_empty()
                 && is_dependant
-                && listing.withdrawn(&offer.project).next().is_some()
+                && listing.withdrawn(&publication.project).next().is_some()
             {
-                back.extend(offer.release.packages.clone());
+                back.extend(publication.release.packages.clone());
             }
         }
-        let offered = || listing.offers.iter().flat_map(|offer| &offer.release.packages);
+        let offered =
+            || listing.publications.iter().flat_map(|publication| &publication.release.packages);
         back.retain(|pin| {
             !offered().any(|it| {
                 (&it.name, &it.distribution) == (&pin.name, &pin.distribution)
@@ -67,10 +68,15 @@ fn replacement<'a>(listing: &'a Listing, withdrawn: &Report) -> Option<&'a Relea
             && (package.version < withdrawn.version
                 || !PackageFile::open(&package.path).is_ok_and(|it| it.is_series_alias))
     };
-    let stands_in = |Offer { project, release, .. }: &&Offer| {
+    let stands_in = |Publication { project, release, .. }: &&Publication| {
         *project == withdrawn.project || release.packages.iter().any(replaces)
     };
-    listing.offers.iter().filter(stands_in).map(|offer| &offer.release).max_by_key(|it| &it.version)
+    listing
+        .publications
+        .iter()
+        .filter(stands_in)
+        .map(|publication| &publication.release)
+        .max_by_key(|it| &it.version)
 }
 
 /// `--only-upgrade` leaves out the packages that the client does not have.

@@ -8,7 +8,7 @@ use debwright_base::lock::Lock;
 use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Step, Subject};
 use debwright_repository::Health;
 
-use super::plan::{Move, MovePlan};
+use super::plan::{Operation, OperationPlan};
 use super::recovery::{self, Settler};
 use crate::driver::Driver;
 use crate::driver::invocation::Invocation;
@@ -42,7 +42,7 @@ pub fn settle_others<'a>(
     let is_repeated =
         |open: &Run| open.group.is_none() && runs.iter().any(|run| is_same(open, run));
     for project in BTreeSet::from_iter(projects) {
-        recovery::open_moves(session, journal, project, Settler::Person, &is_repeated)?;
+        recovery::open_operations(session, journal, project, Settler::Person, &is_repeated)?;
     }
     Ok(())
 }
@@ -52,7 +52,7 @@ pub fn settle_others<'a>(
 pub fn carry_out(
     session: Session,
     journal: &Journal,
-    MovePlan { moves, mut warnings }: MovePlan,
+    OperationPlan { moves, mut warnings }: OperationPlan,
 ) -> Result<Vec<Report>> {
     warnings.extend(Health::new(session.repository_settings()).preflight(now())?);
     let is_group = moves.iter().filter(|it| it.is_due).count() > 1;
@@ -98,10 +98,11 @@ pub fn carry_out(
 fn driver<'a>(
     session: Session<'a>,
     journal: &'a Journal,
-    Move { mut run, is_due, accept }: Move,
+    Operation { mut run, is_due, accept }: Operation,
     warnings: Vec<String>,
 ) -> Result<Driver<'a>> {
-    let earlier = journal.open_moves(&run.project)?.into_iter().find(|open| is_same(open, &run));
+    let earlier =
+        journal.open_operations(&run.project)?.into_iter().find(|open| is_same(open, &run));
     if let Some(earlier) = earlier {
         let previous_version =
             if is_due { &run } else { &earlier }.subject.previous_version.clone();

@@ -5,11 +5,11 @@ use anyhow::{Result, ensure};
 use debwright_base::error::Diagnostic;
 use debwright_job::gates::Accept;
 use debwright_model::version::Version;
-use debwright_model::{Kind, Needed, Run};
+use debwright_model::{Kind, ReleaseId, Run};
 use serde::Serialize;
 
 /// One release that is to enter or leave a channel.
-pub struct Move {
+pub struct Operation {
     pub run: Run,
     /// Whether the channel is not yet as it should be.
     pub is_due: bool,
@@ -17,45 +17,45 @@ pub struct Move {
 }
 
 #[derive(Default)]
-pub struct MovePlan {
+pub struct OperationPlan {
     /// The release that was asked for is the last.
-    pub moves: Vec<Move>,
+    pub moves: Vec<Operation>,
     pub warnings: Vec<String>,
 }
 
 /// What identifies a move that someone was shown.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct ShownMove {
+pub struct ConfirmedOperation {
     #[serde(flatten)]
-    pub release: Needed,
+    pub release: ReleaseId,
     /// The channel's release before a promotion, or after a rollback.
     pub previous_version: Option<Version>,
 }
 
-impl Move {
-    pub fn shown(&self) -> Option<ShownMove> {
+impl Operation {
+    pub fn shown(&self) -> Option<ConfirmedOperation> {
         let version = self.run.subject.version.clone()?;
-        Some(ShownMove {
-            release: Needed { project: self.run.project.clone(), version },
+        Some(ConfirmedOperation {
+            release: ReleaseId { project: self.run.project.clone(), version },
             previous_version: self.run.subject.previous_version.clone(),
         })
     }
 }
 
-impl MovePlan {
-    pub fn due(&self) -> impl Iterator<Item = &Move> {
+impl OperationPlan {
+    pub fn due(&self) -> impl Iterator<Item = &Operation> {
         self.moves.iter().filter(|planned| planned.is_due)
     }
 
-    pub fn shown(&self) -> Vec<ShownMove> {
-        self.due().filter_map(Move::shown).collect()
+    pub fn shown(&self) -> Vec<ConfirmedOperation> {
+        self.due().filter_map(Operation::shown).collect()
     }
 
     /// Fails unless this plan, which was made under the locks, is the one that was confirmed. A
     /// rollback may wait for a release, and says so beforehand, so what it leaves is not compared.
-    pub fn check_is(&self, confirmed: &[ShownMove]) -> Result<()> {
+    pub fn check_is(&self, confirmed: &[ConfirmedOperation]) -> Result<()> {
         let is_promotion = self.moves.iter().any(|planned| planned.run.kind == Kind::Promote);
-        let is_same = |now: &ShownMove, then: &ShownMove| {
+        let is_same = |now: &ConfirmedOperation, then: &ConfirmedOperation| {
             now.release == then.release
                 && (!is_promotion || now.previous_version == then.previous_version)
         };

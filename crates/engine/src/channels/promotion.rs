@@ -3,11 +3,11 @@
 use anyhow::{Context, Result};
 use debwright_job::gates::Accept;
 use debwright_model::config::Config;
-use debwright_model::{Kind, Needed, Report, Run};
+use debwright_model::{Kind, ReleaseId, Report, Run};
 use debwright_repository::Repositories;
 
 use super::operations;
-use super::plan::ShownMove;
+use super::plan::ConfirmedOperation;
 use super::promotion_plan::Promotion;
 use super::requests::PromotionRequest;
 use super::selection::{all_offers, not_offered};
@@ -15,16 +15,17 @@ use crate::journal::Journal;
 use crate::lookup::{pick_project, pick_version};
 use crate::release::acceptance;
 use crate::session::Session;
-use crate::stacks::lock::Guard;
+use crate::stacks::lock::StackLock;
 
 /// The release that a command line means.
-pub fn pick_subject(config: &Config, project: Option<&str>, wanted: &str) -> Result<Needed> {
+pub fn pick_subject(config: &Config, project: Option<&str>, wanted: &str) -> Result<ReleaseId> {
     let repositories = Repositories::new(config);
     let project = pick_project(config, &repositories, project)?;
-    let offers = all_offers(&repositories)?;
-    let own = offers.iter().filter(|offer| offer.project == project);
-    let version = pick_version(&repositories, wanted, own.map(|offer| &offer.release.version))?;
-    Ok(Needed { version: version.with_context(|| not_offered(&project, wanted))?, project })
+    let publications = all_offers(&repositories)?;
+    let own = publications.iter().filter(|publication| publication.project == project);
+    let version =
+        pick_version(&repositories, wanted, own.map(|publication| &publication.release.version))?;
+    Ok(ReleaseId { version: version.with_context(|| not_offered(&project, wanted))?, project })
 }
 
 /// Returns a report for each release, and that of a named release last. With `confirmed`, it does
@@ -32,7 +33,7 @@ pub fn pick_subject(config: &Config, project: Option<&str>, wanted: &str) -> Res
 pub fn promote(
     session: Session,
     request: &PromotionRequest,
-    confirmed: Option<&[ShownMove]>,
+    confirmed: Option<&[ConfirmedOperation]>,
 ) -> Result<Vec<Report>> {
     let journal = Journal::open(&session.config.state)?;
     let promotion = Promotion { session, journal: &journal, request };
@@ -53,14 +54,14 @@ pub fn promote(
     };
     let accepts = projects().map(accept).collect::<Result<Vec<_>>>()?;
     let _locks = operations::lock_all(session, projects())?;
-    let repeats = |release: &Needed| {
+    let repeats = |release: &ReleaseId| {
         let mut run = Run::new(&release.project, Kind::Promote, &request.to);
         run.subject.version = Some(release.version.clone());
         run
     };
     let repeated: Vec<_> = selected.releases.iter().map(repeats).collect();
     operations::settle_others(session, &journal, projects(), &repeated)?;
-    let _guard = Guard::take(session, projects())?;
+    let _guard = StackLock::take(session, projects())?;
 
     let mut plan = promotion.plan(&selected.releases)?;
     confirmed.map_or(Ok(()), |confirmed| plan.check_is(confirmed))?;

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
 use debwright_job::gates::Accept;
-use debwright_model::{Artifact, Kind, Needed, ProjectName, Run, TargetName, TargetRun};
-use debwright_repository::{Offer, Repositories, Standing};
+use debwright_model::{Artifact, Kind, ProjectName, ReleaseId, Run, TargetName, TargetRun};
+use debwright_repository::{Publication, PublicationStatus, Repositories};
 
-use super::plan::{Move, MovePlan, ShownMove};
-use super::publication::{offer_of, standing_of};
+use super::plan::{ConfirmedOperation, Operation, OperationPlan};
+use super::publication::{publication_of, status_of};
 use super::requests::{Alternative, PromotionRequest, Refusal, Selection};
 use super::rollback_plan;
 use super::selection::{Selected, all_offers, not_offered};
@@ -40,7 +40,7 @@ impl Promotion<'_> {
     }
 
     /// Changes nothing. If something would break, the error is a [`Refusal`].
-    pub fn plan(&self, releases: &[Needed]) -> Result<MovePlan> {
+    pub fn plan(&self, releases: &[ReleaseId]) -> Result<OperationPlan> {
         let (moves, found) = self.examine(releases)?;
         if !found.breaks.is_empty() {
             let reason = format!(
@@ -55,12 +55,12 @@ impl Promotion<'_> {
             }
             return Err(error.hint("no channel has releases that fit together, so release the dependants again, and promote them together with their dependencies"));
         }
-        Ok(MovePlan { moves, warnings: found.warnings })
+        Ok(OperationPlan { moves, warnings: found.warnings })
     }
 
     /// Runs the ABI gate as the promotion will, and returns the run with its findings. Nothing is
     /// recorded.
-    pub fn compare_abi(&self, planned: &Move) -> Result<Run> {
+    pub fn compare_abi(&self, planned: &Operation) -> Result<Run> {
         let session = Session { progress: &|_| {}, ..self.session };
         let mut record = RunRecord::new(session, self.journal, planned.run.clone())?;
         let mut scheduler = TargetScheduler::new(Task::Promotion, Accept::Nothing, None);
@@ -70,21 +70,24 @@ impl Promotion<'_> {
         }
     }
 
-    fn examine(&self, releases: &[Needed]) -> Result<(Vec<Move>, Examined)> {
-        let offers = all_offers(&Repositories::new(self.session.config))?;
-        let moves: Vec<_> =
-            releases.iter().map(|release| self.move_of(release, &offers)).collect::<Result<_>>()?;
+    fn examine(&self, releases: &[ReleaseId]) -> Result<(Vec<Operation>, Examined)> {
+        let publications = all_offers(&Repositories::new(self.session.config))?;
+        let moves: Vec<_> = releases
+            .iter()
+            .map(|release| self.move_of(release, &publications))
+            .collect::<Result<_>>()?;
         let added: Vec<_> = moves
             .iter()
             .filter(|planned| planned.is_due)
-            .filter_map(|planned| offer_of(&planned.run))
+            .filter_map(|planned| publication_of(&planned.run))
             .collect();
         let change = Change { channel: &self.request.to, added: &added, removed: &[] };
         let mut found = change.examine(self.session, &mut |_| {})?;
         if self.request.accept_abi_break && found.breaks.is_empty() {
-            let in_target = offers.iter().filter(|offer| offer.channel == self.request.to);
+            let in_target =
+                publications.iter().filter(|publication| publication.channel == self.request.to);
             let mut after: Vec<_> = in_target.chain(&added).collect();
-            after.sort_by_cached_key(|offer| offer.id());
+            after.sort_by_cached_key(|publication| publication.id());
             let current = debwright_repository::current_releases(after);
             for planned in moves.iter().filter(|planned| planned.is_due) {
                 found.breaks.extend(self.undeclared_breaks(planned, &current)?);
@@ -95,28 +98,36 @@ impl Promotion<'_> {
 
     /// A change of types that is first found at a promotion is in no package's Breaks. So this looks
     /// for the dependants that were compiled with the old types.
-    fn undeclared_breaks(&self, planned: &Move, current: &[&Offer]) -> Result<Vec<Break>> {
-        let Some(ShownMove { release, previous_version: Some(old) }) = planned.shown() else {
+    fn undeclared_breaks(
+        &self,
+        planned: &Operation,
+        current: &[&Publication],
+    ) -> Result<Vec<Break>> {
+        let Some(ConfirmedOperation { release, previous_version: Some(old) }) = planned.shown()
+        else {
             return Ok(Vec::new());
         };
-        let is_old = |need: &Needed| need.project == release.project && need.version <= old;
+        let is_old = |need: &ReleaseId| need.project == release.project && need.version <= old;
         let outdated: Vec<_> = current
             .iter()
             .copied()
-            .filter(|offer| offer.release.needs.iter().any(is_old))
+            .filter(|publication| publication.release.needs.iter().any(is_old))
             .collect();
         if outdated.is_empty() {
             return Ok(Vec::new());
         }
         let libraries = abi_breaks::packages_with_changed_types(&self.compare_abi(planned)?)?;
         let mut breaks = Vec::new();
-        for offer in outdated {
-            if abi_breaks::depends_on_any(offer, &libraries)? {
+        for publication in outdated {
+            if abi_breaks::depends_on_any(publication, &libraries)? {
                 breaks.push(Break {
-                    release: offer.id(),
+                    release: publication.id(),
                     distribution: None,
                     target: TargetName::default(),
-                    text: format!("{} was compiled with types that {release} changes", offer.id()),
+                    text: format!(
+                        "{} was compiled with types that {release} changes",
+                        publication.id()
+                    ),
                     outdated_by: Some(release.clone()),
                 });
             }
@@ -132,18 +143,18 @@ impl Promotion<'_> {
             let mut left_out = BTreeSet::new();
             for broken in &found.breaks {
                 let project = &broken.release.project;
-                let is_joined = |other: &&Needed| {
-                    stack.first_joined(&other.project) == stack.first_joined(project)
+                let is_joined = |other: &&ReleaseId| {
+                    stack.representative(&other.project) == stack.representative(project)
                 };
                 let Some(withdrawn) = selected.withdrawn.iter().find(is_joined) else {
                     return Ok(());
                 };
                 let is_selected = selected.releases.contains(&broken.release);
-                let is_cause = |release: &&Needed| {
+                let is_cause = |release: &&ReleaseId| {
                     if is_selected {
                         **release == broken.release
                     } else {
-                        stack.needs(project, &release.project)
+                        stack.depends_on(project, &release.project)
                     }
                 };
                 left_out.extend(
@@ -166,19 +177,20 @@ impl Promotion<'_> {
         }
     }
 
-    fn move_of(&self, release: &Needed, offers: &[Offer]) -> Result<Move> {
+    fn move_of(&self, release: &ReleaseId, publications: &[Publication]) -> Result<Operation> {
         let Self { session, journal, request } = *self;
         let (repositories, to) = (Repositories::new(session.config), &request.to);
-        let Needed { project, version } = release;
-        let copies = offers.iter().filter(|offer| offer.id() == *release);
-        let Some(whole) = copies.max_by_key(|offer| offer.release.packages.len()) else {
+        let ReleaseId { project, version } = release;
+        let copies = publications.iter().filter(|publication| publication.id() == *release);
+        let Some(whole) = copies.max_by_key(|publication| publication.release.packages.len())
+        else {
             bail!(Diagnostic::conflict(not_offered(project, version)));
         };
         if let Some(open) = journal.open_release(project)?
             && open.subject.version.as_ref() == Some(version)
         {
             ensure!(
-                standing_of(&repositories, &open, version)? != Standing::Partly,
+                status_of(&repositories, &open, version)? != PublicationStatus::Partly,
                 Diagnostic::conflict(format!(
                     "{release} has reached only some of its distributions; `debwright release {project}` finishes that"
                 ))
@@ -187,40 +199,48 @@ impl Promotion<'_> {
 
         let mut run = Run::new(project, Kind::Promote, to);
         run.command = Some(request.command());
-        run.targets =
-            TargetRun::holding(&still_wanted(session, project, whole.release.packages.clone()));
+        run.targets = TargetRun::from_packages(&still_wanted(
+            session,
+            project,
+            whole.release.packages.clone(),
+        ));
         run.subject.version = Some(version.clone());
         run.subject.needs = whole.release.needs.clone();
-        let current =
-            offers.iter().rfind(|offer| offer.channel == *to && offer.project == *project);
-        run.subject.previous_version = current.map(|offer| offer.release.version.clone());
-        let is_due = match standing_of(&repositories, &run, version)? {
-            Standing::Absent | Standing::Partly => true,
-            Standing::Offered => false,
-            Standing::Refused(why) => bail!(Diagnostic::conflict(why)),
-            Standing::Withdrawn => bail!(Diagnostic::conflict(format!(
+        let current = publications
+            .iter()
+            .rfind(|publication| publication.channel == *to && publication.project == *project);
+        run.subject.previous_version =
+            current.map(|publication| publication.release.version.clone());
+        let is_due = match status_of(&repositories, &run, version)? {
+            PublicationStatus::Absent | PublicationStatus::Partly => true,
+            PublicationStatus::Published => false,
+            PublicationStatus::Refused(why) => bail!(Diagnostic::conflict(why)),
+            PublicationStatus::Withdrawn => bail!(Diagnostic::conflict(format!(
                 "{release} was withdrawn from the channel {to} and cannot return; release a new version"
             ))),
         };
-        Ok(Move { run, is_due, accept: Accept::Nothing })
+        Ok(Operation { run, is_due, accept: Accept::Nothing })
     }
 
     /// The smallest other request that would succeed.
     fn alternative(
         &self,
-        releases: &[Needed],
+        releases: &[ReleaseId],
         found: &Examined,
     ) -> Result<Option<(Alternative, String)>> {
         let (config, to) = (self.session.config, &self.request.to);
         let Some(last) = releases.last() else { return Ok(None) };
-        let offers = all_offers(&Repositories::new(config))?;
+        let publications = all_offers(&Repositories::new(config))?;
         let mut selections = Vec::new();
         if matches!(self.request.selection, Selection::Release(_)) {
             selections.push(Selection::WithNeeds(last.clone()));
         }
         if !matches!(self.request.selection, Selection::All(_)) {
-            let sources = offers.iter().filter(|offer| offer.id() == *last && offer.channel != *to);
-            selections.extend(sources.map(|offer| Selection::All(offer.channel.clone())));
+            let sources = publications
+                .iter()
+                .filter(|publication| publication.id() == *last && publication.channel != *to);
+            selections
+                .extend(sources.map(|publication| Selection::All(publication.channel.clone())));
         }
         for selection in selections {
             let request = PromotionRequest { selection, to: to.clone(), accept_abi_break: false };
@@ -253,7 +273,7 @@ impl Promotion<'_> {
     }
 
     /// This request as an alternative, if it would succeed and would promote the project of `wanted`.
-    fn if_it_works(&self, wanted: &Needed) -> Result<Option<(Alternative, String)>> {
+    fn if_it_works(&self, wanted: &ReleaseId) -> Result<Option<(Alternative, String)>> {
         let examined = self.select().and_then(|selected| self.examine(&selected.releases));
         let (mut moves, found) = match examined {
             Err(error) if error.kind() == ErrorKind::Conflict => return Ok(None),
@@ -265,8 +285,11 @@ impl Promotion<'_> {
         {
             return Ok(None);
         }
-        let names: Vec<_> =
-            moves.iter().filter_map(Move::shown).map(|shown| shown.release.to_string()).collect();
+        let names: Vec<_> = moves
+            .iter()
+            .filter_map(Operation::shown)
+            .map(|shown| shown.release.to_string())
+            .collect();
         let mut effect = format!("promotes {} together", names.join(", "));
         let mut request = self.request.clone();
         for planned in &moves {

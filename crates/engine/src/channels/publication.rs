@@ -3,14 +3,14 @@
 use anyhow::{Context, Result};
 use debwright_model::Run;
 use debwright_model::version::Version;
-use debwright_repository::{Offer, Release, Repositories, Standing};
+use debwright_repository::{Publication, PublicationStatus, Release, Repositories};
 
 use crate::session::Session;
 
 /// What a run adds to its channel, or takes out.
-pub fn offer_of(run: &Run) -> Option<Offer> {
+pub fn publication_of(run: &Run) -> Option<Publication> {
     let version = run.subject.version.clone()?;
-    Some(Offer {
+    Some(Publication {
         channel: run.channel.clone(),
         distribution: None,
         project: run.project.clone(),
@@ -18,13 +18,17 @@ pub fn offer_of(run: &Run) -> Option<Offer> {
     })
 }
 
-pub fn standing_of(repositories: &Repositories, run: &Run, version: &Version) -> Result<Standing> {
+pub fn status_of(
+    repositories: &Repositories,
+    run: &Run,
+    version: &Version,
+) -> Result<PublicationStatus> {
     let distributions = run.targets.iter().map(|target| target.name.distribution()).collect();
     repositories.standing(&run.project, &run.channel, version, &distributions, &run.packages())
 }
 
 /// Where the run's release stands in its channel now.
-pub fn current_standing(session: Session, run: &Run) -> Result<Standing> {
+pub fn current_status(session: Session, run: &Run) -> Result<PublicationStatus> {
     let version = run.subject.version.as_ref().context("the run has no version")?;
-    standing_of(&Repositories::new(session.repository_settings()), run, version)
+    status_of(&Repositories::new(session.repository_settings()), run, version)
 }

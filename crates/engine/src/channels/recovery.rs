@@ -6,9 +6,9 @@ use anyhow::Result;
 use debwright_base::error::describe;
 use debwright_base::lock::Lock;
 use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Step, TargetRun, Trigger};
-use debwright_repository::{Repositories, Standing};
+use debwright_repository::{PublicationStatus, Repositories};
 
-use super::publication::standing_of;
+use super::publication::status_of;
 use crate::driver::Driver;
 use crate::driver::invocation::Invocation;
 use crate::driver::record::RunRecord;
@@ -28,7 +28,7 @@ pub enum Settler {
 
 /// Deals with the project's open promotions and rollbacks, and returns the last. One that fails
 /// again holds up nothing. Needs the project's lock.
-pub fn open_moves(
+pub fn open_operations(
     session: Session,
     journal: &Journal,
     project: &ProjectName,
@@ -40,7 +40,7 @@ pub fn open_moves(
         session.warn(format!("not all distributions have the last release: {}", describe(&error)));
     }
     let mut last = None;
-    for mut run in journal.open_moves(project)?.into_iter().filter(|run| !is_excepted(run)) {
+    for mut run in journal.open_operations(project)?.into_iter().filter(|run| !is_excepted(run)) {
         session.stop.check()?;
         let trigger = match settler {
             Settler::Person => Trigger::Manual,
@@ -82,7 +82,7 @@ pub fn finish_synced(session: Session) -> Result<()> {
     let open = journal.all_open_runs()?.into_iter().filter(|run| run.kind != Kind::Release);
     for project in open.map(|run| run.project).collect::<BTreeSet<_>>() {
         if let Some(_lock) = Lock::try_acquire(&session.config.state.project_lock(&project))? {
-            open_moves(session, &journal, &project, Settler::Person, &|_| false)?;
+            open_operations(session, &journal, &project, Settler::Person, &|_| false)?;
         }
     }
     Ok(())
@@ -95,12 +95,14 @@ fn catch_up(session: Session, journal: &Journal, project: &ProjectName) -> Resul
         |run: &Run| run.targets.len() > 1 && run.targets.iter().all(TargetRun::is_verified);
     let Some(run) = journal.open_release(project)?.filter(is_verified) else { return Ok(()) };
     let Some(version) = &run.subject.version else { return Ok(()) };
-    if standing_of(&Repositories::new(session.repository_settings()), &run, version)?
-        == Standing::Partly
+    if status_of(&Repositories::new(session.repository_settings()), &run, version)?
+        == PublicationStatus::Partly
     {
         session.note(format!("giving {version} to the distributions that lack it"));
         let _guard = groups::examine_again(session, journal, &run, &mut |_| {})?;
-        session.writer().publish(&run.channel, &groups::offers(session.config, journal, &run)?)?;
+        session
+            .writer()
+            .publish(&run.channel, &groups::publications(session.config, journal, &run)?)?;
     }
     Ok(())
 }

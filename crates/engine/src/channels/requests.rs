@@ -1,18 +1,18 @@
 //! What a promotion or a rollback is asked to do, and what it answers if it refuses.
 
 use debwright_base::error::{ErrorExt, ErrorKind};
-use debwright_model::{Channel, Kind, Needed, Run};
+use debwright_model::{Channel, Kind, ReleaseId, Run};
 
 #[derive(Debug, Clone)]
 pub enum Selection {
-    Release(Needed),
+    Release(ReleaseId),
     /// A release, and those that it was built against.
-    WithNeeds(Needed),
+    WithNeeds(ReleaseId),
     /// Every current release of this channel.
     All(Channel),
     /// The releases of an earlier promotion that was stopped, with the command that began it.
     Repeat {
-        releases: Vec<Needed>,
+        releases: Vec<ReleaseId>,
         command: String,
     },
 }
@@ -26,7 +26,7 @@ pub struct PromotionRequest {
 
 #[derive(Debug, Clone)]
 pub struct RollbackRequest {
-    pub release: Needed,
+    pub release: ReleaseId,
     pub channel: Channel,
     pub with_dependants: bool,
     /// Also withdraw all other releases of its project.
@@ -37,7 +37,7 @@ impl PromotionRequest {
     /// Without `--accept-abi-break`.
     pub fn command(&self) -> String {
         let to = &self.to;
-        let one = |Needed { project, version }: &Needed| {
+        let one = |ReleaseId { project, version }: &ReleaseId| {
             format!("debwright promote {version} --project {project} --to {to}")
         };
         match &self.selection {
@@ -50,7 +50,7 @@ impl PromotionRequest {
 }
 
 impl RollbackRequest {
-    pub fn of(release: &Needed, channel: &Channel) -> Self {
+    pub fn of(release: &ReleaseId, channel: &Channel) -> Self {
         Self {
             release: release.clone(),
             channel: channel.clone(),
@@ -60,7 +60,7 @@ impl RollbackRequest {
     }
 
     pub fn command(&self) -> String {
-        let Self { release: Needed { project, version }, channel, .. } = self;
+        let Self { release: ReleaseId { project, version }, channel, .. } = self;
         let which =
             if self.all_releases { "--all-releases".to_owned() } else { version.to_string() };
         let flag = if self.with_dependants { " --with-dependants" } else { "" };
@@ -117,12 +117,12 @@ pub fn command_of(run: &Run) -> String {
     match (&run.command, run.kind, run.subject.version.clone()) {
         (Some(command), ..) => command.clone(),
         (None, Kind::Promote, Some(version)) => {
-            let selection = Selection::Release(Needed { project, version });
+            let selection = Selection::Release(ReleaseId { project, version });
             PromotionRequest { selection, to: run.channel.clone(), accept_abi_break: false }
                 .command()
         }
         (None, Kind::Rollback, Some(version)) => {
-            RollbackRequest::of(&Needed { project, version }, &run.channel).command()
+            RollbackRequest::of(&ReleaseId { project, version }, &run.channel).command()
         }
         _ => format!("debwright release {project}"),
     }

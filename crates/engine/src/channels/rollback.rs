@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use debwright_model::version::Version;
-use debwright_model::{Channel, Kind, Needed, Outcome, ProjectName, Run};
+use debwright_model::{Channel, Kind, Outcome, ProjectName, ReleaseId, Run};
 use debwright_repository::{Listing, Repositories};
 
 use super::operations::{self, is_same};
-use super::plan::ShownMove;
+use super::plan::ConfirmedOperation;
 use super::requests::RollbackRequest;
 use super::rollback_plan::{self, withdrawal};
 use super::rolled_back::RolledBack;
 use crate::journal::Journal;
 use crate::lookup::{pick_project, pick_version};
 use crate::session::Session;
-use crate::stacks::lock::Guard;
+use crate::stacks::lock::StackLock;
 
 /// The release that a command line means. It is fixed before any wait, in which a repair may be
 /// released.
@@ -37,16 +37,16 @@ pub fn pick_subject(
         Some(wanted) => format!("the channel {channel} does not offer {project} {wanted}; `debwright repo list` shows what it offers"),
         None => format!("the channel {channel} offers no release of {project}, so there is none to withdraw"),
     })?;
-    Ok(RollbackRequest::of(&Needed { project, version }, &channel))
+    Ok(RollbackRequest::of(&ReleaseId { project, version }, &channel))
 }
 
 /// With `confirmed`, it does nothing unless it would make exactly those moves.
 pub fn rollback(
     session: Session,
     request: &RollbackRequest,
-    confirmed: Option<&[ShownMove]>,
+    confirmed: Option<&[ConfirmedOperation]>,
 ) -> Result<RolledBack> {
-    let RollbackRequest { release: Needed { project, .. }, channel, .. } = request;
+    let RollbackRequest { release: ReleaseId { project, .. }, channel, .. } = request;
     let repositories = Repositories::new(session.config);
     let journal = Journal::open(&session.config.state)?;
     let listing = repositories.listing(channel)?;
@@ -54,12 +54,13 @@ pub fn rollback(
 
     let mut projects = BTreeSet::from([project]);
     if request.with_dependants {
-        let dependants = listing
-            .offers
-            .iter()
-            .filter(|offer| offer.release.needs.iter().any(|need| need.project == *project));
+        let dependants = listing.publications.iter().filter(|publication| {
+            publication.release.needs.iter().any(|need| need.project == *project)
+        });
         projects.extend(
-            dependants.map(|offer| &offer.project).chain(session.config.stack.above(project)),
+            dependants
+                .map(|publication| &publication.project)
+                .chain(session.config.stack.dependants_of(project)),
         );
     }
     let _locks = operations::lock_all(session, projects.iter().copied())?;
@@ -69,7 +70,7 @@ pub fn rollback(
         projects.iter().copied(),
         std::slice::from_ref(&run),
     )?;
-    let _guard = Guard::take(session, projects)?;
+    let _guard = StackLock::take(session, projects)?;
     let listing = repositories.listing(channel)?;
 
     let is_made = |last: &Run| {

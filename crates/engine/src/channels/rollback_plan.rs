@@ -4,17 +4,17 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use debwright_job::gates::Accept;
-use debwright_model::{Channel, Kind, Needed, Run, TargetRun};
+use debwright_model::{Channel, Kind, ReleaseId, Run, TargetRun};
 use debwright_repository::{Listing, Repositories};
 
-use super::plan::{Move, MovePlan};
+use super::plan::{Operation, OperationPlan};
 use super::requests::{Alternative, Refusal, RollbackRequest};
 use crate::session::Session;
 use crate::stacks::examination::Change;
 use crate::stacks::examined::Examined;
 
 /// Changes nothing. If something would break, the error is a [`Refusal`].
-pub fn plan(session: Session, request: &RollbackRequest) -> Result<MovePlan> {
+pub fn plan(session: Session, request: &RollbackRequest) -> Result<OperationPlan> {
     let listing = Repositories::new(session.config).listing(&request.channel)?;
     let (leaving, found) = examine(session, &listing, request)?;
     if !found.breaks.is_empty() {
@@ -27,24 +27,29 @@ pub fn plan(session: Session, request: &RollbackRequest) -> Result<MovePlan> {
         }
         .into_error());
     }
-    let as_move = |release: &Needed| {
-        let mut own = listing.offers.iter().filter(|offer| offer.project == release.project);
-        let is_due = own.clone().any(|offer| offer.id() == *release)
+    let as_move = |release: &ReleaseId| {
+        let mut own = listing
+            .publications
+            .iter()
+            .filter(|publication| publication.project == release.project);
+        let is_due = own.clone().any(|publication| publication.id() == *release)
             || !listing.has_withdrawn(&release.project, &release.version);
-        let remaining = own.rfind(|offer| !leaving.contains(&offer.id()));
+        let remaining = own.rfind(|publication| !leaving.contains(&publication.id()));
         let mut run = withdrawal(&listing, release, &request.channel);
-        run.subject.previous_version = remaining.map(|offer| offer.release.version.clone());
+        run.subject.previous_version =
+            remaining.map(|publication| publication.release.version.clone());
         run.command = Some(request.command());
-        Move { run, is_due, accept: Accept::Nothing }
+        Operation { run, is_due, accept: Accept::Nothing }
     };
-    Ok(MovePlan { moves: leaving.iter().map(as_move).collect(), warnings: found.warnings })
+    Ok(OperationPlan { moves: leaving.iter().map(as_move).collect(), warnings: found.warnings })
 }
 
-pub fn withdrawal(listing: &Listing, release: &Needed, channel: &Channel) -> Run {
+pub fn withdrawal(listing: &Listing, release: &ReleaseId, channel: &Channel) -> Run {
     let mut run = Run::new(&release.project, Kind::Rollback, channel);
-    let offer = listing.offers.iter().find(|offer| offer.id() == *release);
-    run.targets =
-        offer.map(|offer| TargetRun::holding(&offer.release.packages)).unwrap_or_default();
+    let publication = listing.publications.iter().find(|publication| publication.id() == *release);
+    run.targets = publication
+        .map(|publication| TargetRun::from_packages(&publication.release.packages))
+        .unwrap_or_default();
     run.subject.version = Some(release.version.clone());
     run
 }
@@ -54,23 +59,28 @@ fn examine(
     session: Session,
     listing: &Listing,
     request: &RollbackRequest,
-) -> Result<(Vec<Needed>, Examined)> {
+) -> Result<(Vec<ReleaseId>, Examined)> {
     let RollbackRequest { release, channel, .. } = request;
     let mut leaving = Vec::new();
     if request.all_releases {
-        let all = listing.offers.iter().map(|offer| offer.id());
+        let all = listing.publications.iter().map(|publication| publication.id());
         leaving.extend(all.filter(|other| other.project == release.project && other != release));
     }
     leaving.push(release.clone());
     // The release before one that has to go may break as well.
     loop {
-        let removed: Vec<_> =
-            listing.offers.iter().filter(|offer| leaving.contains(&offer.id())).cloned().collect();
+        let removed: Vec<_> = listing
+            .publications
+            .iter()
+            .filter(|publication| leaving.contains(&publication.id()))
+            .cloned()
+            .collect();
         let found =
             Change { channel, added: &[], removed: &removed }.examine(session, &mut |_| {})?;
         let is_own = found.breaks.iter().any(|broken| broken.release.project == release.project);
         if found.breaks.is_empty() || is_own || !request.with_dependants {
-            let height = |other: &Needed| Reverse(session.config.stack.height(&other.project));
+            let height =
+                |other: &ReleaseId| Reverse(session.config.stack.dependency_count(&other.project));
             leaving.sort_by_cached_key(|other| (other == release, height(other), other.clone()));
             return Ok((leaving, found));
         }
@@ -88,7 +98,7 @@ fn workable(
     session: Session,
     listing: &Listing,
     request: RollbackRequest,
-) -> Result<Option<(RollbackRequest, Vec<Needed>)>> {
+) -> Result<Option<(RollbackRequest, Vec<ReleaseId>)>> {
     let request = RollbackRequest { with_dependants: true, ..request };
     let (leaving, found) = examine(session, listing, &request)?;
     let with_dependants = leaving.iter().any(|other| other.project != request.release.project);
@@ -102,8 +112,8 @@ fn alternative(
     found: &Examined,
 ) -> Result<Option<(Alternative, String)>> {
     let RollbackRequest { release, channel, .. } = request;
-    let recommend = |(request, leaving): (RollbackRequest, Vec<Needed>), end: &str| {
-        let names: Vec<_> = leaving.iter().map(Needed::to_string).collect();
+    let recommend = |(request, leaving): (RollbackRequest, Vec<ReleaseId>), end: &str| {
+        let names: Vec<_> = leaving.iter().map(ReleaseId::to_string).collect();
         (Alternative::Rollback(request), format!("withdraws {}{end}", names.join(", ")))
     };
     let Some(own) = found.breaks.iter().find(|broken| broken.release.project == release.project)
@@ -127,7 +137,7 @@ fn alternative(
 /// A rollback that would take this release's whole project out of the channel, if there is one.
 pub fn retirement(
     session: Session,
-    release: &Needed,
+    release: &ReleaseId,
     channel: &Channel,
 ) -> Result<Option<RollbackRequest>> {
     let listing = Repositories::new(session.config).listing(channel)?;

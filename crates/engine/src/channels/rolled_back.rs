@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use debwright_model::{Channel, ProjectName, Report, TargetRun};
-use debwright_repository::{Listing, Offer, Release, Repositories};
+use debwright_repository::{Listing, Publication, Release, Repositories};
 use serde::{Deserialize, Serialize};
 
 use super::downgrade::Downgrade;
@@ -37,15 +37,15 @@ impl RolledBack {
         report: Report,
         others: &[Report],
     ) -> Result<Self> {
-        let is = |report: &Report, offer: &Offer| {
-            offer.project == report.project
-                && Some(&offer.release.version) == report.version.as_ref()
+        let is = |report: &Report, publication: &Publication| {
+            publication.project == report.project
+                && Some(&publication.release.version) == report.version.as_ref()
         };
         warn_of_emptied_targets(session, &listing, &report);
         let all = || others.iter().chain([&report]);
-        listing.offers.retain(|offer| !all().any(|it| is(it, offer)));
-        let offers = Repositories::new(session.config).offers()?.into_iter();
-        let elsewhere = offers.filter(|it| is(&report, it) && it.channel != report.channel);
+        listing.publications.retain(|publication| !all().any(|it| is(it, publication)));
+        let publications = Repositories::new(session.config).publications()?.into_iter();
+        let elsewhere = publications.filter(|it| is(&report, it) && it.channel != report.channel);
         let mut paused_projects = BTreeSet::new();
         for withdrawn in all() {
             if journal.paused(&withdrawn.project)?.is_some() {
@@ -68,7 +68,7 @@ impl RolledBack {
 /// A target whose first release is withdrawn has none to go back to, though the others have.
 fn warn_of_emptied_targets(session: Session, listing: &Listing, withdrawn: &Report) {
     let targets = |release: &Release| {
-        Vec::from_iter(TargetRun::holding(&release.packages).into_iter().map(|it| it.name))
+        Vec::from_iter(TargetRun::from_packages(&release.packages).into_iter().map(|it| it.name))
     };
     let (gone, others): (Vec<_>, Vec<_>) = listing
         .releases(&withdrawn.project)

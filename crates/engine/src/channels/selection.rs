@@ -6,8 +6,8 @@ use std::fmt::Display;
 use anyhow::{Result, ensure};
 use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
 use debwright_model::config::Config;
-use debwright_model::{Channel, Needed, ProjectName};
-use debwright_repository::{ClientView, Controls, Listing, Offer, Repositories};
+use debwright_model::{Channel, ProjectName, ReleaseId};
+use debwright_repository::{ClientView, Controls, Listing, Publication, Repositories};
 
 use super::requests::{Alternative, PromotionRequest, Refusal, Selection};
 use crate::lookup::similar_channel;
@@ -15,9 +15,9 @@ use crate::lookup::similar_channel;
 #[derive(Default)]
 pub struct Selected {
     /// Each comes after its dependencies, and a release that was named is the last.
-    pub releases: Vec<Needed>,
+    pub releases: Vec<ReleaseId>,
     /// Those that stay out because the channel has withdrawn them.
-    pub withdrawn: Vec<Needed>,
+    pub withdrawn: Vec<ReleaseId>,
     /// A sentence about each release that stays out.
     pub notes: Vec<String>,
 }
@@ -40,8 +40,12 @@ impl Selected {
             Selection::Release(release) => selected.releases.push(release.clone()),
             Selection::Repeat { releases, .. } => selected.releases.clone_from(releases),
             Selection::WithNeeds(release) => {
-                let offers = all_offers(&repositories)?;
-                selected.add_what_fits(dependencies_of(release, &offers, &target), &target, to);
+                let publications = all_offers(&repositories)?;
+                selected.add_what_fits(
+                    dependencies_of(release, &publications, &target),
+                    &target,
+                    to,
+                );
                 selected.releases.push(release.clone());
             }
             Selection::All(from) => {
@@ -53,14 +57,20 @@ impl Selected {
     }
 
     /// Leaves out the releases that the channel has withdrawn, or has later packages of.
-    fn add_what_fits(&mut self, mut offers: Vec<Offer>, target: &Listing, to: &Channel) {
-        offers.sort_by_cached_key(|offer| {
-            let needs: BTreeSet<_> = offer.release.needs.iter().map(|need| &need.project).collect();
-            (needs.len(), offer.id())
+    fn add_what_fits(
+        &mut self,
+        mut publications: Vec<Publication>,
+        target: &Listing,
+        to: &Channel,
+    ) {
+        publications.sort_by_cached_key(|publication| {
+            let needs: BTreeSet<_> =
+                publication.release.needs.iter().map(|need| &need.project).collect();
+            (needs.len(), publication.id())
         });
-        offers.dedup_by_key(|offer| offer.id());
-        for offer in offers {
-            let release = offer.id();
+        publications.dedup_by_key(|publication| publication.id());
+        for publication in publications {
+            let release = publication.id();
             let later = target
                 .current(&release.project)
                 .filter(|current| current.version > release.version);
@@ -69,7 +79,7 @@ impl Selected {
                 self.withdrawn.push(release);
             } else if let Some(later) = later {
                 self.notes.push(format!("{release} stays out, since {to} has {}", later.version));
-            } else if is_superseded(&offer, target) {
+            } else if is_superseded(&publication, target) {
                 self.notes.push(format!(
                     "{release} stays out, since another project has taken over its packages in {to}"
                 ));
@@ -80,32 +90,43 @@ impl Selected {
     }
 }
 
-fn is_superseded(offer: &Offer, target: &Listing) -> bool {
-    let others = target.offers.iter().filter(|other| other.project != offer.project);
-    debwright_repository::current_releases(others.chain([offer]))
+fn is_superseded(publication: &Publication, target: &Listing) -> bool {
+    let others = target.publications.iter().filter(|other| other.project != publication.project);
+    debwright_repository::current_releases(others.chain([publication]))
         .iter()
-        .all(|current| current.project != offer.project)
+        .all(|current| current.project != publication.project)
 }
 
 /// The releases that this one was built against. Where one is no longer on offer, or the `target`
 /// has withdrawn it, the next one takes its place.
-fn dependencies_of(release: &Needed, offers: &[Offer], target: &Listing) -> Vec<Offer> {
-    let copies = offers.iter().filter(|offer| offer.id() == *release);
-    let stand_in = |need: &Needed| {
-        let later = offers
-            .iter()
-            .filter(|offer| offer.project == need.project && offer.release.version >= need.version);
-        later.min_by_key(|offer| {
-            (target.has_withdrawn(&offer.project, &offer.release.version), &offer.release.version)
+fn dependencies_of(
+    release: &ReleaseId,
+    publications: &[Publication],
+    target: &Listing,
+) -> Vec<Publication> {
+    let copies = publications.iter().filter(|publication| publication.id() == *release);
+    let stand_in = |need: &ReleaseId| {
+        let later = publications.iter().filter(|publication| {
+            publication.project == need.project && publication.release.version >= need.version
+        });
+        later.min_by_key(|publication| {
+            (
+                target.has_withdrawn(&publication.project, &publication.release.version),
+                &publication.release.version,
+            )
         })
     };
-    copies.flat_map(|offer| &offer.release.needs).filter_map(stand_in).cloned().collect()
+    copies
+        .flat_map(|publication| &publication.release.needs)
+        .filter_map(stand_in)
+        .cloned()
+        .collect()
 }
 
 /// The channel's current releases, and the older ones whose packages those install, such as an old
 /// SONAME's.
-fn all_current(repositories: &Repositories, channel: &Channel) -> Result<Vec<Offer>> {
-    let merged = repositories.listing(channel)?.offers;
+fn all_current(repositories: &Repositories, channel: &Channel) -> Result<Vec<Publication>> {
+    let merged = repositories.listing(channel)?.publications;
     ensure!(
         !merged.is_empty(),
         Diagnostic::conflict(format!(
@@ -113,32 +134,35 @@ fn all_current(repositories: &Repositories, channel: &Channel) -> Result<Vec<Off
         ))
     );
     let mut wanted: BTreeSet<_> =
-        debwright_repository::current_releases(&merged).into_iter().map(Offer::id).collect();
+        debwright_repository::current_releases(&merged).into_iter().map(Publication::id).collect();
     for repository in repositories.all() {
-        let offers = repository.listing(channel)?.offers;
+        let publications = repository.listing(channel)?.publications;
         let controls = Controls::read(&repository, channel, &[])?;
-        for architecture in debwright_repository::architectures(&offers) {
-            let view = ClientView::new(&offers, architecture, &controls);
-            let current: Vec<_> =
-                view.current.iter().filter(|offer| wanted.contains(&offer.id())).collect();
+        for architecture in debwright_repository::architectures(&publications) {
+            let view = ClientView::new(&publications, architecture, &controls);
+            let current: Vec<_> = view
+                .current
+                .iter()
+                .filter(|publication| wanted.contains(&publication.id()))
+                .collect();
             wanted.extend(
                 current
                     .into_iter()
-                    .flat_map(|offer| view.dependencies(offer))
-                    .map(|package| package.offer.id()),
+                    .flat_map(|publication| view.dependencies(publication))
+                    .map(|package| package.publication.id()),
             );
         }
     }
-    Ok(merged.into_iter().filter(|offer| wanted.contains(&offer.id())).collect())
+    Ok(merged.into_iter().filter(|publication| wanted.contains(&publication.id())).collect())
 }
 
 /// In any channel, each with its packages from all distributions.
-pub fn all_offers(repositories: &Repositories) -> Result<Vec<Offer>> {
-    let mut offers = Vec::new();
+pub fn all_offers(repositories: &Repositories) -> Result<Vec<Publication>> {
+    let mut publications = Vec::new();
     for channel in repositories.channel_names()? {
-        offers.extend(repositories.listing(&channel)?.offers);
+        publications.extend(repositories.listing(&channel)?.publications);
     }
-    Ok(offers)
+    Ok(publications)
 }
 
 pub fn not_offered(project: &ProjectName, version: impl Display) -> String {

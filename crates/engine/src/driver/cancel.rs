@@ -13,7 +13,7 @@ use super::state::Task;
 use crate::driver::Driver;
 use crate::journal::Journal;
 use crate::session::Session;
-use crate::stacks::lock::Guard;
+use crate::stacks::lock::StackLock;
 
 /// Returns once the run has ended.
 pub fn cancel(session: Session, id: RunId) -> Result<Report> {
@@ -35,7 +35,7 @@ pub fn cancel(session: Session, id: RunId) -> Result<Report> {
         }
         if lock.is_some() {
             // A dependant may be about to publish this run's release.
-            let _guard = Guard::take(session, run.is_held.then_some(&run.project))?;
+            let _guard = StackLock::take(session, run.is_held.then_some(&run.project))?;
             let task = Task::of(run.kind);
             let record = RunRecord::new(session, &journal, run)?;
             return Ok(Driver::new(record, Invocation::manual(task), None)?.drive()?.report);

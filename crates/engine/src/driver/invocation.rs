@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use debwright_git::Revision;
 use debwright_job::gates::Accept;
 use debwright_model::config::Target;
-use debwright_model::version::Ask;
+use debwright_model::version::NumberRequest;
 use debwright_model::{Outcome, Step, Trigger};
 
 use super::record::RunRecord;
@@ -59,7 +59,7 @@ impl Invocation<'_> {
         let later =
             if step == Step::Plan { "" } else { "; any later commits wait for the next release" };
         session.note(format!("finishing run {id} ({version}) from its {step} step{later}"));
-        if step != Step::Plan && ![Ask::default(), plan.ask].contains(&options.ask) {
+        if step != Step::Plan && ![NumberRequest::default(), plan.ask].contains(&options.ask) {
             session.warn(
                 "--build and --bump do not apply to an earlier run; call again once it has ended",
             );
@@ -67,7 +67,7 @@ impl Invocation<'_> {
         // What was asked for still holds, unless it may be why planning failed.
         let unplannable = run.outcome() == Outcome::Failed
             && run.error().is_some_and(|error| error.step == Step::Plan && !error.transient);
-        if !unplannable && options.ask == Ask::default() {
+        if !unplannable && options.ask == NumberRequest::default() {
             options.ask = plan.ask;
         }
         options.force |= plan.forced;

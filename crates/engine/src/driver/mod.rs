@@ -23,7 +23,7 @@ use debwright_repository::Refused;
 use crate::journal::Document;
 use crate::landing::review;
 use crate::session::Progress;
-use crate::slots::Turn;
+use crate::slots::Lease;
 use crate::stacks::cascade;
 use crate::{log, notify};
 use invocation::Invocation;
@@ -38,7 +38,7 @@ pub struct Driver<'a> {
     steps: Steps<'a>,
     facts: Facts,
     /// For a release, which needs one of the `parallel_builds` places from its bump to its publish.
-    turn: Option<&'a Turn>,
+    turn: Option<&'a Lease>,
     /// Whether this call has made an attempt.
     begun: bool,
     /// Whether the run had ended before this call.
@@ -67,7 +67,7 @@ impl<'a> Driver<'a> {
     pub fn new(
         record: RunRecord<'a>,
         invocation: Invocation<'a>,
-        turn: Option<&'a Turn>,
+        turn: Option<&'a Lease>,
     ) -> Result<Self> {
         let facts = probe::first_facts(&record, &invocation)?;
         let requests = turn
@@ -75,7 +75,7 @@ impl<'a> Driver<'a> {
             .transpose()?
             .flatten();
         Ok(Self {
-            is_retry: record.run.set_back,
+            is_retry: record.run.last_step_failed,
             reopened: !record.run.is_open(),
             record,
             steps: Steps::new(&invocation),
@@ -222,7 +222,7 @@ impl<'a> Driver<'a> {
         });
         self.record.log.end(step, began, done.as_ref().map(|(summary, _)| summary.as_str()));
         if let Err(error) = &done {
-            self.record.run.set_back = session.stop.check() != Err(Stopped::Shutdown);
+            self.record.run.last_step_failed = session.stop.check() != Err(Stopped::Shutdown);
             let (status, seconds) = (log::status(Some(error)), began.elapsed().as_secs_f64());
             // If the journal can't be written, `fail` says so.
             let _ = self.write(|_, id| journal.end_step(id, step, status, seconds, ""));
@@ -238,7 +238,7 @@ impl<'a> Driver<'a> {
 
     fn record_start(&mut self, id: RunId, step: Step) -> Result<()> {
         let record = &mut self.record;
-        record.run.set_back = false;
+        record.run.last_step_failed = false;
         record.journal.start_step(id, step)?;
         if step == Step::Build {
             record.save()

@@ -6,7 +6,7 @@ mod tests;
 use debwright_base::stop::Stopped;
 use debwright_model::config::notify::EventType;
 use debwright_model::{Outcome, Step};
-use debwright_repository::Standing;
+use debwright_repository::PublicationStatus;
 
 use super::state::{Earlier, Facts, Left, Readiness, Reviewed, Sources, Tagged, Task};
 
@@ -84,7 +84,7 @@ fn go_on(facts: &Facts) -> Action {
     if facts.task == Task::Release && facts.reached == Some(Step::Package) {
         match &facts.channel {
             None => return Action::Look(Question::Channel),
-            Some(Standing::Refused(why)) => {
+            Some(PublicationStatus::Refused(why)) => {
                 return Action::End(End::Failed(Step::Publish, why.clone()));
             }
             Some(_) => {}
@@ -100,11 +100,13 @@ fn give_up(reason: Reason) -> Action {
 fn resume_promotion(facts: &Facts, earlier: &Earlier) -> Action {
     match &facts.channel {
         None => Action::Look(Question::Channel),
-        Some(Standing::Offered | Standing::Partly) => Action::Take(Step::Publish),
-        Some(Standing::Withdrawn) => Action::End(End::Withdrawn),
-        Some(Standing::Refused(why)) => give_up(Reason::Refused(why.clone())),
-        Some(Standing::Absent) if earlier.repeated => Action::Take(Step::Verify),
-        Some(Standing::Absent) => give_up(Reason::NotRepeated),
+        Some(PublicationStatus::Published | PublicationStatus::Partly) => {
+            Action::Take(Step::Publish)
+        }
+        Some(PublicationStatus::Withdrawn) => Action::End(End::Withdrawn),
+        Some(PublicationStatus::Refused(why)) => give_up(Reason::Refused(why.clone())),
+        Some(PublicationStatus::Absent) if earlier.repeated => Action::Take(Step::Verify),
+        Some(PublicationStatus::Absent) => give_up(Reason::NotRepeated),
     }
 }
 
@@ -132,20 +134,20 @@ fn resume_release(facts: &Facts, earlier: &Earlier) -> Action {
     let Some(channel) = &facts.channel else { return Action::Look(Question::Channel) };
     let can_be_tagged = remote.has_bump && remote.tag != Tagged::Taken;
     match channel {
-        Standing::Offered if verified && can_be_tagged => go_on(facts),
+        PublicationStatus::Published if verified && can_be_tagged => go_on(facts),
         _ if earlier.left == Left::Ended => Action::End(End::AsItWas),
-        Standing::Withdrawn => Action::End(End::Withdrawn),
+        PublicationStatus::Withdrawn => Action::End(End::Withdrawn),
         // Whatever else has happened, no distribution is left behind.
-        Standing::Partly if verified => Action::Take(Step::Publish),
+        PublicationStatus::Partly if verified => Action::Take(Step::Publish),
         _ if !remote.has_bump => give_up(Reason::CommitsGone),
         _ if remote.tag != Tagged::No => give_up(Reason::AlreadyTagged),
-        Standing::Refused(why) => give_up(Reason::Refused(why.clone())),
-        Standing::Offered | Standing::Partly => {
+        PublicationStatus::Refused(why) => give_up(Reason::Refused(why.clone())),
+        PublicationStatus::Published | PublicationStatus::Partly => {
             give_up(Reason::Refused("its packages are already published".to_owned()))
         }
-        Standing::Absent if verified && earlier.is_held => resume_held(facts, earlier),
-        Standing::Absent if verified => Action::Take(Step::Publish),
-        Standing::Absent => resume_build(facts, earlier, remote.sources),
+        PublicationStatus::Absent if verified && earlier.is_held => resume_held(facts, earlier),
+        PublicationStatus::Absent if verified => Action::Take(Step::Publish),
+        PublicationStatus::Absent => resume_build(facts, earlier, remote.sources),
     }
 }
 

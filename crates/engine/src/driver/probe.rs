@@ -6,15 +6,15 @@ use debwright_base::stop::Stopped;
 use debwright_job::gates::Accept;
 use debwright_model::config::commit::Land;
 use debwright_model::config::{Config, Project};
-use debwright_model::version::{Ask, Base};
+use debwright_model::version::{Base, NumberRequest};
 use debwright_model::{Outcome, Step};
-use debwright_repository::Standing;
+use debwright_repository::PublicationStatus;
 
 use super::invocation::Invocation;
 use super::next::Question;
 use super::record::RunRecord;
 use super::state::{Earlier, Facts, Left, RemoteFacts, Sources, Tagged, Task};
-use crate::channels::publication::current_standing;
+use crate::channels::publication::current_status;
 use crate::landing::{push, review};
 use crate::planning::changes::Changes;
 use crate::planning::plan::Plan;
@@ -34,7 +34,7 @@ pub fn first_facts(record: &RunRecord, invocation: &Invocation) -> Result<Facts>
     let is_in_review = facts.following_step() == Some(Step::Review);
     facts.syncs = record.session.repository_settings().syncs();
     facts.earlier = Some(Earlier {
-        left: match (run.is_open(), run.set_back) {
+        left: match (run.is_open(), run.last_step_failed) {
             (false, _) => Left::Ended,
             _ if run.outcome() == Outcome::Waiting => Left::Waiting,
             (true, true) => Left::SetBack,
@@ -48,7 +48,7 @@ pub fn first_facts(record: &RunRecord, invocation: &Invocation) -> Result<Facts>
             .and_then(|(plan, project)| changed_key(plan, project, is_in_review)),
         asks_other_number: plan
             .as_ref()
-            .is_some_and(|plan| ![Ask::default(), plan.ask].contains(&options.ask)),
+            .is_some_and(|plan| ![NumberRequest::default(), plan.ask].contains(&options.ask)),
         accepts_break: !matches!(invocation.accept, Accept::Nothing),
         has_landed: run.review.as_ref().is_some_and(|review| !review.is_pending()),
         repeated: invocation.is_repeat,
@@ -79,7 +79,7 @@ fn changed_key(plan: &Plan, project: &Project, is_in_review: bool) -> Option<&'s
 pub fn look(question: Question, record: &RunRecord, facts: &mut Facts) -> Result<()> {
     let session = record.session;
     match question {
-        Question::Channel => facts.channel = Some(current_standing(record.session, &record.run)?),
+        Question::Channel => facts.channel = Some(current_status(record.session, &record.run)?),
         Question::Remote => {
             let (project, plan) = (record.project()?, record.plan()?);
             let ask = |remotes: &Remotes| remote_facts(session.config, project, plan, remotes);
@@ -93,7 +93,7 @@ pub fn look(question: Question, record: &RunRecord, facts: &mut Facts) -> Result
                 record.project()?,
                 record.plan()?,
                 &record.run.targets,
-            )?)
+            )?);
         }
     }
     Ok(())
@@ -145,16 +145,18 @@ fn is_on_planned_branch(upstream: &Upstream, project: &Project, plan: &Plan) -> 
 
 /// Where the release stands, if a run that ends early has published or withdrawn it. A kill may have
 /// come between the change and its record, so the channel is asked where it can be read.
-pub fn effect(record: &RunRecord, facts: &Facts) -> Option<Standing> {
+pub fn effect(record: &RunRecord, facts: &Facts) -> Option<PublicationStatus> {
     let wanted = match facts.task {
-        Task::Rollback => Standing::Withdrawn,
-        Task::Release | Task::Promotion if facts.reached >= Some(Step::Verify) => Standing::Offered,
+        Task::Rollback => PublicationStatus::Withdrawn,
+        Task::Release | Task::Promotion if facts.reached >= Some(Step::Verify) => {
+            PublicationStatus::Published
+        }
         _ => return None,
     };
-    match current_standing(record.session, &record.run) {
-        Ok(found) => {
-            [wanted, Standing::Partly, Standing::Withdrawn].contains(&found).then_some(found)
-        }
+    match current_status(record.session, &record.run) {
+        Ok(found) => [wanted, PublicationStatus::Partly, PublicationStatus::Withdrawn]
+            .contains(&found)
+            .then_some(found),
         Err(_) => (facts.reached >= Some(Step::Publish)).then_some(wanted),
     }
 }

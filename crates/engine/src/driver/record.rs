@@ -6,7 +6,7 @@ use debwright_model::config::commit::Land;
 use debwright_model::notes::Notes;
 use debwright_model::version::Version;
 use debwright_model::{Kind, Run};
-use debwright_repository::Standing;
+use debwright_repository::PublicationStatus;
 
 use crate::journal::{Document, Journal};
 use crate::log::Log;
@@ -77,11 +77,11 @@ impl<'a> RunRecord<'a> {
     }
 
     /// For a run that ends early although it has changed its channel.
-    pub fn warn_of_what_is_left(&mut self, standing: &Standing) {
+    pub fn warn_of_what_is_left(&mut self, standing: &PublicationStatus) {
         let Run { project, channel, kind, subject, .. } = &self.run;
         let version = subject.version.as_ref().map(ToString::to_string).unwrap_or_default();
         self.warn(match kind {
-            Kind::Release | Kind::Promote if *standing == Standing::Withdrawn => {
+            Kind::Release | Kind::Promote if *standing == PublicationStatus::Withdrawn => {
                 format!("{version} was published in {channel}, and has been withdrawn")
             }
             Kind::Release if self.project().is_err() => format!("{version} is published in {channel}, but the run has not finished"),

@@ -1,7 +1,7 @@
 //! All that decides what a run does next.
 
 use debwright_model::{Kind, Outcome, Step};
-use debwright_repository::Standing;
+use debwright_repository::PublicationStatus;
 
 /// What a run is for. The journal records releases, promotions and rollbacks.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -60,7 +60,7 @@ pub struct Facts {
     /// Of a run that an earlier call began, until this call takes a step.
     pub earlier: Option<Earlier>,
     // The world. Each is `None` until someone has looked.
-    pub channel: Option<Standing>,
+    pub channel: Option<PublicationStatus>,
     pub remote: Option<RemoteFacts>,
     pub review: Option<Reviewed>,
     pub dependants: Option<Readiness>,

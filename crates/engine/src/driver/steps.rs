@@ -10,7 +10,7 @@ use debwright_git::Store;
 use debwright_model::config::Project;
 use debwright_model::config::commit::Land;
 use debwright_model::{Kind, ProjectName, Step, Subject, TargetRun};
-use debwright_repository::Care;
+use debwright_repository::SyncMode;
 
 use super::invocation::Invocation;
 use super::record::RunRecord;
@@ -22,7 +22,7 @@ use crate::planning::planner::{Planned, Planner, Purpose};
 use crate::planning::{retry, trial};
 use crate::session::Session;
 use crate::stacks::dependencies;
-use crate::stacks::lock::Guard;
+use crate::stacks::lock::StackLock;
 use crate::targets::scheduler::TargetScheduler;
 use crate::targets::verification;
 
@@ -61,7 +61,7 @@ pub struct Steps<'a> {
     lost_races: u32,
     targets: TargetScheduler<'a>,
     /// Held from the examination of the change to the channel until that change is made.
-    stack_lock: Option<Guard>,
+    stack_lock: Option<StackLock>,
 }
 
 impl<'a> Steps<'a> {
@@ -74,7 +74,7 @@ impl<'a> Steps<'a> {
                 invocation.accept.clone(),
                 invocation.out.clone(),
             ),
-            stack_lock: invocation.is_examined.then(Guard::default),
+            stack_lock: invocation.is_examined.then(StackLock::default),
         }
     }
 
@@ -85,7 +85,7 @@ impl<'a> Steps<'a> {
             Step::Build if record.run.attempt > 1 => replan(record)?,
             Step::Plan | Step::Bump | Step::Build => {
                 for target in &mut record.run.targets {
-                    *target = target.voided();
+                    *target = target.reset();
                 }
             }
             // What failed in an earlier attempt gets another try. The channel may have changed since.
@@ -130,8 +130,9 @@ impl<'a> Steps<'a> {
                 format!("out of the channel {}", record.run.channel)
             }
             Step::Sync => {
-                let synced =
-                    session.writer().sync(Care::Usual, &mut |line| drop(record.log.line(line)))?;
+                let synced = session
+                    .writer()
+                    .sync(SyncMode::Usual, &mut |line| drop(record.log.line(line)))?;
                 synced.unwrap_or_else(|| {
                     "there is no after_publish or [apt.s3] any longer".to_owned()
                 })

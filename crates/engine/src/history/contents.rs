@@ -20,14 +20,18 @@ pub fn record(state: &StateDir, journal: &Journal, project: &ProjectName) -> Res
     Ok(())
 }
 
-/// From the files, as far as they are there. Only a run's folder has the toolchain.
+/// From the files, as far as they are there. Only a run's directory has the toolchain.
 pub fn read(state: &StateDir, run: Option<RunId>, packages: &[Artifact]) -> Vec<Contents> {
-    let folder = run.map(|run| state.run(run).join("packages"));
-    TargetRun::holding(packages).into_iter().map(|it| of_target(it, folder.as_deref())).collect()
+    let directory = run.map(|run| state.run(run).join("packages"));
+    TargetRun::from_packages(packages)
+        .into_iter()
+        .map(|it| of_target(it, directory.as_deref()))
+        .collect()
 }
 
-fn of_target(target: TargetRun, folder: Option<&Path>) -> Contents {
-    let manifest = folder.and_then(|folder| Manifest::read(&target.name.within(folder)).ok());
+fn of_target(target: TargetRun, directory: Option<&Path>) -> Contents {
+    let manifest =
+        directory.and_then(|directory| Manifest::read(&target.name.within(directory)).ok());
     let toolchain = manifest.map(|it| it.toolchain);
     let mut contents = Contents {
         target: target.name,

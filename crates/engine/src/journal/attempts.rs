@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use debwright_base::text;
-use debwright_model::{Attempt, ProjectName, Run, RunId, Setback};
+use debwright_model::{Attempt, ProjectName, Run, RunId, UnresolvedFailure};
 use rusqlite::{OptionalExtension, params};
 
 use super::database::{Journal, parsed};
@@ -47,7 +47,7 @@ impl Journal {
 
     /// The newest attempt at a release that has failed, unless a release has succeeded since. No
     /// promotion, rollback or retry that is still under way hides it.
-    pub fn setback(&self, project: &ProjectName) -> Result<Option<Setback>> {
+    pub fn setback(&self, project: &ProjectName) -> Result<Option<UnresolvedFailure>> {
         let mut query = self.db.prepare_cached(
             "SELECT run, step, message, finished_at FROM runs INDEXED BY runs_by_project CROSS JOIN attempts ON run = id
              WHERE project = ?1 AND kind = 'release' AND attempts.outcome = 'failed' AND step IS NOT NULL AND id > coalesce((
@@ -57,7 +57,7 @@ impl Journal {
         )?;
         let read = |row: &rusqlite::Row| {
             let (step, at) = (parsed(row, 1)?, parsed(row, 3)?);
-            Ok(Setback { run: row.get(0)?, step, message: row.get(2)?, at })
+            Ok(UnresolvedFailure { run: row.get(0)?, step, message: row.get(2)?, at })
         };
         Ok(query.query_row([project.as_str()], read).optional()?)
     }

@@ -93,7 +93,7 @@ fn connect(state: &StateDir) -> Result<Connection> {
             Ok(_) => {}
             // SQLite would make it world-readable.
             Err(_) => {
-                drop(OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?)
+                drop(OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?);
             }
         }
     }

@@ -96,8 +96,8 @@ mod tests {
 
     #[test]
     fn the_oldest_requests_are_forgotten_and_only_those_of_the_busy_origin() {
-        let folder = tempfile::tempdir().unwrap();
-        let config = Config::from_text("state_dir = 's'", &folder.path().join("c")).unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let config = Config::from_text("state_dir = 's'", &directory.path().join("c")).unwrap();
         let journal = Journal::open(&config.state).unwrap();
         let is_known = |trigger, digest: u32| {
             let request = Request { trigger, force: false };

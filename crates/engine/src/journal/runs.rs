@@ -36,9 +36,9 @@ impl Journal {
             )?;
             self.save_attempt(id, run)?;
             self.write("DELETE FROM artifacts WHERE run = ?", [id])?;
-            let folder = self.state.run(id);
+            let directory = self.state.run(id);
             for (target, package) in run.targets.iter().flat_map(|it| it.packages.iter().map(|package| (&it.name, package))) {
-                let file = package.path.strip_prefix(&folder).unwrap_or(&package.path).to_string_lossy();
+                let file = package.path.strip_prefix(&directory).unwrap_or(&package.path).to_string_lossy();
                 let (target, version) = (target.to_string(), package.version.as_ref().map(ToString::to_string));
                 self.write(
                     "INSERT INTO artifacts (run, target, name, architecture, file, sha256, size, version) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
@@ -68,7 +68,7 @@ impl Journal {
     }
 
     /// The project's open promotions and rollbacks, the oldest first.
-    pub fn open_moves(&self, project: &ProjectName) -> Result<Vec<Run>> {
+    pub fn open_operations(&self, project: &ProjectName) -> Result<Vec<Run>> {
         self.select("project = ? AND open AND kind != 'release' ORDER BY id", [project.as_str()])
     }
 

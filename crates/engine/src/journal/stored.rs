@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use debwright_model::version::Version;
 use debwright_model::{
     AbiChange, Acceptance, Artifact, BuildChange, CacheUse, Channel, Check, Ending, Failure,
-    Findings, Kind, Needed, Outcome, Placement, ProjectName, Review, Run, RunId, Step, Subject,
+    Findings, Kind, Outcome, Placement, ProjectName, ReleaseId, Review, Run, RunId, Step, Subject,
     TargetName, TargetRun, Trigger,
 };
 use jiff::Timestamp;
@@ -34,12 +34,13 @@ pub struct StoredRun {
     error: Option<Failure>,
     // Schema 1 had none of the rest.
     attempt: Option<u32>,
-    set_back: Option<bool>,
+    #[serde(rename = "set_back")]
+    last_step_failed: Option<bool>,
     #[serde(default)]
     unanswered: bool,
     targets: Option<Vec<StoredTarget>>,
     #[serde(default)]
-    needs: BTreeSet<Needed>,
+    needs: BTreeSet<ReleaseId>,
     group: Option<String>,
     review: Option<Review>,
     by: Option<String>,
@@ -179,7 +180,7 @@ impl StoredRun {
             started_at: run.started_at,
             attempt: Some(run.attempt),
             breaks: None,
-            set_back: Some(run.set_back),
+            last_step_failed: Some(run.last_step_failed),
             unanswered: run.unanswered,
         }
     }
@@ -219,8 +220,8 @@ impl StoredRun {
             targets: targets.into_iter().map(|target| target.into_target(&packages)).collect(),
             warnings: self.warnings,
             dependency_warnings: self.dependency_warnings,
-            set_back: self
-                .set_back
+            last_step_failed: self
+                .last_step_failed
                 .unwrap_or(matches!(outcome, Outcome::Failed | Outcome::Cancelled)),
             unanswered: self.unanswered,
             group: self.group,

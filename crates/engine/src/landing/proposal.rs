@@ -145,7 +145,7 @@ impl Proposal<'_> {
         let reference = reference(project, plan)?;
         let text = bump_commit::text(project, plan);
         let mut command = Command::new("/bin/sh");
-        command.args(["-ec", line]).current_dir(session.config.folder()).envs([
+        command.args(["-ec", line]).current_dir(session.config.directory()).envs([
             ("DEBWRIGHT_PROJECT", project.name.as_str()),
             ("DEBWRIGHT_VERSION", &plan.version.to_string()),
             ("DEBWRIGHT_BRANCH", plan.branch.as_str()),

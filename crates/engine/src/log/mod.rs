@@ -70,7 +70,7 @@ impl<'a> Log<'a> {
         match (&self.file, run.id, out) {
             (None, ..) => {}
             (Some(_), Some(id), _) if target.is_named() => {
-                log.save_attempt(id, run.attempt, run.trigger)?
+                log.save_attempt(id, run.attempt, run.trigger)?;
             }
             (Some(_), None, Some(out)) if target.is_named() => {
                 fs::create_dir(&target.within(out), 0o755)?;

@@ -29,7 +29,7 @@ const LAST_CALL: Duration = Duration::from_secs(20);
 
 /// Delivers in the background. Dropping it waits for nothing: an attempt that is under way ends
 /// on its own thread, or is repeated by the next process.
-pub struct Courier {
+pub struct Dispatcher {
     config: Arc<Config>,
     started_at: Timestamp,
     signals: Sender<Signal>,
@@ -42,7 +42,7 @@ enum Signal {
     Idle(String),
 }
 
-impl Courier {
+impl Dispatcher {
     /// For the daemon, which has to give up orphans even if the config has no endpoint.
     pub fn start(config: Arc<Config>) -> Self {
         Self::start_if(config, |_| true)
@@ -56,7 +56,7 @@ impl Courier {
     fn start_if(config: Arc<Config>, needed: fn(&[Endpoint]) -> bool) -> Self {
         let (signals, inbox) = mpsc::channel();
         let courier = Self { config, started_at: now(), signals, stop: Stop::default() };
-        let dispatcher = Dispatcher {
+        let dispatcher = DeliveryLoop {
             endpoints: Endpoint::with_recipients(&courier.config),
             config: courier.config.clone(),
             signals: courier.signals.clone(),
@@ -87,14 +87,14 @@ impl Courier {
     }
 }
 
-impl Drop for Courier {
+impl Drop for Dispatcher {
     fn drop(&mut self) {
         self.stop.request(Stopped::Shutdown);
         self.wake();
     }
 }
 
-struct Dispatcher {
+struct DeliveryLoop {
     config: Arc<Config>,
     endpoints: Vec<Endpoint>,
     signals: Sender<Signal>,
@@ -102,7 +102,7 @@ struct Dispatcher {
     busy: BTreeSet<String>,
 }
 
-impl Dispatcher {
+impl DeliveryLoop {
     fn run(mut self, inbox: &Receiver<Signal>) {
         let mut journal = None;
         while self.stop.check().is_ok() {

@@ -26,7 +26,7 @@ use sha2::{Digest, Sha256};
 use crate::journal::outbox::NewEvent;
 use crate::journal::{Document, Journal};
 pub use debwright_model::config::notify::EventType;
-pub use dispatcher::{Courier, Flushed, Tested, flush, test};
+pub use dispatcher::{Dispatcher, Flushed, Tested, flush, test};
 use endpoint::Endpoint;
 use event::{Data, Event, Run};
 

@@ -100,7 +100,7 @@ fn record(
 }
 
 /// Gives up what has waited too long for an endpoint that the config no longer has. Until then the
-/// name may come back, or belong to another config with the same state folder.
+/// name may come back, or belong to another config with the same state directory.
 pub fn expire_orphans(journal: &Journal, endpoints: &[Endpoint]) -> Result<()> {
     let expired = |head: &Delivery| {
         is_too_old(head, now()) && endpoints.iter().all(|known| known.name != head.endpoint)

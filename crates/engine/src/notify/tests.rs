@@ -22,15 +22,15 @@ webhook = [
 struct Outbox {
     config: Config,
     journal: Journal,
-    _folder: tempfile::TempDir,
+    _directory: tempfile::TempDir,
 }
 
 impl Outbox {
     fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("config.toml"), ENDPOINTS).unwrap();
-        let config = Config::load(&folder.path().join("config.toml")).unwrap();
-        Self { journal: Journal::open(&config.state).unwrap(), config, _folder: folder }
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join("config.toml"), ENDPOINTS).unwrap();
+        let config = Config::load(&directory.path().join("config.toml")).unwrap();
+        Self { journal: Journal::open(&config.state).unwrap(), config, _directory: directory }
     }
 
     fn record(&self, kind: EventType, report: &Report, time: &str) {

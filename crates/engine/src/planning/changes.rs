@@ -8,7 +8,7 @@ use debwright_git::{Mirror, Oid, Since};
 use debwright_model::config::{Config, Project};
 use debwright_model::notes::{self, Notes};
 use debwright_model::version::Number;
-use debwright_repository::{Listing, Offer, Repositories};
+use debwright_repository::{Listing, Publication, Repositories};
 
 use super::numbering::{build_at, is_same_but_for};
 use super::remotes::{Remotes, Tips, Upstream};
@@ -119,8 +119,8 @@ impl Changes<'_> {
         let (mirror, name) = (&self.remotes.header().remote.mirror, &self.project.name);
         let header = self.project.header()?;
         let mut found = Vec::new();
-        for offers in listing.offers.chunk_by(|a, b| a.project == b.project) {
-            let Some(Offer { project, release, .. }) = offers.last() else { continue };
+        for publications in listing.publications.chunk_by(|a, b| a.project == b.project) {
+            let Some(Publication { project, release, .. }) = publications.last() else { continue };
             let Some(number) = Number::of(&release.version) else { continue };
             if project == name {
                 let tagged = Made::tagged(mirror, name, &number)?;

@@ -87,9 +87,12 @@ fn content(mirror: &Mirror, commit: Oid, path: &Path, key: &str) -> Result<Vec<u
 /// It is the library's version, so it comes from the source, unless the version file holds it.
 fn base(header: &Header, remotes: &Remotes, tips: Tips) -> Result<BaseVersion> {
     let source = &remotes.source.remote;
-    let read_file = |path: &Path| match header.file.as_deref() == Some(path) {
-        true => content(&remotes.header().remote.mirror, tips.header, path, "version.file"),
-        false => content(&source.mirror, tips.source, path, "version.base.file"),
+    let read_file = |path: &Path| {
+        if header.file.as_deref() == Some(path) {
+            content(&remotes.header().remote.mirror, tips.header, path, "version.file")
+        } else {
+            content(&source.mirror, tips.source, path, "version.base.file")
+        }
     };
     match &header.base {
         Base::Fixed(base) => Ok(base.clone()),

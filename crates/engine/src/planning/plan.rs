@@ -8,9 +8,9 @@ use debwright_job::Inheritance;
 use debwright_model::config::commit::Land;
 use debwright_model::config::source::Branch;
 use debwright_model::config::{Config, Project, Recipe, Target};
-use debwright_model::version::{Ask, Number, Version};
-use debwright_model::{BuildChange, Channel, Needed, ProjectName, Subject, TargetName};
-use debwright_repository::{Offer, Repositories};
+use debwright_model::version::{Number, NumberRequest, Version};
+use debwright_model::{BuildChange, Channel, ProjectName, ReleaseId, Subject, TargetName};
+use debwright_repository::{Publication, Repositories};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,7 @@ use crate::stacks::dependencies;
 pub struct Plan {
     /// The random id in the trailers.
     pub id: String,
-    pub ask: Ask,
+    pub ask: NumberRequest,
     pub forced: bool,
     pub time: Timestamp,
     pub channel: Channel,
@@ -67,7 +67,7 @@ pub struct TargetPlan {
     pub build_packages: BTreeMap<String, String>,
     /// The packages of other projects that it is built against.
     #[serde(default)]
-    pub needs: Vec<Offer>,
+    pub needs: Vec<Publication>,
     /// What its packages declare for this release's breaks of the ABI. Known after the gates.
     #[serde(default)]
     pub abi_breaks: BTreeMap<String, debwright_deb::AbiBreak>,
@@ -81,12 +81,12 @@ impl TargetPlan {
         channel: &Channel,
     ) -> Result<Self> {
         let earlier_changelog = |distribution| {
-            let offers = Repositories::new(config).with_clients_of(
+            let publications = Repositories::new(config).with_clients_of(
                 Some(distribution),
                 &project.name,
                 channel,
             )?;
-            let last = offers.iter().rfind(|offer| offer.project == project.name);
+            let last = publications.iter().rfind(|publication| publication.project == project.name);
             let files = last.iter().flat_map(|it| &it.release.packages).map(|it| it.path.clone());
             debwright_deb::Baseline::changelog_of(&Vec::from_iter(files))
         };
@@ -101,8 +101,8 @@ impl TargetPlan {
         })
     }
 
-    pub fn needed(&self) -> BTreeSet<Needed> {
-        self.needs.iter().map(Offer::id).collect()
+    pub fn needed(&self) -> BTreeSet<ReleaseId> {
+        self.needs.iter().map(Publication::id).collect()
     }
 }
 
@@ -112,7 +112,7 @@ impl Plan {
         found.with_context(|| format!("the plan has no target {name}"))
     }
 
-    pub fn needed(&self) -> BTreeSet<Needed> {
+    pub fn needed(&self) -> BTreeSet<ReleaseId> {
         self.targets.iter().flat_map(TargetPlan::needed).collect()
     }
 

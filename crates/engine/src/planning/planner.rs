@@ -6,12 +6,12 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use debwright_base::error::Diagnostic;
 use debwright_git::{Oid, Revision, Snapshot};
-use debwright_model::Needed;
+use debwright_model::ReleaseId;
 use debwright_model::config::commit::Land;
 use debwright_model::config::source::Branch;
 use debwright_model::config::{Project, Target};
 use debwright_model::notes::Notes;
-use debwright_model::version::{Ask, Number, Version};
+use debwright_model::version::{Number, NumberRequest, Version};
 use debwright_repository::Repositories;
 use jiff::Timestamp;
 
@@ -38,7 +38,8 @@ impl Planned {
             Self::Unchanged { since, .. } => format!("nothing has changed since {since}"),
             Self::Release { plan, notes, .. } => {
                 let count = notes.count();
-                let needs = Vec::from_iter(plan.needed().iter().map(Needed::to_string)).join(", ");
+                let needs =
+                    Vec::from_iter(plan.needed().iter().map(ReleaseId::to_string)).join(", ");
                 let against = if needs.is_empty() { needs } else { format!(", against {needs}") };
                 format!(
                     "{}, {count} change{}{against}",
@@ -75,7 +76,7 @@ pub struct Planner<'a> {
     pub revision: Option<Revision>,
     purpose: Purpose,
     force: bool,
-    ask: Ask,
+    ask: NumberRequest,
     follows_needs: bool,
     seen: Seen,
     branch: Option<Branch>,
@@ -290,7 +291,7 @@ impl<'a> Planner<'a> {
             targets,
             offered: listing.current(&project.name).map(|release| release.version.clone()),
             changelog: notes.changelog(),
-            is_needed: session.config.stack.is_needed(&project.name),
+            is_needed: session.config.stack.has_dependants(&project.name),
         };
 
         Ok((plan, notes))

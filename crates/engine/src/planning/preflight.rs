@@ -18,7 +18,7 @@ use jiff::Timestamp;
 
 use super::tags::{self, Made};
 use crate::session::Session;
-use crate::targets::environment::Siting;
+use crate::targets::environment::EnvironmentSpec;
 
 /// What [`try_targets`] has found.
 #[derive(Default)]
@@ -50,7 +50,7 @@ pub fn try_targets(
     let mut layers = Vec::new();
     let mut found = Vec::new();
     for target in targets {
-        let problems = match Siting::today(session.config, project, target)
+        let problems = match EnvironmentSpec::today(session.config, project, target)
             .site(session, Architecture::host())
         {
             Ok(site) => {
@@ -106,7 +106,7 @@ fn problems_of(
     exists: Option<&dyn Fn(&Path) -> bool>,
 ) -> Vec<Diagnostic> {
     let mut problems = gates::preflight(&target.verify, sandbox);
-    if session.config.stack.has(&sandbox.project) && !debwright_repository::has_solver() {
+    if session.config.stack.contains(&sandbox.project) && !debwright_repository::has_solver() {
         problems.push(
             Diagnostic::new("`needs` requires apt, to check that the channel still installs")
                 .hint("install the package apt"),
@@ -202,13 +202,19 @@ pub fn try_publish(
         if let Some((version, packages)) = same_build.filter(|_| !is_series) {
             names.extend(names_at(&target.name.version(version), packages));
         }
-        repository.check_rises(&project.name, &project.channel, version, &target.name, &names)?;
+        repository.check_version_increases(
+            &project.name,
+            &project.channel,
+            version,
+            &target.name,
+            &names,
+        )?;
     }
     if let Some(table) = &config.apt.s3 {
         match debwright_repository::try_bucket(&config.into(), table, session.stop) {
             // It may be back by the time that the packages are made.
             Err(error) if error.is_transient() => {
-                warnings.push(format!("{} cannot be read now: {}", table.url, describe(&error)))
+                warnings.push(format!("{} cannot be read now: {}", table.url, describe(&error)));
             }
             tried => tried.with_context(|| format!("{} would not take the release", table.url))?,
         }
@@ -217,7 +223,7 @@ pub fn try_publish(
     warnings.extend(odd_suites(config, project));
     if !project.distributions.is_empty()
         && let Some(left) =
-            Repositories::new(config).left_at_the_top(&project.name, &project.channel)?
+            Repositories::new(config).stranded_at_top_level(&project.name, &project.channel)?
     {
         warnings.push(format!(
             "clients of {} itself stay at {} and get no more updates of {}; give each the sources of its distribution, from `debwright repo key --distribution NAME`",
@@ -246,7 +252,7 @@ fn expected_names(
     target: &Target,
     version: &Version,
 ) -> Result<Vec<String>> {
-    let table = &target.recipe.tables(config.folder(), version)?.package;
+    let table = &target.recipe.tables(config.directory(), version)?.package;
     let listing =
         Repository::new(config).of(target.name.distribution()).listing(&project.channel)?;
     let Some(last) = listing.current(&project.name).filter(|_| table.split && !table.side_by_side)

@@ -50,7 +50,7 @@ pub fn replan(
             }
             _ => {
                 planned.push(TargetPlan::new(session.config, project, target, &plan.channel)?);
-                runs.push(earlier.map_or_else(|| TargetRun::new(&target.name), TargetRun::voided));
+                runs.push(earlier.map_or_else(|| TargetRun::new(&target.name), TargetRun::reset));
             }
         }
     }
@@ -84,8 +84,10 @@ fn fits(config: &Config, project: &Project, plan: &Plan, run: &TargetRun) -> Res
     {
         return Ok(false);
     }
-    let offers = jobs::offers(config, project, &run.name, &plan.channel, &plan.version)?;
-    let predecessors = find_predecessors(&offers, &project.name, &Identity::of(&run.packages)?)?;
+    let publications =
+        jobs::publications(config, project, &run.name, &plan.channel, &plan.version)?;
+    let predecessors =
+        find_predecessors(&publications, &project.name, &Identity::of(&run.packages)?)?;
     Ok(predecessors.version == planned.baseline.version)
 }
 

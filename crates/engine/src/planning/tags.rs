@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use debwright_git::{Mirror, Oid, Since, trailer};
 use debwright_model::version::{Number, Version};
-use debwright_model::{Needed, ProjectName};
+use debwright_model::{ProjectName, ReleaseId};
 
 const PROJECT: &str = "Debwright-Project";
 const VERSION: &str = "Debwright-Version";
@@ -18,14 +18,14 @@ pub const RECIPE: &str = "Debwright-Recipe";
 /// Only in tags: what the release was built against, as `project=version`.
 const NEEDS: &str = "Debwright-Needs";
 
-pub fn needs_trailer(needs: &BTreeSet<Needed>) -> String {
+pub fn needs_trailer(needs: &BTreeSet<ReleaseId>) -> String {
     let words = Vec::from_iter(needs.iter().map(|it| format!("{}={}", it.project, it.version)));
     if words.is_empty() { String::new() } else { format!("{NEEDS}: {}\n", words.join(" ")) }
 }
 
-fn read_needed(word: &str) -> Option<Needed> {
+fn read_needed(word: &str) -> Option<ReleaseId> {
     let (project, version) = word.split_once('=')?;
-    Some(Needed { project: project.parse().ok()?, version: version.parse().ok()? })
+    Some(ReleaseId { project: project.parse().ok()?, version: version.parse().ok()? })
 }
 
 pub fn trailers(project: &ProjectName, version: &Version, source: &str, run: &str) -> String {
@@ -49,7 +49,7 @@ pub struct Made {
     pub commit: Option<Oid>,
     pub source: Option<Oid>,
     pub recipe: Option<String>,
-    pub needs: BTreeSet<Needed>,
+    pub needs: BTreeSet<ReleaseId>,
 }
 
 impl Made {

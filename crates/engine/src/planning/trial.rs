@@ -16,10 +16,10 @@ use crate::journal::Journal;
 use crate::release::options::Options;
 use crate::session::Session;
 use crate::stacks::dependencies;
-use crate::targets::environment::Siting;
+use crate::targets::environment::EnvironmentSpec;
 use crate::targets::inputs::LocalInputs;
 use crate::targets::jobs;
-use crate::targets::runner::{Errand, Station};
+use crate::targets::runner::{JobPurpose, LazyRunner};
 use crate::targets::sources::Sources;
 
 /// Fails on what is sure to fail the build, while no number is spent. Needs the project's lock.
@@ -35,12 +35,12 @@ pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<(
     else {
         return Ok(());
     };
-    let site = Siting::planned(session.config, project, plan, &target.name)?
+    let site = EnvironmentSpec::planned(session.config, project, plan, &target.name)?
         .site(session, Architecture::host())?;
     let sources = Sources::new(session, project, plan);
     let home = LocalInputs {
         project: &project.name,
-        offers: &[],
+        publications: &[],
         sources: Some(&sources),
         archive: LocalArchive::of(&site.sandbox, None, session.stop),
     };
@@ -76,8 +76,8 @@ pub fn try_build(session: Session, project: &Project, targets: &[&Target]) -> Re
     };
     let (sources, mut checks) = (Sources::new(session, project, &plan), Vec::new());
     for target in targets {
-        let siting = Siting::planned(session.config, project, &plan, &target.name)?;
-        let mut station = Station::new(session, project, siting, Errand::Check);
+        let siting = EnvironmentSpec::planned(session.config, project, &plan, &target.name)?;
+        let mut station = LazyRunner::new(session, project, siting, JobPurpose::Check);
         let description =
             jobs::describe(session.config, project, &plan, &station.sandbox(), PathBuf::new())?;
         let found = station.try_build(description, &sources);
@@ -88,16 +88,16 @@ pub fn try_build(session: Session, project: &Project, targets: &[&Target]) -> Re
 
 /// Which of a target's gates can run.
 pub fn try_gates(session: Session, project: &Project, target: &Target) -> Vec<Check> {
-    let siting = Siting::today(session.config, project, target);
-    let mut station = Station::new(session, project, siting, Errand::Check);
+    let siting = EnvironmentSpec::today(session.config, project, target);
+    let mut station = LazyRunner::new(session, project, siting, JobPurpose::Check);
     let gates = jobs::gates(session.config, project, station.sandbox());
     rows("sandbox", &target.name, station.probe(gates))
 }
 
 /// Runs a small job there, which belongs to no project.
 pub fn try_executor(session: Session, name: &ExecutorName) -> Check {
-    let siting = Siting::bare(&Default::default(), &TargetName::default());
-    let station = Station::with(session, siting, Errand::Check, Some(name));
+    let siting = EnvironmentSpec::bare(&Default::default(), &TargetName::default());
+    let station = LazyRunner::with(session, siting, JobPurpose::Check, Some(name));
     let tried = station.connect(&mut |_| Ok(())).and_then(|link| {
         let link = link.context("no job has started")?;
         let is_slurm = session.config.executors[name].slurm.is_some();

@@ -157,7 +157,7 @@ impl Side {
             built_against.into_iter().flatten().map(|need| (need.project, need.version)).collect();
         if let Some(channel) = &self.channel {
             let names: BTreeSet<_> =
-                found.keys().chain(config.stack.below(project)).cloned().collect();
+                found.keys().chain(config.stack.dependencies_of(project)).cloned().collect();
             for name in names {
                 found.extend(
                     releases::current(config, &name)?
@@ -271,9 +271,10 @@ impl Stretch {
     pub fn summary(&self) -> String {
         let changes = text::counted(self.changes.len(), "change");
         let releases = text::counted(self.releases as usize, "release");
-        match self.more {
-            true => format!("{releases}, with more than these {changes}"),
-            false => format!("{changes} in {releases}"),
+        if self.more {
+            format!("{releases}, with more than these {changes}")
+        } else {
+            format!("{changes} in {releases}")
         }
     }
 

@@ -9,7 +9,7 @@ use debwright_git::{Mirror, Oid};
 use debwright_model::config::Config;
 use debwright_model::notes::Ticket;
 use debwright_model::version::Version;
-use debwright_model::{Channel, Kind, Needed, Outcome, ProjectName, RunId};
+use debwright_model::{Channel, Kind, Outcome, ProjectName, ReleaseId, RunId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +47,7 @@ pub struct Match {
     pub channels: Vec<Holder>,
     /// For a change in a dependency of the project that was named: that project's first release
     /// that was built against it.
-    pub first_built_against: Option<Needed>,
+    pub first_built_against: Option<ReleaseId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,7 +83,7 @@ impl Found {
         mentions::index_all(config, journal)?;
         // A project's clients also get what has changed in its dependencies.
         let searched: Option<Vec<_>> =
-            project.as_ref().map(|name| config.stack.below(name).chain([name]).collect());
+            project.as_ref().map(|name| config.stack.dependencies_of(name).chain([name]).collect());
         let look_for = |sought| journal.find_changes(sought, searched.as_deref(), MATCHES + 1);
         let mut search = Search { config, journal, current: BTreeMap::new() };
 
@@ -190,14 +190,14 @@ impl Search<'_> {
         &self,
         dependant: &ProjectName,
         found: &Match,
-    ) -> Result<Option<Needed>> {
+    ) -> Result<Option<ReleaseId>> {
         let Some(first) = &found.release else { return Ok(None) };
-        let need = Needed { project: found.project.clone(), version: first.version.clone() };
+        let need = ReleaseId { project: found.project.clone(), version: first.version.clone() };
         let Some(run) = releases::first_built_against(self.journal, dependant, &need)? else {
             return Ok(None);
         };
         let version = self.journal.load(run)?.subject.version;
-        Ok(version.map(|version| Needed { project: dependant.clone(), version }))
+        Ok(version.map(|version| ReleaseId { project: dependant.clone(), version }))
     }
 
     fn first_release(&self, id: RunId) -> Result<Option<FirstRelease>> {

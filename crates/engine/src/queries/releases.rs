@@ -8,7 +8,7 @@ use debwright_base::{choice, text};
 use debwright_model::config::Config;
 use debwright_model::notes::Notes;
 use debwright_model::version::{Number, Version};
-use debwright_model::{Artifact, Channel, Kind, Needed, Outcome, ProjectName, Report, RunId};
+use debwright_model::{Artifact, Channel, Kind, Outcome, ProjectName, ReleaseId, Report, RunId};
 use debwright_repository::{Listing, Repositories};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -83,9 +83,10 @@ pub fn pick(
     let numbered = build.map(|build| journal.numbered(project, build)).transpose()?;
     let (mut released, mut unreleased) = (Vec::new(), BTreeMap::new());
     for (run, version) in numbered.unwrap_or_default() {
-        match journal.is_release(run)? {
-            true => released.push(version),
-            false => unreleased.extend([(version, run)]),
+        if journal.is_release(run)? {
+            released.push(version)
+        } else {
+            unreleased.extend([(version, run)])
         }
     }
     if let Some(version) = lookup::pick_version(&repositories, wanted, released.iter())? {
@@ -108,7 +109,7 @@ pub fn pick(
     )))
 }
 
-choice!(Standing {
+choice!(ChannelState {
     /// What apt picks.
     Current = "current",
     /// An earlier one, which can still be installed.
@@ -119,7 +120,7 @@ choice!(Standing {
 #[derive(Serialize)]
 pub struct InChannel {
     pub name: Channel,
-    pub state: Standing,
+    pub state: ChannelState,
     #[serde(flatten)]
     pub downgrade: Option<Downgrade>,
 }
@@ -162,10 +163,10 @@ impl Channels {
                         it.kind == Kind::Rollback && it.channel == *name && !it.packages.is_empty()
                     });
                     let downgrade = rollback.map(|report| downgrade(journal, listing, &report));
-                    (Standing::Withdrawn, downgrade.transpose()?)
+                    (ChannelState::Withdrawn, downgrade.transpose()?)
                 }
-                Some(0) => (Standing::Current, None),
-                Some(_) => (Standing::Offered, None),
+                Some(0) => (ChannelState::Current, None),
+                Some(_) => (ChannelState::Offered, None),
                 None => continue,
             };
             found.push(InChannel { name: name.clone(), state, downgrade });
@@ -233,7 +234,9 @@ pub fn is_withdrawn(
     version: &Version,
     channels: &[InChannel],
 ) -> Result<bool> {
-    if channels.is_empty() || channels.iter().any(|channel| channel.state != Standing::Withdrawn) {
+    if channels.is_empty()
+        || channels.iter().any(|channel| channel.state != ChannelState::Withdrawn)
+    {
         return Ok(false);
     }
     let made =
@@ -267,7 +270,7 @@ pub fn entered_at(
 pub fn first_built_against(
     journal: &Journal,
     dependant: &ProjectName,
-    need: &Needed,
+    need: &ReleaseId,
 ) -> Result<Option<RunId>> {
     let has_it = |run: RunId| {
         let needs = journal.load(run).map(|run| run.subject.needs).unwrap_or_default();

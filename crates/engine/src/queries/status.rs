@@ -8,8 +8,8 @@ use debwright_model::config::{Config, Project};
 use debwright_model::notes::Notes;
 use debwright_model::version::Version;
 use debwright_model::{
-    Channel, DistributionName, Kind, Needed, Outcome, ProjectName, Report, RunId, Setback,
-    StepRecord,
+    Channel, DistributionName, Kind, Outcome, ProjectName, ReleaseId, Report, RunId, StepRecord,
+    UnresolvedFailure,
 };
 use debwright_repository::{Health, Repository};
 use jiff::Timestamp;
@@ -41,7 +41,7 @@ pub struct ProjectStatus {
     pub paused: Option<String>,
     pub needs: Vec<ProjectName>,
     /// Their releases that neither its last nor its current one was built against.
-    pub behind: Vec<Needed>,
+    pub behind: Vec<ReleaseId>,
     /// The projects below it that go first.
     pub waiting_for: Vec<ProjectName>,
     /// The run that waits for its review, which need not be the last.
@@ -56,7 +56,7 @@ pub struct ProjectStatus {
     pub last_release: Option<Report>,
     /// Of a release, while none has succeeded since.
     #[serde(default)]
-    pub failure: Option<Setback>,
+    pub failure: Option<UnresolvedFailure>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -141,7 +141,7 @@ impl ProjectStatus {
             return Some(format!("{}, to publish {version} with them", held.reason_for_waiting()));
         }
         let names = Vec::from_iter(self.waiting_for.iter().map(ProjectName::as_str)).join(", ");
-        let releases = Vec::from_iter(self.behind.iter().map(Needed::to_string)).join(", ");
+        let releases = Vec::from_iter(self.behind.iter().map(ReleaseId::to_string)).join(", ");
         match (names.is_empty(), releases.is_empty()) {
             (false, _) => Some(format!("for {names}")),
             (true, false) => Some(format!("to be built against {releases}")),

@@ -12,7 +12,7 @@ use debwright_job::Manifest;
 use debwright_model::config::Project;
 use debwright_model::config::build::is_secret;
 use debwright_model::notes::Notes;
-use debwright_model::version::Ask;
+use debwright_model::version::NumberRequest;
 use debwright_model::{
     Artifact, Failure, Kind, Outcome, Report, Run, RunId, Step, TargetName, TargetRun,
 };
@@ -81,7 +81,7 @@ pub fn build(
     revision: Option<Revision>,
     out: &Path,
 ) -> Result<Report> {
-    project.check_releasable(Ask::default())?;
+    project.check_releasable(NumberRequest::default())?;
     let names = Vec::from_iter(project.targets.iter().map(|it| &it.name));
     let only = target.map(|wanted| pick_targets(wanted, &names)).transpose()?;
     let _turn = slots::wait(session, &project.name, Need::to_build(project))?;
@@ -138,7 +138,8 @@ pub struct Reproduction {
     pub identical: bool,
     pub packages: Vec<Comparison>,
     /// Where the new packages are kept, if they differ.
-    pub folder: Option<PathBuf>,
+    #[serde(rename = "folder")]
+    pub directory: Option<PathBuf>,
     pub toolchain_changes: Vec<String>,
     pub error: Option<Failure>,
 }
@@ -187,7 +188,7 @@ pub fn reproduce(session: Session, run: RunId) -> Result<Reproduction> {
             sha256: sum(&then.packages, name),
             rebuilt_sha256: sum(&now.packages, name),
         }));
-        let read = |folder: &Path| Manifest::read(&then.name.within(folder));
+        let read = |directory: &Path| Manifest::read(&then.name.within(directory));
         if let (Ok(old), Ok(new)) = (read(&state.run(run).join("packages")), read(&out)) {
             let changes = new.toolchain.changes_since(&old.toolchain);
             toolchain_changes.extend(changes.into_iter().map(|change| then.name.label(change)));
@@ -197,6 +198,13 @@ pub fn reproduce(session: Session, run: RunId) -> Result<Reproduction> {
     if identical {
         fs::remove_tree(&out)?;
     }
-    let folder = out.exists().then_some(out);
-    Ok(Reproduction { run, identical, packages, folder, toolchain_changes, error: rebuilt.error })
+    let directory = out.exists().then_some(out);
+    Ok(Reproduction {
+        run,
+        identical,
+        packages,
+        directory,
+        toolchain_changes,
+        error: rebuilt.error,
+    })
 }

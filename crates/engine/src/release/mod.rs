@@ -8,7 +8,7 @@ use anyhow::Result;
 use debwright_job::gates::Accept;
 use debwright_model::config::Project;
 use debwright_model::config::commit::Land;
-use debwright_model::version::Ask;
+use debwright_model::version::NumberRequest;
 use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Step, Trigger};
 use jiff::Timestamp;
 
@@ -22,7 +22,7 @@ use crate::journal::{Document, Journal, Request};
 use crate::planning::plan::Plan;
 use crate::planning::planner::{Planned, Planner, Purpose};
 use crate::session::Session;
-use crate::slots::{self, Need, Turn};
+use crate::slots::{self, Lease, Need};
 use options::Options;
 
 /// One release, or the rest of an earlier one. A step's failure is in the report; an error means
@@ -41,7 +41,7 @@ pub fn release(
         &project.channel,
     )?;
     let (turn, journal) = take_turn(session, project, options)?;
-    recovery::open_moves(session, &journal, &project.name, Settler::Person, &|_| false)?;
+    recovery::open_operations(session, &journal, &project.name, Settler::Person, &|_| false)?;
     let call = Call { session, project, journal: &journal, options, accept, turn: &turn };
     match call.finish_earlier()? {
         Some(driven) if !driven.made_way => Ok(driven.report),
@@ -62,7 +62,7 @@ pub fn release_if_due(
     let can_release = |project: &&Project| project.check_releasable(options.ask).is_ok();
     let Some(project) = project.filter(|it| options.only_run.is_none() || can_release(it)) else {
         let _lock = session.lock(name)?;
-        return recovery::open_moves(
+        return recovery::open_operations(
             session,
             &Journal::open(&session.config.state)?,
             name,
@@ -71,8 +71,10 @@ pub fn release_if_due(
         );
     };
     let (turn, journal) = take_turn(session, project, options)?;
-    options.firing.map_or(Ok(()), |firing| record_firing(&journal, name, firing))?;
-    let moved = recovery::open_moves(session, &journal, name, settler, &|_| false)?;
+    options
+        .scheduled_at
+        .map_or(Ok(()), |scheduled_at| record_scheduled_run(&journal, name, scheduled_at))?;
+    let moved = recovery::open_operations(session, &journal, name, settler, &|_| false)?;
     let is_paused = journal.paused(name)?.is_some();
     if is_paused {
         journal.drop_automatic_requests(name)?;
@@ -109,9 +111,13 @@ pub fn resume(session: Session, project: &Project, trigger: Trigger) -> Result<(
 }
 
 /// In one transaction, so that after a crash a firing has either its request or its catch-up.
-pub fn record_firing(journal: &Journal, project: &ProjectName, firing: Timestamp) -> Result<()> {
+pub fn record_scheduled_run(
+    journal: &Journal,
+    project: &ProjectName,
+    scheduled_at: Timestamp,
+) -> Result<()> {
     journal.transaction(|| {
-        journal.set_scheduled_until(project, firing)?;
+        journal.set_scheduled_until(project, scheduled_at)?;
         journal
             .add_request(project, Request { trigger: Trigger::Schedule, force: false }, None)
             .map(drop)
@@ -121,13 +127,13 @@ pub fn record_firing(journal: &Journal, project: &ProjectName, firing: Timestamp
 fn is_due(project: &Project, journal: &Journal, options: Options) -> Result<bool> {
     let paused = options.trigger.is_automatic() && journal.paused(&project.name)?.is_some();
     let open = journal.open_release(&project.name)?.and_then(|run| run.id);
-    let is_wanted = !options.only_if_owed || journal.newest_unserved(&project.name)?.is_some();
+    let is_wanted = !options.only_if_requested || journal.newest_unserved(&project.name)?.is_some();
     Ok(!paused && is_wanted && options.only_run.is_none_or(|run| open == Some(run)))
 }
 
 /// A call that is going to build gets its place before its run begins. Any other call does not
 /// wait for builds.
-fn take_turn(session: Session, project: &Project, options: Options) -> Result<(Turn, Journal)> {
+fn take_turn(session: Session, project: &Project, options: Options) -> Result<(Lease, Journal)> {
     project.check_releasable(options.ask)?;
     let turn = slots::wait(session, &project.name, Need::Run)?;
     let journal = Journal::open(&session.config.state)?;
@@ -183,7 +189,7 @@ struct Call<'a> {
     journal: &'a Journal,
     options: Options,
     accept: Accept,
-    turn: &'a Turn,
+    turn: &'a Lease,
 }
 
 impl Call<'_> {
@@ -210,7 +216,7 @@ impl Call<'_> {
         };
         let driven = Driver::new(record, invocation, Some(self.turn))?.drive()?;
         if driven.report.outcome == Outcome::Waiting {
-            if self.options.ask != Ask::default() && !driven.has_begun {
+            if self.options.ask != NumberRequest::default() && !driven.has_begun {
                 self.session.warn("--build and --bump do not apply to a run that waits; cancel it, or call again once it has ended");
             }
         } else if !driven.made_way {

@@ -1,25 +1,25 @@
 //! What a call asks of a release.
 
 use debwright_git::Oid;
-use debwright_model::version::Ask;
+use debwright_model::version::NumberRequest;
 use debwright_model::{RunId, Trigger};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
     pub trigger: Trigger,
     pub force: bool,
-    pub ask: Ask,
+    pub ask: NumberRequest,
     /// For a plan that is only shown: the projects that it needs would be released first.
     pub follows_needs: bool,
 
     /// The firing of the schedule that this call deals with.
-    pub firing: Option<jiff::Timestamp>,
+    pub scheduled_at: Option<jiff::Timestamp>,
     /// Do nothing if this run has been finished or cancelled meanwhile.
     pub only_run: Option<RunId>,
     /// Fail in the plan if the branch is at another commit.
     pub only_source: Option<Oid>,
     /// Do nothing unless a request still waits for its plan.
-    pub only_if_owed: bool,
+    pub only_if_requested: bool,
 }
 
 impl Options {
@@ -27,12 +27,12 @@ impl Options {
         Self {
             trigger,
             force: false,
-            ask: Ask::default(),
+            ask: NumberRequest::default(),
             follows_needs: false,
-            firing: None,
+            scheduled_at: None,
             only_run: None,
             only_source: None,
-            only_if_owed: false,
+            only_if_requested: false,
         }
     }
 }

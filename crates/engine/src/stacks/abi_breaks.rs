@@ -10,7 +10,7 @@ use debwright_model::version::{Number, Relation, Version};
 use debwright_model::{AbiChange, Artifact, ProjectName, Run, TargetRun};
 use debwright_payload::tree::name_of;
 use debwright_repository::{
-    ClientView, Controls, Listing, Offer, Package, Repositories, current_releases,
+    ClientView, Controls, Listing, Package, Publication, Repositories, current_releases,
 };
 
 use crate::journal::Journal;
@@ -58,7 +58,7 @@ pub fn broken_libraries(
 /// The libraries that another channel offers, while a rollback has left the run's own without them. The
 /// gate had nothing to compare them with, and a promotion cannot add relations to the packages.
 fn uncompared_libraries(session: Session, run: &Run, target: &TargetRun) -> Result<Vec<String>> {
-    if !session.config.stack.is_needed(&run.project) {
+    if !session.config.stack.has_dependants(&run.project) {
         return Ok(Vec::new());
     }
     let repository = Repositories::new(session.config).of(target.name.distribution());
@@ -68,8 +68,8 @@ fn uncompared_libraries(session: Session, run: &Run, target: &TargetRun) -> Resu
     }
     let (mut here, mut elsewhere) = (BTreeSet::new(), BTreeSet::new());
     for channel in repository.channel_names()? {
-        let offers = repository.listing(&channel)?.offers;
-        let files = offers.into_iter().flat_map(|offer| offer.release.packages);
+        let publications = repository.listing(&channel)?.publications;
+        let files = publications.into_iter().flat_map(|publication| publication.release.packages);
         let names = if channel == run.channel { &mut here } else { &mut elsewhere };
         names.extend(files.map(|file| file.name));
     }
@@ -87,7 +87,7 @@ fn withdrawn_changes(
     run: &Run,
     target: &TargetRun,
 ) -> Result<Vec<AbiChange>> {
-    if !session.config.stack.is_needed(&run.project) {
+    if !session.config.stack.has_dependants(&run.project) {
         return Ok(Vec::new());
     }
     let listing =
@@ -126,7 +126,7 @@ pub fn declarations(
     // A promotion takes these very packages to the other channels.
     let views: Vec<_> = channels
         .iter()
-        .map(|(listing, controls)| ClientView::new(&listing.offers, architecture, controls))
+        .map(|(listing, controls)| ClientView::new(&listing.publications, architecture, controls))
         .collect();
     let listings: Vec<_> = channels.iter().map(|(listing, _)| listing).collect();
 
@@ -191,13 +191,14 @@ pub fn projects_to_rebuild(
         let listing = Repositories::new(session.config)
             .of(target.name.distribution())
             .listing(&run.channel)?;
-        let is_affected =
-            |offer: &&Offer| offer.release.packages.iter().any(|file| names.contains(&file.name));
+        let is_affected = |publication: &&Publication| {
+            publication.release.packages.iter().any(|file| names.contains(&file.name))
+        };
         projects.extend(
-            current_releases(&listing.offers)
+            current_releases(&listing.publications)
                 .into_iter()
                 .filter(is_affected)
-                .map(|offer| offer.project.clone()),
+                .map(|publication| publication.project.clone()),
         );
     }
     Ok(projects)
@@ -219,8 +220,8 @@ pub fn packages_with_changed_types(run: &Run) -> Result<BTreeSet<String>> {
     Ok(names)
 }
 
-pub fn depends_on_any(offer: &Offer, names: &BTreeSet<String>) -> Result<bool> {
-    for file in &offer.release.packages {
+pub fn depends_on_any(publication: &Publication, names: &BTreeSet<String>) -> Result<bool> {
+    for file in &publication.release.packages {
         let package = PackageFile::open(&file.path)?;
         if package.dependencies().any(|relation| names.contains(relation.name())) {
             return Ok(true);
@@ -231,10 +232,11 @@ pub fn depends_on_any(offer: &Offer, names: &BTreeSet<String>) -> Result<bool> {
 
 /// Clients may still have a withdrawn version, above the one on offer.
 fn highest_version(package: Package, target: &TargetRun, listings: &[&Listing]) -> Version {
-    let withdrawn = listings.iter().flat_map(|listing| listing.withdrawn(&package.offer.project));
+    let withdrawn =
+        listings.iter().flat_map(|listing| listing.withdrawn(&package.publication.project));
     let versions = withdrawn.map(|version| package.in_own_epoch(&target.name.version(version)));
     let offered =
-        package.file.version.clone().unwrap_or_else(|| package.offer.release.version.clone());
+        package.file.version.clone().unwrap_or_else(|| package.publication.release.version.clone());
     versions.fold(offered, Ord::max)
 }
 

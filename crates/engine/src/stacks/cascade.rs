@@ -4,7 +4,7 @@
 use anyhow::Result;
 use debwright_base::lock::Lock;
 use debwright_model::config::Config;
-use debwright_model::version::Ask;
+use debwright_model::version::NumberRequest;
 use debwright_model::{Outcome, ProjectName, Run, Trigger};
 
 use crate::journal::{Journal, Request};
@@ -13,7 +13,7 @@ use crate::journal::{Journal, Request};
 pub fn ask_dependants(journal: &Journal, config: &Config, run: &Run) -> Result<()> {
     for project in config.projects.values() {
         let is_concerned = project.needs.contains(&run.project) && project.channel == run.channel;
-        if is_concerned && project.check_releasable(Ask::default()).is_ok() {
+        if is_concerned && project.check_releasable(NumberRequest::default()).is_ok() {
             journal.add_request(
                 &project.name,
                 Request { trigger: Trigger::Needs, force: false },
@@ -32,11 +32,11 @@ pub fn waiting_for(
 ) -> Result<Vec<ProjectName>> {
     let is_at_work = |project| Lock::is_held(&config.state.project_lock(project));
     let mut found = Vec::new();
-    if config.stack.height(project) > 0
+    if config.stack.dependency_count(project) > 0
         && journal.unserved_request(project)?.is_some()
         && !is_at_work(project)
     {
-        for need in config.stack.below(project) {
+        for need in config.stack.dependencies_of(project) {
             let is_asked = journal.unserved_request(need)?.is_some()
                 && journal.paused(need)?.is_none()
                 && journal.latest(need, Outcome::Waiting)?.is_none();

@@ -4,17 +4,17 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use debwright_job::{Event, Gates, gates};
+use debwright_job::{Event, VerifySpec, gates};
 use debwright_model::config::{Project, Target};
 use debwright_model::{Artifact, Check, CheckStatus, DistributionName, ProjectName, Stack};
-use debwright_repository::Offer;
+use debwright_repository::Publication;
 
 use super::dependencies;
 use super::examined::{Break, Examined};
 use crate::session::Session;
-use crate::targets::environment::Siting;
+use crate::targets::environment::EnvironmentSpec;
 use crate::targets::jobs;
-use crate::targets::runner::{Errand, Station};
+use crate::targets::runner::{JobPurpose, LazyRunner};
 
 pub struct Dependant<'a> {
     pub name: &'a ProjectName,
@@ -27,20 +27,22 @@ pub struct Dependant<'a> {
 
 /// A project's current release in one state of a channel, and its dependencies there.
 struct Installation {
-    offer: Offer,
-    needs: Vec<Offer>,
+    publication: Publication,
+    needs: Vec<Publication>,
 }
 
 impl Installation {
     fn packages(&self) -> Vec<Artifact> {
-        [self.offer.release.packages.clone(), dependencies::packages(&self.needs)].concat()
+        [self.publication.release.packages.clone(), dependencies::packages(&self.needs)].concat()
     }
 
     /// If so, its own release has tested this combination.
     fn is_as_built(&self) -> bool {
-        let built = &self.offer.release.needs;
-        self.needs.iter().all(|offer| built.contains(&offer.id()))
-            && built.iter().all(|need| self.needs.iter().any(|offer| offer.project == need.project))
+        let built = &self.publication.release.needs;
+        self.needs.iter().all(|publication| built.contains(&publication.id()))
+            && built.iter().all(|need| {
+                self.needs.iter().any(|publication| publication.project == need.project)
+            })
     }
 }
 
@@ -49,7 +51,7 @@ impl Dependant<'_> {
     pub fn test(
         &self,
         session: Session,
-        (before, after): (&[Offer], &[Offer]),
+        (before, after): (&[Publication], &[Publication]),
         found: &mut Examined,
         log: &mut dyn FnMut(&str),
     ) -> Result<()> {
@@ -78,7 +80,7 @@ impl Dependant<'_> {
             {
                 continue;
             }
-            let old = old.filter(|old| old.offer.id() == new.offer.id());
+            let old = old.filter(|old| old.publication.id() == new.publication.id());
             self.compare(session, target, (&new, old.as_ref()), found, log)?;
         }
         Ok(())
@@ -88,13 +90,24 @@ impl Dependant<'_> {
         self.settings.name == *self.name
     }
 
-    fn installation(&self, offers: &[Offer], target: &Target) -> Result<Option<Installation>> {
-        let offers = dependencies::seen_by(&target.name, offers);
-        let Some(offer) = offers.iter().rfind(|offer| offer.project == *self.name) else {
+    fn installation(
+        &self,
+        publications: &[Publication],
+        target: &Target,
+    ) -> Result<Option<Installation>> {
+        let publications = dependencies::seen_by(&target.name, publications);
+        let Some(publication) =
+            publications.iter().rfind(|publication| publication.project == *self.name)
+        else {
             return Ok(None);
         };
-        let needs = dependencies::among(&offers, self.stack, self.name, &offer.release.packages)?;
-        Ok(Some(Installation { offer: offer.clone(), needs }))
+        let needs = dependencies::among(
+            &publications,
+            self.stack,
+            self.name,
+            &publication.release.packages,
+        )?;
+        Ok(Some(Installation { publication: publication.clone(), needs }))
     }
 
     fn run_checks(
@@ -106,10 +119,14 @@ impl Dependant<'_> {
     ) -> Result<Vec<Check>> {
         let (config, project) = (session.config, self.settings);
         let (_lock, scratch) = jobs::spare_scratch(session, &project.name, &target.name)?;
-        let mut station =
-            Station::new(session, project, Siting::today(config, project, target), Errand::Proof);
+        let mut station = LazyRunner::new(
+            session,
+            project,
+            EnvironmentSpec::today(config, project, target),
+            JobPurpose::Proof,
+        );
         debwright_sandbox::root::check_exists(&station.sandbox())?;
-        let mut gates = Gates {
+        let mut gates = VerifySpec {
             needs: dependencies::packages(&installation.needs),
             scratch,
             is_published: true,
@@ -119,7 +136,7 @@ impl Dependant<'_> {
         if !self.is_configured() {
             gates.settings.run.clear();
         }
-        let packages = &installation.offer.release.packages;
+        let packages = &installation.publication.release.packages;
         let verdict = station.verify(
             gates,
             &gates::names(|gate| gate.is_repeated),
@@ -146,7 +163,7 @@ impl Dependant<'_> {
         found: &mut Examined,
         log: &mut dyn FnMut(&str),
     ) -> Result<()> {
-        let release = new.offer.id();
+        let release = new.publication.id();
         session.note(target.name.label(format!("trying {release} with what it needs")));
         let checks = self.run_checks(session, target, new, log)?;
         let with_status =
@@ -163,8 +180,9 @@ impl Dependant<'_> {
         }
 
         let earlier = old.map(|old| self.run_checks(session, target, old, log)).transpose()?;
-        let known: BTreeSet<_> = old.iter().flat_map(|old| &old.needs).map(Offer::id).collect();
-        let others = new.needs.iter().map(Offer::id).filter(|need| !known.contains(need));
+        let known: BTreeSet<_> =
+            old.iter().flat_map(|old| &old.needs).map(Publication::id).collect();
+        let others = new.needs.iter().map(Publication::id).filter(|need| !known.contains(need));
         let others: Vec<_> = others.map(|need| need.to_string()).collect();
         let others = if others.is_empty() {
             "what the channel would have".to_owned()

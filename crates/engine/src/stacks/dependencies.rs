@@ -6,59 +6,68 @@ use anyhow::{Result, ensure};
 use debwright_base::error::Diagnostic;
 use debwright_deb::{PackageFile, host_architecture};
 use debwright_model::config::{Config, Project};
-use debwright_model::{Artifact, Channel, Kind, Needed, Outcome, ProjectName, Stack, TargetName};
-use debwright_repository::{Offer, Repository};
+use debwright_model::{
+    Artifact, Channel, Kind, Outcome, ProjectName, ReleaseId, Stack, TargetName,
+};
+use debwright_repository::{Publication, Repository};
 
 use super::held;
 use crate::journal::Journal;
 use crate::targets::intact::are_intact;
 
 /// The offers that a target's clients see, with only their architecture's packages.
-pub fn seen_by(target: &TargetName, offers: &[Offer]) -> Vec<Offer> {
+pub fn seen_by(target: &TargetName, publications: &[Publication]) -> Vec<Publication> {
     let architecture = target.architecture().map_or(host_architecture(), |it| it.name);
-    offers.iter().filter_map(|offer| offer.for_architecture(architecture)).collect()
+    publications
+        .iter()
+        .filter_map(|publication| publication.for_architecture(architecture))
+        .collect()
 }
 
 /// The current release of each project below this one. After them come the packages of older
 /// releases that those, or `users`, still depend on. `offers` are one target's.
 pub fn among(
-    offers: &[Offer],
+    publications: &[Publication],
     stack: &Stack,
     project: &ProjectName,
     users: &[Artifact],
-) -> Result<Vec<Offer>> {
-    let mut releases: Vec<_> = offers
+) -> Result<Vec<Publication>> {
+    let mut releases: Vec<_> = publications
         .iter()
-        .filter(|offer| offer.project != *project && stack.needs(project, &offer.project))
+        .filter(|publication| {
+            publication.project != *project && stack.depends_on(project, &publication.project)
+        })
         .cloned()
         .collect();
     releases.sort_by(|a, b| b.release.version.cmp(&a.release.version));
     let (mut names, mut projects) = (BTreeSet::new(), BTreeSet::new());
     let (mut current, mut older) = (Vec::new(), Vec::new());
-    for mut offer in releases {
+    for mut publication in releases {
         // Of each name, a client gets the highest.
-        offer.release.packages.retain(|it| !it.is_debug() && names.insert(it.name.clone()));
-        match projects.insert(offer.project.clone()) {
-            true => current.push(offer),
-            false => older.push(offer),
+        publication.release.packages.retain(|it| !it.is_debug() && names.insert(it.name.clone()));
+        if projects.insert(publication.project.clone()) {
+            current.push(publication)
+        } else {
+            older.push(publication)
         }
     }
-    let all = older.iter().flat_map(|offer| &offer.release.packages);
+    let all = older.iter().flat_map(|publication| &publication.release.packages);
     let mut unused = BTreeMap::from_iter(all.map(|it| (it.name.clone(), it.clone())));
     let mut todo = [packages(&current), users.to_vec()].concat();
     while let Some(user) = todo.pop().filter(|_| !unused.is_empty()) {
         let package = PackageFile::open(&user.path)?;
         todo.extend(package.dependencies().filter_map(|it| unused.remove(it.name())));
     }
-    for offer in &mut older {
-        offer.release.packages.retain(|package| !unused.contains_key(&package.name));
+    for publication in &mut older {
+        publication.release.packages.retain(|package| !unused.contains_key(&package.name));
     }
-    current.extend(older.into_iter().filter(|offer| !offer.release.packages.is_empty()));
+    current
+        .extend(older.into_iter().filter(|publication| !publication.release.packages.is_empty()));
     Ok(current)
 }
 
-pub fn packages(needs: &[Offer]) -> Vec<Artifact> {
-    needs.iter().flat_map(|offer| offer.release.packages.clone()).collect()
+pub fn packages(needs: &[Publication]) -> Vec<Artifact> {
+    needs.iter().flat_map(|publication| publication.release.packages.clone()).collect()
 }
 
 /// As the channel has them now, with the releases that are held for it.
@@ -68,53 +77,55 @@ pub fn of_target(
     target: &TargetName,
     channel: &Channel,
     users: &[Artifact],
-) -> Result<Vec<Offer>> {
-    if config.stack.height(project) == 0 {
+) -> Result<Vec<Publication>> {
+    if config.stack.dependency_count(project) == 0 {
         return Ok(Vec::new());
     }
-    let mut offers = Repository::new(config).of(target.distribution()).listing(channel)?.offers;
-    for mut offer in held::offers(config, channel)? {
-        offer
+    let mut publications =
+        Repository::new(config).of(target.distribution()).listing(channel)?.publications;
+    for mut publication in held::publications(config, channel)? {
+        publication
             .release
             .packages
             .retain(|package| package.distribution.as_ref() == target.distribution());
-        if !offer.release.packages.is_empty() && offers.iter().all(|other| other.id() != offer.id())
+        if !publication.release.packages.is_empty()
+            && publications.iter().all(|other| other.id() != publication.id())
         {
-            offers.push(offer);
+            publications.push(publication);
         }
     }
-    among(&seen_by(target, &offers), &config.stack, project, users)
+    among(&seen_by(target, &publications), &config.stack, project, users)
 }
 
 /// The packages that a plan has frozen, if they are still what they were.
-pub fn frozen(needs: &[Offer]) -> Result<Vec<Artifact>> {
-    for offer in needs.iter().filter(|offer| !offer.release.packages.is_empty()) {
+pub fn frozen(needs: &[Publication]) -> Result<Vec<Artifact>> {
+    for publication in needs.iter().filter(|publication| !publication.release.packages.is_empty()) {
         let gone = format!(
             "the packages of {}, which this is built against, have left the repository",
-            offer.id()
+            publication.id()
         );
-        ensure!(are_intact(&offer.release.packages), Diagnostic::transient(gone));
+        ensure!(are_intact(&publication.release.packages), Diagnostic::transient(gone));
     }
     Ok(packages(needs))
 }
 
 /// The channel's release of each of the project's own `needs`, in each of its distributions.
 /// A held release takes the place of the channel's, also further down the stack.
-pub fn current(config: &Config, project: &Project) -> Result<BTreeSet<Needed>> {
+pub fn current(config: &Config, project: &Project) -> Result<BTreeSet<ReleaseId>> {
     let mut found = BTreeSet::new();
     for distribution in BTreeSet::from_iter(project.targets.iter().map(|it| it.name.distribution()))
     {
         for need in &project.needs {
             let all = Repository::new(config).of(distribution).current_versions(need)?;
             let ours = all.into_iter().filter(|(channel, _)| *channel == project.channel);
-            found.extend(ours.map(|(_, version)| Needed { project: need.clone(), version }));
+            found.extend(ours.map(|(_, version)| ReleaseId { project: need.clone(), version }));
         }
     }
     if !project.needs.is_empty() {
-        for offer in held::offers(config, &project.channel)? {
-            if config.stack.needs(&project.name, &offer.project) {
-                found.retain(|need| need.project != offer.project);
-                found.insert(offer.id());
+        for publication in held::publications(config, &project.channel)? {
+            if config.stack.depends_on(&project.name, &publication.project) {
+                found.retain(|need| need.project != publication.project);
+                found.insert(publication.id());
             }
         }
     }
@@ -127,13 +138,13 @@ pub fn missing(config: &Config, project: &Project) -> Result<Option<String>> {
     if project.needs.is_empty() {
         return Ok(None);
     }
-    let held = held::offers(config, channel)?;
+    let held = held::publications(config, channel)?;
     for target in &project.targets {
         let listing = Repository::new(config).of(target.name.distribution()).listing(channel)?;
-        let seen = seen_by(&target.name, &listing.offers);
+        let seen = seen_by(&target.name, &listing.publications);
         for need in &project.needs {
             // After a rename, a project's first release may be one that waits for this build.
-            if held.iter().any(|offer| offer.project == *need) {
+            if held.iter().any(|publication| publication.project == *need) {
                 continue;
             }
             let newest = seen.iter().rfind(|it| it.project == *need).map(|it| &it.release.version);
@@ -164,7 +175,7 @@ pub fn missing(config: &Config, project: &Project) -> Result<Option<String>> {
 }
 
 /// One for each of these releases whose project has since failed to make the next.
-pub fn warnings(journal: &Journal, needs: &BTreeSet<Needed>) -> Result<Vec<String>> {
+pub fn warnings(journal: &Journal, needs: &BTreeSet<ReleaseId>) -> Result<Vec<String>> {
     let newest = BTreeMap::from_iter(needs.iter().map(|it| (&it.project, &it.version)));
     let mut warnings = Vec::new();
     for (project, version) in newest {

@@ -11,7 +11,7 @@ use debwright_base::stop::Stopped;
 use debwright_deb::PackageFile;
 use debwright_model::{Channel, DistributionName, ProjectName, Stack, TargetName};
 use debwright_repository::{
-    Cause, ClientView, Controls, Installs, Offer, Repositories, Repository,
+    Cause, ClientView, Controls, Installs, Publication, Repositories, Repository,
 };
 
 use super::dependants::Dependant;
@@ -21,8 +21,8 @@ use crate::session::Session;
 /// Releases that enter or leave a channel together. Each has its packages of all distributions.
 pub struct Change<'a> {
     pub channel: &'a Channel,
-    pub added: &'a [Offer],
-    pub removed: &'a [Offer],
+    pub added: &'a [Publication],
+    pub removed: &'a [Publication],
 }
 
 impl Change<'_> {
@@ -33,8 +33,8 @@ impl Change<'_> {
 
     pub fn check_relations(&self, session: Session) -> Result<Examination> {
         let mut examination = Examination { repositories: Vec::new(), found: Examined::default() };
-        let offers = self.added.iter().chain(self.removed);
-        let packages = offers.flat_map(|offer| &offer.release.packages);
+        let publications = self.added.iter().chain(self.removed);
+        let packages = publications.flat_map(|publication| &publication.release.packages);
         let distributions: BTreeSet<_> =
             packages.map(|package| package.distribution.as_ref()).collect();
         for distribution in distributions {
@@ -74,11 +74,13 @@ impl Change<'_> {
 
     /// Most releases have nothing to do with any other, and are spared the rest.
     fn may_matter(&self, session: Session, repository: &Repository) -> Result<bool> {
-        let ([offer], []) = (self.added, self.removed) else { return Ok(true) };
-        if session.config.stack.has(&offer.project) || !offer.release.needs.is_empty() {
+        let ([publication], []) = (self.added, self.removed) else { return Ok(true) };
+        if session.config.stack.contains(&publication.project)
+            || !publication.release.needs.is_empty()
+        {
             return Ok(true);
         }
-        let packages = offer.release.packages.iter();
+        let packages = publication.release.packages.iter();
         let here =
             packages.filter(|package| package.distribution.as_ref() == repository.distribution());
         let files: Vec<_> = here
@@ -123,39 +125,40 @@ impl Examination {
 /// One repository's channel.
 struct States {
     distribution: Option<DistributionName>,
-    before: Vec<Offer>,
-    after: Vec<Offer>,
+    before: Vec<Publication>,
+    after: Vec<Publication>,
     /// Those that are in only one of the two.
-    changed: Vec<Offer>,
+    changed: Vec<Publication>,
     controls: Controls,
 }
 
 impl States {
     fn of(repository: &Repository, change: &Change) -> Result<Self> {
-        let before = repository.listing(change.channel)?.offers;
-        let is_removed =
-            |offer: &Offer| change.removed.iter().any(|other| other.id() == offer.id());
+        let before = repository.listing(change.channel)?.publications;
+        let is_removed = |publication: &Publication| {
+            change.removed.iter().any(|other| other.id() == publication.id())
+        };
         let (mut changed, mut after): (Vec<_>, Vec<_>) =
             before.iter().cloned().partition(is_removed);
-        for mut offer in change.added.iter().cloned() {
-            let listed = after.iter().position(|other| other.id() == offer.id());
+        for mut publication in change.added.iter().cloned() {
+            let listed = after.iter().position(|other| other.id() == publication.id());
             let old = listed.map_or(Vec::new(), |at| after[at].release.packages.clone());
-            offer.release.packages.retain(|new| {
+            publication.release.packages.retain(|new| {
                 new.distribution.as_ref() == repository.distribution()
                     && old
                         .iter()
                         .all(|old| (&old.name, &old.architecture) != (&new.name, &new.architecture))
             });
-            if offer.release.packages.is_empty() {
+            if publication.release.packages.is_empty() {
                 continue;
             }
-            changed.push(offer.clone());
+            changed.push(publication.clone());
             match listed {
-                Some(at) => after[at].release.packages.extend(offer.release.packages),
-                None => after.push(offer),
+                Some(at) => after[at].release.packages.extend(publication.release.packages),
+                None => after.push(publication),
             }
         }
-        after.sort_by_cached_key(Offer::id);
+        after.sort_by_cached_key(Publication::id);
         let controls = Controls::read(repository, change.channel, &after)?;
         Ok(Self {
             distribution: repository.distribution().cloned(),
@@ -174,15 +177,15 @@ impl States {
             configured.iter().map(|(name, project)| (name, project.needs.clone())).collect();
         for architecture in debwright_repository::architectures(&self.after) {
             let view = ClientView::new(&self.after, architecture, &self.controls);
-            for offer in &view.current {
-                let dependencies = view.dependencies(offer);
-                let projects = dependencies.iter().map(|package| &package.offer.project);
+            for publication in &view.current {
+                let dependencies = view.dependencies(publication);
+                let projects = dependencies.iter().map(|package| &package.publication.project);
                 if projects
                     .clone()
-                    .chain([&offer.project])
+                    .chain([&publication.project])
                     .any(|name| configured.contains_key(name))
                 {
-                    needs.entry(&offer.project).or_default().extend(projects.cloned());
+                    needs.entry(&publication.project).or_default().extend(projects.cloned());
                 }
             }
         }
@@ -199,11 +202,12 @@ impl States {
                 .then(|| &configured[name])
         };
         let mut found = Vec::new();
-        for offer in debwright_repository::current_releases(&self.after) {
-            let name = &offer.project;
-            let is_concerned =
-                |changed: &Offer| changed.project == *name || stack.needs(name, &changed.project);
-            if stack.height(name) == 0 || !self.changed.iter().any(is_concerned) {
+        for publication in debwright_repository::current_releases(&self.after) {
+            let name = &publication.project;
+            let is_concerned = |changed: &Publication| {
+                changed.project == *name || stack.depends_on(name, &changed.project)
+            };
+            if stack.dependency_count(name) == 0 || !self.changed.iter().any(is_concerned) {
                 continue;
             }
             // A project that the config does not build is tested where its dependencies are.
@@ -211,11 +215,11 @@ impl States {
                 .filter(|project| project.source.is_some() || !project.needs.is_empty());
             let stand_in = || {
                 stack
-                    .below(name)
+                    .dependencies_of(name)
                     .filter_map(is_built_here)
-                    .max_by_key(|project| stack.height(&project.name))
+                    .max_by_key(|project| stack.dependency_count(&project.name))
             };
-            let is_new_from_elsewhere = offer.release.needs.is_empty()
+            let is_new_from_elsewhere = publication.release.needs.is_empty()
                 && self.changed.iter().any(|changed| changed.project == *name);
             let settings = own.or_else(|| if is_new_from_elsewhere { None } else { stand_in() });
             let distribution = self.distribution.as_ref();
@@ -226,7 +230,7 @@ impl States {
                 distribution,
             }));
         }
-        found.sort_by_key(|dependant| stack.height(dependant.name));
+        found.sort_by_key(|dependant| stack.dependency_count(dependant.name));
         found
     }
 }

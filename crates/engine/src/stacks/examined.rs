@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 
 use debwright_base::error::Hints;
-use debwright_model::{Check, CheckStatus, DistributionName, Needed, ProjectName, TargetName};
+use debwright_model::{Check, CheckStatus, DistributionName, ProjectName, ReleaseId, TargetName};
 
 /// A current release that would no longer install, load or pass its smoke test.
 pub struct Break {
-    pub release: Needed,
+    pub release: ReleaseId,
     pub distribution: Option<DistributionName>,
     /// The target whose test has failed. It is the unnamed one if the break is in the relations.
     pub target: TargetName,
     pub text: String,
     /// The release with an ABI break that this one predates, if that is the cause.
-    pub outdated_by: Option<Needed>,
+    pub outdated_by: Option<ReleaseId>,
 }
 
 #[derive(Default)]

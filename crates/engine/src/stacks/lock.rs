@@ -11,19 +11,19 @@ use crate::session::Session;
 /// While it lives, nobody else changes the releases of these projects' stacks. It is taken after any
 /// project's lock.
 #[derive(Default)]
-pub struct Guard {
+pub struct StackLock {
     _locks: Vec<Lock>,
 }
 
-impl Guard {
+impl StackLock {
     pub fn take<'a>(
         session: Session,
         projects: impl IntoIterator<Item = &'a ProjectName>,
     ) -> Result<Self> {
         let stack = &session.config.stack;
-        let in_stacks = projects.into_iter().filter(|project| stack.has(project));
+        let in_stacks = projects.into_iter().filter(|project| stack.contains(project));
         let stacks: BTreeSet<_> =
-            in_stacks.map(|project| stack.first_joined(project).clone()).collect();
+            in_stacks.map(|project| stack.representative(project).clone()).collect();
         let lock = |first: ProjectName| {
             Lock::acquire(
                 &session.config.state.lock(&format!("stack-{first}")),

@@ -5,7 +5,7 @@ use anyhow::Result;
 use debwright_base::error::describe;
 use debwright_model::config::Project;
 use debwright_model::{Outcome, ProjectName, Report, Trigger};
-use debwright_repository::Standing;
+use debwright_repository::PublicationStatus;
 
 use super::held;
 use crate::journal::Journal;
@@ -22,7 +22,7 @@ pub fn release(
     accept_abi_break: bool,
 ) -> Result<Report> {
     let report = release::release(session, project, options, accept_abi_break)?;
-    if !session.config.stack.has(&project.name) {
+    if !session.config.stack.contains(&project.name) {
         return Ok(report);
     }
     rebuild_dependants(session, &report);
@@ -37,7 +37,7 @@ pub fn release_if_due(
     options: Options,
 ) -> Result<Option<Report>> {
     let report = release::release_if_due(session, name, options)?;
-    if session.config.stack.has(name) {
+    if session.config.stack.contains(name) {
         finish_published(session);
     }
     Ok(report)
@@ -59,8 +59,8 @@ fn rebuild_dependants(session: Session, report: &Report) {
     let awaited = &report.awaits_rebuild_of;
     for project in session.config.projects_in_order() {
         let name = &project.name;
-        let is_between = stack.needs(name, &report.project)
-            && awaited.iter().any(|above| stack.needs(above, name));
+        let is_between = stack.depends_on(name, &report.project)
+            && awaited.iter().any(|above| stack.depends_on(above, name));
         if !(awaited.contains(name) || is_between)
             || project.source.is_none()
             || session.stop.check().is_err()
@@ -88,7 +88,7 @@ pub fn finish_published(session: Session) {
     let finish_all = || {
         let mut runs = held::runs(config, &Journal::open(&config.state)?)?;
         runs.retain(|(run, standing)| {
-            *standing == Standing::Offered && run.outcome() == Outcome::Waiting
+            *standing == PublicationStatus::Published && run.outcome() == Outcome::Waiting
         });
         for (run, _) in runs {
             let project = &config.projects[&run.project];

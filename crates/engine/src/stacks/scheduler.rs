@@ -40,7 +40,7 @@ impl StackScheduler {
 
     pub fn has_pending_dependency(&self, stack: &Stack, project: &ProjectName) -> bool {
         let pending = self.pending();
-        stack.below(project).any(|dependency| pending.contains(dependency))
+        stack.dependencies_of(project).any(|dependency| pending.contains(dependency))
     }
 
     /// Returns once no direct or indirect dependency is pending and `outlook` is clear. `outlook` is
@@ -52,13 +52,13 @@ impl StackScheduler {
         stop: &Stop,
         mut outlook: impl FnMut() -> Result<Outlook>,
     ) -> Result<()> {
-        while stack.below(project).next().is_some() {
+        while stack.dependencies_of(project).next().is_some() {
             stop.check()?;
             match outlook()? {
                 Outlook::Overdue => break,
                 Outlook::Clear if !self.has_pending_dependency(stack, project) => break,
                 Outlook::Clear | Outlook::Busy => {
-                    drop(self.changed.wait_timeout(self.pending(), POLL))
+                    drop(self.changed.wait_timeout(self.pending(), POLL));
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use debwright_deb::roots::{self, Ready, Wanted};
+use debwright_deb::roots::{self, HeldRoots, RootSpec};
 use debwright_deb::system;
 use debwright_model::config::build::Build;
 use debwright_model::config::root::{Root, Suite};
@@ -14,16 +14,16 @@ use debwright_sandbox::Environment;
 use crate::planning::plan::Plan;
 use crate::session::Session;
 
-pub struct Site {
+pub struct PreparedEnvironment {
     pub sandbox: debwright_sandbox::Settings,
     /// Without versions and architectures.
     wanted: Vec<String>,
-    _roots: Option<Ready>,
+    _roots: Option<HeldRoots>,
 }
 
 /// All that a site depends on, but for the machine that is to use it.
 #[derive(Clone)]
-pub struct Siting {
+pub struct EnvironmentSpec {
     pub project: ProjectName,
     pub target: TargetName,
     pub build: Build,
@@ -31,7 +31,7 @@ pub struct Siting {
     suite: Option<Suite>,
 }
 
-impl Siting {
+impl EnvironmentSpec {
     /// With no root of any kind, and no table.
     pub fn bare(project: &ProjectName, target: &TargetName) -> Self {
         Self {
@@ -58,7 +58,7 @@ impl Siting {
         name: &TargetName,
     ) -> Result<Self> {
         let Tables { build, root, suite, .. } =
-            plan.target(name)?.recipe.tables(config.folder(), &plan.version)?;
+            plan.target(name)?.recipe.tables(config.directory(), &plan.version)?;
         Ok(Self { build, root, suite, ..Self::bare(&project.name, name) })
     }
 
@@ -74,7 +74,11 @@ impl Siting {
     }
 
     /// For a machine of the kind `builder`. Makes the build layer if there is none that fits.
-    pub fn site(&self, session: Session, builder: &'static Architecture) -> Result<Site> {
+    pub fn site(
+        &self,
+        session: Session,
+        builder: &'static Architecture,
+    ) -> Result<PreparedEnvironment> {
         let (config, mut sandbox) = (session.config, self.sandbox(session.config));
         let host = Architecture::host();
         ensure!(
@@ -86,8 +90,8 @@ impl Siting {
             host.name
         );
         let suite = self.suite.as_ref().map(Suite::as_str);
-        let mut wanted =
-            suite.and_then(|it| Wanted::new(config, &self.project, &self.target, it, &self.build));
+        let mut wanted = suite
+            .and_then(|it| RootSpec::new(config, &self.project, &self.target, it, &self.build));
         wanted.iter_mut().for_each(|wanted| wanted.builder = builder);
         let obtain = |wanted| roots::obtain(&wanted, session.stop, &mut |line| session.note(line));
         let ready = wanted.map(obtain).transpose()?;
@@ -95,11 +99,11 @@ impl Siting {
             sandbox.environment = Environment::Managed(Some(ready.roots.clone()));
         }
         let wanted = self.build.packages.iter().map(|package| package.name().to_owned()).collect();
-        Ok(Site { sandbox, wanted, _roots: ready })
+        Ok(PreparedEnvironment { sandbox, wanted, _roots: ready })
     }
 }
 
-impl Site {
+impl PreparedEnvironment {
     /// The version that the layer has of each of `build.packages`.
     pub fn build_packages(&self) -> BTreeMap<String, String> {
         let Some(roots) = self.sandbox.environment.managed_roots() else { return BTreeMap::new() };

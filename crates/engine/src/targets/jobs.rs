@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use debwright_base::lock::Lock;
 use debwright_job::gates::Accept;
-use debwright_job::{Description, Gates, build};
+use debwright_job::{JobSpec, VerifySpec, build};
 use debwright_model::config::{Config, Project};
 use debwright_model::version::Version;
 use debwright_model::{Channel, ProjectName, TargetName};
-use debwright_repository::{Offer, Repositories};
+use debwright_repository::{Publication, Repositories};
 
 use crate::planning::plan::Plan;
 use crate::session::Session;
@@ -22,13 +22,13 @@ pub fn describe(
     plan: &Plan,
     sandbox: &debwright_sandbox::Settings,
     out: PathBuf,
-) -> Result<Description> {
+) -> Result<JobSpec> {
     let target = plan.target(&sandbox.target)?;
-    let tables = target.recipe.tables(config.folder(), &plan.version)?;
+    let tables = target.recipe.tables(config.directory(), &plan.version)?;
     let mut current = BTreeSet::new();
-    let needs = target.needs.iter().filter(|offer| current.insert(&offer.project));
-    let against = needs.map(|offer| format!("Built against {}.", offer.id()));
-    Ok(Description {
+    let needs = target.needs.iter().filter(|publication| current.insert(&publication.project));
+    let against = needs.map(|publication| format!("Built against {}.", publication.id()));
+    Ok(JobSpec {
         version: target.name.version(&plan.version),
         build: plan.number.build,
         time: plan.time,
@@ -40,16 +40,16 @@ pub fn describe(
         header_apart: plan.source.is_some(),
         recipe: target.recipe.without_root(),
         environment: build::configured_environment(&tables.build)?.into_iter().collect(),
-        config_folder: config.folder().to_owned(),
+        config_directory: config.directory().to_owned(),
         baseline: None,
         abi_breaks: target.abi_breaks.clone(),
         compiles_everything: false,
         reuses_staging: false,
         keeps_staging: false,
         is_needed: plan.is_needed,
-        needs_folder: target.name.within(&config.state.disposable(&project.name).join("needs")),
+        needs_directory: target.name.within(&config.state.disposable(&project.name).join("needs")),
         out,
-        gates: Gates {
+        gates: VerifySpec {
             needs: dependencies::frozen(&target.needs)?,
             ..gates(config, project, sandbox.clone())
         },
@@ -57,19 +57,21 @@ pub fn describe(
 }
 
 /// What a release of this version follows in the channel. A later series is not among that.
-pub fn offers(
+pub fn publications(
     config: &Config,
     project: &Project,
     target: &TargetName,
     channel: &Channel,
     version: &Version,
-) -> Result<Vec<Offer>> {
-    let mut offers = Repositories::new(config).with_target(target, &project.name, channel)?;
+) -> Result<Vec<Publication>> {
+    let mut publications = Repositories::new(config).with_target(target, &project.name, channel)?;
     let table = project.target(target).map_or(&project.package, |it| &it.package);
     if table.as_ref().is_some_and(|table| table.side_by_side) {
-        offers.retain(|offer| offer.project == project.name || offer.release.version <= *version);
+        publications.retain(|publication| {
+            publication.project == project.name || publication.release.version <= *version
+        });
     }
-    Ok(offers)
+    Ok(publications)
 }
 
 /// A directory for testing published packages, and its lock. That needs no project lock, so it can
@@ -86,9 +88,13 @@ pub fn spare_scratch(
 }
 
 /// With no break accepted.
-pub fn gates(config: &Config, project: &Project, sandbox: debwright_sandbox::Settings) -> Gates {
+pub fn gates(
+    config: &Config,
+    project: &Project,
+    sandbox: debwright_sandbox::Settings,
+) -> VerifySpec {
     let (name, target, state) = (&project.name, &sandbox.target, &config.state);
-    Gates {
+    VerifySpec {
         project: name.clone(),
         settings: project.target(target).map_or(&project.verify, |it| &it.verify).clone(),
         is_published: false,

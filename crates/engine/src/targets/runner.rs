@@ -8,17 +8,17 @@ use debwright_base::lock::Lock;
 use debwright_base::users::host_name;
 use debwright_deb::roots::LocalArchive;
 use debwright_job::gates::{self, SMOKE, Verdict};
-use debwright_job::remote::{RemoteRunner, Ticket};
+use debwright_job::remote::{LaunchSpec, RemoteRunner};
 use debwright_job::{
-    Built, Description, Event, EventSink, Gates, LocalRunner, Packaged, Runner, Supply,
+    Built, Event, EventSink, Inputs, JobSpec, LocalRunner, Packaged, Runner, VerifySpec,
 };
 use debwright_model::config::Project;
 use debwright_model::config::verify::Verify;
 use debwright_model::{Architecture, Artifact, Check, CheckStatus, ExecutorName, Placement};
-use debwright_repository::Offer;
+use debwright_repository::Publication;
 use sha2::{Digest, Sha256};
 
-use super::environment::{Site, Siting};
+use super::environment::{EnvironmentSpec, PreparedEnvironment};
 use super::inputs::LocalInputs;
 use super::sources::Sources;
 use crate::session::Session;
@@ -35,7 +35,7 @@ const SILENCE: Duration = Duration::from_secs(120);
 const BESIDE_THE_BUILD: Duration = Duration::from_hours(6);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Errand {
+pub enum JobPurpose {
     /// With the project's lock.
     Job,
     /// A test of a published release.
@@ -43,24 +43,29 @@ pub enum Errand {
     Check,
 }
 
-pub struct Station<'a> {
+pub struct LazyRunner<'a> {
     session: Session<'a>,
-    siting: Siting,
-    errand: Errand,
+    siting: EnvironmentSpec,
+    errand: JobPurpose,
     executor: Option<ExecutorName>,
     seat: Option<Seat<'a>>,
 }
 
 struct Seat<'a> {
     runner: Box<dyn Runner + 'a>,
-    site: Site,
+    site: PreparedEnvironment,
     /// One of the executor's `jobs`. It is the last field, so the job has ended when it is freed.
     _place: Option<Lock>,
 }
 
-impl<'a> Station<'a> {
+impl<'a> LazyRunner<'a> {
     /// With the executor that today's config gives the target.
-    pub fn new(session: Session<'a>, project: &Project, siting: Siting, errand: Errand) -> Self {
+    pub fn new(
+        session: Session<'a>,
+        project: &Project,
+        siting: EnvironmentSpec,
+        errand: JobPurpose,
+    ) -> Self {
         let executor = project.executor_of(&siting.target);
         Self::with(session, siting, errand, executor)
     }
@@ -68,8 +73,8 @@ impl<'a> Station<'a> {
     /// With no executor, it is on this machine.
     pub fn with(
         session: Session<'a>,
-        siting: Siting,
-        errand: Errand,
+        siting: EnvironmentSpec,
+        errand: JobPurpose,
         executor: Option<&ExecutorName>,
     ) -> Self {
         Self { session, siting, errand, executor: executor.cloned(), seat: None }
@@ -81,7 +86,7 @@ impl<'a> Station<'a> {
     }
 
     /// Waits until orders can be taken, and returns the roots that they will get.
-    pub fn open(&mut self, hear: EventSink) -> Result<&Site> {
+    pub fn open(&mut self, hear: EventSink) -> Result<&PreparedEnvironment> {
         let seat = match (self.seat.take(), &self.executor) {
             (Some(seat), _) => seat,
             (None, None) => Seat {
@@ -119,19 +124,19 @@ impl<'a> Station<'a> {
         let Self { session, errand, .. } = *self;
         let executor = session.config.executors.get(name).context("there is no such executor")?;
         hear(Event::Placed(Placement { executor: name.clone(), node: None, job: None }))?;
-        let place = (errand != Errand::Check)
+        let place = (errand != JobPurpose::Check)
             .then(|| slots::executor_place(session, name, executor.jobs()));
         let place = place.transpose()?;
 
         let timeout = self.siting.build.timeout.0;
-        let is_kept = errand != Errand::Check && !session.config.state.is_for_unreviewed_code();
-        let ticket = Ticket {
+        let is_kept = errand != JobPurpose::Check && !session.config.state.is_for_unreviewed_code();
+        let ticket = LaunchSpec {
             name,
             executor,
             job_name: self.job_name(is_kept),
             is_kept,
             patience: match errand {
-                Errand::Check => IN_QUEUE_FOR_CHECK,
+                JobPurpose::Check => IN_QUEUE_FOR_CHECK,
                 _ if executor.slurm.is_some() => IN_QUEUE,
                 _ => timeout,
             },
@@ -144,8 +149,9 @@ impl<'a> Station<'a> {
 
     /// Other daemons may use the same cluster, for projects of the same name.
     fn job_name(&self, is_kept: bool) -> String {
-        let Siting { project, target, .. } = &self.siting;
-        let (state, is_proof) = (self.session.config.state.path(), self.errand == Errand::Proof);
+        let EnvironmentSpec { project, target, .. } = &self.siting;
+        let (state, is_proof) =
+            (self.session.config.state.path(), self.errand == JobPurpose::Proof);
         let once = (!is_kept).then(rand::random::<u64>);
         let ours = Sha256::digest(format!("{:?}", (host_name(), state, project, is_proof, once)));
         let target =
@@ -155,7 +161,7 @@ impl<'a> Station<'a> {
 
     pub fn build(
         &mut self,
-        mut spec: Description,
+        mut spec: JobSpec,
         sources: Option<&Sources>,
         hear: EventSink,
     ) -> Result<Built> {
@@ -164,12 +170,12 @@ impl<'a> Station<'a> {
     }
 
     /// `offers` are all releases in the channel that the packages are to enter.
-    pub fn package(&mut self, offers: &[Offer], hear: EventSink) -> Result<Packaged> {
+    pub fn package(&mut self, publications: &[Publication], hear: EventSink) -> Result<Packaged> {
         self.open(hear)?;
-        self.call(offers, None, |runner, inputs| runner.package(inputs, hear))
+        self.call(publications, None, |runner, inputs| runner.package(inputs, hear))
     }
 
-    pub fn try_build(&mut self, mut spec: Description, sources: &Sources) -> Result<Vec<Check>> {
+    pub fn try_build(&mut self, mut spec: JobSpec, sources: &Sources) -> Result<Vec<Check>> {
         spec.gates.sandbox = self.open(&mut |_| Ok(()))?.sandbox.clone();
         self.call(&[], Some(sources), |runner, inputs| runner.try_build(spec, inputs))
     }
@@ -177,16 +183,16 @@ impl<'a> Station<'a> {
     /// Calls the runner, which must have been started, with this machine's inputs.
     fn call<T>(
         &mut self,
-        offers: &[Offer],
+        publications: &[Publication],
         sources: Option<&Sources>,
-        stage: impl FnOnce(&mut dyn Runner, &dyn Supply) -> Result<T>,
+        stage: impl FnOnce(&mut dyn Runner, &dyn Inputs) -> Result<T>,
     ) -> Result<T> {
         let Seat { runner, site, .. } = self.seat.as_mut().context("the runner has not started")?;
         let project = &self.siting.project;
         let cache = self.session.config.state.mirrors(project).join("distribution");
         let cache = self.siting.target.within(&cache);
         let archive = LocalArchive::of(&site.sandbox, Some(&cache), self.session.stop);
-        stage(&mut **runner, &LocalInputs { project, offers, sources, archive })
+        stage(&mut **runner, &LocalInputs { project, publications, sources, archive })
     }
 
     /// Where the smoke tests run, if that is not here.
@@ -202,16 +208,16 @@ impl<'a> Station<'a> {
     /// Runs the gates and ends the job. Only packages that pass the rest go on to `verify.executor`.
     pub fn verify(
         &mut self,
-        gates: Gates,
+        gates: VerifySpec,
         wanted: &[String],
         packages: &[Artifact],
-        offers: &[Offer],
+        publications: &[Publication],
         hear: EventSink,
     ) -> Result<Verdict> {
-        let mut run = |station: &mut Self, wanted: &[String], offers| {
+        let mut run = |station: &mut Self, wanted: &[String], publications| {
             let verdict = station.open(hear).map(|site| site.sandbox.clone()).and_then(|sandbox| {
-                let spec = Gates { sandbox, ..gates.clone() };
-                station.call(offers, None, |runner, inputs| {
+                let spec = VerifySpec { sandbox, ..gates.clone() };
+                station.call(publications, None, |runner, inputs| {
                     runner.verify(spec, wanted, packages, inputs, hear)
                 })
             });
@@ -221,9 +227,9 @@ impl<'a> Station<'a> {
         let elsewhere = self
             .for_smoke_tests(&gates.settings)
             .filter(|_| wanted.iter().any(|gate| gate == SMOKE));
-        let Some(mut elsewhere) = elsewhere else { return run(self, wanted, offers) };
+        let Some(mut elsewhere) = elsewhere else { return run(self, wanted, publications) };
         let rest: Vec<_> = wanted.iter().filter(|gate| *gate != SMOKE).cloned().collect();
-        let mut verdict = run(self, &rest, offers)?;
+        let mut verdict = run(self, &rest, publications)?;
         if verdict.checks.iter().any(|check| check.status == CheckStatus::Failed) {
             verdict.checks.push(Check::new(
                 SMOKE,
@@ -237,13 +243,14 @@ impl<'a> Station<'a> {
         Ok(verdict)
     }
 
-    fn probe_here(&mut self, spec: &Gates) -> Result<Vec<Check>> {
-        let spec = Gates { sandbox: self.open(&mut |_| Ok(()))?.sandbox.clone(), ..spec.clone() };
+    fn probe_here(&mut self, spec: &VerifySpec) -> Result<Vec<Check>> {
+        let spec =
+            VerifySpec { sandbox: self.open(&mut |_| Ok(()))?.sandbox.clone(), ..spec.clone() };
         self.call(&[], None, |runner, inputs| runner.probe_gates(spec, inputs))
     }
 
     /// Which gates can run, each where it would.
-    pub fn probe(&mut self, gates: Gates) -> Result<Vec<Check>> {
+    pub fn probe(&mut self, gates: VerifySpec) -> Result<Vec<Check>> {
         let mut checks = self.probe_here(&gates)?;
         self.close();
         if let Some(mut elsewhere) = self.for_smoke_tests(&gates.settings) {

@@ -17,7 +17,7 @@ use debwright_model::{
 };
 
 use super::sources::Sources;
-use super::task::{Lane, Made, Orders};
+use super::task::{Made, TargetTask, TaskContext};
 use super::{verdicts, verification};
 use crate::driver::record::RunRecord;
 use crate::driver::state::Task;
@@ -30,7 +30,7 @@ struct Running<'scope, 'a> {
     index: usize,
     step: Step,
     began: Instant,
-    thread: ScopedJoinHandle<'scope, (Lane<'a>, Result<Made>)>,
+    thread: ScopedJoinHandle<'scope, (TargetTask<'a>, Result<Made>)>,
 }
 
 fn following(target: &TargetRun) -> Step {
@@ -60,7 +60,7 @@ pub struct TargetScheduler<'a> {
     /// Where the packages go, for a run that is not in the journal.
     out: Option<PathBuf>,
     /// The targets that have started, and take no step right now.
-    lanes: BTreeMap<TargetName, Lane<'a>>,
+    lanes: BTreeMap<TargetName, TargetTask<'a>>,
     /// Summary of the most recently finished step.
     summary: String,
     /// Whether a target has failed in a way that no retry of this run can fix.
@@ -165,11 +165,11 @@ impl<'a> TargetScheduler<'a> {
         })
     }
 
-    fn orders(&self, record: &RunRecord<'a>, staging: Staging) -> Result<Orders<'a>> {
+    fn orders(&self, record: &RunRecord<'a>, staging: Staging) -> Result<TaskContext<'a>> {
         let task = self.task;
         let project = record.project()?;
         let in_run = record.run.id.map(|id| record.session.config.state.run(id).join("packages"));
-        Ok(Orders {
+        Ok(TaskContext {
             session: record.session,
             project,
             task,
@@ -191,15 +191,20 @@ impl<'a> TargetScheduler<'a> {
         })
     }
 
-    fn start(&mut self, record: &mut RunRecord<'a>, index: usize) -> Result<(Step, Lane<'a>)> {
+    fn start(
+        &mut self,
+        record: &mut RunRecord<'a>,
+        index: usize,
+    ) -> Result<(Step, TargetTask<'a>)> {
         let target = &mut record.run.targets[index];
         let (name, step) = (target.name.clone(), following(target));
         target.step = Some(step);
         let mut lane = match self.lanes.remove(&name) {
             Some(lane) => lane,
-            None => {
-                Lane::new(&name, record.log.for_target(&name, &record.run, self.out.as_deref())?)
-            }
+            None => TargetTask::new(
+                &name,
+                record.log.for_target(&name, &record.run, self.out.as_deref())?,
+            ),
         };
         lane.log.forget_tail();
         if name.is_named() {
@@ -262,7 +267,7 @@ impl<'a> TargetScheduler<'a> {
     fn take_over(
         record: &mut RunRecord,
         index: usize,
-        lane: &mut Lane,
+        lane: &mut TargetTask,
         made: Made,
     ) -> Result<String> {
         let target = &mut record.run.targets[index];
@@ -286,7 +291,7 @@ impl<'a> TargetScheduler<'a> {
     /// In both logs, and to the caller. The unnamed target's steps are the run's, which tells of them.
     fn tell(
         record: &mut RunRecord,
-        lane: &mut Lane,
+        lane: &mut TargetTask,
         step: Step,
         status: StepStatus,
         seconds: f64,

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use debwright_base::error::Diagnostic;
 use debwright_base::fs;
 use debwright_git::Snapshot;
-use debwright_job::build::Folders;
+use debwright_job::build::BuildDirs;
 use debwright_job::remote::Tree;
 use debwright_model::config::Project;
 
@@ -37,10 +37,10 @@ impl<'a> Sources<'a> {
         }
     }
 
-    /// Empties the folders, and writes the sources into them.
-    pub fn check_out(&self, folders: &Folders) -> Result<()> {
+    /// Empties the directories, and writes the sources into them.
+    pub fn check_out(&self, directories: &BuildDirs) -> Result<()> {
         let _turn = self.outgoing.lock().unwrap_or_else(PoisonError::into_inner);
-        self.write(folders)
+        self.write(directories)
     }
 
     pub fn tree(&self) -> Result<Arc<Tree>> {
@@ -48,33 +48,35 @@ impl<'a> Sources<'a> {
         if let Some(tree) = &*outgoing {
             return Ok(tree.clone());
         }
-        let top = self.outgoing_folder();
-        let folders = Folders::under(&top.join("work"), self.apart.is_some());
-        self.write(&folders)?;
-        let tree = Tree::of_sources(&folders.work, &top.join("listing"), self.session.stop)?;
+        let top = self.outgoing_directory();
+        let directories = BuildDirs::under(&top.join("work"), self.apart.is_some());
+        self.write(&directories)?;
+        let tree = Tree::of_sources(&directories.work, &top.join("listing"), self.session.stop)?;
         Ok(outgoing.insert(tree.into()).clone())
     }
 
-    fn outgoing_folder(&self) -> PathBuf {
+    fn outgoing_directory(&self) -> PathBuf {
         self.session.config.state.disposable(&self.project.name).join("outgoing")
     }
 
-    fn write(&self, folders: &Folders) -> Result<()> {
+    fn write(&self, directories: &BuildDirs) -> Result<()> {
         Remotes::with(self.session, self.project, |remotes| {
-            folders.reset()?;
-            check_out_one(remotes.header(), &self.bump, &folders.version)?;
-            self.apart.iter().try_for_each(|it| check_out_one(&remotes.source, it, &folders.source))
+            directories.reset()?;
+            check_out_one(remotes.header(), &self.bump, &directories.version)?;
+            self.apart
+                .iter()
+                .try_for_each(|it| check_out_one(&remotes.source, it, &directories.source))
         })
     }
 }
 
 impl Drop for Sources<'_> {
     fn drop(&mut self) {
-        let _ = fs::remove_tree(&self.outgoing_folder());
+        let _ = fs::remove_tree(&self.outgoing_directory());
     }
 }
 
-fn check_out_one(upstream: &Upstream, snapshot: &Snapshot, folder: &Path) -> Result<()> {
+fn check_out_one(upstream: &Upstream, snapshot: &Snapshot, directory: &Path) -> Result<()> {
     let remote = &upstream.remote;
     ensure!(
         remote.obtain(snapshot.id()?, upstream.branch)?,
@@ -83,5 +85,5 @@ fn check_out_one(upstream: &Upstream, snapshot: &Snapshot, folder: &Path) -> Res
             snapshot.commit
         ))
     );
-    remote.check_out(snapshot, folder)
+    remote.check_out(snapshot, directory)
 }

@@ -9,15 +9,15 @@ use debwright_base::error::describe;
 use debwright_base::fs;
 use debwright_job::gates::{self, Accept, Gate, Verdict};
 use debwright_job::remote::Lost;
-use debwright_job::{Built, Description, Event, EventSink, Manifest, Packaged};
+use debwright_job::{Built, Event, EventSink, JobSpec, Manifest, Packaged};
 use debwright_model::config::Project;
 use debwright_model::version::Version;
 use debwright_model::{Artifact, CacheUse, Channel, Placement, Step, TargetName};
-use debwright_repository::Offer;
+use debwright_repository::Publication;
 
-use super::environment::Siting;
+use super::environment::EnvironmentSpec;
 use super::jobs;
-use super::runner::{Errand, Station};
+use super::runner::{JobPurpose, LazyRunner};
 use super::scheduler::Staging;
 use super::sources::Sources;
 use crate::driver::state::Task;
@@ -27,7 +27,7 @@ use crate::session::Session;
 use crate::stacks::dependencies;
 
 /// What all lanes are told.
-pub struct Orders<'a> {
+pub struct TaskContext<'a> {
     pub session: Session<'a>,
     pub project: &'a Project,
     pub task: Task,
@@ -44,14 +44,14 @@ pub struct Orders<'a> {
     pub sources: Option<Sources<'a>>,
 }
 
-impl Orders<'_> {
+impl TaskContext<'_> {
     /// Whether the target's steps count towards `parallel_builds`.
     pub fn is_local(&self, target: &TargetName) -> bool {
         self.plan.is_none() || self.project.executor_of(target).is_none()
     }
 }
 
-pub struct Lane<'a> {
+pub struct TargetTask<'a> {
     pub name: TargetName,
     pub log: Log<'a>,
     /// Those that the run has yet to take over.
@@ -62,9 +62,9 @@ pub struct Lane<'a> {
 /// What a lane keeps from one step to the next.
 struct Job<'a> {
     target: TargetName,
-    station: Option<Station<'a>>,
+    station: Option<LazyRunner<'a>>,
     /// From the build to the packaging.
-    built: Option<(Description, Built)>,
+    built: Option<(JobSpec, Built)>,
 }
 
 pub enum Made {
@@ -73,7 +73,7 @@ pub enum Made {
     Verdict(Verdict),
 }
 
-impl<'a> Lane<'a> {
+impl<'a> TargetTask<'a> {
     pub fn new(name: &TargetName, log: Log<'a>) -> Self {
         let job = Job { target: name.clone(), station: None, built: None };
         Self { name: name.clone(), log, warnings: Vec::new(), job }
@@ -83,7 +83,7 @@ impl<'a> Lane<'a> {
     pub fn take(
         &mut self,
         step: Step,
-        orders: &Orders<'a>,
+        orders: &TaskContext<'a>,
         packages: &[Artifact],
         on_placed: &dyn Fn(Placement),
     ) -> Result<Made> {
@@ -124,7 +124,7 @@ impl<'a> Job<'a> {
     fn take(
         &mut self,
         step: Step,
-        orders: &Orders<'a>,
+        orders: &TaskContext<'a>,
         packages: &[Artifact],
         hear: EventSink,
     ) -> Result<Made> {
@@ -136,34 +136,38 @@ impl<'a> Job<'a> {
     }
 
     /// A reproduction goes by its plan alone.
-    fn offers(&self, orders: &Orders) -> Result<Vec<Offer>> {
-        let Orders { session, project, channel, version, .. } = orders;
+    fn publications(&self, orders: &TaskContext) -> Result<Vec<Publication>> {
+        let TaskContext { session, project, channel, version, .. } = orders;
         match orders.task {
             Task::Reproduction => Ok(Vec::new()),
-            _ => jobs::offers(session.config, project, &self.target, channel, version),
+            _ => jobs::publications(session.config, project, &self.target, channel, version),
         }
     }
 
-    fn station(&mut self, orders: &Orders<'a>) -> Result<&mut Station<'a>> {
-        let Orders { session, project, .. } = *orders;
+    fn station(&mut self, orders: &TaskContext<'a>) -> Result<&mut LazyRunner<'a>> {
+        let TaskContext { session, project, .. } = *orders;
         let station = match (self.station.take(), &orders.plan) {
             (Some(station), _) => station,
             (None, Some(plan)) => {
-                let siting = Siting::planned(session.config, project, plan, &self.target)?;
-                Station::new(session, project, siting, Errand::Job)
+                let siting = EnvironmentSpec::planned(session.config, project, plan, &self.target)?;
+                LazyRunner::new(session, project, siting, JobPurpose::Job)
             }
             // A promotion only compares, which takes no root and no other machine.
-            (None, None) => {
-                Station::with(session, Siting::bare(&project.name, &self.target), Errand::Job, None)
-            }
+            (None, None) => LazyRunner::with(
+                session,
+                EnvironmentSpec::bare(&project.name, &self.target),
+                JobPurpose::Job,
+                None,
+            ),
         };
         Ok(self.station.insert(station))
     }
 
-    fn build(&mut self, orders: &Orders<'a>, hear: EventSink) -> Result<Made> {
-        let Orders { session, project, task, .. } = *orders;
+    fn build(&mut self, orders: &TaskContext<'a>, hear: EventSink) -> Result<Made> {
+        let TaskContext { session, project, task, .. } = *orders;
         let plan = orders.plan.as_ref().context("the run has no plan")?;
-        let out = self.target.within(orders.out.as_ref().context("the packages have no folder")?);
+        let out =
+            self.target.within(orders.out.as_ref().context("the packages have no directory")?);
         if task == Task::Release {
             fs::remove_tree(&out)?;
         }
@@ -186,10 +190,10 @@ impl<'a> Job<'a> {
         Ok(Made::Built { summary, build_packages, cache })
     }
 
-    fn package(&mut self, orders: &Orders<'a>, hear: EventSink) -> Result<Made> {
+    fn package(&mut self, orders: &TaskContext<'a>, hear: EventSink) -> Result<Made> {
         let (description, built) = self.built.take().context("nothing was built")?;
-        let offers = self.offers(orders)?;
-        let mut packaged = self.station(orders)?.package(&offers, hear)?;
+        let publications = self.publications(orders)?;
+        let mut packaged = self.station(orders)?.package(&publications, hear)?;
         Manifest::new(
             &description,
             packaged.baseline.version.clone(),
@@ -203,18 +207,18 @@ impl<'a> Job<'a> {
 
     fn verify(
         &mut self,
-        orders: &Orders<'a>,
+        orders: &TaskContext<'a>,
         packages: &[Artifact],
         hear: EventSink,
     ) -> Result<Made> {
-        let Orders { session, project, .. } = *orders;
+        let TaskContext { session, project, .. } = *orders;
         let mut gates = jobs::gates(session.config, project, self.station(orders)?.sandbox());
-        let offers = self.offers(orders)?;
+        let publications = self.publications(orders)?;
         if let Some(plan) = &orders.plan {
             gates.needs = dependencies::frozen(&plan.target(&self.target)?.needs)?;
             // The upgrade test starts from the last release, which may need an older SONAME.
-            let last = offers.iter().rfind(|offer| offer.project == project.name);
-            let last = last.map_or(&[][..], |offer| &offer.release.packages);
+            let last = publications.iter().rfind(|publication| publication.project == project.name);
+            let last = last.map_or(&[][..], |publication| &publication.release.packages);
             let today = dependencies::of_target(
                 session.config,
                 &project.name,
@@ -239,7 +243,7 @@ impl<'a> Job<'a> {
             }
             _ => gates::names(|_| true),
         };
-        let verdict = self.station(orders)?.verify(gates, &wanted, packages, &offers, hear);
+        let verdict = self.station(orders)?.verify(gates, &wanted, packages, &publications, hear);
         // The next build may have another plan.
         self.station = None;
         Ok(Made::Verdict(verdict?))

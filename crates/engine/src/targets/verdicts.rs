@@ -6,13 +6,13 @@ use debwright_base::error::Diagnostic;
 use debwright_job::gates::{self, Verdict};
 use debwright_model::{Acceptance, Check, CheckStatus, Findings, Kind, TargetRun};
 
-use super::task::Lane;
+use super::task::TargetTask;
 
 /// Fails if a check did; else returns which checks ran.
 pub fn judge(
     verdict: Verdict,
     target: &mut TargetRun,
-    lane: &mut Lane,
+    lane: &mut TargetTask,
     kind: Kind,
     caller: &str,
 ) -> Result<String> {

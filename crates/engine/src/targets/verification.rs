@@ -15,13 +15,13 @@ use crate::driver::state::Task;
 use crate::journal::Journal;
 use crate::session::Session;
 use crate::stacks::examined::Examined;
-use crate::stacks::lock::Guard;
+use crate::stacks::lock::StackLock;
 use crate::stacks::{abi_breaks, groups};
 
 pub struct Verified {
     pub summary: String,
     /// Present if the change to the channel has been examined. It must be held until that is made.
-    pub stack_lock: Option<Guard>,
+    pub stack_lock: Option<StackLock>,
 }
 
 pub fn verify<'a>(
@@ -37,7 +37,7 @@ pub fn verify<'a>(
 struct Verification<'r, 'a> {
     record: &'r mut RunRecord<'a>,
     scheduler: &'r mut TargetScheduler<'a>,
-    stack_lock: Option<Guard>,
+    stack_lock: Option<StackLock>,
 }
 
 impl Verification<'_, '_> {
@@ -101,7 +101,7 @@ impl Verification<'_, '_> {
             )?;
             if !broken.is_empty() && self.stack_lock.is_none() {
                 // The relations name the dependants' versions, so none may be published from here on.
-                self.stack_lock = Some(Guard::take(session, [&self.record.run.project])?);
+                self.stack_lock = Some(StackLock::take(session, [&self.record.run.project])?);
             }
             let declared = abi_breaks::declarations(session, target, &broken)?;
             let mut planned = self.record.plan.iter_mut().flat_map(|plan| &mut plan.targets);
@@ -124,7 +124,7 @@ impl Verification<'_, '_> {
         self.record.log.remark("packaging again, to record the ABI break in the packages");
         for target in &mut self.record.run.targets {
             let warnings = std::mem::take(&mut target.warnings);
-            *target = TargetRun { warnings, seconds: target.seconds, ..target.voided() };
+            *target = TargetRun { warnings, seconds: target.seconds, ..target.reset() };
         }
         self.record.save()
     }
@@ -133,14 +133,15 @@ impl Verification<'_, '_> {
     fn prove_stack(&mut self) -> Result<()> {
         let session = self.record.session;
         if self.stack_lock.is_none() {
-            self.stack_lock = Some(Guard::take(session, [&self.record.run.project])?);
+            self.stack_lock = Some(StackLock::take(session, [&self.record.run.project])?);
         }
-        let offers = groups::offers(session.config, self.record.journal, &self.record.run)?;
-        let examination = groups::check_relations(session, &self.record.run, &offers)?;
+        let publications =
+            groups::publications(session.config, self.record.journal, &self.record.run)?;
+        let examination = groups::check_relations(session, &self.record.run, &publications)?;
         let found =
             examination.test_dependants(session, &mut |line| drop(self.record.log.line(line)))?;
         found.warnings.iter().for_each(|warning| self.record.warn(warning.clone()));
-        self.record.run.is_held = offers.len() > 1 || !found.awaited.is_empty();
+        self.record.run.is_held = publications.len() > 1 || !found.awaited.is_empty();
         self.record.run.awaited = found.awaited.clone();
 
         let project = &self.record.run.project;
@@ -152,7 +153,8 @@ impl Verification<'_, '_> {
             .all(|broken| broken.release.project == *project && broken.outdated_by.is_some());
         for target in &mut self.record.run.targets {
             let mut check = found.check(&target.name, &advice);
-            if check.status == CheckStatus::Skipped && !session.config.stack.is_needed(project) {
+            if check.status == CheckStatus::Skipped && !session.config.stack.has_dependants(project)
+            {
                 continue;
             }
             check.target = target.name.clone();
@@ -212,7 +214,7 @@ fn advice_for_release(session: Session, run: &Run, found: &Examined) -> Result<H
     };
     let can_be_released = |name: &ProjectName| {
         session.config.releases_into(name, &run.channel)
-            && session.config.stack.needs(name, project)
+            && session.config.stack.depends_on(name, project)
     };
     let Some(stranded) = others.iter().find(|broken| !can_be_released(&broken.release.project))
     else {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
-use debwright_deb::Needs;
+use debwright_deb::UnpackedDependencies;
 use debwright_model::{CacheUse, Check, CheckStatus};
 
 use super::cache_key::SystemDigests;
@@ -71,7 +71,7 @@ impl Cache {
             }
             BuildSystem::Custom => {}
             _ => {
-                for name in compiler_names(build.sandbox.system_folder()) {
+                for name in compiler_names(build.sandbox.system_directory()) {
                     helpers.link(&format!("bin/{name}"), "ccache")?;
                 }
             }
@@ -83,7 +83,7 @@ impl Cache {
 impl Request<'_> {
     /// Why this build cannot use the cache at all.
     fn cache_obstacle(&self) -> Option<&'static str> {
-        let system = self.sandbox.system_folder();
+        let system = self.sandbox.system_directory();
         if !self.config.cache {
             Some("build.cache is false")
         } else if self.sandbox.missing().is_some() {
@@ -103,7 +103,7 @@ impl Request<'_> {
     pub fn system_digests(
         &self,
         settings: &debwright_sandbox::Settings,
-        needs: &Needs,
+        needs: &UnpackedDependencies,
     ) -> SystemDigests {
         match self.cache_obstacle() {
             Some(_) => SystemDigests::default(),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use debwright_deb::{Needs, system};
+use debwright_deb::{UnpackedDependencies, system};
 use debwright_model::PackageInfo;
 use sha2::{Digest, Sha256};
 use walkdir::os::unix::MetadataExt;
@@ -37,7 +37,7 @@ pub struct SystemDigests {
 }
 
 impl SystemDigests {
-    pub fn of(settings: &debwright_sandbox::Settings, needs: &Needs) -> Self {
+    pub fn of(settings: &debwright_sandbox::Settings, needs: &UnpackedDependencies) -> Self {
         let system = settings.environment.build_root();
         let installed = system::installed(system);
 

@@ -1,7 +1,7 @@
 //! Building for another architecture, with the distribution's cross compiler.
 
 use debwright_model::Architecture;
-use debwright_sandbox::{CROSS_TOOLS, pkg_config_folders};
+use debwright_sandbox::{CROSS_TOOLS, pkg_config_directories};
 
 /// What every build system reads. `build.env` may replace each.
 pub fn variables(target: &Architecture) -> Vec<(&'static str, String)> {
@@ -19,7 +19,7 @@ pub fn variables(target: &Architecture) -> Vec<(&'static str, String)> {
         ("CC_FOR_BUILD", "gcc".to_owned()),
         ("CXX_FOR_BUILD", "g++".to_owned()),
         ("PKG_CONFIG", "pkg-config".to_owned()),
-        ("PKG_CONFIG_LIBDIR", pkg_config_folders(target)),
+        ("PKG_CONFIG_LIBDIR", pkg_config_directories(target)),
         ("DEB_HOST_ARCH", target.name.to_owned()),
         ("DEB_HOST_GNU_TYPE", prefix),
         ("DEB_HOST_MULTIARCH", target.triplet.to_owned()),

@@ -20,7 +20,7 @@ const PORTABLE: [(&str, &str); 6] = [
 ];
 
 /// Ubuntu's link-time optimisation breaks many libraries. The reproducibility flags are needless:
-/// SOURCE_DATE_EPOCH fixes `__DATE__`, and we map the whole work folder ourselves.
+/// SOURCE_DATE_EPOCH fixes `__DATE__`, and we map the whole work directory ourselves.
 const OPTIONS: &str = "hardening=+bindnow optimize=-lto reproducible=-all";
 
 pub const NO_BUILDFLAGS: &str = "dpkg-buildflags does not run where the build does, so general \
@@ -57,7 +57,7 @@ impl Flags {
         let mut flags = Self { from_distribution: !given.is_empty(), ..Self::default() };
         for (name, portable) in PORTABLE {
             let words = given.get(name).unwrap_or(&portable).split_whitespace().map(String::from);
-            let ours = addition(name, &build.folders.work);
+            let ours = addition(name, &build.directories.work);
             let mut words: Vec<String> = words.chain(ours).collect();
             if name == "LDFLAGS" {
                 words.extend(build.search.link_flags.iter().cloned());
@@ -81,7 +81,7 @@ impl Flags {
             |name| configured.iter().find(|(set, _)| set == name).map(|(_, value)| value);
         // Clang applies each flag to the device code too, which cannot be hardened.
         let for_clang = |words: &[&str]| -> Vec<String> {
-            let path_map = addition("CXXFLAGS", &build.folders.work);
+            let path_map = addition("CXXFLAGS", &build.directories.work);
             words.iter().map(|word| (*word).to_owned()).chain(path_map).collect()
         };
         let for_nvcc = |word: &str| format!("{FOR_HOST_COMPILER}{word}");

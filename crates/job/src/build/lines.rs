@@ -17,7 +17,7 @@ pub struct Survey {
     pub cross: Option<&'static Architecture>,
 }
 
-/// Each line runs in the folder with the build file.
+/// Each line runs in the directory with the build file.
 pub struct Lines {
     /// These find the tools and libraries, and compile none of the project.
     pub configure: Vec<String>,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use debwright_model::Architecture;
-use debwright_payload::linker::default_folders;
+use debwright_payload::linker::default_directories;
 use debwright_payload::toolkit;
 
 use super::flags::Flags;
@@ -30,7 +30,7 @@ impl Request<'_> {
         flags: &Flags,
         architecture: &Architecture,
     ) -> Result<BTreeSet<Vec<PathBuf>>> {
-        let mut system_directories: Vec<PathBuf> = default_folders(architecture)
+        let mut system_directories: Vec<PathBuf> = default_directories(architecture)
             .iter()
             .map(|directory| Path::new("/").join(directory))
             .collect();

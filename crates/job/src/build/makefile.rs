@@ -1,7 +1,7 @@
 //! What a plain Makefile does with the variables that we would give it, learnt from make itself.
 //!
 //! A variable on make's command line overrides every assignment, in every sub-make. That is the
-//! only way to move a Makefile's `prefix = /usr/local`, but it breaks one whose `LIBDIR` is a folder
+//! only way to move a Makefile's `prefix = /usr/local`, but it breaks one whose `LIBDIR` is a directory
 //! of its sources, or that adds `-Iinclude` to `CFLAGS`.
 
 use std::path::Path;
@@ -49,13 +49,14 @@ impl Makefile {
     /// May leave files in the checkout, as a Makefile can write while it is read.
     pub fn survey(build: &Request, flags: &Flags) -> Result<Self> {
         let plain = DryRun::of(build, flags, "install --print-data-base")?;
-        // A plain `make` may enter folders that `make install` does not, such as the tests'.
+        // A plain `make` may enter directories that `make install` does not, such as the tests'.
         let compiling = DryRun::of(build, flags, "--print-data-base")?;
         let mut makefile = Self::default();
         for (name, _) in PLACES {
             let values = [plain.values(name), compiling.values(name)].concat();
-            let (system, others): (Vec<&str>, Vec<&str>) =
-                values.iter().partition(|value| is_system_folder(value, &build.folders.source));
+            let (system, others): (Vec<&str>, Vec<&str>) = values
+                .iter()
+                .partition(|value| is_system_directory(value, &build.directories.source));
             let is_place = if values.iter().all(|value| follows_prefix(value)) {
                 true
             } else if !system.is_empty() && !others.is_empty() {
@@ -96,14 +97,14 @@ impl Makefile {
     }
 }
 
-/// Whether this is plainly the usual prefix, or a folder under it.
+/// Whether this is plainly the usual prefix, or a directory under it.
 fn follows_prefix(value: &str) -> bool {
     ["/usr", "/usr/local"].contains(&value)
         || starts_with_variable(value, &["prefix", "exec_prefix"])
 }
 
-/// Whether this is plainly a folder outside the source.
-fn is_system_folder(value: &str, source: &Path) -> bool {
+/// Whether this is plainly a directory outside the source.
+fn is_system_directory(value: &str, source: &Path) -> bool {
     (value.starts_with('/') && !Path::new(value).starts_with(source))
         || starts_with_variable(value, &["prefix", "exec_prefix", "libdir", "home"])
 }
@@ -135,7 +136,8 @@ impl DryRun {
         let line = format!(
             "env -u PREFIX -u LIBDIR LC_ALL=C{marked} make --dry-run --keep-going DESTDIR=\"$DESTDIR\" {words}{others}"
         );
-        let (mut run, destdir) = (Self::default(), format!("{}/", build.folders.staging.display()));
+        let (mut run, destdir) =
+            (Self::default(), format!("{}/", build.directories.staging.display()));
         build.ask(&line, flags.variables(), |said| run.read(said, &destdir))?;
         Ok(run)
     }

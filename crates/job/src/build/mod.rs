@@ -35,7 +35,7 @@ use helpers::Helpers;
 use lines::{Lines, Survey};
 pub use makefile::Install;
 use makefile::Makefile;
-pub use request::{Cache, Folders, Request, configured_environment, set_environment};
+pub use request::{BuildDirs, Cache, Request, configured_environment, set_environment};
 use script::Script;
 pub use search::Search;
 pub use system::BuildSystem;
@@ -58,7 +58,7 @@ impl Request<'_> {
         self.use_cache(digests)
     }
 
-    /// The whole build, and its warnings. `afresh` empties the folders and checks the source out
+    /// The whole build, and its warnings. `afresh` empties the directories and checks the source out
     /// again. The error names the failed command, and the log has its output.
     pub fn run(
         &self,

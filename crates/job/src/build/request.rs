@@ -1,4 +1,4 @@
-//! What one build is given: its folders, its sandbox and its environment.
+//! What one build is given: its directories, its sandbox and its environment.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -27,8 +27,8 @@ const PATIENCE: Duration = Duration::from_secs(120);
 const CLANG_REJECTS_NATIVE: &str =
     "# s/^-m(arch|cpu)=native$/-march=native-is-refused-without-build.allow_native/";
 
-/// The folders of one build, under a common parent.
-pub struct Folders {
+/// The directories of one build, under a common parent.
+pub struct BuildDirs {
     pub work: PathBuf,
     pub source: PathBuf,
     /// The checkout that holds the header; `source` where there is one repository.
@@ -38,7 +38,7 @@ pub struct Folders {
     home: PathBuf,
 }
 
-impl Folders {
+impl BuildDirs {
     pub fn under(work: &Path, header_apart: bool) -> Self {
         Self {
             work: work.to_owned(),
@@ -54,9 +54,9 @@ impl Folders {
     pub fn reset(&self) -> Result<()> {
         debwright_base::fs::remove_tree(&self.work)?;
         debwright_base::fs::create_dir(&self.work, 0o700)?;
-        for folder in [&self.source, &self.version, &self.objects, &self.staging, &self.home] {
-            std::fs::create_dir_all(folder)
-                .with_context(|| format!("cannot create {}", folder.display()))?;
+        for directory in [&self.source, &self.version, &self.objects, &self.staging, &self.home] {
+            std::fs::create_dir_all(directory)
+                .with_context(|| format!("cannot create {}", directory.display()))?;
         }
         Ok(())
     }
@@ -78,7 +78,7 @@ pub struct Request<'a> {
     pub sandbox: &'a Sandbox,
     pub target: &'a TargetName,
     /// As the build sees them.
-    pub folders: Folders,
+    pub directories: BuildDirs,
     pub prefix: &'a Path,
     pub libdir: PathBuf,
     pub search: &'a Search,
@@ -108,9 +108,9 @@ impl Request<'_> {
         }
     }
 
-    /// A shell line in the folder with the build file, with the build's environment.
+    /// A shell line in the directory with the build file, with the build's environment.
     pub(super) fn shell(&self, line: &str, flags: Variables) -> Result<Command> {
-        let Folders { source, version, objects, staging, home, .. } = &self.folders;
+        let BuildDirs { source, version, objects, staging, home, .. } = &self.directories;
         let text = |path: &Path| path.display().to_string();
         let jobs = debwright_base::parallel::processors();
         let mut environment: BTreeMap<String, String> = [
@@ -154,8 +154,8 @@ impl Request<'_> {
             prepend("COMPILER_PATH", &Helpers::of(self.sandbox).in_build("assembler"), ":");
             prepend("CCC_OVERRIDE_OPTIONS", CLANG_REJECTS_NATIVE, " ");
         }
-        let folder = self.config.dir_in(source);
-        self.sandbox.command(&["/bin/sh", "-ec", line], &folder, &Vec::from_iter(environment))
+        let directory = self.config.dir_in(source);
+        self.sandbox.command(&["/bin/sh", "-ec", line], &directory, &Vec::from_iter(environment))
     }
 }
 

@@ -113,10 +113,10 @@ impl Sample {
         Self { files, lines: [lines.configure, lines.compile].concat() }
     }
 
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        debwright_base::fs::create_dir(folder, 0o755)?;
+    pub fn write(&self, directory: &Path) -> Result<()> {
+        debwright_base::fs::create_dir(directory, 0o755)?;
         for (name, text) in &self.files {
-            let path = folder.join(name);
+            let path = directory.join(name);
             std::fs::write(&path, text)
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }

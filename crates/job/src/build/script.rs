@@ -42,7 +42,7 @@ impl Script {
         let outside_usr: String = [("--sysconfdir", "/etc"), ("--localstatedir", "/var")]
             .iter()
             .filter(|(option, _)| !self.lacks.contains(option))
-            .map(|(option, folder)| format!(" {option}={folder}"))
+            .map(|(option, directory)| format!(" {option}={directory}"))
             .collect();
         if !outside_usr.is_empty() {
             line += &format!(" $([ \"$PREFIX\" != /usr ] || echo{outside_usr})");

@@ -34,7 +34,7 @@ impl BuildSystem {
             names.iter().any(|name| exists(&config.dir_in(Path::new("")).join(name)))
         };
         if let Some(dir) = config.dir.as_ref().filter(|dir| !exists(dir)) {
-            bail!("the source has no folder {} (build.dir)", dir.display());
+            bail!("the source has no directory {} (build.dir)", dir.display());
         }
         let script = GENERATORS.into_iter().find(|name| any(&[name])).map(Configure::Script);
         Ok(match script {
@@ -50,7 +50,7 @@ impl BuildSystem {
             Some(script) if any(&["autogen.sh"]) => Self::Autotools(script),
             _ => bail!(
                 "{} has no CMakeLists.txt, meson.build, configure.ac, configure or Makefile; \
-                 name the folder that has one in build.dir, or say how to build it with build.run",
+                 name the directory that has one in build.dir, or say how to build it with build.run",
                 config
                     .dir
                     .as_ref()

@@ -39,7 +39,7 @@ impl Toolchain {
             .map(|(tool, version)| (tool.to_owned(), version.to_owned()));
         Ok(Self {
             tools: tools.collect(),
-            packages: installed_packages(build.sandbox.system_folder()),
+            packages: installed_packages(build.sandbox.system_directory()),
         })
     }
 

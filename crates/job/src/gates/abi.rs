@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use debwright_base::error::Diagnostic;
-use debwright_base::text::{counted, some_of};
+use debwright_base::text::{counted, join_truncated};
 use debwright_deb::PackageFile;
 use debwright_model::config::verify::AbiPolicy;
 use debwright_model::version::Relation;
@@ -124,9 +124,10 @@ impl Comparison {
             missing.partition(|it| is_ignored(ignore, &it.name));
         let (ignored, removed) = (exports::names(&ignored), exports::names(&lost));
         if !ignored.is_empty() {
-            self.symbols
-                .facts
-                .push(format!("verify.ignore exempts the loss of {}", some_of(&ignored, ", ")));
+            self.symbols.facts.push(format!(
+                "verify.ignore exempts the loss of {}",
+                join_truncated(&ignored, ", ")
+            ));
         }
         match removed.len() {
             0 => self
@@ -136,7 +137,7 @@ impl Comparison {
             lost => self.symbols.stop(format!(
                 "{soname} lacks {} of {from}: {}",
                 counted(lost, "export"),
-                some_of(&removed, ", ")
+                join_truncated(&removed, ", ")
             )),
         }
         AbiChange { soname: soname.to_owned(), added, removed, ..AbiChange::default() }

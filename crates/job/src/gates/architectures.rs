@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use debwright_base::stop::Stop;
-use debwright_base::text::some_of;
+use debwright_base::text::join_truncated;
 use debwright_deb::PackageFile;
 use debwright_model::{Artifact, Check, CheckStatus, TargetName};
 
@@ -55,19 +55,20 @@ pub fn install_together(targets: &[(&TargetName, &[Artifact])], stop: &Stop) -> 
         if !different.is_empty() {
             faults.push(format!(
                 "in {name}, {other} and {target} differ in {}",
-                some_of(&different, ", ")
+                join_truncated(&different, ", ")
             ));
         }
     }
-    let (status, detail) = match faults.is_empty() {
-        true => (CheckStatus::Passed, "the files that architectures share are the same".to_owned()),
-        false => (
+    let (status, detail) = if faults.is_empty() {
+        (CheckStatus::Passed, "the files that architectures share are the same".to_owned())
+    } else {
+        (
             CheckStatus::Failed,
             format!(
-                "{}. Make each file the same for all architectures, or install it into a folder of the architecture's own, such as $LIBDIR",
+                "{}. Make each file the same for all architectures, or install it into a directory of the architecture's own, such as $LIBDIR",
                 faults.join("; ")
             ),
-        ),
+        )
     };
     Ok(Check::new("architectures", status, detail))
 }

@@ -11,15 +11,15 @@ use debwright_model::PackageInfo;
 use debwright_payload::elf::Elf;
 use debwright_payload::layout::unaliased;
 use debwright_payload::linker;
-use debwright_payload::tree::{folder_of, name_of};
+use debwright_payload::tree::{directory_of, name_of};
 
 use super::request::Request;
 use super::system::System;
 use super::unpacked::{DEBUG, Object, Unpacked};
 
 #[derive(Default)]
-pub struct Rivals {
-    pub packages: Vec<Rival>,
+pub struct Conflicts {
+    pub packages: Vec<ConflictingPackage>,
     /// Each of the system's files in `ld.so.conf.d`, by its name.
     linker_files: BTreeMap<String, Vec<PathBuf>>,
     pub has_lists: bool,
@@ -27,7 +27,7 @@ pub struct Rivals {
     pub unfetched: Vec<(String, String)>,
 }
 
-pub struct Rival {
+pub struct ConflictingPackage {
     pub info: PackageInfo,
     pub is_installed: bool,
     /// Those that we have too, as we spell them.
@@ -54,13 +54,13 @@ pub enum Fate {
 /// One SONAME that both have.
 pub struct Contest<'a> {
     pub ours: &'a Object,
-    pub rival: &'a Rival,
+    pub rival: &'a ConflictingPackage,
     pub path: &'a Path,
     pub theirs: &'a Elf,
     pub fate: Fate,
 }
 
-impl Rival {
+impl ConflictingPackage {
     pub fn name(&self) -> &str {
         &self.info.name
     }
@@ -71,16 +71,16 @@ impl Rival {
     }
 }
 
-impl Rivals {
+impl Conflicts {
     pub fn find(request: &Request, system: &System, release: &Unpacked) -> Result<Self> {
-        let database = Database::open(system.folder)?;
+        let database = Database::open(system.directory)?;
         let mut rivals = Self { linker_files: database.linker_files(), ..Self::default() };
         let files = release.files().map(|(path, _)| path).filter(|path| !path.starts_with(DEBUG));
         let files: BTreeSet<PathBuf> = files.map(PathBuf::from).collect();
         let ours: Vec<_> = release.packages.iter().map(|package| &package.deb).collect();
         let others = system.installed.iter().filter(|package| !is_ours(release, package));
         let distribution =
-            Distribution { system: system.folder, archive: request.archive, stop: request.stop };
+            Distribution { system: system.directory, archive: request.archive, stop: request.stop };
         let inventory = Inventory::new(&distribution, &ours, others.cloned().collect())?;
         rivals.add_installed(&database, inventory.installed, release, &files);
         for package in inventory.downloaded {
@@ -99,10 +99,10 @@ impl Rivals {
         files: &BTreeSet<PathBuf>,
     ) {
         let mut found: BTreeMap<String, (BTreeSet<PathBuf>, Vec<_>)> = BTreeMap::new();
-        // Nearly always none is there, which spares reading every package's list. Folders are shared.
+        // Nearly always none is there, which spares reading every package's list. Directories are shared.
         let is_there = |path: &&PathBuf| {
-            let folder = database.locate(folder_of(path));
-            let file = folder.and_then(|it| it.join(path.file_name()?).symlink_metadata().ok());
+            let directory = database.locate(directory_of(path));
+            let file = directory.and_then(|it| it.join(path.file_name()?).symlink_metadata().ok());
             file.is_some_and(|file| !file.is_dir())
         };
         for (path, owners) in database.owners(&files.iter().filter(is_there).cloned().collect()) {
@@ -113,7 +113,8 @@ impl Rivals {
         for (soname, ours) in release.libraries() {
             let Some(architecture) = ours.elf.architecture else { continue };
             let mut seen = BTreeSet::new();
-            for path in database.library_folders(architecture).iter().map(|it| it.join(soname)) {
+            for path in database.library_directories(architecture).iter().map(|it| it.join(soname))
+            {
                 if let Some(real) = database.locate(&path).filter(|real| seen.insert(real.clone()))
                     && let Ok(Some(elf)) = Elf::read(&real)
                     && elf.architecture == Some(architecture)
@@ -126,7 +127,13 @@ impl Rivals {
         for info in installed {
             if let Some((files, libraries)) = found.remove(&info.name) {
                 let identity = database.identity_of(&info);
-                self.packages.push(Rival { info, is_installed: true, files, libraries, identity });
+                self.packages.push(ConflictingPackage {
+                    info,
+                    is_installed: true,
+                    files,
+                    libraries,
+                    identity,
+                });
             }
         }
     }
@@ -146,13 +153,20 @@ impl Rivals {
         let info = deb.info().clone();
         let mut libraries = Vec::new();
         if theirs.iter().any(|path| sonames.contains_key(name_of(path))) {
-            let folder = format!("rival-{}", self.packages.len());
-            let objects = Unpacked::new(vec![deb], request.scratch, &folder, request.stop)?.objects;
+            let directory = format!("rival-{}", self.packages.len());
+            let objects =
+                Unpacked::new(vec![deb], request.scratch, &directory, request.stop)?.objects;
             let shared =
                 objects.into_iter().filter(|it| it.is_public && sonames.contains_key(it.name()));
             libraries.extend(shared.map(|object| (object.path, object.elf)));
         }
-        self.packages.push(Rival { info, is_installed: false, files, libraries, identity });
+        self.packages.push(ConflictingPackage {
+            info,
+            is_installed: false,
+            files,
+            libraries,
+            identity,
+        });
         Ok(())
     }
 
@@ -170,7 +184,13 @@ impl Rivals {
         contests
     }
 
-    fn fate(&self, release: &Unpacked, ours: &Object, rival: &Rival, path: &Path) -> Fate {
+    fn fate(
+        &self,
+        release: &Unpacked,
+        ours: &Object,
+        rival: &ConflictingPackage,
+        path: &Path,
+    ) -> Fate {
         let (package, theirs) = (release.packages[ours.package].deb.info(), &rival.info);
         let namesake = release.packages.iter().find(|it| it.deb.name == rival.name());
         if let Some(namesake) = namesake {
@@ -183,14 +203,14 @@ impl Rivals {
         if package.excludes(theirs) {
             return Fate::Excluded;
         }
-        // The linker reads its files in the order of their names, and its own folders come last.
+        // The linker reads its files in the order of their names, and its own directories come last.
         let mut files = self.linker_files.clone();
         files.extend(release.linker_files.clone());
-        let own = ours.elf.architecture.map(linker::default_folders).unwrap_or_default();
+        let own = ours.elf.architecture.map(linker::default_directories).unwrap_or_default();
         let order: Vec<_> = files.values().flatten().chain(&own).map(|it| unaliased(it)).collect();
         let rank = |path: &Path| {
-            let folder = unaliased(folder_of(path));
-            order.iter().position(|it| *it == folder).unwrap_or(order.len())
+            let directory = unaliased(directory_of(path));
+            order.iter().position(|it| *it == directory).unwrap_or(order.len())
         };
         if rank(path) < rank(&ours.path) { Fate::Wins } else { Fate::TakenOver }
     }

@@ -1,5 +1,5 @@
 //! Whether what a package's files name is there once it is installed with only its Depends, and
-//! whether they name a folder of the build.
+//! whether they name a directory of the build.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -14,7 +14,7 @@ use debwright_model::Architecture;
 use debwright_payload::layout::link_target;
 use debwright_payload::references::{Kind, Reference};
 use debwright_payload::relocate::{is_read_by_tools, mentions};
-use debwright_payload::tree::{self, lies_in, name_of};
+use debwright_payload::tree::{self, is_under_any, name_of};
 
 use super::findings::Findings;
 use super::inspection::Inspection;
@@ -64,14 +64,15 @@ impl<'a> Contents<'a> {
 
     fn architectures(&mut self) {
         for object in &self.inspection.new.objects {
-            let folder = object.path.iter().find_map(|it| Architecture::of_folder(it.to_str()?));
-            if let (Some(folder), Some(own)) = (folder, object.elf.architecture)
-                && folder != own
-                && !lies_in(&object.path, &[own.triplet])
+            let directory =
+                object.path.iter().find_map(|it| Architecture::of_directory(it.to_str()?));
+            if let (Some(directory), Some(own)) = (directory, object.elf.architecture)
+                && directory != own
+                && !is_under_any(&object.path, &[own.triplet])
             {
-                self.found.fault(format!("folder of {}", object.name()), format!(
-                    "{} is for {}, but lies in the folder for {}; name the cross compiler as CC in build.env, or install to {}",
-                    shown(&object.path), own.name, folder.name, own.triplet
+                self.found.fault(format!("directory of {}", object.name()), format!(
+                    "{} is for {}, but lies in the directory for {}; name the cross compiler as CC in build.env, or install to {}",
+                    shown(&object.path), own.name, directory.name, own.triplet
                 ));
             }
         }
@@ -85,7 +86,7 @@ impl<'a> Contents<'a> {
                 packages.borrow_mut().insert(package);
                 release.links.get(path).cloned()
             }
-            None => std::fs::read_link(system.folder.join(path)).ok(),
+            None => std::fs::read_link(system.directory.join(path)).ok(),
         })?;
         // These are made while a system runs.
         let is_made = ["dev", "proc", "sys", "run", "var", "etc/alternatives"]
@@ -95,7 +96,7 @@ impl<'a> Contents<'a> {
         let outside = (!is_ours && !is_made).then_some(end);
         let is_there = outside
             .as_ref()
-            .is_none_or(|end| system.folder.join(end).exists() || system.fetches(end));
+            .is_none_or(|end| system.directory.join(end).exists() || system.fetches(end));
         is_there.then(|| Destination { packages: packages.into_inner(), outside })
     }
 
@@ -108,16 +109,17 @@ impl<'a> Contents<'a> {
             let fact =
                 format!("{} in {package} names {}", shown(&reference.from), reference.written);
             let found = reference
-                .candidates(&release.linker_folders)
+                .candidates(&release.linker_directories)
                 .iter()
                 .find_map(|path| self.follow(path));
             let Some(Destination { packages, outside }) = found else {
                 let text = format!(
                     "{fact}, which is not there; ship it, correct the path, or depend on the package that has it"
                 );
-                match self.is_vital(reference) {
-                    true => self.found.fault(key, text),
-                    false => self.found.warn(text),
+                if self.is_vital(reference) {
+                    self.found.fault(key, text)
+                } else {
+                    self.found.warn(text)
                 }
                 continue;
             };
@@ -129,9 +131,10 @@ impl<'a> Contents<'a> {
                     self.name(owner)
                 );
                 // A package that only serves the other one is never used alone.
-                match self.present[owner].contains(package) && reference.kind != Kind::Manifest {
-                    true => self.found.warn(text),
-                    false => self.found.fault(key, text),
+                if self.present[owner].contains(package) && reference.kind != Kind::Manifest {
+                    self.found.warn(text)
+                } else {
+                    self.found.fault(key, text)
                 }
             }
             if let Some(path) = outside
@@ -140,7 +143,7 @@ impl<'a> Contents<'a> {
                 outward.push((path, user, fact, reference));
             }
         }
-        let Some(Ok(database)) = (!outward.is_empty()).then(|| Database::open(system.folder))
+        let Some(Ok(database)) = (!outward.is_empty()).then(|| Database::open(system.directory))
         else {
             return;
         };
@@ -164,21 +167,21 @@ impl<'a> Contents<'a> {
         let request = self.inspection.request;
         let target = Path::new("/").join(link_target(&reference.from, reference.written.as_ref()));
         let is_from_build = request
-            .staging_folders
+            .staging_directories
             .iter()
-            .chain(request.build_folders)
+            .chain(request.build_directories)
             .any(|it| target.starts_with(it));
         is_from_build
             || reference.kind == Kind::Manifest
             || (reference.kind == Kind::Program
-                && lies_in(&reference.from, &["bin", "sbin", "systemd"]))
+                && is_under_any(&reference.from, &["bin", "sbin", "systemd"]))
             || (reference.kind == Kind::Link && name_of(&reference.from).contains(".so"))
     }
 
     fn texts(&mut self) -> Result<()> {
         let Inspection { new: release, request, .. } = *self.inspection;
         let headers: BTreeSet<&Path> = release.headers().collect();
-        let with_staging = self.files_with(request.staging_folders)?;
+        let with_staging = self.files_with(request.staging_directories)?;
         let is_link_for_developers = |path: &&PathBuf| {
             name_of(path).ends_with(".so")
                 && release
@@ -202,23 +205,23 @@ impl<'a> Contents<'a> {
             let text = String::from_utf8_lossy(bytes.as_deref().unwrap_or_default());
             let (file, cure) =
                 (shown(path), "have the build write the installed path, without DESTDIR");
-            let folders = request
-                .staging_folders
+            let directories = request
+                .staging_directories
                 .iter()
-                .chain(request.build_folders.iter().filter(|_| is_read));
-            let named = folders
-                .filter_map(|folder| folder.to_str())
-                .find_map(|folder| line_with(&text, folder));
+                .chain(request.build_directories.iter().filter(|_| is_read));
+            let named = directories
+                .filter_map(|directory| directory.to_str())
+                .find_map(|directory| line_with(&text, directory));
             match named {
                 Some(line) if is_read || headers.contains(path) => {
                     self.found.fault(
                         format!("build path in {file}"),
-                        format!("{file} names a folder of the build: `{line}`; {cure}"),
+                        format!("{file} names a directory of the build: `{line}`; {cure}"),
                     );
                 }
-                Some(_) => self.found.warn(format!("{file} names the staging folder; {cure}")),
+                Some(_) => self.found.warn(format!("{file} names the staging directory; {cure}")),
                 None if has_staging && bytes.is_none() && !name_of(path).ends_with(".a") => {
-                    self.found.warn(format!("{file} holds the path of the staging folder; if it looks for files there, {cure}"));
+                    self.found.warn(format!("{file} holds the path of the staging directory; if it looks for files there, {cure}"));
                 }
                 None => {}
             }
@@ -240,9 +243,9 @@ impl<'a> Contents<'a> {
     }
 
     /// The files that hold one of these paths. grep needs no memory for a file of any size.
-    fn files_with(&mut self, folders: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
+    fn files_with(&mut self, directories: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
         let patterns: String =
-            folders.iter().map(|folder| format!(" -e {}", shell_quote(folder))).collect();
+            directories.iter().map(|directory| format!(" -e {}", shell_quote(directory))).collect();
         let mut script = Script::default();
         let id = script.listing(&format!(
             "cd {}; grep -rlF{patterns} . || [ $? = 1 ]",

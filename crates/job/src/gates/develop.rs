@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use debwright_base::error::Diagnostic;
-use debwright_base::text::{shell_quote, some_of};
+use debwright_base::text::{join_truncated, shell_quote};
 use debwright_deb::system::Database;
 use debwright_payload::cmake;
 use debwright_payload::pkgconfig::{Module, module_name};
-use debwright_payload::tree::{folder_of, lies_in, name_of, normalise};
+use debwright_payload::tree::{directory_of, is_under_any, name_of, normalise};
 
 use super::DEVELOP;
 use super::external::toolkit_environment;
@@ -67,7 +67,7 @@ impl<'a> Develop<'a> {
         is_tried: &dyn Fn(usize) -> bool,
     ) -> Self {
         let release = inspection.new;
-        let modules = search_path(Path::new("/"), &release.pkg_config_folders());
+        let modules = search_path(Path::new("/"), &release.pkg_config_directories());
         let prefixes = search_path(Path::new("/"), &release.needed_prefixes);
         let toolkit = toolkit_environment(inspection.request.sandbox);
         let external = shell_quote(release.external.sonames().join(" "));
@@ -114,7 +114,7 @@ impl<'a> Develop<'a> {
         }
         found.facts.extend(
             (!working.is_empty())
-                .then(|| format!("a program builds with {}", some_of(&working, ", "))),
+                .then(|| format!("a program builds with {}", join_truncated(&working, ", "))),
         );
         let Inspection { new, old, .. } = *self.inspection;
         if new.headers().next().is_none() && old.headers().next().is_some() {
@@ -127,7 +127,7 @@ impl<'a> Develop<'a> {
     fn undeclared(&self, trial: &Trial, mut used: BTreeSet<PathBuf>) -> Option<String> {
         let Inspection { new: release, system, .. } = *self.inspection;
         used.retain(|path| release.holder(path).is_none());
-        let owners = Database::open(system.folder).ok()?.owners(&used);
+        let owners = Database::open(system.directory).ok()?.owners(&used);
         let declared = Universe::new(release, system).comes_with(trial.package);
         let is_there = |name: &String| {
             declared.contains(name.as_str())
@@ -143,7 +143,7 @@ impl<'a> Develop<'a> {
 }
 
 fn trials(release: &Unpacked) -> Vec<Trial> {
-    let files = || release.files().filter(|(path, _)| !lies_in(path, &["doc", "examples"]));
+    let files = || release.files().filter(|(path, _)| !is_under_any(path, &["doc", "examples"]));
     let modules: Vec<_> =
         files().filter_map(|(path, package)| Some((module_name(path)?, path, package))).collect();
     let mut trials = Vec::new();
@@ -153,8 +153,8 @@ fn trials(release: &Unpacked) -> Vec<Trial> {
         let title = format!("the pkg-config module {name}");
         trials.push(Trial { package, title, name: name.into(), module: String::new(), arguments });
     }
-    for (name, folder) in cmake::packages(files().map(|(path, _)| path)) {
-        let Some((_, package)) = files().find(|(path, _)| folder_of(path) == folder) else {
+    for (name, directory) in cmake::packages(files().map(|(path, _)| path)) {
+        let Some((_, package)) = files().find(|(path, _)| directory_of(path) == directory) else {
             continue;
         };
         let spellings = [name.to_owned(), name.trim_start_matches("lib").to_lowercase()];
@@ -162,8 +162,8 @@ fn trials(release: &Unpacked) -> Vec<Trial> {
         let arguments = vec![
             "package".into(),
             name.into(),
-            shown(folder),
-            shown(cmake::prefix_of(folder)),
+            shown(directory),
+            shown(cmake::prefix_of(directory)),
             linked.unwrap_or_default(),
         ];
         let title = format!("the CMake package {name}");
@@ -185,7 +185,7 @@ fn trials(release: &Unpacked) -> Vec<Trial> {
         // Without a module, its shared twin tells what it needs.
         let needed = library(release, name).into_iter().flat_map(|twin| &twin.elf.needed);
         let flags = needed.filter(|it| !it.starts_with("ld-")).map(|it| format!("-l:{it}"));
-        let start = ["archive".into(), shown(path), format!("-L{}", shown(folder_of(path)))];
+        let start = ["archive".into(), shown(path), format!("-L{}", shown(directory_of(path)))];
         let title = format!("the static library {}", name_of(path));
         trials.push(Trial {
             package,
@@ -198,12 +198,12 @@ fn trials(release: &Unpacked) -> Vec<Trial> {
     trials
 }
 
-/// An archive in a private folder may be for another processor, or the twin of a plugin.
+/// An archive in a private directory may be for another processor, or the twin of a plugin.
 fn is_on_link_path(release: &Unpacked, path: &Path) -> bool {
-    let folder = folder_of(path);
-    ["lib", "lib64"].contains(&name_of(folder)) && !lies_in(folder, &["lib", "share"])
-        || release.linker_folders.iter().any(|it| it == folder)
-        || (name_of(folder).contains("-linux-") && name_of(folder_of(folder)) == "lib")
+    let directory = directory_of(path);
+    ["lib", "lib64"].contains(&name_of(directory)) && !is_under_any(directory, &["lib", "share"])
+        || release.linker_directories.iter().any(|it| it == directory)
+        || (name_of(directory).contains("-linux-") && name_of(directory_of(directory)) == "lib")
 }
 
 /// The one that `-lNAME` links.

@@ -2,7 +2,7 @@
 # Builds and runs a program with one part of a development package, as its users would.
 #
 #   module NAME SONAME          through a pkg-config module, which is to link SONAME if that is given
-#   package NAME FOLDER PREFIX LIBRARY
+#   package NAME DIRECTORY PREFIX LIBRARY
 #                               through a CMake package, which is to link libLIBRARY if that is given
 #   archive FILE FLAG...        against a static library; $module may name its pkg-config module
 #
@@ -35,22 +35,22 @@ need() {
 
 # Prints the first few headers that can be included with these flags, as a program names them.
 reachable() {
-    folders="$(printf '%s\n' "$@" | sed -n 's/^-I//p; s/^-isystem//p; /^\//p')
+    directories="$(printf '%s\n' "$@" | sed -n 's/^-I//p; s/^-isystem//p; /^\//p')
 /usr/include/$(cc -print-multiarch 2>/dev/null)
 /usr/include
 /usr/local/include"
     IFS=$newline
-    folders=$(realpath -ms $folders)
+    directories=$(realpath -ms $directories)
     for header in $headers; do
-        for folder in $folders; do
-            case $header in "$folder"/*) echo "${header#"$folder"/}" && break ;; esac
+        for directory in $directories; do
+            case $header in "$directory"/*) echo "${header#"$directory"/}" && break ;; esac
         done
     done | head -n 4
 }
 
-check_folders() {
+check_directories() {
     for flag; do
-        case $flag in -I/*) [ -d "${flag#-I}" ] || end 2 "it has $flag, and there is no such folder" ;; esac
+        case $flag in -I/*) [ -d "${flag#-I}" ] || end 2 "it has $flag, and there is no such directory" ;; esac
     done
 }
 
@@ -67,7 +67,7 @@ compile() {
             if $compiler -w -fsyntax-only -MD -MF used "$@" use.c >errors 2>&1; then
                 tr ' ' '\n' <used | sed -n 's/^\//uses \//p'
                 : >said
-                check_folders "$@"
+                check_directories "$@"
                 return 0
             fi
             [ $linker = c++ ] || end 3 "<$name> does not compile as C, and c++ is not installed"
@@ -108,7 +108,7 @@ try_module() {
     if [ -n "$2" ] && ! ldd ./program | grep -qF "$2 => "; then
         end 1 "its Libs ($libs) do not link $2"
     fi
-    # A module may only hold variables, such as a folder for plugins.
+    # A module may only hold variables, such as a directory for plugins.
     [ -z "$cflags$libs" ] || compile $cflags
 }
 

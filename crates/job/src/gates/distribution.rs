@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
-use debwright_base::text::{a_few, counted, some_of};
+use debwright_base::text::{counted, join_examples, join_truncated};
 use debwright_deb::Identity;
 use debwright_deb::system::Database;
 use debwright_payload::abi::exports;
 use debwright_payload::elf::{Elf, Symbols};
 use debwright_payload::libraries::split_soname;
-use debwright_payload::tree::lies_in;
+use debwright_payload::tree::is_under_any;
 
-use super::conflicts::{Contest, Fate, Rival};
+use super::conflicts::{ConflictingPackage, Contest, Fate};
 use super::findings::Findings;
 use super::inspection::Inspection;
 use super::system::Universe;
@@ -48,14 +48,19 @@ pub fn gate(inspection: &Inspection) -> Result<Findings> {
     Ok(found)
 }
 
-fn shared_files(inspection: &Inspection, package: &Package, rival: &Rival, found: &mut Findings) {
+fn shared_files(
+    inspection: &Inspection,
+    package: &Package,
+    rival: &ConflictingPackage,
+    found: &mut Findings,
+) {
     let (ours, theirs, title) = (package.deb.info(), &rival.info, rival.title());
     let shared: Vec<String> = package.files.intersection(&rival.files).map(shown).collect();
     let (own, other) = (&package.deb.name, rival.name());
     if shared.is_empty() || own == other {
         return;
     }
-    let (key, files) = (format!("files {own} {other}"), a_few(&shared));
+    let (key, files) = (format!("files {own} {other}"), join_examples(&shared));
     let namesake = inspection.new.packages.iter().find(|it| it.deb.name == other);
     let takes_over = ours.takes_files_of(theirs);
     if takes_over {
@@ -100,13 +105,13 @@ fn shared_library(inspection: &Inspection, contest: &Contest, found: &mut Findin
             let lacks = format!(
                 "our {soname} lacks {} of the distribution's {title}: {}",
                 counted(lost.len(), "export"),
-                a_few(&lost)
+                join_examples(&lost)
             );
             let cure = "export them with the same symbol versions, or change the SONAME";
             let is_harmful = *fate == Fate::TakenOver && rival.is_installed && !lost.is_empty();
             let users = if is_harmful { users_of_lost(inspection, contest) } else { Vec::new() };
             if !users.is_empty() {
-                let text = format!("{lacks}. Installing {own} would break {}; {cure}", some_of(&users, ", "));
+                let text = format!("{lacks}. Installing {own} would break {}; {cure}", join_truncated(&users, ", "));
                 found.fault(format!("exports {soname} {}", lost.join(" ")), text);
             } else if !lost.is_empty() {
                 found.warn(format!("{lacks}. Where ours takes its place, programs that use them break; {cure}"));
@@ -122,7 +127,7 @@ fn shared_library(inspection: &Inspection, contest: &Contest, found: &mut Findin
 }
 
 /// The SONAMEs that a client loses when our package upgrades the rival of the same name.
-pub fn dropped_sonames(inspection: &Inspection, rival: &Rival) -> Vec<String> {
+pub fn dropped_sonames(inspection: &Inspection, rival: &ConflictingPackage) -> Vec<String> {
     let packages = &inspection.new.packages;
     let upgrades = |package: &Package| {
         package.deb.name == rival.name() && rival.info.version < package.deb.version
@@ -139,7 +144,7 @@ pub fn dropped_sonames(inspection: &Inspection, rival: &Rival) -> Vec<String> {
 }
 
 /// Says that our namesake of the rival lacks this library, and how to keep it.
-pub fn describe_dropped(rival: &Rival, soname: &str) -> String {
+pub fn describe_dropped(rival: &ConflictingPackage, soname: &str) -> String {
     let own = rival.name();
     format!(
         "our {own} lacks {soname}, which the distribution's {} has; if you build it, put it into {own} with `files`, or add its package to the `depends` of {own}",
@@ -149,7 +154,7 @@ pub fn describe_dropped(rival: &Rival, soname: &str) -> String {
 
 /// The `symbols` check stops the first release that drops a library, until someone accepts that.
 /// This check also stops an accepted one, if an installed program needs the library.
-fn dropped_libraries(inspection: &Inspection, rival: &Rival, found: &mut Findings) {
+fn dropped_libraries(inspection: &Inspection, rival: &ConflictingPackage, found: &mut Findings) {
     for soname in dropped_sonames(inspection, rival) {
         let is_dropped = |needed: &String| {
             split_soname(needed)
@@ -160,7 +165,7 @@ fn dropped_libraries(inspection: &Inspection, rival: &Rival, found: &mut Finding
         if users.is_empty() {
             found.warn(text);
         } else {
-            let text = format!("{text}. Installing it would break {}", a_few(&users));
+            let text = format!("{text}. Installing it would break {}", join_examples(&users));
             found.fault(format!("drops {soname}"), text);
         }
     }
@@ -178,14 +183,18 @@ fn users_of_lost(inspection: &Inspection, contest: &Contest) -> Vec<String> {
 }
 
 /// One such program or library from each installed package that depends on the rival.
-fn users(inspection: &Inspection, rival: &Rival, is_user: &dyn Fn(&Elf) -> bool) -> Vec<String> {
-    let Ok(database) = Database::open(inspection.system.folder) else { return Vec::new() };
+fn users(
+    inspection: &Inspection,
+    rival: &ConflictingPackage,
+    is_user: &dyn Fn(&Elf) -> bool,
+) -> Vec<String> {
+    let Ok(database) = Database::open(inspection.system.directory) else { return Vec::new() };
     let is_broken = |file: &Path| matches!(Elf::read_with(file, Symbols::Imports), Ok(Some(elf)) if is_user(&elf));
     let mut broken = BTreeSet::new();
     for user in inspection.system.users_of(&rival.info) {
         let list = database.file_list(user);
         let mut files =
-            list.lines().map(Path::new).filter(|path| !lies_in(path, &["share", "include"]));
+            list.lines().map(Path::new).filter(|path| !is_under_any(path, &["share", "include"]));
         let first = files
             .find(|path| database.locate(path).is_some_and(|it| it.is_file() && is_broken(&it)));
         if let Some(path) = first.filter(|_| !inspection.new.has_package(user.name.as_str())) {

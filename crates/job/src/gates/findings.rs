@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use debwright_base::error::Diagnostic;
-use debwright_base::text::some_of;
+use debwright_base::text::join_truncated;
 use debwright_model::version::Version;
 use debwright_model::{Check, CheckStatus};
 
@@ -86,13 +86,17 @@ impl Findings {
         if self.faults.is_empty() && self.warnings.is_empty() {
             let status =
                 if self.gaps.is_empty() { CheckStatus::Passed } else { CheckStatus::Skipped };
-            return check(gate, status, some_of(&distinct([self.gaps, self.facts].concat()), "; "));
+            return check(
+                gate,
+                status,
+                join_truncated(&distinct([self.gaps, self.facts].concat()), "; "),
+            );
         }
         let status = if self.faults.is_empty() { CheckStatus::Warned } else { CheckStatus::Failed };
         let problems: Vec<_> =
             self.faults.into_iter().map(|fault| fault.diagnostic).chain(self.warnings).collect();
         let messages = problems.iter().map(|problem| problem.message.clone()).collect();
-        let mut detail = Diagnostic::new(some_of(&distinct(messages), "\n"));
+        let mut detail = Diagnostic::new(join_truncated(&distinct(messages), "\n"));
         for problem in problems.iter().take(MAX_PROBLEMS_WITH_HINTS) {
             detail.hints.extend(&problem.hints);
         }

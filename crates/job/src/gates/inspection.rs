@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 use debwright_sandbox::Sandbox;
 
-use super::conflicts::Rivals;
+use super::conflicts::Conflicts;
 use super::gate::Gate;
 use super::pool::Pool;
 use super::request::Request;
@@ -18,14 +18,14 @@ pub struct Inspection<'a> {
     pub request: &'a Request<'a>,
     /// Those that are wanted and can run.
     pub gates: &'a [&'a Gate],
-    /// This machine's tools, with the scratch folder as their work folder.
+    /// This machine's tools, with the scratch directory as their work directory.
     pub host: &'a Sandbox,
     pub new: &'a Unpacked,
     /// Has no packages before the first release.
     pub old: &'a Unpacked,
     pub system: &'a System<'a>,
     pub pool: &'a Pool,
-    pub rivals: &'a Rivals,
+    pub rivals: &'a Conflicts,
     /// What the scripts have printed. Several run at once.
     pub log: &'a Mutex<Vec<String>>,
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use debwright_base::parallel;
-use debwright_base::text::some_of;
+use debwright_base::text::join_truncated;
 use debwright_deb::{installer, system};
 use debwright_payload::layout::unaliased;
 use debwright_payload::tree::normalise;
@@ -77,9 +77,10 @@ pub fn test(inspection: &Inspection) -> Result<ByGate> {
         return Ok(Scenario::Smoke.run(inspection, 0)?.found);
     }
     let installs = inspection.request.sandbox.environment.runs_programs();
-    let mut scenarios = match installs {
-        true => vec![Scenario::Fresh, Scenario::Upgrade],
-        false => vec![Scenario::LoadInLayer],
+    let mut scenarios = if installs {
+        vec![Scenario::Fresh, Scenario::Upgrade]
+    } else {
+        vec![Scenario::LoadInLayer]
     };
     // What is published has been through these already.
     if !inspection.request.is_published {
@@ -209,13 +210,13 @@ fn fresh(inspection: &Inspection, run: Run) -> Result<Outcome> {
         Some(problem) => install.stop(problem),
         None => {
             outcome.added =
-                Some(added.into_iter().flat_map(|id| transcript.output(id)).cloned().collect())
+                Some(added.into_iter().flat_map(|id| transcript.output(id)).cloned().collect());
         }
     }
     install.facts.push(format!("apt installs {}", names.join(", ")));
     purging.gaps.extend(needed);
     if let Some((purged, left)) = purge {
-        let files = some_of(&Vec::from_iter(transcript.output(left).cloned()), ", ");
+        let files = join_truncated(&Vec::from_iter(transcript.output(left).cloned()), ", ");
         if let Some(problem) =
             installing::failure(&transcript, purged, "the packages cannot be purged")
         {
@@ -345,14 +346,14 @@ fn differences(
     if !lost.is_empty() {
         found.stop(format!(
             "{after}, the system lacks {}, which a fresh install has; mend the maintainer scripts",
-            some_of(&lost, ", ")
+            join_truncated(&lost, ", ")
         ));
     }
     if !unmade.is_empty() {
-        found.warn(format!("{after}, the system lacks {}, which the scripts make in a fresh install; have them make it in an upgrade too", some_of(&unmade, ", ")));
+        found.warn(format!("{after}, the system lacks {}, which the scripts make in a fresh install; have them make it in an upgrade too", join_truncated(&unmade, ", ")));
     }
     if !extra.is_empty() {
-        found.warn(format!("{after}, the system keeps {}, which a fresh install does not have; have a postinst script remove it", some_of(&extra, ", ")));
+        found.warn(format!("{after}, the system keeps {}, which a fresh install does not have; have a postinst script remove it", join_truncated(&extra, ", ")));
     }
     found
 }

@@ -24,8 +24,7 @@ fn start(inspection: &Inspection, is_wanted: &dyn Fn(usize) -> bool) -> (Script,
         None => (Script::default(), installing::install(release, is_wanted)),
         Some(target) => {
             let mut lines = format!(
-                "{UNPACK_FUNCTION}\nfor deb in {}/[0-9]*.deb; do [ ! -e $deb ] || unpack $deb --skip-old-files; done",
-                POOL
+                "{UNPACK_FUNCTION}\nfor deb in {POOL}/[0-9]*.deb; do [ ! -e $deb ] || unpack $deb --skip-old-files; done"
             );
             for number in 0..inspection.request.needs.len() {
                 lines +=
@@ -38,9 +37,9 @@ fn start(inspection: &Inspection, is_wanted: &dyn Fn(usize) -> bool) -> (Script,
                 );
             }
             // The layer's ldconfig knows no foreign library.
-            let folders = search_path(Path::new("/"), &release.linker_folders);
+            let directories = search_path(Path::new("/"), &release.linker_directories);
             let exports = format!(
-                "export LD_LIBRARY_PATH={folders} FOREIGN_LIBRARY=/usr/lib/{}/libm.so.6\n",
+                "export LD_LIBRARY_PATH={directories} FOREIGN_LIBRARY=/usr/lib/{}/libm.so.6\n",
                 target.triplet
             );
             (Script::after(cross_shell(target) + &exports), lines)

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use debwright_base::text::{counted, shell_quote, some_of};
+use debwright_base::text::{counted, join_truncated, shell_quote};
 use debwright_payload::abi::exports::readable;
 use debwright_payload::tree::name_of;
 
@@ -31,7 +31,7 @@ pub struct Load<'a> {
 
 impl<'a> Load<'a> {
     /// Adds the test to a script in which the packages' files lie under `top`. Unless that is "/",
-    /// the loader is told of the folders that it would search if they were installed. `is_there`
+    /// the loader is told of the directories that it would search if they were installed. `is_there`
     /// says which packages are, by their number.
     pub fn add(
         script: &mut Script,
@@ -39,11 +39,13 @@ impl<'a> Load<'a> {
         top: &Path,
         is_there: &dyn Fn(usize) -> bool,
     ) -> Self {
-        let search = |more: &[PathBuf]| match top == Path::new("/") {
-            true => String::new(),
-            false => {
-                let folders: Vec<_> = more.iter().chain(&release.linker_folders).cloned().collect();
-                format!("export LD_LIBRARY_PATH={}\n", search_path(top, &folders))
+        let search = |more: &[PathBuf]| {
+            if top == Path::new("/") {
+                String::new()
+            } else {
+                let directories: Vec<_> =
+                    more.iter().chain(&release.linker_directories).cloned().collect();
+                format!("export LD_LIBRARY_PATH={}\n", search_path(top, &directories))
             }
         };
         let mut copies: BTreeMap<&str, String> = BTreeMap::new();
@@ -71,7 +73,7 @@ impl<'a> Load<'a> {
             let path = top.join(&object.path);
             let step = script.step(&format!(
                 "{}ldd -r {}",
-                search(&object.own_folders()),
+                search(&object.own_directories()),
                 shell_quote(&path)
             ));
             (object, path, step)
@@ -99,10 +101,10 @@ impl<'a> Load<'a> {
             let picked = step.lines.iter().find_map(|line| line.split_once(" resolves to "));
             found.fault(format!("finding {soname}"), match picked {
                 Some((_, other)) => format!(
-                    "for {soname} the loader picks {other}, not our /{path}; declare Conflicts with the package that has it, or install to a folder that is searched earlier"
+                    "for {soname} the loader picks {other}, not our /{path}; declare Conflicts with the package that has it, or install to a directory that is searched earlier"
                 ),
                 None if step.lines.is_empty() => format!(
-                    "the loader does not find {soname}: /{path} is outside the linker's paths; install it into LIBDIR, or ship a file in /etc/ld.so.conf.d that names its folder"
+                    "the loader does not find {soname}: /{path} is outside the linker's paths; install it into LIBDIR, or ship a file in /etc/ld.so.conf.d that names its directory"
                 ),
                 None => format!("the search for {soname} {}", step.failure_with_tail().unwrap_or_default()),
             });
@@ -150,7 +152,7 @@ impl<'a> Load<'a> {
         });
         let name = object.name();
         if !missing.is_empty() {
-            let missing = some_of(&missing, ", ");
+            let missing = join_truncated(&missing, ", ");
             Some(format!(
                 "{name} needs {missing}, which the loader does not find; ship it in the linker's paths, depend on a package that does, or add it to package.external"
             ))
@@ -160,7 +162,7 @@ impl<'a> Load<'a> {
             ))
         } else if stands_alone && !undefined.is_empty() {
             let (number, list) =
-                (counted(undefined.len(), "undefined symbol"), some_of(&undefined, ", "));
+                (counted(undefined.len(), "undefined symbol"), join_truncated(&undefined, ", "));
             Some(format!(
                 "{name} has {number}: {list}; add the source file or link the library that defines each"
             ))
@@ -171,7 +173,7 @@ impl<'a> Load<'a> {
                 .collect();
             Some(format!(
                 "{name} loads libraries with undefined symbols: {}; build them against the current release of what they link",
-                some_of(&symbols, ", ")
+                join_truncated(&symbols, ", ")
             ))
         } else {
             Some(format!("the loader refuses {name}: ldd {}", step.failure_with_tail()?))

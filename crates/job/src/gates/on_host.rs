@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use debwright_base::text::shell_quote;
-use debwright_deb::Needs;
+use debwright_deb::UnpackedDependencies;
 use debwright_sandbox::Sandbox;
 
 use super::conflicts::Fate;
@@ -25,7 +25,7 @@ pub fn test(inspection: &Inspection) -> Result<ByGate> {
     }
     // Only now, so that the release's lists do not take these files for its own.
     let needed = Vec::from_iter(request.needs.iter().map(|package| package.path.clone()));
-    Needs::unpack(&needed, &request.scratch.join(&release.tree), request.stop)?;
+    UnpackedDependencies::unpack(&needed, &request.scratch.join(&release.tree), request.stop)?;
     let mut found = ByGate::from([(DEVELOP, Develop::nothing())]);
     if inspection.runs(LOAD) {
         found.insert(LOAD, load(inspection)?);
@@ -46,7 +46,7 @@ pub fn test(inspection: &Inspection) -> Result<ByGate> {
 
 fn load(inspection: &Inspection) -> Result<Findings> {
     let (release, mut script) = (inspection.new, Script::default());
-    // A relative path, because the loader's search path cannot hold every folder name.
+    // A relative path, because the loader's search path cannot hold every directory name.
     let load = Load::add(&mut script, release, &Path::new(".").join(&release.tree), &|_| true);
     let mut found = load.findings(&inspection.run(&script, inspection.host)?, "unpacked");
     // The search path puts ours first, which installing would not.
@@ -70,11 +70,11 @@ fn develop(inspection: &Inspection, merged: Option<&Sandbox>) -> Result<Findings
         ));
     };
     let mut script = Script::default();
-    let folders = search_path(Path::new("/"), &inspection.new.linker_folders);
+    let directories = search_path(Path::new("/"), &inspection.new.linker_directories);
     let develop = Develop::add(
         &mut script,
         inspection,
-        &format!("export LD_LIBRARY_PATH={folders}"),
+        &format!("export LD_LIBRARY_PATH={directories}"),
         &|_| true,
     );
     Ok(develop.findings(&inspection.run(&script, merged)?).unwrap_or_else(Develop::nothing))
@@ -94,19 +94,24 @@ fn smoke(inspection: &Inspection, merged: Option<&Sandbox>) -> Result<Findings> 
         ),
     };
     let mut enter = String::from("cd smoke");
-    let mut export = |name: &str, folders: &[PathBuf]| {
-        if !folders.is_empty() {
-            enter +=
-                &format!("; export {name}={}\"${{{name}:+:${name}}}\"", search_path(&top, folders));
+    let mut export = |name: &str, directories: &[PathBuf]| {
+        if !directories.is_empty() {
+            enter += &format!(
+                "; export {name}={}\"${{{name}:+:${name}}}\"",
+                search_path(&top, directories)
+            );
         }
     };
-    export("LD_LIBRARY_PATH", &release.linker_folders);
+    export("LD_LIBRARY_PATH", &release.linker_directories);
     if merged.is_none() {
-        export("LIBRARY_PATH", &release.linker_folders);
-        export("PATH", &[release.folders_named("bin"), release.folders_named("sbin")].concat());
+        export("LIBRARY_PATH", &release.linker_directories);
+        export(
+            "PATH",
+            &[release.directories_named("bin"), release.directories_named("sbin")].concat(),
+        );
         let needed = release.needed_prefixes.iter().map(|prefix| prefix.join("include"));
-        export("CPATH", &[release.folders_named("include"), needed.collect()].concat());
-        export("PKG_CONFIG_PATH", &release.pkg_config_folders());
+        export("CPATH", &[release.directories_named("include"), needed.collect()].concat());
+        export("PKG_CONFIG_PATH", &release.pkg_config_directories());
     }
     enter += &format!(
         "; export DESTDIR={}",

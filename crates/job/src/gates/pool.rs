@@ -97,14 +97,14 @@ fn unmet(release: &Unpacked, needed: &[PackageInfo], installed: &[PackageInfo]) 
 
 /// Copies the files to where the sandbox's apt finds them. Those of the needed projects are first.
 fn offer(request: &Request, files: &[PathBuf]) -> Result<Vec<Package>> {
-    let folder = request.scratch.join(installer::POOL);
+    let directory = request.scratch.join(installer::POOL);
     let mut packages = Vec::new();
     let in_layer = system::installed(request.sandbox.environment.build_root());
-    fs::create_dir(&folder, 0o755)?;
+    fs::create_dir(&directory, 0o755)?;
     for (number, file) in files.iter().enumerate() {
         let is_needed = number < request.needs.len();
         let file_name = format!("{}{number}.deb", if is_needed { NEEDED } else { "" });
-        let place = folder.join(&file_name);
+        let place = directory.join(&file_name);
         std::fs::copy(file, &place).with_context(|| format!("cannot copy {}", file.display()))?;
         let deb = PackageFile::open(&place)?;
 
@@ -116,6 +116,6 @@ fn offer(request: &Request, files: &[PathBuf]) -> Result<Vec<Package>> {
             if is_in_layer && !is_needed { BTreeSet::new() } else { deb.files(request.stop)? };
         packages.push(Package { files, deb });
     }
-    installer::write_pool_index(&folder, packages.iter().map(|package| &package.deb))?;
+    installer::write_pool_index(&directory, packages.iter().map(|package| &package.deb))?;
     Ok(packages)
 }

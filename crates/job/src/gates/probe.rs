@@ -96,8 +96,8 @@ pub fn probe(
 }
 
 fn try_root(settings: &Verify, sandbox: &debwright_sandbox::Settings, stop: &Stop) -> Result<()> {
-    let folder = tempfile::Builder::new().prefix("debwright-").tempdir()?;
-    let scratch = folder.path();
+    let directory = tempfile::Builder::new().prefix("debwright-").tempdir()?;
+    let scratch = directory.path();
     let root = Sandbox::for_checks(sandbox, scratch, stop)?.in_root(
         sandbox,
         sandbox.environment.client_root().unwrap_or(sandbox.environment.build_root()),

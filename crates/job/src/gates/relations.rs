@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use debwright_base::error::describe;
-use debwright_base::text::some_of;
+use debwright_base::text::join_truncated;
 use debwright_deb::system::{Database, Provider, advice_for_unowned, without_architecture};
 use debwright_model::config::package::Script;
 use debwright_payload::linker;
@@ -24,7 +24,7 @@ use super::words::{NO_BASELINE, shown};
 pub fn depends(inspection: &Inspection) -> Result<Findings> {
     let Inspection { new: release, system, .. } = *inspection;
     let place = system.name;
-    let database = match Database::open(system.folder) {
+    let database = match Database::open(system.directory) {
         Ok(database) => database,
         Err(error) => return Ok(Findings::skipped(describe(&error))),
     };
@@ -67,7 +67,7 @@ pub fn depends(inspection: &Inspection) -> Result<Findings> {
             match inspection.request.sandbox.environment {
                 _ if means_a_sibling => {
                     let names = Vec::from_iter(release.packages.iter().map(|it| &*it.deb.name));
-                    found.stop(format!("{package} depends on {entry}, but the release has only {}", names.join(", ")))
+                    found.stop(format!("{package} depends on {entry}, but the release has only {}", names.join(", ")));
                 }
                 Environment::Prebuilt(_) => found.stop(format!("{fact}; correct the dependency, or add it to root.packages and run `debwright root create`")),
                 // apt has met it, by a newer version than the layer has.
@@ -152,7 +152,7 @@ pub fn files(inspection: &Inspection) -> Result<Findings> {
             if !moved.is_empty() && !taker.takes_files_of(giver) {
                 found.stop(format!(
                     "{} moved from {} to {}, which breaks the upgrade from {from}; give {2} Replaces and Breaks on \"{1} (<< {})\"",
-                    some_of(&moved, ", "),
+                    join_truncated(&moved, ", "),
                     giver.name,
                     taker.name,
                     taker.version
@@ -164,7 +164,7 @@ pub fn files(inspection: &Inspection) -> Result<Findings> {
     Ok(found)
 }
 
-/// dpkg swaps a folder and a link only when a script has it do so.
+/// dpkg swaps a directory and a link only when a script has it do so.
 fn unprepared_switches(
     inspection: &Inspection,
     new: &Package,
@@ -177,14 +177,14 @@ fn unprepared_switches(
         (inspection.new, new, old, "dir_to_symlink"),
         (inspection.old, old, new, "symlink_to_dir"),
     ];
-    for (release, with_link, with_folder, command) in sides {
+    for (release, with_link, with_directory, command) in sides {
         for link in release.links.keys().filter(|link| with_link.files.contains(*link)) {
-            let next = with_folder.files.range(link.clone()..).next();
+            let next = with_directory.files.range(link.clone()..).next();
             if next.is_some_and(|it| it != link && it.starts_with(link))
                 && !preinst.contains(command)
             {
                 found.stop(format!(
-                    "{} changes between a folder and a link, which dpkg skips in an upgrade; have the maintainer scripts of {} call `dpkg-maintscript-helper {command}`",
+                    "{} changes between a directory and a link, which dpkg skips in an upgrade; have the maintainer scripts of {} call `dpkg-maintscript-helper {command}`",
                     shown(link),
                     new.deb.name
                 ));

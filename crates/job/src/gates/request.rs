@@ -25,11 +25,11 @@ pub struct Request<'a> {
     /// The [`Verdict::breaks`] that were accepted in the releases between the baseline and this one.
     pub accepted_earlier: &'a BTreeSet<String>,
     /// The paths by which the build may have known its staging tree.
-    pub staging_folders: &'a [PathBuf],
-    /// Likewise, its other folders.
-    pub build_folders: &'a [PathBuf],
+    pub staging_directories: &'a [PathBuf],
+    /// Likewise, its other directories.
+    pub build_directories: &'a [PathBuf],
     pub archive: &'a dyn Archive,
-    /// An empty folder, which the caller removes.
+    /// An empty directory, which the caller removes.
     pub scratch: &'a Path,
     pub stop: &'a Stop,
 }

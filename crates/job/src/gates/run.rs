@@ -7,11 +7,11 @@ use anyhow::Result;
 use debwright_base::error::{Diagnostic, describe};
 use debwright_base::parallel;
 use debwright_base::stop::Stopped;
-use debwright_deb::{Needs, PackageFile};
+use debwright_deb::{PackageFile, UnpackedDependencies};
 use debwright_model::{Check, CheckStatus};
 use debwright_sandbox::Sandbox;
 
-use super::conflicts::Rivals;
+use super::conflicts::Conflicts;
 use super::external::External;
 use super::findings::ByGate;
 use super::gate::{Gate, Method, Severity, Unmet};
@@ -37,13 +37,13 @@ pub fn run(request: &Request, names: &[String], log: &mut dyn FnMut(&str)) -> Re
     for gate in wanted {
         match unmet(gate) {
             Some(Unmet::Skip(reason)) => {
-                not_run.push(check(gate.name, CheckStatus::Skipped, reason))
+                not_run.push(check(gate.name, CheckStatus::Skipped, reason));
             }
             Some(Unmet::Fail(problem)) => {
-                not_run.push(check(gate.name, CheckStatus::Failed, problem))
+                not_run.push(check(gate.name, CheckStatus::Failed, problem));
             }
             None if gate.is_abi() && !may_have_baseline => {
-                not_run.push(check(gate.name, CheckStatus::Skipped, NO_BASELINE))
+                not_run.push(check(gate.name, CheckStatus::Skipped, NO_BASELINE));
             }
             None => runnable.push(gate),
         }
@@ -104,24 +104,26 @@ fn inspect(request: &Request, gates: &[&Gate], log: &Mutex<Vec<String>>) -> Resu
         }
     };
     let needed = Vec::from_iter(request.needs.iter().map(|package| package.path.clone()));
-    let needs = &Needs::unpack(&needed, &scratch.join("needs"), stop)?;
+    let needs = &UnpackedDependencies::unpack(&needed, &scratch.join("needs"), stop)?;
     let superseded = pool::superseded(request);
     for release in [&mut new, &mut old] {
-        release.learn_folders_of(needs);
+        release.learn_directories_of(needs);
         release.superseded = superseded.clone();
         let packages = release.packages.iter().map(|package| &package.deb);
         release.external = External::of(packages.chain(needs.packages()), sandbox);
     }
     let (new, old) = (&new, &old);
-    let pool = &match gates.iter().all(|gate| gate.is_abi()) {
-        true => Pool::default(),
-        false => Pool::fetch(request, new, old)?,
+    let pool = &if gates.iter().all(|gate| gate.is_abi()) {
+        Pool::default()
+    } else {
+        Pool::fetch(request, new, old)?
     };
     let host = &Sandbox::for_checks(sandbox, scratch, stop)?;
     let system = &System::read(sandbox, &pool.packages, request.needs);
-    let rivals = &match gates.iter().any(|gate| gate.name == DISTRIBUTION) {
-        true => Rivals::find(request, system, new)?,
-        false => Rivals::default(),
+    let rivals = &if gates.iter().any(|gate| gate.name == DISTRIBUTION) {
+        Conflicts::find(request, system, new)?
+    } else {
+        Conflicts::default()
     };
     let inspection = Inspection { request, gates, host, new, old, system, pool, rivals, log };
 
@@ -176,9 +178,10 @@ fn excuse_known_faults(inspection: &Inspection, found: &mut ByGate) -> Result<()
 fn unreadable(request: &Request, error: &anyhow::Error) -> Check {
     let is_configured =
         |path: &PathBuf| request.settings.baseline.iter().any(|own| **own == **path);
-    let advice = match request.baseline.iter().any(is_configured) {
-        true => "correct verify.baseline",
-        false => "`debwright repo verify` checks the repository",
+    let advice = if request.baseline.iter().any(is_configured) {
+        "correct verify.baseline"
+    } else {
+        "`debwright repo verify` checks the repository"
     };
     let detail =
         Diagnostic::new(format!("cannot compare with the earlier release: {}", describe(error)))

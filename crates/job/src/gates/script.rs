@@ -138,9 +138,9 @@ pub fn with_quote<'a>(sentence: &str, lines: impl Iterator<Item = &'a String>) -
     format!("{sentence}{}{quoted}", if quoted.is_empty() { "" } else { ":" })
 }
 
-/// A quoted `PATH`-like list of these folders under `top`.
-pub fn search_path(top: &Path, folders: &[PathBuf]) -> String {
-    let folders: Vec<_> =
-        folders.iter().map(|folder| top.join(folder).display().to_string()).collect();
-    shell_quote(folders.join(":"))
+/// A quoted `PATH`-like list of these directories under `top`.
+pub fn search_path(top: &Path, directories: &[PathBuf]) -> String {
+    let directories: Vec<_> =
+        directories.iter().map(|directory| top.join(directory).display().to_string()).collect();
+    shell_quote(directories.join(":"))
 }

@@ -23,14 +23,14 @@ pub struct Smoke<'a> {
 }
 
 impl<'a> Smoke<'a> {
-    /// `enter` changes to the folder that the lines share.
+    /// `enter` changes to the directory that the lines share.
     pub fn add(script: &mut Script, inspection: &Inspection<'a>, enter: &str) -> Result<Self> {
         let version = inspection.new.version().map(ToString::to_string).unwrap_or_default();
         let Inspection { request, new: release, host, .. } = *inspection;
         let environment = external::smoke_test_environment(
             request,
             &release.external,
-            &release.linker_folders,
+            &release.linker_directories,
             host.work(),
         )?;
         let mut before = format!(

@@ -10,7 +10,7 @@ use debwright_model::{Artifact, PackageInfo};
 use super::unpacked::{Package, Unpacked};
 
 pub struct System<'a> {
-    pub folder: &'a Path,
+    pub directory: &'a Path,
     /// What messages call it.
     pub name: &'static str,
     pub installed: Vec<PackageInfo>,
@@ -25,18 +25,18 @@ impl<'a> System<'a> {
         pool: &'a [Package],
         needs: &[Artifact],
     ) -> Self {
-        let (folder, is_named) =
+        let (directory, is_named) =
             (sandbox.environment.build_root(), sandbox.environment.is_managed());
         let mut installed = match sandbox.target.foreign() {
-            Some(target) => system::installed_for(folder, target),
-            None => system::installed(folder),
+            Some(target) => system::installed_for(directory, target),
+            None => system::installed(directory),
         };
         installed.retain(|it| needs.iter().all(|needed| needed.name != it.name.as_str()));
         let is_new =
             |it: &&Package| !installed.iter().any(|other| other.name.as_str() == it.deb.name);
         let fetched = pool.iter().filter(is_new).collect();
         let name = sandbox.environment.name();
-        Self { folder, name, installed, fetched, is_named }
+        Self { directory, name, installed, fetched, is_named }
     }
 
     /// Why the packages cannot be tried here.
@@ -52,7 +52,7 @@ impl<'a> System<'a> {
             .then(|| format!("the packages are for {ours}, and {} is {theirs}", self.name))
     }
 
-    /// Whether a client gets this file or folder through Depends.
+    /// Whether a client gets this file or directory through Depends.
     pub fn fetches(&self, path: &Path) -> bool {
         let first = |it: &&'a Package| it.files.range(path.to_owned()..).next();
         self.fetched.iter().filter_map(first).any(|file| file.starts_with(path))

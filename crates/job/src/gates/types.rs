@@ -5,11 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use debwright_base::error::describe;
-use debwright_base::text::{counted, some_of};
+use debwright_base::text::{counted, join_truncated};
 use debwright_base::{fs, memory, parallel};
 use debwright_payload::abi::exports::{is_promise, readable};
 use debwright_payload::abi::types::{self, Change, Corpus, Sections, Walk};
-use debwright_payload::tree::{folder_of, name_of, normalise};
+use debwright_payload::tree::{directory_of, name_of, normalise};
 use object::elf;
 
 use crate::gates::findings::Findings;
@@ -89,7 +89,7 @@ pub fn compare(
         found.gaps.push(format!(
             "{soname} has too little debug info for {} ({}), as after -g1 or in assembly",
             counted(unknown.len(), "function"),
-            some_of(&unknown, ", ")
+            join_truncated(&unknown, ", ")
         ));
     }
     if changes.is_empty() {
@@ -114,7 +114,7 @@ fn read(inspection: &Inspection, release: &Unpacked, object: &Object) -> Result<
     let path = release.debug_file(object).context("it is missing")?;
     let own = Sections::read(&release.place(&path), room)?;
     let read_shared = |name: &String| {
-        let path = normalise(&folder_of(&path).join(name));
+        let path = normalise(&directory_of(&path).join(name));
         ensure!(release.holder(&path).is_some(), "a part is in {name}, which no package has");
         Sections::read(&release.place(&path), room)
     };

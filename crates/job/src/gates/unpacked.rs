@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use debwright_base::stop::Stop;
-use debwright_deb::{Identity, LAST_CONF, Needs, PackageFile, Unpacking};
+use debwright_deb::{Identity, LAST_CONF, PackageFile, UnpackedDependencies, Unpacking};
 use debwright_model::ArtifactKind;
 use debwright_model::version::Version;
 use debwright_payload::elf::{Elf, Kind, Symbols};
 use debwright_payload::references::{self, Reference};
-use debwright_payload::tree::{Entry, Tree, folder_of, lies_in, name_of, normalise};
+use debwright_payload::tree::{Entry, Tree, directory_of, is_under_any, name_of, normalise};
 use debwright_payload::{libraries, linker};
 
 use super::external::External;
@@ -24,13 +24,13 @@ pub const DEBUG: &str = "usr/lib/debug";
 #[derive(Default)]
 pub struct Unpacked {
     pub packages: Vec<Package>,
-    /// Where the files are, from the scratch folder.
+    /// Where the files are, from the scratch directory.
     pub tree: PathBuf,
     /// What the loader would deal with.
     pub objects: Vec<Object>,
     /// Where the loader would search once the packages are installed, in its order.
-    pub linker_folders: Vec<PathBuf>,
-    /// The folders that each of the packages' files in `ld.so.conf.d` lists, by that file's name.
+    pub linker_directories: Vec<PathBuf>,
+    /// The directories that each of the packages' files in `ld.so.conf.d` lists, by that file's name.
     pub linker_files: BTreeMap<String, Vec<PathBuf>>,
     /// Each link, and its target as it is written.
     pub links: BTreeMap<PathBuf, PathBuf>,
@@ -49,7 +49,7 @@ pub struct Unpacked {
 
 pub struct Package {
     pub deb: PackageFile,
-    /// Files and links, but no folders.
+    /// Files and links, but no directories.
     pub files: BTreeSet<PathBuf>,
 }
 
@@ -79,10 +79,10 @@ impl Object {
         self.elf.kind == Kind::Program
     }
 
-    /// The absolute folders of its RUNPATH.
-    pub fn own_folders(&self) -> Vec<PathBuf> {
-        let absolute = self.elf.runpath.iter().filter(|folder| folder.starts_with('/'));
-        absolute.map(|folder| normalise(Path::new(folder))).collect()
+    /// The absolute directories of its RUNPATH.
+    pub fn own_directories(&self) -> Vec<PathBuf> {
+        let absolute = self.elf.runpath.iter().filter(|directory| directory.starts_with('/'));
+        absolute.map(|directory| normalise(Path::new(directory))).collect()
     }
 }
 
@@ -129,35 +129,36 @@ impl Unpacked {
 
     fn find_libraries(&mut self, payload: &Tree) -> Result<()> {
         for (path, entry) in &payload.0 {
-            if folder_of(path) == Path::new(linker::CONF_FOLDER) && name_of(path).ends_with(".conf")
+            if directory_of(path) == Path::new(linker::CONF_DIRECTORY)
+                && name_of(path).ends_with(".conf")
             {
-                let folders = linker::folders_in(&entry.text()?).collect();
-                self.linker_files.insert(name_of(path).to_owned(), folders);
+                let directories = linker::directories_in(&entry.text()?).collect();
+                self.linker_files.insert(name_of(path).to_owned(), directories);
             }
         }
-        self.linker_folders = self.linker_files.values().flatten().cloned().collect();
+        self.linker_directories = self.linker_files.values().flatten().cloned().collect();
         let Some(architecture) = self.objects.iter().find_map(|object| object.elf.architecture)
         else {
             return Ok(());
         };
-        self.linker_folders.extend(linker::default_folders(architecture));
-        // Under any other prefix, the packages name their folder to the linker.
-        let folders = linker::public_folders(Path::new("/usr"), payload, architecture)?;
-        let mut public = libraries::public(payload, &folders);
+        self.linker_directories.extend(linker::default_directories(architecture));
+        // Under any other prefix, the packages name their directory to the linker.
+        let directories = linker::public_directories(Path::new("/usr"), payload, architecture)?;
+        let mut public = libraries::public(payload, &directories);
         if public.is_empty() {
             // So that the load test says that nobody will find them.
             public = libraries::astray(payload);
             public.retain(|library| !libraries::looks_private(payload, library));
         }
-        // What lies in a folder that is searched last, and no package offers, is a bundled copy.
+        // What lies in a directory that is searched last, and no package offers, is a bundled copy.
         let last = self.linker_files.iter().filter(|(name, _)| name.starts_with(LAST_CONF));
-        let last: Vec<_> = last.flat_map(|(_, folders)| folders).collect();
+        let last: Vec<_> = last.flat_map(|(_, directories)| directories).collect();
         let mut offered = Identity::default();
         self.packages.iter().for_each(|package| offered.add_package(&package.deb));
         public.retain(|library| {
             let entry = libraries::split_soname(&library.soname)
                 .map(|(stem, number)| format!("{stem} {number}"));
-            last.iter().all(|folder| *folder != folder_of(&library.path))
+            last.iter().all(|directory| *directory != directory_of(&library.path))
                 || entry.is_none_or(|it| offered.sonames.contains(&it))
         });
         for object in &mut self.objects {
@@ -167,16 +168,16 @@ impl Unpacked {
     }
 
     /// Where the tests have to look for the needed projects' files.
-    pub fn learn_folders_of(&mut self, needs: &Needs) {
-        self.linker_folders.extend(needs.linker_folders.iter().cloned());
+    pub fn learn_directories_of(&mut self, needs: &UnpackedDependencies) {
+        self.linker_directories.extend(needs.linker_directories.iter().cloned());
         (self.needed_prefixes, self.needed_modules) =
-            (needs.prefixes(), needs.pkg_config_folders());
+            (needs.prefixes(), needs.pkg_config_directories());
         self.needed_libraries = needs.library_names();
     }
 
     /// With those of the needed projects.
-    pub fn pkg_config_folders(&self) -> Vec<PathBuf> {
-        [self.folders_named("pkgconfig"), self.needed_modules.clone()].concat()
+    pub fn pkg_config_directories(&self) -> Vec<PathBuf> {
+        [self.directories_named("pkgconfig"), self.needed_modules.clone()].concat()
     }
 
     /// The public libraries by SONAME. Of variants for several processors, the plain one.
@@ -227,8 +228,9 @@ impl Unpacked {
             let has_end = path
                 .extension()
                 .is_some_and(|end| ENDS.iter().any(|it| end.eq_ignore_ascii_case(it)));
-            let is_header = lies_in(path, &["include"]) || (has_end && !lies_in(path, &["doc"]));
-            // A link may stand for a folder.
+            let is_header =
+                is_under_any(path, &["include"]) || (has_end && !is_under_any(path, &["doc"]));
+            // A link may stand for a directory.
             is_header && (has_end || !self.links.contains_key(*path))
         })
     }
@@ -243,15 +245,15 @@ impl Unpacked {
         [itself, apart, Some(by_path)].into_iter().flatten().find(|it| self.holder(it).is_some())
     }
 
-    /// The outermost folders of this name that hold files.
-    pub fn folders_named(&self, name: &str) -> Vec<PathBuf> {
+    /// The outermost directories of this name that hold files.
+    pub fn directories_named(&self, name: &str) -> Vec<PathBuf> {
         let files = self.packages.iter().flat_map(|package| &package.files);
-        let folders = files
+        let directories = files
             .filter_map(|file| file.ancestors().skip(1).filter(|it| it.ends_with(name)).last());
-        folders.map(PathBuf::from).collect::<BTreeSet<_>>().into_iter().collect()
+        directories.map(PathBuf::from).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// Where [`Self::offer_debs`] puts a package, from the scratch folder.
+    /// Where [`Self::offer_debs`] puts a package, from the scratch directory.
     pub fn offered_deb(&self, package: &Package) -> PathBuf {
         format!("./{}_{}.deb", self.tree.display(), package.deb.name).into()
     }

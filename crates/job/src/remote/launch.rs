@@ -64,7 +64,7 @@ pub struct Lost(String);
 pub struct StillQueued(String);
 
 /// What a job is started with.
-pub struct Ticket<'a> {
+pub struct LaunchSpec<'a> {
     pub name: &'a ExecutorName,
     pub executor: &'a Executor,
     /// No two jobs at once have the same. It is a plain word.
@@ -97,7 +97,7 @@ fn bare_command(program: &str) -> Command {
     command
 }
 
-fn command(Ticket { executor, job_name, .. }: &Ticket) -> Command {
+fn command(LaunchSpec { executor, job_name, .. }: &LaunchSpec) -> Command {
     let mut command;
     if let Some([program, arguments @ ..]) = executor.command.as_deref() {
         command = bare_command(program.trim());
@@ -125,7 +125,7 @@ fn cancel(job_name: &str) {
 impl Carrier {
     /// Returns once a job of our own version has spoken. `on_queue` hears where it waits.
     pub fn start(
-        ticket: &Ticket,
+        ticket: &LaunchSpec,
         stop: &Stop,
         on_queue: &mut dyn FnMut(&Placement) -> Result<()>,
     ) -> Result<Self> {
@@ -194,7 +194,7 @@ impl Carrier {
         }
     }
 
-    fn not_started(&mut self, ticket: &Ticket, printed: &str) -> Error {
+    fn not_started(&mut self, ticket: &LaunchSpec, printed: &str) -> Error {
         let how = self.stream.get_mut().end(GRACE).map_or_else(String::new, process::describe);
         let (name, program, said) =
             (ticket.name, ticket.executor.program.trim(), self.last_words(printed));

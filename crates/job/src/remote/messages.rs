@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::wire::Blob;
 use crate::gates::Verdict;
-use crate::{Built, Description, Gates, Packaged};
+use crate::{Built, JobSpec, Packaged, VerifySpec};
 
 /// The same in every version, which follows it on the line.
 pub const HELLO: &str = "debwright job ";
@@ -39,7 +39,7 @@ pub struct Setup {
 /// An order, and what its paths stand for.
 #[derive(Serialize, Deserialize)]
 pub struct Consignment {
-    pub order: Order,
+    pub order: JobRequest,
     /// One for each of [`packages_in`].
     pub packages: Vec<Blob>,
     /// The listing of the layer, or of a `root` table's root.
@@ -48,9 +48,9 @@ pub struct Consignment {
 }
 
 /// The path of every package that an order names, and its content where the order tells that.
-pub fn packages_in(order: &mut Order) -> Vec<(&mut PathBuf, Option<Blob>)> {
+pub fn packages_in(order: &mut JobRequest) -> Vec<(&mut PathBuf, Option<Blob>)> {
     let (gates, own) = match order {
-        Order::Verify { gates, packages, .. } => (&mut **gates, &mut packages[..]),
+        JobRequest::Verify { gates, packages, .. } => (&mut **gates, &mut packages[..]),
         other => match other.gates() {
             Some(gates) => (gates, &mut [][..]),
             None => return Vec::new(),
@@ -72,7 +72,7 @@ pub enum FromJob {
     Warning(String),
     Ask(Question),
     /// Packages follow it, if it names any.
-    Done(Answer),
+    Done(JobResponse),
     Failed(Diagnostic),
 }
 
@@ -100,38 +100,38 @@ pub enum Question {
 
 /// A call of a [`crate::Runner`] method.
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Order {
-    Build(Box<Description>),
+pub enum JobRequest {
+    Build(Box<JobSpec>),
     Package,
     Verify {
-        gates: Box<Gates>,
+        gates: Box<VerifySpec>,
         wanted: Vec<String>,
         packages: Vec<Artifact>,
     },
     /// For `check`: the build, short of compiling the project.
-    Try(Box<Description>),
+    Try(Box<JobSpec>),
     /// For `check`: which gates can run.
-    Probe(Box<Gates>),
+    Probe(Box<VerifySpec>),
 }
 
 /// What that method has returned.
 #[derive(Serialize, Deserialize)]
-pub enum Answer {
+pub enum JobResponse {
     Built(Built),
     Packaged(Packaged),
     Verdict(Verdict),
     Checks(Vec<Check>),
 }
 
-impl Order {
-    pub fn description(&mut self) -> Option<&mut Description> {
+impl JobRequest {
+    pub fn description(&mut self) -> Option<&mut JobSpec> {
         match self {
             Self::Build(description) | Self::Try(description) => Some(description),
             _ => None,
         }
     }
 
-    pub fn gates(&mut self) -> Option<&mut Gates> {
+    pub fn gates(&mut self) -> Option<&mut VerifySpec> {
         match self {
             Self::Build(description) | Self::Try(description) => Some(&mut description.gates),
             Self::Verify { gates, .. } | Self::Probe(gates) => Some(gates),

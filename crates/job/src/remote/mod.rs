@@ -13,7 +13,7 @@ mod unused;
 mod validation;
 mod wire;
 
-pub use launch::{Lost, StillQueued, Ticket};
+pub use launch::{LaunchSpec, Lost, StillQueued};
 
 pub use runner::RemoteRunner;
 pub use serve::serve;

@@ -15,7 +15,7 @@ use super::messages::Question;
 use super::tree::{self, Entry, Kind, Tree};
 use super::validation::is_package_name;
 use super::wire::{self, Blob, Sender};
-use crate::{Event, EventSink, Supply};
+use crate::{Event, EventSink, Inputs};
 
 #[derive(Default)]
 pub struct Offered {
@@ -43,17 +43,17 @@ impl Offered {
         blob
     }
 
-    pub fn root(&mut self, folder: &Path, listings: &Path, stop: &Stop) -> Result<Blob> {
-        match self.trees.values().find(|(tree, _)| tree.folder == folder) {
+    pub fn root(&mut self, directory: &Path, listings: &Path, stop: &Stop) -> Result<Blob> {
+        match self.trees.values().find(|(tree, _)| tree.directory == directory) {
             Some((known, _)) => Ok(known.blob.clone()),
-            None => Ok(self.tree(Tree::of_root(folder, listings, stop)?.into(), "a root")),
+            None => Ok(self.tree(Tree::of_root(directory, listings, stop)?.into(), "a root")),
         }
     }
 
     pub fn answer(
         &mut self,
         question: Question,
-        inputs: &dyn Supply,
+        inputs: &dyn Inputs,
         stream: &mut dyn Write,
         hear: EventSink,
     ) -> Result<()> {
@@ -77,7 +77,7 @@ impl Offered {
                     if let (number, Entry(name, Kind::File { blob, .. })) = entry?
                         && lines.contains(&number)
                     {
-                        sender.send(stream, &tree.folder.join(name.path()), blob.size)?;
+                        sender.send(stream, &tree.directory.join(name.path()), blob.size)?;
                         size += blob.size;
                     }
                 }

@@ -9,15 +9,16 @@ use debwright_base::text;
 use debwright_base::users::caller;
 use debwright_model::{Architecture, Artifact, Check};
 
-use super::launch::{Carrier, Ticket, user_advice};
+use super::launch::{Carrier, LaunchSpec, user_advice};
 use super::messages::{
-    Answer, Consignment, FromJob, Greeting, Order, Setup, UNEXPECTED_RESPONSE, packages_in,
+    Consignment, FromJob, Greeting, JobRequest, JobResponse, Setup, UNEXPECTED_RESPONSE,
+    packages_in,
 };
 use super::provider::Offered;
 use super::validation::{self, Expected};
 use super::wire;
 use crate::gates::Verdict;
-use crate::{Built, Description, Event, EventSink, Gates, Packaged, Runner, Supply};
+use crate::{Built, Event, EventSink, Inputs, JobSpec, Packaged, Runner, VerifySpec};
 
 /// Of one order. They are kept, and the log's lines are not.
 const MAX_WARNINGS: usize = 100;
@@ -39,7 +40,7 @@ pub struct RemoteRunner {
 
 impl RemoteRunner {
     /// Returns once the job runs.
-    pub fn open(ticket: &Ticket, stop: &Stop, hear: EventSink) -> Result<Self> {
+    pub fn open(ticket: &LaunchSpec, stop: &Stop, hear: EventSink) -> Result<Self> {
         let mut carrier = Carrier::start(ticket, stop, &mut |it| hear(Event::Placed(it.clone())))?;
         let greeting =
             wire::receive(&mut carrier.stream).with_context(|| format!("on {}", ticket.name));
@@ -103,10 +104,10 @@ impl RemoteRunner {
 
     fn request(
         &mut self,
-        mut order: Order,
-        inputs: &dyn Supply,
+        mut order: JobRequest,
+        inputs: &dyn Inputs,
         hear: EventSink,
-    ) -> Result<Answer> {
+    ) -> Result<JobResponse> {
         if let Some(description) = order.description() {
             self.expected = Some(Expected::of(description));
         }
@@ -128,7 +129,7 @@ impl RemoteRunner {
                     }
                     FromJob::Warning(_) => {}
                     FromJob::Ask(question) => {
-                        link.offered.answer(question, inputs, stream.get_mut(), hear)?
+                        link.offered.answer(question, inputs, stream.get_mut(), hear)?;
                     }
                     FromJob::Done(answer) => {
                         let expected = link.expected.as_ref();
@@ -142,13 +143,14 @@ impl RemoteRunner {
         })
     }
 
-    fn consign(&mut self, mut order: Order) -> Result<Consignment> {
+    fn consign(&mut self, mut order: JobRequest) -> Result<Consignment> {
         let packages = packages_in(&mut order).into_iter();
         let packages =
             packages.map(|(path, blob)| self.offered.file(path, blob)).collect::<Result<_>>()?;
         let (mut system, mut bare) = (None, None);
         if let Some(gates) = order.gates().filter(|gates| !gates.sandbox.environment.is_host()) {
-            let mut root = |folder: &Path| self.offered.root(folder, &self.listings, &self.stop);
+            let mut root =
+                |directory: &Path| self.offered.root(directory, &self.listings, &self.stop);
             system = Some(root(gates.sandbox.environment.build_root())?);
             let roots = gates.sandbox.environment.managed_roots();
             bare = roots.and_then(|roots| roots.base.as_deref()).map(root).transpose()?;
@@ -158,51 +160,49 @@ impl RemoteRunner {
 }
 
 impl Runner for RemoteRunner {
-    fn build(
-        &mut self,
-        spec: Description,
-        inputs: &dyn Supply,
-        events: EventSink,
-    ) -> Result<Built> {
-        match self.request(Order::Build(spec.into()), inputs, events)? {
-            Answer::Built(built) => Ok(built),
+    fn build(&mut self, spec: JobSpec, inputs: &dyn Inputs, events: EventSink) -> Result<Built> {
+        match self.request(JobRequest::Build(spec.into()), inputs, events)? {
+            JobResponse::Built(built) => Ok(built),
             _ => bail!(UNEXPECTED_RESPONSE),
         }
     }
 
-    fn package(&mut self, inputs: &dyn Supply, events: EventSink) -> Result<Packaged> {
-        match self.request(Order::Package, inputs, events)? {
-            Answer::Packaged(packaged) => Ok(packaged),
+    fn package(&mut self, inputs: &dyn Inputs, events: EventSink) -> Result<Packaged> {
+        match self.request(JobRequest::Package, inputs, events)? {
+            JobResponse::Packaged(packaged) => Ok(packaged),
             _ => bail!(UNEXPECTED_RESPONSE),
         }
     }
 
     fn verify(
         &mut self,
-        spec: Gates,
+        spec: VerifySpec,
         gates: &[String],
         packages: &[Artifact],
-        inputs: &dyn Supply,
+        inputs: &dyn Inputs,
         events: EventSink,
     ) -> Result<Verdict> {
-        let request =
-            Order::Verify { gates: spec.into(), wanted: gates.into(), packages: packages.into() };
+        let request = JobRequest::Verify {
+            gates: spec.into(),
+            wanted: gates.into(),
+            packages: packages.into(),
+        };
         match self.request(request, inputs, events)? {
-            Answer::Verdict(verdict) => Ok(verdict),
+            JobResponse::Verdict(verdict) => Ok(verdict),
             _ => bail!(UNEXPECTED_RESPONSE),
         }
     }
 
-    fn try_build(&mut self, spec: Description, inputs: &dyn Supply) -> Result<Vec<Check>> {
-        match self.request(Order::Try(spec.into()), inputs, &mut |_| Ok(()))? {
-            Answer::Checks(checks) => Ok(checks),
+    fn try_build(&mut self, spec: JobSpec, inputs: &dyn Inputs) -> Result<Vec<Check>> {
+        match self.request(JobRequest::Try(spec.into()), inputs, &mut |_| Ok(()))? {
+            JobResponse::Checks(checks) => Ok(checks),
             _ => bail!(UNEXPECTED_RESPONSE),
         }
     }
 
-    fn probe_gates(&mut self, spec: Gates, inputs: &dyn Supply) -> Result<Vec<Check>> {
-        match self.request(Order::Probe(spec.into()), inputs, &mut |_| Ok(()))? {
-            Answer::Checks(checks) => Ok(checks),
+    fn probe_gates(&mut self, spec: VerifySpec, inputs: &dyn Inputs) -> Result<Vec<Check>> {
+        match self.request(JobRequest::Probe(spec.into()), inputs, &mut |_| Ok(()))? {
+            JobResponse::Checks(checks) => Ok(checks),
             _ => bail!(UNEXPECTED_RESPONSE),
         }
     }

@@ -14,12 +14,12 @@ use debwright_sandbox::{Binfmt, CROSS_TOOLS, Environment};
 use nix::unistd::{User, geteuid};
 
 use super::messages::{
-    Answer, Consignment, FromJob, Greeting, HELLO, Order, Setup, VERSION, packages_in,
+    Consignment, FromJob, Greeting, HELLO, JobRequest, JobResponse, Setup, VERSION, packages_in,
 };
 use super::store::{Held, Store};
 use super::stream::{Afar, Line};
 use super::wire::{Blob, Sender};
-use crate::{Event, EventSink, Gates, LocalRunner, Runner};
+use crate::{Event, EventSink, LocalRunner, Runner, VerifySpec};
 
 /// A failure of the work is an answer. This fails only if no answer can be given.
 pub fn serve(stop: &Stop) -> Result<()> {
@@ -44,7 +44,7 @@ pub fn serve(stop: &Stop) -> Result<()> {
         // What a stop has cut short is no result.
         stop.check()?;
         let packages = match &answer {
-            Ok(Answer::Packaged(packaged)) => packaged.packages.clone(),
+            Ok(JobResponse::Packaged(packaged)) => packaged.packages.clone(),
             _ => Vec::new(),
         };
         line.say(
@@ -94,7 +94,7 @@ impl Place {
         worker: &mut LocalRunner,
         line: &Line,
         stop: &Stop,
-    ) -> Result<Answer> {
+    ) -> Result<JobResponse> {
         let mut order = self.unpack(consignment, line, stop)?;
         if let Some(gates) = order.gates() {
             self.sandbox = Some(gates.sandbox.clone());
@@ -109,20 +109,21 @@ impl Place {
             Event::Remark(_) | Event::Placed(_) => Ok(()),
         };
         let answer = match order {
-            Order::Build(spec) => Answer::Built(worker.build(*spec, &supply, events)?),
-            Order::Package => Answer::Packaged(worker.package(&supply, events)?),
-            Order::Verify { gates, wanted, packages } => {
-                Answer::Verdict(worker.verify(*gates, &wanted, &packages, &supply, events)?)
+            JobRequest::Build(spec) => JobResponse::Built(worker.build(*spec, &supply, events)?),
+            JobRequest::Package => JobResponse::Packaged(worker.package(&supply, events)?),
+            JobRequest::Verify { gates, wanted, packages } => {
+                JobResponse::Verdict(worker.verify(*gates, &wanted, &packages, &supply, events)?)
             }
-            Order::Try(spec) => Answer::Checks(worker.try_build(*spec, &supply)?),
-            Order::Probe(spec) => Answer::Checks(worker.probe_gates(*spec, &supply)?),
+            JobRequest::Try(spec) => JobResponse::Checks(worker.try_build(*spec, &supply)?),
+            JobRequest::Probe(spec) => JobResponse::Checks(worker.probe_gates(*spec, &supply)?),
         };
-        self.keeps_work = matches!(&answer, Answer::Verdict(verdict) if !verdict.breaks.is_empty());
+        self.keeps_work =
+            matches!(&answer, JobResponse::Verdict(verdict) if !verdict.breaks.is_empty());
         Ok(answer)
     }
 
     /// Gets what the order needs, and makes all its paths this machine's.
-    fn unpack(&mut self, consignment: Consignment, line: &Line, stop: &Stop) -> Result<Order> {
+    fn unpack(&mut self, consignment: Consignment, line: &Line, stop: &Stop) -> Result<JobRequest> {
         let Consignment { mut order, packages, system, bare } = consignment;
         let afar = Afar { line, store: &self.store, own_archive: None, stop };
         for ((path, _), here) in packages_in(&mut order).into_iter().zip(afar.files(&packages)?) {
@@ -136,7 +137,7 @@ impl Place {
         };
         let (system, bare) = (system.map(&mut root).transpose()?, bare.map(&mut root).transpose()?);
         if let Some(description) = order.description() {
-            description.needs_folder = self.running.path.join("needs");
+            description.needs_directory = self.running.path.join("needs");
             description.out = self.running.path.join("packages");
         }
         if let Some(gates) = order.gates() {
@@ -147,7 +148,7 @@ impl Place {
 
     fn settle(
         &self,
-        gates: &mut Gates,
+        gates: &mut VerifySpec,
         system: PathBuf,
         bare: Option<PathBuf>,
         stop: &Stop,

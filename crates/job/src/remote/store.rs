@@ -34,7 +34,7 @@ pub struct Store {
     pub top: PathBuf,
 }
 
-/// A folder that is not pruned while this lives.
+/// A directory that is not pruned while this lives.
 pub struct Held {
     pub path: PathBuf,
     _lock: File,
@@ -46,9 +46,9 @@ impl Store {
         DirBuilder::new().recursive(true).mode(0o700).create(dir).with_context(context)?;
         // Whoever can write there, or owns a link to it, could plant a compiler.
         let (me, real) = (geteuid(), dir.canonicalize().with_context(context)?);
-        let (named, folder) = (dir.components().as_path().symlink_metadata()?, real.metadata()?);
+        let (named, directory) = (dir.components().as_path().symlink_metadata()?, real.metadata()?);
         let owner =
-            if [0, me.as_raw()].contains(&named.uid()) { folder.uid() } else { named.uid() };
+            if [0, me.as_raw()].contains(&named.uid()) { directory.uid() } else { named.uid() };
         let advice =
             format!("it must be {}'s alone, so change that or name another", user_name(me));
         ensure!(
@@ -58,7 +58,7 @@ impl Store {
             user_name(Uid::from_raw(owner))
         );
         ensure!(
-            folder.mode() & 0o022 == 0,
+            directory.mode() & 0o022 == 0,
             "others can write to the executor's dir {}; {advice}",
             dir.display()
         );
@@ -72,7 +72,7 @@ impl Store {
     /// Looks through the caches at most once an hour. On a disk that is nearly full, only what was
     /// used in the last hour stays.
     pub fn prune(&self) -> Result<()> {
-        // A job locks its folder just after making it.
+        // A job locks its directory just after making it.
         unused::remove(&self.top.join("running"), Duration::from_secs(10));
         let stamp = self.top.join("pruned");
         if unused::age(&stamp).is_some_and(|age| age < HOUR) {
@@ -157,13 +157,13 @@ impl Store {
         stop: &Stop,
         gather: impl FnOnce() -> Result<()>,
     ) -> Result<Held> {
-        let folder = self.top.join("roots").join(&listing.sha256);
+        let directory = self.top.join("roots").join(&listing.sha256);
         let hold = || {
-            let lock = File::open(&folder).ok()?;
-            let path = folder.join("root");
+            let lock = File::open(&directory).ok()?;
+            let path = directory.join("root");
             (lock.lock_shared().is_ok() && path.exists()).then_some(Held { path, _lock: lock })
         };
-        let _making = Lock::acquire(&folder.with_extension("lock"), stop, || {})?;
+        let _making = Lock::acquire(&directory.with_extension("lock"), stop, || {})?;
         if let Some(held) = hold() {
             return Ok(held);
         }
@@ -175,8 +175,8 @@ impl Store {
         fs::create_dir(&root, 0o755)?;
         self.write_out(listing, &root, true, stop)?;
         nix::unistd::syncfs(File::open(&root)?)?;
-        fs::remove_tree(&folder)?;
-        std::fs::rename(&new.path, &folder)?;
+        fs::remove_tree(&directory)?;
+        std::fs::rename(&new.path, &directory)?;
         drop(new);
         hold().context("the new root has vanished")
     }
@@ -201,7 +201,7 @@ impl Store {
 
     fn write_one(&self, path: &Path, kind: Kind, may_share: bool) -> std::io::Result<()> {
         match kind {
-            Kind::Folder { mode } => {
+            Kind::Directory { mode } => {
                 std::fs::create_dir_all(path)?;
                 std::fs::set_permissions(path, Permissions::from_mode(mode | 0o700))
             }

@@ -20,8 +20,8 @@ use super::messages::{FromJob, Question};
 use super::store::Store;
 use super::tree::{self, Entry, Kind, Tree};
 use super::wire::{self, Blob, Receiver};
-use crate::build::Folders;
-use crate::{Predecessors, Supply};
+use crate::build::BuildDirs;
+use crate::{Inputs, Predecessors};
 
 const BEAT: Duration = Duration::from_secs(2);
 
@@ -148,7 +148,7 @@ impl Line {
     }
 }
 
-/// The supply of a job that is far from the state folder.
+/// The supply of a job that is far from the state directory.
 pub struct Afar<'a> {
     pub line: &'a Line,
     pub store: &'a Store,
@@ -200,12 +200,12 @@ impl Afar<'_> {
     }
 }
 
-impl Supply for Afar<'_> {
-    fn check_out(&self, folders: &Folders) -> Result<()> {
+impl Inputs for Afar<'_> {
+    fn check_out(&self, directories: &BuildDirs) -> Result<()> {
         let listing = self.line.ask(Question::Sources)?;
         self.gather(&listing)?;
-        folders.reset()?;
-        self.store.write_out(&listing, &folders.work, false, self.stop)
+        directories.reset()?;
+        self.store.write_out(&listing, &directories.work, false, self.stop)
     }
 
     fn source_tree(&self) -> Result<Arc<Tree>> {

@@ -1,4 +1,4 @@
-//! A folder as a listing: a line for each thing in it, parents first. With that, the other side
+//! A directory as a listing: a line for each thing in it, parents first. With that, the other side
 //! can ask for just the files that it lacks, and neither side holds the whole in memory.
 
 use std::ffi::OsString;
@@ -27,7 +27,7 @@ const COVERED: [&str; 4] = ["dev", "proc", "tmp", "var/tmp"];
 type Found = Result<DirEntry, walkdir::Error>;
 
 pub struct Tree {
-    pub(super) folder: PathBuf,
+    pub(super) directory: PathBuf,
     pub(super) listing: PathBuf,
     pub(super) blob: Blob,
 }
@@ -37,7 +37,7 @@ pub struct Entry(pub Name, pub Kind);
 
 #[derive(Serialize, Deserialize)]
 pub enum Kind {
-    Folder { mode: u32 },
+    Directory { mode: u32 },
     File { mode: u32, time: SystemTime, blob: Blob },
     Link { target: Name, time: SystemTime },
 }
@@ -59,9 +59,9 @@ impl Name {
 
 impl Tree {
     /// `listing` is the file to write.
-    pub fn of_sources(folder: &Path, listing: &Path, stop: &Stop) -> Result<Self> {
-        write(folder, walk(folder, &[]), listing, stop)?;
-        Ok(Self { folder: folder.into(), listing: listing.into(), blob: Blob::of(listing)? })
+    pub fn of_sources(directory: &Path, listing: &Path, stop: &Stop) -> Result<Self> {
+        write(directory, walk(directory, &[]), listing, stop)?;
+        Ok(Self { directory: directory.into(), listing: listing.into(), blob: Blob::of(listing)? })
     }
 
     /// Its listing is kept in `listings`, for as long as nothing in the root changes.
@@ -85,16 +85,17 @@ impl Tree {
             };
             write(root, walk(root, &COVERED).filter(is_readable), &listing, stop)?;
         }
-        Ok(Self { folder: root.into(), blob: Blob::of(&listing)?, listing })
+        Ok(Self { directory: root.into(), blob: Blob::of(&listing)?, listing })
     }
 }
 
-/// The folders in `emptied` come without their content.
+/// The directories in `emptied` come without their content.
 fn walk<'a>(top: &'a Path, emptied: &'a [&str]) -> impl Iterator<Item = Found> {
-    let emptied = Vec::from_iter(emptied.iter().map(|folder| top.join(folder)));
+    let emptied = Vec::from_iter(emptied.iter().map(|directory| top.join(directory)));
     let all = WalkDir::new(top).min_depth(1).sort_by_file_name().into_iter();
     all.filter_entry(move |entry| {
-        entry.depth() > 3 || !emptied.iter().any(|folder| entry.path().parent() == Some(folder))
+        entry.depth() > 3
+            || !emptied.iter().any(|directory| entry.path().parent() == Some(directory))
     })
 }
 
@@ -112,7 +113,7 @@ fn write(
         let (path, metadata) = (entry.path(), entry.path().symlink_metadata()?);
         let mode = metadata.mode() & 0o1777;
         let kind = if metadata.is_dir() {
-            Kind::Folder { mode }
+            Kind::Directory { mode }
         } else if metadata.is_file() {
             Kind::File { mode, time: metadata.modified()?, blob: Blob::of(path)? }
         } else if metadata.is_symlink() {

@@ -1,5 +1,5 @@
-//! Pruning caches by age. A file's age is that of its last use, and a folder's that of its last
-//! change. A folder that someone has locked stays.
+//! Pruning caches by age. A file's age is that of its last use, and a directory's that of its last
+//! change. A directory that someone has locked stays.
 
 use std::fs::{File, FileTimes};
 use std::io;
@@ -23,9 +23,9 @@ pub fn age(path: &Path) -> Option<Duration> {
     time.ok()?.elapsed().ok()
 }
 
-/// Removes what is older than `limit` in a folder. What cannot be removed now is left for later.
-pub fn remove(folder: &Path, limit: Duration) {
-    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+/// Removes what is older than `limit` in a directory. What cannot be removed now is left for later.
+pub fn remove(directory: &Path, limit: Duration) {
+    for entry in std::fs::read_dir(directory).into_iter().flatten().flatten() {
         let path = entry.path();
         if age(&path).is_none_or(|age| age < limit) {
             continue;
@@ -36,7 +36,7 @@ pub fn remove(folder: &Path, limit: Duration) {
             && lock.try_lock().is_ok()
         {
             // A kill must leave no half of it under its name.
-            let gone = folder.join(format!("{}{:x}", fs::TEMP_PREFIX, rand::random::<u64>()));
+            let gone = directory.join(format!("{}{:x}", fs::TEMP_PREFIX, rand::random::<u64>()));
             let _ = std::fs::rename(&path, &gone).map(|()| fs::remove_tree(&gone));
         }
     }

@@ -12,9 +12,9 @@ use debwright_deb::PackageFile;
 use debwright_model::version::Version;
 use debwright_model::{Architecture, Artifact, Check, CheckStatus, TargetName};
 
-use super::messages::{Answer, Order, UNEXPECTED_RESPONSE};
+use super::messages::{JobRequest, JobResponse, UNEXPECTED_RESPONSE};
 use super::wire::{Blob, Receiver};
-use crate::Description;
+use crate::JobSpec;
 
 /// For packages, checks and warnings alike.
 const MAX_ITEMS: usize = 1000;
@@ -30,7 +30,7 @@ pub struct Expected {
 }
 
 impl Expected {
-    pub fn of(job: &Description) -> Self {
+    pub fn of(job: &JobSpec) -> Self {
         let target = job.gates.sandbox.target.clone();
         Self { target, version: job.version.clone(), out: job.out.clone() }
     }
@@ -62,24 +62,26 @@ pub fn error(mut diagnostic: Diagnostic) -> anyhow::Error {
 
 /// Takes the packages that follow the answer from the stream.
 pub fn answer(
-    mut answer: Answer,
-    order: &Order,
+    mut answer: JobResponse,
+    order: &JobRequest,
     expected: Option<&Expected>,
     stream: &mut dyn Read,
-) -> Result<Answer> {
+) -> Result<JobResponse> {
     match (&mut answer, order) {
-        (Answer::Built(built), Order::Build(_)) => built.summary = text::line(&built.summary, 100),
-        (Answer::Packaged(packaged), Order::Package) => {
+        (JobResponse::Built(built), JobRequest::Build(_)) => {
+            built.summary = text::line(&built.summary, 100);
+        }
+        (JobResponse::Packaged(packaged), JobRequest::Package) => {
             packaged.warnings =
                 packaged.warnings.iter().take(MAX_ITEMS).map(|it| text(it)).collect();
             packages(&mut packaged.packages, expected.context("nothing was built")?, stream)?;
         }
-        (Answer::Verdict(verdict), Order::Verify { wanted, .. }) => {
+        (JobResponse::Verdict(verdict), JobRequest::Verify { wanted, .. }) => {
             tidy(&mut verdict.checks)?;
             are_all_answered(wanted, &verdict.checks)?;
             verdict.accepted = verdict.accepted.as_deref().map(text);
         }
-        (Answer::Checks(checks), Order::Try(_) | Order::Probe(_)) => tidy(checks)?,
+        (JobResponse::Checks(checks), JobRequest::Try(_) | JobRequest::Probe(_)) => tidy(checks)?,
         _ => bail!(UNEXPECTED_RESPONSE),
     }
     Ok(answer)

@@ -14,7 +14,7 @@ const DEFAULT_KEEP: NonZeroU32 = NonZeroU32::new(30).unwrap();
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Apt {
-    /// Default: `apt` in the state folder.
+    /// Default: `apt` in the state directory.
     pub dir: Option<LocalPath>,
     pub name: RepositoryName,
     /// Where clients reach the repository.

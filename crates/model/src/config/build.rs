@@ -16,7 +16,7 @@ use crate::version::Macro;
 pub struct Build {
     /// What the build and the tests need, beside build-essential.
     pub packages: Vec<Wanted>,
-    /// The folder with the build file, if that is not the top of the source.
+    /// The directory with the build file, if that is not the top of the source.
     pub dir: Option<RepoPath>,
     /// Arguments for the recognised build system's configure step.
     pub args: Vec<String>,

@@ -33,7 +33,7 @@ choice!(
         Push = "push",
         /// Onto the branch `debwright/PROJECT`.
         Aside = "aside",
-        /// Likewise, in a repository in the state folder.
+        /// Likewise, in a repository in the state directory.
         Local = "local",
         /// Aside, and then through a review onto the branch.
         Review = "review",
@@ -78,9 +78,10 @@ checked_string!(FullRef, |text| {
     })
 });
 
-checked_string!(PushOption, |text| match text.is_empty() || text.contains(char::is_control) {
-    true => Err(format!("{text:?} is no push option, such as \"merge_request.create\"")),
-    false => Ok(()),
+checked_string!(PushOption, |text| if text.is_empty() || text.contains(char::is_control) {
+    Err(format!("{text:?} is no push option, such as \"merge_request.create\""))
+} else {
+    Ok(())
 });
 
 /// A private SSH or OpenPGP key.

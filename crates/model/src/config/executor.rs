@@ -44,18 +44,21 @@ impl Executor {
             (Some(_), Some(_)) => found.push(("command", "an executor has `slurm` or `command`, not both")),
             (None, None) => found.push(("", "an executor needs `slurm`, with options for srun or as [], or `command`, such as [\"ssh\", \"node.example.com\"]")),
             (_, Some(words)) if words.first().is_none_or(|word| word.trim().is_empty()) => {
-                found.push(("command", "`command` begins with a program, as in [\"ssh\", \"node.example.com\"]"))
+                found.push(("command", "`command` begins with a program, as in [\"ssh\", \"node.example.com\"]"));
             }
             (Some(options), _) if options.iter().any(|option| takes_the_streams(option)) => {
-                found.push(("slurm", "a job talks through its input and output, so srun may not label or redirect them"))
+                found.push(("slurm", "a job talks through its input and output, so srun may not label or redirect them"));
             }
             (Some(options), _) if options.iter().any(|it| it.trim().starts_with("--export")) => {
-                found.push(("slurm", "a job gets none of this machine's environment; set variables in build.env"))
+                found.push(("slurm", "a job gets none of this machine's environment; set variables in build.env"));
             }
             _ => {}
         }
         if !self.dir.trim().starts_with('/') {
-            found.push(("dir", "`dir` is a folder on the other machine, so write its whole path"));
+            found.push((
+                "dir",
+                "`dir` is a directory on the other machine, so write its whole path",
+            ));
         }
         if self.program.trim().is_empty() {
             found.push(("program", "`program` is empty; write debwright's name or path there"));

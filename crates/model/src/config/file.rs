@@ -64,7 +64,7 @@ impl Config {
     /// Each project after all that it needs.
     pub fn projects_in_order(&self) -> Vec<&Project> {
         let mut projects = Vec::from_iter(self.projects.values());
-        projects.sort_by_key(|project| self.stack.height(&project.name));
+        projects.sort_by_key(|project| self.stack.dependency_count(&project.name));
         projects
     }
 
@@ -87,8 +87,8 @@ impl Config {
         })
     }
 
-    /// The folder that holds the config file.
-    pub fn folder(&self) -> &std::path::Path {
+    /// The directory that holds the config file.
+    pub fn directory(&self) -> &std::path::Path {
         self.path.parent().unwrap_or(&self.path)
     }
 

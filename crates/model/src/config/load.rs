@@ -87,8 +87,9 @@ impl Config {
             vec![(span, error.message().to_owned() + &hint.unwrap_or_default())]
         };
         let document = DeTable::parse(text).map_err(syntax)?;
-        let folder = path.parent().unwrap_or(path);
-        let (config, mut problems) = values::relative_to(folder, || deserialize(document.clone()));
+        let directory = path.parent().unwrap_or(path);
+        let (config, mut problems) =
+            values::relative_to(directory, || deserialize(document.clone()));
         let Some(mut config) = config else {
             return Err(problems);
         };
@@ -98,15 +99,15 @@ impl Config {
         if config.state == StateDir::default() {
             match StateDir::default_for(path) {
                 Some(state) => config.state = state,
-                None => {
-                    problems.push((0..0, "set state_dir: this user has no home folder".to_owned()))
-                }
+                None => problems
+                    .push((0..0, "set state_dir: this user has no home directory".to_owned())),
             }
         }
         let written: toml::Value = toml::from_str(text).map_err(syntax)?;
         config.secret_files =
-            secret_files(&written).into_iter().map(|file| folder.join(file)).collect();
-        for problem in values::relative_to(folder, || projects::complete(&mut config, &document)) {
+            secret_files(&written).into_iter().map(|file| directory.join(file)).collect();
+        for problem in values::relative_to(directory, || projects::complete(&mut config, &document))
+        {
             if !problems.contains(&problem) {
                 problems.push(problem);
             }

@@ -27,8 +27,8 @@ pub fn problems(config: &Config, project: &Project) -> Vec<String> {
         }
     }
     // Each circle is told once, at the first of its projects.
-    let is_in_circle = |other: &&ProjectName| config.stack.needs(other, name);
-    if config.stack.below(name).find(is_in_circle) == Some(name) {
+    let is_in_circle = |other: &&ProjectName| config.stack.depends_on(other, name);
+    if config.stack.dependencies_of(name).find(is_in_circle) == Some(name) {
         found.push(format!("`needs` goes in a circle: {}", circle(config, name).join(" needs ")));
     }
     found

@@ -224,12 +224,9 @@ checked_string!(Section, |text| {
 checked_string!(
     /// One item of a field such as Depends. `{version}` stands for the package's version.
     Relation,
-    |text| match !text.contains(char::is_control) && text.split('|').all(is_alternative) {
-        true => Ok(()),
-        false => Err(format!(
-            "{text:?} is no package relation: write one in each string, such as \"libfoo1\", \"libfoo1 (>= 1.2)\" or \"a | b\", with << <= = >= or >>"
-        )),
-    }
+    |text| if !text.contains(char::is_control) && text.split('|').all(is_alternative) { Ok(()) } else { Err(format!(
+        "{text:?} is no package relation: write one in each string, such as \"libfoo1\", \"libfoo1 (>= 1.2)\" or \"a | b\", with << <= = >= or >>"
+    )) }
 );
 
 fn is_alternative(text: &str) -> bool {

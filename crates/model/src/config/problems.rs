@@ -22,7 +22,7 @@ pub fn deserialize(mut document: Spanned<DeTable>) -> (Option<Config>, Vec<Probl
         let mut unknown = Vec::new();
         let result =
             serde_ignored::deserialize(toml::Deserializer::from(document.clone()), |path| {
-                unknown.push(UnknownKey::at(&path))
+                unknown.push(UnknownKey::at(&path));
             });
         for key in unknown.iter().take(MAX_PROBLEMS) {
             let (message, meant) = key.explain();

@@ -13,7 +13,7 @@ use super::recipe::Recipe;
 use super::source::{Header, Source};
 use super::target::{On, Target};
 use super::values::yes;
-use crate::version::{Ask, Base, Level};
+use crate::version::{Base, Level, NumberRequest};
 use crate::{Channel, DistributionName, ExecutorName, ProjectName, TargetName};
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
@@ -85,7 +85,7 @@ impl Project {
     }
 
     /// Whether it has all the tables for a release, and the keys for what was asked.
-    pub fn check_releasable(&self, ask: Ask) -> Result<()> {
+    pub fn check_releasable(&self, ask: NumberRequest) -> Result<()> {
         self.source()?;
         self.package()?;
         let header = self.header()?;

@@ -53,14 +53,14 @@ impl Recipe {
     }
 
     /// As they hold for a release of this version.
-    pub fn tables(&self, config_folder: &Path, version: &Version) -> Result<Tables> {
+    pub fn tables(&self, config_directory: &Path, version: &Version) -> Result<Tables> {
         let (mut written, mut series) = (self.0.clone(), None);
         if let Some(package) = written.get_mut("package") {
             series = Series::of(package, version);
             series::fill_table(package, version);
         }
         let read = || serde_json::from_value::<Tables>(written.into());
-        let mut tables = values::relative_to(config_folder, read)
+        let mut tables = values::relative_to(config_directory, read)
             .context("cannot read the plan's build and package tables")?;
         tables.package.series = series;
         Ok(tables)

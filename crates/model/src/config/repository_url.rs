@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The address of a repository's top folder, without a final slash.
+/// The address of a repository's top directory, without a final slash.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct RepositoryUrl(url::Url);

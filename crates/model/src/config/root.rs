@@ -15,7 +15,7 @@ pub struct Root {
     /// Lines as in `sources.list`. Without any, mmdebstrap picks Debian's mirrors.
     #[serde(default)]
     pub sources: Vec<SourceLine>,
-    /// Where the root lies, if not in the state folder.
+    /// Where the root lies, if not in the state directory.
     pub path: Option<LocalPath>,
 }
 

@@ -66,7 +66,7 @@ impl S3Url {
 pub enum Address {
     Web(RepositoryUrl),
     Bucket(S3Url),
-    Folder(PathBuf),
+    Directory(PathBuf),
 }
 
 impl std::str::FromStr for Address {
@@ -75,9 +75,10 @@ impl std::str::FromStr for Address {
     fn from_str(text: &str) -> Result<Self, String> {
         match url::Url::parse(text.trim()) {
             Ok(url) if url.scheme() == "s3" => text.parse().map(Self::Bucket),
-            Ok(url) if url.scheme() == "file" => {
-                url.to_file_path().map(Self::Folder).map_err(|()| "write file:///whole/path".into())
-            }
+            Ok(url) if url.scheme() == "file" => url
+                .to_file_path()
+                .map(Self::Directory)
+                .map_err(|()| "write file:///whole/path".into()),
             _ => text.parse().map(Self::Web),
         }
     }

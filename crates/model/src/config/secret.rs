@@ -50,10 +50,10 @@ impl SecretSource {
         match self {
             Self::File(path) => debwright_base::fs::read_limited(path, MAX_FILE),
             Self::Credential(name) => {
-                let folder = std::env::var_os("CREDENTIALS_DIRECTORY").with_context(|| {
+                let directory = std::env::var_os("CREDENTIALS_DIRECTORY").with_context(|| {
                     format!("{self} is not loaded: only the running service has credentials")
                 })?;
-                debwright_base::fs::read_limited(&PathBuf::from(folder).join(name), MAX_FILE).with_context(|| format!("{self} is not loaded; the service reads /etc/debwright/credentials/NAME as debwright_NAME, and any LoadCredential=, when it starts"))
+                debwright_base::fs::read_limited(&PathBuf::from(directory).join(name), MAX_FILE).with_context(|| format!("{self} is not loaded; the service reads /etc/debwright/credentials/NAME as debwright_NAME, and any LoadCredential=, when it starts"))
             }
             _ => Ok(self.resolve()?.expose().into()),
         }

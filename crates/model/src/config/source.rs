@@ -78,7 +78,8 @@ impl Header {
                 "the table needs the key `macro`, or `pattern` for a file that is not C".to_owned(),
             )),
             (Some(_), Some(_), Some(_)) => {
-                found.push(("pattern", "`pattern` stands in place of `macro`; keep one".to_owned()))
+                found
+                    .push(("pattern", "`pattern` stands in place of `macro`; keep one".to_owned()));
             }
             (Some(_), None, Some(pattern)) if pattern.groups() != 1 => found.push((
                 "pattern",
@@ -153,9 +154,10 @@ impl RemoteUrl {
 }
 
 fn check_url(url: &str) -> Result<(), String> {
-    match url.is_empty() || url.starts_with('-') || url.contains(char::is_control) {
-        true => Err(format!("{:?} is no git URL or path", secret::redact(url))),
-        false => Ok(()),
+    if url.is_empty() || url.starts_with('-') || url.contains(char::is_control) {
+        Err(format!("{:?} is no git URL or path", secret::redact(url)))
+    } else {
+        Ok(())
     }
 }
 
@@ -164,12 +166,11 @@ pub fn is_path(url: &str) -> bool {
     !url.split('/').next().unwrap_or_default().contains(':')
 }
 
-/// The folder that a resolved URL names, if it is on this machine.
+/// The directory that a resolved URL names, if it is on this machine.
 pub fn local_path(url: &str) -> Option<std::path::PathBuf> {
-    match url.starts_with('/') {
-        true => Some(url.into()),
-        false => {
-            url::Url::parse(url).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
-        }
+    if url.starts_with('/') {
+        Some(url.into())
+    } else {
+        url::Url::parse(url).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
     }
 }

@@ -1,4 +1,4 @@
-//! The state folder and the place of everything in it.
+//! The state directory and the place of everything in it.
 
 use std::path::{Path, PathBuf};
 
@@ -26,7 +26,7 @@ impl From<LocalPath> for StateDir {
 }
 
 impl StateDir {
-    /// The folder for a config that names none.
+    /// The directory for a config that names none.
     pub(super) fn default_for(config: &Path) -> Option<Self> {
         let variable = |name| {
             std::env::var_os(name)
@@ -45,7 +45,7 @@ impl StateDir {
         Self { top, is_for_unreviewed_code: false }
     }
 
-    /// With other folders for all that a build writes.
+    /// With other directories for all that a build writes.
     pub(super) fn for_unreviewed_code(&self) -> Self {
         Self { top: self.top.clone(), is_for_unreviewed_code: true }
     }

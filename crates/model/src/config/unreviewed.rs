@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::file::Config;
 
 impl Config {
-    /// Its builds get no secret, and share no work folder or cache with a release.
+    /// Its builds get no secret, and share no work directory or cache with a release.
     pub fn for_unreviewed_code(&self) -> Result<Self> {
         let text = self.text.as_ref().context("the config was read from no file")?;
         let mut config = Self::from_text(text.expose(), &self.path)?;

@@ -28,17 +28,17 @@ impl Person {
 }
 
 thread_local! {
-    /// Serde passes no context down, so the folder of the file being read waits here.
+    /// Serde passes no context down, so the directory of the file being read waits here.
     static BASE: RefCell<PathBuf> = RefCell::default();
 }
 
-/// Runs `parse` with relative paths starting at `folder`.
-pub(super) fn relative_to<T>(folder: &Path, parse: impl FnOnce() -> T) -> T {
-    BASE.set(folder.to_owned());
+/// Runs `parse` with relative paths starting at `directory`.
+pub(super) fn relative_to<T>(directory: &Path, parse: impl FnOnce() -> T) -> T {
+    BASE.set(directory.to_owned());
     parse()
 }
 
-/// A path on this machine, made absolute from the config file's folder.
+/// A path on this machine, made absolute from the config file's directory.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String")]
 pub struct LocalPath(PathBuf);
@@ -101,7 +101,7 @@ impl TryFrom<String> for Span {
     }
 }
 
-/// Path patterns: `*` stays inside a folder, `**` crosses folders, and a folder matches all in it.
+/// Path patterns: `*` stays inside a directory, `**` crosses directories, and a directory matches all in it.
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[schemars(with = "Vec<String>")]
 #[serde(try_from = "Vec<String>")]
@@ -117,12 +117,12 @@ impl Globs {
         self.patterns.iter().filter_map(move |pattern| Some((pattern, alone(pattern)?)))
     }
 
-    /// Whether anything in this folder could match, to judge by how the patterns begin.
-    pub fn may_match_in(&self, folder: &Path) -> bool {
+    /// Whether anything in this directory could match, to judge by how the patterns begin.
+    pub fn may_match_in(&self, directory: &Path) -> bool {
         self.patterns.iter().any(|pattern| {
             let parts = trim_pattern(pattern).split('/');
             let literal = parts.take_while(|part| !part.contains(['*', '?', '[', '{', '\\']));
-            literal.zip(folder).all(|(wanted, name)| name == wanted)
+            literal.zip(directory).all(|(wanted, name)| name == wanted)
         })
     }
 

@@ -74,9 +74,10 @@ impl Notes {
             if !seen.is_new(&message, &commit) {
                 continue;
             }
-            let (files, unlisted) = match message.files.is_empty() {
-                true => (commit.files, commit.more_files),
-                false => (message.files, 0),
+            let (files, unlisted) = if message.files.is_empty() {
+                (commit.files, commit.more_files)
+            } else {
+                (message.files, 0)
             };
             let mut change = Change {
                 commit: commit.id,

@@ -43,19 +43,13 @@ impl Line {
         let before = from.checked_sub(INSTANT).ok()?;
         (from.year()..=from.year() + SEARCH_YEARS).find_map(|year| {
             let twin = twin_year(year)?;
-            let start = match year == before.year() {
-                true => {
-                    let parts = [
-                        before.month(),
-                        before.day(),
-                        before.hour(),
-                        before.minute(),
-                        before.second(),
-                    ];
-                    let [month, day, hour, minute, second] = parts.map(|part| part as u32);
-                    Utc.with_ymd_and_hms(twin, month, day, hour, minute, second)
-                }
-                false => Utc.with_ymd_and_hms(twin - 1, 12, 31, 23, 59, 59),
+            let start = if year == before.year() {
+                let parts =
+                    [before.month(), before.day(), before.hour(), before.minute(), before.second()];
+                let [month, day, hour, minute, second] = parts.map(|part| part as u32);
+                Utc.with_ymd_and_hms(twin, month, day, hour, minute, second)
+            } else {
+                Utc.with_ymd_and_hms(twin - 1, 12, 31, 23, 59, 59)
             };
             let start = start.single()?;
             let firings =
@@ -92,9 +86,10 @@ impl FromStr for Line {
         };
         let (minutes, hours) = (MINUTE.list(minute)?, HOUR.list(hour)?);
         let (days, months, weekdays) = (DAY.list(day)?, MONTH.list(month)?, WEEKDAY.list(weekday)?);
-        let day_fields = match day.starts_with('*') || weekday.starts_with('*') {
-            true => vec![(&*days, &*weekdays)],
-            false => vec![(&*days, "*"), ("*", &*weekdays)],
+        let day_fields = if day.starts_with('*') || weekday.starts_with('*') {
+            vec![(&*days, &*weekdays)]
+        } else {
+            vec![(&*days, "*"), ("*", &*weekdays)]
         };
         let schedules = day_fields.into_iter().map(|(days, weekdays)| {
             format!("0 {minutes} {hours} {days} {months} {weekdays}").parse::<cron::Schedule>()

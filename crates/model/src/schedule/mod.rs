@@ -18,9 +18,10 @@ impl Line {
     /// The first firing after that instant.
     pub fn next_after(&self, Zone(zone): &Zone, after: Timestamp) -> Option<ZonedDateTime> {
         let from = after.checked_add(INSTANT).ok()?;
-        let next = match self.fixed_time {
-            true => self.once_for_each_time(zone, after),
-            false => self.as_the_clock_reads(zone, from),
+        let next = if self.fixed_time {
+            self.once_for_each_time(zone, after)
+        } else {
+            self.as_the_clock_reads(zone, from)
         };
         Some(next?.to_zoned_datetime(zone.clone()))
     }

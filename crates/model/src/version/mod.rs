@@ -13,7 +13,7 @@ mod relation;
 pub use base::{Base, TagPattern};
 pub use base_version::BaseVersion;
 pub use header::Macro;
-pub use number::{Ask, Level, Number};
+pub use number::{Level, Number, NumberRequest};
 pub use package::Version;
 pub use pattern::Pattern;
 pub use places::{Place, Places};

@@ -20,7 +20,7 @@ pub enum Level {
 
 /// What the caller wants instead of the ordinary next number.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Ask {
+pub struct NumberRequest {
     pub build: Option<u64>,
     pub bump: Option<Level>,
 }
@@ -62,7 +62,7 @@ impl Number {
     }
 
     /// The number after this one, the header's. `used` is the highest that is known from elsewhere.
-    pub fn next(&self, used: (u64, u64), step: u64, ask: Ask) -> Result<Self> {
+    pub fn next(&self, used: (u64, u64), step: u64, ask: NumberRequest) -> Result<Self> {
         let (highest, its_revision) = used.max(self.counters());
         let raise = |value: u64, by| {
             value
@@ -130,11 +130,11 @@ mod tests {
 
     #[test]
     fn the_next_number_rises_above_all_that_is_used() {
-        let bump = |part| Ask { bump: Some(part), build: None };
+        let bump = |part| NumberRequest { bump: Some(part), build: None };
         for (used, step, ask, expected) in [
-            ((0, 0), 1, Ask::default(), "1.2.3+11.0"),
-            ((20, 0), 2, Ask::default(), "1.2.3+22.0"),
-            ((0, 0), 2, Ask { build: Some(100), bump: None }, "1.2.3+100.0"),
+            ((0, 0), 1, NumberRequest::default(), "1.2.3+11.0"),
+            ((20, 0), 2, NumberRequest::default(), "1.2.3+22.0"),
+            ((0, 0), 2, NumberRequest { build: Some(100), bump: None }, "1.2.3+100.0"),
             ((0, 0), 1, bump(Level::Major), "2.0.0+11.0"),
             ((0, 0), 1, bump(Level::Minor), "1.3.0+11.0"),
             ((0, 0), 1, bump(Level::Patch), "1.2.4+11.0"),
@@ -143,6 +143,10 @@ mod tests {
         ] {
             assert_eq!(number("1.2.3+10.4").next(used, step, ask).unwrap().to_string(), expected);
         }
-        assert!(number("1.2.3+10").next((15, 0), 1, Ask { build: Some(15), bump: None }).is_err());
+        assert!(
+            number("1.2.3+10")
+                .next((15, 0), 1, NumberRequest { build: Some(15), bump: None })
+                .is_err()
+        );
     }
 }

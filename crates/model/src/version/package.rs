@@ -47,9 +47,12 @@ impl Version {
 
     /// dpkg reads a missing last number as 0 (`1a` equals `1a0`); the crate sorts it lower.
     fn comparable(&self) -> debversion::Version {
-        let pad = |part: &str| match part.ends_with(|c: char| c.is_ascii_digit()) {
-            true => part.to_owned(),
-            false => format!("{part}0"),
+        let pad = |part: &str| {
+            if part.ends_with(|c: char| c.is_ascii_digit()) {
+                part.to_owned()
+            } else {
+                format!("{part}0")
+            }
         };
         let revision = self.revision().unwrap_or_default();
         let lead = if revision.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "0" };

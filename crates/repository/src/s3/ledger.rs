@@ -16,7 +16,7 @@ use crate::settings::Settings;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Ledger {
     #[serde(skip)]
-    folder: PathBuf,
+    directory: PathBuf,
     /// Whether the bucket has been looked through since this was begun.
     pub is_complete: bool,
     /// The hashes of the heads that we last wrote or were about to. Their key may be retired since.
@@ -27,19 +27,19 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn read(settings: &Settings, bucket: &Bucket) -> Self {
-        let folder =
+        let directory =
             settings.state.path().join("apt-s3").join(&sha256(bucket.identity().as_bytes())[..16]);
-        let stored = std::fs::read(folder.join("ledger.json")).unwrap_or_default();
-        Self { folder, ..serde_json::from_slice(&stored).unwrap_or_default() }
+        let stored = std::fs::read(directory.join("ledger.json")).unwrap_or_default();
+        Self { directory, ..serde_json::from_slice(&stored).unwrap_or_default() }
     }
 
     pub fn save(&self) -> Result<()> {
         fs::create_dir(&self.uploads(), 0o700)?;
-        fs::write_atomic(&self.folder.join("ledger.json"), &serde_json::to_vec(self)?, 0o600)
+        fs::write_atomic(&self.directory.join("ledger.json"), &serde_json::to_vec(self)?, 0o600)
     }
 
     /// Has a note for each upload in parts that is not complete.
     pub fn uploads(&self) -> PathBuf {
-        self.folder.join("uploads")
+        self.directory.join("uploads")
     }
 }

@@ -67,25 +67,26 @@ impl Survey {
 
 impl Surveyor<'_> {
     fn add_to(&self, survey: &mut Survey) -> Result<()> {
-        let (prefix, suites) = (self.settings.folder(), suite::read_all(&self.settings.dir)?);
+        let (prefix, suites) = (self.settings.directory(), suite::read_all(&self.settings.dir)?);
         let listed = self.top.list(&format!("{prefix}{DISTS}/"), true)?;
-        let mut folders = BTreeSet::from_iter(listed.into_iter().map(|folder| folder.path));
+        let mut directories =
+            BTreeSet::from_iter(listed.into_iter().map(|directory| directory.path));
         let mut has_our_head = false;
         for ours in &suites {
-            let folder = format!("{prefix}{DISTS}/{}/", ours.channel);
+            let directory = format!("{prefix}{DISTS}/{}/", ours.channel);
             let head = ours.head.as_ref().context("a channel has no head")?;
-            self.add_files(&mut survey.ours, &folder, head, &ours.catalog);
-            folders.remove(&folder);
-            let served = self.compare(ours, head, &folder, &mut survey.theirs)?;
+            self.add_files(&mut survey.ours, &directory, head, &ours.catalog);
+            directories.remove(&directory);
+            let served = self.compare(ours, head, &directory, &mut survey.theirs)?;
             has_our_head |= served.is_some();
-            survey.heads.insert(folder + head::NAME, served);
+            survey.heads.insert(directory + head::NAME, served);
         }
-        for folder in folders {
-            let Some((_, bytes)) = self.read_head(&folder)? else { continue };
+        for directory in directories {
+            let Some((_, bytes)) = self.read_head(&directory)? else { continue };
             let channel =
-                folder.trim_end_matches('/').rsplit('/').next().and_then(|it| it.parse().ok());
-            self.ours_in(&bytes, &channel.unwrap_or_default(), &folder)?;
-            return Err(self.ahead(&folder, "we have no such channel"));
+                directory.trim_end_matches('/').rsplit('/').next().and_then(|it| it.parse().ok());
+            self.ours_in(&bytes, &channel.unwrap_or_default(), &directory)?;
+            return Err(self.ahead(&directory, "we have no such channel"));
         }
         if suites.is_empty() {
             return Ok(());
@@ -114,10 +115,10 @@ impl Surveyor<'_> {
     fn refuse_other_owner(&self) -> Result<()> {
         let list = self.place().read_if_there(channel_list::NAME, channel_list::MAX_SIZE)?;
         for (distribution, channel) in channel_list::parse(&list.unwrap_or_default()) {
-            let prefix = self.settings.of(distribution.as_ref()).folder();
-            let folder = format!("{prefix}{DISTS}/{channel}/");
-            if let Some((_, bytes)) = self.read_head(&folder)? {
-                self.ours_in(&bytes, &channel, &folder)?;
+            let prefix = self.settings.of(distribution.as_ref()).directory();
+            let directory = format!("{prefix}{DISTS}/{channel}/");
+            if let Some((_, bytes)) = self.read_head(&directory)? {
+                self.ours_in(&bytes, &channel, &directory)?;
             }
         }
         Ok(())
@@ -127,8 +128,8 @@ impl Surveyor<'_> {
         Place::Bucket(self.top.clone().into())
     }
 
-    fn add_files(&self, files: &mut Files, folder: &str, head: &Head, catalog: &Catalog) {
-        let prefix = self.settings.folder();
+    fn add_files(&self, files: &mut Files, directory: &str, head: &Head, catalog: &Catalog) {
+        let prefix = self.settings.directory();
         for package in catalog.packages() {
             files.insert(
                 format!("{prefix}{}", package.file),
@@ -137,15 +138,15 @@ impl Surveyor<'_> {
         }
         for index in &head.contents.indexes {
             for name in [index.by_hash(), index.path.clone()] {
-                files.insert(format!("{folder}{name}"), (index.sha256.clone(), index.size));
+                files.insert(format!("{directory}{name}"), (index.sha256.clone(), index.size));
             }
         }
     }
 
-    fn read_head(&self, folder: &str) -> Result<Option<(Served, Vec<u8>)>> {
-        let Some(response) = self.top.get(&format!("{folder}{}", head::NAME))? else {
+    fn read_head(&self, directory: &str) -> Result<Option<(Served, Vec<u8>)>> {
+        let Some(response) = self.top.get(&format!("{directory}{}", head::NAME))? else {
             // Other tools write this one, and perhaps no other.
-            let release = format!("{folder}Release");
+            let release = format!("{directory}Release");
             return match self.top.head(&release)? {
                 Some(_) => Err(self.not_ours(&release)),
                 None => Ok(None),
@@ -159,42 +160,42 @@ impl Surveyor<'_> {
         if let Err(error) = response.take(head::MAX_SIZE).read_to_end(&mut bytes) {
             bail!(Diagnostic::transient(format!(
                 "cannot read {}: {error}",
-                self.top.address(folder)
+                self.top.address(directory)
             )));
         }
         Ok(Some((Served { sha256: head::sha256(&bytes), tag, not_before }, bytes)))
     }
 
-    fn ours_in(&self, bytes: &[u8], channel: &Channel, folder: &str) -> Result<Head> {
+    fn ours_in(&self, bytes: &[u8], channel: &Channel, directory: &str) -> Result<Head> {
         let is_known = self.ledger.heads.contains(&head::sha256(bytes));
         let head =
             Head::parse(bytes, channel).ok().filter(|it| is_known || it.is_signed_by(self.keys));
-        head.ok_or_else(|| self.not_ours(&format!("{folder}{}", head::NAME)))
+        head.ok_or_else(|| self.not_ours(&format!("{directory}{}", head::NAME)))
     }
 
     fn compare(
         &self,
         ours: &Suite,
         our_head: &Head,
-        folder: &str,
+        directory: &str,
         theirs: &mut Files,
     ) -> Result<Option<Served>> {
-        let Some((served, bytes)) = self.read_head(folder)? else { return Ok(None) };
+        let Some((served, bytes)) = self.read_head(directory)? else { return Ok(None) };
         if Head::parse(&bytes, &ours.channel).is_ok_and(|it| it.message == our_head.message) {
-            self.add_files(theirs, folder, our_head, &ours.catalog);
+            self.add_files(theirs, directory, our_head, &ours.catalog);
             return Ok(Some(served));
         }
-        let head = self.ours_in(&bytes, &ours.channel, folder)?;
+        let head = self.ours_in(&bytes, &ours.channel, directory)?;
         let index = head.contents.indexes.iter().find(|index| index.path == CATALOG);
-        let index = index.ok_or_else(|| self.not_ours(&format!("{folder}{}", head::NAME)))?;
+        let index = index.ok_or_else(|| self.not_ours(&format!("{directory}{}", head::NAME)))?;
         let catalog = Catalog::parse(
-            &self.place().read_index(&format!("{folder}{}", index.by_hash()), index)?,
+            &self.place().read_index(&format!("{directory}{}", index.by_hash()), index)?,
         )?;
 
         if let Some(why) = why_ahead((&head, &catalog), (our_head, &ours.catalog)) {
-            return Err(self.ahead(folder, &why));
+            return Err(self.ahead(directory, &why));
         }
-        self.add_files(theirs, folder, &head, &catalog);
+        self.add_files(theirs, directory, &head, &catalog);
         Ok(Some(served))
     }
 
@@ -205,11 +206,11 @@ impl Surveyor<'_> {
         )
     }
 
-    fn ahead(&self, folder: &str, why: &str) -> anyhow::Error {
+    fn ahead(&self, directory: &str, why: &str) -> anyhow::Error {
         let (top, address) = (self.settings.top.display(), self.top.address(""));
         anyhow::anyhow!(
             "{} is ahead of ours: {why}. Nothing was written. Another machine publishes there, or {top} is from an older backup. To go on from the bucket's, move {top} away and run `debwright repo restore {}`. To give that up, delete its InRelease",
-            self.top.address(folder.trim_end_matches('/')),
+            self.top.address(directory.trim_end_matches('/')),
             address.trim_end_matches('/')
         )
     }

@@ -27,7 +27,7 @@ use crate::{channel_list, suite};
 const AT_ONCE: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Care {
+pub enum SyncMode {
     /// Trusts that the bucket has what its heads name.
     Usual,
     /// Lists the bucket, and puts back what is missing.
@@ -61,17 +61,17 @@ pub fn try_bucket(settings: &Settings, table: &S3, stop: &Stop) -> Result<()> {
 }
 
 /// For the holder of the repository's lock. Returns what was done, in words.
-pub fn sync(settings: &Settings, table: &S3, care: Care, stop: &Stop) -> Result<String> {
+pub fn sync(settings: &Settings, table: &S3, care: SyncMode, stop: &Stop) -> Result<String> {
     let bucket = Bucket::new(table, stop)?;
     let ledger = Ledger::read(settings, &bucket);
     let survey = Survey::take(settings, &bucket, &ledger)?;
     let mut syncing = Syncing { settings, bucket, ledger, survey };
-    if care == Care::Thorough || !syncing.ledger.is_complete {
+    if care == SyncMode::Thorough || !syncing.ledger.is_complete {
         syncing.look_through()?;
     }
     let sent = syncing.send_files()? + syncing.send_heads()?;
     let deleted =
-        syncing.delete(if care == Care::NoGrace { Duration::ZERO } else { settings.grace })?;
+        syncing.delete(if care == SyncMode::NoGrace { Duration::ZERO } else { settings.grace })?;
     Ok(format!("sent {} to {}, and deleted {deleted}", counted(sent, "file"), table.url))
 }
 
@@ -85,9 +85,9 @@ impl Syncing<'_> {
     fn look_through(&mut self) -> Result<()> {
         let mut whole = BTreeSet::new();
         let Survey { theirs, ours, .. } = &mut self.survey;
-        for prefix in self.settings.all().iter().map(Settings::folder) {
-            for folder in ["pool/", "dists/"] {
-                for object in self.bucket.list(&format!("{prefix}{folder}"), false)? {
+        for prefix in self.settings.all().iter().map(Settings::directory) {
+            for directory in ["pool/", "dists/"] {
+                for object in self.bucket.list(&format!("{prefix}{directory}"), false)? {
                     let named = theirs.get(&object.path);
                     if named.is_some_and(|(_, size)| object.size == Some(*size)) {
                         whole.insert(object.path);
@@ -242,9 +242,10 @@ impl Syncing<'_> {
         let mut due = Vec::new();
         for (path, since) in loose {
             let since = *since.get_or_insert(now);
-            let is_owed = match path.contains("/by-hash/") {
-                true => within(UPDATE_TIME, since, now) || self.settings.top.join(path).exists(),
-                false => within(grace, since, now),
+            let is_owed = if path.contains("/by-hash/") {
+                within(UPDATE_TIME, since, now) || self.settings.top.join(path).exists()
+            } else {
+                within(grace, since, now)
             };
             due.extend((!is_owed).then(|| path.clone()));
         }

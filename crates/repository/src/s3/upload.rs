@@ -52,7 +52,7 @@ fn describing(Upload { path, sha256, .. }: &Upload) -> Headers {
 }
 
 impl Bucket {
-    /// Fails with `Changed` if the condition does not hold. `notes` is a folder that remembers an
+    /// Fails with `Changed` if the condition does not hold. `notes` is a directory that remembers an
     /// upload in parts until it is complete.
     pub fn put(&self, upload: &Upload, notes: &Path) -> Result<()> {
         let if_match = |tag: &str| vec![("if-match", tag.to_owned())];

@@ -10,7 +10,7 @@ fn walk(mut facts: Facts) -> (Vec<Step>, End) {
     let mut steps = Vec::new();
     loop {
         match next(&facts) {
-            Action::Look(Question::Channel) => facts.channel = Some(Standing::Absent),
+            Action::Look(Question::Channel) => facts.channel = Some(PublicationStatus::Absent),
             Action::Look(other) => panic!("a new run asks about the {other:?}"),
             Action::Take(step) => {
                 facts.reached = Some(step);
@@ -53,7 +53,8 @@ fn a_release_ends_early_when_nothing_has_changed_or_the_channel_refuses_its_pack
     let release = |reached| Facts { reached: Some(reached), ..Facts::new(Task::Release) };
     let quiet = Facts { unchanged: true, ..release(Plan) };
     assert_eq!(next(&quiet), Action::End(End::Done(Outcome::Unchanged)));
-    let refused = Facts { channel: Some(Standing::Refused("no".into())), ..release(Package) };
+    let refused =
+        Facts { channel: Some(PublicationStatus::Refused("no".into())), ..release(Package) };
     assert_eq!(next(&refused), Action::End(End::Failed(Publish, "no".into())));
 }
 
@@ -62,7 +63,8 @@ fn left_after(reached: Step, twists: &str) -> Facts {
     let mut earlier = Earlier::default();
     let mut remote =
         RemoteFacts { has_bump: reached >= Bump, tag: Tagged::No, sources: Sources::Same };
-    let mut channel = if reached >= Publish { Standing::Offered } else { Standing::Absent };
+    let mut channel =
+        if reached >= Publish { PublicationStatus::Published } else { PublicationStatus::Absent };
     let mut packages_fit = true;
     for twist in twists.split_whitespace() {
         match twist {
@@ -80,10 +82,10 @@ fn left_after(reached: Step, twists: &str) -> Facts {
             "tagged" => remote.tag = Tagged::Ours,
             "tag-taken" => remote.tag = Tagged::Taken,
 
-            "offered" => channel = Standing::Offered,
-            "absent" => channel = Standing::Absent,
-            "withdrawn" => channel = Standing::Withdrawn,
-            "refused" => channel = Standing::Refused("no".into()),
+            "offered" => channel = PublicationStatus::Published,
+            "absent" => channel = PublicationStatus::Absent,
+            "withdrawn" => channel = PublicationStatus::Withdrawn,
+            "refused" => channel = PublicationStatus::Refused("no".into()),
             "unfit" => packages_fit = false,
             other => panic!("{other}"),
         }
@@ -168,10 +170,10 @@ fn no_release_goes_on_before_it_has_looked_at_the_remote_and_the_channel() {
 fn what_becomes_of_an_unfinished_promotion_or_rollback() {
     for (task, repeated, channel, action) in [
         (Task::Promotion, true, None, Action::Look(Question::Channel)),
-        (Task::Promotion, true, Some(Standing::Absent), Action::Take(Verify)),
-        (Task::Promotion, false, Some(Standing::Absent), give_up(Reason::NotRepeated)),
-        (Task::Promotion, false, Some(Standing::Offered), Action::Take(Publish)),
-        (Task::Promotion, false, Some(Standing::Withdrawn), Action::End(End::Withdrawn)),
+        (Task::Promotion, true, Some(PublicationStatus::Absent), Action::Take(Verify)),
+        (Task::Promotion, false, Some(PublicationStatus::Absent), give_up(Reason::NotRepeated)),
+        (Task::Promotion, false, Some(PublicationStatus::Published), Action::Take(Publish)),
+        (Task::Promotion, false, Some(PublicationStatus::Withdrawn), Action::End(End::Withdrawn)),
         (Task::Rollback, false, None, Action::Take(Withdraw)),
     ] {
         let earlier = Some(Earlier { repeated, ..Earlier::default() });

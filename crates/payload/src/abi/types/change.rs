@@ -1,6 +1,6 @@
 //! A change that breaks programs, and how it is shown.
 
-use debwright_base::text::some_of;
+use debwright_base::text::join_truncated;
 use sha2::{Digest, Sha256};
 
 /// How much of the changes a report has.
@@ -40,7 +40,7 @@ pub fn report(changes: &[Change], extent: Extent) -> String {
     if changes.len() > extent.changes {
         let rest: Vec<_> =
             changes[extent.changes..].iter().map(|change| change.subject.clone()).collect();
-        lines.push(format!("  and {}", some_of(&rest, ", ")));
+        lines.push(format!("  and {}", join_truncated(&rest, ", ")));
     }
     lines.join("\n")
 }

@@ -141,7 +141,7 @@ impl<'a> Entry<'a> {
         named.text(names[0])?.or(named.text(names[1])?).map_or_else(|| self.name(), Ok)
     }
 
-    /// The name of the source file, without its folder.
+    /// The name of the source file, without its directory.
     pub fn file(&self) -> Result<String> {
         let entry = self.origin(|it| it.has(gimli::DW_AT_decl_file))?;
         let unit = self.units.get(entry.unit);

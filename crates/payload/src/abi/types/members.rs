@@ -70,7 +70,7 @@ fn add(corpus: &Corpus, outer: &Flat, depth: usize, all: &mut Vec<Flat>) {
         };
         match corpus.types[real].shape {
             Shape::Record(_) if names.is_empty() && depth < MAX_DEPTH => {
-                add(corpus, &Flat { of: real, ..flat }, depth + 1, all)
+                add(corpus, &Flat { of: real, ..flat }, depth + 1, all);
             }
             _ => all.push(flat),
         }

@@ -142,7 +142,7 @@ impl<'a> Reader<'a> {
                 _ if child.has(gimli::DW_AT_artificial) && parts.len() > 1 => {}
                 gimli::DW_TAG_formal_parameter => parts.push(self.type_of(&child)?),
                 gimli::DW_TAG_unspecified_parameters if parts.last() != Some(&MORE) => {
-                    parts.push(MORE)
+                    parts.push(MORE);
                 }
                 _ => {}
             }

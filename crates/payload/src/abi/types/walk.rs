@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use debwright_base::text::some_of;
+use debwright_base::text::join_truncated;
 use debwright_model::config::verify::Names;
 
 use super::change::Change;
@@ -81,7 +81,7 @@ impl<'a> Walk<'a> {
             self.note(format!("{kind} {name}"), lines);
         }
         if !self.exempted.is_empty() {
-            let names = some_of(&Vec::from_iter(self.exempted), ", ");
+            let names = join_truncated(&Vec::from_iter(self.exempted), ", ");
             self.allowed.insert(format!("verify.ignore keeps {names} from being compared"));
         }
         let changes = self.changes.into_iter().map(|(subject, lines)| Change { subject, lines });
@@ -217,9 +217,10 @@ impl<'a> Walk<'a> {
                 None if !is_renamed() => format!("{name} ({value}) is removed"),
                 _ => continue,
             };
-            match self.ignore.matches(name) {
-                true => drop(self.allowed.insert(format!("verify.ignore exempts that {line}"))),
-                false => lines.push(line),
+            if self.ignore.matches(name) {
+                drop(self.allowed.insert(format!("verify.ignore exempts that {line}")))
+            } else {
+                lines.push(line)
             }
         }
         lines
@@ -235,7 +236,8 @@ impl<'a> Walk<'a> {
         lines.extend(difference.breaks);
         let taken: Vec<String> = difference.from_reserved.into_iter().map(String::from).collect();
         if lines.is_empty() && self.old.types[old].bits == self.new.types[new].bits {
-            let line = format!("{name} takes {} from its reserved members", some_of(&taken, ", "));
+            let line =
+                format!("{name} takes {} from its reserved members", join_truncated(&taken, ", "));
             self.allowed.extend((!taken.is_empty()).then_some(line));
         } else {
             lines.extend(
@@ -258,7 +260,7 @@ impl<'a> Walk<'a> {
             match new.virtuals.get(symbol) {
                 None => lines.push(format!("the virtual {name} is removed")),
                 Some((now, _)) if now != slot => {
-                    lines.push(format!("the virtual {name} moved from slot {slot} to {now}"))
+                    lines.push(format!("the virtual {name} moved from slot {slot} to {now}"));
                 }
                 Some((_, now)) => lines.extend(
                     self.differences(*of, *now, &name).iter().map(|line| format!("{name}: {line}")),
