@@ -1,4 +1,4 @@
-//! Debug symbols from the pool, through elfutils' debuginfod, as docs/debugging.md sets it up.
+//! Debug symbols from the pool, through elfutils' debuginfod, as docs/guides/debug-a-core-dump.md sets it up.
 
 use crate::support::library::Library;
 

@@ -109,7 +109,7 @@ impl Machine {
         wait_until("the daemon has reloaded", || reloads() > before);
     }
 
-    /// Serves the library over SSH, and gives the service a deploy key as docs/service.md says.
+    /// Serves the library over SSH, and gives the service a deploy key as docs/tutorials/nightly-service.md says.
     pub fn serve_over_ssh(&self) {
         let packages = debian::download_for_bookworm("openssh-server");
         // With these files in place, the package makes only the host key that is quick to make.
