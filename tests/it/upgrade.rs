@@ -133,7 +133,7 @@ fn open_runs_finish_under_their_numbers_and_with_the_key_that_clients_have() {
             let commit = open["commit"].as_str().unwrap();
             assert_eq!(upgraded.directory.sh(&tagged), format!("{commit}\n{commit}"));
         }
-        assert_eq!(upgraded.run("release broken").exits(1).says("not yet").json()["run"], 9);
+        assert_eq!(upgraded.run("release broken").exits(1).stderr_has("not yet").json()["run"], 9);
         upgraded.json("repo verify");
         upgraded.directory.sh("gpgv --keyring ./trusted.gpg state/apt/dists/nightly/InRelease");
     }

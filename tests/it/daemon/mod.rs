@@ -64,18 +64,18 @@ fn commands_go_to_the_daemon_and_use_its_secrets() {
     );
     lib.wait_for_daemon_to_say("started with");
     assert_eq!(lib.sh(&format!("stat -c %a {long}/daemon.sock")), "600");
-    lib.run("daemon").exits(1).says("another daemon");
-    lib.run("release").ok().says("build    done in").says("Released tiny 1.0.0+1918-1");
-    lib.run("release --bump minor").exits(2).says("base.macros");
+    lib.run("daemon").exits(1).stderr_has("another daemon");
+    lib.run("release").ok().stderr_has("build    done in").stdout_has("Released tiny 1.0.0+1918-1");
+    lib.run("release --bump minor").exits(2).stderr_has("base.macros");
 
     let built = lib.json("build --out out");
     assert_eq!(lib.packaged_build(&built), 1919);
     lib.sh("cd out; sha256sum --quiet -c SHA256SUMS; $DEBWRIGHT -c ../config.toml repo add libtiny1_*.deb --channel trial");
-    lib.run("repo list").ok().says("1.0.0+1919-1~local");
-    lib.run("repo add missing.deb").exits(1).says("missing.deb");
+    lib.run("repo list").ok().stdout_has("1.0.0+1919-1~local");
+    lib.run("repo add missing.deb").exits(1).stderr_has("missing.deb");
 
     lib.write("other.toml", lib.read("config.toml").replace("1.0.0", "9.0.0"));
-    lib.run("-c other.toml release").exits(2).says("another config");
+    lib.run("-c other.toml release").exits(2).stderr_has("another config");
 }
 
 #[test]
@@ -163,10 +163,10 @@ fn a_pause_survives_a_restart_and_holds_back_only_automatic_releases() {
     let _daemon = lib.daemon();
     lib.wait_for_daemon_to_say("it is paused");
     assert!(lib.runs().is_empty());
-    lib.run("status").ok().says("paused by root");
+    lib.run("status").ok().stdout_has("paused by root");
     lib.release("");
     lib.sh("SUDO_USER=operator $DEBWRIGHT pause tiny");
-    lib.run("status").ok().says("paused by operator");
+    lib.run("status").ok().stdout_has("paused by operator");
     lib.run("unpause tiny").ok();
     assert_eq!(lib.json("status")["projects"][0]["paused"], json!(null));
 }
@@ -205,7 +205,7 @@ fn parallel_builds_are_limited_and_a_manual_release_waits_for_a_scheduled_one() 
     lib.open_gate();
     assert_eq!((same.wait(), other.wait()), (Some(0), Some(0)));
     assert_eq!(lib.tags(), ["other/1.0.0+1919", "tiny/1.0.0+1918", "tiny/1.0.0+1920"]);
-    lib.run("repo list").ok().says("1.0.0+1918-1").says("1.0.0+1919-1").says("1.0.0+1920-1");
+    lib.run("repo list").ok().stdout_has("1.0.0+1918-1").stdout_has("1.0.0+1919-1").stdout_has("1.0.0+1920-1");
 }
 
 #[test]
@@ -213,15 +213,15 @@ fn sighup_applies_a_good_config_and_a_bad_one_leaves_the_old_running() {
     let lib = Library::new();
     let daemon = lib.daemon();
     lib.set("project.tiny", "channel = \"edge\"");
-    lib.run("status --json").ok().says("has changed since the daemon read it").never_says("edge");
+    lib.run("status --json").ok().stderr_has("has changed since the daemon read it").never_says("edge");
     daemon.signal(Signal::SIGHUP);
     lib.wait_for_daemon_to_say("reloaded");
     let good = lib.read("config.toml");
     lib.set("project.tiny", "chanel = \"typo\"");
     daemon.signal(Signal::SIGHUP);
     lib.wait_for_daemon_to_say("did you mean `channel`");
-    lib.run("pause").ok().says("has changed since");
-    lib.run("check").exits(2).says("did you mean `channel`");
+    lib.run("pause").ok().stderr_has("has changed since");
+    lib.run("check").exits(2).stderr_has("did you mean `channel`");
     lib.write("config.toml", good);
     assert_eq!(lib.release("")["channel"], "edge");
     lib.wait_for_daemon_to_say("run 1 released");
@@ -236,7 +236,7 @@ fn an_expiring_key_is_posted_without_any_release() {
     lib.append("config.toml", &receiver.table());
     let _daemon = lib.daemon();
     assert_eq!(receiver.wait_for("key.expiring")["data"]["expired"], false);
-    lib.run("status").ok().says("expires");
+    lib.run("status").ok().stdout_has("expires");
     assert!(lib.runs().is_empty());
 }
 
@@ -244,10 +244,10 @@ fn an_expiring_key_is_posted_without_any_release() {
 fn root_acts_as_the_states_owner_and_others_are_refused() {
     let lib = Library::new();
     lib.sh("cp $DEBWRIGHT program; mkdir state; chown -R 65534 state lib.git; chmod 755 .");
-    lib.run("release").ok().says("acting as nobody");
+    lib.run("release").ok().stderr_has("acting as nobody");
     assert_eq!(lib.sh("find state ! -uid 65534"), "");
     let stranger = "--reuid=1 --regid=1 --clear-groups ./program status".split(' ');
-    Ran::of(lib.command("setpriv").args(stranger)).exits(1).says("belongs to nobody").says("sudo");
+    Ran::of(lib.command("setpriv").args(stranger)).exits(1).stderr_has("belongs to nobody").stderr_has("sudo");
 }
 
 #[test]
@@ -272,5 +272,5 @@ fn a_daemon_notices_that_bubblewrap_has_stopped_working() {
     lib.sh("ln -sf /bin/false bin/bwrap");
     // For so long, the last trial holds.
     std::thread::sleep(std::time::Duration::from_secs(5));
-    lib.run("release --force").exits(1).says("the build needs the sandbox");
+    lib.run("release --force").exits(1).stderr_has("the build needs the sandbox");
 }

@@ -18,6 +18,6 @@ fn each_mistake_is_named_with_its_line() {
         ("[project.tiny.on.arm64]\nexecutor = 'arm'", "there is no [executor.arm] table"),
     ] {
         library.write("config.toml", format!("{CONFIG}{tables}\n"));
-        library.run("status").exits(2).says(words).says("config.toml:");
+        library.run("status").exits(2).stderr_has(words).stderr_has("config.toml:");
     }
 }

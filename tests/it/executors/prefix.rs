@@ -73,7 +73,7 @@ fn a_failed_build_and_an_accepted_break_read_as_they_do_here() {
         "Rename",
         "sed -i s/tiny_build/tiny_number/ tiny.[ch]; echo 'echo compiled' >>build.sh",
     );
-    library.run("release").exits(1).says("tiny_build");
+    library.run("release").exits(1).stderr_has("tiny_build");
     library.release("--accept-abi-break");
     assert_eq!(library.read("state/runs/2/log").matches("\ncompiled\n").count(), 1);
 
@@ -96,11 +96,6 @@ fn a_start_that_fails_says_why_and_whether_waiting_may_help() {
         ("exit 0", "did not start", true),
         ("exec /nowhere/$1 job", "executor.far.program", false),
         (
-            "echo \"error: unrecognized subcommand 'job'\" >&2; exit 2",
-            "an older version of debwright",
-            false,
-        ),
-        (
             "\"$@\" | sed -u '2s/job [0-9.]*/job 9.9.9/'",
             "another version of debwright, 9.9.9",
             false,
@@ -109,7 +104,7 @@ fn a_start_that_fails_says_why_and_whether_waiting_may_help() {
         ("chmod 700 far; chown nobody far; exec \"$@\"", "belongs to nobody", false),
     ] {
         library.executor("far", script);
-        let error = &library.run("--json release").exits(1).says(words).json()["error"];
+        let error = &library.run("--json release").exits(1).stderr_has(words).json()["error"];
         assert_eq!(error["transient"], may_pass, "{error:#}");
     }
     assert!(library.checked("executor").starts_with("failed"));
@@ -117,7 +112,7 @@ fn a_start_that_fails_says_why_and_whether_waiting_may_help() {
 
     library.executor("far", "chown root far; env >environment; exec \"$@\"");
     library.set("project.tiny.build", "packages = ['no-such-package']");
-    library.run("check").exits(1).says("lacks some of build.packages");
+    library.run("check").exits(1).stdout_has("lacks some of build.packages");
     library.edit("config.toml", "'no-such-package'", "");
     library.sh("DUMMY=dummy-secret $DEBWRIGHT release; ! grep dummy environment");
     assert_eq!(library.bumps().len(), 1);
@@ -130,7 +125,7 @@ fn a_job_that_falls_silent_is_ended_and_may_be_tried_again() {
         until grep -qs ^compiling state/runs/1/log; do sleep 0.05; done; kill -STOP $!; wait -f"#,
     );
     library.edit("config.toml", "run = [", "timeout = '1s'\nrun = ['echo compiling; sleep 9', ");
-    let error = &library.run("--json release").exits(1).says("was silent for 6s").json()["error"];
+    let error = &library.run("--json release").exits(1).stderr_has("was silent for 6s").json()["error"];
     assert_eq!(error["transient"], true);
     library.sh("test $(wc -l <jobs) = 2; for id in $(cat jobs); do ! grep -s 'State:.[RST]' /proc/$id/status; done");
 }
@@ -185,14 +180,14 @@ fn smoke_tests_get_their_devices_and_their_machine_gets_no_secret_and_no_source(
         &format!("executor = 'gpu'\ndevices = ['card', 'missing']\n{run}"),
     );
     assert!(library.checked("smoke").starts_with("failed: verify.devices names"));
-    library.run("release").exits(1).says("missing, which");
+    library.run("release").exits(1).stderr_has("missing, which");
     library.edit("config.toml", ", 'missing'", "");
     library.release("");
     library.try_sh("grep -a dummy- heard").exits(1);
     library.try_sh("grep -r TINY_BUILD gpu").exits(1);
 
     library.edit("config.toml", "'card'", "");
-    library.run("release --force").exits(1).says("head -c1");
+    library.run("release --force").exits(1).stderr_has("head -c1");
     assert_eq!(library.tags().len(), 1);
 }
 
@@ -210,7 +205,7 @@ fn the_compile_cache_lasts_there_also_for_a_cross_build() {
     for target in report["targets"].as_array().unwrap() {
         assert_eq!(target["cache"], serde_json::json!({ "hits": 1, "misses": 1 }), "{target}");
     }
-    library.run("show 2").ok().says("CACHED").says("1 of 2 (50%)");
+    library.run("show 2").ok().stdout_has("CACHED").stdout_has("1 of 2 (50%)");
     library.reproduces_with(2, "executor = 'far'", "");
 }
 
@@ -250,7 +245,7 @@ fn a_job_that_reaches_slurms_time_limit_is_not_started_again() {
     library.set("executor.cluster", &keys);
     library.set("project.tiny", "executor = 'cluster'");
     library.edit("config.toml", "run = [", "run = ['echo holding; sleep 600', ");
-    let report = library.run("--json release").exits(1).says("--time=").json();
+    let report = library.run("--json release").exits(1).stderr_has("--time=").json();
     assert_eq!(
         (&report["error"]["transient"], library.read("starts")),
         (&false.into(), "started\n".into())

@@ -144,7 +144,7 @@ fn targets_release_with_the_bytes_of_local_builds_though_a_node_dies() {
 fn no_job_outlasts_a_cancel_a_stop_a_kill_or_a_time_out() {
     let cluster = Cluster::new(Library::new());
     let library = &cluster.library;
-    library.run("check").ok().says("a job ran on n2 (gpu, job");
+    library.run("check").ok().stdout_has("a job ran on n2 (gpu, job");
     library.edit("config.toml", "'--partition=build'", "'--nodelist=n1'");
     cluster.hold_builds();
     let start = |run, outcome| {
@@ -171,7 +171,7 @@ fn no_job_outlasts_a_cancel_a_stop_a_kill_or_a_time_out() {
 
     library.sh("scontrol update nodename=n1 state=drain reason=test");
     let mut release = start(2, "queued");
-    let shown = library.run("show 2").ok().says("queued at build on cluster (job ");
+    let shown = library.run("show 2").ok().stdout_has("queued at build on cluster (job ");
     assert_eq!(cluster.jobs(), "PENDING", "{}", shown.stdout);
     release.signal(Signal::SIGKILL);
     release.wait();
@@ -179,10 +179,10 @@ fn no_job_outlasts_a_cancel_a_stop_a_kill_or_a_time_out() {
 
     library.sh("scontrol update nodename=n1 state=resume");
     library.set("project.tiny.build", "timeout = '1s'");
-    library.run("release").exits(1).says("timed out after 1s (build.timeout)");
+    library.run("release").exits(1).stderr_has("timed out after 1s (build.timeout)");
     cluster.wait_until_empty();
 
     library.edit("config.toml", "--nodelist=n1", "--partition=none");
-    let failure = &library.run("--json release").exits(1).says("invalid partition").json()["error"];
+    let failure = &library.run("--json release").exits(1).stderr_has("invalid partition").json()["error"];
     assert_eq!(failure["transient"], false);
 }

@@ -17,7 +17,7 @@ fn nothing_that_was_tampered_with_is_published() {
         ("verdict", "has not answered with the checks"),
     ] {
         library.write("change", change);
-        library.run("release").exits(1).says(words).says("(far)");
+        library.run("release").exits(1).stderr_has(words).stderr_has("(far)");
         assert_eq!(
             library.sh("find . -name 'planted*' -o -name 'libc6*' -o -name pool"),
             "",

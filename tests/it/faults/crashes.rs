@@ -146,12 +146,12 @@ fn a_changed_config_restarts_the_build_until_the_packages_are_verified() {
 fn verified_packages_only_roll_forward() {
     let (lib, receiver) = watched();
     lib.kill_at("journalled-verify");
-    lib.run("cancel 1").exits(1).says("only goes forward");
+    lib.run("cancel 1").exits(1).stderr_has("only goes forward");
     for _ in 0..3 {
         lib.kill_at("before-publish");
     }
     lib.push("Break the build", "echo false >>build.sh");
-    lib.run("release --build 5000").ok().says("do not apply to an earlier run");
+    lib.run("release --build 5000").ok().stderr_has("do not apply to an earlier run");
     assert_released_once(&lib, &receiver, "after many crashes");
 }
 
@@ -160,7 +160,7 @@ fn verified_packages_that_were_altered_are_never_published() {
     let lib = Library::new();
     lib.kill_at("journalled-verify");
     lib.sh("echo >>state/runs/1/packages/libtiny1_*.deb");
-    lib.run("release").exits(1).says("missing or changed");
+    lib.run("release").exits(1).stderr_has("missing or changed");
     lib.release("");
     assert_eq!(lib.tags(), ["tiny/1.0.0+1919"]);
 }
@@ -171,7 +171,7 @@ fn a_third_crash_ends_the_run_and_is_posted() {
     for _ in 0..3 {
         lib.kill_at("before-build");
     }
-    lib.run("release").exits(1).says("died three times");
+    lib.run("release").exits(1).stderr_has("died three times");
     assert_eq!(receiver.wait_for("release.failed")["data"]["error"]["step"], "build");
     assert_eq!(lib.release("")["build"]["new"], 1919);
 }

@@ -34,14 +34,14 @@ fn a_read_only_state_directory_is_named_before_anything_is_pushed() {
         "$DEBWRIGHT release --dry-run; mount -o remount,ro state; $DEBWRIGHT release",
     )
     .exits(1)
-    .says("Read-only file system");
+    .stderr_has("Read-only file system");
     assert!(lib.bumps().is_empty());
 }
 
 #[test]
 fn a_state_directory_deleted_during_a_run_costs_only_a_number() {
     let lib = Library::new();
-    lib.release_meeting("before-package", "rm -r state").exits(1).says("state");
+    lib.release_meeting("before-package", "rm -r state").exits(1).stderr_has("state");
     assert!(lib.tags().is_empty());
     assert_eq!(lib.release("")["build"]["new"], 1919);
 }
@@ -66,7 +66,7 @@ fn a_damaged_mirror_heals_itself() {
     lib.change();
     lib.release_meeting("before-build", "rm state/projects/tiny/mirrors/source.git/objects/pack/*")
         .ok()
-        .says("fetching afresh");
+        .stderr_has("fetching afresh");
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn a_damaged_or_newer_journal_is_refused_and_left_as_it_is() {
     ] {
         std::fs::write(&path, &bytes).unwrap();
         for command in ["release --force", "status", "daemon"] {
-            lib.run(command).exits(1).says(message);
+            lib.run(command).exits(1).stderr_has(message);
         }
         assert!(std::fs::read(&path).unwrap() == bytes, "the journal was changed");
     }
@@ -105,7 +105,7 @@ fn with_the_journal_gone_the_number_is_right_and_the_repository_loses_nothing() 
     assert_eq!(lib.json("release")["outcome"], "unchanged");
     lib.change();
     assert_eq!(lib.release("")["build"]["new"], 1919);
-    lib.run("repo list").ok().says("1.0.0+1918-1").says("1.0.0+1919-1");
+    lib.run("repo list").ok().stdout_has("1.0.0+1918-1").stdout_has("1.0.0+1919-1");
     lib.run("repo verify").ok();
 }
 
@@ -115,17 +115,17 @@ fn a_missing_key_or_repository_stops_the_release_before_the_bump() {
     lib.release("");
     for (part, named) in [("keys", "key"), ("apt", "repository")] {
         lib.sh(&format!("mv state/{part} away"));
-        lib.run("release --force").exits(1).says(named);
-        lib.run("status").ok().says("warning:").says(named);
+        lib.run("release --force").exits(1).stderr_has(named);
+        lib.run("status").ok().stdout_has("warning:").stdout_has(named);
         // Without its repository, a night with no change cannot know that clients have the release.
-        lib.run("release").exits(i32::from(part == "apt")).says(named);
+        lib.run("release").exits(i32::from(part == "apt")).stderr_has(named);
         assert!(!lib.path(&format!("state/{part}")).exists());
         lib.sh(&format!("mv away state/{part}"));
     }
     lib.sh("rm -r state");
-    lib.run("release --dry-run").ok().says("was released before");
+    lib.run("release --dry-run").ok().stderr_has("was released before");
     lib.set("apt", "after_publish = \"true\"");
-    lib.run("release --force").exits(1).says("over the public one");
+    lib.run("release --force").exits(1).stderr_has("over the public one");
     assert_eq!(lib.bumps().len(), 1);
 }
 
@@ -134,11 +134,11 @@ fn a_huge_header_and_an_endless_line_of_output_need_little_memory() {
     let lib = Library::new();
     let capped =
         |call: &str| lib.try_sh(&format!("ulimit -d 250000; timeout 150 $DEBWRIGHT {call}"));
-    capped("bump /dev/zero --macro N").exits(1).says("larger than the limit");
+    capped("bump /dev/zero --macro N").exits(1).stderr_has("larger than the limit");
     lib.push("Talk", "echo 'head -c 30000000 /dev/zero | tr \"\\0\" x; exit 1' >build.sh");
-    assert!(capped("--json release").exits(1).says("exited with status 1").stdout.len() < 100_000);
+    assert!(capped("--json release").exits(1).stderr_has("exited with status 1").stdout.len() < 100_000);
     lib.push("Grow", "truncate -s 20M versions.hpp");
-    capped("release").exits(1).says("versions.hpp is larger than the limit");
+    capped("release").exits(1).stderr_has("versions.hpp is larger than the limit");
 }
 
 #[test]
@@ -148,9 +148,9 @@ fn a_deep_and_locked_tree_that_a_build_leaves_is_removed_with_few_open_files() {
     lib.append("lib/build.sh", &format!("cd \"$DEBWRIGHT_BUILD_DIR\"; {dig}; exit 3\n"));
     lib.push("Dig", "");
     let release = "ulimit -n 256; $DEBWRIGHT release";
-    lib.try_sh(release).exits(1).says("exited with status 3");
+    lib.try_sh(release).exits(1).stderr_has("exited with status 3");
     lib.push("Dig without failing", "sed -i 's/; exit 3//' build.sh");
-    lib.try_sh(release).ok().says("1.0.0+1919-1");
+    lib.try_sh(release).ok().stderr_has("1.0.0+1919-1");
     assert!(!lib.path("state/projects/tiny/work").exists());
 }
 
@@ -162,6 +162,6 @@ fn a_work_tree_that_cannot_be_removed_costs_no_number() {
     let stuck = "state/projects/tiny/work/stuck";
     lib.sh(&format!("mkdir -p {stuck}"));
     let release = format!("unshare -rm sh -c 'mount -t tmpfs none {stuck}; $DEBWRIGHT release'");
-    lib.try_sh(&release).exits(1).says("cannot remove");
+    lib.try_sh(&release).exits(1).stderr_has("cannot remove");
     assert_eq!(lib.bumps().len(), 1);
 }

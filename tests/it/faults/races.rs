@@ -10,7 +10,7 @@ fn a_rivals_commit_between_fetch_and_push_is_kept_and_built() {
     let lib = Library::new();
     let rival =
         "cd lib; sed -i 's/return /return 10000 + /' tiny.c; git commit -qam Rival; git push -q";
-    let report = lib.release_meeting("before-bump", rival).ok().says("planning again").json();
+    let report = lib.release_meeting("before-bump", rival).ok().stderr_has("planning again").json();
     assert_eq!(lib.git("log --format=%s main^"), "Rival\nStart");
     assert_eq!(report["source_commit"], lib.git("rev-parse main^"));
     assert_eq!((lib.packaged_build(&report), lib.tags()), (11918, vec!["tiny/1.0.0+1918".into()]));
@@ -50,7 +50,7 @@ fn a_branch_deleted_between_fetch_and_push_is_not_made_again() {
     lib.git("branch other main");
     lib.release_meeting("before-bump", "git -C lib.git update-ref -d refs/heads/main")
         .exits(1)
-        .says("has no branch main");
+        .stderr_has("has no branch main");
     assert_eq!(lib.git("for-each-ref --format='%(refname)'"), "refs/heads/other");
 }
 
@@ -144,7 +144,7 @@ fn a_branch_that_always_wins_is_given_up_on() {
     let ran =
         crate::support::Ran::of(lib.debwright("--json release").env("DEBWRIGHT_RUN_AT", rival));
     assert_eq!(
-        ran.exits(1).says("moved before each of 21 pushes").json()["error"]["transient"],
+        ran.exits(1).stderr_has("moved before each of 21 pushes").json()["error"]["transient"],
         true
     );
     assert!(lib.bumps().is_empty());
@@ -155,7 +155,7 @@ fn someone_elses_tag_of_our_name_is_left_alone() {
     let lib = Library::new();
     lib.release_meeting("before-tag", "git -C lib.git tag tiny/1.0.0+1918 main^")
         .exits(1)
-        .says("on another commit");
+        .stderr_has("on another commit");
     assert_eq!(lib.git("rev-parse tiny/1.0.0+1918"), lib.git("rev-parse main^"));
     assert_eq!(lib.release("")["build"]["new"], 1919);
 }

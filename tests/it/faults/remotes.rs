@@ -34,14 +34,14 @@ fn ssh_works_without_a_home_and_bad_keys_fail_in_sshs_words_without_a_prompt() {
     };
     release("id", "/dev/null")
         .exits(1)
-        .says("Host key verification failed")
+        .stdout_has("Host key verification failed")
         .never_says("Are you sure");
     release("stranger", "host.pub")
         .exits(1)
-        .says("Permission denied (publickey")
+        .stdout_has("Permission denied (publickey")
         .never_says("password:");
     release("id", "host.pub").ok();
-    release("id", "stranger.pub").exits(1).says("REMOTE HOST IDENTIFICATION HAS CHANGED");
+    release("id", "stranger.pub").exits(1).stdout_has("REMOTE HOST IDENTIFICATION HAS CHANGED");
     assert_eq!(lib.tags(), ["tiny/1.0.0+1918"]);
 }
 
@@ -79,10 +79,10 @@ fn https_works_with_a_token_that_is_never_shown_or_stored() {
         lib.write("url", format!("https://{login}127.0.0.1:{port}/git/lib.git\n"));
         lib.run("release --force").never_says("dummy-token")
     };
-    release("bot:dummy-token-1@").exits(1).says("certificate");
+    release("bot:dummy-token-1@").exits(1).stderr_has("certificate");
     lib.write(".gitconfig", format!("[http]\nsslCAInfo = {}\n", lib.path("cert.pem").display()));
-    release("").exits(1).says("terminal prompts disabled");
-    release("bot:dummy-token-2@").exits(1).says("Authentication failed");
+    release("").exits(1).stderr_has("terminal prompts disabled");
+    release("bot:dummy-token-2@").exits(1).stderr_has("Authentication failed");
 
     lib.write("part/file", "");
     lib.publish_directory("part");
@@ -92,13 +92,13 @@ fn https_works_with_a_token_that_is_never_shown_or_stored() {
     lib.try_sh("grep -r dummy-token state").exits(1);
 
     lib.hook("pre-receive", "echo main is protected; exit 1");
-    release("bot:dummy-token-1@").exits(1).says("remote: main is protected");
+    release("bot:dummy-token-1@").exits(1).stderr_has("remote: main is protected");
     lib.sh("rm lib.git/hooks/pre-receive");
     lib.push(
         "Point at this machine",
         &format!("git config -f .gitmodules submodule.part.url {}", lib.path("part.git").display()),
     );
-    release("bot:dummy-token-1@").exits(1).says("transport 'file' not allowed");
+    release("bot:dummy-token-1@").exits(1).stderr_has("transport 'file' not allowed");
     assert_eq!(lib.bumps().len(), 1);
 }
 
@@ -136,7 +136,7 @@ fn a_server_that_hangs_is_given_up_on() {
     let lib = Library::new();
     lib.set("project.tiny.source", "timeout = \"3s\"");
     lib.hook("pre-receive", "exec sleep 600");
-    let report = lib.run("--json release").exits(1).says("timed out after 3s").json();
+    let report = lib.run("--json release").exits(1).stderr_has("timed out after 3s").json();
     assert_eq!(report["error"]["transient"], true);
 
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -149,7 +149,7 @@ fn a_server_that_hangs_is_given_up_on() {
                 &format!("{scheme}://{}/lib.git", silent.local_addr().unwrap()),
             ),
         );
-        lib.run("release").exits(1).says("does not answer");
+        lib.run("release").exits(1).stderr_has("does not answer");
     }
     assert!(lib.bumps().is_empty());
 }
@@ -158,11 +158,11 @@ fn a_server_that_hangs_is_given_up_on() {
 fn an_empty_remote_and_a_missing_branch_are_named() {
     let lib = Library::new();
     lib.git("branch -m main trunk");
-    lib.run("release").exits(1).says("has no branch main; it has: trunk");
+    lib.run("release").exits(1).stderr_has("has no branch main; it has: trunk");
     lib.edit("config.toml", "branch = \"main\"", "");
-    lib.run("release").ok().says("pushed to trunk");
+    lib.run("release").ok().stderr_has("pushed to trunk");
     lib.sh("rm -r lib.git; git init -q --bare lib.git");
-    lib.run("release").exits(1).says("is empty");
+    lib.run("release").exits(1).stderr_has("is empty");
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn a_force_pushed_branch_goes_on_with_a_higher_number() {
 fn a_refused_tag_is_pushed_later_with_the_same_packages() {
     let lib = Library::new();
     lib.hook("update", "case $1 in refs/tags/*) echo tags are protected; exit 1; esac");
-    let failed = lib.run("--json release").exits(1).says("tags are protected").json();
+    let failed = lib.run("--json release").exits(1).stderr_has("tags are protected").json();
     lib.sh("rm lib.git/hooks/update; rm -r state/projects");
     assert_eq!(lib.release("")["packages"], failed["packages"]);
 }
@@ -188,7 +188,7 @@ fn a_refused_push_is_tried_again_with_what_was_asked_for() {
     let lib = Library::new();
     lib.release("");
     lib.hook("pre-receive", "exit 1");
-    lib.run("release --force --build 2000").exits(1).says("will resume this run");
+    lib.run("release --force --build 2000").exits(1).stderr_has("will resume this run");
     lib.sh("rm lib.git/hooks/pre-receive");
     assert_eq!(lib.release("")["build"]["new"], 2000);
 }
@@ -208,7 +208,7 @@ fn lfs_content_is_packaged_and_never_its_pointer() {
     ));
     assert!(lib.git("show main:table.bin").starts_with("version https://git-lfs"));
     lib.sh("mv lib.git/lfs away");
-    lib.run("release").exits(1).says("LFS");
+    lib.run("release").exits(1).stderr_has("LFS");
     assert!(lib.bumps().is_empty());
     lib.sh("rm -rf lib.git/lfs; mv away lib.git/lfs");
     lib.release("");

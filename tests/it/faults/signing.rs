@@ -13,9 +13,9 @@ fn assert_signed(lib: &Library) {
 fn an_ssh_key_signs_and_a_missing_or_locked_one_stops_the_release_before_the_push() {
     let lib = Library::new();
     lib.set("project.tiny.commit", "signing_key = { key = { file = \"key\" } }");
-    lib.run("release").exits(1).says("commit.signing_key").says("No such file");
+    lib.run("release").exits(1).stderr_has("commit.signing_key").stderr_has("No such file");
     lib.sh("ssh-keygen -qt ed25519 -N locked -f key");
-    lib.run("release").exits(1).says("passphrase");
+    lib.run("release").exits(1).stderr_has("passphrase");
     assert!(lib.bumps().is_empty());
     lib.sh(r#"ssh-keygen -qp -P locked -N '' -f key; sed -i 's/$/\r/' key; echo "tiny@example.com $(cat key.pub)" >signers
         git config --global gpg.ssh.allowedSignersFile "$PWD/signers""#);
@@ -32,7 +32,7 @@ fn an_openpgp_key_with_a_passphrase_signs() {
         "project.tiny.commit",
         "signing_key = { key = { file = \"key\" }, passphrase = { file = \"phrase\" } }",
     );
-    lib.run("release").exits(1).says("passphrase");
+    lib.run("release").exits(1).stderr_has("passphrase");
     lib.write("phrase", "dummy-phrase\n");
     assert_signed(&lib);
 }

@@ -9,8 +9,9 @@ fn a_tag_that_stands_in_the_way_is_found_before_the_bump_and_the_advice_works() 
         lib.git(&format!("tag {tag} main"));
         let advice = format!("git push origin :refs/tags/{tag}");
         assert!(lib.checked("tag").starts_with("failed"));
-        for command in ["check", "release --dry-run", "release"] {
-            lib.run(command).exits(1).says(&advice);
+        lib.run("check").exits(1).stdout_has(&advice);
+        for command in ["release --dry-run", "release"] {
+            lib.run(command).exits(1).stderr_has(&advice);
         }
         assert!(lib.bumps().is_empty());
         lib.sh(&format!("cd lib; {advice}"));
@@ -22,7 +23,7 @@ fn a_tag_that_stands_in_the_way_is_found_before_the_bump_and_the_advice_works() 
 fn a_tag_that_gets_in_the_way_during_the_release_is_named_with_the_cure() {
     let lib = Library::new();
     let ran = lib.release_meeting("before-tag", "git -C lib.git tag tiny main");
-    ran.exits(1).says("the packages are published").says("Rename or delete that tag");
+    ran.exits(1).stderr_has("the packages are published").stderr_has("Rename or delete that tag");
     lib.git("tag -d tiny");
     assert_eq!(lib.release("")["run"], 1);
 }
@@ -32,7 +33,7 @@ fn a_local_remote_that_hides_tags_is_found_before_the_bump() {
     let lib = Library::new();
     lib.git("config receive.hideRefs refs/tags/");
     assert!(lib.checked("tag").starts_with("failed"));
-    lib.run("release").exits(1).says("hideRefs");
+    lib.run("release").exits(1).stderr_has("hideRefs");
     assert!(lib.bumps().is_empty());
 }
 
@@ -44,9 +45,9 @@ fn check_passes_no_push_that_a_hook_may_refuse_and_remembers_a_refused_tag() {
     assert_eq!(both(), ["passed", "passed"]);
     lib.hook("update", "case $1 in refs/tags/*) echo tags are protected; exit 1; esac");
     assert_eq!(both(), ["skipped", "skipped"]);
-    lib.run("check").ok().says("only a real push shows").never_says("Nothing stands in the way");
+    lib.run("check").ok().stdout_has("only a real push shows").never_says("Nothing stands in the way");
 
-    lib.run("release").exits(1).says("Let the release account create the tags tiny/*");
+    lib.run("release").exits(1).stderr_has("Let the release account create the tags tiny/*");
     assert!(lib.checked("tag").contains("tags are protected"));
     assert_eq!(both(), ["skipped", "failed"]);
     lib.change();

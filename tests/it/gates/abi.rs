@@ -136,9 +136,9 @@ fn the_first_release_is_compared_with_the_configured_baseline() {
     tiny.edit("lib/tiny.c", OLD, "");
     tiny.push();
     let tip = tiny.sh("git -C lib.git rev-parse main");
-    tiny.run("release").exits(1).says("old.deb").says("verify.baseline");
+    tiny.run("release").exits(1).stderr_has("old.deb").stderr_has("verify.baseline");
     tiny.write("old.deb", "no package");
-    tiny.run("release").exits(1).says("no valid Debian package");
+    tiny.run("release").exits(1).stderr_has("no valid Debian package");
     assert_eq!(tiny.sh("git -C lib.git rev-parse main"), tip);
 
     tiny.sh("cp out/libtiny1_*.deb old.deb");
@@ -164,7 +164,7 @@ fn a_promotion_is_compared_with_the_channel_that_it_enters() {
     assert_check(&report, "symbols", "failed", &["tiny_old", "1.0.0+1919-1"]);
     assert_eq!(tiny.read("state/apt/dists/stable/InRelease"), before);
     assert_eq!(receiver.wait_for("release.failed")["data"]["kind"], "promote");
-    tiny.run(&format!("logs {}", report["run"])).ok().says("tiny_old");
+    tiny.run(&format!("logs {}", report["run"])).ok().stdout_has("tiny_old");
 
     let report = tiny.json("promote 1921 --to stable --accept-abi-break");
     assert_eq!(report["outcome"], "promoted");

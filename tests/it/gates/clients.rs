@@ -202,7 +202,7 @@ fn a_cross_build_without_distributions_is_released_untested_only_on_request() {
     tiny.append("config.toml", &receiver.table());
     tiny.set("build", "env.CC = \"aarch64-linux-gnu-gcc\"");
     tiny.edit("lib/build.sh", "cc -g", "$CC -g -nostdlib");
-    tiny.run("release").exits(1).says("is for arm64, so the packages cannot be tested here");
+    tiny.run("release").exits(1).stderr_has("is for arm64, so the packages cannot be tested here");
     assert!(tiny.0.bumps().is_empty());
     tiny.set("verify", "install = false");
     let report = tiny.release();

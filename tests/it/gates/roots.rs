@@ -40,7 +40,7 @@ fn a_root_made_by_root_serves_the_owner_of_the_state_and_decides_the_depends() {
     assert!(depends.contains("libssl3t64") && depends.contains("libnuma1"), "{depends}");
 
     tiny.edit("config.toml", "\"libnuma-dev\"", "\"libnuma-dev\", \"cmake\"");
-    tiny.release_as_nobody("").exits(1).says("made without cmake").says("root create tiny");
+    tiny.release_as_nobody("").exits(1).stderr_has("made without cmake").stderr_has("root create tiny");
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn a_root_that_allows_no_overlay_is_copied() {
 fn a_missing_root_stops_the_release_before_its_bump() {
     let tiny = with_root("");
     let tip = tiny.sh("git -C lib.git rev-parse main");
-    tiny.run("release").exits(1).says("no Debian root").says("debwright root create tiny");
+    tiny.run("release").exits(1).stderr_has("no Debian root").stderr_has("debwright root create tiny");
     assert_eq!(tiny.sh("git -C lib.git rev-parse main"), tip);
 }
 
@@ -68,7 +68,7 @@ fn a_failed_creation_keeps_the_old_root_and_leaves_nothing_else() {
     tiny.write("state/roots/tiny/.debwright-root", "");
     tiny.sh("mkdir temp; chmod 755 .");
     let ran = Ran::of(tiny.debwright("root create").env("TMPDIR", tiny.path("temp")));
-    ran.exits(1).says("mmdebstrap exited").says("suite, packages and sources");
+    ran.exits(1).stderr_has("mmdebstrap exited").stderr_has("`suite`, `packages` and `sources`");
     assert_eq!(
         tiny.sh("find temp state/roots -mindepth 1"),
         "state/roots/tiny\nstate/roots/tiny/.debwright-root"
@@ -78,18 +78,18 @@ fn a_failed_creation_keeps_the_old_root_and_leaves_nothing_else() {
 #[test]
 fn a_directory_with_other_files_is_never_replaced() {
     let tiny = with_root("path = \"lib\"");
-    tiny.run("root create").exits(2).says("did not put there");
+    tiny.run("root create").exits(2).stderr_has("did not put there");
     assert_eq!(tiny.read("lib/tiny.h"), HEADER);
 }
 
 #[test]
 fn wrong_root_tables_are_refused() {
-    Tiny::new().run("root create").exits(2).says("[project.tiny.root]");
-    with_root("packages = [\"a b\"]").run("root create").exits(2).says("is no package");
+    Tiny::new().run("root create").exits(2).stderr_has("[project.tiny.root]");
+    with_root("packages = [\"a b\"]").run("root create").exits(2).stderr_has("is no package");
     with_root("sources = [\"https://example.com\"]")
         .run("root create")
         .exits(2)
-        .says("a source is one line");
+        .stderr_has("a source is one line");
 }
 
 #[test]
@@ -100,5 +100,5 @@ fn check_says_what_this_machine_can_do() {
     };
     assert!(listed(Tiny::new().run("check").ok(), "upgrade").contains("only in a root"));
     assert!(listed(Tiny::rooted().run("check").ok(), "upgrade").contains("throw-away"));
-    with_root("").run("check").exits(1).says("root create tiny");
+    with_root("").run("check").exits(1).stdout_has("root create tiny");
 }

@@ -94,7 +94,7 @@ fn a_wrong_read_only_path_is_an_error_and_never_a_build_without_the_sandbox() {
     {
         let tiny = Tiny::new();
         tiny.set("build", &format!("read_only = [{path:?}]"));
-        let ran = tiny.run("release").says("read_only").says(why);
+        let ran = tiny.run("release").stderr_has("read_only").stderr_has(why);
         assert_ne!(ran.code, Some(0));
     }
 }
@@ -150,18 +150,18 @@ fn where_bubblewrap_cannot_work_only_an_explicit_setting_lets_a_build_run() {
     };
     let tiny = Tiny::new();
     let refused = Ran::of(&mut without(&tiny)).exits(1);
-    refused.says("project.tiny.build.sandbox = false").says("no namespaces today");
+    refused.stderr_has("project.tiny.build.sandbox = false").stderr_has("no namespaces today");
     assert!(tiny.0.bumps().is_empty());
     let mut demo = tiny.debwright("demo");
     Ran::of(demo.env("PATH", format!("{}:/usr/bin", tiny.path("bin").display())))
         .ok()
-        .says("not sandboxed");
+        .stderr_has("not sandboxed");
     tiny.set("build", "sandbox = false");
-    Ran::of(&mut without(&tiny)).ok().says("without a sandbox").never_says("from the cache");
+    Ran::of(&mut without(&tiny)).ok().stderr_has("without a sandbox").never_says("from the cache");
     let tiny = Tiny::rooted();
-    Ran::of(&mut without(&tiny)).exits(1).says("root] needs the sandbox");
+    Ran::of(&mut without(&tiny)).exits(1).stderr_has("root] needs the sandbox");
     tiny.set("build", "sandbox = false");
-    tiny.run("release").exits(1).says("a build in a root or a distribution needs the sandbox");
+    tiny.run("release").exits(1).stderr_has("a build in a root or a distribution needs the sandbox");
 }
 
 #[test]

@@ -9,7 +9,7 @@ const LOCAL: &str = "state/git/tiny.git";
 #[test]
 fn a_protected_branch_suggests_the_other_ways_and_aside_then_releases() {
     let lib = Library::landing("land = 'push'");
-    lib.run("release").exits(1).says("protected").says("\"aside\"").says("\"local\"");
+    lib.run("release").exits(1).stderr_has("protected").stderr_has("\"aside\"").stderr_has("\"local\"");
     lib.land("push", "aside");
     let start = lib.git("rev-parse main");
     let first = lib.release("");
@@ -26,7 +26,7 @@ fn a_protected_branch_suggests_the_other_ways_and_aside_then_releases() {
     assert_eq!(lib.packaged_build(&second), 1919);
     let notes = lib.json(&format!("show {}", second["run"]))["notes"]["changes"].clone();
     assert_eq!(notes.as_array().unwrap().len(), 1, "{notes}");
-    lib.run("release --bump minor").exits(2).says("would never reach the branch");
+    lib.run("release --bump minor").exits(2).stderr_has("would never reach the branch");
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_host_that_loses_the_race_for_the_aside_branch_takes_the_next_number() {
     for ours in [1919, 1921] {
         lib.change();
         let rival = "rm -rf other; ! DEBWRIGHT_KILL_AT=after-bump $DEBWRIGHT -c other.toml release";
-        let report = lib.release_meeting("before-bump", rival).ok().says("planning again").json();
+        let report = lib.release_meeting("before-bump", rival).ok().stderr_has("planning again").json();
         assert_eq!(lib.packaged_build(&report), ours);
         assert_eq!(lib.reserved("lib.git"), Vec::from_iter(1918..=ours));
     }
@@ -134,7 +134,7 @@ fn moving_between_the_ways_never_lowers_the_number() {
 fn a_tag_that_the_server_refuses_is_kept_locally_once_the_config_says_so() {
     let lib = Library::landing("land = 'aside'");
     lib.hook("pre-receive", "! grep -q refs/tags/");
-    lib.run("release").exits(1).says("refused the tag");
+    lib.run("release").exits(1).stderr_has("refused the tag");
     lib.land("aside", "local");
     assert_eq!(lib.release("")["run"], 1);
     assert_eq!(lib.sh(&format!("git -C {LOCAL} tag")), "tiny/1.0.0+1918");

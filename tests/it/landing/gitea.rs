@@ -103,7 +103,7 @@ fn each_way_of_merging_releases_what_has_landed() {
     let lib = Library::quick();
     let gitea = Gitea::start(&lib);
     lib.set("project.tiny.commit", "land = 'push'");
-    lib.run("release").exits(1).says("protected").says("\"review\"").never_says(PASSWORD);
+    lib.run("release").exits(1).stderr_has("protected").stderr_has("\"review\"").never_says(PASSWORD);
     lib.land("push", "review");
 
     let ways = ["squash", "merge", "rebase", "rebase-merge", "fast-forward-only"];
@@ -137,7 +137,7 @@ fn each_way_of_merging_releases_what_has_landed() {
         git push -q origin HEAD:refs/for/main -o topic=break",
     );
     let reference = format!("refs/pull/{}/head", gitea.only_open_review()["number"]);
-    lib.run(&format!("build --ref {reference} --out out")).exits(1).says("tiny_build");
+    lib.run(&format!("build --ref {reference} --out out")).exits(1).stderr_has("tiny_build");
 
     lib.land("review", "aside");
     assert_eq!(lib.packaged_build(&lib.release("--force")), 1923);

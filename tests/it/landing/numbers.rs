@@ -13,7 +13,7 @@ fn with_version(keys: &str) -> Library {
 #[test]
 fn with_no_file_the_nearest_tag_gives_the_base_and_the_bump_changes_nothing() {
     let lib = with_version("base = { tag = 'v{version}' }");
-    lib.run("release").exits(1).says("has no tag like v{version}");
+    lib.run("release").exits(1).stderr_has("has no tag like v{version}");
     lib.git("tag v1.9 main");
     lib.push("Ask the build", "sed -i 's/^cc /cc -DTINY_BUILD=$DEBWRIGHT_BUILD /' build.sh");
     // A newer tag of an older series, one that the branch lacks, and some that are no versions.
@@ -54,9 +54,9 @@ fn the_number_and_the_base_stand_in_files_that_are_not_c() {
     assert_eq!(lib.json("release")["outcome"], "unchanged");
 
     lib.edit("config.toml", "tiny VERSION", "VERSION");
-    lib.run("release").exits(1).says("CMakeLists.txt:1, CMakeLists.txt:2");
+    lib.run("release").exits(1).stderr_has("CMakeLists.txt:1, CMakeLists.txt:2");
     lib.push("Lose the number", "echo >VERSION");
-    lib.run("release").exits(1).says("VERSION: the pattern").says("matches nothing");
+    lib.run("release").exits(1).stderr_has("VERSION: the pattern").stderr_has("matches nothing");
     assert_eq!(lib.bumps().len(), 1);
 }
 
@@ -84,6 +84,6 @@ fn keys_that_do_not_fit_together_are_refused_with_their_line() {
     ] {
         lib.write("config.toml", config.replace(HEADER_KEYS, keys));
         lib.set("project.tiny.commit", commit);
-        lib.run("check").exits(2).says("config.toml:").says(message);
+        lib.run("check").exits(2).stderr_has("config.toml:").stderr_has(message);
     }
 }

@@ -46,11 +46,11 @@ fn a_run_waits_and_then_releases_the_commit_that_has_landed() {
     let (lib, receiver) = (Library::reviewed(), Receiver::start());
     lib.append("config.toml", &receiver.table());
     let start = lib.git("rev-parse main");
-    lib.run("release").ok().says("waiting for its review: https://git.example.com/pulls/1");
-    lib.run("logs 1").ok().says("'Raise the build number from 1917 to 1918' from bump into main");
+    lib.run("release").ok().stdout_has("waiting for its review: https://git.example.com/pulls/1");
+    lib.run("logs 1").ok().stdout_has("'Raise the build number from 1917 to 1918' from bump into main");
     assert_eq!((lib.git("log -1 --format=%P bump"), lib.reserved("lib.git")), (start, vec![1918]));
-    lib.run("status").ok().says("for the review of 1.0.0+1918-1: https://git.example.com/pulls/1");
-    lib.run("release --dry-run").ok().says("run 1 is in review");
+    lib.run("status").ok().stdout_has("for the review of 1.0.0+1918-1: https://git.example.com/pulls/1");
+    lib.run("release --dry-run").ok().stderr_has("run 1 is in review");
 
     lib.push("Count from far", "sed -i 's/return /return 10000 + /' tiny.c");
     let again = lib.waits();
@@ -64,7 +64,7 @@ fn a_run_waits_and_then_releases_the_commit_that_has_landed() {
     assert_eq!((&report["run"], lib.packaged_build(&report)), (&1.into(), 11918));
     assert_eq!([&report["commit"], &report["source_commit"]], [&landed, &landed]);
     assert_eq!(lib.git("rev-parse tiny/1.0.0+1918^{}"), landed);
-    lib.run("show 1").ok().says("Count from far").never_says("Change a comment");
+    lib.run("show 1").ok().stdout_has("Count from far").never_says("Change a comment");
 
     // The next review replaces the branch of this one.
     assert_eq!(lib.waits()["version"], "1.0.0+1919-1");
@@ -102,7 +102,7 @@ fn a_review_keeps_its_number_from_rivals_and_misses_no_merge() {
     let lib = Library::reviewed();
     lib.sh(r#"sed 's/state"/other"/' config.toml >other.toml"#);
     let rival = "! DEBWRIGHT_KILL_AT=after-bump $DEBWRIGHT -c other.toml release";
-    let report = lib.release_meeting("before-bump", rival).ok().says("planning again").json();
+    let report = lib.release_meeting("before-bump", rival).ok().stderr_has("planning again").json();
     assert_eq!((&report["outcome"], &report["build"]["new"]), (&"waiting".into(), &1919.into()));
     let calls = ["a", "b"].map(|name| lib.start(name, "release --force"));
     assert_eq!(calls.map(|mut call| call.wait()), [Some(0); 2]);
@@ -122,20 +122,20 @@ fn a_review_keeps_its_number_from_rivals_and_misses_no_merge() {
 fn cancel_the_time_limit_and_another_number_end_a_review_and_say_what_is_left() {
     let lib = Library::reviewed();
     lib.waits();
-    lib.run("cancel 1").ok().says("https://git.example.com/pulls/1 is left open on the server");
+    lib.run("cancel 1").ok().stderr_has("https://git.example.com/pulls/1 is left open on the server");
 
     assert_eq!(lib.waits()["build"]["new"], 1919);
     lib.push("By hand", "sed -i s/1917/2000/ versions.hpp");
     let ran =
-        lib.run("--json release").ok().says("has got another number").says("pulls/2 is left open");
+        lib.run("--json release").ok().stderr_has("has got another number").stderr_has("pulls/2 is left open");
     assert_eq!(ran.json()["build"]["new"], 2001);
 
     lib.set("project.tiny.commit", "review_timeout = '1ms'");
     let ran = lib
         .run("--json release")
         .exits(1)
-        .says("has not landed within 1ms")
-        .says("pulls/3 is left open");
+        .stderr_has("has not landed within 1ms")
+        .stderr_has("pulls/3 is left open");
     assert_eq!(
         (&ran.json()["error"]["step"], &ran.json()["resumable"]),
         (&"review".into(), &false.into())
@@ -151,12 +151,12 @@ fn cancel_the_time_limit_and_another_number_end_a_review_and_say_what_is_left() 
 fn a_review_that_cannot_be_opened_fails_and_keeps_its_number() {
     let lib = Library::reviewed();
     lib.sh("cd lib; git checkout -qb bump; git commit -qm Mine --allow-empty; git push -q origin bump; git checkout -q main");
-    lib.run("release").exits(1).says("is no bump and would be lost");
+    lib.run("release").exits(1).stderr_has("is no bump and would be lost");
     assert_eq!(lib.git("log -1 --format=%s bump"), "Mine");
     lib.git("branch -D bump");
     lib.write("open.sh", "echo the token has expired; exit 1");
     for _ in 0..2 {
-        lib.run("release").exits(1).says("review_command").says("the token has expired");
+        lib.run("release").exits(1).stderr_has("review_command").stderr_has("the token has expired");
     }
     lib.write("open.sh", "MERGING=1 git -C lib.git update-ref refs/heads/main $DEBWRIGHT_COMMIT");
     let report = lib.release("");
@@ -181,9 +181,9 @@ fn the_default_ref_gets_a_topic_and_a_change_id_and_the_servers_link_is_kept() {
     lib.edit("config.toml", "review_options = ['r=team@example.com']", "");
     lib.run("release")
         .ok()
-        .says("commit.land has changed")
-        .says("lib/+/7 is left open")
-        .says("1.0.0+1919-1");
+        .stderr_has("commit.land has changed")
+        .stderr_has("lib/+/7 is left open")
+        .stderr_has("1.0.0+1919-1");
 }
 
 #[test]
@@ -238,7 +238,7 @@ fn a_merge_request_that_gitlab_has_not_opened_fails_the_run_and_is_asked_for_aga
         "\"Error encountered with push options 'merge_request.create': User access was denied\" \
          'To create a merge request for bump, visit:' https://git.example.com/merge_requests/new",
     );
-    let report = lib.run("--json release").exits(1).says("User access was denied").json();
+    let report = lib.run("--json release").exits(1).stderr_has("User access was denied").json();
     assert_eq!(
         (&report["review"]["state"], &report["review"]["url"]),
         (&"failed".into(), &Value::Null)

@@ -8,7 +8,7 @@ fn failed_to_open() -> (Library, String) {
     let lib = Library::reviewed();
     let leak = lib.push("Add a secret", "echo dummy-secret >secret");
     lib.sh("mv open.sh later.sh; echo 'exit 1' >open.sh");
-    lib.run("release").exits(1).says("review_command");
+    lib.run("release").exits(1).stderr_has("review_command");
     lib.sh("mv later.sh open.sh");
     (lib, leak)
 }
@@ -66,7 +66,7 @@ fn a_review_that_a_colleague_has_amended_is_not_overwritten() {
         git commit -q --amend --no-edit; git push -qf origin HEAD:bump; git rev-parse HEAD; git checkout -q main",
     );
     lib.run("cancel 1").ok();
-    lib.run("release").exits(1).says("which someone has changed and would be lost");
+    lib.run("release").exits(1).stderr_has("which someone has changed and would be lost");
     assert_eq!(lib.git("rev-parse bump"), amended);
 
     lib.git("branch -m bump kept");

@@ -39,11 +39,11 @@ fn any_ref_meets_the_gates_and_changes_nothing() {
     }
     assert_eq!(state(), before);
     lib.propose("sed -i s/tiny_build/other/ tiny.c");
-    lib.run("build --ref pull/7/head --out out").exits(1).says("tiny_build");
-    lib.run("build --ref nowhere --out out").exits(1).says("has no nowhere");
+    lib.run("build --ref pull/7/head --out out").exits(1).stderr_has("tiny_build");
+    lib.run("build --ref nowhere --out out").exits(1).stderr_has("has no nowhere");
     lib.run("build --ref main:refs/heads/x --out out")
         .exits(2)
-        .says("no commit id, tag, branch or ref");
+        .stderr_has("no commit id, tag, branch or ref");
 }
 
 #[test]
@@ -63,8 +63,8 @@ fn unreviewed_code_gets_no_secret_and_leaves_nothing_for_a_release() {
     for _ in 0..2 {
         lib.run("build --ref refs/pull/7/head --out out")
             .ok()
-            .says("unset: TOKEN, UNSET")
-            .says("Built tiny");
+            .stderr_has("unset: TOKEN, UNSET")
+            .stdout_has("Built tiny");
         lib.sh("grep -xF 'token 0, seen, cache []' out/*.log");
     }
     assert_eq!(lib.sh("find state -name stranger -o -name unreviewed"), "");
@@ -79,9 +79,9 @@ fn unreviewed_code_names_no_repository_and_never_runs_outside_the_sandbox() {
         "git config -f .gitmodules submodule.s.path s; git config -f .gitmodules submodule.s.url ../private.git
         mkdir s; git add .gitmodules; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),s",
     );
-    lib.run("build --ref refs/pull/7/head --out out").exits(1).says("may not name a repository");
+    lib.run("build --ref refs/pull/7/head --out out").exits(1).stderr_has("may not name a repository");
     let mut command = crate::release::building::unsandboxed(&lib, "build --ref main --out out");
-    Ran::of(&mut command).exits(1).says("--ref needs the sandbox");
+    Ran::of(&mut command).exits(1).stderr_has("--ref needs the sandbox");
 }
 
 #[test]
@@ -95,6 +95,6 @@ fn unreviewed_code_gets_no_network_and_the_sandbox_whatever_the_config_says() {
     lib.run("build --out out").ok();
     lib.run("build --ref main --out out")
         .exits(1)
-        .says("gets no network")
-        .says("Connection refused");
+        .stderr_has("gets no network")
+        .stderr_has("Connection refused");
 }

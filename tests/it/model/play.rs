@@ -205,7 +205,7 @@ impl Game {
             );
         } else {
             assert_ne!(run["outcome"], "failed", "a run that has failed can be ended");
-            ran.exits(1).says("only goes forward");
+            ran.exits(1).stderr_has("only goes forward");
         }
         self.unanswered.values_mut().for_each(|(_, maybe_done)| *maybe_done = true);
         self.compare(false);
@@ -222,7 +222,7 @@ impl Game {
         let first = self.call(&release, None, None).unwrap();
         if first.code != Some(0) {
             // A run that keeps killing its process must not start the next by itself.
-            first.exits(1).says("died three times");
+            first.exits(1).stderr_has("died three times");
         }
         assert!(self.history().iter().all(|run| run["resumable"] == false), "a run is still open");
         // A call that finishes an earlier run ends with it.

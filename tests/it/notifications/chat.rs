@@ -148,7 +148,7 @@ fn an_error_text_from_teams_is_no_delivery_and_a_deleted_webhook_is_not_asked_ag
     discord.answer(|_| Answer::status(404, r#"{"message": "Unknown Webhook"}"#));
     teams.answer(|_| Answer::status(200, "Message delivery failed with error 429"));
     let library = project(&tables);
-    library.run("release").ok().says("delivery failed with error").says("Unknown Webhook");
+    library.run("release").ok().stderr_has("delivery failed with error").stderr_has("Unknown Webhook");
     assert_eq!(listed(&library, "state"), ["delivered", "given_up", "waiting"]);
 
     teams.answer(|_| Answer::status(200, "1"));

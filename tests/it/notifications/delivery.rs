@@ -38,14 +38,14 @@ fn a_dead_endpoint_fails_no_release_and_later_gets_all_in_order_under_a_new_url(
     let (dead, alive, moved) = (Receiver::start(), Receiver::start(), Receiver::start());
     dead.answer(|_| Answer::Reset);
     let library = project(&format!("{}name = \"team\"\n{}", dead.table(), alive.table()));
-    library.run("release").ok().says("4 notifications still queued for team");
+    library.run("release").ok().stderr_has("4 notifications still queued for team");
     assert_eq!(alive.types(), RELEASE);
-    library.run("notify flush").exits(1).says("4 still waiting");
-    library.run("notify list").ok().says("waiting");
+    library.run("notify flush").exits(1).stdout_has("4 still waiting");
+    library.run("notify list").ok().stdout_has("waiting");
     assert!(dead.requests().iter().all(|request| request.json()["type"] == RELEASE[0]));
 
     library.edit("config.toml", "name = \"team\"", "name = \"renamed\"");
-    library.run("notify flush").exits(1).says("the config has no endpoint of this name");
+    library.run("notify flush").exits(1).stderr_has("the config has no endpoint of this name");
     library.edit("config.toml", "name = \"renamed\"", "name = \"team\"");
     library.edit("config.toml", &dead.url(), &moved.url());
     // Several processes at once still send each event once.
@@ -93,14 +93,14 @@ fn a_pause_outlasts_the_process_that_was_asked_for_it() {
     let in_an_hour = std::time::SystemTime::now() + Duration::from_secs(3600);
     receiver.answer(move |_| pause(httpdate::fmt_http_date(in_an_hour)));
     let library = project(&(receiver.table() + ONLY_SUCCESS));
-    library.run("release").ok().says("429");
-    library.run("release").ok().says("still queued");
+    library.run("release").ok().stderr_has("429");
+    library.run("release").ok().stderr_has("still queued");
     assert_eq!(receiver.requests().len(), 1);
 
     receiver.answer(move |_| pause("2".to_owned()));
     library.run("notify flush").exits(1);
     receiver.answer(|_| Answer::status(200, ""));
-    library.run("notify flush").ok().says("1 delivered");
+    library.run("notify flush").ok().stdout_has("1 delivered");
     let [first, second, third] = &receiver.requests()[..] else { panic!("not three requests") };
     assert!(third.at - second.at >= Duration::from_secs(2));
     assert_eq!(first.header("webhook-id"), third.header("webhook-id"));
@@ -128,9 +128,9 @@ fn a_daemon_that_is_killed_during_a_pause_keeps_it_and_then_retries_by_itself() 
 fn an_unreadable_url_fails_the_check_but_no_release_and_loses_no_event() {
     let receiver = Receiver::start();
     let library = project("[[webhook]]\nurl = { file = \"hook.url\" }\n");
-    let check = library.run("check").says("hook.url");
+    let check = library.run("check").stdout_has("hook.url");
     assert_ne!(check.code, Some(0), "{check}");
-    library.run("release").ok().says("hook.url");
+    library.run("release").ok().stderr_has("hook.url");
     library.write("hook.url", receiver.url() + "\n");
     library.run("notify flush").ok();
     assert_eq!(receiver.types(), RELEASE);
@@ -163,10 +163,10 @@ fn a_rejected_event_is_given_up_in_sight_and_holds_up_no_other() {
         }
     });
     let library = project(&receiver.table());
-    library.run("release").ok().says("gave up sending release.bumped");
+    library.run("release").ok().stderr_has("gave up sending release.bumped");
     assert_eq!(listed(&library, "state"), ["delivered", "given_up", "delivered", "delivered"]);
-    library.run("notify list -n 0").ok().says("400 Bad Request: bad payload").never_says("started");
-    library.run("status").says("given up");
+    library.run("notify list -n 0").ok().stdout_has("400 Bad Request: bad payload").never_says("started");
+    library.run("status").stdout_has("given up");
 }
 
 #[test]
@@ -176,7 +176,7 @@ fn no_way_of_failing_shows_the_token_or_the_password() {
     let url =
         receiver.url().replace("//", "//bot:dummy-password@") + "/dummy-token?sig=dummy%2Fsig";
     let library = project(&format!("[[webhook]]\nurl = \"{url}\"\ntimeout = \"60s\"\n"));
-    library.run("release").ok().says("500").never_says("dummy");
+    library.run("release").ok().stderr_has("500").never_says("dummy");
     assert_eq!(receiver.requests()[0].header("authorization"), "Basic Ym90OmR1bW15LXBhc3N3b3Jk");
 
     let echo = "no route /hook/dummy-token, token dummy-token, sig dummy/sig, for dummy-password";
@@ -190,8 +190,8 @@ fn no_way_of_failing_shows_the_token_or_the_password() {
             library.edit("config.toml", "60s", "1s");
         }
         receiver.answer(move |_| answer.clone());
-        library.run("notify flush").exits(1).says(reason).never_says("dummy");
-        library.run("notify list").ok().says(reason).never_says("dummy");
+        library.run("notify flush").exits(1).stderr_has(reason).never_says("dummy");
+        library.run("notify list").ok().stdout_has(reason).never_says("dummy");
         for view in ["status", "history", "show 1", "logs 1", "--json status", "--json show 1"] {
             library.run(view).ok().never_says("dummy");
         }

@@ -16,7 +16,7 @@ fn the_official_verifier_accepts_the_signature_and_only_with_the_right_secret() 
         ("dummy words".to_owned(), Webhook::from_bytes(b"dummy words".to_vec())),
     ] {
         scratch.write("hook.secret", secret);
-        scratch.run("notify test").ok().says("delivered");
+        scratch.run("notify test").ok().stdout_has("delivered");
         let request = receiver.requests().pop().unwrap();
         let (body, verifier) = (request.body.as_bytes(), verifier.unwrap());
         verifier.verify(body, &request.headers).unwrap();
@@ -28,7 +28,7 @@ fn the_official_verifier_accepts_the_signature_and_only_with_the_right_secret() 
     assert_eq!(receiver.types(), ["notify.test"; 3]);
 
     scratch.write("hook.secret", "whsec_not base64");
-    scratch.run("notify test").exits(1).says("openssl rand").never_says("not base64");
+    scratch.run("notify test").exits(1).stdout_has("openssl rand").never_says("not base64");
     assert_eq!(receiver.requests().len(), 3);
 }
 
@@ -64,7 +64,7 @@ server.serve_forever()"#;
     wait_until("the server listens", || scratch.path("url").exists());
     scratch.write("config.toml", "[[webhook]]\nurl = { file = \"url\" }");
 
-    scratch.run("notify test").exits(1).says("add your own CA").never_says("dummy");
+    scratch.run("notify test").exits(1).stdout_has("add your own CA").never_says("dummy");
     assert!(!scratch.path("body").exists());
     Ran::of(scratch.debwright("notify test").env("SSL_CERT_FILE", "ca.pem")).ok();
     assert!(scratch.read("body").contains("notify.test"));
@@ -78,7 +78,7 @@ fn a_redirect_is_not_followed() {
     with_endpoints(&receiver.table())
         .run("notify test")
         .exits(1)
-        .says("redirects are not followed");
+        .stdout_has("redirects are not followed");
     assert!(elsewhere.requests().is_empty());
 }
 
@@ -92,17 +92,17 @@ fn a_test_reports_each_endpoint_and_can_pick_one() {
     assert_eq!(result["endpoints"][1]["error"], "the environment variable HOOK_URL is not set");
 
     scratch.run("notify test good").ok().never_says("unset");
-    scratch.run("notify test other").exits(2).says("it has: good, unset");
+    scratch.run("notify test other").exits(2).stderr_has("it has: good, unset");
     let malformed = Ran::of(scratch.debwright("notify test unset").env("HOOK_URL", "dummy-token"));
-    malformed.exits(1).says("starts with https://").never_says("dummy-token");
+    malformed.exits(1).stdout_has("starts with https://").never_says("dummy-token");
 }
 
 #[test]
 fn with_nothing_to_send_the_commands_say_so_and_leave_no_state() {
     let scratch = with_endpoints("");
-    scratch.run("notify test").exits(2).says("no [[webhook]] or [[email]] table");
-    scratch.run("notify list").ok().says("No notifications yet");
-    scratch.run("notify flush").ok().says("Nothing is waiting");
+    scratch.run("notify test").exits(2).stderr_has("no [[webhook]] or [[email]] table");
+    scratch.run("notify list").ok().stdout_has("No notifications yet");
+    scratch.run("notify flush").ok().stdout_has("Nothing is waiting");
     assert!(!scratch.path("state").exists());
 }
 
@@ -123,18 +123,18 @@ from = "releases@example.com"
 to = []"#,
     );
     (scratch.run("notify list").exits(2))
-        .says(":4:7: a webhook's URL starts with https://")
-        .says(":5:10: name an event")
-        .says(":7:8: another endpoint has this name")
-        .says(":9:7: a password is never sent without TLS")
-        .says(":13:6: name at least one recipient")
+        .stderr_has(":4:7: a webhook's URL starts with https://")
+        .stderr_has(":5:10: name an event")
+        .stderr_has(":7:8: another endpoint has this name")
+        .stderr_has(":9:7: a password is never sent without TLS")
+        .stderr_has(":13:6: name at least one recipient")
         .never_says("dummy");
 
     scratch.edit("config.toml", "events = []", "events = [\"release.done\"]");
     scratch.edit("config.toml", "127.0.0.1", "127.0.0.1:25");
     scratch.edit("config.toml", "to = []", r#"to = ["a@example.com\nBcc: b@example.com"]"#);
     (scratch.run("notify list").exits(2))
-        .says("is not one of: release.started")
-        .says("write only the server's name")
-        .says("is not one address");
+        .stderr_has("is not one of: release.started")
+        .stderr_has("write only the server's name")
+        .stderr_has("is not one address");
 }

@@ -61,9 +61,9 @@ fn relations_epoch_homepage_and_scripts_are_set_for_each_package() {
     );
     s.sh("dpkg-deb -e out/libgpu1_1.0-1_* a; dpkg-deb -e out/libgpu-dev_* b
         test -x a/postinst; test -x b/prerm; test ! -e b/postinst");
-    s.run("pack stage --version 3:1.0-1 --out out").exits(2).says("the config says 1");
+    s.run("pack stage --version 3:1.0-1 --out out").exits(2).stderr_has("the config says 1");
     s.write("hook", "set -e\n");
-    s.pack_stage().exits(1).says("postinst script of libgpu1");
+    s.pack_stage().exits(1).stderr_has("postinst script of libgpu1");
 }
 
 #[test]
@@ -101,20 +101,20 @@ fn bad_values_are_refused_before_anything_is_written() {
         ("license_file = '../LICENSE'", "no path inside"),
         ("scripts.install = 'x'", "not one of: preinst"),
     ] {
-        project(line).pack_stage().exits(2).says("config.toml:4:").says(words);
+        project(line).pack_stage().exits(2).stderr_has("config.toml:4:").stderr_has(words);
     }
     let s = project("split = false");
-    s.pack_stage().exits(2).says("stage is no directory");
+    s.pack_stage().exits(2).stderr_has("stage is no directory");
     s.staging("put usr/share/a");
     for version in ["v1.2", "1.2_3", "''"] {
         s.run(&format!("pack stage --version {version} --out out"))
             .exits(2)
-            .says("no Debian version");
+            .stderr_has("no Debian version");
     }
-    s.run("pack stage --version 1 --out stage/out").exits(2).says("lies in the staging tree");
+    s.run("pack stage --version 1 --out stage/out").exits(2).stderr_has("lies in the staging tree");
     s.try_sh("SOURCE_DATE_EPOCH=today $DEBWRIGHT pack stage --version 1 --out out")
         .exits(2)
-        .says("SOURCE_DATE_EPOCH");
+        .stderr_has("SOURCE_DATE_EPOCH");
     assert!(!s.path("out").exists());
 }
 
@@ -122,14 +122,14 @@ fn bad_values_are_refused_before_anything_is_written() {
 fn the_licence_is_never_read_through_a_link_out_of_the_source() {
     let (s, elsewhere) = (project("split = false\nlicense_file = 'TERMS'"), project(""));
     s.staging("put usr/share/a");
-    s.pack_stage().exits(1).says("license_file").says("TERMS");
+    s.pack_stage().exits(1).stderr_has("license_file").stderr_has("TERMS");
     elsewhere.write("private", "not for users");
     s.sh(&format!("ln -s {} TERMS; ln -sf TERMS LICENSE", elsewhere.path("private").display()));
-    s.pack_stage().exits(1).says("TERMS is a link that leads out");
+    s.pack_stage().exits(1).stderr_has("TERMS is a link that leads out");
 
     s.configure_package("split = false");
     s.staging("put usr/share/doc/other/COPYING 'Staged terms'");
-    s.pack_stage().ok().says("LICENSE is a link that leads out");
+    s.pack_stage().ok().stderr_has("LICENSE is a link that leads out");
     let copyright = s.sh("dpkg-deb -x out/* x; cat x/usr/share/doc/gpu/copyright");
     assert!(copyright.ends_with("Staged terms") && !copyright.contains("not for users"));
 }

@@ -71,7 +71,7 @@ fn edits_in_etc_survive_an_upgrade() {
         for file in "${files[@]}"; do test -f "$file"; echo '# edited' >>"$file"; done
         apt-get -y install ./1.0-1/*.deb
         for file in "${files[@]}"; do grep edited "$file"; done"#;
-    s.in_root(&bookworm(), script).ok().says("(1.0-1) over (1.0~rc1-1)");
+    s.in_root(&bookworm(), script).ok().stdout_has("(1.0-1) over (1.0~rc1-1)");
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn a_renamed_package_takes_over_while_its_dependant_stays() {
     s.staging("rm -r stage; install -D ask stage/usr/bin/ask; pack 3");
     let script = "apt-get -y install ./1/libgpu1_* ./3/*.deb; test $(ask) = 1
         apt-get -y install ./2/libgpu-acme1_*; test $(ask) = 2";
-    s.in_root(&bookworm(), script).ok().says("Removing libgpu1");
+    s.in_root(&bookworm(), script).ok().stdout_has("Removing libgpu1");
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_consumer_builds_through_pkg_config_and_gdb_finds_source_lines() {
         line() { gdb -batch -ex 'info line answer' /usr/lib/*/libgpu.so.1; }
         echo "without: $(line)"; dpkg -i 1.0-1/*dbgsym*; echo "with: $(line)""#;
     let ran = s.in_root(&bookworm(), script).ok();
-    ran.says("without: No line number").says(r#"with: Line 2 of "answer.c""#);
+    ran.stdout_has("without: No line number").stdout_has(r#"with: Line 2 of "answer.c""#);
 }
 
 #[test]
@@ -120,6 +120,6 @@ fn a_consumer_of_our_installed_library_gets_a_versioned_dependency() {
     let script =
         "dpkg-deb -x 1.5-1/libgpu1_* /; ./debwright pack stage --version 1 --out out && exit 1
         dpkg -i 1.5-1/libgpu1_*; ./debwright pack stage --version 1 --out out";
-    s.in_root(&bookworm(), script).ok().says("libgpu.so.1 belongs to no package");
+    s.in_root(&bookworm(), script).ok().stderr_has("libgpu.so.1 belongs to no package");
     assert!(s.package_field("user", "Depends").contains("libgpu1 (>= 1.5)"));
 }

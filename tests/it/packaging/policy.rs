@@ -29,7 +29,7 @@ fn lintian_accepts_a_tree_with_an_info_index_files_outside_usr_and_mixed_licence
 fn a_licence_that_names_no_holder_draws_a_warning() {
     let s = project("");
     s.staging("library $LIB/libgpu.so.1 libgpu.so.1; echo 'Use it freely.' >LICENSE");
-    s.pack_stage().ok().says("holder");
+    s.pack_stage().ok().stderr_has("holder");
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn a_program_keeps_the_data_after_its_code() {
         "library $LIB/libgpu.so.1 libgpu.so.1; program stage/usr/bin/gpu-pack stage/$LIB/libgpu.so.1
         echo appended archive >>stage/usr/bin/gpu-pack",
     );
-    s.pack_stage().ok().says("usr/bin/gpu-pack is not stripped");
+    s.pack_stage().ok().stderr_has("usr/bin/gpu-pack is not stripped");
     s.sh("dpkg-deb -x out/libgpu-bin_* tree; cmp {stage,tree}/usr/bin/gpu-pack");
 }
 
@@ -57,9 +57,9 @@ fn stripping_happens_in_the_sandbox_and_has_a_time_limit() {
     let config = s.path("config.toml");
     with_objcopy(&format!("cat {config:?} >&2; exit 1"))
         .exits(1)
-        .says("No such file")
+        .stderr_has("No such file")
         .never_says("maintainer");
-    with_objcopy("sleep 600").exits(1).says("cannot strip").says("build.timeout");
+    with_objcopy("sleep 600").exits(1).stderr_has("cannot strip").stderr_has("build.timeout");
 }
 
 #[test]

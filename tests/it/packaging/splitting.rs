@@ -110,18 +110,18 @@ fn the_config_renames_packages_and_assigns_files() {
         packages.gpu-doc = { files = ["usr/share/gpu/*.html", "nothing"], section = "doc" }"#,
     );
     s.staging("library $LIB/libgpu.so.1 libgpu.so.1; put $LIB/libgpu.la; put usr/share/gpu/a.html");
-    s.pack_stage().ok().says(r#""nothing" of gpu-doc matches no file"#);
+    s.pack_stage().ok().stderr_has(r#""nothing" of gpu-doc matches no file"#);
     assert_eq!(s.packages_made(), "gpu-doc libgpu-acme1 libgpu-acme1-dbgsym libgpu-dev");
     assert_eq!(s.package_files("gpu-doc"), ["usr/share/gpu/a.html"]);
     assert_eq!(s.package_files("libgpu-dev"), ["LIB/libgpu.so -> libgpu.so.1"]);
     assert_eq!(s.package_field("libgpu-dev", "Depends"), "libgpu-acme1 (= 1.0-1)");
 
     s.configure_package("packages.aa.files = ['**/*.html']\npackages.bb.files = ['usr/share']");
-    s.pack_stage().exits(1).says("both aa and bb match usr/share/gpu/a.html");
+    s.pack_stage().exits(1).stderr_has("both aa and bb match usr/share/gpu/a.html");
     s.configure_package("packages.libgpu2.depends = ['other']");
-    s.pack_stage().exits(1).says("packages.libgpu2").says("libgpu1");
+    s.pack_stage().exits(1).stderr_has("packages.libgpu2").stderr_has("libgpu1");
     s.configure_package("packages.libgpu1.name = 'libgpu-dev'");
-    s.pack_stage().exits(1).says("two packages are named libgpu-dev");
+    s.pack_stage().exits(1).stderr_has("two packages are named libgpu-dev");
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn a_tree_without_a_usable_library_is_refused() {
     ] {
         let s = project("");
         s.staging(script);
-        s.pack_stage().exits(1).says(words);
+        s.pack_stage().exits(1).stderr_has(words);
         assert!(!s.path("out").exists());
     }
 }
@@ -159,7 +159,7 @@ fn without_a_split_the_tree_stays_as_it_is() {
     assert_eq!(s.sh("ls x/DEBIAN | xargs"), "control md5sums shlibs triggers");
 
     s.sh("rm -r out LICENSE stage/usr/lib");
-    s.pack_stage().ok().says("names no licence");
+    s.pack_stage().ok().stderr_has("names no licence");
     assert_eq!(s.package_field("tools", "Architecture"), "all");
 }
 
@@ -211,5 +211,5 @@ fn a_cross_build_is_labelled_by_its_elf_files() {
         assert_eq!(s.package_field(package, "Architecture"), "arm64");
     }
     s.staging("library usr/lib/libother.so.1 libother.so.1");
-    s.pack_stage().exits(1).says("libgpu.so.1 is for arm64").says("libother.so.1 is for");
+    s.pack_stage().exits(1).stderr_has("libgpu.so.1 is for arm64").stderr_has("libother.so.1 is for");
 }

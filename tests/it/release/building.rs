@@ -150,7 +150,7 @@ fn a_build_gets_a_clean_real_checkout_and_only_its_own_environment() {
         "GIVEN=plain",
         "TOKEN=***",
     ] {
-        log = log.says(&format!("\n{line}\n"));
+        log = log.stdout_has(&format!("\n{line}\n"));
     }
 }
 
@@ -161,8 +161,8 @@ fn a_failure_shows_step_command_and_last_lines_and_keeps_its_number_until_the_so
     let failed = lib
         .run("--json release")
         .exits(1)
-        .says("the build step failed: `sh build.sh` exited with status 3")
-        .says("| no such luck")
+        .stderr_has("the build step failed: `sh build.sh` exited with status 3")
+        .stderr_has("| no such luck")
         .json();
     assert_eq!(failed["error"]["log_tail"].as_array().unwrap().len(), 30);
     assert_eq!(lib.run("--json release").exits(1).json()["run"], 1);
@@ -183,7 +183,7 @@ fn a_build_without_a_shared_library_says_so_and_a_mended_config_keeps_the_number
         "cc -c tiny.c; mkdir -p $DESTDIR$LIBDIR; ar rc $DESTDIR$LIBDIR/libtiny.a tiny.o\n",
     );
     lib.push("Static only", "");
-    lib.run("release").exits(1).says("no shared library").says("split = false");
+    lib.run("release").exits(1).stderr_has("no shared library").stderr_has("split = false");
     lib.set("project.tiny.package", "split = false");
     assert_eq!(lib.release("")["version"], "1.0.0+1918-1");
     assert_eq!(lib.json("release")["outcome"], "unchanged");
@@ -194,9 +194,9 @@ fn what_would_stop_the_build_is_found_before_the_push() {
     let lib = Library::new();
     lib.edit("config.toml", "run = [\"sh build.sh\"]", "env.PATH = \"/nowhere\"");
     lib.set("project.tiny.package", "license_file = \"COPYING\"");
-    lib.run("release").exits(1).says("no CMakeLists.txt").says("COPYING");
+    lib.run("release").exits(1).stderr_has("no CMakeLists.txt").stderr_has("COPYING");
     lib.push("CMake", "touch CMakeLists.txt COPYING");
-    lib.run("release").exits(1).says("needs `cmake`");
+    lib.run("release").exits(1).stderr_has("needs `cmake`");
     assert!(lib.bumps().is_empty());
 }
 
@@ -232,11 +232,11 @@ fn a_time_out_ends_the_whole_process_group() {
     let lib = Library::new();
     let child = hang_the_build(&lib);
     lib.set("project.tiny.build", "timeout = \"1s\"");
-    lib.run("release").exits(1).says("timed out after 1s");
+    lib.run("release").exits(1).stderr_has("timed out after 1s");
     Ran::of(&mut unsandboxed(&lib, "release"))
         .exits(1)
-        .says("without a sandbox")
-        .says("timed out after 1s");
+        .stderr_has("without a sandbox")
+        .stderr_has("timed out after 1s");
     wait_until_gone(&lib, &child);
 }
 
@@ -257,7 +257,7 @@ fn ctrl_c_ends_the_whole_process_group_and_cancel_ends_the_run() {
     assert_eq!(lib.json("cancel 1")["resumable"], false);
     assert_eq!(second.wait(), Some(1));
     wait_until_gone(&lib, &child);
-    lib.run("cancel 1").exits(1).says("already ended");
+    lib.run("cancel 1").exits(1).stderr_has("already ended");
     assert_eq!(lib.json("release --dry-run")["build"]["new"], 1919);
 }
 
@@ -276,7 +276,7 @@ fn build_gives_the_same_bytes_anywhere_and_changes_nothing() {
     lib.sh("mkdir -p far/away; cp -r lib.git config.toml far/away; cp $DEBWRIGHT program; chown -R 65534 far; chmod 755 .");
     let call = "umask 077; PATH=$PWD/bin:$PATH HOME=$PWD/far TZ=Asia/Tokyo taskset -c 0 \
         setpriv --reuid=65534 --regid=65534 --clear-groups ./program -c far/away/config.toml --json build --out far/two";
-    let second = lib.try_sh(call).ok().says("without a sandbox").json();
+    let second = lib.try_sh(call).ok().stderr_has("without a sandbox").json();
     let here = Ran::of(&mut unsandboxed(&lib, "--json build --out three")).ok().json();
     assert_eq!(sums(&second), sums(&here));
     assert_eq!(sums(&first), sums(&here));
@@ -307,7 +307,7 @@ fn reproduce_uses_the_frozen_plan_and_reports_a_build_that_differs() {
     lib.set("project.tiny.package", "compression = \"gzip\"");
     lib.release("");
     lib.sh("rm -r state/projects");
-    lib.run("reproduce 2").ok().says("identical");
+    lib.run("reproduce 2").ok().stdout_has("identical");
     let result = lib.run("--json reproduce 3").exits(1).json();
     let differing: Vec<_> = result["packages"]
         .as_array()

@@ -32,7 +32,7 @@ fn every_build_system_compiles_only_what_has_changed() {
         assert_eq!(cache(&lib.release("")), &json!({ "hits": 0, "misses": 2 }), "{}", system.name);
         let report = lib.release("--force");
         assert_eq!(cache(&report), &json!({ "hits": 1, "misses": 1 }), "{}", system.name);
-        lib.run("show 2").ok().says("1 of 2 (50%)");
+        lib.run("show 2").ok().stdout_has("1 of 2 (50%)");
         assert_reproduces(&lib, &report);
     }
 }

@@ -55,9 +55,9 @@ fn a_resting_branch_is_only_listed_until_it_or_a_tag_moves() {
     assert_eq!(night(), ("unchanged".into(), true));
     rest();
     lib.git("branch -m main trunk");
-    lib.run("release").exits(1).says("has no branch main");
+    lib.run("release").exits(1).stderr_has("has no branch main");
     lib.sh("mv lib.git gone.git");
-    lib.run("release").exits(1).says("cannot read");
+    lib.run("release").exits(1).stderr_has("cannot read");
 }
 
 #[test]
@@ -160,7 +160,7 @@ fn header_and_source_may_live_in_two_repositories() {
     assert_unchanged(&lib, "");
     lib.push("SRC-9 - Again", "echo >>tiny.c");
     let run = lib.release("")["run"].clone();
-    lib.run(&format!("show {run}")).ok().says("SRC-9").never_says("SRC-7");
+    lib.run(&format!("show {run}")).ok().stdout_has("SRC-9").never_says("SRC-7");
     lib.push_in("numbers", "More", "echo text >>README");
     assert_eq!(lib.release("")["build"]["new"], 1923);
 }
@@ -193,7 +193,7 @@ fn a_submodule_is_built_at_its_pin_and_moving_the_pin_is_a_change() {
     assert_eq!(lib.packaged_build(&lib.release("")), 11919);
 
     lib.push("Pin what was never pushed", "git -C part commit -q --allow-empty -m Local");
-    lib.run("release").exits(1).says("submodule part").says("push it there");
+    lib.run("release").exits(1).stderr_has("submodule part").stderr_has("push it there");
     assert_eq!(lib.bumps().len(), 2);
 }
 
@@ -204,7 +204,7 @@ fn a_shallow_remote_is_refused_since_it_hides_the_last_release() {
     lib.push("Put it back", "for n in $(seq 30); do git commit -q --allow-empty -m $n; done; sed -i s/1918/1917/ versions.hpp");
     lib.sh("rm -r state; git clone -q --bare --depth 1 \"file://$PWD/lib.git\" shallow.git");
     lib.edit("config.toml", "lib.git", "shallow.git");
-    lib.run("release").exits(1).says("is a shallow clone");
+    lib.run("release").exits(1).stderr_has("is a shallow clone");
     lib.sh("git -C shallow.git fetch -q --unshallow --tags origin main");
     assert_eq!(lib.release("--force")["build"]["new"], 1919);
 }
@@ -225,7 +225,7 @@ fn projects_in_one_repository_do_not_take_each_others_bumps_for_changes() {
         let lib = Library::new();
         lib.push("Another number", "echo '#define OTHER_BUILD 5' >>versions.hpp");
         add_other_project(&lib, number);
-        lib.run("release").exits(2).says("other, tiny");
+        lib.run("release").exits(2).stderr_has("other, tiny");
         assert_eq!(lib.release("tiny")["build"]["new"], 1918);
         assert_eq!(lib.release("other")["build"]["new"], second);
         assert_unchanged(&lib, "tiny");
@@ -260,7 +260,7 @@ fn awkward_messages_and_thousands_of_commits_do_not_stop_a_release() {
     lib.write("stream", stream);
     lib.git("fast-import --quiet <stream");
     lib.release("");
-    lib.run("show 2").ok().says("2500 changes").says("Café").never_says("\x1b");
+    lib.run("show 2").ok().stdout_has("2500 changes").stdout_has("Café").never_says("\x1b");
     assert_unchanged(&lib, "");
 }
 
@@ -276,5 +276,5 @@ fn a_commit_that_declares_its_encoding_reads_as_git_log_shows_it() {
         ));
     }
     lib.release("");
-    lib.run("--json show 1").ok().says("Исправить шаг").says("Иван").says("Größe").says("Zoë");
+    lib.run("--json show 1").ok().stdout_has("Исправить шаг").stdout_has("Иван").stdout_has("Größe").stdout_has("Zoë");
 }

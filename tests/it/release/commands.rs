@@ -16,14 +16,14 @@ fn the_demo_releases_as_an_ordinary_user_and_leaves_a_config_to_play_with() {
     };
     run("demo 'my demo'")
         .ok()
-        .says("+# define GREET_BUILD_NUMBER 1918")
-        .says("$ cc ")
-        .says("libgreet1_1.0.0+1918-1")
-        .says("release.succeeded")
-        .says("Candidate: 1.0.0+1918-1");
-    run("-c 'my demo/config.toml' release").ok().says("unchanged").never_says("warning");
-    run("demo 'my demo'").ok().says("Candidate: 1.0.0+1919-1");
-    run("demo .").exits(2).says("not empty");
+        .stdout_has("+# define GREET_BUILD_NUMBER 1918")
+        .stdout_has("$ cc ")
+        .stdout_has("libgreet1_1.0.0+1918-1")
+        .stdout_has("release.succeeded")
+        .stdout_has("Candidate: 1.0.0+1918-1");
+    run("-c 'my demo/config.toml' release").ok().stdout_has("unchanged").never_says("warning");
+    run("demo 'my demo'").ok().stdout_has("Candidate: 1.0.0+1919-1");
+    run("demo .").exits(2).stderr_has("not empty");
 }
 
 #[test]
@@ -33,12 +33,12 @@ fn init_writes_a_config_that_releases() {
     lib.write("lib/Makefile", make);
     lib.push("Parts", "printf '#define TINY_%s\\n' 'MAJOR 2' 'MINOR 3' 'PATCH 4' >>versions.hpp");
     let run = |arguments| Ran::of(lib.debwright(arguments).current_dir(lib.path("lib")));
-    run("init").ok().says("the build number is TINY_BUILD in versions.hpp");
-    run("init").exits(2).says("already there");
+    run("init").ok().stdout_has("the build number is TINY_BUILD in versions.hpp");
+    run("init").exits(2).stderr_has("already there");
     run("check").ok();
-    run("release").ok().says("Released lib 2.3.4+1918-1");
+    run("release").ok().stdout_has("Released lib 2.3.4+1918-1");
     assert!(lib.path(".local/state/debwright/journal.sqlite").exists());
-    lib.run("-c new.toml init").exits(2).says("in a clone");
+    lib.run("-c new.toml init").exits(2).stderr_has("in a clone");
 }
 
 #[test]
@@ -46,20 +46,20 @@ fn check_lists_every_problem_at_once() {
     let lib = Library::new();
     assert_eq!(lib.json("check")["ok"], true);
     lib.set("project.tiny.source", "paths = [\"*.c\", \"scr/**\"]");
-    lib.run("check").ok().says("\"scr/**\" in `paths` matches no file").never_says("*.c");
+    lib.run("check").ok().stdout_has("\"scr/**\" in `paths` matches no file").never_says("*.c");
     lib.write("clone.toml", lib.read("config.toml").replace("lib.git", "lib"));
-    lib.run("-c clone.toml check").exits(1).says("is a work tree");
+    lib.run("-c clone.toml check").exits(1).stdout_has("is a work tree");
     lib.set("project.tiny.version", "url = \"missing.git\"");
     lib.set("project.tiny.package", "license_file = \"COPYING\"");
     lib.set("project.tiny.commit", "signing_key.key.file = \"no-such-key\"");
     lib.append("config.toml", "[[webhook]]\nurl = { env = \"UNSET_URL\" }\n");
     lib.run("check")
         .exits(1)
-        .says("missing.git")
-        .says("COPYING")
-        .says("no-such-key")
-        .says("UNSET_URL")
-        .says("4 problems");
+        .stdout_has("missing.git")
+        .stdout_has("COPYING")
+        .stdout_has("no-such-key")
+        .stdout_has("UNSET_URL")
+        .stdout_has("4 problems");
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn a_dry_run_shows_the_plan_and_leaves_no_trace() {
     let lib = Library::new();
     lib.push("T-5 - Be quicker", "echo >>tiny.c");
     let refs = lib.git("show-ref");
-    lib.run("release --dry-run").ok().says("1917 -> 1918").says("Be quicker");
+    lib.run("release --dry-run").ok().stdout_has("1917 -> 1918").stdout_has("Be quicker");
     assert_eq!(lib.json("release --dry-run")["outcome"], "planned");
     assert_eq!((lib.git("show-ref"), lib.json("history")["runs"].clone()), (refs, json!([])));
     assert!(!lib.path("state/keys").exists());
@@ -77,7 +77,7 @@ fn a_dry_run_shows_the_plan_and_leaves_no_trace() {
 fn status_history_show_and_logs_tell_of_runs_and_old_files_are_pruned() {
     let lib = Library::new();
     lib.set("apt", "keep = 2");
-    lib.run("status").ok().says("none yet");
+    lib.run("status").ok().stdout_has("none yet");
     for _ in 0..3 {
         lib.release("--force");
     }
@@ -100,9 +100,9 @@ fn status_history_show_and_logs_tell_of_runs_and_old_files_are_pruned() {
         lib.sh("ls state/runs | xargs; ls state/projects/tiny | xargs"),
         "2 3 4\ncache mirrors"
     );
-    lib.run("show 1").ok().says("1.0.0+1918-1");
-    lib.run("logs 1").exits(1).says("pruned");
-    lib.run("show 99").exits(2).says("no run 99");
+    lib.run("show 1").ok().stdout_has("1.0.0+1918-1");
+    lib.run("logs 1").exits(1).stderr_has("pruned");
+    lib.run("show 99").exits(2).stderr_has("no run 99");
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn a_terminal_gets_live_progress_and_a_pipe_plain_lines() {
         ))
         .ok()
     };
-    on_terminal("").says("\x1b[32m✓").says("\x1b[2K").says("Next:");
-    on_terminal("NO_COLOR=1").says("✓ build").never_says("\x1b[32m").never_says("\x1b[1m");
-    lib.run("release --force").ok().says("build    done in").never_says("\x1b").never_says("\r");
+    on_terminal("").stdout_has("\x1b[32m✓").stdout_has("\x1b[2K").stdout_has("Next:");
+    on_terminal("NO_COLOR=1").stdout_has("✓ build").never_says("\x1b[32m").never_says("\x1b[1m");
+    lib.run("release --force").ok().stderr_has("build    done in").never_says("\x1b").never_says("\r");
 }

@@ -65,10 +65,10 @@ fn every_error_points_at_its_line_and_a_misspelt_key_gets_a_suggestion() {
     let report = scratch
         .run("--json release")
         .exits(2)
-        .says("config.toml:7:1: unknown key `brnach`; did you mean `branch`?")
-        .says("config.toml:11:1: unknown key `marco`; did you mean `macro`?")
-        .says("config.toml:12:8: \"v1.2\" is no base version")
-        .says("did you mean `secret`?")
+        .stderr_has("config.toml:7:1: unknown key `brnach`; did you mean `branch`?")
+        .stderr_has("config.toml:11:1: unknown key `marco`; did you mean `macro`?")
+        .stderr_has("config.toml:12:8: \"v1.2\" is no base version")
+        .stderr_has("did you mean `secret`?")
         .never_says("dummy-secret")
         .never_says("needs the key")
         .json();
@@ -119,10 +119,10 @@ fn bad_values_are_refused_by_name() {
         ("[project.tiny]", "apt.signing_keys = [\"dummy-key\"]\n[project.tiny]", "must be a table"),
     ] {
         scratch.write("config.toml", CONFIG.replacen(from, to, 1));
-        scratch.run("check").exits(2).says(message).never_says("dummy-key");
+        scratch.run("check").exits(2).stderr_has(message).never_says("dummy-key");
     }
     scratch.write("config.toml", b"# caf\xe9\n");
-    scratch.run("check").exits(2).says("config.toml:1:6: this is not UTF-8");
+    scratch.run("check").exits(2).stderr_has("config.toml:1:6: this is not UTF-8");
     scratch.sh("ulimit -v 1000000; ! $DEBWRIGHT -c /dev/zero check 2>err; grep 'larger than the limit' err");
 }
 
@@ -156,9 +156,9 @@ fn the_config_is_found_by_flag_then_variable_then_directory_and_paths_start_at_i
     let status = |arguments| {
         Ran::of(scratch.debwright(arguments).env("DEBWRIGHT_CONFIG", "a/variable.toml")).ok()
     };
-    status("status -c b/flag.toml").says("b-flag");
-    status("status").says("a-variable");
+    status("status -c b/flag.toml").stdout_has("b-flag");
+    status("status").stdout_has("a-variable");
     assert!(scratch.path("b/state").exists() && !scratch.path("state").exists());
-    scratch.run("release").exits(2).says("needs a [project.config.source] table");
-    scratch.run("-c none.toml status").exits(2).says("none.toml");
+    scratch.run("release").exits(2).stderr_has("needs a [project.config.source] table");
+    scratch.run("-c none.toml status").exits(2).stderr_has("none.toml");
 }

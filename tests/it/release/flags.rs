@@ -55,7 +55,7 @@ fn a_warning_that_only_our_flags_bring_costs_those_flags_and_is_named() {
 #[test]
 fn a_projects_own_werror_still_stops_it() {
     let lib = strict("", "static int unused;", "");
-    lib.run("release").exits(1).says("[-Werror=unused-variable]");
+    lib.run("release").exits(1).stderr_has("[-Werror=unused-variable]");
 }
 
 #[test]

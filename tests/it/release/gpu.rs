@@ -129,7 +129,7 @@ install: libtiny.so.1
     let advice = "add \"libcuda.so.1\" to package.external";
     let row = lib.checked("external");
     assert!(row.starts_with("failed") && row.contains(advice), "{row}");
-    lib.run("release").exits(1).says(advice).says("add \"libcudart.so.12\"");
+    lib.run("release").exits(1).stderr_has(advice).stderr_has("add \"libcudart.so.12\"");
 
     lib.set("project.tiny.package", "external = ['libcuda.so.1', 'libcudart.so.12']");
     lib.run("check").ok();
@@ -137,12 +137,12 @@ install: libtiny.so.1
 
     let needs_driver = "run = ['LD_PRELOAD=libtiny.so.1 /bin/true']";
     lib.set("project.tiny.verify", needs_driver);
-    lib.run("release --force").exits(1).says("Add its directory to verify.read_only");
+    lib.run("release --force").exits(1).stderr_has("Add its directory to verify.read_only");
     lib.edit("config.toml", needs_driver, "");
 
     lib.append("lib/kernel.cu", "int forgotten(); int tiny_more() { return forgotten(); }\n");
     lib.push("Call what nobody defines", "");
-    lib.run("release").exits(1).says("1 undefined symbol: forgotten()");
+    lib.run("release").exits(1).stderr_has("1 undefined symbol: forgotten()");
 }
 
 #[test]
@@ -196,6 +196,6 @@ fn init_says_when_the_gpu_compiler_is_missing() {
     let lib = Library::new();
     lib.describe_build(&[("CMakeLists.txt", CMAKE)], "");
     let init = Ran::of(lib.debwright("init").current_dir(lib.path("lib"))).ok();
-    init.says("the build needs nvcc").never_says("asks for CUDAToolkit");
+    init.stdout_has("the build needs nvcc").never_says("asks for CUDAToolkit");
     assert!(lib.read("lib/config.toml").contains("external = [\"libcuda.so.1\"]"));
 }

@@ -76,14 +76,14 @@ fn a_cmake_library_in_a_subdirectory_releases_with_no_edit() {
     run(&lib, "check").ok();
     let report = run(&lib, "--json release").ok().json();
     assert_eq!((report["version"].as_str(), lib.packaged_build(&report)), (Some("2.1.0+1-1"), 7));
-    run(&lib, "logs 1").ok().says("100% tests passed");
+    run(&lib, "logs 1").ok().stdout_has("100% tests passed");
     let control = lib.sh(&format!("dpkg-deb -f {}", report["packages"][0]["path"]));
     assert!(control.contains("Description: Tells a number"), "{control}");
     assert!(control.contains("Homepage: https://example.com/tiny"), "{control}");
     assert_eq!(lib.git("log -1 --format=%s main"), "Describe the build");
 
     lib.edit("lib/config.toml", "\"cmake\", ", "\"cmake\", \"libnowhere-dev\", ");
-    run(&lib, "release").exits(1).says("sudo apt install libnowhere-dev`");
+    run(&lib, "release").exits(1).stderr_has("sudo apt install libnowhere-dev`");
     assert_eq!(lib.tags().len(), 3);
 }
 
@@ -140,7 +140,7 @@ IF(TINY_TESTS)\nENABLE_TESTING()\nFetchContent_MakeAvailable(gtest)\nADD_TEST(a 
     ];
     for (files, [version, args, packages], has_tests) in cases {
         let lib = cloned(files, "git tag v0.1");
-        run(&lib, "-c said.toml init").ok().says(&format!("the version is {version}, from"));
+        run(&lib, "-c said.toml init").ok().stdout_has(&format!("the version is {version}, from"));
         let build = &drafted(&lib)["build"];
         assert_eq!([list(&build["args"]), list(&build["packages"])], [args, packages]);
         assert_eq!(build.get("test").is_some(), has_tests, "{version}");
@@ -150,9 +150,9 @@ IF(TINY_TESTS)\nENABLE_TESTING()\nFetchContent_MakeAvailable(gtest)\nADD_TEST(a 
 #[test]
 fn a_version_that_nothing_tells_is_left_for_check_to_refuse() {
     let lib = cloned(&[("Makefile", "all:\n")], "git tag fix-123; git tag before-gcc-12.1");
-    run(&lib, "init").ok().says("set version.base");
-    run(&lib, "check").exits(2).says("fill in version.base");
-    run(&lib, "release").exits(2).says("fill in version.base");
+    run(&lib, "init").ok().stdout_has("set version.base");
+    run(&lib, "check").exits(2).stderr_has("fill in version.base");
+    run(&lib, "release").exits(2).stderr_has("fill in version.base");
 }
 
 #[test]
@@ -160,7 +160,7 @@ fn where_it_cannot_push_it_keeps_the_number_locally() {
     let makefile = "all:\ninstall:\n\tsh build.sh\n";
     let lib = cloned(&[("Makefile", makefile)], "git tag 1.4");
     lib.sh("git config --global url./nowhere.pushInsteadOf $PWD/lib; git -C lib checkout -qb mine");
-    run(&lib, "-c said.toml init").ok().says("the remote's default branch is released");
+    run(&lib, "-c said.toml init").ok().stdout_has("the remote's default branch is released");
     let project = drafted(&lib);
     assert_eq!(project["commit"]["land"].as_str(), Some("local"));
     assert_eq!(project["source"].get("branch"), None);
@@ -168,7 +168,7 @@ fn where_it_cannot_push_it_keeps_the_number_locally() {
     lib.sh("cd lib; rm config.toml; git remote remove origin");
     assert_eq!(drafted(&lib)["commit"]["land"].as_str(), Some("local"));
     lib.append("lib/config.toml", "[project.lib.verify]\ninstall = false\n");
-    run(&lib, "release").ok().says("Released lib 1.4.0+1-1");
+    run(&lib, "release").ok().stdout_has("Released lib 1.4.0+1-1");
     assert_eq!(lib.sh("git -C lib tag"), "1.4");
 }
 
@@ -180,14 +180,14 @@ fn the_header_is_found_in_another_repository() {
     );
     lib.write("platform/README", "");
     lib.publish_directory("platform");
-    run(&lib, "init --version-url ../platform.git").exits(1).says("defines a build number");
-    run(&lib, "init --version-url ../nowhere.git").exits(1).says("--version-url");
+    run(&lib, "init --version-url ../platform.git").exits(1).stderr_has("defines a build number");
+    run(&lib, "init --version-url ../nowhere.git").exits(1).stderr_has("--version-url");
     lib.write("platform/utils/versions.hpp", "#define PLATFORM_BUILD_NUMBER 41\n");
     lib.push_in("platform", "Count builds", "");
     run(&lib, "init --version-url ../platform.git")
         .ok()
-        .says("PLATFORM_BUILD_NUMBER in utils/versions.hpp");
+        .stdout_has("PLATFORM_BUILD_NUMBER in utils/versions.hpp");
     lib.append("lib/config.toml", "[project.lib.verify]\ninstall = false\n");
-    run(&lib, "release").ok().says("Released lib 6.2.0+42-1");
+    run(&lib, "release").ok().stdout_has("Released lib 6.2.0+42-1");
     lib.sh("git -C platform.git show main:utils/versions.hpp | grep 42");
 }

@@ -76,7 +76,7 @@ fn the_commit_keeps_line_endings_the_bom_and_the_mode_whatever_git_is_told() {
 fn a_second_definition_stops_the_release_before_any_commit() {
     let lib = Library::new();
     let tip = lib.push("Twice", "echo '#define TINY_BUILD 5' >>versions.hpp");
-    let report = lib.run("--json release").exits(1).says("versions.hpp:2, versions.hpp:4").json();
+    let report = lib.run("--json release").exits(1).stderr_has("versions.hpp:2, versions.hpp:4").json();
     assert_eq!((&report["outcome"], &report["error"]["step"]), (&json!("failed"), &json!("plan")));
     assert_eq!(lib.git("rev-parse main"), tip);
 }
@@ -84,8 +84,8 @@ fn a_second_definition_stops_the_release_before_any_commit() {
 #[test]
 fn step_build_and_bump_choose_the_number() {
     let lib = Library::new();
-    lib.run("release --bump minor").exits(2).says("base.macros");
-    lib.run("release --bump revision").exits(2).says("revision_macro");
+    lib.run("release --bump minor").exits(2).stderr_has("base.macros");
+    lib.run("release --bump revision").exits(2).stderr_has("revision_macro");
     lib.push("Parts", "printf '#define %s\\n' 'MAJ 2' 'MIN 5' 'PAT 7' 'REV 3' >>versions.hpp");
     lib.edit(
         "config.toml",
@@ -105,7 +105,7 @@ fn step_build_and_bump_choose_the_number() {
             .ends_with("MAJ 3\n#define MIN 0\n#define PAT 0\n#define REV 0")
     );
     assert!(lib.git("log --format=%s").contains("from 1919.0 to 1919.1"));
-    lib.run("release --force --build 3000").exits(1).says("does not rise");
+    lib.run("release --force --build 3000").exits(1).stderr_has("does not rise");
     assert_eq!(lib.json("release")["outcome"], "unchanged");
 }
 
@@ -123,7 +123,7 @@ fn a_base_that_falls_is_refused_before_the_push() {
     let lib = Library::new();
     lib.release("");
     lib.edit("config.toml", "1.0.0", "1.0.0-rc.1");
-    lib.run("release").exits(1).says("1.0.0~rc.1+1919-1 would not rise above the last release");
+    lib.run("release").exits(1).stderr_has("1.0.0~rc.1+1919-1 would not rise above the last release");
     assert_eq!(lib.bumps(), ["1.0.0+1918-1"]);
 }
 
@@ -136,12 +136,12 @@ git log -1 --format='%(trailers)' "$new" | grep -E '^Change-Id: I[0-9a-f]{40}$' 
 [ ! -e ../frozen ] || { echo the branch is frozen; exit 1; }
 "#);
     lib.sh("chmod +x lib.git/hooks/pre-receive; touch frozen");
-    lib.run("release").exits(1).says("missing Change-Id");
+    lib.run("release").exits(1).stderr_has("missing Change-Id");
     lib.set(
         "project.tiny.commit",
         "change_id = true\nmessage = \"Bump\\n\\nSigned-off-by: Bot <bot@example.com>\"",
     );
-    lib.run("release").exits(1).says("the branch is frozen");
+    lib.run("release").exits(1).stderr_has("the branch is frozen");
     assert!(lib.tags().is_empty() && !lib.path("state/apt/dists").exists());
     lib.sh("rm frozen");
     assert_eq!(lib.release("")["version"], "1.0.0+1918-1");
@@ -157,12 +157,12 @@ fn the_bump_command_rewrites_only_the_file_and_keeps_its_mode_and_links() {
     scratch.sh("chmod 750 real.h; ln -s real.h v.h");
     assert_eq!(scratch.json("bump v.h --macro N")["build"], json!({"old": 999, "new": 1000}));
     scratch.run("bump v.h --macro N --to 2000").ok();
-    scratch.run("bump v.h --macro N --to 2000").exits(1).says("only rises");
+    scratch.run("bump v.h --macro N --to 2000").exits(1).stderr_has("only rises");
     scratch
         .run("bump v.h --macro N --to 18446744073709551615")
         .exits(1)
-        .says("v.h:1: N would overflow");
-    scratch.run("bump v.h --macro M").exits(1).says("no definition of M");
+        .stderr_has("v.h:1: N would overflow");
+    scratch.run("bump v.h --macro M").exits(1).stderr_has("no definition of M");
     assert_eq!(scratch.read("real.h"), "#define N \\\r\n  \"2000\"");
     assert_eq!(scratch.sh("stat -c %a real.h; readlink v.h; ls -A | wc -l"), "750\nreal.h\n2");
 }

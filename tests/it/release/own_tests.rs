@@ -10,7 +10,7 @@ fn runs_the_tests_of(files: &[(&str, &str)]) {
     lib.release("");
 
     lib.set("project.tiny.build", "test = true");
-    lib.run("release --force").exits(1).says("the answer is wrong");
+    lib.run("release --force").exits(1).stderr_has("the answer is wrong");
     assert_eq!(lib.tags().len(), 1);
 
     let hidden = lib.path("config.toml");
@@ -52,7 +52,7 @@ fn a_project_without_any_test_is_no_pass() {
         let lib = Library::new();
         lib.describe_build(&[file], "");
         lib.set("project.tiny.build", "test = true");
-        lib.run("release").exits(1).says("No tests were found");
+        lib.run("release").exits(1).stderr_has("No tests were found");
     }
 }
 
@@ -60,5 +60,5 @@ fn a_project_without_any_test_is_no_pass() {
 fn the_key_is_refused_beside_lines_of_ones_own() {
     let lib = Library::new();
     lib.set("project.tiny.build", "test = true");
-    lib.run("release").exits(2).says("`test` has no effect beside `run`");
+    lib.run("release").exits(2).stderr_has("`test` has no effect beside `run`");
 }

@@ -73,10 +73,10 @@ fn answers_outlive_the_runs_and_the_packages() {
     let back = library.json("diff 1.0.0+1921 stable");
     assert_eq!(back["lost"]["changes"].as_array().unwrap().len(), 2);
     assert_eq!(back["exports"][0]["added"], json!(["doomed", "passing"]));
-    library.run("diff stable nightly").ok().says("2 changes in 2 releases").says("  - doomed");
-    library.run("diff stable 1919").ok().says("the same release");
-    library.run("diff stabel nightly").exits(2).says("the channels are: nightly, stable");
-    library.run("diff 7 nightly").exits(2).says("has no release \"7\"");
+    library.run("diff stable nightly").ok().stdout_has("2 changes in 2 releases").stdout_has("  - doomed");
+    library.run("diff stable 1919").ok().stdout_has("the same release");
+    library.run("diff stabel nightly").exits(2).stderr_has("the channels are: nightly, stable");
+    library.run("diff 7 nightly").exits(2).stderr_has("has no release \"7\"");
 
     let queues = ["Add a queue, 1919: nightly,stable", "Größere queues, 1921: nightly"];
     for text in ["TINY-12", "tiny-12", "'TINY #12'", "QUEUE"] {
@@ -87,10 +87,10 @@ fn answers_outlive_the_runs_and_the_packages() {
     for text in ["TINY-2", "'queue OR doomed'", "'\"; drop*'", "'text:queue'", "0000000"] {
         assert!(found(&library, text).len() <= usize::from(text.contains("drop")), "{text}");
     }
-    library.run("find TINY-123").ok().says("1.0.0+1920-1").never_says("stable");
-    library.run("find TINY-2").ok().says("No release holds");
-    library.run("find '* -'").exits(2).says("name a ticket");
-    library.run(&format!("find {}", "a".repeat(201))).exits(2).says("at most 200");
+    library.run("find TINY-123").ok().stdout_has("1.0.0+1920-1").never_says("stable");
+    library.run("find TINY-2").ok().stdout_has("No release holds");
+    library.run("find '* -'").exits(2).stderr_has("name a ticket");
+    library.run(&format!("find {}", "a".repeat(201))).exits(2).stderr_has("at most 200");
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn a_withdrawn_release_passes_on_only_what_stays_on_the_branch() {
     library.release("");
 
     assert_eq!(found(&library, "this"), ["Erase this, 1919: ", "Keep this, 1919: nightly"]);
-    library.run("find erase").says("1.0.0+1919-1 (withdrawn from nightly)");
+    library.run("find erase").stdout_has("1.0.0+1919-1 (withdrawn from nightly)");
     let changes = |call: &str, side: &str| column(&library.json(call)[side]["changes"], "summary");
     assert_eq!(changes("diff 1918 1920", "gained"), json!(["Add that", "Keep this"]));
     assert_eq!(changes("diff 1919 1920", "gained"), json!(["Add that"]));
@@ -141,7 +141,7 @@ fn what_the_notes_leave_out_is_found_and_what_was_not_released_is_not() {
         (gained["changes"].as_array().unwrap().len(), &gained["more"]),
         (305, &json!(false))
     );
-    library.run("diff 1919 1920").exits(1).says("has not been released; `debwright show 4`");
+    library.run("diff 1919 1920").exits(1).stderr_has("has not been released; `debwright show 4`");
 }
 
 #[test]
@@ -151,8 +151,8 @@ fn without_the_journal_the_packages_are_still_compared() {
     export(&library, "Add a queue", "queue");
     library.release("");
     library.sh("rm -r state/journal.sqlite* state/runs");
-    let ran = library.run("diff 1918 nightly").ok().says("  + queue");
-    ran.says("not on record for 1.0.0+1918-1, and so not compared: changes, toolchain");
+    let ran = library.run("diff 1918 nightly").ok().stdout_has("  + queue");
+    ran.stderr_has("not on record for 1.0.0+1918-1, and so not compared: changes, toolchain");
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn status_shows_a_failure_until_a_release_succeeds() {
     library.push("Break the build", "echo false >>build.sh");
     library.run("release").exits(1);
     library.json("promote 1918 --to stable");
-    library.run("status").ok().says("promoted").says("failed in build");
+    library.run("status").ok().stdout_has("promoted").stdout_has("failed in build");
     assert_eq!(library.json("status")["projects"][0]["failure"]["run"], 2);
     library.push("Mend the build", "sed -i '$d' build.sh");
     library.release("--force");

@@ -15,7 +15,7 @@ fn every_build_system_compiles_a_sample_with_the_projects_compiler_and_nothing_i
         let lib = Library::new();
         lib.write("config.toml", "state_dir = 'state'\n");
         lib.add_project("kite", system);
-        lib.run("check").ok().says("built a few lines of C and C++");
+        lib.run("check").ok().stdout_has("built a few lines of C and C++");
         assert!(!lib.path("state/projects/kite/work").exists());
         lib.set("project.kite.build", "env = { CC = 'no-such-cc', CXX = 'no-such-cc' }");
         assert_checked(&lib, "build", "failed", "cannot build a few lines of C:");
@@ -49,7 +49,7 @@ fn a_makefile_with_nothing_to_install_is_found_before_any_bump() {
     let lib = Library::new();
     lib.describe_build(&[("Makefile", "all:\n\tcc -c tiny.c\n")], "");
     assert_checked(&lib, "configure", "failed", "no `install` target");
-    lib.run("release").exits(1).says("no `install` target").says("build.run");
+    lib.run("release").exits(1).stderr_has("no `install` target").stderr_has("build.run");
     assert!(lib.bumps().is_empty());
 
     lib.push("Only name it", "echo install: >>Makefile");

@@ -7,9 +7,9 @@ use crate::support::library::Library;
 #[track_caller]
 fn assert_stops_before_the_bump(lib: &Library, message: &str) {
     let bumps = lib.bumps();
-    lib.run("release").exits(1).says(message);
+    lib.run("release").exits(1).stderr_has(message);
     assert_eq!(lib.bumps(), bumps);
-    lib.run("check").exits(1).says(message);
+    lib.run("check").exits(1).stdout_has(message);
 }
 
 fn first_package(lib: &Library, run: u32, name: &str) -> String {
@@ -20,10 +20,10 @@ fn first_package(lib: &Library, run: u32, name: &str) -> String {
 fn smoke_tests_run_although_the_install_tests_are_off() {
     let lib = Library::quick();
     lib.set("project.tiny.verify", "run = ['exit 1']");
-    lib.run("release").exits(1).says("`exit 1` of verify.run");
+    lib.run("release").exits(1).stderr_has("`exit 1` of verify.run");
     assert!(lib.tags().is_empty());
     lib.edit("config.toml", "exit 1", "test -e /usr/include/tiny.h");
-    lib.run("release").ok().says("passed: smoke");
+    lib.run("release").ok().stderr_has("passed: smoke");
 }
 
 #[test]
@@ -32,7 +32,7 @@ fn smoke_tests_that_lack_a_path_stop_the_release_before_the_bump() {
     lib.set("project.tiny.verify", "run = ['true']\nread_only = ['driver']");
     assert_stops_before_the_bump(&lib, "verify.read_only names");
     lib.edit("config.toml", "['driver']", "['state']");
-    lib.run("release").exits(1).says("state, config or a secret");
+    lib.run("release").exits(1).stderr_has("state, config or a secret");
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_commit_that_a_copy_of_the_config_has_released_still_reaches_the_real_reposi
     assert_eq!(lib.json("release -c copy.toml")["version"], "1.0.0+1919-1");
     let report = lib.release("");
     assert_eq!(report["version"], "1.0.0+1920-1");
-    lib.run("show 2").ok().says("Change a comment");
+    lib.run("show 2").ok().stdout_has("Change a comment");
     // Neither instance takes the other's releases for changes.
     assert_eq!(lib.json("release -c copy.toml")["outcome"], "unchanged");
     assert_eq!(lib.json("release")["outcome"], "unchanged");
@@ -62,7 +62,7 @@ fn a_higher_version_in_the_distribution_stops_the_release_and_init_writes_the_ep
     // Only the build shows these names.
     let lib = Library::quick();
     lib.push("Rename the library", "sed -i s/libtiny/libnuma/g build.sh");
-    lib.run("release").exits(1).says("the distribution has libnuma1").says("`epoch = 1`");
+    lib.run("release").exits(1).stderr_has("the distribution has libnuma1").stderr_has("`epoch = 1`");
     assert!(lib.tags().is_empty());
 
     for (version, has_epoch) in [("1.0.0", true), ("99.0.0", false)] {
@@ -107,7 +107,7 @@ fn code_for_the_build_machines_processor_is_released_only_on_request() {
     for compiler in ["/usr/bin/gcc", "gcc -pipe -flto", "clang"] {
         lib.sh("sed -i /env.CC/d config.toml");
         lib.set("project.tiny.build", &format!("env.CC = '{compiler}'"));
-        lib.run("release").exits(1).says("build.allow_native");
+        lib.run("release").exits(1).stderr_has("build.allow_native");
     }
     assert_eq!(lib.tags().len(), 1);
     lib.set("project.tiny.build", "allow_native = true");
@@ -119,7 +119,7 @@ fn code_for_the_build_machines_processor_is_released_only_on_request() {
 fn a_library_that_needs_an_executable_stack_is_released_only_on_request() {
     let lib = Library::quick();
     lib.push("Add assembly", "echo '.text' >fast.s; sed -i 's/ tiny.c/ tiny.c fast.s/' build.sh");
-    lib.run("release").exits(1).says("needs an executable stack").says(".note.GNU-stack");
+    lib.run("release").exits(1).stderr_has("needs an executable stack").stderr_has(".note.GNU-stack");
     lib.set("project.tiny.package", "allow_executable_stack = true");
     lib.release("");
 }
@@ -129,7 +129,7 @@ fn a_run_path_into_the_working_directory_stops_the_release() {
     for run_path in [".", "/usr/lib:", "lib"] {
         let lib = Library::quick();
         lib.push("Add a run path", &format!("sed -i 's|-fPIC|& -Wl,-rpath,{run_path}|' build.sh"));
-        lib.run("release").exits(1).says("would load libraries from a user's working directory");
+        lib.run("release").exits(1).stderr_has("would load libraries from a user's working directory");
     }
 }
 
@@ -147,7 +147,7 @@ fn maintainer_scripts_lose_windows_line_endings_and_must_parse() {
     assert_eq!(lib.sh(&format!("dpkg-deb -e {package} control; control/prerm remove")), "removed");
 
     lib.push("Break the script", "sed -i '$d' prerm");
-    lib.run("release").exits(1).says("the prerm script of libtiny1 has a syntax error");
+    lib.run("release").exits(1).stderr_has("the prerm script of libtiny1 has a syntax error");
 }
 
 #[test]
@@ -158,7 +158,7 @@ fn a_program_whose_interpreter_clients_would_lack_stops_the_release() {
         "echo '#!/usr/bin/nowhere' | install -D /dev/stdin $DESTDIR/usr/bin/tiny-info\n",
     );
     lib.push("Add a script", "");
-    lib.run("release").exits(1).says("names /usr/bin/nowhere, which is not there");
+    lib.run("release").exits(1).stderr_has("names /usr/bin/nowhere, which is not there");
 }
 
 #[test]
@@ -172,7 +172,7 @@ fn packaging_and_the_depends_check_agree_on_who_provides_a_library() {
     );
     lib.push("Link more", "");
     let advice = "add \"liblto_plugin.so\" to package.external";
-    lib.run("release").exits(1).says(advice);
+    lib.run("release").exits(1).stderr_has(advice);
 
     lib.set(
         "project.tiny.package",
@@ -180,8 +180,8 @@ fn packaging_and_the_depends_check_agree_on_who_provides_a_library() {
     );
     lib.run("release")
         .exits(1)
-        .says(advice)
-        .says("does not depend on libnuma1")
+        .stderr_has(advice)
+        .stderr_has("does not depend on libnuma1")
         .never_says("depend on gcc");
 
     lib.edit(
@@ -214,7 +214,7 @@ fn no_process_has_a_git_password_among_its_arguments() {
         lib.write("url", &url);
         Ran::of(&mut traced("release --force")).ok();
         lib.sh(&format!("cd lib; rm -f config.toml; /usr/bin/git remote set-url origin {url}"));
-        Ran::of(traced("init").current_dir(lib.path("lib"))).ok().says("a release pushes");
+        Ran::of(traced("init").current_dir(lib.path("lib"))).ok().stdout_has("a release pushes");
     }
     let trace = lib.read("trace");
     assert!(trace.contains("remote-http") && !trace.contains("dummy"), "{trace}");

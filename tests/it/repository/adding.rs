@@ -12,7 +12,7 @@ fn the_same_bytes_change_nothing_and_other_bytes_are_refused_in_every_channel() 
     deb(&scratch, "tool", "1.1", "Section: other");
     deb(&scratch, "tool", "1.01", "");
     for call in ["tool_1.1.deb", "tool_1.1.deb --channel stable", "tool_1.01.deb"] {
-        scratch.run(&format!("repo add {call}")).exits(1).says("with different bytes");
+        scratch.run(&format!("repo add {call}")).exits(1).stderr_has("with different bytes");
     }
     assert_eq!(snapshot(&scratch), before);
 }
@@ -24,7 +24,7 @@ fn a_version_must_rise_by_debians_ordering() {
     rising.iter().for_each(|version| add(&scratch, "tool", version));
     for (version, fields) in [("1.0+1001", ""), ("1:1.0~beta", ""), ("9", "Source: other")] {
         let file = deb(&scratch, "tool", version, fields);
-        scratch.run(&format!("repo add {file}")).exits(1).says("does not rise above").says("tool ");
+        scratch.run(&format!("repo add {file}")).exits(1).stderr_has("does not rise above").stderr_has("tool ");
     }
     assert_eq!(offered(&scratch, "nightly"), rising.map(|version| format!("tool {version}")));
     let fetched = Client::on_disk(&scratch, "client").fetch("tool=1.0 tool");
@@ -52,7 +52,7 @@ fn a_bad_file_is_refused_by_name_and_keeps_the_good_ones_out_too() {
         (deb(&scratch, "multi", "1", "Multi-Arch: same"), "Multi-Arch"),
         (deb(&scratch, "debwright-archive-keyring", "9", ""), "own keyring package"),
     ] {
-        scratch.run(&format!("repo add {good} {file}")).exits(1).says(&file).says(why);
+        scratch.run(&format!("repo add {good} {file}")).exits(1).stderr_has(&file).stderr_has(why);
     }
     assert_eq!(snapshot(&scratch), before);
 }
@@ -115,7 +115,7 @@ fn publishers_that_start_together_lose_nothing_also_from_different_state_directo
         .write("other.toml", other + "signing_keys = [{ key = { file = 'state/keys/apt.asc' } }]");
     race("2", ["config.toml", "other.toml"]);
     assert_eq!(offered(&scratch, "nightly").len(), 16);
-    scratch.run("repo verify").ok().says("17 package files");
+    scratch.run("repo verify").ok().stdout_has("17 package files");
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn after_publish_copies_the_tree_and_its_failure_is_loud_and_can_be_retried() {
         r#"after_publish = 'test -e online || { echo no route; exit 7; }; cp -aT "$DEBWRIGHT_APT_DIR" public'"#,
     );
     let call = format!("repo add {}", deb(&scratch, "tool", "1", ""));
-    scratch.run(&call).exits(1).says("no route").says("status 7").says("debwright repo sync");
+    scratch.run(&call).exits(1).stderr_has("no route").stderr_has("status 7").stderr_has("debwright repo sync");
     assert_eq!(offered(&scratch, "nightly"), ["tool 1"]);
     scratch.write("online", "");
     scratch.run("repo sync").ok();

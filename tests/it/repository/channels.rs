@@ -52,10 +52,10 @@ fn promotion_refuses_a_lower_an_unknown_and_an_ambiguous_version() {
     add(&scratch, "tool", "1.2.0+10.1-1");
     scratch.run("promote 9 --to stable").ok();
     let before = snapshot(&scratch);
-    scratch.run("promote 8 --to stable").exits(1).says("does not rise above 1.2.0+9.0-1");
-    scratch.run("promote 7 --to stable").exits(1).says("no channel offers tool 7");
-    scratch.run("promote 10 --to stable").exits(2).says("1.2.0+10.0-1 or 1.2.0+10.1-1");
-    scratch.run("promote 9 --to stable --project other").exits(2).says("no project \"other\"");
+    scratch.run("promote 8 --to stable").exits(1).stderr_has("does not rise above 1.2.0+9.0-1");
+    scratch.run("promote 7 --to stable").exits(1).stderr_has("no channel offers tool 7");
+    scratch.run("promote 10 --to stable").exits(2).stderr_has("1.2.0+10.0-1 or 1.2.0+10.1-1");
+    scratch.run("promote 9 --to stable --project other").exits(2).stderr_has("no project \"other\"");
     assert_eq!(snapshot(&scratch), before);
 }
 
@@ -68,13 +68,13 @@ fn a_rollback_keeps_the_file_for_clients_pauses_the_project_and_says_how_to_get_
     scratch
         .run("rollback")
         .ok()
-        .says("withdrew tool 1.2.0+10.0-1 from nightly, which now offers 1.2.0+9.0-1")
-        .says("will not downgrade by themselves")
-        .says("--allow-downgrades tool=1.2.0+9.0-1")
-        .says("stable still offers it")
-        .says("debwright unpause tool");
-    scratch.run("rollback --channel stable").ok().says("no release of it");
-    scratch.run("rollback --channel stable").exits(1).says("none to withdraw");
+        .stdout_has("withdrew tool 1.2.0+10.0-1 from nightly, which now offers 1.2.0+9.0-1")
+        .stdout_has("will not downgrade by themselves")
+        .stdout_has("--allow-downgrades tool=1.2.0+9.0-1")
+        .stdout_has("stable still offers it")
+        .stdout_has("debwright unpause tool");
+    scratch.run("rollback --channel stable").ok().stdout_has("no release of it");
+    scratch.run("rollback --channel stable").exits(1).stderr_has("none to withdraw");
     scratch.run("repo prune").ok();
 
     quiet(client.sh("rm *.deb; apt-get download tool; ls tool_1.2.0+10.0-1_all.deb"));
@@ -92,8 +92,8 @@ fn a_withdrawn_version_does_not_return_even_with_the_journal_gone() {
     scratch.run("promote 10 --to stable").ok();
     scratch.run("rollback").ok();
     scratch.sh("find state -mindepth 1 -maxdepth 1 ! -name keys -exec rm -r {} +");
-    scratch.run("repo add tool_1.2.0+10.0-1.deb").exits(1).says("was withdrawn");
-    scratch.run("promote 10 --to nightly").exits(1).says("was withdrawn");
+    scratch.run("repo add tool_1.2.0+10.0-1.deb").exits(1).stderr_has("was withdrawn");
+    scratch.run("promote 10 --to nightly").exits(1).stderr_has("was withdrawn");
     add(&scratch, "tool", "1.2.0+11.0-1");
     assert_eq!(offered(&scratch, "nightly"), [8, 9, 11].map(|n| format!("tool 1.2.0+{n}.0-1")));
     assert_eq!(offered(&scratch, "stable"), ["tool 1.2.0+10.0-1"]);

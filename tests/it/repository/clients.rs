@@ -93,7 +93,7 @@ fn a_cache_with_an_old_inrelease_still_serves_clients_and_verify_calls_it_stale(
     add(&scratch, "tool", "1+1");
     let server = Server::start(&[scratch.path("cache"), scratch.path("apt")]);
     let verify = format!("repo verify {}", server.url);
-    scratch.run(&verify).ok().says("2 package files are good");
+    scratch.run(&verify).ok().stdout_has("2 package files are good");
 
     scratch
         .sh("mkdir -p cache/dists/nightly; cp -p apt/dists/nightly/InRelease cache/dists/nightly");
@@ -103,7 +103,7 @@ fn a_cache_with_an_old_inrelease_still_serves_clients_and_verify_calls_it_stale(
         Client::new(&scratch, "client", &server.url, "nightly").fetch("tool"),
         "tool_1+1_all.deb"
     );
-    scratch.run(&verify).exits(1).says("the served InRelease is stale").never_says("hash");
+    scratch.run(&verify).exits(1).stdout_has("the served InRelease is stale").never_says("hash");
 }
 
 #[test]
@@ -135,10 +135,10 @@ fn verify_names_each_damaged_file_on_disk_and_at_a_url() {
         ),
     ] {
         scratch.sh(&format!("rm -r apt; cp -a whole apt; cd apt; {damage}"));
-        scratch.run("repo verify").exits(1).says(complaint);
-        scratch.run(&format!("repo verify {}", server.url)).exits(1).says(complaint);
+        scratch.run("repo verify").exits(1).stdout_has(complaint);
+        scratch.run(&format!("repo verify {}", server.url)).exits(1).stdout_has(complaint);
     }
-    scratch.run(&format!("repo verify {}/elsewhere", server.url)).exits(1).says("404");
+    scratch.run(&format!("repo verify {}/elsewhere", server.url)).exits(1).stderr_has("404");
 }
 
 #[test]
@@ -168,7 +168,7 @@ fn every_channel_serves_the_hosts_architecture_and_any_that_the_repository_holds
 fn the_sources_file_has_the_public_address_without_its_password() {
     let scratch =
         repository("url = 'https://user:dummy-password@apt.example.com/gpu/'\nname = 'gpu'");
-    scratch.run("repo key").exits(1).says("nothing is published yet");
+    scratch.run("repo key").exits(1).stderr_has("nothing is published yet");
     scratch.run("repo sign").ok();
     let setup = scratch.json("repo key --channel stable");
     assert_eq!(setup["key"], scratch.read("apt/key.asc"));

@@ -65,9 +65,9 @@ fn prune_tidies_up_after_a_killed_publish_that_nobody_repeats() {
     add(&scratch, "tool", "1");
     kill(&scratch, &format!("repo add {}", deb(&scratch, "other", "1", "")), "apt-package-copied");
     kill(&scratch, &format!("repo add {}", deb(&scratch, "tool", "2", "")), "apt-indexes-named");
-    scratch.run("repo verify").ok().says("apt fetches it by hash");
+    scratch.run("repo verify").ok().stderr_has("apt fetches it by hash");
     let changed = format!("repo add {}", deb(&scratch, "tool", "2", "Section: other"));
-    scratch.run(&changed).exits(1).says("debwright repo prune");
+    scratch.run(&changed).exits(1).stderr_has("debwright repo prune");
 
     scratch.run("repo prune").ok();
     assert_eq!(pool(&scratch), "tool_1_all.deb");

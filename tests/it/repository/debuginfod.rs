@@ -21,7 +21,7 @@ fn gdb_reads_a_core_of_a_nightly_that_the_repository_has_dropped() {
     library.release("--force");
     library.json("repo prune --now");
     assert_eq!(library.sh("find state/apt/pool -name '*1918*'"), "");
-    library.try_sh("gdb -batch -ex bt program core").ok().says("tiny_crash").never_says("peek");
+    library.try_sh("gdb -batch -ex bt program core").ok().stdout_has("tiny_crash").never_says("peek");
 
     // debuginfod listens on every address, so it gets a network that has only loopback.
     library.write(
@@ -34,5 +34,5 @@ fn gdb_reads_a_core_of_a_nightly_that_the_repository_has_dropped() {
         gdb -batch -iex 'set debuginfod enabled on' -ex bt program core",
     );
     let trace = library.try_sh("unshare --map-root-user --net bash -e session").ok();
-    trace.says("peek (where=0x0) at ").says("tiny.c:3");
+    trace.stdout_has("peek (where=0x0) at ").stdout_has("tiny.c:3");
 }

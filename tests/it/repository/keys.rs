@@ -68,14 +68,14 @@ fn a_passphrase_is_a_secret_and_a_wrong_or_missing_one_is_named() {
     let scratch = repository("");
     gnupg(&scratch, "PASS='dummy phrase'; new locked ed25519 sign never");
     sign_with(&scratch, &["locked.asc"]);
-    scratch.run("repo sign").exits(1).says("needs a passphrase");
+    scratch.run("repo sign").exits(1).stderr_has("needs a passphrase");
     scratch.edit(
         "config.toml",
         "'locked.asc' }",
         "'locked.asc' }, passphrase = { file = 'phrase' }",
     );
     scratch.write("phrase", "dummy mistake\n");
-    scratch.run("repo sign").exits(1).says("does not unlock").never_says("dummy mistake");
+    scratch.run("repo sign").exits(1).stderr_has("does not unlock").never_says("dummy mistake");
     scratch.write("phrase", "dummy phrase\n");
     add(&scratch, "tool", "1");
     assert_eq!(Client::on_disk(&scratch, "client").fetch("tool"), "tool_1_all.deb");
@@ -115,7 +115,7 @@ fn an_expired_weak_revoked_or_unusable_key_is_refused_and_the_repository_stays_a
         ("absent", "absent.asc"),
     ] {
         sign_with(&scratch, &["state/keys/apt.asc", &format!("{name}.asc")]);
-        scratch.run(&call).exits(1).says(why);
+        scratch.run(&call).exits(1).stderr_has(why);
     }
     assert_eq!(snapshot(&scratch), before);
 }
@@ -126,15 +126,15 @@ fn a_key_that_lapses_soon_is_warned_of_until_clients_can_have_the_extended_one()
     let key = gnupg(&scratch, "new soon ed25519 sign 21d $(ago 1); echo $KEY");
     sign_with(&scratch, &["soon.asc"]);
     let warning = format!("the signing key {key} expires at");
-    scratch.run(&format!("repo add {}", deb(&scratch, "tool", "1", ""))).ok().says(&warning);
-    scratch.run("promote 1 --to stable").ok().says(&warning);
-    scratch.run("repo verify").ok().says(&warning);
+    scratch.run(&format!("repo add {}", deb(&scratch, "tool", "1", ""))).ok().stderr_has(&warning);
+    scratch.run("promote 1 --to stable").ok().stderr_has(&warning);
+    scratch.run("repo verify").ok().stderr_has(&warning);
 
     gnupg(
         &scratch,
         &format!("gpg --quick-set-expire {key} 1y; gpg -a --export-secret-keys {key} >soon.asc"),
     );
-    scratch.run("repo key").ok().says(&warning);
+    scratch.run("repo key").ok().stderr_has(&warning);
     scratch.run("repo sign").ok().never_says("warning");
     scratch.run("repo verify").ok().never_says("warning");
 }
@@ -191,9 +191,9 @@ fn a_key_that_clients_do_not_know_replaces_the_old_one_only_by_force() {
     gnupg(&scratch, "new new ed25519 sign never");
     sign_with(&scratch, &["new.asc"]);
     let before = snapshot(&scratch);
-    scratch.run("repo sign").exits(1).says("not among the signing keys").says("--force");
+    scratch.run("repo sign").exits(1).stderr_has("not among the signing keys").stderr_has("--force");
     assert_eq!(snapshot(&scratch), before);
-    scratch.run("repo sign --force").ok().says("not among the signing keys");
+    scratch.run("repo sign --force").ok().stderr_has("not among the signing keys");
     assert_eq!(Client::on_disk(&scratch, "client").fetch("tool"), "tool_1_all.deb");
 }
 
@@ -211,8 +211,11 @@ fn a_key_that_only_some_clients_refuse_draws_a_warning_that_names_them() {
         gnupg(&scratch, key);
         sign_with(&scratch, &["key.asc"]);
         let add = format!("repo add {}", deb(&scratch, "tool", "1", ""));
-        for command in ["check", &add, "repo sign", "repo verify", "status"] {
-            scratch.run(command).ok().says(clients);
+        for command in ["check", "status"] {
+            scratch.run(command).ok().stdout_has(clients);
+        }
+        for command in [&add, "repo sign", "repo verify"] {
+            scratch.run(command).ok().stderr_has(clients);
         }
     }
 }

@@ -19,10 +19,10 @@ fn a_vanished_repository_is_neither_started_afresh_nor_synced_until_that_is_aske
     for call in
         ["repo add tool_2.deb", "repo sync", "repo prune", "repo sign", "repo list", "rollback"]
     {
-        scratch.run(call).exits(1).says("has vanished").says("nightly, stable");
+        scratch.run(call).exits(1).stderr_has("has vanished").stderr_has("nightly, stable");
     }
     assert!(!scratch.path("apt").exists() && !scratch.path("synced").exists());
-    scratch.run("repo sign --force").ok().says("has vanished");
+    scratch.run("repo sign --force").ok().stderr_has("has vanished");
     scratch.run("repo add tool_2.deb").ok();
 }
 
@@ -30,7 +30,7 @@ fn a_vanished_repository_is_neither_started_afresh_nor_synced_until_that_is_aske
 fn a_vanished_channel_stops_changes_to_the_others() {
     let scratch = published();
     scratch.sh("rm apt/dists/stable/InRelease");
-    scratch.run("repo add tool_2.deb").exits(1).says("the channel stable has vanished");
+    scratch.run("repo add tool_2.deb").exits(1).stderr_has("the channel stable has vanished");
     scratch.sh("rm -r apt/dists/stable");
     scratch.run("repo sign --force").ok();
     assert_eq!(offered(&scratch, "nightly"), ["tool 1"]);
@@ -40,14 +40,14 @@ fn a_vanished_channel_stops_changes_to_the_others() {
 fn a_lost_pool_file_is_not_synced_and_comes_back_with_the_same_bytes() {
     let scratch = published();
     scratch.sh("rm -r apt/pool");
-    scratch.run("repo sync").exits(1).says("is missing");
+    scratch.run("repo sync").exits(1).stderr_has("is missing");
     assert!(!scratch.path("synced").exists());
     scratch.run("repo add tool_1.deb").ok();
     scratch.run("repo verify").ok();
 
     scratch.run("repo add tool_2.deb").ok();
     scratch.sh("rm apt/pool/main/t/tool/tool_1_all.deb");
-    scratch.run("repo sign --force").ok().says("tool_1_all.deb is missing");
+    scratch.run("repo sign --force").ok().stderr_has("tool_1_all.deb is missing");
     assert_eq!(offered(&scratch, "nightly"), ["tool 2"]);
     scratch.run("repo verify").ok();
 }
@@ -58,7 +58,7 @@ fn no_key_is_generated_beside_an_existing_inrelease() {
     let before = snapshot(&scratch);
     scratch.sh("rm -r state");
     for call in ["repo add tool_2.deb", "repo sign --force", "rollback"] {
-        scratch.run(call).exits(1).says("apt.asc is missing");
+        scratch.run(call).exits(1).stderr_has("apt.asc is missing");
     }
     assert!(!scratch.path("state/keys").exists());
     assert_eq!(snapshot(&scratch), before);
@@ -72,7 +72,7 @@ fn damaged_indexes_are_rebuilt_from_the_pool_and_never_signed() {
     );
     scratch.run("repo add tool_2.deb").ok();
     scratch.try_sh("grep forged apt/dists/nightly/main/*/Packages").exits(1);
-    scratch.run("repo verify").ok().says("3 package files");
+    scratch.run("repo verify").ok().stdout_has("3 package files");
 }
 
 #[test]
@@ -90,8 +90,8 @@ fn a_changed_inrelease_catalog_or_name_is_refused_and_left_as_it_is() {
         let scratch = published();
         scratch.sh(damage);
         let before = snapshot(&scratch);
-        scratch.run("repo add tool_2.deb").exits(1).says(why);
-        scratch.run("repo prune --now").exits(1).says(why);
+        scratch.run("repo add tool_2.deb").exits(1).stderr_has(why);
+        scratch.run("repo prune --now").exits(1).stderr_has(why);
         assert_eq!(snapshot(&scratch), before);
     }
 }
@@ -100,6 +100,6 @@ fn a_changed_inrelease_catalog_or_name_is_refused_and_left_as_it_is() {
 fn a_repository_directory_that_would_serve_the_secret_key_is_refused() {
     let scratch = repository("");
     scratch.edit("config.toml", "dir = 'apt'", "dir = 'state'");
-    scratch.run("repo sign").exits(1).says("meant to be public");
+    scratch.run("repo sign").exits(1).stderr_has("meant to be public");
     assert!(!scratch.path("state/keys").exists());
 }

@@ -30,12 +30,12 @@ fn releases_are_installed_promoted_and_rolled_back_and_the_next_one_rises_above_
             serve 1; apt-get install libtiny-dev; serve 2; apt-get upgrade
             dpkg-query -W libtiny1; ldconfig -p | grep libtiny.so.1"
         );
-        quiet(library.in_root(&root, &script)).says("\t1.0.0+1919-1\n");
+        quiet(library.in_root(&root, &script)).stdout_has("\t1.0.0+1919-1\n");
     }
 
-    library.run("rollback").ok().says("libtiny1=1.0.0+1918-1");
-    library.run("history").ok().says("promoted").says("rolled");
-    library.run("status").ok().says("paused").says("stable");
+    library.run("rollback").ok().stdout_has("libtiny1=1.0.0+1918-1");
+    library.run("history").ok().stdout_has("promoted").stdout_has("rolled");
+    library.run("status").ok().stdout_has("paused").stdout_has("stable");
     assert_eq!(library.json("release")["outcome"], "unchanged");
     assert_eq!(offered(&library, "nightly"), ["tiny 1.0.0+1918-1"]);
 
@@ -71,7 +71,7 @@ fn what_would_fail_the_publish_stops_a_release_before_the_bump() {
     ] {
         library.sh("rm -rf apt state; cp -a saved/. .");
         library.write("script", format!("{damage}\n! $DEBWRIGHT release --dry-run >/dev/null 2>&1 || exit 9\n$DEBWRIGHT release"));
-        library.try_sh("unshare -m sh -e script").exits(1).says(why);
+        library.try_sh("unshare -m sh -e script").exits(1).stderr_has(why);
         assert_eq!(library.bumps(), [""; 0], "{why}");
     }
 }
@@ -99,8 +99,8 @@ fn a_key_that_lapses_in_twenty_days_is_announced_without_any_release() {
     sign_with(&library, &["soon.asc"]);
     library.append("config.toml", "[[webhook]]\nname = 'log'\nurl = { env = 'UNSET' }\n");
     let warning = format!("the signing key {key} expires at");
-    library.run("status").ok().says(&warning);
-    library.run("release --dry-run").ok().says(&warning);
+    library.run("status").ok().stdout_has(&warning);
+    library.run("release --dry-run").ok().stderr_has(&warning);
     let _daemon = library.daemon();
     wait_until("the event is queued", || events(&library) == ["key.expiring"]);
     assert!(!library.path("apt").exists());

@@ -27,7 +27,7 @@ fn keeping_three_of_ten_spares_the_promoted_build_and_shared_files() {
     assert_eq!(client.fetch("tool=3 tool=9 tool=10 tool=11 other").split(' ').count(), 5);
 
     scratch.edit("config.toml", "keep = 3", "keep = 1");
-    scratch.run("repo prune --now").ok().says("took tool 3 out of stable");
+    scratch.run("repo prune --now").ok().stdout_has("took tool 3 out of stable");
     assert_eq!(pool(&scratch), "other_1_all.deb tool_9_all.deb tool_11_all.deb");
     scratch.run("repo verify").ok();
 }
@@ -44,13 +44,13 @@ fn the_name_of_a_deleted_file_gets_no_other_bytes() {
     let scratch = repository("keep = 1");
     ["1", "2"].iter().for_each(|version| add(&scratch, "tool", version));
     scratch.run("repo prune --now").ok();
-    scratch.run("repo add tool_1.deb").ok().says("was published in nightly before");
+    scratch.run("repo add tool_1.deb").ok().stdout_has("was published in nightly before");
     assert_eq!(pool(&scratch), "tool_2_all.deb");
     let changed = deb(&scratch, "tool", "1", "Section: other");
     scratch
         .run(&format!("repo add {changed} --channel stable"))
         .exits(1)
-        .says("with different bytes");
+        .stderr_has("with different bytes");
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn settings_that_cannot_work_are_refused_as_config_errors() {
         ("url = 'apt.example.com'", "no repository address"),
         ("grace = 'soon'", "no length of time"),
     ] {
-        repository(setting).run("repo list").exits(2).says(why);
+        repository(setting).run("repo list").exits(2).stderr_has(why);
     }
-    repository("").run("repo list --channel ../up").exits(2).says("no valid channel name");
+    repository("").run("repo list --channel ../up").exits(2).stderr_has("no valid channel name");
 }

@@ -136,7 +136,7 @@ fn clients_never_fail_in_fifty_publishes_with_kills_and_a_restore_gives_the_same
 
     // Files that left before the bucket ever got them are the only difference.
     let other = server.second_machine();
-    other.run("repo restore s3://apt/gpu").ok().says("dists/nightly");
+    other.run("repo restore s3://apt/gpu").ok().stdout_has("dists/nightly");
     let (ours, theirs) = (snapshot(&scratch), snapshot(&other));
     assert!(theirs.lines().all(|line| ours.contains(line)), "{theirs}");
     assert_eq!(offered(&other, "nightly"), ["libtool__1 1:49", "libtool__1 1:50"]);
@@ -162,14 +162,14 @@ fn a_publish_sends_what_changed_in_order_and_deletes_only_its_own_after_the_grac
         "{writes:#?}"
     );
     assert_eq!(writes[7..], ["PUT /apt/gpu/dists/nightly/InRelease"]);
-    scratch.run("repo sync").ok().says("sent 0 files");
+    scratch.run("repo sync").ok().stdout_has("sent 0 files");
     assert_eq!(server.writes(), [""; 0]);
 
     let headers = |path: &str| server.curl("-I", &format!("/gpu/{path}")).ok();
-    headers("dists/nightly/InRelease").says("Cache-Control: no-cache").says("text/plain");
-    headers("pool/main/t/tool/tool_2_all.deb").says("immutable").says("debian.binary-package");
+    headers("dists/nightly/InRelease").stdout_has("Cache-Control: no-cache").stdout_has("text/plain");
+    headers("pool/main/t/tool/tool_2_all.deb").stdout_has("immutable").stdout_has("debian.binary-package");
     headers("dists/nightly/main/binary-amd64/Packages.gz")
-        .says("no-cache")
+        .stdout_has("no-cache")
         .never_says("Content-Encoding");
 
     assert_eq!(
@@ -184,8 +184,8 @@ fn a_publish_sends_what_changed_in_order_and_deletes_only_its_own_after_the_grac
     );
 
     server.curl("-X DELETE", "/gpu/pool/main/t/tool/tool_2_all.deb").ok();
-    scratch.run("repo verify").exits(1).says("s3://apt/gpu").says("tool_2_all.deb");
-    scratch.run("repo sync").ok().says("sent 1 file to");
+    scratch.run("repo verify").exits(1).stdout_has("s3://apt/gpu").stdout_has("tool_2_all.deb");
+    scratch.run("repo sync").ok().stdout_has("sent 1 file to");
     scratch.run("repo verify s3://apt/gpu").ok();
 }
 
@@ -200,7 +200,7 @@ fn busy_servers_lost_answers_and_a_kill_among_the_parts_lose_nothing() {
     deb(&scratch, "large", "1", "");
     scratch.sh("head -c 17M /dev/zero >trees/large/blob; dpkg-deb -Znone -b trees/large large.deb");
     kill(&scratch, "repo add large.deb", "s3-part");
-    server.curl("", "?uploads=").ok().says("large_1_all.deb");
+    server.curl("", "?uploads=").ok().stdout_has("large_1_all.deb");
     server.requests();
     scratch.write("faults", "PUT partNumber=2 busy\n");
     scratch.run("repo sync").ok();
@@ -230,23 +230,23 @@ fn a_repository_that_is_ahead_or_not_ours_is_never_overwritten() {
     let mut ours = scratch.debwright(&format!("repo add {}", deb(&scratch, "tool", "3", "")));
     Ran::of(ours.env("DEBWRIGHT_RUN_AT", format!("s3-before-head:{theirs}")))
         .exits(1)
-        .says("someone else has written it");
+        .stderr_has("someone else has written it");
     server.requests();
     scratch
         .run("repo sign")
         .exits(1)
-        .says("is ahead of ours: it has a release of tool 2 that we lack");
-    scratch.run("check").exits(1).says("is ahead of ours");
+        .stderr_has("is ahead of ours: it has a release of tool 2 that we lack");
+    scratch.run("check").exits(1).stdout_has("is ahead of ours");
     let stranger = repository(&server.table);
     stranger
         .run(&format!("repo add {}", deb(&stranger, "tool", "9", "")))
         .exits(1)
-        .says("InRelease is not ours");
+        .stderr_has("InRelease is not ours");
     stranger.sh("rm -r apt state");
     stranger
         .run(&format!("repo add --channel other {}", deb(&stranger, "tool", "9", "")))
         .exits(1)
-        .says("is not ours");
+        .stderr_has("is not ours");
     assert_eq!(server.writes(), [""; 0]);
 
     scratch.sh("mv apt old");
@@ -266,8 +266,8 @@ fn a_prefix_is_taken_also_if_its_owner_has_other_distributions() {
     server.requests();
     let stranger = repository(&server.table);
     let refusal = "gpu/debian12/dists/nightly/InRelease is not ours";
-    stranger.run("check").exits(1).says(refusal);
-    stranger.run(&format!("repo add {}", deb(&stranger, "tool", "9", ""))).exits(1).says(refusal);
+    stranger.run("check").exits(1).stdout_has(refusal);
+    stranger.run(&format!("repo add {}", deb(&stranger, "tool", "9", ""))).exits(1).stderr_has(refusal);
     assert_eq!(server.writes(), [""; 0]);
 }
 
@@ -279,14 +279,14 @@ fn a_release_is_done_only_once_the_bucket_has_it() {
     library
         .run("check")
         .exits(1)
-        .says("check apt.s3.access_key and secret_key")
+        .stdout_has("check apt.s3.access_key and secret_key")
         .never_says("dummy-");
-    library.run("release").exits(1).says("would not take the release").never_says("X-Amz");
+    library.run("release").exits(1).stderr_has("would not take the release").never_says("X-Amz");
     assert_eq!(library.bumps().len(), 0);
 
     library.write("s3-secret", "dummy-secret");
     library.write("faults", "GET list-type busy\n".repeat(5) + &"PUT InRelease busy\n".repeat(5));
-    let failed = library.run("--json release").exits(1).says("cannot be read now").json();
+    let failed = library.run("--json release").exits(1).stderr_has("cannot be read now").json();
     assert_eq!(
         (&failed["error"]["step"], &failed["error"]["transient"]),
         (&"sync".into(), &true.into())
@@ -301,15 +301,15 @@ fn a_release_is_done_only_once_the_bucket_has_it() {
     );
 
     library.sh("mv state lost; mkdir state; cp -a lost/keys state");
-    library.run("release --force").exits(1).says("debwright repo restore s3://apt/gpu");
-    library.run("repo restore s3://apt/gpu").ok().says("dists/nightly, dists/stable");
+    library.run("release --force").exits(1).stderr_has("debwright repo restore s3://apt/gpu");
+    library.run("repo restore s3://apt/gpu").ok().stdout_has("dists/nightly, dists/stable");
     assert_eq!(library.release("--force")["previous_version"], "1.0.0+1918-1");
 
     library.sh("mv state/apt newer; cp -a lost/apt state");
-    library.run("release --force").exits(1).says("is ahead of ours");
-    library.run("repo verify").exits(1).says("later than ours").never_says("repo sync");
+    library.run("release --force").exits(1).stderr_has("is ahead of ours");
+    library.run("repo verify").exits(1).stdout_has("later than ours").never_says("repo sync");
     library.sh("rm -r state/apt; mv newer state/apt; rm s3-secret");
-    library.run("release --force").exits(1).says("apt.s3.secret_key");
+    library.run("release --force").exits(1).stderr_has("apt.s3.secret_key");
     assert_eq!(library.bumps().len(), 2);
 }
 
@@ -355,7 +355,7 @@ fn temporary_credentials_work_with_their_session_token() {
     };
     scratch.edit("config.toml", "dummy-id", &field("AccessKeyId"));
     scratch.write("s3-secret", field("SecretAccessKey"));
-    scratch.run(&format!("repo add {}", deb(&scratch, "tool", "1", ""))).exits(1).says("403");
+    scratch.run(&format!("repo add {}", deb(&scratch, "tool", "1", ""))).exits(1).stderr_has("403");
     scratch.write("token", field("SessionToken"));
     scratch.append("config.toml", "session_token = { file = 'token' }\n");
     scratch.run("repo sync").ok();

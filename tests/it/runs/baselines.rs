@@ -25,9 +25,9 @@ fn changelog(lib: &Library, report: &Value) -> String {
 fn accepting_after_a_stop_covers_only_what_that_stop_showed() {
     let lib = exporting();
     remove(&lib, "tiny_a");
-    lib.run("release").exits(1).says("tiny_a");
+    lib.run("release").exits(1).stderr_has("tiny_a");
     remove(&lib, "tiny_b");
-    lib.run("release --accept-abi-break").exits(1).says("tiny_b").says("some of this is new");
+    lib.run("release --accept-abi-break").exits(1).stderr_has("tiny_b").stderr_has("Some of this is new");
     lib.change();
     let accepted = lib.release("--accept-abi-break")["abi_break_accepted"]["what"].to_string();
     assert!(accepted.contains("tiny_a, tiny_b"), "{accepted}");
@@ -43,8 +43,8 @@ fn accepting_a_stopped_promotion_covers_no_other_releases_breaks() {
         lib.release("");
     }
     lib.edit("config.toml", "abi = 'warn'", "");
-    lib.run("promote 1919 --to stable").exits(1).says("tiny_a");
-    lib.run("promote 1920 --to stable --accept-abi-break").exits(1).says("tiny_b");
+    lib.run("promote 1919 --to stable").exits(1).stderr_has("tiny_a");
+    lib.run("promote 1920 --to stable --accept-abi-break").exits(1).stderr_has("tiny_b");
     lib.run("promote 1920 --to stable --accept-abi-break").ok();
 }
 
@@ -58,7 +58,7 @@ fn a_renamed_project_is_compared_with_what_clients_have() {
         let stopped = lib
             .run("--json release")
             .exits(1)
-            .says("lacks 1 export of 1.0.0+1918-1: tiny_a")
+            .stderr_has("lacks 1 export of 1.0.0+1918-1: tiny_a")
             .json();
         assert_eq!(stopped["previous_version"], Value::Null);
         let text = changelog(&lib, &stopped);

@@ -21,7 +21,7 @@ fn a_publish_that_is_refused_ends_its_run_and_each_advice_works() {
     {
         let lib = two_projects("0.9.0");
         let refused =
-            lib.run("--json release second").exits(1).says("an epoch or another channel").json();
+            lib.run("--json release second").exits(1).stderr_has("an epoch or another channel").json();
         assert_eq!(
             (&refused["error"]["step"], &refused["resumable"]),
             (&"publish".into(), &false.into())
@@ -37,7 +37,7 @@ fn a_publish_that_is_refused_ends_its_run_and_each_advice_works() {
 fn a_name_and_version_that_another_project_has_published_end_the_run_and_the_next_number_goes_out()
 {
     let lib = two_projects("1.0.0");
-    let refused = lib.run("--json release second").exits(1).says("with different bytes").json();
+    let refused = lib.run("--json release second").exits(1).stderr_has("with different bytes").json();
     assert_eq!(refused["resumable"], false);
     assert_eq!(lib.release("second")["version"], "1.0.0+1919-1");
 }
@@ -46,7 +46,7 @@ fn a_name_and_version_that_another_project_has_published_end_the_run_and_the_nex
 fn a_published_run_that_has_ended_says_so_and_a_later_call_does_the_rest() {
     let lib = library("");
     let ran = lib.release_meeting("before-tag", "git -C lib.git tag tiny/1.0.0+1918 main^");
-    assert_eq!(ran.exits(1).says("is published in nightly").json()["resumable"], false);
+    assert_eq!(ran.exits(1).stderr_has("is published in nightly").json()["resumable"], false);
     lib.git("tag -d tiny/1.0.0+1918");
     assert_eq!(lib.release("")["run"], 1);
     assert_eq!(lib.git("rev-parse tiny/1.0.0+1918^{}"), lib.git("rev-parse main"));
@@ -57,7 +57,7 @@ fn a_run_that_keeps_failing_after_its_publish_can_be_cancelled_and_then_holds_up
     let lib = library("");
     lib.hook("update", "case $1 in refs/tags/*1918) exit 1; esac");
     lib.run("release").exits(1);
-    lib.run("cancel 1").ok().says("is published in nightly");
+    lib.run("cancel 1").ok().stderr_has("is published in nightly");
     lib.change();
     assert_eq!(lib.release("")["version"], "1.0.0+1919-1");
     assert_eq!(history(&lib), ["release failed", "release released"]);
@@ -79,7 +79,7 @@ fn an_unfinished_run_whose_project_has_left_the_config_is_shown_and_can_be_ended
     let lib = library("");
     lib.kill_at("before-tag");
     lib.write("config.toml", lib.read("config.toml").replace("project.tiny", "project.kite"));
-    lib.run("status").ok().says("debwright cancel 1");
-    lib.run("cancel 1").ok().says("is published in nightly").never_says("release tiny");
+    lib.run("status").ok().stdout_has("debwright cancel 1");
+    lib.run("cancel 1").ok().stderr_has("is published in nightly").never_says("release tiny");
     lib.run("status").ok().never_says("warning");
 }

@@ -26,9 +26,9 @@ fn a_rollback_that_waits_for_the_repair_withdraws_what_was_newest_when_it_was_gi
 #[test]
 fn a_rollback_takes_a_version_and_withdraws_it_only_once() {
     let lib = released(3, "");
-    lib.run("rollback 1917").exits(1).says("does not offer tiny 1917");
+    lib.run("rollback 1917").exits(1).stderr_has("does not offer tiny 1917");
     assert_eq!(lib.json("rollback 1919")["outcome"], "rolled_back");
-    lib.run("rollback 1.0.0+1919-1").ok().says("already withdrawn");
+    lib.run("rollback 1.0.0+1919-1").ok().stdout_has("already withdrawn");
     assert_eq!(offered(&lib, "nightly"), ["1918-1", "1920-1"]);
     assert_eq!(history(&lib).len(), 4);
 }
@@ -61,7 +61,7 @@ fn a_rollback_that_the_daemon_has_finished_is_not_made_again_by_whoever_repeats_
     lib.kill_call_at("rollback", "before-sync");
     let _daemon = lib.daemon();
     wait_until("the daemon has finished it", || lib.json("show 4")["outcome"] == "rolled_back");
-    lib.run("rollback").ok().says("run 4 has already made this rollback");
+    lib.run("rollback").ok().stderr_has("run 4 has already made this rollback");
     assert_eq!(offered(&lib, "nightly"), ["1918-1", "1919-1"]);
     assert_eq!(lib.json("rollback")["version"], "1.0.0+1919-1");
 }
@@ -72,7 +72,7 @@ fn a_move_whose_copy_fails_is_no_success_until_some_call_has_copied() {
         for finish in [call, "repo sync", "release"] {
             let lib = released(2, COPY);
             lib.write("down", "");
-            let failed = lib.run(&format!("--json {call}")).exits(1).says("repo sync").json();
+            let failed = lib.run(&format!("--json {call}")).exits(1).stderr_has("repo sync").json();
             assert_eq!(
                 (&failed["outcome"], &failed["error"]["step"]),
                 (&"failed".into(), &"sync".into())
@@ -89,7 +89,7 @@ fn a_move_whose_copy_fails_is_no_success_until_some_call_has_copied() {
 fn a_killed_promotion_that_changed_nothing_does_not_happen_behind_another_command() {
     let lib = released(2, "");
     lib.kill_call_at("promote 1919 --to stable", "before-publish");
-    lib.run("promote 1918 --to stable").ok().says("run 3 is given up");
+    lib.run("promote 1918 --to stable").ok().stderr_has("run 3 is given up");
     assert_eq!(offered(&lib, "stable"), ["1918-1"]);
 }
 
@@ -101,7 +101,7 @@ fn a_release_that_is_withdrawn_before_its_tag_is_neither_tagged_nor_announced_no
     lib.hook("update", "case $1 in refs/tags/*) exit 1; esac");
     lib.run("release").exits(1);
     lib.sh("rm lib.git/hooks/update; $DEBWRIGHT rollback");
-    lib.run("release").ok().says("its release was withdrawn").says("unchanged since 1.0.0+1919-1");
+    lib.run("release").ok().stderr_has("its release was withdrawn").stdout_has("unchanged since 1.0.0+1919-1");
     assert_eq!(lib.json("show 2")["outcome"], "withdrawn");
     assert_eq!(lib.tags(), ["tiny/1.0.0+1918"]);
     assert!(!receiver.types().contains(&"release.succeeded".to_owned()));
@@ -115,7 +115,7 @@ fn a_cancelled_rollback_says_whether_it_had_withdrawn_its_release() {
     lib.kill_call_at("rollback", "rollback-paused");
     lib.run("cancel 3").ok().never_says("is changed");
     lib.kill_call_at("rollback", "rollback-withdrawn");
-    lib.run("cancel 4").ok().says("nightly is changed");
+    lib.run("cancel 4").ok().stderr_has("nightly is changed");
     assert_eq!(offered(&lib, "nightly"), ["1918-1"]);
 }
 
@@ -125,15 +125,15 @@ fn a_rollback_that_was_cancelled_or_killed_is_still_the_one_that_a_repeat_means(
     lib.write("down", "");
     lib.run("rollback").exits(1);
     lib.run("cancel 4").ok();
-    lib.run("history").ok().says("cancelled rollback");
+    lib.run("history").ok().stdout_has("cancelled rollback");
     lib.sh("rm down");
     assert_eq!(lib.json("rollback")["version"], "1.0.0+1920-1");
     lib.sh("diff -r {apt,mirror}/dists");
 
     lib.kill_call_at("rollback", "before-sync");
-    lib.run("cancel 6").exits(1).says("the same `debwright rollback` again");
-    lib.run("repo sync").ok().says("1.0.0+1919-1 rolled_back in nightly");
-    lib.run("rollback").ok().says("already made this rollback").says("libtiny1=1.0.0+1918-1");
+    lib.run("cancel 6").exits(1).stderr_has("the same `debwright rollback` again");
+    lib.run("repo sync").ok().stderr_has("1.0.0+1919-1 rolled_back in nightly");
+    lib.run("rollback").ok().stderr_has("already made this rollback").stdout_has("libtiny1=1.0.0+1918-1");
     assert_eq!(offered(&lib, "nightly"), ["1918-1"]);
 }
 
@@ -144,7 +144,7 @@ fn a_release_that_is_withdrawn_and_then_cancelled_says_that_it_was_published() {
     for call in ["release", "rollback"] {
         lib.run(call).exits(1);
     }
-    lib.run("cancel 1").ok().says("was published in nightly, and has been withdrawn");
+    lib.run("cancel 1").ok().stderr_has("was published in nightly, and has been withdrawn");
 }
 
 #[test]
@@ -152,5 +152,5 @@ fn clients_of_a_renamed_project_are_told_how_to_get_back_to_its_old_release() {
     let lib = released(1, "");
     lib.write("config.toml", lib.read("config.toml").replace("project.tiny", "project.kite"));
     lib.release("");
-    lib.run("rollback").ok().says("libtiny1=1.0.0+1918-1");
+    lib.run("rollback").ok().stdout_has("libtiny1=1.0.0+1918-1");
 }

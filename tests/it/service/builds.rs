@@ -115,7 +115,7 @@ fn check_meets_the_limits_of_the_running_unit_and_says_when_it_cannot() {
     assert_eq!(failed.count(), 2, "{checked:#}");
 
     machine.sh("systemctl stop debwright");
-    machine.try_sh("debwright check").ok().says("outside the limits of its unit");
+    machine.try_sh("debwright check").ok().stdout_has("outside the limits of its unit");
 }
 
 /// What build steps do beside compiling: a sanitised generator traces itself as it exits, and old

@@ -42,7 +42,7 @@ fn the_sandbox_and_the_install_test_work_in_a_root_inside_the_unit() {
         systemctl restart debwright"
     ));
 
-    machine.as_user("alice", "debwright check").ok().says("builds are isolated, in /cache/");
+    machine.as_user("alice", "debwright check").ok().stdout_has("builds are isolated, in /cache/");
     assert_eq!(machine.json("release")["outcome"], "released");
     let report = machine.json("release --force");
     for name in ["symbols", "install", "load", "upgrade", "smoke", "purge"] {
@@ -53,7 +53,7 @@ fn the_sandbox_and_the_install_test_work_in_a_root_inside_the_unit() {
 
     library.edit("config.toml", "dpkg -s libtiny1", "dpkg -s libabsent1");
     machine.reload();
-    machine.as_user("alice", "debwright release --force").exits(1).says("libabsent1");
+    machine.as_user("alice", "debwright release --force").exits(1).stderr_has("libabsent1");
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn the_service_never_builds_without_the_sandbox() {
     machine.serve_from_state_directory();
     machine.reload();
     machine.sh("rm /usr/bin/bwrap");
-    machine.as_user("alice", "debwright release").exits(1).says("the build needs the sandbox");
+    machine.as_user("alice", "debwright release").exits(1).stderr_has("the build needs the sandbox");
     assert_eq!(
         machine.sh("runuser -u debwright -- git -C ~debwright/lib.git rev-list --count main"),
         "1"

@@ -36,8 +36,8 @@ fn a_fresh_install_runs_and_releases_nothing(machine: &Machine) {
     machine.sh("systemctl is-enabled debwright; systemctl is-active debwright");
     machine.sh("systemd-analyze verify --recursive-errors=no --man=no debwright.service");
     wait_until("the daemon is idle", || machine.property("StatusText") == "idle");
-    machine.try_sh("journalctl -u debwright").ok().says("0 project(s)");
-    machine.as_user("alice", "debwright check").ok().says("Next: add a project");
+    machine.try_sh("journalctl -u debwright").ok().stdout_has("0 project(s)");
+    machine.as_user("alice", "debwright check").ok().stdout_has("Next: add a project");
 }
 
 fn the_schedule_releases(machine: &Machine) {
@@ -74,7 +74,7 @@ fn a_member_of_the_group_releases(machine: &Machine) {
     machine.json("unpause");
 
     // Others, such as a web server, can read the repository and none of the rest.
-    machine.as_user("bob", "debwright release").exits(2).says("Permission denied");
+    machine.as_user("bob", "debwright release").exits(2).stderr_has("Permission denied");
     let others = |test: &str| machine.as_user("bob", &format!("find {test}")).stdout;
     assert_eq!(others("/var/lib/debwright/apt ! -readable"), "");
     assert!(others("/var/lib/debwright/apt").contains("libtiny1_1.0.0+1919-1"));
@@ -83,7 +83,7 @@ fn a_member_of_the_group_releases(machine: &Machine) {
         others("/var/lib/debwright -name apt -prune -o -type f -readable -print"),
         "/var/lib/debwright/apt-channels.json\n"
     );
-    machine.as_user("alice", "ls /var/lib/debwright/keys").exits(2).says("Permission denied");
+    machine.as_user("alice", "ls /var/lib/debwright/keys").exits(2).stderr_has("Permission denied");
 }
 
 fn a_wrong_config_leaves_the_old_one_in_force(machine: &Machine) {
@@ -125,7 +125,7 @@ fn a_build_that_is_cut_off_finishes_under_its_number(machine: &Machine, verb: &s
     machine.sh("rm /srv/gate/closed");
     wait_for_tags(machine, released + 1);
     assert_eq!(library.bumps(), bumps);
-    machine.try_sh("debwright repo list").ok().says(&bumps[released]);
+    machine.try_sh("debwright repo list").ok().stdout_has(&bumps[released]);
 }
 
 fn an_upgrade_keeps_config_and_state(machine: &Machine) {
@@ -142,7 +142,7 @@ fn an_upgrade_keeps_config_and_state(machine: &Machine) {
 
 fn a_purge_keeps_the_keys(machine: &Machine) {
     let keys = machine.sh(KEYS);
-    machine.try_sh("dpkg --purge debwright").ok().says("Keeping /var/lib/debwright");
+    machine.try_sh("dpkg --purge debwright").ok().stdout_has("Keeping /var/lib/debwright");
     assert!(!machine.holds("pgrep -u debwright"));
     assert!(!machine.holds(&format!("test -e {CONFIG}")));
     assert_eq!(machine.sh("find /etc/systemd /usr -name '*debwright*'"), "");

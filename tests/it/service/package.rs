@@ -47,7 +47,7 @@ fn the_package_has_manuals_completions_and_a_conffile_and_no_lintian_error() {
 fn the_project_in_the_conffiles_comments_is_a_valid_one() {
     let scratch = Scratch::new();
     scratch.sh(&format!(r"sed -n '/^# \[/,$s/^# \?//p' {TOP}/packaging/config.toml >config.toml"));
-    scratch.run("schedule example -n 1").ok().says("T03:00:00");
+    scratch.run("schedule example -n 1").ok().stdout_has("T03:00:00");
 }
 
 #[test]
@@ -74,6 +74,6 @@ fn apt_refuses_the_package_beside_an_older_systemd_and_offers_to_remove_nothing(
                 --with-source $PWD/Packages install ./debwright.deb"#
         ))
     };
-    simulate("249.11").exits(100).says("Depends: systemd (>= 251)").never_says("Remv");
-    simulate("252").ok().says("Inst debwright");
+    simulate("249.11").exits(100).stdout_has("Depends: systemd (>= 251)").never_says("Remv");
+    simulate("252").ok().stdout_has("Inst debwright");
 }

@@ -30,7 +30,7 @@ fn the_service_builds_against_needs_follows_them_and_guards_the_stack() {
     let first = first.never_says("search paths").json();
     assert_eq!(outcomes(&first), "bottom released, tiny released, app released");
 
-    machine.as_user("alice", "debwright release bottom --force").ok().says("trying app");
+    machine.as_user("alice", "debwright release bottom --force").ok().stderr_has("trying app");
     wait_until("app follows", || {
         let last = &machine.json("history app")["runs"][0];
         last["trigger"] == "needs" && last["outcome"] == "released"
@@ -38,6 +38,6 @@ fn the_service_builds_against_needs_follows_them_and_guards_the_stack() {
     machine
         .as_user("alice", "debwright promote 102 --project app --to stable")
         .exits(1)
-        .says("libbottom1");
+        .stderr_has("libbottom1");
     machine.as_user("alice", "debwright promote 102 --project app --to stable --with-needs").ok();
 }

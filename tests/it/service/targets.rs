@@ -24,7 +24,7 @@ fn the_service_makes_and_prunes_layers_by_itself_and_releases_through_slurm() {
     machine.reload();
     machine.sh("debwright root create");
     let depends = || {
-        machine.as_user("alice", "debwright release").ok().says("making the build layer");
+        machine.as_user("alice", "debwright release").ok().stderr_has("making the build layer");
         machine.sh("dpkg-deb -f $(ls ~debwright/apt/debian12/pool/main/libt/libtiny1/*.deb | tail -n1) Depends")
     };
     assert!(!depends().contains("libnuma1"));
@@ -37,7 +37,7 @@ fn the_service_makes_and_prunes_layers_by_itself_and_releases_through_slurm() {
     assert!(depends().contains("libnuma1"));
     assert_eq!(machine.json("show 2")["targets"][0]["node"], "localhost");
     machine.take_service_user_from_node();
-    machine.as_user("alice", "debwright check").exits(1).says("every node needs that user");
+    machine.as_user("alice", "debwright check").exits(1).stdout_has("every node needs that user");
     let roots =
         machine.sh("cd ~debwright/distributions; ls -d */*/*/*-*; find . ! -user debwright");
     assert_eq!(roots.lines().count(), 2, "one bare root and one layer: {roots}");

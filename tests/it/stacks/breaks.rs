@@ -13,7 +13,7 @@ fn stopped_at_a_changed_struct() -> Library {
     share_a_struct(&library, "app", "bottom");
     library.json("release --all");
     break_the_struct(&library, "bottom");
-    library.run("release bottom").exits(1).says("bottom_info");
+    library.run("release bottom").exits(1).stderr_has("bottom_info");
     library
 }
 
@@ -44,13 +44,13 @@ fn a_break_stays_out_of_the_channel_until_its_dependants_are_rebuilt() {
     let library = stopped_at_a_changed_struct();
     library.push_in("app", "Break the build", "echo oops >>app.c");
     let held = library.run("--json release bottom --accept-abi-break").ok();
-    let held = held.says("app is not rebuilt").json();
+    let held = held.stderr_has("app is not rebuilt").json();
     assert_eq!(
         (&held["outcome"], &held["awaits_rebuild_of"]),
         (&json!("waiting"), &json!(["app"]))
     );
     assert_eq!(offers(&library, ""), "app 101, bottom 101");
-    library.run("status").ok().says("app");
+    library.run("status").ok().stdout_has("app");
 
     library.push_in("app", "Fix the build", "sed -i /oops/d app.c");
     library.release("app");
@@ -62,7 +62,7 @@ fn a_break_stays_out_of_the_channel_until_its_dependants_are_rebuilt() {
 fn a_cancelled_break_is_never_published() {
     let library = stopped_at_a_changed_struct();
     library.run("pause app").ok();
-    library.run("release bottom --accept-abi-break").ok().says("it is paused");
+    library.run("release bottom --accept-abi-break").ok().stderr_has("it is paused");
     library.run("cancel 3").ok();
     let app = library.release("app --force");
     assert_eq!(app["needs"][0]["version"], "1.0.0+101-1");
@@ -88,7 +88,7 @@ fn a_break_is_promoted_and_rolled_back_only_with_its_dependants() {
 
     let refusal =
         library.run("promote 102 --project bottom --to stable --accept-abi-break").exits(1);
-    let refusal = refusal.says("app 1.0.0+101-1");
+    let refusal = refusal.stderr_has("app 1.0.0+101-1");
     library.json(&advised(&refusal.stderr, "promote"));
     assert_eq!(offers(&library, "--channel stable"), "app 101, app 102, bottom 101, bottom 102");
 
@@ -135,7 +135,7 @@ fn a_break_that_only_a_promotion_finds_takes_the_dependants_along() {
     let refusal =
         library.run("promote 103 --project bottom --to stable --accept-abi-break").exits(1);
     let refusal =
-        refusal.says("app 1.0.0+101-1 was compiled with types that bottom 1.0.0+103-1 changes");
+        refusal.stderr_has("app 1.0.0+101-1 was compiled with types that bottom 1.0.0+103-1 changes");
     library.json(&advised(&refusal.stderr, "promote"));
     assert_eq!(offers(&library, "--channel stable"), "app 101, app 102, bottom 101, bottom 103");
 }

@@ -7,9 +7,9 @@ use crate::support::distributions::bare_root;
 #[test]
 fn a_project_is_built_against_its_need_and_follows_it() {
     let library = stack(&PAIR);
-    library.run("release app").exits(1).says("app needs bottom, which has no release");
+    library.run("release app").exits(1).stderr_has("app needs bottom, which has no release");
     assert_eq!(library.sh("git -C app.git rev-list --count main"), "1", "no number is spent");
-    library.run("check").ok().says("which has no release");
+    library.run("check").ok().stdout_has("which has no release");
     assert_eq!(outcomes(&library.json("release --all --dry-run")), "bottom planned, app planned");
 
     library.json("release bottom");
@@ -25,7 +25,7 @@ fn a_project_is_built_against_its_need_and_follows_it() {
     change(&library, "bottom");
     let bottom = library.json("release bottom");
     assert!(bottom["checks"].to_string().contains("app 1.0.0+101-1 passes load"), "{bottom:#}");
-    library.run("status").ok().says("to be built against bottom 1.0.0+102-1");
+    library.run("status").ok().stdout_has("to be built against bottom 1.0.0+102-1");
     assert_eq!(library.json(&format!("reproduce {}", first["run"]))["identical"], true);
     let second = library.json("release app");
     assert_eq!(second["needs"][0]["version"], "1.0.0+102-1");
@@ -55,11 +55,11 @@ fn a_dependants_smoke_test_stops_a_release_unless_it_fails_already() {
     library.set("project.app.verify", &format!("run = [{program:?}]"));
     library.json("release --all");
     library.push_in("bottom", "Go wrong", "sed -i 's/return BUILD/return -BUILD/' bottom.c");
-    library.run("release bottom").exits(1).says("app 1.0.0+101-1 fails its `smoke` check");
+    library.run("release bottom").exits(1).stderr_has("app 1.0.0+101-1 fails its `smoke` check");
     assert_eq!(offers(&library, ""), "app 101, bottom 101");
 
     library.edit("config.toml", "; ./a.out", "; false");
-    library.run("release bottom").ok().says("it fails today too");
+    library.run("release bottom").ok().stderr_has("it fails today too");
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn without_a_sandbox_the_needs_are_on_the_search_paths() {
     }
     let ran = library.run("--json release --all");
     assert_eq!(
-        outcomes(&ran.ok().says("only on the build's search paths").json()),
+        outcomes(&ran.ok().stderr_has("only on the build's search paths").json()),
         "bottom released, app released"
     );
 }
@@ -128,6 +128,6 @@ fn a_cross_build_gets_its_need_and_what_that_depends_on() {
 
     library.push_in("bottom", "Rename", "sed -i s/bottom_call/bottom_other/ bottom.c");
     let ran = library.run("release bottom --accept-abi-break").exits(1);
-    ran.says("debian12/arm64: with bottom 1.0.0+102-1, app 1.0.0+101-1 fails its `load` check")
-        .says("bottom_call");
+    ran.stderr_has("debian12/arm64: with bottom 1.0.0+102-1, app 1.0.0+101-1 fails its `load` check")
+        .stderr_has("bottom_call");
 }

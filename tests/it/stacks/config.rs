@@ -11,7 +11,7 @@ fn a_circle_and_an_unknown_name_are_told_once() {
     ] {
         let library = stack(&DIAMOND);
         library.edit("config.toml", "needs = []", &format!("needs = {needs}"));
-        let ran = library.run("status").exits(2).says(words);
+        let ran = library.run("status").exits(2).stderr_has(words);
         assert_eq!(ran.stderr.matches("config.toml:").count(), 1, "{ran}");
     }
 }
@@ -30,7 +30,7 @@ fn a_need_must_have_each_target() {
         library.write("config.toml", format!("state_dir = 'state'\n{distributions}{projects}"));
         library.set("project.app", &format!("distributions = {of_app}"));
         library.set("project.bottom", &format!("distributions = {of_bottom}"));
-        library.run("status").exits(2).says(words);
+        library.run("status").exits(2).stderr_has(words);
     }
 }
 
@@ -44,6 +44,6 @@ fn keys_for_series_and_metapackages_are_checked() {
     ] {
         let library = stack(&PAIR[1..]);
         library.set("project.bottom.package", keys);
-        library.run("status").exits(2).says(words);
+        library.run("status").exits(2).stderr_has(words);
     }
 }

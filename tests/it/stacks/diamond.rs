@@ -59,8 +59,8 @@ fn a_diamond_is_released_guarded_moved_to_a_new_soname_and_promoted() {
     library.push_in("bottom", "Remove it", "sed -i /bottom_extra/d bottom.c");
     for flag in ["", "--accept-abi-break"] {
         let ran = library.run(&format!("release bottom {flag}")).exits(1);
-        ran.says("top 1.0.0+102-1 fails its `load` check")
-            .says("undefined symbol: bottom_extra")
+        ran.stderr_has("top 1.0.0+102-1 fails its `load` check")
+            .stderr_has("undefined symbol: bottom_extra")
             .never_says("left 1.0.0+102-1 fails");
     }
 

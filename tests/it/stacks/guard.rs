@@ -17,7 +17,7 @@ fn a_symbol_is_kept_for_an_old_soname_that_a_third_project_still_loads() {
 
     library.push_in("bottom", "Remove it", "sed -i /bottom_extra/d bottom.c");
     library.run("release bottom").exits(1);
-    library.run("release bottom --accept-abi-break").exits(1).says("bottom_extra").says("top");
+    library.run("release bottom --accept-abi-break").exits(1).stderr_has("bottom_extra").stderr_has("top");
     assert_eq!(offers(&library, ""), "bottom 101, middle 101, middle 102, top 101");
 }
 
@@ -31,9 +31,9 @@ fn a_dependant_whose_executor_is_down_stops_its_need_for_now() {
     library.release("bottom --force");
     library.write("down", "");
 
-    let report = library.run("--json release bottom --force").exits(1).says("app").json();
+    let report = library.run("--json release bottom --force").exits(1).stderr_has("app").json();
     assert_eq!(report["error"]["transient"], true, "{report:#}");
-    library.run("rollback --project bottom").exits(1).says("app");
+    library.run("rollback --project bottom").exits(1).stderr_has("app");
     assert_eq!(offers(&library, ""), "app 101, bottom 101, bottom 102, bottom 103");
 
     library.sh("rm down");
@@ -46,7 +46,7 @@ fn a_dependant_whose_root_is_missing_stops_its_need_for_now() {
     library.json("release --all");
     library.set("project.app.root", "suite = 'bookworm'");
     let report =
-        library.run("--json release bottom --force").exits(1).says("debwright root create").json();
+        library.run("--json release bottom --force").exits(1).stderr_has("debwright root create").json();
     assert_eq!(report["error"]["transient"], true, "{report:#}");
     assert_eq!(offers(&library, ""), "app 101, bottom 101");
 }
@@ -100,7 +100,7 @@ fn a_rollback_from_stable_pauses_no_nightly_and_blocks_no_other_promotion() {
 
     library.release("second --force");
     let promoted = library.run("--json promote --all --from nightly --to stable").ok();
-    let promoted = promoted.says("first 1.0.0+102-1").says("withdrawn");
+    let promoted = promoted.stderr_has("first 1.0.0+102-1").stderr_has("withdrawn");
     assert_eq!(outcomes(&promoted.json()), "second promoted");
     assert_eq!(
         offers(&library, "--channel stable"),
@@ -113,11 +113,11 @@ fn a_channel_that_differs_only_in_case_is_not_created() {
     let library = stack(&[("first", &[])]);
     library.release("");
     library.run("promote 101 --to stable").ok();
-    library.run("promote 101 --to Stable").exits(2).says("there is stable. Did you mean that one?");
+    library.run("promote 101 --to Stable").exits(2).stderr_has("there is stable. Did you mean that one?");
     library
         .run("promote --all --from nightly --to STABLE")
         .exits(2)
-        .says("there is stable. Did you mean that one?");
+        .stderr_has("there is stable. Did you mean that one?");
     assert_eq!(library.sh("ls state/apt/dists"), "nightly\nstable");
 }
 

@@ -24,18 +24,18 @@ fn killed_at(library: &Library, point: &str, arguments: &str) {
 fn a_refused_promotion_names_what_is_missing_and_a_command_that_works() {
     let library = two_waves();
     let refusal =
-        library.run("promote 101 --project app --to stable").exits(1).says("Depends: libbottom1");
+        library.run("promote 101 --project app --to stable").exits(1).stderr_has("Depends: libbottom1");
     let result = library.json(&advised(&refusal.stderr, "promote"));
     assert_eq!(outcomes(&result), "bottom promoted, app promoted");
     assert_eq!(result["project"], "app");
     assert_eq!(offers(&library, "--channel stable"), "app 101, bottom 101");
 
-    library.run("promote 102 --project app --to stable").exits(1).says("libbottom1 (>= 1.0.0+102)");
+    library.run("promote 102 --project app --to stable").exits(1).stderr_has("libbottom1 (>= 1.0.0+102)");
     library.run("promote 102 --project bottom --to stable").ok();
     let result = library.json("promote --all --from nightly --to stable");
     assert_eq!(outcomes(&result), "bottom unchanged, app promoted");
     library.run("promote --all --from nightly --to nightly").exits(2);
-    library.run("promote --all --from beta --to stable").exits(1).says("offers no release");
+    library.run("promote --all --from beta --to stable").exits(1).stderr_has("offers no release");
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_need_that_retention_has_taken_is_stood_in_for_by_the_next() {
     library.set("apt", "keep = 1");
     library.json("release --all");
     library.json("release bottom --force");
-    library.run("promote 101 --project app --to stable --with-needs").ok().says("trying app");
+    library.run("promote 101 --project app --to stable --with-needs").ok().stderr_has("trying app");
     assert_eq!(offers(&library, "--channel stable"), "app 101, bottom 102");
 }
 
@@ -59,11 +59,11 @@ fn a_promotion_may_not_take_away_what_an_older_dependant_loads() {
 
     let refusal =
         library.run("promote 103 --project bottom --to stable --accept-abi-break").exits(1);
-    let refusal = refusal.says("app 1.0.0+102-1 fails its `load` check").says("bottom_extra");
+    let refusal = refusal.stderr_has("app 1.0.0+102-1 fails its `load` check").stderr_has("bottom_extra");
     library.json(&advised(&refusal.stderr, "promote"));
     // Going back to the release that used it would break as well.
     let refusal =
-        library.run("rollback --project app --channel stable").exits(1).says("bottom_extra");
+        library.run("rollback --project app --channel stable").exits(1).stderr_has("bottom_extra");
     library.json(&advised(&refusal.stderr, "rollback"));
     assert_eq!(offers(&library, "--channel stable"), "app 104, bottom 102, bottom 103");
 }
@@ -105,7 +105,7 @@ fn a_rollback_takes_its_dependants_along_or_is_refused() {
     let refusal = library
         .run("rollback --project bottom")
         .exits(1)
-        .says("libapp1 : Depends: libbottom1 (>= 1.0.0+102)");
+        .stderr_has("libapp1 : Depends: libbottom1 (>= 1.0.0+102)");
     assert_eq!(library.json("status")["projects"][1]["paused"], serde_json::Value::Null);
     library.sh("cp -a state/apt before");
 
@@ -169,7 +169,7 @@ fn an_old_soname_stays_installable_beside_its_newer_siblings() {
     let script = follow("", "stable")
         + "apt-get -qq install libapp1 libbottom-dev >&2; ./say libapp.so.1 app_call";
     assert_eq!(library.in_root(&bookworm(), &script).ok().stdout, "101\n");
-    library.run("rollback 101 --project bottom").exits(1).says("libbottom1");
+    library.run("rollback 101 --project bottom").exits(1).stderr_has("libbottom1");
 
     library.json("release app");
     library.run("repo prune").ok();
@@ -180,8 +180,8 @@ fn an_old_soname_stays_installable_beside_its_newer_siblings() {
 fn relations_are_guarded_without_needs_too() {
     let library = two_waves();
     library.edit("config.toml", "needs = [\"bottom\"]", "");
-    library.run("promote 102 --project app --to stable").exits(1).says("libbottom1");
-    library.run("rollback --project bottom").exits(1).says("libbottom1 (>= 1.0.0+102)");
+    library.run("promote 102 --project app --to stable").exits(1).stderr_has("libbottom1");
+    library.run("rollback --project bottom").exits(1).stderr_has("libbottom1 (>= 1.0.0+102)");
     library.run("repo verify").ok().never_says("cannot install");
 }
 
@@ -197,7 +197,7 @@ fn among_many_packages_just_those_that_do_not_install_are_named() {
         done",
     );
     let add = |pattern| format!("repo add {}", library.sh(&format!("echo {pattern}")));
-    let refusal = library.run(&add("p?.deb")).exits(1).says("p4 : Depends: p9 (>= 2)");
+    let refusal = library.run(&add("p?.deb")).exits(1).stderr_has("p4 : Depends: p9 (>= 2)");
     assert_eq!(refusal.stderr.matches("cannot install").count(), 1, "{refusal}");
 
     // A name that the repository has never had may come from the client's other sources.
@@ -219,9 +219,9 @@ fn a_need_may_come_from_elsewhere() {
     );
     library.json("build bottom --out two");
     library.edit("config.toml", &tables("bottom", "bottom", &[]), "[project.bottom]\n");
-    library.run("release app").exits(1).says("`debwright repo add` puts one there");
+    library.run("release app").exits(1).stderr_has("`debwright repo add` puts one there");
     let add = |directory| format!("repo add {}", library.sh(&format!("echo {directory}/*.deb")));
     library.run(&add("one")).ok();
     assert_eq!(outcomes(&library.json("release --all")), "app released");
-    library.run(&add("two")).exits(1).says("nothing is added").says("bottom_call");
+    library.run(&add("two")).exits(1).stderr_has("nothing is added").stderr_has("bottom_call");
 }

@@ -116,7 +116,7 @@ fn a_metapackage_that_misnames_a_sibling_is_stopped() {
         "project.bottom.package",
         "packages.gpu = { meta = true, depends = ['libbottom2 (= {version})'] }",
     );
-    library.run("release").exits(1).says("but the release has only libbottom1, ");
+    library.run("release").exits(1).stderr_has("but the release has only libbottom1, ");
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn files_can_move_within_a_series() {
     library.json("release");
     let table = "[project.bottom.package.packages.gpu-headers]\nfiles = ['opt/*/include']\n";
     library.append("config.toml", table);
-    library.run("release").exits(1).says("Replaces and Breaks on \"libbottom-dev-1.0");
+    library.run("release").exits(1).stderr_has("Replaces and Breaks on \"libbottom-dev-1.0");
     let relation = "['libbottom-dev-{major}.{minor} (<< {version})']";
     library.append("config.toml", &format!("breaks = {relation}\nreplaces = {relation}\n"));
     assert!(

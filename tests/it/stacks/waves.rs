@@ -39,7 +39,7 @@ fn the_sides_of_a_diamond_build_at_once_and_the_top_waits_for_both() {
     wait_until("top waits", || {
         status(&library, "top")["waiting_for"] == serde_json::json!(["left"])
     });
-    library.run("status").ok().says("left, right").says("for left");
+    library.run("status").ok().stdout_has("left, right").stdout_has("for left");
     assert!(
         library
             .sh(&format!("curl -fsS --noproxy '*' http://{port}/"))
@@ -117,7 +117,7 @@ fn a_release_is_proved_again_if_its_need_has_changed_meanwhile() {
     Ran::of(library.debwright("release app").env("DEBWRIGHT_KILL_AT", "before-publish"));
     library.push_in("bottom", "Remove it", "sed -i /bottom_extra/d bottom.c");
     library.json("release bottom --accept-abi-break");
-    library.run("release app").exits(1).says("the stack has changed").says("bottom_extra");
+    library.run("release app").exits(1).stderr_has("the stack has changed").stderr_has("bottom_extra");
     assert_eq!(offers(&library, ""), "app 101, bottom 101, bottom 102");
 }
 

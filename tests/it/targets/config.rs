@@ -40,7 +40,7 @@ fn each_mistake_is_named_at_its_line() {
         ("[project.tiny.root]\nsuite = 'bookworm'", "each distribution has its own roots"),
     ] {
         let library = with(text);
-        let ran = library.run("status").exits(2).says(words);
+        let ran = library.run("status").exits(2).stderr_has(words);
         let line = ran.stderr.split("config.toml:").nth(1).unwrap().split(':').next().unwrap();
         let before = library.read("config.toml").lines().count() - text.lines().count();
         assert!(line.parse::<usize>().unwrap() > before, "{ran}");
@@ -59,9 +59,9 @@ fn keys_that_need_distributions_say_so() {
     let library = Library::new();
     library.set("project.tiny.build", "packages = ['cmake']");
     library.set("project.tiny.root", "suite = 'bookworm'");
-    library.run("status").exits(2).says("a `root` table has its own list");
+    library.run("status").exits(2).stderr_has("a `root` table has its own list");
     library.set("project.tiny", "distributions = ['debian12']");
-    library.run("status").exits(2).says("there is no [distribution.debian12] table");
+    library.run("status").exits(2).stderr_has("there is no [distribution.debian12] table");
 }
 
 #[test]
@@ -69,6 +69,6 @@ fn a_wrong_name_in_the_list_is_the_only_problem() {
     let library = Library::new();
     library.set("project.tiny", "distributions = ['bookworm']");
     library.set("project.tiny.build", "packages = ['cmake']");
-    let ran = library.run("status").exits(2).says("such as debian12");
+    let ran = library.run("status").exits(2).stderr_has("such as debian12");
     assert!(!ran.stderr.contains("`packages` needs"), "{ran}");
 }

@@ -13,7 +13,7 @@ fn one_failure_publishes_nothing_and_a_retry_builds_only_that_target() {
     let library = Library::for_targets(&TWO);
     library.edit("config.toml", "state_dir", "parallel_builds = 1\nstate_dir");
     library.set("project.tiny.on.debian12", "build.run = ['sh build.sh', 'echo no luck; false']");
-    let ran = library.run("--json release").exits(1).says("logs 1 --target debian12/amd64");
+    let ran = library.run("--json release").exits(1).stderr_has("logs 1 --target debian12/amd64");
     let run = ran.json();
     assert_eq!(outcomes(&run), ["debian12/amd64 failed", "debian13/amd64 verified"]);
     assert!(text(&run["error"]["message"]).starts_with("debian12/amd64: `echo no luck"), "{run:#}");
@@ -38,7 +38,7 @@ fn one_run_shows_the_faults_of_all_targets() {
         message.contains("debian13/amd64: `exit 3`") && message.contains("debian12/amd64: smoke:"),
         "{message}"
     );
-    library.run("show 1").ok().says("failed at verify").says("failed at build");
+    library.run("show 1").ok().stdout_has("failed at verify").stdout_has("failed at build");
 }
 
 #[test]
@@ -50,13 +50,13 @@ fn a_kill_between_two_distributions_is_caught_up_by_any_next_call() {
             library.debwright("release").env("DEBWRIGHT_KILL_AT", "apt-distribution-written"),
         );
         assert_eq!(killed.code, None, "{killed}");
-        library.run("repo list --distribution debian13").ok().says("no release is published");
-        library.run("cancel 1").exits(1).says("only goes forward");
+        library.run("repo list --distribution debian13").ok().stdout_has("no release is published");
+        library.run("cancel 1").exits(1).stderr_has("only goes forward");
         library.run(next).ok();
         library
             .run("repo list --distribution debian13 --channel nightly")
             .ok()
-            .says("1.0.0+1918-1");
+            .stdout_has("1.0.0+1918-1");
         assert_eq!([builds(&library, "debian12"), builds(&library, "debian13")], [1, 1]);
     }
 }
@@ -71,7 +71,7 @@ fn a_break_that_one_target_has_is_accepted_once_and_told_in_all() {
         "Hide it from new compilers",
         "sed -i 's/^int tiny_more.*/#if __GNUC__ < 14\\n&\\n#endif/' tiny.c",
     );
-    let run = library.run("--json release").exits(1).says("tiny_more").json();
+    let run = library.run("--json release").exits(1).stderr_has("tiny_more").json();
     assert_eq!(outcomes(&run), ["debian12/amd64 verified", "debian13/amd64 failed"]);
     library.run("release --accept-abi-break").ok();
     assert_eq!(library.run("logs 2 --target debian12").stdout.matches("$ sh build.sh").count(), 1);
@@ -91,9 +91,9 @@ fn the_build_packages_hide_no_missing_dependency() {
     library.write("lib/postinst", "#!/bin/sh\nset -e\nmake --version\n");
     library.push("Add a script", "");
     library.set("project.tiny.package", "scripts.postinst = 'postinst'");
-    library.run("release").exits(1).says("make: not found");
+    library.run("release").exits(1).stderr_has("make: not found");
     library.set("project.tiny.package", "depends = ['mkae']");
-    library.run("release").exits(1).says("cannot meet the packages' Depends").says("mkae");
+    library.run("release").exits(1).stderr_has("cannot meet the packages' Depends").stderr_has("mkae");
     library.edit("config.toml", "mkae", "make");
     assert!(checks(&library.release(""), "debian12/amd64", "passed").contains("install load"));
 }
@@ -106,7 +106,7 @@ fn a_shared_file_that_differs_between_architectures_is_named() {
         "Record the compiler",
         r#"echo 'echo "// $CC" >"$DESTDIR/usr/include/tiny_config.h"' >>build.sh"#,
     );
-    library.run("release").exits(1).says(
+    library.run("release").exits(1).stderr_has(
         "in libtiny-dev, debian12/amd64 and debian12/arm64 differ in /usr/include/tiny_config.h",
     );
 }

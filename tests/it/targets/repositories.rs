@@ -25,7 +25,7 @@ fn promotion_and_rollback_go_through_all_distributions() {
     library.release("");
     library.change();
     library.release("");
-    library.run("rollback 1.0.0+1919-1~debian99").exits(1).says("does not offer");
+    library.run("rollback 1.0.0+1919-1~debian99").exits(1).stderr_has("does not offer");
     let promoted = library.json("promote 1.0.0+1918-1~debian13 --to stable");
     assert_eq!(outcomes(&promoted), ["debian12/amd64 verified", "debian13/amd64 verified"]);
     let back = library.json("rollback");
@@ -44,19 +44,19 @@ fn promotion_and_rollback_go_through_all_distributions() {
         "debian12\ndebian13\ndebwright-channels.txt"
     );
     library.run("repo verify").ok();
-    library.run("status").ok().says("stable (debian13)");
+    library.run("status").ok().stdout_has("stable (debian13)");
 
     let newer = library.sh("ls state/runs/2/packages/debian13-amd64/libtiny1_*");
     for place in ["", "--distribution debian12"] {
         library
             .run(&format!("repo add {newer} --channel try {place}"))
             .exits(1)
-            .says("built for debian13");
+            .stderr_has("built for debian13");
     }
     library.run(&format!("repo add {newer} --channel try --distribution debian13")).ok();
     assert!(library.path("state/apt/debian12/dists/try/InRelease").exists());
     library.sh("rm -r state/apt/debian12");
-    library.run("release --force").exits(1).says("vanished");
+    library.run("release --force").exits(1).stderr_has("vanished");
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn adding_a_target_makes_a_release_and_removing_one_leaves_its_repository() {
     library.change();
     library.release("");
     assert_eq!(tree(), before);
-    library.run("promote 1920 --to stable").ok().says("to stable (debian12)");
+    library.run("promote 1920 --to stable").ok().stdout_has("to stable (debian12)");
     assert_eq!(tree(), before);
     let versions = |architecture| {
         library.sh(&format!("grep -A9 '^Package: .*tiny' state/apt/debian12/dists/nightly/main/binary-{architecture}/Packages | grep ^Version | sort -u"))
@@ -102,8 +102,8 @@ fn withdrawing_a_targets_only_release_warns_of_its_clients() {
     library.share_roots("debian13");
     library.edit("config.toml", "[\"debian12\"]", "['debian12', 'debian13']");
     library.release("");
-    let ran = library.run("rollback").ok().says("from nightly (debian12, debian13)");
-    ran.says("debian13/amd64 has no other release of tiny");
+    let ran = library.run("rollback").ok().stdout_has("from nightly (debian12, debian13)");
+    ran.stderr_has("debian13/amd64 has no other release of tiny");
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn a_project_that_gets_distributions_keeps_its_baseline_and_is_warned() {
     assert_eq!(library.release("")["targets"][0]["name"], serde_json::Value::Null);
     library.release_into("tiny", &TWO[..1]);
     library.push("Remove it", "sed -i /tiny_more/d tiny.c");
-    library.run("release").exits(1).says("tiny_more").says("get no more updates of tiny");
+    library.run("release").exits(1).stderr_has("tiny_more").stderr_has("get no more updates of tiny");
     library.run("release --accept-abi-break").ok();
     assert_eq!(offers(&library), ["top nightly 1918", "debian12 nightly 1919"]);
     library.change();
@@ -153,9 +153,9 @@ fn the_daemon_serves_each_targets_files_and_results() {
     library
         .run("build --target arm64 --out out")
         .exits(2)
-        .says("there is: debian12/amd64, debian13/amd64");
+        .stderr_has("there is: debian12/amd64, debian13/amd64");
 
-    library.run("release").exits(1).says("debian13/amd64 build    failed");
+    library.run("release").exits(1).stderr_has("debian13/amd64 build    failed");
     assert!(
         get("/metrics").contains("target_failing{project=\"tiny\",target=\"debian13/amd64\"} 1")
     );

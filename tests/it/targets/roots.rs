@@ -29,9 +29,9 @@ fn without_a_bare_root_nothing_is_pushed() {
     library
         .run("release")
         .exits(1)
-        .says("no bare root of bookworm for amd64 yet; run `debwright root create tiny`");
+        .stderr_has("no bare root of bookworm for amd64 yet; run `debwright root create tiny`");
     assert!(library.checked("build").contains("debwright root create tiny"));
-    library.run("root create --distribution debian11").exits(2).says("there is: debian12");
+    library.run("root create --distribution debian11").exits(2).stderr_has("there is: debian12");
     assert!(library.bumps().is_empty());
 }
 
@@ -39,12 +39,12 @@ fn without_a_bare_root_nothing_is_pushed() {
 fn a_misspelt_package_and_a_mirror_that_is_down_stop_the_plan() {
     let library = with_bare_root();
     library.set("project.tiny.build", "packages = ['libnuma-dve']");
-    let error = &library.run("--json release").exits(1).says("libnuma-dve").json()["error"];
+    let error = &library.run("--json release").exits(1).stderr_has("libnuma-dve").json()["error"];
     assert_eq!((&error["step"], &error["transient"]), (&"plan".into(), &false.into()));
 
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     library.edit("config.toml", &mirror(), &format!("http://{closed}/debian"));
-    let error = &library.run("--json release").exits(1).says("package lists").json()["error"];
+    let error = &library.run("--json release").exits(1).stderr_has("package lists").json()["error"];
     assert_eq!((&error["step"], &error["transient"]), (&"plan".into(), &true.into()));
     assert!(library.bumps().is_empty());
 }
@@ -56,15 +56,15 @@ fn an_environment_variable_that_is_not_utf8_does_not_disturb_downloads() {
     library
         .try_sh("LATIN1=$(printf 'caf\\351') $DEBWRIGHT -c config.toml release")
         .ok()
-        .says("making the build layer of debian12/amd64");
+        .stderr_has("making the build layer of debian12/amd64");
 }
 
 #[test]
 fn a_layer_is_made_again_when_it_is_a_week_old() {
     let library = with_bare_root();
     library.set("project.tiny.build", "packages = ['libnuma-dev']");
-    library.run("release").ok().says("making the build layer of debian12/amd64");
-    library.run("logs 1 --target debian12").says("with libnuma-dev 2.");
+    library.run("release").ok().stderr_has("making the build layer of debian12/amd64");
+    library.run("logs 1 --target debian12").stdout_has("with libnuma-dev 2.");
     let age = |days: u32| {
         library.sh(&format!("cd {DIRECTORY}; old=$(echo layer-*); new=${{old%-*}}-$(date +%s -d '{days} days ago'); mv $old $new; echo $new"))
     };

@@ -72,7 +72,7 @@ fn one_number_reaches_the_clients_of_every_target() {
         let expected =
             format!("depends contents distribution install load develop smoke purge{together}");
         assert_eq!(checks(&run, name, "passed"), expected, "{run:#}");
-        library.run(&format!("logs 1 --target {name}")).ok().says("100% tests passed");
+        library.run(&format!("logs 1 --target {name}")).ok().stdout_has("100% tests passed");
     }
     for package in list(&run["packages"]) {
         assert_eq!(
@@ -86,7 +86,7 @@ fn one_number_reaches_the_clients_of_every_target() {
         library.sh(&format!("dpkg-deb -c {arm64}")).contains("/aarch64-linux-gnu/libtiny.so.1.0")
     );
 
-    library.run("repo key").exits(2).says("--distribution: debian12, debian13");
+    library.run("repo key").exits(2).stderr_has("--distribution: debian12, debian13");
     for name in ["debian12", "debian13"] {
         let sources = library.run(&format!("repo key --distribution {name}")).ok().stdout;
         library.write(

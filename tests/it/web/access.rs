@@ -194,6 +194,6 @@ fn a_wrong_http_table_stops_the_start_and_names_the_key() {
     ] {
         let library = Library::new();
         library.set("http", keys);
-        library.run("daemon").exits(2).says(problem);
+        library.run("daemon").exits(2).stderr_has(problem);
     }
 }

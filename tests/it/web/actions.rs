@@ -128,7 +128,7 @@ fn an_action_whose_subject_has_moved_on_is_refused() {
     ] {
         site.ask(&action).is(status).says(words);
     }
-    site.run("repo list --channel nightly").says("1918");
+    site.run("repo list --channel nightly").stdout_has("1918");
 }
 
 #[test]

@@ -29,12 +29,12 @@ fn a_private_repository_takes_its_own_logins_and_they_open_nothing_else() {
     let package = site.release("")["packages"][0]["path"].as_str().unwrap().to_owned();
     let page = site.get("/", &[BEARER]).never_says("dummy:of").text();
     let script = client(&site, here_document(&page, "EOF"));
-    site.try_sh(script).exits(100).says("401");
+    site.try_sh(script).exits(100).stderr_has("401");
     let line = here_document(&page, "END");
-    site.run("repo key").ok().says(line);
+    site.run("repo key").ok().stdout_has(line);
     let login = line.replace("NAME", "lab").replace("SECRET", "dummy:of/lab+1=");
     site.write("client/etc/apt/auth.conf.d/tiny.conf", login);
-    site.try_sh(script).ok().says("libtiny1_1.0.0+1918-1");
+    site.try_sh(script).ok().stdout_has("libtiny1_1.0.0+1918-1");
 
     let basic = |pair| format!("Basic {}", base64::prelude::BASE64_STANDARD.encode(pair));
     let (lab, far) = (basic("lab:dummy:of/lab+1="), ("x-forwarded-for", "192.0.2.1"));
@@ -72,10 +72,10 @@ fn apt_downloads_with_the_set_up_on_the_page_and_sees_the_next_release() {
     let sources = here_document(&page, "EOF");
     assert!(sources.contains(&format!("URIs: {}\n", site.url("/apt"))), "{sources}");
     let script = client(&site, sources);
-    site.try_sh(script).ok().says("libtiny1_1.0.0+1918-1");
-    site.try_sh(script).ok().says("Hit:1");
+    site.try_sh(script).ok().stdout_has("libtiny1_1.0.0+1918-1");
+    site.try_sh(script).ok().stdout_has("Hit:1");
     site.release("--force");
-    site.try_sh(script).ok().says("libtiny1_1.0.0+1919-1");
+    site.try_sh(script).ok().stdout_has("libtiny1_1.0.0+1919-1");
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn a_repository_from_the_future_shows_in_status_metrics_and_quiet_nights_until_i
     library.sh("NO_FAKE_STAT=1 DONT_FAKE_MONOTONIC=1 faketime -f +365d $DEBWRIGHT release");
     let site = Site::start(library, "");
     let warning = "in the future, so apt refuses it";
-    site.run("status").ok().says(warning);
+    site.run("status").ok().stdout_has(warning);
     site.get("/metrics", &[]).says("debwright_repository_dated_in_future 1\n");
     let night = site.json("release");
     assert!(

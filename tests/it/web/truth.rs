@@ -17,7 +17,7 @@ fn a_failure_shows_its_first_error_and_stays_until_a_release_succeeds() {
         "Break the build",
         "echo 'cc -c broken.c || { seq -f \"a.c:%g: warning: unused\" 9000; false; }' >>build.sh",
     );
-    site.run("release").exits(1).says("broken.c:1:27: error:");
+    site.run("release").exits(1).stderr_has("broken.c:1:27: error:");
     site.json("promote 1918 --to stable");
     site.get("/", &[])
         .says("Failed in build")
@@ -72,7 +72,7 @@ fn a_stop_at_the_abi_gate_advises_a_command_that_works() {
     site.run("promote 1921 --to stable").exits(1);
     let page = site.get("/", &[]).says("promotion failed").says("The promotion of ");
     page.never_says("Failed in").never_says("1 failed");
-    site.run("status").says("failed promote");
+    site.run("status").stdout_has("failed promote");
     assert_eq!(site.json(&advised("/"))["outcome"], "promoted");
 }
 

@@ -120,7 +120,7 @@ impl Game {
             if run["resumable"] == true && is_wanted(&text(&run["project"])) {
                 let ran = self.run(&format!("cancel {}", run["run"]), None);
                 if ran.code != Some(0) {
-                    ran.says("only goes forward");
+                    ran.stderr_has("only goes forward");
                 }
             }
         }
