@@ -60,7 +60,8 @@ impl Hints {
         }
     }
 
-    /// Adds a hint that only makes sense at a terminal, such as "repeat the command with `--force`".
+    /// Adds a hint that only makes sense at a terminal, such as "repeat the command with
+    /// `--force`".
     pub fn add_for_cli(&mut self, hint: impl Into<String>) {
         let hint = hint.into();
         if !self.command_line_hints.contains(&hint) {

@@ -1,5 +1,6 @@
-//! File locks, and bounded waits for what another process holds.
+//! File locks, and bounded waits for resources that another process has locked.
 
+use std::fmt::Display;
 use std::fs::{File, OpenOptions, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -11,12 +12,13 @@ use crate::error::Diagnostic;
 use crate::fs::{create_dir, parent};
 use crate::stop::{POLL, Stop};
 
-/// An exclusive lock on a file. The kernel ends it with the process, so it is never stale.
+/// An exclusive lock on a file. The kernel releases the lock when the process exits, so a lock is
+/// never stale.
 #[derive(Debug)]
 pub struct Lock(File);
 
 impl Lock {
-    /// `None` if someone else holds it.
+    /// Acquires the lock without waiting. Returns `None` if the file is already locked.
     pub fn try_acquire(path: &Path) -> Result<Option<Self>> {
         create_dir(parent(path), 0o700)?;
         let context = || format!("cannot lock {}", path.display());
@@ -30,7 +32,7 @@ impl Lock {
         }
     }
 
-    /// Waits for the lock, and calls `on_wait` once if it has to.
+    /// Waits for the lock. Calls `on_wait` once if the lock is not available immediately.
     pub fn acquire(path: &Path, stop: &Stop, on_wait: impl FnOnce()) -> Result<Self> {
         let mut on_wait = Some(on_wait);
         let wait = Wait::for_holder();
@@ -38,14 +40,14 @@ impl Lock {
             if let Some(lock) = Self::try_acquire(path)? {
                 return Ok(lock);
             }
-            if let Some(say) = on_wait.take() {
-                say();
+            if let Some(on_wait) = on_wait.take() {
+                on_wait();
             }
             wait.pause(stop, format_args!("the process that holds {}", path.display()))?;
         }
     }
 
-    /// Whether someone holds the lock now. Writes nothing.
+    /// Returns whether the file is locked. Does not create or write the file.
     pub fn is_held(path: &Path) -> bool {
         File::open(path).is_ok_and(|file| match file.try_lock_shared() {
             Ok(()) => file.unlock().is_err(),
@@ -56,20 +58,22 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        // Closing is not enough: a child that another thread is starting shares the descriptor.
+        // Closing the file is not enough, because a child that another thread is starting shares
+        // the descriptor.
         let _ = self.0.unlock();
     }
 }
 
-/// A wait for something that another process holds, such as a lock.
+/// A time-limited wait for a resource that another process is using, such as a lock.
 pub struct Wait {
     began: Instant,
     limit: Duration,
 }
 
 impl Wait {
-    /// A holder has timeouts of its own, the longest being a day in a cluster's queue. So this limit
-    /// only ends the wait for a process that is frozen.
+    /// Starts a wait for the holder of a lock. The holder has its own timeouts, of which the
+    /// longest is a day in a cluster's queue, so this limit is only reached if the holder is
+    /// frozen.
     pub fn for_holder() -> Self {
         Self::at_most(Duration::from_hours(48))
     }
@@ -79,7 +83,7 @@ impl Wait {
     }
 
     /// Sleeps until the next poll. Fails once the limit has passed.
-    pub fn pause(&self, stop: &Stop, subject: impl std::fmt::Display) -> Result<()> {
+    pub fn pause(&self, stop: &Stop, subject: impl Display) -> Result<()> {
         let limit = humantime::format_duration(self.limit);
         ensure!(
             self.began.elapsed() < self.limit,

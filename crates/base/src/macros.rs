@@ -1,11 +1,13 @@
-//! Macros for types that are written as one checked word.
+//! Macros that define string and enum types which validate their text when parsed.
 
-/// Defines a string type that holds only what `$check` accepts, without surrounding white space.
+/// Defines a string type whose values have passed `$check`. Surrounding white space is trimmed
+/// before the check.
 #[macro_export]
 macro_rules! checked_string {
     ($(#[$doc:meta])* $name:ident, $check:expr) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[serde(try_from = "String")]
         pub struct $name(String);
 
@@ -39,11 +41,16 @@ macro_rules! checked_string {
         }
     };
 }
+
 /// Defines an enum that is written as one of several words, in any letter case.
 #[macro_export]
 macro_rules! choice {
-    ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+    (
+        $(#[$doc:meta])*
+        $name:ident { $($(#[$meta:meta])* $variant:ident = $word:literal),+ $(,)? }
+    ) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
         $(#[$doc])*
         #[serde(try_from = "String")]
         pub enum $name {
@@ -74,8 +81,11 @@ macro_rules! choice {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                let found = Self::ALL.iter().find(|c| c.as_str().eq_ignore_ascii_case(text.trim()));
-                found.copied().ok_or_else(|| format!("{text:?} is not one of: {}", [$($word),+].join(", ")))
+                Self::ALL
+                    .iter()
+                    .copied()
+                    .find(|choice| choice.as_str().eq_ignore_ascii_case(text.trim()))
+                    .ok_or_else(|| format!("{text:?} is not one of: {}", [$($word),+].join(", ")))
             }
         }
 

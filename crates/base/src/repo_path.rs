@@ -14,16 +14,20 @@ impl TryFrom<String> for RepoPath {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let path: PathBuf =
-            Path::new(text.trim()).components().filter(|c| *c != Component::CurDir).collect();
-        let inside = path
+        let path: PathBuf = Path::new(text.trim())
             .components()
-            .all(|c| matches!(c, Component::Normal(name) if !name.eq_ignore_ascii_case(".git")));
-        if inside && path.file_name().is_some() && !text.trim().contains(char::is_control) {
+            .filter(|component| *component != Component::CurDir)
+            .collect();
+        let is_inside = path.components().all(|component| match component {
+            Component::Normal(name) => !name.eq_ignore_ascii_case(".git"),
+            _ => false,
+        });
+        if is_inside && path.file_name().is_some() && !text.trim().contains(char::is_control) {
             Ok(Self(path))
         } else {
             Err(format!(
-                "{text:?} is no path inside the repository: write it from the repository's top, without `..`"
+                "{text:?} is not a path inside the repository; write it relative to the top of \
+                 the repository, without `..`"
             ))
         }
     }

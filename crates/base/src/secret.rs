@@ -1,17 +1,21 @@
-//! Secrets: where they come from, a type that cannot be printed, and redaction of text.
+//! A string type that cannot be printed by accident, and the redaction of secrets from text.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
-/// Shorter texts would blank out ordinary words and numbers.
+/// The minimum length of a redacted secret. Redacting shorter strings would blank out ordinary
+/// words and numbers.
 const MIN_REDACTED: usize = 6;
 
-/// The longest user name and password in a URL that a line's break keeps together.
+/// The maximum length of a URL's user name and password that [`safe_break`] keeps together.
 const MAX_LOGIN: usize = 1024;
 
+/// The secrets that have been registered with [`hide`].
 static HIDDEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
+/// A string whose debug output is `***`. Use [`Self::expose`] to read the value.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret(String);
 
@@ -31,7 +35,7 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// From now on, [`redact`] removes this text.
+/// Registers a secret, so that later calls of [`redact`] remove it.
 pub fn hide(text: &str) {
     if text.len() >= MIN_REDACTED {
         HIDDEN.lock().unwrap_or_else(PoisonError::into_inner).insert(text.to_owned());
@@ -42,57 +46,64 @@ pub fn hide(text: &str) {
 pub fn redact(text: &str) -> String {
     let mut text = redact_urls(text);
     let hidden = HIDDEN.lock().unwrap_or_else(PoisonError::into_inner);
-    let mut found: Vec<_> = hidden.iter().filter(|s| text.contains(*s)).collect();
-    // One secret may be part of another.
-    found.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    let mut found: Vec<_> = hidden.iter().filter(|secret| text.contains(*secret)).collect();
+    // One secret may be part of another, so the longest is replaced first.
+    found.sort_by_key(|secret| Reverse(secret.len()));
     for secret in found {
         text = text.replace(secret, "***");
     }
     text
 }
 
-/// Where to break an unfinished line, at `wanted` or soon after, so that no secret, URL or character
-/// is cut in two. `None` until enough of the line is there to tell.
-pub fn safe_break(line: &[u8], wanted: usize) -> Option<usize> {
+/// Returns an offset at or soon after `preferred` where an unfinished line can be split without
+/// cutting through a secret, a URL login or a character. Returns `None` until the line is long
+/// enough to decide.
+pub fn safe_break(line: &[u8], preferred: usize) -> Option<usize> {
     let hidden = HIDDEN.lock().unwrap_or_else(PoisonError::into_inner);
     let longest = hidden.iter().map(String::len).max().unwrap_or(0);
-    if line.len() <= wanted + MAX_LOGIN + longest {
+    if line.len() <= preferred + MAX_LOGIN + longest {
         return None;
     }
-    // The scheme counts too: it tells whether a lone user name is a token.
-    let in_url =
-        line[wanted.saturating_sub(MAX_LOGIN)..wanted + 16].windows(3).any(|it| it == b"://");
-    let login = &line[wanted..wanted + MAX_LOGIN - 3];
-    let past_login = login.iter().position(|byte| in_url && *byte == b'@').map_or(0, |at| at + 1);
-    let continues_character = |byte: &&u8| **byte & 0xc0 == 0x80;
-    let at = wanted + past_login;
-    let at = at + line[at..].iter().take(3).take_while(continues_character).count();
-    let ends = hidden.iter().filter_map(|secret| {
-        let mut starts = (at + 1).saturating_sub(secret.len())..at;
-        starts
-            .rfind(|start| line[*start..].starts_with(secret.as_bytes()))
-            .map(|start| start + secret.len())
+
+    // The scheme must stay with the login, because it decides whether a lone user name is a token.
+    let mut offset = preferred;
+    let nearby = &line[preferred.saturating_sub(MAX_LOGIN)..preferred + 16];
+    let is_in_url = nearby.windows(3).any(|window| window == b"://");
+    let login = &line[preferred..preferred + MAX_LOGIN - 3];
+    if is_in_url && let Some(at_sign) = login.iter().position(|byte| *byte == b'@') {
+        offset += at_sign + 1;
+    }
+
+    let is_utf8_continuation = |byte: &&u8| **byte & 0xc0 == 0x80;
+    offset += line[offset..].iter().take(3).take_while(is_utf8_continuation).count();
+
+    // A secret that spans the offset moves the break to the end of that secret.
+    let secret_ends = hidden.iter().filter_map(|secret| {
+        let mut starts = (offset + 1).saturating_sub(secret.len())..offset;
+        let start = starts.rfind(|start| line[*start..].starts_with(secret.as_bytes()))?;
+        Some(start + secret.len())
     });
-    Some(ends.max().unwrap_or(at))
+    Some(secret_ends.max().unwrap_or(offset))
 }
 
 fn redact_urls(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
+    let mut redacted = String::with_capacity(text.len());
     let mut rest = text;
     while let Some((before, after)) = rest.split_once("://") {
-        out.push_str(before);
-        out.push_str("://");
-        let end = after.find(|c: char| c == '/' || c.is_whitespace()).unwrap_or(after.len());
-        rest = match after[..end].rfind('@') {
-            // A lone user name is a token over HTTP, and no secret over SSH.
-            Some(at) if after[..at].contains(':') || !before.ends_with("ssh") => {
-                out.push_str("***");
-                &after[at..]
+        redacted.push_str(before);
+        redacted.push_str("://");
+        let authority_end =
+            after.find(|c: char| c == '/' || c.is_whitespace()).unwrap_or(after.len());
+        rest = match after[..authority_end].rfind('@') {
+            // A lone user name may be a token over HTTP, but is not a secret over SSH.
+            Some(at_sign) if after[..at_sign].contains(':') || !before.ends_with("ssh") => {
+                redacted.push_str("***");
+                &after[at_sign..]
             }
             _ => after,
         };
     }
-    out + rest
+    redacted + rest
 }
 
 #[cfg(test)]
@@ -103,7 +114,8 @@ mod tests {
     fn url_credentials_are_redacted_and_ssh_users_are_not() {
         assert_eq!(
             redact(
-                "https://u:p@ss@example.com/a@b and https://tok@example.com ssh://git@example.com/r"
+                "https://u:p@ss@example.com/a@b and https://tok@example.com \
+                 ssh://git@example.com/r"
             ),
             "https://***@example.com/a@b and https://***@example.com ssh://git@example.com/r"
         );
@@ -112,7 +124,7 @@ mod tests {
     #[test]
     fn a_long_line_is_never_broken_within_a_secret_a_login_or_a_character() {
         hide("dummy secret at a break");
-        for (text, shown) in [
+        for (text, expected) in [
             ("dummy secret at a break", "***"),
             ("https://user:dummy@example.com", "https://***@example.com"),
             ("größer€", "größer€"),
@@ -120,7 +132,7 @@ mod tests {
             for before in 60..110 {
                 let line = format!("{}{text} {}", "-".repeat(before), "-".repeat(1 << 16));
                 let (first, rest) = line.split_at(safe_break(line.as_bytes(), 100).unwrap());
-                assert_eq!((redact(first) + &redact(rest)).trim_matches(['-', ' ']), shown);
+                assert_eq!((redact(first) + &redact(rest)).trim_matches(['-', ' ']), expected);
             }
         }
     }

@@ -1,4 +1,5 @@
-//! The signatures of the Standard Webhooks specification, for what we send and what GitLab sends.
+//! Signatures according to the Standard Webhooks specification. They are used for outgoing
+//! notifications and for GitLab's incoming webhooks.
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
@@ -12,10 +13,13 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
+/// A key that signs webhook messages.
 pub struct Key(Hmac<Sha256>);
 
 impl Key {
-    /// Verifiers decode the secret with or without its prefix. `None` if no base64 follows that.
+    /// Derives the key from a secret. Like other verifiers, this decodes the secret as base64 with
+    /// or without the `whsec_` prefix. Returns `None` if the prefix is not followed by valid
+    /// base64.
     pub fn new(secret: &Secret) -> Option<Self> {
         let bytes = match secret.expose().strip_prefix("whsec_") {
             Some(encoded) => BASE64.decode(encoded).ok().filter(|key| !key.is_empty())?,
@@ -24,7 +28,7 @@ impl Key {
         Hmac::new_from_slice(&bytes).ok().map(Self)
     }
 
-    /// One entry of the header `webhook-signature`.
+    /// Signs a message, and returns one entry for the `webhook-signature` header.
     pub fn sign(self, id: &str, timestamp: i64, body: &[u8]) -> String {
         let mac = self.0.chain_update(format!("{id}.{timestamp}.")).chain_update(body);
         format!("v1,{}", BASE64.encode(mac.finalize().into_bytes()))

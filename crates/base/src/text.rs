@@ -1,8 +1,10 @@
-//! Turns text from outside into text that is safe to show.
+//! Formats untrusted text so that it is safe to display.
 
 use std::path::Path;
 
-/// Reads UTF-8, and any byte that is not UTF-8 as Windows-1252.
+use itertools::Itertools;
+
+/// Decodes UTF-8. Bytes that are not valid UTF-8 are decoded as Windows-1252.
 pub fn decode(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
@@ -12,25 +14,26 @@ pub fn decode(bytes: &[u8]) -> String {
     text
 }
 
-/// Without terminal codes, control characters, line breaks, and marks that reorder text.
+/// Removes terminal escape codes, control characters and bidirectional marks. Line breaks and other
+/// white space become spaces.
 pub fn printable(text: &str) -> String {
-    let hidden = |c: &char| {
+    let is_hidden = |c: &char| {
         c.is_control()
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
     };
     anstream::adapter::strip_str(text)
         .flat_map(str::chars)
         .map(|c| if c.is_whitespace() { ' ' } else { c })
-        .filter(|c| !hidden(c))
+        .filter(|c| !is_hidden(c))
         .collect()
 }
 
-/// One printable line with single spaces, of at most `limit` bytes.
+/// Reduces `text` to one printable line of at most `limit` bytes, with single spaces.
 pub fn line(text: &str, limit: usize) -> String {
-    cut(&printable(text).split_whitespace().collect::<Vec<_>>().join(" "), limit)
+    cut(&printable(text).split_whitespace().join(" "), limit)
 }
 
-/// At most `limit` bytes, ending in `…` if something is missing.
+/// Truncates `text` to at most `limit` bytes. A truncated result ends in `…`.
 pub fn cut(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.to_owned();
@@ -39,12 +42,13 @@ pub fn cut(text: &str, limit: usize) -> String {
     format!("{}…", text[..end].trim_end())
 }
 
-/// `1 change`, `2 changes`.
+/// Formats a count and its noun, as in `1 change` or `2 changes`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// The first `limit` items, then how many others there are, counting `unlisted` ones too.
+/// Joins the first `limit` items, followed by the number of omitted items. `unlisted` counts
+/// further items that are not in the slice.
 pub fn list(items: &[String], limit: usize, unlisted: usize) -> String {
     let shown: Vec<_> = items.iter().take(limit).map(|item| line(item, 120)).collect();
     match items.len() - shown.len() + unlisted {
@@ -54,29 +58,27 @@ pub fn list(items: &[String], limit: usize, unlisted: usize) -> String {
     }
 }
 
-/// What a terminal would show of a command's line in the end: without colours, and after the last
-/// return.
+/// Returns what a terminal would finally show for a line of output: the text after the last
+/// carriage return, without colours.
 pub fn as_shown(line: &str) -> String {
     anstream::adapter::strip_str(line.rsplit('\r').next().unwrap_or(line)).to_string()
 }
 
-/// The first few, and how many more there are.
+/// Joins the first 20 items, followed by the number of omitted items.
 pub fn join_truncated(items: &[String], separator: &str) -> String {
-    at_most(20, items, separator)
+    join_at_most(20, items, separator)
 }
 
-/// The same for a list that only gives examples.
+/// Joins the first 4 items as examples, followed by the number of omitted items.
 pub fn join_examples(items: &[String]) -> String {
-    at_most(4, items, ", ")
+    join_at_most(4, items, ", ")
 }
 
-fn at_most(shown: usize, items: &[String], separator: &str) -> String {
-    match items.split_at_checked(shown) {
-        Some((first, rest @ [_, ..])) => {
-            format!("{} and {} more", first.join(separator), rest.len())
-        }
-        _ => items.join(separator),
+fn join_at_most(limit: usize, items: &[String], separator: &str) -> String {
+    if items.len() <= limit {
+        return items.join(separator);
     }
+    format!("{} and {} more", items[..limit].join(separator), items.len() - limit)
 }
 
 /// Quotes a text or a path as one word for the shell.

@@ -9,16 +9,18 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::statvfs::statvfs;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 pub use paths::{parent, without_dots};
 pub use remove::remove_tree;
 
-/// What the names of files that are still being written begin with.
+/// The name prefix of temporary files that are still being written.
 pub const TEMP_PREFIX: &str = ".debwright-tmp";
 
-/// A file beside `path` that vanishes unless it is given to [`persist`].
+/// Creates a temporary file in the directory of `path`. The file is deleted on drop unless it is
+/// passed to [`persist`].
 pub fn temp_beside(path: &Path) -> Result<NamedTempFile> {
     tempfile::Builder::new()
         .prefix(TEMP_PREFIX)
@@ -26,7 +28,8 @@ pub fn temp_beside(path: &Path) -> Result<NamedTempFile> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Gives `temp` its mode and its name. After a power cut, `path` is the old file or the new one.
+/// Sets the mode of `temp` and renames it to `path`. After a power cut, `path` is either the
+/// complete old file or the complete new file.
 pub fn persist(temp: NamedTempFile, path: &Path, mode: u32) -> Result<()> {
     let attempt = || -> io::Result<()> {
         temp.as_file().set_permissions(Permissions::from_mode(mode))?;
@@ -37,12 +40,14 @@ pub fn persist(temp: NamedTempFile, path: &Path, mode: u32) -> Result<()> {
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Replaces `path` with `bytes`, with the guarantees of [`persist`].
 pub fn write_atomic(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     let mut temp = temp_beside(path)?;
     temp.write_all(bytes).with_context(|| format!("cannot write {}", path.display()))?;
     persist(temp, path, mode)
 }
 
+/// Replaces `to` with a copy of `from`, with the guarantees of [`persist`].
 pub fn copy_atomic(from: &Path, to: &Path, mode: u32) -> Result<()> {
     let mut temp = temp_beside(to)?;
     File::open(from)
@@ -51,12 +56,13 @@ pub fn copy_atomic(from: &Path, to: &Path, mode: u32) -> Result<()> {
     persist(temp, to, mode)
 }
 
+/// Flushes a directory's entries to disk.
 pub fn sync_dir(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
-/// Creates a directory with exactly this mode, whatever the umask; missing parents get 0755.
-/// A directory that is there is left as it is.
+/// Creates a directory with exactly this mode, whatever the umask. Missing parents get mode 0755.
+/// An existing directory is left unchanged.
 pub fn create_dir(path: &Path, mode: u32) -> Result<()> {
     if path.is_dir() {
         return Ok(());
@@ -64,14 +70,14 @@ pub fn create_dir(path: &Path, mode: u32) -> Result<()> {
     create_dir(parent(path), 0o755)?;
     match DirBuilder::new().mode(mode).create(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists && path.is_dir() => Ok(()),
-        made => made
+        result => result
             .and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
             .and_then(|()| sync_dir(parent(path)))
             .with_context(|| format!("cannot create the directory {}", path.display())),
     }
 }
 
-/// Reads a whole file, and refuses one of more than `limit` bytes without reading on.
+/// Reads a whole file. Fails without reading further if the file is larger than `limit` bytes.
 pub fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)
@@ -89,13 +95,15 @@ pub fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A system's text file, in which a stray byte is no reason to fail.
+/// Reads a text file and replaces invalid UTF-8. This suits system files, in which a stray byte
+/// should not cause a failure.
 pub fn read_lossy(path: &Path) -> io::Result<String> {
-    // Checking is several times as fast as mending.
+    // Strict validation is several times faster than lossy conversion, so it comes first.
     Ok(String::from_utf8(fs::read(path)?)
         .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
 }
 
+/// Returns a file's SHA-256 digest in hexadecimal.
 pub fn sha256(path: &Path) -> Result<String> {
     let mut hasher = Sha256::new();
     File::open(path)
@@ -104,8 +112,8 @@ pub fn sha256(path: &Path) -> Result<String> {
     Ok(hex::encode(hasher.finalize()))
 }
 
-/// Whether the file system that contains `path` has less than 1 MiB left.
+/// Returns whether the file system that contains `path` has less than 1 MiB free.
 pub fn is_disk_full(path: &Path) -> bool {
-    nix::sys::statvfs::statvfs(path)
+    statvfs(path)
         .is_ok_and(|disk| disk.blocks_available().saturating_mul(disk.fragment_size()) < 1 << 20)
 }

@@ -1,7 +1,8 @@
-//! Removing what a build has left: any depth, any modes, and no link followed.
+//! Removes the directory trees that builds leave behind, whatever their depth and modes, without
+//! following links.
 //!
-//! `std::fs::remove_dir_all` holds a descriptor and a stack frame for each level, so one deep tree
-//! would use up those of the whole daemon. This holds one directory at a time.
+//! `std::fs::remove_dir_all` uses a descriptor and a stack frame for each level, so one deep tree
+//! could exhaust them for the whole daemon. This module keeps one directory open at a time.
 
 use std::ffi::{CString, OsStr};
 use std::io;
@@ -15,21 +16,20 @@ use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open, openat};
 use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, fstat};
-use nix::unistd::{UnlinkatFlags, unlinkat};
+use nix::unistd::{UnlinkatFlags, unlink, unlinkat};
 
 use super::paths::parent;
 use crate::stop::{GRACE, POLL};
 
 const DIRECTORY: OFlag = OFlag::O_DIRECTORY.union(OFlag::O_CLOEXEC);
 
-/// Removes a directory if it is there.
+/// Removes a directory tree, a file or a link. Succeeds if `path` does not exist.
 pub fn remove_tree(path: &Path) -> Result<()> {
     let began = Instant::now();
-    while path.symlink_metadata().map_err(|error| error.kind()).err()
-        != Some(io::ErrorKind::NotFound)
-    {
+    while !is_missing(path) {
         match remove(path) {
-            // The children of a killed call may still be at work here, until their guard ends them.
+            // The children of a killed invocation may keep writing here until their watchdog kills
+            // them.
             Err(Errno::ENOTEMPTY | Errno::ENOENT) if began.elapsed() < 2 * GRACE => {
                 std::thread::sleep(POLL);
             }
@@ -43,42 +43,54 @@ pub fn remove_tree(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A directory on the way down.
+fn is_missing(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+}
+
+/// A directory on the path from the top of the tree to the current directory.
 struct Level {
-    /// Its device and inode.
+    /// The directory's device and inode numbers.
     identity: (u64, u64),
-    /// The directories in it that have yet to go. The last is the one that we are in.
+    /// The subdirectories that remain to be removed. The last is currently being emptied.
     directories: Vec<CString>,
 }
 
 fn remove(path: &Path) -> nix::Result<()> {
-    if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-        return nix::unistd::unlink(path);
+    if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+        return unlink(path);
     }
+
     let name = CString::new(path.file_name().map_or(&[][..], OsStr::as_bytes));
-    let mut here = open(parent(path), DIRECTORY | OFlag::O_PATH, Mode::empty())?;
+    let mut current = open(parent(path), DIRECTORY | OFlag::O_PATH, Mode::empty())?;
     let directories = vec![name.map_err(|_| Errno::EINVAL)?];
-    let mut levels = vec![Level { identity: identity(&here)?, directories }];
+    let mut levels = vec![Level { identity: identity(&current)?, directories }];
     while let Some(level) = levels.last() {
         if let Some(name) = level.directories.last() {
-            // If this fails, opening or emptying the directory says why.
-            let _ = fchmodat(&here, &**name, Mode::S_IRWXU, FchmodatFlags::NoFollowSymlink);
-            here = openat(&here, &**name, DIRECTORY | OFlag::O_NOFOLLOW, Mode::empty())?;
-            levels.push(Level { identity: identity(&here)?, directories: remove_files(&here)? });
+            // If this fails, opening or emptying the directory reports the cause.
+            let _ = fchmodat(&current, &**name, Mode::S_IRWXU, FchmodatFlags::NoFollowSymlink);
+            current = openat(&current, &**name, DIRECTORY | OFlag::O_NOFOLLOW, Mode::empty())?;
+            levels.push(Level {
+                identity: identity(&current)?,
+                directories: remove_files(&current)?,
+            });
             continue;
         }
+
         levels.pop();
-        if let Some(above) = levels.last_mut() {
-            here = openat(&here, "..", DIRECTORY | OFlag::O_PATH, Mode::empty())?;
-            // Had someone moved the directory, we would now be outside the tree.
-            let emptied = above.directories.pop().filter(|_| identity(&here) == Ok(above.identity));
-            unlinkat(&here, &*emptied.ok_or(Errno::ENOENT)?, UnlinkatFlags::RemoveDir)?;
+        if let Some(parent_level) = levels.last_mut() {
+            current = openat(&current, "..", DIRECTORY | OFlag::O_PATH, Mode::empty())?;
+            // If another process has moved the directory, `..` is outside the tree.
+            if identity(&current) != Ok(parent_level.identity) {
+                return Err(Errno::ENOENT);
+            }
+            let emptied = parent_level.directories.pop().ok_or(Errno::ENOENT)?;
+            unlinkat(&current, &*emptied, UnlinkatFlags::RemoveDir)?;
         }
     }
     Ok(())
 }
 
-/// Returns the names of the directories, which are left.
+/// Removes every entry except subdirectories, and returns the names of the subdirectories.
 fn remove_files(directory: &OwnedFd) -> nix::Result<Vec<CString>> {
     let mut directories = Vec::new();
     for entry in Dir::openat(directory, ".", DIRECTORY, Mode::empty())? {
@@ -105,7 +117,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_tree_is_removed_although_a_straggler_still_writes_to_it() {
+    fn a_tree_is_removed_while_another_thread_writes_to_it() {
         for _ in 0..10 {
             let tree = tempfile::tempdir().unwrap();
             let write = |number: u32| fs::create_dir(tree.path().join(number.to_string()));
@@ -119,7 +131,7 @@ mod tests {
     }
 
     #[test]
-    fn a_link_goes_and_what_it_leads_to_stays() {
+    fn a_link_is_removed_and_its_target_is_kept() {
         let top = tempfile::tempdir().unwrap();
         let path = |name| top.path().join(name);
         fs::create_dir_all(path("kept/inner")).unwrap();
