@@ -1,4 +1,5 @@
-//! The branches `debwright/PROJECT`, as a mirror has them.
+//! Aside branches. The branch `debwright/PROJECT` stores bump commits that do not land on the
+//! source branch.
 
 use anyhow::Result;
 use debwright_model::ProjectName;
@@ -7,17 +8,20 @@ use git2::Oid;
 
 use crate::mirror::Mirror;
 
+/// The ref prefix of aside branches in the repository that stores them.
 pub(super) const BRANCHES: &str = "refs/heads/debwright/";
 
 /// Where bump commits and tags are kept.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Store {
+    /// The upstream repository.
     Server,
+    /// The project's local repository in the state directory.
     Local,
 }
 
 impl Store {
-    /// Where a mirror has its aside branches.
+    /// Returns the ref prefix under which a mirror keeps this store's aside branches.
     pub(super) fn branches(self) -> &'static str {
         match self {
             Self::Server => "refs/debwright/aside/",
@@ -25,28 +29,34 @@ impl Store {
         }
     }
 
+    /// Returns the refspec that fetches this store's aside branches into a mirror.
     pub(super) fn refspec(self) -> String {
         format!("+{BRANCHES}*:{}*", self.branches())
     }
 }
 
+/// Returns the name of a project's aside branch.
 pub fn aside_branch(project: &ProjectName) -> Result<Branch> {
     format!("debwright/{project}").parse().map_err(anyhow::Error::msg)
 }
 
 impl Mirror {
+    /// Returns the tip of the project's aside branch in `store`, as last fetched.
     pub fn aside_tip(&self, store: Store, project: &ProjectName) -> Option<Oid> {
         self.repo.refname_to_id(&format!("{}{project}", store.branches())).ok()
     }
 
-    /// The tips of all projects' aside branches on the server.
+    /// Returns the tips of all projects' aside branches on the server.
     pub fn all_aside_tips(&self) -> Result<Vec<Oid>> {
         Ok(self.refs(Store::Server.branches(), "*")?.into_iter().map(|(_, tip)| tip).collect())
     }
 
-    /// Of both stores, since a project may have moved between them.
+    /// Returns the tips of the project's aside branch in both stores, because a project may have
+    /// switched from one store to the other.
     pub fn aside_tips(&self, project: &ProjectName) -> Vec<Oid> {
-        let stores = [Store::Server, Store::Local].into_iter();
-        stores.filter_map(|store| self.aside_tip(store, project)).collect()
+        [Store::Server, Store::Local]
+            .into_iter()
+            .filter_map(|store| self.aside_tip(store, project))
+            .collect()
     }
 }

@@ -1,4 +1,4 @@
-//! What a person's own clone and git config tell `init` and `check`.
+//! Inspects a user's own clone and git config, for `debwright init` and `debwright check`.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,19 +6,22 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
+use debwright_base::fs::read_limited;
 use debwright_base::process::Supervised;
 use debwright_base::stop::Stop;
 use debwright_model::config::source::{Branch, is_path, local_path};
 use debwright_model::version::header::MAX_SIZE;
+use itertools::Itertools;
 use nix::unistd::{AccessFlags, access};
 
 use crate::login::pass_login;
 use crate::program;
 
-/// How long a server may stay silent while a person waits.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a server may stay silent during an interactive command.
+const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 
-/// Which of `commit.gpgsign` and `tag.gpgsign` the operator's git config turns on in this directory.
+/// Returns those of `commit.gpgsign` and `tag.gpgsign` that the operator's git config enables in
+/// this directory.
 pub fn signing_settings(directory: &Path, stop: &Stop) -> Vec<&'static str> {
     let is_on = |key: &&str| {
         let mut git = program::git();
@@ -28,53 +31,61 @@ pub fn signing_settings(directory: &Path, stop: &Stop) -> Vec<&'static str> {
     ["commit.gpgsign", "tag.gpgsign"].into_iter().filter(is_on).collect()
 }
 
-/// The work tree that holds a directory, and what `init` can learn from it.
+/// The facts that `debwright init` reads from a user's work tree.
 pub struct LocalClone {
+    /// The top directory of the work tree.
     pub top: PathBuf,
+    /// The URL of the remote `origin`.
     pub origin: Option<String>,
-    /// The origin's branch that is checked out. One that was never pushed would give no release.
+    /// The checked-out branch, or its upstream if the branch was never pushed. A branch that the
+    /// origin lacks could not be released.
     pub branch: Option<String>,
-    /// `Name <address>`, as git would write it into a commit.
+    /// The user's `Name <address>`, as git would write it into a commit.
     pub user: Option<String>,
+    /// The tracked files, relative to `top`.
     pub files: BTreeSet<PathBuf>,
-    /// Those that HEAD holds, the newest first.
+    /// The tags that are reachable from HEAD, newest first.
     pub tags: Vec<String>,
     pub is_shallow: bool,
 }
 
-fn ask(directory: &Path, arguments: &[&str], stop: &Stop) -> Result<String> {
-    run(program::git(), directory, arguments, stop)
-}
-
 fn run(mut git: Command, directory: &Path, arguments: &[&str], stop: &Stop) -> Result<String> {
     git.current_dir(directory).args(arguments);
-    Supervised::new(git, stop).silence(PATIENCE).text().map(|text| text.trim().to_owned())
+    Supervised::new(git, stop).silence(SILENCE_LIMIT).text().map(|text| text.trim().to_owned())
 }
 
 impl LocalClone {
+    /// Inspects the work tree that contains `directory`.
     pub fn find(directory: &Path, stop: &Stop) -> Result<Self> {
-        let ask = |arguments: &str| ask(directory, &Vec::from_iter(arguments.split(' ')), stop);
-        let top: PathBuf = ask("rev-parse --show-toplevel")?.into();
-        let origin = ask("config remote.origin.url").ok();
-        let origin =
-            origin.map(|url| if is_path(&url) { top.join(url).display().to_string() } else { url });
-        let upstream = ask("rev-parse --symbolic-full-name @{upstream}").ok();
-        let upstream =
-            upstream.and_then(|it| Some(it.strip_prefix("refs/remotes/origin/")?.to_owned()));
-        let is_pushed = |branch: &String| {
-            origin.is_none() || ask(&format!("rev-parse refs/remotes/origin/{branch} --")).is_ok()
+        let git = |arguments: &str| {
+            run(program::git(), directory, &arguments.split(' ').collect_vec(), stop)
         };
-        let user = ask("var GIT_AUTHOR_IDENT").ok();
-        let files = ask("ls-files -z --full-name :/")?;
-        // A clone with no commit has no HEAD, and no tags.
-        let tags = ask("tag --merged HEAD --sort=-version:refname --sort=-creatordate")
+        let top: PathBuf = git("rev-parse --show-toplevel")?.into();
+        let origin = git("config remote.origin.url")
+            .ok()
+            .map(|url| if is_path(&url) { top.join(url).display().to_string() } else { url });
+        let upstream = git("rev-parse --symbolic-full-name @{upstream}")
+            .ok()
+            .and_then(|name| name.strip_prefix("refs/remotes/origin/").map(str::to_owned));
+        let is_pushed = |branch: &String| {
+            origin.is_none() || git(&format!("rev-parse refs/remotes/origin/{branch} --")).is_ok()
+        };
+
+        // The identity ends with a timestamp, which follows the address.
+        let user = git("var GIT_AUTHOR_IDENT")
+            .ok()
+            .and_then(|identity| Some(identity[..=identity.rfind('>')?].to_owned()));
+        let files = git("ls-files -z --full-name :/")?;
+        // This fails in a clone without commits, which has neither a HEAD nor tags.
+        let tags = git("tag --merged HEAD --sort=-version:refname --sort=-creatordate")
             .unwrap_or_default();
+
         Ok(Self {
-            branch: ask("symbolic-ref --short HEAD").ok().filter(is_pushed).or(upstream),
-            user: user.and_then(|it| Some(it[..=it.rfind('>')?].to_owned())),
+            branch: git("symbolic-ref --short HEAD").ok().filter(is_pushed).or(upstream),
+            user,
             files: files.split_terminator('\0').map(Into::into).collect(),
             tags: tags.lines().map(str::to_owned).collect(),
-            is_shallow: ask("rev-parse --is-shallow-repository")? == "true",
+            is_shallow: git("rev-parse --is-shallow-repository")? == "true",
             top,
             origin,
         })
@@ -93,10 +104,10 @@ impl LocalClone {
         Ok(Self { origin: Some(url.to_owned()), ..Self::find(directory, stop)? })
     }
 
-    /// Whether the origin lets this user write at all. It changes nothing there.
+    /// Returns whether this user may write to the origin at all. The origin is not changed.
     pub fn can_push(&self, branch: &Branch, stop: &Stop) -> bool {
         let Some(origin) = &self.origin else { return false };
-        // On this machine, a dry run writes nothing and so notices nothing.
+        // A dry run writes nothing, so it does not notice that a local repository is read-only.
         let is_writable =
             local_path(origin).is_none_or(|path| access(&path, AccessFlags::W_OK).is_ok());
         let refspec = format!("+HEAD:refs/heads/{branch}");
@@ -106,18 +117,22 @@ impl LocalClone {
             && run(git, &self.top, &["push", "--dry-run", "--", &url, &refspec], stop).is_ok()
     }
 
-    /// The text of one of its files, or none if that is missing, a link or very large.
+    /// Returns the text of a file, or an empty string where [`Self::bytes`] returns `None`.
     pub fn text(&self, file: &Path) -> String {
         let bytes = self.bytes(file).unwrap_or_default();
         encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n")
     }
 
+    /// Returns the content of a tracked file, or `None` if it is missing, a link or very large.
     pub fn bytes(&self, file: &Path) -> Option<Vec<u8>> {
         let path = self.top.join(file);
-        let is_plain = self.has(file) && path.symlink_metadata().ok()?.is_file();
-        is_plain.then(|| debwright_base::fs::read_limited(&path, MAX_SIZE).ok())?
+        if !self.has(file) || !path.symlink_metadata().ok()?.is_file() {
+            return None;
+        }
+        read_limited(&path, MAX_SIZE).ok()
     }
 
+    /// Returns whether git tracks the file.
     pub fn has(&self, file: &Path) -> bool {
         self.files.contains(file)
     }

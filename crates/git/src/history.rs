@@ -1,6 +1,7 @@
-//! Reading a mirror's history: which commits there are, and what they changed.
+//! Reads a mirror's history: its commits, and the paths that they changed.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -13,18 +14,19 @@ use crate::mirror::Mirror;
 use crate::program::plain_git;
 use crate::remote::Remote;
 
-/// How many of the newest tags are measured, as in `git describe`.
+/// How many of the newest tags are candidates for the nearest tag, as in `git describe`.
 const MAX_CANDIDATES: usize = 10;
 
-/// Where a stretch of history begins.
+/// The start of a range of history.
 #[derive(Debug, Clone, Copy)]
 pub enum Since {
     Start,
     Commit(Oid),
-    /// Seconds since 1970.
+    /// A commit time, in seconds since 1970.
     Time(i64),
 }
 
+/// A read-only view of a commit.
 pub struct CommitInfo<'a>(git2::Commit<'a>);
 
 impl CommitInfo<'_> {
@@ -54,25 +56,22 @@ impl CommitInfo<'_> {
 }
 
 impl Remote<'_> {
-    /// The author's name and the message, as `git log` shows them.
+    /// Returns the author's name and the message, converted from the commit's declared encoding as
+    /// `git log` would convert them.
     pub fn author_and_message<'a>(
         &self,
         commit: &'a CommitInfo,
     ) -> Result<(String, Cow<'a, [u8]>)> {
-        let declared = commit.0.header_field_bytes("encoding");
-        if declared.is_ok_and(|name| !name.eq_ignore_ascii_case(b"UTF-8")) {
-            // The name is iconv's, which knows many more than a library here would.
+        let encoding = commit.0.header_field_bytes("encoding");
+        if encoding.is_ok_and(|name| !name.eq_ignore_ascii_case(b"UTF-8")) {
+            // git converts with iconv, which knows many more encodings than a Rust library does.
             let mut git = plain_git();
-            git.current_dir(&self.mirror.path).args([
-                "--git-dir=.",
-                "log",
-                "-1",
-                "--encoding=UTF-8",
-            ]);
+            git.current_dir(&self.mirror.path).arg("--git-dir=.");
+            git.args(["log", "-1", "--encoding=UTF-8"]);
             git.arg("--format=%an%n%B").arg(commit.id().to_string());
             let output = Supervised::new(git, self.stop).capture()?;
-            if let Some(end) = output.stdout.iter().position(|byte| *byte == b'\n') {
-                let (author, message) = output.stdout.split_at(end);
+            if let Some(newline) = output.stdout.iter().position(|byte| *byte == b'\n') {
+                let (author, message) = output.stdout.split_at(newline);
                 return Ok((text::decode(author), message[1..].to_vec().into()));
             }
         }
@@ -81,11 +80,12 @@ impl Remote<'_> {
 }
 
 impl Mirror {
+    /// Looks up a commit by its id.
     pub fn find(&self, commit: Oid) -> Option<CommitInfo<'_>> {
         self.repo.find_commit(commit).ok().map(CommitInfo)
     }
 
-    /// The commits up to `tip`, about newest first. They are read as they are asked for.
+    /// Returns the commits from `tip` back to `since`, roughly newest first. They are read lazily.
     pub fn commits(
         &self,
         since: Since,
@@ -104,7 +104,7 @@ impl Mirror {
         }))
     }
 
-    /// From `tip` along first parents, as far as `since` does not hold them; the oldest first.
+    /// Returns the first-parent history of `tip` that is not reachable from `since`, oldest first.
     pub fn first_parents(&self, since: Oid, tip: Oid) -> Result<Vec<Oid>> {
         let mut walk = self.repo.revwalk()?;
         walk.simplify_first_parent()?;
@@ -115,27 +115,28 @@ impl Mirror {
         Ok(commits)
     }
 
-    /// What `read` makes of the tag with the fewest commits between it and `tip`, among those that
-    /// it makes anything of. Of equally near ones, the greatest.
+    /// Finds the tag with the fewest commits between it and `tip`, among the tags whose names
+    /// `parse` accepts, and returns its parsed value. The greatest value wins a tie.
     pub fn nearest_tag<T: Ord>(
         &self,
         tip: Oid,
-        read: impl Fn(&str) -> Option<T>,
+        parse: impl Fn(&str) -> Option<T>,
     ) -> Result<Option<T>> {
         let mut tagged = HashMap::<Oid, Vec<T>>::new();
         for (name, object) in self.tags("*")? {
-            if let Some(value) = read(&name)
+            if let Some(value) = parse(&name)
                 && let (Some(commit), _) = self.read_tag(object)?
             {
                 tagged.entry(commit).or_default().push(value);
             }
         }
+
         let mut candidates = Vec::new();
         for commit in self.commits(Since::Start, tip)? {
             let commit = commit?.id();
             if let Some(values) = tagged.remove(&commit) {
                 let (distance, _) = self.repo.graph_ahead_behind(tip, commit)?;
-                candidates.push((std::cmp::Reverse(distance), values.into_iter().max()));
+                candidates.push((Reverse(distance), values.into_iter().max()));
             }
             if candidates.len() == MAX_CANDIDATES || tagged.is_empty() {
                 break;
@@ -144,7 +145,7 @@ impl Mirror {
         Ok(candidates.into_iter().max().and_then(|(_, value)| value))
     }
 
-    /// The paths that differ between two commits. A submodule counts as one path.
+    /// Returns the paths that differ between two commits. A submodule counts as one path.
     pub fn changed_paths(&self, old: Option<Oid>, new: Oid) -> Result<Vec<PathBuf>> {
         let tree = |commit| self.repo.find_commit(commit)?.tree();
         let mut options = DiffOptions::new();
@@ -157,13 +158,14 @@ impl Mirror {
         Ok(diff.deltas().filter_map(|delta| delta.new_file().path().map(Path::to_owned)).collect())
     }
 
-    /// The id and the mode of what is at a path.
+    /// Returns the object id and the file mode of the entry at `path`.
     pub fn identity(&self, commit: Oid, path: &Path) -> Result<Option<(Oid, i32)>> {
         Ok(self.entry(commit, path)?.map(|entry| (entry.id(), entry.filemode())))
     }
 }
 
-/// The value of a `Key: value` line. The last one counts, since trailers follow any quoted text.
+/// Returns the value of a `Key: value` line in a message. The last such line counts, because
+/// trailers follow any quoted text.
 pub fn trailer<'a>(message: &'a [u8], key: &str) -> Option<&'a str> {
     let value = message
         .rsplit(|&byte| byte == b'\n')

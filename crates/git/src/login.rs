@@ -1,5 +1,7 @@
-//! Hands git a URL without showing its login. Any user can read a process's arguments, and git passes
-//! the URL on to its transport as an argument too. So the login travels in the environment.
+//! Passes a URL's credentials to git without exposing them.
+//!
+//! Any user can read a process's arguments, and git also passes the URL to its transport as an
+//! argument. The credentials are therefore passed in the environment.
 
 use std::process::Command;
 
@@ -7,10 +9,13 @@ use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
 /// A credential helper that answers from the environment.
-const HELPER: &str = r#"!f() { test "$1" != get || printf 'username=%s\npassword=%s\n' "$DEBWRIGHT_GIT_USER" "$DEBWRIGHT_GIT_PASSWORD"; }; f"#;
+const HELPER: &str = concat!(
+    r#"!f() { test "$1" != get || printf 'username=%s\npassword=%s\n' "#,
+    r#""$DEBWRIGHT_GIT_USER" "$DEBWRIGHT_GIT_PASSWORD"; }; f"#,
+);
 
-/// Makes `git` use the login of an HTTP or HTTPS URL, and returns the URL without it. Call this before
-/// adding git's subcommand.
+/// Makes `git` use the credentials in an HTTP or HTTPS URL, and returns the URL without them. Call
+/// this before adding git's subcommand.
 pub fn pass_login(git: &mut Command, url: &str) -> String {
     let has_login = |url: &Url| !url.username().is_empty() || url.password().is_some();
     let parsed = Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
@@ -20,15 +25,18 @@ pub fn pass_login(git: &mut Command, url: &str) -> String {
     let server =
         format!("{}://{}", parsed.scheme(), &parsed[Position::BeforeHost..Position::AfterPort]);
 
-    // These settings hold only for that server, so a redirect to another gets no password.
+    // These settings apply only to this server, so the target of a redirect gets no password.
     if parsed.password().is_some() {
         // An empty value drops the operator's own helpers, which would otherwise answer first.
         git.arg("-c").arg(format!("credential.{server}.helper="));
     } else {
-        // A name alone may be a token, or may select a password of the operator's helpers.
+        // A lone user name may be a token, or may select a password from the operator's helpers.
         let setting = format!("credential.{server}.username={user}").replace('\'', r"'\''");
         let mut settings = std::env::var_os("GIT_CONFIG_PARAMETERS").unwrap_or_default();
-        settings.push(format!("{}'{setting}'", if settings.is_empty() { "" } else { " " }));
+        if !settings.is_empty() {
+            settings.push(" ");
+        }
+        settings.push(format!("'{setting}'"));
         git.env("GIT_CONFIG_PARAMETERS", settings);
     }
     git.arg("-c").arg(format!("credential.{server}.helper={HELPER}"));

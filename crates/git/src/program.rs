@@ -1,8 +1,11 @@
-//! Starts the `git` program so that it never prompts, and keeps what a server said.
+//! Sets up the `git` program so that it never prompts, and formats its error output.
 
 use std::process::{Command, Output};
 
-/// What a hook or a parent git leaves in the environment to point at its own repository.
+use debwright_base::process;
+use debwright_base::secret::redact;
+
+/// The variables through which a hook or a parent git process selects its own repository.
 const REPOSITORY_VARIABLES: [&str; 10] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -15,9 +18,9 @@ const REPOSITORY_VARIABLES: [&str; 10] = [
     "GIT_PREFIX",
     "GIT_SHALLOW_FILE",
 ];
-const MAX_SAID_LINES: usize = 20;
+const MAX_STDERR_LINES: usize = 20;
 
-/// Git with the operator's config, for talking to servers.
+/// Returns a git command that uses the operator's config, for contacting servers.
 pub fn git() -> Command {
     let mut command = Command::new("git");
     for name in REPOSITORY_VARIABLES {
@@ -29,13 +32,14 @@ pub fn git() -> Command {
         ("GCM_INTERACTIVE", "never"),
         ("LC_ALL", "C"),
     ]);
-    // Without GIT_ASKPASS git would fall back to this, which opens a window.
+    // Without GIT_ASKPASS, git would fall back to SSH_ASKPASS, which opens a window.
     command.env_remove("SSH_ASKPASS");
     command.args(["-c", "core.hooksPath=/dev/null", "-c", "gc.autoDetach=false"]);
     command
 }
 
-/// Git with no config but the repository's, so that line endings and filters are the same anywhere.
+/// Returns a git command that uses only the repository's own config, so that line endings and
+/// filters are the same on every machine.
 pub fn plain_git() -> Command {
     let mut command = git();
     for name in
@@ -51,29 +55,28 @@ pub fn plain_git() -> Command {
     command
 }
 
-/// Standard error without progress meters and hints, redacted, and indented on lines of its own.
-pub fn said(output: &Output) -> String {
-    let text = debwright_base::secret::redact(&String::from_utf8_lossy(&output.stderr));
-    let noise = |line: &str| {
-        line.is_empty()
-            || line == "remote:"
-            || line.starts_with("hint:")
-            || line.ends_with(", done.")
-            || line.contains("% (")
-            || ["Total ", "remote: Total ", "Delta compression"]
-                .iter()
-                .any(|start| line.starts_with(start))
-    };
+/// Formats the end of git's standard error so that it can follow a colon in a message. Each line is
+/// redacted and indented. If no useful line remains, the result describes the exit status.
+pub fn format_stderr(output: &Output) -> String {
+    let text = redact(&String::from_utf8_lossy(&output.stderr));
     let lines: Vec<&str> =
-        text.split(['\n', '\r']).map(str::trim).filter(|line| !noise(line)).collect();
-    let kept = &lines[lines.len().saturating_sub(MAX_SAID_LINES)..];
-    let shown: String = kept
+        text.split(['\n', '\r']).map(str::trim).filter(|line| !is_noise(line)).collect();
+    if lines.is_empty() {
+        return format!(" git {}", process::describe(output.status));
+    }
+    let last_lines = &lines[lines.len().saturating_sub(MAX_STDERR_LINES)..];
+    last_lines
         .iter()
         .map(|line| format!("\n  {:.500}", line.replace(char::is_control, " ")))
-        .collect();
-    if shown.is_empty() {
-        format!(" git {}", debwright_base::process::describe(output.status))
-    } else {
-        shown
-    }
+        .collect()
+}
+
+/// Returns whether a line of git's output is blank, a hint, or part of a progress meter.
+fn is_noise(line: &str) -> bool {
+    const PREFIXES: [&str; 4] = ["hint:", "Total ", "remote: Total ", "Delta compression"];
+    line.is_empty()
+        || line == "remote:"
+        || line.ends_with(", done.")
+        || line.contains("% (")
+        || PREFIXES.iter().any(|prefix| line.starts_with(prefix))
 }

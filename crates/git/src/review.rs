@@ -1,4 +1,4 @@
-//! Pushing a commit for review.
+//! Pushes commits for review, and deletes review branches.
 
 use anyhow::{Result, bail};
 use debwright_base::error::Diagnostic;
@@ -11,17 +11,22 @@ impl Remote<'_> {
     pub fn delete_review_branch(&self, reference: &str, tip: Oid) -> Result<()> {
         match self.push(&[&remote::lease(reference, Some(tip))], &format!(":{reference}"))? {
             Pushed::Yes => Ok(()),
-            Pushed::Refused(why) => {
-                bail!("{self} refused to delete {reference}; delete it there:{why}")
+            Pushed::Refused(reason) => {
+                bail!(
+                    Diagnostic::new(format!("{self} refused to delete {reference}:{reason}"))
+                        .hint("delete the branch on the server")
+                )
             }
-            Pushed::Unknown(why) => {
-                bail!(Diagnostic::transient(format!("cannot push to {self}:{why}")))
+            Pushed::Unknown(reason) => {
+                bail!(Diagnostic::transient(format!("cannot push to {self}:{reason}")))
             }
         }
     }
 
-    /// Also returns what the server said. With a lease, the ref is replaced if it still is there,
-    /// or else made if it still is missing.
+    /// Pushes `commit` to `reference`, and returns the outcome together with the server's messages.
+    ///
+    /// With a `lease` of `Some(Some(tip))`, the ref is replaced only if it is still at `tip`. With
+    /// `Some(None)`, the ref is created only if it does not exist.
     pub fn push_for_review(
         &self,
         commit: Oid,
@@ -29,9 +34,12 @@ impl Remote<'_> {
         options: &[String],
         lease: Option<Option<Oid>>,
     ) -> Result<(Pushed, String)> {
-        let mut arguments = Vec::from_iter(options.iter().map(|it| format!("--push-option={it}")));
-        arguments.extend(lease.map(|tip| remote::lease(reference, tip)));
-        let arguments = Vec::from_iter(arguments.iter().map(String::as_str));
-        self.push_and_listen(&arguments, &format!("{commit}:{reference}"))
+        let mut arguments: Vec<String> =
+            options.iter().map(|option| format!("--push-option={option}")).collect();
+        if let Some(expected) = lease {
+            arguments.push(remote::lease(reference, expected));
+        }
+        let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+        self.push_with_messages(&arguments, &format!("{commit}:{reference}"))
     }
 }

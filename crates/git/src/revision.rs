@@ -1,47 +1,60 @@
-//! Fetching whatever a person names: a commit, a tag, a branch or a review's ref.
+//! Fetches a revision that a user has named: a commit, a tag, a branch or a review's ref.
 
 use anyhow::{Context, Result, bail, ensure};
 use debwright_base::checked_string;
 use debwright_base::error::Diagnostic;
 use git2::Oid;
 
-use crate::program::said;
+use crate::program::format_stderr;
 use crate::remote::Remote;
 
-const WANTED: &str = "refs/debwright/wanted";
+/// The mirror's ref for the most recently requested revision.
+const REQUESTED_REF: &str = "refs/debwright/wanted";
 
 checked_string!(Revision, |text| {
-    let valid = !text.starts_with(['-', '+'])
+    let is_valid = !text.starts_with(['-', '+'])
         && !text.contains('\0')
         && git2::Reference::is_valid_name(&format!("refs/{text}"));
-    valid.then_some(()).ok_or_else(|| {
-        format!("{text:?} is no commit id, tag, branch or ref such as refs/pull/7/head")
-    })
+    if is_valid {
+        Ok(())
+    } else {
+        Err(format!("{text:?} is not a commit id, tag, branch or ref such as refs/pull/7/head"))
+    }
 });
 
 impl Remote<'_> {
-    /// Call it after a fetch, since only the mirror can complete a short commit id.
+    /// Fetches a revision and returns its commit. Call this after [`Self::fetch`], because only the
+    /// mirror can expand a short commit id.
     pub fn fetch_revision(&self, revision: &Revision) -> Result<Oid> {
         let repo = &self.mirror.repo;
-        // Pruning would delete the last wanted ref under the fetch, which then fails.
-        let output =
-            self.fetch_refs(&["--no-auto-gc", "--no-prune", &format!("+{revision}:{WANTED}")])?;
+        // Pruning would delete the previously requested ref during the fetch, which would then
+        // fail.
+        let output = self.fetch_refs(&[
+            "--no-auto-gc",
+            "--no-prune",
+            &format!("+{revision}:{REQUESTED_REF}"),
+        ])?;
         if output.status.success() {
-            let commit = repo.find_reference(WANTED)?.peel_to_commit().ok();
-            return commit.map(|it| it.id()).with_context(|| format!("{revision} names no commit"));
+            let commit = repo.find_reference(REQUESTED_REF)?.peel_to_commit().ok();
+            return commit
+                .map(|commit| commit.id())
+                .with_context(|| format!("{revision} does not refer to a commit"));
         }
-        let is_id = revision.as_str().len() >= 7;
-        if let Some(commit) = repo.find_commit_by_prefix(revision.as_str()).ok().filter(|_| is_id) {
+
+        let may_be_id = revision.as_str().len() >= 7;
+        if may_be_id && let Ok(commit) = repo.find_commit_by_prefix(revision.as_str()) {
             return Ok(commit.id());
         }
-        // This fails, as a transient error, if the server is to blame.
+
+        // If the server is at fault, listing its refs fails with a transient error.
         ensure!(
             self.list_refs(&[])?.iter().all(|(_, name)| name != revision.as_str()),
             "cannot fetch {revision} from {self}:{}",
-            said(&output)
+            format_stderr(&output)
         );
-        bail!(Diagnostic::usage(format!(
-            "{self} has no {revision}; name a branch, a tag, a whole commit id, or a ref such as refs/pull/7/head"
-        )))
+        bail!(
+            Diagnostic::usage(format!("{self} has no revision {revision}"))
+                .hint("name a branch, a tag, a full commit id, or a ref such as refs/pull/7/head")
+        )
     }
 }

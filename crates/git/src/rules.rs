@@ -1,7 +1,10 @@
-//! Whether a server will take a push, as far as that can be known without making it.
+//! Predicts whether a server will accept a push, as far as that is possible without pushing.
+
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use debwright_model::config::source::Branch;
+use debwright_base::error::{Diagnostic, ResultExt};
+use debwright_model::config::source::{Branch, local_path};
 use git2::{Oid, Repository};
 use nix::unistd::{AccessFlags, access};
 
@@ -10,87 +13,100 @@ use crate::remote::{Pushed, Remote};
 /// The hooks that can refuse a push.
 const HOOKS: [&str; 4] = ["pre-receive", "update", "proc-receive", "reference-transaction"];
 
+/// The prediction for a push that is not known to fail.
 #[derive(PartialEq)]
 pub enum Outlook {
+    /// Nothing in the repository can refuse the push.
     Accepted,
-    /// Hooks and branch protection answer only a real push; `git push --dry-run` passes them by.
+    /// Hooks or branch protection may refuse the push. They apply only to a real push, because a
+    /// dry run bypasses them.
     Unknown,
 }
 
 impl Remote<'_> {
-    /// Goes as far as a push goes without changing anything. That shows whether the server lets us
-    /// write at all.
+    /// Performs a dry run of a push, which shows whether the server grants write access at all.
     pub fn try_push(&self, branch: &Branch, tip: Oid) -> Result<Outlook> {
-        if let Some(repo) = self.local() {
-            access(repo.path(), AccessFlags::W_OK).with_context(|| {
-                format!("cannot write {self}; a service needs a restart after a new drop-in")
-            })?;
-            let on_branch =
+        if let Some(repo) = self.open_if_local() {
+            access(repo.path(), AccessFlags::W_OK)
+                .with_context(|| format!("cannot write to {self}"))
+                .hint("if you have just added a systemd drop-in, restart the service")?;
+            let is_checked_out =
                 repo.head().is_ok_and(|head| head.shorthand_bytes() == branch.as_str().as_bytes());
             ensure!(
                 repo.is_bare()
-                    || !on_branch
-                    || !settings(&repo, "receive.denycurrentbranch").is_empty(),
-                "{self} is a work tree with {branch} checked out, so git will refuse the push; name its remote, or a bare repository"
+                    || !is_checked_out
+                    || !config_values(&repo, "receive.denycurrentbranch").is_empty(),
+                Diagnostic::new(format!(
+                    "{self} is a work tree with {branch} checked out, so git will refuse the push"
+                ))
+                .hint("use the URL of that work tree's remote, or of a bare repository")
             );
         }
+
         let reference = format!("refs/heads/{branch}");
         match self.push(&["--dry-run"], &format!("{tip}:{reference}"))? {
-            Pushed::Unknown(why) => bail!("cannot push to {self}:{why}"),
+            Pushed::Unknown(reason) => bail!("cannot push to {self}:{reason}"),
             Pushed::Yes | Pushed::Refused(_) => self.outlook(&reference),
         }
     }
 
-    /// Fails if this tag cannot be made. Call it after a fetch; it contacts nobody.
+    /// Fails if this tag cannot be created. Call this after a fetch, because it does not contact
+    /// the server.
     pub fn try_tag(&self, name: &str) -> Result<Outlook> {
-        // Refs are paths, so none can be both a file and a directory.
-        let inside = |outer: &str, inner: &str| inner.starts_with(&format!("{outer}/"));
+        // Refs are paths, so a name cannot be both a file and a directory.
+        let contains = |outer: &str, inner: &str| inner.starts_with(&format!("{outer}/"));
         for (tag, _) in self.mirror.tags("*")? {
             ensure!(
-                !inside(&tag, name) && !inside(name, &tag),
-                "{self} has a tag {tag}, and git allows no tag {name} beside it. Rename or delete that tag \
-                 (`git push origin :refs/tags/{tag}`), or give the project another name"
+                !contains(&tag, name) && !contains(name, &tag),
+                Diagnostic::new(format!(
+                    "{self} has a tag {tag}, so git cannot create the tag {name}"
+                ))
+                .hint(format!("rename or delete that tag (`git push origin :refs/tags/{tag}`)"))
+                .hint("alternatively, give the project another name")
             );
         }
         self.outlook(&format!("refs/tags/{name}"))
     }
 
-    /// Only a repository on this machine shows its rules.
+    /// Checks `reference` against the repository's config and hooks. These are visible only if the
+    /// repository is on the local file system.
     fn outlook(&self, reference: &str) -> Result<Outlook> {
-        let Some(repo) = self.local() else { return Ok(Outlook::Unknown) };
+        let Some(repo) = self.open_if_local() else { return Ok(Outlook::Unknown) };
         let hidden =
-            [settings(&repo, "receive.hiderefs"), settings(&repo, "transfer.hiderefs")].concat();
+            [config_values(&repo, "receive.hiderefs"), config_values(&repo, "transfer.hiderefs")]
+                .concat();
         if hidden.iter().any(|rule| rule.starts_with(['!', '^'])) {
             return Ok(Outlook::Unknown);
         }
-        if let Some(rule) =
-            hidden.iter().find(|rule| std::path::Path::new(reference).starts_with(rule))
-        {
+        if let Some(rule) = hidden.iter().find(|rule| Path::new(reference).starts_with(rule)) {
             bail!(
-                "{self} refuses {reference}, since its config has hideRefs = {rule}; take that out"
+                Diagnostic::new(format!(
+                    "{self} refuses {reference}, because its git config has hideRefs = {rule}"
+                ))
+                .hint("remove that setting from the repository's git config")
             );
         }
+
         let has_hook = HOOKS.iter().any(|hook| repo.path().join("hooks").join(hook).exists())
-            || !settings(&repo, "core.hookspath").is_empty();
+            || !config_values(&repo, "core.hookspath").is_empty();
         Ok(if has_hook { Outlook::Unknown } else { Outlook::Accepted })
     }
 
-    fn local(&self) -> Option<Repository> {
-        Repository::open(debwright_model::config::source::local_path(self.url.expose())?).ok()
+    /// Opens the upstream repository itself, if its URL is a local path.
+    fn open_if_local(&self) -> Option<Repository> {
+        Repository::open(local_path(self.url.expose())?).ok()
     }
 }
 
-/// Every value of a key in the repository's config.
-fn settings(repo: &Repository, key: &str) -> Vec<String> {
+/// Returns every value of a key in the repository's config.
+fn config_values(repo: &Repository, key: &str) -> Vec<String> {
     let mut values = Vec::new();
-    // What we cannot read, the push itself will report.
+    // If the config is unreadable, the push itself will report the problem.
     let _ = repo.config().and_then(|config| {
         config.multivar(key, None)?.for_each(|entry| {
-            values.extend(
-                entry
-                    .has_value()
-                    .then(|| String::from_utf8_lossy(entry.value_bytes()).into_owned()),
-            );
+            if entry.has_value() {
+                values.push(String::from_utf8_lossy(entry.value_bytes()).into_owned());
+            }
         })
     });
     values

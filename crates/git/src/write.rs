@@ -1,5 +1,6 @@
-//! Writes commits and tags into a mirror, with no work tree, and signs them.
+//! Writes and signs commits and tags directly in a mirror, without a work tree.
 
+use std::iter;
 use std::path::Path;
 
 use anyhow::Result;
@@ -10,8 +11,10 @@ use git2::build::TreeUpdateBuilder;
 use git2::{FileMode, ObjectType, Oid, Signature, Time};
 
 use crate::mirror::Mirror;
+use crate::signing;
 
-/// Who writes, and when. With the same author, the same content gives the same object.
+/// The identity, time and signing key for a new commit or tag. The same author and the same content
+/// produce the same object.
 pub struct Author<'a> {
     pub person: &'a Person,
     pub time: jiff::Timestamp,
@@ -21,12 +24,13 @@ pub struct Author<'a> {
 
 impl Author<'_> {
     fn signature(&self, text: &str) -> Result<Option<String>> {
-        self.key.map(|key| crate::signing::for_git(key, text, self.stop)).transpose()
+        self.key.map(|key| signing::for_git(key, text, self.stop)).transpose()
     }
 }
 
 impl Mirror {
-    /// A commit with the files of `parent`, but that one may have new content, with its old mode.
+    /// Writes a commit with the tree of `parent`. If `file` is given, that path gets the new
+    /// content and keeps its mode.
     pub fn commit(
         &self,
         parent: Oid,
@@ -37,23 +41,28 @@ impl Mirror {
     ) -> Result<Oid> {
         let mut update = TreeUpdateBuilder::new();
         if let Some((path, content)) = file {
-            let executable =
+            let is_executable =
                 self.identity(parent, path)?.is_some_and(|(_, mode)| mode & 0o100 != 0);
-            let mode = if executable { FileMode::BlobExecutable } else { FileMode::Blob };
+            let mode = if is_executable { FileMode::BlobExecutable } else { FileMode::Blob };
             update.upsert(path, self.repo.blob(content)?, mode);
         }
-        let second = second_parent.filter(|second| *second != parent);
-        let second = second.map(|second| self.repo.find_commit(second)).transpose()?;
+
+        let second_parent = second_parent
+            .filter(|id| *id != parent)
+            .map(|id| self.repo.find_commit(id))
+            .transpose()?;
         let parent = self.repo.find_commit(parent)?;
+        let parents: Vec<_> = iter::once(&parent).chain(&second_parent).collect();
         let tree = update.create_updated(&self.repo, &parent.tree()?)?;
+
         let (name, email) = author.person.name_and_email();
-        let who = Signature::new(name, email, &Time::new(author.time.as_second(), 0))?;
+        let identity = Signature::new(name, email, &Time::new(author.time.as_second(), 0))?;
         let buffer = self.repo.commit_create_buffer(
-            &who,
-            &who,
+            &identity,
+            &identity,
             message,
             &self.repo.find_tree(tree)?,
-            &Vec::from_iter([&parent].into_iter().chain(&second)),
+            &parents,
         )?;
         let text = std::str::from_utf8(&buffer)?;
         Ok(match author.signature(text)? {
@@ -62,7 +71,8 @@ impl Mirror {
         })
     }
 
-    /// An annotated tag object that no ref names: the mirror's tags are only those of the server.
+    /// Writes an annotated tag object. No ref is created, because the mirror's tags must be exactly
+    /// the server's tags.
     pub fn tag_object(
         &self,
         name: &str,
@@ -70,9 +80,15 @@ impl Mirror {
         message: &str,
         author: &Author,
     ) -> Result<Oid> {
-        let ((who, email), time) = (author.person.name_and_email(), author.time.as_second());
+        let (tagger, email) = author.person.name_and_email();
+        let time = author.time.as_second();
         let mut text = format!(
-            "object {commit}\ntype commit\ntag {name}\ntagger {who} <{email}> {time} +0000\n\n{message}"
+            "object {commit}\n\
+             type commit\n\
+             tag {name}\n\
+             tagger {tagger} <{email}> {time} +0000\n\
+             \n\
+             {message}"
         );
         if let Some(signature) = author.signature(&text)? {
             text = format!("{text}{}\n", signature.trim_end());
