@@ -1,16 +1,18 @@
-//! What a foreign target's build layer has beside the distribution's packages.
+//! The paths and variables for cross-compiling in a foreign target's build layer.
 
 use debwright_model::Architecture;
 
-/// Has the target's `cc`, `ldd` and the like under their plain names, and `qemu`.
+/// The directory that contains `qemu`, and the target's `cc`, `ldd` and similar tools under their
+/// unprefixed names.
 pub const CROSS_TOOLS: &str = "/usr/lib/debwright/cross";
 
-/// Where pkg-config is to look for the target's modules, and for no others.
+/// Returns a pkg-config search path that finds only the target's modules.
 pub fn pkg_config_directories(architecture: &Architecture) -> String {
     format!("/usr/lib/{}/pkgconfig:/usr/lib/pkgconfig:/usr/share/pkgconfig", architecture.triplet)
 }
 
-/// Shell lines after which a script compiles for the target, and `$EMULATOR` starts its programs.
+/// Returns shell code that makes a script compile for the target. It also sets `$EMULATOR` to the
+/// command that runs the target's programs.
 pub fn cross_shell(architecture: &Architecture) -> String {
     format!(
         "export PATH={CROSS_TOOLS}:$PATH CC={CROSS_TOOLS}/cc CXX={CROSS_TOOLS}/c++ \

@@ -92,7 +92,7 @@ impl Environment {
         self.managed_roots().is_none_or(|roots| roots.base.is_some())
     }
 
-    /// What messages call it.
+    /// The name that messages use for this environment.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Host => "this machine",

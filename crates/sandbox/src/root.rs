@@ -1,6 +1,7 @@
-//! Prebuilt roots: whether one is fit for use, and copying one.
+//! Validates and copies prebuilt roots.
 //!
-//! The sandbox has one user, so all of a root belongs to whoever runs the releases.
+//! The sandbox has only one user, so every file in a root belongs to the user who runs the
+//! releases.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -10,6 +11,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use debwright_base::error::Diagnostic;
+use debwright_base::fs::create_dir;
 use debwright_base::process::{self, Supervised};
 use debwright_base::stop::Stop;
 use nix::unistd::geteuid;
@@ -18,12 +20,14 @@ use serde::{Deserialize, Serialize};
 use crate::environment::{Environment, PrebuiltRoot};
 use crate::settings::Settings;
 
-/// The file by which we know a root as one that we made, and so may replace.
+/// The file that marks a root as created by debwright, which may therefore replace the root.
 pub const STAMP: &str = ".debwright-root";
 
-/// Where a root that we made keeps apt's lists and sources. Every sandbox covers it with its own.
+/// Where a root created by debwright keeps apt's lists and sources. Every sandbox hides this
+/// directory under its own /var/tmp.
 pub const APT_DIRECTORY: &str = "var/tmp/apt";
 
+/// The content of the [`STAMP`] file: the config that a root was created for.
 #[derive(Serialize, Deserialize)]
 pub struct Stamp {
     format: u32,
@@ -35,65 +39,68 @@ impl Stamp {
     pub fn of(root: &PrebuiltRoot) -> Self {
         Self { format: 1, suite: root.suite.clone(), packages: root.packages.clone() }
     }
+
+    fn read(directory: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(directory.join(STAMP)).ok()?).ok()
+    }
 }
 
-fn advice(settings: &Settings) -> String {
+fn create_hint(settings: &Settings) -> String {
     format!("run `debwright root create {}`", settings.project)
 }
 
-/// Fails if the project has a root that is missing.
+/// Fails if the project's prebuilt root is missing.
 pub fn check_exists(settings: &Settings) -> Result<()> {
     let Environment::Prebuilt(root) = &settings.environment else { return Ok(()) };
-    let (project, path) = (&settings.project, &root.directory);
-    let (shown, advice) = (path.display(), advice(settings));
+    let project = &settings.project;
+    let path = &root.directory;
     ensure!(
-        !path.canonicalize().is_ok_and(|real| real == Path::new("/")),
+        !path.canonicalize().is_ok_and(|canonical| canonical == Path::new("/")),
         Diagnostic::usage(format!(
-            "project.{project}.root.path is this machine itself; name another directory"
+            "project.{project}.root.path is this machine's own root directory"
         ))
+        .hint("set root.path to another directory")
     );
     match path.join("var/lib/dpkg/status").try_exists() {
         Ok(true) => Ok(()),
-        Ok(false) => bail!("there is no Debian root in {shown}; {advice}"),
-        Err(error) => bail!("cannot read the root {shown}: {error}"),
+        Ok(false) => bail!(
+            Diagnostic::new(format!("there is no Debian root in {}", path.display()))
+                .hint(create_hint(settings))
+        ),
+        Err(error) => bail!("cannot read the root {}: {error}", path.display()),
     }
 }
 
-/// Fails if the project has a root that is missing, or was made for another config.
+/// Fails if the project's prebuilt root is missing, or was created for a different config.
 pub fn check(settings: &Settings) -> Result<()> {
     check_exists(settings)?;
     let Environment::Prebuilt(root) = &settings.environment else { return Ok(()) };
-    let path = &root.directory;
-    let (shown, advice) = (path.display(), advice(settings));
-    // A root without a stamp is the user's own, and theirs to keep up to date.
-    let stamp = fs::read(path.join(STAMP)).ok().and_then(|json| serde_json::from_slice(&json).ok());
-    if let Some(Stamp { suite, packages, .. }) = stamp {
-        let wanted = Stamp::of(root);
-        ensure!(
-            suite == wanted.suite,
-            "the root {shown} is {suite}, not {}; {advice}",
-            wanted.suite
-        );
-        let lacking: Vec<_> = wanted.packages.difference(&packages).map(String::as_str).collect();
-        ensure!(
-            lacking.is_empty(),
-            "the root {shown} was made without {}; {advice}",
-            lacking.join(", ")
-        );
-    }
+    // A root without a stamp was made by the user, who is responsible for keeping it up to date.
+    let Some(stamp) = Stamp::read(&root.directory) else { return Ok(()) };
+
+    let outdated = |difference: String| {
+        Diagnostic::new(format!("the root {} {difference}", root.directory.display()))
+            .hint(create_hint(settings))
+    };
+    ensure!(
+        stamp.suite == root.suite,
+        outdated(format!("was made for {}, not {}", stamp.suite, root.suite))
+    );
+    let missing: Vec<_> = root.packages.difference(&stamp.packages).map(String::as_str).collect();
+    ensure!(missing.is_empty(), outdated(format!("was made without {}", missing.join(", "))));
     Ok(())
 }
 
-/// Whether dpkg could write to an overlay of it.
+/// Returns whether the current user owns the root, so that dpkg could write to an overlay of it.
 pub fn is_ours(root: &Path) -> bool {
     root.join("var/lib/dpkg")
         .metadata()
         .is_ok_and(|directory| directory.uid() == geteuid().as_raw())
 }
 
-/// Copies a root to a new directory, as ours.
+/// Copies a root to a new directory. The current user owns the copy.
 pub(super) fn copy(root: &Path, to: &Path, stop: &Stop) -> Result<()> {
-    debwright_base::fs::create_dir(to, 0o700)?;
+    create_dir(to, 0o700)?;
     let script = r#"tar -C "$1" --exclude=./dev/* --one-file-system --ignore-failed-read -cf - . |
         tar -C "$2" --no-same-owner --no-same-permissions -xf -"#;
     let mut command = Command::new("/bin/sh");

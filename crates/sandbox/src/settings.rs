@@ -1,5 +1,6 @@
-//! What a project's sandboxes show and hide. It is the only part of the config that they know.
+//! The settings that decide what a project's sandboxes show and hide.
 
+use std::env;
 use std::path::{Path, PathBuf};
 
 use debwright_base::process::SYSTEM_PATH;
@@ -11,21 +12,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::environment::Environment;
 
+/// The part of the config that the sandboxes of one target depend on.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
     pub project: ProjectName,
     pub target: TargetName,
     pub environment: Environment,
-    /// More of the host to show.
+    /// Additional host paths that commands can read.
     pub read_only: Vec<PathBuf>,
+    /// Whether the build shares the host's network.
     pub network: bool,
     /// The directory that is kept between builds.
     pub cache: PathBuf,
-    /// What no sandbox may show.
+    /// The paths that no sandbox may show.
     pub private: Vec<PathBuf>,
-    /// `build.sandbox`.
+    /// The value of `build.sandbox`. It is always true for unreviewed code.
     pub is_enabled: bool,
-    /// The `PATH` of `build.env`. The checks find the build's toolchain through it.
+    /// The `PATH` from `build.env`. The gates use it to find the build's toolchain.
     pub toolchain_path: Option<String>,
     pub is_for_unreviewed_code: bool,
 }
@@ -53,16 +56,16 @@ impl Settings {
         }
     }
 
-    /// Where this machine keeps a file that the build sees at `path`.
+    /// Returns the host path of a file that the build sees at `path`.
     pub fn on_host(&self, path: &Path) -> PathBuf {
-        if self.read_only.iter().any(|shown| path.starts_with(shown)) {
+        if self.read_only.iter().any(|visible| path.starts_with(visible)) {
             return path.to_owned();
         }
         self.environment.build_root().join(path.strip_prefix("/").unwrap_or(path))
     }
 
-    /// A `PATH` for programs that use the release as a client's build would: with the system's tools,
-    /// and then those of the project's toolchain.
+    /// Returns a `PATH` for programs that use the release as a client's build would. The system's
+    /// tools come before the project's toolchain.
     pub fn client_path(&self) -> String {
         match &self.toolchain_path {
             Some(path) => format!("{SYSTEM_PATH}:{path}"),
@@ -71,10 +74,11 @@ impl Settings {
     }
 }
 
-const IN_HOME: &[&str] =
+const PRIVATE_IN_HOME: &[&str] =
     &[".ssh", ".gnupg", ".netrc", ".git-credentials", ".gitconfig", ".config/git"];
 
-/// State, config, credentials, and every file that the config names as a secret.
+/// Returns the paths of the state, the config, the credentials, and every file that the config
+/// names as a secret.
 fn private_paths(config: &Config) -> Vec<PathBuf> {
     let mut paths = vec![config.state.path().to_owned(), config.path.clone()];
     paths.extend(config.secret_files.iter().cloned());
@@ -82,18 +86,21 @@ fn private_paths(config: &Config) -> Vec<PathBuf> {
     paths.iter().map(|path| config.directory().join(path)).collect()
 }
 
-/// What is private whatever the config says.
+/// Returns the paths that are private regardless of the config.
 pub fn private_of_this_user() -> Vec<PathBuf> {
-    let mut paths = Vec::from_iter(Path::new(SYSTEM_CONFIG).parent().map(PathBuf::from));
+    let mut paths = Vec::new();
+    if let Some(config_directory) = Path::new(SYSTEM_CONFIG).parent() {
+        paths.push(config_directory.to_owned());
+    }
     paths.extend(
         ["CREDENTIALS_DIRECTORY", "SSH_AUTH_SOCK"]
             .iter()
-            .flat_map(std::env::var_os)
+            .filter_map(env::var_os)
             .map(PathBuf::from)
             .filter(|path| path.is_absolute()),
     );
-    paths.extend(
-        std::env::home_dir().iter().flat_map(|home| IN_HOME.iter().map(|name| home.join(name))),
-    );
+    if let Some(home) = env::home_dir() {
+        paths.extend(PRIVATE_IN_HOME.iter().map(|name| home.join(name)));
+    }
     paths
 }

@@ -1,310 +1,382 @@
-//! What a sandbox shows of the file system, and what it hides, as bubblewrap's options.
+//! Decides which parts of the file system a sandbox shows and hides, and expresses the result as
+//! bubblewrap options.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
 use debwright_base::error::Diagnostic;
 use debwright_base::fs::without_dots;
+use itertools::Itertools;
 
 use crate::settings::Settings;
 
-/// Fixed, so that the paths in what is built do not depend on the machine.
+/// The work directory inside a sandbox. These paths are fixed, so that paths in the build output do
+/// not depend on the machine.
 pub const WORK: &str = "/build";
+/// The staging tree inside a sandbox.
 pub const STAGING: &str = "/build/staging";
-pub const NEEDS: &str = "/needs";
+/// Where the files of dependencies appear if overlays do not work.
+pub const DEPENDENCIES: &str = "/needs";
+/// The cache directory inside a sandbox.
 pub const CACHE: &str = "/cache";
-const PROGRAMS: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
-/// The files in the host's /etc that toolchains need. The rest stays out, because any of it may
-/// hold a password, or be a copy that dpkg is about to rename.
-const SETTINGS: &str = "ccache.conf debian_version group hosts ld.so.cache ld.so.conf ld.so.preload \
-    nsswitch.conf os-release papersize passwd protocols services";
-/// The beginnings of the names of such directories, as in `python3.11`.
-const SETTING_DIRECTORIES: &str =
+/// The directories that contain the host's programs and libraries.
+const SYSTEM_DIRECTORIES: &[&str] =
+    &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
+/// The files in the host's /etc that toolchains need. Other files are left out, because any of them
+/// may contain a password, or be a temporary copy that dpkg is about to rename.
+const ETC_FILES: &str = "ccache.conf debian_version group hosts ld.so.cache ld.so.conf \
+    ld.so.preload nsswitch.conf os-release papersize passwd protocols services";
+/// The name prefixes of the directories in /etc that toolchains need, such as `python3.11`.
+const ETC_DIRECTORY_PREFIXES: &str =
     "alternatives clang dpkg fonts groff java ld.so.conf.d perl python sgml texmf xml";
-/// What the network needs. The first two describe this machine, so a root gets them too.
-const NETWORK: &[&str] = &[
-    "/etc/resolv.conf",
-    "/etc/hosts",
-    "/etc/ssl/certs",
-    "/etc/pki/tls/certs",
-    "/etc/pki/ca-trust",
-];
-/// Each sandbox has these to itself.
-const OWN: &[&str] = &["/dev", "/proc", WORK, CACHE];
-const TEMPORARY: &[&str] = &["/tmp", "/var/tmp"];
+/// The files for name resolution. They describe the host, so a root gets the host's copies too.
+const RESOLVER_FILES: &[&str] = &["/etc/resolv.conf", "/etc/hosts"];
+/// The host's CA certificates. A root has its own.
+const CERTIFICATE_DIRECTORIES: &[&str] =
+    &["/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust"];
+/// The paths at which each sandbox mounts its own directories.
+const RESERVED_PATHS: &[&str] = &["/dev", "/proc", WORK, CACHE];
+const TEMPORARY_DIRECTORIES: &[&str] = &["/tmp", "/var/tmp"];
+
 /// How a root becomes writable.
 pub enum Layer<'a> {
+    /// A temporary overlay covers this root, which stays unchanged.
     Overlay(&'a Path),
+    /// Commands write directly to this directory.
     Copy(&'a Path),
 }
 
-/// Options in the order in which they are mounted: later ones cover earlier ones.
-#[derive(Clone, Default)]
-pub struct View {
-    system: Vec<OsString>,
-    /// What lies over the system and the temporary directories.
-    extra: Vec<OsString>,
-    /// Each read-only path on the host, and where it shows.
-    shown: Vec<(PathBuf, PathBuf)>,
-    /// Those of the system that are made anew.
-    links: Vec<PathBuf>,
-    private: Vec<PathBuf>,
-    is_host: bool,
-    network: bool,
-    throw_away: bool,
+/// Whether a sandbox shares the host's network.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Network {
+    #[default]
+    Isolated,
+    Shared,
 }
 
+/// The file system as a sandboxed command sees it. Options are kept in mount order, so later mounts
+/// cover earlier mounts.
+#[derive(Clone, Default)]
+pub struct View {
+    /// The options that mount the system.
+    system: Vec<OsString>,
+    /// The options for mounts on top of the system and the temporary directories.
+    extra: Vec<OsString>,
+    /// Each read-only path on the host, with its mount point in the sandbox.
+    visible: Vec<(PathBuf, PathBuf)>,
+    /// The symbolic links of the system, which are recreated in the sandbox.
+    links: Vec<PathBuf>,
+    /// The host paths that must stay hidden.
+    private: Vec<PathBuf>,
+    is_host: bool,
+    network: Network,
+    is_root_writable: bool,
+}
+
+/// Appends strings and paths to a list of options.
 macro_rules! push {
     ($list:expr, $($word:expr),+) => { $list.extend([$(OsStr::new($word).to_owned()),+]) };
 }
 
 impl View {
-    /// Just enough of the host to start a program.
-    pub fn bare() -> Self {
+    /// Returns a view with just enough of the host to start a program.
+    pub fn minimal() -> Self {
         let mut view = Self::default();
-        for path in PROGRAMS.iter().map(Path::new) {
-            view.system_entry(path, path);
+        for path in SYSTEM_DIRECTORIES.iter().map(Path::new) {
+            view.add_system_entry(path, path);
         }
         view
     }
 
-    /// `system` ("/" or a root) and the project's `read_only` paths.
-    pub fn read_only(settings: &Settings, system: &Path, network: bool) -> Result<Self> {
-        let on_host = system == Path::new("/");
-        let mut view = if on_host { Self::bare() } else { Self::default() };
-        (view.network, view.is_host) = (network, on_host);
-        let mut from_host = view.configured(settings)?;
-        let for_network = if !network {
-            0
-        } else if on_host {
-            NETWORK.len()
-        } else {
-            2
-        };
-        from_host
-            .extend(NETWORK[..for_network].iter().map(PathBuf::from).filter(|path| path.exists()));
-        if on_host {
-            let wanted = |path: &PathBuf| {
-                let name = path.file_name().unwrap_or_default().to_string_lossy();
-                if path.is_dir() {
-                    SETTING_DIRECTORIES.split_whitespace().any(|start| name.starts_with(start))
-                } else {
-                    SETTINGS.split_whitespace().any(|known| name == known)
-                }
-            };
-            let settings = entries(Path::new("/etc"))?.into_iter().filter(wanted);
-            for path in
-                settings.chain(Some("/var/lib/dpkg".into()).filter(|p: &PathBuf| p.exists()))
-            {
-                // An upgrade may take it away before the build's next command.
-                push!(view.system, "--ro-bind-try", &path, &path);
-                view.shown.push((path.clone(), path));
-            }
-        } else {
-            let holes = OWN.iter().chain(TEMPORARY).map(PathBuf::from).chain(from_host.clone());
-            view.mirror(system, Path::new("/"), &holes.collect::<Vec<_>>())?;
+    /// Returns a read-only view of `system`, which is `/` or a root, and of the project's
+    /// `read_only` paths.
+    pub fn read_only(settings: &Settings, system: &Path, network: Network) -> Result<Self> {
+        let is_host = system == Path::new("/");
+        let mut view = if is_host { Self::minimal() } else { Self::default() };
+        view.network = network;
+        view.is_host = is_host;
+
+        let mut host_paths = view.apply_settings(settings)?;
+        if network == Network::Shared {
+            let certificates = if is_host { CERTIFICATE_DIRECTORIES } else { &[] };
+            let network_paths = RESOLVER_FILES.iter().chain(certificates).map(PathBuf::from);
+            host_paths.extend(network_paths.filter(|path| path.exists()));
         }
-        view.show(from_host);
+
+        if is_host {
+            view.add_host_configuration()?;
+        } else {
+            let mount_points: Vec<PathBuf> = RESERVED_PATHS
+                .iter()
+                .chain(TEMPORARY_DIRECTORIES)
+                .map(PathBuf::from)
+                .chain(host_paths.clone())
+                .collect();
+            view.add_root_directory(system, Path::new("/"), &mount_points)?;
+        }
+        view.add_host_paths(host_paths);
         Ok(view)
     }
 
-    /// A writable root with the project's `read_only` paths, and `work` to read.
-    pub fn throw_away(settings: &Settings, layer: Layer, work: &Path) -> Result<Self> {
-        let mut view = Self { throw_away: true, ..Self::default() };
-        match layer {
-            Layer::Overlay(root) => push!(view.system, "--overlay-src", root, "--tmp-overlay", "/"),
-            Layer::Copy(copy) => push!(view.system, "--bind", copy, "/"),
+    /// Adds the parts of the host's /etc that toolchains need, and the dpkg database.
+    fn add_host_configuration(&mut self) -> Result<()> {
+        let mut paths = list_directory(Path::new("/etc"))?;
+        paths.retain(|path| is_needed_by_toolchains(path));
+        let dpkg_database = PathBuf::from("/var/lib/dpkg");
+        if dpkg_database.exists() {
+            paths.push(dpkg_database);
         }
-        let from_host = view.configured(settings)?;
-        view.show(from_host);
-        push!(view.extra, "--ro-bind", work, WORK);
-        Ok(view)
-    }
-
-    pub fn writable(&mut self, host: &Path, inside: &str) {
-        push!(self.extra, "--bind", host, inside);
-    }
-
-    pub fn readable(&mut self, host: &Path, inside: &str) {
-        push!(self.extra, "--ro-bind", host, inside);
-    }
-
-    pub fn device(&mut self, path: &Path) {
-        push!(self.extra, "--dev-bind", path, path);
-    }
-
-    /// The same, with the files of `tree` laid over it. No link in `tree` is followed.
-    pub fn with_files_of(&self, tree: &Path) -> Result<Self> {
-        let mut options = Vec::new();
-        for directory in entries(tree)?.iter().filter(|path| path.is_dir() && !path.is_symlink()) {
-            let mut inside = Path::new("/").join(directory.strip_prefix(tree)?);
-            // Where /lib is a link to /usr/lib, that is what has to be covered.
-            if self.is_host && PROGRAMS.iter().any(|path| inside == Path::new(path)) {
-                inside = inside.canonicalize().unwrap_or(inside);
-            }
-            self.lay(directory, &inside, &mut options)?;
-        }
-        Ok(Self { extra: [self.extra.clone(), options].concat(), ..self.clone() })
-    }
-
-    fn lay(&self, from: &Path, inside: &Path, options: &mut Vec<OsString>) -> Result<()> {
-        let is_directory = from.is_dir() && !from.is_symlink();
-        let mut shown = self.shown.iter().rev();
-        let below = shown.find_map(|(host, at)| Some(host.join(inside.strip_prefix(at).ok()?)));
-        let is_in_the_way = |place: &Path| place.starts_with(inside);
-        match below {
-            Some(host) if is_directory && host.is_dir() => {
-                push!(
-                    options,
-                    "--overlay-src",
-                    &host,
-                    "--overlay-src",
-                    from,
-                    "--ro-overlay",
-                    inside
-                );
-            }
-            Some(_) => {}
-            // Parts of the system lie here, so only what does not collide with them is added.
-            None if self.shown.iter().any(|(_, at)| is_in_the_way(at))
-                || TEMPORARY.iter().any(|at| is_in_the_way(Path::new(at))) =>
-            {
-                for entry in if is_directory { entries(from)? } else { Vec::new() } {
-                    self.lay(&entry, &inside.join(entry.strip_prefix(from)?), options)?;
-                }
-            }
-            None if self.links.iter().any(|link| link == inside) => {}
-            None => match from.read_link() {
-                Ok(target) => push!(options, "--symlink", &target, inside),
-                Err(_) => push!(options, "--ro-bind", from, inside),
-            },
+        for path in paths {
+            // An upgrade of the host may remove the path before the build's next command.
+            push!(self.system, "--ro-bind-try", &path, &path);
+            self.visible.push((path.clone(), path));
         }
         Ok(())
     }
 
+    /// Returns a view of a writable root, in which `work` and the project's `read_only` paths are
+    /// readable.
+    pub fn writable_root(settings: &Settings, layer: Layer, work: &Path) -> Result<Self> {
+        let mut view = Self { is_root_writable: true, ..Self::default() };
+        match layer {
+            Layer::Overlay(root) => push!(view.system, "--overlay-src", root, "--tmp-overlay", "/"),
+            Layer::Copy(copy) => push!(view.system, "--bind", copy, "/"),
+        }
+        let host_paths = view.apply_settings(settings)?;
+        view.add_host_paths(host_paths);
+        push!(view.extra, "--ro-bind", work, WORK);
+        Ok(view)
+    }
+
+    pub fn bind_writable(&mut self, host: &Path, inside: &str) {
+        push!(self.extra, "--bind", host, inside);
+    }
+
+    pub fn bind_read_only(&mut self, host: &Path, inside: &str) {
+        push!(self.extra, "--ro-bind", host, inside);
+    }
+
+    pub fn bind_device(&mut self, path: &Path) {
+        push!(self.extra, "--dev-bind", path, path);
+    }
+
+    /// Returns a copy of this view with the files of `tree` on top. Links in `tree` are not
+    /// followed.
+    pub fn with_files_of(&self, tree: &Path) -> Result<Self> {
+        let mut options = Vec::new();
+        for directory in
+            list_directory(tree)?.iter().filter(|path| path.is_dir() && !path.is_symlink())
+        {
+            let mut inside = Path::new("/").join(directory.strip_prefix(tree)?);
+            // If /lib is a link to /usr/lib, the overlay has to cover /usr/lib.
+            if self.is_host && SYSTEM_DIRECTORIES.iter().any(|path| inside == Path::new(path)) {
+                inside = inside.canonicalize().unwrap_or(inside);
+            }
+            self.overlay(directory, &inside, &mut options)?;
+        }
+        Ok(Self { extra: [self.extra.clone(), options].concat(), ..self.clone() })
+    }
+
+    /// Appends the options that make `source` appear at `inside`, on top of what is already there.
+    fn overlay(&self, source: &Path, inside: &Path, options: &mut Vec<OsString>) -> Result<()> {
+        let is_directory = source.is_dir() && !source.is_symlink();
+        if let Some(lower) = self.host_path_of(inside) {
+            if is_directory && lower.is_dir() {
+                push!(options, "--overlay-src", &lower, "--overlay-src", source);
+                push!(options, "--ro-overlay", inside);
+            }
+        } else if self.has_mounts_under(inside) {
+            // Parts of the system are mounted here, so only entries that do not collide are added.
+            if is_directory {
+                for entry in list_directory(source)? {
+                    self.overlay(&entry, &inside.join(entry.strip_prefix(source)?), options)?;
+                }
+            }
+        } else if !self.links.iter().any(|link| link == inside) {
+            match source.read_link() {
+                Ok(target) => push!(options, "--symlink", &target, inside),
+                Err(_) => push!(options, "--ro-bind", source, inside),
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the host path that a read-only mount shows at `inside`, if any.
+    fn host_path_of(&self, inside: &Path) -> Option<PathBuf> {
+        self.visible.iter().rev().find_map(|(host, mount_point)| {
+            let relative = inside.strip_prefix(mount_point).ok()?;
+            Some(host.join(relative))
+        })
+    }
+
+    fn has_mounts_under(&self, inside: &Path) -> bool {
+        self.visible.iter().any(|(_, mount_point)| mount_point.starts_with(inside))
+            || TEMPORARY_DIRECTORIES
+                .iter()
+                .any(|directory| Path::new(directory).starts_with(inside))
+    }
+
+    /// Returns the bubblewrap options for this view. `has_proc` is whether /proc can be mounted.
     pub fn options(&self, has_proc: bool) -> Vec<OsString> {
         let mut options = self.system.clone();
         push!(options, "--dev", "/dev");
         if has_proc {
             push!(options, "--proc", "/proc");
         }
-        for directory in TEMPORARY {
+        for directory in TEMPORARY_DIRECTORIES {
             push!(options, "--tmpfs", directory);
         }
         options.extend(self.extra.iter().cloned());
-        for (inside, is_directory) in self.to_hide() {
+
+        for (inside, is_directory) in self.paths_to_hide() {
             if is_directory {
-                push!(options, "--tmpfs", &inside, "--remount-ro", &inside)
+                push!(options, "--tmpfs", &inside, "--remount-ro", &inside);
             } else {
-                push!(options, "--ro-bind", "/dev/null", &inside)
+                push!(options, "--ro-bind", "/dev/null", &inside);
             }
         }
-        if !self.throw_away {
+
+        if !self.is_root_writable {
             push!(options, "--remount-ro", "/");
         }
-        if self.network {
+        if self.network == Network::Shared {
             push!(options, "--share-net");
         }
         options
     }
 
-    /// Where private paths would show, and whether each is a directory.
-    fn to_hide(&self) -> Vec<(PathBuf, bool)> {
+    /// Returns each path in the sandbox at which a private path would be visible, and whether it is
+    /// a directory.
+    fn paths_to_hide(&self) -> Vec<(PathBuf, bool)> {
         let private: Vec<_> = self.private.iter().flat_map(|path| path.canonicalize()).collect();
         let mut found = Vec::new();
-        for (host, inside) in &self.shown {
+        for (host, inside) in &self.visible {
             let Ok(host) = host.canonicalize() else { continue };
             for path in &private {
-                if let Ok(rest) = path.strip_prefix(&host) {
-                    found
-                        .push((inside.join(rest).components().collect::<PathBuf>(), path.is_dir()));
+                if let Ok(relative) = path.strip_prefix(&host) {
+                    // Collecting the components drops the trailing slash that an empty path adds.
+                    let destination: PathBuf = inside.join(relative).components().collect();
+                    found.push((destination, path.is_dir()));
                 }
             }
         }
+
+        // Hiding a directory also hides everything in it.
         found.sort();
-        found.dedup_by(|later, earlier| later.0.starts_with(&earlier.0));
+        found.dedup_by(|(later, _), (earlier, _)| later.starts_with(earlier));
         found
     }
 
-    /// Notes what is private, and returns the project's `read_only` paths, checked.
-    fn configured(&mut self, settings: &Settings) -> Result<Vec<PathBuf>> {
+    /// Records the private paths, and returns the project's `read_only` paths after validating
+    /// them.
+    fn apply_settings(&mut self, settings: &Settings) -> Result<Vec<PathBuf>> {
         self.private = settings.private.clone();
         let key = format!("project.{}.build.read_only", settings.project);
-        settings.read_only.iter().map(|path| self.checked(path, &key)).collect()
+        settings.read_only.iter().map(|path| self.check_path(path, &key)).collect()
     }
 
-    /// Shows more paths of the host. `key` is the setting that names them.
+    /// Makes more host paths readable. `key` is the config key that lists them, for error messages.
     pub fn add_read_only(&mut self, paths: &[&Path], key: &str) -> Result<()> {
-        let paths = paths.iter().map(|path| self.checked(path, key));
-        let mut paths = paths.collect::<Result<Vec<_>>>()?;
-        // Binding a part of the host's system again would hide the packages that lie over it.
-        paths.retain(|path| !(self.is_host && PROGRAMS.iter().any(|top| path.starts_with(top))));
-        self.show(paths);
+        let mut paths: Vec<_> =
+            paths.iter().map(|path| self.check_path(path, key)).try_collect()?;
+        // Binding part of the host's system again would hide the packages that overlay it.
+        if self.is_host {
+            paths.retain(|path| !SYSTEM_DIRECTORIES.iter().any(|system| path.starts_with(system)));
+        }
+        self.add_host_paths(paths);
         Ok(())
     }
 
-    /// Fails for a path that no sandbox can or may show.
-    fn checked(&self, path: &Path, key: &str) -> Result<PathBuf> {
-        let wrong =
-            |why: String| Diagnostic::usage(format!("{key} names {}, {why}", path.display()));
-        let real =
-            path.canonicalize().map_err(|error| wrong(format!("which cannot be read: {error}")))?;
+    /// Returns `path` without `..` components. Fails if a sandbox cannot or must not show the path.
+    fn check_path(&self, path: &Path, key: &str) -> Result<PathBuf> {
+        let invalid =
+            |reason: &str| Diagnostic::usage(format!("{key} names {}, {reason}", path.display()));
+        let canonical = path
+            .canonicalize()
+            .map_err(|error| invalid(&format!("which cannot be read: {error}")))?;
+
         // The directories that `..` leads through do not exist in the sandbox.
         let path = without_dots(path);
+        let overlaps_reserved = RESERVED_PATHS
+            .iter()
+            .map(Path::new)
+            .any(|reserved| path.starts_with(reserved) || reserved.starts_with(&path));
         ensure!(
-            !OWN.iter().any(|own| path.starts_with(own) || Path::new(own).starts_with(&path)),
-            wrong(format!(
-                "but the sandbox has its own {}; name a path outside those",
-                OWN.join(", ")
-            ))
+            !overlaps_reserved,
+            invalid(&format!("but the sandbox has its own {}", RESERVED_PATHS.join(", ")))
+                .hint("name a path outside those directories")
         );
+
+        let is_private = self
+            .private
+            .iter()
+            .flat_map(|private| private.canonicalize())
+            .any(|private| canonical.starts_with(private));
         ensure!(
-            !self.private.iter().flat_map(|path| path.canonicalize()).any(|p| real.starts_with(p)),
-            wrong("which is state, config or a secret; pass a secret through build.env".into())
+            !is_private,
+            invalid("which is state, config or a secret")
+                .hint("to give the build a secret, pass it through build.env")
         );
         Ok(path)
     }
 
-    fn show(&mut self, mut paths: Vec<PathBuf>) {
+    fn add_host_paths(&mut self, mut paths: Vec<PathBuf>) {
         paths.sort();
         for path in paths {
             push!(self.extra, "--ro-bind", &path, &path);
-            self.shown.push((path.clone(), path));
+            self.visible.push((path.clone(), path));
         }
     }
 
-    /// Shows all in a root's directory but the `holes`. No mount point can be made in a read-only
-    /// directory, so those on the way to a hole are put together entry by entry.
-    fn mirror(&mut self, host: &Path, inside: &Path, holes: &[PathBuf]) -> Result<()> {
-        for entry in entries(host)? {
-            let place = inside.join(entry.strip_prefix(host)?);
-            if holes.contains(&place) {
+    /// Adds the contents of a root's directory, except for `mount_points`. A mount point cannot be
+    /// created in a read-only directory, so each of its ancestors is assembled entry by entry.
+    fn add_root_directory(
+        &mut self,
+        host: &Path,
+        inside: &Path,
+        mount_points: &[PathBuf],
+    ) -> Result<()> {
+        for entry in list_directory(host)? {
+            let destination = inside.join(entry.strip_prefix(host)?);
+            if mount_points.contains(&destination) {
                 continue;
             }
-            if holes.iter().any(|hole| hole.starts_with(&place)) && !entry.is_symlink() {
-                self.mirror(&entry, &place, holes)?;
+            if mount_points.iter().any(|mount_point| mount_point.starts_with(&destination))
+                && !entry.is_symlink()
+            {
+                self.add_root_directory(&entry, &destination, mount_points)?;
             } else {
-                self.system_entry(&entry, &place);
+                self.add_system_entry(&entry, &destination);
             }
         }
         Ok(())
     }
 
-    fn system_entry(&mut self, host: &Path, inside: &Path) {
+    fn add_system_entry(&mut self, host: &Path, inside: &Path) {
         if let Ok(target) = host.read_link() {
             push!(self.system, "--symlink", &target, inside);
             self.links.push(inside.into());
         } else if host.exists() {
             push!(self.system, "--ro-bind", host, inside);
-            self.shown.push((host.into(), inside.into()));
+            self.visible.push((host.into(), inside.into()));
         }
     }
 }
 
-fn entries(directory: &Path) -> Result<Vec<PathBuf>> {
+/// Returns whether an entry of the host's /etc is among those that toolchains need.
+fn is_needed_by_toolchains(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if path.is_dir() {
+        ETC_DIRECTORY_PREFIXES.split_whitespace().any(|prefix| name.starts_with(prefix))
+    } else {
+        ETC_FILES.split_whitespace().any(|file| name == file)
+    }
+}
+
+fn list_directory(directory: &Path) -> Result<Vec<PathBuf>> {
     let list =
-        || fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>();
+        || fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>();
     list().with_context(|| format!("cannot read {}", directory.display()))
 }
