@@ -1,4 +1,4 @@
-//! Which files of a tree belong together.
+//! Decides which files of a tree belong in the same package.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -9,9 +9,10 @@ use crate::references::{self, Reference};
 use crate::tree::{Entry, Tree, directory_of, is_under_any, name_of};
 use crate::{linker, python};
 
+/// The group that a file belongs to. The package format maps each group to a package.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Home {
-    /// What programs need at run time of the library with this index.
+    /// The run-time files of the public library with this index.
     Library(usize),
     Development,
     Programs,
@@ -20,113 +21,147 @@ pub enum Home {
     Data,
 }
 
-/// The files and links whose home follows from others'.
+/// The groups of the files and links whose group depends on other files.
 pub struct Belonging(HashMap<PathBuf, Home>);
 
 impl Belonging {
-    /// Bundled libraries go with the library whose index is `main`. `named` has each reference with
-    /// the file in the tree that it leads to.
+    /// Groups the files of `tree`. The `bundled` libraries go with the public library at index
+    /// `main`. `references` pairs each reference with the file in the tree that it resolves to.
     pub fn new(
         tree: &Tree,
         libraries: &[Library],
         (bundled, main): (&[Library], usize),
-        named: &[(Reference, PathBuf)],
+        references: &[(Reference, PathBuf)],
     ) -> Self {
-        let numbered = libraries
-            .iter()
-            .enumerate()
-            .map(|(index, library)| (library.path.clone(), Home::Library(index)));
-        let mut claimed: HashMap<PathBuf, Home> = numbered.clone().collect();
-        // Private libraries go with the first public one that loads them.
-        let mut users: Vec<_> = numbered.collect();
-        while let Some((user, home)) = users.pop() {
-            let Some(elf) = tree.get(&user).and_then(Entry::elf) else { continue };
-            for directory in elf.runpath.iter().map(|directory| linker::expand(directory, &user)) {
-                for path in elf.needed.iter().filter_map(|name| tree.resolve(&directory.join(name)))
-                {
-                    if tree.has(&path) && !claimed.contains_key(&path) {
-                        claimed.insert(path.clone(), home);
-                        users.push((path, home));
-                    }
-                }
-            }
-        }
+        let mut belonging = Self(HashMap::new());
+        belonging.assign_libraries(tree, libraries);
         for library in bundled {
-            claimed.entry(library.path.clone()).or_insert(Home::Library(main));
+            belonging.0.entry(library.path.clone()).or_insert(Home::Library(main));
         }
-        let mut links = Vec::new();
-        for (path, _) in tree.0.iter().filter(|(_, entry)| matches!(entry, Entry::Link(_))) {
-            let Some(target) = tree.resolve(path) else { continue };
-            let Some(&owner) = claimed.get(&target) else { continue };
-            let soname = tree.get(&target).and_then(|entry| entry.elf()?.soname.as_deref());
-            // A link that the SONAME's own link passes through is needed at run time too.
-            let on_the_way = soname.is_some_and(|soname| {
-                let first = tree.get(&path.with_file_name(soname));
-                matches!(first, Some(Entry::Link(next)) if next == Path::new(name_of(path)))
-            });
-            let to_link_with = name_of(path).ends_with(".so") && soname != Some(name_of(path));
-            let home = if to_link_with && !on_the_way { Home::Development } else { owner };
-            links.push((path.to_path_buf(), home));
-        }
-        claimed.extend(links);
-        // Plugins' links go where their files go.
-        for (path, _) in tree.0.iter().filter(|(_, entry)| matches!(entry, Entry::Link(_))) {
-            let elf = tree.resolve(path).and_then(|target| tree.get(&target)?.elf());
-            if elf.is_some_and(|elf| elf.kind == Kind::Shared) {
-                claimed.entry(path.to_path_buf()).or_insert(Home::Plugins);
-            }
-        }
-        let mut belonging = Self(claimed);
-        for (reference, target) in named {
+        belonging.assign_library_links(tree);
+        belonging.assign_plugin_links(tree);
+        for (reference, target) in references {
             belonging.follow(tree, reference, target);
         }
         belonging
     }
 
-    /// What only leads to another file is of no use without it. All else depends on the data, so
-    /// the data could not depend on that file in turn.
-    fn follow(&mut self, tree: &Tree, reference: &Reference, target: &Path) {
-        let home = |path: &Path| self.home(path, tree.get(path)?);
-        let (Some(own), Some(theirs)) = (home(&reference.from), home(target)) else { return };
-        let follows = match reference.kind {
-            references::Kind::Manifest => own == Home::Data || theirs == Home::Plugins,
-            references::Kind::Link | references::Kind::Program => own == Home::Data,
-        };
-        if follows {
-            self.0.insert(reference.from.clone(), theirs);
+    /// Assigns the public libraries. A private library goes with the first public library that is
+    /// found to load it.
+    fn assign_libraries(&mut self, tree: &Tree, libraries: &[Library]) {
+        let mut pending: Vec<_> = libraries
+            .iter()
+            .enumerate()
+            .map(|(index, library)| (library.path.clone(), Home::Library(index)))
+            .collect();
+        self.0.extend(pending.iter().cloned());
+
+        while let Some((dependant, home)) = pending.pop() {
+            let Some(elf) = tree.get(&dependant).and_then(Entry::elf) else { continue };
+            for runpath in &elf.runpath {
+                let directory = linker::expand(runpath, &dependant);
+                for name in &elf.needed {
+                    let Some(path) = tree.resolve(&directory.join(name)) else { continue };
+                    if tree.has(&path) && !self.0.contains_key(&path) {
+                        self.0.insert(path.clone(), home);
+                        pending.push((path, home));
+                    }
+                }
+            }
         }
     }
 
-    /// `None` for the linker's settings, which serve every library.
+    /// Assigns each link to a library: with the library if the link is needed at run time, and
+    /// otherwise with the development files.
+    fn assign_library_links(&mut self, tree: &Tree) {
+        let mut assigned = Vec::new();
+        for path in links(tree) {
+            let Some(target) = tree.resolve(path) else { continue };
+            let Some(&library_home) = self.0.get(&target) else { continue };
+            let name = name_of(path);
+            let soname = tree.get(&target).and_then(|entry| entry.elf()?.soname.as_deref());
+            // A link that the SONAME's own link passes through is needed at run time too.
+            let is_soname_target = soname.is_some_and(|soname| {
+                let soname_link = tree.get(&path.with_file_name(soname));
+                matches!(soname_link, Some(Entry::Link(next)) if next == Path::new(name))
+            });
+            let is_for_linking = name.ends_with(".so") && soname != Some(name);
+            let home =
+                if is_for_linking && !is_soname_target { Home::Development } else { library_home };
+            assigned.push((path.to_path_buf(), home));
+        }
+        self.0.extend(assigned);
+    }
+
+    /// Assigns the remaining links to shared objects, which go with the plugins that they point to.
+    fn assign_plugin_links(&mut self, tree: &Tree) {
+        for path in links(tree) {
+            let elf = tree.resolve(path).and_then(|target| tree.get(&target)?.elf());
+            if elf.is_some_and(|elf| elf.kind == Kind::Shared) {
+                self.0.entry(path.to_path_buf()).or_insert(Home::Plugins);
+            }
+        }
+    }
+
+    /// Moves a file that only refers to `target` into the group of `target`, because the file is
+    /// useless alone. Every other group depends on the data, so the data could not depend on
+    /// `target` in turn.
+    fn follow(&mut self, tree: &Tree, reference: &Reference, target: &Path) {
+        let home = |path: &Path| self.home(path, tree.get(path)?);
+        let (Some(source_home), Some(target_home)) = (home(&reference.from), home(target)) else {
+            return;
+        };
+        let follows = match reference.kind {
+            references::Kind::Manifest => source_home == Home::Data || target_home == Home::Plugins,
+            references::Kind::Link | references::Kind::Program => source_home == Home::Data,
+        };
+        if follows {
+            self.0.insert(reference.from.clone(), target_home);
+        }
+    }
+
+    /// Returns the group of an entry. Returns `None` for the dynamic linker's config files, which
+    /// serve every library.
     pub fn home(&self, path: &Path, entry: &Entry) -> Option<Home> {
+        if python::site_of(path).is_some() {
+            return Some(Home::Python);
+        }
         match self.0.get(path) {
-            _ if python::site_of(path).is_some() => Some(Home::Python),
             Some(home) => Some(*home),
             None if directory_of(path) == Path::new(linker::CONF_DIRECTORY) => None,
-            None => Some(by_kind(path, entry)),
+            None => Some(default_home(path, entry)),
         }
     }
 }
 
-fn by_kind(path: &Path, entry: &Entry) -> Home {
-    const FOR_DEVELOPERS: [&str; 7] =
+/// Returns the paths of the tree's symbolic links.
+fn links(tree: &Tree) -> impl Iterator<Item = &Path> {
+    tree.0.iter().filter(|(_, entry)| matches!(entry, Entry::Link(_))).map(|(path, _)| &**path)
+}
+
+/// Classifies an entry by its path and file type alone.
+fn default_home(path: &Path, entry: &Entry) -> Home {
+    const DEVELOPMENT_DIRECTORIES: [&str; 7] =
         ["include", "pkgconfig", "cmake", "aclocal", "man3", "doc", "gir-1.0"];
-    const WITH_PROGRAMS: [&str; 8] =
+    const PROGRAM_DIRECTORIES: [&str; 8] =
         ["bin", "sbin", "libexec", "man", "systemd", "bash-completion", "applications", "init.d"];
-    let (name, kind) = (name_of(path), entry.elf().map(|elf| elf.kind));
+    const DEVELOPMENT_SUFFIXES: [&str; 4] = [".a", ".la", ".pc", ".cmake"];
+
+    let name = name_of(path);
+    let kind = entry.elf().map(|elf| elf.kind);
     let is_linker_script = kind.is_none()
         && name.starts_with("lib")
         && name.ends_with(".so")
         && matches!(entry, Entry::File(file) if file.size < 4096);
-    let ends = [".a", ".la", ".pc", ".cmake"];
-    if is_under_any(path, &FOR_DEVELOPERS)
-        || ends.iter().any(|end| name.ends_with(end))
+
+    if is_under_any(path, &DEVELOPMENT_DIRECTORIES)
+        || DEVELOPMENT_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
         || is_linker_script
     {
         Home::Development
     } else if kind == Some(Kind::Shared) {
         Home::Plugins
-    } else if kind == Some(Kind::Program) || is_under_any(path, &WITH_PROGRAMS) {
+    } else if kind == Some(Kind::Program) || is_under_any(path, &PROGRAM_DIRECTORIES) {
         Home::Programs
     } else {
         Home::Data

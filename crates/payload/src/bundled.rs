@@ -1,29 +1,45 @@
-//! Telling a project's own libraries from the copies of other people's that it brings along.
+//! Distinguishes a project's own libraries from the third-party libraries that it bundles.
 
 use crate::libraries::{Library, split_soname};
 use crate::tree::{Entry, Tree};
 
-/// Takes the bundled ones out of `libraries`. `may_be_bundled` says which the system has too, and
-/// nothing else marks as the project's.
+/// Removes the bundled libraries from `libraries`, and returns them. `may_be_bundled` returns true
+/// for a library that the system also has, and that nothing else identifies as the project's own.
 pub fn take(
     tree: &Tree,
     libraries: &mut Vec<Library>,
     may_be_bundled: impl Fn(&Library) -> bool,
 ) -> Vec<Library> {
-    let links = |user: &Library, used: &Library| {
-        let elf = tree.get(&user.path).and_then(Entry::elf);
-        elf.is_some_and(|elf| elf.needed.contains(&used.soname))
+    let links_to = |dependant: &Library, dependency: &Library| {
+        let elf = tree.get(&dependant.path).and_then(Entry::elf);
+        elf.is_some_and(|elf| elf.needed.contains(&dependency.soname))
     };
-    let is_candidate = |it: &Library| split_soname(&it.soname).is_some() && may_be_bundled(it);
-    let mut own: Vec<&Library> = libraries.iter().filter(|it| !is_candidate(it)).collect();
+    let is_candidate =
+        |library: &Library| split_soname(&library.soname).is_some() && may_be_bundled(library);
+
+    let mut own: Vec<&Library> =
+        libraries.iter().filter(|library| !is_candidate(library)).collect();
     if own.is_empty() {
-        // The system has them all, so the project's are those at the top.
-        own = libraries.iter().filter(|it| libraries.iter().all(|user| !links(user, it))).collect();
+        // The system has every library, so the project's own are those that no other library links
+        // to.
+        own = libraries
+            .iter()
+            .filter(|library| !libraries.iter().any(|other| links_to(other, library)))
+            .collect();
     }
-    let is_kin = |it: &Library| {
-        own.is_empty() || own.iter().any(|own| it.stem().starts_with(own.stem()) || links(it, own))
+
+    // A library also belongs to the project if it is named after one of the project's own
+    // libraries, or links to one.
+    let belongs_to_project = |library: &Library| {
+        own.is_empty()
+            || own
+                .iter()
+                .any(|own| library.stem().starts_with(own.stem()) || links_to(library, own))
     };
-    let bundled: Vec<_> =
-        libraries.iter().filter(|it| !is_kin(it)).map(|it| it.path.clone()).collect();
+    let bundled: Vec<_> = libraries
+        .iter()
+        .filter(|library| !belongs_to_project(library))
+        .map(|library| library.path.clone())
+        .collect();
     libraries.extract_if(.., |library| bundled.contains(&library.path)).collect()
 }

@@ -1,11 +1,11 @@
-//! The CMake packages in a tree.
+//! Finds the CMake packages in a tree.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::tree::{directory_of, name_of};
 
-/// Each name that `find_package` can be given, with the directory of its files.
+/// Returns each name that `find_package` accepts, with the directory that contains its files.
 pub fn packages<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<(&'a str, &'a Path)> {
     let mut by_directory: BTreeMap<&Path, Vec<&str>> = BTreeMap::new();
     for path in paths {
@@ -17,9 +17,10 @@ pub fn packages<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<(&'a str, &'a 
             by_directory.entry(directory_of(path)).or_default().push(name);
         }
     }
+
     let mut found = Vec::new();
     for (directory, mut names) in by_directory {
-        // The others are parts that this one includes.
+        // If a file is named after its directory, the other files are parts that it includes.
         let is_main =
             |name: &&str| name_of(directory).to_lowercase().starts_with(&name.to_lowercase());
         if names.iter().any(is_main) {
@@ -30,8 +31,11 @@ pub fn packages<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<(&'a str, &'a 
     found
 }
 
-/// The directory that `CMAKE_PREFIX_PATH` names for a package in this one.
+/// Returns the `CMAKE_PREFIX_PATH` entry through which CMake finds a package in `directory`.
 pub fn prefix_of(directory: &Path) -> &Path {
-    let top = directory.ancestors().filter(|up| ["lib", "lib64", "share"].contains(&name_of(up)));
-    top.last().map_or(directory, directory_of)
+    let outermost = directory
+        .ancestors()
+        .filter(|ancestor| ["lib", "lib64", "share"].contains(&name_of(ancestor)))
+        .last();
+    outermost.map_or(directory, directory_of)
 }

@@ -1,4 +1,4 @@
-//! What an ELF file tells the dynamic linker. Only the headers and the dynamic tables are read.
+//! Reads the dynamic linking metadata of ELF files. Only the headers and dynamic tables are read.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -6,30 +6,34 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use debwright_base::error::Diagnostic;
 use debwright_model::Architecture;
 use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, ProgramHeader, Rel, Rela, SectionHeader, SectionTable, Sym};
 use object::read::{ReadCache, ReadRef, StringTable};
-use object::{Endianness, elf};
+use object::{Endianness, SectionIndex, elf};
 
+/// The metadata of an ELF file.
 #[derive(Debug, Default)]
 pub struct Elf {
-    /// `None` for code that no Debian system runs itself, such as a GPU's.
+    /// The Debian architecture, or `None` for code that no Debian system runs directly, such as GPU
+    /// code.
     pub architecture: Option<&'static Architecture>,
     pub kind: Kind,
     pub soname: Option<String>,
+    /// The SONAMEs of the libraries that the file links to.
     pub needed: Vec<String>,
-    /// The directories of RUNPATH, or else of RPATH.
+    /// The directories in RUNPATH, or in RPATH if there is no RUNPATH.
     pub runpath: Vec<String>,
-    /// In hexadecimal.
+    /// The GNU build id, in hexadecimal.
     pub build_id: Option<String>,
     pub has_debug_info: bool,
     pub has_symbol_table: bool,
-    /// Whether data follows the image, as in a program that carries an archive.
+    /// Whether data follows the ELF image, as in a program with an appended archive.
     pub has_trailer: bool,
-    /// Whether the loader must make the stack executable for it.
+    /// Whether the loader must make the stack executable for this file.
     pub needs_executable_stack: bool,
-    /// Without the symbols that the toolchain adds to any library.
+    /// The exported symbols, except for those that the toolchain adds to every library.
     pub exports: Vec<Symbol>,
     pub imports: Vec<Symbol>,
 }
@@ -39,11 +43,12 @@ pub enum Kind {
     /// A library or a plugin.
     Shared,
     Program,
-    /// Not yet linked.
+    /// An object file that has not been linked.
     #[default]
     Object,
 }
 
+/// A dynamic symbol.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Symbol {
     pub name: String,
@@ -53,7 +58,8 @@ pub struct Symbol {
     pub address: u64,
 }
 
-/// Which of the dynamic symbols to read. Those of a whole tree would make memory grow with the payload.
+/// Which dynamic symbols to read. Keeping the symbols of a whole tree would make memory use grow
+/// with the payload.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Symbols {
     None,
@@ -62,28 +68,30 @@ pub enum Symbols {
 }
 
 impl Symbol {
-    /// `name@version`, as dpkg's symbols files have it.
+    /// Returns `name@version`, as written in dpkg's symbols files.
     pub fn key(&self) -> String {
         format!("{}@{}", self.name, self.version.as_deref().unwrap_or("Base"))
     }
 }
 
 impl Elf {
-    /// `None` if the file is no ELF file.
+    /// Reads a file with all its dynamic symbols. Returns `None` if it is not an ELF file.
     pub fn read(path: &Path) -> Result<Option<Self>> {
         Self::read_with(path, Symbols::All)
     }
 
-    pub fn read_with(path: &Path, wanted: Symbols) -> Result<Option<Self>> {
+    /// Reads a file with the selected symbols. Returns `None` if it is not an ELF file.
+    pub fn read_with(path: &Path, selection: Symbols) -> Result<Option<Self>> {
         let read = || {
-            let (file, mut start) = (File::open(path)?, [0; 5]);
-            file.read_at(&mut start, 0)?;
-            Self::parse(&start, &ReadCache::new(file), wanted)
+            let file = File::open(path)?;
+            let mut magic = [0; 5];
+            file.read_at(&mut magic, 0)?;
+            Self::parse(&magic, &ReadCache::new(file), selection)
         };
         read().with_context(|| format!("cannot read {} as an ELF file", path.display()))
     }
 
-    /// Reads no more than the file's header.
+    /// Returns the file's architecture, reading only the ELF header.
     pub fn architecture_of(path: &Path) -> Option<&'static Architecture> {
         let data = ReadCache::new(File::open(path).ok()?);
         match elf::FileHeader64::<Endianness>::parse(&data) {
@@ -92,32 +100,33 @@ impl Elf {
         }
     }
 
-    /// The first ELF member of a static library, if the file is one.
+    /// Reads the first ELF member of a static library. Returns `None` if the file is not an
+    /// archive, or has no ELF member.
     pub fn read_archive(path: &Path) -> Result<Option<Self>> {
         let data = ReadCache::new(File::open(path)?);
         if data.read_bytes_at(0, 8) != Ok(b"!<arch>\n") {
             return Ok(None);
         }
         for member in ArchiveFile::parse(&data)?.members() {
-            let (at, size) = member?.file_range();
-            let start = data.read_bytes_at(at, 5).unwrap_or_default();
-            if let Some(member) = Self::parse(start, data.range(at, size), Symbols::None)? {
+            let (offset, size) = member?.file_range();
+            let magic = data.read_bytes_at(offset, 5).unwrap_or_default();
+            if let Some(member) = Self::parse(magic, data.range(offset, size), Symbols::None)? {
                 return Ok(Some(member));
             }
         }
         Ok(None)
     }
 
-    fn parse<'a>(start: &[u8], data: impl ReadRef<'a>, wanted: Symbols) -> Result<Option<Self>> {
-        match start {
-            b"\x7fELF\x01" => parse::<elf::FileHeader32<Endianness>, _>(data, wanted).map(Some),
-            b"\x7fELF\x02" => parse::<elf::FileHeader64<Endianness>, _>(data, wanted).map(Some),
+    fn parse<'a>(magic: &[u8], data: impl ReadRef<'a>, selection: Symbols) -> Result<Option<Self>> {
+        match magic {
+            b"\x7fELF\x01" => parse::<elf::FileHeader32<Endianness>, _>(data, selection).map(Some),
+            b"\x7fELF\x02" => parse::<elf::FileHeader64<Endianness>, _>(data, selection).map(Some),
             _ => Ok(None),
         }
     }
 }
 
-fn text(bytes: &[u8]) -> String {
+fn lossy_string(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
@@ -133,83 +142,96 @@ fn architecture(header: &impl FileHeader) -> Option<&'static Architecture> {
 
 fn parse<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
     data: R,
-    wanted: Symbols,
+    selection: Symbols,
 ) -> Result<Elf> {
     let header = H::parse(data)?;
     let endian = header.endian()?;
-    let mut found = Elf { architecture: architecture(header), ..Elf::default() };
+    let mut parsed = Elf { architecture: architecture(header), ..Elf::default() };
     let sections = header.sections(endian, data)?;
     let segments = header.program_headers(endian, data)?;
     let has_segment = |kind| segments.iter().any(|segment| segment.p_type(endian) == kind);
     ensure!(
         !(sections.is_empty() && has_segment(elf::PT_DYNAMIC)),
-        "its section headers were removed; install it unstripped"
+        Diagnostic::new("the section headers have been removed")
+            .hint("install the file without stripping it")
     );
+
     let stack = segments.iter().find(|segment| segment.p_type(endian) == elf::PT_GNU_STACK);
-    found.needs_executable_stack = match stack {
+    parsed.needs_executable_stack = match stack {
         Some(segment) => segment.p_flags(endian).0 & elf::PF_X.0 != 0,
         // Newer architectures default to a stack that is not executable.
         None => [elf::EM_386, elf::EM_X86_64, elf::EM_ARM].contains(&header.e_machine(endian)),
     };
+
     for section in sections.iter() {
         let name = sections.section_name(endian, section).unwrap_or_default();
-        found.has_debug_info |= matches!(name, b".debug_info" | b".zdebug_info");
-        found.has_symbol_table |= section.sh_type(endian) == elf::SHT_SYMTAB;
+        parsed.has_debug_info |= matches!(name, b".debug_info" | b".zdebug_info");
+        parsed.has_symbol_table |= section.sh_type(endian) == elf::SHT_SYMTAB;
         if let Some(mut notes) = section.notes(endian, data)? {
             while let Ok(Some(note)) = notes.next() {
-                let is_id = note.name() == b"GNU" && note.n_type(endian) == elf::NT_GNU_BUILD_ID;
-                if is_id && (2..=64).contains(&note.desc().len()) {
-                    found.build_id = Some(hex::encode(note.desc()));
+                let is_build_id =
+                    note.name() == b"GNU" && note.n_type(endian) == elf::NT_GNU_BUILD_ID;
+                if is_build_id && (2..=64).contains(&note.desc().len()) {
+                    parsed.build_id = Some(hex::encode(note.desc()));
                 }
             }
         }
     }
 
-    let table = u64::from(header.e_shentsize(endian)) * sections.len() as u64;
-    let ranges = (sections.iter().filter_map(|section| section.file_range(endian)))
+    let table_size = u64::from(header.e_shentsize(endian)) * sections.len() as u64;
+    let ranges = sections
+        .iter()
+        .filter_map(|section| section.file_range(endian))
         .chain(segments.iter().map(|segment| segment.file_range(endian)))
-        .chain([(header.e_shoff(endian).into(), table)]);
-    let end = ranges.map(|(start, size)| start.saturating_add(size)).max().unwrap_or_default();
-    found.has_trailer = has_data_after(data, end);
+        .chain([(header.e_shoff(endian).into(), table_size)]);
+    let end = ranges.map(|(offset, size)| offset.saturating_add(size)).max().unwrap_or_default();
+    parsed.has_trailer = has_data_after(data, end);
 
     let dynamic = sections.dynamic_table(endian, data)?;
-    let (mut rpath, mut runpath, mut is_pie) = (None, None, false);
+    let mut rpath = None;
+    let mut runpath = None;
+    let mut is_pie = false;
     for entry in &dynamic {
         match entry.tag {
-            elf::DT_SONAME => found.soname = Some(text(dynamic.string(entry)?)),
-            elf::DT_NEEDED => found.needed.push(text(dynamic.string(entry)?)),
-            elf::DT_RPATH => rpath = Some(text(dynamic.string(entry)?)),
-            elf::DT_RUNPATH => runpath = Some(text(dynamic.string(entry)?)),
+            elf::DT_SONAME => parsed.soname = Some(lossy_string(dynamic.string(entry)?)),
+            elf::DT_NEEDED => parsed.needed.push(lossy_string(dynamic.string(entry)?)),
+            elf::DT_RPATH => rpath = Some(lossy_string(dynamic.string(entry)?)),
+            elf::DT_RUNPATH => runpath = Some(lossy_string(dynamic.string(entry)?)),
             elf::DT_FLAGS_1 => is_pie = entry.val & elf::DF_1_PIE.0 != 0,
             _ => {}
         }
     }
-    let directories = runpath.or(rpath).filter(|list| !list.is_empty());
-    found.runpath = directories.iter().flat_map(|list| list.split(':')).map(String::from).collect();
-    let runs = is_pie || (has_segment(elf::PT_INTERP) && found.soname.is_none());
-    found.kind = match header.e_type(endian) {
-        elf::ET_DYN if !runs => Kind::Shared,
+    if let Some(directories) = runpath.or(rpath)
+        && !directories.is_empty()
+    {
+        parsed.runpath = directories.split(':').map(String::from).collect();
+    }
+
+    let is_program = is_pie || (has_segment(elf::PT_INTERP) && parsed.soname.is_none());
+    parsed.kind = match header.e_type(endian) {
+        elf::ET_DYN if !is_program => Kind::Shared,
         elf::ET_DYN | elf::ET_EXEC => Kind::Program,
         _ => Kind::Object,
     };
-    if wanted != Symbols::None {
-        read_symbols(&mut found, header, &sections, data, wanted)?;
+    if selection != Symbols::None {
+        read_symbols(&mut parsed, header, &sections, data, selection)?;
     }
-    Ok(found)
+    Ok(parsed)
 }
 
-/// A few zeros are padding, as tools that edit ELF files leave it.
+/// Returns whether data follows the offset `end`. A few zeros do not count, because tools that edit
+/// ELF files leave such padding.
 fn has_data_after<'a>(data: impl ReadRef<'a>, end: u64) -> bool {
     let rest = data.len().unwrap_or_default().saturating_sub(end);
     rest > 4096 || data.read_bytes_at(end, rest).unwrap_or_default().iter().any(|byte| *byte != 0)
 }
 
 fn read_symbols<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
-    found: &mut Elf,
+    parsed: &mut Elf,
     header: &H,
     sections: &SectionTable<'a, H, R>,
     data: R,
-    wanted: Symbols,
+    selection: Symbols,
 ) -> Result<()> {
     let endian = header.endian()?;
     let symbols = sections.symbols(endian, data, elf::SHT_DYNSYM)?;
@@ -218,55 +240,76 @@ fn read_symbols<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
     }
     let versions = sections.versions(endian, data)?.unwrap_or_default();
 
-    // A program defines its copy of a library's variable, and still needs the library's.
-    let mut copied = HashSet::new();
-    if let Some(architecture) = found.architecture.filter(|_| found.kind == Kind::Program) {
-        let (copy, mips) = (architecture.copy_relocation, header.is_mips64el(endian));
-        for section in sections.iter().filter(|section| section.link(endian) == symbols.section()) {
-            if let Some((all, _)) = section.rela(endian, data)? {
-                let copies = all.iter().filter(|entry| entry.r_type(endian, mips).0 == copy);
-                copied.extend(copies.map(|entry| entry.r_sym(endian, mips) as usize));
-            } else if let Some((all, _)) = section.rel(endian, data)? {
-                let copies = all.iter().filter(|entry| entry.r_type(endian).0 == copy);
-                copied.extend(copies.map(|entry| entry.r_sym(endian) as usize));
-            }
+    // A program defines its own copy of a library's variable, but still imports the variable.
+    let copied = match parsed.architecture {
+        Some(architecture) if parsed.kind == Kind::Program => {
+            copy_relocated_symbols(architecture, header, sections, symbols.section(), data)?
         }
-    }
-
-    // Imports are few, so their names are read one by one, but that fails for one of over 4 KiB.
-    let name = |entry: &H::Sym| {
-        let alone = (wanted == Symbols::Imports).then(|| symbols.symbol_name(endian, entry).ok());
-        alone.flatten().map_or_else(
-            || {
-                let names = sections.section(symbols.string_section())?.data(endian, data)?;
-                entry.name(endian, StringTable::<R>::new(names))
-            },
-            Ok,
-        )
+        _ => HashSet::new(),
     };
+
+    // Imports are few, so their names are read individually. That fails for a name longer than
+    // 4 KiB, in which case the whole string table is read.
+    let name = |entry: &H::Sym| {
+        if selection == Symbols::Imports
+            && let Ok(name) = symbols.symbol_name(endian, entry)
+        {
+            return Ok(name);
+        }
+        let names = sections.section(symbols.string_section())?.data(endian, data)?;
+        entry.name(endian, StringTable::<R>::new(names))
+    };
+
     for (index, entry) in symbols.enumerate().filter(|(_, entry)| !entry.is_local()) {
         let is_import = entry.is_undefined(endian) || copied.contains(&index.0);
-        if !is_import && wanted == Symbols::Imports {
+        if !is_import && selection == Symbols::Imports {
             continue;
         }
         let version = versions.version(versions.version_index(endian, index).index())?;
         let symbol = Symbol {
-            name: text(name(entry)?),
-            version: version.map(|version| text(version.name())),
+            name: lossy_string(name(entry)?),
+            version: version.map(|version| lossy_string(version.name())),
             binding: entry.st_bind(),
             kind: entry.st_type(),
             address: entry.st_value(endian).into(),
         };
         if is_import {
-            found.imports.push(symbol);
+            parsed.imports.push(symbol);
         } else if !is_from_toolchain(&symbol.name) {
-            found.exports.push(symbol);
+            parsed.exports.push(symbol);
         }
     }
     Ok(())
 }
 
-/// Names that linkers and compilers export unasked, and that dpkg leaves out of symbols files.
+/// Returns the indices of the symbols in `symbol_table` that have a copy relocation.
+fn copy_relocated_symbols<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
+    architecture: &Architecture,
+    header: &H,
+    sections: &SectionTable<'a, H, R>,
+    symbol_table: SectionIndex,
+    data: R,
+) -> Result<HashSet<usize>> {
+    let endian = header.endian()?;
+    let copy_type = architecture.copy_relocation;
+    let is_mips64el = header.is_mips64el(endian);
+
+    let mut indices = HashSet::new();
+    for section in sections.iter().filter(|section| section.link(endian) == symbol_table) {
+        if let Some((relocations, _)) = section.rela(endian, data)? {
+            let copies =
+                relocations.iter().filter(|entry| entry.r_type(endian, is_mips64el).0 == copy_type);
+            indices.extend(copies.map(|entry| entry.r_sym(endian, is_mips64el) as usize));
+        } else if let Some((relocations, _)) = section.rel(endian, data)? {
+            let copies = relocations.iter().filter(|entry| entry.r_type(endian).0 == copy_type);
+            indices.extend(copies.map(|entry| entry.r_sym(endian) as usize));
+        }
+    }
+    Ok(indices)
+}
+
+/// Returns whether linkers or compilers export this name by themselves. dpkg leaves the same names
+/// out of symbols files.
 fn is_from_toolchain(name: &str) -> bool {
     const NAMES: &str = "_DYNAMIC _GLOBAL_OFFSET_TABLE_ _PROCEDURE_LINKAGE_TABLE_ _SDA2_BASE_ \
         _SDA_BASE_ __bss_end __bss_end__ __bss_start __bss_start__ __data_start \

@@ -1,22 +1,26 @@
-//! Moving staged files to where a system looks for them, and dropping what no package may hold.
+//! Moves staged files to where a system looks for them, and drops files that no package may
+//! contain.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use debwright_base::error::Diagnostic;
 use debwright_model::Architecture;
 
 use crate::pkgconfig::module_name;
 use crate::python;
 use crate::tree::{Entry, Tree, directory_of, is_under_any, name_of, normalise};
 
-/// On every supported system these are links into /usr.
+/// The top-level directories that are links into /usr on every supported system.
 const ALIASES: [&str; 6] = ["bin", "sbin", "lib", "lib32", "lib64", "libx32"];
 
-/// Where each moved entry was staged, by its new path.
+/// Maps the new path of each moved entry to the path at which it was staged.
 pub type Moves = HashMap<PathBuf, PathBuf>;
 
-/// The one name of a file that has two.
+/// Returns the canonical path under /usr for a path in an aliased directory such as /lib. Other
+/// paths are returned unchanged.
 pub fn unaliased(path: &Path) -> PathBuf {
     if ALIASES.iter().any(|alias| path.starts_with(alias)) {
         Path::new("usr").join(path)
@@ -25,55 +29,61 @@ pub fn unaliased(path: &Path) -> PathBuf {
     }
 }
 
-/// Where the link at `path` points, as a tree lists it.
+/// Returns the tree path that a link at `path` with this `target` points to.
 pub fn link_target(path: &Path, target: &Path) -> PathBuf {
     normalise(&Path::new("/").join(directory_of(path)).join(target))
 }
 
+/// Moves entries to the directories that a system searches, adjusts the affected links, and drops
+/// files that must not be packaged.
 pub fn settle(tree: &mut Tree, architecture: &Architecture) -> Result<Moves> {
-    // The index of info pages and Python's byte code are made on each machine.
-    tree.0.retain(|path, _| {
-        let is_index = directory_of(path).ends_with("share/info")
-            && ["dir", "dir.gz"].contains(&name_of(path));
-        !is_index && !is_under_any(path, &["__pycache__"]) && !path.ends_with("__pycache__")
-    });
+    tree.0.retain(|path, _| !is_generated_on_client(path));
+
     let modules = misplaced_modules(tree, architecture)?;
-    let place = |path: &Path| match modules.get(path) {
+    let destination = |path: &Path| match modules.get(path) {
         Some(new) => new.clone(),
         None => python::importable(&unaliased(path)),
     };
-    let is_affected = |path: &Path, entry: &Entry| match entry {
-        _ if place(path) != path => true,
-        Entry::Link(target) => {
-            let target = link_target(path, target);
-            place(&target) != target && tree.holds(&target)
+    let is_affected = |path: &Path, entry: &Entry| {
+        if destination(path) != path {
+            return true;
         }
-        _ => false,
+        let Entry::Link(target) = entry else { return false };
+        let target = link_target(path, target);
+        destination(&target) != target && tree.holds(&target)
     };
-    let affected = tree.0.iter().filter(|(path, entry)| is_affected(path, entry));
-    let affected: Vec<_> = affected.map(|(path, _)| path.clone()).collect();
-    let taken: Vec<_> = affected.iter().filter_map(|path| tree.0.remove_entry(path)).collect();
+    let affected: Vec<_> = tree
+        .0
+        .iter()
+        .filter(|(path, entry)| is_affected(path, entry))
+        .map(|(path, _)| path.clone())
+        .collect();
+    let removed: Vec<_> = affected.iter().filter_map(|path| tree.0.remove_entry(path)).collect();
 
     let mut moves = Moves::new();
-    for (old, mut entry) in taken {
-        let new = place(&old);
+    for (old, mut entry) in removed {
+        let new = destination(&old);
         if let Entry::Link(target) = &mut entry {
-            let leads_to = place(&link_target(&old, target));
-            // Such as /bin/tool -> /usr/bin/tool, which is one file already.
-            if leads_to == new {
+            let new_target = destination(&link_target(&old, target));
+            // A link such as /bin/tool -> /usr/bin/tool would point to itself.
+            if new_target == new {
                 continue;
             }
-            *target = link_from(&new, &leads_to);
+            *target = policy_link_target(&new, &new_target);
         }
         if matches!(entry, Entry::Directory) && tree.holds(&new) {
             continue;
         }
         ensure!(
             !tree.holds(&new),
-            "{} and {} would be installed as one file; `exclude` one of them",
-            old.display(),
-            new.display()
+            Diagnostic::new(format!(
+                "{} and {} would be installed as the same file",
+                old.display(),
+                new.display()
+            ))
+            .hint("add one of the two files to package.exclude")
         );
+
         // A tree lists a directory only while it is empty.
         for directory in new.ancestors() {
             if matches!(tree.get(directory), Some(Entry::Directory)) {
@@ -83,45 +93,55 @@ pub fn settle(tree: &mut Tree, architecture: &Architecture) -> Result<Moves> {
         tree.insert(&new, entry);
         moves.insert(new, old.to_path_buf());
     }
-    python::point_at_other_sites(tree);
+
+    python::add_pth_files(tree);
     Ok(moves)
 }
 
-/// The right place for each pkg-config file that names one architecture's directory, but lies where the
-/// builds for all architectures look.
+/// Returns whether each machine generates this path itself, as it does the index of info pages and
+/// Python's byte code.
+fn is_generated_on_client(path: &Path) -> bool {
+    let is_info_index =
+        directory_of(path).ends_with("share/info") && ["dir", "dir.gz"].contains(&name_of(path));
+    is_info_index || is_under_any(path, &["__pycache__"]) || path.ends_with("__pycache__")
+}
+
+/// Returns the multiarch destination of each pkg-config file that mentions one architecture's
+/// directory, but is staged in a directory that all architectures share.
 fn misplaced_modules(
     tree: &Tree,
     architecture: &Architecture,
 ) -> Result<HashMap<PathBuf, PathBuf>> {
-    let own = Path::new("usr/lib").join(architecture.triplet).join("pkgconfig");
-    let mut places = HashMap::new();
+    let multiarch_directory = Path::new("usr/lib").join(architecture.triplet).join("pkgconfig");
+    let mut destinations = HashMap::new();
     for (path, entry) in &tree.0 {
-        let is_shared =
-            ["usr/share/pkgconfig", "usr/lib/pkgconfig"].iter().any(|it| path.starts_with(it));
+        let is_shared = ["usr/share/pkgconfig", "usr/lib/pkgconfig"]
+            .iter()
+            .any(|shared| path.starts_with(shared));
         if !is_shared || module_name(path).is_none() || !matches!(entry, Entry::File(_)) {
             continue;
         }
-        let (text, new) = (entry.text()?, own.join(name_of(path)));
-        // One that finds its directories from its own place would lose them.
+        let text = entry.text()?;
+        let new = multiarch_directory.join(name_of(path));
+        // A file that derives its directories from its own location would break if it moved.
         if text.contains(architecture.triplet) && !text.contains("pcfiledir") && !tree.holds(&new) {
-            places.insert(path.to_path_buf(), new);
+            destinations.insert(path.to_path_buf(), new);
         }
     }
-    Ok(places)
+    Ok(destinations)
 }
 
-/// As Debian Policy has it: relative inside one top directory, and else absolute.
-fn link_from(link: &Path, to: &Path) -> PathBuf {
+/// Returns the text of a link as Debian Policy requires it: relative within one top-level
+/// directory, and absolute otherwise.
+fn policy_link_target(link: &Path, target: &Path) -> PathBuf {
     let directory = directory_of(link);
-    let shared = directory.iter().zip(to).take_while(|(one, other)| one == other).count();
-    if shared == 0 {
-        return Path::new("/").join(to);
+    let common = directory.iter().zip(target).take_while(|(left, right)| left == right).count();
+    if common == 0 {
+        return Path::new("/").join(target);
     }
-    let up = directory.iter().skip(shared).map(|_| "..".as_ref());
-    Path::new(".")
-        .iter()
-        .filter(|_| directory == to)
-        .chain(up)
-        .chain(to.iter().skip(shared))
-        .collect()
+    if directory == target {
+        return PathBuf::from(".");
+    }
+    let upwards = directory.iter().skip(common).map(|_| OsStr::new(".."));
+    upwards.chain(target.iter().skip(common)).collect()
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use debwright_model::Architecture;
 
-/// Where the vendors' packages install.
+/// The prefixes that the vendors' packages install into.
 pub const USUAL_PREFIXES: [&str; 2] = ["/usr/local/cuda", "/opt/rocm"];
 
 /// The libraries that come with NVIDIA's driver and not with the toolkit, each with its SONAME.
@@ -15,7 +15,8 @@ pub const DRIVER_LIBRARIES: [(&str, &str); 4] = [
     ("nvidia-encode", "libnvidia-encode.so.1"),
 ];
 
-/// CUDA keeps the files for each kind of processor apart. Only NVIDIA's layout links them to the top.
+/// Returns the directory in which CUDA keeps the files for the host's processor. Only NVIDIA's own
+/// layout links those files into the prefix itself.
 pub fn cuda_target(prefix: &Path) -> PathBuf {
     let processor = match Architecture::host().name {
         "arm64" => "sbsa",
@@ -24,7 +25,8 @@ pub fn cuda_target(prefix: &Path) -> PathBuf {
     prefix.join(format!("targets/{processor}-linux"))
 }
 
-/// Where a prefix may have libraries, with those of stubs last. Not all of them exist.
+/// Returns the directories in which a toolkit may have libraries, with stub directories last. Some
+/// of them may not exist.
 pub fn library_directories(prefix: &Path) -> Vec<PathBuf> {
     let real = [
         cuda_target(prefix).join("lib"),
@@ -36,7 +38,8 @@ pub fn library_directories(prefix: &Path) -> Vec<PathBuf> {
     real.into_iter().chain(stubs).collect()
 }
 
-/// A stub has the symbols of a driver's library and none of its code. It serves only for linking.
+/// Returns whether the path is in a stub directory. A stub has the symbols of a driver's library
+/// but none of its code, and is used only for linking.
 pub fn is_stub(path: &Path) -> bool {
     path.iter().any(|part| part == "stubs")
 }

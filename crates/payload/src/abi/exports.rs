@@ -1,4 +1,4 @@
-//! Whether one library's exports serve the programs that were linked to another's.
+//! Checks whether a new library exports everything that programs linked to the old library need.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,62 +7,78 @@ use object::elf;
 
 use crate::elf::Symbol;
 
-/// The symbols that were added and removed, as people know them.
+/// Returns the readable names of the added symbols and of the removed symbols.
 pub fn compare(old: &[Symbol], new: &[Symbol]) -> (Vec<String>, Vec<String>) {
-    (names(&unmatched(new, old, |old, new| serves(new, old))), names(&missing(old, new)))
+    let added = unmatched(new, old, |old, new| can_replace(new, old));
+    let removed = missing(old, new);
+    (names(&added), names(&removed))
 }
 
-/// What `old` has promised and `new` does not keep.
+/// Returns the symbols in the ABI of `old` that `new` does not provide.
 pub fn missing<'a>(old: &'a [Symbol], new: &[Symbol]) -> Vec<&'a Symbol> {
-    unmatched(old, new, serves)
+    unmatched(old, new, can_replace)
 }
 
+/// Returns the readable names of the symbols, with their versions, sorted and without duplicates.
 pub fn names(symbols: &[&Symbol]) -> Vec<String> {
-    let names = symbols.iter().map(|it| match &it.version {
-        Some(version) => format!("{}@{version}", readable(&it.name)),
-        None => readable(&it.name),
+    let names = symbols.iter().map(|symbol| match &symbol.version {
+        Some(version) => format!("{}@{version}", readable(&symbol.name)),
+        None => readable(&symbol.name),
     });
     // A constructor has several symbols under one name.
     names.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
+/// Returns the ABI symbols in `from` for which `to` has no matching symbol of the same name.
 fn unmatched<'a>(
     from: &'a [Symbol],
     to: &[Symbol],
-    serves: fn(&Symbol, &Symbol) -> bool,
+    matches: fn(&Symbol, &Symbol) -> bool,
 ) -> Vec<&'a Symbol> {
     let mut by_name: BTreeMap<&str, Vec<&Symbol>> = BTreeMap::new();
-    to.iter().for_each(|symbol| by_name.entry(&symbol.name).or_default().push(symbol));
-    let is_there = |it: &Symbol| {
-        by_name.get(it.name.as_str()).into_iter().flatten().any(|other| serves(other, it))
+    for symbol in to {
+        by_name.entry(&symbol.name).or_default().push(symbol);
+    }
+    let has_match = |symbol: &Symbol| {
+        by_name
+            .get(symbol.name.as_str())
+            .is_some_and(|candidates| candidates.iter().any(|candidate| matches(candidate, symbol)))
     };
-    from.iter().filter(|it| is_promise(it) && !is_there(it)).collect()
+    from.iter().filter(|symbol| is_promise(symbol) && !has_match(symbol)).collect()
 }
 
-/// Whether a program that was bound to `old` can be bound to `new`, which has the same name.
-fn serves(new: &Symbol, old: &Symbol) -> bool {
-    let is_data = |it: &Symbol| it.kind == elf::STT_OBJECT || it.kind == elf::STT_TLS;
+/// Returns whether a program that was bound to `old` can be bound to `new`, which has the same
+/// name.
+fn can_replace(new: &Symbol, old: &Symbol) -> bool {
+    let is_data = |symbol: &Symbol| symbol.kind == elf::STT_OBJECT || symbol.kind == elf::STT_TLS;
     let is_untyped = new.kind == elf::STT_NOTYPE || old.kind == elf::STT_NOTYPE;
     (old.version.is_none() || old.version == new.version)
         && (is_untyped || new.kind == old.kind || !(is_data(new) || is_data(old)))
 }
 
-/// A C++ compiler emits templates and inline functions wherever they are used, and each user has its
-/// own copy, so theirs come and go freely. A version's own name is no export either.
+/// Returns whether the symbol is part of the library's ABI.
+///
+/// A C++ compiler emits templates and inline functions wherever they are used. Each program has its
+/// own copy, so their symbols may come and go freely. The symbol that names a version is not an
+/// export either.
 pub fn is_promise(symbol: &Symbol) -> bool {
     let is_copy = symbol.name.starts_with("_Z") && symbol.binding != elf::STB_GLOBAL;
     !is_copy && symbol.version.as_ref() != Some(&symbol.name)
 }
 
-/// A symbol as its author wrote it.
+/// Demangles a C++ symbol. Other symbols are returned unchanged.
 pub fn readable(symbol: &str) -> String {
-    let demangled =
-        symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok());
-    demangled.flatten().unwrap_or_else(|| symbol.to_owned())
+    if symbol.starts_with("_Z")
+        && let Ok(parsed) = cpp_demangle::Symbol::new(symbol)
+        && let Ok(demangled) = parsed.demangle()
+    {
+        return demangled;
+    }
+    symbol.to_owned()
 }
 
-/// Whether `verify.ignore` names this symbol, type or enumerator. A C++ function counts by its
-/// mangled name, its signature, or its name alone.
+/// Returns whether `verify.ignore` matches this symbol, type or enumerator. A C++ function matches
+/// by its mangled name, its signature, or its name alone.
 pub fn is_ignored(ignore: &Names, name: &str) -> bool {
     if ignore.is_empty() {
         return false;
@@ -71,8 +87,11 @@ pub fn is_ignored(ignore: &Names, name: &str) -> bool {
     let function = signature.split('(').next().unwrap_or_default();
     [name, &signature, function].iter().any(|form| ignore.matches(form))
 }
+
 #[cfg(test)]
 mod tests {
+    use std::slice;
+
     use super::*;
 
     fn function(name: &str, version: Option<&str>) -> Symbol {
@@ -91,18 +110,13 @@ mod tests {
 
     #[test]
     fn a_symbol_may_gain_a_version_but_not_lose_or_change_one() {
-        let (plain, one, two) =
-            (function("f", None), function("f", Some("V1")), function("f", Some("V2")));
-        assert_eq!(
-            compare(std::slice::from_ref(&plain), std::slice::from_ref(&one)),
-            (vec![], vec![])
-        );
-        assert_eq!(removed(one.clone(), &[plain]), ["f@V1"]);
-        assert_eq!(removed(one.clone(), std::slice::from_ref(&two)), ["f@V1"]);
-        assert_eq!(
-            compare(std::slice::from_ref(&one), &[one.clone(), two]),
-            (vec!["f@V2".into()], vec![])
-        );
+        let unversioned = function("f", None);
+        let v1 = function("f", Some("V1"));
+        let v2 = function("f", Some("V2"));
+        assert_eq!(compare(slice::from_ref(&unversioned), slice::from_ref(&v1)), (vec![], vec![]));
+        assert_eq!(removed(v1.clone(), &[unversioned]), ["f@V1"]);
+        assert_eq!(removed(v1.clone(), slice::from_ref(&v2)), ["f@V1"]);
+        assert_eq!(compare(slice::from_ref(&v1), &[v1.clone(), v2]), (vec!["f@V2".into()], vec![]));
     }
 
     #[test]

@@ -2,106 +2,141 @@
 
 use std::collections::BTreeMap;
 
-/// A place in [`Corpus::types`].
-pub type Id = usize;
+use itertools::Itertools;
 
-/// No real type is nested deeper. It ends the circles of a damaged file.
+/// An index into [`Corpus::types`].
+pub type TypeId = usize;
+
+/// The nesting limit for types. No real type is nested deeper, and the limit ends cycles in damaged
+/// debug info.
 pub const MAX_DEPTH: usize = 64;
 
+/// The exports of one library, and every type that they refer to.
 #[derive(Default)]
 pub struct Corpus {
     pub types: Vec<Type>,
-    /// By symbol, with its version if it has one.
-    pub exports: BTreeMap<(String, String), Id>,
+    /// The type of each export, keyed by symbol name and version. The version is empty for an
+    /// unversioned symbol.
+    pub exports: BTreeMap<(String, String), TypeId>,
 }
 
 #[derive(Default)]
 pub struct Type {
-    /// With its namespaces. Empty if it has none.
+    /// The name, qualified with its namespaces. It is empty for an unnamed type.
     pub name: String,
-    /// The name of the file that defines it.
+    /// The name of the source file that defines the type.
     pub file: String,
+    /// The size in bits.
     pub bits: u64,
     pub shape: Shape,
 }
 
+/// The kind of a type, and the types that it is composed of.
 #[derive(Default)]
 pub enum Shape {
-    /// `void`, or what is only declared.
+    /// `void`, or a type that is declared but not defined.
     #[default]
     Unknown,
     Number,
     /// A typedef, or a qualifier such as `const`.
-    Alias(Id),
-    Pointer(Id),
-    Array(Id),
+    Alias(TypeId),
+    Pointer(TypeId),
+    Array(TypeId),
+    /// The name and value of each enumerator.
     Enum(Vec<(String, String)>),
     Record(Record),
-    /// The result, and then the parameters.
-    Function(Vec<Id>),
+    /// The return type, followed by the parameter types.
+    Function(Vec<TypeId>),
 }
 
+/// A structure, class or union.
 pub struct Record {
     pub is_union: bool,
-    /// Base classes too.
+    /// The data members and base classes.
     pub members: Vec<Member>,
-    /// Each virtual function's symbol, its place in the table, and its type.
-    pub virtuals: BTreeMap<String, (String, Id)>,
+    /// The virtual functions, keyed by symbol.
+    pub virtuals: BTreeMap<String, VirtualFunction>,
+}
+
+pub struct VirtualFunction {
+    /// The function's index in the virtual table.
+    pub slot: u64,
+    pub type_id: TypeId,
 }
 
 pub struct Member {
-    /// Empty for an anonymous structure or union, and for a base class.
+    /// The name, which is empty for an anonymous structure or union and for a base class.
     pub name: String,
     pub is_base: bool,
+    /// The offset in bits from the start of the record.
     pub offset: u64,
-    pub of: Id,
+    pub type_id: TypeId,
+}
+
+/// How to display an unnamed function type.
+#[derive(Clone, Copy, PartialEq)]
+enum FunctionStyle {
+    Signature,
+    /// Only "a function". This is used within a signature, to bound the recursion.
+    Placeholder,
 }
 
 impl Corpus {
-    /// Whether the symbol's source file was compiled with the debug info for types.
+    /// Returns whether the symbol's source file was compiled with debug info for types.
     pub fn describes(&self, symbol: &str) -> bool {
         let next = self.exports.range((symbol.to_owned(), String::new())..).next();
         next.is_some_and(|((name, _), _)| name == symbol)
     }
 
-    /// The type behind its typedefs and qualifiers, and each name on the way there.
-    pub fn resolve(&self, mut id: Id) -> (Id, Vec<&str>) {
+    /// Follows typedefs and qualifiers. Returns the underlying type, and each name along the way.
+    pub fn resolve(&self, mut id: TypeId) -> (TypeId, Vec<&str>) {
         let mut names = Vec::new();
         for _ in 0..MAX_DEPTH {
-            names.extend(Some(self.types[id].name.as_str()).filter(|name| !name.is_empty()));
+            let name = self.types[id].name.as_str();
+            if !name.is_empty() {
+                names.push(name);
+            }
             let Shape::Alias(next) = self.types[id].shape else { break };
             id = next;
         }
         (id, names)
     }
 
-    /// About as a programmer would write it.
-    pub fn spell(&self, id: Id) -> String {
-        self.spell_as(id, true)
+    /// Formats a type roughly as a programmer would write it.
+    pub fn display_name(&self, id: TypeId) -> String {
+        self.format_type(id, FunctionStyle::Signature)
     }
 
-    fn spell_as(&self, mut id: Id, with_signature: bool) -> String {
-        let mut after = String::new();
+    fn format_type(&self, mut id: TypeId, style: FunctionStyle) -> String {
+        let mut suffix = String::new();
         for _ in 0..MAX_DEPTH {
             let Type { name, shape, bits, .. } = &self.types[id];
+            if !name.is_empty() {
+                return format!("{name}{suffix}");
+            }
             match shape {
-                _ if !name.is_empty() => return format!("{name}{after}"),
-                Shape::Alias(next) => id = *next,
-                Shape::Pointer(next) => (id, after) = (*next, format!("*{after}")),
-                Shape::Array(next) => {
-                    let each = self.types[self.resolve(*next).0].bits;
-                    (id, after) =
-                        (*next, format!("[{}]{after}", bits.checked_div(each).unwrap_or(0)));
+                Shape::Alias(target) => id = *target,
+                Shape::Pointer(target) => {
+                    id = *target;
+                    suffix = format!("*{suffix}");
                 }
-                Shape::Function(parts) if with_signature => {
-                    let mut parts = parts.iter().map(|part| self.spell_as(*part, false));
-                    let result = parts.next().unwrap_or_default();
-                    return format!("{result} ({after})({})", parts.collect::<Vec<_>>().join(", "));
+                Shape::Array(element) => {
+                    let element_bits = self.types[self.resolve(*element).0].bits;
+                    let length = bits.checked_div(element_bits).unwrap_or(0);
+                    id = *element;
+                    suffix = format!("[{length}]{suffix}");
                 }
-                Shape::Function(_) => return format!("a function{after}"),
+                Shape::Function(signature) if style == FunctionStyle::Signature => {
+                    let mut names = signature
+                        .iter()
+                        .map(|id| self.format_type(*id, FunctionStyle::Placeholder));
+                    let result = names.next().unwrap_or_default();
+                    return format!("{result} ({suffix})({})", names.join(", "));
+                }
+                Shape::Function(_) => return format!("a function{suffix}"),
                 _ => break,
             }
         }
-        format!("an unnamed type{after}")
+        format!("an unnamed type{suffix}")
     }
 }

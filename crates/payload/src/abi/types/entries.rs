@@ -1,4 +1,4 @@
-//! DWARF's entries, and the references between them.
+//! Reads DWARF entries, and follows the references between them.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -10,18 +10,29 @@ use super::corpus::MAX_DEPTH;
 
 pub type Bytes<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;
 
-/// Where an entry is: its unit's number, and its offset in that.
-pub type Place = (usize, UnitOffset);
+/// The location of an entry: the number of its unit, and its offset in that unit.
+pub type Location = (usize, UnitOffset);
 
-/// All that was compiled or linked into one file.
+/// All compilation units and type units of one library.
+#[derive(Default)]
 pub struct Units<'a> {
     all: Vec<(&'a Dwarf<Bytes<'a>>, gimli::Unit<Bytes<'a>>)>,
-    /// Where each unit of `.debug_info` starts, and its number: in the file that `dwz` has made for
-    /// what several share, and in the library's own.
-    starts: [Vec<(usize, usize)>; 2],
-    signatures: HashMap<u64, Place>,
+    /// The units of `.debug_info` in the supplementary file, which `dwz` creates for debug info
+    /// that several files share.
+    shared_starts: Vec<UnitStart>,
+    /// The units of `.debug_info` in the library's own file.
+    own_starts: Vec<UnitStart>,
+    /// The location of the type that each type unit defines, keyed by signature.
+    signatures: HashMap<u64, Location>,
 }
 
+/// The offset in `.debug_info` at which a unit starts.
+struct UnitStart {
+    offset: usize,
+    unit: usize,
+}
+
+/// A debugging information entry, with the context that is needed to follow its references.
 #[derive(Clone)]
 pub struct Entry<'a> {
     pub units: &'a Units<'a>,
@@ -31,20 +42,29 @@ pub struct Entry<'a> {
 
 impl<'a> Units<'a> {
     pub fn new(dwarf: &'a Dwarf<Bytes<'a>>) -> Result<Self> {
-        let (all, starts, signatures) = Default::default();
-        let mut units = Self { all, starts, signatures };
-        for (file, dwarf) in [dwarf.sup(), Some(dwarf)].into_iter().enumerate() {
-            let Some(dwarf) = dwarf else { continue };
-            for header in dwarf.units().chain(dwarf.type_units()) {
-                let (header, number) = (header?, units.all.len());
-                units.starts[file].extend(header.debug_info_offset().map(|at| (at.0, number)));
-                if let UnitType::Type { type_signature, type_offset } = header.type_() {
-                    units.signatures.insert(type_signature.0, (number, type_offset));
-                }
-                units.all.push((dwarf, dwarf.unit(header)?));
-            }
+        let mut units = Self::default();
+        if let Some(shared) = dwarf.sup() {
+            units.shared_starts = units.add_file(shared)?;
         }
+        units.own_starts = units.add_file(dwarf)?;
         Ok(units)
+    }
+
+    /// Adds the units of one file, and returns the start of each unit in `.debug_info`.
+    fn add_file(&mut self, dwarf: &'a Dwarf<Bytes<'a>>) -> Result<Vec<UnitStart>> {
+        let mut starts = Vec::new();
+        for header in dwarf.units().chain(dwarf.type_units()) {
+            let header = header?;
+            let unit = self.all.len();
+            if let Some(offset) = header.debug_info_offset() {
+                starts.push(UnitStart { offset: offset.0, unit });
+            }
+            if let UnitType::Type { type_signature, type_offset } = header.type_() {
+                self.signatures.insert(type_signature.0, (unit, type_offset));
+            }
+            self.all.push((dwarf, dwarf.unit(header)?));
+        }
+        Ok(starts)
     }
 
     pub fn count(&self) -> usize {
@@ -56,26 +76,30 @@ impl<'a> Units<'a> {
         unit.unit_ref(dwarf)
     }
 
-    pub fn entry(&'a self, (unit, offset): Place) -> Result<Entry<'a>> {
+    pub fn entry(&'a self, (unit, offset): Location) -> Result<Entry<'a>> {
         Ok(Entry { units: self, unit, raw: self.get(unit).entry(offset)? })
     }
 
-    fn follow(&self, from: usize, reference: AttributeValue<Bytes>) -> Option<Place> {
-        let is_own = self.starts[1].first().is_some_and(|(_, first)| from >= *first);
+    /// Returns the location that a reference in the unit `from` points to.
+    fn follow(&self, from: usize, reference: AttributeValue<Bytes>) -> Option<Location> {
+        let is_own = self.own_starts.first().is_some_and(|first| from >= first.unit);
+        let same_file_starts = if is_own { &self.own_starts } else { &self.shared_starts };
         let (starts, offset) = match reference {
             AttributeValue::UnitRef(offset) => return Some((from, offset)),
-            AttributeValue::DebugTypesRef(sign) => return self.signatures.get(&sign.0).copied(),
-            AttributeValue::DebugInfoRef(at) => (&self.starts[usize::from(is_own)], at.0),
-            AttributeValue::DebugInfoRefSup(at) => (&self.starts[0], at.0),
+            AttributeValue::DebugTypesRef(signature) => {
+                return self.signatures.get(&signature.0).copied();
+            }
+            AttributeValue::DebugInfoRef(offset) => (same_file_starts, offset.0),
+            AttributeValue::DebugInfoRefSup(offset) => (&self.shared_starts, offset.0),
             _ => return None,
         };
-        let (start, unit) = starts[..starts.partition_point(|it| it.0 <= offset)].last()?;
-        Some((*unit, UnitOffset(offset - start)))
+        let start = starts[..starts.partition_point(|start| start.offset <= offset)].last()?;
+        Some((start.unit, UnitOffset(offset - start.offset)))
     }
 }
 
 impl<'a> Entry<'a> {
-    pub fn place(&self) -> Place {
+    pub fn location(&self) -> Location {
         (self.unit, self.raw.offset())
     }
 
@@ -87,82 +111,99 @@ impl<'a> Entry<'a> {
         self.raw.has_attr(name)
     }
 
+    /// Returns the value of an attribute that is an unsigned number.
     pub fn number(&self, name: DwAt) -> Option<u64> {
         self.raw.attr(name)?.udata_value()
     }
 
+    /// Returns the value of an attribute that is a string.
     pub fn text(&self, name: DwAt) -> Result<Option<Cow<'a, str>>> {
         let Some(value) = self.raw.attr_value(name) else { return Ok(None) };
         Ok(Some(self.units.get(self.unit).attr_string(value)?.to_string_lossy()))
     }
 
-    /// The operation of an expression that has only one.
+    /// Returns the operation of an attribute that is an expression with exactly one operation.
     pub fn operation(&self, name: DwAt) -> Option<Operation<Bytes<'a>>> {
         let expression = self.raw.attr(name)?.exprloc_value()?;
         let mut operations = expression.operations(self.units.get(self.unit).encoding());
-        operations.next().ok()?.filter(|_| matches!(operations.next(), Ok(None)))
+        let first = operations.next().ok()??;
+        let is_last = matches!(operations.next(), Ok(None));
+        is_last.then_some(first)
     }
 
+    /// Returns the entry that an attribute refers to.
     pub fn target(&self, name: DwAt) -> Result<Option<Self>> {
         let Some(reference) = self.raw.attr_value(name) else { return Ok(None) };
-        let place = self.units.follow(self.unit, reference).context("a reference leads nowhere")?;
-        self.units.entry(place).map(Some)
+        let location =
+            self.units.follow(self.unit, reference).context("a reference has no target")?;
+        self.units.entry(location).map(Some)
     }
 
-    /// The nearest for which `is_wanted` holds, of this entry and those that it goes on from: a
-    /// function's code refers to its definition, and that to its declaration. Or else the last.
-    pub fn origin(&self, is_wanted: impl Fn(&Self) -> bool) -> Result<Cow<'_, Self>> {
+    /// Follows the chain from this entry to its origins: a function's code refers to its
+    /// definition, which refers to its declaration. Returns the first entry that satisfies
+    /// `predicate`, or else the last entry in the chain.
+    pub fn origin(&self, predicate: impl Fn(&Self) -> bool) -> Result<Cow<'_, Self>> {
         let mut entry = Cow::Borrowed(self);
         for _ in 0..MAX_DEPTH {
             let links = [gimli::DW_AT_abstract_origin, gimli::DW_AT_specification];
-            let link = links.into_iter().find(|link| entry.has(*link) && !is_wanted(&entry));
-            let Some(next) = link.map(|link| entry.target(link)).transpose()?.flatten() else {
+            let Some(link) = links.into_iter().find(|link| entry.has(*link)) else { break };
+            if predicate(&entry) {
                 break;
-            };
+            }
+            let Some(next) = entry.target(link)? else { break };
             entry = Cow::Owned(next);
         }
         Ok(entry)
     }
 
-    /// `None` stands for `void`.
+    /// Returns the entry's type, or `None` for `void`.
     pub fn type_of(&self) -> Result<Option<Self>> {
-        self.origin(|it| it.has(gimli::DW_AT_type))?.target(gimli::DW_AT_type)
+        self.origin(|entry| entry.has(gimli::DW_AT_type))?.target(gimli::DW_AT_type)
     }
 
+    /// Returns the unqualified name, which is empty for an unnamed entry.
     pub fn name(&self) -> Result<Cow<'a, str>> {
-        let named = self.origin(|it| it.has(gimli::DW_AT_name))?;
+        let named = self.origin(|entry| entry.has(gimli::DW_AT_name))?;
         Ok(named.text(gimli::DW_AT_name)?.unwrap_or_default())
     }
 
-    /// Of a function or a variable.
+    /// Returns the symbol name of a function or a variable.
     pub fn symbol(&self) -> Result<Cow<'a, str>> {
         let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name];
-        let named = self.origin(|it| names.iter().any(|name| it.has(*name)))?;
-        named.text(names[0])?.or(named.text(names[1])?).map_or_else(|| self.name(), Ok)
+        let named = self.origin(|entry| names.iter().any(|name| entry.has(*name)))?;
+        match named.text(names[0])?.or(named.text(names[1])?) {
+            Some(linkage_name) => Ok(linkage_name),
+            None => self.name(),
+        }
     }
 
-    /// The name of the source file, without its directory.
+    /// Returns the name of the declaring source file, without its directory.
     pub fn file(&self) -> Result<String> {
-        let entry = self.origin(|it| it.has(gimli::DW_AT_decl_file))?;
+        let entry = self.origin(|entry| entry.has(gimli::DW_AT_decl_file))?;
         let unit = self.units.get(entry.unit);
         let number =
-            entry.raw.attr_value_raw(gimli::DW_AT_decl_file).and_then(|it| it.udata_value());
-        let file = number.zip(unit.line_program.as_ref()).and_then(|(n, it)| it.header().file(n));
+            entry.raw.attr_value_raw(gimli::DW_AT_decl_file).and_then(|value| value.udata_value());
+        let file = number
+            .zip(unit.line_program.as_ref())
+            .and_then(|(number, program)| program.header().file(number));
         let Some(file) = file else { return Ok(String::new()) };
         let path = unit.attr_string(file.path_name())?.to_string_lossy();
         Ok(path.rsplit('/').next().unwrap_or_default().to_owned())
     }
 
     pub fn children(&self) -> Result<Vec<Self>> {
-        let mut tree = self.units.all[self.unit].1.entries_tree(Some(self.raw.offset()))?;
-        let (mut children, mut all) = (tree.root()?.children(), Vec::new());
-        while let Some(child) = children.next()? {
-            all.push(Self { raw: child.entry().clone(), ..*self });
+        let (_, unit) = &self.units.all[self.unit];
+        let mut tree = unit.entries_tree(Some(self.raw.offset()))?;
+        let mut nodes = tree.root()?.children();
+        let mut children = Vec::new();
+        while let Some(node) = nodes.next()? {
+            children.push(Self { raw: node.entry().clone(), ..*self });
         }
-        Ok(all)
+        Ok(children)
     }
 }
 
+/// Returns whether the tag denotes a structure, a class or a union.
 pub fn is_record(tag: DwTag) -> bool {
     [gimli::DW_TAG_structure_type, gimli::DW_TAG_class_type, gimli::DW_TAG_union_type]
         .contains(&tag)

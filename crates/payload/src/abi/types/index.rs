@@ -1,5 +1,7 @@
-//! One pass over the debug info, for what no reference leads to: the entry of each export, the
-//! namespace of each type, and the definition of a type that another unit only declares.
+//! An index of the debug info, built in one pass.
+//!
+//! The index finds what DWARF references do not lead to: the entry of each export, the namespace of
+//! each type, and the definition of a type that another unit only declares.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -10,35 +12,42 @@ use gimli::{EntriesTreeNode, Operation, UnitOffset};
 use object::elf;
 
 use super::corpus::MAX_DEPTH;
-use super::entries::{Bytes, Entry, Place, Units, is_record};
+use super::entries::{Bytes, Entry, Location, Units, is_record};
 use crate::elf::{Elf, Symbol};
 
-/// A place in [`Index::names`].
-type Name = usize;
+/// An index into [`Index::names`].
+type NameId = usize;
+
+/// The empty name, which is the scope of entries outside any namespace or class.
+const GLOBAL_SCOPE: NameId = 0;
 
 #[derive(Default)]
 pub struct Index<'a> {
-    /// Of namespaces and types, each with those around it. The first is empty.
+    /// The qualified names of namespaces and types. The first name is empty.
     names: Vec<String>,
-    numbers: HashMap<(Name, Cow<'a, str>), Name>,
-    /// For each unit: from which offset on its entries lie in which namespace or class.
-    scopes: Vec<Vec<(UnitOffset, Name)>>,
-    /// `None` if several types have the name, as they may in C.
-    definitions: HashMap<Name, Option<Definition>>,
-    /// With -g1, every function seems to take nothing and to return nothing.
+    /// The id of each name, keyed by its scope and its unqualified name.
+    name_ids: HashMap<(NameId, Cow<'a, str>), NameId>,
+    /// For each unit, the offsets at which the enclosing namespace or class changes.
+    scopes: Vec<Vec<(UnitOffset, NameId)>>,
+    /// The definition of each type. The value is `None` if several types share the name, which C
+    /// allows.
+    definitions: HashMap<NameId, Option<Definition>>,
+    /// The units that describe types. After -g1, every function appears to have no parameters and
+    /// no result.
     units_with_types: HashSet<usize>,
-    /// For the address of each export, the functions or variables that are there.
-    at_address: HashMap<u64, Vec<(Cow<'a, str>, Place)>>,
-    /// For each export's name, a definition that tells no address: a variable of each thread, or a
-    /// function that the compiler has merged with its twin.
-    without_address: HashMap<&'a str, Option<Place>>,
+    /// The functions or variables at the address of each export.
+    at_address: HashMap<u64, Vec<(Cow<'a, str>, Location)>>,
+    /// For each export's name, a definition without an address: a thread-local variable, or a
+    /// function that the compiler has merged with an identical function.
+    without_address: HashMap<&'a str, Option<Location>>,
     is_arm: bool,
 }
 
 #[derive(Clone, Copy)]
 struct Definition {
-    place: Place,
-    line_and_size: [Option<u64>; 2],
+    location: Location,
+    line: Option<u64>,
+    size: Option<u64>,
 }
 
 impl<'a> Index<'a> {
@@ -46,87 +55,109 @@ impl<'a> Index<'a> {
         let mut index = Self {
             names: vec![String::new()],
             scopes: vec![Vec::new(); units.count()],
-            is_arm: library.architecture.is_some_and(|it| it.triplet.starts_with("arm-")),
+            is_arm: library
+                .architecture
+                .is_some_and(|architecture| architecture.triplet.starts_with("arm-")),
             ..Self::default()
         };
         for symbol in &library.exports {
             index.at_address.insert(index.address_of(symbol), Vec::new());
             index.without_address.insert(&symbol.name, None);
         }
+
         for number in 0..units.count() {
             stop.check()?;
             let mut tree = units.get(number).unit.entries_tree(None)?;
             let root = tree.root()?;
-            let language =
-                root.entry().attr(gimli::DW_AT_language).and_then(|it| it.raw_value().u16_value());
+            let language = root
+                .entry()
+                .attr(gimli::DW_AT_language)
+                .and_then(|attribute| attribute.raw_value().u16_value());
             if language != Some(gimli::DW_LANG_Mips_Assembler.0) {
                 let mut entry = Entry { units, unit: number, raw: root.entry().clone() };
-                index.add_children(root, &mut entry, 0, 0)?;
+                index.add_children(root, &mut entry, GLOBAL_SCOPE, 0)?;
             }
         }
         Ok(index)
     }
 
-    /// The entry of an export, if its source file was compiled with the debug info for types.
+    /// Returns the entry of an export, if its source file was compiled with debug info for types.
     pub fn export(&self, units: &'a Units<'a>, symbol: &Symbol) -> Result<Option<Entry<'a>>> {
-        // An address finds aliases and older versions too. These two kinds have something else there.
+        // Looking up the address also finds aliases and older versions. The address of a
+        // thread-local variable or an indirect function means something else.
         let has_address = ![elf::STT_TLS, elf::STT_GNU_IFUNC].contains(&symbol.kind);
-        let there = self.at_address.get(&self.address_of(symbol)).filter(|_| has_address);
-        let there = there.map_or(&[][..], Vec::as_slice);
-        let named = there.iter().find(|(name, _)| *name == symbol.name).map(|it| it.1);
-        let place = named.or(self.without_address[&*symbol.name]).or(there.first().map(|it| it.1));
-        let Some(entry) = place.map(|place| units.entry(place)).transpose()? else {
-            return Ok(None);
+        let candidates = match self.at_address.get(&self.address_of(symbol)) {
+            Some(candidates) if has_address => candidates.as_slice(),
+            _ => &[],
         };
+        let same_name = candidates.iter().find(|(name, _)| *name == symbol.name);
+        let location = same_name
+            .map(|(_, location)| *location)
+            .or(self.without_address[&*symbol.name])
+            .or(candidates.first().map(|(_, location)| *location));
+        let Some(location) = location else { return Ok(None) };
+
+        let entry = units.entry(location)?;
         let declared_in = entry.origin(|_| false)?.unit;
         let has_types =
-            [entry.unit, declared_in].iter().any(|it| self.units_with_types.contains(it));
+            [entry.unit, declared_in].iter().any(|unit| self.units_with_types.contains(unit));
         Ok(has_types.then_some(entry))
     }
 
-    /// With its namespaces. Empty if it has none.
+    /// Returns the entry's name, qualified with its namespaces. The result is empty for an unnamed
+    /// entry.
     pub fn full_name(&self, entry: &Entry<'a>) -> Result<String> {
-        let (scope, own) = self.scope_and_name(entry)?;
-        Ok(if own.is_empty() { String::new() } else { self.join(scope, &own) })
+        let (scope, local_name) = self.scope_and_name(entry)?;
+        Ok(if local_name.is_empty() { String::new() } else { self.join(scope, &local_name) })
     }
 
-    pub fn definition(&self, declared: &Entry<'a>) -> Result<Option<Place>> {
-        let name = self.numbers.get(&self.scope_and_name(declared)?);
-        Ok(name.and_then(|name| *self.definitions.get(name)?).map(|it| it.place))
+    /// Returns the location of the only definition of a declared type.
+    pub fn definition(&self, declared: &Entry<'a>) -> Result<Option<Location>> {
+        let name = self.name_ids.get(&self.scope_and_name(declared)?);
+        Ok(name.and_then(|name| *self.definitions.get(name)?).map(|definition| definition.location))
     }
 
-    /// On ARM, the lowest bit of a function's address picks the set of instructions.
+    /// Returns the symbol's address. On ARM, the lowest bit of a function's address selects the
+    /// instruction set, so that bit is cleared.
     fn address_of(&self, symbol: &Symbol) -> u64 {
         symbol.address & !u64::from(self.is_arm && symbol.kind == elf::STT_FUNC)
     }
 
-    fn join(&self, scope: Name, own: &str) -> String {
-        if scope == 0 { own.to_owned() } else { format!("{}::{own}", self.names[scope]) }
+    fn join(&self, scope: NameId, local_name: &str) -> String {
+        if scope == GLOBAL_SCOPE {
+            local_name.to_owned()
+        } else {
+            format!("{}::{local_name}", self.names[scope])
+        }
     }
 
-    fn scope_and_name(&self, entry: &Entry<'a>) -> Result<(Name, Cow<'a, str>)> {
-        let (unit, offset) = entry.origin(|_| false)?.place();
+    fn scope_and_name(&self, entry: &Entry<'a>) -> Result<(NameId, Cow<'a, str>)> {
+        let (unit, offset) = entry.origin(|_| false)?.location();
         let scopes = &self.scopes[unit];
-        let around = scopes[..scopes.partition_point(|(from, _)| *from <= offset)].last();
-        Ok((around.map_or(0, |(_, scope)| *scope), entry.name()?))
+        let enclosing = scopes[..scopes.partition_point(|(from, _)| *from <= offset)].last();
+        Ok((enclosing.map_or(GLOBAL_SCOPE, |(_, scope)| *scope), entry.name()?))
     }
 
-    /// `entry` is each child in turn, so that its room is reused for millions of them.
+    /// Indexes the children of `parent` recursively. `entry` is a scratch value that is overwritten
+    /// with each child, so that millions of entries share one allocation.
     fn add_children(
         &mut self,
         parent: EntriesTreeNode<'_, '_, Bytes<'a>>,
         entry: &mut Entry<'a>,
-        scope: Name,
+        scope: NameId,
         depth: usize,
     ) -> Result<()> {
-        ensure!(depth < 4 * MAX_DEPTH, "its types are nested too deep");
-        let (mut children, mut has_types) = (parent.children(), false);
+        ensure!(depth < 4 * MAX_DEPTH, "the types are nested too deeply");
+        let mut children = parent.children();
+        let mut has_types = false;
         while let Some(child) = children.next()? {
-            let (raw, scopes) = (child.entry(), &mut self.scopes[entry.unit]);
-            if scopes.last().map_or(0, |(_, last)| *last) != scope {
+            let raw = child.entry();
+            let scopes = &mut self.scopes[entry.unit];
+            if scopes.last().map_or(GLOBAL_SCOPE, |(_, last)| *last) != scope {
                 scopes.push((raw.offset(), scope));
             }
             has_types |= raw.has_attr(gimli::DW_AT_type) || raw.has_attr(gimli::DW_AT_prototyped);
+
             let tag = raw.tag();
             if [gimli::DW_TAG_namespace, gimli::DW_TAG_enumeration_type].contains(&tag)
                 || is_record(tag)
@@ -143,40 +174,50 @@ impl<'a> Index<'a> {
                 self.add_export(entry)?;
             }
         }
-        self.units_with_types.extend(has_types.then_some(entry.unit));
+        if has_types {
+            self.units_with_types.insert(entry.unit);
+        }
         Ok(())
     }
 
-    /// `None` if it has no name.
-    fn add_scope(&mut self, entry: &Entry<'a>) -> Result<Option<Name>> {
-        // Beside a unit of types there may be only a nameless stand-in.
-        let real = entry.target(gimli::DW_AT_signature)?;
-        let (scope, mut own) = self.scope_and_name(entry)?;
-        if let Some(real) = &real {
-            own = real.name()?;
+    /// Registers a namespace or a type, and returns the id of its name. Returns `None` for an
+    /// unnamed entry.
+    fn add_scope(&mut self, entry: &Entry<'a>) -> Result<Option<NameId>> {
+        // If the type is defined in a type unit, this entry may be only an unnamed placeholder.
+        let definition = entry.target(gimli::DW_AT_signature)?;
+        let (scope, mut local_name) = self.scope_and_name(entry)?;
+        if let Some(definition) = &definition {
+            local_name = definition.name()?;
         }
-        if own.is_empty() {
+        if local_name.is_empty() {
             return Ok(None);
         }
-        let key = (scope, own);
-        let name = self.numbers.get(&key).copied().unwrap_or_else(|| {
+
+        let key = (scope, local_name);
+        let name = self.name_ids.get(&key).copied().unwrap_or_else(|| {
             self.names.push(self.join(scope, &key.1));
-            self.numbers.insert(key, self.names.len() - 1);
+            self.name_ids.insert(key, self.names.len() - 1);
             self.names.len() - 1
         });
+
         if entry.has(gimli::DW_AT_byte_size) && !entry.has(gimli::DW_AT_declaration) {
-            let line_and_size =
-                [gimli::DW_AT_decl_line, gimli::DW_AT_byte_size].map(|it| entry.number(it));
-            let first = Definition { place: entry.place(), line_and_size };
-            let known = self.definitions.entry(name).or_insert(Some(first));
-            known.take_if(|known| known.line_and_size != line_and_size);
+            let line = entry.number(gimli::DW_AT_decl_line);
+            let size = entry.number(gimli::DW_AT_byte_size);
+            let definition = Definition { location: entry.location(), line, size };
+            let known = self.definitions.entry(name).or_insert(Some(definition));
+            if known.is_some_and(|known| known.line != line || known.size != size) {
+                *known = None;
+            }
         }
         Ok(Some(name))
     }
 
+    /// Records a function or a variable that may be an export.
     fn add_export(&mut self, entry: &Entry<'a>) -> Result<()> {
-        let (unit, mut addresses) = (entry.units.get(entry.unit), Vec::new());
-        // A function's rarely used code may lie apart, and either piece can come first.
+        let unit = entry.units.get(entry.unit);
+        let mut addresses = Vec::new();
+        // A function's rarely used code may be in a separate range, and either range can come
+        // first.
         for range in unit.die_ranges(&entry.raw)? {
             addresses.push(range?.begin);
         }
@@ -185,18 +226,19 @@ impl<'a> Index<'a> {
             Some(Operation::AddressIndex { index }) => addresses.push(unit.address(index)?),
             _ => {}
         }
+
         for address in &addresses {
-            if let Some(there) = self.at_address.get_mut(address) {
-                there.push((entry.symbol()?, entry.place()));
+            if let Some(candidates) = self.at_address.get_mut(address) {
+                candidates.push((entry.symbol()?, entry.location()));
             }
         }
-        // What is inlined has its code in another entry.
+        // An inlined function has its code in another entry.
         if addresses.is_empty()
             && !entry.has(gimli::DW_AT_inline)
             && let Some(known) = self.without_address.get_mut(&*entry.symbol()?)
-            && entry.origin(|it| it.has(gimli::DW_AT_external))?.has(gimli::DW_AT_external)
+            && entry.origin(|origin| origin.has(gimli::DW_AT_external))?.has(gimli::DW_AT_external)
         {
-            *known = Some(entry.place());
+            *known = Some(entry.location());
         }
         Ok(())
     }

@@ -1,5 +1,10 @@
-//! Changed types and layouts, from the debug info. libabigail's tools know neither reserved bits nor
-//! every kind of header, and take longer over a C++ library than all the rest of its release.
+//! Detects changed types and layouts by comparing the DWARF debug info of two libraries.
+//!
+//! [`Sections`] loads the debug info, [`read`] turns it into a [`Corpus`], and [`Walk`] compares
+//! two corpora to produce a list of [`Change`]s.
+//!
+//! libabigail is not used. Its tools understand neither reserved bits nor every kind of header, and
+//! take longer on a C++ library than all the rest of the release.
 
 mod change;
 mod corpus;

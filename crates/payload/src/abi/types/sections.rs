@@ -1,14 +1,16 @@
-//! The debug sections of an ELF file, unpacked.
+//! Loads and decompresses the debug sections of an ELF file.
 
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use flate2::bufread::ZlibDecoder;
 use gimli::{DwarfSections, RunTimeEndian, SectionId};
 use object::{CompressionFormat, Object, ObjectSection, ReadCache};
 
-/// The others tell where variables are while a program runs, and are half of the bytes.
-const WANTED: [SectionId; 10] = [
+/// The sections that describe types. The other sections locate variables at run time, and make up
+/// half of the debug info.
+const NEEDED_SECTIONS: [SectionId; 10] = [
     SectionId::DebugAbbrev,
     SectionId::DebugAddr,
     SectionId::DebugInfo,
@@ -21,42 +23,54 @@ const WANTED: [SectionId; 10] = [
     SectionId::DebugTypes,
 ];
 
+/// The decompressed debug sections of one file.
 pub struct Sections {
     pub dwarf: DwarfSections<Vec<u8>>,
     pub endian: RunTimeEndian,
-    /// The file into which `dwz` has moved what this one shares with others.
+    /// The supplementary file into which `dwz` has moved debug info that several files share.
     pub shared: Option<String>,
 }
 
 impl Sections {
-    /// Fails if they would take more than `room` bytes.
-    pub fn read(path: &Path, room: u64) -> Result<Self> {
+    /// Reads the debug sections. Fails if they would need more than `max_bytes` of memory.
+    pub fn read(path: &Path, max_bytes: u64) -> Result<Self> {
         let data = ReadCache::new(std::fs::File::open(path)?);
-        let (file, mut left) = (object::File::parse(&data)?, room);
+        let file = object::File::parse(&data)?;
+        let mut remaining = max_bytes;
+
         let dwarf = DwarfSections::load(|id| {
-            let old_name = id.name().replacen('.', ".z", 1);
-            let section = file.section_by_name(id.name()).or(file.section_by_name(&old_name));
-            let Some(section) = section.filter(|_| WANTED.contains(&id)) else {
+            if !NEEDED_SECTIONS.contains(&id) {
+                return Ok(Vec::new());
+            }
+            // Older toolchains name a compressed section `.zdebug_*`.
+            let legacy_name = id.name().replacen('.', ".z", 1);
+            let section = file.section_by_name(id.name()).or(file.section_by_name(&legacy_name));
+            let Some(section) = section else {
                 return Ok(Vec::new());
             };
+
             let size = section.compressed_file_range()?.uncompressed_size;
             ensure!(
-                size <= left,
-                "it takes more than the {} MiB that there is room for",
-                room >> 20
+                size <= remaining,
+                "the debug sections need more than the {} MiB of memory available",
+                max_bytes >> 20
             );
-            left -= size;
-            let packed = section.compressed_data()?;
-            let unpacked: Box<dyn Read> = match packed.format {
-                CompressionFormat::None => Box::new(packed.data),
-                CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(packed.data)),
-                CompressionFormat::Zstandard => Box::new(zstd::Decoder::with_buffer(packed.data)?),
-                _ => bail!("{} is compressed in an unknown way", id.name()),
+            remaining -= size;
+
+            let compressed = section.compressed_data()?;
+            let decoder: Box<dyn Read> = match compressed.format {
+                CompressionFormat::None => Box::new(compressed.data),
+                CompressionFormat::Zlib => Box::new(ZlibDecoder::new(compressed.data)),
+                CompressionFormat::Zstandard => {
+                    Box::new(zstd::Decoder::with_buffer(compressed.data)?)
+                }
+                _ => bail!("{} has an unknown compression format", id.name()),
             };
             let mut bytes = Vec::with_capacity(usize::try_from(size)?);
-            unpacked.take(size).read_to_end(&mut bytes)?;
+            decoder.take(size).read_to_end(&mut bytes)?;
             Ok(bytes)
         })?;
+
         Ok(Self {
             dwarf,
             endian: if file.is_little_endian() {

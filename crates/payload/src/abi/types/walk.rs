@@ -1,35 +1,42 @@
-//! Following two libraries' types side by side, from each export that both have.
+//! Compares the types of two libraries, starting from each export that both have.
+//!
+//! The lines that describe a break are hashed by [`Change::digest`], so their wording must stay the
+//! same.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use debwright_base::text::join_truncated;
 use debwright_model::config::verify::Names;
+use itertools::Itertools;
 
 use super::change::Change;
-use super::corpus::{Corpus, Id, MAX_DEPTH, Record, Shape, Type};
+use super::corpus::{Corpus, MAX_DEPTH, Record, Shape, Type, TypeId};
 use super::members;
 use crate::abi::exports::{is_ignored, readable};
 
+/// A comparison of an old and a new [`Corpus`].
 pub struct Walk<'a> {
     old: &'a Corpus,
     new: &'a Corpus,
     /// The names of the headers that the old programs were compiled with.
     headers: &'a BTreeSet<&'a str>,
     ignore: &'a Names,
-    /// The structures and enums that are still to be compared, each with its name.
-    todo: Vec<(Id, Id, String)>,
-    seen: HashSet<(Id, Id)>,
+    /// The structures and enums that remain to be compared, each with its name.
+    pending: Vec<(TypeId, TypeId, String)>,
+    seen: HashSet<(TypeId, TypeId)>,
+    /// The lines that describe each break, keyed by subject.
     changes: BTreeMap<String, Vec<String>>,
+    /// Notes about changes that look like breaks but are allowed.
     allowed: BTreeSet<String>,
-    /// The symbols and types that `ignore` has kept from the comparison.
+    /// The symbols and types that `ignore` has excluded from the comparison.
     exempted: BTreeSet<String>,
 }
 
-/// Where a type is used.
+/// The context in which a type is used.
 #[derive(Clone, Copy)]
-struct Use<'a> {
-    /// What to call the type if it has no name.
-    by: &'a str,
+struct Usage<'a> {
+    /// The name to report if the type is unnamed.
+    fallback_name: &'a str,
     is_behind_pointer: bool,
     depth: usize,
 }
@@ -41,245 +48,326 @@ impl<'a> Walk<'a> {
         headers: &'a BTreeSet<&'a str>,
         ignore: &'a Names,
     ) -> Self {
-        let (todo, seen, changes, allowed, exempted) = Default::default();
-        Self { old, new, headers, ignore, todo, seen, changes, allowed, exempted }
+        Self {
+            old,
+            new,
+            headers,
+            ignore,
+            pending: Vec::new(),
+            seen: HashSet::new(),
+            changes: BTreeMap::new(),
+            allowed: BTreeSet::new(),
+            exempted: BTreeSet::new(),
+        }
     }
 
-    /// The changes that break programs, and a line for each that looks as if it did.
+    /// Returns the changes that break programs, and a note for each change that looks like a break
+    /// but is allowed.
     pub fn run(mut self) -> (Vec<Change>, BTreeSet<String>) {
-        for (key @ (symbol, version), old) in &self.old.exports {
-            let mut namesakes = self.new.exports.range((symbol.clone(), String::new())..);
-            let any_version =
-                namesakes.next().filter(|(it, _)| it.0 == *symbol && version.is_empty());
-            let new = self.new.exports.get(key).or(any_version.map(|(_, id)| id));
-            let Some(new) = new else { continue };
-            let name = readable(symbol);
-            if is_ignored(self.ignore, symbol) {
-                self.exempted.insert(name);
-            } else {
-                let lines = self.differences(*old, *new, &name);
-                self.note(name, lines);
-            }
+        self.compare_exports();
+        while let Some((old, new, name)) = self.pending.pop() {
+            self.compare_definitions(old, new, &name);
         }
-        while let Some((old, new, name)) = self.todo.pop() {
-            let (before, after) = (&self.old.types[old], &self.new.types[new]);
-            let mut lines = Vec::from_iter((before.bits != after.bits).then(|| {
-                format!("its size changed from {} to {} bytes", before.bits / 8, after.bits / 8)
-            }));
-            let kind = match (&before.shape, &after.shape) {
-                (Shape::Enum(one), Shape::Enum(other)) => {
-                    lines.extend(self.enumerators(one, other));
-                    "enum"
-                }
-                (Shape::Record(one), Shape::Record(other)) => {
-                    lines.extend(self.members(old, new, &name));
-                    lines.extend(self.virtuals(one, other));
-                    if one.is_union { "union" } else { "struct" }
-                }
-                _ => continue,
-            };
-            self.note(format!("{kind} {name}"), lines);
-        }
+
         if !self.exempted.is_empty() {
-            let names = join_truncated(&Vec::from_iter(self.exempted), ", ");
+            let names = join_truncated(&self.exempted.into_iter().collect_vec(), ", ");
             self.allowed.insert(format!("verify.ignore keeps {names} from being compared"));
         }
         let changes = self.changes.into_iter().map(|(subject, lines)| Change { subject, lines });
         (changes.collect(), self.allowed)
     }
 
-    fn note(&mut self, subject: String, lines: Vec<String>) {
+    /// Compares the type of each export that both libraries have.
+    fn compare_exports(&mut self) {
+        for ((symbol, version), old) in &self.old.exports {
+            let Some(new) = self.find_new_export(symbol, version) else { continue };
+            let name = readable(symbol);
+            if is_ignored(self.ignore, symbol) {
+                self.exempted.insert(name);
+            } else {
+                let lines = self.compare_declarations(*old, new, &name);
+                self.record_change(name, lines);
+            }
+        }
+    }
+
+    /// Returns the type of an export in the new library. An unversioned symbol matches any version.
+    fn find_new_export(&self, symbol: &str, version: &str) -> Option<TypeId> {
+        let key = (symbol.to_owned(), version.to_owned());
+        let ((new_symbol, new_version), id) = self.new.exports.range(key..).next()?;
+        let is_match = new_symbol == symbol && (version.is_empty() || new_version == version);
+        is_match.then_some(*id)
+    }
+
+    /// Compares the contents of two structures, unions or enums.
+    fn compare_definitions(&mut self, old: TypeId, new: TypeId, name: &str) {
+        let before = &self.old.types[old];
+        let after = &self.new.types[new];
+        let mut lines = Vec::new();
+        if before.bits != after.bits {
+            lines.push(format!(
+                "its size changed from {} to {} bytes",
+                before.bits / 8,
+                after.bits / 8
+            ));
+        }
+        let kind = match (&before.shape, &after.shape) {
+            (Shape::Enum(old_enumerators), Shape::Enum(new_enumerators)) => {
+                lines.extend(self.compare_enumerators(old_enumerators, new_enumerators));
+                "enum"
+            }
+            (Shape::Record(old_record), Shape::Record(new_record)) => {
+                lines.extend(self.compare_members(old, new, name));
+                lines.extend(self.compare_virtuals(old_record, new_record));
+                if old_record.is_union { "union" } else { "struct" }
+            }
+            _ => return,
+        };
+        self.record_change(format!("{kind} {name}"), lines);
+    }
+
+    fn record_change(&mut self, subject: String, lines: Vec<String>) {
         if !lines.is_empty() {
             self.changes.entry(subject).or_insert(lines);
         }
     }
 
-    /// Of a function or a variable.
-    fn differences(&mut self, old: Id, new: Id, name: &str) -> Vec<String> {
+    /// Describes the differences between two versions of a function or a variable.
+    fn compare_declarations(&mut self, old: TypeId, new: TypeId, name: &str) -> Vec<String> {
         let (Shape::Function(before), Shape::Function(after)) =
             (&self.old.types[old].shape, &self.new.types[new].shape)
         else {
-            return Vec::from_iter(self.retyped(old, new, name, "its type"));
+            return self.type_change(old, new, name, "its type").into_iter().collect();
         };
         if before.len() != after.len() {
-            let list = |corpus: &Corpus, parts: &[Id]| {
-                parts.iter().skip(1).map(|id| corpus.spell(*id)).collect::<Vec<_>>().join(", ")
+            let parameters = |corpus: &Corpus, signature: &[TypeId]| {
+                signature.iter().skip(1).map(|id| corpus.display_name(*id)).join(", ")
             };
             return vec![format!(
                 "its parameters changed from ({}) to ({})",
-                list(self.old, before),
-                list(self.new, after)
+                parameters(self.old, before),
+                parameters(self.new, after)
             )];
         }
-        let parts = before.iter().zip(after).enumerate();
-        let lines = parts.filter_map(|(index, (old, new))| {
-            let what =
+
+        let mut lines = Vec::new();
+        for (index, (old, new)) in before.iter().zip(after).enumerate() {
+            let subject =
                 if index == 0 { "its result".to_owned() } else { format!("parameter {index}") };
-            self.retyped(*old, *new, name, &what)
-        });
-        lines.collect()
+            lines.extend(self.type_change(*old, *new, name, &subject));
+        }
+        lines
     }
 
-    fn retyped(&mut self, old: Id, new: Id, by: &str, what: &str) -> Option<String> {
-        if self.fits(old, new, Use { by, is_behind_pointer: false, depth: 0 }) {
+    /// Describes how the type of `subject` has changed. Returns `None` for compatible types.
+    fn type_change(
+        &mut self,
+        old: TypeId,
+        new: TypeId,
+        fallback_name: &str,
+        subject: &str,
+    ) -> Option<String> {
+        if self.is_compatible(old, new, Usage { fallback_name, is_behind_pointer: false, depth: 0 })
+        {
             return None;
         }
-        let (mut before, mut after) = (self.old.spell(old), self.new.spell(new));
+        let mut before = self.old.display_name(old);
+        let mut after = self.new.display_name(new);
+        // If the name is unchanged, the underlying types show what differs.
         if before == after {
-            let behind = |corpus: &Corpus, id| {
-                let real = corpus.resolve(id).0;
-                format!("{before} ({}, {} bytes)", corpus.spell(real), corpus.types[real].bits / 8)
+            let underlying = |corpus: &Corpus, id| {
+                let (id, _) = corpus.resolve(id);
+                format!(" ({}, {} bytes)", corpus.display_name(id), corpus.types[id].bits / 8)
             };
-            (before, after) = (behind(self.old, old), behind(self.new, new));
+            before += &underlying(self.old, old);
+            after += &underlying(self.new, new);
         }
-        Some(format!("{what} changed from {before} to {after}"))
+        Some(format!("{subject} changed from {before} to {after}"))
     }
 
-    /// Whether one can stand for the other. What is inside a structure or an enum is compared later,
-    /// so that its change is told once, however many use it.
-    fn fits(&mut self, old: Id, new: Id, used: Use) -> bool {
-        let ((old, names), (new, new_names)) = (self.old.resolve(old), self.new.resolve(new));
-        if let Some(name) = names.iter().find(|name| self.exempts(name)) {
+    /// Returns whether the new type can replace the old type. The contents of a structure or an
+    /// enum are queued for later, so that a change is reported once however often the type is used.
+    fn is_compatible(&mut self, old: TypeId, new: TypeId, usage: Usage) -> bool {
+        let (old, old_names) = self.old.resolve(old);
+        let (new, new_names) = self.new.resolve(new);
+        if let Some(name) = old_names.iter().find(|name| self.is_exempt(name)) {
             self.exempted.insert(name.to_string());
             return true;
         }
-        if used.depth > MAX_DEPTH {
+        if usage.depth > MAX_DEPTH {
             return true;
         }
-        let (before, after) = (&self.old.types[old], &self.new.types[new]);
-        let inner = Use { depth: used.depth + 1, ..used };
+
+        let before = &self.old.types[old];
+        let after = &self.new.types[new];
+        let inner = Usage { depth: usage.depth + 1, ..usage };
         match (&before.shape, &after.shape) {
-            (Shape::Unknown, _) | (_, Shape::Unknown) if used.is_behind_pointer => true,
+            (Shape::Unknown, _) | (_, Shape::Unknown) if usage.is_behind_pointer => true,
             (Shape::Unknown, Shape::Unknown) => true,
             // A compiler may leave out a class that it expects another file to describe.
             (Shape::Unknown, _) | (_, Shape::Unknown) if before.name == after.name => true,
             (Shape::Pointer(old), Shape::Pointer(new)) => {
-                self.fits(*old, *new, Use { is_behind_pointer: true, ..inner })
+                self.is_compatible(*old, *new, Usage { is_behind_pointer: true, ..inner })
             }
             (Shape::Array(old), Shape::Array(new)) => {
-                self.fits(*old, *new, inner) && before.bits == after.bits
+                self.is_compatible(*old, *new, inner) && before.bits == after.bits
             }
             (Shape::Function(old), Shape::Function(new)) => {
-                let by_value = Use { is_behind_pointer: false, ..inner };
+                let by_value = Usage { is_behind_pointer: false, ..inner };
                 old.len() == new.len()
-                    && old.iter().zip(new).all(|(old, new)| self.fits(*old, *new, by_value))
+                    && old
+                        .iter()
+                        .zip(new)
+                        .all(|(old, new)| self.is_compatible(*old, *new, by_value))
             }
-            (Shape::Record(_), _) if used.is_behind_pointer && !self.is_public(before) => true,
+            (Shape::Record(_), _) if usage.is_behind_pointer && !self.is_public(before) => true,
             (Shape::Record(_), Shape::Record(_)) | (Shape::Enum(_), Shape::Enum(_)) => {
-                // Programs know no more than the size of what the shipped headers do not define.
+                // Programs know only the size of a type that the shipped headers do not define.
                 if !self.is_public(before) {
                     return before.bits == after.bits;
                 }
-                // Another type in its place is told where it is used.
-                let is_other = !names.is_empty() && names.iter().all(|it| !new_names.contains(it));
-                if is_other && before.bits != after.bits {
+                // A replacement by a different type is reported where the type is used.
+                let is_different_type =
+                    !old_names.is_empty() && old_names.iter().all(|name| !new_names.contains(name));
+                if is_different_type && before.bits != after.bits {
                     return false;
                 }
                 if self.seen.insert((old, new)) {
-                    self.todo.push((old, new, names.last().unwrap_or(&used.by).to_string()));
+                    let name = old_names.last().unwrap_or(&usage.fallback_name);
+                    self.pending.push((old, new, name.to_string()));
                 }
                 true
             }
             (Shape::Number, Shape::Number) => {
-                let is = |word| before.name.contains(word) == after.name.contains(word);
                 before.bits == after.bits
-                    && is_real(before) == is_real(after)
-                    && (used.is_behind_pointer || is("unsigned"))
+                    && is_floating_point(before) == is_floating_point(after)
+                    && (usage.is_behind_pointer || is_unsigned(before) == is_unsigned(after))
             }
             (Shape::Number, Shape::Enum(_)) | (Shape::Enum(_), Shape::Number) => {
-                before.bits == after.bits && !is_real(before) && !is_real(after)
+                before.bits == after.bits && !is_floating_point(before) && !is_floating_point(after)
             }
             _ => false,
         }
     }
 
-    fn exempts(&self, name: &str) -> bool {
+    /// Returns whether `verify.ignore` matches a type name, with or without a keyword like
+    /// `struct`.
+    fn is_exempt(&self, name: &str) -> bool {
         let tagged = ["struct", "union", "enum", "class"].iter().map(|tag| format!("{tag} {name}"));
         !self.ignore.is_empty()
-            && tagged.chain([name.to_owned()]).any(|it| self.ignore.matches(&it))
+            && tagged.chain([name.to_owned()]).any(|form| self.ignore.matches(&form))
     }
 
-    /// Where no header is shipped, nothing tells what is private.
+    /// Returns whether a shipped header defines the type. If no headers are shipped, nothing shows
+    /// which types are private, so all of them count as public.
     fn is_public(&self, defined: &Type) -> bool {
         self.headers.is_empty()
             || defined.file.is_empty()
             || self.headers.contains(defined.file.as_str())
     }
 
-    fn enumerators(&mut self, old: &[(String, String)], new: &[(String, String)]) -> Vec<String> {
+    fn compare_enumerators(
+        &mut self,
+        old: &[(String, String)],
+        new: &[(String, String)],
+    ) -> Vec<String> {
         let values = |list: &[(String, String)]| list.iter().cloned().collect::<BTreeMap<_, _>>();
-        let (before, after, mut lines) = (values(old), values(new), Vec::new());
+        let before = values(old);
+        let after = values(new);
+
+        let mut lines = Vec::new();
         for (name, value) in old {
-            let is_renamed =
-                || new.iter().any(|(other, same)| same == value && !before.contains_key(other));
+            let is_renamed = || {
+                new.iter().any(|(new_name, new_value)| {
+                    new_value == value && !before.contains_key(new_name)
+                })
+            };
             let line = match after.get(name) {
-                Some(now) if now != value => format!("{name} changed from {value} to {now}"),
+                Some(new_value) if new_value != value => {
+                    format!("{name} changed from {value} to {new_value}")
+                }
                 None if !is_renamed() => format!("{name} ({value}) is removed"),
                 _ => continue,
             };
             if self.ignore.matches(name) {
-                drop(self.allowed.insert(format!("verify.ignore exempts that {line}")))
+                self.allowed.insert(format!("verify.ignore exempts this change: {line}"));
             } else {
-                lines.push(line)
+                lines.push(line);
             }
         }
         lines
     }
 
-    fn members(&mut self, old: Id, new: Id, name: &str) -> Vec<String> {
-        let (before, after) = (members::flatten(self.old, old), members::flatten(self.new, new));
+    fn compare_members(&mut self, old: TypeId, new: TypeId, name: &str) -> Vec<String> {
+        let before = members::flatten(self.old, old);
+        let after = members::flatten(self.new, new);
         let difference = members::compare(&before, &after);
+
         let mut lines = Vec::new();
         for (old, new) in difference.pairs {
-            lines.extend(self.retyped(old.of, new.of, &format!("{name}.{}", old.name), &old.name));
+            let fallback_name = format!("{name}.{}", old.name);
+            lines.extend(self.type_change(old.type_id, new.type_id, &fallback_name, &old.name));
         }
         lines.extend(difference.breaks);
-        let taken: Vec<String> = difference.from_reserved.into_iter().map(String::from).collect();
-        if lines.is_empty() && self.old.types[old].bits == self.new.types[new].bits {
-            let line =
-                format!("{name} takes {} from its reserved members", join_truncated(&taken, ", "));
-            self.allowed.extend((!taken.is_empty()).then_some(line));
-        } else {
-            lines.extend(
-                taken
-                    .iter()
-                    .map(|member| format!("{member} is inserted where reserved members were")),
-            );
+
+        // Using reserved space is harmless only if nothing else has changed.
+        let from_reserved: Vec<String> =
+            difference.from_reserved.into_iter().map(String::from).collect();
+        let has_other_changes =
+            !lines.is_empty() || self.old.types[old].bits != self.new.types[new].bits;
+        if has_other_changes {
+            for member in &from_reserved {
+                lines.push(format!("{member} is inserted where reserved members were"));
+            }
+        } else if !from_reserved.is_empty() {
+            let members = join_truncated(&from_reserved, ", ");
+            self.allowed.insert(format!("{name} takes {members} from its reserved members"));
         }
         lines
     }
 
-    /// Programs call these by their place in the table, and their own subclasses have a table too.
-    fn virtuals(&mut self, old: &Record, new: &Record) -> Vec<String> {
+    /// Compares the virtual functions. Programs call them by their slot in the virtual table, and
+    /// their own subclasses have such a table too.
+    fn compare_virtuals(&mut self, old: &Record, new: &Record) -> Vec<String> {
         let mut lines = Vec::new();
-        let slots = |record: &Record| {
-            record.virtuals.values().map(|it| it.0.clone()).collect::<BTreeSet<_>>()
+
+        // A function that overrides a base's function needs no new slot, but cannot be told apart
+        // from a new function here. Insertions are therefore only reported for classes without
+        // bases.
+        let has_base = new.members.iter().any(|member| member.is_base);
+        let slot_count = |record: &Record| {
+            record.virtuals.values().map(|function| function.slot).unique().count()
         };
-        for (symbol, (slot, of)) in &old.virtuals {
+        if !has_base && slot_count(new) > slot_count(old) {
+            for symbol in new.virtuals.keys().filter(|symbol| !old.virtuals.contains_key(*symbol)) {
+                lines.push(format!("the virtual {} is inserted", readable(symbol)));
+            }
+        }
+
+        for (symbol, before) in &old.virtuals {
             let name = readable(symbol);
             match new.virtuals.get(symbol) {
                 None => lines.push(format!("the virtual {name} is removed")),
-                Some((now, _)) if now != slot => {
-                    lines.push(format!("the virtual {name} moved from slot {slot} to {now}"));
+                Some(after) if after.slot != before.slot => lines.push(format!(
+                    "the virtual {name} moved from slot {} to {}",
+                    before.slot, after.slot
+                )),
+                Some(after) => {
+                    for line in self.compare_declarations(before.type_id, after.type_id, &name) {
+                        lines.push(format!("{name}: {line}"));
+                    }
                 }
-                Some((_, now)) => lines.extend(
-                    self.differences(*of, *now, &name).iter().map(|line| format!("{name}: {line}")),
-                ),
             }
         }
-        // One that overrides a base's function takes no new slot, but nothing here tells it apart.
-        let has_base = new.members.iter().any(|member| member.is_base);
-        let is_longer = !has_base && slots(new).len() > slots(old).len();
-        let added = new.virtuals.keys().filter(|it| is_longer && !old.virtuals.contains_key(*it));
-        lines.splice(
-            ..0,
-            added.map(|symbol| format!("the virtual {} is inserted", readable(symbol))),
-        );
         lines
     }
 }
 
-fn is_real(number: &Type) -> bool {
+fn is_unsigned(number: &Type) -> bool {
+    number.name.contains("unsigned")
+}
+
+fn is_floating_point(number: &Type) -> bool {
     matches!(number.shape, Shape::Number)
-        && ["float", "double"].iter().any(|it| number.name.to_lowercase().contains(it))
+        && ["float", "double"].iter().any(|word| number.name.to_lowercase().contains(word))
 }
