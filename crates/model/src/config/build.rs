@@ -11,29 +11,92 @@ use super::values::{LocalPath, Span};
 use crate::config::SecretSource;
 use crate::version::Macro;
 
+/// How the project is built.
+///
+/// debwright recognises CMake, Meson, autotools and make, and builds with the distribution's flags.
+/// Most projects need no `build` table, or only `args`.
 #[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Build {
-    /// What the build and the tests need, beside build-essential.
+    /// The Debian packages that the build and the tests need, in addition to `build-essential`. An
+    /// entry is `name`, `name:arch`, `name=version` or `name/suite`.
+    ///
+    /// With `distributions`, debwright installs them into each build layer. In a cross build,
+    /// libraries are installed for the target and tools for the build machine, unless the entry
+    /// names an architecture. A project with a `root` table uses `root.packages` instead. With
+    /// neither, this machine must have the packages, or the release stops before its bump.
+    ///
+    /// Default: none.
     pub packages: Vec<Wanted>,
-    /// The directory with the build file, if that is not the top of the source.
+    /// The directory of the source that contains the build file, such as `CMakeLists.txt`.
+    ///
+    /// Default: the top of the source.
     pub dir: Option<RepoPath>,
-    /// Arguments for the recognised build system's configure step.
+    /// Arguments for `cmake`, `meson setup`, `configure` or `make`, such as
+    /// `["-G", "Ninja", "-DBUILD_SHARED_LIBS=ON"]`. This key cannot be combined with `run`.
+    ///
+    /// `$PREFIX`, `$LIBDIR` and the `$DEBWRIGHT_` variables are expanded, except `$DEBWRIGHT_JOBS`.
+    /// Compiler flags given here come after debwright's own.
+    ///
+    /// Default: none.
     pub args: Vec<String>,
-    /// Shell lines that replace the recognised build.
+    /// Shell commands that replace the recognised build, such as `["make", "make install"]`. Each
+    /// starts in `dir`, and together they must install into `$DESTDIR`.
+    ///
+    /// Default: none.
     pub run: Vec<String>,
-    /// Whether to run the tests of the recognised build system before installing.
+    /// Whether to run the project's own tests with `ctest`, `meson test` or `make check`, after
+    /// compiling and before installing. A failure stops the release, and so does a CMake or Meson
+    /// project that has no tests.
+    ///
+    /// This key cannot be combined with `run`. Put the tests among those commands instead.
+    ///
+    /// Default: `false`.
     pub test: bool,
-    /// Whether to compile through ccache, where that is installed.
+    /// Whether to compile through ccache, where it is installed. `false` turns the cache off even
+    /// for a project that calls ccache itself. Each target's cache is limited to 5 GB, unless
+    /// `env.CCACHE_MAXSIZE` sets another size.
+    ///
+    /// Default: `true`.
     pub cache: bool,
+    /// The time limit for the whole build, including its tests. It also limits how long stripping
+    /// may take for each file.
+    ///
+    /// Default: `"2h"`.
     pub timeout: Span,
+    /// Additional environment variables for the build. They replace debwright's own variables of
+    /// the same name. A name must be a C identifier, and a value may have any form of a secret.
+    ///
+    /// A plain string is stored in the journal. The other forms are redacted, and are withheld from
+    /// `debwright build --ref`, except for `PATH`.
+    ///
+    /// ```toml
+    /// env = { CC = "clang", TOKEN = { file = "token" } }
+    /// ```
+    ///
+    /// Default: none.
     pub env: BTreeMap<Macro, SecretSource>,
-    /// Whether to build in the sandbox. Without it, the build can read the keys.
+    /// Whether to build in the bubblewrap sandbox. With `false`, the build can read your keys, so
+    /// each run warns, and the compile cache is off. Builds in a root or a distribution, and
+    /// `debwright build --ref`, always need the sandbox.
+    ///
+    /// Default: `true`.
     pub sandbox: bool,
+    /// Whether the sandboxed build can use the machine's network, including loopback.
+    /// `debwright build --ref` never gets network access.
+    ///
+    /// Default: `false`.
     pub network: bool,
-    /// More of the host for the sandbox to show.
+    /// Additional paths that the build and the tests can read in the sandbox, such as
+    /// `["/opt/toolchain"]`. They are paths of the machine that runs the job, and appear at the
+    /// same location.
+    ///
+    /// Default: none.
     pub read_only: Vec<LocalPath>,
-    /// Whether code that was compiled with `-march=native` may be released.
+    /// Whether to permit code that is compiled with `-march=native` or `-mcpu=native`. Such code
+    /// crashes on older processors, so it normally stops the release.
+    ///
+    /// Default: `false`.
     pub allow_native: bool,
 }
 
@@ -57,19 +120,23 @@ impl Default for Build {
 }
 
 impl Build {
-    /// The `PATH` that `env` sets, if it can be read.
+    /// Returns the `PATH` that `env` sets, if its value can be read.
     pub fn search_path(&self) -> Option<String> {
         let (_, source) = self.env.iter().find(|(name, _)| name.as_str() == "PATH")?;
         Some(source.read().ok()?.expose().to_owned())
     }
 
-    /// Where the build's lines run, in a checkout.
+    /// Returns the directory of a checkout in which the build's commands run.
     pub fn dir_in(&self, source: &Path) -> PathBuf {
-        self.dir.as_ref().map_or_else(|| source.to_owned(), |dir| source.join(&**dir))
+        match &self.dir {
+            Some(dir) => source.join(&**dir),
+            None => source.to_owned(),
+        }
     }
 }
 
-/// A variable that does not stand in the config itself is treated as a secret, but for `PATH`.
+/// Whether a variable of `build.env` is treated as a secret. That applies to every value that is
+/// not written in the config itself, except for `PATH`.
 pub fn is_secret(name: &Macro, source: &SecretSource) -> bool {
     !matches!(source, SecretSource::Literal(_)) && name.as_str() != "PATH"
 }

@@ -1,98 +1,158 @@
-//! The whole config, and the keys at its top.
+//! The top level of the config.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use debwright_base::error::Diagnostic;
+use debwright_base::secret::Secret;
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::distribution::Distribution;
+use super::executor::Executor;
 use super::project::Project;
 use super::state::StateDir;
 use super::{apt, http, notify};
 use crate::{Channel, DistributionName, ExecutorName, ProjectName, Stack};
 
+/// The config file of debwright, in TOML.
+///
+/// debwright reads the file that `-c` names, or else `$DEBWRIGHT_CONFIG`, `./config.toml` or
+/// `/etc/debwright/config.toml`. Unknown keys are errors. A command needs only the tables that it
+/// uses.
+///
+/// - A relative **path** starts at the config file's directory. `~` is not expanded.
+/// - A **duration** is written like `"90s"`, `"2h"` or `"1h 30m"`, and must not be zero.
+/// - A **keyword** such as `"warn"` may be in any letter case.
+/// - The **name** of a project, channel, executor, endpoint or login has up to 64 letters, digits,
+///   `.`, `_` and `-`, and starts with a letter or digit. Like a git ref, it must not contain `..`,
+///   or end in `.` or `.lock`.
+/// - In a **path pattern**, `*` matches within one directory, `**` matches across directories, and
+///   the name of a directory matches everything in it.
+/// - A **secret** is a plain string, `{ env = "NAME" }` for an environment variable,
+///   `{ file = "path" }` for a file, or `{ credential = "name" }` for a credential from systemd's
+///   `LoadCredential=`. It is read when it is used, without a byte order mark or surrounding white
+///   space. If it has six characters or more, `***` replaces it in logs, errors and events.
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
 pub struct Config {
-    /// The config file itself, as an absolute path.
+    /// The absolute path of the config file.
     #[serde(skip)]
     pub path: PathBuf,
-    /// The file's text, which may hold passwords.
+    /// The file's text, which may contain passwords.
     #[serde(skip)]
-    pub(super) text: Option<debwright_base::secret::Secret>,
-    /// Of that text.
+    pub(super) text: Option<Secret>,
+    /// The SHA-256 hash of the file's text.
     #[serde(skip)]
     pub digest: String,
-    /// Every file that it names as a secret.
+    /// Every file that the config names as a secret.
     #[serde(skip)]
     pub secret_files: Vec<PathBuf>,
+    /// The dependency graph of the projects.
     #[serde(skip)]
     pub stack: Stack,
-    #[serde(default = "two")]
+    /// How many jobs run on this machine at once, from 1 to 65535. Further jobs wait in a queue.
+    /// Each executor has its own limit.
+    ///
+    /// Default: `2`.
+    #[serde(default = "default_parallel_builds")]
     pub parallel_builds: NonZeroU16,
+    /// The directory for the journal, the generated signing key, the APT repository, the logs and
+    /// the git mirrors. The daemon needs a restart to apply a change.
+    ///
+    /// Default: `$STATE_DIRECTORY` if it is set; else `/var/lib/debwright` for the config
+    /// `/etc/debwright/config.toml`; else `debwright` in `$XDG_STATE_HOME` or `~/.local/state`.
     #[serde(default, rename = "state_dir")]
     pub state: StateDir,
+    /// The distributions that projects can be released for, as one `[distribution.NAME]` table
+    /// each.
+    ///
+    /// Default: none.
     #[serde(default, rename = "distribution")]
     pub distributions: BTreeMap<DistributionName, Distribution>,
+    /// The ways to run jobs on other machines, as one `[executor.NAME]` table each.
+    ///
+    /// Default: none.
     #[serde(default, rename = "executor")]
-    pub executors: BTreeMap<ExecutorName, super::executor::Executor>,
+    pub executors: BTreeMap<ExecutorName, Executor>,
+    /// The projects to release, as one `[project.NAME]` table each.
+    ///
+    /// Default: none.
     #[serde(default, rename = "project")]
     pub projects: BTreeMap<ProjectName, Project>,
+    /// The signed APT repository that every release is published to. It needs no set-up.
+    ///
+    /// Default: a repository in the state directory, signed with a generated key.
     #[serde(default)]
     pub apt: apt::Apt,
+    /// The webhooks that receive events, as one `[[webhook]]` table each.
+    ///
+    /// Default: none.
     #[serde(default, rename = "webhook")]
     pub webhooks: Vec<notify::Webhook>,
+    /// The e-mail endpoints that receive events, as one `[[email]]` table each.
+    ///
+    /// Default: none.
     #[serde(default, rename = "email")]
     pub emails: Vec<notify::Email>,
-    /// Without it, nothing listens.
+    /// The daemon's HTTP listener, which serves the status pages, the API, push hooks, metrics and
+    /// the APT repository. Without this table, the daemon does not listen.
+    ///
+    /// Default: none.
     pub http: Option<http::Http>,
 }
 
-/// With one, a build that hangs would hold up every other project until its time-out.
-fn two() -> NonZeroU16 {
+/// Returns 2. With a single build slot, a build that hangs would block every other project until
+/// its timeout.
+fn default_parallel_builds() -> NonZeroU16 {
     NonZeroU16::MIN.saturating_add(1)
 }
 
 impl Config {
-    /// Whether the project is in the config, with this channel as its own.
+    /// Whether the project is in the config, and releases into this channel.
     pub fn releases_into(&self, project: &ProjectName, channel: &Channel) -> bool {
         self.projects.get(project).is_some_and(|project| project.channel == *channel)
     }
 
-    /// Each project after all that it needs.
+    /// Returns the projects, each after all of its dependencies.
     pub fn projects_in_order(&self) -> Vec<&Project> {
-        let mut projects = Vec::from_iter(self.projects.values());
+        let mut projects = self.projects.values().collect_vec();
         projects.sort_by_key(|project| self.stack.dependency_count(&project.name));
         projects
     }
 
-    /// The named project, or the only one.
+    /// Returns the named project. Without a name, the config must have exactly one project.
     pub fn project(&self, name: Option<&str>) -> Result<&Project> {
-        let mut all = self.projects.values();
+        let mut projects = self.projects.values();
         let found = match name {
-            Some(name) => all.find(|project| project.name.as_str() == name),
-            None => all.next().filter(|_| self.projects.len() == 1),
+            Some(name) => projects.find(|project| project.name.as_str() == name),
+            None => projects.exactly_one().ok(),
         };
-        found.ok_or_else(|| {
-            let names: Vec<&str> = self.projects.keys().map(|name| name.as_str()).collect();
-            let (file, list) = (self.path.display(), names.join(", "));
-            Diagnostic::usage(match name {
-                _ if names.is_empty() => format!("{file} has no [project.NAME] table"),
-                Some(name) => format!("{file} has no project {name:?}; it has: {list}"),
-                None => format!("name the project; {file} has several: {list}"),
-            })
-            .into()
-        })
+        found.ok_or_else(|| self.no_such_project(name).into())
     }
 
-    /// The directory that holds the config file.
-    pub fn directory(&self) -> &std::path::Path {
+    fn no_such_project(&self, name: Option<&str>) -> Diagnostic {
+        let file = self.path.display();
+        if self.projects.is_empty() {
+            return Diagnostic::usage(format!("{file} has no [project.NAME] table"));
+        }
+        let names = self.projects.keys().join(", ");
+        match name {
+            Some(name) => {
+                Diagnostic::usage(format!("{file} has no project {name:?}; it has: {names}"))
+            }
+            None => Diagnostic::usage(format!("{file} has several projects: {names}"))
+                .hint("name the project"),
+        }
+    }
+
+    /// The directory that contains the config file.
+    pub fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
-    /// Where people reach the status page, without a final slash, if it is served.
+    /// The URL of the status page, without a final slash, if the page is served.
     pub fn base_url(&self) -> Option<String> {
         self.http.as_ref()?.base_url()
     }

@@ -1,91 +1,91 @@
-//! Finding and reading the config file, and pointing at every line of it that is wrong.
+//! Finds and reads the config file, and reports every problem with its line.
 
 use std::path::{Path, PathBuf};
+use std::{env, io};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use debwright_base::error::{Diagnostic, describe};
+use debwright_base::fs::read_limited;
+use debwright_base::secret::Secret;
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 use toml::de::{DeTable, DeValue};
 
 use super::file::Config;
 use super::problems::{Problem, deserialize, span_of};
 use super::state::{SYSTEM_CONFIG, StateDir};
-use super::{projects, values};
+use super::{notify, projects, values};
 
 const MAX_SIZE: u64 = 1 << 20;
 
-/// `-c`, `$DEBWRIGHT_CONFIG`, `./config.toml`, then the system's.
+/// Returns the absolute path of the config. The candidates are, in order: `-c`,
+/// `$DEBWRIGHT_CONFIG`, `./config.toml` and the system config.
 pub fn locate(given: Option<&Path>) -> Result<PathBuf> {
-    let named = given.map(PathBuf::from).or_else(|| {
-        std::env::var_os("DEBWRIGHT_CONFIG").filter(|v| !v.is_empty()).map(PathBuf::from)
-    });
-    // One that we may not look at counts as there, so that the error says why.
-    let found = || {
+    let from_environment =
+        || env::var_os("DEBWRIGHT_CONFIG").filter(|value| !value.is_empty()).map(PathBuf::from);
+    // An inaccessible system config counts as present, so that reading it reports the cause.
+    let existing_default = || {
         ["config.toml", SYSTEM_CONFIG]
             .into_iter()
             .map(PathBuf::from)
             .find(|path| path.try_exists().unwrap_or(path.is_absolute()))
     };
-    let path = named.or_else(found).ok_or_else(|| {
-        Diagnostic::usage(format!("no config: there is neither ./config.toml nor {SYSTEM_CONFIG}. Write one with `debwright init`, or name one with -c"))
-    })?;
+    let Some(path) = given.map(PathBuf::from).or_else(from_environment).or_else(existing_default)
+    else {
+        bail!(
+            Diagnostic::usage(format!(
+                "no config: there is neither ./config.toml nor {SYSTEM_CONFIG}"
+            ))
+            .hint("create a config with `debwright init`")
+            .cli_hint("name an existing config with -c")
+        );
+    };
     Ok(std::path::absolute(path)?)
 }
 
 impl Config {
     /// Reads the file at an absolute path. The error lists every problem in it.
     pub fn load(path: &Path) -> Result<Self> {
-        let bytes = debwright_base::fs::read_limited(path, MAX_SIZE).map_err(|error| {
-            let kind = error.downcast_ref().map(std::io::Error::kind);
-            let services = path == Path::new(SYSTEM_CONFIG)
-                && kind == Some(std::io::ErrorKind::PermissionDenied);
+        let bytes = read_limited(path, MAX_SIZE).map_err(|error| {
+            let kind = error.downcast_ref().map(io::Error::kind);
+            let is_system_config_denied =
+                path == Path::new(SYSTEM_CONFIG) && kind == Some(io::ErrorKind::PermissionDenied);
             let diagnostic = Diagnostic::usage(describe(&error));
-            if services {
+            if is_system_config_denied {
                 diagnostic.hint("use sudo, or join the group debwright")
             } else {
                 diagnostic
             }
         })?;
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if let Some(at) = text.find('\u{fffd}').filter(|_| malformed) {
-            let problem = (at..at, "this is not UTF-8; save the file as UTF-8".to_owned());
-            return Err(Diagnostic::usage(show(&problem, &text, path)).into());
+        if malformed && let Some(offset) = text.find('\u{fffd}') {
+            let problem = (offset..offset, "this is not UTF-8; save the file as UTF-8".to_owned());
+            bail!(Diagnostic::usage(render(&problem, &text, path)));
         }
         Self::from_text(&text, path)
     }
 
-    /// Only the `state_dir` of a config that is wrong elsewhere: enough to find the daemon.
+    /// Reads only the key `state_dir`. That is enough to find the daemon when the rest of the
+    /// config is wrong.
     pub fn load_state_dir(path: &Path) -> Result<Self> {
-        let bytes = debwright_base::fs::read_limited(path, MAX_SIZE)?;
+        let bytes = read_limited(path, MAX_SIZE)?;
         let mut table: toml::Table = toml::from_str(&encoding_rs::UTF_8.decode(&bytes).0)?;
         table.retain(|key, _| key == "state_dir");
         Self::from_text(&table.to_string(), path)
     }
 
+    /// Parses a config as if it had been read from `path`.
     pub fn from_text(text: &str, path: &Path) -> Result<Self> {
         let text = text.replace("\r\n", "\n");
         Self::parse(&text, path).map_err(|mut problems| {
             problems.sort_by_key(|(span, _)| span.start);
-            let shown: Vec<_> = problems.iter().map(|problem| show(problem, &text, path)).collect();
-            Diagnostic::usage(shown.join("\n")).into()
+            let message = problems.iter().map(|problem| render(problem, &text, path)).join("\n");
+            Diagnostic::usage(message).into()
         })
     }
 
     fn parse(text: &str, path: &Path) -> Result<Self, Vec<Problem>> {
-        let syntax = |error: toml::de::Error| {
-            let span = error.span().unwrap_or_default();
-            let start =
-                text[..text.floor_char_boundary(span.start)].rfind('\n').map_or(0, |at| at + 1);
-            let pasted = |c: &char| (c.is_whitespace() && !c.is_ascii()) || "“”‘’".contains(*c);
-            let odd = text[start..].lines().next().and_then(|line| line.chars().find(pasted));
-            let hint = odd.map(|c| {
-                format!(
-                    "; the line holds U+{:04X}, where TOML wants a plain blank or quote",
-                    u32::from(c)
-                )
-            });
-            vec![(span, error.message().to_owned() + &hint.unwrap_or_default())]
-        };
+        let syntax = |error| vec![syntax_problem(&error, text)];
         let document = DeTable::parse(text).map_err(syntax)?;
         let directory = path.parent().unwrap_or(path);
         let (config, mut problems) =
@@ -93,37 +93,40 @@ impl Config {
         let Some(mut config) = config else {
             return Err(problems);
         };
+
         config.path = path.to_owned();
-        config.text = Some(debwright_base::secret::Secret::new(text.to_owned()));
+        config.text = Some(Secret::new(text.to_owned()));
         config.digest = hex::encode(Sha256::digest(text));
         if config.state == StateDir::default() {
             match StateDir::default_for(path) {
                 Some(state) => config.state = state,
-                None => problems
-                    .push((0..0, "set state_dir: this user has no home directory".to_owned())),
+                None => {
+                    let message = "this user has no home directory; set state_dir";
+                    problems.push((0..0, message.to_owned()));
+                }
             }
         }
         let written: toml::Value = toml::from_str(text).map_err(syntax)?;
         config.secret_files =
             secret_files(&written).into_iter().map(|file| directory.join(file)).collect();
-        for problem in values::relative_to(directory, || projects::complete(&mut config, &document))
-        {
+
+        let project_problems =
+            values::relative_to(directory, || projects::complete(&mut config, &document));
+        for problem in project_problems {
             if !problems.contains(&problem) {
                 problems.push(problem);
             }
         }
-        let conflicts = super::notify::problems(&config.webhooks, &config.emails);
         let root = DeValue::Table(document.into_inner());
-        problems.extend(
-            conflicts
-                .into_iter()
-                .map(|(keys, message)| (span_of(&root, &keys).unwrap_or_default(), message)),
-        );
+        for (keys, message) in notify::problems(&config.webhooks, &config.emails) {
+            problems.push((span_of(&root, &keys).unwrap_or_default(), message));
+        }
         if problems.is_empty() { Ok(config) } else { Err(problems) }
     }
 }
 
-/// Secrets may sit in any table, so the file as written is the one complete list of them.
+/// Lists the path of every `{ file = "..." }`. Secrets can appear in any table, so only the raw
+/// TOML gives a complete list.
 fn secret_files(value: &toml::Value) -> Vec<&str> {
     match value {
         toml::Value::Table(table) => match table.get("file").and_then(toml::Value::as_str) {
@@ -135,24 +138,47 @@ fn secret_files(value: &toml::Value) -> Vec<&str> {
     }
 }
 
-fn show((span, message): &Problem, text: &str, path: &Path) -> String {
+/// Converts a TOML syntax error. The message points out a typographic quote or space in the line,
+/// because pasted text often contains these and they are hard to see.
+fn syntax_problem(error: &toml::de::Error, text: &str) -> Problem {
+    let span = error.span().unwrap_or_default();
     let before = &text[..text.floor_char_boundary(span.start)];
-    let start = before.rfind('\n').map_or(0, |at| at + 1);
-    let (number, column) = (before.matches('\n').count() + 1, before[start..].chars().count());
+    let line = text[last_line_start(before)..].lines().next().unwrap_or_default();
+    let is_typographic = |c: &char| (c.is_whitespace() && !c.is_ascii()) || "“”‘’".contains(*c);
+
+    let mut message = error.message().to_owned();
+    if let Some(character) = line.chars().find(is_typographic) {
+        let code = u32::from(character);
+        message +=
+            &format!("; the line contains U+{code:04X}, but TOML requires a plain space or quote");
+    }
+    (span, message)
+}
+
+/// Formats a problem with its file, line and column, and an excerpt of the line.
+fn render((span, message): &Problem, text: &str, path: &Path) -> String {
+    let before = &text[..text.floor_char_boundary(span.start)];
+    let start = last_line_start(before);
+    let number = before.matches('\n').count() + 1;
+    let column = before[start..].chars().count();
+
     let line = text[start..].lines().next().unwrap_or_default().replace('\t', " ");
-    // Any value may be a secret, whatever its key is misspelt as; the key is enough to find it.
-    let line: String = match line.split_once('=') {
+    // Any value may be a secret, even under a misspelt key. The key is enough to find the line.
+    let excerpt = match line.split_once('=') {
         Some((key, _)) => format!("{key}= ..."),
         None if line.trim_start().starts_with('[') => line,
         None => "...".to_owned(),
-    }
-    .chars()
-    .take(120)
-    .collect();
-    let mark = " ".repeat(column.min(line.chars().count().saturating_sub(3)));
+    };
+    let excerpt: String = excerpt.chars().take(120).collect();
+    let indent = " ".repeat(column.min(excerpt.chars().count().saturating_sub(3)));
     format!(
-        "{}:{number}:{}: {message}\n{number:>5} | {line}\n      | {mark}^",
+        "{}:{number}:{}: {message}\n{number:>5} | {excerpt}\n      | {indent}^",
         path.display(),
         column + 1
     )
+}
+
+/// Returns the offset at which the last line of the text starts.
+fn last_line_start(text: &str) -> usize {
+    text.rfind('\n').map_or(0, |newline| newline + 1)
 }

@@ -1,4 +1,9 @@
-//! The config file, parsed into types that cannot be wrong. Each table has a file of its own.
+//! The config file, parsed into validated types. Each table has a module of its own.
+//!
+//! The manual's config reference is generated from the doc comments of the tables and their keys.
+//! Write those comments for users, in Markdown and without links. End each key's comment with a
+//! paragraph that is either `Default: ...` or `Required.`. Notes for programmers go into `//`
+//! comments.
 
 pub mod apt;
 pub mod build;

@@ -1,22 +1,26 @@
-//! Reading a TOML document into the config's types, with every problem and its place.
+//! Deserializes a TOML document into the config's types, and collects every problem on the way.
 
 use std::ops::Range;
 
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeArray, DeTable, DeValue};
 
 use super::file::Config;
 use super::unknown::UnknownKey;
 
 const MAX_PROBLEMS: usize = 50;
 
-/// A message and the bytes of the file that it is about.
+/// The byte range in the file that is wrong, and a message.
 pub type Problem = (Range<usize>, String);
 
-/// Serde stops at the first error. To find the others, take the offending key out and go again.
+/// Returns the config, if one can be made, and all problems.
+///
+/// Serde stops at the first error. To find the other errors, this function removes the offending
+/// key and starts again.
 pub fn deserialize(mut document: Spanned<DeTable>) -> (Option<Config>, Vec<Problem>) {
     let mut problems = Vec::new();
-    // Keys that we took out, or that a misspelt key stood for: their absence is no news.
+    // Keys that were removed here, or that a misspelt key was meant to be. Their absence is not
+    // reported again.
     let mut explained = Vec::new();
     while problems.len() < MAX_PROBLEMS {
         let mut unknown = Vec::new();
@@ -25,24 +29,29 @@ pub fn deserialize(mut document: Spanned<DeTable>) -> (Option<Config>, Vec<Probl
                 unknown.push(UnknownKey::at(&path));
             });
         for key in unknown.iter().take(MAX_PROBLEMS) {
-            let (message, meant) = key.explain();
+            let (message, suggestion) = key.explain();
             let problem = (key.span(document.get_ref()).unwrap_or_default(), message);
             if !problems.contains(&problem) {
                 problems.push(problem);
-                explained.extend(meant);
+                explained.extend(suggestion);
             }
         }
+
         let error = match result {
             Ok(config) => return (Some(config), problems),
             Err(error) => error,
         };
         let span = error.span().unwrap_or_default();
-        match error.message().strip_prefix("missing field `").map(|key| key.trim_end_matches('`')) {
-            Some(key) => match explained.iter().position(|known| known == key) {
-                Some(index) => drop(explained.remove(index)),
-                None => problems.push((span.clone(), format!("this table needs the key `{key}`"))),
-            },
-            None => problems.push((span.clone(), without_value(error.message()))),
+        let missing_key =
+            error.message().strip_prefix("missing field `").map(|key| key.trim_end_matches('`'));
+        if let Some(key) = missing_key {
+            if let Some(index) = explained.iter().position(|known| known == key) {
+                explained.remove(index);
+            } else {
+                problems.push((span.clone(), format!("this table needs the key `{key}`")));
+            }
+        } else {
+            problems.push((span.clone(), reword_type_error(error.message())));
         }
         match remove(document.get_mut(), &span) {
             Some(key) => explained.push(key),
@@ -52,17 +61,20 @@ pub fn deserialize(mut document: Spanned<DeTable>) -> (Option<Config>, Vec<Probl
     (None, problems)
 }
 
-/// Serde quotes a value of the wrong type, which may be a secret, and names types as Rust does.
-fn without_value(message: &str) -> String {
+/// Rewrites serde's message about a value of the wrong type. The original quotes the value, which
+/// may be a secret, and uses Rust's names for types.
+fn reword_type_error(message: &str) -> String {
     let is_about_value =
         message.starts_with("invalid type") || message.starts_with("invalid value");
-    let Some((found, wanted)) = message.rsplit_once(", expected ").filter(|_| is_about_value)
-    else {
+    if !is_about_value {
+        return message.to_owned();
+    }
+    let Some((found, expected)) = message.rsplit_once(", expected ") else {
         return message.to_owned();
     };
     let unquoted = if found.contains(": string") { ", without quotes" } else { "" };
-    let lowest = u8::from(wanted.starts_with("a nonzero "));
-    match wanted.trim_start_matches("a nonzero ") {
+    let lowest = u8::from(expected.starts_with("a nonzero "));
+    match expected.trim_start_matches("a nonzero ") {
         "a sequence" => {
             "this must be a list: [\"a\", \"b\"], or for tables [[double brackets]]".to_owned()
         }
@@ -74,46 +86,53 @@ fn without_value(message: &str) -> String {
         "u16" => format!("this must be a whole number from {lowest} to {}{unquoted}", u16::MAX),
         "u32" => format!("this must be a whole number from {lowest} to {}{unquoted}", u32::MAX),
         "u64" | "usize" => format!("this must be a whole number from {lowest} up{unquoted}"),
-        _ => format!("this must be {wanted}"),
+        _ => format!("this must be {expected}"),
     }
 }
 
-/// Takes out the innermost entry that holds `span`, and returns its key.
+/// Removes the innermost entry that encloses `span`, and returns its key.
 fn remove(table: &mut DeTable, span: &Range<usize>) -> Option<String> {
-    let holds = |outer: Range<usize>| outer.start <= span.start && span.end <= outer.end;
     for (_, value) in table.iter_mut() {
-        let inner = match value.get_mut() {
+        let removed = match value.get_mut() {
             DeValue::Table(table) => remove(table, span),
-            DeValue::Array(items) => items
-                .iter_mut()
-                .find_map(|item| match item.get_mut() {
-                    DeValue::Table(table) => remove(table, span),
-                    _ => None,
-                })
-                .or_else(|| {
-                    let index = items
-                        .iter()
-                        .position(|item| item.get_ref().is_table() && holds(item.span()))?;
-                    *items = items
-                        .iter()
-                        .enumerate()
-                        .filter(|(i, _)| *i != index)
-                        .map(|(_, item)| item.clone())
-                        .collect();
-                    Some(String::new())
-                }),
+            DeValue::Array(items) => remove_from_array(items, span),
             _ => None,
         };
-        if inner.is_some() {
-            return inner;
+        if removed.is_some() {
+            return removed;
         }
     }
-    let key = table.iter().find(|(key, value)| holds(key.span()) || holds(value.span()))?.0.clone();
+    let (key, _) = table
+        .iter()
+        .find(|(key, value)| encloses(key.span(), span) || encloses(value.span(), span))?;
+    let key = key.clone();
     table.remove(&key);
     Some(key.into_inner().into_owned())
 }
 
-/// The place of a dotted path such as `project.a.build.args` or `webhook.0.url`.
+/// Does the work of [`remove`] for an array of tables. If a whole table is removed, the returned
+/// key is empty.
+fn remove_from_array(items: &mut DeArray, span: &Range<usize>) -> Option<String> {
+    for item in items.iter_mut() {
+        if let DeValue::Table(table) = item.get_mut()
+            && let Some(key) = remove(table, span)
+        {
+            return Some(key);
+        }
+    }
+    let position =
+        items.iter().position(|item| item.get_ref().is_table() && encloses(item.span(), span))?;
+    let others = items.iter().enumerate().filter(|(index, _)| *index != position);
+    *items = others.map(|(_, item)| item.clone()).collect();
+    Some(String::new())
+}
+
+fn encloses(outer: Range<usize>, inner: &Range<usize>) -> bool {
+    outer.start <= inner.start && inner.end <= outer.end
+}
+
+/// Returns the byte range of the value at a dotted path, such as `project.a.build.args` or
+/// `webhook.0.url`. If only the start of the path exists, the range is that of the start.
 pub fn span_of(value: &DeValue, keys: &str) -> Option<Range<usize>> {
     let children: Vec<(String, &Spanned<DeValue>)> = match value {
         DeValue::Table(table) => {

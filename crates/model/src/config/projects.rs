@@ -1,7 +1,8 @@
-//! Gives each project its name and its targets, and finds what is wrong between its keys.
+//! Completes the parsed projects with their names and targets, and finds conflicts between keys.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -15,10 +16,12 @@ use super::root::Suite;
 use super::target::{self, Target};
 use crate::{DistributionName, Stack, TargetName};
 
-/// The dotted path of a key, and a message.
+/// The dotted path of each conflicting key, with a message.
 type Conflicts = Vec<(String, String)>;
 type Distributions = BTreeMap<DistributionName, Distribution>;
 
+/// Fills in the fields that serde skips: each project's name, recipe and targets, and the
+/// dependency graph. Returns the problems that it finds.
 pub fn complete(config: &mut Config, document: &Spanned<DeTable>) -> Vec<Problem> {
     let mut problems = Vec::new();
     for (name, distribution) in &config.distributions {
@@ -29,53 +32,65 @@ pub fn complete(config: &mut Config, document: &Spanned<DeTable>) -> Vec<Problem
         }
     }
     for (name, executor) in &config.executors {
-        let table =
-            document.get_ref().get("executor").and_then(|it| it.get_ref().get(name.as_str()));
-        let found = executor.problems().into_iter().map(|(key, text)| (key.into(), text.into()));
-        problems.extend(table.map(|table| placed(table, found.collect())).into_iter().flatten());
+        let executors = document.get_ref().get("executor");
+        let Some(table) = executors.and_then(|all| all.get_ref().get(name.as_str())) else {
+            continue;
+        };
+        let conflicts =
+            executor.problems().into_iter().map(|(key, message)| (key.into(), message.into()));
+        problems.extend(with_spans(table, conflicts.collect()));
     }
-    let written = document.get_ref().get("project").and_then(|it| it.get_ref().as_table());
+
+    let written = document.get_ref().get("project").and_then(|all| all.get_ref().as_table());
     for (key, table) in written.into_iter().flatten() {
         let Ok(name) = key.get_ref().parse() else { continue };
         let Some(project) = config.projects.get_mut(&name) else { continue };
         project.name = name;
         let names = target_names(project, &config.distributions);
         let mut conflicts = conflicts(project);
-        // A list that could not be read has been named, and is missing for that reason alone.
-        let is_unread = project.distributions.is_empty()
+        // An invalid list has been reported and removed, so its absence must not cause more errors.
+        let is_list_invalid = project.distributions.is_empty()
             && table.get_ref().get("distributions").is_some_and(|list| {
                 list.get_ref().as_array().is_none_or(|names| !names.is_empty())
             });
-        if !is_unread {
+        if !is_list_invalid {
             conflicts.extend(target_conflicts(project, &config.distributions, &names));
         }
         conflicts.extend(unknown_executors(project, table.get_ref(), document.get_ref()));
-        problems.extend(placed(table, conflicts));
-        let own = target_of(TargetName::default(), project, table, None);
-        project.recipe = own.recipe.clone();
+        problems.extend(with_spans(table, conflicts));
+
+        let unnamed = target_of(TargetName::default(), project, table, None);
+        project.recipe = unnamed.recipe.clone();
         if project.distributions.is_empty() {
-            project.targets = vec![own];
+            project.targets = vec![unnamed];
         }
         for (name, suite) in names {
-            project.targets.extend(named_target(name, suite, table, &mut problems));
+            if let Some(target) = named_target(name, suite, table, &mut problems) {
+                project.targets.push(target);
+            }
         }
     }
-    config.stack =
-        Stack::new(&config.projects.iter().map(|(name, it)| (name, &it.needs)).collect());
+
+    let dependencies = config.projects.iter().map(|(name, project)| (name, &project.needs));
+    config.stack = Stack::new(&dependencies.collect());
     for (key, table) in written.into_iter().flatten() {
-        let project = key.get_ref().parse().ok().and_then(|name| config.projects.get(&name));
-        let found = project.iter().flat_map(|project| needs::problems(config, project));
-        problems.extend(placed(table, found.map(|text| ("needs".to_owned(), text)).collect()));
+        let Ok(name) = key.get_ref().parse() else { continue };
+        let Some(project) = config.projects.get(&name) else { continue };
+        let messages = needs::problems(config, project);
+        let conflicts = messages.into_iter().map(|message| ("needs".to_owned(), message));
+        problems.extend(with_spans(table, conflicts.collect()));
     }
     problems
 }
 
-fn placed(project: &Spanned<DeValue>, conflicts: Conflicts) -> impl Iterator<Item = Problem> {
-    let place = |keys: &str| span_of(project.get_ref(), keys).unwrap_or(project.span());
-    conflicts.into_iter().map(move |(keys, message)| (place(&keys), message))
+/// Looks up where each conflicting key is in the file. A missing key gets the span of the table.
+fn with_spans(table: &Spanned<DeValue>, conflicts: Conflicts) -> impl Iterator<Item = Problem> {
+    let span = |keys: &str| span_of(table.get_ref(), keys).unwrap_or(table.span());
+    conflicts.into_iter().map(move |(keys, message)| (span(&keys), message))
 }
 
-/// Goes by the tables as written, since one that could not be read has been named already.
+/// Finds references to executors that do not exist. It looks at the raw TOML, because an executor
+/// whose table is invalid has already been reported.
 fn unknown_executors(project: &Project, written: &DeValue, document: &DeTable) -> Conflicts {
     let on = project.on.keys().map(|key| vec!["on", key]);
     let mut found = Conflicts::new();
@@ -93,22 +108,28 @@ fn unknown_executors(project: &Project, written: &DeValue, document: &DeTable) -
     found
 }
 
+/// Lists the project's named targets, each with the suite of its distribution.
 fn target_names<'a>(project: &Project, all: &'a Distributions) -> Vec<(TargetName, &'a Suite)> {
     let mut names = Vec::new();
-    for (name, distribution) in all.iter().filter(|it| project.distributions.contains(it.0)) {
-        let targets = distribution.architectures.iter().map(|it| TargetName::new(name, it));
-        names.extend(targets.map(|target| (target, &distribution.suite)));
+    for (name, distribution) in all {
+        if !project.distributions.contains(name) {
+            continue;
+        }
+        for architecture in &distribution.architectures {
+            names.push((TargetName::new(name, architecture), &distribution.suite));
+        }
     }
     names
 }
 
+/// Makes a target from a project's tables, given both parsed and as raw TOML.
 fn target_of(
     name: TargetName,
     tables: &Project,
     written: &Spanned<DeValue>,
     suite: Option<&Suite>,
 ) -> Target {
-    let recipe = target::written(written).map(|it| Recipe::of(&it, &name, suite));
+    let recipe = target::to_value(written).map(|table| Recipe::of(&table, &name, suite));
     Target {
         name,
         build: tables.build.clone(),
@@ -119,7 +140,8 @@ fn target_of(
     }
 }
 
-/// The merged table is read as a project of its own, so it gets the same checks and messages.
+/// Makes a target by applying its `on` tables. The merged table is parsed as a project of its own,
+/// so it gets the same validation and messages.
 fn named_target(
     name: TargetName,
     suite: &Suite,
@@ -127,20 +149,25 @@ fn named_target(
     problems: &mut Vec<Problem>,
 ) -> Option<Target> {
     let (merged, clashes) = target::merged(project.get_ref().as_table()?, &name);
-    problems.extend(placed(project, clashes));
+    problems.extend(with_spans(project, clashes));
     let merged = Spanned::new(project.span(), DeValue::Table(merged));
-    let holding = |key: &'static str, value| {
-        DeTable::from_iter([(Spanned::new(project.span(), key.into()), value)])
+
+    // Wrap the table in a document of its own: `[project.merged]`.
+    let table_with = |key: &'static str, value| {
+        let mut table = DeTable::new();
+        table.insert(Spanned::new(project.span(), key.into()), value);
+        table
     };
-    let projects = DeValue::Table(holding("merged", merged.clone()));
-    let document = holding("project", Spanned::new(project.span(), projects));
+    let projects = DeValue::Table(table_with("merged", merged.clone()));
+    let document = table_with("project", Spanned::new(project.span(), projects));
     let (config, found) = deserialize(Spanned::new(project.span(), document));
     problems.extend(found);
     let tables = config?.projects.into_values().next()?;
-    problems.extend(placed(&merged, conflicts(&tables)));
+    problems.extend(with_spans(&merged, conflicts(&tables)));
     Some(target_of(name, &tables, &merged, Some(suite)))
 }
 
+/// Finds conflicts between `distributions`, `root`, `on` and `build.packages`.
 fn target_conflicts(
     project: &Project,
     all: &Distributions,
@@ -148,15 +175,14 @@ fn target_conflicts(
 ) -> Conflicts {
     let mut found = Conflicts::new();
     let mut add = |key: &str, message: String| found.push((key.to_owned(), message));
-    let unknown =
-        BTreeSet::from_iter(project.distributions.iter().filter(|it| !all.contains_key(it)));
+    let unknown = project.distributions.iter().filter(|name| !all.contains_key(name)).collect_vec();
     for name in &unknown {
         add("distributions", format!("there is no [distribution.{name}] table"));
     }
     if project.distributions.is_empty() {
         if !project.build.packages.is_empty() && project.root.is_some() {
-            let why = "a `root` table has its own list of packages; move these there";
-            add("build.packages", why.to_owned());
+            let message = "a `root` table has its own list of packages; move these there";
+            add("build.packages", message.to_owned());
         }
         if !project.on.is_empty() {
             add("on", "`on` needs the project's `distributions`".to_owned());
@@ -164,29 +190,36 @@ fn target_conflicts(
         return found;
     }
     if project.root.is_some() {
-        let why = "each distribution has its own roots; remove this table, and move its packages to build.packages";
-        add("root", why.to_owned());
+        let message = "each distribution has its own roots; remove this table, and move its \
+                       packages to build.packages";
+        add("root", message.to_owned());
     }
-    let is_idle = |key: &&String| !targets.iter().any(|(name, _)| name.answers_to(key));
-    for key in project.on.keys().filter(is_idle).filter(|_| unknown.is_empty()) {
-        let names = Vec::from_iter(targets.iter().map(|(name, _)| name.to_string())).join(", ");
-        add(&format!("on.{key}"), format!("{key:?} fits none of the project's targets: {names}"));
+    // An `on` table may be meant for an unknown distribution, which has been reported above.
+    if unknown.is_empty() {
+        for key in project.on.keys() {
+            if !targets.iter().any(|(name, _)| name.answers_to(key)) {
+                let names = targets.iter().map(|(name, _)| name).join(", ");
+                let message = format!("{key:?} matches none of the project's targets: {names}");
+                add(&format!("on.{key}"), message);
+            }
+        }
     }
     found
 }
 
+/// Finds conflicts within the project's `build`, `version`, `commit` and `package` tables.
 fn conflicts(project: &Project) -> Conflicts {
     let mut found = Vec::new();
     if !project.build.run.is_empty() && !project.build.args.is_empty() {
         found.push((
             "build.args".to_owned(),
-            "`args` has no effect beside `run`; put them into the `run` lines".to_owned(),
+            "`args` has no effect with `run`; put the arguments into the `run` commands".to_owned(),
         ));
     }
     if !project.build.run.is_empty() && project.build.test {
         found.push((
             "build.test".to_owned(),
-            "`test` has no effect beside `run`; add the tests to the `run` lines".to_owned(),
+            "`test` has no effect with `run`; add the tests to the `run` commands".to_owned(),
         ));
     }
     for (key, message) in project.version.iter().flat_map(|header| header.problems()) {

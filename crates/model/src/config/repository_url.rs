@@ -1,11 +1,14 @@
-//! A web address of a repository, or of the server that holds one.
+//! The web address of a repository, or of an S3 server.
+
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use url::{Position, Url};
 
-/// The address of a repository's top directory, without a final slash.
+/// An http(s) URL without a query or fragment.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
-pub struct RepositoryUrl(url::Url);
+pub struct RepositoryUrl(Url);
 
 impl From<RepositoryUrl> for String {
     fn from(url: RepositoryUrl) -> Self {
@@ -14,26 +17,30 @@ impl From<RepositoryUrl> for String {
 }
 
 impl RepositoryUrl {
+    /// The URL without a final slash.
     pub fn as_str(&self) -> &str {
         self.0.as_str().trim_end_matches('/')
     }
 
-    /// For text that others get to see.
+    /// The URL without its user name and password, for text that other people see.
     pub fn without_login(&self) -> String {
-        let (scheme, rest) = (self.0.scheme(), &self.0[url::Position::BeforeHost..]);
+        let scheme = self.0.scheme();
+        let rest = &self.0[Position::BeforeHost..];
         format!("{scheme}://{}", rest.trim_end_matches('/'))
     }
 }
 
-impl std::str::FromStr for RepositoryUrl {
+impl FromStr for RepositoryUrl {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let url = url::Url::parse(text.trim()).ok().filter(|url| {
+        let url = Url::parse(text.trim()).ok().filter(|url| {
             matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none()
         });
         url.map(Self).ok_or_else(|| {
-            "this is no repository address: it begins with http:// or https://, as in https://apt.example.com/gpu".to_owned()
+            "this is not a repository address: it must begin with http:// or https://, as in \
+             https://apt.example.com/gpu"
+                .to_owned()
         })
     }
 }

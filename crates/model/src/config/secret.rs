@@ -1,20 +1,25 @@
-//! Where the config says that a secret is found.
+//! Secrets in the config: a literal value, an environment variable, a file or a systemd credential.
 
-use super::values::LocalPath;
-use crate::plain_name;
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::{env, fmt};
+
 use anyhow::{Context, Result, anyhow, ensure};
+use debwright_base::error::ResultExt;
+use debwright_base::fs::read_limited;
 use debwright_base::secret::{Secret, hide};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 use serde_json::json;
-use std::borrow::Cow;
-use std::fmt;
-use std::path::PathBuf;
 
-const MAX_FILE: u64 = 1 << 20;
+use super::values::LocalPath;
+use crate::plain_name;
 
-/// Where a secret is found. It is read on use, so a command needs only the secrets that it uses.
+const MAX_FILE_SIZE: u64 = 1 << 20;
+
+/// Where a secret comes from. The value is read on use, so a command needs only the secrets that it
+/// uses.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum SecretSource {
     Literal(Secret),
@@ -25,7 +30,8 @@ pub enum SecretSource {
 }
 
 impl SecretSource {
-    /// Reads the secret, without a BOM or surrounding white space, and hides it from then on.
+    /// Reads the secret, without a BOM or surrounding white space, and registers it for redaction.
+    /// An empty secret is an error.
     pub fn resolve(&self) -> Result<Secret> {
         let secret = self.read()?;
         ensure!(!secret.expose().is_empty(), "{self} is empty");
@@ -33,11 +39,11 @@ impl SecretSource {
         Ok(secret)
     }
 
-    /// As [`Self::resolve`], for a value that may be empty and need not be hidden.
+    /// Reads a value like [`Self::resolve`], but allows an empty value and does not redact it.
     pub fn read(&self) -> Result<Secret> {
         let text = match self {
             Self::Literal(secret) => secret.expose().to_owned(),
-            Self::Env(name) => std::env::var(name).map_err(|_| anyhow!("{self} is not set"))?,
+            Self::Env(name) => env::var(name).map_err(|_| anyhow!("{self} is not set"))?,
             Self::File(_) | Self::Credential(_) => {
                 String::from_utf8(self.bytes()?).map_err(|_| anyhow!("{self} is not UTF-8 text"))?
             }
@@ -45,22 +51,27 @@ impl SecretSource {
         Ok(Secret::new(text.trim_start_matches('\u{feff}').trim().to_owned()))
     }
 
-    /// The secret's bytes, for keys that may be binary.
+    /// Reads the secret's raw bytes. This is for keys, which may be binary.
     pub fn bytes(&self) -> Result<Vec<u8>> {
         match self {
-            Self::File(path) => debwright_base::fs::read_limited(path, MAX_FILE),
+            Self::File(path) => read_limited(path, MAX_FILE_SIZE),
             Self::Credential(name) => {
-                let directory = std::env::var_os("CREDENTIALS_DIRECTORY").with_context(|| {
+                let directory = env::var_os("CREDENTIALS_DIRECTORY").with_context(|| {
                     format!("{self} is not loaded: only the running service has credentials")
                 })?;
-                debwright_base::fs::read_limited(&PathBuf::from(directory).join(name), MAX_FILE).with_context(|| format!("{self} is not loaded; the service reads /etc/debwright/credentials/NAME as debwright_NAME, and any LoadCredential=, when it starts"))
+                read_limited(&PathBuf::from(directory).join(name), MAX_FILE_SIZE)
+                    .with_context(|| format!("{self} is not loaded"))
+                    .hint(
+                        "the service loads credentials only when it starts: each LoadCredential=, \
+                         and /etc/debwright/credentials/NAME as debwright_NAME",
+                    )
             }
             _ => Ok(self.resolve()?.expose().into()),
         }
     }
 }
 
-/// Names the place, never the value.
+/// Describes where the secret comes from, and never shows its value.
 impl fmt::Display for SecretSource {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -76,13 +87,13 @@ impl<'de> Deserialize<'de> for SecretSource {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         #[serde(field_identifier, rename_all = "lowercase")]
-        enum Place {
+        enum SourceKind {
             Env,
             File,
             Credential,
         }
-        struct Forms;
-        impl<'de> Visitor<'de> for Forms {
+        struct SourceVisitor;
+        impl<'de> Visitor<'de> for SourceVisitor {
             type Value = SecretSource;
 
             fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -96,25 +107,27 @@ impl<'de> Deserialize<'de> for SecretSource {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<SecretSource, A::Error> {
-                let source = match map
-                    .next_key()?
-                    .ok_or_else(|| de::Error::invalid_length(0, &self))?
-                {
-                    Place::Env => SecretSource::Env(map.next_value::<String>()?.trim().to_owned()),
-                    Place::File => SecretSource::File(map.next_value::<LocalPath>()?.to_path_buf()),
-                    Place::Credential => {
+                let kind = map.next_key()?.ok_or_else(|| de::Error::invalid_length(0, &self))?;
+                let source = match kind {
+                    SourceKind::Env => {
+                        SecretSource::Env(map.next_value::<String>()?.trim().to_owned())
+                    }
+                    SourceKind::File => {
+                        SecretSource::File(map.next_value::<LocalPath>()?.to_path_buf())
+                    }
+                    SourceKind::Credential => {
                         let name = map.next_value::<String>()?.trim().to_owned();
                         plain_name("credential", &name).map_err(de::Error::custom)?;
                         SecretSource::Credential(name)
                     }
                 };
-                match map.next_key::<Place>()? {
+                match map.next_key::<SourceKind>()? {
                     None => Ok(source),
                     Some(_) => Err(de::Error::invalid_length(2, &self)),
                 }
             }
         }
-        deserializer.deserialize_any(Forms)
+        deserializer.deserialize_any(SourceVisitor)
     }
 }
 

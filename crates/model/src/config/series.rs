@@ -1,5 +1,7 @@
-//! `{major}`, `{minor}` and `{patch}` in the `package` table, and the series that they make.
+//! The placeholders `{major}`, `{minor}` and `{patch}` in the `package` table, and the series of
+//! releases that they define.
 
+use std::array;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -8,16 +10,16 @@ use crate::version::Version;
 
 const PLACEHOLDERS: [&str; 3] = ["{major}", "{minor}", "{patch}"];
 
-/// The releases that share a prefix, with `side_by_side`.
+/// The releases that share a prefix in a project with `side_by_side`.
 #[derive(Debug, Clone)]
 pub struct Series {
     /// The versioned part of the prefix, such as `6.2`.
     pub label: String,
-    /// The prefix up to there.
+    /// The part of the prefix before the label.
     pub stem: String,
-    /// Major, minor and patch. One that the prefix lacks is zero.
+    /// The major, minor and patch numbers. A number that the prefix does not use is zero.
     pub numbers: [u64; 3],
-    /// The packages whose names in the config have the prefix's placeholders already.
+    /// The packages whose names in the config already contain the prefix's placeholders.
     pub named: BTreeSet<String>,
 }
 
@@ -25,7 +27,7 @@ pub fn has_placeholder(text: &str) -> bool {
     PLACEHOLDERS.iter().any(|placeholder| text.contains(placeholder))
 }
 
-/// A text as it would be for some version, so that it can be checked.
+/// Fills in the placeholders with an arbitrary version, so that the text can be validated.
 pub fn sample(text: &str) -> String {
     fill(text, [1; 3])
 }
@@ -35,18 +37,23 @@ fn fill(text: &str, numbers: [u64; 3]) -> String {
     pairs.fold(text.to_owned(), |text, (name, number)| text.replace(name, &number.to_string()))
 }
 
-/// A part that the version lacks is zero.
+/// Returns the major, minor and patch numbers. A number that the version lacks is zero.
 fn numbers_of(version: &Version) -> [u64; 3] {
     let base = version.upstream().split(|c: char| !c.is_ascii_digit() && c != '.').next();
     let mut parts = base.unwrap_or_default().split('.').map(|part| part.parse().unwrap_or(0));
-    [(); 3].map(|()| parts.next().unwrap_or(0))
+    array::from_fn(|_| parts.next().unwrap_or(0))
 }
 
-/// Fills in the keys and values of a `package` table as it was written. Prose stays as it is.
+/// Fills in the placeholders in the keys and values of a raw `package` table. Descriptions are left
+/// as they are.
 pub fn fill_table(value: &mut Value, version: &Version) {
     match value {
         Value::String(text) => *text = fill(text, numbers_of(version)),
-        Value::Array(items) => items.iter_mut().for_each(|item| fill_table(item, version)),
+        Value::Array(items) => {
+            for item in items {
+                fill_table(item, version);
+            }
+        }
         Value::Object(table) => {
             for (key, mut value) in std::mem::take(table) {
                 if key != "description" {
@@ -60,21 +67,32 @@ pub fn fill_table(value: &mut Value, version: &Version) {
 }
 
 impl Series {
-    /// From a `package` table that is not filled in yet.
+    /// Derives the series from a raw `package` table whose placeholders are not filled in yet.
+    /// Returns `None` without `side_by_side`.
     pub(super) fn of(table: &Value, version: &Version) -> Option<Self> {
-        let prefix = table["prefix"].as_str().filter(|_| table["side_by_side"] == true)?.trim();
-        let (start, end) = (prefix.find('{')?, prefix.rfind('}')?);
-        let mut numbers = numbers_of(version);
-        for (number, _) in numbers.iter_mut().zip(PLACEHOLDERS).filter(|it| !prefix.contains(it.1))
-        {
-            *number = 0;
+        if table["side_by_side"] != true {
+            return None;
         }
+        let prefix = table["prefix"].as_str()?.trim();
+        let start = prefix.find('{')?;
+        let end = prefix.rfind('}')?;
+
+        let mut numbers = numbers_of(version);
+        for (number, placeholder) in numbers.iter_mut().zip(PLACEHOLDERS) {
+            if !prefix.contains(placeholder) {
+                *number = 0;
+            }
+        }
+
         let packages = table["packages"].as_object().into_iter().flatten();
         let names =
             packages.flat_map(|(key, settings)| [Some(key.as_str()), settings["name"].as_str()]);
-        let tells_series =
-            |name: &&str| PLACEHOLDERS.iter().all(|it| name.contains(it) || !prefix.contains(it));
-        let named = names.chain([table["name"].as_str()]).flatten().filter(tells_series);
+        let identifies_series = |name: &&str| {
+            PLACEHOLDERS
+                .iter()
+                .all(|placeholder| name.contains(placeholder) || !prefix.contains(placeholder))
+        };
+        let named = names.chain([table["name"].as_str()]).flatten().filter(identifies_series);
         Some(Self {
             label: fill(&prefix[start..=end], numbers).replace(['/', '_', '~'], "-").to_lowercase(),
             stem: prefix[..start].to_owned(),
@@ -83,7 +101,7 @@ impl Series {
         })
     }
 
-    /// The name in this series of the package with a plain name.
+    /// Returns the name that the package `plain` has in this series.
     pub fn name(&self, plain: &str) -> String {
         if self.named.contains(plain) {
             plain.to_owned()

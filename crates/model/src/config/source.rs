@@ -1,23 +1,42 @@
-//! The `source` and `version` tables: what is built, and where its number lives.
+//! The `source` and `version` tables: what is built, and where its version comes from.
 
 use std::num::NonZeroU64;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use debwright_base::checked_string;
 use debwright_base::repo_path::RepoPath;
 use debwright_base::secret::{self, Secret};
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::values::{Globs, LocalPath, Span};
 use crate::config::SecretSource;
 use crate::version::{Base, Macro, Pattern, Place, Places};
 
+/// The git repository that is built.
+///
+/// debwright runs the `git` program, so your SSH config, credential helpers and proxies apply. It
+/// never prompts. Submodules are built at their pinned commits, except those with `update = none`.
+/// Git LFS content is fetched, which needs `git-lfs`.
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
 pub struct Source {
+    /// The repository's git URL or path. It may have any form of a secret. A password in the URL is
+    /// never logged or stored, and does not show in the process list.
+    ///
+    /// Required.
     pub url: RemoteUrl,
+    /// The branch to release, without `refs/heads/`.
+    ///
+    /// Default: the remote's HEAD.
     pub branch: Option<Branch>,
+    /// Path patterns of the files that count as changes, such as `["src/**", "CMakeLists.txt"]`. A
+    /// pattern that matches no file causes a warning.
+    ///
+    /// Default: all files.
     pub paths: Option<Globs>,
-    /// How long a git server may stay silent.
+    /// How long any of the project's git servers may stay silent.
+    ///
+    /// Default: `"2m"`.
     #[serde(default = "default_timeout")]
     pub timeout: Span,
 }
@@ -26,29 +45,79 @@ fn default_timeout() -> Span {
     Span::seconds(120)
 }
 
+/// Where the version comes from.
+///
+/// A release's version consists of a base, which is the library's own version, and a build number
+/// that only rises. The base 6.2.0 and the build number 3582 give `6.2.0+3582-1`.
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
 pub struct Header {
+    /// The git URL or path of the repository that contains the version file. This repository gets
+    /// the bump commit and the tag. The URL may have any form of a secret.
+    ///
+    /// Default: the value of `source.url`.
     pub url: Option<RemoteUrl>,
+    /// The branch that contains the version file.
+    ///
+    /// Default: the source's branch, or the remote's HEAD if `url` names another repository.
     pub branch: Option<Branch>,
+    /// Path patterns of the files that count as changes in the version file's repository. If that
+    /// is the source's repository, they add to `source.paths`.
+    ///
+    /// Default: all files.
     pub paths: Option<Globs>,
-    /// Without one, only the trailers and tags hold the build number.
+    /// The file that contains the build number, as a path from the top of its repository. It
+    /// requires either `macro` or `pattern`. A bump changes only the number's digits.
+    ///
+    /// Without a file, only the bump commits and tags record the number, and the build gets it as
+    /// `$DEBWRIGHT_BUILD`.
+    ///
+    /// Default: none.
     pub file: Option<RepoPath>,
+    /// The name of the build number in a C or C++ `file`. It may be a `#define`, a `const` or
+    /// `constexpr` constant, or an enumerator. There must be exactly one definition, with a plain
+    /// decimal value.
+    ///
+    /// Default: none.
     #[serde(rename = "macro")]
     build_macro: Option<Macro>,
-    /// In place of `macro`, for a file that is not C.
+    /// A regex that finds the build number in any text `file`, instead of `macro`, such as
+    /// `'^BUILD=(\d+)'`. It has the syntax of Rust's `regex` crate, and one group around all the
+    /// digits. `^` and `$` match at the ends of a line. It must match exactly once. A number with
+    /// leading zeros keeps its width.
+    ///
+    /// Default: none.
     pattern: Option<Pattern>,
+    /// The name of a second number in `file`, the revision, as in `6.2.0+3582.0-1`.
+    /// `--bump revision` raises it, and an ordinary release sets it to 0.
+    ///
+    /// Default: none.
     pub revision_macro: Option<Macro>,
+    /// The library's own version, in one of four forms:
+    ///
+    /// - `{ tag = "v{version}" }`: the source's nearest tag of that form.
+    /// - `{ file = "CMakeLists.txt", pattern = 'zlib VERSION ([0-9.]+)' }`: the regex's group in a
+    ///   file of the source. Three groups are the major, minor and patch numbers.
+    /// - `{ macros = ["X_MAJOR", "X_MINOR", "X_PATCH"] }`: three macros in the version file. Only
+    ///   this form can be raised with `--bump`.
+    /// - `"6.2.0"` or `"6.2.0-rc.1"`: a fixed version.
+    ///
+    /// A base that falls stops the release, unless you raise `package.epoch`.
+    ///
+    /// Required.
     pub base: Base,
-    #[serde(default = "one")]
+    /// How much each release adds to the build number, at least 1.
+    ///
+    /// Default: `1`.
+    #[serde(default = "default_step")]
     pub step: NonZeroU64,
 }
 
-fn one() -> NonZeroU64 {
+fn default_step() -> NonZeroU64 {
     NonZeroU64::MIN
 }
 
 impl Header {
-    /// The file that holds the build number, and where it does.
+    /// Returns the version file and where each number is in it, or `None` if there is no file.
     pub fn places(&self) -> Option<(&Path, Places<'_>)> {
         let build = self.build_macro.as_ref().map(Place::Macro);
         let build = build.or(self.pattern.as_ref().map(Place::Pattern))?;
@@ -56,57 +125,62 @@ impl Header {
         Some((self.file.as_ref()?, Places { build, revision, base: &self.base }))
     }
 
-    /// Each key that does not fit the others, and why.
+    /// Returns each key that conflicts with the others, with a message.
     pub(super) fn problems(&self) -> Vec<(&'static str, String)> {
         let base = if let Base::Macros(names) = &self.base { &names[..] } else { &[] };
-        let in_the_file = [
+        let keys_that_need_file = [
             ("macro", self.build_macro.is_some()),
             ("pattern", self.pattern.is_some()),
             ("revision_macro", self.revision_macro.is_some()),
             ("base", !base.is_empty()),
         ];
-        let mut found = Vec::new();
+        let mut problems = Vec::new();
         match (&self.file, &self.build_macro, &self.pattern) {
-            (None, ..) => found.extend(in_the_file.iter().find(|it| it.1).map(|(key, _)| {
-                (
-                    *key,
-                    format!("`{key}` names a place in a file, so the table needs the key `file`"),
-                )
-            })),
-            (Some(_), None, None) => found.push((
-                "file",
-                "the table needs the key `macro`, or `pattern` for a file that is not C".to_owned(),
-            )),
-            (Some(_), Some(_), Some(_)) => {
-                found
-                    .push(("pattern", "`pattern` stands in place of `macro`; keep one".to_owned()));
+            (None, ..) => {
+                if let Some((key, _)) = keys_that_need_file.into_iter().find(|(_, is_set)| *is_set)
+                {
+                    let message = format!(
+                        "`{key}` refers to the version file, so the table needs the key `file`"
+                    );
+                    problems.push((key, message));
+                }
             }
-            (Some(_), None, Some(pattern)) if pattern.groups() != 1 => found.push((
-                "pattern",
-                format!(
+            (Some(_), None, None) => {
+                let message =
+                    "the table needs the key `macro`, or `pattern` for a file that is not C";
+                problems.push(("file", message.to_owned()));
+            }
+            (Some(_), Some(_), Some(_)) => {
+                let message = "`pattern` and `macro` are alternatives; keep one";
+                problems.push(("pattern", message.to_owned()));
+            }
+            (Some(_), None, Some(pattern)) if pattern.groups() != 1 => {
+                let message = format!(
                     "the pattern has {} groups; it needs one group, around the digits",
                     pattern.groups()
-                ),
-            )),
+                );
+                problems.push(("pattern", message));
+            }
             _ => {}
         }
-        let mut macros =
-            Vec::from_iter(self.build_macro.iter().chain(&self.revision_macro).chain(base));
-        macros.sort();
-        if let Some(pair) = macros.windows(2).find(|pair| pair[0] == pair[1]) {
-            found.push(("macro", format!("{} is named for two parts of the version", pair[0])));
+
+        let macros = self.build_macro.iter().chain(&self.revision_macro).chain(base);
+        if let Some(name) = macros.duplicates().min() {
+            problems.push(("macro", format!("{name} is used for two parts of the version")));
         }
-        found
+        problems
     }
 
-    /// The header's URL and branch, unless it is on the branch that is built.
+    /// Returns the URL and the branch of the version file, or `None` if the file is on the branch
+    /// that is built.
     pub fn apart_from<'a>(
         &'a self,
         source: &'a Source,
     ) -> Option<(&'a RemoteUrl, Option<&'a Branch>)> {
         let url = self.url.as_ref().unwrap_or(&source.url);
-        let same = *url == source.url && (self.branch.is_none() || self.branch == source.branch);
-        (!same).then_some((url, self.branch.as_ref()))
+        let is_source_branch =
+            *url == source.url && (self.branch.is_none() || self.branch == source.branch);
+        (!is_source_branch).then_some((url, self.branch.as_ref()))
     }
 }
 
@@ -114,14 +188,15 @@ checked_string!(Branch, |text| {
     if let Some(short) = text.strip_prefix("refs/heads/") {
         return Err(format!("write the branch as {short:?}"));
     }
-    let valid = !text.starts_with('-')
+    let is_valid = !text.starts_with('-')
         && text != "HEAD"
         && !text.contains('\0')
         && git2::Reference::is_valid_name(&format!("refs/heads/{text}"));
-    valid.then_some(()).ok_or_else(|| format!("{text:?} is no valid branch name"))
+    if is_valid { Ok(()) } else { Err(format!("{text:?} is not a valid branch name")) }
 });
 
-/// A git URL or path. It may hold a password, so it may come from a secret, and prints redacted.
+/// A git URL or path. It may contain a password, so it can come from a secret and is always shown
+/// redacted.
 #[derive(Debug, Clone, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "SecretSource")]
 pub struct RemoteUrl(SecretSource);
@@ -143,6 +218,7 @@ impl TryFrom<SecretSource> for RemoteUrl {
 }
 
 impl RemoteUrl {
+    /// Reads the URL, and registers its password for redaction.
     pub fn resolve(&self) -> anyhow::Result<Secret> {
         let url = self.0.read()?;
         check_url(url.expose()).map_err(anyhow::Error::msg)?;
@@ -155,19 +231,20 @@ impl RemoteUrl {
 
 fn check_url(url: &str) -> Result<(), String> {
     if url.is_empty() || url.starts_with('-') || url.contains(char::is_control) {
-        Err(format!("{:?} is no git URL or path", secret::redact(url)))
+        Err(format!("{:?} is not a git URL or path", secret::redact(url)))
     } else {
         Ok(())
     }
 }
 
-/// Git's rule: a colon before the first slash makes it a URL or `host:path`.
+/// Whether git treats the text as a local path. A colon before the first slash makes it a URL or
+/// `host:path`.
 pub fn is_path(url: &str) -> bool {
     !url.split('/').next().unwrap_or_default().contains(':')
 }
 
-/// The directory that a resolved URL names, if it is on this machine.
-pub fn local_path(url: &str) -> Option<std::path::PathBuf> {
+/// Returns the directory that a resolved URL names, if it is on this machine.
+pub fn local_path(url: &str) -> Option<PathBuf> {
     if url.starts_with('/') {
         Some(url.into())
     } else {

@@ -1,5 +1,6 @@
-//! The state directory and the place of everything in it.
+//! The layout of the state directory.
 
+use std::env;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -7,11 +8,13 @@ use serde::Deserialize;
 use super::values::LocalPath;
 use crate::{DistributionName, ProjectName, TargetName};
 
+/// The config of the packaged service.
 pub const SYSTEM_CONFIG: &str = "/etc/debwright/config.toml";
 
 /// The packaged service's user and group.
 pub const SERVICE_ACCOUNT: &str = "debwright";
 
+/// The directory in which debwright keeps its state.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(from = "LocalPath")]
 pub struct StateDir {
@@ -26,18 +29,18 @@ impl From<LocalPath> for StateDir {
 }
 
 impl StateDir {
-    /// The directory for a config that names none.
+    /// Returns the directory for a config without `state_dir`, or `None` if the user has no home.
     pub(super) fn default_for(config: &Path) -> Option<Self> {
         let variable = |name| {
-            std::env::var_os(name)
-                .and_then(|list| std::env::split_paths(&list).next())
+            env::var_os(name)
+                .and_then(|list| env::split_paths(&list).next())
                 .filter(|path| path.is_absolute())
         };
         variable("STATE_DIRECTORY")
-            // People and the service must agree on the state that the service's config means.
+            // A user who reads the service's config must get the same directory as the service.
             .or_else(|| (config == Path::new(SYSTEM_CONFIG)).then(|| "/var/lib/debwright".into()))
             .or_else(|| Some(variable("XDG_STATE_HOME")?.join("debwright")))
-            .or_else(|| Some(std::env::home_dir()?.join(".local/state/debwright")))
+            .or_else(|| Some(env::home_dir()?.join(".local/state/debwright")))
             .map(Self::new)
     }
 
@@ -45,7 +48,8 @@ impl StateDir {
         Self { top, is_for_unreviewed_code: false }
     }
 
-    /// With other directories for all that a build writes.
+    /// Returns the same state directory, with separate directories for everything that a build
+    /// writes.
     pub(super) fn for_unreviewed_code(&self) -> Self {
         Self { top: self.top.clone(), is_for_unreviewed_code: true }
     }
@@ -66,17 +70,17 @@ impl StateDir {
         self.top.join("daemon.sock")
     }
 
-    /// Files on their way between a caller and the daemon.
+    /// The directory for files in transit between a client and the daemon.
     pub fn transfers(&self) -> PathBuf {
         self.top.join("transfers")
     }
 
-    /// The lists of files of the roots that executors get.
+    /// The directory for the file lists of the roots that are sent to executors.
     pub fn listings(&self) -> PathBuf {
         self.top.join("listings")
     }
 
-    /// Generated signing keys.
+    /// The directory for generated signing keys.
     pub fn keys(&self) -> PathBuf {
         self.top.join("keys")
     }
@@ -93,7 +97,7 @@ impl StateDir {
         self.top.join("runs")
     }
 
-    /// A run's log, packages and manifest.
+    /// The directory with a run's log, packages and manifest.
     pub fn run(&self, run: i64) -> PathBuf {
         self.runs().join(run.to_string())
     }
@@ -102,26 +106,26 @@ impl StateDir {
         self.run(run).join("log")
     }
 
-    /// What a target's job printed. The unnamed one prints into the run's log.
+    /// The log of a target's job. The unnamed target writes to the run's log.
     pub fn target_log(&self, run: i64, target: &TargetName) -> PathBuf {
         let logs = self.run(run).join("logs");
         if target.is_named() { target.within(&logs) } else { self.log(run) }
     }
 
-    /// A distribution's bare roots and build layers.
+    /// The directory with a distribution's base roots and build layers.
     pub fn roots(&self, distribution: &DistributionName) -> PathBuf {
         self.top.join("distributions").join(distribution.as_str())
     }
 
-    /// The bump commits and tags of `land = "local"`, of which there is no other copy.
+    /// The git repository for `land = "local"`. It has the only copy of the bump commits and tags.
     pub fn local_repository(&self, project: &ProjectName) -> PathBuf {
         self.top.join("git").join(format!("{project}.git"))
     }
 
-    /// What can be deleted at any time between runs.
+    /// The project's directory for files that can be deleted at any time between runs.
     pub fn disposable(&self, project: &ProjectName) -> PathBuf {
-        let own = self.project(project);
-        if self.is_for_unreviewed_code { own.join("unreviewed") } else { own }
+        let directory = self.project(project);
+        if self.is_for_unreviewed_code { directory.join("unreviewed") } else { directory }
     }
 
     fn project(&self, project: &ProjectName) -> PathBuf {
@@ -136,7 +140,7 @@ impl StateDir {
         self.disposable(project).join("work")
     }
 
-    /// Kept between builds, for ccache and the like.
+    /// The directory that is kept between builds, for ccache and similar tools.
     pub fn cache(&self, project: &ProjectName) -> PathBuf {
         self.disposable(project).join("cache")
     }

@@ -1,4 +1,4 @@
-//! Keys that no table has, and the ones that were probably meant.
+//! Reports unknown keys, and suggests the key that was probably meant.
 
 use std::ops::Range;
 
@@ -6,10 +6,10 @@ use serde_ignored::Path;
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
-/// A test holds it to the types, so it is the list of every table's keys.
+/// The config's JSON Schema. A test keeps it equal to the types, so it lists every table's keys.
 const SCHEMA: &str = include_str!("../../../../docs/schemas/config.json");
 
-/// A key as the names and indexes that lead to it.
+/// An unknown key, as the table names and array indexes that lead to it.
 pub struct UnknownKey(Vec<String>);
 
 impl UnknownKey {
@@ -33,6 +33,7 @@ impl UnknownKey {
         }
     }
 
+    /// Returns the byte range of the key in the file.
     pub fn span(&self, document: &DeTable) -> Option<Range<usize>> {
         let (key, tables) = self.0.split_last()?;
         let mut value = &DeValue::Table(document.clone());
@@ -45,10 +46,13 @@ impl UnknownKey {
         Some(value.as_table()?.keys().find(|known| known.get_ref() == key)?.span())
     }
 
-    /// The message, and the key that it suggests.
+    /// Returns the error message, and the key that the message suggests.
     pub fn explain(&self) -> (String, Option<String>) {
         let schema: Value = serde_json::from_str(SCHEMA).unwrap_or_default();
-        let (key, tables) = self.0.split_last().map_or(("", &[][..]), |(key, rest)| (key, rest));
+        let (key, tables) = match self.0.split_last() {
+            Some((key, tables)) => (key.as_str(), tables),
+            None => ("", &[][..]),
+        };
         let table = tables.iter().fold(&schema, |outer, name| {
             let inner =
                 [&outer["properties"][name], &outer["additionalProperties"], &outer["items"]];
@@ -57,22 +61,24 @@ impl UnknownKey {
         let known = table["properties"].as_object().into_iter().flat_map(|keys| keys.keys());
         let known: Vec<&str> = known.map(String::as_str).collect();
         match nearest(key, &known) {
-            Some(near) => {
-                (format!("unknown key `{key}`; did you mean `{near}`?"), Some(near.to_owned()))
-            }
+            Some(suggestion) => (
+                format!("unknown key `{key}`; did you mean `{suggestion}`?"),
+                Some(suggestion.to_owned()),
+            ),
             None => (format!("unknown key `{key}`; the keys here are: {}", known.join(", ")), None),
         }
     }
 }
 
+/// Returns the known key that is most similar to `key`, if any is similar enough.
 fn nearest<'a>(key: &str, known: &[&'a str]) -> Option<&'a str> {
     let key = key.to_lowercase();
-    let near = |known: &&str| {
+    let is_similar = |known: &&str| {
         strsim::normalized_damerau_levenshtein(&key, known) >= 0.6
             || key.contains(known)
             || (key.len() > 2 && known.contains(&key))
             || strsim::jaro(&key, known) > 0.85
     };
-    let likeness = |known: &str| strsim::jaro_winkler(&key, known);
-    known.iter().copied().filter(near).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    let similarity = |known: &str| strsim::jaro_winkler(&key, known);
+    known.iter().copied().filter(is_similar).max_by(|a, b| similarity(a).total_cmp(&similarity(b)))
 }

@@ -1,20 +1,24 @@
-//! The kinds of value that several tables share.
+//! The value types that several tables share.
 
 use std::cell::RefCell;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use debwright_base::checked_string;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 
 checked_string!(
-    /// `Name <address>`.
+    /// A name and an e-mail address, as `Name <address>`.
     Person,
     |text| {
-        let clean = |part: &str| !part.trim().is_empty() && !part.contains(|c: char| c.is_control() || "<>".contains(c));
+        let is_reserved = |c: char| c.is_control() || "<>".contains(c);
+        let is_clean = |part: &str| !part.trim().is_empty() && !part.contains(is_reserved);
         match text.strip_suffix('>').and_then(|text| text.split_once('<')) {
-            Some((name, email)) if clean(name) && clean(email) && email.contains('@') => Ok(()),
+            Some((name, email)) if is_clean(name) && is_clean(email) && email.contains('@') => {
+                Ok(())
+            }
             _ => Err(format!("{text:?} is not of the form \"Name <name@example.com>\"")),
         }
     }
@@ -28,17 +32,18 @@ impl Person {
 }
 
 thread_local! {
-    /// Serde passes no context down, so the directory of the file being read waits here.
+    /// The directory of the config file that is being parsed. It is a thread-local because serde
+    /// cannot pass context to a field's parser.
     static BASE: RefCell<PathBuf> = RefCell::default();
 }
 
-/// Runs `parse` with relative paths starting at `directory`.
+/// Runs `parse`, and resolves the relative paths that it parses against `directory`.
 pub(super) fn relative_to<T>(directory: &Path, parse: impl FnOnce() -> T) -> T {
     BASE.set(directory.to_owned());
     parse()
 }
 
-/// A path on this machine, made absolute from the config file's directory.
+/// A path on this machine. A relative path starts at the config file's directory.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String")]
 pub struct LocalPath(PathBuf);
@@ -50,7 +55,7 @@ impl TryFrom<String> for LocalPath {
         match text.trim() {
             "" => Err("the path is empty".to_owned()),
             path if path.starts_with('~') => {
-                Err(format!("`~` is not expanded in {path:?}; write the whole path"))
+                Err(format!("`~` is not expanded in {path:?}; write an absolute path"))
             }
             path => Ok(Self(BASE.with_borrow(|base| base.join(path)).components().collect())),
         }
@@ -71,14 +76,14 @@ impl Deref for LocalPath {
     }
 }
 
-/// A length of time, such as `90s`, `2h` or `1h 30m`.
+/// A duration, such as `90s`, `2h` or `1h 30m`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
-pub struct Span(pub std::time::Duration);
+pub struct Span(pub Duration);
 
 impl Span {
     pub const fn seconds(seconds: u64) -> Self {
-        Self(std::time::Duration::from_secs(seconds))
+        Self(Duration::from_secs(seconds))
     }
 }
 
@@ -92,16 +97,17 @@ impl TryFrom<String> for Span {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        // In capitals, `M` would be a month.
+        // The text is lower-cased because humantime reads `M` as months.
         let parsed = humantime::parse_duration(&text.trim().to_lowercase()).ok();
         parsed
             .filter(|span| !span.is_zero())
             .map(Self)
-            .ok_or_else(|| format!("{text:?} is no length of time, such as \"90s\" or \"2h\""))
+            .ok_or_else(|| format!("{text:?} is not a duration, such as \"90s\" or \"2h\""))
     }
 }
 
-/// Path patterns: `*` stays inside a directory, `**` crosses directories, and a directory matches all in it.
+/// Path patterns. `*` matches within one directory, `**` matches across directories, and the name
+/// of a directory matches everything in it.
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[schemars(with = "Vec<String>")]
 #[serde(try_from = "Vec<String>")]
@@ -111,18 +117,19 @@ pub struct Globs {
 }
 
 impl Globs {
-    /// Each pattern as it was written, and alone.
+    /// Returns each pattern as it was written, with a matcher for only that pattern.
     pub fn each(&self) -> impl Iterator<Item = (&String, Self)> {
-        let alone = |pattern: &String| Self::try_from(vec![pattern.clone()]).ok();
-        self.patterns.iter().filter_map(move |pattern| Some((pattern, alone(pattern)?)))
+        let single = |pattern: &String| Self::try_from(vec![pattern.clone()]).ok();
+        self.patterns.iter().filter_map(move |pattern| Some((pattern, single(pattern)?)))
     }
 
-    /// Whether anything in this directory could match, to judge by how the patterns begin.
+    /// Whether anything in this directory could match, judging by the literal start of each
+    /// pattern.
     pub fn may_match_in(&self, directory: &Path) -> bool {
         self.patterns.iter().any(|pattern| {
             let parts = trim_pattern(pattern).split('/');
             let literal = parts.take_while(|part| !part.contains(['*', '?', '[', '{', '\\']));
-            literal.zip(directory).all(|(wanted, name)| name == wanted)
+            literal.zip(directory).all(|(part, name)| name == part)
         })
     }
 
@@ -145,23 +152,19 @@ impl TryFrom<Vec<String>> for Globs {
             let pattern = trim_pattern(pattern);
             if pattern.is_empty() || pattern.starts_with('!') {
                 return Err(format!(
-                    "{pattern:?} is no path pattern: list what to include, such as \"src/**\""
+                    "{pattern:?} is not a path pattern: list what to include, such as \"src/**\""
                 ));
             }
             for form in [pattern.to_owned(), format!("{pattern}/**")] {
-                set.add(
-                    GlobBuilder::new(&form)
-                        .literal_separator(true)
-                        .build()
-                        .map_err(|e| e.to_string())?,
-                );
+                let glob = GlobBuilder::new(&form).literal_separator(true).build();
+                set.add(glob.map_err(|error| error.to_string())?);
             }
         }
-        Ok(Self { set: set.build().map_err(|e| e.to_string())?, patterns })
+        Ok(Self { set: set.build().map_err(|error| error.to_string())?, patterns })
     }
 }
 
-/// For `#[serde(default = "yes")]`.
-pub fn yes() -> bool {
+/// The default of a key that is on unless it is set to `false`.
+pub fn default_true() -> bool {
     true
 }

@@ -1,5 +1,7 @@
 //! The `verify` table.
 
+use std::fmt;
+
 use debwright_base::choice;
 use globset::{Glob, GlobSet, GlobSetBuilder};
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
@@ -9,30 +11,73 @@ use super::values::{LocalPath, Span};
 use crate::ExecutorName;
 
 choice!(
-    /// What a break of the ABI does to a release.
+    /// What an ABI break does to a release.
     AbiPolicy { Block = "block", Warn = "warn", Off = "off" }
 );
 
+/// The gates that the packages must pass before they are published. If a gate fails, nothing is
+/// published or tagged.
+///
+/// To run the project's own test suite, set `build.test`.
 #[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Verify {
+    /// What happens if the `symbols` or `types` gate finds an ABI break: `"block"` stops the
+    /// release, `"warn"` only warns, and `"off"` turns both gates off.
+    ///
+    /// Default: `"block"`.
     pub abi: AbiPolicy,
-    /// Symbols, types and enumerators that may change: names, or patterns with `*` and `?`.
+    /// The symbols, types and enumerators that may change without counting as an ABI break. `*` and
+    /// `?` are wildcards. A C++ function matches by its name, its signature or its mangled name.
+    ///
+    /// ```toml
+    /// ignore = ["GPU_MODE_COUNT", "gpu_debug_*", "gpu::detail::*"]
+    /// ```
+    ///
+    /// Default: none.
     pub ignore: Names,
+    /// Whether to test that the packages install and work. `false` turns off all gates except
+    /// `symbols`, `types` and `smoke`.
+    ///
+    /// Default: `true`.
     pub install: bool,
-    /// Shell lines that run with the packages installed.
+    /// Your smoke tests, as shell commands that run with the packages installed, such as
+    /// `["example-info --version"]`.
+    ///
+    /// Each runs under `sh -e` and without network access, in a directory that they share and that
+    /// starts empty. The first failure stops the release. The commands get `DEBWRIGHT_VERSION`, and
+    /// `DEBWRIGHT_TARGET` if the project has `distributions`.
+    ///
+    /// Default: none.
     pub run: Vec<String>,
-    /// The packages to compare with while the channel has no release.
+    /// A `.deb` file, or a list of them, to compare with while the channel has no release. The
+    /// `types` gate also needs the `-dev` and `-dbgsym` packages.
+    ///
+    /// Default: none.
     #[serde(deserialize_with = "one_or_more")]
     #[schemars(schema_with = "one_or_more_schema")]
     pub baseline: Vec<LocalPath>,
-    /// The limit for each test that runs programs.
+    /// The time limit for each test that runs programs.
+    ///
+    /// Default: `"30m"`.
     pub timeout: Span,
-    /// Where `run` runs, if not where the job does.
+    /// The name of the `[executor.NAME]` table that runs the smoke tests, for example on a machine
+    /// with a GPU. The packages go there once they have passed every other gate. That machine gets
+    /// no source and no secrets.
+    ///
+    /// Default: none, so the smoke tests run where the target's job runs.
     pub executor: Option<ExecutorName>,
-    /// The devices that `run` may use.
+    /// The devices of the test machine that the smoke tests may use, such as
+    /// `["/dev/kfd", "/dev/dri"]`. The tests then also get `/sys` and the scheduler's
+    /// `*_VISIBLE_DEVICES` variables. A missing device stops the release.
+    ///
+    /// Default: none.
     pub devices: Vec<LocalPath>,
-    /// Paths of the test machine that `run` sees, such as its GPU driver's libraries.
+    /// Additional paths of the test machine that the smoke tests can read, such as a GPU driver's
+    /// libraries. The loader searches each path, and its `lib` and `lib64`, after your own
+    /// libraries. A missing path stops the release.
+    ///
+    /// Default: none.
     pub read_only: Vec<LocalPath>,
 }
 
@@ -52,6 +97,7 @@ impl Default for Verify {
     }
 }
 
+/// Names, or patterns with the wildcards `*` and `?`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[schemars(with = "Vec<String>")]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
@@ -77,8 +123,9 @@ impl TryFrom<Vec<String>> for Names {
         let mut set = GlobSetBuilder::new();
         for pattern in patterns.iter().map(|pattern| pattern.trim()) {
             if pattern.is_empty() {
-                return Err("a name is empty; write one such as \"MODE_COUNT\" or \"internal_*\""
-                    .to_owned());
+                let message =
+                    "a name is empty; write a name such as \"MODE_COUNT\" or \"internal_*\"";
+                return Err(message.to_owned());
             }
             set.add(Glob::new(pattern).map_err(|error| error.to_string())?);
         }
@@ -92,12 +139,13 @@ impl From<Names> for Vec<String> {
     }
 }
 
+/// Deserializes either a single path or a list of paths.
 fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<LocalPath>, D::Error> {
-    struct Paths;
-    impl<'de> Visitor<'de> for Paths {
+    struct PathsVisitor;
+    impl<'de> Visitor<'de> for PathsVisitor {
         type Value = Vec<LocalPath>;
 
-        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
             f.write_str("the path of a .deb file, or a list of them")
         }
 
@@ -109,7 +157,7 @@ fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<LocalPa
             Deserialize::deserialize(de::value::SeqAccessDeserializer::new(list))
         }
     }
-    deserializer.deserialize_any(Paths)
+    deserializer.deserialize_any(PathsVisitor)
 }
 
 fn one_or_more_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
