@@ -1,16 +1,18 @@
-//! The architectures, and how an ELF header tells them apart.
+//! Debian's architectures, and how to recognise each from an ELF header.
 
 use object::elf;
 
+/// A Debian architecture, with the names and ELF values that identify it.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Architecture {
+    /// Debian's name, such as `arm64`.
     pub name: &'static str,
-    /// The name of its multiarch directory.
+    /// The name of the multiarch directory, such as `aarch64-linux-gnu`.
     pub triplet: &'static str,
     machine: elf::Machine,
     bits: u8,
     little_endian: bool,
-    /// The relocation by which a program takes over a library's variable.
+    /// The type of the relocation with which a program copies a library's variable into itself.
     pub copy_relocation: u32,
 }
 
@@ -56,16 +58,18 @@ const HOST_MACHINE: elf::Machine = cfg_select! {
 };
 
 impl Architecture {
-    /// `None` for code that no Debian system runs itself, such as a GPU's.
+    /// Finds the architecture for the values of an ELF header. Returns `None` for code that no
+    /// Debian system runs itself, such as GPU code.
+    #[expect(clippy::fn_params_excessive_bools, reason = "they are flags of the ELF header")]
     pub fn of(
         machine: elf::Machine,
         bits: u8,
         little_endian: bool,
         soft_float: bool,
     ) -> Option<&'static Self> {
-        ALL.iter().find(|row| {
-            (row.machine, row.bits, row.little_endian) == (machine, bits, little_endian)
-                && !(soft_float && row.name == "armhf")
+        ALL.iter().find(|arch| {
+            (arch.machine, arch.bits, arch.little_endian) == (machine, bits, little_endian)
+                && !(soft_float && arch.name == "armhf")
         })
     }
 
@@ -73,35 +77,37 @@ impl Architecture {
         ALL.iter()
     }
 
-    /// By Debian's name for it.
+    /// Finds an architecture by its Debian name, in any letter case.
     pub fn named(name: &str) -> Result<&'static Self, String> {
-        ALL.iter().find(|row| row.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
-            let names = ALL.each_ref().map(|row| row.name).join(", ");
-            format!("{name:?} is no architecture; Debian's names are: {names}")
+        ALL.iter().find(|arch| arch.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+            let names = ALL.each_ref().map(|arch| arch.name).join(", ");
+            format!("{name:?} is not a known architecture; Debian's names are: {names}")
         })
     }
 
+    /// The architecture that debwright itself was compiled for.
     pub fn host() -> &'static Self {
-        let (little_endian, soft_float) =
-            (cfg!(target_endian = "little"), cfg!(target_abi = "eabi"));
+        let little_endian = cfg!(target_endian = "little");
+        let soft_float = cfg!(target_abi = "eabi");
         Self::of(HOST_MACHINE, usize::BITS as u8, little_endian, soft_float)
             .expect("debwright is built for one of Debian's architectures")
     }
 
-    /// The one whose multiarch directory has this name.
+    /// Finds the architecture whose multiarch directory has this name.
     pub fn of_directory(name: &str) -> Option<&'static Self> {
-        ALL.iter().find(|row| row.triplet == name)
+        ALL.iter().find(|arch| arch.triplet == name)
     }
 
-    /// The one that a cross compiler is named after, as in `ccache aarch64-linux-gnu-gcc -O2`.
+    /// Finds the architecture that a cross compiler is named after, as in
+    /// `ccache aarch64-linux-gnu-gcc -O2`.
     pub fn of_compiler(command: &str) -> Option<&'static Self> {
         let mut names = command.split_whitespace().filter_map(|word| word.rsplit('/').next());
         names.find_map(|name| {
-            ALL.iter().find(|row| name.starts_with(&format!("{}-", row.tool_prefix())))
+            ALL.iter().find(|arch| name.starts_with(&format!("{}-", arch.tool_prefix())))
         })
     }
 
-    /// As `uname -m` and CMake call it.
+    /// The processor's name in `uname -m` and in CMake.
     pub fn processor(&self) -> &'static str {
         match self.name {
             "i386" => "i686",
@@ -112,7 +118,7 @@ impl Architecture {
         }
     }
 
-    /// The end of the name of its emulator, as in `qemu-aarch64`.
+    /// The suffix of the emulator's name, such as the `aarch64` of `qemu-aarch64`.
     pub fn qemu(&self) -> &'static str {
         if self.name == "i386" { self.name } else { self.processor() }
     }
@@ -121,22 +127,27 @@ impl Architecture {
         self.little_endian
     }
 
-    /// The first bytes of its programs, and which bits of those are the same in all of them.
+    /// Returns the first bytes of this architecture's programs, and a mask of the bits that are the
+    /// same in all of them. binfmt_misc recognises programs by this pair.
     pub fn magic_and_mask(&self) -> ([u8; 20], [u8; 20]) {
-        let ordered =
-            |it: u16| if self.little_endian { it.to_le_bytes() } else { it.to_be_bytes() };
-        let (mut magic, mut mask) = ([0; 20], [0xff; 20]);
-        let (class, order) = (self.bits / 32, if self.little_endian { 1 } else { 2 });
+        let ordered = |value: u16| {
+            if self.little_endian { value.to_le_bytes() } else { value.to_be_bytes() }
+        };
+        let class = self.bits / 32;
+        let order = if self.little_endian { 1 } else { 2 };
+
+        let mut magic = [0; 20];
+        let mut mask = [0xff; 20];
         magic[..7].copy_from_slice(&[0x7f, b'E', b'L', b'F', class, order, 1]);
         mask[7..16].fill(0);
-        // The type is 2, or 3 for a program that can be loaded anywhere.
+        // The file type is ET_EXEC (2), or ET_DYN (3) for a position-independent program.
         magic[16..18].copy_from_slice(&ordered(2));
         mask[16..18].copy_from_slice(&ordered(!1));
         magic[18..].copy_from_slice(&ordered(self.machine.0));
         (magic, mask)
     }
 
-    /// What the names of its cross tools begin with.
+    /// The prefix of the cross tools' names, such as the `i686-linux-gnu` of `i686-linux-gnu-gcc`.
     pub fn tool_prefix(&self) -> String {
         self.triplet.replace("i386", "i686")
     }

@@ -13,9 +13,9 @@ choice!(
     ArtifactKind {
         /// A package that clients install.
         Binary = "binary",
-        /// A package with the debug symbols of another one.
+        /// A package with the debug symbols of another package.
         Debug = "debug",
-        /// A source package, or a part of one.
+        /// A source package, or one of its files.
         Source = "source",
         /// A file that describes the release and that no package manager installs.
         Attachment = "attachment",
@@ -23,7 +23,8 @@ choice!(
 );
 
 impl ArtifactKind {
-    /// The kind of a package that is known only by its name, as in the journal and the catalog.
+    /// Derives the kind from a package's name. The journal and the catalog may record only the
+    /// name.
     pub fn of_package(name: &str) -> Self {
         if name.ends_with("-dbgsym") { Self::Debug } else { Self::Binary }
     }
@@ -33,14 +34,24 @@ impl ArtifactKind {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(from = "StoredArtifact")]
 pub struct Artifact {
+    /// The package's name, such as `libhsakmt1`.
     pub name: String,
+    /// What the file is for: `binary` for a package that clients install, `debug` for debug
+    /// symbols, `source` for a source package or one of its files, or `attachment` for a file that
+    /// describes the release.
     pub kind: ArtifactKind,
+    /// Debian's name for the architecture, or `all` for a package without machine code.
     pub architecture: String,
+    /// The file's path on the machine that runs debwright.
     pub path: PathBuf,
+    /// The SHA-256 hash of the file, in hexadecimal.
     pub sha256: String,
+    /// The size of the file, in bytes.
     pub size: u64,
-    /// The full version, which ends with the distribution's name if there is one.
+    /// The package's full version. It ends with the distribution's name if there is one, as in
+    /// `6.2.0+3582-1~debian12`.
     pub version: Option<Version>,
+    /// The distribution that the package is for, or `null` in a project without `distributions`.
     pub distribution: Option<DistributionName>,
 }
 
@@ -50,7 +61,7 @@ impl Artifact {
     }
 }
 
-/// Plans and events in the journal may have been stored without `kind`.
+/// An artifact as it is read from the journal, whose plans and events may lack `kind`.
 #[derive(Deserialize, schemars::JsonSchema)]
 struct StoredArtifact {
     name: String,

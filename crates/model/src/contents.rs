@@ -1,4 +1,4 @@
-//! What a release's packages hold, as far as `diff` compares it. It outlives their files.
+//! The facts about a release's packages that `diff` compares. They outlive the package files.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::target::TargetName;
 
-/// By SONAME, each as `name@version`.
+/// The exported symbols of each library, by SONAME. A symbol is written as `name@version`.
 pub type Exports = BTreeMap<String, BTreeSet<String>>;
 
-/// Of one target. What is `None` was gone before it could be recorded.
+/// What a release contains for one target. A field is `None` if its source was deleted before it
+/// could be recorded.
 pub struct Contents {
     pub target: TargetName,
     pub packages: Vec<Packed>,
@@ -18,10 +19,12 @@ pub struct Contents {
     pub toolchain: Option<BTreeMap<String, String>>,
 }
 
+/// The recorded facts about one package.
 #[derive(Serialize, Deserialize)]
 pub struct Packed {
     pub name: String,
     pub size: u64,
-    /// With `{version}` for the package's own, which changes every time.
+    /// The dependencies. `{version}` replaces the package's own version, which changes with every
+    /// release.
     pub depends: Option<BTreeSet<String>>,
 }

@@ -1,4 +1,21 @@
-//! What runs are made of: names, steps, results and their public form.
+//! debwright's data model: the config, versions, and the state and results of a run.
+//!
+//! Nearly every other crate builds on these types. This crate reads the config file and its
+//! secrets, but it has no clock, opens no connections and starts no processes.
+//!
+//! - [`config`] parses the TOML file into validated types, and reports each problem with its line.
+//! - [`version`] has Debian versions and relations, and finds and raises the build number in a
+//!   file.
+//! - [`schedule`] computes when a crontab line is next due in a time zone.
+//! - [`notes`] turns commit messages into release notes.
+//!
+//! A [`Run`] is one release, promotion or rollback of a project. It goes through a series of
+//! [`Step`]s, and has a [`TargetRun`] for each target, which is a distribution and an architecture.
+//! A [`Report`] is the public JSON form of a run. A [`Stack`] records which projects depend on
+//! which.
+//!
+//! The JSON Schemas in `docs/schemas` are generated from [`config::Config`] and [`Report`], so the
+//! doc comments of those types and their fields are written for users.
 
 mod arch;
 mod artifact;

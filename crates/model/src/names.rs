@@ -1,9 +1,10 @@
-//! The names of projects and channels.
+//! The names of projects, executors and channels.
 
 use debwright_base::checked_string;
 
-/// A name that is safe as a directory, as part of a git ref or URL, and as a shell word.
-pub fn plain_name(what: &str, text: &str) -> Result<(), String> {
+/// Checks that a name is safe as a directory name, as part of a git ref or URL, and as a shell
+/// word. `kind` appears in the error, as in "not a valid project name".
+pub fn plain_name(kind: &str, text: &str) -> Result<(), String> {
     let rule = if text.len() > 64 {
         "it may have at most 64 characters"
     } else if !text.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -11,13 +12,13 @@ pub fn plain_name(what: &str, text: &str) -> Result<(), String> {
     {
         "use letters, digits and . _ -, starting with a letter or digit"
     } else if text.contains("..") {
-        "it may not hold \"..\", as a git ref may not"
+        "it must not contain \"..\", which git forbids in refs"
     } else if text.ends_with('.') || text.ends_with(".lock") {
-        "it may not end in \".\" or \".lock\", as a git ref may not"
+        "it must not end in \".\" or \".lock\", which git forbids in refs"
     } else {
         return Ok(());
     };
-    Err(format!("{text:?} is no valid {what} name: {rule}"))
+    Err(format!("{text:?} is not a valid {kind} name: {rule}"))
 }
 
 checked_string!(ProjectName, |text| plain_name("project", text));

@@ -16,15 +16,15 @@ pub struct PackageInfo {
     /// The name of the source package.
     pub source: String,
     pub maintainer: String,
-    /// Whether every system has it.
+    /// Whether every system has the package.
     pub is_essential: bool,
-    /// Whether it exists only to pull in other packages.
+    /// Whether the package exists only to pull in other packages.
     pub is_metapackage: bool,
-    /// Whether it can be installed for several architectures at once.
+    /// Whether the package can be installed for several architectures at once.
     pub is_co_installable: bool,
-    /// Whether it gives a package of a series its plain name, as `libgpu1` does for `libgpu1-6.2`.
+    /// Whether this is the plain name for a package of a series, as `libgpu1` is for `libgpu1-6.2`.
     pub is_series_alias: bool,
-    /// The SONAMEs that its files link and that the client must provide.
+    /// The SONAMEs that the package's files link and that the client must provide.
     pub external_libraries: Vec<String>,
     pub depends: Vec<Dependency>,
     pub provides: Vec<Relation>,
@@ -34,7 +34,7 @@ pub struct PackageInfo {
 }
 
 impl PackageInfo {
-    /// Its own name, and the names that it provides.
+    /// The package's own name, and the names that it provides.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         [self.name.as_str()].into_iter().chain(self.provides.iter().map(Relation::name))
     }
@@ -44,13 +44,13 @@ impl PackageInfo {
         self.depends.iter().flat_map(Dependency::alternatives)
     }
 
-    /// Whether the package manager lets this package have files of `other`, by overwriting them or by
-    /// removing `other`.
+    /// Whether the package manager lets this package have files of `other`, by overwriting them or
+    /// by removing `other`.
     pub fn takes_files_of(&self, other: &Self) -> bool {
         other.matches_any(&self.replaces) || other.matches_any(&self.conflicts)
     }
 
-    /// Whether the two can never be installed together.
+    /// Whether the two packages can never be installed together.
     pub fn excludes(&self, other: &Self) -> bool {
         let refuses = |one: &Self, other: &Self| {
             other.matches_any(&one.conflicts) || other.matches_any(&one.breaks)
@@ -77,7 +77,7 @@ impl Dependency {
         Self(text.to_owned())
     }
 
-    /// Any one of these meets the dependency.
+    /// The relations of which any one satisfies the dependency.
     pub fn alternatives(&self) -> impl Iterator<Item = Relation> {
         self.0.split('|').map(Relation::lenient)
     }

@@ -1,5 +1,5 @@
-//! The state of a run. Others see it as a [`Report`](crate::report::Report), and the journal has a
-//! stored form of its own.
+//! The internal state of a run. Its public form is a [`Report`](crate::report::Report), and the
+//! journal has a stored form of its own.
 
 use std::collections::BTreeSet;
 
@@ -24,12 +24,12 @@ choice!(Trigger {
     Schedule = "schedule",
     Api = "api",
     Hook = "hook",
-    /// A project that it needs has a new release.
+    /// A dependency of the project has a new release.
     Needs = "needs",
 });
 
 impl Trigger {
-    /// Whether no person asked for it, so that a pause holds it back.
+    /// Whether the run starts without a person's request. A pause blocks such runs.
     pub fn is_automatic(self) -> bool {
         matches!(self, Self::Schedule | Self::Hook | Self::Needs)
     }
@@ -37,24 +37,25 @@ impl Trigger {
 
 choice!(Outcome {
     Running = "running",
-    /// Its process died or shut down; the next release finishes it.
+    /// The process died or shut down. The next release finishes the run.
     Interrupted = "interrupted",
-    /// For its bump to pass review, or for its dependants to be rebuilt.
+    /// The run waits for its bump to pass review, or for its dependants to be rebuilt.
     Waiting = "waiting",
     Released = "released",
     Unchanged = "unchanged",
     Planned = "planned",
-    /// By `build`, which releases nothing.
+    /// The `build` command has succeeded. That command releases nothing.
     Built = "built",
     Failed = "failed",
     Cancelled = "cancelled",
     Promoted = "promoted",
     RolledBack = "rolled_back",
-    /// A rollback took its release out before it had finished.
+    /// A rollback withdrew the release before the run had finished.
     Withdrawn = "withdrawn",
 });
 
 impl Kind {
+    /// The word for this kind of run in messages.
     pub fn noun(self) -> &'static str {
         match self {
             Self::Release => "release",
@@ -63,6 +64,7 @@ impl Kind {
         }
     }
 
+    /// The steps that a run of this kind can have, in order.
     pub fn steps(self) -> &'static [Step] {
         use Step::{Build, Bump, Package, Plan, Publish, Review, Sync, Tag, Verify, Withdraw};
         match self {
@@ -73,9 +75,10 @@ impl Kind {
     }
 }
 
+/// One release, promotion or rollback of a project.
 #[derive(Debug, Clone)]
 pub struct Run {
-    /// `None` unless the journal holds it.
+    /// `None` for a run that is not in the journal.
     pub id: Option<RunId>,
     pub project: ProjectName,
     pub kind: Kind,
@@ -83,33 +86,38 @@ pub struct Run {
     pub subject: Subject,
     pub review: Option<Review>,
     pub targets: Vec<TargetRun>,
-    /// Those that are about no target.
+    /// The warnings that do not belong to a target.
     pub warnings: Vec<String>,
-    /// About dependencies whose latest release has failed. Each new plan replaces them.
+    /// Warnings about dependencies whose latest release has failed. Each new plan replaces them.
     pub dependency_warnings: Vec<String>,
-    /// Whether the last step that it began failed or got Ctrl-C. One that only died is not at fault.
+    /// Whether the most recently started step failed or was stopped with Ctrl-C. This is false if
+    /// the process merely died, because the step is then not at fault.
     pub last_step_failed: bool,
-    /// For a rollback: nobody has seen its result, as when the daemon finished it after a crash.
+    /// Whether this is a rollback whose result nobody has seen, as when the daemon finished it
+    /// after a crash.
     pub unanswered: bool,
-    /// Shared by the promotions or the rollbacks that make one change together.
+    /// An id that is shared by the promotions or rollbacks that together make one change.
     pub group: Option<String>,
-    /// For a promotion or a rollback: the command that makes its whole change.
+    /// The command that performs the entire promotion or rollback that this run is part of.
     pub command: Option<String>,
     /// Whether this verified release is published only together with other projects' releases.
     pub is_held: bool,
-    /// The dependants that it has waited for, because an ABI break requires new builds of them.
+    /// The dependants that the run has waited for, because an ABI break requires new builds of
+    /// them.
     pub awaited: BTreeSet<ProjectName>,
-    /// The number, the trigger and the start of its latest attempt.
+    /// The number of the latest attempt.
     pub attempt: u32,
+    /// What started the latest attempt.
     pub trigger: Trigger,
-    /// The person who has asked for that attempt.
+    /// The person who requested the latest attempt.
     pub by: Option<String>,
+    /// When the latest attempt started.
     pub started_at: Timestamp,
-    /// `None` while it runs, and after its process has died.
+    /// `None` while the run is in progress, and after its process has died.
     pub ending: Option<Ending>,
 }
 
-/// Which release a run is about.
+/// The release that a run makes, promotes or withdraws.
 #[derive(Debug, Clone, Default)]
 pub struct Subject {
     pub build: Option<BuildChange>,
@@ -118,22 +126,22 @@ pub struct Subject {
     pub commit: Option<String>,
     pub source_commit: Option<String>,
     pub tag: Option<String>,
-    /// What it was built against, also through other projects.
+    /// The releases of the direct and indirect dependencies that this release was built against.
     pub needs: BTreeSet<ReleaseId>,
 }
 
-/// How a run has ended, for good or for now.
+/// How a run has ended, either finally or until it is resumed.
 #[derive(Debug, Clone)]
 pub struct Ending {
     pub outcome: Outcome,
-    /// Whether a later call takes it up again.
+    /// Whether a later command resumes the run.
     pub open: bool,
     pub error: Option<Failure>,
     pub at: Timestamp,
 }
 
 impl Run {
-    /// A manual one that has had no attempt.
+    /// Creates a manually triggered run that has no attempt yet.
     pub fn new(project: &ProjectName, kind: Kind, channel: &Channel) -> Self {
         Self {
             id: None,
@@ -159,20 +167,27 @@ impl Run {
         }
     }
 
-    /// Of all targets. Each architecture makes the `all` packages, and the first one's count.
+    /// The packages of all targets. Every architecture builds the `all` packages, and only the
+    /// first target's copies are returned.
     pub fn packages(&self) -> Vec<Artifact> {
         let mut seen = BTreeSet::new();
-        let all = self.targets.iter().flat_map(|target| &target.packages);
-        all.filter(|it| seen.insert((&it.distribution, &it.name, &it.architecture, &it.version)))
+        self.targets
+            .iter()
+            .flat_map(|target| &target.packages)
+            .filter(|package| {
+                let Artifact { distribution, name, architecture, version, .. } = *package;
+                seen.insert((distribution, name, architecture, version))
+            })
             .cloned()
             .collect()
     }
 
+    /// The findings of all targets, merged.
     pub fn findings(&self) -> Findings {
         Findings::of_all(&self.targets)
     }
 
-    /// The breaks of the ABI that last stopped it.
+    /// The ABI breaks that most recently stopped the run.
     pub fn breaks(&self) -> BTreeSet<String> {
         self.targets.iter().flat_map(|target| target.breaks.iter().cloned()).collect()
     }
@@ -181,6 +196,7 @@ impl Run {
         self.ending.as_ref().map_or(Outcome::Running, |ending| ending.outcome)
     }
 
+    /// Whether the run is in progress or can be resumed.
     pub fn is_open(&self) -> bool {
         self.ending.as_ref().is_none_or(|ending| ending.open)
     }

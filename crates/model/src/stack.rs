@@ -1,4 +1,4 @@
-//! Which projects need which.
+//! The dependency graph of the projects.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 use crate::names::ProjectName;
 use crate::version::Version;
 
-/// A release that another one was built against.
+/// One release of a project.
 #[derive(
     Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
 )]
 pub struct ReleaseId {
+    /// The project's name.
     pub project: ProjectName,
+    /// The release's Debian version.
     pub version: Version,
 }
 
@@ -25,67 +27,70 @@ impl fmt::Display for ReleaseId {
 
 type Projects = BTreeSet<ProjectName>;
 
+/// Which projects depend on which, according to their `needs` keys.
 #[derive(Debug, Clone, Default)]
 pub struct Stack {
-    /// Each project's needs, the needs of those, and so on.
-    below: BTreeMap<ProjectName, Projects>,
+    /// The direct and indirect dependencies of each project.
+    dependencies: BTreeMap<ProjectName, Projects>,
 }
 
 impl Stack {
-    /// Takes each project's own `needs`.
+    /// Builds the graph from each project's direct dependencies.
     pub fn new(needs: &BTreeMap<&ProjectName, &Projects>) -> Self {
-        let reach = |project: &ProjectName| {
-            let (mut found, mut todo) = (BTreeSet::new(), vec![project]);
-            while let Some(next) = todo.pop() {
-                let its = needs.get(next).into_iter().copied().flatten();
-                todo.extend(its.filter(|need| found.insert(*need)));
+        let all_dependencies = |project: &ProjectName| {
+            let mut found = BTreeSet::new();
+            let mut pending = vec![project];
+            while let Some(next) = pending.pop() {
+                let direct = needs.get(next).into_iter().copied().flatten();
+                pending.extend(direct.filter(|dependency| found.insert(*dependency)));
             }
             found.into_iter().cloned().collect()
         };
-        Self { below: needs.keys().map(|&project| (project.clone(), reach(project))).collect() }
+        let dependencies =
+            needs.keys().map(|&project| (project.clone(), all_dependencies(project))).collect();
+        Self { dependencies }
     }
 
-    /// All that the project needs, also through others.
+    /// The project's direct and indirect dependencies.
     pub fn dependencies_of(
         &self,
         project: &ProjectName,
     ) -> impl Iterator<Item = &ProjectName> + use<'_> {
-        self.below.get(project).into_iter().flatten()
+        self.dependencies.get(project).into_iter().flatten()
     }
 
-    /// All that need the project, also through others.
+    /// The projects that depend on this project, directly or indirectly.
     pub fn dependants_of(&self, project: &ProjectName) -> impl Iterator<Item = &ProjectName> {
-        self.below.keys().filter(move |other| self.depends_on(other, project))
+        self.dependencies.keys().filter(move |other| self.depends_on(other, project))
     }
 
-    pub fn depends_on(&self, project: &ProjectName, need: &ProjectName) -> bool {
-        self.below.get(project).is_some_and(|below| below.contains(need))
+    pub fn depends_on(&self, project: &ProjectName, dependency: &ProjectName) -> bool {
+        self.dependencies.get(project).is_some_and(|all| all.contains(dependency))
     }
 
     pub fn has_dependants(&self, project: &ProjectName) -> bool {
         self.dependants_of(project).next().is_some()
     }
 
-    /// Whether `needs` joins the project to any other.
+    /// Whether the project has a dependency or a dependant.
     pub fn contains(&self, project: &ProjectName) -> bool {
         self.dependencies_of(project).next().is_some() || self.has_dependants(project)
     }
 
-    /// Sorted by this, each project comes after all that it needs.
+    /// Counts the direct and indirect dependencies. Sorting by this count puts each project after
+    /// all of its dependencies.
     pub fn dependency_count(&self, project: &ProjectName) -> usize {
-        self.below.get(project).map_or(0, BTreeSet::len)
+        self.dependencies.get(project).map_or(0, BTreeSet::len)
     }
 
-    /// The lowest of the projects that `needs` joins with this one, in any direction. It stands
-    /// for them all.
+    /// Returns the first by name of the projects that are connected to this project, in either
+    /// direction. That name identifies the whole group.
     pub fn representative<'a>(&'a self, project: &'a ProjectName) -> &'a ProjectName {
-        let (mut found, mut todo) = (BTreeSet::from([project]), vec![project]);
-        while let Some(next) = todo.pop() {
-            todo.extend(
-                self.dependencies_of(next)
-                    .chain(self.dependants_of(next))
-                    .filter(|it| found.insert(*it)),
-            );
+        let mut found = BTreeSet::from([project]);
+        let mut pending = vec![project];
+        while let Some(next) = pending.pop() {
+            let neighbours = self.dependencies_of(next).chain(self.dependants_of(next));
+            pending.extend(neighbours.filter(|neighbour| found.insert(*neighbour)));
         }
         found.first().unwrap_or(&project)
     }

@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 choice!(
-    /// In the order in which they run.
+    /// A step of a run. The variants are in the order in which the steps run.
     Step {
         Plan = "plan",
         Bump = "bump",
-        /// With `land = "review"`: until the bump is on the branch.
+        /// Waits until the bump is on the branch. Only `land = "review"` has this step.
         Review = "review",
         Build = "build",
         Package = "package",
@@ -25,7 +25,7 @@ choice!(
 
 choice!(StepStatus { Running = "running", Done = "done", Failed = "failed", Stopped = "stopped" });
 
-/// A step's latest attempt.
+/// The record of a step's latest attempt.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StepRecord {
     pub step: Step,

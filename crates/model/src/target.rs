@@ -10,11 +10,12 @@ use serde::{Deserialize, Serialize};
 use crate::arch::Architecture;
 use crate::version::Version;
 
-const LOCAL: &str = "~local";
+/// The suffix of the versions that `debwright build` makes.
+const LOCAL_SUFFIX: &str = "~local";
 
 checked_string!(ArchitectureName, |text| {
     let name = Architecture::named(text)?.name;
-    (name == text).then_some(()).ok_or_else(|| format!("write {name:?} in lower case"))
+    if name == text { Ok(()) } else { Err(format!("write {name:?} in lower case")) }
 });
 
 impl From<&Architecture> for ArchitectureName {
@@ -24,7 +25,8 @@ impl From<&Architecture> for ArchitectureName {
 }
 
 checked_string!(
-    /// It ends each package's version, so a later distribution must sort higher.
+    /// A distribution's name, such as `debian12`. It is the suffix of each package's version, so a
+    /// later distribution must sort higher.
     DistributionName,
     |text| {
         let letters = text.trim_end_matches(|c: char| c.is_ascii_digit());
@@ -35,37 +37,43 @@ checked_string!(
             || text.len() > 32
             || !letters.chars().all(|c| c.is_ascii_lowercase())
         {
-            "use lower-case letters and then digits, such as debian12 or ubuntu2404, so that a later one sorts higher"
+            "use lower-case letters and then digits, such as debian12 or ubuntu2404, so that a \
+             later distribution sorts higher"
         } else {
             return Ok(());
         };
-        Err(format!("{text:?} is no valid distribution name: {rule}"))
+        Err(format!("{text:?} is not a valid distribution name: {rule}"))
     }
 );
 
 impl DistributionName {
-    /// The version of a release's packages in this distribution.
+    /// Returns the version of a release's packages in this distribution.
     pub fn version(&self, release: &Version) -> Version {
         let text = release.to_string();
-        let full = match text.strip_suffix(LOCAL) {
-            Some(start) => format!("{start}~{self}{LOCAL}"),
+        let full = match text.strip_suffix(LOCAL_SUFFIX) {
+            Some(start) => format!("{start}~{self}{LOCAL_SUFFIX}"),
             None => format!("{text}~{self}"),
         };
         full.parse().expect("a tilde, letters and digits can end any version")
     }
 
-    /// A version as its release has it, and the distribution that it ends with, if any.
+    /// Splits a package's version into the release's version and the distribution in its suffix, if
+    /// there is one.
     pub fn split_off(version: &str) -> (String, Option<Self>) {
-        let start = version.strip_suffix(LOCAL).unwrap_or(version);
-        match start.rsplit_once('~').and_then(|(release, end)| Some((release, end.parse().ok()?))) {
-            Some((release, name)) => (release.to_owned() + &version[start.len()..], Some(name)),
-            None => (version.to_owned(), None),
+        let stem = version.strip_suffix(LOCAL_SUFFIX).unwrap_or(version);
+        if let Some((release, suffix)) = stem.rsplit_once('~')
+            && let Ok(distribution) = suffix.parse()
+        {
+            (release.to_owned() + &version[stem.len()..], Some(distribution))
+        } else {
+            (version.to_owned(), None)
         }
     }
 }
 
-/// A distribution and an architecture, such as `debian12/arm64`. The default is the one unnamed
-/// target of a project without `distributions`.
+/// A distribution and an architecture, such as `debian12/arm64`. A project without `distributions`
+/// has a single target, which has no name.
+// The default value is that unnamed target.
 #[derive(
     Debug,
     Clone,
@@ -87,7 +95,8 @@ impl TargetName {
         Self(Some((distribution.clone(), architecture.clone())))
     }
 
-    /// The unnamed one, if there is no distribution.
+    /// Returns the distribution's target for this machine's architecture, or the unnamed target if
+    /// there is no distribution.
     pub fn on_this_machine(distribution: Option<&DistributionName>) -> Self {
         Self(distribution.map(|name| (name.clone(), Architecture::host().into())))
     }
@@ -104,17 +113,19 @@ impl TargetName {
         Architecture::named(self.0.as_ref()?.1.as_str()).ok()
     }
 
-    /// Its architecture, if that is not this machine's.
+    /// The target's architecture, if it differs from this machine's.
     pub fn foreign(&self) -> Option<&'static Architecture> {
-        self.architecture().filter(|it| *it != Architecture::host())
+        self.architecture().filter(|architecture| *architecture != Architecture::host())
     }
 
-    /// The version of a release's packages for this target.
+    /// Returns the version of a release's packages for this target.
     pub fn version(&self, release: &Version) -> Version {
-        self.distribution().map_or_else(|| release.clone(), |it| it.version(release))
+        self.distribution()
+            .map_or_else(|| release.clone(), |distribution| distribution.version(release))
     }
 
-    /// Its share of a directory. The unnamed target has all of it.
+    /// Returns the target's subdirectory of `directory`. The unnamed target uses `directory`
+    /// itself.
     pub fn within(&self, directory: &Path) -> PathBuf {
         match &self.0 {
             Some((distribution, architecture)) => {
@@ -124,16 +135,16 @@ impl TargetName {
         }
     }
 
-    /// A text about this target, led by its name.
+    /// Prefixes a text with the target's name, if it has one.
     pub fn label(&self, text: impl fmt::Display) -> String {
         if self.is_named() { format!("{self}: {text}") } else { text.to_string() }
     }
 
-    /// Whether `wanted` is its name, its distribution or its architecture.
-    pub fn answers_to(&self, wanted: &str) -> bool {
+    /// Whether `selector` is the target's name, its distribution or its architecture.
+    pub fn answers_to(&self, selector: &str) -> bool {
         let Some((distribution, architecture)) = &self.0 else { return false };
         let names = [&self.to_string(), distribution.as_str(), architecture.as_str()];
-        names.iter().any(|name| name.eq_ignore_ascii_case(wanted.trim()))
+        names.iter().any(|name| name.eq_ignore_ascii_case(selector.trim()))
     }
 }
 
@@ -149,7 +160,7 @@ impl FromStr for TargetName {
     fn from_str(text: &str) -> Result<Self, String> {
         let (distribution, architecture) = text
             .split_once('/')
-            .ok_or_else(|| format!("{text:?} is no target: write one such as debian12/amd64"))?;
+            .ok_or_else(|| format!("{text:?} is not a target name, such as debian12/amd64"))?;
         Ok(Self::new(&distribution.parse()?, &architecture.parse()?))
     }
 }
@@ -158,7 +169,10 @@ impl TryFrom<Option<String>> for TargetName {
     type Error = String;
 
     fn try_from(text: Option<String>) -> Result<Self, String> {
-        text.map_or(Ok(Self::default()), |text| text.parse())
+        match text {
+            Some(text) => text.parse(),
+            None => Ok(Self::default()),
+        }
     }
 }
 
@@ -168,10 +182,10 @@ impl From<TargetName> for Option<String> {
     }
 }
 
-/// Each text once, with the names of the targets that it is about.
-pub fn group_by_text(said: &[(TargetName, String)]) -> Vec<(&String, Vec<String>)> {
+/// Returns each distinct text once, with the names of the targets that reported it.
+pub fn group_by_text(messages: &[(TargetName, String)]) -> Vec<(&String, Vec<String>)> {
     let mut groups: Vec<(&String, Vec<String>)> = Vec::new();
-    for (target, text) in said {
+    for (target, text) in messages {
         match groups.iter_mut().find(|(known, _)| *known == text) {
             Some((_, names)) if names.contains(&target.to_string()) => {}
             Some((_, names)) => names.push(target.to_string()),
@@ -181,16 +195,17 @@ pub fn group_by_text(said: &[(TargetName, String)]) -> Vec<(&String, Vec<String>
     groups
 }
 
-/// The same as lines, which name their targets unless that is all of them.
-pub fn merge_by_target(said: &[(TargetName, String)], targets: usize) -> Vec<String> {
-    let word = |(text, names): (&String, Vec<String>)| {
-        if names.len() < targets {
+/// Returns a line for each distinct text. The line names the targets that reported the text, unless
+/// all targets did.
+pub fn merge_by_target(messages: &[(TargetName, String)], target_count: usize) -> Vec<String> {
+    let to_line = |(text, names): (&String, Vec<String>)| {
+        if names.len() < target_count {
             format!("{text} (on {})", names.join(", "))
         } else {
             text.clone()
         }
     };
-    group_by_text(said).into_iter().map(word).collect()
+    group_by_text(messages).into_iter().map(to_line).collect()
 }
 
 #[cfg(test)]

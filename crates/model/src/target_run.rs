@@ -1,6 +1,7 @@
-//! One target's share of a run.
+//! The part of a run that belongs to one target.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,38 +11,41 @@ use crate::results::{AbiChange, Acceptance, Check, Failure};
 use crate::step::Step;
 use crate::target::TargetName;
 
+/// The progress and the results of one target in a run.
 #[derive(Debug, Clone, Default)]
 pub struct TargetRun {
     pub name: TargetName,
-    /// The last of build, package and verify that is done.
+    /// The last completed step among build, package and verify.
     pub reached: Option<Step>,
-    /// The one that it began last.
+    /// The most recently started step.
     pub step: Option<Step>,
     pub packages: Vec<Artifact>,
     pub findings: Findings,
-    /// The breaks of the ABI that last stopped it.
+    /// The ABI breaks that most recently stopped the target.
     pub breaks: BTreeSet<String>,
     pub warnings: Vec<String>,
-    /// A warning that no gate could show that its packages work.
+    /// A warning that no gate could test the target's packages.
     pub unverified: Option<String>,
     pub error: Option<Failure>,
-    /// What its steps took.
+    /// The total duration of the target's steps.
     pub seconds: f64,
-    /// Of its latest job on an executor.
+    /// Where the target's latest job is, if that job is on an executor.
     pub placement: Option<Placement>,
     pub cache: Option<CacheUse>,
 }
 
-/// How many of a build's compiler calls the compile cache has answered, and how many it has not.
+/// How well the compile cache served a build.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct CacheUse {
+    /// The number of compilations whose result came from the cache.
     pub hits: u32,
+    /// The number of compilations that had to run.
     pub misses: u32,
 }
 
-/// Such as "198 of 200 (99%)".
-impl std::fmt::Display for CacheUse {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+/// Shows the hit rate, as in "198 of 200 (99%)".
+impl fmt::Display for CacheUse {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let hits = u64::from(self.hits);
         let all = hits + u64::from(self.misses);
         write!(f, "{hits} of {all} ({}%)", 100 * hits / all.max(1))
@@ -52,14 +56,14 @@ impl std::fmt::Display for CacheUse {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Placement {
     pub executor: ExecutorName,
-    /// `None` while it is queued.
+    /// `None` while the job is queued.
     pub node: Option<String>,
-    /// The scheduler's id for it.
+    /// The scheduler's id for the job.
     pub job: Option<String>,
 }
 
 impl Placement {
-    /// Such as "on n2 (cluster, job 17)", or "on cluster (job 17)".
+    /// Describes the location, as in "on n2 (cluster, job 17)" or "on cluster (job 17)".
     pub fn place(&self) -> String {
         let executor = &self.executor;
         match (&self.node, &self.job) {
@@ -71,9 +75,10 @@ impl Placement {
     }
 }
 
-impl std::fmt::Display for Placement {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{} {}", if self.node.is_some() { "running" } else { "queued" }, self.place())
+impl fmt::Display for Placement {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let state = if self.node.is_some() { "running" } else { "queued" };
+        write!(f, "{state} {}", self.place())
     }
 }
 
@@ -82,7 +87,7 @@ impl TargetRun {
         Self { name: name.clone(), ..Self::default() }
     }
 
-    /// The targets of packages that are published.
+    /// Reconstructs the targets of a published release from its packages.
     pub fn from_packages(packages: &[Artifact]) -> Vec<Self> {
         let name_of = |package: &Artifact| {
             Some(TargetName::new(
@@ -90,25 +95,28 @@ impl TargetRun {
                 &package.architecture.parse().ok()?,
             ))
         };
-        let mut names = BTreeSet::from_iter(packages.iter().filter_map(name_of));
+        let mut names: BTreeSet<_> = packages.iter().filter_map(name_of).collect();
+        // The packages do not name a target if all are for `all`, or if they have no distribution.
         for package in packages {
             let distribution = package.distribution.as_ref();
             if !names.iter().any(|name| name.distribution() == distribution) {
                 names.insert(TargetName::on_this_machine(distribution));
             }
         }
+
         let target = |name: TargetName| {
-            let is_its = |package: &&Artifact| {
+            let belongs_to_target = |package: &&Artifact| {
                 package.distribution.as_ref() == name.distribution()
                     && name_of(package).is_none_or(|own| own == name)
             };
-            let packages = packages.iter().filter(is_its).cloned().collect();
+            let packages = packages.iter().filter(belongs_to_target).cloned().collect();
             Self { packages, reached: Some(Step::Package), ..Self::new(&name) }
         };
         names.into_iter().map(target).collect()
     }
 
-    /// As it is before a build. What stopped it is still what someone may accept.
+    /// Returns the target's state before a build. The ABI breaks are kept, because someone may
+    /// still accept them.
     pub fn reset(&self) -> Self {
         Self { breaks: self.breaks.clone(), ..Self::new(&self.name) }
     }
@@ -118,6 +126,7 @@ impl TargetRun {
     }
 }
 
+/// What the gates have found.
 #[derive(Debug, Clone, Default)]
 pub struct Findings {
     pub checks: Vec<Check>,
@@ -126,10 +135,11 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// With one entry in `abi` for each library.
+    /// Merges the findings of the targets. `abi` gets one entry for each library.
     pub fn of_all(targets: &[TargetRun]) -> Self {
         let mut all = Self::default();
-        for Self { checks, abi, acceptance } in targets.iter().map(|it| it.findings.clone()) {
+        for Self { checks, abi, acceptance } in targets.iter().map(|target| target.findings.clone())
+        {
             all.checks.extend(checks);
             for change in abi {
                 match all.abi.iter_mut().find(|known| known.soname == change.soname) {
@@ -149,9 +159,10 @@ impl Findings {
 
 impl AbiChange {
     fn merge(&mut self, other: Self) {
-        for (ours, theirs) in [(&mut self.added, other.added), (&mut self.removed, other.removed)] {
-            let known = BTreeSet::from_iter(ours.iter().cloned());
-            ours.extend(theirs.into_iter().filter(|symbol| !known.contains(symbol)));
+        for (symbols, more) in [(&mut self.added, other.added), (&mut self.removed, other.removed)]
+        {
+            let known: BTreeSet<_> = symbols.iter().cloned().collect();
+            symbols.extend(more.into_iter().filter(|symbol| !known.contains(symbol)));
         }
         match (&mut self.changed, other.changed) {
             (Some(known), Some(more)) => add_lines(known, &more),
@@ -161,6 +172,7 @@ impl AbiChange {
     }
 }
 
+/// Appends the lines of `more` that `text` does not contain yet.
 fn add_lines(text: &mut String, more: &str) {
     for line in more.lines() {
         if !text.lines().any(|known| known == line) {

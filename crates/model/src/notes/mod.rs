@@ -1,4 +1,5 @@
-//! Release notes: the changes between two releases, each once, grouped by ticket and bounded.
+//! Release notes: the changes between two releases, without duplicates, grouped by ticket and
+//! limited in size.
 
 mod message;
 mod settings;
@@ -8,6 +9,7 @@ mod tests;
 use std::collections::HashSet;
 
 use debwright_base::text;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -17,37 +19,42 @@ pub use settings::Settings;
 
 const MAX_CHANGES: usize = 300;
 const MAX_FILES: usize = 50;
-/// Bytes of JSON for the changes, and apart from that for their files, so that a few huge commits
-/// crowd out no summary.
-const CHANGES_ROOM: usize = 96 << 10;
-const FILES_ROOM: usize = 48 << 10;
+/// The limit for the changes, in bytes of JSON.
+const MAX_CHANGES_SIZE: usize = 96 << 10;
+/// The limit for the changes' files. It is separate, so that a few huge commits cannot crowd out
+/// the summaries of others.
+const MAX_FILES_SIZE: usize = 48 << 10;
 const MAX_TEXT: usize = 32 << 10;
 
+/// A commit that release notes are made from.
 pub struct Commit {
     pub id: String,
     pub author: String,
-    /// In whatever encoding it was written.
+    /// The raw message, in whatever encoding it was written.
     pub message: Vec<u8>,
     pub files: Vec<String>,
+    /// How many changed files were left out of `files`.
     pub more_files: usize,
 }
 
-/// Each `more_` field counts what was left out of the list of that name.
+/// The notes of one release. Each `more_` field counts what was left out of the list of that name.
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Notes {
-    /// Changes with the same first ticket are together, newest first; those without one are last.
+    /// The changes, newest first, grouped by their first ticket. Changes without a ticket come
+    /// last.
     pub changes: Vec<Change>,
     pub more_changes: usize,
     pub added_symbols: Vec<String>,
     pub more_added_symbols: usize,
-    /// The breaks of the ABI that someone has accepted.
+    /// The ABI breaks that someone has accepted.
     pub abi_breaks: Vec<String>,
-    /// Of notes that have just been made: the changes that they have no room for, for `find`.
+    /// The changes that did not fit, which `find` still indexes. Only newly made notes have them.
     #[serde(skip)]
     pub unlisted: Option<Box<Notes>>,
 }
 
+/// One commit in the release notes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     pub commit: String,
@@ -60,21 +67,24 @@ pub struct Change {
 }
 
 impl Notes {
-    /// `unread` counts further commits that are not among `newest_first`.
+    /// Makes the notes from commits. `unread` counts further commits that are not in
+    /// `newest_first`.
     pub fn new(
         newest_first: impl Iterator<Item = Commit>,
         unread: usize,
         config: &Settings,
     ) -> Self {
         let mut notes = Self { more_changes: unread, ..Self::default() };
-        let (mut seen, mut no_room) = (Seen::default(), notes.clone());
-        let (mut changes_size, mut files_size) = (0, 0);
+        let mut overflow = notes.clone();
+        let mut seen = Seen::default();
+        let mut changes_size = 0;
+        let mut files_size = 0;
         for commit in newest_first {
             let message = Message::parse(&commit.message, config);
             if !seen.is_new(&message, &commit) {
                 continue;
             }
-            let (files, unlisted) = if message.files.is_empty() {
+            let (files, more_files) = if message.files.is_empty() {
                 (commit.files, commit.more_files)
             } else {
                 (message.files, 0)
@@ -86,57 +96,67 @@ impl Notes {
                 tickets: message.tickets,
                 reviews: message.reviews,
                 files: Vec::new(),
-                more_files: files.len() + unlisted,
+                more_files: files.len() + more_files,
             };
             changes_size += json_size(&change);
-            if changes_size > CHANGES_ROOM || notes.changes.len() == MAX_CHANGES {
+            if changes_size > MAX_CHANGES_SIZE || notes.changes.len() == MAX_CHANGES {
                 notes.more_changes += 1;
-                no_room.changes.push(change);
+                overflow.changes.push(change);
                 continue;
             }
+
             let files = files.iter().take(MAX_FILES).map(|file| text::line(file, 200));
             change.files.extend(files.take_while(|file| {
                 files_size += json_size(file);
-                files_size <= FILES_ROOM
+                files_size <= MAX_FILES_SIZE
             }));
             change.more_files -= change.files.len();
             notes.changes.push(change);
         }
-        let order: Vec<_> = notes.changes.iter().map(|c| c.tickets.first().cloned()).collect();
+
+        let order: Vec<_> =
+            notes.changes.iter().map(|change| change.tickets.first().cloned()).collect();
         notes.changes.sort_by_cached_key(|change| {
             let ticket = change.tickets.first();
             (ticket.is_none(), order.iter().position(|other| other.as_ref() == ticket))
         });
-        Self { unlisted: Some(Box::new(no_room)), ..notes }
+        Self { unlisted: Some(Box::new(overflow)), ..notes }
     }
 
-    /// How many changes there are, with those that were left out.
+    /// Counts the changes, including those that were left out.
     pub fn count(&self) -> usize {
         self.changes.len() + self.more_changes
     }
 
-    /// The items of a Debian changelog entry, unwrapped.
+    /// Returns the items of a Debian changelog entry, without line wrapping.
     pub fn changelog(&self) -> Vec<String> {
-        let items = self.changes.iter().map(|change| match ids(&change.tickets) {
-            tickets if tickets.is_empty() => change.summary.clone(),
-            tickets => format!("{tickets}: {}", change.summary),
+        let items = self.changes.iter().map(|change| {
+            if change.tickets.is_empty() {
+                change.summary.clone()
+            } else {
+                format!("{}: {}", ids(&change.tickets), change.summary)
+            }
         });
         items.chain(left_out(self.more_changes)).collect()
     }
 
-    /// The changelog's items for the accepted breaks, which are known only once it is written.
+    /// Returns the changelog items for the accepted ABI breaks. They are separate because the
+    /// breaks are known only after the changelog has been written.
     pub fn abi_changelog(&self) -> Vec<String> {
         self.abi_breaks.iter().map(|line| format!("ABI break: {line}")).collect()
     }
 
-    /// For a tag's message and the terminal. Text from commits never starts a line, and no line's
-    /// first word ends in a colon, so that none can pass for a trailer or a signature.
+    /// Renders the notes for a tag's message or the terminal.
+    ///
+    /// Text from commits never starts a line, and no line's first word ends in a colon. So no line
+    /// can be mistaken for a trailer or a signature.
     pub fn text(&self) -> String {
         let mut text = String::new();
         if !self.abi_breaks.is_empty() {
             text += "Accepted ABI break\n";
             text.extend(self.abi_breaks.iter().map(|line| format!("  * {line}\n")));
         }
+
         let mut shown = 0;
         for (heading, change) in self.headed() {
             if text.len() > MAX_TEXT {
@@ -150,7 +170,9 @@ impl Notes {
             text += &change.text();
             shown += 1;
         }
-        text.extend(left_out(self.count() - shown).map(|line| format!("\n{line}\n")));
+        if let Some(line) = left_out(self.count() - shown) {
+            text += &format!("\n{line}\n");
+        }
         if !self.added_symbols.is_empty() {
             let symbols = text::list(&self.added_symbols, 50, self.more_added_symbols);
             text += &format!("\nNew symbols\n  * {symbols}\n");
@@ -158,7 +180,7 @@ impl Notes {
         text.trim().to_owned()
     }
 
-    /// Each change, with a heading where a group starts.
+    /// Returns each change, with a heading for the first change of each group.
     pub fn headed(&self) -> impl Iterator<Item = (Option<Heading<'_>>, &Change)> {
         let groups = self.changes.chunk_by(|a, b| a.tickets.first() == b.tickets.first());
         groups.enumerate().flat_map(|(index, group)| {
@@ -169,6 +191,7 @@ impl Notes {
     }
 }
 
+/// The heading of a group of changes.
 pub enum Heading<'a> {
     Ticket(&'a Ticket),
     Plain(&'static str),
@@ -200,9 +223,10 @@ impl Change {
     }
 }
 
-/// One bounded line for each break in a gate's words, where its details follow it indented.
-pub fn abi_breaks(words: &str) -> Vec<String> {
-    let joined = words
+/// Condenses a gate's description of ABI breaks into one line of limited length for each break. In
+/// the description, the details of a break follow it on indented lines.
+pub fn abi_breaks(detail: &str) -> Vec<String> {
+    let joined = detail
         .replace(":\n    ", ": ")
         .replace("\n    ", ", ")
         .replace(":\n  ", ": ")
@@ -210,26 +234,28 @@ pub fn abi_breaks(words: &str) -> Vec<String> {
     joined.lines().take(20).map(|line| text::line(line, 1000)).collect()
 }
 
-/// The line that counts the changes that a rendering has no room for.
+/// Returns the line that counts the changes that did not fit, if there are any.
 pub fn left_out(count: usize) -> Option<String> {
     (count > 0).then(|| format!("And {}.", text::counted(count, "more change")))
 }
 
 fn ids(tickets: &[Ticket]) -> String {
-    tickets.iter().map(|ticket| ticket.id.as_str()).collect::<Vec<_>>().join(", ")
+    tickets.iter().map(|ticket| ticket.id.as_str()).join(", ")
 }
 
 fn json_size(value: &impl Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |json| json.len() + 1)
 }
 
-/// Digests of what identifies the changes so far.
+/// Digests that identify the changes seen so far.
 #[derive(Default)]
 struct Seen(HashSet<[u8; 32]>);
 
 impl Seen {
-    /// Equal text alone proves little ("Fix a typo"), so one of the two must say that it is a copy,
-    /// or both must touch the same files.
+    /// Records a commit, and returns whether its change has not been seen before.
+    ///
+    /// Equal messages alone prove little ("Fix a typo"). Without a `Change-Id`, one of the two
+    /// commits must also be marked as a copy, or both must touch the same files.
     fn is_new(&mut self, message: &Message, commit: &Commit) -> bool {
         let key = |kind: &str, text: &str| -> [u8; 32] {
             Sha256::new().chain_update(kind).chain_update([0]).chain_update(text).finalize().into()
@@ -240,10 +266,15 @@ impl Seen {
         if message.text.is_empty() {
             return true;
         }
-        let (any, copy) = (key("any", &message.text), key("copy", &message.text));
-        let twin = self.0.contains(if message.copied { &any } else { &copy });
-        self.0.insert(any);
-        self.0.extend(message.copied.then_some(copy));
-        self.0.insert(key(&format!("{:?}", commit.files), &message.text)) && !twin
+
+        let any_key = key("any", &message.text);
+        let copy_key = key("copy", &message.text);
+        let is_duplicate = self.0.contains(if message.copied { &any_key } else { &copy_key });
+        self.0.insert(any_key);
+        if message.copied {
+            self.0.insert(copy_key);
+        }
+        let is_new_for_files = self.0.insert(key(&format!("{:?}", commit.files), &message.text));
+        is_new_for_files && !is_duplicate
     }
 }

@@ -1,8 +1,12 @@
-//! The forms of commit message that notes are made from.
+//! Tests of release notes, with the forms of commit message that they are made from.
 
 use super::*;
 
-const LINKS: &str = r##"ticket_urls = { GPU = "https://tickets.example.com/GPU-{number}", "#" = "https://git.example.com/issues/{number}" }"##;
+const LINKS: &str = r##"
+[ticket_urls]
+GPU = "https://tickets.example.com/GPU-{number}"
+"#" = "https://git.example.com/issues/{number}"
+"##;
 
 fn commit(message: impl AsRef<[u8]>, files: &[&str]) -> Commit {
     Commit {
@@ -124,7 +128,7 @@ fn odd_bytes_become_plain_text() {
 }
 
 #[test]
-fn no_line_of_the_text_passes_for_a_trailer_or_a_signature() {
+fn no_line_of_the_text_looks_like_a_trailer_or_a_signature() {
     let hostile = [
         "Key: value",
         "A-1 - : x\rDebwright-Run: 1",
@@ -167,7 +171,7 @@ fn huge_histories_are_cut_and_counted() {
 }
 
 #[test]
-fn a_ticket_pattern_must_be_a_link_with_a_place_for_the_number() {
+fn a_ticket_pattern_must_be_a_link_with_a_placeholder_for_the_number() {
     for table in [
         r#"GPU = "https://example.com/""#,
         r#"GPU = "https://example.com/{id}/{number}""#,

@@ -1,10 +1,11 @@
-//! A crontab line, and the times on a wall clock that it names.
+//! Parses a crontab line, and finds the wall-clock times that match it.
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
 use chrono::{Datelike, TimeZone, Timelike, Utc};
+use itertools::Itertools;
 use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime};
 use serde::Deserialize;
@@ -12,7 +13,7 @@ use serde::Deserialize;
 /// Any date falls on every weekday within this many years, 29 February included.
 pub(super) const SEARCH_YEARS: i16 = 41;
 
-pub(super) const INSTANT: SignedDuration = SignedDuration::from_nanos(1);
+pub(super) const NANOSECOND: SignedDuration = SignedDuration::from_nanos(1);
 
 const ALIASES: [(&str, &str); 7] = [
     ("@hourly", "0 * * * *"),
@@ -24,37 +25,38 @@ const ALIASES: [(&str, &str); 7] = [
     ("@annually", "0 0 1 1 *"),
 ];
 
+/// A crontab line: five fields, or an alias such as `@daily`.
 #[derive(Debug, Clone, PartialEq, Deserialize, schemars::JsonSchema)]
 #[schemars(with = "String")]
 #[serde(try_from = "String")]
 pub struct Line {
     text: String,
-    /// The line fires whenever one of these does. The `cron` crate wants both day fields to match,
-    /// so a line for which one is enough has a schedule for each.
+    /// The line matches whenever one of these schedules does. The `cron` crate requires both day
+    /// fields to match, so a line for which one is enough has a schedule for each.
     schedules: Vec<cron::Schedule>,
-    /// Neither the minute nor the hour starts with `*`.
+    /// Whether neither the minute nor the hour starts with `*`.
     pub(super) fixed_time: bool,
 }
 
 impl Line {
-    /// The first time that the line names at or after `from`.
+    /// Returns the first matching time at or after `from`.
     pub(super) fn first_from(&self, from: DateTime) -> Option<DateTime> {
-        // The crate looks for what comes after a whole second.
-        let before = from.checked_sub(INSTANT).ok()?;
+        // The `cron` crate finds the first time strictly after a whole second.
+        let before = from.checked_sub(NANOSECOND).ok()?;
         (from.year()..=from.year() + SEARCH_YEARS).find_map(|year| {
-            let twin = twin_year(year)?;
+            let equivalent = equivalent_year(year)?;
             let start = if year == before.year() {
                 let parts =
                     [before.month(), before.day(), before.hour(), before.minute(), before.second()];
                 let [month, day, hour, minute, second] = parts.map(|part| part as u32);
-                Utc.with_ymd_and_hms(twin, month, day, hour, minute, second)
+                Utc.with_ymd_and_hms(equivalent, month, day, hour, minute, second)
             } else {
-                Utc.with_ymd_and_hms(twin - 1, 12, 31, 23, 59, 59)
+                Utc.with_ymd_and_hms(equivalent - 1, 12, 31, 23, 59, 59)
             };
             let start = start.single()?;
-            let firings =
+            let candidates =
                 self.schedules.iter().filter_map(|schedule| schedule.after(&start).next());
-            let next = firings.min().filter(|next| next.year() == twin)?;
+            let next = candidates.min().filter(|next| next.year() == equivalent)?;
             let [month, day, hour, minute] =
                 [next.month(), next.day(), next.hour(), next.minute()].map(|part| part as i8);
             DateTime::new(year, month, day, hour, minute, 0, 0).ok()
@@ -62,30 +64,37 @@ impl Line {
     }
 }
 
-/// A year with the same calendar, among the last that the crate knows: its search ends with 2100.
-fn twin_year(year: i16) -> Option<i32> {
+/// Returns a year with the same calendar, from the last years that the `cron` crate supports. The
+/// crate searches no further than 2100.
+fn equivalent_year(year: i16) -> Option<i32> {
     let calendar =
         |year| Date::new(year, 1, 1).ok().map(|first| (first.weekday(), first.in_leap_year()));
-    (2072..2100).find(|twin| calendar(*twin) == calendar(year)).map(i32::from)
+    (2072..2100).find(|equivalent| calendar(*equivalent) == calendar(year)).map(i32::from)
 }
 
 impl FromStr for Line {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let text = text.split_whitespace().join(" ");
         let lower = text.to_lowercase();
         let alias = ALIASES.iter().find(|(name, _)| *name == lower);
         let fields: Vec<_> = alias.map_or(lower.as_str(), |(_, line)| line).split(' ').collect();
         let [minute, hour, day, month, weekday] = fields[..] else {
             return Err(format!(
-                "{text:?} is no schedule: write five fields (minute, hour, day of the month, month, \
-                 weekday), such as \"0 3 * * *\", or one of {}",
+                "{text:?} is not a schedule: write five fields (minute, hour, day of the month, \
+                 month, weekday), such as \"0 3 * * *\", or one of {}",
                 ALIASES.map(|(name, _)| name).join(", ")
             ));
         };
-        let (minutes, hours) = (MINUTE.list(minute)?, HOUR.list(hour)?);
-        let (days, months, weekdays) = (DAY.list(day)?, MONTH.list(month)?, WEEKDAY.list(weekday)?);
+
+        let minutes = MINUTE.expand(minute)?;
+        let hours = HOUR.expand(hour)?;
+        let days = DAY.expand(day)?;
+        let months = MONTH.expand(month)?;
+        let weekdays = WEEKDAY.expand(weekday)?;
+
+        // In crontab, one matching day field is enough unless either field starts with `*`.
         let day_fields = if day.starts_with('*') || weekday.starts_with('*') {
             vec![(&*days, &*weekdays)]
         } else {
@@ -101,7 +110,7 @@ impl FromStr for Line {
         };
         match line.first_from(DateTime::constant(2000, 1, 1, 0, 0, 0, 0)) {
             Some(_) => Ok(line),
-            None => Err(format!("{:?} never fires: none of its months has such a day", line.text)),
+            None => Err(format!("{:?} never runs: none of its months has such a day", line.text)),
         }
     }
 }
@@ -120,11 +129,12 @@ impl fmt::Display for Line {
     }
 }
 
+/// One of the five fields of a line, with the values that it allows.
 struct Field {
     name: &'static str,
     first: u32,
     last: u32,
-    /// The names of the values, from the first on.
+    /// The names of the values, starting with that of `first`.
     words: &'static str,
 }
 
@@ -145,42 +155,51 @@ const WEEKDAY: Field = Field {
 };
 
 impl Field {
-    /// The field as a plain list for the crate, which refuses some steps that crontab takes.
-    fn list(&self, text: &str) -> Result<String, String> {
-        let items: Option<Vec<_>> = text.split(',').map(|item| self.values(item)).collect();
-        // The crate's Sunday is 1.
-        let for_crate = |value: u32| if self.name == WEEKDAY.name { value % 7 + 1 } else { value };
-        let values =
-            items.map(|items| items.into_iter().flatten().map(for_crate).collect::<BTreeSet<_>>());
-        let list = values.map(|values| Vec::from_iter(values.iter().map(u32::to_string)).join(","));
-        list.ok_or_else(|| {
-            let Self { name, first, last, words } = self;
-            let names = words.get(..3).map(|word| format!(", names such as {word}"));
-            format!(
-                "{text:?} is no valid {name}: use numbers from {first} to {last}{}, *, rising ranges \
-                 (1-5), steps (*/2) and lists (1,3)",
-                names.unwrap_or_default()
-            )
-        })
+    /// Expands the field into a plain list of numbers, because the `cron` crate refuses some steps
+    /// that crontab accepts.
+    fn expand(&self, text: &str) -> Result<String, String> {
+        let mut values = BTreeSet::new();
+        for item in text.split(',') {
+            for value in self.values(item).ok_or_else(|| self.syntax_error(text))? {
+                // The `cron` crate counts weekdays from Sunday as 1.
+                values.insert(if self.name == WEEKDAY.name { value % 7 + 1 } else { value });
+            }
+        }
+        Ok(values.iter().join(","))
     }
 
-    /// The values of one item of a list.
+    fn syntax_error(&self, text: &str) -> String {
+        let Self { name, first, last, words } = self;
+        let names =
+            words.get(..3).map(|word| format!(", names such as {word}")).unwrap_or_default();
+        format!(
+            "{text:?} is not a valid {name}: use numbers from {first} to {last}{names}, *, rising \
+             ranges (1-5), steps (*/2) and lists (1,3)"
+        )
+    }
+
+    /// Returns the values of one item of a list, such as `1-5/2`.
     fn values(&self, item: &str) -> Option<Vec<u32>> {
         let (range, step) = item.split_once('/').unwrap_or((item, "1"));
         let (from, to) = match range.split_once('-') {
             None if range == "*" => (self.first, self.last),
             None if range != item => (self.number(range)?, self.last),
             None => (self.number(range)?, self.number(range)?),
-            // Sunday also ends the week.
+            // At the end of a range, Sunday counts as 7.
             Some((from, "sun" | "sunday")) if self.name == WEEKDAY.name => {
-                self.number(from).map(|from| (from, if from == 0 { 0 } else { 7 }))?
+                let from = self.number(from)?;
+                (from, if from == 0 { 0 } else { 7 })
             }
             Some((from, to)) => (self.number(from)?, self.number(to)?),
         };
-        let step = step.parse::<u32>().ok().filter(|step| *step > 0 && from <= to)?;
+        let step: u32 = step.parse().ok()?;
+        if step == 0 || from > to {
+            return None;
+        }
         Some((from..=to).step_by(step as usize).collect())
     }
 
+    /// Parses a number, or a name that is abbreviated to no fewer than three letters.
     fn number(&self, text: &str) -> Option<u32> {
         let mut words = self.words.split_whitespace().zip(self.first..);
         let named = words.find(|(word, _)| text.len() >= 3 && word.starts_with(text));

@@ -1,4 +1,4 @@
-//! Schedules: when a crontab line fires in a time zone, across its clock changes.
+//! Schedules: when a crontab line is next due in a time zone, taking clock changes into account.
 
 mod line;
 #[cfg(test)]
@@ -11,26 +11,27 @@ use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{Timestamp, ZonedDateTime};
 use serde::Deserialize;
 
-use line::INSTANT;
 pub use line::Line;
+use line::NANOSECOND;
 
 impl Line {
-    /// The first firing after that instant.
+    /// Returns the time of the first scheduled run after `after`.
     pub fn next_after(&self, Zone(zone): &Zone, after: Timestamp) -> Option<ZonedDateTime> {
-        let from = after.checked_add(INSTANT).ok()?;
+        let from = after.checked_add(NANOSECOND).ok()?;
         let next = if self.fixed_time {
-            self.once_for_each_time(zone, after)
+            self.next_fixed_time(zone, after)
         } else {
-            self.as_the_clock_reads(zone, from)
+            self.next_clock_match(zone, from)
         };
         Some(next?.to_zoned_datetime(zone.clone()))
     }
 
-    /// A time that the clock skips fires as the gap ends; one that it repeats fires the first time.
-    fn once_for_each_time(&self, zone: &TimeZone, after: Timestamp) -> Option<Timestamp> {
+    /// Finds the next run of a line with a fixed time. A time that the clock skips is due when the
+    /// gap ends. A time that the clock repeats is due only the first time.
+    fn next_fixed_time(&self, zone: &TimeZone, after: Timestamp) -> Option<Timestamp> {
         let mut time = zone.to_datetime(after);
         loop {
-            time = self.first_from(time.checked_add(INSTANT).ok()?)?;
+            time = self.first_from(time.checked_add(NANOSECOND).ok()?)?;
             let instant = match zone.to_ambiguous_timestamp(time).offset() {
                 AmbiguousOffset::Unambiguous { offset }
                 | AmbiguousOffset::Fold { before: offset, .. } => offset.to_timestamp(time).ok()?,
@@ -44,9 +45,10 @@ impl Line {
         }
     }
 
-    /// Fires whenever the clock shows a matching time: searches each stretch of one offset in turn.
-    fn as_the_clock_reads(&self, zone: &TimeZone, mut from: Timestamp) -> Option<Timestamp> {
-        // A line can name only times that the clock skips, so the search needs an end.
+    /// Finds the next instant at which the clock shows a matching time. It searches each period
+    /// between two clock changes separately.
+    fn next_clock_match(&self, zone: &TimeZone, mut from: Timestamp) -> Option<Timestamp> {
+        // A line might match only times that the clock skips, so the search needs a limit.
         for _ in 0..4 * line::SEARCH_YEARS {
             let offset = zone.to_offset(from);
             let instant = offset.to_timestamp(self.first_from(offset.to_datetime(from))?).ok()?;
@@ -80,21 +82,22 @@ impl FromStr for Zone {
             return Ok(Self::default());
         }
         let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
-        zone.map(Self).ok_or_else(|| format!("{name:?} is no time zone; {}", advice(name)))
+        zone.map(Self).ok_or_else(|| format!("{name:?} is not a time zone; {}", advice(name)))
     }
 }
 
+/// Returns advice for an unknown zone name, which suggests a similar name if there is one.
 fn advice(name: &str) -> String {
     let name = name.to_lowercase().replace(' ', "_");
-    let likeness = |known: &str| {
+    let similarity = |known: &str| {
         let known = known.to_lowercase();
         let city = known.rsplit('/').next().unwrap_or_default();
         let score = |text| strsim::normalized_damerau_levenshtein(&name, text);
         score(&known).max(score(city))
     };
     let known = jiff::tz::db().available().map(|known| known.to_string());
-    match known.map(|known| (likeness(&known), known)).max_by(|a, b| a.0.total_cmp(&b.0)) {
-        None => "this machine has no zone rules, so install tzdata".to_owned(),
+    match known.map(|known| (similarity(&known), known)).max_by(|a, b| a.0.total_cmp(&b.0)) {
+        None => "this machine has no time zone database, so install tzdata".to_owned(),
         Some((0.75.., known)) => format!("did you mean {known:?}?"),
         Some(_) => "use a name such as \"America/Toronto\"".to_owned(),
     }

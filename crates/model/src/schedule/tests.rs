@@ -1,4 +1,4 @@
-//! Lines mean what crontab(5) says.
+//! Tests that schedules mean what crontab(5) specifies.
 
 use croner::parser::{CronParser, FixedTimeRule, Seconds};
 use croner::{CivilDateTime, CronDateTime, CronError, Resolution, Weekday};
@@ -9,16 +9,17 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
-/// The next firings, as local times with their offsets.
-fn firings(line: &str, zone: &str, after: &str, count: usize) -> Vec<String> {
-    let (line, zone): (Line, Zone) = (line.parse().unwrap(), zone.parse().unwrap());
+/// Returns the next scheduled runs, as local times with their offsets.
+fn next_runs(line: &str, zone: &str, after: &str, count: usize) -> Vec<String> {
+    let line: Line = line.parse().unwrap();
+    let zone: Zone = zone.parse().unwrap();
     let first = line.next_after(&zone, after.parse().unwrap());
     let all = std::iter::successors(first, |last| line.next_after(&zone, last.timestamp()));
     all.take(count).map(|time| time.strftime("%a %Y-%m-%d %H:%M%:z").to_string()).collect()
 }
 
 fn weekdays(line: &str, count: usize) -> String {
-    let all = firings(line, "UTC", "2025-06-01T12:00Z", count);
+    let all = next_runs(line, "UTC", "2025-06-01T12:00Z", count);
     all.iter().map(|time| &time[..3]).collect::<Vec<_>>().join(" ")
 }
 
@@ -35,7 +36,7 @@ fn weekdays_count_from_sunday_as_0_and_as_7() {
 #[test]
 fn two_day_fields_are_alternatives_unless_one_starts_with_a_star() {
     let days = |line| {
-        let all = firings(line, "UTC", "2025-07-01T12:00Z", 3);
+        let all = next_runs(line, "UTC", "2025-07-01T12:00Z", 3);
         all.iter().map(|time| time[9..14].to_owned()).collect::<Vec<_>>()
     };
     assert_eq!(days("0 0 13 * fri"), ["07-04", "07-11", "07-13"]);
@@ -55,27 +56,27 @@ fn aliases_and_wide_steps_mean_their_plain_lines() {
         ("*/60 */24 * * *", "0 0 * * *"),
         ("5/15\t03 * * *", "5,20,35,50 3 * * *"),
     ] {
-        let of = |line| firings(line, "UTC", "2025-06-01T12:00Z", 5);
-        assert_eq!(of(alias), of(line), "{alias}");
+        let runs_of = |line| next_runs(line, "UTC", "2025-06-01T12:00Z", 5);
+        assert_eq!(runs_of(alias), runs_of(line), "{alias}");
     }
 }
 
 #[test]
-fn a_skipped_time_fires_once_as_the_gap_ends() {
+fn a_skipped_time_runs_once_as_the_gap_ends() {
     for line in ["0 2 * * *", "30 2 * * *", "0,30 2,3 * * *"] {
-        let found = firings(line, "America/New_York", "2025-03-09T01:30-05:00", 2);
+        let found = next_runs(line, "America/New_York", "2025-03-09T01:30-05:00", 2);
         assert_eq!(found[0], "Sun 2025-03-09 03:00-04:00", "{line}");
         assert!(found[1] != found[0]);
     }
     assert_eq!(
-        firings("0 2 * * *", "America/New_York", "2025-03-09T03:00-04:00", 1),
+        next_runs("0 2 * * *", "America/New_York", "2025-03-09T03:00-04:00", 1),
         ["Mon 2025-03-10 02:00-04:00"]
     );
 }
 
 #[test]
-fn a_repeated_time_fires_once_and_a_wildcard_follows_the_clock() {
-    let from = |line, after, count| firings(line, "America/New_York", after, count);
+fn a_repeated_time_runs_once_and_a_wildcard_follows_the_clock() {
+    let from = |line, after, count| next_runs(line, "America/New_York", after, count);
     assert_eq!(
         from("30 1 * * *", "2025-11-02T00:00-04:00", 2),
         ["Sun 2025-11-02 01:30-04:00", "Mon 2025-11-03 01:30-05:00"]
@@ -89,13 +90,13 @@ fn a_repeated_time_fires_once_and_a_wildcard_follows_the_clock() {
 }
 
 #[test]
-fn searches_reach_far_and_end() {
+fn a_search_finds_distant_dates_and_terminates() {
     assert_eq!(
-        firings("0 0 29 2 */7", "UTC", "2089-01-01T00:00Z", 1),
+        next_runs("0 0 29 2 */7", "UTC", "2089-01-01T00:00Z", 1),
         ["Sun 2128-02-29 00:00+00:00"]
     );
-    // Only the hour that this zone skips each March.
-    assert!(firings("* 2 8-14 3 */7", "America/New_York", "2025-01-01T00:00Z", 1).is_empty());
+    // This line matches only the hour that the zone skips each March.
+    assert!(next_runs("* 2 8-14 3 */7", "America/New_York", "2025-01-01T00:00Z", 1).is_empty());
     for line in ["@daily", "* * * * *"] {
         let line: Line = line.parse().unwrap();
         assert_eq!(line.next_after(&Zone::default(), Timestamp::MAX), None);
@@ -107,19 +108,19 @@ fn a_wrong_line_or_zone_is_refused_with_the_reason() {
     for (line, reason) in [
         ("", "five fields"),
         ("0 0 3 * * *", "five fields"),
-        ("0 2 ** * *", "no valid day of the month"),
+        ("0 2 ** * *", "not a valid day of the month"),
         ("@reboot", "@daily"),
-        ("60 3 * * *", "no valid minute"),
-        ("*/0 3 * * *", "no valid minute"),
-        ("0, 3 * * *", "no valid minute"),
+        ("60 3 * * *", "not a valid minute"),
+        ("*/0 3 * * *", "not a valid minute"),
+        ("0, 3 * * *", "not a valid minute"),
         ("0 22-2 * * *", "rising ranges"),
         ("0 3 0 * *", "from 1 to 31"),
-        ("0 3 L * *", "no valid day of the month"),
-        ("0 3 * 13 *", "no valid month"),
-        ("0 3 * * 8", "no valid weekday"),
-        ("0 3 * * ?", "no valid weekday"),
-        ("0 3 30 2 *", "never fires"),
-        ("0 3 31 apr,jun *", "never fires"),
+        ("0 3 L * *", "not a valid day of the month"),
+        ("0 3 * 13 *", "not a valid month"),
+        ("0 3 * * 8", "not a valid weekday"),
+        ("0 3 * * ?", "not a valid weekday"),
+        ("0 3 30 2 *", "never runs"),
+        ("0 3 31 apr,jun *", "never runs"),
     ] {
         let error = line.parse::<Line>().unwrap_err();
         assert!(error.contains(reason), "{line:?}: {error}");
@@ -134,26 +135,28 @@ fn a_wrong_line_or_zone_is_refused_with_the_reason() {
     assert_eq!(" europe/berlin".parse::<Zone>().unwrap().to_string(), "Europe/Berlin");
 }
 
-/// Gives croner the system's zone rules. What a line means, and what to do in a gap or a repeat,
-/// remain its own decisions.
+/// Gives croner the system's zone rules. Croner still decides what a line means, and what to do
+/// when the clock skips or repeats a time.
 #[derive(Clone)]
 struct Clock(ZonedDateTime);
 
 impl CronDateTime for Clock {
     fn to_civil(&self) -> CivilDateTime {
-        let t = self.0.datetime();
+        let time = self.0.datetime();
         let [month, day, hour, minute, second] =
-            [t.month(), t.day(), t.hour(), t.minute(), t.second()].map(|part| part as u32);
-        CivilDateTime::from_ymd_hms_opt(t.year().into(), month, day, hour, minute, second).unwrap()
+            [time.month(), time.day(), time.hour(), time.minute(), time.second()]
+                .map(|part| part as u32);
+        CivilDateTime::from_ymd_hms_opt(time.year().into(), month, day, hour, minute, second)
+            .unwrap()
     }
 
     fn civil_weekday(&self) -> Weekday {
         Weekday::from_days_from_sunday(self.0.weekday().to_sunday_zero_offset() as u32)
     }
 
-    fn resolve_civil(&self, t: CivilDateTime) -> Result<Resolution<Self>, CronError> {
-        let date = jiff::civil::date(t.year() as i16, t.month() as i8, t.day() as i8);
-        let time = date.at(t.hour() as i8, t.minute() as i8, t.second() as i8, 0);
+    fn resolve_civil(&self, time: CivilDateTime) -> Result<Resolution<Self>, CronError> {
+        let date = jiff::civil::date(time.year() as i16, time.month() as i8, time.day() as i8);
+        let time = date.at(time.hour() as i8, time.minute() as i8, time.second() as i8, 0);
         let zone = self.0.time_zone();
         let at = |offset: jiff::tz::Offset| {
             Self(offset.to_timestamp(time).unwrap().to_zoned_datetime(zone.clone()))
@@ -174,7 +177,7 @@ impl CronDateTime for Clock {
     }
 }
 
-/// A list of numbers and ranges.
+/// Generates a list of numbers and ranges.
 fn list(first: u32, last: u32) -> impl Strategy<Value = String> {
     let range =
         (first..=last, first..=last).prop_map(|(a, b)| format!("{}-{}", a.min(b), a.max(b)));
@@ -182,8 +185,8 @@ fn list(first: u32, last: u32) -> impl Strategy<Value = String> {
     prop::collection::vec(item, 1..4).prop_map(|items| items.join(","))
 }
 
-/// Croner differs from crontab(5) on a stepped range in a time field and on a stepped star beside
-/// the other day field, so lines with those are left to the tests above.
+/// Generates a crontab line. Croner differs from crontab(5) on a stepped range in a time field, and
+/// on a stepped star when the other day field is set. The tests above cover such lines.
 fn any_line() -> impl Strategy<Value = String> {
     let star = || Just("*".to_owned());
     let step = |most: u32| (2..=most).prop_map(|step| format!("*/{step}"));
@@ -204,7 +207,8 @@ fn any_line() -> impl Strategy<Value = String> {
     })
 }
 
-/// Changes at 02:00, at midnight, by half an hour, in the south, and none.
+/// Zones whose clocks change at 02:00, at midnight, by half an hour, in the southern hemisphere, or
+/// never.
 const ZONES: &[&str] = &[
     "UTC",
     "America/New_York",
@@ -224,7 +228,7 @@ proptest! {
     })]
 
     #[test]
-    fn firings_agree_with_an_independent_implementation(
+    fn scheduled_runs_agree_with_an_independent_implementation(
         text in any_line(),
         zone in select(ZONES),
         second in 1_600_000_000..2_000_000_000_i64,
@@ -236,12 +240,13 @@ proptest! {
             at = change.timestamp() + SignedDuration::from_secs(offset);
         }
         let parser = CronParser::builder().seconds(Seconds::Disallowed);
-        let theirs = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(&text).unwrap();
-        let ours = text.parse::<Line>();
+        let parser = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build();
+        let reference = parser.parse(&text).unwrap();
+        let parsed = text.parse::<Line>();
         for _ in 0..6 {
             let now = Clock(at.to_zoned_datetime(zone.0.clone()));
-            let expected = theirs.find_next_occurrence(&now, false).ok().map(|next| next.0);
-            let found = ours.as_ref().ok().and_then(|line| line.next_after(&zone, at));
+            let expected = reference.find_next_occurrence(&now, false).ok().map(|next| next.0);
+            let found = parsed.as_ref().ok().and_then(|line| line.next_after(&zone, at));
             prop_assert_eq!(&found, &expected, "after {}", now.0);
             let Some(found) = found else { break };
             at = found.timestamp();

@@ -1,4 +1,4 @@
-//! Where the base version comes from.
+//! The key `version.base`: where the base version comes from.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -14,43 +14,48 @@ use super::base_version::BaseVersion;
 use super::header::Macro;
 use super::pattern::Pattern;
 
-const FORMS: &str = r#"a version such as "1.2.0", { tag = "v{version}" }, { file = "VERSION", pattern = '([0-9.]+)' } or { macros = ["MAJOR", "MINOR", "PATCH"] }"#;
+/// The forms of `version.base`, for error messages.
+const FORMS: &str = concat!(
+    r#"a version such as "1.2.0", { tag = "v{version}" }, "#,
+    r#"{ file = "VERSION", pattern = '([0-9.]+)' } or { macros = ["MAJOR", "MINOR", "PATCH"] }"#
+);
 
+/// The source of the base version.
 #[derive(Debug)]
 pub enum Base {
+    /// The version is written in the config.
     Fixed(BaseVersion),
-    /// The header's macros for major, minor and patch.
+    /// These macros of the version file define the major, minor and patch numbers.
     Macros([Macro; 3]),
-    /// The source's nearest tag of this form.
+    /// The source's nearest tag of this form has the version.
     Tag(TagPattern),
-    File {
-        file: RepoPath,
-        pattern: Pattern,
-    },
+    /// The pattern finds the version in this file of the source.
+    File { file: RepoPath, pattern: Pattern },
 }
 
 checked_string!(
-    /// A tag's name, with `{version}` in the version's place.
+    /// A tag's name, in which `{version}` stands for the version.
     TagPattern,
     |text| match text.matches("{version}").count() {
         1 => Ok(()),
-        _ => Err(format!("{text:?} must hold {{version}} once, as \"v{{version}}\" does")),
+        _ => Err(format!("{text:?} must contain {{version}} once, as in \"v{{version}}\"")),
     }
 );
 
 impl TagPattern {
-    /// The version in a tag of this form.
+    /// Extracts the version from a tag's name, if the name has this form.
     pub fn read(&self, tag: &str) -> Option<BaseVersion> {
         let (before, after) = self.0.split_once("{version}")?;
         BaseVersion::loosely(tag.strip_prefix(before)?.strip_suffix(after)?)
     }
 }
 
+/// The forms of `version.base` that are written as a table.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Table {
     macros: Option<Vec<Macro>>,
-    // These are checked afterwards, so that a wrong one does not also count as missing.
+    // These are validated later, so that an invalid value is not also reported as a missing key.
     tag: Option<String>,
     file: Option<String>,
     pattern: Option<String>,
@@ -70,18 +75,19 @@ impl Table {
                 Ok(Base::File { file, pattern })
             }
             (None, None, Some(_), Some(pattern)) => Err(format!(
-                "the pattern has {} groups; it needs one group around the version, or three for major, minor and patch",
+                "the pattern has {} groups; it needs one group around the version, or three for \
+                 major, minor and patch",
                 pattern.groups()
             )),
-            _ => Err(format!("the base is {FORMS}")),
+            _ => Err(format!("the base must be {FORMS}")),
         }
     }
 }
 
 impl<'de> Deserialize<'de> for Base {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Forms;
-        impl<'de> Visitor<'de> for Forms {
+        struct BaseVisitor;
+        impl<'de> Visitor<'de> for BaseVisitor {
             type Value = Base;
 
             fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -102,7 +108,7 @@ impl<'de> Deserialize<'de> for Base {
                 table.into_base().map_err(de::Error::custom)
             }
         }
-        deserializer.deserialize_any(Forms)
+        deserializer.deserialize_any(BaseVisitor)
     }
 }
 

@@ -1,5 +1,6 @@
-//! The `6.2.0` of `6.2.0+3582`, and the ways in which projects write it.
+//! The base version, which is the `6.2.0` of `6.2.0+3582`, and the ways in which projects write it.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::LazyLock;
@@ -23,8 +24,8 @@ impl BaseVersion {
         Self { major, minor, patch, tweak: None, pre: semver::Prerelease::EMPTY }
     }
 
-    /// Reads `58`, `1.3`, `2_6_4`, `1.3.1.2` or `2.0.0-rc1`. Another ending may as well mean a
-    /// later version as an earlier one, so it is not read.
+    /// Parses a version as projects write it: `58`, `1.3`, `2_6_4`, `1.3.1.2` or `2.0.0-rc1`. An
+    /// unknown suffix could mean a later version as well as an earlier one, so it gives `None`.
     pub fn loosely(text: &str) -> Option<Self> {
         static FORM: LazyLock<Regex> = LazyLock::new(|| {
             let numbers = "[0-9]+(?:[._-][0-9]+){0,3}";
@@ -32,7 +33,7 @@ impl BaseVersion {
             Regex::new(&format!("(?i-u)^({numbers})(?:[._~-]?({pre}))?$")).expect("a valid regex")
         });
         let found = FORM.captures(text)?;
-        // `1.2-3` is a packager's revision of 1.2, so one text has one separator.
+        // All separators must be the same, because `1.2-3` is a packager's revision of 1.2.
         let separator = found[1].chars().find(|c| !c.is_ascii_digit()).unwrap_or('.');
         let numbers: Vec<u64> =
             found[1].split(separator).map(|part| part.parse().ok()).collect::<Option<_>>()?;
@@ -49,19 +50,19 @@ impl BaseVersion {
 }
 
 impl Ord for BaseVersion {
-    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        let numbers = |it: &Self| (it.major, it.minor, it.patch, it.tweak);
+    fn cmp(&self, other: &Self) -> Ordering {
+        let numbers = |version: &Self| (version.major, version.minor, version.patch, version.tweak);
         numbers(self).cmp(&numbers(other)).then_with(|| self.pre.cmp(&other.pre))
     }
 }
 
 impl PartialOrd for BaseVersion {
-    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-/// Reads only what [`fmt::Display`] writes.
+/// Parses only the canonical form, which [`fmt::Display`] writes.
 impl FromStr for BaseVersion {
     type Err = String;
 
@@ -72,7 +73,7 @@ impl FromStr for BaseVersion {
             (version.to_string() == text).then_some(version)
         };
         read().ok_or_else(|| {
-            format!("{text:?} is no base version, such as \"1.2.0\" or \"1.2.0-rc.1\"")
+            format!("{text:?} is not a base version, such as \"1.2.0\" or \"1.2.0-rc.1\"")
         })
     }
 }
@@ -80,8 +81,13 @@ impl FromStr for BaseVersion {
 impl fmt::Display for BaseVersion {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}.{}.{}", self.major, self.minor, self.patch)?;
-        self.tweak.map_or(Ok(()), |tweak| write!(f, ".{tweak}"))?;
-        if self.pre.is_empty() { Ok(()) } else { write!(f, "-{}", self.pre) }
+        if let Some(tweak) = self.tweak {
+            write!(f, ".{tweak}")?;
+        }
+        if !self.pre.is_empty() {
+            write!(f, "-{}", self.pre)?;
+        }
+        Ok(())
     }
 }
 

@@ -1,26 +1,31 @@
-//! Finds the one live definition of a number in a C or C++ header, and changes only its digits.
+//! Finds the single active definition of a number in a C or C++ header, and changes only its
+//! digits.
 
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use debwright_base::checked_string;
+use debwright_base::error::Diagnostic;
+use itertools::Itertools;
 
 use super::lexer::{Encoding, Text, Token, Unit};
 
+/// The size limit for a version file, in bytes.
 pub const MAX_SIZE: u64 = 4 << 20;
-/// What a `long long` and the journal can hold.
+/// The highest number that fits into a `long long` and into the journal.
 pub const MAX_NUMBER: u64 = i64::MAX as u64;
 
 checked_string!(
     /// A C identifier.
     Macro,
     |text| {
-        let valid = text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        valid.then_some(()).ok_or_else(|| format!("{text:?} is no C identifier"))
+        let is_identifier = text.starts_with(|c: char| !c.is_ascii_digit())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if is_identifier { Ok(()) } else { Err(format!("{text:?} is not a C identifier")) }
     }
 );
 
-/// A header's bytes, and its name for messages.
+/// The contents of a version file, with its path for error messages.
 #[derive(Clone, Copy)]
 pub struct HeaderFile<'a> {
     pub path: &'a Path,
@@ -30,18 +35,19 @@ pub struct HeaderFile<'a> {
 struct Definition {
     value: u64,
     line: usize,
-    /// The highest value that its type holds.
+    /// The highest value of the definition's type.
     max: u64,
     digits: Vec<Unit>,
     encoding: Encoding,
 }
 
 impl HeaderFile<'_> {
+    /// Returns the value of the macro, constant or enumerator with this name.
     pub fn read(self, name: &str) -> Result<u64> {
         Ok(self.definition(name)?.value)
     }
 
-    /// The same bytes, but for the digits of this definition.
+    /// Returns the file's bytes with the digits of this definition replaced by `value`.
     pub fn with(self, name: &str, value: u64) -> Result<Vec<u8>> {
         let Definition { line, max, digits, encoding: Encoding { width, low }, .. } =
             self.definition(name)?;
@@ -55,11 +61,11 @@ impl HeaderFile<'_> {
         for (index, digit) in digits.iter().enumerate() {
             bytes.extend_from_slice(&self.bytes[copied..digit.offset as usize]);
             copied = digit.offset as usize + width;
-            // In a number that goes on over lines, the last line keeps the digits. Left empty, its
-            // ending could join the one before it.
+            // If the number is continued over several lines, the last line gets the digits. If that
+            // line were left empty, its line ending could merge with the previous line ending.
             if index + 1 == digits.len() {
                 for digit in value.to_string().bytes() {
-                    bytes.extend((0..width).map(|at| if at == low { digit } else { 0 }));
+                    bytes.extend((0..width).map(|byte| if byte == low { digit } else { 0 }));
                 }
             }
         }
@@ -67,7 +73,8 @@ impl HeaderFile<'_> {
         Ok(bytes)
     }
 
-    /// The bytes with those of these numbers that it defines set to 0.
+    /// Returns the file's bytes with each of these numbers set to 0. Names that have no valid
+    /// definition are skipped.
     pub fn masked(self, names: &[&str]) -> Vec<u8> {
         names.iter().fold(self.bytes.to_vec(), |bytes, name| {
             HeaderFile { bytes: &bytes, ..self }.with(name, 0).unwrap_or(bytes)
@@ -85,10 +92,11 @@ impl HeaderFile<'_> {
         let lines = text.lines();
         let found = candidates(&lines, name);
         let candidate = match &found[..] {
-            [one] => one,
+            [only] => only,
             [] => match lines.iter().flatten().find(|token| token.is(name)) {
                 Some(&mention) => bail!(
-                    "{file}:{}: {name} is mentioned here, but has no live definition, such as `#define {name} 1`",
+                    "{file}:{}: {name} is mentioned here, but has no active definition, such as \
+                     `#define {name} 1`",
                     text.line(mention)
                 ),
                 None => {
@@ -96,20 +104,21 @@ impl HeaderFile<'_> {
                 }
             },
             several => {
-                let places: Vec<_> = several
+                let locations = several
                     .iter()
                     .take(10)
-                    .map(|c| format!("{file}:{}", text.line(c.name)))
-                    .collect();
-                bail!("{name} has {} definitions ({}); keep one", several.len(), places.join(", "));
+                    .map(|candidate| format!("{file}:{}", text.line(candidate.name)))
+                    .join(", ");
+                let message = format!("{name} has {} definitions ({locations})", several.len());
+                bail!(Diagnostic::new(message).hint("keep only one definition"));
             }
         };
+
         let line = text.line(candidate.name);
         let Some(digits) = decimal_digits(&candidate.value) else {
-            let value: Vec<_> = candidate.value.iter().map(|token| token.text()).collect();
+            let value = candidate.value.iter().map(|token| token.text()).join(" ");
             bail!(
-                "{file}:{line}: the value of {name} is no plain decimal number: `{:.60}`",
-                value.join(" ")
+                "{file}:{line}: the value of {name} is not a plain decimal number: `{value:.60}`"
             );
         };
         let Some(value) = Token(digits).text().parse().ok().filter(|&value| value <= candidate.max)
@@ -126,13 +135,14 @@ impl HeaderFile<'_> {
     }
 }
 
+/// A definition whose value has not been validated yet.
 struct Candidate<'a> {
     name: Token<'a>,
     value: Vec<Token<'a>>,
     max: u64,
 }
 
-/// Every live `#define` and constant of this name.
+/// Finds every active `#define` and constant with this name.
 fn candidates<'a>(lines: &[Vec<Token<'a>>], name: &str) -> Vec<Candidate<'a>> {
     let mut found = Vec::new();
     let mut code = Vec::new();
@@ -141,7 +151,7 @@ fn candidates<'a>(lines: &[Vec<Token<'a>>], name: &str) -> Vec<Candidate<'a>> {
         match &line[..] {
             [hash, word, rest @ ..] if hash.is("#") => match rest {
                 [defined, value @ ..]
-                    if word.is("define") && defined.is(name) && conditions.live() =>
+                    if word.is("define") && defined.is(name) && conditions.is_active() =>
                 {
                     found.push(Candidate {
                         name: *defined,
@@ -149,9 +159,9 @@ fn candidates<'a>(lines: &[Vec<Token<'a>>], name: &str) -> Vec<Candidate<'a>> {
                         max: MAX_NUMBER,
                     });
                 }
-                _ => conditions.follow(&word.text(), rest),
+                _ => conditions.apply(&word.text(), rest),
             },
-            _ if conditions.live() => code.extend_from_slice(line),
+            _ if conditions.is_active() => code.extend_from_slice(line),
             _ => {}
         }
     }
@@ -160,26 +170,28 @@ fn candidates<'a>(lines: &[Vec<Token<'a>>], name: &str) -> Vec<Candidate<'a>> {
     found
 }
 
-/// The open `#if`s. Only a literal 0 or 1 is decided; any other branch may be live.
+/// The stack of open `#if` directives. Only a literal 0 or 1 is evaluated, and any other branch
+/// counts as active.
 #[derive(Default)]
 struct Conditions(Vec<Branch>);
 
 struct Branch {
-    live: bool,
-    /// Whether the branches still to come are certainly dead.
-    rest_dead: bool,
+    is_active: bool,
+    /// Whether the remaining branches of this `#if` are certainly inactive.
+    rest_inactive: bool,
 }
 
 impl Conditions {
-    fn live(&self) -> bool {
-        self.0.last().is_none_or(|branch| branch.live)
+    fn is_active(&self) -> bool {
+        self.0.last().is_none_or(|branch| branch.is_active)
     }
 
-    fn follow(&mut self, directive: &str, condition: &[Token]) {
-        let dead = match directive {
-            "if" | "ifdef" | "ifndef" => !self.live(),
+    /// Updates the stack for one preprocessor directive.
+    fn apply(&mut self, directive: &str, condition: &[Token]) {
+        let inactive = match directive {
+            "if" | "ifdef" | "ifndef" => !self.is_active(),
             "elif" | "elifdef" | "elifndef" | "else" => {
-                self.0.pop().is_some_and(|branch| branch.rest_dead)
+                self.0.pop().is_some_and(|branch| branch.rest_inactive)
             }
             "endif" => {
                 self.0.pop();
@@ -187,44 +199,52 @@ impl Conditions {
             }
             _ => return,
         };
-        let is = |words: [&str; 2]| matches!(unwrapped(condition), [only] if directive.ends_with("if") && words.iter().any(|word| only.is(word)));
+        let is_literal = |words: [&str; 2]| match without_parentheses(condition) {
+            [only] if directive.ends_with("if") => words.iter().any(|word| only.is(word)),
+            _ => false,
+        };
         self.0.push(Branch {
-            live: !dead && !is(["0", "false"]),
-            rest_dead: dead || is(["1", "true"]),
+            is_active: !inactive && !is_literal(["0", "false"]),
+            rest_inactive: inactive || is_literal(["1", "true"]),
         });
     }
 }
 
-/// `constexpr int NAME = 1;`, `const char NAME[]{"1"};` and enumerators.
+/// Finds definitions such as `constexpr int NAME = 1;` and `const char NAME[]{"1"};`, and
+/// enumerators.
 fn constants<'a>(code: &[Token<'a>], name: &str) -> Vec<Candidate<'a>> {
     let mut found = Vec::new();
-    let (mut constant, mut in_enum, mut saw_enum) = (false, false, false);
+    let mut is_constant = false;
+    let mut in_enum = false;
+    let mut saw_enum = false;
     let mut declared = IntegerType::default();
     let mut rest = code;
     while let Some((&token, after)) = rest.split_first() {
         rest = after;
         match token.text().as_str() {
-            "const" | "constexpr" | "constinit" => constant = true,
+            "const" | "constexpr" | "constinit" => is_constant = true,
             "enum" => saw_enum = true,
-            end @ (";" | "{" | "}") => {
-                in_enum = end == "{" && saw_enum;
-                (constant, saw_enum, declared) = (false, false, IntegerType::default());
+            delimiter @ (";" | "{" | "}") => {
+                in_enum = delimiter == "{" && saw_enum;
+                is_constant = false;
+                saw_enum = false;
+                declared = IntegerType::default();
             }
-            word if word == name && (constant || in_enum) => {
+            word if word == name && (is_constant || in_enum) => {
                 let after = match after {
                     [open, close, after @ ..] if open.is("[") && close.is("]") => after,
                     _ => after,
                 };
-                let braced = after.first().is_some_and(|next| next.is("{"));
-                if braced || after.first().is_some_and(|next| next.is("=")) {
-                    let start = after
+                let starts_value = |token: &Token| token.is("=") || token.is("{");
+                let ends_value = |token: &Token| token.is(";") || token.is(",") || token.is("}");
+                if after.first().is_some_and(starts_value) {
+                    let start =
+                        after.iter().take(2).take_while(|token| starts_value(token)).count();
+                    let value: Vec<_> = after[start..]
                         .iter()
-                        .take(2)
-                        .take_while(|next| next.is("=") || next.is("{"))
-                        .count();
-                    let ends = |token: &Token| [";", ",", "}"].iter().any(|end| token.is(end));
-                    let value: Vec<_> =
-                        after[start..].iter().copied().take_while(|token| !ends(token)).collect();
+                        .copied()
+                        .take_while(|token| !ends_value(token))
+                        .collect();
                     rest = &after[start + value.len()..];
                     found.push(Candidate { name: token, value, max: declared.max() });
                 }
@@ -235,6 +255,7 @@ fn constants<'a>(code: &[Token<'a>], name: &str) -> Vec<Candidate<'a>> {
     found
 }
 
+/// The integer type of a declaration, collected from its keywords.
 #[derive(Default)]
 struct IntegerType {
     bits: Option<u32>,
@@ -263,7 +284,7 @@ impl IntegerType {
     }
 }
 
-fn unwrapped<'t, 'a>(mut tokens: &'t [Token<'a>]) -> &'t [Token<'a>] {
+fn without_parentheses<'t, 'a>(mut tokens: &'t [Token<'a>]) -> &'t [Token<'a>] {
     while let [open, inner @ .., close] = tokens
         && open.is("(")
         && close.is(")")
@@ -273,17 +294,18 @@ fn unwrapped<'t, 'a>(mut tokens: &'t [Token<'a>]) -> &'t [Token<'a>] {
     tokens
 }
 
-/// The digits of `12`, `12UL`, `(12)` or `"12"`. With a leading zero it would be octal.
+/// Returns the digits of `12`, `12UL`, `(12)` or `"12"`. A leading zero is refused, because it
+/// makes the number octal.
 fn decimal_digits<'a>(value: &[Token<'a>]) -> Option<&'a [Unit]> {
-    let [Token(units)] = unwrapped(value) else {
+    let [Token(units)] = without_parentheses(value) else {
         return None;
     };
     let digits = match units {
         [open, inner @ .., close] if open.ascii == b'"' && close.ascii == b'"' => inner,
         _ => &units[..units.iter().rposition(|unit| !b"uUlL".contains(&unit.ascii))? + 1],
     };
-    let plain = digits.iter().all(|unit| unit.ascii.is_ascii_digit());
-    (plain && (digits.first()?.ascii != b'0' || digits.len() == 1)).then_some(digits)
+    let is_numeric = digits.iter().all(|unit| unit.ascii.is_ascii_digit());
+    (is_numeric && (digits.first()?.ascii != b'0' || digits.len() == 1)).then_some(digits)
 }
 
 #[cfg(test)]

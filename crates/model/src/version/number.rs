@@ -9,6 +9,7 @@ use super::base_version::BaseVersion;
 use super::header::MAX_NUMBER;
 use super::package::Version;
 
+/// The part of the version that `--bump` raises.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
@@ -18,13 +19,14 @@ pub enum Level {
     Revision,
 }
 
-/// What the caller wants instead of the ordinary next number.
+/// What the user requests instead of the ordinary next number, with `--build` and `--bump`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct NumberRequest {
     pub build: Option<u64>,
     pub bump: Option<Level>,
 }
 
+/// A release's number: the base version, the build number and an optional revision.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Number {
     pub base: BaseVersion,
@@ -33,7 +35,7 @@ pub struct Number {
 }
 
 impl Number {
-    /// Reads the semver form, as tags have it.
+    /// Parses the semver form that tags use, such as `6.2.0+3582.0`.
     pub fn parse(text: &str) -> Option<Self> {
         let (base, rest) = text.split_once('+')?;
         let (build, revision) = match rest.split_once('.') {
@@ -43,49 +45,54 @@ impl Number {
         Some(Self { base: base.parse().ok()?, build: build.parse().ok()?, revision })
     }
 
-    /// The number in one of our Debian versions.
+    /// Extracts the number from a Debian version that debwright has made.
     pub fn of(version: &Version) -> Option<Self> {
         Self::parse(&version.upstream().replacen('~', "-", 1))
     }
 
-    /// Build and revision, which never fall back whatever the base does.
+    /// Returns the build number and the revision. This pair never decreases, whatever the base
+    /// does.
     pub fn counters(&self) -> (u64, u64) {
         (self.build, self.revision.unwrap_or(0))
     }
 
+    /// Returns the Debian version, such as `6.2.0~rc.1+3582-1`.
     pub fn debian(&self, epoch: Option<u32>) -> Result<Version> {
-        let epoch =
-            epoch.filter(|&epoch| epoch > 0).map(|epoch| format!("{epoch}:")).unwrap_or_default();
-        format!("{epoch}{}-1", self.to_string().replacen('-', "~", 1))
-            .parse()
-            .map_err(anyhow::Error::msg)
+        let epoch = match epoch {
+            None | Some(0) => String::new(),
+            Some(epoch) => format!("{epoch}:"),
+        };
+        let upstream = self.to_string().replacen('-', "~", 1);
+        format!("{epoch}{upstream}-1").parse().map_err(anyhow::Error::msg)
     }
 
-    /// The number after this one, the header's. `used` is the highest that is known from elsewhere.
-    pub fn next(&self, used: (u64, u64), step: u64, ask: NumberRequest) -> Result<Self> {
-        let (highest, its_revision) = used.max(self.counters());
+    /// Returns the number that follows this number from the version file. `used` is the highest
+    /// build number and revision that is known from elsewhere.
+    pub fn next(&self, used: (u64, u64), step: u64, request: NumberRequest) -> Result<Self> {
+        let (highest, highest_revision) = used.max(self.counters());
         let raise = |value: u64, by| {
             value
                 .checked_add(by)
-                .filter(|it| *it <= MAX_NUMBER)
+                .filter(|sum| *sum <= MAX_NUMBER)
                 .context("the next number would overflow")
         };
-        if ask.bump == Some(Level::Revision) {
+        if request.bump == Some(Level::Revision) {
             return Ok(Self {
                 base: self.base.clone(),
                 build: highest,
-                revision: Some(raise(its_revision, 1)?),
+                revision: Some(raise(highest_revision, 1)?),
             });
         }
-        let build = match ask.build {
+
+        let build = match request.build {
             Some(build) if build <= highest => {
-                bail!("--build {build} does not rise: {highest} is already used")
+                bail!("--build {build} is too low: {highest} is already used")
             }
             Some(build) => raise(build, 0)?,
             None => raise(highest, step)?,
         };
         let BaseVersion { major, minor, patch, .. } = self.base;
-        let base = match ask.bump {
+        let base = match request.bump {
             Some(Level::Major) => BaseVersion::new(raise(major, 1)?, 0, 0),
             Some(Level::Minor) => BaseVersion::new(major, raise(minor, 1)?, 0),
             Some(Level::Patch) => BaseVersion::new(major, minor, raise(patch, 1)?),
@@ -96,11 +103,14 @@ impl Number {
     }
 }
 
-/// The semver form.
+/// Writes the semver form.
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}+{}", self.base, self.build)?;
-        self.revision.map_or(Ok(()), |revision| write!(f, ".{revision}"))
+        if let Some(revision) = self.revision {
+            write!(f, ".{revision}")?;
+        }
+        Ok(())
     }
 }
 
@@ -131,7 +141,7 @@ mod tests {
     #[test]
     fn the_next_number_rises_above_all_that_is_used() {
         let bump = |part| NumberRequest { bump: Some(part), build: None };
-        for (used, step, ask, expected) in [
+        for (used, step, request, expected) in [
             ((0, 0), 1, NumberRequest::default(), "1.2.3+11.0"),
             ((20, 0), 2, NumberRequest::default(), "1.2.3+22.0"),
             ((0, 0), 2, NumberRequest { build: Some(100), bump: None }, "1.2.3+100.0"),
@@ -141,7 +151,10 @@ mod tests {
             ((0, 0), 1, bump(Level::Revision), "1.2.3+10.5"),
             ((12, 1), 1, bump(Level::Revision), "1.2.3+12.2"),
         ] {
-            assert_eq!(number("1.2.3+10.4").next(used, step, ask).unwrap().to_string(), expected);
+            assert_eq!(
+                number("1.2.3+10.4").next(used, step, request).unwrap().to_string(),
+                expected
+            );
         }
         assert!(
             number("1.2.3+10")

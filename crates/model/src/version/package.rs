@@ -1,7 +1,8 @@
 //! The version of a release or of a package.
 //!
-//! It has three parts: `[EPOCH:]UPSTREAM[-REVISION]`. debwright orders versions as dpkg does,
-//! whatever the package format. A format with other rules has to spell them so that this order holds.
+//! A version has three parts: `[EPOCH:]UPSTREAM[-REVISION]`. debwright orders versions as dpkg
+//! does, whatever the package format. A format with other rules has to spell its versions so that
+//! this order is preserved.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -9,6 +10,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+/// A Debian version, such as `6.2.0+3582-1`.
 #[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Version(debversion::Version);
@@ -23,12 +25,12 @@ impl Version {
         })
     }
 
-    /// The version as file names have it.
+    /// Returns the form of the version that file names use.
     pub fn without_epoch(&self) -> String {
         debversion::Version { epoch: None, ..self.0.clone() }.to_string()
     }
 
-    /// The version as symbols and shlibs files have it.
+    /// Returns the form of the version that symbols and shlibs files use.
     pub fn without_revision(&self) -> String {
         debversion::Version { debian_revision: None, ..self.0.clone() }.to_string()
     }
@@ -45,7 +47,8 @@ impl Version {
         self.0.debian_revision.as_deref()
     }
 
-    /// dpkg reads a missing last number as 0 (`1a` equals `1a0`); the crate sorts it lower.
+    /// Pads the version so that `debversion` orders it as dpkg does. dpkg reads a missing last
+    /// number as 0, so `1a` equals `1a0`, but `debversion` sorts `1a` lower.
     fn comparable(&self) -> debversion::Version {
         let pad = |part: &str| {
             if part.ends_with(|c: char| c.is_ascii_digit()) {
@@ -64,10 +67,12 @@ impl Version {
     }
 }
 
-/// The crate's own parser admits what dpkg refuses, and compiles a regex in every call of the program.
+/// Splits a version into its parts. The parser of `debversion` is not used, because it accepts
+/// versions that dpkg refuses, and compiles a regex in every invocation of the program.
 fn split(text: &str) -> Option<debversion::Version> {
-    let made_of = |part: &str, signs: &str| {
-        !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
+    let made_of = |part: &str, punctuation: &str| {
+        !part.is_empty()
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
     };
     let (epoch, rest) = match text.split_once(':') {
         Some((epoch, rest)) if made_of(epoch, "") => {
@@ -76,11 +81,14 @@ fn split(text: &str) -> Option<debversion::Version> {
         Some(_) => return None,
         None => (None, text),
     };
-    let (upstream, revision) = rest.rsplit_once('-').map_or((rest, None), |(a, b)| (a, Some(b)));
-    let valid = upstream.starts_with(|c: char| c.is_ascii_digit())
+    let (upstream, revision) = match rest.rsplit_once('-') {
+        Some((upstream, revision)) => (upstream, Some(revision)),
+        None => (rest, None),
+    };
+    let is_valid = upstream.starts_with(|c: char| c.is_ascii_digit())
         && made_of(upstream, ".+~-:")
         && revision.is_none_or(|revision| made_of(revision, ".+~"));
-    valid.then(|| debversion::Version {
+    is_valid.then(|| debversion::Version {
         epoch,
         upstream_version: upstream.to_owned(),
         debian_revision: revision.map(str::to_owned),
@@ -93,8 +101,8 @@ impl FromStr for Version {
     fn from_str(text: &str) -> Result<Self, String> {
         split(text).map(Self).ok_or_else(|| {
             format!(
-                "{text:?} is no Debian version: it must start with a digit and hold only letters, \
-                 digits and . + ~ -, as in 1.2.3-1"
+                "{text:?} is not a Debian version: it must start with a digit and contain only \
+                 letters, digits and . + ~ -, as in 1.2.3-1"
             )
         })
     }
@@ -141,6 +149,7 @@ impl PartialEq for Version {
 impl Eq for Version {}
 
 #[cfg(test)]
+#[expect(clippy::disallowed_types, reason = "the tests compare with the real dpkg")]
 mod tests {
     use super::*;
 
@@ -173,20 +182,20 @@ mod tests {
                 let dpkg = std::process::Command::new("dpkg")
                     .args(["--compare-versions", a, relation, b])
                     .status();
-                assert!(dpkg.unwrap().success(), "dpkg denies {a} {relation} {b}");
+                assert!(dpkg.unwrap().success(), "dpkg disagrees with {a} {relation} {b}");
             }
         }
     }
 
     #[test]
-    fn every_short_text_is_taken_or_refused_as_dpkg_does() {
+    fn every_short_text_is_accepted_or_refused_as_dpkg_does() {
         let mut texts = vec![String::new()];
         for _ in 0..4 {
             let longer =
                 texts.iter().flat_map(|text| "1a:-+".chars().map(move |c| format!("{text}{c}")));
             texts = longer.collect();
         }
-        for text in texts.iter().map(|end| format!("1{end}")) {
+        for text in texts.iter().map(|suffix| format!("1{suffix}")) {
             let dpkg =
                 std::process::Command::new("dpkg").args(["--validate-version", &text]).output();
             let version = text.parse::<Version>();

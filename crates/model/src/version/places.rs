@@ -1,4 +1,4 @@
-//! Where in the version file each part of the number stands.
+//! Where each part of a release's number is in the version file.
 
 use anyhow::Result;
 
@@ -7,6 +7,7 @@ use super::base_version::BaseVersion;
 use super::header::{HeaderFile, Macro};
 use super::pattern::Pattern;
 
+/// How to find one number in the version file.
 #[derive(Clone, Copy)]
 pub enum Place<'a> {
     Macro(&'a Macro),
@@ -28,7 +29,7 @@ impl Place<'_> {
         }
     }
 
-    /// Bytes that are the same whatever the number is.
+    /// Returns the file's bytes in a form that does not depend on this number.
     pub fn masked(self, file: HeaderFile) -> Vec<u8> {
         match self {
             Self::Macro(name) => file.masked(&[name.as_str()]),
@@ -37,6 +38,7 @@ impl Place<'_> {
     }
 }
 
+/// How to find all the numbers that a bump changes.
 #[derive(Clone, Copy)]
 pub struct Places<'a> {
     pub build: Place<'a>,
@@ -45,13 +47,14 @@ pub struct Places<'a> {
 }
 
 impl Places<'_> {
-    /// The build number and the revision.
+    /// Reads the build number and the revision.
     pub fn read(self, file: HeaderFile) -> Result<(u64, Option<u64>)> {
-        let revision = self.revision.map(|place| place.read(file));
+        let revision = self.revision.map(|location| location.read(file));
         Ok((self.build.read(file)?, revision.transpose()?))
     }
 
-    /// The file with these in it.
+    /// Returns the file's bytes with the new numbers. The base version is written only if the file
+    /// defines it in macros.
     pub fn write(
         self,
         file: HeaderFile,
@@ -59,12 +62,14 @@ impl Places<'_> {
         (build, revision): (u64, u64),
     ) -> Result<Vec<u8>> {
         let mut values = vec![(self.build, build)];
-        values.extend(self.revision.map(|place| (place, revision)));
+        if let Some(location) = self.revision {
+            values.push((location, revision));
+        }
         if let Base::Macros(names) = self.base {
             values.extend(names.iter().map(Place::Macro).zip([base.major, base.minor, base.patch]));
         }
-        values.into_iter().try_fold(file.bytes.to_vec(), |bytes, (place, value)| {
-            place.with(HeaderFile { bytes: &bytes, ..file }, value)
+        values.into_iter().try_fold(file.bytes.to_vec(), |bytes, (location, value)| {
+            location.with(HeaderFile { bytes: &bytes, ..file }, value)
         })
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::package::Version;
 
-/// In the order in which dpkg sorts them.
+/// The operator of a versioned relation. The variants are in the order in which dpkg sorts them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Operator {
     AtLeast,
@@ -13,13 +13,14 @@ pub enum Operator {
     Exactly,
     Below,
     AtMost,
-    /// `>`, which Policy has dropped and apt still reads.
+    /// The obsolete `>`, which Debian Policy has dropped and apt still reads.
     OldAtLeast,
-    /// `<`, likewise.
+    /// The obsolete `<`, which Debian Policy has dropped and apt still reads.
     OldAtMost,
 }
 
-/// A sign comes before any that it begins with.
+/// How each operator is written. `>=` must come before `>`, because the parser uses the first
+/// match.
 const SIGNS: [(Operator, &str); 7] = [
     (Operator::AtLeast, ">="),
     (Operator::Above, ">>"),
@@ -30,15 +31,16 @@ const SIGNS: [(Operator, &str); 7] = [
     (Operator::OldAtMost, "<"),
 ];
 
+/// A package name with an optional version constraint.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Relation {
-    /// With its architecture qualifier, as in `python3:any`.
+    /// The name with its architecture qualifier, as in `python3:any`.
     pub package: String,
     pub bound: Option<(Operator, Version)>,
 }
 
 impl Relation {
-    /// `None` unless apt can read it.
+    /// Parses a relation. Returns `None` if apt could not read it.
     pub fn parse(text: &str) -> Option<Self> {
         let relation = Self::lenient(text);
         let is_name = relation.package.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -46,19 +48,20 @@ impl Relation {
         (is_name && relation.bound.is_some() == text.contains('(')).then_some(relation)
     }
 
-    /// Takes any name, and leaves out a bound that it cannot read.
+    /// Parses a relation without validating the name, and drops a constraint that cannot be parsed.
     pub fn lenient(text: &str) -> Self {
         let (package, bound) = text.split_once('(').unwrap_or((text, ""));
-        let read = || {
+        let parse_bound = || {
             let bound = bound.trim_ascii().strip_suffix(')')?;
-            let (operator, version) = (SIGNS.iter())
+            let (operator, version) = SIGNS
+                .iter()
                 .find_map(|(operator, sign)| Some((*operator, bound.strip_prefix(sign)?)))?;
             Some((operator, version.trim_ascii().parse().ok()?))
         };
-        Self { package: package.trim_ascii().to_owned(), bound: read() }
+        Self { package: package.trim_ascii().to_owned(), bound: parse_bound() }
     }
 
-    /// Without an architecture qualifier.
+    /// The package's name, without an architecture qualifier.
     pub fn name(&self) -> &str {
         self.package.split(':').next().unwrap_or_default()
     }
@@ -67,26 +70,30 @@ impl Relation {
         self.bound.as_ref().map(|(operator, _)| *operator)
     }
 
-    /// Whether a package of its name meets it. One that is provided may have no version.
+    /// Whether this version of the named package satisfies the relation. `None` stands for a
+    /// provided package without a version.
     pub fn admits(&self, version: Option<&Version>) -> bool {
         let Some((operator, limit)) = &self.bound else { return true };
-        version.is_some_and(|it| match operator {
-            Operator::AtLeast | Operator::OldAtLeast => it >= limit,
-            Operator::Above => it > limit,
-            Operator::Exactly => it == limit,
-            Operator::Below => it < limit,
-            Operator::AtMost | Operator::OldAtMost => it <= limit,
+        version.is_some_and(|version| match operator {
+            Operator::AtLeast | Operator::OldAtLeast => version >= limit,
+            Operator::Above => version > limit,
+            Operator::Exactly => version == limit,
+            Operator::Below => version < limit,
+            Operator::AtMost | Operator::OldAtMost => version <= limit,
         })
     }
 
-    /// Whether `other` says nothing beside this: no version, or a lower minimum.
+    /// Whether this relation makes `other` redundant, because `other` is equal, has no version or
+    /// has a lower minimum.
     pub fn implies(&self, other: &Self) -> bool {
         use Operator::{AtLeast, Exactly};
         self.package == other.package
             && match (&self.bound, &other.bound) {
                 (_, None) => true,
-                (Some((AtLeast | Exactly, ours)), Some((AtLeast, theirs))) => ours >= theirs,
-                (ours, theirs) => ours == theirs,
+                (Some((AtLeast | Exactly, version)), Some((AtLeast, minimum))) => {
+                    version >= minimum
+                }
+                (bound, other_bound) => bound == other_bound,
             }
     }
 }
@@ -106,7 +113,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn relations_admit_the_versions_that_policy_says() {
+    fn relations_admit_the_versions_that_policy_specifies() {
         let version = "2.0-1".parse().unwrap();
         for (text, admitted) in [
             ("a", true),

@@ -1,3 +1,5 @@
+//! Tests of reading and rewriting a number in a header.
+
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
@@ -33,7 +35,7 @@ const FORMS: &[&str] = &[
     "enum { M = 1, N = @ };",
 ];
 
-/// Lines that look like a definition of `N` and are none.
+/// Lines that look like a definition of `N`, but are not.
 const DECOYS: &[&str] = &[
     "",
     "// #define N 1917",
@@ -65,7 +67,12 @@ fn encode(text: &str, encoding: u8) -> Vec<u8> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 1500, rng_seed: RngSeed::Fixed(1917), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 1500,
+        rng_seed: RngSeed::Fixed(1917),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
     fn a_bump_changes_only_the_number(
@@ -79,7 +86,10 @@ proptest! {
     ) {
         let text = [&before[..], &[form], &after[..]].concat().join("\n");
         let mut endings = endings.iter().cycle();
-        let text: String = text.chars().map(|c| if c == '\n' { endings.next().unwrap().to_string() } else { c.into() }).collect();
+        let text: String = text
+            .chars()
+            .map(|c| if c == '\n' { endings.next().unwrap().to_string() } else { c.into() })
+            .collect();
         let with = |number: u64| encode(&text.replace('@', &number.to_string()), encoding);
         prop_assert_eq!(file(&with(old)).read("N").unwrap(), old);
         prop_assert_eq!(file(&with(old)).with("N", old + step).unwrap(), with(old + step));
@@ -87,7 +97,8 @@ proptest! {
 
     #[test]
     fn any_text_is_refused_or_reads_back(pieces in prop::collection::vec(select(&[
-        "#", "define", " ", "N", "7", "\n", "\r", "\\", "\"", "'", "/", "*", "(", ")", "R", "const", "=", "{", ";", "if", "0", "\n#define N 5\n",
+        "#", "define", " ", "N", "7", "\n", "\r", "\\", "\"", "'", "/", "*", "(", ")", "R",
+        "const", "=", "{", ";", "if", "0", "\n#define N 5\n",
     ][..]), 0..24)) {
         if let Ok(changed) = file(pieces.concat().as_bytes()).with("N", 41) {
             prop_assert_eq!(file(&changed).read("N").unwrap(), 41);
@@ -104,7 +115,7 @@ fn old_mac_line_endings_end_a_line() {
 }
 
 #[test]
-fn a_number_that_goes_on_over_lines_swallows_no_further_line() {
+fn bumping_a_number_with_a_line_continuation_keeps_the_next_line() {
     let bumped = file(b"#define N 1\\\r2\n#define M 3\n").with("N", 13).unwrap();
     assert_eq!((file(&bumped).read("N").unwrap(), file(&bumped).read("M").unwrap()), (13, 3));
 }
@@ -116,7 +127,7 @@ fn a_refusal_quotes_no_control_character() {
 }
 
 #[test]
-fn what_is_no_single_plain_number_is_refused_with_file_and_line() {
+fn anything_but_a_single_plain_number_is_refused_with_file_and_line() {
     let cases = [
         ("// N\n#define NN 1", "v.h: there is no definition of N"),
         ("\n#ifndef N\n#endif", "v.h:2: N is mentioned here"),
@@ -135,7 +146,7 @@ fn what_is_no_single_plain_number_is_refused_with_file_and_line() {
         "(1", "U",
     ];
     let plain = values.map(|value| {
-        (format!("\n\n#define N {value}"), "v.h:3: the value of N is no plain decimal")
+        (format!("\n\n#define N {value}"), "v.h:3: the value of N is not a plain decimal")
     });
     for (text, expected) in
         cases.map(|(text, expected)| (text.to_owned(), expected)).into_iter().chain(plain)
