@@ -1,4 +1,4 @@
-//! The distribution's packages, as this machine can get them for a target.
+//! Finds and downloads the distribution's packages for a target, using the host's apt.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -16,45 +16,56 @@ use crate::apt::Apt;
 use crate::format::Deb;
 use crate::{Archive, Fetched, Listed, Lists};
 
+/// An [`Archive`] that uses package lists and mirrors directly.
 pub struct LocalArchive<'a> {
-    /// `/` or a root.
+    /// The top of the system, which is `/` or a root.
     system: &'a Path,
-    /// These two are a named target's.
+    /// The managed roots. Only a named target has these and `target`.
     roots: Option<&'a ManagedRoots>,
     target: Option<&'static Architecture>,
-    /// A directory that keeps what was found and fetched. Losing it costs only time.
-    memo: Option<&'a Path>,
+    /// A directory that caches search results and downloads. Losing it costs only time.
+    cache: Option<&'a Path>,
     stop: &'a Stop,
 }
 
 impl<'a> LocalArchive<'a> {
+    /// Returns the archive of the target that the sandbox settings describe.
     pub fn of(
         sandbox: &'a debwright_sandbox::Settings,
-        memo: Option<&'a Path>,
+        cache: Option<&'a Path>,
         stop: &'a Stop,
     ) -> Self {
-        let (roots, target) = (sandbox.environment.managed_roots(), sandbox.target.architecture());
-        Self { system: sandbox.environment.build_root(), roots, target, memo, stop }
+        Self {
+            system: sandbox.environment.build_root(),
+            roots: sandbox.environment.managed_roots(),
+            target: sandbox.target.architecture(),
+            cache,
+            stop,
+        }
     }
 
-    /// A root that `root create` made keeps its lists and sources aside.
+    /// Returns the paths of apt's lists, `sources.list` and `sources.list.d`. A root that `root
+    /// create` has made keeps these in a separate directory.
     fn apt_paths(&self) -> [PathBuf; 3] {
-        let aside = self
-            .roots
-            .map_or_else(|| self.system.join(APT_DIRECTORY), |roots| roots.mirror.clone());
-        if aside.is_dir() && self.system != Path::new("/") {
-            ["lists", "sources.list", "sources.list.d"].map(|name| aside.join(name))
+        let apt_directory = match self.roots {
+            Some(roots) => roots.mirror.clone(),
+            None => self.system.join(APT_DIRECTORY),
+        };
+        if apt_directory.is_dir() && self.system != Path::new("/") {
+            ["lists", "sources.list", "sources.list.d"].map(|name| apt_directory.join(name))
         } else {
             ["var/lib/apt/lists", "etc/apt/sources.list", "etc/apt/sources.list.d"]
                 .map(|path| self.system.join(path))
         }
     }
 
-    /// Returns apt's first complaint. It checks each file against the signed lists.
-    fn ask_apt(&self, packages: &[&Listed], directory: &Path) -> Result<String> {
+    /// Downloads the packages with apt, which checks each file against the signed lists. Returns
+    /// the reason to report for any package that is still missing, which is usually apt's first
+    /// error.
+    fn download_with_apt(&self, packages: &[&Listed], directory: &Path) -> Result<String> {
         fs::create_dir(directory, 0o700)?;
         let scratch = tempfile::Builder::new().prefix(fs::TEMP_PREFIX).tempdir()?;
-        // These sources may be the machine's own, so its proxy settings and passwords apply.
+        // These sources may be the host's own, so the host's proxy settings and passwords apply.
         let mut apt = Apt::new(scratch.path(), self.stop)?
             .with_host_settings()
             .download_to(directory)
@@ -68,6 +79,7 @@ impl<'a> LocalArchive<'a> {
         for package in packages {
             apt = apt.option("APT::Architectures::", &package.architecture);
         }
+
         let pins: Vec<_> = packages
             .iter()
             .map(|package| format!("{}:{}={}", package.name, package.architecture, package.version))
@@ -77,7 +89,7 @@ impl<'a> LocalArchive<'a> {
         let result = apt.run("apt-get", &arguments);
         self.stop.check()?;
         Ok(match result {
-            Ok(Ok(_)) => "apt-get has not downloaded it".to_owned(),
+            Ok(Ok(_)) => "apt-get did not download it".to_owned(),
             Ok(Err(complaint)) => {
                 complaint.errors.into_iter().next().unwrap_or_else(|| "apt-get failed".to_owned())
             }
@@ -88,109 +100,121 @@ impl<'a> LocalArchive<'a> {
 
 impl Archive for LocalArchive<'_> {
     fn listed(&self, names: &BTreeSet<String>) -> Result<Option<Vec<Listed>>> {
-        let memo = self.memo.map(|directory| directory.join("lists.json"));
-        Ok(Lists::search(&self.apt_paths()[0], names, memo.as_deref(), self.stop))
+        let cache = self.cache.map(|directory| directory.join("lists.json"));
+        Ok(Lists::search(&self.apt_paths()[0], names, cache.as_deref(), self.stop))
     }
 
     fn download(&self, listed: &[Listed]) -> Result<Fetched> {
-        let directory = self.memo.context("there is no directory for downloads")?.join("debs");
-        let place = |it: &Listed| {
-            let version = it.version.to_string().replace(':', "%3a");
-            directory.join(format!("{}_{version}_{}.deb", it.name, it.architecture))
+        let directory = self.cache.context("there is no directory for downloads")?.join("debs");
+        let path_of = |package: &Listed| {
+            let version = package.version.to_string().replace(':', "%3a");
+            directory.join(format!("{}_{version}_{}.deb", package.name, package.architecture))
         };
-        let wanted: BTreeSet<PathBuf> = listed.iter().map(place).collect();
+        let wanted: BTreeSet<PathBuf> = listed.iter().map(path_of).collect();
         for entry in std::fs::read_dir(&directory).into_iter().flatten().flatten() {
             // A download that was cut off does not open.
             if !wanted.contains(&entry.path()) || Deb::open(&entry.path()).is_err() {
                 fs::remove_tree(&entry.path())?;
             }
         }
-        let missing: Vec<&Listed> = listed.iter().filter(|it| !place(it).exists()).collect();
-        let said =
-            if missing.is_empty() { String::new() } else { self.ask_apt(&missing, &directory)? };
+
+        let missing: Vec<&Listed> =
+            listed.iter().filter(|package| !path_of(package).exists()).collect();
+        let reason = if missing.is_empty() {
+            String::new()
+        } else {
+            self.download_with_apt(&missing, &directory)?
+        };
         let mut fetched = Fetched::default();
         for package in listed {
-            match Deb::open(&place(package)) {
+            match Deb::open(&path_of(package)) {
                 Ok(deb) => fetched.debs.push(deb.path),
-                Err(_) => fetched.failures.push((package.name.clone(), said.clone())),
+                Err(_) => fetched.failures.push((package.name.clone(), reason.clone())),
             }
         }
         Ok(fetched)
     }
 
-    fn for_client(&self, needs: &str, has_bare_root: bool) -> Result<Vec<PathBuf>> {
+    fn for_client(&self, dependencies: &str, has_base_root: bool) -> Result<Vec<PathBuf>> {
         let (roots, target) = self.roots.zip(self.target).context("the target has no mirror")?;
-        let root = roots.base.as_deref().filter(|_| has_bare_root);
-        Mirror::at(&roots.mirror, target, self.stop).for_client(root, needs)
+        let root = if has_base_root { roots.base.as_deref() } else { None };
+        Mirror::at(&roots.mirror, target, self.stop).for_client(root, dependencies)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use debwright_base::error::describe;
+
     use super::*;
     use crate::Distribution;
 
-    /// What is said of `libgpu1` 1.0.1918 on a system whose sources offer these versions.
+    /// Returns the errors for `libgpu1` 1.0.1918 on a system with these sources, each given as an
+    /// origin and a version.
     fn refusals(sources: &[(&str, &str)]) -> Vec<String> {
         let system = tempfile::tempdir().unwrap();
         let lists = system.path().join("var/lib/apt/lists");
         std::fs::create_dir_all(&lists).unwrap();
         for (number, (origin, version)) in sources.iter().enumerate() {
-            let file = |end| lists.join(format!("example.com_{number}_dists_stable_{end}"));
+            let file = |suffix| lists.join(format!("example.com_{number}_dists_stable_{suffix}"));
             std::fs::write(file("InRelease"), format!("Origin: {origin}\n")).unwrap();
             let index = format!(
-                "Package: libgpu1\nSource: gpu\nVersion: {version}\n\nPackage: libgpu10\nVersion: 99\n"
+                "Package: libgpu1\nSource: gpu\nVersion: {version}\n\n\
+                 Package: libgpu10\nVersion: 99\n"
             );
             std::fs::write(file("main_binary-amd64_Packages"), index).unwrap();
         }
-        let (system, stop) = (system.path(), &Stop::default());
-        let archive = &LocalArchive { system, roots: None, target: None, memo: None, stop };
+        let system = system.path();
+        let stop = &Stop::default();
+        let archive = &LocalArchive { system, roots: None, target: None, cache: None, stop };
         let distribution = Distribution { system, archive, stop };
         let refusal =
             distribution.refuse_outranked(&["libgpu1".into()], &"1.0.1918-1".parse().unwrap());
-        refusal.err().iter().map(ToString::to_string).collect()
+        refusal.err().iter().map(describe).collect()
     }
 
     #[test]
     fn a_higher_version_in_the_distribution_is_refused_with_advice() {
-        let said = refusals(&[("Mirror", "5.2.3+dfsg-1"), ("Other", "2.0-1")]);
-        assert_eq!(said.len(), 1);
+        let errors = refusals(&[("Mirror", "5.2.3+dfsg-1"), ("Other", "2.0-1")]);
+        assert_eq!(errors.len(), 1);
         for part in ["libgpu1 5.2.3+dfsg-1", "another name", "`epoch = 1`"] {
-            assert!(said[0].contains(part), "{said:?}");
+            assert!(errors[0].contains(part), "{errors:?}");
         }
         assert!(refusals(&[("Debian", "2:1.0+20200101-1")])[0].contains("`epoch = 3`"));
     }
 
     #[test]
-    fn kept_offers_follow_the_list_and_the_names() {
+    fn the_cache_follows_changes_of_the_list_and_the_names() {
         let system = tempfile::tempdir().unwrap();
-        let (lists, kept) = (system.path().join("var/lib/apt/lists"), system.path().join("kept"));
+        let lists = system.path().join("var/lib/apt/lists");
+        let cache_directory = system.path().join("cache");
         std::fs::create_dir_all(&lists).unwrap();
-        let offer = |index: &str| {
+        let write_list = |index: &str| {
             let list = lists.join("example.com_main_binary-amd64_Packages");
-            debwright_base::fs::write_atomic(&list, index.as_bytes(), 0o644).unwrap();
+            fs::write_atomic(&list, index.as_bytes(), 0o644).unwrap();
         };
         let refusals = |name: &str| {
-            let (system, memo) = (system.path(), Some(kept.as_path()));
+            let system = system.path();
+            let cache = Some(cache_directory.as_path());
             let stop = &Stop::default();
-            let archive = &LocalArchive { system, roots: None, target: None, memo, stop };
+            let archive = &LocalArchive { system, roots: None, target: None, cache, stop };
             let distribution = Distribution { system, archive, stop };
             usize::from(
                 distribution.refuse_outranked(&[name.into()], &"2.0-1".parse().unwrap()).is_err(),
             )
         };
-        offer("Package: libgpu1\nVersion: 1.0-1\n");
+        write_list("Package: libgpu1\nVersion: 1.0-1\n");
         assert_eq!(refusals("libgpu1"), 0);
-        offer("Package: libgpu1\nVersion: 3.0-1\n");
+        write_list("Package: libgpu1\nVersion: 3.0-1\n");
         assert_eq!([refusals("libgpu2"), refusals("libgpu1"), refusals("libgpu1")], [0, 1, 1]);
-        offer("Package: libgpu1\nVersion: 1.5-1\n");
+        write_list("Package: libgpu1\nVersion: 1.5-1\n");
         assert_eq!(refusals("libgpu1"), 0);
-        std::fs::write(kept.join("lists.json"), "{").unwrap();
+        std::fs::write(cache_directory.join("lists.json"), "{").unwrap();
         assert_eq!(refusals("libgpu1"), 0);
     }
 
     #[test]
-    fn lower_versions_and_our_own_releases_are_accepted() {
+    fn lower_versions_and_debwright_releases_are_accepted() {
         let sources = [
             ("Debian", "1.0.999-1"),
             ("debwright", "9.0-1"),

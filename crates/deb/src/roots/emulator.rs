@@ -1,4 +1,4 @@
-//! Getting qemu-user from the distribution, so that this machine needs none installed.
+//! Downloads qemu-user from the distribution, so that the host does not need to have it installed.
 
 use std::io::Read;
 use std::path::Path;
@@ -11,16 +11,17 @@ use super::mirror::Mirror;
 use super::spec::RootSpec;
 use crate::format::Deb;
 
-pub fn fetch(mirror: &Mirror, wanted: &RootSpec) -> Result<()> {
-    let name = format!("usr/bin/qemu-{}", wanted.architecture.qemu());
-    let download = wanted.emulator().with_extension("download");
-    // From Debian 13 on, the first only holds links, and the second is the static one.
+/// Stores the static emulator for the target's architecture at [`RootSpec::emulator`].
+pub fn fetch(mirror: &Mirror, spec: &RootSpec) -> Result<()> {
+    let name = format!("usr/bin/qemu-{}", spec.architecture.qemu());
+    let download = spec.emulator().with_extension("download");
+    // From Debian 13 on, `qemu-user-static` contains only links, and `qemu-user` is static.
     for (package, program) in [("qemu-user-static", format!("{name}-static")), ("qemu-user", name)]
     {
         fs::remove_tree(&download)?;
         fs::create_dir(&download, 0o700)?;
         let mut bytes = Vec::new();
-        if let Some(file) = mirror.one(package, &download)? {
+        if let Some(file) = mirror.download_package(package, &download)? {
             Deb::open(&file)?.walk(|entry| {
                 if normalise(&entry.path()?) == Path::new(&program) {
                     entry.read_to_end(&mut bytes)?;
@@ -30,8 +31,8 @@ pub fn fetch(mirror: &Mirror, wanted: &RootSpec) -> Result<()> {
         }
         fs::remove_tree(&download)?;
         if !bytes.is_empty() {
-            return fs::write_atomic(&wanted.emulator(), &bytes, 0o755);
+            return fs::write_atomic(&spec.emulator(), &bytes, 0o755);
         }
     }
-    bail!("the distribution's sources have no qemu-user for {}", wanted.architecture.name)
+    bail!("the distribution's sources have no qemu-user for {}", spec.architecture.name)
 }

@@ -1,5 +1,7 @@
-//! Roots as directories named `KIND-TIME` that never change once they are there. So a new one can be
-//! made while a build uses the old one, and a kill leaves no half of one.
+//! Stores roots as generations: directories named `KIND-TIME` that never change once they exist.
+//!
+//! A new generation can therefore be created while a build uses the old one, and a killed process
+//! never leaves a partial root.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -9,87 +11,98 @@ use debwright_base::fs;
 use debwright_base::lock::Lock;
 use debwright_base::stop::Stop;
 use jiff::Timestamp;
+use nix::unistd::syncfs;
 
-/// Where one is made, and where one goes to be removed.
+/// The directory in which a generation is created, and to which a generation is moved for removal.
 const WORK: &str = "unfinished";
 
-/// The right to add and remove them in one directory.
+/// The exclusive right to add and remove the generations in one directory.
 pub struct Generations {
     directory: PathBuf,
     _lock: Lock,
 }
 
-/// One that is in use, and so is not removed.
-pub struct Held {
+/// A generation that is in use. It is not removed while this value exists.
+pub struct Generation {
     pub path: PathBuf,
-    pub made: Timestamp,
+    pub created: Timestamp,
     lock: File,
 }
 
-impl Drop for Held {
+impl Drop for Generation {
     fn drop(&mut self) {
-        // A child that another thread is starting shares the descriptor.
+        // Closing is not enough, because a child process that another thread is starting shares the
+        // descriptor.
         let _ = self.lock.unlock();
     }
 }
 
 impl Generations {
-    pub fn lock(directory: &Path, stop: &Stop, say: &mut dyn FnMut(&str)) -> Result<Self> {
-        let wait = || say(&format!("waiting for another change to {}", directory.display()));
+    /// Locks the directory, and logs a line if that requires waiting.
+    pub fn lock(directory: &Path, stop: &Stop, log: &mut dyn FnMut(&str)) -> Result<Self> {
+        let wait = || log(&format!("waiting for another change to {}", directory.display()));
         Ok(Self {
             _lock: Lock::acquire(&directory.join("lock"), stop, wait)?,
             directory: directory.into(),
         })
     }
 
-    pub fn newest(directory: &Path, kind: &str) -> Option<Held> {
-        let mut of_kind = list(directory).into_iter().filter(|(_, its_kind, _)| its_kind == kind);
-        of_kind.find_map(|(made, _, path)| {
+    /// Returns the newest generation of this kind, and protects it from removal.
+    pub fn newest(directory: &Path, kind: &str) -> Option<Generation> {
+        let mut of_kind = list(directory).into_iter().filter(|entry| entry.kind == kind);
+        of_kind.find_map(|Entry { created, path, .. }| {
             let lock = File::open(&path).ok()?;
-            // It may have been pruned since it was listed.
-            (lock.try_lock_shared().is_ok() && path.exists()).then_some(Held { path, made, lock })
+            // The generation may have been pruned since it was listed.
+            (lock.try_lock_shared().is_ok() && path.exists()).then_some(Generation {
+                path,
+                created,
+                lock,
+            })
         })
     }
 
-    /// `make` gets an empty directory, and leaves the root in its subdirectory `root`.
-    pub fn add(&self, kind: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<Held> {
+    /// Adds a generation. `make` receives an empty directory, and must create the root in its
+    /// subdirectory `root`.
+    pub fn add(&self, kind: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<Generation> {
         let work = self.directory.join(WORK);
         fs::remove_tree(&work)?;
         fs::create_dir(&work, 0o700)?;
-        let made = make(&work).and_then(|()| {
-            // Later than all others, even if the clock was set back.
-            let latest = list(&self.directory).into_iter().find(|it| it.1 == kind).map(|it| it.0);
-            let time = Timestamp::now().as_second().max(latest.map_or(0, |it| it.as_second() + 1));
-            nix::unistd::syncfs(File::open(&work)?)?;
+        let result = make(&work).and_then(|()| {
+            // The new generation must be later than all others, even if the clock was set back.
+            let latest = list(&self.directory).into_iter().find(|entry| entry.kind == kind);
+            let earliest_allowed = latest.map_or(0, |entry| entry.created.as_second() + 1);
+            let time = Timestamp::now().as_second().max(earliest_allowed);
+            syncfs(File::open(&work)?)?;
             Ok(std::fs::rename(work.join("root"), self.directory.join(format!("{kind}-{time}")))?)
         });
         let removed = fs::remove_tree(&work);
-        made.and(removed)?;
+        result.and(removed)?;
         Self::newest(&self.directory, kind).context("the new root has vanished")
     }
 
-    /// Removes those that are of no more use, unless the directory is being changed.
+    /// Removes the stale generations that are not in use. Does nothing if the directory is locked.
     pub fn sweep(directory: &Path, is_stale: impl Fn(&str, Timestamp) -> bool) -> Result<()> {
-        let stale = Vec::from_iter(
-            list(directory).into_iter().filter(|(made, kind, _)| is_stale(kind, *made)),
-        );
+        let mut stale = list(directory);
+        stale.retain(|entry| is_stale(&entry.kind, entry.created));
         if !stale.is_empty()
             && let Some(lock) = Lock::try_acquire(&directory.join("lock"))?
         {
-            let place = Self { directory: directory.to_owned(), _lock: lock };
-            stale.iter().try_for_each(|(_, _, path)| place.remove_unless_held(path))?;
+            let generations = Self { directory: directory.to_owned(), _lock: lock };
+            for entry in stale {
+                generations.remove_unless_held(&entry.path)?;
+            }
         }
         Ok(())
     }
 
-    /// Keeps the newest of each wanted kind, and those in use.
+    /// Removes all generations except the newest of each wanted kind and those that are in use.
     pub fn prune(&self, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
         let mut seen = Vec::new();
-        for (_, kind, path) in list(&self.directory) {
+        for Entry { kind, path, .. } in list(&self.directory) {
             if is_wanted(&kind) && !seen.contains(&kind) {
-                seen.push(kind)
+                seen.push(kind);
             } else {
-                self.remove_unless_held(&path)?
+                self.remove_unless_held(&path)?;
             }
         }
         Ok(())
@@ -108,14 +121,25 @@ impl Generations {
     }
 }
 
-/// The time, the kind and the path of each, the newest first.
-fn list(directory: &Path) -> Vec<(Timestamp, String, PathBuf)> {
+/// A generation in a directory listing. Entries are ordered by time.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    created: Timestamp,
+    kind: String,
+    path: PathBuf,
+}
+
+/// Lists the generations in a directory, the newest first.
+fn list(directory: &Path) -> Vec<Entry> {
     let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
-    let mut all = Vec::from_iter(entries.filter_map(|entry| {
-        let name = entry.file_name().into_string().ok()?;
-        let (kind, time) = name.rsplit_once('-')?;
-        Some((Timestamp::from_second(time.parse().ok()?).ok()?, kind.to_owned(), entry.path()))
-    }));
+    let mut all: Vec<_> = entries
+        .filter_map(|entry| {
+            let name = entry.file_name().into_string().ok()?;
+            let (kind, time) = name.rsplit_once('-')?;
+            let created = Timestamp::from_second(time.parse().ok()?).ok()?;
+            Some(Entry { created, kind: kind.to_owned(), path: entry.path() })
+        })
+        .collect();
     all.sort_by(|a, b| b.cmp(a));
     all
 }

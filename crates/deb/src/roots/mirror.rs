@@ -1,5 +1,5 @@
-//! A distribution's mirror, asked by this machine's apt with a config of our own. It runs outside
-//! the sandbox, and only resolves and downloads.
+//! Queries a distribution's mirror with the host's apt and a private configuration. apt runs
+//! outside the sandbox, and only resolves and downloads.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -16,64 +16,65 @@ use crate::Unresolved;
 use crate::apt::Apt;
 use crate::format::Paragraph;
 
-/// The file that says that the lists are those of the present sources.
+/// The marker file that shows that the lists belong to the current sources.
 const UPDATED: &str = "updated";
 
-/// What apt says of a source that no waiting will mend.
-const LASTING: [&str; 5] =
+/// Parts of apt's messages that indicate a permanent failure of a source.
+const PERMANENT_FAILURES: [&str; 5] =
     ["NO_PUBKEY", "Missing key", "Malformed", "could not be found.", "Conflicting values"];
 
+/// A distribution's mirror, with a directory of the lists and packages downloaded from it.
 pub struct Mirror<'a> {
     directory: PathBuf,
     target: &'static Architecture,
     stop: &'a Stop,
 }
 
-/// The system that apt is to think of.
+/// The system for which apt resolves dependencies.
 #[derive(Clone, Copy)]
 struct Client<'a> {
     native: &'a Architecture,
-    /// Without one, nothing is installed.
+    /// The root whose packages count as installed. With `None`, nothing is installed.
     root: Option<&'a Path>,
 }
 
 impl<'a> Mirror<'a> {
-    /// One that has been set up.
+    /// Opens a mirror directory that has already been set up.
     pub fn at(directory: &Path, target: &'static Architecture, stop: &'a Stop) -> Self {
         Self { directory: directory.to_owned(), target, stop }
     }
 
-    pub(super) fn set_up(wanted: &RootSpec, stop: &'a Stop) -> Result<Self> {
-        let mirror = Self::at(&wanted.apt_directory(), wanted.architecture, stop);
-        let (directory, _lock) = (&mirror.directory, mirror.lock()?);
+    /// Writes the sources and the trusted keys into the target's mirror directory.
+    pub(super) fn set_up(spec: &RootSpec, stop: &'a Stop) -> Result<Self> {
+        let mirror = Self::at(&spec.apt_directory(), spec.architecture, stop);
+        let directory = &mirror.directory;
+        let _lock = mirror.lock()?;
 
-        // With `file:`, apt leaves packages where they are.
+        // With `file:`, apt would leave packages where they are and not copy them to `archives/`.
         let line = |line: &String| line.replace(" file:", " copy:") + "\n";
-        let sources: String = wanted.sources.iter().map(line).collect();
+        let sources: String = spec.sources.iter().map(line).collect();
         let path = directory.join("sources.list");
         if fs::read_lossy(&path).ok().as_ref() != Some(&sources) {
             fs::remove_tree(&directory.join(UPDATED))?;
             fs::write_atomic(&path, sources.as_bytes(), 0o600)?;
         }
-        mirror.trust(wanted)?;
+        mirror.trust(spec)?;
         Ok(mirror)
     }
 
-    /// The distribution's own keys, and those that this machine's apt trusts.
-    fn trust(&self, wanted: &RootSpec) -> Result<()> {
-        let (keyring, package) = wanted.vendor.keyring();
+    /// Makes apt trust the distribution's own keys and the keys that the host's apt trusts.
+    fn trust(&self, spec: &RootSpec) -> Result<()> {
+        let (keyring, package) = spec.vendor.keyring();
         let keyring = PathBuf::from(format!("/usr/share/keyrings/{keyring}.gpg"));
-        if !keyring.exists()
-            && wanted
-                .sources
-                .iter()
-                .any(|line| line.contains(".ubuntu.com/") && !line.contains("signed-by="))
-        {
-            bail!(
-                "{} is missing; install the package {package}, which Debian 12 has only in bookworm-backports",
-                keyring.display()
+        let needs_keyring =
+            |line: &String| line.contains(".ubuntu.com/") && !line.contains("signed-by=");
+        if !keyring.exists() && spec.sources.iter().any(needs_keyring) {
+            let hint = format!(
+                "install the package {package}, which Debian 12 has only in bookworm-backports"
             );
+            bail!(Diagnostic::new(format!("{} is missing", keyring.display())).hint(hint));
         }
+
         let trusted = std::fs::read_dir("/etc/apt/trusted.gpg.d").into_iter().flatten().flatten();
         let keys = self.directory.join("keys");
         fs::remove_tree(&keys)?;
@@ -90,6 +91,7 @@ impl<'a> Mirror<'a> {
         Lock::acquire(&self.directory.join("turn"), self.stop, || {})
     }
 
+    /// Downloads the package lists.
     pub(super) fn update(&self) -> Result<()> {
         let _lock = self.lock()?;
         self.fetch_lists()
@@ -97,34 +99,38 @@ impl<'a> Mirror<'a> {
 
     fn fetch_lists(&self) -> Result<()> {
         let builder = Client { native: Architecture::host(), root: None };
-        if let Err(said) = self.apt("apt-get", builder, &["update"])? {
-            let text = format!("cannot get the distribution's package lists: {said}");
-            if LASTING.iter().any(|sign| said.contains(sign)) {
-                bail!("{text}\nCheck its `sources`, and the keys that they are signed with.");
+        if let Err(reason) = self.apt("apt-get", builder, &["update"])? {
+            let text = format!("cannot get the distribution's package lists: {reason}");
+            if PERMANENT_FAILURES.iter().any(|marker| reason.contains(marker)) {
+                bail!(Diagnostic::new(text).hint(
+                    "check the distribution's `sources`, and the keys that they are signed with"
+                ));
             }
-            bail!(Diagnostic::transient(format!(
-                "{text}\nIf its mirror is up, check its `suite` and `sources`."
-            )));
+            bail!(
+                Diagnostic::transient(text)
+                    .hint("if the mirror is up, check the distribution's `suite` and `sources`")
+            );
         }
-        // What the mirror no longer has will never be asked for again.
+        // A package that the mirror no longer has will never be requested again.
         let _ = self.apt("apt-get", builder, &["autoclean"])?;
         fs::write_atomic(&self.directory.join(UPDATED), b"", 0o600)
     }
 
-    /// The control data of the newest package of each name, as the target has it.
+    /// Returns the control data of the newest package of each name, for the target's architecture.
     pub(super) fn describe(&self, names: &[String]) -> Result<Vec<Paragraph>> {
         let client = Client { native: self.target, root: None };
         let mut arguments = vec!["show", "--no-all-versions", "apt"];
         arguments.extend(names.iter().map(String::as_str));
         let _lock = self.lock()?;
-        // apt-cache fails only if it knows none of them, hence `apt`.
-        let said = self.apt("apt-cache", client, &arguments)?.map_err(|_| {
+        // apt-cache fails only if it knows none of the names, which is why `apt` is among them.
+        let output = self.apt("apt-cache", client, &arguments)?.map_err(|_| {
             Unresolved(format!("the distribution's sources have nothing for {}", self.target.name))
         })?;
-        Paragraph::parse_all(&said)
+        Paragraph::parse_all(&output)
     }
 
-    /// The files that bring `root` up to date and add these packages to it.
+    /// Downloads the files that upgrade `root` and add these packages to it. The caller must have
+    /// just updated the lists.
     pub(super) fn for_layer(
         &self,
         root: &Path,
@@ -133,70 +139,73 @@ impl<'a> Mirror<'a> {
     ) -> Result<Vec<PathBuf>> {
         let mut request = vec!["dist-upgrade"];
         request.extend(packages.iter().map(String::as_str));
-        self.download(Client { native, root: Some(root) }, &request, true)
+        let _lock = self.lock()?;
+        self.download(Client { native, root: Some(root) }, &request)
     }
 
-    /// The file of one of this machine's kind of packages, without what it depends on.
-    pub(super) fn one(&self, package: &str, into: &Path) -> Result<Option<PathBuf>> {
-        let (client, _lock) = (Client { native: Architecture::host(), root: None }, self.lock()?);
+    /// Downloads one package for the host's architecture, without its dependencies. Returns `None`
+    /// if the mirror does not have the package.
+    pub(super) fn download_package(&self, package: &str, into: &Path) -> Result<Option<PathBuf>> {
+        let client = Client { native: Architecture::host(), root: None };
+        let _lock = self.lock()?;
         if self.apt("apt-cache", client, &["show", package])?.is_err() {
             return Ok(None);
         }
         let download =
-            self.for_system(client)?.download_to(into).run("apt-get", &["download", package])?;
+            self.apt_for(client)?.download_to(into).run("apt-get", &["download", package])?;
         download.map_err(|complaint| {
             Diagnostic::transient(format!("cannot download {package}: {}", complaint.text()))
         })?;
         Ok(std::fs::read_dir(into)?.flatten().next().map(|entry| entry.path()))
     }
 
-    /// The files that a client with `root` would download to meet these dependencies. They are
-    /// kept, so the mirror is asked only when something is new.
-    pub fn for_client(&self, root: Option<&Path>, needs: &str) -> Result<Vec<PathBuf>> {
-        self.download(Client { native: self.target, root }, &["satisfy", "--", needs], false)
-    }
-
-    fn download(
-        &self,
-        client: Client,
-        request: &[&str],
-        are_lists_new: bool,
-    ) -> Result<Vec<PathBuf>> {
+    /// Returns the files that a client with `root` would download to satisfy these dependencies.
+    /// The files are kept, so the mirror is contacted only when something is new.
+    pub fn for_client(&self, root: Option<&Path>, dependencies: &str) -> Result<Vec<PathBuf>> {
+        let client = Client { native: self.target, root };
+        let request = ["satisfy", "--", dependencies];
         let _lock = self.lock()?;
-        if are_lists_new || self.directory.join(UPDATED).exists() {
-            let found = self.try_download(client, request);
-            // Old lists may lack a package, or name a file that the mirror has replaced.
-            if found.is_ok() || are_lists_new {
-                return found;
-            }
+        // Old lists may lack a package, or name a file that the mirror has replaced. So a failure
+        // is retried with new lists.
+        if self.directory.join(UPDATED).exists()
+            && let Ok(files) = self.download(client, &request)
+        {
+            return Ok(files);
         }
         self.fetch_lists()?;
-        self.try_download(client, request)
+        self.download(client, &request)
     }
 
-    fn try_download(&self, client: Client, request: &[&str]) -> Result<Vec<PathBuf>> {
-        let plan = self.apt("apt-get", client, &[&["--simulate"], request].concat())?;
-        let names = Vec::from_iter(plan.map_err(Unresolved)?.lines().filter_map(file_name));
-        let files = Vec::from_iter(names.iter().map(|it| self.directory.join("archives").join(it)));
+    /// Downloads the files that an apt-get command would install. The caller must hold the lock.
+    fn download(&self, client: Client, request: &[&str]) -> Result<Vec<PathBuf>> {
+        let plan = self
+            .apt("apt-get", client, &[&["--simulate"], request].concat())?
+            .map_err(Unresolved)?;
+        let archives = self.directory.join("archives");
+        let files: Vec<_> =
+            plan.lines().filter_map(file_name).map(|name| archives.join(name)).collect();
         if !files.iter().all(|file| file.exists()) {
             self.apt("apt-get", client, &[&["--download-only", "--yes"], request].concat())?
-                .map_err(|said| {
-                    Diagnostic::transient(format!("cannot download from the distribution: {said}"))
+                .map_err(|reason| {
+                    Diagnostic::transient(format!(
+                        "cannot download from the distribution: {reason}"
+                    ))
                 })?;
         }
         Ok(files)
     }
 
+    /// Runs an apt program. The inner result is its output, or the text of its failure.
     fn apt(
         &self,
         program: &str,
         client: Client,
         arguments: &[&str],
     ) -> Result<Result<String, String>> {
-        Ok(self.for_system(client)?.run(program, arguments)?.map_err(|complaint| complaint.text()))
+        Ok(self.apt_for(client)?.run(program, arguments)?.map_err(|complaint| complaint.text()))
     }
 
-    fn for_system(&self, Client { native, root }: Client) -> Result<Apt<'a>> {
+    fn apt_for(&self, Client { native, root }: Client) -> Result<Apt<'a>> {
         let status = root.map_or("/dev/null".into(), |root| root.join("var/lib/dpkg/status"));
         Ok(Apt::new(&self.directory, self.stop)?
             .architectures(native.name, self.target.name)
@@ -208,7 +217,8 @@ impl<'a> Mirror<'a> {
     }
 }
 
-/// Of the download for a line such as `Inst libc6:arm64 [2.35] (2.36-9 Debian:12 [arm64]) []`.
+/// Returns the name of the downloaded file for a line of apt's simulation, such as `Inst
+/// libc6:arm64 [2.35] (2.36-9 Debian:12 [arm64]) []`.
 fn file_name(line: &str) -> Option<String> {
     let (package, candidate) = line.strip_prefix("Inst ")?.split_once(" (")?;
     let name = package.split([' ', ':']).next()?;

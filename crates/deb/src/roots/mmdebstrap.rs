@@ -10,7 +10,7 @@ use debwright_base::process::{self, Supervised};
 use debwright_base::secret::redact;
 use debwright_base::stop::Stop;
 
-/// How the error lines of mmdebstrap, and of the programs that start it, begin.
+/// The prefixes of the error lines of mmdebstrap and of the programs that start it.
 const ERROR_PREFIXES: [&str; 3] = ["E: ", "bwrap: ", "unshare: "];
 const MAX_QUOTED_ERRORS: usize = 5;
 
@@ -20,19 +20,19 @@ pub fn find() -> Result<PathBuf> {
     Ok(process::find("mmdebstrap").ok_or_else(missing)?)
 }
 
-/// The options that every root of this suite is created with.
+/// Returns the options that every root of this suite is created with.
 pub fn common_options(suite: &str) -> Vec<&'static str> {
     let mut options = vec!["--variant=apt", "--dpkgopt=force-unsafe-io"];
-    // Installed systems of these releases have /bin and /lib as links into /usr, and the packaging
-    // relies on that. mmdebstrap arranges it by itself only for later releases.
+    // Installed systems of these releases have /bin and /lib as links into /usr, and packaging
+    // relies on those links. mmdebstrap creates them by itself only for later releases.
     if ["buster", "bullseye", "focal", "jammy"].contains(&suite) {
         options.push("--include=usrmerge");
     }
     options
 }
 
-/// Runs a command that starts mmdebstrap, with the lines of `sources` as its input. A failure quotes
-/// the first errors and carries `hints`.
+/// Runs a command that starts mmdebstrap, with the lines of `sources` as its input. A failure
+/// quotes the first errors and carries `hints`.
 pub fn run(
     command: Command,
     sources: &str,

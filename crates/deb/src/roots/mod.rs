@@ -1,5 +1,12 @@
-//! The roots of named targets. A bare root is made once; the layer with the build packages is made
-//! from it whenever it is needed. None of this takes root's rights.
+//! Creates and keeps the systems in which targets are built and tested.
+//!
+//! Each named target has two managed roots, and neither requires root privileges. The base root is
+//! the minimal system of a client; [`create`] makes it once, and the install test starts from it.
+//! The build layer is a copy of a base root with a compiler and the project's build packages;
+//! [`obtain`] makes it whenever it is missing or stale. A root never changes, but is replaced by a
+//! new generation, so a running build keeps the root that it started with.
+//!
+//! [`prebuilt`] creates the single root of a project that has a `root` table.
 
 mod archive;
 mod base;
@@ -13,103 +20,113 @@ mod spec;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use debwright_base::stop::Stop;
 use debwright_model::Architecture;
 use debwright_sandbox::{Binfmt, ManagedRoots, no_emulation};
 
 pub use archive::LocalArchive;
-use generations::{Generations, Held};
+use generations::{Generation, Generations};
 use mirror::Mirror;
 pub use spec::{RootSpec, list_directories};
 
-/// Takes lines for a person who waits.
-type Say<'a> = &'a mut dyn FnMut(&str);
+/// Receives progress messages for the user.
+type Log<'a> = &'a mut dyn FnMut(&str);
 
-/// A target's roots. Nothing prunes them while this lives.
+/// A target's roots. They are not pruned while this value exists.
 pub struct HeldRoots {
     pub roots: ManagedRoots,
-    _held: Vec<Held>,
+    _held: Vec<Generation>,
 }
 
-/// Makes a fresh bare root for the target, and returns its place. For a foreign target that is
-/// `None` where its programs cannot be started, and this machine's kind must have been made before.
-pub fn create(wanted: &RootSpec, stop: &Stop, say: Say) -> Result<Option<PathBuf>> {
-    let place = Generations::lock(&wanted.directory(wanted.architecture), stop, say)?;
-    let mirror = Mirror::set_up(wanted, stop)?;
+/// Creates a fresh base root for the target, and returns its path.
+///
+/// For a foreign target, the base root of the host's architecture must have been created first, and
+/// the result is `None` if the target's programs cannot run on the host.
+pub fn create(spec: &RootSpec, stop: &Stop, log: Log) -> Result<Option<PathBuf>> {
+    let generations = Generations::lock(&spec.directory(spec.architecture), stop, log)?;
+    let mirror = Mirror::set_up(spec, stop)?;
     mirror.update()?;
-    if wanted.is_foreign() {
-        emulator::fetch(&mirror, wanted)?;
+    if spec.is_foreign() {
+        emulator::fetch(&mirror, spec)?;
     }
-    let binfmt = binfmt(wanted, stop)?;
-    if wanted.is_foreign() && binfmt.is_none() {
+    let binfmt = binfmt(spec, stop)?;
+    if spec.is_foreign() && binfmt.is_none() {
         return Ok(None);
     }
-    let made =
-        place.add(base::KIND, |work| base::make(wanted, binfmt.as_ref(), work, stop, say))?;
-    place.prune(|kind| kind == base::KIND)?;
-    wanted.prune_other_suites(stop)?;
-    Ok(Some(made.path.clone()))
+
+    let root =
+        generations.add(base::KIND, |work| base::make(spec, binfmt.as_ref(), work, stop, log))?;
+    generations.prune(|kind| kind == base::KIND)?;
+    spec.prune_other_suites(stop)?;
+    Ok(Some(root.path.clone()))
 }
 
-/// The target's roots, with a layer that has the wanted packages and is at most a week old.
-pub fn obtain(wanted: &RootSpec, stop: &Stop, say: Say) -> Result<HeldRoots> {
-    let missing = || wanted.missing();
-    if wanted.is_foreign() {
-        wanted.emulator().exists().then_some(()).with_context(missing)?;
+/// Returns the target's roots, with a build layer that has the requested packages and is at most a
+/// week old.
+pub fn obtain(spec: &RootSpec, stop: &Stop, log: Log) -> Result<HeldRoots> {
+    let missing = || spec.missing_base_root();
+    if spec.is_foreign() && !spec.emulator().exists() {
+        bail!(missing());
     }
-    let directory = wanted.directory(wanted.architecture);
-    let binfmt = binfmt(wanted, stop)?;
+    let directory = spec.directory(spec.architecture);
+    let binfmt = binfmt(spec, stop)?;
     ensure!(
-        wanted.builder == Architecture::host() || binfmt.is_some(),
-        "this machine cannot make the roots for an executor that is {}: {}",
-        wanted.builder.name,
+        spec.builder == Architecture::host() || binfmt.is_some(),
+        "this machine cannot make the roots for an executor of the architecture {}: {}",
+        spec.builder.name,
         no_emulation()
     );
-    let base = Generations::newest(&wanted.directory(wanted.builder), base::KIND);
-    let base = base.with_context(missing)?;
-    let bare = (!wanted.is_foreign() || binfmt.is_some())
-        .then(|| Generations::newest(&directory, base::KIND).with_context(missing))
-        .transpose()?;
+    let builder_base =
+        Generations::newest(&spec.directory(spec.builder), base::KIND).ok_or_else(missing)?;
+    let target_base = if !spec.is_foreign() || binfmt.is_some() {
+        Some(Generations::newest(&directory, base::KIND).ok_or_else(missing)?)
+    } else {
+        None
+    };
 
-    let place = Generations::lock(&directory, stop, say)?;
-    let mirror = Mirror::set_up(wanted, stop)?;
-    let kind = layer::kind(wanted, &base, &wanted.packages);
+    let generations = Generations::lock(&directory, stop, log)?;
+    let mirror = Mirror::set_up(spec, stop)?;
+    let kind = layer::kind(spec, &builder_base, &spec.packages);
     let layer = match Generations::newest(&directory, &kind)
-        .filter(|it| !layer::is_stale(&kind, it.made))
+        .filter(|layer| !layer::is_stale(&kind, layer.created))
     {
         Some(layer) => layer,
         None => {
-            say(&format!("making the build layer of {}", wanted.sandbox.target));
-            place.add(&kind, |work| {
-                layer::make(wanted, &base.path, &mirror, binfmt.as_ref(), work, stop)
+            log(&format!("making the build layer of {}", spec.sandbox.target));
+            generations.add(&kind, |work| {
+                layer::make(spec, &builder_base.path, &mirror, binfmt.as_ref(), work, stop)
             })?
         }
     };
-    // Executors of the target's own architecture have layers of another base than ours.
-    let ours = Generations::newest(&wanted.directory(Architecture::host()), base::KIND);
+
+    // An executor of the target's architecture uses layers on the target's base root, and the host
+    // uses layers on its own base root. Both are kept.
+    let host_base = Generations::newest(&spec.directory(Architecture::host()), base::KIND);
     let mut kept = Vec::new();
-    for base in ours.iter().chain(&bare) {
-        kept.extend(wanted.lists.iter().map(|list| layer::kind(wanted, base, list)));
+    for base in host_base.iter().chain(&target_base) {
+        kept.extend(spec.package_lists.iter().map(|list| layer::kind(spec, base, list)));
     }
     kept.push(base::KIND.to_owned());
-    place.prune(|kind| kept.iter().any(|it| it == kind))?;
-    // Also those of targets that have left the config.
-    for other in wanted.directories_of_all_targets() {
+    generations.prune(|kind| kept.iter().any(|kept| kept == kind))?;
+    // This also removes the stale layers of targets that are no longer in the config.
+    for other in spec.directories_of_all_targets() {
         Generations::sweep(&other, layer::is_stale)?;
     }
+
     let roots = ManagedRoots {
         layer: layer.path.clone(),
-        base: bare.as_ref().map(|bare| bare.path.clone()),
-        mirror: wanted.apt_directory(),
+        base: target_base.as_ref().map(|base| base.path.clone()),
+        mirror: spec.apt_directory(),
         binfmt,
     };
-    Ok(HeldRoots { roots, _held: bare.into_iter().chain([layer]).collect() })
+    Ok(HeldRoots { roots, _held: target_base.into_iter().chain([layer]).collect() })
 }
 
-fn binfmt(wanted: &RootSpec, stop: &Stop) -> Result<Option<Binfmt>> {
-    if wanted.is_foreign() {
-        Binfmt::find(wanted.architecture, &wanted.emulator(), stop)
+/// Returns the emulator registration for a foreign target, if the kernel supports it.
+fn binfmt(spec: &RootSpec, stop: &Stop) -> Result<Option<Binfmt>> {
+    if spec.is_foreign() {
+        Binfmt::find(spec.architecture, &spec.emulator(), stop)
     } else {
         Ok(None)
     }

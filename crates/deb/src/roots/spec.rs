@@ -1,36 +1,43 @@
-//! What a target's roots are to hold, and where they lie. It is all that they know of the config.
+//! Describes what a target's roots must contain and where they are stored. The modules for managed
+//! roots see the config only through this description.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use debwright_base::error::Diagnostic;
 use debwright_base::stop::Stop;
 use debwright_model::config::build::Build;
 use debwright_model::config::{Config, StateDir};
 use debwright_model::{Architecture, DistributionName, ProjectName, TargetName};
+use walkdir::{DirEntry, WalkDir};
 
 use super::generations::Generations;
 use crate::Vendor;
 
+/// The specification of a named target's managed roots.
 pub struct RootSpec {
-    /// Has a directory for each suite, and in that one for each architecture.
+    /// The distribution's directory. It has a subdirectory for each suite, which has a subdirectory
+    /// for each architecture.
     top: PathBuf,
     pub(super) suite: String,
     pub(super) vendor: Vendor,
     pub(super) architecture: &'static Architecture,
-    /// Whose programs the layer has: this machine's, or the target's for an executor of that kind.
+    /// The architecture of the build layer's programs. This is the host's, or the target's if an
+    /// executor of that architecture builds.
     pub builder: &'static Architecture,
-    /// For that architecture and this machine's.
+    /// The lines of `sources.list`, for the target's architecture and the host's.
     pub(super) sources: Vec<String>,
     pub(super) packages: BTreeSet<String>,
     /// The build packages of each project that has this target.
-    pub(super) lists: Vec<BTreeSet<String>>,
-    /// For the programs that make the roots.
+    pub(super) package_lists: Vec<BTreeSet<String>>,
+    /// The sandbox settings for the programs that create the roots.
     pub(super) sandbox: debwright_sandbox::Settings,
 }
 
 impl RootSpec {
-    /// `None` for the unnamed target. The suite and the packages need not be today's.
+    /// Returns `None` for the unnamed target. The suite and the packages may differ from those in
+    /// the current config.
     pub fn new(
         config: &Config,
         project: &ProjectName,
@@ -38,16 +45,23 @@ impl RootSpec {
         suite: &str,
         build: &Build,
     ) -> Option<Self> {
-        let (name, architecture) = (target.distribution()?, target.architecture()?);
+        let name = target.distribution()?;
+        let architecture = target.architecture()?;
         let vendor = Vendor::of(name, suite);
-        let table = config.distributions.get(name).filter(|it| it.suite.as_str() == suite);
-        let mut sources =
-            Vec::from_iter(table.iter().flat_map(|it| &it.sources).map(|it| it.to_string()));
+
+        let mut sources: Vec<_> = match config.distributions.get(name) {
+            Some(table) if table.suite.as_str() == suite => {
+                table.sources.iter().map(ToString::to_string).collect()
+            }
+            _ => Vec::new(),
+        };
         if sources.is_empty() {
-            let both = [Architecture::host()].into_iter().chain(target.foreign());
-            sources.extend(both.flat_map(|architecture| vendor.sources(suite, architecture)));
+            let architectures = [Architecture::host()].into_iter().chain(target.foreign());
+            sources
+                .extend(architectures.flat_map(|architecture| vendor.sources(suite, architecture)));
         }
-        let list = |build: &Build| build.packages.iter().map(ToString::to_string).collect();
+
+        let packages_of = |build: &Build| build.packages.iter().map(ToString::to_string).collect();
         let users = config.projects.values().filter_map(|project| project.target(target));
         Some(Self {
             top: config.state.roots(name),
@@ -56,8 +70,8 @@ impl RootSpec {
             architecture,
             builder: Architecture::host(),
             sources,
-            packages: list(build),
-            lists: users.map(|user| list(&user.build)).collect(),
+            packages: packages_of(build),
+            package_lists: users.map(|user| packages_of(&user.build)).collect(),
             sandbox: debwright_sandbox::Settings::new(
                 config,
                 project,
@@ -68,21 +82,24 @@ impl RootSpec {
         })
     }
 
+    /// Whether the target's architecture differs from the host's.
     pub(super) fn is_foreign(&self) -> bool {
         self.architecture != Architecture::host()
     }
 
+    /// Whether the target's architecture differs from the builder's.
     pub(super) fn is_cross(&self) -> bool {
         self.architecture != self.builder
     }
 
+    /// Returns the directory that contains the generations for this architecture.
     pub(super) fn directory(&self, architecture: &Architecture) -> PathBuf {
         self.top.join(&self.suite).join(architecture.name)
     }
 
     pub(super) fn directories_of_all_targets(&self) -> impl Iterator<Item = PathBuf> {
-        let all = walkdir::WalkDir::new(self.top.parent().unwrap_or(&self.top));
-        all.min_depth(3).max_depth(3).into_iter().flatten().map(walkdir::DirEntry::into_path)
+        let all = WalkDir::new(self.top.parent().unwrap_or(&self.top));
+        all.min_depth(3).max_depth(3).into_iter().flatten().map(DirEntry::into_path)
     }
 
     pub(super) fn apt_directory(&self) -> PathBuf {
@@ -93,15 +110,15 @@ impl RootSpec {
         self.directory(self.architecture).join("qemu")
     }
 
-    pub(super) fn missing(&self) -> String {
-        let (suite, project) = (&self.suite, &self.sandbox.project);
+    /// Returns the error for a base root that has not been created.
+    pub(super) fn missing_base_root(&self) -> Diagnostic {
+        let suite = &self.suite;
         let architecture = self.architecture.name;
-        format!(
-            "there is no bare root of {suite} for {architecture} yet; run `debwright root create {project}`"
-        )
+        Diagnostic::new(format!("there is no base root of {suite} for {architecture} yet"))
+            .hint(format!("run `debwright root create {}`", self.sandbox.project))
     }
 
-    /// Removes the roots of the suites that the distribution had before.
+    /// Removes the roots of the distribution's previous suites.
     pub(super) fn prune_other_suites(&self, stop: &Stop) -> Result<()> {
         for suite in std::fs::read_dir(&self.top)?.flatten() {
             let directory = suite.path().join(self.architecture.name);
@@ -113,7 +130,8 @@ impl RootSpec {
     }
 }
 
-/// Where the distribution's package lists for this architecture are, for each suite that has roots.
+/// Returns the directories of the distribution's package lists for this architecture, one for each
+/// suite that has roots.
 pub fn list_directories(
     state: &StateDir,
     distribution: &DistributionName,
