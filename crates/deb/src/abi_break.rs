@@ -1,7 +1,10 @@
 //! The relations that make apt upgrade a library and its dependants together after an ABI break.
 //!
-//! The library breaks its dependants' old packages, and their new packages refuse the old library.
-//! A client may skip releases, so each later release of the library repeats both facts.
+//! The library declares Breaks on its dependants' old packages, and their new packages declare
+//! Breaks on the old library. A client may skip releases, so each later release of the library
+//! repeats both facts.
+
+use std::cmp::Reverse;
 
 use debwright_model::version::{Operator, Relation, Version};
 use serde::{Deserialize, Serialize};
@@ -10,16 +13,17 @@ use crate::draft::Draft;
 use crate::paragraph::{ABI_BREAKS, ABI_SINCE, Paragraph};
 use crate::unpacked_dependencies::UnpackedDependencies;
 
-/// What one library package declares. It is stored in plans.
+/// What a library package declares about its ABI breaks. It is stored in plans.
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AbiBreak {
-    /// The first version with today's types. `None` if only exports were removed.
+    /// The first version with the current type layout. `None` if only exports were removed.
     pub since: Option<Version>,
     /// Entries for Breaks, each with an upper bound.
     pub breaks: Vec<String>,
 }
 
 impl AbiBreak {
+    /// Reads the declaration from a package's control fields.
     pub fn read(control: &Paragraph) -> Self {
         Self {
             since: control.get(ABI_SINCE).and_then(|version| version.parse().ok()),
@@ -31,27 +35,30 @@ impl AbiBreak {
         *self == Self::default()
     }
 
-    /// Keeps the widest bound for each package.
+    /// Adds the entries of `other`, and keeps the widest bound for each package.
     pub fn merge(&mut self, other: &Self) {
         self.since = self.since.take().max(other.since.clone());
         let entries = self.breaks.iter().chain(&other.breaks);
         let mut relations: Vec<_> = entries.map(|entry| Relation::lenient(entry)).collect();
         relations.sort_by_cached_key(|relation| {
-            let reach = relation.bound.clone().map(|(operator, version)| (version, operator));
-            (relation.package.clone(), std::cmp::Reverse(reach))
+            let bound = relation.bound.clone().map(|(operator, version)| (version, operator));
+            (relation.package.clone(), Reverse(bound))
         });
         relations.dedup_by(|narrower, widest| narrower.package == widest.package);
         self.breaks = relations.iter().map(Relation::to_string).collect();
     }
 }
 
-/// Keeps compiled code away from versions of a dependency whose types differ from those that it
-/// was compiled with. It may use those types through another library, so it need not link this one.
-pub fn exclude_older_dependencies(draft: &mut Draft, needs: &UnpackedDependencies) {
+/// Adds Breaks on the versions of a dependency whose types differ from those that the draft's code
+/// was compiled with.
+///
+/// The code may use those types through another library, so this applies even if the code does not
+/// link the dependency.
+pub fn exclude_older_dependencies(draft: &mut Draft, dependencies: &UnpackedDependencies) {
     if draft.tree.elves().next().is_none() {
         return;
     }
-    for package in needs.packages() {
+    for package in dependencies.packages() {
         let Some(since) = AbiBreak::read(&package.deb.control).since else { continue };
         let relation = |operator| Relation {
             package: package.name.clone(),
@@ -70,12 +77,12 @@ mod tests {
 
     #[test]
     fn merging_keeps_the_widest_bound_of_each_package() {
-        let of = |breaks: &[&str]| AbiBreak {
+        let with_breaks = |breaks: &[&str]| AbiBreak {
             since: None,
             breaks: breaks.iter().map(ToString::to_string).collect(),
         };
-        let mut merged = of(&["a (<= 2)", "b (<= 2)", "c (<< 1)"]);
-        merged.merge(&of(&["a (<< 2)", "b (<< 10)", "d (<= 1)"]));
-        assert_eq!(merged, of(&["a (<= 2)", "b (<< 10)", "c (<< 1)", "d (<= 1)"]));
+        let mut merged = with_breaks(&["a (<= 2)", "b (<= 2)", "c (<< 1)"]);
+        merged.merge(&with_breaks(&["a (<< 2)", "b (<< 10)", "d (<= 1)"]));
+        assert_eq!(merged, with_breaks(&["a (<= 2)", "b (<< 10)", "c (<< 1)", "d (<= 1)"]));
     }
 }

@@ -1,8 +1,9 @@
-//! Runs this machine's apt in isolation: with none of its sources, packages, settings or hooks.
+//! Runs the host's apt in isolation, without the host's sources, packages, settings or hooks.
 //!
-//! It only ever resolves and downloads. [`crate::installer`] has the commands that install packages
-//! into a throw-away root.
+//! This apt only resolves and downloads. [`crate::installer`] has the commands that install
+//! packages into a throw-away root.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -13,8 +14,9 @@ use debwright_base::fs;
 use debwright_base::process::{self, SYSTEM_PATH, Supervised};
 use debwright_base::secret::redact;
 use debwright_base::stop::Stop;
+use itertools::Itertools;
 
-/// apt reads these before its command line, so they have to be in a file.
+/// apt reads these settings before its command line, so they have to be in a file.
 const ISOLATION: &str = r#"Dir::Etc::Parts "/dev/null"; Dir::Etc::Main "/dev/null";"#;
 
 const OPTIONS: [&str; 12] = [
@@ -46,12 +48,12 @@ pub struct Apt<'a> {
     stop: &'a Stop,
 }
 
-/// Why apt has failed, in its own words.
+/// The reasons that apt has printed for a failure.
 #[derive(Debug)]
 pub struct Complaint {
-    /// The dependencies that it cannot meet.
+    /// The dependencies that apt cannot satisfy.
     pub unmet: Vec<String>,
-    /// Its errors and warnings.
+    /// apt's errors and warnings.
     pub errors: Vec<String>,
 }
 
@@ -70,12 +72,12 @@ impl<'a> Apt<'a> {
         if fs::read_lossy(&config).ok().as_deref() != Some(ISOLATION) {
             std::fs::write(config, ISOLATION)?;
         }
-        // apt's caches contain paths, so these must be the same each time.
+        // apt's caches contain paths, so the paths must be the same on every invocation.
         let directory = directory.canonicalize()?;
-        let places = ["Etc", "State", "Cache", "Log"]
+        let directory_options = ["Etc", "State", "Cache", "Log"]
             .map(|name| format!("Dir::{name}={}", directory.display()));
         Ok(Self {
-            options: OPTIONS.map(String::from).into_iter().chain(places).collect(),
+            options: OPTIONS.map(String::from).into_iter().chain(directory_options).collect(),
             working_directory: directory.clone(),
             uses_host_settings: false,
             directory,
@@ -86,26 +88,27 @@ impl<'a> Apt<'a> {
 
     /// Sets one of apt's options, such as `Acquire::Retries`.
     #[must_use]
-    pub fn option(mut self, name: &str, value: impl std::fmt::Display) -> Self {
+    pub fn option(mut self, name: &str, value: impl Display) -> Self {
         self.options.push(format!("{name}={value}"));
         self
     }
 
-    /// Makes apt resolve for a client of the `native` architecture that also accepts the `foreign` one.
+    /// Makes apt resolve for a client of the `native` architecture that also accepts packages of
+    /// the `foreign` architecture.
     #[must_use]
     pub fn architectures(self, native: &str, foreign: &str) -> Self {
         self.option("APT::Architecture", native)
             .option("APT::Architectures", format!("{native},{foreign}"))
     }
 
-    /// Makes apt read `/etc/apt` after all, for its proxies, passwords and keys.
+    /// Makes apt read the host's `/etc/apt`, for its proxies, passwords and keys.
     #[must_use]
     pub fn with_host_settings(mut self) -> Self {
         self.options.retain(|option| !option.starts_with("Dir::Etc"));
         Self { uses_host_settings: true, ..self }
     }
 
-    /// Where `apt-get download` puts its files.
+    /// Sets the directory in which `apt-get download` puts its files.
     #[must_use]
     pub fn download_to(self, directory: &Path) -> Self {
         Self { working_directory: directory.to_owned(), ..self }
@@ -116,7 +119,8 @@ impl<'a> Apt<'a> {
         Self { timeout, ..self }
     }
 
-    /// Runs `apt-get` or `apt-cache`. The inner result is its output or its complaint.
+    /// Runs `apt-get` or `apt-cache`. The inner result is the program's output, or its reasons for
+    /// failing.
     pub fn run(&self, program: &str, arguments: &[&str]) -> Result<Result<String, Complaint>> {
         let missing = || Diagnostic::new("apt is not installed").hint("install the package apt");
         let mut command = Command::new(process::find_in(SYSTEM_PATH, program).ok_or_else(missing)?);
@@ -142,17 +146,18 @@ impl Complaint {
         let unmet = stdout.lines().skip_while(|line| !line.contains("unmet dependencies")).skip(1);
         let errors =
             stderr.lines().filter_map(|line| line.strip_prefix("E: ").or(line.strip_prefix("W: ")));
-        Self { unmet: tidy(unmet), errors: tidy(errors) }
+        Self { unmet: first_lines(unmet), errors: first_lines(errors) }
     }
 
-    /// The first lines of the complaint, indented from the second on.
+    /// Returns the first few lines of the failure. All lines but the first are indented.
     pub fn text(&self) -> String {
-        let lines = self.unmet.iter().chain(&self.errors).take(MAX_COMPLAINT_LINES);
-        lines.map(String::as_str).collect::<Vec<_>>().join("\n  ")
+        let mut lines = self.unmet.iter().chain(&self.errors).take(MAX_COMPLAINT_LINES);
+        lines.join("\n  ")
     }
 }
 
-fn tidy<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
+/// Returns the first few non-empty lines, trimmed and redacted.
+fn first_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
     lines
         .map(str::trim)
         .filter(|line| !line.is_empty())
@@ -161,7 +166,8 @@ fn tidy<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
         .collect()
 }
 
-/// The variables by which apt finds a proxy. Downloads get nothing else of this process's environment.
+/// Returns the variables from which apt learns of a proxy. Downloads inherit nothing else from the
+/// environment of this process.
 pub(crate) fn proxy_variables() -> Vec<(String, String)> {
     let read = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
     ["http_proxy", "https_proxy", "no_proxy"].into_iter().filter_map(read).collect()

@@ -1,11 +1,14 @@
-//! What a release takes over from the one before it.
+//! What a release inherits from the previous release.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use debwright_payload::tree::normalise;
+use flate2::read::MultiGzDecoder;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::abi_break::AbiBreak;
@@ -16,14 +19,17 @@ use crate::upgrade::{self, Upgrade};
 
 const MAX_CHANGELOG: u64 = 16 << 20;
 
-/// Stored in plans, whose version covers it. A field that a stored one lacks is empty.
+/// The facts about the previous release that shape the new packages.
+///
+/// A baseline is stored in plans, so the plan's version covers its format. A field that is missing
+/// from a stored baseline is empty.
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Baseline {
     /// The text of each package's symbols file.
     pub(super) symbols: Vec<String>,
     pub changelog: String,
-    /// By the name of the new package.
+    /// The upgrade declarations, by the name of the new package.
     pub(super) upgrades: BTreeMap<String, Upgrade>,
 }
 
@@ -31,14 +37,16 @@ impl Baseline {
     pub(super) fn new(debs: &[PathBuf], drafts: &[Draft]) -> Result<Self> {
         let debs = Self::open(debs)?;
         let changelog = first_changelog(&debs)?;
-        let mut baseline =
-            Self { upgrades: upgrade::plan(drafts, &debs)?, changelog, ..Self::default() };
-        let symbols = debs.iter().filter_map(|deb| deb.control_file("symbols"));
-        baseline.symbols.extend(symbols.map(|text| String::from_utf8_lossy(text).into_owned()));
-        Ok(baseline)
+        let upgrades = upgrade::plan(drafts, &debs)?;
+        let symbols = debs
+            .iter()
+            .filter_map(|deb| deb.control_file("symbols"))
+            .map(|text| String::from_utf8_lossy(text).into_owned())
+            .collect();
+        Ok(Self { symbols, changelog, upgrades })
     }
 
-    /// Adds this release's break to those that the package inherits.
+    /// Adds this release's ABI break to the breaks that the package inherits.
     pub fn declare_abi_break(&mut self, package: &str, abi_break: &AbiBreak) {
         self.upgrades.entry(package.to_owned()).or_default().abi_break.merge(abi_break);
     }
@@ -47,20 +55,19 @@ impl Baseline {
         self.upgrades.get(package).map(|upgrade| upgrade.abi_break.clone()).unwrap_or_default()
     }
 
-    /// What the newest of these packages tell of earlier releases.
+    /// Returns the changelog of the newest of these packages.
     pub fn changelog_of(debs: &[PathBuf]) -> Result<String> {
         first_changelog(&Self::open(debs)?)
     }
 
+    /// Opens the packages, and sorts them from newest to oldest and then by size.
     fn open(debs: &[PathBuf]) -> Result<Vec<Deb>> {
         let mut debs = debs.iter().map(|path| Deb::open(path)).collect::<Result<Vec<_>>>()?;
-        // Those of the newest release hold the same changelog, and the smallest is the quickest to unpack.
+        // All packages of the newest release contain the same changelog, and the smallest package
+        // is the quickest to unpack.
         debs.sort_by_cached_key(|deb| {
-            (
-                std::cmp::Reverse(deb.version.clone()),
-                deb.path.metadata().map_or(0, |m| m.len()),
-                deb.name.clone(),
-            )
+            let size = deb.path.metadata().map_or(0, |metadata| metadata.len());
+            (Reverse(deb.version.clone()), size, deb.name.clone())
         });
         Ok(debs)
     }
@@ -78,16 +85,16 @@ fn first_changelog(debs: &[Deb]) -> Result<String> {
 }
 
 fn changelog(deb: &Deb) -> Result<String> {
-    let wanted =
+    let changelog_path =
         Path::new("usr/share/doc").join(&deb.name).join(docs::changelog_name(&deb.version));
     let mut bytes = Vec::new();
     deb.walk(|entry| {
-        if entry.header().entry_type().is_file() && normalise(&entry.path()?) == wanted {
-            flate2::read::MultiGzDecoder::new(entry).take(MAX_CHANGELOG).read_to_end(&mut bytes)?;
+        if entry.header().entry_type().is_file() && normalise(&entry.path()?) == changelog_path {
+            MultiGzDecoder::new(entry).take(MAX_CHANGELOG).read_to_end(&mut bytes)?;
         }
         Ok(())
     })?;
     let entries =
         docs::entries(&String::from_utf8_lossy(&bytes)).into_iter().take(docs::MAX_ENTRIES);
-    Ok(entries.map(|(_, text)| text).collect::<Vec<_>>().join("\n"))
+    Ok(entries.map(|(_, text)| text).join("\n"))
 }

@@ -1,6 +1,5 @@
-//! A package's control files.
+//! Generates a package's control files.
 
-use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -8,6 +7,7 @@ use anyhow::Result;
 use debwright_model::config::package::Relation;
 use debwright_payload::linker::CONF_DIRECTORY;
 use debwright_payload::tree::{Entry, Tree};
+use itertools::Itertools;
 
 use crate::baseline::Baseline;
 use crate::draft::{Draft, Role};
@@ -17,12 +17,12 @@ use crate::request::Request;
 use crate::vendor::Vendor;
 use crate::{docs, relations, scripts, symbols, upgrade};
 
-/// dpkg keeps an admin's edits to these.
+/// Whether the file is a conffile, for which dpkg keeps an administrator's edits.
 pub fn is_conffile(path: &Path) -> bool {
     path.as_os_str().as_bytes().starts_with(b"etc/")
 }
 
-/// All but `control` and `md5sums`, which have to wait for the payload.
+/// Returns the control files, except `control` and `md5sums`, which depend on the written payload.
 pub fn files(request: &Request, draft: &Draft, baseline: &Baseline) -> Result<Tree> {
     let mut conffiles = Vec::new();
     for (path, entry) in &draft.tree.0 {
@@ -34,19 +34,21 @@ pub fn files(request: &Request, draft: &Draft, baseline: &Baseline) -> Result<Tr
     for path in &upgrade.obsolete {
         conffiles.extend(format!("{}{path}\n", upgrade::OBSOLETE).bytes());
     }
+
     let mut texts = vec![("conffiles", conffiles), ("shlibs", symbols::shlibs_file(draft).into())];
-    let names_a_directory =
-        draft.role == Role::Plain && draft.tree.holds(Path::new(CONF_DIRECTORY));
-    if !draft.libraries.is_empty() || names_a_directory {
+    let configures_linker =
+        draft.role == Role::SeriesAlias && draft.tree.holds(Path::new(CONF_DIRECTORY));
+    if !draft.libraries.is_empty() || configures_linker {
         texts.push(("triggers", "activate-noawait ldconfig\n".into()));
     }
     if draft.role == Role::Runtime {
-        let text = symbols::symbols_file(draft, baseline, |one| one.exports(&draft.tree))?;
+        let text = symbols::symbols_file(draft, baseline, |library| library.exports(&draft.tree))?;
         texts.push(("symbols", text.into()));
     }
     let texts = texts.into_iter().filter(|(_, text)| !text.is_empty());
     let mut tree =
         Tree(texts.map(|(name, text)| (Path::new(name).into(), Entry::made(text))).collect());
+
     for (script, bytes) in scripts::all(request, draft, &upgrade)? {
         let mut entry = Entry::made(bytes);
         if let Entry::File(file) = &mut entry {
@@ -57,56 +59,87 @@ pub fn files(request: &Request, draft: &Draft, baseline: &Baseline) -> Result<Tr
     Ok(tree)
 }
 
-/// The `control` file. The size is in KiB.
+/// The relations by which a package affects other packages.
+struct Relations {
+    provides: Vec<String>,
+    replaces: Vec<String>,
+    breaks: Vec<String>,
+    conflicts: Vec<String>,
+}
+
+impl Relations {
+    /// Combines the relations from the config, the draft and the baseline.
+    fn of(request: &Request, draft: &Draft, baseline: &Baseline) -> Self {
+        let settings = &draft.settings;
+        let mut provides = configured(draft, &settings.provides);
+        let mut replaces = configured(draft, &settings.replaces);
+        let mut breaks = configured(draft, &settings.breaks);
+        let mut conflicts = configured(draft, &settings.conflicts);
+
+        breaks.extend(draft.breaks.iter().cloned());
+        if let Some(upgrade) = baseline.upgrades.get(&draft.name) {
+            provides.extend(upgrade.provides.iter().cloned());
+            replaces.extend(upgrade.replaces.iter().cloned());
+            breaks.extend(upgrade.abi_break.breaks.iter().chain(&upgrade.breaks).cloned());
+            conflicts.extend(upgrade.conflicts.iter().cloned());
+        }
+
+        // Below /usr, a renamed package has the same paths as a package with the default name.
+        let default_name = &draft.default_name;
+        if draft.name != *default_name
+            && ![Role::Custom, Role::Meta].contains(&draft.role)
+            && &*request.config.prefix == Path::new("/usr")
+        {
+            if !relations::mentions(&provides, default_name) {
+                provides.push(format!("{default_name} (= {})", draft.version));
+            }
+            if !relations::mentions(&replaces, default_name) {
+                replaces.push(default_name.clone());
+            }
+            if !relations::mentions(&breaks, default_name)
+                && !relations::mentions(&conflicts, default_name)
+            {
+                conflicts.push(default_name.clone());
+            }
+        }
+        Self { provides, replaces, breaks, conflicts }
+    }
+}
+
+/// Returns relations from the config, with `{version}` filled in.
+fn configured(draft: &Draft, relations: &[Relation]) -> Vec<String> {
+    let version = draft.version.to_string();
+    relations.iter().map(|relation| relation.as_str().replace("{version}", &version)).collect()
+}
+
+/// Returns the text of the `control` file. `installed_size` is in KiB.
 pub fn paragraph(
     request: &Request,
     draft: &Draft,
     baseline: &Baseline,
     installed_size: u64,
 ) -> String {
-    let (config, settings, is_debug) = (request.config, &draft.settings, draft.role == Role::Debug);
+    let config = request.config;
+    let settings = &draft.settings;
+    let is_debug = draft.role == Role::Debug;
     let mut source = debian_name(request.project.as_str());
     if draft.version != *request.version {
         source += &format!(" ({})", request.version);
     }
-    let with = |found: &[String], written: &[Relation]| -> Vec<String> {
-        let fill = |item: &Relation| item.as_str().replace("{version}", &draft.version.to_string());
-        found.iter().cloned().chain(written.iter().map(fill)).collect()
-    };
-    let [mut provides, mut replaces, mut breaks, mut conflicts] =
-        [&settings.provides, &settings.replaces, &settings.breaks, &settings.conflicts]
-            .map(|written| with(&[], written));
+
+    let depends = [draft.depends.clone(), configured(draft, &settings.depends)].concat();
+    let recommends = [draft.recommends.clone(), configured(draft, &settings.recommends)].concat();
+    let Relations { provides, replaces, breaks, conflicts } =
+        Relations::of(request, draft, baseline);
     let abi_break = baseline.abi_break(&draft.name);
-    breaks.extend(draft.breaks.iter().chain(&abi_break.breaks).cloned());
-    if let Some(upgrade) = baseline.upgrades.get(&draft.name) {
-        provides.extend(upgrade.provides.iter().cloned());
-        replaces.extend(upgrade.replaces.iter().cloned());
-        breaks.extend(upgrade.breaks.iter().cloned());
-        conflicts.extend(upgrade.conflicts.iter().cloned());
-    }
-    // Below /usr, a renamed package has the very paths of one with the usual name.
-    let usual = &draft.default_name;
-    if draft.name != *usual
-        && ![Role::Custom, Role::Meta].contains(&draft.role)
-        && &*config.prefix == Path::new("/usr")
-    {
-        if !relations::mentions(&provides, usual) {
-            provides.push(format!("{usual} (= {})", draft.version));
-        }
-        if !relations::mentions(&replaces, usual) {
-            replaces.push(usual.clone());
-        }
-        if !relations::mentions(&breaks, usual) && !relations::mentions(&conflicts, usual) {
-            conflicts.push(usual.clone());
-        }
-    }
+
     let section = match draft.role {
         Role::Development => "libdevel",
         Role::Programs => "utils",
         Role::Python => "python",
-        Role::Meta | Role::Plain => "metapackages",
+        Role::Meta | Role::SeriesAlias => "metapackages",
         Role::Debug => "debug",
-        Role::Whole | Role::Custom if draft.libraries.is_empty() => "misc",
+        Role::Single | Role::Custom if draft.libraries.is_empty() => "misc",
         _ => "libs",
     };
     let multi_arch = match draft.role {
@@ -115,10 +148,15 @@ pub fn paragraph(
         Role::Data if draft.architecture.is_none() => "foreign",
         _ => "",
     };
-    let homepage = settings.homepage.as_ref().or(config.homepage.as_ref()).filter(|_| !is_debug);
-    let series = config.series.as_ref().filter(|_| draft.role == Role::Plain);
-    let linked = draft.tree.elves().flat_map(|(_, elf)| &elf.needed).map(String::as_str);
-    let external: BTreeSet<&str> = linked.filter(|soname| config.is_external(soname)).collect();
+    let homepage =
+        if is_debug { None } else { settings.homepage.as_ref().or(config.homepage.as_ref()) };
+    let series_label = match &config.series {
+        Some(series) if draft.role == Role::SeriesAlias => series.label.clone(),
+        _ => String::new(),
+    };
+    let linked = draft.tree.elves().flat_map(|(_, elf)| &elf.needed);
+    let external = linked.filter(|soname| config.is_external(soname)).sorted().dedup().join(" ");
+
     let fields = [
         ("Package", draft.name.clone()),
         ("Package-Type", if is_ddeb(request, draft) { "ddeb" } else { "" }.to_owned()),
@@ -128,22 +166,22 @@ pub fn paragraph(
         ("Architecture", draft.architecture_name().to_owned()),
         ("Maintainer", config.maintainer.to_string()),
         ("Installed-Size", installed_size.to_string()),
-        ("Depends", relations::requirements(&with(&draft.depends, &settings.depends), &draft.name)),
-        (
-            "Recommends",
-            relations::requirements(&with(&draft.recommends, &settings.recommends), &draft.name),
-        ),
+        ("Depends", relations::requirements(&depends, &draft.name)),
+        ("Recommends", relations::requirements(&recommends, &draft.name)),
         ("Conflicts", relations::list(&conflicts)),
         ("Breaks", relations::list(&breaks)),
         ("Replaces", relations::list(&replaces)),
         ("Provides", relations::list(&provides)),
-        ("Section", settings.section.as_ref().map_or(section, |set| set.as_str()).to_owned()),
+        (
+            "Section",
+            settings.section.as_ref().map_or(section, |section| section.as_str()).to_owned(),
+        ),
         ("Priority", "optional".to_owned()),
         ("Multi-Arch", multi_arch.to_owned()),
         ("Homepage", homepage.map(ToString::to_string).unwrap_or_default()),
         ("Description", description(request, draft)),
-        (SERIES, series.map(|it| it.label.clone()).unwrap_or_default()),
-        (EXTERNAL, external.into_iter().collect::<Vec<_>>().join(" ")),
+        (SERIES, series_label),
+        (EXTERNAL, external),
         (ABI_SINCE, abi_break.since.map(|since| since.to_string()).unwrap_or_default()),
         (ABI_BREAKS, relations::list(&abi_break.breaks)),
         ("Build-Ids", draft.build_ids.join(" ")),
@@ -152,15 +190,18 @@ pub fn paragraph(
     fields.map(|(name, value)| format!("{name}: {value}\n")).collect()
 }
 
+/// Returns the value of the Description field.
 fn description(request: &Request, draft: &Draft) -> String {
     if draft.role == Role::Debug {
         return format!("debug symbols for {}", draft.name.trim_end_matches("-dbgsym"));
     }
-    let own = draft.settings.description.as_ref();
-    let text = own.unwrap_or(&request.config.description).as_str();
+    let own_description = draft.settings.description.as_ref();
+    let text = own_description.unwrap_or(&request.config.description).as_str();
     let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\t', "  ");
     let (summary, body) = text.split_once('\n').unwrap_or((&text, ""));
-    let (mut summary, mut body) = (summary.trim().to_owned(), body.to_owned());
+    let mut summary = summary.trim().to_owned();
+    let mut body = body.to_owned();
+
     let (suffix, contents) = match draft.role {
         Role::Runtime => ("", "the shared library"),
         Role::Development => {
@@ -172,30 +213,38 @@ fn description(request: &Request, draft: &Draft) -> String {
         Role::Data => (" (common files)", "the library's data and configuration files"),
         Role::Custom => (" (additional files)", "additional files"),
         Role::Meta => (" (metapackage)", "no files; it depends on other packages"),
-        Role::Plain => {
+        Role::SeriesAlias => {
             (" (newest series)", "the system's settings for the series that it depends on")
         }
-        Role::Whole | Role::Debug => ("", ""),
+        Role::Single | Role::Debug => ("", ""),
     };
-    if own.is_none() && summary.chars().count() + suffix.len() < 80 {
+    if own_description.is_none() && summary.chars().count() + suffix.len() < 80 {
         summary += suffix;
     }
-    if !contents.is_empty() && (own.is_none() || body.is_empty()) {
+    if !contents.is_empty() && (own_description.is_none() || body.is_empty()) {
         body += &format!("\n\nThis package contains {contents}.");
     }
-    // A line that starts with a space is shown as it is; a dot stands for an empty line.
-    let (mut field, mut gap) = (summary, false);
+    format_description(summary, &body)
+}
+
+/// Joins the summary and the body in the syntax of a control field. In that syntax, a line that
+/// starts with a space is shown verbatim, and a dot stands for an empty line.
+fn format_description(summary: String, body: &str) -> String {
+    let mut field = summary;
+    let mut follows_empty_line = false;
     let lines = body.lines().map(str::trim_end).skip_while(|line| line.is_empty());
     for line in lines {
         if line.is_empty() || line == "." {
-            gap = true;
+            follows_empty_line = true;
             continue;
         }
-        if std::mem::take(&mut gap) {
+        if follows_empty_line {
             field += "\n .";
+            follows_empty_line = false;
         }
-        let as_it_is = line.starts_with(' ') || line.chars().count() < 79;
-        for line in if as_it_is { vec![line.to_owned()] } else { docs::wrap(line, 78) } {
+        let is_verbatim = line.starts_with(' ') || line.chars().count() < 79;
+        let wrapped = if is_verbatim { vec![line.to_owned()] } else { docs::wrap(line, 78) };
+        for line in wrapped {
             field += if line.starts_with('.') { "\n  " } else { "\n " };
             field += &line;
         }
@@ -203,7 +252,8 @@ fn description(request: &Request, draft: &Draft) -> String {
     field
 }
 
-/// Ubuntu's debug packages are a type of their own, and their files end in its name.
+/// Whether the package is one of Ubuntu's debug packages, which have the type and the extension
+/// `ddeb`.
 pub fn is_ddeb(request: &Request, draft: &Draft) -> bool {
     request.vendor == Vendor::Ubuntu && draft.role == Role::Debug
 }

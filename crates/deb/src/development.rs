@@ -1,5 +1,5 @@
-//! The other packages that a `-dev` package needs: those whose files its pkg-config and CMake files
-//! send a build to.
+//! Finds the dependencies of a `-dev` package: the packages whose files its pkg-config files, CMake
+//! files and headers refer to.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -10,49 +10,63 @@ use debwright_model::Architecture;
 use debwright_payload::cmake;
 use debwright_payload::pkgconfig::{Module, module_name};
 use debwright_payload::tree::{is_under_any, name_of, normalise};
+use debwright_sandbox::cross_shell;
+use itertools::Itertools;
 
 use crate::draft::Draft;
-use crate::package_file::PackageFile;
 use crate::request::Request;
 use crate::system::Database;
 use crate::tools::Tools;
 
-/// Every compiler depends on these.
-const WITH_THE_COMPILER: [&str; 2] = ["libc6-dev", "libc6"];
+/// Every compiler depends on these packages, so a `-dev` package need not.
+const COMPILER_DEPENDENCIES: [&str; 2] = ["libc6-dev", "libc6"];
 
-/// Only CMake knows which files a name such as ZLIB stands for. It keeps those that it has found
-/// also when it fails later; that is for the gates to report.
+/// Prints the files that CMake finds, since only CMake knows what a name such as ZLIB stands for.
+/// CMake's cache keeps those files even if CMake fails later, and the gates report such a failure.
 const ASK_CMAKE: &str = r#"command -v cmake >/dev/null || { echo no cmake; exit; }
 languages=C; ! command -v c++ >/dev/null || languages='C CXX'
 printf 'cmake_minimum_required(VERSION 3.16)\nproject(ask %s)\n' "$languages" >CMakeLists.txt
 while [ $# != 0 ]; do
     printf 'list(APPEND CMAKE_PREFIX_PATH [=[%s]=])\n' "$3" >>CMakeLists.txt
-    printf 'find_package([=[%s]=] CONFIG PATHS [=[%s]=] NO_DEFAULT_PATH)\n' "$1" "$2" >>CMakeLists.txt
+    printf 'find_package([=[%s]=] CONFIG PATHS [=[%s]=] NO_DEFAULT_PATH)\n' \
+        "$1" "$2" >>CMakeLists.txt
     shift 3
 done
 cmake -B objects >/dev/null 2>&1 || :
 sed -En '/^CMAKE_|_EXECUTABLE:/d; s/^[^:]*:(FILE)?PATH=\//\//p' objects/CMakeCache.txt"#;
 
-pub fn needs(
+/// Returns the names of the packages that the `-dev` package `draft` depends on.
+pub fn dependencies(
     request: &Request,
-    (draft, drafts): (&Draft, &[Draft]),
+    draft: &Draft,
+    drafts: &[Draft],
     architecture: &Architecture,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<String>> {
-    let own = format!("usr/lib/{}", architecture.triplet);
-    let is_ours =
-        |file: &str| drafts.iter().flat_map(|it| it.tree.0.keys()).any(|it| name_of(it) == file);
-    let (mut modules, mut files) = (BTreeSet::new(), BTreeSet::new());
+    let libdir = format!("usr/lib/{}", architecture.triplet);
+    let is_in_release = |file_name: &str| {
+        drafts.iter().flat_map(|draft| draft.tree.0.keys()).any(|path| name_of(path) == file_name)
+    };
     let has_archive = draft.tree.0.keys().any(|path| name_of(path).ends_with(".a"));
-    let (mut finds_packages, mut headers) = (false, BTreeSet::new());
+
+    let mut modules = BTreeSet::new();
+    let mut files = BTreeSet::new();
+    let mut headers = BTreeSet::new();
+    let mut finds_packages = false;
     for (path, entry) in &draft.tree.0 {
         if module_name(path).is_some() {
             let module = Module::parse(path, &entry.text()?);
             modules.extend(module.requires().iter().map(|name| format!("{name}.pc")));
-            let private = module.libraries("Libs.private").filter(|_| has_archive);
-            let links = module.libraries("Libs").chain(private).map(|name| format!("lib{name}.so"));
-            files
-                .extend(links.filter(|link| !is_ours(link)).map(|link| Path::new(&own).join(link)));
+            let mut libraries: Vec<_> = module.libraries("Libs").collect();
+            if has_archive {
+                libraries.extend(module.libraries("Libs.private"));
+            }
+            for library in libraries {
+                let link = format!("lib{library}.so");
+                if !is_in_release(&link) {
+                    files.insert(Path::new(&libdir).join(link));
+                }
+            }
         } else if name_of(path).ends_with(".cmake") {
             let text = entry.text()?;
             finds_packages |= text.lines().any(finds_a_package);
@@ -60,63 +74,83 @@ pub fn needs(
             let libraries = words.filter(|word| word.starts_with('/') && word.ends_with(".so"));
             files.extend(libraries.map(|word| normalise(Path::new(word))));
         } else if !request.needs.is_empty() && is_under_any(path, &["include"]) {
-            headers.extend(entry.text()?.lines().filter_map(included));
+            headers.extend(entry.text()?.lines().filter_map(included_header));
         }
     }
     if finds_packages {
         files.extend(ask_cmake(request, draft, warnings)?);
     }
     files.retain(|file| drafts.iter().all(|draft| !draft.tree.holds(file)));
-    modules.retain(|file| !is_ours(file));
+    modules.retain(|file| !is_in_release(file));
     headers.retain(|header| !draft.tree.0.keys().any(|path| path.ends_with(header)));
 
-    let mut needed = Vec::new();
-    let mut note =
-        |owner: Option<&PackageFile>| owner.map(|deb| needed.push(deb.name.clone())).is_none();
-    headers.iter().for_each(|header| _ = note(request.needs.owner(header)));
-    modules.retain(|file| note(request.needs.owner(&Path::new("pkgconfig").join(file))));
-    files.retain(|file| match name_of(file) {
-        link if link.ends_with(".so") => note(request.needs.owner(Path::new(link))),
-        _ => note(request.needs.holder(file)),
-    });
-    if modules.is_empty() && files.is_empty() {
+    // The unpacked dependencies come first. Only what they lack is looked up in the system.
+    let unpacked = request.needs;
+    let header_owners = headers.iter().filter_map(|header| unpacked.owner(header));
+    let mut needed: Vec<_> = header_owners.map(|package| package.name.clone()).collect();
+    let mut system_modules = Vec::new();
+    for module in modules {
+        match unpacked.owner(&Path::new("pkgconfig").join(&module)) {
+            Some(package) => needed.push(package.name.clone()),
+            None => system_modules.push(module),
+        }
+    }
+    let mut system_files = BTreeSet::new();
+    for file in files {
+        let name = name_of(&file);
+        let owner = if name.ends_with(".so") {
+            unpacked.owner(Path::new(name))
+        } else {
+            unpacked.holder(&file)
+        };
+        if let Some(package) = owner {
+            needed.push(package.name.clone());
+        } else {
+            system_files.insert(file);
+        }
+    }
+    if system_modules.is_empty() && system_files.is_empty() {
         return Ok(needed);
     }
 
     let database = Database::open(request.system_directory)?;
-    for file in modules {
-        let mut places = [&*own, "usr/lib", "usr/share"]
-            .map(|it| Path::new(it).join("pkgconfig").join(&file))
-            .into_iter();
-        match places.find(|place| database.locate(place).is_some()) {
-            Some(place) => drop(files.insert(place)),
+    for module in system_modules {
+        let candidates = [&*libdir, "usr/lib", "usr/share"]
+            .map(|directory| Path::new(directory).join("pkgconfig").join(&module));
+        match candidates.into_iter().find(|path| database.locate(path).is_some()) {
+            Some(path) => {
+                system_files.insert(path);
+            }
             None => warnings.push(format!(
-                "a pkg-config file of {} requires {}, which no installed package has; add its package to `depends`",
+                "a pkg-config file of {} requires {}, which no installed package has; \
+                 add its package to `depends`",
                 draft.name,
-                file.trim_end_matches(".pc")
+                module.trim_end_matches(".pc")
             )),
         }
     }
-    // A directory that many packages share, such as /usr/include, tells nothing.
-    let owners = database.owners(&files).into_values().filter(|owners| owners.len() == 1);
-    needed.extend(owners.flatten().filter(|name| !WITH_THE_COMPILER.contains(&name.as_str())));
+    // A directory that many packages share, such as /usr/include, does not identify a package.
+    let owners = database.owners(&system_files).into_values().filter(|owners| owners.len() == 1);
+    needed.extend(owners.flatten().filter(|name| !COMPILER_DEPENDENCIES.contains(&name.as_str())));
     Ok(needed)
 }
 
-/// For `#include <gpu/queue.h>`, `include/gpu/queue.h`.
-fn included(line: &str) -> Option<PathBuf> {
+/// Returns `include/gpu/queue.h` for the line `#include <gpu/queue.h>`.
+fn included_header(line: &str) -> Option<PathBuf> {
     let rest = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
     let name = rest.split(['<', '>', '"']).nth(1)?;
     Some(Path::new("include").join(name))
 }
 
-/// Threads come with the C library, and asking CMake takes a second.
+/// Whether a line of CMake looks for another package. `Threads` is ignored, because it comes with
+/// the C library and running CMake costs a second.
 fn finds_a_package(line: &str) -> bool {
     let line = line.trim().to_lowercase().replace(' ', "");
     let commands = ["find_dependency(", "find_package(", "find_library(", "pkg_check_modules("];
     commands.iter().any(|command| line.starts_with(command)) && !line.contains("(threads")
 }
 
+/// Runs CMake on the draft's CMake packages, and returns the files that they find.
 fn ask_cmake(request: &Request, draft: &Draft, warnings: &mut Vec<String>) -> Result<Vec<PathBuf>> {
     let work = tempfile::Builder::new().prefix(fs::TEMP_PREFIX).tempdir()?;
     let tools = Tools::new(request, request.system_directory, None, work.path())?.with_needs()?;
@@ -124,19 +158,22 @@ fn ask_cmake(request: &Request, draft: &Draft, warnings: &mut Vec<String>) -> Re
     let words = packages.flat_map(|(name, directory)| {
         [name.into(), tools.staged(directory), tools.staged(cmake::prefix_of(directory))]
     });
-    let cross = request.target.foreign().map(debwright_sandbox::cross_shell);
-    let prefixes = request.needs.prefixes().into_iter().map(|it| format!("/{}", it.display()));
-    let prefixes = shlex::try_quote(&Vec::from_iter(prefixes).join(":"))?.into_owned();
-    let script =
-        format!("{}export CMAKE_PREFIX_PATH={prefixes}\n{ASK_CMAKE}", cross.unwrap_or_default());
-    let answer = tools.run(&script, &words.collect::<Vec<_>>())?;
-    if answer.trim() == "no cmake" {
+
+    let cross = request.target.foreign().map(cross_shell).unwrap_or_default();
+    let prefixes =
+        request.needs.prefixes().iter().map(|prefix| format!("/{}", prefix.display())).join(":");
+    let prefixes = shlex::try_quote(&prefixes)?;
+    let script = format!("{cross}export CMAKE_PREFIX_PATH={prefixes}\n{ASK_CMAKE}");
+    let output = tools.run(&script, &words.collect_vec())?;
+
+    if output.trim() == "no cmake" {
         warnings.push(format!(
-            "the CMake files of {} look for other packages, and without cmake those are not known; install it, or add them to `depends`",
+            "the CMake files of {} look for other packages, which cannot be identified without \
+             cmake; install cmake, or add those packages to `depends`",
             draft.name
         ));
     }
-    Ok(answer
+    Ok(output
         .lines()
         .filter(|line| line.starts_with('/'))
         .map(|line| normalise(line.as_ref()))

@@ -1,55 +1,63 @@
-//! What the distribution offers beside our packages: whether apt would prefer it, and its files.
+//! Compares a release with the distribution's packages: whether apt would prefer those, and which
+//! files they contain.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use debwright_base::error::Diagnostic;
 use debwright_base::stop::Stop;
 use debwright_model::version::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::inventory::Inventory;
-use crate::lists::{Listed, Lists, ON_THIS_MACHINE};
-use crate::names::{guessed_names, soname_package};
+use crate::lists::{HOST_LISTS, Listed, Lists};
+use crate::names::{debian_name, guessed_names, soname_package};
 use crate::package_file::PackageFile;
 use crate::read::Deb;
 use crate::symbols::shlibs_entries;
 use crate::system;
 
-/// The packages that are only built from the same source as a namesake get this much room together.
-const ROOM_FOR_SIBLINGS: u64 = 32 << 20;
+/// The total download size allowed for packages that only share their source package with a package
+/// of a matching name.
+const SIBLING_DOWNLOAD_BUDGET: u64 = 32 << 20;
 
-/// A distribution's package lists and its mirror. A job on another machine asks ours, so it needs
-/// neither a network nor the mirror's password.
+/// A distribution's package lists and its mirror.
+///
+/// A job on an executor forwards these requests to the daemon, so it needs neither a network nor
+/// the mirror's password.
 pub trait Archive: Sync {
-    /// The packages that have or provide one of the names, and all of a library's source. `None`
-    /// where there are no package lists.
+    /// Returns the packages that have or provide one of the names, and for a library all packages
+    /// of the same source. Returns `None` if there are no package lists.
     fn listed(&self, names: &BTreeSet<String>) -> Result<Option<Vec<Listed>>>;
 
+    /// Downloads the packages. The result records those that could not be downloaded.
     fn download(&self, packages: &[Listed]) -> Result<Fetched>;
 
-    /// The files that a client of a named target would download to meet these dependencies. It has
-    /// the bare root, or else nothing. Fails with [`Unresolved`] if they cannot be met.
-    fn for_client(&self, needs: &str, has_bare_root: bool) -> Result<Vec<PathBuf>>;
+    /// Returns the files that a client of a named target would download to satisfy these
+    /// dependencies. The client has the base root installed, or else nothing. Fails with
+    /// [`Unresolved`] if the dependencies cannot be satisfied.
+    fn for_client(&self, dependencies: &str, has_base_root: bool) -> Result<Vec<PathBuf>>;
 }
 
-/// apt's reason why it cannot install what was asked for.
+/// apt's explanation of why the requested packages cannot be installed.
 #[derive(Debug, thiserror::Error, Serialize, Deserialize)]
 #[error("{0}")]
 pub struct Unresolved(pub String);
 
+/// The distribution that a target is built for: its installed system and its archive.
 pub struct Distribution<'a> {
-    /// `/` or a root.
+    /// The top of the system, which is `/` or a root.
     pub system: &'a Path,
     pub archive: &'a dyn Archive,
     pub stop: &'a Stop,
 }
 
-/// The distribution's packages that may have files or libraries of ours.
+/// The distribution's packages that may share files or libraries with a release.
 #[derive(Default)]
 pub struct Fetched {
     pub debs: Vec<PathBuf>,
-    /// Each package that could not be fetched, and why.
+    /// The name of each package that could not be downloaded, and the reason.
     pub failures: Vec<(String, String)>,
 }
 
@@ -60,97 +68,113 @@ impl Distribution<'_> {
         names.iter().try_for_each(|name| refuse_outranked(&listed, name, version))
     }
 
-    /// The same for finished packages.
-    pub fn refuse_outranked_packages(&self, ours: &[PackageFile]) -> Result<()> {
-        let listed = self.likely(ours)?;
-        ours.iter().try_for_each(|deb| refuse_outranked(&listed, &deb.name, &deb.version))
+    /// Fails if the distribution has a higher version of one of these packages.
+    pub fn refuse_outranked_packages(&self, release: &[PackageFile]) -> Result<()> {
+        let listed = self.likely(release)?;
+        release.iter().try_for_each(|deb| refuse_outranked(&listed, &deb.name, &deb.version))
     }
 
-    /// The packages with a name that ours could have, and the rest of their source.
-    pub(super) fn likely(&self, ours: &[PackageFile]) -> Result<Vec<Listed>> {
-        Ok(self
-            .archive
-            .listed(&names_for(ours.iter().map(|package| &package.deb)))?
-            .unwrap_or_default())
+    /// Returns the packages that the release's libraries and programs could be called in the
+    /// distribution, and the other packages of their sources.
+    pub(super) fn likely(&self, release: &[PackageFile]) -> Result<Vec<Listed>> {
+        let names = names_for(release.iter().map(|package| &package.deb));
+        Ok(self.archive.listed(&names)?.unwrap_or_default())
     }
 
-    /// An inventory with all packages that its system has installed.
+    /// Returns an inventory that includes every package that the system has installed.
     pub(crate) fn inventory(&self, release: &[PackageFile]) -> Result<Inventory<'_>> {
         Inventory::new(self, &release.iter().collect::<Vec<_>>(), system::installed(self.system))
     }
 
-    /// The lists name no files, so the likely packages are downloaded: those with a name that ours
-    /// could have, and the rest of their source. `None` where there are no lists.
+    /// Downloads the packages that [`Self::likely`] describes, because package lists do not name
+    /// files. Returns `None` if there are no package lists.
     pub(crate) fn fetch(
         &self,
-        ours: &[&Deb],
+        release: &[&Deb],
         installed: &BTreeSet<&str>,
     ) -> Result<Option<Fetched>> {
-        let names = names_for(ours.iter().copied());
+        let names = names_for(release.iter().copied());
         let Some(mut listed) = self.archive.listed(&names)? else { return Ok(None) };
-        let fits = |it: &Listed| {
-            it.architecture == "all" || ours.iter().any(|deb| deb.architecture == it.architecture)
+
+        let fits = |package: &Listed| {
+            package.architecture == "all"
+                || release.iter().any(|deb| deb.architecture == package.architecture)
         };
-        listed.retain(|it| fits(it) && !installed.contains(it.name.as_str()));
-        listed.sort_by(|a, b| (&a.name, &b.version).cmp(&(&b.name, &a.version)));
+        listed.retain(|package| fits(package) && !installed.contains(package.name.as_str()));
+        // Keep only the highest version of each package.
+        listed.sort_by(|a, b| a.name.cmp(&b.name).then_with(|| b.version.cmp(&a.version)));
         listed.dedup_by(|later, first| later.name == first.name);
-        listed.sort_by_key(|it| it.size);
-        let mut room = ROOM_FOR_SIBLINGS;
-        listed.retain(|it| {
-            let is_extra = ["-doc", "-dbg", "-dbgsym"].iter().any(|end| it.name.ends_with(end));
-            it.answers_to(&names)
-                || (!is_extra && room.checked_sub(it.size).map(|left| room = left).is_some())
+
+        listed.sort_by_key(|package| package.size);
+        let mut budget = SIBLING_DOWNLOAD_BUDGET;
+        listed.retain(|package| {
+            if package.answers_to(&names) {
+                return true;
+            }
+            let is_extra =
+                ["-doc", "-dbg", "-dbgsym"].iter().any(|suffix| package.name.ends_with(suffix));
+            if is_extra || package.size > budget {
+                return false;
+            }
+            budget -= package.size;
+            true
         });
 
         self.archive.download(&listed).map(Some)
     }
 }
 
-/// What the distribution may call packages with the libraries or programs of these.
-fn names_for<'a>(ours: impl IntoIterator<Item = &'a Deb>) -> BTreeSet<String> {
+/// Returns the names that the distribution may use for the libraries and programs in these
+/// packages.
+fn names_for<'a>(release: impl IntoIterator<Item = &'a Deb>) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
-    for deb in ours.into_iter().filter(|deb| !deb.name.ends_with("-dbgsym")) {
+    for deb in release.into_iter().filter(|deb| !deb.name.ends_with("-dbgsym")) {
         let text = |file| String::from_utf8_lossy(deb.control_file(file).unwrap_or_default());
         names.insert(deb.name.clone());
         for (stem, number, _) in shlibs_entries(&text("shlibs")) {
             let name = soname_package(&format!("{stem}.so.{number}"));
-            let development = super::names::debian_name(&format!("{stem}-dev"));
+            let development = debian_name(&format!("{stem}-dev"));
             names.extend([format!("{name}t64"), format!("{name}v5"), name, development]);
         }
         let sums = text("md5sums");
         let programs = sums.lines().filter_map(|line| Some(line.split_once("  usr/bin/")?.1));
-        names.extend(programs.take(100).map(super::names::debian_name));
+        names.extend(programs.take(100).map(debian_name));
     }
     names
 }
 
 fn refuse_outranked(listed: &[Listed], name: &str, version: &Version) -> Result<()> {
-    let Some((theirs, epoch)) = epoch_to_outrank(listed, name, version) else { return Ok(()) };
-    bail!(
-        "the distribution has {name} {theirs}, which is higher than our {version}, so apt would never install ours. Set `epoch = {epoch}` in the `package` table, or give our package another name"
-    )
+    let Some((highest, epoch)) = epoch_to_outrank(listed, name, version) else { return Ok(()) };
+    let message = format!(
+        "the distribution has {name} {highest}, which is higher than this release's {version}, so \
+         apt would never install the release"
+    );
+    bail!(Diagnostic::new(message).hint(format!(
+        "set `epoch = {epoch}` in the `package` table, or give the package another name"
+    )))
 }
 
-/// The distribution's version of `name` if it is higher than ours, and the epoch that beats it.
+/// If the distribution has a higher version of `name`, returns that version and the epoch that
+/// would outrank it.
 fn epoch_to_outrank<'a>(
     listed: &'a [Listed],
     name: &str,
     version: &Version,
 ) -> Option<(&'a Version, u32)> {
-    let offered = listed.iter().filter(|package| package.name == name);
-    let theirs =
-        offered.map(|package| &package.version).max().filter(|theirs| *theirs > version)?;
-    Some((theirs, theirs.epoch().unwrap_or(0).saturating_add(1)))
+    let candidates = listed.iter().filter(|package| package.name == name);
+    let highest =
+        candidates.map(|package| &package.version).max().filter(|highest| *highest > version)?;
+    Some((highest, highest.epoch().unwrap_or(0).saturating_add(1)))
 }
 
-/// For `init`: the epoch that a library of one of these names needs on this machine's distribution,
-/// and the package that makes it necessary.
+/// Returns the epoch that a library with one of these names requires on the host's distribution,
+/// and the package that makes the epoch necessary. `debwright init` uses this.
 pub fn needed_epoch(libraries: &[String], version: &Version, stop: &Stop) -> Option<(u32, String)> {
     let names: BTreeSet<String> = libraries.iter().flat_map(|name| guessed_names(name)).collect();
-    let listed = Lists::search(Path::new(ON_THIS_MACHINE), &names, None, stop)?;
+    let listed = Lists::search(Path::new(HOST_LISTS), &names, None, stop)?;
     let needed = names.iter().filter_map(|name| {
-        let (theirs, epoch) = epoch_to_outrank(&listed, name, version)?;
-        Some((epoch, format!("{name} {theirs}")))
+        let (highest, epoch) = epoch_to_outrank(&listed, name, version)?;
+        Some((epoch, format!("{name} {highest}")))
     });
     needed.max()
 }

@@ -1,4 +1,5 @@
-//! What Debian expects below `/usr/share`: copyright, changelog and compressed manual pages.
+//! Adds what Debian expects below `/usr/share`: the copyright file, the changelog and compressed
+//! manual pages.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -6,16 +7,24 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use debwright_model::version::Version;
 use debwright_payload::tree::{Entry, File, Tree, directory_of, name_of};
+use itertools::Itertools;
 
 use crate::draft::Draft;
 use crate::licence;
 use crate::names::debian_name;
 use crate::request::Request;
 
-/// Older changelog entries are left out, so that nightly packages do not grow for ever.
+/// Older changelog entries are left out, so that nightly packages do not grow forever.
 pub const MAX_ENTRIES: usize = 30;
 
-/// `earlier` is the changelog of the release before.
+/// What to do if the build has staged a file at the path of a generated document.
+#[derive(Clone, Copy, PartialEq)]
+enum IfStaged {
+    Keep,
+    Replace,
+}
+
+/// Adds the documents to each draft. `earlier` is the changelog of the previous release.
 pub fn add(
     request: &Request,
     earlier: &str,
@@ -26,8 +35,13 @@ pub fn add(
     let (changelog, is_first) = changelog(request, earlier);
     let changelog = gzip(changelog.as_bytes())?;
     let split = request.config.split;
-    let mut unlicensed = false;
     let has_no_holder = licence.as_deref().is_some_and(|text| !licence::names_holder(text));
+    // A staged file is kept unless the generated file is known to be more accurate.
+    let staged_copyright =
+        if request.config.license_file.is_some() { IfStaged::Replace } else { IfStaged::Keep };
+    let staged_changelog = if split { IfStaged::Replace } else { IfStaged::Keep };
+
+    let mut unlicensed = false;
     for draft in drafts {
         let directory = Path::new("usr/share/doc").join(&draft.name);
         if matches!(draft.tree.get(&directory), Some(Entry::Link(_))) {
@@ -35,23 +49,23 @@ pub fn add(
         }
         let has_trailer =
             draft.tree.elves().any(|(_, elf)| elf.has_trailer && elf.has_symbol_table);
-        // What is staged stays, unless ours is known to be more to the point.
-        let mut place = |path: PathBuf, bytes: &[u8], replace: bool| {
-            let is_staged = draft.tree.holds(&path);
-            if is_staged && replace {
-                warnings
-                    .push(format!("the staged {} is replaced by this release's", path.display()));
-            }
-            if !is_staged || replace {
-                draft.tree.insert(path, Entry::made(bytes));
-            }
-            !is_staged
-        };
-        let text = licence::copyright_file(request, licence.as_deref());
-        let is_named = request.config.license_file.is_some();
-        unlicensed |=
-            place(directory.join("copyright"), text.as_bytes(), is_named) && licence.is_none();
-        place(directory.join(changelog_name(request.version)), &changelog, split);
+
+        let copyright_path = directory.join("copyright");
+        unlicensed |= licence.is_none() && !draft.tree.holds(&copyright_path);
+        let copyright = licence::copyright_file(request, licence.as_deref());
+        add_document(
+            &mut draft.tree,
+            copyright_path,
+            copyright.as_bytes(),
+            staged_copyright,
+            warnings,
+        );
+        let changelog_path = directory.join(changelog_name(request.version));
+        add_document(&mut draft.tree, changelog_path, &changelog, staged_changelog, warnings);
+        if !split {
+            continue;
+        }
+
         let first_upload = is_first && request.version.revision().is_some();
         let overrides = [
             (
@@ -75,34 +89,57 @@ pub fn add(
                 "Stripping would cut off the data that follows the code.",
             ),
         ];
-        let overrides = overrides.iter().filter(|(applies, ..)| *applies && split);
-        let text: String =
-            overrides.map(|(_, tag, why)| format!("# {why}\n{}: {tag}\n", draft.name)).collect();
+        let text: String = overrides
+            .iter()
+            .filter(|(applies, ..)| *applies)
+            .map(|(_, tag, reason)| format!("# {reason}\n{}: {tag}\n", draft.name))
+            .collect();
         if !text.is_empty() {
-            place(
-                Path::new("usr/share/lintian/overrides").join(&draft.name),
-                text.as_bytes(),
-                false,
-            );
+            let path = Path::new("usr/share/lintian/overrides").join(&draft.name);
+            add_document(&mut draft.tree, path, text.as_bytes(), IfStaged::Keep, warnings);
         }
-        if split {
-            compress_documents(&mut draft.tree)?;
-        }
+        compress_documents(&mut draft.tree)?;
     }
+
     if has_no_holder {
-        warnings.push("the licence names no copyright holder, and nor does a header; add a line such as `Copyright 2026 Example Ltd` to the licence file".into());
+        warnings.push(
+            "the licence names no copyright holder, and nor does a header; add a line such as \
+             `Copyright 2026 Example Ltd` to the licence file"
+                .into(),
+        );
     }
     if unlicensed {
-        warnings.push("found no LICENSE or COPYING file, so the copyright file names no licence; set `license_file`".into());
+        warnings.push(
+            "found no LICENSE or COPYING file, so the copyright file names no licence; \
+             set `license_file`"
+                .into(),
+        );
     }
     Ok(())
 }
 
+fn add_document(
+    tree: &mut Tree,
+    path: PathBuf,
+    bytes: &[u8],
+    if_staged: IfStaged,
+    warnings: &mut Vec<String>,
+) {
+    if tree.holds(&path) {
+        if if_staged == IfStaged::Keep {
+            return;
+        }
+        warnings.push(format!("the staged {} is replaced by a generated file", path.display()));
+    }
+    tree.insert(path, Entry::made(bytes));
+}
+
+/// Returns the changelog's file name, which differs for a native package.
 pub fn changelog_name(version: &Version) -> &'static str {
     if version.revision().is_some() { "changelog.Debian.gz" } else { "changelog.gz" }
 }
 
-/// As `gzip -9n`.
+/// Compresses like `gzip -9n`.
 fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
     let builder = flate2::GzBuilder::new().operating_system(3);
     let mut encoder = builder.write(Vec::new(), flate2::Compression::best());
@@ -110,17 +147,18 @@ fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
     Ok(encoder.finish()?)
 }
 
+/// Compresses manual pages, info pages and changelogs, and adjusts the links to them.
 fn compress_documents(tree: &mut Tree) -> Result<()> {
-    let is_plain = |path: &Path| {
-        let end = name_of(path).rsplit_once('.').map_or("", |(_, end)| end);
-        let is_manual =
-            path.starts_with("usr/share/man") && end.starts_with(|c: char| c.is_ascii_digit());
-        let is_info = path.starts_with("usr/share/info") && end.starts_with("info");
+    let should_compress = |path: &Path| {
+        let extension = name_of(path).rsplit_once('.').map_or("", |(_, extension)| extension);
+        let is_manual = path.starts_with("usr/share/man")
+            && extension.starts_with(|c: char| c.is_ascii_digit());
+        let is_info = path.starts_with("usr/share/info") && extension.starts_with("info");
         let is_changelog = directory_of(directory_of(path)) == Path::new("usr/share/doc")
             && ["changelog", "changelog.html", "NEWS.Debian"].contains(&name_of(path));
         (is_manual || is_info || is_changelog) && !tree.holds(&path.with_added_extension("gz"))
     };
-    for path in tree.0.keys().filter(|path| is_plain(path)).cloned().collect::<Vec<_>>() {
+    for path in tree.0.keys().filter(|path| should_compress(path)).cloned().collect_vec() {
         let compressed = match &tree.0[&path] {
             Entry::File(file @ File { elf: None, .. }) => Entry::made(gzip(&file.read(64 << 20)?)?),
             Entry::Link(target) if name_of(target).ends_with(".gz") => Entry::Link(target.clone()),
@@ -133,32 +171,35 @@ fn compress_documents(tree: &mut Tree) -> Result<()> {
     Ok(())
 }
 
-/// The entries of a changelog, each with its version.
+/// Splits a changelog into its entries, each with its version.
 pub fn entries(changelog: &str) -> Vec<(Version, String)> {
     let mut entries: Vec<(Version, String)> = Vec::new();
-    let mut open = None;
+    let mut current = None;
     for line in changelog.lines() {
         if !line.starts_with(' ')
             && let Some((_, rest)) = line.split_once(" (")
             && let Some(version) =
                 rest.split_once(") ").and_then(|(version, _)| version.parse().ok())
         {
-            open = Some((version, String::new()));
+            current = Some((version, String::new()));
         }
-        if let Some((_, text)) = &mut open {
+        if let Some((_, text)) = &mut current {
             text.extend([line, "\n"]);
         }
-        if line.starts_with(" -- ") {
-            entries.extend(open.take());
+        if line.starts_with(" -- ")
+            && let Some(entry) = current.take()
+        {
+            entries.push(entry);
         }
     }
     entries
 }
 
-/// The changelog, and whether this release is all that it holds.
+/// Returns the changelog, and whether this release is its only entry.
 fn changelog(request: &Request, earlier: &str) -> (String, bool) {
     let Request { version, channel, .. } = request;
-    let (source, channel) = (debian_name(request.project.as_str()), debian_name(channel.as_str()));
+    let source = debian_name(request.project.as_str());
+    let channel = debian_name(channel.as_str());
     let mut text = format!("{source} ({version}) {channel}; urgency=medium\n\n");
     let clean = |item: &String| item.replace(char::is_control, " ");
     let mut items: Vec<_> =
@@ -174,6 +215,7 @@ fn changelog(request: &Request, earlier: &str) -> (String, bool) {
         "\n -- {name} <{email}>  {}\n",
         request.time.strftime("%a, %d %b %Y %H:%M:%S +0000")
     );
+
     let mut earlier = entries(earlier);
     earlier.retain(|(old, _)| old < *version);
     for (_, entry) in earlier.iter().take(MAX_ENTRIES - 1) {
@@ -182,7 +224,7 @@ fn changelog(request: &Request, earlier: &str) -> (String, bool) {
     (text, earlier.is_empty())
 }
 
-/// Lines of at most `width` characters, but for single words that are longer.
+/// Wraps text into lines of at most `width` characters. A longer word gets a line of its own.
 pub fn wrap(text: &str, width: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in text.split_whitespace() {

@@ -1,4 +1,4 @@
-//! A package in the making.
+//! A package that is being put together and has not been written yet.
 
 use debwright_model::Architecture;
 use debwright_model::config::package::Settings;
@@ -6,47 +6,50 @@ use debwright_model::version::Version;
 use debwright_payload::libraries::Library;
 use debwright_payload::tree::Tree;
 
+/// What a package is for. The order of the variants is the order of the packages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
-    /// The one package of `split = false`.
-    Whole,
+    /// The only package, with `split = false`.
+    Single,
     Runtime,
     Development,
     Programs,
     Plugins,
     Python,
     Data,
-    /// Made by the config's `files`.
+    /// A package that exists because the config's `files` assign files to it.
     Custom,
-    /// It has only relations.
+    /// A metapackage, which has only relations.
     Meta,
-    /// It stands for a package of a series, under the name without that.
-    Plain,
+    /// The package that gives a package of a series its plain name, as `libgpu1` does for
+    /// `libgpu1-6.2`.
+    SeriesAlias,
     Debug,
 }
 
+/// The files and the metadata of a package. Each stage of packaging fills in a part.
 pub struct Draft {
     pub name: String,
-    /// Its name before the config renamed it.
+    /// The package's name before the config renamed it.
     pub default_name: String,
-    /// That of its twin, if it belongs to a series.
-    pub plain_name: Option<String>,
+    /// The name of the package's alias, if the package belongs to a series.
+    pub alias_name: Option<String>,
     pub role: Role,
     pub version: Version,
-    /// `None` for `all`.
+    /// The package's architecture, or `None` for `all`.
     pub architecture: Option<&'static Architecture>,
     pub settings: Settings,
     pub tree: Tree,
     pub libraries: Vec<Library>,
     /// Other projects' libraries in a directory that the linker searches.
     pub bundled: Vec<Library>,
-    /// Relations that we found, beside those of the settings.
+    /// The relations that packaging has found. Those from `settings` are added later.
     pub depends: Vec<String>,
     pub recommends: Vec<String>,
     pub breaks: Vec<String>,
-    /// The package that holds its libraries' headers.
+    /// The name of the package that contains the headers of this package's libraries.
     pub development: Option<String>,
-    /// Whether it can be installed for several architectures at once.
+    /// Whether the package can be installed for several architectures at once.
     pub coinstallable: bool,
     pub build_ids: Vec<String>,
 }
@@ -56,7 +59,7 @@ impl Draft {
         Self {
             default_name: name.clone(),
             name,
-            plain_name: None,
+            alias_name: None,
             role,
             version,
             architecture: None,
@@ -73,18 +76,20 @@ impl Draft {
         }
     }
 
-    /// A relation to exactly this package.
-    pub fn exactly(&self) -> String {
+    /// Returns a relation to exactly this version of the package.
+    pub fn exact_relation(&self) -> String {
         format!("{} (= {})", self.name, self.version)
     }
 
-    /// The relation of `user`, which is of the same release, to this package. A library that other
-    /// projects need may outlive its release, when the next one has another SONAME.
+    /// Returns the dependency of `user`, a package of the same release, on this package.
+    ///
+    /// If other projects depend on this project, a library may stay installed after the next
+    /// release has changed its SONAME. A library's dependency is then not exact.
     pub fn needed_by(&self, user: &Self, is_project_needed: bool) -> String {
         if is_project_needed && user.role == Role::Runtime {
             format!("{} (>= {})", self.name, self.version)
         } else {
-            self.exactly()
+            self.exact_relation()
         }
     }
 

@@ -1,4 +1,4 @@
-//! What clients know a set of packages by, whichever project made it.
+//! The names by which clients know a set of packages, whichever project made them.
 
 use std::collections::BTreeSet;
 
@@ -9,16 +9,18 @@ use serde::{Deserialize, Serialize};
 use crate::package_file::PackageFile;
 use crate::symbols::shlibs_entries;
 
+/// The package names, the SONAMEs and the architecture of a set of packages.
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Identity {
     pub names: BTreeSet<String>,
-    /// Each SONAME as a shlibs file has it: `libfoo 1`.
+    /// Each SONAME in the form that a shlibs file uses: `libfoo 1`.
     pub sonames: BTreeSet<String>,
-    /// `None` if every package is for all architectures.
+    /// The architecture, or `None` if every package is for all architectures.
     pub architecture: Option<String>,
 }
 
 impl Identity {
+    /// Reads the identity from the package files.
     pub fn of<'a>(packages: impl IntoIterator<Item = &'a Artifact>) -> Result<Self> {
         let mut identity = Self::default();
         for package in packages {
@@ -27,11 +29,13 @@ impl Identity {
         Ok(identity)
     }
 
-    pub fn add_package(&mut self, PackageFile { deb, .. }: &PackageFile) {
+    pub fn add_package(&mut self, package: &PackageFile) {
+        let deb = &package.deb;
         let shlibs = String::from_utf8_lossy(deb.control_file("shlibs").unwrap_or_default());
         self.add(&deb.name, &deb.architecture, &shlibs);
     }
 
+    /// Adds a package, given the text of its shlibs file.
     pub fn add(&mut self, name: &str, architecture: &str, shlibs: &str) {
         self.names.insert(name.to_owned());
         self.sonames

@@ -1,29 +1,30 @@
-//! Shell lines that install packages into a throw-away root, for the gates to run in their sandbox.
+//! Shell commands that install packages into a throw-away root. The gates run them in a sandbox.
 
 use std::path::Path;
 
 use anyhow::Result;
 use debwright_base::fs;
 use debwright_base::text::shell_quote;
+use itertools::Itertools;
 
 use crate::package_file::PackageFile;
 
-/// The directory, below the working directory, from which the commands take further packages.
+/// The directory, below the working directory, in which the commands find further packages.
 pub const POOL: &str = "pool";
 
 /// The directories in which the package manager keeps its own records.
 pub const STATE_DIRECTORIES: [&str; 3] = ["/var/lib/dpkg", "/var/lib/apt", "/var/lib/ucf"];
 
-/// Succeeds if packages can be installed in the root.
+/// A command that succeeds if packages can be installed in the root.
 pub const SELF_TEST: &str =
     "apt-get --version >/dev/null; touch /var/lib/dpkg/status /usr/lib/probe";
 
-/// Defines `unpack PACKAGE TAR_OPTION`, which puts a package's files in place without installing it.
+/// Defines `unpack PACKAGE TAR_OPTION`, which extracts a package into `/` without installing it.
 pub const UNPACK_FUNCTION: &str =
     r#"unpack() { dpkg-deb --fsys-tarfile "$1" | tar -xC / --keep-directory-symlink "$2"; }"#;
 
-/// The sandbox has one user, no network and nobody to ask, so apt drops no rights, knows no source
-/// and runs no debconf beforehand.
+/// Configures apt for the sandbox, which has one user, no network and nobody to answer questions.
+/// apt therefore drops no privileges, has no sources and does not run debconf beforehand.
 const SETUP: &str = r#"mkdir -p /tmp/apt/none /tmp/apt/lists/partial /tmp/apt/archives/partial
 cat >/tmp/apt/conf <<E
 APT::Sandbox::User "root"; APT::Install-Recommends "false";
@@ -32,17 +33,18 @@ Dir::State::Lists "/tmp/apt/lists"; Dir::Cache "/tmp/apt"; Dir::Log "/tmp/apt";
 Dpkg::Use-Pty "false"; Dpkg::Options { "--force-unsafe-io"; "--force-confold"; };
 #clear DPkg::Pre-Install-Pkgs;
 E"#;
-/// There is a pool only for a named target, or a project with needs.
+/// The apt command. A pool exists only for a named target or a project with dependencies.
 const APT: &str = "apt-get -c /tmp/apt/conf -q -y --allow-downgrades \
     $([ ! -s pool/Packages ] || echo --with-source \"$PWD/pool/Packages\")";
 
-/// Installs these package files.
+/// Returns the commands that install these package files.
 pub fn install(files: &[impl AsRef<Path>]) -> String {
-    let files: Vec<_> = files.iter().map(shell_quote).collect();
-    format!("{SETUP}\n{APT} --reinstall install {}", files.join(" "))
+    let files = files.iter().map(shell_quote).join(" ");
+    format!("{SETUP}\n{APT} --reinstall install {files}")
 }
 
-/// Replaces the root's own packages with these from the pool, each given as `name=version`.
+/// Returns the commands that replace the root's own packages with packages from the pool, each
+/// given as `name=version`.
 pub fn replace_from_pool(packages: &[String]) -> String {
     if packages.is_empty() {
         String::new()
@@ -51,7 +53,7 @@ pub fn replace_from_pool(packages: &[String]) -> String {
     }
 }
 
-/// Installs from the pool what meets these comma-separated dependencies.
+/// Returns the commands that satisfy these comma-separated dependencies from the pool.
 pub fn satisfy(dependencies: &str) -> String {
     if dependencies.is_empty() {
         String::new()
@@ -60,7 +62,7 @@ pub fn satisfy(dependencies: &str) -> String {
     }
 }
 
-/// Removes installed packages together with their configuration.
+/// Returns the command that removes installed packages together with their configuration.
 pub fn purge(names: &[&str]) -> String {
     format!("{APT} purge {}", names.join(" "))
 }
@@ -91,7 +93,7 @@ pub struct Explanation<'a> {
     pub hint: Option<&'static str>,
 }
 
-/// Finds what apt and dpkg have reported as wrong among their progress messages.
+/// Finds the errors of apt and dpkg among their progress messages.
 pub fn explain(output: &[String]) -> Option<Explanation<'_>> {
     const PROGRESS: [&str; 5] =
         ["Setting up ", "Unpacking ", "Preparing to ", "Removing ", "Purging "];
@@ -103,7 +105,8 @@ pub fn explain(output: &[String]) -> Option<Explanation<'_>> {
         ("script", "fix the maintainer script"),
         (
             "Depends:",
-            "correct the dependency; with a `root` table, add it to root.packages and run `debwright root create`",
+            "correct the dependency; with a `root` table, add it to root.packages and run \
+             `debwright root create`",
         ),
     ];
 
@@ -124,6 +127,6 @@ pub fn explain(output: &[String]) -> Option<Explanation<'_>> {
             .count();
     }
     let lines = &output[start..output.len().min(first_error + 6)];
-    let hint = HINTS.iter().find(|(sign, _)| lines.iter().any(|line| line.contains(sign)));
+    let hint = HINTS.iter().find(|(marker, _)| lines.iter().any(|line| line.contains(marker)));
     Some(Explanation { lines, hint: hint.map(|(_, hint)| *hint) })
 }

@@ -1,6 +1,7 @@
 //! The distribution's packages that may share files or libraries with a release.
 //!
-//! Packaging uses this to take over from those packages, and the `distribution` gate to find clashes.
+//! Packaging uses the inventory to take over from those packages, and the `distribution` gate uses
+//! it to find conflicts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -13,20 +14,22 @@ use crate::distribution::Distribution;
 use crate::package_file::PackageFile;
 use crate::system::Database;
 
+/// The installed and the downloaded packages that a release is compared with.
 pub struct Inventory<'a> {
     distribution: &'a Distribution<'a>,
     pub installed: Vec<PackageInfo>,
-    /// The likely packages that are not installed. Package lists name no files, so these have been
-    /// downloaded.
+    /// The likely packages that are not installed. They have been downloaded, because package lists
+    /// do not name files.
     pub downloaded: Vec<PackageFile>,
-    /// Each package that could not be downloaded, and why.
+    /// The name of each package that could not be downloaded, and the reason.
     pub failures: Vec<(String, String)>,
-    /// Without package lists, only the installed packages are known.
+    /// Whether there are package lists. Without them, only the installed packages are known.
     pub has_lists: bool,
 }
 
 impl<'a> Inventory<'a> {
-    /// `installed` has the packages of the distribution's system that are to count.
+    /// Downloads the likely packages. `installed` contains those packages of the distribution's
+    /// system that the inventory should include.
     pub fn new(
         distribution: &'a Distribution,
         release: &[&PackageFile],
@@ -42,7 +45,7 @@ impl<'a> Inventory<'a> {
         Ok(Self { distribution, installed, downloaded, failures: fetched.failures, has_lists })
     }
 
-    /// The files of the packages whose names `is_wanted` accepts.
+    /// Returns the files of each package whose name `is_wanted` accepts.
     pub(crate) fn files(
         &self,
         is_wanted: impl Fn(&str) -> bool,

@@ -1,4 +1,22 @@
-//! All that knows Debian's formats: writing and reading `.deb` files, control data, dpkg's database.
+//! Everything that is specific to Debian: `.deb` files, control data, dpkg, apt and roots.
+//!
+//! The main job of this crate is to turn a staging tree, which is what `make install DESTDIR=...`
+//! leaves, into packages. Start reading at [`Packing`] in `pack.rs`. It receives a [`Request`],
+//! splits the tree into one `Draft` for each package, finds the dependencies, adds the documents,
+//! strips the binaries and writes the archives, all without dpkg-deb or a `debian/` directory.
+//! A [`Baseline`] carries the symbol versions, the changelog and the upgrade relations from one
+//! release to the next. The same request and baseline must always give the same bytes, so take
+//! care with ordering and with any text that goes into a package.
+//!
+//! The other parts serve the gates, the planner and the repository:
+//!
+//! - [`PackageFile`] reads a package, and [`Unpacking`] extracts packages into a directory.
+//! - [`system`] reads dpkg's database, and [`Distribution`] searches apt's package lists.
+//! - [`Apt`] runs apt to resolve and download; [`installer`] has the commands that install.
+//! - [`roots`] creates the Debian and Ubuntu systems in which targets are built and tested.
+//!
+//! Analysis that does not depend on the package format, such as reading ELF files, belongs in
+//! `debwright-payload`. Staging trees and package files are untrusted input.
 
 #![allow(clippy::disallowed_types, reason = "this crate defines Debian's types")]
 
@@ -64,17 +82,14 @@ pub use checkout::is_licence;
 pub use distribution::{Archive, Distribution, Fetched, Unresolved, needed_epoch};
 pub use identity::Identity;
 pub use inventory::Inventory;
-pub use ld_conf::LAST as LAST_CONF;
-pub use lists::{Listed, Lists, ON_THIS_MACHINE as HOST_LISTS};
+pub use ld_conf::LAST_CONF;
+pub use lists::{HOST_LISTS, Listed, Lists};
 pub use names::likely_names;
 pub use pack::Packing;
 pub use package_file::PackageFile;
-
 pub use providers::Requirement;
-
 pub use request::{Limits, Request};
 pub use scripts::shell_of;
-
 pub use unpack::Unpacking;
 pub use unpacked_dependencies::UnpackedDependencies;
 pub use vendor::Vendor;
@@ -88,7 +103,8 @@ pub mod format {
     pub use crate::read::Deb;
 }
 
-/// What can be known to fail before any build. `exists` answers for a path in the source.
+/// Returns the packaging problems that can be detected before a build. `exists` reports whether the
+/// source contains a path.
 pub fn preflight(
     config: &Package,
     target: &TargetName,
@@ -100,20 +116,24 @@ pub fn preflight(
     let scripts = config.all_scripts().map(|(script, path)| (format!("scripts.{script}"), path));
     for (key, path) in licence.chain(scripts).filter(|(_, path)| !exists(path)) {
         let message = format!("`{key}` names {}, which is not in the source", path.display());
-        problems.push(Diagnostic::new(message).hint("commit it or correct the path"));
+        problems.push(Diagnostic::new(message).hint("commit the file or correct the path"));
     }
-    // A named target's layer has its own binutils.
-    if config.strips() && !target.is_named() {
-        problems
-            .extend(strip::objcopy(Architecture::host()).err().map(|error| Diagnostic::of(&error)));
+    // The build layer of a named target has its own binutils.
+    if config.strips()
+        && !target.is_named()
+        && let Err(error) = strip::find_objcopy(Architecture::host())
+    {
+        problems.push(Diagnostic::of(&error));
     }
-    if config.auto_depends {
-        problems.extend(system::Database::open(system).err().map(|error| Diagnostic::of(&error)));
+    if config.auto_depends
+        && let Err(error) = system::Database::open(system)
+    {
+        problems.push(Diagnostic::of(&error));
     }
     problems
 }
 
-/// Where a build is to install libraries.
+/// Returns the directory in which a build should install libraries.
 pub fn libdir(config: &Package, architecture: &Architecture) -> PathBuf {
     if &*config.prefix == Path::new("/usr") {
         Path::new("/usr/lib").join(architecture.triplet)
@@ -122,7 +142,7 @@ pub fn libdir(config: &Package, architecture: &Architecture) -> PathBuf {
     }
 }
 
-/// Debian's name for this machine's architecture.
+/// Returns Debian's name for the host's architecture.
 pub fn host_architecture() -> &'static str {
     Architecture::host().name
 }

@@ -1,9 +1,10 @@
-//! What Debian calls packages.
+//! Derives package names by Debian's conventions.
 
 use debwright_model::ProjectName;
 use debwright_model::config::package::Package;
+use itertools::Itertools;
 
-/// The nearest text that is allowed in a package name.
+/// Converts a text to the closest valid package name.
 pub fn debian_name(text: &str) -> String {
     let allowed = |c: char| if c.is_ascii_alphanumeric() || "+.".contains(c) { c } else { '-' };
     let name = text.chars().map(allowed).collect::<String>().to_ascii_lowercase();
@@ -11,7 +12,7 @@ pub fn debian_name(text: &str) -> String {
     if name.len() < 2 { format!("lib{name}") } else { name.to_owned() }
 }
 
-/// The name that Debian Policy gives a library's package.
+/// Returns the name that Debian Policy gives a library's package.
 pub fn soname_package(soname: &str) -> String {
     debian_name(&match soname.rsplit_once(".so.") {
         Some((stem, version)) if stem.ends_with(|c: char| c.is_ascii_digit()) => {
@@ -22,7 +23,7 @@ pub fn soname_package(soname: &str) -> String {
     })
 }
 
-/// `lib` and the project's name.
+/// Returns the project's name with the prefix `lib`.
 pub fn library_stem(project: &ProjectName) -> String {
     with_lib_prefix(project.as_str())
 }
@@ -32,39 +33,42 @@ fn with_lib_prefix(name: &str) -> String {
     debian_name(&format!("lib{}", name.strip_prefix("lib").unwrap_or(&name)))
 }
 
-pub fn whole_name(project: &ProjectName, config: &Package) -> String {
+/// Returns the name of the only package, with `split = false`.
+pub fn single_package_name(project: &ProjectName, config: &Package) -> String {
     config.name.as_ref().map_or_else(|| debian_name(project.as_str()), ToString::to_string)
 }
 
-/// The names that are likely before anything is built, less those with an epoch of their own.
+/// Predicts the package names before anything is built. Packages with an epoch of their own are
+/// left out.
 pub fn likely_names(project: &ProjectName, config: &Package) -> Vec<String> {
     let names = if config.split {
-        likely_in_a_split(project, config)
+        likely_split_names(project, config)
     } else {
-        vec![whole_name(project, config)]
+        vec![single_package_name(project, config)]
     };
-    // The plain names need rise only within their series.
+    // The version of an alias only has to increase within its series, so aliases are left out.
     match &config.series {
         Some(series) => names.iter().map(|name| series.name(name)).collect(),
         None => names,
     }
 }
 
-/// The usual package names for a library, whose SONAME is not known yet.
+/// Returns the usual package names for a library whose SONAME is not known yet.
 pub fn guessed_names(library: &str) -> Vec<String> {
     let stem = with_lib_prefix(library);
     let dash = if stem.ends_with(|c: char| c.is_ascii_digit()) { "-" } else { "" };
     (0..10).map(|number| format!("{stem}{dash}{number}")).chain([format!("{stem}-dev")]).collect()
 }
 
-fn likely_in_a_split(project: &ProjectName, config: &Package) -> Vec<String> {
+fn likely_split_names(project: &ProjectName, config: &Package) -> Vec<String> {
     let configured = config.packages.keys().map(ToString::to_string);
-    let mut names: Vec<String> = (guessed_names(project.as_str()).into_iter().chain(configured))
+    guessed_names(project.as_str())
+        .into_iter()
+        .chain(configured)
         .map(|name| (config.settings(&name, false), name))
         .filter(|(settings, _)| settings.epoch.is_none())
         .map(|(settings, name)| settings.name.map_or(name, |name| name.to_string()))
-        .collect();
-    names.sort();
-    names.dedup();
-    names
+        .sorted()
+        .dedup()
+        .collect()
 }

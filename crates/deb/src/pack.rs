@@ -1,9 +1,11 @@
-//! Staging tree to `.deb` files, from top to bottom; each stage has a file of its own.
+//! Turns a staging tree into `.deb` files. This module runs the stages in order, and each stage has
+//! a module of its own.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use debwright_base::error::Diagnostic;
+use debwright_base::fs;
 use debwright_model::{Architecture, Artifact};
 
 use crate::baseline::Baseline;
@@ -13,12 +15,15 @@ use crate::request::Request;
 use crate::staged::Staged;
 use crate::{archive, depends, docs, ld_conf, runtime, series, split, strip, symbols};
 
+/// The result of packaging.
 pub struct Packed {
     pub packages: Vec<Artifact>,
     pub warnings: Vec<String>,
 }
 
-/// Packages whose names and files are settled. Those tell which release is their baseline.
+/// Packages whose names and files have been decided, but which have not been written.
+///
+/// Packaging pauses here because the names determine which release is the baseline.
 pub struct Packing<'a> {
     request: &'a Request<'a>,
     architecture: &'static Architecture,
@@ -27,22 +32,32 @@ pub struct Packing<'a> {
 }
 
 impl<'a> Packing<'a> {
+    /// Reads the staging tree, splits it into packages and finds their dependencies.
     pub fn new(request: &'a Request) -> Result<Self> {
         let mut warnings = Vec::new();
         refuse_output_in_staging(request)?;
         let staged = Staged::read(request, &mut warnings)?;
         split::check_file_names(&staged.tree)?;
-        let (architecture, named, outward) =
-            (staged.architecture, staged.named.clone(), staged.outward.clone());
+        let architecture = staged.architecture;
+        let internal_references = staged.internal_references.clone();
+        let external_references = staged.external_references.clone();
+
         let mut drafts = split::split(request, staged, &mut warnings)?;
         series::rename(request, &mut drafts)?;
         ld_conf::configure(request, &mut drafts, architecture, &mut warnings)?;
         depends::add(request, &mut drafts, architecture, &mut warnings)?;
-        runtime::add(request, &mut drafts, &named, &outward, &mut warnings)?;
+        runtime::add(
+            request,
+            &mut drafts,
+            &internal_references,
+            &external_references,
+            &mut warnings,
+        )?;
         series::relate(&mut drafts);
         Ok(Self { request, architecture, drafts, warnings })
     }
 
+    /// Returns the names and the SONAMEs that the packages will have.
     pub fn identity(&self) -> Identity {
         let mut identity = Identity::default();
         for draft in &self.drafts {
@@ -51,18 +66,21 @@ impl<'a> Packing<'a> {
         identity
     }
 
-    /// What these packages take over from those of the release before.
+    /// Computes what these packages inherit from `debs`, the packages of the previous release.
     pub fn baseline(&self, debs: &[PathBuf]) -> Result<Baseline> {
         Baseline::new(debs, &self.drafts)
     }
 
+    /// Adds the documents, strips the binaries and writes the packages to the output directory.
     pub fn write(self, baseline: &Baseline) -> Result<Packed> {
         let Self { request, architecture, mut drafts, mut warnings } = self;
         docs::add(request, &baseline.changelog, &mut drafts, &mut warnings)?;
-        debwright_base::fs::create_dir(request.out, 0o755)?;
-        // Beside the result, because /tmp may be memory and a rename cannot leave its file system.
+
+        fs::create_dir(request.out, 0o755)?;
+        // The work directory is inside the output directory, because /tmp may be in memory and a
+        // rename cannot cross file systems.
         let work = tempfile::Builder::new()
-            .prefix(debwright_base::fs::TEMP_PREFIX)
+            .prefix(fs::TEMP_PREFIX)
             .tempdir_in(request.out)
             .with_context(|| format!("cannot write to {}", request.out.display()))?;
         if request.config.strips() {
@@ -71,48 +89,47 @@ impl<'a> Packing<'a> {
         split::check_distinct(&drafts)?;
         let written = archive::write_all(request, &drafts, baseline, work.path())?;
         request.stop.check()?;
-        Ok(Packed { packages: deliver(written, request.out)?, warnings })
+        Ok(Packed { packages: move_into_place(written, request.out)?, warnings })
     }
 }
 
 fn refuse_output_in_staging(request: &Request) -> Result<()> {
     let out = request.out.ancestors().find_map(|directory| directory.canonicalize().ok());
-    let inside =
-        out.zip(request.staging.canonicalize().ok()).is_some_and(|(a, b)| a.starts_with(b));
+    let staging = request.staging.canonicalize().ok();
+    let inside = out.zip(staging).is_some_and(|(out, staging)| out.starts_with(staging));
     ensure!(
         !inside,
         Diagnostic::usage(format!(
-            "the output directory {} lies in the staging tree; choose one outside it",
+            "the output directory {} is inside the staging tree",
             request.out.display()
         ))
+        .hint("choose a directory outside the staging tree")
     );
     Ok(())
 }
 
-/// Gives every package its name in `out`, or none.
-fn deliver(written: Vec<archive::Written>, out: &Path) -> Result<Vec<Artifact>> {
-    // The one obstacle that can be seen before an older file has been replaced.
+/// Renames the packages to their final names in `out`. On a failure, none of them is left there.
+fn move_into_place(written: Vec<archive::Written>, out: &Path) -> Result<Vec<Artifact>> {
+    // This is the only obstacle that can be detected before an older file has been replaced.
     for (_, artifact) in &written {
         let path = artifact.path.display();
         ensure!(!artifact.path.is_dir(), "cannot write {path}: a directory has that name");
     }
-    let mut delivered: Vec<Artifact> = Vec::new();
+
+    let mut moved: Vec<Artifact> = Vec::new();
     let renamed = written.into_iter().try_for_each(|(file, artifact)| {
         let context = || format!("cannot write {}", artifact.path.display());
-        file.persist(&artifact.path).map_err(|it| it.error).with_context(context)?;
-        delivered.push(artifact);
+        file.persist(&artifact.path).map_err(|failure| failure.error).with_context(context)?;
+        moved.push(artifact);
         Ok(())
     });
-    let sync = || {
-        debwright_base::fs::sync_dir(out)
-            .with_context(|| format!("cannot write to {}", out.display()))
-    };
+    let sync = || fs::sync_dir(out).with_context(|| format!("cannot write to {}", out.display()));
     if let Err(error) = renamed.and_then(|()| sync()) {
-        for artifact in delivered {
+        for artifact in moved {
             let _ = std::fs::remove_file(artifact.path);
         }
         let _ = sync();
         return Err(error);
     }
-    Ok(delivered)
+    Ok(moved)
 }

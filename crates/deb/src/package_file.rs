@@ -15,6 +15,7 @@ use sha2::{Digest, Sha256};
 
 use crate::paragraph::{DEPENDS, EXTERNAL, Paragraph, SERIES};
 use crate::read::Deb;
+use crate::symbols;
 
 /// A package file whose metadata has been read and checked. It dereferences to that metadata.
 pub struct PackageFile {
@@ -36,7 +37,7 @@ impl PackageFile {
         &self.info
     }
 
-    /// The paths of its files and links, without a leading slash.
+    /// Returns the paths of the package's files and links, without a leading slash.
     pub fn files(&self, stop: &Stop) -> Result<BTreeSet<PathBuf>> {
         self.deb.files(stop)
     }
@@ -46,7 +47,7 @@ impl PackageFile {
         self.deb.walk(|entry| read(entry))
     }
 
-    /// A digest of each file's content or each link's target.
+    /// Returns a digest of each file's content and of each link's target.
     pub fn file_digests(&self, stop: &Stop) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
         let mut digests = BTreeMap::new();
         self.deb.walk(|entry| {
@@ -62,16 +63,16 @@ impl PackageFile {
         Ok(digests)
     }
 
-    /// The symbols that the package lists for its libraries.
+    /// Returns the symbols that the package lists for its libraries.
     pub fn exports(&self) -> Exports {
-        crate::symbols::exports(&self.deb)
+        symbols::exports(&self.deb)
     }
 
     pub fn maintainer_script(&self, script: Script) -> Option<&[u8]> {
         self.deb.control_file(script.as_str())
     }
 
-    /// Compares every field, also those that [`PackageInfo`] leaves out.
+    /// Compares all control fields, including those that [`PackageInfo`] leaves out.
     pub fn has_same_metadata(&self, other: &Self) -> bool {
         self.deb.control == other.deb.control
     }
@@ -85,6 +86,7 @@ impl Deref for PackageFile {
     }
 }
 
+/// Converts control fields to the metadata that is independent of the package format.
 pub fn info_of(control: &Paragraph) -> PackageInfo {
     let field = |name| control.get(name).unwrap_or_default();
     let relations = |name| control.relations(&[name]).collect();

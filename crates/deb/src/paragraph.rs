@@ -6,39 +6,40 @@ use std::fmt;
 use anyhow::{Context, Result, bail, ensure};
 use debwright_model::version::Relation;
 
-/// In a package under a plain name: the series that it stands for.
+/// The field of an alias package that names its series.
 pub const SERIES: &str = "Debwright-Series";
-/// The SONAMEs of `package.external` that the package's files link, separated by spaces.
+/// The field that lists the SONAMEs of `package.external` that the package's files link, separated
+/// by spaces.
 pub const EXTERNAL: &str = "Debwright-External";
-/// In a library's package: the first version with today's layout of its types.
+/// The field of a library package that gives the first version with the current type layout.
 pub const ABI_SINCE: &str = "Debwright-Abi-Since";
-/// In a library's package: the entries of its Breaks that an ABI break has caused.
+/// The field of a library package that lists the entries of Breaks that an ABI break has caused.
 pub const ABI_BREAKS: &str = "Debwright-Abi-Breaks";
-/// The fields whose entries must be met.
+/// The fields whose entries must be satisfied.
 pub const DEPENDS: [&str; 2] = ["Pre-Depends", "Depends"];
 
-/// Fields in their written order. Names match in any letter case. A value of several lines keeps
-/// the leading white space of each further line.
+/// A list of fields in their written order. Names are case-insensitive. A multi-line value keeps
+/// the leading white space of each continuation line.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Paragraph(Vec<(String, String)>);
 
 impl Paragraph {
-    /// Parses a text that holds exactly one paragraph.
+    /// Parses a text that contains exactly one paragraph.
     pub fn parse(text: &str) -> Result<Self> {
         match <[Self; 1]>::try_from(Self::parse_all(text)?) {
             Ok([paragraph]) => Ok(paragraph),
-            Err(found) => bail!("it holds {} paragraphs instead of one", found.len()),
+            Err(found) => bail!("it contains {} paragraphs instead of one", found.len()),
         }
     }
 
-    /// Parses paragraphs that are set apart by empty lines.
+    /// Parses paragraphs that are separated by empty lines.
     pub fn parse_all(text: &str) -> Result<Vec<Self>> {
         let mut paragraphs = Vec::new();
         let mut fields: Vec<(String, String)> = Vec::new();
         let mut seen = HashSet::new();
         for (line, number) in text.lines().chain([""]).zip(1..) {
             let line = line.trim_ascii_end();
-            ensure!(!line.contains('\0'), "line {number} holds a NUL byte");
+            ensure!(!line.contains('\0'), "line {number} contains a NUL byte");
             if line.is_empty() {
                 if !fields.is_empty() {
                     paragraphs.push(Self(std::mem::take(&mut fields)));
@@ -67,7 +68,7 @@ impl Paragraph {
         self.fields().find(|(field, _)| field.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
 
-    /// A field that must be there and not be empty.
+    /// Returns a field's value, and fails if the field is missing or empty.
     pub fn require(&self, name: &str) -> Result<&str> {
         let value = self.get(name).filter(|value| !value.is_empty());
         value.with_context(|| format!("the field {name} is missing"))
@@ -77,13 +78,13 @@ impl Paragraph {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
-    /// The comma-separated entries of these fields.
+    /// Returns the comma-separated entries of these fields.
     pub fn entries<'a>(&'a self, fields: &'a [&str]) -> impl Iterator<Item = &'a str> {
         let values = fields.iter().filter_map(|field| self.get(field));
         values.flat_map(|value| value.split(',')).map(str::trim).filter(|entry| !entry.is_empty())
     }
 
-    /// Each alternative in these fields.
+    /// Returns every alternative of every entry of these fields.
     pub fn relations<'a>(&'a self, fields: &'a [&str]) -> impl Iterator<Item = Relation> {
         self.entries(fields).flat_map(|entry| entry.split('|')).map(Relation::lenient)
     }
@@ -92,9 +93,9 @@ impl Paragraph {
         self.relations(&DEPENDS)
     }
 
-    /// A package's own name, and those that it provides.
+    /// Returns the package's own name and the names that it provides.
     pub fn names(&self) -> impl Iterator<Item = String> {
-        let provided = self.relations(&["Provides"]).map(|it| it.name().to_owned());
+        let provided = self.relations(&["Provides"]).map(|relation| relation.name().to_owned());
         self.get("Package").map(String::from).into_iter().chain(provided)
     }
 }
@@ -103,7 +104,7 @@ fn is_field_name(name: &str) -> bool {
     !name.is_empty() && !name.starts_with('-') && name.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
-/// The fields, each ending in a newline.
+/// Writes the fields, each followed by a newline.
 impl fmt::Display for Paragraph {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.fields().try_for_each(|(name, value)| {
@@ -118,7 +119,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn fields_match_in_any_case_and_keep_their_further_lines() {
+    fn fields_match_in_any_case_and_keep_their_continuation_lines() {
         let text = "Package: a\r\n# note\ndescription:  short \n long\n .\n\tmore\n\n";
         let paragraph = Paragraph::parse(text).unwrap();
         assert_eq!(paragraph.get("package"), Some("a"));
@@ -128,7 +129,7 @@ mod tests {
 
     #[test]
     fn malformed_text_is_refused_with_its_line() {
-        for (text, why) in [
+        for (text, expected) in [
             ("A: 1\nnonsense\n", "line 2 is not of the form"),
             (" a\n", "line 1 is indented"),
             ("A: 1\na: 2\n", "line 2 repeats a"),
@@ -136,7 +137,7 @@ mod tests {
             ("", "0 paragraphs"),
         ] {
             let error = Paragraph::parse(text).unwrap_err().to_string();
-            assert!(error.contains(why), "{text:?}: {error}");
+            assert!(error.contains(expected), "{text:?}: {error}");
         }
     }
 
@@ -148,7 +149,7 @@ mod tests {
         })]
 
         #[test]
-        fn what_parses_is_written_so_that_it_parses_the_same(
+        fn a_parsed_paragraph_survives_a_round_trip(
             text in "(([A-Za-z]{1,4}:|[ \t#])[a-z:é \t\r.]{0,6}\n){1,5}"
         ) {
             for paragraph in Paragraph::parse_all(&text).unwrap_or_default() {

@@ -1,4 +1,4 @@
-//! Which of the distribution's packages has what a build file asks for.
+//! Finds the distribution's package for something that a build file requires.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use debwright_base::stop::Stop;
 use debwright_model::Architecture;
 
-use crate::lists::{Lists, ON_THIS_MACHINE};
+use crate::lists::{HOST_LISTS, Lists};
 use crate::system::Database;
 
-/// What every build has.
+/// The libraries and programs that are available to every build.
 const BUILT_IN: &str = "c m dl rt pthread threads util atomic gcc gcc_s stdc++ stdc++fs resolv anl \
     iconv intl openmp sh bash env cc g++ ld ar nm sed awk grep make objcopy strip";
 
-/// Those whose package does not follow from their name.
+/// The requirements whose package does not follow from their name.
 const KNOWN: [(&str, &str); 26] = [
     ("pkgconfig pkg-config", "pkg-config"),
     ("python python3 pythoninterp", "python3"),
@@ -49,37 +49,48 @@ const KNOWN: [(&str, &str); 26] = [
 pub struct Requirement(pub String);
 
 impl Requirement {
-    /// The package for each, as far as one is known. What every build has is left out.
+    /// Returns the package of each requirement, if one is known. Requirements that are available to
+    /// every build are left out.
     pub fn packages(all: &BTreeSet<Self>, stop: &Stop) -> BTreeMap<Self, Option<String>> {
-        let is_built_in =
-            |it: &&Self| BUILT_IN.split(' ').any(|name| it.0.eq_ignore_ascii_case(name));
-        let known = all.iter().filter(|it| !is_built_in(it)).map(|it| (it.clone(), it.known()));
-        let mut found = BTreeMap::from_iter(known);
-        let open = Vec::from_iter(found.iter_mut().filter(|(_, package)| package.is_none()));
-        if open.is_empty() {
+        let mut found: BTreeMap<_, _> = all
+            .iter()
+            .filter(|requirement| !requirement.is_one_of(BUILT_IN))
+            .map(|requirement| (requirement.clone(), requirement.known_package()))
+            .collect();
+        let unknown: Vec<_> = found.iter_mut().filter(|(_, package)| package.is_none()).collect();
+        if unknown.is_empty() {
             return found;
         }
-        let files = BTreeSet::from_iter(open.iter().flat_map(|(it, _)| it.files()));
-        let owners = Database::open(Path::new("/")).map(|it| it.owners(&files)).unwrap_or_default();
-        let guesses = BTreeSet::from_iter(open.iter().flat_map(|(it, _)| it.guesses()));
-        let listed =
-            Lists::search(Path::new(ON_THIS_MACHINE), &guesses, None, stop).unwrap_or_default();
-        for (requirement, package) in open {
+
+        let files = unknown.iter().flat_map(|(requirement, _)| requirement.files()).collect();
+        let owners = Database::open(Path::new("/"))
+            .map(|database| database.owners(&files))
+            .unwrap_or_default();
+        let guesses = unknown.iter().flat_map(|(requirement, _)| requirement.guesses()).collect();
+        let listed = Lists::search(Path::new(HOST_LISTS), &guesses, None, stop).unwrap_or_default();
+
+        for (requirement, package) in unknown {
             let owner = requirement.files().into_iter().find_map(|file| owners.get(&file)?.first());
-            let is_listed = |guess: &String| listed.iter().any(|it| it.name == *guess);
+            let is_listed = |guess: &String| listed.iter().any(|package| package.name == *guess);
             *package = owner.cloned().or_else(|| requirement.guesses().into_iter().find(is_listed));
         }
         found
     }
 
-    fn known(&self) -> Option<String> {
-        let has_it = |names: &str| names.split(' ').any(|name| self.0.eq_ignore_ascii_case(name));
-        KNOWN.iter().find(|(names, _)| has_it(names)).map(|(_, package)| (*package).to_owned())
+    /// Whether the requirement is among these space-separated names.
+    fn is_one_of(&self, names: &str) -> bool {
+        names.split(' ').any(|name| self.0.eq_ignore_ascii_case(name))
     }
 
-    /// Where an installed package would have it.
+    fn known_package(&self) -> Option<String> {
+        let (_, package) = KNOWN.iter().find(|(names, _)| self.is_one_of(names))?;
+        Some((*package).to_owned())
+    }
+
+    /// Returns the paths at which an installed package would provide the requirement.
     fn files(&self) -> Vec<PathBuf> {
-        let (name, lib) = (&self.0, format!("/usr/lib/{}", Architecture::host().triplet));
+        let name = &self.0;
+        let lib = format!("/usr/lib/{}", Architecture::host().triplet);
         let files = [
             format!("{lib}/pkgconfig/{name}.pc"),
             format!("/usr/share/pkgconfig/{name}.pc"),
@@ -89,14 +100,17 @@ impl Requirement {
         files.map(PathBuf::from).to_vec()
     }
 
-    /// Apt's lists name no files, so only the usual names can be tried.
+    /// Returns the usual package names for the requirement. apt's lists do not name files, so
+    /// guessing is the only way to find a package that is not installed.
     fn guesses(&self) -> Vec<String> {
         let name = self.0.to_lowercase().replace('_', "-");
         let name = name.strip_prefix("lib").unwrap_or(&name);
         let stem = name.trim_end_matches(|c: char| c.is_ascii_digit() || "-.".contains(c));
-        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
-        let all = [format!("lib{name}-dev"), format!("{name}-dev"), format!("lib{stem}-dev")];
-        all.into_iter().filter(|_| is_plain).collect()
+        let is_valid_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+        if !is_valid_name {
+            return Vec::new();
+        }
+        vec![format!("lib{name}-dev"), format!("{name}-dev"), format!("lib{stem}-dev")]
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reading `.deb` files, in any usual compression, without holding their payload in memory.
+//! Reads `.deb` files in any usual compression, without loading their payload into memory.
 
 #[cfg(test)]
 mod tests;
@@ -16,9 +16,11 @@ use debwright_payload::tree::normalise;
 use crate::member::{self, Member, TarEntry};
 use crate::paragraph::{Paragraph, SERIES};
 
-/// The `control` file, which goes into an index; apt gives up on an entry of 1 MiB.
+/// The size limit of the `control` file. The file goes into an index, and apt fails on an entry of
+/// 1 MiB.
 const MAX_CONTROL: usize = 512 << 10;
-/// All control files together. The symbols of a large C++ library take about a tenth of this.
+/// The size limit of all control files together. The symbols of a large C++ library need about a
+/// tenth of this.
 const MAX_CONTROL_FILES: u64 = 64 << 20;
 
 /// A package whose structure and control files have been read and checked.
@@ -34,14 +36,14 @@ pub struct Deb {
 }
 
 impl Deb {
-    /// Reads all but the payload. A truncated file is refused here; damage inside the payload
-    /// shows in [`Self::walk`].
+    /// Reads everything except the payload. A truncated file is refused here, but damage inside the
+    /// payload is only detected by [`Self::walk`].
     pub fn open(path: &Path) -> Result<Self> {
         let unreadable = || format!("cannot read {}", path.display());
-        // Opening a pipe would wait for ever.
+        // Opening a pipe would block forever.
         ensure!(
             path.metadata().with_context(unreadable)?.is_file(),
-            "{} is no file",
+            "{} is not a file",
             path.display()
         );
         let file = File::open(path).with_context(unreadable)?;
@@ -49,8 +51,9 @@ impl Deb {
     }
 
     fn read(file: &File, path: &Path) -> Result<Self> {
-        // deb(5) has readers skip members whose names start with an underscore.
-        let mut members = member::list(file)?.into_iter().filter(|m| !m.name.starts_with('_'));
+        // deb(5) requires readers to skip members whose names start with an underscore.
+        let mut members =
+            member::list(file)?.into_iter().filter(|member| !member.name.starts_with('_'));
         let mut next = |name: &str| match members.next() {
             Some(member) if member.name.starts_with(name) => Ok(member),
             Some(member) => bail!("it has {} where {name} belongs", member.name),
@@ -59,8 +62,9 @@ impl Deb {
         let mut format = Vec::new();
         next("debian-binary")?.raw(path)?.take(2).read_to_end(&mut format)?;
         ensure!(format == b"2.", "its format is not version 2");
-        let (control, data) = (next("control.tar")?, next("data.tar")?);
-        // An unknown compression is known without reading.
+        let control = next("control.tar")?;
+        let data = next("data.tar")?;
+        // This detects an unknown compression without reading the payload.
         data.decompressed(path)?;
 
         let control_files = read_control_files(&control, path)?;
@@ -68,17 +72,17 @@ impl Deb {
         ensure!(text.len() <= MAX_CONTROL, "its control file is over the limit of 512 KiB");
         let identify = || {
             let control = Paragraph::parse(str::from_utf8(text).context("it is not UTF-8")?)?;
-            let name = word(&control, "Package", "+-.")?;
-            let architecture = word(&control, "Architecture", "-")?;
+            let name = name_field(&control, "Package", "+-.")?;
+            let architecture = name_field(&control, "Architecture", "-")?;
             let version =
-                control.require("Version")?.parse().map_err(|why: String| anyhow!(why))?;
+                control.require("Version")?.parse().map_err(|reason: String| anyhow!(reason))?;
             anyhow::Ok((control, name, version, architecture))
         };
         let (control, name, version, architecture) = identify().context("in its control file")?;
         Ok(Self { path: path.into(), name, version, architecture, control, control_files, data })
     }
 
-    /// Its files and links.
+    /// Returns the paths of the package's files and links.
     pub fn files(&self, stop: &Stop) -> Result<BTreeSet<PathBuf>> {
         let mut files = BTreeSet::new();
         self.walk(|entry| {
@@ -90,33 +94,35 @@ impl Deb {
         Ok(files)
     }
 
-    /// A member of the control archive, such as `symbols`, `shlibs`, `triggers` or `postinst`.
+    /// Returns a member of the control archive, such as `symbols`, `shlibs` or `postinst`.
     pub fn control_file(&self, name: &str) -> Option<&[u8]> {
         self.control_files.get(name).map(Vec::as_slice)
     }
 
-    /// Visits each entry of the payload in order, and checks the whole stream on the way. Paths
-    /// are as the package has them, usually `./usr/...`, and may point anywhere.
+    /// Visits each entry of the payload in order, and checks the whole stream on the way. Paths are
+    /// passed as the package has them, usually `./usr/...`, and may point anywhere.
     pub fn walk(&self, visit: impl FnMut(&mut TarEntry) -> Result<()>) -> Result<()> {
         let stream = self.data.decompressed(&self.path).with_context(|| invalid(&self.path))?;
         let damaged = |error| damaged(&self.data, error).context(invalid(&self.path));
         member::walk(stream, damaged, visit)
     }
 
-    /// Whether it stands for a package of a series: `libgpu1` for `libgpu1-6.2`.
+    /// Whether this package is the alias of a package of a series, as `libgpu1` is for
+    /// `libgpu1-6.2`.
     pub fn is_plain(&self) -> bool {
         self.control.get(SERIES).is_some()
     }
 }
 
 fn invalid(path: &Path) -> String {
-    format!("{} is no valid Debian package", path.display())
+    format!("{} is not a valid Debian package", path.display())
 }
 
-/// The tar crate quotes the bytes that it stumbled over, and those may be anything.
+/// Describes a damaged member. The message is sanitized, because the tar crate quotes the offending
+/// bytes.
 fn damaged(member: &Member, error: std::io::Error) -> anyhow::Error {
-    let why: String = error.to_string().chars().filter(|c| !c.is_control()).take(200).collect();
-    anyhow!("{} is damaged: {why}", member.name)
+    let reason: String = error.to_string().chars().filter(|c| !c.is_control()).take(200).collect();
+    anyhow!("{} is damaged: {reason}", member.name)
 }
 
 fn read_control_files(member: &Member, path: &Path) -> Result<BTreeMap<String, Vec<u8>>> {
@@ -137,13 +143,15 @@ fn read_control_files(member: &Member, path: &Path) -> Result<BTreeMap<String, V
     Ok(files)
 }
 
-/// A field that becomes part of file names, so it holds only what Policy allows.
-fn word(control: &Paragraph, field: &str, punctuation: &str) -> Result<String> {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+/// Returns a field that becomes part of file names, after checking that it contains only the
+/// characters that Debian Policy allows.
+fn name_field(control: &Paragraph, field: &str, punctuation: &str) -> Result<String> {
+    let is_alphanumeric = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let value = control.require(field)?;
     ensure!(
-        value.starts_with(plain) && value.chars().all(|c| plain(c) || punctuation.contains(c)),
-        "{field} is {value:?}, but may hold only lower-case letters, digits and {punctuation}"
+        value.starts_with(is_alphanumeric)
+            && value.chars().all(|c| is_alphanumeric(c) || punctuation.contains(c)),
+        "{field} is {value:?}, but may contain only lower-case letters, digits and {punctuation}"
     );
     Ok(value.to_owned())
 }

@@ -1,7 +1,9 @@
-//! Fields such as Depends, in dpkg's order and without items that others imply.
+//! Formats fields such as Depends, in dpkg's order and without items that other items imply.
 
 use debwright_model::version::Relation;
+use itertools::Itertools;
 
+/// Parses each item into its alternatives. The result is sorted and has no duplicates.
 fn parse(items: &[String]) -> Vec<Vec<Relation>> {
     let mut parsed: Vec<Vec<_>> =
         items.iter().map(|item| item.split('|').map(Relation::lenient).collect()).collect();
@@ -11,17 +13,17 @@ fn parse(items: &[String]) -> Vec<Vec<Relation>> {
 }
 
 fn join<'a>(items: impl Iterator<Item = &'a Vec<Relation>>) -> String {
-    let text = |item: &Vec<_>| item.iter().map(Relation::to_string).collect::<Vec<_>>().join(" | ");
-    items.map(text).collect::<Vec<_>>().join(", ")
+    items.map(|alternatives| alternatives.iter().join(" | ")).join(", ")
 }
 
-/// A field whose items stand each for itself, such as Breaks.
+/// Formats a field whose items are independent of each other, such as Breaks.
 pub fn list(items: &[String]) -> String {
     join(parse(items).iter())
 }
 
-/// A field whose items must all be met, such as Depends. `own` is the package that has it.
-pub fn requirements(items: &[String], own: &str) -> String {
+/// Formats a field whose items must all be satisfied, such as Depends. Items that name `package`,
+/// which has the field, are left out.
+pub fn requirements(items: &[String], package: &str) -> String {
     let items = parse(items);
     let is_implied = |item: &Vec<Relation>| {
         items.iter().filter(|other| *other != item).any(|other| match (&other[..], &item[..]) {
@@ -29,11 +31,12 @@ pub fn requirements(items: &[String], own: &str) -> String {
             _ => false,
         })
     };
-    let is_own = |item: &Vec<Relation>| item.iter().any(|choice| choice.package == own);
-    join(items.iter().filter(|item| !is_implied(item) && !is_own(item)))
+    let is_self_reference =
+        |item: &Vec<Relation>| item.iter().any(|alternative| alternative.package == package);
+    join(items.iter().filter(|item| !is_implied(item) && !is_self_reference(item)))
 }
 
-/// Whether an item is about this package.
+/// Whether any item names this package.
 pub fn mentions(items: &[String], package: &str) -> bool {
-    parse(items).iter().flatten().any(|choice| choice.package == package)
+    parse(items).iter().flatten().any(|alternative| alternative.package == package)
 }

@@ -1,4 +1,4 @@
-//! What packaging is given.
+//! The input of packaging.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -11,41 +11,44 @@ use debwright_model::{Channel, ProjectName, TargetName};
 use crate::unpacked_dependencies::UnpackedDependencies;
 use crate::vendor::Vendor;
 
-/// Beside the baseline, all that shapes the packages' bytes, and where to put them.
+/// Everything except the baseline that determines the bytes of the packages, and where to put them.
 pub struct Request<'a> {
     pub project: &'a ProjectName,
     pub target: &'a TargetName,
     pub vendor: Vendor,
     pub config: &'a Package,
-    /// Never modified, and not trusted.
+    /// The staging tree. It is never modified, and is not trusted.
     pub staging: &'a Path,
-    /// Created if missing. All packages appear there, or none.
+    /// The output directory, which is created if it is missing. Either all packages appear there or
+    /// none does.
     pub out: &'a Path,
-    /// Holds the licence and the maintainer scripts. No link is followed out of it.
+    /// The directory of the licence and the maintainer scripts. No link is followed out of it.
     pub files: &'a Path,
-    /// Epoch included.
+    /// The version, including the epoch.
     pub version: &'a Version,
-    /// Of every entry, and of the changelog.
+    /// The time of every archive entry and of the changelog entry.
     pub time: jiff::Timestamp,
     pub channel: &'a Channel,
     /// The changelog's items, one unwrapped line each.
     pub changes: &'a [String],
-    /// `/` or a Debian root, whose libraries and dpkg database give Depends.
+    /// The system whose libraries and dpkg database determine Depends: `/` or a Debian root.
     pub system_directory: &'a Path,
-    /// They come before the system's packages.
+    /// The packages of the project's dependencies. They have priority over the system's packages.
     pub needs: &'a UnpackedDependencies,
-    /// Whether other projects need this one.
+    /// Whether other projects depend on this project.
     pub is_needed: bool,
     /// Directories that no RUNPATH may lead into.
     pub build_dirs: &'a [PathBuf],
-    /// For the programs that read the staged files. Without them, none may be needed.
+    /// The limits for programs that read the staged files. If this is `None`, packaging fails as
+    /// soon as it needs such a program.
     pub limits: Option<Limits<'a>>,
     pub stop: &'a Stop,
 }
 
+/// The sandbox and the timeout for programs such as objcopy and CMake.
 #[derive(Clone, Copy)]
 pub struct Limits<'a> {
     pub sandbox: &'a debwright_sandbox::Settings,
-    /// For each call.
+    /// The time limit for each invocation.
     pub timeout: Duration,
 }

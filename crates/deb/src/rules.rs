@@ -1,4 +1,4 @@
-//! Which package a file goes to unless the config says otherwise.
+//! Decides which package a file goes into, unless the config assigns the file.
 
 use std::path::{Path, PathBuf};
 
@@ -12,9 +12,11 @@ use debwright_payload::tree::{Entry, Tree};
 use crate::draft::Role;
 use crate::names::{debian_name, library_stem, soname_package};
 
+/// The default split of a tree into packages.
 pub struct Rules<'a> {
+    /// The library that is named like the project, or else the library with the shortest name.
     pub main: &'a Library,
-    /// What the names of the packages other than the libraries' begin with.
+    /// The common prefix of the names of all packages except the library packages.
     stem: String,
     libraries: &'a [Library],
     belonging: Belonging,
@@ -26,17 +28,21 @@ impl<'a> Rules<'a> {
         tree: &Tree,
         libraries: &'a [Library],
         bundled: &[Library],
-        named: &[(Reference, PathBuf)],
+        internal_references: &[(Reference, PathBuf)],
     ) -> Result<Self> {
-        let wanted = library_stem(project);
-        let rank =
-            |library: &&Library| (debian_name(library.stem()) != wanted, library.stem().len());
-        let main = libraries.iter().min_by_key(rank).ok_or_else(|| anyhow!("no library"))?;
-        let names_all = libraries.iter().all(|library| library.stem().starts_with(main.stem()));
-        let stem = if names_all { debian_name(main.stem()) } else { wanted };
+        let project_stem = library_stem(project);
+        let rank = |library: &&Library| {
+            (debian_name(library.stem()) != project_stem, library.stem().len())
+        };
+        let main =
+            libraries.iter().min_by_key(rank).ok_or_else(|| anyhow!("the tree has no library"))?;
+        let is_common_prefix =
+            libraries.iter().all(|library| library.stem().starts_with(main.stem()));
+        let stem = if is_common_prefix { debian_name(main.stem()) } else { project_stem };
 
-        let index = libraries.iter().position(|it| it.path == main.path).unwrap_or_default();
-        let belonging = Belonging::new(tree, libraries, (bundled, index), named);
+        let index =
+            libraries.iter().position(|library| library.path == main.path).unwrap_or_default();
+        let belonging = Belonging::new(tree, libraries, (bundled, index), internal_references);
         Ok(Self { main, stem, libraries, belonging })
     }
 
@@ -51,16 +57,18 @@ impl<'a> Rules<'a> {
         (Role::Data, "-common"),
     ];
 
+    /// Returns the role that a package's name implies.
     pub fn role(&self, package: &str) -> Role {
         if package == self.python_package() {
             return Role::Python;
         }
         let found = Self::SUFFIXES.iter().find(|(_, suffix)| package.ends_with(suffix));
-        let is_ours = |suffix: &str| package.strip_suffix(suffix) == Some(&self.stem);
-        found.filter(|(_, suffix)| is_ours(suffix)).map_or(Role::Custom, |(role, _)| *role)
+        let follows_stem = |suffix: &str| package.strip_suffix(suffix) == Some(&self.stem);
+        found.filter(|(_, suffix)| follows_stem(suffix)).map_or(Role::Custom, |(role, _)| *role)
     }
 
-    pub fn home(&self, path: &Path, entry: &Entry) -> String {
+    /// Returns the name of the package that the entry belongs in.
+    pub fn package_for(&self, path: &Path, entry: &Entry) -> String {
         let role = match self.belonging.home(path, entry) {
             None => return soname_package(&self.main.soname),
             Some(Home::Library(index)) => return soname_package(&self.libraries[index].soname),

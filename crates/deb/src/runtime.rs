@@ -1,4 +1,5 @@
-//! What packages need beside libraries: the files that theirs name, interpreters and Python.
+//! Adds the dependencies that do not come from linking: files that refer to each other,
+//! interpreters and Python.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,81 +12,105 @@ use crate::draft::{Draft, Role};
 use crate::request::Request;
 use crate::system::{self, Database};
 
-/// `named` has the references between the packages, and `outward` those to the system.
+/// Adds the dependencies that follow from the references in the packages' files.
+///
+/// `internal_references` lead to files of the release, and `external_references` to the system.
 pub fn add(
     request: &Request,
     drafts: &mut [Draft],
-    named: &[(Reference, PathBuf)],
-    outward: &[Reference],
+    internal_references: &[(Reference, PathBuf)],
+    external_references: &[Reference],
     warnings: &mut Vec<String>,
 ) -> Result<()> {
-    let holder =
-        |drafts: &[Draft], path: &Path| drafts.iter().position(|draft| draft.tree.has(path));
-    for (reference, target) in named {
-        let (Some(user), Some(owner)) = (holder(drafts, &reference.from), holder(drafts, target))
-        else {
-            continue;
-        };
-        // The data is depended on already, and by a relation that lets an old library stay.
-        let is_met = matches!(drafts[user].role, Role::Runtime | Role::Programs)
-            && drafts[owner].role == Role::Data;
-        // A series must not hang on the plain names, which follow the newest.
-        let is_free = drafts[user].role == Role::Data
-            || (drafts[owner].role == Role::Plain && drafts[user].role != Role::Plain);
-        if !is_met && !is_free {
-            let relation = drafts[owner].needed_by(&drafts[user], request.is_needed);
-            drafts[user].depends.push(relation);
-        }
-    }
+    add_internal(request, drafts, internal_references);
     if !request.config.auto_depends {
         return Ok(());
     }
     add_python(request, drafts, warnings)?;
-    let programs = outward.iter().filter(|it| it.kind == Kind::Program && it.written != "/bin/sh");
-    let programs: Vec<_> = programs.collect();
+    add_interpreters(request, drafts, external_references)
+}
+
+/// Returns the index of the draft that contains the path.
+fn index_of_owner(drafts: &[Draft], path: &Path) -> Option<usize> {
+    drafts.iter().position(|draft| draft.tree.has(path))
+}
+
+/// Makes each package depend on the packages of the release whose files it refers to.
+fn add_internal(request: &Request, drafts: &mut [Draft], references: &[(Reference, PathBuf)]) {
+    for (reference, target) in references {
+        let Some(user) = index_of_owner(drafts, &reference.from) else { continue };
+        let Some(owner) = index_of_owner(drafts, target) else { continue };
+        // These roles already depend on the data package, by a relation that lets an old library
+        // stay installed.
+        let is_satisfied = matches!(drafts[user].role, Role::Runtime | Role::Programs)
+            && drafts[owner].role == Role::Data;
+        // A series must not depend on the aliases, which follow the newest series.
+        let is_exempt = drafts[user].role == Role::Data
+            || (drafts[owner].role == Role::SeriesAlias && drafts[user].role != Role::SeriesAlias);
+        if !is_satisfied && !is_exempt {
+            let relation = drafts[owner].needed_by(&drafts[user], request.is_needed);
+            drafts[user].depends.push(relation);
+        }
+    }
+}
+
+/// Makes each package depend on the packages of the programs that its files run.
+fn add_interpreters(
+    request: &Request,
+    drafts: &mut [Draft],
+    references: &[Reference],
+) -> Result<()> {
+    let programs: Vec<_> = references
+        .iter()
+        .filter(|reference| reference.kind == Kind::Program && reference.written != "/bin/sh")
+        .collect();
     if programs.is_empty() {
         return Ok(());
     }
-    let paths: BTreeSet<PathBuf> = programs.iter().flat_map(|it| it.candidates(&[])).collect();
+    let paths: BTreeSet<PathBuf> =
+        programs.iter().flat_map(|reference| reference.candidates(&[])).collect();
     let owners = Database::open(request.system_directory)?.owners(&paths);
     let installed = system::installed(request.system_directory);
+
     for reference in programs {
-        let needed = reference.candidates(&[]).iter().find_map(|path| request.needs.holder(path));
-        if let (Some(deb), Some(user)) = (needed, holder(drafts, &reference.from)) {
-            drafts[user].depends.push(deb.name.clone());
+        let Some(user) = index_of_owner(drafts, &reference.from) else { continue };
+        let candidates = reference.candidates(&[]);
+        if let Some(package) = candidates.iter().find_map(|path| request.needs.holder(path)) {
+            drafts[user].depends.push(package.name.clone());
             continue;
         }
-        let owner = reference.candidates(&[]).iter().find_map(|path| owners.get(path)?.first());
-        // The interpreter is in a part of the package that nobody is to depend on.
-        let name = owner.map(|name| name.trim_end_matches("-minimal"));
-        let package = installed.iter().find(|it| name == Some(it.name.as_str()));
-        if let (Some(name), Some(user)) = (name, holder(drafts, &reference.from))
-            && package.is_some_and(|it| !it.is_essential)
-        {
+        let Some(owner) = candidates.iter().find_map(|path| owners.get(path)?.first()) else {
+            continue;
+        };
+        // An interpreter may be in a `-minimal` package, which other packages must not depend on.
+        let name = owner.trim_end_matches("-minimal");
+        let package = installed.iter().find(|package| package.name == name);
+        if package.is_some_and(|package| !package.is_essential) {
             drafts[user].depends.push(name.to_owned());
         }
     }
     Ok(())
 }
 
+/// Makes each package with Python modules depend on a matching version of `python3`.
 fn add_python(request: &Request, drafts: &mut [Draft], warnings: &mut Vec<String>) -> Result<()> {
-    let libraries: Vec<String> =
-        (drafts.iter().take(1).filter(|draft| draft.role == Role::Runtime))
-            .map(Draft::exactly)
-            .collect();
+    let main_library =
+        drafts.first().filter(|draft| draft.role == Role::Runtime).map(Draft::exact_relation);
     for draft in drafts.iter_mut() {
-        let is_module = |path: &&Path| path.starts_with(python::SITE);
-        if !draft.tree.0.keys().any(|path| is_module(&&**path)) {
+        if !draft.tree.0.keys().any(|path| path.starts_with(python::SITE)) {
             continue;
         }
-        // A module may open the library itself, with no trace of that in any ELF file.
-        if draft.role == Role::Python {
-            draft.depends.extend(libraries.iter().cloned());
+        // A module may load the library at run time, which leaves no trace in any ELF file.
+        if draft.role == Role::Python
+            && let Some(library) = &main_library
+        {
+            draft.depends.push(library.clone());
         }
         if Database::open(request.system_directory)?.locate(Path::new("usr/bin/python3")).is_none()
         {
             warnings.push(format!(
-                "{} has Python modules, but only recommends python3, since that is not installed where it is built; install it there",
+                "{} has Python modules, but only recommends python3, because python3 is not \
+                 installed on the build system; install it there",
                 draft.name
             ));
             draft.recommends.push("python3".to_owned());

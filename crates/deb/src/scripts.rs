@@ -1,4 +1,5 @@
-//! A package's maintainer scripts: the config's, with the lines that the package itself needs.
+//! Produces a package's maintainer scripts: those of the config, plus the lines that the package
+//! itself requires.
 
 use anyhow::{Context, Result, ensure};
 use debwright_model::config::package::Script;
@@ -8,9 +9,10 @@ use crate::draft::{Draft, Role};
 use crate::request::Request;
 use crate::upgrade::Upgrade;
 
-/// Removes the byte code that Python has written beside the modules since.
+/// Removes the byte code that Python has written next to the modules since their installation.
 const PYTHON_CLEANUP: &str = "! command -v py3clean >/dev/null || py3clean -p";
 
+/// Returns the content of each maintainer script that the package has.
 pub fn all(request: &Request, draft: &Draft, upgrade: &Upgrade) -> Result<Vec<(Script, Vec<u8>)>> {
     let mut scripts = Vec::new();
     for &script in Script::ALL {
@@ -25,6 +27,7 @@ pub fn all(request: &Request, draft: &Draft, upgrade: &Upgrade) -> Result<Vec<(S
             }
             continue;
         };
+
         let mut bytes = as_unix_text(&checkout::read(request.files, path).with_context(context)?);
         let first_line = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
         ensure!(
@@ -33,18 +36,19 @@ pub fn all(request: &Request, draft: &Draft, upgrade: &Upgrade) -> Result<Vec<(S
             context(),
             path.display()
         );
-        // A script in another language has to do this itself, and the gates see whether it does.
+        // A script in another language has to run these commands itself. The gates check the
+        // result.
         if shell_of(&String::from_utf8_lossy(first_line)).is_some() {
-            let ours: String = lines.iter().map(|line| format!("\n{line} || exit")).collect();
-            let at = first_line.len();
-            bytes.splice(at..at, ours.into_bytes());
+            let inserted: String = lines.iter().map(|line| format!("\n{line} || exit")).collect();
+            let position = first_line.len();
+            bytes.splice(position..position, inserted.into_bytes());
         }
         scripts.push((script, bytes));
     }
     Ok(scripts)
 }
 
-/// Without a byte order mark and CRLF line endings. A shell takes a carriage return for part of a
+/// Removes a byte order mark and CRLF line endings. A shell treats a carriage return as part of a
 /// word, and a package whose prerm fails cannot be removed.
 fn as_unix_text(script: &[u8]) -> Vec<u8> {
     let script = script.strip_prefix("\u{feff}".as_bytes()).unwrap_or(script);
@@ -52,7 +56,7 @@ fn as_unix_text(script: &[u8]) -> Vec<u8> {
     lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line)).collect::<Vec<_>>().join(&b'\n')
 }
 
-/// The shell that a script's first line names, if it names one.
+/// Returns the shell that a script's first line names, if any.
 pub fn shell_of(first_line: &str) -> Option<&str> {
     first_line.split([' ', '\t', '/']).find(|word| ["sh", "bash", "dash"].contains(word))
 }

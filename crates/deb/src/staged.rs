@@ -1,8 +1,9 @@
-//! The staging tree, read and put in order, before it is split.
+//! Reads, checks and repairs the staging tree before it is split into packages.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use debwright_base::error::Diagnostic;
 use debwright_model::Architecture;
 use debwright_payload::layout::{self, Moves};
 use debwright_payload::libraries::{self, Library};
@@ -13,32 +14,38 @@ use debwright_payload::{bundled, linker, relocate, scan};
 use crate::names::{debian_name, library_stem, soname_package};
 use crate::request::Request;
 
+/// The staging tree, and what packaging has found out about it.
 pub struct Staged {
     pub tree: Tree,
     pub architecture: &'static Architecture,
-    /// The project's own public ones.
+    /// The project's own public libraries.
     pub libraries: Vec<Library>,
+    /// Copies of the system's libraries that the project ships for its own use.
     pub bundled: Vec<Library>,
+    /// The staged path of each entry that has been moved.
     pub moves: Moves,
     /// Each reference to something in the tree, with the entry that it leads to.
-    pub named: Vec<(Reference, PathBuf)>,
-    /// The references to all else.
-    pub outward: Vec<Reference>,
+    pub internal_references: Vec<(Reference, PathBuf)>,
+    /// The references to anything outside the tree.
+    pub external_references: Vec<Reference>,
 }
 
 impl Staged {
     pub fn read(request: &Request, warnings: &mut Vec<String>) -> Result<Self> {
         let config = request.config;
         let mut tree = scan::scan(request.staging, config, request.stop, warnings)?;
-        let wanted = request.target.architecture();
-        let architecture = tree.settle_architecture(wanted.unwrap_or(Architecture::host()))?;
-        if let Some(wanted) = wanted.filter(|wanted| *wanted != architecture) {
-            bail!(
-                "the build has made code for {}, not for {}; have it compile with $CC and $CXX",
-                architecture.name,
-                wanted.name
+        let expected = request.target.architecture();
+        let architecture = tree.settle_architecture(expected.unwrap_or(Architecture::host()))?;
+        if let Some(expected) = expected
+            && expected != architecture
+        {
+            let message = format!(
+                "the build has made code for {}, not for {}",
+                architecture.name, expected.name
             );
+            bail!(Diagnostic::new(message).hint("make the build compile with $CC and $CXX"));
         }
+
         let moves =
             if config.split { layout::settle(&mut tree, architecture)? } else { Moves::new() };
         warnings.extend(tree.stray_directories(config));
@@ -60,51 +67,61 @@ impl Staged {
             [linker::default_directories(architecture), linker::configured_directories(&tree)?]
                 .concat();
         let bundled = bundled::take(&tree, &mut libraries, |library| {
-            let is_in_known = known.contains(&directory_of(&library.path).to_owned());
-            !is_in_known
-                && !is_named(request, library)
+            let is_in_known_directory = known.contains(&directory_of(&library.path).to_owned());
+            !is_in_known_directory
+                && !is_project_library(request, library)
                 && system_has(request, library, architecture)
         });
         if config.split {
             relocate::manifests(&mut tree, &libraries, &directories)?;
         }
 
-        let (mut named, mut outward) = (Vec::new(), Vec::new());
+        let mut internal_references = Vec::new();
+        let mut external_references = Vec::new();
         for reference in references::all(&tree)? {
             // The first entry in a directory stands for the directory.
             let real = reference.find(&tree, &directories).map(|(_, real)| real);
             match real.and_then(|real| tree.first_from(&real)) {
-                Some(target) => named.push((reference, target.to_owned())),
-                None => outward.push(reference),
+                Some(target) => internal_references.push((reference, target.to_owned())),
+                None => external_references.push(reference),
             }
         }
-        Ok(Self { tree, architecture, libraries, bundled, moves, named, outward })
+        Ok(Self {
+            tree,
+            architecture,
+            libraries,
+            bundled,
+            moves,
+            internal_references,
+            external_references,
+        })
     }
 }
 
-/// The paths by which the build may have known the staging tree.
+/// Returns the paths by which the build may have known the staging tree.
 fn staging_names(request: &Request) -> Result<Vec<PathBuf>> {
     let mut names = vec![std::path::absolute(request.staging)?, request.staging.canonicalize()?];
     let name = request.staging.file_name().unwrap_or_default();
     names.extend(request.build_dirs.iter().map(|directory| directory.join(name)));
-    // Without a slash at the end.
+    // Collecting the components removes a trailing slash.
     Ok(names.iter().map(|name| name.components().collect()).collect())
 }
 
-/// Whether the project's name or its config says that the library is its own.
-fn is_named(request: &Request, library: &Library) -> bool {
+/// Whether the project's name or its config marks the library as the project's own.
+fn is_project_library(request: &Request, library: &Library) -> bool {
     let package = soname_package(&library.soname);
     debian_name(library.stem()).starts_with(&library_stem(request.project))
         || request.config.packages.keys().any(|name| name.as_str() == package)
 }
 
+/// Whether the system has a library of this SONAME in a default directory outside `/usr/local`.
 fn system_has(request: &Request, library: &Library, architecture: &Architecture) -> bool {
     let system = request.system_directory;
-    let is_there = |path: &Path| {
+    let exists = |path: &Path| {
         let real = tree::resolve(path, |path| std::fs::read_link(system.join(path)).ok());
         real.is_some_and(|real| system.join(real).is_file())
     };
     let directories = linker::default_directories(architecture);
     let mut packaged = directories.iter().filter(|directory| !directory.starts_with("usr/local"));
-    packaged.any(|directory| is_there(&directory.join(&library.soname)))
+    packaged.any(|directory| exists(&directory.join(&library.soname)))
 }

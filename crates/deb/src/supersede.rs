@@ -1,5 +1,5 @@
-//! `supersede`: taking the place of the distribution's packages of the same library, whatever they
-//! are called.
+//! Implements `supersede`, with which a release replaces the distribution's packages of the same
+//! library, whatever their names are.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -17,54 +17,69 @@ use crate::package_file::PackageFile;
 type Files = BTreeSet<PathBuf>;
 
 impl Baseline {
-    /// Returns whether there is any such package. One with a name of ours is simply upgraded.
-    pub fn supersede(&mut self, distribution: &Distribution, ours: &[PackageFile]) -> Result<bool> {
-        let theirs = likely_packages(distribution, ours)?;
-        // Most libraries are in no distribution, and listing our files unpacks every package.
-        if theirs.is_empty() {
+    /// Declares the relations that replace the distribution's packages, and returns whether there
+    /// are any. A package whose name is also in the release is simply upgraded.
+    pub fn supersede(
+        &mut self,
+        distribution: &Distribution,
+        release: &[PackageFile],
+    ) -> Result<bool> {
+        let candidates = likely_packages(distribution, release)?;
+        // Most libraries are not in any distribution, and listing the release's files requires
+        // unpacking every package.
+        if candidates.is_empty() {
             return Ok(false);
         }
-        let mut own = Vec::new();
-        for deb in ours.iter().filter(|deb| deb.kind != ArtifactKind::Debug) {
-            own.push((deb, unaliased_files(deb.files(distribution.stop)?)));
+
+        let mut release_files = Vec::new();
+        for deb in release.iter().filter(|deb| deb.kind != ArtifactKind::Debug) {
+            release_files.push((deb, unaliased_files(deb.files(distribution.stop)?)));
         }
-        let all_own = own.iter().flat_map(|(_, files)| files);
-        let libraries =
-            BTreeSet::from_iter(all_own.map(|it| name_of(it)).filter(|it| is_library(it)));
-        // A program or a header of the same name alone may well be another project's.
-        let has_library = |files: &Files| files.iter().any(|it| libraries.contains(name_of(it)));
-        let sources =
-            theirs.iter().filter(|(_, files)| has_library(files)).map(|(it, _)| &it.source);
-        let sources = BTreeSet::from_iter(sources);
+        let libraries: BTreeSet<_> = release_files
+            .iter()
+            .flat_map(|(_, files)| files)
+            .map(|path| name_of(path))
+            .filter(|name| is_library(name))
+            .collect();
+        // Only a library counts. A program or a header of the same name may well belong to an
+        // unrelated project.
+        let has_library =
+            |files: &Files| files.iter().any(|path| libraries.contains(name_of(path)));
+        let sources: BTreeSet<_> = candidates
+            .iter()
+            .filter(|(_, files)| has_library(files))
+            .map(|(package, _)| &package.source)
+            .collect();
 
         let mut is_changed = false;
-        for (package, files) in &theirs {
-            if !sources.contains(&package.source) || ours.iter().any(|deb| deb.name == package.name)
+        for (package, files) in &candidates {
+            if !sources.contains(&package.source)
+                || release.iter().any(|deb| deb.name == package.name)
             {
                 continue;
             }
-            let sharing = Vec::from_iter(own.iter().filter(|(_, own)| !own.is_disjoint(files)));
-            let weight =
-                |own: &Files| own.intersection(files).filter(|it| !is_document(it)).count();
-            let heir = sharing.iter().filter(|it| weight(&it.1) > 0).max_by_key(|it| weight(&it.1));
-            // Only one conflicts, or the others could not be installed beside the one that provides.
-            if let Some((deb, _)) = heir {
+            let sharing: Vec<_> =
+                release_files.iter().filter(|(_, own)| !own.is_disjoint(files)).collect();
+            let shared_count =
+                |own: &Files| own.intersection(files).filter(|path| !is_document(path)).count();
+            let successor = sharing
+                .iter()
+                .filter(|(_, own)| shared_count(own) > 0)
+                .max_by_key(|(_, own)| shared_count(own));
+
+            // Only the successor conflicts with the package. Otherwise the others could not be
+            // installed together with the successor, which provides the package's name.
+            if let Some((deb, _)) = successor {
                 let epoch = package.version.epoch().max(deb.version.epoch());
                 let epoch = epoch.map(|epoch| format!("{epoch}:")).unwrap_or_default();
+                let version = deb.version.without_epoch();
                 let upgrade = self.upgrades.entry(deb.name.clone()).or_default();
                 upgrade.conflicts.insert(package.name.clone());
-                upgrade.provides.insert(format!(
-                    "{} (= {epoch}{})",
-                    package.name,
-                    deb.version.without_epoch()
-                ));
+                upgrade.provides.insert(format!("{} (= {epoch}{version})", package.name));
             }
             for (deb, _) in sharing {
-                self.upgrades
-                    .entry(deb.name.clone())
-                    .or_default()
-                    .replaces
-                    .insert(package.name.clone());
+                let upgrade = self.upgrades.entry(deb.name.clone()).or_default();
+                upgrade.replaces.insert(package.name.clone());
                 is_changed = true;
             }
         }
@@ -72,17 +87,20 @@ impl Baseline {
     }
 }
 
-/// With their files, whether they are installed or only on offer.
+/// Returns the distribution's likely packages with their files, whether or not they are installed.
 fn likely_packages(
     distribution: &Distribution,
-    ours: &[PackageFile],
+    release: &[PackageFile],
 ) -> Result<Vec<(Listed, Files)>> {
-    let listed = distribution.likely(ours)?.into_iter().map(|it| (it.name.clone(), it));
-    let listed = BTreeMap::from_iter(listed);
+    let listed: BTreeMap<_, _> = distribution
+        .likely(release)?
+        .into_iter()
+        .map(|package| (package.name.clone(), package))
+        .collect();
     if listed.is_empty() {
         return Ok(Vec::new());
     }
-    let files = distribution.inventory(ours)?.files(|name| listed.contains_key(name))?;
+    let files = distribution.inventory(release)?.files(|name| listed.contains_key(name))?;
     let with_listing = |(name, files)| (listed[&name].clone(), unaliased_files(files));
     Ok(files.into_iter().map(with_listing).collect())
 }

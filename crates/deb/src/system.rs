@@ -1,4 +1,4 @@
-//! A Debian system's installed files and dpkg's records of them, read without running dpkg.
+//! Reads a Debian system's installed files and dpkg's records of them, without running dpkg.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,6 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use debwright_base::error::ResultExt;
+use debwright_base::fs::read_lossy;
 use debwright_model::{Architecture, PackageInfo};
 use debwright_payload::elf::Elf;
 use debwright_payload::layout::unaliased;
@@ -16,67 +18,74 @@ use crate::Identity;
 use crate::package_file::info_of;
 use crate::paragraph::Paragraph;
 
+/// The suffixes of the records that describe a package's libraries.
 const LIBRARY_RECORDS: &[&str] = &[".shlibs", ".symbols"];
 
+/// dpkg's database of a system, together with the files that it describes.
 pub struct Database<'a> {
     system: &'a Path,
     info: PathBuf,
-    /// The names in dpkg's `info` directory.
+    /// The file names in dpkg's `info` directory.
     records: BTreeSet<String>,
-    /// The libraries in the file lists of the packages that describe any: nearly always enough.
+    /// For each package with a shlibs or symbols file, the libraries in its file list. These lists
+    /// answer nearly every lookup.
     library_lists: OnceCell<Vec<(String, String)>>,
 }
 
 /// Where the dynamic linker would get a library from.
 pub enum Provider {
-    /// As dpkg names it: `libc6:amd64`.
+    /// A package, named as dpkg does: `libc6:amd64`.
     Package(String),
-    /// This file, which belongs to no package.
+    /// A file that belongs to no package.
     Unowned(PathBuf),
     Missing,
 }
 
-/// What to do about a linked library that no package provides.
+/// Returns the hint for a linked library that no package provides.
 pub fn advice_for_unowned(soname: &str) -> String {
     format!(
-        "If each client gets it with a driver or toolkit, add \"{soname}\" to package.external. Otherwise do one of these: install the package that contains it, name its project in `needs`, or have your build install it"
+        "if each client gets the library with a driver or toolkit, add \"{soname}\" to \
+         package.external; otherwise install the package that contains it, name its project in \
+         `needs`, or have your build install it"
     )
 }
 
 impl<'a> Database<'a> {
+    /// Opens the database of the system whose top directory is `system`.
     pub fn open(system: &'a Path) -> Result<Self> {
         let info = system.join("var/lib/dpkg/info");
-        let names = fs::read_dir(&info).with_context(|| {
-            format!(
-                "finding Depends needs dpkg's database, so package on Debian or Ubuntu, or set `auto_depends = false`; cannot read {}",
-                info.display()
-            )
-        })?;
+        let names = fs::read_dir(&info)
+            .with_context(|| {
+                format!(
+                    "cannot read dpkg's database in {}, which is needed to find Depends",
+                    info.display()
+                )
+            })
+            .hint("package on Debian or Ubuntu, or set `auto_depends = false`")?;
         let records =
             names.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
         Ok(Self { system, info, records, library_lists: OnceCell::new() })
     }
 
-    /// The real path of a file that is there. Links are followed inside the system.
+    /// Returns the real path of a file, if it exists. Links are resolved inside the system.
     pub fn locate(&self, path: &Path) -> Option<PathBuf> {
         let real = tree::resolve(path, |path| fs::read_link(self.system.join(path)).ok())?;
         Some(self.system.join(real)).filter(|real| real.exists())
     }
 
+    /// Reads a text file of the system.
     pub fn text(&self, path: &Path) -> Option<String> {
-        debwright_base::fs::read_lossy(&self.locate(path)?).ok()
+        read_lossy(&self.locate(path)?).ok()
     }
 
-    /// One of a package's control files, or its `list`.
+    /// Reads one of a package's control files, or its `list`.
     pub fn record(&self, package: &str, kind: &str) -> Result<Option<String>> {
         let name = format!("{package}.{kind}");
         if !self.records.contains(&name) {
             return Ok(None);
         }
         let path = self.info.join(name);
-        debwright_base::fs::read_lossy(&path)
-            .map(Some)
-            .with_context(|| format!("cannot read {}", path.display()))
+        read_lossy(&path).map(Some).with_context(|| format!("cannot read {}", path.display()))
     }
 
     pub fn installed_version(&self, name: &str) -> Option<String> {
@@ -85,7 +94,7 @@ impl<'a> Database<'a> {
         Some(package.version.to_string())
     }
 
-    /// The directories that each of the linker's files lists, by that file's name.
+    /// Returns the directories that each file in `ld.so.conf.d` lists, by file name.
     pub fn linker_files(&self) -> BTreeMap<String, Vec<PathBuf>> {
         let directory = self.locate(Path::new(linker::CONF_DIRECTORY));
         let listed =
@@ -101,7 +110,7 @@ impl<'a> Database<'a> {
         files.iter().map(|file| (name_of(file).to_owned(), listed(file))).collect()
     }
 
-    /// Where the linker, or a cross linker, looks for libraries.
+    /// Returns the directories in which the linker, or a cross linker, looks for libraries.
     pub fn library_directories(&self, architecture: &Architecture) -> Vec<PathBuf> {
         let mut directories = linker::default_directories(architecture);
         directories.extend(self.linker_files().into_values().flatten());
@@ -113,8 +122,8 @@ impl<'a> Database<'a> {
         directories
     }
 
-    /// Which package provides a library to a file with this RUNPATH. Packaging, the `depends` check
-    /// and `debwright check` all ask here, so that they agree.
+    /// Finds the package that provides a library to a file with this RUNPATH. Packaging, the
+    /// `depends` check and `debwright check` all use this function, so that they agree.
     pub fn provider(
         &self,
         soname: &str,
@@ -136,47 +145,57 @@ impl<'a> Database<'a> {
         unowned.map_or(Provider::Missing, Provider::Unowned)
     }
 
-    /// The package that has the file, as dpkg names it: `libc6:amd64`.
+    /// Returns the package that contains the file, named as dpkg does: `libc6:amd64`.
     pub fn owner(&self, path: &Path) -> Option<String> {
         let real = self.locate(path)?;
-        // dpkg may know it by another path, as when /lib is a link to /usr/lib.
-        let ends = [name_of(path), name_of(&real)].map(|name| format!("/{name}"));
-        let has_it = |list: &str| {
-            let mut named = list.lines().filter(|line| ends.iter().any(|end| line.ends_with(end)));
-            ends.iter().any(|end| list.contains(end))
-                && named.any(|line| self.locate(Path::new(line)).as_ref() == Some(&real))
+        // dpkg may know the file by another path, as when /lib is a link to /usr/lib.
+        let suffixes = [name_of(path), name_of(&real)].map(|name| format!("/{name}"));
+        let lists_file = |list: &str| {
+            let mut matching =
+                list.lines().filter(|line| suffixes.iter().any(|suffix| line.ends_with(suffix)));
+            suffixes.iter().any(|suffix| list.contains(suffix))
+                && matching.any(|line| self.locate(Path::new(line)).as_ref() == Some(&real))
         };
-        // Reading all lists takes long, and most packages of libraries are named after them.
+
+        // Reading all lists is slow, and most library packages are named after their library.
         let stem = name_of(path).split(".so").next()?.to_lowercase().replace('_', "-");
         let mut namesakes = self.lists(&stem, LIBRARY_RECORDS);
-        if let Some((name, _)) = namesakes.find(|(_, list)| has_it(list)) {
+        if let Some((name, _)) = namesakes.find(|(_, list)| lists_file(list)) {
             return Some(name);
         }
+
         let likely = self.library_lists.get_or_init(|| {
             let libraries = |list: String| {
                 list.split_inclusive('\n').filter(|line| line.contains(".so")).collect()
             };
             self.lists("", LIBRARY_RECORDS).map(|(name, list)| (name, libraries(list))).collect()
         });
-        let found = likely.iter().find(|(_, list)| has_it(list)).map(|(name, _)| name.clone());
-        found.or_else(|| Some(self.lists("", &[".list"]).find(|(_, list)| has_it(list))?.0))
+        if let Some((name, _)) = likely.iter().find(|(_, list)| lists_file(list)) {
+            return Some(name.clone());
+        }
+
+        self.lists("", &[".list"]).find(|(_, list)| lists_file(list)).map(|(name, _)| name)
     }
 
-    /// The packages that list each of these very paths, for those that any does. A link is not followed.
+    /// Returns the packages that list each of these paths. Links are not followed, and a path that
+    /// no package lists is left out.
     pub fn owners(&self, paths: &BTreeSet<PathBuf>) -> BTreeMap<PathBuf, Vec<String>> {
-        let mut spellings = BTreeMap::new();
+        if paths.is_empty() {
+            return BTreeMap::new();
+        }
+
+        // With a merged /usr, dpkg may list a file with or without the leading `/usr`.
+        let mut spellings: BTreeMap<String, Vec<&PathBuf>> = BTreeMap::new();
         for path in paths {
             let long = unaliased(path);
             let short = long.strip_prefix("usr").ok().filter(|short| unaliased(short) == long);
             for spelling in short.into_iter().chain([&*long]) {
-                spellings
-                    .entry(format!("/{}", spelling.display()))
-                    .or_insert_with(Vec::new)
-                    .push(path);
+                spellings.entry(format!("/{}", spelling.display())).or_default().push(path);
             }
         }
+
         let mut owners: BTreeMap<PathBuf, Vec<String>> = BTreeMap::new();
-        for (package, list) in self.lists("", &[".list"]).take_while(|_| !paths.is_empty()) {
+        for (package, list) in self.lists("", &[".list"]) {
             for path in list.lines().filter_map(|line| spellings.get(line)).flatten() {
                 let known = owners.entry((*path).clone()).or_default();
                 known.push(without_architecture(&package));
@@ -186,28 +205,31 @@ impl<'a> Database<'a> {
         owners
     }
 
-    /// The files and directories of an installed package, one absolute path to a line.
+    /// Returns the files and directories of an installed package, one absolute path on each line.
     pub fn file_list(&self, package: &PackageInfo) -> String {
         self.record_of(package, "list")
     }
 
-    /// The name and the SONAMEs of an installed package.
+    /// Returns the name and the SONAMEs of an installed package.
     pub fn identity_of(&self, package: &PackageInfo) -> Identity {
         let mut identity = Identity::default();
         identity.add(&package.name, "all", &self.record_of(package, "shlibs"));
         identity
     }
 
-    /// Empty if the package has no such record.
+    /// Reads a record of an installed package. The result is empty if there is no such record.
     fn record_of(&self, package: &PackageInfo, kind: &str) -> String {
         let names = [format!("{}:{}", package.name, package.architecture), package.name.clone()];
         names.iter().find_map(|name| self.record(name, kind).ok()?).unwrap_or_default()
     }
 
-    /// The file lists of the packages whose names begin so, and that have one of these records.
-    fn lists(&self, start: &str, kinds: &[&str]) -> impl Iterator<Item = (String, String)> {
-        let packages: BTreeSet<&str> = (self.records.iter())
-            .filter(|name| name.starts_with(start))
+    /// Returns the name and the file list of each package whose name starts with `prefix` and that
+    /// has one of these kinds of record.
+    fn lists(&self, prefix: &str, kinds: &[&str]) -> impl Iterator<Item = (String, String)> {
+        let packages: BTreeSet<&str> = self
+            .records
+            .iter()
+            .filter(|name| name.starts_with(prefix))
             .filter_map(|name| kinds.iter().find_map(|kind| name.strip_suffix(kind)))
             .collect();
         packages
@@ -216,14 +238,14 @@ impl<'a> Database<'a> {
     }
 }
 
+/// Returns `libc6` for `libc6:amd64`.
 pub fn without_architecture(package: &str) -> String {
     package.split(':').next().unwrap_or(package).to_owned()
 }
 
-/// The packages that a system has installed; none where there is no dpkg.
+/// Returns the packages that a system has installed. The result is empty if it has no dpkg.
 pub fn installed(system: &Path) -> Vec<PackageInfo> {
-    let status =
-        debwright_base::fs::read_lossy(&system.join("var/lib/dpkg/status")).unwrap_or_default();
+    let status = read_lossy(&system.join("var/lib/dpkg/status")).unwrap_or_default();
     let mut all = Paragraph::parse_all(&status).unwrap_or_default();
     all.retain(|package| {
         package.get("Status").is_some_and(|status| status.ends_with(" installed"))
@@ -231,10 +253,13 @@ pub fn installed(system: &Path) -> Vec<PackageInfo> {
     all.iter().map(info_of).collect()
 }
 
-/// Those of the packages that this machine lacks; none where there is no dpkg. A tool such as cmake
-/// may have been installed by hand.
+/// Returns those of the packages that the host lacks. The result is empty if the host has no dpkg.
+///
+/// A program in `/usr/local/bin` counts, because a tool such as cmake may have been installed by
+/// hand.
 pub fn missing_here<'a>(names: &[&'a str]) -> Vec<&'a str> {
-    let (system, mut missing) = (Path::new("/"), names.to_vec());
+    let system = Path::new("/");
+    let mut missing = names.to_vec();
     missing.retain(|name| !Path::new("/usr/local/bin").join(name).exists());
     if missing.is_empty() || !is_present(system) {
         return Vec::new();
@@ -247,14 +272,15 @@ pub fn missing_here<'a>(names: &[&'a str]) -> Vec<&'a str> {
     missing
 }
 
-/// Those that serve this architecture. The libraries of a cross build's tools do not.
+/// Returns the installed packages that serve this architecture. That excludes the libraries of a
+/// cross build's tools.
 pub fn installed_for(system: &Path, target: &Architecture) -> Vec<PackageInfo> {
     let mut all = installed(system);
     all.retain(|package| package.architecture == target.name || !package.is_co_installable);
     all
 }
 
-/// Whether the system has a database of packages. Reads none of it.
+/// Whether the system has a package database. This does not read the database.
 pub fn is_present(system: &Path) -> bool {
     system.join("var/lib/dpkg/status").metadata().is_ok_and(|file| file.len() > 0)
 }

@@ -1,4 +1,4 @@
-//! What only a release asks for, and so `pack` on the command line cannot show.
+//! Tests of behaviour that only a release uses, and that `debwright pack` therefore cannot show.
 
 use debwright_base::stop::Stop;
 use debwright_model::Channel;
@@ -13,9 +13,9 @@ fn config(keys: &str) -> Package {
 #[test]
 fn preflight_lists_missing_files_and_a_missing_dpkg() {
     let config = config("license_file = 'TERMS'\npackages.libgpu1.scripts.postinst = 'hook'");
-    assert_eq!(preflight(&config, &Default::default(), Path::new("/"), &|_| true), []);
+    assert_eq!(preflight(&config, &TargetName::default(), Path::new("/"), &|_| true), []);
     let problems =
-        preflight(&config, &Default::default(), tempfile::tempdir().unwrap().path(), &|_| false);
+        preflight(&config, &TargetName::default(), tempfile::tempdir().unwrap().path(), &|_| false);
     assert_eq!(problems.len(), 3, "{problems:?}");
     for (problem, words) in problems.iter().zip(["TERMS", "scripts.postinst", "dpkg's database"]) {
         assert!(problem.to_text().contains(words), "{problem}");
@@ -32,9 +32,10 @@ fn likely_names_follow_the_config() {
 }
 
 #[test]
-fn changes_are_wrapped_and_old_entries_fall_away() {
+fn changes_are_wrapped_and_old_entries_are_dropped() {
     let directory = tempfile::tempdir().unwrap();
-    let (staging, config) = (directory.path().join("stage"), config("split = false"));
+    let staging = directory.path().join("stage");
+    let config = config("split = false");
     std::fs::create_dir(&staging).unwrap();
     std::os::unix::fs::symlink("/build/stage/file", staging.join("link")).unwrap();
     let mut baseline = Baseline::default();
@@ -50,10 +51,10 @@ fn changes_are_wrapped_and_old_entries_fall_away() {
             channel: &Channel::default(),
             changes: &["word ".repeat(16), " ".into(), "one\n -- line".into()],
             system_directory: Path::new("/"),
-            needs: &Default::default(),
+            needs: &UnpackedDependencies::default(),
             is_needed: false,
-            target: &Default::default(),
-            vendor: Default::default(),
+            target: &TargetName::default(),
+            vendor: Vendor::default(),
             build_dirs: &["/build".into()],
             limits: None,
             stop: &Stop::default(),

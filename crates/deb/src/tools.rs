@@ -1,14 +1,16 @@
-//! Programs that read the staged files. Those are not trusted, so they run in the sandbox.
+//! Runs programs that read the staged files. The files are not trusted, so the programs run in the
+//! sandbox.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use debwright_base::process::{Supervised, TimedOut};
 use debwright_sandbox::Sandbox;
 
 use crate::request::{Limits, Request};
 
+/// A sandbox for the programs that packaging runs.
 pub struct Tools<'a> {
     request: &'a Request<'a>,
     sandbox: Sandbox,
@@ -17,27 +19,31 @@ pub struct Tools<'a> {
 }
 
 impl<'a> Tools<'a> {
-    /// They are those of `system`, and `program` if it lies elsewhere. They write only to `work`.
+    /// Creates a sandbox with the programs of `system`, and with `program` if that is outside
+    /// `/usr`. The programs can write only to `work`.
     pub fn new(
         request: &'a Request,
         system: &Path,
         program: Option<&Path>,
         work: &Path,
     ) -> Result<Self> {
-        let Limits { sandbox, timeout } = request.limits.context("no program may run here")?;
+        let Limits { sandbox, timeout } =
+            request.limits.context("packaging is not allowed to run programs here")?;
         let mut settings = sandbox.clone();
-        // What only the build needs may be missing where a tree is merely packaged.
+        // Paths that only the build needs may be missing on a machine that only packages a tree.
         settings.read_only.retain(|path| path.exists());
-        settings
-            .read_only
-            .extend(program.filter(|path| !path.starts_with("/usr")).map(PathBuf::from));
+        if let Some(program) = program
+            && !program.starts_with("/usr")
+        {
+            settings.read_only.push(program.to_owned());
+        }
         let staging = request.staging.canonicalize()?;
         let work = std::path::absolute(work)?;
         let sandbox = Sandbox::for_packaging(&settings, system, &staging, &work, request.stop)?;
         Ok(Self { request, sandbox, search_path: settings.client_path(), timeout })
     }
 
-    /// The same, with the packages that the build was made against.
+    /// Adds the unpacked dependencies that the project was built against to the sandbox.
     pub fn with_needs(mut self) -> Result<Self> {
         if !self.request.needs.is_empty() {
             self.sandbox = self.sandbox.with_needs(&self.request.needs.top, self.request.stop)?.0;
@@ -45,7 +51,7 @@ impl<'a> Tools<'a> {
         Ok(self)
     }
 
-    /// A path of the staging tree, as they see it.
+    /// Returns the path at which the programs see a file of the staging tree.
     pub fn staged(&self, path: &Path) -> PathBuf {
         self.sandbox.staging().join(path)
     }
@@ -56,10 +62,10 @@ impl<'a> Tools<'a> {
         let argv = ["/bin/sh", "-ec", script, "sh"];
         let mut command = self.sandbox.command(&argv, self.sandbox.work(), &environment)?;
         command.args(arguments);
-        let ended = Supervised::new(command, self.request.stop).timeout(self.timeout).text();
-        ended.map_err(|error| {
+        let result = Supervised::new(command, self.request.stop).timeout(self.timeout).text();
+        result.map_err(|error| {
             if error.is::<TimedOut>() {
-                anyhow::anyhow!("it {} (build.timeout)", TimedOut(self.timeout))
+                anyhow!("the command {} (build.timeout)", TimedOut(self.timeout))
             } else {
                 error
             }

@@ -1,5 +1,7 @@
-//! The packages that a build is made against, beside those of its system. They are unpacked and
-//! never installed, so one way serves this machine, a root and a foreign target.
+//! The packages that a project is built against in addition to those of its system.
+//!
+//! They are unpacked and never installed, so the same mechanism works for the host, a root and a
+//! foreign target.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -9,48 +11,54 @@ use debwright_base::fs;
 use debwright_base::stop::Stop;
 use debwright_payload::linker::{CONF_DIRECTORY, directories_in};
 use debwright_payload::tree::{directory_of, name_of};
+use itertools::Itertools;
 
 use crate::package_file::PackageFile;
 use crate::unpack::Unpacking;
 
-/// What a prefix holds.
-const IN_A_PREFIX: [&str; 5] = ["bin", "include", "lib", "lib64", "share"];
+/// The directories that a prefix contains.
+const PREFIX_SUBDIRECTORIES: [&str; 5] = ["bin", "include", "lib", "lib64", "share"];
 
-/// Paths have no leading slash. Where two packages would do, the earlier one counts.
+/// The unpacked packages of a project's dependencies.
+///
+/// Paths have no leading slash. If two packages match a lookup, the earlier package wins.
 #[derive(Default)]
 pub struct UnpackedDependencies {
-    /// Where they are unpacked.
+    /// The directory into which the packages are unpacked.
     pub top: PathBuf,
     packages: Vec<(PackageFile, BTreeSet<PathBuf>)>,
-    /// Those that the packages name to the linker.
+    /// The directories that the packages list in `ld.so.conf.d`.
     pub linker_directories: Vec<PathBuf>,
-    /// Those of them that belong to a series. Only a run path leads there for sure.
+    /// The linker directories that belong to a series. Only a RUNPATH reliably leads to these.
     pub series_directories: Vec<PathBuf>,
 }
 
 impl UnpackedDependencies {
-    /// Adds their files to the directory `top`.
+    /// Unpacks the package files into the directory `top`.
     pub fn unpack(files: &[PathBuf], top: &Path, stop: &Stop) -> Result<Self> {
         let mut tree = Unpacking { top: top.to_owned(), is_addition: true, ..Unpacking::default() };
-        let mut needs = Self { top: top.to_owned(), ..Self::default() };
+        let mut unpacked = Self { top: top.to_owned(), ..Self::default() };
         for (number, file) in files.iter().enumerate() {
-            let deb = PackageFile::open(file)?;
-            let files = tree.add_package(&deb, number, stop)?;
-            let is_entry = |path: &&PathBuf| directory_of(path) == Path::new(CONF_DIRECTORY);
-            for entry in files.iter().filter(is_entry).filter(|it| tree.files.contains_key(*it)) {
-                let directories =
-                    Vec::from_iter(directories_in(&fs::read_lossy(&top.join(entry))?));
-                needs
-                    .series_directories
-                    .extend(directories.iter().filter(|_| deb.is_series_alias).cloned());
-                needs.linker_directories.extend(directories);
+            let package = PackageFile::open(file)?;
+            let files = tree.add_package(&package, number, stop)?;
+            let is_linker_file = |path: &&PathBuf| directory_of(path) == Path::new(CONF_DIRECTORY);
+            for entry in
+                files.iter().filter(is_linker_file).filter(|path| tree.files.contains_key(*path))
+            {
+                let directories: Vec<_> =
+                    directories_in(&fs::read_lossy(&top.join(entry))?).collect();
+                if package.is_series_alias {
+                    unpacked.series_directories.extend(directories.iter().cloned());
+                }
+                unpacked.linker_directories.extend(directories);
             }
-            needs.packages.push((deb, files));
+            unpacked.packages.push((package, files));
         }
         tree.make_links()?;
-        (needs.linker_directories, needs.series_directories) =
-            (once_each(needs.linker_directories), once_each(needs.series_directories));
-        Ok(needs)
+
+        unpacked.linker_directories = unpacked.linker_directories.into_iter().unique().collect();
+        unpacked.series_directories = unpacked.series_directories.into_iter().unique().collect();
+        Ok(unpacked)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -61,56 +69,55 @@ impl UnpackedDependencies {
         self.packages.iter().flat_map(|(_, files)| files).map(PathBuf::as_path)
     }
 
-    /// Such as `usr` and `opt/gpu`.
+    /// Returns the prefixes that the packages install into, such as `usr` and `opt/gpu`.
     pub fn prefixes(&self) -> Vec<PathBuf> {
-        let is_part = |directory: &&Path| IN_A_PREFIX.contains(&name_of(directory));
+        let is_part = |directory: &&Path| PREFIX_SUBDIRECTORIES.contains(&name_of(directory));
         let files =
             self.files().filter(|file| !file.starts_with("etc") && !file.starts_with("var"));
         let parts = files.filter_map(|file| file.ancestors().skip(1).filter(is_part).last());
-        once_each(parts.map(|part| directory_of(part).to_owned()))
+        parts.map(directory_of).unique().map(PathBuf::from).collect()
     }
 
     pub fn pkg_config_directories(&self) -> Vec<PathBuf> {
         let directories =
             self.files().map(directory_of).filter(|directory| directory.ends_with("pkgconfig"));
-        once_each(directories.map(PathBuf::from))
+        directories.unique().map(PathBuf::from).collect()
     }
 
+    /// Returns the file names of the shared libraries and of their links.
     pub fn library_names(&self) -> BTreeSet<String> {
         self.files().map(name_of).filter(|name| name.contains(".so")).map(String::from).collect()
     }
 
-    /// The package that has a file whose path ends like this.
-    pub fn owner(&self, end: &Path) -> Option<&PackageFile> {
-        let has_it = |files: &BTreeSet<PathBuf>| files.iter().any(|file| file.ends_with(end));
-        self.packages.iter().find(|(_, files)| has_it(files)).map(|(deb, _)| deb)
+    /// Returns the package that contains a file whose path ends with `suffix`.
+    pub fn owner(&self, suffix: &Path) -> Option<&PackageFile> {
+        let has_file = |files: &BTreeSet<PathBuf>| files.iter().any(|file| file.ends_with(suffix));
+        self.packages.iter().find(|(_, files)| has_file(files)).map(|(package, _)| package)
     }
 
     pub fn packages(&self) -> impl Iterator<Item = &PackageFile> {
-        self.packages.iter().map(|(deb, _)| deb)
+        self.packages.iter().map(|(package, _)| package)
     }
 
-    /// The packages that contain a file for which `is_wanted` holds.
+    /// Returns the packages that contain a file which `is_wanted` accepts.
     pub fn packages_with_file(
         &self,
         is_wanted: fn(&Path) -> bool,
     ) -> impl Iterator<Item = &PackageFile> {
         let has_file = move |files: &BTreeSet<PathBuf>| files.iter().any(|file| is_wanted(file));
-        self.packages.iter().filter(move |(_, files)| has_file(files)).map(|(deb, _)| deb)
+        self.packages.iter().filter(move |(_, files)| has_file(files)).map(|(package, _)| package)
     }
 
-    /// The package that has this file, or the only one with files in this directory.
+    /// Returns the package that contains this file, or the only package with files in this
+    /// directory.
     pub fn holder(&self, path: &Path) -> Option<&PackageFile> {
-        let holds = |files: &BTreeSet<PathBuf>| {
+        if PREFIX_SUBDIRECTORIES.contains(&name_of(path)) {
+            return None;
+        }
+        let contains_path = |files: &BTreeSet<PathBuf>| {
             files.range(path.to_owned()..).next().is_some_and(|file| file.starts_with(path))
         };
-        let mut holders = self.packages.iter().filter(|(_, files)| holds(files));
-        let first = holders.next().filter(|_| !IN_A_PREFIX.contains(&name_of(path)));
-        first.filter(|_| holders.next().is_none()).map(|(deb, _)| deb)
+        let owners = self.packages.iter().filter(|(_, files)| contains_path(files));
+        owners.exactly_one().ok().map(|(package, _)| package)
     }
-}
-
-fn once_each(directories: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
-    let mut seen = BTreeSet::new();
-    directories.into_iter().filter(|directory| seen.insert(directory.clone())).collect()
 }

@@ -1,5 +1,7 @@
-//! What a package must declare so that an upgrade ends as a fresh install would. A client may skip
-//! releases, so each release also repeats what the one before declared.
+//! Computes what a package must declare so that an upgrade gives the same result as a fresh
+//! install.
+//!
+//! A client may skip releases, so each release also repeats what the previous release declared.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -15,51 +17,65 @@ use crate::abi_break::AbiBreak;
 use crate::draft::{Draft, Role};
 use crate::read::Deb;
 
+/// The flag in a `conffiles` file that makes dpkg remove a conffile.
 pub const OBSOLETE: &str = "remove-on-upgrade ";
 const HELPER: &str = "dpkg-maintscript-helper";
 
-/// Stored in plans. Paths are absolute.
+/// The upgrade declarations of one package. They are stored in plans. Paths are absolute.
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Upgrade {
-    /// The packages that had files of this one.
+    /// The packages that previously contained files of this package.
     pub replaces: BTreeSet<String>,
-    /// Those of them that must be upgraded before this one is unpacked.
+    /// The replaced packages that must be upgraded before this package is unpacked.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub conflicts: BTreeSet<String>,
-    /// Those of them that are no use without the files: plain ones, when a series takes over.
+    /// The replaced packages that are useless without the files. These are the packages with plain
+    /// names, when a series takes over from them.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub breaks: BTreeSet<String>,
-    /// The distribution's packages that this one stands in for.
+    /// The distribution's packages that this package supersedes.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub provides: BTreeSet<String>,
     #[serde(skip_serializing_if = "AbiBreak::is_empty")]
     pub abi_break: AbiBreak,
-    /// Conffiles that are no longer shipped, which dpkg would keep.
+    /// The conffiles that are no longer shipped, which dpkg would otherwise keep.
     pub obsolete: BTreeSet<String>,
-    /// By path. dpkg never puts a link in the place of a directory, or the reverse, by itself.
+    /// The paths that change between a directory and a link. dpkg never makes that change by
+    /// itself.
     pub switches: BTreeMap<String, Switch>,
 }
 
+/// A change from a directory to a link, or the reverse.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Switch {
-    /// Else the link becomes a directory.
+    /// Whether a directory becomes a link. Otherwise a link becomes a directory.
     to_link: bool,
     target: String,
-    /// Versions up to this one have it the old way.
+    /// The last version with the old layout.
     until: String,
 }
 
+/// How files move from one package to another.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FileMove {
+    SamePath,
+    /// A file also moves from /lib, /bin or /sbin to /usr. dpkg treats the two paths as two files,
+    /// so a later upgrade of the old package would delete the new package's file.
+    IntoUsr,
+}
+
 impl Upgrade {
-    /// `is_renamed` if a file also moves from /lib, /bin or /sbin to /usr. dpkg takes the two names
-    /// for two files, so a later upgrade of the other package would delete ours.
-    pub fn take_files_of(&mut self, package: &str, fixed_in: &Version, is_renamed: bool) {
+    /// Declares that this package contains files that `package` had before the version `fixed_in`.
+    pub fn take_files_of(&mut self, package: &str, fixed_in: &Version, file_move: FileMove) {
         let relation = format!("{package} (<< {fixed_in})");
-        self.conflicts.extend(is_renamed.then(|| relation.clone()));
+        if file_move == FileMove::IntoUsr {
+            self.conflicts.insert(relation.clone());
+        }
         self.replaces.insert(relation);
     }
 
-    /// For each of the four maintainer scripts.
+    /// Returns the `dpkg-maintscript-helper` commands, which go into all four maintainer scripts.
     pub fn script_lines(&self) -> Vec<String> {
         let line = |(path, switch): (&String, &Switch)| {
             let command = if switch.to_link { "dir_to_symlink" } else { "symlink_to_dir" };
@@ -70,50 +86,59 @@ impl Upgrade {
     }
 }
 
-/// An earlier package's entries. Each link has its target.
-struct Earlier<'a> {
+/// A package of the previous release, and its entries.
+struct PreviousPackage<'a> {
     deb: &'a Deb,
     directories: BTreeSet<PathBuf>,
+    /// The files and links. The value is the target of a symbolic link.
     files: BTreeMap<PathBuf, Option<PathBuf>>,
 }
 
-/// By package name; only for those that have something to declare.
+/// Returns the declarations by package name, given `debs`, the packages of the previous release. A
+/// package with nothing to declare is left out.
 pub fn plan(drafts: &[Draft], debs: &[Deb]) -> Result<BTreeMap<String, Upgrade>> {
     let debs = debs.iter().filter(|deb| !deb.name.ends_with("-dbgsym"));
-    let earlier = debs.map(Earlier::read).collect::<Result<Vec<_>>>()?;
-    let is_in_series =
-        |name: &String| drafts.iter().any(|it| it.name == *name && it.role != Role::Plain);
+    let previous = debs.map(PreviousPackage::read).collect::<Result<Vec<_>>>()?;
+    let is_in_series = |name: &String| {
+        drafts.iter().any(|draft| draft.name == *name && draft.role != Role::SeriesAlias)
+    };
+
     let mut upgrades = BTreeMap::new();
     for draft in drafts {
         let mut upgrade = Upgrade::default();
-        for old in &earlier {
+        for old in &previous {
             if old.deb.name == draft.name {
-                upgrade.replaces.extend(old.replaced());
-                upgrade.conflicts.extend(old.awaited(drafts));
+                upgrade.replaces.extend(old.generated_replaces());
+                upgrade.conflicts.extend(old.generated_conflicts(drafts));
                 upgrade.obsolete = old.conffiles();
                 upgrade.switches = old.switches(draft);
                 upgrade.abi_break = AbiBreak::read(&old.deb.control);
-                // Those that are not about files have gone to the twin, or are about the ABI.
-                if draft.plain_name.is_some() {
+                // Only the Breaks about files are repeated here. The others have moved to the
+                // alias, or are about the ABI.
+                if draft.alias_name.is_some() {
                     let is_replaced = |entry: &&str| {
                         old.deb.control.entries(&["Replaces"]).any(|other| other == *entry)
                     };
                     let entries = old.deb.control.entries(&["Breaks"]);
                     upgrade.breaks.extend(entries.filter(is_replaced).map(String::from));
                 }
-            } else if draft.plain_name.is_some() && !is_in_series(&old.deb.name) {
-                let taken = old.moved_to(draft).next();
-                upgrade
-                    .breaks
-                    .extend(taken.map(|_| format!("{} (<< {})", old.deb.name, draft.version)));
+            } else if draft.alias_name.is_some() && !is_in_series(&old.deb.name) {
+                if old.moved_to(draft).next().is_some() {
+                    upgrade.breaks.insert(format!("{} (<< {})", old.deb.name, draft.version));
+                }
             } else if old.gives_files_to(draft)? {
-                let is_renamed = old.moved_to(draft).any(|path| !draft.tree.has(path));
-                upgrade.take_files_of(&old.deb.name, &draft.version, is_renamed);
+                let file_move = if old.moved_to(draft).all(|path| draft.tree.has(path)) {
+                    FileMove::SamePath
+                } else {
+                    FileMove::IntoUsr
+                };
+                upgrade.take_files_of(&old.deb.name, &draft.version, file_move);
             }
         }
+
         upgrade.replaces.extend(upgrade.breaks.clone());
         let is_shipped =
-            |path: &String| drafts.iter().any(|it| it.tree.holds(&normalise(path.as_ref())));
+            |path: &String| drafts.iter().any(|draft| draft.tree.holds(&normalise(path.as_ref())));
         upgrade.obsolete.retain(|path| !is_shipped(path));
         if upgrade != Upgrade::default() {
             upgrades.insert(draft.name.clone(), upgrade);
@@ -122,20 +147,22 @@ pub fn plan(drafts: &[Draft], debs: &[Deb]) -> Result<BTreeMap<String, Upgrade>>
     Ok(upgrades)
 }
 
-impl<'a> Earlier<'a> {
+impl<'a> PreviousPackage<'a> {
     fn read(deb: &'a Deb) -> Result<Self> {
-        let mut earlier = Self { deb, directories: BTreeSet::new(), files: BTreeMap::new() };
+        let mut previous = Self { deb, directories: BTreeSet::new(), files: BTreeMap::new() };
         deb.walk(|entry| {
-            let (path, kind) = (normalise(&entry.path()?), entry.header().entry_type());
-            let target = entry.link_name()?.filter(|_| kind.is_symlink()).map(PathBuf::from);
+            let path = normalise(&entry.path()?);
+            let kind = entry.header().entry_type();
+            let link_name = entry.link_name()?;
             if kind.is_dir() {
-                drop(earlier.directories.insert(path))
+                previous.directories.insert(path);
             } else {
-                drop(earlier.files.insert(path, target))
+                let target = if kind.is_symlink() { link_name.map(PathBuf::from) } else { None };
+                previous.files.insert(path, target);
             }
             Ok(())
         })?;
-        Ok(earlier)
+        Ok(previous)
     }
 
     fn lines(&self, control_file: &str) -> Vec<String> {
@@ -143,42 +170,48 @@ impl<'a> Earlier<'a> {
         text.lines().map(String::from).collect()
     }
 
-    /// Those of its Replaces that have the form in which we add them.
-    fn replaced(&self) -> Vec<String> {
+    /// Returns the entries of Replaces that have the form which debwright generates.
+    fn generated_replaces(&self) -> Vec<String> {
         let entries = |field| self.deb.control.get(field).unwrap_or_default().split(',');
-        let is_ours = |it: &Relation| {
-            it.operator() == Some(Operator::Below)
-                && entries("Breaks").all(|broken| Relation::lenient(broken).name() != it.name())
+        let is_generated = |relation: &Relation| {
+            relation.operator() == Some(Operator::Below)
+                && entries("Breaks")
+                    .all(|broken| Relation::lenient(broken).name() != relation.name())
         };
         entries("Replaces")
             .map(Relation::lenient)
-            .filter(is_ours)
-            .map(|it| it.to_string())
+            .filter(is_generated)
+            .map(|relation| relation.to_string())
             .collect()
     }
 
-    /// Those of its Conflicts that we have added.
-    fn awaited(&self, drafts: &[Draft]) -> Vec<String> {
+    /// Returns the entries of Conflicts that debwright has generated.
+    fn generated_conflicts(&self, drafts: &[Draft]) -> Vec<String> {
         let conflicts = self.deb.control.get("Conflicts").unwrap_or_default().split(',');
-        let own = conflicts.map(Relation::lenient).filter(|relation| {
+        let generated = conflicts.map(Relation::lenient).filter(|relation| {
             relation.operator() == Some(Operator::Below)
                 && drafts.iter().any(|draft| draft.name == relation.name())
         });
-        own.map(|relation| relation.to_string()).collect()
+        generated.map(|relation| relation.to_string()).collect()
     }
 
-    /// Its files that this package has now, perhaps below /usr.
+    /// Returns the files of this package that `draft` contains, possibly below /usr.
     fn moved_to(&self, draft: &Draft) -> impl Iterator<Item = &Path> {
         let files = self.files.keys().map(PathBuf::as_path);
         files.filter(|path| draft.tree.has(path) || draft.tree.has(&unaliased(path)))
     }
 
+    /// Returns the paths of the conffiles, including those that were already obsolete.
     fn conffiles(&self) -> BTreeSet<String> {
         let path = |line: &String| line.strip_prefix(OBSOLETE).unwrap_or(line).to_owned();
         self.lines("conffiles").iter().map(path).filter(|path| path.starts_with('/')).collect()
     }
 
+    /// Returns the switches that `draft` needs: those that the previous release declared and that
+    /// still apply, and the new ones.
     fn switches(&self, draft: &Draft) -> BTreeMap<String, Switch> {
+        // Each path maps to its old link target, or `None` for a directory, and to the last version
+        // with that layout.
         let mut known: BTreeMap<PathBuf, (Option<PathBuf>, String)> = BTreeMap::new();
         for words in self.lines("preinst").iter().filter_map(|line| shlex::split(line)) {
             if let [helper, command, path, target, until, ..] = &words[..]
@@ -189,6 +222,7 @@ impl<'a> Earlier<'a> {
                 known.insert(normalise(path.as_ref()), (old_target, until.clone()));
             }
         }
+
         let is_link = |path: &Path| matches!(draft.tree.get(path), Some(Entry::Link(_)));
         let is_directory = |path: &Path| match draft.tree.get(path) {
             Some(entry) => matches!(entry, Entry::Directory),
@@ -198,12 +232,13 @@ impl<'a> Earlier<'a> {
         for directory in self.directories.iter().filter(|directory| is_link(directory)) {
             known.insert(directory.clone(), (None, until.clone()));
         }
-        for (path, target) in
-            self.files.iter().filter(|(path, to)| to.is_some() && is_directory(path))
-        {
-            known.insert(path.clone(), (target.clone(), until.clone()));
+        for (path, target) in &self.files {
+            if target.is_some() && is_directory(path) {
+                known.insert(path.clone(), (target.clone(), until.clone()));
+            }
         }
-        let still_due = |(path, (old_target, until)): (PathBuf, (Option<PathBuf>, String))| {
+
+        let to_switch = |(path, (old_target, until)): (PathBuf, (Option<PathBuf>, String))| {
             let (to_link, target) = match (draft.tree.get(&path), old_target) {
                 (Some(Entry::Link(target)), None) => (true, target.clone()),
                 (_, Some(target)) if is_directory(&path) => (false, target),
@@ -212,25 +247,29 @@ impl<'a> Earlier<'a> {
             let target = target.to_str()?.to_owned();
             Some((format!("/{}", path.to_str()?), Switch { to_link, target, until }))
         };
-        known.into_iter().filter_map(still_due).collect()
+        known.into_iter().filter_map(to_switch).collect()
     }
 
-    /// Whether our own rules have moved files from here to that package. A move that the config
-    /// asks for is the config's to declare, and an older library must keep the files that it loads.
+    /// Whether debwright's own rules have moved files from this package to `draft`.
+    ///
+    /// A move that the config requests must be declared in the config. An older library must keep
+    /// the files that it loads.
     fn gives_files_to(&self, draft: &Draft) -> Result<bool> {
         let moved: Vec<&Path> = self.moved_to(draft).collect();
         if moved.is_empty()
-            || draft.role == Role::Whole
+            || draft.role == Role::Single
             || draft.name != draft.default_name
             || moved.iter().any(|path| draft.settings.files.matches(path))
         {
             return Ok(false);
         }
-        let named = references::all(&draft.tree)?;
-        let may_leave = |path: &&Path| {
-            named.iter().any(|it| it.kind == Kind::Manifest && it.from == *path)
-                || draft.bundled.iter().any(|it| name_of(path).starts_with(&it.soname))
+        let references = references::all(&draft.tree)?;
+        let is_movable = |path: &&Path| {
+            references
+                .iter()
+                .any(|reference| reference.kind == Kind::Manifest && reference.from == *path)
+                || draft.bundled.iter().any(|library| name_of(path).starts_with(&library.soname))
         };
-        Ok(self.deb.control_file("shlibs").is_none() || moved.iter().all(may_leave))
+        Ok(self.deb.control_file("shlibs").is_none() || moved.iter().all(is_movable))
     }
 }

@@ -1,8 +1,8 @@
-//! What differs between Debian and Ubuntu: mirrors, keyring and debug packages.
+//! The differences between Debian and Ubuntu: mirrors, keyring and debug packages.
 
 use debwright_model::{Architecture, DistributionName};
 
-/// The usual name of each suite's distribution.
+/// Each known suite, and the usual name of its distribution.
 const SUITES: [(&str, &str); 10] = [
     ("bullseye", "debian11"),
     ("bookworm", "debian12"),
@@ -16,6 +16,7 @@ const SUITES: [(&str, &str); 10] = [
     ("resolute", "ubuntu2604"),
 ];
 
+/// The publisher of a distribution.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Vendor {
     #[default]
@@ -24,18 +25,21 @@ pub enum Vendor {
 }
 
 impl Vendor {
+    /// Determines the vendor from a distribution's name or its suite.
     pub fn of(name: &DistributionName, suite: &str) -> Self {
-        let usual = SUITES.iter().find(|row| row.0 == suite).map_or("", |row| row.1);
-        let is_ubuntu = [name.as_str(), usual].iter().any(|name| name.starts_with("ubuntu"));
+        let usual_name =
+            SUITES.iter().find(|(known, _)| *known == suite).map_or("", |(_, name)| name);
+        let is_ubuntu = [name.as_str(), usual_name].iter().any(|name| name.starts_with("ubuntu"));
         if is_ubuntu { Self::Ubuntu } else { Self::Debian }
     }
 
-    /// The suite that a distribution's name stands for, where that is known.
+    /// Returns the suite that a distribution's name stands for, if that is known.
     pub fn usual_suite(name: &DistributionName) -> Option<&'static str> {
-        SUITES.iter().find(|row| row.1 == name.as_str()).map(|row| row.0)
+        SUITES.iter().find(|(_, known)| *known == name.as_str()).map(|(suite, _)| *suite)
     }
 
-    /// The name of its file in `/usr/share/keyrings`, less `.gpg`, and of Debian's package with it.
+    /// Returns the keyring's name in `/usr/share/keyrings` without `.gpg`, and the name of the
+    /// Debian package that contains it.
     pub fn keyring(self) -> (&'static str, &'static str) {
         match self {
             Self::Debian => ("debian-archive-keyring", "debian-archive-keyring"),
@@ -43,7 +47,7 @@ impl Vendor {
         }
     }
 
-    /// The lines of `sources.list` for one architecture: the release and its updates.
+    /// Returns the lines of `sources.list` for one architecture: the release and its updates.
     pub fn sources(self, suite: &str, architecture: &Architecture) -> Vec<String> {
         let (archive, security, components) = match (self, architecture.name) {
             (Self::Debian, _) => {
@@ -81,6 +85,8 @@ mod tests {
                 "deb [arch=amd64] http://security.ubuntu.com/ubuntu noble-security main universe",
             ]
         );
-        assert!(sources("arm64").iter().all(|it| it.contains("ports.ubuntu.com/ubuntu-ports ")));
+        assert!(
+            sources("arm64").iter().all(|line| line.contains("ports.ubuntu.com/ubuntu-ports "))
+        );
     }
 }

@@ -1,10 +1,12 @@
+//! Tests of reading packages that the system's own tools have made.
+
 use std::process::Command;
 
 use super::*;
 
 const CONTROL: &str = "Package: sample\nVersion: 1:1.0-1\nArchitecture: all\n";
 
-/// Has the system's own tools make a package whose members end in `suffix`.
+/// Makes a package with the system's own tools. The names of its members end in `suffix`.
 fn make(directory: &Path, control: &str, compressor: &str, suffix: &str) -> PathBuf {
     std::fs::write(directory.join("control"), control).unwrap();
     // An ar member's name has no room for `control.tar.lzma`.
@@ -14,7 +16,8 @@ fn make(directory: &Path, control: &str, compressor: &str, suffix: &str) -> Path
         "echo 2.0 >debian-binary; echo 'activate-noawait ldconfig' >triggers; seq 500 >payload
          tar -c ./control ./triggers | {control_compressor} >control.tar{control_suffix}
          tar -c ./payload | {compressor} >data.tar{suffix}
-         rm -f sample.deb; ar rc sample.deb debian-binary control.tar{control_suffix} data.tar{suffix}"
+         rm -f sample.deb
+         ar rc sample.deb debian-binary control.tar{control_suffix} data.tar{suffix}"
     );
     let mut shell = Command::new("bash");
     shell.args(["-eo", "pipefail", "-c", &script]).current_dir(directory);
@@ -28,9 +31,9 @@ fn payload(path: &Path) -> Result<Vec<u8>> {
     Ok(content)
 }
 
-fn refusal(path: &Path) -> String {
+fn read_error(path: &Path) -> String {
     let message = format!("{:#}", payload(path).unwrap_err());
-    assert!(message.contains("sample.deb is no valid Debian package"), "{message}");
+    assert!(message.contains("sample.deb is not a valid Debian package"), "{message}");
     message
 }
 
@@ -61,30 +64,33 @@ fn every_usual_compression_is_read_and_a_cut_stream_is_refused() {
         let script =
             format!("truncate -s {cut} data.tar{suffix}; ar r sample.deb data.tar{suffix}");
         Command::new("sh").args(["-ec", &script]).current_dir(&directory).status().unwrap();
-        assert!(refusal(&path).contains(&format!("data.tar{suffix} is damaged")));
+        assert!(read_error(&path).contains(&format!("data.tar{suffix} is damaged")));
     }
 }
 
 #[test]
-fn no_truncation_passes_and_no_changed_byte_changes_the_payload() {
+fn truncation_is_refused_and_corruption_never_changes_the_payload() {
     let directory = tempfile::tempdir().unwrap();
     let path = make(directory.path(), CONTROL, "gzip", ".gz");
-    let (whole, content) = (std::fs::read(&path).unwrap(), payload(&path).unwrap());
+    let original = std::fs::read(&path).unwrap();
+    let content = payload(&path).unwrap();
     // The last byte may be padding.
-    for at in 0..whole.len() - 1 {
-        std::fs::write(&path, &whole[..at]).unwrap();
-        refusal(&path);
-        let mut changed = whole.clone();
-        changed[at] ^= 0x41;
+    for offset in 0..original.len() - 1 {
+        std::fs::write(&path, &original[..offset]).unwrap();
+        read_error(&path);
+        let mut changed = original.clone();
+        changed[offset] ^= 0x41;
         std::fs::write(&path, changed).unwrap();
-        assert!(payload(&path).map_or(true, |read| read == content), "byte {at}");
+        if let Ok(read) = payload(&path) {
+            assert_eq!(read, content, "byte {offset}");
+        }
     }
 }
 
 #[test]
 fn a_control_file_that_cannot_name_a_pool_file_or_is_too_large_is_refused() {
     let directory = tempfile::tempdir().unwrap();
-    for (control, why) in [
+    for (control, expected) in [
         (CONTROL.replace("sample", "../sample"), "Package is \"../sample\""),
         (CONTROL.replace("all", "a/b"), "Architecture is \"a/b\""),
         (CONTROL.replace("1:1.0-1", "v1"), "no Debian version"),
@@ -92,7 +98,7 @@ fn a_control_file_that_cannot_name_a_pool_file_or_is_too_large_is_refused() {
         (format!("{CONTROL}Description: {}\n", "x".repeat(MAX_CONTROL)), "limit of 512 KiB"),
         ("x".repeat(MAX_CONTROL_FILES as usize), "limit of 64 MiB"),
     ] {
-        let message = refusal(&make(directory.path(), &control, "zstd -1", ".zst"));
-        assert!(message.contains(why), "{message}");
+        let message = read_error(&make(directory.path(), &control, "zstd -1", ".zst"));
+        assert!(message.contains(expected), "{message}");
     }
 }
