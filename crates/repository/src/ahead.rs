@@ -1,47 +1,58 @@
-//! Tells whether a copy of a channel is ahead of ours, so that overwriting it would undo something.
+//! Decides whether a remote copy of a channel is ahead of the local channel. Overwriting such a
+//! copy would undo a release, a rollback or a key change.
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, ListedRelease, Withdrawal};
 use crate::head::Head;
 
-pub fn why_ahead(theirs: (&Head, &Catalog), ours: (&Head, &Catalog)) -> Option<String> {
-    let date = theirs.0.contents.date;
-    // A date in the future comes from a wrong clock, which `repo sign --force` has put right.
-    let is_later = ours.0.contents.date < date && date <= Timestamp::now();
-    news(theirs.1, ours.1).or_else(|| is_later.then(|| format!("it was signed later, at {date}")))
+/// Returns the reason why the remote channel is ahead of the local channel, or `None` if it is not.
+pub fn reason_ahead(
+    (remote_head, remote_catalog): (&Head, &Catalog),
+    (local_head, local_catalog): (&Head, &Catalog),
+) -> Option<String> {
+    if let Some(change) = remote_only_change(remote_catalog, local_catalog) {
+        return Some(change);
+    }
+    let date = remote_head.contents.date;
+    // A date in the future comes from a wrong clock, and `repo sign --force` has corrected the
+    // local date since.
+    let is_later = local_head.contents.date < date && date <= Timestamp::now();
+    is_later.then(|| format!("it was signed later, at {date}"))
 }
 
-/// Something that has happened in their channel and not in ours. Dates cannot tell that: an older
-/// backup gets a later date with its next release.
-fn news(theirs: &Catalog, ours: &Catalog) -> Option<String> {
-    if let Some(gone) =
-        theirs.withdrawn.iter().find(|gone| !ours.has_withdrawn(&gone.project, &gone.version))
-    {
-        return Some(format!("it has withdrawn {} {}", gone.project, gone.version));
+/// Describes a change that the remote channel has and the local channel lacks. The dates cannot
+/// reveal such a change, because an older backup gets a later date with its next release.
+fn remote_only_change(remote: &Catalog, local: &Catalog) -> Option<String> {
+    for Withdrawal { project, version, .. } in &remote.withdrawn {
+        if !local.has_withdrawn(project, version) {
+            return Some(format!("it has withdrawn {project} {version}"));
+        }
     }
-    let known: BTreeSet<_> = ours.hashes().collect();
-    for (project, releases) in &theirs.projects {
-        // We remember only so many of the files that have left.
-        let oldest = ours.releases(project).first().map(|release| &release.version);
-        for release in
-            releases.iter().filter(|release| oldest.is_none_or(|oldest| release.version >= *oldest))
-        {
-            let is_known = release
-                .packages
+
+    let known_files: BTreeSet<_> = local.hashes().collect();
+    for (project, releases) in &remote.projects {
+        let oldest = local.releases(project).first().map(|release| &release.version);
+        for ListedRelease { version, packages, .. } in releases {
+            // The catalog remembers only a limited number of dropped files, so it may have
+            // forgotten an older release.
+            if oldest.is_some_and(|oldest| version < oldest) {
+                continue;
+            }
+            let is_known = packages
                 .iter()
-                .all(|package| known.contains(&(&package.file, &package.sha256)));
-            if !is_known && !ours.has_withdrawn(project, &release.version) {
+                .all(|package| known_files.contains(&(&package.file, &package.sha256)));
+            if !is_known && !local.has_withdrawn(project, version) {
                 return Some(format!(
-                    "it has a release of {project} {} that we lack",
-                    release.version
+                    "it has a release of {project} {version} that is missing locally"
                 ));
             }
         }
     }
-    let keyring =
+
+    let keyring_version =
         |catalog: &Catalog| catalog.keyring.as_ref().map(|keyring| keyring.package.version.clone());
-    (keyring(theirs) > keyring(ours)).then(|| "it has newer keys".to_owned())
+    (keyring_version(remote) > keyring_version(local)).then(|| "it has newer keys".to_owned())
 }

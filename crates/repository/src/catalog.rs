@@ -1,4 +1,5 @@
-//! A channel's account of itself, `catalog.json`: what it offers, has withdrawn and has let go.
+//! A channel's catalog, `catalog.json`. It records the published releases, the withdrawn releases
+//! and the files that have left the indexes.
 
 #[cfg(test)]
 mod tests;
@@ -7,62 +8,72 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use debwright_base::error::Diagnostic;
 use debwright_model::version::Version;
 use debwright_model::{Channel, ProjectName, ReleaseId};
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::pool::{Package, Refused};
+use crate::pool::{self, Package, Refused};
 
 const FORMAT: u32 = 1;
-/// How many deleted files keep their hash on record, so that their names get no other bytes.
-const REMEMBERED: usize = 1000;
-/// How many earlier sets of indexes stay for the grace period.
-const OLD_INDEXES: usize = 64;
-/// However fast publishes follow each other, a client has this long to finish an update.
+/// How many deleted files keep their hash on record, so that their names cannot be reused for other
+/// bytes.
+const MAX_DELETED_FILES: usize = 1000;
+/// How many earlier sets of indexes are kept during the grace period.
+const MAX_OLD_INDEXES: usize = 64;
+/// How long a client has to finish an update, however quickly publications follow each other.
 pub const UPDATE_TIME: Duration = Duration::from_secs(60);
 
+/// The contents of `catalog.json`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Catalog {
     format: u32,
     /// Each project's releases, lowest version first.
-    pub projects: BTreeMap<ProjectName, Vec<Listed>>,
+    pub projects: BTreeMap<ProjectName, Vec<ListedRelease>>,
     pub keyring: Option<Keyring>,
 
     pub withdrawn: Vec<Withdrawal>,
-    /// Pool files that have left the indexes, oldest first.
+    /// The pool files that have left the indexes, oldest first.
     pub dropped: Vec<Dropped>,
-    /// Earlier indexes, oldest first.
+    /// The earlier sets of indexes, oldest first.
     pub superseded: Vec<Superseded>,
-    /// For each package name, a version that none of its packages is above. It is made by the
-    /// first `add`, and spares the others a search of the whole channel.
+    /// An upper bound on the versions of each package name. The first call of [`Self::add`]
+    /// computes the bounds, so that later calls need not search the whole channel.
     #[serde(skip)]
     ceilings: Option<HashMap<String, Version>>,
 }
 
+/// A release as the catalog records it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Listed {
+pub struct ListedRelease {
     pub version: Version,
     pub packages: Vec<Package>,
-    /// What it was built against.
+    /// The releases that this release was built against.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub needs: BTreeSet<ReleaseId>,
 }
 
-impl Listed {
-    /// Those that it has code for.
+impl ListedRelease {
+    /// Returns the architecture of each package, except for `all`.
     pub fn architectures(&self) -> impl Iterator<Item = &str> {
-        self.packages.iter().map(|it| it.architecture.as_str()).filter(|name| *name != "all")
+        self.packages
+            .iter()
+            .map(|package| package.architecture.as_str())
+            .filter(|name| *name != "all")
     }
 }
 
+/// The keyring package that a channel publishes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Keyring {
-    /// Of the `key.asc` that it holds.
+    /// The hash of the `key.asc` that the package contains.
     pub keys_sha256: String,
     pub package: Package,
 }
 
+/// The record of a rollback. The version can never return to the channel.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Withdrawal {
     pub project: ProjectName,
@@ -70,6 +81,7 @@ pub struct Withdrawal {
     at: Timestamp,
 }
 
+/// A pool file that has left the indexes. Its grace period starts at `at`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Dropped {
     pub file: String,
@@ -77,6 +89,7 @@ pub struct Dropped {
     pub at: Timestamp,
 }
 
+/// The hashes of a set of indexes that was replaced at `at`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Superseded {
     pub sha256: Vec<String>,
@@ -88,11 +101,12 @@ pub fn within(span: Duration, then: Timestamp, now: Timestamp) -> bool {
     now.duration_since(then).as_secs_f64().max(0.0) < span.as_secs_f64()
 }
 
-fn place(releases: &[Listed], version: &Version) -> Result<usize, usize> {
+/// Returns the index of a version among sorted releases, or the index at which to insert it.
+fn search(releases: &[ListedRelease], version: &Version) -> Result<usize, usize> {
     releases.binary_search_by(|release| release.version.cmp(version))
 }
 
-fn raise(ceilings: &mut HashMap<String, Version>, package: &Package) {
+fn raise_ceiling(ceilings: &mut HashMap<String, Version>, package: &Package) {
     if ceilings.get(&package.name).is_none_or(|ceiling| *ceiling < package.version) {
         ceilings.insert(package.name.clone(), package.version.clone());
     }
@@ -113,6 +127,7 @@ impl Default for Catalog {
 }
 
 impl Catalog {
+    /// Parses a catalog. Fails if it has another format or lists a file outside the pool.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         #[derive(Deserialize)]
         struct Format {
@@ -125,33 +140,41 @@ impl Catalog {
         };
         ensure!(
             format == FORMAT,
-            "a newer debwright wrote it (format {format}; this one knows {FORMAT}). Upgrade debwright"
+            Diagnostic::new(format!(
+                "a newer debwright wrote the catalog (it has format {format}, and this version \
+                 supports format {FORMAT})"
+            ))
+            .hint("upgrade debwright")
         );
         let catalog = catalog?;
-        // These paths get deleted one day.
-        if let Some((file, _)) = catalog.hashes().find(|(file, _)| !super::pool::contains(file)) {
-            bail!("it names {file:?}, which is outside the pool");
+        // Retention eventually deletes these files, so a path must not lead out of the pool.
+        if let Some((file, _)) = catalog.hashes().find(|(file, _)| !pool::is_package_path(file)) {
+            bail!("the catalog lists {file:?}, which is outside the pool");
         }
         Ok(catalog)
     }
 
-    pub fn releases(&self, project: &ProjectName) -> &[Listed] {
+    /// Returns the project's releases, lowest version first.
+    pub fn releases(&self, project: &ProjectName) -> &[ListedRelease] {
         self.projects.get(project).map_or(&[], Vec::as_slice)
     }
 
-    pub fn release(&self, project: &ProjectName, version: &Version) -> Option<&Listed> {
+    pub fn release(&self, project: &ProjectName, version: &Version) -> Option<&ListedRelease> {
         let releases = self.releases(project);
-        Some(&releases[place(releases, version).ok()?])
+        Some(&releases[search(releases, version).ok()?])
     }
 
-    /// All that the indexes list. Two projects may list the same file.
+    /// Returns every package that the indexes list. Two projects may list the same file.
     pub fn packages(&self) -> impl Iterator<Item = &Package> {
         let released = self.projects.values().flatten().flat_map(|release| &release.packages);
         released.chain(self.keyring.iter().map(|keyring| &keyring.package))
     }
 
-    /// The files that an architecture is not to see: where a project has code for it, those of the
-    /// releases that have none. Their `all` packages would not fit the code that it has.
+    /// Returns the pairs of a pool file and an architecture whose index must omit that file.
+    ///
+    /// If a project has code for an architecture, that architecture must not see the project's
+    /// releases that were built only for other architectures. Their `all` packages would not match
+    /// the code that its clients have.
     pub fn withheld<'a>(
         &'a self,
         architectures: &'a BTreeSet<String>,
@@ -159,27 +182,37 @@ impl Catalog {
         let mut withheld = HashSet::new();
         for releases in self.projects.values() {
             for name in architectures {
-                let has_it = |release: &Listed| release.architectures().any(|it| it == name);
-                let lacks_it = |it: &&Listed| !has_it(it) && it.architectures().next().is_some();
-                if releases.iter().any(has_it) {
-                    let packages = releases.iter().filter(lacks_it).flat_map(|it| &it.packages);
-                    withheld.extend(packages.map(|package| (&package.file, name)));
+                let is_built =
+                    |release: &ListedRelease| release.architectures().contains(&name.as_str());
+                if !releases.iter().any(is_built) {
+                    continue;
+                }
+                for release in releases {
+                    let has_code = release.architectures().next().is_some();
+                    if has_code && !is_built(release) {
+                        withheld
+                            .extend(release.packages.iter().map(|package| (&package.file, name)));
+                    }
                 }
             }
         }
         withheld
     }
 
-    /// Every file on record, with the hash that clients may know it by.
+    /// Returns the path and the hash of every pool file on record, whether listed or dropped.
     pub fn hashes(&self) -> impl Iterator<Item = (&str, &str)> {
         let dropped = self.dropped.iter().map(|file| (&*file.file, &*file.sha256));
         self.packages().map(|package| (&*package.file, &*package.sha256)).chain(dropped)
     }
 
     pub fn has_withdrawn(&self, project: &ProjectName, version: &Version) -> bool {
-        self.withdrawn.iter().any(|gone| gone.project == *project && gone.version == *version)
+        self.withdrawn
+            .iter()
+            .any(|withdrawal| withdrawal.project == *project && withdrawal.version == *version)
     }
 
+    /// Fails with [`Refused`] if the version was withdrawn, or is not higher than the project's
+    /// current release.
     pub fn check_version_increases(
         &self,
         project: &ProjectName,
@@ -189,22 +222,23 @@ impl Catalog {
         ensure!(
             !self.has_withdrawn(project, version),
             Refused(format!(
-                "{project} {version} was withdrawn from the channel {channel} and cannot return; \
-             release a new version"
+                "{project} {version} was withdrawn from the channel {channel} and cannot be \
+                 published there again; release a new version"
             ))
         );
         match self.releases(project).last() {
             Some(current) if current.version >= *version => bail!(Refused(format!(
-                "{project} {version} does not rise above {} in the channel {channel}, by Debian's \
-                 ordering, so no client would upgrade to it; use a higher version or an epoch",
+                "{project} {version} is not higher than {} in the channel {channel} by Debian's \
+                 version ordering, so no client would upgrade to it; use a higher version or an \
+                 epoch",
                 current.version
             ))),
             _ => Ok(()),
         }
     }
 
-    /// Adds a package to its release, which must be there already or rise above the others.
-    /// Returns whether the package is new.
+    /// Adds a package to its release, and returns whether the package is new. The release must
+    /// either exist already or be higher than the project's other releases.
     pub fn add(
         &mut self,
         project: &ProjectName,
@@ -214,38 +248,46 @@ impl Catalog {
     ) -> Result<bool> {
         let release = self.release(project, version);
         let mut siblings = release.iter().flat_map(|release| &release.packages);
-        match siblings.find(|old| old.rivals(package) && old.version == package.version) {
+        match siblings.find(|old| old.competes_with(package) && old.version == package.version) {
             Some(old) if old.sha256 == package.sha256 => return Ok(false),
-            Some(old) => bail!(super::pool::conflict(old)),
+            Some(old) => bail!(pool::conflict(old)),
             None if release.is_none() => self.check_version_increases(project, channel, version)?,
             None => {}
         }
+
         let mut ceilings = self.ceilings.take().unwrap_or_else(|| {
             let mut ceilings = HashMap::new();
-            self.packages().for_each(|package| raise(&mut ceilings, package));
+            for package in self.packages() {
+                raise_ceiling(&mut ceilings, package);
+            }
             ceilings
         });
-        // A plain name need rise only within its series, and the series' own package shows that.
-        if !package.is_plain
+        // The version of a series alias has to increase only within its series, and the check of
+        // the series' own package covers that.
+        if !package.is_series_alias
             && ceilings.get(&package.name).is_some_and(|ceiling| *ceiling > package.version)
         {
-            self.check_not_outranked(channel, &package.version, |old| old.rivals(package))?;
+            self.check_not_outranked(channel, &package.version, |old| old.competes_with(package))?;
         }
-        raise(&mut ceilings, package);
+        raise_ceiling(&mut ceilings, package);
         self.ceilings = Some(ceilings);
-        let (releases, package) =
-            (self.projects.entry(project.clone()).or_default(), package.clone());
-        match place(releases, version) {
-            Ok(at) => releases[at].packages.push(package),
-            Err(at) => {
-                let (version, needs) = (version.clone(), BTreeSet::new());
-                releases.insert(at, Listed { version, packages: vec![package], needs });
+        let releases = self.projects.entry(project.clone()).or_default();
+        match search(releases, version) {
+            Ok(index) => releases[index].packages.push(package.clone()),
+            Err(index) => {
+                let release = ListedRelease {
+                    version: version.clone(),
+                    packages: vec![package.clone()],
+                    needs: BTreeSet::new(),
+                };
+                releases.insert(index, release);
             }
         }
         Ok(true)
     }
 
-    pub fn set_needs(
+    /// Records further releases that a release was built against.
+    pub fn add_dependencies(
         &mut self,
         project: &ProjectName,
         version: &Version,
@@ -257,42 +299,46 @@ impl Catalog {
         }
     }
 
-    /// apt goes by package names, whichever project or source package they come from.
+    /// Fails with [`Refused`] if a competing package has a higher version than `version`. apt
+    /// compares packages by name, whichever project or source package they come from.
     pub fn check_not_outranked(
         &self,
         channel: &Channel,
         version: &Version,
-        is_rival: impl Fn(&Package) -> bool,
+        competes: impl Fn(&Package) -> bool,
     ) -> Result<()> {
-        match self.packages().find(|old| is_rival(old) && old.version > *version) {
+        match self.packages().find(|old| competes(old) && old.version > *version) {
             Some(higher) => bail!(Refused(format!(
-                "{version} does not rise above {} {} in the channel {channel}, by Debian's ordering, \
-                 so no client would get it; use a higher version, an epoch or another channel",
+                "{version} is not higher than {} {} in the channel {channel} by Debian's version \
+                 ordering, so no client would install it; use a higher version, an epoch or \
+                 another channel",
                 higher.name, higher.version
             ))),
             None => Ok(()),
         }
     }
 
-    /// Takes out the releases that `leaves` picks. Their files stay for the grace period.
+    /// Removes and returns the releases that `should_drop` selects, which is called in ascending
+    /// order of version. Their files stay in the pool for the grace period.
     pub fn drop_releases(
         &mut self,
         project: &ProjectName,
         now: Timestamp,
-        mut leaves: impl FnMut(&Listed) -> bool,
-    ) -> Vec<Listed> {
+        mut should_drop: impl FnMut(&ListedRelease) -> bool,
+    ) -> Vec<ListedRelease> {
         let releases = self.projects.remove(project).unwrap_or_default();
-        let (gone, kept): (Vec<_>, Vec<_>) =
-            releases.into_iter().partition(|release| leaves(release));
+        let (dropped, kept): (Vec<_>, Vec<_>) =
+            releases.into_iter().partition(|release| should_drop(release));
         if !kept.is_empty() {
             self.projects.insert(project.clone(), kept);
         }
-        for package in gone.iter().flat_map(|release| &release.packages) {
+        for package in dropped.iter().flat_map(|release| &release.packages) {
             self.drop_file(package, now);
         }
-        gone
+        dropped
     }
 
+    /// Starts the grace period of a package's file.
     pub fn drop_file(&mut self, package: &Package, at: Timestamp) {
         self.dropped.push(Dropped {
             file: package.file.clone(),
@@ -301,46 +347,58 @@ impl Catalog {
         });
     }
 
-    /// Lets go of all but the project's highest `keep` releases and the `needed` ones. With
-    /// `spares_architectures`, one that is no longer built keeps its last.
+    /// Returns the version of the project's newest release for each architecture.
+    pub fn newest_of_each_architecture(&self, project: &ProjectName) -> Vec<Version> {
+        let mut newest = HashMap::new();
+        for release in self.releases(project) {
+            for architecture in release.architectures() {
+                newest.insert(architecture, &release.version);
+            }
+        }
+        newest.into_values().cloned().collect()
+    }
+
+    /// Drops and returns the project's releases, except for the `keep` highest and the `needed`
+    /// versions.
     pub fn retain(
         &mut self,
         project: &ProjectName,
         keep: usize,
         needed: &BTreeSet<Version>,
-        spares_architectures: bool,
         now: Timestamp,
-    ) -> Vec<Listed> {
-        let mut last = HashMap::new();
-        for release in self.releases(project).iter().filter(|_| spares_architectures) {
-            last.extend(release.architectures().map(|it| (it.to_owned(), release.version.clone())));
-        }
-        let mut left = self.releases(project).len() + 1;
+    ) -> Vec<ListedRelease> {
+        let mut newer_releases = self.releases(project).len();
         self.drop_releases(project, now, |release| {
-            left -= 1;
-            left > keep && !last.values().chain(needed).any(|version| *version == release.version)
+            newer_releases -= 1;
+            newer_releases >= keep && !needed.contains(&release.version)
         })
     }
 
+    /// Drops a release, and records that its version must never return.
     pub fn withdraw(&mut self, project: &ProjectName, version: &Version, at: Timestamp) {
         self.drop_releases(project, at, |release| release.version == *version);
         self.withdrawn.push(Withdrawal { project: project.clone(), version: version.clone(), at });
     }
 
-    /// Bounds the two lists that every publish adds to.
+    /// Trims `superseded` and `dropped`, which would otherwise grow with every publication.
     pub fn forget_old(&mut self, grace: Duration, now: Timestamp) {
-        let mut newer = self.superseded.len();
+        let mut newer_sets = self.superseded.len();
         self.superseded.retain(|old| {
-            newer -= 1;
-            within(UPDATE_TIME, old.at, now) || (newer < OLD_INDEXES && within(grace, old.at, now))
+            newer_sets -= 1;
+            within(UPDATE_TIME, old.at, now)
+                || (newer_sets < MAX_OLD_INDEXES && within(grace, old.at, now))
         });
+
         let listed: HashSet<_> = self.packages().map(|package| package.file.as_str()).collect();
         let expired = self.dropped.iter().take_while(|file| !within(grace, file.at, now)).count();
-        let excess = expired.saturating_sub(REMEMBERED);
-        let stays: Vec<bool> = (self.dropped.iter().enumerate())
+        let excess = expired.saturating_sub(MAX_DELETED_FILES);
+        let is_kept: Vec<bool> = self
+            .dropped
+            .iter()
+            .enumerate()
             .map(|(index, file)| index >= excess && !listed.contains(file.file.as_str()))
             .collect();
-        let mut stays = stays.into_iter();
-        self.dropped.retain(|_| stays.next().unwrap_or(true));
+        let mut is_kept = is_kept.into_iter();
+        self.dropped.retain(|_| is_kept.next().unwrap_or(true));
     }
 }

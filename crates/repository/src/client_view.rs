@@ -1,5 +1,7 @@
-//! A channel as the clients of one architecture see it: which package apt picks for each name, and
-//! what that depends on. It goes by the packages' own relations, whatever the config says today.
+//! A channel as the clients of one architecture see it: which package apt chooses for each name,
+//! and what that package depends on.
+//!
+//! The view follows the relations in the packages themselves, regardless of the current config.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::ErrorKind;
@@ -15,12 +17,13 @@ use debwright_model::{Artifact, Channel, ReleaseId};
 use crate::listing::{Publication, current_releases};
 use crate::repository::Repository;
 
-/// Packages' control data, by their paths.
+/// The control data of packages, by the paths of their files.
 #[derive(Default)]
 pub struct Controls(HashMap<PathBuf, Paragraph>);
 
 impl Controls {
-    /// Those in the channel's indexes, and those of `offers`, which need not be published.
+    /// Reads the control data from the channel's indexes, and from the packages of `publications`,
+    /// which need not be published.
     pub fn read(
         repository: &Repository,
         channel: &Channel,
@@ -34,7 +37,7 @@ impl Controls {
         Ok(controls)
     }
 
-    /// Takes entries of a `Packages` index of the repository in `dir`.
+    /// Adds entries from a `Packages` index of the repository in `dir`.
     pub(super) fn add_entries(&mut self, dir: &Path, entries: &str) -> Result<()> {
         for control in Paragraph::parse_all(entries)? {
             self.0.insert(dir.join(control.require("Filename")?), control);
@@ -42,7 +45,7 @@ impl Controls {
         Ok(())
     }
 
-    /// Opens the packages that are not known yet.
+    /// Reads the control data of the packages that are not known yet from their files.
     pub(super) fn complete(&mut self, publications: &[Publication]) -> Result<()> {
         for package in publications.iter().flat_map(|publication| &publication.release.packages) {
             if !self.0.contains_key(&package.path) {
@@ -57,7 +60,7 @@ impl Controls {
     }
 }
 
-/// The text of each architecture's `Packages`.
+/// Returns the text of each architecture's `Packages` index.
 pub(super) fn indexes(dir: &Path, channel: &Channel) -> Result<Vec<String>> {
     let component = dir.join("dists").join(channel.as_str()).join("main");
     let directories = match std::fs::read_dir(&component) {
@@ -81,7 +84,8 @@ pub(super) fn indexes(dir: &Path, channel: &Channel) -> Result<Vec<String>> {
     Ok(indexes)
 }
 
-/// The architectures that these releases have code for, or else this machine's.
+/// Returns the architectures that these releases have code for, or the host's architecture if there
+/// are none.
 pub fn architectures(publications: &[Publication]) -> BTreeSet<&str> {
     let packages = publications.iter().flat_map(|publication| &publication.release.packages);
     let mut names: BTreeSet<_> = packages.map(|package| package.architecture.as_str()).collect();
@@ -92,6 +96,7 @@ pub fn architectures(publications: &[Publication]) -> BTreeSet<&str> {
     names
 }
 
+/// A package with its release and its control data.
 #[derive(Clone, Copy)]
 pub struct Package<'a> {
     pub publication: &'a Publication,
@@ -99,17 +104,20 @@ pub struct Package<'a> {
     pub control: &'a Paragraph,
 }
 
+/// The packages of a channel that the clients of one architecture can install.
 pub struct ClientView<'a> {
     pub architecture: &'a str,
-    /// Every version of each name, the highest last. Debug packages are left out.
+    /// Every version of each package name, in ascending order. Debug packages are omitted.
     versions: BTreeMap<&'a str, Vec<Package<'a>>>,
     /// The names of the packages that provide each virtual name.
     providers: HashMap<String, BTreeSet<&'a str>>,
+    /// The releases that clients install. See [`current_releases`].
     pub current: Vec<&'a Publication>,
 }
 
 impl<'a> ClientView<'a> {
-    /// `offers` are one repository's, sorted by project and version.
+    /// Creates the view. `publications` must come from one repository, and be sorted by project and
+    /// version.
     pub fn new(
         publications: &'a [Publication],
         architecture: &'a str,
@@ -125,7 +133,7 @@ impl<'a> ClientView<'a> {
             publications.iter().filter(|publication| publication.is_for(architecture)).collect();
         for &publication in &publications {
             for file in
-                publication.release.packages.iter().filter(|file| is_seen(file, architecture))
+                publication.release.packages.iter().filter(|file| is_visible(file, architecture))
             {
                 let Some(control) = controls.0.get(&file.path) else { continue };
                 view.versions.entry(&file.name).or_default().push(Package {
@@ -145,15 +153,17 @@ impl<'a> ClientView<'a> {
         view
     }
 
-    /// The package that apt picks.
+    /// Returns the package that apt chooses for a name.
     pub fn candidate(&self, name: &str) -> Option<Package<'a>> {
         self.versions.get(name)?.last().copied()
     }
 
+    /// Returns every version of a package, in ascending order.
     pub fn all_versions(&self, name: &str) -> &[Package<'a>] {
         self.versions.get(name).map_or(&[], Vec::as_slice)
     }
 
+    /// Returns the packages of a release that this architecture sees.
     pub fn packages_of(&self, publication: &Publication) -> Vec<Package<'a>> {
         let files = publication.release.packages.iter();
         let find = |file: &Artifact| {
@@ -162,17 +172,17 @@ impl<'a> ClientView<'a> {
         files.filter_map(find).copied().collect()
     }
 
-    /// Every name that these packages depend on, directly or through others, also if the channel
-    /// has no such package.
+    /// Returns every name that these packages depend on, directly or indirectly. The result
+    /// includes names for which the channel has no package.
     pub fn required_names(&self, packages: &[Package<'a>]) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
-        let mut todo = packages.to_vec();
-        while let Some(package) = todo.pop() {
+        let mut pending = packages.to_vec();
+        while let Some(package) = pending.pop() {
             for relation in package.control.dependencies() {
                 let providers = self.providers.get(relation.name()).into_iter().flatten().copied();
                 for name in providers.chain([relation.name()]) {
                     if names.insert(name.to_owned()) {
-                        todo.extend(self.candidate(name));
+                        pending.extend(self.candidate(name));
                     }
                 }
             }
@@ -180,23 +190,25 @@ impl<'a> ClientView<'a> {
         names
     }
 
-    /// The packages of other projects that get installed with this release.
+    /// Returns the packages of other projects that are installed together with this release.
     pub fn dependencies(&self, publication: &Publication) -> Vec<Package<'a>> {
         let names = self.required_names(&self.packages_of(publication));
         let packages = names.iter().filter_map(|name| self.candidate(name));
         packages.filter(|package| package.publication.project != publication.project).collect()
     }
 
-    /// The compiled packages of other projects that use this library: those that depend on it, and
-    /// those that were built against it and get it through another package.
+    /// Returns the compiled packages of other projects that use this library. A package uses the
+    /// library if it depends on the library directly, or if its release has build dependencies and
+    /// the package depends on the library indirectly.
     pub fn users_of(&self, library: Package<'a>) -> Vec<Package<'a>> {
-        let (name, project) = (&library.file.name, &library.publication.project);
+        let name = &library.file.name;
+        let project = &library.publication.project;
         let is_user = |package: &Package<'a>| {
-            let was_built_against = !package.publication.release.needs.is_empty();
+            let has_build_dependencies = !package.publication.release.needs.is_empty();
             package.publication.project != *project
                 && package.file.architecture != "all"
                 && (package.control.dependencies().any(|relation| relation.name() == name)
-                    || was_built_against && self.required_names(&[*package]).contains(name))
+                    || has_build_dependencies && self.required_names(&[*package]).contains(name))
         };
         self.versions
             .values()
@@ -205,23 +217,31 @@ impl<'a> ClientView<'a> {
             .collect()
     }
 
-    /// A release that this one would be installed with, and whose ABI break it predates.
+    /// Returns a release that would be installed together with `publication`, and that contains an
+    /// ABI break from after `publication` was built.
     pub fn outdated_by(&self, publication: &Publication) -> Option<ReleaseId> {
-        let own = self.packages_of(publication);
+        let own_packages = self.packages_of(publication);
         let is_incompatible = |library: &Package| {
-            let names_it = library.control.relations(&[ABI_BREAKS]).any(|broken| {
-                own.iter().any(|package| {
+            let is_declared_broken = library.control.relations(&[ABI_BREAKS]).any(|broken| {
+                own_packages.iter().any(|package| {
                     package.file.name == broken.name()
                         && broken.admits(package.file.version.as_ref())
                 })
             });
-            let needs = publication.release.needs.iter();
-            let built_against =
-                needs.filter(|need| need.project == library.publication.project).max();
-            let since = AbiBreak::read(library.control).since;
-            let is_older =
-                |(need, since): (&ReleaseId, Version)| library.in_own_epoch(&need.version) < since;
-            names_it || built_against.zip(since).is_some_and(is_older)
+            let built_against = publication
+                .release
+                .needs
+                .iter()
+                .filter(|dependency| dependency.project == library.publication.project)
+                .max();
+            let last_break = AbiBreak::read(library.control).since;
+            let predates_break = match (built_against, last_break) {
+                (Some(dependency), Some(since)) => {
+                    library.in_own_epoch(&dependency.version) < since
+                }
+                _ => false,
+            };
+            is_declared_broken || predates_break
         };
         self.dependencies(publication)
             .into_iter()
@@ -231,8 +251,8 @@ impl<'a> ClientView<'a> {
 }
 
 impl Package<'_> {
-    /// The version that this package has in another release of its project. A package may have an
-    /// epoch of its own.
+    /// Returns the version that this package has in another release of its project. The result
+    /// differs from `release` if the package has its own epoch.
     pub fn in_own_epoch(&self, release: &Version) -> Version {
         let epoch = self.file.version.as_ref().and_then(Version::epoch);
         if epoch == self.publication.release.version.epoch() {
@@ -243,6 +263,6 @@ impl Package<'_> {
     }
 }
 
-fn is_seen(file: &Artifact, architecture: &str) -> bool {
+fn is_visible(file: &Artifact, architecture: &str) -> bool {
     [architecture, "all"].contains(&file.architecture.as_str()) && !file.is_debug()
 }

@@ -1,4 +1,4 @@
-//! `InRelease`: the signed head of a channel, which names every other file by its hash.
+//! A channel's head: the signed `InRelease` file, which lists every index by its hash.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,34 +7,38 @@ use debwright_deb::format::Paragraph;
 use debwright_model::version::Version;
 use debwright_model::{Channel, ProjectName};
 use debwright_openpgp::{Certificate, Message};
+use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::{DateTimeParser, DateTimePrinter};
 use sha2::{Digest, Sha256};
 
-/// By how many seconds apt lets a channel's date lie ahead.
+/// How many seconds a channel's date may be in the future before apt refuses the channel.
 pub const CLOCK_SKEW: i64 = 10;
 pub const NAME: &str = "InRelease";
 pub const MAX_SIZE: u64 = 4 << 20;
-/// Each project's current version, so that a status page need not read the catalog.
-const CURRENT: &str = "Debwright-Current";
+/// The field that lists each project's current version, so that a status page need not read the
+/// catalog.
+const CURRENT_FIELD: &str = "Debwright-Current";
 
-/// A file that the head names.
+/// A file that the head lists.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Index {
-    /// From the channel's directory.
+    /// The path relative to the channel's directory.
     pub path: String,
     pub sha256: String,
     pub size: u64,
 }
 
+/// Returns the SHA-256 of the bytes in hexadecimal.
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
 impl Index {
-    /// The name under which these very bytes stay when newer ones take `path`.
+    /// Returns the path at which this version of the index stays available after a newer version
+    /// has replaced it at `path`.
     pub fn by_hash(&self) -> String {
-        let directory = &self.path[..self.path.rfind('/').map_or(0, |at| at + 1)];
+        let directory = &self.path[..self.path.rfind('/').map_or(0, |slash| slash + 1)];
         format!("{directory}by-hash/SHA256/{}", self.sha256)
     }
 
@@ -44,30 +48,35 @@ impl Index {
 
     fn parse(line: &str) -> Option<Self> {
         let [sha256, size, path] = line.split_whitespace().collect::<Vec<_>>().try_into().ok()?;
-        let valid = sha256.len() == 64
+        let is_valid = sha256.len() == 64
             && sha256.bytes().all(|byte| byte.is_ascii_hexdigit())
             && path.split('/').all(|part| !["", ".."].contains(&part));
-        let size = size.parse().ok().filter(|_| valid)?;
+        if !is_valid {
+            return None;
+        }
+        let size = size.parse().ok()?;
         Some(Self { path: path.to_owned(), sha256: sha256.to_owned(), size })
     }
 }
 
-/// What a head says.
+/// The fields of a head.
 pub struct Contents {
     pub origin: String,
     pub suite: String,
     pub date: Timestamp,
     pub architectures: BTreeSet<String>,
+    /// The current version of each project.
     pub current: BTreeMap<String, String>,
     pub indexes: Vec<Index>,
 }
 
 impl Contents {
+    /// Renders the text to sign.
     pub fn render(&self) -> Result<String> {
         let Self { origin, suite, .. } = self;
         let date =
             DateTimePrinter::new().timestamp_to_rfc9110_string(&self.date)?.replace("GMT", "UTC");
-        let architectures = Vec::from_iter(self.architectures.iter().cloned()).join(" ");
+        let architectures = self.architectures.iter().join(" ");
         let mut text = format!(
             "Origin: {origin}\nLabel: {origin}\nSuite: {suite}\nCodename: {suite}\nDate: {date}\n\
              Architectures: {architectures}\nComponents: main\nAcquire-By-Hash: yes\nSHA256:\n"
@@ -76,16 +85,17 @@ impl Contents {
             text += &format!(" {sha256} {size} {path}\n");
         }
         if !self.current.is_empty() {
-            text += &format!("{CURRENT}:\n");
-            text.extend(
-                self.current.iter().map(|(project, version)| format!(" {project} {version}\n")),
-            );
+            text += &format!("{CURRENT_FIELD}:\n");
+            for (project, version) in &self.current {
+                text += &format!(" {project} {version}\n");
+            }
         }
-        ensure!(text.len() as u64 <= MAX_SIZE / 2, "the channel {suite} holds too many projects");
+        ensure!(text.len() as u64 <= MAX_SIZE / 2, "the channel {suite} has too many projects");
         Ok(text)
     }
 
-    /// The architectures that the channel serves. The others have only an empty, uncompressed index.
+    /// Returns the architectures that the channel serves. The other declared architectures have
+    /// only an empty, uncompressed index.
     pub fn indexed_architectures(&self) -> impl Iterator<Item = &str> {
         let paths = self.indexes.iter().map(|index| index.path.as_str());
         paths.filter_map(|path| path.strip_prefix("main/binary-")?.strip_suffix("/Packages.gz"))
@@ -96,17 +106,19 @@ impl Contents {
     }
 }
 
+/// A parsed `InRelease` file, with its signatures.
 pub struct Head {
     pub message: Message,
     pub contents: Contents,
 }
 
 impl Head {
+    /// Whether any of the keys has made a good signature on the head.
     pub fn is_signed_by(&self, keys: &[Certificate]) -> bool {
         keys.iter().any(|key| key.signers_of(&self.message).into_iter().next().is_some())
     }
 
-    /// Does not check the signatures.
+    /// Parses a head, and checks that it belongs to `channel`. The signatures are not verified.
     pub fn parse(bytes: &[u8], channel: &Channel) -> Result<Self> {
         let message = Message::parse(bytes)?;
         let fields = Paragraph::parse(message.text())?;
@@ -114,11 +126,11 @@ impl Head {
             |field| fields.get(field).unwrap_or_default().lines().filter(|line| !line.is_empty());
         let date =
             DateTimeParser::new().parse_timestamp(fields.require("Date")?.replace("UTC", "GMT"));
-        let current = lines(CURRENT).filter_map(|line| line.trim().split_once(' '));
+        let current = lines(CURRENT_FIELD).filter_map(|line| line.trim().split_once(' '));
         let contents = Contents {
             origin: fields.get("Origin").unwrap_or_default().to_owned(),
             suite: fields.require("Suite")?.to_owned(),
-            date: date.context("its Date is malformed")?,
+            date: date.context("the Date field is malformed")?,
             architectures: fields.require("Architectures")?.split(' ').map(str::to_owned).collect(),
             current: current.map(|(project, version)| (project.into(), version.into())).collect(),
             indexes: lines("SHA256")
@@ -127,7 +139,11 @@ impl Head {
                 })
                 .collect::<Result<_>>()?,
         };
-        ensure!(contents.suite == channel.as_str(), "it belongs to the channel {}", contents.suite);
+        ensure!(
+            contents.suite == channel.as_str(),
+            "the file belongs to the channel {}",
+            contents.suite
+        );
         Ok(Self { message, contents })
     }
 }

@@ -1,9 +1,12 @@
-//! What would make a publish fail or clients refuse the repository, now or soon. Writes nothing.
+//! Finds problems that would make a publication fail or make clients refuse the repository, now or
+//! soon. Nothing in this module writes to the repository.
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use debwright_base::error::Diagnostic;
 use debwright_openpgp::KeyInfo;
+use itertools::Itertools;
 use jiff::Timestamp;
 use nix::unistd::AccessFlags;
 
@@ -12,9 +15,9 @@ use crate::repository::Repository;
 use crate::settings::Settings;
 use crate::signers::{self, KeyExpiry};
 use crate::suite::{self, Suite};
-use crate::{keys, losses, pool};
+use crate::{bucket, keys, losses, pool};
 
-/// Of the repositories that projects release into.
+/// The health checks for the repositories that projects release into.
 pub struct Health {
     settings: Settings,
 }
@@ -24,22 +27,22 @@ impl Health {
         Self { settings: settings.into() }
     }
 
-    /// Fails if a publish could not work, and returns warnings. Writes nothing.
+    /// Fails if a publication could not succeed, and otherwise returns warnings.
     pub fn preflight(&self, now: Timestamp) -> Result<Vec<String>> {
         if let Some(s3) = &self.settings.s3 {
-            super::bucket::credentials(s3)?;
+            bucket::credentials(s3)?;
         }
-        let mut all = Vec::new();
+        let mut repositories = Vec::new();
         for settings in self.settings.in_use() {
             let suites = Repository::new(settings.clone()).suites()?;
             check_writable(&settings.dir, &suites)?;
             losses::refuse(losses::lost_files(&settings, &suites))?;
-            all.push((settings, suites));
+            repositories.push((settings, suites));
         }
         let Some(keys) = keys::unlock_keys(&self.settings, now)? else {
             return Ok(Vec::new());
         };
-        for (settings, suites) in &all {
+        for (settings, suites) in &repositories {
             losses::refuse(losses::lost_trust(settings, suites, &keys))?;
         }
         let mut warnings = keys.warnings(now);
@@ -47,24 +50,28 @@ impl Health {
         Ok(warnings)
     }
 
-    /// The date of the newest channel, if apt would refuse it as not valid yet. Other calls report
-    /// a repository that cannot be read.
+    /// Returns the date of the newest channel if apt would refuse that channel as not valid yet. A
+    /// repository that cannot be read is ignored, because other checks report it.
     pub fn future_date(&self, now: Timestamp) -> Option<Timestamp> {
-        let heads = self.settings.in_use().into_iter().flat_map(|it| suite::read_heads(&it.dir));
+        let repositories = self.settings.in_use();
+        let heads = repositories.iter().flat_map(|repository| suite::read_heads(&repository.dir));
         let latest = heads.flatten().map(|(_, head)| head.contents.date).max()?;
         (latest.as_second() > now.as_second() + CLOCK_SKEW).then_some(latest)
     }
 
+    /// Returns a warning if the repository's date is in the future.
     pub fn date_warning(&self, now: Timestamp) -> Option<String> {
         self.future_date(now).map(|date| {
             format!(
-                "the repository is dated {date}, which is in the future, so apt refuses it; check this \
-                 machine's clock, and if that is right, run `debwright repo sign --force`"
+                "the repository is dated {date}, which is in the future, so apt refuses it; check \
+                 this machine's clock, and if the clock is correct, run \
+                 `debwright repo sign --force`"
             )
         })
     }
 
-    /// Fails if a channel or the generated key has vanished. Quick, and needs no secret.
+    /// Fails if a channel or the generated key has vanished. This check is fast and needs no
+    /// secret.
     pub fn check_present(&self) -> Result<()> {
         for settings in self.settings.all() {
             losses::refuse(losses::lost_channels(&settings)?)?;
@@ -72,8 +79,10 @@ impl Health {
         keys::key_sources(&self.settings).map(drop)
     }
 
-    /// Every expiry that matters, earliest first: of the keys that will sign, and of those that
-    /// have signed as clients know them. A key that was extended counts once it is published.
+    /// Returns the relevant key expiries, earliest first.
+    ///
+    /// The result covers the keys that will sign, and the published form of the keys that have
+    /// signed. Extending a key therefore takes effect only once the extended key is published.
     fn expiries(&self, now: Timestamp) -> Result<Vec<KeyExpiry>> {
         let mut keys: Vec<Vec<KeyInfo>> = Vec::new();
         for settings in self.settings.in_use() {
@@ -89,17 +98,18 @@ impl Health {
         }
         match keys::own_keys(&self.settings) {
             Ok(own) => keys.extend(own.into_iter().map(|key| key.parts)),
-            // Only the service may have the secrets; the published keys tell enough.
+            // The secret keys may be readable only by the service. The published keys are enough.
             Err(_) if !keys.is_empty() => {}
             Err(error) => return Err(error),
         }
+
         let mut expiries = Vec::new();
         for parts in keys {
-            let of_key = parts.iter().filter_map(|part| KeyExpiry::of(part, now));
+            let part_expiries = parts.iter().filter_map(|part| KeyExpiry::of(part, now));
             if parts.iter().all(|part| part.has_expired(now)) {
-                expiries.extend(of_key.max())
+                expiries.extend(part_expiries.max());
             } else {
-                expiries.extend(of_key.filter(|expiry| !expiry.expired))
+                expiries.extend(part_expiries.filter(|expiry| !expiry.expired));
             }
         }
         expiries.sort();
@@ -107,66 +117,78 @@ impl Health {
         Ok(expiries)
     }
 
-    /// Keys that lapse within 30 days or have lapsed. Writes nothing and generates no key.
+    /// Returns the keys that have expired or will expire within 30 days. Never generates a key.
     pub fn expiring_keys(&self, now: Timestamp) -> Result<Vec<KeyExpiry>> {
         Ok(self.expiries(now)?.into_iter().filter(|expiry| expiry.is_near(now)).collect())
     }
 
-    /// What makes clients refuse the repository, now or soon. Needs no passphrase.
+    /// Returns the problems that make clients refuse the repository, now or soon. Needs no
+    /// passphrase.
     pub fn warnings(&self, now: Timestamp) -> Result<Vec<String>> {
         let mut warnings: Vec<_> =
             self.expiring_keys(now)?.iter().map(ToString::to_string).collect();
-        // Only the service may have the secrets.
+        // The secret keys may be readable only by the service.
         let keys = keys::own_keys(&self.settings).unwrap_or_default();
         let parts = keys.iter().flat_map(|key| &key.parts).filter(|part| !part.has_expired(now));
         warnings.extend(parts.flat_map(signers::caveats).chain(self.date_warning(now)));
         Ok(warnings)
     }
 
-    /// The earliest expiry of any signing key.
+    /// Returns the earliest expiry of any signing key.
     pub fn next_expiry(&self) -> Result<Option<Timestamp>> {
         Ok(self.expiries(Timestamp::now())?.first().map(|expiry| expiry.expires_at))
     }
 
     /// Whether any channel is published, in any distribution.
     pub fn has_repository(&self) -> Result<bool> {
-        let found = self.settings.all().into_iter().map(|it| suite::exists(&it.dir));
-        Ok(found.collect::<Result<Vec<_>>>()?.contains(&true))
+        let existing: Vec<bool> = self
+            .settings
+            .all()
+            .iter()
+            .map(|repository| suite::exists(&repository.dir))
+            .try_collect()?;
+        Ok(existing.contains(&true))
     }
 
-    /// For a caller who knows of an earlier release, by its tag. If the whole state directory is gone,
-    /// nothing else tells that `after_publish` would copy a new repository over the public one.
+    /// Fails if there is no repository although `earlier_tag` was released, and a new repository
+    /// would be copied over the public copy. If the whole state directory is gone, the tag is the
+    /// only evidence of that risk.
     pub fn check_not_lost(&self, earlier_tag: &str) -> Result<()> {
-        if let Some(s3) = &self.settings.s3 {
-            ensure!(
-                self.has_repository()?,
-                "{earlier_tag} was released before, but {} holds no repository. Restore its key, and \
-                 run `debwright repo restore {}`. To start afresh, give apt.s3.url an empty prefix \
-                 and run `debwright repo sign`",
-                self.settings.top.display(),
-                s3.url
-            );
+        if !self.settings.syncs() || self.has_repository()? {
+            return Ok(());
         }
-        ensure!(
-            self.settings.after_publish.is_none() || self.has_repository()?,
-            "{earlier_tag} was released before, but {} holds no repository, and after_publish would \
-             copy a new one over the public one. Restore the repository and its key. To start \
-             afresh, run `debwright repo sign`",
-            self.settings.top.display()
-        );
-        Ok(())
+
+        let top_dir = self.settings.top_dir.display();
+        let problem =
+            format!("{earlier_tag} was released before, but {top_dir} contains no repository");
+        let diagnostic = match &self.settings.s3 {
+            Some(s3) => Diagnostic::new(problem)
+                .hint(format!(
+                    "restore the signing key, and run `debwright repo restore {}`",
+                    s3.url
+                ))
+                .hint(
+                    "to start a new repository, set apt.s3.url to an unused prefix and run \
+                     `debwright repo sign`",
+                ),
+            None => Diagnostic::new(format!(
+                "{problem}, and after_publish would copy a new repository over the public one"
+            ))
+            .hint("restore the repository and its signing key")
+            .hint("to start a new repository, run `debwright repo sign`"),
+        };
+        bail!(diagnostic)
     }
 }
 
 fn check_writable(root: &Path, suites: &[Suite]) -> Result<()> {
     let dists = root.join(suite::DISTS);
     let channels = suites.iter().map(|suite| dists.join(suite.channel.as_str()));
-    for path in
-        channels.chain([root.join(pool::DIRECTORY).join("main"), dists.clone(), root.to_owned()])
-    {
+    let shared = [root.join(pool::DIRECTORY).join("main"), dists.clone(), root.to_owned()];
+    for path in channels.chain(shared) {
         let nearest = path.ancestors().find(|path| path.exists()).unwrap_or(&path);
         let context = || format!("cannot write the repository: {}", nearest.display());
-        ensure!(nearest.is_dir(), "{} is no directory", context());
+        ensure!(nearest.is_dir(), "{} is not a directory", context());
         nix::unistd::access(nearest, AccessFlags::W_OK | AccessFlags::X_OK)
             .map_err(std::io::Error::from)
             .with_context(context)?;
@@ -186,10 +208,10 @@ mod tests {
         let path = directory.path().join("config.toml");
         std::fs::write(&path, "state_dir = 'state'\napt.after_publish = 'true'").unwrap();
         let config = Config::load(&path).unwrap();
-        let repository = Health::new(&config);
-        let refusal = repository.check_not_lost("tool/1.0+1").unwrap_err().to_string();
+        let health = Health::new(&config);
+        let refusal = health.check_not_lost("tool/1.0+1").unwrap_err().to_string();
         assert!(refusal.contains("tool/1.0+1 was released before"), "{refusal}");
         crate::Writer::new(|| (&config).into(), || {}, &Stop::default()).sign(false).unwrap();
-        repository.check_not_lost("tool/1.0+1").unwrap();
+        health.check_not_lost("tool/1.0+1").unwrap();
     }
 }

@@ -1,9 +1,10 @@
-//! A package file on its way in.
+//! Reads a package file that is about to be published, and finds the release that it belongs to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, ensure};
+use debwright_base::error::Diagnostic;
 use debwright_deb::format::Deb;
 use debwright_model::version::Version;
 use debwright_model::{Artifact, Channel, DistributionName, ProjectName};
@@ -13,10 +14,12 @@ use crate::pool::{self, Package};
 use crate::settings::Settings;
 use crate::{head, stanza};
 
+/// A validated package that is ready to be added to a channel.
 pub struct Incoming {
+    /// The file to copy into the pool.
     pub from: PathBuf,
     pub package: Package,
-    /// Its entry in an index.
+    /// The package's entry for a `Packages` index.
     pub entry: String,
 }
 
@@ -31,25 +34,31 @@ impl Incoming {
     }
 }
 
-/// The source package and its version, from a field such as `Source: gcc-12 (12.2.0-14)`.
+/// Returns the project name and the version of the source package, from a field such as `Source:
+/// gcc-12 (12.2.0-14)`.
 pub fn source_of(deb: &Deb) -> Result<(ProjectName, Version)> {
     let source = deb.control.get("Source").filter(|source| !source.is_empty()).unwrap_or(&deb.name);
     let (name, version) = match source.split_once('(') {
         Some((name, version)) => {
             let version = version.trim_end_matches(')').trim().parse();
-            (name.trim(), version.map_err(|why: String| anyhow!("in its Source field, {why}"))?)
+            (
+                name.trim(),
+                version
+                    .map_err(|reason: String| anyhow!("the Source field is invalid: {reason}"))?,
+            )
         }
         None => (source, deb.version.clone()),
     };
-    // Package names may hold a `+` and be of any length; project names may not.
+    // Package names may contain `+` and have any length, but project names may not.
     let project = name.replace('+', "_").parse().or_else(|_| {
-        let start: String = name.chars().filter(char::is_ascii_alphanumeric).take(48).collect();
-        format!("{start}{}", &head::sha256(name.as_bytes())[..12]).parse()
+        let prefix: String = name.chars().filter(char::is_ascii_alphanumeric).take(48).collect();
+        format!("{prefix}{}", &head::sha256(name.as_bytes())[..12]).parse()
     });
-    Ok((project.map_err(|why: String| anyhow!(why))?, version))
+    Ok((project.map_err(|reason: String| anyhow!(reason))?, version))
 }
 
-/// The releases that these files would make in a channel. One that cannot be read is left out.
+/// Returns the releases that these files would form in a channel. A file that cannot be read is
+/// skipped.
 pub fn publications_of(
     settings: &Settings,
     channel: &Channel,
@@ -69,21 +78,24 @@ pub fn publications_of(
         channel: channel.clone(),
         distribution: settings.distribution.clone(),
         project,
-        release: Release { version, packages, needs: Default::default() },
+        release: Release { version, packages, needs: BTreeSet::new() },
     };
     releases.into_iter().map(publication).collect()
 }
 
-/// A version without the name of this repository's distribution. Fails if it has another's.
+/// Removes the suffix of this repository's distribution from a version. Fails if the version has
+/// the suffix of another distribution.
 pub fn release_version(settings: &Settings, version: Version) -> Result<Version> {
     let (release, name) = DistributionName::split_off(&version.to_string());
-    // An end such as `~rc1` is no distribution of ours.
-    match name.filter(|name| settings.all().iter().any(|it| it.distribution.as_ref() == Some(name)))
-    {
-        None => Ok(version),
-        Some(name) if settings.distribution.as_ref() == Some(&name) => {
-            release.parse().map_err(|why: String| anyhow!(why))
-        }
-        Some(name) => bail!("it was built for {name}; add it with --distribution {name}"),
-    }
+    // A suffix such as `~rc1` does not name a known distribution.
+    let is_known = |name: &DistributionName| {
+        settings.all().iter().any(|repository| repository.distribution.as_ref() == Some(name))
+    };
+    let Some(name) = name.filter(is_known) else { return Ok(version) };
+    ensure!(
+        settings.distribution.as_ref() == Some(&name),
+        Diagnostic::new(format!("the package was built for {name}"))
+            .cli_hint(format!("add the package with --distribution {name}"))
+    );
+    release.parse().map_err(|reason: String| anyhow!(reason))
 }

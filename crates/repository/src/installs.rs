@@ -1,11 +1,12 @@
-//! The check that every change to a channel passes: each current release that installed before it
-//! still installs, and each that it makes current installs too.
+//! The installability check that every change to a channel must pass.
 //!
-//! A relation to a name that the repository has never had is the distribution's to meet.
+//! Each current release that was installable before the change must stay installable, and each
+//! release that becomes current must be installable too. A dependency on a name that the repository
+//! has never had is left to the client's distribution.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use debwright_base::stop::Stop;
@@ -18,22 +19,23 @@ use debwright_payload::tree::name_of;
 use crate::client_view::{self, ClientView, Controls, Package};
 use crate::listing::Publication;
 use crate::repository::Repository;
-use crate::{pool, solver, suite};
+use crate::{pool, solver, stanza, suite};
 
-/// How many releases apt is asked about in one call.
-const AT_ONCE: usize = 500;
+/// How many releases one invocation of apt checks.
+const BATCH_SIZE: usize = 500;
 
-/// A current release that does not install, or would not work if it did.
+/// A current release that cannot be installed, or that would not work once installed.
 pub struct Unmet {
     pub release: ReleaseId,
     pub architecture: String,
     pub cause: Cause,
 }
 
+/// The reason why a release is not installable.
 pub enum Cause {
-    /// In apt's words.
+    /// apt cannot satisfy the relations. The text is apt's explanation.
     Relations(String),
-    /// It was built before an ABI break that this release contains.
+    /// The release was built before an ABI break that the given release contains.
     OutdatedBy(ReleaseId),
 }
 
@@ -41,35 +43,40 @@ impl fmt::Display for Unmet {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { release, architecture, cause } = self;
         match cause {
-            Cause::Relations(why) => {
-                write!(f, "apt cannot install {release} on {architecture}:\n  {why}")
+            Cause::Relations(reason) => {
+                write!(f, "apt cannot install {release} on {architecture}:\n  {reason}")
             }
             Cause::OutdatedBy(library) => write!(
                 f,
-                "apt cannot install {release} on {architecture}: it was built before an ABI break that {library} contains"
+                "apt cannot install {release} on {architecture}: it was built before an ABI break \
+                 that {library} contains"
             ),
         }
     }
 }
 
+/// The releases that are not installable after a change.
 #[derive(Default)]
 pub struct Comparison {
+    /// The releases that the change breaks.
     pub broken: Vec<Unmet>,
-    /// These do not install today either. That is no reason to refuse, or nothing could be fixed.
+    /// The releases that were not installable before the change either. They do not block the
+    /// change, because otherwise nothing could be fixed.
     pub already_broken: Vec<Unmet>,
 }
 
+/// Checks the installability of the releases in one repository.
 pub struct Installs<'a> {
     repository: &'a Repository,
     controls: &'a Controls,
-    /// For each package name, the projects that offer it in any channel. There is none for a
-    /// virtual name, or for one that has left all channels.
+    /// The projects that publish each package name, in any channel. The set is empty for a virtual
+    /// name, and for a name that has left all channels.
     owners: HashMap<String, BTreeSet<ProjectName>>,
     stop: &'a Stop,
 }
 
 impl<'a> Installs<'a> {
-    /// `offers` may include releases that are not published yet.
+    /// Prepares the check. `publications` may include releases that are not published yet.
     pub fn new(
         repository: &'a Repository,
         controls: &'a Controls,
@@ -87,59 +94,51 @@ impl<'a> Installs<'a> {
                 }
             }
             for dropped in &suite.catalog.dropped {
-                add(name_of(Path::new(&dropped.file)).split('_').next().unwrap_or_default(), None);
+                let file_name = name_of(Path::new(&dropped.file));
+                add(file_name.split('_').next().unwrap_or_default(), None);
             }
         }
         for publication in publications {
-            publication
-                .release
-                .packages
-                .iter()
-                .for_each(|package| add(&package.name, Some(&publication.project)));
+            for package in &publication.release.packages {
+                add(&package.name, Some(&publication.project));
+            }
         }
-        controls.all().flat_map(Paragraph::names).for_each(|name| add(&name, None));
+        for name in controls.all().flat_map(Paragraph::names) {
+            add(&name, None);
+        }
         Ok(Self { repository, controls, owners, stop })
     }
 
-    /// Takes one repository's channel before and after a change.
+    /// Compares the releases of one channel before and after a change, and returns the affected
+    /// releases that are not installable afterwards.
     pub fn compare(&self, before: &[Publication], after: &[Publication]) -> Result<Comparison> {
-        let files = |publications: &[Publication]| -> BTreeSet<_> {
-            let of = |publication: &Publication| {
-                let packages = publication.release.packages.iter();
-                packages
-                    .map(|file| (publication.project.clone(), file.name.clone(), file.path.clone()))
-                    .collect::<Vec<_>>()
-            };
-            publications.iter().flat_map(of).collect()
-        };
-        let (projects, names): (BTreeSet<_>, BTreeSet<_>) = (&files(before) ^ &files(after))
-            .into_iter()
-            .map(|(project, name, _)| (project, name))
-            .unzip();
+        let changed_files = &files_of(before) ^ &files_of(after);
+        let (changed_projects, changed_names): (BTreeSet<_>, BTreeSet<_>) =
+            changed_files.into_iter().map(|(project, name, _)| (project, name)).unzip();
         let stack = &self.repository.settings.stack;
 
         let mut comparison = Comparison::default();
         for architecture in client_view::architectures(after) {
             let old = ClientView::new(before, architecture, self.controls);
             let new = ClientView::new(after, architecture, self.controls);
-            let is_touched = |publication: &&Publication| {
+            let is_affected = |publication: &&Publication| {
                 let uses_changed = |view: &ClientView| {
-                    !view.required_names(&view.packages_of(publication)).is_disjoint(&names)
+                    !view.required_names(&view.packages_of(publication)).is_disjoint(&changed_names)
                 };
-                projects.contains(&publication.project)
+                changed_projects.contains(&publication.project)
                     || stack
                         .dependencies_of(&publication.project)
-                        .any(|need| projects.contains(need))
+                        .any(|dependency| changed_projects.contains(dependency))
                     || uses_changed(&old)
                     || uses_changed(&new)
             };
-            let touched: Vec<_> = new.current.iter().copied().filter(is_touched).collect();
-            for unmet in self.unmet(&new, &touched)? {
+            let affected: Vec<_> = new.current.iter().copied().filter(is_affected).collect();
+            for unmet in self.unmet(&new, &affected)? {
                 let newest = before.iter().rfind(|publication| {
                     publication.project == unmet.release.project && publication.is_for(architecture)
                 });
-                let same = newest.filter(|publication| publication.id() == unmet.release);
-                if self.unmet(&old, same.as_slice())?.is_empty() {
+                let same_release = newest.filter(|publication| publication.id() == unmet.release);
+                if self.unmet(&old, same_release.as_slice())?.is_empty() {
                     comparison.broken.push(unmet);
                 } else {
                     comparison.already_broken.push(unmet);
@@ -149,8 +148,10 @@ impl<'a> Installs<'a> {
         Ok(comparison)
     }
 
+    /// Returns those of the releases that are not installable in the view.
     fn unmet(&self, view: &ClientView, releases: &[&Publication]) -> Result<Vec<Unmet>> {
-        let (mut found, mut for_apt) = (Vec::new(), Vec::new());
+        let mut found = Vec::new();
+        let mut for_apt = Vec::new();
         for &publication in releases {
             let requires_another = || {
                 let is_own =
@@ -169,15 +170,17 @@ impl<'a> Installs<'a> {
                 for_apt.push(publication);
             }
         }
-        for some in for_apt.chunks(AT_ONCE) {
-            found.extend(self.refusals(view, some)?);
+        for batch in for_apt.chunks(BATCH_SIZE) {
+            found.extend(self.unmet_by_apt(view, batch)?);
         }
         Ok(found)
     }
 
-    /// If the releases do not install together, asks about each half.
-    fn refusals(&self, view: &ClientView, releases: &[&Publication]) -> Result<Vec<Unmet>> {
-        // A release must also install beside the development files of its dependencies.
+    /// Asks apt to install the releases together. If that fails, bisects the list to find the
+    /// releases that are not installable.
+    fn unmet_by_apt(&self, view: &ClientView, releases: &[&Publication]) -> Result<Vec<Unmet>> {
+        // A release must also be installable together with the development packages of its
+        // dependencies.
         let stack = &self.repository.settings.stack;
         let is_needed = |other: &&Publication| {
             releases
@@ -196,27 +199,29 @@ impl<'a> Installs<'a> {
 
         let mut names = view.required_names(&packages);
         names.extend(packages.iter().map(|package| package.file.name.clone()));
-        let offered = names.iter().flat_map(|name| view.all_versions(name));
-        let index: String = offered.map(|package| self.entry(package.control)).collect();
-        let ask = |index: &str| solver::refusal(index, &wanted, view.architecture, self.stop);
-        let Some(why) = ask(&index)? else { return Ok(Vec::new()) };
+        let available = names.iter().flat_map(|name| view.all_versions(name));
+        let index: String = available.map(|package| self.entry(package.control)).collect();
+        let simulate =
+            |index: &str| solver::installation_error(index, &wanted, view.architecture, self.stop);
+        let Some(reason) = simulate(&index)? else { return Ok(Vec::new()) };
         let [publication] = releases else {
             let (left, right) = releases.split_at(releases.len() / 2);
-            let mut found = self.refusals(view, left)?;
-            found.extend(self.refusals(view, right)?);
+            let mut found = self.unmet_by_apt(view, left)?;
+            found.extend(self.unmet_by_apt(view, right)?);
             return Ok(found);
         };
 
         let from_distribution = self.distribution_entries(publication, names, view.architecture);
-        if !from_distribution.is_empty() && ask(&(index + &from_distribution))?.is_none() {
+        if !from_distribution.is_empty() && simulate(&(index + &from_distribution))?.is_none() {
             return Ok(Vec::new());
         }
         let architecture = view.architecture.to_owned();
-        Ok(vec![Unmet { release: publication.id(), architecture, cause: Cause::Relations(why) }])
+        Ok(vec![Unmet { release: publication.id(), architecture, cause: Cause::Relations(reason) }])
     }
 
-    /// Index entries for the distribution's packages of our names. A release may well use those,
-    /// unless it was built against ours.
+    /// Returns index entries for the distribution's packages that have the same names as packages
+    /// in this repository. A release may use the distribution's package, unless the release was
+    /// built against the repository's package.
     fn distribution_entries(
         &self,
         publication: &Publication,
@@ -227,7 +232,7 @@ impl<'a> Installs<'a> {
         let was_built_against = |project: &ProjectName| {
             *project == publication.project
                 || settings.stack.depends_on(&publication.project, project)
-                || publication.release.needs.iter().any(|need| need.project == *project)
+                || publication.release.needs.iter().any(|dependency| dependency.project == *project)
         };
         names.retain(|name| {
             self.owners.get(name).is_some_and(|owners| !owners.iter().any(was_built_against))
@@ -240,6 +245,7 @@ impl<'a> Installs<'a> {
             .iter()
             .flat_map(|directory| Lists::search(directory, &names, None, self.stop))
             .flatten();
+
         let mut entries = String::new();
         for package in
             listed.filter(|package| [architecture, "all"].contains(&package.architecture.as_str()))
@@ -248,7 +254,8 @@ impl<'a> Installs<'a> {
                 package.provides.iter().filter(|name| names.contains(*name)).cloned().collect();
             if package.answers_to(&names) {
                 entries += &format!(
-                    "Package: {}\nVersion: {}\nArchitecture: {}\nProvides: {}\nFilename: none\nSize: 1\n\n",
+                    "Package: {}\nVersion: {}\nArchitecture: {}\nProvides: {}\nFilename: none\n\
+                     Size: 1\n\n",
                     package.name,
                     package.version,
                     package.architecture,
@@ -259,19 +266,20 @@ impl<'a> Installs<'a> {
         entries
     }
 
-    /// A package's entry for the solver, without the dependencies that the distribution may meet.
+    /// Returns a package's entry for the solver, without the dependencies that the distribution may
+    /// satisfy.
     fn entry(&self, control: &Paragraph) -> String {
-        let kept =
+        let copied_fields =
             ["Package", "Version", "Architecture", "Multi-Arch", "Provides", "Conflicts", "Breaks"];
         let field =
             |name: &&str| Some(format!("{name}: {}\n", control.get(name)?.replace('\n', " ")));
-        let fields: String = kept.iter().filter_map(field).collect();
-        let is_ours = |entry: &&str| {
+        let fields: String = copied_fields.iter().filter_map(field).collect();
+        let is_within_repository = |entry: &&str| {
             entry
                 .split('|')
                 .all(|choice| self.owners.contains_key(Relation::lenient(choice).name()))
         };
-        let depends: Vec<_> = control.entries(&DEPENDS).filter(is_ours).collect();
+        let depends: Vec<_> = control.entries(&DEPENDS).filter(is_within_repository).collect();
         format!(
             "{fields}Depends: {}\nFilename: none\nSize: 1\n\n",
             depends.join(", ").replace('\n', " ")
@@ -279,11 +287,23 @@ impl<'a> Installs<'a> {
     }
 }
 
-/// Of the packages of a release from elsewhere, some may be alternatives to others.
+/// Returns the project, the name and the path of every package in these releases.
+fn files_of(publications: &[Publication]) -> BTreeSet<(ProjectName, String, PathBuf)> {
+    let mut files = BTreeSet::new();
+    for publication in publications {
+        for file in &publication.release.packages {
+            files.insert((publication.project.clone(), file.name.clone(), file.path.clone()));
+        }
+    }
+    files
+}
+
+/// Omits each package that conflicts with an earlier package in the list. A release that was built
+/// elsewhere may contain packages that are alternatives to each other.
 fn without_alternatives(packages: Vec<Package>) -> Vec<Package> {
-    let conflicts = |one: &Package, other: &Package| {
+    let conflicts = |package: &Package, other: &Package| {
         let mut relations =
-            one.control.relations(&["Conflicts"]).filter(|relation| relation.bound.is_none());
+            package.control.relations(&["Conflicts"]).filter(|relation| relation.bound.is_none());
         relations.any(|relation| other.control.names().any(|name| name == relation.name()))
     };
     let mut chosen = Vec::new();
@@ -295,8 +315,9 @@ fn without_alternatives(packages: Vec<Package>) -> Vec<Package> {
     chosen
 }
 
-/// Whether these packages depend on another release's in the repository, or one in the channel
-/// depends on them. Most do not, and this finds that out without reading a catalog.
+/// Whether these packages depend on a package of another release in the repository, or a package in
+/// the channel depends on them. Most packages are unrelated, and this function finds that out
+/// without reading a catalog.
 pub fn are_related(
     repository: &Repository,
     channel: &Channel,
@@ -311,7 +332,7 @@ pub fn are_related(
     }
     for index in client_view::indexes(repository.dir(), channel)? {
         let mentions_a_name = |entry: &&str| names.iter().any(|name| entry.contains(name));
-        for entry in crate::stanza::entries(&index).filter(mentions_a_name) {
+        for entry in stanza::entries(&index).filter(mentions_a_name) {
             let control = Paragraph::parse(entry)?;
             if !names.contains(control.require("Package")?)
                 && control.dependencies().any(|relation| names.contains(relation.name()))
@@ -323,22 +344,24 @@ pub fn are_related(
     Ok(false)
 }
 
-/// For `repo verify`: what does not install from one channel, or from any.
+/// Returns a warning for each current release that is not installable, for `repo verify`. Checks
+/// the channel `only`, or all channels for `None`.
 pub fn warnings(
     repository: &Repository,
     only: Option<&Channel>,
     stop: &Stop,
 ) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
-    let channels = suite::published(repository.dir())?.into_iter();
-    for channel in
-        channels.filter(|name| only.is_none_or(|only| only == name) && solver::is_there())
-    {
+    for channel in suite::published(repository.dir())? {
+        let is_selected = only.is_none_or(|only| *only == channel);
+        if !is_selected || !solver::is_available() {
+            continue;
+        }
         let publications = repository.listing(&channel)?.publications;
         let controls = Controls::read(repository, &channel, &[])?;
         let broken =
             Installs::new(repository, &controls, &[], stop)?.compare(&[], &publications)?.broken;
-        warnings.extend(broken.iter().map(|unmet| format!("from the channel {channel}, {unmet}")));
+        warnings.extend(broken.iter().map(|unmet| format!("in the channel {channel}, {unmet}")));
     }
     Ok(warnings)
 }

@@ -1,4 +1,4 @@
-//! The keyring package, through which clients get new keys as an ordinary upgrade.
+//! Builds the keyring package, through which clients get new keys as an ordinary upgrade.
 
 use std::path::Path;
 
@@ -6,8 +6,10 @@ use anyhow::{Context, Result, anyhow};
 use debwright_base::fs;
 use debwright_base::stop::Stop;
 use debwright_deb::format::Deb;
+use debwright_deb::{Baseline, Packing, UnpackedDependencies, Vendor};
 use debwright_model::config::apt::RepositoryName;
 use debwright_model::version::Version;
+use debwright_model::{Channel, TargetName};
 use jiff::Timestamp;
 
 use crate::catalog::Keyring;
@@ -19,41 +21,45 @@ pub fn package_name(name: &RepositoryName) -> String {
     format!("{name}-archive-keyring")
 }
 
+/// Returns the path at which the keyring package installs the keys.
 pub fn installed_file(name: &RepositoryName) -> String {
     format!("/usr/share/keyrings/{}.asc", package_name(name))
 }
 
+/// Whether a keyring package has the expected name and keys, and is still in the pool.
 pub fn is_current(keyring: &Keyring, name: &RepositoryName, keys: &str, root: &Path) -> bool {
     keyring.keys_sha256 == head::sha256(keys.as_bytes())
         && keyring.package.name == package_name(name)
-        && pool::holds(root, &keyring.package)
+        && pool::is_present(root, &keyring.package)
 }
 
+/// The inputs for building a keyring package.
 pub struct Request<'a> {
     pub settings: &'a Settings,
     /// The text of `key.asc`.
     pub keys: &'a str,
-    /// The version that clients may have.
-    pub above: Option<&'a Version>,
+    /// The version that clients may have installed. The new version must be higher.
+    pub previous_version: Option<&'a Version>,
     pub now: Timestamp,
 }
 
-/// Packs the keys in `scratch`, under a version that the pool at `root` does not have.
+/// Builds the keyring package in `scratch`, with a version that does not conflict with a file in
+/// the pool at `root`.
 pub fn build(
     request: &Request,
     root: &Path,
     scratch: &Path,
     stop: &Stop,
 ) -> Result<(Keyring, Incoming)> {
-    // A time rises even across a repository that was started afresh.
-    let above = request
-        .above
+    // The version is based on the time, so that it increases even if the repository was recreated.
+    let previous_serial = request
+        .previous_version
         .and_then(|version| version.upstream().strip_prefix("1.")?.parse::<i64>().ok());
-    let mut serial = request.now.as_second().max(above.unwrap_or(0).saturating_add(1));
+    let mut serial = request.now.as_second().max(previous_serial.unwrap_or(0).saturating_add(1));
     loop {
-        let version = format!("1.{serial}").parse().map_err(|why: String| anyhow!(why))?;
+        let version = format!("1.{serial}").parse().map_err(|reason: String| anyhow!(reason))?;
         let incoming =
-            pack(request, &version, scratch, stop).context("cannot make the keyring package")?;
+            pack(request, &version, scratch, stop).context("cannot build the keyring package")?;
         let package = incoming.package.clone();
         if pool::matches(root, &package)? != Some(false) {
             return Ok((
@@ -88,26 +94,26 @@ fn pack(request: &Request, version: &Version, scratch: &Path, stop: &Stop) -> Re
         "auto_depends": false,
         "compression": "gzip",
     }))?;
-    let packed = debwright_deb::Packing::new(&debwright_deb::Request {
-        project: &package_name(name).parse().map_err(|why: String| anyhow!(why))?,
+    let packed = Packing::new(&debwright_deb::Request {
+        project: &package_name(name).parse().map_err(|reason: String| anyhow!(reason))?,
         config: &config,
         staging: &staging,
         out: &scratch.join("out"),
         files: scratch,
         version,
         time: request.now,
-        channel: &Default::default(),
+        channel: &Channel::default(),
         changes: &["Update the signing keys.".to_owned()],
         system_directory: Path::new("/"),
-        needs: &Default::default(),
+        needs: &UnpackedDependencies::default(),
         is_needed: false,
-        target: &Default::default(),
-        vendor: Default::default(),
+        target: &TargetName::default(),
+        vendor: Vendor::default(),
         build_dirs: &[],
         limits: None,
         stop,
     })?
-    .write(&Default::default())?;
-    let package = packed.packages.into_iter().next().context("no package came out")?;
+    .write(&Baseline::default())?;
+    let package = packed.packages.into_iter().next().context("packaging produced no file")?;
     Incoming::new(&Deb::open(&package.path)?, package.sha256)
 }

@@ -1,7 +1,21 @@
-//! The signed APT repository: a static tree that describes itself.
+//! Reads and writes debwright's signed APT repositories.
 //!
-//! A channel's `InRelease` names its indexes and its catalog by hash, so the one rename that
-//! replaces it is the whole change. [`Repository`] reads it, and [`Writer`] changes it.
+//! A repository is a static directory tree. `pool/` contains the package files, whose bytes never
+//! change. Each channel is an APT suite in `dists/<channel>/`, with three kinds of files:
+//!
+//! - the `Packages` indexes, which apt reads;
+//! - the *catalog*, `catalog.json`, which records the published and the withdrawn releases;
+//! - the *head*, `InRelease`, which is signed and lists the other two by hash.
+//!
+//! A change writes the pool files first, then the indexes and the catalog under their hashes, and
+//! replaces the head last. That rename commits the change, so a crash leaves either the old channel
+//! or the new channel, and readers need no lock. The tree describes itself without any database.
+//!
+//! The *top-level* repository is in `apt.dir`, and each distribution has its own repository in a
+//! subdirectory. [`Repository`] reads one repository, and [`Repositories`] reads all of them as a
+//! whole. [`Writer`] makes every change, under one lock, and copies the result to a bucket or a
+//! mirror. [`Installs`] checks that a change leaves the current releases installable, and
+//! [`Health`] reports problems such as lost files and expiring keys.
 
 #![allow(clippy::disallowed_types, reason = "the APT writer knows Debian's types")]
 
@@ -49,6 +63,6 @@ pub use repository::{ClientSetup, Repository};
 pub use restore::Restored;
 pub use s3::{SyncMode, try_bucket};
 pub use settings::Settings;
-pub use solver::is_there as has_solver;
+pub use solver::is_available as has_solver;
 pub use verify::Verdict;
 pub use writer::{Added, Pruned, Writer};

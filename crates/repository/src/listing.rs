@@ -1,4 +1,4 @@
-//! What channels offer.
+//! The published releases of a channel, as other crates see them.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -7,17 +7,18 @@ use debwright_model::version::Version;
 use debwright_model::{Artifact, Channel, DistributionName, ProjectName, ReleaseId};
 use serde::{Deserialize, Serialize};
 
+/// One version of a project, with its packages.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Release {
     pub version: Version,
-    /// With their paths in the pool.
+    /// The packages, with their paths in the pool.
     pub packages: Vec<Artifact>,
-    /// What it was built against.
+    /// The releases that this release was built against.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub needs: BTreeSet<ReleaseId>,
 }
 
-/// A release and where it is offered.
+/// A release, with the channel and the distribution in which it is published.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Publication {
     pub channel: Channel,
@@ -32,30 +33,37 @@ impl Publication {
         ReleaseId { project: self.project.clone(), version: self.release.version.clone() }
     }
 
-    /// Whether it has code for the architecture, or none for any.
+    /// Whether the release has packages for the architecture, or only `all` packages.
     pub fn is_for(&self, architecture: &str) -> bool {
-        let mut names = self.release.packages.iter().map(|it| it.architecture.as_str());
-        names.clone().any(|it| it == architecture) || names.all(|it| it == "all")
+        let mut names = self.release.packages.iter().map(|package| package.architecture.as_str());
+        names.clone().any(|name| name == architecture) || names.all(|name| name == "all")
     }
 
-    /// As the clients of one architecture see it, if they do.
+    /// Returns the release with only the packages that clients of the architecture see, or `None`
+    /// if the release is not for that architecture.
     pub fn for_architecture(&self, name: &str) -> Option<Self> {
-        let mut publication = self.is_for(name).then(|| self.clone())?;
-        publication.release.packages.retain(|it| [name, "all"].contains(&it.architecture.as_str()));
+        if !self.is_for(name) {
+            return None;
+        }
+        let mut publication = self.clone();
+        publication
+            .release
+            .packages
+            .retain(|package| [name, "all"].contains(&package.architecture.as_str()));
         Some(publication)
     }
 }
 
-/// One channel, as it was when it was read.
+/// A snapshot of one channel.
 #[derive(Default)]
 pub struct Listing {
-    /// By project and rising version.
+    /// The releases, sorted by project and ascending version.
     pub publications: Vec<Publication>,
     pub(super) withdrawn: Vec<(ProjectName, Version)>,
 }
 
 impl Listing {
-    /// The project's releases, the lowest first.
+    /// Returns the project's releases, lowest version first.
     pub fn releases(&self, project: &ProjectName) -> impl DoubleEndedIterator<Item = &Release> {
         self.publications
             .iter()
@@ -63,6 +71,7 @@ impl Listing {
             .map(|publication| &publication.release)
     }
 
+    /// Returns the project's highest release.
     pub fn current(&self, project: &ProjectName) -> Option<&Release> {
         self.publications
             .iter()
@@ -70,30 +79,35 @@ impl Listing {
             .map(|publication| &publication.release)
     }
 
+    /// Returns the project's versions that were withdrawn from the channel.
     pub fn withdrawn(&self, project: &ProjectName) -> impl Iterator<Item = &Version> {
-        self.withdrawn.iter().filter(move |gone| gone.0 == *project).map(|gone| &gone.1)
+        self.withdrawn.iter().filter(move |(name, _)| name == project).map(|(_, version)| version)
     }
 
-    /// The withdrawn versions above the current release. Clients may still have these.
+    /// Returns the withdrawn versions that are higher than the current release. Clients may still
+    /// have these versions installed.
     pub fn withdrawn_above_current(&self, project: &ProjectName) -> impl Iterator<Item = &Version> {
         let current = self.current(project).map(|release| &release.version);
         self.withdrawn(project).filter(move |version| Some(*version) > current)
     }
 
     pub fn has_withdrawn(&self, project: &ProjectName, version: &Version) -> bool {
-        self.withdrawn(project).any(|gone| gone == version)
+        self.withdrawn(project).any(|withdrawn| withdrawn == version)
     }
 }
 
-/// Each project's newest release among `offers`, which are sorted by project and version.
+/// Returns each project's newest release. `publications` must be sorted by project and version.
 fn newest_releases<'a>(publications: &[&'a Publication]) -> impl Iterator<Item = &'a Publication> {
     publications
         .chunk_by(|a, b| a.project == b.project)
         .filter_map(|releases| releases.last().copied())
 }
 
-/// The releases that clients get: each project's newest, unless another project has taken over one
-/// of its packages, as after a rename. An older series is current although it loses the plain names.
+/// Returns the releases that clients install. `publications` must be sorted by project and version.
+///
+/// A project's newest release is current unless another project has taken over one of its packages,
+/// as happens after a rename. An older series stays current even though a newer series takes over
+/// its aliases.
 pub fn current_releases<'a>(
     publications: impl IntoIterator<Item = &'a Publication>,
 ) -> Vec<&'a Publication> {
@@ -106,6 +120,7 @@ pub fn current_releases<'a>(
             *known = found.max(*known);
         }
     }
+
     let is_superseded = |publication: &Publication| {
         publication.release.packages.iter().any(|package| {
             let (version, project) = highest[&(&package.distribution, &package.name)];
@@ -117,16 +132,17 @@ pub fn current_releases<'a>(
     newest_releases(&publications).filter(|publication| !is_superseded(publication)).collect()
 }
 
-/// Where a release stands in a channel.
+/// The status of a release in a channel.
 #[derive(Debug, Clone, PartialEq)]
 pub enum PublicationStatus {
-    /// The channel would take it.
+    /// The release is not published, and the channel would accept it.
     Absent,
-    /// With these very bytes.
+    /// The release is published with exactly these bytes.
     Published,
-    /// Offered in some of its distributions, and the others would take it.
+    /// The release is published in some of its distributions, and the others would accept it.
     Partly,
+    /// The release was rolled back and cannot be published again.
     Withdrawn,
-    /// The channel will never take it, for this reason.
+    /// The channel will never accept the release, for the given reason.
     Refused(String),
 }

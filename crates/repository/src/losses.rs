@@ -1,12 +1,16 @@
-//! Noticing that something that clients rely on is gone: a channel, a pool file, the key, the name.
+//! Detects the loss of something that clients rely on: a channel, a pool file, the signing key or
+//! the repository's name.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
+use debwright_base::error::Diagnostic;
 use debwright_base::fs;
 use debwright_model::Channel;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use crate::head::Head;
 use crate::pool;
 use crate::settings::Settings;
 use crate::signers::Keys;
@@ -14,24 +18,30 @@ use crate::suite::{self, Suite};
 
 const FORMAT: u32 = 1;
 
-/// Kept outside the repository, to tell one that has vanished from one that never was.
+/// The list of published channels. It is stored outside the repository, to distinguish a repository
+/// that has vanished from a repository that never existed.
 #[derive(Serialize, Deserialize)]
 struct Marker {
     format: u32,
     channels: BTreeSet<Channel>,
 }
 
+/// Something that is gone or has changed, and the two ways to continue.
 pub(super) struct Loss {
-    pub what: String,
-    remedy: &'static str,
+    pub description: String,
+    /// The advice on how to undo the loss.
+    fix: &'static str,
+    /// What `repo sign --force` would do. It completes the phrase "to ...".
+    forced_outcome: &'static str,
 }
 
-/// Fails with the first loss.
+/// Fails with the first loss, if there is any.
 pub(super) fn refuse(losses: impl IntoIterator<Item = Loss>) -> Result<()> {
-    match losses.into_iter().next() {
-        Some(Loss { what, remedy }) => bail!("{what}. {remedy}, run `debwright repo sign --force`"),
-        None => Ok(()),
+    if let Some(Loss { description, fix, forced_outcome }) = losses.into_iter().next() {
+        let force = format!("to {forced_outcome}, run `debwright repo sign --force`");
+        bail!(Diagnostic::new(description).hint(fix).hint(force));
     }
+    Ok(())
 }
 
 fn remembered_channels(settings: &Settings) -> Result<BTreeSet<Channel>> {
@@ -40,15 +50,14 @@ fn remembered_channels(settings: &Settings) -> Result<BTreeSet<Channel>> {
         return Ok(BTreeSet::new());
     }
     let marker = serde_json::from_slice::<Marker>(&fs::read_limited(&path, 1 << 20)?).ok();
-    let marker = marker.filter(|marker| marker.format == FORMAT).with_context(|| {
-        format!(
-            "{} is damaged or from a newer debwright; if the repository is whole, delete that file",
-            path.display()
-        )
-    })?;
+    let Some(marker) = marker.filter(|marker| marker.format == FORMAT) else {
+        let message = format!("{} is damaged or was written by a newer debwright", path.display());
+        bail!(Diagnostic::new(message).hint("if the repository is complete, delete that file"));
+    };
     Ok(marker.channels)
 }
 
+/// Records the published channels in the marker file.
 pub fn remember_channels(settings: &Settings, channels: BTreeSet<Channel>) -> Result<()> {
     if remembered_channels(settings)? == channels {
         return Ok(());
@@ -58,69 +67,94 @@ pub fn remember_channels(settings: &Settings, channels: BTreeSet<Channel>) -> Re
     fs::write_atomic(&settings.marker(), &json, 0o644)
 }
 
+/// Returns a loss if a channel that was once published no longer exists.
 pub fn lost_channels(settings: &Settings) -> Result<Option<Loss>> {
-    // The marker is written after a channel, so it is read before.
+    // A writer updates the marker after the channel, so a reader must read the marker first.
     let remembered = remembered_channels(settings)?;
     let present = suite::published(&settings.dir)?;
-    let lost: Vec<_> =
-        remembered.iter().filter(|c| !present.contains(c)).map(Channel::as_str).collect();
-    let dir = settings.dir.display().to_string();
-    Ok((!lost.is_empty()).then(|| Loss {
-        what: if present.is_empty() {
-            format!("the repository has vanished from {dir}; it held {}", lost.join(", "))
-        } else {
-            format!("the channel {} has vanished from {dir}", lost.join(", "))
-        },
-        remedy: "Mount or restore it, or correct [apt] dir. To go on without it",
+    let lost = remembered.iter().filter(|channel| !present.contains(channel)).join(", ");
+    if lost.is_empty() {
+        return Ok(None);
+    }
+
+    let dir = settings.dir.display();
+    let description = if present.is_empty() {
+        format!("the repository has vanished from {dir} (its channels were {lost})")
+    } else {
+        format!("the channel {lost} has vanished from {dir}")
+    };
+    Ok(Some(Loss {
+        description,
+        fix: "mount or restore the missing directory, or correct apt.dir",
+        forced_outcome: "continue without the missing channels",
     }))
 }
 
+/// Returns a loss if a listed pool file is missing or has the wrong size.
 pub fn lost_files(settings: &Settings, suites: &[Suite]) -> Option<Loss> {
     let root = &settings.dir;
     let packages = suites.iter().flat_map(|suite| suite.catalog.packages());
-    let lost: BTreeSet<_> = packages.filter(|p| !pool::holds(root, p)).map(|p| &p.file).collect();
+    let lost: BTreeSet<_> = packages
+        .filter(|package| !pool::is_present(root, package))
+        .map(|package| &package.file)
+        .collect();
     let more = match lost.len() {
         0 | 1 => String::new(),
         count => format!(" (and {} more)", count - 1),
     };
     Some(Loss {
-        what: format!(
-            "the published file {} is missing or cut short{more}",
+        description: format!(
+            "the published file {} is missing or truncated{more}",
             root.join(lost.first()?).display()
         ),
-        remedy: "Restore it from a backup or a mirror. To take its release out instead",
+        fix: "restore the file from a backup or a mirror",
+        forced_outcome: "remove the file's release from its channels instead",
     })
 }
 
-/// What would stop `apt update` on every client of these channels.
+/// Returns the changes of key or name that would make `apt update` fail on every client of these
+/// channels.
 pub fn lost_trust(settings: &Settings, suites: &[Suite], keys: &Keys) -> Vec<Loss> {
     let mut losses = Vec::new();
-    for (channel, head) in suites.iter().filter_map(|s| Some((&s.channel, s.head.as_ref()?))) {
+    for Suite { channel, head, .. } in suites {
+        let Some(head) = head else { continue };
         if !keys.have_signed(&head.message) {
-            let (issuers, ours) = (head.message.issuers(), keys.fingerprints());
-            losses.push(if issuers.iter().any(|issuer| ours.contains(issuer)) { Loss {
-                what: format!("the InRelease of {channel} was changed after it was signed"),
-                remedy: "Restore it from a backup. To sign the channel as it is",
-            } } else { Loss {
-                what: format!(
-                    "clients of {channel} trust the key {}, which is not among the signing keys ({})",
-                    issuers.join(", "),
-                    ours.join(", ")
-                ),
-                remedy: "List the old and the new key in [apt] signing_keys. To make every \
-                         client fetch the new key by hand instead",
-            } });
+            losses.push(lost_signature(channel, head, keys));
         }
-        let (old, new) = (&head.contents.origin, &settings.name);
-        if old != new.as_str() {
+
+        let old_name = &head.contents.origin;
+        let new_name = settings.name.as_str();
+        if old_name != new_name {
             losses.push(Loss {
-                what: format!(
-                    "clients of {channel} know the repository as {old:?}, not {:?}",
-                    new.as_str()
+                description: format!(
+                    "clients of {channel} know the repository as {old_name:?}, not {new_name:?}"
                 ),
-                remedy: "Change [apt] name back. To make every client confirm the new name instead",
+                fix: "change apt.name back",
+                forced_outcome: "make every client confirm the new name instead",
             });
         }
     }
     losses
+}
+
+/// Explains why a head has no good signature by any of the signing keys.
+fn lost_signature(channel: &Channel, head: &Head, keys: &Keys) -> Loss {
+    let issuers = head.message.issuers();
+    let fingerprints = keys.fingerprints();
+    if issuers.iter().any(|issuer| fingerprints.contains(issuer)) {
+        return Loss {
+            description: format!("the InRelease of {channel} was changed after it was signed"),
+            fix: "restore InRelease from a backup",
+            forced_outcome: "sign the channel as it is",
+        };
+    }
+    Loss {
+        description: format!(
+            "clients of {channel} trust the key {}, which is not among the signing keys ({})",
+            issuers.join(", "),
+            fingerprints.join(", ")
+        ),
+        fix: "list both the old and the new key in apt.signing_keys",
+        forced_outcome: "make every client fetch the new key by hand instead",
+    }
 }

@@ -1,12 +1,13 @@
-//! The pool: one file for each package name, version and architecture, whose bytes never change.
+//! The pool, which stores one file for each package name, version and architecture. The bytes of a
+//! pool file never change.
 
 use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use debwright_base::fs;
 use debwright_base::stop::Stop;
+use debwright_base::{fault, fs};
 use debwright_deb::format::Deb;
 use debwright_model::version::Version;
 use debwright_model::{Artifact, ArtifactKind};
@@ -17,18 +18,20 @@ use crate::settings::Settings;
 
 pub const DIRECTORY: &str = "pool";
 
+/// A package file in the pool, as the catalog records it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Package {
     pub name: String,
     pub version: Version,
     pub architecture: String,
-    /// From the repository's top.
+    /// The path relative to the repository's directory.
     pub file: String,
     pub sha256: String,
     pub size: u64,
-    /// Whether it stands for a package of a series. That is known only while it comes in.
+    /// Whether the package gives a package of a series its plain name. The catalog does not store
+    /// this field, so it is only valid while the package is being added.
     #[serde(skip)]
-    pub is_plain: bool,
+    pub is_series_alias: bool,
 }
 
 impl Package {
@@ -45,35 +48,37 @@ impl Package {
         }
     }
 
-    /// Whether apt picks between the two by version alone.
-    pub fn rivals(&self, other: &Self) -> bool {
-        let architectures = [&self.architecture, &other.architecture];
-        self.name == other.name
-            && (architectures[0] == architectures[1] || architectures.iter().any(|a| *a == "all"))
+    /// Whether apt chooses between the two packages by version alone.
+    pub fn competes_with(&self, other: &Self) -> bool {
+        let shares_clients = self.architecture == other.architecture
+            || self.architecture == "all"
+            || other.architecture == "all";
+        self.name == other.name && shares_clients
     }
 }
 
-/// The repository will never take this package, however often it is asked.
+/// A permanent failure: the repository will never accept the package. The text includes the advice,
+/// because it also serves as the reason in [`crate::PublicationStatus::Refused`].
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Refused(pub String);
 
-/// Where the packages of a name lie, from the repository's top.
+/// Returns the directory for packages of this name, relative to the repository's directory.
 pub fn directory_for(name: &str) -> String {
     let initial = name.get(..4).filter(|start| start.starts_with("lib")).or(name.get(..1));
     format!("{DIRECTORY}/main/{}/{name}", initial.unwrap_or_default())
 }
 
-/// Describes a package as it will lie in the pool.
+/// Describes a package as it will be stored in the pool.
 pub fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
     let Deb { name, version, architecture, .. } = deb;
-    // File names have no epoch, but 1:1.0 is another version than 1.0.
+    // File names omit the epoch, but 1:1.0 and 1.0 are different versions.
     let epoch = version.epoch().filter(|epoch| *epoch > 0);
     let epoch = epoch.map(|epoch| format!("epoch-{epoch}/")).unwrap_or_default();
-    let end = if deb.control.get("Package-Type") == Some("ddeb") { "ddeb" } else { "deb" };
-    let file = format!("{name}_{}_{architecture}.{end}", version.without_epoch());
+    let extension = if deb.control.get("Package-Type") == Some("ddeb") { "ddeb" } else { "deb" };
+    let file = format!("{name}_{}_{architecture}.{extension}", version.without_epoch());
     Package {
-        is_plain: deb.is_plain(),
+        is_series_alias: deb.is_plain(),
         name: name.clone(),
         version: version.clone(),
         architecture: architecture.clone(),
@@ -83,14 +88,15 @@ pub fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
     }
 }
 
-/// Whether a path from the repository's top can be one of our pool files.
-pub fn contains(file: &str) -> bool {
+/// Whether a path, relative to the repository's directory, is a valid name for a pool file.
+pub fn is_package_path(file: &str) -> bool {
     let mut parts = file.split('/');
     parts.next() == Some(DIRECTORY)
         && (file.ends_with(".deb") || file.ends_with(".ddeb"))
         && parts.all(|part| part != "..")
 }
 
+/// Returns the error for an attempt to replace a published package with different bytes.
 pub fn conflict(package: &Package) -> Refused {
     Refused(format!(
         "{} {} ({}) is already published with different bytes, and a published file never \
@@ -99,64 +105,72 @@ pub fn conflict(package: &Package) -> Refused {
     ))
 }
 
-/// Whether the package has yet to be copied. Fails if its name has other bytes. `known` is the hash
-/// that any channel has on record for that name.
-pub fn needs(root: &Path, package: &Package, known: Option<&str>) -> Result<bool> {
-    ensure!(known.is_none_or(|sha256| sha256 == package.sha256), conflict(package));
+/// Whether the package still has to be copied into the pool. Fails if its file name is already used
+/// for different bytes. `recorded_hash` is the hash that any channel records for that name.
+pub fn needs_copy(root: &Path, package: &Package, recorded_hash: Option<&str>) -> Result<bool> {
+    ensure!(recorded_hash.is_none_or(|sha256| sha256 == package.sha256), conflict(package));
     let found = matches(root, package)?;
     ensure!(
-        found != Some(false) || known.is_some(),
+        found != Some(false) || recorded_hash.is_some(),
         Refused(format!(
             "{} is in the pool with different bytes, though no channel lists it; `debwright repo \
-             prune` removes such leftovers",
+             prune` removes such leftover files",
             package.file
         ))
     );
-    // A known file that is lost or damaged gets its bytes back.
+    // A recorded file that is missing or damaged is copied again.
     Ok(found != Some(true))
 }
 
-/// Whether the file is there in full length. Reads none of it.
-pub fn holds(root: &Path, package: &Package) -> bool {
+/// Whether the package's file exists and has the expected size. The contents are not read.
+pub fn is_present(root: &Path, package: &Package) -> bool {
     root.join(&package.file).metadata().is_ok_and(|file| file.len() == package.size)
 }
 
-/// `None` if the pool has no such file, else whether that has the package's bytes.
+/// Returns whether the pool file has the package's hash, or `None` if the file does not exist.
 pub fn matches(root: &Path, package: &Package) -> Result<Option<bool>> {
     let path = root.join(&package.file);
-    path.exists().then(|| Ok(fs::sha256(&path)? == package.sha256)).transpose()
+    if !path.exists() {
+        return Ok(None);
+    }
+    Ok(Some(fs::sha256(&path)? == package.sha256))
 }
 
+/// Returns the directory that contains the package's file.
 pub fn directory(root: &Path, package: &Package) -> PathBuf {
     root.join(Path::new(&package.file).parent().unwrap_or(Path::new(DIRECTORY)))
 }
 
-/// Copies a package into its [`directory`], durably, unless its bytes are not the expected ones.
-pub fn place(root: &Path, package: &Package, from: &Path, stop: &Stop) -> Result<()> {
+/// Copies a package into its [`directory`] and syncs it to disk. Fails if the bytes do not match
+/// the package's hash.
+pub fn store(root: &Path, package: &Package, from: &Path, stop: &Stop) -> Result<()> {
     let to = root.join(&package.file);
-    let failed = || format!("cannot copy {} to {}", from.display(), to.display());
-    let (mut source, mut temp) = (File::open(from).with_context(failed)?, fs::temp_beside(&to)?);
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 18]);
-    while let count @ 1.. = source.read(&mut buffer).with_context(failed)? {
+    let context = || format!("cannot copy {} to {}", from.display(), to.display());
+    let mut source = File::open(from).with_context(context)?;
+    let mut temp = fs::temp_beside(&to)?;
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 1 << 18];
+    while let count @ 1.. = source.read(&mut buffer).with_context(context)? {
         stop.check()?;
         hasher.update(&buffer[..count]);
-        temp.write_all(&buffer[..count]).with_context(failed)?;
+        temp.write_all(&buffer[..count]).with_context(context)?;
     }
     ensure!(
         hex::encode(hasher.finalize()) == package.sha256,
         "{} has changed since it was checked, so it was not published",
         from.display()
     );
-    debwright_base::fault::point("apt-package-copied");
+    fault::point("apt-package-copied");
     fs::persist(temp, &to, 0o644)
 }
 
-/// Deletes a pool file and the directories that this empties. Returns its size, if it was there.
+/// Deletes a pool file and the directories that become empty. Returns the size of the file, or
+/// `None` if it did not exist.
 pub fn remove(root: &Path, file: &str) -> Result<Option<u64>> {
     let path = root.join(file);
     let size = match path.symlink_metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        found => found.and_then(|found| std::fs::remove_file(&path).map(|()| found.len())),
+        result => result.and_then(|metadata| std::fs::remove_file(&path).map(|()| metadata.len())),
     };
     let size = size.with_context(|| format!("cannot remove {}", path.display()))?;
     for directory in Path::new(file).ancestors().skip(1) {
@@ -167,33 +181,38 @@ pub fn remove(root: &Path, file: &str) -> Result<Option<u64>> {
     Ok(Some(size))
 }
 
-/// Every package and unfinished copy in the pool, as paths from the repository's top.
+/// Lists every package and unfinished copy in the pool, as paths relative to `root`.
 pub fn files(root: &Path) -> Result<Vec<String>> {
     let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(root.join(DIRECTORY)) {
         let entry = entry.with_context(|| format!("cannot read the pool in {}", root.display()))?;
-        let unfinished = entry.file_name().to_string_lossy().starts_with(fs::TEMP_PREFIX);
-        let file =
-            entry.path().strip_prefix(root)?.to_str().filter(|file| unfinished || contains(file));
-        files.extend(file.filter(|_| entry.file_type().is_file()).map(str::to_owned));
+        let is_unfinished = entry.file_name().to_string_lossy().starts_with(fs::TEMP_PREFIX);
+        if let Some(file) = entry.path().strip_prefix(root)?.to_str()
+            && (is_unfinished || is_package_path(file))
+            && entry.file_type().is_file()
+        {
+            files.push(file.to_owned());
+        }
     }
     Ok(files)
 }
 
-/// Deletes what a killed writer left in a directory. Only for the holder of the repository's lock.
+/// Deletes the temporary files that an interrupted writer left in a directory. The caller must hold
+/// the repository's lock.
 pub fn remove_unfinished(directory: &Path) -> Result<()> {
     remove_where(directory, |name| name.starts_with(fs::TEMP_PREFIX))
 }
 
-pub fn remove_where(directory: &Path, unwanted: impl Fn(&str) -> bool) -> Result<()> {
-    let attempt = || {
+/// Deletes the files in a directory whose names `is_unwanted` selects.
+pub fn remove_where(directory: &Path, is_unwanted: impl Fn(&str) -> bool) -> Result<()> {
+    let remove_files = || {
         for entry in std::fs::read_dir(directory)? {
             let entry = entry?;
-            if unwanted(&entry.file_name().to_string_lossy()) {
+            if is_unwanted(&entry.file_name().to_string_lossy()) {
                 std::fs::remove_file(entry.path())?;
             }
         }
         std::io::Result::Ok(())
     };
-    attempt().with_context(|| format!("cannot tidy {}", directory.display()))
+    remove_files().with_context(|| format!("cannot clean up {}", directory.display()))
 }

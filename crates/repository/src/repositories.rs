@@ -1,21 +1,23 @@
-//! The repositories of all distributions, read as one.
+//! Reads the repositories of all distributions as a whole.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use debwright_base::error::{Diagnostic, describe};
 use debwright_base::stop::Stop;
 use debwright_model::config::s3::Address;
 use debwright_model::version::Version;
 use debwright_model::{Artifact, Channel, DistributionName, ProjectName, TargetName};
+use itertools::Itertools;
 
 use crate::listing::{Listing, Publication, PublicationStatus};
-use crate::location::Place;
+use crate::location::Location;
 use crate::repository::Repository;
 use crate::settings::Settings;
 use crate::verify::Verdict;
 use crate::{installs, suite};
 
+/// A read-only view of the top-level repository and of every distribution's repository.
 pub struct Repositories {
     top: Repository,
 }
@@ -25,45 +27,46 @@ impl Repositories {
         Self { top: Repository::new(settings) }
     }
 
-    /// The one at the top first. Some may not exist.
+    /// Returns all repositories, starting with the top-level repository. Some may not exist yet.
     pub fn all(&self) -> Vec<Repository> {
         self.top.settings.all().into_iter().map(Repository::new).collect()
     }
 
-    /// That of a distribution, or the one at the top.
+    /// Returns the repository of a distribution, or the top-level repository for `None`.
     pub fn of(&self, distribution: Option<&DistributionName>) -> Repository {
         self.top.of(distribution)
     }
 
-    /// The one that a user has named.
+    /// Returns the repository of a distribution that the user has named. An unknown name is a usage
+    /// error.
     pub fn named(&self, name: &DistributionName) -> Result<Repository> {
         let all = self.all();
-        let names =
-            Vec::from_iter(all.iter().filter_map(|it| Some(it.distribution()?.to_string())));
-        all.into_iter().find(|it| it.distribution() == Some(name)).ok_or_else(|| {
-            Diagnostic::usage(if names.is_empty() {
-                format!("no project has {name} or any other in its `distributions`")
-            } else {
-                format!(
-                    "no project has {name} in its `distributions`; there is: {}",
-                    names.join(", ")
-                )
-            })
-            .into()
-        })
+        let known = all.iter().filter_map(Repository::distribution).join(", ");
+        if let Some(found) =
+            all.into_iter().find(|repository| repository.distribution() == Some(name))
+        {
+            return Ok(found);
+        }
+        let error = Diagnostic::usage(format!("no project lists {name} in its `distributions`"));
+        if known.is_empty() {
+            bail!(error.hint("omit the distribution, because no project sets `distributions`"));
+        }
+        bail!(error.hint(format!("use one of: {known}")))
     }
 
-    /// Each distribution's releases apart.
+    /// Returns the releases of all repositories. A release appears once for each of its
+    /// distributions.
     pub fn publications(&self) -> Result<Vec<Publication>> {
-        Ok(self.all().iter().map(Repository::publications).collect::<Result<Vec<_>>>()?.concat())
+        self.all().iter().map(Repository::publications).flatten_ok().collect()
     }
 
+    /// Returns the channels that are published in any repository.
     pub fn channel_names(&self) -> Result<BTreeSet<Channel>> {
-        let names = self.all().iter().map(Repository::channel_names).collect::<Result<Vec<_>>>()?;
-        Ok(names.into_iter().flatten().collect())
+        self.all().iter().map(Repository::channel_names).flatten_ok().collect()
     }
 
-    /// Checks every repository that exists at the address, or else in its directory and in the bucket.
+    /// Verifies every repository at `address`. Without an address, verifies the local directory and
+    /// the bucket.
     pub fn verify(
         &self,
         address: Option<&Address>,
@@ -71,8 +74,8 @@ impl Repositories {
         stop: &Stop,
     ) -> Result<Verdict> {
         let settings = &self.top.settings;
-        let place = address.map(|address| Place::at(address, settings, stop)).transpose()?;
-        let mut verdict = self.verify_at(place.as_ref(), channel, stop)?;
+        let location = address.map(|address| Location::at(address, settings, stop)).transpose()?;
+        let mut verdict = self.verify_at(location.as_ref(), channel, stop)?;
         if let (None, Some(s3)) = (address, &settings.s3) {
             let found = self.verify(Some(&Address::Bucket(s3.url.clone())), channel, stop);
             stop.check()?;
@@ -82,67 +85,90 @@ impl Repositories {
             });
             let in_bucket = |text: &String| format!("{}: {text}", s3.url);
             verdict.problems.extend(found.problems.iter().map(in_bucket));
-            let new = found.warnings.iter().filter(|it| !verdict.warnings.contains(it));
-            verdict.warnings.extend(Vec::from_iter(new.map(in_bucket)));
+            let new_warnings = found
+                .warnings
+                .iter()
+                .filter(|warning| !verdict.warnings.contains(warning))
+                .map(in_bucket)
+                .collect_vec();
+            verdict.warnings.extend(new_warnings);
         }
         Ok(verdict)
     }
 
-    /// A place whose name ends with a distribution's means that one alone.
+    /// Verifies the repositories at `location`, or the local repositories for `None`.
     fn verify_at(
         &self,
-        place: Option<&Place>,
+        location: Option<&Location>,
         channel: Option<&Channel>,
         stop: &Stop,
     ) -> Result<Verdict> {
-        let own_bucket =
-            self.top.settings.s3.as_ref().map(|s3| s3.url.as_str().trim_end_matches('/'));
-        let name = place.map(Place::name).filter(|name| Some(name.as_str()) != own_bucket);
-        let only = name.and_then(|name| self.named(&name.rsplit('/').next()?.parse().ok()?).ok());
-        let mut all = Vec::new();
+        let single = location.and_then(|location| self.repository_named_by(location));
+        let mut repositories = Vec::new();
         for repository in self.all() {
-            let names = if place.is_some() {
+            let names = if location.is_some() {
                 suite::published(repository.dir())?
             } else {
                 repository.channel_names()?
             };
             if names.iter().any(|name| channel.is_none_or(|wanted| wanted == name)) {
-                all.push(repository);
+                repositories.push(repository);
             }
         }
-        if all.is_empty() {
-            all.extend(self.top.settings.in_use().into_iter().map(Repository::new));
+        if repositories.is_empty() {
+            repositories.extend(self.top.settings.in_use().into_iter().map(Repository::new));
         }
-        if let Some(only) = &only {
-            all = vec![self.of(only.distribution())];
+        if let Some(single) = &single {
+            repositories = vec![self.of(single.distribution())];
         }
+
         let mut verdict = Verdict::default();
-        for repository in all {
-            let place = place
-                .map(|it| if only.is_some() { it.clone() } else { it.of(&repository.settings) });
-            let mut found = repository.verify(place.as_ref(), channel, stop)?;
+        for repository in repositories {
+            let copy = if single.is_some() {
+                location.cloned()
+            } else {
+                location.map(|top| top.of(&repository.settings))
+            };
+            let mut found = repository.verify(copy.as_ref(), channel, stop)?;
             if found.problems.is_empty() {
                 found.warnings.extend(installs::warnings(&repository, channel, stop)?);
             }
-            let start =
+
+            let prefix =
                 repository.distribution().map(|name| format!("{name}: ")).unwrap_or_default();
+            let with_prefix = |text: &String| format!("{prefix}{text}");
             verdict.channels.extend(found.channels);
             verdict.packages += found.packages;
-            verdict.problems.extend(found.problems.iter().map(|it| format!("{start}{it}")));
-            verdict.warnings.extend(found.warnings.iter().map(|it| format!("{start}{it}")));
+            verdict.problems.extend(found.problems.iter().map(with_prefix));
+            verdict.warnings.extend(found.warnings.iter().map(with_prefix));
         }
         verdict.channels.sort();
         verdict.channels.dedup();
         Ok(verdict)
     }
 
-    /// With each release once, and its packages from every distribution.
+    /// Returns a distribution's repository if the location ends in that distribution's name. Such a
+    /// location contains only this repository. The configured bucket always contains all of them.
+    fn repository_named_by(&self, location: &Location) -> Option<Repository> {
+        let name = location.name();
+        let s3 = self.top.settings.s3.as_ref();
+        if s3.is_some_and(|s3| s3.url.as_str().trim_end_matches('/') == name) {
+            return None;
+        }
+        let distribution = name.rsplit('/').next()?.parse().ok()?;
+        self.named(&distribution).ok()
+    }
+
+    /// Returns the contents of a channel in all repositories. Each release appears once, with its
+    /// packages from every distribution.
     pub fn listing(&self, channel: &Channel) -> Result<Listing> {
-        let (mut merged, mut withdrawn) = (BTreeMap::<_, Publication>::new(), Vec::new());
         let all = self.all();
         if let [only] = &all[..] {
             return only.listing(channel);
         }
+
+        let mut merged = BTreeMap::<_, Publication>::new();
+        let mut withdrawn = Vec::new();
         for repository in all {
             let listing = repository.listing(channel)?;
             withdrawn.extend(listing.withdrawn);
@@ -159,8 +185,9 @@ impl Repositories {
         Ok(Listing { publications: merged.into_values().collect(), withdrawn })
     }
 
-    /// What a distribution's clients have. Where the project is new, and comes from the repository
-    /// at the top, they have that one's release.
+    /// Returns the releases that a distribution's clients may have installed. If the project is new
+    /// to the distribution and was published in the top-level repository before, the result
+    /// includes its release from there.
     pub fn with_clients_of(
         &self,
         distribution: Option<&DistributionName>,
@@ -176,7 +203,8 @@ impl Repositories {
         Ok(publications)
     }
 
-    /// The same for one architecture.
+    /// Returns those releases of [`Self::with_clients_of`] that exist for the target's
+    /// architecture.
     pub fn with_target(
         &self,
         target: &TargetName,
@@ -190,7 +218,8 @@ impl Repositories {
         Ok(publications)
     }
 
-    /// The project's release in the repository at the top, if no distribution has a later one.
+    /// Returns the project's newest release in the top-level repository, unless a distribution has
+    /// a later release.
     pub fn stranded_at_top_level(
         &self,
         project: &ProjectName,
@@ -202,11 +231,13 @@ impl Repositories {
         else {
             return Ok(None);
         };
-        let newest = self.listing(channel)?.current(project).map(|it| it.version.clone());
-        Ok(Some(last).filter(|last| Some(&last.release.version) == newest.as_ref()))
+        let newest = self.listing(channel)?.current(project).map(|release| release.version.clone());
+        let is_newest = newest.as_ref() == Some(&last.release.version);
+        Ok(is_newest.then_some(last))
     }
 
-    /// Where a release stands in all its distributions together. Some may have no packages yet.
+    /// Returns the combined status of a release in all of its distributions. Some distributions may
+    /// have no packages yet.
     pub fn standing(
         &self,
         project: &ProjectName,
@@ -215,25 +246,34 @@ impl Repositories {
         distributions: &BTreeSet<Option<&DistributionName>>,
         packages: &[Artifact],
     ) -> Result<PublicationStatus> {
-        let mut all = Vec::new();
+        let mut statuses = Vec::new();
         for &distribution in distributions {
-            let its = packages.iter().filter(|it| it.distribution.as_ref() == distribution);
-            let its = Vec::from_iter(its.cloned());
-            all.push(self.top.of(distribution).standing(project, channel, version, &its)?);
+            let own_packages = packages
+                .iter()
+                .filter(|package| package.distribution.as_ref() == distribution)
+                .cloned()
+                .collect_vec();
+            let repository = self.top.of(distribution);
+            statuses.push(repository.publication_status(
+                project,
+                channel,
+                version,
+                &own_packages,
+            )?);
         }
-        let refusal = all.iter().find(|it| matches!(it, PublicationStatus::Refused(_)));
-        Ok(
-            match (
-                refusal,
-                all.contains(&PublicationStatus::Published),
-                all.contains(&PublicationStatus::Absent),
-            ) {
-                _ if all.contains(&PublicationStatus::Withdrawn) => PublicationStatus::Withdrawn,
-                (Some(refusal), ..) => refusal.clone(),
-                (None, true, true) => PublicationStatus::Partly,
-                (None, true, false) => PublicationStatus::Published,
-                (None, false, _) => PublicationStatus::Absent,
-            },
-        )
+
+        let refusal =
+            statuses.iter().find(|status| matches!(status, PublicationStatus::Refused(_)));
+        Ok(if statuses.contains(&PublicationStatus::Withdrawn) {
+            PublicationStatus::Withdrawn
+        } else if let Some(refusal) = refusal {
+            refusal.clone()
+        } else if !statuses.contains(&PublicationStatus::Published) {
+            PublicationStatus::Absent
+        } else if statuses.contains(&PublicationStatus::Absent) {
+            PublicationStatus::Partly
+        } else {
+            PublicationStatus::Published
+        })
     }
 }

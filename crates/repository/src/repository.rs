@@ -1,12 +1,15 @@
-//! Reading the repository. It takes no lock.
+//! Reads a single repository. Reading takes no lock.
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use debwright_base::error::Diagnostic;
 use debwright_deb::format::Deb;
 use debwright_model::version::Version;
 use debwright_model::{Architecture, Artifact, Channel, DistributionName, ProjectName, TargetName};
+use debwright_openpgp::Certificate;
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use crate::listing::{Listing, Publication, PublicationStatus, Release};
 use crate::pool::{self, Refused};
@@ -14,32 +17,34 @@ use crate::settings::Settings;
 use crate::suite::{self, Suite};
 use crate::{keyring, keys, losses};
 
-/// What a client needs.
+/// The information that a client needs to add the repository to apt.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ClientSetup {
     pub fingerprints: Vec<String>,
     /// The armoured public keys.
     pub key: String,
-    /// A deb822 `.sources` text with the keys in it.
+    /// The text of a deb822 `.sources` file with the keys embedded.
     pub sources: String,
     pub keyring_package: String,
-    /// Where that package puts the keys.
+    /// The path at which the keyring package installs the keys.
     pub keyring_file: String,
-    /// For a private repository: the line for `auth.conf`, with a name and a secret to fill in.
+    /// The line for `auth.conf`, with placeholders for the login. Only a private repository has
+    /// this line.
     pub auth_conf: Option<String>,
 }
 
+/// A read-only view of the top-level repository or of one distribution's repository.
 pub struct Repository {
     pub(super) settings: Settings,
 }
 
 impl Repository {
-    /// Touches nothing.
+    /// Creates the view without accessing the disk.
     pub fn new(settings: impl Into<Settings>) -> Self {
         Self { settings: settings.into() }
     }
 
-    /// That of a distribution, or the one at the top.
+    /// Returns the repository of a distribution, or the top-level repository for `None`.
     pub fn of(&self, distribution: Option<&DistributionName>) -> Self {
         Self { settings: self.settings.of(distribution) }
     }
@@ -52,13 +57,13 @@ impl Repository {
         &self.settings.dir
     }
 
-    /// The names of the published channels.
+    /// Returns the names of the published channels. Fails if a channel has vanished.
     pub fn channel_names(&self) -> Result<Vec<Channel>> {
         losses::refuse(losses::lost_channels(&self.settings)?)?;
         suite::published(self.dir())
     }
 
-    /// The project's current version in each channel. Reads one small file for each.
+    /// Returns the project's current version in each channel. Reads only the channels' heads.
     pub fn current_versions(&self, project: &ProjectName) -> Result<Vec<(Channel, Version)>> {
         let heads = suite::read_heads(self.dir())?.into_iter();
         Ok(heads
@@ -66,22 +71,24 @@ impl Repository {
             .collect())
     }
 
-    /// Every release in every channel, by channel, project and rising version.
+    /// Returns every release in every channel, sorted by channel, project and ascending version.
     pub fn publications(&self) -> Result<Vec<Publication>> {
-        Ok(self.suites()?.iter().flat_map(|suite| self.offers_in(suite)).collect())
+        Ok(self.suites()?.iter().flat_map(|suite| self.publications_in(suite)).collect())
     }
 
-    /// An empty one if the channel is not published.
+    /// Returns the contents of a channel. The listing is empty if the channel is not published.
     pub fn listing(&self, channel: &Channel) -> Result<Listing> {
         let suite = self.suite(channel)?;
-        let publications = self.offers_in(&suite);
+        let publications = self.publications_in(&suite);
+        let withdrawals = suite.catalog.withdrawn.into_iter();
         let withdrawn =
-            suite.catalog.withdrawn.into_iter().map(|gone| (gone.project, gone.version));
-        Ok(Listing { publications, withdrawn: withdrawn.collect() })
+            withdrawals.map(|withdrawal| (withdrawal.project, withdrawal.version)).collect();
+        Ok(Listing { publications, withdrawn })
     }
 
-    /// Fails if a release that is yet to be built, with packages of these names, would not rise in
-    /// the channel.
+    /// Fails unless `version` is higher than the project's releases in the channel, and at least as
+    /// high as every package there with one of the given `names`. The release need not be built
+    /// yet.
     pub fn check_version_increases(
         &self,
         project: &ProjectName,
@@ -98,8 +105,9 @@ impl Repository {
         })
     }
 
-    /// Tries the publish in memory, with as many of the packages as can be read.
-    pub fn standing(
+    /// Returns the status of a release in a channel. If the release is not published, this function
+    /// simulates the publication in memory, with those packages that can be read.
+    pub fn publication_status(
         &self,
         project: &ProjectName,
         channel: &Channel,
@@ -108,14 +116,15 @@ impl Repository {
     ) -> Result<PublicationStatus> {
         let suites = self.suites()?;
         let hashes = suite::hashes(&suites);
-        let ours = suites.into_iter().find(|suite| suite.channel == *channel);
-        let mut catalog = ours.map(|suite| suite.catalog).unwrap_or_default();
+        let suite = suites.into_iter().find(|suite| suite.channel == *channel);
+        let mut catalog = suite.map(|suite| suite.catalog).unwrap_or_default();
         if catalog.has_withdrawn(project, version) {
             return Ok(PublicationStatus::Withdrawn);
         }
         if let Some(listed) = catalog.release(project, version) {
-            let is_listed =
-                |ours: &Artifact| listed.packages.iter().any(|it| it.sha256 == ours.sha256);
+            let is_listed = |artifact: &Artifact| {
+                listed.packages.iter().any(|package| package.sha256 == artifact.sha256)
+            };
             return Ok(if !packages.is_empty() && packages.iter().all(is_listed) {
                 PublicationStatus::Published
             } else {
@@ -124,52 +133,61 @@ impl Repository {
                 ))
             });
         }
-        let mut try_out = || {
+
+        let mut simulate = || {
             catalog.check_version_increases(project, channel, version)?;
             for artifact in packages {
                 let Ok(deb) = Deb::open(&artifact.path) else { continue };
                 let package = pool::describe(&deb, artifact.sha256.clone(), artifact.size);
-                pool::needs(self.dir(), &package, hashes.get(&package.file).map(String::as_str))?;
+                let recorded_hash = hashes.get(&package.file).map(String::as_str);
+                pool::needs_copy(self.dir(), &package, recorded_hash)?;
                 catalog.add(project, channel, version, &package)?;
             }
             anyhow::Ok(PublicationStatus::Absent)
         };
-        try_out()
-            .or_else(|error| error.downcast().map(|Refused(why)| PublicationStatus::Refused(why)))
+        simulate().or_else(|error| {
+            error.downcast().map(|Refused(reason)| PublicationStatus::Refused(reason))
+        })
     }
 
-    /// `None` before the first publish.
+    /// Returns the client setup for a channel, or `None` before the first publication.
     pub fn client_setup(&self, channel: &Channel) -> Result<Option<ClientSetup>> {
         let Some((key, certificates)) = keys::published_keys(&self.settings)? else {
             return Ok(None);
         };
-        let url = self
-            .settings
-            .url
-            .as_ref()
-            .map(|url| self.settings.address_under(url))
-            .or_else(|| Some(url::Url::from_file_path(self.dir()).ok()?.into()))
-            .context("the repository has no address; set [apt] url")?;
+        let settings = &self.settings;
+        let url = match &settings.url {
+            Some(top_url) => settings.address_under(top_url),
+            None => Url::from_file_path(self.dir())
+                .map_err(|()| Diagnostic::new("the repository has no URL").hint("set apt.url"))?
+                .into(),
+        };
+
         let mut sources =
             format!("Types: deb\nURIs: {url}\nSuites: {channel}\nComponents: main\nSigned-By:\n");
-        sources.extend(
-            key.lines().map(|line| format!(" {}\n", if line.is_empty() { "." } else { line })),
-        );
+        for line in key.lines() {
+            let line = if line.is_empty() { "." } else { line };
+            sources += &format!(" {line}\n");
+        }
+
+        let auth_conf = match &settings.url {
+            Some(top_url) if settings.is_private => {
+                Some(format!("machine {top_url} login NAME password SECRET"))
+            }
+            _ => None,
+        };
         Ok(Some(ClientSetup {
-            fingerprints: certificates
-                .iter()
-                .map(debwright_openpgp::Certificate::fingerprint)
-                .collect(),
+            fingerprints: certificates.iter().map(Certificate::fingerprint).collect(),
             key,
             sources,
-            keyring_package: keyring::package_name(&self.settings.name),
-            keyring_file: keyring::installed_file(&self.settings.name),
-            auth_conf: (self.settings.url.as_ref().filter(|_| self.settings.is_private))
-                .map(|top| format!("machine {top} login NAME password SECRET")),
+            keyring_package: keyring::package_name(&settings.name),
+            keyring_file: keyring::installed_file(&settings.name),
+            auth_conf,
         }))
     }
 
-    pub(super) fn offers_in(&self, suite: &Suite) -> Vec<Publication> {
+    /// Returns the releases in a channel's catalog, sorted by project and ascending version.
+    pub(super) fn publications_in(&self, suite: &Suite) -> Vec<Publication> {
         let mut publications = Vec::new();
         for (project, releases) in &suite.catalog.projects {
             for listed in releases {
@@ -201,7 +219,7 @@ impl Repository {
         }
     }
 
-    /// All channels; fails if one has vanished.
+    /// Reads all channels. Fails if a channel has vanished.
     pub(super) fn suites(&self) -> Result<Vec<Suite>> {
         losses::refuse(losses::lost_channels(&self.settings)?)?;
         suite::read_all(self.dir())

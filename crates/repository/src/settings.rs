@@ -1,6 +1,7 @@
-//! The repository's settings. It knows no more of the config than this.
+//! The repository's settings, which are the only part of the config that this crate sees.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,74 +10,92 @@ use debwright_model::config::repository_url::RepositoryUrl;
 use debwright_model::config::s3::S3;
 use debwright_model::config::{Config, StateDir};
 use debwright_model::{ArchitectureName, Channel, DistributionName, Stack};
+use itertools::Itertools;
 
+/// The settings of one repository. [`Settings::of`] switches to another repository.
 #[derive(Clone)]
 pub struct Settings {
-    /// `apt.dir`: the repository of projects without `distributions`, with the others in it.
-    pub top: PathBuf,
-    /// Which repository this is, and where.
+    /// `apt.dir`, the directory of the top-level repository. Projects without `distributions`
+    /// publish there, and each distribution's repository is a subdirectory.
+    pub top_dir: PathBuf,
+    /// The directory of this repository.
     pub dir: PathBuf,
+    /// The distribution of this repository, or `None` for the top-level repository.
     pub distribution: Option<DistributionName>,
-    /// Those that projects release into.
+    /// The distributions that projects release into, with their architectures.
     pub distributions: BTreeMap<DistributionName, BTreeSet<ArchitectureName>>,
-    /// Whether the repository at the top is meant to be used.
+    /// Whether the config uses the top-level repository.
     pub uses_top: bool,
     pub name: RepositoryName,
-    /// Where clients reach the top, if not as a directory.
+    /// The URL at which clients reach the top-level repository, unless they read the directory.
     pub url: Option<String>,
-    /// `apt.url` with its login, unless that is the daemon itself.
+    /// `apt.url` with its login, or `None` if the daemon itself serves that URL.
     pub mirror_url: Option<RepositoryUrl>,
-    /// Whether clients need a login there.
+    /// Whether clients need a login at `url`.
     pub is_private: bool,
+    /// How many releases of each project a channel keeps.
     pub keep: usize,
+    /// How long a file stays in the pool after it has left the indexes.
     pub grace: Duration,
     pub signing_keys: Vec<SigningKey>,
     pub after_publish: Option<String>,
     pub s3: Option<S3>,
-    /// Of the keyring package.
+    /// The maintainer of the keyring package.
     pub maintainer: String,
-    /// Those that projects release into.
+    /// The channels that projects release into.
     pub channels: BTreeSet<Channel>,
     pub stack: Stack,
-    /// Holds the generated key, and the note that the repository exists.
+    /// The state directory, which contains the generated key and the marker files.
     pub state: StateDir,
-    /// It must not be served, and `after_publish` runs beside it.
+    /// The config file. It must not be inside the repository, and `after_publish` runs in its
+    /// directory.
     pub config_file: PathBuf,
 }
 
 impl From<&Config> for Settings {
     fn from(config: &Config) -> Self {
-        let (apt, projects) = (&config.apt, config.projects.values());
-        let maintainer = projects
-            .clone()
-            .find_map(|project| Some(project.package.as_ref()?.maintainer.as_str()));
-        let top =
-            apt.dir.as_ref().map_or_else(|| config.state.path().join("apt"), |it| it.to_path_buf());
-        let used = BTreeSet::from_iter(projects.clone().flat_map(|it| &it.distributions));
-        let tables = config.distributions.iter().filter(|(name, _)| used.contains(name));
-        let own_url = config.base_url().map(|base| base + "/apt");
-        let url = apt.url.as_ref().map(RepositoryUrl::without_login).or(own_url.clone());
-        let is_served = url.as_deref().map(|url| url.trim_end_matches('/')) == own_url.as_deref();
+        let apt = &config.apt;
+        let projects = || config.projects.values();
+        let maintainer =
+            projects().find_map(|project| Some(project.package.as_ref()?.maintainer.as_str()));
+        let top_dir = match &apt.dir {
+            Some(dir) => dir.to_path_buf(),
+            None => config.state.path().join("apt"),
+        };
+
+        let used: BTreeSet<_> = projects().flat_map(|project| &project.distributions).collect();
+        let distributions = config
+            .distributions
+            .iter()
+            .filter(|(name, _)| used.contains(name))
+            .map(|(name, distribution)| (name.clone(), distribution.architectures.clone()))
+            .collect();
+        let uses_top =
+            used.is_empty() || projects().any(|project| project.distributions.is_empty());
+
+        let daemon_url = config.base_url().map(|base| base + "/apt");
+        let url = apt.url.as_ref().map(RepositoryUrl::without_login).or(daemon_url.clone());
+        let is_served_by_daemon =
+            url.as_deref().map(|url| url.trim_end_matches('/')) == daemon_url.as_deref();
+        let has_secrets = config.http.as_ref().is_some_and(|http| !http.apt_secrets.is_empty());
+
         Self {
             distribution: None,
-            distributions: tables
-                .map(|(name, it)| (name.clone(), it.architectures.clone()))
-                .collect(),
-            uses_top: used.is_empty() || projects.clone().any(|it| it.distributions.is_empty()),
-            dir: top.clone(),
-            top,
+            distributions,
+            uses_top,
+            dir: top_dir.clone(),
+            top_dir,
             name: apt.name.clone(),
             url,
-            mirror_url: if is_served { None } else { apt.url.clone() },
-            is_private: is_served
-                && config.http.as_ref().is_some_and(|it| !it.apt_secrets.is_empty()),
+            mirror_url: if is_served_by_daemon { None } else { apt.url.clone() },
+            is_private: is_served_by_daemon && has_secrets,
             keep: apt.keep.get() as usize,
             grace: apt.grace.0,
             signing_keys: apt.signing_keys.clone(),
             after_publish: apt.after_publish.clone(),
             s3: apt.s3.clone(),
             maintainer: maintainer.unwrap_or("debwright <root@localhost>").to_owned(),
-            channels: projects.map(|project| project.channel.clone()).collect(),
+            channels: projects().map(|project| project.channel.clone()).collect(),
             stack: config.stack.clone(),
             state: config.state.clone(),
             config_file: config.path.clone(),
@@ -85,13 +104,15 @@ impl From<&Config> for Settings {
 }
 
 impl Settings {
-    /// The note, kept outside the repository, that it exists.
+    /// Returns the path of the file that records this repository's channels. The file is outside
+    /// the repository, so that it reveals a repository that has vanished.
     pub fn marker(&self) -> PathBuf {
-        let end = self.distribution.as_ref().map(|name| format!("-{name}")).unwrap_or_default();
-        self.state.path().join(format!("apt-channels{end}.json"))
+        let suffix = self.distribution.as_ref().map(|name| format!("-{name}")).unwrap_or_default();
+        self.state.path().join(format!("apt-channels{suffix}.json"))
     }
 
-    /// The directories with the package lists of the distribution that this repository's clients run.
+    /// Returns the directories with the package lists of the distribution that this repository's
+    /// clients run.
     pub fn distribution_lists(&self, architecture: &str) -> Vec<PathBuf> {
         match &self.distribution {
             Some(name) => debwright_deb::roots::list_directories(&self.state, name, architecture),
@@ -99,51 +120,64 @@ impl Settings {
         }
     }
 
-    /// Whether a change has to be copied elsewhere.
+    /// Whether each change has to be copied to a bucket or a mirror.
     pub fn syncs(&self) -> bool {
         self.after_publish.is_some() || self.s3.is_some()
     }
 
-    /// This repository's directory from the top, with a final slash; nothing for the one at the top.
+    /// Returns this repository's path relative to `top_dir`, with a trailing slash. The path of the
+    /// top-level repository is empty.
     pub fn directory(&self) -> String {
         self.distribution.as_ref().map(|name| format!("{name}/")).unwrap_or_default()
     }
 
-    /// Those of another repository.
+    /// Returns the settings of a distribution's repository, or of the top-level repository for
+    /// `None`.
     pub fn of(&self, distribution: Option<&DistributionName>) -> Self {
-        let dir = distribution.map_or_else(|| self.top.clone(), |it| self.top.join(it.as_str()));
+        let dir = match distribution {
+            Some(name) => self.top_dir.join(name.as_str()),
+            None => self.top_dir.clone(),
+        };
         Self { dir, distribution: distribution.cloned(), ..self.clone() }
     }
 
-    /// This repository's address, given that of the top.
-    pub fn address_under(&self, top: &str) -> String {
+    /// Returns this repository's URL, given the URL of the top-level repository.
+    pub fn address_under(&self, top_url: &str) -> String {
         match &self.distribution {
-            Some(name) => format!("{}/{name}", top.trim_end_matches('/')),
-            None => top.to_owned(),
+            Some(name) => format!("{}/{name}", top_url.trim_end_matches('/')),
+            None => top_url.to_owned(),
         }
     }
 
-    /// The repositories that projects release into, whether they exist or not.
+    /// Returns the repositories that projects release into, whether or not they exist yet.
     pub fn in_use(&self) -> Vec<Self> {
-        let top = self.uses_top.then_some(None);
-        top.into_iter().chain(self.distributions.keys().map(Some)).map(|it| self.of(it)).collect()
+        let mut repositories = Vec::new();
+        if self.uses_top {
+            repositories.push(self.of(None));
+        }
+        repositories.extend(self.distributions.keys().map(|name| self.of(Some(name))));
+        repositories
     }
 
-    /// The one at the top, those in use, and those that are left from earlier.
+    /// Returns the top-level repository, the repositories in use, and those that remain from
+    /// distributions that are no longer configured.
     pub fn all(&self) -> Vec<Self> {
-        let directories = std::fs::read_dir(&self.top).into_iter().flatten().flatten();
+        let directories = std::fs::read_dir(&self.top_dir).into_iter().flatten().flatten();
         let found = directories.filter_map(|entry| {
             let name: DistributionName = entry.file_name().to_str()?.parse().ok()?;
-            // The directory may be another tool's, or its repository may have been deleted on purpose.
-            (entry.path().join("dists").exists() && self.of(Some(&name)).marker().exists())
-                .then_some(name)
+            // The directory may belong to another tool, or its repository may have been deleted on
+            // purpose.
+            let is_repository =
+                entry.path().join("dists").exists() && self.of(Some(&name)).marker().exists();
+            is_repository.then_some(name)
         });
-        let names = BTreeSet::from_iter(found.chain(self.distributions.keys().cloned()));
-        [None].into_iter().chain(names.iter().map(Some)).map(|it| self.of(it)).collect()
+        let names: BTreeSet<_> = found.chain(self.distributions.keys().cloned()).collect();
+        iter::once(None).chain(names.iter().map(Some)).map(|name| self.of(name)).collect()
     }
 
-    /// The channel that all projects release into, else `nightly`.
+    /// Returns the channel that all projects release into, or `nightly` if there is no such
+    /// channel.
     pub fn default_channel(&self) -> Channel {
-        self.channels.first().filter(|_| self.channels.len() == 1).cloned().unwrap_or_default()
+        self.channels.iter().exactly_one().cloned().unwrap_or_default()
     }
 }

@@ -1,17 +1,19 @@
-//! Asks this machine's apt whether packages install together. It knows only those that it is given.
+//! Asks the host's apt whether packages can be installed together. apt sees only the index that it
+//! is given.
 
 use anyhow::{Context, Result, bail};
 use debwright_base::fs;
 use debwright_base::stop::Stop;
 use debwright_deb::Apt;
 
-pub fn is_there() -> bool {
+/// Whether apt is installed on the host.
+pub fn is_available() -> bool {
     Apt::is_installed()
 }
 
-/// `index` is a `Packages` file, and each of `wanted` a `name=version`. Returns apt's reasons if it
-/// cannot install them.
-pub fn refusal(
+/// Simulates an installation, and returns apt's reasons if it fails. `index` is the text of a
+/// `Packages` file, and each entry of `wanted` has the form `name=version`.
+pub fn installation_error(
     index: &str,
     wanted: &[String],
     architecture: &str,
@@ -22,11 +24,11 @@ pub fn refusal(
     let apt = Apt::new(directory.path(), stop)?.architectures(architecture, architecture);
     let mut arguments = vec!["--simulate", "--with-source", "./Packages", "install"];
     arguments.extend(wanted.iter().map(String::as_str));
-    match apt.run("apt-get", &arguments).context("cannot check that the channel still installs")? {
+    match apt.run("apt-get", &arguments).context("cannot check that the channel is installable")? {
         Ok(_) => Ok(None),
-        Err(complaint) if complaint.unmet.is_empty() => {
-            bail!("apt cannot tell what installs: {}", complaint.text())
+        Err(failure) if failure.unmet.is_empty() => {
+            bail!("apt cannot determine which packages are installable: {}", failure.text())
         }
-        Err(complaint) => Ok(Some(complaint.unmet.join("\n  "))),
+        Err(failure) => Ok(Some(failure.unmet.join("\n  "))),
     }
 }

@@ -1,4 +1,4 @@
-//! A package's entry in a `Packages` index.
+//! Renders, finds and validates a package's entry in a `Packages` index.
 
 use std::collections::HashMap;
 
@@ -8,9 +8,11 @@ use debwright_model::version::{Operator, Relation};
 
 use crate::pool::Package;
 
-/// What only the repository may say of a package.
-const OURS: [&str; 7] = ["Filename", "Size", "MD5sum", "SHA1", "SHA256", "SHA512", "Status"];
-const RELATIONS: [&str; 9] = [
+/// The fields that are never copied from a package's control file, because only the repository may
+/// set them.
+const RESERVED_FIELDS: [&str; 7] =
+    ["Filename", "Size", "MD5sum", "SHA1", "SHA256", "SHA512", "Status"];
+const RELATION_FIELDS: [&str; 9] = [
     "Depends",
     "Pre-Depends",
     "Recommends",
@@ -22,12 +24,15 @@ const RELATIONS: [&str; 9] = [
     "Provides",
 ];
 
-/// The entry, without a final newline.
+/// Renders a package's entry, without a trailing newline.
 pub fn render(control: &Paragraph, package: &Package) -> String {
     let mut text = format!("Package: {}\n", package.name);
     for (name, value) in control.fields() {
-        let skipped = OURS.iter().chain(&["Package"]).any(|own| own.eq_ignore_ascii_case(name));
-        if !skipped && !value.is_empty() {
+        let is_reserved = RESERVED_FIELDS
+            .iter()
+            .chain(&["Package"])
+            .any(|field| field.eq_ignore_ascii_case(name));
+        if !is_reserved && !value.is_empty() {
             let space = if value.starts_with('\n') { "" } else { " " };
             text.extend([name, ":", space, value, "\n"]);
         }
@@ -36,8 +41,9 @@ pub fn render(control: &Paragraph, package: &Package) -> String {
     text + &format!("Filename: {file}\nSize: {size}\nSHA256: {sha256}")
 }
 
-/// The entries of indexes that we wrote, by pool file. Parsing them in full would be the largest
-/// cost of a publish.
+/// Maps each pool file to its entry. The indexes must have been written by [`render`], which puts
+/// `Filename` on the third line from the end. Parsing them in full would be the largest cost of a
+/// publication.
 pub fn by_file(indexes: &[String]) -> HashMap<&str, &str> {
     let entries = indexes.iter().flat_map(|index| entries(index));
     entries
@@ -45,43 +51,44 @@ pub fn by_file(indexes: &[String]) -> HashMap<&str, &str> {
         .collect()
 }
 
-/// Of an index that we wrote. `str::split` takes several times as long.
+/// Splits an index that debwright wrote into its entries. `str::split` takes several times as long.
 pub fn entries(index: &str) -> impl Iterator<Item = &str> {
     let mut start = 0;
     let ends = memchr::memmem::find_iter(index.as_bytes(), "\n\n");
     ends.map(move |end| &index[std::mem::replace(&mut start, end + 2)..end])
 }
 
-/// One entry that apt cannot parse would make the whole channel useless to every client.
+/// Fails if apt could not parse the package's entry. A single such entry would make the whole
+/// channel unusable for every client.
 pub fn check(deb: &Deb) -> Result<()> {
     let architecture = deb.architecture.as_str();
     ensure!(
         !["any", "source"].contains(&architecture),
-        "{architecture:?} is no architecture of a binary package"
+        "{architecture:?} is not a valid architecture for a binary package"
     );
     if let Some(kind) = deb.control.get("Multi-Arch") {
-        let same = kind == "same" && architecture != "all";
+        let is_valid_same = kind == "same" && architecture != "all";
         ensure!(
-            same || ["no", "foreign", "allowed"].contains(&kind),
+            is_valid_same || ["no", "foreign", "allowed"].contains(&kind),
             "Multi-Arch cannot be {kind:?} for the architecture {architecture}"
         );
     }
-    for field in RELATIONS {
-        let value = deb.control.get(field).filter(|value| !value.is_empty());
-        let alternatives: &[char] = if field == "Provides" { &[','] } else { &[',', '|'] };
-        for relation in
-            value.iter().flat_map(|value| value.split(alternatives)).map(str::trim_ascii)
-        {
+    for field in RELATION_FIELDS {
+        let Some(value) = deb.control.get(field).filter(|value| !value.is_empty()) else {
+            continue;
+        };
+        let separators: &[char] = if field == "Provides" { &[','] } else { &[',', '|'] };
+        for relation in value.split(separators).map(str::trim_ascii) {
             ensure!(
-                is_relation(relation, field),
-                "{field} holds {relation:?}, which apt cannot read"
+                is_valid_relation(relation, field),
+                "the {field} field contains {relation:?}, which apt cannot read"
             );
         }
     }
     Ok(())
 }
 
-fn is_relation(text: &str, field: &str) -> bool {
+fn is_valid_relation(text: &str, field: &str) -> bool {
     Relation::parse(text).is_some_and(|relation| {
         field != "Provides" || matches!(relation.operator(), None | Some(Operator::Exactly))
     })

@@ -1,4 +1,4 @@
-//! A channel's directory, `dists/<channel>`: reading it, and replacing its contents in one step.
+//! Reads a channel's directory, `dists/<channel>`, and replaces its contents atomically.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{ErrorKind, Write};
@@ -6,11 +6,13 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use debwright_base::error::{Diagnostic, ResultExt};
 use debwright_base::{fault, fs, parallel};
 use debwright_deb::format::{Deb, Encoder};
 use debwright_model::config::package::Compression;
 use debwright_model::{Architecture, Channel};
+use itertools::Itertools;
 use jiff::Timestamp;
 use tempfile::NamedTempFile;
 
@@ -23,37 +25,39 @@ use crate::stanza;
 
 pub const DISTS: &str = "dists";
 pub const CATALOG: &str = "catalog.json";
-/// Higher levels take several times as long to save a tenth.
+/// Higher levels take several times as long and save only a tenth of the size.
 const GZIP_LEVEL: u32 = 2;
+const RESTORE_HINT: &str = "restore the file from a backup or a mirror";
 
+/// One channel of one repository. APT calls this a suite.
 pub struct Suite {
     root: PathBuf,
     pub channel: Channel,
-    /// As it was read; `None` for a channel that is not published yet.
+    /// The head as it was read, or `None` if the channel is not published yet.
     pub head: Option<Head>,
     pub catalog: Catalog,
-    /// Whether it has to be written.
+    /// Whether the channel has to be written.
     pub changed: bool,
 }
 
-/// What all channels of a repository share.
-pub struct Common<'a> {
+/// The inputs for writing a channel that all channels of a repository share.
+pub struct WriteContext<'a> {
     pub settings: &'a Settings,
     pub keys: &'a Keys,
     pub architectures: BTreeSet<String>,
     pub now: Timestamp,
 }
 
-impl Common<'_> {
-    /// apt prints a notice if a head leaves out one of the client's architectures, so a head names
-    /// them all.
+impl WriteContext<'_> {
+    /// Returns the architectures that a head declares. They include every known architecture,
+    /// because apt prints a notice if a head omits one of the client's architectures.
     fn declared_architectures(&self) -> BTreeSet<String> {
         let known = Architecture::all().map(|architecture| architecture.name.to_owned());
         known.chain(self.architectures.iter().cloned()).collect()
     }
 
-    /// Mirroring tools require an index for each declared architecture, so those without packages
-    /// get an empty one.
+    /// Returns an empty index for each declared architecture that has no packages. Mirroring tools
+    /// require an index for every declared architecture.
     fn empty_indexes(&self) -> Vec<Index> {
         let declared = self.declared_architectures();
         let empty_index = |name| Index {
@@ -69,16 +73,19 @@ fn directory(root: &Path, channel: &Channel) -> PathBuf {
     root.join(DISTS).join(channel.as_str())
 }
 
-/// The channels that have a head, in order. A link to a channel is only another name for it.
+/// Returns the channels that have a head, sorted by name. A symbolic link to a channel is only an
+/// alias, so it is skipped.
 pub fn published(root: &Path) -> Result<Vec<Channel>> {
     let list = || {
         let mut channels = Vec::new();
         for entry in std::fs::read_dir(root.join(DISTS))? {
             let entry = entry?;
-            if entry.file_type()?.is_dir() && entry.path().join(head::NAME).try_exists()? {
-                channels.extend(
-                    entry.file_name().to_str().and_then(|name| name.parse::<Channel>().ok()),
-                );
+            if entry.file_type()?.is_dir()
+                && entry.path().join(head::NAME).try_exists()?
+                && let Some(name) = entry.file_name().to_str()
+                && let Ok(channel) = name.parse::<Channel>()
+            {
+                channels.push(channel);
             }
         }
         channels.sort();
@@ -86,7 +93,7 @@ pub fn published(root: &Path) -> Result<Vec<Channel>> {
     };
     match list() {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        listed => listed.with_context(|| format!("cannot read the repository {}", root.display())),
+        result => result.with_context(|| format!("cannot read the repository {}", root.display())),
     }
 }
 
@@ -95,16 +102,18 @@ pub fn exists(root: &Path) -> Result<bool> {
     Ok(!published(root)?.is_empty())
 }
 
+/// Reads every published channel.
 pub fn read_all(root: &Path) -> Result<Vec<Suite>> {
     published(root)?.iter().map(|channel| Suite::read(root, channel)).collect()
 }
 
-/// The hash of every pool file on record in any of the channels.
+/// Returns the hash of every pool file that any of the channels has on record.
 pub fn hashes(suites: &[Suite]) -> HashMap<String, String> {
     let hashes = suites.iter().flat_map(|suite| suite.catalog.hashes());
     hashes.map(|(file, sha256)| (file.to_owned(), sha256.to_owned())).collect()
 }
 
+/// Reads the head of every published channel, but no catalogs.
 pub fn read_heads(root: &Path) -> Result<Vec<(Channel, Head)>> {
     let read = |channel| read_head(root, &channel).map(|head| (channel, head));
     published(root)?.into_iter().map(read).collect()
@@ -112,12 +121,17 @@ pub fn read_heads(root: &Path) -> Result<Vec<(Channel, Head)>> {
 
 pub fn read_head(root: &Path, channel: &Channel) -> Result<Head> {
     let path = directory(root, channel).join(head::NAME);
-    Head::parse(&fs::read_limited(&path, head::MAX_SIZE)?, channel).with_context(|| {
-        format!("{} is damaged or not ours; restore it from a backup or a mirror", path.display())
-    })
+    let bytes = fs::read_limited(&path, head::MAX_SIZE)?;
+    Head::parse(&bytes, channel)
+        .with_context(|| format!("{} is damaged or was not written by debwright", path.display()))
+        .hint(RESTORE_HINT)
 }
 
-/// An index's bytes, from whichever of its two names has them.
+fn missing_or_damaged(path: &Path) -> Diagnostic {
+    Diagnostic::new(format!("{} is missing or damaged", path.display())).hint(RESTORE_HINT)
+}
+
+/// Reads an index from its by-hash name or its plain name, whichever has the expected bytes.
 fn read_index(directory: &Path, index: &Index) -> Option<Vec<u8>> {
     [index.by_hash(), index.path.clone()].iter().find_map(|name| {
         let bytes = fs::read_limited(&directory.join(name), index.size).ok()?;
@@ -126,28 +140,31 @@ fn read_index(directory: &Path, index: &Index) -> Option<Vec<u8>> {
 }
 
 impl Suite {
+    /// Creates an empty channel in memory.
     pub fn new(root: &Path, channel: &Channel) -> Self {
-        let (root, channel) = (root.to_owned(), channel.clone());
-        Self { root, channel, head: None, catalog: Catalog::default(), changed: true }
+        Self {
+            root: root.to_owned(),
+            channel: channel.clone(),
+            head: None,
+            catalog: Catalog::default(),
+            changed: true,
+        }
     }
 
-    /// Needs no lock: the head names the catalog by a hash that outlives the next publishes.
+    /// Reads a published channel. No lock is needed, because the catalog is read by its hash, and
+    /// that file outlives the next publications.
     pub fn read(root: &Path, channel: &Channel) -> Result<Self> {
-        let (head, directory) = (read_head(root, channel)?, directory(root, channel));
-        let index = head.contents.indexes.iter().find(|index| index.path == CATALOG);
-        let index = index.with_context(|| {
-            format!(
-                "debwright did not write {}; give [apt] dir a directory of its own",
-                directory.display()
-            )
-        })?;
+        let head = read_head(root, channel)?;
+        let directory = directory(root, channel);
+        let Some(index) = head.contents.indexes.iter().find(|index| index.path == CATALOG) else {
+            bail!(
+                Diagnostic::new(format!("debwright did not write {}", directory.display()))
+                    .hint("set apt.dir to a directory that only debwright uses")
+            );
+        };
+
         let path = directory.join(CATALOG);
-        let bytes = read_index(&directory, index).with_context(|| {
-            format!(
-                "{} is missing or damaged; restore it from a backup or a mirror",
-                path.display()
-            )
-        })?;
+        let bytes = read_index(&directory, index).ok_or_else(|| missing_or_damaged(&path))?;
         let catalog =
             Catalog::parse(&bytes).with_context(|| format!("cannot read {}", path.display()))?;
         Ok(Self { head: Some(head), catalog, changed: false, ..Self::new(root, channel) })
@@ -161,80 +178,85 @@ impl Suite {
         self.head.as_ref().map_or(&[], |head| &head.contents.indexes)
     }
 
-    /// Whether its head says what it would say if it were written now.
-    pub fn agrees_with(&self, common: &Common) -> bool {
-        self.head.as_ref().is_some_and(|Head { message, contents }| {
-            contents.architectures == common.declared_architectures()
-                && common
-                    .architectures
-                    .iter()
-                    .all(|name| contents.indexed_architectures().any(|it| it == name))
-                && common.empty_indexes().iter().all(|index| contents.indexes.contains(index))
-                && contents.origin == common.settings.name.as_str()
-                && message.issuers() == common.keys.fingerprints()
-        })
+    /// Whether the head already has the architectures, the origin and the signing keys that a new
+    /// head would get.
+    pub fn is_up_to_date(&self, context: &WriteContext) -> bool {
+        let Some(Head { message, contents }) = &self.head else { return false };
+        let is_indexed = |name: &String| contents.indexed_architectures().contains(&name.as_str());
+        contents.architectures == context.declared_architectures()
+            && context.architectures.iter().all(is_indexed)
+            && context.empty_indexes().iter().all(|index| contents.indexes.contains(index))
+            && contents.origin == context.settings.name.as_str()
+            && message.issuers() == context.keys.fingerprints()
     }
 
-    /// Whether a killed publish left newer files under the plain names, or someone damaged them.
+    /// Whether an index file differs from its hash in the head. The file may be damaged, or an
+    /// interrupted publication may have left a newer index under the plain name.
     pub fn needs_repair(&self) -> bool {
-        let intact = |name: &str, index: &Index| {
+        let is_intact = |name: &str, index: &Index| {
             fs::sha256(&self.directory().join(name)).is_ok_and(|found| found == index.sha256)
         };
         !self
             .indexes()
             .iter()
-            .all(|index| intact(&index.path, index) && intact(&index.by_hash(), index))
+            .all(|index| is_intact(&index.path, index) && is_intact(&index.by_hash(), index))
     }
 
-    /// Publishes the catalog. Clients see nothing of it until the last rename. `entries` has the
-    /// index entries of new packages, by pool file.
-    pub fn write(&mut self, common: &Common, entries: &HashMap<String, String>) -> Result<()> {
+    /// Publishes the catalog. Clients see no change until the final rename of the head. `entries`
+    /// contains the index entries of new packages, by pool file.
+    pub fn write(
+        &mut self,
+        context: &WriteContext,
+        entries: &HashMap<String, String>,
+    ) -> Result<()> {
         let directory = self.directory();
         if self.head.is_some() {
-            // Else each try that fails on a full disk would leave one more catalog there.
+            // Without this cleanup, each attempt that fails on a full disk would leave another
+            // catalog behind.
             self.remove_old_indexes(self.indexes())?;
             let sha256 = self.indexes().iter().map(|index| index.sha256.clone()).collect();
-            self.catalog.superseded.push(Superseded { sha256, at: common.now });
+            self.catalog.superseded.push(Superseded { sha256, at: context.now });
         }
-        self.catalog.forget_old(common.settings.grace, common.now);
+        self.catalog.forget_old(context.settings.grace, context.now);
 
         let modified = next_modification_time(&directory.join(head::NAME));
-        let indexes = self.store_indexes(common, entries, modified)?;
+        let indexes = self.store_indexes(context, entries, modified)?;
         fault::point("apt-indexes-stored");
 
         let current = self.catalog.projects.iter().filter_map(|(project, releases)| {
             Some((project.to_string(), releases.last()?.version.to_string()))
         });
         let contents = Contents {
-            origin: common.settings.name.to_string(),
+            origin: context.settings.name.to_string(),
             suite: self.channel.to_string(),
-            // apt ignores a head that is older than the one it has.
-            date: self.head.iter().map(|head| head.contents.date).fold(common.now, Ord::max),
-            architectures: common.declared_architectures(),
+            // apt ignores a head that is older than its cached head, so the date never decreases.
+            date: self.head.iter().map(|head| head.contents.date).fold(context.now, Ord::max),
+            architectures: context.declared_architectures(),
             current: current.collect(),
             indexes,
         };
-        let signed = common.keys.sign(&contents.render()?)?;
+        let signed = context.keys.sign(&contents.render()?)?;
         let path = directory.join(head::NAME);
         let temp = stage(&path, signed.as_bytes(), modified)?;
         fault::point("apt-signed");
 
-        name_plainly(&directory, &contents.indexes)?;
+        link_plain_names(&directory, &contents.indexes)?;
         fault::point("apt-indexes-named");
         fs::persist(temp, &path, 0o644)?;
         fault::point("apt-committed");
         self.remove_old_indexes(&contents.indexes)
     }
 
-    /// Writes every index under its hash, side by side, so that they share the wait for the disk.
+    /// Writes every index under its hash. The writes run in parallel, so that their waits for the
+    /// disk overlap.
     fn store_indexes(
         &self,
-        common: &Common,
+        context: &WriteContext,
         entries: &HashMap<String, String>,
         modified: SystemTime,
     ) -> Result<Vec<Index>> {
         let directory = self.directory();
-        let lists = self.render_packages(common, entries)?;
+        let lists = self.render_packages(context, entries)?;
         for path in lists.iter().map(|(path, _)| path.as_str()).chain([CATALOG]) {
             fs::create_dir(&directory.join(path).with_file_name("by-hash/SHA256"), 0o755)?;
         }
@@ -244,7 +266,8 @@ impl Suite {
             fs::persist(stage(&to, bytes, modified)?, &to, 0o644)?;
             anyhow::Ok(index)
         };
-        let empty = common.empty_indexes();
+
+        let empty = context.empty_indexes();
         let is_stored = |index: &Index| {
             directory.join(index.by_hash()).metadata().is_ok_and(|file| file.len() == 0)
         };
@@ -253,6 +276,7 @@ impl Suite {
             fs::create_dir(&directory.join(&index.path).with_file_name("by-hash/SHA256"), 0o755)?;
             store(index.path.clone(), b"")
         })?;
+
         std::thread::scope(|scope| {
             let mut jobs = Vec::new();
             for (path, text) in &lists {
@@ -260,36 +284,42 @@ impl Suite {
                 jobs.push(scope.spawn(move || store(format!("{path}.gz"), &gzip(text)?)));
             }
             let catalog = store(CATALOG.to_owned(), &serde_json::to_vec(&self.catalog)?);
-            let stored = jobs
-                .into_iter()
-                .map(|job| job.join().map_err(|_| anyhow!("an index writer failed"))?);
+            let stored = jobs.into_iter().map(|job| {
+                job.join().map_err(|_| anyhow!("a thread that writes an index has panicked"))?
+            });
             stored.chain(empty.into_iter().map(Ok)).chain([catalog]).collect()
         })
     }
 
-    /// Each architecture's `Packages`, with its path.
+    /// Renders the `Packages` index of each architecture, and returns its path and its text.
     fn render_packages(
         &self,
-        Common { architectures, settings, .. }: &Common,
-        new: &HashMap<String, String>,
+        WriteContext { architectures, settings, .. }: &WriteContext,
+        new_entries: &HashMap<String, String>,
     ) -> Result<Vec<(String, String)>> {
-        let is_distribution = settings.distribution.is_some();
-        let old: Vec<String> = (self.indexes().iter())
+        let old_indexes: Vec<String> = self
+            .indexes()
+            .iter()
             .filter(|index| index.is_packages())
             .filter_map(|index| String::from_utf8(read_index(&self.directory(), index)?).ok())
             .collect();
-        let room = old.iter().map(String::len).max().unwrap_or(0)
-            + new.values().map(|entry| entry.len() + 2).sum::<usize>();
-        let old = stanza::by_file(&old);
+        let old_entries = stanza::by_file(&old_indexes);
+        let capacity = old_indexes.iter().map(String::len).max().unwrap_or(0)
+            + new_entries.values().map(|entry| entry.len() + 2).sum::<usize>();
         let mut lists: Vec<_> =
-            architectures.iter().map(|name| (name, String::with_capacity(room))).collect();
-        let mut seen = HashSet::with_capacity(old.len() + new.len());
-        let withheld =
-            if is_distribution { self.catalog.withheld(architectures) } else { HashSet::new() };
+            architectures.iter().map(|name| (name, String::with_capacity(capacity))).collect();
+        let withheld = if settings.distribution.is_some() {
+            self.catalog.withheld(architectures)
+        } else {
+            HashSet::new()
+        };
+
+        let mut seen = HashSet::with_capacity(old_entries.len() + new_entries.len());
         for package in self.catalog.packages().filter(|package| seen.insert(&package.file)) {
             let reread;
-            let known = new.get(&package.file).map(String::as_str);
-            let entry = match known.or_else(|| old.get(package.file.as_str()).copied()) {
+            let new_entry = new_entries.get(&package.file).map(String::as_str);
+            let entry = match new_entry.or_else(|| old_entries.get(package.file.as_str()).copied())
+            {
                 Some(entry) => entry,
                 None => {
                     reread = self.entry_from_pool(package)?;
@@ -311,16 +341,15 @@ impl Suite {
             .collect())
     }
 
+    /// Rebuilds an index entry from the package's file, for when no intact index has the entry.
     fn entry_from_pool(&self, package: &Package) -> Result<String> {
         let path = self.root.join(&package.file);
-        ensure!(
-            pool::matches(&self.root, package)? == Some(true),
-            "{} is missing or damaged; restore it from a backup or a mirror",
-            path.display()
-        );
+        ensure!(pool::matches(&self.root, package)? == Some(true), missing_or_damaged(&path));
         Ok(stanza::render(&Deb::open(&path)?.control, package))
     }
 
+    /// Deletes temporary files, and the by-hash files that are neither `current` nor recorded as
+    /// superseded.
     fn remove_old_indexes(&self, current: &[Index]) -> Result<()> {
         let earlier = self.catalog.superseded.iter().flat_map(|old| &old.sha256);
         let wanted: HashSet<&str> =
@@ -333,12 +362,14 @@ impl Suite {
     }
 }
 
-/// Web servers, apt and rsync all take a file with the same modification second to be unchanged.
+/// Returns a modification time that is at least one second later than the file's current time. Web
+/// servers, apt and rsync all treat a file as unchanged if its time has the same second.
 fn next_modification_time(path: &Path) -> SystemTime {
     let after = path.metadata().map_or(0, |file| u64::try_from(file.mtime() + 1).unwrap_or(0));
     SystemTime::now().max(SystemTime::UNIX_EPOCH + Duration::from_secs(after))
 }
 
+/// Writes the bytes to a temporary file beside `path`.
 fn stage(path: &Path, bytes: &[u8], modified: SystemTime) -> Result<NamedTempFile> {
     let mut temp = fs::temp_beside(path)?;
     temp.write_all(bytes)
@@ -354,6 +385,7 @@ fn gzip(text: &str) -> Result<Vec<u8>> {
     Ok(encoder.finish()?)
 }
 
+/// Returns the directories that contain the indexes.
 fn directories(directory: &Path, indexes: &[Index]) -> BTreeSet<PathBuf> {
     indexes
         .iter()
@@ -361,22 +393,26 @@ fn directories(directory: &Path, indexes: &[Index]) -> BTreeSet<PathBuf> {
         .collect()
 }
 
-/// Gives the indexes their plain names too, for tools that do not fetch by hash.
-fn name_plainly(directory: &Path, indexes: &[Index]) -> Result<()> {
+/// Makes the indexes available under their plain names too, for tools that do not fetch by hash.
+fn link_plain_names(directory: &Path, indexes: &[Index]) -> Result<()> {
     let inode = |name: &str| directory.join(name).metadata().map(|file| file.ino()).ok();
-    let mut unnamed = indexes.to_vec();
-    unnamed.retain(|index| inode(&index.path) != inode(&index.by_hash()));
-    for index in &unnamed {
-        let (from, to) = (directory.join(index.by_hash()), directory.join(&index.path));
+    let mut outdated = indexes.to_vec();
+    outdated.retain(|index| inode(&index.path) != inode(&index.by_hash()));
+    for index in &outdated {
+        let from = directory.join(index.by_hash());
+        let to = directory.join(&index.path);
         let temp = to.with_file_name(fs::TEMP_PREFIX);
         // Not every file system has hard links.
         if std::fs::hard_link(&from, &temp).and_then(|()| std::fs::rename(&temp, &to)).is_err() {
             fs::copy_atomic(&from, &to, 0o644)?;
         }
     }
-    // The channel's own directory is synced with the head.
-    for inner in directories(directory, &unnamed).iter().filter(|inner| *inner != directory) {
-        fs::sync_dir(inner).with_context(|| format!("cannot write {}", inner.display()))?;
+    // The channel's own directory is synced later, together with the head.
+    for subdirectory in
+        directories(directory, &outdated).iter().filter(|subdirectory| *subdirectory != directory)
+    {
+        fs::sync_dir(subdirectory)
+            .with_context(|| format!("cannot write {}", subdirectory.display()))?;
     }
     Ok(())
 }

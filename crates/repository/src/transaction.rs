@@ -1,5 +1,7 @@
-//! One change to several distributions' repositories. All of it is decided before any is written,
-//! so only a kill or a failing disk leaves some behind, and a second try catches those up.
+//! One change that spans the repositories of several distributions.
+//!
+//! The whole change is checked before anything is written. Only a crash or a disk failure can
+//! therefore leave some repositories behind, and repeating the change brings those up to date.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,27 +13,31 @@ use debwright_model::DistributionName;
 
 use crate::change::{Change, Freed};
 use crate::settings::Settings;
-use crate::suite;
+use crate::{channel_list, suite};
 
-pub struct Round<'a> {
+/// A [`Change`] for each affected repository, and the lock that protects them all.
+pub struct Transaction<'a> {
     pub changes: Vec<Change<'a>>,
     settings: Settings,
     _lock: Lock,
 }
 
-impl<'a> Round<'a> {
-    /// Takes in `touched`, and every repository in use that exists: all have the same keys.
+impl<'a> Transaction<'a> {
+    /// Begins a change in each `touched` repository. Every existing repository that is in use takes
+    /// part as well, because all repositories must have the same keys.
     pub fn begin(
         settings: &Settings,
         lock: Lock,
         touched: &BTreeSet<Option<DistributionName>>,
-        mut begin: impl FnMut(Settings) -> Result<Change<'a>>,
+        mut begin_change: impl FnMut(Settings) -> Result<Change<'a>>,
     ) -> Result<Self> {
         let mut names = touched.clone();
         for other in settings.in_use() {
-            names.extend(suite::exists(&other.dir)?.then_some(other.distribution));
+            if suite::exists(&other.dir)? {
+                names.insert(other.distribution);
+            }
         }
-        let changes = names.iter().map(|name| begin(settings.of(name.as_ref())));
+        let changes = names.iter().map(|name| begin_change(settings.of(name.as_ref())));
         Ok(Self {
             changes: changes.collect::<Result<_>>()?,
             settings: settings.clone(),
@@ -39,16 +45,22 @@ impl<'a> Round<'a> {
         })
     }
 
+    /// Returns the change to a distribution's repository, or to the top-level repository for
+    /// `None`.
     pub fn of(&mut self, distribution: Option<&DistributionName>) -> Result<&mut Change<'a>> {
-        let is_it = |change: &&mut Change| change.settings.distribution.as_ref() == distribution;
-        self.changes.iter_mut().find(is_it).context("that repository is not part of this change")
+        self.changes
+            .iter_mut()
+            .find(|change| change.settings.distribution.as_ref() == distribution)
+            .context("the distribution's repository is not part of this change")
     }
 
+    /// Checks all changes, and then writes them.
     pub fn commit(self) -> Result<()> {
         self.write(|change| change.commit().map(|()| Freed::default())).map(drop)
     }
 
-    /// As [`Self::commit`], and also deletes what killed publishes left in the pools.
+    /// Commits like [`Self::commit`], and also deletes the files that interrupted publications have
+    /// left in the pools.
     pub fn commit_and_sweep(self, grace: Duration) -> Result<Freed> {
         self.write(|change| change.commit_and_sweep(grace))
     }
@@ -56,24 +68,28 @@ impl<'a> Round<'a> {
     fn write(mut self, commit: impl Fn(Change) -> Result<Freed>) -> Result<Freed> {
         self.changes.iter().try_for_each(Change::check)?;
         let suites = self.changes.iter().flat_map(|change| &change.suites);
-        let channels = BTreeSet::from_iter(suites.map(|suite| suite.channel.clone()));
-        let mut all = Freed::default();
+        let channels: BTreeSet<_> = suites.map(|suite| suite.channel.clone()).collect();
+
+        let mut total = Freed::default();
         for mut change in std::mem::take(&mut self.changes) {
-            let name = change.settings.distribution.clone();
-            if name.as_ref().is_some_and(|it| change.settings.distributions.contains_key(it)) {
+            let Settings { distribution, distributions, .. } = &change.settings;
+            let is_configured =
+                distribution.as_ref().is_some_and(|name| distributions.contains_key(name));
+            if is_configured {
+                // Every configured distribution gets every channel, even an empty channel.
                 for channel in &channels {
                     change.suite(channel);
                 }
             }
             let directory = change.settings.directory();
             let freed = commit(change)?;
-            all.files.extend(freed.files.iter().map(|file| format!("{directory}{file}")));
-            all.bytes += freed.bytes;
+            total.files.extend(freed.files.iter().map(|file| format!("{directory}{file}")));
+            total.bytes += freed.bytes;
             if !directory.is_empty() {
                 fault::point("apt-distribution-written");
             }
         }
-        super::channel_list::update(&self.settings)?;
-        Ok(all)
+        channel_list::update(&self.settings)?;
+        Ok(total)
     }
 }

@@ -1,10 +1,10 @@
-//! Checking a repository as a client would, wherever it lies: signature, indexes, pool.
+//! Verifies the signatures, indexes and pool files of a repository or a copy, as a client would.
 
 use std::collections::HashSet;
 use std::io::{self, Read};
 
 use anyhow::{Context, Result, ensure};
-use debwright_base::error::describe;
+use debwright_base::error::{Diagnostic, ErrorExt, describe};
 use debwright_base::stop::Stop;
 use debwright_deb::format::Paragraph;
 use debwright_model::Channel;
@@ -15,11 +15,12 @@ use sha2::{Digest, Sha256};
 
 use crate::head::{self, Head, Index};
 use crate::keys::{self, PUBLIC_KEY};
-use crate::location::{Missing, Place};
+use crate::location::{Location, Missing};
 use crate::repository::Repository;
 use crate::signers::{self, KeyExpiry};
 use crate::{pool, suite};
 
+/// The result of verifying a repository.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Verdict {
     pub channels: Vec<Channel>,
@@ -29,40 +30,45 @@ pub struct Verdict {
     pub warnings: Vec<String>,
 }
 
-impl Place {
+impl Location {
+    /// Checks a pool file against the size and the hash in its index entry.
     fn check_package(&self, entry: &Paragraph) -> Result<()> {
-        let (file, size) = (entry.require("Filename")?, entry.require("Size")?.parse::<u64>()?);
-        ensure!(pool::contains(file), "{file:?} is outside the pool");
+        let file = entry.require("Filename")?;
+        let size: u64 = entry.require("Size")?.parse()?;
+        ensure!(pool::is_package_path(file), "{file:?} is outside the pool");
         let mut hasher = Sha256::new();
         let mut read = || {
             anyhow::Ok(io::copy(&mut self.open(file)?.take(size.saturating_add(1)), &mut hasher)?)
         };
-        let found = read().with_context(|| format!("cannot read {file}"))?;
+        let actual_size = read().with_context(|| format!("cannot read {file}"))?;
         ensure!(
-            found == size && hex::encode(hasher.finalize()) == entry.require("SHA256")?,
-            "{file} does not match its hash in the index; restore it, or `debwright repo add` the original"
+            actual_size == size && hex::encode(hasher.finalize()) == entry.require("SHA256")?,
+            Diagnostic::new(format!("{file} does not match its hash in the index"))
+                .hint("restore the file, or add the original again with `debwright repo add`")
         );
         Ok(())
     }
 }
 
-struct Check<'a> {
-    place: Place,
+/// The state of one verification.
+struct Verifier<'a> {
+    location: Location,
     stop: &'a Stop,
     now: Timestamp,
-    /// The keys that the place offers to new clients.
+    /// The keys in the location's `key.asc`, which new clients will trust.
     served: Vec<Certificate>,
-    /// The keys that we know to be ours, if any.
-    own: Vec<Certificate>,
+    /// The keys that are known locally to be the repository's keys. The list may be empty.
+    own_keys: Vec<Certificate>,
+    /// The name and the hash of each pool file that has been checked.
     seen: HashSet<String>,
     verdict: Verdict,
 }
 
 impl Repository {
-    /// Checks one channel or all, in the directory or as another place has them. Writes nothing.
+    /// Verifies one channel or all channels, in the local directory or in a `copy`. Writes nothing.
     pub fn verify(
         &self,
-        copy: Option<&Place>,
+        copy: Option<&Location>,
         channel: Option<&Channel>,
         stop: &Stop,
     ) -> Result<Verdict> {
@@ -80,136 +86,167 @@ impl Repository {
             None if local.is_empty() => vec![self.settings.default_channel()],
             None => local.clone(),
         };
-        let place = copy.cloned().unwrap_or_else(|| Place::Directory(self.dir().to_owned()));
-        let advice = || {
-            copy.map_or("the repository has no key".to_owned(), |copy| {
-                format!("{} must be the directory that holds dists/ and {PUBLIC_KEY}", copy.name())
-            })
-        };
-        let served = match place.read(PUBLIC_KEY, keys::MAX_PUBLIC_KEYS) {
-            Err(error) if error.is::<Missing>() => return Err(error.context(advice())),
-            read => read?,
+
+        let location = copy.cloned().unwrap_or_else(|| Location::Directory(self.dir().to_owned()));
+        let served = match location.read(PUBLIC_KEY, keys::MAX_PUBLIC_KEYS) {
+            Err(error) if error.is::<Missing>() => {
+                return Err(match copy {
+                    Some(copy) => {
+                        error.context(format!("{} has no {PUBLIC_KEY}", copy.name())).hint(format!(
+                            "use the address of the directory that contains dists/ and {PUBLIC_KEY}"
+                        ))
+                    }
+                    None => error.context("the repository has no key"),
+                });
+            }
+            result => result?,
         };
         let served = Certificate::parse_all(&served)
-            .with_context(|| format!("{PUBLIC_KEY} holds no public key"))?;
+            .with_context(|| format!("{PUBLIC_KEY} contains no public key"))?;
+
         let mut verdict = Verdict { channels: channels.clone(), ..Verdict::default() };
-        let own = match keys::own_keys(&self.settings) {
+        let own_keys = match keys::own_keys(&self.settings) {
             Ok(keys) if !keys.is_empty() => keys.into_iter().map(|key| key.certificate).collect(),
             _ if copy.is_some() && !local.is_empty() => {
-                keys::published_keys(&self.settings)?.unwrap_or_default().1
+                let (_, certificates) = keys::published_keys(&self.settings)?.unwrap_or_default();
+                certificates
             }
             _ => {
                 verdict.warnings.push(format!(
-                    "no signing key is at hand, so signatures were checked only against the repository's own {PUBLIC_KEY}"
+                    "no signing key is available, so signatures were checked only against the \
+                     repository's own {PUBLIC_KEY}"
                 ));
                 Vec::new()
             }
         };
-        let mut check = Check {
-            place,
+
+        let mut verifier = Verifier {
+            location,
             stop,
             now: Timestamp::now(),
             served,
-            own,
+            own_keys,
             seen: HashSet::new(),
             verdict,
         };
         for channel in &channels {
-            let expected = (copy.is_some() && local.contains(channel))
-                .then(|| suite::read_head(self.dir(), channel));
-            let outcome = check.channel(channel, expected.transpose()?);
+            let local_head = if copy.is_some() && local.contains(channel) {
+                Some(suite::read_head(self.dir(), channel)?)
+            } else {
+                None
+            };
+            let outcome = verifier.check_channel(channel, local_head);
             stop.check()?;
-            check.note(channel, outcome);
+            verifier.record(channel, outcome);
         }
-        check.verdict.warnings.dedup();
-        Ok(Verdict { packages: check.seen.len(), ..check.verdict })
+        verifier.verdict.warnings.dedup();
+        Ok(Verdict { packages: verifier.seen.len(), ..verifier.verdict })
     }
 }
 
-impl Check<'_> {
-    fn note(&mut self, channel: &Channel, outcome: Result<()>) {
+/// Explains why the head of a copy differs from the local head, given their dates.
+fn head_mismatch(served: Timestamp, local: Timestamp) -> Diagnostic {
+    if served > local {
+        return Diagnostic::new(format!(
+            "the served InRelease is dated {served}, later than the local InRelease ({local}); \
+             either another machine publishes there, or the local repository is from an older \
+             backup"
+        ));
+    }
+    Diagnostic::new(format!(
+        "the served InRelease is stale: it is dated {served} and differs from the InRelease that \
+         was published at {local}"
+    ))
+    .hint("run `debwright repo sync`, or clear the cache in front of the server")
+}
+
+impl Verifier<'_> {
+    /// Adds a failure to the verdict's problems.
+    fn record(&mut self, channel: &Channel, outcome: Result<()>) {
         if let Err(error) = outcome {
             self.verdict.problems.push(format!("{channel}: {}", describe(&error)));
         }
     }
 
-    /// Returns what keeps it from going on, and notes other problems on the way.
-    fn channel(&mut self, channel: &Channel, expected: Option<Head>) -> Result<()> {
+    /// Verifies a channel, and compares its head with `local_head`. Returns an error if the check
+    /// cannot continue, and records all other problems in the verdict.
+    fn check_channel(&mut self, channel: &Channel, local_head: Option<Head>) -> Result<()> {
         let directory = format!("{}/{channel}", suite::DISTS);
-        let bytes = self.place.read(&format!("{directory}/{}", head::NAME), head::MAX_SIZE)?;
+        let bytes = self.location.read(&format!("{directory}/{}", head::NAME), head::MAX_SIZE)?;
         let head = Head::parse(&bytes, channel).context("InRelease is damaged")?;
         self.now = Timestamp::now();
-        let signature = self.signature(&head);
-        self.note(channel, signature);
-        let stale = expected.filter(|expected| expected.message != head.message);
-        if let Some(expected) = &stale {
-            let (served, ours) = (head.contents.date, expected.contents.date);
-            self.verdict.problems.push(if served > ours { format!(
-                "{channel}: the served InRelease is dated {served}, later than ours of {ours}. \
-                 Another machine publishes there, or our repository is from an older backup"
-            ) } else { format!(
-                "{channel}: the served InRelease is stale: it is dated {served} and differs from the one \
-                 published at {ours}. Run `debwright repo sync`, or clear the cache in front of the server"
-            ) });
+        let signature = self.check_signature(&head);
+        self.record(channel, signature);
+
+        let mut differs_from_local = false;
+        if let Some(local_head) = local_head
+            && local_head.message != head.message
+        {
+            differs_from_local = true;
+            let problem = head_mismatch(head.contents.date, local_head.contents.date);
+            self.verdict.problems.push(format!("{channel}: {}", problem.to_text()));
         }
+
         for index in &head.contents.indexes {
-            let outcome = self.index(channel, &format!("{directory}/{}", index.by_hash()), index);
-            if let Err(error) = self.place.read_index(&format!("{directory}/{}", index.path), index)
-                && stale.is_none()
+            let outcome =
+                self.check_index(channel, &format!("{directory}/{}", index.by_hash()), index);
+            if let Err(error) =
+                self.location.read_index(&format!("{directory}/{}", index.path), index)
+                && !differs_from_local
                 && outcome.is_ok()
             {
                 self.verdict.warnings.push(format!(
-                    "{}; apt fetches it by hash and is not affected, and `debwright repo sign` mends it",
+                    "{}; apt fetches it by hash and is not affected; run `debwright repo sign` to \
+                     repair the file",
                     describe(&error)
                 ));
             }
-
-            self.note(channel, outcome);
+            self.record(channel, outcome);
         }
         Ok(())
     }
 
-    fn signature(&mut self, head: &Head) -> Result<()> {
+    fn check_signature(&mut self, head: &Head) -> Result<()> {
         let signers = |keys: &[Certificate]| -> Vec<_> {
             keys.iter().flat_map(|key| key.signers_of(&head.message)).collect()
         };
         let served = signers(&self.served);
         ensure!(!served.is_empty(), "InRelease has no good signature by a key in {PUBLIC_KEY}");
         ensure!(
-            self.own.is_empty() || !signers(&self.own).is_empty(),
-            "InRelease has no good signature by one of our signing keys"
+            self.own_keys.is_empty() || !signers(&self.own_keys).is_empty(),
+            "InRelease has no good signature by any of the local signing keys"
         );
         for part in &served {
             signers::check_strength(part, self.now)?;
             self.verdict.warnings.extend(signers::caveats(part));
             if let Some(expiry) = KeyExpiry::of(part, self.now).filter(|key| key.is_near(self.now))
             {
-                ensure!(!served.iter().all(|part| part.has_expired(self.now)), "{expiry}");
+                ensure!(!served.iter().all(|part| part.has_expired(self.now)), expiry.diagnostic());
                 self.verdict.warnings.push(expiry.to_string());
             }
         }
         let date = head.contents.date;
         ensure!(
             date.as_second() <= self.now.as_second() + head::CLOCK_SKEW,
-            "InRelease is dated {date}, in the future"
+            "InRelease is dated {date}, which is in the future"
         );
         Ok(())
     }
 
-    fn index(&mut self, channel: &Channel, file: &str, index: &Index) -> Result<()> {
-        let bytes = self.place.read_index(file, index)?;
+    /// Verifies an index and, for a `Packages` index, every pool file that has not been checked
+    /// yet.
+    fn check_index(&mut self, channel: &Channel, file: &str, index: &Index) -> Result<()> {
+        let bytes = self.location.read_index(file, index)?;
         if index.is_packages() {
             let entries =
                 Paragraph::parse_all(str::from_utf8(&bytes)?).context(index.path.clone())?;
             for entry in entries {
                 self.stop.check()?;
-                if self.seen.insert(format!(
-                    "{} {}",
-                    entry.require("Filename")?,
-                    entry.require("SHA256")?
-                )) {
-                    let outcome = self.place.check_package(&entry);
-                    self.note(channel, outcome);
+                let identity =
+                    format!("{} {}", entry.require("Filename")?, entry.require("SHA256")?);
+                if self.seen.insert(identity) {
+                    let outcome = self.location.check_package(&entry);
+                    self.record(channel, outcome);
                 }
             }
         }

@@ -1,3 +1,5 @@
+//! Unit tests of the catalog.
+
 use super::*;
 
 #[test]
@@ -5,20 +7,21 @@ fn records_of_old_files_are_bounded_and_outlast_the_grace_period() {
     let at = |second| Timestamp::from_second(second).unwrap();
     let mut catalog = Catalog::default();
     for second in 0..3000 {
-        let (file, sha256) = (format!("pool/{second}.deb"), String::new());
-        catalog.dropped.push(Dropped { file, sha256, at: at(second * 10) });
+        let file = format!("pool/{second}.deb");
+        catalog.dropped.push(Dropped { file, sha256: String::new(), at: at(second * 10) });
         catalog.superseded.push(Superseded { sha256: Vec::new(), at: at(second * 10) });
     }
     catalog.forget_old(Duration::from_secs(5000), at(29_995));
-    assert_eq!(catalog.dropped.len(), 500 + REMEMBERED);
-    assert_eq!(catalog.superseded.len(), OLD_INDEXES);
+    assert_eq!(catalog.dropped.len(), 500 + MAX_DELETED_FILES);
+    assert_eq!(catalog.superseded.len(), MAX_OLD_INDEXES);
     catalog.forget_old(Duration::from_secs(1), at(29_995));
-    assert_eq!(catalog.superseded.len(), 6, "those of the last minute");
+    assert_eq!(catalog.superseded.len(), 6, "only the indexes of the last minute remain");
 }
 
 #[test]
-fn a_package_is_outranked_only_by_one_that_apt_would_take_instead() {
-    let (mut catalog, channel) = (Catalog::default(), Channel::default());
+fn a_package_is_outranked_only_by_a_package_that_apt_would_prefer() {
+    let mut catalog = Catalog::default();
+    let channel = Channel::default();
     let add = |catalog: &mut Catalog, project: &str, version: &str, architecture: &str| {
         let package = Package {
             name: "tool".into(),
@@ -27,7 +30,7 @@ fn a_package_is_outranked_only_by_one_that_apt_would_take_instead() {
             file: format!("pool/tool_{version}_{architecture}.deb"),
             sha256: String::new(),
             size: 0,
-            is_plain: false,
+            is_series_alias: false,
         };
         catalog.add(&project.parse().unwrap(), &channel, &package.version, &package).is_ok()
     };

@@ -1,4 +1,4 @@
-//! The repository's copy in a bucket. The local one stays the record.
+//! Keeps a copy of the repository in an S3 bucket. The local repository remains authoritative.
 
 mod ledger;
 mod survey;

@@ -1,5 +1,7 @@
-//! What the bucket holds of one repository, and whether we may write over it. It reads only the
-//! channels' heads and catalogs, so its requests do not grow with the pool.
+//! Finds out what the bucket contains, and whether debwright may overwrite it.
+//!
+//! The survey reads only the channels' heads and catalogs, so the number of requests does not grow
+//! with the pool.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
@@ -9,57 +11,61 @@ use anyhow::{Context, Result, bail};
 use debwright_base::error::Diagnostic;
 use debwright_model::Channel;
 use debwright_openpgp::Certificate;
+use itertools::Itertools;
 
 use super::ledger::Ledger;
-use crate::ahead::why_ahead;
-use crate::bucket::{Bucket, header};
+use crate::ahead::reason_ahead;
+use crate::bucket::{Bucket, ListMode, header};
 use crate::catalog::Catalog;
 use crate::channel_list;
 use crate::head::{self, Head};
 use crate::keys::{self, PUBLIC_KEY};
-use crate::location::Place;
+use crate::location::Location;
 use crate::settings::Settings;
 use crate::suite::{self, CATALOG, DISTS, Suite};
 
-/// Paths from the top, each with its hash and its size.
+/// The hash and the size of each file, by its path relative to the top-level directory.
 pub type Files = BTreeMap<String, (String, u64)>;
 
 /// A channel's head in the bucket.
-pub struct Served {
+pub struct RemoteHead {
     pub sha256: String,
-    pub tag: String,
-    /// apt takes a head with the same modification second to be unchanged.
+    pub etag: String,
+    /// The earliest time at which the head may be replaced. apt treats a head as unchanged if its
+    /// modification time has the same second.
     pub not_before: Instant,
 }
 
+/// The files of the local repositories and of the bucket.
 #[derive(Default)]
 pub struct Survey {
-    /// All that our channels name, with `key.asc` and without their heads.
-    pub ours: Files,
-    /// The same for the bucket's.
-    pub theirs: Files,
-    /// Of our channels, by path, each with what the bucket has there.
-    pub heads: BTreeMap<String, Option<Served>>,
+    /// The files that the local channels list, including `key.asc` but not the heads.
+    pub local: Files,
+    /// The files that the bucket's channels list, including `key.asc` but not the heads.
+    pub remote: Files,
+    /// The bucket's head for each local channel, by path, or `None` if the bucket has no such head.
+    pub heads: BTreeMap<String, Option<RemoteHead>>,
 }
 
+/// Surveys one repository.
 struct Surveyor<'a> {
     settings: Settings,
-    top: &'a Bucket,
+    bucket: &'a Bucket,
     keys: &'a [Certificate],
     ledger: &'a Ledger,
 }
 
 impl Survey {
-    /// Of all repositories. Fails if any in the bucket is not ours, or is ahead of ours.
-    pub fn take(settings: &Settings, top: &Bucket, ledger: &Ledger) -> Result<Self> {
-        let keys =
-            &Vec::from_iter(keys::own_keys(settings)?.into_iter().map(|key| key.certificate));
+    /// Surveys all repositories. Fails if a repository in the bucket belongs to someone else, or is
+    /// ahead of the local repository.
+    pub fn take(settings: &Settings, bucket: &Bucket, ledger: &Ledger) -> Result<Self> {
+        let keys = &keys::own_keys(settings)?.into_iter().map(|key| key.certificate).collect_vec();
         let mut survey = Self::default();
         for settings in settings.all() {
-            Surveyor { settings, top, keys, ledger }.add_to(&mut survey)?;
+            Surveyor { settings, bucket, keys, ledger }.add_to(&mut survey)?;
         }
         if survey.heads.values().all(Option::is_none) {
-            Surveyor { settings: settings.clone(), top, keys, ledger }.refuse_other_owner()?;
+            Surveyor { settings: settings.clone(), bucket, keys, ledger }.refuse_other_owner()?;
         }
         Ok(survey)
     }
@@ -67,26 +73,29 @@ impl Survey {
 
 impl Surveyor<'_> {
     fn add_to(&self, survey: &mut Survey) -> Result<()> {
-        let (prefix, suites) = (self.settings.directory(), suite::read_all(&self.settings.dir)?);
-        let listed = self.top.list(&format!("{prefix}{DISTS}/"), true)?;
-        let mut directories =
-            BTreeSet::from_iter(listed.into_iter().map(|directory| directory.path));
-        let mut has_our_head = false;
-        for ours in &suites {
-            let directory = format!("{prefix}{DISTS}/{}/", ours.channel);
-            let head = ours.head.as_ref().context("a channel has no head")?;
-            self.add_files(&mut survey.ours, &directory, head, &ours.catalog);
-            directories.remove(&directory);
-            let served = self.compare(ours, head, &directory, &mut survey.theirs)?;
-            has_our_head |= served.is_some();
+        let prefix = self.settings.directory();
+        let suites = suite::read_all(&self.settings.dir)?;
+        let listed = self.bucket.list(&format!("{prefix}{DISTS}/"), ListMode::Directories)?;
+        let mut remote_only: BTreeSet<_> =
+            listed.into_iter().map(|directory| directory.path).collect();
+
+        let mut has_own_head = false;
+        for suite in &suites {
+            let directory = format!("{prefix}{DISTS}/{}/", suite.channel);
+            let head = suite.head.as_ref().context("a channel has no InRelease")?;
+            self.add_files(&mut survey.local, &directory, head, &suite.catalog);
+            remote_only.remove(&directory);
+            let served = self.compare(suite, head, &directory, &mut survey.remote)?;
+            has_own_head |= served.is_some();
             survey.heads.insert(directory + head::NAME, served);
         }
-        for directory in directories {
+
+        for directory in remote_only {
             let Some((_, bytes)) = self.read_head(&directory)? else { continue };
-            let channel =
-                directory.trim_end_matches('/').rsplit('/').next().and_then(|it| it.parse().ok());
-            self.ours_in(&bytes, &channel.unwrap_or_default(), &directory)?;
-            return Err(self.ahead(&directory, "we have no such channel"));
+            let name = directory.trim_end_matches('/').rsplit('/').next();
+            let channel = name.and_then(|name| name.parse().ok()).unwrap_or_default();
+            self.parse_own_head(&bytes, &channel, &directory)?;
+            return Err(self.ahead_error(&directory, "the channel does not exist locally"));
         }
         if suites.is_empty() {
             return Ok(());
@@ -94,40 +103,44 @@ impl Surveyor<'_> {
 
         let path = format!("{prefix}{PUBLIC_KEY}");
         let entry = |bytes: &[u8]| (head::sha256(bytes), bytes.len() as u64);
-        let ours = keys::published_keys(&self.settings)?.unwrap_or_default().0;
-        survey.ours.insert(path.clone(), entry(ours.as_bytes()));
-        if let Some(theirs) = self.place().read_if_there(&path, keys::MAX_PUBLIC_KEYS)? {
-            let is_ours = |key: &Certificate| {
-                self.keys.iter().any(|it| it.fingerprint() == key.fingerprint())
-            };
-            if !has_our_head
-                && !Certificate::parse_all(&theirs).is_ok_and(|it| it.iter().any(is_ours))
-            {
-                return Err(self.not_ours(&path));
+        let (local_keys, _) = keys::published_keys(&self.settings)?.unwrap_or_default();
+        survey.local.insert(path.clone(), entry(local_keys.as_bytes()));
+        if let Some(remote_keys) = self.location().read_if_exists(&path, keys::MAX_PUBLIC_KEYS)? {
+            if !has_own_head && !self.contains_own_key(&remote_keys) {
+                return Err(self.foreign_error(&path));
             }
-            survey.theirs.insert(path, entry(&theirs));
+            survey.remote.insert(path, entry(&remote_keys));
         }
         Ok(())
     }
 
-    /// Before our first head is there. The prefix may be another's, whose distributions have other
-    /// names than ours; its list of channels tells.
+    /// Whether the text of a `key.asc` contains any of the local signing keys.
+    fn contains_own_key(&self, armoured: &[u8]) -> bool {
+        let is_own =
+            |key: &Certificate| self.keys.iter().any(|own| own.fingerprint() == key.fingerprint());
+        Certificate::parse_all(armoured).is_ok_and(|keys| keys.iter().any(is_own))
+    }
+
+    /// Fails if the bucket's channel list leads to a head that belongs to someone else. Before the
+    /// first sync, the prefix may contain another repository whose distributions have different
+    /// names.
     fn refuse_other_owner(&self) -> Result<()> {
-        let list = self.place().read_if_there(channel_list::NAME, channel_list::MAX_SIZE)?;
+        let list = self.location().read_if_exists(channel_list::NAME, channel_list::MAX_SIZE)?;
         for (distribution, channel) in channel_list::parse(&list.unwrap_or_default()) {
             let prefix = self.settings.of(distribution.as_ref()).directory();
             let directory = format!("{prefix}{DISTS}/{channel}/");
             if let Some((_, bytes)) = self.read_head(&directory)? {
-                self.ours_in(&bytes, &channel, &directory)?;
+                self.parse_own_head(&bytes, &channel, &directory)?;
             }
         }
         Ok(())
     }
 
-    fn place(&self) -> Place {
-        Place::Bucket(self.top.clone().into())
+    fn location(&self) -> Location {
+        Location::Bucket(self.bucket.clone().into())
     }
 
+    /// Adds the pool files and the indexes of a channel to `files`.
     fn add_files(&self, files: &mut Files, directory: &str, head: &Head, catalog: &Catalog) {
         let prefix = self.settings.directory();
         for package in catalog.packages() {
@@ -143,75 +156,94 @@ impl Surveyor<'_> {
         }
     }
 
-    fn read_head(&self, directory: &str) -> Result<Option<(Served, Vec<u8>)>> {
-        let Some(response) = self.top.get(&format!("{directory}{}", head::NAME))? else {
-            // Other tools write this one, and perhaps no other.
+    /// Reads the head in a channel's directory of the bucket, and returns its metadata and its
+    /// bytes.
+    fn read_head(&self, directory: &str) -> Result<Option<(RemoteHead, Vec<u8>)>> {
+        let Some(response) = self.bucket.get(&format!("{directory}{}", head::NAME))? else {
+            // Other tools write a `Release` file, and may write no `InRelease`.
             let release = format!("{directory}Release");
-            return match self.top.head(&release)? {
-                Some(_) => Err(self.not_ours(&release)),
+            return match self.bucket.head(&release)? {
+                Some(_) => Err(self.foreign_error(&release)),
                 None => Ok(None),
             };
         };
         let time = |name| httpdate::parse_http_date(header(&response, name)?).ok();
-        let is_new = time("date") <= time("last-modified");
-        let not_before = Instant::now() + Duration::from_secs(is_new.into());
-        let tag = header(&response, "etag").context("the endpoint gives no ETag")?.to_owned();
+        let was_just_written = time("date") <= time("last-modified");
+        let delay = if was_just_written { Duration::from_secs(1) } else { Duration::ZERO };
+        let not_before = Instant::now() + delay;
+        let etag = header(&response, "etag").context("the endpoint returned no ETag")?.to_owned();
         let mut bytes = Vec::new();
         if let Err(error) = response.take(head::MAX_SIZE).read_to_end(&mut bytes) {
             bail!(Diagnostic::transient(format!(
                 "cannot read {}: {error}",
-                self.top.address(directory)
+                self.bucket.address(directory)
             )));
         }
-        Ok(Some((Served { sha256: head::sha256(&bytes), tag, not_before }, bytes)))
+        Ok(Some((RemoteHead { sha256: head::sha256(&bytes), etag, not_before }, bytes)))
     }
 
-    fn ours_in(&self, bytes: &[u8], channel: &Channel, directory: &str) -> Result<Head> {
+    /// Parses a head from the bucket. Fails unless a local key has signed the head, or the ledger
+    /// knows it.
+    fn parse_own_head(&self, bytes: &[u8], channel: &Channel, directory: &str) -> Result<Head> {
         let is_known = self.ledger.heads.contains(&head::sha256(bytes));
-        let head =
-            Head::parse(bytes, channel).ok().filter(|it| is_known || it.is_signed_by(self.keys));
-        head.ok_or_else(|| self.not_ours(&format!("{directory}{}", head::NAME)))
+        let head = Head::parse(bytes, channel)
+            .ok()
+            .filter(|head| is_known || head.is_signed_by(self.keys));
+        head.ok_or_else(|| self.foreign_error(&format!("{directory}{}", head::NAME)))
     }
 
+    /// Compares a local channel with its copy in the bucket, and adds the copy's files to `remote`.
+    /// Returns the copy's head, and fails if the copy is foreign or ahead.
     fn compare(
         &self,
-        ours: &Suite,
-        our_head: &Head,
+        local: &Suite,
+        local_head: &Head,
         directory: &str,
-        theirs: &mut Files,
-    ) -> Result<Option<Served>> {
+        remote: &mut Files,
+    ) -> Result<Option<RemoteHead>> {
         let Some((served, bytes)) = self.read_head(directory)? else { return Ok(None) };
-        if Head::parse(&bytes, &ours.channel).is_ok_and(|it| it.message == our_head.message) {
-            self.add_files(theirs, directory, our_head, &ours.catalog);
+        if Head::parse(&bytes, &local.channel).is_ok_and(|head| head.message == local_head.message)
+        {
+            self.add_files(remote, directory, local_head, &local.catalog);
             return Ok(Some(served));
         }
-        let head = self.ours_in(&bytes, &ours.channel, directory)?;
+        let head = self.parse_own_head(&bytes, &local.channel, directory)?;
         let index = head.contents.indexes.iter().find(|index| index.path == CATALOG);
-        let index = index.ok_or_else(|| self.not_ours(&format!("{directory}{}", head::NAME)))?;
+        let index =
+            index.ok_or_else(|| self.foreign_error(&format!("{directory}{}", head::NAME)))?;
         let catalog = Catalog::parse(
-            &self.place().read_index(&format!("{directory}{}", index.by_hash()), index)?,
+            &self.location().read_index(&format!("{directory}{}", index.by_hash()), index)?,
         )?;
 
-        if let Some(why) = why_ahead((&head, &catalog), (our_head, &ours.catalog)) {
-            return Err(self.ahead(directory, &why));
+        if let Some(reason) = reason_ahead((&head, &catalog), (local_head, &local.catalog)) {
+            return Err(self.ahead_error(directory, &reason));
         }
-        self.add_files(theirs, directory, &head, &catalog);
+        self.add_files(remote, directory, &head, &catalog);
         Ok(Some(served))
     }
 
-    fn not_ours(&self, path: &str) -> anyhow::Error {
-        anyhow::anyhow!(
-            "{} is not ours: debwright did not write it with one of our signing keys. Nothing was written; give apt.s3.url a prefix of its own",
-            self.top.address(path)
-        )
+    fn foreign_error(&self, path: &str) -> anyhow::Error {
+        let message = format!(
+            "{} belongs to another repository: debwright did not write it with any of the local \
+             signing keys, so nothing was copied",
+            self.bucket.address(path)
+        );
+        Diagnostic::new(message).hint("set apt.s3.url to a prefix that nothing else uses").into()
     }
 
-    fn ahead(&self, directory: &str, why: &str) -> anyhow::Error {
-        let (top, address) = (self.settings.top.display(), self.top.address(""));
-        anyhow::anyhow!(
-            "{} is ahead of ours: {why}. Nothing was written. Another machine publishes there, or {top} is from an older backup. To go on from the bucket's, move {top} away and run `debwright repo restore {}`. To give that up, delete its InRelease",
-            self.top.address(directory.trim_end_matches('/')),
-            address.trim_end_matches('/')
-        )
+    fn ahead_error(&self, directory: &str, reason: &str) -> anyhow::Error {
+        let top_dir = self.settings.top_dir.display();
+        let channel_url = self.bucket.address(directory.trim_end_matches('/'));
+        let bucket_url = self.bucket.address("");
+        let message = format!(
+            "{channel_url} is ahead of the local repository: {reason}. Either another machine \
+             publishes there, or {top_dir} is from an older backup, so nothing was copied"
+        );
+        let restore_hint = format!(
+            "to continue from the bucket, move {top_dir} away and run `debwright repo restore {}`",
+            bucket_url.trim_end_matches('/')
+        );
+        let overwrite_hint = "to overwrite the channel in the bucket, delete its InRelease there";
+        Diagnostic::new(message).hint(restore_hint).hint(overwrite_hint).into()
     }
 }

@@ -1,5 +1,7 @@
-//! Bringing the bucket up to date, in an order that no client can catch half-done: packages and
-//! indexes by hash, then the files whose names stay, then each head, and deletions last.
+//! Brings the bucket up to date, in an order that never shows clients an inconsistent state.
+//!
+//! Packages and by-hash indexes are sent first, then the files with fixed names, and then each
+//! head. Deletions come last.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -12,31 +14,35 @@ use debwright_base::stop::Stop;
 use debwright_base::text::counted;
 use debwright_base::{fault, fs, parallel};
 use debwright_model::config::s3::S3;
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::ledger::Ledger;
 use super::survey::Survey;
-use super::upload::{Condition, MARK, Upload, is_immutable};
-use crate::bucket::{Bucket, Changed, header};
+use super::upload::{Condition, HASH_HEADER, Upload, is_immutable};
+use crate::bucket::{Bucket, Changed, ListMode, header};
 use crate::catalog::{UPDATE_TIME, within};
-use crate::location::Place;
+use crate::keys::PUBLIC_KEY;
+use crate::location::Location;
 use crate::settings::Settings;
 use crate::{channel_list, suite};
 
-/// Requests at once. More would not fill the line any better.
-const AT_ONCE: usize = 4;
+/// The number of concurrent requests. More requests would not use the connection any better.
+const PARALLEL_REQUESTS: usize = 4;
 
+/// How a sync treats the bucket.
 #[derive(Clone, Copy, PartialEq)]
 pub enum SyncMode {
-    /// Trusts that the bucket has what its heads name.
+    /// Trusts that the bucket has every file that its heads list.
     Usual,
-    /// Lists the bucket, and puts back what is missing.
+    /// Lists the bucket, and uploads missing files again.
     Thorough,
-    /// No package has a grace period.
+    /// Deletes unlisted packages without a grace period.
     NoGrace,
 }
 
-struct Syncing<'a> {
+/// The state of one sync.
+struct BucketSync<'a> {
     settings: &'a Settings,
     bucket: Bucket,
     ledger: Ledger,
@@ -46,59 +52,68 @@ struct Syncing<'a> {
 /// Fails if a sync would be refused. Writes nothing, and takes no lock.
 pub fn try_bucket(settings: &Settings, table: &S3, stop: &Stop) -> Result<()> {
     let bucket = Bucket::new(table, stop)?;
-    let our_heads = || {
-        let heads = settings.all().into_iter().flat_map(|it| suite::read_heads(&it.dir));
-        Vec::from_iter(heads.flatten().map(|(_, head)| head.message))
+    let local_heads = || {
+        let repositories = settings.all();
+        let heads = repositories.iter().flat_map(|repository| suite::read_heads(&repository.dir));
+        heads.flatten().map(|(_, head)| head.message).collect_vec()
     };
     loop {
-        let before = our_heads();
+        let before = local_heads();
         match Survey::take(settings, &bucket, &Ledger::read(settings, &bucket)) {
-            // Another run has published meanwhile, so the bucket may only seem to be ahead.
-            Err(error) if !error.is_transient() && our_heads() != before => {}
-            found => return found.map(drop),
+            // Another run has published in the meantime, so the bucket may only seem to be ahead.
+            Err(error) if !error.is_transient() && local_heads() != before => {}
+            result => return result.map(drop),
         }
     }
 }
 
-/// For the holder of the repository's lock. Returns what was done, in words.
-pub fn sync(settings: &Settings, table: &S3, care: SyncMode, stop: &Stop) -> Result<String> {
+/// Brings the bucket up to date, and returns a summary for the user. The caller must hold the
+/// repository's lock.
+pub fn sync(settings: &Settings, table: &S3, mode: SyncMode, stop: &Stop) -> Result<String> {
     let bucket = Bucket::new(table, stop)?;
     let ledger = Ledger::read(settings, &bucket);
     let survey = Survey::take(settings, &bucket, &ledger)?;
-    let mut syncing = Syncing { settings, bucket, ledger, survey };
-    if care == SyncMode::Thorough || !syncing.ledger.is_complete {
-        syncing.look_through()?;
+    let mut bucket_sync = BucketSync { settings, bucket, ledger, survey };
+    if mode == SyncMode::Thorough || !bucket_sync.ledger.is_complete {
+        bucket_sync.scan_bucket()?;
     }
-    let sent = syncing.send_files()? + syncing.send_heads()?;
-    let deleted =
-        syncing.delete(if care == SyncMode::NoGrace { Duration::ZERO } else { settings.grace })?;
+    let sent = bucket_sync.send_files()? + bucket_sync.send_heads()?;
+    let grace = if mode == SyncMode::NoGrace { Duration::ZERO } else { settings.grace };
+    let deleted = bucket_sync.delete_expired(grace)?;
     Ok(format!("sent {} to {}, and deleted {deleted}", counted(sent, "file"), table.url))
 }
 
-/// Returns for how many `work` has said yes. The first failure ends it.
-fn each<T: Sync>(items: &[T], work: impl Fn(&T) -> Result<bool> + Sync) -> Result<usize> {
-    Ok(parallel::map(items, AT_ONCE, work)?.into_iter().filter(|yes| *yes).count())
+/// Runs `work` on the items in parallel, and counts the items for which it returns `true`. Stops at
+/// the first failure.
+fn count_in_parallel<T: Sync>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<bool> + Sync,
+) -> Result<usize> {
+    Ok(parallel::map(items, PARALLEL_REQUESTS, work)?.into_iter().filter(|counts| *counts).count())
 }
 
-impl Syncing<'_> {
-    /// Forgets what the heads name and the bucket lacks, and notes what no head names.
-    fn look_through(&mut self) -> Result<()> {
-        let mut whole = BTreeSet::new();
-        let Survey { theirs, ours, .. } = &mut self.survey;
+impl BucketSync<'_> {
+    /// Lists the bucket. Marks the files that a head lists but that are missing or have the wrong
+    /// size, so that they are sent again. Records the files that no head lists in the ledger.
+    fn scan_bucket(&mut self) -> Result<()> {
+        let mut intact = BTreeSet::new();
+        let Survey { remote, local, .. } = &mut self.survey;
         for prefix in self.settings.all().iter().map(Settings::directory) {
             for directory in ["pool/", "dists/"] {
-                for object in self.bucket.list(&format!("{prefix}{directory}"), false)? {
-                    let named = theirs.get(&object.path);
-                    if named.is_some_and(|(_, size)| object.size == Some(*size)) {
-                        whole.insert(object.path);
-                    } else if named.is_none() && is_immutable(&object.path) {
-                        self.ledger.loose.entry(object.path).or_default();
+                for object in self.bucket.list(&format!("{prefix}{directory}"), ListMode::Files)? {
+                    let listed = remote.get(&object.path);
+                    if listed.is_some_and(|(_, size)| object.size == Some(*size)) {
+                        intact.insert(object.path);
+                    } else if listed.is_none() && is_immutable(&object.path) {
+                        self.ledger.unlisted.entry(object.path).or_default();
                     }
                 }
             }
         }
-        for (path, (sha256, _)) in theirs.iter_mut().filter(|(path, _)| ours.contains_key(*path)) {
-            if !whole.contains(path) && !path.ends_with(crate::keys::PUBLIC_KEY) {
+
+        for (path, (sha256, _)) in remote.iter_mut().filter(|(path, _)| local.contains_key(*path)) {
+            if !intact.contains(path) && !path.ends_with(PUBLIC_KEY) {
+                // An empty hash never matches, so the file is sent again.
                 sha256.clear();
             }
         }
@@ -106,82 +121,91 @@ impl Syncing<'_> {
         Ok(())
     }
 
+    /// Sends every new or changed file except for the heads, and returns how many were sent.
     fn send_files(&mut self) -> Result<usize> {
-        let Survey { ours, theirs, heads } = &self.survey;
-        let new = ours.iter().filter(|(path, file)| theirs.get(*path) != Some(file));
-        let (fixed, named): (Vec<_>, Vec<_>) = new.partition(|(path, _)| is_immutable(path));
+        let Survey { local, remote, heads } = &self.survey;
+        let new = local.iter().filter(|(path, file)| remote.get(*path) != Some(file));
+        let (immutable, mutable): (Vec<_>, Vec<_>) = new.partition(|(path, _)| is_immutable(path));
 
-        // Noted first, so that nothing is left for good whenever a kill comes. A file that is
-        // listed there now has all its grace ahead of it.
-        self.ledger.loose.retain(|path, _| !theirs.contains_key(path));
-        let leaving = theirs.keys().filter(|path| is_immutable(path) && !ours.contains_key(*path));
-        self.ledger
-            .loose
-            .extend(leaving.chain(fixed.iter().map(|it| it.0)).map(|it| (it.clone(), None)));
+        // The ledger is saved before the uploads, so that a crash at any point leaves no file in
+        // the bucket forever. A file that the bucket still lists has its whole grace period ahead.
+        self.ledger.unlisted.retain(|path, _| !remote.contains_key(path));
+        let leaving = remote.keys().filter(|path| is_immutable(path) && !local.contains_key(*path));
+        for path in leaving.chain(immutable.iter().map(|(path, _)| *path)) {
+            self.ledger.unlisted.insert(path.clone(), None);
+        }
         self.ledger.heads = heads.values().flatten().map(|served| served.sha256.clone()).collect();
         for path in heads.keys() {
-            self.ledger.heads.insert(fs::sha256(&self.settings.top.join(path))?);
+            self.ledger.heads.insert(fs::sha256(&self.settings.top_dir.join(path))?);
         }
         self.ledger.save()?;
-        self.bucket.give_up_uploads(&self.ledger.uploads())?;
+        self.bucket.abort_unfinished_uploads(&self.ledger.uploads())?;
 
-        let this = &*self;
-        let sent = each(&fixed, |(path, (sha256, _))| this.send_fixed(path, sha256))?;
+        let mut sent =
+            count_in_parallel(&immutable, |(path, (sha256, _))| self.send_immutable(path, sha256))?;
         fault::point("s3-packages");
-        let sent = sent
-            + each(&named, |(path, (sha256, _))| {
-                this.put(path, sha256, Condition::None).map(|()| true)
-            })?;
-        Ok(sent + usize::from(self.send_channel_list()?))
+        sent += count_in_parallel(&mutable, |(path, (sha256, _))| {
+            self.put(path, sha256, Condition::None).map(|()| true)
+        })?;
+        if self.send_channel_list()? {
+            sent += 1;
+        }
+        Ok(sent)
     }
 
-    /// Returns whether it had to be sent.
-    fn send_fixed(&self, path: &str, sha256: &str) -> Result<bool> {
-        // Our own head names it there, so whatever is under that name is damaged.
-        let is_damaged = self.survey.theirs.contains_key(path);
+    /// Sends an immutable file unless the bucket already has it. Returns whether the file was sent.
+    fn send_immutable(&self, path: &str, sha256: &str) -> Result<bool> {
+        // The bucket's head already lists the file, so the object under that name is missing or
+        // damaged.
+        let is_damaged = self.survey.remote.contains_key(path);
         if !is_damaged && self.has(path, sha256)? {
             return Ok(false);
         }
-        match self.put(path, sha256, if is_damaged { Condition::None } else { Condition::Absent }) {
-            // It may be that only the answer to an earlier try was lost.
+        let condition = if is_damaged { Condition::None } else { Condition::Absent };
+        match self.put(path, sha256, condition) {
+            // An earlier attempt may have succeeded, and only its response was lost.
             Err(error) if !is_damaged && !error.is_transient() && self.has(path, sha256)? => {
                 Ok(true)
             }
-            sent => sent.map(|()| true),
+            result => result.map(|()| true),
         }
     }
 
-    /// Fails if it is there with other bytes.
+    /// Whether the bucket has the file. Fails if the object exists with different bytes.
     fn has(&self, path: &str, sha256: &str) -> Result<bool> {
         let Some(found) = self.bucket.head(path)? else { return Ok(false) };
-        let theirs = match header(&found, MARK) {
-            Some(marked) => marked.to_owned(),
-            // Another tool has copied it there, perhaps as an earlier `after_publish`.
+        let remote_hash = match header(&found, HASH_HEADER) {
+            Some(hash) => hash.to_owned(),
+            // Another tool has uploaded the file, perhaps from an earlier `after_publish`.
             None => {
-                let (place, mut hasher) =
-                    (Place::Bucket(self.bucket.clone().into()), Sha256::new());
-                let size = self.settings.top.join(path).metadata()?.len();
-                std::io::copy(&mut place.open(path)?.take(size + 1), &mut hasher)?;
+                let location = Location::Bucket(self.bucket.clone().into());
+                let mut hasher = Sha256::new();
+                let size = self.settings.top_dir.join(path).metadata()?.len();
+                std::io::copy(&mut location.open(path)?.take(size + 1), &mut hasher)?;
                 hex::encode(hasher.finalize())
             }
         };
         ensure!(
-            theirs == sha256,
-            "{} is there with other bytes, and a published file never changes; if no client has it, delete it there",
-            self.bucket.address(path)
+            remote_hash == sha256,
+            Diagnostic::new(format!(
+                "{} already exists with different bytes, and a published file never changes",
+                self.bucket.address(path)
+            ))
+            .hint("if no client has downloaded the file, delete it from the bucket")
         );
         Ok(true)
     }
 
     fn put(&self, path: &str, sha256: &str, condition: Condition) -> Result<()> {
-        // A killed publish may have left a newer index under its plain name.
-        let from = self.settings.top.join(path);
+        // An interrupted publication may have left a newer index under the plain name, so the
+        // by-hash file is preferred.
+        let from = self.settings.top_dir.join(path);
         let by_hash = from.with_file_name("by-hash/SHA256").join(sha256);
         let from = if by_hash.exists() { by_hash } else { from };
         ensure!(
             fs::sha256(&from)? == sha256,
-            "{} is damaged; `debwright repo verify` checks the repository",
-            from.display()
+            Diagnostic::new(format!("{} is damaged", from.display()))
+                .hint("run `debwright repo verify` to check the repository")
         );
         let upload = Upload { path, from: &from, sha256, condition };
         self.bucket
@@ -191,23 +215,28 @@ impl Syncing<'_> {
         Ok(())
     }
 
+    /// Sends the channel list if the bucket's list lacks a channel. Returns whether the list was
+    /// sent.
     fn send_channel_list(&self) -> Result<bool> {
         channel_list::update(self.settings)?;
-        let (name, place) = (channel_list::NAME, Place::Bucket(self.bucket.clone().into()));
-        let theirs = channel_list::parse(
-            &place.read_if_there(name, channel_list::MAX_SIZE)?.unwrap_or_default(),
+        let name = channel_list::NAME;
+        let location = Location::Bucket(self.bucket.clone().into());
+        let remote = channel_list::parse(
+            &location.read_if_exists(name, channel_list::MAX_SIZE)?.unwrap_or_default(),
         );
-        let is_new = !theirs.is_superset(&channel_list::of(self.settings)?);
+        let is_new = !remote.is_superset(&channel_list::of(self.settings)?);
         if is_new {
-            self.put(name, &fs::sha256(&self.settings.top.join(name))?, Condition::None)?;
+            self.put(name, &fs::sha256(&self.settings.top_dir.join(name))?, Condition::None)?;
         }
         Ok(is_new)
     }
 
+    /// Sends the heads that have changed, and returns how many were sent. Each write is conditional
+    /// on the head being as the survey found it.
     fn send_heads(&self) -> Result<usize> {
         let mut sent = 0;
         for (path, served) in &self.survey.heads {
-            let sha256 = fs::sha256(&self.settings.top.join(path))?;
+            let sha256 = fs::sha256(&self.settings.top_dir.join(path))?;
             let condition = match served {
                 None => Condition::Absent,
                 Some(served) if served.sha256 == sha256 => continue,
@@ -215,18 +244,21 @@ impl Syncing<'_> {
                     self.bucket
                         .stop
                         .sleep(served.not_before.saturating_duration_since(Instant::now()))?;
-                    Condition::Unchanged(served.tag.clone())
+                    Condition::Unchanged(served.etag.clone())
                 }
             };
             fault::point("s3-before-head");
             match self.put(path, &sha256, condition) {
                 Err(error) if error.is::<Changed>() => {
-                    // It may be that only the answer to an earlier try was lost.
-                    if self.bucket.head(path)?.is_none_or(|it| header(&it, MARK) != Some(&sha256)) {
+                    // An earlier attempt may have succeeded, and only its response was lost.
+                    let response = self.bucket.head(path)?;
+                    if response
+                        .is_none_or(|response| header(&response, HASH_HEADER) != Some(&sha256))
+                    {
                         bail!(Diagnostic::transient(format!("{error:#}")));
                     }
                 }
-                written => written?,
+                result => result?,
             }
             sent += 1;
         }
@@ -234,32 +266,41 @@ impl Syncing<'_> {
         Ok(sent)
     }
 
-    /// The grace period begins when the bucket's clients stop seeing a file, which may be long
-    /// after ours did.
-    fn delete(&mut self, grace: Duration) -> Result<usize> {
-        let (now, loose) = (now(), &mut self.ledger.loose);
-        loose.retain(|path, _| !self.survey.ours.contains_key(path));
+    /// Deletes the unlisted files whose grace period has ended, and returns how many were deleted.
+    ///
+    /// The grace period begins when the bucket stops listing a file, which may be long after the
+    /// local repository did.
+    fn delete_expired(&mut self, grace: Duration) -> Result<usize> {
+        let now = now();
+        let unlisted = &mut self.ledger.unlisted;
+        unlisted.retain(|path, _| !self.survey.local.contains_key(path));
         let mut due = Vec::new();
-        for (path, since) in loose {
+        for (path, since) in unlisted {
             let since = *since.get_or_insert(now);
-            let is_owed = if path.contains("/by-hash/") {
-                within(UPDATE_TIME, since, now) || self.settings.top.join(path).exists()
+            let is_still_needed = if path.contains("/by-hash/") {
+                within(UPDATE_TIME, since, now) || self.settings.top_dir.join(path).exists()
             } else {
                 within(grace, since, now)
             };
-            due.extend((!is_owed).then(|| path.clone()));
+            if !is_still_needed {
+                due.push(path.clone());
+            }
         }
         self.ledger.save()?;
-        let deleted = each(&due, |path| {
-            let is_ours = self.bucket.head(path)?.is_some_and(|it| header(&it, MARK).is_some());
-            if is_ours {
+
+        let deleted = count_in_parallel(&due, |path| {
+            let was_written_by_debwright = self
+                .bucket
+                .head(path)?
+                .is_some_and(|response| header(&response, HASH_HEADER).is_some());
+            if was_written_by_debwright {
                 self.bucket.delete(path).with_context(|| format!("cannot delete {path}"))?;
                 fault::point("s3-deleted");
             }
-            Ok(is_ours)
+            Ok(was_written_by_debwright)
         })?;
         for path in &due {
-            self.ledger.loose.remove(path);
+            self.ledger.unlisted.remove(path);
         }
         self.ledger.save()?;
         Ok(deleted)

@@ -1,4 +1,4 @@
-//! Writing one object: its headers, its condition, and its parts if it is large.
+//! Uploads one object with its headers and its precondition. A large object is uploaded in parts.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -15,18 +15,22 @@ use rusty_s3::actions::CreateMultipartUpload;
 
 use crate::bucket::{self, Bucket, Changed, Headers, NoSuchKey, NotImplemented, Payload, header};
 
-/// It marks an object as one that we wrote, and holds its hash.
-pub const MARK: &str = "x-amz-meta-debwright-sha256";
-/// A failure costs at most one part. S3 takes 10,000, which is more than any `.deb` needs.
-const PART: u64 = 16 << 20;
+/// The header that contains an object's hash. It also marks the object as written by debwright.
+pub const HASH_HEADER: &str = "x-amz-meta-debwright-sha256";
+/// The size of one part, which is the most that a failure can waste. S3 allows 10,000 parts, which
+/// is more than any `.deb` needs.
+const PART_SIZE: u64 = 16 << 20;
 
+/// The state that an object must have for a write to succeed.
 pub enum Condition {
     None,
+    /// The object does not exist.
     Absent,
-    /// It has this ETag.
+    /// The object still has this ETag.
     Unchanged(String),
 }
 
+/// A local file, and the path in the bucket to write it to.
 pub struct Upload<'a> {
     pub path: &'a str,
     pub from: &'a Path,
@@ -34,47 +38,56 @@ pub struct Upload<'a> {
     pub condition: Condition,
 }
 
-/// Whether a path has the same bytes for as long as it is there.
+/// Whether the file at a path keeps the same bytes for as long as it exists.
 pub fn is_immutable(path: &str) -> bool {
     path.ends_with("deb") || path.contains("/by-hash/")
 }
 
-fn describing(Upload { path, sha256, .. }: &Upload) -> Headers {
-    let kind = match path.rsplit_once('.').map(|(_, end)| end) {
+/// Returns the headers that are stored with the object.
+fn object_headers(Upload { path, sha256, .. }: &Upload) -> Headers {
+    let content_type = match path.rsplit_once('.').map(|(_, extension)| extension) {
         Some("deb" | "ddeb") => "application/vnd.debian.binary-package",
         _ if is_immutable(path) => "application/octet-stream",
         Some("gz") => "application/gzip",
         Some("json") => "application/json",
         _ => "text/plain; charset=utf-8",
     };
-    let cache = if is_immutable(path) { "public, max-age=31536000, immutable" } else { "no-cache" };
-    vec![("cache-control", cache.into()), ("content-type", kind.into()), (MARK, (*sha256).into())]
+    let cache_control =
+        if is_immutable(path) { "public, max-age=31536000, immutable" } else { "no-cache" };
+    vec![
+        ("cache-control", cache_control.into()),
+        ("content-type", content_type.into()),
+        (HASH_HEADER, (*sha256).into()),
+    ]
 }
 
 impl Bucket {
-    /// Fails with `Changed` if the condition does not hold. `notes` is a directory that remembers an
-    /// upload in parts until it is complete.
-    pub fn put(&self, upload: &Upload, notes: &Path) -> Result<()> {
-        let if_match = |tag: &str| vec![("if-match", tag.to_owned())];
-        let written = match &upload.condition {
-            Condition::None => return self.write(upload, Headers::new(), notes),
-            Condition::Absent => self.write(upload, vec![("if-none-match", "*".to_owned())], notes),
-            Condition::Unchanged(tag) => match self.write(upload, if_match(tag), notes) {
-                // Older Ceph and DigitalOcean Spaces match only a tag without its quotes, while other
-                // servers require the quotes.
+    /// Uploads a file. Fails with [`Changed`] if the condition is not met. `records` is the
+    /// directory in which a multipart upload is recorded until it is complete.
+    pub fn put(&self, upload: &Upload, records: &Path) -> Result<()> {
+        let if_match = |etag: &str| vec![("if-match", etag.to_owned())];
+        let result = match &upload.condition {
+            Condition::None => return self.write(upload, Headers::new(), records),
+            Condition::Absent => {
+                self.write(upload, vec![("if-none-match", "*".to_owned())], records)
+            }
+            Condition::Unchanged(etag) => match self.write(upload, if_match(etag), records) {
+                // Older Ceph and DigitalOcean Spaces match only an ETag without its quotes, while
+                // other servers require the quotes.
                 Err(error) if error.is::<Changed>() && self.meets_condition(upload)? => {
-                    self.write(upload, if_match(tag.trim_matches('"')), notes)
+                    self.write(upload, if_match(etag.trim_matches('"')), records)
                 }
-                written => written,
+                result => result,
             },
         };
-        match written {
-            // Backblaze B2 has no conditional writes. Looking first is the best that it allows.
+        match result {
+            // Backblaze B2 has no conditional writes, so the best option is to check the condition
+            // before the write.
             Err(error) if error.is::<NotImplemented>() => {
                 ensure!(self.meets_condition(upload)?, Changed);
-                self.write(upload, Headers::new(), notes)
+                self.write(upload, Headers::new(), records)
             }
-            written => written,
+            result => result,
         }
     }
 
@@ -83,49 +96,73 @@ impl Bucket {
         Ok(match &upload.condition {
             Condition::None => true,
             Condition::Absent => present.is_none(),
-            Condition::Unchanged(tag) => {
-                present.is_some_and(|response| header(&response, "etag") == Some(tag))
+            Condition::Unchanged(etag) => {
+                present.is_some_and(|response| header(&response, "etag") == Some(etag))
             }
         })
     }
 
-    fn write(&self, upload: &Upload, condition: Headers, notes: &Path) -> Result<()> {
-        let (key, size) = (self.key(upload.path), upload.from.metadata()?.len());
-        let credentials = Some(&self.credentials);
-        if size <= PART {
-            let (action, headers) =
-                (self.bucket.put_object(credentials, &key), [describing(upload), condition]);
-            return self.send_piece(action, headers.concat(), upload.from, (0, size)).map(drop);
+    fn write(&self, upload: &Upload, condition: Headers, records: &Path) -> Result<()> {
+        let size = upload.from.metadata()?.len();
+        if size > PART_SIZE {
+            return self.write_in_parts(upload, size, &condition, records);
         }
+        let key = self.key(upload.path);
+        let action = self.bucket.put_object(Some(&self.credentials), &key);
+        let headers = [object_headers(upload), condition].concat();
+        self.send_range(action, headers, upload.from, 0, size).map(drop)
+    }
 
+    fn write_in_parts(
+        &self,
+        upload: &Upload,
+        size: u64,
+        condition: &Headers,
+        records: &Path,
+    ) -> Result<()> {
+        let key = self.key(upload.path);
+        let credentials = Some(&self.credentials);
         let action = self.bucket.create_multipart_upload(credentials, &key);
-        let begun = self.send(action, &describing(upload), Some((0, &|| Ok(Body::from("")))))?;
-        let begun = CreateMultipartUpload::parse_response(&bucket::xml(begun)?)?;
-        let (id, note) = (begun.upload_id(), notes.join(format!("{:x}", rand::random::<u64>())));
-        fs::write_atomic(&note, &serde_json::to_vec(&(&key, id))?, 0o600)?;
-        let mut tags = Vec::new();
-        for (number, start) in (1..).zip((0..size).step_by(PART as usize)) {
+        let response =
+            self.send(action, &object_headers(upload), Some((0, &|| Ok(Body::from("")))))?;
+        let multipart = CreateMultipartUpload::parse_response(&bucket::xml(response)?)?;
+        let id = multipart.upload_id();
+        let record = records.join(format!("{:x}", rand::random::<u64>()));
+        fs::write_atomic(&record, &serde_json::to_vec(&(&key, id))?, 0o600)?;
+
+        let mut etags = Vec::new();
+        for (number, start) in (1..).zip((0..size).step_by(PART_SIZE as usize)) {
             let action = self.bucket.upload_part(credentials, &key, number, id);
-            let sent =
-                self.send_piece(action, Vec::new(), upload.from, (start, PART.min(size - start)))?;
-            tags.push(header(&sent, "etag").context("a part got no ETag")?.to_owned());
+            let part_size = PART_SIZE.min(size - start);
+            let response = self.send_range(action, Vec::new(), upload.from, start, part_size)?;
+            etags.push(
+                header(&response, "etag")
+                    .context("the endpoint returned no ETag for a part")?
+                    .to_owned(),
+            );
             fault::point("s3-part");
         }
+
         let action = self.bucket.complete_multipart_upload(
             credentials,
             &key,
             id,
-            tags.iter().map(String::as_str),
+            etags.iter().map(String::as_str),
         );
-        let list = action.clone().body();
-        // This answer begins before the work is done, so even an error comes with status 200.
-        let read = |answer: Response| {
-            let (status, body) = (answer.status(), bucket::text(answer)?);
-            if body.contains("<Error>") { Err(bucket::refusal(status, &body)) } else { Ok(()) }
+        let part_list = action.clone().body();
+        // The server starts this response before the work is done, so even an error has status 200.
+        let read = |response: Response| {
+            let status = response.status();
+            let body = bucket::text(response)?;
+            if body.contains("<Error>") {
+                Err(bucket::response_error(status, &body))
+            } else {
+                Ok(())
+            }
         };
-        let payload: Payload = (size / 100, &|| Ok(list.clone().into()));
-        match self.send_and_read(action, &condition, Some(payload), read) {
-            // After a conflict or a lost answer, the server no longer knows the upload.
+        let payload: Payload = (size / 100, &|| Ok(part_list.clone().into()));
+        match self.send_and_read(action, condition, Some(payload), read) {
+            // After a conflict or a lost response, the server no longer knows the upload.
             Err(error) if error.is::<NoSuchKey>() => {
                 bail!(Diagnostic::transient(format!(
                     "the server has dropped the upload of {}",
@@ -134,16 +171,18 @@ impl Bucket {
             }
             completed => completed?,
         }
-        fs::remove_tree(&note)
+        fs::remove_tree(&record)
     }
 
-    /// The server checks what arrives against its MD5 sum.
-    fn send_piece<'a>(
+    /// Sends `size` bytes of a file from the offset `start`. The request includes their MD5 sum,
+    /// which the server verifies.
+    fn send_range<'a>(
         &self,
         action: impl S3Action<'a>,
         mut headers: Headers,
         from: &Path,
-        (start, size): (u64, u64),
+        start: u64,
+        size: u64,
     ) -> Result<Response> {
         let open = || {
             let mut file =
@@ -151,26 +190,29 @@ impl Bucket {
             file.seek(SeekFrom::Start(start))?;
             anyhow::Ok(file.take(size))
         };
-        let (mut piece, mut sum, mut buffer) = (open()?, Md5::new(), vec![0; 1 << 16]);
-        while let count @ 1.. = piece.read(&mut buffer)? {
+        let mut range = open()?;
+        let mut sum = Md5::new();
+        let mut buffer = vec![0; 1 << 16];
+        while let count @ 1.. = range.read(&mut buffer)? {
             sum.update(&buffer[..count]);
         }
         headers.push(("content-md5", BASE64_STANDARD.encode(sum.finalize())));
         self.send(action, &headers, Some((size, &|| Ok(Body::sized(open()?, size)))))
     }
 
-    /// The parts of an upload that was cut off cost money until it is given up.
-    pub fn give_up_uploads(&self, notes: &Path) -> Result<()> {
-        for note in std::fs::read_dir(notes)?.flatten().map(|entry| entry.path()) {
+    /// Aborts the multipart uploads that were interrupted. Their parts cost money until then.
+    pub fn abort_unfinished_uploads(&self, records: &Path) -> Result<()> {
+        for record in std::fs::read_dir(records)?.flatten().map(|entry| entry.path()) {
             if let Ok((key, id)) =
-                serde_json::from_slice::<(String, String)>(&std::fs::read(&note)?)
+                serde_json::from_slice::<(String, String)>(&std::fs::read(&record)?)
             {
                 let action = self.bucket.abort_multipart_upload(Some(&self.credentials), &key, &id);
-                // It may be gone, or the key may not be allowed to. Neither is worth a release.
+                // The upload may be gone, or the access key may lack the permission. Neither should
+                // fail a release.
                 let _ = self.send(action, &[], None);
                 self.stop.check()?;
             }
-            fs::remove_tree(&note)?;
+            fs::remove_tree(&record)?;
         }
         Ok(())
     }
