@@ -1,4 +1,4 @@
-//! What operators have asked for through HTTP, and what came of it.
+//! The actions that operators have requested through HTTP, and their results.
 
 use anyhow::Result;
 use debwright_base::choice;
@@ -15,10 +15,11 @@ choice!(ActionState {
     Running = "running",
     Done = "done",
     Failed = "failed",
-    /// The daemon stopped first.
+    /// The daemon stopped before the action ended.
     Interrupted = "interrupted",
 });
 
+/// A row of the table `actions`.
 #[derive(Serialize)]
 pub struct ActionRecord {
     pub id: i64,
@@ -28,12 +29,14 @@ pub struct ActionRecord {
     pub request: Value,
     pub title: String,
     pub state: ActionState,
-    /// The one that it has begun, or is about.
+    /// The run that the action has started, or that it applies to.
     pub run: Option<RunId>,
     pub message: Option<String>,
 }
 
 impl Journal {
+    /// Records a new running action, and returns its id. `form` is the id of the confirmation page
+    /// that started the action.
     pub fn add_action(
         &self,
         operator: &str,
@@ -43,7 +46,8 @@ impl Journal {
         form: Option<&str>,
     ) -> Result<i64> {
         self.db.execute(
-            "INSERT INTO actions (at, operator, project, request, title, form) VALUES (?, ?, ?, ?, ?, ?)",
+            "INSERT INTO actions (at, operator, project, request, title, form)
+             VALUES (?, ?, ?, ?, ?, ?)",
             params![now().to_string(), operator, project.as_str(), request, title, form],
         )?;
         Ok(self.db.last_insert_rowid())
@@ -60,7 +64,8 @@ impl Journal {
         Ok(())
     }
 
-    /// For a daemon that starts: those that the last one left.
+    /// Marks all running actions as interrupted. A starting daemon calls this for the actions that
+    /// the previous daemon left behind.
     pub fn interrupt_actions(&self) -> Result<()> {
         self.db.execute("UPDATE actions SET state = 'interrupted' WHERE state = 'running'", [])?;
         Ok(())
@@ -70,16 +75,18 @@ impl Journal {
         Ok(self.select_actions("id = ?", [id])?.pop())
     }
 
-    /// The action that this confirmation page has already started.
+    /// Returns the action that this confirmation page has already started.
     pub fn action_of_form(&self, form: &str) -> Result<Option<ActionRecord>> {
         Ok(self.select_actions("form = ?", [form])?.pop())
     }
 
+    /// Returns a running action with an identical request.
     pub fn running_action(&self, request: &Value) -> Result<Option<ActionRecord>> {
         Ok(self.select_actions("state = 'running' AND request = ?", [request])?.pop())
     }
 
-    /// Newest first.
+    /// Returns up to `limit` actions, newest first. If `before` is given, only older actions are
+    /// returned.
     pub fn actions(&self, before: Option<i64>, limit: u32) -> Result<Vec<ActionRecord>> {
         let values = params![before.unwrap_or(i64::MAX), limit];
         self.select_actions("id < ? ORDER BY id DESC LIMIT ?", values)
@@ -87,7 +94,8 @@ impl Journal {
 
     fn select_actions(&self, filter: &str, values: impl Params) -> Result<Vec<ActionRecord>> {
         let mut query = self.db.prepare_cached(&format!(
-            "SELECT id, at, operator, project, request, title, state, run, message FROM actions WHERE {filter}"
+            "SELECT id, at, operator, project, request, title, state, run, message
+             FROM actions WHERE {filter}"
         ))?;
         let rows = query.query_map(values, |row| {
             Ok(ActionRecord {

@@ -1,5 +1,5 @@
--- Schema 2: each attempt is on record, promotions and rollbacks can be open, and a request stays
--- unserved until a plan has followed it.
+-- Schema 2 records each attempt, allows promotions and rollbacks to be open, and keeps a request
+-- unserved until a plan has been computed for it.
 
 CREATE TABLE attempts (
     run INTEGER NOT NULL REFERENCES runs,
@@ -21,11 +21,12 @@ FROM runs WHERE json_valid(report);
 DROP INDEX one_open_run;
 CREATE UNIQUE INDEX one_open_release ON runs (project) WHERE open AND kind = 'release';
 CREATE INDEX open_runs ON runs (project, id) WHERE open;
--- A promotion or rollback that was killed is still to be finished, unless the project has moved on.
+-- An interrupted promotion or rollback still has to be finished, unless the project has a later
+-- run.
 UPDATE runs SET open = 1
 WHERE outcome = 'running' AND kind != 'release' AND id IN (SELECT max(id) FROM runs GROUP BY project);
 
--- `origin` may now be 'schedule' too.
+-- From this schema on, `origin` can also be 'schedule'.
 ALTER TABLE requests ADD COLUMN served INTEGER NOT NULL DEFAULT 0;
 UPDATE requests SET served = after_run < (SELECT coalesce(max(id), 0) FROM runs
                                           WHERE project = requests.project AND kind = 'release');

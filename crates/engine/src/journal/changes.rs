@@ -1,15 +1,17 @@
-//! The changes of all releases: which release holds which, and finding one.
+//! Queries the changes of all releases: which release contains a change, and which changes match a
+//! search.
 
 use anyhow::Result;
 use debwright_model::notes::Ticket;
 use debwright_model::version::Version;
 use debwright_model::{ProjectName, RunId};
+use itertools::Itertools;
 use rusqlite::{Params, params};
 use serde::{Deserialize, Serialize};
 
 use super::database::{Journal, parsed};
 
-/// A change, and a release whose notes have it.
+/// A change, with a release whose notes list it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Released {
     pub project: ProjectName,
@@ -21,37 +23,46 @@ pub struct Released {
     pub tickets: Vec<Ticket>,
 }
 
+/// What to search the changes for.
 pub enum Sought<'a> {
     Ticket(&'a str),
-    /// The start of its id, in lower case.
+    /// A prefix of the commit id, in lower case.
     Commit(&'a str),
-    /// All of them must be there.
+    /// Words that must all occur in the change's summary or tickets.
     Words(&'a [&'a str]),
 }
 
-/// SQL for: the release of the run `holder` holds the changes of the row `release`.
-fn holds(holder: &str, release: &str) -> String {
+/// Returns an SQL condition: the release of `run` contains the changes of the `releases` row with
+/// the alias `release`.
+fn contains_release_sql(run: &str, release: &str) -> String {
     format!(
-        "({release}.run <= {holder} AND ({release}.passed_by IS NULL OR {release}.passed_by > {holder}))"
+        "({release}.run <= {run}
+          AND ({release}.passed_by IS NULL OR {release}.passed_by > {run}))"
     )
 }
 
-/// SQL for: the release of the run `holder`, of the project `?1`, holds this commit.
-fn holds_commit(holder: &str, commit: &str) -> String {
+/// Returns an SQL condition: the release of `run` in the project `?1` contains the commit.
+fn contains_commit_sql(run: &str, commit: &str) -> String {
     format!(
         "EXISTS (SELECT 1 FROM changes twin CROSS JOIN releases its ON its.run = twin.run
                  WHERE twin.commit_id = {commit} AND its.project = ?1 AND {})",
-        holds(holder, "its")
+        contains_release_sql(run, "its")
     )
 }
 
-/// SQL for the releases of the project `?1` that the run `?2` holds, and `?3` does not.
-fn beyond() -> String {
-    format!("r.project = ?1 AND {} AND NOT {}", holds("?2", "r"), holds("?3", "r"))
+/// Returns an SQL condition for the releases `r` of the project `?1` whose changes the run `?2`
+/// contains and the run `?3` does not.
+fn beyond_sql() -> String {
+    format!(
+        "r.project = ?1 AND {} AND NOT {}",
+        contains_release_sql("?2", "r"),
+        contains_release_sql("?3", "r")
+    )
 }
 
 impl Journal {
-    /// Oldest first. A change that a withdrawn release had can be there twice.
+    /// Searches the changes of all releases, and returns the matches oldest first. A change from a
+    /// withdrawn release can appear twice.
     pub fn find_changes(
         &self,
         sought: Sought,
@@ -65,86 +76,99 @@ impl Journal {
                 "c.run, c.id",
                 id.to_owned(),
             ),
-            Sought::Commit(start) => (
+            Sought::Commit(prefix) => (
                 "changes c",
                 "c.commit_id >= ?1 AND c.commit_id < ?1 || 'g'",
                 "+c.run, c.id",
-                start.into(),
+                prefix.into(),
             ),
             Sought::Words(words) => (
                 "words CROSS JOIN changes c ON c.id = words.rowid",
                 "words MATCH ?1",
                 "words.rowid",
-                Vec::from_iter(words.iter().map(|word| phrase(word))).join(" "),
+                words.iter().map(|word| search_phrase(word)).join(" "),
             ),
         };
-        let rest = format!(
+        let clauses = format!(
             "{tables} CROSS JOIN releases r ON r.run = c.run
-             WHERE {condition} AND (?2 IS NULL OR r.project IN (SELECT value FROM json_each(?2))) ORDER BY {order} LIMIT ?3"
+             WHERE {condition} AND (?2 IS NULL OR r.project IN (SELECT value FROM json_each(?2)))
+             ORDER BY {order} LIMIT ?3"
         );
-        self.changes(&rest, params![text, projects.map(serde_json::to_string).transpose()?, limit])
+        let projects = projects.map(serde_json::to_string).transpose()?;
+        self.select_changes(&clauses, params![text, projects, limit])
     }
 
+    /// Whether the release of `run` contains the commit.
     pub fn holds_commit(&self, project: &ProjectName, run: RunId, commit: &str) -> Result<bool> {
-        let mut query = self.db.prepare_cached(&format!("SELECT {}", holds_commit("?2", "?3")))?;
+        let mut query =
+            self.db.prepare_cached(&format!("SELECT {}", contains_commit_sql("?2", "?3")))?;
         Ok(query.query_row(params![project.as_str(), run, commit], |row| row.get(0))?)
     }
 
-    /// What the release of `run` holds and that of `other` does not, the newest release first.
+    /// Returns the changes that the release of `run` contains and the release of `other` does not,
+    /// newest release first.
     pub fn changes_beyond(
         &self,
         project: &ProjectName,
         (run, other): (RunId, RunId),
         limit: u32,
     ) -> Result<Vec<Released>> {
-        let rest = format!(
+        let clauses = format!(
             "releases r CROSS JOIN changes c ON c.run = r.run WHERE {} AND NOT {}
              ORDER BY r.run DESC, c.id LIMIT ?4",
-            beyond(),
-            holds_commit("?3", "c.commit_id")
+            beyond_sql(),
+            contains_commit_sql("?3", "c.commit_id")
         );
-        self.changes(&rest, params![project.as_str(), run, other, limit])
+        self.select_changes(&clauses, params![project.as_str(), run, other, limit])
     }
 
-    /// How many releases those changes come from, and how many more commits these have only counted.
+    /// Returns how many releases the changes of [`Self::changes_beyond`] come from, and how many
+    /// further commits of those releases were counted but not indexed.
     pub fn count_beyond(
         &self,
         project: &ProjectName,
         (run, other): (RunId, RunId),
     ) -> Result<(u32, u32)> {
-        let query =
-            format!("SELECT count(*), coalesce(sum(unread), 0) FROM releases r WHERE {}", beyond());
+        let query = format!(
+            "SELECT count(*), coalesce(sum(unread), 0) FROM releases r WHERE {}",
+            beyond_sql()
+        );
         Ok(self
             .db
             .query_row(&query, params![project.as_str(), run, other], |row| row.try_into())?)
     }
 
-    /// The runs among those releases at which a break of the ABI was accepted.
+    /// Returns the runs that accepted an ABI break, among the releases that `run` contains and
+    /// `other` does not.
     pub fn accepted_beyond(
         &self,
         project: &ProjectName,
         (run, other): (RunId, RunId),
     ) -> Result<Vec<RunId>> {
         let mut query = self.db.prepare(&format!(
-            "SELECT r.run FROM runs INDEXED BY accepted_breaks CROSS JOIN releases r ON r.run = runs.id
-             WHERE runs.project = ?1 AND json_valid(report) AND report ->> 'abi_break_accepted' IS NOT NULL
-             AND {} ORDER BY r.run DESC",
-            beyond()
+            "SELECT r.run FROM runs INDEXED BY accepted_breaks
+             CROSS JOIN releases r ON r.run = runs.id
+             WHERE runs.project = ?1 AND json_valid(report)
+               AND report ->> 'abi_break_accepted' IS NOT NULL AND {}
+             ORDER BY r.run DESC",
+            beyond_sql()
         ))?;
         let rows = query.query_map(params![project.as_str(), run, other], |row| row.get(0))?;
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
-    /// How many commits releases have only counted, so that no search finds them.
+    /// Returns how many commits were counted but not indexed. A search cannot find these commits.
     pub fn unread_commits(&self, project: Option<&ProjectName>) -> Result<u32> {
         let query =
             "SELECT coalesce(sum(unread), 0) FROM releases WHERE ?1 IS NULL OR project = ?1";
         Ok(self.db.query_row(query, [project.map(ProjectName::as_str)], |row| row.get(0))?)
     }
 
-    fn changes(&self, rest: &str, values: impl Params) -> Result<Vec<Released>> {
+    /// Selects changes. `clauses` is the rest of the query after `FROM`.
+    fn select_changes(&self, clauses: &str, values: impl Params) -> Result<Vec<Released>> {
         let mut query = self.db.prepare_cached(&format!(
-            "SELECT r.project, r.version, r.run, c.commit_id, c.author, c.summary, c.tickets FROM {rest}"
+            "SELECT r.project, r.version, r.run, c.commit_id, c.author, c.summary, c.tickets
+             FROM {clauses}"
         ))?;
         let rows = query.query_and_then(values, |row| {
             Ok(Released {
@@ -161,8 +185,9 @@ impl Journal {
     }
 }
 
-/// Quoted, so that nothing in it is an operator. A word may go on, but 12 does not mean 123.
-fn phrase(word: &str) -> String {
-    let may_go_on = word.chars().count() > 2 && word.ends_with(char::is_alphabetic);
-    format!("\"{}\"{}", word.replace('"', "\"\""), if may_go_on { "*" } else { "" })
+/// Quotes a word for a full-text search, so that no part of it is read as an operator. A word also
+/// matches as a prefix, unless it is short or does not end in a letter: 12 must not match 123.
+fn search_phrase(word: &str) -> String {
+    let matches_as_prefix = word.chars().count() > 2 && word.ends_with(char::is_alphabetic);
+    format!("\"{}\"{}", word.replace('"', "\"\""), if matches_as_prefix { "*" } else { "" })
 }

@@ -1,4 +1,4 @@
-//! What each release's packages held.
+//! Records the contents of each release's packages.
 
 use anyhow::{Context, Result};
 use debwright_model::{Contents, ProjectName, Run, RunId};
@@ -10,7 +10,8 @@ use sha2::{Digest, Sha256};
 use super::database::Journal;
 
 impl Journal {
-    /// The project's releases that still have their files, and no contents on record.
+    /// Returns the project's releases that still have their files, but whose contents are not
+    /// recorded.
     pub fn without_contents(&self, project: &ProjectName) -> Result<Vec<Run>> {
         let filter =
             "id IN (SELECT id FROM runs INDEXED BY runs_with_files WHERE project = ? AND NOT pruned
@@ -19,10 +20,12 @@ impl Journal {
         self.select(filter, [project.as_str()])
     }
 
-    pub fn put_contents(&self, run: RunId, all: &[Contents]) -> Result<()> {
+    /// Records the contents of a release's targets. Existing records are left unchanged.
+    pub fn put_contents(&self, run: RunId, targets: &[Contents]) -> Result<()> {
         self.transaction(|| {
-            for Contents { target, packages, exports, toolchain } in all {
-                let (exports, toolchain) = (self.share(exports)?, self.share(toolchain)?);
+            for Contents { target, packages, exports, toolchain } in targets {
+                let exports = self.put_shared(exports)?;
+                let toolchain = self.put_shared(toolchain)?;
                 let packages = serde_json::to_string(packages)?;
                 self.db.execute(
                     "INSERT OR IGNORE INTO contents VALUES (?, ?, ?, ?, ?)",
@@ -33,40 +36,42 @@ impl Journal {
         })
     }
 
-    /// Empty if they are not on record.
+    /// Returns the contents of each target of a release. The result is empty if they are not
+    /// recorded.
     pub fn contents(&self, run: RunId) -> Result<Vec<Contents>> {
         let mut query = self.db.prepare_cached(
-            "SELECT target, packages, exports, toolchain FROM contents WHERE run = ? ORDER BY target",
+            "SELECT target, packages, exports, toolchain FROM contents
+             WHERE run = ? ORDER BY target",
         )?;
         let rows = query.query_and_then([run], |row| {
             let (target, packages, exports, toolchain): (String, String, String, String) =
                 row.try_into()?;
             anyhow::Ok(Contents {
-                // The unnamed target's is empty.
+                // The unnamed target is stored as an empty string.
                 target: target.parse().unwrap_or_default(),
                 packages: serde_json::from_str(&packages)?,
-                exports: self.shared(&exports)?,
-                toolchain: self.shared(&toolchain)?,
+                exports: self.get_shared(&exports)?,
+                toolchain: self.get_shared(&toolchain)?,
             })
         })?;
         rows.collect::<Result<_>>()
             .with_context(|| format!("the contents of run {run} in the journal are damaged"))
     }
 
-    /// Stores the value unless it is there, and returns its name.
-    fn share(&self, value: &impl Serialize) -> Result<String> {
+    /// Stores a value in the table `shared` unless it is already there, and returns its hash.
+    fn put_shared(&self, value: &impl Serialize) -> Result<String> {
         let json = serde_json::to_vec(value)?;
-        let name = hex::encode(Sha256::digest(&json));
-        if !self.db.prepare_cached("SELECT 1 FROM shared WHERE sha256 = ?")?.exists([&name])? {
+        let sha256 = hex::encode(Sha256::digest(&json));
+        if !self.db.prepare_cached("SELECT 1 FROM shared WHERE sha256 = ?")?.exists([&sha256])? {
             let body = zstd::bulk::compress(&json, zstd::DEFAULT_COMPRESSION_LEVEL)?;
-            self.db.execute("INSERT INTO shared VALUES (?, ?)", params![name, body])?;
+            self.db.execute("INSERT INTO shared VALUES (?, ?)", params![sha256, body])?;
         }
-        Ok(name)
+        Ok(sha256)
     }
 
-    fn shared<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+    fn get_shared<T: DeserializeOwned>(&self, sha256: &str) -> Result<T> {
         let query = "SELECT body FROM shared WHERE sha256 = ?";
-        let body: Vec<u8> = self.db.query_row(query, [name], |row| row.get(0))?;
+        let body: Vec<u8> = self.db.query_row(query, [sha256], |row| row.get(0))?;
         Ok(serde_json::from_slice(&zstd::decode_all(&body[..])?)?)
     }
 }

@@ -1,4 +1,4 @@
-//! Adds the tickets that a release's notes leave out to the index that `find` and `diff` read.
+//! Adds the tickets that a release's notes omit to the index that `find` and `diff` read.
 
 use anyhow::Result;
 use debwright_model::notes::{Mentions, Ticket};
@@ -22,6 +22,8 @@ impl Journal {
         Ok(query.query_map([], |row| parsed(row, 0))?.collect::<Result<_, _>>()?)
     }
 
+    /// Returns the project's releases whose full commit messages have not been searched for tickets
+    /// yet, oldest first.
     pub fn unsearched_releases(&self, project: &ProjectName) -> Result<Vec<RunId>> {
         let mut query = self.db.prepare_cached(
             "SELECT run FROM releases WHERE project = ? AND NOT is_searched ORDER BY run",
@@ -29,7 +31,8 @@ impl Journal {
         Ok(query.query_map([project.as_str()], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
-    /// Returns false if another process has already done so.
+    /// Marks a release as searched for tickets. Returns `false` if another process has already done
+    /// so.
     pub fn mark_searched(&self, run: RunId) -> Result<bool> {
         Ok(self.write(
             "UPDATE releases SET is_searched = 1 WHERE run = ? AND NOT is_searched",
@@ -37,6 +40,7 @@ impl Journal {
         )? > 0)
     }
 
+    /// Returns the changes that are indexed for a release.
     pub fn indexed_changes(&self, run: RunId) -> Result<Vec<IndexedChange>> {
         let mut query =
             self.db.prepare_cached("SELECT id, commit_id, tickets FROM changes WHERE run = ?")?;
@@ -56,7 +60,8 @@ impl Journal {
         summary: &str,
     ) -> Result<IndexedChange> {
         self.write(
-            "INSERT INTO changes (run, commit_id, author, summary, tickets) VALUES (?, ?, ?, ?, '[]')",
+            "INSERT INTO changes (run, commit_id, author, summary, tickets)
+             VALUES (?, ?, ?, ?, '[]')",
             params![run, commit, author, summary],
         )?;
         let id = self.db.last_insert_rowid();
@@ -64,6 +69,7 @@ impl Journal {
         Ok(IndexedChange { id, commit: commit.to_owned(), tickets: Vec::new() })
     }
 
+    /// Adds the tickets that a commit message mentions to its change, and makes them searchable.
     pub fn index_mentions(&self, change: &IndexedChange, mentions: &Mentions) -> Result<()> {
         let tickets = mentions.after(&change.tickets);
         if tickets != change.tickets {

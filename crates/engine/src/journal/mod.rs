@@ -1,4 +1,9 @@
-//! The journal: one SQLite file that holds every run, its plan, steps, packages and events.
+//! The journal: one SQLite file that records every run, with its plan, steps, packages and events.
+//!
+//! [`Journal`] wraps the connection, and each submodule adds the methods for one group of tables.
+//! The `.sql` files are the schema migrations, which `database.rs` applies in order. Users keep
+//! their journal across upgrades, so a released migration never changes, and every stored form of a
+//! run must stay readable.
 
 mod actions;
 mod attempts;

@@ -1,4 +1,4 @@
-//! Events and their deliveries.
+//! The outbox, which stores events and tracks their delivery to notification endpoints.
 
 use anyhow::Result;
 use debwright_base::choice;
@@ -11,27 +11,29 @@ use serde::{Deserialize, Serialize};
 
 use super::database::{Journal, parsed};
 
-/// How long a given-up delivery stays in the summary.
+/// How long the summary counts a delivery that was given up.
 const GIVEN_UP_SHOWN: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 choice!(DeliveryState { Waiting = "waiting", Delivered = "delivered", GivenUp = "given_up" });
 
+/// An event to be stored.
 pub struct NewEvent<'a> {
     pub id: &'a str,
     pub kind: EventType,
     pub at: Timestamp,
     pub project: Option<&'a ProjectName>,
     pub run: Option<RunId>,
-    /// Equal for events that say the same thing again.
+    /// A key that is equal for events that repeat the same information.
     pub topic: Option<&'a str>,
-    /// Whether the project's releases work, where the event tells.
+    /// Whether the project's releases succeed, or `None` if the event does not show that.
     pub healthy: Option<bool>,
     pub body: Option<&'a str>,
 }
 
-/// One event on its way to one endpoint.
+/// The delivery of one event to one endpoint.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Delivery {
+    /// The id of the row in the table `deliveries`.
     #[serde(skip)]
     pub row: i64,
     /// The event's id, as the receiver sees it.
@@ -45,16 +47,17 @@ pub struct Delivery {
     pub created_at: Timestamp,
     pub last_attempt_at: Option<Timestamp>,
     pub next_attempt_at: Option<Timestamp>,
-    /// The end of a pause that the server asked for.
+    /// The end of a pause that the server has requested.
     #[serde(skip)]
     pub held_until: Option<Timestamp>,
     pub last_error: Option<String>,
 }
 
+/// The counts of deliveries that have not succeeded.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct OutboxSummary {
     pub waiting: u32,
-    /// In the last seven days.
+    /// The number of deliveries that were given up in the last seven days.
     pub given_up: u32,
     pub oldest_waiting: Option<Timestamp>,
 }
@@ -86,23 +89,25 @@ impl Journal {
         })
     }
 
-    /// Whether the last event that tells says that the project's releases fail.
+    /// Whether the latest event that reports the project's health is a failure.
     pub fn is_failing(&self, project: &ProjectName) -> Result<bool> {
         Ok(self.last_with_health(project, false)? > self.last_with_health(project, true)?)
     }
 
+    /// Returns the id of the project's latest event with this health, or 0 if there is none.
     fn last_with_health(&self, project: &ProjectName, healthy: bool) -> Result<i64> {
         let query = "SELECT coalesce(max(id), 0) FROM events WHERE project = ? AND healthy = ?";
         Ok(self.db.query_row(query, params![project.as_str(), healthy], |row| row.get(0))?)
     }
 
-    /// When the last event on this topic happened.
+    /// Returns the time of the latest event on this topic.
     pub fn last_event_on(&self, topic: &str) -> Result<Option<Timestamp>> {
         let query = "SELECT at FROM events WHERE topic = ? ORDER BY id DESC LIMIT 1";
-        Ok(self.db.query_row(query, [topic], |row| time(row, 0)).optional()?.flatten())
+        Ok(self.db.query_row(query, [topic], |row| timestamp(row, 0)).optional()?.flatten())
     }
 
-    /// When the endpoint was last told of this topic, since the project's releases last worked.
+    /// Returns the time of the latest event on this topic that was delivered to the endpoint or is
+    /// queued for it. Only events since the project's last success count.
     pub fn last_told(
         &self,
         endpoint: &str,
@@ -113,15 +118,16 @@ impl Journal {
                      WHERE topic = ? AND e.id > ? AND endpoint = ? AND state != 'given_up'
                      ORDER BY e.id DESC LIMIT 1";
         let values = params![topic, self.last_with_health(project, true)?, endpoint];
-        Ok(self.db.query_row(query, values, |row| time(row, 0)).optional()?.flatten())
+        Ok(self.db.query_row(query, values, |row| timestamp(row, 0)).optional()?.flatten())
     }
 
-    /// The run's deliveries, oldest first.
+    /// Returns the run's deliveries, oldest first.
     pub fn deliveries(&self, run: RunId) -> Result<Vec<Delivery>> {
         self.select_deliveries("run = ? ORDER BY d.id", [run])
     }
 
-    /// The newest `limit` deliveries and all that the summary counts, oldest first.
+    /// Returns the newest `limit` deliveries and all deliveries that the summary counts, oldest
+    /// first.
     pub fn recent_deliveries(&self, limit: u32) -> Result<Vec<Delivery>> {
         self.select_deliveries(
             "d.id IN (SELECT id FROM deliveries WHERE state = 'waiting'
@@ -132,18 +138,20 @@ impl Journal {
         )
     }
 
-    /// The first waiting delivery of each endpoint.
+    /// Returns the first waiting delivery of each endpoint.
     pub fn queue_heads(&self) -> Result<Vec<Delivery>> {
         let first = "SELECT min(id) FROM deliveries WHERE state = 'waiting' GROUP BY endpoint";
         self.select_deliveries(&format!("d.id IN ({first}) ORDER BY endpoint"), [])
     }
 
+    /// Returns how many deliveries are waiting for the endpoint.
     pub fn queue_length(&self, endpoint: &str) -> Result<u32> {
         let query = "SELECT count(*) FROM deliveries WHERE state = 'waiting' AND endpoint = ?";
         Ok(self.db.query_row(query, [endpoint], |row| row.get(0))?)
     }
 
-    /// The deliveries whose last attempt ended at or after this time, oldest first.
+    /// Returns the deliveries in this state whose last attempt ended at or after `since`, oldest
+    /// first.
     pub fn tried_since(&self, state: DeliveryState, since: Timestamp) -> Result<Vec<Delivery>> {
         let values = params![state.as_str(), since.as_millisecond()];
         self.select_deliveries("state = ? AND tried_at >= ? ORDER BY d.id", values)
@@ -166,11 +174,12 @@ impl Journal {
         })
     }
 
-    /// Stores what an attempt has changed.
+    /// Stores the state of a delivery after an attempt.
     pub fn update_delivery(&self, delivery: &Delivery) -> Result<()> {
         let millis = |time: Option<Timestamp>| time.map(Timestamp::as_millisecond);
         self.db.execute(
-            "UPDATE deliveries SET state = ?, attempts = ?, tried_at = ?, due_at = ?, held_until = ?, last_error = ?
+            "UPDATE deliveries
+             SET state = ?, attempts = ?, tried_at = ?, due_at = ?, held_until = ?, last_error = ?
              WHERE id = ?",
             params![
                 delivery.state.as_str(),
@@ -186,23 +195,27 @@ impl Journal {
     }
 
     pub fn outbox_summary(&self) -> Result<OutboxSummary> {
-        let query = "SELECT count(*), min(at), (SELECT count(*) FROM deliveries WHERE state = 'given_up' AND tried_at > ?)
-                     FROM deliveries d JOIN events e ON e.id = d.event WHERE state = 'waiting'";
+        let query = "SELECT count(*), min(at),
+                    (SELECT count(*) FROM deliveries WHERE state = 'given_up' AND tried_at > ?)
+             FROM deliveries d JOIN events e ON e.id = d.event WHERE state = 'waiting'";
         Ok(self.db.query_row(query, [given_up_since()], |row| {
             Ok(OutboxSummary {
                 waiting: row.get(0)?,
-                oldest_waiting: time(row, 1)?,
+                oldest_waiting: timestamp(row, 1)?,
                 given_up: row.get(2)?,
             })
         })?)
     }
 
-    /// Drops the bodies that no delivery waits for: this run's, and those that no other call would
-    /// reach because their event has no run or was still waiting when its run was pruned.
+    /// Deletes the event bodies of this run that no delivery is waiting for.
+    ///
+    /// The same applies to events that no other call would reach: those without a run, and those
+    /// that were still waiting when their run was pruned.
     pub fn prune_events(&self, run: RunId) -> Result<()> {
         // An UPDATE would leave each row alone on a page that SQLite never fills again.
         self.db.execute(
-            "REPLACE INTO events SELECT id, public_id, type, at, project, run, topic, healthy, NULL FROM events
+            "REPLACE INTO events
+             SELECT id, public_id, type, at, project, run, topic, healthy, NULL FROM events
              WHERE body IS NOT NULL
                AND coalesce((SELECT pruned OR id = ? FROM runs WHERE id = events.run), 1)
                AND id NOT IN (SELECT event FROM deliveries WHERE state = 'waiting')",
@@ -213,7 +226,8 @@ impl Journal {
 
     fn select_deliveries(&self, filter: &str, values: impl Params) -> Result<Vec<Delivery>> {
         let mut query = self.db.prepare_cached(&format!(
-            "SELECT d.id, public_id, endpoint, type, project, run, state, attempts, at, tried_at, due_at, held_until, last_error
+            "SELECT d.id, public_id, endpoint, type, project, run, state, attempts, at, tried_at,
+                    due_at, held_until, last_error
              FROM deliveries d JOIN events e ON e.id = d.event WHERE {filter}"
         ))?;
         let rows = query.query_map(values, |row| {
@@ -226,10 +240,10 @@ impl Journal {
                 run: row.get(5)?,
                 state: parsed(row, 6)?,
                 attempts: row.get(7)?,
-                created_at: time(row, 8)?.unwrap_or_default(),
-                last_attempt_at: time(row, 9)?,
-                next_attempt_at: time(row, 10)?,
-                held_until: time(row, 11)?,
+                created_at: timestamp(row, 8)?.unwrap_or_default(),
+                last_attempt_at: timestamp(row, 9)?,
+                next_attempt_at: timestamp(row, 10)?,
+                held_until: timestamp(row, 11)?,
                 last_error: row.get(12)?,
             })
         })?;
@@ -237,11 +251,13 @@ impl Journal {
     }
 }
 
+/// Returns the earliest time, in Unix milliseconds, at which a given-up delivery still counts.
 fn given_up_since() -> i64 {
     (now() - GIVEN_UP_SHOWN).as_millisecond()
 }
 
-fn time(row: &Row, index: usize) -> rusqlite::Result<Option<Timestamp>> {
+/// Reads a column of Unix milliseconds that may be NULL.
+fn timestamp(row: &Row, index: usize) -> rusqlite::Result<Option<Timestamp>> {
     let read = |millis| {
         Timestamp::from_millisecond(millis)
             .map_err(|_| rusqlite::Error::IntegralValueOutOfRange(index, millis))

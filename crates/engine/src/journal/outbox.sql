@@ -1,4 +1,5 @@
--- Events, and their deliveries to endpoints. Times here are Unix milliseconds, which SQL can compare.
+-- Events, and their deliveries to endpoints. Times in these tables are Unix milliseconds, which SQL
+-- can compare.
 
 CREATE TABLE events (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

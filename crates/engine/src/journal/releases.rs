@@ -1,4 +1,4 @@
-//! The runs that have published a version, and the promotions and rollbacks of each.
+//! Queries the runs that have published a version, and their promotions and rollbacks.
 
 use anyhow::Result;
 use debwright_model::version::Version;
@@ -8,7 +8,8 @@ use rusqlite::params;
 use super::database::{Journal, parsed};
 
 impl Journal {
-    /// Does nothing unless the run has published, and only once.
+    /// Adds the run to the table `releases`, whose trigger indexes its changes. Does nothing if the
+    /// run has not published, or is already indexed.
     pub(super) fn index_release(&self, run: RunId) -> Result<()> {
         let query = "INSERT OR IGNORE INTO releases (run, project, version, channel)
                      SELECT * FROM published WHERE id = ?";
@@ -16,6 +17,7 @@ impl Journal {
         Ok(())
     }
 
+    /// Whether the run has published a new version.
     pub fn is_release(&self, run: RunId) -> Result<bool> {
         Ok(self.db.prepare_cached("SELECT 1 FROM releases WHERE run = ?")?.exists([run])?)
     }
@@ -25,7 +27,8 @@ impl Journal {
         Ok(query.exists([project.as_str()])?)
     }
 
-    /// The versions with this build number, each with its run, whether they were released or not.
+    /// Returns the versions with this build number and their runs, whether or not they were
+    /// released.
     pub fn numbered(&self, project: &ProjectName, build: u64) -> Result<Vec<(RunId, Version)>> {
         let mut query = self.db.prepare_cached(
             "SELECT id, report ->> 'version' FROM runs WHERE project = ? AND reserved_build = ?
@@ -37,14 +40,15 @@ impl Journal {
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
-    /// The run that has taken the project's highest number.
+    /// Returns the run that has reserved the project's highest build number.
     pub fn last_numbered(&self, project: &ProjectName) -> Result<Option<Report>> {
         let filter = "project = ? AND reserved_build IS NOT NULL
             ORDER BY reserved_build DESC, reserved_revision DESC LIMIT 1";
         Ok(self.reports(filter, [project.as_str()])?.pop())
     }
 
-    /// Newest first; with `before`, those older than that run.
+    /// Returns up to `limit` releases, newest first. If `before` is given, only older releases are
+    /// returned.
     pub fn releases(
         &self,
         project: &ProjectName,
@@ -56,14 +60,15 @@ impl Journal {
         self.reports(filter, params![project.as_str(), before.unwrap_or(RunId::MAX), limit])
     }
 
-    /// The runs of all its releases, the oldest first.
+    /// Returns the runs of all of the project's releases, oldest first.
     pub fn release_runs(&self, project: &ProjectName) -> Result<Vec<RunId>> {
         let mut query =
             self.db.prepare_cached("SELECT run FROM releases WHERE project = ? ORDER BY run")?;
         Ok(query.query_map([project.as_str()], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
-    /// The promotions and rollbacks of a release that had something to do, the oldest first.
+    /// Returns the promotions and rollbacks of a release, oldest first. Runs that changed nothing
+    /// are omitted.
     pub fn moves_of(&self, project: &ProjectName, version: &Version) -> Result<Vec<Report>> {
         let filter =
             "id IN (SELECT id FROM runs INDEXED BY moves WHERE project = ? AND kind != 'release'
@@ -71,7 +76,7 @@ impl Journal {
         self.reports(filter, params![project.as_str(), version.to_string()])
     }
 
-    /// The other moves that made one change together with this one.
+    /// Returns the other promotions or rollbacks that belong to the same channel change as `run`.
     pub fn moved_with(&self, run: &Run) -> Result<Vec<Report>> {
         let filter = "id IN (SELECT id FROM runs INDEXED BY moves WHERE kind != 'release'
                              AND id != ? AND report ->> 'group' = ?) ORDER BY id";

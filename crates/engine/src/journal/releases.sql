@@ -1,5 +1,5 @@
--- Schema 4: what each release holds, for `find` and `diff`, and who has asked for what. None of it
--- is ever pruned.
+-- Schema 4 records the changes and the contents of each release, for `find` and `diff`, and who
+-- requested each action. These records are never pruned.
 
 ALTER TABLE attempts ADD COLUMN caller TEXT;
 ALTER TABLE runs ADD COLUMN cancelled_by TEXT;
@@ -7,7 +7,7 @@ CREATE INDEX moves ON runs (project, id) WHERE kind != 'release';
 CREATE INDEX accepted_breaks ON runs (project, id)
 WHERE json_valid(report) AND report ->> 'abi_break_accepted' IS NOT NULL;
 
--- What operators have asked for through HTTP.
+-- The actions that operators have requested through HTTP.
 CREATE TABLE actions (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     at TEXT NOT NULL,
@@ -53,11 +53,11 @@ CREATE TABLE tickets (
     PRIMARY KEY (id, change)
 ) STRICT, WITHOUT ROWID;
 
--- Each change's summary and tickets, under its id.
+-- The full-text index of each change's summary and tickets. The row id is the id of the change.
 CREATE VIRTUAL TABLE words USING fts5(text, content = '', columnsize = 0);
 
--- What a target's packages hold. Exports and toolchains are large and seldom change, so releases
--- share them.
+-- The contents of each target's packages. Exports and toolchains are large and seldom change, so
+-- releases share them.
 CREATE TABLE contents (
     run INTEGER NOT NULL REFERENCES releases,
     target TEXT NOT NULL,
@@ -79,7 +79,8 @@ WHERE kind = 'release' AND json_valid(report) AND report ->> 'version' IS NOT NU
   AND (outcome IN ('released', 'withdrawn')
        OR EXISTS (SELECT 1 FROM steps WHERE run = runs.id AND step = 'publish' AND status = 'done'));
 
--- A trigger, so that the releases of earlier schemas and all later ones are read in the same way.
+-- Indexing is a trigger, so that releases from earlier schemas and new releases are indexed in the
+-- same way.
 CREATE TRIGGER index_release AFTER INSERT ON releases BEGIN
     UPDATE releases SET passed_by = NEW.run
     WHERE project = NEW.project AND passed_by IS NULL AND run < NEW.run AND run > coalesce((

@@ -1,4 +1,4 @@
-//! Runs as others see them.
+//! Reads runs as the [`Report`]s that commands and pages show.
 
 use anyhow::Result;
 use debwright_base::lock::Lock;
@@ -9,21 +9,24 @@ use super::database::{Journal, parsed};
 use super::runs::no_such_run;
 
 impl Journal {
+    /// Builds the report of a run, with its recorded attempts.
     pub fn report(&self, run: Run) -> Result<Report> {
         let attempts = run.id.map(|id| self.attempts(id)).transpose()?;
         Ok(Report::new(run, attempts.unwrap_or_default()))
     }
 
+    /// Returns the report of a run, or `None` if there is no such run.
     pub fn run(&self, run: RunId) -> Result<Option<Report>> {
         Ok(self.reports("id = ?", [run])?.pop())
     }
 
-    /// A run that the user has named.
+    /// Returns the report of a run that the user has named. An unknown run is a usage error.
     pub fn existing_run(&self, run: RunId) -> Result<Report> {
         Ok(self.run(run)?.ok_or_else(|| no_such_run(run))?)
     }
 
-    /// The newest runs, newest first; with `before`, those older than that run.
+    /// Returns up to `limit` runs, newest first. If `before` is given, only older runs are
+    /// returned.
     pub fn history(
         &self,
         project: Option<&ProjectName>,
@@ -40,7 +43,7 @@ impl Journal {
         }
     }
 
-    /// The project's newest run with this outcome.
+    /// Returns the project's newest run with this outcome.
     pub fn latest(&self, project: &ProjectName, outcome: Outcome) -> Result<Option<Report>> {
         let filter = "project = ? AND outcome = ? ORDER BY id DESC LIMIT 1";
         Ok(self.reports(filter, [project.as_str(), outcome.as_str()])?.pop())
@@ -51,7 +54,7 @@ impl Journal {
         Ok(self.reports(filter, [project.as_str(), kind.as_str()])?.pop())
     }
 
-    /// How many of the project's runs have each outcome.
+    /// Returns how many of the project's runs have each outcome.
     pub fn outcome_counts(&self, project: &ProjectName) -> Result<Vec<(Outcome, i64)>> {
         let mut query = self.db.prepare_cached(
             "SELECT outcome, count(*) FROM runs WHERE project = ? GROUP BY outcome",
@@ -61,23 +64,31 @@ impl Journal {
     }
 
     pub(super) fn reports(&self, filter: &str, values: impl Params) -> Result<Vec<Report>> {
-        self.select(filter, values)?.into_iter().map(|run| self.shown(run)).collect()
+        self.select(filter, values)?.into_iter().map(|run| self.live_report(run)).collect()
     }
 
-    /// A run that says "running" while nobody holds its project's lock has died.
-    fn shown(&self, run: Run) -> Result<Report> {
-        let is_left =
+    /// Builds the report of a run, and shows the run as interrupted if its process has died. That
+    /// is the case if the run has not ended and nobody holds its project's lock.
+    fn live_report(&self, run: Run) -> Result<Report> {
+        let is_abandoned =
             run.ending.is_none() && !Lock::is_held(&self.state.project_lock(&run.project));
-        let Some(id) = run.id.filter(|_| is_left) else { return self.report(run) };
-        // It may just have ended in the ordinary way.
+        let id = match run.id {
+            Some(id) if is_abandoned => id,
+            _ => return self.report(run),
+        };
+
+        // Reload the run, because it may have ended normally since it was read.
         let mut report = self.report(self.load(id)?)?;
-        let attempts = report.attempts.iter_mut().map(|attempt| &mut attempt.outcome);
-        for outcome in attempts.chain([&mut report.outcome]).filter(|it| **it == Outcome::Running) {
-            *outcome = Outcome::Interrupted;
+        let attempt_outcomes = report.attempts.iter_mut().map(|attempt| &mut attempt.outcome);
+        for outcome in attempt_outcomes.chain([&mut report.outcome]) {
+            if *outcome == Outcome::Running {
+                *outcome = Outcome::Interrupted;
+            }
         }
-        let under_way = [TargetOutcome::Queued, TargetOutcome::Running];
-        for target in report.targets.iter_mut().filter(|it| under_way.contains(&it.outcome)) {
-            target.outcome = TargetOutcome::Stopped;
+        for target in &mut report.targets {
+            if matches!(target.outcome, TargetOutcome::Queued | TargetOutcome::Running) {
+                target.outcome = TargetOutcome::Stopped;
+            }
         }
         Ok(report)
     }

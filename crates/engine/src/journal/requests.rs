@@ -1,5 +1,7 @@
-//! The releases that the API, push hooks, schedules and other releases have asked for: kept so that a repeat starts
-//! nothing, and so that a plan follows each, also across a restart.
+//! The release requests from the API, push hooks, schedules and other releases.
+//!
+//! Requests are stored so that a repeated request starts nothing, and so that every request leads
+//! to a plan, even across a restart. A request is *served* once that plan has been computed.
 
 use anyhow::Result;
 use debwright_base::clock::now;
@@ -9,10 +11,12 @@ use rusqlite::{OptionalExtension, params};
 
 use super::database::{Journal, parsed};
 
-const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
-/// For each project and origin, so that a busy hook pushes out no idempotency key.
-const MOST_KEPT: u32 = 1000;
+const MAX_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
+/// How many requests are kept for each project and origin. The limit is per origin, so that a busy
+/// hook cannot evict the API's idempotency keys.
+const MAX_REQUESTS: u32 = 1000;
 
+/// A request to release a project.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Request {
     pub trigger: Trigger,
@@ -20,17 +24,22 @@ pub struct Request {
 }
 
 impl Journal {
-    /// Stores the request, unless one with this digest is known: then it returns that one.
+    /// Stores a request. If a request with the same digest exists, stores nothing and returns the
+    /// existing request.
     pub fn add_request(
         &self,
         project: &ProjectName,
         request: Request,
         digest: Option<&str>,
     ) -> Result<Option<Request>> {
-        let (name, origin) = (project.as_str(), request.trigger.as_str());
+        let name = project.as_str();
+        let origin = request.trigger.as_str();
         self.transaction(|| {
-            self.db.execute("DELETE FROM requests WHERE at < ?", [(now() - KEPT_FOR).as_millisecond()])?;
-            let query = "SELECT force FROM requests WHERE project = ? AND origin = ? AND digest = ?";
+            let cutoff = (now() - MAX_AGE).as_millisecond();
+            self.db.execute("DELETE FROM requests WHERE at < ?", [cutoff])?;
+
+            let query =
+                "SELECT force FROM requests WHERE project = ? AND origin = ? AND digest = ?";
             let known = self.db.query_row(query, params![name, origin, digest], |row| row.get(0));
             if let Some(force) = known.optional()? {
                 return Ok(Some(Request { force, ..request }));
@@ -41,17 +50,19 @@ impl Journal {
                 params![name, origin, digest, request.force, now().as_millisecond()],
             )?;
             self.db.execute(
-                "DELETE FROM requests WHERE id IN (SELECT id FROM requests WHERE project = ? AND origin = ?
+                "DELETE FROM requests WHERE id IN (SELECT id FROM requests
+                                                   WHERE project = ? AND origin = ?
                                                    ORDER BY id DESC LIMIT -1 OFFSET ?)",
-                params![name, origin, MOST_KEPT],
+                params![name, origin, MAX_REQUESTS],
             )?;
             Ok(None)
         })
     }
 
-    /// What the accepted requests that no plan has followed amount to, if there are any.
+    /// Combines the project's unserved requests into a single request. Returns `None` if there are
+    /// none.
     pub fn unserved_request(&self, project: &ProjectName) -> Result<Option<Request>> {
-        // 'api' sorts first, and a pause does not hold it back.
+        // `min` prefers the origin 'api', whose requests are not blocked by a pause.
         let query = "SELECT min(origin), max(force) FROM requests WHERE project = ? AND NOT served
                      GROUP BY project";
 
@@ -60,30 +71,35 @@ impl Journal {
         Ok(self.db.query_row(query, [project.as_str()], read).optional()?)
     }
 
-    /// The newest unserved request. A plan that begins after this call serves all up to it.
+    /// Returns the id of the newest unserved request. A plan that begins after this call serves all
+    /// requests up to that id.
     pub fn newest_unserved(&self, project: &ProjectName) -> Result<Option<i64>> {
         let query = "SELECT max(id) FROM requests WHERE project = ? AND NOT served";
-        // A request is queued while it is being stored, and the transaction waits for that.
+        // A request is queued before its own transaction commits. This transaction waits for that
+        // commit.
         self.transaction(|| Ok(self.db.query_row(query, [project.as_str()], |row| row.get(0))?))
     }
 
-    /// A plan that was not forced does not serve a request for force.
+    /// Marks the requests up to the id `up_to` as served. Only a forced plan serves a forced
+    /// request.
     pub fn serve_requests(&self, project: &ProjectName, up_to: i64, forced: bool) -> Result<()> {
-        let query = "UPDATE requests SET served = 1 WHERE project = ? AND id <= ? AND force <= ? AND NOT served";
+        let query = "UPDATE requests SET served = 1
+                     WHERE project = ? AND id <= ? AND force <= ? AND NOT served";
         self.db.execute(query, params![project.as_str(), up_to, forced])?;
         Ok(())
     }
 
-    /// Those of a `release --all` that has ended, such as by Ctrl-C.
+    /// Discards the requests of a `release --all` that has ended, for example by Ctrl-C.
     pub fn drop_manual_requests(&self) -> Result<()> {
         self.db
             .execute("UPDATE requests SET served = 1 WHERE origin = 'manual' AND NOT served", [])?;
         Ok(())
     }
 
-    /// For a project that is paused.
+    /// Discards the automatic requests of a project, for when the project is paused.
     pub fn drop_automatic_requests(&self, project: &ProjectName) -> Result<()> {
-        let query = "UPDATE requests SET served = 1 WHERE project = ? AND origin NOT IN ('api', 'manual') AND NOT served";
+        let query = "UPDATE requests SET served = 1
+                     WHERE project = ? AND origin NOT IN ('api', 'manual') AND NOT served";
         self.db.execute(query, [project.as_str()])?;
         Ok(())
     }
@@ -105,7 +121,7 @@ mod tests {
             journal.add_request(&ProjectName::default(), request, Some(&digest)).unwrap().is_some()
         };
         assert!(!is_known(Trigger::Api, 0));
-        let flood = || Ok((0..=MOST_KEPT).any(|digest| is_known(Trigger::Hook, digest)));
+        let flood = || Ok((0..=MAX_REQUESTS).any(|digest| is_known(Trigger::Hook, digest)));
         assert!(!journal.transaction(flood).unwrap());
         assert!(is_known(Trigger::Api, 0) && is_known(Trigger::Hook, 1));
         assert!(!is_known(Trigger::Hook, 0));

@@ -1,4 +1,5 @@
--- The releases that the API and push hooks have accepted. Times here are Unix milliseconds.
+-- The release requests that the API and push hooks have accepted. Times in this table are Unix
+-- milliseconds.
 
 CREATE TABLE requests (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

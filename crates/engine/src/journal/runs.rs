@@ -1,4 +1,4 @@
-//! Runs, their packages and their documents.
+//! Stores and loads runs, with their packages and their documents.
 
 use anyhow::{Context, Result};
 use debwright_base::choice;
@@ -6,7 +6,7 @@ use debwright_base::error::Diagnostic;
 use debwright_model::{
     Artifact, ArtifactKind, Channel, Kind, ProjectName, Run, RunId, Step, TargetName, TargetRun,
 };
-use rusqlite::{OptionalExtension, Params, params};
+use rusqlite::{OptionalExtension, Params, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -16,35 +16,34 @@ use super::stored::StoredRun;
 choice!(Document {
     Plan = "plan",
     Notes = "notes",
-    /// The changes that the notes have no room for, until the release is published.
+    /// The changes that do not fit into the notes. They are kept until the release is published.
     Unlisted = "unlisted",
 });
 
 impl Journal {
-    /// Stores the run and its latest attempt, gives it its number if it has none, and returns that.
+    /// Stores the run and its latest attempt, and returns the run's id. A new run gets its id here.
     pub fn save(&self, run: &mut Run) -> Result<RunId> {
         self.transaction(|| {
             let stored = serde_json::to_string(&StoredRun::new(run.clone()))?;
             let mut upsert = self.db.prepare_cached(
-                "INSERT INTO runs (id, project, kind, outcome, open, report) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-                 ON CONFLICT (id) DO UPDATE SET outcome = ?4, open = ?5, report = ?6, cancel_requested = cancel_requested AND ?5
+                "INSERT INTO runs (id, project, kind, outcome, open, report)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                 ON CONFLICT (id) DO UPDATE SET outcome = ?4, open = ?5, report = ?6,
+                     cancel_requested = cancel_requested AND ?5
                  RETURNING id",
             )?;
-            let id = upsert.query_row(
-                params![run.id, run.project.as_str(), run.kind.as_str(), run.outcome().as_str(), run.is_open(), stored],
-                |row| row.get(0),
-            )?;
+            let values = params![
+                run.id,
+                run.project.as_str(),
+                run.kind.as_str(),
+                run.outcome().as_str(),
+                run.is_open(),
+                stored
+            ];
+            let id = upsert.query_row(values, |row| row.get(0))?;
+
             self.save_attempt(id, run)?;
-            self.write("DELETE FROM artifacts WHERE run = ?", [id])?;
-            let directory = self.state.run(id);
-            for (target, package) in run.targets.iter().flat_map(|it| it.packages.iter().map(|package| (&it.name, package))) {
-                let file = package.path.strip_prefix(&directory).unwrap_or(&package.path).to_string_lossy();
-                let (target, version) = (target.to_string(), package.version.as_ref().map(ToString::to_string));
-                self.write(
-                    "INSERT INTO artifacts (run, target, name, architecture, file, sha256, size, version) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                    params![id, target, package.name, package.architecture, file, package.sha256, package.size.cast_signed(), version],
-                )?;
-            }
+            self.save_packages(id, run)?;
             if run.kind == Kind::Release && run.targets.iter().any(TargetRun::is_verified) {
                 self.index_release(id)?;
             }
@@ -53,26 +52,55 @@ impl Journal {
         })
     }
 
-    /// A run that the user has named, as it was last stored.
+    /// Replaces the run's rows in the table `artifacts`.
+    fn save_packages(&self, id: RunId, run: &Run) -> Result<()> {
+        self.write("DELETE FROM artifacts WHERE run = ?", [id])?;
+        let directory = self.state.run(id);
+        for target in &run.targets {
+            for package in &target.packages {
+                let file = package.path.strip_prefix(&directory).unwrap_or(&package.path);
+                self.write(
+                    "INSERT INTO artifacts
+                     (run, target, name, architecture, file, sha256, size, version)
+                     VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                    params![
+                        id,
+                        target.name.to_string(),
+                        package.name,
+                        package.architecture,
+                        file.to_string_lossy(),
+                        package.sha256,
+                        package.size.cast_signed(),
+                        package.version.as_ref().map(ToString::to_string)
+                    ],
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Loads a run as it was last stored. An unknown run is a usage error.
     pub fn load(&self, id: RunId) -> Result<Run> {
         Ok(self.select("id = ?", [id])?.pop().ok_or_else(|| no_such_run(id))?)
     }
 
-    /// The runs of any project that a later call has to deal with, the oldest first.
+    /// Returns the open runs of all projects, oldest first. A later command has to finish or close
+    /// these runs.
     pub fn all_open_runs(&self) -> Result<Vec<Run>> {
         self.select("id IN (SELECT id FROM runs INDEXED BY open_runs WHERE open) ORDER BY id", [])
     }
 
+    /// Returns the project's open release. A project has at most one.
     pub fn open_release(&self, project: &ProjectName) -> Result<Option<Run>> {
         Ok(self.select("project = ? AND open AND kind = 'release'", [project.as_str()])?.pop())
     }
 
-    /// The project's open promotions and rollbacks, the oldest first.
+    /// Returns the project's open promotions and rollbacks, oldest first.
     pub fn open_operations(&self, project: &ProjectName) -> Result<Vec<Run>> {
         self.select("project = ? AND open AND kind != 'release' ORDER BY id", [project.as_str()])
     }
 
-    /// The project's newest run of this kind in the channel.
+    /// Returns the project's newest run of this kind in the channel.
     pub fn newest(
         &self,
         project: &ProjectName,
@@ -84,7 +112,8 @@ impl Journal {
         Ok(self.select(filter, [project.as_str(), kind.as_str(), channel.as_str()])?.pop())
     }
 
-    /// The project's newest release that has got as far as building, and does not run now.
+    /// Returns the project's newest release that has reached the build and is not running or
+    /// waiting.
     pub fn last_with_jobs(&self, project: &ProjectName) -> Result<Option<Run>> {
         let filter =
             "project = ? AND reserved_build IS NOT NULL AND outcome NOT IN ('running', 'waiting')
@@ -92,7 +121,8 @@ impl Journal {
         Ok(self.select(filter, [project.as_str()])?.pop())
     }
 
-    /// The run that has the project's highest number, if it has ended without releasing that.
+    /// Returns the run with the project's highest build number, if that run ended without
+    /// releasing.
     pub fn last_unreleased(&self, project: &ProjectName) -> Result<Option<Run>> {
         let filter = "NOT open AND outcome != 'released' AND id = (
             SELECT id FROM runs WHERE project = ? AND reserved_build IS NOT NULL
@@ -100,67 +130,76 @@ impl Journal {
         Ok(self.select(filter, [project.as_str()])?.pop())
     }
 
-    /// The last such run that a break of the ABI has stopped, unless one has got through since.
+    /// Returns the newest run of this kind in the channel that an ABI break has stopped, unless a
+    /// later run has succeeded.
     pub fn last_stop(
         &self,
         project: &ProjectName,
         kind: Kind,
         channel: &Channel,
     ) -> Result<Option<Run>> {
-        let filter = "project = ?1 AND kind = ?2 AND report ->> 'channel' = ?3 AND outcome != 'unchanged' AND id > (
-            SELECT coalesce(max(id), 0) FROM runs WHERE project = ?1 AND kind = ?2 AND report ->> 'channel' = ?3
-            AND outcome IN ('released', 'promoted', 'withdrawn')) ORDER BY id DESC";
+        let filter = "project = ?1 AND kind = ?2 AND report ->> 'channel' = ?3
+            AND outcome != 'unchanged' AND id > (
+                SELECT coalesce(max(id), 0) FROM runs
+                WHERE project = ?1 AND kind = ?2 AND report ->> 'channel' = ?3
+                  AND outcome IN ('released', 'promoted', 'withdrawn'))
+            ORDER BY id DESC";
         let runs = self.select(filter, [project.as_str(), kind.as_str(), channel.as_str()])?;
         let was_stopped = |run: &Run| {
-            let has_failed = run.error().is_some_and(|error| error.step == Step::Verify);
+            let failed_verification = run.error().is_some_and(|error| error.step == Step::Verify);
             !run.breaks().is_empty()
-                || (has_failed && run.findings().abi.iter().any(|change| change.changed.is_some()))
+                || (failed_verification
+                    && run.findings().abi.iter().any(|change| change.changed.is_some()))
         };
         Ok(runs.into_iter().find(was_stopped))
     }
 
-    /// The runs that have put an accepted break of the ABI into a channel.
+    /// Returns the runs that have published an accepted ABI break to a channel.
     pub fn with_accepted_break(&self, project: &ProjectName) -> Result<Vec<Run>> {
         let filter = "project = ? AND report ->> 'abi_break_accepted' IS NOT NULL
             AND id IN (SELECT run FROM steps WHERE step = 'publish')";
         self.select(filter, [project.as_str()])
     }
 
+    /// Loads the runs that match `filter`, which is the rest of the query after `WHERE`.
     pub(super) fn select(&self, filter: &str, values: impl Params) -> Result<Vec<Run>> {
         let mut runs =
             self.db.prepare_cached(&format!("SELECT id, open, report FROM runs WHERE {filter}"))?;
         let mut artifacts = self.db.prepare_cached(
-            "SELECT name, architecture, file, sha256, size, target, version FROM artifacts WHERE run = ? ORDER BY rowid",
+            "SELECT name, architecture, file, sha256, size, target, version
+             FROM artifacts WHERE run = ? ORDER BY rowid",
         )?;
         let rows = runs.query_map(values, |row| row.try_into())?;
         rows.map(|row| {
             let (id, open, stored): (RunId, bool, String) = row?;
             let stored: StoredRun = serde_json::from_str(&stored)
                 .with_context(|| format!("run {id} in the journal is damaged"))?;
-            let packages = artifacts.query_map([id], |row| {
-                // The unnamed target's is empty.
-                let target: TargetName = row.get::<_, String>(5)?.parse().unwrap_or_default();
-                Ok((
-                    target.clone(),
-                    Artifact {
-                        distribution: target.distribution().cloned(),
-                        version: row
-                            .get::<_, Option<String>>(6)?
-                            .and_then(|text| text.parse().ok()),
-                        name: row.get(0)?,
-                        kind: ArtifactKind::of_package(&row.get::<_, String>(0)?),
-                        architecture: row.get(1)?,
-                        path: self.state.run(id).join(row.get::<_, String>(2)?),
-                        sha256: row.get(3)?,
-                        size: row.get::<_, i64>(4)?.cast_unsigned(),
-                    },
-                ))
-            })?;
+            let packages = artifacts.query_map([id], |row| self.read_package(id, row))?;
             Ok(stored.into_run(id, open, packages.collect::<Result<_, _>>()?))
         })
         .collect()
     }
 
+    /// Converts a row of the `artifacts` query in [`Self::select`] into a package and its target.
+    fn read_package(&self, run: RunId, row: &Row) -> rusqlite::Result<(TargetName, Artifact)> {
+        // The unnamed target is stored as an empty string.
+        let target: TargetName = row.get::<_, String>(5)?.parse().unwrap_or_default();
+        let version: Option<String> = row.get(6)?;
+        let name: String = row.get(0)?;
+        let package = Artifact {
+            distribution: target.distribution().cloned(),
+            version: version.and_then(|text| text.parse().ok()),
+            kind: ArtifactKind::of_package(&name),
+            name,
+            architecture: row.get(1)?,
+            path: self.state.run(run).join(row.get::<_, String>(2)?),
+            sha256: row.get(3)?,
+            size: row.get::<_, i64>(4)?.cast_unsigned(),
+        };
+        Ok((target, package))
+    }
+
+    /// Stores one of the run's documents as JSON, and replaces any earlier version.
     pub fn put_document(&self, run: RunId, name: Document, value: &impl Serialize) -> Result<()> {
         let body = serde_json::to_string(value)?;
         self.write(
@@ -170,6 +209,7 @@ impl Journal {
         Ok(())
     }
 
+    /// Loads one of the run's documents, or returns `None` if it is not stored.
     pub fn document<T: DeserializeOwned>(&self, run: RunId, name: Document) -> Result<Option<T>> {
         let query = "SELECT body FROM documents WHERE run = ? AND name = ?";
         let body: Option<String> =
@@ -188,21 +228,24 @@ impl Journal {
         Ok(())
     }
 
+    /// Returns the highest build number and revision that any of the project's runs has reserved.
     pub fn highest_reserved(&self, project: &ProjectName) -> Result<Option<(u64, u64)>> {
-        let query = "SELECT reserved_build, reserved_revision FROM runs WHERE project = ? AND reserved_build IS NOT NULL
+        let query = "SELECT reserved_build, reserved_revision FROM runs
+                     WHERE project = ? AND reserved_build IS NOT NULL
                      ORDER BY reserved_build DESC, reserved_revision DESC LIMIT 1";
         let found: Option<(i64, i64)> =
             self.db.query_row(query, [project.as_str()], |row| row.try_into()).optional()?;
         Ok(found.map(|(build, revision)| (build.cast_unsigned(), revision.cast_unsigned())))
     }
 
+    /// Records that the user `by` has asked to cancel the run.
     pub fn request_cancel(&self, run: RunId, by: &str) -> Result<()> {
         let query = "UPDATE runs SET cancel_requested = 1, cancelled_by = ? WHERE id = ?";
         self.db.execute(query, params![by, run])?;
         Ok(())
     }
 
-    /// Who has asked to cancel the run, while it is still open.
+    /// Returns who has asked to cancel the run, as long as the run is open.
     pub fn canceller(&self, run: RunId) -> Result<Option<String>> {
         let query = "SELECT iif(cancel_requested, cancelled_by, NULL) FROM runs WHERE id = ?";
         Ok(self.db.query_row(query, [run], |row| row.get(0))?)
@@ -214,11 +257,13 @@ impl Journal {
             .query_row("SELECT cancel_requested FROM runs WHERE id = ?", [run], |row| row.get(0))?)
     }
 
-    /// The ended runs that still have files, but for the newest `keep` of each outcome.
+    /// Returns the ended runs that still have files, except for the newest `keep` runs of each
+    /// outcome.
     pub fn prunable(&self, project: &ProjectName, keep: u32) -> Result<Vec<RunId>> {
         let mut query = self.db.prepare(
-            "SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY outcome ORDER BY id DESC) AS age
-                             FROM runs INDEXED BY runs_with_files WHERE project = ? AND NOT pruned AND NOT open)
+            "SELECT id FROM (
+                 SELECT id, row_number() OVER (PARTITION BY outcome ORDER BY id DESC) AS age
+                 FROM runs INDEXED BY runs_with_files WHERE project = ? AND NOT pruned AND NOT open)
              WHERE age > ?",
         )?;
         Ok(query
@@ -226,6 +271,7 @@ impl Journal {
             .collect::<Result<_, _>>()?)
     }
 
+    /// Records that the run's files are gone, and deletes its documents except for the notes.
     pub fn mark_pruned(&self, run: RunId) -> Result<()> {
         self.transaction(|| {
             self.db.execute("UPDATE runs SET pruned = 1 WHERE id = ?", [run])?;
@@ -236,5 +282,6 @@ impl Journal {
 }
 
 pub(super) fn no_such_run(id: RunId) -> Diagnostic {
-    Diagnostic::usage(format!("there is no run {id}; `debwright history` lists them"))
+    Diagnostic::usage(format!("there is no run {id}"))
+        .hint("run `debwright history` to list the runs")
 }

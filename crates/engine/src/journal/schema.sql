@@ -1,4 +1,5 @@
--- Times are RFC 3339 in UTC. `target` names a distribution and architecture; '' is the only one yet.
+-- Schema 1, together with outbox.sql and requests.sql. Times are RFC 3339 in UTC. `target` names a
+-- distribution and an architecture, and is always '' in this schema.
 
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -23,7 +24,7 @@ CREATE INDEX runs_by_number ON runs (project, reserved_build, reserved_revision)
 CREATE INDEX runs_with_files ON runs (project, id) WHERE NOT pruned;
 CREATE UNIQUE INDEX one_open_run ON runs (project) WHERE open;
 
--- A run's large JSON values: its plan and its notes.
+-- A run's large JSON values, such as its plan and its notes.
 CREATE TABLE documents (
     run INTEGER NOT NULL REFERENCES runs,
     name TEXT NOT NULL,

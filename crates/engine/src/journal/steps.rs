@@ -1,4 +1,4 @@
-//! The steps of each run.
+//! Records the steps of each run.
 
 use anyhow::Result;
 use debwright_base::clock::now;
@@ -8,21 +8,25 @@ use rusqlite::params;
 use super::database::{Journal, parsed};
 
 impl Journal {
-    /// Starting a step voids the results of all later ones.
+    /// Records the start of a step, and discards the results of all later steps.
     pub fn start_step(&self, run: RunId, step: Step) -> Result<()> {
         self.transaction(|| {
             for later in Step::ALL.iter().filter(|other| **other > step) {
-                self.write("DELETE FROM steps WHERE run = ? AND step = ?", params![run, later.as_str()])?;
+                let query = "DELETE FROM steps WHERE run = ? AND step = ?";
+                self.write(query, params![run, later.as_str()])?;
             }
             self.write(
-                "INSERT INTO steps (run, step, status, attempts, started_at, summary) VALUES (?1, ?2, 'running', 1, ?3, '')
-                 ON CONFLICT DO UPDATE SET status = 'running', attempts = attempts + 1, started_at = ?3, seconds = NULL, summary = ''",
+                "INSERT INTO steps (run, step, status, attempts, started_at, summary)
+                 VALUES (?1, ?2, 'running', 1, ?3, '')
+                 ON CONFLICT DO UPDATE SET status = 'running', attempts = attempts + 1,
+                     started_at = ?3, seconds = NULL, summary = ''",
                 params![run, step.as_str(), now().to_string()],
             )?;
             Ok(())
         })
     }
 
+    /// Records the result and the duration of a step.
     pub fn end_step(
         &self,
         run: RunId,
@@ -32,12 +36,14 @@ impl Journal {
         summary: &str,
     ) -> Result<()> {
         self.write(
-            "UPDATE steps SET status = ?, seconds = round(?, 3), summary = ? WHERE run = ? AND step = ?",
+            "UPDATE steps SET status = ?, seconds = round(?, 3), summary = ?
+             WHERE run = ? AND step = ?",
             params![status.as_str(), seconds, summary, run, step.as_str()],
         )?;
         Ok(())
     }
 
+    /// Returns the run's recorded steps, in the order of execution.
     pub fn steps(&self, run: RunId) -> Result<Vec<StepRecord>> {
         let mut query = self.db.prepare_cached(
             "SELECT step, status, attempts, started_at, seconds, summary FROM steps WHERE run = ?",
@@ -57,7 +63,7 @@ impl Journal {
         Ok(steps)
     }
 
-    /// The last step that the run has finished.
+    /// Returns the last step that the run has completed.
     pub fn reached(&self, run: RunId) -> Result<Option<Step>> {
         let steps = self.steps(run)?;
         Ok(steps

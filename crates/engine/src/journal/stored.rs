@@ -1,5 +1,7 @@
-//! A run as the journal stores it, in the column `report`. Every released form must stay readable,
-//! so a new field needs a default.
+//! The JSON form of a run in the column `report`.
+//!
+//! Every form that a released version of debwright has written must stay readable, so a new field
+//! needs a default.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +14,8 @@ use debwright_model::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// The packages, and whether it is open, are in columns and a table of their own.
+/// A run as it is serialized. Its packages are in the table `artifacts`, and its id and whether it
+/// is open are in their own columns.
 #[derive(Serialize, Deserialize)]
 pub struct StoredRun {
     project: ProjectName,
@@ -24,7 +27,7 @@ pub struct StoredRun {
     commit: Option<String>,
     source_commit: Option<String>,
     tag: Option<String>,
-    /// Of any target, for queries.
+    /// The first acceptance among the targets. It is repeated here for SQL queries.
     abi_break_accepted: Option<Acceptance>,
     warnings: Vec<String>,
     trigger: Trigger,
@@ -32,7 +35,7 @@ pub struct StoredRun {
     finished_at: Option<Timestamp>,
     outcome: Outcome,
     error: Option<Failure>,
-    // Schema 1 had none of the rest.
+    // The remaining fields did not exist in schema 1.
     attempt: Option<u32>,
     #[serde(rename = "set_back")]
     last_step_failed: Option<bool>,
@@ -52,7 +55,7 @@ pub struct StoredRun {
     awaited: BTreeSet<ProjectName>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     dependency_warnings: Vec<String>,
-    // Before schema 3, these stood for the one target.
+    // Before schema 3, these fields described the run's only target.
     #[serde(default, skip_serializing)]
     checks: Vec<Check>,
     #[serde(default, skip_serializing)]
@@ -129,7 +132,11 @@ impl StoredTarget {
             placement,
             cache,
         } = self;
-        let packages = packages.iter().filter(|it| it.0 == name).map(|it| it.1.clone()).collect();
+        let packages = packages
+            .iter()
+            .filter(|(target, _)| *target == name)
+            .map(|(_, package)| package.clone())
+            .collect();
         let findings = Findings { checks, abi, acceptance };
         TargetRun {
             name,
@@ -152,7 +159,10 @@ impl StoredRun {
     pub fn new(run: Run) -> Self {
         Self {
             outcome: run.outcome(),
-            abi_break_accepted: run.targets.iter().find_map(|it| it.findings.acceptance.clone()),
+            abi_break_accepted: run
+                .targets
+                .iter()
+                .find_map(|target| target.findings.acceptance.clone()),
             error: run.error().cloned(),
             finished_at: run.ending.map(|ending| ending.at),
             project: run.project,
@@ -185,19 +195,22 @@ impl StoredRun {
         }
     }
 
+    /// Rebuilds the run from its stored parts, and fills in the fields that older schemas lack.
     pub fn into_run(
         mut self,
         id: RunId,
         open: bool,
         mut packages: Vec<(TargetName, Artifact)>,
     ) -> Run {
-        for (_, package) in packages.iter_mut().filter(|it| it.1.version.is_none()) {
+        for (_, package) in packages.iter_mut().filter(|(_, package)| package.version.is_none()) {
             package.version = self.version.clone();
         }
-        let targets = self.targets.take();
-        let targets =
-            targets.unwrap_or_else(|| Vec::from_iter(self.only_target(!packages.is_empty())));
-        // Schema 1 left a killed promotion or rollback as it was, once the project had moved on.
+        let targets = match self.targets.take() {
+            Some(targets) => targets,
+            None => self.legacy_target(&packages).into_iter().collect(),
+        };
+        // Schema 1 left an interrupted promotion or rollback marked as running once the project had
+        // a later run.
         let outcome = match self.outcome {
             Outcome::Running if !open => Outcome::Interrupted,
             outcome => outcome,
@@ -242,15 +255,22 @@ impl StoredRun {
         }
     }
 
-    /// That of a run from before schema 3, if it was planned.
-    fn only_target(&self, has_packages: bool) -> Option<StoredTarget> {
+    /// Reconstructs the only target of a run from before schema 3. Returns `None` if the run was
+    /// never planned.
+    fn legacy_target(&self, packages: &[(TargetName, Artifact)]) -> Option<StoredTarget> {
         self.version.as_ref()?;
-        let error = self.error.clone().filter(|it| (Step::Build..=Step::Verify).contains(&it.step));
+        let error =
+            self.error.clone().filter(|error| (Step::Build..=Step::Verify).contains(&error.step));
         let is_verified =
             matches!(self.outcome, Outcome::Released | Outcome::Promoted | Outcome::Withdrawn)
                 || self.error.as_ref().is_some_and(|error| error.step > Step::Verify);
-        let reached =
-            has_packages.then_some(if is_verified { Step::Verify } else { Step::Package });
+        let reached = if packages.is_empty() {
+            None
+        } else if is_verified {
+            Some(Step::Verify)
+        } else {
+            Some(Step::Package)
+        };
         Some(StoredTarget {
             name: TargetName::default(),
             placement: None,
@@ -263,14 +283,18 @@ impl StoredRun {
             breaks: self.breaks.clone().unwrap_or_else(|| self.removed_symbols()),
             warnings: Vec::new(),
             unverified: None,
-            error: error.filter(|_| self.outcome == Outcome::Failed),
+            error: if self.outcome == Outcome::Failed { error } else { None },
             seconds: 0.0,
         })
     }
 
-    /// All that schema 1 knew exactly of a stop. Its changed types are shown once more.
+    /// Returns the removed symbols of a run that verification stopped. Schema 1 recorded no other
+    /// ABI breaks exactly, so changed types are reported to the user once more.
     fn removed_symbols(&self) -> BTreeSet<String> {
-        let stopped = self.error.as_ref().is_some_and(|error| error.step == Step::Verify);
-        self.abi.iter().filter(|_| stopped).flat_map(AbiChange::breaks).collect()
+        let was_stopped = self.error.as_ref().is_some_and(|error| error.step == Step::Verify);
+        if !was_stopped {
+            return BTreeSet::new();
+        }
+        self.abi.iter().flat_map(AbiChange::breaks).collect()
     }
 }

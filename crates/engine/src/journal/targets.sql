@@ -1,4 +1,4 @@
--- Schema 3: a run has targets. What a run had before is that of its one unnamed target.
+-- Schema 3 gives a run targets. The data of an existing run moves to its single unnamed target.
 
 ALTER TABLE artifacts ADD COLUMN version TEXT;
 
