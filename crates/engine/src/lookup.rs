@@ -1,4 +1,4 @@
-//! Which project, target and release a command means.
+//! Resolves the project, target and release names that a user has typed.
 
 use std::collections::BTreeSet;
 
@@ -8,17 +8,22 @@ use debwright_model::config::Config;
 use debwright_model::version::Version;
 use debwright_model::{Channel, DistributionName, ProjectName, TargetName};
 use debwright_repository::{Repositories, Repository};
+use itertools::Itertools;
 
-/// A project of the config, or a source package that came in through `repo add`.
+/// Resolves a project name. The project is either in the config, or a source package that was
+/// published with `repo add`.
 pub fn pick_project(
     config: &Config,
     repository: &Repositories,
     name: Option<&str>,
 ) -> Result<ProjectName> {
-    let mut published: Vec<_> =
-        repository.publications()?.into_iter().map(|publication| publication.project).collect();
-    published.sort();
-    published.dedup();
+    let publications = repository.publications()?;
+    let published = publications
+        .into_iter()
+        .map(|publication| publication.project)
+        .sorted()
+        .dedup()
+        .collect_vec();
     match (config.project(name), name, published.as_slice()) {
         (Ok(project), ..) => Ok(project.name.clone()),
         (Err(error), Some(name), _) => {
@@ -29,13 +34,16 @@ pub fn pick_project(
         (_, None, []) => {
             bail!("no release is published in {}", Repository::new(config).dir().display())
         }
-        (_, None, _) => bail!(Diagnostic::usage(
-            "name the project with --project; `debwright repo list` shows them"
-        )),
+        (_, None, _) => bail!(
+            Diagnostic::usage("the repository contains several projects")
+                .hint("name the project with --project")
+                .hint("run `debwright repo list` to see the projects")
+        ),
     }
 }
 
-/// For a channel that does not exist yet: an existing one whose name differs only in letter case.
+/// If the channel `wanted` does not exist, returns a channel whose name differs only in letter
+/// case.
 pub fn similar_channel(config: &Config, wanted: &Channel) -> Result<Option<Channel>> {
     let mut known = Repositories::new(config).channel_names()?;
     known.extend(config.projects.values().map(|project| project.channel.clone()));
@@ -45,23 +53,23 @@ pub fn similar_channel(config: &Config, wanted: &Channel) -> Result<Option<Chann
     Ok(known.into_iter().find(|name| name.as_str().eq_ignore_ascii_case(wanted.as_str())))
 }
 
-/// Those that `--target` means: one by its name, or all of a distribution or an architecture.
+/// Returns the targets that a `--target` value selects. The value is the name of a target, a
+/// distribution or an architecture.
 pub fn pick_targets(wanted: &str, known: &[&TargetName]) -> Result<Vec<TargetName>> {
-    // Its directory is written debian12-arm64.
+    // Users may type the name of the target's directory, such as debian12-arm64.
     let name = wanted.replace('-', "/");
-    let found =
-        Vec::from_iter(known.iter().filter(|it| it.answers_to(&name)).map(|&it| it.clone()));
-    let names = Vec::from_iter(known.iter().map(ToString::to_string)).join(", ");
-    let others = if names.is_empty() {
-        "only `distributions` give targets names".to_owned()
-    } else {
-        format!("there is: {names}")
-    };
-    ensure!(
-        !found.is_empty(),
-        Diagnostic::usage(format!("there is no target {wanted:?}; {others}"))
-    );
-    Ok(found)
+    let matching =
+        known.iter().copied().filter(|target| target.answers_to(&name)).cloned().collect_vec();
+    if matching.is_empty() {
+        let names = known.iter().join(", ");
+        let hint = if names.is_empty() {
+            "targets have names only in a project with `distributions`".to_owned()
+        } else {
+            format!("the targets are: {names}")
+        };
+        bail!(Diagnostic::usage(format!("there is no target {wanted:?}")).hint(hint));
+    }
+    Ok(matching)
 }
 
 /// Whether `wanted` is the version without its epoch, its semver form, or its build number.
@@ -72,29 +80,33 @@ fn is_short_for(wanted: &str, version: &Version) -> bool {
         || build.is_some_and(|build| wanted == build || build.split('.').next() == Some(wanted))
 }
 
-/// The one version among these that `wanted` names.
+/// Returns the version in `known` that `wanted` names. Fails if `wanted` is ambiguous.
 pub fn pick_version<'a>(
     repositories: &Repositories,
     wanted: &str,
     known: impl Iterator<Item = &'a Version>,
 ) -> Result<Option<Version>> {
-    let (known, wanted) = (BTreeSet::from_iter(known), wanted.trim());
-    // A package's version may end with its distribution. Its release has no such end.
+    let known: BTreeSet<_> = known.collect();
+    let wanted = wanted.trim();
+    // A package's version may have a distribution suffix, which the release's version lacks.
     let (release, distribution) = DistributionName::split_off(wanted);
-    let is_ours = distribution.is_some_and(|name| repositories.named(&name).is_ok());
-    let forms = [wanted, if is_ours && wanted.contains('-') { &release } else { wanted }];
+    let has_known_suffix = distribution.is_some_and(|name| repositories.named(&name).is_ok());
+    let forms = [wanted, if has_known_suffix && wanted.contains('-') { &release } else { wanted }];
+
     let mut exact = forms.iter().filter_map(|form| form.parse::<Version>().ok());
     if let Some(exact) = exact.find(|exact| known.contains(exact)) {
         return Ok(Some(exact));
     }
-    let is_meant = |version: &&Version| forms.iter().any(|form| is_short_for(form, version));
-    let found: Vec<_> = known.into_iter().filter(is_meant).collect();
-    let names: Vec<_> = found.iter().map(ToString::to_string).collect();
+
+    let is_match = |version: &&Version| forms.iter().any(|form| is_short_for(form, version));
+    let candidates: Vec<_> = known.into_iter().filter(is_match).collect();
+
     ensure!(
-        found.len() < 2,
-        Diagnostic::usage(format!("{wanted} could be {}; name one in full", names.join(" or ")))
+        candidates.len() < 2,
+        Diagnostic::usage(format!("{wanted} could be {}", candidates.iter().join(" or ")))
+            .hint("give the full version")
     );
-    Ok(found.first().map(|version| (*version).clone()))
+    Ok(candidates.first().map(|version| (*version).clone()))
 }
 
 #[cfg(test)]

@@ -1,23 +1,25 @@
-//! What work tells its caller while it runs, and what it knows of that caller.
+//! The context of a command, and the progress that the command reports to its caller.
 
 use std::sync::Arc;
 
+use anyhow::Result;
 use debwright_base::lock::Lock;
 use debwright_base::stop::Stop;
 use debwright_model::config::Config;
 use debwright_model::{ProjectName, Report, RunId, Step, StepStatus, TargetName};
-use debwright_repository::Writer;
+use debwright_repository::{Settings, Writer};
 use serde::{Deserialize, Serialize};
 
+/// A message from a running command to its caller.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Progress {
-    /// What follows is about this run.
+    /// The following messages are about this run.
     Run {
         project: ProjectName,
         run: RunId,
     },
     Started(Step),
-    /// A line of a command's output.
+    /// A line of output from a child process.
     Output(String),
     Ended {
         step: Step,
@@ -33,7 +35,7 @@ pub enum Progress {
         seconds: f64,
         summary: String,
     },
-    /// A piece of a log that was asked for.
+    /// A part of a log that the caller has requested.
     Log {
         run: RunId,
         text: String,
@@ -41,11 +43,12 @@ pub enum Progress {
     Note(String),
     Warning(String),
     Finished(Box<Report>),
-    /// In a call that works on several projects.
+    /// A message about one project, from a command that works on several projects.
     Of(ProjectName, Box<Progress>),
 }
 
 impl Progress {
+    /// Attributes the message to a project, unless it already names one.
     pub fn of(self, project: &ProjectName) -> Self {
         match self {
             Self::Of(..) => self,
@@ -54,25 +57,28 @@ impl Progress {
     }
 }
 
-/// One call's surroundings.
+/// The context in which one command runs.
 #[derive(Clone, Copy)]
 pub struct Session<'a> {
     pub config: &'a Config,
-    /// The config that is in force now, where that can be had. It may be newer than `config`.
+    /// Returns the config that is currently in force, if it is available. That config may be newer
+    /// than `config`.
     pub latest: &'a (dyn Fn() -> Option<Arc<Config>> + Sync),
     pub stop: &'a Stop,
-    /// Who asked: a user's name, or the daemon.
+    /// The name of the user who gave the command, or of the daemon.
     pub caller: &'a str,
     pub progress: &'a (dyn Fn(Progress) + Sync),
 }
 
 impl<'a> Session<'a> {
-    /// Changes to the repository follow the newest config, so that no old key or setting returns.
-    pub fn repository_settings(&self) -> debwright_repository::Settings {
+    /// Returns the repository's settings from the newest config, so that a long run cannot bring
+    /// back an old key or setting.
+    pub fn repository_settings(&self) -> Settings {
         let latest = (self.latest)().filter(|latest| latest.state == self.config.state);
         latest.as_deref().unwrap_or(self.config).into()
     }
 
+    /// Returns a writer for the APT repository.
     pub fn writer(self) -> Writer<'a> {
         let on_wait = move || self.note("waiting for another change to the repository to end");
         Writer::new(move || self.repository_settings(), on_wait, self.stop)
@@ -86,15 +92,15 @@ impl<'a> Session<'a> {
         (self.progress)(Progress::Warning(text.into()));
     }
 
-    /// Does one project's share of a command that works on several. Its progress names the project,
-    /// and cancelling its run stops nothing else.
+    /// Runs one project's part of a command that works on several projects. The progress messages
+    /// name the project, and cancelling its run does not stop the other projects.
     pub fn for_project<T>(self, project: &ProjectName, work: impl FnOnce(Session) -> T) -> T {
         let progress = |progress: Progress| (self.progress)(progress.of(project));
         work(Session { progress: &progress, stop: &self.stop.child(), ..self })
     }
 
-    /// Takes the project's lock, and says so if that means waiting.
-    pub fn lock(&self, project: &ProjectName) -> anyhow::Result<Lock> {
+    /// Takes the project's lock, and notifies the caller if that means waiting.
+    pub fn lock(&self, project: &ProjectName) -> Result<Lock> {
         Lock::acquire(&self.config.state.project_lock(project), self.stop, || {
             self.note(format!("waiting for another run of {project} to end"));
         })

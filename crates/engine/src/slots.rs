@@ -1,5 +1,7 @@
-//! Waiting for a turn. A call that waits here has no run, no lock, no open file and no bump, so any
-//! number of projects can be due at once.
+//! Leases and slots, which limit how many runs, builds and executor jobs are active at once.
+//!
+//! A command that waits here has no run, lock, open file or bump yet, so any number of projects can
+//! be due at the same time.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -14,92 +16,101 @@ use debwright_model::{ExecutorName, ProjectName};
 
 use crate::session::Session;
 
-/// Runs beside those that build: they fetch, publish or tag. Each holds about 15 files, and many
-/// machines allow 1,024.
+/// How many runs may fetch, publish or tag in addition to the runs that build. Each run has about
+/// 15 files open, and many machines allow only 1,024.
 const OTHER_RUNS: u32 = 16;
-const USUAL_FILES: u64 = 1024;
-/// On an executor, with those of its run.
-const FILES_OF_A_JOB: u64 = 32;
+const USUAL_OPEN_FILE_LIMIT: u64 = 1024;
+/// The open files that a job on an executor needs, including those of its run.
+const OPEN_FILES_PER_JOB: u64 = 32;
 
-/// What a call holds while it works on a project.
+const WAITING_FOR_BUILD_SLOT: &str = "waiting for another project's build to end (parallel_builds)";
+
+/// The locks that a command holds while it works on a project.
 pub struct Lease {
     _project: Lock,
     _run: Lock,
-    /// One of the `parallel_builds` places.
+    /// One of the `parallel_builds` build slots.
     build: RefCell<Option<Lock>>,
 }
 
 impl Lease {
-    /// Takes a place to build in, if another stays free. So a server that never answers the plan
-    /// cannot hold up every build.
-    pub fn take_spare_place(&self, session: Session) -> Result<bool> {
-        let place = build_place(session)?;
-        let is_spare = place.is_some() && build_place(session)?.is_some();
-        self.build.replace(place.filter(|_| is_spare));
+    /// Takes a build slot if a second slot stays free, and returns whether it did. The second slot
+    /// ensures that a git server that hangs during planning cannot block every build.
+    pub fn try_take_spare_slot(&self, session: Session) -> Result<bool> {
+        let slot = try_build_slot(session)?;
+        let is_spare = slot.is_some() && try_build_slot(session)?.is_some();
+        self.build.replace(if is_spare { slot } else { None });
         Ok(is_spare)
     }
 
-    /// Waits only in a run that was not expected to build, as when a commit has landed since.
-    pub fn hold_place(&self, session: Session) -> Result<()> {
-        let mut told = false;
+    /// Makes sure that the lease has a build slot. This waits only in a run that was not expected
+    /// to build, for example because a commit arrived after the lease was acquired.
+    pub fn acquire_slot(&self, session: Session) -> Result<()> {
+        let mut has_reported = false;
         let wait = Wait::for_holder();
         while self.build.borrow().is_none() {
-            if let Some(place) = build_place(session)? {
-                self.build.replace(Some(place));
+            if let Some(slot) = try_build_slot(session)? {
+                self.build.replace(Some(slot));
                 break;
             }
-            if !std::mem::replace(&mut told, true) {
-                session.note(FOR_A_BUILD);
+            if !has_reported {
+                session.note(WAITING_FOR_BUILD_SLOT);
+                has_reported = true;
             }
             wait.pause(session.stop, "another project's build")?;
         }
         Ok(())
     }
 
-    pub fn free_place(&self) {
+    pub fn release_slot(&self) {
         self.build.take();
     }
 }
 
+/// Which slots a lease starts with.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Need {
+pub enum LeaseKind {
+    /// Only a run slot.
     Run,
+    /// A run slot and a build slot.
     Build,
 }
 
-impl Need {
-    /// For a call that builds. An executor has places of its own.
-    pub fn to_build(project: &Project) -> Self {
+impl LeaseKind {
+    /// Returns the kind of lease for building the project. A build on an executor needs no build
+    /// slot, because the executor has its own slots.
+    pub fn for_building(project: &Project) -> Self {
         if project.builds_here() { Self::Build } else { Self::Run }
     }
 }
 
-/// Takes all that the turn needs at once, so that nothing is held while something else is awaited.
-pub fn wait(session: Session, project: &ProjectName, need: Need) -> Result<Lease> {
+/// Waits for a lease on the project. All of its locks are taken at once, so that the command holds
+/// nothing while it waits.
+pub fn acquire_lease(session: Session, project: &ProjectName, kind: LeaseKind) -> Result<Lease> {
     let project_lock = session.config.state.project_lock(project);
-    let mut told = Vec::new();
+    let mut reported = Vec::new();
     let wait = Wait::for_holder();
-    let mut tell = |why: String| {
-        if !told.contains(&why) {
-            session.note(&why);
-            told.push(why);
+    let mut report_once = |reason: String| {
+        if !reported.contains(&reason) {
+            session.note(&reason);
+            reported.push(reason);
         }
     };
     loop {
         while Lock::is_held(&project_lock) {
-            tell(format!("waiting for another run of {project} to end"));
+            report_once(format!("waiting for another run of {project} to end"));
             wait.pause(session.stop, format_args!("another run of {project}"))?;
         }
-        let ticket = Ticket::draw(if need == Need::Build { "build" } else { "run" });
+        let ticket = Ticket::new(if kind == LeaseKind::Build { "build" } else { "run" });
         let (run, build) = loop {
             if ticket.is_first()
-                && let Some(places) = free_places(session, need)?
+                && let Some(slots) = try_slots(session, kind)?
             {
-                break places;
+                break slots;
             }
-            tell(match need {
-                Need::Run => format!("{project} is waiting for other projects' runs to end"),
-                Need::Build => format!("{project} is {FOR_A_BUILD}"),
+            report_once(match kind {
+                LeaseKind::Run => format!("{project} is waiting for other projects' runs to end"),
+                LeaseKind::Build => format!("{project} is {WAITING_FOR_BUILD_SLOT}"),
             });
             wait.pause(session.stop, "other projects' runs")?;
         };
@@ -109,50 +120,56 @@ pub fn wait(session: Session, project: &ProjectName, need: Need) -> Result<Lease
     }
 }
 
-const FOR_A_BUILD: &str = "waiting for another project's build to end (parallel_builds)";
-
-/// A place for the run, and one for its build if it needs that; else neither.
-fn free_places(session: Session, need: Need) -> Result<Option<(Lock, Option<Lock>)>> {
-    let build = if need == Need::Build { build_place(session)? } else { None };
-    if need == Need::Build && build.is_none() {
+/// Takes a run slot and, if `kind` requires it, a build slot. Takes neither unless both are free.
+fn try_slots(session: Session, kind: LeaseKind) -> Result<Option<(Lock, Option<Lock>)>> {
+    let build = if kind == LeaseKind::Build { try_build_slot(session)? } else { None };
+    if kind == LeaseKind::Build && build.is_none() {
         return Ok(None);
     }
-    let far: u32 = session.config.executors.values().map(|executor| executor.jobs()).sum();
-    if far > 0 {
-        process::allow_open_files(USUAL_FILES + FILES_OF_A_JOB * u64::from(far));
+    let executor_jobs: u32 =
+        session.config.executors.values().map(|executor| executor.jobs()).sum();
+    if executor_jobs > 0 {
+        process::allow_open_files(
+            USUAL_OPEN_FILE_LIMIT + OPEN_FILES_PER_JOB * u64::from(executor_jobs),
+        );
     }
-    let runs = u32::from(session.config.parallel_builds.get()) + far + OTHER_RUNS;
-    Ok(place(session, "run", runs)?.map(|run| (run, build)))
+    let runs = u32::from(session.config.parallel_builds.get()) + executor_jobs + OTHER_RUNS;
+    Ok(try_slot(session, "run", runs)?.map(|run| (run, build)))
 }
 
-pub fn build_place(session: Session) -> Result<Option<Lock>> {
-    place(session, "build", session.config.parallel_builds.get().into())
+/// Takes a build slot if one is free.
+pub fn try_build_slot(session: Session) -> Result<Option<Lock>> {
+    try_slot(session, "build", session.config.parallel_builds.get().into())
 }
 
-/// Places are lock files, so that other processes on this state directory count too.
-fn place(session: Session, kind: &str, count: u32) -> Result<Option<Lock>> {
+/// Takes a free slot of this kind. Slots are lock files, so that other processes that use this
+/// state directory count too.
+fn try_slot(session: Session, kind: &str, count: u32) -> Result<Option<Lock>> {
     let take = |number| Lock::try_acquire(&session.config.state.lock(&format!("{kind}-{number}")));
     (0..count).find_map(|number| take(number).transpose()).transpose()
 }
 
-/// Waits for one of an executor's `jobs`.
-pub fn executor_place(session: Session, name: &ExecutorName, jobs: u32) -> Result<Lock> {
+/// Waits for one of an executor's `jobs` slots.
+pub fn acquire_executor_slot(session: Session, name: &ExecutorName, jobs: u32) -> Result<Lock> {
     let kind = format!("executor-{name}");
-    let ticket = Ticket::draw(&kind);
+    let ticket = Ticket::new(&kind);
     let wait = Wait::for_holder();
     loop {
         if ticket.is_first()
-            && let Some(place) = place(session, &kind, jobs)?
+            && let Some(slot) = try_slot(session, &kind, jobs)?
         {
-            return Ok(place);
+            return Ok(slot);
         }
         wait.pause(session.stop, format_args!("a job of the executor {name} to end"))?;
     }
 }
 
-/// A position among this process's calls that wait for one kind of place. They are served in order,
-/// and only the first looks at the lock files.
-struct Ticket(String, u64);
+/// A position in this process's queue for one kind of slot. Commands are served in order, and only
+/// the first in the queue polls the lock files.
+struct Ticket {
+    kind: String,
+    number: u64,
+}
 
 static TICKETS: Mutex<VecDeque<(String, u64)>> = Mutex::new(VecDeque::new());
 
@@ -161,20 +178,22 @@ fn tickets() -> MutexGuard<'static, VecDeque<(String, u64)>> {
 }
 
 impl Ticket {
-    fn draw(kind: &str) -> Self {
-        static DRAWN: AtomicU64 = AtomicU64::new(0);
-        let number = DRAWN.fetch_add(1, Ordering::Relaxed);
+    fn new(kind: &str) -> Self {
+        static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
+        let number = NEXT_NUMBER.fetch_add(1, Ordering::Relaxed);
         tickets().push_back((kind.to_owned(), number));
-        Self(kind.to_owned(), number)
+        Self { kind: kind.to_owned(), number }
     }
 
     fn is_first(&self) -> bool {
-        tickets().iter().find(|(kind, _)| *kind == self.0).is_some_and(|first| first.1 == self.1)
+        let tickets = tickets();
+        let first = tickets.iter().find(|(kind, _)| *kind == self.kind);
+        first.is_some_and(|(_, number)| *number == self.number)
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        tickets().retain(|(_, number)| *number != self.1);
+        tickets().retain(|(_, number)| *number != self.number);
     }
 }

@@ -1,4 +1,4 @@
-//! The publish and withdraw steps: the one moment at which a run changes its channel.
+//! The publish and withdraw steps, which are the only steps that change a run's channel.
 
 use std::collections::BTreeSet;
 
@@ -12,49 +12,60 @@ use super::publication;
 use crate::journal::Journal;
 use crate::log::Log;
 use crate::session::Session;
-use crate::stacks::groups::{self, Broken};
+use crate::stacks::groups::{self, StackBroken};
 use crate::stacks::lock::StackLock;
 use crate::targets::intact::are_intact;
 
+/// The inputs of the publish or withdraw step.
 pub struct ChannelChange<'r, 'a> {
     pub session: Session<'a>,
     pub journal: &'a Journal,
     pub run: &'r Run,
-    /// Where the release stood in the channel when the driver last looked, if it has.
+    /// The release's status in the channel, if the driver has probed it.
     pub status: Option<&'r PublicationStatus>,
     /// Present if the change has been examined under this lock. Otherwise it is examined again.
     pub stack_lock: Option<StackLock>,
     pub log: &'r mut Log<'a>,
 }
 
-pub enum Published {
-    Done,
+/// Whether a rollback's run is at its first attempt to withdraw the release.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Attempt {
+    First,
+    Retry,
+}
+
+/// The result of the publish step.
+pub enum PublishResult {
+    Published,
     /// The release has an ABI break, and is published once these dependants are rebuilt.
     WaitsFor(BTreeSet<ProjectName>),
 }
 
 impl ChannelChange<'_, '_> {
-    pub fn publish(mut self) -> Result<Published> {
+    /// Publishes the run's release, together with the other releases of the same change.
+    pub fn publish(mut self) -> Result<PublishResult> {
         let Self { session, journal, run, .. } = self;
         let version = run.subject.version.as_ref().context("the run has no version")?;
         if are_intact(&run.packages()) {
-            // Another run of the same change may have published all of it.
+            // Another run of the same change may already have published all of its releases.
             let is_shared = run.group.is_some() || run.is_held;
             if !is_shared
                 || publication::current_status(session, run)? != PublicationStatus::Published
             {
                 let awaited = self.examine()?;
                 if !awaited.is_empty() {
-                    return Ok(Published::WaitsFor(awaited));
+                    return Ok(PublishResult::WaitsFor(awaited));
                 }
-                session
-                    .writer()
-                    .publish(&run.channel, &groups::publications(session.config, journal, run)?)?;
+                let publications = groups::publications(session.config, journal, run)?;
+                session.writer().publish(&run.channel, &publications)?;
             }
         } else if self.status != Some(&PublicationStatus::Published) {
             let hint = match run.kind {
-                Kind::Release => "the next release takes a new number",
-                Kind::Promote | Kind::Rollback => "`debwright repo verify` checks the repository",
+                Kind::Release => "release again to build new packages under a new number",
+                Kind::Promote | Kind::Rollback => {
+                    "run `debwright repo verify` to check the repository"
+                }
             };
             bail!(
                 Diagnostic::permanent(format!(
@@ -66,18 +77,20 @@ impl ChannelChange<'_, '_> {
         if run.kind == Kind::Promote {
             fault::point("promote-published");
         }
-        Ok(Published::Done)
+        Ok(PublishResult::Published)
     }
 
-    /// The project is paused first, so that no schedule releases the same fault again. A later attempt
-    /// does not pause it again, because someone may have unpaused it on purpose.
-    pub fn withdraw(mut self, is_first_attempt: bool) -> Result<()> {
+    /// Withdraws the run's release, together with the other releases of the same change.
+    ///
+    /// The project is paused first, so that no scheduled run releases the same fault again. A later
+    /// attempt does not pause the project again, because someone may have unpaused it on purpose.
+    pub fn withdraw(mut self, attempt: Attempt) -> Result<()> {
         let Self { session, journal, run, .. } = self;
         let Run { project, channel, .. } = run;
         let version = run.subject.version.as_ref().context("the run has no version")?;
         self.examine()?;
         let publications = groups::publications(session.config, journal, run)?;
-        if is_first_attempt && session.config.releases_into(project, channel) {
+        if attempt == Attempt::First && session.config.releases_into(project, channel) {
             let reason = format!("paused by the rollback of {version} from {channel}");
             journal.set_paused(project, Some(&reason))?;
         }
@@ -87,7 +100,8 @@ impl ChannelChange<'_, '_> {
         Ok(())
     }
 
-    /// Makes sure that the change has been examined under the stack's lock, which is then held until
+    /// Makes sure that the change has been examined under the stack's lock, which is then held
+    /// until
     /// `self` is dropped. Returns the dependants that have to be rebuilt first.
     fn examine(&mut self) -> Result<BTreeSet<ProjectName>> {
         if self.stack_lock.is_some() {
@@ -95,17 +109,17 @@ impl ChannelChange<'_, '_> {
         }
         let log = &mut |line: &str| drop(self.log.line(line));
         let examined = groups::examine_again(self.session, self.journal, self.run, log);
-        let (lock, found) = examined.map_err(|error| {
+        let (lock, impact) = examined.map_err(|error| {
             // The packages of a release cannot change, so only another release can help.
             let is_stuck =
                 self.run.kind == Kind::Release && self.status == Some(&PublicationStatus::Absent);
-            if is_stuck && error.is::<Broken>() {
+            if is_stuck && error.is::<StackBroken>() {
                 error.with_kind(ErrorKind::Permanent)
             } else {
                 error
             }
         })?;
         self.stack_lock = Some(lock);
-        Ok(found.awaited)
+        Ok(impact.awaited)
     }
 }

@@ -1,88 +1,110 @@
-//! What takes a channel's clients away from a withdrawn release.
+//! Builds the apt commands that take a channel's clients off a withdrawn release.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use debwright_deb::PackageFile;
 use debwright_model::version::Version;
 use debwright_model::{Artifact, DistributionName, Report};
 use debwright_repository::{Listing, Publication, Release, current_releases};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+/// What replaces a withdrawn release, and how clients get there.
 #[derive(Serialize, Deserialize)]
 pub struct Downgrade {
-    /// The release that apt now picks for its packages, whichever project made it.
+    /// The release that apt now picks for the withdrawn packages. It may belong to another project.
     pub replaced_by: Option<Version>,
-    /// What takes a client that has the withdrawn release back to the one before, if there is one.
+    /// The command that downgrades a client to the previous release, if there is such a release.
     #[serde(rename = "downgrade_command")]
     pub command: Option<String>,
-    /// The same for the clients of each distribution.
+    /// The downgrade command for the clients of each distribution.
     #[serde(rename = "downgrade_commands")]
     pub commands: BTreeMap<DistributionName, String>,
 }
 
 impl Downgrade {
-    /// `listing` is the channel without that release, and without the `others` that went with it.
+    /// `listing` is the channel after the rollback. `others` are the releases that were withdrawn
+    /// together with `withdrawn`.
     pub fn new(listing: &Listing, withdrawn: &Report, others: &[Report]) -> Self {
         let earlier = |report: &Report| {
-            replacement(listing, report).filter(|it| Some(&it.version) < report.version.as_ref())
+            replacement(listing, report)
+                .filter(|release| Some(&release.version) < report.version.as_ref())
         };
-        // In one command, or apt would remove the dependants to downgrade what they need.
+        // All packages go into one command. Otherwise apt would remove the dependants in order to
+        // downgrade their dependencies.
         let all = others.iter().chain([withdrawn]);
-        let mut back = Vec::from_iter(all.filter_map(earlier).flat_map(|it| it.packages.clone()));
+        let mut pins =
+            all.filter_map(earlier).flat_map(|release| release.packages.clone()).collect_vec();
+
         // Clients may also have a dependant's release that an earlier rollback has withdrawn.
         for publication in current_releases(&listing.publications) {
-            let is_dependant =
-                publication.release.needs.iter().any(|need| need.project == withdrawn.project);
-            if !back.is_empty()
+            let is_dependant = publication
+                .release
+                .needs
+                .iter()
+                .any(|dependency| dependency.project == withdrawn.project);
+            if !pins.is_empty()
                 && is_dependant
                 && listing.withdrawn(&publication.project).next().is_some()
             {
-                back.extend(publication.release.packages.clone());
+                pins.extend(publication.release.packages.clone());
             }
         }
-        let offered =
+
+        let published =
             || listing.publications.iter().flat_map(|publication| &publication.release.packages);
-        back.retain(|pin| {
-            !offered().any(|it| {
-                (&it.name, &it.distribution) == (&pin.name, &pin.distribution)
-                    && it.version > pin.version
+        pins.retain(|pin| {
+            !published().any(|package| {
+                package.name == pin.name
+                    && package.distribution == pin.distribution
+                    && package.version > pin.version
             })
         });
-        let distributions = withdrawn.packages.iter().filter_map(|it| it.distribution.clone());
+
+        let distributions =
+            withdrawn.packages.iter().filter_map(|package| package.distribution.clone());
         let command_for =
-            |name: DistributionName| Some((name.clone(), downgrade_command(&back, Some(&name))?));
+            |name: DistributionName| Some((name.clone(), downgrade_command(&pins, Some(&name))?));
         Self {
             replaced_by: replacement(listing, withdrawn).map(|release| release.version.clone()),
-            command: downgrade_command(&back, None),
+            command: downgrade_command(&pins, None),
             commands: distributions.filter_map(command_for).collect(),
         }
     }
 }
 
-/// The highest of the remaining releases that are the project's own or have a package of the same name.
+/// Returns the highest remaining release that belongs to the same project or has a package of the
+/// same name.
 fn replacement<'a>(listing: &'a Listing, withdrawn: &Report) -> Option<&'a Release> {
-    let has = |name: &str| withdrawn.packages.iter().any(|it| it.name == name);
-    // A later series has the plain names too, and replaces nothing of this one.
+    let has_package = |name: &str| withdrawn.packages.iter().any(|package| package.name == name);
+    // A later series also has packages with the unversioned names, but does not replace this
+    // series.
     let replaces = |package: &Artifact| {
-        has(&package.name)
+        has_package(&package.name)
             && (package.version < withdrawn.version
-                || !PackageFile::open(&package.path).is_ok_and(|it| it.is_series_alias))
+                || !PackageFile::open(&package.path).is_ok_and(|file| file.is_series_alias))
     };
-    let stands_in = |Publication { project, release, .. }: &&Publication| {
+    let is_replacement = |Publication { project, release, .. }: &&Publication| {
         *project == withdrawn.project || release.packages.iter().any(replaces)
     };
     listing
         .publications
         .iter()
-        .filter(stands_in)
+        .filter(is_replacement)
         .map(|publication| &publication.release)
-        .max_by_key(|it| &it.version)
+        .max_by_key(|release| &release.version)
 }
 
-/// `--only-upgrade` leaves out the packages that the client does not have.
-fn downgrade_command(packages: &[Artifact], of: Option<&DistributionName>) -> Option<String> {
-    let its = packages.iter().filter(|package| package.distribution.as_ref() == of);
-    let pins = its.filter_map(|it| Some(format!("{}={}", it.name, it.version.as_ref()?)));
-    let pins = Vec::from_iter(BTreeSet::from_iter(pins)).join(" ");
+/// Returns the command for one distribution. `--only-upgrade` skips the packages that the client
+/// has not installed.
+fn downgrade_command(
+    packages: &[Artifact],
+    distribution: Option<&DistributionName>,
+) -> Option<String> {
+    let in_distribution =
+        packages.iter().filter(|package| package.distribution.as_ref() == distribution);
+    let pins = in_distribution
+        .filter_map(|package| Some(format!("{}={}", package.name, package.version.as_ref()?)));
+    let pins = pins.sorted().dedup().join(" ");
     (!pins.is_empty()).then(|| format!("apt-get install --only-upgrade --allow-downgrades {pins}"))
 }

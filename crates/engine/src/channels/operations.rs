@@ -1,15 +1,15 @@
-//! What promotions and rollbacks share: taking their turn, and making one change for several runs.
-
-use std::collections::BTreeSet;
+//! What promotions and rollbacks share: locking their projects, and driving several runs as one
+//! change.
 
 use anyhow::Result;
 use debwright_base::clock::now;
 use debwright_base::lock::Lock;
 use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Step, Subject};
 use debwright_repository::Health;
+use itertools::Itertools;
 
 use super::plan::{Operation, OperationPlan};
-use super::recovery::{self, Settler};
+use super::recovery::{self, RecoveredBy};
 use crate::driver::Driver;
 use crate::driver::invocation::Invocation;
 use crate::driver::record::RunRecord;
@@ -18,22 +18,23 @@ use crate::history::prune;
 use crate::journal::Journal;
 use crate::session::{Progress, Session};
 
-pub fn is_same(one: &Run, other: &Run) -> bool {
-    (one.kind, &one.project, &one.channel, &one.subject.version)
+/// Whether two runs perform the same operation on the same release and channel.
+pub fn is_same(run: &Run, other: &Run) -> bool {
+    (run.kind, &run.project, &run.channel, &run.subject.version)
         == (other.kind, &other.project, &other.channel, &other.subject.version)
 }
 
-/// Always in the same order, so that two calls never wait for each other.
+/// Locks the projects. The order is always the same, so that two commands cannot deadlock.
 pub fn lock_all<'a>(
     session: Session,
     projects: impl Iterator<Item = &'a ProjectName>,
 ) -> Result<Vec<Lock>> {
-    BTreeSet::from_iter(projects).into_iter().map(|project| session.lock(project)).collect()
+    projects.sorted().dedup().map(|project| session.lock(project)).collect()
 }
 
-/// Deals with the projects' open moves, but for those that one of `runs` repeats. One that belongs
-/// to a group is finished or given up with its group.
-pub fn settle_others<'a>(
+/// Finishes or abandons the projects' open operations, except those that one of `runs` repeats. An
+/// operation that belongs to a group is always finished or abandoned with its group.
+pub fn recover_others<'a>(
     session: Session,
     journal: &Journal,
     projects: impl Iterator<Item = &'a ProjectName>,
@@ -41,61 +42,75 @@ pub fn settle_others<'a>(
 ) -> Result<()> {
     let is_repeated =
         |open: &Run| open.group.is_none() && runs.iter().any(|run| is_same(open, run));
-    for project in BTreeSet::from_iter(projects) {
-        recovery::open_operations(session, journal, project, Settler::Person, &is_repeated)?;
+    for project in projects.sorted().dedup() {
+        recovery::resume_operations(session, journal, project, RecoveredBy::User, &is_repeated)?;
     }
     Ok(())
 }
 
-/// Makes the moves that are due in one change, and finishes the earlier runs that they repeat. The
-/// caller has examined that change, and holds its guard. Returns a report for each move.
-pub fn carry_out(
-    session: Session,
-    journal: &Journal,
-    OperationPlan { moves, mut warnings }: OperationPlan,
-) -> Result<Vec<Report>> {
+/// Performs the operations that are due as one change, and finishes the earlier runs that they
+/// repeat. Returns a report for each operation. The caller must have examined the change, and must
+/// hold the stack's lock.
+pub fn execute(session: Session, journal: &Journal, plan: OperationPlan) -> Result<Vec<Report>> {
+    let OperationPlan { moves: operations, mut warnings } = plan;
     warnings.extend(Health::new(session.repository_settings()).preflight(now())?);
-    let is_group = moves.iter().filter(|it| it.is_due).count() > 1;
-    let has_gates = moves.iter().all(|it| it.run.kind == Kind::Promote);
+    let is_group = operations.iter().filter(|operation| operation.is_due).count() > 1;
+    let has_gates = operations.iter().all(|operation| operation.run.kind == Kind::Promote);
     let group = is_group.then(|| hex::encode(rand::random::<[u8; 8]>()));
-    let projects = Vec::from_iter(moves.iter().map(|it| it.run.project.clone()));
-    let tellers = Vec::from_iter(projects.iter().map(|project| {
-        let is_alone = projects.len() == 1;
-        move |it: Progress| (session.progress)(if is_alone { it } else { it.of(project) })
-    }));
-    // A group is on record whole or not at all.
+    let projects = operations.iter().map(|operation| operation.run.project.clone()).collect_vec();
+    let is_single = projects.len() == 1;
+    let progress_sinks = projects
+        .iter()
+        .map(|project| {
+            move |progress: Progress| {
+                (session.progress)(if is_single { progress } else { progress.of(project) });
+            }
+        })
+        .collect_vec();
+
+    // One transaction records either all runs of a group or none.
     let mut drivers = journal.transaction(|| {
         let mut drivers = Vec::new();
-        for (mut one, progress) in moves.into_iter().zip(&tellers) {
-            one.run.group = group.clone().filter(|_| one.is_due);
+        for (mut operation, progress) in operations.into_iter().zip(&progress_sinks) {
+            operation.run.group = if operation.is_due { group.clone() } else { None };
             let is_last = drivers.len() + 1 == projects.len();
             let warnings = if is_last { std::mem::take(&mut warnings) } else { Vec::new() };
-            let mut driver = driver(Session { progress, ..session }, journal, one, warnings)?;
+            let mut driver =
+                new_driver(Session { progress, ..session }, journal, operation, warnings)?;
             driver.begin()?;
             drivers.push(driver);
         }
         Ok(drivers)
     })?;
 
-    // No promotion is published before each has passed its gates.
+    // No promotion is published before all promotions of its group have passed their gates.
     let mut failed = Vec::new();
-    for (driver, project) in drivers.iter_mut().zip(&projects).filter(|_| is_group && has_gates) {
-        failed.extend((!driver.come_to(Step::Publish)).then_some(project));
+    if is_group && has_gates {
+        for (driver, project) in drivers.iter_mut().zip(&projects) {
+            if !driver.run_until(Step::Publish) {
+                failed.push(project);
+            }
+        }
     }
+
     let mut reports = Vec::new();
     for (mut driver, project) in drivers.into_iter().zip(&projects) {
         if let Some(other) = failed.first() {
-            driver.give_up(format!("it was to go together with {other}, which has failed"))?;
+            driver
+                .abandon(format!("it is part of the same change as {other}, which has failed"))?;
         }
         let report = driver.drive()?.report;
-        failed.extend((report.error.is_some() && !report.resumable).then_some(project));
+        if report.error.is_some() && !report.resumable {
+            failed.push(project);
+        }
         prune::old_runs(session, journal, project);
         reports.push(report);
     }
     Ok(reports)
 }
 
-fn driver<'a>(
+/// Creates the driver for an operation. If the same operation has an open run, that run is reused.
+fn new_driver<'a>(
     session: Session<'a>,
     journal: &'a Journal,
     Operation { mut run, is_due, accept }: Operation,
@@ -104,8 +119,8 @@ fn driver<'a>(
     let earlier =
         journal.open_operations(&run.project)?.into_iter().find(|open| is_same(open, &run));
     if let Some(earlier) = earlier {
-        let previous_version =
-            if is_due { &run } else { &earlier }.subject.previous_version.clone();
+        let subject = if is_due { &run.subject } else { &earlier.subject };
+        let previous_version = subject.previous_version.clone();
         run = Run {
             unanswered: run.unanswered,
             group: run.group,
@@ -115,15 +130,18 @@ fn driver<'a>(
         };
         journal.save(&mut run)?;
     }
-    // One that was cancelled may have changed the channel, and never copied it.
+
+    // A cancelled run may have changed the channel without syncing the repository.
     let last = journal.newest(&run.project, run.kind, &run.channel)?;
-    let was_cut_short =
+    let was_cancelled =
         last.is_some_and(|last| is_same(&last, &run) && last.outcome() == Outcome::Cancelled);
-    let has_work = is_due || was_cut_short || run.id.is_some();
-    let task = if has_work { Task::of(run.kind) } else { Task::Nothing };
+    let has_work = is_due || was_cancelled || run.id.is_some();
+    let task = if has_work { Task::of(run.kind) } else { Task::NoOp };
     let invocation =
         Invocation { accept, is_repeat: true, is_examined: true, ..Invocation::manual(task) };
     let mut record = RunRecord::new(session, journal, run)?;
-    warnings.into_iter().for_each(|warning| record.warn(warning));
+    for warning in warnings {
+        record.warn(warning);
+    }
     Driver::new(record, invocation, None)
 }

@@ -1,4 +1,4 @@
-//! What a promotion or a rollback will do. The command line, the API and the pages all get it from
+//! The plan of a promotion or a rollback. The CLI, the API and the pages all get their plans from
 //! `promotion_plan` and `rollback_plan`.
 
 use anyhow::{Result, ensure};
@@ -11,19 +11,21 @@ use serde::Serialize;
 /// One release that is to enter or leave a channel.
 pub struct Operation {
     pub run: Run,
-    /// Whether the channel is not yet as it should be.
+    /// Whether the channel still has to be changed.
     pub is_due: bool,
+    /// The ABI breaks that the user accepts.
     pub accept: Accept,
 }
 
+/// All operations of one request. They are performed as one change.
 #[derive(Default)]
 pub struct OperationPlan {
-    /// The release that was asked for is the last.
+    /// The operations, with the requested release last.
     pub moves: Vec<Operation>,
     pub warnings: Vec<String>,
 }
 
-/// What identifies a move that someone was shown.
+/// Identifies an operation that a user was shown and has confirmed.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct ConfirmedOperation {
     #[serde(flatten)]
@@ -33,6 +35,7 @@ pub struct ConfirmedOperation {
 }
 
 impl Operation {
+    /// Returns the form in which the operation is shown for confirmation.
     pub fn shown(&self) -> Option<ConfirmedOperation> {
         let version = self.run.subject.version.clone()?;
         Some(ConfirmedOperation {
@@ -43,29 +46,37 @@ impl Operation {
 }
 
 impl OperationPlan {
+    /// Returns the operations that would change the channel.
     pub fn due(&self) -> impl Iterator<Item = &Operation> {
-        self.moves.iter().filter(|planned| planned.is_due)
+        self.moves.iter().filter(|operation| operation.is_due)
     }
 
+    /// Returns the operations that are shown for confirmation.
     pub fn shown(&self) -> Vec<ConfirmedOperation> {
         self.due().filter_map(Operation::shown).collect()
     }
 
-    /// Fails unless this plan, which was made under the locks, is the one that was confirmed. A
-    /// rollback may wait for a release, and says so beforehand, so what it leaves is not compared.
-    pub fn check_is(&self, confirmed: &[ConfirmedOperation]) -> Result<()> {
-        let is_promotion = self.moves.iter().any(|planned| planned.run.kind == Kind::Promote);
-        let is_same = |now: &ConfirmedOperation, then: &ConfirmedOperation| {
-            now.release == then.release
-                && (!is_promotion || now.previous_version == then.previous_version)
+    /// Fails unless this plan, which was made under the locks, matches the confirmed operations.
+    ///
+    /// A rollback may have to wait for a release, and announces that beforehand. The version that a
+    /// rollback leaves in the channel is therefore not compared.
+    pub fn check_matches(&self, confirmed: &[ConfirmedOperation]) -> Result<()> {
+        let is_promotion = self.moves.iter().any(|operation| operation.run.kind == Kind::Promote);
+        let is_same = |current: &ConfirmedOperation, expected: &ConfirmedOperation| {
+            current.release == expected.release
+                && (!is_promotion || current.previous_version == expected.previous_version)
         };
         let shown = self.shown();
         ensure!(
             shown.len() == confirmed.len()
-                && shown.iter().zip(confirmed).all(|(now, then)| is_same(now, then)),
+                && shown
+                    .iter()
+                    .zip(confirmed)
+                    .all(|(current, expected)| is_same(current, expected)),
             Diagnostic::conflict(
-                "nothing was done, because the channel changed while this waited for its turn; look at it again"
+                "nothing was done because the channel changed while this command was waiting"
             )
+            .hint("check the channel, and confirm the operation again")
         );
         Ok(())
     }

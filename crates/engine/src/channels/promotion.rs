@@ -1,6 +1,6 @@
-//! Putting releases that one channel offers into another, with the very same files.
+//! Promotes releases from one channel to another, with exactly the same package files.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use debwright_job::gates::Accept;
 use debwright_model::config::Config;
 use debwright_model::{Kind, ReleaseId, Report, Run};
@@ -10,26 +10,27 @@ use super::operations;
 use super::plan::ConfirmedOperation;
 use super::promotion_plan::Promotion;
 use super::requests::PromotionRequest;
-use super::selection::{all_offers, not_offered};
+use super::selection::{all_publications, not_published};
 use crate::journal::Journal;
 use crate::lookup::{pick_project, pick_version};
 use crate::release::acceptance;
 use crate::session::Session;
 use crate::stacks::lock::StackLock;
 
-/// The release that a command line means.
+/// Resolves the project and the version on a command line to a published release.
 pub fn pick_subject(config: &Config, project: Option<&str>, wanted: &str) -> Result<ReleaseId> {
     let repositories = Repositories::new(config);
     let project = pick_project(config, &repositories, project)?;
-    let publications = all_offers(&repositories)?;
+    let publications = all_publications(&repositories)?;
     let own = publications.iter().filter(|publication| publication.project == project);
     let version =
         pick_version(&repositories, wanted, own.map(|publication| &publication.release.version))?;
-    Ok(ReleaseId { version: version.with_context(|| not_offered(&project, wanted))?, project })
+    let version = version.ok_or_else(|| not_published(&project, wanted))?;
+    Ok(ReleaseId { project, version })
 }
 
-/// Returns a report for each release, and that of a named release last. With `confirmed`, it does
-/// nothing unless it would make exactly those moves.
+/// Performs a promotion, and returns a report for each release. The report of a release that was
+/// named comes last. If `confirmed` is given, fails unless the plan has exactly those operations.
 pub fn promote(
     session: Session,
     request: &PromotionRequest,
@@ -37,36 +38,42 @@ pub fn promote(
 ) -> Result<Vec<Report>> {
     let journal = Journal::open(&session.config.state)?;
     let promotion = Promotion { session, journal: &journal, request };
+
     // The releases and the accepted breaks are fixed before any wait.
     let selected = promotion.select()?;
-    selected.notes.iter().for_each(|note| session.note(note));
+    for note in &selected.notes {
+        session.note(note);
+    }
     let projects = || selected.releases.iter().map(|release| &release.project);
-    let accept = |project| match confirmed {
-        // These very pairs of versions were compared for the person who accepts the breaks.
-        Some(_) if request.accept_abi_break => Ok(Accept::Anything),
-        _ => acceptance::accepted(
-            session,
-            request.accept_abi_break,
-            project,
-            Kind::Promote,
-            &request.to,
-        ),
+    let accept = |project| {
+        if !request.accept_abi_break {
+            Ok(Accept::Nothing)
+        } else if confirmed.is_some() {
+            // The user has seen the comparison of exactly these versions before accepting the
+            // breaks.
+            Ok(Accept::Anything)
+        } else {
+            acceptance::accepted_breaks(session, project, Kind::Promote, &request.to)
+        }
     };
     let accepts = projects().map(accept).collect::<Result<Vec<_>>>()?;
+
     let _locks = operations::lock_all(session, projects())?;
-    let repeats = |release: &ReleaseId| {
+    let run_for = |release: &ReleaseId| {
         let mut run = Run::new(&release.project, Kind::Promote, &request.to);
         run.subject.version = Some(release.version.clone());
         run
     };
-    let repeated: Vec<_> = selected.releases.iter().map(repeats).collect();
-    operations::settle_others(session, &journal, projects(), &repeated)?;
-    let _guard = StackLock::take(session, projects())?;
+    let runs: Vec<_> = selected.releases.iter().map(run_for).collect();
+    operations::recover_others(session, &journal, projects(), &runs)?;
+    let _stack_lock = StackLock::take(session, projects())?;
 
     let mut plan = promotion.plan(&selected.releases)?;
-    confirmed.map_or(Ok(()), |confirmed| plan.check_is(confirmed))?;
-    for (planned, accept) in plan.moves.iter_mut().zip(accepts) {
-        planned.accept = accept;
+    if let Some(confirmed) = confirmed {
+        plan.check_matches(confirmed)?;
     }
-    operations::carry_out(session, &journal, plan)
+    for (operation, accept) in plan.moves.iter_mut().zip(accepts) {
+        operation.accept = accept;
+    }
+    operations::execute(session, &journal, plan)
 }

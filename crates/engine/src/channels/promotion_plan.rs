@@ -1,4 +1,4 @@
-//! Plans a promotion: which releases enter the channel, or why none can.
+//! Plans a promotion: which releases enter the channel, or why the promotion is refused.
 
 use std::collections::BTreeSet;
 
@@ -6,23 +6,25 @@ use anyhow::{Result, bail, ensure};
 use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
 use debwright_job::gates::Accept;
 use debwright_model::{Artifact, Kind, ProjectName, ReleaseId, Run, TargetName, TargetRun};
-use debwright_repository::{Publication, PublicationStatus, Repositories};
+use debwright_repository::{Publication, PublicationStatus, Repositories, current_releases};
+use itertools::Itertools;
 
 use super::plan::{ConfirmedOperation, Operation, OperationPlan};
 use super::publication::{publication_of, status_of};
 use super::requests::{Alternative, PromotionRequest, Refusal, Selection};
 use super::rollback_plan;
-use super::selection::{Selected, all_offers, not_offered};
+use super::selection::{Selected, all_publications, not_published};
 use crate::driver::record::RunRecord;
 use crate::driver::state::Task;
 use crate::journal::Journal;
 use crate::session::Session;
 use crate::stacks::abi_breaks;
 use crate::stacks::examination::Change;
-use crate::stacks::examined::{Break, Examined};
+use crate::stacks::examined::{Break, ChangeImpact};
 use crate::targets::scheduler::TargetScheduler;
 use crate::targets::verification;
 
+/// Plans one promotion request.
 pub struct Promotion<'a> {
     pub session: Session<'a>,
     pub journal: &'a Journal,
@@ -30,39 +32,43 @@ pub struct Promotion<'a> {
 }
 
 impl Promotion<'_> {
-    /// The releases that the request means now.
+    /// Returns the releases that the request selects at this moment.
     pub fn select(&self) -> Result<Selected> {
         let mut selected = Selected::new(self.session.config, self.request)?;
         if matches!(self.request.selection, Selection::All(_)) && !selected.withdrawn.is_empty() {
-            self.leave_out_companions(&mut selected)?;
+            self.skip_releases_that_need_withdrawn(&mut selected)?;
         }
         Ok(selected)
     }
 
-    /// Changes nothing. If something would break, the error is a [`Refusal`].
+    /// Plans the promotion of these releases, without changing anything. If the promotion would
+    /// break the channel, the error is a [`Refusal`].
     pub fn plan(&self, releases: &[ReleaseId]) -> Result<OperationPlan> {
-        let (moves, found) = self.examine(releases)?;
-        if !found.breaks.is_empty() {
+        let (operations, impact) = self.examine(releases)?;
+        if !impact.breaks.is_empty() {
             let reason = format!(
-                "nothing is promoted, since the stack would break:\n{}",
-                found.describe_breaks()
+                "nothing is promoted because the stack would break:\n{}",
+                impact.describe_breaks()
             );
-            let alternative = self.alternative(releases, &found)?;
+            let alternative = self.alternative(releases, &impact)?;
             let has_alternative = alternative.is_some();
             let error = Refusal { reason, alternative }.into_error();
             if has_alternative {
                 return Err(error);
             }
-            return Err(error.hint("no channel has releases that fit together, so release the dependants again, and promote them together with their dependencies"));
+            return Err(error.hint(
+                "no channel has releases that fit together; release the dependants again, and \
+                 promote them together with their dependencies",
+            ));
         }
-        Ok(OperationPlan { moves, warnings: found.warnings })
+        Ok(OperationPlan { moves: operations, warnings: impact.warnings })
     }
 
     /// Runs the ABI gate as the promotion will, and returns the run with its findings. Nothing is
     /// recorded.
-    pub fn compare_abi(&self, planned: &Operation) -> Result<Run> {
+    pub fn compare_abi(&self, operation: &Operation) -> Result<Run> {
         let session = Session { progress: &|_| {}, ..self.session };
-        let mut record = RunRecord::new(session, self.journal, planned.run.clone())?;
+        let mut record = RunRecord::new(session, self.journal, operation.run.clone())?;
         let mut scheduler = TargetScheduler::new(Task::Promotion, Accept::Nothing, None);
         match verification::verify(&mut record, &mut scheduler) {
             Err(error) if record.run.breaks().is_empty() => Err(error),
@@ -70,44 +76,48 @@ impl Promotion<'_> {
         }
     }
 
-    fn examine(&self, releases: &[ReleaseId]) -> Result<(Vec<Operation>, Examined)> {
-        let publications = all_offers(&Repositories::new(self.session.config))?;
-        let moves: Vec<_> = releases
+    /// Returns the operation for each release, and their combined impact on the channel.
+    fn examine(&self, releases: &[ReleaseId]) -> Result<(Vec<Operation>, ChangeImpact)> {
+        let publications = all_publications(&Repositories::new(self.session.config))?;
+        let operations: Vec<_> = releases
             .iter()
-            .map(|release| self.move_of(release, &publications))
+            .map(|release| self.operation_for(release, &publications))
             .collect::<Result<_>>()?;
-        let added: Vec<_> = moves
+        let added: Vec<_> = operations
             .iter()
-            .filter(|planned| planned.is_due)
-            .filter_map(|planned| publication_of(&planned.run))
+            .filter(|operation| operation.is_due)
+            .filter_map(|operation| publication_of(&operation.run))
             .collect();
+
         let change = Change { channel: &self.request.to, added: &added, removed: &[] };
-        let mut found = change.examine(self.session, &mut |_| {})?;
-        if self.request.accept_abi_break && found.breaks.is_empty() {
+        let mut impact = change.examine(self.session, &mut |_| {})?;
+        if self.request.accept_abi_break && impact.breaks.is_empty() {
             let in_target =
                 publications.iter().filter(|publication| publication.channel == self.request.to);
             let mut after: Vec<_> = in_target.chain(&added).collect();
             after.sort_by_cached_key(|publication| publication.id());
-            let current = debwright_repository::current_releases(after);
-            for planned in moves.iter().filter(|planned| planned.is_due) {
-                found.breaks.extend(self.undeclared_breaks(planned, &current)?);
+            let current = current_releases(after);
+            for operation in operations.iter().filter(|operation| operation.is_due) {
+                impact.breaks.extend(self.undeclared_breaks(operation, &current)?);
             }
         }
-        Ok((moves, found))
+        Ok((operations, impact))
     }
 
-    /// A change of types that is first found at a promotion is in no package's Breaks. So this looks
-    /// for the dependants that were compiled with the old types.
+    /// Finds the dependants that were compiled with types that the promoted release changes. No
+    /// package's Breaks field covers a type change that is first found during a promotion.
     fn undeclared_breaks(
         &self,
-        planned: &Operation,
+        operation: &Operation,
         current: &[&Publication],
     ) -> Result<Vec<Break>> {
-        let Some(ConfirmedOperation { release, previous_version: Some(old) }) = planned.shown()
+        let Some(ConfirmedOperation { release, previous_version: Some(old) }) = operation.shown()
         else {
             return Ok(Vec::new());
         };
-        let is_old = |need: &ReleaseId| need.project == release.project && need.version <= old;
+        let is_old = |dependency: &ReleaseId| {
+            dependency.project == release.project && dependency.version <= old
+        };
         let outdated: Vec<_> = current
             .iter()
             .copied()
@@ -116,7 +126,8 @@ impl Promotion<'_> {
         if outdated.is_empty() {
             return Ok(Vec::new());
         }
-        let libraries = abi_breaks::packages_with_changed_types(&self.compare_abi(planned)?)?;
+
+        let libraries = abi_breaks::packages_with_changed_types(&self.compare_abi(operation)?)?;
         let mut breaks = Vec::new();
         for publication in outdated {
             if abi_breaks::depends_on_any(publication, &libraries)? {
@@ -135,18 +146,19 @@ impl Promotion<'_> {
         Ok(breaks)
     }
 
-    /// A withdrawn release stays out of `promote --all`, and so does what only works with it.
-    fn leave_out_companions(&self, selected: &mut Selected) -> Result<()> {
+    /// Removes the releases that work only together with a withdrawn release, because `promote
+    /// --all` skips withdrawn releases.
+    fn skip_releases_that_need_withdrawn(&self, selected: &mut Selected) -> Result<()> {
         let stack = &self.session.config.stack;
         loop {
-            let (_, found) = self.examine(&selected.releases)?;
-            let mut left_out = BTreeSet::new();
-            for broken in &found.breaks {
+            let (_, impact) = self.examine(&selected.releases)?;
+            let mut skipped = BTreeSet::new();
+            for broken in &impact.breaks {
                 let project = &broken.release.project;
-                let is_joined = |other: &&ReleaseId| {
+                let is_in_same_stack = |other: &&ReleaseId| {
                     stack.representative(&other.project) == stack.representative(project)
                 };
-                let Some(withdrawn) = selected.withdrawn.iter().find(is_joined) else {
+                let Some(withdrawn) = selected.withdrawn.iter().find(is_in_same_stack) else {
                     return Ok(());
                 };
                 let is_selected = selected.releases.contains(&broken.release);
@@ -157,34 +169,36 @@ impl Promotion<'_> {
                         stack.depends_on(project, &release.project)
                     }
                 };
-                left_out.extend(
-                    selected
-                        .releases
-                        .iter()
-                        .filter(is_cause)
-                        .map(|release| (release.clone(), withdrawn.clone())),
-                );
+                for release in selected.releases.iter().filter(is_cause) {
+                    skipped.insert((release.clone(), withdrawn.clone()));
+                }
             }
-            if left_out.is_empty() {
+            if skipped.is_empty() {
                 return Ok(());
             }
-            for (release, withdrawn) in left_out {
+            for (release, withdrawn) in skipped {
                 selected.releases.retain(|other| *other != release);
                 selected.notes.push(format!(
-                    "{release} stays out, since the stack would break without {withdrawn}"
+                    "{release} is skipped because the stack would break without {withdrawn}"
                 ));
             }
         }
     }
 
-    fn move_of(&self, release: &ReleaseId, publications: &[Publication]) -> Result<Operation> {
+    /// Plans the promotion of one release. Fails if the channel cannot accept the release.
+    fn operation_for(
+        &self,
+        release: &ReleaseId,
+        publications: &[Publication],
+    ) -> Result<Operation> {
         let Self { session, journal, request } = *self;
-        let (repositories, to) = (Repositories::new(session.config), &request.to);
+        let repositories = Repositories::new(session.config);
+        let to = &request.to;
         let ReleaseId { project, version } = release;
         let copies = publications.iter().filter(|publication| publication.id() == *release);
-        let Some(whole) = copies.max_by_key(|publication| publication.release.packages.len())
+        let Some(fullest) = copies.max_by_key(|publication| publication.release.packages.len())
         else {
-            bail!(Diagnostic::conflict(not_offered(project, version)));
+            bail!(Diagnostic { kind: ErrorKind::Conflict, ..not_published(project, version) });
         };
         if let Some(open) = journal.open_release(project)?
             && open.subject.version.as_ref() == Some(version)
@@ -192,45 +206,50 @@ impl Promotion<'_> {
             ensure!(
                 status_of(&repositories, &open, version)? != PublicationStatus::Partly,
                 Diagnostic::conflict(format!(
-                    "{release} has reached only some of its distributions; `debwright release {project}` finishes that"
+                    "{release} has reached only some of its distributions"
                 ))
+                .hint(format!("run `debwright release {project}` to finish publishing it"))
             );
         }
 
         let mut run = Run::new(project, Kind::Promote, to);
         run.command = Some(request.command());
-        run.targets = TargetRun::from_packages(&still_wanted(
-            session,
-            project,
-            whole.release.packages.clone(),
-        ));
+        let packages =
+            without_dropped_distributions(session, project, fullest.release.packages.clone());
+        run.targets = TargetRun::from_packages(&packages);
         run.subject.version = Some(version.clone());
-        run.subject.needs = whole.release.needs.clone();
+        run.subject.needs = fullest.release.needs.clone();
         let current = publications
             .iter()
             .rfind(|publication| publication.channel == *to && publication.project == *project);
         run.subject.previous_version =
             current.map(|publication| publication.release.version.clone());
+
         let is_due = match status_of(&repositories, &run, version)? {
             PublicationStatus::Absent | PublicationStatus::Partly => true,
             PublicationStatus::Published => false,
-            PublicationStatus::Refused(why) => bail!(Diagnostic::conflict(why)),
-            PublicationStatus::Withdrawn => bail!(Diagnostic::conflict(format!(
-                "{release} was withdrawn from the channel {to} and cannot return; release a new version"
-            ))),
+            PublicationStatus::Refused(reason) => bail!(Diagnostic::conflict(reason)),
+            PublicationStatus::Withdrawn => bail!(
+                Diagnostic::conflict(format!(
+                    "{release} was withdrawn from the channel {to} and cannot return"
+                ))
+                .hint("release a new version")
+            ),
         };
         Ok(Operation { run, is_due, accept: Accept::Nothing })
     }
 
-    /// The smallest other request that would succeed.
+    /// Returns the smallest different request that would succeed, and a description of its effect.
     fn alternative(
         &self,
         releases: &[ReleaseId],
-        found: &Examined,
+        impact: &ChangeImpact,
     ) -> Result<Option<(Alternative, String)>> {
-        let (config, to) = (self.session.config, &self.request.to);
+        let config = self.session.config;
+        let to = &self.request.to;
         let Some(last) = releases.last() else { return Ok(None) };
-        let publications = all_offers(&Repositories::new(config))?;
+        let publications = all_publications(&Repositories::new(config))?;
+
         let mut selections = Vec::new();
         if matches!(self.request.selection, Selection::Release(_)) {
             selections.push(Selection::WithNeeds(last.clone()));
@@ -244,17 +263,17 @@ impl Promotion<'_> {
         }
         for selection in selections {
             let request = PromotionRequest { selection, to: to.clone(), accept_abi_break: false };
-            if let Some(alternative) =
-                (Promotion { request: &request, ..*self }).if_it_works(last)?
-            {
+            let promotion = Promotion { request: &request, ..*self };
+            if let Some(alternative) = promotion.as_alternative(last)? {
                 return Ok(Some(alternative));
             }
         }
-        // A dependant that gets no more releases can never be promoted along.
+
+        // A dependant that gets no new releases can never be promoted together with its dependency.
         let is_built = |project: &ProjectName| {
             config.projects.get(project).is_some_and(|project| project.source.is_some())
         };
-        for broken in found.breaks.iter().filter(|broken| !is_built(&broken.release.project)) {
+        for broken in impact.breaks.iter().filter(|broken| !is_built(&broken.release.project)) {
             let channel = match &self.request.selection {
                 Selection::All(from) if releases.contains(&broken.release) => from,
                 _ => to,
@@ -263,7 +282,7 @@ impl Promotion<'_> {
                 rollback_plan::retirement(self.session, &broken.release, channel)?
             {
                 let effect = format!(
-                    "withdraws {}, which the config does not build, if nobody needs it any longer",
+                    "withdraws {}, which the config does not build, if nobody needs it any more",
                     broken.release.project
                 );
                 return Ok(Some((Alternative::Rollback(request), effect)));
@@ -272,28 +291,30 @@ impl Promotion<'_> {
         Ok(None)
     }
 
-    /// This request as an alternative, if it would succeed and would promote the project of `wanted`.
-    fn if_it_works(&self, wanted: &ReleaseId) -> Result<Option<(Alternative, String)>> {
+    /// Returns this request as an alternative, if it would succeed and would promote the project of
+    /// `wanted`.
+    fn as_alternative(&self, wanted: &ReleaseId) -> Result<Option<(Alternative, String)>> {
         let examined = self.select().and_then(|selected| self.examine(&selected.releases));
-        let (mut moves, found) = match examined {
+        let (mut operations, impact) = match examined {
             Err(error) if error.kind() == ErrorKind::Conflict => return Ok(None),
             examined => examined?,
         };
-        moves.retain(|planned| planned.is_due);
-        if !found.breaks.is_empty()
-            || moves.iter().all(|planned| planned.run.project != wanted.project)
+        operations.retain(|operation| operation.is_due);
+        if !impact.breaks.is_empty()
+            || operations.iter().all(|operation| operation.run.project != wanted.project)
         {
             return Ok(None);
         }
-        let names: Vec<_> = moves
+
+        let names = operations
             .iter()
             .filter_map(Operation::shown)
-            .map(|shown| shown.release.to_string())
-            .collect();
-        let mut effect = format!("promotes {} together", names.join(", "));
+            .map(|confirmed| confirmed.release)
+            .join(", ");
+        let mut effect = format!("promotes {names} together");
         let mut request = self.request.clone();
-        for planned in &moves {
-            let compared = self.compare_abi(planned)?;
+        for operation in &operations {
+            let compared = self.compare_abi(operation)?;
             if !compared.breaks().is_empty() {
                 request.accept_abi_break = true;
                 effect += &format!(", and accepts an ABI break of {}", compared.project);
@@ -301,7 +322,8 @@ impl Promotion<'_> {
         }
         if request.accept_abi_break {
             let accepting = Promotion { request: &request, ..*self };
-            if !accepting.examine(&accepting.select()?.releases)?.1.breaks.is_empty() {
+            let (_, impact) = accepting.examine(&accepting.select()?.releases)?;
+            if !impact.breaks.is_empty() {
                 return Ok(None);
             }
         }
@@ -309,11 +331,16 @@ impl Promotion<'_> {
     }
 }
 
-/// Without the packages of distributions that the project has left, unless there are no others.
-fn still_wanted(session: Session, project: &ProjectName, packages: Vec<Artifact>) -> Vec<Artifact> {
+/// Removes the packages of distributions that the project has dropped, unless no packages would
+/// remain.
+fn without_dropped_distributions(
+    session: Session,
+    project: &ProjectName,
+    packages: Vec<Artifact>,
+) -> Vec<Artifact> {
     let Some(project) = session.config.projects.get(project) else { return packages };
-    let (wanted, left): (Vec<_>, Vec<_>) = packages.into_iter().partition(|package| {
+    let (wanted, dropped): (Vec<_>, Vec<_>) = packages.into_iter().partition(|package| {
         package.distribution.as_ref().is_none_or(|name| project.distributions.contains(name))
     });
-    if wanted.is_empty() { left } else { wanted }
+    if wanted.is_empty() { dropped } else { wanted }
 }

@@ -1,4 +1,4 @@
-//! A run's release as a channel would offer it, and where that release stands.
+//! Converts a run's release to a publication, and looks up its status in the channel.
 
 use anyhow::{Context, Result};
 use debwright_model::Run;
@@ -7,7 +7,7 @@ use debwright_repository::{Publication, PublicationStatus, Release, Repositories
 
 use crate::session::Session;
 
-/// What a run adds to its channel, or takes out.
+/// Returns the publication that a run adds to its channel or removes from it.
 pub fn publication_of(run: &Run) -> Option<Publication> {
     let version = run.subject.version.clone()?;
     Some(Publication {
@@ -18,6 +18,7 @@ pub fn publication_of(run: &Run) -> Option<Publication> {
     })
 }
 
+/// Returns the status of the run's packages in its channel, under this version.
 pub fn status_of(
     repositories: &Repositories,
     run: &Run,
@@ -27,7 +28,7 @@ pub fn status_of(
     repositories.standing(&run.project, &run.channel, version, &distributions, &run.packages())
 }
 
-/// Where the run's release stands in its channel now.
+/// Returns the status of the run's release, using the newest repository settings.
 pub fn current_status(session: Session, run: &Run) -> Result<PublicationStatus> {
     let version = run.subject.version.as_ref().context("the run has no version")?;
     status_of(&Repositories::new(session.repository_settings()), run, version)

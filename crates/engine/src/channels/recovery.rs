@@ -1,4 +1,4 @@
-//! Dealing with the promotions and rollbacks that other calls have left open.
+//! Finishes or abandons the promotions and rollbacks that earlier commands have left open.
 
 use std::collections::BTreeSet;
 
@@ -18,47 +18,49 @@ use crate::release::options::Options;
 use crate::session::Session;
 use crate::stacks::groups;
 
-/// Who deals with a run that another call began.
+/// Who resumes a run that an earlier command began.
 #[derive(Clone, Copy)]
-pub enum Settler {
-    /// They see the result.
-    Person,
+pub enum RecoveredBy {
+    /// A user, who sees the result.
+    User,
     Daemon(Trigger),
 }
 
-/// Deals with the project's open promotions and rollbacks, and returns the last. One that fails
-/// again holds up nothing. Needs the project's lock.
-pub fn open_operations(
+/// Resumes the project's open promotions and rollbacks, and returns the report of the last run. A
+/// run that fails again does not block anything. The caller must hold the project's lock.
+pub fn resume_operations(
     session: Session,
     journal: &Journal,
     project: &ProjectName,
-    settler: Settler,
+    recovered_by: RecoveredBy,
     is_excepted: &dyn Fn(&Run) -> bool,
 ) -> Result<Option<Report>> {
-    // The run itself tells of a failure, when `release` takes it up.
-    if let Err(error) = catch_up(session, journal, project) {
+    // A warning is enough, because the run reports the failure when `release` resumes it.
+    if let Err(error) = complete_partial_publication(session, journal, project) {
         session.warn(format!("not all distributions have the last release: {}", describe(&error)));
     }
+
     let mut last = None;
     for mut run in journal.open_operations(project)?.into_iter().filter(|run| !is_excepted(run)) {
         session.stop.check()?;
-        let trigger = match settler {
-            Settler::Person => Trigger::Manual,
-            Settler::Daemon(trigger) => trigger,
+        let trigger = match recovered_by {
+            RecoveredBy::User => Trigger::Manual,
+            RecoveredBy::Daemon(trigger) => trigger,
         };
-        // Whoever has seen it fail to copy knows what it has withdrawn, and now sees the rest.
-        let was_told =
-            run.outcome() == Outcome::Failed && run.error().is_some_and(|it| it.step == Step::Sync);
-        run.unanswered &= !(was_told && matches!(settler, Settler::Person));
-        let task = Task::of(run.kind);
-        let report = Driver::new(
-            RunRecord::new(session, journal, run)?,
-            Invocation::new(task, Options::plain(trigger)),
-            None,
-        )?
-        .drive()?
-        .report;
-        if let (true, Some(id), Some(error)) = (report.resumable, report.run, &report.error) {
+        // A user who saw the sync step fail knows which release was withdrawn, and sees the rest of
+        // the result here.
+        let failed_in_sync = run.outcome() == Outcome::Failed
+            && run.error().is_some_and(|error| error.step == Step::Sync);
+        if failed_in_sync && matches!(recovered_by, RecoveredBy::User) {
+            run.unanswered = false;
+        }
+
+        let invocation = Invocation::new(Task::of(run.kind), Options::plain(trigger));
+        let record = RunRecord::new(session, journal, run)?;
+        let report = Driver::new(record, invocation, None)?.drive()?.report;
+        if report.resumable
+            && let (Some(id), Some(error)) = (report.run, &report.error)
+        {
             session.warn(format!("run {id} is still unfinished: {}", error.message));
         }
         if let (None, Some(id), Some(version)) = (&report.error, report.run, &report.version) {
@@ -72,9 +74,10 @@ pub fn open_operations(
     Ok(last)
 }
 
-/// After the repository was copied, finishes the runs that lacked only that. Waits for no project.
+/// Finishes the runs that lacked only the sync step, after the repository has been synced. Skips
+/// the projects that are busy.
 pub fn finish_synced(session: Session) -> Result<()> {
-    // A command that is only about the repository starts no journal.
+    // A command that works only on the repository must not create a journal.
     if !session.config.state.journal().exists() {
         return Ok(());
     }
@@ -82,27 +85,29 @@ pub fn finish_synced(session: Session) -> Result<()> {
     let open = journal.all_open_runs()?.into_iter().filter(|run| run.kind != Kind::Release);
     for project in open.map(|run| run.project).collect::<BTreeSet<_>>() {
         if let Some(_lock) = Lock::try_acquire(&session.config.state.project_lock(&project))? {
-            open_operations(session, &journal, &project, Settler::Person, &|_| false)?;
+            resume_operations(session, &journal, &project, RecoveredBy::User, &|_| false)?;
         }
     }
     Ok(())
 }
 
-/// Gives a release that a kill has left in some distributions to the others. It needs no remote, and
-/// comes before any other change to the project's channels.
-fn catch_up(session: Session, journal: &Journal, project: &ProjectName) -> Result<()> {
+/// Publishes a release in the remaining distributions after a kill has left it in only some. This
+/// needs no git remote, and comes before any other change to the project's channels.
+fn complete_partial_publication(
+    session: Session,
+    journal: &Journal,
+    project: &ProjectName,
+) -> Result<()> {
     let is_verified =
         |run: &Run| run.targets.len() > 1 && run.targets.iter().all(TargetRun::is_verified);
     let Some(run) = journal.open_release(project)?.filter(is_verified) else { return Ok(()) };
     let Some(version) = &run.subject.version else { return Ok(()) };
-    if status_of(&Repositories::new(session.repository_settings()), &run, version)?
-        == PublicationStatus::Partly
-    {
-        session.note(format!("giving {version} to the distributions that lack it"));
-        let _guard = groups::examine_again(session, journal, &run, &mut |_| {})?;
-        session
-            .writer()
-            .publish(&run.channel, &groups::publications(session.config, journal, &run)?)?;
+    let repositories = Repositories::new(session.repository_settings());
+    if status_of(&repositories, &run, version)? == PublicationStatus::Partly {
+        session.note(format!("publishing {version} in the distributions that lack it"));
+        let _stack_lock = groups::examine_again(session, journal, &run, &mut |_| {})?;
+        let publications = groups::publications(session.config, journal, &run)?;
+        session.writer().publish(&run.channel, &publications)?;
     }
     Ok(())
 }

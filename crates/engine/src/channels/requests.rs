@@ -1,22 +1,24 @@
-//! What a promotion or a rollback is asked to do, and what it answers if it refuses.
+//! Requests for promotions and rollbacks, and the error with which such a request is refused.
 
 use debwright_base::error::{ErrorExt, ErrorKind};
 use debwright_model::{Channel, Kind, ReleaseId, Run};
 
+/// Which releases a promotion covers.
 #[derive(Debug, Clone)]
 pub enum Selection {
     Release(ReleaseId),
-    /// A release, and those that it was built against.
+    /// A release together with the releases that it was built against.
     WithNeeds(ReleaseId),
     /// Every current release of this channel.
     All(Channel),
-    /// The releases of an earlier promotion that was stopped, with the command that began it.
+    /// The releases of an earlier promotion that was stopped, and the command that began it.
     Repeat {
         releases: Vec<ReleaseId>,
         command: String,
     },
 }
 
+/// The arguments of `debwright promote`.
 #[derive(Debug, Clone)]
 pub struct PromotionRequest {
     pub selection: Selection,
@@ -24,25 +26,27 @@ pub struct PromotionRequest {
     pub accept_abi_break: bool,
 }
 
+/// The arguments of `debwright rollback`.
 #[derive(Debug, Clone)]
 pub struct RollbackRequest {
     pub release: ReleaseId,
     pub channel: Channel,
+    /// Also withdraw the dependants' releases that would break.
     pub with_dependants: bool,
-    /// Also withdraw all other releases of its project.
+    /// Also withdraw all other releases of the same project.
     pub all_releases: bool,
 }
 
 impl PromotionRequest {
-    /// Without `--accept-abi-break`.
+    /// Returns the command line for this request, without `--accept-abi-break`.
     pub fn command(&self) -> String {
         let to = &self.to;
-        let one = |ReleaseId { project, version }: &ReleaseId| {
+        let promote = |ReleaseId { project, version }: &ReleaseId| {
             format!("debwright promote {version} --project {project} --to {to}")
         };
         match &self.selection {
-            Selection::Release(release) => one(release),
-            Selection::WithNeeds(release) => one(release) + " --with-needs",
+            Selection::Release(release) => promote(release),
+            Selection::WithNeeds(release) => promote(release) + " --with-needs",
             Selection::All(from) => format!("debwright promote --all --from {from} --to {to}"),
             Selection::Repeat { command, .. } => command.clone(),
         }
@@ -50,6 +54,7 @@ impl PromotionRequest {
 }
 
 impl RollbackRequest {
+    /// Returns the request to withdraw only this release.
     pub fn of(release: &ReleaseId, channel: &Channel) -> Self {
         Self {
             release: release.clone(),
@@ -59,33 +64,36 @@ impl RollbackRequest {
         }
     }
 
+    /// Returns the command line for this request.
     pub fn command(&self) -> String {
         let Self { release: ReleaseId { project, version }, channel, .. } = self;
-        let which =
+        let subject =
             if self.all_releases { "--all-releases".to_owned() } else { version.to_string() };
         let flag = if self.with_dependants { " --with-dependants" } else { "" };
-        format!("debwright rollback {which} --project {project} --channel {channel}{flag}")
+        format!("debwright rollback {subject} --project {project} --channel {channel}{flag}")
     }
 }
 
-/// Another request, which has been planned and would succeed.
+/// A different request that has been planned and would succeed.
 #[derive(Debug, Clone)]
 pub enum Alternative {
     Promotion(PromotionRequest),
     Rollback(RollbackRequest),
 }
 
-/// A promotion or a rollback that would break the channel, and the request that would work instead.
+/// The error for a promotion or a rollback that would break the channel.
 #[derive(Debug, thiserror::Error)]
 #[error("{reason}")]
 pub struct Refusal {
     pub reason: String,
-    /// With what it would do, as the end of a sentence.
+    /// A request that would succeed, and its effect as a phrase such as "promotes A and B
+    /// together".
     pub alternative: Option<(Alternative, String)>,
 }
 
 impl Refusal {
-    /// The alternative becomes a hint for the CLI. The pages offer it as a button instead.
+    /// Converts the refusal to an error. The alternative becomes a hint for the CLI only, because
+    /// the pages show it as a button.
     pub fn into_error(self) -> anyhow::Error {
         let hint = self
             .alternative
@@ -111,7 +119,7 @@ impl Alternative {
     }
 }
 
-/// The command that repeats a run, with all other runs of its change.
+/// Returns the command that repeats a run, together with the other runs of the same change.
 pub fn command_of(run: &Run) -> String {
     let project = run.project.clone();
     match (&run.command, run.kind, run.subject.version.clone()) {

@@ -1,8 +1,9 @@
-//! Withdrawing releases from a channel. That also pauses the projects that release into it.
+//! Withdraws releases from a channel, and pauses the projects that release into that channel.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
+use debwright_base::error::Diagnostic;
 use debwright_model::version::Version;
 use debwright_model::{Channel, Kind, Outcome, ProjectName, ReleaseId, Run};
 use debwright_repository::{Listing, Repositories};
@@ -17,8 +18,8 @@ use crate::lookup::{pick_project, pick_version};
 use crate::session::Session;
 use crate::stacks::lock::StackLock;
 
-/// The release that a command line means. It is fixed before any wait, in which a repair may be
-/// released.
+/// Resolves a command line to the release that is to be withdrawn. This happens before any wait,
+/// because a fixed release may be published in the meantime.
 pub fn pick_subject(
     session: Session,
     project: Option<&str>,
@@ -27,20 +28,28 @@ pub fn pick_subject(
 ) -> Result<RollbackRequest> {
     let repositories = Repositories::new(session.config);
     let project = pick_project(session.config, &repositories, project)?;
-    let own = session.config.projects.get(&project).map(|project| &project.channel);
-    let channel =
-        channel.or(own).cloned().unwrap_or_else(|| session.repository_settings().default_channel());
+    let own_channel = session.config.projects.get(&project).map(|project| &project.channel);
+    let channel = channel
+        .or(own_channel)
+        .cloned()
+        .unwrap_or_else(|| session.repository_settings().default_channel());
     let listing = repositories.listing(&channel)?;
     let last = Journal::open(&session.config.state)?.newest(&project, Kind::Rollback, &channel)?;
-    let version = subject_of_rollback(&repositories, &listing, &project, wanted, last.as_ref())?;
-    let version = version.with_context(|| match wanted {
-        Some(wanted) => format!("the channel {channel} does not offer {project} {wanted}; `debwright repo list` shows what it offers"),
-        None => format!("the channel {channel} offers no release of {project}, so there is none to withdraw"),
+    let version = version_to_withdraw(&repositories, &listing, &project, wanted, last.as_ref())?;
+    let version = version.ok_or_else(|| match wanted {
+        Some(wanted) => {
+            Diagnostic::new(format!("the channel {channel} does not contain {project} {wanted}"))
+                .hint("run `debwright repo list` to see the published releases")
+        }
+        None => Diagnostic::new(format!(
+            "the channel {channel} has no release of {project} to withdraw"
+        )),
     })?;
     Ok(RollbackRequest::of(&ReleaseId { project, version }, &channel))
 }
 
-/// With `confirmed`, it does nothing unless it would make exactly those moves.
+/// Performs a rollback. If `confirmed` is given, fails unless the plan has exactly those
+/// operations.
 pub fn rollback(
     session: Session,
     request: &RollbackRequest,
@@ -55,7 +64,7 @@ pub fn rollback(
     let mut projects = BTreeSet::from([project]);
     if request.with_dependants {
         let dependants = listing.publications.iter().filter(|publication| {
-            publication.release.needs.iter().any(|need| need.project == *project)
+            publication.release.needs.iter().any(|dependency| dependency.project == *project)
         });
         projects.extend(
             dependants
@@ -64,45 +73,53 @@ pub fn rollback(
         );
     }
     let _locks = operations::lock_all(session, projects.iter().copied())?;
-    operations::settle_others(
+    operations::recover_others(
         session,
         &journal,
         projects.iter().copied(),
         std::slice::from_ref(&run),
     )?;
-    let _guard = StackLock::take(session, projects)?;
+    let _stack_lock = StackLock::take(session, projects)?;
     let listing = repositories.listing(channel)?;
 
-    let is_made = |last: &Run| {
+    let is_already_done = |last: &Run| {
         last.unanswered && last.outcome() == Outcome::RolledBack && is_same(last, &run)
     };
-    let mut reports = match journal.newest(project, Kind::Rollback, channel)?.filter(is_made) {
-        Some(last) => {
-            session.note(format!(
-                "run {} has already made this rollback; to withdraw another release, call it again",
-                last.id.unwrap_or_default()
-            ));
-            vec![journal.report(last)?]
-        }
-        None => {
-            let mut plan = rollback_plan::plan(session, request)?;
-            confirmed.map_or(Ok(()), |confirmed| plan.check_is(confirmed))?;
-            plan.moves.last_mut().context("the rollback has no run")?.run.unanswered = true;
-            operations::carry_out(session, &journal, plan)?
-        }
-    };
+    let mut reports =
+        match journal.newest(project, Kind::Rollback, channel)?.filter(is_already_done) {
+            Some(last) => {
+                let id = last.id.unwrap_or_default();
+                session.note(format!(
+                    "run {id} has already made this rollback; to withdraw another release, \
+                     repeat the command"
+                ));
+                vec![journal.report(last)?]
+            }
+            None => {
+                let mut plan = rollback_plan::plan(session, request)?;
+                if let Some(confirmed) = confirmed {
+                    plan.check_matches(confirmed)?;
+                }
+                plan.moves.last_mut().context("the rollback has no run")?.run.unanswered = true;
+                operations::execute(session, &journal, plan)?
+            }
+        };
+
     let runs =
         if request.with_dependants || request.all_releases { reports.clone() } else { Vec::new() };
     let report = reports.pop().context("the rollback has no run")?;
-    if let Some(id) = report.run.filter(|_| report.error.is_none()) {
+    if let Some(id) = report.run
+        && report.error.is_none()
+    {
         journal.save(&mut Run { unanswered: false, ..journal.load(id)? })?;
     }
     Ok(RolledBack { runs, ..RolledBack::new(session, &journal, listing, report, &reports)? })
 }
 
-/// Without a version it is the channel's newest release. But whoever repeats a rollback whose
-/// result they never saw means that one, as long as the channel has not moved on.
-fn subject_of_rollback(
+/// Returns the version to withdraw, which by default is the channel's newest release. But a user
+/// who repeats a rollback without having seen its result means the same release again, as long as
+/// the channel has not changed since.
+fn version_to_withdraw(
     repositories: &Repositories,
     listing: &Listing,
     project: &ProjectName,
@@ -110,8 +127,8 @@ fn subject_of_rollback(
     last: Option<&Run>,
 ) -> Result<Option<Version>> {
     if let Some(wanted) = wanted {
-        let offered = listing.releases(project).map(|release| &release.version);
-        return pick_version(repositories, wanted, offered.chain(listing.withdrawn(project)));
+        let published = listing.releases(project).map(|release| &release.version);
+        return pick_version(repositories, wanted, published.chain(listing.withdrawn(project)));
     }
     let newest = listing.current(project).map(|release| release.version.clone());
     let repeated = last

@@ -1,4 +1,4 @@
-//! Plans a rollback: which releases leave the channel, or why none can.
+//! Plans a rollback: which releases leave the channel, or why the rollback is refused.
 
 use std::cmp::Reverse;
 
@@ -6,28 +6,29 @@ use anyhow::Result;
 use debwright_job::gates::Accept;
 use debwright_model::{Channel, Kind, ReleaseId, Run, TargetRun};
 use debwright_repository::{Listing, Repositories};
+use itertools::Itertools;
 
 use super::plan::{Operation, OperationPlan};
 use super::requests::{Alternative, Refusal, RollbackRequest};
 use crate::session::Session;
 use crate::stacks::examination::Change;
-use crate::stacks::examined::Examined;
+use crate::stacks::examined::ChangeImpact;
 
-/// Changes nothing. If something would break, the error is a [`Refusal`].
+/// Plans a rollback, without changing anything. If the rollback would break the channel, the error
+/// is a [`Refusal`].
 pub fn plan(session: Session, request: &RollbackRequest) -> Result<OperationPlan> {
     let listing = Repositories::new(session.config).listing(&request.channel)?;
-    let (leaving, found) = examine(session, &listing, request)?;
-    if !found.breaks.is_empty() {
-        return Err(Refusal {
-            reason: format!(
-                "nothing is withdrawn, since the stack would break:\n{}",
-                found.describe_breaks()
-            ),
-            alternative: alternative(session, &listing, request, &found)?,
-        }
-        .into_error());
+    let (leaving, impact) = examine(session, &listing, request)?;
+    if !impact.breaks.is_empty() {
+        let reason = format!(
+            "nothing is withdrawn because the stack would break:\n{}",
+            impact.describe_breaks()
+        );
+        let alternative = alternative(session, &listing, request, &impact)?;
+        return Err(Refusal { reason, alternative }.into_error());
     }
-    let as_move = |release: &ReleaseId| {
+
+    let operation_for = |release: &ReleaseId| {
         let mut own = listing
             .publications
             .iter()
@@ -41,9 +42,13 @@ pub fn plan(session: Session, request: &RollbackRequest) -> Result<OperationPlan
         run.command = Some(request.command());
         Operation { run, is_due, accept: Accept::Nothing }
     };
-    Ok(OperationPlan { moves: leaving.iter().map(as_move).collect(), warnings: found.warnings })
+    Ok(OperationPlan {
+        moves: leaving.iter().map(operation_for).collect(),
+        warnings: impact.warnings,
+    })
 }
 
+/// Returns a new run that withdraws this release.
 pub fn withdrawal(listing: &Listing, release: &ReleaseId, channel: &Channel) -> Run {
     let mut run = Run::new(&release.project, Kind::Rollback, channel);
     let publication = listing.publications.iter().find(|publication| publication.id() == *release);
@@ -54,12 +59,13 @@ pub fn withdrawal(listing: &Listing, release: &ReleaseId, channel: &Channel) -> 
     run
 }
 
-/// The releases that would leave, with the requested one last, and what would then be broken.
+/// Returns the releases that would be withdrawn, with the requested release last, and the impact of
+/// withdrawing them.
 fn examine(
     session: Session,
     listing: &Listing,
     request: &RollbackRequest,
-) -> Result<(Vec<ReleaseId>, Examined)> {
+) -> Result<(Vec<ReleaseId>, ChangeImpact)> {
     let RollbackRequest { release, channel, .. } = request;
     let mut leaving = Vec::new();
     if request.all_releases {
@@ -67,7 +73,7 @@ fn examine(
         leaving.extend(all.filter(|other| other.project == release.project && other != release));
     }
     leaving.push(release.clone());
-    // The release before one that has to go may break as well.
+    // Withdrawing a dependant's release exposes its previous release, which may break as well.
     loop {
         let removed: Vec<_> = listing
             .publications
@@ -75,16 +81,18 @@ fn examine(
             .filter(|publication| leaving.contains(&publication.id()))
             .cloned()
             .collect();
-        let found =
+        let impact =
             Change { channel, added: &[], removed: &removed }.examine(session, &mut |_| {})?;
-        let is_own = found.breaks.iter().any(|broken| broken.release.project == release.project);
-        if found.breaks.is_empty() || is_own || !request.with_dependants {
-            let height =
+        let is_own = impact.breaks.iter().any(|broken| broken.release.project == release.project);
+        if impact.breaks.is_empty() || is_own || !request.with_dependants {
+            let dependants_first =
                 |other: &ReleaseId| Reverse(session.config.stack.dependency_count(&other.project));
-            leaving.sort_by_cached_key(|other| (other == release, height(other), other.clone()));
-            return Ok((leaving, found));
+            leaving.sort_by_cached_key(|other| {
+                (other == release, dependants_first(other), other.clone())
+            });
+            return Ok((leaving, impact));
         }
-        for broken in found.breaks {
+        for broken in impact.breaks {
             if !leaving.contains(&broken.release) {
                 leaving.push(broken.release);
             }
@@ -92,49 +100,55 @@ fn examine(
     }
 }
 
-/// The request, if need be with its dependants, and the releases that it would withdraw. `None` if
-/// it would be refused either way.
-fn workable(
+/// Adds `with_dependants` to the request if that is necessary. Returns the request and the releases
+/// that it would withdraw, or `None` if it would be refused either way.
+fn feasible_rollback(
     session: Session,
     listing: &Listing,
     request: RollbackRequest,
 ) -> Result<Option<(RollbackRequest, Vec<ReleaseId>)>> {
     let request = RollbackRequest { with_dependants: true, ..request };
-    let (leaving, found) = examine(session, listing, &request)?;
+    let (leaving, impact) = examine(session, listing, &request)?;
     let with_dependants = leaving.iter().any(|other| other.project != request.release.project);
-    Ok(found.breaks.is_empty().then_some((RollbackRequest { with_dependants, ..request }, leaving)))
+    Ok(impact
+        .breaks
+        .is_empty()
+        .then_some((RollbackRequest { with_dependants, ..request }, leaving)))
 }
 
+/// Returns a different request that would succeed, and a description of its effect.
 fn alternative(
     session: Session,
     listing: &Listing,
     request: &RollbackRequest,
-    found: &Examined,
+    impact: &ChangeImpact,
 ) -> Result<Option<(Alternative, String)>> {
     let RollbackRequest { release, channel, .. } = request;
-    let recommend = |(request, leaving): (RollbackRequest, Vec<ReleaseId>), end: &str| {
-        let names: Vec<_> = leaving.iter().map(ReleaseId::to_string).collect();
-        (Alternative::Rollback(request), format!("withdraws {}{end}", names.join(", ")))
+    let recommend = |(request, leaving): (RollbackRequest, Vec<ReleaseId>), suffix: &str| {
+        (Alternative::Rollback(request), format!("withdraws {}{suffix}", leaving.iter().join(", ")))
     };
-    let Some(own) = found.breaks.iter().find(|broken| broken.release.project == release.project)
+    let Some(own) = impact.breaks.iter().find(|broken| broken.release.project == release.project)
     else {
-        return Ok(
-            workable(session, listing, request.clone())?.map(|found| recommend(found, " together"))
-        );
+        let rollback = feasible_rollback(session, listing, request.clone())?;
+        return Ok(rollback.map(|rollback| recommend(rollback, " together")));
     };
-    // The release before this one predates an ABI break, which can be rolled back with it.
+    // The project's previous release predates a library's ABI break. Rolling that library back too
+    // may solve this.
     if let Some(library) = &own.outdated_by
-        && let Some(found) = workable(session, listing, RollbackRequest::of(library, channel))?
-        && found.1.contains(release)
+        && let Some((request, leaving)) =
+            feasible_rollback(session, listing, RollbackRequest::of(library, channel))?
+        && leaving.contains(release)
     {
-        return Ok(Some(recommend(found, " together")));
+        return Ok(Some(recommend((request, leaving), " together")));
     }
-    let earlier = workable(session, listing, RollbackRequest::of(&own.release, channel))?;
-    Ok(earlier
-        .map(|found| recommend(found, " first, so that the channel does not fall back to it")))
+    let earlier = feasible_rollback(session, listing, RollbackRequest::of(&own.release, channel))?;
+    Ok(earlier.map(|rollback| {
+        recommend(rollback, " first, so that the channel does not fall back to it")
+    }))
 }
 
-/// A rollback that would take this release's whole project out of the channel, if there is one.
+/// Returns a rollback that removes all releases of this release's project from the channel, if such
+/// a rollback would succeed.
 pub fn retirement(
     session: Session,
     release: &ReleaseId,
@@ -145,5 +159,5 @@ pub fn retirement(
         return Ok(None);
     }
     let request = RollbackRequest { all_releases: true, ..RollbackRequest::of(release, channel) };
-    Ok(workable(session, &listing, request)?.map(|(request, _)| request))
+    Ok(feasible_rollback(session, &listing, request)?.map(|(request, _)| request))
 }

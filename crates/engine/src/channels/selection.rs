@@ -1,4 +1,4 @@
-//! Which releases a promotion's request means.
+//! Resolves a promotion request to the releases that it covers.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -7,41 +7,45 @@ use anyhow::{Result, ensure};
 use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
 use debwright_model::config::Config;
 use debwright_model::{Channel, ProjectName, ReleaseId};
-use debwright_repository::{ClientView, Controls, Listing, Publication, Repositories};
+use debwright_repository::{
+    ClientView, Controls, Listing, Publication, Repositories, architectures, current_releases,
+};
 
 use super::requests::{Alternative, PromotionRequest, Refusal, Selection};
 use crate::lookup::similar_channel;
 
+/// The releases that a promotion request covers, and those that it skips.
 #[derive(Default)]
 pub struct Selected {
-    /// Each comes after its dependencies, and a release that was named is the last.
+    /// The releases to promote. Each comes after its dependencies, and a named release comes last.
     pub releases: Vec<ReleaseId>,
-    /// Those that stay out because the channel has withdrawn them.
+    /// The releases that are skipped because they were withdrawn from the channel.
     pub withdrawn: Vec<ReleaseId>,
-    /// A sentence about each release that stays out.
+    /// One sentence about each release that is skipped.
     pub notes: Vec<String>,
 }
 
 impl Selected {
     pub fn new(config: &Config, request: &PromotionRequest) -> Result<Self> {
-        let (repositories, to) = (Repositories::new(config), &request.to);
-        if let Some(meant) = similar_channel(config, to)? {
-            let reason =
-                format!("there is no channel {to}, but there is {meant}. Did you mean that one?");
-            let effect = format!("promotes to {meant}");
-            let request = PromotionRequest { to: meant, ..request.clone() };
+        let repositories = Repositories::new(config);
+        let to = &request.to;
+        if let Some(similar) = similar_channel(config, to)? {
+            let reason = format!("there is no channel {to}, but there is a channel {similar}");
+            let effect = format!("promotes to {similar}");
+            let request = PromotionRequest { to: similar, ..request.clone() };
             let refusal =
                 Refusal { reason, alternative: Some((Alternative::Promotion(request), effect)) };
             return Err(refusal.into_error().with_kind(ErrorKind::Usage));
         }
+
         let target = repositories.listing(to)?;
         let mut selected = Self::default();
         match &request.selection {
             Selection::Release(release) => selected.releases.push(release.clone()),
             Selection::Repeat { releases, .. } => selected.releases.clone_from(releases),
             Selection::WithNeeds(release) => {
-                let publications = all_offers(&repositories)?;
-                selected.add_what_fits(
+                let publications = all_publications(&repositories)?;
+                selected.add_promotable(
                     dependencies_of(release, &publications, &target),
                     &target,
                     to,
@@ -50,14 +54,15 @@ impl Selected {
             }
             Selection::All(from) => {
                 ensure!(from != to, Diagnostic::usage("--from and --to name the same channel"));
-                selected.add_what_fits(all_current(&repositories, from)?, &target, to);
+                selected.add_promotable(all_current(&repositories, from)?, &target, to);
             }
         }
         Ok(selected)
     }
 
-    /// Leaves out the releases that the channel has withdrawn, or has later packages of.
-    fn add_what_fits(
+    /// Adds these releases, except those that were withdrawn from the channel or have later
+    /// packages there.
+    fn add_promotable(
         &mut self,
         mut publications: Vec<Publication>,
         target: &Listing,
@@ -65,7 +70,7 @@ impl Selected {
     ) {
         publications.sort_by_cached_key(|publication| {
             let needs: BTreeSet<_> =
-                publication.release.needs.iter().map(|need| &need.project).collect();
+                publication.release.needs.iter().map(|dependency| &dependency.project).collect();
             (needs.len(), publication.id())
         });
         publications.dedup_by_key(|publication| publication.id());
@@ -75,13 +80,14 @@ impl Selected {
                 .current(&release.project)
                 .filter(|current| current.version > release.version);
             if target.has_withdrawn(&release.project, &release.version) {
-                self.notes.push(format!("{release} stays out, since it was withdrawn from {to}"));
+                self.notes.push(format!("{release} is skipped because it was withdrawn from {to}"));
                 self.withdrawn.push(release);
             } else if let Some(later) = later {
-                self.notes.push(format!("{release} stays out, since {to} has {}", later.version));
+                self.notes.push(format!("{release} is skipped because {to} has {}", later.version));
             } else if is_superseded(&publication, target) {
                 self.notes.push(format!(
-                    "{release} stays out, since another project has taken over its packages in {to}"
+                    "{release} is skipped because another project has taken over its packages in \
+                     {to}"
                 ));
             } else {
                 self.releases.push(release);
@@ -90,24 +96,26 @@ impl Selected {
     }
 }
 
+/// Whether other projects in the channel have taken over the packages of this publication.
 fn is_superseded(publication: &Publication, target: &Listing) -> bool {
     let others = target.publications.iter().filter(|other| other.project != publication.project);
-    debwright_repository::current_releases(others.chain([publication]))
+    current_releases(others.chain([publication]))
         .iter()
         .all(|current| current.project != publication.project)
 }
 
-/// The releases that this one was built against. Where one is no longer on offer, or the `target`
-/// has withdrawn it, the next one takes its place.
+/// Returns the releases that `release` was built against. If such a release is not published any
+/// more, or was withdrawn from `target`, the next release of that project replaces it.
 fn dependencies_of(
     release: &ReleaseId,
     publications: &[Publication],
     target: &Listing,
 ) -> Vec<Publication> {
     let copies = publications.iter().filter(|publication| publication.id() == *release);
-    let stand_in = |need: &ReleaseId| {
+    let substitute = |dependency: &ReleaseId| {
         let later = publications.iter().filter(|publication| {
-            publication.project == need.project && publication.release.version >= need.version
+            publication.project == dependency.project
+                && publication.release.version >= dependency.version
         });
         later.min_by_key(|publication| {
             (
@@ -118,27 +126,27 @@ fn dependencies_of(
     };
     copies
         .flat_map(|publication| &publication.release.needs)
-        .filter_map(stand_in)
+        .filter_map(substitute)
         .cloned()
         .collect()
 }
 
-/// The channel's current releases, and the older ones whose packages those install, such as an old
-/// SONAME's.
+/// Returns the channel's current releases, and the older releases whose packages they depend on,
+/// such as the package of an old SONAME.
 fn all_current(repositories: &Repositories, channel: &Channel) -> Result<Vec<Publication>> {
     let merged = repositories.listing(channel)?.publications;
     ensure!(
         !merged.is_empty(),
-        Diagnostic::conflict(format!(
-            "the channel {channel} offers no release; `debwright repo list` shows the channels"
-        ))
+        Diagnostic::conflict(format!("the channel {channel} has no releases"))
+            .hint("run `debwright repo list` to see the channels")
     );
+
     let mut wanted: BTreeSet<_> =
-        debwright_repository::current_releases(&merged).into_iter().map(Publication::id).collect();
+        current_releases(&merged).into_iter().map(Publication::id).collect();
     for repository in repositories.all() {
         let publications = repository.listing(channel)?.publications;
         let controls = Controls::read(&repository, channel, &[])?;
-        for architecture in debwright_repository::architectures(&publications) {
+        for architecture in architectures(&publications) {
             let view = ClientView::new(&publications, architecture, &controls);
             let current: Vec<_> = view
                 .current
@@ -156,8 +164,8 @@ fn all_current(repositories: &Repositories, channel: &Channel) -> Result<Vec<Pub
     Ok(merged.into_iter().filter(|publication| wanted.contains(&publication.id())).collect())
 }
 
-/// In any channel, each with its packages from all distributions.
-pub fn all_offers(repositories: &Repositories) -> Result<Vec<Publication>> {
+/// Returns the publications of all channels, each with its packages from all distributions.
+pub fn all_publications(repositories: &Repositories) -> Result<Vec<Publication>> {
     let mut publications = Vec::new();
     for channel in repositories.channel_names()? {
         publications.extend(repositories.listing(&channel)?.publications);
@@ -165,8 +173,9 @@ pub fn all_offers(repositories: &Repositories) -> Result<Vec<Publication>> {
     Ok(publications)
 }
 
-pub fn not_offered(project: &ProjectName, version: impl Display) -> String {
-    format!(
-        "no channel offers {project} {version}; `debwright repo list` shows what they offer, and --project names another project"
-    )
+/// Returns the error for a release that is not published in any channel.
+pub fn not_published(project: &ProjectName, version: impl Display) -> Diagnostic {
+    Diagnostic::new(format!("no channel contains {project} {version}"))
+        .hint("run `debwright repo list` to see the published releases")
+        .cli_hint("use --project to name a different project")
 }

@@ -1,8 +1,9 @@
-//! Ending a run on request, in whichever process it is.
+//! Cancels a run, whichever process is driving it.
 
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use debwright_base::error::Diagnostic;
 use debwright_base::lock::{Lock, Wait};
 use debwright_model::config::Config;
 use debwright_model::{Kind, Outcome, Report, Run, RunId, Step};
@@ -15,17 +16,18 @@ use crate::journal::Journal;
 use crate::session::Session;
 use crate::stacks::lock::StackLock;
 
-/// Returns once the run has ended.
+/// Requests the cancellation of a run, and returns its report once it has ended.
 pub fn cancel(session: Session, id: RunId) -> Result<Report> {
     let journal = Journal::open(&session.config.state)?;
     let project = journal.transaction(|| {
         let run = journal.load(id)?;
-        if let Some(why) = why_not_cancel(session.config, &journal, &run)? {
-            bail!(why);
+        if let Some(refusal) = refusal(session.config, &journal, &run)? {
+            bail!(refusal);
         }
         journal.request_cancel(id, session.caller)?;
         Ok(run.project)
     })?;
+
     let wait = Wait::at_most(Duration::from_mins(5));
     loop {
         let lock = Lock::try_acquire(&session.config.state.project_lock(&project))?;
@@ -35,7 +37,7 @@ pub fn cancel(session: Session, id: RunId) -> Result<Report> {
         }
         if lock.is_some() {
             // A dependant may be about to publish this run's release.
-            let _guard = StackLock::take(session, run.is_held.then_some(&run.project))?;
+            let _stack_lock = StackLock::take(session, run.is_held.then_some(&run.project))?;
             let task = Task::of(run.kind);
             let record = RunRecord::new(session, &journal, run)?;
             return Ok(Driver::new(record, Invocation::manual(task), None)?.drive()?.report);
@@ -47,29 +49,43 @@ pub fn cancel(session: Session, id: RunId) -> Result<Report> {
     }
 }
 
+/// Returns the reason why the run cannot be cancelled, with advice, or `None` if it can be.
 pub fn why_not_cancel(config: &Config, journal: &Journal, run: &Run) -> Result<Option<String>> {
-    let id = run.id.unwrap_or_default();
-    if !run.is_open() {
-        return Ok(Some(format!("run {id} has already ended: {}", run.outcome())));
-    }
-    let can_go_forward = ![Outcome::Failed, Outcome::Waiting].contains(&run.outcome())
-        && config.projects.contains_key(&run.project);
-    Ok((journal.reached(id)? >= Some(Step::Verify) && can_go_forward)
-        .then(|| format!("run {id} only goes forward now: {}", way_forward(config, run))))
+    Ok(refusal(config, journal, run)?.map(|refusal| refusal.to_text()))
 }
 
-fn way_forward(config: &Config, run: &Run) -> String {
-    let project = &run.project;
-    let finish = match run.kind {
-        _ if Lock::is_held(&config.state.project_lock(project)) => "wait for it to end".to_owned(),
+fn refusal(config: &Config, journal: &Journal, run: &Run) -> Result<Option<Diagnostic>> {
+    let id = run.id.unwrap_or_default();
+    if !run.is_open() {
+        return Ok(Some(format!("run {id} has already ended: {}", run.outcome()).into()));
+    }
+    let can_finish = ![Outcome::Failed, Outcome::Waiting].contains(&run.outcome())
+        && config.projects.contains_key(&run.project);
+    let is_too_late = journal.reached(id)? >= Some(Step::Verify) && can_finish;
+    Ok(is_too_late.then(|| too_late_to_cancel(config, run)))
+}
+
+/// Describes a run that is too far along to be cancelled, and how to finish it.
+fn too_late_to_cancel(config: &Config, run: &Run) -> Diagnostic {
+    let Run { project, channel, .. } = run;
+    let how_to_finish = match run.kind {
+        _ if Lock::is_held(&config.state.project_lock(project)) => {
+            "wait for the run to end".to_owned()
+        }
         Kind::Release => format!("finish it with `debwright release {project}`"),
-        kind => format!("finish it with the same `debwright {kind}` again"),
+        kind => format!("finish it by repeating the same `debwright {kind}` command"),
+    };
+    let refusal = |reason: &str| {
+        let id = run.id.unwrap_or_default();
+        Diagnostic::new(format!("run {id} can no longer be cancelled: {reason}"))
+            .hint(how_to_finish)
     };
     match (run.kind, &run.subject.version) {
-        (Kind::Release | Kind::Promote, Some(version)) => format!(
-            "its packages are verified, so {finish}. If you must, `debwright rollback {version} --channel {} --project {project}` then takes them out",
-            run.channel
-        ),
-        _ => format!("its release is withdrawn, so {finish}"),
+        (Kind::Release | Kind::Promote, Some(version)) => refusal("its packages are verified")
+            .hint(format!(
+                "to withdraw the packages afterwards, run `debwright rollback {version} \
+                 --channel {channel} --project {project}`"
+            )),
+        _ => refusal("its release is already withdrawn"),
     }
 }

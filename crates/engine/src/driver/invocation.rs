@@ -1,4 +1,4 @@
-//! What a command asks of the run that it drives.
+//! What a command requests of the run that it drives.
 
 use std::path::PathBuf;
 
@@ -12,19 +12,21 @@ use super::record::RunRecord;
 use super::state::Task;
 use crate::release::options::Options;
 
+/// The task and the options with which a command drives a run.
 pub struct Invocation<'a> {
     pub task: Task,
     pub options: Options,
+    /// The ABI breaks that the user accepts.
     pub accept: Accept,
-    /// Whether this is the command that began the run, given again.
+    /// Whether this command repeats the command that began the run.
     pub is_repeat: bool,
-    /// Whether the caller has examined the change to the channel, and holds the stack's lock.
+    /// Whether the caller has examined the channel change, and holds the stack's lock.
     pub is_examined: bool,
-    /// Where the packages go, for a run that is not in the journal.
+    /// The output directory for the packages of a run that is not in the journal.
     pub out: Option<PathBuf>,
-    /// For `build`: what to build, if not the branch.
+    /// The revision that `debwright build` builds in place of the branch.
     pub revision: Option<Revision>,
-    /// For `build`: the targets to build, if not all.
+    /// The targets that `debwright build` is limited to.
     pub targets: Option<Vec<&'a Target>>,
 }
 
@@ -42,33 +44,39 @@ impl Invocation<'_> {
         }
     }
 
-    /// One that a person has made without any option.
+    /// Creates the invocation for a command that a user has typed without options.
     pub fn manual(task: Task) -> Self {
         Self::new(task, Options::plain(Trigger::Manual))
     }
 
-    /// Tells the caller that an earlier run goes on, and adopts what that one was asked.
-    pub fn take_up(&mut self, record: &RunRecord, step: Step) {
+    /// Reports that an earlier run is being resumed, and adopts the options of that run.
+    pub fn resume(&mut self, record: &RunRecord, step: Step) {
         let RunRecord { session, run, .. } = record;
         let options = &mut self.options;
         let (Some(id), Some(version)) = (run.id, &run.subject.version) else { return };
         let Some(plan) = &record.plan else {
-            let what = run.kind.noun();
-            return session.note(format!("finishing run {id}, the {what} of {version}"));
+            let noun = run.kind.noun();
+            return session.note(format!("finishing run {id}, the {noun} of {version}"));
         };
-        let later =
+
+        let suffix =
             if step == Step::Plan { "" } else { "; any later commits wait for the next release" };
-        session.note(format!("finishing run {id} ({version}) from its {step} step{later}"));
-        if step != Step::Plan && ![NumberRequest::default(), plan.ask].contains(&options.ask) {
+        session.note(format!("finishing run {id} ({version}) from its {step} step{suffix}"));
+        if step != Step::Plan
+            && ![NumberRequest::default(), plan.number_request].contains(&options.ask)
+        {
             session.warn(
-                "--build and --bump do not apply to an earlier run; call again once it has ended",
+                "--build and --bump do not apply to an earlier run; repeat the command once that \
+                 run has ended",
             );
         }
-        // What was asked for still holds, unless it may be why planning failed.
-        let unplannable = run.outcome() == Outcome::Failed
+
+        // The earlier number request still applies, unless it may be the reason why planning
+        // failed.
+        let planning_failed = run.outcome() == Outcome::Failed
             && run.error().is_some_and(|error| error.step == Step::Plan && !error.transient);
-        if !unplannable && options.ask == NumberRequest::default() {
-            options.ask = plan.ask;
+        if !planning_failed && options.ask == NumberRequest::default() {
+            options.ask = plan.number_request;
         }
         options.force |= plan.forced;
     }

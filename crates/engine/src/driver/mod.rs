@@ -1,4 +1,14 @@
-//! The one loop that every run goes through: ask what is next, do it, and record it.
+//! The loop that every run goes through: decide the next action, perform it, and record the result.
+//!
+//! A release takes the steps plan, bump, review, build, package, verify, publish, sync and tag.
+//! Promotions, rollbacks and local builds take a few steps of their own through the same loop.
+//!
+//! - [`state`] defines the facts that are known about a run, and [`probe`] collects them.
+//! - [`mod@next`] is a pure function from those facts to an action: probe, perform a step, or end.
+//! - [`steps`] performs a step by calling into `planning`, `landing`, `targets` or `channels`.
+//! - [`Driver`] writes each result to the journal, so that a later command can resume the run.
+//! - [`record`] is the stored data of the run, and [`invocation`] is what the command requests.
+//! - [`cancel`] requests a cancellation, and [`watch`] notices that request in the run's process.
 
 pub mod cancel;
 pub mod invocation;
@@ -27,213 +37,272 @@ use crate::slots::Lease;
 use crate::stacks::cascade;
 use crate::{log, notify};
 use invocation::Invocation;
-use next::{Action, Cause, End, Reason, next};
+use next::{AbandonReason, Action, Cause, End, next};
 use record::RunRecord;
-use state::{Facts, Sources};
-use steps::{Done, Leads, Steps};
+use state::{Facts, SourceState};
+use steps::{Flow, StepResult, Steps};
 
+/// Takes one run through its steps.
 pub struct Driver<'a> {
     record: RunRecord<'a>,
     invocation: Invocation<'a>,
     steps: Steps<'a>,
     facts: Facts,
-    /// For a release, which needs one of the `parallel_builds` places from its bump to its publish.
-    turn: Option<&'a Lease>,
-    /// Whether this call has made an attempt.
-    begun: bool,
-    /// Whether the run had ended before this call.
-    reopened: bool,
-    /// Whether a step of the run had failed before this call.
+    /// Present for a release, which needs a build slot from its bump until its publication.
+    lease: Option<&'a Lease>,
+    /// Whether this command has started an attempt at the run.
+    has_attempted: bool,
+    /// Whether the run had already ended before this command.
+    is_reopened: bool,
+    /// Whether a step of the run had failed before this command.
     is_retry: bool,
-    /// The newest of the requests that a look at the sources by this call serves.
-    requests: Option<i64>,
-    /// Why the log could not be started. The first step fails with that.
-    no_log: Option<anyhow::Error>,
+    /// The newest release request that is served once this command has fetched the sources.
+    newest_request: Option<i64>,
+    /// The error from opening the log, if any. The first step fails with this error.
+    log_error: Option<anyhow::Error>,
 }
 
-pub struct Driven {
+/// The result of [`Driver::drive`].
+pub struct DriveResult {
     pub report: Report,
     pub notes: Notes,
-    /// Whether the call has made an attempt at it.
-    pub has_begun: bool,
-    /// The run was only in the way, so the call has yet to do its own work.
-    pub made_way: bool,
-    /// It was finished as planned and has failed, while new sources wait.
+    /// Whether the command has started an attempt at the run.
+    pub has_attempted: bool,
+    /// The command has only cleared away an earlier run, and still has to start its own.
+    pub needs_new_run: bool,
+    /// The run was resumed with its old plan and has failed, and newer sources are waiting.
     pub is_outdated: bool,
 }
 
+/// Whether the loop goes on after an action.
+#[derive(Clone, Copy, PartialEq)]
+enum AttemptState {
+    Running,
+    Ended,
+}
+
+/// Whether a run stays open after an attempt, so that a later command can resume it.
+#[derive(Clone, Copy, PartialEq)]
+enum Resumable {
+    Yes,
+    No,
+}
+
 impl<'a> Driver<'a> {
-    /// A run that the journal has is taken up where it was left. Needs the project's lock.
+    /// Creates a driver. A run that is in the journal resumes where it stopped. The caller must
+    /// hold the project's lock.
     pub fn new(
         record: RunRecord<'a>,
         invocation: Invocation<'a>,
-        turn: Option<&'a Lease>,
+        lease: Option<&'a Lease>,
     ) -> Result<Self> {
-        let facts = probe::first_facts(&record, &invocation)?;
-        let requests = turn
-            .map(|_| record.journal.newest_unserved(&record.run.project))
-            .transpose()?
-            .flatten();
+        let facts = probe::initial_facts(&record, &invocation)?;
+        let newest_request = match lease {
+            Some(_) => record.journal.newest_unserved(&record.run.project)?,
+            None => None,
+        };
         Ok(Self {
             is_retry: record.run.last_step_failed,
-            reopened: !record.run.is_open(),
+            is_reopened: !record.run.is_open(),
             record,
             steps: Steps::new(&invocation),
             invocation,
             facts,
-            turn,
-            begun: false,
-            requests,
-            no_log: None,
+            lease,
+            has_attempted: false,
+            newest_request,
+            log_error: None,
         })
     }
 
-    /// A step's failure is in the report; an error means that no run could be started.
-    pub fn drive(mut self) -> Result<Driven> {
+    /// Drives the run until it ends or has to wait. The failure of a step is returned in the
+    /// report. An error means that no run could be started.
+    pub fn drive(mut self) -> Result<DriveResult> {
         self.begin()?;
-        let (session, id) = (self.record.session, self.record.run.id);
-        let made_way = !self.has_ended() && watch::for_cancel(session, id, || self.go(None));
+        let session = self.record.session;
+        let id = self.record.run.id;
+        let needs_new_run =
+            !self.has_ended() && watch::for_cancel(session, id, || self.run_loop(None));
+
         let is_outdated = self.record.run.outcome() == Outcome::Failed
             && self.record.run.is_open()
             && next::is_outdated(&self.facts);
+
         let RunRecord { journal, run, notes, .. } = self.record;
-        // A journal that fails now must not hide the result.
+        // A journal error at this point must not hide the run's result.
         let report = journal.report(run.clone()).unwrap_or_else(|_| Report::new(run, Vec::new()));
-        if self.begun && id.is_some() {
+        if self.has_attempted && id.is_some() {
             (session.progress)(Progress::Finished(Box::new(report.clone())));
         }
-        Ok(Driven { report, notes, has_begun: self.begun, made_way, is_outdated })
+        Ok(DriveResult {
+            report,
+            notes,
+            has_attempted: self.has_attempted,
+            needs_new_run,
+            is_outdated,
+        })
     }
 
-    /// Gives a new run its number.
+    /// Starts the first attempt of a new run, which gives the run its id.
     pub fn begin(&mut self) -> Result<()> {
-        if self.facts.earlier.is_none() && !self.begun { self.record_attempt() } else { Ok(()) }
+        if self.facts.earlier.is_none() && !self.has_attempted {
+            self.record_attempt()?;
+        }
+        Ok(())
     }
 
-    /// Takes a run that has begun through the steps before this one. Returns whether none has failed.
-    pub fn come_to(&mut self, step: Step) -> bool {
-        watch::for_cancel(self.record.session, self.record.run.id, || self.go(Some(step)));
+    /// Performs the steps that come before `step`, and returns whether they have all succeeded. The
+    /// run must have begun.
+    pub fn run_until(&mut self, step: Step) -> bool {
+        watch::for_cancel(self.record.session, self.record.run.id, || self.run_loop(Some(step)));
         !self.has_ended() || self.record.run.error().is_none()
     }
 
-    /// Ends a run that has begun, unless it has ended by itself.
-    pub fn give_up(&mut self, why: String) -> Result<()> {
-        if self.has_ended() { Ok(()) } else { self.end(End::GivenUp(Reason::Refused(why))) }
+    /// Abandons a run that has begun, unless the run has already ended.
+    pub fn abandon(&mut self, reason: String) -> Result<()> {
+        if self.has_ended() {
+            Ok(())
+        } else {
+            self.end(End::Abandoned(AbandonReason::Refused(reason)))
+        }
     }
 
     fn has_ended(&self) -> bool {
-        self.begun && self.record.run.ending.is_some()
+        self.has_attempted && self.record.run.ending.is_some()
     }
 
-    /// The first step that [`Self::drive`] would take or wait at, if any.
+    /// Returns the first step that [`Self::drive`] would perform or wait at, if any.
     pub fn first_step(mut self) -> Result<Option<Step>> {
         loop {
             match next(&self.facts) {
-                Action::Look(question) => probe::look(question, &self.record, &mut self.facts)?,
-                Action::Take(step) => return Ok(Some(step)),
+                Action::Probe(subject) => probe::observe(subject, &self.record, &mut self.facts)?,
+                Action::Perform(step) => return Ok(Some(step)),
                 Action::End(End::StillWaiting) => return Ok(Some(Step::Review)),
                 Action::End(_) => return Ok(None),
             }
         }
     }
 
-    /// Returns whether the run has made way.
-    fn go(&mut self, until: Option<Step>) -> bool {
+    /// Performs actions until the attempt ends or reaches the step `until`. Returns whether the
+    /// command still has to start a run of its own.
+    fn run_loop(&mut self, until: Option<Step>) -> bool {
         loop {
             let (step, result) = match next(&self.facts) {
-                Action::Look(question) => {
+                Action::Probe(subject) => {
                     let step = self.facts.following_step().unwrap_or(Step::Publish);
-                    (step, probe::look(question, &self.record, &mut self.facts).map(|()| false))
+                    let observed = probe::observe(subject, &self.record, &mut self.facts);
+                    (step, observed.map(|()| AttemptState::Running))
                 }
-                Action::Take(step) if Some(step) == until => return false,
-                Action::Take(step) => (step, self.take(step)),
-                Action::End(End::Failed(step, why)) => {
-                    (step, Err(Diagnostic::permanent(why).into()))
+                Action::Perform(step) if Some(step) == until => return false,
+                Action::Perform(step) => (step, self.perform(step)),
+                Action::End(End::Failed(step, diagnostic)) => {
+                    (step, Err(Diagnostic { kind: ErrorKind::Permanent, ..diagnostic }.into()))
                 }
                 Action::End(end) => {
-                    let made_way = !matches!(end, End::Done(_) | End::StillWaiting);
+                    let needs_new_run = !matches!(end, End::Done(_) | End::StillWaiting);
                     match self.end(end) {
-                        Ok(()) => return made_way,
+                        Ok(()) => return needs_new_run,
                         Err(error) => (self.facts.reached.unwrap_or(Step::Plan), Err(error)),
                     }
                 }
             };
             match result {
-                Ok(false) => {}
-                Ok(true) => return false,
-                // What had ended holds up nothing, even if it still cannot be finished.
-                Err(_) if self.reopened && !self.begun => return true,
+                Ok(AttemptState::Running) => {}
+                Ok(AttemptState::Ended) => return false,
+                // A run that had already ended must not block a new run, even if it still cannot be
+                // finished.
+                Err(_) if self.is_reopened && !self.has_attempted => return true,
                 Err(error) => {
                     self.fail(step, &error);
-                    return self.reopened;
+                    return self.is_reopened;
                 }
             }
         }
     }
 
-    /// Gives a new run its number too.
+    /// Records the start of an attempt and opens its log. A new run gets its id here.
     fn record_attempt(&mut self) -> Result<()> {
         let RunRecord { session, journal, run, log, .. } = &mut self.record;
         let options = self.invocation.options;
-        self.begun = true;
-        (run.attempt, run.trigger, run.started_at, run.ending) =
-            (run.attempt + 1, options.trigger, now(), None);
+        self.has_attempted = true;
+        run.attempt += 1;
+        run.trigger = options.trigger;
+        run.started_at = now();
+        run.ending = None;
         run.by = (options.trigger == Trigger::Manual).then(|| session.caller.to_owned());
         if !self.facts.task.is_recorded() {
             return Ok(());
         }
-        let (is_new, id) = (run.id.is_none(), journal.save(run)?);
-        // A journal that was restored or started afresh gives out run numbers again.
+
+        let is_new = run.id.is_none();
+        let id = journal.save(run)?;
+        // A restored or recreated journal reuses run ids, so the directory may contain old files.
         let cleared = if is_new { fs::remove_tree(&session.config.state.run(id)) } else { Ok(()) };
-        self.no_log = cleared.and_then(|()| log.save_attempt(id, run.attempt, run.trigger)).err();
+        self.log_error =
+            cleared.and_then(|()| log.save_attempt(id, run.attempt, run.trigger)).err();
         (session.progress)(Progress::Run { project: run.project.clone(), run: id });
         Ok(())
     }
 
-    /// Returns whether that was the last step.
-    fn take(&mut self, step: Step) -> Result<bool> {
+    /// Performs one step and records its result.
+    fn perform(&mut self, step: Step) -> Result<AttemptState> {
         if self.facts.earlier.take().is_some() {
-            self.invocation.take_up(&self.record, step);
+            self.invocation.resume(&self.record, step);
             self.record_attempt()?;
         }
-        let (session, journal) = (self.record.session, self.record.journal);
-        self.no_log.take().map_or(Ok(()), Err)?;
-        session.stop.check()?;
-        match self.turn {
-            Some(turn) if step >= Step::Publish => turn.free_place(),
-            // A run that is going to wait needs no place yet.
-            Some(_) if step <= Step::Review && self.facts.reviews => {}
-            Some(_) if self.record.project().is_ok_and(|it| !it.builds_here()) => {}
-            Some(turn) if step > Step::Plan => turn.hold_place(session)?,
-            _ => {}
+        let session = self.record.session;
+        let journal = self.record.journal;
+        if let Some(error) = self.log_error.take() {
+            return Err(error);
         }
+        session.stop.check()?;
+        self.adjust_build_slot(step)?;
         self.steps.prepare(step, &mut self.record)?;
         self.write(|driver, id| driver.record_start(id, step))?;
 
         let began = self.record.log.begin(step);
         fault::point(&format!("before-{step}"));
 
-        let done = self.steps.perform(step, &mut self.record, &self.invocation, &self.facts);
-        let done = done.and_then(|done| {
+        let performed = self.steps.perform(step, &mut self.record, &self.invocation, &self.facts);
+        let recorded = performed.and_then(|result| {
             fault::point(&format!("after-{step}"));
-            let is_last = self.record_result(step, &done, began.elapsed().as_secs_f64())?;
+            let state = self.record_result(step, &result, began.elapsed().as_secs_f64())?;
             fault::point(&format!("journalled-{step}"));
-            Ok((done.summary, is_last))
+            Ok((result.summary, state))
         });
-        self.record.log.end(step, began, done.as_ref().map(|(summary, _)| summary.as_str()));
-        if let Err(error) = &done {
+        self.record.log.end(step, began, recorded.as_ref().map(|(summary, _)| summary.as_str()));
+
+        if let Err(error) = &recorded {
             self.record.run.last_step_failed = session.stop.check() != Err(Stopped::Shutdown);
-            let (status, seconds) = (log::status(Some(error)), began.elapsed().as_secs_f64());
-            // If the journal can't be written, `fail` says so.
+            let status = log::status(Some(error));
+            let seconds = began.elapsed().as_secs_f64();
+            // If the journal cannot be written, `fail` reports that.
             let _ = self.write(|_, id| journal.end_step(id, step, status, seconds, ""));
         }
-        Ok(done?.1)
+        recorded.map(|(_, state)| state)
     }
 
-    /// One transaction, if the run is recorded at all.
+    /// Acquires or releases the run's build slot, depending on whether `step` needs it.
+    fn adjust_build_slot(&self, step: Step) -> Result<()> {
+        let Some(lease) = self.lease else { return Ok(()) };
+        if step >= Step::Publish {
+            lease.release_slot();
+            return Ok(());
+        }
+        // A run that is going to wait for a review needs no slot yet.
+        let awaits_review = step <= Step::Review && self.facts.reviews;
+        let builds_elsewhere = || self.record.project().is_ok_and(|project| !project.builds_here());
+        if step > Step::Plan && !awaits_review && !builds_elsewhere() {
+            lease.acquire_slot(self.record.session)?;
+        }
+        Ok(())
+    }
+
+    /// Calls `entries` in one journal transaction. Does nothing if the run is not recorded.
     fn write(&mut self, entries: impl FnOnce(&mut Self, RunId) -> Result<()>) -> Result<()> {
         let journal = self.record.journal;
-        self.record.run.id.map_or(Ok(()), |id| journal.transaction(|| entries(self, id)))
+        let Some(id) = self.record.run.id else { return Ok(()) };
+        journal.transaction(|| entries(self, id))
     }
 
     fn record_start(&mut self, id: RunId, step: Step) -> Result<()> {
@@ -247,85 +316,119 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// The result, its event and, after the last step, the run's end are one transaction.
-    fn record_result(&mut self, step: Step, done: &Done, seconds: f64) -> Result<bool> {
-        let mut facts = self.facts.clone();
-        let goes_forward = done.leads == Leads::Forward;
-        let event = next::step_event(step, facts.planned).filter(|_| goes_forward);
-        facts.reached = goes_forward.then_some(step);
-        facts.unchanged = done.leads == Leads::Nowhere;
-        facts.planned = self.record.plan.is_some();
-        facts.reviews = self.record.goes_through_review();
-        facts.channel = None;
-        facts.remote.take_if(|_| matches!(step, Step::Plan | Step::Review));
-        if matches!(step, Step::Publish | Step::Withdraw) {
-            facts.syncs = self.record.session.repository_settings().syncs();
-        }
+    /// Records a step's result, its event and, after the last step, the end of the run. All of
+    /// these are written in one transaction.
+    fn record_result(
+        &mut self,
+        step: Step,
+        result: &StepResult,
+        seconds: f64,
+    ) -> Result<AttemptState> {
+        let continues = result.flow == Flow::Continue;
+        let event = if continues { next::step_event(step, self.facts.planned) } else { None };
+        let facts = self.facts_after(step, result.flow);
         let outcome = match next(&facts) {
-            _ if done.leads == Leads::Later => Some(Outcome::Waiting),
+            _ if result.flow == Flow::Wait => Some(Outcome::Waiting),
             Action::End(End::Done(outcome)) => Some(outcome),
             _ => None,
         };
+
         self.write(|driver, id| {
             let RunRecord { session, journal, plan, notes, run, .. } = &mut driver.record;
-            // `cancel` looks at the steps in a transaction too, so only one of us gets through.
+            // `cancel` also reads the steps in a transaction, so either the cancellation or the
+            // verification succeeds, and never both.
             ensure!(step != Step::Verify || !journal.cancel_requested(id)?, Stopped::Cancel);
-            match (step, plan.as_ref().filter(|_| goes_forward)) {
-                (Step::Bump, Some(plan)) => journal.reserve(id, plan.number.counters())?,
-                (Step::Plan | Step::Review | Step::Package | Step::Verify, Some(plan)) => {
-                    journal.put_document(id, Document::Plan, plan)?;
-                    journal.put_document(id, Document::Notes, notes)?;
-                    if let Some(unlisted) = notes.unlisted.take() {
-                        journal.put_document(id, Document::Unlisted, &unlisted)?;
+
+            if continues && let Some(plan) = plan.as_ref() {
+                match step {
+                    Step::Bump => journal.reserve(id, plan.number.counters())?,
+                    Step::Plan | Step::Review | Step::Package | Step::Verify => {
+                        journal.put_document(id, Document::Plan, plan)?;
+                        journal.put_document(id, Document::Notes, notes)?;
+                        if let Some(unlisted) = notes.unlisted.take() {
+                            journal.put_document(id, Document::Unlisted, &unlisted)?;
+                        }
                     }
+                    _ => {}
                 }
-                _ => {}
             }
-            let status = match done.leads {
-                Leads::Forward | Leads::Nowhere => StepStatus::Done,
-                Leads::Back | Leads::Later => StepStatus::Stopped,
+            let status = match result.flow {
+                Flow::Continue | Flow::NothingToRelease => StepStatus::Done,
+                Flow::Replan | Flow::Wait => StepStatus::Stopped,
             };
-            journal.end_step(id, step, status, seconds, &done.summary)?;
+            journal.end_step(id, step, status, seconds, &result.summary)?;
             journal.save(run)?;
-            // A release that has waited asked its dependants when it began to wait.
-            if step == Step::Publish && (done.leads == Leads::Later || run.awaited.is_empty()) {
-                cascade::ask_dependants(journal, session.config, run)?;
+
+            // A held release requests its dependants' releases when it begins to wait, and not
+            // again when it is published.
+            if step == Step::Publish && (result.flow == Flow::Wait || run.awaited.is_empty()) {
+                cascade::request_dependant_releases(journal, session.config, run)?;
             }
-            driver.serve_requests(step, Some(done))?;
-            driver.post(event)?;
-            outcome
-                .map_or(Ok(()), |outcome| driver.close(outcome, outcome == Outcome::Waiting, None))
+            driver.serve_requests(step, Some(result))?;
+            driver.queue_event(event)?;
+            match outcome {
+                Some(Outcome::Waiting) => driver.close(Outcome::Waiting, Resumable::Yes, None),
+                Some(outcome) => driver.close(outcome, Resumable::No, None),
+                None => Ok(()),
+            }
         })?;
+
         self.facts = facts;
-        Ok(self.record.run.ending.is_some())
-    }
-
-    /// Requests are served by a plan, and by a retry that has found the sources as they were planned.
-    fn serve_requests(&self, step: Step, done: Option<&Done>) -> Result<()> {
-        let is_current = self.facts.remote.is_some_and(|remote| remote.sources == Sources::Same);
-        let serves = match step {
-            Step::Plan => true,
-            Step::Review => done.is_some_and(|done| done.is_current),
-            Step::Build => self.is_retry && is_current,
-            _ => false,
-        };
-        let RunRecord { journal, run, .. } = &self.record;
-        let options = self.invocation.options;
-        let newest = self.requests.filter(|_| serves);
-        newest.map_or(Ok(()), |newest| journal.serve_requests(&run.project, newest, options.force))
-    }
-
-    fn post(&self, event: Option<EventType>) -> Result<()> {
-        let RunRecord { session, journal, run, .. } = &self.record;
-        event.map_or(Ok(()), |event| {
-            notify::record(journal, session.config, event, &journal.report(run.clone())?)
+        Ok(if self.record.run.ending.is_some() {
+            AttemptState::Ended
+        } else {
+            AttemptState::Running
         })
     }
 
-    /// The endings that need no step.
+    /// Returns the facts after a step, without the observations that the step may have made stale.
+    fn facts_after(&self, step: Step, flow: Flow) -> Facts {
+        let mut facts = self.facts.clone();
+        facts.reached = (flow == Flow::Continue).then_some(step);
+        facts.unchanged = flow == Flow::NothingToRelease;
+        facts.planned = self.record.plan.is_some();
+        facts.reviews = self.record.goes_through_review();
+        facts.channel = None;
+        if matches!(step, Step::Plan | Step::Review) {
+            facts.remote = None;
+        }
+        if matches!(step, Step::Publish | Step::Withdraw) {
+            facts.syncs = self.record.session.repository_settings().syncs();
+        }
+        facts
+    }
+
+    /// Marks the release requests as served if this step has seen the newest sources. That is true
+    /// of a plan, of a review that includes all changes, and of a retry whose sources are
+    /// unchanged.
+    fn serve_requests(&self, step: Step, result: Option<&StepResult>) -> Result<()> {
+        let is_current =
+            self.facts.remote.is_some_and(|remote| remote.sources == SourceState::Same);
+        let serves = match step {
+            Step::Plan => true,
+            Step::Review => result.is_some_and(|result| result.is_current),
+            Step::Build => self.is_retry && is_current,
+            _ => false,
+        };
+        if serves && let Some(newest) = self.newest_request {
+            let RunRecord { journal, run, .. } = &self.record;
+            journal.serve_requests(&run.project, newest, self.invocation.options.force)?;
+        }
+        Ok(())
+    }
+
+    /// Queues the event, if there is one, for the notification endpoints.
+    fn queue_event(&self, event: Option<EventType>) -> Result<()> {
+        let Some(event) = event else { return Ok(()) };
+        let RunRecord { session, journal, run, .. } = &self.record;
+        notify::record(journal, session.config, event, &journal.report(run.clone())?)
+    }
+
+    /// Ends the run without performing a step.
     fn end(&mut self, end: End) -> Result<()> {
         let RunRecord { session, run, .. } = &mut self.record;
-        let (id, mut error) = (run.id.unwrap_or_default(), run.error().cloned());
+        let id = run.id.unwrap_or_default();
+        let mut error = run.error().cloned();
         let outcome = match end {
             End::Done(outcome) => {
                 error = None;
@@ -333,79 +436,101 @@ impl<'a> Driver<'a> {
             }
             End::Cancelled => Outcome::Cancelled,
             End::Withdrawn => {
-                session.note(format!("run {id} ends, since its release was withdrawn"));
+                session.note(format!("run {id} ends because its release was withdrawn"));
                 error = None;
                 Outcome::Withdrawn
             }
-            End::GivenUp(reason) => {
-                let words = redact(&format!("run {id} is given up, since {reason}"));
-                session.note(&words);
-                run.warnings.push(words);
+            End::Abandoned(reason) => {
+                let warning = redact(&format!("run {id} is abandoned because {reason}"));
+                session.note(&warning);
+                run.warnings.push(warning);
                 if run.outcome() == Outcome::Failed { Outcome::Failed } else { Outcome::Cancelled }
             }
-            End::Failed(..) | End::StillWaiting | End::AsItWas => return Ok(()),
+            End::Failed(..) | End::StillWaiting | End::AlreadyEnded => return Ok(()),
         };
-        self.close(outcome, false, error)
+        self.close(outcome, Resumable::No, error)
     }
 
+    /// Ends the attempt after an error, and records the failure.
     fn fail(&mut self, step: Step, error: &anyhow::Error) {
         let session = self.record.session;
-        // A child that got the same signal as we did may have failed before we noticed it.
+        // A child process that got the same signal may have failed before this process noticed the
+        // signal.
         let cause = match error.downcast_ref().copied().or(session.stop.check().err()) {
             Some(stopped) => Cause::Stopped(stopped),
-
-            None if error.kind() == ErrorKind::Permanent || error.is::<Refused>() => Cause::Final,
+            None if error.kind() == ErrorKind::Permanent || error.is::<Refused>() => {
+                Cause::Permanent
+            }
             None => Cause::Error,
         };
-        let (outcome, open) = next::after(cause, step, &self.facts);
-        let (open, failure) = (open && !self.reopened, self.record.log.failure(step, error));
+        let (outcome, stays_open) = next::outcome_after(cause, step, &self.facts);
+        let resumable =
+            if stays_open && !self.is_reopened { Resumable::Yes } else { Resumable::No };
+        let failure = self.record.log.failure(step, error);
+
         let close = |driver: &mut Self| {
-            if !driver.begun {
+            if !driver.has_attempted {
                 driver.record_attempt()?;
                 driver.record.log.remark(&format!("{step} cannot start: {}", failure.message));
             }
-            driver.close(outcome, open, Some(failure.clone()))?;
-            // A failure or a cancel answers a request too; whether to try again is the daemon's to decide.
-            let is_answer = outcome == Outcome::Failed || !open;
-            if is_answer { driver.serve_requests(step, None) } else { Ok(()) }
+            driver.close(outcome, resumable, Some(failure.clone()))?;
+            // A failure or a cancellation also serves a request. The daemon decides whether to
+            // retry.
+            if outcome == Outcome::Failed || resumable == Resumable::No {
+                driver.serve_requests(step, None)?;
+            }
+            anyhow::Ok(())
         };
         let closed = close(self).or_else(|_| {
-            // On a full disk, the work tree is what we can give up so that the failure is told.
+            // The disk may be full. Deleting the work tree makes room to record the failure.
             fs::remove_tree(&session.config.state.work(&self.record.run.project))?;
             close(self)
         });
         if let Err(error) = closed {
             self.record.warn(format!(
-                "this outcome is neither journalled nor posted: {}",
+                "cannot record this outcome in the journal or send notifications about it: {}",
                 describe(&error)
             ));
         }
     }
 
-    /// The one place where a run ends.
-    fn close(&mut self, outcome: Outcome, open: bool, error: Option<Failure>) -> Result<()> {
+    /// Records how the attempt has ended. No other function ends a run.
+    fn close(
+        &mut self,
+        outcome: Outcome,
+        resumable: Resumable,
+        error: Option<Failure>,
+    ) -> Result<()> {
+        let open = resumable == Resumable::Yes;
         let run = &mut self.record.run;
-        // A failure that has been posted is no news when its run makes way.
-        let is_news = self.begun || outcome != Outcome::Failed;
-        let at = run.ending.as_ref().filter(|_| !self.begun).map_or_else(now, |ending| ending.at);
+        let at = match &run.ending {
+            Some(ending) if !self.has_attempted => ending.at,
+            _ => now(),
+        };
         run.ending = Some(Ending { outcome, open, error, at });
+
         if let (Outcome::Cancelled, Some(id)) = (outcome, run.id)
             && let Ok(Some(caller)) = self.record.journal.canceller(id)
         {
             run.warnings.push(format!("run {id} was cancelled by {caller}"));
         }
         let is_cut_short = !open && matches!(outcome, Outcome::Failed | Outcome::Cancelled);
-        if is_cut_short && let Some(standing) = probe::effect(&self.record, &self.facts) {
-            self.record.warn_of_what_is_left(&standing);
+        if is_cut_short && let Some(status) = probe::effect_on_channel(&self.record, &self.facts) {
+            self.record.warn_about_changed_channel(&status);
         }
-        if let Some(words) =
-            self.record.run.review.as_ref().and_then(review::left_behind).filter(|_| !open)
+        if !open
+            && let Some(warning) =
+                self.record.run.review.as_ref().and_then(review::leftover_warning)
         {
-            self.record.warn(words);
+            self.record.warn(warning);
         }
+
+        // An earlier attempt's failure is not announced again when its run is abandoned.
+        let is_already_announced = !self.has_attempted && outcome == Outcome::Failed;
+        let event = if is_already_announced { None } else { next::ending_event(outcome, open) };
         self.write(|driver, _| {
             driver.record.journal.save(&mut driver.record.run)?;
-            driver.post(next::ending_event(outcome, open).filter(|_| is_news))
+            driver.queue_event(event)
         })
     }
 }

@@ -1,28 +1,33 @@
-//! What a run does next, and what a failure leaves of it: pure functions of facts.
+//! Pure functions that decide from the facts what a run does next, and how it ends after a failure.
 
 #[cfg(test)]
 mod tests;
 
+use debwright_base::error::Diagnostic;
 use debwright_base::stop::Stopped;
 use debwright_model::config::notify::EventType;
 use debwright_model::{Outcome, Step};
 use debwright_repository::PublicationStatus;
 
-use super::state::{Earlier, Facts, Left, Readiness, Reviewed, Sources, Tagged, Task};
+use super::state::{
+    AttemptEnd, EarlierAttempt, Facts, Readiness, ReviewStatus, SourceState, TagState, Task,
+};
 
-/// A run whose process dies this often may be what kills it.
+/// A run whose process dies this often may itself be the cause, so it is abandoned.
 const MAX_CRASHES: u32 = 3;
 
+/// What the driver has to do next.
 #[derive(Debug, PartialEq)]
 pub enum Action {
-    /// Find this out, and ask again.
-    Look(Question),
-    Take(Step),
+    /// Make an observation, and then call [`next`] again.
+    Probe(Probe),
+    Perform(Step),
     End(End),
 }
 
+/// Something that the driver has to observe before an action can be chosen.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Question {
+pub enum Probe {
     Channel,
     Remote,
     Review,
@@ -30,199 +35,220 @@ pub enum Question {
     Packages,
 }
 
+/// How the driver's work on a run ends.
 #[derive(Debug, PartialEq)]
 pub enum End {
     Done(Outcome),
-    /// It fails for good, and the call with it.
-    Failed(Step, String),
-    /// It goes on waiting, and the call can do no more.
+    /// The run fails permanently, and so does the command.
+    Failed(Step, Diagnostic),
+    /// The run keeps waiting, and the command has nothing more to do.
     StillWaiting,
-    // After each of the rest, the call goes on to its own work.
+    // After each of the remaining variants, the command goes on to start its own run.
     Cancelled,
     Withdrawn,
-    GivenUp(Reason),
-    /// It had ended, and nothing more can be done for it.
-    AsItWas,
+    Abandoned(AbandonReason),
+    /// The run had already ended, and its remaining steps cannot be performed.
+    AlreadyEnded,
 }
 
+/// Why an unfinished run is abandoned. Each text completes "run 7 is abandoned because".
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Reason {
+pub enum AbandonReason {
     #[error("there are new sources")]
     NewSources,
-    #[error("another number was asked for")]
+    #[error("a different number was requested")]
     OtherNumber,
     #[error("the config's {0} has changed")]
     Config(&'static str),
-    #[error("the configured repository does not hold its commits")]
+    #[error("the configured repository does not contain its commits")]
     CommitsGone,
     #[error("the remote already has a tag for its number")]
     AlreadyTagged,
-    #[error("the branch has got another number while the review was open")]
-    Overtaken,
+    #[error("the number on the branch changed while the review was open")]
+    Superseded,
     #[error("{0}")]
     Refused(String),
     #[error("it had changed nothing, and another command has followed it")]
     NotRepeated,
 }
 
+/// Chooses the next action of a run.
 pub fn next(facts: &Facts) -> Action {
     match (&facts.earlier, facts.task) {
-        (None, _) => go_on(facts),
+        (None, _) => next_step(facts),
         (Some(earlier), _) if earlier.cancelled => Action::End(End::Cancelled),
-        // Withdrawing twice does no harm, and its subject is fixed.
-        (Some(_), Task::Rollback) => Action::Take(Step::Withdraw),
+        // Withdrawing a release twice does no harm, and the run's release is fixed.
+        (Some(_), Task::Rollback) => Action::Perform(Step::Withdraw),
         (Some(earlier), Task::Promotion) => resume_promotion(facts, earlier),
         (Some(earlier), _) => resume_release(facts, earlier),
     }
 }
 
-fn go_on(facts: &Facts) -> Action {
+/// Chooses the action for a run that is new, or that this command has already resumed.
+fn next_step(facts: &Facts) -> Action {
     if facts.unchanged {
         return Action::End(End::Done(Outcome::Unchanged));
     }
-    // Only now are the packages' names known. What can never be published is not worth verifying.
+    // The package names are known only after packaging. Packages that can never be published are
+    // not worth verifying.
     if facts.task == Task::Release && facts.reached == Some(Step::Package) {
         match &facts.channel {
-            None => return Action::Look(Question::Channel),
-            Some(PublicationStatus::Refused(why)) => {
-                return Action::End(End::Failed(Step::Publish, why.clone()));
+            None => return Action::Probe(Probe::Channel),
+            Some(PublicationStatus::Refused(reason)) => {
+                return Action::End(End::Failed(Step::Publish, Diagnostic::new(reason)));
             }
             Some(_) => {}
         }
     }
-    facts.following_step().map_or(Action::End(End::Done(facts.task.route().1)), Action::Take)
+    let (_, outcome) = facts.task.steps_and_outcome();
+    match facts.following_step() {
+        Some(step) => Action::Perform(step),
+        None => Action::End(End::Done(outcome)),
+    }
 }
 
-fn give_up(reason: Reason) -> Action {
-    Action::End(End::GivenUp(reason))
+fn abandon(reason: AbandonReason) -> Action {
+    Action::End(End::Abandoned(reason))
 }
 
-fn resume_promotion(facts: &Facts, earlier: &Earlier) -> Action {
+fn resume_promotion(facts: &Facts, earlier: &EarlierAttempt) -> Action {
     match &facts.channel {
-        None => Action::Look(Question::Channel),
+        None => Action::Probe(Probe::Channel),
         Some(PublicationStatus::Published | PublicationStatus::Partly) => {
-            Action::Take(Step::Publish)
+            Action::Perform(Step::Publish)
         }
         Some(PublicationStatus::Withdrawn) => Action::End(End::Withdrawn),
-        Some(PublicationStatus::Refused(why)) => give_up(Reason::Refused(why.clone())),
-        Some(PublicationStatus::Absent) if earlier.repeated => Action::Take(Step::Verify),
-        Some(PublicationStatus::Absent) => give_up(Reason::NotRepeated),
+        Some(PublicationStatus::Refused(reason)) => abandon(AbandonReason::Refused(reason.clone())),
+        Some(PublicationStatus::Absent) if earlier.repeated => Action::Perform(Step::Verify),
+        Some(PublicationStatus::Absent) => abandon(AbandonReason::NotRepeated),
     }
 }
 
-/// The journal tells how far the run got, but it may be a restored one, and others have had their
-/// turn since. So the remote and the channel decide.
-fn resume_release(facts: &Facts, earlier: &Earlier) -> Action {
+/// Chooses the action for a release that an earlier command began.
+///
+/// The journal records how far the run got. But the journal may have been restored from a backup,
+/// and other runs may have happened since, so the remote and the channel decide.
+fn resume_release(facts: &Facts, earlier: &EarlierAttempt) -> Action {
     let verified = facts.reached >= Some(Step::Verify);
     if earlier.crashes >= MAX_CRASHES && !verified {
-        let why = "its process died three times, so it is given up; the next release starts afresh";
-        return Action::End(End::Failed(
-            facts.following_step().unwrap_or(Step::Plan),
-            why.to_owned(),
-        ));
+        let step = facts.following_step().unwrap_or(Step::Plan);
+        let diagnostic =
+            Diagnostic::new("the run is abandoned because its process died three times")
+                .hint("release again to start a new run");
+        return Action::End(End::Failed(step, diagnostic));
     }
     if !facts.planned {
-        return Action::Take(Step::Plan);
+        return Action::Perform(Step::Plan);
     }
     if facts.following_step() == Some(Step::Review) {
         return resume_review(facts, earlier);
     }
-    let Some(remote) = facts.remote else { return Action::Look(Question::Remote) };
+
+    let Some(remote) = facts.remote else { return Action::Probe(Probe::Remote) };
     if facts.reached < Some(Step::Bump) && !remote.has_bump {
-        return Action::Take(Step::Plan);
+        return Action::Perform(Step::Plan);
     }
-    let Some(channel) = &facts.channel else { return Action::Look(Question::Channel) };
-    let can_be_tagged = remote.has_bump && remote.tag != Tagged::Taken;
+
+    let Some(channel) = &facts.channel else { return Action::Probe(Probe::Channel) };
+    let can_be_tagged = remote.has_bump && remote.tag != TagState::OnOtherCommit;
     match channel {
-        PublicationStatus::Published if verified && can_be_tagged => go_on(facts),
-        _ if earlier.left == Left::Ended => Action::End(End::AsItWas),
+        PublicationStatus::Published if verified && can_be_tagged => next_step(facts),
+        _ if earlier.end == AttemptEnd::RunEnded => Action::End(End::AlreadyEnded),
         PublicationStatus::Withdrawn => Action::End(End::Withdrawn),
-        // Whatever else has happened, no distribution is left behind.
-        PublicationStatus::Partly if verified => Action::Take(Step::Publish),
-        _ if !remote.has_bump => give_up(Reason::CommitsGone),
-        _ if remote.tag != Tagged::No => give_up(Reason::AlreadyTagged),
-        PublicationStatus::Refused(why) => give_up(Reason::Refused(why.clone())),
+        // A release that has reached some distributions always has to reach the others too.
+        PublicationStatus::Partly if verified => Action::Perform(Step::Publish),
+        _ if !remote.has_bump => abandon(AbandonReason::CommitsGone),
+        _ if remote.tag != TagState::Missing => abandon(AbandonReason::AlreadyTagged),
+        PublicationStatus::Refused(reason) => abandon(AbandonReason::Refused(reason.clone())),
         PublicationStatus::Published | PublicationStatus::Partly => {
-            give_up(Reason::Refused("its packages are already published".to_owned()))
+            abandon(AbandonReason::Refused("its packages are already published".to_owned()))
         }
         PublicationStatus::Absent if verified && earlier.is_held => resume_held(facts, earlier),
-        PublicationStatus::Absent if verified => Action::Take(Step::Publish),
+        PublicationStatus::Absent if verified => Action::Perform(Step::Publish),
         PublicationStatus::Absent => resume_build(facts, earlier, remote.sources),
     }
 }
 
-/// New sources do not end the wait: the dependants are being built against these very packages.
-fn resume_held(facts: &Facts, earlier: &Earlier) -> Action {
+/// Chooses the action for a held release. New sources do not end the wait, because the dependants
+/// are being built against exactly these packages.
+fn resume_held(facts: &Facts, earlier: &EarlierAttempt) -> Action {
     match &facts.dependants {
-        None => Action::Look(Question::Dependants),
-        Some(Readiness::Outdated(why)) => give_up(Reason::Refused(why.clone())),
-        Some(Readiness::Waiting) if earlier.left == Left::Waiting => Action::End(End::StillWaiting),
-        Some(Readiness::Waiting | Readiness::Ready) => Action::Take(Step::Publish),
+        None => Action::Probe(Probe::Dependants),
+        Some(Readiness::Outdated(reason)) => abandon(AbandonReason::Refused(reason.clone())),
+        Some(Readiness::Waiting) if earlier.end == AttemptEnd::Waiting => {
+            Action::End(End::StillWaiting)
+        }
+        Some(Readiness::Waiting | Readiness::Ready) => Action::Perform(Step::Publish),
     }
 }
 
-/// New sources end no review: people have been asked, and what they merge brings those along.
-fn resume_review(facts: &Facts, earlier: &Earlier) -> Action {
+/// Chooses the action for a run that is in review. New sources do not end the review, because
+/// reviewers have already been asked, and the merge includes the new commits.
+fn resume_review(facts: &Facts, earlier: &EarlierAttempt) -> Action {
     if let Some(key) = earlier.changed_key {
-        return give_up(Reason::Config(key));
+        return abandon(AbandonReason::Config(key));
     }
     match &facts.review {
-        None => Action::Look(Question::Review),
-        Some(Reviewed::Overtaken) => give_up(Reason::Overtaken),
-        Some(Reviewed::Orphaned) => give_up(Reason::CommitsGone),
-        Some(Reviewed::Overdue(why)) => Action::End(End::Failed(Step::Review, why.clone())),
-        Some(Reviewed::Open) if earlier.left == Left::Waiting => Action::End(End::StillWaiting),
-        // What has landed could not be planned, and may have been mended since.
-        Some(Reviewed::Landed { is_outdated: true })
-            if earlier.has_landed && earlier.left == Left::SetBack =>
-        {
-            give_up(Reason::NewSources)
+        None => Action::Probe(Probe::Review),
+        Some(ReviewStatus::Superseded) => abandon(AbandonReason::Superseded),
+        Some(ReviewStatus::Orphaned) => abandon(AbandonReason::CommitsGone),
+        Some(ReviewStatus::Overdue(reason)) => {
+            Action::End(End::Failed(Step::Review, Diagnostic::new(reason)))
         }
-        Some(Reviewed::Open | Reviewed::Landed { .. }) => Action::Take(Step::Review),
+        Some(ReviewStatus::Open) if earlier.end == AttemptEnd::Waiting => {
+            Action::End(End::StillWaiting)
+        }
+        // Planning the merged commit has failed, and a later commit may have fixed the cause.
+        Some(ReviewStatus::Landed { is_outdated: true })
+            if earlier.has_landed && earlier.end == AttemptEnd::Failed =>
+        {
+            abandon(AbandonReason::NewSources)
+        }
+        Some(ReviewStatus::Open | ReviewStatus::Landed { .. }) => Action::Perform(Step::Review),
     }
 }
 
-/// For a run that has its number, and no verified packages.
-fn resume_build(facts: &Facts, earlier: &Earlier, sources: Sources) -> Action {
+/// Chooses the action for a run that has its number, but no verified packages.
+fn resume_build(facts: &Facts, earlier: &EarlierAttempt, sources: SourceState) -> Action {
     if let Some(key) = earlier.changed_key {
-        return give_up(Reason::Config(key));
+        return abandon(AbandonReason::Config(key));
     }
-    // What died was not at fault, so it is finished as planned, whatever has come since.
-    let died = earlier.left == Left::Died;
+    // A run whose process died is not at fault, so it keeps its plan despite later changes.
+    let died = earlier.end == AttemptEnd::Died;
     match sources {
-        Sources::Unrelated => return give_up(Reason::CommitsGone),
-        Sources::New if !died => return give_up(Reason::NewSources),
-        _ if !died && earlier.asks_other_number => return give_up(Reason::OtherNumber),
+        SourceState::Unrelated => return abandon(AbandonReason::CommitsGone),
+        SourceState::New if !died => return abandon(AbandonReason::NewSources),
+        _ if !died && earlier.requests_other_number => return abandon(AbandonReason::OtherNumber),
         _ => {}
     }
     match facts.reached {
-        None | Some(Step::Plan) => Action::Take(Step::Bump),
+        None | Some(Step::Plan) => Action::Perform(Step::Bump),
         Some(Step::Package) if died || earlier.accepts_break => match facts.packages_fit {
-            None => Action::Look(Question::Packages),
-            Some(true) => Action::Take(Step::Verify),
-            Some(false) => Action::Take(Step::Build),
+            None => Action::Probe(Probe::Packages),
+            Some(true) => Action::Perform(Step::Verify),
+            Some(false) => Action::Perform(Step::Build),
         },
-        _ => Action::Take(Step::Build),
+        _ => Action::Perform(Step::Build),
     }
 }
 
-/// Whether a failure now would be that of old sources, which the next look gives up.
+/// Whether the run is building outdated sources. If such a run fails, the next attempt abandons it.
 pub fn is_outdated(facts: &Facts) -> bool {
     let is_building = (Some(Step::Bump)..Some(Step::Verify)).contains(&facts.reached);
-    is_building && facts.remote.is_some_and(|remote| remote.sources == Sources::New)
+    is_building && facts.remote.is_some_and(|remote| remote.sources == SourceState::New)
 }
 
-/// Why an attempt has broken off.
+/// Why an attempt has ended early.
 #[derive(Debug, Clone, Copy)]
 pub enum Cause {
     Stopped(Stopped),
-    /// An error that no retry of this run can mend.
-    Final,
+    /// An error that no retry of this run can fix.
+    Permanent,
     Error,
 }
 
-/// The outcome, and whether the run stays open.
-pub fn after(cause: Cause, step: Step, facts: &Facts) -> (Outcome, bool) {
+/// Returns the outcome of an attempt that has ended early, and whether the run stays open.
+pub fn outcome_after(cause: Cause, step: Step, facts: &Facts) -> (Outcome, bool) {
     let has_something_to_finish = match facts.task {
         Task::Release => facts.planned,
         Task::Promotion | Task::Rollback => step >= Step::Publish,
@@ -234,12 +260,12 @@ pub fn after(cause: Cause, step: Step, facts: &Facts) -> (Outcome, bool) {
         }
         Cause::Stopped(Stopped::Cancel) => (Outcome::Cancelled, false),
         Cause::Stopped(_) => (Outcome::Cancelled, has_something_to_finish),
-        Cause::Final => (Outcome::Failed, false),
+        Cause::Permanent => (Outcome::Failed, false),
         Cause::Error => (Outcome::Failed, has_something_to_finish),
     }
 }
 
-/// What a step that is done tells the endpoints.
+/// Returns the notification event for a completed step.
 pub fn step_event(step: Step, was_planned: bool) -> Option<EventType> {
     match step {
         Step::Plan if !was_planned => Some(EventType::Started),
@@ -249,8 +275,8 @@ pub fn step_event(step: Step, was_planned: bool) -> Option<EventType> {
     }
 }
 
-/// What an ending tells them. A run that is only put off says nothing, and the rollback speaks for
-/// one that was withdrawn.
+/// Returns the notification event for the end of an attempt. A run that is only postponed has no
+/// event. Neither has a withdrawn run, because the rollback sends its own.
 pub fn ending_event(outcome: Outcome, open: bool) -> Option<EventType> {
     match outcome {
         Outcome::Released => Some(EventType::Succeeded),

@@ -1,4 +1,4 @@
-//! A run together with its plan, notes and log: all that is stored about it.
+//! A run together with everything that is stored about it: its plan, notes and log.
 
 use anyhow::{Context, Result};
 use debwright_model::config::Project;
@@ -13,11 +13,12 @@ use crate::log::Log;
 use crate::planning::plan::Plan;
 use crate::session::Session;
 
+/// The data that the steps of a run read and update.
 pub struct RunRecord<'a> {
     pub session: Session<'a>,
     pub journal: &'a Journal,
     pub run: Run,
-    /// `None` until the plan step is done. Promotions and rollbacks have none.
+    /// The plan is `None` until the plan step is done. Promotions and rollbacks have no plan.
     pub plan: Option<Plan>,
     pub notes: Notes,
     pub log: Log<'a>,
@@ -58,12 +59,13 @@ impl<'a> RunRecord<'a> {
         self.run.subject.version.as_ref().context("the run has no version")
     }
 
+    /// Shows a warning, and keeps it in the log and the run.
     pub fn warn(&mut self, warning: String) {
         self.log.warn(&mut self.run, warning);
     }
 
-    /// Stores the run with its plan and notes, if it is recorded at all. No packages may stand
-    /// beside a plan that they were not made by.
+    /// Stores the run with its plan and notes, if the run is recorded. They are written in one
+    /// transaction, so that packages are never stored with a plan that did not produce them.
     pub fn save(&mut self) -> Result<()> {
         let Self { journal, run, plan, notes, .. } = self;
         let Some(id) = run.id else { return Ok(()) };
@@ -76,19 +78,28 @@ impl<'a> RunRecord<'a> {
         })
     }
 
-    /// For a run that ends early although it has changed its channel.
-    pub fn warn_of_what_is_left(&mut self, standing: &PublicationStatus) {
+    /// Warns that a run has changed its channel although it has ended early.
+    pub fn warn_about_changed_channel(&mut self, status: &PublicationStatus) {
         let Run { project, channel, kind, subject, .. } = &self.run;
         let version = subject.version.as_ref().map(ToString::to_string).unwrap_or_default();
-        self.warn(match kind {
-            Kind::Release | Kind::Promote if *standing == PublicationStatus::Withdrawn => {
+        let warning = match kind {
+            Kind::Release | Kind::Promote if *status == PublicationStatus::Withdrawn => {
                 format!("{version} was published in {channel}, and has been withdrawn")
             }
-            Kind::Release if self.project().is_err() => format!("{version} is published in {channel}, but the run has not finished"),
+            Kind::Release if self.project().is_err() => {
+                format!("{version} is published in {channel}, but the run has not finished")
+            }
             Kind::Release => format!(
-                "{version} is published in {channel}, but the run has not finished; `debwright release {project}` tries the rest again, until a higher number is taken"
+                "{version} is published in {channel}, but the run has not finished; `debwright \
+                 release {project}` retries the remaining steps, unless a higher number has been \
+                 used by then"
             ),
-            _ => format!("{channel} is changed, but the run has not finished; `debwright repo sync` copies it, if there is a bucket or an after_publish"),
-        });
+            _ => format!(
+                "the channel {channel} has been changed, but the run has not finished; if \
+                 [apt.s3] or after_publish is configured, run `debwright repo sync` to copy the \
+                 repository"
+            ),
+        };
+        self.warn(warning);
     }
 }

@@ -1,9 +1,9 @@
-//! All that decides what a run does next.
+//! The facts that determine what a run does next.
 
 use debwright_model::{Kind, Outcome, Step};
 use debwright_repository::PublicationStatus;
 
-/// What a run is for. The journal records releases, promotions and rollbacks.
+/// The purpose of a run. Only releases, promotions and rollbacks are recorded in the journal.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Task {
     Release,
@@ -12,8 +12,8 @@ pub enum Task {
     DryRun,
     Build,
     Reproduction,
-    /// A promotion or rollback whose channel is already as it should be.
-    Nothing,
+    /// A promotion or rollback whose channel is already in the requested state.
+    NoOp,
 }
 
 impl Task {
@@ -25,12 +25,13 @@ impl Task {
         }
     }
 
+    /// Whether runs of this task are written to the journal.
     pub fn is_recorded(self) -> bool {
         matches!(self, Self::Release | Self::Promotion | Self::Rollback)
     }
 
-    /// Its steps, and its outcome once they are done.
-    pub fn route(self) -> (&'static [Step], Outcome) {
+    /// Returns the task's steps, and its outcome once they have all succeeded.
+    pub fn steps_and_outcome(self) -> (&'static [Step], Outcome) {
         match self {
             Self::Release => (Kind::Release.steps(), Outcome::Released),
             Self::Promotion => (Kind::Promote.steps(), Outcome::Promoted),
@@ -40,31 +41,34 @@ impl Task {
                 (&[Step::Plan, Step::Build, Step::Package, Step::Verify], Outcome::Built)
             }
             Self::Reproduction => (&[Step::Build, Step::Package], Outcome::Built),
-            Self::Nothing => (&[], Outcome::Unchanged),
+            Self::NoOp => (&[], Outcome::Unchanged),
         }
     }
 }
 
+/// Everything that is known about a run when its next action is chosen.
 #[derive(Debug, Clone)]
 pub struct Facts {
     pub task: Task,
+    /// Whether the run has a plan.
     pub planned: bool,
-    /// The last step that is done.
+    /// The last step that has been completed.
     pub reached: Option<Step>,
     /// The plan found nothing to release.
     pub unchanged: bool,
     /// The plan sends its bump through a review.
     pub reviews: bool,
-    /// There is a bucket or an `after_publish`.
+    /// The config has an S3 bucket or an `after_publish` command, so the sync step is needed.
     pub syncs: bool,
-    /// Of a run that an earlier call began, until this call takes a step.
-    pub earlier: Option<Earlier>,
-    // The world. Each is `None` until someone has looked.
+    /// Present for a run that an earlier command began, until this command performs a step.
+    pub earlier: Option<EarlierAttempt>,
+    // The remaining fields are observations. Each is `None` until it has been probed.
     pub channel: Option<PublicationStatus>,
     pub remote: Option<RemoteFacts>,
-    pub review: Option<Reviewed>,
+    pub review: Option<ReviewStatus>,
     pub dependants: Option<Readiness>,
-    /// The packages are whole, and today's config and baseline would give the same.
+    /// Whether the packages are intact, and the current config and baseline would produce the same
+    /// packages.
     pub packages_fit: Option<bool>,
 }
 
@@ -86,89 +90,93 @@ impl Facts {
         }
     }
 
-    /// The step after the last one that is done.
+    /// Returns the step that follows the last completed step.
     pub fn following_step(&self) -> Option<Step> {
         let is_due = |step: &Step| match step {
             Step::Review if !self.reviews => false,
             Step::Sync if !self.syncs => false,
             _ => Some(*step) > self.reached,
         };
-        self.task.route().0.iter().copied().find(is_due)
+        let (steps, _) = self.task.steps_and_outcome();
+        steps.iter().copied().find(is_due)
     }
 }
 
+/// What earlier commands have done with a run, and how this command differs from them.
 #[derive(Debug, Clone, Default)]
-pub struct Earlier {
-    pub left: Left,
-    /// How often its process has died.
+pub struct EarlierAttempt {
+    pub end: AttemptEnd,
+    /// How often the run's process has died.
     pub crashes: u32,
+    /// Whether a cancellation has been requested.
     pub cancelled: bool,
-    /// The key of the config that its version or its channel no longer agrees with.
+    /// A config key that has changed and contradicts the planned version or channel.
     pub changed_key: Option<&'static str>,
-    /// This call has another `--build` or `--bump`.
-    pub asks_other_number: bool,
+    /// This command has a different `--build` or `--bump` than the plan.
+    pub requests_other_number: bool,
+    /// This command has `--accept-abi-break`.
     pub accepts_break: bool,
-    /// It has seen its review land.
+    /// The run has recorded that its review has landed.
     pub has_landed: bool,
-    /// This call is the command that began the run, given again.
+    /// This command repeats the command that began the run.
     pub repeated: bool,
-    /// Its release is published only together with those of other projects.
+    /// The run's release can only be published together with releases of other projects.
     pub is_held: bool,
 }
 
-/// How the earlier call left the run.
+/// How the previous attempt at a run ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Left {
-    /// It was killed or shut down, through no fault of its own.
+pub enum AttemptEnd {
+    /// The process was killed or shut down, so the run itself is not at fault.
     #[default]
     Died,
-    /// A step failed or got Ctrl-C.
-    SetBack,
-    /// It waits for its review.
+    /// A step failed or was interrupted with Ctrl-C.
+    Failed,
+    /// The run is waiting for its review or for its dependants.
     Waiting,
-    /// It has ended, with its packages published and the rest undone.
-    Ended,
+    /// The run has ended with its packages published, but without its remaining steps.
+    RunEnded,
 }
 
+/// What the git remotes contain of a run.
 #[derive(Debug, Clone, Copy)]
 pub struct RemoteFacts {
-    /// The repository that the config names now holds the bump commit.
+    /// Whether the currently configured git repository contains the bump commit.
     pub has_bump: bool,
-    pub tag: Tagged,
-    pub sources: Sources,
+    pub tag: TagState,
+    pub sources: SourceState,
 }
 
+/// Whether the run's tag exists, and which commit it points to.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Tagged {
-    No,
-    /// The run's tag is on its commit.
-    Ours,
-    /// That name is on another commit.
-    Taken,
+pub enum TagState {
+    Missing,
+    OnBumpCommit,
+    OnOtherCommit,
 }
 
-/// The branches' tips, beside the planned commits.
+/// How the tips of the branches relate to the planned commits.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Sources {
+pub enum SourceState {
     Same,
     New,
-    /// They do not follow from the planned ones.
+    /// The tips are not descendants of the planned commits.
     Unrelated,
 }
 
-/// Where a review stands.
+/// The state of a review, as read from the branch.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Reviewed {
+pub enum ReviewStatus {
     Open,
-    /// It is outdated if other changes have followed it.
+    /// The review has been merged. It is outdated if the branch has later changes.
     Landed {
         is_outdated: bool,
     },
-    /// The branch has got another number, so the bump no longer applies to it.
-    Overtaken,
-    /// The branch no longer contains the planned commit, so the review would bring that back.
+    /// The branch has a different number by now, so the bump does not apply to it any more.
+    Superseded,
+    /// The planned commit has been removed from the branch, and merging would bring it back.
     Orphaned,
-    /// With the words for that.
+    /// The review has exceeded its time limit. The text is the error message.
     Overdue(String),
 }
 
@@ -179,6 +187,6 @@ pub enum Readiness {
     Ready,
     /// Some dependants still have to be rebuilt.
     Waiting,
-    /// What it was built against has changed, for this reason, so it has to be built again itself.
+    /// The release's dependencies have changed, so it has to be rebuilt. The text is the reason.
     Outdated(String),
 }

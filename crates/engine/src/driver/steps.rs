@@ -1,6 +1,6 @@
 //! Calls the code of each step with its inputs, and puts its outputs into the record.
 //!
-//! No step knows what comes next, or how its result is journalled.
+//! A step does not know which step follows it, or how its result is written to the journal.
 
 use std::time::Duration;
 
@@ -9,13 +9,14 @@ use debwright_base::error::Diagnostic;
 use debwright_git::Store;
 use debwright_model::config::Project;
 use debwright_model::config::commit::Land;
-use debwright_model::{Kind, ProjectName, Step, Subject, TargetRun};
+use debwright_model::{Kind, Step, Subject, TargetRun};
 use debwright_repository::SyncMode;
+use itertools::Itertools;
 
 use super::invocation::Invocation;
 use super::record::RunRecord;
 use super::state::{Facts, Task};
-use crate::channels::change::{ChannelChange, Published};
+use crate::channels::change::{Attempt, ChannelChange, PublishResult};
 use crate::landing::{proposal, push, review};
 use crate::planning::plan::Plan;
 use crate::planning::planner::{Planned, Planner, Purpose};
@@ -26,41 +27,42 @@ use crate::stacks::lock::StackLock;
 use crate::targets::scheduler::TargetScheduler;
 use crate::targets::verification;
 
+/// How often a run plans again because the branch moved before the bump could be pushed.
 const MAX_RACES: u32 = 20;
 
-/// How a step ended that did not fail.
-pub struct Done {
+/// The result of a step that has not failed.
+pub struct StepResult {
     pub summary: String,
-    pub leads: Leads,
-    /// For a review: whether the commit that it has landed as includes all changes on the branch.
+    pub flow: Flow,
+    /// Set by the review step: whether the merged commit includes all changes on the branch.
     pub is_current: bool,
 }
 
-impl Done {
-    fn new(summary: String, leads: Leads) -> Self {
-        Self { summary, leads, is_current: false }
+impl StepResult {
+    fn new(summary: String, flow: Flow) -> Self {
+        Self { summary, flow, is_current: false }
     }
 }
 
+/// How a run goes on after a step.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Leads {
-    Forward,
-    /// The plan is void, since the branch has moved.
-    Back,
-    /// There is nothing to release.
-    Nowhere,
-    /// The run waits, and a later call takes this step again.
-    Later,
+pub enum Flow {
+    Continue,
+    /// The branch has moved, so the plan is invalid.
+    Replan,
+    NothingToRelease,
+    /// The run waits, and a later command performs this step again.
+    Wait,
 }
 
-/// What passes from one step to the next in memory.
+/// Performs the steps, and keeps the state that they share in memory.
 pub struct Steps<'a> {
-    /// Kept so that planning again after a lost race is quick.
+    /// The planner is kept so that planning again after a lost race is quick.
     planner: Option<Planner<'a>>,
     /// How often the branch has moved before the bump could be pushed.
     lost_races: u32,
     targets: TargetScheduler<'a>,
-    /// Held from the examination of the change to the channel until that change is made.
+    /// This lock is held from the examination of a channel change until the change is made.
     stack_lock: Option<StackLock>,
 }
 
@@ -78,8 +80,8 @@ impl<'a> Steps<'a> {
         }
     }
 
-    /// Discards the results that the step is about to make anew. Before a repeated build, it also
-    /// brings the plan up to date, as far as the bump commit allows.
+    /// Discards the results that the step is about to replace. Before a repeated build, also
+    /// updates the plan as far as the bump commit allows.
     pub fn prepare(&self, step: Step, record: &mut RunRecord) -> Result<()> {
         match step {
             Step::Build if record.run.attempt > 1 => replan(record)?,
@@ -88,7 +90,8 @@ impl<'a> Steps<'a> {
                     *target = target.reset();
                 }
             }
-            // What failed in an earlier attempt gets another try. The channel may have changed since.
+            // Targets that failed in an earlier attempt are retried, because the channel may have
+            // changed since.
             Step::Verify if !self.targets.has_started() => {
                 for target in &mut record.run.targets {
                     target.error = None;
@@ -108,12 +111,12 @@ impl<'a> Steps<'a> {
         record: &mut RunRecord<'a>,
         invocation: &Invocation<'a>,
         facts: &Facts,
-    ) -> Result<Done> {
+    ) -> Result<StepResult> {
         let session = record.session;
         let summary = match step {
             Step::Plan => {
                 let planned = self.plan(record, invocation)?;
-                return adopt(record, planned, invocation.task);
+                return apply_plan(record, planned, invocation.task);
             }
             Step::Bump => return self.bump(session, record.project()?, record.plan()?),
             Step::Review => return await_review(record, invocation),
@@ -125,23 +128,23 @@ impl<'a> Steps<'a> {
             }
             Step::Publish => return self.publish(record, facts),
             Step::Withdraw => {
-                let is_first_attempt = facts.reached.is_none();
-                self.channel_change(record, facts).withdraw(is_first_attempt)?;
-                format!("out of the channel {}", record.run.channel)
+                let attempt = if facts.reached.is_none() { Attempt::First } else { Attempt::Retry };
+                self.channel_change(record, facts).withdraw(attempt)?;
+                format!("withdrawn from the channel {}", record.run.channel)
             }
             Step::Sync => {
                 let synced = session
                     .writer()
                     .sync(SyncMode::Usual, &mut |line| drop(record.log.line(line)))?;
                 synced.unwrap_or_else(|| {
-                    "there is no after_publish or [apt.s3] any longer".to_owned()
+                    "neither after_publish nor [apt.s3] is configured any more".to_owned()
                 })
             }
             Step::Tag => {
                 push::tag(session, record.project()?, record.plan()?, &record.notes.text())?
             }
         };
-        Ok(Done::new(summary, Leads::Forward))
+        Ok(StepResult::new(summary, Flow::Continue))
     }
 
     fn plan(&mut self, record: &RunRecord<'a>, invocation: &Invocation<'a>) -> Result<Planned> {
@@ -157,15 +160,17 @@ impl<'a> Steps<'a> {
             planner.revision.clone_from(&invocation.revision);
             planner
         });
+
         let planned = planner.plan(record.journal, record.plan.as_ref())?;
         if let Planned::Release { plan, .. } = &planned {
-            if let Some(shown) = invocation.options.only_source {
+            if let Some(confirmed) = invocation.options.only_source {
                 ensure!(
-                    plan.source_commit == shown.to_string(),
+                    plan.source_commit == confirmed.to_string(),
                     Diagnostic::permanent(format!(
-                        "nothing was released, since it would now build {:.10} and not {:.10}, which was confirmed",
+                        "nothing was released because the source is at commit {:.10}, and not at \
+                         the confirmed commit {:.10}",
                         plan.source_commit,
-                        shown.to_string()
+                        confirmed.to_string()
                     ))
                 );
             }
@@ -177,13 +182,14 @@ impl<'a> Steps<'a> {
         Ok(planned)
     }
 
-    fn bump(&mut self, session: Session, project: &Project, plan: &Plan) -> Result<Done> {
+    fn bump(&mut self, session: Session, project: &Project, plan: &Plan) -> Result<StepResult> {
         let (store, branch) = plan.destination(&project.name)?;
         if push::bump(session, project, plan)? {
-            let how = if store == Store::Local { "kept locally in" } else { "pushed to" };
-            let summary = format!("{}, {how} {branch} as {:.10}", plan.number, plan.bump.commit);
-            return Ok(Done::new(summary, Leads::Forward));
+            let verb = if store == Store::Local { "kept locally in" } else { "pushed to" };
+            let summary = format!("{}, {verb} {branch} as {:.10}", plan.number, plan.bump.commit);
+            return Ok(StepResult::new(summary, Flow::Continue));
         }
+
         self.lost_races += 1;
         let races = self.lost_races;
         ensure!(
@@ -191,20 +197,20 @@ impl<'a> Steps<'a> {
             Diagnostic::transient(format!("{branch} moved before each of {races} pushes"))
         );
         session.stop.sleep(Duration::from_millis(50 * u64::from(races)).mul_f64(rand::random()))?;
-        Ok(Done::new(format!("{branch} has moved; planning again"), Leads::Back))
+        Ok(StepResult::new(format!("{branch} has moved; planning again"), Flow::Replan))
     }
 
-    fn publish(&mut self, record: &mut RunRecord<'a>, facts: &Facts) -> Result<Done> {
+    fn publish(&mut self, record: &mut RunRecord<'a>, facts: &Facts) -> Result<StepResult> {
         match self.channel_change(record, facts).publish()? {
-            Published::Done => {
-                Ok(Done::new(format!("in the channel {}", record.run.channel), Leads::Forward))
-            }
-            Published::WaitsFor(dependants) => {
-                let names: Vec<_> = dependants.iter().map(ProjectName::as_str).collect();
-                let summary = format!("waiting for new builds of {}", names.join(", "));
+            PublishResult::Published => Ok(StepResult::new(
+                format!("published in the channel {}", record.run.channel),
+                Flow::Continue,
+            )),
+            PublishResult::WaitsFor(dependants) => {
+                let summary = format!("waiting for new builds of {}", dependants.iter().join(", "));
                 record.run.is_held = true;
                 record.run.awaited = dependants;
-                Ok(Done::new(summary, Leads::Later))
+                Ok(StepResult::new(summary, Flow::Wait))
             }
         }
     }
@@ -225,6 +231,7 @@ impl<'a> Steps<'a> {
     }
 }
 
+/// Updates the plan and the targets for a repeated build.
 fn replan(record: &mut RunRecord) -> Result<()> {
     let replanned =
         retry::replan(record.session, record.project()?, record.plan()?, &record.run.targets)?;
@@ -236,7 +243,7 @@ fn replan(record: &mut RunRecord) -> Result<()> {
 }
 
 fn set_plan(record: &mut RunRecord, plan: Plan) -> Result<()> {
-    record.run.subject.needs = plan.needed();
+    record.run.subject.needs = plan.dependency_ids();
     record.plan = Some(plan);
     record.run.dependency_warnings =
         dependencies::warnings(record.journal, &record.run.subject.needs)?;
@@ -246,27 +253,28 @@ fn set_plan(record: &mut RunRecord, plan: Plan) -> Result<()> {
     Ok(())
 }
 
-fn await_review(record: &mut RunRecord, invocation: &Invocation) -> Result<Done> {
+/// Performs the review step. The run waits until the review has landed.
+fn await_review(record: &mut RunRecord, invocation: &Invocation) -> Result<StepResult> {
     let Some(landed) = review::advance(record, invocation.options)? else {
         let review = record.run.review.as_ref().map(ToString::to_string).unwrap_or_default();
-        return Ok(Done::new(format!("waiting for {review}"), Leads::Later));
+        return Ok(StepResult::new(format!("waiting for {review}"), Flow::Wait));
     };
-    let done = adopt(record, landed.planned, invocation.task)?;
-    let summary = format!("landed as {:.10}: {}", record.plan()?.bump.commit, done.summary);
-    Ok(Done { summary, is_current: landed.is_current, ..done })
+    let result = apply_plan(record, landed.planned, invocation.task)?;
+    let summary = format!("landed as {:.10}: {}", record.plan()?.bump.commit, result.summary);
+    Ok(StepResult { summary, is_current: landed.is_current, ..result })
 }
 
 /// Puts the result of planning into the record.
-fn adopt(record: &mut RunRecord, planned: Planned, task: Task) -> Result<Done> {
+fn apply_plan(record: &mut RunRecord, planned: Planned, task: Task) -> Result<StepResult> {
     let summary = planned.summary();
     let run = &mut record.run;
-    let (warnings, leads) = match planned {
+    let (warnings, flow) = match planned {
         Planned::Unchanged { since, warnings } => {
             run.subject = Subject { previous_version: Some(since), ..Subject::default() };
             run.warnings.clear();
             run.dependency_warnings.clear();
             run.targets.clear();
-            (warnings, Leads::Nowhere)
+            (warnings, Flow::NothingToRelease)
         }
         Planned::Release { plan, notes, warnings } => {
             run.subject = plan.subject(&run.project);
@@ -281,11 +289,11 @@ fn adopt(record: &mut RunRecord, planned: Planned, task: Task) -> Result<Done> {
             run.targets = plan.targets.iter().map(|target| TargetRun::new(&target.name)).collect();
             record.notes = notes;
             set_plan(record, *plan)?;
-            (warnings, Leads::Forward)
+            (warnings, Flow::Continue)
         }
     };
     for warning in warnings {
         record.warn(warning);
     }
-    Ok(Done::new(summary, leads))
+    Ok(StepResult::new(summary, flow))
 }

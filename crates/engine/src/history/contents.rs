@@ -1,6 +1,6 @@
-//! Reading what a release's packages hold, and putting that on record before they are pruned.
+//! Reads the contents of a release's packages, and records them before the files are pruned.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
@@ -11,7 +11,8 @@ use debwright_model::{Artifact, Contents, Packed, ProjectName, RunId, TargetRun}
 
 use crate::journal::Journal;
 
-/// For each of the project's releases that lacks them, also one of an earlier debwright.
+/// Records the contents of each release of the project that has no such record. This includes
+/// releases made by an earlier version of debwright.
 pub fn record(state: &StateDir, journal: &Journal, project: &ProjectName) -> Result<()> {
     for run in journal.without_contents(project)? {
         let contents = read(state, run.id, &run.packages());
@@ -20,25 +21,28 @@ pub fn record(state: &StateDir, journal: &Journal, project: &ProjectName) -> Res
     Ok(())
 }
 
-/// From the files, as far as they are there. Only a run's directory has the toolchain.
+/// Reads the contents from the package files that still exist. The toolchain is known only if the
+/// run's directory exists.
 pub fn read(state: &StateDir, run: Option<RunId>, packages: &[Artifact]) -> Vec<Contents> {
     let directory = run.map(|run| state.run(run).join("packages"));
     TargetRun::from_packages(packages)
         .into_iter()
-        .map(|it| of_target(it, directory.as_deref()))
+        .map(|target| of_target(target, directory.as_deref()))
         .collect()
 }
 
 fn of_target(target: TargetRun, directory: Option<&Path>) -> Contents {
     let manifest =
         directory.and_then(|directory| Manifest::read(&target.name.within(directory)).ok());
-    let toolchain = manifest.map(|it| it.toolchain);
+    let toolchain = manifest.map(|manifest| manifest.toolchain);
     let mut contents = Contents {
         target: target.name,
         packages: Vec::new(),
-        exports: Some(Default::default()),
-        toolchain: toolchain.map(|it| it.tools.into_iter().chain(it.packages).collect()),
+        exports: Some(BTreeMap::new()),
+        toolchain: toolchain
+            .map(|toolchain| toolchain.tools.into_iter().chain(toolchain.packages).collect()),
     };
+
     for Artifact { name, size, path, .. } in target.packages {
         let deb = PackageFile::open(&path).ok();
         match (&mut contents.exports, &deb) {
@@ -50,7 +54,11 @@ fn of_target(target: TargetRun, directory: Option<&Path>) -> Contents {
     contents
 }
 
+/// Returns the package's dependencies, with a placeholder in place of its own version.
 fn depends(deb: &PackageFile) -> BTreeSet<String> {
-    let own = format!(" {})", deb.version);
-    deb.depends.iter().map(|dependency| dependency.as_str().replace(&own, " {version})")).collect()
+    let own_version = format!(" {})", deb.version);
+    deb.depends
+        .iter()
+        .map(|dependency| dependency.as_str().replace(&own_version, " {version})"))
+        .collect()
 }

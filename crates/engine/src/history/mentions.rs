@@ -1,4 +1,5 @@
-//! Searches the full messages of released commits, and the merges that brought them in, for tickets.
+//! Indexes the tickets that are mentioned in the full messages of released commits, and in the
+//! merges that brought those commits in.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -12,16 +13,19 @@ use debwright_model::{ProjectName, RunId};
 use crate::journal::Journal;
 use crate::planning::remotes;
 
-/// How far back the search for a release's merges goes, if it does not find all its changes sooner.
+/// The most commits that are walked in the search for a release's merges.
 const MAX_WALKED: usize = 10_000;
 
-/// For every release that has not been searched, also one of an earlier debwright.
+/// Indexes every release that has not been indexed yet. This includes releases made by an earlier
+/// version of debwright.
 pub fn index_all(config: &Config, journal: &Journal) -> Result<()> {
-    let projects = journal.projects_with_unsearched_releases()?;
-    projects.iter().try_for_each(|project| index(config, journal, project))
+    for project in journal.projects_with_unsearched_releases()? {
+        index(config, journal, &project)?;
+    }
+    Ok(())
 }
 
-/// Does nothing until the project's mirrors have been fetched.
+/// Indexes the project's new releases. Does nothing until its mirrors have been fetched.
 pub fn index(config: &Config, journal: &Journal, project: &ProjectName) -> Result<()> {
     let runs = journal.unsearched_releases(project)?;
     if runs.is_empty() {
@@ -33,14 +37,14 @@ pub fn index(config: &Config, journal: &Journal, project: &ProjectName) -> Resul
     }
     let default = notes::Settings::default();
     let settings = config.projects.get(project).map_or(&default, |project| &project.notes);
-    // Each transaction is short, so that a long history holds up no run.
-    for runs in runs.chunks(100) {
+    // Each transaction is short, so that a long history does not block any run.
+    for chunk in runs.chunks(100) {
         journal.transaction(|| {
-            for &run in runs {
+            for &run in chunk {
                 if journal.mark_searched(run)? {
-                    mirrors
-                        .iter()
-                        .try_for_each(|mirror| index_release(journal, mirror, run, settings))?;
+                    for mirror in &mirrors {
+                        index_release(journal, mirror, run, settings)?;
+                    }
                 }
             }
             Ok(())
@@ -55,7 +59,8 @@ fn index_release(
     run: RunId,
     settings: &notes::Settings,
 ) -> Result<()> {
-    let (mut commits, mut known) = (HashSet::new(), BTreeSet::new());
+    let mut commits = HashSet::new();
+    let mut known_tickets = BTreeSet::new();
     for change in journal.indexed_changes(run)? {
         let Some(commit) = change.commit.parse().ok().and_then(|id| mirror.find(id)) else {
             continue;
@@ -63,11 +68,12 @@ fn index_release(
         let mentions = Mentions::of(commit.message(), settings);
         journal.index_mentions(&change, &mentions)?;
         commits.insert(commit.id());
-        known.extend(mentions.searchable);
+        known_tickets.extend(mentions.searchable);
     }
     if commits.is_empty() {
         return Ok(());
     }
+
     let subject = journal.load(run)?.subject;
     let mut tips = [subject.source_commit, subject.commit].into_iter().flatten();
     let Some(tip) = tips.find_map(|id| id.parse().ok().filter(|tip| mirror.has(*tip))) else {
@@ -77,7 +83,9 @@ fn index_release(
     let mut unseen = commits.len();
     for commit in mirror.commits(Since::Start, tip)?.take(MAX_WALKED) {
         let commit = commit?;
-        unseen -= usize::from(commits.contains(&commit.id()));
+        if commits.contains(&commit.id()) {
+            unseen -= 1;
+        }
         if unseen == 0 {
             break;
         }
@@ -85,8 +93,8 @@ fn index_release(
             continue;
         }
         let mentions = Mentions::of(commit.message(), settings);
-        // A merge is listed only where it adds a ticket.
-        if mentions.searchable.iter().any(|id| !known.contains(id))
+        // A merge is indexed only if it mentions a ticket that the commits do not.
+        if mentions.searchable.iter().any(|id| !known_tickets.contains(id))
             && brings_in(mirror, &commit, &commits)?
         {
             let author = text::line(&text::decode(&commit.author_name()), 100);

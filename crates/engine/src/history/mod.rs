@@ -1,4 +1,8 @@
-//! Upkeep of past runs: pruning, and the records that `diff` and `find` read.
+//! Maintenance of past runs.
+//!
+//! After a run, [`prune`] deletes the files of old runs. Before that, [`contents`] records what
+//! their packages contain, for `debwright diff`, and [`mentions`] indexes the tickets in their
+//! commit messages, for `debwright find`.
 
 pub mod contents;
 pub mod mentions;

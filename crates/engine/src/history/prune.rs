@@ -1,4 +1,4 @@
-//! Deleting old runs' logs, packages and plans.
+//! Deletes the logs, packages and plans of old runs.
 
 use debwright_base::error::describe;
 use debwright_base::fs;
@@ -8,7 +8,7 @@ use super::{contents, mentions};
 use crate::journal::Journal;
 use crate::session::Session;
 
-/// A failure here is no reason to fail the call.
+/// Prunes the project's old runs. A failure causes only a warning, and does not fail the command.
 pub fn old_runs(session: Session, journal: &Journal, project: &ProjectName) {
     let prune = || {
         contents::record(&session.config.state, journal, project)?;
@@ -16,7 +16,8 @@ pub fn old_runs(session: Session, journal: &Journal, project: &ProjectName) {
         for run in journal.prunable(project, session.config.apt.keep.get())? {
             fs::remove_tree(&session.config.state.run(run))?;
             journal.transaction(|| {
-                journal.prune_events(run).and_then(|()| journal.mark_pruned(run))
+                journal.prune_events(run)?;
+                journal.mark_pruned(run)
             })?;
         }
         anyhow::Ok(())

@@ -1,4 +1,4 @@
-//! Opening a review: pushing its commit, and running `review_command`.
+//! Opens a review by pushing its commit and running `review_command`.
 
 use std::process::Command;
 use std::time::Duration;
@@ -10,34 +10,44 @@ use debwright_base::secret::redact;
 use debwright_git::{Oid, Pushed, Remote, aside_branch};
 use debwright_model::ReviewState;
 use debwright_model::config::Project;
+use itertools::Itertools;
+use url::Url;
 
 use super::bump_commit;
 use super::review_branch::ReviewBranch;
 use crate::planning::plan::Plan;
 use crate::session::Session;
 
-/// GitLab accepts the push even if it then cannot open the merge request. It says one of these.
+/// GitLab accepts a push even if it cannot open the merge request. Its output then contains one of
+/// these texts.
 const NO_MERGE_REQUEST: [&str; 2] =
     ["Error encountered with push options", "To create a merge request"];
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// A commit that is to be sent for review.
 pub struct Proposal<'a> {
     pub project: &'a Project,
     pub plan: &'a Plan,
     pub commit: Oid,
 }
 
-/// Where a commit for review has arrived.
-pub struct Arrival {
+/// The result of pushing a commit for review.
+pub struct PushedReview {
     pub reference: String,
     pub url: Option<String>,
-    /// An earlier push has brought it there.
-    pub was_there: bool,
-    /// What the server has said, if that shows that it has opened no review.
+    /// Whether an earlier push had already brought the commit to the server.
+    pub was_already_pushed: bool,
+    /// The server's output, if it shows that no review was opened.
     pub not_opened: Option<String>,
 }
 
-/// Where the project's commits for review are pushed to.
+impl PushedReview {
+    fn already_pushed(reference: String) -> Self {
+        Self { reference, url: None, was_already_pushed: true, not_opened: None }
+    }
+}
+
+/// Returns the ref to which the project's review commits are pushed.
 pub fn reference(project: &Project, plan: &Plan) -> Result<String> {
     let Some(reference) = &project.commit.review_ref else {
         return Ok(format!("refs/for/{}", plan.branch));
@@ -46,15 +56,26 @@ pub fn reference(project: &Project, plan: &Plan) -> Result<String> {
     ensure!(
         branch != Some(plan.branch.as_str())
             && branch != Some(aside_branch(&project.name)?.as_str()),
-        "commit.review_ref is {reference}, which debwright uses otherwise; name a branch for reviews alone"
+        Diagnostic::new(format!(
+            "commit.review_ref is {reference}, which debwright already uses for another purpose"
+        ))
+        .hint("set commit.review_ref to a branch that is used only for reviews")
     );
     Ok(reference.to_string())
 }
 
 impl Proposal<'_> {
-    /// Safe to repeat: a server refuses a commit that it has in review, and then shows it in a ref.
-    /// `tip` is the branch's, and `earlier` is the state that an earlier attempt has left.
-    pub fn push(&self, remote: &Remote, tip: Oid, earlier: Option<ReviewState>) -> Result<Arrival> {
+    /// Pushes the commit for review. `tip` is the tip of the target branch, and `earlier` is the
+    /// review's state after an earlier attempt.
+    ///
+    /// The push is safe to repeat: a server refuses a commit that is already in review, and lists
+    /// that commit in one of its refs.
+    pub fn push(
+        &self,
+        remote: &Remote,
+        tip: Oid,
+        earlier: Option<ReviewState>,
+    ) -> Result<PushedReview> {
         let reference = reference(self.project, self.plan)?;
         let mut lease = None;
         if reference.starts_with("refs/heads/") {
@@ -64,56 +85,69 @@ impl Proposal<'_> {
                 remote.delete_review_branch(&reference, self.commit)?;
                 old = None;
             }
-            if old.map_or(Ok(false), |old| remote.mirror.reaches(old, self.commit))? {
-                return Ok(Arrival { reference, url: None, was_there: true, not_opened: None });
-            }
             if let Some(old) = old {
+                if remote.mirror.reaches(old, self.commit)? {
+                    return Ok(PushedReview::already_pushed(reference));
+                }
                 let header = self.project.header()?;
                 ReviewBranch { mirror: &remote.mirror, header, reference: &reference, tip: old }
                     .check_replaceable(tip)?;
             }
             lease = Some(old);
         }
-        let (pushed, said) =
+
+        let (pushed, output) =
             remote.push_for_review(self.commit, &reference, &self.options(&reference), lease)?;
         let error = match pushed {
             Pushed::Yes => {
-                // The link that GitLab prints then leads to the form for a new merge request.
-                if NO_MERGE_REQUEST.iter().any(|sign| said.contains(sign)) {
-                    return Ok(Arrival {
+                // In this case the link in GitLab's output leads only to the form for a new merge
+                // request.
+                if NO_MERGE_REQUEST.iter().any(|marker| output.contains(marker)) {
+                    return Ok(PushedReview {
                         reference,
                         url: None,
-                        was_there: false,
-                        not_opened: Some(said),
+                        was_already_pushed: false,
+                        not_opened: Some(output),
                     });
                 }
-                let lines = said.lines().filter(|line| line.trim_start().starts_with("remote:"));
-                let url = lines.flat_map(str::split_whitespace).find_map(link);
-                return Ok(Arrival { reference, url, was_there: false, not_opened: None });
+                let lines = output.lines().filter(|line| line.trim_start().starts_with("remote:"));
+                let url = lines.flat_map(str::split_whitespace).find_map(parse_link);
+                return Ok(PushedReview {
+                    reference,
+                    url,
+                    was_already_pushed: false,
+                    not_opened: None,
+                });
             }
-            Pushed::Refused(why) => anyhow::anyhow!(
-                "{remote} refused the push to {reference}:{why}\nFor a server that opens reviews from branches, set commit.review_ref, with review_options or review_command"
-            ),
-            Pushed::Unknown(why) => {
-                Diagnostic::transient(format!("cannot push to {remote}:{why}")).into()
+            Pushed::Refused(reason) => {
+                Diagnostic::new(format!("{remote} refused the push to {reference}:{reason}")).hint(
+                    "if the server opens reviews from branches, set commit.review_ref, together \
+                     with review_options or review_command",
+                )
+            }
+            Pushed::Unknown(reason) => {
+                Diagnostic::transient(format!("cannot push to {remote}:{reason}"))
             }
         };
+
         match remote.list_refs(&[])?.into_iter().find(|(id, _)| *id == self.commit) {
-            Some((_, reference)) => {
-                Ok(Arrival { reference, url: None, was_there: true, not_opened: None })
-            }
-            None => Err(error),
+            Some((_, reference)) => Ok(PushedReview::already_pushed(reference)),
+            None => Err(error.into()),
         }
     }
 
-    /// Whether the push was to open a merge request, and an earlier one is not known to have done so.
+    /// Whether the push is meant to open a merge request, and no earlier push is known to have
+    /// opened one.
     fn may_lack_merge_request(&self, earlier: Option<ReviewState>) -> bool {
         let commit = &self.project.commit;
-        let asks_for_one =
+        let creates_merge_request =
             commit.review_options.iter().any(|option| option.as_str() == "merge_request.create");
-        asks_for_one && commit.review_command.is_none() && earlier != Some(ReviewState::Open)
+        creates_merge_request
+            && commit.review_command.is_none()
+            && earlier != Some(ReviewState::Open)
     }
 
+    /// Fetches the tip of the review branch, if that branch exists.
     fn old_tip(&self, remote: &Remote, reference: &str) -> Result<Option<Oid>> {
         if remote.list_refs(&[reference])?.iter().all(|(_, name)| name != reference) {
             return Ok(None);
@@ -121,12 +155,13 @@ impl Proposal<'_> {
         remote.fetch_revision(&reference.parse().map_err(anyhow::Error::msg)?).map(Some)
     }
 
-    /// Each number has a topic of its own, since Gitea takes no unrelated commit for an old one.
+    /// Returns the push options. Each number gets its own topic, because Gitea refuses an unrelated
+    /// commit for an existing topic.
     fn options(&self, reference: &str) -> Vec<String> {
         let options = &self.project.commit.review_options;
-        let mut options = Vec::from_iter(options.iter().map(ToString::to_string));
-        let has_topic =
-            reference.contains("topic=") || options.iter().any(|it| it.starts_with("topic="));
+        let mut options = options.iter().map(ToString::to_string).collect_vec();
+        let has_topic = reference.contains("topic=")
+            || options.iter().any(|option| option.starts_with("topic="));
         if reference.starts_with("refs/for/") && !has_topic {
             let number = self.plan.number.to_string().replace('+', "-");
             options.push(format!("topic=debwright-{}-{number}", self.project.name));
@@ -134,18 +169,18 @@ impl Proposal<'_> {
         options
     }
 
-    /// Returns the last link that the command prints on a line of its own.
+    /// Runs `review_command`, and returns the last link that it prints on a line of its own.
     pub fn run_command(
         &self,
         session: Session,
-        line: &str,
+        script: &str,
         log: &mut dyn FnMut(&str),
     ) -> Result<Option<String>> {
         let Self { project, plan, commit } = self;
         let reference = reference(project, plan)?;
         let text = bump_commit::text(project, plan);
         let mut command = Command::new("/bin/sh");
-        command.args(["-ec", line]).current_dir(session.config.directory()).envs([
+        command.args(["-ec", script]).current_dir(session.config.directory()).envs([
             ("DEBWRIGHT_PROJECT", project.name.as_str()),
             ("DEBWRIGHT_VERSION", &plan.version.to_string()),
             ("DEBWRIGHT_BRANCH", plan.branch.as_str()),
@@ -154,26 +189,32 @@ impl Proposal<'_> {
             ("DEBWRIGHT_COMMIT", &commit.to_string()),
             ("DEBWRIGHT_TITLE", text.lines().next().unwrap_or_default()),
         ]);
+
         let mut url = None;
-        let ended =
-            Supervised::new(command, session.stop).timeout(COMMAND_TIMEOUT).stream(|said| {
-                let said = redact(said);
-                log(&said);
-                url = link(said.trim()).or(url.take());
+        let result =
+            Supervised::new(command, session.stop).timeout(COMMAND_TIMEOUT).stream(|output| {
+                let output = redact(output);
+                log(&output);
+                url = parse_link(output.trim()).or(url.take());
                 Ok(())
             });
-        let status = ended.context("review_command did not finish")?;
+        let status = result.context("review_command did not finish")?;
         if !status.success() {
-            let how = process::describe(status);
-            bail!(Diagnostic::command_failed("review_command", &how));
+            let outcome = process::describe(status);
+            bail!(Diagnostic::command_failed("review_command", &outcome));
         }
         Ok(url)
     }
 }
 
-/// It goes into pages and messages, so it is a web address and nothing else.
-fn link(word: &str) -> Option<String> {
-    let is_word = word.len() <= 300 && !word.contains(char::is_whitespace);
-    let url = url::Url::parse(word).ok().filter(|url| is_word && url.password().is_none())?;
-    ["http", "https"].contains(&url.scheme()).then(|| url.to_string())
+/// Parses a link to a review. The link appears in pages and messages, so only a plain web address
+/// is accepted.
+fn parse_link(word: &str) -> Option<String> {
+    if word.len() > 300 || word.contains(char::is_whitespace) {
+        return None;
+    }
+    let url = Url::parse(word).ok()?;
+    let is_plain_web_address =
+        url.password().is_none() && ["http", "https"].contains(&url.scheme());
+    is_plain_web_address.then(|| url.to_string())
 }

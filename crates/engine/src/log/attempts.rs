@@ -1,4 +1,4 @@
-//! A run's log holds its attempts one after another, each under a heading.
+//! The layout of a run's log, which contains the attempts in order, each under a heading.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -10,75 +10,86 @@ use std::path::Path;
 use anyhow::Result;
 use debwright_base::fs;
 use debwright_model::Trigger;
+use itertools::Itertools;
 
-/// A log beyond this size is shortened before the next attempt, so that a run that fails every
-/// night fills no disk.
-const LONG: u64 = 8 << 20;
-/// What each earlier attempt then keeps.
-const END_SIZE: usize = 64 << 10;
-const CUT: &[u8] = b"[earlier output is cut, since later attempts have followed]\n";
+/// A larger log is shortened before the next attempt, so that a run that fails every night does not
+/// fill the disk.
+const MAX_UNCUT_SIZE: u64 = 8 << 20;
+/// How many bytes of each earlier attempt remain in a shortened log.
+const TAIL_SIZE: usize = 64 << 10;
+const CUT_MARKER: &[u8] = b"[earlier output is cut, since later attempts have followed]\n";
 
+/// Returns the heading of an attempt, without its timestamp.
 pub fn heading(attempt: u32, trigger: Trigger) -> String {
     format!("attempt {attempt} ({trigger})")
 }
 
-/// The attempt that this line is the heading of.
+/// Returns the attempt's number if the line is a heading.
 pub fn attempt_of(line: &[u8]) -> Option<u32> {
     let (_time, remark) = str::from_utf8(line.strip_prefix(b"== ")?).ok()?.split_once(" UTC ")?;
-    remark.strip_prefix("attempt ")?.split_once(" (")?.0.parse().ok()
+    let (number, _trigger) = remark.strip_prefix("attempt ")?.split_once(" (")?;
+    number.parse().ok()
 }
 
-/// Indents each line that would read as a heading or a cut mark, so that a command's output cannot
+/// Indents each line that looks like a heading or a cut marker, so that a command's output cannot
 /// split the log.
 pub fn escape(text: &str) -> Cow<'_, str> {
     let is_marker = |line: &str| {
-        attempt_of(line.as_bytes()).is_some() || line.as_bytes() == CUT.trim_ascii_end()
+        attempt_of(line.as_bytes()).is_some() || line.as_bytes() == CUT_MARKER.trim_ascii_end()
     };
     if !text.split('\n').any(is_marker) {
         return Cow::Borrowed(text);
     }
     let indent = |line: &str| if is_marker(line) { format!(" {line}") } else { line.to_owned() };
-    Cow::Owned(text.split('\n').map(indent).collect::<Vec<_>>().join("\n"))
+    Cow::Owned(text.split('\n').map(indent).join("\n"))
 }
 
+/// The heading and the last lines of one attempt.
 #[derive(Default)]
-struct End {
+struct AttemptTail {
     heading: Vec<u8>,
     is_cut: bool,
     lines: VecDeque<Vec<u8>>,
     size: usize,
 }
 
-/// Leaves of a long log only the ends of the newest `keep` attempts.
+/// Shortens a large log to the last lines of its newest `keep` attempts.
 pub fn shorten(path: &Path, keep: usize) -> Result<()> {
     let file = File::open(path)?;
     let metadata = file.metadata()?;
-    if metadata.len() <= LONG {
+    if metadata.len() <= MAX_UNCUT_SIZE {
         return Ok(());
     }
-    let (mut earlier, mut end) = (VecDeque::new(), End::default());
+
+    let mut earlier = VecDeque::new();
+    let mut tail = AttemptTail::default();
     for line in BufReader::new(file).split(b'\n') {
         let line = [&line?[..], b"\n"].concat();
         if attempt_of(&line).is_some() {
-            earlier.push_back(std::mem::replace(&mut end, End { heading: line, ..End::default() }));
+            earlier.push_back(std::mem::replace(
+                &mut tail,
+                AttemptTail { heading: line, ..AttemptTail::default() },
+            ));
             earlier.drain(..earlier.len().saturating_sub(keep - 1));
-        } else if line == CUT {
-            end.is_cut = true;
+        } else if line == CUT_MARKER {
+            tail.is_cut = true;
         } else {
-            end.size += line.len();
-            end.lines.push_back(line);
-            while end.size > END_SIZE
-                && let Some(oldest) = end.lines.pop_front()
+            tail.size += line.len();
+            tail.lines.push_back(line);
+            while tail.size > TAIL_SIZE
+                && let Some(oldest) = tail.lines.pop_front()
             {
-                (end.size, end.is_cut) = (end.size - oldest.len(), true);
+                tail.size -= oldest.len();
+                tail.is_cut = true;
             }
         }
     }
+
     let mut text = Vec::new();
-    for end in earlier.into_iter().chain([end]) {
-        text.extend(end.heading);
-        text.extend(if end.is_cut { CUT } else { b"" });
-        text.extend(end.lines.into_iter().flatten());
+    for tail in earlier.into_iter().chain([tail]) {
+        text.extend(tail.heading);
+        text.extend(if tail.is_cut { CUT_MARKER } else { b"" });
+        text.extend(tail.lines.into_iter().flatten());
     }
     fs::write_atomic(path, &text, metadata.mode() & 0o777)
 }

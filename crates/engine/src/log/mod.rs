@@ -1,4 +1,8 @@
-//! A run's log: redacted, bounded, and with its last lines at hand for a failure.
+//! The log of a run or a target.
+//!
+//! [`Log`] redacts each line, limits the size of the file, and passes the output on to the caller.
+//! It also keeps the last lines and the first error in memory, for the report of a failure.
+//! [`attempts`] divides the file into attempts, and shortens it when it has grown large.
 
 pub mod attempts;
 
@@ -11,41 +15,46 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use debwright_base::error::{Diagnostic, describe};
 use debwright_base::fs;
+use debwright_base::secret::redact;
 use debwright_base::stop::Stopped;
+use debwright_base::text::as_shown;
 use debwright_model::{Failure, Run, RunId, Step, StepStatus, TargetName, Trigger};
+use jiff::Timestamp;
 use nix::errno::Errno;
 
 use crate::session::{Progress, Session};
 
-/// Beside the packages that `build` makes.
+/// The name of the log that `debwright build` writes next to its packages.
 pub const BUILD_LOG: &str = "build.log";
 
 const TAIL_LINES: usize = 30;
 const ERROR_LINES: usize = 5;
 const TAIL_WIDTH: usize = 1000;
-/// For each attempt at a run.
+/// The most output that one attempt may write to the log.
 const MAX_SIZE: u64 = 1 << 30;
 
-/// The failures of a run's targets, as one.
+/// The failures of a run's targets, combined into one error.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.message)]
 pub struct TargetsFailed(pub Failure);
 
+/// Writes the output of a run or of one of its targets.
 pub struct Log<'a> {
     session: Session<'a>,
-    /// Whose output this is.
+    /// The target that produces the output.
     target: TargetName,
     file: Option<File>,
     written: u64,
 
-    /// Of the current step.
+    /// The last lines of the current step.
     tail: VecDeque<String>,
-    /// Of the current command. Warnings of other files can push it far out of the tail.
+    /// The first error of the current command, and a few lines after it. The error is kept
+    /// separately because warnings about other files can push it far out of the tail.
     first_error: Vec<String>,
 }
 
 impl<'a> Log<'a> {
-    /// A log that keeps only its last lines.
+    /// Creates a log without a file. It keeps only its last lines.
     pub fn unsaved(session: Session<'a>) -> Self {
         Self {
             session,
@@ -57,14 +66,15 @@ impl<'a> Log<'a> {
         }
     }
 
+    /// Appends all further output to this file.
     pub fn save_to(&mut self, path: &Path) -> Result<()> {
         let file = OpenOptions::new().create(true).append(true).open(path);
         self.file = Some(file.with_context(|| format!("cannot write the log {}", path.display()))?);
         Ok(())
     }
 
-    /// A named target's log of its own, or else more of this one. `out` is where the packages of
-    /// a run without a number go.
+    /// Opens the log of a target. A named target has its own file, and the unnamed target shares
+    /// this log's file. `out` is the output directory of a run that is not in the journal.
     pub fn for_target(&self, target: &TargetName, run: &Run, out: Option<&Path>) -> Result<Self> {
         let mut log = Self { target: target.clone(), ..Self::unsaved(self.session) };
         match (&self.file, run.id, out) {
@@ -81,23 +91,23 @@ impl<'a> Log<'a> {
         Ok(log)
     }
 
-    /// Adds an attempt to its run's or its target's log.
+    /// Opens the log file of the run or target, and writes the heading of a new attempt.
     pub fn save_attempt(&mut self, run: RunId, attempt: u32, trigger: Trigger) -> Result<()> {
         let config = self.session.config;
         fs::create_dir(&config.state.runs(), 0o750)?;
         fs::create_dir(&config.state.run(run), 0o750)?;
         let path = config.state.target_log(run, &self.target);
         fs::create_dir(path.parent().unwrap_or(&path), 0o750)?;
-        // On a full disk the log stays as it is, and the attempt goes on.
+        // If the disk is full, the log stays as it is and the attempt continues.
         let _ = attempts::shorten(&path, config.apt.keep.get() as usize);
         self.save_to(&path)?;
         let _ = self.append(&timestamped(&attempts::heading(attempt, trigger)));
         Ok(())
     }
 
-    /// A line of a command's output.
+    /// Logs a line of a command's output.
     pub fn line(&mut self, line: &str) -> Result<()> {
-        let line = debwright_base::secret::redact(&debwright_base::text::as_shown(line));
+        let line = redact(&as_shown(line));
         if self.tail.len() == TAIL_LINES {
             self.tail.pop_front();
         }
@@ -110,25 +120,27 @@ impl<'a> Log<'a> {
             1..ERROR_LINES => self.first_error.push(start.to_owned()),
             _ => {}
         }
-        let before = self.written;
+
+        let had_room = self.written <= MAX_SIZE;
         self.written += line.len() as u64 + 1;
-        match (before <= MAX_SIZE, self.written <= MAX_SIZE) {
-            (_, true) => self.write(&line)?,
-            (true, false) => self.write("[further output is cut: the log has reached 1 GiB]")?,
-            (false, false) => {}
+        if self.written <= MAX_SIZE {
+            self.write(&line)?;
+        } else if had_room {
+            self.write("[further output is cut: the log has reached 1 GiB]")?;
         }
         (self.session.progress)(Progress::Output(self.target.label(line)));
         Ok(())
     }
 
-    /// A line of our own. The journal has the same facts, so a full disk may lose it.
+    /// Logs a timestamped message from debwright itself. A write error is ignored, because the
+    /// journal has the same facts.
     pub fn remark(&mut self, text: &str) {
         let _ = self.write(&timestamped(text));
     }
 
-    /// Tells the caller, and keeps it in the log and the run.
+    /// Shows a warning to the caller, and keeps it in the log and the run.
     pub fn warn(&mut self, run: &mut Run, warning: String) {
-        let warning = debwright_base::secret::redact(&warning);
+        let warning = redact(&warning);
         self.announce_warning(&warning);
         if !run.warnings.contains(&warning) {
             run.warnings.push(warning);
@@ -146,36 +158,41 @@ impl<'a> Log<'a> {
     }
 
     fn append(&mut self, line: &str) -> Result<()> {
-        let written = self.file.as_mut().map(|file| file.write_all(format!("{line}\n").as_bytes()));
-        written.unwrap_or(Ok(())).context("cannot write the log")
+        let Some(file) = &mut self.file else { return Ok(()) };
+        file.write_all(format!("{line}\n").as_bytes()).context("cannot write the log")
     }
 
-    pub fn forget_tail(&mut self) {
+    pub fn clear_tail(&mut self) {
         self.tail.clear();
         self.first_error.clear();
     }
 
+    /// Logs and reports the start of a step, and returns the start time.
     pub fn begin(&mut self, step: Step) -> Instant {
-        self.forget_tail();
+        self.clear_tail();
         self.remark(&format!("{step} started"));
         (self.session.progress)(Progress::Started(step));
         Instant::now()
     }
 
+    /// Logs and reports the end of a step. `result` is the step's summary or its error.
     pub fn end(&mut self, step: Step, began: Instant, result: Result<&str, &anyhow::Error>) {
-        let (status, summary) = (status(result.err()), result.unwrap_or_default().to_owned());
+        let status = status(result.err());
+        let summary = result.unwrap_or_default().to_owned();
         self.remark(&format!("{step} {status}: {}", result.map_or_else(describe, str::to_owned)));
         let seconds = began.elapsed().as_secs_f64();
         (self.session.progress)(Progress::Ended { step, status, seconds, summary });
     }
 
+    /// Describes a failed step. The failure of a command includes the command's last output.
     pub fn failure(&self, step: Step, error: &anyhow::Error) -> Failure {
         if let Some(TargetsFailed(failure)) = error.downcast_ref() {
             return Failure { step, ..failure.clone() };
         }
         let mut failure = Failure::new(step, Diagnostic::of(error));
         failure.transient |= is_resource_shortage(error);
-        // Packaging writes no output of its own, and a gate's findings are in its message.
+        // Other failures need no output: packaging prints none, and a gate's findings are in its
+        // message.
         if failure.command.is_some() {
             failure.log_tail = self.tail.iter().cloned().collect();
             failure.first_error.clone_from(&self.first_error);
@@ -187,19 +204,21 @@ impl<'a> Log<'a> {
 /// Whether one of debwright's own system calls ran out of disk space, memory, processes or files.
 fn is_resource_shortage(error: &anyhow::Error) -> bool {
     use Errno::{EAGAIN, EDQUOT, EMFILE, ENFILE, ENOMEM, ENOSPC};
-    error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error()).any(
-        |code| matches!(Errno::from_raw(code), EAGAIN | EDQUOT | EMFILE | ENFILE | ENOMEM | ENOSPC),
-    )
+    error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error())
+        .map(Errno::from_raw)
+        .any(|errno| matches!(errno, EAGAIN | EDQUOT | EMFILE | ENFILE | ENOMEM | ENOSPC))
 }
 
 fn timestamped(text: &str) -> String {
-    format!("== {} {text}", jiff::Timestamp::now().strftime("%F %T UTC"))
+    format!("== {} {text}", Timestamp::now().strftime("%F %T UTC"))
 }
 
-/// As compilers, linkers and build systems word it.
+/// Whether the line looks like an error from a compiler, a linker or a build system.
 fn reports_an_error(line: &str) -> bool {
-    const STARTS: [&str; 5] = ["error:", "error[", "Error:", "ERROR:", "CMake Error"];
-    const SIGNS: [&str; 8] = [
+    const PREFIXES: [&str; 5] = ["error:", "error[", "Error:", "ERROR:", "CMake Error"];
+    const MARKERS: [&str; 8] = [
         ": error: ",
         ": fatal error: ",
         ": Error: ",
@@ -209,12 +228,13 @@ fn reports_an_error(line: &str) -> bool {
         ": multiple definition of ",
         ": *** ",
     ];
-    // A compiler indents the source that it quotes, and that may say anything.
+    // A compiler indents the source code that it quotes, which may contain any text.
     !line.starts_with(' ')
-        && (STARTS.iter().any(|start| line.starts_with(start))
-            || SIGNS.iter().any(|sign| line.contains(sign)))
+        && (PREFIXES.iter().any(|prefix| line.starts_with(prefix))
+            || MARKERS.iter().any(|marker| line.contains(marker)))
 }
 
+/// Returns the status of a step that has ended with this error, or without one.
 pub fn status(error: Option<&anyhow::Error>) -> StepStatus {
     match error {
         None => StepStatus::Done,
@@ -228,7 +248,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn errors_are_told_from_lines_that_only_speak_of_them() {
+    fn errors_are_distinguished_from_lines_that_only_mention_errors() {
         for line in [
             "a.c:3:1: error: expected ';'",
             "a.c:1:10: fatal error: drm.h: No such file or directory",

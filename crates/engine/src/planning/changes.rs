@@ -1,4 +1,5 @@
-//! What has changed since the last release: whether anything has, and the commits for the notes.
+//! Finds out whether anything has changed since the last release, and collects the commits for the
+//! release notes.
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::path::{Path, PathBuf};
@@ -9,22 +10,25 @@ use debwright_model::config::{Config, Project};
 use debwright_model::notes::{self, Notes};
 use debwright_model::version::Number;
 use debwright_repository::{Listing, Publication, Repositories};
+use itertools::Itertools;
 
-use super::numbering::{build_at, is_same_but_for};
+use super::numbering::{build_at, is_same_except};
 use super::remotes::{Remotes, Tips, Upstream};
-use super::tags::{self, Made};
+use super::tags::{self, RecordedRelease};
 use crate::stacks::dependencies;
 
-/// For each repository; further commits are only counted.
+/// The most commits that are read from each repository. Further commits are only counted.
 const MAX_READ: usize = 2000;
 const MAX_FILES: usize = 50;
 const MAX_MESSAGE: usize = 1 << 20;
-/// All messages together.
+/// The size limit for all commit messages together.
 const MAX_TEXT: usize = 32 << 20;
 
-/// Each commit's changes, so that planning again after a lost race is quick.
-pub type Seen = HashMap<Oid, Vec<PathBuf>>;
+/// The paths that each commit changes. They are cached so that planning again after a lost race is
+/// quick.
+pub type ChangedPathsCache = HashMap<Oid, Vec<PathBuf>>;
 
+/// Compares the tips of a project's branches with earlier commits.
 #[derive(Clone, Copy)]
 pub struct Changes<'a> {
     pub config: &'a Config,
@@ -34,46 +38,55 @@ pub struct Changes<'a> {
 }
 
 impl Changes<'_> {
-    /// Whether the tips differ from these commits in more than build numbers. A commit that is
-    /// unknown, as after a force-push, counts as different.
+    /// Whether the tips differ from these commits in more than build numbers. An unknown commit,
+    /// for example after a force-push, counts as different.
     pub fn since(&self, source: Option<Oid>, header: Option<Oid>) -> Result<bool> {
-        let differs = |upstream: &Upstream, old: Option<Oid>, tip| match old
-            .filter(|&old| upstream.remote.mirror.has(old))
-        {
-            Some(old) => {
-                anyhow::Ok(old != tip && !self.between(upstream, Some(old), tip)?.is_empty())
-            }
-            None => Ok(true),
+        let differs = |upstream: &Upstream, old: Option<Oid>, tip| match old {
+            Some(old) if upstream.remote.mirror.has(old) => anyhow::Ok(
+                old != tip && !self.changed_paths_between(upstream, Some(old), tip)?.is_empty(),
+            ),
+            _ => Ok(true),
         };
         let remotes = self.remotes;
         Ok(differs(remotes.header(), header, self.tips.header)?
             || (remotes.apart.is_some() && differs(&remotes.source, source, self.tips.source)?))
     }
 
-    /// Whether the sources, the tables, the needs and the base version are still those of that release.
-    pub fn are_none_since(&self, made: &Made, current: &Number) -> Result<bool> {
-        // A target that has left the config is no reason for a release.
-        let digests = Vec::from_iter(made.recipe.iter().flat_map(|line| line.split_whitespace()));
-        Ok(self.project.targets.iter().all(|it| digests.contains(&it.recipe.digest().as_str()))
-            && made.number.base == current.base
-            && dependencies::current(self.config, self.project)?.is_subset(&made.needs)
-            && !self.since(made.source, made.commit)?)
+    /// Whether the sources, the recipes, the dependencies and the base version are still the same
+    /// as in `release`.
+    pub fn is_unchanged_since(&self, release: &RecordedRelease, current: &Number) -> Result<bool> {
+        // Removing a target from the config is not a reason for a release.
+        let digests = release.recipe.iter().flat_map(|line| line.split_whitespace()).collect_vec();
+        Ok(self
+            .project
+            .targets
+            .iter()
+            .all(|target| digests.contains(&target.recipe.digest().as_str()))
+            && release.number.base == current.base
+            && dependencies::current(self.config, self.project)?.is_subset(&release.needs)
+            && !self.since(release.source, release.commit)?)
     }
 
-    /// The newest release that this repository's channel has or has withdrawn. The `last` tag may be
-    /// from another instance, such as one that runs with a copy of the config, and what that has
-    /// released never reaches our clients.
-    pub fn last_known_here(&self, last: Option<&Made>) -> Result<Option<Made>> {
+    /// Returns the newest release that is published in this repository's channel or was withdrawn
+    /// from it.
+    ///
+    /// The `last` tag may come from another instance, such as one that runs with a copy of the
+    /// config. That instance's releases never reach this repository's clients.
+    pub fn last_local_release(
+        &self,
+        last: Option<&RecordedRelease>,
+    ) -> Result<Option<RecordedRelease>> {
         let Some(last) = last else { return Ok(None) };
         let name = &self.project.name;
         let repositories = Repositories::new(self.config);
-        // The usual case needs only the channels' heads.
+        // In the usual case, the channels' current versions are enough to decide.
         let current = (self.project.channel.clone(), last.version.clone());
         for repository in repositories.all() {
             if repository.current_versions(name)?.contains(&current) {
                 return Ok(Some(last.clone()));
             }
         }
+
         let listing = repositories.listing(&self.project.channel)?;
         let published = listing.releases(name).map(|release| &release.version);
         let known: Vec<_> =
@@ -81,80 +94,110 @@ impl Changes<'_> {
         let mirror = &self.remotes.header().remote.mirror;
         let newest =
             tags::numbers(mirror, name)?.into_iter().rfind(|number| known.contains(number));
-        newest.map_or(Ok(None), |number| Made::tagged(mirror, name, &number))
+        let Some(number) = newest else { return Ok(None) };
+        RecordedRelease::tagged(mirror, name, &number)
     }
 
-    /// The paths that count and that changed in more than a build number.
-    fn between(&self, upstream: &Upstream, old: Option<Oid>, new: Oid) -> Result<Vec<PathBuf>> {
+    /// Returns the paths that pass the `paths` filters and have changed in more than a build
+    /// number.
+    fn changed_paths_between(
+        &self,
+        upstream: &Upstream,
+        old: Option<Oid>,
+        new: Oid,
+    ) -> Result<Vec<PathBuf>> {
         let mirror = &upstream.remote.mirror;
         let mut paths = mirror.changed_paths(old, new)?;
         paths.retain(|path| {
-            upstream.counts(path)
-                && !old.is_some_and(|old| self.only_numbers(upstream, path, old, new))
+            upstream.is_watched(path)
+                && !old.is_some_and(|old| self.differs_only_in_numbers(upstream, path, old, new))
         });
         Ok(paths)
     }
 
-    /// The numbers of every project whose header this is are masked, or two projects in one
-    /// repository would take each other's bumps for changes for ever.
-    fn only_numbers(&self, upstream: &Upstream, path: &Path, old: Oid, new: Oid) -> bool {
+    /// Whether a file differs only in build numbers. The numbers of every project that uses the
+    /// file are masked. Otherwise two projects in one repository would forever treat each other's
+    /// bumps as changes.
+    fn differs_only_in_numbers(
+        &self,
+        upstream: &Upstream,
+        path: &Path,
+        old: Oid,
+        new: Oid,
+    ) -> bool {
         let mirror = &upstream.remote.mirror;
         let headers = self.config.projects.values().filter_map(|project| {
             let header = project.version.as_ref()?;
             let (_, places) = header.places().filter(|(file, _)| *file == path)?;
             let url = header.url.as_ref().or(project.source.as_ref().map(|source| &source.url))?;
-            // One repository may have several addresses; its tags tell who releases from it.
+            // A repository may have several URLs, so its tags also show which projects release from
+            // it.
             let is_tagged =
                 || tags::numbers(mirror, &project.name).is_ok_and(|all| !all.is_empty());
             (url == upstream.url || is_tagged()).then_some(places)
         });
-        let places =
-            Vec::from_iter(headers.flat_map(|it| [it.build].into_iter().chain(it.revision)));
-        is_same_but_for(mirror, &places, path, old, new)
+        let places = headers
+            .flat_map(|places| [places.build].into_iter().chain(places.revision))
+            .collect_vec();
+        is_same_except(mirror, &places, path, old, new)
     }
 
-    /// The release that the channel's clients have: this project's, or that of a project which has
-    /// left the config and had the same header. Else the last one that was not withdrawn from them.
-    fn clients_release(&self, listing: &Listing) -> Result<Option<Made>> {
-        let (mirror, name) = (&self.remotes.header().remote.mirror, &self.project.name);
+    /// Returns the release that the channel's clients have. It belongs either to this project, or
+    /// to a project that has left the config and used the same version file. Failing that, returns
+    /// the last release that was not withdrawn.
+    fn clients_release(&self, listing: &Listing) -> Result<Option<RecordedRelease>> {
+        let mirror = &self.remotes.header().remote.mirror;
+        let name = &self.project.name;
         let header = self.project.header()?;
-        let mut found = Vec::new();
+        let mut candidates = Vec::new();
         for publications in listing.publications.chunk_by(|a, b| a.project == b.project) {
             let Some(Publication { project, release, .. }) = publications.last() else { continue };
             let Some(number) = Number::of(&release.version) else { continue };
             if project == name {
-                let tagged = Made::tagged(mirror, name, &number)?;
-                found.extend(tagged.map_or_else(
-                    || Made::bumped(mirror, self.tips.header, name, &number),
-                    |made| Ok(Some(made)),
-                )?);
+                match RecordedRelease::tagged(mirror, name, &number)? {
+                    Some(tagged) => candidates.push(tagged),
+                    None => candidates.extend(RecordedRelease::bumped(
+                        mirror,
+                        self.tips.header,
+                        name,
+                        &number,
+                    )?),
+                }
             } else if !self.config.projects.contains_key(project) {
-                let is_our_number = |made: &Made| {
-                    made.commit.and_then(|commit| build_at(mirror, commit, header))
+                let has_same_version_file = |release: &RecordedRelease| {
+                    release.commit.and_then(|commit| build_at(mirror, commit, header))
                         == Some(number.build)
                 };
-                found.extend(Made::tagged(mirror, project, &number)?.filter(is_our_number));
+                candidates.extend(
+                    RecordedRelease::tagged(mirror, project, &number)?
+                        .filter(has_same_version_file),
+                );
             }
         }
-        if let Some(newest) = found.into_iter().max_by_key(|made| made.number.counters()) {
+        if let Some(newest) = candidates.into_iter().max_by_key(|release| release.number.counters())
+        {
             return Ok(Some(newest));
         }
+
         let withdrawn: Vec<_> = listing.withdrawn(name).filter_map(Number::of).collect();
         let last =
             tags::numbers(mirror, name)?.into_iter().rfind(|number| !withdrawn.contains(number));
-        last.map_or(Ok(None), |number| Made::tagged(mirror, name, &number))
+        let Some(number) = last else { return Ok(None) };
+        RecordedRelease::tagged(mirror, name, &number)
     }
 
-    /// All that is new to the channel's clients.
-    pub fn notes(&self, listing: &Listing, seen: &mut Seen) -> Result<Notes> {
+    /// Collects the release notes for all changes that are new to the channel's clients.
+    pub fn notes(&self, listing: &Listing, cache: &mut ChangedPathsCache) -> Result<Notes> {
         let last = self.clients_release(listing)?;
         let last = last.as_ref();
-        let (remotes, tips) = (self.remotes, self.tips);
+        let remotes = self.remotes;
+        let tips = self.tips;
         let mirror = &remotes.header().remote.mirror;
         let start = match last.and_then(|last| last.commit) {
             Some(commit) => Some(commit),
             None => last_bump(mirror, tips.header, self.project)?,
         };
+
         let mut ranges = Vec::new();
         if remotes.apart.is_some() {
             let since = match (last.and_then(|last| last.source), start) {
@@ -168,27 +211,31 @@ impl Changes<'_> {
         }
         ranges.push((remotes.header(), start.map_or(Since::Start, Since::Commit), tips.header));
 
-        let (mut commits, mut unread, mut text) = (Vec::new(), 0, 0);
+        let mut commits = Vec::new();
+        let mut unread = 0;
+        let mut text_size = 0;
         for (upstream, since, tip) in ranges {
             for (index, commit) in upstream.remote.mirror.commits(since, tip)?.enumerate() {
                 let commit = commit?;
                 if commit.is_merge() {
                     continue;
                 }
-                if index >= MAX_READ || text > MAX_TEXT {
+                if index >= MAX_READ || text_size > MAX_TEXT {
                     unread += 1;
                     continue;
                 }
-                let paths = match seen.entry(commit.id()) {
+                let paths = match cache.entry(commit.id()) {
                     Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(new) => {
-                        new.insert(self.between(upstream, commit.first_parent(), commit.id())?)
-                    }
+                    Entry::Vacant(new) => new.insert(self.changed_paths_between(
+                        upstream,
+                        commit.first_parent(),
+                        commit.id(),
+                    )?),
                 };
                 if !paths.is_empty() {
                     let (author, message) = upstream.remote.author_and_message(&commit)?;
                     let message = &message[..message.len().min(MAX_MESSAGE)];
-                    text += message.len();
+                    text_size += message.len();
                     commits.push(notes::Commit {
                         id: commit.id().to_string(),
                         author,
@@ -207,11 +254,11 @@ impl Changes<'_> {
     }
 }
 
-/// The newest commit that changed the build number before the project's first release. Its own
-/// bumps do not count: no client has those releases.
+/// Returns the newest commit that changed the build number before the project's first release. The
+/// project's own bumps do not count, because no client has those releases.
 fn last_bump(mirror: &Mirror, tip: Oid, project: &Project) -> Result<Option<Oid>> {
-    let config = project.header()?;
-    let Some(file) = &config.file else { return Ok(None) };
+    let header = project.header()?;
+    let Some(file) = &header.file else { return Ok(None) };
     // A squash may have dropped the trailers of a bump that went through review.
     let mut reserved = Vec::new();
     for aside in mirror.aside_tips(&project.name) {
@@ -219,15 +266,16 @@ fn last_bump(mirror: &Mirror, tip: Oid, project: &Project) -> Result<Option<Oid>
             reserved.extend(tags::bumped_number(commit?.message()).map(|number| number.build));
         }
     }
+
     for commit in mirror.commits(Since::Start, tip)? {
         let commit = commit?;
-        let counts = !commit.is_merge() && !tags::is_bump_of(&project.name, commit.message());
-        let Some(parent) = commit.first_parent().filter(|_| counts) else {
+        if commit.is_merge() || tags::is_bump_of(&project.name, commit.message()) {
             continue;
-        };
+        }
+        let Some(parent) = commit.first_parent() else { continue };
         if mirror.identity(commit.id(), file)? != mirror.identity(parent, file)?
             && let (Some(old), Some(new)) =
-                (build_at(mirror, parent, config), build_at(mirror, commit.id(), config))
+                (build_at(mirror, parent, header), build_at(mirror, commit.id(), header))
             && old != new
             && !reserved.contains(&new)
         {

@@ -1,4 +1,13 @@
-//! Planning a release: what has changed, which number comes next, and what could fail.
+//! The plan step of a release: what has changed, which number comes next, and what would fail.
+//!
+//! [`planner`] performs the step, and produces a [`plan::Plan`] that all later steps follow.
+//!
+//! - [`remotes`] fetches the project's git repositories into local mirrors.
+//! - [`tags`] reads earlier releases from git, and [`numbering`] finds the numbers that are used.
+//! - [`changes`] and [`repeat`] decide whether there is anything to release.
+//! - [`preflight`] and [`trial`] find problems before a number is used up. `debwright check` calls
+//!   them too.
+//! - [`retry`] updates the plan for a later attempt.
 
 pub mod changes;
 pub mod numbering;

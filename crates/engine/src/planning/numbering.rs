@@ -1,19 +1,20 @@
-//! The number that a commit has, and the highest that a project has used anywhere.
+//! Reads and writes the number in a commit, and finds the highest number that a project has used.
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use debwright_base::error::ResultExt;
 use debwright_git::{Mirror, Oid, Since};
 use debwright_model::config::source::Header;
 use debwright_model::config::{Config, Project};
 use debwright_model::version::header::{HeaderFile, MAX_SIZE};
-use debwright_model::version::{Base, BaseVersion, Number, Place};
+use debwright_model::version::{Base, BaseVersion, Macro, Number, Place};
 use debwright_repository::Repositories;
 
 use super::remotes::{Remotes, Tips};
-use super::tags::{self, Made};
+use super::tags::{self, RecordedRelease};
 
-/// With no version file, the build number is 0.
+/// Returns the project's number at these tips. Without a version file, the build number is 0.
 pub fn current(project: &Project, remotes: &Remotes, tips: Tips) -> Result<Number> {
     let header = project.header()?;
     let (build, revision) = read(&remotes.header().remote.mirror, tips.header, header)?;
@@ -25,22 +26,23 @@ fn read(mirror: &Mirror, commit: Oid, header: &Header) -> Result<(u64, Option<u6
     places.read(HeaderFile { path, bytes: &content(mirror, commit, path, "version.file")? })
 }
 
-/// The build number and the revision in a commit's version file, if they can be read.
+/// Returns the build number and the revision in a commit's version file, if they can be read.
 pub fn counters_at(mirror: &Mirror, commit: Oid, header: &Header) -> Option<(u64, u64)> {
     header.file.as_ref()?;
     let (build, revision) = read(mirror, commit, header).ok()?;
     Some((build, revision.unwrap_or(0)))
 }
 
-/// The build number alone, which a commit may have had before it had a revision.
+/// Returns only the build number. This also works for a commit whose version file has no revision
+/// yet.
 pub fn build_at(mirror: &Mirror, commit: Oid, header: &Header) -> Option<u64> {
     let (path, places) = header.places()?;
     let bytes = mirror.file(commit, path, MAX_SIZE).ok()??;
     places.build.read(HeaderFile { path, bytes: &bytes }).ok()
 }
 
-/// Whether two commits have the same file at `path`, once the numbers at `places` are masked.
-pub fn is_same_but_for(mirror: &Mirror, places: &[Place], path: &Path, old: Oid, new: Oid) -> bool {
+/// Whether two commits have the same file at `path`, apart from the numbers at `places`.
+pub fn is_same_except(mirror: &Mirror, places: &[Place], path: &Path, old: Oid, new: Oid) -> bool {
     let masked = |commit| {
         let (_, mode) = mirror.identity(commit, path).ok()??;
         let bytes = mirror.file(commit, path, MAX_SIZE).ok()??;
@@ -63,11 +65,11 @@ pub fn differs_only_in_number(
     if let Base::Macros(parts) = &header.base {
         all.extend(parts.iter().map(Place::Macro));
     }
-    is_same_but_for(mirror, &all, path, old, new)
+    is_same_except(mirror, &all, path, old, new)
 }
 
-/// The commit's version file, with this number in it.
-pub fn written<'a>(
+/// Returns the path of the commit's version file, and its content with this number written into it.
+pub fn updated_version_file<'a>(
     mirror: &Mirror,
     commit: Oid,
     header: &'a Header,
@@ -84,7 +86,8 @@ fn content(mirror: &Mirror, commit: Oid, path: &Path, key: &str) -> Result<Vec<u
         .with_context(|| format!("the branch has no file {} ({key})", path.display()))
 }
 
-/// It is the library's version, so it comes from the source, unless the version file holds it.
+/// Reads the base version. This is the library's own version, so it comes from the source unless it
+/// is in the version file.
 fn base(header: &Header, remotes: &Remotes, tips: Tips) -> Result<BaseVersion> {
     let source = &remotes.source.remote;
     let read_file = |path: &Path| {
@@ -99,41 +102,42 @@ fn base(header: &Header, remotes: &Remotes, tips: Tips) -> Result<BaseVersion> {
         Base::Macros([major, minor, patch]) => {
             let path = header.file.as_deref().context("version.base.macros needs version.file")?;
             let file = HeaderFile { path, bytes: &read_file(path)? };
-            let read = |name: &debwright_model::version::Macro| file.read(name.as_str());
+            let read = |name: &Macro| file.read(name.as_str());
             Ok(BaseVersion::new(read(major)?, read(minor)?, read(patch)?))
         }
         Base::File { file: path, pattern } => {
             pattern.version(HeaderFile { path, bytes: &read_file(path)? })
         }
-        Base::Tag(form) => {
-            source.mirror.nearest_tag(tips.source, |tag| form.read(tag))?.with_context(|| {
-                format!(
-                    "{source} has no tag like {form} on the branch (version.base); push one, or take the base from elsewhere"
-                )
+        Base::Tag(form) => source
+            .mirror
+            .nearest_tag(tips.source, |tag| form.read(tag))?
+            .with_context(|| {
+                format!("{source} has no tag like {form} on the branch (version.base)")
             })
-        }
+            .hint("push such a tag, or take version.base from somewhere else"),
     }
 }
 
-/// The highest build and revision in the tags, and in the trailers of the branch and of the aside
-/// branches. The version file may be lower: an aside bump never reaches it, or someone put it back.
+/// Returns the highest build number and revision in the tags, and in the trailers on the branch and
+/// on the aside branches. The version file may have a lower number, because an aside bump never
+/// reaches that file, or because someone has reverted it.
 pub fn highest_in_git(
     mirror: &Mirror,
     tip: Oid,
     project: &Project,
-    last: Option<&Made>,
+    last: Option<&RecordedRelease>,
 ) -> Result<(u64, u64)> {
     let header = project.header()?;
     let mut highest = last.map_or((0, 0), |last| last.number.counters());
-    // The last release's number was picked above all that came before it.
-    let ours = last.filter(|last| last.recipe.is_some()).and_then(|last| last.commit);
+    // Older commits can be skipped, because the last release's number is higher than their numbers.
+    let last_commit = last.filter(|last| last.recipe.is_some()).and_then(|last| last.commit);
     for tip in [tip].into_iter().chain(mirror.aside_tips(&project.name)) {
-        for commit in mirror.commits(ours.map_or(Since::Start, Since::Commit), tip)? {
+        for commit in mirror.commits(last_commit.map_or(Since::Start, Since::Commit), tip)? {
             let commit = commit?;
             let used = tags::bumped_number(commit.message()).map(|number| number.counters());
             if let Some(used) = used.filter(|used| *used > highest) {
                 let same_project = tags::is_bump_of(&project.name, commit.message());
-                // Another project's bump counts if it was made with our macro.
+                // Another project's bump counts if it has changed the same build number.
                 if same_project || build_at(mirror, commit.id(), header) == Some(used.0) {
                     highest = used;
                 }
@@ -143,28 +147,31 @@ pub fn highest_in_git(
     Ok(highest.max(highest_of_other_projects(mirror, project)?))
 }
 
-/// The highest number that another project has reserved aside in our version file. It does not
-/// reach the branch until that project's review lands, if ever.
+/// Returns the highest number that another project has reserved on its aside branch for the same
+/// version file. That number reaches the branch only if the other project's review lands.
 pub fn highest_of_other_projects(mirror: &Mirror, project: &Project) -> Result<(u64, u64)> {
     let header = project.header()?;
     let reserved = |tip| {
         let commit = mirror.find(tip)?;
         let number = tags::bumped_number(commit.message())?;
-        let is_ours = tags::is_bump_of(&project.name, commit.message());
-        (!is_ours && build_at(mirror, tip, header) == Some(number.build)).then(|| number.counters())
+        let is_own_bump = tags::is_bump_of(&project.name, commit.message());
+        (!is_own_bump && build_at(mirror, tip, header) == Some(number.build))
+            .then(|| number.counters())
     };
     Ok(mirror.all_aside_tips()?.into_iter().filter_map(reserved).max().unwrap_or_default())
 }
 
-/// The highest that any channel offers or has withdrawn. It outlasts a lost local repository.
+/// Returns the highest number that is published in any channel or was withdrawn from one. This
+/// record survives the loss of the local git repository.
 pub fn highest_published(config: &Config, project: &Project) -> (u64, u64) {
     let repositories = Repositories::new(config);
-    // A release is refused later, with the cure, if the repository cannot be read.
+    // Errors are ignored here. If the repository cannot be read, the release fails later with a
+    // hint.
     let channels = repositories.channel_names().unwrap_or_default();
     let mut highest = (0, 0);
     for listing in channels.iter().filter_map(|channel| repositories.listing(channel).ok()) {
-        let offered = listing.releases(&project.name).map(|release| &release.version);
-        let numbers = offered.chain(listing.withdrawn(&project.name)).filter_map(Number::of);
+        let published = listing.releases(&project.name).map(|release| &release.version);
+        let numbers = published.chain(listing.withdrawn(&project.name)).filter_map(Number::of);
         highest = numbers.map(|number| number.counters()).fold(highest, Ord::max);
     }
     highest

@@ -1,8 +1,9 @@
-//! A release as it was planned, frozen before the bump.
+//! The plan of a release, which is fixed before the bump.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
+use debwright_deb::{AbiBreak, Baseline};
 use debwright_git::{Author, Snapshot, Store, aside_branch};
 use debwright_job::Inheritance;
 use debwright_model::config::commit::Land;
@@ -11,19 +12,22 @@ use debwright_model::config::{Config, Project, Recipe, Target};
 use debwright_model::version::{Number, NumberRequest, Version};
 use debwright_model::{BuildChange, Channel, ProjectName, ReleaseId, Subject, TargetName};
 use debwright_repository::{Publication, Repositories};
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::tags::{self, Made};
+use super::tags::{self, RecordedRelease};
 use crate::session::Session;
 use crate::stacks::dependencies;
 
-/// All that shapes a release's bytes. The journal keeps it as JSON, so new fields need defaults.
+/// Everything that determines the contents of a release. The journal stores the plan as JSON, so
+/// new fields need defaults.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Plan {
-    /// The random id in the trailers.
+    /// The random id that identifies the run in the commit's and the tag's trailers.
     pub id: String,
-    pub ask: NumberRequest,
+    #[serde(rename = "ask")]
+    pub number_request: NumberRequest,
     pub forced: bool,
     pub time: Timestamp,
     pub channel: Channel,
@@ -34,43 +38,45 @@ pub struct Plan {
     pub branch: Branch,
     #[serde(default)]
     pub land: Land,
-    /// The branch's commit that was planned, which is the bump commit's first parent. Once a review
-    /// has landed, both are the commit that it landed as.
+    /// The planned commit of the branch, which is the bump commit's first parent. Once a review has
+    /// landed, both this and `bump` are the merged commit.
     pub parent: String,
-    /// The aside branch's tip, which is the second parent.
+    /// The tip of the aside branch, which is the bump commit's second parent.
     #[serde(default)]
     pub aside_parent: Option<String>,
     pub bump: Snapshot,
     pub source_commit: String,
-    /// What is built, where that is not the bump commit.
+    /// The sources to build, if they are separate from the bump commit.
     pub source: Option<Snapshot>,
     pub targets: Vec<TargetPlan>,
-    /// The project's release that the channel offered when the changelog was written.
-    #[serde(default)]
-    pub offered: Option<Version>,
+    /// The project's current release in the channel at the time when the changelog was written.
+    #[serde(default, rename = "offered")]
+    pub channel_version: Option<Version>,
     pub changelog: Vec<String>,
-    /// Whether other projects need this one.
-    #[serde(default)]
-    pub is_needed: bool,
+    /// Whether other projects depend on this project.
+    #[serde(default, rename = "is_needed")]
+    pub has_dependants: bool,
 }
 
+/// The part of a plan that is specific to one target.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TargetPlan {
     pub name: TargetName,
     pub recipe: Recipe,
-    /// Known once the packages are made.
+    /// What the packages inherit from the baseline. It is known once the packages are made.
     pub baseline: Inheritance,
     /// The changelog before this release. It is the same for all architectures of a distribution.
     pub earlier_changelog: Option<String>,
-    /// The version of each of `build.packages` in the layer.
+    /// The version of each of `build.packages` in the build layer.
     #[serde(default)]
     pub build_packages: BTreeMap<String, String>,
-    /// The packages of other projects that it is built against.
+    /// The packages of other projects that the target is built against.
     #[serde(default)]
     pub needs: Vec<Publication>,
-    /// What its packages declare for this release's breaks of the ABI. Known after the gates.
+    /// The relations that each package declares for this release's ABI breaks. They are known once
+    /// the gates have run.
     #[serde(default)]
-    pub abi_breaks: BTreeMap<String, debwright_deb::AbiBreak>,
+    pub abi_breaks: BTreeMap<String, AbiBreak>,
 }
 
 impl TargetPlan {
@@ -87,8 +93,11 @@ impl TargetPlan {
                 channel,
             )?;
             let last = publications.iter().rfind(|publication| publication.project == project.name);
-            let files = last.iter().flat_map(|it| &it.release.packages).map(|it| it.path.clone());
-            debwright_deb::Baseline::changelog_of(&Vec::from_iter(files))
+            let files = last
+                .iter()
+                .flat_map(|publication| &publication.release.packages)
+                .map(|package| package.path.clone());
+            Baseline::changelog_of(&files.collect_vec())
         };
         Ok(Self {
             name: target.name.clone(),
@@ -101,7 +110,8 @@ impl TargetPlan {
         })
     }
 
-    pub fn needed(&self) -> BTreeSet<ReleaseId> {
+    /// Returns the releases that the target is built against.
+    pub fn dependency_ids(&self) -> BTreeSet<ReleaseId> {
         self.needs.iter().map(Publication::id).collect()
     }
 }
@@ -112,11 +122,12 @@ impl Plan {
         found.with_context(|| format!("the plan has no target {name}"))
     }
 
-    pub fn needed(&self) -> BTreeSet<ReleaseId> {
-        self.targets.iter().flat_map(TargetPlan::needed).collect()
+    /// Returns the releases that any of the targets is built against.
+    pub fn dependency_ids(&self) -> BTreeSet<ReleaseId> {
+        self.targets.iter().flat_map(TargetPlan::dependency_ids).collect()
     }
 
-    /// Where the bump commit is pushed to.
+    /// Returns the repository and the branch to which the bump commit is pushed.
     pub fn destination(&self, project: &ProjectName) -> Result<(Store, Branch)> {
         Ok(match self.land {
             Land::Push => (Store::Server, self.branch.clone()),
@@ -125,11 +136,12 @@ impl Plan {
         })
     }
 
-    /// One word for each target's recipe.
+    /// Returns the digests of the targets' recipes, separated by spaces.
     fn digests(&self) -> String {
-        Vec::from_iter(self.targets.iter().map(|target| target.recipe.digest())).join(" ")
+        self.targets.iter().map(|target| target.recipe.digest()).join(" ")
     }
 
+    /// Returns the description of the release for its run.
     pub fn subject(&self, project: &ProjectName) -> Subject {
         Subject {
             build: Some(BuildChange { old: self.old_build, new: self.number.build }),
@@ -138,19 +150,19 @@ impl Plan {
             commit: Some(self.bump.commit.clone()),
             source_commit: Some(self.source_commit.clone()),
             tag: Some(tags::tag_name(project, &self.number)),
-            needs: self.needed(),
+            needs: self.dependency_ids(),
         }
     }
 
-    /// What its tag records.
-    pub fn made(&self) -> Made {
-        Made {
+    /// Returns what the release's tag records.
+    pub fn to_recorded_release(&self) -> RecordedRelease {
+        RecordedRelease {
             number: self.number.clone(),
             version: self.version.clone(),
             commit: self.bump.id().ok(),
             source: self.source_commit.parse().ok(),
             recipe: Some(self.digests()),
-            needs: self.needed(),
+            needs: self.dependency_ids(),
         }
     }
 
@@ -158,13 +170,14 @@ impl Plan {
         let title = format!("{project} {}", self.version);
         let trailers = tags::trailers(project, &self.version, &self.source_commit, &self.id);
         let trailers = format!("{trailers}{}: {}\n", tags::RECIPE, self.digests())
-            + &tags::needs_trailer(&self.needed());
-        let paragraphs =
+            + &tags::needs_trailer(&self.dependency_ids());
+        let mut paragraphs =
             [&title, notes.trim_end(), &trailers].into_iter().filter(|text| !text.is_empty());
-        paragraphs.collect::<Vec<_>>().join("\n\n")
+        paragraphs.join("\n\n")
     }
 }
 
+/// Returns the author of the project's bump commits and tags.
 pub fn author<'a>(
     session: Session<'a>,
     project: &'a Project,

@@ -1,84 +1,89 @@
-//! The plan step: fetches, finds changes, picks the number and writes the bump commit into the
-//! mirror. It changes nothing outside.
+//! The plan step. It fetches the sources, finds the changes, picks the number, and writes the bump
+//! commit into the mirror. It changes neither the remotes nor the repository.
 
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use debwright_base::error::Diagnostic;
 use debwright_git::{Oid, Revision, Snapshot};
-use debwright_model::ReleaseId;
 use debwright_model::config::commit::Land;
 use debwright_model::config::source::Branch;
 use debwright_model::config::{Project, Target};
 use debwright_model::notes::Notes;
 use debwright_model::version::{Number, NumberRequest, Version};
 use debwright_repository::Repositories;
+use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::changes::{Changes, Seen};
+use super::changes::{ChangedPathsCache, Changes};
 use super::plan::{Plan, TargetPlan, author};
 use super::remotes::{Remotes, Tips, Upstream};
 use super::repeat::Repeat;
-use super::tags::{self, Made};
+use super::tags::{self, RecordedRelease};
 use super::{numbering, preflight};
 use crate::journal::Journal;
 use crate::landing::bump_commit;
+use crate::notify;
 use crate::release::options::Options;
 use crate::session::Session;
 use crate::stacks::dependencies;
 
+/// The result of planning.
 pub enum Planned {
     Unchanged { since: Version, warnings: Vec<String> },
     Release { plan: Box<Plan>, notes: Notes, warnings: Vec<String> },
 }
 
 impl Planned {
+    /// Returns the summary of the plan step.
     pub fn summary(&self) -> String {
         match self {
             Self::Unchanged { since, .. } => format!("nothing has changed since {since}"),
             Self::Release { plan, notes, .. } => {
                 let count = notes.count();
-                let needs =
-                    Vec::from_iter(plan.needed().iter().map(ReleaseId::to_string)).join(", ");
-                let against = if needs.is_empty() { needs } else { format!(", against {needs}") };
-                format!(
-                    "{}, {count} change{}{against}",
-                    plan.version,
-                    if count == 1 { "" } else { "s" }
-                )
+                let plural = if count == 1 { "" } else { "s" };
+                let dependencies = plan.dependency_ids().iter().join(", ");
+                let suffix = if dependencies.is_empty() {
+                    String::new()
+                } else {
+                    format!(", against {dependencies}")
+                };
+                format!("{}, {count} change{plural}{suffix}", plan.version)
             }
         }
     }
 }
 
+/// What the planned packages are for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Release,
-    /// Packages that are never published. They get the next number, marked so that the real
-    /// release sorts above them, and their time from the commits, so that they can be made again.
+    /// Packages that are never published. They get the next number, with a suffix that sorts below
+    /// the real release. Their timestamp comes from the commits, so that the build is reproducible.
     Local,
 }
 
-/// What a plan begins with.
-struct Choice {
+/// The values that are chosen first, and from which the rest of a plan follows.
+struct PlanBasis {
     id: String,
     time: Timestamp,
     old_build: u64,
     number: Number,
 }
 
+/// Makes the plans for one project.
 pub struct Planner<'a> {
     session: Session<'a>,
     project: &'a Project,
-    /// All of the project's, unless a caller narrows them.
+    /// The targets to plan. These are all of the project's targets, unless the caller narrows them.
     pub targets: Vec<&'a Target>,
-    /// For `build`: what to build, if not the branch.
+    /// The revision that `debwright build` builds in place of the branch.
     pub revision: Option<Revision>,
     purpose: Purpose,
     force: bool,
-    ask: NumberRequest,
-    follows_needs: bool,
-    seen: Seen,
+    number_request: NumberRequest,
+    assumes_dependencies: bool,
+    changed_paths: ChangedPathsCache,
     branch: Option<Branch>,
 }
 
@@ -98,14 +103,15 @@ impl<'a> Planner<'a> {
             revision: None,
             purpose,
             force,
-            ask: options.ask,
-            follows_needs: options.follows_needs,
-            seen: Seen::new(),
+            number_request: options.ask,
+            assumes_dependencies: options.assumes_dependencies,
+            changed_paths: ChangedPathsCache::new(),
             branch: None,
         }
     }
 
-    /// `earlier` is this run's plan whose push failed.
+    /// Fetches the remotes and makes a plan. `earlier` is the run's previous plan, whose push has
+    /// failed.
     pub fn plan(&mut self, journal: &Journal, earlier: Option<&Plan>) -> Result<Planned> {
         Remotes::with(self.session, self.project, |remotes| {
             self.plan_with(remotes, journal, earlier)
@@ -126,71 +132,64 @@ impl<'a> Planner<'a> {
             None => newest,
         };
         let current = numbering::current(project, remotes, tips)?;
-        let last = Made::last(mirror, &project.name)?;
+        let last = RecordedRelease::last(mirror, &project.name)?;
 
         let mut warnings = remotes.idle_patterns(tips)?;
         let changes = Changes { config: session.config, project, remotes, tips };
         let repeat = Repeat::find(journal, &changes, &current)?;
-        if project.skip_unchanged && !self.force {
-            let withdrawn = repeat.as_ref().filter(|it| it.is_withdrawn).map(|it| &it.version);
-            let known = changes.last_known_here(last.as_ref())?;
-            let released = match known.as_ref() {
-                Some(last) if withdrawn.is_none() && changes.are_none_since(last, &current)? => {
-                    Some(&last.version)
-                }
-                _ => withdrawn,
-            };
-            if let Some(since) = released.cloned() {
-                warnings.extend(preflight::warnings_of_a_quiet_night(
-                    session.config,
-                    project,
-                    &since,
-                ));
-                return Ok(Planned::Unchanged { since, warnings });
-            }
+        if project.skip_unchanged
+            && !self.force
+            && let Some(since) =
+                unchanged_since(&changes, last.as_ref(), repeat.as_ref(), &current)?
+        {
+            warnings.extend(preflight::warnings_without_release(session.config, project, &since));
+            return Ok(Planned::Unchanged { since, warnings });
         }
 
-        let used = numbering::highest_in_git(mirror, newest.header, project, last.as_ref())?
-            .max(
-                numbering::counters_at(mirror, newest.header, project.header()?)
-                    .unwrap_or_default(),
-            )
-            .max(journal.highest_reserved(&project.name)?.unwrap_or_default())
-            .max(numbering::highest_published(session.config, project));
-        let number = current.next(used, project.header()?.step.get(), self.ask)?;
-        // A number that does not fit the file is known before the slow checks.
-        numbering::written(mirror, tips.header, project.header()?, &number)?;
+        let in_git = numbering::highest_in_git(mirror, newest.header, project, last.as_ref())?;
+        let in_version_file =
+            numbering::counters_at(mirror, newest.header, project.header()?).unwrap_or_default();
+        let in_journal = journal.highest_reserved(&project.name)?.unwrap_or_default();
+        let in_channels = numbering::highest_published(session.config, project);
+        let used = in_git.max(in_version_file).max(in_journal).max(in_channels);
+        let number = current.next(used, project.header()?.step.get(), self.number_request)?;
+        // This detects a number that does not fit into the version file before the slow checks run.
+        numbering::updated_version_file(mirror, tips.header, project.header()?, &number)?;
         let old_build = match (project.land(), &project.header()?.file) {
             (Land::Push | Land::Review, Some(_)) => current.build,
             _ => current.build.max(used.0),
         };
         let (id, time) = self.id_and_time(remotes, tips, earlier)?;
-        let choice = Choice { id, time, old_build, number };
-        let (mut plan, notes) = self.complete(&changes, choice, last, repeat, &mut warnings)?;
+        let basis = PlanBasis { id, time, old_build, number };
+        let (mut plan, notes) = self.complete(&changes, basis, last, repeat, &mut warnings)?;
 
         if plan.land != Land::Push && self.purpose == Purpose::Release {
             let (store, _) = plan.destination(&project.name)?;
             plan.aside_parent = mirror.aside_tip(store, &project.name).map(|tip| tip.to_string());
         }
         let mut author = author(session, project, time)?;
-        author.key = author.key.filter(|_| self.purpose == Purpose::Release);
+        if self.purpose == Purpose::Local {
+            author.key = None;
+        }
         plan.bump.commit = bump_commit::bump(mirror, project, &plan, &author)?.to_string();
         Ok(Planned::Release { plan: Box::new(plan), notes, warnings })
     }
 
-    /// Plans again under the number of `reserved`, at the commit that its review has landed as.
+    /// Makes a new plan for the commit as which a review has landed. The plan keeps the number of
+    /// `reserved`.
     pub fn plan_landed(&mut self, changes: &Changes, reserved: &Plan) -> Result<Planned> {
         let Changes { project, remotes, tips, .. } = *changes;
-        (self.ask, self.force) = (reserved.ask, reserved.forced);
-        let choice = Choice {
+        self.number_request = reserved.number_request;
+        self.force = reserved.forced;
+        let basis = PlanBasis {
             id: reserved.id.clone(),
             time: now()?,
             old_build: reserved.old_build,
             number: numbering::current(project, remotes, tips)?,
         };
-        let last = Made::last(&remotes.header().remote.mirror, &project.name)?;
+        let last = RecordedRelease::last(&remotes.header().remote.mirror, &project.name)?;
         if let Some(last) =
-            last.as_ref().filter(|it| it.number.counters() >= choice.number.counters())
+            last.as_ref().filter(|last| last.number.counters() >= basis.number.counters())
         {
             bail!(Diagnostic::permanent(format!(
                 "{} was released while {} was in review",
@@ -198,26 +197,27 @@ impl<'a> Planner<'a> {
             )));
         }
         let mut warnings = Vec::new();
-        let (plan, notes) = self.complete(changes, choice, last, None, &mut warnings)?;
+        let (plan, notes) = self.complete(changes, basis, last, None, &mut warnings)?;
         Ok(Planned::Release { plan: Box::new(plan), notes, warnings })
     }
 
-    /// Checks what can be checked, and works out the rest of the plan. The header's tip stands in for
-    /// the bump commit.
+    /// Runs the preflight checks, and works out the rest of the plan. The tip of the version file's
+    /// branch stands in for the bump commit.
     fn complete(
         &mut self,
         changes: &Changes,
-        Choice { id, time, old_build, number }: Choice,
-        last: Option<Made>,
+        PlanBasis { id, time, old_build, number }: PlanBasis,
+        last: Option<RecordedRelease>,
         repeat: Option<Repeat>,
         warnings: &mut Vec<String>,
     ) -> Result<(Plan, Notes)> {
-        let (session, Changes { project, remotes, tips, .. }) = (self.session, *changes);
+        let session = self.session;
+        let Changes { project, remotes, tips, .. } = *changes;
         let upstream = remotes.header();
-        if !self.follows_needs
-            && let Some(why) = dependencies::missing(session.config, project)?
+        if !self.assumes_dependencies
+            && let Some(missing) = dependencies::missing(session.config, project)?
         {
-            bail!(why);
+            bail!(missing);
         }
         let mut version = number.debian(project.package()?.epoch)?;
         let previous_version = last.as_ref().map(|last| last.version.clone());
@@ -226,30 +226,22 @@ impl<'a> Planner<'a> {
             version = format!("{version}~local").parse().map_err(anyhow::Error::msg)?;
         } else {
             if let Some(previous) = &previous_version {
-                let cure = match previous.epoch() {
-                    Some(epoch) if previous.epoch() > version.epoch() => {
-                        format!("an epoch never falls, so set package.epoch to {epoch} or more")
-                    }
-                    _ => "raise the base version or package.epoch".to_owned(),
-                };
-                ensure!(
-                    version > *previous,
-                    "{version} would not rise above the last release, {previous}; {cure}"
-                );
+                check_version_rises(&version, previous)?;
             }
             if project.land() != Land::Local {
                 upstream.remote.try_tag(&tags::tag_name(&project.name, &number))?;
             }
-            let known = repeat.as_ref().map(|repeat| (&repeat.version, &repeat.packages[..]));
+            let same_build = repeat.as_ref().map(|repeat| (&repeat.version, &repeat.packages[..]));
             warnings.extend(preflight::try_publish(
                 session,
                 project,
                 &version,
                 last.as_ref(),
-                known,
+                same_build,
             )?);
-            warnings.extend(crate::notify::problems(session.config));
+            warnings.extend(notify::problems(session.config));
         }
+
         let exists = |path: &Path| remotes.source.remote.mirror.may_have(tips.source, path);
         let published = (self.purpose == Purpose::Release).then_some(&version);
         let layers =
@@ -260,16 +252,17 @@ impl<'a> Planner<'a> {
             let planned = TargetPlan::new(session.config, project, target, &project.channel)?;
             targets.push(TargetPlan { build_packages, ..planned });
         }
+
         remotes.source.remote.prefetch(tips.source)?;
         if remotes.apart.is_some() {
             upstream.remote.prefetch(tips.header)?;
         }
 
         let listing = Repositories::new(session.config).listing(&project.channel)?;
-        let notes = changes.notes(&listing, &mut self.seen)?;
+        let notes = changes.notes(&listing, &mut self.changed_paths)?;
         let plan = Plan {
             id,
-            ask: self.ask,
+            number_request: self.number_request,
             forced: self.force,
             time,
             channel: project.channel.clone(),
@@ -289,16 +282,17 @@ impl<'a> Planner<'a> {
                 .map(|_| self.snapshot(&remotes.source, tips.source))
                 .transpose()?,
             targets,
-            offered: listing.current(&project.name).map(|release| release.version.clone()),
+            channel_version: listing.current(&project.name).map(|release| release.version.clone()),
             changelog: notes.changelog(),
-            is_needed: session.config.stack.has_dependants(&project.name),
+            has_dependants: session.config.stack.has_dependants(&project.name),
         };
 
         Ok((plan, notes))
     }
 
-    /// On the same tips a run writes the very same commit again, so an earlier push that lands
-    /// late is still ours.
+    /// Returns the plan's id and time. If the tips are unchanged, both stay the same, so that the
+    /// run writes an identical commit. An earlier push that arrives late then still counts as this
+    /// run's.
     fn id_and_time(
         &self,
         remotes: &Remotes,
@@ -308,11 +302,9 @@ impl<'a> Planner<'a> {
         let now = now()?;
         Ok(match earlier {
             _ if self.purpose == Purpose::Local => {
-                let times = [
-                    remotes.source.remote.mirror.time(tips.source)?,
-                    remotes.header().remote.mirror.time(tips.header)?,
-                ];
-                ("local".to_owned(), Timestamp::from_second(times[0].max(times[1]))?)
+                let source_time = remotes.source.remote.mirror.time(tips.source)?;
+                let header_time = remotes.header().remote.mirror.time(tips.header)?;
+                ("local".to_owned(), Timestamp::from_second(source_time.max(header_time))?)
             }
             Some(plan)
                 if plan.parent == tips.header.to_string()
@@ -325,22 +317,24 @@ impl<'a> Planner<'a> {
         })
     }
 
+    /// Returns the configured branch, or else the remote's default branch, which is looked up only
+    /// once.
     fn branch(&mut self, upstream: &Upstream) -> Result<Branch> {
-        let known = upstream.branch.or(self.branch.as_ref()).cloned();
-        let branch = known.map_or_else(|| upstream.remote.branch_name(None), Ok)?;
+        let branch = match upstream.branch.or(self.branch.as_ref()) {
+            Some(known) => known.clone(),
+            None => upstream.remote.branch_name(None)?,
+        };
         Ok(self.branch.insert(branch).clone())
     }
 
-    /// Our own tags stay hidden, so that releasing does not change what `git describe` says.
+    /// Returns a commit together with the tags that its build can see. debwright's release tags are
+    /// left out, so that a release does not change the output of `git describe`.
     fn snapshot(&self, upstream: &Upstream, commit: Oid) -> Result<Snapshot> {
-        let ours = |tag: &str| {
-            self.session
-                .config
-                .projects
-                .keys()
-                .any(|project| tags::tag_number(project, tag).is_some())
-        };
-        let tags = upstream.remote.mirror.tags("*")?.into_iter().filter(|(name, _)| !ours(name));
+        let projects = &self.session.config.projects;
+        let is_release_tag =
+            |tag: &str| projects.keys().any(|project| tags::tag_number(project, tag).is_some());
+        let tags =
+            upstream.remote.mirror.tags("*")?.into_iter().filter(|(name, _)| !is_release_tag(name));
         Ok(Snapshot {
             commit: commit.to_string(),
             tags: tags.map(|(name, id)| (name, id.to_string())).collect(),
@@ -348,7 +342,42 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// Commits and archives hold whole seconds.
+/// Returns the version of the release that a new release would only repeat, if there is one.
+fn unchanged_since(
+    changes: &Changes,
+    last: Option<&RecordedRelease>,
+    repeat: Option<&Repeat>,
+    current: &Number,
+) -> Result<Option<Version>> {
+    let last = changes.last_local_release(last)?;
+    if let Some(repeat) = repeat
+        && repeat.is_withdrawn
+    {
+        return Ok(Some(repeat.version.clone()));
+    }
+    match last {
+        Some(last) if changes.is_unchanged_since(&last, current)? => Ok(Some(last.version)),
+        _ => Ok(None),
+    }
+}
+
+fn check_version_rises(version: &Version, previous: &Version) -> Result<()> {
+    if version > previous {
+        return Ok(());
+    }
+    let hint = match previous.epoch() {
+        Some(epoch) if previous.epoch() > version.epoch() => {
+            format!("an epoch cannot be lowered, so set package.epoch to {epoch} or more")
+        }
+        _ => "raise the base version or package.epoch".to_owned(),
+    };
+    bail!(
+        Diagnostic::new(format!("{version} would not be higher than the last release, {previous}"))
+            .hint(hint)
+    )
+}
+
+/// Returns the current time in whole seconds, which is the precision of commits and archives.
 fn now() -> Result<Timestamp> {
     Ok(Timestamp::from_second(Timestamp::now().as_second())?)
 }

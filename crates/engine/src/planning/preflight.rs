@@ -1,4 +1,5 @@
-//! What can be known to fail before anything is pushed. The plan and `check` both ask here.
+//! Finds the failures that can be predicted before anything is pushed. Both the plan step and
+//! `debwright check` use these checks.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,29 +7,32 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind, describe};
 use debwright_deb::roots::LocalArchive;
-use debwright_deb::{Distribution, Vendor};
+use debwright_deb::{Distribution, Vendor, likely_names};
 use debwright_job::build::{self, BuildSystem};
 use debwright_job::gates::{self, Unmet};
 use debwright_model::config::{Config, Project, Target};
 use debwright_model::version::Version;
 use debwright_model::{Architecture, Artifact, TargetName, merge_by_target};
-use debwright_repository::{Health, Repositories, Repository};
-use debwright_sandbox::Sandbox;
+use debwright_repository::{
+    Health, Repositories, Repository, has_solver, refuse_outdated, try_bucket,
+};
+use debwright_sandbox::{Sandbox, Settings};
 use jiff::Timestamp;
 
-use super::tags::{self, Made};
+use super::tags::{self, RecordedRelease};
 use crate::session::Session;
 use crate::targets::environment::EnvironmentSpec;
 
-/// What [`try_targets`] has found.
+/// The result of [`try_targets`].
 #[derive(Default)]
-pub struct Tried {
+pub struct TargetPreflight {
     pub problems: Vec<Diagnostic>,
     /// For each target, the versions of its build packages.
     layers: Vec<BTreeMap<String, String>>,
 }
 
-impl Tried {
+impl TargetPreflight {
+    /// Returns the versions of each target's build packages, or fails with all problems.
     pub fn into_result(self) -> Result<Vec<BTreeMap<String, String>>> {
         match Diagnostic::join(self.problems) {
             Some(problems) => bail!(problems),
@@ -37,32 +41,33 @@ impl Tried {
     }
 }
 
-/// Makes the targets' layers if need be, and finds all that would stop the build, the packaging or
-/// the verification. `exists` answers for a path in the source. Without it, only what needs no
-/// source is checked. `version` is that of the coming release, if it is known.
+/// Creates the targets' build layers if necessary, and finds everything that would stop the build,
+/// the packaging or the verification.
+///
+/// `exists` reports whether a path exists in the source. Without it, only the checks that need no
+/// source are made. `version` is the version of the coming release, if it is known.
 pub fn try_targets(
     session: Session,
     project: &Project,
     targets: &[&Target],
     exists: Option<&dyn Fn(&Path) -> bool>,
     version: Option<&Version>,
-) -> Tried {
+) -> TargetPreflight {
     let mut layers = Vec::new();
     let mut found = Vec::new();
     for target in targets {
-        let problems = match EnvironmentSpec::today(session.config, project, target)
-            .site(session, Architecture::host())
-        {
-            Ok(site) => {
-                layers.push(site.build_packages());
-                let mut problems = problems_of(session, target, &site.sandbox, exists);
+        let spec = EnvironmentSpec::current(session.config, project, target);
+        let problems = match spec.prepare(session, Architecture::host()) {
+            Ok(environment) => {
+                layers.push(environment.build_packages());
+                let mut problems = target_problems(session, target, &environment.sandbox, exists);
                 if let Some(version) = version
                     && let Err(error) =
-                        refuse_outranked(session, project, target, &site.sandbox, version)
+                        refuse_outranked(session, project, target, &environment.sandbox, version)
                 {
                     problems.push(Diagnostic::of(&error));
                 }
-                // Only a failure to obtain the roots can go away by itself.
+                // Only a failure to obtain the roots can be transient.
                 for problem in &mut problems {
                     problem.kind = ErrorKind::Other;
                 }
@@ -76,10 +81,10 @@ pub fn try_targets(
         };
         found.extend(problems.into_iter().map(|problem| (target.name.clone(), problem)));
     }
-    Tried { problems: merge_problems(&found, targets.len()), layers }
+    TargetPreflight { problems: merge_problems(&found, targets.len()), layers }
 }
 
-/// Each problem once. It names its targets, unless all of them have it.
+/// Merges equal problems. A merged problem names its targets, unless it affects all of them.
 fn merge_problems(found: &[(TargetName, Diagnostic)], target_count: usize) -> Vec<Diagnostic> {
     let mut merged = Vec::new();
     for (index, (_, problem)) in found.iter().enumerate() {
@@ -99,20 +104,21 @@ fn merge_problems(found: &[(TargetName, Diagnostic)], target_count: usize) -> Ve
     merged
 }
 
-fn problems_of(
+fn target_problems(
     session: Session,
     target: &Target,
-    sandbox: &debwright_sandbox::Settings,
+    sandbox: &Settings,
     exists: Option<&dyn Fn(&Path) -> bool>,
 ) -> Vec<Diagnostic> {
     let mut problems = gates::preflight(&target.verify, sandbox);
-    if session.config.stack.contains(&sandbox.project) && !debwright_repository::has_solver() {
+    if session.config.stack.contains(&sandbox.project) && !has_solver() {
         problems.push(
             Diagnostic::new("`needs` requires apt, to check that the channel still installs")
                 .hint("install the package apt"),
         );
     }
-    // Another machine's sandbox and packages are tried by `check`, and by the job itself.
+
+    // An executor's sandbox and packages are tested by `debwright check` and by the job itself.
     let is_local = target.executor.is_none();
     for gate in gates::GATES {
         let has_own_executor = gate.name == gates::SMOKE && target.verify.executor.is_some();
@@ -128,24 +134,26 @@ fn problems_of(
         let mismatch = format!("the build's compiler is for {}", architecture.name);
         problems.extend(gates::cannot_test_foreign(&target.verify, &mismatch));
     }
+
     if is_local {
         let work = session.config.state.work(&sandbox.project);
-        problems.extend(
-            Sandbox::for_build(sandbox, &work, session.stop)
-                .err()
-                .map(|error| Diagnostic::of(&error)),
-        );
+        if let Err(error) = Sandbox::for_build(sandbox, &work, session.stop) {
+            problems.push(Diagnostic::of(&error));
+        }
         problems.extend(build::missing_packages(&target.build, sandbox));
         problems.extend(build::test_obstacle(&target.build, sandbox));
-    } else if sandbox.environment.is_host() {
-        problems.extend(
-            build::configured_environment(&target.build).err().map(|error| Diagnostic::of(&error)),
-        );
+    } else if sandbox.environment.is_host()
+        && let Err(error) = build::configured_environment(&target.build)
+    {
+        problems.push(Diagnostic::of(&error));
     }
+
     if sandbox.environment.build_root().exists() && (is_local || !sandbox.environment.is_host()) {
-        match exists
-            .map_or(Ok(BuildSystem::Custom), |exists| BuildSystem::detect(&target.build, exists))
-        {
+        let system = match exists {
+            Some(exists) => BuildSystem::detect(&target.build, exists),
+            None => Ok(BuildSystem::Custom),
+        };
+        match system {
             Ok(system) => problems.extend(build::problems(&target.build, system, sandbox)),
             Err(error) => problems.push(Diagnostic::of(&error)),
         }
@@ -161,45 +169,52 @@ fn problems_of(
     problems
 }
 
-/// Fails if apt would prefer the distribution's packages to ours, as far as their names are known.
+/// Fails if apt would prefer the distribution's packages to the release's packages. Only the
+/// package names that are known before the build are checked.
 fn refuse_outranked(
     session: Session,
     project: &Project,
     target: &Target,
-    sandbox: &debwright_sandbox::Settings,
+    sandbox: &Settings,
     version: &Version,
 ) -> Result<()> {
     let names = expected_names(session.config, project, target, version)?;
-    let memo = target.name.within(&session.config.state.mirrors(&project.name).join("expected"));
-    let archive = &LocalArchive::of(sandbox, Some(&memo), session.stop);
+    let cache = target.name.within(&session.config.state.mirrors(&project.name).join("expected"));
+    let archive = &LocalArchive::of(sandbox, Some(&cache), session.stop);
     Distribution { system: sandbox.environment.build_root(), archive, stop: session.stop }
         .refuse_outranked(&names, &target.name.version(version))
 }
 
-/// Fails if the repository would not take this version, and returns warnings. `same_build` has the
-/// version and the packages of a run that built the same.
+/// Fails if the repository would refuse this version, and otherwise returns warnings. `same_build`
+/// has the version and the packages of an earlier run with the same inputs.
 pub fn try_publish(
     session: Session,
     project: &Project,
     version: &Version,
-    last: Option<&Made>,
+    last: Option<&RecordedRelease>,
     same_build: Option<(&Version, &[Artifact])>,
 ) -> Result<Vec<String>> {
     let config = session.config;
-    let (health, repository) = (Health::new(config), Repository::new(config));
+    let health = Health::new(config);
+    let repository = Repository::new(config);
     let mut warnings = health.preflight(Timestamp::now())?;
     if let Some(last) = last {
         let tag = tags::tag_name(&project.name, &last.number);
         health.check_not_lost(&tag)?;
         if !health.has_repository()? {
-            warnings.push(format!("{tag} was released before, but {} holds no repository. A new one is started; if clients use the old one, restore it and its key instead", repository.dir().display()));
+            warnings.push(format!(
+                "{tag} was released before, but {} contains no repository, so a new repository \
+                 is created; if clients use the old repository, restore it and its key instead",
+                repository.dir().display()
+            ));
         }
     }
+
     for target in &project.targets {
         let repository = repository.of(target.name.distribution());
         let mut names = expected_names(config, project, target, version)?;
         let is_series = target.package.as_ref().is_some_and(|table| table.side_by_side);
-        if let Some((version, packages)) = same_build.filter(|_| !is_series) {
+        if !is_series && let Some((version, packages)) = same_build {
             names.extend(names_at(&target.name.version(version), packages));
         }
         repository.check_version_increases(
@@ -210,42 +225,50 @@ pub fn try_publish(
             &names,
         )?;
     }
+
     if let Some(table) = &config.apt.s3 {
-        match debwright_repository::try_bucket(&config.into(), table, session.stop) {
-            // It may be back by the time that the packages are made.
+        match try_bucket(&config.into(), table, session.stop) {
+            // The bucket may be reachable again by the time that the packages are made.
             Err(error) if error.is_transient() => {
                 warnings.push(format!("{} cannot be read now: {}", table.url, describe(&error)));
             }
-            tried => tried.with_context(|| format!("{} would not take the release", table.url))?,
+            result => {
+                result.with_context(|| format!("{} would not accept the release", table.url))?;
+            }
         }
     }
-    debwright_repository::refuse_outdated(&config.into(), session.stop)?;
-    warnings.extend(odd_suites(config, project));
+    refuse_outdated(&config.into(), session.stop)?;
+
+    warnings.extend(unexpected_suites(config, project));
     if !project.distributions.is_empty()
-        && let Some(left) =
+        && let Some(stranded) =
             Repositories::new(config).stranded_at_top_level(&project.name, &project.channel)?
     {
         warnings.push(format!(
-            "clients of {} itself stay at {} and get no more updates of {}; give each the sources of its distribution, from `debwright repo key --distribution NAME`",
+            "clients that use the top level of {} stay at {} and get no more updates of {}; give \
+             each client the APT sources for its distribution, which `debwright repo key \
+             --distribution NAME` prints",
             repository.dir().display(),
-            left.release.version,
+            stranded.release.version,
             project.name
         ));
     }
     Ok(warnings)
 }
 
-/// A table that was copied may have kept its suite.
-fn odd_suites(config: &Config, project: &Project) -> impl Iterator<Item = String> {
+/// Warns about each distribution whose suite does not match its name. A table that was copied in
+/// the config may still have the original's suite.
+fn unexpected_suites(config: &Config, project: &Project) -> impl Iterator<Item = String> {
     project.distributions.iter().filter_map(|name| {
-        let (usual, suite) = (Vendor::usual_suite(name)?, &config.distributions.get(name)?.suite);
+        let usual = Vendor::usual_suite(name)?;
+        let suite = &config.distributions.get(name)?.suite;
         let is_other = !suite.as_str().starts_with(usual) && !suite.as_str().ends_with("stable");
         is_other.then(|| format!("{name} is {usual}, but [distribution.{name}] builds in {suite}"))
     })
 }
 
-/// The packages that the target's next release will have under its own version, as far as that is
-/// known before the build.
+/// Returns the names of the packages that will have the version of the target's next release, as
+/// far as they are known before the build.
 fn expected_names(
     config: &Config,
     project: &Project,
@@ -255,9 +278,9 @@ fn expected_names(
     let table = &target.recipe.tables(config.directory(), version)?.package;
     let listing =
         Repository::new(config).of(target.name.distribution()).listing(&project.channel)?;
-    let Some(last) = listing.current(&project.name).filter(|_| table.split && !table.side_by_side)
-    else {
-        return Ok(debwright_deb::likely_names(&project.name, table));
+    let last = match listing.current(&project.name) {
+        Some(last) if table.split && !table.side_by_side => last,
+        _ => return Ok(likely_names(&project.name, table)),
     };
     let next_name = |name: String| {
         let settings = table.settings(&name, false);
@@ -268,27 +291,38 @@ fn expected_names(
         .collect())
 }
 
-/// A package with an epoch of its own has another version than its release.
+/// Returns the names of the packages that have this version. A package with its own epoch has a
+/// different version than its release.
 fn names_at(version: &Version, packages: &[Artifact]) -> impl Iterator<Item = String> {
-    packages.iter().filter(move |it| it.version.as_ref() == Some(version)).map(|it| it.name.clone())
+    packages
+        .iter()
+        .filter(move |package| package.version.as_ref() == Some(version))
+        .map(|package| package.name.clone())
 }
 
-/// What is wrong with the repository, on a night that publishes nothing.
-pub fn warnings_of_a_quiet_night(
+/// Returns warnings about the repository, for a run that has nothing to release.
+pub fn warnings_without_release(
     config: &Config,
     project: &Project,
     since: &Version,
 ) -> Vec<String> {
-    let (health, channel) = (Health::new(config), &project.channel);
-    let of = |target: &Target| {
+    let health = Health::new(config);
+    let channel = &project.channel;
+    let current_versions = |target: &Target| {
         Repository::new(config).of(target.name.distribution()).current_versions(&project.name)
     };
-    let current: Result<Vec<_>> =
-        health.check_present().and_then(|()| project.targets.iter().map(of).collect());
+    let current: Result<Vec<_>> = health
+        .check_present()
+        .and_then(|()| project.targets.iter().map(current_versions).collect());
     let missing = match current {
-        Ok(all) if all.iter().all(|it| it.contains(&(channel.clone(), since.clone()))) => None,
+        Ok(all)
+            if all.iter().all(|versions| versions.contains(&(channel.clone(), since.clone()))) =>
+        {
+            None
+        }
         Ok(_) => Some(format!(
-            "{since} is not the current release of {channel}: it was withdrawn, or a distribution lacks it. The next release needs a new commit, or must be forced."
+            "{since} is not the current release of {channel}: it was withdrawn, or a \
+             distribution lacks it; to release again, push a new commit or force the release"
         )),
         Err(error) => Some(describe(&error)),
     };

@@ -1,8 +1,11 @@
-//! A project's one or two repositories, and their mirrors.
+//! A project's git repositories and their local mirrors. The version file is either in the source
+//! repository or in a second one.
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use debwright_base::error::describe;
+use debwright_base::fs;
 use debwright_git::{Damaged, Mirror, Oid, Remote, Revision};
 use debwright_model::ProjectName;
 use debwright_model::config::commit::Land;
@@ -12,7 +15,7 @@ use debwright_model::config::{Project, StateDir};
 
 use crate::session::Session;
 
-/// Those that the project has, as they were last fetched.
+/// Returns the project's existing mirrors, without fetching.
 pub fn mirrors(state: &StateDir, project: &ProjectName) -> Vec<Mirror> {
     let open = |name| Mirror::existing(&state.mirrors(project).join(name));
     ["source.git", "version.git"].into_iter().filter_map(open).collect()
@@ -23,38 +26,43 @@ pub struct Upstream<'a> {
     pub url: &'a RemoteUrl,
     pub remote: Remote<'a>,
     pub branch: Option<&'a Branch>,
-    /// Empty: every path counts.
+    /// The `paths` filters. If there are none, every path counts as a change.
     filters: Vec<&'a Globs>,
 }
 
 impl Upstream<'_> {
+    /// Fetches the branch, and returns its tip.
     pub fn fetch(&self) -> Result<Oid> {
         self.remote.fetch(self.branch)
     }
 
-    /// A warning for each of `paths` that matches no file: a typo there would hide all changes.
+    /// Returns a warning for each pattern in `paths` that matches no file, because a typo there
+    /// would hide all changes.
     pub fn idle_patterns(&self, tip: Oid) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
-        for (pattern, one) in self.filters.iter().flat_map(|globs| globs.each()) {
-            if !self.remote.mirror.has_match(tip, &one)? {
+        for (pattern, glob) in self.filters.iter().flat_map(|globs| globs.each()) {
+            if !self.remote.mirror.has_match(tip, &glob)? {
                 warnings.push(format!("{pattern:?} in `paths` matches no file in {}", self.remote));
             }
         }
         Ok(warnings)
     }
 
-    pub fn counts(&self, path: &Path) -> bool {
+    /// Whether a change to this path counts as a change of the project.
+    pub fn is_watched(&self, path: &Path) -> bool {
         self.filters.is_empty() || self.filters.iter().any(|globs| globs.matches(path))
     }
 }
 
+/// The upstreams of a project's source and of its version file.
 pub struct Remotes<'a> {
     pub source: Upstream<'a>,
-    /// The header's, where that is another repository or branch.
+    /// The upstream of the version file, if that is a different repository or branch.
     pub apart: Option<Upstream<'a>>,
 }
 
-/// The newest commit of each; the same one where there is one repository.
+/// The newest commits of the source and of the version file. They are equal if both are on the same
+/// branch.
 #[derive(Clone, Copy)]
 pub struct Tips {
     pub source: Oid,
@@ -62,7 +70,8 @@ pub struct Tips {
 }
 
 impl<'a> Remotes<'a> {
-    /// Does `work`, and once more with fresh mirrors if it met damage. Needs the project's lock.
+    /// Opens the mirrors and calls `work`. If a mirror seems damaged, deletes the mirrors and calls
+    /// `work` once more. The caller must hold the project's lock.
     pub fn with<T>(
         session: Session<'a>,
         project: &'a Project,
@@ -72,10 +81,10 @@ impl<'a> Remotes<'a> {
         match first {
             Err(error) if Damaged::caused(&error) => {
                 session.note(format!(
-                    "fetching afresh, since a mirror may be damaged: {}",
-                    debwright_base::error::describe(&error)
+                    "fetching everything again because a mirror may be damaged: {}",
+                    describe(&error)
                 ));
-                debwright_base::fs::remove_tree(&session.config.state.mirrors(&project.name))?;
+                fs::remove_tree(&session.config.state.mirrors(&project.name))?;
                 work(&Self::open(session, project)?)
             }
             other => other,
@@ -83,9 +92,10 @@ impl<'a> Remotes<'a> {
     }
 
     fn open(session: Session<'a>, project: &'a Project) -> Result<Self> {
-        let (source, header) = (project.source()?, project.header()?);
+        let source = project.source()?;
+        let header = project.header()?;
         let mirrors = session.config.state.mirrors(&project.name);
-        debwright_base::fs::create_dir(&mirrors, 0o700)?;
+        fs::create_dir(&mirrors, 0o700)?;
         let upstream = |name: &str, url: &'a RemoteUrl, branch, mut filters: Vec<&'a Globs>| {
             let resolved = url.resolve().with_context(|| format!("cannot read {name}.url"))?;
             let remote = Remote::open(
@@ -97,6 +107,7 @@ impl<'a> Remotes<'a> {
             filters.retain(|globs| !globs.patterns.is_empty());
             anyhow::Ok(Upstream { url, remote, branch, filters })
         };
+
         let mut apart = header
             .apart_from(source)
             .map(|(url, branch)| upstream("version", url, branch, header.paths.iter().collect()))
@@ -106,32 +117,41 @@ impl<'a> Remotes<'a> {
             filters.extend(&header.paths);
         }
         let mut source = upstream("source", &source.url, source.branch.as_ref(), filters)?;
+
         let local = session.config.state.local_repository(&project.name);
         let header = apart.as_mut().unwrap_or(&mut source);
         header.remote.add_local(&local, project.land() == Land::Local)?;
         Ok(Self { source, apart })
     }
 
+    /// Returns the upstream that contains the version file.
     pub fn header(&self) -> &Upstream<'a> {
         self.apart.as_ref().unwrap_or(&self.source)
     }
 
+    /// Returns a warning for each pattern in `paths` that matches no file in its upstream.
     pub fn idle_patterns(&self, tips: Tips) -> Result<Vec<String>> {
         let apart =
             self.apart.as_ref().map(|upstream| upstream.idle_patterns(tips.header)).transpose()?;
         Ok([self.source.idle_patterns(tips.source)?, apart.unwrap_or_default()].concat())
     }
 
-    /// With this revision of the source in place of the branch's tip.
+    /// Fetches a revision of the source, and returns `tips` with that revision in place of the
+    /// source's tip.
     pub fn at(&self, revision: &Revision, tips: Tips) -> Result<Tips> {
         let source = self.source.remote.fetch_revision(revision)?;
         self.source.remote.check_submodules(source, tips.source)?;
         Ok(Tips { source, header: if self.apart.is_some() { tips.header } else { source } })
     }
 
-    /// The header's comes last: it is the one that a rival can overtake before our push.
+    /// Fetches both branches. The version file's branch is fetched last, because that is the branch
+    /// that a concurrent push can move before the bump is pushed.
     pub fn fetch(&self) -> Result<Tips> {
         let source = self.source.fetch()?;
-        Ok(Tips { source, header: self.apart.as_ref().map_or(Ok(source), Upstream::fetch)? })
+        let header = match &self.apart {
+            Some(upstream) => upstream.fetch()?,
+            None => source,
+        };
+        Ok(Tips { source, header })
     }
 }

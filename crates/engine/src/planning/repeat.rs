@@ -1,15 +1,16 @@
-//! Whether a new run would only repeat the last one.
+//! Detects that a new run would only repeat the last run.
 
 use anyhow::Result;
+use debwright_model::Artifact;
 use debwright_model::version::{Number, Version};
-use debwright_model::{Artifact, Run};
 use debwright_repository::Repositories;
 
 use super::changes::Changes;
 use super::plan::Plan;
 use crate::journal::{Document, Journal};
 
-/// The project's last run, where that ended untagged and a new one would only build the same again.
+/// The project's last run, if that run ended without a tag and a new run would build the same
+/// inputs again.
 pub struct Repeat {
     pub version: Version,
     pub packages: Vec<Artifact>,
@@ -19,12 +20,10 @@ pub struct Repeat {
 impl Repeat {
     pub fn find(journal: &Journal, changes: &Changes, current: &Number) -> Result<Option<Self>> {
         let project = changes.project;
-        let Some(ref run @ Run { id: Some(id), .. }) = journal.last_unreleased(&project.name)?
-        else {
-            return Ok(None);
-        };
+        let Some(run) = journal.last_unreleased(&project.name)? else { return Ok(None) };
+        let Some(id) = run.id else { return Ok(None) };
         let Some(plan) = journal.document::<Plan>(id, Document::Plan)? else { return Ok(None) };
-        if !changes.are_none_since(&plan.made(), current)? {
+        if !changes.is_unchanged_since(&plan.to_recorded_release(), current)? {
             return Ok(None);
         }
         let listing = Repositories::new(changes.config).listing(&project.channel)?;

@@ -1,4 +1,4 @@
-//! What a later attempt keeps of an earlier one's targets.
+//! Decides which results of an earlier attempt a later attempt can keep.
 
 use anyhow::{Result, bail};
 use debwright_deb::Identity;
@@ -7,7 +7,7 @@ use debwright_model::config::{Config, Project};
 use debwright_model::notes::Notes;
 use debwright_repository::Repositories;
 
-use super::changes::{Changes, Seen};
+use super::changes::{ChangedPathsCache, Changes};
 use super::plan::{Plan, TargetPlan};
 use super::remotes::{Remotes, Tips};
 use crate::session::Session;
@@ -16,6 +16,7 @@ use crate::targets::inputs::find_predecessors;
 use crate::targets::intact::are_intact;
 use crate::targets::jobs;
 
+/// An updated plan, and the matching state of its targets.
 pub struct Replanned {
     pub plan: Plan,
     pub targets: Vec<TargetRun>,
@@ -23,27 +24,29 @@ pub struct Replanned {
     pub notes: Option<Notes>,
 }
 
-/// Gives the plan today's targets and tables. A target keeps its results only if it is verified and
-/// would come out the same.
+/// Updates the plan to the current targets and config. A target keeps its results only if it is
+/// verified and a new build would produce the same packages.
 pub fn replan(
     session: Session,
     project: &Project,
     earlier_plan: &Plan,
     earlier_targets: &[TargetRun],
 ) -> Result<Replanned> {
-    if let Some(why) = dependencies::missing(session.config, project)? {
-        bail!(why);
+    if let Some(missing) = dependencies::missing(session.config, project)? {
+        bail!(missing);
     }
     let mut plan = earlier_plan.clone();
     let notes = new_notes(session, project, &mut plan)?;
-    let (mut planned, mut runs) = (Vec::new(), Vec::new());
+
+    let mut planned = Vec::new();
+    let mut runs = Vec::new();
     for target in &project.targets {
-        let earlier = earlier_targets.iter().find(|it| it.name == target.name);
+        let earlier = earlier_targets.iter().find(|earlier| earlier.name == target.name);
         match earlier {
             Some(run)
                 if run.is_verified()
                     && notes.is_none()
-                    && fits(session.config, project, earlier_plan, run)? =>
+                    && is_up_to_date(session.config, project, earlier_plan, run)? =>
             {
                 planned.push(plan.target(&target.name)?.clone());
                 runs.push(run.clone());
@@ -58,32 +61,40 @@ pub fn replan(
     Ok(Replanned { plan, targets: runs, notes })
 }
 
-/// Whether the run has today's targets, and each of them fits.
+/// Whether the run has exactly the configured targets, and the packages of each are up to date.
 pub fn packages_fit(
     config: &Config,
     project: &Project,
     plan: &Plan,
     targets: &[TargetRun],
 ) -> Result<bool> {
-    let mut fit = targets.len() == project.targets.len();
-    for target in targets {
-        fit = fit && fits(config, project, plan, target)?;
+    if targets.len() != project.targets.len() {
+        return Ok(false);
     }
-    Ok(fit)
+    for target in targets {
+        if !is_up_to_date(config, project, plan, target)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
-/// Whether its packages are whole, and today's config and baseline would give the same.
-fn fits(config: &Config, project: &Project, plan: &Plan, run: &TargetRun) -> Result<bool> {
-    let (Some(target), planned) = (project.target(&run.name), plan.target(&run.name)?) else {
+/// Whether the target's packages are intact, and the current config and baseline would produce the
+/// same packages.
+fn is_up_to_date(config: &Config, project: &Project, plan: &Plan, run: &TargetRun) -> Result<bool> {
+    let planned = plan.target(&run.name)?;
+    let Some(target) = project.target(&run.name) else {
         return Ok(false);
     };
-    let today = TargetPlan::new(config, project, target, &plan.channel)?;
-    if (&today.recipe, &today.earlier_changelog) != (&planned.recipe, &planned.earlier_changelog)
-        || today.needed() != planned.needed()
+    let current = TargetPlan::new(config, project, target, &plan.channel)?;
+    if current.recipe != planned.recipe
+        || current.earlier_changelog != planned.earlier_changelog
+        || current.dependency_ids() != planned.dependency_ids()
         || !are_intact(&run.packages)
     {
         return Ok(false);
     }
+
     let publications =
         jobs::publications(config, project, &run.name, &plan.channel, &plan.version)?;
     let predecessors =
@@ -91,19 +102,21 @@ fn fits(config: &Config, project: &Project, plan: &Plan, run: &TargetRun) -> Res
     Ok(predecessors.version == planned.baseline.version)
 }
 
-/// If the channel's release has changed, the plan gets a new changelog, whose notes are returned.
+/// Rewrites the plan's changelog if the channel's release has changed, and returns the new notes.
 fn new_notes(session: Session, project: &Project, plan: &mut Plan) -> Result<Option<Notes>> {
     let listing = Repositories::new(session.config).listing(&plan.channel)?;
-    let offered = listing.current(&project.name).map(|release| release.version.clone());
-    if offered == plan.offered {
+    let channel_version = listing.current(&project.name).map(|release| release.version.clone());
+    if channel_version == plan.channel_version {
         return Ok(None);
     }
     let tips = Tips { source: plan.source_commit.parse()?, header: plan.parent.parse()? };
     let notes = Remotes::with(session, project, |remotes| {
-        // A mirror that was thrown away holds neither the commits nor the tags.
+        // The mirror may have been deleted, and then lacks both the commits and the tags.
         remotes.fetch()?;
-        Changes { config: session.config, project, remotes, tips }.notes(&listing, &mut Seen::new())
+        Changes { config: session.config, project, remotes, tips }
+            .notes(&listing, &mut ChangedPathsCache::new())
     })?;
-    (plan.offered, plan.changelog) = (offered, notes.changelog());
+    plan.channel_version = channel_version;
+    plan.changelog = notes.changelog();
     Ok(Some(notes))
 }

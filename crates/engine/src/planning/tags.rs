@@ -1,4 +1,4 @@
-//! What git remembers of a project's releases: trailers and tags, and the numbers used in them.
+//! Writes and reads the tags and commit trailers in which git records a project's releases.
 
 use std::collections::BTreeSet;
 
@@ -6,28 +6,34 @@ use anyhow::Result;
 use debwright_git::{Mirror, Oid, Since, trailer};
 use debwright_model::version::{Number, Version};
 use debwright_model::{ProjectName, ReleaseId};
+use itertools::Itertools;
 
 const PROJECT: &str = "Debwright-Project";
 const VERSION: &str = "Debwright-Version";
 const SOURCE: &str = "Debwright-Source";
 const RUN: &str = "Debwright-Run";
-/// Only in a commit for review: the commit that has reserved its number.
+/// The trailer of a review commit that names the commit which has reserved its number.
 pub const RESERVED: &str = "Debwright-Reserved";
-/// Only in tags: the digest of the build and package config.
+/// The trailer of a tag that contains the digests of the build and package config.
 pub const RECIPE: &str = "Debwright-Recipe";
-/// Only in tags: what the release was built against, as `project=version`.
+/// The trailer of a tag that lists the release's dependencies, each as `project=version`.
 const NEEDS: &str = "Debwright-Needs";
 
+/// Returns the trailer that lists these dependencies, or an empty string if there are none.
 pub fn needs_trailer(needs: &BTreeSet<ReleaseId>) -> String {
-    let words = Vec::from_iter(needs.iter().map(|it| format!("{}={}", it.project, it.version)));
+    let words = needs
+        .iter()
+        .map(|dependency| format!("{}={}", dependency.project, dependency.version))
+        .collect_vec();
     if words.is_empty() { String::new() } else { format!("{NEEDS}: {}\n", words.join(" ")) }
 }
 
-fn read_needed(word: &str) -> Option<ReleaseId> {
+fn parse_dependency(word: &str) -> Option<ReleaseId> {
     let (project, version) = word.split_once('=')?;
     Some(ReleaseId { project: project.parse().ok()?, version: version.parse().ok()? })
 }
 
+/// Returns the trailers that a bump commit and its tag share.
 pub fn trailers(project: &ProjectName, version: &Version, source: &str, run: &str) -> String {
     format!("{PROJECT}: {project}\n{VERSION}: {version}\n{SOURCE}: {source}\n{RUN}: {run}\n")
 }
@@ -36,14 +42,14 @@ pub fn tag_name(project: &ProjectName, number: &Number) -> String {
     format!("{project}/{number}")
 }
 
-/// The number in one of the project's tag names.
+/// Parses the number from a tag's name, if the tag belongs to the project.
 pub fn tag_number(project: &ProjectName, tag: &str) -> Option<Number> {
     Number::parse(tag.strip_prefix(project.as_str())?.strip_prefix('/')?)
 }
 
-/// What git records of one release. A tag made by hand records little.
+/// What git records about one release. A tag that was made by hand has few of these fields.
 #[derive(Clone)]
-pub struct Made {
+pub struct RecordedRelease {
     pub number: Number,
     pub version: Version,
     pub commit: Option<Oid>,
@@ -52,21 +58,24 @@ pub struct Made {
     pub needs: BTreeSet<ReleaseId>,
 }
 
-impl Made {
+impl RecordedRelease {
+    /// Reads the release with this number from its tag.
     pub fn tagged(mirror: &Mirror, project: &ProjectName, number: &Number) -> Result<Option<Self>> {
         let Some(object) = mirror.tag(&tag_name(project, number)) else { return Ok(None) };
         let (commit, message) = mirror.read_tag(object)?;
         Self::read(number, commit, message.as_bytes()).map(Some)
     }
 
-    /// The project's highest tag.
+    /// Reads the release with the project's highest tag.
     pub fn last(mirror: &Mirror, project: &ProjectName) -> Result<Option<Self>> {
-        numbers(mirror, project)?
-            .last()
-            .map_or(Ok(None), |number| Self::tagged(mirror, project, number))
+        match numbers(mirror, project)?.last() {
+            Some(number) => Self::tagged(mirror, project, number),
+            None => Ok(None),
+        }
     }
 
-    /// For a release that was published and never tagged.
+    /// Reads a release from its bump commit. This finds a release that was published but never
+    /// tagged.
     pub fn bumped(
         mirror: &Mirror,
         tip: Oid,
@@ -87,16 +96,18 @@ impl Made {
 
     fn read(number: &Number, commit: Option<Oid>, message: &[u8]) -> Result<Self> {
         let value = |key| trailer(message, key);
+        let version = match value(VERSION).and_then(|text| text.parse().ok()) {
+            Some(version) => version,
+            None => number.debian(None)?,
+        };
         Ok(Self {
-            version: value(VERSION)
-                .and_then(|text| text.parse().ok())
-                .map_or_else(|| number.debian(None), Ok)?,
+            version,
             source: value(SOURCE).and_then(|text| text.parse().ok()),
             recipe: value(RECIPE).map(str::to_owned),
             needs: value(NEEDS)
                 .unwrap_or_default()
                 .split_whitespace()
-                .filter_map(read_needed)
+                .filter_map(parse_dependency)
                 .collect(),
             number: number.clone(),
             commit,
@@ -104,7 +115,7 @@ impl Made {
     }
 }
 
-/// The numbers in the project's tags, the lowest first.
+/// Returns the numbers of the project's tags in ascending order.
 pub fn numbers(mirror: &Mirror, project: &ProjectName) -> Result<Vec<Number>> {
     let glob = format!("{project}/*");
     let tags = [mirror.tags(&glob)?, mirror.local_tags(&glob)?].concat();
@@ -114,11 +125,12 @@ pub fn numbers(mirror: &Mirror, project: &ProjectName) -> Result<Vec<Number>> {
     Ok(numbers)
 }
 
+/// Whether a commit message has the trailer of one of this project's bumps.
 pub fn is_bump_of(project: &ProjectName, message: &[u8]) -> bool {
     trailer(message, PROJECT) == Some(project.as_str())
 }
 
-/// The number in a bump commit's trailers.
+/// Returns the number in a bump commit's trailers.
 pub fn bumped_number(message: &[u8]) -> Option<Number> {
     Number::of(&trailer(message, VERSION)?.parse().ok()?)
 }

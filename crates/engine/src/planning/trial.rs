@@ -1,14 +1,18 @@
-//! Tries a build where the release would run it, short of compiling the project.
+//! Tries out a build in the environment that a release would use, without compiling the project.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use debwright_base::error::Diagnostic;
+use debwright_base::fs;
 use debwright_deb::roots::LocalArchive;
 use debwright_job::Job;
 use debwright_job::remote::StillQueued;
+use debwright_job::trial::ensure_install_target;
 use debwright_model::config::{Project, Target};
-use debwright_model::{Architecture, Check, CheckStatus, ExecutorName, TargetName, Trigger};
+use debwright_model::{
+    Architecture, Check, CheckStatus, ExecutorName, ProjectName, TargetName, Trigger,
+};
 
 use super::plan::{Plan, TargetPlan};
 use super::planner::{Planned, Planner, Purpose};
@@ -22,50 +26,50 @@ use crate::targets::jobs;
 use crate::targets::runner::{JobPurpose, LazyRunner};
 use crate::targets::sources::Sources;
 
-/// Fails on what is sure to fail the build, while no number is spent. Needs the project's lock.
+/// Fails if the build is certain to fail, before a number is used up. The caller must hold the
+/// project's lock.
 pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<()> {
     let work = session.config.state.work(&project.name);
-    debwright_base::fs::remove_tree(&work)?;
-    // It costs a checkout, so a project that has been released is spared it.
-    let is_recognised = |it: &&TargetPlan| {
-        project.target(&it.name).is_some_and(|it| it.build.run.is_empty() && it.executor.is_none())
-    };
-    let Some(target) =
-        plan.targets.iter().find(is_recognised).filter(|_| plan.previous_version.is_none())
-    else {
+    fs::remove_tree(&work)?;
+    // The trial costs a checkout, so it is made only before a project's first release.
+    if plan.previous_version.is_some() {
         return Ok(());
+    }
+    let is_detected_local_build = |planned: &&TargetPlan| {
+        let target = project.target(&planned.name);
+        target.is_some_and(|target| target.build.run.is_empty() && target.executor.is_none())
     };
-    let site = EnvironmentSpec::planned(session.config, project, plan, &target.name)?
-        .site(session, Architecture::host())?;
+    let Some(target) = plan.targets.iter().find(is_detected_local_build) else { return Ok(()) };
+
+    let environment = EnvironmentSpec::planned(session.config, project, plan, &target.name)?
+        .prepare(session, Architecture::host())?;
     let sources = Sources::new(session, project, plan);
-    let home = LocalInputs {
+    let inputs = LocalInputs {
         project: &project.name,
         publications: &[],
         sources: Some(&sources),
-        archive: LocalArchive::of(&site.sandbox, None, session.stop),
+        archive: LocalArchive::of(&environment.sandbox, None, session.stop),
     };
-    let description = jobs::describe(session.config, project, plan, &site.sandbox, PathBuf::new())?;
-    let tried = debwright_job::trial::ensure_install_target(
-        &Job::new(description, &home, session.stop)?,
-        &home,
-    );
-    debwright_base::fs::remove_tree(&work)?;
-    tried
+    let spec = jobs::describe(session.config, project, plan, &environment.sandbox, PathBuf::new())?;
+    let result = ensure_install_target(&Job::new(spec, &inputs, session.stop)?, &inputs);
+    fs::remove_tree(&work)?;
+    result
 }
 
-/// Fails on what would stop the next release in its plan. Needs the project's lock.
+/// Fails if the plan step of the next release would fail. The caller must hold the project's lock.
 pub fn try_plan(session: Session, project: &Project) -> Result<()> {
-    let options = Options { force: true, follows_needs: true, ..Options::plain(Trigger::Manual) };
+    let options =
+        Options { force: true, assumes_dependencies: true, ..Options::plain(Trigger::Manual) };
     let journal = Journal::open(&session.config.state)?;
     Planner::new(session, project, Purpose::Release, options).plan(&journal, None).map(drop)
 }
 
-/// The checks `build`, `configure` and `flags` of these targets, at the branch's tip. Needs the
-/// project's lock.
+/// Returns the checks `build`, `configure` and `flags` for these targets at the tip of the branch.
+/// The caller must hold the project's lock.
 pub fn try_build(session: Session, project: &Project, targets: &[&Target]) -> Result<Vec<Check>> {
     let session = Session { progress: &|_| {}, ..session };
-    if let Some(why) = dependencies::missing(session.config, project)? {
-        return Ok(vec![Check::new("needs", CheckStatus::Warned, why)]);
+    if let Some(missing) = dependencies::missing(session.config, project)? {
+        return Ok(vec![Check::new("needs", CheckStatus::Warned, missing)]);
     }
     let mut planner =
         Planner::new(session, project, Purpose::Local, Options::plain(Trigger::Manual));
@@ -74,51 +78,58 @@ pub fn try_build(session: Session, project: &Project, targets: &[&Target]) -> Re
     else {
         bail!("a forced plan found nothing to build");
     };
-    let (sources, mut checks) = (Sources::new(session, project, &plan), Vec::new());
+
+    let sources = Sources::new(session, project, &plan);
+    let mut checks = Vec::new();
     for target in targets {
-        let siting = EnvironmentSpec::planned(session.config, project, &plan, &target.name)?;
-        let mut station = LazyRunner::new(session, project, siting, JobPurpose::Check);
-        let description =
-            jobs::describe(session.config, project, &plan, &station.sandbox(), PathBuf::new())?;
-        let found = station.try_build(description, &sources);
-        checks.extend(rows("build", &target.name, found));
+        let environment_spec =
+            EnvironmentSpec::planned(session.config, project, &plan, &target.name)?;
+        let mut runner = LazyRunner::new(session, project, environment_spec, JobPurpose::Check);
+        let spec =
+            jobs::describe(session.config, project, &plan, &runner.sandbox(), PathBuf::new())?;
+        let result = runner.try_build(spec, &sources);
+        checks.extend(target_checks("build", &target.name, result));
     }
     Ok(checks)
 }
 
-/// Which of a target's gates can run.
+/// Checks which of a target's gates can run.
 pub fn try_gates(session: Session, project: &Project, target: &Target) -> Vec<Check> {
-    let siting = EnvironmentSpec::today(session.config, project, target);
-    let mut station = LazyRunner::new(session, project, siting, JobPurpose::Check);
-    let gates = jobs::gates(session.config, project, station.sandbox());
-    rows("sandbox", &target.name, station.probe(gates))
+    let environment_spec = EnvironmentSpec::current(session.config, project, target);
+    let mut runner = LazyRunner::new(session, project, environment_spec, JobPurpose::Check);
+    let gates = jobs::gates(session.config, project, runner.sandbox());
+    target_checks("sandbox", &target.name, runner.probe(gates))
 }
 
-/// Runs a small job there, which belongs to no project.
+/// Checks an executor by running a small job that belongs to no project.
 pub fn try_executor(session: Session, name: &ExecutorName) -> Check {
-    let siting = EnvironmentSpec::bare(&Default::default(), &TargetName::default());
-    let station = LazyRunner::with(session, siting, JobPurpose::Check, Some(name));
-    let tried = station.connect(&mut |_| Ok(())).and_then(|link| {
-        let link = link.context("no job has started")?;
+    let environment_spec =
+        EnvironmentSpec::without_root(&ProjectName::default(), &TargetName::default());
+    let runner = LazyRunner::with(session, environment_spec, JobPurpose::Check, Some(name));
+    let result = runner.connect(&mut |_| Ok(())).and_then(|remote| {
+        let remote = remote.context("no job has started")?;
         let is_slurm = session.config.executors[name].slurm.is_some();
-        if let Some(problem) = link.user_problem().filter(|_| is_slurm) {
+        if let Some(problem) = remote.user_problem()
+            && is_slurm
+        {
             bail!("{name}: {problem}");
         }
-        Ok(format!("a job ran {}, which is {}", link.place(), link.architecture.name))
+        Ok(format!("a job ran {}, which is {}", remote.place(), remote.architecture.name))
     });
-    tried.map_or_else(
-        |error| failure("executor", &error),
-        |it| Check::new("executor", CheckStatus::Passed, it),
-    )
+    match result {
+        Ok(detail) => Check::new("executor", CheckStatus::Passed, detail),
+        Err(error) => check_from_error("executor", &error),
+    }
 }
 
-fn rows(name: &str, target: &TargetName, found: Result<Vec<Check>>) -> Vec<Check> {
-    let checks = found.unwrap_or_else(|error| vec![failure(name, &error)]);
+/// Attributes the checks to a target. An error becomes a single check called `name`.
+fn target_checks(name: &str, target: &TargetName, result: Result<Vec<Check>>) -> Vec<Check> {
+    let checks = result.unwrap_or_else(|error| vec![check_from_error(name, &error)]);
     checks.into_iter().map(|check| Check { target: target.clone(), ..check }).collect()
 }
 
-/// A busy cluster is no fault.
-fn failure(name: &str, error: &anyhow::Error) -> Check {
+/// Turns an error into a check. A job that is still queued on a busy cluster only skips the check.
+fn check_from_error(name: &str, error: &anyhow::Error) -> Check {
     let status = if error.is::<StillQueued>() { CheckStatus::Skipped } else { CheckStatus::Failed };
     Check::new(name, status, Diagnostic::of(error))
 }

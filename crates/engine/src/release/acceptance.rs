@@ -1,4 +1,4 @@
-//! What `--accept-abi-break` covers.
+//! Determines which ABI breaks `--accept-abi-break` covers.
 
 use anyhow::Result;
 use debwright_job::gates::Accept;
@@ -7,17 +7,14 @@ use debwright_model::{Channel, Kind, ProjectName};
 use crate::journal::Journal;
 use crate::session::Session;
 
-/// What the flag means at this moment: the last stop's findings, if there was one.
-pub fn accepted(
+/// Returns the breaks that `--accept-abi-break` accepts at this moment. If the ABI gate has stopped
+/// the last run, these are only the breaks that it found.
+pub fn accepted_breaks(
     session: Session,
-    flag: bool,
     project: &ProjectName,
     kind: Kind,
     channel: &Channel,
 ) -> Result<Accept> {
-    if !flag {
-        return Ok(Accept::Nothing);
-    }
-    let stop = Journal::open(&session.config.state)?.last_stop(project, kind, channel)?;
-    Ok(stop.map_or(Accept::Anything, |run| Accept::Only(run.breaks())))
+    let stopped_run = Journal::open(&session.config.state)?.last_stop(project, kind, channel)?;
+    Ok(stopped_run.map_or(Accept::Anything, |run| Accept::Only(run.breaks())))
 }

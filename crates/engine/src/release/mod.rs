@@ -1,4 +1,12 @@
-//! One call for a release: takes its turn, deals with the runs that are open, and starts its own.
+//! The entry points of a release. Start reading here.
+//!
+//! [`release`] serves a user's command, and [`release_if_due`] serves the daemon. Both acquire a
+//! lease on the project, resume the runs that earlier commands have left open, and then hand a new
+//! run to the [`Driver`]. The driver takes that run through [`planning`](crate::planning),
+//! [`landing`](crate::landing), [`targets`](crate::targets) and [`channels`](crate::channels).
+//!
+//! [`options`] defines what a command can request, and [`acceptance`] interprets
+//! `--accept-abi-break`. [`local`] has the runs that publish nothing.
 
 pub mod acceptance;
 pub mod local;
@@ -12,105 +20,119 @@ use debwright_model::version::NumberRequest;
 use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Step, Trigger};
 use jiff::Timestamp;
 
-use crate::channels::recovery::{self, Settler};
+use crate::channels::recovery::{self, RecoveredBy};
 use crate::driver::invocation::Invocation;
 use crate::driver::record::RunRecord;
 use crate::driver::state::Task;
-use crate::driver::{Driven, Driver};
+use crate::driver::{DriveResult, Driver};
 use crate::history::prune;
 use crate::journal::{Document, Journal, Request};
 use crate::planning::plan::Plan;
 use crate::planning::planner::{Planned, Planner, Purpose};
 use crate::session::Session;
-use crate::slots::{self, Lease, Need};
+use crate::slots::{self, Lease, LeaseKind};
 use options::Options;
 
-/// One release, or the rest of an earlier one. A step's failure is in the report; an error means
-/// that no run could be started.
+/// Makes a release, or finishes an earlier release. The failure of a step is returned in the
+/// report. An error means that no run could be started.
 pub fn release(
     session: Session,
     project: &Project,
     options: Options,
     accept_abi_break: bool,
 ) -> Result<Report> {
-    let accept = acceptance::accepted(
-        session,
-        accept_abi_break,
-        &project.name,
-        Kind::Release,
-        &project.channel,
-    )?;
-    let (turn, journal) = take_turn(session, project, options)?;
-    recovery::open_operations(session, &journal, &project.name, Settler::Person, &|_| false)?;
-    let call = Call { session, project, journal: &journal, options, accept, turn: &turn };
-    match call.finish_earlier()? {
-        Some(driven) if !driven.made_way => Ok(driven.report),
-        _ => call.start(),
+    let accept = if accept_abi_break {
+        acceptance::accepted_breaks(session, &project.name, Kind::Release, &project.channel)?
+    } else {
+        Accept::Nothing
+    };
+    let (lease, journal) = acquire_lease(session, project, options)?;
+    recovery::resume_operations(session, &journal, &project.name, RecoveredBy::User, &|_| false)?;
+    let command =
+        ReleaseCommand { session, project, journal: &journal, options, accept, lease: &lease };
+    match command.finish_earlier()? {
+        Some(result) if !result.needs_new_run => Ok(result.report),
+        _ => command.start(),
     }
 }
 
-/// The daemon's call. It decides in its turn, so that a rollback or a cancel that it had to wait
-/// for counts. Returns the last run that it has worked on.
+/// Makes a release for the daemon if one is due, and returns the last run that was worked on.
+///
+/// The decision is made under the lease, so that it takes account of a rollback or a cancellation
+/// that happened during the wait.
 pub fn release_if_due(
     session: Session,
     name: &ProjectName,
     options: Options,
 ) -> Result<Option<Report>> {
-    let settler = Settler::Daemon(options.trigger);
-    // A project that is gone, or only names packages from elsewhere, can still have moves.
+    let recovered_by = RecoveredBy::Daemon(options.trigger);
+    // A project that has left the config, or that only names packages from elsewhere, can still
+    // have open channel operations.
     let project = session.config.projects.get(name);
-    let can_release = |project: &&Project| project.check_releasable(options.ask).is_ok();
-    let Some(project) = project.filter(|it| options.only_run.is_none() || can_release(it)) else {
-        let _lock = session.lock(name)?;
-        return recovery::open_operations(
-            session,
-            &Journal::open(&session.config.state)?,
-            name,
-            settler,
-            &|_| false,
-        );
+    let is_eligible = |project: &&Project| {
+        options.only_run.is_none() || project.check_releasable(options.ask).is_ok()
     };
-    let (turn, journal) = take_turn(session, project, options)?;
-    options
-        .scheduled_at
-        .map_or(Ok(()), |scheduled_at| record_scheduled_run(&journal, name, scheduled_at))?;
-    let moved = recovery::open_operations(session, &journal, name, settler, &|_| false)?;
+    let Some(project) = project.filter(is_eligible) else {
+        let _lock = session.lock(name)?;
+        let journal = Journal::open(&session.config.state)?;
+        return recovery::resume_operations(session, &journal, name, recovered_by, &|_| false);
+    };
+
+    let (lease, journal) = acquire_lease(session, project, options)?;
+    if let Some(scheduled_at) = options.scheduled_at {
+        record_scheduled_run(&journal, name, scheduled_at)?;
+    }
+    let recovered = recovery::resume_operations(session, &journal, name, recovered_by, &|_| false)?;
     let is_paused = journal.paused(name)?.is_some();
     if is_paused {
         journal.drop_automatic_requests(name)?;
     }
     if !is_due(project, &journal, options)? {
-        return Ok(moved);
+        return Ok(recovered);
     }
-    let call =
-        Call { session, project, journal: &journal, options, accept: Accept::Nothing, turn: &turn };
-    match call.finish_earlier()? {
-        Some(driven) if !driven.made_way => Ok(Some(driven.report)),
-        // A retry is no reason to start a run during a pause, unless a request waits for it.
+
+    let command = ReleaseCommand {
+        session,
+        project,
+        journal: &journal,
+        options,
+        accept: Accept::Nothing,
+        lease: &lease,
+    };
+    match command.finish_earlier()? {
+        Some(result) if !result.needs_new_run => Ok(Some(result.report)),
+        // While the project is paused, a retry starts a new run only if a request is waiting.
         _ if is_paused
             && options.only_run.is_some()
             && journal.newest_unserved(name)?.is_none() =>
         {
             Ok(None)
         }
-        _ => call.start().map(Some),
+        _ => command.start().map(Some),
     }
 }
 
-/// Goes on with a run that another project's call has left ready. It starts no new run.
+/// Resumes a held run that another project's release has made ready. Never starts a new run.
 pub fn resume(session: Session, project: &Project, trigger: Trigger) -> Result<()> {
     let options = Options::plain(trigger);
-    let turn = slots::wait(session, &project.name, Need::Run)?;
+    let lease = slots::acquire_lease(session, &project.name, LeaseKind::Run)?;
     let journal = Journal::open(&session.config.state)?;
-    let call =
-        Call { session, project, journal: &journal, options, accept: Accept::Nothing, turn: &turn };
+    let command = ReleaseCommand {
+        session,
+        project,
+        journal: &journal,
+        options,
+        accept: Accept::Nothing,
+        lease: &lease,
+    };
     match journal.open_release(&project.name)? {
-        Some(run) if run.is_held => call.drive(run).map(drop),
+        Some(run) if run.is_held => command.drive(run).map(drop),
         _ => Ok(()),
     }
 }
 
-/// In one transaction, so that after a crash a firing has either its request or its catch-up.
+/// Records a scheduled run as a release request. The request and the schedule's progress are
+/// written in one transaction, so that after a crash the run is either requested or caught up.
 pub fn record_scheduled_run(
     journal: &Journal,
     project: &ProjectName,
@@ -127,27 +149,36 @@ pub fn record_scheduled_run(
 fn is_due(project: &Project, journal: &Journal, options: Options) -> Result<bool> {
     let paused = options.trigger.is_automatic() && journal.paused(&project.name)?.is_some();
     let open = journal.open_release(&project.name)?.and_then(|run| run.id);
-    let is_wanted = !options.only_if_requested || journal.newest_unserved(&project.name)?.is_some();
-    Ok(!paused && is_wanted && options.only_run.is_none_or(|run| open == Some(run)))
+    let is_requested =
+        !options.only_if_requested || journal.newest_unserved(&project.name)?.is_some();
+    Ok(!paused && is_requested && options.only_run.is_none_or(|run| open == Some(run)))
 }
 
-/// A call that is going to build gets its place before its run begins. Any other call does not
-/// wait for builds.
-fn take_turn(session: Session, project: &Project, options: Options) -> Result<(Lease, Journal)> {
+/// Acquires the project's lease. A command that is going to build gets its build slot before its
+/// run begins. Other commands do not wait for builds.
+fn acquire_lease(
+    session: Session,
+    project: &Project,
+    options: Options,
+) -> Result<(Lease, Journal)> {
     project.check_releasable(options.ask)?;
-    let turn = slots::wait(session, &project.name, Need::Run)?;
+    let lease = slots::acquire_lease(session, &project.name, LeaseKind::Run)?;
     let journal = Journal::open(&session.config.state)?;
     if !project.builds_here()
-        || turn.take_spare_place(session)?
+        || lease.try_take_spare_slot(session)?
         || !would_build(session, project, &journal, options)?
     {
-        return Ok((turn, journal));
+        return Ok((lease, journal));
     }
-    drop((journal, turn));
-    let turn = slots::wait(session, &project.name, Need::Build)?;
-    Ok((turn, Journal::open(&session.config.state)?))
+
+    // Nothing is held during the wait for a build slot.
+    drop(journal);
+    drop(lease);
+    let lease = slots::acquire_lease(session, &project.name, LeaseKind::Build)?;
+    Ok((lease, Journal::open(&session.config.state)?))
 }
 
+/// Predicts whether the command is going to need a build slot.
 fn would_build(
     session: Session,
     project: &Project,
@@ -158,20 +189,24 @@ fn would_build(
         return Ok(false);
     }
     let open = journal.open_release(&project.name)?.and_then(|run| run.id);
-    let reached = open.map(|run| journal.reached(run)).transpose()?.flatten();
-    // It is likely to wait. If not, it gets its place before its build.
+    let reached = match open {
+        Some(run) => journal.reached(run)?,
+        None => None,
+    };
+    // The run will probably wait for its review. Otherwise it gets a slot just before it builds.
     if project.land() == Land::Review && reached < Some(Step::Review) {
         return Ok(false);
     }
     if open.is_some() {
         return Ok(reached < Some(Step::Verify));
     }
-    // A plan that fails here fails again in the run, which records and posts it.
+    // A plan that fails here fails again in the run, which records and announces the failure.
     let planned = Planner::new(session, project, Purpose::Release, options).plan(journal, None);
     Ok(matches!(planned, Ok(Planned::Release { .. })))
 }
 
-/// The open release, or else one that has ended with its packages published and the rest undone.
+/// Returns the project's open release. Failing that, returns a release that has ended with its
+/// packages verified, and perhaps published, but without its remaining steps.
 pub fn unfinished(journal: &Journal, project: &ProjectName) -> Result<Option<Run>> {
     if let Some(open) = journal.open_release(project)? {
         return Ok(Some(open));
@@ -180,25 +215,27 @@ pub fn unfinished(journal: &Journal, project: &ProjectName) -> Result<Option<Run
     let Some(id) = last.as_ref().and_then(|run| run.id) else { return Ok(None) };
     let has_plan = journal.document::<Plan>(id, Document::Plan)?.is_some();
     let is_verified = journal.reached(id)? >= Some(Step::Verify);
-    Ok(last.filter(|_| has_plan && is_verified))
+    Ok(if has_plan && is_verified { last } else { None })
 }
 
-struct Call<'a> {
+/// A release command that holds its project's lease.
+struct ReleaseCommand<'a> {
     session: Session<'a>,
     project: &'a Project,
     journal: &'a Journal,
     options: Options,
     accept: Accept,
-    turn: &'a Lease,
+    lease: &'a Lease,
 }
 
-impl Call<'_> {
-    fn finish_earlier(&self) -> Result<Option<Driven>> {
-        let once =
+impl ReleaseCommand<'_> {
+    /// Resumes the project's unfinished release, if there is one.
+    fn finish_earlier(&self) -> Result<Option<DriveResult>> {
+        let resume_unfinished =
             || unfinished(self.journal, &self.project.name)?.map(|run| self.drive(run)).transpose();
-        match once()? {
-            // The commit that mends it may already be there.
-            Some(driven) if driven.is_outdated => once(),
+        match resume_unfinished()? {
+            // The newer sources may already contain the fix for the failure.
+            Some(result) if result.is_outdated => resume_unfinished(),
             other => Ok(other),
         }
     }
@@ -207,21 +244,24 @@ impl Call<'_> {
         Ok(self.drive(Run::new(&self.project.name, Kind::Release, &self.project.channel))?.report)
     }
 
-    fn drive(&self, run: Run) -> Result<Driven> {
+    fn drive(&self, run: Run) -> Result<DriveResult> {
         self.session.stop.check()?;
         let record = RunRecord::new(self.session, self.journal, run)?;
         let invocation = Invocation {
             accept: self.accept.clone(),
             ..Invocation::new(Task::Release, self.options)
         };
-        let driven = Driver::new(record, invocation, Some(self.turn))?.drive()?;
-        if driven.report.outcome == Outcome::Waiting {
-            if self.options.ask != NumberRequest::default() && !driven.has_begun {
-                self.session.warn("--build and --bump do not apply to a run that waits; cancel it, or call again once it has ended");
+        let result = Driver::new(record, invocation, Some(self.lease))?.drive()?;
+        if result.report.outcome == Outcome::Waiting {
+            if self.options.ask != NumberRequest::default() && !result.has_attempted {
+                self.session.warn(
+                    "--build and --bump do not apply to a waiting run; cancel that run, or \
+                     repeat the command once it has ended",
+                );
             }
-        } else if !driven.made_way {
+        } else if !result.needs_new_run {
             prune::old_runs(self.session, self.journal, &self.project.name);
         }
-        Ok(driven)
+        Ok(result)
     }
 }

@@ -1,34 +1,40 @@
-//! What a call asks of a release.
+//! The options of a release command.
 
 use debwright_git::Oid;
 use debwright_model::version::NumberRequest;
 use debwright_model::{RunId, Trigger};
+use jiff::Timestamp;
 
+/// What a command requests of a release.
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
     pub trigger: Trigger,
+    /// Release even if nothing has changed.
     pub force: bool,
+    /// The values of `--build` and `--bump`.
     pub ask: NumberRequest,
-    /// For a plan that is only shown: the projects that it needs would be released first.
-    pub follows_needs: bool,
+    /// Assume that the project's dependencies are released first. Only for a plan that is shown and
+    /// not carried out.
+    pub assumes_dependencies: bool,
 
-    /// The firing of the schedule that this call deals with.
-    pub scheduled_at: Option<jiff::Timestamp>,
-    /// Do nothing if this run has been finished or cancelled meanwhile.
+    /// The time of the scheduled run that this command serves.
+    pub scheduled_at: Option<Timestamp>,
+    /// Do nothing if this run has been finished or cancelled in the meantime.
     pub only_run: Option<RunId>,
-    /// Fail in the plan if the branch is at another commit.
+    /// Fail in the plan step if the branch is at a different commit.
     pub only_source: Option<Oid>,
-    /// Do nothing unless a request still waits for its plan.
+    /// Do nothing unless a release request is still waiting to be served.
     pub only_if_requested: bool,
 }
 
 impl Options {
+    /// Returns the default options for this trigger.
     pub fn plain(trigger: Trigger) -> Self {
         Self {
             trigger,
             force: false,
             ask: NumberRequest::default(),
-            follows_needs: false,
+            assumes_dependencies: false,
             scheduled_at: None,
             only_run: None,
             only_source: None,

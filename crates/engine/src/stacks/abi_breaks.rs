@@ -1,5 +1,5 @@
-//! Works out the Breaks that a release needs after an ABI break: which versions of which dependants
-//! no longer work with it.
+//! Works out the Breaks relations that a release needs after an ABI break. They name the versions
+//! of the dependants that do not work with the release.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
@@ -17,6 +17,7 @@ use crate::journal::Journal;
 use crate::session::Session;
 use crate::targets::intact::are_intact;
 
+/// How much of a dependant's code an ABI break can affect.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     /// Only code that calls a removed export is affected.
@@ -25,7 +26,7 @@ pub enum Severity {
     TypesChanged,
 }
 
-/// The target's libraries that break what clients may have, by SONAME.
+/// Returns the target's libraries, by SONAME, that break something that clients may have installed.
 pub fn broken_libraries(
     session: Session,
     journal: &Journal,
@@ -40,23 +41,27 @@ pub fn broken_libraries(
             broken.insert(change.soname.clone(), Severity::ExportsRemoved);
         }
     }
-    // The gate compares with the channel's release, but some clients have a withdrawn one, and
-    // dependants that were built against that.
+
+    // The gate compares with the channel's release. But some clients have a withdrawn release, and
+    // dependants that were built against that release.
     for withdrawn in withdrawn_changes(session, journal, run, target)? {
-        let ours = target.findings.abi.iter().find(|change| change.soname == withdrawn.soname);
-        let added: BTreeSet<_> = ours.iter().flat_map(|change| &change.added).collect();
+        let own_change =
+            target.findings.abi.iter().find(|change| change.soname == withdrawn.soname);
+        let added: BTreeSet<_> = own_change.iter().flat_map(|change| &change.added).collect();
         if withdrawn.changed.is_some() || !withdrawn.added.iter().all(|name| added.contains(name)) {
             broken.insert(withdrawn.soname, Severity::TypesChanged);
         }
     }
+
     for soname in uncompared_libraries(session, run, target)? {
         broken.insert(soname, Severity::TypesChanged);
     }
     Ok(broken)
 }
 
-/// The libraries that another channel offers, while a rollback has left the run's own without them. The
-/// gate had nothing to compare them with, and a promotion cannot add relations to the packages.
+/// Returns the libraries that are published in another channel, but that a rollback has removed
+/// from the run's channel. The gate had nothing to compare them with, and a promotion cannot add
+/// relations to the packages later.
 fn uncompared_libraries(session: Session, run: &Run, target: &TargetRun) -> Result<Vec<String>> {
     if !session.config.stack.has_dependants(&run.project) {
         return Ok(Vec::new());
@@ -66,21 +71,26 @@ fn uncompared_libraries(session: Session, run: &Run, target: &TargetRun) -> Resu
     if listing.withdrawn_above_current(&run.project).next().is_none() {
         return Ok(Vec::new());
     }
-    let (mut here, mut elsewhere) = (BTreeSet::new(), BTreeSet::new());
+
+    let mut in_own_channel = BTreeSet::new();
+    let mut in_other_channels = BTreeSet::new();
     for channel in repository.channel_names()? {
         let publications = repository.listing(&channel)?.publications;
         let files = publications.into_iter().flat_map(|publication| publication.release.packages);
-        let names = if channel == run.channel { &mut here } else { &mut elsewhere };
+        let names =
+            if channel == run.channel { &mut in_own_channel } else { &mut in_other_channels };
         names.extend(files.map(|file| file.name));
     }
-    let (uncompared, mut sonames) = (&elsewhere - &here, Vec::new());
+    let uncompared = &in_other_channels - &in_own_channel;
+    let mut sonames = Vec::new();
     for file in target.packages.iter().filter(|file| uncompared.contains(&file.name)) {
         sonames.extend(PackageFile::open(&file.path)?.exports().into_keys());
     }
     Ok(sonames)
 }
 
-/// The ABI changes of the project's releases that were withdrawn after the channel's current one.
+/// Returns the ABI changes of the project's withdrawn releases that are newer than the channel's
+/// current release.
 fn withdrawn_changes(
     session: Session,
     journal: &Journal,
@@ -92,6 +102,7 @@ fn withdrawn_changes(
     }
     let listing =
         Repositories::new(session.config).of(target.name.distribution()).listing(&run.channel)?;
+
     let mut changes = Vec::new();
     for version in listing.withdrawn_above_current(&run.project) {
         let Some(number) = Number::of(version) else { continue };
@@ -107,7 +118,7 @@ fn withdrawn_changes(
     Ok(changes)
 }
 
-/// What each of the target's packages has to declare, by package name.
+/// Returns the relations that each of the target's packages has to declare, by package name.
 pub fn declarations(
     session: Session,
     target: &TargetRun,
@@ -123,7 +134,7 @@ pub fn declarations(
         channels.push((repository.listing(&channel)?, Controls::read(&repository, &channel, &[])?));
     }
     let architecture = target.name.architecture().map_or(host_architecture(), |known| known.name);
-    // A promotion takes these very packages to the other channels.
+    // All channels count, because a promotion takes exactly these packages to the other channels.
     let views: Vec<_> = channels
         .iter()
         .map(|(listing, controls)| ClientView::new(&listing.publications, architecture, controls))
@@ -141,16 +152,14 @@ pub fn declarations(
             views.iter().filter_map(|view| Some((view, view.candidate(&file.name)?))).collect();
         let users: Vec<_> =
             earlier.iter().flat_map(|(view, library)| view.users_of(*library)).collect();
+
         let mut abi_break = AbiBreak::default();
         let mut add =
             |entry: String| abi_break.merge(&AbiBreak { since: None, breaks: vec![entry] });
         if *severity == Severity::TypesChanged {
             for user in users {
-                add(format!(
-                    "{} (<= {})",
-                    user.file.name,
-                    highest_version(user, target, &listings)
-                ));
+                let version = highest_version(user, target, &listings);
+                add(format!("{} (<= {version})", user.file.name));
             }
             if !earlier.is_empty() {
                 abi_break.since = deb.version.without_revision().parse().ok();
@@ -159,11 +168,11 @@ pub fn declarations(
             let removed = removed_exports(earlier.iter().map(|(_, library)| library.file), &deb)?;
             let names: BTreeSet<_> = users.iter().map(|user| &user.file.name).collect();
             for name in names {
-                let offered = views
+                let published = views
                     .iter()
                     .flat_map(|view| view.all_versions(name))
                     .map(|package| package.file);
-                if let Some(version) = oldest_unaffected(offered, &removed)? {
+                if let Some(version) = oldest_unaffected(published, &removed)? {
                     add(format!("{name} (<< {version})"));
                 }
             }
@@ -175,7 +184,8 @@ pub fn declarations(
     Ok(declared)
 }
 
-/// The projects that are rebuilt if the breaks that have stopped this run are accepted.
+/// Returns the projects that would be rebuilt if the breaks that have stopped this run were
+/// accepted.
 pub fn projects_to_rebuild(
     session: Session,
     journal: &Journal,
@@ -204,7 +214,7 @@ pub fn projects_to_rebuild(
     Ok(projects)
 }
 
-/// The names of the packages with the libraries whose types this run has found changed.
+/// Returns the names of the packages that contain a library whose types this run has found changed.
 pub fn packages_with_changed_types(run: &Run) -> Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
     for target in &run.targets {
@@ -220,6 +230,7 @@ pub fn packages_with_changed_types(run: &Run) -> Result<BTreeSet<String>> {
     Ok(names)
 }
 
+/// Whether any package of the publication depends on one of these package names.
 pub fn depends_on_any(publication: &Publication, names: &BTreeSet<String>) -> Result<bool> {
     for file in &publication.release.packages {
         let package = PackageFile::open(&file.path)?;
@@ -230,43 +241,45 @@ pub fn depends_on_any(publication: &Publication, names: &BTreeSet<String>) -> Re
     Ok(false)
 }
 
-/// Clients may still have a withdrawn version, above the one on offer.
+/// Returns the highest version of a package that clients may have. That can be a withdrawn version
+/// above the published version.
 fn highest_version(package: Package, target: &TargetRun, listings: &[&Listing]) -> Version {
     let withdrawn =
         listings.iter().flat_map(|listing| listing.withdrawn(&package.publication.project));
     let versions = withdrawn.map(|version| package.in_own_epoch(&target.name.version(version)));
-    let offered =
+    let published =
         package.file.version.clone().unwrap_or_else(|| package.publication.release.version.clone());
-    versions.fold(offered, Ord::max)
+    versions.fold(published, Ord::max)
 }
 
-/// The linker's names of the exports that an earlier package has and `new` lacks.
+/// Returns the symbol names that an earlier package exports and `new` does not.
 fn removed_exports<'a>(
     earlier: impl Iterator<Item = &'a Artifact>,
     new: &PackageFile,
 ) -> Result<BTreeSet<String>> {
-    let all =
+    let symbols =
         |deb: &PackageFile| -> BTreeSet<String> { deb.exports().into_values().flatten().collect() };
-    let kept = all(new);
+    let kept = symbols(new);
     let mut removed = BTreeSet::new();
     for file in earlier {
-        let lost = &all(&PackageFile::open(&file.path)?) - &kept;
+        let lost = &symbols(&PackageFile::open(&file.path)?) - &kept;
         removed.extend(lost.iter().filter_map(|key| Some(key.split('@').next()?.to_owned())));
     }
     Ok(removed)
 }
 
-/// The oldest of a package's versions from which on none uses a removed export. It is at most the
-/// newest, since the test of the dependants stops the release if that one does.
+/// Returns the oldest version of a package such that neither it nor a later version uses a removed
+/// export. The result is at most the newest version, because the test of the dependants stops the
+/// release if the newest version is affected.
 fn oldest_unaffected<'a>(
-    offered: impl Iterator<Item = &'a Artifact>,
+    published: impl Iterator<Item = &'a Artifact>,
     removed: &BTreeSet<String>,
 ) -> Result<Option<&'a Version>> {
     let by_version: BTreeMap<_, _> =
-        offered.filter_map(|file| Some((file.version.as_ref()?, file))).collect();
+        published.filter_map(|file| Some((file.version.as_ref()?, file))).collect();
     let mut bound = by_version.keys().last().copied();
     for (version, file) in by_version.into_iter().rev() {
-        // Without a symbols file, nothing says which exports are gone.
+        // Without a symbols file, the removed exports are unknown.
         if removed.is_empty() || mentions_any(&PackageFile::open(&file.path)?, removed)? {
             break;
         }
@@ -275,8 +288,8 @@ fn oldest_unaffected<'a>(
     Ok(bound)
 }
 
-/// Whether any file of the package has one of the names in a string table. A false match only
-/// makes clients upgrade a little more.
+/// Whether any file of the package has one of the names in a string table. A false match only makes
+/// clients upgrade more than necessary.
 fn mentions_any(deb: &PackageFile, names: &BTreeSet<String>) -> Result<bool> {
     const CHUNK: u64 = 1 << 20;
     let overlap = names.iter().map(String::len).max().unwrap_or(0);
@@ -286,11 +299,11 @@ fn mentions_any(deb: &PackageFile, names: &BTreeSet<String>) -> Result<bool> {
         while !is_found && entry.take(CHUNK).read_to_end(&mut window)? > 0 {
             let mut strings =
                 window.split(|byte| *byte == 0).filter_map(|bytes| str::from_utf8(bytes).ok());
-            // The linker stores a name that ends another one as that one's tail.
+            // If one name is a suffix of another, the linker stores only the longer name.
             is_found = strings.any(|string| {
-                let mut starts = (string.len().saturating_sub(overlap)..string.len())
+                let mut suffixes = (string.len().saturating_sub(overlap)..string.len())
                     .filter_map(|at| string.get(at..));
-                starts.any(|tail| names.contains(tail))
+                suffixes.any(|suffix| names.contains(suffix))
             });
             window.drain(..window.len().saturating_sub(overlap + 1));
         }

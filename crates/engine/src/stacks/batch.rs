@@ -1,8 +1,9 @@
-//! `release --all`: every project once, each after those that it needs.
+//! The batch release, `release --all`. It releases every project once, each after its dependencies.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use debwright_base::clock::now;
 use debwright_base::error::Diagnostic;
 use debwright_base::lock::Lock;
 use debwright_base::parallel;
@@ -19,26 +20,33 @@ use crate::session::Session;
 
 const LOCK: &str = "release-all";
 
-/// Meanwhile the daemon leaves the requests to it.
+/// Whether a batch release is running. If so, the daemon leaves the release requests to it.
 pub fn is_under_way(config: &Config) -> bool {
     Lock::is_held(&config.state.lock(LOCK))
 }
 
-/// Returns the reports in the order of the stack. One project's failure holds up no other.
+/// Releases all projects, and returns the reports in dependency order. The failure of one project
+/// does not block the others.
 pub fn release_all(
     session: Session,
     options: Options,
     accept_abi_break: bool,
 ) -> Result<Vec<Report>> {
-    let (projects, state) = (releasable(session, options)?, &session.config.state);
+    let projects = releasable(session, options)?;
+    let state = &session.config.state;
     let journal = Journal::open(state)?;
     let _lock = Lock::acquire(&state.lock(LOCK), session.stop, || {
         session.note("waiting for another `release --all` to end");
     })?;
-    // So that `status` shows what waits, and the daemon finishes the wave after a kill.
+
+    // The requests let `status` show which projects are waiting, and let the daemon finish the
+    // batch after a kill.
     let request = Request { trigger: Trigger::Manual, force: options.force };
     journal.transaction(|| {
-        projects.iter().try_for_each(|it| journal.add_request(&it.name, request, None).map(drop))
+        for project in &projects {
+            journal.add_request(&project.name, request, None)?;
+        }
+        Ok(())
     })?;
 
     let scheduler = StackScheduler::default();
@@ -53,13 +61,15 @@ pub fn release_all(
             release::release(session, project, options, accept_abi_break)
         })
     };
+
     let reports = parallel::map(&projects, projects.len(), |project| {
-        // After a panic, the dependants would wait for ever.
+        // Without this, the dependants would wait forever after a panic.
         let result = catch_unwind(AssertUnwindSafe(|| release(project)))
-            .unwrap_or_else(|_| Err(anyhow::anyhow!("debwright panicked")));
+            .unwrap_or_else(|_| Err(anyhow!("debwright panicked")));
         scheduler.set_idle(&project.name);
-        Ok(result.unwrap_or_else(|error| not_begun(project, &error)))
+        Ok(result.unwrap_or_else(|error| report_without_run(project, &error)))
     })?;
+
     if session.stop.check() != Err(Stopped::Shutdown) {
         journal.drop_manual_requests()?;
     }
@@ -67,22 +77,30 @@ pub fn release_all(
     reports.into_iter().map(|report| rebuilds::refreshed(session, report)).collect()
 }
 
-/// A project is planned if one that it needs is, since that would give it a change.
+/// Reports what a batch release would do. A project is planned whenever one of its dependencies is,
+/// because the dependency's release would count as a change.
 pub fn dry_run_all(session: Session, options: Options) -> Result<Vec<Report>> {
     let mut reports = Vec::<Report>::new();
     for project in releasable(session, options)? {
-        let follows_needs = reports
-            .iter()
-            .any(|it| it.outcome == Outcome::Planned && project.needs.contains(&it.project));
-        let options = Options { follows_needs, force: options.force || follows_needs, ..options };
+        let assumes_dependencies = reports.iter().any(|report| {
+            report.outcome == Outcome::Planned && project.needs.contains(&report.project)
+        });
+        let options = Options {
+            assumes_dependencies,
+            force: options.force || assumes_dependencies,
+            ..options
+        };
         let planned =
             session.for_project(&project.name, |session| local::dry_run(session, project, options));
-        reports.push(planned.map_or_else(|error| not_begun(project, &error), |(report, _)| report));
+        reports.push(
+            planned.map_or_else(|error| report_without_run(project, &error), |(report, _)| report),
+        );
     }
     Ok(reports)
 }
 
-/// A project with no `source` only names packages from elsewhere.
+/// Returns the projects to release, in dependency order. A project without `source` only names
+/// packages from elsewhere, and is left out.
 fn releasable(session: Session<'_>, options: Options) -> Result<Vec<&Project>> {
     let mut projects = session.config.projects_in_order();
     projects.retain(|project| project.source.is_some());
@@ -90,12 +108,15 @@ fn releasable(session: Session<'_>, options: Options) -> Result<Vec<&Project>> {
         !projects.is_empty(),
         Diagnostic::usage("the config has no project with a `source` table")
     );
-    projects.iter().try_for_each(|project| project.check_releasable(options.ask))?;
+    for project in &projects {
+        project.check_releasable(options.ask)?;
+    }
     Ok(projects)
 }
 
-fn not_begun(project: &Project, error: &anyhow::Error) -> Report {
-    let at = debwright_base::clock::now();
+/// Returns the report for a project whose run could not be started.
+fn report_without_run(project: &Project, error: &anyhow::Error) -> Report {
+    let at = now();
     let failure = Failure::new(Step::Plan, Diagnostic::of(error));
     let outcome = if error.is::<Stopped>() { Outcome::Cancelled } else { Outcome::Failed };
     let ending = Some(Ending { outcome, open: false, error: Some(failure), at });

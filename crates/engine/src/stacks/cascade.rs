@@ -1,5 +1,5 @@
-//! A release asks for one of each project that needs it. The requests are in the journal, so no
-//! kill loses them.
+//! Requests a release of each dependant after a release. The requests are stored in the journal, so
+//! a kill cannot lose them.
 
 use anyhow::Result;
 use debwright_base::lock::Lock;
@@ -9,39 +9,40 @@ use debwright_model::{Outcome, ProjectName, Run, Trigger};
 
 use crate::journal::{Journal, Request};
 
-/// For a run that has just published, in the transaction that records this.
-pub fn ask_dependants(journal: &Journal, config: &Config, run: &Run) -> Result<()> {
+/// Requests a release of each direct dependant in the run's channel. Call this in the transaction
+/// that records the run's publish step.
+pub fn request_dependant_releases(journal: &Journal, config: &Config, run: &Run) -> Result<()> {
     for project in config.projects.values() {
-        let is_concerned = project.needs.contains(&run.project) && project.channel == run.channel;
-        if is_concerned && project.check_releasable(NumberRequest::default()).is_ok() {
-            journal.add_request(
-                &project.name,
-                Request { trigger: Trigger::Needs, force: false },
-                None,
-            )?;
+        let is_dependant = project.needs.contains(&run.project) && project.channel == run.channel;
+        if is_dependant && project.check_releasable(NumberRequest::default()).is_ok() {
+            let request = Request { trigger: Trigger::Needs, force: false };
+            journal.add_request(&project.name, request, None)?;
         }
     }
     Ok(())
 }
 
-/// The projects below this one that are at work or have been asked to be, if it has been asked too.
+/// Returns the dependencies that a requested release of this project is waiting for. These are the
+/// dependencies that are running or have a request themselves.
 pub fn waiting_for(
     journal: &Journal,
     config: &Config,
     project: &ProjectName,
 ) -> Result<Vec<ProjectName>> {
-    let is_at_work = |project| Lock::is_held(&config.state.project_lock(project));
-    let mut found = Vec::new();
+    let is_running = |project| Lock::is_held(&config.state.project_lock(project));
+    let mut blocking = Vec::new();
     if config.stack.dependency_count(project) > 0
         && journal.unserved_request(project)?.is_some()
-        && !is_at_work(project)
+        && !is_running(project)
     {
-        for need in config.stack.dependencies_of(project) {
-            let is_asked = journal.unserved_request(need)?.is_some()
-                && journal.paused(need)?.is_none()
-                && journal.latest(need, Outcome::Waiting)?.is_none();
-            found.extend((is_asked || is_at_work(need)).then(|| need.clone()));
+        for dependency in config.stack.dependencies_of(project) {
+            let is_requested = journal.unserved_request(dependency)?.is_some()
+                && journal.paused(dependency)?.is_none()
+                && journal.latest(dependency, Outcome::Waiting)?.is_none();
+            if is_requested || is_running(dependency) {
+                blocking.push(dependency.clone());
+            }
         }
     }
-    Ok(found)
+    Ok(blocking)
 }

@@ -1,5 +1,5 @@
-//! Tests published packages again when they get other dependencies than they were built against.
-//! They are installed with those and loaded, and their smoke tests run.
+//! Retests published packages when they get different dependencies than they were built against.
+//! The packages are installed with the new dependencies and loaded, and their smoke tests are run.
 
 use std::collections::BTreeSet;
 
@@ -8,24 +8,27 @@ use debwright_job::{Event, VerifySpec, gates};
 use debwright_model::config::{Project, Target};
 use debwright_model::{Artifact, Check, CheckStatus, DistributionName, ProjectName, Stack};
 use debwright_repository::Publication;
+use debwright_sandbox::root;
+use itertools::Itertools;
 
 use super::dependencies;
-use super::examined::{Break, Examined};
+use super::examined::{Break, ChangeImpact};
 use crate::session::Session;
 use crate::targets::environment::EnvironmentSpec;
 use crate::targets::jobs;
 use crate::targets::runner::{JobPurpose, LazyRunner};
 
+/// A project whose published release may be affected by a change to the channel.
 pub struct Dependant<'a> {
     pub name: &'a ProjectName,
-    /// The project whose roots and executors run the test. It is another one if the config does not
-    /// build the dependant.
+    /// The project whose roots and executors run the test. This is a different project if the
+    /// config does not build the dependant.
     pub settings: &'a Project,
     pub stack: &'a Stack,
     pub distribution: Option<&'a DistributionName>,
 }
 
-/// A project's current release in one state of a channel, and its dependencies there.
+/// A project's current release in one state of a channel, with its dependencies in that state.
 struct Installation {
     publication: Publication,
     needs: Vec<Publication>,
@@ -36,42 +39,46 @@ impl Installation {
         [self.publication.release.packages.clone(), dependencies::packages(&self.needs)].concat()
     }
 
-    /// If so, its own release has tested this combination.
+    /// Whether the dependencies are the same as at build time. In that case the release has already
+    /// tested this combination.
     fn is_as_built(&self) -> bool {
         let built = &self.publication.release.needs;
         self.needs.iter().all(|publication| built.contains(&publication.id()))
-            && built.iter().all(|need| {
-                self.needs.iter().any(|publication| publication.project == need.project)
+            && built.iter().all(|dependency| {
+                self.needs.iter().any(|publication| publication.project == dependency.project)
             })
     }
 }
 
 impl Dependant<'_> {
-    /// Takes one repository's channel before and after a change.
+    /// Tests the dependant, and adds the results to `impact`. `before` and `after` are the states
+    /// of one repository's channel around the change.
     pub fn test(
         &self,
         session: Session,
-        (before, after): (&[Publication], &[Publication]),
-        found: &mut Examined,
+        before: &[Publication],
+        after: &[Publication],
+        impact: &mut ChangeImpact,
         log: &mut dyn FnMut(&str),
     ) -> Result<()> {
-        let is_ours = |broken: &&Break| {
+        let is_own = |broken: &&Break| {
             broken.release.project == *self.name
                 && broken.distribution.as_ref() == self.distribution
         };
-        // What apt refuses cannot be tested. But after an ABI break, loading it on this machine
-        // costs little, and names the symbols that it misses.
+        // Packages that apt refuses to install cannot be tested. But after an ABI break, loading
+        // them on the host is cheap, and reveals the missing symbols.
         let is_cheap = self.distribution.is_none()
             && self.settings.root.is_none()
             && self.settings.builds_here();
-        let is_refused = found
+        let is_refused = impact
             .breaks
             .iter()
-            .filter(is_ours)
+            .filter(is_own)
             .any(|broken| broken.outdated_by.is_none() || !is_cheap);
-        if is_refused || found.awaited.contains(self.name) {
+        if is_refused || impact.awaited.contains(self.name) {
             return Ok(());
         }
+
         let targets = self.settings.targets.iter();
         for target in targets.filter(|target| target.name.distribution() == self.distribution) {
             let Some(new) = self.installation(after, target)? else { continue };
@@ -81,7 +88,7 @@ impl Dependant<'_> {
                 continue;
             }
             let old = old.filter(|old| old.publication.id() == new.publication.id());
-            self.compare(session, target, (&new, old.as_ref()), found, log)?;
+            self.compare(session, target, &new, old.as_ref(), impact, log)?;
         }
         Ok(())
     }
@@ -117,54 +124,53 @@ impl Dependant<'_> {
         installation: &Installation,
         log: &mut dyn FnMut(&str),
     ) -> Result<Vec<Check>> {
-        let (config, project) = (session.config, self.settings);
-        let (_lock, scratch) = jobs::spare_scratch(session, &project.name, &target.name)?;
-        let mut station = LazyRunner::new(
+        let config = session.config;
+        let project = self.settings;
+        let (_lock, scratch) = jobs::retest_scratch(session, &project.name, &target.name)?;
+        let mut runner = LazyRunner::new(
             session,
             project,
-            EnvironmentSpec::today(config, project, target),
-            JobPurpose::Proof,
+            EnvironmentSpec::current(config, project, target),
+            JobPurpose::Retest,
         );
-        debwright_sandbox::root::check_exists(&station.sandbox())?;
+        root::check_exists(&runner.sandbox())?;
         let mut gates = VerifySpec {
             needs: dependencies::packages(&installation.needs),
             scratch,
             is_published: true,
-            ..jobs::gates(config, project, station.sandbox())
+            ..jobs::gates(config, project, runner.sandbox())
         };
         gates.settings.baseline.clear();
         if !self.is_configured() {
             gates.settings.run.clear();
         }
+
         let packages = &installation.publication.release.packages;
-        let verdict = station.verify(
-            gates,
-            &gates::names(|gate| gate.is_repeated),
-            packages,
-            &[],
-            &mut |said| {
-                match said {
-                    Event::Line(line) => log(line),
-                    Event::Placed(placement) => session.note(target.name.label(placement)),
-                    Event::Remark(_) | Event::Warning(_) => {}
-                }
-                Ok(())
-            },
-        );
-        Ok(verdict?.checks)
+        let repeated_gates = gates::names(|gate| gate.is_repeated);
+        let mut sink = |event: Event| {
+            match event {
+                Event::Line(line) => log(line),
+                Event::Placed(placement) => session.note(target.name.label(placement)),
+                Event::Remark(_) | Event::Warning(_) => {}
+            }
+            Ok(())
+        };
+        Ok(runner.verify(gates, &repeated_gates, packages, &[], &mut sink)?.checks)
     }
 
-    /// A check that fails with the `old` dependencies too is not the change's fault.
+    /// Tests the `new` installation. A check that also fails with the `old` dependencies is not
+    /// blamed on the change.
     fn compare(
         &self,
         session: Session,
         target: &Target,
-        (new, old): (&Installation, Option<&Installation>),
-        found: &mut Examined,
+        new: &Installation,
+        old: Option<&Installation>,
+        impact: &mut ChangeImpact,
         log: &mut dyn FnMut(&str),
     ) -> Result<()> {
         let release = new.publication.id();
-        session.note(target.name.label(format!("trying {release} with what it needs")));
+        session.note(target.name.label(format!("testing {release} with its new dependencies")));
         let checks = self.run_checks(session, target, new, log)?;
         let with_status =
             |status| checks.iter().filter(move |check: &&Check| check.status == status);
@@ -173,8 +179,8 @@ impl Dependant<'_> {
             let passed: Vec<_> =
                 with_status(CheckStatus::Passed).map(|check| check.name.as_str()).collect();
             if !passed.is_empty() {
-                let fact = format!("{release} passes {}", passed.join(", "));
-                found.facts.push((target.name.clone(), fact));
+                let description = format!("{release} passes {}", passed.join(", "));
+                impact.passed.push((target.name.clone(), description));
             }
             return Ok(());
         }
@@ -182,38 +188,38 @@ impl Dependant<'_> {
         let earlier = old.map(|old| self.run_checks(session, target, old, log)).transpose()?;
         let known: BTreeSet<_> =
             old.iter().flat_map(|old| &old.needs).map(Publication::id).collect();
-        let others = new.needs.iter().map(Publication::id).filter(|need| !known.contains(need));
-        let others: Vec<_> = others.map(|need| need.to_string()).collect();
-        let others = if others.is_empty() {
-            "what the channel would have".to_owned()
-        } else {
-            others.join(", ")
-        };
+        let new_dependencies =
+            new.needs.iter().map(Publication::id).filter(|dependency| !known.contains(dependency));
+        let mut new_dependencies = new_dependencies.format(", ").to_string();
+        if new_dependencies.is_empty() {
+            new_dependencies = "the channel's dependencies after the change".to_owned();
+        }
         for check in with_status(CheckStatus::Failed) {
             let is_load = check.name == gates::LOAD;
 
-            // The hints are left out, because they are for a library that is being built.
+            // The check's hints are left out, because they apply to a library that is being built.
             let text = format!(
-                "with {others}, {release} fails its `{}` check: {}",
+                "with {new_dependencies}, {release} fails its `{}` check: {}",
                 check.name, check.detail
             );
-            // A smoke test may be written for a release to come, and its output differs from run to run.
+            // Only the details of the load check are compared. A smoke test may be written for a
+            // future release, and its output differs from run to run.
             let is_same = |other: &Check| {
-                (&other.name, other.status) == (&check.name, check.status)
+                other.name == check.name
+                    && other.status == check.status
                     && (other.detail == check.detail || !is_load)
             };
             if !earlier.iter().flatten().any(is_same) {
-                let (release, distribution) = (release.clone(), distribution.clone());
-                found.breaks.push(Break {
-                    release,
-                    distribution,
+                impact.breaks.push(Break {
+                    release: release.clone(),
+                    distribution: distribution.clone(),
                     target: target.name.clone(),
                     text,
                     outdated_by: None,
                 });
             } else if self.is_configured() {
-                found.warnings.push(format!(
-                    "{}\nThis only warns, because it fails today too.",
+                impact.warnings.push(format!(
+                    "{}\nThis is only a warning, because the check also fails without the change.",
                     target.name.label(text)
                 ));
             }

@@ -1,4 +1,4 @@
-//! Which packages of other projects a project is built and tested against.
+//! Selects the packages of other projects that a project is built and tested against.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,17 +15,20 @@ use super::held;
 use crate::journal::Journal;
 use crate::targets::intact::are_intact;
 
-/// The offers that a target's clients see, with only their architecture's packages.
+/// Returns the publications that a target's clients see, with only the packages of that
+/// architecture.
 pub fn seen_by(target: &TargetName, publications: &[Publication]) -> Vec<Publication> {
-    let architecture = target.architecture().map_or(host_architecture(), |it| it.name);
+    let architecture =
+        target.architecture().map_or(host_architecture(), |architecture| architecture.name);
     publications
         .iter()
         .filter_map(|publication| publication.for_architecture(architecture))
         .collect()
 }
 
-/// The current release of each project below this one. After them come the packages of older
-/// releases that those, or `users`, still depend on. `offers` are one target's.
+/// Returns the current release of each direct and indirect dependency of `project`. After those
+/// come the packages of older releases that the current releases, or `users`, still depend on.
+/// `publications` must be those of one target.
 pub fn among(
     publications: &[Publication],
     stack: &Stack,
@@ -40,23 +43,35 @@ pub fn among(
         .cloned()
         .collect();
     releases.sort_by(|a, b| b.release.version.cmp(&a.release.version));
-    let (mut names, mut projects) = (BTreeSet::new(), BTreeSet::new());
-    let (mut current, mut older) = (Vec::new(), Vec::new());
+
+    let mut names = BTreeSet::new();
+    let mut projects = BTreeSet::new();
+    let mut current = Vec::new();
+    let mut older = Vec::new();
     for mut publication in releases {
-        // Of each name, a client gets the highest.
-        publication.release.packages.retain(|it| !it.is_debug() && names.insert(it.name.clone()));
+        // A client gets the highest version of each package name.
+        publication
+            .release
+            .packages
+            .retain(|package| !package.is_debug() && names.insert(package.name.clone()));
         if projects.insert(publication.project.clone()) {
-            current.push(publication)
+            current.push(publication);
         } else {
-            older.push(publication)
+            older.push(publication);
         }
     }
+
+    // An older package is kept only if some package depends on it, directly or indirectly.
     let all = older.iter().flat_map(|publication| &publication.release.packages);
-    let mut unused = BTreeMap::from_iter(all.map(|it| (it.name.clone(), it.clone())));
-    let mut todo = [packages(&current), users.to_vec()].concat();
-    while let Some(user) = todo.pop().filter(|_| !unused.is_empty()) {
+    let mut unused =
+        all.map(|package| (package.name.clone(), package.clone())).collect::<BTreeMap<_, _>>();
+    let mut pending = [packages(&current), users.to_vec()].concat();
+    while !unused.is_empty()
+        && let Some(user) = pending.pop()
+    {
         let package = PackageFile::open(&user.path)?;
-        todo.extend(package.dependencies().filter_map(|it| unused.remove(it.name())));
+        pending
+            .extend(package.dependencies().filter_map(|relation| unused.remove(relation.name())));
     }
     for publication in &mut older {
         publication.release.packages.retain(|package| !unused.contains_key(&package.name));
@@ -66,11 +81,13 @@ pub fn among(
     Ok(current)
 }
 
+/// Returns the packages of all these publications.
 pub fn packages(needs: &[Publication]) -> Vec<Artifact> {
     needs.iter().flat_map(|publication| publication.release.packages.clone()).collect()
 }
 
-/// As the channel has them now, with the releases that are held for it.
+/// Returns a target's dependencies from the channel as it is at this moment, including the releases
+/// that are held for that channel.
 pub fn of_target(
     config: &Config,
     project: &ProjectName,
@@ -97,44 +114,51 @@ pub fn of_target(
     among(&seen_by(target, &publications), &config.stack, project, users)
 }
 
-/// The packages that a plan has frozen, if they are still what they were.
+/// Returns the dependency packages that a plan has fixed. Fails if their files have changed or are
+/// missing.
 pub fn frozen(needs: &[Publication]) -> Result<Vec<Artifact>> {
     for publication in needs.iter().filter(|publication| !publication.release.packages.is_empty()) {
-        let gone = format!(
-            "the packages of {}, which this is built against, have left the repository",
+        let message = format!(
+            "the packages of {}, which this release is built against, are no longer in the \
+             repository",
             publication.id()
         );
-        ensure!(are_intact(&publication.release.packages), Diagnostic::transient(gone));
+        ensure!(are_intact(&publication.release.packages), Diagnostic::transient(message));
     }
     Ok(packages(needs))
 }
 
-/// The channel's release of each of the project's own `needs`, in each of its distributions.
-/// A held release takes the place of the channel's, also further down the stack.
+/// Returns the channel's release of each direct dependency, in each of the project's distributions.
+/// A held release replaces the channel's release, and is included for indirect dependencies too.
 pub fn current(config: &Config, project: &Project) -> Result<BTreeSet<ReleaseId>> {
-    let mut found = BTreeSet::new();
-    for distribution in BTreeSet::from_iter(project.targets.iter().map(|it| it.name.distribution()))
-    {
-        for need in &project.needs {
-            let all = Repository::new(config).of(distribution).current_versions(need)?;
-            let ours = all.into_iter().filter(|(channel, _)| *channel == project.channel);
-            found.extend(ours.map(|(_, version)| ReleaseId { project: need.clone(), version }));
+    let mut releases = BTreeSet::new();
+    let distributions: BTreeSet<_> =
+        project.targets.iter().map(|target| target.name.distribution()).collect();
+    for distribution in distributions {
+        for dependency in &project.needs {
+            let all = Repository::new(config).of(distribution).current_versions(dependency)?;
+            let in_channel = all.into_iter().filter(|(channel, _)| *channel == project.channel);
+            releases.extend(
+                in_channel.map(|(_, version)| ReleaseId { project: dependency.clone(), version }),
+            );
         }
     }
     if !project.needs.is_empty() {
         for publication in held::publications(config, &project.channel)? {
             if config.stack.depends_on(&project.name, &publication.project) {
-                found.retain(|need| need.project != publication.project);
-                found.insert(publication.id());
+                releases.retain(|dependency| dependency.project != publication.project);
+                releases.insert(publication.id());
             }
         }
     }
-    Ok(found)
+    Ok(releases)
 }
 
-/// Why the project cannot be built yet, if a project that it needs has no release for it.
-pub fn missing(config: &Config, project: &Project) -> Result<Option<String>> {
-    let (name, channel) = (&project.name, &project.channel);
+/// Returns a diagnostic if the project cannot be built yet, because a dependency has no release for
+/// one of its targets.
+pub fn missing(config: &Config, project: &Project) -> Result<Option<Diagnostic>> {
+    let name = &project.name;
+    let channel = &project.channel;
     if project.needs.is_empty() {
         return Ok(None);
     }
@@ -142,49 +166,63 @@ pub fn missing(config: &Config, project: &Project) -> Result<Option<String>> {
     for target in &project.targets {
         let listing = Repository::new(config).of(target.name.distribution()).listing(channel)?;
         let seen = seen_by(&target.name, &listing.publications);
-        for need in &project.needs {
-            // After a rename, a project's first release may be one that waits for this build.
-            if held.iter().any(|publication| publication.project == *need) {
+        for dependency in &project.needs {
+            // After a rename, the dependency's first release may be a held release that waits for
+            // this build.
+            if held.iter().any(|publication| publication.project == *dependency) {
                 continue;
             }
-            let newest = seen.iter().rfind(|it| it.project == *need).map(|it| &it.release.version);
-            if newest.is_some() && newest == listing.current(need).map(|it| &it.version) {
+            let newest = seen
+                .iter()
+                .rfind(|publication| publication.project == *dependency)
+                .map(|publication| &publication.release.version);
+            if newest.is_some()
+                && newest == listing.current(dependency).map(|release| &release.version)
+            {
                 continue;
             }
-            let cure = match config.projects.get(need).filter(|it| it.source.is_some()) {
-                Some(other) if other.channel != *channel => {
-                    format!(
-                        "`debwright promote VERSION --project {need} --to {channel}` puts one there"
-                    )
+            let hint = match config.projects.get(dependency).filter(|other| other.source.is_some())
+            {
+                Some(other) if other.channel != *channel => format!(
+                    "run `debwright promote VERSION --project {dependency} --to {channel}` to \
+                     put a release there"
+                ),
+                Some(_) if listing.withdrawn(dependency).next().is_some() => format!(
+                    "its last release was withdrawn; run `debwright release {dependency} \
+                     --force` to make a new release"
+                ),
+                Some(_) => {
+                    "run `debwright release --all` to release the projects in order".to_owned()
                 }
-                Some(_) if listing.withdrawn(need).next().is_some() => {
-                    format!(
-                        "its last one was withdrawn, and `debwright release {need} --force` makes another"
-                    )
-                }
-                Some(_) => "`debwright release --all` releases the projects in order".to_owned(),
-                None => "`debwright repo add` puts one there".to_owned(),
+                None => "run `debwright repo add` to publish its packages".to_owned(),
             };
-            let text = format!(
-                "{name} needs {need}, which has no release in the channel {channel}; {cure}"
-            );
-            return Ok(Some(target.name.label(text)));
+            let message =
+                format!("{name} needs {dependency}, which has no release in the channel {channel}");
+            return Ok(Some(Diagnostic::new(target.name.label(message)).hint(hint)));
         }
     }
     Ok(None)
 }
 
-/// One for each of these releases whose project has since failed to make the next.
+/// Returns a warning for each of these dependencies whose most recent release run has failed.
 pub fn warnings(journal: &Journal, needs: &BTreeSet<ReleaseId>) -> Result<Vec<String>> {
-    let newest = BTreeMap::from_iter(needs.iter().map(|it| (&it.project, &it.version)));
+    let newest = needs
+        .iter()
+        .map(|dependency| (&dependency.project, &dependency.version))
+        .collect::<BTreeMap<_, _>>();
     let mut warnings = Vec::new();
     for (project, version) in newest {
         let last = journal
             .history(Some(project), None, 10)?
             .into_iter()
-            .find(|it| it.kind == Kind::Release);
-        if let Some(run) = last.filter(|it| it.outcome == Outcome::Failed).and_then(|it| it.run) {
-            warnings.push(format!("{project} has failed (run {run}), so this is built against its last good release, {version}"));
+            .find(|report| report.kind == Kind::Release);
+        if let Some(run) =
+            last.filter(|report| report.outcome == Outcome::Failed).and_then(|report| report.run)
+        {
+            warnings.push(format!(
+                "{project} has failed (run {run}), so this is built against its last good \
+                 release, {version}"
+            ));
         }
     }
     Ok(warnings)

@@ -1,5 +1,7 @@
-//! The runs that make one change to a channel together: a group of promotions or rollbacks, or held
-//! releases. Whichever gets there first makes all of it, so no kill can leave a channel with a part.
+//! Runs that change a channel together: a group of promotions or rollbacks, or held releases.
+//!
+//! The first run that reaches its publish or withdraw step makes the whole change, so that a kill
+//! cannot leave a channel with only a part of it.
 
 use anyhow::{Context, Result, ensure};
 use debwright_model::config::Config;
@@ -8,7 +10,7 @@ use debwright_model::{Kind, ReleaseId, Run, TargetName, TargetRun};
 use debwright_repository::Publication;
 
 use super::examination::{Change, Examination};
-use super::examined::{Break, Examined};
+use super::examined::{Break, ChangeImpact};
 use super::held;
 use super::lock::StackLock;
 use crate::channels::publication::publication_of;
@@ -16,11 +18,12 @@ use crate::driver::state::Readiness;
 use crate::journal::Journal;
 use crate::session::Session;
 
+/// The error for a change that passed its examination earlier, but fails it on a later attempt.
 #[derive(Debug, thiserror::Error)]
 #[error("the stack has changed since this run began, and would now break:\n{0}")]
-pub struct Broken(String);
+pub struct StackBroken(String);
 
-/// The releases of the whole change. The run's own is the last.
+/// Returns the releases of the whole change, with the run's own release last.
 pub fn publications(config: &Config, journal: &Journal, run: &Run) -> Result<Vec<Publication>> {
     let own = publication_of(run).context("the run has no version")?;
     if run.kind == Kind::Release {
@@ -31,7 +34,8 @@ pub fn publications(config: &Config, journal: &Journal, run: &Run) -> Result<Vec
     Ok(runs.iter().filter_map(publication_of).chain([own]).collect())
 }
 
-/// Adds the held releases that this one was built against, or that were built against any of those.
+/// Returns `own` together with the held releases that are linked to it, directly or indirectly. Two
+/// releases are linked if one was built against the other.
 fn with_held_releases(config: &Config, own: Publication) -> Result<Vec<Publication>> {
     let mut others = if config.stack.contains(&own.project) {
         held::publications(config, &own.channel)?
@@ -39,20 +43,20 @@ fn with_held_releases(config: &Config, own: Publication) -> Result<Vec<Publicati
         Vec::new()
     };
     others.retain(|publication| publication.project != own.project);
-    let are_linked = |one: &Publication, other: &Publication| {
-        one.release.needs.contains(&other.id()) || other.release.needs.contains(&one.id())
+    let are_linked = |first: &Publication, other: &Publication| {
+        first.release.needs.contains(&other.id()) || other.release.needs.contains(&first.id())
     };
     let mut batch = vec![own];
-    while let Some(at) =
+    while let Some(index) =
         others.iter().position(|other| batch.iter().any(|member| are_linked(member, other)))
     {
-        batch.insert(0, others.remove(at));
+        batch.insert(0, others.remove(index));
     }
     Ok(batch)
 }
 
-/// Checks the relations of the run's whole change. For a release, the dependants that only need a
-/// new build are awaited instead of broken.
+/// Checks the package relations of the run's whole change. For a release, dependants that only need
+/// a rebuild count as awaited and not as broken.
 pub fn check_relations(
     session: Session,
     run: &Run,
@@ -66,24 +70,28 @@ pub fn check_relations(
     if run.kind != Kind::Release {
         return Ok(examination);
     }
+
     let is_in_batch =
         |release: &_| publications.iter().any(|publication| publication.id() == *release);
     let can_be_rebuilt = |broken: &mut Break| {
         let Some(project) = config.projects.get(&broken.release.project) else { return false };
-        let needs = |library: &ReleaseId| config.stack.depends_on(&project.name, &library.project);
-        broken.outdated_by.as_ref().is_some_and(needs)
+        let is_dependency =
+            |library: &ReleaseId| config.stack.depends_on(&project.name, &library.project);
+        broken.outdated_by.as_ref().is_some_and(is_dependency)
             && !is_in_batch(&broken.release)
             && project.channel == run.channel
             && project.check_releasable(NumberRequest::default()).is_ok()
     };
-    let Examined { breaks, awaited, .. } = &mut examination.found;
+    let ChangeImpact { breaks, awaited, .. } = &mut examination.impact;
     awaited.extend(breaks.extract_if(.., can_be_rebuilt).map(|broken| broken.release.project));
     breaks.extend(missed_held_release(config, run)?);
     Ok(examination)
 }
 
-/// A held release names the dependants' versions that it breaks. So a dependant that began its
-/// build before that release was held must not be published.
+/// Returns a break for each target if the run was not built against a held release of a dependency.
+///
+/// A held release names the versions of the dependants that it breaks. A dependant that began its
+/// build before that release was held must therefore not be published.
 fn missed_held_release(config: &Config, run: &Run) -> Result<Vec<Break>> {
     let Some(own) =
         publication_of(run).filter(|own| config.stack.dependency_count(&own.project) > 0)
@@ -97,51 +105,56 @@ fn missed_held_release(config: &Config, run: &Run) -> Result<Vec<Break>> {
     let Some(missed) = held::publications(config, &run.channel)?.into_iter().find(is_missed) else {
         return Ok(Vec::new());
     };
-    let in_target = |target: &TargetRun| Break {
+
+    let break_for = |target: &TargetRun| Break {
         release: own.id(),
         distribution: target.name.distribution().cloned(),
         target: TargetName::default(),
         text: format!(
-            "{} was not built against {}, which waits to be published",
+            "{} was not built against {}, which is waiting to be published",
             own.id(),
             missed.id()
         ),
         outdated_by: Some(missed.id()),
     };
-    Ok(run.targets.iter().map(in_target).collect())
+    Ok(run.targets.iter().map(break_for).collect())
 }
 
-/// For a held run that an earlier call has left.
+/// Decides whether a held run that an earlier command has left can be published.
 pub fn readiness(session: Session, run: &Run) -> Result<Readiness> {
     let own = publication_of(run).context("the run has no version")?;
     let batch = with_held_releases(session.config, own)?;
-    let found = check_relations(session, run, &batch)?.found;
-    if let Some(broken) = found.breaks.iter().find(|broken| broken.release.project == run.project) {
+    let impact = check_relations(session, run, &batch)?.impact;
+    if let Some(broken) = impact.breaks.iter().find(|broken| broken.release.project == run.project)
+    {
         return Ok(Readiness::Outdated(broken.text.clone()));
     }
-    // Another held release that is outdated gets built again. Any other break fails the publish step.
-    let will_pass =
+    // Another held release that is outdated will be rebuilt. Any other break fails the publish
+    // step.
+    let is_in_batch =
         |broken: &Break| batch.iter().any(|publication| publication.id() == broken.release);
-    let has_obstacle = !(found.awaited.is_empty() && found.breaks.is_empty());
-    Ok(if has_obstacle && found.breaks.iter().all(will_pass) {
+    let has_obstacle = !impact.awaited.is_empty() || !impact.breaks.is_empty();
+    Ok(if has_obstacle && impact.breaks.iter().all(is_in_batch) {
         Readiness::Waiting
     } else {
         Readiness::Ready
     })
 }
 
-/// For a change that an earlier call has left undone, since the stack may have moved on. Fails if
-/// anything would break.
+/// Locks the stack and examines the change of a resumed run again, because the stack may have
+/// changed in the meantime. Fails if anything would break.
 pub fn examine_again(
     session: Session,
     journal: &Journal,
     run: &Run,
     log: &mut dyn FnMut(&str),
-) -> Result<(StackLock, Examined)> {
-    let projects = publications(session.config, journal, run)?;
-    let guard = StackLock::take(session, projects.iter().map(|publication| &publication.project))?;
+) -> Result<(StackLock, ChangeImpact)> {
+    let unlocked = publications(session.config, journal, run)?;
+    let stack_lock =
+        StackLock::take(session, unlocked.iter().map(|publication| &publication.project))?;
+    // The releases of the change may have changed during the wait for the lock.
     let publications = publications(session.config, journal, run)?;
-    let found = check_relations(session, run, &publications)?.test_dependants(session, log)?;
-    ensure!(found.breaks.is_empty(), Broken(found.describe_breaks()));
-    Ok((guard, found))
+    let impact = check_relations(session, run, &publications)?.test_dependants(session, log)?;
+    ensure!(impact.breaks.is_empty(), StackBroken(impact.describe_breaks()));
+    Ok((stack_lock, impact))
 }

@@ -1,4 +1,4 @@
-//! The lock that keeps a stack's channels still between examining a change and making it.
+//! The lock that keeps a stack's channels unchanged between examining a change and making it.
 
 use std::collections::BTreeSet;
 
@@ -8,14 +8,15 @@ use debwright_model::ProjectName;
 
 use crate::session::Session;
 
-/// While it lives, nobody else changes the releases of these projects' stacks. It is taken after any
-/// project's lock.
+/// While this lock is held, no other command changes the releases of the locked stacks. It must be
+/// taken after any project locks.
 #[derive(Default)]
 pub struct StackLock {
     _locks: Vec<Lock>,
 }
 
 impl StackLock {
+    /// Locks the stacks to which these projects belong.
     pub fn take<'a>(
         session: Session,
         projects: impl IntoIterator<Item = &'a ProjectName>,
@@ -24,14 +25,11 @@ impl StackLock {
         let in_stacks = projects.into_iter().filter(|project| stack.contains(project));
         let stacks: BTreeSet<_> =
             in_stacks.map(|project| stack.representative(project).clone()).collect();
-        let lock = |first: ProjectName| {
-            Lock::acquire(
-                &session.config.state.lock(&format!("stack-{first}")),
-                session.stop,
-                || {
-                    session.note("waiting for another change to this stack to end");
-                },
-            )
+        let lock = |representative: ProjectName| {
+            let path = session.config.state.lock(&format!("stack-{representative}"));
+            Lock::acquire(&path, session.stop, || {
+                session.note("waiting for another change to this stack to end");
+            })
         };
         Ok(Self { _locks: stacks.into_iter().map(lock).collect::<Result<_>>()? })
     }

@@ -1,5 +1,5 @@
-//! Takes a held release to its end: rebuilds the dependants that it waits for, and finishes the runs
-//! whose releases were published together.
+//! Completes a held release: rebuilds the dependants that it waits for, and finishes the runs whose
+//! releases were published together.
 
 use anyhow::Result;
 use debwright_base::error::describe;
@@ -13,8 +13,8 @@ use crate::release;
 use crate::release::options::Options;
 use crate::session::Session;
 
-/// A person's call for one release, or for the rest of an earlier one. A step's failure is in the
-/// report; an error means that no run could be started.
+/// Makes a release for a user's command, and then rebuilds any dependants that it waits for. The
+/// failure of a step is returned in the report. An error means that no run could be started.
 pub fn release(
     session: Session,
     project: &Project,
@@ -30,7 +30,7 @@ pub fn release(
     refreshed(session, report)
 }
 
-/// The daemon's call. Its queue rebuilds the dependants.
+/// Makes a release for the daemon if one is due. The daemon's queue rebuilds the dependants.
 pub fn release_if_due(
     session: Session,
     name: &ProjectName,
@@ -43,7 +43,7 @@ pub fn release_if_due(
     Ok(report)
 }
 
-/// A run that was waiting may have ended since.
+/// Reloads the report of a waiting run, because that run may have ended in the meantime.
 pub fn refreshed(session: Session, report: Report) -> Result<Report> {
     match report.run {
         Some(id) if report.outcome == Outcome::Waiting => {
@@ -53,24 +53,26 @@ pub fn refreshed(session: Session, report: Report) -> Result<Report> {
     }
 }
 
-/// Also releases the projects between, since the awaited ones are built against those.
+/// Releases the dependants that a held release waits for. The projects in between are released too,
+/// because those dependants are built against them.
 fn rebuild_dependants(session: Session, report: &Report) {
     let stack = &session.config.stack;
     let awaited = &report.awaits_rebuild_of;
     for project in session.config.projects_in_order() {
         let name = &project.name;
         let is_between = stack.depends_on(name, &report.project)
-            && awaited.iter().any(|above| stack.depends_on(above, name));
+            && awaited.iter().any(|dependant| stack.depends_on(dependant, name));
         if !(awaited.contains(name) || is_between)
             || project.source.is_none()
             || session.stop.check().is_err()
         {
             continue;
         }
+
         let options = Options::plain(Trigger::Needs);
-        let problem = match session
-            .for_project(name, |session| release::release_if_due(session, name, options))
-        {
+        let released =
+            session.for_project(name, |session| release::release_if_due(session, name, options));
+        let problem = match released {
             Ok(Some(Report { run: Some(run), error: Some(failure), .. })) => {
                 format!("{} (`debwright show {run}`)", failure.message)
             }
@@ -82,13 +84,14 @@ fn rebuild_dependants(session: Session, report: &Report) {
     }
 }
 
-/// A failure here is in that run's own record and event.
+/// Finishes the waiting runs whose releases another run has published. A failed step is recorded
+/// and announced by its own run.
 pub fn finish_published(session: Session) {
     let config = session.config;
     let finish_all = || {
         let mut runs = held::runs(config, &Journal::open(&config.state)?)?;
-        runs.retain(|(run, standing)| {
-            *standing == PublicationStatus::Published && run.outcome() == Outcome::Waiting
+        runs.retain(|(run, status)| {
+            *status == PublicationStatus::Published && run.outcome() == Outcome::Waiting
         });
         for (run, _) in runs {
             let project = &config.projects[&run.project];

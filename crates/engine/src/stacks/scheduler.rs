@@ -1,7 +1,7 @@
 //! Orders the releases of a stack: a project waits until its dependencies have no release pending.
 //!
-//! One wave of changes then gives each project one release. The daemon and `release --all` both work
-//! on each project in a thread of its own, and both let those threads wait here.
+//! A set of simultaneous changes then causes only one release of each project. The daemon and
+//! `release --all` both work on each project in its own thread, and those threads wait here.
 
 use std::collections::BTreeSet;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -10,6 +10,7 @@ use anyhow::Result;
 use debwright_base::stop::{POLL, Stop};
 use debwright_model::{ProjectName, Stack};
 
+/// Tracks which projects have a release pending, and lets their dependants wait.
 #[derive(Default)]
 pub struct StackScheduler {
     /// The projects whose release is queued or running in this process.
@@ -19,7 +20,7 @@ pub struct StackScheduler {
 
 /// What the caller of [`StackScheduler::wait_for_dependencies`] knows beyond the scheduler.
 pub enum Outlook {
-    /// Nothing else holds the project up.
+    /// Nothing else blocks the project.
     Clear,
     /// Another process is working on a dependency.
     Busy,
@@ -43,8 +44,8 @@ impl StackScheduler {
         stack.dependencies_of(project).any(|dependency| pending.contains(dependency))
     }
 
-    /// Returns once no direct or indirect dependency is pending and `outlook` is clear. `outlook` is
-    /// called before each look at the pending projects, so it may add some.
+    /// Returns once no direct or indirect dependency is pending and `outlook` is clear. `outlook`
+    /// is called before each check of the pending projects, so it may add pending projects.
     pub fn wait_for_dependencies(
         &self,
         stack: &Stack,

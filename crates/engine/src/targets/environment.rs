@@ -1,4 +1,4 @@
-//! What a target's job runs in: its machine's own system, a `root` table's root, or a distribution's.
+//! Prepares the environment of a target's job: the host, a prebuilt root, or managed roots.
 
 use std::collections::BTreeMap;
 
@@ -9,19 +9,20 @@ use debwright_model::config::build::Build;
 use debwright_model::config::root::{Root, Suite};
 use debwright_model::config::{Config, Project, Tables, Target};
 use debwright_model::{Architecture, ProjectName, TargetName};
-use debwright_sandbox::Environment;
+use debwright_sandbox::{Environment, Settings};
 
 use crate::planning::plan::Plan;
 use crate::session::Session;
 
+/// An environment that is ready for a job. Its managed roots are kept for as long as it exists.
 pub struct PreparedEnvironment {
-    pub sandbox: debwright_sandbox::Settings,
-    /// Without versions and architectures.
-    wanted: Vec<String>,
+    pub sandbox: Settings,
+    /// The names in `build.packages`, without versions and architectures.
+    package_names: Vec<String>,
     _roots: Option<HeldRoots>,
 }
 
-/// All that a site depends on, but for the machine that is to use it.
+/// Everything that determines an environment, except for the machine that is going to use it.
 #[derive(Clone)]
 pub struct EnvironmentSpec {
     pub project: ProjectName,
@@ -32,8 +33,8 @@ pub struct EnvironmentSpec {
 }
 
 impl EnvironmentSpec {
-    /// With no root of any kind, and no table.
-    pub fn bare(project: &ProjectName, target: &TargetName) -> Self {
+    /// Returns a spec with no root and with default build settings.
+    pub fn without_root(project: &ProjectName, target: &TargetName) -> Self {
         Self {
             project: project.clone(),
             target: target.clone(),
@@ -43,14 +44,20 @@ impl EnvironmentSpec {
         }
     }
 
-    /// With today's tables.
-    pub fn today(config: &Config, project: &Project, target: &Target) -> Self {
+    /// Returns the spec that the current config defines.
+    pub fn current(config: &Config, project: &Project, target: &Target) -> Self {
         let table = target.name.distribution().and_then(|name| config.distributions.get(name));
-        let (root, suite) = (project.root.clone(), table.map(|table| table.suite.clone()));
-        Self { build: target.build.clone(), root, suite, ..Self::bare(&project.name, &target.name) }
+        let root = project.root.clone();
+        let suite = table.map(|table| table.suite.clone());
+        Self {
+            build: target.build.clone(),
+            root,
+            suite,
+            ..Self::without_root(&project.name, &target.name)
+        }
     }
 
-    /// With the tables that the plan has frozen.
+    /// Returns the spec that the plan has fixed.
     pub fn planned(
         config: &Config,
         project: &Project,
@@ -59,56 +66,57 @@ impl EnvironmentSpec {
     ) -> Result<Self> {
         let Tables { build, root, suite, .. } =
             plan.target(name)?.recipe.tables(config.directory(), &plan.version)?;
-        Ok(Self { build, root, suite, ..Self::bare(&project.name, name) })
+        Ok(Self { build, root, suite, ..Self::without_root(&project.name, name) })
     }
 
-    /// Without a named target's roots.
-    pub fn sandbox(&self, config: &Config) -> debwright_sandbox::Settings {
-        debwright_sandbox::Settings::new(
-            config,
-            &self.project,
-            &self.target,
-            &self.build,
-            self.root.as_ref(),
-        )
+    /// Returns the sandbox settings. They lack the managed roots, which [`Self::prepare`] adds.
+    pub fn sandbox(&self, config: &Config) -> Settings {
+        Settings::new(config, &self.project, &self.target, &self.build, self.root.as_ref())
     }
 
-    /// For a machine of the kind `builder`. Makes the build layer if there is none that fits.
-    pub fn site(
+    /// Prepares the environment for a machine with the architecture `builder`. Creates the build
+    /// layer if no suitable layer exists.
+    pub fn prepare(
         &self,
         session: Session,
         builder: &'static Architecture,
     ) -> Result<PreparedEnvironment> {
-        let (config, mut sandbox) = (session.config, self.sandbox(session.config));
+        let config = session.config;
+        let mut sandbox = self.sandbox(session.config);
         let host = Architecture::host();
         ensure!(
             builder == host
                 || sandbox.environment.is_host()
                 || self.target.architecture() == Some(builder),
-            "that machine is {0}, so it can take only targets for {0}; all other roots are for {1} machines, as this one is",
+            "that machine is {0}, so it can build only targets for {0}; the roots of all other \
+             targets are made for {1}, the architecture of this machine",
             builder.name,
             host.name
         );
-        let suite = self.suite.as_ref().map(Suite::as_str);
-        let mut wanted = suite
-            .and_then(|it| RootSpec::new(config, &self.project, &self.target, it, &self.build));
-        wanted.iter_mut().for_each(|wanted| wanted.builder = builder);
-        let obtain = |wanted| roots::obtain(&wanted, session.stop, &mut |line| session.note(line));
-        let ready = wanted.map(obtain).transpose()?;
-        if let Some(ready) = &ready {
-            sandbox.environment = Environment::Managed(Some(ready.roots.clone()));
+
+        let mut held_roots = None;
+        if let Some(suite) = &self.suite
+            && let Some(mut spec) =
+                RootSpec::new(config, &self.project, &self.target, suite.as_str(), &self.build)
+        {
+            spec.builder = builder;
+            let obtained = roots::obtain(&spec, session.stop, &mut |line| session.note(line))?;
+            sandbox.environment = Environment::Managed(Some(obtained.roots.clone()));
+            held_roots = Some(obtained);
         }
-        let wanted = self.build.packages.iter().map(|package| package.name().to_owned()).collect();
-        Ok(PreparedEnvironment { sandbox, wanted, _roots: ready })
+        let package_names =
+            self.build.packages.iter().map(|package| package.name().to_owned()).collect();
+        Ok(PreparedEnvironment { sandbox, package_names, _roots: held_roots })
     }
 }
 
 impl PreparedEnvironment {
-    /// The version that the layer has of each of `build.packages`.
+    /// Returns the version of each of `build.packages` in the build layer.
     pub fn build_packages(&self) -> BTreeMap<String, String> {
         let Some(roots) = self.sandbox.environment.managed_roots() else { return BTreeMap::new() };
         let installed = system::installed(&roots.layer);
-        let wanted = installed.into_iter().filter(|package| self.wanted.contains(&package.name));
+        let wanted =
+            installed.into_iter().filter(|package| self.package_names.contains(&package.name));
         wanted.map(|package| (package.name, package.version.to_string())).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! What a job gets from the machine with the state directory.
+//! Provides a job's inputs from the machine that has the state directory.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,14 +11,16 @@ use debwright_job::remote::Tree;
 use debwright_job::{Inputs, Predecessors};
 use debwright_model::{Artifact, ProjectName};
 use debwright_repository::Publication;
+use itertools::Itertools;
 
 use super::sources::Sources;
 
+/// The input provider for local and remote jobs alike.
 pub struct LocalInputs<'a> {
     pub project: &'a ProjectName,
     /// All releases in the channel that the packages are to enter.
     pub publications: &'a [Publication],
-    /// A job that only tests packages has none.
+    /// The sources to build. A job that only tests packages has none.
     pub sources: Option<&'a Sources<'a>>,
     pub archive: LocalArchive<'a>,
 }
@@ -38,8 +40,8 @@ impl Inputs for LocalInputs<'_> {
         self.sources()?.tree()
     }
 
-    fn predecessors(&self, ours: &Identity) -> Result<Predecessors> {
-        find_predecessors(self.publications, self.project, ours)
+    fn predecessors(&self, identity: &Identity) -> Result<Predecessors> {
+        find_predecessors(self.publications, self.project, identity)
     }
 
     fn archive(&self) -> &dyn Archive {
@@ -47,48 +49,60 @@ impl Inputs for LocalInputs<'_> {
     }
 }
 
-/// The releases that last shipped each of our SONAMEs and package names, and the project's own
-/// newest, which shows what is no longer built.
+/// Finds the releases that the new packages follow. These are the releases that last shipped each
+/// of the SONAMEs and package names in `identity`, and the project's newest release, which shows
+/// what is no longer built.
 pub fn find_predecessors(
     publications: &[Publication],
     project: &ProjectName,
-    ours: &Identity,
+    identity: &Identity,
 ) -> Result<Predecessors> {
-    let mut publications = Vec::from_iter(publications);
+    let mut publications = publications.iter().collect_vec();
     publications.sort_by(|a, b| b.release.version.cmp(&a.release.version));
-    let fits = |package: &&Artifact| {
+    let has_architecture = |package: &&Artifact| {
         package.architecture == "all"
-            || ours.architecture.as_ref().is_none_or(|it| *it == package.architecture)
+            || identity
+                .architecture
+                .as_ref()
+                .is_none_or(|architecture| *architecture == package.architecture)
     };
-    // A client that upgrades has the newest package of each name.
-    let (mut names, mut newest) = (BTreeSet::new(), Vec::new());
-    for (index, publication) in publications.iter().enumerate() {
-        let packages = publication.release.packages.iter().filter(fits);
-        newest.extend(packages.filter(|it| names.insert(&it.name)).map(|it| (index, it)));
-    }
-    // Where two packages have one SONAME, as variants do, the one of our name is what we replace.
-    newest.sort_by_key(|(_, package)| !ours.names.contains(&package.name));
 
-    let mut chosen = BTreeSet::from_iter(
-        publications.iter().position(|publication| publication.project == *project),
-    );
-    let mut unmatched = ours.sonames.clone();
+    // A client that upgrades has the newest package of each name.
+    let mut names = BTreeSet::new();
+    let mut newest = Vec::new();
+    for (index, publication) in publications.iter().enumerate() {
+        let packages = publication.release.packages.iter().filter(has_architecture);
+        newest.extend(
+            packages.filter(|package| names.insert(&package.name)).map(|package| (index, package)),
+        );
+    }
+    // If two packages have the same SONAME, as variants do, the package with the same name is the
+    // one that is replaced.
+    newest.sort_by_key(|(_, package)| !identity.names.contains(&package.name));
+
+    let mut chosen = BTreeSet::new();
+    if let Some(index) = publications.iter().position(|publication| publication.project == *project)
+    {
+        chosen.insert(index);
+    }
+    let mut unmatched = identity.sonames.clone();
     for (index, package) in newest {
-        let has_our_name = ours.names.contains(&package.name);
+        let has_same_name = identity.names.contains(&package.name);
         let before = unmatched.len();
         if before > 0 {
-            let theirs = Identity::of([package])?;
-            unmatched.retain(|soname| !theirs.sonames.contains(soname));
+            let other = Identity::of([package])?;
+            unmatched.retain(|soname| !other.sonames.contains(soname));
         }
-        if has_our_name || unmatched.len() < before {
+        if has_same_name || unmatched.len() < before {
             chosen.insert(index);
         }
     }
+
     let releases = chosen.iter().map(|index| &publications[*index].release);
     let mut names = BTreeSet::new();
-    let packages = releases.clone().flat_map(|release| &release.packages).filter(fits);
+    let packages = releases.clone().flat_map(|release| &release.packages).filter(has_architecture);
     Ok(Predecessors {
         version: releases.map(|release| release.version.clone()).next(),
-        packages: packages.filter(|it| names.insert(&it.name)).cloned().collect(),
+        packages: packages.filter(|package| names.insert(&package.name)).cloned().collect(),
     })
 }

@@ -1,4 +1,4 @@
-//! From a plan to a job: its description.
+//! Builds the description of a target's job from the plan and the config.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -11,29 +11,33 @@ use debwright_model::config::{Config, Project};
 use debwright_model::version::Version;
 use debwright_model::{Channel, ProjectName, TargetName};
 use debwright_repository::{Publication, Repositories};
+use debwright_sandbox::Settings;
 
 use crate::planning::plan::Plan;
 use crate::session::Session;
 use crate::stacks::dependencies;
 
+/// Returns the description of the job for the target that `sandbox` names. The packages are written
+/// to `out`.
 pub fn describe(
     config: &Config,
     project: &Project,
     plan: &Plan,
-    sandbox: &debwright_sandbox::Settings,
+    sandbox: &Settings,
     out: PathBuf,
 ) -> Result<JobSpec> {
     let target = plan.target(&sandbox.target)?;
     let tables = target.recipe.tables(config.directory(), &plan.version)?;
-    let mut current = BTreeSet::new();
-    let needs = target.needs.iter().filter(|publication| current.insert(&publication.project));
-    let against = needs.map(|publication| format!("Built against {}.", publication.id()));
+    let mut seen_projects = BTreeSet::new();
+    let needs =
+        target.needs.iter().filter(|publication| seen_projects.insert(&publication.project));
+    let built_against = needs.map(|publication| format!("Built against {}.", publication.id()));
     Ok(JobSpec {
         version: target.name.version(&plan.version),
         build: plan.number.build,
         time: plan.time,
         channel: plan.channel.clone(),
-        changelog: plan.changelog.iter().cloned().chain(against).collect(),
+        changelog: plan.changelog.iter().cloned().chain(built_against).collect(),
         earlier_changelog: target.earlier_changelog.clone(),
         commit: plan.bump.commit.clone(),
         source_commit: plan.source_commit.clone(),
@@ -46,7 +50,7 @@ pub fn describe(
         compiles_everything: false,
         reuses_staging: false,
         keeps_staging: false,
-        is_needed: plan.is_needed,
+        is_needed: plan.has_dependants,
         needs_directory: target.name.within(&config.state.disposable(&project.name).join("needs")),
         out,
         gates: VerifySpec {
@@ -56,7 +60,8 @@ pub fn describe(
     })
 }
 
-/// What a release of this version follows in the channel. A later series is not among that.
+/// Returns the publications that precede a release of this version in the channel. A later series
+/// is left out.
 pub fn publications(
     config: &Config,
     project: &Project,
@@ -65,7 +70,7 @@ pub fn publications(
     version: &Version,
 ) -> Result<Vec<Publication>> {
     let mut publications = Repositories::new(config).with_target(target, &project.name, channel)?;
-    let table = project.target(target).map_or(&project.package, |it| &it.package);
+    let table = project.target(target).map_or(&project.package, |target| &target.package);
     if table.as_ref().is_some_and(|table| table.side_by_side) {
         publications.retain(|publication| {
             publication.project == project.name || publication.release.version <= *version
@@ -74,9 +79,9 @@ pub fn publications(
     Ok(publications)
 }
 
-/// A directory for testing published packages, and its lock. That needs no project lock, so it can
-/// happen while the project builds, or for a preview.
-pub fn spare_scratch(
+/// Returns a directory for testing published packages, and its lock. Such a test needs no project
+/// lock, so it can run while the project builds, or for a preview.
+pub fn retest_scratch(
     session: Session,
     project: &ProjectName,
     target: &TargetName,
@@ -87,20 +92,18 @@ pub fn spare_scratch(
     Ok((lock, target.within(&state.disposable(project).join("retest"))))
 }
 
-/// With no break accepted.
-pub fn gates(
-    config: &Config,
-    project: &Project,
-    sandbox: debwright_sandbox::Settings,
-) -> VerifySpec {
-    let (name, target, state) = (&project.name, &sandbox.target, &config.state);
+/// Returns the description of a target's gates, with no ABI break accepted.
+pub fn gates(config: &Config, project: &Project, sandbox: Settings) -> VerifySpec {
+    let name = &project.name;
+    let target = &sandbox.target;
+    let state = &config.state;
     VerifySpec {
         project: name.clone(),
-        settings: project.target(target).map_or(&project.verify, |it| &it.verify).clone(),
+        settings: project.target(target).map_or(&project.verify, |target| &target.verify).clone(),
         is_published: false,
         needs: Vec::new(),
         accept: Accept::Nothing,
-        accepted_earlier: Default::default(),
+        accepted_earlier: BTreeSet::new(),
         work: target.within(&state.work(name)),
         scratch: target.within(&state.disposable(name).join("verify")),
         sandbox,

@@ -1,5 +1,5 @@
-//! Starts the [`Runner`] of one target when it is first needed: on this machine, or as one job on an
-//! executor, which then lasts from the build to the gates.
+//! Starts the [`Runner`] of a target when it is first needed. The runner is either on this machine,
+//! or a single job on an executor that lasts from the build to the gates.
 
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use debwright_model::config::Project;
 use debwright_model::config::verify::Verify;
 use debwright_model::{Architecture, Artifact, Check, CheckStatus, ExecutorName, Placement};
 use debwright_repository::Publication;
+use debwright_sandbox::Settings;
 use sha2::{Digest, Sha256};
 
 use super::environment::{EnvironmentSpec, PreparedEnvironment};
@@ -24,210 +25,237 @@ use super::sources::Sources;
 use crate::session::Session;
 use crate::slots;
 
-/// How long a job may wait in Slurm's queue. By then the next nightly is due.
-const IN_QUEUE: Duration = Duration::from_secs(24 * 3600);
-/// Likewise, while a person waits for `check`.
-const IN_QUEUE_FOR_CHECK: Duration = Duration::from_secs(30);
-/// A job gives a sign of life every few seconds. A node that swaps may miss many.
-const SILENCE: Duration = Duration::from_secs(120);
+/// How long a job may wait in Slurm's queue. By then the next nightly run is due.
+const MAX_QUEUE_TIME: Duration = Duration::from_secs(24 * 3600);
+/// How long a job may wait in the queue while a user waits for `debwright check`.
+const MAX_QUEUE_TIME_FOR_CHECK: Duration = Duration::from_secs(30);
+/// How long a job may stay silent. A job sends a heartbeat every few seconds, but a node that is
+/// swapping may miss many of them.
+const MAX_SILENCE: Duration = Duration::from_secs(120);
 
-/// What a step may take beyond its builds: for transfers, and for tests with their own timeouts.
-const BESIDE_THE_BUILD: Duration = Duration::from_hours(6);
+/// How long a step may take in addition to its builds, for transfers and for tests that have their
+/// own timeouts.
+const STEP_ALLOWANCE: Duration = Duration::from_hours(6);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum JobPurpose {
-    /// With the project's lock.
-    Job,
-    /// A test of a published release.
-    Proof,
+    /// The job is part of a run, which holds the project's lock.
+    Run,
+    /// The job tests a published release again.
+    Retest,
+    /// The job is part of `debwright check`.
     Check,
 }
 
+/// A target's runner, which is started on first use.
 pub struct LazyRunner<'a> {
     session: Session<'a>,
-    siting: EnvironmentSpec,
-    errand: JobPurpose,
+    environment_spec: EnvironmentSpec,
+    purpose: JobPurpose,
     executor: Option<ExecutorName>,
-    seat: Option<Seat<'a>>,
+    active: Option<ActiveRunner<'a>>,
 }
 
-struct Seat<'a> {
+/// A runner that has been started, and the resources that it uses.
+struct ActiveRunner<'a> {
     runner: Box<dyn Runner + 'a>,
-    site: PreparedEnvironment,
-    /// One of the executor's `jobs`. It is the last field, so the job has ended when it is freed.
-    _place: Option<Lock>,
+    environment: PreparedEnvironment,
+    /// One of the executor's `jobs` slots. This is the last field, so that the job has ended by the
+    /// time that the slot is released.
+    _slot: Option<Lock>,
 }
 
 impl<'a> LazyRunner<'a> {
-    /// With the executor that today's config gives the target.
+    /// Creates a runner on the executor that the current config assigns to the target.
     pub fn new(
         session: Session<'a>,
         project: &Project,
-        siting: EnvironmentSpec,
-        errand: JobPurpose,
+        environment_spec: EnvironmentSpec,
+        purpose: JobPurpose,
     ) -> Self {
-        let executor = project.executor_of(&siting.target);
-        Self::with(session, siting, errand, executor)
+        let executor = project.executor_of(&environment_spec.target);
+        Self::with(session, environment_spec, purpose, executor)
     }
 
-    /// With no executor, it is on this machine.
+    /// Creates a runner on the given executor, or on this machine if there is none.
     pub fn with(
         session: Session<'a>,
-        siting: EnvironmentSpec,
-        errand: JobPurpose,
+        environment_spec: EnvironmentSpec,
+        purpose: JobPurpose,
         executor: Option<&ExecutorName>,
     ) -> Self {
-        Self { session, siting, errand, executor: executor.cloned(), seat: None }
+        Self { session, environment_spec, purpose, executor: executor.cloned(), active: None }
     }
 
-    /// Without its roots, which depend on the machine that takes the job.
-    pub fn sandbox(&self) -> debwright_sandbox::Settings {
-        self.siting.sandbox(self.session.config)
+    /// Returns the sandbox settings without the managed roots, which depend on the machine that
+    /// runs the job.
+    pub fn sandbox(&self) -> Settings {
+        self.environment_spec.sandbox(self.session.config)
     }
 
-    /// Waits until orders can be taken, and returns the roots that they will get.
-    pub fn open(&mut self, hear: EventSink) -> Result<&PreparedEnvironment> {
-        let seat = match (self.seat.take(), &self.executor) {
-            (Some(seat), _) => seat,
-            (None, None) => Seat {
+    /// Starts the runner if necessary, and returns the environment in which its requests run.
+    pub fn open(&mut self, sink: EventSink) -> Result<&PreparedEnvironment> {
+        let active = match (self.active.take(), &self.executor) {
+            (Some(active), _) => active,
+            (None, None) => ActiveRunner {
                 runner: Box::new(LocalRunner::new(self.session.stop)),
-                site: self.siting.site(self.session, Architecture::host())?,
-                _place: None,
+                environment: self.environment_spec.prepare(self.session, Architecture::host())?,
+                _slot: None,
             },
-            (None, Some(name)) => self.start_job(name, hear)?,
+            (None, Some(name)) => self.start_job(name, sink)?,
         };
-        Ok(&self.seat.insert(seat).site)
+        Ok(&self.active.insert(active).environment)
     }
 
-    /// Ends the job, and frees its place.
+    /// Ends the job, and releases its slot.
     pub fn close(&mut self) {
-        self.seat = None;
+        self.active = None;
     }
 
-    /// Starts a job on the executor, and hands it over. `None` if this is on the daemon's machine.
-    pub fn connect(&self, hear: EventSink) -> Result<Option<RemoteRunner>> {
-        self.executor.as_ref().map(|name| Ok(self.start_remote(name, hear)?.0)).transpose()
+    /// Starts a job on the executor, and returns its runner without keeping a slot. Returns `None`
+    /// if there is no executor.
+    pub fn connect(&self, sink: EventSink) -> Result<Option<RemoteRunner>> {
+        let Some(name) = &self.executor else { return Ok(None) };
+        let (runner, _slot) = self.start_remote(name, sink)?;
+        Ok(Some(runner))
     }
 
-    fn start_job(&self, name: &ExecutorName, hear: EventSink) -> Result<Seat<'a>> {
-        let (runner, place) = self.start_remote(name, hear)?;
-        let site =
-            self.siting.site(self.session, runner.architecture).with_context(|| runner.place())?;
-        Ok(Seat { runner: Box::new(runner), site, _place: place })
+    fn start_job(&self, name: &ExecutorName, sink: EventSink) -> Result<ActiveRunner<'a>> {
+        let (runner, slot) = self.start_remote(name, sink)?;
+        let environment = self
+            .environment_spec
+            .prepare(self.session, runner.architecture)
+            .with_context(|| runner.place())?;
+        Ok(ActiveRunner { runner: Box::new(runner), environment, _slot: slot })
     }
 
     fn start_remote(
         &self,
         name: &ExecutorName,
-        hear: EventSink,
+        sink: EventSink,
     ) -> Result<(RemoteRunner, Option<Lock>)> {
-        let Self { session, errand, .. } = *self;
+        let Self { session, purpose, .. } = *self;
         let executor = session.config.executors.get(name).context("there is no such executor")?;
-        hear(Event::Placed(Placement { executor: name.clone(), node: None, job: None }))?;
-        let place = (errand != JobPurpose::Check)
-            .then(|| slots::executor_place(session, name, executor.jobs()));
-        let place = place.transpose()?;
+        sink(Event::Placed(Placement { executor: name.clone(), node: None, job: None }))?;
+        let slot = if purpose == JobPurpose::Check {
+            None
+        } else {
+            Some(slots::acquire_executor_slot(session, name, executor.jobs())?)
+        };
 
-        let timeout = self.siting.build.timeout.0;
-        let is_kept = errand != JobPurpose::Check && !session.config.state.is_for_unreviewed_code();
-        let ticket = LaunchSpec {
+        let timeout = self.environment_spec.build.timeout.0;
+
+        let launch = LaunchSpec {
             name,
             executor,
-            job_name: self.job_name(is_kept),
-            is_kept,
-            patience: match errand {
-                JobPurpose::Check => IN_QUEUE_FOR_CHECK,
-                _ if executor.slurm.is_some() => IN_QUEUE,
+            job_name: self.job_name(),
+            is_kept: self.keeps_files(),
+            patience: match purpose {
+                JobPurpose::Check => MAX_QUEUE_TIME_FOR_CHECK,
+                _ if executor.slurm.is_some() => MAX_QUEUE_TIME,
                 _ => timeout,
             },
-            silence: SILENCE.min(timeout.saturating_add(Duration::from_secs(5))),
-            longest_step: timeout.saturating_mul(2).saturating_add(BESIDE_THE_BUILD),
+            silence: MAX_SILENCE.min(timeout.saturating_add(Duration::from_secs(5))),
+            longest_step: timeout.saturating_mul(2).saturating_add(STEP_ALLOWANCE),
             listings: session.config.state.listings(),
         };
-        Ok((RemoteRunner::open(&ticket, session.stop, hear)?, place))
+        Ok((RemoteRunner::open(&launch, session.stop, sink)?, slot))
     }
 
-    /// Other daemons may use the same cluster, for projects of the same name.
-    fn job_name(&self, is_kept: bool) -> String {
-        let EnvironmentSpec { project, target, .. } = &self.siting;
-        let (state, is_proof) =
-            (self.session.config.state.path(), self.errand == JobPurpose::Proof);
-        let once = (!is_kept).then(rand::random::<u64>);
-        let ours = Sha256::digest(format!("{:?}", (host_name(), state, project, is_proof, once)));
+    /// Whether the executor keeps the job's files for later jobs.
+    fn keeps_files(&self) -> bool {
+        self.purpose != JobPurpose::Check && !self.session.config.state.is_for_unreviewed_code()
+    }
+
+    /// Returns the job's name. It ends with a digest, because other daemons may use the same
+    /// cluster for projects of the same name.
+    fn job_name(&self) -> String {
+        let EnvironmentSpec { project, target, .. } = &self.environment_spec;
+        let state = self.session.config.state.path();
+        let is_retest = self.purpose == JobPurpose::Retest;
+        let nonce = (!self.keeps_files()).then(rand::random::<u64>);
+        let digest =
+            Sha256::digest(format!("{:?}", (host_name(), state, project, is_retest, nonce)));
         let target =
             if target.is_named() { format!("-{target}").replace('/', "-") } else { String::new() };
-        format!("debwright-{project}{target}-{:.8}", hex::encode(ours))
+        format!("debwright-{project}{target}-{:.8}", hex::encode(digest))
     }
 
+    /// Builds the target.
     pub fn build(
         &mut self,
         mut spec: JobSpec,
         sources: Option<&Sources>,
-        hear: EventSink,
+        sink: EventSink,
     ) -> Result<Built> {
-        spec.gates.sandbox = self.open(hear)?.sandbox.clone();
-        self.call(&[], sources, |runner, inputs| runner.build(spec, inputs, hear))
+        spec.gates.sandbox = self.open(sink)?.sandbox.clone();
+        self.call(&[], sources, |runner, inputs| runner.build(spec, inputs, sink))
     }
 
-    /// `offers` are all releases in the channel that the packages are to enter.
-    pub fn package(&mut self, publications: &[Publication], hear: EventSink) -> Result<Packaged> {
-        self.open(hear)?;
-        self.call(publications, None, |runner, inputs| runner.package(inputs, hear))
+    /// Packages what was built. `publications` are all releases in the channel that the packages
+    /// are to enter.
+    pub fn package(&mut self, publications: &[Publication], sink: EventSink) -> Result<Packaged> {
+        self.open(sink)?;
+        self.call(publications, None, |runner, inputs| runner.package(inputs, sink))
     }
 
+    /// Checks the build's configuration without compiling the project.
     pub fn try_build(&mut self, mut spec: JobSpec, sources: &Sources) -> Result<Vec<Check>> {
         spec.gates.sandbox = self.open(&mut |_| Ok(()))?.sandbox.clone();
         self.call(&[], Some(sources), |runner, inputs| runner.try_build(spec, inputs))
     }
 
-    /// Calls the runner, which must have been started, with this machine's inputs.
+    /// Calls the runner with this machine's input provider. The runner must have been started.
     fn call<T>(
         &mut self,
         publications: &[Publication],
         sources: Option<&Sources>,
         stage: impl FnOnce(&mut dyn Runner, &dyn Inputs) -> Result<T>,
     ) -> Result<T> {
-        let Seat { runner, site, .. } = self.seat.as_mut().context("the runner has not started")?;
-        let project = &self.siting.project;
+        let ActiveRunner { runner, environment, .. } =
+            self.active.as_mut().context("the runner has not started")?;
+        let project = &self.environment_spec.project;
         let cache = self.session.config.state.mirrors(project).join("distribution");
-        let cache = self.siting.target.within(&cache);
-        let archive = LocalArchive::of(&site.sandbox, Some(&cache), self.session.stop);
+        let cache = self.environment_spec.target.within(&cache);
+        let archive = LocalArchive::of(&environment.sandbox, Some(&cache), self.session.stop);
         stage(&mut **runner, &LocalInputs { project, publications, sources, archive })
     }
 
-    /// Where the smoke tests run, if that is not here.
+    /// Returns a runner for the smoke tests, if they have to run on a different executor.
     fn for_smoke_tests(&self, settings: &Verify) -> Option<Self> {
-        let has_any = !settings.run.is_empty();
-        let other = settings
-            .executor
-            .as_ref()
-            .filter(|it| has_any && self.executor.as_ref() != Some(it))?;
-        Some(Self::with(self.session, self.siting.clone(), self.errand, Some(other)))
+        let other = settings.executor.as_ref()?;
+        if settings.run.is_empty() || self.executor.as_ref() == Some(other) {
+            return None;
+        }
+        Some(Self::with(self.session, self.environment_spec.clone(), self.purpose, Some(other)))
     }
 
-    /// Runs the gates and ends the job. Only packages that pass the rest go on to `verify.executor`.
+    /// Runs the `wanted` gates, and ends the job. The packages are sent to `verify.executor` for
+    /// the smoke tests only if they pass all other gates.
     pub fn verify(
         &mut self,
         gates: VerifySpec,
         wanted: &[String],
         packages: &[Artifact],
         publications: &[Publication],
-        hear: EventSink,
+        sink: EventSink,
     ) -> Result<Verdict> {
-        let mut run = |station: &mut Self, wanted: &[String], publications| {
-            let verdict = station.open(hear).map(|site| site.sandbox.clone()).and_then(|sandbox| {
+        let mut run = |lazy: &mut Self, wanted: &[String], publications| {
+            let sandbox = lazy.open(sink).map(|environment| environment.sandbox.clone());
+            let verdict = sandbox.and_then(|sandbox| {
                 let spec = VerifySpec { sandbox, ..gates.clone() };
-                station.call(publications, None, |runner, inputs| {
-                    runner.verify(spec, wanted, packages, inputs, hear)
+                lazy.call(publications, None, |runner, inputs| {
+                    runner.verify(spec, wanted, packages, inputs, sink)
                 })
             });
-            station.close();
+            lazy.close();
             verdict
         };
-        let elsewhere = self
-            .for_smoke_tests(&gates.settings)
-            .filter(|_| wanted.iter().any(|gate| gate == SMOKE));
-        let Some(mut elsewhere) = elsewhere else { return run(self, wanted, publications) };
+        let includes_smoke = wanted.iter().any(|gate| gate == SMOKE);
+        let smoke_runner =
+            if includes_smoke { self.for_smoke_tests(&gates.settings) } else { None };
+        let Some(mut smoke_runner) = smoke_runner else { return run(self, wanted, publications) };
+
         let rest: Vec<_> = wanted.iter().filter(|gate| *gate != SMOKE).cloned().collect();
         let mut verdict = run(self, &rest, publications)?;
         if verdict.checks.iter().any(|check| check.status == CheckStatus::Failed) {
@@ -237,27 +265,30 @@ impl<'a> LazyRunner<'a> {
                 "another check has failed",
             ));
         } else {
-            verdict.checks.extend(run(&mut elsewhere, &[SMOKE.to_owned()], &[])?.checks);
+            verdict.checks.extend(run(&mut smoke_runner, &[SMOKE.to_owned()], &[])?.checks);
         }
         gates::sort(&mut verdict.checks);
         Ok(verdict)
     }
 
-    fn probe_here(&mut self, spec: &VerifySpec) -> Result<Vec<Check>> {
+    fn probe_gates(&mut self, spec: &VerifySpec) -> Result<Vec<Check>> {
         let spec =
             VerifySpec { sandbox: self.open(&mut |_| Ok(()))?.sandbox.clone(), ..spec.clone() };
         self.call(&[], None, |runner, inputs| runner.probe_gates(spec, inputs))
     }
 
-    /// Which gates can run, each where it would.
+    /// Checks which gates can run, each on the machine that would run it.
     pub fn probe(&mut self, gates: VerifySpec) -> Result<Vec<Check>> {
-        let mut checks = self.probe_here(&gates)?;
+        let mut checks = self.probe_gates(&gates)?;
         self.close();
-        if let Some(mut elsewhere) = self.for_smoke_tests(&gates.settings) {
+        if let Some(mut smoke_runner) = self.for_smoke_tests(&gates.settings) {
             let is_smoke = |check: &Check| check.name == SMOKE;
             checks.retain(|check| !is_smoke(check));
-            let there = elsewhere.probe_here(&gates)?.into_iter();
-            checks.extend(there.filter(|it| is_smoke(it) || it.status == CheckStatus::Failed));
+            let remote_checks = smoke_runner.probe_gates(&gates)?.into_iter();
+            checks.extend(
+                remote_checks
+                    .filter(|check| is_smoke(check) || check.status == CheckStatus::Failed),
+            );
         }
         Ok(checks)
     }

@@ -1,4 +1,4 @@
-//! A plan's sources, as its jobs get them.
+//! Checks out a plan's sources for its jobs.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,14 +15,14 @@ use crate::planning::plan::Plan;
 use crate::planning::remotes::{Remotes, Upstream};
 use crate::session::Session;
 
-/// Needs the project's lock.
+/// The sources of one plan. The project's lock must be held while they are in use.
 pub struct Sources<'a> {
     session: Session<'a>,
     project: &'a Project,
     bump: Snapshot,
     apart: Option<Snapshot>,
-    /// The one checkout that all executors are served from. The lock is also the turn at the
-    /// mirrors, which serve one checkout at a time.
+    /// The single checkout from which all executors are served. The mutex also guards the mirrors,
+    /// which can serve only one checkout at a time.
     outgoing: Mutex<Option<Arc<Tree>>>,
 }
 
@@ -39,10 +39,11 @@ impl<'a> Sources<'a> {
 
     /// Empties the directories, and writes the sources into them.
     pub fn check_out(&self, directories: &BuildDirs) -> Result<()> {
-        let _turn = self.outgoing.lock().unwrap_or_else(PoisonError::into_inner);
+        let _mirror_lock = self.outgoing.lock().unwrap_or_else(PoisonError::into_inner);
         self.write(directories)
     }
 
+    /// Returns the source tree that is sent to executors. The first call checks it out.
     pub fn tree(&self) -> Result<Arc<Tree>> {
         let mut outgoing = self.outgoing.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(tree) = &*outgoing {
@@ -62,10 +63,11 @@ impl<'a> Sources<'a> {
     fn write(&self, directories: &BuildDirs) -> Result<()> {
         Remotes::with(self.session, self.project, |remotes| {
             directories.reset()?;
-            check_out_one(remotes.header(), &self.bump, &directories.version)?;
-            self.apart
-                .iter()
-                .try_for_each(|it| check_out_one(&remotes.source, it, &directories.source))
+            check_out_snapshot(remotes.header(), &self.bump, &directories.version)?;
+            if let Some(snapshot) = &self.apart {
+                check_out_snapshot(&remotes.source, snapshot, &directories.source)?;
+            }
+            Ok(())
         })
     }
 }
@@ -76,7 +78,7 @@ impl Drop for Sources<'_> {
     }
 }
 
-fn check_out_one(upstream: &Upstream, snapshot: &Snapshot, directory: &Path) -> Result<()> {
+fn check_out_snapshot(upstream: &Upstream, snapshot: &Snapshot, directory: &Path) -> Result<()> {
     let remote = &upstream.remote;
     ensure!(
         remote.obtain(snapshot.id()?, upstream.branch)?,

@@ -1,5 +1,6 @@
-//! One target's way through build, package and verify. Each step runs on a thread of its own, so
-//! nothing here knows the journal or the run.
+//! The build, package and verify steps of one target.
+//!
+//! Each step runs in its own thread, so this module has no access to the journal or the run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -26,21 +27,22 @@ use crate::planning::plan::Plan;
 use crate::session::Session;
 use crate::stacks::dependencies;
 
-/// What all lanes are told.
+/// The inputs that all target tasks of a run share.
 pub struct TaskContext<'a> {
     pub session: Session<'a>,
     pub project: &'a Project,
     pub task: Task,
-    /// A promotion has none.
+    /// The release's plan. A promotion has no plan.
     pub plan: Option<Plan>,
     pub channel: Channel,
     pub version: Version,
-    /// Each target gets its share of it for the packages.
+    /// The output directory. Each target writes its packages to its own part of it.
     pub out: Option<PathBuf>,
     pub accept: Accept,
+    /// For a promotion, the breaks that were accepted in releases since the channel's release.
     pub accepted_earlier: BTreeSet<String>,
     pub staging: Staging,
-    /// Those of the plan.
+    /// The plan's sources.
     pub sources: Option<Sources<'a>>,
 }
 
@@ -51,23 +53,25 @@ impl TaskContext<'_> {
     }
 }
 
+/// Performs the steps of one target.
 pub struct TargetTask<'a> {
     pub name: TargetName,
     pub log: Log<'a>,
-    /// Those that the run has yet to take over.
+    /// The warnings that have not been added to the run yet.
     pub warnings: Vec<String>,
     job: Job<'a>,
 }
 
-/// What a lane keeps from one step to the next.
+/// The state that a target task keeps from one step to the next.
 struct Job<'a> {
     target: TargetName,
-    station: Option<LazyRunner<'a>>,
-    /// From the build to the packaging.
+    runner: Option<LazyRunner<'a>>,
+    /// The result of the build, until the package step uses it.
     built: Option<(JobSpec, Built)>,
 }
 
-pub enum Made {
+/// The output of one step of a target.
+pub enum StepOutput {
     Built { summary: String, build_packages: BTreeMap<String, String>, cache: Option<CacheUse> },
     Packaged(Packaged),
     Verdict(Verdict),
@@ -75,22 +79,22 @@ pub enum Made {
 
 impl<'a> TargetTask<'a> {
     pub fn new(name: &TargetName, log: Log<'a>) -> Self {
-        let job = Job { target: name.clone(), station: None, built: None };
+        let job = Job { target: name.clone(), runner: None, built: None };
         Self { name: name.clone(), log, warnings: Vec::new(), job }
     }
 
-    /// `packages` are the target's, once it has any.
-    pub fn take(
+    /// Performs one step. `packages` are the target's packages, which only the verify step needs.
+    pub fn perform(
         &mut self,
         step: Step,
-        orders: &TaskContext<'a>,
+        context: &TaskContext<'a>,
         packages: &[Artifact],
         on_placed: &dyn Fn(Placement),
-    ) -> Result<Made> {
-        orders.session.stop.check()?;
+    ) -> Result<StepOutput> {
+        context.session.stop.check()?;
         let Self { log, warnings, job, .. } = self;
-        let hear: EventSink = &mut |said| {
-            match said {
+        let sink: EventSink = &mut |event| {
+            match event {
                 Event::Line(line) => log.line(line)?,
                 Event::Remark(text) => log.remark(text),
                 Event::Warning(warning) => warnings.push(warning),
@@ -101,151 +105,177 @@ impl<'a> TargetTask<'a> {
             }
             Ok(())
         };
-        let mut made = job.take(step, orders, packages, hear);
-        // The other targets may have hours to go, so this one does not wait for the run's retry.
-        if let Err(error) = &made
+        let mut output = job.perform(step, context, packages, sink);
+        // A lost job is restarted at once. The other targets may need hours, so waiting for a retry
+        // of the whole run would take too long.
+        if let Err(error) = &output
             && error.is::<Lost>()
         {
-            // The run takes warnings over only when the step has ended.
-            hear(Event::Remark(&describe(error)))?;
-            hear(Event::Warning(format!("started again, since {}", describe(error))))?;
-            job.station = None;
-            let rebuilt = (step == Step::Package).then(|| job.build(orders, hear)).transpose();
-            made = rebuilt.and_then(|_| job.take(step, orders, packages, hear));
+            // The error is also logged here, because the run receives warnings only when the step
+            // has ended.
+            sink(Event::Remark(&describe(error)))?;
+            sink(Event::Warning(format!("started again because {}", describe(error))))?;
+            output = job.restart(step, context, packages, sink);
         }
-        if made.is_err() || (step == Step::Package && orders.task == Task::Reproduction) {
-            job.station = None;
+        if output.is_err() || (step == Step::Package && context.task == Task::Reproduction) {
+            job.runner = None;
         }
-        made
+        output
     }
 }
 
 impl<'a> Job<'a> {
-    fn take(
+    fn perform(
         &mut self,
         step: Step,
-        orders: &TaskContext<'a>,
+        context: &TaskContext<'a>,
         packages: &[Artifact],
-        hear: EventSink,
-    ) -> Result<Made> {
+        sink: EventSink,
+    ) -> Result<StepOutput> {
         match step {
-            Step::Build => self.build(orders, hear),
-            Step::Package => self.package(orders, hear),
-            _ => self.verify(orders, packages, hear),
+            Step::Build => self.build(context, sink),
+            Step::Package => self.package(context, sink),
+            _ => self.verify(context, packages, sink),
         }
     }
 
-    /// A reproduction goes by its plan alone.
-    fn publications(&self, orders: &TaskContext) -> Result<Vec<Publication>> {
-        let TaskContext { session, project, channel, version, .. } = orders;
-        match orders.task {
+    /// Repeats a step in a new job. The package step needs a new build first, because the old job's
+    /// files are lost.
+    fn restart(
+        &mut self,
+        step: Step,
+        context: &TaskContext<'a>,
+        packages: &[Artifact],
+        sink: EventSink,
+    ) -> Result<StepOutput> {
+        self.runner = None;
+        if step == Step::Package {
+            self.build(context, sink)?;
+        }
+        self.perform(step, context, packages, sink)
+    }
+
+    /// Returns the publications that precede this release. A reproduction has none, because it
+    /// depends only on its plan.
+    fn publications(&self, context: &TaskContext) -> Result<Vec<Publication>> {
+        let TaskContext { session, project, channel, version, .. } = context;
+        match context.task {
             Task::Reproduction => Ok(Vec::new()),
             _ => jobs::publications(session.config, project, &self.target, channel, version),
         }
     }
 
-    fn station(&mut self, orders: &TaskContext<'a>) -> Result<&mut LazyRunner<'a>> {
-        let TaskContext { session, project, .. } = *orders;
-        let station = match (self.station.take(), &orders.plan) {
-            (Some(station), _) => station,
+    fn runner(&mut self, context: &TaskContext<'a>) -> Result<&mut LazyRunner<'a>> {
+        let TaskContext { session, project, .. } = *context;
+        let runner = match (self.runner.take(), &context.plan) {
+            (Some(runner), _) => runner,
             (None, Some(plan)) => {
-                let siting = EnvironmentSpec::planned(session.config, project, plan, &self.target)?;
-                LazyRunner::new(session, project, siting, JobPurpose::Job)
+                let environment_spec =
+                    EnvironmentSpec::planned(session.config, project, plan, &self.target)?;
+                LazyRunner::new(session, project, environment_spec, JobPurpose::Run)
             }
-            // A promotion only compares, which takes no root and no other machine.
+            // A promotion only compares packages, which needs neither a root nor an executor.
             (None, None) => LazyRunner::with(
                 session,
-                EnvironmentSpec::bare(&project.name, &self.target),
-                JobPurpose::Job,
+                EnvironmentSpec::without_root(&project.name, &self.target),
+                JobPurpose::Run,
                 None,
             ),
         };
-        Ok(self.station.insert(station))
+        Ok(self.runner.insert(runner))
     }
 
-    fn build(&mut self, orders: &TaskContext<'a>, hear: EventSink) -> Result<Made> {
-        let TaskContext { session, project, task, .. } = *orders;
-        let plan = orders.plan.as_ref().context("the run has no plan")?;
+    fn build(&mut self, context: &TaskContext<'a>, sink: EventSink) -> Result<StepOutput> {
+        let TaskContext { session, project, task, .. } = *context;
+        let plan = context.plan.as_ref().context("the run has no plan")?;
         let out =
-            self.target.within(orders.out.as_ref().context("the packages have no directory")?);
+            self.target.within(context.out.as_ref().context("the packages have no directory")?);
         if task == Task::Release {
             fs::remove_tree(&out)?;
         }
-        let station = self.station(orders)?;
-        let site = station.open(hear)?;
-        let build_packages = site.build_packages();
-        let mut description = jobs::describe(session.config, project, plan, &site.sandbox, out)?;
+
+        let runner = self.runner(context)?;
+        let environment = runner.open(sink)?;
+        let build_packages = environment.build_packages();
+        let mut spec = jobs::describe(session.config, project, plan, &environment.sandbox, out)?;
         if task == Task::Reproduction {
-            description.baseline = Some(plan.target(&site.sandbox.target)?.baseline.clone());
-            description.compiles_everything = true;
+            spec.baseline = Some(plan.target(&environment.sandbox.target)?.baseline.clone());
+            spec.compiles_everything = true;
         }
         for (name, version) in &build_packages {
-            hear(Event::Remark(&format!("with {name} {version}")))?;
+            sink(Event::Remark(&format!("with {name} {version}")))?;
         }
-        description.reuses_staging = orders.staging == Staging::Reuse;
-        description.keeps_staging = task == Task::Release;
-        let built = station.build(description.clone(), orders.sources.as_ref(), hear)?;
-        let (summary, cache) = (built.summary.clone(), built.cache);
-        self.built = Some((description, built));
-        Ok(Made::Built { summary, build_packages, cache })
+        spec.reuses_staging = context.staging == Staging::Reuse;
+        spec.keeps_staging = task == Task::Release;
+
+        let built = runner.build(spec.clone(), context.sources.as_ref(), sink)?;
+        let summary = built.summary.clone();
+        let cache = built.cache;
+        self.built = Some((spec, built));
+        Ok(StepOutput::Built { summary, build_packages, cache })
     }
 
-    fn package(&mut self, orders: &TaskContext<'a>, hear: EventSink) -> Result<Made> {
-        let (description, built) = self.built.take().context("nothing was built")?;
-        let publications = self.publications(orders)?;
-        let mut packaged = self.station(orders)?.package(&publications, hear)?;
+    fn package(&mut self, context: &TaskContext<'a>, sink: EventSink) -> Result<StepOutput> {
+        let (spec, built) = self.built.take().context("nothing was built")?;
+        let publications = self.publications(context)?;
+        let mut packaged = self.runner(context)?.package(&publications, sink)?;
         Manifest::new(
-            &description,
+            &spec,
             packaged.baseline.version.clone(),
             built.toolchain,
             &packaged.packages,
         )
-        .write(&description.out)?;
-        packaged.warnings.drain(..).try_for_each(|warning| hear(Event::Warning(warning)))?;
-        Ok(Made::Packaged(packaged))
+        .write(&spec.out)?;
+        for warning in packaged.warnings.drain(..) {
+            sink(Event::Warning(warning))?;
+        }
+        Ok(StepOutput::Packaged(packaged))
     }
 
     fn verify(
         &mut self,
-        orders: &TaskContext<'a>,
+        context: &TaskContext<'a>,
         packages: &[Artifact],
-        hear: EventSink,
-    ) -> Result<Made> {
-        let TaskContext { session, project, .. } = *orders;
-        let mut gates = jobs::gates(session.config, project, self.station(orders)?.sandbox());
-        let publications = self.publications(orders)?;
-        if let Some(plan) = &orders.plan {
+        sink: EventSink,
+    ) -> Result<StepOutput> {
+        let TaskContext { session, project, .. } = *context;
+        let mut gates = jobs::gates(session.config, project, self.runner(context)?.sandbox());
+        let publications = self.publications(context)?;
+        if let Some(plan) = &context.plan {
             gates.needs = dependencies::frozen(&plan.target(&self.target)?.needs)?;
             // The upgrade test starts from the last release, which may need an older SONAME.
             let last = publications.iter().rfind(|publication| publication.project == project.name);
             let last = last.map_or(&[][..], |publication| &publication.release.packages);
-            let today = dependencies::of_target(
+            let current = dependencies::of_target(
                 session.config,
                 &project.name,
                 &self.target,
-                &orders.channel,
+                &context.channel,
                 last,
             )?;
-            let mut more = dependencies::packages(&today);
-            more.retain(|package| gates.needs.iter().all(|it| it.name != package.name));
-            gates.needs.extend(more);
+            let mut additional = dependencies::packages(&current);
+            additional
+                .retain(|package| gates.needs.iter().all(|planned| planned.name != package.name));
+            gates.needs.extend(additional);
         }
-        (gates.accept, gates.accepted_earlier) =
-            (orders.accept.clone(), orders.accepted_earlier.clone());
+
+        gates.accept = context.accept.clone();
+        gates.accepted_earlier = context.accepted_earlier.clone();
         let _scratch_lock;
-        let wanted = match orders.task {
-            // Its packages have passed the rest, but this channel's clients may have much older ones.
+        let wanted = match context.task {
+            // The packages have already passed all gates. Only the ABI gates run again, because
+            // this channel's clients may have much older packages.
             Task::Promotion => {
                 gates.settings.baseline.clear();
                 (_scratch_lock, gates.scratch) =
-                    jobs::spare_scratch(session, &project.name, &self.target)?;
+                    jobs::retest_scratch(session, &project.name, &self.target)?;
                 gates::names(Gate::is_abi)
             }
             _ => gates::names(|_| true),
         };
-        let verdict = self.station(orders)?.verify(gates, &wanted, packages, &publications, hear);
-        // The next build may have another plan.
-        self.station = None;
-        Ok(Made::Verdict(verdict?))
+        let verdict = self.runner(context)?.verify(gates, &wanted, packages, &publications, sink);
+        // The runner is dropped because the next build may have a different plan.
+        self.runner = None;
+        Ok(StepOutput::Verdict(verdict?))
     }
 }

@@ -1,4 +1,4 @@
-//! The verify step: what is left to do once every target has had its gates.
+//! The verify step. It runs each target's gates, and then the checks that span all targets.
 
 use std::collections::BTreeSet;
 
@@ -7,6 +7,7 @@ use debwright_base::error::Hints;
 use debwright_base::fs;
 use debwright_job::gates;
 use debwright_model::{Check, CheckStatus, Failure, ProjectName, Run, Step, TargetRun, notes};
+use itertools::Itertools;
 
 use super::scheduler::TargetScheduler;
 use crate::channels::rollback_plan;
@@ -14,16 +15,19 @@ use crate::driver::record::RunRecord;
 use crate::driver::state::Task;
 use crate::journal::Journal;
 use crate::session::Session;
-use crate::stacks::examined::Examined;
+use crate::stacks::examined::ChangeImpact;
 use crate::stacks::lock::StackLock;
 use crate::stacks::{abi_breaks, groups};
 
+/// The result of the verify step.
 pub struct Verified {
     pub summary: String,
-    /// Present if the change to the channel has been examined. It must be held until that is made.
+    /// Present if the channel change has been examined. The lock must be held until the change is
+    /// made.
     pub stack_lock: Option<StackLock>,
 }
 
+/// Performs the verify step.
 pub fn verify<'a>(
     record: &mut RunRecord<'a>,
     scheduler: &mut TargetScheduler<'a>,
@@ -48,50 +52,55 @@ impl Verification<'_, '_> {
         self.record.run.is_held = false;
         self.record.run.awaited.clear();
         let verified = self.verify_targets(task);
-        // After a stop that can be accepted, a staging tree spares a second build. Among several
-        // targets, one that has failed may yet come to such a stop.
-        let may_serve = self.record.run.targets.len() > 1 || !self.record.run.breaks().is_empty();
-        if task == Task::Release && (verified.is_ok() || !may_serve) {
+        // If the user can accept what has stopped the run, the staging tree saves a second build.
+        // With several targets, a target that has failed may still reach such a stop on a retry.
+        let may_reuse_staging =
+            self.record.run.targets.len() > 1 || !self.record.run.breaks().is_empty();
+        if task == Task::Release && (verified.is_ok() || !may_reuse_staging) {
             fs::remove_tree(&self.record.session.config.state.work(&self.record.run.project))?;
         }
         verified
     }
 
     fn verify_targets(&mut self, task: Task) -> Result<String> {
-        let gated = self.scheduler.advance(self.record, Step::Verify);
-        // Whoever is asked to accept a break has to know whom it would hit.
-        let is_abi_stop =
-            |it: &TargetRun| it.is_verified() || (it.error.is_some() && !it.breaks.is_empty());
-        if gated.is_err()
+        let gates_result = self.scheduler.advance(self.record, Step::Verify);
+        // The user who is asked to accept a break has to know which dependants it would affect.
+        let is_abi_stop = |target: &TargetRun| {
+            target.is_verified() || (target.error.is_some() && !target.breaks.is_empty())
+        };
+        if gates_result.is_err()
             && task != Task::Promotion
             && self.record.run.targets.iter().all(is_abi_stop)
         {
             self.record.session.stop.check()?;
-            self.prove_stack()?;
+            self.check_dependants()?;
         }
-        let mut summary = gated?;
+
+        let mut summary = gates_result?;
         let accepted = self.record.run.findings().acceptance.map(|acceptance| acceptance.what);
         let breaks = notes::abi_breaks(&accepted.unwrap_or_default());
         if task == Task::Release {
             let has_new_relations = self.declare_abi_breaks()?;
             if has_new_relations || breaks != self.record.notes.abi_breaks {
-                self.tell_of(breaks)?;
+                self.record_accepted_breaks(breaks)?;
                 summary = self.scheduler.repackage(self.record)?;
             }
         }
+
         let abi = self.record.run.findings().abi;
         self.record.notes.added_symbols = abi.into_iter().flat_map(|change| change.added).collect();
         if task != Task::Promotion {
             self.compare_architectures()?;
-            self.prove_stack()?;
+            self.check_dependants()?;
         }
         Ok(summary)
     }
 
-    /// Puts the relations that the gates' findings require into the plan. Returns whether they differ
-    /// from those in the packages.
+    /// Adds the relations that the gates' findings require to the plan. Returns whether they differ
+    /// from the relations in the packages.
     fn declare_abi_breaks(&mut self) -> Result<bool> {
-        let (session, mut has_changed) = (self.record.session, false);
+        let session = self.record.session;
+        let mut has_changed = false;
         for target in &self.record.run.targets {
             let broken = abi_breaks::broken_libraries(
                 session,
@@ -100,7 +109,8 @@ impl Verification<'_, '_> {
                 target,
             )?;
             if !broken.is_empty() && self.stack_lock.is_none() {
-                // The relations name the dependants' versions, so none may be published from here on.
+                // The relations name the dependants' versions, so no dependant may be published
+                // from here on.
                 self.stack_lock = Some(StackLock::take(session, [&self.record.run.project])?);
             }
             let declared = abi_breaks::declarations(session, target, &broken)?;
@@ -114,11 +124,12 @@ impl Verification<'_, '_> {
         Ok(has_changed)
     }
 
-    /// Puts accepted breaks into the notes and the changelog. That is in the packages, so they are void.
-    fn tell_of(&mut self, breaks: Vec<String>) -> Result<()> {
+    /// Adds the accepted breaks to the notes and the changelog. The packages contain the changelog,
+    /// so the targets are reset and have to be packaged again.
+    fn record_accepted_breaks(&mut self, breaks: Vec<String>) -> Result<()> {
         let plan = self.record.plan.as_mut().context("the run has no plan")?;
-        let told = self.record.notes.abi_changelog();
-        plan.changelog.retain(|item| !told.contains(item));
+        let old_entries = self.record.notes.abi_changelog();
+        plan.changelog.retain(|item| !old_entries.contains(item));
         self.record.notes.abi_breaks = breaks;
         plan.changelog.splice(..0, self.record.notes.abi_changelog());
         self.record.log.remark("packaging again, to record the ABI break in the packages");
@@ -129,8 +140,9 @@ impl Verification<'_, '_> {
         self.record.save()
     }
 
-    /// In a project that others need, each target gets the check `dependants`.
-    fn prove_stack(&mut self) -> Result<()> {
+    /// Examines what the release would break in its channel. If other projects depend on this
+    /// project, each target gets the check `dependants`.
+    fn check_dependants(&mut self) -> Result<()> {
         let session = self.record.session;
         if self.stack_lock.is_none() {
             self.stack_lock = Some(StackLock::take(session, [&self.record.run.project])?);
@@ -138,21 +150,24 @@ impl Verification<'_, '_> {
         let publications =
             groups::publications(session.config, self.record.journal, &self.record.run)?;
         let examination = groups::check_relations(session, &self.record.run, &publications)?;
-        let found =
+        let impact =
             examination.test_dependants(session, &mut |line| drop(self.record.log.line(line)))?;
-        found.warnings.iter().for_each(|warning| self.record.warn(warning.clone()));
-        self.record.run.is_held = publications.len() > 1 || !found.awaited.is_empty();
-        self.record.run.awaited = found.awaited.clone();
+        for warning in &impact.warnings {
+            self.record.warn(warning.clone());
+        }
+        self.record.run.is_held = publications.len() > 1 || !impact.awaited.is_empty();
+        self.record.run.awaited = impact.awaited.clone();
 
         let project = &self.record.run.project;
-        let advice = advice_for_release(session, &self.record.run, &found)?;
-        // Another build, against what the channel has now, is all that such a release needs.
-        let is_transient = found
+        let hints = hints_for_breaks(session, &self.record.run, &impact)?;
+        // If only this release is outdated, a rebuild against the channel's current releases fixes
+        // that.
+        let is_transient = impact
             .breaks
             .iter()
             .all(|broken| broken.release.project == *project && broken.outdated_by.is_some());
         for target in &mut self.record.run.targets {
-            let mut check = found.check(&target.name, &advice);
+            let mut check = impact.check(&target.name, &hints);
             if check.status == CheckStatus::Skipped && !session.config.stack.has_dependants(project)
             {
                 continue;
@@ -171,13 +186,13 @@ impl Verification<'_, '_> {
                 error.transient = is_transient && !had_failed;
             }
         }
-        if !found.breaks.is_empty() {
+        if !impact.breaks.is_empty() {
             bail!(self.scheduler.failure_of_targets(&self.record.run));
         }
         Ok(())
     }
 
-    /// Each target of a distribution with several gets the check `architectures`.
+    /// Adds the check `architectures` to each target of a distribution that has several targets.
     fn compare_architectures(&mut self) -> Result<()> {
         let groups = self
             .record
@@ -185,7 +200,8 @@ impl Verification<'_, '_> {
             .targets
             .chunk_by_mut(|a, b| a.name.distribution() == b.name.distribution());
         for group in groups.filter(|group| group.len() > 1) {
-            let packages = Vec::from_iter(group.iter().map(|it| (&it.name, &it.packages[..])));
+            let packages =
+                group.iter().map(|target| (&target.name, &target.packages[..])).collect_vec();
             let mut check = gates::install_together(&packages, self.record.session.stop)?;
             self.record.log.remark(&format!("{} {}: {}", check.name, check.status, check.detail));
             for target in group {
@@ -200,18 +216,19 @@ impl Verification<'_, '_> {
     }
 }
 
-/// What to do about the breaks that stop a release.
-fn advice_for_release(session: Session, run: &Run, found: &Examined) -> Result<Hints> {
+/// Returns advice about the breaks that stop a release.
+fn hints_for_breaks(session: Session, run: &Run, impact: &ChangeImpact) -> Result<Hints> {
     let project = &run.project;
     let mut hints = Hints::default();
     let others: Vec<_> =
-        found.breaks.iter().filter(|broken| broken.release.project != *project).collect();
+        impact.breaks.iter().filter(|broken| broken.release.project != *project).collect();
     let Some(first) = others.first() else {
         hints.add(format!(
-            "`debwright release {project}` builds it against what the channel has now"
+            "run `debwright release {project}` to rebuild it against the channel's current releases"
         ));
         return Ok(hints);
     };
+
     let can_be_released = |name: &ProjectName| {
         session.config.releases_into(name, &run.channel)
             && session.config.stack.depends_on(name, project)
@@ -219,22 +236,29 @@ fn advice_for_release(session: Session, run: &Run, found: &Examined) -> Result<H
     let Some(stranded) = others.iter().find(|broken| !can_be_released(&broken.release.project))
     else {
         let other = &first.release.project;
-        hints.add(format!("no flag overrides this: keep what {other} uses, give the library a new SONAME, or fix {other} and run `debwright release {other}` first"));
+        hints.add(format!(
+            "no flag overrides this: keep what {other} uses, give the library a new SONAME, or \
+             fix {other} and run `debwright release {other}` first"
+        ));
         return Ok(hints);
     };
+
     let other = &stranded.release.project;
-    hints.add(format!("no flag overrides this, and the config does not build {other} against {project} for {}: give the library a new SONAME, or put {other} into the config with `needs`", run.channel));
+    hints.add(format!(
+        "no flag overrides this, and the config does not build {other} against {project} for {}: \
+         give the library a new SONAME, or put {other} into the config with `needs`",
+        run.channel
+    ));
     hints.add(format!("if you have renamed {other}, release it under its new name first"));
     if let Some(request) = rollback_plan::retirement(session, &stranded.release, &run.channel)? {
-        hints.add(format!(
-            "if nobody needs {other} any longer, `{}` withdraws it",
-            request.command()
-        ));
+        hints
+            .add(format!("if nobody needs {other} any more, `{}` withdraws it", request.command()));
     }
     Ok(hints)
 }
 
-/// One that has failed takes the target back to before its gates.
+/// Adds a check to a target, in place of any earlier check of that name. A failed check puts the
+/// target back to the state before its gates.
 fn add_check(target: &mut TargetRun, check: Check) {
     if check.status == CheckStatus::Failed {
         let mut failure = Failure::new(Step::Verify, check.to_diagnostic());
@@ -250,8 +274,9 @@ fn add_check(target: &mut TargetRun, check: Check) {
     target.findings.checks.push(check);
 }
 
-/// The breaks that were accepted after the channel's release, up to the one that is promoted.
-pub fn accepted_on_the_way(journal: &Journal, run: &Run) -> Result<BTreeSet<String>> {
+/// Returns the breaks that were accepted in the releases after the channel's release, up to and
+/// including the promoted release.
+pub fn accepted_since_channel_release(journal: &Journal, run: &Run) -> Result<BTreeSet<String>> {
     let subject = &run.subject;
     let mut runs = journal.with_accepted_break(&run.project)?;
     runs.retain(|run| {
