@@ -1,5 +1,12 @@
-//! Messages for Slack, Discord and Teams: within each one's limits, and with text that stays text.
+//! Renders messages for Slack, Discord and Teams.
+//!
+//! Each message stays within the service's size limit. Text from commits and logs is escaped, so
+//! that it cannot format the message or mention anyone.
 
+use std::iter;
+
+use itertools::Itertools;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::event::Event;
@@ -8,50 +15,57 @@ use super::message::{Line, Message};
 /// Slack splits a longer text into several messages.
 const SLACK_CHARACTERS: usize = 4000;
 const DISCORD_CHARACTERS: usize = 2000;
-/// Teams takes about 28 KB, which this stays under in UTF-16 too.
+/// Teams accepts about 28 KB. A message of this size stays below that in UTF-16 too.
 const TEAMS_BYTES: usize = 13_000;
 /// No chat message shows more items of a list than this.
-const MAX_ROOM: usize = 40;
-/// Shows as nothing, and breaks up what a service would act on.
-const BREAK: char = '\u{200b}';
+const MAX_ITEMS: usize = 40;
+/// An invisible character that breaks up a sequence that a service would interpret.
+const ZERO_WIDTH_SPACE: char = '\u{200b}';
 
+/// Returns the JSON body for a Slack webhook.
 pub fn slack(event: &Event) -> String {
-    let text = fit(event, SLACK_CHARACTERS, |message| SLACK.render(message), utf16_length);
+    let text =
+        render_within(event, SLACK_CHARACTERS, |message| SLACK.render(message), utf16_length);
     json!({ "text": text, "unfurl_links": false, "unfurl_media": false }).to_string()
 }
 
+/// Returns the JSON body for a Discord webhook.
 pub fn discord(event: &Event) -> String {
     const NO_PREVIEWS: u32 = 1 << 2;
-    let text = fit(event, DISCORD_CHARACTERS, |message| DISCORD.render(message), utf16_length);
+    let text =
+        render_within(event, DISCORD_CHARACTERS, |message| DISCORD.render(message), utf16_length);
     json!({ "content": text, "allowed_mentions": { "parse": [] }, "flags": NO_PREVIEWS })
         .to_string()
 }
 
+/// Returns the JSON body for a Teams webhook.
 pub fn teams(event: &Event) -> String {
-    fit(event, TEAMS_BYTES, card, str::len)
+    render_within(event, TEAMS_BYTES, card, str::len)
 }
 
-/// The fullest rendering within the limit. Cutting the rendered text instead could end it inside
-/// an escape or a code block.
-fn fit(
+/// Returns the most detailed rendering that fits the limit. Cutting the rendered text instead could
+/// end it inside an escape sequence or a code block.
+fn render_within(
     event: &Event,
     limit: usize,
     render: impl Fn(&Message) -> String,
     length: impl Fn(&str) -> usize,
 ) -> String {
-    let with_room = |room| render(&Message::of(event, room));
-    let mut fullest_first = (1..=MAX_ROOM).rev().map(with_room);
-    fullest_first.find(|text| length(text) <= limit).unwrap_or_else(|| with_room(0))
+    let with_budget = |budget| render(&Message::of(event, budget));
+    let mut fullest_first = (1..=MAX_ITEMS).rev().map(with_budget);
+    fullest_first.find(|text| length(text) <= limit).unwrap_or_else(|| with_budget(0))
 }
 
 fn utf16_length(text: &str) -> usize {
     text.encode_utf16().count()
 }
 
-/// How one service's flavour of Markdown is written.
+/// One service's flavour of Markdown.
 struct Markup {
     bold: &'static str,
+    /// Escapes ordinary text.
     text: fn(&str) -> String,
+    /// Escapes the contents of a code block.
     code: fn(&str) -> String,
     link: fn(label: &str, url: &str) -> String,
 }
@@ -88,18 +102,18 @@ impl Markup {
                 format!("```\n{}\n```", (self.code)(&log))
             }
         });
-        std::iter::once(bold(&message.title)).chain(lines).collect::<Vec<_>>().join("\n")
+        iter::once(bold(&message.title)).chain(lines).join("\n")
     }
 }
 
-/// Services that speak Slack's format, such as Mattermost, act on a plain `@channel`.
+/// Defuses mentions. Services that use Slack's format, such as Mattermost, act on a plain
+/// `@channel`.
 fn without_mentions(text: &str) -> String {
-    text.replace('@', &format!("@{BREAK}"))
+    text.replace('@', &format!("@{ZERO_WIDTH_SPACE}"))
 }
 
-/// A URL without the characters that would end a link early.
+/// Percent-encodes the characters of a URL that would end a link early.
 fn link_target(url: &str) -> String {
-    use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
     const MARKUP: &AsciiSet =
         &CONTROLS.add(b' ').add(b'<').add(b'>').add(b'|').add(b'(').add(b')').add(b'`').add(b'@');
     utf8_percent_encode(url, MARKUP).to_string()
@@ -109,72 +123,86 @@ fn slack_entities(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-/// Slack has no escape for its emphasis marks, so one that would open a span gives way to a
-/// character that looks like it. Names such as `hsa_init` and `1.0~rc1` stay as they are.
+/// Defuses Slack's emphasis marks. Slack has no escape for them, so a mark that would open a span
+/// is replaced by a similar character. Names such as `hsa_init` and `1.0~rc1` stay as they are.
 fn slack_unformatted(text: &str) -> String {
     let chars: Vec<char> = text.chars().collect();
-    let is_edge = |at: usize| chars.get(at).is_none_or(|c| !c.is_alphanumeric());
-    let opens = |at: usize| {
-        is_edge(at.wrapping_sub(1))
-            && (at + 2..chars.len()).any(|end| chars[end] == chars[at] && is_edge(end + 1))
+    let is_word_boundary = |index: usize| chars.get(index).is_none_or(|c| !c.is_alphanumeric());
+    let opens_span = |index: usize| {
+        is_word_boundary(index.wrapping_sub(1))
+            && (index + 2..chars.len())
+                .any(|end| chars[end] == chars[index] && is_word_boundary(end + 1))
     };
-    let harmless = chars.iter().enumerate().map(|(at, &c)| match c {
+    let harmless = chars.iter().enumerate().map(|(index, &c)| match c {
         '`' => '\'',
-        '*' if opens(at) => '∗',
-        '_' if opens(at) => 'ˍ',
-        '~' if opens(at) => '∼',
+        '*' if opens_span(index) => '∗',
+        '_' if opens_span(index) => 'ˍ',
+        '~' if opens_span(index) => '∼',
         c => c,
     });
-    harmless.collect::<String>().replace("](", &format!("]{BREAK}("))
+    harmless.collect::<String>().replace("](", &format!("]{ZERO_WIDTH_SPACE}("))
 }
 
 fn discord_escaped(text: &str) -> String {
     let mut escaped = String::new();
     for c in text.chars() {
-        escaped.extend(r"\*_~`|[]<>".contains(c).then_some('\\'));
+        if r"\*_~`|[]<>".contains(c) {
+            escaped.push('\\');
+        }
         escaped.push(c);
     }
     escaped
 }
 
-/// An Adaptive Card of text runs, which unlike text blocks are not read as Markdown.
+/// Renders an Adaptive Card. It uses text runs, because text blocks would be read as Markdown.
 fn card(message: &Message) -> String {
     let run = |text: &str, style: Value| {
         // Runs still expand `{{DATE(…)}}`, and `<at>` is a mention.
-        let text = without_mentions(text).replace('<', &format!("<{BREAK}"));
+        let text = without_mentions(text).replace('<', &format!("<{ZERO_WIDTH_SPACE}"));
         let mut run = style;
         run["type"] = "TextRun".into();
-        run["text"] = text.replace('{', &format!("{{{BREAK}")).into();
+        run["text"] = text.replace('{', &format!("{{{ZERO_WIDTH_SPACE}")).into();
         run
     };
     let link = |text: &str, url: &str| {
         let action = json!({ "type": "Action.OpenUrl", "url": url });
         run(text, json!({ "color": "Accent", "selectAction": action }))
     };
-    let block = |spacing: &str, runs: Vec<Value>| json!({ "type": "RichTextBlock", "spacing": spacing, "inlines": runs });
+    let block = |spacing: &str, runs: Vec<Value>| {
+        json!({
+            "type": "RichTextBlock",
+            "spacing": spacing,
+            "inlines": runs,
+        })
+    };
+
     let title = run(&message.title, json!({ "weight": "Bolder", "size": "Medium" }));
     let mut body = vec![block("None", vec![title])];
     for line in &message.lines {
         match line {
             Line::Text(text) => body.push(block("Small", vec![run(text, json!({}))])),
             Line::Heading { text, url } => {
-                let bold = || run(text, json!({ "weight": "Bolder" }));
-                let heading = url.as_ref().map_or_else(bold, |url| link(text, url));
+                let heading = match url {
+                    Some(url) => link(text, url),
+                    None => run(text, json!({ "weight": "Bolder" })),
+                };
                 body.push(block("Default", vec![heading]));
             }
             Line::Item { text, review } => {
                 let mut runs = vec![run(&format!("• {text} "), json!({}))];
-                runs.extend(review.as_ref().map(|url| link("review", url)));
+                if let Some(url) = review {
+                    runs.push(link("review", url));
+                }
                 body.push(block("None", runs));
             }
-            Line::Log(lines) => body.extend(
-                lines
-                    .iter()
-                    .filter(|line| !line.is_empty())
-                    .map(|line| block("None", vec![run(line, json!({ "fontType": "Monospace" }))])),
-            ),
+            Line::Log(lines) => {
+                for line in lines.iter().filter(|line| !line.is_empty()) {
+                    body.push(block("None", vec![run(line, json!({ "fontType": "Monospace" }))]));
+                }
+            }
         }
     }
+
     let card = json!({
         "$schema": "http://adaptivecards.io/schemas/adaptive-card.json",
         "type": "AdaptiveCard",

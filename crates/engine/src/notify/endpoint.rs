@@ -1,4 +1,4 @@
-//! The configured endpoints: their names, and what each wants to hear.
+//! The configured endpoints, with their names and the events that each subscribes to.
 
 use std::time::Duration;
 
@@ -11,107 +11,123 @@ use sha2::{Digest, Sha256};
 use super::attempt::{Sent, Undelivered};
 use super::{email, webhook};
 
+/// A destination of notifications, which has its own queue in the outbox.
 #[derive(Clone)]
 pub struct Endpoint {
-    /// What its queue in the journal is called.
+    /// The name of the endpoint's queue in the journal.
     pub name: String,
-    target: Target,
-    /// Makes it the queue of one recipient of the mail, whom the server has put off.
-    only: Option<Address>,
+    transport: Transport,
+    /// Restricts a mail endpoint to one recipient, whose mail the server has rejected.
+    recipient: Option<Address>,
 }
 
 #[derive(Clone)]
-enum Target {
+enum Transport {
     Webhook(Webhook),
     Email(Email),
 }
 
 impl Endpoint {
+    /// Returns every `[[webhook]]` and `[[email]]` of the config, each with a unique name.
     pub fn all(config: &Config) -> Vec<Self> {
-        let webhooks = config.webhooks.iter().cloned().map(Target::Webhook);
-        let mut all: Vec<Self> = Vec::new();
-        for target in webhooks.chain(config.emails.iter().cloned().map(Target::Email)) {
-            let first_choice = target.name();
-            let mut name = first_choice.clone();
-            // Endpoints without a name may share a URL.
+        let webhooks = config.webhooks.iter().cloned().map(Transport::Webhook);
+        let emails = config.emails.iter().cloned().map(Transport::Email);
+        let mut endpoints: Vec<Self> = Vec::new();
+        for transport in webhooks.chain(emails) {
+            let base_name = transport.name();
+            let mut name = base_name.clone();
+            // Endpoints without a name may share a URL, and would then get the same name.
             for number in 2.. {
-                if all.iter().all(|other| other.name != name) {
+                if endpoints.iter().all(|other| other.name != name) {
                     break;
                 }
-                name = format!("{first_choice}-{number}");
+                name = format!("{base_name}-{number}");
             }
-            all.push(Self { name, target, only: None });
+            endpoints.push(Self { name, transport, recipient: None });
         }
-        all
+        endpoints
     }
 
-    /// All that may have a queue: the endpoints, and each recipient of a mail.
+    /// Returns everything that may have a queue: the endpoints, and each recipient of a mail.
     pub fn with_recipients(config: &Config) -> Vec<Self> {
-        let mut all = Self::all(config);
-        for endpoint in all.clone() {
-            if let Target::Email(email) = &endpoint.target {
-                all.extend(email.to.iter().map(|to| endpoint.for_recipient(&to.0.email)));
+        let mut endpoints = Self::all(config);
+        for endpoint in endpoints.clone() {
+            if let Transport::Email(email) = &endpoint.transport {
+                endpoints.extend(email.to.iter().map(|to| endpoint.for_recipient(&to.0.email)));
             }
         }
-        all
+        endpoints
     }
 
+    /// Returns the endpoint that sends this mail to a single recipient.
     pub fn for_recipient(&self, address: &Address) -> Self {
         let name = format!("{}:{address}", self.name);
-        Self { name, target: self.target.clone(), only: Some(address.clone()) }
+        Self { name, transport: self.transport.clone(), recipient: Some(address.clone()) }
     }
 
-    /// `json`, `slack`, `discord`, `teams` or `email`.
+    /// Returns `json`, `slack`, `discord`, `teams` or `email`.
     pub fn format(&self) -> &'static str {
-        match &self.target {
-            Target::Webhook(webhook) => webhook.format.as_str(),
-            Target::Email(_) => "email",
+        match &self.transport {
+            Transport::Webhook(webhook) => webhook.format.as_str(),
+            Transport::Email(_) => "email",
         }
     }
 
+    /// Whether people read the notifications, as opposed to a program that receives JSON.
     pub fn is_for_people(&self) -> bool {
-        !matches!(&self.target, Target::Webhook(webhook) if webhook.format == Format::Json)
+        !matches!(&self.transport, Transport::Webhook(webhook) if webhook.format == Format::Json)
     }
 
-    pub fn wants(&self, event: EventType, recovered: bool) -> bool {
-        let (Target::Webhook(Webhook { events, .. }) | Target::Email(Email { events, .. })) =
-            &self.target;
-        match (events, event) {
-            (Some(events), _) => events.contains(&event),
-            _ if !self.is_for_people() => true,
-            (None, EventType::Started | EventType::Bumped | EventType::Packaged) => false,
-            (None, EventType::Skipped) => recovered,
-            (None, _) => true,
+    /// Whether the endpoint gets this type of event. Without an `events` list, programs get every
+    /// event and people only the results. `recovered` is whether the event ends a failure.
+    pub fn subscribes_to(&self, event: EventType, recovered: bool) -> bool {
+        let events = match &self.transport {
+            Transport::Webhook(webhook) => &webhook.events,
+            Transport::Email(email) => &email.events,
+        };
+        if let Some(events) = events {
+            return events.contains(&event);
+        }
+        if !self.is_for_people() {
+            return true;
+        }
+        match event {
+            EventType::Started | EventType::Bumped | EventType::Packaged => false,
+            EventType::Skipped => recovered,
+            _ => true,
         }
     }
 
+    /// Returns the time limit of one attempt.
     pub fn timeout(&self) -> Duration {
-        let (Target::Webhook(Webhook { timeout, .. }) | Target::Email(Email { timeout, .. })) =
-            &self.target;
-        timeout.0
+        match &self.transport {
+            Transport::Webhook(webhook) => webhook.timeout.0,
+            Transport::Email(email) => email.timeout.0,
+        }
     }
 
-    /// Reads its secrets, and contacts nobody.
+    /// Reads the endpoint's secrets and returns the errors. It contacts nobody.
     pub fn problems(&self) -> Vec<anyhow::Error> {
-        match &self.target {
-            Target::Webhook(hook) => {
+        match &self.transport {
+            Transport::Webhook(hook) => {
                 [webhook::url(hook).err(), webhook::key(hook).err()].into_iter().flatten().collect()
             }
-            Target::Email(mail) => email::credentials(mail).err().into_iter().collect(),
+            Transport::Email(mail) => email::credentials(mail).err().into_iter().collect(),
         }
     }
 
-    /// One attempt at delivering the event with this id and this stored body.
+    /// Makes one attempt at delivering the event with this id and this stored body.
     pub fn send(&self, id: &str, body: &str) -> Result<Sent, Undelivered> {
-        match &self.target {
-            Target::Webhook(hook) => webhook::send(hook, id, body).map(|()| Sent::default()),
-            Target::Email(mail) => email::send(mail, self.only.as_ref(), id, body),
+        match &self.transport {
+            Transport::Webhook(hook) => webhook::send(hook, id, body).map(|()| Sent::default()),
+            Transport::Email(mail) => email::send(mail, self.recipient.as_ref(), id, body),
         }
     }
 }
 
-impl Target {
-    /// Made from the config alone: an event must find its queue also when a secret is unreadable.
+impl Transport {
+    /// Returns the configured name, or derives a name from the URL or the recipients. It reads no
+    /// secret, because an event must find its queue even when a secret is unreadable.
     fn name(&self) -> String {
         let (name, kind, identity) = match self {
             Self::Webhook(webhook) => (

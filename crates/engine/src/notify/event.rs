@@ -1,4 +1,4 @@
-//! An event, and its form as the body of a json webhook, which is also how the outbox stores it.
+//! Events and their JSON form, which the outbox stores and a JSON webhook receives.
 
 use anyhow::Result;
 use debwright_base::text;
@@ -11,10 +11,13 @@ use serde_json::Value;
 
 use super::attempt::{Retry, Undelivered};
 
-const MAX_BODY: usize = 256 << 10;
-/// Ever tighter limits on the items of a list and the bytes of a text. The last fits any event.
-const CUTS: [(usize, usize); 5] = [(500, 8192), (200, 2048), (50, 1024), (10, 512), (2, 512)];
+const MAX_BODY_SIZE: usize = 256 << 10;
+/// Ever tighter limits on the items of a list and the bytes of a text. With the last pair, any
+/// event fits.
+const SHRINK_LIMITS: [(usize, usize); 5] =
+    [(500, 8192), (200, 2048), (50, 1024), (10, 512), (2, 512)];
 
+/// Something that has happened and that endpoints are notified of.
 #[derive(Serialize, Deserialize)]
 pub struct Event {
     #[serde(rename = "type")]
@@ -23,6 +26,7 @@ pub struct Event {
     pub data: Data,
 }
 
+/// The subject of an event: a run, missed scheduled runs, a signing key or a test message.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Data {
@@ -32,56 +36,67 @@ pub enum Data {
     Test { endpoint: String },
 }
 
+/// The data of an event about a run.
 #[derive(Serialize, Deserialize)]
 pub struct Run {
     #[serde(flatten)]
     pub report: Report,
     pub notes: Option<Notes>,
-    /// The run's page.
+    /// The URL of the run's page.
     pub url: Option<String>,
-    /// Whether the release before this one failed and this one did not.
+    /// Whether this release has succeeded after the previous release failed.
     pub recovered: bool,
 }
 
-/// A new id for an event.
+/// Generates a random id for an event.
 pub fn new_id() -> String {
     format!("msg_{}", hex::encode(rand::random::<[u8; 16]>()))
 }
 
 impl Event {
+    /// Serialises the event as JSON, shortened if necessary to fit the size limit.
     pub fn body(&self) -> Result<String> {
         let mut value = serde_json::to_value(self)?;
         let mut body = value.to_string();
-        for (items, bytes) in CUTS {
-            if body.len() < MAX_BODY {
+        for (max_items, max_bytes) in SHRINK_LIMITS {
+            if body.len() < MAX_BODY_SIZE {
                 break;
             }
-            shrink(&mut value, items, bytes);
+            shrink(&mut value, max_items, max_bytes);
             body = value.to_string();
         }
         Ok(body)
     }
 }
 
-/// Cuts every text and list. What a list `x` loses is added to a field `more_x` beside it.
-fn shrink(value: &mut Value, items: usize, bytes: usize) {
+/// Shortens every text and list. The number of items that a list `x` loses is added to the field
+/// `more_x` beside it.
+fn shrink(value: &mut Value, max_items: usize, max_bytes: usize) {
     match value {
-        Value::String(text) => *text = text::cut(text, bytes),
-        Value::Array(list) => list.iter_mut().for_each(|item| shrink(item, items, bytes)),
+        Value::String(text) => *text = text::cut(text, max_bytes),
+        Value::Array(list) => {
+            for item in list {
+                shrink(item, max_items, max_bytes);
+            }
+        }
         Value::Object(fields) => {
-            let mut lost = Vec::new();
+            let mut dropped = Vec::new();
             for (name, field) in fields.iter_mut() {
                 if let Value::Array(list) = field
-                    && list.len() > items
+                    && list.len() > max_items
                 {
-                    let excess = list.len() - items;
-                    // A log's last lines are the ones that matter.
-                    list.drain(if name == "log_tail" { 0..excess } else { items..list.len() });
-                    lost.push((format!("more_{name}"), excess as u64));
+                    let excess = list.len() - max_items;
+                    if name == "log_tail" {
+                        // The end of a log matters most.
+                        list.drain(..excess);
+                    } else {
+                        list.truncate(max_items);
+                    }
+                    dropped.push((format!("more_{name}"), excess as u64));
                 }
-                shrink(field, items, bytes);
+                shrink(field, max_items, max_bytes);
             }
-            for (name, excess) in lost {
+            for (name, excess) in dropped {
                 let before = fields.get(&name).and_then(Value::as_u64).unwrap_or(0);
                 fields.insert(name, (before + excess).into());
             }
@@ -90,6 +105,7 @@ fn shrink(value: &mut Value, items: usize, bytes: usize) {
     }
 }
 
+/// Parses a stored body. A damaged body is a permanent failure.
 pub fn read_stored(body: &str) -> Result<Event, Undelivered> {
     serde_json::from_str(body).map_err(|error| {
         Undelivered::new(Retry::Never, &format!("the event in the journal is damaged: {error}"))

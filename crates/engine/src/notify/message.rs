@@ -1,50 +1,53 @@
-//! What an event tells people, in no service's markup yet.
+//! Describes an event for people, independently of any service's markup.
 
 use debwright_base::text;
 use debwright_model::config::notify::EventType;
 use debwright_model::notes::{self, Heading, Notes};
-use debwright_model::{Failure, Outcome};
+use debwright_model::{Failure, Outcome, Report};
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::event::{Data, Event, Run};
 
+/// The title and the lines of a notification.
 pub struct Message {
     pub title: String,
     pub lines: Vec<Line>,
 }
 
-/// Every text is one printable line, and may hold anything else that a stranger wrote.
+/// A part of a message. Each text is one printable line, but is otherwise untrusted: it may come
+/// from a commit or a log.
 pub enum Line {
-    /// Starts with words of our own.
+    /// A line that starts with debwright's own words.
     Text(String),
-    Heading {
-        text: String,
-        url: Option<String>,
-    },
-    Item {
-        text: String,
-        review: Option<String>,
-    },
+    /// A heading, which is a link if it has a URL.
+    Heading { text: String, url: Option<String> },
+    /// A change in a list, with the URL of its review.
+    Item { text: String, review: Option<String> },
+    /// The last lines of a log.
     Log(Vec<String>),
 }
 
 impl Message {
-    /// `room` bounds every list and text. With none, the message is a few hundred bytes that still
-    /// give the project, the version, the outcome and the link.
-    pub fn of(event: &Event, room: usize) -> Self {
+    /// Describes the event. `budget` limits the length of every list and text. With a budget of
+    /// zero, the message has a few hundred bytes, but still gives the project, the version, the
+    /// outcome and the link.
+    pub fn of(event: &Event, budget: usize) -> Self {
         let (title, text) = match &event.data {
-            Data::Run(run) => return Self::of_run(event.kind, run, room),
+            Data::Run(run) => return Self::of_run(event.kind, run, budget),
             Data::Missed { project, first, last, count } => (
                 format!("{project} missed {}", text::counted(*count as usize, "scheduled release")),
-                match count {
-                    1 => format!("It was due at {}.", time(*first)),
-                    _ => format!("They were due from {} to {}.", time(*first), time(*last)),
+                if *count == 1 {
+                    format!("It was due at {}.", time(*first))
+                } else {
+                    format!("They were due from {} to {}.", time(*first), time(*last))
                 },
             ),
             Data::Key { fingerprint, expires_at, expired } => (
-                match expired {
-                    true => format!("The APT signing key expired at {}", time(*expires_at)),
-                    false => format!("The APT signing key expires at {}", time(*expires_at)),
+                if *expired {
+                    format!("The APT signing key expired at {}", time(*expires_at))
+                } else {
+                    format!("The APT signing key expires at {}", time(*expires_at))
                 },
                 format!("Extend or replace key {fingerprint}: an expired key stops all releases."),
             ),
@@ -56,14 +59,14 @@ impl Message {
         Self { title, lines: vec![Line::Text(text)] }
     }
 
-    fn of_run(kind: EventType, run: &Run, room: usize) -> Self {
+    fn of_run(kind: EventType, run: &Run, budget: usize) -> Self {
         let report = &run.report;
         let mut message = Self { title: title(kind, run), lines: Vec::new() };
         if run.recovered {
-            message.say("Recovered: releases work again after the last failure.");
+            message.add_text("Recovered: releases work again after the last failure.".to_owned());
         }
         if let Some(build) = report.build {
-            message.say(&format!("Build: {} → {}", build.old, build.new));
+            message.add_text(format!("Build: {} → {}", build.old, build.new));
         }
         if let Some(review) = &report.review
             && kind == EventType::Waiting
@@ -79,95 +82,124 @@ impl Message {
         if let Some(previous) = &report.previous_version
             && kind == EventType::RolledBack
         {
-            message.say(&format!("The channel offers {previous} again."));
+            message.add_text(format!("The channel offers {previous} again."));
         }
         if !report.packages.is_empty() && report.error.is_none() {
-            let mut seen = std::collections::BTreeSet::new();
-            let names = report.packages.iter().map(|deb| deb.name.clone());
-            let names = Vec::from_iter(names.filter(|name| seen.insert(name.clone())));
-            message.say(&format!("Packages: {}", text::list(&names, room.min(20), 0)));
+            let names =
+                report.packages.iter().map(|package| package.name.clone()).unique().collect_vec();
+            message.add_text(format!("Packages: {}", text::list(&names, budget.min(20), 0)));
         }
-        let targets = report.named_targets().map(|it| match report.error {
-            Some(_) => format!("{} {}", it.name, it.state()),
-            None => it.name.to_string(),
-        });
-        if let targets @ [_, ..] = &Vec::from_iter(targets)[..] {
-            message.say(&format!("Targets: {}", text::list(targets, room.min(20), 0)));
-        }
+        message.add_targets(report, budget);
         if let Some(acceptance) = &report.abi_break_accepted {
-            message.say(&format!("ABI break accepted by {}", text::line(&acceptance.by, 64)));
+            message.add_text(format!("ABI break accepted by {}", text::line(&acceptance.by, 64)));
         }
-        // However little room there is.
-        let (unchecked, others) =
-            report.warnings.split_at(usize::from(report.unverified).min(report.warnings.len()));
-        for warning in unchecked {
-            message.say(&format!("Warning: {}", text::line(warning, 150)));
-        }
-        let warnings = others.len().min(room.div_ceil(4));
-        for warning in &others[..warnings] {
-            message.say(&format!("Warning: {}", text::line(warning, 300)));
-        }
-        if let more @ 1.. = others.len() - warnings {
-            message.say(&format!("And {}.", text::counted(more, "more warning")));
-        }
+        message.add_warnings(report, budget);
+
         match (&report.error, &run.notes) {
-            (Some(failure), _) => message.add_failure(failure, room),
-            (None, Some(notes)) if kind != EventType::RolledBack => message.add_notes(notes, room),
+            (Some(failure), _) => message.add_failure(failure, budget),
+            (None, Some(notes)) if kind != EventType::RolledBack => {
+                message.add_notes(notes, budget);
+            }
             _ => {}
         }
-        match (report.run, run.url.clone().filter(|url| url.len() <= 300)) {
-            (Some(id), url @ Some(_)) => {
-                message.lines.push(Line::Heading { text: format!("Run {id}"), url });
+
+        if let Some(id) = report.run {
+            match &run.url {
+                Some(url) if url.len() <= 300 => {
+                    let url = Some(url.clone());
+                    message.lines.push(Line::Heading { text: format!("Run {id}"), url });
+                }
+                _ => message.add_heading(format!("Details: debwright show {id}")),
             }
-            (Some(id), None) => message.heading(format!("Details: debwright show {id}")),
-            (None, _) => {}
         }
         message
     }
 
-    fn add_failure(&mut self, failure: &Failure, room: usize) {
-        self.say(&format!("Error: {}", text::line(&failure.message, 150 + 50 * room)));
-        for hint in failure.hints.iter().take(room.div_ceil(4)) {
-            self.say(&format!("Help: {}", text::line(hint, 300)));
+    /// Lists the named targets. After a failure, the list gives the state of each.
+    fn add_targets(&mut self, report: &Report, budget: usize) {
+        let targets = report
+            .named_targets()
+            .map(|target| {
+                if report.error.is_some() {
+                    format!("{} {}", target.name, target.state())
+                } else {
+                    target.name.to_string()
+                }
+            })
+            .collect_vec();
+        if !targets.is_empty() {
+            self.add_text(format!("Targets: {}", text::list(&targets, budget.min(20), 0)));
         }
-        let tail = &failure.log_tail[failure.log_tail.len().saturating_sub(room.min(30))..];
+    }
+
+    fn add_warnings(&mut self, report: &Report, budget: usize) {
+        // The first warning of an unverified release reports that, and is shown with any budget.
+        let mut warnings = &report.warnings[..];
+        if report.unverified
+            && let Some((first, rest)) = warnings.split_first()
+        {
+            self.add_text(format!("Warning: {}", text::line(first, 150)));
+            warnings = rest;
+        }
+
+        let shown = warnings.len().min(budget.div_ceil(4));
+        for warning in &warnings[..shown] {
+            self.add_text(format!("Warning: {}", text::line(warning, 300)));
+        }
+        let omitted = warnings.len() - shown;
+        if omitted > 0 {
+            self.add_text(format!("And {}.", text::counted(omitted, "more warning")));
+        }
+    }
+
+    fn add_failure(&mut self, failure: &Failure, budget: usize) {
+        self.add_text(format!("Error: {}", text::line(&failure.message, 150 + 50 * budget)));
+        for hint in failure.hints.iter().take(budget.div_ceil(4)) {
+            self.add_text(format!("Help: {}", text::line(hint, 300)));
+        }
+        let tail = &failure.log_tail[failure.log_tail.len().saturating_sub(budget.min(30))..];
         if !tail.is_empty() {
-            self.heading(format!("Last {} of the log", text::counted(tail.len(), "line")));
+            self.add_heading(format!("Last {} of the log", text::counted(tail.len(), "line")));
             let lines = tail.iter().map(|line| text::cut(&text::printable(line), 300));
             self.lines.push(Line::Log(lines.collect()));
         }
     }
 
-    fn add_notes(&mut self, notes: &Notes, room: usize) {
-        for line in notes.abi_breaks.iter().take(room.min(5)) {
-            self.say(&format!("ABI break: {}", text::line(line, 300)));
+    fn add_notes(&mut self, notes: &Notes, budget: usize) {
+        for line in notes.abi_breaks.iter().take(budget.min(5)) {
+            self.add_text(format!("ABI break: {}", text::line(line, 300)));
         }
         if !notes.added_symbols.is_empty() {
-            let symbols = text::list(&notes.added_symbols, room.min(10), notes.more_added_symbols);
-            self.say(&format!("New symbols: {symbols}"));
+            let symbols =
+                text::list(&notes.added_symbols, budget.min(10), notes.more_added_symbols);
+            self.add_text(format!("New symbols: {symbols}"));
         }
-        for (heading, change) in notes.headed().take(room) {
+
+        for (heading, change) in notes.headed().take(budget) {
             match heading {
                 Some(Heading::Ticket(ticket)) => {
                     self.lines
                         .push(Line::Heading { text: ticket.id.clone(), url: ticket.url.clone() });
                 }
-                Some(Heading::Plain(name)) => self.heading(name.to_owned()),
+                Some(Heading::Plain(name)) => self.add_heading(name.to_owned()),
                 None => {}
             }
-            let others = change.tickets.iter().skip(1).map(|ticket| format!(" ({})", ticket.id));
-            let text = change.summary.clone() + &others.collect::<String>();
+            let other_tickets: String =
+                change.tickets.iter().skip(1).map(|ticket| format!(" ({})", ticket.id)).collect();
+            let text = format!("{}{other_tickets}", change.summary);
             self.lines.push(Line::Item { text, review: change.reviews.first().cloned() });
         }
-        let shown = notes.changes.len().min(room);
-        self.lines.extend(notes::left_out(notes.count() - shown).map(Line::Text));
+        let shown = notes.changes.len().min(budget);
+        if let Some(line) = notes::left_out(notes.count() - shown) {
+            self.add_text(line);
+        }
     }
 
-    fn say(&mut self, text: &str) {
-        self.lines.push(Line::Text(text.to_owned()));
+    fn add_text(&mut self, text: String) {
+        self.lines.push(Line::Text(text));
     }
 
-    fn heading(&mut self, text: String) {
+    fn add_heading(&mut self, text: String) {
         self.lines.push(Line::Heading { text, url: None });
     }
 }

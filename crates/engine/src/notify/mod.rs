@@ -1,4 +1,16 @@
-//! Events: which endpoints hear of what, and their way out through the journal's outbox.
+//! Notifications: sends events, such as a release or a failure, to webhooks, chats and mail.
+//!
+//! Notifications go through an outbox in the journal, so that none is lost in a crash and a slow
+//! endpoint never holds up a release. There are two stages:
+//!
+//! 1. [`record`] and the other `record_` functions store an `event`, and queue a delivery for each
+//!    `endpoint` that subscribes to it. They contact nobody.
+//! 2. A [`Dispatcher`] works through each endpoint's `queue` in order, on a background thread. It
+//!    retries a failed `attempt` with growing delays, and gives up after three days.
+//!
+//! `webhook` and `email` are the two transports. A JSON webhook gets the stored event as it is.
+//! For people, `message` turns the event into lines of text, which `chat` renders for Slack,
+//! Discord or Teams, and `email` renders as plain text.
 
 mod attempt;
 mod chat;
@@ -20,6 +32,7 @@ use debwright_base::error::describe;
 use debwright_base::secret::redact;
 use debwright_model::config::Config;
 use debwright_model::{Failure, Kind, Outcome, ProjectName, Report};
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
@@ -43,18 +56,22 @@ fn record_at(
     report: &Report,
     timestamp: Timestamp,
 ) -> Result<()> {
+    // Only the end of a release run shows whether the project's releases work.
+    let is_release = report.kind == Kind::Release && report.outcome != Outcome::Cancelled;
     let healthy = match kind {
-        _ if report.kind != Kind::Release || report.outcome == Outcome::Cancelled => None,
-        EventType::Succeeded | EventType::Skipped => Some(true),
-        EventType::Failed => Some(false),
+        EventType::Succeeded | EventType::Skipped if is_release => Some(true),
+        EventType::Failed if is_release => Some(false),
         _ => None,
     };
-    let failure = report.error.as_ref().filter(|_| healthy == Some(false));
-    let topic = failure.map(|failure| failure_topic(&report.project, failure));
+    let topic = match &report.error {
+        Some(failure) if healthy == Some(false) => Some(failure_topic(&report.project, failure)),
+        _ => None,
+    };
+
     journal.transaction(|| {
         let run = Run {
             report: redacted(report.clone()),
-            // Damaged notes are no reason to keep the event from anyone.
+            // The event is sent even if the notes are damaged.
             notes: report.run.and_then(|run| journal.document(run, Document::Notes).ok()?),
             url: config.base_url().zip(report.run).map(|(base, run)| format!("{base}/runs/{run}")),
             recovered: healthy == Some(true) && journal.is_failing(&report.project)?,
@@ -64,7 +81,7 @@ fn record_at(
     })
 }
 
-/// Records that `count` firings of the schedule, from `first` to `last`, were missed.
+/// Records that `count` scheduled runs, from `first` to `last`, were missed.
 pub fn record_missed(
     journal: &Journal,
     config: &Config,
@@ -78,7 +95,7 @@ pub fn record_missed(
     store(journal, config, &event, None, None)
 }
 
-/// Records an event at most once in 24 hours for each key, however often it is called.
+/// Records that a signing key expires soon or has expired, at most once in 24 hours for each key.
 pub fn record_key_expiring(
     journal: &Journal,
     config: &Config,
@@ -88,8 +105,8 @@ pub fn record_key_expiring(
 ) -> Result<()> {
     let topic = format!("key {fingerprint}");
     journal.transaction(|| {
-        let recent = |last| now.duration_since(last).abs() < SignedDuration::from_hours(24);
-        if journal.last_event_on(&topic)?.is_some_and(recent) {
+        let is_recent = |last| now.duration_since(last).abs() < SignedDuration::from_hours(24);
+        if journal.last_event_on(&topic)?.is_some_and(is_recent) {
             return Ok(());
         }
         let expired = expires_at <= now;
@@ -99,15 +116,21 @@ pub fn record_key_expiring(
     })
 }
 
-/// Unreadable secrets and malformed URLs. It contacts nobody.
+/// Describes each endpoint's unreadable secrets and malformed URLs. It contacts nobody.
 pub fn problems(config: &Config) -> Vec<String> {
-    let of = |endpoint: &Endpoint| -> Vec<String> {
-        let line = |error| format!("the endpoint {}: {}", endpoint.name, describe(error));
-        endpoint.problems().iter().map(line).collect()
-    };
-    Endpoint::all(config).iter().flat_map(of).collect()
+    let mut problems = Vec::new();
+    for endpoint in Endpoint::all(config) {
+        for error in endpoint.problems() {
+            problems.push(format!("the endpoint {}: {}", endpoint.name, describe(&error)));
+        }
+    }
+    problems
 }
 
+/// Stores an event and queues its deliveries.
+///
+/// Events with the same `topic` report the same problem, and an endpoint for people gets only one
+/// of a project's such events a day. `healthy` is whether the event shows that releases work.
 fn store(
     journal: &Journal,
     config: &Config,
@@ -120,54 +143,75 @@ fn store(
         Data::Missed { project, .. } => (Some(project), None, false),
         Data::Key { .. } | Data::Test { .. } => (None, None, false),
     };
-    let all = Endpoint::all(config);
-    let mut endpoints = Vec::new();
-    for endpoint in all.iter().filter(|endpoint| endpoint.wants(event.kind, recovered)) {
-        let told = match project.zip(topic).filter(|_| endpoint.is_for_people()) {
-            Some((project, topic)) => journal.last_told(&endpoint.name, project, topic)?,
-            None => None,
+
+    let endpoints = Endpoint::all(config);
+    let mut recipients = Vec::new();
+    for endpoint in &endpoints {
+        if !endpoint.subscribes_to(event.kind, recovered) {
+            continue;
+        }
+        let last_notified = match (project, topic) {
+            (Some(project), Some(topic)) if endpoint.is_for_people() => {
+                journal.last_told(&endpoint.name, project, topic)?
+            }
+            _ => None,
         };
-        if told.is_none_or(|told| is_another_day(told, event.timestamp)) {
-            endpoints.push(endpoint.name.as_str());
+        if last_notified.is_none_or(|last| is_another_day(last, event.timestamp)) {
+            recipients.push(endpoint.name.as_str());
         }
     }
-    let body = (!endpoints.is_empty()).then(|| event.body()).transpose()?;
-    let (id, kind, at, body) = (&event::new_id(), event.kind, event.timestamp, body.as_deref());
-    journal.add_event(&NewEvent { id, kind, at, project, run, topic, healthy, body }, &endpoints)
-}
 
-/// Asking for a full 24 hours would hide every nightly failure that comes a second earlier than
-/// the night before.
-fn is_another_day(told: Timestamp, now: Timestamp) -> bool {
-    let day = |time: Timestamp| time.as_second().div_euclid(24 * 3600);
-    day(told) != day(now) && now.duration_since(told).abs() >= SignedDuration::from_hours(20)
-}
-
-/// What makes two failures the same: the project, the step, the message and the log's error lines,
-/// in any order, and without the words that hold a number, a commit or a temporary path.
-fn failure_topic(project: &ProjectName, failure: &Failure) -> String {
-    let steady = |line: &String| {
-        let varies =
-            |word: &str| word.contains(|c: char| c.is_ascii_digit()) || word.contains("tmp");
-        line.split_whitespace().filter(|word| !varies(word)).collect::<Vec<_>>().join(" ")
+    let body = if recipients.is_empty() { None } else { Some(event.body()?) };
+    let new_event = NewEvent {
+        id: &event::new_id(),
+        kind: event.kind,
+        at: event.timestamp,
+        project,
+        run,
+        topic,
+        healthy,
+        body: body.as_deref(),
     };
+    journal.add_event(&new_event, &recipients)
+}
+
+/// Whether the date has changed and most of a day has passed. Requiring a full 24 hours would hide
+/// every nightly failure that comes a second earlier than the night before.
+fn is_another_day(earlier: Timestamp, now: Timestamp) -> bool {
+    let day = |time: Timestamp| time.as_second().div_euclid(24 * 3600);
+    day(earlier) != day(now) && now.duration_since(earlier).abs() >= SignedDuration::from_hours(20)
+}
+
+/// Returns a key that is equal for repeats of the same failure.
+///
+/// It covers the project, the step, the message and the log's error lines in any order. It leaves
+/// out the words that contain a number, a commit or a temporary path.
+fn failure_topic(project: &ProjectName, failure: &Failure) -> String {
+    let varies = |word: &str| word.contains(|c: char| c.is_ascii_digit()) || word.contains("tmp");
+    let stable_words =
+        |line: &String| line.split_whitespace().filter(|word| !varies(word)).join(" ");
     let errors = failure.log_tail.iter().filter(|line| line.to_lowercase().contains("error:"));
-    let lines: BTreeSet<_> = errors.chain([&failure.message]).map(steady).collect();
-    let digest = Sha256::digest(Vec::from_iter(lines).join("\n"));
+    let lines: BTreeSet<_> = errors.chain([&failure.message]).map(stable_words).collect();
+    let digest = Sha256::digest(lines.iter().join("\n"));
     format!("failure {project} {} {}", failure.step, hex::encode(&digest[..8]))
 }
 
+/// Removes secrets from the report's failure, checks and warnings.
 fn redacted(mut report: Report) -> Report {
-    let failure_hints = report.error.iter_mut().map(|failure| &mut failure.hints);
-    for hints in failure_hints.chain(report.checks.iter_mut().map(|check| &mut check.hints)) {
-        hints.rewrite(redact);
+    if let Some(failure) = &mut report.error {
+        failure.message = redact(&failure.message);
+        failure.hints.rewrite(redact);
+        failure.command = failure.command.as_deref().map(redact);
+        for line in &mut failure.log_tail {
+            *line = redact(line);
+        }
     }
-    let failure = report.error.iter_mut().flat_map(|failure| {
-        failure.log_tail.iter_mut().chain(&mut failure.command).chain([&mut failure.message])
-    });
-    let checks = report.checks.iter_mut().map(|check| &mut check.detail);
-    for text in failure.chain(checks).chain(&mut report.warnings) {
-        *text = redact(text);
+    for check in &mut report.checks {
+        check.detail = redact(&check.detail);
+        check.hints.rewrite(redact);
+    }
+    for warning in &mut report.warnings {
+        *warning = redact(warning);
     }
     report
 }

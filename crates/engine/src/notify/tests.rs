@@ -1,9 +1,9 @@
-//! What is recorded for whom, when it is tried again, and what fits.
+//! Tests of which endpoints get an event, when deliveries are retried, and how messages are cut.
 
 use std::time::Duration;
 
 use debwright_base::error::Hints;
-use debwright_model::notes::{Commit, Notes};
+use debwright_model::notes::{Commit, Notes, Settings};
 use debwright_model::{AbiChange, Artifact, ArtifactKind, BuildChange, Channel, Step};
 use serde_json::Value;
 
@@ -37,19 +37,24 @@ impl Outbox {
         record_at(&self.journal, &self.config, kind, report, at(time)).unwrap();
     }
 
+    /// Returns the bodies of the events that are queued for the endpoint.
     fn queued(&self, endpoint: &str) -> Vec<Value> {
-        let all = self.journal.recent_deliveries(0).unwrap();
-        let own = all.iter().filter(|delivery| delivery.endpoint == endpoint);
-        own.map(|own| self.journal.event_body(own).unwrap().parse().unwrap()).collect()
+        let deliveries = self.journal.recent_deliveries(0).unwrap();
+        deliveries
+            .iter()
+            .filter(|delivery| delivery.endpoint == endpoint)
+            .map(|delivery| self.journal.event_body(delivery).unwrap().parse().unwrap())
+            .collect()
     }
 
+    /// Returns the times of the queued events, in the form that [`at`] parses.
     fn times(&self, endpoint: &str) -> Vec<String> {
         let time = |event: &Value| event["timestamp"].as_str().unwrap()[8..16].to_owned();
         self.queued(endpoint).iter().map(time).collect()
     }
 }
 
-/// A day of one month and a time, such as `01T03:00`.
+/// Parses a day of June 2025 and a time, such as `01T03:00`.
 fn at(time: &str) -> Timestamp {
     format!("2025-06-{time}Z").parse().unwrap()
 }
@@ -81,7 +86,7 @@ fn failed(log: &[&str]) -> Report {
 }
 
 #[test]
-fn people_hear_of_the_same_failure_once_a_day_and_machines_every_time() {
+fn people_get_the_same_failure_once_a_day_and_programs_every_time() {
     let outbox = Outbox::new();
     for (time, error) in [
         ("01T03:00", "a.c:1: error: no size"),
@@ -97,7 +102,7 @@ fn people_hear_of_the_same_failure_once_a_day_and_machines_every_time() {
 }
 
 #[test]
-fn a_recovery_is_told_once_and_makes_the_next_failure_news() {
+fn a_recovery_is_reported_once_and_the_next_failure_is_reported_again() {
     let outbox = Outbox::new();
     outbox.record(EventType::Skipped, &report(), "01T01:00");
     outbox.record(EventType::Failed, &failed(&[]), "01T02:00");
@@ -112,9 +117,9 @@ fn a_recovery_is_told_once_and_makes_the_next_failure_news() {
 }
 
 #[test]
-fn each_key_is_warned_of_once_a_day_and_missed_firings_are_told() {
+fn each_expiring_key_is_reported_once_a_day_and_missed_runs_are_reported() {
     let outbox = Outbox::new();
-    let (journal, config) = (&outbox.journal, &outbox.config);
+    let Outbox { journal, config, .. } = &outbox;
     for (key, time) in [("A", "01T03:00"), ("B", "01T03:01"), ("A", "02T02:00"), ("A", "02T03:00")]
     {
         record_key_expiring(journal, config, key, at("02T00:00"), at(time)).unwrap();
@@ -132,7 +137,8 @@ fn each_key_is_warned_of_once_a_day_and_missed_firings_are_told() {
 #[test]
 fn an_event_is_undone_with_its_step_and_outlives_pruning_while_it_waits() {
     let outbox = Outbox::new();
-    let (journal, mut report) = (&outbox.journal, report());
+    let journal = &outbox.journal;
+    let mut report = report();
     let run = journal.save(&mut new_run()).unwrap();
     report.run = Some(run);
     let step = journal.transaction(|| -> Result<()> {
@@ -147,7 +153,7 @@ fn an_event_is_undone_with_its_step_and_outlives_pruning_while_it_waits() {
     assert!(journal.event_body(&delivery).unwrap().contains("release.started"));
     assert_eq!(journal.outbox_summary().unwrap().oldest_waiting, Some(delivery.created_at));
 
-    queue::settle(&mut delivery, Ok(()), now());
+    queue::record_attempt(&mut delivery, Ok(()), now());
     journal.update_delivery(&delivery).unwrap();
     journal.prune_events(run).unwrap();
     assert!(journal.event_body(&delivery).is_err());
@@ -160,9 +166,10 @@ fn attempts_back_off_to_hourly_and_end_after_three_days() {
         let outbox = Outbox::new();
         outbox.record(EventType::Started, &report(), "01T00:00");
         let mut delivery = outbox.journal.queue_heads().unwrap().remove(0);
-        let (mut time, mut gaps) = (delivery.created_at, Vec::new());
+        let mut time = delivery.created_at;
+        let mut gaps = Vec::new();
         while delivery.state == DeliveryState::Waiting {
-            queue::settle(&mut delivery, Err(Undelivered::new(retry, "down")), time);
+            queue::record_attempt(&mut delivery, Err(Undelivered::new(retry, "down")), time);
             assert!(queue::until_due(&delivery, time - Duration::from_secs(1)).is_zero());
             let gap = queue::until_due(&delivery, time);
             gaps.push(gap.as_secs());
@@ -197,7 +204,7 @@ fn event(kind: EventType, report: Report, messages: impl Iterator<Item = String>
         files: Vec::new(),
         more_files: 0,
     });
-    let notes = Some(Notes::new(commits, 0, &Default::default()));
+    let notes = Some(Notes::new(commits, 0, &Settings::default()));
     let url = Some("https://releases.example.com/runs/1".to_owned());
     let run = Run { report: Report { run: Some(1), ..report }, notes, url, recovered: true };
     Event { kind, timestamp: now(), data: Data::Run(Box::new(run)) }
@@ -210,13 +217,13 @@ fn the_largest_events_fit_every_destination_and_keep_version_outcome_and_link() 
     let mut failure = failed(&[&[long.as_str(); 300][..], &["the last line"]].concat());
     failure.error.as_mut().unwrap().message = long.clone();
     let abi = AbiChange { added: many.clone(), changed: Some(long.clone()), ..Default::default() };
-    let (name, architecture, sha256) = Default::default();
+
     let package = Artifact {
         kind: ArtifactKind::Binary,
-        name,
-        architecture,
+        name: String::new(),
+        architecture: String::new(),
         path: "a.deb".into(),
-        sha256,
+        sha256: String::new(),
         size: 1,
         version: None,
         distribution: None,
@@ -226,7 +233,8 @@ fn the_largest_events_fit_every_destination_and_keep_version_outcome_and_link() 
         (EventType::Succeeded, report(), "released to nightly"),
         (EventType::Failed, failure, "failed at the build step"),
     ] {
-        let (abi, packages) = (vec![abi.clone(); 2], vec![package.clone(); 100]);
+        let abi = vec![abi.clone(); 2];
+        let packages = vec![package.clone(); 100];
         let report = Report { warnings: many.clone(), abi, packages, ..report };
         let body = event(kind, report, (0..400).map(|n| format!("A1-{n} {long}"))).body().unwrap();
         assert!(body.len() < 256 << 10);

@@ -1,13 +1,17 @@
-//! One HTTP request to a webhook: its signature, and what the answer means.
+//! Sends a signed HTTP request to a webhook, and interprets the response.
 
+use std::cmp::Reverse;
 use std::io::Read;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
+use debwright_base::error::ResultExt;
 use debwright_base::standard_webhooks::Key;
-use debwright_base::text;
+use debwright_base::{http, text};
 use debwright_model::config::notify::{Format, Webhook, webhook_url};
+use jiff::Timestamp;
 use reqwest::StatusCode;
+use reqwest::blocking::Response;
 use serde_json::Value;
 use url::Url;
 
@@ -15,22 +19,27 @@ use super::attempt::{Retry, Undelivered};
 use super::chat;
 use super::event::read_stored;
 
-const MAX_ANSWER: u64 = 16 << 10;
-/// A server's mistake must not silence an endpoint for good.
+const MAX_RESPONSE_SIZE: u64 = 16 << 10;
+/// Limits the pause that a server can ask for, so that a mistake does not silence it for good.
 const MAX_PAUSE: Duration = Duration::from_hours(24);
 
+/// Reads and validates the webhook's URL.
 pub fn url(webhook: &Webhook) -> Result<Url> {
     let url = webhook.url.resolve()?;
-    webhook_url(url.expose()).map_err(|problem| anyhow!("{} is of no use: {problem}", webhook.url))
+    webhook_url(url.expose())
+        .map_err(|problem| anyhow!("{} is not a usable URL: {problem}", webhook.url))
 }
 
+/// Reads the key that signs the webhook's requests, if the webhook has a secret.
 pub fn key(webhook: &Webhook) -> Result<Option<Key>> {
     let Some(source) = &webhook.secret else { return Ok(None) };
-    Key::new(&source.resolve()?).map(Some).with_context(|| {
-        format!("{source} is no webhook secret: base64 must follow `whsec_`. Make one with: echo whsec_$(openssl rand -base64 32)")
-    })
+    let key = Key::new(&source.resolve()?)
+        .with_context(|| format!("{source} is not a webhook secret: base64 must follow `whsec_`"))
+        .hint("generate a secret with `echo whsec_$(openssl rand -base64 32)`")?;
+    Ok(Some(key))
 }
 
+/// Posts the stored event in the webhook's format.
 pub fn send(webhook: &Webhook, id: &str, stored: &str) -> Result<(), Undelivered> {
     let mut url = url(webhook)?;
     let body = match webhook.format {
@@ -39,18 +48,17 @@ pub fn send(webhook: &Webhook, id: &str, stored: &str) -> Result<(), Undelivered
         Format::Discord => chat::discord(&read_stored(stored)?),
         Format::Teams => chat::teams(&read_stored(stored)?),
     };
-    // Otherwise Discord says yes before it has saved the message.
+    // Otherwise Discord reports success before it has saved the message.
     if webhook.format == Format::Discord && url.query_pairs().all(|(key, _)| key != "wait") {
         url.query_pairs_mut().append_pair("wait", "true");
     }
-    let client = if is_loopback(&url) {
-        debwright_base::http::client().no_proxy()
-    } else {
-        debwright_base::http::client()
-    };
-    let failed = |error| no_answer(error, webhook, &url);
-    let timestamp = jiff::Timestamp::now().as_second();
-    let mut request = (client.build().map_err(failed)?.post(url.clone()))
+
+    let client = if is_loopback(&url) { http::client().no_proxy() } else { http::client() };
+    let failed = |error| request_failed(error, webhook, &url);
+    let timestamp = Timestamp::now().as_second();
+    let client = client.build().map_err(failed)?;
+    let mut request = client
+        .post(url.clone())
         .timeout(webhook.timeout.0)
         .header("content-type", "application/json")
         .header("webhook-id", id)
@@ -59,34 +67,48 @@ pub fn send(webhook: &Webhook, id: &str, stored: &str) -> Result<(), Undelivered
         request = request.header("webhook-signature", key.sign(id, timestamp, body.as_bytes()));
     }
     let response = request.body(body).send().map_err(failed)?;
+    check_response(response, webhook.format, &url)
+}
 
+/// Decides from the response whether the delivery has succeeded and, if not, when to retry.
+fn check_response(response: Response, format: Format, url: &Url) -> Result<(), Undelivered> {
     let status = response.status();
-    if status.is_success() && webhook.format != Format::Teams {
+    if status.is_success() && format != Format::Teams {
         return Ok(());
     }
-    let header = response.headers().get("retry-after").and_then(|value| value.to_str().ok());
-    let header = header.map(str::to_owned);
-    let mut answer = Vec::new();
-    // The status stands, however much of the text arrives.
-    let _ = response.take(MAX_ANSWER).read_to_end(&mut answer);
-    let answer = text::decode(&answer);
-    if status.is_success() && teams_accepted(&answer) {
+
+    let retry_after = response
+        .headers()
+        .get("retry-after")
+        .and_then(|value| value.to_str().ok())
+        .map(str::to_owned);
+    let mut body = Vec::new();
+    // The status counts even if the body does not arrive in full.
+    let _ = response.take(MAX_RESPONSE_SIZE).read_to_end(&mut body);
+    let body = text::decode(&body);
+    if status.is_success() && teams_accepted(&body) {
         return Ok(());
     }
-    let retry = match pause(header.as_deref(), &answer, units_in_a_second(&url, webhook.format)) {
-        _ if is_final(status, webhook.format) => Retry::Never,
-        Some(pause) => Retry::After(pause),
-        None => Retry::Later,
+
+    let retry = if is_permanent(status, format) {
+        Retry::Never
+    } else {
+        requested_pause(retry_after.as_deref(), &body, units_per_second(url, format))
+            .map_or(Retry::Later, Retry::After)
     };
-    let detail = match text::line(&scrub(&answer, &url), 200) {
-        _ if status.is_redirection() => "; redirects are not followed, so set the new URL".into(),
-        text if text.is_empty() => text,
-        text => format!(": {text}"),
+    let excerpt = text::line(&scrub(&body, url), 200);
+    let detail = if status.is_redirection() {
+        "; redirects are not followed, so set the new URL".to_owned()
+    } else if excerpt.is_empty() {
+        String::new()
+    } else {
+        format!(": {excerpt}")
     };
     Err(Undelivered::new(retry, &format!("the server answered {status}{detail}")))
 }
 
-/// A proxy's loopback is not ours.
+/// Whether the URL names the local host. Such a request must bypass any proxy, which would connect
+/// to its own loopback instead.
 fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(url::Host::Ipv4(address)) => address.is_loopback(),
@@ -95,34 +117,39 @@ fn is_loopback(url: &Url) -> bool {
     }
 }
 
-fn no_answer(error: reqwest::Error, webhook: &Webhook, url: &Url) -> Undelivered {
-    let (timed_out, connecting) = (error.is_timeout(), error.is_connect());
+/// Describes a request that got no response.
+fn request_failed(error: reqwest::Error, webhook: &Webhook, url: &Url) -> Undelivered {
+    let timed_out = error.is_timeout();
+    let while_connecting = error.is_connect();
     let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
-    let reason = match scrub(&cause, url) {
-        _ if timed_out && connecting => "cannot connect: timed out".to_owned(),
-        _ if timed_out => {
-            format!("no answer within {}", humantime::format_duration(webhook.timeout.0))
-        }
-        cause if cause.contains("UnknownIssuer") => {
-            format!("cannot connect: {cause}; install ca-certificates, and add your own CA to it")
-        }
-        cause if connecting => format!("cannot connect: {cause}"),
-        cause => format!("the request failed: {cause}"),
+    let cause = scrub(&cause, url);
+
+    let reason = if timed_out && while_connecting {
+        "cannot connect: timed out".to_owned()
+    } else if timed_out {
+        format!("no answer within {}", humantime::format_duration(webhook.timeout.0))
+    } else if cause.contains("UnknownIssuer") {
+        format!("cannot connect: {cause}; install ca-certificates, and add your own CA to it")
+    } else if while_connecting {
+        format!("cannot connect: {cause}")
+    } else {
+        format!("the request failed: {cause}")
     };
     Undelivered::new(Retry::Later, &reason)
 }
 
-/// Teams can answer 200 with the text of an error.
-fn teams_accepted(answer: &str) -> bool {
-    match serde_json::from_str::<Value>(answer) {
+/// Whether the body confirms the delivery. Teams can respond with 200 and the text of an error.
+fn teams_accepted(body: &str) -> bool {
+    match serde_json::from_str::<Value>(body) {
         Ok(Value::Object(fields)) => fields.get("error").is_none_or(Value::is_null),
-        _ => ["", "1", "ok", "accepted"].contains(&answer.trim().to_lowercase().as_str()),
+        _ => ["", "1", "ok", "accepted"].contains(&body.trim().to_lowercase().as_str()),
     }
 }
 
-/// Whether the same request can never succeed, and would only hold up those behind it. A team's
-/// own receiver that refuses us may be in the middle of a deployment; a chat service means it.
-fn is_final(status: StatusCode, format: Format) -> bool {
+/// Whether the same request can never succeed, and would only hold up the rest of the queue. A
+/// team's own receiver may refuse a request in the middle of a deployment, but a chat service's
+/// refusal is final.
+fn is_permanent(status: StatusCode, format: Format) -> bool {
     match status.as_u16() {
         400 | 410 | 413 | 415 | 422 => true,
         401 | 403 | 404 => format != Format::Json,
@@ -130,9 +157,12 @@ fn is_final(status: StatusCode, format: Format) -> bool {
     }
 }
 
-/// Discord counts its waits in milliseconds before API version 8, and a URL that names no version,
-/// as the one that its app hands out, gets version 6. It also takes Slack's format there.
-fn units_in_a_second(url: &Url, format: Format) -> f64 {
+/// Returns how many units of a requested pause make one second.
+///
+/// Before API version 8, Discord counts in milliseconds. A URL without a version, such as the URL
+/// that Discord's app hands out, gets version 6. Discord also accepts Slack's format, so the host
+/// counts as well as the format.
+fn units_per_second(url: &Url, format: Format) -> f64 {
     let host = url.domain().unwrap_or_default().split('.').rev().nth(1);
     let is_discord = format == Format::Discord || matches!(host, Some("discord" | "discordapp"));
     let version =
@@ -140,28 +170,33 @@ fn units_in_a_second(url: &Url, format: Format) -> f64 {
     if is_discord && version.unwrap_or(6) < 8 { 1000.0 } else { 1.0 }
 }
 
-/// The longer of `Retry-After`, as a number or a date, and Discord's `retry_after`.
-fn pause(header: Option<&str>, answer: &str, units_in_a_second: f64) -> Option<Duration> {
-    let seconds = |units: f64| Duration::try_from_secs_f64(units / units_in_a_second).ok();
+/// Returns the pause that the server asks for: the longer of the `Retry-After` header, which is a
+/// number or a date, and Discord's `retry_after` field in the body.
+fn requested_pause(header: Option<&str>, body: &str, units_per_second: f64) -> Option<Duration> {
+    let seconds = |units: f64| Duration::try_from_secs_f64(units / units_per_second).ok();
     let in_header = header.and_then(|text| match text.trim().parse() {
         Ok(number) => seconds(number),
         Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok(),
     });
-    let in_body = (serde_json::from_str::<Value>(answer).ok())
+    let in_body = serde_json::from_str::<Value>(body)
+        .ok()
         .and_then(|json| seconds(json.get("retry_after")?.as_f64()?));
     in_header.max(in_body).map(|pause| pause.min(MAX_PAUSE))
 }
 
-/// Servers like to repeat the path that they could not find, and any part of it may be the token.
+/// Masks the URL's secret parts in a server's text. Servers often repeat the path that they could
+/// not find, and any part of that path may be the token.
 fn scrub(text: &str, url: &Url) -> String {
     let tail = &url[url::Position::BeforePath..];
     let pieces = tail.split(['/', '?', '&', '=']).filter(|piece| piece.len() >= 6);
-    let whole = [tail, url.path(), url.username(), url.password().unwrap_or_default()];
+    let components = [tail, url.path(), url.username(), url.password().unwrap_or_default()];
     let mut parts = Vec::new();
-    for part in pieces.chain(whole.into_iter().filter(|part| part.len() >= 3)) {
+    for part in pieces.chain(components.into_iter().filter(|part| part.len() >= 3)) {
         parts.push(percent_encoding::percent_decode_str(part).decode_utf8_lossy());
         parts.push(part.into());
     }
-    parts.sort_by_key(|part| std::cmp::Reverse(part.len()));
+
+    // Longer parts go first, because masking a shorter part would break up those that contain it.
+    parts.sort_by_key(|part| Reverse(part.len()));
     parts.iter().fold(text.to_owned(), |text, part| text.replace(part.as_ref(), "***"))
 }
