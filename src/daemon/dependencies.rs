@@ -1,4 +1,4 @@
-//! Waiting for the projects below, so that one wave of changes gives each project one release.
+//! Makes a project wait for its dependencies, so that one set of changes releases it only once.
 
 use std::time::{Duration, Instant};
 
@@ -14,30 +14,40 @@ use debwright_model::config::Config;
 
 use super::state::{Daemon, locked};
 
-/// A stream of pushes could keep a project below at work for ever.
-const LONGEST_WAIT: Duration = Duration::from_secs(6 * 3600);
+/// The wait has a limit, because a stream of pushes could keep a dependency busy for ever.
+const MAX_WAIT: Duration = Duration::from_secs(6 * 3600);
 
-/// Queues the requests of the projects that it is told to.
-type Queue<'a> = &'a dyn Fn(&dyn Fn(&ProjectName) -> bool) -> Result<()>;
+/// Queues the unserved requests of the projects that a predicate selects.
+type QueueRequests<'a> = &'a dyn Fn(&dyn Fn(&ProjectName) -> bool) -> Result<()>;
 
-/// Until none of them is queued or at work.
-pub fn wait(daemon: &Daemon, project: &ProjectName, queue: Queue, stop: &Stop) -> Result<()> {
-    let (config, began) = (daemon.config(), Instant::now());
-    let below = Vec::from_iter(config.stack.dependencies_of(project));
-    let has_thread = |need: &ProjectName| locked(&daemon.queues).waiting.contains_key(need);
+/// Waits until none of the project's dependencies is queued or running.
+pub fn wait(
+    daemon: &Daemon,
+    project: &ProjectName,
+    queue_requests: QueueRequests,
+    stop: &Stop,
+) -> Result<()> {
+    let config = daemon.config();
+    let started = Instant::now();
+    let dependencies: Vec<_> = config.stack.dependencies_of(project).collect();
+    let has_worker =
+        |dependency: &ProjectName| locked(&daemon.queues).waiting.contains_key(dependency);
     let is_busy_elsewhere = || {
         batch::is_under_way(&config)
-            || below.iter().any(|dependency| Lock::is_held(&config.state.project_lock(dependency)))
+            || dependencies
+                .iter()
+                .any(|dependency| Lock::is_held(&config.state.project_lock(dependency)))
     };
+
     let scheduler = &daemon.stack_scheduler;
     scheduler.wait_for_dependencies(&config.stack, project, stop, || {
-        if began.elapsed() >= LONGEST_WAIT {
+        if started.elapsed() >= MAX_WAIT {
             return Ok(Outlook::Overdue);
         }
         let is_pending = || scheduler.has_pending_dependency(&config.stack, project);
         if !is_pending() && !is_busy_elsewhere() {
             // A command that has just ended may not have queued the projects in between yet.
-            queue(&|other| below.contains(&other) && !has_thread(other))?;
+            queue_requests(&|other| dependencies.contains(&other) && !has_worker(other))?;
             if !is_pending() {
                 return Ok(Outlook::Clear);
             }
@@ -47,12 +57,12 @@ pub fn wait(daemon: &Daemon, project: &ProjectName, queue: Queue, stop: &Stop) -
     })
 }
 
-/// So that `status` shows that it waits.
+/// Records the project's queued scheduled run, so that `status` shows the run as waiting.
 fn record_scheduled_run(daemon: &Daemon, config: &Config, project: &ProjectName) -> Result<()> {
     let scheduled_at = locked(&daemon.queues)
         .waiting
         .get_mut(project)
-        .and_then(|it| it.as_mut()?.scheduled_at.take());
+        .and_then(|waiting| waiting.as_mut()?.scheduled_at.take());
     let Some(scheduled_at) = scheduled_at else { return Ok(()) };
     release::record_scheduled_run(&Journal::open(&config.state)?, project, scheduled_at)
 }

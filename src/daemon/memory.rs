@@ -1,16 +1,18 @@
-//! Returning a release's memory to the system. glibc would keep it all day for the next one.
+//! Returns a release's memory to the system. glibc would otherwise keep it until the next release.
 
-/// glibc can shrink only its first heap on request, and would give each thread another.
+/// Makes all threads share one heap. By default glibc gives each thread a heap of its own, but it
+/// can shrink only the first heap on request.
 pub fn use_one_heap() {
-    // SAFETY: it takes no pointer.
+    // SAFETY: `mallopt` takes no pointers.
     #[cfg(target_env = "gnu")]
     unsafe {
         nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1)
     };
 }
 
-pub fn give_back() {
-    // SAFETY: it takes no pointer, and releases only what is free.
+/// Returns the heap's free memory to the system.
+pub fn release_free_memory() {
+    // SAFETY: `malloc_trim` takes no pointers, and releases only memory that is free.
     #[cfg(target_env = "gnu")]
     unsafe {
         nix::libc::malloc_trim(0)

@@ -1,4 +1,20 @@
-//! The service: fires schedules, serves the control socket and HTTP, and answers to signals and systemd.
+//! The long-running service that `debwright daemon` starts.
+//!
+//! [`run`] locks the state directory, resumes the work that the previous daemon left unfinished,
+//! and enters the main loop. The loop ticks the `scheduler`, feeds systemd's watchdog, and handles
+//! signals: SIGHUP reloads the config, and SIGTERM or SIGINT stops the daemon.
+//!
+//! Work arrives in two ways:
+//!
+//! - Schedules, push hooks and the API's trigger queue a release with [`Daemon::trigger`]. Each
+//!   project with queued work has a thread in `workers`, which merges the requests, waits for the
+//!   project's `dependencies`, and retries transient failures.
+//! - A command from the control `socket`, or an operator's action from [`web`], runs on a thread of
+//!   its own in `requests`.
+//!
+//! The main loop and the listeners are async and share one thread. Everything that blocks runs on
+//! other threads, which share the [`Daemon`] in `state`. The engine does the actual releasing, and
+//! `observer` turns its progress into log entries and the service's status line.
 
 mod activity;
 mod dependencies;
@@ -15,7 +31,8 @@ mod workers;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
-use debwright_base::error::describe;
+use debwright_base::error::{Diagnostic, describe};
+use debwright_base::fs::remove_tree;
 use debwright_base::lock::Lock;
 use debwright_engine::journal::Journal;
 use debwright_engine::notify::Dispatcher;
@@ -29,57 +46,66 @@ use crate::web;
 use scheduler::Scheduler;
 use state::{Daemon, locked};
 
-/// Runs until SIGTERM or SIGINT.
+/// Runs the daemon until SIGTERM or SIGINT.
 pub fn run(config: Arc<Config>) -> Result<()> {
     memory::use_one_heap();
     systemd::start_logging();
     Journal::open(&config.state)?;
-    let _alone = Lock::try_acquire(&config.state.lock("daemon"))?.with_context(|| {
+    let _daemon_lock = Lock::try_acquire(&config.state.lock("daemon"))?.with_context(|| {
         format!("another daemon already uses {}", config.state.path().display())
     })?;
-    debwright_base::fs::remove_tree(&config.state.transfers())?;
+    remove_tree(&config.state.transfers())?;
     Journal::open(&config.state)?.interrupt_actions()?;
+
     let daemon = Arc::new(Daemon {
         config: Mutex::new(config.clone()),
-        courier: Mutex::new(Some(Dispatcher::start(config.clone()))),
+        dispatcher: Mutex::new(Some(Dispatcher::start(config.clone()))),
         queues: Mutex::default(),
         stack_scheduler: StackScheduler::default(),
         threads: Mutex::default(),
         activity: Mutex::default(),
     });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let ended = runtime.block_on(serve(&daemon));
+    let result = runtime.block_on(serve(&daemon));
+
     systemd::stopping();
     let _ = std::fs::remove_file(config.state.socket());
     runtime.shutdown_background();
     daemon.stop_all();
     tracing::info!("stopped");
-    ended
+    result
 }
 
+/// Starts the listeners, and runs the main loop until a signal ends it.
 async fn serve(daemon: &Arc<Daemon>) -> Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
+
     let config = daemon.config();
     tokio::spawn(socket::accept(daemon.clone(), socket::listen(&config.state)?));
-    let (for_triggers, for_calls) = (daemon.clone(), daemon.clone());
+    let for_triggers = daemon.clone();
+    let for_actions = daemon.clone();
     let mut server = web::Server::new(
         move |project, options| for_triggers.trigger(project, options),
-        move |caller, work| requests::from_http(&for_calls, caller, work),
+        move |caller, work| requests::spawn_for_http(&for_actions, caller, work),
     );
-    server.follow(&config)?;
+    server.apply_config(&config)?;
+
     daemon.resume_open_runs()?;
     daemon.resume_requests()?;
     let mut scheduler = Scheduler::default();
     tracing::info!("started with {}: {} project(s)", config.path.display(), config.projects.len());
     systemd::ready();
+
     loop {
+        let socket = config.state.socket();
         ensure!(
-            config.state.socket().exists(),
-            "{} has vanished; is the state directory gone?",
-            config.state.socket().display()
+            socket.exists(),
+            Diagnostic::new(format!("{} has vanished", socket.display()))
+                .hint("check that the state directory still exists")
         );
+
         let shared = daemon.clone();
         scheduler = spawn_blocking(move || {
             scheduler.tick(&shared, Timestamp::now());
@@ -87,8 +113,10 @@ async fn serve(daemon: &Arc<Daemon>) -> Result<()> {
         })
         .await?;
         systemd::alive();
+
+        let pause = scheduler.time_until_next_tick(Timestamp::now());
         tokio::select! {
-            () = tokio::time::sleep(scheduler.nap(Timestamp::now()).min(systemd::watchdog_interval())) => {}
+            () = tokio::time::sleep(pause.min(systemd::watchdog_interval())) => {}
             _ = hangup.recv() => {
                 systemd::reloading();
                 let shared = daemon.clone();
@@ -106,20 +134,22 @@ async fn serve(daemon: &Arc<Daemon>) -> Result<()> {
 }
 
 impl Daemon {
+    /// Loads the config again. If the new config is unusable, the old config stays in force.
     fn reload(&self, server: &mut web::Server) {
         let old = self.config();
         let loaded = Config::load(&old.path).and_then(|new| {
             ensure!(new.state == old.state, "a new state_dir needs a restart");
             let new = Arc::new(new);
-            server.follow(&new)?;
+            server.apply_config(&new)?;
             Ok(new)
         });
-        self.set_config_broken(loaded.is_err());
+        self.set_reload_failed(loaded.is_err());
         match loaded {
             Ok(new) => {
                 *locked(&self.config) = new.clone();
                 self.forget_removed_projects(&new);
-                let replaced = locked(&self.courier).replace(Dispatcher::start(new.clone()));
+                // The old dispatcher is dropped only after the lock has been released.
+                let replaced = locked(&self.dispatcher).replace(Dispatcher::start(new.clone()));
                 drop(replaced);
                 tracing::info!(
                     "reloaded {}: {} project(s)",

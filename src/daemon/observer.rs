@@ -5,25 +5,28 @@ use std::sync::Mutex;
 
 use debwright_engine::session::Progress;
 use debwright_model::config::Config;
-use debwright_model::{Kind, Outcome, ProjectName, RunId};
+use debwright_model::{Kind, Outcome, ProjectName, Report, RunId};
 
 use super::activity::Activity;
 use super::state::{Daemon, locked};
 use super::systemd;
 
-/// Follows one call.
+/// Observes the progress of one invocation.
 pub struct Observer<'a> {
     daemon: &'a Daemon,
     caller: &'a str,
-    /// A call that works on several projects has a run for each.
+    /// The current runs. An invocation that works on several projects has a run for each, keyed by
+    /// the project in [`Progress::Of`].
     runs: Mutex<BTreeMap<Option<ProjectName>, (ProjectName, RunId)>>,
 }
 
 impl Daemon {
+    /// Creates an observer for an invocation by this caller.
     pub fn observer<'a>(&'a self, caller: &'a str) -> Observer<'a> {
         Observer { daemon: self, caller, runs: Mutex::default() }
     }
 
+    /// Changes the activity, and sends the status line to systemd if the line has changed.
     fn change_activity(&self, change: impl FnOnce(&mut Activity)) {
         let mut activity = locked(&self.activity);
         change(&mut activity);
@@ -34,44 +37,50 @@ impl Daemon {
         }
     }
 
-    pub(super) fn set_next_firing(&self, next: Option<String>) {
+    pub(super) fn set_next_scheduled_run(&self, next: Option<String>) {
         self.change_activity(|activity| {
-            if let Some(next) = next.as_ref().filter(|_| next != activity.next_firing) {
-                tracing::info!("next firing: {next}");
+            if next != activity.next_scheduled_run
+                && let Some(next) = &next
+            {
+                tracing::info!("next scheduled run: {next}");
             }
-            activity.next_firing = next;
+            activity.next_scheduled_run = next;
         });
     }
 
-    /// No later run would clear the failure of a project that has left the config.
+    /// Forgets the failures of projects that are no longer in the config, since no later run would
+    /// clear them.
     pub(super) fn forget_removed_projects(&self, config: &Config) {
         self.change_activity(|activity| {
             activity.failed.retain(|project, _| config.projects.contains_key(project));
         });
     }
 
-    pub(super) fn set_config_broken(&self, broken: bool) {
-        self.change_activity(|activity| activity.config_broken = broken);
+    pub(super) fn set_reload_failed(&self, failed: bool) {
+        self.change_activity(|activity| activity.reload_failed = failed);
     }
 }
 
 impl Observer<'_> {
-    pub fn see(&self, progress: &Progress) {
-        let (part, progress) = match progress {
+    /// Logs the progress and updates the status line.
+    pub fn observe(&self, progress: &Progress) {
+        let (key, progress) = match progress {
             Progress::Of(project, progress) => (Some(project.clone()), &**progress),
-            whole => (None, whole),
+            other => (None, other),
         };
         let mut runs = locked(&self.runs);
         if let Progress::Run { project, run } = progress {
-            runs.insert(part.clone(), (project.clone(), *run));
+            runs.insert(key.clone(), (project.clone(), *run));
         }
-        let Some((name, run)) = runs.get(&part) else {
+        let Some((name, run)) = runs.get(&key) else {
             if let Progress::Note(text) = progress {
                 tracing::info!("{text}");
             }
             return;
         };
-        let (project, run) = (name.as_str(), *run);
+
+        let project = name.as_str();
+        let run = *run;
         match progress {
             Progress::Run { .. } => tracing::info!(
                 project,
@@ -80,9 +89,9 @@ impl Observer<'_> {
                 "{project}: run {run} for {}",
                 self.caller
             ),
-            Progress::Started(step) => self
-                .daemon
-                .change_activity(|activity| activity.running.extend([(name.clone(), *step)])),
+            Progress::Started(step) => self.daemon.change_activity(|activity| {
+                activity.running.insert(name.clone(), *step);
+            }),
             Progress::Output(_) | Progress::Log { .. } | Progress::Of(..) => {}
             Progress::Target { target, step, status, summary, .. } => {
                 tracing::info!(project, run, "{project} {target}: {step} {status} {summary}");
@@ -96,47 +105,46 @@ impl Observer<'_> {
                     seconds,
                     "{project}: {step} {status} {summary}"
                 );
-                self.daemon.wake_courier();
+                self.daemon.wake_dispatcher();
             }
             Progress::Note(text) => tracing::info!(project, run, "{project}: {text}"),
             Progress::Warning(text) => tracing::warn!(project, run, "{project}: {text}"),
             Progress::Finished(report) => {
-                let (outcome, version) =
-                    (report.outcome.as_str(), report.version.as_ref().map(ToString::to_string));
-                match &report.error {
-                    Some(error) if report.outcome == Outcome::Failed => {
-                        tracing::error!(
-                            project,
-                            run,
-                            outcome,
-                            version,
-                            step = error.step.as_str(),
-                            "{project}: run {run} failed in {}: {}",
-                            error.step,
-                            error.to_text()
-                        );
-                    }
-                    _ => tracing::info!(
-                        project,
-                        run,
-                        outcome,
-                        version,
-                        "{project}: run {run} {outcome}"
-                    ),
-                }
+                log_outcome(project, run, report);
                 self.daemon.change_activity(|activity| {
                     activity.running.remove(name);
-                    // A promotion or a rollback says nothing of whether releases work.
+                    // A promotion or a rollback does not show whether releases work.
                     if report.kind != Kind::Release {
                         return;
                     }
-                    activity.failed.remove(name);
-                    activity
-                        .failed
-                        .extend((report.outcome == Outcome::Failed).then(|| (name.clone(), run)));
+                    if report.outcome == Outcome::Failed {
+                        activity.failed.insert(name.clone(), run);
+                    } else {
+                        activity.failed.remove(name);
+                    }
                 });
-                self.daemon.wake_courier();
+                self.daemon.wake_dispatcher();
             }
         }
+    }
+}
+
+fn log_outcome(project: &str, run: RunId, report: &Report) {
+    let outcome = report.outcome.as_str();
+    let version = report.version.as_ref().map(ToString::to_string);
+    match &report.error {
+        Some(error) if report.outcome == Outcome::Failed => {
+            tracing::error!(
+                project,
+                run,
+                outcome,
+                version,
+                step = error.step.as_str(),
+                "{project}: run {run} failed in {}: {}",
+                error.step,
+                error.to_text()
+            );
+        }
+        _ => tracing::info!(project, run, outcome, version, "{project}: run {run} {outcome}"),
     }
 }

@@ -1,5 +1,7 @@
-//! Looks now and then at the runs that wait: whether a review has landed or is overdue, and whether a
-//! held release can go on. A push hook or the last dependant's run is only quicker.
+//! Polls the runs that are waiting, for a review or for the rebuilds of their dependants.
+//!
+//! A poll finds out whether a review has landed or is overdue, and whether a held release can
+//! continue. A push hook, or the run of the last dependant, only makes that happen sooner.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,15 +17,16 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::state::Daemon;
 
-const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_secs(4);
-const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(5);
+const MIN_INTERVAL: SignedDuration = SignedDuration::from_secs(4);
+const MAX_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
 
-/// When each waiting run was last looked at.
+/// Remembers when each waiting run was last polled.
 #[derive(Default)]
-pub struct Reviews(BTreeMap<RunId, Timestamp>);
+pub struct ReviewPoller(BTreeMap<RunId, Timestamp>);
 
-impl Reviews {
-    /// After a new config every run is looked at, since its project may have left `review`.
+impl ReviewPoller {
+    /// Queues each waiting run that is due for a poll. After a reload every run is due, because its
+    /// project may no longer land through `review`.
     pub fn tick(
         &mut self,
         daemon: &Arc<Daemon>,
@@ -36,42 +39,47 @@ impl Reviews {
         if !is_new_config && !config.projects.values().any(may_wait) {
             return Ok(());
         }
+
         let journal = Journal::open(&config.state)?;
-        let earlier = std::mem::take(&mut self.0);
+        let last_polls = std::mem::take(&mut self.0);
         for run in journal.all_open_runs()?.iter().filter(|run| run.outcome() == Outcome::Waiting) {
             let project = config.projects.get(&run.project);
             let (Some(id), Some(project)) = (run.id, project) else {
                 continue;
             };
-            // Whoever began it, nobody is asking now, and a rollback may have come between.
+            // A pause applies even if a person has started the run. Nobody is asking for this poll,
+            // and a rollback may have happened in the meantime.
             if journal.paused(&run.project)?.is_some() {
                 continue;
             }
+
             let (since, deadline) = match &run.review {
                 Some(review) if review.is_pending() => {
                     (review.since, review::deadline(project, review))
                 }
                 _ => (run.started_at, Timestamp::MAX),
             };
-            let last = earlier.get(&id).copied().filter(|_| !is_new_config);
-            match last.filter(|last| !is_due(since, *last, deadline, now)) {
-                Some(last) => self.0.insert(id, last),
-                None => {
-                    let options = Options { only_run: Some(id), ..Options::plain(run.trigger) };
-                    daemon.trigger(&run.project, options)?;
-                    self.0.insert(id, now)
-                }
-            };
+            let last_poll = if is_new_config { None } else { last_polls.get(&id).copied() };
+            if let Some(last) = last_poll
+                && !is_due(since, last, deadline, now)
+            {
+                self.0.insert(id, last);
+            } else {
+                let options = Options { only_run: Some(id), ..Options::plain(run.trigger) };
+                daemon.trigger(&run.project, options)?;
+                self.0.insert(id, now);
+            }
         }
         Ok(())
     }
 }
 
-/// A review that a robot merges lands within seconds, and one that has waited for days can wait
-/// minutes more.
+/// Whether a run that has waited `since` and was polled at `last` is due again. The interval grows
+/// with the wait: a review that a bot merges lands within seconds, while a review that has waited
+/// for days can wait a few minutes more. The deadline always gets a poll.
 fn is_due(since: Timestamp, last: Timestamp, deadline: Timestamp, now: Timestamp) -> bool {
-    let pause = (last.duration_since(since) / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-    now.duration_since(last).abs() >= pause || (last < deadline && deadline <= now)
+    let interval = (last.duration_since(since) / 10).clamp(MIN_INTERVAL, MAX_INTERVAL);
+    now.duration_since(last).abs() >= interval || (last < deadline && deadline <= now)
 }
 
 #[cfg(test)]
@@ -79,7 +87,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn looks_grow_rarer_and_one_falls_on_the_deadline() {
+    fn polls_grow_rarer_and_one_falls_on_the_deadline() {
         let at = |second| Timestamp::from_second(second).unwrap();
         for (last, now, due) in [
             (0, 3, false),

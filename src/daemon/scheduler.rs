@@ -1,4 +1,4 @@
-//! Fires the schedules by the wall clock, catches up on what was missed, and watches key expiry.
+//! Starts scheduled runs by the wall clock, catches up on missed runs, and watches key expiry.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,91 +15,113 @@ use debwright_model::{ProjectName, Trigger};
 use debwright_repository::Health;
 use jiff::{SignedDuration, Timestamp};
 
-use super::reviews::Reviews;
+use super::reviews::ReviewPoller;
 use super::state::Daemon;
 
-/// Timers stand still during a suspend and ignore a clock that is set, so we look this often.
-const LOOK: Duration = Duration::from_secs(5);
-/// A firing that is seen later than this was missed.
-const ON_TIME: SignedDuration = SignedDuration::from_secs(5);
-/// A clock that goes back further was wrong before; waiting for it to return would stop releases.
+/// Sleeping timers stand still during a suspend and ignore changes to the clock, so the scheduler
+/// reads the wall clock at least this often.
+const MAX_SLEEP: Duration = Duration::from_secs(5);
+/// A scheduled run that is noticed later than this counts as missed.
+const MAX_LATENESS: SignedDuration = SignedDuration::from_secs(5);
+/// A clock that goes back further than this was wrong before. Waiting for it to reach the old time
+/// again would stop all releases.
 const CLOCK_RESET: SignedDuration = SignedDuration::from_hours(3);
-const KEY_CHECK: SignedDuration = SignedDuration::from_hours(1);
+const KEY_CHECK_INTERVAL: SignedDuration = SignedDuration::from_hours(1);
 
+/// Does the daemon's periodic work.
 #[derive(Default)]
 pub struct Scheduler {
     /// The config that `timers` were made from.
     config: Option<Arc<Config>>,
     timers: BTreeMap<ProjectName, Timer>,
     keys_checked: Option<Timestamp>,
-    reviews: Reviews,
+    reviews: ReviewPoller,
 }
 
+/// Tracks the schedule of one project.
 struct Timer {
-    /// The line and zone. Firings of another schedule are not missed ones.
+    /// The schedule's line and time zone. When they change, the earlier times of the new schedule
+    /// do not count as missed.
     schedule: String,
-    /// Every firing up to this time has been passed on.
-    until: Timestamp,
+    /// Every scheduled run up to this time has been queued.
+    handled_until: Timestamp,
     next: Option<Timestamp>,
-    /// Since when this daemon has been watching.
-    since: Timestamp,
+    /// When this daemon began to track the schedule.
+    watching_since: Timestamp,
 }
 
+/// The scheduled runs that have come due since the previous tick.
 #[derive(Debug, PartialEq)]
 struct Due {
+    /// The time of the latest run.
     last: Timestamp,
-    /// The first and last firing that did not happen on time, and their count.
-    missed: Option<(Timestamp, Timestamp, u64)>,
+    missed: Option<Missed>,
+}
+
+/// A series of scheduled runs that did not start on time.
+#[derive(Debug, PartialEq)]
+struct Missed {
+    first: Timestamp,
+    last: Timestamp,
+    count: u64,
 }
 
 impl Timer {
     fn new(
         schedule: String,
-        until: Timestamp,
+        handled_until: Timestamp,
         now: Timestamp,
         next_after: &impl Fn(Timestamp) -> Option<Timestamp>,
     ) -> Self {
-        Self { schedule, until, next: next_after(until), since: now }
+        Self { schedule, handled_until, next: next_after(handled_until), watching_since: now }
     }
 
+    /// Moves the timer to `now`, and returns the runs that have come due.
     fn advance(
         &mut self,
         now: Timestamp,
         next_after: &impl Fn(Timestamp) -> Option<Timestamp>,
     ) -> Option<Due> {
-        if self.until.duration_since(now) > CLOCK_RESET {
+        if self.handled_until.duration_since(now) > CLOCK_RESET {
             *self = Self::new(std::mem::take(&mut self.schedule), now, now, next_after);
         }
+
         let mut due: Option<Due> = None;
         while let Some(scheduled_at) = self.next.filter(|next| *next <= now) {
             let mut missed = due.and_then(|due| due.missed);
-            if now.duration_since(scheduled_at) > ON_TIME || scheduled_at < self.since {
-                missed =
-                    Some(missed.map_or((scheduled_at, scheduled_at, 1), |(first, _, count)| {
-                        (first, scheduled_at, count + 1)
-                    }));
+            if now.duration_since(scheduled_at) > MAX_LATENESS || scheduled_at < self.watching_since
+            {
+                missed = Some(match missed {
+                    Some(earlier) => {
+                        Missed { last: scheduled_at, count: earlier.count + 1, ..earlier }
+                    }
+                    None => Missed { first: scheduled_at, last: scheduled_at, count: 1 },
+                });
             }
             due = Some(Due { last: scheduled_at, missed });
-            (self.until, self.next) = (scheduled_at, next_after(scheduled_at));
+            self.handled_until = scheduled_at;
+            self.next = next_after(scheduled_at);
         }
         due
     }
 }
 
 impl Scheduler {
+    /// Queues the runs that are due, polls the waiting runs, and checks the signing keys.
     pub fn tick(&mut self, daemon: &Arc<Daemon>, now: Timestamp) {
         let config = daemon.config();
-        let changed =
-            self.config.replace(config.clone()).is_none_or(|known| !Arc::ptr_eq(&known, &config));
+        let previous = self.config.replace(config.clone());
+        let is_new_config = previous.is_none_or(|previous| !Arc::ptr_eq(&previous, &config));
         self.timers.retain(|name, _| {
             config.projects.get(name).is_some_and(|project| project.schedule.is_some())
         });
-        // A project that fires with one that it needs has to find that one queued.
+
+        // Dependencies come first, so that a dependant with the same schedule finds them queued.
         for project in config.projects_in_order() {
             let name = project.name.as_str();
             let result = match &project.schedule {
-                Some(line) => self.follow(daemon, &config, project, line, changed, now),
-                None if changed => Journal::open(&config.state)
+                Some(line) => self.run_if_due(daemon, &config, project, line, is_new_config, now),
+                None if is_new_config => Journal::open(&config.state)
                     .and_then(|journal| journal.forget_schedule(&project.name)),
                 None => Ok(()),
             };
@@ -111,76 +133,98 @@ impl Scheduler {
                 );
             }
         }
-        if let Err(error) = self.reviews.tick(daemon, changed, now) {
-            tracing::error!("cannot follow the reviews: {}", describe(&error));
+
+        if let Err(error) = self.reviews.tick(daemon, is_new_config, now) {
+            tracing::error!("cannot poll the waiting runs: {}", describe(&error));
         }
+
         let next = self.timers.iter().filter_map(|(name, timer)| Some((timer.next?, name))).min();
-        daemon.set_next_firing(
+        daemon.set_next_scheduled_run(
             next.map(|(time, name)| format!("{name} at {}", time.strftime("%F %R UTC"))),
         );
 
-        if changed
-            || self
-                .keys_checked
-                .is_none_or(|checked| now.duration_since(checked).abs() >= KEY_CHECK)
-        {
+        let is_key_check_due = self
+            .keys_checked
+            .is_none_or(|checked| now.duration_since(checked).abs() >= KEY_CHECK_INTERVAL);
+        if is_new_config || is_key_check_due {
             self.keys_checked = Some(now);
             if let Err(error) = check_keys(&config, now) {
                 tracing::error!("cannot check the signing keys: {}", describe(&error));
             }
-            daemon.wake_courier();
+            daemon.wake_dispatcher();
         }
     }
 
-    fn follow(
+    /// Advances the project's timer, and queues one release if any scheduled runs have come due.
+    fn run_if_due(
         &mut self,
         daemon: &Arc<Daemon>,
         config: &Config,
         project: &Project,
         line: &Line,
-        changed: bool,
+        is_new_config: bool,
         now: Timestamp,
     ) -> Result<()> {
         let name = &project.name;
         let next_after =
             |time| line.next_after(&project.timezone, time).map(|next| next.timestamp());
         let schedule = || format!("{line} {}", project.timezone);
-        if self.timers.get(name).is_none_or(|timer| changed && timer.schedule != schedule()) {
+        if self.timers.get(name).is_none_or(|timer| is_new_config && timer.schedule != schedule()) {
             self.timers.remove(name);
-            let until = Journal::open(&config.state)?.follow_schedule(name, &schedule(), now)?;
-            self.timers.insert(name.clone(), Timer::new(schedule(), until, now, &next_after));
+            let handled_until =
+                Journal::open(&config.state)?.follow_schedule(name, &schedule(), now)?;
+            self.timers
+                .insert(name.clone(), Timer::new(schedule(), handled_until, now, &next_after));
         }
+
         let Some(due) = self.timers.get_mut(name).and_then(|timer| timer.advance(now, &next_after))
         else {
             return Ok(());
         };
-        let told = due.missed.map_or(Ok(()), |(first, last, count)| {
-            let journal = Journal::open(&config.state)?;
-            if journal.paused(name)?.is_none() {
-                tracing::warn!(
-                    project = name.as_str(),
-                    "{name}: missed {count} firing(s) since {first}; catching up once"
-                );
-                notify::record_missed(&journal, config, name, first, last, count)?;
-                daemon.wake_courier();
-            }
-            Ok(())
-        });
-        daemon.trigger(
-            name,
-            Options { scheduled_at: Some(due.last), ..Options::plain(Trigger::Schedule) },
-        )?;
-        told
+
+        // The release is queued even if the missed runs cannot be reported.
+        let reported = match &due.missed {
+            Some(missed) => report_missed(daemon, config, name, missed),
+            None => Ok(()),
+        };
+        let options = Options { scheduled_at: Some(due.last), ..Options::plain(Trigger::Schedule) };
+        daemon.trigger(name, options)?;
+        reported
     }
 
-    pub fn nap(&self, now: Timestamp) -> Duration {
-        let next = self.timers.values().filter_map(|timer| timer.next).min();
-        next.map_or(LOOK, |next| {
-            Duration::try_from(next.duration_since(now)).unwrap_or_default().min(LOOK)
-        })
+    /// Returns how long the daemon may sleep before it calls [`Self::tick`] again.
+    pub fn time_until_next_tick(&self, now: Timestamp) -> Duration {
+        match self.timers.values().filter_map(|timer| timer.next).min() {
+            Some(next) => {
+                Duration::try_from(next.duration_since(now)).unwrap_or_default().min(MAX_SLEEP)
+            }
+            None => MAX_SLEEP,
+        }
     }
 }
 
+/// Logs the missed runs and sends a notification, unless the project is paused.
+fn report_missed(
+    daemon: &Daemon,
+    config: &Config,
+    name: &ProjectName,
+    missed: &Missed,
+) -> Result<()> {
+    let journal = Journal::open(&config.state)?;
+    if journal.paused(name)?.is_some() {
+        return Ok(());
+    }
+    let Missed { first, last, count } = *missed;
+    tracing::warn!(
+        project = name.as_str(),
+        "{name}: missed {count} scheduled run(s) since {first}; catching up once"
+    );
+    notify::record_missed(&journal, config, name, first, last, count)?;
+    daemon.wake_dispatcher();
+    Ok(())
+}
+
+/// Warns about signing keys that expire soon, and about a problem with the repository's date.
 fn check_keys(config: &Config, now: Timestamp) -> Result<()> {
     if let Some(warning) = Health::new(config).date_warning(now) {
         tracing::warn!("{warning}");
@@ -200,6 +244,8 @@ fn check_keys(config: &Config, now: Timestamp) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use debwright_model::schedule::Zone;
+
     use super::*;
 
     fn at(time: &str) -> Timestamp {
@@ -207,18 +253,18 @@ mod tests {
     }
 
     /// Feeds these readings of the clock to a nightly timer that starts on 1 March.
-    fn fired(readings: &[&str]) -> Vec<Due> {
+    fn due_runs(readings: &[&str]) -> Vec<Due> {
         let line: Line = serde_json::from_str("\"0 3 * * *\"").unwrap();
         let next_after =
-            |time| line.next_after(&Default::default(), time).map(|next| next.timestamp());
+            |time| line.next_after(&Zone::default(), time).map(|next| next.timestamp());
         let mut timer =
             Timer::new(String::new(), at("03-01T00:00:00"), at("03-01T00:00:00"), &next_after);
         readings.iter().filter_map(|reading| timer.advance(at(reading), &next_after)).collect()
     }
 
     #[test]
-    fn a_firing_on_time_runs_once_even_if_the_clock_is_set_back_over_it() {
-        let due = fired(&[
+    fn a_punctual_run_starts_once_even_if_the_clock_is_set_back_over_it() {
+        let due = due_runs(&[
             "03-01T02:59:59",
             "03-01T03:00:00",
             "03-01T03:00:05",
@@ -229,21 +275,22 @@ mod tests {
     }
 
     #[test]
-    fn a_suspend_or_a_jump_over_firings_gives_one_catch_up() {
-        let (first, last) = (at("03-01T03:00:00"), at("03-03T03:00:00"));
+    fn a_suspend_or_a_jump_over_scheduled_runs_gives_one_catch_up() {
+        let first = at("03-01T03:00:00");
+        let last = at("03-03T03:00:00");
         assert_eq!(
-            fired(&["03-01T09:00:00", "03-01T09:00:05"]),
-            [Due { last: first, missed: Some((first, first, 1)) }]
+            due_runs(&["03-01T09:00:00", "03-01T09:00:05"]),
+            [Due { last: first, missed: Some(Missed { first, last: first, count: 1 }) }]
         );
         assert_eq!(
-            fired(&["03-03T09:00:00", "03-03T09:00:05"]),
-            [Due { last, missed: Some((first, last, 3)) }]
+            due_runs(&["03-03T09:00:00", "03-03T09:00:05"]),
+            [Due { last, missed: Some(Missed { first, last, count: 3 }) }]
         );
     }
 
     #[test]
-    fn releases_go_on_after_a_clock_that_was_far_ahead_is_corrected() {
-        let due = fired(&["12-01T00:00:00", "03-01T01:00:00", "03-01T03:00:00"]);
+    fn releases_continue_after_a_clock_that_was_far_ahead_is_corrected() {
+        let due = due_runs(&["12-01T00:00:00", "03-01T01:00:00", "03-01T03:00:00"]);
         assert_eq!(due[1..], [Due { last: at("03-01T03:00:00"), missed: None }]);
     }
 }

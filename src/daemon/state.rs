@@ -1,7 +1,8 @@
-//! What the daemon's threads share.
+//! The state that the daemon's threads share.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -15,47 +16,70 @@ use debwright_model::config::Config;
 use super::activity::Activity;
 use super::memory;
 
-/// How long work gets to stop. What is left then is finished at the next start, like any crash.
-const SHUTDOWN: Duration = Duration::from_secs(10);
+/// How long work gets to stop. The next start finishes whatever is left, as after a crash.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The state of a running daemon.
 pub struct Daemon {
     pub config: Mutex<Arc<Config>>,
-    pub courier: Mutex<Option<Dispatcher>>,
+    /// Delivers notifications. It is `None` after the shutdown.
+    pub dispatcher: Mutex<Option<Dispatcher>>,
     pub queues: Mutex<Queues>,
-    /// A project that waits long for its next retry is not pending there, so it holds up no dependant.
+    /// Makes projects wait for their dependencies. A project whose next retry is far off does not
+    /// count as pending there, so it does not hold up its dependants.
     pub stack_scheduler: StackScheduler,
     pub threads: Mutex<Threads>,
     pub activity: Mutex<Activity>,
 }
 
+/// The threads that [`Daemon::spawn`] has started.
 #[derive(Default)]
 pub struct Threads {
-    pub stops: BTreeMap<u64, Stop>,
-    pub started: u64,
-    pub closing: bool,
+    /// The stop signal of each running thread, by the thread's id.
+    stops: BTreeMap<u64, Stop>,
+    last_id: u64,
+    is_shutting_down: bool,
 }
 
-/// A panic in one project's thread must not take the others with it.
+/// Locks a mutex and ignores poisoning, so that a panic in one project's thread does not bring down
+/// the other threads.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// The queued releases of all projects.
 #[derive(Default)]
 pub struct Queues {
-    /// A project is listed while its thread lives, with the one call that waits, if any.
+    /// A project has an entry for as long as its worker runs. The value is the request that is
+    /// waiting, if any.
     pub waiting: BTreeMap<ProjectName, Option<Options>>,
-
+    /// The earliest time at which the next worker may start.
     pub next_start: Option<Instant>,
 }
 
+/// Removes a thread from [`Threads`] when the thread ends, also after a panic.
+struct Registration {
+    daemon: Arc<Daemon>,
+    id: u64,
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        locked(&self.daemon.threads).stops.remove(&self.id);
+    }
+}
+
 impl Daemon {
-    /// Work keeps the config that it started with.
+    /// Returns the current config. Work that is under way keeps the config that it started with.
     pub fn config(&self) -> Arc<Config> {
         locked(&self.config).clone()
     }
 
-    pub fn wake_courier(&self) {
-        locked(&self.courier).iter().for_each(Dispatcher::wake);
+    /// Makes the dispatcher look for new notifications.
+    pub fn wake_dispatcher(&self) {
+        if let Some(dispatcher) = &*locked(&self.dispatcher) {
+            dispatcher.wake();
+        }
     }
 
     /// Runs blocking work on a thread of its own, and stops it at shutdown.
@@ -63,37 +87,37 @@ impl Daemon {
         self: &Arc<Self>,
         work: impl FnOnce(&Arc<Self>, &Stop) + Send + 'static,
     ) -> Result<()> {
-        struct Registered(Arc<Daemon>, u64);
-        impl Drop for Registered {
-            fn drop(&mut self) {
-                locked(&self.0.threads).stops.remove(&self.1);
-            }
-        }
         let stop = Stop::default();
         let mut threads = locked(&self.threads);
-        ensure!(!threads.closing, Stopped::Shutdown);
-        threads.started += 1;
-        let registered = Registered(self.clone(), threads.started);
-        threads.stops.insert(registered.1, stop.clone());
+        ensure!(!threads.is_shutting_down, Stopped::Shutdown);
+        threads.last_id += 1;
+        let registration = Registration { daemon: self.clone(), id: threads.last_id };
+        threads.stops.insert(registration.id, stop.clone());
         drop(threads);
-        std::thread::Builder::new().spawn(move || {
-            let registered = registered;
-            work(&registered.0, &stop);
-            memory::give_back();
+
+        thread::Builder::new().spawn(move || {
+            let registration = registration;
+            work(&registration.daemon, &stop);
+            memory::release_free_memory();
         })?;
         Ok(())
     }
 
+    /// Asks every thread to stop, waits a limited time for them, and then stops the dispatcher.
     pub fn stop_all(&self) {
         let mut threads = locked(&self.threads);
-        threads.closing = true;
-        threads.stops.values().for_each(|stop| stop.request(Stopped::Shutdown));
-        drop(threads);
-        let asked = Instant::now();
-        while !locked(&self.threads).stops.is_empty() && asked.elapsed() < SHUTDOWN {
-            std::thread::sleep(Duration::from_millis(10));
+        threads.is_shutting_down = true;
+        for stop in threads.stops.values() {
+            stop.request(Stopped::Shutdown);
         }
-        let courier = locked(&self.courier).take();
-        drop(courier);
+        drop(threads);
+
+        let started = Instant::now();
+        while !locked(&self.threads).stops.is_empty() && started.elapsed() < SHUTDOWN_TIMEOUT {
+            thread::sleep(Duration::from_millis(10));
+        }
+
+        let dispatcher = locked(&self.dispatcher).take();
+        drop(dispatcher);
     }
 }

@@ -1,4 +1,7 @@
-//! Automatic releases: a thread for each project that has work, so that none waits for another.
+//! Runs queued releases.
+//!
+//! Each project that has work gets a thread of its own, so that a slow project does not hold up
+//! unrelated projects.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -16,16 +19,18 @@ use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Trigger};
 use super::dependencies;
 use super::state::{Daemon, locked};
 
-/// The waits after a failure that may pass. After the last, the next trigger tries again.
-const BACK_OFF: [u64; 6] = [5, 30, 120, 600, 1800, 3600];
-/// Between the starts of two projects, so that a shared 03:00 does not flood the git server.
+/// The delays, in seconds, before each retry of a transient failure. After the last retry, only a
+/// new trigger starts another attempt.
+const RETRY_DELAYS: [u64; 6] = [5, 30, 120, 600, 1800, 3600];
+/// A project that waits longer than this many seconds for a retry does not hold up its dependants.
+const MAX_BLOCKING_DELAY: u64 = 30;
+/// The time between the starts of two projects, so that a schedule that many projects share does
+/// not flood the git server.
 const STAGGER: Duration = Duration::from_millis(100);
-/// A project that waits longer for its next try holds up no project above it.
-const SHORT_BACK_OFF: u64 = 30;
 
 impl Daemon {
-    /// Asks for a release. Calls that pile up behind a run merge into one. Returns whether this
-    /// one merged.
+    /// Queues a release. Requests that pile up behind a run merge into one. Returns whether this
+    /// request merged with another.
     pub fn trigger(self: &Arc<Self>, project: &ProjectName, options: Options) -> Result<bool> {
         let mut queues = locked(&self.queues);
         if let Some(waiting) = queues.waiting.get_mut(project) {
@@ -33,62 +38,65 @@ impl Daemon {
             *waiting = Some(waiting.map_or(options, |earlier| merge(earlier, options)));
             return Ok(merged);
         }
+
         let start = queues.next_start.map_or_else(Instant::now, |next| next.max(Instant::now()));
         queues.next_start = Some(start + STAGGER);
         let name = project.clone();
         self.spawn(move |daemon, stop| {
             let worker = Worker { daemon, project: &name, stop };
-            let _ = stop
-                .sleep(start.saturating_duration_since(Instant::now()))
-                .and_then(|()| worker.work());
+            let delay = start.saturating_duration_since(Instant::now());
+            let _ = stop.sleep(delay).and_then(|()| worker.run());
         })?;
         queues.waiting.insert(project.clone(), Some(options));
         self.stack_scheduler.set_pending(project);
         Ok(false)
     }
 
-    /// Goes on with what the last daemon left unfinished.
+    /// Queues the runs that the previous daemon left unfinished.
     pub(super) fn resume_open_runs(self: &Arc<Self>) -> Result<()> {
         let config = self.config();
         let journal = Journal::open(&config.state)?;
         let mut runs = journal.all_open_runs()?;
-        // Calls merge, and that for a release takes the project's other runs along.
+        // The requests of a project merge into one. Its release comes last, because the request
+        // for a release also resumes the project's other runs.
         runs.sort_by_key(|run| {
             (config.stack.dependency_count(&run.project), run.kind == Kind::Release)
         });
         for run in runs {
             let report = journal.report(run)?;
-            if wants_retry(&report) {
-                self.trigger(
-                    &report.project,
-                    Options { only_run: report.run, ..Options::plain(report.trigger) },
-                )?;
+            if should_retry(&report) {
+                let options = Options { only_run: report.run, ..Options::plain(report.trigger) };
+                self.trigger(&report.project, options)?;
             }
         }
         Ok(())
     }
 
-    /// Queues again what the last daemon accepted and never got to.
+    /// Queues the requests that the previous daemon accepted but never served.
     pub(super) fn resume_requests(self: &Arc<Self>) -> Result<()> {
         self.queue_requests(|_, _, _| Ok(true))
     }
 
-    /// Queues the requests that have waited for an earlier run to end, and those that a call's
-    /// release has made.
-    pub(super) fn follow_up(self: &Arc<Self>) -> Result<()> {
-        self.follow_up_on(|_| true)
+    /// Queues the requests that have waited for an earlier run to end, and the requests that a
+    /// command's release has created.
+    pub(super) fn queue_follow_ups(self: &Arc<Self>) -> Result<()> {
+        self.queue_follow_ups_for(|_| true)
     }
 
-    fn follow_up_on(self: &Arc<Self>, is_wanted: impl Fn(&ProjectName) -> bool) -> Result<()> {
-        // A new release of a need may be just what a failed run has lacked. One in review plans
-        // again by itself.
+    fn queue_follow_ups_for(
+        self: &Arc<Self>,
+        is_selected: impl Fn(&ProjectName) -> bool,
+    ) -> Result<()> {
         self.queue_requests(|journal, project, trigger| {
+            // A new release of a dependency may be just what a failed run was missing. A run that
+            // is in review plans again by itself.
             let may_help =
                 |open: Run| trigger == Trigger::Needs && open.outcome() != Outcome::Waiting;
-            Ok(is_wanted(project) && journal.open_release(project)?.is_none_or(may_help))
+            Ok(is_selected(project) && journal.open_release(project)?.is_none_or(may_help))
         })
     }
 
+    /// Queues a release for each project that has an unserved request and that `is_ready` accepts.
     fn queue_requests(
         self: &Arc<Self>,
         is_ready: impl Fn(&Journal, &ProjectName, Trigger) -> Result<bool>,
@@ -99,7 +107,7 @@ impl Daemon {
             return Ok(());
         }
         for project in config.projects_in_order() {
-            if let Some(options) = owed(&journal, &project.name)?
+            if let Some(options) = unserved_request(&journal, &project.name)?
                 && project.check_releasable(options.ask).is_ok()
                 && is_ready(&journal, &project.name, options.trigger)?
             {
@@ -110,17 +118,16 @@ impl Daemon {
     }
 }
 
-/// The call that the project's unserved requests amount to.
-fn owed(journal: &Journal, project: &ProjectName) -> Result<Option<Options>> {
-    let call = |Request { trigger, force }| Options {
-        force,
-        only_if_requested: true,
-        ..Options::plain(trigger)
+/// Returns the options of the one release that would serve the project's unserved requests.
+fn unserved_request(journal: &Journal, project: &ProjectName) -> Result<Option<Options>> {
+    let Some(Request { trigger, force }) = journal.unserved_request(project)? else {
+        return Ok(None);
     };
-    Ok(journal.unserved_request(project)?.map(call))
+    Ok(Some(Options { force, only_if_requested: true, ..Options::plain(trigger) }))
 }
 
-/// A pause holds back schedules and pushes, but not a person's call, so that one prevails.
+/// Combines two requests into one. A pause blocks schedules and pushes but not a person's request,
+/// so a person's trigger takes precedence.
 fn merge(earlier: Options, later: Options) -> Options {
     Options {
         trigger: if earlier.trigger.is_automatic() { later.trigger } else { earlier.trigger },
@@ -132,12 +139,14 @@ fn merge(earlier: Options, later: Options) -> Options {
     }
 }
 
-fn wants_retry(report: &Report) -> bool {
-    let transient = report.outcome == Outcome::Failed
+/// Whether the run was cut short or has had a transient failure.
+fn should_retry(report: &Report) -> bool {
+    let is_transient = report.outcome == Outcome::Failed
         && report.error.as_ref().is_some_and(|error| error.transient);
-    transient || matches!(report.outcome, Outcome::Running | Outcome::Interrupted)
+    is_transient || matches!(report.outcome, Outcome::Running | Outcome::Interrupted)
 }
 
+/// The thread that runs one project's queued releases.
 struct Worker<'a> {
     daemon: &'a Arc<Daemon>,
     project: &'a ProjectName,
@@ -145,49 +154,58 @@ struct Worker<'a> {
 }
 
 impl Worker<'_> {
-    fn work(&self) -> Result<(), Stopped> {
-        while let Some(options) = self.next_call()? {
+    /// Releases until the project's queue is empty.
+    fn run(&self) -> Result<(), Stopped> {
+        while let Some(options) = self.next_request()? {
             self.release_with_retries(options)?;
-            // A call that has finished an earlier run has not planned for its own request.
-            if let Ok(Some(owed)) = self.still_owed() {
-                self.wait_for_needs()?;
-                self.release_with_retries(owed)?;
+            // If that only finished an earlier run, the request itself has not been planned yet.
+            if let Ok(Some(options)) = self.still_unserved() {
+                self.wait_for_dependencies()?;
+                self.release_with_retries(options)?;
             }
         }
         Ok(())
     }
 
-    /// It is taken only after the wait, so that those that come meanwhile merge with it.
-    fn next_call(&self) -> Result<Option<Options>, Stopped> {
+    /// Waits for the dependencies and then takes the queued request. Taking it only afterwards
+    /// lets the requests that arrive in the meantime merge with it.
+    fn next_request(&self) -> Result<Option<Options>, Stopped> {
         if matches!(locked(&self.daemon.queues).waiting.get(self.project), Some(Some(_))) {
-            self.wait_for_needs()?;
+            self.wait_for_dependencies()?;
         }
         Ok(self.take_waiting())
     }
 
-    fn wait_for_needs(&self) -> Result<(), Stopped> {
-        let queue = |is_wanted: &dyn Fn(&ProjectName) -> bool| self.daemon.follow_up_on(is_wanted);
-        let waited = dependencies::wait(self.daemon, self.project, &queue, self.stop);
+    fn wait_for_dependencies(&self) -> Result<(), Stopped> {
+        let queue_requests = |is_selected: &dyn Fn(&ProjectName) -> bool| {
+            self.daemon.queue_follow_ups_for(is_selected)
+        };
+        let result = dependencies::wait(self.daemon, self.project, &queue_requests, self.stop);
         self.stop.check()?;
-        self.tell_of(waited);
+        self.log_stack_error(result);
         Ok(())
     }
 
-    fn tell_of(&self, result: Result<()>) {
-        if let (Err(error), project) = (result, self.project.as_str()) {
-            tracing::error!(project, "{project}: cannot follow its stack: {}", describe(&error));
+    fn log_stack_error(&self, result: Result<()>) {
+        if let Err(error) = result {
+            let project = self.project.as_str();
+            let reason = describe(&error);
+            tracing::error!(project, "{project}: cannot schedule its stack: {reason}");
         }
     }
 
-    /// Nothing while another call waits, which will see to it, or an open run stands in the way.
-    fn still_owed(&self) -> Result<Option<Options>> {
+    /// Returns the request that is still unserved. Returns `None` if another request is queued,
+    /// which will serve it, or if an open run is in the way.
+    fn still_unserved(&self) -> Result<Option<Options>> {
         let journal = Journal::open(&self.daemon.config().state)?;
-        let is_last = matches!(locked(&self.daemon.queues).waiting.get(self.project), Some(None));
-        let is_free = is_last && journal.open_release(self.project)?.is_none();
-        Ok(owed(&journal, self.project)?.filter(|_| is_free))
+        let is_queue_empty =
+            matches!(locked(&self.daemon.queues).waiting.get(self.project), Some(None));
+        let can_start = is_queue_empty && journal.open_release(self.project)?.is_none();
+        let request = unserved_request(&journal, self.project)?;
+        Ok(if can_start { request } else { None })
     }
 
-    /// If nothing waits, this thread is no longer the project's.
+    /// Takes the queued request. If there is none, this thread stops being the project's worker.
     fn take_waiting(&self) -> Option<Options> {
         let mut queues = locked(&self.daemon.queues);
         let options = queues.waiting.get_mut(self.project)?.take();
@@ -200,54 +218,65 @@ impl Worker<'_> {
 
     fn release_with_retries(&self, mut options: Options) -> Result<(), Stopped> {
         let project = self.project.as_str();
-        for wait in BACK_OFF.map(Some).into_iter().chain([None]) {
+        let mut delays = RETRY_DELAYS.into_iter();
+        loop {
             self.daemon.stack_scheduler.set_pending(self.project);
             let result = catch_unwind(AssertUnwindSafe(|| self.release(options)))
                 .unwrap_or_else(|_| Err(anyhow!("debwright panicked")));
             self.stop.check()?;
-            let retry = match &result {
-                Ok(report) => report.as_ref().is_some_and(wants_retry),
+
+            let is_retryable = match &result {
+                Ok(report) => report.as_ref().is_some_and(should_retry),
                 Err(error) => {
-                    tracing::error!(
-                        project,
-                        "{project}: no run could be started: {}",
-                        describe(error)
-                    );
+                    let reason = describe(error);
+                    tracing::error!(project, "{project}: no run could be started: {reason}");
                     !error.kind().is_usage()
                 }
             };
-            let Some(wait) = wait.filter(|_| retry) else { break };
-            if let Ok(Some(report)) = result {
-                options.only_run = report.run.filter(|_| report.resumable);
-                // The firing is on record, and its request may have been served by the failure.
-                (options.scheduled_at, options.only_if_requested) = (None, false);
+            if !is_retryable {
+                return Ok(());
             }
-            tracing::warn!(project, "{project}: trying again in {wait} s");
-            if wait > SHORT_BACK_OFF {
+            let Some(delay) = delays.next() else { return Ok(()) };
+
+            if let Ok(Some(report)) = result {
+                options.only_run = if report.resumable { report.run } else { None };
+                // The scheduled run is already recorded, and the failed run may have marked the
+                // request as served.
+                options.scheduled_at = None;
+                options.only_if_requested = false;
+            }
+            tracing::warn!(project, "{project}: trying again in {delay} s");
+            if delay > MAX_BLOCKING_DELAY {
                 self.daemon.stack_scheduler.set_idle(self.project);
             }
-            let began = Instant::now();
-            while began.elapsed().as_secs() < wait {
+
+            let started = Instant::now();
+            while started.elapsed().as_secs() < delay {
                 self.stop.sleep(POLL)?;
-                // A new call tries at once, and stands for this one too.
-                if let Some(Some(waiting)) =
-                    locked(&self.daemon.queues).waiting.get_mut(self.project)
-                {
-                    *waiting = merge(options, *waiting);
+                // A new request runs at once, and takes the place of the retry.
+                if self.merge_into_waiting(options) {
                     return Ok(());
                 }
             }
         }
-        Ok(())
     }
 
+    /// Merges the options into the queued request. Returns `false` if no request is queued.
+    fn merge_into_waiting(&self, options: Options) -> bool {
+        let mut queues = locked(&self.daemon.queues);
+        let Some(Some(waiting)) = queues.waiting.get_mut(self.project) else { return false };
+        *waiting = merge(options, *waiting);
+        true
+    }
+
+    /// Makes one attempt at a release. Returns `None` if no run was due.
     fn release(&self, options: Options) -> Result<Option<Report>> {
         let config = self.daemon.config();
         let project = self.project;
         let latest = || Some(self.daemon.config());
         let observer = self.daemon.observer(options.trigger.as_str());
-        let progress = |progress| observer.see(&progress);
-        // `cancel` stops one run; the worker goes on.
+        let progress = |progress| observer.observe(&progress);
+        // `cancel` stops only this run, and the worker continues.
         let stop = self.stop.child();
         let session = Session {
             config: &config,
@@ -257,9 +286,12 @@ impl Worker<'_> {
             progress: &progress,
         };
         let report = rebuilds::release_if_due(session, project, options)?;
-        let may_have_published = report.as_ref().is_some_and(|it| it.outcome != Outcome::Unchanged);
+
+        let may_have_published =
+            report.as_ref().is_some_and(|report| report.outcome != Outcome::Unchanged);
         if may_have_published && config.stack.has_dependants(project) {
-            self.tell_of(self.daemon.follow_up_on(|it| config.stack.depends_on(it, project)));
+            let is_dependant = |other: &ProjectName| config.stack.depends_on(other, project);
+            self.log_stack_error(self.daemon.queue_follow_ups_for(is_dependant));
         }
         if report.is_none() && !options.only_if_requested {
             tracing::info!(

@@ -1,4 +1,4 @@
-//! `/api/v1`: the CLI's JSON, and the trigger.
+//! `/api/v1`: serves the same JSON that the CLI prints, and lets a script trigger a release.
 
 use axum::Json;
 use axum::body::Body;
@@ -15,22 +15,23 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::params::Params;
-use super::refusal::{Answer, Refusal};
-use super::site::{Shared, Site, find_run};
+use super::refusal::{HttpError, HttpResult};
+use super::site::{Site, SiteState, find_run};
 use super::trigger;
 
-const PAGE: u32 = 20;
-const LARGEST_PAGE: u32 = 200;
-const BODY_SIZE: u32 = 4 << 10;
+const PAGE_SIZE: u32 = 20;
+const MAX_PAGE_SIZE: u32 = 200;
+const MAX_BODY_SIZE: u32 = 4 << 10;
 
-pub async fn projects(State(site): Shared) -> Answer {
-    site.work(|site, journal| {
+/// Returns the status of every project.
+pub async fn projects(State(site): SiteState) -> HttpResult {
+    site.with_journal(|site, journal| {
         Ok(Json(Status::read(&site.config, journal, Timestamp::now())?).into_response())
     })
     .await
 }
 
-/// Which page of the history is wanted.
+/// The query parameters that select a page of the history.
 pub struct Paging {
     pub project: Option<ProjectName>,
     pub before: Option<RunId>,
@@ -38,97 +39,111 @@ pub struct Paging {
 }
 
 impl Paging {
-    pub fn parse(params: &Params) -> Answer<Self> {
-        let limit = params.parsed("limit")?.map(|limit: u32| limit.min(LARGEST_PAGE));
+    pub fn parse(params: &Params) -> HttpResult<Self> {
+        let limit = params.parsed("limit")?.map(|limit: u32| limit.min(MAX_PAGE_SIZE));
         if limit == Some(0) {
-            return Err(Refusal::bad_request(format!("limit goes from 1 to {LARGEST_PAGE}")));
+            return Err(HttpError::bad_request(format!("limit must be from 1 to {MAX_PAGE_SIZE}")));
         }
         Ok(Self { project: params.parsed("project")?, before: params.parsed("before")?, limit })
     }
 
-    pub(super) fn read(&self, site: &Site, journal: &Journal) -> Answer<History> {
-        // A project that has left the config keeps its history.
+    /// Reads the selected page. Fails with 404 for a project that is entirely unknown.
+    pub(super) fn read(&self, site: &Site, journal: &Journal) -> HttpResult<History> {
+        // A project that was removed from the config keeps its history.
         if let Some(name) = &self.project
             && journal.history(Some(name), None, 1)?.is_empty()
         {
             site.project(name.as_str())?;
         }
-        Ok(History::read(journal, self.project.as_ref(), self.before, self.limit.unwrap_or(PAGE))?)
+        let limit = self.limit.unwrap_or(PAGE_SIZE);
+        Ok(History::read(journal, self.project.as_ref(), self.before, limit)?)
     }
 }
 
-pub async fn runs(State(site): Shared, RawQuery(query): RawQuery) -> Answer {
-    let paging = Paging::parse(&Params::only(query, &["project", "before", "limit"])?)?;
-    site.work(move |site, journal| Ok(Json(paging.read(site, journal)?).into_response())).await
+/// Lists a page of runs, newest first.
+pub async fn runs(State(site): SiteState, RawQuery(query): RawQuery) -> HttpResult {
+    let paging = Paging::parse(&Params::parse_strict(query, &["project", "before", "limit"])?)?;
+    site.with_journal(move |site, journal| Ok(Json(paging.read(site, journal)?).into_response()))
+        .await
 }
 
-pub async fn run(State(site): Shared, Path(id): Path<String>) -> Answer {
-    site.work(move |_, journal| {
+/// Returns the details of one run.
+pub async fn run(State(site): SiteState, Path(id): Path<String>) -> HttpResult {
+    site.with_journal(move |_, journal| {
         let (run, _) = find_run(journal, &id)?;
         Ok(Json(RunDetail::read(journal, run)?).into_response())
     })
     .await
 }
 
+/// Returns the details of one release.
 pub async fn release_detail(
-    State(site): Shared,
+    State(site): SiteState,
     Path((name, version)): Path<(String, String)>,
-) -> Answer {
-    site.work(move |site, journal| {
+) -> HttpResult {
+    site.with_journal(move |site, journal| {
         Ok(Json(ReleaseDetail::named(&site.config, journal, &name, &version)?).into_response())
     })
     .await
 }
 
-pub async fn diff(State(site): Shared, RawQuery(query): RawQuery) -> Answer {
-    let params = Params::only(query, &["project", "from", "to"])?;
-    let (from, to) = (params.version("from")?, params.version("to")?);
-    site.work(move |site, journal| {
+/// Compares two releases or channels.
+pub async fn diff(State(site): SiteState, RawQuery(query): RawQuery) -> HttpResult {
+    let params = Params::parse_strict(query, &["project", "from", "to"])?;
+    let from = params.version("from")?;
+    let to = params.version("to")?;
+    site.with_journal(move |site, journal| {
         let diff = Diff::read(&site.config, journal, params.get("project"), (&from, &to))?;
         Ok(Json(diff).into_response())
     })
     .await
 }
 
-pub async fn find(State(site): Shared, RawQuery(query): RawQuery) -> Answer {
-    let params = Params::only(query, &["project", "text"])?;
-    site.work(move |site, journal| {
+/// Searches the releases for a ticket, a commit or words.
+pub async fn find(State(site): SiteState, RawQuery(query): RawQuery) -> HttpResult {
+    let params = Params::parse_strict(query, &["project", "text"])?;
+    site.with_journal(move |site, journal| {
         let text = params.require("text")?;
         Ok(Json(Found::read(&site.config, journal, params.get("project"), text)?).into_response())
     })
     .await
 }
 
+/// The optional body of a request for a release.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-struct Wanted {
+struct ReleaseBody {
     force: bool,
 }
 
+/// Queues a release. Requests with the same `Idempotency-Key` queue only one.
 pub async fn release(
-    State(site): Shared,
+    State(site): SiteState,
     Path(name): Path<String>,
     Query(query): Query<Vec<(String, String)>>,
     headers: HeaderMap,
     body: Body,
-) -> Answer {
+) -> HttpResult {
     site.access.check_trigger(&headers)?;
-    let advice = r#"send no body, or {"force": true}"#;
+
+    let hint = r#"send no body, or {"force": true}"#;
     if !query.is_empty() {
-        return Err(Refusal::bad_request(format!("this address takes no query; {advice}")));
+        return Err(HttpError::bad_request("this URL does not accept a query").hint(hint));
     }
-    let (body, _room) = site.bodies.read(body, BODY_SIZE).await?;
-    let Wanted { force } = match body.trim_ascii() {
-        [] => Wanted::default(),
+    let (body, _reservation) = site.bodies.read(body, MAX_BODY_SIZE).await?;
+    let ReleaseBody { force } = match body.trim_ascii() {
+        [] => ReleaseBody::default(),
         json => serde_json::from_slice(json)
-            .map_err(|error| Refusal::bad_request(format!("wrong body: {error}; {advice}")))?,
+            .map_err(|error| HttpError::bad_request(format!("invalid body: {error}")).hint(hint))?,
     };
-    // An unset shell variable must not make all later calls repeats of this one.
+
+    // An unset shell variable gives an empty key, which would make all later requests duplicates.
     let key = headers.get("idempotency-key").cloned();
     if key.as_ref().is_some_and(|key| key.is_empty()) {
-        return Err(Refusal::bad_request("the Idempotency-Key is empty"));
+        return Err(HttpError::bad_request("the Idempotency-Key is empty"));
     }
-    site.work(move |site, journal| {
+
+    site.with_journal(move |site, journal| {
         let request = Request { trigger: Trigger::Api, force };
         let identity = key.as_ref().map(|key| key.as_bytes());
         trigger::accept(site, journal, site.project(&name)?, request, identity)

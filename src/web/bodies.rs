@@ -1,4 +1,4 @@
-//! Reading requests' bodies within limits of size and time.
+//! Reads request bodies within limits of size and time.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,53 +8,64 @@ use axum::http::StatusCode;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_stream::StreamExt;
 
-use super::refusal::{Answer, Refusal};
+use super::refusal::{HttpError, HttpResult};
 
-const BODY_TIME: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A hook's body is read before its sender is known, so all bodies together have a limit too.
-const BODY_ROOM: usize = 64 << 20;
+/// A hook's body is read before its sender is verified, so all bodies together have a limit too.
+const MAX_TOTAL_SIZE: usize = 64 << 20;
 
-pub struct Bodies(Arc<Semaphore>);
+/// Reads bodies within a memory budget that all requests share. One permit stands for one byte.
+pub struct BodyReader(Arc<Semaphore>);
 
-impl Default for Bodies {
+impl Default for BodyReader {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(BODY_ROOM)))
+        Self(Arc::new(Semaphore::new(MAX_TOTAL_SIZE)))
     }
 }
 
-impl Bodies {
-    /// The bytes, and the room that they take up.
-    pub async fn read(&self, body: Body, limit: u32) -> Answer<(Vec<u8>, OwnedSemaphorePermit)> {
-        let refuse = |what| {
-            let message = format!("the body is {what} the limit of {} KiB", limit >> 10);
-            Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+impl BodyReader {
+    /// Reads a body of at most `limit` bytes. Returns the bytes and their share of the budget,
+    /// which the caller keeps for as long as it uses the bytes.
+    pub async fn read(
+        &self,
+        body: Body,
+        limit: u32,
+    ) -> HttpResult<(Vec<u8>, OwnedSemaphorePermit)> {
+        let too_large = |problem| {
+            let message = format!("the body is {problem} the limit of {} KiB", limit >> 10);
+            HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
         };
-        let within_limit = |size: u64| {
-            u32::try_from(size).ok().filter(|size| *size <= limit).ok_or_else(|| refuse("over"))
+        let check_size = |size: u64| {
+            if size <= u64::from(limit) { Ok(()) } else { Err(too_large("over")) }
         };
         let reserve = |size| {
             self.0.clone().try_acquire_many_owned(size).map_err(|_| {
-                let message = "too many large requests are arriving; try again shortly";
-                Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message)
+                let message = "too many large requests are arriving";
+                HttpError::new(StatusCode::SERVICE_UNAVAILABLE, message).hint("try again shortly")
             })
         };
-        // Room is taken as bytes arrive, or three callers who only announce a body would fill it.
-        within_limit(body.size_hint().lower())?;
-        let (mut bytes, mut room, mut pieces) = (Vec::new(), reserve(0)?, body.into_data_stream());
+
+        // Memory is reserved as the bytes arrive. Otherwise three clients could use up the budget
+        // just by announcing large bodies.
+        check_size(body.size_hint().lower())?;
+        let mut bytes = Vec::new();
+        let mut reservation = reserve(0)?;
+        let mut chunks = body.into_data_stream();
         let read_all = async {
-            while let Some(piece) = pieces.next().await {
-                let piece = piece.map_err(|_| refuse("cut short, or over"))?;
-                within_limit((bytes.len() + piece.len()) as u64)?;
-                room.merge(reserve(piece.len() as u32)?);
-                bytes.extend_from_slice(&piece);
+            while let Some(chunk) = chunks.next().await {
+                let chunk = chunk.map_err(|_| too_large("cut short, or over"))?;
+                check_size((bytes.len() + chunk.len()) as u64)?;
+                reservation.merge(reserve(chunk.len() as u32)?);
+                bytes.extend_from_slice(&chunk);
             }
-            Answer::Ok(())
+            HttpResult::Ok(())
         };
-        tokio::time::timeout(BODY_TIME, read_all).await.map_err(|_| {
-            let message = format!("the body took more than {} s", BODY_TIME.as_secs());
-            Refusal::new(StatusCode::REQUEST_TIMEOUT, message)
+
+        tokio::time::timeout(READ_TIMEOUT, read_all).await.map_err(|_| {
+            let message = format!("the body took more than {} s", READ_TIMEOUT.as_secs());
+            HttpError::new(StatusCode::REQUEST_TIMEOUT, message)
         })??;
-        Ok((bytes, room))
+        Ok((bytes, reservation))
     }
 }

@@ -9,12 +9,13 @@ use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use debwright_base::text;
+use jiff::Timestamp;
 
-/// With the limit on connections, this also limits guesses that are sent in parallel.
+/// Together with the limit on connections, the delay also limits guesses that are sent in parallel.
 const DELAY: Duration = Duration::from_secs(1);
-const LINES_A_MINUTE: u32 = 60;
+const MAX_LINES_PER_MINUTE: u32 = 60;
 
-/// Marks the response to a wrong secret whose status is not 401.
+/// Marks a response as refusing a wrong secret, when its status is not 401.
 #[derive(Clone)]
 pub struct WrongSecret;
 
@@ -22,18 +23,22 @@ pub struct WrongSecret;
 #[derive(Clone, Copy)]
 pub struct Peer(pub SocketAddr);
 
+/// Middleware that logs and delays each response to a wrong secret.
 pub async fn slow_down(request: Request, next: Next) -> Response {
-    // A browser or apt first asks without a secret. A push hook has its own headers for one.
+    // Browsers and apt first ask without a secret, which is not a guess. Any POST counts, because a
+    // push hook sends its secret in headers of its own.
     let has_secret =
         request.headers().contains_key(header::AUTHORIZATION) || request.method() == Method::POST;
     let peer = request.extensions().get::<Peer>().map(|peer| peer.0.ip().to_string());
     let path = request.uri().path().to_owned();
+
     let response = next.run(request).await;
     let is_refused = has_secret && response.status() == StatusCode::UNAUTHORIZED;
     if is_refused || response.extensions().get::<WrongSecret>().is_some() {
         static LOG: LimitedLog = LimitedLog::new("wrong secrets");
         LOG.write(|| {
-            let (path, peer) = (text::line(&path, 200), peer.unwrap_or_default());
+            let path = text::line(&path, 200);
+            let peer = peer.unwrap_or_default();
             tracing::warn!("refused a wrong secret from {peer} for {path}");
         });
         tokio::time::sleep(DELAY).await;
@@ -41,25 +46,37 @@ pub async fn slow_down(request: Request, next: Next) -> Response {
     response
 }
 
-/// For lines that anyone can cause. journald drops all of a service's lines once it logs too many.
+/// Limits the rate of log lines that anyone can cause. journald drops all of a service's lines once
+/// the service logs too many.
 pub struct LimitedLog {
+    /// What the lines report, as a plural noun.
     subject: &'static str,
-    /// The minute, and the number of lines in it.
-    count: Mutex<(i64, u32)>,
+    window: Mutex<Window>,
+}
+
+/// The number of lines that were attempted in one minute.
+struct Window {
+    minute: i64,
+    lines: u32,
 }
 
 impl LimitedLog {
     pub const fn new(subject: &'static str) -> Self {
-        Self { subject, count: Mutex::new((0, 0)) }
+        Self { subject, window: Mutex::new(Window { minute: 0, lines: 0 }) }
     }
 
+    /// Calls `write_line`, unless the limit for the current minute has been reached.
     pub fn write(&self, write_line: impl FnOnce()) {
-        let minute = jiff::Timestamp::now().as_second() / 60;
-        let mut count = self.count.lock().unwrap_or_else(PoisonError::into_inner);
-        *count = (minute, if count.0 == minute { count.1.saturating_add(1) } else { 1 });
-        if count.1 <= LINES_A_MINUTE {
+        let minute = Timestamp::now().as_second() / 60;
+        let mut window = self.window.lock().unwrap_or_else(PoisonError::into_inner);
+        if window.minute != minute {
+            *window = Window { minute, lines: 0 };
+        }
+        window.lines = window.lines.saturating_add(1);
+
+        if window.lines <= MAX_LINES_PER_MINUTE {
             write_line();
-        } else if count.1 == LINES_A_MINUTE + 1 {
+        } else if window.lines == MAX_LINES_PER_MINUTE + 1 {
             tracing::warn!("further {} of this minute are not logged", self.subject);
         }
     }

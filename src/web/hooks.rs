@@ -1,5 +1,6 @@
-//! Push hooks of GitHub, GitLab and Gitea, and whether one calls for a release.
+//! Receives push hooks from GitHub, GitLab and Gitea, and decides whether to queue a release.
 
+use std::iter;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -10,87 +11,99 @@ use debwright_engine::journal::Request;
 use debwright_model::Trigger;
 use debwright_model::config::Project;
 use debwright_model::config::source::RemoteUrl;
+use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::access::text;
+use super::access::header_text;
 use super::guessing::LimitedLog;
-use super::refusal::{Answer, Refusal};
-use super::site::{Shared, Site};
+use super::refusal::{HttpError, HttpResult};
+use super::site::{Site, SiteState};
 use super::{sender, trigger};
 
-/// The most that GitHub sends.
-const BODY_SIZE: u32 = 25 << 20;
+/// GitHub sends no larger body.
+const MAX_BODY_SIZE: u32 = 25 << 20;
 const EVENT_HEADERS: [&str; 3] = ["x-gitea-event", "x-github-event", "x-gitlab-event"];
 
+/// Serves `POST /hooks/{name}`.
 pub async fn push(
-    State(site): Shared,
+    State(site): SiteState,
     Path(name): Path<String>,
     headers: HeaderMap,
     body: Body,
-) -> Answer {
-    take(site, name.clone(), headers, body).await.inspect_err(|refusal| log(&name, refusal))
+) -> HttpResult {
+    handle_push(site, name.clone(), headers, body)
+        .await
+        .inspect_err(|error| log_refusal(&name, error))
 }
 
-/// A forge shows the answer only on a page that nobody watches.
-fn log(name: &str, refusal: &Refusal) {
+/// Logs a refused hook, because a forge shows the response only on a page that nobody watches.
+fn log_refusal(name: &str, error: &HttpError) {
     static LOG: LimitedLog = LimitedLog::new("refused push hooks");
     LOG.write(|| {
-        let (project, why) = (text::line(name, 64), text::line(&refusal.message, 300));
-        tracing::warn!(project, "{project}: refused a push hook with {}: {why}", refusal.status);
+        let project = text::line(name, 64);
+        let reason = iter::once(error.message.as_str()).chain(error.hints.iter()).join("; ");
+        let reason = text::line(&reason, 300);
+        tracing::warn!(project, "{project}: refused a push hook with {}: {reason}", error.status);
     });
 }
 
-async fn take(site: Arc<Site>, name: String, headers: HeaderMap, body: Body) -> Answer {
+async fn handle_push(site: Arc<Site>, name: String, headers: HeaderMap, body: Body) -> HttpResult {
     let secret = site.access.hook_secret(&site.project(&name)?.name).cloned().ok_or_else(|| {
         let message = format!("hooks are off, since [http] has no hook_secrets.{name} or token");
-        Refusal::new(StatusCode::FORBIDDEN, message)
+        HttpError::new(StatusCode::FORBIDDEN, message)
     })?;
-    let (body, room) = site.bodies.read(body, BODY_SIZE).await?;
-    site.work(move |site, journal| {
-        let (_room, payload) = (room, sender::payload(&body));
-        sender::check(&headers, &body, &payload, &secret)
-            .map_err(|why| Refusal::new(StatusCode::UNAUTHORIZED, why))?;
+    let (body, reservation) = site.bodies.read(body, MAX_BODY_SIZE).await?;
+
+    site.with_journal(move |site, journal| {
+        let _reservation = reservation;
+        let payload = sender::payload(&body);
+        sender::verify(&headers, &body, &payload, &secret)?;
+
         let project = site.project(&name)?;
-        let ignore = |why: &str| Ok(trigger::answer(StatusCode::OK, &project.name, "ignored", why));
-        match EVENT_HEADERS.iter().find_map(|name| text(&headers, name)) {
+        let ignore =
+            |reason: &str| Ok(trigger::respond(StatusCode::OK, &project.name, "ignored", reason));
+        match EVENT_HEADERS.iter().find_map(|name| header_text(&headers, name)) {
             None | Some("push" | "Push Hook") => {}
-            Some(event) => return ignore(&format!("{:?} is no push", text::line(event, 60))),
+            Some(event) => return ignore(&format!("{:?} is not a push", text::line(event, 60))),
         }
         let push = Push::parse(&payload)?;
-        if let Some(why) = push.why_ignored(project) {
-            return ignore(&why);
+        if let Some(reason) = push.reason_to_ignore(project) {
+            return ignore(&reason);
         }
-        let open = journal.open_release(&project.name)?;
-        let may_have_landed = open.and_then(|run| run.review).is_some_and(|it| it.is_pending());
+        let open_review = journal.open_release(&project.name)?.and_then(|run| run.review);
+        let may_have_landed = open_review.is_some_and(|review| review.is_pending());
         if push.is_only_bumps() && !may_have_landed {
-            return ignore("the push holds only debwright's own bump");
+            return ignore("the push contains only debwright's own bump");
         }
         if journal.paused(&project.name)?.is_some() {
             return ignore("the project is paused");
         }
-        // The payload tells a redelivery: the delivery's id is not signed, and Gitea makes a new one.
+
+        // A redelivery is recognised by its payload. The delivery's id would not do, because it is
+        // not signed and Gitea generates a new id each time.
         let request = Request { trigger: Trigger::Hook, force: false };
         trigger::accept(site, journal, project, request, Some(&payload))
     })
     .await
 }
 
-/// What the three forges' payloads have in common.
+/// The fields that the three forges' push events have in common.
 #[derive(Deserialize)]
 struct Push {
     #[serde(rename = "ref")]
     reference: String,
     after: String,
     commits: Option<Vec<Commit>>,
-    /// GitLab and Gitea list only the newest few.
+    /// The number of pushed commits. GitLab and Gitea list only the newest few in `commits`.
     #[serde(alias = "total_commits_count")]
     total_commits: Option<usize>,
     repository: Option<Origin>,
-    /// GitLab's.
+    /// GitLab describes the repository in this field.
     project: Option<Origin>,
 }
 
+/// The repository that was pushed to.
 #[derive(Deserialize)]
 struct Origin {
     #[serde(alias = "path_with_namespace")]
@@ -108,8 +121,9 @@ struct Commit {
 }
 
 impl Commit {
-    /// Any project's, or two that share a branch would start each other for ever. A squash that
-    /// quotes a bump's message touches more than the header.
+    /// Whether this is a bump commit of any project. If only the project's own bumps counted, two
+    /// projects that share a branch would trigger each other for ever. A squashed commit that
+    /// quotes a bump's message does not count, because it touches more than the header.
     fn is_bump(&self) -> bool {
         let files = [&self.added, &self.removed, &self.modified].into_iter().flatten();
         debwright_git::trailer(self.message.as_bytes(), "Debwright-Run").is_some()
@@ -118,20 +132,23 @@ impl Commit {
 }
 
 impl Push {
-    fn parse(json: &[u8]) -> Answer<Self> {
-        serde_json::from_slice(json)
-            .map_err(|error| Refusal::bad_request(format!("the body is no push event: {error}")))
+    fn parse(json: &[u8]) -> HttpResult<Self> {
+        serde_json::from_slice(json).map_err(|error| {
+            HttpError::bad_request(format!("the body is not a push event: {error}"))
+        })
     }
 
-    fn why_ignored(&self, project: &Project) -> Option<String> {
+    /// Explains why the pushed ref does not call for a release. Returns `None` if it does.
+    fn reason_to_ignore(&self, project: &Project) -> Option<String> {
         let shown = text::line(&self.reference, 200);
         let Some(branch) = self.reference.strip_prefix("refs/heads/") else {
-            return Some(format!("{shown} is no branch"));
+            return Some(format!("{shown} is not a branch"));
         };
         if !self.is_followed(project, branch) {
             return Some(format!("the project is not released from {shown}"));
         }
-        self.after.bytes().all(|digit| digit == b'0').then(|| format!("{shown} was deleted"))
+        let is_deleted = self.after.bytes().all(|digit| digit == b'0');
+        is_deleted.then(|| format!("{shown} was deleted"))
     }
 
     fn is_only_bumps(&self) -> bool {
@@ -140,22 +157,27 @@ impl Push {
         complete && commits.iter().all(Commit::is_bump)
     }
 
-    /// Whether the source or the header comes from this branch of the repository that was pushed to.
+    /// Whether the project's source or version header comes from this branch of the repository
+    /// that was pushed to.
     fn is_followed(&self, project: &Project, branch: &str) -> bool {
         let origin = self.project.as_ref().or(self.repository.as_ref());
-        let default = origin.and_then(|origin| origin.default_branch.as_deref());
-        let name = origin.and_then(|origin| origin.full_name.as_deref());
-        let mut sides = Vec::new();
+        let default_branch = origin.and_then(|origin| origin.default_branch.as_deref());
+        let full_name = origin.and_then(|origin| origin.full_name.as_deref());
+
+        let mut remotes = Vec::new();
         if let Some(source) = &project.source {
-            sides.push((&source.url, source.branch.as_ref()));
-            sides.extend(project.version.as_ref().and_then(|header| header.apart_from(source)));
+            remotes.push((&source.url, source.branch.as_ref()));
+            remotes.extend(project.version.as_ref().and_then(|header| header.apart_from(source)));
         }
-        // A mirror or an alias may hide which repository it is; then either branch counts.
-        let is_pushed = |url| name.is_some_and(|name| ends_in(url, name));
-        if sides.iter().any(|(url, _)| is_pushed(url)) {
-            sides.retain(|(url, _)| is_pushed(url));
+
+        // A mirror or an alias may hide which repository was pushed to. Then either branch counts.
+        let was_pushed_to = |url| full_name.is_some_and(|name| ends_in(url, name));
+        if remotes.iter().any(|(url, _)| was_pushed_to(url)) {
+            remotes.retain(|(url, _)| was_pushed_to(url));
         }
-        sides.iter().any(|(_, own)| own.map(|own| own.as_str()).or(default) == Some(branch))
+        remotes.iter().any(|(_, configured)| {
+            configured.map(|name| name.as_str()).or(default_branch) == Some(branch)
+        })
     }
 }
 
@@ -163,5 +185,5 @@ impl Push {
 fn ends_in(url: &RemoteUrl, name: &str) -> bool {
     let url = url.resolve().map(|url| url.expose().to_lowercase()).unwrap_or_default();
     let path = url.trim_end_matches('/').trim_end_matches(".git");
-    path.strip_suffix(&name.to_lowercase()).is_some_and(|start| start.ends_with(['/', ':']))
+    path.strip_suffix(&name.to_lowercase()).is_some_and(|prefix| prefix.ends_with(['/', ':']))
 }

@@ -1,5 +1,7 @@
-//! `/metrics`, in Prometheus's text format. All of it is read from the journal and the repository,
-//! so a restart resets nothing and runs made without the daemon count too.
+//! `/metrics`, in Prometheus's text format.
+//!
+//! Every value is read from the journal or the repository. So a restart resets nothing, and runs
+//! that were made without the daemon count too.
 
 use anyhow::Result;
 use axum::extract::State;
@@ -12,20 +14,21 @@ use debwright_model::{Outcome, ProjectName, Report};
 use debwright_repository::Health;
 use jiff::Timestamp;
 
-use super::refusal::Answer;
-use super::site::Shared;
+use super::refusal::HttpResult;
+use super::site::SiteState;
 
-pub async fn metrics(State(site): Shared) -> Answer {
-    let text = site.work(|site, journal| Ok(gather(&site.config, journal)?)).await?;
+pub async fn metrics(State(site): SiteState) -> HttpResult {
+    let text = site.with_journal(|site, journal| Ok(gather(&site.config, journal)?)).await?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
 }
 
-/// Each name's help and samples, in the order in which the names first came.
+/// The name and the rendered text of each gauge, in the order in which they were first added.
 #[derive(Default)]
 struct Gauges(Vec<(&'static str, String)>);
 
 impl Gauges {
-    /// Label values are checked names and versions, so none needs escaping.
+    /// Adds a sample, unless `value` is `None`. Label values are validated names and versions, so
+    /// they need no escaping.
     fn add(&mut self, name: &'static str, help: &str, labels: &str, value: Option<f64>) {
         let Some(value) = value else { return };
         let labels = if labels.is_empty() { String::new() } else { format!("{{{labels}}}") };
@@ -33,9 +36,9 @@ impl Gauges {
         match self.0.iter_mut().find(|(known, _)| *known == name) {
             Some((_, text)) => *text += &sample,
             None => {
-                let head =
+                let header =
                     format!("# HELP debwright_{name} {help}\n# TYPE debwright_{name} gauge\n");
-                self.0.push((name, head + &sample));
+                self.0.push((name, header + &sample));
             }
         }
     }
@@ -54,15 +57,21 @@ fn gather(config: &Config, journal: &Journal) -> Result<String> {
     let mut gauges = Gauges::default();
     let version = concat!("version=\"", env!("CARGO_PKG_VERSION"), "\"");
     gauges.add("build_info", "The version of debwright.", version, Some(1.0));
+
     for project in &projects {
         add_project(&mut gauges, project, journal)?;
     }
-    for project in config.projects.values().filter(|it| !it.distributions.is_empty()) {
+    for project in config.projects.values().filter(|project| !project.distributions.is_empty()) {
         add_targets(&mut gauges, &project.name, journal)?;
     }
+
     let expiry = Health::new(config).next_expiry();
     for (name, help, value) in [
-        ("outbox_waiting", "Notifications that wait to be delivered.", Some(outbox.waiting.into())),
+        (
+            "outbox_waiting",
+            "Notifications that are waiting to be delivered.",
+            Some(outbox.waiting.into()),
+        ),
         (
             "outbox_given_up",
             "Notifications given up in the last 7 days.",
@@ -70,7 +79,7 @@ fn gather(config: &Config, journal: &Journal) -> Result<String> {
         ),
         (
             "outbox_oldest_waiting_timestamp_seconds",
-            "When the oldest waiting notification was made.",
+            "When the oldest waiting notification was created.",
             seconds(outbox.oldest_waiting),
         ),
         (
@@ -80,7 +89,7 @@ fn gather(config: &Config, journal: &Journal) -> Result<String> {
         ),
         (
             "repository_dated_in_future",
-            "Whether apt refuses the repository because its date lies ahead.",
+            "Whether apt refuses the repository because it is dated in the future.",
             flag(Health::new(config).future_date(Timestamp::now()).is_some()),
         ),
         (
@@ -97,21 +106,31 @@ fn gather(config: &Config, journal: &Journal) -> Result<String> {
 fn add_project(gauges: &mut Gauges, project: &ProjectStatus, journal: &Journal) -> Result<()> {
     let labels = format!("project=\"{}\"", project.name);
     let counts = journal.outcome_counts(&project.name)?;
-    for outcome in Outcome::ALL.iter().filter(|o| !matches!(o, Outcome::Planned | Outcome::Built)) {
-        let count = counts.iter().find(|(of, _)| of == outcome).map_or(0, |(_, count)| *count);
+    for outcome in Outcome::ALL {
+        if matches!(outcome, Outcome::Planned | Outcome::Built) {
+            continue;
+        }
+        let count =
+            counts.iter().find(|(counted, _)| counted == outcome).map_or(0, |(_, count)| *count);
         let labels = format!("{labels},outcome=\"{outcome}\"");
         gauges.add("runs", "Runs in the journal, by outcome.", &labels, Some(count as f64));
     }
-    let end = |report: Option<&Report>| report.and_then(|report| report.finished_at);
+
+    let finished_at = |report: Option<&Report>| report.and_then(|report| report.finished_at);
     let release = project.last_release.as_ref();
     let unchanged = journal.latest(&project.name, Outcome::Unchanged)?;
+    let last_success = finished_at(release).max(finished_at(unchanged.as_ref()));
     for (name, help, value) in [
         (
             "last_success_timestamp_seconds",
             "When a run last released or found nothing to release; 0 if none has.",
-            seconds(end(release).max(end(unchanged.as_ref()))).or(Some(0.0)),
+            seconds(last_success).or(Some(0.0)),
         ),
-        ("last_release_timestamp_seconds", "When the last release ended.", seconds(end(release))),
+        (
+            "last_release_timestamp_seconds",
+            "When the last release ended.",
+            seconds(finished_at(release)),
+        ),
         (
             "last_release_duration_seconds",
             "How long the last release took.",
@@ -125,7 +144,7 @@ fn add_project(gauges: &mut Gauges, project: &ProjectStatus, journal: &Journal) 
         ("paused", "Whether automatic releases are paused.", flag(project.paused.is_some())),
         (
             "next_firing_timestamp_seconds",
-            "When the schedule fires next.",
+            "When the next scheduled run is due.",
             seconds(project.next_firing),
         ),
     ] {
@@ -135,12 +154,12 @@ fn add_project(gauges: &mut Gauges, project: &ProjectStatus, journal: &Journal) 
 }
 
 fn add_targets(gauges: &mut Gauges, project: &ProjectName, journal: &Journal) -> Result<()> {
-    let last = journal.last_with_jobs(project)?;
-    for target in last.iter().flat_map(|run| &run.targets).filter(|it| it.name.is_named()) {
+    let Some(run) = journal.last_with_jobs(project)? else { return Ok(()) };
+    for target in run.targets.iter().filter(|target| target.name.is_named()) {
         let labels = format!("project=\"{project}\",target=\"{}\"", target.name);
         let help = "Whether the target failed in the last release that was built.";
         gauges.add("target_failing", help, &labels, flag(target.error.is_some()));
-        let help = "What its build, packaging and tests took in that release.";
+        let help = "How long the target took to build, package and test in that release.";
         gauges.add("target_duration_seconds", help, &labels, Some(target.seconds));
     }
     Ok(())

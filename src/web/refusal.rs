@@ -1,4 +1,4 @@
-//! Why a request was not served: JSON for programs, a page for browsers.
+//! The error of a request that was not served. Programs get it as JSON, and browsers as a page.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -7,16 +7,17 @@ use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind, Hints};
 use debwright_engine::channels::requests;
 use debwright_engine::queries::releases::Unreleased;
 
-pub type Answer<T = Response> = Result<T, Refusal>;
+pub type HttpResult<T = Response> = Result<T, HttpError>;
 
+/// An HTTP status, with a message and hints for the client.
 #[derive(Debug, Clone)]
-pub struct Refusal {
+pub struct HttpError {
     pub status: StatusCode,
     pub message: String,
     pub hints: Hints,
 }
 
-impl Refusal {
+impl HttpError {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
         Self { status, message: message.into(), hints: Hints::default() }
     }
@@ -29,20 +30,26 @@ impl Refusal {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
-    /// The object that the CLI prints for an error.
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.add(hint);
+        self
+    }
+
+    /// Returns the same JSON object that the CLI prints for an error.
     pub fn json(&self) -> serde_json::Value {
         let hints: Vec<_> = self.hints.iter().collect();
         serde_json::json!({ "error": { "step": null, "message": self.message, "hints": hints } })
     }
 }
 
-/// Whether an action does not fit how things stand.
+/// Whether the error means that an action conflicts with the current state.
 pub fn is_conflict(error: &anyhow::Error) -> bool {
     error.kind() == ErrorKind::Conflict || error.is::<requests::Refusal>()
 }
 
-/// What is not the caller's fault is ours.
-impl<E: Into<anyhow::Error>> From<E> for Refusal {
+/// Picks the status from the error's kind. An error that the client has not caused is a 5xx.
+impl<E: Into<anyhow::Error>> From<E> for HttpError {
     fn from(error: E) -> Self {
         let error = error.into();
         let Diagnostic { kind, message, hints, .. } = Diagnostic::of(&error);
@@ -61,9 +68,10 @@ impl<E: Into<anyhow::Error>> From<E> for Refusal {
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         let mut response = (self.status, Json(self.json())).into_response();
+        // The middleware reads this to replace the JSON with a page for browsers.
         response.extensions_mut().insert(self);
         response
     }

@@ -1,55 +1,64 @@
-//! Whether a push hook comes from a forge that has the project's secret.
+//! Verifies that a push hook comes from a forge that knows the project's secret.
 
 use std::borrow::Cow;
 
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, StatusCode};
 use debwright_base::secret::Secret;
 use debwright_base::standard_webhooks::Key;
 use hmac::{Hmac, Mac};
 use jiff::Timestamp;
 use sha2::Sha256;
+use url::form_urlencoded;
 
-use super::access::{self, text};
+use super::access::{header_text, secret_matches};
+use super::refusal::{HttpError, HttpResult};
 
-/// In seconds; what the Standard Webhooks verifiers allow.
-const CLOCK_SKEW: u64 = 300;
-const WRONG: &str = "the signature or token is missing or wrong; give the forge the hook's secret";
+/// The Standard Webhooks verifiers allow the same difference between the two clocks.
+const MAX_CLOCK_SKEW_SECONDS: u64 = 300;
 
-/// The event's JSON. GitHub's default content type is a form with that as its one field.
+/// Extracts the event's JSON from the body. By default GitHub sends a form whose only field,
+/// `payload`, contains the JSON.
 pub fn payload(body: &[u8]) -> Cow<'_, [u8]> {
-    let form = url::form_urlencoded::parse(body).take_while(|_| body.starts_with(b"payload="));
-    form.map(|(_, json)| json.into_owned().into_bytes().into()).next().unwrap_or(body.into())
+    if body.starts_with(b"payload=")
+        && let Some((_, json)) = form_urlencoded::parse(body).next()
+    {
+        return json.into_owned().into_bytes().into();
+    }
+    body.into()
 }
 
-/// The error says why the hook is refused.
-pub fn check(
-    headers: &HeaderMap,
-    body: &[u8],
-    payload: &[u8],
-    secret: &Secret,
-) -> Result<(), &'static str> {
-    let github = || text(headers, "x-hub-signature-256")?.strip_prefix("sha256=");
-    if let Some(signature) = text(headers, "x-gitea-signature").or_else(github) {
-        // Of a form, GitHub signs the whole, and Gitea the JSON inside.
-        let signed = |bytes| is_signed(bytes, signature, secret);
-        return if signed(body) || (payload != body && signed(payload)) {
-            Ok(())
-        } else {
-            Err(WRONG)
-        };
+/// Checks the hook's signature or token, and fails with 401 unless it matches the secret.
+pub fn verify(headers: &HeaderMap, body: &[u8], payload: &[u8], secret: &Secret) -> HttpResult<()> {
+    let wrong_secret = || {
+        HttpError::new(StatusCode::UNAUTHORIZED, "the signature or token is missing or wrong")
+            .hint("set the hook's secret in the forge's webhook settings")
+    };
+
+    let github_signature = || header_text(headers, "x-hub-signature-256")?.strip_prefix("sha256=");
+    if let Some(signature) = header_text(headers, "x-gitea-signature").or_else(github_signature) {
+        // When the body is a form, GitHub signs the whole body, and Gitea signs the JSON inside.
+        let is_valid = is_signed(body, signature, secret)
+            || (payload != body && is_signed(payload, signature, secret));
+        return if is_valid { Ok(()) } else { Err(wrong_secret()) };
     }
-    // GitLab may have both a secret token and a signing token, and either can be ours.
-    if headers.get("x-gitlab-token").is_some_and(|token| access::is(secret, token.as_bytes())) {
+
+    // GitLab may send both a secret token and a signature, and either may use the hook's secret.
+    let gitlab_token = headers.get("x-gitlab-token");
+    if gitlab_token.is_some_and(|token| secret_matches(secret, token.as_bytes())) {
         return Ok(());
     }
-    let sent_at = standard_signing_time(headers, body, secret).ok_or(WRONG)?;
-    if sent_at.abs_diff(Timestamp::now().as_second()) <= CLOCK_SKEW {
-        Ok(())
-    } else {
-        Err("webhook-timestamp is more than five minutes off; check both machines' clocks")
+
+    let signed_at = standard_signing_time(headers, body, secret).ok_or_else(wrong_secret)?;
+    if signed_at.abs_diff(Timestamp::now().as_second()) > MAX_CLOCK_SKEW_SECONDS {
+        let message = "webhook-timestamp is more than five minutes off";
+        return Err(
+            HttpError::new(StatusCode::UNAUTHORIZED, message).hint("check both machines' clocks")
+        );
     }
+    Ok(())
 }
 
+/// Whether `signature` is the hexadecimal HMAC-SHA256 of the bytes.
 fn is_signed(bytes: &[u8], signature: &str, secret: &Secret) -> bool {
     match (Hmac::<Sha256>::new_from_slice(secret.expose().as_bytes()), hex::decode(signature)) {
         (Ok(mac), Ok(signature)) => mac.chain_update(bytes).verify_slice(&signature).is_ok(),
@@ -57,11 +66,11 @@ fn is_signed(bytes: &[u8], signature: &str, secret: &Secret) -> bool {
     }
 }
 
-/// When the hook was signed, if one of its Standard Webhooks signatures is good.
+/// Returns when the hook was signed, if one of its Standard Webhooks signatures is valid.
 fn standard_signing_time(headers: &HeaderMap, body: &[u8], secret: &Secret) -> Option<i64> {
-    let (id, time) =
-        (text(headers, "webhook-id")?, text(headers, "webhook-timestamp")?.parse().ok()?);
-    let ours = Secret::new(Key::new(secret)?.sign(id, time, body));
-    let mut theirs = text(headers, "webhook-signature")?.split(' ');
-    theirs.any(|signature| access::is(&ours, signature.as_bytes())).then_some(time)
+    let id = header_text(headers, "webhook-id")?;
+    let time = header_text(headers, "webhook-timestamp")?.parse().ok()?;
+    let expected = Secret::new(Key::new(secret)?.sign(id, time, body));
+    let mut signatures = header_text(headers, "webhook-signature")?.split(' ');
+    signatures.any(|signature| secret_matches(&expected, signature.as_bytes())).then_some(time)
 }

@@ -1,34 +1,41 @@
-//! Operators and readers who have signed in. They are kept in memory, so a restart signs everybody out.
+//! The sessions of operators and readers who have signed in.
+//!
+//! Sessions are kept in memory, so a restart signs everybody out.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use debwright_base::secret::Secret;
 use debwright_model::config::http::Login;
+use itertools::Itertools;
 
+/// How long a session lasts after signing in.
 pub const LIFETIME: Duration = Duration::from_secs(12 * 3600);
-/// For each operator; one more ends their oldest.
-const MOST: usize = 20;
-/// For all readers together, who share the token.
-const MOST_READERS: usize = 2000;
+/// A further session ends the operator's oldest session.
+const MAX_SESSIONS_PER_OPERATOR: usize = 20;
+/// All readers share the token, so they share one limit too.
+const MAX_READER_SESSIONS: usize = 2000;
 
+/// The session of someone who has signed in.
 #[derive(Clone)]
 pub struct SignedIn {
-    /// `None` for a reader, who has given the token.
+    /// The operator, or `None` for a reader, who signs in with the token.
     pub operator: Option<Login>,
-    /// The one that they gave. A new one in the config ends the session.
+    /// The secret that was used to sign in. Changing it in the config ends the session.
     pub secret: Secret,
     pub cookie: Secret,
-    /// Each form carries it. Another site can make a browser send the cookie, but cannot read this.
+    /// Protects against cross-site request forgery: each form includes this token. Another site can
+    /// make a browser send the cookie, but cannot read the token.
     pub form_token: Secret,
-    since: Instant,
+    started_at: Instant,
 }
 
-/// Oldest first.
+/// All sessions, oldest first.
 #[derive(Default)]
 pub struct Sessions(Mutex<Vec<SignedIn>>);
 
 impl Sessions {
+    /// Starts a session, and ends the oldest session of the same user if the limit is reached.
     pub fn start(&self, operator: Option<&Login>, secret: &Secret) -> SignedIn {
         let random = || Secret::new(hex::encode(rand::random::<[u8; 32]>()));
         let session = SignedIn {
@@ -36,29 +43,35 @@ impl Sessions {
             secret: secret.clone(),
             cookie: random(),
             form_token: random(),
-            since: Instant::now(),
+            started_at: Instant::now(),
         };
-        let mut all = self.alive();
-        let theirs =
-            Vec::from_iter((0..all.len()).filter(|&at| all[at].operator == session.operator));
-        if theirs.len() >= if operator.is_some() { MOST } else { MOST_READERS } {
-            all.remove(theirs[0]);
+        let limit =
+            if operator.is_some() { MAX_SESSIONS_PER_OPERATOR } else { MAX_READER_SESSIONS };
+
+        let mut sessions = self.unexpired();
+        let same_user =
+            sessions.iter().positions(|other| other.operator == session.operator).collect_vec();
+        if same_user.len() >= limit {
+            sessions.remove(same_user[0]);
         }
-        all.push(session.clone());
+        sessions.push(session.clone());
         session
     }
 
-    pub fn find(&self, is_wanted: impl Fn(&SignedIn) -> bool) -> Option<SignedIn> {
-        self.alive().iter().find(|session| is_wanted(session)).cloned()
+    /// Returns the oldest session that matches.
+    pub fn find(&self, matches: impl Fn(&SignedIn) -> bool) -> Option<SignedIn> {
+        self.unexpired().iter().find(|session| matches(session)).cloned()
     }
 
-    pub fn end(&self, is_over: impl Fn(&SignedIn) -> bool) {
-        self.alive().retain(|session| !is_over(session));
+    /// Ends every session that matches.
+    pub fn end(&self, matches: impl Fn(&SignedIn) -> bool) {
+        self.unexpired().retain(|session| !matches(session));
     }
 
-    fn alive(&self) -> MutexGuard<'_, Vec<SignedIn>> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.retain(|session| session.since.elapsed() < LIFETIME);
-        all
+    /// Locks the sessions and drops those that have expired.
+    fn unexpired(&self) -> MutexGuard<'_, Vec<SignedIn>> {
+        let mut sessions = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        sessions.retain(|session| session.started_at.elapsed() < LIFETIME);
+        sessions
     }
 }

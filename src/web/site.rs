@@ -1,4 +1,4 @@
-//! What all handlers share.
+//! The state that all handlers share.
 
 use std::sync::Arc;
 
@@ -12,50 +12,56 @@ use debwright_model::{ProjectName, Report, RunId};
 use tokio::sync::Semaphore;
 
 use super::access::Access;
-use super::bodies::Bodies;
-use super::refusal::{Answer, Refusal};
+use super::bodies::BodyReader;
+use super::refusal::{HttpError, HttpResult};
 
-/// Asks for a release, and tells whether that merged with one that already waited.
-pub type Queue = Arc<dyn Fn(&ProjectName, Options) -> Result<bool> + Send + Sync>;
+/// Queues a release, and returns whether the request merged with one that was already waiting.
+pub type QueueRelease = Arc<dyn Fn(&ProjectName, Options) -> Result<bool> + Send + Sync>;
 
-/// Does work for the named caller on a thread of the daemon, as for a call over its socket.
-pub type Calls = Arc<dyn Fn(String, Box<dyn FnOnce(Session) + Send>) -> Result<()> + Send + Sync>;
+/// Blocking work that requires an engine session.
+pub type SessionWork = Box<dyn FnOnce(Session) + Send>;
 
-/// What the handlers share, for one config.
+/// Runs work for the named caller on a thread of the daemon, like a command from its socket.
+pub type SpawnSession = Arc<dyn Fn(String, SessionWork) -> Result<()> + Send + Sync>;
+
+/// The web site's state under one config. A reload replaces it.
 pub struct Site {
     pub config: Arc<Config>,
     pub access: Access,
-    pub queue: Queue,
-    pub calls: Calls,
-    pub workers: Arc<Semaphore>,
-    pub bodies: Bodies,
+    pub queue_release: QueueRelease,
+    pub spawn_session: SpawnSession,
+    /// Limits how many requests use the journal at once.
+    pub journal_permits: Arc<Semaphore>,
+    pub bodies: BodyReader,
 }
 
-pub type Shared = State<Arc<Site>>;
+/// The extractor through which a handler gets the [`Site`].
+pub type SiteState = State<Arc<Site>>;
 
 impl Site {
-    /// Does blocking work away from the thread that serves all connections.
-    pub async fn work<T: Send + 'static>(
+    /// Opens the journal and runs blocking work, away from the thread that serves all connections.
+    pub async fn with_journal<T: Send + 'static>(
         self: Arc<Self>,
-        work: impl FnOnce(&Self, &Journal) -> Answer<T> + Send + 'static,
-    ) -> Answer<T> {
-        let turn = self.workers.clone().acquire_owned().await?;
+        work: impl FnOnce(&Self, &Journal) -> HttpResult<T> + Send + 'static,
+    ) -> HttpResult<T> {
+        let permit = self.journal_permits.clone().acquire_owned().await?;
         tokio::task::spawn_blocking(move || {
-            let _turn = turn;
+            let _permit = permit;
             work(&self, &Journal::open(&self.config.state)?)
         })
         .await?
     }
 
-    pub fn project(&self, name: &str) -> Answer<&Project> {
+    /// Looks up a configured project, and fails with 404 if there is none of this name.
+    pub fn project(&self, name: &str) -> HttpResult<&Project> {
         let found = self.config.projects.values().find(|project| project.name.as_str() == name);
-        found.ok_or_else(|| Refusal::not_found(format!("there is no project {name:?}")))
+        found.ok_or_else(|| HttpError::not_found(format!("there is no project {name:?}")))
     }
 }
 
-/// The run that a path names.
-pub fn find_run(journal: &Journal, id: &str) -> Answer<(RunId, Report)> {
-    let missing = || Refusal::not_found(format!("there is no run {id}"));
-    let run = id.parse().map_err(|_| missing())?;
-    Ok((run, journal.run(run)?.ok_or_else(missing)?))
+/// Looks up a run by the id in a URL path, and fails with 404 if there is no such run.
+pub fn find_run(journal: &Journal, id: &str) -> HttpResult<(RunId, Report)> {
+    let not_found = || HttpError::not_found(format!("there is no run {id}"));
+    let run = id.parse().map_err(|_| not_found())?;
+    Ok((run, journal.run(run)?.ok_or_else(not_found)?))
 }

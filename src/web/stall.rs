@@ -1,5 +1,6 @@
-//! A stream that gives up on a client that stops reading. Hyper has no time-out for writes, so such
-//! a client would hold one of the few connections for ever.
+//! A stream whose writes time out when the client stops reading.
+//!
+//! Hyper has no timeout for writes, so such a client would occupy a connection for ever.
 
 use std::io;
 use std::pin::Pin;
@@ -9,20 +10,21 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Sleep;
 
-pub struct Impatient<S> {
+/// Wraps a stream, and fails a write that makes no progress for the length of the timeout.
+pub struct WriteTimeout<S> {
     stream: S,
-    patience: Duration,
-    /// Runs while writes make no progress.
+    timeout: Duration,
+    /// The timer, which is set only while a write is blocked.
     deadline: Option<Pin<Box<Sleep>>>,
 }
 
-impl<S> Impatient<S> {
-    pub fn new(stream: S, patience: Duration) -> Self {
-        Self { stream, patience, deadline: None }
+impl<S> WriteTimeout<S> {
+    pub fn new(stream: S, timeout: Duration) -> Self {
+        Self { stream, timeout, deadline: None }
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for WriteTimeout<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
@@ -32,7 +34,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Impatient<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for WriteTimeout<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
@@ -42,8 +44,8 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Impatient<S> {
             self.deadline = None;
             return written;
         }
-        let patience = self.patience;
-        let deadline = self.deadline.get_or_insert_with(|| Box::pin(tokio::time::sleep(patience)));
+        let timeout = self.timeout;
+        let deadline = self.deadline.get_or_insert_with(|| Box::pin(tokio::time::sleep(timeout)));
         ready!(deadline.as_mut().poll(cx));
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
@@ -65,8 +67,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_write_fails_once_the_reader_has_stopped() {
-        let (ours, _theirs) = tokio::io::duplex(8);
-        let mut stream = Impatient::new(ours, Duration::from_millis(1));
+        let (writer, _reader) = tokio::io::duplex(8);
+        let mut stream = WriteTimeout::new(writer, Duration::from_millis(1));
         stream.write_all(&[0; 8]).await.unwrap();
         assert_eq!(stream.write_all(&[0]).await.unwrap_err().kind(), io::ErrorKind::TimedOut);
     }

@@ -1,14 +1,16 @@
-// Keeps the page fresh, follows the log, and adds copying and arrow keys. Pages work without it.
+// Refreshes the page in the background, follows the log, and adds copy buttons and arrow-key
+// navigation. Every page also works without this script.
 "use strict";
 
-const KEPT_LOG = 1 << 20;
+const MAX_LOG_LENGTH = 1 << 20;
 const log = document.getElementById("log");
 
 function liveParts(page) {
   return [...page.querySelectorAll("[data-live]")];
 }
 
-// Changes only what differs. A node that stays keeps its selection, its focus and a click that has begun.
+// Patches `old` to match `fresh`, changing only what differs. A node that stays keeps its
+// selection, its focus and any click that is in progress.
 function update(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.data !== fresh.data) old.data = fresh.data;
@@ -23,25 +25,28 @@ function update(old, fresh) {
     else old.setAttribute(name, value);
   }
   const kind = (node) => `${node.nodeName} ${node.id}`;
-  const left = [...old.childNodes];
+  const unmatched = [...old.childNodes];
   for (const child of [...fresh.childNodes]) {
-    const place = left.findIndex((node) => kind(node) === kind(child));
-    if (place < 0) {
-      old.insertBefore(child, left[0] ?? null);
+    const index = unmatched.findIndex((node) => kind(node) === kind(child));
+    if (index < 0) {
+      old.insertBefore(child, unmatched[0] ?? null);
     } else {
-      left.splice(0, place).forEach((node) => node.remove());
-      update(left.shift(), child);
+      unmatched.splice(0, index).forEach((node) => node.remove());
+      update(unmatched.shift(), child);
     }
   }
-  left.forEach((node) => node.remove());
+  unmatched.forEach((node) => node.remove());
 }
 
+// Appends the new lines, and keeps scrolling if the reader is at the end of the log.
 function extendLog(fresh) {
   const text = log.firstElementChild;
   const following = log.scrollHeight - log.scrollTop - log.clientHeight < 24;
-  if (fresh.dataset.start !== log.dataset.end) text.append("[some lines are only in the whole log]\n");
+  if (fresh.dataset.start !== log.dataset.end) {
+    text.append("[some lines are only in the whole log]\n");
+  }
   if (fresh.textContent) text.append(fresh.textContent);
-  for (let size = text.textContent.length; size > KEPT_LOG; text.firstChild.remove()) {
+  for (let size = text.textContent.length; size > MAX_LOG_LENGTH; text.firstChild.remove()) {
     size -= text.firstChild.length;
   }
   log.dataset.end = fresh.dataset.end;
@@ -50,13 +55,14 @@ function extendLog(fresh) {
 }
 
 function fetchThisPage() {
-  // Not location.href: fetch refuses an address that holds a password.
+  // location.href may contain a password, and fetch refuses such a URL.
   const url = new URL(location.pathname + location.search, location.origin);
   if (log) url.searchParams.set("from", log.dataset.end);
   return fetch(url, { headers: { accept: "text/html" }, signal: AbortSignal.timeout(15000) });
 }
 
-// A link from another site arrives without the session's cookie. A request of our own has it.
+// A link from another site arrives without the session cookie, so it shows the sign-in page. A
+// request from this script does include the cookie, and reveals whether there is a session.
 async function enterIfSignedIn() {
   if ((await fetchThisPage()).ok) location.replace(location.pathname + location.search);
 }
@@ -70,7 +76,9 @@ async function refresh() {
   const parts = liveParts(page);
   const shown = liveParts(document).map((part) => part.id);
   // A reloaded config has added or removed a project.
-  if (parts.length !== shown.length || parts.some((part) => !shown.includes(part.id))) return location.reload();
+  if (parts.length !== shown.length || parts.some((part) => !shown.includes(part.id))) {
+    return location.reload();
+  }
   for (const part of parts) update(document.getElementById(part.id), part);
   const freshLog = page.getElementById("log");
   if (freshLog && !freshLog.hidden) extendLog(freshLog);
@@ -80,7 +88,7 @@ async function refresh() {
 
 async function keepFresh() {
   while (document.body.dataset.refresh) {
-    await new Promise((wake) => setTimeout(wake, document.body.dataset.refresh * 1000));
+    await new Promise((resolve) => setTimeout(resolve, document.body.dataset.refresh * 1000));
     document.getElementById("stale").hidden = await refresh().then(() => true, () => false);
   }
 }
@@ -92,7 +100,7 @@ document.addEventListener("click", async ({ target }) => {
     await navigator.clipboard.writeText(text.textContent);
     target.textContent = "Copied";
   } catch {
-    // Browsers offer no clipboard to plain HTTP from another machine.
+    // Browsers do not expose the clipboard to a page that another machine serves over plain HTTP.
     getSelection().selectAllChildren(text);
     target.textContent = document.execCommand("copy") ? "Copied" : "Selected";
   }
@@ -101,7 +109,11 @@ document.addEventListener("click", async ({ target }) => {
 
 document.addEventListener("keydown", (event) => {
   const bar = event.target.closest(".strip li");
-  const next = { ArrowLeft: bar?.previousElementSibling, ArrowRight: bar?.nextElementSibling }[event.key];
+  const neighbours = {
+    ArrowLeft: bar?.previousElementSibling,
+    ArrowRight: bar?.nextElementSibling,
+  };
+  const next = neighbours[event.key];
   if (!next || event.altKey || event.metaKey) return;
   next.firstElementChild.focus();
   event.preventDefault();

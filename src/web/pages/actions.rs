@@ -1,4 +1,4 @@
-//! `/actions`: what operators have asked for, and what came of each.
+//! `/actions`: lists the actions that operators have requested, and their results.
 
 use std::collections::BTreeSet;
 
@@ -14,24 +14,26 @@ use super::parts::{self, Mark, notice, prose};
 use super::view::View;
 use super::{health, withdrawals};
 use crate::web::acting;
-use crate::web::api_actions::PAGE;
-use crate::web::refusal::Answer;
-use crate::web::site::Shared;
+use crate::web::api_actions::PAGE_SIZE;
+use crate::web::refusal::HttpResult;
+use crate::web::site::SiteState;
 
-/// The action's run and the others of its change, as they are now.
+/// Returns the current reports of the action's run and of the other runs in the same change.
 fn runs_of(view: &View, journal: &Journal, record: &ActionRecord) -> Result<Vec<Report>> {
     let Some(report) = record.run.map(|run| journal.run(run)).transpose()?.flatten() else {
         return Ok(Vec::new());
     };
     let run = journal.load(report.run.unwrap_or_default())?;
     let mut runs = journal.moved_with(&run)?;
-    if let (true, Outcome::Released, Some(version)) = (run.is_held, report.outcome, &report.version)
+    if run.is_held
+        && report.outcome == Outcome::Released
+        && let Some(version) = &report.version
     {
-        let need = ReleaseId { project: run.project.clone(), version: version.clone() };
+        let release = ReleaseId { project: run.project.clone(), version: version.clone() };
         for dependant in view.config.stack.dependants_of(&run.project) {
-            let rebuild = releases::first_built_against(journal, dependant, &need)?;
+            let rebuild = releases::first_built_against(journal, dependant, &release)?;
             let rebuild = rebuild.map(|id| journal.existing_run(id)).transpose()?;
-            runs.extend(rebuild.filter(|rebuild| rebuild.needs.contains(&need)));
+            runs.extend(rebuild.filter(|rebuild| rebuild.needs.contains(&release)));
         }
     }
     runs.push(report);
@@ -39,7 +41,7 @@ fn runs_of(view: &View, journal: &Journal, record: &ActionRecord) -> Result<Vec<
     Ok(runs)
 }
 
-/// The projects of a rollback that are paused now.
+/// Returns the projects that these runs have rolled back and that are still paused.
 fn paused_projects<'a>(journal: &Journal, runs: &'a [Report]) -> Result<BTreeSet<&'a ProjectName>> {
     let mut paused = BTreeSet::new();
     for run in runs.iter().filter(|run| run.outcome == Outcome::RolledBack) {
@@ -50,12 +52,12 @@ fn paused_projects<'a>(journal: &Journal, runs: &'a [Report]) -> Result<BTreeSet
     Ok(paused)
 }
 
-/// A run can outlast its action, for example while it waits for a review. So an action is only
-/// shown as done while its runs have succeeded.
-fn state(record: &ActionRecord, runs: &[Report]) -> Markup {
-    let wanted_cancel = record.request["action"] == "cancel";
+/// Renders an action's state. A run can outlast its action, for example while it waits for a
+/// review, so an action is shown as done only if its runs have succeeded.
+fn state_badge(record: &ActionRecord, runs: &[Report]) -> Markup {
+    let is_cancellation = record.request["action"] == "cancel";
     let has_succeeded = |run: &&Report| {
-        wanted_cancel
+        is_cancellation
             || matches!(run.outcome, Outcome::Released | Outcome::Promoted | Outcome::RolledBack)
     };
     let unsuccessful = runs.iter().find(|run| !has_succeeded(run));
@@ -74,65 +76,115 @@ fn state(record: &ActionRecord, runs: &[Report]) -> Markup {
     }
 }
 
-pub async fn one(State(site): Shared, view: View, Path(id): Path<String>) -> Answer<Markup> {
-    site.work(move |site, journal| {
+/// Serves the page of one action.
+pub async fn detail(
+    State(site): SiteState,
+    view: View,
+    Path(id): Path<String>,
+) -> HttpResult<Markup> {
+    site.with_journal(move |_, journal| {
         let record = acting::find(journal, &id)?;
-        let (project, runs) = (&record.project, runs_of(&view, journal, &record)?);
-        let rollback = runs.iter().rfind(|run| run.kind == Kind::Rollback);
-        let content = html! {
-            div id="action" data-live {
-                div.heading { h1 { (record.title) } span id="outcome" { (state(&record, &runs)) } }
-                p.muted.lead { "Asked for by " (record.operator) " on " (view.clock(project).absolute(record.at)) " · " (view.project(project)) }
-                @match (record.state, &record.message) {
-                    _ if !runs.is_empty() => section.card { (health::runs(&view, journal, &runs)?) },
-                    (ActionState::Failed, Some(message)) => div.notice.bad { (Mark::Bad.icon()) p.lines.sentence { (prose(message)) } },
-                    (ActionState::Interrupted, _) => (notice(html! { "The daemon stopped before this had a run, so ask for it again." })),
-                    (ActionState::Running, _) => p.muted { "This page updates when there is a result." },
-                    _ => {}
-                }
-                @if let Some(Report { project, version: Some(version), channel, .. }) = rollback {
-                    @let channels = Channels::read(&site.config)?.with(journal, project, version)?;
-                    (withdrawals::notices(&view, project, version, channels.iter().filter(|other| other.name == *channel)))
-                }
-                @let paused = paused_projects(journal, &runs)?;
-                @if !paused.is_empty() {
-                    div id="paused" { (notice(html! {
-                        strong { "Automatic releases are paused for " @for (index, name) in paused.iter().enumerate() { @if index > 0 { ", " } (view.project(name)) } "." }
-                        " The withdrawn commits are still in the source. Revert or fix them, and then unpause each project."
-                    })) }
-                }
-                div.buttons { a href=(view.to("")) { "Back to the projects" } }
-            }
-        };
-        let is_busy = record.state == ActionState::Running || runs.iter().any(|run| run.outcome == Outcome::Running);
-        Ok(frame(&view, &record.title, Refresh::busy_if(is_busy), content))
+        Ok(detail_page(&view, journal, &record)?)
     })
     .await
 }
 
-pub async fn list(State(site): Shared, view: View) -> Answer<Markup> {
-    site.work(move |_, journal| {
-        let records = journal.actions(view.params.parsed("before")?, PAGE)?;
-        let content = html! {
-            div.heading { h1 { "Actions" } }
-            section.card id="actions" data-live {
-                ol.rows.actions {
-                    @for record in &records {
-                        li {
-                            a.what href=(view.to(&format!("actions/{}", record.id))) { (record.title) }
-                            span { (state(record, &runs_of(&view, journal, record)?)) }
-                            span { (record.operator) }
-                            span.muted { (view.clock(&record.project).absolute(record.at)) }
-                        }
-                    }
-                }
-                @if records.is_empty() { p.muted { "No operator has asked for anything here." } }
-                @if let Some(last) = records.get(PAGE as usize - 1) {
-                    nav.pager aria-label="Pages" { a rel="next" href={ "?before=" (last.id) } { "Older" } }
-                }
+fn detail_page(view: &View, journal: &Journal, record: &ActionRecord) -> Result<Markup> {
+    let runs = runs_of(view, journal, record)?;
+    let rollback = runs.iter().rfind(|run| run.kind == Kind::Rollback);
+    let content = html! {
+        div id="action" data-live {
+            div.heading {
+                h1 { (record.title) }
+                span id="outcome" { (state_badge(record, &runs)) }
             }
-        };
-        Ok(frame(&view, "Actions", Refresh::Idle, content))
+            p.muted.lead {
+                "Asked for by " (record.operator)
+                " on " (view.clock(&record.project).absolute(record.at))
+                " · " (view.project_link(&record.project))
+            }
+            @if runs.is_empty() {
+                (result_without_runs(record))
+            } @else {
+                section.card { (health::runs(view, journal, &runs)?) }
+            }
+            @if let Some(Report { project, version: Some(version), channel, .. }) = rollback {
+                @let channels = Channels::read(&view.config)?.with(journal, project, version)?;
+                @let rolled_back = channels.iter().filter(|other| other.name == *channel);
+                (withdrawals::notices(view, project, version, rolled_back))
+            }
+            @let paused = paused_projects(journal, &runs)?;
+            @if !paused.is_empty() { div id="paused" { (paused_notice(view, &paused)) } }
+            div.buttons { a href=(view.url("")) { "Back to the projects" } }
+        }
+    };
+    let is_busy = record.state == ActionState::Running
+        || runs.iter().any(|run| run.outcome == Outcome::Running);
+    Ok(frame(view, &record.title, Refresh::busy_if(is_busy), content))
+}
+
+/// Explains the state of an action that has not started a run.
+fn result_without_runs(record: &ActionRecord) -> Markup {
+    match (record.state, &record.message) {
+        // The stored message already ends with the error's hints.
+        (ActionState::Failed, Some(message)) => html! {
+            div.notice.bad { (Mark::Bad.icon()) p.lines.sentence { (prose(message)) } }
+        },
+        (ActionState::Interrupted, _) => notice(html! {
+            "The daemon stopped before this action started a run, so ask for it again."
+        }),
+        (ActionState::Running, _) => html! {
+            p.muted { "This page updates when there is a result." }
+        },
+        _ => html! {},
+    }
+}
+
+fn paused_notice(view: &View, paused: &BTreeSet<&ProjectName>) -> Markup {
+    notice(html! {
+        strong {
+            "Automatic releases are paused for "
+            @for (index, name) in paused.iter().enumerate() {
+                @if index > 0 { ", " }
+                (view.project_link(name))
+            }
+            "."
+        }
+        " The withdrawn commits are still in the source."
+        " Revert or fix them, and then unpause each project."
+    })
+}
+
+/// Serves the list of actions, newest first.
+pub async fn list(State(site): SiteState, view: View) -> HttpResult<Markup> {
+    site.with_journal(move |_, journal| {
+        let records = journal.actions(view.params.parsed("before")?, PAGE_SIZE)?;
+        Ok(list_page(&view, journal, &records)?)
     })
     .await
+}
+
+fn list_page(view: &View, journal: &Journal, records: &[ActionRecord]) -> Result<Markup> {
+    let content = html! {
+        div.heading { h1 { "Actions" } }
+        section.card id="actions" data-live {
+            ol.rows.actions {
+                @for record in records {
+                    li {
+                        a.what href=(view.url(&format!("actions/{}", record.id))) { (record.title) }
+                        span { (state_badge(record, &runs_of(view, journal, record)?)) }
+                        span { (record.operator) }
+                        span.muted { (view.clock(&record.project).absolute(record.at)) }
+                    }
+                }
+            }
+            @if records.is_empty() { p.muted { "No operator has asked for anything here." } }
+            @if let Some(last) = records.get(PAGE_SIZE as usize - 1) {
+                nav.pager aria-label="Pages" {
+                    a rel="next" href={ "?before=" (last.id) } { "Older" }
+                }
+            }
+        }
+    };
+    Ok(frame(view, "Actions", Refresh::Idle, content))
 }

@@ -1,4 +1,4 @@
-//! Many projects as one list, with a row for each. A row wraps on a narrow screen.
+//! Shows many projects as one list, with a row for each. A row wraps on a narrow screen.
 
 use std::collections::BTreeMap;
 
@@ -6,23 +6,27 @@ use anyhow::Result;
 use debwright_engine::journal::Journal;
 use debwright_engine::queries::status::ProjectStatus;
 use debwright_model::Outcome;
+use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::view::View;
 use super::{health, news, parts, targets};
 use crate::commands::preparing;
 
+/// Renders the projects, the most urgent first.
 pub fn list(view: &View, journal: &Journal, projects: &[ProjectStatus]) -> Result<Markup> {
     let mut projects: Vec<_> = projects.iter().collect();
     projects.sort_by_key(|project| urgency(project));
     Ok(html! {
         section.card {
-            ol.rows.board aria-label="All projects" { @for project in projects { (row(view, journal, project)?) } }
+            ol.rows.board aria-label="All projects" {
+                @for project in projects { (row(view, journal, project)?) }
+            }
         }
     })
 }
 
-/// What needs someone comes first.
+/// Returns a sort key that puts the projects that need attention first.
 fn urgency(project: &ProjectStatus) -> u8 {
     match project.latest().map(|run| run.outcome) {
         _ if project.failure.is_some() => 0,
@@ -35,41 +39,58 @@ fn urgency(project: &ProjectStatus) -> u8 {
 
 fn row(view: &View, journal: &Journal, project: &ProjectStatus) -> Result<Markup> {
     let name = &project.name;
-    let own = view.config.projects.get(name).map_or(&[][..], |project| &project.targets);
-    let named: Vec<_> =
-        own.iter().map(|target| &target.name).filter(|name| name.is_named()).collect();
-    let built = if named.is_empty() { None } else { journal.last_numbered(name)? };
-    // Where distributions differ, the highest version is the last, and stays.
-    let mut channels: Vec<_> =
-        project.channels.iter().map(|channel| (&channel.name, &channel.version)).collect();
-    channels.sort();
-    let channels: BTreeMap<_, _> = channels.into_iter().collect();
+    let all_targets = view.config.projects.get(name).map_or(&[][..], |project| &project.targets);
+    let named_targets: Vec<_> =
+        all_targets.iter().map(|target| &target.name).filter(|name| name.is_named()).collect();
+    let last_built = if named_targets.is_empty() { None } else { journal.last_numbered(name)? };
+
+    // A channel's version may differ between distributions. After sorting, the highest version
+    // comes last, so the map keeps it.
+    let channels: BTreeMap<_, _> =
+        project.channels.iter().map(|channel| (&channel.name, &channel.version)).sorted().collect();
+
     Ok(html! {
         li id={ "project:" (name) } {
             div {
                 div.pills {
-                    h2 { (view.project(name)) }
+                    h2 { (view.project_link(name)) }
                     @if project.paused.is_some() { (parts::pill(parts::Mark::Stopped, "paused")) }
                 }
                 (health::latest_runs(view, journal, project)?)
                 @if project.latest().is_none() { p.small.muted { "No runs yet" } }
-                @if let Some(setback) = &project.failure {
+                @if let Some(failure) = &project.failure {
                     p.small.cause {
-                        @if preparing::can_be_accepted(journal, &journal.load(setback.run)?)? { "Stopped by an ABI break: " } @else { "Failed in " (setback.step) ": " }
-                        (parts::one_line(&setback.message, 120))
+                        @if preparing::can_be_accepted(journal, &journal.load(failure.run)?)? {
+                            "Stopped by an ABI break: "
+                        } @else {
+                            "Failed in " (failure.step) ": "
+                        }
+                        (parts::one_line(&failure.message, 120))
                     }
                 }
-                @if let Some(words) = project.wait() { p.small.muted { "Waiting " (words) } }
+                @if let Some(reason) = project.wait() { p.small.muted { "Waiting " (reason) } }
             }
             div.versions {
                 @for (channel, version) in &channels {
-                    p { span.muted { (channel) } " " (news::dated_version(view, journal, name, channel, version)?) }
+                    p {
+                        span.muted { (channel) } " "
+                        (news::dated_version(view, journal, name, channel, version)?)
+                    }
                 }
             }
-            div { @if let Some(version) = channels.get(&project.channel) { (news::first_changes(view, journal, name, version)?) } }
-            @if !named.is_empty() {
+            div {
+                @if let Some(version) = channels.get(&project.channel) {
+                    (news::first_changes(view, journal, name, version)?)
+                }
+            }
+            @if !named_targets.is_empty() {
                 p.pills.small.all-targets {
-                    @for target in named { span { (targets::cell(view, built.as_ref(), target)) " " span.muted { (target) } } }
+                    @for target in named_targets {
+                        span {
+                            (targets::cell(view, last_built.as_ref(), target)) " "
+                            span.muted { (target) }
+                        }
+                    }
                 }
             }
         }

@@ -1,5 +1,6 @@
-//! `/actions/new`: shows what an action will do, and starts it if that is still true when the form
-//! comes back.
+//! `/actions/new`: previews an action and asks the operator to confirm it.
+//!
+//! The action starts only if its plan is still the same when the form is submitted.
 
 use std::sync::Arc;
 
@@ -11,29 +12,34 @@ use axum::response::{IntoResponse, Redirect};
 use debwright_base::error::Diagnostic;
 use debwright_engine::channels::requests;
 use debwright_engine::journal::Journal;
-use debwright_model::{Outcome, Report};
+use debwright_model::{Outcome, ProjectName, ReleaseId, Report, RunId};
+use itertools::Itertools;
 use maud::{Markup, html};
 use serde_json::Value;
 
 use super::layout::{Refresh, frame};
 use super::parts::{self, Mark, notice, prose};
-use super::sign_in::session_form;
+use super::sign_in::read_session_form;
 use super::view::View;
 use super::{contents, diff};
 use crate::commands::action::{Action, Request, Work};
 use crate::commands::preview::{MovePreview, Preview};
 use crate::web::acting::{self, Started};
 use crate::web::params::Params;
-use crate::web::refusal::{Answer, Refusal, is_conflict};
-use crate::web::site::{Shared, Site};
+use crate::web::refusal::{HttpError, HttpResult, is_conflict};
+use crate::web::site::{Site, SiteState};
 
-fn wrong(error: serde_json::Error) -> Refusal {
-    Refusal::bad_request(format!("wrong action: {error}"))
+const PLAN_CHANGED: &str =
+    "Nothing was done, because things have changed since you opened the page.";
+
+fn invalid_action(error: serde_json::Error) -> HttpError {
+    HttpError::bad_request(format!("invalid action: {error}"))
 }
 
-/// A query has only text, where the action has numbers and flags too.
-fn action_in(Params(fields): &Params) -> Answer<Action> {
-    const TYPED: [&str; 7] = [
+/// Parses an action from a query. A query contains only text, so the fields that are numbers or
+/// flags are first parsed as JSON.
+fn parse_action(Params(fields): &Params) -> HttpResult<Action> {
+    const NON_TEXT_FIELDS: [&str; 7] = [
         "run",
         "after",
         "force",
@@ -42,79 +48,109 @@ fn action_in(Params(fields): &Params) -> Answer<Action> {
         "all_releases",
         "accept_abi_break",
     ];
-    let typed = |(name, text): (&String, &String)| {
-        let value = if TYPED.contains(&name.as_str()) { text.parse::<Value>().ok() } else { None };
+    let to_json = |(name, text): (&String, &String)| {
+        let value = if NON_TEXT_FIELDS.contains(&name.as_str()) {
+            text.parse::<Value>().ok()
+        } else {
+            None
+        };
         (name.clone(), value.unwrap_or_else(|| text.trim().into()))
     };
-    serde_json::from_value(fields.iter().map(typed).collect()).map_err(wrong)
+    serde_json::from_value(fields.iter().map(to_json).collect()).map_err(invalid_action)
 }
 
-pub async fn page(State(site): Shared, view: View) -> Answer {
-    let action = action_in(&view.params)?;
-    show(site, view, action, None).await
+/// Serves the preview of the action that the query describes.
+pub async fn page(State(site): SiteState, view: View) -> HttpResult {
+    let action = parse_action(&view.params)?;
+    show_preview(site, view, action, None).await
 }
 
-pub async fn submit(State(site): Shared, view: View, headers: HeaderMap, body: Body) -> Answer {
-    let (session, form) = session_form(&site, &headers, body).await?;
+/// Starts a confirmed action. If its plan has changed, it shows the new plan instead.
+pub async fn submit(
+    State(site): SiteState,
+    view: View,
+    headers: HeaderMap,
+    body: Body,
+) -> HttpResult {
+    let (session, form) = read_session_form(&site, &headers, body).await?;
     let operator = session.operator.ok_or_else(|| {
-        Refusal::new(StatusCode::FORBIDDEN, "nothing was done, since only operators can act")
+        HttpError::new(StatusCode::FORBIDDEN, "nothing was done, since only operators can act")
     })?;
-    let request: Request = serde_json::from_str(form.require("request")?).map_err(wrong)?;
+    let request: Request =
+        serde_json::from_str(form.require("request")?).map_err(invalid_action)?;
     let action = request.action.unpinned();
-    let id = match acting::start(&site, &operator, request, form.get("form").map(String::from))
-        .await
-    {
+    let form_id = form.get("form").map(String::from);
+
+    let id = match acting::start(&site, &operator, request, form_id).await {
         Ok(Started::New(id)) => id,
         Ok(Started::Repeated(record)) => record.id,
         Err(error) if is_conflict(&error) => {
-            let earlier = form.get("shown").unwrap_or_default().lines().map(String::from).collect();
-            return show(site, view, action, Some(earlier)).await;
+            let shown = form.get("shown").unwrap_or_default();
+            let outdated_plan = shown.lines().map(String::from).collect();
+            return show_preview(site, view, action, Some(outdated_plan)).await;
         }
         Err(error) => return Err(error.into()),
     };
-    Ok(Redirect::to(&view.to(&format!("actions/{id}"))).into_response())
+    Ok(Redirect::to(&view.url(&format!("actions/{id}"))).into_response())
 }
 
-/// `earlier` has the sentences of a plan that was confirmed, and that no longer holds.
-async fn show(site: Arc<Site>, view: View, action: Action, earlier: Option<Vec<String>>) -> Answer {
+/// Plans the action and renders the result. `outdated_plan` contains the sentences of a plan that
+/// the operator has confirmed, but that no longer applies.
+async fn show_preview(
+    site: Arc<Site>,
+    view: View,
+    action: Action,
+    outdated_plan: Option<Vec<String>>,
+) -> HttpResult {
     let Some(operator) = view.operator() else {
-        return Ok(Redirect::to(&view.sign_in()).into_response());
+        return Ok(Redirect::to(&view.sign_in_url()).into_response());
     };
     match acting::preview(&site, operator, action).await {
         Ok(preview) => {
             let render = move |_: &Site, journal: &Journal| {
-                Ok(plan_page(&view, journal, &preview, earlier.as_deref())?.into_response())
+                Ok(plan_page(&view, journal, &preview, outdated_plan.as_deref())?.into_response())
             };
-            site.work(render).await
+            site.with_journal(render).await
         }
         Err(error) if is_conflict(&error) => {
-            Ok(refused_page(&view, &error, earlier.is_some()).into_response())
+            let was_confirmed = outdated_plan.is_some();
+            Ok(refused_page(&view, &error, was_confirmed).into_response())
         }
         Err(error) => Err(error.into()),
     }
 }
 
+/// Explains why an action is refused, and offers an alternative if there is one.
 fn refused_page(view: &View, error: &anyhow::Error, was_confirmed: bool) -> Markup {
-    let refusal = error.downcast_ref::<requests::Refusal>();
     let diagnostic = Diagnostic::of(error);
+    let alternative = error
+        .downcast_ref::<requests::Refusal>()
+        .and_then(|refusal| refusal.alternative.as_ref())
+        .and_then(|(request, effect)| Some((Action::instead(request)?, effect)));
+
     let content = html! {
         div.heading { h1 { "This action is refused" } }
         section.card id="preview" {
-            @if was_confirmed { div id="changed" { (notice(html! { "Nothing was done, because things have changed since you opened the page." })) } }
-            div.notice.bad id="refusal" { (Mark::Bad.icon()) p.lines.sentence { (prose(&diagnostic.message)) (parts::hints(&diagnostic.hints)) } }
-            @let alternative = refusal.and_then(|refusal| refusal.alternative.as_ref());
-            @let alternative = alternative.and_then(|(request, effect)| Some((Action::instead(request)?, effect)));
-            @if let Some((_, effect)) = &alternative { p.advice { "The button below offers an action that works. It " (effect) "." } }
+            @if was_confirmed { div id="changed" { (notice(html! { (PLAN_CHANGED) })) } }
+            div.notice.bad id="refusal" {
+                (Mark::Bad.icon())
+                p.lines.sentence { (prose(&diagnostic.message)) (parts::hints(&diagnostic.hints)) }
+            }
+            @if let Some((_, effect)) = &alternative {
+                p.advice { "The button below offers an action that works. It " (effect) "." }
+            }
             div.buttons {
-                @if let Some((action, _)) = &alternative { (view.button(&label_of(action), action)) }
-                a href=(view.to("")) { "Back to the projects" }
+                @if let Some((action, _)) = &alternative {
+                    (view.action_button(&button_label(action), action))
+                }
+                a href=(view.url("")) { "Back to the projects" }
             }
         }
     };
     frame(view, "This action is refused", Refresh::Never, content)
 }
 
-fn label_of(action: &Action) -> String {
+fn button_label(action: &Action) -> String {
     match action {
         Action::Promote { to, with_needs: true, .. } => {
             format!("Promote to {to} with dependencies…")
@@ -128,116 +164,198 @@ fn label_of(action: &Action) -> String {
             format!("Roll back {project} with dependants…")
         }
         Action::Rollback { project, version, .. } => format!("Roll back {project} {version}…"),
-        _ => "Go on…".to_owned(),
+        _ => "Continue…".to_owned(),
     }
 }
 
-/// The plan's sentences, with the commit that a release would build.
-fn sentences(preview: &Preview) -> Vec<String> {
-    let source = preview.prepared.request.action.source().filter(|_| preview.plan.is_some());
-    let source = source.map(|commit| format!("It builds the commit {commit:.10}."));
-    preview.prepared.will.iter().cloned().chain(source).collect()
+/// Returns the sentences that describe the plan, including the commit that a release would build.
+fn plan_sentences(preview: &Preview) -> Vec<String> {
+    let mut sentences = preview.prepared.will.clone();
+    if preview.plan.is_some()
+        && let Some(commit) = preview.prepared.request.action.source()
+    {
+        sentences.push(format!("It builds the commit {commit:.10}."));
+    }
+    sentences
 }
 
 fn plan_page(
     view: &View,
     journal: &Journal,
     preview: &Preview,
-    earlier: Option<&[String]>,
+    outdated_plan: Option<&[String]>,
 ) -> Result<Markup> {
     let Preview { prepared, plan, notes, rebuilds, moves, warnings } = preview;
-    let (project, action, sentences) =
-        (&prepared.project, &prepared.request.action, sentences(preview));
-    let is_idle = plan.as_ref().is_some_and(|plan| plan.outcome == Outcome::Unchanged);
-    let accepts = matches!(&prepared.work, Work::Promotion(request, _) if request.accept_abi_break);
-    let is_grave = accepts
-        || matches!(
-            action,
-            Action::Rollback { .. } | Action::AcceptAbiBreak { .. } | Action::Cancel { .. }
-        );
-    let stopped: Vec<_> = moves
-        .iter()
-        .filter(|planned| planned.effects.breaks_abi)
-        .map(|planned| planned.shown.release.project.as_str())
-        .collect();
-    let go_back = html! { a href=(view.to(&format!("projects/{project}"))) { "Go back" } };
+    let project = &prepared.project;
+    let sentences = plan_sentences(preview);
+    let is_unchanged = plan.as_ref().is_some_and(|plan| plan.outcome == Outcome::Unchanged);
+
     let content = html! {
         div.heading { h1 { (prepared.title) } }
         section.card id="preview" {
-            @if let Some(earlier) = earlier { (what_has_changed(earlier, &sentences)) }
+            @if let Some(outdated) = outdated_plan { (plan_changes(outdated, &sentences)) }
             @if let Some(plan) = plan { (dry_run(view, plan)) }
             @for warning in warnings { (notice(prose(warning))) }
-            @if is_idle {
-                div.buttons { (view.button("Release anyway…", &Action::release(project, true))) (go_back) }
+            @if is_unchanged {
+                div.buttons {
+                    (view.action_button("Release anyway…", &Action::release(project, true)))
+                    (back_link(view, project))
+                }
             } @else {
                 ul.will { @for sentence in &sentences { li { (sentence) } } }
-                @if let Work::Promotion(request, _) = &prepared.work && !accepts && !stopped.is_empty() {
-                    div.notice.bad id="stopped" {
-                        (Mark::Bad.icon())
-                        p { strong { "The ABI gate stops this promotion at " (stopped.join(", ")) "." } " Its findings are below. Nothing is promoted unless you accept them." }
-                    }
-                    @let accepting = Action::promotion(&requests::PromotionRequest { accept_abi_break: true, ..request.clone() });
-                    div.buttons { @if let Some(action) = accepting { (view.button("Accept the break…", &action)) } (go_back) }
+                @if let Some(notice) = stopped_by_abi_gate(view, preview) {
+                    (notice)
                 } @else {
-                    form.buttons method="post" action=(view.to("actions")) {
-                        (view.form_token())
-                        input type="hidden" name="form" value=(hex::encode(rand::random::<[u8; 16]>()));
-                        input type="hidden" name="request" value=(serde_json::to_string(&prepared.request)?);
-                        input type="hidden" name="shown" value=(sentences.join("\n"));
-                        button.primary.bad[is_grave] id="confirm" { (prepared.title) }
-                        (go_back)
-                    }
+                    (confirmation_form(view, preview, &sentences)?)
                 }
             }
         }
-        @if let (Action::AcceptAbiBreak { run, .. }, Work::Release(_)) = (action, &prepared.work) {
-            @let report = journal.existing_run(*run)?;
-            section.card id="abi" {
-                h2 { "What " (view.run(*run)) " has found" }
-                (contents::abi(view, &report))
-                @if report.abi.is_empty() { @if let Some(failure) = &report.error { p.lines { (prose(&failure.message)) (parts::hints(&failure.hints)) } } }
-            }
+        @if let Action::AcceptAbiBreak { run, .. } = &prepared.request.action
+            && matches!(prepared.work, Work::Release(_))
+        {
+            (abi_findings(view, journal, *run)?)
         }
-        @for planned in moves { (moved_release(view, planned, matches!(prepared.work, Work::Rollback(..)))) }
-        @if let Some(notes) = notes.as_ref().filter(|notes| notes.count() > 0) {
+        @for planned in moves { (affected_release(view, planned, &prepared.work)) }
+        @if let Some(notes) = notes && notes.count() > 0 {
             section.card id="notes" { h2 { "Changes in " (project) } (contents::changes(notes)) }
         }
         @for rebuild in rebuilds {
-            section.card.rebuild { h2 { "Changes in " (view.project(&rebuild.project)) ", which is rebuilt" @if let Some(version) = &rebuild.version { " as " span.version { (version) } } } (contents::changes(&rebuild.notes)) }
+            section.card.rebuild {
+                h2 {
+                    "Changes in " (view.project_link(&rebuild.project)) ", which is rebuilt"
+                    @if let Some(version) = &rebuild.version { " as " span.version { (version) } }
+                }
+                (contents::changes(&rebuild.notes))
+            }
         }
     };
     Ok(frame(view, &prepared.title, Refresh::Never, content))
 }
 
-fn what_has_changed(earlier: &[String], now: &[String]) -> Markup {
-    let only_in = |label: &str, these: &[String], those: &[String]| {
-        html! { @for sentence in these.iter().filter(|sentence| !those.contains(sentence)) { p { span.muted { (label) } (sentence) } } }
+fn back_link(view: &View, project: &ProjectName) -> Markup {
+    html! { a href=(view.url(&format!("projects/{project}"))) { "Go back" } }
+}
+
+/// If the ABI gate would stop a promotion, renders a notice and a button that accepts the break.
+fn stopped_by_abi_gate(view: &View, preview: &Preview) -> Option<Markup> {
+    let Work::Promotion(request, _) = &preview.prepared.work else { return None };
+    let breaking_projects: Vec<_> = preview
+        .moves
+        .iter()
+        .filter(|planned| planned.effects.breaks_abi)
+        .map(|planned| planned.shown.release.project.as_str())
+        .collect();
+    if request.accept_abi_break || breaking_projects.is_empty() {
+        return None;
+    }
+
+    let accepting = requests::PromotionRequest { accept_abi_break: true, ..request.clone() };
+    Some(html! {
+        div.notice.bad id="stopped" {
+            (Mark::Bad.icon())
+            p {
+                strong {
+                    "The ABI gate stops this promotion at " (breaking_projects.join(", ")) "."
+                }
+                " Its findings are below. Nothing is promoted unless you accept them."
+            }
+        }
+        div.buttons {
+            @if let Some(action) = Action::promotion(&accepting) {
+                (view.action_button("Accept the break…", &action))
+            }
+            (back_link(view, &preview.prepared.project))
+        }
+    })
+}
+
+/// Renders the form that starts the action. It includes the plan's sentences, so that the next page
+/// can show the difference if the plan changes in the meantime.
+fn confirmation_form(view: &View, preview: &Preview, sentences: &[String]) -> Result<Markup> {
+    let prepared = &preview.prepared;
+    let accepts_abi_break =
+        matches!(&prepared.work, Work::Promotion(request, _) if request.accept_abi_break);
+    let is_dangerous = accepts_abi_break
+        || matches!(
+            prepared.request.action,
+            Action::Rollback { .. } | Action::AcceptAbiBreak { .. } | Action::Cancel { .. }
+        );
+    let form_id = hex::encode(rand::random::<[u8; 16]>());
+
+    Ok(html! {
+        form.buttons method="post" action=(view.url("actions")) {
+            (view.form_token())
+            input type="hidden" name="form" value=(form_id);
+            input type="hidden" name="request" value=(serde_json::to_string(&prepared.request)?);
+            input type="hidden" name="shown" value=(sentences.join("\n"));
+            button.primary.bad[is_dangerous] id="confirm" { (prepared.title) }
+            (back_link(view, &prepared.project))
+        }
+    })
+}
+
+/// Renders the ABI break that has stopped a run.
+fn abi_findings(view: &View, journal: &Journal, run: RunId) -> Result<Markup> {
+    let report = journal.existing_run(run)?;
+    Ok(html! {
+        section.card id="abi" {
+            h2 { "What " (view.run_link(run)) " has found" }
+            (contents::abi(view, &report))
+            @if report.abi.is_empty() && let Some(failure) = &report.error {
+                p.lines { (prose(&failure.message)) (parts::hints(&failure.hints)) }
+            }
+        }
+    })
+}
+
+/// Renders the sentences in which the current plan differs from the plan that was confirmed.
+fn plan_changes(outdated: &[String], current: &[String]) -> Markup {
+    let difference = |label: &str, plan: &[String], other_plan: &[String]| {
+        html! {
+            @for sentence in plan.iter().filter(|sentence| !other_plan.contains(sentence)) {
+                p { span.muted { (label) } (sentence) }
+            }
+        }
     };
     html! {
         div.notice.warn id="changed" {
             (Mark::Warning.icon())
             div {
-                p { strong { "Nothing was done, because things have changed since you opened the page." } " Check the new plan, and confirm again." }
-                (only_in("Before: ", earlier, now))
-                (only_in("Now: ", now, earlier))
+                p { strong { (PLAN_CHANGED) } " Check the new plan, and confirm again." }
+                (difference("Before: ", outdated, current))
+                (difference("Now: ", current, outdated))
             }
         }
     }
 }
 
+/// Summarises the dry run of a release.
 fn dry_run(view: &View, plan: &Report) -> Markup {
     html! {
         p.plan {
             @match (&plan.error, &plan.version, plan.run) {
-                (Some(failure), ..) => { strong { "As things stand, it would fail: " } (prose(&failure.message)) (parts::hints(&failure.hints)) }
-                (_, Some(version), Some(run)) => { "It resumes " (view.run(run)) ", as " strong.version { (version) } ". Any later commits of " (plan.project) " wait for its next release." }
-                (_, Some(version), None) => {
-                    "As things stand, it makes " strong.version { (version) }
-                    @if let Some(commit) = &plan.source_commit { " from the commit " (parts::short(commit)) } "."
+                (Some(failure), ..) => {
+                    strong { "As things stand, it would fail: " }
+                    (prose(&failure.message))
+                    (parts::hints(&failure.hints))
                 }
-                (_, None, _) => {
+                (None, Some(version), Some(run)) => {
+                    "It resumes " (view.run_link(run)) ", as " strong.version { (version) }
+                    ". Any later commits of " (plan.project) " wait for its next release."
+                }
+                (None, Some(version), None) => {
+                    "As things stand, it makes " strong.version { (version) }
+                    @if let Some(commit) = &plan.source_commit {
+                        " from the commit " (parts::short_commit(commit))
+                    }
+                    "."
+                }
+                (None, None, _) => {
                     "Nothing has changed"
-                    @if let Some(last) = &plan.previous_version { " since " (view.version(&plan.project, last)) } "."
+                    @if let Some(last) = &plan.previous_version {
+                        " since " (view.version_link(&plan.project, last))
+                    }
+                    "."
                 }
             }
         }
@@ -245,37 +363,50 @@ fn dry_run(view: &View, plan: &Report) -> Markup {
     }
 }
 
-fn moved_release(
-    view: &View,
-    MovePreview { shown, effects }: &MovePreview,
-    is_rollback: bool,
-) -> Markup {
-    let (project, version) = (&shown.release.project, &shown.release.version);
+/// Renders a release that the action promotes or withdraws, and what changes for clients.
+fn affected_release(view: &View, planned: &MovePreview, work: &Work) -> Markup {
+    let MovePreview { shown, effects } = planned;
+    let ReleaseId { project, version } = &shown.release;
     html! {
         section.card.move {
             div.label.wraps {
-                h2 { (view.named_version(project, version)) @if is_rollback { " will be withdrawn" } }
+                h2 {
+                    (view.named_version_link(project, version))
+                    @if matches!(work, Work::Rollback(..)) { " will be withdrawn" }
+                }
                 @if let Some(other) = &shown.previous_version {
-                    a href=(view.diff(project, other.min(version), other.max(version))) { "Compare with " (other) }
+                    a href=(view.diff_url(project, other.min(version), other.max(version))) {
+                        "Compare with " (other)
+                    }
                 }
             }
             @for (stretch, verb) in [(&effects.gained, "gain"), (&effects.lost, "lose")] {
-                @if !(stretch.changes.is_empty() && stretch.accepted_breaks.is_empty()) {
+                @if !stretch.changes.is_empty() || !stretch.accepted_breaks.is_empty() {
                     h3.part { "Clients " (verb) " " (stretch.summary()) }
                     (diff::changes(view, project, stretch))
                 }
             }
-            @if effects.gained.changes.is_empty() && effects.lost.changes.is_empty() { p.muted { "No source changes." } }
+            @if effects.gained.changes.is_empty() && effects.lost.changes.is_empty() {
+                p.muted { "No source changes." }
+            }
             @if !effects.skipped_checks.is_empty() {
-                @let names: Vec<_> = effects.skipped_checks.iter().map(String::as_str).collect();
-                p.small.muted.advice { "Its release skipped these checks: " (names.join(", ")) "." }
+                @let names = effects.skipped_checks.iter().join(", ");
+                p.small.muted.advice { "Its release skipped these checks: " (names) "." }
             }
             @if !effects.checks.is_empty() { h3.part { "ABI" } }
             @for check in &effects.checks {
-
-                p.small.lines { (Mark::of_check(check.status).named(check.status.as_str())) " " (check.target.label(&check.name)) ": " (prose(&check.detail)) }
+                p.small.lines {
+                    (Mark::of_check(check.status).labelled_icon(check.status.as_str())) " "
+                    (check.target.label(&check.name)) ": " (prose(&check.detail))
+                    (parts::hints(&check.hints))
+                }
             }
-            div.changes.exports { @for library in &effects.abi { h3 { (library.soname) } div { (contents::symbols(library)) } } }
+            div.changes.exports {
+                @for library in &effects.abi {
+                    h3 { (library.soname) }
+                    div { (contents::symbols(library)) }
+                }
+            }
         }
     }
 }

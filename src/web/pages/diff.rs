@@ -1,8 +1,9 @@
-//! `/diff`: what one release or channel has over another.
+//! `/diff`: compares two releases or channels of a project.
 
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
+use debwright_engine::journal::Journal;
 use debwright_engine::queries::diff::{Diff, Side, Stretch};
 use debwright_engine::queries::differences::Differences;
 use debwright_engine::queries::releases;
@@ -13,111 +14,176 @@ use maud::{Markup, html};
 
 use super::contents;
 use super::layout::{Refresh, frame};
-use super::parts::{self, notice, short};
+use super::parts::{self, notice, short_commit};
 use super::view::View;
 use crate::commands::action::Action;
-use crate::web::refusal::{Answer, Refusal};
-use crate::web::site::Shared;
+use crate::web::refusal::{HttpError, HttpResult};
+use crate::web::site::SiteState;
 
-pub async fn diff(State(site): Shared, view: View) -> Answer {
-    site.work(move |site, journal| {
+pub async fn diff(State(site): SiteState, view: View) -> HttpResult {
+    site.with_journal(move |site, journal| {
         if view.params.get("project").is_none() && site.config.projects.len() > 1 {
-            return Ok(choice_of_projects(&view).into_response());
+            return Ok(project_choice_page(&view).into_response());
         }
-        let project = releases::pick_project(&site.config, journal, view.params.get("project"))?;
-        let [from, to] = ["from", "to"].map(|name| view.params.version(name).unwrap_or_default());
-        let is_asked = !from.is_empty() && !to.is_empty();
-        let read = || Diff::read(&site.config, journal, Some(project.as_str()), (&from, &to));
-        let diff = is_asked.then(read).transpose().map_err(Refusal::from);
-        let channels = releases::current(&site.config, &project)?;
-        let content = html! {
-            div.heading { h1 { "Compare " (view.project(&project)) } }
-            (form(&view, &project, &from, &to))
-            @if let Err(refusal) = &diff { (notice(html! { (parts::prose(&refusal.message)) (parts::hints(&refusal.hints)) })) }
-            nav.buttons id="onward" aria-label="Related pages" {
-                @if let Ok(Some(diff)) = &diff {
-                    (promotion_button(&view, diff))
-                    a href=(view.diff(&project, &to, &from)) { "Swap the two" }
-                }
-                @for (channel, version) in &channels { span { span.muted { (channel) } " " (view.version(&project, version)) } }
-                a href={ (view.to(&format!("projects/{project}"))) "#releases" } { "All releases" }
-            }
-            @if let Ok(Some(diff)) = &diff { (comparison(&view, diff)) }
-        };
-        let status = diff.err().map_or(StatusCode::OK, |refusal| refusal.status);
-        Ok((status, frame(&view, &format!("Compare {project}"), Refresh::Never, content)).into_response())
+        page(&view, journal)
     })
     .await
 }
 
-fn choice_of_projects(view: &View) -> Markup {
-    let [from, to] = ["from", "to"].map(|name| view.params.version(name).unwrap_or_default());
+/// Renders the form and the comparison. If the comparison fails, the page keeps the form and shows
+/// the error, so that the visitor can correct the input.
+fn page(view: &View, journal: &Journal) -> HttpResult {
+    let project = releases::pick_project(&view.config, journal, view.params.get("project"))?;
+    let from = view.params.version("from").unwrap_or_default();
+    let to = view.params.version("to").unwrap_or_default();
+    let diff = if from.is_empty() || to.is_empty() {
+        Ok(None)
+    } else {
+        Diff::read(&view.config, journal, Some(project.as_str()), (&from, &to))
+            .map(Some)
+            .map_err(HttpError::from)
+    };
+    let channels = releases::current(&view.config, &project)?;
+
+    let content = html! {
+        div.heading { h1 { "Compare " (view.project_link(&project)) } }
+        (form(view, &project, &from, &to))
+        @if let Err(error) = &diff {
+            (notice(html! { (parts::prose(&error.message)) (parts::hints(&error.hints)) }))
+        }
+        nav.buttons id="onward" aria-label="Related pages" {
+            @if let Ok(Some(diff)) = &diff {
+                (promotion_button(view, diff))
+                a href=(view.diff_url(&project, &to, &from)) { "Swap the two" }
+            }
+            @for (channel, version) in &channels {
+                span { span.muted { (channel) } " " (view.version_link(&project, version)) }
+            }
+            a href=(view.url(&format!("projects/{project}#releases"))) { "All releases" }
+        }
+        @if let Ok(Some(diff)) = &diff { (comparison(view, diff)) }
+    };
+    let status = diff.err().map_or(StatusCode::OK, |error| error.status);
+    let page = frame(view, &format!("Compare {project}"), Refresh::Never, content);
+    Ok((status, page).into_response())
+}
+
+fn project_choice_page(view: &View) -> Markup {
+    let from = view.params.version("from").unwrap_or_default();
+    let to = view.params.version("to").unwrap_or_default();
     let content = html! {
         div.heading { h1 { "Compare" } }
         section.card {
             h2 { "Which project?" }
-            p.pills { @for name in view.config.projects.keys() { a href=(view.diff(name, &from, &to)) { (name) } } }
+            p.pills {
+                @for name in view.config.projects.keys() {
+                    a href=(view.diff_url(name, &from, &to)) { (name) }
+                }
+            }
         }
     };
     frame(view, "Compare", Refresh::Never, content)
 }
 
-/// For a comparison of a channel with a later release.
+/// Offers a promotion if the diff compares a channel with a later release.
 fn promotion_button(view: &View, diff: &Diff) -> Markup {
-    html! {
-        @if let Some(to) = diff.from.channel.as_ref().filter(|_| diff.from.version < diff.to.version) {
-            @let (project, version) = (diff.project.clone(), diff.to.version.to_string());
-            @let with_needs = view.config.stack.dependency_count(&project) > 0;
-            (view.button(&format!("Promote to {to}…"), &Action::Promote { project, version, to: to.clone(), with_needs, accept_abi_break: false }))
+    match &diff.from.channel {
+        Some(channel) if diff.from.version < diff.to.version => {
+            let action = Action::Promote {
+                project: diff.project.clone(),
+                version: diff.to.version.to_string(),
+                to: channel.clone(),
+                with_needs: view.config.stack.dependency_count(&diff.project) > 0,
+                accept_abi_break: false,
+            };
+            view.action_button(&format!("Promote to {channel}…"), &action)
         }
+        _ => html! {},
     }
 }
 
+/// Renders the form that selects the two sides of a comparison.
 pub fn form(view: &View, project: &ProjectName, from: &str, to: &str) -> Markup {
     html! {
-        form.inline id="compare" action=(view.to("diff")) {
+        form.inline id="compare" action=(view.url("diff")) {
             input type="hidden" name="project" value=(project);
-            label { "From" input name="from" value=(from) required placeholder="channel or version"; }
-            label { "To" input name="to" value=(to) required placeholder="channel or version"; }
+            label {
+                "From" input name="from" value=(from) required placeholder="channel or version";
+            }
+            label {
+                "To" input name="to" value=(to) required placeholder="channel or version";
+            }
             button { "Compare" }
         }
     }
 }
 
-fn side(view: &View, project: &ProjectName, side: &Side) -> Markup {
-    html! { @if let Some(channel) = &side.channel { (channel) " " } (view.version(project, &side.version)) }
+fn side_label(view: &View, project: &ProjectName, side: &Side) -> Markup {
+    html! {
+        @if let Some(channel) = &side.channel { (channel) " " }
+        (view.version_link(project, &side.version))
+    }
 }
 
 fn comparison(view: &View, diff: &Diff) -> Markup {
-    let Differences { exports, packages, toolchain } = &diff.differences;
-    let (from, to) = (side(view, &diff.project, &diff.from), side(view, &diff.project, &diff.to));
+    let project = &diff.project;
     if diff.is_same_release() {
-        return html! { section.card.empty { h2 { "The same release" } p { "Both are " (view.version(&diff.project, &diff.to.version)) "." } } };
+        return html! {
+            section.card.empty {
+                h2 { "The same release" }
+                p { "Both are " (view.version_link(project, &diff.to.version)) "." }
+            }
+        };
     }
-    let size =
-        |size: Option<u64>| size.map(|size| HumanBytes(size).to_string()).unwrap_or_default();
-    let unchanged = if diff.warnings.is_empty() { "No change." } else { "No change is known." };
+
+    let from = side_label(view, project, &diff.from);
+    let to = side_label(view, project, &diff.to);
+    let gained_title = html! { "In " (to) ", and not in " (from) };
+    let lost_title = html! { "In " (from) ", and not in " (to) };
+    let no_change = if diff.warnings.is_empty() { "No change." } else { "No change is known." };
     html! {
         @for warning in &diff.warnings { (notice(html! { (warning) "." })) }
-        @if !diff.needs.is_empty() {
-            section.card id="needs" {
-                h2 { "Dependencies" }
-                ul.rows.tools {
-                    @for need in &diff.needs {
-                        @let version = |version: &Option<Version>| version.as_ref().map_or(html! { "none" }, |version| view.version(&need.project, version));
-                        li {
-                            span { (view.project(&need.project)) }
-                            span.detail {
-                                (version(&need.from)) " → " (version(&need.to))
-                                @if let (Some(from), Some(to)) = (&need.from, &need.to) { " · " a href=(view.diff(&need.project, from, to)) { "Compare" } }
+        @if !diff.needs.is_empty() { (dependencies_section(view, diff)) }
+        (changes_section(view, "gained", project, &diff.gained, gained_title))
+        (changes_section(view, "lost", project, &diff.lost, lost_title))
+        (difference_sections(&diff.differences, no_change))
+    }
+}
+
+fn dependencies_section(view: &View, diff: &Diff) -> Markup {
+    let version_or_none = |project: &ProjectName, version: Option<&Version>| match version {
+        Some(version) => view.version_link(project, version),
+        None => html! { "none" },
+    };
+    html! {
+        section.card id="needs" {
+            h2 { "Dependencies" }
+            ul.rows.tools {
+                @for dependency in &diff.needs {
+                    @let project = &dependency.project;
+                    li {
+                        span { (view.project_link(project)) }
+                        span.detail {
+                            (version_or_none(project, dependency.from.as_ref())) " → "
+                            (version_or_none(project, dependency.to.as_ref()))
+                            @if let (Some(from), Some(to)) = (&dependency.from, &dependency.to) {
+                                " · " a href=(view.diff_url(project, from, to)) { "Compare" }
                             }
                         }
                     }
                 }
             }
         }
-        (stretch(view, "gained", &diff.project, &diff.gained, html! { "In " (to) ", and not in " (from) }))
-        (stretch(view, "lost", &diff.project, &diff.lost, html! { "In " (from) ", and not in " (to) }))
+    }
+}
+
+/// Renders how the exports, the packages and the toolchain differ. `no_change` is the text of a
+/// section that has no differences.
+fn difference_sections(differences: &Differences, no_change: &str) -> Markup {
+    let Differences { exports, packages, toolchain } = differences;
+    let size =
+        |size: Option<u64>| size.map(|size| HumanBytes(size).to_string()).unwrap_or_default();
+    html! {
         section.card id="exports" {
             h2 { "Exports" }
             div.changes {
@@ -126,7 +192,7 @@ fn comparison(view: &View, diff: &Diff) -> Markup {
                     div { (contents::symbols(&library.change.symbols)) }
                 }
             }
-            @if exports.is_empty() { p.muted { (unchanged) } }
+            @if exports.is_empty() { p.muted { (no_change) } }
         }
         section.card id="packages" hidden[packages.is_empty()] {
             h2 { "Packages" }
@@ -136,8 +202,12 @@ fn comparison(view: &View, diff: &Diff) -> Markup {
                         span { (package.name) " " span.muted.small { (package.target) } }
                         span.figure { (size(package.to_size.or(package.from_size))) }
                         span.figure { (package.growth()) }
-                        @for entry in &package.depends_removed { span.sum.small { "No longer depends on " code { (entry) } } }
-                        @for entry in &package.depends_added { span.sum.small { "Now depends on " code { (entry) } } }
+                        @for entry in &package.depends_removed {
+                            span.sum.small { "No longer depends on " code { (entry) } }
+                        }
+                        @for entry in &package.depends_added {
+                            span.sum.small { "Now depends on " code { (entry) } }
+                        }
                     }
                 }
             }
@@ -148,16 +218,20 @@ fn comparison(view: &View, diff: &Diff) -> Markup {
                 @for tool in toolchain {
                     li {
                         span { (tool.change.name) " " span.muted.small { (tool.places()) } }
-                        span.detail { (tool.change.from.as_deref().unwrap_or("none")) " → " (tool.change.to.as_deref().unwrap_or("none")) }
+                        span.detail {
+                            (tool.change.from.as_deref().unwrap_or("none")) " → "
+                            (tool.change.to.as_deref().unwrap_or("none"))
+                        }
                     }
                 }
             }
-            @if toolchain.is_empty() { p.muted { (unchanged) } }
+            @if toolchain.is_empty() { p.muted { (no_change) } }
         }
     }
 }
 
-fn stretch(
+/// Renders the changes that only one side has, if that side has any releases of its own.
+fn changes_section(
     view: &View,
     id: &str,
     project: &ProjectName,
@@ -174,20 +248,22 @@ fn stretch(
     }
 }
 
-/// A change of another project than `compared` has that project's name.
+/// Renders the accepted ABI breaks and the changes of a range of releases. A release of a project
+/// other than `compared` is labelled with its project's name.
 pub fn changes(view: &View, compared: &ProjectName, stretch: &Stretch) -> Markup {
-    let release = |project: &ProjectName, version: &Version| {
+    let release_link = |project: &ProjectName, version: &Version| {
         if project == compared {
-            view.version(project, version)
+            view.version_link(project, version)
         } else {
-            view.named_version(project, version)
+            view.named_version_link(project, version)
         }
     };
     html! {
-        @for found in &stretch.accepted_breaks {
+        @for accepted in &stretch.accepted_breaks {
             (notice(html! {
-                strong { "An ABI break in " (release(&found.project, &found.release)) } ", accepted by " (found.acceptance.by) ": "
-                span.lines { (found.acceptance.what) }
+                strong { "An ABI break in " (release_link(&accepted.project, &accepted.release)) }
+                ", accepted by " (accepted.acceptance.by) ": "
+                span.lines { (accepted.acceptance.what) }
             }))
         }
         div.changes {
@@ -200,9 +276,14 @@ pub fn changes(view: &View, compared: &ProjectName, stretch: &Stretch) -> Markup
                     div {
                         p { (change.summary) }
                         p.muted.small {
-                            a href={ (view.to("find")) "?text=" (change.commit) } { (short(&change.commit)) } " · " (change.author)
-                            @for other in change.tickets.iter().skip(1) { " · " (parts::ticket(other)) }
-                            " · " (release(&change.project, &change.release))
+                            a href={ (view.url("find")) "?text=" (change.commit) } {
+                                (short_commit(&change.commit))
+                            }
+                            " · " (change.author)
+                            @for other in change.tickets.iter().skip(1) {
+                                " · " (parts::ticket(other))
+                            }
+                            " · " (release_link(&change.project, &change.release))
                         }
                     }
                 }

@@ -1,4 +1,4 @@
-//! How a project is doing, and what helps a run that has stopped.
+//! Shows how a project's runs have gone, and what to do about a run that has stopped.
 
 use anyhow::Result;
 use debwright_base::text;
@@ -6,7 +6,7 @@ use debwright_engine::channels::requests;
 use debwright_engine::driver::cancel;
 use debwright_engine::journal::Journal;
 use debwright_engine::queries::status::ProjectStatus;
-use debwright_model::{Kind, Outcome, Report, UnresolvedFailure};
+use debwright_model::{Kind, Outcome, ProjectName, Report, Run, UnresolvedFailure};
 use maud::{Markup, html};
 
 use super::parts::{self, Mark, prose};
@@ -14,43 +14,52 @@ use super::view::View;
 use crate::commands::action::Action;
 use crate::commands::preparing;
 
-const MESSAGE: usize = 240;
+const MAX_MESSAGE_LENGTH: usize = 240;
 
-/// The project's last release run, and any promotion or rollback that has followed it. Each has its
-/// outcome and its date. A failure stays until a release succeeds, whatever has run since.
+/// Lists the project's last release run and any promotion or rollback that has followed it, each
+/// with its outcome and date. A failure stays listed until a release succeeds, whatever else has
+/// run since.
 pub fn latest_runs(view: &View, journal: &Journal, project: &ProjectStatus) -> Result<Markup> {
     let clock = view.clock(&project.name);
     let release = match project.running.as_ref().filter(|run| run.kind == Kind::Release) {
         Some(running) => Some(running.clone()),
         None => journal.latest_of_kind(&project.name, Kind::Release)?,
     };
-    let later_move = project.latest().filter(|run| run.kind != Kind::Release);
-    let is_shown = |setback: &&UnresolvedFailure| {
+    let channel_operation = project.latest().filter(|run| run.kind != Kind::Release);
+
+    let is_listed_as_release = |failure: &UnresolvedFailure| {
         release
             .as_ref()
-            .is_some_and(|run| run.run == Some(setback.run) && run.outcome == Outcome::Failed)
+            .is_some_and(|run| run.run == Some(failure.run) && run.outcome == Outcome::Failed)
     };
-    let is_withdrawn = |run: &Report| {
-        later_move.is_some_and(|later| {
-            later.outcome == Outcome::RolledBack
-                && (run.outcome, &run.version, &run.channel)
-                    == (Outcome::Released, &later.version, &later.channel)
-        })
+    let earlier_failure = project.failure.as_ref().filter(|failure| !is_listed_as_release(failure));
+    let shown_outcome = |run: &Report| {
+        let is_withdrawn = channel_operation.is_some_and(|operation| {
+            operation.outcome == Outcome::RolledBack
+                && run.outcome == Outcome::Released
+                && run.version == operation.version
+                && run.channel == operation.channel
+        });
+        if is_withdrawn { Outcome::Withdrawn } else { run.outcome }
     };
+
     Ok(html! {
         ul.latest {
-            @if let Some(setback) = project.failure.as_ref().filter(|setback| !is_shown(setback)) {
-                li { (parts::badge(Kind::Release, Outcome::Failed)) span.muted { (view.run(setback.run)) " · " (clock.absolute(setback.at)) } }
-            }
-            @for run in release.iter().chain(later_move) {
+            @if let Some(failure) = earlier_failure {
                 li {
-                    (parts::badge(run.kind, if is_withdrawn(run) { Outcome::Withdrawn } else { run.outcome }))
+                    (parts::badge(Kind::Release, Outcome::Failed))
+                    span.muted { (view.run_link(failure.run)) " · " (clock.absolute(failure.at)) }
+                }
+            }
+            @for run in release.iter().chain(channel_operation) {
+                li {
+                    (parts::badge(run.kind, shown_outcome(run)))
                     span.muted {
-                        (view.run(run.run.unwrap_or_default())) " · "
+                        (view.run_link(run.run.unwrap_or_default())) " · "
                         @if run.kind != Kind::Release { (run.channel) " · " }
-                        @match run.finished_at.filter(|_| run.outcome != Outcome::Running) {
-                            Some(end) => (clock.absolute(end)),
-                            None => { "started " (clock.relative(run.started_at)) }
+                        @match run.finished_at {
+                            Some(end) if run.outcome != Outcome::Running => (clock.absolute(end)),
+                            _ => { "started " (clock.relative(run.started_at)) }
                         }
                     }
                 }
@@ -59,24 +68,37 @@ pub fn latest_runs(view: &View, journal: &Journal, project: &ProjectStatus) -> R
     })
 }
 
-/// Runs with their outcomes, and for each that has stopped its cause and what helps.
+/// Lists runs with their outcomes. A run that has stopped also gets its cause and advice.
 pub fn runs(view: &View, journal: &Journal, reports: &[Report]) -> Result<Markup> {
     Ok(html! {
         ol.rows.together {
             @for report in reports {
                 li {
                     p.pills {
-                        (view.run(report.run.unwrap_or_default())) (parts::badge(report.kind, report.outcome))
-                        span { @match &report.version {
-                            Some(version) => (view.named_version(&report.project, version)),
-                            None => (view.project(&report.project)),
-                        } }
+                        (view.run_link(report.run.unwrap_or_default()))
+                        (parts::badge(report.kind, report.outcome))
+                        span {
+                            @if let Some(version) = &report.version {
+                                (view.named_version_link(&report.project, version))
+                            } @else {
+                                (view.project_link(&report.project))
+                            }
+                        }
                     }
-                    @if let (Some(failure), Outcome::Failed) = (&report.error, report.outcome) {
-                        div.notice.bad { (Mark::Bad.icon()) p.lines { strong { "Failed in " (failure.step) ": " } (prose(&failure.message)) (parts::hints(&failure.hints)) } }
+                    @if let Some(failure) = &report.error && report.outcome == Outcome::Failed {
+                        div.notice.bad {
+                            (Mark::Bad.icon())
+                            p.lines {
+                                strong { "Failed in " (failure.step) ": " }
+                                (prose(&failure.message))
+                                (parts::hints(&failure.hints))
+                            }
+                        }
                     }
                     @if report.outcome == Outcome::Cancelled {
-                        @for warning in &report.warnings { p.muted.sentence { (prose(warning)) "." } }
+                        @for warning in &report.warnings {
+                            p.muted.sentence { (prose(warning)) "." }
+                        }
                     }
                     (advice(view, journal, report)?)
                 }
@@ -85,106 +107,155 @@ pub fn runs(view: &View, journal: &Journal, reports: &[Report]) -> Result<Markup
     })
 }
 
-/// What a held release still waits for, with links to the projects that are not rebuilt yet.
-pub fn awaited(view: &View, journal: &Journal, report: &Report) -> Result<Markup> {
+/// Explains that a held release waits for its dependants, and shows how far each has got.
+pub fn awaited_rebuilds(view: &View, journal: &Journal, report: &Report) -> Result<Markup> {
     Ok(html! {
         p.advice {
             "It breaks the ABI, so it is published together with new builds of its dependants: "
             @for (index, name) in report.awaits_rebuild_of.iter().enumerate() {
                 @if index > 0 { ", " }
-                @let open = journal.open_release(name)?;
-                (view.project(name)) " ("
-                @match open.as_ref().map(|run| (run.outcome(), run.is_held)) {
-                    Some((Outcome::Waiting, true)) => "rebuilt",
-                    Some((Outcome::Waiting, false)) => "in review",
-                    Some((Outcome::Failed, _)) => "failed",
-                    Some(_) => "under way",
-                    None if journal.paused(name)?.is_some() => "paused, so release it by hand",
-                    None => "not rebuilt yet",
-                }
-                ")"
+                (view.project_link(name)) " (" (rebuild_status(journal, name)?) ")"
             }
             "."
         }
     })
 }
 
+fn rebuild_status(journal: &Journal, dependant: &ProjectName) -> Result<&'static str> {
+    Ok(match journal.open_release(dependant)? {
+        Some(run) => match run.outcome() {
+            Outcome::Waiting if run.is_held => "rebuilt",
+            Outcome::Waiting => "in review",
+            Outcome::Failed => "failed",
+            _ => "under way",
+        },
+        None if journal.paused(dependant)?.is_some() => "paused, so release it by hand",
+        None => "not rebuilt yet",
+    })
+}
+
+/// Renders a notice for the project's unresolved release failure, and another if its latest run is
+/// a promotion or rollback that has failed.
 pub fn failures(view: &View, journal: &Journal, project: &ProjectStatus) -> Result<Markup> {
-    let is_failed_move = |it: &&Report| it.kind != Kind::Release && it.outcome == Outcome::Failed;
     Ok(html! {
-        @if let Some(setback) = &project.failure {
-            @let report = journal.existing_run(setback.run)?;
-            @let first = report.error.as_ref().and_then(|failure| failure.first_error.first());
-            div.notice.bad.failure {
-                (Mark::Bad.icon())
-                div {
-                    p {
-                        strong { "Failed in " (setback.step) ": " } (parts::one_line(&setback.message, MESSAGE))
-                        " · " (view.run(setback.run))
-                    }
-                    @if let Some(line) = first { p { code { (text::line(line, MESSAGE)) } } }
-                    @if report.outcome == Outcome::Failed { (advice(view, journal, &report)?) }
-                }
-            }
+        @if let Some(failure) = &project.failure { (failed_release(view, journal, failure)?) }
+        @if let Some(report) = project.latest()
+            && report.kind != Kind::Release
+            && report.outcome == Outcome::Failed
+        {
+            (failed_channel_operation(view, journal, report)?)
         }
-        @if let Some(report @ Report { version: Some(version), error: Some(error), .. }) = project.latest().filter(is_failed_move) {
-            div.notice.warn.refused {
-                (Mark::Warning.icon())
-                div {
-                    p {
-                        strong { "The " (report.kind.noun()) " of " (view.version(&project.name, version))
-                            @if report.kind == Kind::Promote { " to " } @else { " from " } (report.channel) " has failed: " }
-                        (parts::one_line(&error.message, MESSAGE))
+    })
+}
+
+fn failed_release(view: &View, journal: &Journal, failure: &UnresolvedFailure) -> Result<Markup> {
+    let report = journal.existing_run(failure.run)?;
+    let first_error = report.error.as_ref().and_then(|error| error.first_error.first());
+    // If the run has been resumed since, its error is not the failure that this notice shows.
+    let is_still_failed = report.outcome == Outcome::Failed;
+    Ok(html! {
+        div.notice.bad.failure {
+            (Mark::Bad.icon())
+            div {
+                p {
+                    strong { "Failed in " (failure.step) ": " }
+                    (parts::one_line(&failure.message, MAX_MESSAGE_LENGTH))
+                    " · " (view.run_link(failure.run))
+                    @if is_still_failed && let Some(error) = &report.error {
+                        (parts::hints(&error.hints))
                     }
-                    (advice(view, journal, report)?)
                 }
+                @if let Some(line) = first_error {
+                    p { code { (text::line(line, MAX_MESSAGE_LENGTH)) } }
+                }
+                @if is_still_failed { (advice(view, journal, &report)?) }
             }
         }
     })
 }
 
-/// Nothing for a run that needs no help.
-pub fn advice(view: &View, journal: &Journal, report: &Report) -> Result<Markup> {
-    let id = report.run.unwrap_or_default();
-    let run = journal.load(id)?;
-    let again = requests::command_of(&run);
-    let is_break = preparing::can_be_accepted(journal, &run)?;
-    let needs_fix =
-        report.outcome == Outcome::Failed && report.error.as_ref().is_some_and(|it| !it.transient);
-    let has_button = needs_fix && report.kind == Kind::Release && view.operator().is_some();
-    let words = match report.outcome {
-        // An operator has the button.
-        _ if is_break && view.operator().is_some() => String::new(),
-        _ if is_break => {
-            let here = if view.has_operators() {
-                " Operators can sign in and accept it here."
-            } else {
-                ""
-            };
-            format!("If the break is meant, `{again} --accept-abi-break` lets it through.{here}")
-        }
-        Outcome::Waiting if run.is_held => String::new(),
-        Outcome::Waiting => {
-            format!("It goes on once the review has landed. `debwright cancel {id}` gives it up.")
-        }
-        Outcome::Running => String::new(),
-        _ if has_button && report.resumable => {
-            format!("Once the cause is fixed, release {} again.", report.project)
-        }
-        _ if needs_fix && (report.resumable || report.kind != Kind::Release) => {
-            format!("Once the cause is fixed, `{again}` tries again.")
-        }
-        _ if report.resumable => format!("`{again}` will resume this run."),
-        _ => String::new(),
+fn failed_channel_operation(view: &View, journal: &Journal, report: &Report) -> Result<Markup> {
+    let (Some(version), Some(error)) = (&report.version, &report.error) else {
+        return Ok(html! {});
     };
+    let direction = if report.kind == Kind::Promote { " to " } else { " from " };
     Ok(html! {
-        @if !words.is_empty() { p.advice { (prose(&words)) } }
-        @if !report.awaits_rebuild_of.is_empty() { (awaited(view, journal, report)?) }
-        div.buttons {
-            @if is_break { (view.button("Accept the break…", &Action::accept(id))) }
-            @if cancel::why_not_cancel(&view.config, journal, &run)?.is_none() {
-                (view.button(&format!("Cancel run {id}…"), &Action::Cancel { run: id }))
+        div.notice.warn.refused {
+            (Mark::Warning.icon())
+            div {
+                p {
+                    strong {
+                        "The " (report.kind.noun()) " of "
+                        (view.version_link(&report.project, version))
+                        (direction) (report.channel) " has failed: "
+                    }
+                    (parts::one_line(&error.message, MAX_MESSAGE_LENGTH))
+                    (parts::hints(&error.hints))
+                }
+                (advice(view, journal, report)?)
             }
         }
     })
+}
+
+/// Renders how to continue or cancel a run. It is empty for a run that needs no attention.
+pub fn advice(view: &View, journal: &Journal, report: &Report) -> Result<Markup> {
+    let id = report.run.unwrap_or_default();
+    let run = journal.load(id)?;
+    let can_accept_break = preparing::can_be_accepted(journal, &run)?;
+    let sentence = if can_accept_break {
+        abi_break_advice(view, &run)
+    } else {
+        resume_advice(view, &run, report)
+    };
+
+    Ok(html! {
+        @if let Some(sentence) = sentence { p.advice { (prose(&sentence)) } }
+        @if !report.awaits_rebuild_of.is_empty() { (awaited_rebuilds(view, journal, report)?) }
+        div.buttons {
+            @if can_accept_break { (view.action_button("Accept the break…", &Action::accept(id))) }
+            @if cancel::why_not_cancel(&view.config, journal, &run)?.is_none() {
+                (view.action_button(&format!("Cancel run {id}…"), &Action::Cancel { run: id }))
+            }
+        }
+    })
+}
+
+/// Explains how to accept an ABI break. An operator gets a button instead.
+fn abi_break_advice(view: &View, run: &Run) -> Option<String> {
+    if view.operator().is_some() {
+        return None;
+    }
+    let command = requests::command_of(run);
+    let mut advice =
+        format!("If the break is intended, `{command} --accept-abi-break` lets it through.");
+    if view.has_operators() {
+        advice.push_str(" Operators can sign in and accept it here.");
+    }
+    Some(advice)
+}
+
+/// Explains how a run that has stopped or is waiting continues.
+fn resume_advice(view: &View, run: &Run, report: &Report) -> Option<String> {
+    let id = report.run.unwrap_or_default();
+    let command = requests::command_of(run);
+    let needs_fix = report.outcome == Outcome::Failed
+        && report.error.as_ref().is_some_and(|error| !error.transient);
+    let has_release_button = report.kind == Kind::Release && view.operator().is_some();
+
+    match report.outcome {
+        Outcome::Running => None,
+        Outcome::Waiting if run.is_held => None,
+        Outcome::Waiting => Some(format!(
+            "The run continues once the review has landed. `debwright cancel {id}` cancels it."
+        )),
+        _ if needs_fix && has_release_button && report.resumable => {
+            Some(format!("Once the cause is fixed, release {} again.", report.project))
+        }
+        _ if needs_fix && (report.resumable || report.kind != Kind::Release) => {
+            Some(format!("Once the cause is fixed, `{command}` tries again."))
+        }
+        _ if report.resumable => Some(format!("`{command}` will resume this run.")),
+        _ => None,
+    }
 }

@@ -1,7 +1,11 @@
-//! The status pages: their assets, and the handlers that read what they show.
+//! The status pages and their assets.
 //!
-//! Links are relative, so that a proxy may serve the site under any path. The script keeps a page
-//! fresh by fetching it again and bringing the elements marked `data-live` up to date.
+//! A page's handler reads the journal and renders HTML with maud. It gets a [`View`], which
+//! describes the request and builds links, and wraps its content in `layout::frame`. `parts`
+//! contains the small components that many pages use.
+//!
+//! Links are relative, so that a proxy may serve the site under any path. The script `live.js`
+//! fetches the page again at intervals, and updates the elements that are marked `data-live`.
 
 pub mod actions;
 mod board;
@@ -31,7 +35,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use maud::{Markup, html};
 
-use super::refusal::{Answer, Refusal};
+use super::refusal::{HttpError, HttpResult};
 pub use diff::diff;
 pub use find::find;
 pub use history::history;
@@ -41,33 +45,37 @@ pub use overview::overview;
 pub use project::project;
 pub use release::release;
 pub use run::run;
+use sign_in::Prompt;
 pub use sign_in::{sign_in, sign_in_page, sign_out};
 pub use view::View;
 
-pub async fn asset(Path(name): Path<String>) -> Answer {
-    let (kind, text) = match name.as_str() {
+/// Serves the style sheet, the script or the icon, which are compiled into the program.
+pub async fn asset(Path(name): Path<String>) -> HttpResult {
+    let (content_type, text) = match name.as_str() {
         "style.css" => ("text/css; charset=utf-8", include_str!("../assets/style.css")),
         "live.js" => ("text/javascript; charset=utf-8", include_str!("../assets/live.js")),
         "icon.svg" => ("image/svg+xml", include_str!("../assets/icon.svg")),
-        _ => return Err(Refusal::not_found("there is no such asset")),
+        _ => return Err(HttpError::not_found("there is no such asset")),
     };
-    Ok(([(header::CONTENT_TYPE, kind)], text).into_response())
+    Ok(([(header::CONTENT_TYPE, content_type)], text).into_response())
 }
 
-pub fn refusal(view: &View, refusal: &Refusal) -> Markup {
-    if refusal.status == StatusCode::UNAUTHORIZED && !view.here.starts_with("apt/") {
-        return sign_in::page(view, Some(&view.here), false);
+/// Renders an error for a browser. A visitor who has yet to sign in gets the sign-in page instead.
+pub fn error_page(view: &View, error: &HttpError) -> Markup {
+    if error.status == StatusCode::UNAUTHORIZED && !view.location.starts_with("apt/") {
+        return sign_in::page(view, Some(&view.location), Prompt::First);
     }
-    let title = refusal.status.canonical_reason().unwrap_or("Error");
-    let is_locked_out = [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&refusal.status);
+
+    let title = error.status.canonical_reason().unwrap_or("Error");
+    let is_locked_out = [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&error.status);
     let content = html! {
         section.card.empty {
             h1 { (title) }
-            p.sentence { (parts::prose(&refusal.message)) "." (parts::hints(&refusal.hints)) }
+            p.sentence { (parts::prose(&error.message)) "." (parts::hints(&error.hints)) }
             @if is_locked_out && view.has_operators() && view.operator().is_none() {
-                p { a href=(view.sign_in()) { "Sign in as an operator" } }
+                p { a href=(view.sign_in_url()) { "Sign in as an operator" } }
             }
-            p { a href=(view.to("")) { "Back to the projects" } }
+            p { a href=(view.url("")) { "Back to the projects" } }
         }
     };
     frame(view, title, Refresh::Never, content)

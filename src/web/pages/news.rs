@@ -1,4 +1,4 @@
-//! What a channel's release is, since when, and what is new in it.
+//! Summarises a channel's release: its version, when it arrived, and its first changes.
 
 use anyhow::Result;
 use debwright_engine::journal::{Document, Journal};
@@ -10,9 +10,9 @@ use maud::{Markup, html};
 
 use super::view::View;
 
-const CHANGES: usize = 3;
+const MAX_CHANGES: usize = 3;
 
-/// With the date at which the channel got it.
+/// Renders a version with the date on which it entered the channel.
 pub fn dated_version(
     view: &View,
     journal: &Journal,
@@ -22,12 +22,14 @@ pub fn dated_version(
 ) -> Result<Markup> {
     let since = releases::entered_at(journal, project, version, channel)?;
     Ok(html! {
-        (view.version(project, version))
-        @if let Some(time) = since { " " span.since.muted.small { (view.clock(project).absolute(time)) } }
+        (view.version_link(project, version))
+        @if let Some(time) = since {
+            " " span.since.muted.small { (view.clock(project).absolute(time)) }
+        }
     })
 }
 
-/// The first changes of a release. Nothing if the journal lacks it.
+/// Renders the first changes of a release, or nothing if the journal does not have the release.
 pub fn first_changes(
     view: &View,
     journal: &Journal,
@@ -35,19 +37,25 @@ pub fn first_changes(
     version: &Version,
 ) -> Result<Markup> {
     let Some(run) = releases::run_of(journal, project, version)? else { return Ok(html! {}) };
-    // Damaged notes are for the run's own page to report.
+    // The run's own page reports damaged notes, so they are ignored here.
     let notes: Notes = journal.document(run, Document::Notes).ok().flatten().unwrap_or_default();
     Ok(html! {
         div.label {
-            h3 { "New in " (view.version(project, version)) }
-            a href={ (view.release(project, version)) "#notes" } {
-                @if notes.count() > CHANGES { "All " (notes.count()) " changes" } @else { "Details" }
+            h3 { "New in " (view.version_link(project, version)) }
+            a href={ (view.release_url(project, version)) "#notes" } {
+                @if notes.count() > MAX_CHANGES {
+                    "All " (notes.count()) " changes"
+                } @else {
+                    "Details"
+                }
             }
         }
         ul.glance {
-            @for change in notes.changes.iter().take(CHANGES) {
+            @for change in notes.changes.iter().take(MAX_CHANGES) {
                 li title=(change.summary) {
-                    @if let Some(ticket) = change.tickets.first() { span.muted { (ticket.id) } " " }
+                    @if let Some(ticket) = change.tickets.first() {
+                        span.muted { (ticket.id) } " "
+                    }
                     (change.summary)
                 }
             }

@@ -1,4 +1,4 @@
-//! `/`: how every project is doing.
+//! `/`: the front page, which shows the state of every project.
 
 use std::collections::BTreeSet;
 
@@ -7,58 +7,42 @@ use axum::extract::State;
 use debwright_engine::journal::Journal;
 use debwright_engine::queries::status::{ProjectStatus, Status};
 use debwright_model::{Channel, Outcome};
+use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::board;
-use super::card::Cards;
+use super::card::{Cards, channels_behind};
 use super::layout::{Refresh, frame};
 use super::parts::{notice, prose};
 use super::view::View;
 use crate::commands::action::Action;
-use crate::web::refusal::Answer;
-use crate::web::site::Shared;
+use crate::web::refusal::HttpResult;
+use crate::web::site::SiteState;
 
-/// More projects get a row each in place of a card.
-const CARDS: usize = 4;
+/// With more projects than this, each gets a row in place of a card.
+const MAX_CARDS: usize = 4;
 
-pub async fn overview(State(site): Shared, view: View) -> Answer<Markup> {
-    site.work(move |_, journal| Ok(page(&view, journal)?)).await
+pub async fn overview(State(site): SiteState, view: View) -> HttpResult<Markup> {
+    site.with_journal(move |_, journal| Ok(page(&view, journal)?)).await
 }
 
 fn page(view: &View, journal: &Journal) -> Result<Markup> {
     let Status { projects, warnings, .. } = Status::read(&view.config, journal, view.now)?;
-    let latest = projects.iter().filter_map(ProjectStatus::latest);
-    let running = latest.filter(|report| report.outcome == Outcome::Running).count();
-    let counts = [
-        (projects.iter().filter(|project| project.failure.is_some()).count(), "failed"),
-        (running, "running"),
-        (
-            projects
-                .iter()
-                .filter(|project| project.in_review.is_some() || project.held.is_some())
-                .count(),
-            "waiting",
-        ),
-        (projects.iter().filter(|project| project.paused.is_some()).count(), "paused"),
-    ];
-    let summary =
-        counts.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("{count} {what}"));
-    let summary = Vec::from_iter(summary).join(", ");
+    let summary = summary(&projects);
     let content = html! {
         div.heading id="summary" data-live {
             h1 { "Projects" }
             p.muted { (summary) }
             @if projects.len() > 1 {
-                @for (from, to) in promotions(&projects) {
-                    @let action = Action::PromoteAll { from: from.clone(), to: to.clone(), accept_abi_break: false };
-                    (view.button(&format!("Promote everything from {from} to {to}…"), &action))
+                @for (from, to) in possible_promotions(&projects) {
+                    (promote_all_button(view, from, to))
                 }
             }
         }
         div id="warnings" data-live {
             @for warning in &warnings { (notice(prose(warning))) }
         }
-        @if projects.len() > CARDS {
+        @if projects.len() > MAX_CARDS {
             div id="board" data-live { (board::list(view, journal, &projects)?) }
         } @else {
             @let mut cards = Cards::new(view, journal);
@@ -75,20 +59,43 @@ fn page(view: &View, journal: &Journal) -> Result<Markup> {
         }
     };
     let title = if summary.is_empty() { "Projects" } else { &summary };
-    Ok(frame(view, title, Refresh::busy_if(running > 0), content))
+    Ok(frame(view, title, Refresh::busy_if(projects.iter().any(is_running)), content))
 }
 
-/// Each pair of channels in which a project's own is ahead of the other.
-fn promotions(projects: &[ProjectStatus]) -> BTreeSet<(&Channel, &Channel)> {
+fn is_running(project: &ProjectStatus) -> bool {
+    project.latest().is_some_and(|report| report.outcome == Outcome::Running)
+}
+
+/// Counts the projects in each notable state, as in "1 failed, 2 paused".
+fn summary(projects: &[ProjectStatus]) -> String {
+    let count = |matches: fn(&ProjectStatus) -> bool| {
+        projects.iter().filter(|project| matches(project)).count()
+    };
+    let counts = [
+        (count(|project| project.failure.is_some()), "failed"),
+        (count(is_running), "running"),
+        (count(|project| project.in_review.is_some() || project.held.is_some()), "waiting"),
+        (count(|project| project.paused.is_some()), "paused"),
+    ];
+    counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, state)| format!("{count} {state}"))
+        .join(", ")
+}
+
+/// Returns each pair of a project's own channel and a channel that is behind it.
+fn possible_promotions(projects: &[ProjectStatus]) -> BTreeSet<(&Channel, &Channel)> {
     let mut pairs = BTreeSet::new();
     for project in projects {
-        let own = project.channels.iter().filter(|channel| channel.name == project.channel);
-        let current = own.map(|channel| &channel.version).max();
-        let behind = project
-            .channels
-            .iter()
-            .filter(|other| other.name != project.channel && Some(&other.version) < current);
-        pairs.extend(behind.map(|other| (&project.channel, &other.name)));
+        for behind in channels_behind(project) {
+            pairs.insert((&project.channel, behind));
+        }
     }
     pairs
+}
+
+fn promote_all_button(view: &View, from: &Channel, to: &Channel) -> Markup {
+    let action = Action::PromoteAll { from: from.clone(), to: to.clone(), accept_abi_break: false };
+    view.action_button(&format!("Promote everything from {from} to {to}…"), &action)
 }

@@ -1,16 +1,17 @@
-//! What several pages show: marks for outcomes, times, notices and text to copy.
+//! Components that several pages use: marks for outcomes, times, notices and text to copy.
 
 use debwright_base::error::Hints;
 use debwright_base::text;
 use debwright_engine::queries::releases::{ChannelState, InChannel};
 use debwright_model::config::Config;
 use debwright_model::notes::Ticket;
-use debwright_model::{Attempt, CheckStatus, Kind, Outcome, ProjectName, Report, Trigger};
+use debwright_model::{Attempt, CheckStatus, Kind, Outcome, ProjectName, Report, Review, Trigger};
+use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
 
-/// Each has a shape of its own, so that colour is never the only sign.
+/// A status symbol. Each mark has a shape of its own, so that colour is never the only signal.
 #[derive(Clone, Copy)]
 pub enum Mark {
     Good,
@@ -48,8 +49,8 @@ impl Mark {
         }
     }
 
-    /// The CSS class for its colour.
-    pub fn tone(self) -> &'static str {
+    /// Returns the CSS class that gives the mark its colour.
+    pub fn css_class(self) -> &'static str {
         match self {
             Self::Good | Self::Forward => "good",
             Self::Bad => "bad",
@@ -59,6 +60,7 @@ impl Mark {
         }
     }
 
+    /// Renders the mark as an icon that screen readers skip.
     pub fn icon(self) -> Markup {
         let path = match self {
             Self::Good => "M3 8.5l3.5 3.5L13 4.5",
@@ -71,17 +73,22 @@ impl Mark {
             Self::Back => "M13 8H3M7 4L3 8l4 4",
             Self::Pending => "M8 5a3 3 0 1 0 0 6 3 3 0 0 0 0-6",
         };
-        html! { svg class={ "icon " (self.tone()) } viewBox="0 0 16 16" aria-hidden="true" { path d=(path) {} } }
+        html! {
+            svg class={ "icon " (self.css_class()) } viewBox="0 0 16 16" aria-hidden="true" {
+                path d=(path) {}
+            }
+        }
     }
 
-    /// The icon, with a word that only screen readers and a resting pointer give.
-    pub fn named(self, word: &str) -> Markup {
-        html! { span.mark role="img" aria-label=(word) title=(word) { (self.icon()) } }
+    /// Renders the icon with a label, which appears only as a tooltip and to screen readers.
+    pub fn labelled_icon(self, label: &str) -> Markup {
+        html! { span.mark role="img" aria-label=(label) title=(label) { (self.icon()) } }
     }
 }
 
-/// Only the outcome of a success tells a promotion or a rollback from a release.
-pub fn word(kind: Kind, outcome: Outcome) -> String {
+/// Describes an outcome in words. A promotion or rollback is named as such, unless the outcome
+/// already implies it.
+pub fn outcome_label(kind: Kind, outcome: Outcome) -> String {
     let word = outcome.as_str().replace('_', " ");
     match (kind, outcome) {
         (Kind::Release, _) | (_, Outcome::Promoted | Outcome::RolledBack) => word,
@@ -89,14 +96,19 @@ pub fn word(kind: Kind, outcome: Outcome) -> String {
     }
 }
 
+/// Renders a run's outcome as a badge.
 pub fn badge(kind: Kind, outcome: Outcome) -> Markup {
-    pill(Mark::of(outcome), &word(kind, outcome))
+    pill(Mark::of(outcome), &outcome_label(kind, outcome))
 }
 
+/// Renders a badge with any mark and text.
 pub fn pill(mark: Mark, text: &str) -> Markup {
-    html! { span class={ "badge " (mark.tone()) } { (mark.icon()) span.sentence { (text) } } }
+    html! {
+        span class={ "badge " (mark.css_class()) } { (mark.icon()) span.sentence { (text) } }
+    }
 }
 
+/// Renders a release's status in one channel.
 pub fn channel(channel: &InChannel) -> Markup {
     match channel.state {
         ChannelState::Current => html! { span.badge.good { (Mark::Good.icon()) (channel.name) } },
@@ -107,16 +119,18 @@ pub fn channel(channel: &InChannel) -> Markup {
     }
 }
 
-/// Those that have a value.
+/// Renders a list of names and values, without the entries that have no value.
 pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Option<Markup>)>) -> Markup {
     html! {
         dl.facts.small {
-            @for (name, value) in facts { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } }
+            @for (name, value) in facts {
+                @if let Some(value) = value { div { dt { (name) } dd { (value) } } }
+            }
         }
     }
 }
 
-/// Commit messages name these addresses, so only web addresses become links.
+/// Renders text as a link. The URL may come from a commit message, so only HTTP(S) is linked.
 pub fn link(text: &str, url: Option<&str>) -> Markup {
     match url.filter(|url| url.starts_with("https://") || url.starts_with("http://")) {
         Some(url) => html! { a href=(url) { (text) } },
@@ -124,26 +138,31 @@ pub fn link(text: &str, url: Option<&str>) -> Markup {
     }
 }
 
+/// Renders a ticket's id, as a link if the ticket has a URL.
 pub fn ticket(ticket: &Ticket) -> Markup {
     link(&ticket.id, ticket.url.as_deref())
 }
 
-pub fn cause(trigger: Trigger, by: &Option<String>) -> String {
-    let words = match trigger {
+/// Describes who or what has started a run, in words that follow "started".
+pub fn started_by(trigger: Trigger, person: Option<&str>) -> String {
+    if let Some(name) = person {
+        return format!("by {name}");
+    }
+    let phrase = match trigger {
         Trigger::Manual => "by hand",
         Trigger::Schedule => "by the schedule",
         Trigger::Api => "through the API",
         Trigger::Hook => "by a push",
         Trigger::Needs => "by a dependency's release",
     };
-    by.as_ref().map_or(words.to_owned(), |name| format!("by {name}"))
+    phrase.to_owned()
 }
 
-/// How long the run took, or has taken so far.
+/// Returns how many seconds the run took, or has taken so far.
 pub fn elapsed(report: &Report, now: Timestamp) -> Option<f64> {
     match report.outcome {
         Outcome::Running => Some(now.duration_since(report.started_at).as_secs_f64()),
-        // An attempt that ended in a wait has done a part of the same work.
+        // An attempt that ended by waiting has done part of the same work, so its time counts too.
         _ => {
             let waits =
                 report.earlier_attempts().filter(|attempt| attempt.outcome == Outcome::Waiting);
@@ -152,16 +171,17 @@ pub fn elapsed(report: &Report, now: Timestamp) -> Option<f64> {
     }
 }
 
+/// Formats a duration, such as "2 min 5 s".
 pub fn duration(seconds: f64) -> String {
     match seconds.round() as u64 {
         0..10 => format!("{:.1} s", seconds.max(0.0)),
-        whole @ 10..60 => format!("{whole} s"),
-        whole @ 60..3600 => format!("{} min {} s", whole / 60, whole % 60),
-        whole => format!("{} h {} min", whole / 3600, whole % 3600 / 60),
+        total @ 10..60 => format!("{total} s"),
+        total @ 60..3600 => format!("{} min {} s", total / 60, total % 60),
+        total => format!("{} h {} min", total / 3600, total % 3600 / 60),
     }
 }
 
-/// Tells times as a project's team reads them: in the zone of its schedule.
+/// Formats times in the time zone of a project's schedule, which is where its team works.
 pub struct Clock {
     pub now: Timestamp,
     zone: TimeZone,
@@ -174,20 +194,23 @@ impl Clock {
         Self { now, zone }
     }
 
+    /// Formats a date and time. The year appears only if it is not the current year.
     pub fn text(&self, time: Timestamp) -> String {
         let local = |time: Timestamp| time.to_zoned_datetime(self.zone.clone());
         let this_year = local(time).year() == local(self.now).year();
-        let form = if this_year { "%a %-d %b, %R %Z" } else { "%-d %b %Y, %R %Z" };
-        local(time).strftime(form).to_string()
+        let format = if this_year { "%a %-d %b, %R %Z" } else { "%-d %b %Y, %R %Z" };
+        local(time).strftime(format).to_string()
     }
 
+    /// Renders a date and time.
     pub fn absolute(&self, time: Timestamp) -> Markup {
         html! { time datetime=(time) { (self.text(time)) } }
     }
 
+    /// Renders the distance from the present, such as "in 5 min" or "3 h ago".
     pub fn relative(&self, time: Timestamp) -> Markup {
-        let ahead = time.as_second() - self.now.as_second();
-        let amount = match ahead.abs() / 60 {
+        let seconds_ahead = time.as_second() - self.now.as_second();
+        let amount = match seconds_ahead.abs() / 60 {
             0 => "under a minute".to_owned(),
             minutes @ 1..60 => format!("{minutes} min"),
             minutes @ 60..2880 => format!("{} h", (minutes + 30) / 60),
@@ -195,39 +218,44 @@ impl Clock {
         };
         html! {
             time datetime=(time) title=(self.text(time)) {
-                @if ahead > 0 { "in " (amount) } @else { (amount) " ago" }
+                @if seconds_ahead > 0 { "in " (amount) } @else { (amount) " ago" }
             }
         }
     }
 }
 
-/// A message whose commands stand between backticks.
+/// Renders a message, with the text between backticks as code.
 pub fn prose(message: &str) -> Markup {
+    let has_unpaired_backtick = message.matches('`').count() % 2 == 1;
+    if has_unpaired_backtick {
+        return html! { (message) };
+    }
     html! {
-        @if message.matches('`').count() % 2 == 1 { (message) } @else {
-            @for (index, part) in message.split('`').enumerate() {
-                @if index % 2 == 1 { code { (part) } } @else { (part) }
-            }
+        @for (index, part) in message.split('`').enumerate() {
+            @if index % 2 == 1 { code { (part) } } @else { (part) }
         }
     }
 }
 
-/// The hints that make sense on a page, each on a line of its own.
+/// Renders the hints that make sense on a page, each on a line of its own.
 pub fn hints(hints: &Hints) -> Markup {
     html! { @for hint in hints.for_page() { span.hint { (prose(hint)) } } }
 }
 
-/// A message of several lines as one, of at most `limit` characters.
+/// Renders a message of several lines as one line of at most `limit` characters.
 pub fn one_line(message: &str, limit: usize) -> Markup {
-    let lines: Vec<_> = message.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    prose(&text::line(&lines.join("; ").replace(":; ", ": ").replace(".; ", ". "), limit))
+    let joined = message.lines().map(str::trim).filter(|line| !line.is_empty()).join("; ");
+    prose(&text::line(&joined.replace(":; ", ": ").replace(".; ", ". "), limit))
 }
 
+/// Renders a box with a warning.
 pub fn notice(content: Markup) -> Markup {
-    html! { div.notice.warn { (Mark::Warning.named("warning")) p.sentence { (content) } } }
+    html! {
+        div.notice.warn { (Mark::Warning.labelled_icon("warning")) p.sentence { (content) } }
+    }
 }
 
-/// The script shows the button, where the browser lets it copy.
+/// Renders a block of text with a copy button, which is visible only if the script runs.
 pub fn copyable(label: &str, text: &str) -> Markup {
     html! {
         div.copyable {
@@ -237,13 +265,23 @@ pub fn copyable(label: &str, text: &str) -> Markup {
     }
 }
 
-pub fn short(commit: &str) -> Markup {
+/// Renders an abbreviated commit id, with the full id as its tooltip.
+pub fn short_commit(commit: &str) -> Markup {
     html! { code title=(commit) { (commit[..commit.floor_char_boundary(10)]) } }
 }
 
-pub fn review(review: &debwright_model::Review) -> Markup {
+/// Renders a link to a review, or its description if it has no URL.
+pub fn review(review: &Review) -> Markup {
     match &review.url {
         Some(url) => html! { a href=(url) rel="noreferrer" { "Open the review" } },
         None => html! { code { (review) } },
+    }
+}
+
+/// Renders a run's tag once the release has succeeded. Until then the tag is only planned.
+pub fn tag(report: &Report) -> Option<Markup> {
+    match &report.tag {
+        Some(tag) if report.outcome == Outcome::Released => Some(html! { code { (tag) } }),
+        _ => None,
     }
 }

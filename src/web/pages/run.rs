@@ -1,4 +1,4 @@
-//! `/runs/{id}`: what one run did, and what is in its release.
+//! `/runs/{id}`: shows what one run did, and what its release contains.
 
 use anyhow::Result;
 use axum::extract::{Path, State};
@@ -13,46 +13,50 @@ use maud::{Markup, html};
 
 use super::layout::{Refresh, frame, section};
 use super::log::{self, Tail};
-use super::parts::{self, Clock, Mark, notice, prose, short};
+use super::parts::{self, Clock, Mark, notice, prose, short_commit};
 use super::view::View;
 use super::{contents, health, targets, withdrawals};
-use crate::web::refusal::Answer;
-use crate::web::site::{Shared, find_run};
+use crate::web::refusal::HttpResult;
+use crate::web::site::{SiteState, find_run};
 
 /// What has become of the run's version.
 #[derive(Default)]
-struct Fate {
+struct PublicationStatus {
     is_released: bool,
     channels: Vec<InChannel>,
-    /// Whether a channel has its files.
-    is_offered: bool,
-    /// Whether every channel that had it has withdrawn it.
+    /// Whether any channel has the version's files.
+    is_published: bool,
+    /// Whether every channel that had the version has withdrawn it.
     is_withdrawn: bool,
 }
 
-pub async fn run(State(site): Shared, view: View, Path(id): Path<String>) -> Answer<Markup> {
-    site.work(move |site, journal| {
+impl PublicationStatus {
+    fn read(view: &View, journal: &Journal, run: RunId, report: &Report) -> Result<Self> {
+        let is_released = report.kind != Kind::Release || journal.is_release(run)?;
+        let version = match &report.version {
+            Some(version) if is_released => version,
+            _ => return Ok(Self::default()),
+        };
+
+        // A broken repository must not hide the run that may explain the breakage.
+        let all_channels = Channels::read(&view.config).unwrap_or_default();
+        let is_published = all_channels.packages(&report.project, version).is_some();
+        let channels = all_channels.with(journal, &report.project, version)?;
+        let is_withdrawn = is_withdrawn(journal, &report.project, version, &channels)?;
+        Ok(Self { is_released, channels, is_published, is_withdrawn })
+    }
+}
+
+pub async fn run(State(site): SiteState, view: View, Path(id): Path<String>) -> HttpResult<Markup> {
+    site.with_journal(move |site, journal| {
         let (run, _) = find_run(journal, &id)?;
         let detail = RunDetail::read(journal, run)?;
-        // How much of the log the script already has.
-        let known = view.params.parsed("from").ok().flatten().unwrap_or(0);
-        let tail = Tail::read(&site.config.state.log(run), known)?;
+        // The script passes the number of bytes of the log that it already has.
+        let log_offset = view.params.parsed("from").ok().flatten().unwrap_or(0);
+        let tail = Tail::read(&site.config.state.log(run), log_offset)?;
         Ok(page(&view, journal, run, &detail, tail.as_ref())?)
     })
     .await
-}
-
-fn fate(view: &View, journal: &Journal, run: RunId, report: &Report) -> Result<Fate> {
-    let is_released = report.kind != Kind::Release || journal.is_release(run)?;
-    let Some(version) = report.version.as_ref().filter(|_| is_released) else {
-        return Ok(Fate::default());
-    };
-    // A broken repository must not hide the run that may tell why.
-    let all = Channels::read(&view.config).unwrap_or_default();
-    let is_offered = all.packages(&report.project, version).is_some();
-    let channels = all.with(journal, &report.project, version)?;
-    let is_withdrawn = is_withdrawn(journal, &report.project, version, &channels)?;
-    Ok(Fate { is_released, channels, is_offered, is_withdrawn })
 }
 
 fn page(
@@ -62,155 +66,197 @@ fn page(
     detail: &RunDetail,
     tail: Option<&Tail>,
 ) -> Result<Markup> {
-    let (report, clock) = (&detail.report, &view.clock(&detail.report.project));
-    let (running, fate) = (report.outcome == Outcome::Running, fate(view, journal, run, report)?);
+    let report = &detail.report;
+    let clock = &view.clock(&report.project);
+    let is_running = report.outcome == Outcome::Running;
+    let publication = PublicationStatus::read(view, journal, run, report)?;
     let log = log::section(run, tail);
     let notes = detail.notes.as_ref().map(contents::changes);
+
     let content = html! {
         div id="summary" data-live {
-            (summary(view, run, report, &fate))
+            (summary(view, run, report, &publication))
             (health::advice(view, journal, report)?)
             @for warning in &report.warnings { (notice(prose(warning))) }
         }
+
         @let others = journal.moved_with(&journal.load(run)?)?;
-        (section("together", "In the same change", !others.is_empty(), health::runs(view, journal, &others)?))
-        (section("steps", "Steps", !detail.steps.is_empty() || running, steps(detail, clock)))
-        (section("targets", "Targets", report.named_targets().next().is_some(), targets::list(view, report)))
-        (section("attempts", "Earlier attempts", report.attempts.len() > 1, attempts(report, clock)))
+        @let other_runs = health::runs(view, journal, &others)?;
+        (section("together", "In the same change", !others.is_empty(), other_runs))
+
+        (section("steps", "Steps", !detail.steps.is_empty() || is_running, steps(detail, clock)))
+
+        @let has_targets = report.named_targets().next().is_some();
+        (section("targets", "Targets", has_targets, targets::list(view, report)))
+
+        @let has_earlier_attempts = report.attempts.len() > 1;
+        (section("attempts", "Earlier attempts", has_earlier_attempts, attempts(report, clock)))
+
         @if report.outcome != Outcome::Released { (log) }
         (section("notes", "Changes", notes.is_some(), notes.unwrap_or_default()))
-        (section("packages", "Packages", !report.packages.is_empty(), packages(view, run, report, &fate)))
+
+        @let package_list = packages(view, run, report, &publication);
+        (section("packages", "Packages", !report.packages.is_empty(), package_list))
+
         (section("abi", "ABI", !report.abi.is_empty(), contents::abi(view, report)))
         (section("checks", "Checks", !report.checks.is_empty(), checks(report)))
-        (section("deliveries", "Notifications", !detail.deliveries.is_empty(), deliveries(&detail.deliveries, clock)))
+
+        @let delivery_list = deliveries(&detail.deliveries, clock);
+        (section("deliveries", "Notifications", !detail.deliveries.is_empty(), delivery_list))
+
         @if report.outcome == Outcome::Released { (log) }
     };
-    let title =
-        format!("{} run {run}: {}", report.project, parts::word(report.kind, report.outcome));
-    Ok(frame(view, &title, Refresh::busy_if(running), content))
+    let outcome = parts::outcome_label(report.kind, report.outcome);
+    let title = format!("{} run {run}: {outcome}", report.project);
+    Ok(frame(view, &title, Refresh::busy_if(is_running), content))
 }
 
-fn summary(view: &View, run: RunId, report: &Report, fate: &Fate) -> Markup {
-    let (project, clock) = (&report.project, view.clock(&report.project));
-    let previous = if report.kind == Kind::Rollback { "Back to" } else { "Previous" };
+fn summary(view: &View, run: RunId, report: &Report, publication: &PublicationStatus) -> Markup {
+    let project = &report.project;
+    let clock = view.clock(project);
+    let duration = parts::elapsed(report, clock.now).map(parts::duration);
+    let previous_label = if report.kind == Kind::Rollback { "Back to" } else { "Previous" };
+    let previous = report.previous_version.as_ref();
     let facts = [
-        ("Duration", parts::elapsed(report, clock.now).map(|s| html! { (parts::duration(s)) })),
+        ("Duration", duration.map(|duration| html! { (duration) })),
         ("Channel", Some(html! { (report.channel) })),
-        (previous, report.previous_version.as_ref().map(|version| view.version(project, version))),
-        ("Source", report.source_commit.as_deref().map(short)),
-        ("Bump", report.commit.as_deref().map(short)),
+        (previous_label, previous.map(|version| view.version_link(project, version))),
+        ("Source", report.source_commit.as_deref().map(short_commit)),
+        ("Bump", report.commit.as_deref().map(short_commit)),
         ("Review", report.review.as_ref().map(parts::review)),
         ("Job", report.remote_job().map(|state| html! { (state) })),
-        // Until then the tag is only a plan.
-        (
-            "Tag",
-            report
-                .tag
-                .as_ref()
-                .filter(|_| report.outcome == Outcome::Released)
-                .map(|tag| html! { code { (tag) } }),
-        ),
-        ("Built against", contents::needs(view, report)),
+        ("Tag", parts::tag(report)),
+        ("Built against", contents::dependencies(view, report)),
     ];
+
     let is_undone = matches!(report.outcome, Outcome::Released | Outcome::Promoted)
-        && fate.channels.iter().any(|channel| {
+        && publication.channels.iter().any(|channel| {
             channel.name == report.channel && channel.state == ChannelState::Withdrawn
         });
+    let outcome = if is_undone { Outcome::Withdrawn } else { report.outcome };
+
     html! {
         div.heading {
             h1 {
-                (view.project(project)) " "
-                @match &report.version {
-                    Some(version) if fate.is_released => (view.version(project, version)),
-                    Some(version) => span.version { (version) },
-                    None => {}
+                (view.project_link(project)) " "
+                @if let Some(version) = &report.version {
+                    @if publication.is_released {
+                        (view.version_link(project, version))
+                    } @else {
+                        span.version { (version) }
+                    }
                 }
             }
-            span id="outcome" { (parts::badge(report.kind, if is_undone { Outcome::Withdrawn } else { report.outcome })) }
+            span id="outcome" { (parts::badge(report.kind, outcome)) }
         }
         p.muted.lead {
-            "Run " (run) " · started " (parts::cause(report.trigger, &report.by)) " on " (clock.absolute(report.started_at))
+            "Run " (run)
+            " · started " (parts::started_by(report.trigger, report.by.as_deref()))
+            " on " (clock.absolute(report.started_at))
         }
         (parts::facts(facts))
-        @if let Some(version) = &report.version { (withdrawals::notices(view, project, version, &fate.channels)) }
-        @if let Some(error) = &report.error { (failure(report.outcome, error)) }
+        @if let Some(version) = &report.version {
+            (withdrawals::notices(view, project, version, &publication.channels))
+        }
+        @if let Some(failure) = &report.error { (failure_notice(report.outcome, failure)) }
     }
 }
 
-fn failure(outcome: Outcome, failure: &Failure) -> Markup {
+fn failure_notice(outcome: Outcome, failure: &Failure) -> Markup {
     let mark = Mark::of(outcome);
-    let lines = |label: &str, lines: &[String]| {
+    let verb = if outcome == Outcome::Failed { "Failed" } else { "Stopped" };
+    let output = |label: &str, lines: &[String]| {
         html! { pre tabindex="0" role="group" aria-label=(label) { code { (lines.join("\n")) } } }
     };
     html! {
-        div id="failure" class={ "notice " (mark.tone()) } {
+        div id="failure" class={ "notice " (mark.css_class()) } {
             (mark.icon())
             div {
-                p.lines { strong { @if outcome == Outcome::Failed { "Failed" } @else { "Stopped" } " in " (failure.step) ": " } (prose(&failure.message)) (parts::hints(&failure.hints)) }
+                p.lines {
+                    strong { (verb) " in " (failure.step) ": " }
+                    (prose(&failure.message))
+                    (parts::hints(&failure.hints))
+                }
                 @if !failure.first_error.is_empty() {
-                    (lines("The first error", &failure.first_error))
-                    details { summary { "The command's last lines" } (lines("The command's last lines", &failure.log_tail)) }
+                    (output("The first error", &failure.first_error))
+                    details {
+                        summary { "The command's last lines" }
+                        (output("The command's last lines", &failure.log_tail))
+                    }
                 } @else if !failure.log_tail.is_empty() {
-                    (lines("The command's last lines", &failure.log_tail))
+                    (output("The command's last lines", &failure.log_tail))
                 }
             }
         }
     }
 }
 
-fn packages(view: &View, run: RunId, report: &Report, fate: &Fate) -> Markup {
-    let is_withdrawn = fate.is_withdrawn;
-    let download = |package: &Artifact, file: &str| match &report.version {
-        _ if is_withdrawn => None,
-        _ if package.path.is_file() => Some(format!("{run}/packages/{file}")),
-        Some(version) if fate.is_offered => {
-            Some(format!("{}/packages/{file}", view.release(&report.project, version)))
+fn packages(view: &View, run: RunId, report: &Report, publication: &PublicationStatus) -> Markup {
+    let download_url = |package: &Artifact, file: &str| {
+        if publication.is_withdrawn {
+            None
+        } else if package.path.is_file() {
+            Some(format!("{run}/packages/{file}"))
+        } else if publication.is_published
+            && let Some(version) = &report.version
+        {
+            Some(format!("{}/packages/{file}", view.release_url(&report.project, version)))
+        } else {
+            None
         }
-        _ => None,
     };
+    let unavailable_reason = if publication.is_withdrawn { "withdrawn" } else { "no longer kept" };
     html! {
-        @if !fate.is_released {
-            (notice(html! { strong { "Unreleased." } " No channel has these packages, so use them only to look into this run." }))
+        @if !publication.is_released {
+            (notice(html! {
+                strong { "Unreleased." }
+                " No channel has these packages, so use them only to investigate this run."
+            }))
         }
-        (contents::packages(&report.packages, download, if is_withdrawn { "withdrawn" } else { "no longer kept" }))
+        (contents::packages(&report.packages, download_url, unavailable_reason))
     }
 }
 
+/// Lists the steps that have started, and those that the run has not reached.
 fn steps(detail: &RunDetail, clock: &Clock) -> Markup {
-    let running = detail.report.outcome == Outcome::Running;
-    let begun = |record: &StepRecord| {
-        let (mark, word, seconds) = match record.status {
-            StepStatus::Done => (Mark::Good, "done", record.seconds),
-            StepStatus::Failed => (Mark::Bad, "failed", record.seconds),
-            StepStatus::Running if running => {
-                let seconds = clock.now.duration_since(record.started_at).as_secs_f64();
-                (Mark::Busy, "running", Some(seconds))
-            }
-            StepStatus::Stopped if detail.report.outcome == Outcome::Waiting => {
-                (Mark::Pending, "waiting", None)
-            }
-            StepStatus::Running | StepStatus::Stopped => (Mark::Stopped, "stopped", record.seconds),
-        };
-        html! {
-            li {
-                (mark.named(word))
-                span.name { (record.step) }
-                span.detail {
-                    @if record.summary.is_empty() { (word) } @else { (record.summary) }
-                    @if record.attempts > 1 { " (attempt " (record.attempts) ")" }
-                }
-                span.figure title={ "Started " (clock.text(record.started_at)) } { (seconds.map(parts::duration).unwrap_or_default()) }
-            }
-        }
-    };
+    let outcome = detail.report.outcome;
+    let pending_label = if outcome == Outcome::Running { "to come" } else { "not run" };
+    // Not every run has these steps, so they are listed only once they have started.
+    let optional_steps = [Step::Sync, Step::Review];
     html! {
         ol.rows.marked {
             @for step in detail.report.kind.steps() {
                 @if let Some(record) = detail.steps.iter().find(|record| record.step == *step) {
-                    (begun(record))
-                } @else if detail.report.outcome != Outcome::Unchanged && ![Step::Sync, Step::Review].contains(step) {
-                    li.muted { (Mark::Pending.named(if running { "to come" } else { "not run" })) span.name { (step) } }
+                    (started_step(record, outcome, clock))
+                } @else if outcome != Outcome::Unchanged && !optional_steps.contains(step) {
+                    li.muted { (Mark::Pending.labelled_icon(pending_label)) span.name { (step) } }
                 }
+            }
+        }
+    }
+}
+
+fn started_step(record: &StepRecord, run_outcome: Outcome, clock: &Clock) -> Markup {
+    let (mark, label, seconds) = match record.status {
+        StepStatus::Done => (Mark::Good, "done", record.seconds),
+        StepStatus::Failed => (Mark::Bad, "failed", record.seconds),
+        StepStatus::Running if run_outcome == Outcome::Running => {
+            let seconds = clock.now.duration_since(record.started_at).as_secs_f64();
+            (Mark::Busy, "running", Some(seconds))
+        }
+        StepStatus::Stopped if run_outcome == Outcome::Waiting => (Mark::Pending, "waiting", None),
+        StepStatus::Running | StepStatus::Stopped => (Mark::Stopped, "stopped", record.seconds),
+    };
+    html! {
+        li {
+            (mark.labelled_icon(label))
+            span.name { (record.step) }
+            span.detail {
+                @if record.summary.is_empty() { (label) } @else { (record.summary) }
+                @if record.attempts > 1 { " (attempt " (record.attempts) ")" }
+            }
+            span.figure title={ "Started " (clock.text(record.started_at)) } {
+                (seconds.map(parts::duration).unwrap_or_default())
             }
         }
     }
@@ -220,14 +266,16 @@ fn attempts(report: &Report, clock: &Clock) -> Markup {
     html! {
         ul.rows.marked {
             @for attempt in report.earlier_attempts() {
+                @let outcome = parts::outcome_label(report.kind, attempt.outcome);
                 li {
-                    (Mark::of(attempt.outcome).named(&parts::word(report.kind, attempt.outcome)))
+                    (Mark::of(attempt.outcome).labelled_icon(&outcome))
                     span.name { "attempt " (attempt.number) }
                     span.detail {
-                        "Started " (parts::cause(attempt.trigger, &attempt.by)) " on " (clock.absolute(attempt.started_at))
+                        "Started " (parts::started_by(attempt.trigger, attempt.by.as_deref()))
+                        " on " (clock.absolute(attempt.started_at))
                         @match &attempt.message {
                             Some(message) => { " · " (message) }
-                            None => { " · ended as " (parts::word(report.kind, attempt.outcome)) }
+                            None => { " · ended as " (outcome) }
                         }
                     }
                     span.figure { (attempt.seconds().map(parts::duration).unwrap_or_default()) }
@@ -241,8 +289,15 @@ fn checks(report: &Report) -> Markup {
     html! {
         ul.rows.marked {
             @for check in &report.checks {
-                @let mark = Mark::of_check(check.status);
-                li { (mark.icon()) span.name { (check.name) } span.detail.lines { (prose(&check.target.label(&check.detail))) (parts::hints(&check.hints)) } span.figure { (check.status) } }
+                li {
+                    (Mark::of_check(check.status).icon())
+                    span.name { (check.name) }
+                    span.detail.lines {
+                        (prose(&check.target.label(&check.detail)))
+                        (parts::hints(&check.hints))
+                    }
+                    span.figure { (check.status) }
+                }
             }
         }
     }
@@ -252,13 +307,11 @@ fn deliveries(deliveries: &[Delivery], clock: &Clock) -> Markup {
     html! {
         ul.rows.marked {
             @for delivery in deliveries {
-                @let (mark, word) = match delivery.state {
+                @let (mark, label) = match delivery.state {
                     DeliveryState::Delivered => (Mark::Good, "delivered"),
                     DeliveryState::Waiting => (Mark::Pending, "waiting"),
                     DeliveryState::GivenUp => (Mark::Bad, "given up"),
                 };
-                @let waiting = delivery.state == DeliveryState::Waiting;
-                @let next = delivery.next_attempt_at.filter(|next| waiting && *next > clock.now);
                 li {
                     (mark.icon())
                     span.name { (delivery.endpoint) }
@@ -266,9 +319,14 @@ fn deliveries(deliveries: &[Delivery], clock: &Clock) -> Markup {
                         (delivery.event)
                         @if delivery.attempts > 1 { " · " (delivery.attempts) " attempts" }
                         @if let Some(error) = &delivery.last_error { " · " (error) }
-                        @if let Some(next) = next { " · next try " (clock.relative(next)) }
+                        @if delivery.state == DeliveryState::Waiting
+                            && let Some(next) = delivery.next_attempt_at
+                            && next > clock.now
+                        {
+                            " · next attempt " (clock.relative(next))
+                        }
                     }
-                    span.figure { (word) }
+                    span.figure { (label) }
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! A run's targets: as a list with results and logs, and as a grid.
+//! Shows a run's targets as a list with results and logs, or as a grid.
 
 use std::collections::BTreeSet;
 
@@ -19,6 +19,7 @@ fn mark(outcome: TargetOutcome) -> Mark {
     }
 }
 
+/// Lists the run's named targets, each with its result, its log and any failure.
 pub fn list(view: &View, report: &Report) -> Markup {
     let run = report.run.unwrap_or_default();
     html! {
@@ -30,11 +31,14 @@ pub fn list(view: &View, report: &Report) -> Markup {
                     span.detail.lines {
                         (target.state())
                         @if view.config.state.target_log(run, &target.name).exists() {
-                            " · " a href=(view.to(&format!("runs/{run}/log/{}", target.name))) { "Log" }
+                            @let url = view.url(&format!("runs/{run}/log/{}", target.name));
+                            " · " a href=(url) { "Log" }
                         }
                         @if let Some(failure) = &target.error {
                             "\n" (prose(&failure.message)) (parts::hints(&failure.hints))
-                            @if let Some(line) = failure.first_error.first() { "\n" code { (line) } }
+                            @if let Some(line) = failure.first_error.first() {
+                                "\n" code { (line) }
+                            }
                         }
                     }
                     span.figure { @if target.seconds > 0.0 { (parts::duration(target.seconds)) } }
@@ -44,33 +48,45 @@ pub fn list(view: &View, report: &Report) -> Markup {
     }
 }
 
-/// How the target has fared in the last release that was `built`.
-pub fn cell(view: &View, built: Option<&Report>, name: &TargetName) -> Markup {
-    let found =
-        built.and_then(|run| Some((run.run?, run.targets.iter().find(|it| it.name == *name)?)));
-    match found {
-        Some((run, target)) => html! {
-            a href=(view.to(&format!("runs/{run}#targets"))) { (mark(target.outcome).named(&name.label(target.state()))) }
-        },
-        None => Mark::Quiet.named(&name.label("not built yet")),
+/// Renders an icon for the target's result in the last release that was built.
+pub fn cell(view: &View, last_built: Option<&Report>, name: &TargetName) -> Markup {
+    if let Some(report) = last_built
+        && let Some(run) = report.run
+        && let Some(target) = report.targets.iter().find(|target| target.name == *name)
+    {
+        let icon = mark(target.outcome).labelled_icon(&name.label(target.state()));
+        html! { a href=(view.url(&format!("runs/{run}#targets"))) { (icon) } }
+    } else {
+        Mark::Quiet.labelled_icon(&name.label("not built yet"))
     }
 }
 
-/// Distributions down, architectures across. Nothing for a project without `distributions`.
-pub fn grid(view: &View, project: &Project, built: Option<&Report>) -> Markup {
-    let names = Vec::from_iter(project.targets.iter().map(|it| &it.name));
-    let architecture = |name: &TargetName| name.architecture().map(|it| it.name);
-    let columns = BTreeSet::from_iter(names.iter().filter_map(|name| architecture(name)));
+/// Renders a table with a row for each distribution and a column for each architecture. It is empty
+/// for a project without `distributions`.
+pub fn grid(view: &View, project: &Project, last_built: Option<&Report>) -> Markup {
+    let names: Vec<_> = project.targets.iter().map(|target| &target.name).collect();
+    let architecture =
+        |name: &TargetName| name.architecture().map(|architecture| architecture.name);
+    let rows: BTreeSet<_> = names.iter().filter_map(|name| name.distribution()).collect();
+    let columns: BTreeSet<_> = names.iter().filter_map(|name| architecture(name)).collect();
     html! {
         @if !columns.is_empty() {
             table.grid aria-label="Targets" {
-                tr { td.muted.small { "Targets" } @for column in &columns { th.target scope="col" { (column) } } }
-                @for row in BTreeSet::from_iter(names.iter().filter_map(|name| name.distribution())) {
+                tr {
+                    td.muted.small { "Targets" }
+                    @for column in &columns { th.target scope="col" { (column) } }
+                }
+                @for row in rows {
                     tr {
                         th scope="row" { (row) }
                         @for &column in &columns {
-                            @let name = names.iter().find(|it| it.distribution() == Some(row) && architecture(it) == Some(column));
-                            td.target { @if let Some(name) = name { (cell(view, built, name)) } }
+                            @let name = names.iter().find(|name| {
+                                name.distribution() == Some(row)
+                                    && architecture(name) == Some(column)
+                            });
+                            td.target {
+                                @if let Some(name) = name { (cell(view, last_built, name)) }
+                            }
                         }
                     }
                 }

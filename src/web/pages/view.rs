@@ -1,4 +1,4 @@
-//! What a page knows of its request: where it is, who reads it, and so what it can link to.
+//! The context in which a page is rendered: its URL, its visitor, and the links that it can offer.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -20,12 +20,13 @@ use crate::web::params::{Params, query};
 use crate::web::sessions::SignedIn;
 use crate::web::site::Site;
 
+/// An extractor that describes the request to a page.
 pub struct View {
     pub config: Arc<Config>,
-    /// From the page to the site's top.
-    top: String,
-    /// From the top, with the query.
-    pub here: String,
+    /// The relative path from the page to the site's root, such as `../`.
+    root: String,
+    /// The page's path and query, relative to the site's root.
+    pub location: String,
     is_get: bool,
     pub params: Params,
     pub signed_in: Option<SignedIn>,
@@ -38,11 +39,12 @@ impl FromRequestParts<Arc<Site>> for View {
     async fn from_request_parts(request: &mut Parts, site: &Arc<Site>) -> Result<Self, Infallible> {
         let uri = &request.uri;
         let depth = uri.path().matches('/').count().saturating_sub(1);
-        let here = uri.path_and_query().map_or("", |it| it.as_str().trim_start_matches('/'));
+        let location =
+            uri.path_and_query().map_or("", |path| path.as_str().trim_start_matches('/'));
         Ok(Self {
             config: site.config.clone(),
-            top: if depth == 0 { "./".to_owned() } else { "../".repeat(depth) },
-            here: here.to_owned(),
+            root: if depth == 0 { "./".to_owned() } else { "../".repeat(depth) },
+            location: location.to_owned(),
             is_get: request.method == Method::GET,
             params: Params::parse(uri.query().unwrap_or_default().as_bytes()),
             signed_in: site.access.signed_in(&request.headers),
@@ -52,10 +54,12 @@ impl FromRequestParts<Arc<Site>> for View {
 }
 
 impl View {
-    pub fn to(&self, path: &str) -> String {
-        format!("{}{path}", self.top)
+    /// Turns a path from the site's root into a URL that is relative to this page.
+    pub fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.root)
     }
 
+    /// Returns the clock that formats the project's times.
     pub fn clock(&self, project: &ProjectName) -> Clock {
         Clock::new(&self.config, project, self.now)
     }
@@ -68,49 +72,55 @@ impl View {
         self.config.http.as_ref().is_some_and(|http| http.token.is_some())
     }
 
-    /// The one who is signed in, unless that is a reader.
+    /// Returns the operator who is signed in, or `None` for a reader or an anonymous visitor.
     pub fn operator(&self) -> Option<&Login> {
         self.signed_in.as_ref()?.operator.as_ref()
     }
 
-    /// It leads back to this page.
-    pub fn sign_in(&self) -> String {
-        // A form's address cannot be opened again, so that leads to the front page.
-        let next = if self.is_get { self.here.clone() } else { String::new() };
-        self.to(&format!("sign-in?{}", query([("next", next)])))
+    /// Returns the URL of the sign-in page, which afterwards leads back to this page.
+    pub fn sign_in_url(&self) -> String {
+        // The result of a POST cannot be opened again, so the visitor returns to the front page.
+        let next = if self.is_get { self.location.clone() } else { String::new() };
+        self.url(&format!("sign-in?{}", query([("next", next)])))
     }
 
-    pub fn run(&self, run: RunId) -> Markup {
-        html! { a href=(self.to(&format!("runs/{run}"))) { "Run " (run) } }
+    pub fn run_link(&self, run: RunId) -> Markup {
+        html! { a href=(self.url(&format!("runs/{run}"))) { "Run " (run) } }
     }
 
-    pub fn project(&self, name: &ProjectName) -> Markup {
-        html! { a href=(self.to(&format!("projects/{name}"))) { (name) } }
+    pub fn project_link(&self, name: &ProjectName) -> Markup {
+        html! { a href=(self.url(&format!("projects/{name}"))) { (name) } }
     }
 
-    pub fn release(&self, project: &ProjectName, version: &Version) -> String {
-        self.to(&format!("projects/{project}/releases/{version}"))
+    pub fn release_url(&self, project: &ProjectName, version: &Version) -> String {
+        self.url(&format!("projects/{project}/releases/{version}"))
     }
 
-    /// One that was never released leads on to its run.
-    pub fn version(&self, project: &ProjectName, version: &Version) -> Markup {
-        html! { a.version href=(self.release(project, version)) { (version) } }
+    /// Links to a release's page, which redirects to the run if the version was never released.
+    pub fn version_link(&self, project: &ProjectName, version: &Version) -> Markup {
+        html! { a.version href=(self.release_url(project, version)) { (version) } }
     }
 
-    /// A project's name and one of its versions.
-    pub fn named_version(&self, project: &ProjectName, version: &Version) -> Markup {
-        html! { (project) " " (self.version(project, version)) }
+    /// Renders the project's name, followed by a link to the version.
+    pub fn named_version_link(&self, project: &ProjectName, version: &Version) -> Markup {
+        html! { (project) " " (self.version_link(project, version)) }
     }
 
-    pub fn diff(&self, project: &ProjectName, from: &dyn ToString, to: &dyn ToString) -> String {
+    /// Returns the URL of the page that compares two versions or channels.
+    pub fn diff_url(
+        &self,
+        project: &ProjectName,
+        from: &dyn ToString,
+        to: &dyn ToString,
+    ) -> String {
         let fields =
             [("project", project.to_string()), ("from", from.to_string()), ("to", to.to_string())];
-        self.to(&format!("diff?{}", query(fields)))
+        self.url(&format!("diff?{}", query(fields)))
     }
 
-    /// For operators only. It leads to the page that shows what the action will do.
-    pub fn button(&self, label: &str, action: &Action) -> Markup {
-        let Some(Value::Object(fields)) = serde_json::to_value(action).ok() else {
+    /// Renders a button that leads to the preview of an action. Only operators see it.
+    pub fn action_button(&self, label: &str, action: &Action) -> Markup {
+        let Ok(Value::Object(fields)) = serde_json::to_value(action) else {
             return html! {};
         };
         let fields = fields.iter().filter_map(|(name, value)| match value {
@@ -118,11 +128,11 @@ impl View {
             Value::String(text) => Some((name.as_str(), text.clone())),
             other => Some((name.as_str(), other.to_string())),
         });
-        let address = self.to(&format!("actions/new?{}", query(fields)));
-        html! { @if self.operator().is_some() { a.button href=(address) { (label) } } }
+        let url = self.url(&format!("actions/new?{}", query(fields)));
+        html! { @if self.operator().is_some() { a.button href=(url) { (label) } } }
     }
 
-    /// Every form that changes something needs it.
+    /// Renders the session's form token, which every form that changes something must include.
     pub fn form_token(&self) -> Markup {
         let token = self.signed_in.as_ref().map(|session| session.form_token.expose());
         html! { input type="hidden" name="token" value=[token]; }
