@@ -1,4 +1,4 @@
-//! `diff`: what one release has over another.
+//! `diff`: compares two releases or channels of a project.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,6 +9,7 @@ use debwright_model::config::Config;
 use debwright_model::version::Version;
 use debwright_model::{Acceptance, Channel, Contents, ProjectName, RunId};
 use debwright_repository::Repositories;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::differences::Differences;
@@ -16,52 +17,62 @@ use super::releases::{self, Channels};
 use crate::history::{contents, mentions};
 use crate::journal::{Journal, Released};
 
-const CHANGES: u32 = 1000;
-const BREAKS: usize = 100;
+/// The most changes to list in each direction.
+const MAX_CHANGES: u32 = 1000;
+/// The most accepted ABI breaks to list for each project.
+const MAX_BREAKS: usize = 100;
 
+/// The comparison of two releases.
 #[derive(Serialize, Deserialize)]
 pub struct Diff {
     pub project: ProjectName,
     pub from: Side,
     pub to: Side,
-    /// What `to` has, and `from` lacks.
+    /// The changes that only `to` contains.
     pub gained: Stretch,
-    /// The other way round: if `to` is the older one, or `from` was withdrawn and its commits too.
+    /// The changes that only `from` contains. There are some if `to` is the older release, or if
+    /// `from` was withdrawn and its commits were removed from the branch.
     pub lost: Stretch,
     /// The dependencies whose releases differ. `gained` and `lost` include their changes.
-    pub needs: Vec<NeedChange>,
+    pub needs: Vec<DependencyChange>,
     #[serde(flatten)]
     pub differences: Differences,
-    /// What could not be compared.
+    /// Notes on the data that was missing and could not be compared.
     pub warnings: Vec<String>,
 }
 
+/// A dependency's release on each side. It is `None` on a side that lacks the dependency.
 #[derive(Serialize, Deserialize)]
-pub struct NeedChange {
+pub struct DependencyChange {
     pub project: ProjectName,
     pub from: Option<Version>,
     pub to: Option<Version>,
 }
 
+/// One of the two releases that are compared.
 #[derive(Serialize, Deserialize)]
 pub struct Side {
     pub version: Version,
-    /// The one that it was named by.
+    /// The channel, if the user named a channel and not a version.
     pub channel: Option<Channel>,
+    /// The run that made the release, if the journal has it.
     pub run: Option<RunId>,
 }
 
-/// Some releases' changes.
+/// The changes in a range of releases.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Stretch {
+    /// The number of releases in the range.
     pub releases: u32,
-    /// Those with the same first ticket are together, the newest first; those without one are last.
+    /// The changes, newest first and grouped by their first ticket. Changes without a ticket come
+    /// last.
     pub changes: Vec<Released>,
-    /// Whether there are older changes than these, or some that were only counted.
+    /// Whether the list is incomplete, because it was truncated or some commits were only counted.
     pub more: bool,
     pub accepted_breaks: Vec<AcceptedBreak>,
 }
 
+/// An ABI break that someone accepted for a release.
 #[derive(Serialize, Deserialize)]
 pub struct AcceptedBreak {
     pub project: ProjectName,
@@ -71,6 +82,7 @@ pub struct AcceptedBreak {
 }
 
 impl Diff {
+    /// Compares two releases. Each is named by a channel or by a version in any of its forms.
     pub fn read(
         config: &Config,
         journal: &Journal,
@@ -79,33 +91,41 @@ impl Diff {
     ) -> Result<Self> {
         let project = releases::pick_project(config, journal, project)?;
         let side = |wanted| Side::pick(config, journal, &project, wanted);
-        let (from, to) = (side(from)?, side(to)?);
+        let from = side(from)?;
+        let to = side(to)?;
         let (mut gained, mut lost) =
             Stretch::between(config, journal, &project, (&from.version, &to.version))?;
 
-        let (mut needs, mut warnings) = (Vec::new(), Vec::new());
+        let mut needs = Vec::new();
+        let mut warnings = Vec::new();
         let old = from.dependencies(config, journal, &project)?;
         let new = to.dependencies(config, journal, &project)?;
         let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
         for name in names.into_iter().filter(|name| old.get(*name) != new.get(*name)) {
-            let (from, to) = (old.get(name), new.get(name));
+            let from = old.get(name);
+            let to = new.get(name);
             if let Some((from, to)) = from.zip(to) {
                 let (more_gained, more_lost) = Stretch::between(config, journal, name, (from, to))?;
                 gained.merge(more_gained);
                 lost.merge(more_lost);
                 for version in [from, to] {
                     if releases::run_of(journal, name, version)?.is_none() {
-                        warnings.push(format!(
-                            "not on record for {name} {version}, and so not compared: changes"
-                        ));
+                        warnings.push(not_compared(&format!("{name} {version}"), "changes"));
                     }
                 }
             }
-            needs.push(NeedChange { project: name.clone(), from: from.cloned(), to: to.cloned() });
+            needs.push(DependencyChange {
+                project: name.clone(),
+                from: from.cloned(),
+                to: to.cloned(),
+            });
         }
+
         let mut contents = |side: &Side| {
             let contents = side.contents(config, journal, &project)?;
-            warnings.extend(side.gaps(&contents));
+            if let Some(warning) = side.missing_data_warning(&contents) {
+                warnings.push(warning);
+            }
             anyhow::Ok(contents)
         };
         let differences = Differences::between(&contents(&from)?, &contents(&to)?);
@@ -113,12 +133,14 @@ impl Diff {
         Ok(Self { project, from, to, gained, lost, needs, differences, warnings })
     }
 
+    /// Whether both sides are the same release, with the same releases of its dependencies.
     pub fn is_same_release(&self) -> bool {
         self.from.version == self.to.version && self.needs.is_empty()
     }
 }
 
 impl Side {
+    /// Resolves a channel's name to its current release, or a version to that release.
     fn pick(
         config: &Config,
         journal: &Journal,
@@ -132,7 +154,7 @@ impl Side {
                 Diagnostic::usage(format!("the channel {name} offers no release of {project}"))
             })?,
             None if !wanted.contains(|c: char| c.is_ascii_digit()) => {
-                let names = Vec::from_iter(names.iter().map(Channel::as_str)).join(", ");
+                let names = names.iter().join(", ");
                 ensure!(!names.is_empty(), Diagnostic::usage("nothing is released yet"));
                 bail!(Diagnostic::usage(format!(
                     "{wanted:?} is neither a version nor a channel; the channels are: {names}"
@@ -143,33 +165,36 @@ impl Side {
         Ok(Self { run: releases::run_of(journal, project, &version)?, version, channel })
     }
 
-    /// The releases that the project was built against. A channel's clients get that channel's own.
+    /// The releases of the project's dependencies on this side.
+    ///
+    /// For a version, these are the releases that it was built against. For a channel, the
+    /// channel's current releases take precedence, because those are what its clients get.
     fn dependencies(
         &self,
         config: &Config,
         journal: &Journal,
         project: &ProjectName,
     ) -> Result<BTreeMap<ProjectName, Version>> {
-        let built_against =
-            self.run.map(|run| journal.load(run)).transpose()?.map(|run| run.subject.needs);
-        // They are sorted, so of an old SONAME's release and the current one, the current one stays.
-        let mut found: BTreeMap<_, _> =
-            built_against.into_iter().flatten().map(|need| (need.project, need.version)).collect();
-        if let Some(channel) = &self.channel {
-            let names: BTreeSet<_> =
-                found.keys().chain(config.stack.dependencies_of(project)).cloned().collect();
-            for name in names {
-                found.extend(
-                    releases::current(config, &name)?
-                        .remove(channel)
-                        .map(|version| (name, version)),
-                );
+        let mut versions = BTreeMap::new();
+        if let Some(run) = self.run {
+            // The list is sorted, so the current release overwrites the release of an old SONAME.
+            for dependency in journal.load(run)?.subject.needs {
+                versions.insert(dependency.project, dependency.version);
             }
         }
-        Ok(found)
+        if let Some(channel) = &self.channel {
+            let names: BTreeSet<_> =
+                versions.keys().chain(config.stack.dependencies_of(project)).cloned().collect();
+            for name in names {
+                if let Some(version) = releases::current(config, &name)?.remove(channel) {
+                    versions.insert(name, version);
+                }
+            }
+        }
+        Ok(versions)
     }
 
-    /// Such as "stable (1.0+7-1)".
+    /// A label for the side, such as "stable (1.0+7-1)".
     pub fn title(&self) -> String {
         match &self.channel {
             Some(channel) => format!("{channel} ({})", self.version),
@@ -177,6 +202,7 @@ impl Side {
         }
     }
 
+    /// The contents of each target, from the journal if it has them, or else from the packages.
     fn contents(
         &self,
         config: &Config,
@@ -184,35 +210,44 @@ impl Side {
         project: &ProjectName,
     ) -> Result<Vec<Contents>> {
         let recorded = self.run.map(|run| journal.contents(run)).transpose()?.unwrap_or_default();
-        if !recorded.is_empty() && recorded.iter().all(|it| it.exports.is_some()) {
+        if !recorded.is_empty() && recorded.iter().all(|target| target.exports.is_some()) {
             return Ok(recorded);
         }
         let packages = match (Channels::read(config)?.packages(project, &self.version), self.run) {
-            (Some(offered), _) => offered.to_vec(),
+            (Some(published), _) => published.to_vec(),
             (None, Some(run)) => journal.load(run)?.packages(),
             (None, None) => Vec::new(),
         };
         Ok(contents::read(&config.state, self.run, &packages))
     }
 
-    fn gaps(&self, contents: &[Contents]) -> Option<String> {
-        let lacks =
-            |is_gone: fn(&Contents) -> bool| contents.is_empty() || contents.iter().any(is_gone);
-        let gaps = [
-            (self.run.is_none(), "changes"),
-            (contents.is_empty(), "packages"),
-            (lacks(|it| it.exports.is_none()), "exports, Depends"),
-            (lacks(|it| it.toolchain.is_none()), "toolchain"),
-        ];
-        let gaps = Vec::from_iter(gaps.into_iter().filter_map(|(is, what)| is.then_some(what)));
-        (!gaps.is_empty()).then(|| {
-            format!("not on record for {}, and so not compared: {}", self.version, gaps.join(", "))
-        })
+    /// Returns a warning that names the data that is missing for this side, if any is.
+    fn missing_data_warning(&self, contents: &[Contents]) -> Option<String> {
+        let mut missing = Vec::new();
+        if self.run.is_none() {
+            missing.push("changes");
+        }
+        if contents.is_empty() {
+            missing.push("packages");
+        }
+        if contents.is_empty() || contents.iter().any(|target| target.exports.is_none()) {
+            missing.push("exports, Depends");
+        }
+        if contents.is_empty() || contents.iter().any(|target| target.toolchain.is_none()) {
+            missing.push("toolchain");
+        }
+        (!missing.is_empty()).then(|| not_compared(&self.version.to_string(), &missing.join(", ")))
     }
 }
 
+fn not_compared(release: &str, missing: &str) -> String {
+    format!("cannot compare what is not recorded for {release}: {missing}")
+}
+
 impl Stretch {
-    /// What a project's release `to` has over `from`, and the other way round.
+    /// Returns the changes that only `to` contains, and the changes that only `from` contains.
+    ///
+    /// Both are empty if the journal lacks the run of either release.
     pub fn between(
         config: &Config,
         journal: &Journal,
@@ -222,52 +257,60 @@ impl Stretch {
         mentions::index(config, journal, project)?;
         let runs =
             releases::run_of(journal, project, from)?.zip(releases::run_of(journal, project, to)?);
-        let Some((old, new)) = runs else { return Ok(Default::default()) };
+        let Some((old, new)) = runs else { return Ok((Self::default(), Self::default())) };
         Ok((Self::read(journal, project, (new, old))?, Self::read(journal, project, (old, new))?))
     }
 
-    /// All that a release holds.
+    /// Returns all recorded changes that a release contains.
     pub fn up_to(journal: &Journal, project: &ProjectName, version: &Version) -> Result<Self> {
-        let run = releases::run_of(journal, project, version)?;
-        run.map_or(Ok(Self::default()), |run| Self::read(journal, project, (run, 0)))
+        match releases::run_of(journal, project, version)? {
+            Some(run) => Self::read(journal, project, (run, 0)),
+            None => Ok(Self::default()),
+        }
     }
 
+    /// Adds the changes of a dependency.
     fn merge(&mut self, other: Self) {
         self.releases += other.releases;
         self.changes.extend(other.changes);
-        self.more |= other.more || self.changes.len() > CHANGES as usize;
-        self.changes.truncate(CHANGES as usize);
+        self.more |= other.more || self.changes.len() > MAX_CHANGES as usize;
+        self.changes.truncate(MAX_CHANGES as usize);
         group_by_ticket(&mut self.changes);
         self.accepted_breaks.extend(other.accepted_breaks);
     }
 
+    /// Reads the changes that the release of the first run contains and that of the second lacks.
     fn read(journal: &Journal, project: &ProjectName, runs: (RunId, RunId)) -> Result<Self> {
+        let (run, other) = runs;
         let (releases, unread) = journal.count_beyond(project, runs)?;
         if releases == 0 {
             return Ok(Self::default());
         }
-        let mut changes = journal.changes_beyond(project, runs, CHANGES + 1)?;
-        // A later release has listed all of this withdrawn one's changes anew.
-        if changes.is_empty() && runs.0 < runs.1 {
+        let mut changes = journal.changes_beyond(project, runs, MAX_CHANGES + 1)?;
+        // This release was withdrawn, and the later release contains all of its changes again.
+        if changes.is_empty() && run < other {
             return Ok(Self::default());
         }
-        let more = unread > 0 || changes.len() > CHANGES as usize;
-        changes.truncate(CHANGES as usize);
+
+        let more = unread > 0 || changes.len() > MAX_CHANGES as usize;
+        changes.truncate(MAX_CHANGES as usize);
         let mut seen = BTreeSet::new();
         changes.retain(|change| seen.insert(change.commit.clone()));
         group_by_ticket(&mut changes);
+
         let mut accepted_breaks = Vec::new();
-        for id in journal.accepted_beyond(project, runs)?.into_iter().take(BREAKS) {
+        for id in journal.accepted_beyond(project, runs)?.into_iter().take(MAX_BREAKS) {
             let run = journal.load(id)?;
-            let found = run.findings().acceptance.zip(run.subject.version);
-            if let Some((acceptance, release)) = found {
+            if let Some(acceptance) = run.findings().acceptance
+                && let Some(release) = run.subject.version
+            {
                 accepted_breaks.push(AcceptedBreak { project: run.project, release, acceptance });
             }
         }
         Ok(Self { releases, changes, more, accepted_breaks })
     }
 
-    /// Such as "3 changes in 2 releases".
+    /// A short description, such as "3 changes in 2 releases".
     pub fn summary(&self) -> String {
         let changes = text::counted(self.changes.len(), "change");
         let releases = text::counted(self.releases as usize, "release");
@@ -278,14 +321,15 @@ impl Stretch {
         }
     }
 
-    /// Each first ticket's changes.
+    /// Splits the changes into groups that have the same first ticket.
     pub fn by_ticket(&self) -> impl Iterator<Item = &[Released]> {
-        let ticket = |change: &Released| change.tickets.first().map(|it| it.id.clone());
+        let ticket = |change: &Released| change.tickets.first().map(|ticket| ticket.id.clone());
         self.changes.chunk_by(move |a, b| ticket(a) == ticket(b))
     }
 }
 
-/// Keeps the order in which the first tickets appear, and puts the changes without one last.
+/// Groups the changes by their first ticket, in the order in which the tickets first appear.
+/// Changes without a ticket come last.
 fn group_by_ticket(changes: &mut [Released]) {
     let ticket = |change: &Released| change.tickets.first().map(|ticket| ticket.id.clone());
     let order: Vec<_> = changes.iter().map(ticket).collect();

@@ -1,4 +1,5 @@
-//! `find`: the first release that held a ticket, a commit or some words, and who has it now.
+//! `find`: finds the first release that contains a ticket, a commit or some words, and the channels
+//! that currently have the change.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,22 +19,27 @@ use crate::history::mentions;
 use crate::journal::{Journal, Released, Sought};
 use crate::planning::remotes;
 
-const MATCHES: u32 = 50;
-const LONGEST: usize = 200;
-/// As git shortens ids.
-const SHORTEST_COMMIT: usize = 7;
+const MAX_MATCHES: u32 = 50;
+/// The length limit of the search text and of a summary, in bytes.
+const MAX_TEXT: usize = 200;
+/// The length to which git abbreviates commit IDs by default.
+const MIN_COMMIT_ID: usize = 7;
 
+/// The result of a search.
 #[derive(Serialize, Deserialize)]
 pub struct Found {
+    /// The text that was searched for.
     pub text: String,
-    /// The oldest first.
+    /// The matching changes, oldest first.
     pub matches: Vec<Match>,
     /// Whether later changes match too.
     pub more: bool,
-    /// How many commits of very large releases are on record by their number only.
+    /// The number of commits that could not be searched. For a very large release, the journal
+    /// only counts the commits beyond a limit.
     pub unsearched: u32,
 }
 
+/// A change that matches the search.
 #[derive(Serialize, Deserialize)]
 pub struct Match {
     pub project: ProjectName,
@@ -41,15 +47,16 @@ pub struct Match {
     pub author: String,
     pub summary: String,
     pub tickets: Vec<Ticket>,
-    /// `None` for a commit that has been fetched, and that no release holds.
+    /// The first release with the change. It is `None` for a fetched commit that is not released.
     pub release: Option<FirstRelease>,
-    /// Those whose current release holds it.
-    pub channels: Vec<Holder>,
-    /// For a change in a dependency of the project that was named: that project's first release
-    /// that was built against it.
+    /// The channels whose current release contains the change.
+    pub channels: Vec<ChannelRelease>,
+    /// If the change is in a dependency of the named project, the named project's first release
+    /// that was built against the change.
     pub first_built_against: Option<ReleaseId>,
 }
 
+/// The release in which a change first appeared.
 #[derive(Serialize, Deserialize)]
 pub struct FirstRelease {
     pub version: Version,
@@ -58,13 +65,15 @@ pub struct FirstRelease {
     pub withdrawn_from: Vec<Channel>,
 }
 
+/// A channel, with its current release of a project.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Holder {
+pub struct ChannelRelease {
     pub name: Channel,
     pub version: Version,
 }
 
 impl Found {
+    /// Searches for the text as a ticket and as a commit ID, and as words if neither matches.
     pub fn read(
         config: &Config,
         journal: &Journal,
@@ -72,38 +81,52 @@ impl Found {
         text: &str,
     ) -> Result<Self> {
         ensure!(
-            text.len() <= LONGEST,
-            Diagnostic::usage(format!("search for at most {LONGEST} bytes"))
+            text.len() <= MAX_TEXT,
+            Diagnostic::usage(format!("the search text must be at most {MAX_TEXT} bytes long"))
         );
-        let text = text::line(text, LONGEST);
-        let words = Vec::from_iter(text.split(' ').filter(|it| it.contains(char::is_alphanumeric)));
-        ensure!(!words.is_empty(), Diagnostic::usage("name a ticket, a commit or some words"));
-        let project = project.map(|it| releases::pick_project(config, journal, Some(it)));
-        let project = project.transpose()?;
+        let text = text::line(text, MAX_TEXT);
+        let words: Vec<_> =
+            text.split(' ').filter(|word| word.contains(char::is_alphanumeric)).collect();
+        ensure!(
+            !words.is_empty(),
+            Diagnostic::usage("there is nothing to search for")
+                .hint("name a ticket, a commit or some words")
+        );
+
+        let project = match project {
+            Some(name) => Some(releases::pick_project(config, journal, Some(name))?),
+            None => None,
+        };
         mentions::index_all(config, journal)?;
-        // A project's clients also get what has changed in its dependencies.
+        // Search the dependencies too, because their changes also reach the project's clients.
         let searched: Option<Vec<_>> =
             project.as_ref().map(|name| config.stack.dependencies_of(name).chain([name]).collect());
-        let look_for = |sought| journal.find_changes(sought, searched.as_deref(), MATCHES + 1);
+        let find_changes =
+            |sought| journal.find_changes(sought, searched.as_deref(), MAX_MATCHES + 1);
         let mut search = Search { config, journal, current: BTreeMap::new() };
 
-        let (mut changes, mut matches) = (look_for(Sought::Ticket(&text))?, Vec::new());
+        let mut changes = find_changes(Sought::Ticket(&text))?;
+        let mut matches = Vec::new();
         let id = text.to_ascii_lowercase();
-        if id.len() >= SHORTEST_COMMIT && id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            changes.extend(look_for(Sought::Commit(&id))?);
-            let names = config
-                .projects
-                .keys()
-                .filter(|name| searched.as_ref().is_none_or(|only| only.contains(name)));
-            for name in names.filter(|name| changes.iter().all(|it| it.project != **name)) {
-                matches.extend(search.in_git(name, &id)?);
+        if id.len() >= MIN_COMMIT_ID && id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            changes.extend(find_changes(Sought::Commit(&id))?);
+            for name in config.projects.keys() {
+                let is_searched = searched.as_ref().is_none_or(|names| names.contains(&name));
+                let is_in_notes = changes.iter().any(|change| change.project == *name);
+                if is_searched
+                    && !is_in_notes
+                    && let Some(found) = search.in_git(name, &id)?
+                {
+                    matches.push(found);
+                }
             }
         }
         if changes.is_empty() && matches.is_empty() {
-            changes = look_for(Sought::Words(&words))?;
+            changes = find_changes(Sought::Words(&words))?;
         }
-        let more = changes.len() > MATCHES as usize;
-        changes.truncate(MATCHES as usize);
+
+        let more = changes.len() > MAX_MATCHES as usize;
+        changes.truncate(MAX_MATCHES as usize);
         let mut seen = BTreeSet::new();
         changes.retain(|change| seen.insert((change.project.clone(), change.commit.clone())));
         for change in changes {
@@ -117,41 +140,43 @@ impl Found {
         Ok(Self { matches, more, unsearched: journal.unread_commits(project.as_ref())?, text })
     }
 
-    /// Sentences on what the matches leave out.
+    /// Returns sentences that explain what the list of matches leaves out.
     pub fn remarks(&self) -> Vec<String> {
-        let unsearched = text::counted(self.unsearched as usize, "commit");
-        let remarks = [
-            (
-                self.matches.is_empty(),
-                format!(
-                    "No release holds a change that matches {:?}. A commit takes 7 digits, and one that is not released is known only by its id, once a run has fetched it.",
-                    self.text
-                ),
-            ),
-            (self.more, "Later changes match too; add a word, or name the project.".to_owned()),
-            (
-                self.unsearched > 0,
-                format!("Very large releases have {unsearched} that only an id finds."),
-            ),
-        ];
-        remarks.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
+        let mut remarks = Vec::new();
+        if self.matches.is_empty() {
+            remarks.push(format!(
+                "No release contains a change that matches {:?}. A commit ID needs at least 7 \
+                 digits. An unreleased commit can only be found by its ID, after a run has \
+                 fetched it.", self.text));
+        }
+        if self.more {
+            remarks.push("Later changes match too; add a word, or name the project.".to_owned());
+        }
+        if self.unsearched > 0 {
+            let commits = text::counted(self.unsearched as usize, "commit");
+            remarks
+                .push(format!("Very large releases have {commits} that can only be found by ID."));
+        }
+        remarks
     }
 }
 
+/// Turns changes into matches by looking up their releases and channels.
 struct Search<'a> {
     config: &'a Config,
     journal: &'a Journal,
-    /// Each project's channels, with the run of the current release if the journal has it.
-    current: BTreeMap<ProjectName, Vec<(Holder, Option<RunId>)>>,
+    /// A cache of each project's channels, with the current release's run if the journal has it.
+    current: BTreeMap<ProjectName, Vec<(ChannelRelease, Option<RunId>)>>,
 }
 
 impl Search<'_> {
+    /// Builds the match for a change that the release notes list.
     fn in_notes(&mut self, change: Released) -> Result<Match> {
         let Released { project, run, commit, author, summary, tickets, .. } = change;
         let journal = self.journal;
-        let holds = |run| journal.holds_commit(&project, run, &commit);
+        let contains_change = |run| journal.holds_commit(&project, run, &commit);
         let release = self.first_release(run)?;
-        let channels = self.holders(&project, release.as_ref(), &holds)?;
+        let channels = self.channels_with_change(&project, release.as_ref(), &contains_change)?;
         Ok(Match {
             project,
             commit,
@@ -164,36 +189,44 @@ impl Search<'_> {
         })
     }
 
-    /// Notes leave out merges, bumps and commits outside `paths`, but git knows where they are.
-    fn in_git(&mut self, project: &ProjectName, start: &str) -> Result<Option<Match>> {
+    /// Looks for a commit in the git mirrors by the start of its ID.
+    ///
+    /// This finds the commits that the notes leave out: merges, bumps and commits outside `paths`.
+    fn in_git(&mut self, project: &ProjectName, id_prefix: &str) -> Result<Option<Match>> {
         let mirrors = remotes::mirrors(&self.config.state, project);
-        let found = mirrors.iter().find_map(|it| Some((it, it.commit_starting(start)?)));
+        let found =
+            mirrors.iter().find_map(|mirror| Some((mirror, mirror.commit_starting(id_prefix)?)));
         let Some((mirror, (commit, author, summary))) = found else { return Ok(None) };
         let journal = self.journal;
-        let holds = |run| descends(journal, mirror, run, commit);
+        let contains_change = |run| run_contains_commit(journal, mirror, run, commit);
         let runs = journal.release_runs(project)?;
-        let first = runs.get(runs.partition_point(|&run| !holds(run).unwrap_or(false)));
-        let release = first.map(|&run| self.first_release(run)).transpose()?.flatten();
+        let first = runs.get(runs.partition_point(|&run| !contains_change(run).unwrap_or(false)));
+        let release = match first {
+            Some(&run) => self.first_release(run)?,
+            None => None,
+        };
         Ok(Some(Match {
             project: project.clone(),
             commit: commit.to_string(),
             author: text::line(&text::decode(&author), 100),
-            summary: text::line(&text::decode(&summary), LONGEST),
+            summary: text::line(&text::decode(&summary), MAX_TEXT),
             tickets: Vec::new(),
-            channels: self.holders(project, release.as_ref(), &holds)?,
+            channels: self.channels_with_change(project, release.as_ref(), &contains_change)?,
             release,
             first_built_against: None,
         }))
     }
 
+    /// The dependant's first release that was built against the change.
     fn first_built_against(
         &self,
         dependant: &ProjectName,
         found: &Match,
     ) -> Result<Option<ReleaseId>> {
         let Some(first) = &found.release else { return Ok(None) };
-        let need = ReleaseId { project: found.project.clone(), version: first.version.clone() };
-        let Some(run) = releases::first_built_against(self.journal, dependant, &need)? else {
+        let dependency =
+            ReleaseId { project: found.project.clone(), version: first.version.clone() };
+        let Some(run) = releases::first_built_against(self.journal, dependant, &dependency)? else {
             return Ok(None);
         };
         let version = self.journal.load(run)?.subject.version;
@@ -203,42 +236,62 @@ impl Search<'_> {
     fn first_release(&self, id: RunId) -> Result<Option<FirstRelease>> {
         let run = self.journal.load(id)?;
         let Some(version) = run.subject.version else { return Ok(None) };
-        let mut moves = self.journal.moves_of(&run.project, &version)?;
-        moves.retain(|it| it.kind == Kind::Rollback && it.outcome == Outcome::RolledBack);
-        let withdrawn_from = moves.into_iter().map(|it| it.channel).collect();
+        let withdrawn_from = self
+            .journal
+            .moves_of(&run.project, &version)?
+            .into_iter()
+            .filter(|report| report.kind == Kind::Rollback && report.outcome == Outcome::RolledBack)
+            .map(|report| report.channel)
+            .collect();
         let at = run.ending.map_or(run.started_at, |ending| ending.at);
         Ok(Some(FirstRelease { version, run: id, at, withdrawn_from }))
     }
 
-    fn holders(
+    /// The channels whose current release contains a change.
+    ///
+    /// `contains_change` decides that for the release of a run. A release that has no run in the
+    /// journal is assumed to contain the change if its version is at least that of `first`.
+    fn channels_with_change(
         &mut self,
         project: &ProjectName,
         first: Option<&FirstRelease>,
-        holds: &dyn Fn(RunId) -> Result<bool>,
-    ) -> Result<Vec<Holder>> {
+        contains_change: &dyn Fn(RunId) -> Result<bool>,
+    ) -> Result<Vec<ChannelRelease>> {
         if !self.current.contains_key(project) {
             let mut channels = Vec::new();
             for (name, version) in releases::current(self.config, project)? {
                 let run = releases::run_of(self.journal, project, &version)?;
-                channels.push((Holder { name, version }, run));
+                channels.push((ChannelRelease { name, version }, run));
             }
             self.current.insert(project.clone(), channels);
         }
-        let mut found = Vec::new();
-        for (holder, run) in &self.current[project] {
-            let is_later = first.is_some_and(|first| holder.version >= first.version);
-            if run.map_or(Ok(is_later), holds)? {
-                found.push(holder.clone());
+
+        let mut channels = Vec::new();
+        for (channel, run) in &self.current[project] {
+            let has_change = match *run {
+                Some(run) => contains_change(run)?,
+                None => first.is_some_and(|first| channel.version >= first.version),
+            };
+            if has_change {
+                channels.push(channel.clone());
             }
         }
-        Ok(found)
+        Ok(channels)
     }
 }
 
-/// Whether the run's bump or its sources have the commit.
-fn descends(journal: &Journal, mirror: &Mirror, run: RunId, commit: Oid) -> Result<bool> {
+/// Whether the commit is an ancestor of the run's bump commit or of its source commit.
+fn run_contains_commit(
+    journal: &Journal,
+    mirror: &Mirror,
+    run: RunId,
+    commit: Oid,
+) -> Result<bool> {
     let subject = journal.load(run)?.subject;
     let mut tips = [subject.commit, subject.source_commit].into_iter().flatten();
     let tip = tips.find_map(|id| id.parse().ok().filter(|&tip| mirror.has(tip)));
-    tip.map_or(Ok(false), |tip| mirror.reaches(tip, commit))
+    match tip {
+        Some(tip) => mirror.reaches(tip, commit),
+        None => Ok(false),
+    }
 }

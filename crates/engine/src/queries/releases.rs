@@ -1,8 +1,8 @@
-//! One release: which one a text names, where it stands, and how it came there.
+//! Looks up a single release: resolves its version, and finds its channels and its history.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use debwright_base::error::{Diagnostic, ErrorExt};
 use debwright_base::{choice, text};
 use debwright_model::config::Config;
@@ -17,7 +17,9 @@ use crate::channels::downgrade::Downgrade;
 use crate::journal::{Document, Journal};
 use crate::lookup;
 
-/// A project of the config, one that has left it, or one that came in through `repo add`.
+/// Resolves a project's name.
+///
+/// The project may be in the config, may have been removed from it, or may come from `repo add`.
 pub fn pick_project(config: &Config, journal: &Journal, name: Option<&str>) -> Result<ProjectName> {
     if let Ok(project) = config.project(name) {
         return Ok(project.name.clone());
@@ -35,168 +37,193 @@ pub fn pick_project(config: &Config, journal: &Journal, name: Option<&str>) -> R
     })
 }
 
-/// The project's current release in each channel. It reads no catalog, so it is quick.
+/// The project's current release in each channel. This is fast, because it reads no catalog.
 pub fn current(config: &Config, project: &ProjectName) -> Result<BTreeMap<Channel, Version>> {
-    let mut all = Vec::new();
+    let mut versions = Vec::new();
     for repository in Repositories::new(config).all() {
-        all.extend(repository.current_versions(project)?);
+        versions.extend(repository.current_versions(project)?);
     }
-    // Where distributions differ, the highest is the last, and stays.
-    all.sort();
-    Ok(all.into_iter().collect())
+    // If the distributions differ, sorting makes the highest version overwrite the others.
+    versions.sort();
+    Ok(versions.into_iter().collect())
 }
 
-/// The run that has released this very version, if the journal has it.
+/// The run that released exactly this version, if the journal has it.
 pub fn run_of(
     journal: &Journal,
     project: &ProjectName,
     version: &Version,
 ) -> Result<Option<RunId>> {
     let Some(number) = Number::of(version) else { return Ok(None) };
-    for (run, its) in journal.numbered(project, number.build)? {
-        if its == *version && journal.is_release(run)? {
+    for (run, candidate) in journal.numbered(project, number.build)? {
+        if candidate == *version && journal.is_release(run)? {
             return Ok(Some(run));
         }
     }
     Ok(None)
 }
 
-/// A number that was taken, and that no channel has ever had.
+/// The error for a version that a run has used but that was never published.
 #[derive(Debug, thiserror::Error)]
-#[error("{project} {version} has not been released; `debwright show {run}` says why")]
+#[error("{project} {version} has not been released")]
 pub struct Unreleased {
     project: ProjectName,
     version: Version,
     pub run: RunId,
 }
 
-/// The release that a version in any of its forms names.
+/// Resolves a Debian version, its semver form or a build number to a release of the project.
 pub fn pick(
     config: &Config,
     journal: &Journal,
     project: &ProjectName,
     wanted: &str,
 ) -> Result<Version> {
-    let (repositories, wanted) = (Repositories::new(config), wanted.trim());
-    let build =
-        wanted.rsplit('+').next().and_then(|end| end.split(['.', '-']).next()?.parse().ok());
-    let numbered = build.map(|build| journal.numbered(project, build)).transpose()?;
-    let (mut released, mut unreleased) = (Vec::new(), BTreeMap::new());
-    for (run, version) in numbered.unwrap_or_default() {
-        if journal.is_release(run)? {
-            released.push(version)
-        } else {
-            unreleased.extend([(version, run)])
+    let repositories = Repositories::new(config);
+    let wanted = wanted.trim();
+
+    let mut released = Vec::new();
+    let mut unreleased = BTreeMap::new();
+    if let Some(build) = build_number_in(wanted) {
+        for (run, version) in journal.numbered(project, build)? {
+            if journal.is_release(run)? {
+                released.push(version);
+            } else {
+                unreleased.insert(version, run);
+            }
         }
     }
     if let Some(version) = lookup::pick_version(&repositories, wanted, released.iter())? {
         return Ok(version);
     }
-    // The repository may know more: after `repo add`, or if the journal was lost.
+
+    // The repository may have releases that the journal lacks, after `repo add` or after the
+    // journal was lost.
     let Channels(listings) = Channels::read(config)?;
     let listed = listings.values().flat_map(|listing| {
-        listing.releases(project).map(|it| &it.version).chain(listing.withdrawn(project))
+        listing.releases(project).map(|release| &release.version).chain(listing.withdrawn(project))
     });
     if let Some(version) = lookup::pick_version(&repositories, wanted, listed)? {
         return Ok(version);
     }
+
     if let Some(version) = lookup::pick_version(&repositories, wanted, unreleased.keys())? {
-        bail!(Unreleased { project: project.clone(), run: unreleased[&version], version });
+        let run = unreleased[&version];
+        let error = anyhow!(Unreleased { project: project.clone(), run, version });
+        return Err(error.hint(format!("`debwright show {run}` shows why")));
     }
-    bail!(Diagnostic::not_found(format!(
-        "the project {project} has no release {:?}; `debwright history {project}` lists them",
-        text::line(wanted, 100)
-    )))
+    let message = format!("the project {project} has no release {:?}", text::line(wanted, 100));
+    bail!(
+        Diagnostic::not_found(message)
+            .hint(format!("`debwright history {project}` lists its releases"))
+    )
+}
+
+/// Extracts the build number from a version in any form, such as 41 from `1.2.0+41-1`.
+fn build_number_in(version: &str) -> Option<u64> {
+    let after_base = version.rsplit('+').next()?;
+    after_base.split(['.', '-']).next()?.parse().ok()
 }
 
 choice!(ChannelState {
-    /// What apt picks.
+    /// The release that apt installs.
     Current = "current",
-    /// An earlier one, which can still be installed.
+    /// An earlier release, which can still be installed.
     Offered = "offered",
     Withdrawn = "withdrawn",
 });
 
+/// The state of a release in one channel.
 #[derive(Serialize)]
 pub struct InChannel {
     pub name: Channel,
     pub state: ChannelState,
+    /// How clients get rid of the release, if it was withdrawn.
     #[serde(flatten)]
     pub downgrade: Option<Downgrade>,
 }
 
-/// All channels, as they were when they were read.
+/// A snapshot of the listings of all channels.
 #[derive(Default)]
 pub struct Channels(pub BTreeMap<Channel, Listing>);
 
 impl Channels {
     pub fn read(config: &Config) -> Result<Self> {
-        let (repositories, mut all) = (Repositories::new(config), BTreeMap::new());
+        let repositories = Repositories::new(config);
+        let mut listings = BTreeMap::new();
         for name in repositories.channel_names()? {
             let listing = repositories.listing(&name)?;
-            all.insert(name, listing);
+            listings.insert(name, listing);
         }
-        Ok(Self(all))
+        Ok(Self(listings))
     }
 
-    /// With their paths in the pool, if any channel offers the release.
+    /// The release's packages with their paths in the pool, or `None` if no channel has it.
     pub fn packages(&self, project: &ProjectName, version: &Version) -> Option<&[Artifact]> {
-        let releases = self.0.values().flat_map(|listing| listing.releases(project));
-        let its = releases.filter(|release| release.version == *version);
-        its.map(|release| &release.packages[..]).max_by_key(|packages| packages.len())
+        self.0
+            .values()
+            .flat_map(|listing| listing.releases(project))
+            .filter(|release| release.version == *version)
+            .map(|release| &release.packages[..])
+            .max_by_key(|packages| packages.len())
     }
 
-    /// The channels that offer the release or have withdrawn it.
+    /// The channels in which the release is published or from which it was withdrawn.
     pub fn with(
         &self,
         journal: &Journal,
         project: &ProjectName,
         version: &Version,
     ) -> Result<Vec<InChannel>> {
-        let mut found = Vec::new();
+        let mut channels = Vec::new();
         for (name, listing) in &self.0 {
-            let mut newest_first = listing.releases(project).rev();
-            let (state, downgrade) = match newest_first.position(|it| it.version == *version) {
-                _ if listing.has_withdrawn(project, version) => {
-                    let moves = journal.moves_of(project, version)?.into_iter();
-                    let rollback = moves.rev().find(|it| {
-                        it.kind == Kind::Rollback && it.channel == *name && !it.packages.is_empty()
-                    });
-                    let downgrade = rollback.map(|report| downgrade(journal, listing, &report));
-                    (ChannelState::Withdrawn, downgrade.transpose()?)
+            let (state, downgrade) = if listing.has_withdrawn(project, version) {
+                let rollback = journal.moves_of(project, version)?.into_iter().rfind(|report| {
+                    report.kind == Kind::Rollback
+                        && report.channel == *name
+                        && !report.packages.is_empty()
+                });
+                let downgrade = rollback.map(|report| downgrade(journal, listing, &report));
+                (ChannelState::Withdrawn, downgrade.transpose()?)
+            } else {
+                let mut newest_first = listing.releases(project).rev();
+                match newest_first.position(|release| release.version == *version) {
+                    Some(0) => (ChannelState::Current, None),
+                    Some(_) => (ChannelState::Offered, None),
+                    None => continue,
                 }
-                Some(0) => (ChannelState::Current, None),
-                Some(_) => (ChannelState::Offered, None),
-                None => continue,
             };
-            found.push(InChannel { name: name.clone(), state, downgrade });
+            channels.push(InChannel { name: name.clone(), state, downgrade });
         }
-        Ok(found)
+        Ok(channels)
     }
 }
 
-/// As things stand now, which need not be as they stood after that rollback.
+/// How clients downgrade after a rollback. This uses the channel's current listing, which may have
+/// changed since the rollback.
 fn downgrade(journal: &Journal, listing: &Listing, rollback: &Report) -> Result<Downgrade> {
     let others = journal.moved_with(&journal.load(rollback.run.unwrap_or_default())?)?;
     Ok(Downgrade::new(listing, rollback, &others))
 }
 
+/// Everything that is known about one release.
 #[derive(Serialize)]
 pub struct ReleaseDetail {
     pub project: ProjectName,
     pub version: Version,
     pub channels: Vec<InChannel>,
-    /// Every channel that had it has withdrawn it.
+    /// Whether every channel that ever had the release has withdrawn it.
     pub withdrawn: bool,
     pub packages: Vec<Artifact>,
-    /// The one that has made it, if the journal has that.
+    /// The run that made the release, if the journal has it.
     pub run: Option<Report>,
     pub notes: Option<Notes>,
-    /// Its promotions and rollbacks, the oldest first.
+    /// The release's promotions and rollbacks, oldest first.
     pub moves: Vec<Report>,
 }
 
 impl ReleaseDetail {
+    /// Reads a release whose project and version are given as a user typed them.
     pub fn named(config: &Config, journal: &Journal, project: &str, wanted: &str) -> Result<Self> {
         let project = pick_project(config, journal, Some(project))?;
         let version = pick(config, journal, &project, wanted)?;
@@ -205,17 +232,18 @@ impl ReleaseDetail {
 
     pub fn read(
         journal: &Journal,
-        all: &Channels,
+        all_channels: &Channels,
         project: ProjectName,
         version: Version,
     ) -> Result<Self> {
-        let channels = all.with(journal, &project, &version)?;
+        let channels = all_channels.with(journal, &project, &version)?;
         let id = run_of(journal, &project, &version)?;
         let run = id.map(|id| journal.existing_run(id)).transpose()?;
-        let made = run.as_ref().map(|run| &run.packages[..]);
+        let built = run.as_ref().map(|run| &run.packages[..]);
+        let packages = all_channels.packages(&project, &version).or(built).unwrap_or_default();
         Ok(Self {
             withdrawn: is_withdrawn(journal, &project, &version, &channels)?,
-            packages: all.packages(&project, &version).or(made).unwrap_or_default().to_vec(),
+            packages: packages.to_vec(),
             notes: id.map(|id| journal.document(id, Document::Notes)).transpose()?.flatten(),
             moves: journal.moves_of(&project, &version)?.into_iter().map(Report::brief).collect(),
             project,
@@ -226,8 +254,19 @@ impl ReleaseDetail {
     }
 }
 
-/// `channels` are those that offer the release or have withdrawn it. One from which only retention
-/// has removed it is not among them, and has not withdrawn it.
+/// The report of the run that released this version, if the journal has it.
+fn release_report(
+    journal: &Journal,
+    project: &ProjectName,
+    version: &Version,
+) -> Result<Option<Report>> {
+    run_of(journal, project, version)?.map(|run| journal.existing_run(run)).transpose()
+}
+
+/// Whether every channel that ever had the release has withdrawn it.
+///
+/// `channels` is the result of [`Channels::with`]. That list omits a channel from which retention
+/// has removed the release. Such a channel has not withdrawn it.
 pub fn is_withdrawn(
     journal: &Journal,
     project: &ProjectName,
@@ -239,24 +278,22 @@ pub fn is_withdrawn(
     {
         return Ok(false);
     }
-    let made =
-        run_of(journal, project, version)?.map(|run| journal.existing_run(run)).transpose()?;
-    let moves = journal.moves_of(project, version)?;
-    let mut entries =
-        made.iter().chain(moves.iter().filter(|run| run.outcome == Outcome::Promoted));
-    Ok(entries.all(|run| channels.iter().any(|channel| channel.name == run.channel)))
+    let release = release_report(journal, project, version)?;
+    let operations = journal.moves_of(project, version)?;
+    let promotions = operations.iter().filter(|run| run.outcome == Outcome::Promoted);
+    let mut publications = release.iter().chain(promotions);
+    Ok(publications.all(|run| channels.iter().any(|channel| channel.name == run.channel)))
 }
 
-/// When the channel got this release, if the journal knows that.
+/// When the release was published in the channel, if the journal has recorded it.
 pub fn entered_at(
     journal: &Journal,
     project: &ProjectName,
     version: &Version,
     channel: &Channel,
 ) -> Result<Option<Timestamp>> {
-    let made =
-        run_of(journal, project, version)?.map(|run| journal.existing_run(run)).transpose()?;
-    let entry = match made.filter(|run| run.channel == *channel) {
+    let release = release_report(journal, project, version)?;
+    let entry = match release.filter(|run| run.channel == *channel) {
         Some(run) => Some(run),
         None => journal
             .moves_of(project, version)?
@@ -266,16 +303,19 @@ pub fn entered_at(
     Ok(entry.map(|run| run.finished_at.unwrap_or(run.started_at)))
 }
 
-/// The run of the dependant's first release that was built against `need` or a later release.
+/// The run of the dependant's first release that was built against this release of a dependency,
+/// or against a later one.
 pub fn first_built_against(
     journal: &Journal,
     dependant: &ProjectName,
-    need: &ReleaseId,
+    dependency: &ReleaseId,
 ) -> Result<Option<RunId>> {
-    let has_it = |run: RunId| {
-        let needs = journal.load(run).map(|run| run.subject.needs).unwrap_or_default();
-        needs.iter().any(|other| other.project == need.project && other.version >= need.version)
+    let uses_dependency = |run: RunId| {
+        let built_against = journal.load(run).map(|run| run.subject.needs).unwrap_or_default();
+        built_against
+            .iter()
+            .any(|used| used.project == dependency.project && used.version >= dependency.version)
     };
     let runs = journal.release_runs(dependant)?;
-    Ok(runs.get(runs.partition_point(|run| !has_it(*run))).copied())
+    Ok(runs.get(runs.partition_point(|run| !uses_dependency(*run))).copied())
 }

@@ -1,4 +1,4 @@
-//! The state of projects and runs, as the CLI and the API give it.
+//! The state of projects and runs, as the CLI and the API report it.
 
 use std::collections::BTreeSet;
 
@@ -12,6 +12,7 @@ use debwright_model::{
     UnresolvedFailure,
 };
 use debwright_repository::{Health, Repository};
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -20,45 +21,51 @@ use crate::journal::outbox::{Delivery, OutboxSummary};
 use crate::journal::{Document, Journal};
 use crate::stacks::{cascade, dependencies};
 
+/// The state of all projects, and of the notification queue.
 #[derive(Serialize, Deserialize)]
 pub struct Status {
     pub projects: Vec<ProjectStatus>,
     pub outbox: OutboxSummary,
-    /// What needs attention outside any one project.
+    /// Problems that need attention and that are not specific to one project.
     pub warnings: Vec<String>,
 }
 
+/// The state of one project.
 #[derive(Serialize, Deserialize)]
 pub struct ProjectStatus {
     pub name: ProjectName,
-    /// Where releases go.
+    /// The channel that the project releases into.
     pub channel: Channel,
     pub channels: Vec<ChannelStatus>,
     pub schedule: Option<String>,
     pub timezone: String,
+    /// The time of the next scheduled run.
     pub next_firing: Option<Timestamp>,
     /// Why automatic releases are paused, if they are.
     pub paused: Option<String>,
+    /// The project's dependencies.
     pub needs: Vec<ProjectName>,
-    /// Their releases that neither its last nor its current one was built against.
+    /// The dependencies' current releases that neither the project's last release nor its current
+    /// release was built against.
     pub behind: Vec<ReleaseId>,
-    /// The projects below it that go first.
+    /// The dependencies that have to be released before this project.
     pub waiting_for: Vec<ProjectName>,
-    /// The run that waits for its review, which need not be the last.
+    /// The run that is waiting for its review. It is not necessarily the last run.
     pub in_review: Option<Report>,
     /// The run whose release waits for its dependants to be rebuilt.
     #[serde(default)]
     pub held: Option<Report>,
-    /// The one that is under way. If it is an earlier one's retry, it is not the last.
+    /// The run that is in progress. It is not the last run if an earlier run is being retried.
     #[serde(default)]
     pub running: Option<Report>,
     pub last_run: Option<Report>,
     pub last_release: Option<Report>,
-    /// Of a release, while none has succeeded since.
+    /// The failure of a release, until a later release succeeds.
     #[serde(default)]
     pub failure: Option<UnresolvedFailure>,
 }
 
+/// A project's current release in one channel of one distribution.
 #[derive(Serialize, Deserialize)]
 pub struct ChannelStatus {
     pub name: Channel,
@@ -68,20 +75,21 @@ pub struct ChannelStatus {
 }
 
 impl ChannelStatus {
-    /// Of the distributions that the project releases into.
-    fn all(repository: &Repository, project: &Project) -> Result<Vec<Self>> {
-        let mut all = Vec::new();
-        for distribution in
-            BTreeSet::from_iter(project.targets.iter().map(|it| it.name.distribution()))
-        {
-            let current = repository.of(distribution).current_versions(&project.name)?;
-            let row = |(name, version)| Self { name, distribution: distribution.cloned(), version };
-            all.extend(current.into_iter().map(row));
+    /// Reads every channel of the distributions that the project releases into, sorted by name.
+    fn read_all(repository: &Repository, project: &Project) -> Result<Vec<Self>> {
+        let distributions: BTreeSet<_> =
+            project.targets.iter().map(|target| target.name.distribution()).collect();
+        let mut channels = Vec::new();
+        for distribution in distributions {
+            for (name, version) in repository.of(distribution).current_versions(&project.name)? {
+                channels.push(Self { name, distribution: distribution.cloned(), version });
+            }
         }
-        all.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(all)
+        channels.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(channels)
     }
 
+    /// The channel's name, followed by the distribution if there is one.
     pub fn title(&self) -> String {
         match &self.distribution {
             Some(distribution) => format!("{} ({distribution})", self.name),
@@ -92,27 +100,35 @@ impl ChannelStatus {
 
 impl Status {
     pub fn read(config: &Config, journal: &Journal, now: Timestamp) -> Result<Self> {
-        let (health, repository) = (Health::new(config), Repository::new(config));
-        let mut warnings = (health.check_present().and_then(|()| health.warnings(now)))
+        let health = Health::new(config);
+        let repository = Repository::new(config);
+        let mut warnings = health
+            .check_present()
+            .and_then(|()| health.warnings(now))
             .unwrap_or_else(|error| vec![describe(&error)]);
+
         let mut projects = Vec::new();
         for project in config.projects.values() {
-            // A broken repository is news to show, and no reason to show nothing.
-            let channels = ChannelStatus::all(&repository, project).unwrap_or_else(|error| {
+            // Report a broken repository as a warning, so that the rest of the status is shown.
+            let channels = ChannelStatus::read_all(&repository, project).unwrap_or_else(|error| {
                 warnings.push(describe(&error));
                 Vec::new()
             });
             projects.push(ProjectStatus::read(config, project, channels, journal, now)?);
         }
         warnings.dedup();
+
         for run in journal.all_open_runs()? {
-            let (id, project) = (run.id.unwrap_or_default(), &run.project);
+            let id = run.id.unwrap_or_default();
+            let project = &run.project;
             if run.kind == Kind::Release && !config.projects.contains_key(project) {
                 warnings.push(format!(
-                    "run {id} is unfinished, and the config no longer has its project {project}; put that back, or end it with `debwright cancel {id}`"
+                    "run {id} is unfinished, and the config no longer has its project {project}; \
+                     restore the project, or end the run with `debwright cancel {id}`"
                 ));
             }
         }
+
         let outbox = journal.outbox_summary()?;
         for (count, state) in
             [(outbox.waiting, "waiting to be delivered"), (outbox.given_up, "given up")]
@@ -127,12 +143,12 @@ impl Status {
 }
 
 impl ProjectStatus {
-    /// The run to tell of first.
+    /// The run that is in progress, or else the last run.
     pub fn latest(&self) -> Option<&Report> {
         self.running.as_ref().or(self.last_run.as_ref())
     }
 
-    /// What its next release waits for, or is due for.
+    /// Describes what the project is waiting for, in words that follow "waiting".
     pub fn wait(&self) -> Option<String> {
         if let Some(Report { version: Some(version), review: Some(review), .. }) = &self.in_review {
             return Some(format!("for the review of {version}: {review}"));
@@ -140,13 +156,13 @@ impl ProjectStatus {
         if let Some(held @ Report { version: Some(version), .. }) = &self.held {
             return Some(format!("{}, to publish {version} with them", held.reason_for_waiting()));
         }
-        let names = Vec::from_iter(self.waiting_for.iter().map(ProjectName::as_str)).join(", ");
-        let releases = Vec::from_iter(self.behind.iter().map(ReleaseId::to_string)).join(", ");
-        match (names.is_empty(), releases.is_empty()) {
-            (false, _) => Some(format!("for {names}")),
-            (true, false) => Some(format!("to be built against {releases}")),
-            (true, true) => None,
+        if !self.waiting_for.is_empty() {
+            return Some(format!("for {}", self.waiting_for.iter().join(", ")));
         }
+        if !self.behind.is_empty() {
+            return Some(format!("to be built against {}", self.behind.iter().join(", ")));
+        }
+        None
     }
 
     fn read(
@@ -159,18 +175,23 @@ impl ProjectStatus {
         let next =
             project.schedule.as_ref().and_then(|line| line.next_after(&project.timezone, now));
         let last_release = journal.latest(&project.name, Outcome::Released)?;
-        // A repository that cannot be read is among the warnings.
-        let mut behind = Vec::from_iter(dependencies::current(config, project).unwrap_or_default());
-        behind.retain(|need| last_release.as_ref().is_some_and(|last| !last.needs.contains(need)));
-        // After a rollback, the channel's release is an earlier one than the last.
+
+        // An unreadable repository is ignored here, because the warnings already report it.
+        let mut behind: Vec<_> =
+            dependencies::current(config, project).unwrap_or_default().into_iter().collect();
+        behind.retain(|dependency| {
+            last_release.as_ref().is_some_and(|last| !last.needs.contains(dependency))
+        });
+        // After a rollback, the channel's current release is older than the last release.
         let own = channels.iter().filter(|channel| channel.name == project.channel);
         if !behind.is_empty()
             && let Some(current) = own.map(|channel| &channel.version).max()
             && let Some(run) = releases::run_of(journal, &project.name, current)?
         {
             let built_against = journal.load(run)?.subject.needs;
-            behind.retain(|need| !built_against.contains(need));
+            behind.retain(|dependency| !built_against.contains(dependency));
         }
+
         let waiting = journal.latest(&project.name, Outcome::Waiting)?.map(Report::brief);
         let (in_review, held) = match waiting {
             Some(report) if report.awaits_rebuild_of.is_empty() => (Some(report), None),
@@ -179,6 +200,7 @@ impl ProjectStatus {
         if held.is_some() {
             behind.clear();
         }
+
         Ok(Self {
             name: project.name.clone(),
             channel: project.channel.clone(),
@@ -192,7 +214,8 @@ impl ProjectStatus {
             waiting_for: cascade::waiting_for(journal, config, &project.name)?,
             in_review,
             held,
-            running: (journal.latest(&project.name, Outcome::Running)?)
+            running: journal
+                .latest(&project.name, Outcome::Running)?
                 .filter(|report| report.outcome == Outcome::Running)
                 .map(Report::brief),
             last_run: journal.history(Some(&project.name), None, 1)?.pop().map(Report::brief),
@@ -202,7 +225,7 @@ impl ProjectStatus {
     }
 }
 
-/// All that is known of one run.
+/// Everything that is known about one run.
 #[derive(Serialize, Deserialize)]
 pub struct RunDetail {
     #[serde(flatten)]
@@ -232,6 +255,7 @@ pub struct History {
 }
 
 impl History {
+    /// Reads up to `limit` runs that are older than `before`.
     pub fn read(
         journal: &Journal,
         project: Option<&ProjectName>,
@@ -239,9 +263,10 @@ impl History {
         limit: u32,
     ) -> Result<Self> {
         let mut runs = journal.history(project, before, limit.saturating_add(1))?;
-        let more = runs.len() > limit as usize;
+        let has_more = runs.len() > limit as usize;
         runs.truncate(limit as usize);
-        let runs = Vec::from_iter(runs.into_iter().map(Report::brief));
-        Ok(Self { next_before: runs.last().filter(|_| more).and_then(|report| report.run), runs })
+        let runs: Vec<_> = runs.into_iter().map(Report::brief).collect();
+        let next_before = if has_more { runs.last().and_then(|report| report.run) } else { None };
+        Ok(Self { runs, next_before })
     }
 }
