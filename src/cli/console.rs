@@ -1,11 +1,13 @@
-//! What a command says, as frames that a terminal shows.
+//! The channel for a command's output, with the styles and the table layout that commands share.
 
 use std::sync::Arc;
 
+use anstream::adapter::strip_str;
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use debwright_base::error::{Diagnostic, Hints};
 use debwright_engine::session::Progress;
+use itertools::Itertools;
 use serde::Serialize;
 
 pub const BOLD: Style = Style::new().bold();
@@ -16,21 +18,26 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
 const HELP: Style = AnsiColor::Cyan.on_default().bold();
 
+/// Formats one `help:` line for each hint.
+///
 /// Each line begins with a line break, so the result can follow a message.
 pub fn help_lines(hints: &Hints) -> String {
-    hints.iter().map(|hint| format!("\n{HELP}help:{HELP:#} {hint}")).collect::<Vec<_>>().concat()
+    hints.iter().map(|hint| format!("\n{HELP}help:{HELP:#} {hint}")).join("")
 }
 
+/// One piece of output.
 pub enum Frame {
-    /// Text for standard output. Styles are stripped where it is no terminal.
+    /// Text for standard output. Styles are stripped if the stream is not a terminal.
     Out(String),
-    /// Text for standard error, likewise.
+    /// Text for standard error. Styles are stripped if the stream is not a terminal.
     Err(String),
     Progress(Progress),
 }
 
+/// Accepts a command's output and passes it to a sink, such as the terminal.
 #[derive(Clone)]
 pub struct Console {
+    /// Whether results are printed as JSON.
     pub json: bool,
     sink: Arc<dyn Fn(Frame) + Send + Sync>,
 }
@@ -54,10 +61,12 @@ impl Console {
     }
 
     pub fn warn(&self, warnings: &[String]) {
-        warnings.iter().for_each(|warning| self.progress(Progress::Warning(warning.clone())));
+        for warning in warnings {
+            self.progress(Progress::Warning(warning.clone()));
+        }
     }
 
-    /// Prints a command's result: the value with `--json`, else the text.
+    /// Prints a command's result: `value` if `--json` is given, and otherwise `text`.
     pub fn result(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         let text = if self.json { serde_json::to_string_pretty(value)? } else { text() };
         if !text.is_empty() {
@@ -67,8 +76,9 @@ impl Console {
     }
 }
 
-/// Lines up rows under a header; nothing without rows. Cells may hold styles, and the last of a
-/// row several lines.
+/// Lays out rows in columns under a header. Returns an empty string if there are no rows.
+///
+/// Cells may contain styles. The last cell of a row may have several lines.
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -78,20 +88,28 @@ pub fn table<const N: usize>(
     if rows.len() == 1 {
         return String::new();
     }
-    let width = |cell: &str| {
-        anstream::adapter::strip_str(cell).map(|part| part.chars().count()).sum::<usize>()
-    };
-    let widths: Vec<_> = (0..N - 1)
-        .map(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0) + 2)
+
+    // The last column is not padded, so it has no width.
+    let column_widths: Vec<_> = (0..N - 1)
+        .map(|column| rows.iter().map(|row| visible_width(&row[column])).max().unwrap_or(0) + 2)
         .collect();
-    let next_line = format!("\n{}", " ".repeat(widths.iter().sum()));
-    let line = |row: &[String; N]| {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, wide)| format!("{cell}{}", " ".repeat(wide - width(cell))));
-        let line = cells.collect::<String>() + &row[N - 1].trim_end().replace('\n', &next_line);
-        line.trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    let indented_newline = format!("\n{}", " ".repeat(column_widths.iter().sum()));
+
+    let mut text = String::new();
+    for row in &rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(&column_widths) {
+            line += cell;
+            line += &" ".repeat(width - visible_width(cell));
+        }
+        line += &row[N - 1].trim_end().replace('\n', &indented_newline);
+        text += line.trim_end();
+        text.push('\n');
+    }
+    text
+}
+
+/// The number of characters in the text, not counting styles.
+fn visible_width(text: &str) -> usize {
+    strip_str(text).map(|part| part.chars().count()).sum()
 }

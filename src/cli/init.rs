@@ -1,11 +1,13 @@
-//! `init`: writes a config for the repository in this directory, from what it finds there.
+//! `init`: writes a config for the git repository in the current directory.
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
-use debwright_base::error::{Diagnostic, describe};
+use anyhow::{Context, Result, ensure};
+use debwright_base::error::{Diagnostic, ErrorKind, ResultExt};
+use debwright_base::fs::write_atomic;
 use debwright_base::stop::Stop;
 use debwright_git::LocalClone;
+use serde_json::json;
 
 use super::console::Console;
 use super::exit::Exit;
@@ -13,7 +15,10 @@ use crate::init::Draft;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The repository that holds the header with the build number, if that is not this one
+    /// The repository that contains the header with the build number, if it is a different one
+    ///
+    /// The URL may also be a local path. That repository must have a header that defines a build
+    /// number, such as `#define BUILD_NUMBER 12`.
     #[arg(long, value_name = "URL")]
     version_url: Option<String>,
 }
@@ -22,37 +27,35 @@ pub fn run(args: Args, path: Option<&Path>, console: &Console) -> Result<Exit> {
     let path = path.unwrap_or(Path::new("config.toml"));
     ensure!(
         path.symlink_metadata().is_err(),
-        Diagnostic::usage(format!(
-            "{} is already there; name another file with -c",
-            path.display()
-        ))
+        Diagnostic::usage(format!("{} already exists", path.display()))
+            .cli_hint("name another file with -c")
     );
+
     let stop = Stop::default();
-    let clone = LocalClone::find(Path::new("."), &stop).map_err(|error| {
-        anyhow!(Diagnostic::usage(format!(
-            "run `init` in a clone of your library: {}",
-            describe(&error)
-        )))
-    })?;
+    let clone = LocalClone::find(Path::new("."), &stop)
+        .context("cannot find a git repository here")
+        .with_kind(ErrorKind::Usage)
+        .hint("run `debwright init` in a clone of your library")?;
     let Draft { text, found, to_do, packages } =
         Draft::of(&clone, args.version_url.as_deref(), &stop)?;
-    debwright_base::fs::write_atomic(path, text.as_bytes(), 0o640)?;
-    let result = serde_json::json!({
+    write_atomic(path, text.as_bytes(), 0o640)?;
+
+    let result = json!({
         "config": std::path::absolute(path)?.to_string_lossy(),
         "found": found,
         "to_do": to_do,
         "build_packages": packages,
     });
     console.result(&result, || {
-        let list =
-            |items: &[String]| String::from_iter(items.iter().map(|it| format!("  - {it}\n")));
-        let left = if to_do.is_empty() { "" } else { "Left for you:\n" };
-        format!(
-            "Wrote {}:\n{}{left}{}Next: debwright check, then debwright release",
-            path.display(),
-            list(&found),
-            list(&to_do)
-        )
+        let mut output = format!("Wrote {}:\n{}", path.display(), bullet_list(&found));
+        if !to_do.is_empty() {
+            output += &format!("Left for you:\n{}", bullet_list(&to_do));
+        }
+        output + "Next: debwright check, then debwright release"
     })?;
     Ok(Exit::Done)
+}
+
+fn bullet_list(items: &[String]) -> String {
+    items.iter().map(|item| format!("  - {item}\n")).collect()
 }

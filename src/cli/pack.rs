@@ -2,31 +2,43 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use debwright_base::error::Diagnostic;
+use debwright_deb::{Limits, Packing, Request, UnpackedDependencies, Vendor};
 use debwright_engine::session::Session;
+use debwright_model::TargetName;
 use debwright_model::version::Version;
+use debwright_sandbox::{Settings, root};
+use indicatif::HumanBytes;
 use jiff::Timestamp;
+use serde_json::json;
 
 use super::console::{Console, table};
 use super::exit::Exit;
 
-/// 2000-01-01. A fixed time keeps the bytes repeatable; lintian rejects times near 1970.
+/// 2000-01-01. A fixed time keeps the packages reproducible, and lintian rejects times near 1970.
 const DEFAULT_TIME: Timestamp = Timestamp::constant(946_684_800, 0);
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The staging tree, as `make install DESTDIR=...` leaves it
     dir: PathBuf,
-    /// The project whose `package` table to use, if there are several
+    /// The project whose `package` table to use; optional if the config has only one
     project: Option<String>,
     /// The packages' version, such as 1.2.3-1
+    ///
+    /// If the version has no epoch, the config's `package.epoch` is added.
     #[arg(long, value_name = "DEBIAN_VERSION")]
     version: Version,
     /// The directory to write the packages to
+    ///
+    /// Either all packages appear there or none.
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// A package of the previous release, whose symbol versions and changelog go on (repeatable)
+    /// A package of the previous release (repeatable)
+    ///
+    /// The new packages continue its symbol versions and its changelog. Give this option once for
+    /// each package of that release.
     #[arg(long, value_name = "DEB")]
     baseline: Vec<PathBuf>,
 }
@@ -35,15 +47,13 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
     let project = session.config.project(args.project.as_deref())?;
     project.package()?;
     let config = &project.recipe.tables(session.config.directory(), &args.version)?.package;
-    if !args.dir.is_dir() {
-        return Err(Diagnostic::usage(format!(
-            "the staging tree {} is no directory",
-            args.dir.display()
-        ))
-        .into());
-    }
-    let target = Default::default();
-    let sandbox = debwright_sandbox::Settings::new(
+    ensure!(
+        args.dir.is_dir(),
+        Diagnostic::usage(format!("the staging tree {} is not a directory", args.dir.display()))
+    );
+
+    let target = TargetName::default();
+    let sandbox = Settings::new(
         session.config,
         &project.name,
         &target,
@@ -51,36 +61,38 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
         project.root.as_ref(),
     );
     if config.auto_depends {
-        debwright_sandbox::root::check(&sandbox)?;
+        root::check(&sandbox)?;
     }
-    let request = debwright_deb::Request {
+
+    let request = Request {
         project: &project.name,
         target: &target,
-        vendor: Default::default(),
+        vendor: Vendor::default(),
         config,
         staging: &args.dir,
         out: &std::path::absolute(&args.out)?,
         files: session.config.directory(),
         version: &with_epoch(args.version, config.epoch)?,
-        time: time()?,
+        time: package_time()?,
         channel: &project.channel,
         changes: &[],
         system_directory: sandbox.environment.build_root(),
-        needs: &Default::default(),
+        needs: &UnpackedDependencies::default(),
         is_needed: session.config.stack.has_dependants(&project.name),
         build_dirs: &[],
-        limits: Some(debwright_deb::Limits { sandbox: &sandbox, timeout: project.build.timeout.0 }),
+        limits: Some(Limits { sandbox: &sandbox, timeout: project.build.timeout.0 }),
         stop: session.stop,
     };
-    let packing = debwright_deb::Packing::new(&request)?;
+    let packing = Packing::new(&request)?;
     let baseline = packing.baseline(&args.baseline)?;
     let packed = packing.write(&baseline)?;
     for warning in &packed.warnings {
         session.warn(warning);
     }
-    console.result(&serde_json::json!({ "packages": packed.packages }), || {
+
+    console.result(&json!({ "packages": packed.packages }), || {
         let rows = packed.packages.iter().map(|package| {
-            let size = indicatif::HumanBytes(package.size).to_string();
+            let size = HumanBytes(package.size).to_string();
             [package.name.clone(), size, package.path.display().to_string()]
         });
         table(["PACKAGE", "SIZE", "FILE"], rows)
@@ -88,26 +100,28 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
+/// Adds the configured epoch to a version that has none. Fails if the two epochs differ.
 fn with_epoch(version: Version, epoch: Option<u32>) -> Result<Version, Diagnostic> {
     match (version.epoch(), epoch) {
         (None, Some(epoch @ 1..)) => {
             format!("{epoch}:{version}").parse().map_err(Diagnostic::usage)
         }
         (Some(given), Some(epoch)) if given != epoch => Err(Diagnostic::usage(format!(
-            "--version {version} has the epoch {given}, but the config says {epoch}; leave one out"
-        ))),
+            "--version {version} has the epoch {given}, but package.epoch is {epoch}"
+        ))
+        .hint("leave out one of the two epochs")),
         _ => Ok(version),
     }
 }
 
-fn time() -> Result<Timestamp, Diagnostic> {
+/// The timestamp for the packages: `SOURCE_DATE_EPOCH`, or [`DEFAULT_TIME`] if that is not set.
+fn package_time() -> Result<Timestamp, Diagnostic> {
     let Some(text) = std::env::var_os("SOURCE_DATE_EPOCH").filter(|text| !text.is_empty()) else {
         return Ok(DEFAULT_TIME);
     };
     let seconds = text.to_str().and_then(|text| text.trim().parse::<u32>().ok());
     seconds.and_then(|seconds| Timestamp::from_second(seconds.into()).ok()).ok_or_else(|| {
-        Diagnostic::usage(format!(
-            "SOURCE_DATE_EPOCH is {text:?}; set it to the seconds since 1970"
-        ))
+        Diagnostic::usage(format!("SOURCE_DATE_EPOCH is {text:?}, which is not a valid time"))
+            .hint("set it to the number of seconds since 1970")
     })
 }

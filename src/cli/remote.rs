@@ -1,88 +1,124 @@
-//! The caller's end of the daemon's socket.
+//! Sends a command to the daemon, and receives its progress, files and answer.
 
 use std::io::{BufReader, ErrorKind};
 use std::net::Shutdown;
-use std::path::Path;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::{mem, thread};
 
 use anyhow::{Context, Result, bail};
+use debwright_base::error::{Diagnostic, ResultExt};
 use debwright_base::stop::{POLL, Stop};
 use debwright_base::users;
+use debwright_model::Report;
 use debwright_model::config::{Config, SERVICE_ACCOUNT};
 
 use super::console::Console;
 use crate::commands::protocol::{self, Reply, Request, receive, receive_file, send, send_file};
 use crate::commands::{Answer, Command};
 
-const LOST: &str = "lost the daemon; `debwright status` shows how far it got. If debwright was upgraded, restart the daemon";
-
-/// Has the daemon run the command. `None` if no daemon runs.
+/// Runs the command in the daemon. Returns `None`, with the command unchanged, if none is running.
 pub fn forward(
     config: &Config,
     command: &mut Command,
     console: &Console,
 ) -> Result<Option<Answer>> {
-    let path = config.state.socket();
-    let stream = match protocol::connect(&path) {
+    let socket = config.state.socket();
+    let stream = match protocol::connect(&socket) {
         Ok(stream) => stream,
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => bail!(
-            "you may not use the daemon's socket {}; use sudo, or join the group {SERVICE_ACCOUNT} and log in again",
-            path.display()
-        ),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            let message = format!("you may not use the daemon's socket {}", socket.display());
+            let hint = format!("use sudo, or join the group {SERVICE_ACCOUNT} and log in again");
+            bail!(Diagnostic::new(message).hint(hint));
+        }
         Err(_) => return Ok(None),
     };
-    // The daemon puts its own paths in the place of ours.
-    let inputs: Vec<_> = command.input_files().iter_mut().map(std::mem::take).collect();
-    let out = command
-        .output_directory()
-        .map(|directory| std::path::absolute(std::mem::take(directory)))
-        .transpose()?;
-    let (config_digest, caller) = (config.digest.clone(), users::caller());
-    send(&stream, &Request { command, config: config.path.clone(), config_digest, caller })?;
 
-    let (stop, ended) = (Stop::on_signals()?, AtomicBool::new(false));
-    let mut reader = BufReader::new(&stream);
-    let mut converse = || loop {
-        match receive(&mut reader, u64::MAX).context(LOST)? {
+    // Take the caller's paths out of the command. The daemon fills in paths of its own.
+    let inputs: Vec<_> = command.input_files().iter_mut().map(mem::take).collect();
+    let out = match command.output_directory() {
+        Some(directory) => Some(std::path::absolute(mem::take(directory))?),
+        None => None,
+    };
+    let request = Request {
+        command,
+        config: config.path.clone(),
+        config_digest: config.digest.clone(),
+        caller: users::caller(),
+    };
+    send(&stream, &request)?;
+
+    let stop = Stop::on_signals()?;
+    let has_ended = AtomicBool::new(false);
+    let mut answer = thread::scope(|scope| {
+        // On Ctrl-C, close only the sending half of the socket. That stops the command, and the
+        // daemon can still report how the command has ended.
+        let watcher = scope.spawn(|| {
+            while !has_ended.load(Ordering::SeqCst) && stop.check().is_ok() {
+                thread::park_timeout(POLL);
+            }
+            let _ = stream.shutdown(Shutdown::Write);
+        });
+        let answer = receive_answer(&stream, &inputs, out.as_deref(), console);
+        has_ended.store(true, Ordering::SeqCst);
+        watcher.thread().unpark();
+        answer
+    })?;
+
+    if let Answer::Built(report) = &mut answer
+        && let Some(out) = &out
+    {
+        relocate_packages(report, out);
+    }
+    Ok(Some(answer))
+}
+
+/// Handles the daemon's replies until it sends an answer or an error.
+fn receive_answer(
+    stream: &UnixStream,
+    inputs: &[PathBuf],
+    out: Option<&Path>,
+    console: &Console,
+) -> Result<Answer> {
+    let mut reader = BufReader::new(stream);
+    loop {
+        let reply = receive(&mut reader, u64::MAX)
+            .context("lost the connection to the daemon")
+            .hint("`debwright status` shows how far the command got")
+            .hint("if debwright was upgraded, restart the daemon")?;
+        match reply {
             Reply::Progress(progress) => console.progress(progress),
-            Reply::SendFiles => inputs.iter().try_for_each(|path| send_file(&stream, path))?,
-            Reply::File(within) => {
-                let directory =
-                    out.as_ref().context("the daemon sent a file that nobody asked for")?;
-                let within = within.as_deref().and_then(|name| Path::new(name).file_name());
-                receive_file(
-                    &mut reader,
-                    &within.map_or(directory.clone(), |it| directory.join(it)),
-                )?;
+            Reply::SendFiles => {
+                for path in inputs {
+                    send_file(stream, path)?;
+                }
+            }
+            Reply::File(subdirectory) => {
+                let out = out.context("the daemon sent an unexpected file")?;
+                let name = subdirectory.as_deref().and_then(|name| Path::new(name).file_name());
+                let directory = match name {
+                    Some(name) => out.join(name),
+                    None => out.to_owned(),
+                };
+                receive_file(&mut reader, &directory)?;
             }
             Reply::Answer(answer) => return Ok(*answer),
             Reply::Error(diagnostic) => bail!(diagnostic),
         }
-    };
-    let mut answer = std::thread::scope(|scope| {
-        // On Ctrl-C we hang up our half, and go on listening to how the command ends.
-        let watcher = scope.spawn(|| {
-            while !ended.load(Ordering::SeqCst) && stop.check().is_ok() {
-                std::thread::park_timeout(POLL);
+    }
+}
+
+/// Replaces the daemon's package paths in the report with the paths of the copies in `out`.
+fn relocate_packages(report: &mut Report, out: &Path) {
+    for target in &mut report.targets {
+        for package in &mut target.packages {
+            let file_name = package.path.file_name().unwrap_or_default();
+            let local_path = target.name.within(out).join(file_name);
+            for listed in report.packages.iter_mut().filter(|listed| listed.path == package.path) {
+                listed.path = local_path.clone();
             }
-            let _ = stream.shutdown(Shutdown::Write);
-        });
-        let answer = converse();
-        ended.store(true, Ordering::SeqCst);
-        watcher.thread().unpark();
-        answer
-    })?;
-    if let (Answer::Built(report), Some(out)) = (&mut answer, out) {
-        for target in &mut report.targets {
-            for package in &mut target.packages {
-                let here =
-                    target.name.within(&out).join(package.path.file_name().unwrap_or_default());
-                for listed in report.packages.iter_mut().filter(|it| it.path == package.path) {
-                    listed.path = here.clone();
-                }
-                package.path = here;
-            }
+            package.path = local_path;
         }
     }
-    Ok(Some(answer))
 }

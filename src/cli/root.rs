@@ -1,14 +1,16 @@
-//! `root`.
+//! `root create`: creates a prebuilt root, or the base roots of the managed distributions.
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use debwright_base::error::Diagnostic;
-use debwright_deb::roots;
+use debwright_deb::roots::{self, RootSpec};
 use debwright_engine::session::Session;
 use debwright_model::config::build::Build;
 use debwright_model::config::{Config, Project};
 use debwright_model::{Architecture, DistributionName, ProjectName, TargetName};
+use debwright_sandbox::no_emulation;
+use itertools::Itertools;
 use serde_json::json;
 
 use super::console::Console;
@@ -22,57 +24,78 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Make the bare roots of a project's distributions, or its `root` table's root, afresh with mmdebstrap
+    /// Create or replace a project's roots with mmdebstrap
+    ///
+    /// For a project with `distributions`, this creates the base root of each distribution and
+    /// architecture. That requires bubblewrap, but not sudo. With sudo, the command acts as the
+    /// owner of the state directory, which is what the service needs. Run it again after adding a
+    /// distribution or an architecture, or after changing a `suite`.
+    ///
+    /// For a project with a `root` table, this creates that root. Run it again to get updates or to
+    /// apply a changed table. The new root is built separately, and replaces the old root once no
+    /// run is using it. After a failure, the old root stays. A root that you made yourself is never
+    /// replaced.
+    ///
+    /// A `root` table requires sudo, or else `uidmap` and a range for your user in /etc/subuid and
+    /// /etc/subgid. The new root is given to the owner of the state directory. The scripts of its
+    /// packages run as the calling user, outside the sandbox.
+    ///
+    /// The command needs network access, and room for two copies of a root in $TMPDIR (by default
+    /// /var/tmp).
     Create {
-        /// Without one: the only project, or all distributions that projects use
+        /// The project [default: the only project, or all distributions that any project uses]
         project: Option<String>,
-        /// Only this distribution's roots
+        /// Create only this distribution's base roots
         #[arg(long, value_name = "NAME")]
         distribution: Option<DistributionName>,
     },
 }
 
-/// What the command is to make.
-pub enum Wish<'a> {
-    RootTable(&'a Project),
-    Distributions(Option<&'a Project>, BTreeSet<&'a DistributionName>),
+/// The roots that the command is asked to create.
+pub enum RootRequest<'a> {
+    /// The root of the project's `root` table.
+    Prebuilt(&'a Project),
+    /// The base roots of these distributions, and the project that they are for, if there is one.
+    Managed(Option<&'a Project>, BTreeSet<&'a DistributionName>),
 }
 
 impl Args {
-    pub fn wish<'a>(&self, config: &'a Config) -> Result<Wish<'a>> {
+    /// Works out from the arguments and the config which roots to create.
+    pub fn resolve<'a>(&self, config: &'a Config) -> Result<RootRequest<'a>> {
         let Action::Create { project: name, distribution } = &self.action;
-        let project = config.project(name.as_deref());
-        let project = if name.is_some() { Some(project?) } else { project.ok() };
+        let named_project = name.as_deref().map(|name| config.project(Some(name))).transpose()?;
+        let project = named_project.or_else(|| config.project(None).ok());
+
         if let Some(wanted) = distribution {
-            let is_meant = |it: &&DistributionName| {
-                project
-                    .filter(|_| name.is_some())
-                    .is_none_or(|project| project.distributions.contains(it))
+            let is_used = |distribution: &&DistributionName| {
+                named_project.is_none_or(|project| project.distributions.contains(distribution))
             };
-            let known = BTreeSet::from_iter(config.distributions.keys().filter(is_meant));
-            let found = known.get(wanted).ok_or_else(|| {
-                let names = Vec::from_iter(known.iter().map(|it| it.as_str())).join(", ");
-                let others = if names.is_empty() { "none" } else { &names };
-                Diagnostic::usage(format!(
-                    "there is no distribution {wanted} to make roots for; there is: {others}"
-                ))
-            })?;
-            return Ok(Wish::Distributions(project, [*found].into()));
+            let known: BTreeSet<_> = config.distributions.keys().filter(is_used).collect();
+            let Some(&found) = known.get(wanted) else {
+                let names =
+                    if known.is_empty() { "none".to_owned() } else { known.iter().join(", ") };
+                bail!(Diagnostic::usage(format!(
+                    "there is no distribution {wanted} to make roots for; available: {names}"
+                )));
+            };
+            return Ok(RootRequest::Managed(project, [found].into()));
         }
-        let meant =
-            config.projects.values().filter(|it| project.is_none_or(|own| own.name == it.name));
-        let used = BTreeSet::from_iter(meant.flat_map(|it| &it.distributions));
-        Ok(if used.is_empty() {
-            Wish::RootTable(config.project(name.as_deref())?)
+
+        let used: BTreeSet<_> = match project {
+            Some(project) => project.distributions.iter().collect(),
+            None => config.projects.values().flat_map(|project| &project.distributions).collect(),
+        };
+        if used.is_empty() {
+            Ok(RootRequest::Prebuilt(config.project(name.as_deref())?))
         } else {
-            Wish::Distributions(project, used)
-        })
+            Ok(RootRequest::Managed(project, used))
+        }
     }
 }
 
-pub fn run(wish: Wish, session: Session, console: &Console) -> Result<Exit> {
-    match wish {
-        Wish::RootTable(project) => {
+pub fn run(request: RootRequest, session: Session, console: &Console) -> Result<Exit> {
+    match request {
+        RootRequest::Prebuilt(project) => {
             let mut log = |line: &str| session.note(line);
             let path = roots::prebuilt::create(session.config, project, session.stop, &mut log)?;
             let result = json!({ "project": project.name, "path": path.to_string_lossy() });
@@ -80,51 +103,59 @@ pub fn run(wish: Wish, session: Session, console: &Console) -> Result<Exit> {
                 format!("The root of {} is ready in {}", project.name, path.display())
             })?;
         }
-        Wish::Distributions(project, names) => {
-            let (project, mut made) = (project.map(|it| &it.name), Vec::new());
-            for name in names {
-                made.extend(create(session, &project.cloned().unwrap_or_default(), name)?);
+        RootRequest::Managed(project, distributions) => {
+            let project = project.map(|project| &project.name);
+            let name = project.cloned().unwrap_or_default();
+            let mut created = Vec::new();
+            for distribution in distributions {
+                created.extend(create_base_roots(session, &name, distribution)?);
             }
-            let list = made.iter().map(|(target, path)| json!({ "target": target, "path": path }));
-            let path = made.first().map(|(_, path)| path);
-            let result = json!({ "project": project, "path": path, "roots": Vec::from_iter(list) });
+
+            let roots: Vec<_> = created
+                .iter()
+                .map(|(target, path)| json!({ "target": target, "path": path }))
+                .collect();
+            let first_path = created.first().map(|(_, path)| path);
+            let result = json!({ "project": project, "path": first_path, "roots": roots });
             let line = |(target, path): &(TargetName, String)| {
-                format!("The bare root of {target} is ready in {path}\n")
+                format!("The base root of {target} is ready in {path}\n")
             };
-            console.result(&result, || made.iter().map(line).collect())?;
+            console.result(&result, || created.iter().map(line).collect())?;
         }
     }
     Ok(Exit::Done)
 }
 
-/// This machine's kind comes first, wanted or not: the layers of cross builds are made from it.
-fn create(
+/// Creates a distribution's base root for each architecture, and returns the targets and paths.
+///
+/// The host's architecture comes first, even if the distribution does not list it, because the
+/// build layers for cross builds are made from that root.
+fn create_base_roots(
     session: Session,
     project: &ProjectName,
     name: &DistributionName,
 ) -> Result<Vec<(TargetName, String)>> {
-    let (table, own) = (&session.config.distributions[name], Architecture::host().into());
-    let mut made = Vec::new();
-    for architecture in
-        [&own].into_iter().chain(table.architectures.iter().filter(|it| **it != own))
-    {
+    let distribution = &session.config.distributions[name];
+    let suite = distribution.suite.as_str();
+    let host = Architecture::host().into();
+    let foreign = distribution.architectures.iter().filter(|architecture| **architecture != host);
+
+    let mut created = Vec::new();
+    for architecture in [&host].into_iter().chain(foreign) {
         let target = TargetName::new(name, architecture);
-        session.note(format!("making the bare root of {target}"));
-        let wanted = roots::RootSpec::new(
-            session.config,
-            project,
-            &target,
-            table.suite.as_str(),
-            &Build::default(),
-        );
-        let wanted = wanted.context("the target has no name")?;
-        match roots::create(&wanted, session.stop, &mut |line| session.note(line)).with_context(|| target.to_string())? {
-            Some(path) => made.push((target, path.display().to_string())),
+        session.note(format!("making the base root of {target}"));
+        let spec = RootSpec::new(session.config, project, &target, suite, &Build::default())
+            .context("the target has no name")?;
+        let path = roots::create(&spec, session.stop, &mut |line| session.note(line))
+            .with_context(|| target.to_string())?;
+        match path {
+            Some(path) => created.push((target, path.display().to_string())),
             None => session.warn(format!(
-                "{target} is built, but gets no bare root, and the tests that need one are skipped: {}",
-                debwright_sandbox::no_emulation()
+                "{target} can be built, but gets no base root, so the tests that need one are \
+                 skipped: {}",
+                no_emulation()
             )),
         }
     }
-    Ok(made)
+    Ok(created)
 }

@@ -1,4 +1,4 @@
-//! Doing work in this process.
+//! Sets up a session for a command that runs in the CLI's own process.
 
 use std::sync::Arc;
 
@@ -11,24 +11,39 @@ use debwright_model::config::Config;
 
 use super::console::Console;
 
-/// With `deliver`, the work's events leave while it runs and before we exit.
-pub fn here<T>(
+/// Whether a command delivers the notifications that are queued.
+#[derive(Clone, Copy)]
+pub enum Notifications {
+    /// Deliver them while the command runs, and before the process exits.
+    Deliver,
+    Skip,
+}
+
+/// Calls `work` with a session that reports to the console and stops on a signal.
+pub fn run_locally<T>(
     config: &Arc<Config>,
     console: &Console,
-    deliver: bool,
+    notifications: Notifications,
     work: impl FnOnce(Session) -> Result<T>,
 ) -> Result<T> {
     let stop = Stop::on_signals()?;
-    let courier = deliver.then(|| Dispatcher::beside_command(config.clone()));
+    let dispatcher = match notifications {
+        Notifications::Deliver => Some(Dispatcher::beside_command(config.clone())),
+        Notifications::Skip => None,
+    };
     let progress = |progress| {
-        if let (Progress::Ended { .. }, Some(courier)) = (&progress, &courier) {
-            courier.wake();
+        if matches!(progress, Progress::Ended { .. })
+            && let Some(dispatcher) = &dispatcher
+        {
+            dispatcher.wake();
         }
         console.progress(progress);
     };
-    // As in the daemon, a file that has become wrong leaves the old config in force. A pipe can be
-    // read only once.
-    let latest = || config.path.is_file().then(|| Config::load(&config.path).ok().map(Arc::new))?;
+    // As in the daemon, the old config stays in force if the file has become invalid. A pipe is not
+    // reloaded, because it can only be read once.
+    let latest =
+        || if config.path.is_file() { Config::load(&config.path).ok().map(Arc::new) } else { None };
+
     let result = work(Session {
         config,
         latest: &latest,
@@ -36,8 +51,8 @@ pub fn here<T>(
         caller: &users::caller(),
         progress: &progress,
     });
-    for warning in courier.map(|courier| courier.finish(&stop)).unwrap_or_default() {
-        console.progress(Progress::Warning(warning));
+    if let Some(dispatcher) = dispatcher {
+        console.warn(&dispatcher.finish(&stop));
     }
     result
 }

@@ -1,4 +1,4 @@
-//! Shows frames: live progress on a terminal, plain lines anywhere else.
+//! Writes output to the standard streams, with spinners on a terminal and plain lines elsewhere.
 
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
@@ -11,6 +11,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::console::{BAD, BOLD, Console, DIM, Frame, GOOD, WARN};
 
+/// Returns a console that writes to standard output and standard error.
 pub fn console(json: bool) -> Console {
     let live =
         std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
@@ -27,12 +28,14 @@ pub fn console(json: bool) -> Console {
 }
 
 struct Terminal {
+    /// Whether standard error can show spinners.
     live: bool,
     json: bool,
     lines: MultiProgress,
-    /// For each target at work, and under the empty name for the run.
+    /// The spinner of each running step, by label. A label consists of the project, if there are
+    /// several, and the target, if the step belongs to one. It may be empty.
     spinners: BTreeMap<String, ProgressBar>,
-    /// Whether a piece of a log has been printed.
+    /// Whether the start of the JSON object for a log has been printed.
     in_log: bool,
 }
 
@@ -42,8 +45,10 @@ impl Terminal {
             Frame::Out(text) => self.print(anstream::stdout(), &text),
             Frame::Err(text) => self.print(anstream::stderr(), &text),
             Frame::Progress(Progress::Log { run, text }) if self.json => {
-                // The log is one object, written piece by piece. The command's answer closes it.
-                if !std::mem::replace(&mut self.in_log, true) {
+                // The log is one JSON object that is written in chunks. Rendering `Answer::Logged`
+                // closes the object.
+                if !self.in_log {
+                    self.in_log = true;
                     self.print(anstream::stdout(), &format!("{{\"run\": {run}, \"log\": \""));
                 }
                 let quoted = serde_json::Value::from(text).to_string();
@@ -51,20 +56,21 @@ impl Terminal {
             }
             Frame::Progress(Progress::Log { text, .. }) => self.print(anstream::stdout(), &text),
             Frame::Progress(progress) => {
-                if let Some(line) = self.follow("", progress) {
+                if let Some(line) = self.update("", progress) {
                     self.print(anstream::stderr(), &(line + "\n"));
                 }
             }
         }
     }
 
-    /// Moves the spinner on, and returns the line to leave behind, if any. `project` is empty unless
-    /// the call works on several.
-    fn follow(&mut self, project: &str, progress: Progress) -> Option<String> {
+    /// Updates the spinners, and returns the permanent line to print for the event, if any.
+    ///
+    /// `project` is empty unless the command covers several projects.
+    fn update(&mut self, project: &str, progress: Progress) -> Option<String> {
         let with_project = |target: &str| format!("{project} {target}").trim().to_owned();
-        let start = if project.is_empty() { String::new() } else { format!("{project}: ") };
+        let prefix = if project.is_empty() { String::new() } else { format!("{project}: ") };
         match progress {
-            Progress::Of(project, progress) => self.follow(project.as_str(), *progress),
+            Progress::Of(project, progress) => self.update(project.as_str(), *progress),
             Progress::Started(step) => self.begin(project.to_owned(), step),
             Progress::Ended { step, status, seconds, summary } => {
                 Some(self.end(project, step, status, seconds, &summary))
@@ -73,27 +79,29 @@ impl Terminal {
                 self.begin(with_project(&target.to_string()), step)
             }
             Progress::Target { target, step, status, seconds, summary } => {
-                // A failure's words come at the end.
+                // The message of a failure is printed when the command ends.
                 let summary = if status == StepStatus::Done { &summary } else { "" };
                 Some(self.end(&with_project(&target.to_string()), step, status, seconds, summary))
             }
             Progress::Output(line) => {
-                let labelled =
-                    line.split_once(": ").map(|(target, rest)| (with_project(target), rest));
-                let labelled = labelled.filter(|it| self.spinners.contains_key(&it.0));
-                let (key, line) = labelled.unwrap_or((project.to_owned(), &line));
-                self.spinners.get(&key)?.set_message(line.replace(char::is_control, " "));
+                // A line that starts with a running target's name goes to that target's spinner.
+                let (label, line) = line
+                    .split_once(": ")
+                    .map(|(target, rest)| (with_project(target), rest))
+                    .filter(|(label, _)| self.spinners.contains_key(label))
+                    .unwrap_or((project.to_owned(), &line));
+                self.spinners.get(&label)?.set_message(line.replace(char::is_control, " "));
                 None
             }
             Progress::Run { .. } | Progress::Log { .. } | Progress::Finished(_) => None,
-            Progress::Note(text) => Some(start + &text),
-            Progress::Warning(text) => Some(format!("{WARN}warning:{WARN:#} {start}{text}")),
+            Progress::Note(text) => Some(prefix + &text),
+            Progress::Warning(text) => Some(format!("{WARN}warning:{WARN:#} {prefix}{text}")),
         }
     }
 
-    /// `target` is empty for a step of the run itself.
-    fn begin(&mut self, target: String, step: Step) -> Option<String> {
-        let title = title(&target, step);
+    /// Starts a spinner for the step. Without a terminal, returns a line to print instead.
+    fn begin(&mut self, label: String, step: Step) -> Option<String> {
+        let title = title(&label, step);
         if !self.live {
             return Some(format!("{title} started"));
         }
@@ -102,49 +110,53 @@ impl Terminal {
         let spinner =
             self.lines.add(ProgressBar::new_spinner().with_style(style).with_prefix(title));
         spinner.enable_steady_tick(Duration::from_millis(100));
-        self.spinners.insert(target, spinner);
+        self.spinners.insert(label, spinner);
         None
     }
 
+    /// Removes the step's spinner, and returns the line that reports its result.
     fn end(
         &mut self,
-        target: &str,
+        label: &str,
         step: Step,
         status: StepStatus,
         seconds: f64,
         summary: &str,
     ) -> String {
-        if let Some(spinner) = self.spinners.remove(target) {
+        if let Some(spinner) = self.spinners.remove(label) {
             spinner.finish_and_clear();
             self.lines.remove(&spinner);
         }
         let (style, mark) = if status == StepStatus::Done { (GOOD, '✓') } else { (BAD, '✗') };
-        let (title, time) = (title(target, step), duration(seconds));
-        match self.live {
-            true => format!(
-                "{style}{mark}{style:#} {BOLD}{title}{BOLD:#} {DIM}{time:>6}{DIM:#}  {summary}"
-            ),
-            false if summary.is_empty() => format!("{title} {status} after {time}"),
-            false => format!("{title} {status} in {time}: {summary}"),
+        let title = title(label, step);
+        let time = duration(seconds);
+        if self.live {
+            format!("{style}{mark}{style:#} {BOLD}{title}{BOLD:#} {DIM}{time:>6}{DIM:#}  {summary}")
+        } else if summary.is_empty() {
+            format!("{title} {status} after {time}")
+        } else {
+            format!("{title} {status} in {time}: {summary}")
         }
     }
 
-    /// A reader that has gone away is no reason to stop a release.
+    /// Prints the text above the spinners.
+    ///
+    /// Errors are ignored, because a closed pipe must not stop a release.
     fn print(&self, mut stream: impl Write, text: &str) {
         let mut write = || drop(stream.write_all(text.as_bytes()).and_then(|()| stream.flush()));
         if self.spinners.is_empty() { write() } else { self.lines.suspend(write) }
     }
 }
 
-fn title(target: &str, step: Step) -> String {
-    if target.is_empty() { format!("{step:8}") } else { format!("  {target} {step:8}") }
+fn title(label: &str, step: Step) -> String {
+    if label.is_empty() { format!("{step:8}") } else { format!("  {label} {step:8}") }
 }
 
-/// `0.4s`, `3m07s`, `2h05m`.
+/// Formats a duration compactly, such as `0.4s`, `3m07s` or `2h05m`.
 pub fn duration(seconds: f64) -> String {
     match seconds as u64 {
         0..60 => format!("{seconds:.1}s"),
-        whole @ 60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
-        whole => format!("{}h{:02}m", whole / 3600, whole % 3600 / 60),
+        total @ 60..3600 => format!("{}m{:02}s", total / 60, total % 60),
+        total => format!("{}h{:02}m", total / 3600, total % 3600 / 60),
     }
 }

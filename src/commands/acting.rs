@@ -1,4 +1,4 @@
-//! Confirming an operator's action, carrying it out, and keeping its record up to date.
+//! Confirms an operator's action, carries it out, and keeps its journal record up to date.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 
@@ -17,15 +17,17 @@ use super::execute::execute;
 use super::preparing::is_busy;
 use super::preview::dry_run;
 
+/// The result of confirming an action.
 pub enum Confirmed {
-    /// It is on record under this id, and has to be carried out.
+    /// The action has been recorded under this ID. The caller must pass it to [`carry_out`].
     New(i64, Box<Prepared>),
-    /// The same form was sent before, or the same action is under way.
+    /// The same form was submitted before, or the same action is already running.
     Repeated(ActionRecord),
 }
 
-/// Plans the action again, and puts it on record if that plan is the one that was shown. `form` is
-/// the id of the confirmation page, if it comes from one.
+/// Plans the action again, and records it if the plan is still the one that the operator saw.
+///
+/// `form` is the ID of the confirmation page that the request comes from, if any.
 pub fn confirm(
     session: Session,
     operator: &str,
@@ -33,62 +35,71 @@ pub fn confirm(
     form: Option<&str>,
 ) -> Result<Confirmed> {
     let journal = Journal::open(&session.config.state)?;
-    let sent_before = || form.map_or(Ok(None), |form| journal.action_of_form(form));
-    if let Some(record) = sent_before()? {
+    let earlier_submission = || match form {
+        Some(form) => journal.action_of_form(form),
+        None => Ok(None),
+    };
+    if let Some(record) = earlier_submission()? {
         return Ok(Confirmed::Repeated(record));
     }
+
     let prepare = || {
         let prepared = request.action.prepare(session, &journal)?;
         ensure!(
             request.digest.is_none() || request.digest == prepared.request.digest,
             Diagnostic::conflict(
-                "nothing was done, since the plan has changed since its preview; look at it again"
+                "nothing was done, because the plan has changed since its preview"
             )
+            .hint("review the new plan")
         );
-        // A page can show the new plan at once. The API answers without waiting for the remote.
+        // Only a form waits for the remote here, because its page can show the new plan at once.
+        // The API responds without waiting.
         if form.is_some() && !is_busy(session.config, &prepared.project) {
             check_source(session, &prepared)?;
         }
         Ok(prepared)
     };
     let prepared = prepare();
+
     journal.transaction(|| {
-        // The first click of two may have changed the plan meanwhile.
-        if let Some(record) = sent_before()? {
+        // After a double click, the first request may have changed the plan in the meantime. So
+        // look for that request before reporting an error from `prepare`.
+        if let Some(record) = earlier_submission()? {
             return Ok(Confirmed::Repeated(record));
         }
         let prepared = prepared?;
         let action = serde_json::to_value(&prepared.request.action)?;
-        if let Some(twin) = journal.running_action(&action)? {
-            return Ok(Confirmed::Repeated(twin));
+        if let Some(running) = journal.running_action(&action)? {
+            return Ok(Confirmed::Repeated(running));
         }
         let id = journal.add_action(operator, &prepared.project, &action, &prepared.title, form)?;
         Ok(Confirmed::New(id, Box::new(prepared)))
     })
 }
 
-/// A release that names its commit asks the remote first.
+/// Fails if the action is a release that is pinned to a commit, and the remote has moved on.
 fn check_source(session: Session, prepared: &Prepared) -> Result<()> {
-    let (Work::Release(args), Some(shown)) = (&prepared.work, prepared.request.action.source())
-    else {
-        return Ok(());
-    };
-    if let Some(now) = dry_run(session, &prepared.project, args.force)?.0.source_commit {
+    let Work::Release(args) = &prepared.work else { return Ok(()) };
+    let Some(pinned) = prepared.request.action.source() else { return Ok(()) };
+    let (plan, _notes) = dry_run(session, &prepared.project, args.force)?;
+    if let Some(current) = plan.source_commit {
         ensure!(
-            now == shown,
+            current == pinned,
             Diagnostic::conflict(format!(
-                "nothing was done, since it would now build {now:.10} and not {shown:.10}; look at it again"
+                "nothing was done, because the release would now build {current:.10} and not \
+                 {pinned:.10}"
             ))
+            .hint("review the new plan")
         );
     }
     Ok(())
 }
 
-/// Returns the reports of its runs, with that of the named project last.
+/// Executes the action and returns the reports of its runs. The named project's report is last.
 fn perform(session: Session, prepared: Prepared) -> Result<Vec<Report>> {
     if prepared.request.action.source().is_some() {
         check_source(session, &prepared)?;
-        // The dry run may have waited for another run, which has taken a number.
+        // The dry run may have waited for another run, which may have used a build number.
         prepared.request.action.prepare(session, &Journal::open(&session.config.state)?)?;
     }
     let command = match prepared.work {
@@ -108,29 +119,39 @@ fn perform(session: Session, prepared: Prepared) -> Result<Vec<Report>> {
     })
 }
 
-/// The action's failure goes on record. An error means that the record could not be written.
+/// Carries out a confirmed action, and records how it has ended.
+///
+/// A failure of the action is recorded, not returned. An error means that the record could not be
+/// written.
 pub fn carry_out(session: Session, id: i64, prepared: Prepared) -> Result<()> {
-    let journal = || Journal::open(&session.config.state);
-    let (subject, begun) = (prepared.project.clone(), AtomicI64::new(0));
+    let open_journal = || Journal::open(&session.config.state);
+    let subject = prepared.project.clone();
+    // The ID of a run that has been announced but is not yet linked to the action, or 0.
+    let announced_run = AtomicI64::new(0);
     let progress = |progress: Progress| {
-        match if let Progress::Of(_, inner) = &progress { &**inner } else { &progress } {
+        let event = if let Progress::Of(_, inner) = &progress { &**inner } else { &progress };
+        match event {
             Progress::Run { project, run } if *project == subject => {
-                begun.store(*run, Ordering::Relaxed);
+                announced_run.store(*run, Ordering::Relaxed);
             }
-            // A run is announced inside a transaction, which another writer would wait for in vain.
+            // A run is announced inside a transaction, so a write from a second connection would
+            // block at that point. Link the run once its first step has started.
             Progress::Started(_) => {
-                if let run @ 1.. = begun.swap(0, Ordering::Relaxed) {
-                    // The end names the run again.
-                    let _ = journal().and_then(|journal| journal.set_action_run(id, run));
+                let run = announced_run.swap(0, Ordering::Relaxed);
+                if run > 0 {
+                    // A failure is harmless, because the run is linked again when the action ends.
+                    let _ = open_journal().and_then(|journal| journal.set_action_run(id, run));
                 }
             }
             _ => {}
         }
         (session.progress)(progress);
     };
+
     let is_cancel = matches!(prepared.work, Work::Other(Command::Cancel(_)));
     let performed = perform(Session { progress: &progress, ..session }, prepared);
-    let journal = journal()?;
+
+    let journal = open_journal()?;
     let reports = match performed {
         Ok(reports) => reports,
         Err(error) => {
@@ -139,7 +160,8 @@ pub fn carry_out(session: Session, id: i64, prepared: Prepared) -> Result<()> {
             return journal.end_action(id, state, &describe(&error));
         }
     };
-    // A run that has failed says more than the others of its change, which it has taken along.
+
+    // Prefer a failed run, because its error explains why the other runs of the action have ended.
     let report =
         reports.into_iter().max_by_key(|report| (report.error.is_some(), report.run.is_some()));
     let Some(report) = report else { return journal.end_action(id, ActionState::Done, "done") };
@@ -152,7 +174,9 @@ pub fn carry_out(session: Session, id: i64, prepared: Prepared) -> Result<()> {
         (_, None) => (ActionState::Done, outcome),
     };
     journal.transaction(|| {
-        report.run.map_or(Ok(()), |run| journal.set_action_run(id, run))?;
+        if let Some(run) = report.run {
+            journal.set_action_run(id, run)?;
+        }
         journal.end_action(id, state, &message)
     })
 }

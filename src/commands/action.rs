@@ -1,4 +1,4 @@
-//! What an operator may ask for through HTTP, and the plan for carrying that out.
+//! The actions that an operator can request through HTTP, and their plans.
 
 use debwright_engine::channels::plan::OperationPlan;
 use debwright_engine::channels::requests::{
@@ -9,14 +9,16 @@ use serde::{Deserialize, Serialize};
 
 use super::command::{Command, ReleaseArgs};
 
+/// An operator's request to carry out an action.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     #[serde(flatten)]
     pub action: Action,
-    /// From a preview. The request is refused if the plan is no longer that one.
+    /// The digest of the previewed plan. The request is refused if the plan has changed since.
     pub digest: Option<String>,
 }
 
+/// Something that an operator can do from the pages or through the API.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Action {
@@ -24,9 +26,10 @@ pub enum Action {
         project: ProjectName,
         #[serde(default)]
         force: bool,
-        /// The last run to have taken a number, or 0. The action is refused if there is a later one.
+        /// The last run that has used a build number, or 0. The action is refused if a later run
+        /// has used a number.
         after: Option<RunId>,
-        /// The commit that it is to build. The action fails if the branch has moved on.
+        /// The commit to build. The action fails if the branch has moved on.
         source: Option<String>,
     },
     Cancel {
@@ -65,26 +68,27 @@ pub enum Action {
     AcceptAbiBreak {
         /// The release or promotion that the ABI gate has stopped.
         run: RunId,
-        /// Stands for the breaks that it has found. The action is refused if they have changed.
+        /// A digest of the run's ABI breaks. The action is refused if they have changed.
         findings: Option<String>,
-        /// As for a release; by default the run's own.
+        /// The commit to build, as in [`Action::Release`]. The default is the run's commit.
         source: Option<String>,
     },
 }
 
-/// An action that can be carried out.
+/// An action with its plan, ready to be carried out.
 #[derive(Serialize)]
 pub struct Prepared {
-    /// With everything filled in that pins its plan.
+    /// The request, with all the fields filled in that pin it to this plan.
     pub request: Request,
     pub project: ProjectName,
     pub title: String,
-    /// Sentences.
+    /// What the action will do, as sentences for the operator.
     pub will: Vec<String>,
     #[serde(skip)]
     pub work: Work,
 }
 
+/// What to execute for a prepared action.
 pub enum Work {
     Release(ReleaseArgs),
     Promotion(PromotionRequest, OperationPlan),
@@ -93,17 +97,21 @@ pub enum Work {
 }
 
 impl Action {
+    /// A release that is not pinned to any state.
     pub fn release(project: &ProjectName, force: bool) -> Self {
         Self::Release { project: project.clone(), force, after: None, source: None }
     }
 
+    /// An acceptance of the run's ABI breaks that is not pinned to any state.
     pub fn accept(run: RunId) -> Self {
         Self::AcceptAbiBreak { run, findings: None, source: None }
     }
 
-    /// `None` for the repeat of a stopped promotion, which is asked for through its run.
+    /// The action for a promotion. Returns `None` for the repeat of a stopped promotion, which is
+    /// requested with [`Action::AcceptAbiBreak`].
     pub fn promotion(request: &PromotionRequest) -> Option<Self> {
-        let (to, accept_abi_break) = (request.to.clone(), request.accept_abi_break);
+        let to = request.to.clone();
+        let accept_abi_break = request.accept_abi_break;
         match &request.selection {
             Selection::Release(release) | Selection::WithNeeds(release) => Some(Self::Promote {
                 project: release.project.clone(),
@@ -129,6 +137,7 @@ impl Action {
         }
     }
 
+    /// The action for the alternative that a refused channel operation suggests.
     pub fn instead(alternative: &Alternative) -> Option<Self> {
         match alternative {
             Alternative::Promotion(request) => Self::promotion(request),
@@ -136,7 +145,7 @@ impl Action {
         }
     }
 
-    /// The same wish, without what tied it to an earlier state.
+    /// The same action, without the fields that pin it to an earlier state.
     pub fn unpinned(&self) -> Self {
         match self {
             Self::Release { project, force, .. } => Self::release(project, *force),
@@ -145,6 +154,7 @@ impl Action {
         }
     }
 
+    /// The commit that the action is pinned to.
     pub fn source(&self) -> Option<&str> {
         match self {
             Self::Release { source, .. } | Self::AcceptAbiBreak { source, .. } => source.as_deref(),
@@ -154,7 +164,7 @@ impl Action {
 }
 
 impl Prepared {
-    /// Holds a release to this commit.
+    /// Pins a release to this commit. Does nothing for other actions.
     pub fn pin(&mut self, commit: &str) {
         if let Work::Release(args) = &mut self.work
             && let Action::Release { source, .. } | Action::AcceptAbiBreak { source, .. } =

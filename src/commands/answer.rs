@@ -1,4 +1,4 @@
-//! What each command answers.
+//! The result of each command, as data.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -15,13 +15,14 @@ use debwright_model::notes::Notes;
 use debwright_model::{ProjectName, Report};
 use serde::{Deserialize, Serialize};
 
-use super::check::Checked;
+use super::check::CheckReport;
 use super::repo::RepoAnswer;
 
+/// The result of a [`Command`](super::Command).
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
-    Checked(Checked),
-    /// The notes are those of a dry run.
+    Checked(CheckReport),
+    /// The result of `release`. `notes` is empty except for a dry run.
     Released {
         report: Report,
         notes: Notes,
@@ -31,7 +32,8 @@ pub enum Answer {
     Reproduced(Reproduction),
     Cancelled(Report),
     Promoted(Report),
-    /// Of a command about several projects. `subject` is the one that it has named.
+    /// The result of a command that covers several projects. `subject` is the run of the project
+    /// that the command named, if any.
     Several {
         runs: Vec<Report>,
         subject: Option<Report>,
@@ -53,9 +55,9 @@ pub enum Answer {
     Shown(RunDetail),
     Compared(Diff),
     Found(Found),
-    /// The log itself has gone out as progress.
+    /// The end of `logs`. The log itself has already been sent as progress.
     Logged,
-    /// A change holds even if `after_publish` has failed.
+    /// The result of a `repo` command. The change stays in effect even if the sync has failed.
     Repo {
         done: RepoAnswer,
         sync_failure: Option<Diagnostic>,

@@ -1,9 +1,9 @@
 //! `check`: tries everything that a release needs, and lists every problem at once.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail, ensure};
-use debwright_base::error::{Diagnostic, describe};
+use anyhow::{Result, bail, ensure};
+use debwright_base::error::{Diagnostic, ResultExt};
 use debwright_base::lock::Lock;
 use debwright_engine::journal::Journal;
 use debwright_engine::landing::push::READ_ONLY_ADVICE;
@@ -12,11 +12,12 @@ use debwright_engine::planning::remotes::{Remotes, Tips, Upstream};
 use debwright_engine::planning::tags::tag_name;
 use debwright_engine::planning::{numbering, preflight, trial};
 use debwright_engine::session::Session;
-use debwright_git::{Damaged, Outlook};
+use debwright_git::{Damaged, Oid, Outlook, aside_branch, signing, signing_settings};
 use debwright_model::config::commit::Land;
 use debwright_model::config::{Project, Target};
+use debwright_model::version::NumberRequest;
 use debwright_model::{Check, CheckStatus, ExecutorName, ProjectName, Step};
-use debwright_repository::{Health, Repository};
+use debwright_repository::{Health, Repository, try_bucket};
 use jiff::Timestamp;
 use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
@@ -24,48 +25,59 @@ use serde::{Deserialize, Serialize};
 use super::findings::Findings;
 use super::unit;
 
+/// The result of `check`.
 #[derive(Serialize, Deserialize)]
-pub struct Checked {
+pub struct CheckReport {
     pub findings: Vec<Finding>,
-    /// A project lacks a table that a release needs.
+    /// Whether a project lacks a config table that a release requires.
     pub incomplete: bool,
     pub config: PathBuf,
     pub has_projects: bool,
 }
 
+/// One row in the output of `check`.
 #[derive(Serialize, Deserialize)]
 pub struct Finding {
+    /// `None` for a check that is not specific to a project.
     pub project: Option<ProjectName>,
     #[serde(flatten)]
     pub check: Check,
 }
 
-pub fn run(session: Session) -> Result<Checked> {
+/// Checks the shared settings, then each executor, and then each project.
+pub fn run(session: Session) -> Result<CheckReport> {
     let config = session.config;
+    let shared = check_shared_settings(session).checks;
     let mut findings: Vec<_> =
-        shared(session).0.into_iter().map(|check| Finding { project: None, check }).collect();
-    let (mut incomplete, mut out_of_reach) = (false, Vec::new());
+        shared.into_iter().map(|check| Finding { project: None, check }).collect();
+
+    let mut unreachable = Vec::new();
     for name in config.executors.keys() {
         let check = trial::try_executor(session, name);
-        out_of_reach.extend((check.status != CheckStatus::Passed).then_some(name));
+        if check.status != CheckStatus::Passed {
+            unreachable.push(name);
+        }
         findings.push(Finding { project: None, check });
     }
+
+    let mut incomplete = false;
     for project in config.projects.values() {
-        let mut found = Findings::default();
-        let missing = [project.source().err(), project.header().err(), project.package().err()];
-        let missing: Vec<_> = missing.iter().flatten().map(describe).collect();
-        if missing.is_empty() {
-            check_project(session, project, &out_of_reach, &mut found)
+        let mut project_findings = Findings::default();
+        let errors = [project.source().err(), project.header().err(), project.package().err()];
+        let missing_tables: Vec<_> = errors.iter().flatten().map(Diagnostic::of).collect();
+        if missing_tables.is_empty() {
+            check_project(session, project, &unreachable, &mut project_findings);
         } else {
-            incomplete = true
+            incomplete = true;
+            project_findings.add_problems("config", CheckStatus::Failed, missing_tables);
         }
-        found.list("config", CheckStatus::Failed, missing, "");
         session.stop.check()?;
-        findings.extend(
-            found.0.into_iter().map(|check| Finding { project: Some(project.name.clone()), check }),
-        );
+        for check in project_findings.checks {
+            findings.push(Finding { project: Some(project.name.clone()), check });
+        }
     }
-    Ok(Checked {
+
+    Ok(CheckReport {
         findings,
         incomplete,
         config: config.path.clone(),
@@ -73,77 +85,75 @@ pub fn run(session: Session) -> Result<Checked> {
     })
 }
 
-fn shared(session: Session) -> Findings {
+/// Checks the parts of the config that all projects share.
+fn check_shared_settings(session: Session) -> Findings {
     let config = session.config;
-    let mut found = Findings::default();
-    found.add("config", CheckStatus::Passed, config.path.display().to_string());
-    found.list("service", CheckStatus::Failed, Vec::from_iter(unit::missing_drop_in(config)), "");
-    if unit::serves(config) && !Lock::is_held(&config.state.lock("daemon")) {
-        let why = "the service is stopped, so all this was tried outside the limits of its unit; start it and check again";
-        found.add("daemon", CheckStatus::Skipped, why.to_owned());
+    let mut findings = Findings::default();
+    findings.add("config", CheckStatus::Passed, config.path.display().to_string());
+
+    if let Some(problem) = unit::missing_drop_in(config) {
+        findings.add("service", CheckStatus::Failed, problem);
     }
+    if unit::is_service_config(config) && !Lock::is_held(&config.state.lock("daemon")) {
+        let message = "the service is stopped, so the checks ran outside the limits of its unit";
+        let detail = Diagnostic::new(message).hint("start the service and check again");
+        findings.add("daemon", CheckStatus::Skipped, detail);
+    }
+
     let state = config.state.path();
-    let journal = Journal::open(&config.state).and_then(|journal| {
+    let integrity = Journal::open(&config.state).and_then(|journal| {
         ensure!(access(state, AccessFlags::W_OK).is_ok(), "{} cannot be written", state.display());
         journal.check_integrity()
     });
-    found.result("state", journal.map(|()| ((), state.display().to_string())));
+    findings.add_result("state", integrity.map(|()| state.display().to_string()));
+
     let repository = Repository::new(config);
     match Health::new(config).preflight(Timestamp::now()) {
-        Ok(warnings) => found.list(
-            "repository",
-            CheckStatus::Warned,
-            warnings,
-            &repository.dir().display().to_string(),
-        ),
-        Err(error) => found.add("repository", CheckStatus::Failed, describe(&error)),
+        Ok(warnings) if warnings.is_empty() => {
+            findings.add("repository", CheckStatus::Passed, repository.dir().display().to_string());
+        }
+        Ok(warnings) => findings.add_problems("repository", CheckStatus::Warned, warnings),
+        Err(error) => findings.add_error("repository", &error),
     }
     if let Some(s3) = &config.apt.s3 {
         let detail = format!(
-            "{} can be read, and holds nothing in our way; only a publish shows whether it can be written",
+            "{} can be read, and contains nothing that conflicts with the repository; only a \
+             publication shows whether it can be written",
             s3.url
         );
-        found.result(
-            "s3",
-            debwright_repository::try_bucket(&config.into(), s3, session.stop)
-                .map(|()| ((), detail)),
-        );
+        findings.add_result("s3", try_bucket(&config.into(), s3, session.stop).map(|()| detail));
     }
+
     if let Some(http) = &config.http {
-        found.result(
-            "http",
-            http.secrets(|name| config.projects.contains_key(name))
-                .map(|_| ((), http.listen.0.to_string())),
-        );
+        let secrets = http.secrets(|name| config.projects.contains_key(name));
+        findings.add_result("http", secrets.map(|_| http.listen.0.to_string()));
     }
-    let endpoints = config.webhooks.len() + config.emails.len();
-    let all_well = if endpoints == 0 {
-        ""
-    } else {
-        "their secrets can be read; `debwright notify test` tries them"
-    };
-    found.list("notifications", CheckStatus::Failed, notify::problems(config), all_well);
-    found
+
+    let has_endpoints = !config.webhooks.is_empty() || !config.emails.is_empty();
+    let problems = notify::problems(config);
+    if has_endpoints && problems.is_empty() {
+        let detail = "the endpoints' secrets can be read; `debwright notify test` sends a message";
+        findings.add("notifications", CheckStatus::Passed, detail);
+    }
+    findings.add_problems("notifications", CheckStatus::Failed, problems);
+    findings
 }
 
-/// The targets whose executors have answered.
-fn reachable<'a>(
+/// Returns the targets whose executors have responded, and adds a skipped check for each other one.
+fn reachable_targets<'a>(
     project: &'a Project,
-    out_of_reach: &[&ExecutorName],
-    found: &mut Findings,
+    unreachable: &[&ExecutorName],
+    findings: &mut Findings,
 ) -> Vec<&'a Target> {
     let mut targets = Vec::new();
     for target in &project.targets {
         let mut executors = target.executor.iter().chain(&target.verify.executor);
-        match executors.find(|name| out_of_reach.contains(name)) {
+        match executors.find(|name| unreachable.contains(name)) {
             None => targets.push(target),
             Some(name) => {
-                let check = Check::new(
-                    "build",
-                    CheckStatus::Skipped,
-                    format!("it needs the executor {name}"),
-                );
-                found.push(Check { target: target.name.clone(), ..check });
+                let detail = format!("it needs the executor {name}");
+                let check = Check::new("build", CheckStatus::Skipped, detail);
+                findings.push(Check { target: target.name.clone(), ..check });
             }
         }
     }
@@ -153,187 +163,218 @@ fn reachable<'a>(
 fn check_project(
     session: Session,
     project: &Project,
-    out_of_reach: &[&ExecutorName],
-    found: &mut Findings,
+    unreachable: &[&ExecutorName],
+    findings: &mut Findings,
 ) {
-    let reachable = reachable(project, out_of_reach, found);
+    let targets = reachable_targets(project, unreachable, findings);
+
     let lock = Lock::try_acquire(&session.config.state.project_lock(&project.name));
-    let with_source = match &lock {
-        Ok(Some(_)) => Remotes::with(session, project, |remotes| {
-            let mut attempt = Findings::default();
-            let problems = check_remotes(session, project, remotes, &mut attempt)?;
-            found.0.extend(attempt.0);
-            Ok(problems)
-        }),
-        Ok(None) => {
-            found.add("remotes", CheckStatus::Skipped, "a run is using them now".to_owned());
-            Ok(None)
+    let problems_with_source = match &lock {
+        Ok(Some(_)) => {
+            let checked = Remotes::with(session, project, |remotes| {
+                // The closure runs again after a damaged mirror, so keep only a complete attempt.
+                let mut attempt = Findings::default();
+                let problems = check_remotes(session, project, remotes, &mut attempt)?;
+                findings.checks.extend(attempt.checks);
+                Ok(problems)
+            });
+            checked.unwrap_or_else(|error| {
+                findings.add_error("remotes", &error);
+                None
+            })
         }
-        Err(error) => Err(anyhow!(describe(error))),
+        Ok(None) => {
+            findings.add("remotes", CheckStatus::Skipped, "a run is using them now");
+            None
+        }
+        Err(error) => {
+            findings.add_error("remotes", error);
+            None
+        }
     };
-    let with_source = with_source.unwrap_or_else(|error| {
-        found.add("remotes", CheckStatus::Failed, describe(&error));
-        None
-    });
-    let can_plan =
-        found.0.iter().any(|check| check.name == "header" && check.status == CheckStatus::Passed)
-            && with_source.is_some();
-    let problems = with_source.unwrap_or_else(|| problems(session, project, None));
+
+    let can_plan = findings.has_passed("header") && problems_with_source.is_some();
+    let problems = problems_with_source.unwrap_or_else(|| build_problems(session, project, None));
     let has_roots = problems.is_empty();
     if !problems.is_empty() {
-        found.list("build", CheckStatus::Failed, problems, "");
+        findings.add_problems("build", CheckStatus::Failed, problems);
     } else if can_plan {
-        match trial::try_build(session, project, &reachable) {
-            Ok(checks) => found.0.extend(checks),
-            Err(error) => found.add("build", CheckStatus::Failed, describe(&error)),
+        match trial::try_build(session, project, &targets) {
+            Ok(checks) => findings.checks.extend(checks),
+            Err(error) => findings.add_error("build", &error),
         }
     } else {
-        found.add("build", CheckStatus::Skipped, "it needs the source and the header".to_owned());
+        findings.add("build", CheckStatus::Skipped, "it needs the source and the header");
     }
-    // It would only repeat another row's failure.
+
+    // After another check has failed, planning would only repeat that failure.
     if can_plan
-        && found.0.iter().all(|check| check.status != CheckStatus::Failed)
+        && !findings.has_failure()
         && let Err(error) = trial::try_plan(session, project)
     {
-        found.add("plan", CheckStatus::Failed, describe(&error));
+        findings.add_error("plan", &error);
     }
     drop(lock);
-    check_signing(session, project, found);
-    // The `build` check has said why a target has no roots.
-    for target in reachable.into_iter().filter(|it| has_roots || !it.name.is_named()) {
-        trial::try_gates(session, project, target).into_iter().for_each(|check| found.push(check));
+
+    check_signing(session, project, findings);
+    // The `build` check has already explained why a named target has no roots.
+    for target in targets.into_iter().filter(|target| has_roots || !target.name.is_named()) {
+        for check in trial::try_gates(session, project, target) {
+            findings.push(check);
+        }
     }
 }
 
-fn check_signing(session: Session, project: &Project, found: &mut Findings) {
+/// Tries the project's signing key. Without a key, warns if git's config suggests that the user
+/// expects signatures.
+fn check_signing(session: Session, project: &Project, findings: &mut Findings) {
     if let Some(key) = &project.commit.signing_key {
-        let signed = debwright_git::signing::for_git(key, "test\n", session.stop);
-        found.result("signing", signed.map(|_| ((), format!("with {}", key.key))));
+        let signed = signing::for_git(key, "test\n", session.stop);
+        findings.add_result("signing", signed.map(|_| format!("with {}", key.key)));
         return;
     }
-    let settings = debwright_git::signing_settings(session.config.directory(), session.stop);
+    let settings = signing_settings(session.config.directory(), session.stop);
     if !settings.is_empty() {
-        let warning = format!(
-            "git's config sets {}, but the bump and the tag will be unsigned; to sign them, set project.{}.commit.signing_key",
-            settings.join(" and "),
-            project.name
-        );
-        found.add("signing", CheckStatus::Warned, warning);
+        let warning = Diagnostic::new(format!(
+            "git's config sets {}, but the bump and the tag will be unsigned",
+            settings.join(" and ")
+        ))
+        .hint(format!("to sign them, set project.{}.commit.signing_key", project.name));
+        findings.add("signing", CheckStatus::Warned, warning);
     }
 }
 
-/// Fails if the project's open run waits for a tag that the server has refused.
-fn check_no_tag_is_owed(session: Session, project: &Project) -> Result<()> {
-    // The `state` check reports a journal that cannot be read.
+/// Fails if the project has an open run whose tag the server has refused.
+fn ensure_no_tag_was_refused(session: Session, project: &Project) -> Result<()> {
+    // Errors are ignored here, because the `state` check reports an unreadable journal.
     let open = Journal::open(&session.config.state)
         .and_then(|journal| journal.open_release(&project.name));
     match open.ok().flatten().and_then(|run| run.ending?.error) {
-        Some(error) if error.step == Step::Tag && !error.transient => {
-            bail!("at the last attempt, {}", error.message)
+        Some(failure) if failure.step == Step::Tag && !failure.transient => {
+            let message = format!("at the last attempt, {}", failure.message);
+            bail!(Diagnostic { hints: failure.hints, ..Diagnostic::new(message) })
         }
         _ => Ok(()),
     }
 }
 
-/// Returns whether the bump's push has a chance.
+/// Tries a push to the branch that gets the bump. Returns `false` if a real push is sure to fail.
 fn check_push(
     session: Session,
     project: &Project,
     upstream: &Upstream,
-    tip: debwright_git::Oid,
-    found: &mut Findings,
+    tip: Oid,
+    findings: &mut Findings,
 ) -> bool {
     let branch = match project.land() {
         Land::Push => upstream.remote.branch_name(upstream.branch),
-        Land::Aside | Land::Review => debwright_git::aside_branch(&project.name),
+        Land::Aside | Land::Review => aside_branch(&project.name),
         Land::Local => {
             let directory = session.config.state.local_repository(&project.name);
             let detail =
                 format!("nothing is pushed; numbers and tags stay in {}", directory.display());
-            found.add("push", CheckStatus::Passed, detail);
+            findings.add("push", CheckStatus::Passed, detail);
             return true;
         }
     };
     let pushed = branch.and_then(|branch| {
-        let outlook = upstream
-            .remote
-            .try_push(&branch, tip)
-            .map_err(|error| anyhow!("{}\n{}", describe(&error), READ_ONLY_ADVICE))?;
+        let outlook = upstream.remote.try_push(&branch, tip).hint(READ_ONLY_ADVICE)?;
         Ok((outlook, format!("a commit on {branch}")))
     });
     let can_push = pushed.is_ok();
-    found.outlook("push", pushed);
+    findings.add_outlook("push", pushed);
     if project.land() == Land::Review {
-        let why = "only a real push shows whether the server opens a review".to_owned();
-        found.add("review", CheckStatus::Skipped, why);
+        let detail = "only a real push shows whether the server opens a review";
+        findings.add("review", CheckStatus::Skipped, detail);
     }
     can_push
 }
 
-/// Returns the build's problems, if the source could be read. Fails only on a damaged mirror.
+/// Fetches a remote, adds a check with the given name, and returns the tip if the fetch worked.
+///
+/// A damaged mirror is returned as an error, so that [`Remotes::with`] can replace the mirror.
+fn check_fetch(name: &str, upstream: &Upstream, findings: &mut Findings) -> Result<Option<Oid>> {
+    match upstream.fetch().and_then(|tip| upstream.remote.prefetch(tip).map(|()| tip)) {
+        Ok(tip) => {
+            let detail = format!("{} at {:.10}", upstream.remote, tip.to_string());
+            findings.add(name, CheckStatus::Passed, detail);
+            Ok(Some(tip))
+        }
+        Err(error) if Damaged::caused(&error) => Err(error),
+        Err(error) => {
+            findings.add_error(name, &error);
+            Ok(None)
+        }
+    }
+}
+
+/// Checks the project's remotes, its header, the push and the tag.
+///
+/// Returns the problems with the build's settings, or `None` if the source could not be fetched.
+/// Fails only on a damaged mirror.
 fn check_remotes(
     session: Session,
     project: &Project,
     remotes: &Remotes,
-    found: &mut Findings,
+    findings: &mut Findings,
 ) -> Result<Option<Vec<Diagnostic>>> {
-    let mut fetch = |name, upstream: &Upstream| {
-        let fetched = upstream.fetch().and_then(|tip| upstream.remote.prefetch(tip).map(|()| tip));
-        match fetched {
-            Err(error) if Damaged::caused(&error) => Err(error),
-            other => Ok(found.result(
-                name,
-                other.map(|tip| (tip, format!("{} at {:.10}", upstream.remote, tip.to_string()))),
-            )),
-        }
+    let source_tip = check_fetch("source", &remotes.source, findings)?;
+    let header_tip = match &remotes.apart {
+        Some(upstream) => check_fetch("version", upstream, findings)?,
+        None => source_tip,
     };
-    let source = fetch("source", &remotes.source)?;
-    let header =
-        remotes.apart.as_ref().map_or(Ok(source), |upstream| fetch("version", upstream))?;
-    if let Some((source, header)) = source.zip(header) {
-        found.list(
-            "paths",
-            CheckStatus::Warned,
-            remotes.idle_patterns(Tips { source, header })?,
-            "",
-        );
+    if let Some((source, header)) = source_tip.zip(header_tip) {
+        let warnings = remotes.idle_patterns(Tips { source, header })?;
+        findings.add_problems("paths", CheckStatus::Warned, warnings);
     }
-    if let Some(tip) = header {
-        let can_push = check_push(session, project, remotes.header(), tip, found);
+
+    if let Some(header_tip) = header_tip {
+        let can_push = check_push(session, project, remotes.header(), header_tip, findings);
         let package = project.package()?;
-        // Without the source, only a base that it does not hold can be read.
-        let tips = Tips { source: source.unwrap_or(tip), header: tip };
-        let next = numbering::current(project, remotes, tips).and_then(|number| {
-            let next = number.next((0, 0), project.header()?.step.get(), Default::default())?;
-            let detail = match project.header()?.file {
-                Some(_) => format!("it says {number}"),
-                None => format!("there is none; the base version is {}", number.base),
+        let tips = Tips { source: source_tip.unwrap_or(header_tip), header: header_tip };
+        let next_tag = numbering::current(project, remotes, tips).and_then(|number| {
+            let header = project.header()?;
+            let next = number.next((0, 0), header.step.get(), NumberRequest::default())?;
+            let detail = match header.file {
+                Some(_) => format!("the current version is {number}"),
+                None => format!("there is no header; the base version is {}", number.base),
             };
             next.debian(package.epoch)?;
             Ok((tag_name(&project.name, &next), detail))
         });
-        let next = (source.is_some() || next.is_ok()).then(|| found.result("header", next));
-        if let Some(tag) = next.flatten()
-            && project.land() != Land::Local
-        {
-            let tagged = remotes.header().remote.try_tag(&tag).and_then(|outlook| match outlook {
-                Outlook::Accepted if can_push => Ok(Outlook::Accepted),
-                _ => check_no_tag_is_owed(session, project).map(|()| Outlook::Unknown),
-            });
-            found.outlook(
-                "tag",
-                tagged.map(|outlook| (outlook, format!("the tags {}/*", project.name))),
-            );
+        match next_tag {
+            Ok((tag, detail)) => {
+                findings.add("header", CheckStatus::Passed, detail);
+                if project.land() != Land::Local {
+                    let outlook = match remotes.header().remote.try_tag(&tag) {
+                        Ok(Outlook::Accepted) if can_push => Ok(Outlook::Accepted),
+                        Ok(_) => {
+                            ensure_no_tag_was_refused(session, project).map(|()| Outlook::Unknown)
+                        }
+                        Err(error) => Err(error),
+                    };
+                    let tags = format!("the tags {}/*", project.name);
+                    findings.add_outlook("tag", outlook.map(|outlook| (outlook, tags)));
+                }
+            }
+            Err(error) if source_tip.is_some() => findings.add_error("header", &error),
+            // The base version may be in the source, whose failure has already been reported.
+            Err(_) => {}
         }
     }
+
     let mirror = &remotes.source.remote.mirror;
-    Ok(source.map(|tip| problems(session, project, Some(&|path| mirror.may_have(tip, path)))))
+    Ok(source_tip
+        .map(|tip| build_problems(session, project, Some(&|path| mirror.may_have(tip, path)))))
 }
 
-fn problems(
+/// The problems that would stop a build of any target before it starts.
+///
+/// `exists` reports whether the source contains a path. It is `None` if the source is unavailable.
+fn build_problems(
     session: Session,
     project: &Project,
-    exists: Option<&dyn Fn(&std::path::Path) -> bool>,
+    exists: Option<&dyn Fn(&Path) -> bool>,
 ) -> Vec<Diagnostic> {
     let targets: Vec<&Target> = project.targets.iter().collect();
     preflight::try_targets(session, project, &targets, exists, None).problems

@@ -1,8 +1,12 @@
-//! The commands, as data. Their comments are the help of the command line.
+//! The commands that use the state directory, as data.
+//!
+//! The doc comments on commands and arguments are written for users. They become the output of
+//! `--help`, the man pages and the manual's command reference.
 
 use std::path::PathBuf;
 
 use clap::Subcommand;
+use debwright_git::Revision;
 use debwright_model::config::s3::Address;
 use debwright_model::version::Level;
 use debwright_model::{Channel, DistributionName, RunId};
@@ -10,55 +14,182 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Subcommand, Serialize, Deserialize)]
 pub enum Command {
-    /// Test the config, tools, remotes and keys, and list every problem
+    /// Test the config, build tools, remotes and keys, and list every problem
+    ///
+    /// Nothing is pushed or published. A check is `passed` only if it was really tried. Otherwise
+    /// it is `skipped`, with the reason. Only a `failed` check makes the exit status 1. If a daemon
+    /// is running, the checks run in the daemon: under the limits of its systemd unit, in its
+    /// sandbox and in the project's root.
+    ///
+    /// `build` compiles a few lines of C and of C++, if the source uses those languages, with the
+    /// project's build system and compiler. It cannot detect a compiler that a toolchain file
+    /// selects. A failure is only a warning if one of the two languages works, or if `build.run` is
+    /// set.
+    ///
+    /// `configure` runs the project's own `cmake`, `meson setup` or `configure` with `build.args`.
+    /// For a Makefile, it does a dry run of `make install`. It cannot show what `build.run` does,
+    /// which headers and libraries a Makefile needs, or whether the result is a shared library. Use
+    /// `debwright build` for those.
+    ///
+    /// `external` looks for libraries that the configured build links and that no package provides.
+    /// It fails for a driver's library, and warns about any other. It cannot see what a `build.run`
+    /// script links.
+    ///
+    /// `cache` tests that ccache is installed, accepts its settings and can write. It cannot show
+    /// whether the compiler goes through ccache, but `debwright show` gives a run's hit rate.
+    ///
+    /// `executor` runs a small job on each executor that the project uses. `build` and `configure`
+    /// run there too. Nodes that did not get the job remain untested.
+    ///
+    /// `s3` reads the bucket and compares it with the repository. It cannot show whether the key
+    /// has write access.
+    ///
+    /// `push` starts a push and leaves it unfinished. A server's branch protection and hooks only
+    /// respond to a real push.
+    ///
+    /// `tag` looks for a tag that would block the next release's tag, such as a tag with the
+    /// project's name. It cannot know that a server refuses tags until the server has refused one.
+    /// `push` and `tag` pass only for a local repository without hooks.
+    ///
+    /// `plan` reports what would stop the project's next release. The release is planned only if
+    /// none of the project's checks has failed. Further rows show which gates a release will run.
     Check,
-    /// Make one release, or finish an interrupted one
+
+    /// Make a release, or finish an unfinished one
+    ///
+    /// A release raises the build number, builds the library, packages it, verifies the packages
+    /// and publishes them. The files `SHA256SUMS` and `manifest.json` are written beside the
+    /// packages.
+    ///
+    /// A second invocation for the same project waits for the first. Ctrl-C ends the build's
+    /// processes and leaves the run for the next invocation to resume. To end the run itself, use
+    /// `debwright cancel`.
     Release(ReleaseArgs),
-    /// Build, package and verify; push, publish and post nothing
+
+    /// Build, package and verify a commit, without releasing it
+    ///
+    /// This builds the tip of the remote branch, unless --ref names another commit. It pushes
+    /// nothing, publishes nothing and sends no notifications. The exit status is 1 if a gate fails.
+    ///
+    /// The packages get the next version with `~local` appended, such as `6.2.0+3582-1~local`. That
+    /// version sorts above the last release and below the next one.
     Build(BuildArgs),
-    /// Show each project's versions, last run and next firing
+
+    /// Show each project's versions, last run and next scheduled run
+    ///
+    /// A failed release is shown until a later release succeeds. Anything else that needs attention
+    /// is listed as a warning.
     Status,
-    /// List runs, newest first
+
+    /// List runs and their attempts, newest first
     History(HistoryArgs),
-    /// Show a run's steps, packages, checks and notes
+
+    /// Show a run's attempts, steps, packages, checks, notes and notifications
     Show(RunArgs),
-    /// Show what one release or channel has over another
+
+    /// Compare two releases or channels
+    ///
+    /// This shows what B has that A lacks: the dependencies whose releases differ, the changes by
+    /// ticket, accepted ABI breaks, exported symbols, the sizes and Depends of the packages, and
+    /// the toolchain. Changes that only A has are listed separately.
+    ///
+    /// The output is limited to the newest 1,000 changes and 100 breaks, and to 500 added and 500
+    /// removed symbols for each library. The data comes from the journal, so pruned releases can be
+    /// compared too. If the journal lacks something, the rest is compared, with a warning.
     Diff(DiffArgs),
-    /// Find the first release that held a ticket, a commit or some words
+
+    /// Find the first release that contains a ticket, a commit or some words
+    ///
+    /// For each matching change, this shows the first release that contained it, and the channels
+    /// whose current release contains it. A revert is a change of its own, so a channel still
+    /// contains the commit that was reverted.
+    ///
+    /// The oldest 50 matches are listed. The exit status is 0 even if nothing matches.
     Find(FindArgs),
+
     /// Print a run's log
     Logs(LogsArgs),
-    /// End a run that has no verified packages yet, that waits, or that has failed
+
+    /// End an unfinished run
+    ///
+    /// A run can be cancelled if it has no verified packages yet, if it is waiting for a review or
+    /// for dependants, or if its last attempt has failed. This works in whichever process the run
+    /// is, and waits up to 5 minutes for the run to end. Other runs of the same `release --all`
+    /// continue.
     Cancel(RunArgs),
-    /// Build a run's plan again, and compare the packages
+
+    /// Build a run's plan again and compare the packages
+    ///
+    /// The build uses the commits, tags, time, baseline and config tables that the plan recorded,
+    /// with today's toolchain and flags. It covers all targets, and does not use the compile cache.
+    ///
+    /// If the packages differ, the new ones are kept, the changes to the toolchain are listed, and
+    /// the exit status is 1. Only the newest `apt.keep` runs of each outcome keep their plan, log
+    /// and packages.
     Reproduce(RunArgs),
-    /// Stop a project's automatic releases
+
+    /// Pause a project's automatic releases
+    ///
+    /// Neither the schedule, a push nor a dependency's release starts a release until you run
+    /// `debwright unpause`. The pause lasts across restarts of the daemon. `debwright release`
+    /// still works.
     Pause(ProjectArgs),
-    /// Let a project's automatic releases go on
+
+    /// Resume a project's automatic releases
+    ///
+    /// This ends a pause that `debwright pause` or a rollback has started. Releases resume with the
+    /// next scheduled run or push.
     Unpause(ProjectArgs),
-    /// Put a release into another channel
+
+    /// Publish an existing release in another channel
+    ///
+    /// The release must pass the ABI gate against that channel. Nothing is built: the channel lists
+    /// the same files. Promoting a release a second time changes nothing.
+    ///
+    /// When several releases are promoted together, each gets its own run, and none is promoted if
+    /// one fails its ABI gate. A release is left out, with a note, if the channel has a later
+    /// release or has withdrawn this one.
+    ///
+    /// A promotion waits for a running release of the project. If it is killed or fails, repeat the
+    /// command to finish it.
     Promote(PromoteArgs),
-    /// Withdraw a release from a channel, and pause automatic releases into it
+
+    /// Withdraw a release from a channel
+    ///
+    /// If the project releases into that channel, its automatic releases are paused until you run
+    /// `debwright unpause`. A withdrawn version can never return to the channel. Its files stay
+    /// downloadable for `apt.grace`. apt never downgrades by itself, so this prints the command
+    /// that downgrades a client.
+    ///
+    /// A rollback waits for a running release of the project. If it is killed or fails, repeat the
+    /// command to finish it.
     Rollback(RollbackArgs),
-    /// Look after the APT repository
+
+    /// Maintain the APT repository
+    ///
+    /// After a change, the repository is copied to the S3 bucket and `apt.after_publish` is run, if
+    /// these are configured. If that fails, the exit status is 1 although the change has been made.
+    /// Run `debwright repo sync` to try the copy again.
     #[command(subcommand)]
     Repo(RepoCommand),
+
     /// Test, list and retry notifications
     #[command(subcommand)]
     Notify(NotifyCommand),
 }
 
 impl Command {
+    /// Whether the command may start or end a run, and so produce notifications.
     pub fn sends_events(&self) -> bool {
         match self {
             Self::Release(args) => !args.dry_run,
-            // It may finish a promotion or a rollback.
+            // A sync may finish a promotion or a rollback.
             Self::Repo(RepoCommand::Sync) => true,
             other => matches!(other, Self::Cancel(_) | Self::Promote(_) | Self::Rollback(_)),
         }
     }
 
-    /// The files that it reads from the caller's side.
+    /// The caller's files that the command reads.
     pub fn input_files(&mut self) -> &mut [PathBuf] {
         match self {
             Self::Repo(RepoCommand::Add { files, .. }) => files,
@@ -66,7 +197,7 @@ impl Command {
         }
     }
 
-    /// The directory that it fills on the caller's side.
+    /// The caller's directory that the command writes to.
     pub fn output_directory(&mut self) -> Option<&mut PathBuf> {
         match self {
             Self::Build(args) => Some(&mut args.out),
@@ -77,211 +208,329 @@ impl Command {
 
 #[derive(clap::Args, Clone, Default, Serialize, Deserialize)]
 pub struct ReleaseArgs {
-    /// May be left out where the config has one project
+    /// The project; optional if the config has only one
     pub project: Option<String>,
-    /// Every project, each after those that it needs
+    /// Release every project, each after its dependencies
+    ///
+    /// This covers all projects that have a `source`. Projects that do not depend on each other run
+    /// in parallel, up to `parallel_builds`. A run that fails or is cancelled does not hold up the
+    /// others. --force, --dry-run and --accept-abi-break apply to every project.
     #[arg(long, conflicts_with_all = ["project", "build", "bump"])]
     pub all: bool,
-    /// Show the plan, and change nothing
+    /// Show the plan and the release notes, without pushing anything or recording a run
     #[arg(long)]
     pub dry_run: bool,
     /// Release even if nothing has changed
     #[arg(long)]
     pub force: bool,
-    /// Jump to this build number
+    /// Use this build number
+    ///
+    /// The number must be higher than every number that has been used. This does not imply --force.
     #[arg(long, value_name = "N")]
     pub build: Option<u64>,
-    /// Raise this part of the version too; `revision` keeps the build number
+    /// Raise this part of the version
+    ///
+    /// `major`, `minor` and `patch` raise that part of `version.base.macros`, reset the lower parts
+    /// and raise the build number. `revision` raises `version.revision_macro` and keeps the build
+    /// number. This does not imply --force.
     #[arg(long, value_name = "PART", ignore_case = true)]
     pub bump: Option<Level>,
-    /// Let the release through although it breaks the ABI, and record who said so
+    /// Publish the release even if it breaks the ABI, and record who accepted the break
+    ///
+    /// If the ABI gate has stopped a run, this accepts the breaks that the gate reported, and
+    /// finishes that run under the same number. Any further break stops the run again. Without an
+    /// earlier stop, this accepts every break that is found.
+    ///
+    /// If a type has changed under the same SONAME, the project's dependants are rebuilt from their
+    /// newest commits and published together with this release.
     #[arg(long)]
     pub accept_abi_break: bool,
-    /// The commit that an operator has confirmed. The plan fails if it would build another.
+    /// The commit that an operator has confirmed. Planning fails if it selects a different commit.
     #[arg(skip)]
     pub only_source: Option<String>,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct BuildArgs {
-    /// May be left out where the config has one project
+    /// The project; optional if the config has only one
     pub project: Option<String>,
     /// The directory for the packages, their manifest and the log
+    ///
+    /// Besides the packages, it gets `build.log`, `SHA256SUMS` and `manifest.json`. With
+    /// `distributions`, each target gets a subdirectory, such as `debian12-arm64`.
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
-    /// Only this target, such as debian12/arm64, or those of a distribution or an architecture
+    /// Build only this target, such as debian12/arm64
+    ///
+    /// The name of a distribution or of an architecture selects all of its targets.
     #[arg(long)]
     pub target: Option<String>,
-    /// In place of the branch: a commit, tag, branch or ref such as refs/pull/7/head. It is built as
-    /// unreviewed code, with no secret and no lasting cache
+    /// Build this commit, tag, branch or ref, such as refs/pull/7/head
+    ///
+    /// The code is treated as unreviewed. It always runs in the sandbox and without network access.
+    /// From `build.env` it gets only `PATH` and the values that are plain strings in the config, so
+    /// it sees no secrets. Its work directory and cache are deleted afterwards. It may only use
+    /// submodule URLs that the configured branch also uses.
     #[arg(long = "ref", value_name = "REF")]
-    pub revision: Option<debwright_git::Revision>,
+    pub revision: Option<Revision>,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct HistoryArgs {
-    /// Only this project's runs
+    /// List only this project's runs
     pub project: Option<String>,
-    /// How many to list
+    /// The number of runs to list
     #[arg(short = 'n', value_name = "N", default_value_t = 20)]
     pub limit: u32,
-    /// Only runs older than this one
+    /// List only the runs that are older than this run
     #[arg(long, value_name = "RUN")]
     pub before: Option<RunId>,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct DiffArgs {
-    /// A channel, or a release: its Debian version, its semver form or its build number
+    /// The release or channel to compare from
+    ///
+    /// A channel stands for its current release. Name a release by its Debian version (1.2.0+41-1),
+    /// its semver form (1.2.0+41) or its build number (41).
     #[arg(value_name = "A")]
     pub from: String,
-    /// The same for the newer one
+    /// The release or channel to compare to, in the same forms as A
     #[arg(value_name = "B")]
     pub to: String,
-    /// The project, where there are several
+    /// The project; optional if there is only one
     #[arg(long)]
     pub project: Option<String>,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct FindArgs {
-    /// A ticket, the start of a commit's id, or words of a summary
+    /// A ticket, the start of a commit ID, or words from a summary
+    ///
+    /// A ticket, in upper or lower case, finds the commits that name it anywhere in their message,
+    /// including merges. GPU-41 does not find GPU-412.
+    ///
+    /// Seven or more digits of a commit ID find that commit. Merges, bumps and unreleased commits
+    /// are looked up in git, as it was last fetched.
+    ///
+    /// Words find the changes whose summary and tickets contain all of them. A word of three or
+    /// more letters also matches as a prefix, so `alloc` finds `allocator`.
+    ///
+    /// The text may be up to 200 bytes long.
     #[arg(required = true)]
     pub text: Vec<String>,
-    /// Only in this project
+    /// Search only this project and its dependencies
+    ///
+    /// For a match in a dependency, the output also names the first release of this project that
+    /// was built against it.
     #[arg(long)]
     pub project: Option<String>,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct LogsArgs {
-    /// The run's number, as `history` lists it
+    /// The run's number, as listed by `debwright history`
     pub run: RunId,
-    /// Go on printing until the run ends
+    /// Keep printing new lines until the run ends
     #[arg(short, long)]
     pub follow: bool,
-    /// Only this attempt, as `show` lists them
+    /// Print only this attempt, as numbered by `debwright show`
     #[arg(long, value_name = "N", conflicts_with = "follow")]
     pub attempt: Option<u32>,
-    /// The log of this target's build and tests, such as debian12/arm64
+    /// Print the log of this target's build and tests, such as debian12/arm64
     #[arg(long)]
     pub target: Option<String>,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct RunArgs {
-    /// The run's number, as `history` lists it
+    /// The run's number, as listed by `debwright history`
     pub run: RunId,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct ProjectArgs {
-    /// May be left out where the config has one project
+    /// The project; optional if the config has only one
     pub project: Option<String>,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct PromoteArgs {
-    /// The release: its Debian version, its semver form or its build number
+    /// The release to promote
+    ///
+    /// Give its Debian version (1.2.0+41-1), its semver form (1.2.0+41) or its build number (41).
     #[arg(id = "release", value_name = "VERSION", required_unless_present = "all")]
     pub version: Option<String>,
-    /// The channel that is to offer it
+    /// The channel to publish the release in
+    ///
+    /// The channel is created if it does not exist. A new name is refused if it differs from an
+    /// existing name only in letter case.
     #[arg(long, value_name = "CHANNEL")]
     pub to: Channel,
-    /// The project, where there are several
+    /// The project; optional if there is only one
     #[arg(long)]
     pub project: Option<String>,
-    /// Take along the releases that it was built against
+    /// Also promote the releases that this release was built against
+    ///
+    /// If retention has removed such a release, the next higher release of that dependency is
+    /// promoted.
     #[arg(long)]
     pub with_needs: bool,
-    /// Each project's current release in the channel that --from names
+    /// Promote each project's current release in the channel given by --from
+    ///
+    /// This includes any older release whose SONAME the current releases still use. If the
+    /// destination has withdrawn a release, the releases that would not work without it are left
+    /// out too. Clients see all of the promoted releases or none.
     #[arg(long, requires = "from", conflicts_with_all = ["release", "project", "with_needs"])]
     pub all: bool,
-    /// With --all: the channel to take them from
+    /// The channel that --all promotes from
     #[arg(long, value_name = "CHANNEL", requires = "all", conflicts_with = "release")]
     pub from: Option<Channel>,
-    /// Promote it although it breaks the ABI of the channel's current release
+    /// Promote the release even if it breaks the ABI of the channel's current release
+    ///
+    /// This is not needed for a break that was accepted when the release was made.
     #[arg(long)]
     pub accept_abi_break: bool,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct RollbackArgs {
-    /// The release: its Debian version, its semver form or its build number [default: the newest]
+    /// The release to withdraw [default: the newest in the channel]
+    ///
+    /// Give its Debian version (1.2.0+41-1), its semver form (1.2.0+41) or its build number (41).
     #[arg(id = "release", value_name = "VERSION")]
     pub version: Option<String>,
-    /// The channel to withdraw from [default: the project's]
+    /// The channel to withdraw the release from [default: the project's channel]
     #[arg(long)]
     pub channel: Option<Channel>,
-    /// The project, where there are several
+    /// The project; optional if there is only one
     #[arg(long)]
     pub project: Option<String>,
-    /// Also withdraw the releases that would break without it
+    /// Also withdraw the dependants' releases that would break without this release
     #[arg(long)]
     pub with_dependants: bool,
-    /// Withdraw every release of the project, for example after removing it from the config
+    /// Withdraw every release of the project
+    ///
+    /// Use this to retire a project that you no longer build, for example after removing it from
+    /// the config.
     #[arg(long, conflicts_with = "release")]
     pub all_releases: bool,
 }
 
 #[derive(Subcommand, Serialize, Deserialize)]
 pub enum RepoCommand {
-    /// Publish .deb files that were made elsewhere
+    /// Publish .deb files that were built elsewhere
+    ///
+    /// Either all files are published or none. A package is refused if it is truncated or damaged,
+    /// has a relation that apt cannot parse, or would break the channel. Add packages that belong
+    /// together in one command.
+    ///
+    /// Each package joins the release of its source package, which then counts as a project for
+    /// retention, `promote` and `rollback`. A published name, version and architecture can never
+    /// get different contents. Adding the same file again changes nothing.
     Add {
+        /// The packages to publish
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
-        /// The channel [default: the one that all projects use, else nightly]
+        /// The channel to publish in [default: the channel that all projects use, or nightly]
         #[arg(long)]
         channel: Option<Channel>,
-        /// Into this distribution's repository
+        /// Publish in this distribution's repository
+        ///
+        /// A package is refused if its version names another distribution.
         #[arg(long, value_name = "NAME")]
         distribution: Option<DistributionName>,
     },
-    /// List what the channels offer
+
+    /// List the published releases
     List {
-        /// Only this channel
+        /// List only this channel
         #[arg(long)]
         channel: Option<Channel>,
-        /// Only this distribution
+        /// List only this distribution
         #[arg(long, value_name = "NAME")]
         distribution: Option<DistributionName>,
     },
-    /// Check the signatures, the indexes and every package
+
+    /// Verify the signatures, the indexes and every package
+    ///
+    /// This reads every byte of the repository's directory and of the S3 bucket, if there is one.
+    /// The exit status is 1 if there is a problem.
     Verify {
-        /// Check what this address has, instead of the directory and the bucket
+        /// Verify the repository at this URL, instead of the directory and the bucket
+        ///
+        /// Give the URL of the top directory, or of one distribution. A cache that serves an old
+        /// `InRelease` is reported as stale.
         url: Option<Address>,
-        /// Only this channel
+        /// Verify only this channel
         #[arg(long)]
         channel: Option<Channel>,
     },
-    /// Apply retention, and delete the files that no channel needs
+
+    /// Apply retention to all channels, and delete the files that no channel needs
+    ///
+    /// Use this after lowering `apt.keep`. It also removes files that a killed publication has left
+    /// behind.
     Prune {
         /// Also delete files that are still in their grace period
+        ///
+        /// A client that has run `apt update` and has not yet downloaded such a file will fail.
         #[arg(long)]
         now: bool,
     },
-    /// Print a .sources file for clients, with the public key in it
+
+    /// Print a .sources file for clients, with the public key embedded
+    ///
+    /// Save the output in /etc/apt/sources.list.d/ on the client. With --json, the output also
+    /// contains the key on its own.
     Key {
-        /// The channel [default: the one that all projects use, else nightly]
+        /// The channel that clients follow [default: the channel that all projects use, or nightly]
         #[arg(long)]
         channel: Option<Channel>,
-        /// For the clients of this distribution [default: the only one, if all projects have one]
+        /// The clients' distribution
+        ///
+        /// This is optional if all projects release into the same single distribution.
         #[arg(long, value_name = "NAME")]
         distribution: Option<DistributionName>,
     },
-    /// Sign every channel with the configured keys, or create an empty repository
+
+    /// Write and sign every channel again, or create an empty repository
+    ///
+    /// The channels are signed with the configured keys, so run this after adding, extending or
+    /// removing a key. It also rebuilds a missing `Packages` index.
     Sign {
-        /// Go on although the old key, the old name, a channel or a package file is lost
+        /// Continue even if the old key, the old name, a channel or a package file is lost
+        ///
+        /// This forgets channels that have vanished, removes releases whose files are gone, and
+        /// signs with the configured keys and `apt.name`. Each loss is reported. It also allows
+        /// `apt.after_publish` to overwrite a newer mirror.
         #[arg(long)]
         force: bool,
     },
-    /// Copy the repository to the bucket, putting back what is missing there, and run after_publish
+
+    /// Bring the S3 bucket up to date, and run `apt.after_publish`
+    ///
+    /// Files that the bucket has lost are uploaded again. A promotion or a rollback whose copy had
+    /// failed is finished.
     Sync,
-    /// Bring the repository back from a copy, which must be signed with our key
+
+    /// Restore the repository from a copy
+    ///
+    /// Install the signing key first: every channel must be signed with it, and every file must
+    /// match its signed hash. `apt.dir` must not contain another repository. No channel appears
+    /// until all are complete, and a second invocation continues where the first stopped.
+    ///
+    /// The history of runs and the roots are not part of a copy.
     Restore {
-        /// The copy's top: s3://, https://, http:// or file://
+        /// The URL of the copy: s3://, https://, http:// or file://
+        ///
+        /// Give the top directory, above the directories of any distributions. An s3:// URL uses
+        /// the credentials in `apt.s3`.
         url: Address,
-        /// Also look for this channel, in a copy that has no list of them
+        /// Also restore this channel (repeatable)
+        ///
+        /// The channels in the config and in the copy's `debwright-channels.txt` are found
+        /// automatically.
         #[arg(long)]
         channel: Vec<Channel>,
     },
@@ -289,17 +538,25 @@ pub enum RepoCommand {
 
 #[derive(Subcommand, Serialize, Deserialize)]
 pub enum NotifyCommand {
-    /// Send a test message now, and say whether it arrived
+    /// Send a test message, and report whether it arrived
+    ///
+    /// The message bypasses the queue and is not retried. The exit status is 1 if a message did not
+    /// arrive.
     Test {
         /// The endpoint's name [default: all endpoints]
         endpoint: Option<String>,
     },
-    /// Show the newest deliveries, and all that wait or were lately given up
+
+    /// List the newest deliveries, and all that are waiting or were recently given up
     List {
-        /// How many of the newest to show
+        /// The number of newest deliveries to list
         #[arg(short = 'n', long, default_value_t = 20, value_name = "N")]
         limit: u32,
     },
-    /// Try every waiting delivery now
+
+    /// Retry every waiting delivery now
+    ///
+    /// If a server has asked for a pause, this waits only if the pause is at most 10 seconds. The
+    /// exit status is 1 if a delivery was given up or is still waiting.
     Flush,
 }

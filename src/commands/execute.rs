@@ -1,4 +1,4 @@
-//! From a command to its answer.
+//! Runs a command and returns its answer.
 
 use anyhow::Result;
 use debwright_base::lock::Lock;
@@ -28,6 +28,7 @@ use super::command::{
 };
 use super::{check, logs, repo};
 
+/// Runs the command in this process, which is either the CLI or the daemon.
 pub fn execute(command: Command, session: Session) -> Result<Answer> {
     let config = session.config;
     let journal = || Journal::open(&config.state);
@@ -36,12 +37,13 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
         Command::Release(args) => make_release(args, session)?,
         Command::Build(args) => {
             let project = config.project(args.project.as_deref())?;
+            let out = std::path::absolute(&args.out)?;
             Answer::Built(local::build(
                 session,
                 project,
                 args.target.as_deref(),
                 args.revision,
-                &std::path::absolute(&args.out)?,
+                &out,
             )?)
         }
         Command::Reproduce(args) => Answer::Reproduced(local::reproduce(session, args.run)?),
@@ -59,7 +61,8 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
         },
         Command::History(HistoryArgs { project, limit, before }) => {
             let project = project.map(|name| config.project(Some(&name))).transpose()?;
-            Answer::History(History::read(&journal()?, project.map(|it| &it.name), before, limit)?)
+            let name = project.map(|project| &project.name);
+            Answer::History(History::read(&journal()?, name, before, limit)?)
         }
         Command::Show(args) => Answer::Shown(RunDetail::read(&journal()?, args.run)?),
         Command::Diff(DiffArgs { from, to, project }) => {
@@ -68,7 +71,10 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
         Command::Find(FindArgs { text, project }) => {
             Answer::Found(Found::read(config, &journal()?, project.as_deref(), &text.join(" "))?)
         }
-        Command::Logs(args) => logs::send(args, session).map(|()| Answer::Logged)?,
+        Command::Logs(args) => {
+            logs::send(args, session)?;
+            Answer::Logged
+        }
         Command::Repo(command) => {
             let (done, sync_failure) = repo::run(command, session)?;
             Answer::Repo { done, sync_failure }
@@ -80,10 +86,11 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
             Answer::Flushed(notify::flush(config, session.stop)?)
         }
         Command::Notify(NotifyCommand::List { limit }) => {
-            Answer::Deliveries(match config.state.journal().try_exists() {
-                Ok(false) => Vec::new(),
-                _ => journal()?.recent_deliveries(limit)?,
-            })
+            // Opening a missing journal would create it.
+            let has_no_journal = matches!(config.state.journal().try_exists(), Ok(false));
+            let deliveries =
+                if has_no_journal { Vec::new() } else { journal()?.recent_deliveries(limit)? };
+            Answer::Deliveries(deliveries)
         }
     })
 }
@@ -103,6 +110,7 @@ fn make_release(args: ReleaseArgs, session: Session) -> Result<Answer> {
         };
         return Ok(Answer::Several { runs, subject: None });
     }
+
     let project = session.config.project(args.project.as_deref())?;
     let (report, notes) = if args.dry_run {
         local::dry_run(session, project, options)?
@@ -118,7 +126,7 @@ fn make_release(args: ReleaseArgs, session: Session) -> Result<Answer> {
 
 fn promote(args: PromoteArgs, session: Session) -> Result<Answer> {
     let PromoteArgs { version, to, project, with_needs, from, accept_abi_break, .. } = args;
-    let named = || {
+    let named_release = || {
         promotion::pick_subject(
             session.config,
             project.as_deref(),
@@ -127,9 +135,10 @@ fn promote(args: PromoteArgs, session: Session) -> Result<Answer> {
     };
     let selection = match from {
         Some(from) => Selection::All(from),
-        None if with_needs => Selection::WithNeeds(named()?),
-        None => Selection::Release(named()?),
+        None if with_needs => Selection::WithNeeds(named_release()?),
+        None => Selection::Release(named_release()?),
     };
+
     let request = PromotionRequest { selection, to, accept_abi_break };
     let runs = promotion::promote(session, &request, None)?;
     Ok(match (request.selection, runs.last().cloned()) {
@@ -141,15 +150,16 @@ fn promote(args: PromoteArgs, session: Session) -> Result<Answer> {
 
 fn roll_back(args: RollbackArgs, session: Session) -> Result<Answer> {
     let RollbackArgs { version, channel, project, with_dependants, all_releases } = args;
-    let named =
+    let base_request =
         rollback::pick_subject(session, project.as_deref(), version.as_deref(), channel.as_ref())?;
-    let request = RollbackRequest { with_dependants, all_releases, ..named };
+    let request = RollbackRequest { with_dependants, all_releases, ..base_request };
     Ok(Answer::RolledBack {
         done: rollback::rollback(session, &request, None)?,
         grace: session.config.apt.grace.0,
     })
 }
 
+/// Pauses the project for the given reason, or unpauses it if the reason is `None`.
 fn set_paused(args: ProjectArgs, reason: Option<String>, config: &Config) -> Result<Answer> {
     let project = config.project(args.project.as_deref())?.name.clone();
     Journal::open(&config.state)?.set_paused(&project, reason.as_deref())?;

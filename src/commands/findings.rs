@@ -1,60 +1,78 @@
-//! The rows that `check` collects.
+//! Collects the results of `check`.
 
 use anyhow::Result;
 use debwright_base::error::Diagnostic;
 use debwright_git::Outlook;
 use debwright_model::{Check, CheckStatus};
 
+/// The checks so far, in the order in which they are shown.
 #[derive(Default)]
-pub struct Findings(pub Vec<Check>);
+pub struct Findings {
+    pub checks: Vec<Check>,
+}
 
 impl Findings {
     pub fn add(&mut self, name: &str, status: CheckStatus, detail: impl Into<Diagnostic>) {
         self.push(Check::new(name, status, detail));
     }
 
+    /// Adds a check, unless it is a failure whose text has already been reported.
     pub fn push(&mut self, check: Check) {
-        if check.status != CheckStatus::Failed || !self.0.iter().any(|it| it.detail == check.detail)
-        {
-            self.0.push(check);
+        let is_repeated_failure = check.status == CheckStatus::Failed
+            && self.checks.iter().any(|earlier| earlier.detail == check.detail);
+        if !is_repeated_failure {
+            self.checks.push(check);
         }
     }
 
-    pub fn result<T>(&mut self, name: &str, result: Result<(T, String)>) -> Option<T> {
-        match &result {
-            Ok((_, detail)) => self.add(name, CheckStatus::Passed, detail.clone()),
-            Err(error) => self.add(name, CheckStatus::Failed, Diagnostic::of(error)),
-        }
-        result.ok().map(|(value, _)| value)
+    /// Adds a failed check for the error.
+    pub fn add_error(&mut self, name: &str, error: &anyhow::Error) {
+        self.add(name, CheckStatus::Failed, Diagnostic::of(error));
     }
 
-    /// The text names what is to be pushed.
-    pub fn outlook(&mut self, name: &str, result: Result<(Outlook, String)>) {
-        let (status, detail) = match result {
-            Ok((Outlook::Accepted, what)) => {
-                (CheckStatus::Passed, format!("the repository has no hook or rule against {what}"))
+    /// Adds a check that has passed with the given detail, or has failed with the error.
+    pub fn add_result(&mut self, name: &str, result: Result<String>) {
+        match result {
+            Ok(detail) => self.add(name, CheckStatus::Passed, detail),
+            Err(error) => self.add_error(name, &error),
+        }
+    }
+
+    /// Adds the result of a trial push. The string describes what a release would push.
+    pub fn add_outlook(&mut self, name: &str, result: Result<(Outlook, String)>) {
+        match result {
+            Ok((Outlook::Accepted, pushed)) => {
+                let detail = format!("the repository has no hook or rule against {pushed}");
+                self.add(name, CheckStatus::Passed, detail);
             }
-            Ok((Outlook::Unknown, what)) => (
-                CheckStatus::Skipped,
-                format!(
-                    "only a real push shows whether the server's protection and hooks allow {what}"
-                ),
-            ),
-            Err(error) => return self.add(name, CheckStatus::Failed, Diagnostic::of(&error)),
-        };
-        self.add(name, status, detail);
+            Ok((Outlook::Unknown, pushed)) => {
+                let detail = format!(
+                    "only a real push shows whether the server's protection and hooks allow \
+                     {pushed}"
+                );
+                self.add(name, CheckStatus::Skipped, detail);
+            }
+            Err(error) => self.add_error(name, &error),
+        }
     }
 
-    pub fn list(
+    /// Adds a check with the same name and status for each problem.
+    pub fn add_problems(
         &mut self,
         name: &str,
         status: CheckStatus,
-        problems: Vec<impl Into<Diagnostic>>,
-        all_well: &str,
+        problems: impl IntoIterator<Item = impl Into<Diagnostic>>,
     ) {
-        if problems.is_empty() && !all_well.is_empty() {
-            self.add(name, CheckStatus::Passed, all_well.to_owned());
+        for problem in problems {
+            self.add(name, status, problem);
         }
-        problems.into_iter().for_each(|problem| self.add(name, status, problem));
+    }
+
+    pub fn has_passed(&self, name: &str) -> bool {
+        self.checks.iter().any(|check| check.name == name && check.status == CheckStatus::Passed)
+    }
+
+    pub fn has_failure(&self) -> bool {
+        self.checks.iter().any(|check| check.status == CheckStatus::Failed)
     }
 }

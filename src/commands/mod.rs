@@ -1,5 +1,17 @@
-//! Each command that uses the state directory, once: what it is given, what it does, and what it
-//! answers. The command line runs them here or sends them to the daemon, and renders the answer.
+//! The commands that use the state directory, defined once for the CLI and the daemon.
+//!
+//! A [`Command`] is plain data. clap parses it from the command line, and serde can send it through
+//! the daemon's socket ([`protocol`]). [`execute()`] runs the command in either process and returns
+//! an [`Answer`], which is data too. Nothing here prints: `cli::render` turns an answer into text
+//! or JSON. Most commands only call the engine. The larger ones have their own files: `check` (with
+//! `findings` and `unit`), `logs` and `repo`.
+//!
+//! The other files serve operators who act through HTTP. An [`action::Action`] is what an operator
+//! requests. [`preparing`] and `preparing_moves` compute its plan, [`preview`] adds the details for
+//! the confirmation page, and [`acting`] records the action and carries it out.
+//!
+//! To add a command, add a variant to [`Command`] and to [`Answer`]. The compiler then points out
+//! the missing arms in `execute` and in `cli::render`.
 
 pub mod acting;
 pub mod action;
@@ -17,7 +29,7 @@ mod repo;
 mod unit;
 
 pub use answer::Answer;
-pub use check::{Checked, Finding};
+pub use check::{CheckReport, Finding};
 pub use command::Command;
 pub use execute::execute;
 pub use repo::RepoAnswer;

@@ -1,7 +1,9 @@
-//! Works out what an action will do, if it fits how things stand. The same plan is shown, confirmed
-//! by its digest, and carried out.
+//! Checks that an action fits the current state, and computes its plan.
+//!
+//! The same plan is shown to the operator, confirmed by its digest, and carried out.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use anyhow::{Result, bail, ensure};
 use debwright_base::error::Diagnostic;
@@ -19,6 +21,7 @@ use debwright_model::{
     Channel, Check, CheckStatus, Kind, Outcome, ProjectName, ReleaseId, Run, RunId, Step, TargetRun,
 };
 use debwright_repository::Repositories;
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::action::{Action, Prepared, Request, Work};
@@ -26,9 +29,11 @@ use super::command::{Command, ProjectArgs, ReleaseArgs, RunArgs};
 use super::preparing_moves;
 
 impl Action {
-    /// Changes nothing, and asks no git remote. A promotion or a rollback may run tests.
+    /// Computes the action's plan, without changing anything or contacting a git remote.
+    ///
+    /// Planning a promotion or a rollback may run tests.
     pub fn prepare(&self, session: Session, journal: &Journal) -> Result<Prepared> {
-        let now = Now { session, config: session.config, journal };
+        let preparer = Preparer { session, config: session.config, journal };
         let pick = |project: &ProjectName, version: &str| {
             let version = releases::pick(session.config, journal, project, version)?;
             anyhow::Ok(ReleaseId { project: project.clone(), version })
@@ -38,11 +43,14 @@ impl Action {
                 PromotionRequest { selection, to: to.clone(), accept_abi_break: *accept_abi_break };
             preparing_moves::promotion(session, journal, request, self)
         };
+
         let mut prepared = match self {
-            Self::Release { project, force, after, .. } => now.release(project, *force, *after),
-            Self::Cancel { run } => now.cancel(*run),
-            Self::Pause { project } => now.pause(project),
-            Self::Unpause { project } => now.unpause(project),
+            Self::Release { project, force, after, .. } => {
+                preparer.release(project, *force, *after)
+            }
+            Self::Cancel { run } => preparer.cancel(*run),
+            Self::Pause { project } => preparer.pause(project),
+            Self::Unpause { project } => preparer.unpause(project),
             Self::Promote { project, version, to, with_needs, accept_abi_break } => {
                 let select = if *with_needs { Selection::WithNeeds } else { Selection::Release };
                 promote(select(pick(project, version)?), to, accept_abi_break)
@@ -58,9 +66,13 @@ impl Action {
                 };
                 preparing_moves::rollback(session, journal, request)
             }
-            Self::AcceptAbiBreak { run, findings, .. } => now.accept(*run, findings.as_deref()),
+            Self::AcceptAbiBreak { run, findings, .. } => {
+                preparer.accept(*run, findings.as_deref())
+            }
         }?;
-        // The sentences name every release that moves, and every state that the result depends on.
+
+        // A digest of the text is enough to identify the plan. The sentences name every release
+        // that is promoted or withdrawn, and all state that the result depends on.
         prepared.request.digest =
             Some(digest_of([&prepared.title].into_iter().chain(&prepared.will)));
         if let Some(source) = self.source().or(prepared.request.action.source()).map(str::to_owned)
@@ -72,49 +84,56 @@ impl Action {
 }
 
 fn digest_of<'a>(lines: impl IntoIterator<Item = &'a String>) -> String {
-    let lines: Vec<_> = lines.into_iter().map(String::as_str).collect();
-    hex::encode(&Sha256::digest(lines.join("\n"))[..16])
+    hex::encode(&Sha256::digest(lines.into_iter().join("\n"))[..16])
 }
 
-/// Whether accepting a break is all that this run needs, and would apply to its findings.
+/// Whether only the ABI gate has stopped this run, and an acceptance would apply to its findings.
 pub fn can_be_accepted(journal: &Journal, run: &Run) -> Result<bool> {
-    let is_the_gate = |check: &Check| gates::find(&check.name).is_some_and(Gate::is_abi);
-    let is_only_that = |target: &TargetRun| {
+    let is_abi_check = |check: &Check| gates::find(&check.name).is_some_and(Gate::is_abi);
+    let has_only_abi_failures = |target: &TargetRun| {
         let checks = target.findings.checks.iter();
         let mut failed = checks.filter(|check| check.status == CheckStatus::Failed).peekable();
-        failed.peek().is_some() && failed.all(is_the_gate)
+        failed.peek().is_some() && failed.all(is_abi_check)
     };
     let mut stopped = run.targets.iter().filter(|target| target.error.is_some()).peekable();
-    let is_stopped = run.error().is_some() && stopped.peek().is_some() && stopped.all(is_only_that);
-    let last = || journal.last_stop(&run.project, run.kind, &run.channel);
-    Ok(is_stopped && last()?.is_some_and(|last| last.id == run.id))
+    let is_stopped_by_abi_gate =
+        run.error().is_some() && stopped.peek().is_some() && stopped.all(has_only_abi_failures);
+    if !is_stopped_by_abi_gate {
+        return Ok(false);
+    }
+
+    // An acceptance only applies to the most recent stop.
+    let last_stop = journal.last_stop(&run.project, run.kind, &run.channel)?;
+    Ok(last_stop.is_some_and(|last| last.id == run.id))
 }
 
+/// Whether some process has the project's lock, which usually means that a run is in progress.
 pub fn is_busy(config: &Config, project: &ProjectName) -> bool {
     Lock::is_held(&config.state.project_lock(project))
 }
 
-fn list(names: impl IntoIterator<Item = impl ToString>) -> String {
-    names.into_iter().map(|name| name.to_string()).collect::<Vec<_>>().join(", ")
+fn comma_separated(names: impl IntoIterator<Item = impl Display>) -> String {
+    names.into_iter().join(", ")
 }
 
-struct Now<'a> {
+/// Prepares actions against the current config and journal.
+struct Preparer<'a> {
     session: Session<'a>,
     config: &'a Config,
     journal: &'a Journal,
 }
 
-impl Now<'_> {
+impl Preparer<'_> {
     fn release(&self, name: &ProjectName, force: bool, after: Option<RunId>) -> Result<Prepared> {
         let project = self.config.project(Some(name.as_str()))?;
         project.check_releasable(NumberRequest::default())?;
         let last = self.journal.last_numbered(name)?.and_then(|report| report.run).unwrap_or(0);
         ensure!(
             after.is_none_or(|after| after == last),
-            Diagnostic::conflict(format!(
-                "run {last} has taken a number since this was shown; look again"
-            ))
+            Diagnostic::conflict(format!("run {last} has used a build number since the preview"))
+                .hint("review the new plan")
         );
+
         let mut will = Vec::new();
         if is_busy(self.config, name) {
             will.push(format!("It waits until the run of {name} that is under way has ended."));
@@ -129,10 +148,16 @@ impl Now<'_> {
             && can_be_accepted(self.journal, &open)?
         {
             let id = open.id.unwrap_or_default();
-            will.push(format!("The ABI gate has stopped run {id}, and stops this too unless that change is undone."));
+            will.push(format!(
+                "The ABI gate has stopped run {id}, and stops this too unless that change is \
+                 undone."
+            ));
         }
-        will.extend(self.withdrawn_commits(name)?);
-        will.extend(self.surroundings(name, &BTreeSet::new())?);
+        if let Some(warning) = self.withdrawal_warning(name)? {
+            will.push(warning);
+        }
+        will.extend(self.side_effects(name, &BTreeSet::new())?);
+
         let action =
             Action::Release { project: name.clone(), force, after: Some(last), source: None };
         Ok(Prepared {
@@ -148,8 +173,10 @@ impl Now<'_> {
         })
     }
 
-    /// What else a release of the project depends on or causes, apart from the `rebuilt` dependants.
-    fn surroundings(
+    /// Describes the other things that a release of the project depends on or causes.
+    ///
+    /// The dependants in `rebuilt` are left out, because the caller describes them.
+    fn side_effects(
         &self,
         name: &ProjectName,
         rebuilt: &BTreeSet<ProjectName>,
@@ -159,47 +186,59 @@ impl Now<'_> {
         if let Some(current) = releases::current(self.config, name)?.get(&project.channel) {
             will.push(format!("Clients of {} upgrade from {current}.", project.channel));
         }
-        let needs = dependencies::current(self.config, project)?;
-        if !needs.is_empty() {
-            will.push(format!("It is built against {}.", list(needs)));
+        let built_against = dependencies::current(self.config, project)?;
+        if !built_against.is_empty() {
+            will.push(format!("It is built against {}.", comma_separated(built_against)));
         }
-        if let Some(why) = self.journal.paused(name)? {
+        if let Some(reason) = self.journal.paused(name)? {
             will.push(format!(
-                "Automatic releases are {why}. This release goes ahead anyway, and the pause stays."
+                "Automatic releases are {reason}. This release goes ahead anyway, and the pause \
+                 stays."
             ));
         }
-        let above = self.config.stack.dependants_of(name).filter(|other| !rebuilt.contains(*other));
-        let above: Vec<_> =
-            above.filter(|other| self.config.releases_into(other, &project.channel)).collect();
-        let (mut following, mut paused) = (Vec::new(), Vec::new());
-        for other in above {
-            let is_paused = self.journal.paused(other)?.is_some();
-            if is_paused { &mut paused } else { &mut following }.push(other);
+
+        let mut following = Vec::new();
+        let mut paused = Vec::new();
+        for dependant in self.config.stack.dependants_of(name) {
+            if rebuilt.contains(dependant)
+                || !self.config.releases_into(dependant, &project.channel)
+            {
+                continue;
+            }
+            if self.journal.paused(dependant)?.is_some() {
+                paused.push(dependant);
+            } else {
+                following.push(dependant);
+            }
         }
         if !following.is_empty() {
-            will.push(format!("Then these dependants are released too: {}.", list(following)));
+            will.push(format!(
+                "Then these dependants are released too: {}.",
+                comma_separated(following)
+            ));
         }
         if !paused.is_empty() {
             will.push(format!(
                 "These dependants are paused, and are not rebuilt: {}.",
-                list(paused)
+                comma_separated(paused)
             ));
         }
         Ok(will)
     }
 
-    /// A warning if the project's own channel has withdrawn its last release.
-    fn withdrawn_commits(&self, name: &ProjectName) -> Result<Option<String>> {
+    /// Returns a warning if the project's last release was withdrawn from its own channel.
+    fn withdrawal_warning(&self, name: &ProjectName) -> Result<Option<String>> {
         let channel = &self.config.project(Some(name.as_str()))?.channel;
         let listing = Repositories::new(self.config).listing(channel)?;
         Ok(listing.withdrawn_above_current(name).max().map(|version| {
             format!(
-                "{name} {version} was withdrawn from {channel}. Unless its commits have been reverted, the next release contains them again."
+                "{name} {version} was withdrawn from {channel}. Unless its commits have been \
+                 reverted, the next release contains them again."
             )
         }))
     }
 
-    fn run(&self, id: RunId) -> Result<Run> {
+    fn load_run(&self, id: RunId) -> Result<Run> {
         self.journal
             .run(id)?
             .ok_or_else(|| Diagnostic::not_found(format!("there is no run {id}")))?;
@@ -207,19 +246,23 @@ impl Now<'_> {
     }
 
     fn cancel(&self, id: RunId) -> Result<Prepared> {
-        let run = self.run(id)?;
-        if let Some(why) = cancel::why_not_cancel(self.config, self.journal, &run)? {
-            bail!(Diagnostic::conflict(why));
+        let run = self.load_run(id)?;
+        if let Some(reason) = cancel::why_not_cancel(self.config, self.journal, &run)? {
+            bail!(Diagnostic::conflict(reason));
         }
+
         let mut will = vec![format!("It ends run {id}, which then cannot be resumed.")];
-        if let (Kind::Release, Some(version)) = (run.kind, &run.subject.version) {
+        if run.kind == Kind::Release
+            && let Some(version) = &run.subject.version
+        {
             if self.journal.reached(id)? >= Some(Step::Bump) {
                 will.push(format!(
                     "The version {version} stays unused. The next release takes a higher number."
                 ));
             }
             will.push(format!(
-                "The next scheduled run or push builds its commits again. To prevent that, pause {}.",
+                "The next scheduled run or push builds its commits again. To prevent that, pause \
+                 {}.",
                 run.project
             ));
         }
@@ -236,8 +279,14 @@ impl Now<'_> {
         let others: Vec<_> =
             others.iter().filter(|other| other.resumable).map(|other| &other.project).collect();
         if !others.is_empty() {
-            will.push(format!("This {} is one change with that of {}, which ends too unless the channel has already changed.", run.kind.noun(), list(others)));
+            will.push(format!(
+                "This {} is one change with that of {}, which ends too unless the channel has \
+                 already changed.",
+                run.kind.noun(),
+                comma_separated(others)
+            ));
         }
+
         Ok(Prepared {
             request: Request { action: Action::Cancel { run: id }, digest: None },
             title: format!("Cancel run {id} of {}", run.project),
@@ -249,29 +298,40 @@ impl Now<'_> {
 
     fn pause(&self, name: &ProjectName) -> Result<Prepared> {
         let mut will = vec![
-            "Nothing is released automatically: not on schedule, after a push, or after a dependency's release. A run that has begun continues."
+            "Nothing is released automatically: not on schedule, after a push, or after a \
+             dependency's release. A run that has begun continues."
                 .to_owned(),
         ];
-        will.extend(self.journal.paused(name)?.map(|why| format!("It is already {why}.")));
-        self.switch(name, "Pause", Action::Pause { project: name.clone() }, Command::Pause, will)
+        if let Some(reason) = self.journal.paused(name)? {
+            will.push(format!("It is already {reason}."));
+        }
+        self.pause_or_unpause(
+            name,
+            "Pause",
+            Action::Pause { project: name.clone() },
+            Command::Pause,
+            will,
+        )
     }
 
     fn unpause(&self, name: &ProjectName) -> Result<Prepared> {
         let mut will = match self.journal.paused(name)? {
-            Some(why) => vec![
-                format!("At present, {name} is {why}."),
+            Some(reason) => vec![
+                format!("At present, {name} is {reason}."),
                 "Automatic releases resume with the next scheduled run or push.".to_owned(),
             ],
             None => vec!["It is not paused, so nothing changes.".to_owned()],
         };
-        will.extend(self.withdrawn_commits(name)?);
+        if let Some(warning) = self.withdrawal_warning(name)? {
+            will.push(warning);
+        }
         let stack = &self.config.stack;
         for other in stack.dependencies_of(name).chain(stack.dependants_of(name)) {
             if self.journal.paused(other)?.is_some() {
                 will.push(format!("{other} stays paused."));
             }
         }
-        self.switch(
+        self.pause_or_unpause(
             name,
             "Unpause",
             Action::Unpause { project: name.clone() },
@@ -280,7 +340,8 @@ impl Now<'_> {
         )
     }
 
-    fn switch(
+    /// Assembles the plan of a pause or an unpause.
+    fn pause_or_unpause(
         &self,
         name: &ProjectName,
         verb: &str,
@@ -297,21 +358,24 @@ impl Now<'_> {
         })
     }
 
+    /// Prepares the acceptance of a run's ABI breaks. `shown` is the digest of the breaks that the
+    /// operator saw.
     fn accept(&self, id: RunId, shown: Option<&str>) -> Result<Prepared> {
-        let run = self.run(id)?;
+        let run = self.load_run(id)?;
         ensure!(
             can_be_accepted(self.journal, &run)?,
             Diagnostic::conflict(format!(
-                "run {id} has no break to accept: it has none, a later run has taken its place, or more than the ABI gate holds it up"
+                "run {id} has no break to accept: it found none, a later run has superseded it, \
+                 or another gate has failed too"
             ))
         );
         let findings = digest_of(&run.breaks());
         ensure!(
             shown.is_none_or(|shown| shown == findings),
-            Diagnostic::conflict(format!(
-                "run {id} has found other breaks since these were shown; look again"
-            ))
+            Diagnostic::conflict(format!("run {id} has found other breaks since the preview"))
+                .hint("review the new breaks")
         );
+
         let source = run.subject.source_commit.clone();
         let action = Action::AcceptAbiBreak { run: id, findings: Some(findings), source };
         let prepared = if run.kind == Kind::Promote {
@@ -333,37 +397,45 @@ impl Now<'_> {
         }
         let mut will = vec![
             format!(
-                "It publishes the release in {} despite the breaks that run {} has found. Any other break stops it again.",
+                "It publishes the release in {} despite the breaks that run {} has found. Any \
+                 other break stops it again.",
                 run.channel,
                 run.id.unwrap_or_default()
             ),
-            preparing_moves::RISK.to_owned(),
+            preparing_moves::ABI_BREAK_RISK.to_owned(),
         ];
+
         let rebuilt = abi_breaks::projects_to_rebuild(self.session, self.journal, run)?;
         if !rebuilt.is_empty() {
             will.push(format!(
-                "These projects were compiled with the old types: {}. They are released again from their newest commits, and all are published together. Until each has passed, the channel stays as it is.",
-                list(&rebuilt)
+                "These projects were compiled with the old types: {}. They are released again \
+                 from their newest commits, and all are published together. Until each has \
+                 passed, the channel stays as it is.",
+                comma_separated(&rebuilt)
             ));
             for project in &rebuilt {
-                if let Some(why) = self.journal.paused(project)? {
-                    will.push(format!("{project} is {why}, so you have to release it yourself."));
+                if let Some(reason) = self.journal.paused(project)? {
+                    will.push(format!(
+                        "{project} is {reason}, so you have to release it yourself."
+                    ));
                 }
             }
         }
-        will.extend(self.surroundings(&run.project, &rebuilt)?);
+        will.extend(self.side_effects(&run.project, &rebuilt)?);
         Ok(Prepared { will, ..prepared })
     }
 
-    /// The whole promotion that this run was a part of.
+    /// A request to repeat the entire promotion that this run was part of, accepting its breaks.
     fn repeat_of(&self, run: &Run) -> Result<PromotionRequest> {
         let mut reports = self.journal.moved_with(run)?;
         reports.push(self.journal.report(run.clone())?);
         reports.sort_by_key(|report| report.run);
-        let releases = reports.into_iter().filter_map(|report| {
-            Some(ReleaseId { project: report.project, version: report.version? })
-        });
-        let releases = releases.collect();
+        let releases = reports
+            .into_iter()
+            .filter_map(|report| {
+                Some(ReleaseId { project: report.project, version: report.version? })
+            })
+            .collect();
         let selection = Selection::Repeat { releases, command: requests::command_of(run) };
         Ok(PromotionRequest { selection, to: run.channel.clone(), accept_abi_break: true })
     }

@@ -1,4 +1,4 @@
-//! Puts the plan of a promotion or a rollback into sentences.
+//! Plans a promotion or a rollback for an operator, and describes the plan in sentences.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,19 +11,22 @@ use debwright_engine::channels::rollback_plan;
 use debwright_engine::journal::Journal;
 use debwright_engine::session::Session;
 use debwright_model::version::Version;
-use debwright_model::{Channel, Outcome, ProjectName, ReleaseId};
+use debwright_model::{Channel, Outcome, ProjectName};
 use debwright_repository::Repositories;
+use itertools::Itertools;
 
 use super::action::{Action, Prepared, Request, Work};
 
-pub const RISK: &str = "Programs that were linked to the earlier release may break. Your name goes on record with the break.";
+/// The warning that an operator sees before accepting an ABI break.
+pub const ABI_BREAK_RISK: &str = "Programs that were linked to the earlier release may break. \
+    Your name goes on record with the break.";
 
-/// `asked` is the action that the request has come from.
+/// Prepares a promotion. `original` is the action that the request was made from.
 pub fn promotion(
     session: Session,
     journal: &Journal,
     request: PromotionRequest,
-    asked: &Action,
+    original: &Action,
 ) -> Result<Prepared> {
     let to = &request.to;
     let promotion = Promotion { session, journal, request: &request };
@@ -49,9 +52,13 @@ pub fn promotion(
         let Some(ConfirmedOperation { release, previous_version }) = planned.shown() else {
             continue;
         };
+        if !planned.is_due {
+            if !matches!(request.selection, Selection::All(_)) {
+                will.push(format!("{to} already offers {release}."));
+            }
+            continue;
+        }
         match previous_version {
-            _ if !planned.is_due && matches!(request.selection, Selection::All(_)) => {}
-            _ if !planned.is_due => will.push(format!("{to} already offers {release}.")),
             Some(old) => {
                 will.push(format!("It promotes {release}. Clients of {to} upgrade from {old}."));
             }
@@ -65,17 +72,22 @@ pub fn promotion(
     match plan.due().count() {
         0 => will.push(format!("Nothing changes in {to}.")),
         1 => will.push("The files are the very same, and nothing is built.".to_owned()),
-        _ => will.push("The files are the very same, and nothing is built. The releases enter the channel at the same moment.".to_owned()),
+        _ => will.push(
+            "The files are the very same, and nothing is built. The releases enter the channel \
+             at the same moment."
+                .to_owned(),
+        ),
     }
     if request.accept_abi_break {
-        will.push(format!("It lets the ABI breaks below through. {RISK}"));
+        will.push(format!("It lets the ABI breaks below through. {ABI_BREAK_RISK}"));
     }
+
     let title = match &request.selection {
         Selection::All(from) => format!("Promote everything from {from} to {to}"),
         _ if plan.due().count() > 1 => format!("Promote {subject} to {to}, with its dependencies"),
         _ => format!("Promote {subject} to {to}"),
     };
-    let action = Action::promotion(&request).unwrap_or_else(|| asked.clone());
+    let action = Action::promotion(&request).unwrap_or_else(|| original.clone());
     let project = subject.project.clone();
     Ok(Prepared {
         request: Request { action, digest: None },
@@ -86,35 +98,37 @@ pub fn promotion(
     })
 }
 
+/// Prepares a rollback. Fails unless the release is published in the channel.
 pub fn rollback(session: Session, journal: &Journal, request: RollbackRequest) -> Result<Prepared> {
     let RollbackRequest { release, channel, .. } = &request;
     let repositories = Repositories::new(session.config);
     if !repositories.channel_names()?.contains(channel) {
         bail!(Diagnostic::not_found(format!("there is no channel {channel}")));
     }
-    let is_offered = repositories
-        .listing(channel)?
-        .publications
-        .iter()
-        .any(|publication| publication.id() == *release);
-    ensure!(is_offered, Diagnostic::conflict(format!("{channel} does not offer {release}")));
+    let listing = repositories.listing(channel)?;
+    let is_published = listing.publications.iter().any(|publication| publication.id() == *release);
+    ensure!(is_published, Diagnostic::conflict(format!("{channel} does not offer {release}")));
     let plan = rollback_plan::plan(session, &request)?;
 
-    let mut by_project = BTreeMap::<_, (BTreeSet<_>, _)>::new();
-    for ConfirmedOperation { release: ReleaseId { project, version }, previous_version } in
-        plan.shown()
-    {
-        by_project.entry(project).or_insert((BTreeSet::new(), previous_version)).0.insert(version);
+    // For each project: the withdrawn versions, and the version that is current afterwards.
+    let mut by_project = BTreeMap::new();
+    for ConfirmedOperation { release, previous_version } in plan.shown() {
+        let (withdrawn, _) =
+            by_project.entry(release.project).or_insert((BTreeSet::new(), previous_version));
+        withdrawn.insert(release.version);
     }
+
     let mut will = Vec::new();
-    for (project, (versions, left)) in &by_project {
-        let versions: Vec<_> = versions.iter().map(ToString::to_string).collect();
-        will.push(format!("It withdraws {project} {} from {channel}.", versions.join(", ")));
-        will.push(what_is_left(journal, project, channel, left.as_ref())?);
+    for (project, (withdrawn, remaining)) in &by_project {
+        let versions = withdrawn.iter().join(", ");
+        will.push(format!("It withdraws {project} {versions} from {channel}."));
+        will.push(describe_remaining(journal, project, channel, remaining.as_ref())?);
         if session.config.releases_into(project, channel) {
             will.push(match journal.paused(project)? {
-                Some(why) => {
-                    format!("Automatic releases of {project} are already {why}, and stay paused.")
+                Some(reason) => {
+                    format!(
+                        "Automatic releases of {project} are already {reason}, and stay paused."
+                    )
                 }
                 None => format!("It pauses the automatic releases of {project}."),
             });
@@ -122,15 +136,21 @@ pub fn rollback(session: Session, journal: &Journal, request: RollbackRequest) -
     }
     will.push(format!("A withdrawn release can never return to {channel}."));
     will.push(format!(
-        "The commits stay in the source. Revert or fix them, or the next release of {} brings them back.",
+        "The commits stay in the source. Revert or fix them, or the next release of {} brings \
+         them back.",
         release.project
     ));
-    will.push("apt does not downgrade clients that have already upgraded. The next page shows the command to run on them.".to_owned());
-    let along = if by_project.len() > 1 { ", with its dependants" } else { "" };
+    will.push(
+        "apt does not downgrade clients that have already upgraded. The next page shows the \
+         command to run on them."
+            .to_owned(),
+    );
+
+    let suffix = if by_project.len() > 1 { ", with its dependants" } else { "" };
     let title = if request.all_releases {
-        format!("Withdraw all of {} from {channel}{along}", release.project)
+        format!("Withdraw all of {} from {channel}{suffix}", release.project)
     } else {
-        format!("Roll back {release} from {channel}{along}")
+        format!("Roll back {release} from {channel}{suffix}")
     };
     let project = release.project.clone();
     let action = Action::rollback(&request);
@@ -143,29 +163,37 @@ pub fn rollback(session: Session, journal: &Journal, request: RollbackRequest) -
     })
 }
 
-/// A rollback waits for a release that is under way, which may then be what clients get.
-fn what_is_left(
+/// Describes which release of the project the channel has after the rollback.
+///
+/// A rollback waits for a running release, so clients may get that release instead of `remaining`.
+fn describe_remaining(
     journal: &Journal,
     project: &ProjectName,
     channel: &Channel,
-    left: Option<&Version>,
+    remaining: Option<&Version>,
 ) -> Result<String> {
-    let left_text =
-        left.map_or(format!("no release of {project}"), |version| format!("{project} {version}"));
+    let remaining = match remaining {
+        Some(version) => format!("{project} {version}"),
+        None => format!("no release of {project}"),
+    };
     let open = journal.open_release(project)?.filter(|run| run.channel == *channel);
     let run = match open.and_then(|run| run.id) {
         Some(run) if !journal.is_release(run)? => run,
-        _ => return Ok(format!("Then {channel} offers {left_text}.")),
+        _ => return Ok(format!("Then {channel} offers {remaining}.")),
     };
+
     let open = journal.existing_run(run)?;
-    let coming = open.version.map_or("a new release".to_owned(), |version| version.to_string());
+    let upcoming = open.version.map_or("a new release".to_owned(), |version| version.to_string());
     Ok(if open.outcome == Outcome::Running {
         format!(
-            "Run {run} is under way, and the rollback waits for it. If that run succeeds, {channel} then offers {project} {coming}, which is not withdrawn. Otherwise {channel} offers {left_text}. To keep {coming} out, cancel run {run} first."
+            "Run {run} is under way, and the rollback waits for it. If that run succeeds, \
+             {channel} then offers {project} {upcoming}, which is not withdrawn. Otherwise \
+             {channel} offers {remaining}. To keep {upcoming} out, cancel run {run} first."
         )
     } else {
         format!(
-            "Then {channel} offers {left_text}. Run {run} is unfinished, and may still publish {coming} unless you cancel it."
+            "Then {channel} offers {remaining}. Run {run} is unfinished, and may still publish \
+             {upcoming} unless you cancel it."
         )
     })
 }

@@ -1,5 +1,5 @@
-//! All that an operator is shown before confirming an action: its plan, and what is in each release
-//! that it makes or moves.
+//! Gathers what an operator sees before confirming an action: the plan, and the contents of each
+//! release that the action creates, promotes or withdraws.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use debwright_engine::session::Session;
 use debwright_engine::stacks::abi_breaks;
 use debwright_model::notes::Notes;
 use debwright_model::version::Version;
-use debwright_model::{AbiChange, Check, CheckStatus, ProjectName, ReleaseId, Report};
+use debwright_model::{AbiChange, Check, CheckStatus, ProjectName, ReleaseId, Report, RunId};
 use serde::Serialize;
 
 use super::action::{Action, Prepared, Work};
@@ -22,20 +22,22 @@ use super::command::{Command, ReleaseArgs};
 use super::execute::execute;
 use super::preparing::is_busy;
 
+/// The plan of an action, with the details that help an operator to decide.
 #[derive(Serialize)]
 pub struct Preview {
     #[serde(flatten)]
     pub prepared: Prepared,
-    /// For a release: its dry run, unless another run of the project is under way.
+    /// The dry run of a release. It is `None` while another run of the project is in progress.
     pub plan: Option<Report>,
     pub notes: Option<Notes>,
-    /// For an accepted break: the dependants that are released with it, and their changes.
+    /// The dependants that are released together with an accepted ABI break.
     pub rebuilds: Vec<Rebuild>,
-    /// For a promotion or a rollback: each release that enters or leaves the channel.
+    /// The releases that a promotion adds to the channel, or that a rollback removes from it.
     pub moves: Vec<MovePreview>,
     pub warnings: Vec<String>,
 }
 
+/// The planned release of a dependant that has to be rebuilt.
 #[derive(Serialize)]
 pub struct Rebuild {
     pub project: ProjectName,
@@ -43,19 +45,22 @@ pub struct Rebuild {
     pub notes: Notes,
 }
 
+/// How promoting or withdrawing one release affects the channel's clients.
 #[derive(Default, Serialize)]
 pub struct Effects {
-    /// The changes that the channel's clients gain and lose.
+    /// The changes that clients gain.
     pub gained: Stretch,
+    /// The changes that clients lose.
     pub lost: Stretch,
-    /// For a promotion: what the ABI gate finds against the channel's release.
+    /// What the ABI gate finds when it compares a promoted release with the channel's release.
     pub abi: Vec<AbiChange>,
     pub checks: Vec<Check>,
     pub breaks_abi: bool,
-    /// For a promotion: the names of the checks that its release did not run.
+    /// The names of the checks that were skipped when a promoted release was built.
     pub skipped_checks: BTreeSet<String>,
 }
 
+/// One release of a promotion or a rollback, with its effects.
 #[derive(Serialize)]
 pub struct MovePreview {
     #[serde(flatten)]
@@ -65,6 +70,7 @@ pub struct MovePreview {
 }
 
 impl Preview {
+    /// Prepares the action and gathers the details. For a release, this contacts the git remote.
     pub fn new(session: Session, action: &Action) -> Result<Self> {
         let journal = &Journal::open(&session.config.state)?;
         let prepared = action.prepare(session, journal)?;
@@ -76,6 +82,7 @@ impl Preview {
             warnings: Vec::new(),
             prepared,
         };
+
         match &preview.prepared.work {
             Work::Release(args) if !is_busy(session.config, &preview.prepared.project) => {
                 let (plan, notes) = dry_run(session, &preview.prepared.project, args.force)?;
@@ -85,27 +92,14 @@ impl Preview {
                 preview.plan = Some(plan);
                 preview.notes = Some(notes);
                 if let Action::AcceptAbiBreak { run, .. } = action {
-                    for project in
-                        abi_breaks::projects_to_rebuild(session, journal, &journal.load(*run)?)?
-                    {
-                        if session.config.projects.contains_key(&project)
-                            && !is_busy(session.config, &project)
-                        {
-                            let (plan, notes) = dry_run(session, &project, true)?;
-                            preview.rebuilds.push(Rebuild {
-                                project,
-                                version: plan.version,
-                                notes,
-                            });
-                        }
-                    }
+                    preview.rebuilds = plan_rebuilds(session, journal, *run)?;
                 }
             }
             Work::Promotion(request, plan) => {
                 let promotion = Promotion { session, journal, request };
                 for planned in plan.due() {
                     let Some(shown) = planned.shown() else { continue };
-                    let (project, version) = (&shown.release.project, &shown.release.version);
+                    let ReleaseId { project, version } = &shown.release;
                     let (gained, lost) = match &shown.previous_version {
                         Some(old) => {
                             Stretch::between(session.config, journal, project, (old, version))?
@@ -124,9 +118,9 @@ impl Preview {
                 preview.warnings.clone_from(&plan.warnings);
             }
             Work::Rollback(_, plan) => {
-                let all = plan.shown();
-                for shown in &all {
-                    let effects = effects_of_withdrawal(session, journal, shown, &all)?;
+                let withdrawals = plan.shown();
+                for shown in &withdrawals {
+                    let effects = effects_of_withdrawal(session, journal, shown, &withdrawals)?;
                     preview.moves.push(MovePreview { shown: shown.clone(), effects });
                 }
                 preview.warnings.clone_from(&plan.warnings);
@@ -137,34 +131,56 @@ impl Preview {
     }
 }
 
+/// Does a dry run for each dependant that must be rebuilt if the run's ABI break is accepted.
+fn plan_rebuilds(session: Session, journal: &Journal, run: RunId) -> Result<Vec<Rebuild>> {
+    let mut rebuilds = Vec::new();
+    for project in abi_breaks::projects_to_rebuild(session, journal, &journal.load(run)?)? {
+        if session.config.projects.contains_key(&project) && !is_busy(session.config, &project) {
+            let force = true;
+            let (plan, notes) = dry_run(session, &project, force)?;
+            rebuilds.push(Rebuild { project, version: plan.version, notes });
+        }
+    }
+    Ok(rebuilds)
+}
+
+/// The names of the checks that were skipped in the run that made the release.
 fn skipped_checks(journal: &Journal, release: &ReleaseId) -> Result<BTreeSet<String>> {
-    let run = releases::run_of(journal, &release.project, &release.version)?;
-    let checks = run.map(|run| journal.existing_run(run)).transpose()?.map(|report| report.checks);
-    let skipped = checks.into_iter().flatten().filter(|check| check.status == CheckStatus::Skipped);
+    let Some(run) = releases::run_of(journal, &release.project, &release.version)? else {
+        return Ok(BTreeSet::new());
+    };
+    let checks = journal.existing_run(run)?.checks;
+    let skipped = checks.into_iter().filter(|check| check.status == CheckStatus::Skipped);
     Ok(skipped.map(|check| check.name).collect())
 }
 
-/// Clients have only a project's newest release, so withdrawing an older one takes nothing from them.
+/// The effects of withdrawing one of the releases in `withdrawals`.
+///
+/// Clients only have a project's newest release, so withdrawing an older release has no effects.
 fn effects_of_withdrawal(
     session: Session,
     journal: &Journal,
     shown: &ConfirmedOperation,
-    all: &[ConfirmedOperation],
+    withdrawals: &[ConfirmedOperation],
 ) -> Result<Effects> {
-    let (project, version) = (&shown.release.project, &shown.release.version);
+    let ReleaseId { project, version } = &shown.release;
     let is_later = |other: &ConfirmedOperation| {
         other.release.project == *project && other.release.version > *version
     };
+    if withdrawals.iter().any(is_later) {
+        return Ok(Effects::default());
+    }
     let (gained, lost) = match &shown.previous_version {
-        _ if all.iter().any(is_later) => Default::default(),
-        Some(left) if left > version => Default::default(),
-        Some(left) => Stretch::between(session.config, journal, project, (version, left))?,
+        Some(remaining) if remaining > version => return Ok(Effects::default()),
+        Some(remaining) => {
+            Stretch::between(session.config, journal, project, (version, remaining))?
+        }
         None => (Stretch::default(), Stretch::up_to(journal, project, version)?),
     };
     Ok(Effects { gained, lost, ..Effects::default() })
 }
 
-/// What `release --dry-run` says.
+/// Returns the plan and the notes that `release --dry-run` would show.
 pub fn dry_run(session: Session, project: &ProjectName, force: bool) -> Result<(Report, Notes)> {
     let args = ReleaseArgs {
         project: Some(project.to_string()),
@@ -174,6 +190,6 @@ pub fn dry_run(session: Session, project: &ProjectName, force: bool) -> Result<(
     };
     match execute(Command::Release(args), session)? {
         Answer::Released { report, notes, .. } => Ok((report, notes)),
-        _ => bail!("the dry run has made no plan"),
+        _ => bail!("the dry run did not produce a plan"),
     }
 }

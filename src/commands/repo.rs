@@ -1,8 +1,8 @@
-//! `repo`.
+//! The `repo` commands, which inspect and maintain the APT repository.
 
 use anyhow::{Context, Result, bail, ensure};
 use debwright_base::clock::now;
-use debwright_base::error::Diagnostic;
+use debwright_base::error::{Diagnostic, ResultExt};
 use debwright_engine::channels::recovery;
 use debwright_engine::lookup;
 use debwright_engine::session::Session;
@@ -11,12 +11,15 @@ use debwright_engine::stacks::lock::StackLock;
 use debwright_model::config::Config;
 use debwright_model::{Channel, DistributionName};
 use debwright_repository::{
-    Added, ClientSetup, Health, Pruned, Publication, Repositories, Repository, SyncMode,
+    Added, ClientSetup, Health, Pruned, Publication, Repositories, Repository, Restored, Settings,
+    SyncMode, Verdict, publications_of,
 };
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::command::RepoCommand;
 
+/// The result of a [`RepoCommand`].
 #[derive(Serialize, Deserialize)]
 pub enum RepoAnswer {
     Added {
@@ -24,7 +27,7 @@ pub enum RepoAnswer {
         packages: Vec<Added>,
     },
     Listed(Vec<Publication>),
-    Verified(debwright_repository::Verdict),
+    Verified(Verdict),
     Pruned {
         pruned: Pruned,
         at_once: bool,
@@ -38,58 +41,74 @@ pub enum RepoAnswer {
         fingerprints: Vec<String>,
         lost: Vec<String>,
     },
-    /// What was done, if there is a bucket or an `after_publish`.
+    /// A summary of the sync, or `None` if neither a bucket nor `after_publish` is configured.
     Synced(Option<String>),
-    Restored(debwright_repository::Restored),
+    Restored(Restored),
 }
 
-/// Also returns how the copying failed, if it did so after a change.
+/// Runs the command, and syncs the repository if the command has changed it.
+///
+/// A failure of that sync is returned beside the answer, because the change stays in effect.
 pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option<Diagnostic>)> {
-    let (repository, all) = (Repository::new(session.config), Repositories::new(session.config));
-    let default_channel = debwright_repository::Settings::from(session.config).default_channel();
-    let is_at_once = matches!(command, RepoCommand::Prune { now: true });
+    let repository = Repository::new(session.config);
+    let repositories = Repositories::new(session.config);
+    let default_channel = Settings::from(session.config).default_channel();
+    let sync_mode = match command {
+        RepoCommand::Prune { now: true } => SyncMode::NoGrace,
+        _ => SyncMode::Usual,
+    };
+
     let (answer, has_changed) = match command {
         RepoCommand::Add { files, channel, distribution } => {
-            distribution.as_ref().map(|name| all.named(name)).transpose()?;
-            let channel = channel.unwrap_or(default_channel);
-            if let Some(meant) = lookup::similar_channel(session.config, &channel)? {
-                bail!(Diagnostic::usage(format!(
-                    "there is no channel {channel}, but there is {meant}. Did you mean that one?"
-                )));
+            if let Some(name) = &distribution {
+                // This fails if there is no such distribution.
+                repositories.named(name)?;
             }
-            let settings =
-                debwright_repository::Settings::from(session.config).of(distribution.as_ref());
-            let _guard = guard_adding(
-                session,
-                &channel,
-                &debwright_repository::publications_of(&settings, &channel, &files),
-            )?;
+            let channel = channel.unwrap_or(default_channel);
+            if let Some(similar) = lookup::similar_channel(session.config, &channel)? {
+                bail!(
+                    Diagnostic::usage(format!("there is no channel {channel}"))
+                        .hint(format!("did you mean {similar}?"))
+                );
+            }
+            let settings = Settings::from(session.config).of(distribution.as_ref());
+            let publications = publications_of(&settings, &channel, &files);
+            let _lock = lock_and_check_stack(session, &channel, &publications)?;
             let packages = session.writer().add(distribution.as_ref(), &channel, &files)?;
-            warn(session)?;
+            warn_about_health(session)?;
             (RepoAnswer::Added { channel, packages }, true)
         }
         RepoCommand::List { channel, distribution } => {
-            (RepoAnswer::Listed(list(&all, channel, distribution)?), false)
+            (RepoAnswer::Listed(list(&repositories, channel, distribution)?), false)
         }
         RepoCommand::Verify { url, channel } => {
-            (RepoAnswer::Verified(all.verify(url.as_ref(), channel.as_ref(), session.stop)?), false)
+            let verdict = repositories.verify(url.as_ref(), channel.as_ref(), session.stop)?;
+            (RepoAnswer::Verified(verdict), false)
         }
         RepoCommand::Prune { now } => {
             let pruned = session.writer().prune(now)?;
-            (RepoAnswer::Pruned { pruned, at_once: now }, !all.channel_names()?.is_empty())
+            let has_channels = !repositories.channel_names()?.is_empty();
+            (RepoAnswer::Pruned { pruned, at_once: now }, has_channels)
         }
         RepoCommand::Key { channel, distribution } => {
-            let repository =
-                distribution.map_or_else(|| only_one(session.config), |name| all.named(&name))?;
+            let repository = match distribution {
+                Some(name) => repositories.named(&name)?,
+                None => default_repository(session.config)?,
+            };
             (key(&repository, channel, default_channel, session)?, false)
         }
         RepoCommand::Sign { force } => {
             let lost = session.writer().sign(force)?;
-            lost.iter().for_each(|what| session.warn(what));
-            warn(session)?;
-            let setups = all.all().into_iter().map(|it| it.client_setup(&default_channel));
-            let setup = setups.filter_map(Result::transpose).next().transpose()?;
-            let channels = all.channel_names()?.into_iter().collect();
+            for loss in &lost {
+                session.warn(loss);
+            }
+            warn_about_health(session)?;
+            let setup = repositories
+                .all()
+                .into_iter()
+                .find_map(|repository| repository.client_setup(&default_channel).transpose())
+                .transpose()?;
+            let channels = repositories.channel_names()?.into_iter().collect();
             let fingerprints = setup.map(|setup| setup.fingerprints).unwrap_or_default();
             (RepoAnswer::Signed { channels, fingerprints, lost }, true)
         }
@@ -102,87 +121,106 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
             (RepoAnswer::Restored(session.writer().restore(&url, &channel)?), false)
         }
     };
-    let care = if is_at_once { SyncMode::NoGrace } else { SyncMode::Usual };
-    let failure = has_changed.then(|| sync(session, care).err()).flatten().map(|error| {
-        Diagnostic::of(&error).hint(format!(
+
+    if has_changed && let Err(error) = sync(session, sync_mode) {
+        let failure = Diagnostic::of(&error).hint(format!(
             "the change is made in {}; run `debwright repo sync` to copy it",
             repository.dir().display()
-        ))
-    });
-    Ok((answer, failure))
+        ));
+        return Ok((answer, Some(failure)));
+    }
+    Ok((answer, None))
 }
 
-/// Packages from elsewhere may be a release of a project that others need.
-fn guard_adding(session: Session, channel: &Channel, added: &[Publication]) -> Result<StackLock> {
-    // With no project, there is nothing to test, and the writer checks the relations itself.
+/// Locks the affected projects, and fails if adding the packages would break the stack.
+///
+/// Packages from elsewhere may be a release of a project that other projects depend on.
+fn lock_and_check_stack(
+    session: Session,
+    channel: &Channel,
+    added: &[Publication],
+) -> Result<StackLock> {
+    // Without projects there is nothing to test, and the writer checks the relations itself.
     if session.config.projects.is_empty() {
         return Ok(StackLock::default());
     }
-    let guard = StackLock::take(session, added.iter().map(|publication| &publication.project))?;
-    let found = Change { channel, added, removed: &[] }.examine(session, &mut |_| {})?;
+    let lock = StackLock::take(session, added.iter().map(|publication| &publication.project))?;
+    let examination = Change { channel, added, removed: &[] }.examine(session, &mut |_| {})?;
     ensure!(
-        found.breaks.is_empty(),
-        "nothing is added, since the stack would break:\n{}\nAdd the packages that fit together in one command.",
-        found.describe_breaks()
+        examination.breaks.is_empty(),
+        Diagnostic::new(format!(
+            "nothing is added, since the stack would break:\n{}",
+            examination.describe_breaks()
+        ))
+        .hint("add the packages that belong together in one command")
     );
-    found.warnings.into_iter().for_each(|warning| session.warn(warning));
-    Ok(guard)
+    for warning in examination.warnings {
+        session.warn(warning);
+    }
+    Ok(lock)
 }
 
-fn sync(session: Session, care: SyncMode) -> Result<Option<String>> {
-    session.writer().sync(care, &mut |line| session.note(line))
+fn sync(session: Session, mode: SyncMode) -> Result<Option<String>> {
+    session.writer().sync(mode, &mut |line| session.note(line))
 }
 
-/// Of what makes clients refuse the repository, now or soon.
-fn warn(session: Session) -> Result<()> {
-    let warnings = Health::new(session.config).warnings(now())?;
-    warnings.into_iter().for_each(|warning| session.warn(warning));
+/// Warns about anything that makes clients refuse the repository, or that soon will.
+fn warn_about_health(session: Session) -> Result<()> {
+    for warning in Health::new(session.config).warnings(now())? {
+        session.warn(warning);
+    }
     Ok(())
 }
 
+/// The published releases, optionally of only one channel or distribution.
 fn list(
-    all: &Repositories,
+    repositories: &Repositories,
     channel: Option<Channel>,
     distribution: Option<DistributionName>,
 ) -> Result<Vec<Publication>> {
-    let repositories = match distribution {
-        Some(name) => vec![all.named(&name)?],
-        None => all.all(),
+    let selected = match distribution {
+        Some(name) => vec![repositories.named(&name)?],
+        None => repositories.all(),
     };
-    let Some(channel) = channel else {
-        return Ok(repositories
-            .iter()
-            .map(Repository::publications)
-            .collect::<Result<Vec<_>>>()?
-            .concat());
-    };
-    let known = all.channel_names()?;
-    let names: Vec<_> = known.iter().map(Channel::as_str).collect();
-    ensure!(
-        known.is_empty() || known.contains(&channel),
-        "there is no channel {channel}; there is: {}",
-        names.join(", ")
-    );
-    let publications = repositories.iter().map(|it| Ok(it.listing(&channel)?.publications));
-    Ok(publications.collect::<Result<Vec<_>>>()?.concat())
+    if let Some(channel) = &channel {
+        let known = repositories.channel_names()?;
+        ensure!(
+            known.is_empty() || known.contains(channel),
+            "there is no channel {channel}; the channels are: {}",
+            known.iter().join(", ")
+        );
+    }
+
+    let mut publications = Vec::new();
+    for repository in &selected {
+        match &channel {
+            Some(channel) => publications.extend(repository.listing(channel)?.publications),
+            None => publications.extend(repository.publications()?),
+        }
+    }
+    Ok(publications)
 }
 
-/// The repository that `repo key` means by itself.
-fn only_one(config: &Config) -> Result<Repository> {
-    let (settings, top) = (debwright_repository::Settings::from(config), Repository::new(config));
-    let names = Vec::from_iter(settings.distributions.keys());
+/// The repository that `repo key` uses without `--distribution`.
+fn default_repository(config: &Config) -> Result<Repository> {
+    let settings = Settings::from(config);
+    let top = Repository::new(config);
+    if settings.uses_top {
+        return Ok(top);
+    }
+    let names: Vec<_> = settings.distributions.keys().collect();
     match names[..] {
-        _ if settings.uses_top => Ok(top),
         [only] => Ok(top.of(Some(only))),
         _ => {
-            let names = Vec::from_iter(names.iter().map(|name| name.as_str())).join(", ");
-            bail!(Diagnostic::usage(format!(
-                "name the clients' distribution with --distribution: {names}"
+            bail!(Diagnostic::usage("each distribution has its own repository").cli_hint(format!(
+                "name the clients' distribution with --distribution: {}",
+                names.iter().join(", ")
             )))
         }
     }
 }
 
+/// Returns what a client needs in order to use a channel of the repository.
 fn key(
     repository: &Repository,
     channel: Option<Channel>,
@@ -194,12 +232,13 @@ fn key(
         [only] => only.clone(),
         _ => default_channel,
     });
-    let setup = repository.client_setup(&channel)?.context(
-        "nothing is published yet; release something, or create an empty repository with `debwright repo sign`",
-    )?;
+    let setup = repository
+        .client_setup(&channel)?
+        .context("nothing is published yet")
+        .hint("make a release, or create an empty repository with `debwright repo sign`")?;
     if !published.contains(&channel) {
         session.warn(format!("the channel {channel} is not published yet"));
     }
-    warn(session)?;
+    warn_about_health(session)?;
     Ok(RepoAnswer::Key { repository: session.config.apt.name.to_string(), setup })
 }

@@ -1,21 +1,23 @@
-//! The paths that the service's config needs and its systemd unit hides or makes read-only.
+//! Finds the paths and devices that the config needs but the systemd unit makes inaccessible.
 //!
-//! The unit's files are read rather than the paths tried, so that the answer is the same inside the
-//! service and outside, also while the service cannot start.
+//! This module reads the unit's files instead of trying to access the paths. The result is then the
+//! same inside and outside the service, and is available even if the service cannot start.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
+use debwright_base::error::Diagnostic;
 use debwright_model::config::commit::Land;
 use debwright_model::config::source::{self, RemoteUrl};
-use debwright_model::config::{Config, SERVICE_ACCOUNT, SYSTEM_CONFIG};
+use debwright_model::config::{Config, SERVICE_ACCOUNT, SYSTEM_CONFIG, Target};
 use debwright_repository::Repository;
 use nix::unistd::Group;
+use walkdir::WalkDir;
 
 const UNIT: &str = "debwright.service";
-/// Where systemd looks for units. The first file of a name counts.
+/// Where systemd looks for units. If several files have the same name, the first one is used.
 const UNIT_DIRECTORIES: [&str; 5] = [
     "/etc/systemd/system",
     "/run/systemd/system",
@@ -23,9 +25,11 @@ const UNIT_DIRECTORIES: [&str; 5] = [
     "/usr/lib/systemd/system",
     "/lib/systemd/system",
 ];
+/// The directories that `ProtectHome` hides.
 const HOMES: [&str; 3] = ["/home", "/root", "/run/user"];
+/// The directories that `PrivateTmp` hides.
 const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
-/// As many as the kernel follows.
+/// The number of symbolic links that the kernel follows in one path.
 const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,31 +38,40 @@ enum Access {
     Read,
 }
 
-/// What to add to the unit, if this is the service's config and the unit stands in its way.
-pub fn missing_drop_in(config: &Config) -> Option<String> {
-    let unit = Unit::parse(&text_for(config)?);
-    let lines = [unit.lines_for_devices(&devices(config)), unit.lines_for(needs(config))].concat();
-    (!lines.is_empty()).then(|| {
-        format!(
-            "the service cannot use some paths or devices of this config. Make sure that they exist and that the user \
-             {SERVICE_ACCOUNT} may use them,\nadd these lines with `sudo systemctl edit debwright`, and run \
+/// Reports the lines that the unit lacks for this config.
+///
+/// Returns `None` if there are none, or if the service does not use this config.
+pub fn missing_drop_in(config: &Config) -> Option<Diagnostic> {
+    let unit = Unit::parse(&unit_text(config)?);
+    let mut lines = unit.lines_for_devices(&required_devices(config));
+    lines.extend(unit.lines_for_paths(required_paths(config)));
+    if lines.is_empty() {
+        return None;
+    }
+    let problem = Diagnostic::new("the service cannot use some paths or devices of this config")
+        .hint(format!("make sure that they exist and that the user {SERVICE_ACCOUNT} may use them"))
+        .hint(format!(
+            "add these lines with `sudo systemctl edit debwright`, and run \
              `sudo systemctl restart debwright`:\n[Service]\n{}",
             lines.join("\n")
-        )
-    })
+        ));
+    Some(problem)
 }
 
 /// Whether this is the config of an installed service.
-pub fn serves(config: &Config) -> bool {
-    text_for(config).is_some()
+pub fn is_service_config(config: &Config) -> bool {
+    unit_text(config).is_some()
 }
 
-/// The unit and its drop-ins, in the order in which systemd applies them, if it runs this config.
-fn text_for(config: &Config) -> Option<String> {
+/// The text of the unit and its drop-ins, in the order in which systemd applies them.
+///
+/// Returns `None` if the unit is not installed, or if it does not use this config.
+fn unit_text(config: &Config) -> Option<String> {
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
     if real(&config.path) != real(Path::new(SYSTEM_CONFIG)) {
         return None;
     }
+
     let units = UNIT_DIRECTORIES.map(|directory| Path::new(directory).join(UNIT));
     let mut drop_ins = BTreeMap::new();
     for directory in units.iter().flat_map(|unit| fs::read_dir(unit.with_added_extension("d"))) {
@@ -68,81 +81,102 @@ fn text_for(config: &Config) -> Option<String> {
             }
         }
     }
-    let unit = units.iter().find_map(|unit| fs::read_to_string(unit).ok())?;
-    Some(drop_ins.values().flat_map(fs::read_to_string).fold(unit, |all, more| all + "\n" + &more))
+
+    let mut text = units.iter().find_map(|unit| fs::read_to_string(unit).ok())?;
+    for drop_in in drop_ins.values().flat_map(fs::read_to_string) {
+        text.push('\n');
+        text.push_str(&drop_in);
+    }
+    Some(text)
 }
 
-fn needs(config: &Config) -> Vec<(Access, PathBuf)> {
+/// The paths that the service accesses with this config.
+fn required_paths(config: &Config) -> Vec<(Access, PathBuf)> {
     let mut written =
         vec![config.state.path().to_owned(), Repository::new(config).dir().to_owned()];
     let mut read = vec![config.path.clone()];
+
     for project in config.projects.values() {
         let source = project.source.as_ref().map(|source| &source.url);
         let header = project.version.as_ref().and_then(|header| header.url.as_ref());
-        let needed = if project.land() == Land::Local { &mut read } else { &mut written };
-        needed.extend(header.or(source).and_then(local_path));
+        // The repository with the header gets the bump and the tag, unless nothing is pushed.
+        if let Some(path) = header.or(source).and_then(local_path) {
+            if project.land() == Land::Local {
+                read.push(path);
+            } else {
+                written.push(path);
+            }
+        }
         read.extend(source.and_then(local_path));
-        let root = project.root.iter().flat_map(|root| &root.path);
-        let targets = project.targets.iter();
-        let paths = targets
-            .flat_map(|it| {
-                it.build
-                    .read_only
-                    .iter()
-                    .filter(|_| it.executor.is_none())
-                    .chain(&it.verify.baseline)
-            })
-            .chain(root);
-        let tested_here = project.targets.iter().filter(|target| tests_locally(target));
-        let for_tests = tested_here.flat_map(|target| &target.verify.read_only);
-        read.extend(paths.chain(for_tests).map(|path| path.to_path_buf()));
+        if let Some(root) = &project.root
+            && let Some(path) = &root.path
+        {
+            read.push(path.to_path_buf());
+        }
+        for target in &project.targets {
+            if target.executor.is_none() {
+                read.extend(target.build.read_only.iter().map(|path| path.to_path_buf()));
+            }
+            read.extend(target.verify.baseline.iter().map(|path| path.to_path_buf()));
+            if tests_locally(target) {
+                read.extend(target.verify.read_only.iter().map(|path| path.to_path_buf()));
+            }
+        }
     }
+
     read.extend(config.secret_files.iter().cloned());
     for executor in config.executors.values() {
-        read.extend(executor.command.iter().flatten().flat_map(|word| file_among(word)));
-        let slurm_conf = std::env::var_os("SLURM_CONF").filter(|_| executor.slurm.is_some());
-        read.extend(slurm_conf.map(PathBuf::from));
+        read.extend(executor.command.iter().flatten().filter_map(|word| as_local_file(word)));
+        if executor.slurm.is_some()
+            && let Some(slurm_conf) = std::env::var_os("SLURM_CONF")
+        {
+            read.push(slurm_conf.into());
+        }
     }
+
     let written = written.into_iter().map(|path| (Access::Write, path));
     written.chain(read.into_iter().map(|path| (Access::Read, path))).collect()
 }
 
-/// A word of a command that names a file on this machine, such as the program or a key. What the
-/// unit hides from us may be one.
-fn file_among(word: &str) -> Option<PathBuf> {
+/// Returns the path if a word of a command names a local file, such as the program or a key.
+///
+/// The service cannot see into home directories, so any path there is assumed to be a file.
+fn as_local_file(word: &str) -> Option<PathBuf> {
     let path = Path::new(word.trim());
     let is_hidden = HOMES.iter().any(|home| path.starts_with(home));
     (path.is_absolute() && (is_hidden || path.is_file())).then(|| path.to_owned())
 }
 
-/// Whether the target's smoke tests run on this machine.
-fn tests_locally(target: &debwright_model::config::Target) -> bool {
+/// Whether the target's smoke tests run locally, and not on an executor.
+fn tests_locally(target: &Target) -> bool {
     target.executor.is_none() && target.verify.executor.is_none()
 }
 
-/// Those of the smoke tests that run on this machine.
-fn devices(config: &Config) -> BTreeSet<&Path> {
+/// The devices that local smoke tests use.
+fn required_devices(config: &Config) -> BTreeSet<&Path> {
     let targets = config.projects.values().flat_map(|project| &project.targets);
     let local = targets.filter(|target| tests_locally(target));
     local.flat_map(|target| &target.verify.devices).map(|device| &**device).collect()
 }
 
-/// Those that it takes to use a device, or the devices in a directory. The service sees them only once
-/// they are bound.
+/// The groups that a user must belong to in order to use a device, or the devices in a directory.
+///
+/// Inside the service, this finds nothing until the device is bound into the unit.
 fn groups_of(device: &Path) -> impl Iterator<Item = String> {
     let nodes =
-        walkdir::WalkDir::new(device).into_iter().flatten().flat_map(|it| it.path().metadata());
-    let closed = nodes.filter(|it| {
-        it.file_type().is_char_device() && it.mode() & 0o006 != 0o006 && it.gid() != 0
+        WalkDir::new(device).into_iter().flatten().flat_map(|entry| entry.path().metadata());
+    let restricted = nodes.filter(|node| {
+        let is_open_to_all = node.mode() & 0o006 == 0o006;
+        node.file_type().is_char_device() && !is_open_to_all && node.gid() != 0
     });
-    closed.filter_map(|node| Some(Group::from_gid(node.gid().into()).ok()??.name))
+    restricted.filter_map(|node| Some(Group::from_gid(node.gid().into()).ok()??.name))
 }
 
 fn local_path(url: &RemoteUrl) -> Option<PathBuf> {
     source::local_path(url.resolve().ok()?.expose())
 }
 
-/// The words of each setting since it was last emptied.
+/// A unit's settings. Each has the words that were assigned to it since its last empty assignment.
 struct Unit(BTreeMap<String, Vec<String>>);
 
 impl Unit {
@@ -165,11 +199,14 @@ impl Unit {
         self.0.get(key).into_iter().flatten().map(String::as_str)
     }
 
-    fn is(&self, key: &str, values: &[&str]) -> bool {
+    /// Whether the last word of the setting is one of these values.
+    fn is_set_to(&self, key: &str, values: &[&str]) -> bool {
         self.words(key).last().is_some_and(|value| values.contains(&value))
     }
 
-    /// Whether a list of paths, or of `source:destination` pairs, has this one or a directory above it.
+    /// Whether the setting lists this path or one of its parent directories.
+    ///
+    /// An entry is a path or a `source:destination` pair.
     fn lists(&self, key: &str, path: &Path) -> bool {
         self.words(key).map(|word| word.trim_start_matches(['-', '+'])).any(|word| {
             let destination = word.split(':').nth(1).unwrap_or(word);
@@ -177,40 +214,44 @@ impl Unit {
         })
     }
 
-    fn covers(&self, path: &Path) -> bool {
+    /// Whether the unit hides the path, unless a bind mount exposes it.
+    fn hides(&self, path: &Path) -> bool {
         let under =
             |directories: &[&str]| directories.iter().any(|directory| path.starts_with(directory));
-        under(&HOMES) && self.is("ProtectHome", &["tmpfs", "yes", "true"])
-            || under(&TEMPORARY) && self.is("PrivateTmp", &["yes", "true"])
+        (under(&HOMES) && self.is_set_to("ProtectHome", &["tmpfs", "yes", "true"]))
+            || (under(&TEMPORARY) && self.is_set_to("PrivateTmp", &["yes", "true"]))
     }
 
     /// The setting that has to list this path, unless the path is usable already.
-    fn lacks(&self, access: Access, path: &Path) -> Option<&'static str> {
+    fn missing_setting(&self, access: Access, path: &Path) -> Option<&'static str> {
         let in_state = |name| path.starts_with(Path::new("/var/lib").join(name));
         if self.lists("BindPaths", path) || self.words("StateDirectory").any(in_state) {
             return None;
         }
-        match (access, self.covers(path)) {
-            (Access::Write, true) => Some("BindPaths"),
-            (Access::Write, false) if self.is("ProtectSystem", &["strict"]) => {
-                Some("ReadWritePaths")
-            }
-            (Access::Read, true) => Some("BindReadOnlyPaths"),
-            _ => None,
-        }
-        .filter(|key| !self.lists(key, path))
+        let is_hidden = self.hides(path);
+        let key = match access {
+            Access::Write if is_hidden => "BindPaths",
+            Access::Write if self.is_set_to("ProtectSystem", &["strict"]) => "ReadWritePaths",
+            Access::Read if is_hidden => "BindReadOnlyPaths",
+            _ => return None,
+        };
+        if self.lists(key, path) { None } else { Some(key) }
     }
 
-    /// Follows links as the service does: up to a covered directory, where a bind mount follows the rest.
+    /// Follows symbolic links as the service would.
+    ///
+    /// Links inside a hidden directory are left alone, because the bind mount resolves them.
     fn resolve(&self, path: &Path, links_left: usize) -> PathBuf {
         let mut real = PathBuf::new();
         for part in path.components() {
             match part {
-                Component::ParentDir => drop(real.pop()),
+                Component::ParentDir => {
+                    real.pop();
+                }
                 part => real.push(part),
             }
             if links_left > 0
-                && !self.covers(&real)
+                && !self.hides(&real)
                 && let Ok(target) = real.read_link()
             {
                 real.pop();
@@ -220,31 +261,38 @@ impl Unit {
         real
     }
 
-    /// The unit has a /dev of its own. What is not bound into it stays out of reach, also where all
-    /// kinds of device are allowed.
+    /// The lines that the unit needs for access to these devices.
+    ///
+    /// The unit has a private /dev. A device must be bound into it, even if `DeviceAllow` allows
+    /// every kind of device.
     fn lines_for_devices(&self, devices: &BTreeSet<&Path>) -> Vec<String> {
         let mut lines = BTreeSet::new();
         for device in devices {
-            if self.is("PrivateDevices", &["yes", "true"]) {
-                let (is_bound, is_allowed) =
-                    (self.lists("BindPaths", device), self.words("DeviceAllow").next().is_some());
-                lines.extend((!is_bound).then(|| format!("BindPaths={}", quoted(device))));
-                lines.extend((!is_allowed).then(|| "DeviceAllow=char-* rw".to_owned()));
+            if self.is_set_to("PrivateDevices", &["yes", "true"]) {
+                if !self.lists("BindPaths", device) {
+                    lines.insert(format!("BindPaths={}", quoted(device)));
+                }
+                if self.words("DeviceAllow").next().is_none() {
+                    lines.insert("DeviceAllow=char-* rw".to_owned());
+                }
             }
-            let groups = groups_of(device)
-                .filter(|it| !self.words("SupplementaryGroups").any(|has| has == it));
-            lines.extend(groups.map(|group| format!("SupplementaryGroups={group}")));
+            for group in groups_of(device) {
+                if !self.words("SupplementaryGroups").any(|listed| listed == group) {
+                    lines.insert(format!("SupplementaryGroups={group}"));
+                }
+            }
         }
         lines.into_iter().collect()
     }
 
-    fn lines_for(mut self, needs: Vec<(Access, PathBuf)>) -> Vec<String> {
-        // In this order, a line for a directory makes those for what is in it needless.
-        let needs: BTreeSet<_> =
-            needs.iter().map(|(access, path)| (*access, self.resolve(path, MAX_LINKS))).collect();
+    /// The lines that the unit needs for access to these paths.
+    fn lines_for_paths(mut self, paths: Vec<(Access, PathBuf)>) -> Vec<String> {
+        // Sorting puts a directory before its contents, which then need no lines of their own.
+        let paths: BTreeSet<_> =
+            paths.iter().map(|(access, path)| (*access, self.resolve(path, MAX_LINKS))).collect();
         let mut lines = Vec::new();
-        for (access, path) in needs {
-            if let Some(key) = self.lacks(access, &path) {
+        for (access, path) in paths {
+            if let Some(key) = self.missing_setting(access, &path) {
                 lines.push(format!("{key}={}", quoted(&path)));
                 self.0.entry(key.to_owned()).or_default().push(path.display().to_string());
             }
@@ -253,7 +301,9 @@ impl Unit {
     }
 }
 
-/// The `-` lets the service start, and serve its other projects, while the path is missing.
+/// Formats a path as a word of a unit file.
+///
+/// The `-` prefix lets the service start, and serve its other projects, while the path is missing.
 fn quoted(path: &Path) -> String {
     let word = format!("-{}", path.display()).replace('%', "%%");
     if word.contains([' ', '\t', ':', '"', '\'', '\\']) {
@@ -272,7 +322,7 @@ mod tests {
     fn lines(config: &str, drop_in: &str) -> Vec<String> {
         let config = format!("state_dir = '/var/lib/debwright'\n{config}");
         let config = Config::from_text(&config, Path::new("/etc/example/config.toml")).unwrap();
-        Unit::parse(&format!("{SHIPPED}{drop_in}")).lines_for(needs(&config))
+        Unit::parse(&format!("{SHIPPED}{drop_in}")).lines_for_paths(required_paths(&config))
     }
 
     #[test]
@@ -295,7 +345,7 @@ mod tests {
     }
 
     #[test]
-    fn a_drop_in_in_the_operators_own_words_counts() {
+    fn a_drop_in_that_is_spelled_differently_is_recognised() {
         let needed = |drop_in| !lines("apt.dir = '/srv/www/apt'", drop_in).is_empty();
         assert!(!needed("ReadWritePaths = /opt \\\n  /srv/www/"));
         assert!(!needed("BindPaths=/data:/srv/www:rbind"));
@@ -305,7 +355,7 @@ mod tests {
     }
 
     #[test]
-    fn a_link_counts_as_the_place_that_it_leads_to() {
+    fn a_symbolic_link_is_resolved_to_its_target() {
         let directory = tempfile::tempdir().unwrap();
         std::os::unix::fs::symlink("/srv/elsewhere", directory.path().join("link")).unwrap();
         let config = format!("apt.dir = '{}/link/apt'", directory.path().display());

@@ -1,18 +1,20 @@
-//! `check`.
+//! Prints the result of `check`.
 
 use anyhow::Result;
 use debwright_model::CheckStatus;
+use serde_json::json;
 
 use crate::cli::console::{BAD, Console, GOOD, help_lines, table};
 use crate::cli::display;
 use crate::cli::exit::Exit;
-use crate::commands::{Checked, Finding};
+use crate::commands::{CheckReport, Finding};
 
-pub fn checked(checked: &Checked, console: &Console) -> Result<Exit> {
-    let findings = &checked.findings;
-    let failed =
+/// Prints a table of the checks, and a verdict.
+pub fn report(report: &CheckReport, console: &Console) -> Result<Exit> {
+    let findings = &report.findings;
+    let failures =
         findings.iter().filter(|finding| finding.check.status == CheckStatus::Failed).count();
-    console.result(&serde_json::json!({ "ok": failed == 0, "checks": findings }), || {
+    console.result(&json!({ "ok": failures == 0, "checks": findings }), || {
         let rows = findings.iter().map(|Finding { project, check }| {
             [
                 display::or_dash(project),
@@ -21,20 +23,23 @@ pub fn checked(checked: &Checked, console: &Console) -> Result<Exit> {
                 check.detail.clone() + &help_lines(&check.hints),
             ]
         });
-        let verdict = match failed {
-            0 if !checked.has_projects => {
-                format!("Next: add a project to {}", checked.config.display())
-            }
-            0 if findings.iter().any(|finding| finding.check.status != CheckStatus::Passed) => format!(
-                "{GOOD}No problem found{GOOD:#}, but see what is skipped or warned of. Next: debwright release --dry-run"
-            ),
-            0 => format!(
-                "{GOOD}Nothing stands in the way.{GOOD:#} Next: debwright release --dry-run"
-            ),
-            1 => format!("{BAD}1 problem.{BAD:#}"),
-            many => format!("{BAD}{many} problems.{BAD:#}"),
-        };
-        format!("{}\n{verdict}", table(["PROJECT", "CHECK", "STATUS", ""], rows))
+        let table = table(["PROJECT", "CHECK", "STATUS", ""], rows);
+        format!("{table}\n{}", verdict(report, failures))
     })?;
-    Ok(if checked.incomplete { Exit::Usage } else { Exit::done_if(failed == 0) })
+    Ok(if report.incomplete { Exit::Usage } else { Exit::done_if(failures == 0) })
+}
+
+fn verdict(report: &CheckReport, failures: usize) -> String {
+    let all_passed =
+        report.findings.iter().all(|finding| finding.check.status == CheckStatus::Passed);
+    let next = "Next: debwright release --dry-run";
+    match failures {
+        0 if !report.has_projects => format!("Next: add a project to {}", report.config.display()),
+        0 if all_passed => format!("{GOOD}Nothing stands in the way.{GOOD:#} {next}"),
+        0 => format!(
+            "{GOOD}No problem found{GOOD:#}, but review the skipped checks and warnings. {next}"
+        ),
+        1 => format!("{BAD}1 problem.{BAD:#}"),
+        _ => format!("{BAD}{failures} problems.{BAD:#}"),
+    }
 }

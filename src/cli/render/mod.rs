@@ -1,4 +1,10 @@
-//! Prints the answer to a command, as text or as JSON.
+//! Prints the answer to a command, as text or as JSON, and chooses the exit status.
+//!
+//! An [`Answer`] looks the same whether it comes from this process or from the daemon, so the code
+//! here only formats data. It never reads the config or the state directory. [`answer`] dispatches
+//! to one module for each group of commands. Each passes a JSON value and a closure for the text to
+//! [`Console::result`], which prints one of the two. Scripts rely on the JSON, so its fields must
+//! never be renamed or removed.
 
 mod channels;
 mod check;
@@ -17,34 +23,35 @@ use super::exit::Exit;
 use crate::commands::Answer;
 pub use release::conclude;
 
+/// Prints the answer, and returns the exit status for it.
 pub fn answer(answer: Answer, console: &Console) -> Result<Exit> {
     match answer {
-        Answer::Checked(checked) => check::checked(&checked, console),
+        Answer::Checked(report) => check::report(&report, console),
         Answer::Released { report, notes, repository } => {
-            conclude(&report, console, || release::closing_words(&report, &notes, &repository))
+            conclude(&report, console, || release::summary(&report, &notes, &repository))
         }
         Answer::Built(report) => conclude(&report, console, || release::built(&report)),
         Answer::Reproduced(result) => release::reproduced(&result, console),
         Answer::Cancelled(report) => {
-            let words =
-                || format!("Run {} has ended: {}.", report.run.unwrap_or_default(), report.outcome);
-            console.result(&report, words).map(|()| Exit::Done)
+            let run = report.run.unwrap_or_default();
+            console.result(&report, || format!("Run {run} has ended: {}.", report.outcome))?;
+            Ok(Exit::Done)
         }
         Answer::Promoted(report) => conclude(&report, console, || channels::promoted(&report)),
         Answer::Several { runs, subject } => several::several(&runs, subject.as_ref(), console),
         Answer::RolledBack { done, grace } => channels::rolled_back(&done, grace, console),
         Answer::Paused { project, reason } => {
-            let words = || match reason {
+            let text = || match reason {
                 Some(_) => format!(
-                    "Automatic releases of {project} are paused. `debwright unpause {project}` lets them go on."
+                    "Automatic releases of {project} are paused. To resume them, run \
+                     `debwright unpause {project}`."
                 ),
-                None => {
-                    format!("Automatic releases of {project} go on with the next firing or push.")
-                }
+                None => format!(
+                    "Automatic releases of {project} resume with the next scheduled run or push."
+                ),
             };
-            console
-                .result(&json!({ "project": project, "paused": reason }), words)
-                .map(|()| Exit::Done)
+            console.result(&json!({ "project": project, "paused": reason }), text)?;
+            Ok(Exit::Done)
         }
         Answer::Status { status, daemon_runs, config } => {
             inspect::status(&status, daemon_runs, &config, console)
@@ -54,6 +61,7 @@ pub fn answer(answer: Answer, console: &Console) -> Result<Exit> {
         Answer::Compared(diff) => questions::diff(&diff, console),
         Answer::Found(found) => questions::found(&found, console),
         Answer::Logged => {
+            // Close the JSON object that the terminal opened for the first chunk of the log.
             if console.json {
                 console.send(Frame::Out("\"}\n".to_owned()));
             }

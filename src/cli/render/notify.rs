@@ -1,4 +1,4 @@
-//! `notify test`, `notify list` and `notify flush`.
+//! Prints the results of `notify test`, `notify list` and `notify flush`.
 
 use anyhow::Result;
 use debwright_engine::journal::outbox::{Delivery, DeliveryState};
@@ -19,7 +19,7 @@ pub fn tested(results: &[Tested], console: &Console) -> Result<Exit> {
         });
         table(["ENDPOINT", "FORMAT", "RESULT"], rows)
     })?;
-    Ok(if results.iter().all(|tested| tested.delivered) { Exit::Done } else { Exit::Failed })
+    Ok(Exit::done_if(results.iter().all(|tested| tested.delivered)))
 }
 
 pub fn list(deliveries: &[Delivery], console: &Console) -> Result<Exit> {
@@ -29,14 +29,14 @@ pub fn list(deliveries: &[Delivery], console: &Console) -> Result<Exit> {
         } else {
             table(
                 ["TIME (UTC)", "ENDPOINT", "EVENT", "RUN", "STATE", "ATTEMPTS", "LAST ERROR"],
-                deliveries.iter().map(row),
+                deliveries.iter().map(delivery_row),
             )
         }
     })?;
     Ok(Exit::Done)
 }
 
-fn row(delivery: &Delivery) -> [String; 7] {
+fn delivery_row(delivery: &Delivery) -> [String; 7] {
     [
         delivery.created_at.strftime("%Y-%m-%d %H:%M:%S").to_string(),
         delivery.endpoint.clone(),
@@ -60,5 +60,5 @@ pub fn flushed(flushed: &Flushed, console: &Console) -> Result<Exit> {
             format!("{delivered} delivered, {given_up} given up, {waiting} still waiting.")
         }
     })?;
-    Ok(if flushed.warnings.is_empty() { Exit::Done } else { Exit::Failed })
+    Ok(Exit::done_if(flushed.warnings.is_empty()))
 }

@@ -1,13 +1,14 @@
-//! `diff` and `find`.
+//! Prints the results of `diff` and `find`.
 
 use anyhow::Result;
-use debwright_base::text;
-use debwright_engine::queries::diff::{Diff, Stretch};
-use debwright_engine::queries::differences::Differences;
-use debwright_engine::queries::find::{Found, Match};
+use debwright_base::text::printable;
+use debwright_engine::queries::diff::{AcceptedBreak, Diff, Stretch};
+use debwright_engine::queries::differences::{Differences, PackageChange};
+use debwright_engine::queries::find::{FirstRelease, Found, Match};
 use debwright_model::ProjectName;
 use debwright_model::version::Version;
 use indicatif::HumanBytes;
+use itertools::Itertools;
 
 use crate::cli::console::{BOLD, Console, DIM, table};
 use crate::cli::display;
@@ -16,114 +17,137 @@ use crate::cli::exit::Exit;
 pub fn diff(diff: &Diff, console: &Console) -> Result<Exit> {
     console.warn(&diff.warnings);
     console.result(diff, || {
-        let (from, to) = (diff.from.title(), diff.to.title());
+        let from = diff.from.title();
+        let to = diff.to.title();
         let title = format!("{BOLD}{}: from {from} to {to}{BOLD:#}", diff.project);
         if diff.is_same_release() {
             return format!("{title}\nThat is the same release.");
         }
+
         let Differences { packages, toolchain, .. } = &diff.differences;
-        let size = |size: Option<u64>| display::or_dash(&size.map(HumanBytes));
-        let packages = packages.iter().map(|it| {
-            let added = it.depends_added.iter().map(|entry| format!("+ {entry}"));
-            let removed = it.depends_removed.iter().map(|entry| format!("- {entry}"));
-            let depends = Vec::from_iter(removed.chain(added)).join("\n");
-            [it.target.label(&it.name), size(it.from_size), size(it.to_size), it.growth(), depends]
+        let dependencies = diff.needs.iter().map(|change| {
+            [
+                change.project.to_string(),
+                display::or_dash(&change.from),
+                display::or_dash(&change.to),
+            ]
         });
-        let tools = toolchain.iter().map(|it| {
-            let [from, to] = [&it.change.from, &it.change.to].map(display::or_dash);
-            [it.change.name.clone(), from, to, it.places()].map(|cell| text::printable(&cell))
-        });
-        let needs = diff.needs.iter().map(|need| {
-            [need.project.to_string(), display::or_dash(&need.from), display::or_dash(&need.to)]
+        let tools = toolchain.iter().map(|tool| {
+            let from = display::or_dash(&tool.change.from);
+            let to = display::or_dash(&tool.change.to);
+            [tool.change.name.clone(), from, to, tool.places()].map(|cell| printable(&cell))
         });
         let sections = [
             title,
-            table(["DEPENDENCY", "FROM", "TO"], needs),
-            stretch(&diff.gained, &diff.project, &format!("Only in {to}")),
-            stretch(&diff.lost, &diff.project, &format!("Only in {from}")),
+            table(["DEPENDENCY", "FROM", "TO"], dependencies),
+            changes(&diff.gained, &diff.project, &format!("Only in {to}")),
+            changes(&diff.lost, &diff.project, &format!("Only in {from}")),
             exports(&diff.differences),
-            table(["PACKAGE", "FROM", "TO", "SIZE", "DEPENDS"], packages),
+            table(["PACKAGE", "FROM", "TO", "SIZE", "DEPENDS"], packages.iter().map(package_row)),
             table(["TOOLCHAIN", "FROM", "TO", ""], tools),
         ];
-        let filled = sections.iter().map(|it| it.trim_end()).filter(|it| !it.is_empty());
-        Vec::from_iter(filled).join("\n\n")
+        sections
+            .iter()
+            .map(|section| section.trim_end())
+            .filter(|section| !section.is_empty())
+            .join("\n\n")
     })?;
     Ok(Exit::Done)
 }
 
-fn stretch(stretch: &Stretch, compared: &ProjectName, title: &str) -> String {
-    let name = |project: &ProjectName, version: &Version| {
-        if project == compared { version.to_string() } else { format!("{project} {version}") }
-    };
+fn package_row(package: &PackageChange) -> [String; 5] {
+    let size = |bytes: Option<u64>| display::or_dash(&bytes.map(HumanBytes));
+    let removed = package.depends_removed.iter().map(|entry| format!("- {entry}"));
+    let added = package.depends_added.iter().map(|entry| format!("+ {entry}"));
+    [
+        package.target.label(&package.name),
+        size(package.from_size),
+        size(package.to_size),
+        package.growth(),
+        removed.chain(added).join("\n"),
+    ]
+}
+
+/// Lists changes by ticket, followed by the accepted ABI breaks.
+///
+/// A release is shown with its project's name only if that is not the `compared` project.
+fn changes(stretch: &Stretch, compared: &ProjectName, title: &str) -> String {
     if stretch.releases == 0 {
         return String::new();
     }
+    let release_name = |project: &ProjectName, version: &Version| {
+        if project == compared { version.to_string() } else { format!("{project} {version}") }
+    };
+
     let mut text = format!("{BOLD}{title}:{BOLD:#} {}\n", stretch.summary());
     for group in stretch.by_ticket() {
-        text += &format!("{}\n", group[0].tickets.first().map_or("No ticket", |it| &it.id));
+        let ticket = group[0].tickets.first().map_or("No ticket", |ticket| &ticket.id);
+        text += &format!("{ticket}\n");
         for change in group {
-            let (commit, author) = (&change.commit, &change.author);
-            let release = name(&change.project, &change.release);
+            let release = release_name(&change.project, &change.release);
             text += &format!(
-                "  * {} {DIM}({commit:.10}, {author}, {release}){DIM:#}\n",
-                change.summary
+                "  * {} {DIM}({:.10}, {}, {release}){DIM:#}\n",
+                change.summary, change.commit, change.author
             );
         }
     }
-    for it in &stretch.accepted_breaks {
-        let (by, what) = (&it.acceptance.by, it.acceptance.what.replace('\n', "\n  "));
-        text += &format!(
-            "ABI break in {}, accepted by {by}\n  {what}\n",
-            name(&it.project, &it.release)
-        );
+    for AcceptedBreak { project, release, acceptance } in &stretch.accepted_breaks {
+        let release = release_name(project, release);
+        let breaks = acceptance.what.replace('\n', "\n  ");
+        text += &format!("ABI break in {release}, accepted by {}\n  {breaks}\n", acceptance.by);
     }
     text
 }
 
+/// Lists the removed and added symbols of each library.
 fn exports(differences: &Differences) -> String {
     let mut text = String::new();
     for library in &differences.exports {
-        let (title, places) = (text::printable(&library.change.title()), library.places());
-        text += &format!("{BOLD}Exports of {title}{BOLD:#} {DIM}{places}{DIM:#}\n");
+        let title = printable(&library.change.title());
+        let targets = library.places();
+        text += &format!("{BOLD}Exports of {title}{BOLD:#} {DIM}{targets}{DIM:#}\n");
         let symbols = &library.change.symbols;
-        for (sign, names, more) in [
+        for (sign, names, unlisted) in [
             ('-', &symbols.removed, symbols.more_removed),
             ('+', &symbols.added, symbols.more_added),
         ] {
-            text.extend(names.iter().map(|name| format!("  {sign} {}\n", text::printable(name))));
-            text.extend((more > 0).then(|| format!("  {sign} and {more} more\n")));
+            for name in names {
+                text += &format!("  {sign} {}\n", printable(name));
+            }
+            if unlisted > 0 {
+                text += &format!("  {sign} and {unlisted} more\n");
+            }
         }
     }
     text
 }
 
 pub fn found(found: &Found, console: &Console) -> Result<Exit> {
-    let row = |it: &Match| {
-        let first = it.release.as_ref().map_or("none yet".to_owned(), |release| {
-            let left = Vec::from_iter(release.withdrawn_from.iter().map(|it| it.as_str()));
-            if left.is_empty() {
-                release.version.to_string()
-            } else {
-                format!("{} (withdrawn from {})", release.version, left.join(", "))
-            }
-        });
-        let first = match &it.first_built_against {
-            Some(dependant) => format!("{first}, used from {dependant} on"),
-            None => first,
-        };
-        let channels = Vec::from_iter(it.channels.iter().map(|it| it.name.as_str())).join(", ");
-        let ticket = String::from_iter(it.tickets.iter().map(|it| format!("{}: ", it.id)));
-        [
-            it.project.to_string(),
-            first,
-            if channels.is_empty() { "-".to_owned() } else { channels },
-            format!("{:.10}", it.commit),
-            ticket + &it.summary,
-        ]
-    };
     console.result(found, || {
         let header = ["PROJECT", "FIRST RELEASE", "NOW IN", "COMMIT", "CHANGE"];
-        table(header, found.matches.iter().map(row)) + &found.remarks().join("\n")
+        table(header, found.matches.iter().map(match_row)) + &found.remarks().join("\n")
     })?;
     Ok(Exit::Done)
+}
+
+fn match_row(change: &Match) -> [String; 5] {
+    let mut first_release = match &change.release {
+        None => "none yet".to_owned(),
+        Some(release) if release.withdrawn_from.is_empty() => release.version.to_string(),
+        Some(FirstRelease { version, withdrawn_from, .. }) => {
+            format!("{version} (withdrawn from {})", withdrawn_from.iter().join(", "))
+        }
+    };
+    if let Some(dependant) = &change.first_built_against {
+        first_release += &format!(", used from {dependant} on");
+    }
+    let channels = change.channels.iter().map(|channel| &channel.name).join(", ");
+    let tickets: String = change.tickets.iter().map(|ticket| format!("{}: ", ticket.id)).collect();
+    [
+        change.project.to_string(),
+        first_release,
+        if channels.is_empty() { "-".to_owned() } else { channels },
+        format!("{:.10}", change.commit),
+        tickets + &change.summary,
+    ]
 }

@@ -1,4 +1,4 @@
-//! `release`, `build` and `reproduce`.
+//! Prints the results of `release`, `build` and `reproduce`.
 
 use std::path::Path;
 
@@ -11,41 +11,50 @@ use crate::cli::console::{BAD, Console, Frame, GOOD, table};
 use crate::cli::display;
 use crate::cli::exit::Exit;
 
-/// Prints the result, and for a failure what happened and what to do.
+/// Prints a run's failure, if any, and then its result. Returns the exit status for the run.
 pub fn conclude(report: &Report, console: &Console, text: impl FnOnce() -> String) -> Result<Exit> {
     explain_failure(report, console);
     console.result(report, text)?;
     Ok(Exit::done_if(report.error.is_none()))
 }
 
+/// Prints why a run has failed, where its log is and how to resume it. Does nothing on success.
 pub fn explain_failure(report: &Report, console: &Console) {
     let Some(failure) = &report.error else { return };
-    let mut words = display::failure(failure);
+    let mut text = display::failure(failure);
     if let Some(run) = report.run {
-        words += &format!("The whole log: debwright logs {run}\n");
+        text += &format!("The whole log: debwright logs {run}\n");
         for target in report.named_targets().filter(|target| target.error.is_some()) {
-            words += &format!("That of {0}: debwright logs {run} --target {0}\n", target.name);
+            text += &format!("The log of {0}: debwright logs {run} --target {0}\n", target.name);
         }
     }
     if report.resumable && failure.step != Step::Plan {
-        words += &match (report.kind, failure.step) {
-            (Kind::Release, _) => format!("`debwright release {}` will resume this run.\n", report.project),
-            (_, Step::Sync) => "The change is made here; `debwright repo sync`, or the same command again, copies it and finishes this run.\n".to_owned(),
-            _ => "Repeating the command will resume this run.\n".to_owned(),
+        text += &if report.kind == Kind::Release {
+            format!("`debwright release {}` will resume this run.\n", report.project)
+        } else if failure.step == Step::Sync {
+            "The local repository has been changed. To copy the change and finish this run, run \
+             `debwright repo sync` or repeat the command.\n"
+                .to_owned()
+        } else {
+            "Repeating the command will resume this run.\n".to_owned()
         };
     }
-    console.send(Frame::Err(words));
+    console.send(Frame::Err(text));
 }
 
-pub fn closing_words(report: &Report, notes: &Notes, repository: &Path) -> String {
-    let (project, version) = (&report.project, display::or_dash(&report.version));
+/// Summarizes the outcome of `release`, and suggests what to do next.
+pub fn summary(report: &Report, notes: &Notes, repository: &Path) -> String {
+    let project = &report.project;
+    let version = display::or_dash(&report.version);
+    let run = display::or_dash(&report.run);
     match report.outcome {
         Outcome::Released => {
-            let run = display::or_dash(&report.run);
             let flag =
                 if report.named_targets().next().is_some() { " --distribution NAME" } else { "" };
             format!(
-                "{GOOD}Released {project} {version}{GOOD:#}\n{}{}\nNext: `debwright show {run}` for the details; serve {} and give clients `debwright repo key{flag}`.",
+                "{GOOD}Released {project} {version}{GOOD:#}\n{}{}\n\
+                 Next: run `debwright show {run}` for the details. Serve {}, and give clients the \
+                 output of `debwright repo key{flag}`.",
                 display::facts(report),
                 display::packages(report),
                 repository.display()
@@ -56,31 +65,35 @@ pub fn closing_words(report: &Report, notes: &Notes, repository: &Path) -> Strin
             display::or_dash(&report.previous_version)
         ),
         Outcome::Waiting if !report.awaits_rebuild_of.is_empty() => format!(
-            "{project} {version} is verified, and is waiting {}, because of an ABI break.\nIt is published together with them. `debwright release --all` builds them, and `debwright cancel {}` gives this release up.",
-            report.reason_for_waiting(),
-            display::or_dash(&report.run)
+            "{project} {version} is verified, and is waiting {}, because of an ABI break.\n\
+             It will be published together with them. Run `debwright release --all` to build them, \
+             or `debwright cancel {run}` to abandon this release.",
+            report.reason_for_waiting()
         ),
         Outcome::Waiting => format!(
-            "{project} {version} is waiting for its review: {}\nOnce that has landed, the daemon or `debwright release {project}` goes on. `debwright cancel {}` gives it up.",
-            display::or_dash(&report.review),
-            display::or_dash(&report.run)
+            "{project} {version} is waiting for its review: {}\n\
+             Once the review has landed, the daemon or `debwright release {project}` continues the \
+             run. Run `debwright cancel {run}` to abandon it.",
+            display::or_dash(&report.review)
         ),
         Outcome::Planned => format!(
             "Planned {project} {version}; nothing was pushed.\n{}\n{}",
             display::facts(report),
             notes.text()
         ),
-        _ => not_done(report),
+        _ => unsuccessful(report),
     }
 }
 
-fn not_done(report: &Report) -> String {
+/// Summarizes a run that has failed or was stopped.
+fn unsuccessful(report: &Report) -> String {
     format!("{BAD}{}: {}{BAD:#}\n{}", report.project, report.outcome, display::packages(report))
 }
 
+/// Summarizes the outcome of `build`.
 pub fn built(report: &Report) -> String {
     if report.outcome != Outcome::Built {
-        return not_done(report);
+        return unsuccessful(report);
     }
     format!(
         "{GOOD}Built {} {}{GOOD:#} from the remote's {:.10}; nothing was pushed or published.\n{}",
@@ -91,6 +104,7 @@ pub fn built(report: &Report) -> String {
     )
 }
 
+/// Prints which packages of a rebuild are identical to the original ones.
 pub fn reproduced(result: &Reproduction, console: &Console) -> Result<Exit> {
     if let Some(failure) = &result.error {
         console.send(Frame::Err(display::failure(failure)));
@@ -98,7 +112,7 @@ pub fn reproduced(result: &Reproduction, console: &Console) -> Result<Exit> {
     console.result(&result, || {
         let rows = result.packages.iter().map(|package| {
             let verdict = match (&package.sha256, &package.rebuilt_sha256) {
-                (then, now) if then == now => format!("{GOOD}identical{GOOD:#}"),
+                (original, rebuilt) if original == rebuilt => format!("{GOOD}identical{GOOD:#}"),
                 (_, None) => format!("{BAD}missing{BAD:#}"),
                 (None, _) => format!("{BAD}new{BAD:#}"),
                 _ => format!("{BAD}different{BAD:#}"),
@@ -109,15 +123,15 @@ pub fn reproduced(result: &Reproduction, console: &Console) -> Result<Exit> {
                 display::or_dash(&package.rebuilt_sha256),
             ]
         });
-        let mut words = table(["PACKAGE", "RESULT", "SHA256"], rows);
+        let mut text = table(["PACKAGE", "RESULT", "SHA256"], rows);
         if let Some(directory) = &result.directory {
-            words += &format!(
+            text += &format!(
                 "The rebuilt packages are in {}; diffoscope shows what differs.\n",
                 directory.display()
             );
-            words.extend(result.toolchain_changes.iter().map(|change| format!("  {change}\n")));
+            text.extend(result.toolchain_changes.iter().map(|change| format!("  {change}\n")));
         }
-        words
+        text
     })?;
     Ok(Exit::done_if(result.identical))
 }

@@ -1,22 +1,29 @@
-//! `repo`.
+//! Prints the results of the `repo` commands.
 
 use anyhow::Result;
 use debwright_base::error::Diagnostic;
+use debwright_base::text::counted;
 use debwright_model::Channel;
-use debwright_repository::{Added, Pruned, Publication, Verdict};
+use debwright_repository::{Added, ClientSetup, Pruned, Publication, Verdict};
+use indicatif::HumanBytes;
+use itertools::Itertools;
 use serde_json::json;
 
 use crate::cli::console::{BAD, Console, table};
+use crate::cli::display;
 use crate::cli::exit::Exit;
 use crate::commands::RepoAnswer;
 
+/// Prints the answer. A failed sync is printed as an error, and makes the command fail.
 pub fn answer(
-    done: &RepoAnswer,
+    answer: &RepoAnswer,
     sync_failure: Option<Diagnostic>,
     console: &Console,
 ) -> Result<Exit> {
-    sync_failure.iter().for_each(|failure| console.error(failure));
-    match done {
+    if let Some(failure) = &sync_failure {
+        console.error(failure);
+    }
+    match answer {
         RepoAnswer::Added { channel, packages } => {
             let lines = || packages.iter().map(|file| added(file, channel)).collect();
             console.result(&json!({ "channel": channel, "packages": packages }), lines)?;
@@ -30,37 +37,33 @@ pub fn answer(
             return Ok(Exit::done_if(verdict.problems.is_empty()));
         }
         RepoAnswer::Pruned { pruned, at_once } => {
-            console.result(pruned, || prune(pruned, *at_once))?;
+            console.result(pruned, || {
+                let mut text = describe_pruning(pruned);
+                if pruned.deleted.is_empty() && !at_once {
+                    text += "; --now also deletes files that are in their grace period";
+                }
+                text
+            })?;
         }
-        RepoAnswer::Key { repository, setup } => console.result(setup, || {
-            let login = setup.auth_conf.as_ref().map(|line| {
-                format!("# It is private. Put your login into /etc/apt/auth.conf.d/{repository}.conf:\n#   {line}\n")
-            });
-            format!(
-                "# Save as /etc/apt/sources.list.d/{repository}.sources. Key: {}\n\
-                 # To follow key changes, install {} and set\n\
-                 # Signed-By to {}\n{}{}",
-                setup.fingerprints.join(", "),
-                setup.keyring_package,
-                setup.keyring_file,
-                login.unwrap_or_default(),
-                setup.sources
-            )
-        })?,
+        RepoAnswer::Key { repository, setup } => {
+            console.result(setup, || sources_file(repository, setup))?;
+        }
         RepoAnswer::Signed { channels, fingerprints, lost } => {
             let object =
                 json!({ "channels": channels, "fingerprints": fingerprints, "warnings": lost });
             console.result(&object, || {
-                format!("signed {} with {}", names(channels), fingerprints.join(", "))
+                format!("signed {} with {}", channel_names(channels), fingerprints.join(", "))
             })?;
         }
-        RepoAnswer::Synced(done) => {
-            let text = done.as_deref().unwrap_or("[apt] has no after_publish, and no bucket");
-            console.result(&json!({ "synced": done.is_some() }), || text.to_owned())?;
+        RepoAnswer::Synced(summary) => {
+            let text = summary
+                .as_deref()
+                .unwrap_or("nothing to sync: [apt] has no after_publish and no bucket");
+            console.result(&json!({ "synced": summary.is_some() }), || text.to_owned())?;
         }
         RepoAnswer::Restored(restored) => {
             console.warn(&restored.warnings);
-            let packages = debwright_base::text::counted(restored.packages, "package");
+            let packages = counted(restored.packages, "package");
             let text = || format!("Restored {}, with {packages}", restored.channels.join(", "));
             console.result(restored, text)?;
         }
@@ -68,30 +71,55 @@ pub fn answer(
     Ok(Exit::done_if(sync_failure.is_none()))
 }
 
-fn names(channels: &[Channel]) -> String {
-    channels.iter().map(Channel::as_str).collect::<Vec<_>>().join(", ")
+/// Formats a client's `.sources` file, with comments on how to install it.
+fn sources_file(repository: &str, setup: &ClientSetup) -> String {
+    let mut text = format!(
+        "# Save as /etc/apt/sources.list.d/{repository}.sources. Key: {}\n\
+         # To follow key changes, install {} and set\n\
+         # Signed-By to {}\n",
+        setup.fingerprints.join(", "),
+        setup.keyring_package,
+        setup.keyring_file
+    );
+    if let Some(login) = &setup.auth_conf {
+        text += &format!(
+            "# The repository is private. Put your login into \
+             /etc/apt/auth.conf.d/{repository}.conf:\n#   {login}\n"
+        );
+    }
+    text + &setup.sources
+}
+
+fn channel_names(channels: &[Channel]) -> String {
+    channels.iter().join(", ")
 }
 
 fn added(file: &Added, channel: &Channel) -> String {
     let name = format!(
         "{} {} ({})",
         file.package.name,
-        crate::cli::display::or_dash(&file.package.version),
+        display::or_dash(&file.package.version),
         file.package.architecture
     );
     if file.added {
         format!("added {name} to {channel}\n")
     } else {
-        format!("{name} was published in {channel} before; the pool has these bytes\n")
+        format!("{name} was published in {channel} before, with the same contents\n")
     }
 }
 
 fn list(publications: &[Publication]) -> String {
     let row = |Publication { channel, distribution, project, release }: &Publication| {
-        let names = release.packages.iter().map(|p| format!("{}:{}", p.name, p.architecture));
-        let names = names.collect::<Vec<_>>().join(" ");
-        let within = distribution.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
-        [format!("{channel}{within}"), project.to_string(), release.version.to_string(), names]
+        let packages = release
+            .packages
+            .iter()
+            .map(|package| format!("{}:{}", package.name, package.architecture))
+            .join(" ");
+        let channel = match distribution {
+            Some(distribution) => format!("{channel} ({distribution})"),
+            None => channel.to_string(),
+        };
+        [channel, project.to_string(), release.version.to_string(), packages]
     };
     if publications.is_empty() {
         "no release is published".to_owned()
@@ -102,21 +130,24 @@ fn list(publications: &[Publication]) -> String {
 
 fn verified(Verdict { channels, packages, problems, .. }: &Verdict) -> String {
     if problems.is_empty() {
-        format!("{}: signatures, indexes and {packages} package files are good", names(channels))
+        format!(
+            "{}: signatures, indexes and {packages} package files are good",
+            channel_names(channels)
+        )
     } else {
         problems.iter().map(|text| format!("{BAD}problem:{BAD:#} {text}\n")).collect()
     }
 }
 
-fn prune(pruned: &Pruned, at_once: bool) -> String {
-    let releases = pruned.releases.iter();
-    let text: String = releases
-        .map(|r| format!("took {} {} out of {}\n", r.project, r.version, r.channel))
-        .collect();
-    let size = indicatif::HumanBytes(pruned.freed_bytes);
+fn describe_pruning(pruned: &Pruned) -> String {
+    let mut text = String::new();
+    for release in &pruned.releases {
+        text +=
+            &format!("removed {} {} from {}\n", release.project, release.version, release.channel);
+    }
+    let size = HumanBytes(pruned.freed_bytes);
     text + &match pruned.deleted.len() {
-        0 if at_once => "no file to delete".to_owned(),
-        0 => "no file to delete; --now also deletes those in their grace period".to_owned(),
+        0 => "no file to delete".to_owned(),
         1 => format!("deleted 1 file ({size})"),
         count => format!("deleted {count} files ({size})"),
     }

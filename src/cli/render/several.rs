@@ -1,14 +1,15 @@
-//! Commands that work on several projects.
+//! Prints the results of commands that cover several projects, such as `release --all`.
 
 use anyhow::Result;
 use debwright_model::{Outcome, Report};
 use serde::Serialize;
 
+use super::release::explain_failure;
 use crate::cli::console::{Console, Frame, table};
 use crate::cli::display;
 use crate::cli::exit::Exit;
 
-/// Beside `runs`, it has the fields of the run that the command has named, if it has named one.
+/// The JSON object. Besides `runs`, it has the fields of the named project's run, if there is one.
 #[derive(Serialize)]
 struct Several<'a> {
     #[serde(flatten)]
@@ -16,21 +17,24 @@ struct Several<'a> {
     runs: &'a [Report],
 }
 
+/// Prints the failures and a table of the runs. The command fails if any run has failed.
 pub fn several(runs: &[Report], subject: Option<&Report>, console: &Console) -> Result<Exit> {
     explain_failures(runs, console);
     console.result(&Several { subject, runs }, || overview(runs))?;
     Ok(Exit::done_if(runs.iter().all(|report| report.error.is_none())))
 }
 
+/// Explains each run's failure under its project's name.
 pub fn explain_failures(runs: &[Report], console: &Console) {
-    // One that was stopped before it began has nothing to explain.
+    // A run that was stopped before it began has no failure to explain.
     let has_begun = |report: &&Report| report.run.is_some() || report.outcome == Outcome::Failed;
     for report in runs.iter().filter(|report| report.error.is_some()).filter(has_begun) {
         console.send(Frame::Err(format!("{}: ", report.project)));
-        super::release::explain_failure(report, console);
+        explain_failure(report, console);
     }
 }
 
+/// Formats a table with one row for each run.
 pub fn overview(runs: &[Report]) -> String {
     let row = |report: &Report| {
         [
