@@ -1,4 +1,4 @@
-//! Finding what a library says of itself: description, homepage and licence.
+//! Finds a library's description, homepage and licence.
 
 use std::path::{Path, PathBuf};
 
@@ -6,14 +6,15 @@ use debwright_base::text;
 use debwright_deb::is_licence;
 use debwright_git::LocalClone;
 use debwright_model::config::package::Homepage;
+use itertools::Itertools;
 
 use super::names;
 use super::reading::{capture, regex};
 
-/// Policy wants a summary to fit a line.
+/// Debian Policy requires a summary to fit on one line.
 const MAX_SUMMARY: usize = 80;
 
-/// By the end of a file's name.
+/// Where to find a summary, best first: the suffix of a file name, and a pattern for its text.
 const SUMMARIES: [(&str, &str); 6] = [
     ("CMakeLists.txt", r#"(?mi)^\s*project\s*\([^)]*?\sDESCRIPTION\s+"([^"]+)""#),
     (".pc.in", r"(?m)^Description:(?: *@\w+@ -)?(.+)"),
@@ -23,6 +24,7 @@ const SUMMARIES: [(&str, &str); 6] = [
     ("Makefile", r#"Description: ([^'"\\\n]+)"#),
 ];
 
+/// Where to find the homepage, in the same form as [`SUMMARIES`].
 const HOMEPAGES: [(&str, &str); 4] = [
     ("CMakeLists.txt", r#"HOMEPAGE(?:_URL)?\s+"?(https?://[^\s")]+)"#),
     ("configure.ac", r"AC_INIT\((?:[^,]*,){4}\s*\[?(https?://[^\s\])]+)"),
@@ -30,75 +32,95 @@ const HOMEPAGES: [(&str, &str); 4] = [
     (".pc.in", r"(?m)^URL:\s*(https?://\S+)"),
 ];
 
-/// The first text that one of the patterns finds, with no variable in it.
-fn first(clone: &LocalClone, dir: &Path, places: &[(&str, &str)]) -> Option<String> {
-    let mut files =
-        Vec::from_iter(clone.files.iter().filter(|it| it.starts_with(dir) && names::is_own(it)));
+/// Returns the first text that one of the patterns captures and that contains no variable.
+fn first_match(clone: &LocalClone, dir: &Path, sources: &[(&str, &str)]) -> Option<String> {
+    let mut files: Vec<_> =
+        clone.files.iter().filter(|file| file.starts_with(dir) && names::is_own(file)).collect();
     files.sort_by_key(|file| (file.iter().count(), file.as_os_str().len()));
-    places.iter().find_map(|(end, pattern)| {
-        let fitting = files.iter().filter(|file| file.to_string_lossy().ends_with(end));
-        let mut found = fitting.take(20).filter_map(|file| capture(pattern, &clone.text(file)));
-        found.find(|text| !text.is_empty() && !text.contains(['$', '@']))
+    sources.iter().find_map(|(suffix, pattern)| {
+        files
+            .iter()
+            .filter(|file| file.to_string_lossy().ends_with(suffix))
+            .take(20)
+            .filter_map(|file| capture(pattern, &clone.text(file)))
+            .find(|text| !text.is_empty() && !text.contains(['$', '@']))
     })
 }
 
+/// A one-line description from the build files, or else the first sentence of the README.
 pub fn summary(clone: &LocalClone, dir: &Path) -> Option<String> {
-    let sentence = || {
+    let first_sentence = || {
         let text = introduction(clone)?;
-        Some(text.split(". ").next()?.to_owned()).filter(|it| it.chars().count() < MAX_SUMMARY)
+        let sentence = text.split(". ").next()?;
+        (sentence.chars().count() < MAX_SUMMARY).then(|| sentence.to_owned())
     };
-    let text = first(clone, dir, &SUMMARIES).or_else(sentence)?;
+    let text = first_match(clone, dir, &SUMMARIES).or_else(first_sentence)?;
     Some(text::line(text.trim_end_matches('.'), 200))
 }
 
 /// The README's first paragraph of prose, without its markup.
 pub fn introduction(clone: &LocalClone) -> Option<String> {
     let is_readme = |file: &&PathBuf| {
-        file.file_stem().is_some_and(|it| it.eq_ignore_ascii_case("readme"))
+        file.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("readme"))
             && file.iter().count() == 1
     };
-    let text = clone.text(clone.files.iter().find(is_readme)?);
-    let text = regex(
-        r"(?m)^#.*|^[ \t]*[-*] .*|^.+\n[=-]{3,}$|\[?!\[[^\]]*\](\([^)]*\)|\[[^\]]*\])(\](\([^)]*\)|\[[^\]]*\]))?",
-    )
-    .replace_all(&text, "");
-    let text = regex(r"\[([^\]]*)\](\([^)]*\)|\[[^\]]*\])")
-        .replace_all(&text, "$1")
-        .replace(['*', '`'], "");
-    let paragraphs = text.split("\n\n").map(|it| Vec::from_iter(it.split_whitespace()).join(" "));
-    let is_prose = |it: &String| {
-        it.starts_with(char::is_alphabetic)
-            && it.contains(char::is_lowercase)
-            && it.split(' ').count() >= 4
-            && !it.contains(['<', '|'])
-            && !regex("(?i)maintained|deprecated|archived").is_match(it)
-            && it.len() < 800
-    };
-    paragraphs.filter(|it| !it.is_empty()).take(3).find(is_prose).map(|it| text::printable(&it))
+    let readme = clone.text(clone.files.iter().find(is_readme)?);
+    without_markup(&readme)
+        .split("\n\n")
+        .map(|paragraph| paragraph.split_whitespace().join(" "))
+        .filter(|paragraph| !paragraph.is_empty())
+        .take(3)
+        .find(|paragraph| is_descriptive_prose(paragraph))
+        .map(|paragraph| text::printable(&paragraph))
 }
 
+/// Removes headings, list items, images and emphasis from Markdown, and keeps the text of links.
+fn without_markup(markdown: &str) -> String {
+    let heading_or_list_item = r"^#.*|^[ \t]*[-*] .*|^.+\n[=-]{3,}$";
+    let destination = r"(\([^)]*\)|\[[^\]]*\])";
+    let image = format!(r"\[?!\[[^\]]*\]{destination}(\]{destination})?");
+    let link = format!(r"\[([^\]]*)\]{destination}");
+
+    let text = regex(&format!("(?m){heading_or_list_item}|{image}")).replace_all(markdown, "");
+    regex(&link).replace_all(&text, "$1").replace(['*', '`'], "")
+}
+
+/// Whether a paragraph looks like a description, and not like HTML, a table or a status notice.
+fn is_descriptive_prose(paragraph: &str) -> bool {
+    paragraph.starts_with(char::is_alphabetic)
+        && paragraph.contains(char::is_lowercase)
+        && paragraph.split(' ').count() >= 4
+        && !paragraph.contains(['<', '|'])
+        && !regex("(?i)maintained|deprecated|archived").is_match(paragraph)
+        && paragraph.len() < 800
+}
+
+/// The homepage from the build files, or else the page of the origin on a public forge.
 pub fn homepage(clone: &LocalClone, dir: &Path) -> Option<Homepage> {
-    // On other servers, the address of a repository need not be that of a page.
-    let of_origin = || {
+    // On other servers, the URL of a repository is not necessarily the URL of a web page.
+    let from_origin = || {
         let pattern = r"[@/](github\.com|gitlab\.com|codeberg\.org)[:/]([\w./-]+?)(?:\.git)?/?$";
         let (_, [host, path]) = regex(pattern).captures(clone.origin.as_ref()?)?.extract();
         Some(format!("https://{host}/{path}"))
     };
-    first(clone, dir, &HOMEPAGES).or_else(of_origin)?.parse().ok()
+    first_match(clone, dir, &HOMEPAGES).or_else(from_origin)?.parse().ok()
 }
 
-/// Those at the top, which a package gets by itself, or else the likeliest one further down.
+/// Returns the licence files in the top directory, which packages include automatically. If there
+/// are none, returns the most likely licence file in a subdirectory.
 pub fn licences<'a>(clone: &'a LocalClone, dir: &Path) -> Vec<&'a PathBuf> {
     let in_licence_directory = |file: &Path| {
-        file.parent().is_some_and(|it| it.as_os_str().eq_ignore_ascii_case("licenses"))
+        file.parent().is_some_and(|parent| parent.as_os_str().eq_ignore_ascii_case("licenses"))
     };
     let is_own =
         |file: &Path| names::is_own(file) || file.starts_with("doc") || file.starts_with("docs");
-    let mut all = Vec::from_iter(
-        clone.files.iter().filter(|it| (is_licence(it) && is_own(it)) || in_licence_directory(it)),
-    );
-    all.sort_by_key(|file| (file.iter().count(), !file.starts_with(dir)));
-    let at_the_top = all.iter().filter(|file| file.iter().count() == 1).count();
-    all.truncate(at_the_top.max(1));
-    all
+    let mut files: Vec<_> = clone
+        .files
+        .iter()
+        .filter(|file| (is_licence(file) && is_own(file)) || in_licence_directory(file))
+        .collect();
+    files.sort_by_key(|file| (file.iter().count(), !file.starts_with(dir)));
+    let top_level_count = files.iter().filter(|file| file.iter().count() == 1).count();
+    files.truncate(top_level_count.max(1));
+    files
 }

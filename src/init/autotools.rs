@@ -1,12 +1,12 @@
-//! What `configure.ac` and the `Makefile.am` files tell.
+//! Reads an autotools project's `configure.ac` and `Makefile.am` files.
 
 use std::path::Path;
 
 use debwright_git::LocalClone;
 
-use super::reading::{Reading, regex};
+use super::reading::{BuildFacts, regex};
 
-/// A macro, and the packages that it takes.
+/// Patterns for the names of autoconf macros, each with the packages that those macros require.
 const MACROS: [(&str, &[&str]); 7] = [
     ("AM_INIT_AUTOMAKE", &["automake"]),
     ("LT_INIT|A[CM]_PROG_LIBTOOL", &["libtool"]),
@@ -17,45 +17,50 @@ const MACROS: [(&str, &[&str]); 7] = [
     ("GTK_DOC_CHECK", &["gtk-doc-tools"]),
 ];
 
-pub fn read(clone: &LocalClone, dir: &Path) -> Reading {
-    let mut reading = Reading::default();
+pub fn read(clone: &LocalClone, dir: &Path) -> BuildFacts {
+    let mut facts = BuildFacts::default();
     let text = ["configure.ac", "configure.in"].map(|file| clone.text(&dir.join(file))).concat();
+    // Remove the comments.
     let text = regex(r"(?m)(^\s*#|\bdnl\b).*").replace_all(&text, "");
     if !text.is_empty() {
-        reading.tools.insert("autoconf");
+        facts.tools.insert("autoconf");
     }
     for (name, packages) in MACROS {
         if regex(&format!(r"(?m)^\s*({name})\b")).is_match(&text) {
-            reading.tools.extend(packages);
+            facts.tools.extend(packages);
         }
     }
-    let files = |end: &str| {
-        let found = clone
+
+    let concatenate_files = |suffix: &str| -> String {
+        clone
             .files
             .iter()
-            .filter(|it| it.starts_with(dir) && it.to_string_lossy().ends_with(end));
-        String::from_iter(found.map(|file| clone.text(file) + "\n"))
+            .filter(|file| file.starts_with(dir) && file.to_string_lossy().ends_with(suffix))
+            .map(|file| clone.text(file) + "\n")
+            .collect()
     };
-    let own_macros = files(".m4") + &text;
+    let own_macros = concatenate_files(".m4") + &text;
     let is_own = |name: &str| regex(&format!(r"AC_DEFUN\w*\(\s*\[?{name}\b")).is_match(&own_macros);
     if regex(r"\bAX_[A-Z0-9_]+").find_iter(&text).any(|name| !is_own(name.as_str())) {
-        reading.tools.insert("autoconf-archive");
+        facts.tools.insert("autoconf-archive");
     }
-    // One that is indented is mostly under a condition, and one with more arguments goes on without.
-    for found in
-        regex(r"(?m)^PKG_CHECK_MODULES\([^,]+,\s*\[?([^,\])]+)\]?\s*\)").captures_iter(&text)
-    {
-        reading.require_modules(&found[1]);
+
+    // An indented check is usually conditional, and a check with more arguments handles a missing
+    // module itself. Neither is a firm requirement.
+    let required_modules = regex(r"(?m)^PKG_CHECK_MODULES\([^,]+,\s*\[?([^,\])]+)\]?\s*\)");
+    for captures in required_modules.captures_iter(&text) {
+        facts.require_modules(&captures[1]);
     }
-    if regex(r"LT_INIT\([^)]*disable-shared|AC_DISABLE_SHARED|AC_ENABLE_SHARED\(\[?no")
-        .is_match(&text)
-    {
-        reading.args.push("--enable-shared".to_owned());
+    let disables_shared =
+        regex(r"LT_INIT\([^)]*disable-shared|AC_DISABLE_SHARED|AC_ENABLE_SHARED\(\[?no");
+    if disables_shared.is_match(&text) {
+        facts.args.push("--enable-shared".to_owned());
     }
-    let makefiles = files("Makefile.am");
+
+    let makefiles = concatenate_files("Makefile.am");
     if makefiles.contains("info_TEXINFOS") {
-        reading.tools.insert("texinfo");
+        facts.tools.insert("texinfo");
     }
-    reading.has_tests = regex(r"(?m)^TESTS\s*\+?=").is_match(&makefiles);
-    reading
+    facts.has_tests = regex(r"(?m)^TESTS\s*\+?=").is_match(&makefiles);
+    facts
 }

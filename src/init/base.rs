@@ -1,4 +1,4 @@
-//! Finding where a library says its version: in its tags, its build files or a header.
+//! Finds a library's base version in its tags, its build files or its headers.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -6,18 +6,21 @@ use std::sync::LazyLock;
 use debwright_git::LocalClone;
 use debwright_model::version::header::HeaderFile;
 use debwright_model::version::{BaseVersion, Pattern, TagPattern};
+use itertools::Itertools;
 use regex::Regex;
 
 use super::names::Names;
 use super::number;
 use super::reading::regex;
 
+/// Where releases can read the base version.
 pub enum FoundBase {
     Tag(TagPattern),
+    /// A file, and a pattern that captures the version in it.
     File(PathBuf, String),
 }
 
-/// Each build system's own place for a version, and files that hold nothing else.
+/// Files and patterns for each build system's version declaration, and for plain version files.
 const DECLARED: [(&str, &str); 6] = [
     ("CMakeLists.txt", r#"(?i)^\s*project\s*\([^)]*?\sVERSION\s+"?([0-9.]+)"#),
     ("meson.build", r"\bproject\s*\([^)]*?\bversion\s*:\s*\x27([0-9][\w.-]*)"),
@@ -27,36 +30,56 @@ const DECLARED: [(&str, &str); 6] = [
     ("version.txt", r"^\s*v?([0-9]\S*)\s*$"),
 ];
 
-/// Tags are preferred, unless a file is ahead of them: then they are not kept up, or lie on other
-/// branches.
+/// Returns the source of the base version, and the version that it gives at present.
+///
+/// Tags are preferred, unless a file has a higher version. In that case the tags are either not
+/// maintained or are on other branches.
 pub fn find(clone: &LocalClone, dir: &Path, names: &Names) -> Option<(FoundBase, BaseVersion)> {
     match (in_tags(&clone.tags, names), in_files(clone, dir, names)) {
-        (Some(tag), Some(file)) => Some(if file.1 > tag.1 { file } else { tag }),
+        (Some(tag), Some(file)) => {
+            let (_, tag_version) = &tag;
+            let (_, file_version) = &file;
+            Some(if file_version > tag_version { file } else { tag })
+        }
         (tag, file) => tag.or(file),
     }
 }
 
-/// The form of the newest tag that is surely a version's.
+/// A tag that ends in something that looks like a version.
+struct VersionTag<'a> {
+    prefix: &'a str,
+    version: BaseVersion,
+    /// Whether the version has several parts, as `1.2` has and `12` has not.
+    has_parts: bool,
+}
+
+/// Derives a tag pattern from the newest tag that clearly names a version of the library.
 fn in_tags(tags: &[String], names: &Names) -> Option<(FoundBase, BaseVersion)> {
-    // A digit that follows a word, as in lz4, is part of that.
-    let (split, usual) = (
-        regex(r"^((?:.*?[-_/.])??[vVrR]?)([0-9].*)$"),
-        regex("(?i)[-_/.]?(v|r|rel|release|ver|version)?[-_/.]?$"),
-    );
-    let versions = Vec::from_iter(tags.iter().filter_map(|tag| {
-        let (_, [prefix, rest]) = split.captures(tag)?.extract();
-        Some((prefix, BaseVersion::loosely(rest)?, rest.contains(['.', '_'])))
-    }));
-    let is_sure = |(prefix, _, has_parts): &&(&str, BaseVersion, bool)| {
-        let word = usual.replace(prefix, "");
-        let is_habit = || versions.iter().filter(|it| it.0 == *prefix).count() > 1;
-        word.is_empty() || names.include(&word) || (*has_parts && is_habit())
+    // A digit that directly follows a word, as in lz4, is part of the word and not of the version.
+    let prefix_and_version = regex(r"^((?:.*?[-_/.])??[vVrR]?)([0-9].*)$");
+    let version_marker = regex("(?i)[-_/.]?(v|r|rel|release|ver|version)?[-_/.]?$");
+    let candidates: Vec<_> = tags
+        .iter()
+        .filter_map(|tag| {
+            let (_, [prefix, rest]) = prefix_and_version.captures(tag)?.extract();
+            let version = BaseVersion::loosely(rest)?;
+            Some(VersionTag { prefix, version, has_parts: rest.contains(['.', '_']) })
+        })
+        .collect();
+
+    let is_library_version = |tag: &&VersionTag| {
+        let name = version_marker.replace(tag.prefix, "");
+        let is_prefix_repeated =
+            || candidates.iter().filter(|other| other.prefix == tag.prefix).count() > 1;
+        name.is_empty() || names.include(&name) || (tag.has_parts && is_prefix_repeated())
     };
-    let (prefix, version, _) = versions.iter().find(is_sure)?;
+    let VersionTag { prefix, version, .. } = candidates.iter().find(is_library_version)?;
     Some((FoundBase::Tag(format!("{prefix}{{version}}").parse().ok()?), version.clone()))
 }
 
-/// A pattern counts only if a release would read a version with it.
+/// Looks for the version in declarations, then in variables of the build files, then in headers.
+///
+/// A pattern is only returned if a release would be able to read a version with it.
 fn in_files(clone: &LocalClone, dir: &Path, names: &Names) -> Option<(FoundBase, BaseVersion)> {
     let try_pattern = |file: &Path, pattern: &str| {
         let bytes = clone.bytes(file)?;
@@ -65,22 +88,38 @@ fn in_files(clone: &LocalClone, dir: &Path, names: &Names) -> Option<(FoundBase,
             .version(HeaderFile { path: file, bytes: &bytes });
         Some((FoundBase::File(file.to_owned(), pattern.to_owned()), version.ok()?))
     };
-    let try_variables = |file: &Path, may_lack_name: bool| {
-        let patterns = variables(&clone.text(file), names, may_lack_name);
+    let try_variables = |file: &Path, naming: Naming| {
+        let patterns = variable_patterns(&clone.text(file), names, naming);
         patterns.iter().find_map(|pattern| try_pattern(file, pattern))
     };
+
     let mut declared = [dir, Path::new("")]
         .into_iter()
         .flat_map(|dir| DECLARED.map(|(file, pattern)| (dir.join(file), pattern)));
     let build_files = ["CMakeLists.txt", "meson.build", "configure.ac", "Makefile"];
     declared
         .find_map(|(file, pattern)| try_pattern(&file, pattern))
-        .or_else(|| build_files.iter().find_map(|file| try_variables(&dir.join(file), true)))
-        .or_else(|| number::headers(clone).into_iter().find_map(|file| try_variables(file, false)))
+        .or_else(|| {
+            build_files.iter().find_map(|file| try_variables(&dir.join(file), Naming::Optional))
+        })
+        .or_else(|| {
+            number::headers(clone)
+                .into_iter()
+                .find_map(|file| try_variables(file, Naming::Required))
+        })
 }
 
-/// Patterns for the variables or macros that hold the library's version, whole or in three parts.
-fn variables(text: &str, names: &Names, may_lack_name: bool) -> Vec<String> {
+/// Whether the name of a version variable has to contain the library's name.
+#[derive(Clone, Copy, PartialEq)]
+enum Naming {
+    Required,
+    /// A plain name such as `VERSION` is accepted too.
+    Optional,
+}
+
+/// Returns patterns for the variables or macros that define the library's version, either as a
+/// single value or in three parts.
+fn variable_patterns(text: &str, names: &Names, naming: Naming) -> Vec<String> {
     static SETTING: LazyLock<Regex> = LazyLock::new(|| {
         let start = r"(?mi)^[ \t]*(?<start>#[ \t]*define[ \t]+|set[ \t]*\([ \t]*|m4_define\(\[?|)";
         let name = r"\w*(?:VERSION|MAJOR|MINOR|PATCH|MICRO|RELEASE)\w*";
@@ -88,31 +127,39 @@ fn variables(text: &str, names: &Names, may_lack_name: bool) -> Vec<String> {
             r#"(?-u){start}(?<name>{name})(?<gap>[ \t:?="(,\[\]]+)(?<value>[0-9][\w.-]*)"#
         ))
     });
-    let (mut whole, mut parts) = (Vec::new(), Vec::new());
-    for found in SETTING.captures_iter(text) {
-        let upper = found["name"].to_uppercase();
+
+    let mut patterns = Vec::new();
+    let mut parts = Vec::new();
+    for setting in SETTING.captures_iter(text) {
+        let upper = setting["name"].to_uppercase();
         let is_part = |word: &&str| ["MAJOR", "MINOR", "PATCH", "MICRO", "RELEASE"].contains(word);
         let is_plain = |word: &&str| {
             is_part(word) || ["VERSION", "VER", "STRING", "PROJECT", "PACKAGE"].contains(word)
         };
-        // Any other word, such as SO or ABI, makes it another version.
-        let owner = String::from_iter(upper.split('_').filter(|word| !is_plain(word)));
-        if !(names.include(&owner) || (may_lack_name && owner.is_empty())) {
+        // The other words must name the library. A word such as SO or ABI marks another version.
+        let owner: String = upper.split('_').filter(|word| !is_plain(word)).collect();
+        let is_library_version =
+            names.include(&owner) || (naming == Naming::Optional && owner.is_empty());
+        if !is_library_version {
             continue;
         }
-        let literal = [&found["start"], &found["name"], &found["gap"]].concat();
+
+        let literal = [&setting["start"], &setting["name"], &setting["gap"]].concat();
         let literal = regex::escape(&literal).replace(r"\#", "#");
         let before = format!(r"^\s*{}", regex(r"[ \t]+").replace_all(&literal, r"\s+"));
         match upper.split('_').find(is_part) {
             Some(part) => parts.push((part.to_owned(), format!(r"{before}(\d+)"))),
-            None if found["value"].contains('.') => whole.push(format!(r"{before}([0-9][\w.-]*)")),
+            None if setting["value"].contains('.') => {
+                patterns.push(format!(r"{before}([0-9][\w.-]*)"));
+            }
             None => {}
         }
     }
-    for three in parts.windows(3) {
-        if three[0].0 == "MAJOR" && three[1].0 == "MINOR" && three[2].0 != "MAJOR" {
-            whole.push(format!("(?s){}.*?{}.*?{}", three[0].1, three[1].1, three[2].1));
+
+    for ((first, major), (second, minor), (third, patch)) in parts.iter().tuple_windows() {
+        if first == "MAJOR" && second == "MINOR" && third != "MAJOR" {
+            patterns.push(format!("(?s){major}.*?{minor}.*?{patch}"));
         }
     }
-    whole
+    patterns
 }

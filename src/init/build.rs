@@ -1,30 +1,36 @@
-//! Finding the build system, and reading its files.
+//! Detects the build system, and reads its files.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use debwright_git::LocalClone;
 use debwright_job::build::BuildSystem;
+use debwright_model::config::build::Build;
 
 use super::names::{self, Names};
-use super::reading::{Reading, regex};
+use super::reading::{BuildFacts, regex};
 use super::{autotools, cmake, make, meson};
 
-/// How deep below the top a build file is looked for, as in `build/cmake`.
+/// How many directory levels to search for a build file. Two are enough for `build/cmake`.
 const MAX_DEPTH: usize = 2;
 
-/// The directory with the build file, and its system: the nearest to the top, and of those the one
-/// that a build would prefer.
+/// Returns the directory with the build file, and its build system.
+///
+/// The directory nearest to the top wins. A tie goes to the system that a build would prefer.
 pub fn find(clone: &LocalClone) -> Option<(PathBuf, BuildSystem)> {
-    let own = clone.files.iter().filter(|file| names::is_own(file));
-    let directories =
-        own.filter_map(|file| file.parent()).filter(|it| it.iter().count() <= MAX_DEPTH);
-    let found =
-        std::collections::BTreeSet::from_iter(directories).into_iter().filter_map(|directory| {
-            let system =
-                BuildSystem::detect(&Default::default(), &|file| clone.has(&directory.join(file)));
-            Some((directory.to_owned(), system.ok()?))
-        });
-    found.min_by_key(|(directory, system)| {
+    let directories: BTreeSet<_> = clone
+        .files
+        .iter()
+        .filter(|file| names::is_own(file))
+        .filter_map(|file| file.parent())
+        .filter(|directory| directory.iter().count() <= MAX_DEPTH)
+        .collect();
+    let candidates = directories.into_iter().filter_map(|directory| {
+        let exists = |file: &Path| clone.has(&directory.join(file));
+        let system = BuildSystem::detect(&Build::default(), &exists).ok()?;
+        Some((directory.to_owned(), system))
+    });
+    candidates.min_by_key(|(directory, system)| {
         let rank = match system {
             BuildSystem::CMake => 0,
             BuildSystem::Meson => 1,
@@ -35,7 +41,8 @@ pub fn find(clone: &LocalClone) -> Option<(PathBuf, BuildSystem)> {
     })
 }
 
-pub fn read(clone: &LocalClone, dir: &Path, system: BuildSystem, names: &Names) -> Reading {
+/// Reads the build files in `dir` with the reader for their build system.
+pub fn read(clone: &LocalClone, dir: &Path, system: BuildSystem, names: &Names) -> BuildFacts {
     match system {
         BuildSystem::CMake => cmake::read(clone, dir),
         BuildSystem::Meson => meson::read(clone, dir),
@@ -44,13 +51,14 @@ pub fn read(clone: &LocalClone, dir: &Path, system: BuildSystem, names: &Names) 
     }
 }
 
-/// A test that names this machine's address. It likely wants a server or a network, and a build has
-/// neither.
+/// Finds a test that mentions 127.0.0.1.
+///
+/// Such a test probably needs a server or a network, and a build has neither.
 pub fn test_with_network(clone: &LocalClone) -> Option<&PathBuf> {
     let is_test = |file: &&PathBuf| {
-        let is_code = file
-            .extension()
-            .is_some_and(|end| ["c", "cc", "cpp", "sh", "py"].iter().any(|it| end == *it));
+        let is_code = file.extension().is_some_and(|extension| {
+            ["c", "cc", "cpp", "sh", "py"].iter().any(|known| extension == *known)
+        });
         is_code && file.to_string_lossy().to_lowercase().contains("test")
     };
     let address = regex(r"\b127\.0\.0\.1\b");

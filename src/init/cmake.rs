@@ -1,4 +1,4 @@
-//! Follows a CMake project's files as a build on Linux would, as far as their text shows.
+//! Reads a CMake project by simulating a configure run on Linux, as far as the text allows.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -6,72 +6,88 @@ use std::path::{Path, PathBuf};
 use debwright_git::LocalClone;
 
 use super::cmake_syntax::{self, Command, constant};
-use super::reading::{Branches, Compiler, DOCUMENTS, Reading, Truth, regex};
+use super::reading::{Branches, BuildFacts, Compiler, DOCUMENTATION_OPTION, Truth, regex};
 
-const HOLDING: &str = "UNIX LINUX PROJECT_IS_TOP_LEVEL";
-const NOT_HOLDING: &str =
+/// The variables that are true in a native build on Linux.
+const TRUE_VARIABLES: &str = "UNIX LINUX PROJECT_IS_TOP_LEVEL";
+/// The variables that are false in a native build on Linux.
+const FALSE_VARIABLES: &str =
     "WIN32 MSVC MINGW MSYS CYGWIN APPLE IOS ANDROID EMSCRIPTEN XCODE CMAKE_CROSSCOMPILING";
 
-pub fn read(clone: &LocalClone, dir: &Path) -> Reading {
+/// Reads the project, and chooses the options that give a shared library without documentation or
+/// downloads. The files are read again after each choice, to see its effect.
+pub fn read(clone: &LocalClone, dir: &Path) -> BuildFacts {
     let mut settings = BTreeMap::from([("BUILD_SHARED_LIBS".to_owned(), true)]);
-    let first = Reader::run(clone, dir, &settings);
-    let switches = |pattern: &str, default: Truth| {
-        let (pattern, others) =
-            (regex(pattern), regex("OVERRIDE|USE_|LINK|MSVC|FORCE|WITH_|GTEST"));
-        let found = first.options.iter().filter(|(name, value)| {
-            **value == default && pattern.is_match(name) && !others.is_match(name)
-        });
-        Vec::from_iter(found.map(|(name, _)| (name.clone(), default == Truth::No)))
+    let defaults = Reader::run(clone, dir, &settings).options;
+    // These options match the patterns below, but control something else, such as a dependency.
+    let unrelated = regex("OVERRIDE|USE_|LINK|MSVC|FORCE|WITH_|GTEST");
+    // Returns the settings that invert each option that matches the pattern and has this default.
+    let invert_options = |pattern: &str, default: Truth| -> Vec<(String, bool)> {
+        let pattern = regex(pattern);
+        defaults
+            .iter()
+            .filter(|(name, value)| {
+                **value == default && pattern.is_match(name) && !unrelated.is_match(name)
+            })
+            .map(|(name, _)| (name.clone(), default == Truth::No))
+            .collect()
     };
-    settings.extend(switches("(?i)(^|_)SHARED(_LIBS?|_LIBRARY|_LIBRARIES)?$", Truth::No));
-    settings.extend(switches(DOCUMENTS, Truth::Yes));
+
+    settings.extend(invert_options("(?i)(^|_)SHARED(_LIBS?|_LIBRARY|_LIBRARIES)?$", Truth::No));
+    settings.extend(invert_options(DOCUMENTATION_OPTION, Truth::Yes));
     let mut reader = Reader::run(clone, dir, &settings);
     if reader.shared == Some(Truth::No) {
-        settings.extend(switches("(?i)(^|_)STATIC(_LIBS?|_LIBRARY|_LIBRARIES)?$", Truth::Yes));
+        settings
+            .extend(invert_options("(?i)(^|_)STATIC(_LIBS?|_LIBRARY|_LIBRARIES)?$", Truth::Yes));
         reader = Reader::run(clone, dir, &settings);
     }
-    // A build has no network, and it is mostly the tests that fetch something.
-    if reader.reading.downloads {
+
+    // A build has no network. Downloads are usually for the tests, so try turning the tests off.
+    if reader.facts.downloads {
         let mut without_tests = settings.clone();
-        without_tests.extend(switches("(?i)TEST", Truth::Yes));
+        without_tests.extend(invert_options("(?i)TEST", Truth::Yes));
         let other = Reader::run(clone, dir, &without_tests);
-        if !other.reading.downloads {
-            (reader, settings) = (other, without_tests);
+        if !other.facts.downloads {
+            reader = other;
+            settings = without_tests;
         }
     }
+
     let args =
         settings.iter().map(|(name, on)| format!("-D{name}={}", if *on { "ON" } else { "OFF" }));
-    reader.reading.tools.insert("cmake");
-    Reading {
+    reader.facts.tools.insert("cmake");
+    BuildFacts {
         args: args.collect(),
-        has_tests: reader.enables_tests && reader.reading.has_tests,
-        ..reader.reading
+        has_tests: reader.enables_tests && reader.facts.has_tests,
+        ..reader.facts
     }
 }
 
+/// The state of one pass over the project's files.
 struct Reader<'a> {
     clone: &'a LocalClone,
     top: &'a Path,
     seen: BTreeSet<PathBuf>,
-    /// Each as a condition.
+    /// The value of each known variable when it is used as a condition.
     variables: BTreeMap<String, Truth>,
-    /// The defaults of the project's switches.
+    /// The values of the project's options.
     options: BTreeMap<String, Truth>,
     /// `add_test`, and the project's own functions that call it.
     test_commands: BTreeSet<String>,
-    /// At the top, which is where ctest starts.
+    /// Whether testing is enabled in the top directory, which is where ctest starts.
     enables_tests: bool,
-    /// Whether the likeliest of the libraries that are declared SHARED is built.
+    /// Whether any library that is declared SHARED is built. `None` if there is no such library.
     shared: Option<Truth>,
-    reading: Reading,
+    facts: BuildFacts,
 }
 
 impl<'a> Reader<'a> {
+    /// Reads the project as if `settings` were passed with `-D`.
     fn run(clone: &'a LocalClone, top: &'a Path, settings: &BTreeMap<String, bool>) -> Self {
-        let mut variables =
-            BTreeMap::from_iter(settings.iter().map(|(name, on)| (name.clone(), Truth::from(*on))));
-        variables.extend(HOLDING.split(' ').map(|name| (name.to_owned(), Truth::Yes)));
-        variables.extend(NOT_HOLDING.split(' ').map(|name| (name.to_owned(), Truth::No)));
+        let mut variables: BTreeMap<_, _> =
+            settings.iter().map(|(name, on)| (name.clone(), Truth::from(*on))).collect();
+        variables.extend(TRUE_VARIABLES.split(' ').map(|name| (name.to_owned(), Truth::Yes)));
+        variables.extend(FALSE_VARIABLES.split(' ').map(|name| (name.to_owned(), Truth::No)));
         let test_commands = "add_test gtest_discover_tests gtest_add_tests catch_discover_tests";
         let mut reader = Self {
             clone,
@@ -82,28 +98,32 @@ impl<'a> Reader<'a> {
             test_commands: test_commands.split(' ').map(str::to_owned).collect(),
             enables_tests: false,
             shared: None,
-            reading: Reading::default(),
+            facts: BuildFacts::default(),
         };
-        reader.file(&top.join("CMakeLists.txt"), top, Truth::Yes);
+        reader.read_file(&top.join("CMakeLists.txt"), top, Truth::Yes);
         reader
     }
 
-    /// `dir` is the current source directory.
-    fn file(&mut self, path: &Path, dir: &Path, reached: Truth) {
+    /// Reads a file, unless it has been read before.
+    ///
+    /// `dir` is the current source directory, and `reached` is whether CMake gets to this file.
+    fn read_file(&mut self, path: &Path, dir: &Path, reached: Truth) {
         if !self.seen.insert(path.to_owned()) {
             return;
         }
-        let (mut branches, mut function) = (Branches::default(), None);
+        let mut branches = Branches::default();
+        // The function or macro whose definition is being read.
+        let mut function = None;
         for command in cmake_syntax::commands(&self.clone.text(path)) {
-            let holds = || cmake_syntax::condition(&command.args, &|args| self.holds(args));
+            let condition = || cmake_syntax::condition(&command.args, &|args| self.evaluate(args));
             let live = reached.min(branches.live());
             match (command.name.as_str(), &function) {
-                ("if", _) => branches.open(holds()),
-                ("elseif", _) => branches.next(holds()),
+                ("if", _) => branches.open(condition()),
+                ("elseif", _) => branches.next(condition()),
                 ("else", _) => branches.next(Truth::Yes),
                 ("endif", _) => branches.close(),
                 ("function" | "macro", _) => {
-                    function = command.args.first().map(|it| it.to_lowercase());
+                    function = command.args.first().map(|name| name.to_lowercase());
                 }
                 ("endfunction" | "endmacro", _) => function = None,
                 (name, Some(function)) => {
@@ -112,19 +132,20 @@ impl<'a> Reader<'a> {
                     }
                 }
                 ("return", _) if live == Truth::Yes => return,
-                _ => self.command(&command, dir, live),
+                _ => self.read_command(&command, dir, live),
             }
         }
     }
 
-    fn holds(&self, args: &[String]) -> Truth {
+    /// Evaluates a condition that contains no AND, OR, NOT or parentheses.
+    fn evaluate(&self, args: &[String]) -> Truth {
         match args {
             [word] => self.value(word),
             [defined, name] if defined == "DEFINED" => match self.variables.get(name) {
                 Some(Truth::Maybe) => Truth::Maybe,
                 known => known.is_some().into(),
             },
-            // The usual ways to ask whether this is the top project.
+            // These are the usual ways to test whether this is the top-level project.
             [left, equal, right] if equal == "STREQUAL" => {
                 let both = |part| left.contains(part) && right.contains(part);
                 if both("SOURCE_DIR") || both("PROJECT_NAME") { Truth::Yes } else { Truth::Maybe }
@@ -133,54 +154,60 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Evaluates a constant, a variable name or a `${reference}` as a condition.
     fn value(&self, word: &str) -> Truth {
-        let name = word.strip_prefix("${").and_then(|it| it.strip_suffix('}')).unwrap_or(word);
+        let name = word.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')).unwrap_or(word);
         constant(word).or(self.variables.get(name).copied()).unwrap_or(Truth::Maybe)
     }
 
-    fn command(&mut self, Command { name, args }: &Command, dir: &Path, live: Truth) {
-        let args = Vec::from_iter(args.iter().map(String::as_str));
+    /// Handles a command other than control flow. `live` is whether CMake executes it.
+    fn read_command(&mut self, Command { name, args }: &Command, dir: &Path, live: Truth) {
+        let args: Vec<_> = args.iter().map(String::as_str).collect();
         if name == "add_library" && args.contains(&"SHARED") {
             self.shared = self.shared.max(Some(live));
         }
-        if live != Truth::No {
-            self.note_libraries(name, &args);
+        if live == Truth::No {
+            return;
         }
+        self.note_libraries(name, &args);
+
         match (name.as_str(), &args[..]) {
-            _ if live == Truth::No => {}
-            ("option", [option, _]) => self.option(option, "OFF", live),
+            ("option", [option, _]) => self.declare_option(option, "OFF", live),
             ("option", [option, _, default, ..]) | (_, [option, default, "CACHE", "BOOL", ..]) => {
-                self.option(option, default, live);
+                self.declare_option(option, default, live);
             }
             ("set", [variable, value, ..]) => {
-                let (old, new) = (self.variables.get(*variable), self.value(value));
-                let is_sure = live == Truth::Yes || old == Some(&new);
-                self.variables
-                    .insert((*variable).to_owned(), if is_sure { new } else { Truth::Maybe });
+                let new = self.value(value);
+                let is_certain = live == Truth::Yes || self.variables.get(*variable) == Some(&new);
+                let value = if is_certain { new } else { Truth::Maybe };
+                self.variables.insert((*variable).to_owned(), value);
             }
             ("include", ["CTest"]) => {
-                self.option("BUILD_TESTING", "ON", live);
+                self.declare_option("BUILD_TESTING", "ON", live);
                 self.enables_tests |=
                     live.min(self.value("BUILD_TESTING")) == Truth::Yes && dir == self.top;
             }
-            ("include", [file, ..]) => self.file(&self.path(file, dir), dir, live),
+            ("include", [file, ..]) => self.read_file(&self.resolve_path(file, dir), dir, live),
             ("add_subdirectory", [directory, ..]) => {
-                let directory = self.path(directory, dir);
-                self.file(&directory.join("CMakeLists.txt"), &directory, live);
+                let directory = self.resolve_path(directory, dir);
+                self.read_file(&directory.join("CMakeLists.txt"), &directory, live);
             }
-            // Such a project uses the compiler if there is one, and would silently do without.
+            // The project uses this compiler if it is available, and silently builds without it
+            // otherwise.
             ("check_language" | "enable_language" | "find_package", [wanted, ..])
                 if live == Truth::Maybe
                     || !(name == "enable_language" || args.contains(&"REQUIRED")) =>
             {
-                self.reading.optional_compilers.extend(Compiler::for_name(wanted));
+                self.facts.optional_compilers.extend(Compiler::for_name(wanted));
             }
-            _ if live == Truth::Yes => self.sure_command(name, &args, dir),
+            _ if live == Truth::Yes => self.read_certain_command(name, &args, dir),
             _ => {}
         }
     }
 
-    /// CUDA's targets may reach a link command through variables, so they count wherever they stand.
+    /// Records the libraries that a command may link.
+    ///
+    /// CUDA's targets may reach a link command through variables, so they count in any command.
     fn note_libraries(&mut self, command: &str, args: &[&str]) {
         let is_linking = command.ends_with("link_libraries") || command == "find_library";
         for word in args {
@@ -199,48 +226,49 @@ impl<'a> Reader<'a> {
                 _ if is_linking => word.strip_prefix("-l").unwrap_or(word),
                 _ => continue,
             };
-            self.reading.links.insert(library.to_owned());
+            self.facts.links.insert(library.to_owned());
         }
     }
 
-    fn sure_command(&mut self, name: &str, args: &[&str], dir: &Path) {
-        let (reading, is_required) = (&mut self.reading, args.contains(&"REQUIRED"));
-        let is_keyword = |word: &&&str| word.chars().all(|c| c.is_ascii_uppercase() || c == '_');
+    /// Handles a command that CMake is certain to execute.
+    fn read_certain_command(&mut self, name: &str, args: &[&str], dir: &Path) {
+        let facts = &mut self.facts;
+        let is_required = args.contains(&"REQUIRED");
+        let is_keyword = |word: &str| word.chars().all(|c| c.is_ascii_uppercase() || c == '_');
         match (name, args) {
             ("project", [_, languages @ ..]) | ("enable_language", languages) => {
-                reading.compilers.extend(languages.iter().copied().filter_map(Compiler::for_name));
+                facts.compilers.extend(languages.iter().copied().filter_map(Compiler::for_name));
             }
             ("enable_testing", _) => self.enables_tests |= dir == self.top,
             ("fetchcontent_makeavailable" | "fetchcontent_populate" | "cpmaddpackage", _) => {
-                reading.downloads = true;
+                facts.downloads = true;
             }
-            ("find_package", [package, ..]) if is_required => reading.require(package),
+            ("find_package", [package, ..]) if is_required => facts.require(package),
             ("pkg_check_modules", [_, modules @ ..]) if is_required => {
-                modules
-                    .iter()
-                    .filter(|it| !is_keyword(it))
-                    .for_each(|it| reading.require_modules(it));
+                for module in modules.iter().filter(|word| !is_keyword(word)) {
+                    facts.require_modules(module);
+                }
             }
             ("find_library" | "find_program" | "pkg_search_module", [_, names @ ..])
                 if is_required =>
             {
-                names
-                    .iter()
-                    .find(|it| !is_keyword(it))
-                    .into_iter()
-                    .for_each(|it| reading.require(it));
+                if let Some(first) = names.iter().find(|word| !is_keyword(word)) {
+                    facts.require(first);
+                }
             }
-            _ => reading.has_tests |= self.test_commands.contains(name),
+            _ => facts.has_tests |= self.test_commands.contains(name),
         }
     }
 
-    fn option(&mut self, name: &str, default: &str, live: Truth) {
+    /// Declares an option. A value that is already set takes precedence over the default.
+    fn declare_option(&mut self, name: &str, default: &str, live: Truth) {
         let default = if live == Truth::Yes { self.value(default) } else { Truth::Maybe };
         let value = *self.variables.entry(name.to_owned()).or_insert(default);
         self.options.insert(name.to_owned(), value);
     }
 
-    fn path(&self, written: &str, dir: &Path) -> PathBuf {
+    /// Resolves a path as written in a CMake file, which may start with a directory variable.
+    fn resolve_path(&self, written: &str, dir: &Path) -> PathBuf {
         match written.split_once("}/") {
             Some((variable, rest)) if variable.contains("CURRENT") => dir.join(rest),
             Some((_, rest)) => self.top.join(rest),

@@ -1,4 +1,4 @@
-//! CMake's commands and conditions.
+//! Parses CMake commands, and evaluates their conditions.
 
 use std::sync::LazyLock;
 
@@ -6,21 +6,30 @@ use regex::Regex;
 
 use super::reading::{Truth, regex};
 
+/// One invocation of a CMake command.
 pub struct Command {
-    /// In lower case.
+    /// The command's name, in lower case.
     pub name: String,
-    /// Without their quotes. Inner parentheses are arguments too.
+    /// The arguments, without their quotes. Each inner parenthesis is an argument too.
     pub args: Vec<String>,
 }
 
+/// Splits the text of a CMake file into commands.
 pub fn commands(text: &str) -> Vec<Command> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        regex(
-            r##"#\[=*\[(?s:.*?)\]=*\]|#.*|\[=*\[(?s:.*?)\]=*\]|"(?s:\\.|[^"\\])*"|[()]|(?:\\.|[^\s()"#])+"##,
-        )
+        let bracketed = r"\[=*\[(?s:.*?)\]=*\]";
+        let comment = format!("#{bracketed}|#.*");
+        let quoted = r#""(?s:\\.|[^"\\])*""#;
+        let unquoted = r##"(?:\\.|[^\s()"#])+"##;
+        regex(&format!("{comment}|{bracketed}|{quoted}|[()]|{unquoted}"))
     });
-    let (mut commands, mut depth, mut word) = (Vec::<Command>::new(), 0_usize, "");
-    for token in TOKEN.find_iter(text).map(|it| it.as_str()).filter(|it| !it.starts_with('#')) {
+
+    let mut commands: Vec<Command> = Vec::new();
+    let mut depth: usize = 0;
+    // The last word outside parentheses, which names the next command.
+    let mut word = "";
+    let tokens = TOKEN.find_iter(text).map(|token| token.as_str());
+    for token in tokens.filter(|token| !token.starts_with('#')) {
         match (token, depth, commands.last_mut()) {
             ("(", 0, _) => commands.push(Command { name: word.to_lowercase(), args: Vec::new() }),
             (")", 1, _) => {}
@@ -36,7 +45,7 @@ pub fn commands(text: &str) -> Vec<Command> {
     commands
 }
 
-/// What a constant such as `ON` means. Any other word is a variable's name.
+/// The value of a constant such as `ON`. Returns `None` for any other word, which names a variable.
 pub fn constant(word: &str) -> Option<Truth> {
     match word.to_uppercase().as_str() {
         "1" | "ON" | "YES" | "TRUE" | "Y" => Some(Truth::Yes),
@@ -45,28 +54,35 @@ pub fn constant(word: &str) -> Option<Truth> {
     }
 }
 
-/// `simple` decides what has no AND, OR, NOT or parentheses.
+/// Evaluates the arguments of an `if`.
+///
+/// `simple` evaluates the parts that contain no AND, OR, NOT or parentheses.
 pub fn condition(args: &[String], simple: &dyn Fn(&[String]) -> Truth) -> Truth {
+    // Limit the depth of the recursion.
+    if args.len() > 200 {
+        return Truth::Maybe;
+    }
+
     let mut depth = 0;
-    // CMake takes AND and OR from the left, so the last one joins the whole.
-    let mut joint = None;
+    // CMake evaluates AND and OR from left to right, so the last one is the outermost operator.
+    let mut last_operator = None;
     for (index, arg) in args.iter().enumerate() {
         match arg.as_str() {
             "(" => depth += 1,
             ")" => depth -= 1,
-            "AND" | "OR" if depth == 0 => joint = Some(index),
+            "AND" | "OR" if depth == 0 => last_operator = Some(index),
             _ => {}
         }
     }
-    match (args, joint) {
-        _ if args.len() > 200 => Truth::Maybe,
-        (_, Some(index)) => {
-            let (left, right) =
-                (condition(&args[..index], simple), condition(&args[index + 1..], simple));
-            if args[index] == "AND" { left.min(right) } else { left.max(right) }
-        }
-        ([not, rest @ ..], _) if not == "NOT" => condition(rest, simple).negated(),
-        ([open, inner @ .., _], _) if open == "(" => condition(inner, simple),
+    if let Some(index) = last_operator {
+        let left = condition(&args[..index], simple);
+        let right = condition(&args[index + 1..], simple);
+        return if args[index] == "AND" { left.min(right) } else { left.max(right) };
+    }
+
+    match args {
+        [not, rest @ ..] if not == "NOT" => condition(rest, simple).negated(),
+        [open, inner @ .., _] if open == "(" => condition(inner, simple),
         _ => simple(args),
     }
 }

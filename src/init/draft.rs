@@ -1,12 +1,13 @@
-//! The config's text, table by table, with what was found and what is left to do.
+//! Writes the config table by table, and lists what was found and what is left to do.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use debwright_base::error::Diagnostic;
 use debwright_base::secret::redact;
 use debwright_base::stop::Stop;
-use debwright_deb::{Requirement, system};
+use debwright_deb::{Requirement, needed_epoch, system};
 use debwright_git::{LocalClone, aside_branch};
 use debwright_job::build::BuildSystem;
 use debwright_model::ProjectName;
@@ -14,73 +15,96 @@ use debwright_model::config::source::{is_path, local_path};
 use debwright_model::config::values::Person;
 use debwright_model::version::header::HeaderFile;
 use debwright_model::version::{BaseVersion, Number};
+use nix::unistd::{User, gethostname, getuid};
 
 use super::base::{self, FoundBase};
 use super::names::{self, Names};
 use super::number::{self, FoundHeader};
-use super::reading::Reading;
+use super::reading::BuildFacts;
 use super::toolchain::{self, Toolchain};
 use super::{about, build};
 
+/// A drafted config, with notes for the user.
 #[derive(Default)]
 pub struct Draft {
+    /// The contents of the config file.
     pub text: String,
+    /// What was detected, one item per finding.
     pub found: Vec<String>,
+    /// What the user still has to do.
     pub to_do: Vec<String>,
-    /// `build.packages`.
+    /// The value of `build.packages`.
     pub packages: Vec<String>,
 }
 
 impl Draft {
+    /// Drafts the config for a clone.
+    ///
+    /// `version_url` names the repository with the build number's header, if that is not this one.
     pub fn of(clone: &LocalClone, version_url: Option<&str>, stop: &Stop) -> Result<Self> {
-        let (name, system) = (names::project(clone), build::find(clone));
+        let name = names::project(clone);
+        let system = build::find(clone);
         let dir = system.as_ref().map_or(Path::new(""), |(dir, _)| dir);
         let names = Names::of(clone, dir);
-        let directory = tempfile::tempdir()?;
-        let other = version_url.map(|url| download(url, directory.path(), stop)).transpose()?;
-        let holder = other.as_ref().unwrap_or(clone);
-        let header = number::find(holder);
-        if let (Some(url), None) = (version_url, &header) {
-            bail!(
-                "no header in {} defines a build number, such as `#define BUILD_NUMBER 12`; leave --version-url out, and then set version.url, file and macro",
+
+        let scratch = tempfile::tempdir()?;
+        let version_clone =
+            version_url.map(|url| download(url, scratch.path(), stop)).transpose()?;
+        let header_clone = version_clone.as_ref().unwrap_or(clone);
+        let header = number::find(header_clone);
+        if let Some(url) = version_url
+            && header.is_none()
+        {
+            let message = format!(
+                "no header in {} defines a build number, such as `#define BUILD_NUMBER 12`",
                 redact(url)
             );
+            bail!(Diagnostic::new(message).cli_hint(
+                "leave out --version-url, and then set version.url, file and macro yourself"
+            ));
         }
 
         let mut draft = Self::default();
-        draft.line("# Relative paths start at this file. `debwright check` tests it.");
+        draft.line("# Paths are relative to this file. Run `debwright check` to test the config.");
         draft.line(&format!("\n[project.{name}]\n# schedule = \"0 3 * * *\""));
         draft.table(&name, "source");
-        draft.address(clone);
+        draft.write_remote(clone);
+
         draft.table(&name, "version");
-        other.iter().for_each(|other| draft.address(other));
-        let base = draft.version(clone, dir, &names, header.as_ref());
-        let base = base.or_else(|| base_in_header(holder, header.as_ref()?));
+        if let Some(version_clone) = &version_clone {
+            draft.write_remote(version_clone);
+        }
+        let base = draft.write_version(clone, dir, &names, header.as_ref());
+        let base = base.or_else(|| base_in_header(header_clone, header.as_ref()?));
+
         draft.table(&name, "commit");
-        draft.landing(holder, &name, header.is_some(), stop)?;
+        draft.write_landing(header_clone, &name, header.as_ref(), stop)?;
+
         draft.table(&name, "build");
         let mut toolchain = Toolchain::default();
         match &system {
             Some((dir, system)) => {
-                let mut reading = build::read(clone, dir, *system, &names);
-                toolchain = Toolchain::find(&mut reading);
-                draft.build(clone, dir, *system, reading, &toolchain, stop);
-                draft.toolchain(&toolchain);
+                let mut facts = build::read(clone, dir, *system, &names);
+                toolchain = Toolchain::find(&mut facts);
+                draft.write_build(clone, dir, *system, facts, &toolchain, stop);
+                draft.write_toolchain(&toolchain);
             }
             None => {
                 draft.line("# run = [\"./build.sh\", \"./install.sh \\\"$DESTDIR\\\"\"]");
                 draft.to_do.push("set build.run: no build system was recognised".to_owned());
             }
         }
+
         draft.table(&name, "package");
-        draft.package(clone, dir, &name);
-        draft.external(&toolchain);
+        draft.write_package(clone, dir, &name);
+        draft.write_external(&toolchain);
         if let Some(base) = base {
-            draft.epoch(&names, &base, stop);
+            draft.write_epoch(&names, &base, stop);
         }
+
         if toolchain.has_gpu_code {
             draft.table(&name, "verify");
-            draft.gpu_tests();
+            draft.write_gpu_tests();
         }
         Ok(draft)
     }
@@ -97,25 +121,32 @@ impl Draft {
         self.line(&format!("{key} = {}", value.into()));
     }
 
-    /// A clone with no origin is its own source.
-    fn address(&mut self, clone: &LocalClone) {
+    /// Writes `url` and `branch`. If the clone has no origin, its own directory is the URL.
+    fn write_remote(&mut self, clone: &LocalClone) {
         self.key("url", clone.origin.clone().unwrap_or_else(|| clone.top.display().to_string()));
         match &clone.branch {
             Some(branch) => self.key("branch", branch.as_str()),
             None => self.to_do.push(
-                "set source.branch, or the remote's default branch is released: this clone is on none of its branches, so its version and files may differ".to_owned(),
+                "set source.branch: without it, the remote's default branch is released. This \
+                 clone is not on one of the remote's branches, so its version and files may \
+                 differ"
+                    .to_owned(),
             ),
         }
         let url = clone.origin.as_deref().and_then(|url| url::Url::parse(url).ok());
         if url.is_some_and(|url| url.password().is_some()) {
             self.to_do.push(
-                "the config holds the password from the remote's URL; don't commit it, or use url = { file = \"…\" }".to_owned(),
+                "the config contains the password from the remote's URL; do not commit it, or \
+                 use url = { file = \"…\" }"
+                    .to_owned(),
             );
         }
     }
 
-    /// Returns the base version, unless the header has it.
-    fn version(
+    /// Writes the keys for the header and for `base`.
+    ///
+    /// Returns the base version if it comes from a tag or a file, and not from the header's macros.
+    fn write_version(
         &mut self,
         clone: &LocalClone,
         dir: &Path,
@@ -125,7 +156,9 @@ impl Draft {
         if let Some(FoundHeader { file, build, revision, .. }) = header {
             self.key("file", &*file.to_string_lossy());
             self.key("macro", build.as_str());
-            revision.iter().for_each(|name| self.key("revision_macro", name.as_str()));
+            if let Some(revision) = revision {
+                self.key("revision_macro", revision.as_str());
+            }
             self.found.push(format!("the build number is {build} in {}", file.display()));
         }
         if let Some(macros) = header.and_then(|header| header.base.as_ref()) {
@@ -133,12 +166,13 @@ impl Draft {
             self.found.push(format!("the version is in {}", macros.join(", ")));
             return None;
         }
+
         let quote = |text: &str| toml::Value::from(text).to_string();
         let found = base::find(clone, dir, names);
         match &found {
-            Some((FoundBase::Tag(form), version)) => {
-                self.line(&format!("base = {{ tag = {} }}", quote(form.as_str())));
-                self.found.push(format!("the version is {version}, from the tags {form}"));
+            Some((FoundBase::Tag(pattern), version)) => {
+                self.line(&format!("base = {{ tag = {} }}", quote(pattern.as_str())));
+                self.found.push(format!("the version is {version}, from the tags {pattern}"));
             }
             Some((FoundBase::File(file, pattern), version)) => {
                 let file = file.to_string_lossy();
@@ -150,98 +184,109 @@ impl Draft {
                 self.found.push(format!("the version is {version}, from {file}"));
             }
             None => {
-                self.line("base = \"\"  # the library's version, such as \"1.2.0\", or { tag = \"v{version}\" }");
-                let hint =
+                self.line(
+                    "base = \"\"  # the library's version, such as \"1.2.0\", or { tag = \
+                     \"v{version}\" }",
+                );
+                let remark =
                     if clone.is_shallow { " (a shallow clone lacks older tags)" } else { "" };
                 self.to_do.push(format!(
-                    "set version.base: no tag or file tells the library's version{hint}"
+                    "set version.base: no tag or file gives the library's version{remark}"
                 ));
             }
         }
         found.map(|(_, version)| version)
     }
 
-    fn landing(
+    /// Writes `land`, after testing whether the repository that gets the bump accepts a push.
+    fn write_landing(
         &mut self,
-        holder: &LocalClone,
+        clone: &LocalClone,
         name: &ProjectName,
-        has_header: bool,
+        header: Option<&FoundHeader>,
         stop: &Stop,
     ) -> Result<()> {
         let aside = aside_branch(name)?;
-        // Git takes no push onto the branch of a work tree.
-        let origin = holder.origin.as_deref().and_then(local_path);
+        // Git refuses a push to a branch that is checked out in a work tree.
+        let origin = clone.origin.as_deref().and_then(local_path);
         let is_checked_out = origin.is_some_and(|directory| directory.join(".git").exists());
-        let (land, what) = match (holder.can_push(&aside, stop), has_header && !is_checked_out) {
-            (false, _) => (
-                "local",
-                "no push got through, so numbers and tags stay on this machine".to_owned(),
-            ),
-            (true, false) => {
-                ("aside", format!("a release pushes its number to the branch {aside}, and a tag"))
-            }
-            (true, true) => {
-                ("push", "a release pushes its number onto the branch, and a tag".to_owned())
-            }
+        let (land, explanation) = if !clone.can_push(&aside, stop) {
+            ("local", "a test push failed, so numbers and tags stay on this machine".to_owned())
+        } else if header.is_some() && !is_checked_out {
+            ("push", "a release pushes its number onto the branch, and a tag".to_owned())
+        } else {
+            ("aside", format!("a release pushes its number to the branch {aside}, and a tag"))
         };
-        self.line(&format!("land = \"{land}\"  # push, aside, local or review"));
-        self.found.push(format!("{what} (commit.land)"));
+        self.line(&format!("land = \"{land}\"  # one of push, aside, local or review"));
+        self.found.push(format!("{explanation} (commit.land)"));
         Ok(())
     }
 
-    fn build(
+    /// Writes the keys of the `build` table that follow from the build files.
+    fn write_build(
         &mut self,
         clone: &LocalClone,
         dir: &Path,
         system: BuildSystem,
-        reading: Reading,
+        facts: BuildFacts,
         toolchain: &Toolchain,
         stop: &Stop,
     ) {
-        let mut words = format!("it builds with {system}");
+        let mut summary = format!("it builds with {system}");
         if !dir.as_os_str().is_empty() {
             self.key("dir", &*dir.to_string_lossy());
-            words += &format!(" in {}", dir.display());
+            summary += &format!(" in {}", dir.display());
         }
-        self.key("args", reading.args);
-        if reading.has_tests && toolchain.has_gpu_code {
-            self.line("# test = true");
-            words += "; its tests stay off, since a build has no GPU (build.test)";
-        } else if let Some(file) =
-            reading.has_tests.then(|| build::test_with_network(clone)).flatten()
-        {
-            self.line("# test = true");
-            words += &format!(
-                "; its tests stay off, since {} seems to need a network (build.test)",
-                file.display()
-            );
-        } else if reading.has_tests {
-            self.line("test = true  # they run with no network, and a failure stops the release");
-            words += ", and runs its tests";
+        self.key("args", facts.args);
+        if facts.has_tests {
+            if toolchain.has_gpu_code {
+                self.line("# test = true");
+                summary += "; its tests stay off, since a build has no GPU (build.test)";
+            } else if let Some(file) = build::test_with_network(clone) {
+                self.line("# test = true");
+                summary += &format!(
+                    "; its tests stay off, since {} seems to need a network (build.test)",
+                    file.display()
+                );
+            } else {
+                self.line("test = true  # tests have no network, and a failure stops the release");
+                summary += ", and runs its tests";
+            }
         }
-        self.found.push(words);
-        let mut packages = BTreeSet::from_iter(reading.tools.into_iter().map(str::to_owned));
-        for (requirement, package) in Requirement::packages(&reading.requirements, stop) {
-            match package {
-                Some(package) => drop(packages.insert(package)),
-                None => self.to_do.push(format!("the build asks for {requirement}; install its package, and add that to build.packages")),
+        self.found.push(summary);
+
+        let mut packages: BTreeSet<_> = facts.tools.into_iter().map(str::to_owned).collect();
+        for (requirement, package) in Requirement::packages(&facts.requirements, stop) {
+            if let Some(package) = package {
+                packages.insert(package);
+            } else {
+                self.to_do.push(format!(
+    "the build asks for {requirement}; install the package that provides it, and add the package \
+     to build.packages"));
             }
         }
         self.packages = packages.into_iter().collect();
         self.key("packages", self.packages.clone());
-        let wanted = Vec::from_iter(self.packages.iter().map(String::as_str));
-        if let missing @ [_, ..] = &system::missing_here(&wanted)[..] {
+
+        let required: Vec<_> = self.packages.iter().map(String::as_str).collect();
+        let missing = system::missing_here(&required);
+        if !missing.is_empty() {
             self.to_do.push(format!(
                 "install the build packages: sudo apt install {}",
                 missing.join(" ")
             ));
         }
-        if reading.downloads {
-            self.to_do.push("the build downloads something, and has no network; turn that off in build.args, or set build.network".to_owned());
+        if facts.downloads {
+            self.to_do.push(
+                "the build downloads something, but builds have no network; turn the download \
+                 off in build.args, or set build.network"
+                    .to_owned(),
+            );
         }
     }
 
-    fn toolchain(&mut self, toolchain: &Toolchain) {
+    /// Writes the keys that expose tools outside the system's directories to the sandbox.
+    fn write_toolchain(&mut self, toolchain: &Toolchain) {
         if !toolchain.read_only.is_empty() {
             self.key("read_only", as_strings(&toolchain.read_only));
         }
@@ -252,12 +297,14 @@ impl Draft {
         }
         for compiler in &toolchain.missing {
             self.to_do.push(format!(
-                "the build needs {compiler}; add its package to build.packages, or put it on your PATH, delete this config and run `init` again"
+                "the build needs {compiler}; add its package to build.packages, or put it on \
+                 your PATH, delete this config and run `init` again"
             ));
         }
     }
 
-    fn external(&mut self, toolchain: &Toolchain) {
+    /// Writes `external`, which lists the libraries that no package provides.
+    fn write_external(&mut self, toolchain: &Toolchain) {
         if !toolchain.external.is_empty() {
             let sonames: Vec<String> = toolchain.external.iter().cloned().collect();
             self.found.push(format!(
@@ -268,21 +315,24 @@ impl Draft {
         }
     }
 
-    fn epoch(&mut self, names: &Names, base: &BaseVersion, stop: &Stop) {
-        let first = Number::parse(&format!("{base}+1")).and_then(|number| number.debian(None).ok());
-        if let Some((epoch, rival)) =
-            first.and_then(|first| debwright_deb::needed_epoch(names.all(), &first, stop))
+    /// Writes `epoch` if the distribution has the same library in a higher version.
+    fn write_epoch(&mut self, names: &Names, base: &BaseVersion, stop: &Stop) {
+        let first_version =
+            Number::parse(&format!("{base}+1")).and_then(|number| number.debian(None).ok());
+        if let Some(version) = first_version
+            && let Some((epoch, package)) = needed_epoch(names.all(), &version, stop)
         {
-            self.line(&format!("epoch = {epoch}  # it can never be lowered"));
+            self.line(&format!("epoch = {epoch}  # an epoch can never be lowered"));
             self.found.push(format!(
-                "the distribution has {rival}, which apt would prefer to ours without an epoch (package.epoch)"
+                "the distribution has {package}, which apt would prefer to your packages without \
+                 an epoch (package.epoch)"
             ));
         }
     }
 
-    /// Gives the smoke tests this machine's GPUs. Only the user knows what the tests are.
-    fn gpu_tests(&mut self) {
-        self.line("# run = [\"example-info\"]  # smoke tests, with the packages installed");
+    /// Gives the smoke tests access to the host's GPUs. The tests themselves are left to the user.
+    fn write_gpu_tests(&mut self) {
+        self.line("# run = [\"example-info\"]  # smoke tests, run with the packages installed");
         let devices = toolchain::gpu_devices();
         if !devices.is_empty() {
             self.key("devices", as_strings(&devices));
@@ -293,30 +343,38 @@ impl Draft {
         }
     }
 
-    fn package(&mut self, clone: &LocalClone, dir: &Path, name: &ProjectName) {
+    /// Writes the maintainer, description, homepage and licence of the packages.
+    fn write_package(&mut self, clone: &LocalClone, dir: &Path, name: &ProjectName) {
         let user = clone.user.clone().filter(|user| user.parse::<Person>().is_ok());
         if user.is_none() {
-            self.to_do
-                .push("set package.maintainer: git knows no name and address of yours".to_owned());
+            self.to_do.push(
+                "set package.maintainer: git's config has no valid user.name and user.email"
+                    .to_owned(),
+            );
         }
         self.key("maintainer", user.unwrap_or_else(local_user));
+
         let summary = about::summary(clone, dir);
         if summary.is_none() {
             self.to_do.push("write package.description: the build files have none".to_owned());
         }
         let summary = summary.unwrap_or_else(|| format!("{name} library"));
-        let more = about::introduction(clone).filter(|text| text.trim_end_matches('.') != summary);
-        let more =
-            more.unwrap_or_else(|| format!("Built and packaged from the {name} repository."));
-        self.key("description", format!("{summary}\n{}", wrapped(&more)));
-        about::homepage(clone, dir).iter().for_each(|url| self.key("homepage", url.as_str()));
+        let details = about::introduction(clone)
+            .filter(|text| text.trim_end_matches('.') != summary)
+            .unwrap_or_else(|| format!("Built and packaged from the {name} repository."));
+        self.key("description", format!("{summary}\n{}", wrapped(&details)));
+
+        if let Some(url) = about::homepage(clone, dir) {
+            self.key("homepage", url.as_str());
+        }
         self.line(
-            "supersede = true  # if the distribution has this library too, ours takes its place",
+            "supersede = true  # replace the distribution's packages of this library, if any",
         );
         match about::licences(clone, dir)[..] {
             [] => self.to_do.push("add a licence, or name it in package.license_file".to_owned()),
             [only] => self.key("license_file", &*only.to_string_lossy()),
-            _ => self.line("# The packages get every licence file at the top of the source."),
+            _ => self
+                .line("# The packages include every licence file in the source's top directory."),
         }
     }
 }
@@ -325,12 +383,14 @@ fn as_strings<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<String> {
     paths.into_iter().map(|path| path.display().to_string()).collect()
 }
 
+/// Reads the base version from the header's major, minor and patch macros.
 fn base_in_header(clone: &LocalClone, header: &FoundHeader) -> Option<BaseVersion> {
     let file = HeaderFile { path: &header.file, bytes: &clone.bytes(&header.file)? };
     let [major, minor, patch] = header.base.as_ref()?.each_ref().map(|name| file.read(name).ok());
     Some(BaseVersion::new(major?, minor?, patch?))
 }
 
+/// Clones the repository that `--version-url` names into the directory.
 fn download(url: &str, directory: &Path, stop: &Stop) -> Result<LocalClone> {
     let url =
         if is_path(url) { std::path::absolute(url)?.display().to_string() } else { url.to_owned() };
@@ -338,15 +398,15 @@ fn download(url: &str, directory: &Path, stop: &Stop) -> Result<LocalClone> {
         .with_context(|| format!("cannot read {} (--version-url)", redact(&url)))
 }
 
-/// As Debian's own tools name a maintainer whom they know nothing of.
+/// Makes up a maintainer from the user name and the host name, as Debian's own tools do.
 fn local_user() -> String {
-    let user = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten();
+    let user = User::from_uid(getuid()).ok().flatten();
     let user = user.map_or("nobody".to_owned(), |user| user.name);
-    let host = nix::unistd::gethostname().unwrap_or("localhost".into());
+    let host = gethostname().unwrap_or("localhost".into());
     format!("{user} <{user}@{}>", host.to_string_lossy())
 }
 
-/// In lines that apt shows whole.
+/// Wraps the text into lines that are short enough for apt to show in full.
 fn wrapped(text: &str) -> String {
     let mut lines = Vec::<String>::new();
     for word in text.split(' ') {

@@ -1,4 +1,4 @@
-//! What a plain Makefile tells.
+//! Reads a plain Makefile.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -6,20 +6,26 @@ use std::path::Path;
 use debwright_git::LocalClone;
 
 use super::names::Names;
-use super::reading::{Branches, Compiler, Reading, Truth, regex};
+use super::reading::{Branches, BuildFacts, Compiler, Truth, regex};
 
-pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> Reading {
-    let file = ["GNUmakefile", "makefile", "Makefile"].map(|name| dir.join(name));
-    let text = file.iter().find(|it| clone.has(it)).map(|it| clone.text(it)).unwrap_or_default();
-    let switch = regex(r"^((?:\w+_)?SHARED(?:_LIBS?)?)\s*[:?]?=\s*(0|no|false|off)\s*$");
+pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> BuildFacts {
+    let candidates = ["GNUmakefile", "makefile", "Makefile"].map(|name| dir.join(name));
+    let makefile = candidates.iter().find(|file| clone.has(file));
+    let text = makefile.map(|file| clone.text(file)).unwrap_or_default();
+
+    let shared_off = regex(r"^((?:\w+_)?SHARED(?:_LIBS?)?)\s*[:?]?=\s*(0|no|false|off)\s*$");
     let modules = regex(r"(?:pkg-config|\$[({]PKG_?CONFIG[)}])((?: +[\w.+-]+)+)");
     let library = regex(r"\s-l([\w.+-]+)");
-    let (mut reading, mut branches) = (Reading::default(), Branches::default());
-    let (assignment, mut variables) = (regex(r"^\s*(\w+)\s*[:?+]?=\s*\S"), BTreeSet::new());
+    let assignment = regex(r"^\s*(\w+)\s*[:?+]?=\s*\S");
+
+    let mut facts = BuildFacts::default();
+    let mut branches = Branches::default();
+    let mut variables = BTreeSet::new();
     for line in text.lines().filter_map(|line| line.split('#').next()) {
-        let words = Vec::from_iter(line.split([' ', '(']).filter(|word| !word.is_empty()));
+        let words: Vec<_> = line.split([' ', '(']).filter(|word| !word.is_empty()).collect();
         match words[..] {
-            // What is set only under a condition is mostly for another system, or for the caller.
+            // Only variables that are set unconditionally count as defined. The others are usually
+            // meant for another system, or for the caller to set.
             ["ifdef", name] => branches.open(variables.contains(name).into()),
             ["ifndef", name] => branches.open((!variables.contains(name)).into()),
             ["ifeq" | "ifneq" | "ifdef" | "ifndef", ..] => branches.open(Truth::Maybe),
@@ -28,33 +34,44 @@ pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> Reading {
             ["endif", ..] => branches.close(),
             _ => {}
         }
-        reading.has_tests |=
-            line.strip_prefix("check").is_some_and(|it| it.trim_start().starts_with(':'));
+        facts.has_tests |=
+            line.strip_prefix("check").is_some_and(|rest| rest.trim_start().starts_with(':'));
         if branches.live() != Truth::Yes {
             continue;
         }
+
         if line.contains("--mode=compile") {
-            reading.tools.insert("libtool-bin");
+            facts.tools.insert("libtool-bin");
         }
-        variables.extend(assignment.captures(line).map(|found| found[1].to_owned()));
-        if let Some(found) = switch.captures(line) {
+        if let Some(captures) = assignment.captures(line) {
+            variables.insert(captures[1].to_owned());
+        }
+        if let Some(captures) = shared_off.captures(line) {
             let opposites = [("0", "1"), ("no", "yes"), ("false", "true"), ("off", "on")];
-            let on = opposites.iter().filter(|(off, _)| *off == &found[2]);
-            reading.args.extend(on.map(|(_, on)| format!("{}={on}", &found[1])));
+            if let Some((_, on)) = opposites.iter().find(|(off, _)| *off == &captures[2]) {
+                facts.args.push(format!("{}={on}", &captures[1]));
+            }
         }
-        reading.links.extend(library.captures_iter(line).map(|found| found[1].to_owned()));
+        facts.links.extend(library.captures_iter(line).map(|captures| captures[1].to_owned()));
         let programs = line.split(|c: char| !c.is_ascii_alphanumeric());
         let compilers = programs.filter(|word| ["nvcc", "hipcc", "gfortran"].contains(word));
-        reading.compilers.extend(compilers.filter_map(Compiler::for_name));
-        // A recipe may be that of a target which no release makes.
+        facts.compilers.extend(compilers.filter_map(Compiler::for_name));
+
+        // A recipe may belong to a target that a release never builds, and a probe may fail
+        // harmlessly. Neither shows a firm requirement.
         let is_recipe = line.starts_with('\t') && !assignment.is_match(line);
         if is_recipe || line.contains("--exists") || line.contains("/dev/null") {
             continue;
         }
-        modules.captures_iter(line).for_each(|found| reading.require_modules(&found[1]));
-        library.captures_iter(line).for_each(|found| reading.require(&found[1]));
+        for captures in modules.captures_iter(line) {
+            facts.require_modules(&captures[1]);
+        }
+        for captures in library.captures_iter(line) {
+            facts.require(&captures[1]);
+        }
     }
-    // Its programs and tests link the library itself.
-    reading.requirements.retain(|it| !names.include(&it.0));
-    reading
+
+    // The project's programs and tests link the library itself, which is not a requirement.
+    facts.requirements.retain(|requirement| !names.include(&requirement.0));
+    facts
 }

@@ -1,4 +1,4 @@
-//! Follows a Meson project's files, as far as their text shows.
+//! Reads a Meson project by following its build files, as far as the text allows.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -7,107 +7,124 @@ use std::sync::LazyLock;
 use debwright_git::LocalClone;
 use regex::Regex;
 
-use super::reading::{Branches, Compiler, DOCUMENTS, Reading, Truth, capture, regex};
+use super::reading::{Branches, BuildFacts, Compiler, DOCUMENTATION_OPTION, Truth, capture, regex};
 
-pub fn read(clone: &LocalClone, dir: &Path) -> Reading {
-    let (mut options, mut reading) = (boolean_options(clone, dir), Reading::default());
-    for (name, is_on) in options.iter_mut().filter(|(name, _)| regex(DOCUMENTS).is_match(name)) {
-        reading.args.extend(is_on.then(|| format!("-D{name}=false")));
-        *is_on = false;
+pub fn read(clone: &LocalClone, dir: &Path) -> BuildFacts {
+    let mut options = boolean_options(clone, dir);
+    let mut facts = BuildFacts::default();
+    for (name, is_on) in
+        options.iter_mut().filter(|(name, _)| regex(DOCUMENTATION_OPTION).is_match(name))
+    {
+        if *is_on {
+            facts.args.push(format!("-D{name}=false"));
+            *is_on = false;
+        }
     }
-    let mut reader = Reader { clone, options, seen: BTreeSet::new(), reading };
-    reader.directory(dir);
-    let mut reading = reader.reading;
-    reading.tools.extend(["meson", "ninja-build"]);
+
+    let mut reader = Reader { clone, options, seen: BTreeSet::new(), facts };
+    reader.read_directory(dir);
+    let mut facts = reader.facts;
+    facts.tools.extend(["meson", "ninja-build"]);
     let prefers_static = regex(r"default_library'?\s*[=:]\s*'?static");
     if prefers_static.is_match(&clone.text(&dir.join("meson.build"))) {
-        reading.args.push("-Ddefault_library=shared".to_owned());
+        facts.args.push("-Ddefault_library=shared".to_owned());
     }
-    reading
+    facts
 }
 
-/// With their defaults.
+/// Returns the project's boolean options with their default values.
 fn boolean_options(clone: &LocalClone, dir: &Path) -> BTreeMap<String, bool> {
     let text =
         ["meson.options", "meson_options.txt"].map(|file| clone.text(&dir.join(file))).concat();
-    let (start, is_off) = (regex(r"(?m)^\s*option\s*\("), regex(r"value\s*:\s*'?false"));
-    let declarations = start.split(&text).filter(|it| it.contains("'boolean'"));
-    declarations
-        .filter_map(|it| Some((capture(r"'([\w-]+)'", it)?, !is_off.is_match(it))))
+    let option_start = regex(r"(?m)^\s*option\s*\(");
+    let default_off = regex(r"value\s*:\s*'?false");
+    option_start
+        .split(&text)
+        .filter(|declaration| declaration.contains("'boolean'"))
+        .filter_map(|declaration| {
+            let name = capture(r"'([\w-]+)'", declaration)?;
+            Some((name, !default_off.is_match(declaration)))
+        })
         .collect()
 }
 
+/// The state of a pass over the project's files.
 struct Reader<'a> {
     clone: &'a LocalClone,
     options: BTreeMap<String, bool>,
     seen: BTreeSet<PathBuf>,
-    reading: Reading,
+    facts: BuildFacts,
 }
 
 impl Reader<'_> {
-    fn directory(&mut self, dir: &Path) {
-        // Comments and strings are matched so that nothing in them is.
+    /// Reads the `meson.build` in a directory, unless it has been read before.
+    fn read_directory(&mut self, dir: &Path) {
+        // The pattern consumes comments and strings, so that their contents are not taken for code.
         static PART: LazyLock<Regex> = LazyLock::new(|| {
             let branch = r"^[ \t]*(?<keyword>if|elif|else|endif)\b(?<condition>[^#\n]*)";
-            let names = "project|add_languages|subdir|subdir_done|test|dependency|find_library|find_program";
+            let names = "project|add_languages|subdir|subdir_done|test|\
+                         dependency|find_library|find_program";
             let call = format!(r"\b(?<call>{names})\s*\((?<args>[^)]*)");
             regex(&format!(r"(?m)#.*|'{{3}}(?s:.*?)'{{3}}|'(?:\\.|[^'\\\n])*'|{branch}|{call}"))
         });
         if !self.seen.insert(dir.to_owned()) {
             return;
         }
-        let (text, mut branches) = (self.clone.text(&dir.join("meson.build")), Branches::default());
+
+        let text = self.clone.text(&dir.join("meson.build"));
+        let mut branches = Branches::default();
         for part in PART.captures_iter(&text) {
-            let group = |name| part.name(name).map_or("", |it| it.as_str().trim());
+            let group = |name| part.name(name).map_or("", |group| group.as_str().trim());
             match (group("keyword"), group("call"), branches.live()) {
-                ("if", ..) => branches.open(self.holds(group("condition"))),
-                ("elif", ..) => branches.next(self.holds(group("condition"))),
+                ("if", ..) => branches.open(self.evaluate(group("condition"))),
+                ("elif", ..) => branches.next(self.evaluate(group("condition"))),
                 ("else", ..) => branches.next(Truth::Yes),
                 ("endif", ..) => branches.close(),
                 (_, "subdir_done", Truth::Yes | Truth::Maybe) => return,
-                (_, call, Truth::Yes) => self.call(call, group("args"), dir),
+                (_, call, Truth::Yes) => self.read_call(call, group("args"), dir),
                 _ => {}
             }
         }
     }
 
-    fn call(&mut self, call: &str, args: &str, dir: &Path) {
-        let first =
+    /// Handles a function call that Meson is certain to execute.
+    fn read_call(&mut self, call: &str, args: &str, dir: &Path) {
+        let first_arg =
             args.strip_prefix('\'').and_then(|rest| rest.split('\'').next()).unwrap_or_default();
         let is_optional = || {
             args.contains("fallback")
-                || capture(r"required\s*:\s*(\w+)", args).is_some_and(|it| it != "true")
+                || capture(r"required\s*:\s*(\w+)", args).is_some_and(|value| value != "true")
         };
         match call {
             "project" | "add_languages" if !is_optional() => {
                 let quoted = args.split('\'').skip(1).step_by(2);
                 let languages = quoted.skip(usize::from(call == "project"));
-                self.reading.compilers.extend(languages.filter_map(Compiler::for_name));
+                self.facts.compilers.extend(languages.filter_map(Compiler::for_name));
             }
-            "dependency" if first == "cuda" && !is_optional() => {
-                self.reading.require(first);
+            "dependency" if first_arg == "cuda" && !is_optional() => {
+                self.facts.require(first_arg);
                 let modules = args.split('\'').skip(3).step_by(2);
-                self.reading.links.extend(modules.map(str::to_owned));
+                self.facts.links.extend(modules.map(str::to_owned));
             }
-            "test" => self.reading.has_tests = true,
-            "subdir" => self.directory(&dir.join(first)),
-            "dependency" if first != "threads" && !is_optional() => {
-                self.reading.require_modules(first);
+            "test" => self.facts.has_tests = true,
+            "subdir" => self.read_directory(&dir.join(first_arg)),
+            "dependency" if first_arg != "threads" && !is_optional() => {
+                self.facts.require_modules(first_arg);
             }
             "find_library" | "find_program"
-                if !is_optional() && !self.clone.has(&dir.join(first)) =>
+                if !is_optional() && !self.clone.has(&dir.join(first_arg)) =>
             {
-                self.reading.require(first);
-                self.reading.links.insert(first.to_owned());
+                self.facts.require(first_arg);
+                self.facts.links.insert(first_arg.to_owned());
             }
             _ => {}
         }
     }
 
-    /// Decides only a condition that is one boolean option.
-    fn holds(&self, condition: &str) -> Truth {
-        if let Some(rest) = condition.strip_prefix("not ").filter(|it| !it.contains(' ')) {
-            return self.holds(rest).negated();
+    /// Evaluates a condition. The result is `Maybe` unless it tests a single boolean option.
+    fn evaluate(&self, condition: &str) -> Truth {
+        if let Some(rest) = condition.strip_prefix("not ").filter(|rest| !rest.contains(' ')) {
+            return self.evaluate(rest).negated();
         }
         let name = capture(r"^get_option\('([\w-]+)'\)$", condition);
         name.and_then(|name| self.options.get(&name)).map_or(Truth::Maybe, |is_on| (*is_on).into())

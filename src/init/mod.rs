@@ -1,4 +1,16 @@
-//! Reads a library's clone, and drafts its config. It runs none of the library's code.
+//! Drafts a config from a clone of a library, for `debwright init`.
+//!
+//! Everything here is a heuristic on the text of tracked files and tags. None of the library's code
+//! is run. When a value cannot be determined, the draft adds a to-do item for the user.
+//!
+//! [`Draft::of`] writes the config table by table, and gets its facts from the other modules:
+//!
+//! - [`build`] detects the build system. [`cmake`], [`meson`], [`autotools`] or [`make`] then reads
+//!   the build files into a [`reading::BuildFacts`].
+//! - [`toolchain`] finds the host's compilers and GPU libraries that the build needs.
+//! - [`number`] finds the header with the build number, and [`base`] finds the base version.
+//! - [`about`] finds the description, the homepage and the licence.
+//! - [`names`] finds the library's names, and separates its own files from third-party code.
 
 mod about;
 mod autotools;

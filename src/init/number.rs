@@ -1,4 +1,4 @@
-//! Finding a header with a build number.
+//! Finds the header that defines the build number.
 
 use std::path::{Path, PathBuf};
 
@@ -7,60 +7,73 @@ use debwright_model::version::header::HeaderFile;
 
 use super::names;
 
+/// A header, with the names of its version macros.
 pub struct FoundHeader {
     pub file: PathBuf,
     pub build: String,
     pub revision: Option<String>,
+    /// The macros for the major, minor and patch versions, if the header has all three.
     pub base: Option<[String; 3]>,
 }
 
 fn is_header(path: &Path) -> bool {
-    let ends = [".h", ".hh", ".hpp", ".hxx", ".h.in", ".hpp.in"];
-    ends.iter().any(|end| path.to_string_lossy().ends_with(end))
+    let suffixes = [".h", ".hh", ".hpp", ".hxx", ".h.in", ".hpp.in"];
+    suffixes.iter().any(|suffix| path.to_string_lossy().ends_with(suffix))
 }
 
-fn is_named_version(path: &Path) -> bool {
+fn has_version_in_name(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().contains("version"))
 }
 
-/// The library's own headers, the likeliest to hold a version first.
+/// The library's own headers. Those that are most likely to define a version come first.
 pub fn headers(clone: &LocalClone) -> Vec<&PathBuf> {
-    let mut headers =
-        Vec::from_iter(clone.files.iter().filter(|it| is_header(it) && names::is_own(it)));
-    headers.sort_by_key(|path| (!is_named_version(path), path.components().count()));
+    let mut headers: Vec<_> =
+        clone.files.iter().filter(|file| is_header(file) && names::is_own(file)).collect();
+    headers.sort_by_key(|path| (!has_version_in_name(path), path.components().count()));
     headers
 }
 
-/// The likeliest header with a number that has BUILD in its name.
+/// Finds the most likely header that defines a number with BUILD in its name.
 pub fn find(clone: &LocalClone) -> Option<FoundHeader> {
-    headers(clone).into_iter().find_map(|file| {
-        let (bytes, text) = (clone.bytes(file)?, clone.text(file));
-        if !text.to_uppercase().contains("BUILD") {
-            return None;
-        }
-        let number = |ends: &[&str]| {
-            let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-            let mut likely = words.filter(|word| {
-                ends.iter().any(|end| word.to_uppercase().replace('_', "").ends_with(end))
-            });
-            likely
-                .find(|word| HeaderFile { path: file, bytes: &bytes }.read(word).is_ok())
-                .map(str::to_owned)
+    headers(clone).into_iter().find_map(|file| read_header(clone, file))
+}
+
+/// Looks for the version macros in a header. Returns `None` if it has no build number.
+fn read_header(clone: &LocalClone, file: &Path) -> Option<FoundHeader> {
+    let bytes = clone.bytes(file)?;
+    let text = clone.text(file);
+    if !text.to_uppercase().contains("BUILD") {
+        return None;
+    }
+
+    // Finds a numeric macro whose name ends in one of the suffixes, ignoring case and underscores.
+    let find_macro = |suffixes: &[&str]| {
+        let has_suffix = |word: &&str| {
+            let name = word.to_uppercase().replace('_', "");
+            suffixes.iter().any(|suffix| name.ends_with(suffix))
         };
-        let build = number(&["BUILDNUMBER", "BUILDNUM", "BUILDNO"])
-            .or_else(|| number(&["BUILD"]).filter(|_| is_named_version(file)))?;
-        let base = || {
-            Some([
-                number(&["MAJOR", "MAJORVERSION"])?,
-                number(&["MINOR", "MINORVERSION"])?,
-                number(&["PATCH", "PATCHVERSION"])?,
-            ])
-        };
-        Some(FoundHeader {
-            file: file.clone(),
-            build,
-            revision: number(&["REVISIONNUMBER", "REVISION"]),
-            base: base(),
-        })
+        text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .filter(has_suffix)
+            .find(|word| HeaderFile { path: file, bytes: &bytes }.read(word).is_ok())
+            .map(str::to_owned)
+    };
+    let build = match find_macro(&["BUILDNUMBER", "BUILDNUM", "BUILDNO"]) {
+        Some(name) => name,
+        // In other headers, a name that merely ends in BUILD is too ambiguous.
+        None if has_version_in_name(file) => find_macro(&["BUILD"])?,
+        None => return None,
+    };
+    let base = || {
+        Some([
+            find_macro(&["MAJOR", "MAJORVERSION"])?,
+            find_macro(&["MINOR", "MINORVERSION"])?,
+            find_macro(&["PATCH", "PATCHVERSION"])?,
+        ])
+    };
+    Some(FoundHeader {
+        file: file.to_owned(),
+        build,
+        revision: find_macro(&["REVISIONNUMBER", "REVISION"]),
+        base: base(),
     })
 }

@@ -1,29 +1,33 @@
-//! What a build system's files tell, and what their readers share.
+//! The result of reading a project's build files, and the helpers that all the readers share.
 
 use std::collections::BTreeSet;
 
 use debwright_deb::Requirement;
 use regex::Regex;
 
+/// What the build files reveal about a default build.
 #[derive(Debug, Default)]
-pub struct Reading {
-    /// What makes it build a shared library, with no documents and no network.
+pub struct BuildFacts {
+    /// The arguments that make the project build a shared library, without documentation and
+    /// without network access.
     pub args: Vec<String>,
-    /// Whether it is sure to have tests, with those arguments.
+    /// Whether the project is certain to have tests when it is built with `args`.
     pub has_tests: bool,
     /// The packages of the build system itself.
     pub tools: BTreeSet<&'static str>,
-    /// Only what it is sure to stop without.
+    /// The libraries and programs without which the build is certain to fail.
     pub requirements: BTreeSet<Requirement>,
+    /// Whether the build downloads something.
     pub downloads: bool,
-    /// The compilers beside those for C and C++ that a default build surely needs.
+    /// The compilers that the build is certain to need, other than those for C and C++.
     pub compilers: BTreeSet<Compiler>,
-    /// Those that it uses if it finds them.
+    /// The compilers that the build uses if they are installed.
     pub optional_compilers: BTreeSet<Compiler>,
-    /// The libraries that a default build may link, by the names that `-l` takes.
+    /// The libraries that a default build may link, named as for `-l`.
     pub links: BTreeSet<String>,
 }
 
+/// A compiler for a language other than C and C++.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Compiler {
     Cuda,
@@ -32,7 +36,7 @@ pub enum Compiler {
 }
 
 impl Compiler {
-    /// For the name of a language, or of a package that comes with the compiler.
+    /// Recognises the name of a language, of its compiler, or of a toolkit that has the compiler.
     pub fn for_name(name: &str) -> Option<Self> {
         match name.to_lowercase().as_str() {
             "cuda" | "cudatoolkit" | "nvcc" => Some(Self::Cuda),
@@ -43,7 +47,8 @@ impl Compiler {
     }
 }
 
-impl Reading {
+impl BuildFacts {
+    /// Records a required compiler, library or program. Ignores text that is not a plain name.
     pub fn require(&mut self, name: &str) {
         let is_plain = name.starts_with(|c: char| c.is_ascii_alphabetic())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-_.".contains(c));
@@ -54,28 +59,33 @@ impl Reading {
         }
     }
 
-    /// From pkg-config's own form, such as `zlib >= 1.2 libdrm`.
+    /// Records the modules of a list in pkg-config's syntax, such as `zlib >= 1.2 libdrm`.
     pub fn require_modules(&mut self, list: &str) {
         self.tools.insert("pkg-config");
-        list.split(|c: char| c.is_whitespace() || "<=>,".contains(c))
-            .for_each(|word| self.require(word));
+        for word in list.split(|c: char| c.is_whitespace() || "<=>,".contains(c)) {
+            self.require(word);
+        }
     }
 }
 
-/// The name of a switch for documents. Their tools are many, and a library needs none of them.
-pub const DOCUMENTS: &str = "(?i)(^|[_-])(docs?|documentation|doxygen)$";
+/// Matches the name of an option that builds documentation.
+///
+/// `init` turns such options off, because they require many tools that the library does not need.
+pub const DOCUMENTATION_OPTION: &str = "(?i)(^|[_-])(docs?|documentation|doxygen)$";
 
-/// For a regex of this program's own.
+/// Compiles a pattern that is part of this program. Panics if the pattern is invalid.
 pub fn regex(text: &str) -> Regex {
     Regex::new(text).expect("a valid regex")
 }
 
-/// The first group of the first match.
+/// Returns the first group of the first match, trimmed.
 pub fn capture(pattern: &str, text: &str) -> Option<String> {
     Some(regex(pattern).captures(text)?.get(1)?.as_str().trim().to_owned())
 }
 
-/// Whether a condition holds, as far as that shows without running anything.
+/// The value of a condition, as far as it is known without running the build.
+///
+/// The order of the variants makes `min` a logical AND, and `max` a logical OR.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Truth {
     No,
@@ -84,8 +94,8 @@ pub enum Truth {
 }
 
 impl From<bool> for Truth {
-    fn from(holds: bool) -> Self {
-        if holds { Self::Yes } else { Self::No }
+    fn from(value: bool) -> Self {
+        if value { Self::Yes } else { Self::No }
     }
 }
 
@@ -99,27 +109,37 @@ impl Truth {
     }
 }
 
-/// The open `if`s: whether the present branch of each is taken, and whether an earlier one was.
+/// Tracks the nested `if` blocks around the current line.
 #[derive(Default)]
-pub struct Branches(Vec<(Truth, Truth)>);
+pub struct Branches(Vec<IfBlock>);
+
+struct IfBlock {
+    /// Whether the current branch is taken.
+    current: Truth,
+    /// Whether an earlier branch was taken.
+    earlier: Truth,
+}
 
 impl Branches {
+    /// Whether the current line is executed.
     pub fn live(&self) -> Truth {
-        self.0.iter().map(|(present, _)| *present).min().unwrap_or(Truth::Yes)
+        self.0.iter().map(|block| block.current).min().unwrap_or(Truth::Yes)
     }
 
+    /// Enters an `if`.
     pub fn open(&mut self, condition: Truth) {
-        self.0.push((condition, Truth::No));
+        self.0.push(IfBlock { current: condition, earlier: Truth::No });
     }
 
-    /// An `else` is a branch whose condition holds.
+    /// Moves to the next branch. For a plain `else`, pass [`Truth::Yes`].
     pub fn next(&mut self, condition: Truth) {
-        if let Some((present, earlier)) = self.0.last_mut() {
-            *earlier = (*earlier).max(*present);
-            *present = condition.min(earlier.negated());
+        if let Some(block) = self.0.last_mut() {
+            block.earlier = block.earlier.max(block.current);
+            block.current = condition.min(block.earlier.negated());
         }
     }
 
+    /// Leaves the innermost `if`.
     pub fn close(&mut self) {
         self.0.pop();
     }

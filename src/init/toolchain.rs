@@ -12,50 +12,55 @@ use debwright_model::Architecture;
 use debwright_payload::elf::{Elf, Symbols};
 use debwright_payload::toolkit;
 use debwright_payload::tree::directory_of;
+use itertools::Itertools;
 
-use super::reading::{Compiler, Reading};
+use super::reading::{BuildFacts, Compiler};
 
 /// The packages of build systems, each with its program.
 const BUILD_TOOLS: [(&str, &str); 3] =
     [("cmake", "cmake"), ("meson", "meson"), ("ninja-build", "ninja")];
-/// A limit for chains of links and script interpreters.
+/// How many symbolic links and script interpreters to follow from a program.
 const MAX_HOPS: usize = 8;
 
+/// What the config needs so that the sandbox can use the host's tools.
 #[derive(Default)]
 pub struct Toolchain {
-    /// The programs that lie outside the system's `PATH`.
+    /// The programs that are not on the system's `PATH`.
     pub programs: Vec<PathBuf>,
-    /// For `build.read_only`.
+    /// The directories to list in `build.read_only`.
     pub read_only: BTreeSet<PathBuf>,
-    /// For `package.external`.
+    /// The SONAMEs to list in `package.external`.
     pub external: BTreeSet<String>,
-    /// The GPU compilers that the build needs and this machine lacks.
+    /// The GPU compilers that the build needs but that are not installed.
     pub missing: Vec<&'static str>,
     pub has_gpu_code: bool,
 }
 
 impl Toolchain {
-    /// Also takes what the toolchain supplies out of the tools and requirements of `reading`.
-    pub fn find(reading: &mut Reading) -> Self {
+    /// Finds the tools that the build needs.
+    ///
+    /// Whatever the toolchain supplies is removed from the tools and requirements in `facts`, so
+    /// that it does not end up in `build.packages`.
+    pub fn find(facts: &mut BuildFacts) -> Self {
         let mut toolchain = Self::default();
         for (package, name) in BUILD_TOOLS {
-            if reading.tools.contains(package)
+            if facts.tools.contains(package)
                 && let Some(program) = process::find(name)
                 && toolchain.add(&program)
             {
-                reading.tools.remove(package);
+                facts.tools.remove(package);
             }
         }
-        if reading.compilers.contains(&Compiler::Fortran)
+        if facts.compilers.contains(&Compiler::Fortran)
             && !process::find("gfortran").is_some_and(|program| toolchain.add(&program))
         {
-            reading.tools.insert("gfortran");
+            facts.tools.insert("gfortran");
         }
 
         let mut prefixes = Vec::new();
         for (compiler, name) in [(Compiler::Cuda, "nvcc"), (Compiler::Hip, "hipcc")] {
-            let is_required = reading.compilers.contains(&compiler);
-            if !is_required && !reading.optional_compilers.contains(&compiler) {
+            let is_required = facts.compilers.contains(&compiler);
+            if !is_required && !facts.optional_compilers.contains(&compiler) {
                 continue;
             }
             match find_gpu_compiler(name) {
@@ -66,7 +71,7 @@ impl Toolchain {
                     toolchain.has_gpu_code = true;
                     if compiler == Compiler::Hip {
                         // The compiler links its runtime by itself.
-                        reading.links.insert("amdhip64".to_owned());
+                        facts.links.insert("amdhip64".to_owned());
                     }
                 }
                 None if is_required => {
@@ -76,34 +81,38 @@ impl Toolchain {
                 None => {}
             }
         }
-        for name in &reading.links {
+
+        for name in &facts.links {
             let driver = toolkit::DRIVER_LIBRARIES.iter().find(|(known, _)| known == name);
-            // Even where a package has the driver here, clients install theirs in many ways.
+            // A driver's library is external even if a package provides it on this host, because
+            // clients install their drivers in many different ways.
             let soname = match driver {
                 Some((_, soname)) if toolchain.has_gpu_code => Some((*soname).to_owned()),
                 _ => unowned_soname(name, &prefixes),
             };
             if let Some(soname) = soname {
-                reading.requirements.retain(|requirement| requirement.0 != *name);
+                facts.requirements.retain(|requirement| requirement.0 != *name);
                 toolchain.external.insert(soname);
             }
         }
         toolchain
     }
 
-    /// For `build.env.PATH`, if the system's is not enough.
+    /// The value for `build.env.PATH`, or `None` if the system's `PATH` is enough.
     pub fn search_path(&self) -> Option<String> {
-        let mut directories: Vec<String> = Vec::new();
-        for program in &self.programs {
-            let directory = directory_of(program).display().to_string();
-            if !directories.contains(&directory) {
-                directories.push(directory);
-            }
+        if self.programs.is_empty() {
+            return None;
         }
-        (!directories.is_empty()).then(|| format!("{}:{SYSTEM_PATH}", directories.join(":")))
+        let directories = self
+            .programs
+            .iter()
+            .map(|program| directory_of(program).display().to_string())
+            .unique()
+            .join(":");
+        Some(format!("{directories}:{SYSTEM_PATH}"))
     }
 
-    /// Notes what a build needs to run the program, and returns whether that is anything.
+    /// Records the paths that the sandbox needs to run the program. Returns whether it needs any.
     fn add(&mut self, program: &Path) -> bool {
         let mut file = without_dots(&std::path::absolute(program).unwrap_or_default());
         let real = |path: &Path| path.canonicalize().ok();
@@ -113,25 +122,27 @@ impl Toolchain {
         if !is_on_system_path {
             self.programs.push(file.clone());
         }
-        let known = self.read_only.len();
+
+        let count_before = self.read_only.len();
         for _ in 0..MAX_HOPS {
-            self.show(&prefix_of(&file));
+            self.expose(&prefix_of(&file));
             let link_target = file.read_link().ok().map(|target| directory_of(&file).join(target));
             let Some(next) = link_target.or_else(|| interpreter(&file)) else { break };
             file = without_dots(&next);
         }
-        // A directory on the way may be a link too, as /usr/local/cuda is.
-        self.show(&prefix_of(&real(program).unwrap_or(file)));
-        !is_on_system_path || self.read_only.len() > known
+        // A parent directory may be a symbolic link too, such as /usr/local/cuda.
+        self.expose(&prefix_of(&real(program).unwrap_or(file)));
+        !is_on_system_path || self.read_only.len() > count_before
     }
 
-    fn show(&mut self, prefix: &Path) {
+    /// Adds an installation prefix to `read_only`, unless the sandbox can already see it.
+    fn expose(&mut self, prefix: &Path) {
         let is_visible =
             ["/usr", "/etc"].iter().any(|top| prefix.starts_with(top)) || prefix == Path::new("/");
-        if is_visible || self.read_only.iter().any(|shown| prefix.starts_with(shown)) {
+        if is_visible || self.read_only.iter().any(|exposed| prefix.starts_with(exposed)) {
             return;
         }
-        // A home directory and its .local contain much more than tools.
+        // A home directory and its .local contain much more than tools, so expose only parts.
         let home = std::env::home_dir().unwrap_or_default();
         if home.starts_with(prefix) || prefix == home.join(".local") {
             let parts = ["bin", "lib"].map(|part| prefix.join(part));
@@ -142,13 +153,17 @@ impl Toolchain {
     }
 }
 
-/// /opt/tool for /opt/tool/bin/program. A program outside any `bin` has only its own directory.
+/// The installation prefix of a program, such as /opt/tool for /opt/tool/bin/program.
+///
+/// For a program that is not in a `bin` directory, this is the program's own directory.
 fn prefix_of(program: &Path) -> PathBuf {
     let directory = directory_of(program);
     let is_in_prefix = ["bin", "sbin", "shims"].iter().any(|name| directory.ends_with(name));
-    if is_in_prefix { directory_of(directory) } else { directory }.to_owned()
+    let prefix = if is_in_prefix { directory_of(directory) } else { directory };
+    prefix.to_owned()
 }
 
+/// The interpreter in a script's `#!` line.
 fn interpreter(script: &Path) -> Option<PathBuf> {
     let mut start = Vec::new();
     std::fs::File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
@@ -156,7 +171,8 @@ fn interpreter(script: &Path) -> Option<PathBuf> {
     line.split_whitespace().next().map(|path| Path::new("/").join(path))
 }
 
-/// Looks where CMake does: on `PATH`, then where the vendors' variables and packages point.
+/// Looks for a GPU compiler where CMake does: in `CUDACXX`, on `PATH`, and then in the prefixes
+/// that the vendors' variables and packages use.
 fn find_gpu_compiler(name: &str) -> Option<PathBuf> {
     let variables = ["CUDAToolkit_ROOT", "CUDA_PATH", "CUDA_HOME", "ROCM_PATH"];
     let named = variables.into_iter().filter_map(std::env::var_os).map(PathBuf::from);
@@ -183,7 +199,7 @@ fn unowned_soname(name: &str, prefixes: &[PathBuf]) -> Option<String> {
     (!matches!(provider, Some(Provider::Package(_)))).then_some(soname)
 }
 
-/// The device files of this machine's GPUs.
+/// The device files of the host's GPUs.
 pub fn gpu_devices() -> Vec<PathBuf> {
     let entries = std::fs::read_dir("/dev").into_iter().flatten().flatten();
     let names: BTreeSet<String> =
@@ -195,7 +211,7 @@ pub fn gpu_devices() -> Vec<PathBuf> {
     names.iter().filter(is_gpu).map(|name| Path::new("/dev").join(name)).collect()
 }
 
-/// The directory of this machine's NVIDIA driver libraries, unless it is one of the system's own.
+/// The directory of the host's NVIDIA driver libraries, unless it is a standard library directory.
 pub fn driver_directory() -> Option<PathBuf> {
     let database = Database::open(Path::new("/")).ok()?;
     let configured = database
