@@ -33,7 +33,7 @@ impl Library {
             self.set(&format!("project.{project}"), &format!("schedule = \"0 {hour} * * *\""));
         }
         let daemon = self.daemon();
-        self.wait_for_daemon_to_say("next firing");
+        self.wait_for_daemon_to_say("next scheduled run");
         stop(daemon);
         let then = Timestamp::now() - SignedDuration::from_hours(72);
         let journal = rusqlite::Connection::open(self.path("state/journal.sqlite")).unwrap();
@@ -132,7 +132,7 @@ fn downtime_over_three_firings_gives_one_catch_up_and_an_event() {
     assert_eq!(receiver.wait_for("release.succeeded")["data"]["trigger"], "schedule");
     stop(daemon);
     let daemon = lib.daemon();
-    lib.wait_for_daemon_to_say("next firing");
+    lib.wait_for_daemon_to_say("next scheduled run");
     assert!(!lib.read("daemon.err").contains("missed"));
     stop(daemon);
     assert_eq!(lib.runs().len(), 1);
@@ -146,7 +146,7 @@ fn a_daemon_that_is_suspended_over_a_firing_catches_up_once() {
         Timestamp::from_second((Timestamp::now().as_second() + 15) / 60 * 60 + 60).unwrap();
     lib.set("project.tiny", &format!("schedule = \"{}\"", firing.strftime("%M %H * * *")));
     let daemon = lib.daemon();
-    lib.wait_for_daemon_to_say("next firing");
+    lib.wait_for_daemon_to_say("next scheduled run");
     daemon.signal(Signal::SIGSTOP);
     wait_until("the firing is past", || Timestamp::now() > firing + SignedDuration::from_secs(6));
     daemon.signal(Signal::SIGCONT);
@@ -205,7 +205,11 @@ fn parallel_builds_are_limited_and_a_manual_release_waits_for_a_scheduled_one() 
     lib.open_gate();
     assert_eq!((same.wait(), other.wait()), (Some(0), Some(0)));
     assert_eq!(lib.tags(), ["other/1.0.0+1919", "tiny/1.0.0+1918", "tiny/1.0.0+1920"]);
-    lib.run("repo list").ok().stdout_has("1.0.0+1918-1").stdout_has("1.0.0+1919-1").stdout_has("1.0.0+1920-1");
+    lib.run("repo list")
+        .ok()
+        .stdout_has("1.0.0+1918-1")
+        .stdout_has("1.0.0+1919-1")
+        .stdout_has("1.0.0+1920-1");
 }
 
 #[test]
@@ -213,7 +217,10 @@ fn sighup_applies_a_good_config_and_a_bad_one_leaves_the_old_running() {
     let lib = Library::new();
     let daemon = lib.daemon();
     lib.set("project.tiny", "channel = \"edge\"");
-    lib.run("status --json").ok().stderr_has("has changed since the daemon read it").never_says("edge");
+    lib.run("status --json")
+        .ok()
+        .stderr_has("has changed since the daemon read it")
+        .never_prints("edge");
     daemon.signal(Signal::SIGHUP);
     lib.wait_for_daemon_to_say("reloaded");
     let good = lib.read("config.toml");
@@ -247,7 +254,10 @@ fn root_acts_as_the_states_owner_and_others_are_refused() {
     lib.run("release").ok().stderr_has("acting as nobody");
     assert_eq!(lib.sh("find state ! -uid 65534"), "");
     let stranger = "--reuid=1 --regid=1 --clear-groups ./program status".split(' ');
-    Ran::of(lib.command("setpriv").args(stranger)).exits(1).stderr_has("belongs to nobody").stderr_has("sudo");
+    Ran::of(lib.command("setpriv").args(stranger))
+        .exits(1)
+        .stderr_has("belongs to nobody")
+        .stderr_has("sudo");
 }
 
 #[test]

@@ -8,11 +8,11 @@ fn each_mistake_is_named_with_its_line() {
     for (tables, words) in [
         ("[executor.a]", "an executor needs `slurm`"),
         ("[executor.a]\nslurm = []\ncommand = ['ssh']", "not both"),
-        ("[executor.a]\ncommand = []", "`command` begins with a program"),
+        ("[executor.a]\ncommand = []", "`command` must begin with a program"),
         ("[executor.a]\nslurm = ['--output=log']", "may not label or redirect"),
         ("[executor.a]\nslurm = ['--export=ALL']", "set variables in build.env"),
         ("[executor.a]\nslurm = []\njobs = 0", "jobs = ..."),
-        ("[executor.a]\nslurm = []\ndir = 'work'", "write its whole path"),
+        ("[executor.a]\nslurm = []\ndir = 'work'", "`dir` must be an absolute path"),
         ("[executor.a]\nslurm = []\nprogramm = 'x'", "`program`"),
         ("[project.tiny.verify]\nexecutor = 'gpu'", "there is no [executor.gpu] table"),
         ("[project.tiny.on.arm64]\nexecutor = 'arm'", "there is no [executor.arm] table"),

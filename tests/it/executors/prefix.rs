@@ -125,7 +125,8 @@ fn a_job_that_falls_silent_is_ended_and_may_be_tried_again() {
         until grep -qs ^compiling state/runs/1/log; do sleep 0.05; done; kill -STOP $!; wait -f"#,
     );
     library.edit("config.toml", "run = [", "timeout = '1s'\nrun = ['echo compiling; sleep 9', ");
-    let error = &library.run("--json release").exits(1).stderr_has("was silent for 6s").json()["error"];
+    let error =
+        &library.run("--json release").exits(1).stderr_has("was silent for 6s").json()["error"];
     assert_eq!(error["transient"], true);
     library.sh("test $(wc -l <jobs) = 2; for id in $(cat jobs); do ! grep -s 'State:.[RST]' /proc/$id/status; done");
 }

@@ -118,7 +118,7 @@ fn targets_release_with_the_bytes_of_local_builds_though_a_node_dies() {
     );
     let (lost, other) = if nodes == "n1 n2" { ("amd64", "arm64") } else { ("arm64", "amd64") };
     assert!(
-        log(lost).contains("started again, since the job on n1 (cluster, job"),
+        log(lost).contains("started again because the job on n1 (cluster, job"),
         "{}",
         log(lost)
     );
@@ -183,6 +183,7 @@ fn no_job_outlasts_a_cancel_a_stop_a_kill_or_a_time_out() {
     cluster.wait_until_empty();
 
     library.edit("config.toml", "--nodelist=n1", "--partition=none");
-    let failure = &library.run("--json release").exits(1).stderr_has("invalid partition").json()["error"];
+    let failure =
+        &library.run("--json release").exits(1).stderr_has("invalid partition").json()["error"];
     assert_eq!(failure["transient"], false);
 }

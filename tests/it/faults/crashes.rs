@@ -146,7 +146,7 @@ fn a_changed_config_restarts_the_build_until_the_packages_are_verified() {
 fn verified_packages_only_roll_forward() {
     let (lib, receiver) = watched();
     lib.kill_at("journalled-verify");
-    lib.run("cancel 1").exits(1).stderr_has("only goes forward");
+    lib.run("cancel 1").exits(1).stderr_has("can no longer be cancelled");
     for _ in 0..3 {
         lib.kill_at("before-publish");
     }

@@ -66,7 +66,7 @@ fn a_damaged_mirror_heals_itself() {
     lib.change();
     lib.release_meeting("before-build", "rm state/projects/tiny/mirrors/source.git/objects/pack/*")
         .ok()
-        .stderr_has("fetching afresh");
+        .stderr_has("fetching everything again");
 }
 
 #[test]
@@ -136,7 +136,9 @@ fn a_huge_header_and_an_endless_line_of_output_need_little_memory() {
         |call: &str| lib.try_sh(&format!("ulimit -d 250000; timeout 150 $DEBWRIGHT {call}"));
     capped("bump /dev/zero --macro N").exits(1).stderr_has("larger than the limit");
     lib.push("Talk", "echo 'head -c 30000000 /dev/zero | tr \"\\0\" x; exit 1' >build.sh");
-    assert!(capped("--json release").exits(1).stderr_has("exited with status 1").stdout.len() < 100_000);
+    assert!(
+        capped("--json release").exits(1).stderr_has("exited with status 1").stdout.len() < 100_000
+    );
     lib.push("Grow", "truncate -s 20M versions.hpp");
     capped("release").exits(1).stderr_has("versions.hpp is larger than the limit");
 }

@@ -35,11 +35,11 @@ fn ssh_works_without_a_home_and_bad_keys_fail_in_sshs_words_without_a_prompt() {
     release("id", "/dev/null")
         .exits(1)
         .stdout_has("Host key verification failed")
-        .never_says("Are you sure");
+        .never_prints("Are you sure");
     release("stranger", "host.pub")
         .exits(1)
         .stdout_has("Permission denied (publickey")
-        .never_says("password:");
+        .never_prints("password:");
     release("id", "host.pub").ok();
     release("id", "stranger.pub").exits(1).stdout_has("REMOTE HOST IDENTIFICATION HAS CHANGED");
     assert_eq!(lib.tags(), ["tiny/1.0.0+1918"]);
@@ -77,7 +77,7 @@ fn https_works_with_a_token_that_is_never_shown_or_stored() {
     lib.edit("config.toml", "\"lib.git\"", "{ file = \"url\" }");
     let release = |login: &str| {
         lib.write("url", format!("https://{login}127.0.0.1:{port}/git/lib.git\n"));
-        lib.run("release --force").never_says("dummy-token")
+        lib.run("release --force").never_prints("dummy-token")
     };
     release("bot:dummy-token-1@").exits(1).stderr_has("certificate");
     lib.write(".gitconfig", format!("[http]\nsslCAInfo = {}\n", lib.path("cert.pem").display()));

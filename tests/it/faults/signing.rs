@@ -40,7 +40,7 @@ fn an_openpgp_key_with_a_passphrase_signs() {
 #[test]
 fn check_warns_where_git_would_sign_and_we_have_no_key() {
     let lib = Library::new();
-    lib.run("check").ok().never_says("unsigned");
+    lib.run("check").ok().never_prints("unsigned");
     lib.sh("git config --global commit.gpgSign yes");
     assert!(lib.checked("signing").starts_with("warned: git's config sets commit.gpgsign"));
     lib.sh("ssh-keygen -qt ed25519 -N '' -f key");

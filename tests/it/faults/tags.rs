@@ -23,7 +23,7 @@ fn a_tag_that_stands_in_the_way_is_found_before_the_bump_and_the_advice_works() 
 fn a_tag_that_gets_in_the_way_during_the_release_is_named_with_the_cure() {
     let lib = Library::new();
     let ran = lib.release_meeting("before-tag", "git -C lib.git tag tiny main");
-    ran.exits(1).stderr_has("the packages are published").stderr_has("Rename or delete that tag");
+    ran.exits(1).stderr_has("the packages are published").stderr_has("rename or delete that tag");
     lib.git("tag -d tiny");
     assert_eq!(lib.release("")["run"], 1);
 }
@@ -45,9 +45,12 @@ fn check_passes_no_push_that_a_hook_may_refuse_and_remembers_a_refused_tag() {
     assert_eq!(both(), ["passed", "passed"]);
     lib.hook("update", "case $1 in refs/tags/*) echo tags are protected; exit 1; esac");
     assert_eq!(both(), ["skipped", "skipped"]);
-    lib.run("check").ok().stdout_has("only a real push shows").never_says("Nothing stands in the way");
+    lib.run("check")
+        .ok()
+        .stdout_has("only a real push shows")
+        .never_prints("Nothing stands in the way");
 
-    lib.run("release").exits(1).stderr_has("Let the release account create the tags tiny/*");
+    lib.run("release").exits(1).stderr_has("let the release account create the tags tiny/*");
     assert!(lib.checked("tag").contains("tags are protected"));
     assert_eq!(both(), ["skipped", "failed"]);
     lib.change();

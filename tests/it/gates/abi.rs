@@ -138,7 +138,7 @@ fn the_first_release_is_compared_with_the_configured_baseline() {
     let tip = tiny.sh("git -C lib.git rev-parse main");
     tiny.run("release").exits(1).stderr_has("old.deb").stderr_has("verify.baseline");
     tiny.write("old.deb", "no package");
-    tiny.run("release").exits(1).stderr_has("no valid Debian package");
+    tiny.run("release").exits(1).stderr_has("not a valid Debian package");
     assert_eq!(tiny.sh("git -C lib.git rev-parse main"), tip);
 
     tiny.sh("cp out/libtiny1_*.deb old.deb");

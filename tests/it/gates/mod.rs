@@ -16,7 +16,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::support::library::Library;
-use crate::support::{PROGRAM, Ran, Scratch, debian};
+use crate::support::{PROGRAM, Ran, Scratch, debian, with_hints};
 
 const BUILD: &str = r#"set -e
 soname=libtiny.so.1
@@ -146,9 +146,9 @@ fn assert_check(report: &Value, name: &str, status: &str, words: &[&str]) {
     let check = check.unwrap_or_else(|| panic!("no check {name} in {report:#}"));
     assert_eq!(check["status"], status, "{name} in {:#}", report["checks"]);
     for word in words {
-        assert!(check["detail"].as_str().unwrap().contains(word), "no {word:?} in {check:#}");
+        assert!(with_hints(check, "detail").contains(word), "no {word:?} in {check:#}");
         if status == "failed" {
-            assert!(report["error"]["message"].as_str().unwrap().contains(word), "{report:#}");
+            assert!(with_hints(&report["error"], "message").contains(word), "{report:#}");
         }
     }
 }

@@ -40,7 +40,10 @@ fn a_root_made_by_root_serves_the_owner_of_the_state_and_decides_the_depends() {
     assert!(depends.contains("libssl3t64") && depends.contains("libnuma1"), "{depends}");
 
     tiny.edit("config.toml", "\"libnuma-dev\"", "\"libnuma-dev\", \"cmake\"");
-    tiny.release_as_nobody("").exits(1).stderr_has("made without cmake").stderr_has("root create tiny");
+    tiny.release_as_nobody("")
+        .exits(1)
+        .stderr_has("made without cmake")
+        .stderr_has("root create tiny");
 }
 
 #[test]
@@ -58,7 +61,10 @@ fn a_root_that_allows_no_overlay_is_copied() {
 fn a_missing_root_stops_the_release_before_its_bump() {
     let tiny = with_root("");
     let tip = tiny.sh("git -C lib.git rev-parse main");
-    tiny.run("release").exits(1).stderr_has("no Debian root").stderr_has("debwright root create tiny");
+    tiny.run("release")
+        .exits(1)
+        .stderr_has("no Debian root")
+        .stderr_has("debwright root create tiny");
     assert_eq!(tiny.sh("git -C lib.git rev-parse main"), tip);
 }
 
@@ -85,7 +91,10 @@ fn a_directory_with_other_files_is_never_replaced() {
 #[test]
 fn wrong_root_tables_are_refused() {
     Tiny::new().run("root create").exits(2).stderr_has("[project.tiny.root]");
-    with_root("packages = [\"a b\"]").run("root create").exits(2).stderr_has("is no package");
+    with_root("packages = [\"a b\"]")
+        .run("root create")
+        .exits(2)
+        .stderr_has("is not a package name");
     with_root("sources = [\"https://example.com\"]")
         .run("root create")
         .exits(2)

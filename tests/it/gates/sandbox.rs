@@ -157,11 +157,16 @@ fn where_bubblewrap_cannot_work_only_an_explicit_setting_lets_a_build_run() {
         .ok()
         .stderr_has("not sandboxed");
     tiny.set("build", "sandbox = false");
-    Ran::of(&mut without(&tiny)).ok().stderr_has("without a sandbox").never_says("from the cache");
+    Ran::of(&mut without(&tiny))
+        .ok()
+        .stderr_has("without a sandbox")
+        .never_prints("from the cache");
     let tiny = Tiny::rooted();
     Ran::of(&mut without(&tiny)).exits(1).stderr_has("root] needs the sandbox");
     tiny.set("build", "sandbox = false");
-    tiny.run("release").exits(1).stderr_has("a build in a root or a distribution needs the sandbox");
+    tiny.run("release")
+        .exits(1)
+        .stderr_has("a build in a root or a distribution needs the sandbox");
 }
 
 #[test]

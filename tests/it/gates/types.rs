@@ -102,7 +102,12 @@ fn an_enumerator_or_a_type_can_be_ignored() {
     assert_check(&tiny.stopped(), "types", "failed", &words);
     tiny.set("verify", "ignore = [\"*_COUNT\", \"point\"]");
     tiny.edit("lib/tiny.h", "int x;", "long w; int x;");
-    assert_check(&tiny.release(), "types", "passed", &["exempts that M_COUNT", "keeps point from"]);
+    assert_check(
+        &tiny.release(),
+        "types",
+        "passed",
+        &["exempts this change: M_COUNT", "keeps point from"],
+    );
 
     tiny.edit("lib/tiny.h", "M_SLOW", "M_OFF, M_SLOW");
     assert_check(&tiny.stopped(), "types", "failed", &["M_SLOW changed from 0 to 1"]);

@@ -9,7 +9,11 @@ const LOCAL: &str = "state/git/tiny.git";
 #[test]
 fn a_protected_branch_suggests_the_other_ways_and_aside_then_releases() {
     let lib = Library::landing("land = 'push'");
-    lib.run("release").exits(1).stderr_has("protected").stderr_has("\"aside\"").stderr_has("\"local\"");
+    lib.run("release")
+        .exits(1)
+        .stderr_has("protected")
+        .stderr_has("\"aside\"")
+        .stderr_has("\"local\"");
     lib.land("push", "aside");
     let start = lib.git("rev-parse main");
     let first = lib.release("");
@@ -76,7 +80,8 @@ fn a_host_that_loses_the_race_for_the_aside_branch_takes_the_next_number() {
     for ours in [1919, 1921] {
         lib.change();
         let rival = "rm -rf other; ! DEBWRIGHT_KILL_AT=after-bump $DEBWRIGHT -c other.toml release";
-        let report = lib.release_meeting("before-bump", rival).ok().stderr_has("planning again").json();
+        let report =
+            lib.release_meeting("before-bump", rival).ok().stderr_has("planning again").json();
         assert_eq!(lib.packaged_build(&report), ours);
         assert_eq!(lib.reserved("lib.git"), Vec::from_iter(1918..=ours));
     }

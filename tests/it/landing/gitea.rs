@@ -103,7 +103,11 @@ fn each_way_of_merging_releases_what_has_landed() {
     let lib = Library::quick();
     let gitea = Gitea::start(&lib);
     lib.set("project.tiny.commit", "land = 'push'");
-    lib.run("release").exits(1).stderr_has("protected").stderr_has("\"review\"").never_says(PASSWORD);
+    lib.run("release")
+        .exits(1)
+        .stderr_has("protected")
+        .stderr_has("\"review\"")
+        .never_prints(PASSWORD);
     lib.land("push", "review");
 
     let ways = ["squash", "merge", "rebase", "rebase-merge", "fast-forward-only"];

@@ -21,7 +21,7 @@ fn with_no_file_the_nearest_tag_gives_the_base_and_the_bump_changes_nothing() {
         git tag v1.9.1; git checkout -q main; git merge -q --no-ff -m Merge old; git tag vendor-3; git tag v2-broken
         git checkout -qb next; git commit -qm Next --allow-empty; git tag v3.0.0; git checkout -q main
         git push -q --tags origin main");
-    assert_eq!(lib.checked("header"), "passed: there is none; the base version is 1.10.0");
+    assert_eq!(lib.checked("header"), "passed: there is no header; the base version is 1.10.0");
     let first = lib.release("");
     assert_eq!((first["version"].as_str(), lib.packaged_build(&first)), (Some("1.10.0+1-1"), 1));
     assert_eq!(lib.git("diff main debwright/tiny"), "");
@@ -66,21 +66,21 @@ fn keys_that_do_not_fit_together_are_refused_with_their_line() {
     let config = lib.read("config.toml");
     for (keys, commit, message) in [
         ("base = ''", "", "fill in version.base"),
-        ("base = { tag = 'v1' }", "", "must hold {version} once"),
-        ("base = { tag = '{version}', file = 'V' }", "", "the base is a version such as"),
-        ("base = { file = 'V', pattern = '(' }", "", "no valid regex"),
+        ("base = { tag = 'v1' }", "", "must contain {version} once"),
+        ("base = { tag = '{version}', file = 'V' }", "", "the base must be a version such as"),
+        ("base = { file = 'V', pattern = '(' }", "", "not a valid regex"),
         ("base = { file = 'V', pattern = '.*' }", "", "has 0 groups"),
-        ("base = { file = '../V', pattern = '(.*)' }", "", "no path inside the repository"),
+        ("base = { file = '../V', pattern = '(.*)' }", "", "not a path inside the repository"),
         ("base = { macros = ['A', 'B', 'C'] }", "", "needs the key `file`"),
         ("base = '1.0.0'\nmacro = 'N'", "", "needs the key `file`"),
         ("base = '1.0.0'\nfile = 'V'", "", "needs the key `macro`"),
-        ("base = '1.0.0'\nfile = 'V'\npattern = '('", "", "no valid regex"),
+        ("base = '1.0.0'\nfile = 'V'\npattern = '('", "", "not a valid regex"),
         ("base = '1.0.0'\nfile = 'V'\npattern = '(a)(b)'", "", "has 2 groups"),
         ("base = '1.0.0'\nfile = 'V'\npattern = '(1)'\nmacro = 'N'", "", "keep one"),
         ("base = '1.0.0'", "land = 'review'", "a review needs version.file"),
         (HEADER_KEYS, "land = 'beside'", "aside"),
         (HEADER_KEYS, "review_timeout = '1h'", "no effect without land"),
-        (HEADER_KEYS, "land = 'review'\nreview_ref = 'bump'", "no ref for a review"),
+        (HEADER_KEYS, "land = 'review'\nreview_ref = 'bump'", "not a ref for a review"),
     ] {
         lib.write("config.toml", config.replace(HEADER_KEYS, keys));
         lib.set("project.tiny.commit", commit);

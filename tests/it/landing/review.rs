@@ -47,9 +47,13 @@ fn a_run_waits_and_then_releases_the_commit_that_has_landed() {
     lib.append("config.toml", &receiver.table());
     let start = lib.git("rev-parse main");
     lib.run("release").ok().stdout_has("waiting for its review: https://git.example.com/pulls/1");
-    lib.run("logs 1").ok().stdout_has("'Raise the build number from 1917 to 1918' from bump into main");
+    lib.run("logs 1")
+        .ok()
+        .stdout_has("'Raise the build number from 1917 to 1918' from bump into main");
     assert_eq!((lib.git("log -1 --format=%P bump"), lib.reserved("lib.git")), (start, vec![1918]));
-    lib.run("status").ok().stdout_has("for the review of 1.0.0+1918-1: https://git.example.com/pulls/1");
+    lib.run("status")
+        .ok()
+        .stdout_has("for the review of 1.0.0+1918-1: https://git.example.com/pulls/1");
     lib.run("release --dry-run").ok().stderr_has("run 1 is in review");
 
     lib.push("Count from far", "sed -i 's/return /return 10000 + /' tiny.c");
@@ -64,7 +68,7 @@ fn a_run_waits_and_then_releases_the_commit_that_has_landed() {
     assert_eq!((&report["run"], lib.packaged_build(&report)), (&1.into(), 11918));
     assert_eq!([&report["commit"], &report["source_commit"]], [&landed, &landed]);
     assert_eq!(lib.git("rev-parse tiny/1.0.0+1918^{}"), landed);
-    lib.run("show 1").ok().stdout_has("Count from far").never_says("Change a comment");
+    lib.run("show 1").ok().stdout_has("Count from far").never_prints("Change a comment");
 
     // The next review replaces the branch of this one.
     assert_eq!(lib.waits()["version"], "1.0.0+1919-1");
@@ -122,12 +126,17 @@ fn a_review_keeps_its_number_from_rivals_and_misses_no_merge() {
 fn cancel_the_time_limit_and_another_number_end_a_review_and_say_what_is_left() {
     let lib = Library::reviewed();
     lib.waits();
-    lib.run("cancel 1").ok().stderr_has("https://git.example.com/pulls/1 is left open on the server");
+    lib.run("cancel 1")
+        .ok()
+        .stderr_has("https://git.example.com/pulls/1 is left open on the server");
 
     assert_eq!(lib.waits()["build"]["new"], 1919);
     lib.push("By hand", "sed -i s/1917/2000/ versions.hpp");
-    let ran =
-        lib.run("--json release").ok().stderr_has("has got another number").stderr_has("pulls/2 is left open");
+    let ran = lib
+        .run("--json release")
+        .ok()
+        .stderr_has("the number on the branch changed")
+        .stderr_has("pulls/2 is left open");
     assert_eq!(ran.json()["build"]["new"], 2001);
 
     lib.set("project.tiny.commit", "review_timeout = '1ms'");
@@ -151,12 +160,15 @@ fn cancel_the_time_limit_and_another_number_end_a_review_and_say_what_is_left() 
 fn a_review_that_cannot_be_opened_fails_and_keeps_its_number() {
     let lib = Library::reviewed();
     lib.sh("cd lib; git checkout -qb bump; git commit -qm Mine --allow-empty; git push -q origin bump; git checkout -q main");
-    lib.run("release").exits(1).stderr_has("is no bump and would be lost");
+    lib.run("release").exits(1).stderr_has("is not a bump commit and would be lost");
     assert_eq!(lib.git("log -1 --format=%s bump"), "Mine");
     lib.git("branch -D bump");
     lib.write("open.sh", "echo the token has expired; exit 1");
     for _ in 0..2 {
-        lib.run("release").exits(1).stderr_has("review_command").stderr_has("the token has expired");
+        lib.run("release")
+            .exits(1)
+            .stderr_has("review_command")
+            .stderr_has("the token has expired");
     }
     lib.write("open.sh", "MERGING=1 git -C lib.git update-ref refs/heads/main $DEBWRIGHT_COMMIT");
     let report = lib.release("");

@@ -40,10 +40,10 @@ fn any_ref_meets_the_gates_and_changes_nothing() {
     assert_eq!(state(), before);
     lib.propose("sed -i s/tiny_build/other/ tiny.c");
     lib.run("build --ref pull/7/head --out out").exits(1).stderr_has("tiny_build");
-    lib.run("build --ref nowhere --out out").exits(1).stderr_has("has no nowhere");
+    lib.run("build --ref nowhere --out out").exits(1).stderr_has("has no revision nowhere");
     lib.run("build --ref main:refs/heads/x --out out")
         .exits(2)
-        .stderr_has("no commit id, tag, branch or ref");
+        .stderr_has("not a commit id, tag, branch or ref");
 }
 
 #[test]
@@ -79,7 +79,9 @@ fn unreviewed_code_names_no_repository_and_never_runs_outside_the_sandbox() {
         "git config -f .gitmodules submodule.s.path s; git config -f .gitmodules submodule.s.url ../private.git
         mkdir s; git add .gitmodules; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),s",
     );
-    lib.run("build --ref refs/pull/7/head --out out").exits(1).stderr_has("may not name a repository");
+    lib.run("build --ref refs/pull/7/head --out out")
+        .exits(1)
+        .stderr_has("may not name a repository");
     let mut command = crate::release::building::unsandboxed(&lib, "build --ref main --out out");
     Ran::of(&mut command).exits(1).stderr_has("--ref needs the sandbox");
 }

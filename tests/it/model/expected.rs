@@ -152,7 +152,7 @@ impl Model {
                 run["resumable"] == true
                     || outcomes.contains(&run["outcome"].as_str().unwrap())
                     || warnings.contains(" published in ")
-                    || warnings.contains("is changed, but")
+                    || warnings.contains("has been changed, but")
             });
             assert!(
                 told,

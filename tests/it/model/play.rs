@@ -205,7 +205,7 @@ impl Game {
             );
         } else {
             assert_ne!(run["outcome"], "failed", "a run that has failed can be ended");
-            ran.exits(1).stderr_has("only goes forward");
+            ran.exits(1).stderr_has("can no longer be cancelled");
         }
         self.unanswered.values_mut().for_each(|(_, maybe_done)| *maybe_done = true);
         self.compare(false);

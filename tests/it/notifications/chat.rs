@@ -102,7 +102,7 @@ fn a_failure_shows_its_step_and_log_once_and_the_recovery_says_so() {
         format!("{}the last line\n", ("日本語😀".repeat(40) + "\n").repeat(20)),
     );
     library.push("Break it", "echo 'cat output; exit 1' >>build.sh");
-    library.run("release").exits(1).never_says("gave up");
+    library.run("release").exits(1).never_prints("gave up");
     library.run("release").exits(1);
     library.push("Mend it", "sed -i '$d' build.sh");
     library.run("release").ok();
@@ -148,7 +148,11 @@ fn an_error_text_from_teams_is_no_delivery_and_a_deleted_webhook_is_not_asked_ag
     discord.answer(|_| Answer::status(404, r#"{"message": "Unknown Webhook"}"#));
     teams.answer(|_| Answer::status(200, "Message delivery failed with error 429"));
     let library = project(&tables);
-    library.run("release").ok().stderr_has("delivery failed with error").stderr_has("Unknown Webhook");
+    library
+        .run("release")
+        .ok()
+        .stderr_has("delivery failed with error")
+        .stderr_has("Unknown Webhook");
     assert_eq!(listed(&library, "state"), ["delivered", "given_up", "waiting"]);
 
     teams.answer(|_| Answer::status(200, "1"));

@@ -28,7 +28,7 @@ fn a_release_sends_its_events_in_order_with_its_result_and_notes() {
     assert_eq!(change["summary"], "Café \"quoted\" \\ bold");
     assert_eq!(change["tickets"], json!([{"id": "GPU-7", "url": "https://tickets.example.com/7"}]));
 
-    library.run("release").ok().never_says("queued");
+    library.run("release").ok().never_prints("queued");
     assert_eq!(receiver.types()[4..], ["release.skipped"]);
     assert_eq!(listed(&library, "state"), ["delivered"; 5]);
 }
@@ -76,7 +76,7 @@ fn a_short_pause_is_sat_out_and_the_event_keeps_its_id() {
     let mut answers = vec![Answer::status(429, r#"{"retry_after": 0.376}"#)];
     receiver.answer(move |_| answers.pop().unwrap_or(Answer::status(200, "")));
     let library = project(&(receiver.table() + ONLY_SUCCESS));
-    library.run("release").ok().never_says("queued");
+    library.run("release").ok().never_prints("queued");
 
     let [first, second] = &receiver.requests()[..] else { panic!("{:?}", receiver.requests()) };
     assert!(second.at - first.at >= Duration::from_millis(376));
@@ -165,7 +165,11 @@ fn a_rejected_event_is_given_up_in_sight_and_holds_up_no_other() {
     let library = project(&receiver.table());
     library.run("release").ok().stderr_has("gave up sending release.bumped");
     assert_eq!(listed(&library, "state"), ["delivered", "given_up", "delivered", "delivered"]);
-    library.run("notify list -n 0").ok().stdout_has("400 Bad Request: bad payload").never_says("started");
+    library
+        .run("notify list -n 0")
+        .ok()
+        .stdout_has("400 Bad Request: bad payload")
+        .never_prints("started");
     library.run("status").stdout_has("given up");
 }
 
@@ -176,7 +180,7 @@ fn no_way_of_failing_shows_the_token_or_the_password() {
     let url =
         receiver.url().replace("//", "//bot:dummy-password@") + "/dummy-token?sig=dummy%2Fsig";
     let library = project(&format!("[[webhook]]\nurl = \"{url}\"\ntimeout = \"60s\"\n"));
-    library.run("release").ok().stderr_has("500").never_says("dummy");
+    library.run("release").ok().stderr_has("500").never_prints("dummy");
     assert_eq!(receiver.requests()[0].header("authorization"), "Basic Ym90OmR1bW15LXBhc3N3b3Jk");
 
     let echo = "no route /hook/dummy-token, token dummy-token, sig dummy/sig, for dummy-password";
@@ -190,10 +194,10 @@ fn no_way_of_failing_shows_the_token_or_the_password() {
             library.edit("config.toml", "60s", "1s");
         }
         receiver.answer(move |_| answer.clone());
-        library.run("notify flush").exits(1).stderr_has(reason).never_says("dummy");
-        library.run("notify list").ok().stdout_has(reason).never_says("dummy");
+        library.run("notify flush").exits(1).stderr_has(reason).never_prints("dummy");
+        library.run("notify list").ok().stdout_has(reason).never_prints("dummy");
         for view in ["status", "history", "show 1", "logs 1", "--json status", "--json show 1"] {
-            library.run(view).ok().never_says("dummy");
+            library.run(view).ok().never_prints("dummy");
         }
         library.try_sh("grep -r dummy- state").exits(1);
     }

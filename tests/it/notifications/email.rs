@@ -62,7 +62,10 @@ fn mail_goes_over_either_kind_of_tls_with_a_login_or_plainly_to_a_relay() {
 fn nothing_is_sent_to_a_server_without_tls_or_with_an_unknown_certificate() {
     let (plain, unknown) = (Server::start("none"), Server::start("starttls"));
     plain.run(&with_endpoints(&plain.table(LOGIN)), "notify test").exits(1).stdout_has("STARTTLS");
-    plain.run(&with_endpoints(&unknown.table(LOGIN)), "notify test").exits(1).stdout_has("certificate");
+    plain
+        .run(&with_endpoints(&unknown.table(LOGIN)), "notify test")
+        .exits(1)
+        .stdout_has("certificate");
     assert!(plain.mails().is_empty() && unknown.mails().is_empty());
 }
 
@@ -71,7 +74,8 @@ fn a_mail_waits_out_a_wrong_password_and_a_busy_server_and_commits_set_no_header
     let server = Server::start("starttls");
     let library = project(&server.table(&LOGIN.replace("smtp", "wrong")));
     commit(&library, "GPU-5 - Größer\rBcc: other@example.com\r\n.\r\nSubject: other");
-    let release = server.run(&library, "--json release").ok().stderr_has("535").never_says("dummy");
+    let release =
+        server.run(&library, "--json release").ok().stderr_has("535").never_prints("dummy");
     library.edit("config.toml", "dummy-wrong", "dummy-smtp");
     server.directory.write("smtp.busy", "");
     server.run(&library, "notify flush").exits(1).stderr_has("451");
@@ -95,7 +99,11 @@ fn an_unknown_recipient_is_named_and_the_others_get_the_mail() {
     let server = Server::start("starttls");
     let scratch =
         with_endpoints(&server.table("").replace("to = [", "to = [\"gone@example.com\", "));
-    server.run(&scratch, "notify test").exits(1).stdout_has("for gone@example.com").stdout_has("550");
+    server
+        .run(&scratch, "notify test")
+        .exits(1)
+        .stdout_has("for gone@example.com")
+        .stdout_has("550");
     let [mail] = &server.mails()[..] else { panic!("not one mail") };
     assert_eq!(mail["to"], json!(["team@example.com"]));
 }
@@ -114,7 +122,11 @@ fn each_recipient_gets_one_copy_and_none_waits_for_another() {
             .count()
     };
     server.directory.write("smtp.full", "");
-    server.run(&library, "release").ok().stderr_has("queued for mail:full@example.com").stderr_has("gave up");
+    server
+        .run(&library, "release")
+        .ok()
+        .stderr_has("queued for mail:full@example.com")
+        .stderr_has("gave up");
     server.run(&library, "notify flush").exits(1).stderr_has("450");
     server.run(&library, "release --force").ok();
     assert_eq!(["team", "last", "full"].map(copies), [2, 2, 0]);
@@ -134,7 +146,11 @@ fn a_mail_outlasts_a_refused_login_whatever_its_code() {
     );
     server.run(&library, "release").ok().stderr_has("refused the login").stderr_has("still queued");
     server.directory.write("smtp.refusal", "554 5.7.0 Account locked");
-    server.run(&library, "notify flush").exits(1).stderr_has("Account locked").never_says("gave up");
+    server
+        .run(&library, "notify flush")
+        .exits(1)
+        .stderr_has("Account locked")
+        .never_prints("gave up");
     server.directory.sh("rm smtp.refusal");
     server.run(&library, "notify flush").ok();
     assert_eq!(server.mails().len(), 1);

@@ -28,7 +28,7 @@ fn the_official_verifier_accepts_the_signature_and_only_with_the_right_secret() 
     assert_eq!(receiver.types(), ["notify.test"; 3]);
 
     scratch.write("hook.secret", "whsec_not base64");
-    scratch.run("notify test").exits(1).stdout_has("openssl rand").never_says("not base64");
+    scratch.run("notify test").exits(1).stdout_has("openssl rand").never_prints("not base64");
     assert_eq!(receiver.requests().len(), 3);
 }
 
@@ -64,7 +64,7 @@ server.serve_forever()"#;
     wait_until("the server listens", || scratch.path("url").exists());
     scratch.write("config.toml", "[[webhook]]\nurl = { file = \"url\" }");
 
-    scratch.run("notify test").exits(1).stdout_has("add your own CA").never_says("dummy");
+    scratch.run("notify test").exits(1).stdout_has("add your own CA").never_prints("dummy");
     assert!(!scratch.path("body").exists());
     Ran::of(scratch.debwright("notify test").env("SSL_CERT_FILE", "ca.pem")).ok();
     assert!(scratch.read("body").contains("notify.test"));
@@ -91,10 +91,10 @@ fn a_test_reports_each_endpoint_and_can_pick_one() {
     assert_eq!(result["endpoints"][0]["delivered"], true);
     assert_eq!(result["endpoints"][1]["error"], "the environment variable HOOK_URL is not set");
 
-    scratch.run("notify test good").ok().never_says("unset");
-    scratch.run("notify test other").exits(2).stderr_has("it has: good, unset");
+    scratch.run("notify test good").ok().never_prints("unset");
+    scratch.run("notify test other").exits(2).stderr_has("its endpoints are: good, unset");
     let malformed = Ran::of(scratch.debwright("notify test unset").env("HOOK_URL", "dummy-token"));
-    malformed.exits(1).stdout_has("starts with https://").never_says("dummy-token");
+    malformed.exits(1).stdout_has("must start with https://").never_prints("dummy-token");
 }
 
 #[test]
@@ -123,12 +123,12 @@ from = "releases@example.com"
 to = []"#,
     );
     (scratch.run("notify list").exits(2))
-        .stderr_has(":4:7: a webhook's URL starts with https://")
+        .stderr_has(":4:7: a webhook's URL must start with https://")
         .stderr_has(":5:10: name an event")
         .stderr_has(":7:8: another endpoint has this name")
         .stderr_has(":9:7: a password is never sent without TLS")
         .stderr_has(":13:6: name at least one recipient")
-        .never_says("dummy");
+        .never_prints("dummy");
 
     scratch.edit("config.toml", "events = []", "events = [\"release.done\"]");
     scratch.edit("config.toml", "127.0.0.1", "127.0.0.1:25");
@@ -136,5 +136,5 @@ to = []"#,
     (scratch.run("notify list").exits(2))
         .stderr_has("is not one of: release.started")
         .stderr_has("write only the server's name")
-        .stderr_has("is not one address");
+        .stderr_has("is not a single address");
 }

@@ -61,7 +61,7 @@ fn relations_epoch_homepage_and_scripts_are_set_for_each_package() {
     );
     s.sh("dpkg-deb -e out/libgpu1_1.0-1_* a; dpkg-deb -e out/libgpu-dev_* b
         test -x a/postinst; test -x b/prerm; test ! -e b/postinst");
-    s.run("pack stage --version 3:1.0-1 --out out").exits(2).stderr_has("the config says 1");
+    s.run("pack stage --version 3:1.0-1 --out out").exits(2).stderr_has("package.epoch is 1");
     s.write("hook", "set -e\n");
     s.pack_stage().exits(1).stderr_has("postinst script of libgpu1");
 }
@@ -89,29 +89,31 @@ fn bad_values_are_refused_before_anything_is_written() {
     for (line, words) in [
         ("compression = 'lz4'", "not one of: xz, zstd, gzip"),
         ("compression = 'xz:10'", "0 to 9"),
-        ("prefix = 'opt/gpu'", "no prefix"),
-        ("depends = ['aa, bb']", "no package relation"),
-        ("depends = ['aa (> 1)']", "no package relation"),
+        ("prefix = 'opt/gpu'", "not a valid prefix"),
+        ("depends = ['aa, bb']", "not a package relation"),
+        ("depends = ['aa (> 1)']", "not a package relation"),
         ("provides = ['aa (>= 1)']", "only exact versions"),
         ("breaks = ['aa | bb']", "no alternatives"),
-        ("name = 'tools'", "goes with `split = false`"),
-        ("packages.Lib_X.section = 'x'", "no Debian package name"),
-        ("modes = { 'usr/**' = 'rwx' }", "no octal mode"),
-        ("homepage = 'example.com'", "no URL"),
-        ("license_file = '../LICENSE'", "no path inside"),
+        ("name = 'tools'", "requires `split = false`"),
+        ("packages.Lib_X.section = 'x'", "not a Debian package name"),
+        ("modes = { 'usr/**' = 'rwx' }", "not an octal mode"),
+        ("homepage = 'example.com'", "not a URL"),
+        ("license_file = '../LICENSE'", "not a path inside"),
         ("scripts.install = 'x'", "not one of: preinst"),
     ] {
         project(line).pack_stage().exits(2).stderr_has("config.toml:4:").stderr_has(words);
     }
     let s = project("split = false");
-    s.pack_stage().exits(2).stderr_has("stage is no directory");
+    s.pack_stage().exits(2).stderr_has("stage is not a directory");
     s.staging("put usr/share/a");
     for version in ["v1.2", "1.2_3", "''"] {
         s.run(&format!("pack stage --version {version} --out out"))
             .exits(2)
-            .stderr_has("no Debian version");
+            .stderr_has("not a Debian version");
     }
-    s.run("pack stage --version 1 --out stage/out").exits(2).stderr_has("lies in the staging tree");
+    s.run("pack stage --version 1 --out stage/out")
+        .exits(2)
+        .stderr_has("is inside the staging tree");
     s.try_sh("SOURCE_DATE_EPOCH=today $DEBWRIGHT pack stage --version 1 --out out")
         .exits(2)
         .stderr_has("SOURCE_DATE_EPOCH");

@@ -64,8 +64,8 @@ fn the_development_package_needs_what_its_pkg_config_file_requires() {
     s.pack_stage()
         .ok()
         .stderr_has("requires absent")
-        .never_says("requires gpu-base")
-        .never_says("requires 2");
+        .never_prints("requires gpu-base")
+        .never_prints("requires 2");
     assert_eq!(s.package_field("libgpu-dev", "Depends"), "libdrm-dev, libgpu1 (= 1.0-1)");
 }
 
@@ -74,12 +74,15 @@ fn a_runpath_into_the_build_directory_is_caught() {
     let s = project("");
     for directory in ["$PWD/stage/usr/lib", "/usr/lib:/tmp/build/src"] {
         s.staging(&format!("library $LIB/libgpu.so.1 libgpu.so.1 -Wl,-rpath,{directory}"));
-        s.pack_stage().exits(1).stderr_has("libgpu.so.1 has the RUNPATH").stderr_has("build directory");
+        s.pack_stage()
+            .exits(1)
+            .stderr_has("libgpu.so.1 has the RUNPATH")
+            .stderr_has("build directory");
     }
     s.staging("library $LIB/libgpu.so.1 libgpu.so.1 -Wl,-rpath,lib");
     s.pack_stage().exits(1).stderr_has("RUNPATH \"lib\"");
     s.staging("library $LIB/libgpu.so.1 libgpu.so.1 -Wl,-rpath,/srv/lib");
     s.pack_stage().ok().stderr_has("RUNPATH \"/srv/lib\"");
     s.staging("library $LIB/libgpu.so.1 libgpu.so.1 '-Wl,-rpath,$ORIGIN/gpu:/opt/gpu/lib'");
-    s.pack_stage().ok().never_says("RUNPATH");
+    s.pack_stage().ok().never_prints("RUNPATH");
 }

@@ -58,7 +58,7 @@ fn stripping_happens_in_the_sandbox_and_has_a_time_limit() {
     with_objcopy(&format!("cat {config:?} >&2; exit 1"))
         .exits(1)
         .stderr_has("No such file")
-        .never_says("maintainer");
+        .never_prints("maintainer");
     with_objcopy("sleep 600").exits(1).stderr_has("cannot strip").stderr_has("build.timeout");
 }
 

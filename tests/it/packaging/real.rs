@@ -37,7 +37,8 @@ fn apt_replaces_debians_libhsakmt_under_its_dependant() {
         gcc -o load load.c; ./load
         gcc -o use use.c -I"$(dirname "$(find /usr/include -name hsakmt.h)")" $(pkg-config --cflags --libs libhsakmt); ./use"#;
     let ran = s.in_root(&debian::bookworm(), script).ok();
-    ran.stdout_has("libhsakmt1 6.2.0+3582.0-1 installed").stdout_has("libhsa-runtime64-1 installed");
+    ran.stdout_has("libhsakmt1 6.2.0+3582.0-1 installed")
+        .stdout_has("libhsa-runtime64-1 installed");
 }
 
 /// Stages `$FILE`, and leaves what dpkg-shlibdeps says of it in `$theirs`.

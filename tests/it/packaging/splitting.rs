@@ -38,7 +38,7 @@ fn libraries_programs_plugins_and_data_each_find_a_package() {
         put usr/share/man/man1/gpu-info.1 $'.TH GPU-INFO 1\n.SH NAME\ngpu-info \\- show the GPU'
         cp /usr/share/common-licenses/Apache-2.0 LICENSE; echo 'Copyright 2020 Example Ltd' >COPYRIGHT"#,
     );
-    s.pack_stage().ok().never_says("warning");
+    s.pack_stage().ok().never_prints("warning");
     assert_eq!(s.package_files("libgpu1"), ["LIB/gpu-1/libinner.so.0", "LIB/libgpu.so.1"]);
     assert_eq!(s.package_files("libgpu-x11-2"), ["LIB/libgpu_x11.so.2"]);
     assert_eq!(s.package_files("libgpu-plugins"), ["LIB/gpu/fast.so"]);
@@ -130,14 +130,14 @@ fn a_tree_without_a_usable_library_is_refused() {
         ("mkdir stage", "is empty"),
         ("put $LIB/libgpu.a", "no shared library, only the static"),
         ("library $LIB/libgpu.so ''", "libgpu.so has no SONAME"),
-        ("library $LIB/libgpu.so.1 ../../x", "no plain file name"),
+        ("library $LIB/libgpu.so.1 ../../x", "not a plain file name"),
         (
             "library $LIB/libgpu.so.1 libgpu.so.1; truncate -s 200 stage/$LIB/*",
             "libgpu.so.1 is damaged",
         ),
         (
             "library $LIB/libgpu.so.1.0 libgpu.so.1; ln -s gone stage/$LIB/libgpu.so.1",
-            "should lead to",
+            "should point to",
         ),
         ("for ANSWER in 1 2; do library $LIB/libgpu.so.1.$ANSWER libgpu.so.1; done", "differ"),
     ] {
@@ -211,5 +211,8 @@ fn a_cross_build_is_labelled_by_its_elf_files() {
         assert_eq!(s.package_field(package, "Architecture"), "arm64");
     }
     s.staging("library usr/lib/libother.so.1 libother.so.1");
-    s.pack_stage().exits(1).stderr_has("libgpu.so.1 is for arm64").stderr_has("libother.so.1 is for");
+    s.pack_stage()
+        .exits(1)
+        .stderr_has("libgpu.so.1 is for arm64")
+        .stderr_has("libother.so.1 is for");
 }

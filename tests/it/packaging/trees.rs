@@ -54,7 +54,7 @@ fn what_dpkg_cannot_hold_is_refused_by_name() {
     for (script, words) in [
         ("mknod stage/usr/null c 1 3", "usr/null is a device node"),
         ("mkfifo stage/usr/pipe", "usr/pipe is a named pipe"),
-        (r"put $'usr/two\nlines'", r#""usr/two\nlines" holds a newline"#),
+        (r"put $'usr/two\nlines'", r#""usr/two\nlines" contains a newline"#),
         ("put 'etc/x.conf '", "ends in white space"),
         ("put DEBIAN/control", "DEBIAN directory"),
         ("ln -s /srv stage/usr/share", "usr/share in gpu is in the way"),
@@ -76,7 +76,10 @@ fn owner_is_root_and_modes_are_plain_unless_the_config_sets_one() {
         seq 1 >a.key; seq 1000 >special.key; seq 100000 >plain; seq 10 >tool
         chown -R 1234:1234 .; chmod 700 .; chmod 666 plain; chmod 4700 tool",
     );
-    s.pack_stage().ok().stderr_has("srv/tool loses its setuid").stderr_has(r#""none" matches no file"#);
+    s.pack_stage()
+        .ok()
+        .stderr_has("srv/tool loses its setuid")
+        .stderr_has(r#""none" matches no file"#);
     assert_eq!(
         s.sh("dpkg-deb -c out/* | awk '/srv/ { print $1, $2, $6 }'"),
         "drwxr-xr-x root/root ./srv/\n-rw-r----- root/root ./srv/a.key\n-rw-r--r-- root/root ./srv/plain\n\
@@ -124,7 +127,10 @@ fn a_full_disk_leaves_no_package_and_no_litter() {
     s.staging("library $LIB/libgpu.so.1 libgpu.so.1; put usr/include/a.h; head -c 2M /dev/urandom >stage/usr/include/a.h");
     let script = r#"mkdir out; unshare -m sh -c 'mount -t tmpfs -o size=1m tmpfs out
         $DEBWRIGHT pack stage --version 1 --out out; echo "status $?, left [$(ls -A out)]"'"#;
-    s.try_sh(script).stderr_has("libgpu-dev_1_").stderr_has("No space left").stdout_has("status 1, left []");
+    s.try_sh(script)
+        .stderr_has("libgpu-dev_1_")
+        .stderr_has("No space left")
+        .stdout_has("status 1, left []");
 }
 
 #[test]

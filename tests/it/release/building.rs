@@ -140,7 +140,7 @@ fn a_build_gets_a_clean_real_checkout_and_only_its_own_environment() {
         Ran::of(lib.debwright("release --force").env("OURS", "dummy-token").env("STRAY", "1")).ok();
     }
     let (commit, time) = (lib.git("rev-parse --short=12 main"), lib.git("log -1 --format=%ct"));
-    let mut log = lib.run("logs 2").ok().never_says("STRAY").never_says("dummy-token");
+    let mut log = lib.run("logs 2").ok().never_prints("STRAY").never_prints("dummy-token");
     for line in [
         &format!("upstream-0.9-2-g{commit}\n0"),
         &format!("SOURCE_DATE_EPOCH={time}"),

@@ -160,7 +160,7 @@ fn header_and_source_may_live_in_two_repositories() {
     assert_unchanged(&lib, "");
     lib.push("SRC-9 - Again", "echo >>tiny.c");
     let run = lib.release("")["run"].clone();
-    lib.run(&format!("show {run}")).ok().stdout_has("SRC-9").never_says("SRC-7");
+    lib.run(&format!("show {run}")).ok().stdout_has("SRC-9").never_prints("SRC-7");
     lib.push_in("numbers", "More", "echo text >>README");
     assert_eq!(lib.release("")["build"]["new"], 1923);
 }
@@ -193,7 +193,10 @@ fn a_submodule_is_built_at_its_pin_and_moving_the_pin_is_a_change() {
     assert_eq!(lib.packaged_build(&lib.release("")), 11919);
 
     lib.push("Pin what was never pushed", "git -C part commit -q --allow-empty -m Local");
-    lib.run("release").exits(1).stderr_has("submodule part").stderr_has("push it there");
+    lib.run("release")
+        .exits(1)
+        .stderr_has("submodule part")
+        .stderr_has("push the commit to the submodule's repository");
     assert_eq!(lib.bumps().len(), 2);
 }
 
@@ -260,7 +263,7 @@ fn awkward_messages_and_thousands_of_commits_do_not_stop_a_release() {
     lib.write("stream", stream);
     lib.git("fast-import --quiet <stream");
     lib.release("");
-    lib.run("show 2").ok().stdout_has("2500 changes").stdout_has("Café").never_says("\x1b");
+    lib.run("show 2").ok().stdout_has("2500 changes").stdout_has("Café").never_prints("\x1b");
     assert_unchanged(&lib, "");
 }
 
@@ -276,5 +279,10 @@ fn a_commit_that_declares_its_encoding_reads_as_git_log_shows_it() {
         ));
     }
     lib.release("");
-    lib.run("--json show 1").ok().stdout_has("Исправить шаг").stdout_has("Иван").stdout_has("Größe").stdout_has("Zoë");
+    lib.run("--json show 1")
+        .ok()
+        .stdout_has("Исправить шаг")
+        .stdout_has("Иван")
+        .stdout_has("Größe")
+        .stdout_has("Zoë");
 }

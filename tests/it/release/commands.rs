@@ -21,7 +21,7 @@ fn the_demo_releases_as_an_ordinary_user_and_leaves_a_config_to_play_with() {
         .stdout_has("libgreet1_1.0.0+1918-1")
         .stdout_has("release.succeeded")
         .stdout_has("Candidate: 1.0.0+1918-1");
-    run("-c 'my demo/config.toml' release").ok().stdout_has("unchanged").never_says("warning");
+    run("-c 'my demo/config.toml' release").ok().stdout_has("unchanged").never_prints("warning");
     run("demo 'my demo'").ok().stdout_has("Candidate: 1.0.0+1919-1");
     run("demo .").exits(2).stderr_has("not empty");
 }
@@ -34,7 +34,7 @@ fn init_writes_a_config_that_releases() {
     lib.push("Parts", "printf '#define TINY_%s\\n' 'MAJOR 2' 'MINOR 3' 'PATCH 4' >>versions.hpp");
     let run = |arguments| Ran::of(lib.debwright(arguments).current_dir(lib.path("lib")));
     run("init").ok().stdout_has("the build number is TINY_BUILD in versions.hpp");
-    run("init").exits(2).stderr_has("already there");
+    run("init").exits(2).stderr_has("already exists");
     run("check").ok();
     run("release").ok().stdout_has("Released lib 2.3.4+1918-1");
     assert!(lib.path(".local/state/debwright/journal.sqlite").exists());
@@ -46,7 +46,7 @@ fn check_lists_every_problem_at_once() {
     let lib = Library::new();
     assert_eq!(lib.json("check")["ok"], true);
     lib.set("project.tiny.source", "paths = [\"*.c\", \"scr/**\"]");
-    lib.run("check").ok().stdout_has("\"scr/**\" in `paths` matches no file").never_says("*.c");
+    lib.run("check").ok().stdout_has("\"scr/**\" in `paths` matches no file").never_prints("*.c");
     lib.write("clone.toml", lib.read("config.toml").replace("lib.git", "lib"));
     lib.run("-c clone.toml check").exits(1).stdout_has("is a work tree");
     lib.set("project.tiny.version", "url = \"missing.git\"");
@@ -134,6 +134,13 @@ fn a_terminal_gets_live_progress_and_a_pipe_plain_lines() {
         .ok()
     };
     on_terminal("").stdout_has("\x1b[32m✓").stdout_has("\x1b[2K").stdout_has("Next:");
-    on_terminal("NO_COLOR=1").stdout_has("✓ build").never_says("\x1b[32m").never_says("\x1b[1m");
-    lib.run("release --force").ok().stderr_has("build    done in").never_says("\x1b").never_says("\r");
+    on_terminal("NO_COLOR=1")
+        .stdout_has("✓ build")
+        .never_prints("\x1b[32m")
+        .never_prints("\x1b[1m");
+    lib.run("release --force")
+        .ok()
+        .stderr_has("build    done in")
+        .never_prints("\x1b")
+        .never_prints("\r");
 }

@@ -67,10 +67,10 @@ fn every_error_points_at_its_line_and_a_misspelt_key_gets_a_suggestion() {
         .exits(2)
         .stderr_has("config.toml:7:1: unknown key `brnach`; did you mean `branch`?")
         .stderr_has("config.toml:11:1: unknown key `marco`; did you mean `macro`?")
-        .stderr_has("config.toml:12:8: \"v1.2\" is no base version")
+        .stderr_has("config.toml:12:8: \"v1.2\" is not a base version")
         .stderr_has("did you mean `secret`?")
-        .never_says("dummy-secret")
-        .never_says("needs the key")
+        .never_prints("dummy-secret")
+        .never_prints("needs the key")
         .json();
     assert_eq!(report["outcome"], "failed");
 }
@@ -79,16 +79,16 @@ fn every_error_points_at_its_line_and_a_misspelt_key_gets_a_suggestion() {
 fn bad_values_are_refused_by_name() {
     let scratch = Scratch::new();
     for (from, to, message) in [
-        ("\"1.0.0\"", "\"1.2_3\"", "no base version"),
+        ("\"1.0.0\"", "\"1.2_3\"", "not a base version"),
         ("\"1.0.0\"", "\"\"", "no base version"),
         ("\"1.0.0\"", "{ macros = [\"A\", \"B\"] }", "three macros"),
         ("\"1.0.0\"", "\"1.0.0\"\nstep = 0", "config.toml:13"),
         ("\"1.0.0\"", "\"1.0.0\"\nrevision_macro = \"TINY_BUILD\"", "two parts"),
         ("macro = \"TINY_BUILD\"", "", "needs the key `macro`"),
-        ("[project.tiny]", "[project.\"../up\"]", "no valid project name"),
-        ("[project.tiny]", "[project.\"-rf\"]", "no valid project name"),
-        ("[project.tiny]", "[project.\"kite.lock\"]", "may not end in \".\" or \".lock\""),
-        ("[project.tiny]", "[project.\"a..b\"]", "may not hold \"..\""),
+        ("[project.tiny]", "[project.\"../up\"]", "not a valid project name"),
+        ("[project.tiny]", "[project.\"-rf\"]", "not a valid project name"),
+        ("[project.tiny]", "[project.\"kite.lock\"]", "must not end in \".\" or \".lock\""),
+        ("[project.tiny]", "[project.\"a..b\"]", "must not contain \"..\""),
         (
             "state_dir",
             "parallel_builds = \"2\"\nstate_dir",
@@ -99,7 +99,7 @@ fn bad_values_are_refused_by_name() {
         ("macro =", "step = 1.5\nmacro =", "a whole number from 1 up"),
         ("maintainer =", "epoch = \"1\"\nmaintainer =", "a whole number from 0 to"),
         ("run = [", "network = \"yes\"\nrun = [", "true or false, without quotes"),
-        ("[project.tiny]", "[project.tiny]\nchannel = \"a/../b\"", "no valid channel name"),
+        ("[project.tiny]", "[project.tiny]\nchannel = \"a/../b\"", "not a valid channel name"),
         ("[project.tiny]", "[project.tiny]\nschedule = \"0 0 30 2 *\"", "never"),
         (
             "[project.tiny]",
@@ -107,19 +107,19 @@ fn bad_values_are_refused_by_name() {
             "unknown placeholder {nwe}",
         ),
         ("[project.tiny]", "[project.tiny]\ncommit.author = \"nobody\"", "Name <"),
-        ("\"main\"", "\"--upload-pack=x\"", "no valid branch name"),
-        ("\"main\"", "\"a:b\"", "no valid branch name"),
-        ("\"lib.git\"", "\"--upload-pack=x\"", "no git URL"),
+        ("\"main\"", "\"--upload-pack=x\"", "not a valid branch name"),
+        ("\"main\"", "\"a:b\"", "not a valid branch name"),
+        ("\"lib.git\"", "\"--upload-pack=x\"", "not a git URL"),
         ("\"versions.hpp\"", "\"../versions.hpp\"", "inside the repository"),
         ("run = [", "args = [\"x\"]\nrun = [", "config.toml:15:8: `args` has no effect"),
-        ("run = [", "timeout = \"soon\"\nrun = [", "no length of time"),
+        ("run = [", "timeout = \"soon\"\nrun = [", "not a duration"),
         ("\"state\"", "\"state", "config.toml:1"),
         ("= \"main", "=\u{a0}\"main", "U+00A0"),
         ("[project.tiny]", "apt.signing_keys = \"dummy-key\"\n[project.tiny]", "must be a list"),
         ("[project.tiny]", "apt.signing_keys = [\"dummy-key\"]\n[project.tiny]", "must be a table"),
     ] {
         scratch.write("config.toml", CONFIG.replacen(from, to, 1));
-        scratch.run("check").exits(2).stderr_has(message).never_says("dummy-key");
+        scratch.run("check").exits(2).stderr_has(message).never_prints("dummy-key");
     }
     scratch.write("config.toml", b"# caf\xe9\n");
     scratch.run("check").exits(2).stderr_has("config.toml:1:6: this is not UTF-8");

@@ -196,6 +196,6 @@ fn init_says_when_the_gpu_compiler_is_missing() {
     let lib = Library::new();
     lib.describe_build(&[("CMakeLists.txt", CMAKE)], "");
     let init = Ran::of(lib.debwright("init").current_dir(lib.path("lib"))).ok();
-    init.stdout_has("the build needs nvcc").never_says("asks for CUDAToolkit");
+    init.stdout_has("the build needs nvcc").never_prints("asks for CUDAToolkit");
     assert!(lib.read("lib/config.toml").contains("external = [\"libcuda.so.1\"]"));
 }

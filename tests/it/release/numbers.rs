@@ -76,7 +76,8 @@ fn the_commit_keeps_line_endings_the_bom_and_the_mode_whatever_git_is_told() {
 fn a_second_definition_stops_the_release_before_any_commit() {
     let lib = Library::new();
     let tip = lib.push("Twice", "echo '#define TINY_BUILD 5' >>versions.hpp");
-    let report = lib.run("--json release").exits(1).stderr_has("versions.hpp:2, versions.hpp:4").json();
+    let report =
+        lib.run("--json release").exits(1).stderr_has("versions.hpp:2, versions.hpp:4").json();
     assert_eq!((&report["outcome"], &report["error"]["step"]), (&json!("failed"), &json!("plan")));
     assert_eq!(lib.git("rev-parse main"), tip);
 }
@@ -105,7 +106,7 @@ fn step_build_and_bump_choose_the_number() {
             .ends_with("MAJ 3\n#define MIN 0\n#define PAT 0\n#define REV 0")
     );
     assert!(lib.git("log --format=%s").contains("from 1919.0 to 1919.1"));
-    lib.run("release --force --build 3000").exits(1).stderr_has("does not rise");
+    lib.run("release --force --build 3000").exits(1).stderr_has("--build 3000 is too low");
     assert_eq!(lib.json("release")["outcome"], "unchanged");
 }
 
@@ -123,7 +124,9 @@ fn a_base_that_falls_is_refused_before_the_push() {
     let lib = Library::new();
     lib.release("");
     lib.edit("config.toml", "1.0.0", "1.0.0-rc.1");
-    lib.run("release").exits(1).stderr_has("1.0.0~rc.1+1919-1 would not rise above the last release");
+    lib.run("release")
+        .exits(1)
+        .stderr_has("1.0.0~rc.1+1919-1 would not be higher than the last release");
     assert_eq!(lib.bumps(), ["1.0.0+1918-1"]);
 }
 
@@ -157,7 +160,7 @@ fn the_bump_command_rewrites_only_the_file_and_keeps_its_mode_and_links() {
     scratch.sh("chmod 750 real.h; ln -s real.h v.h");
     assert_eq!(scratch.json("bump v.h --macro N")["build"], json!({"old": 999, "new": 1000}));
     scratch.run("bump v.h --macro N --to 2000").ok();
-    scratch.run("bump v.h --macro N --to 2000").exits(1).stderr_has("only rises");
+    scratch.run("bump v.h --macro N --to 2000").exits(1).stderr_has("can only be raised");
     scratch
         .run("bump v.h --macro N --to 18446744073709551615")
         .exits(1)

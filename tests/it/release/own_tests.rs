@@ -60,5 +60,5 @@ fn a_project_without_any_test_is_no_pass() {
 fn the_key_is_refused_beside_lines_of_ones_own() {
     let lib = Library::new();
     lib.set("project.tiny.build", "test = true");
-    lib.run("release").exits(2).stderr_has("`test` has no effect beside `run`");
+    lib.run("release").exits(2).stderr_has("`test` has no effect with `run`");
 }

@@ -73,7 +73,11 @@ fn answers_outlive_the_runs_and_the_packages() {
     let back = library.json("diff 1.0.0+1921 stable");
     assert_eq!(back["lost"]["changes"].as_array().unwrap().len(), 2);
     assert_eq!(back["exports"][0]["added"], json!(["doomed", "passing"]));
-    library.run("diff stable nightly").ok().stdout_has("2 changes in 2 releases").stdout_has("  - doomed");
+    library
+        .run("diff stable nightly")
+        .ok()
+        .stdout_has("2 changes in 2 releases")
+        .stdout_has("  - doomed");
     library.run("diff stable 1919").ok().stdout_has("the same release");
     library.run("diff stabel nightly").exits(2).stderr_has("the channels are: nightly, stable");
     library.run("diff 7 nightly").exits(2).stderr_has("has no release \"7\"");
@@ -87,8 +91,8 @@ fn answers_outlive_the_runs_and_the_packages() {
     for text in ["TINY-2", "'queue OR doomed'", "'\"; drop*'", "'text:queue'", "0000000"] {
         assert!(found(&library, text).len() <= usize::from(text.contains("drop")), "{text}");
     }
-    library.run("find TINY-123").ok().stdout_has("1.0.0+1920-1").never_says("stable");
-    library.run("find TINY-2").ok().stdout_has("No release holds");
+    library.run("find TINY-123").ok().stdout_has("1.0.0+1920-1").never_prints("stable");
+    library.run("find TINY-2").ok().stdout_has("No release contains");
     library.run("find '* -'").exits(2).stderr_has("name a ticket");
     library.run(&format!("find {}", "a".repeat(201))).exits(2).stderr_has("at most 200");
 }
@@ -141,7 +145,10 @@ fn what_the_notes_leave_out_is_found_and_what_was_not_released_is_not() {
         (gained["changes"].as_array().unwrap().len(), &gained["more"]),
         (305, &json!(false))
     );
-    library.run("diff 1919 1920").exits(1).stderr_has("has not been released; `debwright show 4`");
+    library
+        .run("diff 1919 1920")
+        .exits(1)
+        .stderr_has("has not been released\nhelp: `debwright show 4`");
 }
 
 #[test]
@@ -152,7 +159,7 @@ fn without_the_journal_the_packages_are_still_compared() {
     library.release("");
     library.sh("rm -r state/journal.sqlite* state/runs");
     let ran = library.run("diff 1918 nightly").ok().stdout_has("  + queue");
-    ran.stderr_has("not on record for 1.0.0+1918-1, and so not compared: changes, toolchain");
+    ran.stderr_has("cannot compare what is not recorded for 1.0.0+1918-1: changes, toolchain");
 }
 
 #[test]
@@ -166,5 +173,5 @@ fn status_shows_a_failure_until_a_release_succeeds() {
     assert_eq!(library.json("status")["projects"][0]["failure"]["run"], 2);
     library.push("Mend the build", "sed -i '$d' build.sh");
     library.release("--force");
-    library.run("status").ok().never_says("failed");
+    library.run("status").ok().never_prints("failed");
 }

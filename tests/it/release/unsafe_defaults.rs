@@ -55,14 +55,17 @@ fn a_higher_version_in_the_distribution_stops_the_release_and_init_writes_the_ep
     // Debian has libnuma1 and libnuma-dev 2.0.
     let lib = Library::quick();
     lib.sh("sed -i s/project.tiny/project.numa/ config.toml");
-    assert_stops_before_the_bump(&lib, "Set `epoch = 1`");
+    assert_stops_before_the_bump(&lib, "set `epoch = 1`");
     lib.set("project.numa.package", "epoch = 1");
     assert_eq!(lib.release("")["version"], "1:1.0.0+1918-1");
 
     // Only the build shows these names.
     let lib = Library::quick();
     lib.push("Rename the library", "sed -i s/libtiny/libnuma/g build.sh");
-    lib.run("release").exits(1).stderr_has("the distribution has libnuma1").stderr_has("`epoch = 1`");
+    lib.run("release")
+        .exits(1)
+        .stderr_has("the distribution has libnuma1")
+        .stderr_has("`epoch = 1`");
     assert!(lib.tags().is_empty());
 
     for (version, has_epoch) in [("1.0.0", true), ("99.0.0", false)] {
@@ -119,7 +122,10 @@ fn code_for_the_build_machines_processor_is_released_only_on_request() {
 fn a_library_that_needs_an_executable_stack_is_released_only_on_request() {
     let lib = Library::quick();
     lib.push("Add assembly", "echo '.text' >fast.s; sed -i 's/ tiny.c/ tiny.c fast.s/' build.sh");
-    lib.run("release").exits(1).stderr_has("needs an executable stack").stderr_has(".note.GNU-stack");
+    lib.run("release")
+        .exits(1)
+        .stderr_has("needs an executable stack")
+        .stderr_has(".note.GNU-stack");
     lib.set("project.tiny.package", "allow_executable_stack = true");
     lib.release("");
 }
@@ -129,7 +135,9 @@ fn a_run_path_into_the_working_directory_stops_the_release() {
     for run_path in [".", "/usr/lib:", "lib"] {
         let lib = Library::quick();
         lib.push("Add a run path", &format!("sed -i 's|-fPIC|& -Wl,-rpath,{run_path}|' build.sh"));
-        lib.run("release").exits(1).stderr_has("would load libraries from a user's working directory");
+        lib.run("release")
+            .exits(1)
+            .stderr_has("would load libraries from a user's working directory");
     }
 }
 
@@ -182,7 +190,7 @@ fn packaging_and_the_depends_check_agree_on_who_provides_a_library() {
         .exits(1)
         .stderr_has(advice)
         .stderr_has("does not depend on libnuma1")
-        .never_says("depend on gcc");
+        .never_prints("depend on gcc");
 
     lib.edit(
         "config.toml",

@@ -24,7 +24,11 @@ fn a_version_must_rise_by_debians_ordering() {
     rising.iter().for_each(|version| add(&scratch, "tool", version));
     for (version, fields) in [("1.0+1001", ""), ("1:1.0~beta", ""), ("9", "Source: other")] {
         let file = deb(&scratch, "tool", version, fields);
-        scratch.run(&format!("repo add {file}")).exits(1).stderr_has("does not rise above").stderr_has("tool ");
+        scratch
+            .run(&format!("repo add {file}"))
+            .exits(1)
+            .stderr_has("is not higher than")
+            .stderr_has("tool ");
     }
     assert_eq!(offered(&scratch, "nightly"), rising.map(|version| format!("tool {version}")));
     let fetched = Client::on_disk(&scratch, "client").fetch("tool=1.0 tool");
@@ -43,9 +47,9 @@ fn a_bad_file_is_refused_by_name_and_keeps_the_good_ones_out_too() {
     );
     for (file, why) in [
         ("cut.deb".to_owned(), "truncated"),
-        ("text.deb".to_owned(), "no ar archive"),
+        ("text.deb".to_owned(), "not an ar archive"),
         ("empty.deb".to_owned(), "empty"),
-        ("pipe.deb".to_owned(), "is no file"),
+        ("pipe.deb".to_owned(), "is not a file"),
         ("absent.deb".to_owned(), "No such file"),
         ("rotten.deb".to_owned(), "data.tar.gz is damaged"),
         (deb(&scratch, "needy", "1", "Depends: a (>= 1, b"), "apt cannot read"),
@@ -142,7 +146,12 @@ fn after_publish_copies_the_tree_and_its_failure_is_loud_and_can_be_retried() {
         r#"after_publish = 'test -e online || { echo no route; exit 7; }; cp -aT "$DEBWRIGHT_APT_DIR" public'"#,
     );
     let call = format!("repo add {}", deb(&scratch, "tool", "1", ""));
-    scratch.run(&call).exits(1).stderr_has("no route").stderr_has("status 7").stderr_has("debwright repo sync");
+    scratch
+        .run(&call)
+        .exits(1)
+        .stderr_has("no route")
+        .stderr_has("status 7")
+        .stderr_has("debwright repo sync");
     assert_eq!(offered(&scratch, "nightly"), ["tool 1"]);
     scratch.write("online", "");
     scratch.run("repo sync").ok();

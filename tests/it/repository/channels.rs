@@ -52,10 +52,13 @@ fn promotion_refuses_a_lower_an_unknown_and_an_ambiguous_version() {
     add(&scratch, "tool", "1.2.0+10.1-1");
     scratch.run("promote 9 --to stable").ok();
     let before = snapshot(&scratch);
-    scratch.run("promote 8 --to stable").exits(1).stderr_has("does not rise above 1.2.0+9.0-1");
-    scratch.run("promote 7 --to stable").exits(1).stderr_has("no channel offers tool 7");
+    scratch.run("promote 8 --to stable").exits(1).stderr_has("is not higher than 1.2.0+9.0-1");
+    scratch.run("promote 7 --to stable").exits(1).stderr_has("no channel contains tool 7");
     scratch.run("promote 10 --to stable").exits(2).stderr_has("1.2.0+10.0-1 or 1.2.0+10.1-1");
-    scratch.run("promote 9 --to stable --project other").exits(2).stderr_has("no project \"other\"");
+    scratch
+        .run("promote 9 --to stable --project other")
+        .exits(2)
+        .stderr_has("no project \"other\"");
     assert_eq!(snapshot(&scratch), before);
 }
 
@@ -74,7 +77,10 @@ fn a_rollback_keeps_the_file_for_clients_pauses_the_project_and_says_how_to_get_
         .stdout_has("stable still offers it")
         .stdout_has("debwright unpause tool");
     scratch.run("rollback --channel stable").ok().stdout_has("no release of it");
-    scratch.run("rollback --channel stable").exits(1).stderr_has("none to withdraw");
+    scratch
+        .run("rollback --channel stable")
+        .exits(1)
+        .stderr_has("has no release of tool to withdraw");
     scratch.run("repo prune").ok();
 
     quiet(client.sh("rm *.deb; apt-get download tool; ls tool_1.2.0+10.0-1_all.deb"));

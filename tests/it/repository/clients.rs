@@ -103,7 +103,7 @@ fn a_cache_with_an_old_inrelease_still_serves_clients_and_verify_calls_it_stale(
         Client::new(&scratch, "client", &server.url, "nightly").fetch("tool"),
         "tool_1+1_all.deb"
     );
-    scratch.run(&verify).exits(1).stdout_has("the served InRelease is stale").never_says("hash");
+    scratch.run(&verify).exits(1).stdout_has("the served InRelease is stale").never_prints("hash");
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn verify_names_each_damaged_file_on_disk_and_at_a_url() {
         ),
         (
             format!("cp -a {}/. .", other.path("apt").display()),
-            "no good signature by one of our signing keys",
+            "no good signature by any of the local signing keys",
         ),
     ] {
         scratch.sh(&format!("rm -r apt; cp -a whole apt; cd apt; {damage}"));

@@ -34,7 +34,7 @@ fn a_kill_at_any_point_of_a_publish_leaves_the_old_or_the_new_repository_whole()
         assert_eq!(fetched, format!("data_{version}_all.deb tool_{version}_all.deb"), "{point}");
 
         scratch.run(call).ok();
-        scratch.run("repo verify").ok().never_says("warning");
+        scratch.run("repo verify").ok().never_prints("warning");
         assert_eq!(offered(&scratch, "nightly"), ["tool 3"], "{point}");
         assert_eq!(
             scratch.sh("find apt -name '.debwright*' -o -name '*_1_all.deb'"),
@@ -54,7 +54,7 @@ fn a_killed_first_publish_is_finished_with_the_same_key() {
         kill(&scratch, &call, point);
         let key = scratch.read("state/keys/apt.asc");
         scratch.run(&call).ok();
-        scratch.run("repo verify").ok().never_says("warning");
+        scratch.run("repo verify").ok().never_prints("warning");
         assert_eq!(scratch.read("state/keys/apt.asc"), key, "{point}");
     }
 }
@@ -71,7 +71,7 @@ fn prune_tidies_up_after_a_killed_publish_that_nobody_repeats() {
 
     scratch.run("repo prune").ok();
     assert_eq!(pool(&scratch), "tool_1_all.deb");
-    scratch.run("repo verify").ok().never_says("warning");
+    scratch.run("repo verify").ok().never_prints("warning");
     scratch.run(&changed).ok();
 }
 

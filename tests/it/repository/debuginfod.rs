@@ -21,7 +21,11 @@ fn gdb_reads_a_core_of_a_nightly_that_the_repository_has_dropped() {
     library.release("--force");
     library.json("repo prune --now");
     assert_eq!(library.sh("find state/apt/pool -name '*1918*'"), "");
-    library.try_sh("gdb -batch -ex bt program core").ok().stdout_has("tiny_crash").never_says("peek");
+    library
+        .try_sh("gdb -batch -ex bt program core")
+        .ok()
+        .stdout_has("tiny_crash")
+        .never_prints("peek");
 
     // debuginfod listens on every address, so it gets a network that has only loopback.
     library.write(

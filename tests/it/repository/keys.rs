@@ -48,7 +48,7 @@ fn keys_exported_from_gnupg_sign_for_debian_12_and_13() {
     for name in names {
         sign_with(&scratch, &[&format!("{name}.asc")]);
         add(&scratch, name, "1");
-        scratch.run("repo verify").ok().never_says("warning");
+        scratch.run("repo verify").ok().never_prints("warning");
         scratch.sh(&format!(
             r#"$DEBWRIGHT repo key | sed "s|$PWD/apt|/mnt/stage-{name}|" >{name}.sources
             mv apt stage-{name}; rm -r state"#
@@ -75,7 +75,7 @@ fn a_passphrase_is_a_secret_and_a_wrong_or_missing_one_is_named() {
         "'locked.asc' }, passphrase = { file = 'phrase' }",
     );
     scratch.write("phrase", "dummy mistake\n");
-    scratch.run("repo sign").exits(1).stderr_has("does not unlock").never_says("dummy mistake");
+    scratch.run("repo sign").exits(1).stderr_has("does not unlock").never_prints("dummy mistake");
     scratch.write("phrase", "dummy phrase\n");
     add(&scratch, "tool", "1");
     assert_eq!(Client::on_disk(&scratch, "client").fetch("tool"), "tool_1_all.deb");
@@ -108,10 +108,10 @@ fn an_expired_weak_revoked_or_unusable_key_is_refused_and_the_repository_stays_a
         ("dsa", "DSA"),
         ("sha1", "self-signature uses SHA-1"),
         ("sha1-primary", "self-signature uses SHA-1"),
-        ("certifier", "no part that can sign"),
+        ("certifier", "no secret for a primary key or subkey that can sign"),
         ("revoked", "is revoked"),
-        ("public", "public.asc holds no OpenPGP secret key"),
-        ("junk", "junk.asc holds no OpenPGP secret key"),
+        ("public", "public.asc contains no OpenPGP secret key"),
+        ("junk", "junk.asc contains no OpenPGP secret key"),
         ("absent", "absent.asc"),
     ] {
         sign_with(&scratch, &["state/keys/apt.asc", &format!("{name}.asc")]);
@@ -135,8 +135,8 @@ fn a_key_that_lapses_soon_is_warned_of_until_clients_can_have_the_extended_one()
         &format!("gpg --quick-set-expire {key} 1y; gpg -a --export-secret-keys {key} >soon.asc"),
     );
     scratch.run("repo key").ok().stderr_has(&warning);
-    scratch.run("repo sign").ok().never_says("warning");
-    scratch.run("repo verify").ok().never_says("warning");
+    scratch.run("repo sign").ok().never_prints("warning");
+    scratch.run("repo verify").ok().never_prints("warning");
 }
 
 #[test]
@@ -191,7 +191,11 @@ fn a_key_that_clients_do_not_know_replaces_the_old_one_only_by_force() {
     gnupg(&scratch, "new new ed25519 sign never");
     sign_with(&scratch, &["new.asc"]);
     let before = snapshot(&scratch);
-    scratch.run("repo sign").exits(1).stderr_has("not among the signing keys").stderr_has("--force");
+    scratch
+        .run("repo sign")
+        .exits(1)
+        .stderr_has("not among the signing keys")
+        .stderr_has("--force");
     assert_eq!(snapshot(&scratch), before);
     scratch.run("repo sign --force").ok().stderr_has("not among the signing keys");
     assert_eq!(Client::on_disk(&scratch, "client").fetch("tool"), "tool_1_all.deb");

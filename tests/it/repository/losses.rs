@@ -82,7 +82,10 @@ fn a_changed_inrelease_catalog_or_name_is_refused_and_left_as_it_is() {
             "sed -i 's/^Label: .*/Label: x/' apt/dists/stable/InRelease",
             "changed after it was signed",
         ),
-        ("echo junk >apt/dists/stable/InRelease", "InRelease is damaged or not ours"),
+        (
+            "echo junk >apt/dists/stable/InRelease",
+            "InRelease is damaged or was not written by debwright",
+        ),
         ("echo >>apt/dists/stable/catalog.json", "catalog.json is missing or damaged"),
         ("sed -i /catalog.json/d apt/dists/stable/InRelease", "debwright did not write"),
         ("echo \"name = 'other'\" >>config.toml", "know the repository as \"debwright\""),

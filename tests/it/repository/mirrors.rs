@@ -26,8 +26,11 @@ fn a_restored_backup_is_not_copied_over_a_mirror_that_is_ahead() {
     let server = Server::start(&[lib.path("mirror")]);
     lib.set("apt", &format!("url = '{}'\n{COPY}", server.url));
     restore_a_backup_from_before_a_rollback(&lib);
-    lib.run("repo sync").exits(1).stderr_has("it has withdrawn tiny 1.0.0+1919-1").stderr_has("repo restore");
-    lib.run("release --force").exits(1).stderr_has("is ahead of ours");
+    lib.run("repo sync")
+        .exits(1)
+        .stderr_has("it has withdrawn tiny 1.0.0+1919-1")
+        .stderr_has("repo restore");
+    lib.run("release --force").exits(1).stderr_has("is ahead of the local repository");
     assert_eq!((lib.bumps().len(), mirror_offers_1919(&lib)), (2, false));
 
     lib.sh("rm -r state/apt");
@@ -45,7 +48,10 @@ fn without_a_mirror_to_compare_a_restored_backup_is_copied_only_on_request() {
     let lib = Library::quick();
     lib.set("apt", COPY);
     restore_a_backup_from_before_a_rollback(&lib);
-    lib.run("repo sync").exits(1).stderr_has("was restored or moved").stderr_has("repo sign --force");
+    lib.run("repo sync")
+        .exits(1)
+        .stderr_has("was restored or moved")
+        .stderr_has("repo sign --force");
     assert!(!mirror_offers_1919(&lib));
     lib.run("repo sign --force").ok();
     assert!(mirror_offers_1919(&lib));

@@ -67,7 +67,7 @@ fn what_would_fail_the_publish_stops_a_release_before_the_bump() {
         ("rm -r apt".to_owned(), "has vanished"),
         ("rm apt/pool/main/o/other/*".to_owned(), "is missing"),
         ("mount -o bind,ro apt apt".to_owned(), "Read-only file system"),
-        (format!("$DEBWRIGHT repo add {higher}"), "does not rise above libtiny1 2.0"),
+        (format!("$DEBWRIGHT repo add {higher}"), "is not higher than libtiny1 2.0"),
     ] {
         library.sh("rm -rf apt state; cp -a saved/. .");
         library.write("script", format!("{damage}\n! $DEBWRIGHT release --dry-run >/dev/null 2>&1 || exit 9\n$DEBWRIGHT release"));

@@ -26,7 +26,10 @@ fn every_distribution_and_channel_comes_back_also_after_kills() {
     let call = format!("repo restore http://127.0.0.1:{port}/");
     scratch.run(&call).exits(1).stderr_has("there is no signing key");
     scratch.sh("cp -a keys state");
-    scratch.run(&format!("{call}debian12/")).exits(1).stderr_has("holds only the distribution debian12");
+    scratch
+        .run(&format!("{call}debian12/"))
+        .exits(1)
+        .stderr_has("contains only the distribution debian12");
     kill(&scratch, &call, "restore-file:3");
     assert_eq!(offered(&scratch, "nightly"), [""; 0]);
     kill(&scratch, &call, "restore-channel:2");
@@ -37,7 +40,7 @@ fn every_distribution_and_channel_comes_back_also_after_kills() {
     assert_eq!(snapshot(&scratch), before);
 
     add(&scratch, "tool", "3");
-    scratch.run(&call).exits(1).stderr_has("holds another repository");
+    scratch.run(&call).exits(1).stderr_has("contains another repository");
     assert_eq!(offered(&scratch, "nightly"), ["tool 3"]);
 }
 
@@ -56,7 +59,7 @@ fn a_copy_that_was_changed_gives_no_channel() {
             "does not match its signed hash",
         ),
         ("rm debian12/pool/*/d/data/*", "cannot read pool/main/d/data"),
-        ("rm -r *", "holds no repository"),
+        ("rm -r *", "contains no repository"),
     ] {
         scratch.sh(&format!("rm -rf changed apt; cp -a copy changed; cd changed; {change}"));
         scratch.run(&call).exits(1).stderr_has(words);
@@ -67,7 +70,7 @@ fn a_copy_that_was_changed_gives_no_channel() {
         "cp -a copy/. changed; rm changed/*.txt; cp {} changed",
         stranger.path("apt/key.asc").display()
     ));
-    scratch.run(&call).ok().stderr_has("name any other with --channel").never_says("stable");
+    scratch.run(&call).ok().stderr_has("name any other with --channel").never_prints("stable");
     scratch.run(&format!("{call} --channel stable")).ok().stdout_has("debian12/dists/stable");
     scratch.sh("cmp apt/key.asc copy/key.asc");
 }

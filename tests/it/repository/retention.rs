@@ -27,7 +27,7 @@ fn keeping_three_of_ten_spares_the_promoted_build_and_shared_files() {
     assert_eq!(client.fetch("tool=3 tool=9 tool=10 tool=11 other").split(' ').count(), 5);
 
     scratch.edit("config.toml", "keep = 3", "keep = 1");
-    scratch.run("repo prune --now").ok().stdout_has("took tool 3 out of stable");
+    scratch.run("repo prune --now").ok().stdout_has("removed tool 3 from stable");
     assert_eq!(pool(&scratch), "other_1_all.deb tool_9_all.deb tool_11_all.deb");
     scratch.run("repo verify").ok();
 }
@@ -57,11 +57,11 @@ fn the_name_of_a_deleted_file_gets_no_other_bytes() {
 fn settings_that_cannot_work_are_refused_as_config_errors() {
     for (setting, why) in [
         ("keep = 0", "a whole number from 1"),
-        ("name = 'GPU Team'", "no valid repository name"),
-        ("url = 'apt.example.com'", "no repository address"),
-        ("grace = 'soon'", "no length of time"),
+        ("name = 'GPU Team'", "not a valid repository name"),
+        ("url = 'apt.example.com'", "not a repository address"),
+        ("grace = 'soon'", "not a duration"),
     ] {
         repository(setting).run("repo list").exits(2).stderr_has(why);
     }
-    repository("").run("repo list --channel ../up").exits(2).stderr_has("no valid channel name");
+    repository("").run("repo list --channel ../up").exits(2).stderr_has("not a valid channel name");
 }

@@ -140,7 +140,7 @@ fn clients_never_fail_in_fifty_publishes_with_kills_and_a_restore_gives_the_same
     let (ours, theirs) = (snapshot(&scratch), snapshot(&other));
     assert!(theirs.lines().all(|line| ours.contains(line)), "{theirs}");
     assert_eq!(offered(&other, "nightly"), ["libtool__1 1:49", "libtool__1 1:50"]);
-    other.run("repo prune --now").ok().never_says("error");
+    other.run("repo prune --now").ok().never_prints("error");
     assert_eq!(server.names(".deb"), "libtool++1_49_all.deb libtool++1_50_all.deb");
     other.run("repo verify").ok();
 }
@@ -166,11 +166,15 @@ fn a_publish_sends_what_changed_in_order_and_deletes_only_its_own_after_the_grac
     assert_eq!(server.writes(), [""; 0]);
 
     let headers = |path: &str| server.curl("-I", &format!("/gpu/{path}")).ok();
-    headers("dists/nightly/InRelease").stdout_has("Cache-Control: no-cache").stdout_has("text/plain");
-    headers("pool/main/t/tool/tool_2_all.deb").stdout_has("immutable").stdout_has("debian.binary-package");
+    headers("dists/nightly/InRelease")
+        .stdout_has("Cache-Control: no-cache")
+        .stdout_has("text/plain");
+    headers("pool/main/t/tool/tool_2_all.deb")
+        .stdout_has("immutable")
+        .stdout_has("debian.binary-package");
     headers("dists/nightly/main/binary-amd64/Packages.gz")
         .stdout_has("no-cache")
-        .never_says("Content-Encoding");
+        .never_prints("Content-Encoding");
 
     assert_eq!(
         server.names(".deb"),
@@ -205,7 +209,7 @@ fn busy_servers_lost_answers_and_a_kill_among_the_parts_lose_nothing() {
     scratch.write("faults", "PUT partNumber=2 busy\n");
     scratch.run("repo sync").ok();
     assert_eq!(server.writes().iter().filter(|it| it.ends_with(" part")).count(), 3);
-    server.curl("", "?uploads=").ok().never_says("large_1_all.deb");
+    server.curl("", "?uploads=").ok().never_prints("large_1_all.deb");
     assert_eq!(
         Client::new(&scratch, "client", &server.url(), "nightly").fetch("large tool"),
         "large_1_all.deb tool_1_all.deb"
@@ -230,23 +234,22 @@ fn a_repository_that_is_ahead_or_not_ours_is_never_overwritten() {
     let mut ours = scratch.debwright(&format!("repo add {}", deb(&scratch, "tool", "3", "")));
     Ran::of(ours.env("DEBWRIGHT_RUN_AT", format!("s3-before-head:{theirs}")))
         .exits(1)
-        .stderr_has("someone else has written it");
+        .stderr_has("someone else has written the file");
     server.requests();
-    scratch
-        .run("repo sign")
-        .exits(1)
-        .stderr_has("is ahead of ours: it has a release of tool 2 that we lack");
-    scratch.run("check").exits(1).stdout_has("is ahead of ours");
+    scratch.run("repo sign").exits(1).stderr_has(
+        "is ahead of the local repository: it has a release of tool 2 that is missing locally",
+    );
+    scratch.run("check").exits(1).stdout_has("is ahead of the local repository");
     let stranger = repository(&server.table);
     stranger
         .run(&format!("repo add {}", deb(&stranger, "tool", "9", "")))
         .exits(1)
-        .stderr_has("InRelease is not ours");
+        .stderr_has("InRelease belongs to another repository");
     stranger.sh("rm -r apt state");
     stranger
         .run(&format!("repo add --channel other {}", deb(&stranger, "tool", "9", "")))
         .exits(1)
-        .stderr_has("is not ours");
+        .stderr_has("belongs to another repository");
     assert_eq!(server.writes(), [""; 0]);
 
     scratch.sh("mv apt old");
@@ -265,9 +268,12 @@ fn a_prefix_is_taken_also_if_its_owner_has_other_distributions() {
     scratch.run(&format!("repo add --distribution debian12 {file}")).ok();
     server.requests();
     let stranger = repository(&server.table);
-    let refusal = "gpu/debian12/dists/nightly/InRelease is not ours";
+    let refusal = "gpu/debian12/dists/nightly/InRelease belongs to another repository";
     stranger.run("check").exits(1).stdout_has(refusal);
-    stranger.run(&format!("repo add {}", deb(&stranger, "tool", "9", ""))).exits(1).stderr_has(refusal);
+    stranger
+        .run(&format!("repo add {}", deb(&stranger, "tool", "9", "")))
+        .exits(1)
+        .stderr_has(refusal);
     assert_eq!(server.writes(), [""; 0]);
 }
 
@@ -280,8 +286,12 @@ fn a_release_is_done_only_once_the_bucket_has_it() {
         .run("check")
         .exits(1)
         .stdout_has("check apt.s3.access_key and secret_key")
-        .never_says("dummy-");
-    library.run("release").exits(1).stderr_has("would not take the release").never_says("X-Amz");
+        .never_prints("dummy-");
+    library
+        .run("release")
+        .exits(1)
+        .stderr_has("would not accept the release")
+        .never_prints("X-Amz");
     assert_eq!(library.bumps().len(), 0);
 
     library.write("s3-secret", "dummy-secret");
@@ -306,8 +316,12 @@ fn a_release_is_done_only_once_the_bucket_has_it() {
     assert_eq!(library.release("--force")["previous_version"], "1.0.0+1918-1");
 
     library.sh("mv state/apt newer; cp -a lost/apt state");
-    library.run("release --force").exits(1).stderr_has("is ahead of ours");
-    library.run("repo verify").exits(1).stdout_has("later than ours").never_says("repo sync");
+    library.run("release --force").exits(1).stderr_has("is ahead of the local repository");
+    library
+        .run("repo verify")
+        .exits(1)
+        .stdout_has("later than the local InRelease")
+        .never_prints("repo sync");
     library.sh("rm -r state/apt; mv newer state/apt; rm s3-secret");
     library.run("release --force").exits(1).stderr_has("apt.s3.secret_key");
     assert_eq!(library.bumps().len(), 2);

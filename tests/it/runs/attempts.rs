@@ -30,7 +30,7 @@ fn each_failing_night_shows_with_its_trigger_and_its_log_and_the_disk_levels_off
         .stdout_has("attempt 2 (manual)")
         .stdout_has("output is cut")
         .stdout_has("the end")
-        .never_says("attempt 3");
+        .never_prints("attempt 3");
     assert!(lib.run("logs 1 --attempt 6").ok().stdout.len() > 5_000_000);
     lib.run("logs 1 --attempt 7").exits(2);
 }

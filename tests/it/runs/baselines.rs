@@ -27,7 +27,10 @@ fn accepting_after_a_stop_covers_only_what_that_stop_showed() {
     remove(&lib, "tiny_a");
     lib.run("release").exits(1).stderr_has("tiny_a");
     remove(&lib, "tiny_b");
-    lib.run("release --accept-abi-break").exits(1).stderr_has("tiny_b").stderr_has("Some of this is new");
+    lib.run("release --accept-abi-break")
+        .exits(1)
+        .stderr_has("tiny_b")
+        .stderr_has("Some of this is new");
     lib.change();
     let accepted = lib.release("--accept-abi-break")["abi_break_accepted"]["what"].to_string();
     assert!(accepted.contains("tiny_a, tiny_b"), "{accepted}");

@@ -20,8 +20,11 @@ fn a_publish_that_is_refused_ends_its_run_and_each_advice_works() {
         [("project.second.package", "epoch = 1"), ("project.second", "channel = 'beta'")]
     {
         let lib = two_projects("0.9.0");
-        let refused =
-            lib.run("--json release second").exits(1).stderr_has("an epoch or another channel").json();
+        let refused = lib
+            .run("--json release second")
+            .exits(1)
+            .stderr_has("an epoch or another channel")
+            .json();
         assert_eq!(
             (&refused["error"]["step"], &refused["resumable"]),
             (&"publish".into(), &false.into())
@@ -37,7 +40,8 @@ fn a_publish_that_is_refused_ends_its_run_and_each_advice_works() {
 fn a_name_and_version_that_another_project_has_published_end_the_run_and_the_next_number_goes_out()
 {
     let lib = two_projects("1.0.0");
-    let refused = lib.run("--json release second").exits(1).stderr_has("with different bytes").json();
+    let refused =
+        lib.run("--json release second").exits(1).stderr_has("with different bytes").json();
     assert_eq!(refused["resumable"], false);
     assert_eq!(lib.release("second")["version"], "1.0.0+1919-1");
 }
@@ -80,6 +84,6 @@ fn an_unfinished_run_whose_project_has_left_the_config_is_shown_and_can_be_ended
     lib.kill_at("before-tag");
     lib.write("config.toml", lib.read("config.toml").replace("project.tiny", "project.kite"));
     lib.run("status").ok().stdout_has("debwright cancel 1");
-    lib.run("cancel 1").ok().stderr_has("is published in nightly").never_says("release tiny");
-    lib.run("status").ok().never_says("warning");
+    lib.run("cancel 1").ok().stderr_has("is published in nightly").never_prints("release tiny");
+    lib.run("status").ok().never_prints("warning");
 }

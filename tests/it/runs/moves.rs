@@ -26,7 +26,7 @@ fn a_rollback_that_waits_for_the_repair_withdraws_what_was_newest_when_it_was_gi
 #[test]
 fn a_rollback_takes_a_version_and_withdraws_it_only_once() {
     let lib = released(3, "");
-    lib.run("rollback 1917").exits(1).stderr_has("does not offer tiny 1917");
+    lib.run("rollback 1917").exits(1).stderr_has("does not contain tiny 1917");
     assert_eq!(lib.json("rollback 1919")["outcome"], "rolled_back");
     lib.run("rollback 1.0.0+1919-1").ok().stdout_has("already withdrawn");
     assert_eq!(offered(&lib, "nightly"), ["1918-1", "1920-1"]);
@@ -89,7 +89,7 @@ fn a_move_whose_copy_fails_is_no_success_until_some_call_has_copied() {
 fn a_killed_promotion_that_changed_nothing_does_not_happen_behind_another_command() {
     let lib = released(2, "");
     lib.kill_call_at("promote 1919 --to stable", "before-publish");
-    lib.run("promote 1918 --to stable").ok().stderr_has("run 3 is given up");
+    lib.run("promote 1918 --to stable").ok().stderr_has("run 3 is abandoned");
     assert_eq!(offered(&lib, "stable"), ["1918-1"]);
 }
 
@@ -101,7 +101,10 @@ fn a_release_that_is_withdrawn_before_its_tag_is_neither_tagged_nor_announced_no
     lib.hook("update", "case $1 in refs/tags/*) exit 1; esac");
     lib.run("release").exits(1);
     lib.sh("rm lib.git/hooks/update; $DEBWRIGHT rollback");
-    lib.run("release").ok().stderr_has("its release was withdrawn").stdout_has("unchanged since 1.0.0+1919-1");
+    lib.run("release")
+        .ok()
+        .stderr_has("its release was withdrawn")
+        .stdout_has("unchanged since 1.0.0+1919-1");
     assert_eq!(lib.json("show 2")["outcome"], "withdrawn");
     assert_eq!(lib.tags(), ["tiny/1.0.0+1918"]);
     assert!(!receiver.types().contains(&"release.succeeded".to_owned()));
@@ -113,9 +116,9 @@ fn a_release_that_is_withdrawn_before_its_tag_is_neither_tagged_nor_announced_no
 fn a_cancelled_rollback_says_whether_it_had_withdrawn_its_release() {
     let lib = released(2, "");
     lib.kill_call_at("rollback", "rollback-paused");
-    lib.run("cancel 3").ok().never_says("is changed");
+    lib.run("cancel 3").ok().never_prints("has been changed");
     lib.kill_call_at("rollback", "rollback-withdrawn");
-    lib.run("cancel 4").ok().stderr_has("nightly is changed");
+    lib.run("cancel 4").ok().stderr_has("nightly has been changed");
     assert_eq!(offered(&lib, "nightly"), ["1918-1"]);
 }
 
@@ -133,7 +136,10 @@ fn a_rollback_that_was_cancelled_or_killed_is_still_the_one_that_a_repeat_means(
     lib.kill_call_at("rollback", "before-sync");
     lib.run("cancel 6").exits(1).stderr_has("the same `debwright rollback` again");
     lib.run("repo sync").ok().stderr_has("1.0.0+1919-1 rolled_back in nightly");
-    lib.run("rollback").ok().stderr_has("already made this rollback").stdout_has("libtiny1=1.0.0+1918-1");
+    lib.run("rollback")
+        .ok()
+        .stderr_has("already made this rollback")
+        .stdout_has("libtiny1=1.0.0+1918-1");
     assert_eq!(offered(&lib, "nightly"), ["1918-1"]);
 }
 

@@ -42,7 +42,9 @@ fn a_run_from_a_backup_ends_if_its_number_has_been_released_since() {
         lib.change();
         lib.release_meeting(point, &format!("mkdir backup; cp -a {directories} backup")).ok();
         lib.sh(&format!("rm -r {directories}; cp -a backup/* ."));
-        lib.run("release").ok().stderr_has("run 2 is given up, since the remote already has a tag");
+        lib.run("release")
+            .ok()
+            .stderr_has("run 2 is abandoned because the remote already has a tag");
         // A repository that was restored too has lost 1919, and gets its commit under a new number.
         let newest = if directories.contains("apt") { "1920-1" } else { "1919-1" };
         assert_eq!(offered(&lib, "nightly"), ["1918-1", newest], "{point}");
@@ -126,7 +128,7 @@ fn a_run_that_is_given_up_names_the_true_reason() {
         lib.run("release").exits(1);
         lib.edit("config.toml", "'false', ", "");
         lib.edit("config.toml", from, to);
-        lib.run("release").ok().stderr_has(reason).never_says("new sources");
+        lib.run("release").ok().stderr_has(reason).never_prints("new sources");
         lib.run("show 1").ok().stdout_has(reason);
     }
 }

@@ -62,7 +62,10 @@ fn the_service_never_builds_without_the_sandbox() {
     machine.serve_from_state_directory();
     machine.reload();
     machine.sh("rm /usr/bin/bwrap");
-    machine.as_user("alice", "debwright release").exits(1).stderr_has("the build needs the sandbox");
+    machine
+        .as_user("alice", "debwright release")
+        .exits(1)
+        .stderr_has("the build needs the sandbox");
     assert_eq!(
         machine.sh("runuser -u debwright -- git -C ~debwright/lib.git rev-list --count main"),
         "1"
@@ -104,7 +107,7 @@ fn check_prints_the_drop_in_that_makes_hidden_and_read_only_paths_work() {
 
     machine.sh("install -D -m644 -t /etc/systemd/system/debwright.service.d /mnt/override.conf
         systemctl daemon-reload; systemctl start debwright");
-    machine.as_user("alice", "debwright check").ok().never_says("[Service]");
+    machine.as_user("alice", "debwright check").ok().never_prints("[Service]");
     assert_eq!(machine.json("release")["outcome"], "released");
     machine.sh("test -s '/srv/100% apt/dists/nightly/InRelease'");
 }

@@ -50,7 +50,8 @@ fn the_drop_in_that_check_prints_gives_smoke_tests_their_devices() {
     machine.reload();
     // The service can tell the device's group only once it sees the device.
     for line in ["BindPaths=-/dev/cards", "SupplementaryGroups=video"] {
-        let said = machine.as_user("alice", "debwright --json check").exits(1).stdout_has(line).json();
+        let said =
+            machine.as_user("alice", "debwright --json check").exits(1).stdout_has(line).json();
         let row =
             said["checks"].as_array().unwrap().iter().find(|it| it["name"] == "service").unwrap();
         let lines = row["detail"].as_str().unwrap().split_once("[Service]").unwrap().1;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::package::PACKAGE;
 use crate::support::library::Library;
 use crate::support::servers::log_of;
-use crate::support::{Background, Ran, debian, holds_in_time, wait_until};
+use crate::support::{Background, Ran, becomes_true, debian, wait_until};
 
 /// Enters cgroups of its own, which systemd then takes over, in either layout of the host's.
 const BOOT: &str = r#"
@@ -53,7 +53,7 @@ impl Machine {
         ]);
         let nspawn = library.start_command("boot", &mut boot);
         let mut machine = Self { nspawn, leader: String::new(), library };
-        let has_booted = holds_in_time(|| {
+        let has_booted = becomes_true(|| {
             let ended = machine.nspawn.0.try_wait().unwrap();
             assert!(ended.is_none(), "{}", machine.library.read("boot.err"));
             let find = format!("pgrep -P {} -x systemd", machine.nspawn.0.id());

@@ -74,6 +74,6 @@ fn apt_refuses_the_package_beside_an_older_systemd_and_offers_to_remove_nothing(
                 --with-source $PWD/Packages install ./debwright.deb"#
         ))
     };
-    simulate("249.11").exits(100).stdout_has("Depends: systemd (>= 251)").never_says("Remv");
+    simulate("249.11").exits(100).stdout_has("Depends: systemd (>= 251)").never_prints("Remv");
     simulate("252").ok().stdout_has("Inst debwright");
 }

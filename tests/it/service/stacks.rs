@@ -27,10 +27,10 @@ fn the_service_builds_against_needs_follows_them_and_guards_the_stack() {
     }
     machine.reload();
     let first = machine.as_user("alice", "debwright --json release --all").ok();
-    let first = first.never_says("search paths").json();
+    let first = first.never_prints("search paths").json();
     assert_eq!(outcomes(&first), "bottom released, tiny released, app released");
 
-    machine.as_user("alice", "debwright release bottom --force").ok().stderr_has("trying app");
+    machine.as_user("alice", "debwright release bottom --force").ok().stderr_has("testing app");
     wait_until("app follows", || {
         let last = &machine.json("history app")["runs"][0];
         last["trigger"] == "needs" && last["outcome"] == "released"

@@ -12,14 +12,17 @@ fn a_release_by_root_leaves_state_that_the_service_can_use_and_other_users_are_a
     machine.try_sh("umask 077; debwright status").ok().stderr_has("acting as debwright");
     machine.sh("mv .ssh/service ~debwright/.ssh");
 
-    machine.as_user("alice", "debwright release").exits(1).stderr_has("Start the service");
+    machine.as_user("alice", "debwright release").exits(1).stderr_has("start the service");
     machine.try_sh("umask 077; debwright release").ok().stderr_has("1.0.0+1918-1");
     assert_eq!(machine.sh("find ~debwright ! -user debwright -o ! -group debwright"), "");
 
     machine.sh("systemctl start debwright");
     assert_eq!(machine.json("release --force")["version"], "1.0.0+1919-1");
     machine.sh("install -m644 /mnt/config.toml /srv; sed -i '1i state_dir = \"/var/lib/debwright\"' /srv/config.toml");
-    machine.as_user("bob", "debwright -c /srv/config.toml status").exits(1).stderr_has("join the group");
+    machine
+        .as_user("bob", "debwright -c /srv/config.toml status")
+        .exits(1)
+        .stderr_has("join the group");
 }
 
 #[test]
@@ -36,7 +39,10 @@ fn a_service_user_without_a_home_releases_with_an_explicit_key_and_known_hosts()
         printf '[Service]\nUnsetEnvironment=HOME\n' >/etc/systemd/system/debwright.service.d/home.conf
         systemctl daemon-reload; systemctl start debwright"#,
     );
-    machine.as_user("alice", "debwright release").exits(1).stderr_has("Host key verification failed");
+    machine
+        .as_user("alice", "debwright release")
+        .exits(1)
+        .stderr_has("Host key verification failed");
     machine.sh("ssh-keyscan 127.0.0.1 >/etc/debwright/known_hosts");
     assert_eq!(machine.json("release")["version"], "1.0.0+1918-1");
     assert_eq!(machine.library.tags(), ["tiny/1.0.0+1918"]);

@@ -134,8 +134,8 @@ fn a_break_that_only_a_promotion_finds_takes_the_dependants_along() {
 
     let refusal =
         library.run("promote 103 --project bottom --to stable --accept-abi-break").exits(1);
-    let refusal =
-        refusal.stderr_has("app 1.0.0+101-1 was compiled with types that bottom 1.0.0+103-1 changes");
+    let refusal = refusal
+        .stderr_has("app 1.0.0+101-1 was compiled with types that bottom 1.0.0+103-1 changes");
     library.json(&advised(&refusal.stderr, "promote"));
     assert_eq!(offers(&library, "--channel stable"), "app 101, app 102, bottom 101, bottom 103");
 }

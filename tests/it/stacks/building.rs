@@ -59,7 +59,7 @@ fn a_dependants_smoke_test_stops_a_release_unless_it_fails_already() {
     assert_eq!(offers(&library, ""), "app 101, bottom 101");
 
     library.edit("config.toml", "; ./a.out", "; false");
-    library.run("release bottom").ok().stderr_has("it fails today too");
+    library.run("release bottom").ok().stderr_has("the check also fails without the change");
 }
 
 #[test]
@@ -128,6 +128,8 @@ fn a_cross_build_gets_its_need_and_what_that_depends_on() {
 
     library.push_in("bottom", "Rename", "sed -i s/bottom_call/bottom_other/ bottom.c");
     let ran = library.run("release bottom --accept-abi-break").exits(1);
-    ran.stderr_has("debian12/arm64: with bottom 1.0.0+102-1, app 1.0.0+101-1 fails its `load` check")
-        .stderr_has("bottom_call");
+    ran.stderr_has(
+        "debian12/arm64: with bottom 1.0.0+102-1, app 1.0.0+101-1 fails its `load` check",
+    )
+    .stderr_has("bottom_call");
 }

@@ -5,9 +5,12 @@ use super::fixture::{DIAMOND, PAIR, stack, tables};
 #[test]
 fn a_circle_and_an_unknown_name_are_told_once() {
     for (needs, words) in [
-        ("['top']", "goes in a circle: bottom needs top needs left needs bottom"),
-        ("['bottom']", "goes in a circle: bottom needs bottom"),
-        ("['Bottom']", "there is no [project.Bottom] table; there is: left, right, top"),
+        ("['top']", "has a cycle: bottom needs top needs left needs bottom"),
+        ("['bottom']", "has a cycle: bottom needs bottom"),
+        (
+            "['Bottom']",
+            "there is no [project.Bottom] table; the other projects are: left, right, top",
+        ),
     ] {
         let library = stack(&DIAMOND);
         library.edit("config.toml", "needs = []", &format!("needs = {needs}"));
@@ -40,7 +43,10 @@ fn keys_for_series_and_metapackages_are_checked() {
         ("side_by_side = true", "needs a prefix of its own"),
         ("prefix = '/opt/bottom-{mayor}'", "{major}, {minor} or {patch}"),
         ("packages.all = { meta = true }", "it needs `depends`"),
-        ("packages.all = { meta = true, depends = ['a1'], files = ['usr'] }", "takes no `files`"),
+        (
+            "packages.all = { meta = true, depends = ['a1'], files = ['usr'] }",
+            "cannot have `files`",
+        ),
     ] {
         let library = stack(&PAIR[1..]);
         library.set("project.bottom.package", keys);

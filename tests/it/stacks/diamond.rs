@@ -13,7 +13,7 @@ const ALL_RELEASED: &str = "bottom released, left released, right released, top 
 /// A new client of each distribution installs all four with their development files. Returns the
 /// build number of the `bottom` that it gets through `left`.
 fn install(library: &Library, channel: &str) -> String {
-    library.run("repo verify").ok().never_says("cannot install");
+    library.run("repo verify").ok().never_prints("cannot install");
     let said = NAMES.map(|name| {
         let script =
             "apt-get -qq install libtop-dev libbottom-dev >&2; ./say libtop.so.1 top_call >&2
@@ -61,7 +61,7 @@ fn a_diamond_is_released_guarded_moved_to_a_new_soname_and_promoted() {
         let ran = library.run(&format!("release bottom {flag}")).exits(1);
         ran.stderr_has("top 1.0.0+102-1 fails its `load` check")
             .stderr_has("undefined symbol: bottom_extra")
-            .never_says("left 1.0.0+102-1 fails");
+            .never_prints("left 1.0.0+102-1 fails");
     }
 
     library.push_in("bottom", "Take a new SONAME", "echo 2 >soname");

@@ -17,7 +17,11 @@ fn a_symbol_is_kept_for_an_old_soname_that_a_third_project_still_loads() {
 
     library.push_in("bottom", "Remove it", "sed -i /bottom_extra/d bottom.c");
     library.run("release bottom").exits(1);
-    library.run("release bottom --accept-abi-break").exits(1).stderr_has("bottom_extra").stderr_has("top");
+    library
+        .run("release bottom --accept-abi-break")
+        .exits(1)
+        .stderr_has("bottom_extra")
+        .stderr_has("top");
     assert_eq!(offers(&library, ""), "bottom 101, middle 101, middle 102, top 101");
 }
 
@@ -45,8 +49,11 @@ fn a_dependant_whose_root_is_missing_stops_its_need_for_now() {
     let library = stack(&PAIR);
     library.json("release --all");
     library.set("project.app.root", "suite = 'bookworm'");
-    let report =
-        library.run("--json release bottom --force").exits(1).stderr_has("debwright root create").json();
+    let report = library
+        .run("--json release bottom --force")
+        .exits(1)
+        .stderr_has("debwright root create")
+        .json();
     assert_eq!(report["error"]["transient"], true, "{report:#}");
     assert_eq!(offers(&library, ""), "app 101, bottom 101");
 }
@@ -84,7 +91,7 @@ fn retention_keeps_what_a_removed_or_renamed_dependant_needs() {
         library.release("bottom --force");
         library.run("repo prune").ok();
         assert_eq!(offers(&library, ""), "app 101, bottom 101, bottom 103");
-        library.run("repo verify").ok().never_says("cannot install");
+        library.run("repo verify").ok().never_prints("cannot install");
     }
 }
 
@@ -95,7 +102,7 @@ fn a_rollback_from_stable_pauses_no_nightly_and_blocks_no_other_promotion() {
         library.json("release --all --force");
         library.json("promote --all --from nightly --to stable");
     }
-    library.run("rollback --project first --channel stable").ok().never_says("paused");
+    library.run("rollback --project first --channel stable").ok().never_prints("paused");
     assert!(library.json("status")["projects"][0]["paused"].is_null());
 
     library.release("second --force");
@@ -113,11 +120,11 @@ fn a_channel_that_differs_only_in_case_is_not_created() {
     let library = stack(&[("first", &[])]);
     library.release("");
     library.run("promote 101 --to stable").ok();
-    library.run("promote 101 --to Stable").exits(2).stderr_has("there is stable. Did you mean that one?");
+    library.run("promote 101 --to Stable").exits(2).stderr_has("but there is a channel stable");
     library
         .run("promote --all --from nightly --to STABLE")
         .exits(2)
-        .stderr_has("there is stable. Did you mean that one?");
+        .stderr_has("but there is a channel stable");
     assert_eq!(library.sh("ls state/apt/dists"), "nightly\nstable");
 }
 

@@ -23,19 +23,24 @@ fn killed_at(library: &Library, point: &str, arguments: &str) {
 #[test]
 fn a_refused_promotion_names_what_is_missing_and_a_command_that_works() {
     let library = two_waves();
-    let refusal =
-        library.run("promote 101 --project app --to stable").exits(1).stderr_has("Depends: libbottom1");
+    let refusal = library
+        .run("promote 101 --project app --to stable")
+        .exits(1)
+        .stderr_has("Depends: libbottom1");
     let result = library.json(&advised(&refusal.stderr, "promote"));
     assert_eq!(outcomes(&result), "bottom promoted, app promoted");
     assert_eq!(result["project"], "app");
     assert_eq!(offers(&library, "--channel stable"), "app 101, bottom 101");
 
-    library.run("promote 102 --project app --to stable").exits(1).stderr_has("libbottom1 (>= 1.0.0+102)");
+    library
+        .run("promote 102 --project app --to stable")
+        .exits(1)
+        .stderr_has("libbottom1 (>= 1.0.0+102)");
     library.run("promote 102 --project bottom --to stable").ok();
     let result = library.json("promote --all --from nightly --to stable");
     assert_eq!(outcomes(&result), "bottom unchanged, app promoted");
     library.run("promote --all --from nightly --to nightly").exits(2);
-    library.run("promote --all --from beta --to stable").exits(1).stderr_has("offers no release");
+    library.run("promote --all --from beta --to stable").exits(1).stderr_has("has no releases");
 }
 
 #[test]
@@ -44,7 +49,10 @@ fn a_need_that_retention_has_taken_is_stood_in_for_by_the_next() {
     library.set("apt", "keep = 1");
     library.json("release --all");
     library.json("release bottom --force");
-    library.run("promote 101 --project app --to stable --with-needs").ok().stderr_has("trying app");
+    library
+        .run("promote 101 --project app --to stable --with-needs")
+        .ok()
+        .stderr_has("testing app");
     assert_eq!(offers(&library, "--channel stable"), "app 101, bottom 102");
 }
 
@@ -59,7 +67,8 @@ fn a_promotion_may_not_take_away_what_an_older_dependant_loads() {
 
     let refusal =
         library.run("promote 103 --project bottom --to stable --accept-abi-break").exits(1);
-    let refusal = refusal.stderr_has("app 1.0.0+102-1 fails its `load` check").stderr_has("bottom_extra");
+    let refusal =
+        refusal.stderr_has("app 1.0.0+102-1 fails its `load` check").stderr_has("bottom_extra");
     library.json(&advised(&refusal.stderr, "promote"));
     // Going back to the release that used it would break as well.
     let refusal =
@@ -182,7 +191,7 @@ fn relations_are_guarded_without_needs_too() {
     library.edit("config.toml", "needs = [\"bottom\"]", "");
     library.run("promote 102 --project app --to stable").exits(1).stderr_has("libbottom1");
     library.run("rollback --project bottom").exits(1).stderr_has("libbottom1 (>= 1.0.0+102)");
-    library.run("repo verify").ok().never_says("cannot install");
+    library.run("repo verify").ok().never_prints("cannot install");
 }
 
 #[test]
@@ -219,7 +228,10 @@ fn a_need_may_come_from_elsewhere() {
     );
     library.json("build bottom --out two");
     library.edit("config.toml", &tables("bottom", "bottom", &[]), "[project.bottom]\n");
-    library.run("release app").exits(1).stderr_has("`debwright repo add` puts one there");
+    library
+        .run("release app")
+        .exits(1)
+        .stderr_has("run `debwright repo add` to publish its packages");
     let add = |directory| format!("repo add {}", library.sh(&format!("echo {directory}/*.deb")));
     library.run(&add("one")).ok();
     assert_eq!(outcomes(&library.json("release --all")), "app released");

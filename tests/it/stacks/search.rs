@@ -69,7 +69,11 @@ fn find_and_diff_see_a_change_that_is_only_in_a_dependency() {
         diff["needs"],
         json!([{ "project": "bottom", "from": "1.0.0+101-1", "to": "1.0.0+102-1" }])
     );
-    library.run("diff 102 101 --project app").ok().stdout_has("Fix the queue").never_says("0 changes");
+    library
+        .run("diff 102 101 --project app")
+        .ok()
+        .stdout_has("Fix the queue")
+        .never_prints("0 changes");
 
     let found = library.json("find GPU-9 --project app");
     let first = &found["matches"][0]["first_built_against"];

@@ -55,7 +55,7 @@ fn two_series_install_together_and_each_program_gets_its_own() {
     assert!(patch["checks"].to_string().contains("6.2.0+101-1"), "{}", patch["checks"]);
     assert!(!patch["checks"].to_string().contains("6.3.0"), "{}", patch["checks"]);
     library.run("promote --all --from nightly --to stable").ok();
-    library.run("repo verify").ok().never_says("cannot install");
+    library.run("repo verify").ok().never_prints("cannot install");
 
     let script = format!(
         "{first}apt-get -qq install libbottom-dev libbottom-dev-6.2 libbottom1-6.2-dbgsym libbottom1-6.3-dbgsym gpu-runtime >&2

@@ -60,7 +60,9 @@ fn projects_that_fire_together_are_released_once_each() {
         library.set(&format!("project.{project}"), "schedule = '0 3 * * *'");
     }
     let first = library.daemon();
-    wait_until("the schedules are followed", || library.read("daemon.err").contains("next firing"));
+    wait_until("the schedules are followed", || {
+        library.read("daemon.err").contains("next scheduled run")
+    });
     drop(first);
     let journal = rusqlite::Connection::open(library.path("state/journal.sqlite")).unwrap();
     assert_eq!(
@@ -117,7 +119,11 @@ fn a_release_is_proved_again_if_its_need_has_changed_meanwhile() {
     Ran::of(library.debwright("release app").env("DEBWRIGHT_KILL_AT", "before-publish"));
     library.push_in("bottom", "Remove it", "sed -i /bottom_extra/d bottom.c");
     library.json("release bottom --accept-abi-break");
-    library.run("release app").exits(1).stderr_has("the stack has changed").stderr_has("bottom_extra");
+    library
+        .run("release app")
+        .exits(1)
+        .stderr_has("the stack has changed")
+        .stderr_has("bottom_extra");
     assert_eq!(offers(&library, ""), "app 101, bottom 101, bottom 102");
 }
 

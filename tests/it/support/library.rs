@@ -7,7 +7,7 @@ use std::process::Stdio;
 use serde_json::Value;
 
 use super::servers::wait_for_server;
-use super::{Background, Scratch, wait_until};
+use super::{Background, Scratch, wait_until, with_hints};
 
 pub const HEADER: &str = "#ifndef TINY_BUILD\n# define TINY_BUILD 1917\n#endif // TINY_BUILD\n";
 
@@ -121,7 +121,7 @@ impl Library {
         let found = result["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
         let found = found.unwrap_or_else(|| panic!("no check {name} in {result:#}"));
         assert!(found["status"] != "failed" || result["ok"] == false);
-        format!("{}: {}", found["status"].as_str().unwrap(), found["detail"].as_str().unwrap())
+        format!("{}: {}", found["status"].as_str().unwrap(), with_hints(found, "detail"))
     }
 
     /// Runs git in the remote.

@@ -3,7 +3,7 @@
 use std::net::{TcpListener, TcpStream};
 
 use super::library::Library;
-use super::{Background, Scratch, holds_in_time};
+use super::{Background, Scratch, becomes_true};
 
 pub const MINIO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/minio/bin/minio");
 
@@ -31,7 +31,7 @@ pub fn serve(lib: &Scratch, script: &str) -> (Background, u16) {
 /// the test fails with its log.
 #[track_caller]
 pub fn wait_for_server(scratch: &Scratch, name: &str, is_ready: impl FnMut() -> bool) {
-    assert!(holds_in_time(is_ready), "the {name} does not start:\n{}", log_of(scratch, name));
+    assert!(becomes_true(is_ready), "the {name} does not start:\n{}", log_of(scratch, name));
 }
 
 pub fn log_of(scratch: &Scratch, name: &str) -> String {

@@ -27,15 +27,15 @@ fn each_mistake_is_named_at_its_line() {
         ("[distribution.debian13]\nsuite = 'trixie'\narchitectures = []", "name an architecture"),
         ("[distribution.debian13]\nsuite = 'Trixie'", "write \"trixie\" in lower case"),
         ("[project.tiny.on.arm64]\nbiuld.args = []", "unknown key `biuld`"),
-        ("[project.tiny.on.debian13]", "fits none of the project's targets: debian12/amd64"),
+        ("[project.tiny.on.debian13]", "matches none of the project's targets: debian12/amd64"),
         ("[project.tiny.on.arm64]\nbuild.agrs = []", "did you mean `args`"),
         ("[project.tiny.on.arm64]\nbuild.test = 'yes'", "true or false"),
-        ("[project.tiny.on.arm64]\nbuild.args = ['-DX']", "no effect beside `run`"),
+        ("[project.tiny.on.arm64]\nbuild.args = ['-DX']", "no effect with `run`"),
         ("[project.tiny.on.arm64]\nchannel = 'arm'", "unknown key `channel`"),
         ("[project.tiny.on.arm64]\npackage.epoch = 1", "all targets share one version"),
         (
             "[project.tiny.on]\narm64.verify.abi = 'off'\ndebian12.verify.abi = 'warn'",
-            "neither is narrower",
+            "neither table is more specific",
         ),
         ("[project.tiny.root]\nsuite = 'bookworm'", "each distribution has its own roots"),
     ] {

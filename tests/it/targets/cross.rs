@@ -55,7 +55,10 @@ END"#);
     library.set("project.tiny.build", "test = true");
     library.edit("config.toml", "run = [\"sh build.sh\"]", "# run = [\"sh build.sh\"]");
     library.push("Add a Makefile", "touch Makefile");
-    on_old_kernel("release").exits(1).stderr_has("verify.run cannot run").stderr_has("build.test cannot run");
+    on_old_kernel("release")
+        .exits(1)
+        .stderr_has("verify.run cannot run")
+        .stderr_has("build.test cannot run");
     assert!(library.bumps().is_empty());
     library.edit("config.toml", "# run = [", "run = [");
     library.sh("sed -i \"/^test = true/d; /^run = .'true'/d\" config.toml");

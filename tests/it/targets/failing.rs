@@ -51,7 +51,7 @@ fn a_kill_between_two_distributions_is_caught_up_by_any_next_call() {
         );
         assert_eq!(killed.code, None, "{killed}");
         library.run("repo list --distribution debian13").ok().stdout_has("no release is published");
-        library.run("cancel 1").exits(1).stderr_has("only goes forward");
+        library.run("cancel 1").exits(1).stderr_has("can no longer be cancelled");
         library.run(next).ok();
         library
             .run("repo list --distribution debian13 --channel nightly")
@@ -93,7 +93,11 @@ fn the_build_packages_hide_no_missing_dependency() {
     library.set("project.tiny.package", "scripts.postinst = 'postinst'");
     library.run("release").exits(1).stderr_has("make: not found");
     library.set("project.tiny.package", "depends = ['mkae']");
-    library.run("release").exits(1).stderr_has("cannot meet the packages' Depends").stderr_has("mkae");
+    library
+        .run("release")
+        .exits(1)
+        .stderr_has("cannot meet the packages' Depends")
+        .stderr_has("mkae");
     library.edit("config.toml", "mkae", "make");
     assert!(checks(&library.release(""), "debian12/amd64", "passed").contains("install load"));
 }

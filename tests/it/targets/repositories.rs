@@ -25,7 +25,7 @@ fn promotion_and_rollback_go_through_all_distributions() {
     library.release("");
     library.change();
     library.release("");
-    library.run("rollback 1.0.0+1919-1~debian99").exits(1).stderr_has("does not offer");
+    library.run("rollback 1.0.0+1919-1~debian99").exits(1).stderr_has("does not contain");
     let promoted = library.json("promote 1.0.0+1918-1~debian13 --to stable");
     assert_eq!(outcomes(&promoted), ["debian12/amd64 verified", "debian13/amd64 verified"]);
     let back = library.json("rollback");
@@ -114,7 +114,11 @@ fn a_project_that_gets_distributions_keeps_its_baseline_and_is_warned() {
     assert_eq!(library.release("")["targets"][0]["name"], serde_json::Value::Null);
     library.release_into("tiny", &TWO[..1]);
     library.push("Remove it", "sed -i /tiny_more/d tiny.c");
-    library.run("release").exits(1).stderr_has("tiny_more").stderr_has("get no more updates of tiny");
+    library
+        .run("release")
+        .exits(1)
+        .stderr_has("tiny_more")
+        .stderr_has("get no more updates of tiny");
     library.run("release --accept-abi-break").ok();
     assert_eq!(offers(&library), ["top nightly 1918", "debian12 nightly 1919"]);
     library.change();
@@ -153,7 +157,7 @@ fn the_daemon_serves_each_targets_files_and_results() {
     library
         .run("build --target arm64 --out out")
         .exits(2)
-        .stderr_has("there is: debian12/amd64, debian13/amd64");
+        .stderr_has("the targets are: debian12/amd64, debian13/amd64");
 
     library.run("release").exits(1).stderr_has("debian13/amd64 build    failed");
     assert!(

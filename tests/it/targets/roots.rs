@@ -26,12 +26,11 @@ fn with_bare_root() -> Library {
 #[test]
 fn without_a_bare_root_nothing_is_pushed() {
     let library = library();
-    library
-        .run("release")
-        .exits(1)
-        .stderr_has("no bare root of bookworm for amd64 yet; run `debwright root create tiny`");
+    library.run("release").exits(1).stderr_has(
+        "no base root of bookworm for amd64 yet\nhelp: run `debwright root create tiny`",
+    );
     assert!(library.checked("build").contains("debwright root create tiny"));
-    library.run("root create --distribution debian11").exits(2).stderr_has("there is: debian12");
+    library.run("root create --distribution debian11").exits(2).stderr_has("available: debian12");
     assert!(library.bumps().is_empty());
 }
 

@@ -44,7 +44,7 @@ fn loopback_is_open_but_not_under_a_foreign_name_or_through_an_unknown_proxy() {
     }
     for host in ["example.com", "localhost.example.com", "127.0.0.1.example.com:8787"] {
         for path in ["/", "/healthz", "/apt/key.asc"] {
-            site.get(path, &[("host", host), BEARER]).is(403).says("Host header");
+            site.get(path, &[("host", host), BEARER]).is(403).body_has("Host header");
         }
     }
     site.get("/", &[("x-forwarded-for", "192.0.2.1")]).is(403);
@@ -64,7 +64,7 @@ fn a_token_applies_to_loopback_too() {
 fn a_private_repository_keeps_its_packages_from_loopback() {
     let site = Site::start(Library::new(), "apt_secrets.lab = 'dummy-secret-of-lab'");
     site.get("/", &[]).is(200);
-    site.get("/runs/1/packages/a.deb", &[]).is(403).says("the packages are private");
+    site.get("/runs/1/packages/a.deb", &[]).is(403).body_has("the packages are private");
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn a_reload_moves_the_listener_and_a_proxy_without_a_token_gets_nothing() {
     site.set("http", "public_url = 'https://releases.example.com'");
     site.reload();
     for path in PRIVATE {
-        site.get(path, &[]).is(403).says("set [http] token");
+        site.get(path, &[]).is(403).body_has("set [http] token");
     }
     assert!(site.read("daemon.err").contains("nobody can read the status page"));
     wait_until("the old port closes", || TcpStream::connect(&old).is_err());
@@ -147,8 +147,8 @@ fn only_a_bearer_token_starts_a_release() {
 
     site.edit("config.toml", "token =", "# token =");
     site.reload();
-    site.post(RELEASES, &[BEARER], "").is(403).says("no token");
-    site.post("/hooks/tiny", &[("x-gitlab-token", "")], "{}").is(403).says("hooks are off");
+    site.post(RELEASES, &[BEARER], "").is(403).body_has("no token");
+    site.post("/hooks/tiny", &[("x-gitlab-token", "")], "{}").is(403).body_has("hooks are off");
     assert!(site.runs().is_empty());
 }
 
@@ -160,23 +160,23 @@ fn a_reload_that_cannot_listen_changes_nothing() {
     site.append("config.toml", "[project.added]\n");
     site.reload();
     assert!(site.read("daemon.err").contains("the old config stays in force: cannot listen on"));
-    site.get("/", &[]).is(200).never_says("added");
+    site.get("/", &[]).is(200).body_lacks("added");
 
     site.edit("config.toml", &taken.local_addr().unwrap().to_string(), "127.0.0.1:0");
     let address = site.address();
     site.reload();
     assert_eq!(site.address(), address);
-    site.get("/", &[]).is(200).says("added");
+    site.get("/", &[]).is(200).body_has("added");
     site.post("/api/v1/projects/added/releases", &[BEARER], "")
         .is(409)
-        .says("project.added.source");
+        .body_has("project.added.source");
 }
 
 #[test]
 fn a_wrong_http_table_stops_the_start_and_names_the_key() {
     for (keys, problem) in [
-        ("listen = '8787'", "no IP address and port"),
-        ("public_url = 'releases.example.com'", "no http(s) address"),
+        ("listen = '8787'", "not an IP address and port"),
+        ("public_url = 'releases.example.com'", "must be an http(s) address"),
         ("token = { env = 'UNSET' }", "[http] token: the environment variable UNSET is not set"),
         ("token = ' '", "is empty"),
         ("hook_secrets.tinny = 'dummy-secret'", "no [project.tinny]"),
@@ -189,8 +189,8 @@ fn a_wrong_http_table_stops_the_start_and_names_the_key() {
             "operators.al = 'dummy-secret'\napt_secrets.al = 'dummy-secret'",
             "same secret as operators.al",
         ),
-        ("apt_secrets.al = 'dummy secret'", "cannot stand in apt's auth.conf"),
-        ("operators.'a b' = 'dummy-secret'", "no valid login name"),
+        ("apt_secrets.al = 'dummy secret'", "cannot be written into apt's auth.conf"),
+        ("operators.'a b' = 'dummy-secret'", "not a valid login name"),
     ] {
         let library = Library::new();
         library.set("http", keys);

@@ -46,12 +46,12 @@ fn only_an_operator_acts_and_only_from_our_own_pages() {
     let site = Site::start(Library::new(), &http);
     for path in [ACTIONS, "/api/v1/actions/preview"] {
         site.post(path, &[], PAUSE).is(401);
-        site.post(path, &[BEARER], PAUSE).is(403).says("the token cannot");
+        site.post(path, &[BEARER], PAUSE).is(403).body_has("the token cannot");
     }
     site.post("/api/v1/actions?dry_run=1", &[AS_ALICE], PAUSE).is(400);
     site.post(RELEASES, &[AS_ALICE], "").is(401);
-    site.get("/", &[BEARER]).is(200).never_says("Release…");
-    site.get("/", &[("accept", "text/html")]).is(401).says("<h1>Sign in</h1>");
+    site.get("/", &[BEARER]).is(200).body_lacks("Release…");
+    site.get("/", &[("accept", "text/html")]).is(401).body_has("<h1>Sign in</h1>");
     site.get("/actions/new?action=pause&project=tiny", &[BEARER]).is(303);
     for form in ["name=bob&secret=dummy-secret-of-alice", "name=alice&secret=dummy-api-token", ""] {
         assert!(!site.post("/sign-in", &[], form).is(403).headers.contains_key("set-cookie"));
@@ -90,7 +90,7 @@ fn an_action_whose_subject_has_moved_on_is_refused() {
     let release = site.preview(json!({ "action": "release", "project": "tiny", "force": true }));
     assert_eq!((&release["plan"]["version"], site.runs().len()), (&json!("1.0.0+1918-1"), 0));
     assert_eq!(site.act(&release["request"])["run"], 1);
-    site.ask(&release["request"]).is(409).says("run 1 has taken a number since");
+    site.ask(&release["request"]).is(409).body_has("run 1 has used a build number since");
     site.act(&json!({ "action": "promote", "project": "tiny", "version": "1918", "to": "stable" }));
 
     site.push("Rename", "sed -i s/tiny_build/tiny_number/ tiny.c tiny.h");
@@ -99,18 +99,23 @@ fn an_action_whose_subject_has_moved_on_is_refused() {
     site.ask(&json!({ "action": "accept_abi_break", "run": 3, "findings": "0" })).is(409);
     site.push("Rename again", "sed -i s/tiny_number/tiny_count/ tiny.c tiny.h");
     for unseen in [&accept, &json!({ "action": "accept_abi_break", "run": 3 })] {
-        assert!(site.act(unseen)["message"].as_str().unwrap().contains("it would now build"));
+        assert!(
+            site.act(unseen)["message"]
+                .as_str()
+                .unwrap()
+                .contains("and not at the confirmed commit")
+        );
     }
     let anew = site.preview(json!({ "action": "accept_abi_break", "run": 3 }));
     assert_eq!(anew["plan"]["version"], "1.0.0+1920-1");
     site.run("release").exits(1);
-    site.ask(&accept).is(409).says("run 3 has no break to accept");
+    site.ask(&accept).is(409).body_has("run 3 has no break to accept");
     assert_eq!(site.act(&json!({ "action": "accept_abi_break", "run": 4 }))["state"], "done");
 
     let rollback =
         json!({ "action": "rollback", "project": "tiny", "version": "1920", "channel": "nightly" });
     assert_eq!(site.act(&rollback)["message"], "rolled back");
-    site.ask(&rollback).is(409).says("nightly does not offer tiny 1.0.0+1920-1");
+    site.ask(&rollback).is(409).body_has("nightly does not offer tiny 1.0.0+1920-1");
     for (action, status, words) in [
         (json!({ "action": "rollback", "project": "tiny", "channel": "nightly" }), 400, "version"),
         (json!({ "action": "release", "project": "tiny", "version": "1" }), 400, "unknown field"),
@@ -126,7 +131,7 @@ fn an_action_whose_subject_has_moved_on_is_refused() {
             "not been",
         ),
     ] {
-        site.ask(&action).is(status).says(words);
+        site.ask(&action).is(status).body_has(words);
     }
     site.run("repo list --channel nightly").stdout_has("1918");
 }
@@ -142,7 +147,7 @@ fn an_action_that_the_daemon_dies_in_says_so_and_its_run_is_finished() {
     let later = json!({ "action": "release", "project": "tiny", "force": true });
     assert!(site.preview(later.clone())["will"][0].as_str().unwrap().contains("It waits"));
     site.ask(&later).is(202);
-    site.ask(&later).is(409).says("alice has already asked for this, as action 2");
+    site.ask(&later).is(409).body_has("alice has already asked for this, as action 2");
 
     site.daemon.signal(nix::sys::signal::Signal::SIGKILL);
     site.daemon.wait();
@@ -150,6 +155,6 @@ fn an_action_that_the_daemon_dies_in_says_so_and_its_run_is_finished() {
     site.daemon = site.library.daemon();
     wait_until("the run is finished", || site.runs() == ["manual released"]);
     assert_eq!(site.ended(1)["attempts"][0]["by"], "alice (operator)");
-    site.get("/actions/1", &[]).says("interrupted").says("Run 1");
-    site.get("/actions/2", &[]).says("ask for it again");
+    site.get("/actions/1", &[]).body_has("interrupted").body_has("Run 1");
+    site.get("/actions/2", &[]).body_has("ask for it again");
 }

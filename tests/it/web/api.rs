@@ -25,7 +25,7 @@ fn a_trigger_releases_and_the_api_tells_what_the_cli_tells() {
         assert_eq!(site.get(&format!("/api/v1/{path}"), &[]).is(200).json(), site.json(command));
     }
     assert_eq!(site.get("/api/v1/runs?limit=2", &[]).json()["next_before"], 2);
-    site.get("/runs?limit=2", &[]).says("runs?limit=2&amp;before=2").never_says("Run 1");
+    site.get("/runs?limit=2", &[]).body_has("runs?limit=2&amp;before=2").body_lacks("Run 1");
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn a_wrong_call_gets_an_error_object_and_starts_nothing() {
         (site.get("/api/v1/runs?before=x", &[]), 400, "before"),
         (site.post("/api/v1/projects/other/releases", &[BEARER], ""), 404, "no project"),
         (site.post(RELEASES, &[BEARER], r#"{"dry_run": true}"#), 400, "dry_run"),
-        (site.post(&format!("{RELEASES}?force=1"), &[BEARER], ""), 400, "no query"),
+        (site.post(&format!("{RELEASES}?force=1"), &[BEARER], ""), 400, "does not accept a query"),
         (site.post(RELEASES, &[BEARER, ("idempotency-key", "")], ""), 400, "empty"),
     ] {
         let error = reply.is(status).json();
@@ -52,11 +52,11 @@ fn a_wrong_call_gets_an_error_object_and_starts_nothing() {
 fn an_idempotency_key_counts_once_even_after_a_restart() {
     let mut site = Site::new();
     let (headers, force) = ([BEARER, ("idempotency-key", "job-7")], r#"{"force": true}"#);
-    site.post(RELEASES, &headers, force).is(202).says("queued");
-    site.post(RELEASES, &headers, force).is(202).says("duplicate");
+    site.post(RELEASES, &headers, force).is(202).body_has("queued");
+    site.post(RELEASES, &headers, force).is(202).body_has("duplicate");
     site.ended(1);
     site.restart();
-    site.post(RELEASES, &headers, force).is(202).says("duplicate");
+    site.post(RELEASES, &headers, force).is(202).body_has("duplicate");
     site.post(RELEASES, &headers, "").is(422);
 
     // A forced release that was wrongly queued would come before this one, or merge with it.

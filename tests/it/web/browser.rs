@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::call;
 use crate::support::library::Library;
 use crate::support::servers::wait_for_server;
-use crate::support::{Background, holds_in_time};
+use crate::support::{Background, becomes_true};
 
 const DESKTOP: u32 = 1280;
 const PHONE: u32 = 360;
@@ -69,7 +69,7 @@ impl Browser {
     pub fn sees(&self, selector: &str, text: &str) {
         let shown = format!("document.querySelector('{selector}:not([hidden])')?.innerText");
         let is_seen =
-            holds_in_time(|| self.eval(&shown).as_str().is_some_and(|shown| shown.contains(text)));
+            becomes_true(|| self.eval(&shown).as_str().is_some_and(|shown| shown.contains(text)));
         assert!(is_seen, "{selector} does not show {text:?} in:\n{}", self.text("body"));
     }
 
@@ -77,7 +77,7 @@ impl Browser {
     #[track_caller]
     fn find(&self, using: &str, value: &str) -> Value {
         let all = || self.ask("/elements", json!({ "using": using, "value": value }));
-        let is_found = holds_in_time(|| !all()[0].is_null());
+        let is_found = becomes_true(|| !all()[0].is_null());
         assert!(is_found, "there is no {value} in:\n{}", self.text("body"));
         all()[0].take()
     }

@@ -27,7 +27,7 @@ fn a_private_repository_takes_its_own_logins_and_they_open_nothing_else() {
     let http = "apt_secrets.lab = 'dummy:of/lab+1='\noperators.alice = 'dummy-secret-of-alice'";
     let site = Site::start(Library::new(), &format!("token = '{TOKEN}'\n{http}"));
     let package = site.release("")["packages"][0]["path"].as_str().unwrap().to_owned();
-    let page = site.get("/", &[BEARER]).never_says("dummy:of").text();
+    let page = site.get("/", &[BEARER]).body_lacks("dummy:of").text();
     let script = client(&site, here_document(&page, "EOF"));
     site.try_sh(script).exits(100).stderr_has("401");
     let line = here_document(&page, "END");
@@ -68,7 +68,7 @@ fn a_private_repository_takes_its_own_logins_and_they_open_nothing_else() {
 fn apt_downloads_with_the_set_up_on_the_page_and_sees_the_next_release() {
     let site = Site::new();
     site.release("");
-    let page = site.get("/", &[]).is(200).says("sudo apt install libtiny1").text();
+    let page = site.get("/", &[]).is(200).body_has("sudo apt install libtiny1").text();
     let sources = here_document(&page, "EOF");
     assert!(sources.contains(&format!("URIs: {}\n", site.url("/apt"))), "{sources}");
     let script = client(&site, sources);
@@ -96,7 +96,9 @@ fn files_answer_conditional_and_range_requests_and_none_lies_outside() {
 
     let package = std::path::Path::new(report["packages"][0]["path"].as_str().unwrap());
     let link = format!("1/packages/{}", package.file_name().unwrap().display());
-    site.get("/runs/1", &[]).says(&link).says(report["packages"][0]["sha256"].as_str().unwrap());
+    site.get("/runs/1", &[])
+        .body_has(&link)
+        .body_has(report["packages"][0]["sha256"].as_str().unwrap());
     assert_eq!(
         site.get(&format!("/runs/{link}"), &[]).is(200).bytes,
         std::fs::read(package).unwrap()

@@ -130,18 +130,18 @@ fn each_forges_push_makes_one_release_and_its_echoes_make_none() {
     for (run, forge) in (1..).zip(FORGES) {
         site.change();
         let payload = forge.payload(&site, MAIN);
-        forge.send(&site, SECRET, &payload).is(202).says("queued");
+        forge.send(&site, SECRET, &payload).is(202).body_has("queued");
         let tag = site.ended(run)["tag"].as_str().unwrap().to_owned();
-        forge.push(&site, MAIN).is(200).says("own bump");
-        forge.push(&site, &format!("refs/tags/{tag}")).is(200).says("no branch");
+        forge.push(&site, MAIN).is(200).body_has("own bump");
+        forge.push(&site, &format!("refs/tags/{tag}")).is(200).body_has("not a branch");
         sent.push((forge, payload));
     }
     site.restart();
     for (forge, payload) in sent {
-        forge.send(&site, SECRET, &payload).is(202).says("duplicate");
+        forge.send(&site, SECRET, &payload).is(202).body_has("duplicate");
     }
     // A run that was wrongly queued would come before this one, or merge with it.
-    site.post(RELEASES, &[BEARER], "").is(202).says("queued");
+    site.post(RELEASES, &[BEARER], "").is(202).body_has("queued");
     site.ended(7);
     assert_eq!(site.runs(), [["hook released"; 6].as_slice(), &["api unchanged"]].concat());
 }
@@ -153,9 +153,9 @@ fn only_an_authentic_push_to_the_configured_branch_counts() {
         let mut payload = forge.payload(&site, MAIN);
         forge.send(&site, "wrong", &payload).is(401);
         forge.send(&site, TOKEN, &payload).is(401);
-        forge.push(&site, "refs/heads/main-2").is(200).says("ignored");
+        forge.push(&site, "refs/heads/main-2").is(200).body_has("ignored");
         payload["after"] = "0".repeat(40).into();
-        forge.send(&site, SECRET, &payload).is(200).says("deleted");
+        forge.send(&site, SECRET, &payload).is(200).body_has("deleted");
         forge.send(&site, SECRET, &json!([])).is(400);
     }
     let body = Forge::GitHub.payload(&site, MAIN).to_string();
@@ -164,11 +164,11 @@ fn only_an_authentic_push_to_the_configured_branch_counts() {
     site.post("/hooks/tiny", &[("x-hub-signature-256", &signed)], &format!("{body} ")).is(401);
     site.post("/hooks/tiny", &[("x-hub-signature-256", &signed[..15])], &body).is(401);
     let ping = [("x-hub-signature-256", signed.as_str()), ("x-github-event", "ping")];
-    site.post("/hooks/tiny", &ping, &body).is(200).says("no push");
+    site.post("/hooks/tiny", &ping, &body).is(200).body_has("not a push");
     site.post("/hooks/other", &ping, &body).is(404);
 
     site.run("pause tiny").ok();
-    Forge::Gitea.push(&site, MAIN).is(200).says("paused");
+    Forge::Gitea.push(&site, MAIN).is(200).body_has("paused");
     assert!(site.runs().is_empty());
 }
 
@@ -182,7 +182,7 @@ fn a_burst_behind_a_running_release_merges_into_one() {
     let mut last = String::new();
     for status in ["queued", "merged", "merged"] {
         last = site.change();
-        Forge::GitHub.push(&site, MAIN).is(202).says(status);
+        Forge::GitHub.push(&site, MAIN).is(202).body_has(status);
     }
     site.open_gate();
     assert_eq!(site.ended(2)["source_commit"], last);
@@ -226,7 +226,7 @@ fn a_push_as_large_as_github_sends_counts_and_every_refusal_is_logged() {
     let site = hooked(Library::new());
     let mut payload = Forge::GitHub.payload(&site, MAIN);
     payload["padding"] = "x".repeat(25_000_000).into();
-    Forge::GitHub.send(&site, SECRET, &payload).is(202).says("queued");
+    Forge::GitHub.send(&site, SECRET, &payload).is(202).body_has("queued");
 
     let payload = Forge::GitLab.payload(&site, MAIN);
     send_signed(&site, SECRET, &payload.to_string(), 1_700_000_000).is(401);

@@ -30,7 +30,7 @@ fn large_and_slow_requests_are_refused_with_the_reason() {
     let slow_headers = send(&site, hook);
     let slow_body = send(&site, &format!("{hook}content-length: 9\r\n\r\n{{"));
 
-    site.post(RELEASES, &[BEARER], &" ".repeat(5000)).is(413).says("4 KiB");
+    site.post(RELEASES, &[BEARER], &" ".repeat(5000)).is(413).body_has("4 KiB");
     let announced = exchange(&site, &format!("{hook}content-length: 99999999999\r\n\r\n"));
     let chunk = "x".repeat(0x190_0001);
     let chunked =

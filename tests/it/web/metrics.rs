@@ -18,7 +18,7 @@ fn promtool_accepts_the_metrics_and_they_tell_what_happened() {
     site.set("apt", "signing_keys = [{ key = { file = 'key.asc' } }]");
     site.reload();
     site.get("/metrics", &[])
-        .says("debwright_last_success_timestamp_seconds{project=\"tiny\"} 0\n");
+        .body_has("debwright_last_success_timestamp_seconds{project=\"tiny\"} 0\n");
 
     let ended: jiff::Timestamp = site.release("")["finished_at"].as_str().unwrap().parse().unwrap();
     site.push("Break the build", "echo broken >>tiny.c");
@@ -26,13 +26,13 @@ fn promtool_accepts_the_metrics_and_they_tell_what_happened() {
     site.run("pause tiny").ok();
     let metrics = site
         .get("/metrics", &[])
-        .says(&format!(
+        .body_has(&format!(
             "debwright_last_success_timestamp_seconds{{project=\"tiny\"}} {}\n",
             ended.as_second()
         ))
-        .says("debwright_runs{project=\"tiny\",outcome=\"failed\"} 1\n")
-        .says("debwright_failing{project=\"tiny\"} 1\n")
-        .says("debwright_paused{project=\"tiny\"} 1\n")
+        .body_has("debwright_runs{project=\"tiny\",outcome=\"failed\"} 1\n")
+        .body_has("debwright_failing{project=\"tiny\"} 1\n")
+        .body_has("debwright_paused{project=\"tiny\"} 1\n")
         .text();
     site.write("metrics.txt", &metrics);
     site.sh("promtool check metrics <metrics.txt");
@@ -40,8 +40,8 @@ fn promtool_accepts_the_metrics_and_they_tell_what_happened() {
         assert!(metrics.contains(&format!("# TYPE {} ", name.as_str())), "{name:?} in {metrics}");
     }
 
-    let page = site.get("/", &[]).says("releases are paused").says("Failed in build");
-    page.says("the signing key").says("notifications waiting");
+    let page = site.get("/", &[]).body_has("releases are paused").body_has("Failed in build");
+    page.body_has("the signing key").body_has("notifications waiting");
 }
 
 #[test]
@@ -61,15 +61,15 @@ fn a_repository_from_the_future_shows_in_status_metrics_and_quiet_nights_until_i
     let site = Site::start(library, "");
     let warning = "in the future, so apt refuses it";
     site.run("status").ok().stdout_has(warning);
-    site.get("/metrics", &[]).says("debwright_repository_dated_in_future 1\n");
+    site.get("/metrics", &[]).body_has("debwright_repository_dated_in_future 1\n");
     let night = site.json("release");
     assert!(
         night["outcome"] == "unchanged" && night["warnings"].to_string().contains(warning),
         "{night:#}"
     );
 
-    site.run("repo sign --force").ok().never_says(warning);
+    site.run("repo sign --force").ok().never_prints(warning);
     site.run("repo verify").ok();
-    site.run("status").ok().never_says(warning);
-    site.get("/metrics", &[]).says("debwright_repository_dated_in_future 0\n");
+    site.run("status").ok().never_prints(warning);
+    site.get("/metrics", &[]).body_has("debwright_repository_dated_in_future 0\n");
 }

@@ -171,13 +171,13 @@ impl Reply {
     }
 
     #[track_caller]
-    fn says(self, text: &str) -> Self {
+    fn body_has(self, text: &str) -> Self {
         assert!(self.text().contains(text), "no {text:?} in {}", self.text());
         self
     }
 
     #[track_caller]
-    fn never_says(self, text: &str) -> Self {
+    fn body_lacks(self, text: &str) -> Self {
         assert!(!self.text().contains(text), "{text:?} in {}", self.text());
         self
     }

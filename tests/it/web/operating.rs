@@ -78,7 +78,10 @@ fn a_browser_takes_each_action_and_finds_and_compares() {
     browser.sees("#changed", "Now: Then nightly offers tiny 1.0.0+1921-1");
     browser.click("#confirm");
     browser.sees("#action", "1.0.0+1920-1 was withdrawn from nightly");
-    site.run("repo list --channel nightly").stdout_has("1921").stdout_has("1919").never_says("1920");
+    site.run("repo list --channel nightly")
+        .stdout_has("1921")
+        .stdout_has("1919")
+        .never_prints("1920");
 
     front();
     act(&browser, "Unpause…", "paused by the rollback", "Done");

@@ -79,15 +79,16 @@ fn a_runs_page_shows_its_failure_its_abi_changes_and_only_the_end_of_a_long_log(
         "sed -i s/tiny_build/tiny_number/ tiny.c tiny.h; echo 'seq 100000' >>build.sh",
     );
     site.run("release").exits(1);
-    let page = site.get("/runs/2", &[]).is(200).says("Failed in verify").says("1 symbol removed");
-    let page = page.says("tiny_number").says("\n100000\n").never_says("\n50000\n");
+    let page =
+        site.get("/runs/2", &[]).is(200).body_has("Failed in verify").body_has("1 symbol removed");
+    let page = page.body_has("tiny_number").body_has("\n100000\n").body_lacks("\n50000\n");
     assert!(page.header("content-security-policy").starts_with("default-src 'none'"));
-    site.get("/runs/2/log", &[]).says("\n50000\n");
+    site.get("/runs/2/log", &[]).body_has("\n50000\n");
 
     site.sh("rm -r state/runs/1");
-    site.get("/runs/1", &[]).is(200).says("No log of this run is kept");
+    site.get("/runs/1", &[]).is(200).body_has("No log of this run is kept");
     site.get("/runs/1/log", &[]).is(404);
-    let missing = site.get("/runs/9", &[("accept", "text/html")]).is(404).says("<h1>Not Found");
+    let missing = site.get("/runs/9", &[("accept", "text/html")]).is(404).body_has("<h1>Not Found");
     assert!(missing.header("content-type").starts_with("text/html"));
 }
 
@@ -101,7 +102,7 @@ fn the_demo_serves_its_release() {
         library.read("demo.err").contains("started with")
     });
     let url = format!("http://{}/", address_in(&library.read("demo.err")));
-    call(Method::GET, &url, &[], "").is(200).says("greet").says("1.0.0+1919-1");
+    call(Method::GET, &url, &[], "").is(200).body_has("greet").body_has("1.0.0+1919-1");
     demo.signal(Signal::SIGINT);
     assert_eq!(demo.wait(), Some(0));
 }

@@ -81,7 +81,7 @@ fn a_browser_asks_whether_an_existing_channel_was_meant() {
     let (site, browser) = Site::operated(library);
     browser.open(&site.url("/projects/tiny/releases/1919"));
     browser.fill("#promote [name=to]", "Stable\n");
-    browser.shows("#refusal", "there is stable. Did you mean that one?");
+    browser.shows("#refusal", "but there is a channel stable");
     browser.follow("Promote to stable…");
     browser.shows("#preview", "Clients of stable upgrade from 1.0.0+1918-1");
     browser.click("#confirm");

@@ -20,21 +20,21 @@ fn a_failure_shows_its_first_error_and_stays_until_a_release_succeeds() {
     site.run("release").exits(1).stderr_has("broken.c:1:27: error:");
     site.json("promote 1918 --to stable");
     site.get("/", &[])
-        .says("Failed in build")
-        .says("broken.c:1:27: error:")
-        .says("<title>1 failed");
+        .body_has("Failed in build")
+        .body_has("broken.c:1:27: error:")
+        .body_has("<title>1 failed");
     let page = site.get("/runs/2", &[]).text();
     assert!(page.find("broken.c:1:27: error:").unwrap() < page.find("warning: unused").unwrap());
 
     site.close_gate();
     let mut retry = site.library.start("retry", "release");
     site.wait_for_log(2, "waiting at the gate", 2);
-    site.get("/", &[]).says("Failed in build").says("<title>1 failed, 1 running");
+    site.get("/", &[]).body_has("Failed in build").body_has("<title>1 failed, 1 running");
     site.open_gate();
     retry.wait();
     site.push("Mend the build", "sed -i '$d' build.sh");
     site.release("");
-    site.get("/", &[]).never_says("Failed in");
+    site.get("/", &[]).body_lacks("Failed in");
 }
 
 #[test]
@@ -42,20 +42,20 @@ fn a_stop_at_the_abi_gate_advises_a_command_that_works() {
     let site = Site::new();
     let advised = |path| {
         let page = site.get(path, &[]).text();
-        let (_, rest) = page.split_once("If the break is meant, <code>debwright ").unwrap();
+        let (_, rest) = page.split_once("If the break is intended, <code>debwright ").unwrap();
         rest.split_once('<').unwrap().0.to_owned()
     };
     site.release("");
     site.json("promote 1918 --to stable");
     site.push("Rename", RENAME);
     site.run("release").exits(1);
-    site.get("/runs/3", &[]).says("Unreleased.").never_says("will resume this run");
+    site.get("/runs/3", &[]).body_has("Unreleased.").body_lacks("will resume this run");
     assert_eq!(
         site.get("/projects/tiny/releases/1919", &[]).is(303).header("location"),
         "../../../runs/3"
     );
     site.run(&advised("/runs/3")).ok();
-    site.get("/runs/3", &[]).never_says("Unreleased.").never_says("If the break is meant");
+    site.get("/runs/3", &[]).body_lacks("Unreleased.").body_lacks("If the break is intended");
 
     site.set("project.tiny.verify", "abi = 'warn'");
     site.reload();
@@ -70,8 +70,8 @@ fn a_stop_at_the_abi_gate_advises_a_command_that_works() {
     site.edit("config.toml", "abi = 'warn'", "");
     site.reload();
     site.run("promote 1921 --to stable").exits(1);
-    let page = site.get("/", &[]).says("promotion failed").says("The promotion of ");
-    page.never_says("Failed in").never_says("1 failed");
+    let page = site.get("/", &[]).body_has("promotion failed").body_has("The promotion of ");
+    page.body_lacks("Failed in").body_lacks("1 failed");
     site.run("status").stdout_has("failed promote");
     assert_eq!(site.json(&advised("/"))["outcome"], "promoted");
 }
@@ -84,16 +84,16 @@ fn a_withdrawn_release_says_so_wherever_it_shows() {
     let command = site.json("rollback")["downgrade_command"].as_str().unwrap().to_owned();
     let told = "1.0.0+1919-1</a> was withdrawn from nightly";
     for path in ["/", "/projects/tiny", "/runs/2", "/projects/tiny/releases/1.0.0+1919-1"] {
-        site.get(path, &[]).is(200).says(told).says(&command).never_says(" download>");
+        site.get(path, &[]).is(200).body_has(told).body_has(&command).body_lacks(" download>");
     }
     let news = "New in <a class=\"version\" href=\"./projects/tiny/releases/1.0.0+1918-1\"";
-    site.get("/", &[]).says(news);
+    site.get("/", &[]).body_has(news);
     let release = site.get("/api/v1/projects/tiny/releases/1919", &[]).json();
     assert!(release["withdrawn"] == true && release["channels"][0]["downgrade_command"] == command);
 
     site.release("--force");
-    site.get("/", &[]).never_says(told);
-    site.get("/runs/2", &[]).says("with their next upgrade").never_says(&command);
+    site.get("/", &[]).body_lacks(told);
+    site.get("/runs/2", &[]).body_has("with their next upgrade").body_lacks(&command);
 }
 
 #[test]
@@ -115,22 +115,22 @@ fn an_old_release_in_stable_has_its_packages_and_its_own_install_command() {
     let file = format!("libtiny1_1.0.0+1918-1_{}.deb", site.sh("dpkg --print-architecture"));
     let address = format!("/projects/tiny/releases/1.0.0+1918-1/packages/{file}");
     for path in ["/runs/1", "/projects/tiny/releases/1918"] {
-        site.get(path, &[]).says(&address).never_says("no longer kept");
+        site.get(path, &[]).body_has(&address).body_lacks("no longer kept");
     }
     assert!(site.get(&address, &[]).is(200).bytes.starts_with(b"!<arch>"));
     let diff = site.get("/api/v1/diff?from=1.0.0+1918-1&to=nightly", &[]).is(200).json();
     assert_eq!(diff, site.json("diff 1918 nightly"));
     assert_eq!(site.get("/api/v1/find?text=soname", &[]).json(), site.json("find soname"));
     site.get("/api/v1/diff?from=7&to=nightly", &[]).is(404);
-    site.get("/api/v1/find?q=soname", &[]).is(400).says("project, text");
+    site.get("/api/v1/find?q=soname", &[]).is(400).body_has("project, text");
 }
 
 #[test]
 fn addresses_as_people_write_them_give_pages() {
     let site = Site::new();
-    site.get("/apt/", &[]).is(200).says("Nothing is published yet");
+    site.get("/apt/", &[]).is(200).body_has("Nothing is published yet");
     site.release("");
-    site.get("/apt/", &[]).is(200).says("Suites: nightly");
+    site.get("/apt/", &[]).is(200).body_has("Suites: nightly");
     for path in ["/runs?utm_source=x", "/runs?project=", "/runs/1?from=mail", "/find", "/diff"] {
         site.get(path, &[]).is(200);
     }
@@ -142,9 +142,9 @@ fn addresses_as_people_write_them_give_pages() {
     ] {
         assert_eq!(site.get(path, &[]).is(307).header("location"), meant);
     }
-    site.get("/runs?before=x", &[]).is(400).says("before cannot be");
+    site.get("/runs?before=x", &[]).is(400).body_has("before cannot be");
     site.get("/projects/other", &[]).is(404);
-    site.get("/find?text=<script>", &[]).is(200).never_says("<script>");
+    site.get("/find?text=<script>", &[]).is(200).body_lacks("<script>");
 }
 
 #[test]

@@ -93,7 +93,7 @@ fn a_control_file_that_cannot_name_a_pool_file_or_is_too_large_is_refused() {
     for (control, expected) in [
         (CONTROL.replace("sample", "../sample"), "Package is \"../sample\""),
         (CONTROL.replace("all", "a/b"), "Architecture is \"a/b\""),
-        (CONTROL.replace("1:1.0-1", "v1"), "no Debian version"),
+        (CONTROL.replace("1:1.0-1", "v1"), "not a Debian version"),
         (CONTROL.replace("Version", "Other"), "Version is missing"),
         (format!("{CONTROL}Description: {}\n", "x".repeat(MAX_CONTROL)), "limit of 512 KiB"),
         ("x".repeat(MAX_CONTROL_FILES as usize), "limit of 64 MiB"),

@@ -147,7 +147,9 @@ impl Found {
             remarks.push(format!(
                 "No release contains a change that matches {:?}. A commit ID needs at least 7 \
                  digits. An unreleased commit can only be found by its ID, after a run has \
-                 fetched it.", self.text));
+                 fetched it.",
+                self.text
+            ));
         }
         if self.more {
             remarks.push("Later changes match too; add a word, or name the project.".to_owned());

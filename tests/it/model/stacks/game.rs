@@ -120,7 +120,7 @@ impl Game {
             if run["resumable"] == true && is_wanted(&text(&run["project"])) {
                 let ran = self.run(&format!("cancel {}", run["run"]), None);
                 if ran.code != Some(0) {
-                    ran.stderr_has("only goes forward");
+                    ran.stderr_has("can no longer be cancelled");
                 }
             }
         }
@@ -395,7 +395,7 @@ impl Game {
         for _ in 0..self.team.libraries.len() {
             let ran = self.run("promote --all --from nightly --to stable --accept-abi-break", None);
             if ran.code == Some(0) {
-                self.team.run("repo verify").ok().never_says("cannot install");
+                self.team.run("repo verify").ok().never_prints("cannot install");
                 return;
             }
             assert!(self.follow_advice(&ran), "stable cannot follow nightly\n{ran}");
