@@ -1,4 +1,5 @@
-//! The ABI gate: would a program that was linked to the earlier release still work with this one?
+//! The ABI gates, `symbols` and `types`. They check that a program which was linked against the
+//! earlier release still works with the new release.
 
 use std::collections::BTreeSet;
 
@@ -13,219 +14,279 @@ use debwright_payload::abi::exports::{self, is_ignored};
 use debwright_payload::abi::types::{Extent, report};
 use debwright_payload::elf::Elf;
 
-use super::conflicts::Fate;
+use super::conflicts::Resolution;
 use super::findings::Findings;
 use super::inspection::Inspection;
 use super::request::{Accept, Verdict};
 use super::unpacked::Object;
-use super::words::{NO_BASELINE, check};
+use super::words::{NO_BASELINE, sanitized_check};
 use super::{SYMBOLS, TYPES, distribution, types};
 
-/// Ends a line of [`Verdict::breaks`] for a library whose types cannot be compared.
-const NO_DEBUG_INFO: &str = " debug info";
+/// The suffix of a key in [`Verdict::breaks`] for a library whose types cannot be compared.
+const NO_DEBUG_INFO_SUFFIX: &str = " debug info";
 
-/// Sets a changed type's name apart from how it has changed, in a line of [`Verdict::breaks`].
-const DIGEST: &str = " #";
+/// Separates a type's name from the digest of its change, in a key of [`Verdict::breaks`].
+const DIGEST_SEPARATOR: &str = " #";
 
-#[derive(Default)]
-struct Comparison {
+/// The results of both gates, as they accumulate.
+struct Comparison<'a> {
+    inspection: &'a Inspection<'a>,
     symbols: Findings,
     types: Findings,
     verdict: Verdict,
 }
 
+/// Compares the release's libraries with those of the baseline, and with the distribution's
+/// libraries that they replace.
 pub fn gate(inspection: &Inspection) -> Result<Verdict> {
-    let (before, after) = (inspection.old.libraries(), inspection.new.libraries());
-    let (mut found, mut gone) = (Comparison::default(), Vec::new());
-    let from = inspection.old.version().map(ToString::to_string).unwrap_or_default();
-    for (soname, old) in &before {
-        let package = &inspection.old.packages[old.package].deb.name;
-        if let Some(new) = after.get(soname) {
-            let mut change = found.exports(inspection, &old.elf, new, &from);
+    let old_libraries = inspection.old.libraries();
+    let new_libraries = inspection.new.libraries();
+    let old_version = inspection.old.version().map(ToString::to_string).unwrap_or_default();
+    let mut comparison = Comparison::new(inspection);
+
+    let mut not_compared = Vec::new();
+    for (soname, old) in &old_libraries {
+        if let Some(new) = new_libraries.get(soname) {
+            let mut change = comparison.compare_exports(&old.elf, new, &old_version);
             if inspection.runs(TYPES) {
-                change.changed = found.types(inspection, old, new, &from)?;
+                change.changed = comparison.compare_types(old, new, &old_version)?;
             }
-            found.record(change);
+            comparison.record(change);
         } else if inspection.new.objects.iter().any(|object| object.elf.soname == old.elf.soname) {
-            gone.push(format!("{soname} is private now"));
+            not_compared.push(format!("{soname} has become private"));
         } else {
-            gone.push(format!("{soname} is no longer built"));
-            let stuck = outgrown_dependency(inspection, &inspection.old.packages[old.package].deb);
-            if inspection.new.has_package(package) {
-                found.verdict.breaks.insert(soname.to_string());
-                found.symbols.stop(format!(
-                    "{package} no longer has {soname}, so upgrading from {from} takes it away; a new SONAME needs a new package name"
-                ));
-            } else if let Some(needed) = stuck {
-                found.verdict.breaks.insert(soname.to_string());
-                found.symbols.stop(format!(
-                    "{soname} is no longer built, and {package} needs {needed}, so apt must remove it to upgrade the rest"
-                ));
-            } else {
-                found
-                    .symbols
-                    .facts
-                    .push(format!("{soname} is no longer built; {package} can stay installed"));
-            }
+            not_compared.push(format!("{soname} is no longer built"));
+            comparison.check_removed_library(old, &old_version);
         }
     }
-    // A library that is gone has no types to overlook, but nor were any compared.
-    if found.types.facts.is_empty() {
-        found.types.gaps.extend(gone);
+    // A removed library has no types whose change could be overlooked. It counts as a gap only if
+    // no other library was compared either.
+    if comparison.types.facts.is_empty() {
+        comparison.types.gaps.extend(not_compared);
     }
-    let mut fresh: BTreeSet<&str> =
-        after.keys().copied().filter(|it| !before.contains_key(it)).collect();
-    let contests = inspection.rivals.contests(inspection.new).into_iter();
-    let taken: Vec<_> =
-        contests.filter(|it| it.fate == Fate::TakenOver && fresh.remove(it.ours.name())).collect();
-    for contest in &taken {
-        let from = format!("the distribution's {}", contest.rival.title());
-        let change = found.exports(inspection, contest.theirs, contest.ours, &from);
-        found.record(change);
-        found.types.gaps.push(format!("{from} has no debug info"));
-    }
-    let replaced = inspection.rivals.packages.iter();
-    for rival in replaced.filter(|rival| !inspection.old.has_package(rival.name())) {
-        for soname in distribution::dropped_sonames(inspection, rival) {
-            found.symbols.stop(distribution::describe_dropped(rival, &soname));
-            found.verdict.breaks.insert(soname);
+
+    let mut added: BTreeSet<&str> =
+        new_libraries.keys().copied().filter(|name| !old_libraries.contains_key(name)).collect();
+    let mut replaces_distribution_library = false;
+    for conflict in inspection.conflicts.library_conflicts(inspection.new) {
+        if conflict.resolution == Resolution::TakenOver && added.remove(conflict.library.name()) {
+            replaces_distribution_library = true;
+            let origin = format!("the distribution's {}", conflict.other.title());
+            let change = comparison.compare_exports(conflict.other_elf, conflict.library, &origin);
+            comparison.record(change);
+            comparison.types.gaps.push(format!("{origin} has no debug info"));
         }
     }
-    if before.is_empty() && taken.is_empty() && found.verdict.breaks.is_empty() {
-        let why =
-            if from.is_empty() { NO_BASELINE } else { "the earlier release has no shared library" };
-        (found.symbols, found.types) = (Findings::skipped(why), Findings::skipped(why));
+    comparison.check_dropped_distribution_libraries();
+
+    let has_nothing_to_compare = old_libraries.is_empty()
+        && !replaces_distribution_library
+        && comparison.verdict.breaks.is_empty();
+    if has_nothing_to_compare {
+        let reason = if old_version.is_empty() {
+            NO_BASELINE
+        } else {
+            "the earlier release has no shared library"
+        };
+        comparison.symbols = Findings::skipped(reason);
+        comparison.types = Findings::skipped(reason);
     } else {
-        found.symbols.facts.extend(fresh.iter().map(|soname| format!("{soname} is new")));
+        comparison.symbols.facts.extend(added.iter().map(|soname| format!("{soname} is new")));
     }
-    Ok(found.judge(inspection))
+    Ok(comparison.into_verdict())
 }
 
-/// A dependency of an earlier package on another of ours that the new release no longer meets.
+/// Returns a dependency of an old package on a sibling package whose new version does not meet it.
 fn outgrown_dependency(inspection: &Inspection, old: &PackageFile) -> Option<Relation> {
-    old.dependencies().find(|needed| {
-        let mut new = inspection.new.packages.iter().map(|package| &package.deb);
-        new.any(|deb| deb.name == needed.name() && !needed.admits(Some(&deb.version)))
+    old.dependencies().find(|dependency| {
+        inspection.new.packages.iter().any(|package| {
+            package.name() == dependency.name() && !dependency.admits(Some(&package.file.version))
+        })
     })
 }
 
-impl Comparison {
-    fn exports(
-        &mut self,
-        inspection: &Inspection,
-        old: &Elf,
-        new: &Object,
-        from: &str,
-    ) -> AbiChange {
-        let (soname, ignore) = (new.name(), &inspection.request.settings.ignore);
-        let added = exports::compare(&old.exports, &new.elf.exports).0;
-        let missing = exports::missing(&old.exports, &new.elf.exports).into_iter();
-        let (ignored, lost): (Vec<_>, Vec<_>) =
-            missing.partition(|it| is_ignored(ignore, &it.name));
-        let (ignored, removed) = (exports::names(&ignored), exports::names(&lost));
-        if !ignored.is_empty() {
-            self.symbols.facts.push(format!(
-                "verify.ignore exempts the loss of {}",
-                join_truncated(&ignored, ", ")
-            ));
+impl<'a> Comparison<'a> {
+    fn new(inspection: &'a Inspection<'a>) -> Self {
+        Self {
+            inspection,
+            symbols: Findings::default(),
+            types: Findings::default(),
+            verdict: Verdict::default(),
         }
-        match removed.len() {
-            0 => self
-                .symbols
-                .facts
-                .push(format!("{soname} keeps the exports of {from} and adds {}", added.len())),
-            lost => self.symbols.stop(format!(
-                "{soname} lacks {} of {from}: {}",
-                counted(lost, "export"),
+    }
+
+    /// Reports a break if clients cannot keep a library that the new release lacks.
+    fn check_removed_library(&mut self, library: &Object, old_version: &str) {
+        let soname = library.name();
+        let old_package = &self.inspection.old.packages[library.package];
+        let package = old_package.name();
+        if self.inspection.new.has_package(package) {
+            self.verdict.breaks.insert(soname.to_owned());
+            let message = format!(
+                "{package} no longer has {soname}, so upgrading from {old_version} takes it away"
+            );
+            let hint = "give the package a new name when its SONAME changes";
+            self.symbols.stop(Diagnostic::new(message).hint(hint));
+        } else if let Some(dependency) = outgrown_dependency(self.inspection, &old_package.file) {
+            self.verdict.breaks.insert(soname.to_owned());
+            self.symbols.stop(format!(
+                "{soname} is no longer built, and {package} needs {dependency}, so apt must \
+                 remove it to upgrade the rest"
+            ));
+        } else {
+            let fact = format!("{soname} is no longer built; {package} can stay installed");
+            self.symbols.facts.push(fact);
+        }
+    }
+
+    /// Reports a break for each library that clients lose when the release first upgrades a package
+    /// of the distribution.
+    fn check_dropped_distribution_libraries(&mut self) {
+        let inspection = self.inspection;
+        for other in &inspection.conflicts.packages {
+            if inspection.old.has_package(other.name()) {
+                continue;
+            }
+            for soname in distribution::dropped_sonames(inspection, other) {
+                self.symbols.stop(distribution::dropped_library_problem(other, &soname));
+                self.verdict.breaks.insert(soname);
+            }
+        }
+    }
+
+    /// Compares the exported symbols. `origin` names the release or package that `old` is from.
+    fn compare_exports(&mut self, old: &Elf, new: &Object, origin: &str) -> AbiChange {
+        let soname = new.name();
+        let ignore = &self.inspection.request.settings.ignore;
+        let (added, _) = exports::compare(&old.exports, &new.elf.exports);
+        let (ignored, removed): (Vec<_>, Vec<_>) = exports::missing(&old.exports, &new.elf.exports)
+            .into_iter()
+            .partition(|symbol| is_ignored(ignore, &symbol.name));
+        let ignored = exports::names(&ignored);
+        let removed = exports::names(&removed);
+
+        if !ignored.is_empty() {
+            let ignored = join_truncated(&ignored, ", ");
+            self.symbols.facts.push(format!("verify.ignore exempts the loss of {ignored}"));
+        }
+        if removed.is_empty() {
+            let fact = format!("{soname} keeps the exports of {origin} and adds {}", added.len());
+            self.symbols.facts.push(fact);
+        } else {
+            self.symbols.stop(format!(
+                "{soname} lacks {} of {origin}: {}",
+                counted(removed.len(), "export"),
                 join_truncated(&removed, ", ")
-            )),
+            ));
         }
         AbiChange { soname: soname.to_owned(), added, removed, ..AbiChange::default() }
     }
 
-    /// Returns the changes in more detail than the message has.
-    fn types(
+    /// Compares the types. Returns a fuller report of the incompatible changes than the check has.
+    fn compare_types(
         &mut self,
-        inspection: &Inspection,
         old: &Object,
         new: &Object,
-        from: &str,
+        old_version: &str,
     ) -> Result<Option<String>> {
         let soname = new.name();
         let faults_before = self.types.faults.len();
-        let changes = types::compare(inspection, (old, new), from, &mut self.types)?;
+        let changes = types::compare(self.inspection, old, new, old_version, &mut self.types)?;
         if self.types.faults.len() > faults_before {
-            self.verdict.breaks.insert(format!("{soname}{NO_DEBUG_INFO}"));
+            self.verdict.breaks.insert(format!("{soname}{NO_DEBUG_INFO_SUFFIX}"));
         }
         if changes.is_empty() {
             return Ok(None);
         }
-        let keys =
-            changes.iter().map(|it| format!("{soname} type {}{DIGEST}{}", it.subject, it.digest()));
-        self.verdict.breaks.extend(keys);
+
+        for change in &changes {
+            let key =
+                format!("{soname} type {}{DIGEST_SEPARATOR}{}", change.subject, change.digest());
+            self.verdict.breaks.insert(key);
+        }
         let summary = report(&changes, Extent::MESSAGE);
-        self.types.stop(format!("{soname} changes types of {from}:\n{summary}"));
+        self.types.stop(format!("{soname} changes types of {old_version}:\n{summary}"));
         Ok(Some(report(&changes, Extent::RECORD)))
     }
 
     fn record(&mut self, change: AbiChange) {
         self.verdict.breaks.extend(change.breaks());
-        if !(change.added.is_empty() && change.removed.is_empty() && change.changed.is_none()) {
+        if !change.added.is_empty() || !change.removed.is_empty() || change.changed.is_some() {
             self.verdict.abi.push(change);
         }
     }
 
-    fn judge(self, inspection: &Inspection) -> Verdict {
-        let (Self { symbols, types, mut verdict }, request) = (self, inspection.request);
-        let problems = |found: &Findings| {
-            found.faults.iter().map(|fault| fault.diagnostic.clone()).collect::<Vec<_>>()
-        };
-        // A type that has changed in two accepted releases differs from the baseline in a third way.
-        let subject = |line: &String| line.split(DIGEST).next().unwrap_or_default().to_owned();
-        let earlier: BTreeSet<String> = request.accepted_earlier.iter().map(subject).collect();
-        let open: Vec<_> =
-            verdict.breaks.iter().filter(|it| !earlier.contains(&subject(it))).collect();
+    /// Decides whether the breaks stop the release, from `verify.abi` and what has been accepted.
+    fn into_verdict(self) -> Verdict {
+        let Self { inspection, symbols, types, mut verdict } = self;
+        let request = inspection.request;
+        // The digests are ignored here. A type that has changed in two accepted releases differs
+        // from the baseline in a third way, which has a digest of its own.
+        let accepted_earlier: BTreeSet<&str> =
+            request.accepted_earlier.iter().map(|key| without_digest(key)).collect();
+        let new_breaks: Vec<_> = verdict
+            .breaks
+            .iter()
+            .filter(|key| !accepted_earlier.contains(without_digest(key)))
+            .collect();
+
         let (status, conclusion) = if request.settings.abi == AbiPolicy::Warn {
             verdict.breaks.clear();
-            (
-                CheckStatus::Warned,
-                Diagnostic::new("This goes through because verify.abi is \"warn\"."),
-            )
-        } else if open.is_empty() {
+            (CheckStatus::Warned, "this only warns, because verify.abi is \"warn\"".into())
+        } else if new_breaks.is_empty() {
             verdict.breaks.clear();
-            (CheckStatus::Warned, Diagnostic::new("This break was accepted when it was released."))
-        } else if let Some(refusal) = refusal(request.accept, &open) {
+            (CheckStatus::Warned, "this break was accepted when it was released".into())
+        } else if let Some(refusal) = refusal(request.accept, &new_breaks) {
             (CheckStatus::Failed, refusal)
         } else {
-            let accepted = Diagnostic::join([problems(&symbols), problems(&types)].concat());
+            let accepted = Diagnostic::join(problems(&symbols).chain(problems(&types)));
             verdict.accepted = Some(accepted.unwrap_or_default().message);
-            (CheckStatus::Warned, Diagnostic::new("This break was accepted."))
+            (CheckStatus::Warned, "this break was accepted".into())
         };
-        for (gate, found) in [(SYMBOLS, symbols), (TYPES, types)] {
-            verdict.checks.push(if found.faults.is_empty() {
-                found.into_check(gate)
+
+        for (gate, findings) in [(SYMBOLS, symbols), (TYPES, types)] {
+            let check = if findings.faults.is_empty() {
+                findings.into_check(gate)
             } else {
-                let detail =
-                    Diagnostic::join(problems(&found).into_iter().chain([conclusion.clone()]));
-                check(gate, status, detail.unwrap_or_default())
-            });
+                let detail = Diagnostic::join(problems(&findings).chain([conclusion.clone()]));
+                sanitized_check(gate, status, detail.unwrap_or_default())
+            };
+            verdict.checks.push(check);
         }
         verdict
     }
 }
 
-/// Why these breaks stop the release, unless they are accepted.
+fn problems(findings: &Findings) -> impl Iterator<Item = Diagnostic> {
+    findings.faults.iter().map(|fault| fault.diagnostic.clone())
+}
+
+fn without_digest(key: &str) -> &str {
+    key.split(DIGEST_SEPARATOR).next().unwrap_or_default()
+}
+
+/// Explains why these breaks stop the release. Returns `None` if they have been accepted.
 fn refusal(accept: &Accept, breaks: &[&String]) -> Option<Diagnostic> {
     match accept {
-Accept::Anything => None,
-Accept::Only(shown) if breaks.iter().all(|key| shown.contains(*key)) => None,
-Accept::Only(_) => Some(Diagnostic::new("Some of this is new since the last stop, and --accept-abi-break covers only what that stop showed.")
-.cli_hint("to accept everything that is shown now, repeat the command")),
-Accept::Nothing if breaks.iter().all(|key| key.ends_with(NO_DEBUG_INFO)) => Some(Diagnostic::new("A change of the types would go unnoticed.")
-.cli_hint("to release without the comparison, repeat the command with --accept-abi-break")),
-Accept::Nothing => Some(Diagnostic::new("Programs that were linked against the earlier release would break.")
-.hint("undo the change, or raise the SONAME")
-.hint("to exempt a name permanently, add it to verify.ignore")
-.cli_hint("to accept the break, repeat the command with --accept-abi-break")),
-}
+        Accept::Anything => None,
+        Accept::Only(shown) if breaks.iter().all(|key| shown.contains(*key)) => None,
+        Accept::Only(_) => Some(
+            Diagnostic::new(
+                "some of this is new since the run last stopped, and --accept-abi-break covers \
+                 only what was shown then",
+            )
+            .cli_hint("to accept everything that is shown here, repeat the command"),
+        ),
+        Accept::Nothing if breaks.iter().all(|key| key.ends_with(NO_DEBUG_INFO_SUFFIX)) => {
+            Some(Diagnostic::new("a change of the types would go unnoticed").cli_hint(
+                "to release without the comparison, repeat the command with --accept-abi-break",
+            ))
+        }
+        Accept::Nothing => Some(
+            Diagnostic::new("programs that were linked against the earlier release would break")
+                .hint("undo the change, or raise the SONAME")
+                .hint("to exempt a name permanently, add it to verify.ignore")
+                .cli_hint("to accept the break, repeat the command with --accept-abi-break"),
+        ),
+    }
 }

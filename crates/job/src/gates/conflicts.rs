@@ -1,5 +1,5 @@
-//! The distribution's packages that have files or libraries of ours: those that are installed, and
-//! the likely ones among those that it offers.
+//! Finds the distribution's packages that have the same files or libraries as a release. The search
+//! covers all installed packages, and the likely candidates among those that are not installed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -15,49 +15,70 @@ use debwright_payload::tree::{directory_of, name_of};
 
 use super::request::Request;
 use super::system::System;
-use super::unpacked::{DEBUG, Object, Unpacked};
+use super::unpacked::{DEBUG_DIRECTORY, Object, Unpacked};
 
+/// The distribution's packages that overlap with a release.
 #[derive(Default)]
 pub struct Conflicts {
     pub packages: Vec<ConflictingPackage>,
-    /// Each of the system's files in `ld.so.conf.d`, by its name.
+    /// The directories that each of the system's files in `ld.so.conf.d` lists, by its name.
     linker_files: BTreeMap<String, Vec<PathBuf>>,
+    /// Whether the system has package lists. Without them, only installed packages are known.
     pub has_lists: bool,
-    /// Each package that could not be fetched, and why.
+    /// Each package that could not be fetched, and the reason.
     pub unfetched: Vec<(String, String)>,
 }
 
+/// A package of the distribution that may overlap with the release.
 pub struct ConflictingPackage {
     pub info: PackageInfo,
     pub is_installed: bool,
-    /// Those that we have too, as we spell them.
-    pub files: BTreeSet<PathBuf>,
-    /// Those with one of our SONAMEs.
-    pub libraries: Vec<(PathBuf, Elf)>,
-    /// Tells all of its SONAMEs.
+    /// The paths that the release has too, spelled as in the release.
+    pub shared_paths: BTreeSet<PathBuf>,
+    /// The libraries whose SONAMEs the release has too.
+    pub shared_libraries: Vec<(PathBuf, Elf)>,
+    /// The identity lists all of the package's SONAMEs.
     pub identity: Identity,
 }
 
-/// What becomes of a rival's library on a machine that installs ours.
+/// What an installed package has in common with the release.
+#[derive(Default)]
+struct Overlap {
+    paths: BTreeSet<PathBuf>,
+    libraries: Vec<(PathBuf, Elf)>,
+}
+
+/// What happens on a client that has the distribution's library and installs the release.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Fate {
-    /// Its package has our name and a higher version, so apt keeps it.
-    Outranks,
-    /// The loader finds it first.
-    Wins,
-    /// Its package and ours exclude each other, so no user of it ever meets ours.
-    Excluded,
-    /// Its users get ours.
+pub enum Resolution {
+    /// The other package has the same name and a higher version, so apt keeps it.
+    OtherIsNewer,
+    /// The loader finds the other library first.
+    OtherLoadsFirst,
+    /// The packages exclude each other, so users of the other library never get the release's.
+    MutuallyExclusive,
+    /// Users of the other library get the release's library.
     TakenOver,
 }
 
-/// One SONAME that both have.
-pub struct Contest<'a> {
-    pub ours: &'a Object,
-    pub rival: &'a ConflictingPackage,
-    pub path: &'a Path,
-    pub theirs: &'a Elf,
-    pub fate: Fate,
+/// A SONAME that both the release and another package have.
+pub struct LibraryConflict<'a> {
+    /// The release's library.
+    pub library: &'a Object,
+    pub other: &'a ConflictingPackage,
+    pub other_path: &'a Path,
+    pub other_elf: &'a Elf,
+    pub resolution: Resolution,
+}
+
+impl LibraryConflict<'_> {
+    /// Returns the advice for [`Resolution::OtherLoadsFirst`].
+    pub fn load_order_hint(&self) -> String {
+        format!(
+            "install the library into LIBDIR and name the package {}, or change the SONAME",
+            self.other.name()
+        )
+    }
 }
 
 impl ConflictingPackage {
@@ -65,7 +86,7 @@ impl ConflictingPackage {
         &self.info.name
     }
 
-    /// Its name and version.
+    /// Returns the name and the version, for messages.
     pub fn title(&self) -> String {
         format!("{} {}", self.name(), self.info.version)
     }
@@ -74,151 +95,191 @@ impl ConflictingPackage {
 impl Conflicts {
     pub fn find(request: &Request, system: &System, release: &Unpacked) -> Result<Self> {
         let database = Database::open(system.directory)?;
-        let mut rivals = Self { linker_files: database.linker_files(), ..Self::default() };
-        let files = release.files().map(|(path, _)| path).filter(|path| !path.starts_with(DEBUG));
-        let files: BTreeSet<PathBuf> = files.map(PathBuf::from).collect();
-        let ours: Vec<_> = release.packages.iter().map(|package| &package.deb).collect();
-        let others = system.installed.iter().filter(|package| !is_ours(release, package));
+        let mut conflicts = Self { linker_files: database.linker_files(), ..Self::default() };
+        let release_paths: BTreeSet<PathBuf> = release
+            .files()
+            .map(|(path, _)| path.to_owned())
+            .filter(|path| !path.starts_with(DEBUG_DIRECTORY))
+            .collect();
+
+        let package_files: Vec<_> = release.packages.iter().map(|package| &package.file).collect();
+        let others = system.installed.iter().filter(|package| !is_same_project(release, package));
         let distribution =
             Distribution { system: system.directory, archive: request.archive, stop: request.stop };
-        let inventory = Inventory::new(&distribution, &ours, others.cloned().collect())?;
-        rivals.add_installed(&database, inventory.installed, release, &files);
-        for package in inventory.downloaded {
-            rivals.add_offered(request, package, release, &files)?;
+        let inventory = Inventory::new(&distribution, &package_files, others.cloned().collect())?;
+
+        conflicts.add_installed(&database, inventory.installed, release, &release_paths);
+        for file in inventory.downloaded {
+            conflicts.add_downloaded(request, file, release, &release_paths)?;
         }
-        rivals.has_lists = inventory.has_lists;
-        rivals.unfetched = inventory.failures;
-        Ok(rivals)
+        conflicts.has_lists = inventory.has_lists;
+        conflicts.unfetched = inventory.failures;
+        Ok(conflicts)
     }
 
+    /// Adds the packages in `installed` that overlap with the release.
     fn add_installed(
         &mut self,
         database: &Database,
         installed: Vec<PackageInfo>,
         release: &Unpacked,
-        files: &BTreeSet<PathBuf>,
+        release_paths: &BTreeSet<PathBuf>,
     ) {
-        let mut found: BTreeMap<String, (BTreeSet<PathBuf>, Vec<_>)> = BTreeMap::new();
-        // Nearly always none is there, which spares reading every package's list. Directories are shared.
-        let is_there = |path: &&PathBuf| {
-            let directory = database.locate(directory_of(path));
-            let file = directory.and_then(|it| it.join(path.file_name()?).symlink_metadata().ok());
-            file.is_some_and(|file| !file.is_dir())
+        let mut overlaps: BTreeMap<String, Overlap> = BTreeMap::new();
+        // Usually none of the paths exists, and then no package's file list has to be read.
+        // Directories do not count, because packages can share them.
+        let exists = |path: &&PathBuf| {
+            database
+                .locate(directory_of(path))
+                .and_then(|directory| directory.join(path.file_name()?).symlink_metadata().ok())
+                .is_some_and(|metadata| !metadata.is_dir())
         };
-        for (path, owners) in database.owners(&files.iter().filter(is_there).cloned().collect()) {
+        let existing = release_paths.iter().filter(exists).cloned().collect();
+        for (path, owners) in database.owners(&existing) {
             for owner in owners {
-                found.entry(owner).or_default().0.insert(path.clone());
+                overlaps.entry(owner).or_default().paths.insert(path.clone());
             }
         }
-        for (soname, ours) in release.libraries() {
-            let Some(architecture) = ours.elf.architecture else { continue };
+
+        for (soname, library) in release.libraries() {
+            let Some(architecture) = library.elf.architecture else { continue };
             let mut seen = BTreeSet::new();
-            for path in database.library_directories(architecture).iter().map(|it| it.join(soname))
-            {
-                if let Some(real) = database.locate(&path).filter(|real| seen.insert(real.clone()))
-                    && let Ok(Some(elf)) = Elf::read(&real)
+            for directory in database.library_directories(architecture) {
+                let path = directory.join(soname);
+                if let Some(real_path) = database.locate(&path)
+                    && seen.insert(real_path.clone())
+                    && let Ok(Some(elf)) = Elf::read(&real_path)
                     && elf.architecture == Some(architecture)
                     && let Some(owner) = database.owner(&path)
                 {
-                    found.entry(without_architecture(&owner)).or_default().1.push((path, elf));
+                    let overlap = overlaps.entry(without_architecture(&owner)).or_default();
+                    overlap.libraries.push((path, elf));
                 }
             }
         }
+
         for info in installed {
-            if let Some((files, libraries)) = found.remove(&info.name) {
+            if let Some(overlap) = overlaps.remove(&info.name) {
                 let identity = database.identity_of(&info);
                 self.packages.push(ConflictingPackage {
                     info,
                     is_installed: true,
-                    files,
-                    libraries,
+                    shared_paths: overlap.paths,
+                    shared_libraries: overlap.libraries,
                     identity,
                 });
             }
         }
     }
 
-    fn add_offered(
+    /// Adds a package of the distribution that is not installed.
+    fn add_downloaded(
         &mut self,
         request: &Request,
-        deb: PackageFile,
+        file: PackageFile,
         release: &Unpacked,
-        ours: &BTreeSet<PathBuf>,
+        release_paths: &BTreeSet<PathBuf>,
     ) -> Result<()> {
         let sonames = release.libraries();
-        let theirs: BTreeSet<_> = deb.files(request.stop)?.iter().map(|it| unaliased(it)).collect();
+        let paths: BTreeSet<_> =
+            file.files(request.stop)?.iter().map(|path| unaliased(path)).collect();
         let mut identity = Identity::default();
-        identity.add_package(&deb);
-        let files = ours.iter().filter(|path| theirs.contains(&unaliased(path))).cloned().collect();
-        let info = deb.info().clone();
-        let mut libraries = Vec::new();
-        if theirs.iter().any(|path| sonames.contains_key(name_of(path))) {
+        identity.add_package(&file);
+        let shared_paths =
+            release_paths.iter().filter(|path| paths.contains(&unaliased(path))).cloned().collect();
+        let info = file.info().clone();
+
+        let mut shared_libraries = Vec::new();
+        if paths.iter().any(|path| sonames.contains_key(name_of(path))) {
             let directory = format!("rival-{}", self.packages.len());
-            let objects =
-                Unpacked::new(vec![deb], request.scratch, &directory, request.stop)?.objects;
-            let shared =
-                objects.into_iter().filter(|it| it.is_public && sonames.contains_key(it.name()));
-            libraries.extend(shared.map(|object| (object.path, object.elf)));
+            let unpacked = Unpacked::new(vec![file], request.scratch, &directory, request.stop)?;
+            for object in unpacked.objects {
+                if object.is_public && sonames.contains_key(object.name()) {
+                    shared_libraries.push((object.path, object.elf));
+                }
+            }
         }
         self.packages.push(ConflictingPackage {
             info,
             is_installed: false,
-            files,
-            libraries,
+            shared_paths,
+            shared_libraries,
             identity,
         });
         Ok(())
     }
 
-    pub fn contests<'a>(&'a self, release: &'a Unpacked) -> Vec<Contest<'a>> {
-        let (libraries, mut contests) = (release.libraries(), Vec::new());
-        for rival in &self.packages {
-            for (path, theirs) in &rival.libraries {
-                let soname = theirs.soname.as_deref().unwrap_or(name_of(path));
-                if let Some(ours) = libraries.get(soname) {
-                    let fate = self.fate(release, ours, rival, path);
-                    contests.push(Contest { ours, rival, path, theirs, fate });
+    /// Returns each SONAME that the release shares with another package.
+    pub fn library_conflicts<'a>(&'a self, release: &'a Unpacked) -> Vec<LibraryConflict<'a>> {
+        let libraries = release.libraries();
+        let mut conflicts = Vec::new();
+        for other in &self.packages {
+            for (other_path, other_elf) in &other.shared_libraries {
+                let soname = other_elf.soname.as_deref().unwrap_or(name_of(other_path));
+                if let Some(library) = libraries.get(soname) {
+                    let resolution = self.resolve(release, library, other, other_path);
+                    conflicts.push(LibraryConflict {
+                        library,
+                        other,
+                        other_path,
+                        other_elf,
+                        resolution,
+                    });
                 }
             }
         }
-        contests
+        conflicts
     }
 
-    fn fate(
+    fn resolve(
         &self,
         release: &Unpacked,
-        ours: &Object,
-        rival: &ConflictingPackage,
-        path: &Path,
-    ) -> Fate {
-        let (package, theirs) = (release.packages[ours.package].deb.info(), &rival.info);
-        let namesake = release.packages.iter().find(|it| it.deb.name == rival.name());
-        if let Some(namesake) = namesake {
-            let is_higher = theirs.version > namesake.deb.version;
-            return if is_higher { Fate::Outranks } else { Fate::TakenOver };
+        library: &Object,
+        other: &ConflictingPackage,
+        other_path: &Path,
+    ) -> Resolution {
+        if let Some(same_name) = release.package_named(other.name()) {
+            return if other.info.version > same_name.file.version {
+                Resolution::OtherIsNewer
+            } else {
+                Resolution::TakenOver
+            };
         }
-        if package.provides.iter().any(|provided| provided.name() == rival.name()) {
-            return Fate::TakenOver;
+        let package = release.packages[library.package].file.info();
+        if package.provides.iter().any(|provided| provided.name() == other.name()) {
+            return Resolution::TakenOver;
         }
-        if package.excludes(theirs) {
-            return Fate::Excluded;
+        if package.excludes(&other.info) {
+            return Resolution::MutuallyExclusive;
         }
-        // The linker reads its files in the order of their names, and its own directories come last.
-        let mut files = self.linker_files.clone();
-        files.extend(release.linker_files.clone());
-        let own = ours.elf.architecture.map(linker::default_directories).unwrap_or_default();
-        let order: Vec<_> = files.values().flatten().chain(&own).map(|it| unaliased(it)).collect();
+
+        // The linker reads its files in the order of their names. Its default directories are last.
+        let mut linker_files = self.linker_files.clone();
+        linker_files.extend(release.linker_files.clone());
+        let defaults =
+            library.elf.architecture.map(linker::default_directories).unwrap_or_default();
+        let search_order: Vec<_> = linker_files
+            .values()
+            .flatten()
+            .chain(&defaults)
+            .map(|directory| unaliased(directory))
+            .collect();
         let rank = |path: &Path| {
             let directory = unaliased(directory_of(path));
-            order.iter().position(|it| *it == directory).unwrap_or(order.len())
+            let position = search_order.iter().position(|searched| *searched == directory);
+            position.unwrap_or(search_order.len())
         };
-        if rank(path) < rank(&ours.path) { Fate::Wins } else { Fate::TakenOver }
+        if rank(other_path) < rank(&library.path) {
+            Resolution::OtherLoadsFirst
+        } else {
+            Resolution::TakenOver
+        }
     }
 }
 
-/// Whether this installed package is from an earlier release of ours.
-fn is_ours(release: &Unpacked, installed: &PackageInfo) -> bool {
+/// Whether an installed package comes from an earlier release of the same project.
+fn is_same_project(release: &Unpacked, installed: &PackageInfo) -> bool {
     release.packages.iter().any(|package| {
-        package.deb.maintainer == installed.maintainer && package.deb.source == installed.source
+        package.file.maintainer == installed.maintainer && package.file.source == installed.source
     })
 }

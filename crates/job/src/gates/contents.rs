@@ -1,5 +1,5 @@
-//! Whether what a package's files name is there once it is installed with only its Depends, and
-//! whether they name a directory of the build.
+//! The `contents` gate: checks that every path which a packaged file refers to exists once the
+//! package and its Depends are installed, and that no file refers to a build directory.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use debwright_base::error::Diagnostic;
 use debwright_base::fs;
 use debwright_base::text::shell_quote;
 use debwright_deb::system::Database;
@@ -21,254 +22,366 @@ use super::inspection::Inspection;
 use super::maintainer_scripts;
 use super::script::Script;
 use super::system::Universe;
-use super::unpacked::DEBUG;
-use super::words::shown;
+use super::unpacked::DEBUG_DIRECTORY;
+use super::words::installed_path;
 
-const MAX_TEXT: u64 = 16 << 20;
+const MAX_TEXT_BYTES: u64 = 16 << 20;
+/// The contents of these directories are created while a system runs.
+const RUNTIME_DIRECTORIES: [&str; 6] = ["dev", "proc", "sys", "run", "var", "etc/alternatives"];
+const BUILD_PATH_HINT: &str = "make the build write the installed path, without DESTDIR";
 
+/// Runs the gate, which includes the syntax check of the maintainer scripts.
 pub fn gate(inspection: &Inspection) -> Result<Findings> {
     let release = inspection.new;
     let universe = Universe::new(release, inspection.system);
-    let present: Vec<_> =
-        (0..release.packages.len()).map(|index| universe.comes_with(index)).collect();
-    let mut contents = Contents { inspection, present, found: Findings::default() };
-    contents.architectures();
-    contents.references();
-    contents.texts()?;
-    contents.found.facts.push(
+    let installed_with =
+        (0..release.packages.len()).map(|index| universe.installed_with(index)).collect();
+    let mut checker = Checker { inspection, installed_with, findings: Findings::default() };
+    checker.check_architectures();
+    checker.check_references();
+    checker.check_text_files()?;
+
+    let mut findings = checker.findings;
+    findings.facts.push(
         "every path that the files refer to exists, and none is a build directory".to_owned(),
     );
-    contents.found.add(maintainer_scripts::check_syntax(inspection)?);
-    Ok(contents.found)
+    findings.merge(maintainer_scripts::check_syntax(inspection)?);
+    Ok(findings)
 }
 
-struct Contents<'a> {
+struct Checker<'a> {
     inspection: &'a Inspection<'a>,
-    /// For each package, the names of all that are installed with it.
-    present: Vec<BTreeSet<&'a str>>,
-    found: Findings,
+    /// For each of the release's packages, the names of all packages that are installed with it.
+    installed_with: Vec<BTreeSet<&'a str>>,
+    findings: Findings,
 }
 
-/// Where a path leads.
+/// Where a path leads once its links are resolved.
 struct Destination {
-    /// Our packages with a link on the way, or with the file itself.
+    /// The release's packages that contain the file or a link on the way to it.
     packages: BTreeSet<usize>,
-    /// The file, if it is the system's.
-    outside: Option<PathBuf>,
+    /// The file, if it belongs to the system and not to the release.
+    system_file: Option<PathBuf>,
 }
 
-impl<'a> Contents<'a> {
+/// A reference that leads out of the release, to a file of the system.
+struct SystemReference<'a> {
+    reference: &'a Reference,
+    /// The index of the package that contains the reference.
+    package: usize,
+    system_file: PathBuf,
+}
+
+impl<'a> Checker<'a> {
     fn name(&self, package: usize) -> &'a str {
-        &self.inspection.new.packages[package].deb.name
+        self.inspection.new.packages[package].name()
     }
 
-    fn architectures(&mut self) {
+    /// Finds objects that are installed in the multiarch directory of another architecture.
+    fn check_architectures(&mut self) {
         for object in &self.inspection.new.objects {
-            let directory =
-                object.path.iter().find_map(|it| Architecture::of_directory(it.to_str()?));
-            if let (Some(directory), Some(own)) = (directory, object.elf.architecture)
-                && directory != own
-                && !is_under_any(&object.path, &[own.triplet])
+            let of_directory = object
+                .path
+                .iter()
+                .find_map(|component| Architecture::of_directory(component.to_str()?));
+            if let (Some(of_directory), Some(of_object)) = (of_directory, object.elf.architecture)
+                && of_directory != of_object
+                && !is_under_any(&object.path, &[of_object.triplet])
             {
-                self.found.fault(format!("directory of {}", object.name()), format!(
-                    "{} is for {}, but lies in the directory for {}; name the cross compiler as CC in build.env, or install to {}",
-                    shown(&object.path), own.name, directory.name, own.triplet
+                let problem = Diagnostic::new(format!(
+                    "{} is for {}, but is in the directory for {}",
+                    installed_path(&object.path),
+                    of_object.name,
+                    of_directory.name
+                ))
+                .hint(format!(
+                    "set CC in build.env to the cross compiler, or install the file under {}",
+                    of_object.triplet
                 ));
+                self.findings.fault(format!("directory of {}", object.name()), problem);
             }
         }
     }
 
-    fn follow(&self, path: &Path) -> Option<Destination> {
+    /// Resolves a path as a client would. Returns `None` if the path would not exist there.
+    fn resolve(&self, path: &Path) -> Option<Destination> {
         let Inspection { new: release, system, .. } = *self.inspection;
         let packages = RefCell::new(BTreeSet::new());
-        let end = tree::resolve(path, |path| match release.holder(path) {
+        let resolved = tree::resolve(path, |path| match release.owner_of(path) {
             Some(package) => {
                 packages.borrow_mut().insert(package);
                 release.links.get(path).cloned()
             }
             None => std::fs::read_link(system.directory.join(path)).ok(),
         })?;
-        // These are made while a system runs.
-        let is_made = ["dev", "proc", "sys", "run", "var", "etc/alternatives"]
-            .iter()
-            .any(|it| end.starts_with(it));
-        let is_ours = release.place(&end).symlink_metadata().is_ok();
-        let outside = (!is_ours && !is_made).then_some(end);
-        let is_there = outside
-            .as_ref()
-            .is_none_or(|end| system.directory.join(end).exists() || system.fetches(end));
-        is_there.then(|| Destination { packages: packages.into_inner(), outside })
+        let packages = packages.into_inner();
+
+        let is_created_at_runtime =
+            RUNTIME_DIRECTORIES.iter().any(|directory| resolved.starts_with(directory));
+        let is_packaged = release.on_disk(&resolved).symlink_metadata().is_ok();
+        if is_packaged || is_created_at_runtime {
+            Some(Destination { packages, system_file: None })
+        } else if system.directory.join(&resolved).exists() || system.fetches(&resolved) {
+            Some(Destination { packages, system_file: Some(resolved) })
+        } else {
+            None
+        }
     }
 
-    fn references(&mut self) {
-        let Inspection { new: release, system, .. } = *self.inspection;
-        let mut outward = Vec::new();
-        for reference in release.references.iter().filter(|it| !it.from.starts_with(DEBUG)) {
-            let Some(user) = release.holder(&reference.from) else { continue };
-            let (key, package) = (format!("named by {}", shown(&reference.from)), self.name(user));
-            let fact =
-                format!("{} in {package} names {}", shown(&reference.from), reference.written);
-            let found = reference
-                .candidates(&release.linker_directories)
-                .iter()
-                .find_map(|path| self.follow(path));
-            let Some(Destination { packages, outside }) = found else {
-                let text = format!(
-                    "{fact}, which is not there; ship it, correct the path, or depend on the package that has it"
-                );
-                if self.is_vital(reference) {
-                    self.found.fault(key, text)
-                } else {
-                    self.found.warn(text)
-                }
+    /// Checks that each reference leads to a file that is installed with the referring package.
+    fn check_references(&mut self) {
+        let release = self.inspection.new;
+        let mut system_references = Vec::new();
+        for reference in &release.references {
+            if reference.from.starts_with(DEBUG_DIRECTORY) {
+                continue;
+            }
+            let Some(package) = release.owner_of(&reference.from) else { continue };
+            let candidates = reference.candidates(&release.linker_directories);
+            let Some(destination) = candidates.iter().find_map(|path| self.resolve(path)) else {
+                self.report_missing_target(reference, package);
                 continue;
             };
-            if let Some(&owner) =
-                packages.iter().find(|it| !self.present[user].contains(self.name(**it)))
-            {
-                let text = format!(
-                    "{fact}, which is in {}, and {package} does not depend on that; add it to `depends`, or move a file with `files`",
-                    self.name(owner)
-                );
-                // A package that only serves the other one is never used alone.
-                if self.present[owner].contains(package) && reference.kind != Kind::Manifest {
-                    self.found.warn(text)
-                } else {
-                    self.found.fault(key, text)
-                }
-            }
-            if let Some(path) = outside
+            self.check_target_in_release(reference, package, &destination.packages);
+            if let Some(system_file) = destination.system_file
                 && reference.written != "/bin/sh"
             {
-                outward.push((path, user, fact, reference));
+                system_references.push(SystemReference { reference, package, system_file });
             }
         }
-        let Some(Ok(database)) = (!outward.is_empty()).then(|| Database::open(system.directory))
-        else {
+        self.check_targets_on_system(system_references);
+    }
+
+    /// Returns the start of a message about a reference.
+    fn describe(&self, reference: &Reference, package: usize) -> String {
+        let file = installed_path(&reference.from);
+        format!("{file} in {} refers to {}", self.name(package), reference.written)
+    }
+
+    fn report_missing_target(&mut self, reference: &Reference, package: usize) {
+        let subject = self.describe(reference, package);
+        let problem = Diagnostic::new(format!("{subject}, which does not exist"))
+            .hint("ship the missing file, correct the path, or depend on the package that has it");
+        if self.is_essential(reference) {
+            self.findings.fault(fault_key(reference), problem);
+        } else {
+            self.findings.warn(problem);
+        }
+    }
+
+    /// Checks that `package` depends on each of `owners`, which the reference leads through.
+    fn check_target_in_release(
+        &mut self,
+        reference: &Reference,
+        package: usize,
+        owners: &BTreeSet<usize>,
+    ) {
+        let is_installed = |owner: usize| self.installed_with[package].contains(self.name(owner));
+        let Some(&owner) = owners.iter().find(|&&owner| !is_installed(owner)) else { return };
+
+        let subject = self.describe(reference, package);
+        let package_name = self.name(package);
+        let owner_name = self.name(owner);
+        let problem = Diagnostic::new(format!(
+            "{subject}, which is in {owner_name}, but {package_name} does not depend on \
+             {owner_name}"
+        ))
+        .hint(format!(
+            "add {owner_name} to the `depends` of {package_name}, or use `files` to put both \
+             files into one package"
+        ));
+        // If the owner depends on this package, this package only supports the owner and is never
+        // used alone.
+        if self.installed_with[owner].contains(package_name) && reference.kind != Kind::Manifest {
+            self.findings.warn(problem);
+        } else {
+            self.findings.fault(fault_key(reference), problem);
+        }
+    }
+
+    /// Checks that each referring package depends on a package that owns the system's file.
+    fn check_targets_on_system(&mut self, references: Vec<SystemReference>) {
+        if references.is_empty() {
             return;
-        };
-        let owners = database.owners(&outward.iter().map(|(path, ..)| path.clone()).collect());
-        for (path, user, fact, reference) in outward {
-            let Some(owners) = owners.get(&path) else { continue };
-            if !owners.iter().any(|owner| self.present[user].contains(owner.as_str())) {
-                let text = format!("{fact}, which is in {}; add that to its `depends`", owners[0]);
-                if reference.kind == Kind::Program && self.is_vital(reference) {
-                    self.found.fault(format!("named by {}", shown(&reference.from)), text);
-                } else {
-                    self.found.warn(text);
-                }
+        }
+        let Ok(database) = Database::open(self.inspection.system.directory) else { return };
+        let files = references.iter().map(|reference| reference.system_file.clone()).collect();
+        let owners_by_file = database.owners(&files);
+
+        for SystemReference { reference, package, system_file } in references {
+            let Some(owners) = owners_by_file.get(&system_file) else { continue };
+            if owners.iter().any(|owner| self.installed_with[package].contains(owner.as_str())) {
+                continue;
+            }
+            let subject = self.describe(reference, package);
+            let package_name = self.name(package);
+            let owner = &owners[0];
+            let problem = Diagnostic::new(format!(
+                "{subject}, which is in {owner}, but {package_name} does not depend on {owner}"
+            ))
+            .hint(format!("add {owner} to the `depends` of {package_name}"));
+            if reference.kind == Kind::Program && self.is_essential(reference) {
+                self.findings.fault(fault_key(reference), problem);
+            } else {
+                self.findings.warn(problem);
             }
         }
     }
 
-    /// Whether a client fails without it. A link to a document, or the interpreter of a script
-    /// that is only an example or a helper, may be optional.
-    fn is_vital(&self, reference: &Reference) -> bool {
+    /// Whether the package is broken without the reference's target. A link to a document may be
+    /// optional, and so may the interpreter of an example or an auxiliary script.
+    fn is_essential(&self, reference: &Reference) -> bool {
         let request = self.inspection.request;
         let target = Path::new("/").join(link_target(&reference.from, reference.written.as_ref()));
-        let is_from_build = request
+        let points_into_build = request
             .staging_directories
             .iter()
             .chain(request.build_directories)
-            .any(|it| target.starts_with(it));
-        is_from_build
+            .any(|directory| target.starts_with(directory));
+        points_into_build
             || reference.kind == Kind::Manifest
             || (reference.kind == Kind::Program
                 && is_under_any(&reference.from, &["bin", "sbin", "systemd"]))
             || (reference.kind == Kind::Link && name_of(&reference.from).contains(".so"))
     }
 
-    fn texts(&mut self) -> Result<()> {
+    /// Searches the packaged files for build directories and for development links.
+    fn check_text_files(&mut self) -> Result<()> {
         let Inspection { new: release, request, .. } = *self.inspection;
         let headers: BTreeSet<&Path> = release.headers().collect();
-        let with_staging = self.files_with(request.staging_directories)?;
-        let is_link_for_developers = |path: &&PathBuf| {
-            name_of(path).ends_with(".so")
-                && release
-                    .libraries()
-                    .keys()
-                    .any(|it| it.starts_with(&format!("{}.", name_of(path))))
-        };
-        let links: Vec<_> = release.links.keys().filter(is_link_for_developers).collect();
-        for (path, package) in
-            release.files().filter(|(path, _)| !release.links.contains_key(*path))
-        {
-            let mode = release.place(path).metadata()?.permissions().mode();
-            let is_read = is_read_by_tools(path, mode & 0o111 != 0);
-            let has_staging = with_staging.contains(path);
-            let is_code = release.objects.iter().any(|object| object.path == path);
-            if !(has_staging || is_read && !is_code) {
+        let with_staging_path = self.files_containing(request.staging_directories)?;
+        let development_links = self.development_links();
+
+        for (path, package) in release.files() {
+            if release.links.contains_key(path) {
                 continue;
             }
-            let bytes =
-                fs::read_limited(&release.place(path), MAX_TEXT).ok().filter(|it| !it.contains(&0));
-            let text = String::from_utf8_lossy(bytes.as_deref().unwrap_or_default());
-            let (file, cure) =
-                (shown(path), "have the build write the installed path, without DESTDIR");
-            let directories = request
+            let mode = release.on_disk(path).metadata()?.permissions().mode();
+            let is_tool_input = is_read_by_tools(path, mode & 0o111 != 0);
+            let has_staging_path = with_staging_path.contains(path);
+            let is_object = release.objects.iter().any(|object| object.path == path);
+            let is_relevant = has_staging_path || (is_tool_input && !is_object);
+            if !is_relevant {
+                continue;
+            }
+
+            let content = read_text(&release.on_disk(path));
+            let text = content.as_deref().unwrap_or_default();
+            let build_directories = if is_tool_input { request.build_directories } else { &[] };
+            let offending_line = request
                 .staging_directories
                 .iter()
-                .chain(request.build_directories.iter().filter(|_| is_read));
-            let named = directories
+                .chain(build_directories)
                 .filter_map(|directory| directory.to_str())
-                .find_map(|directory| line_with(&text, directory));
-            match named {
-                Some(line) if is_read || headers.contains(path) => {
-                    self.found.fault(
-                        format!("build path in {file}"),
-                        format!("{file} names a directory of the build: `{line}`; {cure}"),
-                    );
-                }
-                Some(_) => self.found.warn(format!("{file} names the staging directory; {cure}")),
-                None if has_staging && bytes.is_none() && !name_of(path).ends_with(".a") => {
-                    self.found.warn(format!("{file} holds the path of the staging directory; if it looks for files there, {cure}"));
+                .find_map(|directory| line_mentioning(text, directory));
+
+            let file = installed_path(path);
+            match offending_line {
+                Some(line) if is_tool_input || headers.contains(path) => self.findings.fault(
+                    format!("build path in {file}"),
+                    Diagnostic::new(format!("{file} refers to a build directory: `{line}`"))
+                        .hint(BUILD_PATH_HINT),
+                ),
+                Some(_) => self.findings.warn(
+                    Diagnostic::new(format!("{file} refers to the staging directory"))
+                        .hint(BUILD_PATH_HINT),
+                ),
+                None if has_staging_path && content.is_none() && !name_of(path).ends_with(".a") => {
+                    let message = format!("{file} contains the path of the staging directory");
+                    let hint = format!("if {file} looks for files there, {BUILD_PATH_HINT}");
+                    self.findings.warn(Diagnostic::new(message).hint(hint));
                 }
                 None => {}
             }
-            for link in links.iter().filter(|_| {
-                release.references.iter().all(|it| it.from != path || it.kind != Kind::Manifest)
-            }) {
-                let owner = release.holder(link).map_or("", |owner| self.name(owner));
-                if !self.present[package].contains(owner)
-                    && line_with(&text, name_of(link)).is_some()
-                {
-                    self.found.warn(format!(
-                        "{file} names {}, which only {owner} has; have it name the SONAME",
-                        name_of(link)
-                    ));
-                }
-            }
+            self.check_development_links(path, package, text, &development_links);
         }
         Ok(())
     }
 
-    /// The files that hold one of these paths. grep needs no memory for a file of any size.
-    fn files_with(&mut self, directories: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
+    /// Returns the unversioned links to public libraries, such as `libkite.so`.
+    fn development_links(&self) -> Vec<&'a PathBuf> {
+        let release = self.inspection.new;
+        let is_development_link = |path: &&PathBuf| {
+            let name = name_of(path);
+            let prefix = format!("{name}.");
+            name.ends_with(".so")
+                && release.libraries().keys().any(|soname| soname.starts_with(&prefix))
+        };
+        release.links.keys().filter(is_development_link).collect()
+    }
+
+    /// Warns if a file's text refers to a development link that is not installed with the file.
+    fn check_development_links(
+        &mut self,
+        path: &Path,
+        package: usize,
+        text: &str,
+        links: &[&PathBuf],
+    ) {
+        let release = self.inspection.new;
+        // `check_references` covers manifests.
+        let is_manifest = release
+            .references
+            .iter()
+            .any(|reference| reference.from == path && reference.kind == Kind::Manifest);
+        if is_manifest {
+            return;
+        }
+        for link in links {
+            let name = name_of(link);
+            let owner = release.owner_of(link).map_or("", |owner| self.name(owner));
+            if !self.installed_with[package].contains(owner)
+                && line_mentioning(text, name).is_some()
+            {
+                let file = installed_path(path);
+                self.findings.warn(
+                    Diagnostic::new(format!("{file} refers to {name}, which only {owner} has"))
+                        .hint(format!("use the library's SONAME in place of {name}")),
+                );
+            }
+        }
+    }
+
+    /// Returns the packaged files that contain one of these paths. This uses grep, which can search
+    /// a file of any size without loading it.
+    fn files_containing(&mut self, directories: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
         let patterns: String =
             directories.iter().map(|directory| format!(" -e {}", shell_quote(directory))).collect();
         let mut script = Script::default();
-        let id = script.listing(&format!(
+        let step = script.add_listing_step(&format!(
             "cd {}; grep -rlF{patterns} . || [ $? = 1 ]",
             shell_quote(&self.inspection.new.tree)
         ));
-        let transcript = self.inspection.run(&script, self.inspection.host)?;
-        self.found
-            .gaps
-            .extend(transcript.failure(id).map(|why| format!("the search for build paths {why}")));
-        let paths = transcript.output(id).map(|line| tree::normalise(line.as_ref()));
-        Ok(paths.filter(|path| !path.starts_with(DEBUG)).collect())
+        let transcript = self.inspection.run_script(&script, self.inspection.host)?;
+        if let Some(failure) = transcript.failure(step) {
+            self.findings.gaps.push(format!("the search for build paths {failure}"));
+        }
+        let paths = transcript.output(step).map(|line| tree::normalise(line.as_ref()));
+        Ok(paths.filter(|path| !path.starts_with(DEBUG_DIRECTORY)).collect())
     }
 }
 
-/// The first line that names this path, unless as a comment or in a record of the compiler's flags.
-fn line_with<'a>(text: &'a str, path: &str) -> Option<&'a str> {
-    let is_comment = |line: &str| {
-        let is_directive =
-            ["#!", "#define", "#include"].iter().any(|it| line.replace(' ', "").starts_with(it));
-        ["#", "//", "/*", "* ", "dnl "].iter().any(|it| line.starts_with(it)) && !is_directive
-    };
-    let names_it =
-        |line: &&str| mentions(line, path).any(|at| !line[..at].ends_with("prefix-map="));
-    let line = text.lines().map(str::trim).filter(names_it).find(|line| !is_comment(line))?;
+fn fault_key(reference: &Reference) -> String {
+    format!("named by {}", installed_path(&reference.from))
+}
+
+/// Reads a text file. Returns `None` if the file is binary, too large or unreadable.
+fn read_text(path: &Path) -> Option<String> {
+    let bytes = fs::read_limited(path, MAX_TEXT_BYTES).ok()?;
+    (!bytes.contains(&0)).then(|| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Returns the first line that mentions a path. Comments and recorded compiler flags do not count.
+fn line_mentioning<'a>(text: &'a str, path: &str) -> Option<&'a str> {
+    let mentions_path =
+        |line: &str| mentions(line, path).any(|offset| !line[..offset].ends_with("prefix-map="));
+    let line = text.lines().map(str::trim).find(|line| mentions_path(line) && !is_comment(line))?;
     Some(&line[..line.floor_char_boundary(200)])
+}
+
+fn is_comment(line: &str) -> bool {
+    let compact = line.replace(' ', "");
+    let is_directive =
+        ["#!", "#define", "#include"].iter().any(|prefix| compact.starts_with(prefix));
+    ["#", "//", "/*", "* ", "dnl "].iter().any(|prefix| line.starts_with(prefix)) && !is_directive
 }

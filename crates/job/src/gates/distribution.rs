@@ -1,9 +1,11 @@
-//! Whether the packages would harm a client that has the distribution's own.
+//! The `distribution` gate: checks whether the release would harm a client that has the
+//! distribution's own packages.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
+use debwright_base::error::Diagnostic;
 use debwright_base::text::{counted, join_examples, join_truncated};
 use debwright_deb::Identity;
 use debwright_deb::system::Database;
@@ -12,194 +14,283 @@ use debwright_payload::elf::{Elf, Symbols};
 use debwright_payload::libraries::split_soname;
 use debwright_payload::tree::is_under_any;
 
-use super::conflicts::{ConflictingPackage, Contest, Fate};
+use super::conflicts::{ConflictingPackage, LibraryConflict, Resolution};
 use super::findings::Findings;
 use super::inspection::Inspection;
-use super::system::Universe;
+use super::system::{Universe, dependants_among};
 use super::unpacked::Package;
-use super::words::shown;
+use super::words::installed_path;
 
-const FETCH_LISTS: &str = "run `apt-get update`, or `debwright root create` for a root";
+const FETCH_LISTS_HINT: &str = "run `apt-get update`, or `debwright root create` for a root";
 
+/// Runs the gate on the packages that [`super::conflicts`] has found.
 pub fn gate(inspection: &Inspection) -> Result<Findings> {
-    let Inspection { new: release, rivals, system, .. } = *inspection;
-    let mut found = Findings::default();
-    for rival in &rivals.packages {
+    let Inspection { new: release, conflicts, system, .. } = *inspection;
+    let mut findings = Findings::default();
+    for other in &conflicts.packages {
         for package in &release.packages {
-            shared_files(inspection, package, rival, &mut found);
+            check_shared_files(inspection, package, other, &mut findings);
         }
-        dropped_libraries(inspection, rival, &mut found);
+        check_dropped_libraries(inspection, other, &mut findings);
     }
-    for contest in rivals.contests(release) {
-        shared_library(inspection, &contest, &mut found);
+    for conflict in conflicts.library_conflicts(release) {
+        check_shared_library(inspection, &conflict, &mut findings);
     }
-    for (package, why) in &rivals.unfetched {
-        found.fault(format!("unfetched {package}"), format!(
-            "the distribution's {package} may clash with our packages, but cannot be fetched ({why}); {FETCH_LISTS}"
+    for (package, reason) in &conflicts.unfetched {
+        let problem = Diagnostic::new(format!(
+            "the distribution's {package} may clash with the release, but cannot be fetched \
+             ({reason})"
+        ));
+        findings.fault(format!("unfetched {package}"), problem.hint(FETCH_LISTS_HINT));
+    }
+
+    if conflicts.has_lists {
+        let fact = "nothing clashes with the installed packages, or with the distribution's \
+                    packages that have similar names";
+        findings.facts.push(fact.to_owned());
+    } else {
+        findings.gaps.push(format!(
+            "nothing clashes with the installed packages, but {} has no package lists, so no \
+             others were checked; {FETCH_LISTS_HINT}",
+            system.name
         ));
     }
-    if rivals.has_lists {
-        found.facts.push("nothing clashes with what is installed, or with the distribution's packages of like names".to_owned());
-    } else {
-        found.gaps.push(format!(
-            "nothing clashes with what is installed, but {} has no package lists to look further; {FETCH_LISTS}",
-            system.name ));
-    }
-    Ok(found)
+    Ok(findings)
 }
 
-fn shared_files(
+/// Checks that the package manager can handle the files that both packages contain.
+fn check_shared_files(
     inspection: &Inspection,
     package: &Package,
-    rival: &ConflictingPackage,
-    found: &mut Findings,
+    other: &ConflictingPackage,
+    findings: &mut Findings,
 ) {
-    let (ours, theirs, title) = (package.deb.info(), &rival.info, rival.title());
-    let shared: Vec<String> = package.files.intersection(&rival.files).map(shown).collect();
-    let (own, other) = (&package.deb.name, rival.name());
-    if shared.is_empty() || own == other {
+    let info = package.file.info();
+    let name = package.name();
+    let other_name = other.name();
+    let title = other.title();
+    let shared: Vec<_> =
+        package.paths.intersection(&other.shared_paths).map(installed_path).collect();
+    if shared.is_empty() || name == other_name {
         return;
     }
-    let (key, files) = (format!("files {own} {other}"), join_examples(&shared));
-    let namesake = inspection.new.packages.iter().find(|it| it.deb.name == other);
-    let takes_over = ours.takes_files_of(theirs);
-    if takes_over {
-        found.facts.push(format!("{own} declares that it replaces {title}, or files of it"));
-    } else if let Some(namesake) = namesake {
-        // Ours of that name comes along, unless apt prefers theirs, which packaging has refused.
-        if theirs.version <= namesake.deb.version {
-            found.fault(key, format!(
-                "{own} has {files}, which the distribution has in {title}, so an upgrade from that may fail; give {own} `replaces` and `breaks` on \"{other} (<< {})\"",
-                namesake.deb.version
-            ));
+
+    let key = format!("files {name} {other_name}");
+    let files = join_examples(&shared);
+    if info.takes_files_of(&other.info) {
+        findings.facts.push(format!("{name} declares that it replaces {title} or its files"));
+    } else if let Some(same_name) = inspection.new.package_named(other_name) {
+        // The release's package of that name is upgraded too, unless apt prefers the
+        // distribution's version. The packaging stage has already rejected that case.
+        let version = &same_name.file.version;
+        if other.info.version <= *version {
+            let message = format!(
+                "{name} has {files}, which the distribution has in {title}, so an upgrade from \
+                 that package may fail"
+            );
+            let hint =
+                format!("give {name} `replaces` and `breaks` on \"{other_name} (<< {version})\"");
+            findings.fault(key, Diagnostic::new(message).hint(hint));
         }
-    } else if ours.matches_any(&theirs.replaces) {
-        found.fault(key, format!(
-            "the distribution's {title} replaces {own} and has {files}, so beside it ours would not own these files; name ours {other}, or give it `conflicts = [\"{other}\"]`"
-        ));
-    } else if ours.excludes(theirs) {
-        found.warn(format!(
-            "{own} cannot be installed beside the distribution's {title}, which has {files} too"
+    } else if info.matches_any(&other.info.replaces) {
+        let message = format!(
+            "the distribution's {title} replaces {name} and has {files}, so {name} would not own \
+             these files if both were installed"
+        );
+        let hint =
+            format!("rename {name} to {other_name}, or give it `conflicts = [\"{other_name}\"]`");
+        findings.fault(key, Diagnostic::new(message).hint(hint));
+    } else if info.excludes(&other.info) {
+        findings.warn(format!(
+            "{name} cannot be installed together with the distribution's {title}, which has \
+             {files} too"
         ));
     } else {
-        found.fault(key, format!(
-            "{own} has {files}, which the distribution's {title} owns, so dpkg refuses ours wherever that is installed; name ours {other}, give it `conflicts` and `replaces` on {other}, or `exclude` the files"
-        ));
+        let message = format!(
+            "{name} has {files}, which the distribution's {title} owns, so dpkg refuses to \
+             install both packages"
+        );
+        let hint = format!(
+            "rename {name} to {other_name}, give it `conflicts` and `replaces` on {other_name}, \
+             or add the files to package.exclude"
+        );
+        findings.fault(key, Diagnostic::new(message).hint(hint));
     }
 }
 
-fn shared_library(inspection: &Inspection, contest: &Contest, found: &mut Findings) {
-    let Contest { ours, rival, path, theirs, fate } = contest;
-    let (soname, title) = (ours.name(), rival.title());
-    let own = &inspection.new.packages[ours.package].deb.name;
-    match fate {
-        Fate::Excluded => found.facts.push(format!("{own} and {title}, which has {soname} too, exclude each other")),
-        Fate::Wins => found.fault(format!("loses {soname}"), format!(
-            "wherever the distribution's {title} is installed, the loader picks its {} and not our {}; install into LIBDIR and name the package {}, or change the SONAME",
-            shown(path),
-            shown(&ours.path),
-            rival.name()
-        )),
-        Fate::Outranks | Fate::TakenOver => {
-            let lost = exports::compare(&theirs.exports, &ours.elf.exports).1;
-            let lacks = format!(
-                "our {soname} lacks {} of the distribution's {title}: {}",
-                counted(lost.len(), "export"),
-                join_examples(&lost)
+/// Reports what happens to a SONAME that the distribution has too.
+fn check_shared_library(
+    inspection: &Inspection,
+    conflict: &LibraryConflict,
+    findings: &mut Findings,
+) {
+    let soname = conflict.library.name();
+    let title = conflict.other.title();
+    let package = inspection.new.packages[conflict.library.package].name();
+    match conflict.resolution {
+        Resolution::MutuallyExclusive => {
+            let fact = format!("{package} and {title}, which has {soname} too, exclude each other");
+            findings.facts.push(fact);
+        }
+        Resolution::OtherLoadsFirst => {
+            let problem = Diagnostic::new(format!(
+                "wherever the distribution's {title} is installed, the loader picks its {}, not \
+                 the packaged {}",
+                installed_path(conflict.other_path),
+                installed_path(&conflict.library.path)
+            ));
+            findings.fault(format!("loses {soname}"), problem.hint(conflict.load_order_hint()));
+        }
+        Resolution::OtherIsNewer | Resolution::TakenOver => {
+            check_replacement(inspection, conflict, findings);
+        }
+    }
+}
+
+/// Checks that the release's library can replace the distribution's library.
+fn check_replacement(inspection: &Inspection, conflict: &LibraryConflict, findings: &mut Findings) {
+    let LibraryConflict { library, other, other_elf, resolution, .. } = *conflict;
+    let soname = library.name();
+    let title = other.title();
+    let package = inspection.new.packages[library.package].name();
+    let takes_over = resolution == Resolution::TakenOver;
+    let (_, lost) = exports::compare(&other_elf.exports, &library.elf.exports);
+
+    if lost.is_empty() {
+        if takes_over && package == other.name() {
+            findings.facts.push(format!(
+                "{package} upgrades the distribution's {title}, and has all of its exports"
+            ));
+        } else if takes_over {
+            let message = format!(
+                "the packaged {soname} replaces the library of the distribution's {title} for \
+                 every program, and has all of its exports"
             );
-            let cure = "export them with the same symbol versions, or change the SONAME";
-            let is_harmful = *fate == Fate::TakenOver && rival.is_installed && !lost.is_empty();
-            let users = if is_harmful { users_of_lost(inspection, contest) } else { Vec::new() };
-            if !users.is_empty() {
-                let text = format!("{lacks}. Installing {own} would break {}; {cure}", join_truncated(&users, ", "));
-                found.fault(format!("exports {soname} {}", lost.join(" ")), text);
-            } else if !lost.is_empty() {
-                found.warn(format!("{lacks}. Where ours takes its place, programs that use them break; {cure}"));
-            } else if *fate == Fate::TakenOver && own != rival.name() {
-                found.warn(format!(
-                    "our {soname} takes the place of the one in the distribution's {title}, for every program; it has all of its exports. If that is not meant, change the SONAME"
-                ));
-            } else if *fate == Fate::TakenOver {
-                found.facts.push(format!("{own} upgrades the distribution's {title}, and has all of its exports"));
-            }
+            let hint = "to leave the distribution's library in use, change the SONAME";
+            findings.warn(Diagnostic::new(message).hint(hint));
         }
+        return;
+    }
+
+    let lacks = format!(
+        "the packaged {soname} lacks {} of the distribution's {title}: {}",
+        counted(lost.len(), "export"),
+        join_examples(&lost)
+    );
+    let hint = "export the missing symbols with the same symbol versions, or change the SONAME";
+    let broken = if takes_over && other.is_installed {
+        users_of_lost_exports(inspection, conflict)
+    } else {
+        Vec::new()
+    };
+    if broken.is_empty() {
+        let message =
+            format!("{lacks}; programs that use them break wherever the library is replaced");
+        findings.warn(Diagnostic::new(message).hint(hint));
+    } else {
+        let message =
+            format!("{lacks}; installing {package} would break {}", join_truncated(&broken, ", "));
+        let key = format!("exports {soname} {}", lost.join(" "));
+        findings.fault(key, Diagnostic::new(message).hint(hint));
     }
 }
 
-/// The SONAMEs that a client loses when our package upgrades the rival of the same name.
-pub fn dropped_sonames(inspection: &Inspection, rival: &ConflictingPackage) -> Vec<String> {
+/// Returns the SONAMEs that a client loses when the release upgrades the package `other`.
+pub fn dropped_sonames(inspection: &Inspection, other: &ConflictingPackage) -> Vec<String> {
     let packages = &inspection.new.packages;
-    let upgrades = |package: &Package| {
-        package.deb.name == rival.name() && rival.info.version < package.deb.version
+    let upgrades_other = |package: &Package| {
+        package.name() == other.name() && other.info.version < package.file.version
     };
-    let Some(namesake) = packages.iter().position(upgrades) else { return Vec::new() };
+    let Some(upgrade) = packages.iter().position(upgrades_other) else { return Vec::new() };
+
     let mut kept = Identity::default();
-    for index in Universe::new(inspection.new, inspection.system).closure(namesake) {
+    for index in Universe::new(inspection.new, inspection.system).closure(upgrade) {
         if let Some(package) = packages.get(index) {
-            kept.add_package(&package.deb);
+            kept.add_package(&package.file);
         }
     }
-    let dropped = rival.identity.sonames.difference(&kept.sonames);
+    let dropped = other.identity.sonames.difference(&kept.sonames);
     dropped.map(|name_and_number| name_and_number.replace(' ', ".so.")).collect()
 }
 
-/// Says that our namesake of the rival lacks this library, and how to keep it.
-pub fn describe_dropped(rival: &ConflictingPackage, soname: &str) -> String {
-    let own = rival.name();
-    format!(
-        "our {own} lacks {soname}, which the distribution's {} has; if you build it, put it into {own} with `files`, or add its package to the `depends` of {own}",
-        rival.title()
-    )
+/// Describes one of the [`dropped_sonames`], and how to keep the library.
+pub fn dropped_library_problem(other: &ConflictingPackage, soname: &str) -> Diagnostic {
+    let name = other.name();
+    let title = other.title();
+    Diagnostic::new(format!("the new {name} lacks {soname}, which the distribution's {title} has"))
+        .hint(format!(
+            "if the project builds {soname}, put it into {name} with `files`, or add its package \
+             to the `depends` of {name}"
+        ))
 }
 
-/// The `symbols` check stops the first release that drops a library, until someone accepts that.
-/// This check also stops an accepted one, if an installed program needs the library.
-fn dropped_libraries(inspection: &Inspection, rival: &ConflictingPackage, found: &mut Findings) {
-    for soname in dropped_sonames(inspection, rival) {
+/// Reports the libraries that an upgrade of the package `other` removes.
+///
+/// The `symbols` gate stops the first release that drops a library, until someone accepts the
+/// break. This gate stops even an accepted release if an installed program needs the library.
+fn check_dropped_libraries(
+    inspection: &Inspection,
+    other: &ConflictingPackage,
+    findings: &mut Findings,
+) {
+    for soname in dropped_sonames(inspection, other) {
         let is_dropped = |needed: &String| {
             split_soname(needed)
                 .is_some_and(|(name, number)| format!("{name}.so.{number}") == soname)
         };
-        let users = users(inspection, rival, &|elf| elf.needed.iter().any(is_dropped));
-        let text = describe_dropped(rival, &soname);
-        if users.is_empty() {
-            found.warn(text);
+        let broken = affected_files(inspection, other, &|elf| elf.needed.iter().any(is_dropped));
+        let mut problem = dropped_library_problem(other, &soname);
+        if broken.is_empty() {
+            findings.warn(problem);
         } else {
-            let text = format!("{text}. Installing it would break {}", join_examples(&users));
-            found.fault(format!("drops {soname}"), text);
+            problem.message += &format!("; the upgrade would break {}", join_examples(&broken));
+            findings.fault(format!("drops {soname}"), problem);
         }
     }
 }
 
-/// The users of the exports that theirs has and ours lacks.
-fn users_of_lost(inspection: &Inspection, contest: &Contest) -> Vec<String> {
-    let lost = exports::missing(&contest.theirs.exports, &contest.ours.elf.exports);
-    users(inspection, contest.rival, &|elf| {
-        elf.needed.iter().any(|needed| needed == contest.ours.name())
+/// Returns installed files that import a symbol which only the distribution's library exports.
+fn users_of_lost_exports(inspection: &Inspection, conflict: &LibraryConflict) -> Vec<String> {
+    let lost = exports::missing(&conflict.other_elf.exports, &conflict.library.elf.exports);
+    affected_files(inspection, conflict.other, &|elf| {
+        let links_library = elf.needed.iter().any(|needed| needed == conflict.library.name());
+        links_library
             && elf.imports.iter().any(|import| {
-                lost.iter().any(|it| it.name == import.name && it.version == import.version)
+                lost.iter()
+                    .any(|symbol| symbol.name == import.name && symbol.version == import.version)
             })
     })
 }
 
-/// One such program or library from each installed package that depends on the rival.
-fn users(
+/// Returns one affected program or library from each installed package that depends on `other`.
+fn affected_files(
     inspection: &Inspection,
-    rival: &ConflictingPackage,
-    is_user: &dyn Fn(&Elf) -> bool,
+    other: &ConflictingPackage,
+    is_affected: &dyn Fn(&Elf) -> bool,
 ) -> Vec<String> {
     let Ok(database) = Database::open(inspection.system.directory) else { return Vec::new() };
-    let is_broken = |file: &Path| matches!(Elf::read_with(file, Symbols::Imports), Ok(Some(elf)) if is_user(&elf));
-    let mut broken = BTreeSet::new();
-    for user in inspection.system.users_of(&rival.info) {
-        let list = database.file_list(user);
-        let mut files =
+    let is_affected_file = |path: &Path| {
+        if let Some(file) = database.locate(path)
+            && file.is_file()
+            && let Ok(Some(elf)) = Elf::read_with(&file, Symbols::Imports)
+        {
+            is_affected(&elf)
+        } else {
+            false
+        }
+    };
+
+    let mut affected = BTreeSet::new();
+    for dependant in dependants_among(&inspection.system.installed, &other.info) {
+        if inspection.new.has_package(&dependant.name) {
+            continue;
+        }
+        let list = database.file_list(dependant);
+        let mut paths =
             list.lines().map(Path::new).filter(|path| !is_under_any(path, &["share", "include"]));
-        let first = files
-            .find(|path| database.locate(path).is_some_and(|it| it.is_file() && is_broken(&it)));
-        if let Some(path) = first.filter(|_| !inspection.new.has_package(user.name.as_str())) {
-            broken.insert(format!("{} in {}", path.display(), user.name.as_str()));
+        if let Some(path) = paths.find(|path| is_affected_file(path)) {
+            affected.insert(format!("{} in {}", path.display(), dependant.name));
         }
     }
-    broken.into_iter().collect()
+    affected.into_iter().collect()
 }

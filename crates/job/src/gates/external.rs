@@ -1,7 +1,8 @@
-//! Libraries that the client's own driver or toolkit provides (`package.external`). The machine that
-//! runs the checks often lacks them, but the toolchain has a copy or a stub of each to link against.
+//! Libraries that a driver or toolkit on the client provides (`package.external`). The machine that
+//! runs the gates often lacks them, but the toolchain has a copy or a stub of each to link against.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -15,20 +16,22 @@ use debwright_sandbox::Settings;
 use super::request::Request;
 use super::script::search_path;
 
-/// In the scratch directory: links to the toolchain's copies, for the smoke tests.
-const LINKS: &str = "external";
+/// A subdirectory of the scratch directory. It has links to the toolchain's copies, for the smoke
+/// tests.
+const LINKS_DIRECTORY: &str = "external";
 
-/// By SONAME, each with the toolchain's copy if it has one.
+/// The external libraries by SONAME, each with the toolchain's copy if there is one.
 #[derive(Default)]
-pub struct External(BTreeMap<String, Option<ToolchainCopy>>);
+pub struct ExternalLibraries(BTreeMap<String, Option<ToolchainCopy>>);
 
 struct ToolchainCopy {
-    /// As the sandbox sees it.
+    /// The path inside the sandbox.
     path: PathBuf,
     exports: BTreeSet<String>,
 }
 
-impl External {
+impl ExternalLibraries {
+    /// Collects the external libraries that these packages declare.
     pub fn of<'a>(packages: impl Iterator<Item = &'a PackageFile>, sandbox: &Settings) -> Self {
         let sonames = packages.flat_map(|package| &package.external_libraries);
         Self(sonames.map(|soname| (soname.to_owned(), find_copy(soname, sandbox))).collect())
@@ -42,41 +45,42 @@ impl External {
         self.0.keys().map(String::as_str).collect()
     }
 
-    /// Whether a client's copy of this library could define the symbol. Without a copy to look at,
-    /// any symbol could be there.
+    /// Whether a client's copy of this library could define the symbol. If the toolchain has no
+    /// copy to examine, any symbol could be defined.
     pub fn may_define(&self, soname: &str, symbol: &str) -> bool {
         let copy = self.0.get(soname).and_then(Option::as_ref);
         copy.is_none_or(|copy| copy.exports.contains(symbol))
     }
 }
 
-/// The top directories of the project's toolchain, as the sandbox sees them.
+/// Returns the install prefixes of the project's toolchain, as paths inside the sandbox.
 fn toolchain_prefixes(sandbox: &Settings) -> Vec<PathBuf> {
     let programs = std::env::split_paths(sandbox.toolchain_path.as_deref().unwrap_or_default());
-    let beside_programs = programs.filter_map(|directory| Some(directory.parent()?.to_owned()));
+    let above_programs = programs.filter_map(|directory| Some(directory.parent()?.to_owned()));
     let usual = toolkit::USUAL_PREFIXES.map(PathBuf::from);
     let mut prefixes: Vec<_> =
-        beside_programs.chain(sandbox.read_only.clone()).chain(usual).collect();
+        above_programs.chain(sandbox.read_only.clone()).chain(usual).collect();
     prefixes.retain(|prefix| prefix != Path::new("/") && prefix != Path::new("/usr"));
     prefixes
 }
 
+/// Searches the toolchain for a library or a stub with this SONAME.
 fn find_copy(soname: &str, sandbox: &Settings) -> Option<ToolchainCopy> {
-    // A stub has only the name that the linker looks for.
+    // A stub exists only under the unversioned name that the linker looks for.
     let link_name = format!("{}.so", soname.split(".so").next()?);
     let prefixes = toolchain_prefixes(sandbox);
     let directories = prefixes.iter().flat_map(|prefix| toolkit::library_directories(prefix));
-    let paths =
+    let mut paths =
         directories.flat_map(|directory| [directory.join(soname), directory.join(&link_name)]);
-    paths.into_iter().find_map(|path| {
+    paths.find_map(|path| {
         let elf = Elf::read(&sandbox.on_host(&path)).ok()??;
         let exports = elf.exports.into_iter().map(|symbol| symbol.name).collect();
         (elf.soname.as_deref() == Some(soname)).then_some(ToolchainCopy { path, exports })
     })
 }
 
-/// Shell lines after which a script finds the build's tools and its CUDA toolkit. Whoever builds with
-/// a CUDA library has such a toolkit too.
+/// Returns shell lines that put the build's tools and its CUDA toolkit on the search paths. Anyone
+/// who builds against a CUDA library has such a toolkit too.
 pub fn toolkit_environment(sandbox: &Settings) -> String {
     let mut lines = String::new();
     if sandbox.toolchain_path.is_some() {
@@ -88,20 +92,22 @@ pub fn toolkit_environment(sandbox: &Settings) -> String {
         let headers = shell_quote(cuda.join("include"));
         let libraries = search_path(&cuda, &["lib".into(), "lib/stubs".into()]);
         lines += &format!(
-            "export C_INCLUDE_PATH={headers} CPLUS_INCLUDE_PATH={headers} LIBRARY_PATH={libraries}\n"
+            "export C_INCLUDE_PATH={headers} CPLUS_INCLUDE_PATH={headers} \
+             LIBRARY_PATH={libraries}\n"
         );
     }
     lines
 }
 
-/// Shell lines after which a smoke test finds the toolkits, the libraries under `verify.read_only`,
-/// and the toolchain's copies of the external libraries. A stub cannot run, so it is left out.
-/// `own` has the directories of the release's libraries, and `work` is the scratch directory as the
-/// tests see it.
+/// Returns shell lines that let a smoke test find the toolkits, the libraries under
+/// `verify.read_only`, and the toolchain's copies of the external libraries. Stubs are left out,
+/// because they cannot run.
+///
+/// `work` is the path of the scratch directory inside the sandbox.
 pub fn smoke_test_environment(
     request: &Request,
-    external: &External,
-    own: &[PathBuf],
+    external: &ExternalLibraries,
+    release_directories: &[PathBuf],
     work: &Path,
 ) -> Result<String> {
     let mut directories = Vec::new();
@@ -114,23 +120,25 @@ pub fn smoke_test_environment(
     }
     directories.retain(|directory| directory.is_dir() && !toolkit::is_stub(directory));
 
-    let links = request.scratch.join(LINKS);
+    let links = request.scratch.join(LINKS_DIRECTORY);
     fs::remove_tree(&links)?;
     for (soname, copy) in &external.0 {
-        if let Some(copy) = copy.as_ref().filter(|copy| !toolkit::is_stub(&copy.path)) {
+        if let Some(copy) = copy
+            && !toolkit::is_stub(&copy.path)
+        {
             fs::create_dir(&links, 0o755)?;
-            std::os::unix::fs::symlink(&copy.path, links.join(soname))
+            symlink(&copy.path, links.join(soname))
                 .with_context(|| format!("cannot link {soname} for the smoke tests"))?;
         }
     }
     if links.exists() {
-        directories.push(work.join(LINKS));
+        directories.push(work.join(LINKS_DIRECTORY));
     }
 
     let mut lines = toolkit_environment(request.sandbox);
     if !directories.is_empty() {
         // The release's own libraries must win over older copies in those directories.
-        let all = [own, &directories].concat();
+        let all = [release_directories, &directories].concat();
         lines += &format!("export LD_LIBRARY_PATH={}\n", search_path(Path::new("/"), &all));
     }
     Ok(lines)

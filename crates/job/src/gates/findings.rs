@@ -1,4 +1,4 @@
-//! What a gate has found, and the status that follows from it.
+//! What a gate has found, and how that becomes a check.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,25 +6,33 @@ use debwright_base::error::Diagnostic;
 use debwright_base::text::join_truncated;
 use debwright_model::version::Version;
 use debwright_model::{Check, CheckStatus};
+use itertools::Itertools;
 
-use super::words::check;
+use super::words::sanitized_check;
+
+/// A check lists only this many problems, so the hints of any further ones are left out.
+const MAX_PROBLEMS_WITH_HINTS: usize = 20;
 
 /// Findings by the name of their gate.
 pub type ByGate = BTreeMap<&'static str, Findings>;
 
-/// A gate fails with any fault, warns with any warning, is skipped with any gap, and otherwise passes.
+/// What one gate has found.
+///
+/// The gate fails if there is a fault. Otherwise it warns if there is a warning, is skipped if
+/// there is a gap, and passes if there is neither.
 #[derive(Default)]
 pub struct Findings {
-    /// What stops a release.
+    /// Problems that stop a release.
     pub faults: Vec<Fault>,
-    /// What a person should look at.
+    /// Problems that a person should review.
     pub warnings: Vec<Diagnostic>,
-    /// What was found to be right. A check that passes shows these.
+    /// What was found to be correct. A check that passes shows these.
     pub facts: Vec<String>,
     /// What could not be examined, and why.
     pub gaps: Vec<String>,
 }
 
+/// A problem that stops a release.
 pub struct Fault {
     /// Identifies the same fault in any release. A fault without a key stops every release.
     key: Option<String>,
@@ -41,7 +49,7 @@ impl Findings {
         self.faults.push(Fault { key: Some(key), diagnostic: problem.into() });
     }
 
-    /// Adds a fault that stops the release, whatever earlier releases had.
+    /// Adds a fault that stops the release, even if earlier releases had it too.
     pub fn stop(&mut self, problem: impl Into<Diagnostic>) {
         self.faults.push(Fault { key: None, diagnostic: problem.into() });
     }
@@ -50,69 +58,62 @@ impl Findings {
         self.warnings.push(problem.into());
     }
 
-    pub fn add(&mut self, more: Self) {
-        for fault in more.faults {
+    /// Adds other findings of the same gate, without repeating a fault.
+    pub fn merge(&mut self, other: Self) {
+        for fault in other.faults {
             if self.faults.iter().all(|known| known.diagnostic != fault.diagnostic) {
                 self.faults.push(fault);
             }
         }
-        self.warnings.extend(more.warnings);
-        self.facts.extend(more.facts);
-        self.gaps.extend(more.gaps);
+        self.warnings.extend(other.warnings);
+        self.facts.extend(other.facts);
+        self.gaps.extend(other.gaps);
     }
 
-    pub fn may_be_excused(&self) -> bool {
+    /// Whether [`Self::downgrade_known_faults`] could turn any fault into a warning.
+    pub fn has_keyed_faults(&self) -> bool {
         self.faults.iter().any(|fault| fault.key.is_some())
     }
 
     /// Turns the faults that `version` has too into warnings. Clients have those faults already, so
-    /// stopping the release would spare them nothing.
-    pub fn excuse(&mut self, earlier: &Self, version: &Version) {
-        let known: BTreeSet<_> =
+    /// stopping the release would not help them.
+    pub fn downgrade_known_faults(&mut self, earlier: &Self, version: &Version) {
+        let known_keys: BTreeSet<_> =
             earlier.faults.iter().filter_map(|fault| fault.key.as_ref()).collect();
         let is_known =
-            |fault: &mut Fault| fault.key.as_ref().is_some_and(|key| known.contains(key));
-        let excused =
-            self.faults.extract_if(.., is_known).map(|Fault { diagnostic, .. }| Diagnostic {
-                message: format!(
-                    "{diagnostic} (this only warns, because {version} has the same fault)"
-                ),
-                ..diagnostic
-            });
-        self.warnings.splice(..0, excused.collect::<Vec<_>>());
+            |fault: &mut Fault| fault.key.as_ref().is_some_and(|key| known_keys.contains(key));
+        let to_warning = |Fault { diagnostic, .. }| Diagnostic {
+            message: format!(
+                "{diagnostic} (this only warns, because {version} has the same fault)"
+            ),
+            ..diagnostic
+        };
+        let downgraded = self.faults.extract_if(.., is_known).map(to_warning).collect_vec();
+        self.warnings.splice(..0, downgraded);
     }
 
     pub fn into_check(self, gate: &str) -> Check {
         if self.faults.is_empty() && self.warnings.is_empty() {
             let status =
                 if self.gaps.is_empty() { CheckStatus::Passed } else { CheckStatus::Skipped };
-            return check(
-                gate,
-                status,
-                join_truncated(&distinct([self.gaps, self.facts].concat()), "; "),
-            );
+            let statements = self.gaps.into_iter().chain(self.facts).unique().collect_vec();
+            return sanitized_check(gate, status, join_truncated(&statements, "; "));
         }
+
         let status = if self.faults.is_empty() { CheckStatus::Warned } else { CheckStatus::Failed };
         let problems: Vec<_> =
             self.faults.into_iter().map(|fault| fault.diagnostic).chain(self.warnings).collect();
-        let messages = problems.iter().map(|problem| problem.message.clone()).collect();
-        let mut detail = Diagnostic::new(join_truncated(&distinct(messages), "\n"));
+        let messages =
+            problems.iter().map(|problem| problem.message.clone()).unique().collect_vec();
+        let mut detail = Diagnostic::new(join_truncated(&messages, "\n"));
         for problem in problems.iter().take(MAX_PROBLEMS_WITH_HINTS) {
             detail.hints.extend(&problem.hints);
         }
-        check(gate, status, detail)
+        sanitized_check(gate, status, detail)
     }
 }
 
-/// A check lists only this many problems.
-const MAX_PROBLEMS_WITH_HINTS: usize = 20;
-
-fn distinct(mut lines: Vec<String>) -> Vec<String> {
-    let mut seen = BTreeSet::new();
-    lines.retain(|line| seen.insert(line.clone()));
-    lines
-}
-
+/// Marks each of these gates as skipped for the same reason.
 pub fn skip_all(gates: &[&'static str], reason: &str) -> ByGate {
     gates.iter().map(|gate| (*gate, Findings::skipped(reason))).collect()
 }

@@ -1,4 +1,4 @@
-//! What a row of the table of gates consists of.
+//! The definition of a gate: its requirements, its severity and the code that runs it.
 
 use std::path::Path;
 
@@ -14,25 +14,28 @@ use debwright_sandbox as sandbox;
 use super::findings::Findings;
 use super::inspection::Inspection;
 
+/// One row of [`super::GATES`].
 pub struct Gate {
-    /// The name of its check in the output and the JSON.
+    /// The name of the gate's check in the output and the JSON.
     pub name: &'static str,
-    /// What it does, for `debwright check` and the manual.
+    /// What the gate does, for `debwright check` and the manual.
     pub purpose: &'static str,
-    /// What it needs in order to run. The first unmet requirement decides its result.
+    /// What the gate needs in order to run. The first unmet requirement decides the result.
     pub(super) requirements: &'static [Requirement],
     pub(super) severity: Severity,
     pub(super) method: Method,
-    /// Whether passing shows that the packages work. A release without any such proof gets a warning.
+    /// Whether passing shows that the packages work. A release that passes no such gate gets a
+    /// warning.
     pub is_proof: bool,
-    /// Whether published packages go through it again when one of their dependencies changes.
+    /// Whether the gate runs again on published packages when one of their dependencies changes.
     pub is_repeated: bool,
 }
 
 /// What a gate's findings do to a release.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Severity {
-    /// Any fault stops the release. So does being skipped for any reason but a requirement.
+    /// Any fault stops the release. The release also stops if the gate is skipped although its
+    /// requirements are met.
     Error,
     /// A fault only warns if the channel's current release has it too. See [`Findings::fault`].
     ErrorIfNew,
@@ -43,7 +46,7 @@ pub(super) enum Severity {
 /// The code that produces a gate's findings.
 #[derive(Clone, Copy)]
 pub(super) enum Method {
-    /// A function of its own. New gates normally use this.
+    /// The gate has a function of its own. New gates normally use this.
     Function(fn(&Inspection) -> Result<Findings>),
     /// The comparison with the baseline in `abi.rs`, which serves several gates in one pass.
     AbiComparison,
@@ -52,6 +55,7 @@ pub(super) enum Method {
     InstallTest,
 }
 
+/// A condition without which a gate cannot run.
 #[derive(Clone, Copy)]
 pub(super) enum Requirement {
     /// `verify.abi` is not `"off"`.
@@ -62,7 +66,7 @@ pub(super) enum Requirement {
     PackageDatabase,
     /// There is a root in which the target's programs can run.
     Root,
-    /// glibc's dynamic loader is there.
+    /// glibc's dynamic loader is installed.
     Loader,
     /// `verify.run` has commands, and they can run here.
     SmokeTests,
@@ -77,6 +81,7 @@ pub enum Unmet {
 }
 
 impl Gate {
+    /// Whether the gate compares the ABI with the baseline.
     pub fn is_abi(&self) -> bool {
         matches!(self.method, Method::AbiComparison)
     }
@@ -85,7 +90,7 @@ impl Gate {
         matches!(self.method, Method::InstallTest)
     }
 
-    /// Why the gate cannot run with this config on this machine, whatever the packages are.
+    /// Returns why the gate cannot run with this config and environment, for any packages.
     pub fn unmet_requirement(
         &self,
         settings: &Verify,
@@ -94,7 +99,7 @@ impl Gate {
         self.requirements.iter().find_map(|requirement| requirement.check(settings, sandbox))
     }
 
-    /// What the gate requires, in words for the manual.
+    /// Describes the gate's requirements for the manual.
     pub fn describe_requirements(&self) -> impl Iterator<Item = &'static str> {
         self.requirements.iter().map(|requirement| match requirement {
             Requirement::AbiEnabled => "`verify.abi` is not `\"off\"`",
@@ -106,7 +111,7 @@ impl Gate {
         })
     }
 
-    /// What a fault does to a release, in words for the manual.
+    /// Describes what a fault does to a release, for the manual.
     pub fn describe_severity(&self) -> &'static str {
         match self.severity {
             Severity::Error => "stops the release",
@@ -125,23 +130,39 @@ impl Requirement {
         match self {
             Self::AbiEnabled if settings.abi == AbiPolicy::Off => skip("verify.abi is \"off\""),
             Self::InstallEnabled if !settings.install => skip("verify.install is false"),
-            Self::PackageDatabase if !system::is_present(environment.build_root()) => skip("there is no dpkg database"),
-            Self::Root if environment.is_host() => skip("dpkg and maintainer scripts run only in a root, and none is configured"),
+            Self::PackageDatabase if !system::is_present(environment.build_root()) => {
+                skip("there is no dpkg database")
+            }
+            Self::Root if environment.is_host() => {
+                skip("dpkg and maintainer scripts run only in a root, and none is configured")
+            }
             Self::Root if !environment.runs_programs() => skip(&sandbox::no_emulation()),
-            Self::Loader if environment.is_host() && !has_glibc() => Some(Unmet::Fail(
-                Diagnostic::new("the packages cannot be loaded here, because this machine lacks glibc's ldd")
-                    .hint("build for `distributions`, or set verify.install = false"))),
+            Self::Loader if environment.is_host() && !has_glibc() => {
+                let message =
+                    "the packages cannot be loaded here, because this machine lacks glibc's ldd";
+                let hint = "build for `distributions`, or set verify.install = false";
+                Some(Unmet::Fail(Diagnostic::new(message).hint(hint)))
+            }
             Self::SmokeTests if settings.run.is_empty() => skip("verify.run is empty"),
-            Self::SmokeTests if !environment.runs_programs() => Some(Unmet::Fail(
-                Diagnostic::new(format!("verify.run cannot run: {}", sandbox::no_emulation()))
-                    .hint("set verify.executor to a machine of the target's architecture, or set verify.run = [] for this target"))),
+            Self::SmokeTests if !environment.runs_programs() => {
+                let message = format!("verify.run cannot run: {}", sandbox::no_emulation());
+                let hint = "set verify.executor to a machine of the target's architecture, or set \
+                            verify.run = [] for this target";
+                Some(Unmet::Fail(Diagnostic::new(message).hint(hint)))
+            }
             Self::SmokeTests => missing_path("verify.devices", &settings.devices)
-                .or_else(|| missing_path("verify.read_only", &settings.read_only)).map(Unmet::Fail),
-            Self::AbiEnabled | Self::InstallEnabled | Self::PackageDatabase | Self::Root | Self::Loader => None,
+                .or_else(|| missing_path("verify.read_only", &settings.read_only))
+                .map(Unmet::Fail),
+            Self::AbiEnabled
+            | Self::InstallEnabled
+            | Self::PackageDatabase
+            | Self::Root
+            | Self::Loader => None,
         }
     }
 }
 
+/// Reports the first of the paths in the config key `key` that does not exist.
 fn missing_path(key: &str, paths: &[LocalPath]) -> Option<Diagnostic> {
     let path = paths.iter().find(|path| !path.exists())?;
     let message = format!(
@@ -149,11 +170,11 @@ fn missing_path(key: &str, paths: &[LocalPath]) -> Option<Diagnostic> {
         path.display(),
         host_name()
     );
-    Some(
-        Diagnostic::new(message).hint("remove it, or set verify.executor to a machine that has it"),
-    )
+    let hint = "remove the path from the config, or set verify.executor to a machine that has it";
+    Some(Diagnostic::new(message).hint(hint))
 }
 
+/// Whether the host has glibc's `ldd`, as opposed to musl's or none.
 pub fn has_glibc() -> bool {
     let mut files = std::fs::read_dir("/lib").into_iter().flatten().flatten();
     let has_musl = files.any(|file| file.file_name().to_string_lossy().starts_with("ld-musl-"));

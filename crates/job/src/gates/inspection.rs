@@ -1,4 +1,4 @@
-//! What every check works on.
+//! The prepared data that every gate works on.
 
 use std::sync::Mutex;
 
@@ -13,31 +13,36 @@ use super::script::{Script, Transcript};
 use super::system::System;
 use super::unpacked::Unpacked;
 
+/// The unpacked releases and the system that they are tested on.
 #[derive(Clone, Copy)]
 pub struct Inspection<'a> {
     pub request: &'a Request<'a>,
-    /// Those that are wanted and can run.
+    /// The gates that were requested and can run.
     pub gates: &'a [&'a Gate],
-    /// This machine's tools, with the scratch directory as their work directory.
+    /// A sandbox with the host's tools. Its work directory is the scratch directory.
     pub host: &'a Sandbox,
+    /// The release under test.
     pub new: &'a Unpacked,
-    /// Has no packages before the first release.
+    /// The baseline. It has no packages before the first release.
     pub old: &'a Unpacked,
     pub system: &'a System<'a>,
     pub pool: &'a Pool,
-    pub rivals: &'a Conflicts,
-    /// What the scripts have printed. Several run at once.
+    pub conflicts: &'a Conflicts,
+    /// The output of the scripts. It needs a lock because several scripts run at once.
     pub log: &'a Mutex<Vec<String>>,
 }
 
 impl Inspection<'_> {
+    /// Whether the gate with this name is part of the inspection.
     pub fn runs(&self, name: &str) -> bool {
         self.gates.iter().any(|gate| gate.name == name)
     }
 
-    pub fn run(&self, script: &Script, sandbox: &Sandbox) -> Result<Transcript> {
+    /// Runs a script and adds its output to the log.
+    pub fn run_script(&self, script: &Script, sandbox: &Sandbox) -> Result<Transcript> {
         let transcript = script.run(sandbox, self.request.settings, self.request.stop)?;
-        self.log.lock().expect("nothing panics with the log").extend(transcript.lines().cloned());
+        let mut log = self.log.lock().expect("no thread panics while it has locked the log");
+        log.extend(transcript.log_lines().cloned());
         Ok(transcript)
     }
 }

@@ -1,29 +1,34 @@
-//! Installing a release's packages as a step of a script, and reading the result.
+//! Installs a release's packages in a step of a script, and explains a failure.
 
 use debwright_base::error::Diagnostic;
 use debwright_deb::installer;
 
-use super::script::{StepId, Transcript, with_quote};
-use super::unpacked::Unpacked;
+use super::script::{StepId, Transcript, with_quoted_output};
+use super::unpacked::{PackageFilter, Unpacked};
 
-/// The shell lines that install the packages whose indexes `is_wanted` accepts.
-pub fn install(release: &Unpacked, is_wanted: &dyn Fn(usize) -> bool) -> String {
-    let wanted = release.packages.iter().enumerate().filter(|(index, _)| is_wanted(*index));
-    let files: Vec<_> = wanted.map(|(_, package)| release.offered_deb(package)).collect();
+/// Returns the shell lines that install the selected packages.
+pub fn install(release: &Unpacked, is_selected: PackageFilter) -> String {
+    let selected = release.packages.iter().enumerate().filter(|(index, _)| is_selected(*index));
+    let files: Vec<_> = selected.map(|(_, package)| release.path_of_copy(package)).collect();
     installer::replace_from_pool(&release.superseded) + &installer::install(&files)
 }
 
-/// Why a step that calls the package manager has failed, if it has. `what` begins the message.
-pub fn failure(transcript: &Transcript, id: StepId, what: &str) -> Option<Diagnostic> {
-    let with_tail = transcript.failure(id)?;
+/// Explains why a step that runs the package manager has failed, or returns `None` if it has
+/// succeeded. The message starts with `summary`.
+pub fn failure(transcript: &Transcript, id: StepId, summary: &str) -> Option<Diagnostic> {
+    let failure = transcript.failure(id)?;
     let Some(step) = transcript.get(id) else {
-        return Some(Diagnostic::new(format!("{what}: {with_tail}")));
+        return Some(Diagnostic::new(format!("{summary}: {failure}")));
     };
     let output: Vec<_> = step.lines.iter().cloned().collect();
     let Some(explanation) = installer::explain(&output) else {
-        return Some(Diagnostic::new(format!("{what}: apt {with_tail}")));
+        return Some(Diagnostic::new(format!("{summary}: apt {failure}")));
     };
-    let sentence = format!("{what}: apt {}", step.failure.as_ref()?);
-    let diagnostic = Diagnostic::new(with_quote(&sentence, explanation.lines.iter()));
-    Some(explanation.hint.into_iter().fold(diagnostic, Diagnostic::hint))
+
+    let sentence = format!("{summary}: apt {}", step.failure.as_ref()?);
+    let mut diagnostic = Diagnostic::new(with_quoted_output(&sentence, explanation.lines.iter()));
+    if let Some(hint) = explanation.hint {
+        diagnostic = diagnostic.hint(hint);
+    }
+    Some(diagnostic)
 }

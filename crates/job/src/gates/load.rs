@@ -1,19 +1,20 @@
-//! The load test: the real loader finds each library by its SONAME, and binds every symbol. It only
-//! traces, so no compiler is needed and the libraries are never started.
+//! The `load` gate: checks that the real dynamic loader finds each library by its SONAME and binds
+//! every symbol. The loader only traces, so no compiler is needed and no packaged code runs.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use debwright_base::error::Diagnostic;
 use debwright_base::text::{counted, join_truncated, shell_quote};
 use debwright_payload::abi::exports::readable;
 use debwright_payload::tree::name_of;
 
 use super::findings::Findings;
 use super::script::{Script, Step, StepId, Transcript, search_path};
-use super::unpacked::{Object, Unpacked};
+use super::unpacked::{Object, PackageFilter, Unpacked};
 
-/// Prints the file that the loader takes for `$1`, and succeeds if it is one of the other arguments.
-/// Under an emulator, one of the target's libraries stands in for a program.
+/// Prints the file that the loader picks for the SONAME `$1`, and succeeds if that file is among
+/// the other arguments. Under an emulator, a library of the target is traced in place of a program.
 const RESOLVE: &str = r#"soname=$1; shift
 trace() { LD_PRELOAD=$soname LD_TRACE_LOADED_OBJECTS=1 /bin/true; }
 [ -z "$FOREIGN_LIBRARY" ] || trace() { QEMU_SET_ENV=LD_PRELOAD=$soname ldd "$FOREIGN_LIBRARY"; }
@@ -21,162 +22,197 @@ found=$(trace 2>/dev/null | while read -r line; do
   case $line in "$soname => "*" (0x"*) line=${line#* => }; printf %s "${line% (0x*}";; esac
 done)
 [ -z "$found" ] || printf '%s resolves to %s\n' "$soname" "$found"
-for ours; do [ "$found" -ef "$ours" ] && exit; done; exit 1"#;
+for packaged; do [ "$found" -ef "$packaged" ] && exit; done; exit 1"#;
 
-pub struct Load<'a> {
+/// The steps that this gate has added to a script.
+pub struct LoadTest<'a> {
     release: &'a Unpacked,
-    resolved: Vec<(&'a Object, StepId)>,
-    bound: Vec<(&'a Object, PathBuf, StepId)>,
+    /// The step that looks up each public library by its SONAME.
+    lookups: Vec<(&'a Object, StepId)>,
+    /// The step that binds each object's symbols, with the path that it passes to `ldd`.
+    bindings: Vec<(&'a Object, PathBuf, StepId)>,
 }
 
-impl<'a> Load<'a> {
-    /// Adds the test to a script in which the packages' files lie under `top`. Unless that is "/",
-    /// the loader is told of the directories that it would search if they were installed. `is_there`
-    /// says which packages are, by their number.
+impl<'a> LoadTest<'a> {
+    /// Adds the test of the selected packages to a script that sees their files under `top`.
+    ///
+    /// Unless `top` is `/`, the steps point the loader to the directories that it would search if
+    /// the packages were installed.
     pub fn add(
         script: &mut Script,
         release: &'a Unpacked,
         top: &Path,
-        is_there: &dyn Fn(usize) -> bool,
+        is_selected: PackageFilter,
     ) -> Self {
-        let search = |more: &[PathBuf]| {
+        let export_search_path = |runpath: &[PathBuf]| {
             if top == Path::new("/") {
                 String::new()
             } else {
-                let directories: Vec<_> =
-                    more.iter().chain(&release.linker_directories).cloned().collect();
+                let directories = [runpath, &release.linker_directories].concat();
                 format!("export LD_LIBRARY_PATH={}\n", search_path(top, &directories))
             }
         };
-        let mut copies: BTreeMap<&str, String> = BTreeMap::new();
+        let mut quoted_paths: BTreeMap<&str, String> = BTreeMap::new();
         for object in &release.objects {
             if let Some(soname) = &object.elf.soname {
-                *copies.entry(soname).or_default() +=
+                *quoted_paths.entry(soname).or_default() +=
                     &format!(" {}", shell_quote(top.join(&object.path)));
             }
         }
-        let resolve = |(soname, object): (&str, &'a Object)| {
-            let arguments = format!("set -- {}{}", shell_quote(soname), copies[soname]);
-            (object, script.step(&format!("{}{arguments}\n{RESOLVE}", search(&[]))))
-        };
-        // A series leaves it to the plain names to tell the linker of it.
-        let mut packages = release.packages.iter().enumerate();
-        let has_linker_entries =
-            packages.all(|(index, it)| is_there(index) || !it.deb.is_series_alias);
-        let resolved = release
-            .libraries()
-            .into_iter()
-            .filter(|(_, it)| is_there(it.package) && has_linker_entries)
-            .map(resolve)
-            .collect();
-        let bind = |object: &'a Object| {
-            let path = top.join(&object.path);
-            let step = script.step(&format!(
-                "{}ldd -r {}",
-                search(&object.own_directories()),
-                shell_quote(&path)
-            ));
-            (object, path, step)
-        };
-        let bound = release.objects.iter().filter(|it| is_there(it.package)).map(bind).collect();
-        Self { release, resolved, bound }
-    }
 
-    pub fn findings(&self, transcript: &Transcript, manner: &str) -> Findings {
-        if self.bound.is_empty() {
-            return Findings::skipped("the packages hold no library or dynamic program");
-        }
-        let mut found = Findings::default();
-        found
-            .facts
-            .push(format!("{manner}, the loader binds {}", counted(self.bound.len(), "file")));
-        let external = self.release.external.sonames().join(", ");
-        found.facts.extend((!external.is_empty()).then(|| format!("clients provide {external}")));
-        for (object, id) in &self.resolved {
-            let (soname, path) = (object.name(), object.path.display());
-            let Some(step) = transcript.get(*id).filter(|step| step.failure.is_some()) else {
-                found.facts.push(format!("{soname} resolves to our /{path}"));
-                continue;
-            };
-            let picked = step.lines.iter().find_map(|line| line.split_once(" resolves to "));
-            found.fault(format!("finding {soname}"), match picked {
-                Some((_, other)) => format!(
-                    "for {soname} the loader picks {other}, not our /{path}; declare Conflicts with the package that has it, or install to a directory that is searched earlier"
-                ),
-                None if step.lines.is_empty() => format!(
-                    "the loader does not find {soname}: /{path} is outside the linker's paths; install it into LIBDIR, or ship a file in /etc/ld.so.conf.d that names its directory"
-                ),
-                None => format!("the search for {soname} {}", step.failure_with_tail().unwrap_or_default()),
-            });
-        }
-        for (object, path, id) in &self.bound {
-            match transcript.get(*id) {
-                // Worded without a version, so the words are the key.
-                Some(step) => self
-                    .unbound(object, path, step)
-                    .into_iter()
-                    .for_each(|why| found.fault(why.clone(), why)),
-                None => found.stop(format!("the test ended before {}", object.name())),
+        // In a series, the packages with the plain names register the directory with the linker.
+        let has_linker_entries = release
+            .packages
+            .iter()
+            .enumerate()
+            .all(|(index, package)| is_selected(index) || !package.file.is_series_alias);
+        let mut lookups = Vec::new();
+        for (soname, library) in release.libraries() {
+            if is_selected(library.package) && has_linker_entries {
+                let export = export_search_path(&[]);
+                let arguments = shell_quote(soname) + &quoted_paths[soname];
+                let step = script.add_step(&format!("{export}set -- {arguments}\n{RESOLVE}"));
+                lookups.push((library, step));
             }
         }
-        found
+
+        let mut bindings = Vec::new();
+        for object in release.objects.iter().filter(|object| is_selected(object.package)) {
+            let path = top.join(&object.path);
+            let export = export_search_path(&object.absolute_runpath());
+            let step = script.add_step(&format!("{export}ldd -r {}", shell_quote(&path)));
+            bindings.push((object, path, step));
+        }
+        Self { release, lookups, bindings }
     }
 
-    fn unbound(&self, object: &Object, path: &Path, step: &Step) -> Option<String> {
-        let lines = || step.lines.iter().map(|line| line.trim());
-        // A plugin may count on the program that opens it, for symbols and for our own libraries.
-        let stands_alone = object.is_public || object.is_program();
-        let is_ours = |name: &str| self.release.objects.iter().any(|other| other.name() == name);
-        let external = &self.release.external;
-        let (left_to_client, missing): (Vec<String>, Vec<String>) = lines()
-            .filter_map(|line| line.strip_suffix(" => not found"))
-            .filter(|name| stands_alone || !is_ours(name))
-            .map(String::from)
-            .partition(|name| external.contains(name));
-        let undefined_in = |is_wanted: &dyn Fn(&Path) -> bool| -> Vec<(&str, String)> {
-            lines()
-                .filter_map(|line| line.strip_prefix("undefined symbol: ")?.strip_suffix(')'))
-                .filter_map(|line| line.rsplit_once("\t("))
-                .filter(|(_, file)| is_wanted(Path::new(file)))
-                .map(|(symbol, file)| (file, symbol.split(',').next().unwrap_or(symbol)))
-                .filter(|(_, symbol)| {
-                    !left_to_client.iter().any(|soname| external.may_define(soname, symbol))
-                })
-                .map(|(file, symbol)| (name_of(Path::new(file)), readable(symbol)))
-                .collect()
-        };
-        let undefined: Vec<String> =
-            undefined_in(&|file| file == path).into_iter().map(|(_, symbol)| symbol).collect();
-        let in_dependencies = undefined_in(&|file| {
-            file != path && self.release.needed_libraries.contains(name_of(file))
-        });
+    /// Reads the results of the steps. `conditions` describes how the packages were made available,
+    /// as in "with the packages installed".
+    pub fn findings(&self, transcript: &Transcript, conditions: &str) -> Findings {
+        if self.bindings.is_empty() {
+            return Findings::skipped("the packages contain no library or dynamic program");
+        }
+        let mut findings = Findings::default();
+        let files = counted(self.bindings.len(), "file");
+        findings.facts.push(format!("{conditions}, the loader binds {files}"));
+        let external = self.release.external.sonames().join(", ");
+        if !external.is_empty() {
+            findings.facts.push(format!("clients provide {external}"));
+        }
+
+        for (library, id) in &self.lookups {
+            let soname = library.name();
+            match transcript.get(*id) {
+                Some(step) if step.failure.is_some() => {
+                    findings.fault(format!("finding {soname}"), lookup_problem(library, step));
+                }
+                _ => {
+                    let path = library.path.display();
+                    findings.facts.push(format!("{soname} resolves to the packaged /{path}"));
+                }
+            }
+        }
+
+        for (object, path, id) in &self.bindings {
+            let Some(step) = transcript.get(*id) else {
+                findings.stop(format!("the test ended before it reached {}", object.name()));
+                continue;
+            };
+            if let Some(problem) = self.binding_problem(object, path, step) {
+                // The message does not mention the release's version, so it can serve as the key.
+                findings.fault(problem.message.clone(), problem);
+            }
+        }
+        findings
+    }
+
+    /// Finds the most basic problem in the output of `ldd -r` for an object.
+    fn binding_problem(&self, object: &Object, path: &Path, step: &Step) -> Option<Diagnostic> {
         let name = object.name();
+        let external = &self.release.external;
+        let lines = || step.lines.iter().map(|line| line.trim());
+        // A plugin may rely on the program that opens it, for symbols and for packaged libraries.
+        let is_standalone = object.is_public || object.is_program();
+        let is_packaged =
+            |soname: &str| self.release.objects.iter().any(|other| other.name() == soname);
+
+        let (provided_by_client, missing): (Vec<String>, Vec<String>) = lines()
+            .filter_map(|line| line.strip_suffix(" => not found"))
+            .filter(|soname| is_standalone || !is_packaged(soname))
+            .map(String::from)
+            .partition(|soname| external.contains(soname));
         if !missing.is_empty() {
             let missing = join_truncated(&missing, ", ");
-            Some(format!(
-                "{name} needs {missing}, which the loader does not find; ship it in the linker's paths, depend on a package that does, or add it to package.external"
-            ))
-        } else if let Some(line) = lines().find(|line| line.contains("' not found (required by ")) {
-            Some(format!(
-                "{name} needs a newer library than is installed ({line}); build against the one that is"
-            ))
-        } else if stands_alone && !undefined.is_empty() {
-            let (number, list) =
-                (counted(undefined.len(), "undefined symbol"), join_truncated(&undefined, ", "));
-            Some(format!(
-                "{name} has {number}: {list}; add the source file or link the library that defines each"
-            ))
-        } else if stands_alone && !in_dependencies.is_empty() {
-            let symbols: Vec<_> = in_dependencies
-                .iter()
-                .map(|(file, symbol)| format!("{symbol} in {file}"))
-                .collect();
-            Some(format!(
-                "{name} loads libraries with undefined symbols: {}; build them against the current release of what they link",
-                join_truncated(&symbols, ", ")
-            ))
-        } else {
-            Some(format!("the loader refuses {name}: ldd {}", step.failure_with_tail()?))
+            let message = format!("{name} needs {missing}, which the loader does not find");
+            return Some(Diagnostic::new(message).hint(
+                "ship the missing library in the linker's paths, depend on a package that does, \
+                 or add it to package.external",
+            ));
         }
+        if let Some(line) = lines().find(|line| line.contains("' not found (required by ")) {
+            let message = format!("{name} needs a newer library than is installed ({line})");
+            return Some(Diagnostic::new(message).hint("build against the installed version"));
+        }
+
+        let mut undefined = Vec::new();
+        let mut undefined_in_dependencies = Vec::new();
+        for (symbol, file) in lines().filter_map(parse_undefined_symbol) {
+            if provided_by_client.iter().any(|soname| external.may_define(soname, symbol)) {
+                continue;
+            }
+            let file_name = name_of(file);
+            if file == path {
+                undefined.push(readable(symbol));
+            } else if self.release.dependency_libraries.contains(file_name) {
+                undefined_in_dependencies.push(format!("{} in {file_name}", readable(symbol)));
+            }
+        }
+        if is_standalone && !undefined.is_empty() {
+            let count = counted(undefined.len(), "undefined symbol");
+            let message = format!("{name} has {count}: {}", join_truncated(&undefined, ", "));
+            let hint = "add the source file, or link the library, that defines each symbol";
+            return Some(Diagnostic::new(message).hint(hint));
+        }
+        if is_standalone && !undefined_in_dependencies.is_empty() {
+            let symbols = join_truncated(&undefined_in_dependencies, ", ");
+            let message = format!("{name} loads libraries with undefined symbols: {symbols}");
+            let hint = "rebuild those libraries against the current release of what they link";
+            return Some(Diagnostic::new(message).hint(hint));
+        }
+
+        let failure = step.failure_with_tail()?;
+        Some(Diagnostic::new(format!("the loader rejects {name}: ldd {failure}")))
     }
+}
+
+/// Explains why a SONAME did not resolve to the packaged library.
+fn lookup_problem(library: &Object, step: &Step) -> Diagnostic {
+    let soname = library.name();
+    let path = library.path.display();
+    if let Some((_, picked)) = step.lines.iter().find_map(|line| line.split_once(" resolves to ")) {
+        Diagnostic::new(format!("for {soname} the loader picks {picked}, not the packaged /{path}"))
+            .hint(format!(
+                "declare Conflicts with the package that has {picked}, or install the library \
+                 into a directory that is searched earlier"
+            ))
+    } else if step.lines.is_empty() {
+        Diagnostic::new(format!(
+            "the loader does not find {soname}: /{path} is outside the linker's paths"
+        ))
+        .hint(
+            "install the library into LIBDIR, or ship a file in /etc/ld.so.conf.d that names its \
+             directory",
+        )
+    } else {
+        let failure = step.failure_with_tail().unwrap_or_default();
+        Diagnostic::new(format!("the search for {soname} {failure}"))
+    }
+}
+
+/// Parses a line such as `undefined symbol: fly, version V1\t(./libkite.so.1)` into the symbol and
+/// the file that uses it.
+fn parse_undefined_symbol(line: &str) -> Option<(&str, &Path)> {
+    let (symbol, file) =
+        line.strip_prefix("undefined symbol: ")?.strip_suffix(')')?.rsplit_once("\t(")?;
+    Some((symbol.split(',').next().unwrap_or(symbol), Path::new(file)))
 }

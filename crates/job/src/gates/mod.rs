@@ -1,7 +1,7 @@
 //! The gates: the tests that a release's packages must pass before they are published.
 //!
-//! [`GATES`] is the only list of them. The verify step, `debwright check`, the order of `checks` in
-//! the JSON and the manual's list of gates all come from it.
+//! [`GATES`] is the only list of gates. The verify step, `debwright check`, the order of `checks`
+//! in the JSON and the manual's list of gates are all derived from that table.
 //!
 //! To add a gate, write a file with a function `fn(&Inspection) -> Result<Findings>`, declare it
 //! below, and add a row to the table. `relations::files` is a short example.
@@ -167,16 +167,17 @@ pub static GATES: &[Gate] = &[
     },
 ];
 
+/// Returns the gate with this name.
 pub fn find(name: &str) -> Option<&'static Gate> {
     GATES.iter().find(|gate| gate.name == name)
 }
 
-/// The names of the gates that `is_wanted` accepts.
-pub fn names(is_wanted: impl Fn(&Gate) -> bool) -> Vec<String> {
-    GATES.iter().filter(|gate| is_wanted(gate)).map(|gate| gate.name.to_owned()).collect()
+/// Returns the names of the gates that match a predicate.
+pub fn names(predicate: impl Fn(&Gate) -> bool) -> Vec<String> {
+    GATES.iter().filter(|gate| predicate(gate)).map(|gate| gate.name.to_owned()).collect()
 }
 
-/// Sorts checks as [`GATES`] is sorted. Checks that are not gates come first.
+/// Sorts checks into the order of [`GATES`]. Checks that do not belong to a gate come first.
 pub fn sort(checks: &mut [Check]) {
     checks.sort_by_key(|check| GATES.iter().position(|gate| gate.name == check.name));
 }

@@ -1,26 +1,31 @@
-//! What this machine can do for a project, found out before a release needs it.
+//! Finds out which gates can run on a machine, before a release depends on them.
 
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use debwright_base::error::{Diagnostic, describe};
+use debwright_base::error::Diagnostic;
 use debwright_base::stop::Stop;
 use debwright_deb::{PackageFile, installer};
 use debwright_model::config::verify::Verify;
 use debwright_model::{Check, CheckStatus, ProjectName};
-use debwright_sandbox::Sandbox;
+use debwright_sandbox::{Sandbox, Settings, root};
 
 use super::findings::{ByGate, skip_all};
 use super::gate::Unmet;
 use super::inspection::Inspection;
 use super::script::Script;
-use super::words::check;
+use super::words::sanitized_check;
 use super::{GATES, INSTALL};
 
-/// What would fail the release and is quick to see: a missing root or baseline file.
-pub fn preflight(settings: &Verify, sandbox: &debwright_sandbox::Settings) -> Vec<Diagnostic> {
-    let root = debwright_sandbox::root::check(sandbox).err().map(|error| Diagnostic::of(&error));
-    root.into_iter().chain(baseline_problems(settings, &sandbox.project)).collect()
+/// Returns the problems that would fail a release and are quick to find: a missing root, or an
+/// unreadable baseline file.
+pub fn preflight(settings: &Verify, sandbox: &Settings) -> Vec<Diagnostic> {
+    let mut problems = Vec::new();
+    if let Err(error) = root::check(sandbox) {
+        problems.push(Diagnostic::of(&error));
+    }
+    problems.extend(baseline_problems(settings, &sandbox.project));
+    problems
 }
 
 fn baseline_problems(settings: &Verify, project: &ProjectName) -> impl Iterator<Item = Diagnostic> {
@@ -30,72 +35,84 @@ fn baseline_problems(settings: &Verify, project: &ProjectName) -> impl Iterator<
     })
 }
 
-/// Packages for another architecture can be tested only in a distribution's roots. Returns why that
-/// stops a release without `distributions`, unless the config asks for no test.
+/// Explains that packages for another architecture can be tested only in managed roots. Returns
+/// `None` if the config does not ask for any test, because the release can then go ahead.
 pub fn cannot_test_foreign(settings: &Verify, mismatch: &str) -> Option<Diagnostic> {
-    (settings.install || !settings.run.is_empty()).then(|| {
-        Diagnostic::new(format!("{mismatch}, so the packages cannot be tested here")).hint("list that architecture in a distribution of `distributions`, or set verify.install = false and remove verify.run")
-    })
+    if !settings.install && settings.run.is_empty() {
+        return None;
+    }
+    Some(Diagnostic::new(format!("{mismatch}, so the packages cannot be tested here")).hint(
+        "list that architecture in a distribution of `distributions`, or set \
+         verify.install = false and remove verify.run",
+    ))
 }
 
-/// The result of `gates` for such packages: the first one that was to run fails.
-pub(super) fn foreign_packages(
+/// Returns the findings of `gates` for packages of another architecture. The first gate that was
+/// requested fails, and the others are skipped.
+pub(super) fn findings_for_foreign_packages(
     inspection: &Inspection,
     gates: &[&'static str],
     mismatch: &str,
 ) -> ByGate {
-    let mut found = skip_all(gates, mismatch);
-    let first = found.iter_mut().find(|(gate, _)| inspection.runs(gate));
-    if let Some(((_, findings), problem)) =
-        first.zip(cannot_test_foreign(inspection.request.settings, mismatch))
+    let mut by_gate = skip_all(gates, mismatch);
+    if let Some((_, findings)) = by_gate.iter_mut().find(|(gate, _)| inspection.runs(gate))
+        && let Some(problem) = cannot_test_foreign(inspection.request.settings, mismatch)
     {
         findings.stop(problem);
     }
-    found
+    by_gate
 }
 
-/// Passed: the check will run. Skipped: it cannot, and why. Failed: the release would fail.
-pub fn probe(
-    settings: &Verify,
-    sandbox: &debwright_sandbox::Settings,
-    work: &Path,
-    stop: &Stop,
-) -> Vec<Check> {
-    let started = Sandbox::for_build(sandbox, work, stop);
-    let (status, detail) =
-        match (started.as_ref().map(Sandbox::missing), sandbox.environment.is_host()) {
-            (Ok(None), false) => (
-                CheckStatus::Passed,
-                format!("builds are isolated, in {}", sandbox.environment.build_root().display()),
-            ),
-            (Ok(None), true) => (CheckStatus::Passed, "builds are isolated".to_owned()),
-            (Ok(Some(why)), _) => {
-                (CheckStatus::Skipped, format!("builds run without isolation: {why}"))
-            }
-            (Err(error), _) => (CheckStatus::Failed, describe(error)),
-        };
-    let mut checks = vec![Check::new("sandbox", status, detail)];
-    let problems = baseline_problems(settings, &sandbox.project);
-    checks.extend(problems.map(|why| Check::new("baseline", CheckStatus::Failed, why)));
+/// Returns a check for the sandbox and for each gate, without running the gates.
+///
+/// "Passed" means that the gate will run. "Skipped" means that it cannot run, for the given reason.
+/// "Failed" means that a release would fail.
+pub fn probe(settings: &Verify, sandbox: &Settings, work: &Path, stop: &Stop) -> Vec<Check> {
+    let build_sandbox = Sandbox::for_build(sandbox, work, stop);
+    let mut checks = vec![sandbox_check(sandbox, &build_sandbox)];
+    for problem in baseline_problems(settings, &sandbox.project) {
+        checks.push(Check::new("baseline", CheckStatus::Failed, problem));
+    }
+
+    let is_root_unusable = !sandbox.environment.is_host() && build_sandbox.is_err();
     for gate in GATES {
-        let lacks_root = !sandbox.environment.is_host() && started.is_err() && !gate.is_abi();
         let (status, detail) = match gate.unmet_requirement(settings, sandbox) {
             Some(Unmet::Skip(reason)) => (CheckStatus::Skipped, reason.into()),
-            _ if lacks_root => (CheckStatus::Skipped, "the root cannot be used".into()),
+            _ if is_root_unusable && !gate.is_abi() => {
+                (CheckStatus::Skipped, "the root cannot be used".into())
+            }
             Some(Unmet::Fail(problem)) => (CheckStatus::Failed, problem),
             None if gate.name == INSTALL
-                && let Err(error) = try_root(settings, sandbox, stop) =>
+                && let Err(error) = test_package_manager(settings, sandbox, stop) =>
             {
                 (CheckStatus::Failed, Diagnostic::of(&error))
             }
             None => (CheckStatus::Passed, gate.purpose.into()),
         };
-        checks.push(check(gate.name, status, detail));
+        checks.push(sanitized_check(gate.name, status, detail));
     }
     checks
 }
 
-fn try_root(settings: &Verify, sandbox: &debwright_sandbox::Settings, stop: &Stop) -> Result<()> {
+/// Reports whether builds are isolated.
+fn sandbox_check(settings: &Settings, sandbox: &Result<Sandbox>) -> Check {
+    let environment = &settings.environment;
+    let (status, detail): (_, Diagnostic) = match sandbox.as_ref().map(Sandbox::missing) {
+        Ok(None) if environment.is_host() => (CheckStatus::Passed, "builds are isolated".into()),
+        Ok(None) => {
+            let root = environment.build_root().display();
+            (CheckStatus::Passed, format!("builds are isolated, in {root}").into())
+        }
+        Ok(Some(reason)) => {
+            (CheckStatus::Skipped, format!("builds run without isolation: {reason}").into())
+        }
+        Err(error) => (CheckStatus::Failed, Diagnostic::of(error)),
+    };
+    Check::new("sandbox", status, detail)
+}
+
+/// Fails unless the package manager works in a throw-away copy of the root.
+fn test_package_manager(settings: &Verify, sandbox: &Settings, stop: &Stop) -> Result<()> {
     let directory = tempfile::Builder::new().prefix("debwright-").tempdir()?;
     let scratch = directory.path();
     let root = Sandbox::for_checks(sandbox, scratch, stop)?.in_root(
@@ -104,12 +121,14 @@ fn try_root(settings: &Verify, sandbox: &debwright_sandbox::Settings, stop: &Sto
         &scratch.join("root"),
         stop,
     )?;
+
     let mut script = Script::default();
-    let id = script.step(installer::SELF_TEST);
-    match script.run(&root, settings, stop)?.failure(id) {
-        Some(why) => bail!(
-            "apt cannot work in the root; make it afresh with `debwright root create`. The trial {why}"
-        ),
-        None => Ok(()),
+    let step = script.add_step(installer::SELF_TEST);
+    if let Some(failure) = script.run(&root, settings, stop)?.failure(step) {
+        bail!(
+            Diagnostic::new(format!("apt cannot work in the root: a test run {failure}"))
+                .hint("recreate the root with `debwright root create`")
+        );
     }
+    Ok(())
 }

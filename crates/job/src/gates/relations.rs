@@ -1,193 +1,260 @@
-//! What can be told from the packages' relations alone: whether Depends cover every library that is
-//! linked, and whether a file has moved without Replaces.
+//! The `depends` and `files` gates, which examine the packages' relations. They check that Depends
+//! covers every linked library, and that no file has moved between packages without Replaces.
 //!
-//! Installing shows neither reliably. A root holds the build dependencies, so a forgotten Depends is
-//! met by chance, and whether a moved file breaks an upgrade hangs on the order of unpacking.
+//! Installing the packages shows neither reliably. A root has the build dependencies, so a
+//! forgotten dependency is often met by chance. Whether a moved file breaks an upgrade depends on
+//! the order of unpacking.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use debwright_base::error::describe;
+use debwright_base::error::{Diagnostic, describe};
 use debwright_base::text::join_truncated;
 use debwright_deb::system::{Database, Provider, advice_for_unowned, without_architecture};
 use debwright_model::config::package::Script;
 use debwright_payload::linker;
 use debwright_sandbox::Environment;
+use itertools::Itertools;
 
 use super::findings::Findings;
 use super::inspection::Inspection;
 use super::system::Universe;
-use super::unpacked::{DEBUG, Object, Package};
-use super::words::{NO_BASELINE, shown};
+use super::unpacked::{DEBUG_DIRECTORY, Object, Package};
+use super::words::{NO_BASELINE, installed_path};
 
+/// Runs the `depends` gate.
 pub fn depends(inspection: &Inspection) -> Result<Findings> {
     let Inspection { new: release, system, .. } = *inspection;
-    let place = system.name;
     let database = match Database::open(system.directory) {
         Ok(database) => database,
         Err(error) => return Ok(Findings::skipped(describe(&error))),
     };
-    if let Some(why) = system.foreign(release) {
-        return Ok(Findings::skipped(why));
+    if let Some(mismatch) = system.architecture_mismatch(release) {
+        return Ok(Findings::skipped(mismatch));
     }
-    if let Some(why) = &inspection.pool.unresolved {
-        let mut found = Findings::default();
-        found.stop(format!("{place} cannot meet the packages' Depends; correct them, or add a source that has what is missing:\n  {why}"));
-        return Ok(found);
+    let mut findings = Findings::default();
+    if let Some(reason) = &inspection.pool.unresolved {
+        let message = format!("{} cannot meet the packages' Depends:\n  {reason}", system.name);
+        let hint = "correct the dependencies, or add a package source that has what is missing";
+        findings.stop(Diagnostic::new(message).hint(hint));
+        return Ok(findings);
     }
-    let universe = Universe::new(release, system);
-    let lists = vec![OnceCell::new(); universe.packages.len()];
-    let fetched = |index: usize| {
-        system
-            .fetched
-            .iter()
-            .copied()
-            .find(|it| it.deb.name == universe.packages[index].name.as_str())
-    };
-    let has =
-        |index: usize, file: &str| match release.packages.get(index).or_else(|| fetched(index)) {
-            Some(package) => package.files.iter().any(|path| path.ends_with(file)),
-            None => {
-                let list =
-                    lists[index].get_or_init(|| database.file_list(universe.packages[index]));
-                list.contains(&format!("/{file}\n"))
-            }
-        };
 
-    let mut found = Findings::default();
-    for (index, package) in release.packages.iter().map(|it| &it.deb.name).enumerate() {
-        let unmet: Vec<_> =
-            universe.dependencies(index).filter(|(_, met_by)| met_by.is_empty()).collect();
-        for (entry, _) in &unmet {
-            let fact = format!("{package} depends on {entry}, which {place} does not have");
-            let deb = &release.packages[index].deb;
-            let means_a_sibling =
-                deb.is_metapackage && entry.ends_with(&format!("(= {})", deb.version));
-            match inspection.request.sandbox.environment {
-                _ if means_a_sibling => {
-                    let names = Vec::from_iter(release.packages.iter().map(|it| &*it.deb.name));
-                    found.stop(format!("{package} depends on {entry}, but the release has only {}", names.join(", ")));
-                }
-                Environment::Prebuilt(_) => found.stop(format!("{fact}; correct the dependency, or add it to root.packages and run `debwright root create`")),
-                // apt has met it, by a newer version than the layer has.
+    let universe = Universe::new(release, system);
+    let file_lists = vec![OnceCell::new(); universe.packages.len()];
+    let checker = DependsChecker { inspection, database, universe, file_lists };
+    for index in 0..release.packages.len() {
+        checker.check_declared_dependencies(index, &mut findings);
+        checker.check_linked_libraries(index, &mut findings);
+    }
+    findings.facts.push(format!(
+        "Depends covers every linked library, and {} meets the dependencies",
+        system.name
+    ));
+    Ok(findings)
+}
+
+/// The state of the `depends` gate. Packages are identified by their index in the universe.
+struct DependsChecker<'a> {
+    inspection: &'a Inspection<'a>,
+    database: Database<'a>,
+    universe: Universe<'a>,
+    /// The file list of each installed package, which is read on first use.
+    file_lists: Vec<OnceCell<String>>,
+}
+
+impl DependsChecker<'_> {
+    fn name(&self, index: usize) -> &str {
+        &self.universe.packages[index].name
+    }
+
+    /// Returns the package if it belongs to the release or was fetched for it.
+    fn uninstalled_package(&self, index: usize) -> Option<&Package> {
+        let Inspection { new: release, system, .. } = *self.inspection;
+        release.packages.get(index).or_else(|| {
+            system.fetched.iter().copied().find(|package| package.name() == self.name(index))
+        })
+    }
+
+    fn contains_file(&self, index: usize, file_name: &str) -> bool {
+        match self.uninstalled_package(index) {
+            Some(package) => package.paths.iter().any(|path| path.ends_with(file_name)),
+            None => self.file_lists[index]
+                .get_or_init(|| self.database.file_list(self.universe.packages[index]))
+                .contains(&format!("/{file_name}\n")),
+        }
+    }
+
+    /// Reports each entry of a package's Depends that no package meets.
+    fn check_declared_dependencies(&self, index: usize, findings: &mut Findings) {
+        let Inspection { new: release, system, request, .. } = *self.inspection;
+        let package = &release.packages[index].file;
+        let name = &package.name;
+        for (dependency, met_by) in self.universe.dependencies(index) {
+            if !met_by.is_empty() {
+                continue;
+            }
+            let is_within_release =
+                package.is_metapackage && dependency.ends_with(&format!("(= {})", package.version));
+            if is_within_release {
+                let names = release.packages.iter().map(Package::name).join(", ");
+                findings.stop(format!(
+                    "{name} depends on {dependency}, but the release has only {names}"
+                ));
+                continue;
+            }
+
+            let problem = Diagnostic::new(format!(
+                "{name} depends on {dependency}, which {} does not have",
+                system.name
+            ));
+            match request.sandbox.environment {
+                Environment::Prebuilt(_) => findings.stop(problem.hint(
+                    "correct the dependency, or add it to root.packages and run \
+                     `debwright root create`",
+                )),
+                // apt has met the dependency with a newer version than the build layer has.
                 Environment::Managed(_) => {}
-                Environment::Host => found.warn(format!("{fact}; to have it checked, install it here or configure a root")),
+                Environment::Host => findings.warn(
+                    problem.hint("to have the dependency checked, install it or configure a root"),
+                ),
             }
         }
-        let external = &release.packages[index].deb.external_libraries;
-        let objects = release.objects.iter().filter(|object| object.package == index);
-        let needed: BTreeMap<_, _> = objects
+    }
+
+    /// Reports each library that a package links and that its dependencies do not provide.
+    fn check_linked_libraries(&self, index: usize, findings: &mut Findings) {
+        let release = self.inspection.new;
+        let system = self.inspection.system.name;
+        let package = self.name(index);
+        let external = &release.packages[index].file.external_libraries;
+        let linked: BTreeMap<_, _> = release
+            .objects
+            .iter()
+            .filter(|object| object.package == index)
             .flat_map(|object| object.elf.needed.iter().map(move |library| (library, object)))
             .filter(|(library, _)| !external.contains(library))
             .collect();
-        let closure = universe.closure_in_any_version(index);
-        for (library, object) in needed {
-            // The package named after a library most likely has it, which spares reading the others.
-            let mut likely: Vec<usize> = closure.iter().copied().collect();
-            likely.sort_by_key(|other| {
-                !universe.packages[*other]
-                    .name
-                    .as_str()
-                    .starts_with(library.split('.').next().unwrap_or_default())
-            });
-            if likely.into_iter().any(|other| has(other, library)) {
+        let closure = self.universe.closure_in_any_version(index);
+
+        for (library, object) in linked {
+            if self.any_contains_library(&closure, library) {
                 continue;
             }
-            let fact = format!("{} in {package} needs {library}", object.name());
-            let is_new_to_system =
-                |other: &usize| *other < release.packages.len() || fetched(*other).is_some();
-            let bringer = (0..universe.packages.len())
-                .filter(is_new_to_system)
-                .find(|other| has(*other, library));
-            let owner = bringer
-                .map(|other| universe.packages[other].name.as_str().to_owned())
-                .or_else(|| installed_provider(&database, library, object));
-            let text = match owner {
-                // The package may reach its file through an alternative.
-                Some(owner)
-                    if closure
-                        .iter()
-                        .any(|other| universe.packages[*other].name.as_str() == owner) =>
-                {
+            let key = format!("{} in {package} needs {library}", object.name());
+            let problem = match self.find_provider(library, object) {
+                // The provider may install the library through an alternative.
+                Some(provider) if closure.iter().any(|other| self.name(*other) == provider) => {
                     continue;
                 }
-                Some(owner) => {
-                    format!("{fact}, but {package} does not depend on {owner}; add that dependency")
+                Some(provider) => {
+                    Diagnostic::new(format!("{key}, but {package} does not depend on {provider}"))
+                        .hint(format!("add {provider} to the `depends` of {package}"))
                 }
-                None => format!(
-                    "{fact}, which is in no package that {place} has. {}",
-                    advice_for_unowned(library)
-                ),
+                None => Diagnostic::new(format!("{key}, which is in no package that {system} has"))
+                    .hint(advice_for_unowned(library)),
             };
-            found.fault(fact, text);
+            findings.fault(key, problem);
         }
     }
-    found.facts.push(format!("Depends cover every linked library, and {place} meets them"));
-    Ok(found)
-}
 
-fn installed_provider(database: &Database, soname: &str, user: &Object) -> Option<String> {
-    let runpath: Vec<_> =
-        user.elf.runpath.iter().map(|entry| linker::expand(entry, &user.path)).collect();
-    match database.provider(soname, &runpath, user.elf.architecture?) {
-        Provider::Package(owner) => Some(without_architecture(&owner)),
-        Provider::Unowned(_) | Provider::Missing => None,
+    fn any_contains_library(&self, packages: &BTreeSet<usize>, library: &str) -> bool {
+        // A package that is named after the library probably has it. Searching such packages first
+        // avoids reading the file lists of the others.
+        let stem = library.split('.').next().unwrap_or_default();
+        packages
+            .iter()
+            .sorted_by_key(|index| !self.name(**index).starts_with(stem))
+            .any(|index| self.contains_file(*index, library))
+    }
+
+    /// Returns the name of a package that provides the library which `object` links.
+    fn find_provider(&self, library: &str, object: &Object) -> Option<String> {
+        let uninstalled = (0..self.universe.packages.len()).find(|&index| {
+            self.uninstalled_package(index).is_some() && self.contains_file(index, library)
+        });
+        if let Some(index) = uninstalled {
+            return Some(self.name(index).to_owned());
+        }
+
+        let runpath: Vec<_> =
+            object.elf.runpath.iter().map(|entry| linker::expand(entry, &object.path)).collect();
+        match self.database.provider(library, &runpath, object.elf.architecture?) {
+            Provider::Package(owner) => Some(without_architecture(&owner)),
+            Provider::Unowned(_) | Provider::Missing => None,
+        }
     }
 }
 
+/// Runs the `files` gate.
 pub fn files(inspection: &Inspection) -> Result<Findings> {
-    let Some(from) = inspection.old.version() else { return Ok(Findings::skipped(NO_BASELINE)) };
-    let mut found = Findings::default();
+    let Some(old_version) = inspection.old.version() else {
+        return Ok(Findings::skipped(NO_BASELINE));
+    };
+    let mut findings = Findings::default();
     for new in &inspection.new.packages {
         for old in &inspection.old.packages {
-            let (taker, giver) = (&new.deb, &old.deb);
-            if taker.name == giver.name {
-                unprepared_switches(inspection, new, old, &mut found);
+            let new_name = new.name();
+            let old_name = old.name();
+            if new_name == old_name {
+                check_link_directory_switches(inspection, new, old, &mut findings);
                 continue;
             }
-            // Debug files go with their library, and apt removes them when it removes that.
-            let shared = new.files.intersection(&old.files).filter(|path| !path.starts_with(DEBUG));
-            let moved: Vec<_> = shared.map(shown).collect();
-            if !moved.is_empty() && !taker.takes_files_of(giver) {
-                found.stop(format!(
-                    "{} moved from {} to {}, which breaks the upgrade from {from}; give {2} Replaces and Breaks on \"{1} (<< {})\"",
-                    join_truncated(&moved, ", "),
-                    giver.name,
-                    taker.name,
-                    taker.version
-                ));
+            // Debug files do not matter, because apt removes them together with their library.
+            let moved: Vec<_> = new
+                .paths
+                .intersection(&old.paths)
+                .filter(|path| !path.starts_with(DEBUG_DIRECTORY))
+                .map(installed_path)
+                .collect();
+            if !moved.is_empty() && !new.file.takes_files_of(&old.file) {
+                let message = format!(
+                    "{} moved from {old_name} to {new_name}, which breaks the upgrade from \
+                     {old_version}",
+                    join_truncated(&moved, ", ")
+                );
+                let hint = format!(
+                    "give {new_name} Replaces and Breaks on \"{old_name} (<< {})\"",
+                    new.file.version
+                );
+                findings.stop(Diagnostic::new(message).hint(hint));
             }
         }
     }
-    found.facts.push(format!("no file collides with another package of {from}"));
-    Ok(found)
+    findings.facts.push(format!("no file collides with another package of {old_version}"));
+    Ok(findings)
 }
 
-/// dpkg swaps a directory and a link only when a script has it do so.
-fn unprepared_switches(
+/// Reports paths that change from a directory to a link, or the reverse, without support from the
+/// preinst script. dpkg does not make such a change by itself.
+fn check_link_directory_switches(
     inspection: &Inspection,
     new: &Package,
     old: &Package,
-    found: &mut Findings,
+    findings: &mut Findings,
 ) {
     let preinst =
-        String::from_utf8_lossy(new.deb.maintainer_script(Script::Preinst).unwrap_or_default());
-    let sides = [
+        String::from_utf8_lossy(new.file.maintainer_script(Script::Preinst).unwrap_or_default());
+    let directions = [
         (inspection.new, new, old, "dir_to_symlink"),
         (inspection.old, old, new, "symlink_to_dir"),
     ];
-    for (release, with_link, with_directory, command) in sides {
-        for link in release.links.keys().filter(|link| with_link.files.contains(*link)) {
-            let next = with_directory.files.range(link.clone()..).next();
-            if next.is_some_and(|it| it != link && it.starts_with(link))
-                && !preinst.contains(command)
-            {
-                found.stop(format!(
-                    "{} changes between a directory and a link, which dpkg skips in an upgrade; have the maintainer scripts of {} call `dpkg-maintscript-helper {command}`",
-                    shown(link),
-                    new.deb.name
-                ));
+    for (release, with_link, with_directory, command) in directions {
+        for link in release.links.keys().filter(|link| with_link.paths.contains(*link)) {
+            let next_path = with_directory.paths.range(link.clone()..).next();
+            let is_directory = next_path.is_some_and(|path| path != link && path.starts_with(link));
+            if is_directory && !preinst.contains(command) {
+                let message = format!(
+                    "{} changes between a directory and a link, and dpkg ignores such a change in \
+                     an upgrade",
+                    installed_path(link)
+                );
+                let hint = format!(
+                    "call `dpkg-maintscript-helper {command}` in the maintainer scripts of {}",
+                    new.name()
+                );
+                findings.stop(Diagnostic::new(message).hint(hint));
             }
         }
     }

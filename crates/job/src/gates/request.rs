@@ -1,4 +1,4 @@
-//! What the gates are given, and what they answer.
+//! The input and the result of running the gates.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -9,48 +9,58 @@ use debwright_model::config::verify::Verify;
 use debwright_model::{AbiChange, Artifact, Check};
 use serde::{Deserialize, Serialize};
 
+/// Everything that the gates need in order to test one target's packages.
 pub struct Request<'a> {
     pub settings: &'a Verify,
     pub sandbox: &'a debwright_sandbox::Settings,
     pub packages: &'a [Artifact],
-    /// Whether they are on offer, and only what they need is new.
+    /// Whether the packages are already published, so that only their dependencies are new.
     pub is_published: bool,
-    /// The packages of the projects that they need.
-    pub needs: &'a [Artifact],
-    /// What the channel's clients have, the newest release first.
+    /// The packages of the projects in `needs`.
+    pub dependencies: &'a [Artifact],
+    /// The package files that the channel's clients have, starting with the newest release.
     pub baseline: &'a [PathBuf],
-    /// Whether the baseline is the channel's, and not one from the config.
+    /// Whether the baseline comes from the channel, as opposed to `verify.baseline`.
     pub is_baseline_released: bool,
     pub accept: &'a Accept,
-    /// The [`Verdict::breaks`] that were accepted in the releases between the baseline and this one.
+    /// The [`Verdict::breaks`] that were accepted in releases since the baseline.
     pub accepted_earlier: &'a BTreeSet<String>,
-    /// The paths by which the build may have known its staging tree.
+    /// The paths under which the build may have seen its staging tree.
     pub staging_directories: &'a [PathBuf],
-    /// Likewise, its other directories.
+    /// The paths under which the build may have seen its other directories.
     pub build_directories: &'a [PathBuf],
     pub archive: &'a dyn Archive,
-    /// An empty directory, which the caller removes.
+    /// An empty directory, which the caller removes afterwards.
     pub scratch: &'a Path,
     pub stop: &'a Stop,
 }
 
-/// Which breaks of the ABI someone has accepted.
+impl Request<'_> {
+    /// Returns the package files of the projects in `needs`.
+    pub fn dependency_files(&self) -> Vec<PathBuf> {
+        self.dependencies.iter().map(|package| package.path.clone()).collect()
+    }
+}
+
+/// Which ABI breaks the user has accepted.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub enum Accept {
     #[default]
     Nothing,
-    /// The [`Verdict::breaks`] of a stop that they were shown.
+    /// The [`Verdict::breaks`] that the user was shown when the run stopped.
     Only(BTreeSet<String>),
-    /// They said so before there was any stop.
+    /// Every break, because the user gave consent before the run had stopped at any.
     Anything,
 }
 
+/// The result of running the gates.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Verdict {
     pub checks: Vec<Check>,
     pub abi: Vec<AbiChange>,
-    /// One line for each break of the ABI that stops the packages or was accepted; the same for the same break.
+    /// A key for each ABI break that stops the release or was accepted. The same break always has
+    /// the same key.
     pub breaks: BTreeSet<String>,
-    /// The break that was let through, in words.
+    /// A description of the breaks that were accepted.
     pub accepted: Option<String>,
 }

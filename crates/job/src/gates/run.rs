@@ -1,18 +1,19 @@
 //! Runs gates on a release's packages.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::Result;
-use debwright_base::error::{Diagnostic, describe};
+use debwright_base::error::Diagnostic;
 use debwright_base::parallel;
-use debwright_base::stop::Stopped;
+use debwright_base::stop::{Stop, Stopped};
 use debwright_deb::{PackageFile, UnpackedDependencies};
 use debwright_model::{Check, CheckStatus};
 use debwright_sandbox::Sandbox;
+use itertools::Itertools;
 
 use super::conflicts::Conflicts;
-use super::external::External;
+use super::external::ExternalLibraries;
 use super::findings::ByGate;
 use super::gate::{Gate, Method, Severity, Unmet};
 use super::inspection::Inspection;
@@ -20,30 +21,31 @@ use super::pool::{self, Pool};
 use super::request::{Request, Verdict};
 use super::system::System;
 use super::unpacked::Unpacked;
-use super::words::{NO_BASELINE, check};
+use super::words::{NO_BASELINE, sanitized_check};
 use super::{DISTRIBUTION, GATES, LOAD, SYMBOLS, UPGRADE, abi, install, on_host};
 
 /// Runs the gates with these names. A fault in the packages is a failed check. An error means that
 /// the run was stopped, or that debwright itself has failed.
 pub fn run(request: &Request, names: &[String], log: &mut dyn FnMut(&str)) -> Result<Verdict> {
-    let wanted: Vec<_> =
+    let requested: Vec<_> =
         GATES.iter().filter(|gate| names.iter().any(|name| name == gate.name)).collect();
     let unmet = |gate: &Gate| gate.unmet_requirement(request.settings, request.sandbox);
     // If the release replaces the distribution's library, that library is its first baseline.
     let may_have_baseline = !request.baseline.is_empty()
-        || wanted.iter().any(|gate| gate.name == DISTRIBUTION && unmet(gate).is_none());
+        || requested.iter().any(|gate| gate.name == DISTRIBUTION && unmet(gate).is_none());
+
     let mut runnable = Vec::new();
     let mut not_run = Vec::new();
-    for gate in wanted {
+    for gate in requested {
         match unmet(gate) {
             Some(Unmet::Skip(reason)) => {
-                not_run.push(check(gate.name, CheckStatus::Skipped, reason));
+                not_run.push(sanitized_check(gate.name, CheckStatus::Skipped, reason));
             }
             Some(Unmet::Fail(problem)) => {
-                not_run.push(check(gate.name, CheckStatus::Failed, problem));
+                not_run.push(sanitized_check(gate.name, CheckStatus::Failed, problem));
             }
             None if gate.is_abi() && !may_have_baseline => {
-                not_run.push(check(gate.name, CheckStatus::Skipped, NO_BASELINE));
+                not_run.push(sanitized_check(gate.name, CheckStatus::Skipped, NO_BASELINE));
             }
             None => runnable.push(gate),
         }
@@ -58,6 +60,7 @@ pub fn run(request: &Request, names: &[String], log: &mut dyn FnMut(&str)) -> Re
     for line in output.into_inner().unwrap_or_default() {
         log(&line);
     }
+
     let mut verdict = verdict?;
     verdict.checks.extend(not_run);
     super::sort(&mut verdict.checks);
@@ -65,7 +68,8 @@ pub fn run(request: &Request, names: &[String], log: &mut dyn FnMut(&str)) -> Re
     Ok(verdict)
 }
 
-/// A gate with [`Severity::Error`] runs or the release stops, whatever has kept the gate from running.
+/// Fails each gate with [`Severity::Error`] that was skipped, because a release must not go without
+/// such a gate. This is unnecessary if another check has already stopped the release.
 fn fail_skipped_gates(gates: &[&Gate], checks: &mut [Check]) {
     if checks.iter().any(|check| check.status == CheckStatus::Failed) {
         return;
@@ -80,68 +84,99 @@ fn fail_skipped_gates(gates: &[&Gate], checks: &mut [Check]) {
     }
 }
 
+/// Unpacks the release, its baseline and its dependencies, and then runs the gates on them.
 fn inspect(request: &Request, gates: &[&Gate], log: &Mutex<Vec<String>>) -> Result<Verdict> {
-    let Request { sandbox, scratch, stop, .. } = *request;
-    let new = request.packages.iter().map(|package| PackageFile::open(&package.path));
-    let new = new.collect::<Result<Vec<_>>>()?;
-    let architecture = new.iter().map(|deb| deb.architecture.clone()).find(|it| it != "all");
-    let unpack_old = || {
-        let debs = request.baseline.iter().map(|path| PackageFile::open(path));
-        let mut debs = debs.collect::<Result<Vec<_>>>()?;
-        debs.retain(|deb| {
-            deb.architecture == "all"
-                || architecture.as_ref().is_none_or(|ours| *ours == deb.architecture)
-        });
-        Unpacked::new(debs, scratch, "old", stop)
-    };
-    let (old, new) = parallel::both(unpack_old, || Unpacked::new(new, scratch, "new", stop));
+    let Request { sandbox, scratch, stop, baseline, .. } = *request;
+    let new_files: Vec<_> =
+        request.packages.iter().map(|package| PackageFile::open(&package.path)).try_collect()?;
+    let architecture = new_files
+        .iter()
+        .map(|file| file.architecture.clone())
+        .find(|architecture| architecture != "all");
+    let (old, new) = parallel::both(
+        || unpack_baseline(baseline, architecture.as_deref(), scratch, stop),
+        || Unpacked::new(new_files, scratch, "new", stop),
+    );
     let mut new = new?;
     let mut old = match old {
         Ok(old) => old,
         Err(error) if error.is::<Stopped>() => return Err(error),
         Err(error) => {
-            return Ok(Verdict { checks: vec![unreadable(request, &error)], ..Verdict::default() });
+            let checks = vec![unreadable_baseline(request, &error)];
+            return Ok(Verdict { checks, ..Verdict::default() });
         }
     };
-    let needed = Vec::from_iter(request.needs.iter().map(|package| package.path.clone()));
-    let needs = &UnpackedDependencies::unpack(&needed, &scratch.join("needs"), stop)?;
+
+    let dependencies =
+        UnpackedDependencies::unpack(&request.dependency_files(), &scratch.join("needs"), stop)?;
     let superseded = pool::superseded(request);
     for release in [&mut new, &mut old] {
-        release.learn_directories_of(needs);
+        release.add_dependencies(&dependencies);
         release.superseded = superseded.clone();
-        let packages = release.packages.iter().map(|package| &package.deb);
-        release.external = External::of(packages.chain(needs.packages()), sandbox);
+        let files = release.packages.iter().map(|package| &package.file);
+        release.external = ExternalLibraries::of(files.chain(dependencies.packages()), sandbox);
     }
-    let (new, old) = (&new, &old);
-    let pool = &if gates.iter().all(|gate| gate.is_abi()) {
+
+    let pool = if gates.iter().all(|gate| gate.is_abi()) {
         Pool::default()
     } else {
-        Pool::fetch(request, new, old)?
+        Pool::fetch(request, &new, &old)?
     };
-    let host = &Sandbox::for_checks(sandbox, scratch, stop)?;
-    let system = &System::read(sandbox, &pool.packages, request.needs);
-    let rivals = &if gates.iter().any(|gate| gate.name == DISTRIBUTION) {
-        Conflicts::find(request, system, new)?
+    let host = Sandbox::for_checks(sandbox, scratch, stop)?;
+    let system = System::read(sandbox, &pool.packages, request.dependencies);
+    let conflicts = if gates.iter().any(|gate| gate.name == DISTRIBUTION) {
+        Conflicts::find(request, &system, &new)?
     } else {
         Conflicts::default()
     };
-    let inspection = Inspection { request, gates, host, new, old, system, pool, rivals, log };
+    run_all(&Inspection {
+        request,
+        gates,
+        host: &host,
+        new: &new,
+        old: &old,
+        system: &system,
+        pool: &pool,
+        conflicts: &conflicts,
+        log,
+    })
+}
 
-    let compare = || inspection.runs(SYMBOLS).then(|| abi::gate(&inspection)).transpose();
-    let (verdict, found) = parallel::both(compare, || as_a_client(&inspection));
-    let (mut verdict, mut found) = (verdict?.unwrap_or_default(), found?);
-    if request.is_baseline_released {
-        excuse_known_faults(&inspection, &mut found)?;
+/// Unpacks those of the baseline's packages that can be installed on `architecture`.
+fn unpack_baseline(
+    paths: &[PathBuf],
+    architecture: Option<&str>,
+    scratch: &Path,
+    stop: &Stop,
+) -> Result<Unpacked> {
+    let mut files: Vec<_> = paths.iter().map(|path| PackageFile::open(path)).try_collect()?;
+    if let Some(architecture) = architecture {
+        files.retain(|file| file.architecture == "all" || file.architecture == architecture);
     }
-    verdict.checks.extend(found.into_iter().map(|(gate, found)| found.into_check(gate)));
-    // Checks that share their work answer together, also for one that was not asked for.
+    Unpacked::new(files, scratch, "old", stop)
+}
+
+/// Runs the ABI comparison and the other gates in parallel, and combines their results.
+fn run_all(inspection: &Inspection) -> Result<Verdict> {
+    let compare_abi = || {
+        if inspection.runs(SYMBOLS) { abi::gate(inspection) } else { Ok(Verdict::default()) }
+    };
+    let (verdict, by_gate) = parallel::both(compare_abi, || run_client_gates(inspection));
+    let mut verdict = verdict?;
+    let mut by_gate = by_gate?;
+    if inspection.request.is_baseline_released {
+        downgrade_known_faults(inspection, &mut by_gate)?;
+    }
+
+    verdict.checks.extend(by_gate.into_iter().map(|(gate, findings)| findings.into_check(gate)));
+    // Gates that share their work report together, even if only some of them were requested.
     verdict.checks.retain(|check| inspection.runs(&check.name));
     Ok(verdict)
 }
 
-/// All checks but those of the ABI.
-fn as_a_client(inspection: &Inspection) -> Result<ByGate> {
-    let mut found = if !inspection.gates.iter().any(|gate| gate.is_install_test()) {
+/// Runs the gates that test the packages as a client would use them: all except the ABI gates.
+fn run_client_gates(inspection: &Inspection) -> Result<ByGate> {
+    let mut by_gate = if !inspection.gates.iter().any(|gate| gate.is_install_test()) {
         ByGate::new()
     } else if inspection.request.sandbox.environment.is_host() {
         on_host::test(inspection)?
@@ -150,41 +185,54 @@ fn as_a_client(inspection: &Inspection) -> Result<ByGate> {
     };
     for gate in inspection.gates {
         if let Method::Function(function) = gate.method {
-            found.insert(gate.name, function(inspection)?);
+            by_gate.insert(gate.name, function(inspection)?);
         }
     }
-    Ok(found)
+    Ok(by_gate)
 }
 
-/// Repeats the checks that have failed on the channel's release.
-fn excuse_known_faults(inspection: &Inspection, found: &mut ByGate) -> Result<()> {
-    // The loader's faults after an upgrade are those of a fresh install, unless the upgrade made them.
-    let source = |gate: &'static str| if gate == UPGRADE { LOAD } else { gate };
-    let failed = found.iter().filter(|(_, found)| found.may_be_excused());
-    let failed = failed.filter_map(|(name, _)| super::find(source(name)));
-    let gates: &Vec<_> = &failed.filter(|gate| gate.severity == Severity::ErrorIfNew).collect();
-    let Some(version) = inspection.old.version().filter(|_| !gates.is_empty()) else {
+/// Repeats the failed gates on the channel's release, and turns the faults that it has too into
+/// warnings.
+fn downgrade_known_faults(inspection: &Inspection, by_gate: &mut ByGate) -> Result<()> {
+    // Unless the upgrade itself has caused a loader fault, a fresh install shows the same fault.
+    let gate_to_repeat = |gate: &'static str| if gate == UPGRADE { LOAD } else { gate };
+    let gates: Vec<_> = by_gate
+        .iter()
+        .filter(|(_, findings)| findings.has_keyed_faults())
+        .filter_map(|(name, _)| super::find(gate_to_repeat(name)))
+        .filter(|gate| gate.severity == Severity::ErrorIfNew)
+        .collect();
+    if gates.is_empty() {
         return Ok(());
-    };
-    let (new, old, log) = (inspection.old, &Unpacked::default(), &Mutex::default());
-    let pool = &inspection.pool.for_old();
-    let earlier = as_a_client(&Inspection { gates, new, old, pool, log, ..*inspection })?;
-    for (gate, found) in found {
-        earlier.get(&source(gate)).inspect(|earlier| found.excuse(earlier, version));
+    }
+    let Some(version) = inspection.old.version() else { return Ok(()) };
+
+    let baseline_findings = run_client_gates(&Inspection {
+        gates: &gates,
+        new: inspection.old,
+        old: &Unpacked::default(),
+        pool: &inspection.pool.for_baseline(),
+        log: &Mutex::default(),
+        ..*inspection
+    })?;
+    for (gate, findings) in by_gate {
+        if let Some(earlier) = baseline_findings.get(&gate_to_repeat(gate)) {
+            findings.downgrade_known_faults(earlier, version);
+        }
     }
     Ok(())
 }
 
-fn unreadable(request: &Request, error: &anyhow::Error) -> Check {
+/// Returns the failed check that reports a baseline which cannot be unpacked.
+fn unreadable_baseline(request: &Request, error: &anyhow::Error) -> Check {
     let is_configured =
-        |path: &PathBuf| request.settings.baseline.iter().any(|own| **own == **path);
-    let advice = if request.baseline.iter().any(is_configured) {
+        |path: &PathBuf| request.settings.baseline.iter().any(|configured| **configured == **path);
+    let hint = if request.baseline.iter().any(is_configured) {
         "correct verify.baseline"
     } else {
-        "`debwright repo verify` checks the repository"
+        "run `debwright repo verify` to check the repository"
     };
-    let detail =
-        Diagnostic::new(format!("cannot compare with the earlier release: {}", describe(error)))
-            .hint(advice);
-    Check::new("baseline", CheckStatus::Failed, detail)
+    let cause = Diagnostic::of(error);
+    let message = format!("cannot compare with the earlier release: {cause}");
+    Check::new("baseline", CheckStatus::Failed, Diagnostic { message, ..cause }.hint(hint))
 }

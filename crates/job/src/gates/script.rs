@@ -1,35 +1,41 @@
-//! Several shell steps in one sandbox, each with its own result. They share one command because an
-//! overlay ends with its command.
+//! Runs several shell steps in one sandbox, and keeps a separate result for each. The steps have to
+//! share one command, because an overlay is discarded when its command ends.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use debwright_base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
+use debwright_base::secret::redact;
 use debwright_base::stop::Stop;
 use debwright_base::text::shell_quote;
 use debwright_model::config::verify::Verify;
 use debwright_sandbox::Sandbox;
+use itertools::Itertools;
 
-/// Of each step's output, only so many last lines are kept.
-const KEPT_LINES: usize = 2000;
-const LISTED_LINES: usize = 1_000_000;
+/// How many of a step's last output lines are kept.
+const MAX_LOG_LINES: usize = 2000;
+/// How many lines are kept if the step is a listing.
+const MAX_LISTING_LINES: usize = 1_000_000;
+/// How many of a failed step's last lines a message quotes.
 const QUOTED_LINES: usize = 8;
 
+/// A shell script that consists of steps.
 #[derive(Default)]
 pub struct Script {
     text: String,
     /// For each step, whether it is a listing.
-    steps: Vec<bool>,
+    is_listing: Vec<bool>,
 }
 
-/// A step of a [`Script`].
+/// Identifies a step of a [`Script`].
 #[derive(Clone, Copy)]
 pub struct StepId(usize);
 
+/// The result of one step.
 #[derive(Default)]
 pub struct Step {
-    /// "exited with status 1", or the like.
+    /// How the step has failed, such as "exited with status 1".
     pub failure: Option<String>,
     pub status: Option<u8>,
     pub lines: VecDeque<String>,
@@ -37,110 +43,129 @@ pub struct Step {
 }
 
 /// Runs a script in a throw-away root.
-pub type Run<'a> = &'a dyn Fn(&Script) -> Result<Transcript>;
+pub type RunScript<'a> = &'a dyn Fn(&Script) -> Result<Transcript>;
 
-/// The steps that began.
+/// The results of the steps that have started.
 pub struct Transcript(Vec<Step>);
 
 impl Script {
-    /// One whose steps have the variables that these lines export.
-    pub fn after(lines: String) -> Self {
-        Self { text: lines, steps: Vec::new() }
+    /// Creates a script that starts with these lines. Its steps get the variables that they export.
+    pub fn with_preamble(lines: String) -> Self {
+        Self { text: lines, is_listing: Vec::new() }
     }
 
-    pub fn step(&mut self, lines: &str) -> StepId {
+    /// Adds a step. The script continues if the step fails.
+    pub fn add_step(&mut self, lines: &str) -> StepId {
         let lines = shell_quote(lines);
         self.text +=
             &format!("/bin/sh -ec {lines} </dev/null; s=$?; printf '\\n%s %s\\n' \"$mark\" $s\n");
-        self.steps.push(false);
-        StepId(self.steps.len() - 1)
+        self.is_listing.push(false);
+        StepId(self.is_listing.len() - 1)
     }
 
-    /// A step whose output is data: it is kept whole, and not logged.
-    pub fn listing(&mut self, lines: &str) -> StepId {
-        let id = self.step(lines);
-        self.steps[id.0] = true;
+    /// Adds a step whose output is data. The output is kept in full, and is not logged.
+    pub fn add_listing_step(&mut self, lines: &str) -> StepId {
+        let id = self.add_step(lines);
+        self.is_listing[id.0] = true;
         id
     }
 
-    /// A step whose failure ends the script.
-    pub fn required(&mut self, lines: &str) -> StepId {
-        let id = self.step(lines);
+    /// Adds a step whose failure ends the script.
+    pub fn add_required_step(&mut self, lines: &str) -> StepId {
+        let id = self.add_step(lines);
         self.text += "[ $s = 0 ] || exit 0\n";
         id
     }
 
+    /// Runs the script. A step that fails or times out is a part of the transcript, not an error.
     pub fn run(&self, sandbox: &Sandbox, settings: &Verify, stop: &Stop) -> Result<Transcript> {
+        // After each step, the script prints this mark and the step's exit status.
         let mark = format!("step-{:032x}", rand::random::<u128>());
-        let env = [("PATH", SYSTEM_PATH), ("LC_ALL", "C"), ("DEBIAN_FRONTEND", "noninteractive")];
-        let env = env.map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let command = sandbox.command(&["/bin/sh", "-s"], sandbox.work(), &env)?;
         let text = format!("mark={mark}\n{}", self.text);
-        let (mut steps, mut step) = (Vec::new(), Step::default());
-        let job = Supervised::new(command, stop).timeout(settings.timeout.0);
-        let ended = job.input(text.as_bytes()).stream(|line| {
-            step.is_listing = self.steps.get(steps.len()) == Some(&true);
+        let environment =
+            [("PATH", SYSTEM_PATH), ("LC_ALL", "C"), ("DEBIAN_FRONTEND", "noninteractive")]
+                .map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let command = sandbox.command(&["/bin/sh", "-s"], sandbox.work(), &environment)?;
+
+        let mut steps = Vec::new();
+        let mut current = Step::default();
+        let shell = Supervised::new(command, stop).timeout(settings.timeout.0);
+        let result = shell.input(text.as_bytes()).stream(|line| {
+            current.is_listing = self.is_listing.get(steps.len()) == Some(&true);
             if let Some(status) = line.strip_prefix(&mark).map(str::trim) {
-                step.status = status.parse().ok();
-                step.failure = (status != "0").then(|| format!("exited with status {status}"));
-                steps.push(std::mem::take(&mut step));
+                current.status = status.parse().ok();
+                current.failure = (status != "0").then(|| format!("exited with status {status}"));
+                steps.push(std::mem::take(&mut current));
             } else if !line.trim().is_empty() {
-                if step.lines.len() == if step.is_listing { LISTED_LINES } else { KEPT_LINES } {
-                    step.lines.pop_front();
-                }
-                // Before any quote cuts it short.
-                step.lines.push_back(debwright_base::secret::redact(line));
+                current.push_line(line);
             }
             Ok(())
         });
-        step.failure = match ended {
-            Ok(status) => (!status.success()).then(|| process::describe(status)),
+
+        // If the shell itself has failed, the step that was running gets the failure.
+        current.failure = match result {
+            Ok(status) if status.success() => None,
+            Ok(status) => Some(process::describe(status)),
             Err(error) if error.is::<TimedOut>() => Some(format!("{error} (verify.timeout)")),
             Err(error) => return Err(error),
         };
-        steps.extend(step.failure.is_some().then_some(step));
+        if current.failure.is_some() {
+            steps.push(current);
+        }
         Ok(Transcript(steps))
     }
 }
 
 impl Transcript {
-    /// `None` if the script ended before it.
+    /// Returns a step's result, or `None` if the script ended before the step.
     pub fn get(&self, id: StepId) -> Option<&Step> {
         self.0.get(id.0)
     }
 
-    /// How the step failed, or that it never ran.
+    /// Describes how a step has failed, or that it did not run. Returns `None` if it succeeded.
     pub fn failure(&self, id: StepId) -> Option<String> {
-        self.get(id).map_or(Some("did not run".to_owned()), Step::failure_with_tail)
+        match self.get(id) {
+            Some(step) => step.failure_with_tail(),
+            None => Some("did not run".to_owned()),
+        }
     }
 
     pub fn output(&self, id: StepId) -> impl Iterator<Item = &String> {
         self.get(id).into_iter().flat_map(|step| &step.lines)
     }
 
-    /// What belongs in the log.
-    pub fn lines(&self) -> impl Iterator<Item = &String> {
+    /// Returns the output of all steps except listings.
+    pub fn log_lines(&self) -> impl Iterator<Item = &String> {
         self.0.iter().filter(|step| !step.is_listing).flat_map(|step| &step.lines)
     }
 }
 
 impl Step {
+    fn push_line(&mut self, line: &str) {
+        let limit = if self.is_listing { MAX_LISTING_LINES } else { MAX_LOG_LINES };
+        if self.lines.len() == limit {
+            self.lines.pop_front();
+        }
+        // Secrets must be redacted before a message truncates the line.
+        self.lines.push_back(redact(line));
+    }
+
+    /// Describes the failure, followed by the last lines of output.
     pub fn failure_with_tail(&self) -> Option<String> {
-        let skipped = self.lines.len().saturating_sub(QUOTED_LINES);
-        Some(with_quote(self.failure.as_ref()?, self.lines.range(skipped..)))
+        let first_quoted = self.lines.len().saturating_sub(QUOTED_LINES);
+        Some(with_quoted_output(self.failure.as_ref()?, self.lines.range(first_quoted..)))
     }
 }
 
-/// A sentence, and a program's own lines under it.
-pub fn with_quote<'a>(sentence: &str, lines: impl Iterator<Item = &'a String>) -> String {
+/// Appends a program's output to a sentence, as indented lines.
+pub fn with_quoted_output<'a>(sentence: &str, lines: impl Iterator<Item = &'a String>) -> String {
     let quoted: String =
         lines.map(|line| format!("\n  {}", &line[..line.floor_char_boundary(300)])).collect();
-    format!("{sentence}{}{quoted}", if quoted.is_empty() { "" } else { ":" })
+    if quoted.is_empty() { sentence.to_owned() } else { format!("{sentence}:{quoted}") }
 }
 
-/// A quoted `PATH`-like list of these directories under `top`.
+/// Returns a shell-quoted list in the format of `PATH`, with each directory placed under `top`.
 pub fn search_path(top: &Path, directories: &[PathBuf]) -> String {
-    let directories: Vec<_> =
-        directories.iter().map(|directory| top.join(directory).display().to_string()).collect();
-    shell_quote(directories.join(":"))
+    let mut paths = directories.iter().map(|directory| top.join(directory).display().to_string());
+    shell_quote(paths.join(":"))
 }

@@ -1,15 +1,16 @@
-//! The lines of `verify.run`, as steps of a script.
+//! The `smoke` gate: runs the commands in `verify.run` as steps of a script.
 
 use anyhow::Result;
+use debwright_base::error::Diagnostic;
 use debwright_base::text::{counted, shell_quote};
 
-use super::external::{self, External};
+use super::external::{self, ExternalLibraries};
 use super::findings::Findings;
 use super::inspection::Inspection;
 use super::script::{Script, StepId, Transcript};
 
-/// How a scheduler tells a job which of a node's GPUs are its own.
-const ALLOTTED_GPUS: [&str; 5] = [
+/// The variables through which a scheduler assigns some of a node's GPUs to a job.
+const GPU_ASSIGNMENT_VARIABLES: [&str; 5] = [
     "CUDA_VISIBLE_DEVICES",
     "GPU_DEVICE_ORDINAL",
     "HIP_VISIBLE_DEVICES",
@@ -17,68 +18,77 @@ const ALLOTTED_GPUS: [&str; 5] = [
     "ZE_AFFINITY_MASK",
 ];
 
-pub struct Smoke<'a> {
-    lines: Vec<(&'a str, StepId)>,
-    external: &'a External,
+/// The steps that this gate has added to a script.
+pub struct SmokeTest<'a> {
+    commands: Vec<(&'a str, StepId)>,
+    external: &'a ExternalLibraries,
 }
 
-impl<'a> Smoke<'a> {
-    /// `enter` changes to the directory that the lines share.
-    pub fn add(script: &mut Script, inspection: &Inspection<'a>, enter: &str) -> Result<Self> {
-        let version = inspection.new.version().map(ToString::to_string).unwrap_or_default();
+impl<'a> SmokeTest<'a> {
+    /// Adds a step for each command. The shell line `setup` runs before each command, and must
+    /// change to the directory that the commands share.
+    pub fn add(script: &mut Script, inspection: &Inspection<'a>, setup: &str) -> Result<Self> {
         let Inspection { request, new: release, host, .. } = *inspection;
+        let version = release.version().map(ToString::to_string).unwrap_or_default();
         let environment = external::smoke_test_environment(
             request,
             &release.external,
             &release.linker_directories,
             host.work(),
         )?;
-        let mut before = format!(
-            "{}{enter}; export HOME=\"$PWD\" LC_ALL=C.UTF-8 DEBWRIGHT_VERSION={}",
-            environment,
+
+        let mut preamble = format!(
+            "{environment}{setup}; export HOME=\"$PWD\" LC_ALL=C.UTF-8 DEBWRIGHT_VERSION={}",
             shell_quote(version)
         );
-        let target = &inspection.request.sandbox.target;
+        let target = &request.sandbox.target;
         if target.is_named() {
-            before += &format!(" DEBWRIGHT_TARGET={target}");
+            preamble += &format!(" DEBWRIGHT_TARGET={target}");
         }
-        for name in ALLOTTED_GPUS {
-            before
-                .extend(std::env::var(name).map(|value| format!(" {name}={}", shell_quote(value))));
+        for name in GPU_ASSIGNMENT_VARIABLES {
+            if let Ok(value) = std::env::var(name) {
+                preamble += &format!(" {name}={}", shell_quote(value));
+            }
         }
-        let add = |line: &'a String| {
-            (
-                line.as_str(),
-                script.required(&format!("{before}; exec /bin/sh -ec {}", shell_quote(line))),
-            )
+
+        let mut commands = Vec::new();
+        for command in &request.settings.run {
+            let lines = format!("{preamble}; exec /bin/sh -ec {}", shell_quote(command));
+            commands.push((command.as_str(), script.add_required_step(&lines)));
+        }
+        Ok(Self { commands, external: &release.external })
+    }
+
+    /// Reads the results of the steps. `conditions` describes how the packages were made available,
+    /// as in "with the packages installed".
+    pub fn findings(&self, transcript: &Transcript, conditions: &str) -> Findings {
+        let mut findings = Findings::default();
+        let first_failure = self
+            .commands
+            .iter()
+            .find_map(|(command, step)| Some((command, transcript.failure(*step)?)));
+        let Some((command, failure)) = first_failure else {
+            let commands = counted(self.commands.len(), "command");
+            findings.facts.push(format!("{commands} of verify.run passed {conditions}"));
+            return findings;
         };
-        Ok(Self {
-            lines: request.settings.run.iter().map(add).collect(),
-            external: &release.external,
-        })
-    }
 
-    pub fn findings(&self, transcript: &Transcript, manner: &str) -> Findings {
-        let mut found = Findings::default();
-        match self.lines.iter().find_map(|(line, id)| Some((line, transcript.failure(*id)?))) {
-            Some((line, why)) => {
-                let advice = self.advice_for(&why).unwrap_or_default();
-                found.stop(format!("`{line}` of verify.run, {manner}, {why}{advice}"));
-            }
-            None => {
-                let lines = counted(self.lines.len(), "line");
-                found.facts.push(format!("{lines} of verify.run passed {manner}"));
-            }
+        let mut problem = Diagnostic::new(format!(
+            "{conditions}, the command `{command}` of verify.run {failure}"
+        ));
+        if let Some(soname) = self.missing_external_library(&failure) {
+            problem = problem.hint(format!(
+                "{soname} comes with a driver or toolkit, so add its directory to \
+                 verify.read_only, or set verify.executor to a machine that has it"
+            ));
         }
-        found
+        findings.stop(problem);
+        findings
     }
 
-    /// For a test that failed because the loader did not find an external library.
-    fn advice_for(&self, output: &str) -> Option<String> {
+    /// Returns the external library that the loader did not find, according to a test's output.
+    fn missing_external_library(&self, output: &str) -> Option<&str> {
         let is_missing = |soname: &&str| output.contains(&format!("{soname}: cannot open shared"));
-        let soname = self.external.sonames().into_iter().find(is_missing)?;
-        Some(format!(
-            "\n{soname} comes with a driver or toolkit. Add its directory to verify.read_only, or set verify.executor to a machine that has it"
-        ))
+        self.external.sonames().into_iter().find(is_missing)
     }
 }

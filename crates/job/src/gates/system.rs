@@ -1,150 +1,175 @@
-//! The system that the packages are tried on, and what is sure to be there with each of them.
+//! The system that the packages are tested on, and the dependency graph of its packages.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use debwright_deb::system;
+use debwright_deb::{host_architecture, system};
 use debwright_model::version::{Relation, Version};
 use debwright_model::{Artifact, PackageInfo};
+use debwright_sandbox::Settings;
+use itertools::Itertools;
 
 use super::unpacked::{Package, Unpacked};
 
+/// The host or root that the packages are tested on.
 pub struct System<'a> {
     pub directory: &'a Path,
-    /// What messages call it.
+    /// What messages call the system.
     pub name: &'static str,
     pub installed: Vec<PackageInfo>,
-    /// What a client would get through Depends, and the system does not have.
+    /// The packages that a client would get through Depends, and that the system does not have.
     pub fetched: Vec<&'a Package>,
-    is_named: bool,
+    is_managed: bool,
 }
 
 impl<'a> System<'a> {
-    pub fn read(
-        sandbox: &'a debwright_sandbox::Settings,
-        pool: &'a [Package],
-        needs: &[Artifact],
-    ) -> Self {
-        let (directory, is_named) =
-            (sandbox.environment.build_root(), sandbox.environment.is_managed());
+    /// Reads the installed packages. Those with the name of one of `dependencies` are left out,
+    /// because the pool replaces them.
+    pub fn read(sandbox: &'a Settings, pool: &'a [Package], dependencies: &[Artifact]) -> Self {
+        let environment = &sandbox.environment;
+        let directory = environment.build_root();
         let mut installed = match sandbox.target.foreign() {
             Some(target) => system::installed_for(directory, target),
             None => system::installed(directory),
         };
-        installed.retain(|it| needs.iter().all(|needed| needed.name != it.name.as_str()));
-        let is_new =
-            |it: &&Package| !installed.iter().any(|other| other.name.as_str() == it.deb.name);
-        let fetched = pool.iter().filter(is_new).collect();
-        let name = sandbox.environment.name();
-        Self { directory, name, installed, fetched, is_named }
+        installed.retain(|package| dependencies.iter().all(|other| other.name != package.name));
+        let fetched = pool
+            .iter()
+            .filter(|package| installed.iter().all(|other| other.name != package.name()))
+            .collect();
+        Self {
+            directory,
+            name: environment.name(),
+            installed,
+            fetched,
+            is_managed: environment.is_managed(),
+        }
     }
 
-    /// Why the packages cannot be tried here.
-    pub fn foreign(&self, release: &Unpacked) -> Option<String> {
-        if self.is_named {
+    /// Describes the mismatch if the packages cannot be tested because of their architecture.
+    pub fn architecture_mismatch(&self, release: &Unpacked) -> Option<String> {
+        if self.is_managed {
             return None;
         }
-        let dpkg = self.installed.iter().find(|package| package.name.as_str() == "dpkg");
-        let theirs = dpkg.map(|dpkg| dpkg.architecture.as_str());
-        let (ours, theirs) =
-            (release.architecture()?, theirs.unwrap_or(debwright_deb::host_architecture()));
-        (ours != theirs)
-            .then(|| format!("the packages are for {ours}, and {} is {theirs}", self.name))
+        let of_release = release.architecture()?;
+        let dpkg = self.installed.iter().find(|package| package.name == "dpkg");
+        let of_system = dpkg.map_or(host_architecture(), |dpkg| dpkg.architecture.as_str());
+        (of_release != of_system)
+            .then(|| format!("the packages are for {of_release}, and {} is {of_system}", self.name))
     }
 
     /// Whether a client gets this file or directory through Depends.
     pub fn fetches(&self, path: &Path) -> bool {
-        let first = |it: &&'a Package| it.files.range(path.to_owned()..).next();
-        self.fetched.iter().filter_map(first).any(|file| file.starts_with(path))
-    }
-
-    /// The installed packages that depend on this one.
-    pub fn users_of<'b>(&'b self, used: &'b PackageInfo) -> impl Iterator<Item = &'b PackageInfo> {
-        users_among(&self.installed, used)
+        self.fetched
+            .iter()
+            .filter_map(|package| package.paths.range(path.to_owned()..).next())
+            .any(|file| file.starts_with(path))
     }
 }
 
-pub fn users_among<'a>(
-    all: &'a [PackageInfo],
-    used: &'a PackageInfo,
+/// Returns the candidates that depend on `package`.
+pub fn dependants_among<'a>(
+    candidates: &'a [PackageInfo],
+    package: &'a PackageInfo,
 ) -> impl Iterator<Item = &'a PackageInfo> {
-    let names = BTreeSet::from_iter(used.names());
-    all.iter().filter(move |user| user.dependencies().any(|it| names.contains(it.name())))
+    let names: BTreeSet<_> = package.names().collect();
+    candidates.iter().filter(move |candidate| {
+        candidate.dependencies().any(|dependency| names.contains(dependency.name()))
+    })
 }
 
-/// A release's packages, in their order, and then the system's others.
+/// All packages that dependencies can be resolved against. A package is identified by its index.
 pub struct Universe<'a> {
+    /// The release's packages come first, so they have the same indexes as in the release.
     pub packages: Vec<&'a PackageInfo>,
-    /// Each name that a package has or provides, with that package and the name's version.
-    offers: BTreeMap<String, Vec<(usize, Option<Version>)>>,
+    /// The packages that have or provide each name.
+    providers: BTreeMap<String, Vec<Provider>>,
+}
+
+struct Provider {
+    index: usize,
+    /// The version in which the package provides the name.
+    version: Option<Version>,
 }
 
 impl<'a> Universe<'a> {
+    /// Combines the release with the system's installed and fetched packages.
     pub fn new(release: &'a Unpacked, system: &'a System) -> Self {
-        let fetched = system.fetched.iter().map(|package| package.deb.info());
+        let fetched = system.fetched.iter().map(|package| package.file.info());
         Self::of(release, system.installed.iter().chain(fetched))
     }
 
+    /// Combines the release with other packages. The release replaces packages of the same name.
     pub fn of(release: &'a Unpacked, others: impl IntoIterator<Item = &'a PackageInfo>) -> Self {
-        let ours = release.packages.iter().map(|package| package.deb.info());
-        let others = others.into_iter().filter(|other| !release.has_package(other.name.as_str()));
-        let packages: Vec<_> = ours.chain(others).collect();
-        let mut offers: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let others = others.into_iter().filter(|other| !release.has_package(&other.name));
+        let packages: Vec<_> =
+            release.packages.iter().map(|package| package.file.info()).chain(others).collect();
+
+        let mut providers: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (index, package) in packages.iter().enumerate() {
-            offers
-                .entry(package.name.as_str().to_owned())
-                .or_default()
-                .push((index, Some(package.version.clone())));
+            let mut add = |name: &str, version| {
+                providers.entry(name.to_owned()).or_default().push(Provider { index, version });
+            };
+            add(&package.name, Some(package.version.clone()));
             for provided in &package.provides {
-                let known = offers.entry(provided.name().to_owned()).or_default();
-                known.push((index, provided.bound.clone().map(|(_, version)| version)));
+                add(provided.name(), provided.bound.clone().map(|(_, version)| version));
             }
         }
-        Self { packages, offers }
+        Self { packages, providers }
     }
 
-    /// Each dependency of a package, and the packages that meet it.
+    fn providers_of(&self, name: &str) -> &[Provider] {
+        self.providers.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// Returns each dependency of a package, with the packages that meet it.
     pub fn dependencies(&self, index: usize) -> impl Iterator<Item = (&'a str, Vec<usize>)> {
-        let meet = |wanted: Relation| -> Vec<usize> {
-            let offers = self.offers.get(wanted.name()).into_iter().flatten();
-            offers.filter(|offer| wanted.admits(offer.1.as_ref())).map(|offer| offer.0).collect()
+        let meeting = |relation: Relation| -> Vec<usize> {
+            self.providers_of(relation.name())
+                .iter()
+                .filter(|provider| relation.admits(provider.version.as_ref()))
+                .map(|provider| provider.index)
+                .collect()
         };
         self.packages[index].depends.iter().map(move |dependency| {
-            (dependency.as_str(), dependency.alternatives().flat_map(meet).collect())
+            (dependency.as_str(), dependency.alternatives().flat_map(meeting).collect())
         })
     }
 
-    /// All that is sure to be there once this package is installed.
+    /// Returns all packages that are present once this package is installed.
     pub fn closure(&self, index: usize) -> BTreeSet<usize> {
         self.reachable(index, |next| {
             self.dependencies(next).flat_map(|(_, met_by)| met_by).collect()
         })
     }
 
-    /// The same, where a client may get another version of a package than the one that is here.
+    /// Returns the [`Self::closure`] without regard to version constraints. A client may get
+    /// another version of a package than the system has.
     pub fn closure_in_any_version(&self, index: usize) -> BTreeSet<usize> {
         self.reachable(index, |next| {
-            let names = self.packages[next].dependencies();
-            let offers = names.filter_map(|wanted| self.offers.get(wanted.name())).flatten();
-            offers.map(|offer| offer.0).collect()
+            self.packages[next]
+                .dependencies()
+                .flat_map(|relation| self.providers_of(relation.name()))
+                .map(|provider| provider.index)
+                .collect()
         })
     }
 
+    /// Returns the packages that can be reached from this package or from an essential package.
     fn reachable(&self, index: usize, successors: impl Fn(usize) -> Vec<usize>) -> BTreeSet<usize> {
-        let essential = |other: &usize| self.packages[*other].is_essential;
-        let mut todo: Vec<usize> =
-            (0..self.packages.len()).filter(essential).chain([index]).collect();
+        let essential = self.packages.iter().positions(|package| package.is_essential);
+        let mut pending: Vec<usize> = essential.chain([index]).collect();
         let mut seen = BTreeSet::new();
-        while let Some(next) = todo.pop() {
+        while let Some(next) = pending.pop() {
             if seen.insert(next) {
-                todo.extend(successors(next));
+                pending.extend(successors(next));
             }
         }
         seen
     }
 
-    /// The names of the packages in [`Self::closure`].
-    pub fn comes_with(&self, index: usize) -> BTreeSet<&'a str> {
+    /// Returns the names of the packages in [`Self::closure`].
+    pub fn installed_with(&self, index: usize) -> BTreeSet<&'a str> {
         self.closure(index).into_iter().map(|other| self.packages[other].name.as_str()).collect()
     }
 }

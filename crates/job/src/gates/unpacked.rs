@@ -1,133 +1,158 @@
-//! A release's packages, unpacked into one tree, and the code in them.
+//! A release's packages, unpacked into one tree, and the ELF objects in them.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use debwright_base::fs;
 use debwright_base::stop::Stop;
 use debwright_deb::{Identity, LAST_CONF, PackageFile, UnpackedDependencies, Unpacking};
 use debwright_model::ArtifactKind;
 use debwright_model::version::Version;
 use debwright_payload::elf::{Elf, Kind, Symbols};
 use debwright_payload::references::{self, Reference};
-use debwright_payload::tree::{Entry, Tree, directory_of, is_under_any, name_of, normalise};
+use debwright_payload::tree::{Entry, File, Tree, directory_of, is_under_any, name_of, normalise};
 use debwright_payload::{libraries, linker};
+use itertools::Itertools;
 
-use super::external::External;
+use super::external::ExternalLibraries;
 
-pub const DEBUG: &str = "usr/lib/debug";
+pub const DEBUG_DIRECTORY: &str = "usr/lib/debug";
 
-/// Paths of packaged files have no leading slash.
+const HEADER_EXTENSIONS: [&str; 11] =
+    ["h", "hh", "hpp", "hxx", "h++", "cuh", "inl", "inc", "ipp", "tpp", "tcc"];
+
+/// Selects packages by their index in [`Unpacked::packages`].
+pub type PackageFilter<'a> = &'a dyn Fn(usize) -> bool;
+
+pub const ALL_PACKAGES: PackageFilter = &|_| true;
+
+/// A release's packages, unpacked into the scratch directory. The paths of packaged files have no
+/// leading slash.
 #[derive(Default)]
 pub struct Unpacked {
     pub packages: Vec<Package>,
-    /// Where the files are, from the scratch directory.
+    /// The directory with the files, relative to the scratch directory.
     pub tree: PathBuf,
-    /// What the loader would deal with.
+    /// The files that the dynamic loader would process.
     pub objects: Vec<Object>,
-    /// Where the loader would search once the packages are installed, in its order.
+    /// The directories that the loader would search once the packages are installed, in order.
     pub linker_directories: Vec<PathBuf>,
-    /// The directories that each of the packages' files in `ld.so.conf.d` lists, by that file's name.
+    /// The directories that each packaged file in `ld.so.conf.d` lists, by that file's name.
     pub linker_files: BTreeMap<String, Vec<PathBuf>>,
-    /// Each link, and its target as it is written.
+    /// Each symbolic link, and its unresolved target.
     pub links: BTreeMap<PathBuf, PathBuf>,
     pub references: Vec<Reference>,
-    /// Those that the packages of the needed projects install to.
-    pub needed_prefixes: Vec<PathBuf>,
-    needed_modules: Vec<PathBuf>,
-    /// The file names of their shared libraries.
-    pub needed_libraries: BTreeSet<String>,
-    /// Those of their packages that the system has in another version, as `name=version`.
+    /// The install prefixes of the projects in `needs`.
+    pub dependency_prefixes: Vec<PathBuf>,
+    dependency_pkg_config_directories: Vec<PathBuf>,
+    /// The file names of the shared libraries of the projects in `needs`.
+    pub dependency_libraries: BTreeSet<String>,
+    /// The packages of those projects that replace a version on the system, as `name=version`.
     pub superseded: Vec<String>,
-    /// The libraries that these packages, or those of the needed projects, leave to the client.
-    pub external: External,
+    /// The libraries that the release or the projects in `needs` expect the client to provide.
+    pub external: ExternalLibraries,
     scratch: PathBuf,
 }
 
+/// A package file and its list of contents.
 pub struct Package {
-    pub deb: PackageFile,
-    /// Files and links, but no directories.
-    pub files: BTreeSet<PathBuf>,
+    pub file: PackageFile,
+    /// The package's files and links. Directories are not listed.
+    pub paths: BTreeSet<PathBuf>,
 }
 
 impl Package {
+    pub fn name(&self) -> &str {
+        &self.file.name
+    }
+
     pub fn is_debug(&self) -> bool {
-        self.deb.kind == ArtifactKind::Debug
+        self.file.kind == ArtifactKind::Debug
     }
 }
 
-/// A dynamic program, library or plugin.
+/// A dynamically linked program, library or plugin.
 pub struct Object {
     pub path: PathBuf,
-    /// Its place in [`Unpacked::packages`].
+    /// The index of its package in [`Unpacked::packages`].
     pub package: usize,
     pub elf: Elf,
-    /// A library that other people's programs link to.
+    /// Whether it is a library that other projects link against.
     pub is_public: bool,
 }
 
 impl Object {
+    /// Returns the SONAME, or else the file name.
     pub fn name(&self) -> &str {
-        let file = || self.path.file_name()?.to_str();
-        self.elf.soname.as_deref().or_else(file).unwrap_or("a file")
+        let file_name = || self.path.file_name()?.to_str();
+        self.elf.soname.as_deref().or_else(file_name).unwrap_or("a file")
     }
 
     pub fn is_program(&self) -> bool {
         self.elf.kind == Kind::Program
     }
 
-    /// The absolute directories of its RUNPATH.
-    pub fn own_directories(&self) -> Vec<PathBuf> {
+    /// Returns the directories that the RUNPATH names by an absolute path.
+    pub fn absolute_runpath(&self) -> Vec<PathBuf> {
         let absolute = self.elf.runpath.iter().filter(|directory| directory.starts_with('/'));
         absolute.map(|directory| normalise(Path::new(directory))).collect()
     }
 }
 
 impl Unpacked {
-    pub fn new(debs: Vec<PackageFile>, scratch: &Path, name: &str, stop: &Stop) -> Result<Self> {
+    /// Unpacks the package files into the directory `name` under `scratch`.
+    pub fn new(files: Vec<PackageFile>, scratch: &Path, name: &str, stop: &Stop) -> Result<Self> {
         let mut tree = Unpacking { top: scratch.join(name), ..Unpacking::default() };
-        debwright_base::fs::create_dir(&tree.top, 0o755)?;
+        fs::create_dir(&tree.top, 0o755)?;
         let mut packages = Vec::new();
-        for (index, deb) in debs.into_iter().enumerate() {
-            let files = tree.add_package(&deb, index, stop)?;
-            packages.push(Package { deb, files });
+        for (index, file) in files.into_iter().enumerate() {
+            let paths = tree.add_package(&file, index, stop)?;
+            packages.push(Package { file, paths });
         }
         let mut release =
             Self { packages, tree: name.into(), scratch: scratch.into(), ..Self::default() };
+
         let mut payload = Tree::default();
         for (path, target) in &tree.links {
             payload.insert(path, Entry::Link(target.clone()));
         }
-        for (path, package) in tree.files.iter().filter(|(path, _)| !path.starts_with(DEBUG)) {
-            let place = tree.top.join(path);
-            let mut file = debwright_payload::tree::File::on_disk(&place)?;
-            file.mode = place.metadata()?.permissions().mode();
-            // Firmware, GPU code and test data may look like ELF and be none that a loader takes.
-            if let Ok(Some(elf)) = Elf::read(&place)
-                && (elf.kind == Kind::Shared || !elf.needed.is_empty())
-                && elf.architecture.is_some_and(|it| Some(it.name) == release.architecture())
+        for (path, &package) in &tree.files {
+            if path.starts_with(DEBUG_DIRECTORY) {
+                continue;
+            }
+            let on_disk = tree.top.join(path);
+            let mut file = File::on_disk(&on_disk)?;
+            file.mode = on_disk.metadata()?.permissions().mode();
+            if let Ok(Some(elf)) = Elf::read(&on_disk)
+                && release.is_loadable(&elf)
             {
-                file.elf = Elf::read_with(&place, Symbols::None)?.map(Arc::new);
-                release.objects.push(Object {
-                    path: path.clone(),
-                    package: *package,
-                    elf,
-                    is_public: false,
-                });
+                file.elf = Elf::read_with(&on_disk, Symbols::None)?.map(Arc::new);
+                release.objects.push(Object { path: path.clone(), package, elf, is_public: false });
             }
             payload.insert(path, Entry::File(file));
         }
-        release.find_libraries(&payload)?;
+
+        release.read_linker_files(&payload)?;
+        release.find_public_libraries(&payload)?;
         release.references = references::all(&payload)?;
         tree.make_links()?;
         release.links = tree.links;
         Ok(release)
     }
 
-    fn find_libraries(&mut self, payload: &Tree) -> Result<()> {
+    /// Whether the dynamic loader would process this file. Firmware, GPU code and test data may be
+    /// ELF files too.
+    fn is_loadable(&self, elf: &Elf) -> bool {
+        let Some(architecture) = elf.architecture else { return false };
+        let is_dynamic = elf.kind == Kind::Shared || !elf.needed.is_empty();
+        is_dynamic && Some(architecture.name) == self.architecture()
+    }
+
+    fn read_linker_files(&mut self, payload: &Tree) -> Result<()> {
         for (path, entry) in &payload.0 {
             if directory_of(path) == Path::new(linker::CONF_DIRECTORY)
                 && name_of(path).ends_with(".conf")
@@ -137,133 +162,167 @@ impl Unpacked {
             }
         }
         self.linker_directories = self.linker_files.values().flatten().cloned().collect();
+        Ok(())
+    }
+
+    /// Sets [`Object::is_public`], and adds the linker's default directories to the search order.
+    fn find_public_libraries(&mut self, payload: &Tree) -> Result<()> {
         let Some(architecture) = self.objects.iter().find_map(|object| object.elf.architecture)
         else {
             return Ok(());
         };
         self.linker_directories.extend(linker::default_directories(architecture));
-        // Under any other prefix, the packages name their directory to the linker.
+
+        // Packages with a prefix other than /usr list their directory in `ld.so.conf.d`.
         let directories = linker::public_directories(Path::new("/usr"), payload, architecture)?;
         let mut public = libraries::public(payload, &directories);
         if public.is_empty() {
-            // So that the load test says that nobody will find them.
+            // Misplaced libraries count as public, so that the load test reports them.
             public = libraries::astray(payload);
             public.retain(|library| !libraries::looks_private(payload, library));
         }
-        // What lies in a directory that is searched last, and no package offers, is a bundled copy.
-        let last = self.linker_files.iter().filter(|(name, _)| name.starts_with(LAST_CONF));
-        let last: Vec<_> = last.flat_map(|(_, directories)| directories).collect();
-        let mut offered = Identity::default();
-        self.packages.iter().for_each(|package| offered.add_package(&package.deb));
+
+        // A library is a bundled copy if its directory is searched last and no package declares it.
+        let searched_last: Vec<_> = self
+            .linker_files
+            .iter()
+            .filter(|(name, _)| name.starts_with(LAST_CONF))
+            .flat_map(|(_, directories)| directories)
+            .collect();
+        let mut declared = Identity::default();
+        for package in &self.packages {
+            declared.add_package(&package.file);
+        }
         public.retain(|library| {
-            let entry = libraries::split_soname(&library.soname)
-                .map(|(stem, number)| format!("{stem} {number}"));
-            last.iter().all(|directory| *directory != directory_of(&library.path))
-                || entry.is_none_or(|it| offered.sonames.contains(&it))
+            let is_searched_last =
+                searched_last.iter().any(|directory| *directory == directory_of(&library.path));
+            let is_undeclared = libraries::split_soname(&library.soname)
+                .map(|(stem, number)| format!("{stem} {number}"))
+                .is_some_and(|entry| !declared.sonames.contains(&entry));
+            !(is_searched_last && is_undeclared)
         });
+
         for object in &mut self.objects {
             object.is_public = public.iter().any(|library| library.path == object.path);
         }
         Ok(())
     }
 
-    /// Where the tests have to look for the needed projects' files.
-    pub fn learn_directories_of(&mut self, needs: &UnpackedDependencies) {
-        self.linker_directories.extend(needs.linker_directories.iter().cloned());
-        (self.needed_prefixes, self.needed_modules) =
-            (needs.prefixes(), needs.pkg_config_directories());
-        self.needed_libraries = needs.library_names();
+    /// Records where the tests find the files of the projects in `needs`.
+    pub fn add_dependencies(&mut self, dependencies: &UnpackedDependencies) {
+        self.linker_directories.extend(dependencies.linker_directories.iter().cloned());
+        self.dependency_prefixes = dependencies.prefixes();
+        self.dependency_pkg_config_directories = dependencies.pkg_config_directories();
+        self.dependency_libraries = dependencies.library_names();
     }
 
-    /// With those of the needed projects.
+    /// Returns the pkg-config directories of the release and of the projects in `needs`.
     pub fn pkg_config_directories(&self) -> Vec<PathBuf> {
-        [self.directories_named("pkgconfig"), self.needed_modules.clone()].concat()
+        let mut directories = self.directories_named("pkgconfig");
+        directories.extend_from_slice(&self.dependency_pkg_config_directories);
+        directories
     }
 
-    /// The public libraries by SONAME. Of variants for several processors, the plain one.
+    /// Returns the public libraries by SONAME. If a library has variants for several processors,
+    /// the result has the generic variant.
     pub fn libraries(&self) -> BTreeMap<&str, &Object> {
-        let mut public: Vec<_> = self.objects.iter().filter(|object| object.is_public).collect();
-        public.sort_by_key(|object| std::cmp::Reverse(object.path.components().count()));
-        public.into_iter().map(|object| (object.name(), object)).collect()
+        self.objects
+            .iter()
+            .filter(|object| object.is_public)
+            .sorted_by_key(|object| Reverse(object.path.components().count()))
+            .map(|object| (object.name(), object))
+            .collect()
     }
 
-    /// `None` if there are no packages.
+    /// Returns the release's version, or `None` if there are no packages.
     pub fn version(&self) -> Option<&Version> {
-        Some(&self.packages.first()?.deb.version)
+        Some(&self.packages.first()?.file.version)
     }
 
-    /// `None` if every package is for all architectures.
+    /// Returns the release's architecture, or `None` if every package is for all architectures.
     pub fn architecture(&self) -> Option<&str> {
         self.packages
             .iter()
-            .map(|package| package.deb.architecture.as_str())
-            .find(|it| *it != "all")
+            .map(|package| package.file.architecture.as_str())
+            .find(|architecture| *architecture != "all")
+    }
+
+    pub fn package_named(&self, name: &str) -> Option<&Package> {
+        self.packages.iter().find(|package| package.name() == name)
     }
 
     pub fn has_package(&self, name: &str) -> bool {
-        self.packages.iter().any(|package| package.deb.name == name)
+        self.package_named(name).is_some()
     }
 
-    /// Every file and link, with its package's place in [`Self::packages`].
+    /// Returns every file and link, with the index of its package.
     pub fn files(&self) -> impl Iterator<Item = (&Path, usize)> {
-        let packages = self.packages.iter().enumerate();
-        packages.flat_map(|(index, it)| it.files.iter().map(move |path| (path.as_path(), index)))
-    }
-
-    /// The package that has this file or link.
-    pub fn holder(&self, path: &Path) -> Option<usize> {
-        self.packages.iter().position(|package| package.files.contains(path))
-    }
-
-    /// Where a packaged file is on the disk. No link there leads out of the tree.
-    pub fn place(&self, path: &Path) -> PathBuf {
-        self.scratch.join(&self.tree).join(path)
-    }
-
-    /// All that a compiler may include, whatever its name.
-    pub fn headers(&self) -> impl Iterator<Item = &Path> {
-        const ENDS: [&str; 11] =
-            ["h", "hh", "hpp", "hxx", "h++", "cuh", "inl", "inc", "ipp", "tpp", "tcc"];
-        self.files().map(|(path, _)| path).filter(|path| {
-            let has_end = path
-                .extension()
-                .is_some_and(|end| ENDS.iter().any(|it| end.eq_ignore_ascii_case(it)));
-            let is_header =
-                is_under_any(path, &["include"]) || (has_end && !is_under_any(path, &["doc"]));
-            // A link may stand for a directory.
-            is_header && (has_end || !self.links.contains_key(*path))
+        self.packages.iter().enumerate().flat_map(|(index, package)| {
+            package.paths.iter().map(move |path| (path.as_path(), index))
         })
     }
 
-    /// The file that has its debug info.
+    /// Returns the index of the package that contains this file or link.
+    pub fn owner_of(&self, path: &Path) -> Option<usize> {
+        self.packages.iter().position(|package| package.paths.contains(path))
+    }
+
+    /// Returns where a packaged file has been unpacked. No link there leads out of the tree.
+    pub fn on_disk(&self, path: &Path) -> PathBuf {
+        self.scratch.join(&self.tree).join(path)
+    }
+
+    /// Returns every file that a compiler may include, even if it lacks a header's extension.
+    pub fn headers(&self) -> impl Iterator<Item = &Path> {
+        self.files().map(|(path, _)| path).filter(|path| {
+            let has_extension = path.extension().is_some_and(|extension| {
+                HEADER_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+            });
+            if is_under_any(path, &["include"]) {
+                // A link without an extension may point to a directory.
+                has_extension || !self.links.contains_key(*path)
+            } else {
+                has_extension && !is_under_any(path, &["doc"])
+            }
+        })
+    }
+
+    /// Returns the packaged file that contains an object's debug info.
     pub fn debug_file(&self, object: &Object) -> Option<PathBuf> {
-        let apart = object.elf.build_id.as_ref().and_then(|id| id.split_at_checked(2));
-        let apart = apart
-            .map(|(start, rest)| Path::new(DEBUG).join(format!(".build-id/{start}/{rest}.debug")));
-        let by_path = Path::new(DEBUG).join(&object.path).with_added_extension("debug");
-        let itself = object.elf.has_debug_info.then(|| object.path.clone());
-        [itself, apart, Some(by_path)].into_iter().flatten().find(|it| self.holder(it).is_some())
+        let directory = Path::new(DEBUG_DIRECTORY);
+        let embedded = object.elf.has_debug_info.then(|| object.path.clone());
+        let by_build_id = object.elf.build_id.as_ref().and_then(|id| {
+            let (prefix, rest) = id.split_at_checked(2)?;
+            Some(directory.join(format!(".build-id/{prefix}/{rest}.debug")))
+        });
+        let by_path = directory.join(&object.path).with_added_extension("debug");
+        let mut candidates = [embedded, by_build_id, Some(by_path)].into_iter().flatten();
+        candidates.find(|path| self.owner_of(path).is_some())
     }
 
-    /// The outermost directories of this name that hold files.
+    /// Returns the outermost directories with this name that contain files.
     pub fn directories_named(&self, name: &str) -> Vec<PathBuf> {
-        let files = self.packages.iter().flat_map(|package| &package.files);
-        let directories = files
-            .filter_map(|file| file.ancestors().skip(1).filter(|it| it.ends_with(name)).last());
-        directories.map(PathBuf::from).collect::<BTreeSet<_>>().into_iter().collect()
+        let directories: BTreeSet<&Path> = self
+            .files()
+            .filter_map(|(path, _)| {
+                path.ancestors().skip(1).filter(|directory| directory.ends_with(name)).last()
+            })
+            .collect();
+        directories.into_iter().map(PathBuf::from).collect()
     }
 
-    /// Where [`Self::offer_debs`] puts a package, from the scratch directory.
-    pub fn offered_deb(&self, package: &Package) -> PathBuf {
-        format!("./{}_{}.deb", self.tree.display(), package.deb.name).into()
+    /// Returns where [`Self::copy_package_files`] puts a package, relative to the scratch
+    /// directory.
+    pub fn path_of_copy(&self, package: &Package) -> PathBuf {
+        format!("./{}_{}.deb", self.tree.display(), package.name()).into()
     }
 
-    /// Copies the package files to where a sandbox sees them.
-    pub fn offer_debs(&self) -> Result<()> {
+    /// Copies the package files into the scratch directory, where a sandbox can see them.
+    pub fn copy_package_files(&self) -> Result<()> {
         for package in &self.packages {
-            let from = package.deb.path();
-            fs::copy(from, self.scratch.join(self.offered_deb(package)))
-                .with_context(|| format!("cannot copy {}", from.display()))?;
+            let source = package.file.path();
+            std::fs::copy(source, self.scratch.join(self.path_of_copy(package)))
+                .with_context(|| format!("cannot copy {}", source.display()))?;
         }
         Ok(())
     }

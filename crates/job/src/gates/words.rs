@@ -1,4 +1,4 @@
-//! How the checks put what they found.
+//! Wording and formatting that all gates share.
 
 use std::path::Path;
 
@@ -7,8 +7,13 @@ use debwright_model::{Check, CheckStatus};
 
 pub const NO_BASELINE: &str = "there is no earlier release";
 
-pub fn check(gate: &str, status: CheckStatus, detail: impl Into<Diagnostic>) -> Check {
-    // Details quote what packages and their scripts print.
+// These describe the conditions under which a test has run.
+pub const WITH_PACKAGES_INSTALLED: &str = "with the packages installed";
+pub const WITH_FILES_IN_PLACE: &str = "with the packages' files in place";
+
+/// Creates a check whose text has no control characters and no secrets. Details quote the output of
+/// packages and their scripts, which may contain either.
+pub fn sanitized_check(gate: &str, status: CheckStatus, detail: impl Into<Diagnostic>) -> Check {
     let printable = |text: &str| text.replace(|c: char| c.is_control() && c != '\n', " ");
     let mut detail = detail.into();
     detail.message = printable(&detail.message);
@@ -16,7 +21,7 @@ pub fn check(gate: &str, status: CheckStatus, detail: impl Into<Diagnostic>) -> 
     Check::new(gate, status, detail.redacted())
 }
 
-/// A packaged file's path, as it is once installed.
-pub fn shown(path: impl AsRef<Path>) -> String {
+/// Returns the absolute path that a packaged file has once it is installed.
+pub fn installed_path(path: impl AsRef<Path>) -> String {
     format!("/{}", path.as_ref().display())
 }
