@@ -1,11 +1,11 @@
-//! Starting `debwright job` through an executor, waiting for its first word, and ending it.
+//! Starts `debwright job` through an executor, waits for its first line, and ends it.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Error, Result, anyhow, bail, ensure};
+use anyhow::{Context, Error, Result, bail};
 use debwright_base::duplex::Duplex;
 use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
 use debwright_base::process::{self, SYSTEM_PATH, Supervised};
@@ -14,11 +14,13 @@ use debwright_base::text;
 use debwright_base::users::caller;
 use debwright_model::config::Executor;
 use debwright_model::{ExecutorName, Placement};
+use nix::unistd::geteuid;
 
 use super::messages::{HELLO, VERSION};
 
-/// All of our environment that srun or the command gets. The rest may hold secrets.
-const PASSED_ON: [&str; 18] = [
+/// The only environment variables that srun or the executor's command inherits. The others may
+/// contain secrets.
+const INHERITED_VARIABLES: [&str; 18] = [
     "PATH",
     "HOME",
     "USER",
@@ -26,7 +28,7 @@ const PASSED_ON: [&str; 18] = [
     "XDG_RUNTIME_DIR",
     "SSH_AUTH_SOCK",
     "KUBECONFIG",
-    // kubectl needs these two inside a cluster, and the proxy outside one.
+    // kubectl needs these two inside a cluster, and the proxy settings outside a cluster.
     "KUBERNETES_SERVICE_HOST",
     "KUBERNETES_SERVICE_PORT",
     "HTTP_PROXY",
@@ -39,10 +41,10 @@ const PASSED_ON: [&str; 18] = [
     "SLURM_CONF",
     "SLURM_CONF_SERVER",
 ];
-/// Of what a login script may print before the job starts.
+/// How many bytes a login script may print before the job starts.
 const MAX_PREAMBLE: u64 = 1 << 16;
-/// What is said of a start that no waiting will mend, in small letters.
-const LASTING: [&str; 9] = [
+/// Lower-case fragments of the error output which show that a failure to start is not transient.
+const PERMANENT_FAILURES: [&str; 9] = [
     "no such file",
     "not found",
     "permission denied",
@@ -59,52 +61,60 @@ const LASTING: [&str; 9] = [
 #[error("{0}")]
 pub struct Lost(String);
 
+/// A job has not left the queue in time.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct StillQueued(String);
 
-/// What a job is started with.
+/// Describes how to start a job on an executor.
 pub struct LaunchSpec<'a> {
     pub name: &'a ExecutorName,
     pub executor: &'a Executor,
-    /// No two jobs at once have the same. It is a plain word.
+    /// A plain word that no other running job has as its name.
     pub job_name: String,
-    /// Whether the job's compile cache stays there, for the next of that name.
+    /// Whether the executor keeps the compile cache for the next job with the same name.
     pub is_kept: bool,
-    /// How long it may wait for its start, and how long it may be silent from then on.
+    /// How long the job may wait for its start.
     pub patience: Duration,
+    /// How long the job may be silent once it has started.
     pub silence: Duration,
-    /// How long one step may take there, however alive the job looks.
+    /// How long one step may take, even if the job keeps sending heartbeats.
     pub longest_step: Duration,
-    /// The directory on this machine that keeps the listings of roots.
+    /// The local directory that caches the listings of roots.
     pub listings: PathBuf,
 }
 
-/// The command that carries a job. When this is dropped, the job ends.
-pub struct Carrier {
+/// The local process, such as srun or ssh, through which a job runs. Dropping it ends the job.
+pub struct JobProcess {
     pub stream: BufReader<Duplex>,
     pub placement: Placement,
-    /// Where it is Slurm's.
-    job_name: Option<String>,
-    /// Whether the job would end at once if its input did.
+    /// The job's name, if it runs under Slurm.
+    slurm_job_name: Option<String>,
+    /// Whether the job is waiting for a request, and would exit as soon as its input ends.
     pub is_idle: bool,
 }
 
-fn bare_command(program: &str) -> Command {
+/// Creates a command that has only the [`INHERITED_VARIABLES`].
+fn clean_command(program: &str) -> Command {
     let mut command = Command::new(program);
     command.env_clear().current_dir("/");
-    command.envs(std::env::vars_os().filter(|(name, _)| PASSED_ON.iter().any(|it| name == it)));
+    for (name, value) in std::env::vars_os() {
+        if INHERITED_VARIABLES.iter().any(|inherited| name == *inherited) {
+            command.env(name, value);
+        }
+    }
     command
 }
 
-fn command(LaunchSpec { executor, job_name, .. }: &LaunchSpec) -> Command {
+/// Returns the command that runs `debwright job` on the executor.
+fn launch_command(LaunchSpec { executor, job_name, .. }: &LaunchSpec) -> Command {
     let mut command;
     if let Some([program, arguments @ ..]) = executor.command.as_deref() {
-        command = bare_command(program.trim());
+        command = clean_command(program.trim());
         command.args(arguments);
     } else {
-        // Of two like options the later counts, so the user's can change only the first ones.
-        command = bare_command("srun");
+        // srun uses the last of repeated options, so the user can override only the first group.
+        command = clean_command("srun");
         command.args(["--nodes=1", "--propagate=NONE", "--chdir=/"]);
         command.args(executor.slurm.iter().flatten().map(|option| option.trim()));
         command.args(["--ntasks=1", "--unbuffered", "--export=NONE"]);
@@ -115,55 +125,67 @@ fn command(LaunchSpec { executor, job_name, .. }: &LaunchSpec) -> Command {
     command
 }
 
-/// srun takes its job along when it ends, unless it is killed while the job is queued.
+/// Cancels a Slurm job. srun normally does that when it exits, but not if it is killed while the
+/// job is queued.
 fn cancel(job_name: &str) {
-    let mut command = bare_command("scancel");
-    command.args([format!("--name={job_name}"), format!("--user={}", nix::unistd::geteuid())]);
+    let mut command = clean_command("scancel");
+    command.args([format!("--name={job_name}"), format!("--user={}", geteuid())]);
     let _ = Supervised::new(command, &Stop::default()).timeout(Duration::from_secs(5)).capture();
 }
 
-impl Carrier {
-    /// Returns once a job of our own version has spoken. `on_queue` hears where it waits.
+impl JobProcess {
+    /// Starts a job, and returns once it has identified itself as the same version of debwright.
+    /// `on_queue` is called when the job enters Slurm's queue.
     pub fn start(
-        ticket: &LaunchSpec,
+        spec: &LaunchSpec,
         stop: &Stop,
         on_queue: &mut dyn FnMut(&Placement) -> Result<()>,
     ) -> Result<Self> {
-        let job_name = ticket.executor.slurm.as_ref().map(|_| ticket.job_name.clone());
-        job_name.iter().filter(|_| ticket.is_kept).for_each(|left_over| cancel(left_over));
-        let duplex = Duplex::start(command(ticket), ticket.silence, stop);
-        let duplex =
-            duplex.map_err(|it| it.context(format!("cannot use the executor {}", ticket.name)))?;
-        let placement = Placement { executor: ticket.name.clone(), node: None, job: None };
-        let mut carrier =
-            Self { stream: BufReader::new(duplex), placement, job_name, is_idle: false };
+        let slurm_job_name = spec.executor.slurm.is_some().then(|| spec.job_name.clone());
+        // An earlier run may have left a job with this name behind.
+        if let Some(name) = &slurm_job_name
+            && spec.is_kept
+        {
+            cancel(name);
+        }
+        let duplex = Duplex::start(launch_command(spec), spec.silence, stop)
+            .with_context(|| format!("cannot use the executor {}", spec.name))?;
+        let placement = Placement { executor: spec.name.clone(), node: None, job: None };
+        let mut job =
+            Self { stream: BufReader::new(duplex), placement, slurm_job_name, is_idle: false };
 
-        let (began, mut preamble) = (Instant::now(), Vec::new());
+        let started = Instant::now();
+        let mut preamble = Vec::new();
         let version = loop {
-            carrier.wait_in_queue(began, ticket.patience, stop, on_queue)?;
-            let (start, room) = (preamble.len(), MAX_PREAMBLE - preamble.len() as u64);
-            let read = (&mut carrier.stream).take(room).read_until(b'\n', &mut preamble);
+            job.wait_in_queue(started, spec.patience, stop, on_queue)?;
+            let start = preamble.len();
+            let room = MAX_PREAMBLE - start as u64;
+            let read = (&mut job.stream).take(room).read_until(b'\n', &mut preamble);
             stop.check()?;
             let line = String::from_utf8_lossy(&preamble[start..]);
             match (line.strip_prefix(HELLO), read) {
                 (Some(version), _) if line.ends_with('\n') => break version.trim().to_owned(),
                 (_, Ok(1..)) => {}
-                _ => return Err(carrier.not_started(ticket, &String::from_utf8_lossy(&preamble))),
+                _ => return Err(job.not_started(spec, &String::from_utf8_lossy(&preamble))),
             }
         };
-        ensure!(
-            version == VERSION,
-            "the executor {} has another version of debwright, {}, and this is {VERSION}; install the same on both",
-            ticket.name,
-            text::line(&version, 100)
-        );
-        Ok(carrier)
+
+        if version != VERSION {
+            let message = format!(
+                "the executor {} has another version of debwright, {}, and this is {VERSION}",
+                spec.name,
+                text::line(&version, 100)
+            );
+            bail!(Diagnostic::new(message).hint("install the same version on both machines"));
+        }
+        Ok(job)
     }
 
+    /// Waits until the job has produced output, or fails once `timeout` has passed since `started`.
     fn wait_in_queue(
         &mut self,
-        began: Instant,
-        patience: Duration,
+        started: Instant,
+        timeout: Duration,
         stop: &Stop,
         on_queue: &mut dyn FnMut(&Placement) -> Result<()>,
     ) -> Result<()> {
@@ -175,51 +197,67 @@ impl Carrier {
                 self.placement.job = Some(id);
                 on_queue(&self.placement)?;
             }
-            if began.elapsed() > patience {
-                let (limit, said) = (humantime::format_duration(patience), self.last_words(""));
-                let text = format!("the job was still {} after {limit}{said}", self.placement);
-                bail!(Error::new(StillQueued(text)).with_kind(ErrorKind::Transient));
+            if started.elapsed() > timeout {
+                let limit = humantime::format_duration(timeout);
+                let output = self.quote_last_lines("");
+                let message = format!("the job was still {} after {limit}{output}", self.placement);
+                bail!(Error::new(StillQueued(message)).with_kind(ErrorKind::Transient));
             }
         }
         Ok(())
     }
 
-    fn last_words(&mut self, printed: &str) -> String {
-        let said = self.stream.get_mut().said();
-        let lines = printed.lines().chain(said.lines()).filter(|line| !line.trim().is_empty());
-        let lines = Vec::from_iter(lines.map(|line| format!("\n  {}", text::line(line, 300))));
-        match lines[lines.len().saturating_sub(6)..].concat() {
-            text if text.is_empty() => text,
-            text => format!(":{text}"),
+    /// Formats the last lines of `stdout` and of the error output for the end of a message.
+    fn quote_last_lines(&mut self, stdout: &str) -> String {
+        let stderr = self.stream.get_mut().said();
+        let lines: Vec<_> = stdout
+            .lines()
+            .chain(stderr.lines())
+            .filter(|line| !line.trim().is_empty())
+            .map(|line| format!("\n  {}", text::line(line, 300)))
+            .collect();
+        if lines.is_empty() {
+            return String::new();
         }
+        format!(":{}", lines[lines.len().saturating_sub(6)..].concat())
     }
 
-    fn not_started(&mut self, ticket: &LaunchSpec, printed: &str) -> Error {
-        let how = self.stream.get_mut().end(GRACE).map_or_else(String::new, process::describe);
-        let (name, program, said) =
-            (ticket.name, ticket.executor.program.trim(), self.last_words(printed));
-        let text =
-            format!("the executor {name} did not start `{program} job`; its command {how}{said}");
-        let has = |sign: &str| said.to_lowercase().contains(sign);
-        if has("user not found") || has("invalid user id") {
-            anyhow!("{text}\n{}", user_advice())
-        } else if has(&program.to_lowercase()) && (has("no such file") || has("not found")) {
-            anyhow!("{text}\nInstall debwright there, or give its path as executor.{name}.program.")
-        } else if LASTING.into_iter().any(has) || !printed.trim().is_empty() {
-            anyhow!(text)
+    /// Returns the error for a command that has ended without starting the job.
+    fn not_started(&mut self, spec: &LaunchSpec, stdout: &str) -> Error {
+        let outcome = self.stream.get_mut().end(GRACE).map(process::describe).unwrap_or_default();
+        let name = spec.name;
+        let program = spec.executor.program.trim();
+        let output = self.quote_last_lines(stdout);
+        let message = format!(
+            "the executor {name} did not start `{program} job`; its command {outcome}{output}"
+        );
+
+        let output = output.to_lowercase();
+        let mentions = |fragment: &str| output.contains(fragment);
+        let is_program_missing = mentions(&program.to_lowercase())
+            && (mentions("no such file") || mentions("not found"));
+        let diagnostic = if mentions("user not found") || mentions("invalid user id") {
+            Diagnostic::new(message).hint(slurm_user_requirement())
+        } else if is_program_missing {
+            Diagnostic::new(message).hint(format!(
+                "install debwright on the executor, or set executor.{name}.program to its path"
+            ))
+        } else if PERMANENT_FAILURES.into_iter().any(mentions) || !stdout.trim().is_empty() {
+            Diagnostic::new(message)
         } else {
-            Diagnostic::transient(text).into()
-        }
+            Diagnostic::transient(message)
+        };
+        diagnostic.into()
     }
 
-    /// If the stream has broken off, that is the cause. Exit statuses say nothing: srun's is 0 when
-    /// its node has died.
+    /// Replaces an error with its real cause if the connection has broken. The exit status alone
+    /// does not show that, because srun exits with 0 when its node has died.
     pub fn explain(&mut self, error: Error, stop: &Stop) -> Error {
         if let Err(stopped) = stop.check() {
             return stopped.into();
         }
         let duplex = self.stream.get_mut();
-        let how = match duplex.broken {
+        let outcome = match duplex.broken {
             None => return error,
             Some(io::ErrorKind::TimedOut) => match duplex.exceeded_limit() {
                 Some(limit) => {
@@ -233,36 +271,48 @@ impl Carrier {
                 None => "ended without a result".to_owned(),
             },
         };
-        let text = format!("the job {} {how}{}", self.placement.place(), self.last_words(""));
-        // Another attempt would run into the same limit.
-        if self.job_name.is_some() && self.stream.get_mut().said().contains("DUE TO TIME LIMIT") {
-            return anyhow!(
-                "{text}\nSlurm ended the job at its time limit. Add a longer one, such as \"--time=4:00:00\", to executor.{}.slurm, or use another partition.",
+        let output = self.quote_last_lines("");
+        let message = format!("the job {} {outcome}{output}", self.placement.place());
+
+        // This failure is not transient, because another attempt would run into the same limit.
+        let has_hit_time_limit = self.slurm_job_name.is_some()
+            && self.stream.get_mut().said().contains("DUE TO TIME LIMIT");
+        if has_hit_time_limit {
+            let hint = format!(
+                "add a longer time limit, such as \"--time=4:00:00\", to executor.{}.slurm, or use \
+                 another partition",
                 self.placement.executor
             );
+            let message = format!("{message}\nSlurm ended the job at its time limit");
+            return Diagnostic::new(message).hint(hint).into();
         }
-        Error::new(Lost(text)).with_kind(ErrorKind::Transient)
+        Error::new(Lost(message)).with_kind(ErrorKind::Transient)
     }
 }
 
-/// From "srun: job 17 queued and waiting for resources".
-fn queued_id(said: &str) -> Option<String> {
-    let id = said.split_once(" queued and waiting")?.0.rsplit(' ').next()?;
+/// Extracts the job id from a line such as "srun: job 17 queued and waiting for resources".
+fn queued_id(stderr: &str) -> Option<String> {
+    let id = stderr.split_once(" queued and waiting")?.0.rsplit(' ').next()?;
     id.parse::<u64>().ok().map(|id| id.to_string())
 }
 
-pub fn user_advice() -> String {
-    let (name, id) = (caller(), nix::unistd::geteuid());
-    format!("Slurm runs jobs as the user {name}, so every node needs that user, with the id {id}.")
+/// Explains which user Slurm's nodes must have.
+pub fn slurm_user_requirement() -> String {
+    let name = caller();
+    let id = geteuid();
+    format!("every node needs the user {name} with the id {id}, because Slurm runs jobs as {name}")
 }
 
-impl Drop for Carrier {
+impl Drop for JobProcess {
     fn drop(&mut self) {
-        // A job that runs stops its build and tidies up when its input ends.
-        let patience = if self.placement.node.is_some() { 3 * GRACE } else { Duration::ZERO };
-        let status = self.stream.get_mut().end(patience);
-        if !(self.is_idle && status.is_some_and(|status| status.success())) {
-            self.job_name.iter().for_each(|name| cancel(name));
+        // A running job needs time to stop its build and clean up after its input has ended.
+        let grace_period = if self.placement.node.is_some() { 3 * GRACE } else { Duration::ZERO };
+        let status = self.stream.get_mut().end(grace_period);
+        let has_ended_cleanly = self.is_idle && status.is_some_and(|status| status.success());
+        if let Some(name) = &self.slurm_job_name
+            && !has_ended_cleanly
+        {
+            cancel(name);
         }
     }
 }

@@ -1,6 +1,8 @@
-//! What the two sides say. The job begins with the line [`HELLO`] and a [`Greeting`], and gets a
-//! [`Setup`]. Then it takes [`Consignment`]s until its input ends, and to each it says any number
-//! of [`FromJob`]s, the last of which is `Done` or `Failed`.
+//! The messages between the daemon and a job on an executor.
+//!
+//! The job starts with the line [`HELLO`] and a [`Greeting`], and receives a [`Setup`]. It then
+//! reads [`Envelope`]s until its input ends. It answers each with any number of [`FromJob`]
+//! messages, the last of which is `Done` or `Failed`.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -14,107 +16,92 @@ use super::wire::Blob;
 use crate::gates::Verdict;
 use crate::{Built, JobSpec, Packaged, VerifySpec};
 
-/// The same in every version, which follows it on the line.
+/// The start of a job's first line, which [`VERSION`] completes. It must be the same in every
+/// version of debwright.
 pub const HELLO: &str = "debwright job ";
 pub const VERSION: &str =
     concat!(env!("CARGO_PKG_VERSION"), " (source ", env!("SOURCE_DIGEST"), ")");
 
+pub const UNEXPECTED_RESPONSE: &str = "the job has sent an unexpected message";
+
+/// Describes the machine that a job has started on.
 #[derive(Serialize, Deserialize)]
 pub struct Greeting {
     pub architecture: String,
     pub node: String,
-    /// Slurm's id.
-    pub job: Option<String>,
-    /// What that machine calls the job's user.
+    pub slurm_job_id: Option<String>,
+    /// The name of the job's user on that machine.
     pub user: Option<String>,
 }
 
+/// Specifies where a job works.
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
-    pub dir: PathBuf,
-    /// Under which the compile cache and the staging tree stay for the next job.
+    /// The executor's `dir`.
+    pub directory: PathBuf,
+    /// The name under which the compile cache and the staging tree are kept for the next job.
     pub kept_as: Option<String>,
 }
 
-/// An order, and what its paths stand for.
+/// A request, with the blobs that correspond to the daemon's paths in it.
 #[derive(Serialize, Deserialize)]
-pub struct Consignment {
-    pub order: JobRequest,
-    /// One for each of [`packages_in`].
+pub struct Envelope {
+    pub request: JobRequest,
+    /// A blob for each of [`JobRequest::package_paths`].
     pub packages: Vec<Blob>,
-    /// The listing of the layer, or of a `root` table's root.
-    pub system: Option<Blob>,
-    pub bare: Option<Blob>,
+    /// The listing of the build layer or the prebuilt root.
+    pub build_root: Option<Blob>,
+    /// The listing of the base root.
+    pub base_root: Option<Blob>,
 }
 
-/// The path of every package that an order names, and its content where the order tells that.
-pub fn packages_in(order: &mut JobRequest) -> Vec<(&mut PathBuf, Option<Blob>)> {
-    let (gates, own) = match order {
-        JobRequest::Verify { gates, packages, .. } => (&mut **gates, &mut packages[..]),
-        other => match other.gates() {
-            Some(gates) => (gates, &mut [][..]),
-            None => return Vec::new(),
-        },
-    };
-    let mut all = Vec::from_iter(gates.settings.baseline.iter_mut().map(|it| (it.as_mut(), None)));
-    for package in gates.needs.iter_mut().chain(own) {
-        let blob = Blob::of_package(package);
-        all.push((&mut package.path, Some(blob)));
-    }
-    all
-}
-
+/// A message from the job to the daemon.
 #[derive(Serialize, Deserialize)]
 pub enum FromJob {
-    /// The answer to the setup.
+    /// The job has accepted the [`Setup`].
     Ready,
     Line(String),
     Warning(String),
-    Ask(Question),
-    /// Packages follow it, if it names any.
+    Ask(InputRequest),
+    /// The request has succeeded. If the response lists packages, their files follow.
     Done(JobResponse),
     Failed(Diagnostic),
 }
 
+/// Something that a job needs from the daemon.
 #[derive(Serialize, Deserialize)]
-pub enum Question {
-    /// Answered with these files, which must have been offered.
+pub enum InputRequest {
+    /// The daemon sends these files, which it must have offered.
     Files(Vec<Blob>),
-    /// Answered with the files on these lines of a listing, counted from 0.
+    /// The daemon sends the files on these lines of a listing, counted from 0.
     FilesOf {
         listing: Blob,
         lines: BTreeSet<u32>,
     },
-    /// Answered with the blob of their listing.
+    /// The daemon sends the blob of the sources' listing.
     Sources,
-    // These are answered with what their namesakes in `Supply` and `Archive` return, with blobs
-    // in the place of paths.
+    // For the remaining variants, the daemon sends the result of the method with the same name in
+    // `Inputs` or `Archive`, with blobs in place of paths.
     Predecessors(Identity),
     Listed(BTreeSet<String>),
     Download(Vec<Listed>),
     ForClient {
-        needs: String,
-        has_bare_root: bool,
+        dependencies: String,
+        has_base_root: bool,
     },
 }
 
-/// A call of a [`crate::Runner`] method.
+/// A [`crate::Runner`] method and its arguments.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum JobRequest {
     Build(Box<JobSpec>),
     Package,
-    Verify {
-        gates: Box<VerifySpec>,
-        wanted: Vec<String>,
-        packages: Vec<Artifact>,
-    },
-    /// For `check`: the build, short of compiling the project.
-    Try(Box<JobSpec>),
-    /// For `check`: which gates can run.
-    Probe(Box<VerifySpec>),
+    Verify { spec: Box<VerifySpec>, gates: Vec<String>, packages: Vec<Artifact> },
+    TryBuild(Box<JobSpec>),
+    ProbeGates(Box<VerifySpec>),
 }
 
-/// What that method has returned.
+/// The result of a [`crate::Runner`] method.
 #[derive(Serialize, Deserialize)]
 pub enum JobResponse {
     Built(Built),
@@ -124,20 +111,37 @@ pub enum JobResponse {
 }
 
 impl JobRequest {
-    pub fn description(&mut self) -> Option<&mut JobSpec> {
+    pub fn job_spec(&mut self) -> Option<&mut JobSpec> {
         match self {
-            Self::Build(description) | Self::Try(description) => Some(description),
+            Self::Build(spec) | Self::TryBuild(spec) => Some(spec),
             _ => None,
         }
     }
 
-    pub fn gates(&mut self) -> Option<&mut VerifySpec> {
+    pub fn verify_spec(&mut self) -> Option<&mut VerifySpec> {
         match self {
-            Self::Build(description) | Self::Try(description) => Some(&mut description.gates),
-            Self::Verify { gates, .. } | Self::Probe(gates) => Some(gates),
+            Self::Build(spec) | Self::TryBuild(spec) => Some(&mut spec.gates),
+            Self::Verify { spec, .. } | Self::ProbeGates(spec) => Some(spec),
             Self::Package => None,
         }
     }
-}
 
-pub const UNEXPECTED_RESPONSE: &str = "the job has answered out of turn";
+    /// Returns the path of every package file in the request, with its blob if the request has
+    /// the file's hash and size.
+    pub fn package_paths(&mut self) -> Vec<(&mut PathBuf, Option<Blob>)> {
+        let (spec, tested) = match self {
+            Self::Verify { spec, packages, .. } => (&mut **spec, &mut packages[..]),
+            other => match other.verify_spec() {
+                Some(spec) => (spec, &mut [][..]),
+                None => return Vec::new(),
+            },
+        };
+        let mut paths: Vec<_> =
+            spec.settings.baseline.iter_mut().map(|path| (path.as_mut(), None)).collect();
+        for package in spec.needs.iter_mut().chain(tested) {
+            let blob = Blob::of_package(package);
+            paths.push((&mut package.path, Some(blob)));
+        }
+        paths
+    }
+}

@@ -1,5 +1,8 @@
-//! Jobs on other machines. A [`RemoteRunner`] starts `debwright job` there and passes it orders; [`serve`]
-//! is that other side. All goes through its input and output, so the two share no files.
+//! Runs jobs on executors.
+//!
+//! A [`RemoteRunner`] starts `debwright job` on the executor and sends it requests, which [`serve`]
+//! handles there. All data travels through that command's standard input and output, so the two
+//! machines do not have to share a file system.
 
 mod launch;
 mod messages;
@@ -14,7 +17,6 @@ mod validation;
 mod wire;
 
 pub use launch::{LaunchSpec, Lost, StillQueued};
-
 pub use runner::RemoteRunner;
 pub use serve::serve;
 pub use tree::Tree;

@@ -1,6 +1,7 @@
-//! Answering a job's questions. It names files only by hash, and gets only those that we offered.
+//! Serves a remote job's requests for inputs. The job identifies files only by their hash, and gets
+//! only the files that the daemon has offered.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,118 +12,137 @@ use debwright_base::text::counted;
 use debwright_deb::Unresolved;
 use indicatif::HumanBytes;
 
-use super::messages::Question;
+use super::messages::InputRequest;
 use super::tree::{self, Entry, Kind, Tree};
 use super::validation::is_package_name;
 use super::wire::{self, Blob, Sender};
 use crate::{Event, EventSink, Inputs};
 
+const NOT_OFFERED: &str = "the job has asked for a file that is not meant for it";
+
+/// The files and trees that have been offered to one job.
 #[derive(Default)]
-pub struct Offered {
+pub struct InputProvider {
     files: BTreeMap<Blob, PathBuf>,
-    /// By their listings, each with its name for the log.
+    /// The trees by the blob of their listing, each with its name for the log.
     trees: BTreeMap<Blob, (Arc<Tree>, &'static str)>,
 }
 
-impl Offered {
-    /// It is read unless its blob is known.
-    pub fn file(&mut self, path: &Path, known: Option<Blob>) -> Result<Blob> {
-        let blob = known.map_or_else(|| Blob::of(path), Ok)?;
+impl InputProvider {
+    /// Lets the job fetch a file. The file is hashed unless its blob is already known.
+    pub fn offer_file(&mut self, path: &Path, known: Option<Blob>) -> Result<Blob> {
+        let blob = match known {
+            Some(blob) => blob,
+            None => Blob::of(path)?,
+        };
         self.files.insert(blob.clone(), path.to_owned());
         Ok(blob)
     }
 
-    fn files(&mut self, paths: &[PathBuf]) -> Result<Vec<Blob>> {
-        paths.iter().map(|path| self.file(path, None)).collect()
+    fn offer_files(&mut self, paths: &[PathBuf]) -> Result<Vec<Blob>> {
+        paths.iter().map(|path| self.offer_file(path, None)).collect()
     }
 
-    fn tree(&mut self, tree: Arc<Tree>, name: &'static str) -> Blob {
+    fn offer_tree(&mut self, tree: Arc<Tree>, name: &'static str) -> Blob {
         let blob = tree.blob.clone();
         self.files.insert(blob.clone(), tree.listing.clone());
         self.trees.insert(blob.clone(), (tree, name));
         blob
     }
 
-    pub fn root(&mut self, directory: &Path, listings: &Path, stop: &Stop) -> Result<Blob> {
+    /// Lets the job fetch the files of a root, and returns the blob of the root's listing.
+    pub fn offer_root(&mut self, directory: &Path, listings: &Path, stop: &Stop) -> Result<Blob> {
         match self.trees.values().find(|(tree, _)| tree.directory == directory) {
             Some((known, _)) => Ok(known.blob.clone()),
-            None => Ok(self.tree(Tree::of_root(directory, listings, stop)?.into(), "a root")),
+            None => Ok(self.offer_tree(Tree::of_root(directory, listings, stop)?.into(), "a root")),
         }
     }
 
+    /// Writes the answer to a request into the stream.
     pub fn answer(
         &mut self,
-        question: Question,
+        request: InputRequest,
         inputs: &dyn Inputs,
         stream: &mut dyn Write,
-        hear: EventSink,
+        events: EventSink,
     ) -> Result<()> {
-        const NOT_OFFERED: &str = "the job has asked for a file that is not meant for it";
-        const NO_NAME: &str = "the job has asked for something that is no package";
         let archive = inputs.archive();
-        match question {
-            Question::Files(blobs) => {
-                let mut sender = Sender::new()?;
-                for blob in &blobs {
-                    sender.send(stream, self.files.get(blob).context(NOT_OFFERED)?, blob.size)?;
+        match request {
+            InputRequest::Files(blobs) => self.send_files(&blobs, stream, events),
+            InputRequest::FilesOf { listing, lines } => {
+                self.send_tree_files(&listing, &lines, stream, events)
+            }
+            InputRequest::Sources => {
+                wire::send(stream, &self.offer_tree(inputs.source_tree()?, "the sources"))
+            }
+            InputRequest::Predecessors(identity) => {
+                let predecessors = inputs.predecessors(&identity)?;
+                for package in &predecessors.packages {
+                    self.offer_file(&package.path, Some(Blob::of_package(package)))?;
                 }
-                let packages = blobs.iter().filter(|blob| !self.trees.contains_key(blob));
-                let (count, size) = (packages.clone().count(), packages.map(|it| it.size).sum());
-                tell_of(count, &counted(count, "package"), size, hear)
+                wire::send(stream, &predecessors)
             }
-            Question::FilesOf { listing, lines } => {
-                let (tree, name) = self.trees.get(&listing).context(NOT_OFFERED)?;
-                let (mut sender, mut size) = (Sender::new()?, 0);
-                for entry in tree::entries(&tree.listing)? {
-                    if let (number, Entry(name, Kind::File { blob, .. })) = entry?
-                        && lines.contains(&number)
-                    {
-                        sender.send(stream, &tree.directory.join(name.path()), blob.size)?;
-                        size += blob.size;
-                    }
-                }
-                tell_of(
-                    lines.len(),
-                    &format!("{} of {name}", counted(lines.len(), "file")),
-                    size,
-                    hear,
-                )
-            }
-            Question::Sources => {
-                wire::send(stream, &self.tree(inputs.source_tree()?, "the sources"))
-            }
-            Question::Predecessors(identity) => {
-                let found = inputs.predecessors(&identity)?;
-                for package in &found.packages {
-                    self.file(&package.path, Some(Blob::of_package(package)))?;
-                }
-                wire::send(stream, &found)
-            }
-            Question::Listed(mut names) => {
-                // They become a pattern.
+            InputRequest::Listed(mut names) => {
+                // The names become a search pattern, so they must not contain special characters.
                 names.retain(|name| is_package_name(name));
                 wire::send(stream, &archive.listed(&names)?)
             }
-            Question::Download(packages) => {
-                let mut names = packages.iter().flat_map(|it| [&it.name, &it.architecture]);
-                ensure!(names.all(|name| is_package_name(name)), NO_NAME);
+            InputRequest::Download(packages) => {
+                let are_names_valid = packages.iter().all(|package| {
+                    is_package_name(&package.name) && is_package_name(&package.architecture)
+                });
+                ensure!(are_names_valid, "the job has asked for something that is not a package");
                 let fetched = archive.download(&packages)?;
-                wire::send(stream, &(self.files(&fetched.debs)?, fetched.failures))
+                wire::send(stream, &(self.offer_files(&fetched.debs)?, fetched.failures))
             }
-            Question::ForClient { needs, has_bare_root } => {
-                let found = match archive.for_client(&needs, has_bare_root) {
-                    Ok(files) => Ok(self.files(&files)?),
+            InputRequest::ForClient { dependencies, has_base_root } => {
+                let answer = match archive.for_client(&dependencies, has_base_root) {
+                    Ok(files) => Ok(self.offer_files(&files)?),
                     Err(error) => Err(error.downcast::<Unresolved>()?),
                 };
-                wire::send(stream, &found)
+                wire::send(stream, &answer)
             }
         }
     }
-}
 
-fn tell_of(count: usize, what: &str, size: u64, hear: EventSink) -> Result<()> {
-    match count {
-        0 => Ok(()),
-        _ => hear(Event::Remark(&format!("sent {what}, {}", HumanBytes(size)))),
+    fn send_files(&self, blobs: &[Blob], stream: &mut dyn Write, events: EventSink) -> Result<()> {
+        let mut sender = Sender::new()?;
+        for blob in blobs {
+            sender.send(stream, self.files.get(blob).context(NOT_OFFERED)?, blob.size)?;
+        }
+
+        let packages: Vec<_> = blobs.iter().filter(|blob| !self.trees.contains_key(blob)).collect();
+        if packages.is_empty() {
+            return Ok(());
+        }
+        let size = HumanBytes(packages.iter().map(|blob| blob.size).sum());
+        events(Event::Remark(&format!("sent {}, {size}", counted(packages.len(), "package"))))
+    }
+
+    /// Sends the files on these lines of a listing.
+    fn send_tree_files(
+        &self,
+        listing: &Blob,
+        lines: &BTreeSet<u32>,
+        stream: &mut dyn Write,
+        events: EventSink,
+    ) -> Result<()> {
+        let (tree, tree_name) = self.trees.get(listing).context(NOT_OFFERED)?;
+        let mut sender = Sender::new()?;
+        let mut size = 0;
+        for entry in tree::entries(&tree.listing)? {
+            if let (number, Entry(path, Kind::File { blob, .. })) = entry?
+                && lines.contains(&number)
+            {
+                sender.send(stream, &tree.directory.join(path.decode()), blob.size)?;
+                size += blob.size;
+            }
+        }
+
+        if lines.is_empty() {
+            return Ok(());
+        }
+        let files = counted(lines.len(), "file");
+        events(Event::Remark(&format!("sent {files} of {tree_name}, {}", HumanBytes(size))))
     }
 }

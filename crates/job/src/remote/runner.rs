@@ -7,31 +7,33 @@ use anyhow::{Context, Result, anyhow, bail};
 use debwright_base::stop::Stop;
 use debwright_base::text;
 use debwright_base::users::caller;
-use debwright_model::{Architecture, Artifact, Check};
+use debwright_model::{Architecture, Artifact, Check, Placement};
 
-use super::launch::{Carrier, LaunchSpec, user_advice};
+use super::launch::{JobProcess, LaunchSpec, slurm_user_requirement};
 use super::messages::{
-    Consignment, FromJob, Greeting, JobRequest, JobResponse, Setup, UNEXPECTED_RESPONSE,
-    packages_in,
+    Envelope, FromJob, Greeting, JobRequest, JobResponse, Setup, UNEXPECTED_RESPONSE,
 };
-use super::provider::Offered;
-use super::validation::{self, Expected};
+use super::provider::InputProvider;
+use super::validation::{self, ExpectedPackages};
 use super::wire;
 use crate::gates::Verdict;
 use crate::{Built, Event, EventSink, Inputs, JobSpec, Packaged, Runner, VerifySpec};
 
-/// Of one order. They are kept, and the log's lines are not.
+/// The limit for one request. Warnings need a limit because, unlike log lines, they are kept in
+/// memory.
 const MAX_WARNINGS: usize = 100;
 const MAX_LINE: usize = 64 << 10;
 
+/// Runs a job on an executor. Dropping it ends the job.
 pub struct RemoteRunner {
-    carrier: Carrier,
+    process: JobProcess,
+    /// The executor's architecture.
     pub architecture: &'static Architecture,
-    /// What that machine calls the job's user.
+    /// The name of the job's user on the executor.
     user: Option<String>,
-    offered: Offered,
-    /// From the build to the packaging.
-    expected: Option<Expected>,
+    provider: InputProvider,
+    /// What the packages must be. The build sets this, and the packaging stage uses it.
+    expected: Option<ExpectedPackages>,
     longest_step: Duration,
     /// The directory that keeps the listings of roots.
     listings: PathBuf,
@@ -39,123 +41,143 @@ pub struct RemoteRunner {
 }
 
 impl RemoteRunner {
-    /// Returns once the job runs.
-    pub fn open(ticket: &LaunchSpec, stop: &Stop, hear: EventSink) -> Result<Self> {
-        let mut carrier = Carrier::start(ticket, stop, &mut |it| hear(Event::Placed(it.clone())))?;
-        let greeting =
-            wire::receive(&mut carrier.stream).with_context(|| format!("on {}", ticket.name));
-        let Greeting { architecture, node, job, user } =
-            greeting.map_err(|error| carrier.explain(error, stop))?;
-        carrier.placement.node = Some(text::line(&node, 100));
-        carrier.placement.job = job.map(|job| text::line(&job, 100));
-        hear(Event::Placed(carrier.placement.clone()))?;
+    /// Starts a job, and returns once it is ready for requests.
+    pub fn open(spec: &LaunchSpec, stop: &Stop, events: EventSink) -> Result<Self> {
+        let mut on_queue = |placement: &Placement| events(Event::Placed(placement.clone()));
+        let mut process = JobProcess::start(spec, stop, &mut on_queue)?;
+        let Greeting { architecture, node, slurm_job_id, user } =
+            wire::receive(&mut process.stream)
+                .with_context(|| format!("on {}", spec.name))
+                .map_err(|error| process.explain(error, stop))?;
+        process.placement.node = Some(text::line(&node, 100));
+        process.placement.job = slurm_job_id.map(|id| text::line(&id, 100));
+        events(Event::Placed(process.placement.clone()))?;
 
-        let architecture =
-            Architecture::named(&text::line(&architecture, 100)).map_err(|why| anyhow!(why))?;
-        let (offered, stop) = (Offered::default(), stop.clone());
-        let longest_step = ticket.longest_step;
-        let mut link = Self {
-            carrier,
+        let architecture = Architecture::named(&text::line(&architecture, 100))
+            .map_err(|reason| anyhow!(reason))?;
+        let mut runner = Self {
+            process,
             architecture,
             user,
-            offered,
+            provider: InputProvider::default(),
             expected: None,
-            longest_step,
-            listings: ticket.listings.clone(),
-            stop,
+            longest_step: spec.longest_step,
+            listings: spec.listings.clone(),
+            stop: stop.clone(),
         };
-        let dir = PathBuf::from(ticket.executor.dir.trim());
-        link.talk(|link| {
-            let kept_as = ticket.is_kept.then(|| ticket.job_name.clone());
-            wire::send(link.carrier.stream.get_mut(), &Setup { dir, kept_as })?;
-            match wire::receive(&mut link.carrier.stream)? {
+
+        let setup = Setup {
+            directory: PathBuf::from(spec.executor.dir.trim()),
+            kept_as: spec.is_kept.then(|| spec.job_name.clone()),
+        };
+        runner.exchange(|runner| {
+            wire::send(runner.process.stream.get_mut(), &setup)?;
+            match wire::receive(&mut runner.process.stream)? {
                 FromJob::Ready => Ok(Ok(())),
-                FromJob::Failed(fault) => Err(validation::error(fault)),
+                FromJob::Failed(diagnostic) => Err(validation::sanitize_error(diagnostic)),
                 _ => bail!(UNEXPECTED_RESPONSE),
             }
         })?;
-        Ok(link)
+        Ok(runner)
     }
 
-    /// Such as "on n2 (cluster, job 17)".
+    /// Describes where the job runs, such as "on n2 (cluster, job 17)".
     pub fn place(&self) -> String {
-        self.carrier.placement.place()
+        self.process.placement.place()
     }
 
-    /// Under Slurm, the job has our user's id, whatever that means on the node.
+    /// Describes the problem if the node does not know the daemon's user. Slurm runs the job with
+    /// that user's numeric id, whichever user has the id on the node.
     pub fn user_problem(&self) -> Option<String> {
-        let node = self.carrier.placement.node.as_ref()?;
-        let what = match &self.user {
+        let node = self.process.placement.node.as_ref()?;
+        let mismatch = match &self.user {
             Some(user) if *user == caller() => return None,
-            Some(user) => format!("has given its id to {}", text::line(user, 100)),
-            None => "lacks it".to_owned(),
+            Some(user) => format!("has given that id to {}", text::line(user, 100)),
+            None => "does not have that user".to_owned(),
         };
-        Some(format!("{} {node} {what}.", user_advice()))
+        Some(format!("{}, but {node} {mismatch}", slurm_user_requirement()))
     }
 
-    /// The inner error is the job's own, and reads as it would here. The outer one gets the place.
-    fn talk<T>(&mut self, talk: impl FnOnce(&mut Self) -> Result<Result<T>>) -> Result<T> {
-        self.carrier.is_idle = false;
-        self.carrier.stream.get_mut().limit_talk(self.longest_step);
-        let talked = talk(self).with_context(|| self.place());
-        self.carrier.is_idle = talked.is_ok();
-        talked.map_err(|error| self.carrier.explain(error, &self.stop))?
+    /// Runs one exchange of messages with the job.
+    ///
+    /// The inner error is a failure of the job's work, and is worded as for a local job. The outer
+    /// error is a failure of the exchange, and gets the job's location as context.
+    fn exchange<T>(&mut self, exchange: impl FnOnce(&mut Self) -> Result<Result<T>>) -> Result<T> {
+        self.process.is_idle = false;
+        self.process.stream.get_mut().limit_talk(self.longest_step);
+        let result = exchange(self).with_context(|| self.place());
+        self.process.is_idle = result.is_ok();
+        result.map_err(|error| self.process.explain(error, &self.stop))?
     }
 
+    /// Sends a request, and serves the job until it responds.
     fn request(
         &mut self,
-        mut order: JobRequest,
+        mut request: JobRequest,
         inputs: &dyn Inputs,
-        hear: EventSink,
+        events: EventSink,
     ) -> Result<JobResponse> {
-        if let Some(description) = order.description() {
-            self.expected = Some(Expected::of(description));
+        if let Some(spec) = request.job_spec() {
+            self.expected = Some(ExpectedPackages::of(spec));
         }
-        let consignment = self.consign(order)?;
-        self.talk(|link| {
-            let stream = &mut link.carrier.stream;
-            wire::send(stream.get_mut(), &consignment)?;
+        let envelope = self.make_envelope(request)?;
+        self.exchange(|runner| {
+            let stream = &mut runner.process.stream;
+            wire::send(stream.get_mut(), &envelope)?;
             let mut warnings = 0;
             loop {
                 match wire::receive(stream)? {
                     FromJob::Line(text) => {
-                        text.split('\n').try_for_each(|line| {
-                            hear(Event::Line(&line[..line.floor_char_boundary(MAX_LINE)]))
-                        })?;
+                        for line in text.split('\n') {
+                            events(Event::Line(&line[..line.floor_char_boundary(MAX_LINE)]))?;
+                        }
                     }
                     FromJob::Warning(text) if warnings < MAX_WARNINGS => {
                         warnings += 1;
-                        hear(Event::Warning(validation::text(&text)))?;
+                        events(Event::Warning(validation::sanitize(&text)))?;
                     }
                     FromJob::Warning(_) => {}
-                    FromJob::Ask(question) => {
-                        link.offered.answer(question, inputs, stream.get_mut(), hear)?;
+                    FromJob::Ask(input) => {
+                        runner.provider.answer(input, inputs, stream.get_mut(), events)?;
                     }
-                    FromJob::Done(answer) => {
-                        let expected = link.expected.as_ref();
-                        return validation::answer(answer, &consignment.order, expected, stream)
+                    FromJob::Done(response) => {
+                        let request = &envelope.request;
+                        let expected = runner.expected.as_ref();
+                        return validation::accept_response(response, request, expected, stream)
                             .map(Ok);
                     }
-                    FromJob::Failed(fault) => return Ok(Err(validation::error(fault))),
+                    FromJob::Failed(diagnostic) => {
+                        return Ok(Err(validation::sanitize_error(diagnostic)));
+                    }
                     FromJob::Ready => bail!(UNEXPECTED_RESPONSE),
                 }
             }
         })
     }
 
-    fn consign(&mut self, mut order: JobRequest) -> Result<Consignment> {
-        let packages = packages_in(&mut order).into_iter();
-        let packages =
-            packages.map(|(path, blob)| self.offered.file(path, blob)).collect::<Result<_>>()?;
-        let (mut system, mut bare) = (None, None);
-        if let Some(gates) = order.gates().filter(|gates| !gates.sandbox.environment.is_host()) {
-            let mut root =
-                |directory: &Path| self.offered.root(directory, &self.listings, &self.stop);
-            system = Some(root(gates.sandbox.environment.build_root())?);
-            let roots = gates.sandbox.environment.managed_roots();
-            bare = roots.and_then(|roots| roots.base.as_deref()).map(root).transpose()?;
+    /// Offers the packages and roots that a request refers to, and adds their blobs to it.
+    fn make_envelope(&mut self, mut request: JobRequest) -> Result<Envelope> {
+        let mut packages = Vec::new();
+        for (path, blob) in request.package_paths() {
+            packages.push(self.provider.offer_file(path, blob)?);
         }
-        Ok(Consignment { order, packages, system, bare })
+
+        let mut build_root = None;
+        let mut base_root = None;
+        if let Some(spec) = request.verify_spec()
+            && !spec.sandbox.environment.is_host()
+        {
+            let environment = &spec.sandbox.environment;
+            let mut offer =
+                |directory: &Path| self.provider.offer_root(directory, &self.listings, &self.stop);
+            build_root = Some(offer(environment.build_root())?);
+            if let Some(roots) = environment.managed_roots()
+                && let Some(base) = &roots.base
+            {
+                base_root = Some(offer(base)?);
+            }
+        }
+        Ok(Envelope { request, packages, build_root, base_root })
     }
 }
 
@@ -183,8 +205,8 @@ impl Runner for RemoteRunner {
         events: EventSink,
     ) -> Result<Verdict> {
         let request = JobRequest::Verify {
-            gates: spec.into(),
-            wanted: gates.into(),
+            spec: spec.into(),
+            gates: gates.into(),
             packages: packages.into(),
         };
         match self.request(request, inputs, events)? {
@@ -194,14 +216,14 @@ impl Runner for RemoteRunner {
     }
 
     fn try_build(&mut self, spec: JobSpec, inputs: &dyn Inputs) -> Result<Vec<Check>> {
-        match self.request(JobRequest::Try(spec.into()), inputs, &mut |_| Ok(()))? {
+        match self.request(JobRequest::TryBuild(spec.into()), inputs, &mut |_| Ok(()))? {
             JobResponse::Checks(checks) => Ok(checks),
             _ => bail!(UNEXPECTED_RESPONSE),
         }
     }
 
     fn probe_gates(&mut self, spec: VerifySpec, inputs: &dyn Inputs) -> Result<Vec<Check>> {
-        match self.request(JobRequest::Probe(spec.into()), inputs, &mut |_| Ok(()))? {
+        match self.request(JobRequest::ProbeGates(spec.into()), inputs, &mut |_| Ok(()))? {
             JobResponse::Checks(checks) => Ok(checks),
             _ => bail!(UNEXPECTED_RESPONSE),
         }

@@ -1,4 +1,4 @@
-//! `debwright job`: takes orders from standard input until that ends.
+//! `debwright job`, the executor's side. It serves requests from standard input until that ends.
 
 use std::path::{Path, PathBuf};
 
@@ -10,174 +10,211 @@ use debwright_base::stop::{GRACE, Stop};
 use debwright_base::users::host_name;
 use debwright_deb::roots::LocalArchive;
 use debwright_model::Architecture;
-use debwright_sandbox::{Binfmt, CROSS_TOOLS, Environment};
+use debwright_sandbox::{Binfmt, CROSS_TOOLS, Environment, Settings, private_of_this_user};
 use nix::unistd::{User, geteuid};
 
 use super::messages::{
-    Consignment, FromJob, Greeting, HELLO, JobRequest, JobResponse, Setup, VERSION, packages_in,
+    Envelope, FromJob, Greeting, HELLO, JobRequest, JobResponse, Setup, VERSION,
 };
-use super::store::{Held, Store};
-use super::stream::{Afar, Line};
+use super::store::{LockedDirectory, Store};
+use super::stream::{Connection, RemoteInputs};
 use super::wire::{Blob, Sender};
 use crate::{Event, EventSink, LocalRunner, Runner, VerifySpec};
 
-/// A failure of the work is an answer. This fails only if no answer can be given.
+/// Runs a job for the daemon at the other end of standard input and output.
+///
+/// A failed request is reported to the daemon. This function fails only if it cannot respond.
 pub fn serve(stop: &Stop) -> Result<()> {
-    // On a line of its own, whatever a login script has printed.
-    let line = Line::open(&format!("\n{HELLO}{VERSION}\n"), stop)?;
-    line.say(&Greeting {
+    // The first line break separates the greeting from anything that a login script has printed.
+    let connection = Connection::open(&format!("\n{HELLO}{VERSION}\n"), stop)?;
+    connection.send(&Greeting {
         architecture: Architecture::host().name.to_owned(),
         node: std::env::var("SLURMD_NODENAME").unwrap_or_else(|_| host_name()),
-        job: std::env::var("SLURM_JOB_ID").ok(),
+        slurm_job_id: std::env::var("SLURM_JOB_ID").ok(),
         user: User::from_uid(geteuid()).ok().flatten().map(|user| user.name),
     })?;
-    let setup = line.hear().context("no job came; only debwright itself calls this command")?;
-    let mut place = match Place::new(setup, &line, stop) {
-        Ok(place) => place,
-        Err(error) => return line.say(&FromJob::Failed(Diagnostic::of(&error))),
+    let setup = connection
+        .receive()
+        .context("no job arrived; this command is only for debwright's internal use")?;
+    let mut workspace = match Workspace::new(setup, &connection, stop) {
+        Ok(workspace) => workspace,
+        Err(error) => return connection.send(&FromJob::Failed(Diagnostic::of(&error))),
     };
-    line.say(&FromJob::Ready)?;
+    connection.send(&FromJob::Ready)?;
 
-    let mut worker = LocalRunner::new(stop);
-    while let Ok(consignment) = line.hear() {
-        let answer = place.take(consignment, &mut worker, &line, stop);
-        // What a stop has cut short is no result.
+    let mut runner = LocalRunner::new(stop);
+    while let Ok(envelope) = connection.receive() {
+        let result = workspace.handle(envelope, &mut runner, &connection, stop);
+        // The result of an interrupted request is meaningless, so it is not sent.
         stop.check()?;
-        let packages = match &answer {
+        let packages = match &result {
             Ok(JobResponse::Packaged(packaged)) => packaged.packages.clone(),
             _ => Vec::new(),
         };
-        line.say(
-            &answer.map_or_else(|error| FromJob::Failed(Diagnostic::of(&error)), FromJob::Done),
-        )?;
+        connection.send(&match result {
+            Ok(response) => FromJob::Done(response),
+            Err(error) => FromJob::Failed(Diagnostic::of(&error)),
+        })?;
         for package in packages {
-            Sender::new()?.send(&mut line.output.clone(), &package.path, package.size)?;
-            place.store.adopt(&package.path, &Blob::of_package(&package))?;
+            Sender::new()?.send(&mut connection.output.clone(), &package.path, package.size)?;
+            workspace.store.add_local_file(&package.path, &Blob::of_package(&package))?;
         }
     }
     Ok(())
 }
 
-/// Where this job works.
-struct Place {
+/// The directories that a job uses on the executor.
+struct Workspace {
     store: Store,
-    running: Held,
-    kept: Option<Held>,
-    roots: Vec<Held>,
-    /// Of the latest order that had any.
-    sandbox: Option<debwright_sandbox::Settings>,
-    /// Whether the staging tree may spare a second build, once a break of the ABI is accepted.
+    /// This directory is removed when the job ends.
+    running: LockedDirectory,
+    /// This directory remains for the next job with the same name.
+    kept: Option<LockedDirectory>,
+    roots: Vec<LockedDirectory>,
+    /// The sandbox settings of the most recent request that had any.
+    sandbox: Option<Settings>,
+    /// Whether to keep the staging tree. It saves a second build if an ABI break is accepted.
     keeps_work: bool,
 }
 
-impl Place {
-    fn new(setup: Setup, line: &Line, stop: &Stop) -> Result<Self> {
-        let store = Store::open(&setup.dir)?;
+impl Workspace {
+    fn new(setup: Setup, connection: &Connection, stop: &Stop) -> Result<Self> {
+        let store = Store::open(&setup.directory)?;
         let id = format!("{:016x}", rand::random::<u64>());
-        let is_replaced = setup.kept_as.as_ref().map(|name| store.claim(name, &id)).transpose()?;
-        line.exit_when_orphaned(move || is_replaced.as_ref().is_some_and(|test| test()), stop);
-        // If an orphan is too stuck to leave, this job does without the cache.
+        let claim = setup.kept_as.as_ref().map(|name| store.claim(name, &id)).transpose()?;
+        let is_replaced = move || claim.as_ref().is_some_and(|claim| claim.is_superseded());
+        connection.exit_when_orphaned(is_replaced, stop);
+
+        // If an orphaned job is stuck and does not exit, this job runs without the cache.
         let wait = Wait::at_most(5 * GRACE);
-        let kept = setup.kept_as.and_then(|name| store.own("kept", &name, &wait, stop).ok());
+        let kept =
+            setup.kept_as.and_then(|name| store.lock_directory("kept", &name, &wait, stop).ok());
         store.prune()?;
-        let running = store.own("running", &id, &wait, stop)?;
+        let running = store.lock_directory("running", &id, &wait, stop)?;
         Ok(Self { store, running, kept, roots: Vec::new(), sandbox: None, keeps_work: false })
     }
 
-    fn lasting(&self, name: &str) -> PathBuf {
+    /// Returns a path that outlasts this job, if the job has a directory for that.
+    fn kept_path(&self, name: &str) -> PathBuf {
         self.kept.as_ref().unwrap_or(&self.running).path.join(name)
     }
 
-    fn take(
+    fn handle(
         &mut self,
-        consignment: Consignment,
-        worker: &mut LocalRunner,
-        line: &Line,
+        envelope: Envelope,
+        runner: &mut LocalRunner,
+        connection: &Connection,
         stop: &Stop,
     ) -> Result<JobResponse> {
-        let mut order = self.unpack(consignment, line, stop)?;
-        if let Some(gates) = order.gates() {
-            self.sandbox = Some(gates.sandbox.clone());
+        let mut request = self.localize(envelope, connection, stop)?;
+        if let Some(spec) = request.verify_spec() {
+            self.sandbox = Some(spec.sandbox.clone());
         }
-        let (memo, on_host) =
-            (self.lasting("distribution"), self.sandbox.iter().find(|it| it.environment.is_host()));
-        let own_archive = on_host.map(|sandbox| LocalArchive::of(sandbox, Some(&memo), stop));
-        let supply = Afar { line, store: &self.store, own_archive, stop };
-        let events: EventSink = &mut |said| match said {
-            Event::Line(text) => line.say(&FromJob::Line(text.to_owned())),
-            Event::Warning(text) => line.say(&FromJob::Warning(text)),
+
+        let archive_cache = self.kept_path("distribution");
+        let local_archive = match &self.sandbox {
+            Some(sandbox) if sandbox.environment.is_host() => {
+                Some(LocalArchive::of(sandbox, Some(&archive_cache), stop))
+            }
+            _ => None,
+        };
+        let inputs = RemoteInputs { connection, store: &self.store, local_archive, stop };
+        let events: EventSink = &mut |event| match event {
+            Event::Line(text) => connection.send(&FromJob::Line(text.to_owned())),
+            Event::Warning(text) => connection.send(&FromJob::Warning(text)),
             Event::Remark(_) | Event::Placed(_) => Ok(()),
         };
-        let answer = match order {
-            JobRequest::Build(spec) => JobResponse::Built(worker.build(*spec, &supply, events)?),
-            JobRequest::Package => JobResponse::Packaged(worker.package(&supply, events)?),
-            JobRequest::Verify { gates, wanted, packages } => {
-                JobResponse::Verdict(worker.verify(*gates, &wanted, &packages, &supply, events)?)
+
+        let response = match request {
+            JobRequest::Build(spec) => JobResponse::Built(runner.build(*spec, &inputs, events)?),
+            JobRequest::Package => JobResponse::Packaged(runner.package(&inputs, events)?),
+            JobRequest::Verify { spec, gates, packages } => {
+                JobResponse::Verdict(runner.verify(*spec, &gates, &packages, &inputs, events)?)
             }
-            JobRequest::Try(spec) => JobResponse::Checks(worker.try_build(*spec, &supply)?),
-            JobRequest::Probe(spec) => JobResponse::Checks(worker.probe_gates(*spec, &supply)?),
+            JobRequest::TryBuild(spec) => JobResponse::Checks(runner.try_build(*spec, &inputs)?),
+            JobRequest::ProbeGates(spec) => {
+                JobResponse::Checks(runner.probe_gates(*spec, &inputs)?)
+            }
         };
         self.keeps_work =
-            matches!(&answer, JobResponse::Verdict(verdict) if !verdict.breaks.is_empty());
-        Ok(answer)
+            matches!(&response, JobResponse::Verdict(verdict) if !verdict.breaks.is_empty());
+        Ok(response)
     }
 
-    /// Gets what the order needs, and makes all its paths this machine's.
-    fn unpack(&mut self, consignment: Consignment, line: &Line, stop: &Stop) -> Result<JobRequest> {
-        let Consignment { mut order, packages, system, bare } = consignment;
-        let afar = Afar { line, store: &self.store, own_archive: None, stop };
-        for ((path, _), here) in packages_in(&mut order).into_iter().zip(afar.files(&packages)?) {
-            *path = here;
+    /// Fetches the files that a request needs, and replaces the daemon's paths with local paths.
+    fn localize(
+        &mut self,
+        envelope: Envelope,
+        connection: &Connection,
+        stop: &Stop,
+    ) -> Result<JobRequest> {
+        let Envelope { mut request, packages, build_root, base_root } = envelope;
+        let inputs = RemoteInputs { connection, store: &self.store, local_archive: None, stop };
+        let local_paths = inputs.fetch_files(&packages)?;
+        for ((path, _), local_path) in request.package_paths().into_iter().zip(local_paths) {
+            *path = local_path;
         }
-        let mut root = |listing: Blob| {
-            let held = self.store.root(&listing, stop, || afar.gather(&listing))?;
-            let path = held.path.clone();
-            self.roots.push(held);
+
+        let mut fetch_root = |listing: Blob| {
+            let root = self.store.root(&listing, stop, || inputs.fetch_tree(&listing))?;
+            let path = root.path.clone();
+            self.roots.push(root);
             anyhow::Ok(path)
         };
-        let (system, bare) = (system.map(&mut root).transpose()?, bare.map(&mut root).transpose()?);
-        if let Some(description) = order.description() {
-            description.needs_directory = self.running.path.join("needs");
-            description.out = self.running.path.join("packages");
+        let build_root = build_root.map(&mut fetch_root).transpose()?;
+        let base_root = base_root.map(&mut fetch_root).transpose()?;
+
+        if let Some(spec) = request.job_spec() {
+            spec.needs_directory = self.running.path.join("needs");
+            spec.out = self.running.path.join("packages");
         }
-        if let Some(gates) = order.gates() {
-            self.settle(gates, system.unwrap_or_default(), bare, stop)?;
+        if let Some(spec) = request.verify_spec() {
+            self.localize_verify_spec(spec, build_root.unwrap_or_default(), base_root, stop)?;
         }
-        Ok(order)
+        Ok(request)
     }
 
-    fn settle(
+    fn localize_verify_spec(
         &self,
-        gates: &mut VerifySpec,
-        system: PathBuf,
-        bare: Option<PathBuf>,
+        spec: &mut VerifySpec,
+        build_root: PathBuf,
+        base_root: Option<PathBuf>,
         stop: &Stop,
     ) -> Result<()> {
-        (gates.work, gates.scratch) = (self.lasting("work"), self.running.path.join("verify"));
-        let sandbox = &mut gates.sandbox;
-        sandbox.cache = self.lasting("cache");
-        sandbox.private =
-            [debwright_sandbox::private_of_this_user(), vec![self.store.top.clone()]].concat();
+        spec.work = self.kept_path("work");
+        spec.scratch = self.running.path.join("verify");
+        let sandbox = &mut spec.sandbox;
+        sandbox.cache = self.kept_path("cache");
+        sandbox.private = private_of_this_user();
+        sandbox.private.push(self.store.top.clone());
+
         if let Environment::Prebuilt(root) = &mut sandbox.environment {
-            root.directory = system;
+            root.directory = build_root;
         } else if let Environment::Managed(Some(roots)) = &mut sandbox.environment {
-            (roots.layer, roots.base, roots.binfmt) = (system, bare, None);
-            if let Some(foreign) = sandbox.target.foreign().filter(|_| roots.base.is_some()) {
+            roots.layer = build_root;
+            roots.base = base_root;
+            roots.binfmt = None;
+            if let Some(foreign) = sandbox.target.foreign()
+                && roots.base.is_some()
+            {
                 let emulator = self.running.path.join("qemu");
                 let in_layer = Path::new(CROSS_TOOLS.trim_start_matches('/')).join("qemu");
                 fs::copy_atomic(&roots.layer.join(in_layer), &emulator, 0o755)?;
                 roots.binfmt = Binfmt::find(foreign, &emulator, stop)?;
-                roots.base.take_if(|_| roots.binfmt.is_none());
+                // Without emulation, the programs of the base root cannot run on this executor.
+                if roots.binfmt.is_none() {
+                    roots.base = None;
+                }
             }
         }
         Ok(())
     }
 }
 
-impl Drop for Place {
+impl Drop for Workspace {
     fn drop(&mut self) {
         if !self.keeps_work {
-            let _ = fs::remove_tree(&self.lasting("work"));
+            let _ = fs::remove_tree(&self.kept_path("work"));
         }
         let _ = fs::remove_tree(&self.running.path);
     }

@@ -1,5 +1,5 @@
-//! Pruning caches by age. A file's age is that of its last use, and a directory's that of its last
-//! change. A directory that someone has locked stays.
+//! Prunes caches by age. A file's age counts from its last use, and a directory's age from its last
+//! change. A locked directory is never removed.
 
 use std::fs::{File, FileTimes};
 use std::io;
@@ -8,22 +8,24 @@ use std::time::{Duration, SystemTime};
 
 use debwright_base::fs;
 
-/// Longer than a weekly schedule's gap, and shorter than the month after which systemd begins to
-/// remove single files from /var/tmp.
-pub const LONG: Duration = Duration::from_secs(14 * 24 * 3600);
+/// How long an unused entry is kept. This is longer than the gap in a weekly schedule, and shorter
+/// than the month after which systemd starts to remove individual files from /var/tmp.
+pub const RETENTION: Duration = Duration::from_secs(14 * 24 * 3600);
 
-/// Set by hand, since many file systems do not note reading.
+/// Sets a file's access time explicitly, because many file systems do not update it on reading.
 pub fn mark_as_used(file: &Path) -> io::Result<()> {
     File::open(file)?.set_times(FileTimes::new().set_accessed(SystemTime::now()))
 }
 
+/// Returns the time since an entry was last used, or `None` if that is unknown.
 pub fn age(path: &Path) -> Option<Duration> {
     let metadata = path.symlink_metadata().ok()?;
     let time = if metadata.is_dir() { metadata.modified() } else { metadata.accessed() };
     time.ok()?.elapsed().ok()
 }
 
-/// Removes what is older than `limit` in a directory. What cannot be removed now is left for later.
+/// Removes a directory's entries that are older than `limit`. An entry that cannot be removed is
+/// left for the next time.
 pub fn remove(directory: &Path, limit: Duration) {
     for entry in std::fs::read_dir(directory).into_iter().flatten().flatten() {
         let path = entry.path();
@@ -35,9 +37,13 @@ pub fn remove(directory: &Path, limit: Duration) {
         } else if let Ok(lock) = File::open(&path)
             && lock.try_lock().is_ok()
         {
-            // A kill must leave no half of it under its name.
-            let gone = directory.join(format!("{}{:x}", fs::TEMP_PREFIX, rand::random::<u64>()));
-            let _ = std::fs::rename(&path, &gone).map(|()| fs::remove_tree(&gone));
+            // The directory is renamed first, so that a crash cannot leave a partly removed
+            // directory under the original name.
+            let name = format!("{}{:x}", fs::TEMP_PREFIX, rand::random::<u64>());
+            let renamed = directory.join(name);
+            if std::fs::rename(&path, &renamed).is_ok() {
+                let _ = fs::remove_tree(&renamed);
+            }
         }
     }
 }

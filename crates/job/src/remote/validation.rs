@@ -1,11 +1,11 @@
-//! Checking what a job answers. Its machine may be shared with others, so nothing that it says
-//! becomes a path, a package or a passed check unexamined.
+//! Validates the responses of a remote job. An executor may be shared with other users, so nothing
+//! in a response becomes a path, a package or a passed check without being examined.
 
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use debwright_base::error::{Diagnostic, ErrorKind};
 use debwright_base::{fs, text};
 use debwright_deb::PackageFile;
@@ -16,26 +16,27 @@ use super::messages::{JobRequest, JobResponse, UNEXPECTED_RESPONSE};
 use super::wire::{Blob, Receiver};
 use crate::JobSpec;
 
-/// For packages, checks and warnings alike.
+/// The limit on the number of packages, checks or warnings in a response.
 const MAX_ITEMS: usize = 1000;
-const MAX_TEXT: usize = 20_000;
-/// The format of a `.deb` has ten digits for the size of its data.
-const MAX_PACKAGE: u64 = 10_000_000_000;
+const MAX_TEXT_BYTES: usize = 20_000;
+/// The package format has only ten digits for the size of the data.
+const MAX_PACKAGE_BYTES: u64 = 10_000_000_000;
 
-/// What the packages of a build must be, and where they go.
-pub struct Expected {
+/// The target and version that a build's packages must have, and the directory that they go to.
+pub struct ExpectedPackages {
     target: TargetName,
     version: Version,
     out: PathBuf,
 }
 
-impl Expected {
-    pub fn of(job: &JobSpec) -> Self {
-        let target = job.gates.sandbox.target.clone();
-        Self { target, version: job.version.clone(), out: job.out.clone() }
+impl ExpectedPackages {
+    pub fn of(spec: &JobSpec) -> Self {
+        let target = spec.gates.sandbox.target.clone();
+        Self { target, version: spec.version.clone(), out: spec.out.clone() }
     }
 }
 
+/// Whether a text is a valid package name, which also makes it safe in a path or a pattern.
 pub fn is_package_name(name: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     name.len() <= 200
@@ -43,128 +44,154 @@ pub fn is_package_name(name: &str) -> bool {
         && name.chars().all(|c| is_plain(c) || "+-.".contains(c))
 }
 
-/// Bounded, and with nothing that a terminal would obey.
-pub fn text(text: &str) -> String {
-    let text = &text[..text.floor_char_boundary(MAX_TEXT)];
+/// Limits the length of a text, and removes characters that could control a terminal.
+pub fn sanitize(text: &str) -> String {
+    let text = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
     text.chars().filter(|c| !c.is_control() || "\n\t".contains(*c)).collect()
 }
 
-pub fn error(mut diagnostic: Diagnostic) -> anyhow::Error {
-    diagnostic.message = text(&diagnostic.message);
-    diagnostic.command = diagnostic.command.as_deref().map(text);
-    diagnostic.hints.rewrite(text);
-    // The job cannot know what this machine's user has typed.
+/// Turns the job's diagnostic into an error that is safe to show.
+pub fn sanitize_error(mut diagnostic: Diagnostic) -> anyhow::Error {
+    diagnostic.message = sanitize(&diagnostic.message);
+    diagnostic.command = diagnostic.command.as_deref().map(sanitize);
+    diagnostic.hints.rewrite(sanitize);
+    // The other kinds blame the user's command, which the job knows nothing about.
     if !matches!(diagnostic.kind, ErrorKind::Transient | ErrorKind::Permanent) {
         diagnostic.kind = ErrorKind::Other;
     }
     diagnostic.into()
 }
 
-/// Takes the packages that follow the answer from the stream.
-pub fn answer(
-    mut answer: JobResponse,
-    order: &JobRequest,
-    expected: Option<&Expected>,
+/// Validates a response to `request`, and receives any package files that follow it in the stream.
+pub fn accept_response(
+    mut response: JobResponse,
+    request: &JobRequest,
+    expected: Option<&ExpectedPackages>,
     stream: &mut dyn Read,
 ) -> Result<JobResponse> {
-    match (&mut answer, order) {
+    match (&mut response, request) {
         (JobResponse::Built(built), JobRequest::Build(_)) => {
             built.summary = text::line(&built.summary, 100);
         }
         (JobResponse::Packaged(packaged), JobRequest::Package) => {
             packaged.warnings =
-                packaged.warnings.iter().take(MAX_ITEMS).map(|it| text(it)).collect();
-            packages(&mut packaged.packages, expected.context("nothing was built")?, stream)?;
+                packaged.warnings.iter().take(MAX_ITEMS).map(|warning| sanitize(warning)).collect();
+            let expected = expected.context("nothing was built")?;
+            receive_packages(&mut packaged.packages, expected, stream)?;
         }
-        (JobResponse::Verdict(verdict), JobRequest::Verify { wanted, .. }) => {
-            tidy(&mut verdict.checks)?;
-            are_all_answered(wanted, &verdict.checks)?;
-            verdict.accepted = verdict.accepted.as_deref().map(text);
+        (JobResponse::Verdict(verdict), JobRequest::Verify { gates, .. }) => {
+            sanitize_checks(&mut verdict.checks)?;
+            ensure_all_reported(gates, &verdict.checks)?;
+            verdict.accepted = verdict.accepted.as_deref().map(sanitize);
         }
-        (JobResponse::Checks(checks), JobRequest::Try(_) | JobRequest::Probe(_)) => tidy(checks)?,
+        (JobResponse::Checks(checks), JobRequest::TryBuild(_) | JobRequest::ProbeGates(_)) => {
+            sanitize_checks(checks)?;
+        }
         _ => bail!(UNEXPECTED_RESPONSE),
     }
-    Ok(answer)
+    Ok(response)
 }
 
-fn tidy(checks: &mut [Check]) -> Result<()> {
+fn sanitize_checks(checks: &mut [Check]) -> Result<()> {
     ensure!(checks.len() <= MAX_ITEMS, "the job has sent {} checks", checks.len());
     for check in checks {
         let mut hints = std::mem::take(&mut check.hints);
-        hints.rewrite(text);
+        hints.rewrite(sanitize);
         *check = Check {
             hints,
-            ..Check::new(&text::line(&check.name, 40), check.status, text(&check.detail))
+            ..Check::new(&text::line(&check.name, 40), check.status, sanitize(&check.detail))
         };
     }
     Ok(())
 }
 
-/// A failure may cut the gates short. Silence must not count as passing.
-fn are_all_answered(wanted: &[String], checks: &[Check]) -> Result<()> {
-    let answered = BTreeSet::from_iter(checks.iter().map(|check| check.name.as_str()));
+/// Fails unless there is a check for each gate, because a missing check must not count as passed.
+/// Checks may be missing after a failure, which can end the gates early.
+fn ensure_all_reported(gates: &[String], checks: &[Check]) -> Result<()> {
+    let requested: BTreeSet<_> = gates.iter().map(String::as_str).collect();
+    let reported: BTreeSet<_> = checks.iter().map(|check| check.name.as_str()).collect();
     ensure!(
-        answered == wanted.iter().map(String::as_str).collect()
-            || checks.iter().any(|check| check.status == CheckStatus::Failed),
-        "the job has not answered with the checks that it was to run"
+        reported == requested || checks.iter().any(|check| check.status == CheckStatus::Failed),
+        "the job has not answered with the checks that were requested"
     );
     Ok(())
 }
 
-fn packages(packages: &mut [Artifact], expected: &Expected, stream: &mut dyn Read) -> Result<()> {
+/// Receives the package files, and updates each path to the local file.
+fn receive_packages(
+    packages: &mut [Artifact],
+    expected: &ExpectedPackages,
+    stream: &mut dyn Read,
+) -> Result<()> {
     ensure!(
         (1..=MAX_ITEMS).contains(&packages.len()),
         "the job has sent {} packages",
         packages.len()
     );
     fs::create_dir(&expected.out, 0o755)?;
-    let (mut receiver, mut names) = (Receiver::new()?, BTreeSet::new());
+    let mut receiver = Receiver::new()?;
+    let mut names = BTreeSet::new();
     for package in packages {
         let context = format!("the package {} was not accepted", text::line(&package.name, 200));
-        let mut take = || {
-            ensure!(names.insert(package.name.clone()), "it came twice");
-            package.path = place(package, expected)?;
-            let mut temp = fs::temp_beside(&package.path)?;
-            receiver.receive(stream, &Blob::of_package(package), temp.as_file_mut())?;
-            let deb = PackageFile::open(temp.path())?;
-            ensure!(
-                (&deb.name, Some(&deb.version), &deb.architecture)
-                    == (&package.name, package.version.as_ref(), &package.architecture),
-                "the file holds {} {} for {}",
-                deb.name,
-                deb.version,
-                deb.architecture
-            );
-            fs::persist(temp, &package.path, 0o644)
+        let result = if names.insert(package.name.clone()) {
+            receive_package(package, expected, &mut receiver, stream)
+        } else {
+            Err(anyhow!("it was sent twice"))
         };
-        take().context(context)?;
+        result.context(context)?;
     }
     Ok(())
 }
 
-/// Where a package goes, if it is one that this job could have made.
-fn place(package: &Artifact, expected: &Expected) -> Result<PathBuf> {
+fn receive_package(
+    package: &mut Artifact,
+    expected: &ExpectedPackages,
+    receiver: &mut Receiver,
+    stream: &mut dyn Read,
+) -> Result<()> {
+    package.path = destination(package, expected)?;
+    let mut temp = fs::temp_beside(&package.path)?;
+    receiver.receive(stream, &Blob::of_package(package), temp.as_file_mut())?;
+
+    let file = PackageFile::open(temp.path())?;
+    let is_as_announced = file.name == package.name
+        && Some(&file.version) == package.version.as_ref()
+        && file.architecture == package.architecture;
+    ensure!(
+        is_as_announced,
+        "the file contains {} {} for {}",
+        file.name,
+        file.version,
+        file.architecture
+    );
+    fs::persist(temp, &package.path, 0o644)
+}
+
+/// Returns the local path for a package. Fails if this job cannot have made the package.
+fn destination(package: &Artifact, expected: &ExpectedPackages) -> Result<PathBuf> {
     let Artifact { name, architecture, .. } = package;
-    ensure!(is_package_name(name), "that is no package's name");
-    ensure!(package.size <= MAX_PACKAGE, "no package can have {} bytes", package.size);
+    ensure!(is_package_name(name), "its name is not a valid package name");
+    ensure!(package.size <= MAX_PACKAGE_BYTES, "{} bytes is too large for a package", package.size);
     // A package may have an epoch of its own.
     let version = expected.version.without_epoch();
     ensure!(
-        package.version.as_ref().is_some_and(|it| it.without_epoch() == version),
+        package.version.as_ref().is_some_and(|actual| actual.without_epoch() == version),
         "its version is not {version}"
     );
-    let fits = match expected.target.architecture() {
-        Some(wanted) => wanted.name == architecture,
+
+    let is_right_architecture = match expected.target.architecture() {
+        Some(required) => required.name == architecture,
         None => Architecture::all().any(|known| known.name == architecture),
     };
     ensure!(
-        (fits || architecture == "all")
+        (is_right_architecture || architecture == "all")
             && package.distribution.as_ref() == expected.target.distribution(),
         "it is for another target"
     );
-    // Ubuntu's debug packages end so.
-    let end = if package.path.extension() == Some("ddeb".as_ref()) { "ddeb" } else { "deb" };
-    let file = format!("{name}_{version}_{architecture}.{end}");
+
+    // Ubuntu's debug packages have an extension of their own.
+    let extension = if package.path.extension() == Some("ddeb".as_ref()) { "ddeb" } else { "deb" };
+    let file = format!("{name}_{version}_{architecture}.{extension}");
     ensure!(package.path.file_name() == Some(file.as_ref()), "its file is not called {file}");
     Ok(expected.out.join(file))
 }
@@ -177,42 +204,45 @@ mod tests {
     use crate::gates;
 
     #[test]
-    fn only_a_package_of_this_job_gets_a_place() {
+    fn only_a_package_of_this_job_gets_a_destination() {
         let target = serde_json::from_value(json!("debian12/amd64")).unwrap();
-        let expected = Expected { target, version: "1.0+7-1".parse().unwrap(), out: "/out".into() };
-        let place_with = |key: &str, value| {
+        let expected =
+            ExpectedPackages { target, version: "1.0+7-1".parse().unwrap(), out: "/out".into() };
+        let destination_with = |key: &str, value| {
             let mut package = json!({
-                "name": "liba1", "architecture": "amd64", "path": "/far/../liba1_1.0+7-1_amd64.deb",
+                "name": "liba1", "architecture": "amd64",
+                "path": "/far/../liba1_1.0+7-1_amd64.deb",
                 "sha256": "", "size": 1, "version": "2:1.0+7-1", "distribution": "debian12",
             });
             package[key] = value;
-            place(&serde_json::from_value(package).unwrap(), &expected).map_err(|it| it.to_string())
+            let package = serde_json::from_value(package).unwrap();
+            destination(&package, &expected).map_err(|error| error.to_string())
         };
-        assert_eq!(place_with("size", json!(5)), Ok("/out/liba1_1.0+7-1_amd64.deb".into()));
+        assert_eq!(destination_with("size", json!(5)), Ok("/out/liba1_1.0+7-1_amd64.deb".into()));
         let debug = "/out/liba1_1.0+7-1_amd64.ddeb";
-        assert_eq!(place_with("path", json!(debug)), Ok(debug.into()));
-        for (key, value, why) in [
-            ("name", json!("../keys/a"), "no package's name"),
+        assert_eq!(destination_with("path", json!(debug)), Ok(debug.into()));
+        for (key, value, reason) in [
+            ("name", json!("../keys/a"), "not a valid package name"),
             ("path", json!("/far/manifest.json"), "its file is not called"),
-            ("size", json!(u64::MAX), "no package can have"),
+            ("size", json!(u64::MAX), "too large for a package"),
             ("version", json!("9.0-1"), "its version is not"),
             ("architecture", json!("arm64"), "another target"),
             ("distribution", json!("debian13"), "another target"),
         ] {
-            assert!(place_with(key, value).unwrap_err().contains(why), "{key}");
+            assert!(destination_with(key, value).unwrap_err().contains(reason), "{key}");
         }
     }
 
     #[test]
-    fn a_verdict_that_leaves_a_gate_out_is_none() {
+    fn a_verdict_that_leaves_out_a_gate_is_rejected_unless_a_check_failed() {
         let load = |status| [Check::new("load", status, "")];
-        assert!(are_all_answered(&[gates::LOAD.to_owned()], &load(CheckStatus::Passed)).is_ok());
+        assert!(ensure_all_reported(&[gates::LOAD.to_owned()], &load(CheckStatus::Passed)).is_ok());
         assert!(
-            are_all_answered(&gates::names(|gate| gate.is_repeated), &load(CheckStatus::Passed))
+            ensure_all_reported(&gates::names(|gate| gate.is_repeated), &load(CheckStatus::Passed))
                 .is_err()
         );
         assert!(
-            are_all_answered(&gates::names(|gate| gate.is_repeated), &load(CheckStatus::Failed))
+            ensure_all_reported(&gates::names(|gate| gate.is_repeated), &load(CheckStatus::Failed))
                 .is_ok()
         );
     }
