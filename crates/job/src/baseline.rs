@@ -1,26 +1,29 @@
-//! Which packages a release follows: those that the channel's clients have, whichever project
-//! made them.
+//! The packages that a release replaces. These are the packages that the channel's clients have,
+//! even if another project has made them.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
+use debwright_deb::{Baseline, Packing};
 use debwright_model::Artifact;
 use debwright_model::version::Version;
 use serde::{Deserialize, Serialize};
 
+/// The published packages that a release replaces.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Predecessors {
-    /// Of the newest among them.
+    /// The version of the newest release among the packages.
     pub version: Option<Version>,
-    /// The newest release first.
+    /// The packages, starting with those of the newest release.
     pub packages: Vec<Artifact>,
 }
 
-/// What packages take over from their predecessors. Plans keep it, since those may be pruned.
+/// What packages inherit from their predecessors. A plan stores this, because the predecessors may
+/// be pruned before the release is reproduced.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Inheritance {
     pub version: Option<Version>,
-    pub packaging: debwright_deb::Baseline,
+    pub packaging: Baseline,
 }
 
 impl Predecessors {
@@ -28,7 +31,8 @@ impl Predecessors {
         self.packages.iter().map(|package| package.path.clone()).collect()
     }
 
-    pub fn inheritance(self, packing: &debwright_deb::Packing) -> Result<Inheritance> {
+    /// Reads what the new packages inherit from the package files.
+    pub fn inheritance(self, packing: &Packing) -> Result<Inheritance> {
         Ok(Inheritance { packaging: packing.baseline(&self.files())?, version: self.version })
     }
 }

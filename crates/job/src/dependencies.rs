@@ -1,5 +1,5 @@
-//! Getting the packages that a job builds against: those of the needed projects, and what a client
-//! would download with them.
+//! Gets the packages that a job builds against: those of the projects in `needs`, and those that a
+//! client would download with them.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -8,11 +8,14 @@ use anyhow::{Context, Result};
 use debwright_base::fs;
 use debwright_base::stop::Stop;
 use debwright_deb::{Archive, PackageFile, UnpackedDependencies, system};
-use debwright_model::{Artifact, Dependency};
+use debwright_model::{Artifact, Dependency, PackageInfo};
+use debwright_sandbox::Settings;
+use itertools::Itertools;
 
+/// Unpacks the packages and their missing dependencies into `directory`, which is emptied first.
 pub fn unpack(
     packages: &[Artifact],
-    sandbox: &debwright_sandbox::Settings,
+    sandbox: &Settings,
     directory: &Path,
     archive: &dyn Archive,
     stop: &Stop,
@@ -20,18 +23,21 @@ pub fn unpack(
     if packages.is_empty() {
         return Ok(UnpackedDependencies::default());
     }
-    let mut files = Vec::from_iter(packages.iter().map(|package| package.path.clone()));
-    let more = from_the_distribution(&files, sandbox, archive);
-    files.extend(more.context("cannot get what the packages of `needs` depend on")?);
+    let mut files: Vec<_> = packages.iter().map(|package| package.path.clone()).collect();
+    let downloaded = download_missing(&files, sandbox, archive)
+        .context("cannot get the dependencies of the packages of `needs`")?;
+    files.extend(downloaded);
+
     fs::remove_tree(directory)?;
     fs::create_dir(directory, 0o755)?;
     UnpackedDependencies::unpack(&files, directory, stop)
 }
 
-/// What the layer lacks. This machine or a `root` table's root must have it all.
-fn from_the_distribution(
-    ours: &[PathBuf],
-    sandbox: &debwright_sandbox::Settings,
+/// Downloads the dependencies of these package files that the build layer lacks. Nothing is
+/// downloaded for the host or a prebuilt root, which must already have them all.
+fn download_missing(
+    files: &[PathBuf],
+    sandbox: &Settings,
     archive: &dyn Archive,
 ) -> Result<Vec<PathBuf>> {
     let (Some(roots), Some(architecture)) =
@@ -39,26 +45,32 @@ fn from_the_distribution(
     else {
         return Ok(Vec::new());
     };
-    let ours = ours
+    let packages: Vec<_> = files
         .iter()
-        .map(|file| Ok(PackageFile::open(file)?.info().clone()))
-        .collect::<Result<Vec<_>>>()?;
+        .map(|path| PackageFile::open(path).map(|file| file.info().clone()))
+        .try_collect()?;
     let installed = system::installed_for(&roots.layer, architecture);
-    let present = BTreeSet::from_iter(ours.iter().chain(&installed).flat_map(|it| it.names()));
+    let present: BTreeSet<_> =
+        packages.iter().chain(&installed).flat_map(PackageInfo::names).collect();
+
     let is_met = |dependency: &Dependency| {
         dependency.alternatives().any(|relation| present.contains(relation.name()))
     };
-    let dependencies = ours.iter().flat_map(|package| &package.depends);
-    let unmet: BTreeSet<_> =
-        dependencies.filter(|dependency| !is_met(dependency)).map(Dependency::as_str).collect();
-    let unmet: Vec<_> = unmet.into_iter().collect();
+    let unmet: BTreeSet<_> = packages
+        .iter()
+        .flat_map(|package| &package.depends)
+        .filter(|dependency| !is_met(dependency))
+        .map(Dependency::as_str)
+        .collect();
     if unmet.is_empty() {
         return Ok(Vec::new());
     }
+
     let mut missing = Vec::new();
-    for file in archive.for_client(&unmet.join(", "), roots.base.is_some())? {
-        missing
-            .extend((!present.contains(PackageFile::open(&file)?.name.as_str())).then_some(file));
+    for file in archive.for_client(&unmet.iter().join(", "), roots.base.is_some())? {
+        if !present.contains(PackageFile::open(&file)?.name.as_str()) {
+            missing.push(file);
+        }
     }
     Ok(missing)
 }

@@ -1,4 +1,5 @@
-//! What a job asks for while it works, since it may not need it, or cannot tell beforehand what.
+//! The data that a job requests while it runs. This data is not in the job's spec, because the job
+//! may not need it, or cannot know in advance which part it needs.
 
 use std::sync::Arc;
 
@@ -9,14 +10,17 @@ use crate::baseline::Predecessors;
 use crate::build::BuildDirs;
 use crate::remote::Tree;
 
+/// Supplies a job with sources and packages, from the local disk or over a connection.
 pub trait Inputs {
     /// Empties the directories, and writes the sources into them.
     fn check_out(&self, directories: &BuildDirs) -> Result<()>;
 
-    /// The sources as a listing, from which an executor fetches the files that it lacks.
+    /// Returns the sources as a listing, from which an executor fetches the files that it lacks.
     fn source_tree(&self) -> Result<Arc<Tree>>;
 
-    fn predecessors(&self, ours: &Identity) -> Result<Predecessors>;
+    /// Returns the published packages that packages with this identity will replace.
+    fn predecessors(&self, identity: &Identity) -> Result<Predecessors>;
 
+    /// Returns the distribution's package archive.
     fn archive(&self) -> &dyn Archive;
 }

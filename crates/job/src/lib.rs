@@ -1,5 +1,22 @@
-//! One job: build, package and verify. A description goes in; packages and checks come out. It
-//! knows neither the journal nor the config.
+//! Runs one job, which builds, packages and verifies one target of one release.
+//!
+//! The caller describes the work in a [`JobSpec`], and supplies the sources, the earlier packages
+//! and the distribution's archive through [`Inputs`]. A job reads neither the journal nor the
+//! config file, so it can run on another machine. It has three stages:
+//!
+//! 1. **Build** ([`build`]) detects the build system and runs it in a sandbox, which installs the
+//!    project into a staging tree. The result is [`Built`].
+//! 2. **Package** ([`Job::package`]) turns the staging tree into packages. The result is
+//!    [`Packaged`]. The package format itself is the concern of `debwright-deb`.
+//! 3. **Verify** ([`gates`]) compares the ABI with the previous release, and tests that the
+//!    packages install, load and upgrade. The result is a [`gates::Verdict`] with a check for each
+//!    gate. This stage can also run alone, from a [`VerifySpec`].
+//!
+//! The engine runs the stages one at a time through the [`Runner`] trait, and records each result.
+//! [`LocalRunner`] works in the calling process. [`remote::RemoteRunner`] starts `debwright job` on
+//! an executor, which runs a `LocalRunner` there. Both report their progress as [`Event`]s.
+//!
+//! To follow a job through the code, start with `runner.rs` and `stages.rs`.
 
 mod baseline;
 pub mod build;

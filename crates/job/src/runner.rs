@@ -1,4 +1,4 @@
-//! Where a job runs: the [`Runner`] interface, and its implementation for this machine.
+//! Where a job runs: the [`Runner`] interface, and its local implementation.
 
 use anyhow::{Context, Result};
 use debwright_base::fs;
@@ -12,9 +12,10 @@ use crate::stages::{Built, Job, Packaged};
 use crate::trial;
 use crate::verification::VerifySpec;
 
-/// Runs the stages of one target's job. The caller takes them one by one, so that it can record each.
+/// Runs the stages of one target's job. The caller runs them one at a time, so that it can record
+/// the result of each.
 ///
-/// [`LocalRunner`] works on this machine, and [`crate::remote::RemoteRunner`] on an executor.
+/// [`LocalRunner`] works in this process, and [`crate::remote::RemoteRunner`] on an executor.
 pub trait Runner: Send {
     /// Checks out the sources and builds them into a staging tree.
     fn build(&mut self, spec: JobSpec, inputs: &dyn Inputs, events: EventSink) -> Result<Built>;
@@ -22,7 +23,7 @@ pub trait Runner: Send {
     /// Makes packages from the last build.
     fn package(&mut self, inputs: &dyn Inputs, events: EventSink) -> Result<Packaged>;
 
-    /// Runs the gates with these names. They need no earlier build.
+    /// Runs the gates with these names. This does not require an earlier build.
     fn verify(
         &mut self,
         spec: VerifySpec,
@@ -32,10 +33,10 @@ pub trait Runner: Send {
         events: EventSink,
     ) -> Result<Verdict>;
 
-    /// For `debwright check`: tries the build, short of compiling the project.
+    /// Tests the build setup without compiling the project, for `debwright check`.
     fn try_build(&mut self, spec: JobSpec, inputs: &dyn Inputs) -> Result<Vec<Check>>;
 
-    /// For `debwright check`: finds out which gates can run.
+    /// Finds out which gates can run, for `debwright check`.
     fn probe_gates(&mut self, spec: VerifySpec, inputs: &dyn Inputs) -> Result<Vec<Check>>;
 }
 
@@ -43,18 +44,20 @@ pub trait Runner: Send {
 pub enum Event<'a> {
     /// A line of a command's output.
     Line(&'a str),
-    /// A line of debwright's own, for the log.
+    /// A line for the log that debwright itself has written.
     Remark(&'a str),
     Warning(String),
     /// The job has been queued or started on an executor.
     Placed(Placement),
 }
 
+/// Receives the events of a job.
 pub type EventSink<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
 
+/// Runs a job in the calling process.
 pub struct LocalRunner<'a> {
     stop: &'a Stop,
-    /// Kept from the build until the packaging.
+    /// The job and its build, which the packaging stage continues from.
     last_build: Option<(Job<'a>, Built)>,
 }
 
@@ -67,7 +70,7 @@ impl<'a> LocalRunner<'a> {
 impl Runner for LocalRunner<'_> {
     fn build(&mut self, spec: JobSpec, inputs: &dyn Inputs, events: EventSink) -> Result<Built> {
         let job = Job::new(spec, inputs, self.stop)?;
-        let kept = if job.description.reuses_staging { job.kept() } else { None };
+        let kept = if job.spec.reuses_staging { job.kept_build() } else { None };
         let built = match kept {
             Some(built) => built,
             None => job.build(inputs, events)?,
@@ -79,9 +82,9 @@ impl Runner for LocalRunner<'_> {
     fn package(&mut self, inputs: &dyn Inputs, _events: EventSink) -> Result<Packaged> {
         let (job, built) = self.last_build.take().context("nothing was built")?;
         let packaged = job.package(inputs)?;
-        fs::remove_tree(&job.description.needs_directory)?;
-        if job.description.keeps_staging {
-            job.keep(&built)?;
+        fs::remove_tree(&job.spec.needs_directory)?;
+        if job.spec.keeps_staging {
+            job.keep_build(&built)?;
         } else {
             fs::remove_tree(&job.directories.work)?;
         }

@@ -1,4 +1,4 @@
-//! All that a job is told.
+//! The description of a job.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,41 +13,43 @@ use serde::{Deserialize, Serialize};
 use crate::baseline::Inheritance;
 use crate::verification::VerifySpec;
 
+/// Describes how to build, package and verify one target of a release.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct JobSpec {
-    /// Of the target's packages.
+    /// The version of the target's packages.
     pub version: Version,
     pub build: u64,
     pub time: Timestamp,
     pub channel: Channel,
     pub changelog: Vec<String>,
-    /// The changelog before this release, where several architectures must agree on it.
+    /// The changelog before this release. It is set if several architectures must agree on it.
     pub earlier_changelog: Option<String>,
-    /// The bump commit.
+    /// The commit that raises the build number.
     pub commit: String,
     pub source_commit: String,
-    /// Whether the header has a checkout of its own.
+    /// Whether the version header is in another repository than the sources.
     pub header_apart: bool,
     pub recipe: Recipe,
-    /// The values of `build.env`, the only secrets that a job gets.
+    /// The values of `build.env`. They are the only secrets that a job gets.
     pub environment: BTreeMap<String, String>,
-    /// Where the recipe's relative paths start.
+    /// The directory that the recipe's relative paths start from.
     pub config_directory: PathBuf,
-    /// For making the same packages again. Without one, it is picked from the channel.
+    /// The recorded baseline of a release that is being reproduced. If this is `None`, the job
+    /// derives the baseline from the channel.
     pub baseline: Option<Inheritance>,
-    /// What this release's breaks of the ABI add to its packages, by their names.
+    /// What this release's ABI breaks add to its packages, by package name.
     pub abi_breaks: BTreeMap<String, AbiBreak>,
-    /// Whether it does without the compile cache, whatever the recipe says.
+    /// Whether the compile cache is off, even if the recipe enables it.
     pub compiles_everything: bool,
-    /// Whether a staging tree that was kept will do, because only the packages' metadata changes.
+    /// Whether a kept staging tree may be reused, because only the packages' metadata changes.
     pub reuses_staging: bool,
-    /// Whether the staging tree stays after the packaging, in case an ABI break is accepted.
+    /// Whether the staging tree is kept after packaging, in case an ABI break is accepted.
     pub keeps_staging: bool,
-    /// Whether other projects need this one.
+    /// Whether other projects depend on this project.
     pub is_needed: bool,
-    /// Where the packages that it is built against are unpacked, for the while.
+    /// A temporary directory into which the packages of the projects in `needs` are unpacked.
     pub needs_directory: PathBuf,
-    /// Gets the packages.
+    /// The directory that the packages are written to.
     pub out: PathBuf,
     pub gates: VerifySpec,
 }

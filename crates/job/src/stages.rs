@@ -1,4 +1,5 @@
-//! Building and packaging. The caller takes a job's stages one by one, so that it can record each.
+//! The build and packaging stages of a job. The caller runs them one at a time, so that it can
+//! record the result of each.
 
 use std::path::{Path, PathBuf};
 
@@ -6,36 +7,40 @@ use anyhow::{Result, bail, ensure};
 use debwright_base::error::{ErrorExt, ErrorKind};
 use debwright_base::stop::Stop;
 use debwright_base::{fs, parallel};
-use debwright_deb::PackageFile;
+use debwright_deb::{Distribution, Limits, PackageFile, Packing, UnpackedDependencies, Vendor};
 use debwright_model::config::Tables;
 use debwright_model::{Artifact, CacheUse};
 use debwright_sandbox::Sandbox;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::baseline::Inheritance;
 use crate::build::toolchain::Toolchain;
-use crate::build::{self, BuildDirs, BuildSystem, Cache, Flags, Search};
+use crate::build::{self, BuildDirs, BuildSystem, Cache, Flags, SearchPaths};
 use crate::dependencies;
 use crate::inputs::Inputs;
 use crate::runner::{Event, EventSink};
 use crate::spec::JobSpec;
 
-const KEPT: &str = "built.json";
+/// The file in the work directory that describes a staging tree which was kept.
+const KEPT_BUILD_FILE: &str = "built.json";
 
+/// A job that has its sandbox and its dependencies, and is ready to build and package.
 pub struct Job<'a> {
-    pub description: JobSpec,
+    pub spec: JobSpec,
     pub(super) tables: Tables,
     libdir: PathBuf,
-    pub(super) needs: debwright_deb::UnpackedDependencies,
-    are_needs_in_place: bool,
-    search: Search,
+    pub(super) dependencies: UnpackedDependencies,
+    /// Whether the build sees the dependencies' files at their installed paths.
+    are_dependencies_in_place: bool,
+    search_paths: SearchPaths,
     pub sandbox: Sandbox,
-    /// As the host sees them.
+    /// The build's directories, as paths on the host.
     pub directories: BuildDirs,
     stop: &'a Stop,
 }
 
-/// What the build leaves beside the staging tree.
+/// The result of the build stage, apart from the staging tree.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Built {
     pub summary: String,
@@ -43,6 +48,7 @@ pub struct Built {
     pub cache: Option<CacheUse>,
 }
 
+/// The result of the packaging stage.
 #[derive(Serialize, Deserialize)]
 pub struct Packaged {
     pub packages: Vec<Artifact>,
@@ -51,110 +57,125 @@ pub struct Packaged {
 }
 
 impl<'a> Job<'a> {
-    /// Writes nothing, unless it has needs to unpack.
-    pub fn new(description: JobSpec, supply: &dyn Inputs, stop: &'a Stop) -> Result<Self> {
-        let gates = &description.gates;
-        let mut tables =
-            description.recipe.tables(&description.config_directory, &description.version)?;
-        build::set_environment(&mut tables.build, &description.environment);
-        tables.build.cache &= !description.compiles_everything;
+    /// Prepares a job. This writes to the disk only if there are dependencies to unpack.
+    pub fn new(spec: JobSpec, inputs: &dyn Inputs, stop: &'a Stop) -> Result<Self> {
+        let gates = &spec.gates;
+        let mut tables = spec.recipe.tables(&spec.config_directory, &spec.version)?;
+        build::set_environment(&mut tables.build, &spec.environment);
+        if spec.compiles_everything {
+            tables.build.cache = false;
+        }
         if let Some(problem) = build::missing_packages(&tables.build, &gates.sandbox)
             .or_else(|| build::test_obstacle(&tables.build, &gates.sandbox))
         {
             bail!(problem);
         }
-        let needs = dependencies::unpack(
+
+        let dependencies = dependencies::unpack(
             &gates.needs,
             &gates.sandbox,
-            &description.needs_directory,
-            supply.archive(),
+            &spec.needs_directory,
+            inputs.archive(),
             stop,
         )?;
         let sandbox = Sandbox::for_build(&gates.sandbox, &gates.work, stop)?;
-        let (sandbox, top) = if needs.is_empty() {
+        let (sandbox, dependencies_top) = if dependencies.is_empty() {
             (sandbox, "/".into())
         } else {
-            // The sandbox is tried out, and cannot start without it.
+            // `with_needs` starts the sandbox as a test, which requires the work directory.
             fs::create_dir(&gates.work, 0o700)?;
-            sandbox.with_needs(&needs.top, stop)?
+            sandbox.with_needs(&dependencies.top, stop)?
         };
+
         let architecture =
             gates.sandbox.target.architecture().unwrap_or_else(|| build::target(&tables.build));
         let libdir = debwright_deb::libdir(&tables.package, architecture);
-        let own_series = tables.package.series.as_ref().map(|_| libdir.as_path());
+        let series_libdir = tables.package.series.is_some().then_some(libdir.as_path());
+        let search_paths =
+            SearchPaths::new(&dependencies, &dependencies_top, series_libdir, architecture);
         Ok(Self {
-            search: Search::new(&needs, &top, own_series, architecture),
-            are_needs_in_place: top == Path::new("/"),
-            directories: BuildDirs::under(&gates.work, description.header_apart),
+            search_paths,
+            are_dependencies_in_place: dependencies_top == Path::new("/"),
+            directories: BuildDirs::under(&gates.work, spec.header_apart),
             tables,
             libdir,
-            needs,
+            dependencies,
             sandbox,
-            description,
+            spec,
             stop,
         })
     }
 
-    /// The build of the sources that are checked out.
+    /// Describes the build of the sources, which must have been checked out.
     pub fn build_request(&self) -> Result<build::Request<'_>> {
-        let Self { description, tables, .. } = self;
+        let Self { spec, tables, .. } = self;
         let exists = |path: &Path| self.directories.source.join(path).symlink_metadata().is_ok();
-        let sandbox = &description.gates.sandbox;
         Ok(build::Request {
-            target: &sandbox.target,
+            target: &spec.gates.sandbox.target,
             config: &tables.build,
             system: BuildSystem::detect(&tables.build, &exists)?,
             sandbox: &self.sandbox,
-            directories: BuildDirs::under(self.sandbox.work(), description.header_apart),
+            directories: BuildDirs::under(self.sandbox.work(), spec.header_apart),
             prefix: &tables.package.prefix,
             libdir: self.libdir.clone(),
-            search: &self.search,
+            search_paths: &self.search_paths,
             cache: Cache::off(),
-            version: &description.version,
-            build: description.build,
-            time: description.time,
+            version: &spec.version,
+            build: spec.build,
+            time: spec.time,
             stop: self.stop,
         })
     }
 
-    pub fn build(&self, supply: &dyn Inputs, hear: EventSink) -> Result<Built> {
-        supply.check_out(&self.directories)?;
+    /// Checks out the sources and builds them into the staging tree.
+    pub fn build(&self, inputs: &dyn Inputs, events: EventSink) -> Result<Built> {
+        inputs.check_out(&self.directories)?;
         let mut request = self.build_request()?;
-        if let Some(why) = self.sandbox.missing() {
-            hear(Event::Warning(format!("building without a sandbox: {why}")))?;
+        if let Some(reason) = self.sandbox.missing() {
+            events(Event::Warning(format!("building without a sandbox: {reason}")))?;
         }
-        if !self.are_needs_in_place {
-            hear(Event::Warning(
-                "the packages of `needs` are only on the build's search paths; putting them in their places takes bubblewrap 0.11 and Linux 5.11".to_owned(),
-            ))?;
+        if !self.are_dependencies_in_place {
+            let warning = "the packages of `needs` are only on the build's search paths; showing \
+                           them at their installed paths requires bubblewrap 0.11 and Linux 5.11";
+            events(Event::Warning(warning.to_owned()))?;
         }
-        let (sandbox, needs) = (&self.description.gates.sandbox, &self.needs);
-        let ((toolchain, digests), flags) = parallel::both(
-            || (Toolchain::of(&request), request.system_digests(sandbox, needs)),
-            || Flags::of(&request),
-        );
-        let (toolchain, flags) = (toolchain?, flags?);
+
+        let inspect_system = || {
+            let toolchain = Toolchain::of(&request);
+            (toolchain, request.system_digests(&self.spec.gates.sandbox, &self.dependencies))
+        };
+        let ((toolchain, digests), flags) = parallel::both(inspect_system, || Flags::of(&request));
+        let toolchain = toolchain?;
+        let flags = flags?;
         if let Some(warning) = request.prepare(&digests)? {
-            hear(Event::Warning(warning))?;
+            events(Event::Warning(warning))?;
         }
-        let afresh = || supply.check_out(&self.directories);
-        let result = request.run(flags, &afresh, &mut |line| hear(Event::Line(line)));
-        for warning in result.map_err(|error| self.classify_failure(error, &toolchain))? {
-            hear(Event::Warning(warning))?;
+
+        let reset_sources = || inputs.check_out(&self.directories);
+        let warnings = request
+            .run(flags, &reset_sources, &mut |line| events(Event::Line(line)))
+            .map_err(|error| self.classify_failure(error, &toolchain))?;
+        for warning in warnings {
+            events(Event::Warning(warning))?;
         }
+
         for directory in [&self.directories.source, &self.directories.staging] {
             let intact = directory.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
             ensure!(intact, "the build removed {} or replaced it with a link", directory.display());
         }
-        let excluded = &self.tables.package.exclude;
-        request.refuse_native_code(|path| excluded.matches(path))?;
-        let manner = if self.sandbox.missing().is_some() { "not sandboxed" } else { "sandboxed" };
-        let (mut summary, cache) = (format!("{}, {manner}", request.system), request.cache_use()?);
-        summary.extend(cache.map(|it| format!(", {it} from the cache")));
+        request.reject_native_code(|path| self.tables.package.exclude.matches(path))?;
+
+        let isolation =
+            if self.sandbox.missing().is_some() { "not sandboxed" } else { "sandboxed" };
+        let mut summary = format!("{}, {isolation}", request.system);
+        let cache = request.cache_use()?;
+        if let Some(cache) = cache {
+            summary += &format!(", {cache} from the cache");
+        }
         Ok(Built { summary, toolchain, cache })
     }
 
-    /// Marks a failed build as transient if this machine is to blame. The build's output is no
+    /// Marks a failed build as transient if the machine is to blame. The build's output is not
     /// evidence of that, because a test may print anything.
     fn classify_failure(&self, error: anyhow::Error, toolchain: &Toolchain) -> anyhow::Error {
         if !error.is_command_failure() {
@@ -163,90 +184,109 @@ impl<'a> Job<'a> {
         let cause = if fs::is_disk_full(&self.directories.work) {
             "the disk is full"
         } else if toolchain.has_compiler_changed(self.sandbox.system_directory()) {
-            // Unattended upgrades also run at night.
-            "the compiler's packages changed meanwhile, which may be the cause"
+            // Unattended upgrades run at night, as scheduled builds do.
+            "the compiler's packages changed during the build, which may be the cause"
         } else {
             return error;
         };
         error.context(cause).with_kind(ErrorKind::Transient)
     }
 
-    pub fn package(&self, supply: &dyn Inputs) -> Result<Packaged> {
-        let Self { description: job, directories, stop, .. } = self;
-        let target = &job.gates.sandbox.target;
-        let distribution = target.distribution().zip(self.tables.suite.as_ref());
-        let request = debwright_deb::Request {
-            target,
-            vendor: distribution
-                .map(|(name, suite)| debwright_deb::Vendor::of(name, suite.as_str()))
-                .unwrap_or_default(),
-            project: &job.gates.project,
-            config: &self.tables.package,
-            staging: &directories.staging,
-            out: &job.out,
-            files: &directories.source,
-            version: &job.version,
-            time: job.time,
-            channel: &job.channel,
-            changes: &job.changelog,
-            system_directory: self.sandbox.system_directory(),
-            needs: &self.needs,
-            is_needed: job.is_needed,
-            build_dirs: &[directories.work.clone(), self.sandbox.work().to_owned()],
-            limits: Some(debwright_deb::Limits {
-                sandbox: &job.gates.sandbox,
-                timeout: self.tables.build.timeout.0,
-            }),
-            stop,
+    /// Makes packages from the staging tree.
+    pub fn package(&self, inputs: &dyn Inputs) -> Result<Packaged> {
+        let spec = &self.spec;
+        let build_dirs = [self.directories.work.clone(), self.sandbox.work().to_owned()];
+        let request = self.packaging_request(&build_dirs);
+        let packing = Packing::new(&request)?;
+
+        let mut baseline = match &spec.baseline {
+            Some(recorded) => recorded.clone(),
+            None => inputs.predecessors(&packing.identity())?.inheritance(&packing)?,
         };
-        let packing = debwright_deb::Packing::new(&request)?;
-        let mut baseline = match &job.baseline {
-            Some(frozen) => frozen.clone(),
-            None => supply.predecessors(&packing.identity())?.inheritance(&packing)?,
-        };
-        if let Some(changelog) = &job.earlier_changelog {
+        if let Some(changelog) = &spec.earlier_changelog {
             baseline.packaging.changelog = changelog.clone();
         }
-        for (package, abi_break) in &job.abi_breaks {
+        for (package, abi_break) in &spec.abi_breaks {
             baseline.packaging.declare_abi_break(package, abi_break);
         }
+
         let mut packed = packing.write(&baseline.packaging)?;
-        let debs = packed.packages.iter().map(|package| PackageFile::open(&package.path));
-        let debs = debs.collect::<Result<Vec<_>>>()?;
-        let distribution = debwright_deb::Distribution {
-            system: job.gates.sandbox.environment.build_root(),
-            archive: supply.archive(),
-            stop,
-        };
-        // A reproduction makes what was released, whatever the distribution has by now.
-        if job.baseline.is_none() {
-            distribution.refuse_outranked_packages(&debs)?;
-        }
-        // Before the first release, clients have the distribution's packages. Later ones inherit this.
-        let is_first = job.baseline.is_none() && baseline.version.is_none();
-        let takes_over = is_first
-            && job.gates.settings.install
-            && baseline.packaging.take_over(&distribution, &debs)?;
-        let supersedes = job.baseline.is_none()
-            && self.tables.package.supersede
-            && baseline.packaging.supersede(&distribution, &debs)?;
-        if takes_over || supersedes {
-            packed = debwright_deb::Packing::new(&request)?.write(&baseline.packaging)?;
+        let files: Vec<_> =
+            packed.packages.iter().map(|package| PackageFile::open(&package.path)).try_collect()?;
+        // A reproduction must give what was released, even if the distribution has changed since.
+        let is_reproduction = spec.baseline.is_some();
+        if !is_reproduction && self.adapt_to_distribution(&mut baseline, &files, inputs)? {
+            packed = Packing::new(&request)?.write(&baseline.packaging)?;
         }
         Ok(Packaged { packages: packed.packages, baseline, warnings: packed.warnings })
     }
 
-    /// Keeps what it takes to package again, until the next build empties the work directory.
-    pub fn keep(&self, built: &Built) -> Result<()> {
-        fs::remove_tree(&self.directories.objects)?;
-        let record = serde_json::to_vec(&(&self.description.commit, built))?;
-        fs::write_atomic(&self.directories.work.join(KEPT), &record, 0o600)
+    fn packaging_request<'b>(&'b self, build_dirs: &'b [PathBuf]) -> debwright_deb::Request<'b> {
+        let Self { spec, tables, directories, stop, .. } = self;
+        let target = &spec.gates.sandbox.target;
+        let vendor = match (target.distribution(), &tables.suite) {
+            (Some(distribution), Some(suite)) => Vendor::of(distribution, suite.as_str()),
+            _ => Vendor::default(),
+        };
+        debwright_deb::Request {
+            target,
+            vendor,
+            project: &spec.gates.project,
+            config: &tables.package,
+            staging: &directories.staging,
+            out: &spec.out,
+            files: &directories.source,
+            version: &spec.version,
+            time: spec.time,
+            channel: &spec.channel,
+            changes: &spec.changelog,
+            system_directory: self.sandbox.system_directory(),
+            needs: &self.dependencies,
+            is_needed: spec.is_needed,
+            build_dirs,
+            limits: Some(Limits { sandbox: &spec.gates.sandbox, timeout: tables.build.timeout.0 }),
+            stop,
+        }
     }
 
-    /// What [`Self::keep`] has left of this very build.
-    pub fn kept(&self) -> Option<Built> {
-        let record = fs::read_limited(&self.directories.work.join(KEPT), 16 << 20).ok()?;
+    /// Adds the relations that the packages need towards the distribution's own packages. Returns
+    /// whether `baseline` has changed, so that the packages must be written again.
+    fn adapt_to_distribution(
+        &self,
+        baseline: &mut Inheritance,
+        files: &[PackageFile],
+        inputs: &dyn Inputs,
+    ) -> Result<bool> {
+        let distribution = Distribution {
+            system: self.spec.gates.sandbox.environment.build_root(),
+            archive: inputs.archive(),
+            stop: self.stop,
+        };
+        distribution.refuse_outranked_packages(files)?;
+
+        // Before the first release, clients have the distribution's packages. Later releases
+        // inherit the relations that the first release declares.
+        let is_first_release = baseline.version.is_none();
+        let takes_over = is_first_release
+            && self.spec.gates.settings.install
+            && baseline.packaging.take_over(&distribution, files)?;
+        let supersedes =
+            self.tables.package.supersede && baseline.packaging.supersede(&distribution, files)?;
+        Ok(takes_over || supersedes)
+    }
+
+    /// Keeps what is needed to package again, until the next build empties the work directory.
+    pub fn keep_build(&self, built: &Built) -> Result<()> {
+        fs::remove_tree(&self.directories.objects)?;
+        let record = serde_json::to_vec(&(&self.spec.commit, built))?;
+        fs::write_atomic(&self.directories.work.join(KEPT_BUILD_FILE), &record, 0o600)
+    }
+
+    /// Returns the build that [`Self::keep_build`] has kept, if it is of this job's commit.
+    pub fn kept_build(&self) -> Option<Built> {
+        let record =
+            fs::read_limited(&self.directories.work.join(KEPT_BUILD_FILE), 16 << 20).ok()?;
         let (commit, built): (String, Built) = serde_json::from_slice(&record).ok()?;
-        (commit == self.description.commit).then_some(built)
+        (commit == self.spec.commit).then_some(built)
     }
 }

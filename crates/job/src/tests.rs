@@ -1,4 +1,4 @@
-//! A job needs nothing but its description.
+//! Tests that a job can run from its spec and its inputs alone.
 
 use std::sync::Arc;
 
@@ -14,11 +14,11 @@ use crate::remote::Tree;
 use crate::*;
 
 /// The inputs of a first release with one source file.
-struct Kite<'a> {
+struct KiteInputs<'a> {
     archive: LocalArchive<'a>,
 }
 
-impl Inputs for Kite<'_> {
+impl Inputs for KiteInputs<'_> {
     fn check_out(&self, directories: &BuildDirs) -> Result<()> {
         directories.reset()?;
         Ok(std::fs::write(directories.source.join("kite.c"), "int kite_fly(void) { return 1; }")?)
@@ -38,22 +38,25 @@ impl Inputs for Kite<'_> {
 }
 
 #[test]
-fn a_description_that_went_through_json_gives_verified_packages() {
+fn a_spec_that_went_through_json_gives_verified_packages() {
     let directory = tempfile::tempdir().unwrap();
     let path = |name: &str| directory.path().join(name);
     let build = r#"mkdir -p "$DESTDIR$LIBDIR"
         cc -shared -fPIC -Wl,-soname,libkite.so.1 -o "$DESTDIR$LIBDIR/libkite.so.1" kite.c"#;
-    let written = json!({
+    let json = json!({
         "version": "1.0.0+7-1", "build": 7, "time": "2026-03-01T03:00:00Z", "channel": "nightly",
         "changelog": [], "commit": "a", "source_commit": "b", "header_apart": false,
         "recipe": {
             "build": { "run": [build] },
             "package": { "maintainer": "Team <team@example.com>", "description": "Kite" },
         },
-        "config_directory": path(""), "baseline": null, "abi_breaks": {}, "compiles_everything": false, "out": path("out"),
-        "environment": {}, "reuses_staging": false, "keeps_staging": false, "is_needed": false, "needs_directory": path("needs"),
+        "config_directory": path(""), "baseline": null, "abi_breaks": {},
+        "compiles_everything": false, "out": path("out"), "environment": {},
+        "reuses_staging": false, "keeps_staging": false,
+        "is_needed": false, "needs_directory": path("needs"),
         "gates": {
-            "project": "kite", "settings": { "timeout": "40days 90s" }, "is_published": false, "accept": "Nothing",
+            "project": "kite", "settings": { "timeout": "40days 90s" },
+            "is_published": false, "accept": "Nothing",
             "scratch": path("scratch"), "work": path("work"),
             "accepted_earlier": [], "needs": [],
             "sandbox": {
@@ -63,19 +66,20 @@ fn a_description_that_went_through_json_gives_verified_packages() {
             },
         },
     });
-    let first: JobSpec = serde_json::from_value(written).unwrap();
+    let first: JobSpec = serde_json::from_value(json).unwrap();
     let second: JobSpec = serde_json::from_value(serde_json::to_value(&first).unwrap()).unwrap();
     assert_eq!(second.gates.settings.timeout, first.gates.settings.timeout);
 
     let stop = Stop::default();
-    let (gates, memo) = (&first.gates, path("memo"));
-    let archive = LocalArchive::of(&gates.sandbox, Some(&memo), &stop);
-    let home = Kite { archive };
-    let job = Job::new(second, &home, &stop).unwrap();
-    job.build(&home, &mut |_| Ok(())).unwrap();
-    let packages = job.package(&home).unwrap().packages;
+    let gates = &first.gates;
+    let archive_cache = path("archive");
+    let archive = LocalArchive::of(&gates.sandbox, Some(&archive_cache), &stop);
+    let inputs = KiteInputs { archive };
+    let job = Job::new(second, &inputs, &stop).unwrap();
+    job.build(&inputs, &mut |_| Ok(())).unwrap();
+    let packages = job.package(&inputs).unwrap().packages;
     assert_eq!(packages[0].path.parent(), Some(&*path("out")));
     let verdict =
-        gates.run(&[gates::LOAD.to_owned()], &packages, &home, &stop, &mut |_| {}).unwrap();
+        gates.run(&[gates::LOAD.to_owned()], &packages, &inputs, &stop, &mut |_| {}).unwrap();
     assert_eq!((&*packages[0].name, verdict.checks[0].status), ("libkite1", CheckStatus::Passed));
 }

@@ -1,15 +1,17 @@
-//! The config's `build.args` as shell words.
+//! Turns the config's `build.args` into shell words.
 
-/// The variables of make and `configure` that hold flags.
+/// The variables of make and `configure` that contain compiler or linker flags.
 pub const FLAG_VARIABLES: [&str; 7] =
     ["CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "FFLAGS", "FCFLAGS", "HIPFLAGS"];
 
-/// Arguments by which a build system would drop our flags, and the flags to put back in front.
+/// Arguments that would make a build system discard debwright's flags. Each group of names is
+/// paired with the flags to put in front of the argument's value.
 const FLAG_ARGUMENTS: [(&str, &str); 10] = [
     ("-DCMAKE_C_FLAGS -Dc_args", "$CFLAGS $CPPFLAGS"),
     ("-DCMAKE_CXX_FLAGS -Dcpp_args", "$CXXFLAGS $CPPFLAGS"),
     (
-        "-DCMAKE_SHARED_LINKER_FLAGS -DCMAKE_EXE_LINKER_FLAGS -Dc_link_args -Dcpp_link_args LDFLAGS",
+        "-DCMAKE_SHARED_LINKER_FLAGS -DCMAKE_EXE_LINKER_FLAGS -Dc_link_args -Dcpp_link_args \
+         LDFLAGS",
         "$LDFLAGS",
     ),
     ("-DCMAKE_CUDA_FLAGS", "$CUDAFLAGS"),
@@ -21,39 +23,45 @@ const FLAG_ARGUMENTS: [(&str, &str); 10] = [
     ("CPPFLAGS", "$CPPFLAGS"),
 ];
 
-/// Which of those variables the argument sets.
+/// The variables that expand in an argument. A name comes before any name that is its prefix.
+const EXPANDED_VARIABLES: [&str; 6] = [
+    "DEBWRIGHT_VERSION_DIR",
+    "DEBWRIGHT_VERSION",
+    "DEBWRIGHT_BUILD_DIR",
+    "DEBWRIGHT_BUILD",
+    "PREFIX",
+    "LIBDIR",
+];
+
+/// Returns the member of [`FLAG_VARIABLES`] that an argument sets.
 pub fn flag_variable(arg: &str) -> Option<&'static str> {
     let (name, _) = arg.split_once('=')?;
     FLAG_VARIABLES.into_iter().find(|known| *known == name)
 }
 
-/// One of the config's arguments as a shell word. Flags in it add to ours.
-pub fn word(arg: &str) -> String {
-    // Meson's list syntax has no room for more.
-    let (name, value) =
-        arg.split_once('=').filter(|(_, value)| !value.starts_with('[')).unwrap_or_default();
-    match FLAG_ARGUMENTS.iter().find(|(names, _)| names.split(' ').any(|known| known == name)) {
-        Some((_, ours)) => format!("{name}=\"{ours} \"{}", quote(value)),
-        None => quote(arg),
+/// Turns one of the config's arguments into a shell word. If the argument sets flags, they are
+/// added to debwright's flags.
+pub fn shell_word(arg: &str) -> String {
+    if let Some((name, value)) = arg.split_once('=')
+        // Nothing can be put in front of a value in Meson's list syntax.
+        && !value.starts_with('[')
+        && let Some((_, default_flags)) =
+            FLAG_ARGUMENTS.iter().find(|(names, _)| names.split(' ').any(|known| known == name))
+    {
+        return format!("{name}=\"{default_flags} \"{}", quote(value));
     }
+    quote(arg)
 }
 
-/// One shell word, in which only the build's own variables, such as `$DEBWRIGHT_BUILD`, expand.
+/// Quotes a text as one shell word, in which only the [`EXPANDED_VARIABLES`] expand.
 fn quote(arg: &str) -> String {
     if !arg.is_empty() && arg.chars().all(|c| c.is_ascii_alphanumeric() || "-_=./:,+".contains(c)) {
         return arg.to_owned();
     }
     let escaped =
         arg.replace('\\', "\\\\").replace('"', "\\\"").replace('`', "\\`").replace('$', "\\$");
-    let ours = [
-        "DEBWRIGHT_VERSION_DIR",
-        "DEBWRIGHT_VERSION",
-        "DEBWRIGHT_BUILD_DIR",
-        "DEBWRIGHT_BUILD",
-        "PREFIX",
-        "LIBDIR",
-    ];
-    let expanded = ours.iter().fold(escaped, |text, name| {
+
+    let expanded = EXPANDED_VARIABLES.iter().fold(escaped, |text, name| {
         text.replace(&format!("\\${{{name}}}"), &format!("${{{name}}}"))
             .replace(&format!("\\${name}"), &format!("${name}"))
     });

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use debwright_deb::{UnpackedDependencies, system};
 use debwright_model::PackageInfo;
+use debwright_sandbox::Settings;
 use sha2::{Digest, Sha256};
 use walkdir::os::unix::MetadataExt;
 use walkdir::{DirEntry, WalkDir};
@@ -25,19 +26,21 @@ const COMPILER_PACKAGES: [&str; 10] = [
     "rocm-llvm",
 ];
 
+/// Describes the read-only inputs of a build, for the keys of the compile cache.
 #[derive(Default)]
 pub struct SystemDigests {
     /// The paths of `build.read_only`, one to a line.
     pub read_only: String,
-    /// Covers every compiler that the build could run. A change makes the build compile everything.
+    /// A digest of every compiler that the build could run. If it changes, the build compiles
+    /// everything.
     pub toolchain: String,
-    /// Covers the names of the headers that the build could include. A change makes the build
-    /// preprocess everything.
+    /// A digest of the names of the headers that the build could include. If it changes, the build
+    /// preprocesses everything.
     pub headers: String,
 }
 
 impl SystemDigests {
-    pub fn of(settings: &debwright_sandbox::Settings, needs: &UnpackedDependencies) -> Self {
+    pub fn of(settings: &Settings, dependencies: &UnpackedDependencies) -> Self {
         let system = settings.environment.build_root();
         let installed = system::installed(system);
 
@@ -45,7 +48,7 @@ impl SystemDigests {
         add_versions(&mut toolchain, compiler_packages(&installed));
         add_versions(
             &mut toolchain,
-            needs.packages_with_file(is_compiler).map(|package| package.info()),
+            dependencies.packages_with_file(is_compiler).map(|package| package.info()),
         );
         // dpkg may know nothing about these directories, so their files are described one by one.
         let mut unpackaged = settings.read_only.clone();
@@ -60,8 +63,8 @@ impl SystemDigests {
         let mut headers = Sha256::new();
         add_versions(&mut headers, &installed);
         add_file_names(&mut headers, &system.join("usr/include"));
-        if !needs.is_empty() {
-            add_file_names(&mut headers, &needs.top);
+        if !dependencies.is_empty() {
+            add_file_names(&mut headers, &dependencies.top);
         }
         Self {
             read_only: settings
@@ -79,7 +82,7 @@ pub fn is_compiler_package(name: &str) -> bool {
     COMPILER_PACKAGES.iter().any(|prefix| name.starts_with(prefix))
 }
 
-/// The compilers' packages, and all that they depend on.
+/// Returns the compilers' packages and their transitive dependencies.
 fn compiler_packages(installed: &[PackageInfo]) -> Vec<&PackageInfo> {
     let mut by_name: BTreeMap<&str, Vec<&PackageInfo>> = BTreeMap::new();
     for package in installed {
@@ -92,7 +95,7 @@ fn compiler_packages(installed: &[PackageInfo]) -> Vec<&PackageInfo> {
         .collect();
     let mut reached = BTreeSet::new();
     while let Some(name) = pending.pop() {
-        // The preprocessor shows what headers contribute, and the kernel's change every few weeks.
+        // The kernel's headers change every few weeks, and the preprocessed text covers them.
         if name == "linux-libc-dev" || !reached.insert(name.clone()) {
             continue;
         }
@@ -103,6 +106,7 @@ fn compiler_packages(installed: &[PackageInfo]) -> Vec<&PackageInfo> {
     reached.iter().filter_map(|name| by_name.remove(name.as_str())).flatten().collect()
 }
 
+/// Whether a file is a part of a compiler, judging by its name.
 fn is_compiler(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     ["as", "cc1", "cc1plus", "nvcc"].contains(&&*name)
@@ -131,8 +135,9 @@ fn add_file_names(digest: &mut Sha256, top: &Path) {
     }
 }
 
-/// Reading a toolchain of several gigabytes would take longer than a warm build. The time of the
-/// last status change is as good as the content: the kernel sets it, and no program can set it back.
+/// Adds the name, size and ctime of each file. Reading a toolchain of several gigabytes would take
+/// longer than a cached build. The ctime is as reliable as the content, because the kernel sets it
+/// and no program can set it back.
 fn add_file_metadata(digest: &mut Sha256, top: &Path, hidden: &[PathBuf]) {
     let walk = WalkDir::new(top).sort_by_file_name().into_iter();
     let is_visible =

@@ -1,11 +1,11 @@
-//! Building for another architecture, with the distribution's cross compiler.
+//! The settings for building for another architecture with the distribution's cross compiler.
 
 use debwright_model::Architecture;
 use debwright_sandbox::{CROSS_TOOLS, pkg_config_directories};
 
-/// What every build system reads. `build.env` may replace each.
+/// Returns the environment variables that every build system reads. `build.env` can override them.
 pub fn variables(target: &Architecture) -> Vec<(&'static str, String)> {
-    let (prefix, machine) = (target.tool_prefix(), Architecture::host());
+    let prefix = target.tool_prefix();
     let tools = [
         ("CC", "gcc"),
         ("CXX", "g++"),
@@ -23,22 +23,24 @@ pub fn variables(target: &Architecture) -> Vec<(&'static str, String)> {
         ("DEB_HOST_ARCH", target.name.to_owned()),
         ("DEB_HOST_GNU_TYPE", prefix),
         ("DEB_HOST_MULTIARCH", target.triplet.to_owned()),
-        ("DEB_BUILD_GNU_TYPE", machine.tool_prefix()),
+        ("DEB_BUILD_GNU_TYPE", Architecture::host().tool_prefix()),
     ]);
     variables
 }
 
 pub fn cmake_arguments(target: &Architecture) -> String {
     format!(
-        " -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR={} -DCMAKE_CROSSCOMPILING_EMULATOR={CROSS_TOOLS}/qemu",
+        " -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR={} \
+         -DCMAKE_CROSSCOMPILING_EMULATOR={CROSS_TOOLS}/qemu",
         target.processor()
     )
 }
 
 pub const MESON_ARGUMENTS: &str = " --cross-file \"$HOME/cross.ini\"";
 
-/// The line that writes Meson's cross file. Meson takes the rest from the variables.
-pub fn meson_file(target: &Architecture) -> String {
+/// Returns the shell line that writes Meson's cross file. Meson reads the other settings from the
+/// environment.
+pub fn write_meson_cross_file(target: &Architecture) -> String {
     let cpu = target.processor();
     let family = match cpu {
         "i686" => "x86",
@@ -47,13 +49,14 @@ pub fn meson_file(target: &Architecture) -> String {
     };
     let endian = if target.is_little_endian() { "little" } else { "big" };
     format!(
-        "printf '%s\\n' [binaries] \"exe_wrapper = '{CROSS_TOOLS}/qemu'\" \"cmake = 'cmake'\" [host_machine] \
-         \"system = 'linux'\" \"cpu_family = '{family}'\" \"cpu = '{cpu}'\" \"endian = '{endian}'\" >\"$HOME/cross.ini\""
+        "printf '%s\\n' [binaries] \"exe_wrapper = '{CROSS_TOOLS}/qemu'\" \
+         \"cmake = 'cmake'\" [host_machine] \"system = 'linux'\" \"cpu_family = '{family}'\" \
+         \"cpu = '{cpu}'\" \"endian = '{endian}'\" >\"$HOME/cross.ini\""
     )
 }
 
 pub const CONFIGURE_ARGUMENTS: &str =
     " --build=\"$DEB_BUILD_GNU_TYPE\" --host=\"$DEB_HOST_GNU_TYPE\"";
 
-/// On make's command line they also beat a Makefile's `CC = gcc`.
+/// On make's command line, these variables override even a Makefile's `CC = gcc`.
 pub const MAKE_ARGUMENTS: &str = " CC=\"$CC\" CXX=\"$CXX\"";

@@ -1,16 +1,19 @@
-//! Compiler and linker flags: the distribution's own, less those that a project cannot take.
+//! Compiler and linker flags. A build gets the distribution's flags, except for any that break it.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use debwright_base::error::Diagnostic;
 use debwright_base::process::Supervised;
+use itertools::Itertools;
 
 use super::request::{Request, Variables, configured_environment};
 
-/// For a system where `dpkg-buildflags` does not run. Every GCC and Clang takes them, on every architecture.
-const PORTABLE: [(&str, &str); 6] = [
+/// The flags for a system where `dpkg-buildflags` does not run. Every GCC and Clang accepts them,
+/// on every architecture.
+const PORTABLE_FLAGS: [(&str, &str); 6] = [
     ("CFLAGS", "-g -O2 -fstack-protector-strong -Wformat -Werror=format-security"),
     ("CXXFLAGS", "-g -O2 -fstack-protector-strong -Wformat -Werror=format-security"),
     ("FFLAGS", "-g -O2 -fstack-protector-strong"),
@@ -19,34 +22,43 @@ const PORTABLE: [(&str, &str); 6] = [
     ("LDFLAGS", "-Wl,-z,relro -Wl,-z,now"),
 ];
 
-/// Ubuntu's link-time optimisation breaks many libraries. The reproducibility flags are needless:
-/// SOURCE_DATE_EPOCH fixes `__DATE__`, and we map the whole work directory ourselves.
-const OPTIONS: &str = "hardening=+bindnow optimize=-lto reproducible=-all";
-
-pub const NO_BUILDFLAGS: &str = "dpkg-buildflags does not run where the build does, so general \
-    hardening flags stand in for the distribution's; install dpkg-dev there";
+/// The options for `dpkg-buildflags`. Ubuntu's link-time optimisation breaks many libraries. The
+/// reproducibility flags are unnecessary, because SOURCE_DATE_EPOCH fixes `__DATE__` and debwright
+/// maps the whole work directory itself.
+const BUILDFLAGS_OPTIONS: &str = "hardening=+bindnow optimize=-lto reproducible=-all";
 
 const FORTIFY: &str = "_FORTIFY_SOURCE";
 
-/// nvcc passes the rest of such a flag to the host compiler. It optimises device code by default.
+/// nvcc passes a flag with this prefix to the host compiler. Device code needs no flags, because
+/// nvcc optimises it by default.
 const FOR_HOST_COMPILER: &str = "-Xcompiler=";
 /// Without this, nvcc puts its process id into each object.
 const STABLE_NAMES: &str = "--objdir-as-tempdir";
 
-/// The words of each variable that the config does not set itself.
+/// Returns the warning for a build whose flags do not come from the distribution.
+pub fn missing_buildflags() -> Diagnostic {
+    Diagnostic::new(
+        "dpkg-buildflags does not run on the build system, so generic hardening flags replace the \
+         distribution's flags",
+    )
+    .hint("install dpkg-dev on the build system")
+}
+
+/// The flags for each variable that the config does not set itself.
 #[derive(Clone, Default)]
 pub struct Flags {
     words: BTreeMap<&'static str, Vec<String>>,
-    /// Whether the build system's `dpkg-buildflags` gave them.
+    /// Whether the build system's `dpkg-buildflags` has supplied the flags.
     pub from_distribution: bool,
 }
 
 impl Flags {
-    /// Asks in the build's own environment, where `CC` decides the architecture.
+    /// Runs `dpkg-buildflags` in the build's own environment, where `CC` selects the architecture.
     pub fn of(build: &Request) -> Result<Self> {
-        // Loading its translations would take a third of its time.
+        // DPKG_NLS=0 skips loading the translations, which takes a third of the run time.
         let script = format!(
-            "DPKG_NLS=0 DEB_BUILD_MAINT_OPTIONS='{OPTIONS}' dpkg-buildflags --dump || true"
+            "DPKG_NLS=0 DEB_BUILD_MAINT_OPTIONS='{BUILDFLAGS_OPTIONS}' \
+             dpkg-buildflags --dump || true"
         );
         let listing = Supervised::new(build.shell(&script, Variables::new())?, build.stop)
             .timeout(Duration::from_secs(60))
@@ -54,34 +66,37 @@ impl Flags {
             .context("cannot get the distribution's compiler flags")?;
         let given: BTreeMap<_, _> =
             listing.lines().filter_map(|line| line.split_once('=')).collect();
+
         let mut flags = Self { from_distribution: !given.is_empty(), ..Self::default() };
-        for (name, portable) in PORTABLE {
-            let words = given.get(name).unwrap_or(&portable).split_whitespace().map(String::from);
-            let ours = addition(name, &build.directories.work);
-            let mut words: Vec<String> = words.chain(ours).collect();
+        for (name, portable) in PORTABLE_FLAGS {
+            let value = given.get(name).unwrap_or(&portable);
+            let mut words: Vec<_> = value.split_whitespace().map(String::from).collect();
+            words.extend(packaging_flag(name, &build.directories.work));
             if name == "LDFLAGS" {
-                words.extend(build.search.link_flags.iter().cloned());
+                words.extend(build.search_paths.link_flags.iter().cloned());
             }
             flags.words.insert(name, words);
         }
+
         let configured = configured_environment(build.config)?;
         flags.add_gpu_flags(build, &configured);
         flags.words.retain(|name, _| configured.iter().all(|(set, _)| set != name));
-        // A configure script would hide the compiler's complaint, and take it for a missing feature.
+        // This conflict is resolved in advance, because a configure script would hide the
+        // compiler's warning and mistake it for a missing feature.
         let mut settings = configured.iter().map(|(_, value)| value).chain(&build.config.args);
         if settings.any(|setting| setting.contains(FORTIFY)) {
-            flags.give_way(Clash::OwnFortify);
+            flags.remove_causes_of(FlagConflict::FortifyLevel);
         }
         Ok(flags)
     }
 
-    /// Distributions define no flags for CUDA and HIP, so these follow the flags for C++.
+    /// Derives flags for CUDA and HIP from those for C++, because distributions do not define any.
     fn add_gpu_flags(&mut self, build: &Request, configured: &[(String, String)]) {
         let value_of =
             |name| configured.iter().find(|(set, _)| set == name).map(|(_, value)| value);
         // Clang applies each flag to the device code too, which cannot be hardened.
         let for_clang = |words: &[&str]| -> Vec<String> {
-            let path_map = addition("CXXFLAGS", &build.directories.work);
+            let path_map = packaging_flag("CXXFLAGS", &build.directories.work);
             words.iter().map(|word| (*word).to_owned()).chain(path_map).collect()
         };
         let for_nvcc = |word: &str| format!("{FOR_HOST_COMPILER}{word}");
@@ -109,29 +124,33 @@ impl Flags {
         self.words.insert("HIPFLAGS", for_clang(&["-g", "-O2"]));
     }
 
+    /// Returns the flags as environment variables.
     pub fn variables(&self) -> Variables {
         self.words.iter().map(|(name, words)| (*name, words.join(" "))).collect()
     }
 
-    pub fn may_cause(&self, clash: Clash) -> bool {
-        self.words.values().flatten().any(|flag| clash.may_come_from(flag))
+    /// Whether any of the flags could be the cause of a conflict.
+    pub fn may_cause(&self, conflict: FlagConflict) -> bool {
+        self.words.values().flatten().any(|flag| conflict.may_come_from(flag))
     }
 
-    /// Drops the flags that may have caused this, and returns them.
-    pub fn give_way(&mut self, clash: Clash) -> Vec<String> {
-        let all = self.words.values_mut();
-        let dropped = all.flat_map(|words| words.extract_if(.., |flag| clash.may_come_from(flag)));
-        let mut dropped: Vec<_> = dropped.map(|flag| flag.replace(FOR_HOST_COMPILER, "")).collect();
-        dropped.sort();
-        dropped.dedup();
-        dropped
+    /// Removes the flags that could be the cause of a conflict, and returns them.
+    pub fn remove_causes_of(&mut self, conflict: FlagConflict) -> Vec<String> {
+        self.words
+            .values_mut()
+            .flat_map(|words| words.extract_if(.., |flag| conflict.may_come_from(flag)))
+            .map(|flag| flag.replace(FOR_HOST_COMPILER, ""))
+            .sorted()
+            .dedup()
+            .collect()
     }
 }
 
-/// What packaging needs beside the distribution's flags: no path of the build, and a build id.
-fn addition(variable: &str, work: &Path) -> Option<String> {
+/// Returns the flag that packaging needs in addition to the distribution's flags. Packaged files
+/// must have a build id, and must not contain the path of the build.
+fn packaging_flag(variable: &str, work: &Path) -> Option<String> {
     let work = work.display().to_string();
-    // Flags are split at blanks, and pass through shells.
+    // Flags are split at spaces and pass through shells, so only a plain path survives.
     let mappable = work.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
     match variable {
         "CFLAGS" | "CXXFLAGS" | "FFLAGS" | "FCFLAGS" if mappable => {
@@ -142,12 +161,12 @@ fn addition(variable: &str, work: &Path) -> Option<String> {
     }
 }
 
-/// A sign in a build's output that our flags are in its way.
+/// A problem in a build's output that debwright's flags may have caused.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Clash {
-    /// The project picks its own level, which ours would replace or contradict.
-    OwnFortify,
-    /// A warning was made an error. Without our flags there may be none.
+pub enum FlagConflict {
+    /// The project sets its own `_FORTIFY_SOURCE`, which debwright's would replace or contradict.
+    FortifyLevel,
+    /// A warning was turned into an error. Without debwright's flags, there may be no warning.
     Warning,
     /// The project's compiler is older than the distribution's, or for another architecture.
     Unsupported,
@@ -155,17 +174,20 @@ pub enum Clash {
     OldNvcc,
 }
 
-impl Clash {
+impl FlagConflict {
+    /// Recognises a conflict in a line of a build's output.
     pub fn in_line(line: &str) -> Option<Self> {
-        let says = |texts: &[&str]| texts.iter().any(|text| line.contains(text));
+        let contains_any = |texts: &[&str]| texts.iter().any(|text| line.contains(text));
         if line.contains(FORTIFY) && line.contains(" redefined") {
-            Some(Self::OwnFortify)
-        } else if says(&["[-Werror", "is not defined for option 'Werror'"]) {
+            Some(Self::FortifyLevel)
+        } else if contains_any(&["[-Werror", "is not defined for option 'Werror'"]) {
             Some(Self::Warning)
-        } else if line.contains(STABLE_NAMES) && says(&["unrecognized command", "Unknown option"]) {
+        } else if line.contains(STABLE_NAMES)
+            && contains_any(&["unrecognized command", "Unknown option"])
+        {
             Some(Self::OldNvcc)
         } else {
-            let signs = [
+            let messages = [
                 "is not supported for this target",
                 "cannot be specified on this target",
                 "unrecognized command",
@@ -174,18 +196,23 @@ impl Clash {
                 "compiler cannot create executables",
                 "cannot compile programs",
             ];
-            says(&signs).then_some(Self::Unsupported)
+            contains_any(&messages).then_some(Self::Unsupported)
         }
     }
 
     fn may_come_from(self, flag: &str) -> bool {
         let flag = flag.strip_prefix(FOR_HOST_COMPILER).unwrap_or(flag);
-        let begins = |starts: &[&str]| starts.iter().any(|start| flag.starts_with(start));
+        let starts_with_any =
+            |prefixes: &[&str]| prefixes.iter().any(|prefix| flag.starts_with(prefix));
         match self {
-            Self::OwnFortify => flag.contains(FORTIFY),
+            Self::FortifyLevel => flag.contains(FORTIFY),
             // Fortified headers add warnings of their own, such as for an unused result.
-            Self::Warning => flag.contains(FORTIFY) || (begins(&["-W"]) && !begins(&["-Wl,"])),
-            Self::Unsupported => begins(&["-m", "-fcf-protection", "-fstack-clash-protection"]),
+            Self::Warning => {
+                flag.contains(FORTIFY) || (starts_with_any(&["-W"]) && !starts_with_any(&["-Wl,"]))
+            }
+            Self::Unsupported => {
+                starts_with_any(&["-m", "-fcf-protection", "-fstack-clash-protection"])
+            }
             Self::OldNvcc => flag == STABLE_NAMES,
         }
     }

@@ -1,4 +1,4 @@
-//! The directory of helper scripts that a build finds in its cache directory. It is written anew for
+//! The directory of helper scripts that a build finds in its cache directory. It is rewritten for
 //! each build, because the previous build could have changed it.
 
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -10,6 +10,7 @@ use debwright_sandbox::Sandbox;
 
 const NAME: &str = "debwright";
 
+/// The location of the directory, on the host and inside the sandbox.
 pub struct Helpers {
     on_host: PathBuf,
     in_build: PathBuf,
@@ -24,17 +25,18 @@ impl Helpers {
         self.on_host.join(name)
     }
 
-    /// The path as the build sees it.
+    /// Returns a file's path inside the sandbox.
     pub fn in_build(&self, name: &str) -> String {
         self.in_build.join(name).display().to_string()
     }
 
-    /// Leaves the directory empty. No link that a build has put there is followed.
+    /// Empties the directory, without following any link that a build has put there.
     pub fn reset(&self) -> Result<()> {
         fs::remove_tree(&self.on_host)?;
         fs::create_dir(&self.on_host, 0o700)
     }
 
+    /// Writes an executable file.
     pub fn write(&self, name: &str, text: &str) -> Result<()> {
         self.create(name, |path| {
             std::fs::write(path, text)?;

@@ -2,90 +2,112 @@
 
 use debwright_model::Architecture;
 
-use super::arguments::word;
+use super::arguments::shell_word;
 use super::cross;
 use super::makefile::Makefile;
-use super::script::{Script, start};
+use super::script::{ConfigureScript, script_command};
 use super::system::{BuildSystem, Configure};
 
-/// What was learnt by asking the source's own build files.
+/// CMake does not read CPPFLAGS, so they are added to the other flags. CMake's progress messages
+/// are off, because it starts a process for each, which takes as long as a cached compilation. The
+/// log shows the commands instead.
+const CMAKE_CONFIGURE: &str = "CFLAGS=\"$CFLAGS $CPPFLAGS\" CXXFLAGS=\"$CXXFLAGS $CPPFLAGS\" \
+    cmake -S . -B \"$DEBWRIGHT_BUILD_DIR\" \
+    --no-warn-unused-cli -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX=\"$PREFIX\" \
+    -DCMAKE_INSTALL_LIBDIR=\"${LIBDIR#\"$PREFIX\"/}\" -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON \
+    -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_VERBOSE_MAKEFILE=ON \
+    -DCMAKE_EXPORT_NO_PACKAGE_REGISTRY=ON $([ \"$PREFIX\" != /usr ] || \
+    echo -DCMAKE_INSTALL_SYSCONFDIR=/etc -DCMAKE_INSTALL_LOCALSTATEDIR=/var)";
+const CMAKE_TEST: &str =
+    "cd \"$DEBWRIGHT_BUILD_DIR\" && ctest --output-on-failure --no-tests=error";
+
+const MESON_CONFIGURE: &str = "meson setup \"$DEBWRIGHT_BUILD_DIR\" --buildtype=plain \
+    --wrap-mode=nodownload --prefix=\"$PREFIX\" --libdir=\"$LIBDIR\"";
+const MESON_TEST: &str = "cd \"$DEBWRIGHT_BUILD_DIR\"; \
+    [ \"$(meson introspect --tests)\" != '[]' ] || { echo No tests were found >&2; exit 1; }; \
+    meson test --print-errorlogs --num-processes \"$DEBWRIGHT_JOBS\"";
+
+const AUTORECONF: &str = "autoreconf --force --install";
+
+/// The facts about the project's build files and its target that the lines depend on.
 #[derive(Default)]
 pub struct Survey {
     pub makefile: Makefile,
-    pub script: Script,
-    /// The architecture to build for, if it is not this machine's.
+    pub configure_script: ConfigureScript,
+    /// The architecture to build for, if it differs from that of the build machine.
     pub cross: Option<&'static Architecture>,
 }
 
-/// Each line runs in the directory with the build file.
+/// The shell lines of a build. Each runs in the directory with the build file.
 pub struct Lines {
-    /// These find the tools and libraries, and compile none of the project.
+    /// These lines find the tools and libraries, and do not compile any of the project.
     pub configure: Vec<String>,
+    /// These lines compile the project. The last line installs it.
     pub compile: Vec<String>,
 }
 
 impl BuildSystem {
-    /// The config's arguments come last, so that they win.
+    /// Returns the lines of a build. The config's arguments come last, so that they take
+    /// precedence.
     pub fn lines(self, args: &[String], run: &[String], survey: &Survey) -> Lines {
-        let words: String = args.iter().map(|arg| format!(" {}", word(arg))).collect();
-        let owned = |lines: [&str; 2]| lines.map(String::from).to_vec();
-        let words = self.cross_arguments(survey) + &words;
-        let make = |goal: &str| {
-            survey.makefile.call(&(goal.to_owned() + &self.cross_arguments(survey)), args)
-        };
+        let mut words = self.cross_arguments(survey);
+        for arg in args {
+            words += &format!(" {}", shell_word(arg));
+        }
         match self {
             Self::Custom => Lines { configure: Vec::new(), compile: run.to_vec() },
             Self::CMake => Lines {
-                // CMake does not read CPPFLAGS. It starts a process for each line of progress, which
-                // takes as long as a file from the cache, so the log has the commands instead.
-                configure: vec![format!(
-                    "CFLAGS=\"$CFLAGS $CPPFLAGS\" CXXFLAGS=\"$CXXFLAGS $CPPFLAGS\" cmake -S . -B \"$DEBWRIGHT_BUILD_DIR\" \
-                     --no-warn-unused-cli -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX=\"$PREFIX\" \
-                     -DCMAKE_INSTALL_LIBDIR=\"${{LIBDIR#\"$PREFIX\"/}}\" -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON \
-                     -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_VERBOSE_MAKEFILE=ON \
-                     -DCMAKE_EXPORT_NO_PACKAGE_REGISTRY=ON $([ \"$PREFIX\" != /usr ] || \
-                     echo -DCMAKE_INSTALL_SYSCONFDIR=/etc -DCMAKE_INSTALL_LOCALSTATEDIR=/var){words}"
-                )],
-                compile: owned([
-                    "cmake --build \"$DEBWRIGHT_BUILD_DIR\" --parallel \"$DEBWRIGHT_JOBS\"",
-                    "cmake --install \"$DEBWRIGHT_BUILD_DIR\"",
-                ]),
+                configure: vec![format!("{CMAKE_CONFIGURE}{words}")],
+                compile: vec![
+                    "cmake --build \"$DEBWRIGHT_BUILD_DIR\" --parallel \"$DEBWRIGHT_JOBS\"".into(),
+                    "cmake --install \"$DEBWRIGHT_BUILD_DIR\"".into(),
+                ],
             },
-            Self::Meson => Lines {
-                configure: Vec::from_iter(survey.cross.map(cross::meson_file).into_iter().chain([format!(
-                    "meson setup \"$DEBWRIGHT_BUILD_DIR\" --buildtype=plain --wrap-mode=nodownload --prefix=\"$PREFIX\" --libdir=\"$LIBDIR\"{words}"
-                )])),
-                compile: owned([
-                    "ninja -C \"$DEBWRIGHT_BUILD_DIR\" -j \"$DEBWRIGHT_JOBS\"",
-                    "meson install -C \"$DEBWRIGHT_BUILD_DIR\" --no-rebuild",
-                ]),
-            },
-            Self::Autotools(origin) => {
-                let configure = survey.script.call() + &words;
-                Lines {
-                    configure: origin.line().into_iter().chain([configure]).collect(),
-                    compile: owned([
-                        "make -j \"$DEBWRIGHT_JOBS\"",
-                        "make install DESTDIR=\"$DESTDIR\"",
-                    ]),
+            Self::Meson => {
+                let mut configure = Vec::new();
+                if let Some(target) = survey.cross {
+                    configure.push(cross::write_meson_cross_file(target));
                 }
+                configure.push(format!("{MESON_CONFIGURE}{words}"));
+                let compile = vec![
+                    "ninja -C \"$DEBWRIGHT_BUILD_DIR\" -j \"$DEBWRIGHT_JOBS\"".into(),
+                    "meson install -C \"$DEBWRIGHT_BUILD_DIR\" --no-rebuild".into(),
+                ];
+                Lines { configure, compile }
+            }
+            Self::Autotools(origin) => {
+                let mut configure = Vec::new();
+                if let Some(generate) = origin.generating_line() {
+                    configure.push(generate);
+                }
+                configure.push(survey.configure_script.command() + &words);
+                let compile = vec![
+                    "make -j \"$DEBWRIGHT_JOBS\"".into(),
+                    "make install DESTDIR=\"$DESTDIR\"".into(),
+                ];
+                Lines { configure, compile }
             }
             Self::Make => Lines {
                 configure: Vec::new(),
                 compile: vec![
-                    make("-j \"$DEBWRIGHT_JOBS\""),
-                    make("install DESTDIR=\"$DESTDIR\""),
+                    self.make_line("-j \"$DEBWRIGHT_JOBS\"", args, survey),
+                    self.make_line("install DESTDIR=\"$DESTDIR\"", args, survey),
                 ],
             },
         }
     }
 
+    fn make_line(self, words: &str, args: &[String], survey: &Survey) -> String {
+        survey.makefile.command(&format!("{words}{}", self.cross_arguments(survey)), args)
+    }
+
+    /// Returns the arguments for cross-compiling, with a leading space.
     fn cross_arguments(self, survey: &Survey) -> String {
         let Some(target) = survey.cross else { return String::new() };
         match self {
             Self::CMake => cross::cmake_arguments(target),
             Self::Meson => cross::MESON_ARGUMENTS.to_owned(),
-            Self::Autotools(_) if survey.script.takes_host() => {
+            Self::Autotools(_) if survey.configure_script.accepts_host() => {
                 cross::CONFIGURE_ARGUMENTS.to_owned()
             }
             Self::Make => cross::MAKE_ARGUMENTS.to_owned(),
@@ -93,35 +115,34 @@ impl BuildSystem {
         }
     }
 
-    /// The line that runs the project's own tests. They are not to install into the staging tree.
+    /// Returns the line that runs the project's own tests.
     pub fn test_line(self, args: &[String], survey: &Survey) -> Option<String> {
         let line = match self {
             Self::Custom => return None,
-            Self::CMake => "cd \"$DEBWRIGHT_BUILD_DIR\" && ctest --output-on-failure --no-tests=error".to_owned(),
-            Self::Meson => [
-                r#"cd "$DEBWRIGHT_BUILD_DIR""#,
-                r#"[ "$(meson introspect --tests)" != '[]' ] || { echo No tests were found >&2; exit 1; }"#,
-                r#"meson test --print-errorlogs --num-processes "$DEBWRIGHT_JOBS""#,
-            ]
-            .join("; "),
-            // VERBOSE has automake print the logs of the tests that fail.
+            Self::CMake => CMAKE_TEST.to_owned(),
+            Self::Meson => MESON_TEST.to_owned(),
+            // VERBOSE makes automake print the logs of the tests that fail.
             Self::Autotools(_) => "make check VERBOSE=1".to_owned(),
-            Self::Make => survey.makefile.call(&format!("check{}", self.cross_arguments(survey)), args),
+            Self::Make => self.make_line("check", args, survey),
         };
+        // The tests must not install anything into the staging tree.
         Some(format!("unset DESTDIR; {line}"))
     }
 }
 
 impl Configure {
-    fn line(self) -> Option<String> {
-        let autoreconf = "autoreconf --force --install";
+    /// Returns the line that generates `configure`, unless that script is committed.
+    fn generating_line(self) -> Option<String> {
         match self {
             Self::Committed => None,
-            Self::Autoreconf => Some(autoreconf.to_owned()),
-            // A script may want the network, or be for something else, where autoreconf is enough.
+            Self::Autoreconf => Some(AUTORECONF.to_owned()),
+            // The project's script may need the network, or may have another purpose. If it does
+            // not write `configure`, autoreconf is often enough.
             Self::Script(name) => Some(format!(
-                "NOCONFIGURE=1 {} && [ -n \"$(find configure -newer \"$DEBWRIGHT_BUILD_DIR/../source/.git/HEAD\")\" ] || {autoreconf}",
-                start(name)
+                "NOCONFIGURE=1 {} && \
+                 [ -n \"$(find configure -newer \"$DEBWRIGHT_BUILD_DIR/../source/.git/HEAD\")\" ] \
+                 || {AUTORECONF}",
+                script_command(name)
             )),
         }
     }

@@ -1,5 +1,5 @@
-//! Which shared libraries a configured project is going to link, read from its build system's plan.
-//! This lets `check` name a library that no package provides without compiling anything.
+//! Reads the build system's plan to find the shared libraries that a project is going to link. This
+//! lets `debwright check` report a library that no package provides, without compiling anything.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -23,8 +23,8 @@ find . -name link.txt | while read -r file; do
 done"#;
 
 impl Request<'_> {
-    /// The candidates for each library that a shared library links, in the linker's order and as the
-    /// build sees them. For a project that has been configured.
+    /// Returns the candidate paths for each library that a shared library of the project links. The
+    /// paths are inside the sandbox, in the linker's order. The project must have been configured.
     pub fn linked_libraries(
         &self,
         flags: &Flags,
@@ -37,32 +37,39 @@ impl Request<'_> {
         // nvcc adds its toolkit's directories to a link command by itself.
         let search_path = self.config.search_path().unwrap_or_default();
         for programs in std::env::split_paths(&search_path) {
-            system_directories
-                .extend(programs.parent().into_iter().flat_map(toolkit::library_directories));
+            if let Some(prefix) = programs.parent() {
+                system_directories.extend(toolkit::library_directories(prefix));
+            }
         }
+
         let mut libraries = BTreeSet::new();
         let mut read = |command: &str| libraries.extend(libraries_in(command, &system_directories));
         match self.system {
-            BuildSystem::Custom => self.config.run.iter().for_each(|line| read(line)),
+            BuildSystem::Custom => {
+                for line in &self.config.run {
+                    read(line);
+                }
+            }
             BuildSystem::CMake | BuildSystem::Meson => {
-                self.ask(GENERATED_COMMANDS, flags.variables(), read)?;
+                self.query(GENERATED_COMMANDS, flags.variables(), read)?;
             }
             BuildSystem::Autotools(_) => {
-                self.ask("make --dry-run --keep-going V=1", flags.variables(), read)?;
+                self.query("make --dry-run --keep-going V=1", flags.variables(), read)?;
             }
             BuildSystem::Make => {
-                let line = Makefile::default().call("--dry-run --keep-going", &self.config.args);
-                self.ask(&line, flags.variables(), read)?;
+                let line = Makefile::default().command("--dry-run --keep-going", &self.config.args);
+                self.query(&line, flags.variables(), read)?;
             }
         }
         Ok(libraries)
     }
 }
 
+/// Returns the candidate paths for each library in a command, if it links a shared library.
 fn libraries_in(command: &str, system_directories: &[PathBuf]) -> Vec<Vec<PathBuf>> {
     let words: Vec<&str> =
         command.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect();
-    // libtool links a shared library when it is given a place to install it.
+    // libtool links a shared library when it is given a directory to install it into.
     if !words.iter().any(|word| ["-shared", "--shared", "-rpath"].contains(word)) {
         return Vec::new();
     }

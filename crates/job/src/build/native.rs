@@ -1,13 +1,15 @@
 //! Keeps code that was compiled with `-march=native` out of the packages. Such code crashes on any
 //! client whose processor lacks an instruction that the build machine has.
 //!
-//! The flag can come from anywhere in a project's build files, and a project may use it for programs
-//! that it does not install. So GCC's objects are marked, and the staged files are searched for the
-//! mark. Clang has no such hook, and is made to reject the flag.
+//! The flag can come from anywhere in a project's build files, and a project may use it for
+//! programs that it does not install. Therefore an assembler wrapper marks GCC's objects, and the
+//! staged files are searched for the mark. Clang has no such hook, so it is made to reject the
+//! flag.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use debwright_base::error::Diagnostic;
 use debwright_base::process::Supervised;
 use debwright_model::config::build::Build;
 
@@ -16,23 +18,24 @@ use super::request::{Request, Variables};
 
 const FLAGS: [&str; 3] = ["-march=native", "-mcpu=native", "target-cpu=native"];
 const MARK: &str = "debwright: compiled for the processor of the build machine";
-const ADVICE: &str = "Replace that flag with the oldest processor that you support, as in \
+const HINT: &str = "replace that flag with the oldest processor that you support, as in \
     -march=x86-64-v2, or set build.allow_native = true if all clients have this processor";
 
-/// What the config itself shows, before any build.
-pub fn problem_in(config: &Build, environment: &[(String, String)]) -> Option<String> {
+/// Reports such a flag in `build.args` or `build.env`, which is possible before any build.
+pub fn problem_in_config(config: &Build, environment: &[(String, String)]) -> Option<Diagnostic> {
     if config.allow_native {
         return None;
     }
     let values = environment.iter().map(|(_, value)| value);
     let mut settings = values.chain(&config.args);
     let flag = settings.find_map(|text| FLAGS.into_iter().find(|flag| text.contains(flag)))?;
-    Some(format!(
-        "build.args or build.env has {flag}, whose code may crash on other processors. {ADVICE}"
-    ))
+    let message =
+        format!("build.args or build.env has {flag}, whose code may crash on other processors");
+    Some(Diagnostic::new(message).hint(HINT))
 }
 
 impl Request<'_> {
+    /// Installs the assembler wrapper that marks objects.
     pub(super) fn watch_for_native_code(&self) -> Result<()> {
         let helpers = Helpers::of(self.sandbox);
         helpers.write("assembler/as", include_str!("scripts/assembler.sh"))?;
@@ -40,7 +43,7 @@ impl Request<'_> {
     }
 
     /// Fails if the build has staged a marked file that is not excluded from the packages.
-    pub fn refuse_native_code(&self, is_excluded: impl Fn(&Path) -> bool) -> Result<()> {
+    pub fn reject_native_code(&self, is_excluded: impl Fn(&Path) -> bool) -> Result<()> {
         if Helpers::of(self.sandbox).on_host("assembler/used").symlink_metadata().is_err() {
             return Ok(());
         }
@@ -49,12 +52,14 @@ impl Request<'_> {
             .timeout(self.config.timeout.0)
             .text()
             .context("cannot search the staged files for code built with -march=native")?;
-        match listing.lines().map(Path::new).filter(|path| !is_excluded(path)).min() {
-            Some(path) => bail!(
-                "the project's build files compile {} with -march=native or -mcpu=native, so it may crash on other processors. {ADVICE}",
+        if let Some(path) = listing.lines().map(Path::new).filter(|path| !is_excluded(path)).min() {
+            let message = format!(
+                "the project's build files compile {} with -march=native or -mcpu=native, so it \
+                 may crash on other processors",
                 path.display()
-            ),
-            None => Ok(()),
+            );
+            bail!(Diagnostic::new(message).hint(HINT));
         }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! What one build is given: its directories, its sandbox and its environment.
+//! The inputs of one build: its directories, its sandbox and its environment.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -7,23 +7,26 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use debwright_base::process::{SYSTEM_PATH, Supervised, TimedOut};
-use debwright_base::secret::Secret;
+use debwright_base::secret::{self, Secret};
 use debwright_base::stop::Stop;
+use debwright_base::{fs, parallel};
 use debwright_model::TargetName;
 use debwright_model::config::SecretSource;
 use debwright_model::config::build::{Build, is_secret};
 use debwright_model::version::Version;
 use debwright_sandbox::Sandbox;
 
+use super::cross;
 use super::helpers::Helpers;
-use super::search::Search;
+use super::search::SearchPaths;
 use super::system::BuildSystem;
 
-/// A question can start real work: a recipe that names `$(MAKE)` runs even in a dry run, and a
-/// script may ignore `--help`.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// A query needs a time limit, because it can start real work. A recipe that uses `$(MAKE)` runs
+/// even in a dry run, and a script may ignore `--help`.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// An edit of Clang's command line. Clang then reports an unknown processor by this name.
+/// Rewrites `-march=native` on Clang's command line. Clang then fails with an error that quotes
+/// this name as an unknown processor.
 const CLANG_REJECTS_NATIVE: &str =
     "# s/^-m(arch|cpu)=native$/-march=native-is-refused-without-build.allow_native/";
 
@@ -31,7 +34,7 @@ const CLANG_REJECTS_NATIVE: &str =
 pub struct BuildDirs {
     pub work: PathBuf,
     pub source: PathBuf,
-    /// The checkout that holds the header; `source` where there is one repository.
+    /// The checkout with the version header. It equals `source` if the project has one repository.
     pub version: PathBuf,
     pub objects: PathBuf,
     pub staging: PathBuf,
@@ -39,6 +42,8 @@ pub struct BuildDirs {
 }
 
 impl BuildDirs {
+    /// Returns the directories under `work`. `header_apart` gives the version header a checkout of
+    /// its own.
     pub fn under(work: &Path, header_apart: bool) -> Self {
         Self {
             work: work.to_owned(),
@@ -50,10 +55,10 @@ impl BuildDirs {
         }
     }
 
-    /// Leaves them all empty.
+    /// Creates the directories, and removes anything that they contain.
     pub fn reset(&self) -> Result<()> {
-        debwright_base::fs::remove_tree(&self.work)?;
-        debwright_base::fs::create_dir(&self.work, 0o700)?;
+        fs::remove_tree(&self.work)?;
+        fs::create_dir(&self.work, 0o700)?;
         for directory in [&self.source, &self.version, &self.objects, &self.staging, &self.home] {
             std::fs::create_dir_all(directory)
                 .with_context(|| format!("cannot create {}", directory.display()))?;
@@ -62,26 +67,27 @@ impl BuildDirs {
     }
 }
 
-/// What leads compilers through ccache.
+/// The settings that route compilations through ccache.
 #[derive(Default)]
 pub struct Cache {
     pub(super) is_on: bool,
-    /// `build.env` may replace each.
+    /// `build.env` can override these variables.
     pub(super) variables: Variables,
-    /// A directory for the front of `PATH`, with stand-ins for ccache and the compilers.
-    pub(super) stand_ins: Option<String>,
+    /// A directory for the front of `PATH`, with wrappers for ccache and the compilers.
+    pub(super) wrapper_directory: Option<String>,
 }
 
+/// Everything that is needed to run the commands of one build.
 pub struct Request<'a> {
     pub config: &'a Build,
     pub system: BuildSystem,
     pub sandbox: &'a Sandbox,
     pub target: &'a TargetName,
-    /// As the build sees them.
+    /// The build's directories, as paths inside the sandbox.
     pub directories: BuildDirs,
     pub prefix: &'a Path,
     pub libdir: PathBuf,
-    pub search: &'a Search,
+    pub search_paths: &'a SearchPaths,
     pub cache: Cache,
     pub version: &'a Version,
     pub build: u64,
@@ -90,30 +96,39 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// Runs a shell line only for what it says, so it may fail, or be ended when it takes long.
-    pub(super) fn ask(
+    /// Runs a shell line only to read its output. It is not an error if the line fails or times
+    /// out.
+    pub(super) fn query(
         &self,
         line: &str,
         flags: Variables,
-        mut hear: impl FnMut(&str),
+        mut on_output: impl FnMut(&str),
     ) -> Result<()> {
-        let job = Supervised::new(self.shell(line, flags)?, self.stop);
-        let ended = job.timeout(PATIENCE.min(self.config.timeout.0)).stream(|said| {
-            hear(said);
+        let command = Supervised::new(self.shell(line, flags)?, self.stop);
+        let result = command.timeout(QUERY_TIMEOUT.min(self.config.timeout.0)).stream(|output| {
+            on_output(output);
             Ok(())
         });
-        match ended {
+        match result {
             Err(error) if !error.is::<TimedOut>() => Err(error),
             _ => Ok(()),
         }
     }
 
-    /// A shell line in the directory with the build file, with the build's environment.
+    /// Returns the command for a shell line. It runs in the directory with the build file, and has
+    /// the build's environment.
     pub(super) fn shell(&self, line: &str, flags: Variables) -> Result<Command> {
-        let BuildDirs { source, version, objects, staging, home, .. } = &self.directories;
+        let environment: Vec<_> = self.environment(flags)?.into_iter().collect();
+        let directory = self.config.dir_in(&self.directories.source);
+        self.sandbox.command(&["/bin/sh", "-ec", line], &directory, &environment)
+    }
+
+    /// Assembles the build's environment. Later values override earlier ones.
+    fn environment(&self, flags: Variables) -> Result<BTreeMap<String, String>> {
+        let BuildDirs { version, objects, staging, home, .. } = &self.directories;
         let text = |path: &Path| path.display().to_string();
-        let jobs = debwright_base::parallel::processors();
-        let mut environment: BTreeMap<String, String> = [
+        let jobs = parallel::processors();
+        let mut variables = vec![
             ("PATH", SYSTEM_PATH.to_owned()),
             ("HOME", text(home)),
             ("LC_ALL", "C.UTF-8".to_owned()),
@@ -129,16 +144,21 @@ impl Request<'_> {
             ("DEBWRIGHT_JOBS", jobs.to_string()),
             ("XDG_CACHE_HOME", text(self.sandbox.cache())),
             ("CCACHE_DIR", text(&self.sandbox.cache().join("ccache"))),
-        ]
-        .into_iter()
-        .chain(self.target.is_named().then(|| ("DEBWRIGHT_TARGET", self.target.to_string())))
-        .chain(self.target.foreign().map(super::cross::variables).unwrap_or_default())
-        .chain(self.search.variables.iter().cloned())
-        .chain(self.cache.variables.iter().cloned())
-        .chain(flags)
-        .map(|(name, value)| (name.to_owned(), value))
-        .collect();
+        ];
+        if self.target.is_named() {
+            variables.push(("DEBWRIGHT_TARGET", self.target.to_string()));
+        }
+        if let Some(architecture) = self.target.foreign() {
+            variables.extend(cross::variables(architecture));
+        }
+        variables.extend_from_slice(&self.search_paths.variables);
+        variables.extend_from_slice(&self.cache.variables);
+        variables.extend(flags);
+
+        let mut environment: BTreeMap<String, String> =
+            variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         environment.extend(configured_environment(self.config)?);
+
         let mut prepend = |name: &str, value: &str, separator: &str| {
             let joined = match environment.get(name) {
                 Some(rest) => format!("{value}{separator}{rest}"),
@@ -146,37 +166,38 @@ impl Request<'_> {
             };
             environment.insert(name.to_owned(), joined);
         };
-        if let Some(stand_ins) = &self.cache.stand_ins {
-            prepend("PATH", stand_ins, ":");
+        if let Some(wrapper_directory) = &self.cache.wrapper_directory {
+            prepend("PATH", wrapper_directory, ":");
         }
         // See `native.rs`.
         if !self.config.allow_native {
             prepend("COMPILER_PATH", &Helpers::of(self.sandbox).in_build("assembler"), ":");
             prepend("CCC_OVERRIDE_OPTIONS", CLANG_REJECTS_NATIVE, " ");
         }
-        let directory = self.config.dir_in(source);
-        self.sandbox.command(&["/bin/sh", "-ec", line], &directory, &Vec::from_iter(environment))
+        Ok(environment)
     }
 }
 
-/// `build.env`.
+/// Reads the values of `build.env`, and registers the secret values for redaction.
 pub fn configured_environment(config: &Build) -> Result<Vec<(String, String)>> {
-    let read = config.env.iter().map(|(name, source)| {
+    let mut environment = Vec::new();
+    for (name, source) in &config.env {
         let value = source.read().with_context(|| format!("cannot set {name} for the build"))?;
         if is_secret(name, source) {
-            value.expose().lines().for_each(debwright_base::secret::hide);
+            value.expose().lines().for_each(secret::hide);
         }
-        Ok((name.to_string(), value.expose().to_owned()))
-    });
-    read.collect()
+        environment.push((name.to_string(), value.expose().to_owned()));
+    }
+    Ok(environment)
 }
 
-/// Puts in the values that [`configured_environment`] gave, perhaps on another machine.
+/// Replaces the sources in `build.env` with the values that [`configured_environment`] has read,
+/// possibly on another machine.
 pub fn set_environment(config: &mut Build, values: &BTreeMap<String, String>) {
     for (name, source) in &mut config.env {
         let value = values.get(name.as_str()).cloned().unwrap_or_default();
         if is_secret(name, source) {
-            value.lines().for_each(debwright_base::secret::hide);
+            value.lines().for_each(secret::hide);
         }
         *source = SecretSource::Literal(Secret::new(value));
     }

@@ -1,9 +1,11 @@
-//! A library of a few lines for each build system, by which `check` tries the tools.
+//! A minimal library for each build system. `debwright check` builds it to test the tools.
 
 use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use debwright_base::fs;
+use walkdir::WalkDir;
 
 use super::lines::Survey;
 use super::system::{BuildSystem, Configure};
@@ -13,13 +15,16 @@ size_t sample(const char *text);
 size_t sample(const char *text) { return strlen(text); }
 ";
 
-/// Arguments that name a tool. The project's other arguments mean nothing to a sample.
-const TOOLS: [&str; 6] =
+/// Prefixes of the arguments that select a tool. The project's other arguments do not apply to a
+/// sample.
+const TOOL_ARGUMENTS: [&str; 6] =
     ["-G", "CC=", "CXX=", "-DCMAKE_C_COMPILER", "-DCMAKE_CXX_COMPILER", "-DCMAKE_MAKE_PROGRAM"];
-/// Arguments that name the tools through a file or a target, as only the project's own build can.
-const OWN_TOOLCHAIN: [&str; 6] =
+/// Arguments that select the tools through a file or a target, which works only in the project's
+/// own build.
+const CUSTOM_TOOLCHAIN_ARGUMENTS: [&str; 6] =
     ["CMAKE_TOOLCHAIN_FILE", "--toolchain", "--preset", "--cross-file", "--native-file", "--host"];
 
+/// A language that a sample can be written in.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {
     C,
@@ -27,9 +32,9 @@ pub enum Language {
 }
 
 impl Language {
-    /// Those in which the checkout has any file.
+    /// Returns the languages in which the checkout has at least one file.
     pub fn all_in(checkout: &Path) -> Vec<Self> {
-        let walk = walkdir::WalkDir::new(checkout).into_iter();
+        let walk = WalkDir::new(checkout).into_iter();
         let mut found = Vec::new();
         for entry in walk.filter_entry(|entry| entry.file_name() != ".git").flatten() {
             match entry.path().extension().and_then(|extension| extension.to_str()) {
@@ -52,27 +57,29 @@ impl fmt::Display for Language {
     }
 }
 
-/// The argument that keeps a sample from using the project's compiler, if there is one.
-pub fn own_toolchain(args: &[String]) -> Option<&String> {
-    args.iter().find(|arg| OWN_TOOLCHAIN.iter().any(|sign| arg.contains(sign)))
+/// Returns the argument that keeps a sample from using the project's compiler, if there is one.
+pub fn custom_toolchain_argument(args: &[String]) -> Option<&String> {
+    args.iter().find(|arg| CUSTOM_TOOLCHAIN_ARGUMENTS.iter().any(|known| arg.contains(known)))
 }
 
+/// The files of a sample library, and the commands that build it.
 pub struct Sample {
     files: Vec<(&'static str, String)>,
-    /// They build and install it.
+    /// The shell lines that build and install the sample.
     pub lines: Vec<String>,
 }
 
 impl Sample {
     pub fn new(system: BuildSystem, language: Language, args: &[String]) -> Self {
-        let (file, compiler) =
-            (language.pick("sample.c", "sample.cpp"), language.pick("CC", "CXX"));
+        let file = language.pick("sample.c", "sample.cpp");
+        let compiler = language.pick("CC", "CXX");
         let flags = language.pick("CFLAGS", "CXXFLAGS");
         let link = format!("-fPIC -shared -o libsample.so {file}");
         let makefile = format!(
             "libsample.so:\n\t$({compiler}) $(CPPFLAGS) $({flags}) $(LDFLAGS) {link}\n\
              install:\n\tinstall -D libsample.so \"$(DESTDIR)/libsample.so\"\n"
         );
+
         let mut files = vec![(file, SOURCE.to_owned())];
         let system = match system {
             BuildSystem::Autotools(Configure::Committed) => BuildSystem::Make,
@@ -100,21 +107,25 @@ impl Sample {
             BuildSystem::Autotools(_) => files.extend([
                 (
                     "configure.ac",
-                    format!("AC_INIT([sample], [1])\nAC_PROG_{compiler}\nAC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n"),
+                    format!(
+                        "AC_INIT([sample], [1])\nAC_PROG_{compiler}\n\
+                         AC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n"
+                    ),
                 ),
                 ("Makefile.in", format!("{compiler} = @{compiler}@\n{makefile}")),
             ]),
         }
-        let by_hand = format!(
+
+        let direct_command = format!(
             "${{{compiler}:-{}}} $CPPFLAGS ${flags} $LDFLAGS {link}",
             language.pick("cc", "c++")
         );
-        let lines = system.lines(&tool_arguments(args), &[by_hand], &Survey::default());
+        let lines = system.lines(&tool_arguments(args), &[direct_command], &Survey::default());
         Self { files, lines: [lines.configure, lines.compile].concat() }
     }
 
     pub fn write(&self, directory: &Path) -> Result<()> {
-        debwright_base::fs::create_dir(directory, 0o755)?;
+        fs::create_dir(directory, 0o755)?;
         for (name, text) in &self.files {
             let path = directory.join(name);
             std::fs::write(&path, text)
@@ -124,10 +135,11 @@ impl Sample {
     }
 }
 
+/// Returns the arguments that select a tool.
 fn tool_arguments(args: &[String]) -> Vec<String> {
-    let names_tool = |(index, arg): &(usize, &String)| {
-        let follows_option = *index > 0 && args[index - 1] == "-G";
-        follows_option || TOOLS.iter().any(|start| arg.starts_with(start))
+    let selects_tool = |(index, arg): &(usize, &String)| {
+        let is_generator_name = *index > 0 && args[index - 1] == "-G";
+        is_generator_name || TOOL_ARGUMENTS.iter().any(|prefix| arg.starts_with(prefix))
     };
-    args.iter().enumerate().filter(names_tool).map(|(_, arg)| arg.clone()).collect()
+    args.iter().enumerate().filter(selects_tool).map(|(_, arg)| arg.clone()).collect()
 }

@@ -1,47 +1,54 @@
-//! What a committed `configure` takes. One that was written by hand may refuse autoconf's options.
+//! Finds out which options a committed `configure` script accepts. A handwritten script may reject
+//! autoconf's options.
 
 use anyhow::Result;
 
 use super::flags::Flags;
 use super::request::Request;
 
-/// Those that we give beside `--prefix`, which every script takes.
+/// The options that debwright passes in addition to `--prefix`, which every script accepts.
 const OPTIONS: [&str; 5] = ["--libdir", "--sysconfdir", "--localstatedir", "--build", "--host"];
 
-/// By default: one that takes all of autoconf's options.
+/// What is known about a `configure` script. The default value accepts all of autoconf's options.
 #[derive(Default)]
-pub struct Script {
-    lacks: Vec<&'static str>,
+pub struct ConfigureScript {
+    unsupported: Vec<&'static str>,
 }
 
-impl Script {
-    /// May leave files in the checkout.
+impl ConfigureScript {
+    /// Examines the script and its help text. This may leave files in the checkout.
     pub fn survey(build: &Request, flags: &Flags) -> Result<Self> {
-        let help = named_by(build, flags, &format!("{} --help", start("configure")))?;
-        // Without a list of options nothing is known to be missing.
-        if !help.contains(&"--prefix") {
+        let help_command = format!("{} --help", script_command("configure"));
+        let in_help = options_in_output(build, flags, &help_command)?;
+        // If the script does not list its options, none is known to be unsupported.
+        if !in_help.contains(&"--prefix") {
             return Ok(Self::default());
         }
-        // A list may leave out an option that the script reads.
-        let text = named_by(build, flags, "cat configure")?;
-        let is_missing = |option: &&str| !help.contains(option) && !text.contains(option);
-        Ok(Self { lacks: OPTIONS.into_iter().filter(is_missing).collect() })
+        // The help text may leave out an option that the script accepts.
+        let in_source = options_in_output(build, flags, "cat configure")?;
+        let is_unsupported =
+            |option: &&str| !in_help.contains(option) && !in_source.contains(option);
+        Ok(Self { unsupported: OPTIONS.into_iter().filter(is_unsupported).collect() })
     }
 
-    /// Whether it can be told which architecture to build for. If not, `CC` tells it.
-    pub fn takes_host(&self) -> bool {
-        !self.lacks.contains(&"--build") && !self.lacks.contains(&"--host")
+    /// Whether options can select the target architecture. Otherwise only `CC` selects it.
+    pub fn accepts_host(&self) -> bool {
+        self.accepts("--build") && self.accepts("--host")
     }
 
-    /// The shell line that calls it with the places.
-    pub fn call(&self) -> String {
-        let mut line = format!("{} --prefix=\"$PREFIX\"", start("configure"));
-        if !self.lacks.contains(&"--libdir") {
+    fn accepts(&self, option: &str) -> bool {
+        !self.unsupported.contains(&option)
+    }
+
+    /// Returns the shell line that runs the script with the install directories.
+    pub fn command(&self) -> String {
+        let mut line = format!("{} --prefix=\"$PREFIX\"", script_command("configure"));
+        if self.accepts("--libdir") {
             line += " --libdir=\"$LIBDIR\"";
         }
         let outside_usr: String = [("--sysconfdir", "/etc"), ("--localstatedir", "/var")]
             .iter()
-            .filter(|(option, _)| !self.lacks.contains(option))
+            .filter(|(option, _)| self.accepts(option))
             .map(|(option, directory)| format!(" {option}={directory}"))
             .collect();
         if !outside_usr.is_empty() {
@@ -51,17 +58,18 @@ impl Script {
     }
 }
 
-/// Our options that the output of a shell line names.
-fn named_by(build: &Request, flags: &Flags, line: &str) -> Result<Vec<&'static str>> {
-    let mut named = Vec::new();
-    build.ask(line, flags.variables(), |said| {
-        let ours = OPTIONS.into_iter().chain(["--prefix"]);
-        named.extend(ours.filter(|option| said.contains(option)));
+/// Returns those of debwright's options that the output of a shell command mentions.
+fn options_in_output(build: &Request, flags: &Flags, command: &str) -> Result<Vec<&'static str>> {
+    let mut mentioned = Vec::new();
+    build.query(command, flags.variables(), |line| {
+        let options = OPTIONS.into_iter().chain(["--prefix"]);
+        mentioned.extend(options.filter(|option| line.contains(option)));
     })?;
-    Ok(named)
+    Ok(mentioned)
 }
 
-/// A script names its own interpreter, unless it has lost its mode.
-pub fn start(script: &str) -> String {
+/// Returns the shell command that runs a script. A script that is not executable is run with `sh`,
+/// and any other with its own interpreter.
+pub fn script_command(script: &str) -> String {
     format!("$([ -x {script} ] || echo sh) ./{script}")
 }

@@ -1,17 +1,19 @@
-//! The build systems that are recognised.
+//! Detects a project's build system.
 
 use std::fmt;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use debwright_base::error::Diagnostic;
 use debwright_model::config::build::Build;
 
 /// The usual names of a script that writes `configure`.
 const GENERATORS: [&str; 3] = ["autogen.sh", "bootstrap.sh", "bootstrap"];
 
+/// How a project is built.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum BuildSystem {
-    /// The config's own `run` lines.
+    /// The commands in `build.run`.
     Custom,
     CMake,
     Meson,
@@ -24,41 +26,56 @@ pub enum BuildSystem {
 pub enum Configure {
     Committed,
     Autoreconf,
+    /// The project's script with this name generates it.
     Script(&'static str),
 }
 
 impl BuildSystem {
-    /// `exists` answers for a path in the source.
+    /// Detects the build system from the project's files. `exists` reports whether the source tree
+    /// has a path.
     pub fn detect(config: &Build, exists: &dyn Fn(&Path) -> bool) -> Result<Self> {
-        let any = |names: &[&str]| {
-            names.iter().any(|name| exists(&config.dir_in(Path::new("")).join(name)))
-        };
-        if let Some(dir) = config.dir.as_ref().filter(|dir| !exists(dir)) {
+        if let Some(dir) = &config.dir
+            && !exists(dir)
+        {
             bail!("the source has no directory {} (build.dir)", dir.display());
         }
-        let script = GENERATORS.into_iter().find(|name| any(&[name])).map(Configure::Script);
-        Ok(match script {
-            _ if !config.run.is_empty() => Self::Custom,
-            _ if any(&["CMakeLists.txt"]) => Self::CMake,
-            _ if any(&["meson.build"]) => Self::Meson,
-            // A committed `configure` has lost the file times that keep make from remaking it.
-            _ if any(&["configure.ac", "configure.in"]) => {
-                Self::Autotools(script.unwrap_or(Configure::Autoreconf))
-            }
-            _ if any(&["configure"]) => Self::Autotools(Configure::Committed),
-            _ if any(&["GNUmakefile", "makefile", "Makefile"]) => Self::Make,
-            Some(script) if any(&["autogen.sh"]) => Self::Autotools(script),
-            _ => bail!(
-                "{} has no CMakeLists.txt, meson.build, configure.ac, configure or Makefile; \
-                 name the directory that has one in build.dir, or say how to build it with build.run",
-                config
-                    .dir
-                    .as_ref()
-                    .map_or("the top of the source".into(), |dir| dir.to_string_lossy())
-            ),
-        })
+        let has = |name: &str| exists(&config.dir_in(Path::new("")).join(name));
+        let generator = GENERATORS.into_iter().find(|name| has(name)).map(Configure::Script);
+
+        if !config.run.is_empty() {
+            Ok(Self::Custom)
+        } else if has("CMakeLists.txt") {
+            Ok(Self::CMake)
+        } else if has("meson.build") {
+            Ok(Self::Meson)
+        } else if has("configure.ac") || has("configure.in") {
+            // Even a committed `configure` is generated again. A checkout does not have the file
+            // times that would keep make from regenerating it.
+            Ok(Self::Autotools(generator.unwrap_or(Configure::Autoreconf)))
+        } else if has("configure") {
+            Ok(Self::Autotools(Configure::Committed))
+        } else if has("GNUmakefile") || has("makefile") || has("Makefile") {
+            Ok(Self::Make)
+        } else if let Some(generator) = generator
+            && has("autogen.sh")
+        {
+            Ok(Self::Autotools(generator))
+        } else {
+            let directory = match &config.dir {
+                Some(dir) => dir.to_string_lossy(),
+                None => "the top of the source".into(),
+            };
+            let message = format!(
+                "{directory} has no CMakeLists.txt, meson.build, configure.ac, configure or \
+                 Makefile"
+            );
+            let hint = "set build.dir to the directory that has such a file, or put the build \
+                        commands into build.run";
+            bail!(Diagnostic::new(message).hint(hint))
+        }
     }
 
+    /// Returns the programs that this build system needs, apart from the compiler.
     pub fn tools(self, config: &Build) -> Vec<&'static str> {
         match self {
             Self::Custom => vec![],

@@ -1,21 +1,23 @@
 #!/bin/sh
-# What launcher.sh and preprocess.sh share.
+# Definitions that launcher.sh and preprocess.sh share.
 # shellcheck disable=SC2034 # those scripts use the variables
 
 tools=/cache/debwright
-# A build can change nothing else. debwright has hashed the rest before the build started.
+# A build can write only to these directories. debwright has hashed everything else in advance.
 writable_directories='/build /cache /tmp /var/tmp /dev/shm'
 read -r system_digest <"$tools/system-digest"
 
-# What compilers and linkers write. Which of these exist depends on the timing of a parallel build,
-# so the direct key leaves them out, and a compilation that includes one is not cached.
+# Matches the files that compilers and linkers write. Which of them exist depends on the timing of a
+# parallel build, so the direct key leaves them out. A compilation that includes such a file is not
+# cached.
 output_pattern='.*\.(o|so|obj|lo|d|Po|Plo|Tpo|a|la)(\.[^/]*)?'
 
+# Succeeds if the build could change the file $1.
 is_writable() {
     case $1 in /*) ;; *) return 0 ;; esac
-    # A path of build.read_only may lie below /tmp.
-    while read -r shown; do
-        case $1 in "$shown" | "$shown"/*) return 1 ;; esac
+    # A path of build.read_only may be under /tmp.
+    while read -r read_only; do
+        case $1 in "$read_only" | "$read_only"/*) return 1 ;; esac
     done <"$tools/read-only"
     for writable in $writable_directories; do
         case $1 in "$writable" | "$writable"/*) return 0 ;; esac
@@ -23,8 +25,8 @@ is_writable() {
     return 1
 }
 
-# The variables by which GCC, Clang and nvcc pick programs or take options.
+# Prints the variables through which GCC, Clang and nvcc select programs or get options.
 compiler_variables() {
-    export -p | /bin/grep -E \
-        '^[a-z -]* (PATH|LD_LIBRARY_PATH|INCLUDES|(GCC|CCC|CLANG|LLVM|AMD|HIP|ROCM|DEVICE_LIB|CUDA|NVCC|NVVM|OPENCC|PTXAS)[A-Z_]*)='
+    name_prefixes='GCC|CCC|CLANG|LLVM|AMD|HIP|ROCM|DEVICE_LIB|CUDA|NVCC|NVVM|OPENCC|PTXAS'
+    export -p | /bin/grep -E "^[a-z -]* (PATH|LD_LIBRARY_PATH|INCLUDES|($name_prefixes)[A-Z_]*)="
 }

@@ -1,10 +1,11 @@
 #!/bin/sh
-# Stands in for `ccache` and for the compilers in a build. It passes a compilation to the real ccache
-# only if the cache key covers all of its inputs, and runs the compiler directly otherwise.
+# A build runs this wrapper in place of `ccache` and the compilers. It passes a compilation to the
+# real ccache only if the cache key covers all inputs. Otherwise it runs the compiler directly.
 #
 # ccache has two keys. The direct key is quick: it hashes the files that the same command read last
-# time. It cannot see a new file that hides one of those, so this script adds the name of every file
-# that the compiler could find now. When the direct key misses, preprocess.sh supplies the full key.
+# time. That key misses a new file which shadows one of them, so this script adds the name of every
+# file that the compiler could find. If the direct key does not match, preprocess.sh supplies the
+# full key.
 
 set -f
 # shellcheck source=src/build/scripts/common.sh
@@ -20,7 +21,7 @@ are_covered() {
             -fbranch-probabilities | -f*module*) return 1 ;;
         # These hide the names of the included files.
         -P | -fpreprocessed) return 1 ;;
-        # Outputs, and inputs that show in the preprocessed text.
+        # These name outputs, or inputs that show in the preprocessed text.
         -o | -MF | -MT | -MQ | -I | -D | -U | -L | -isystem | -iquote | -idirafter | -include)
             [ $# -gt 1 ] && shift ;;
         -[IDUL]* | -isystem* | -iquote* | -f*-prefix-map=* | -Wp,-MD,* | -Wp,-MMD,*) ;;
@@ -44,7 +45,8 @@ are_covered() {
     return 0
 }
 
-# For an argument such as -Wa,--option=value. It takes the separators, and the argument.
+# Checks the parts of an argument such as -Wa,--option=value. $1 has the separators, and $2 is the
+# argument.
 are_words_covered() {
     IFS=$1
     # shellcheck disable=SC2086 # splits the argument
@@ -53,14 +55,14 @@ are_words_covered() {
     are_covered "$@"
 }
 
-# For a file of further arguments.
+# Checks the arguments in a response file.
 is_file_covered() {
     # shellcheck disable=SC2046 # splits the file
     [ -f "$1" ] && are_covered $(tr -d \"\' <"$1")
 }
 
-# Everything that decides which file an #include finds.
-describe_surroundings() {
+# Prints everything that decides which file an #include finds.
+describe_include_context() {
     echo "$system_digest"
     compiler_variables
     # shellcheck disable=SC2086 # a list of paths
@@ -73,7 +75,7 @@ compiler=${0##*/}
 while [ "${compiler##*/}" = ccache ]; do
     case $1 in
     '' | -*) exec /usr/bin/ccache "$@" ;;
-    # A setting for ccache, which could weaken the key.
+    # A setting for ccache is dropped, because it could weaken the key.
     *=*) ;;
     *) compiler=$1 ;;
     esac
@@ -81,7 +83,7 @@ while [ "${compiler##*/}" = ccache ]; do
 done
 case $compiler in "$tools"/* | /usr/lib/ccache/*) compiler=${compiler##*/} ;; esac
 
-# Take the stand-ins out of PATH, and find the real compiler there.
+# Remove the wrappers from PATH, and find the real compiler in the remaining directories.
 IFS=: search=
 for directory in $PATH; do
     case $directory in "$tools"/* | /usr/lib/ccache | /usr/lib/ccache/) continue ;; esac
@@ -93,10 +95,13 @@ unset IFS
 PATH=$search
 
 case " $* " in *" -c "*) ;; *) exec "$compiler" "$@" ;; esac
-# One byte for each compilation.
+# Count the compilation by appending one byte.
 echo >>"$tools/compilations"
 
-case $compiler in *nvcc) nvcc_flags="$NVCC_PREPEND_FLAGS $NVCC_APPEND_FLAGS" ;; *) nvcc_flags= ;; esac
+case $compiler in
+*nvcc) nvcc_flags="$NVCC_PREPEND_FLAGS $NVCC_APPEND_FLAGS" ;;
+*) nvcc_flags= ;;
+esac
 # shellcheck disable=SC2086 # nvcc splits its variables into arguments
 if [ "$CCACHE_DISABLE" != except-through-debwright ] || is_writable "$compiler" ||
     [ -n "$GCC_EXEC_PREFIX$LD_PRELOAD${COMPILER_PATH#"$tools/assembler"}" ] ||
@@ -104,9 +109,9 @@ if [ "$CCACHE_DISABLE" != except-through-debwright ] || is_writable "$compiler" 
     exec "$compiler" "$@"
 fi
 
-surroundings=$(describe_surroundings | LC_ALL=C /usr/bin/sort | /usr/bin/sha256sum)
+context_digest=$(describe_include_context | LC_ALL=C /usr/bin/sort | /usr/bin/sha256sum)
 # ccache adds this variable to the direct key alone, and only Objective-C++ reads it.
-export OBJCPLUS_INCLUDE_PATH="/none/${surroundings%% *}"
+export OBJCPLUS_INCLUDE_PATH="/none/${context_digest%% *}"
 
 # The environment overrides ccache's config files, so a project cannot weaken the keys.
 unset CCACHE_DISABLE CCACHE_DEPEND CCACHE_HARDLINK CCACHE_INODECACHE CCACHE_NOCPP2 CCACHE_NOHASHDIR

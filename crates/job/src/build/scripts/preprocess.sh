@@ -1,13 +1,13 @@
 #!/bin/sh
 # ccache runs the preprocessor through this script, and hashes the output for its full key. The
-# script adds the inputs that the preprocessed text does not show. If it cannot, it fails, and ccache
-# then runs the compiler and stores nothing.
+# script adds the inputs that the preprocessed text does not show. If it cannot, it fails, and
+# ccache then runs the compiler and stores nothing.
 
 set -ef
 # shellcheck source=src/build/scripts/common.sh
 . /cache/debwright/common.sh
 
-# Prints gcc, clang or nvcc. Fails for a wrapper, since nobody knows what that reads.
+# Prints gcc, clang or nvcc. Fails for a wrapper script, because its inputs are unknown.
 compiler_family() {
     program=$(readlink -e "$(command -v "$1")")
     ! is_writable "$program" && [ "$(head -c 4 "$program")" = "$(printf '\177ELF')" ] || return 1
@@ -52,14 +52,15 @@ if assembler=$(command -v as) && is_writable "$(readlink -e "$assembler")"; then
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# ccache leaves -D and -I out of the full key. That is wrong where they reach the object by name.
+# ccache leaves -D and -I out of the full key. That is wrong if the object records them.
 named_options=
 case $family/"$* " in
 nvcc/*) (preprocess_cuda "$@") >"$scratch/text" ;;
-clang/*offload* | clang/*openmp-targets* | clang/*sycl* | clang/*"-x hip "* | clang/*".hip "* | clang/*".cu "*)
+clang/*offload* | clang/*openmp-targets* | clang/*sycl* | clang/*"-x hip "* | \
+    clang/*".hip "* | clang/*".cu "*)
     named_options=$*
     "$@" -E >"$scratch/text"
-    # Clang prints the text for the host and for each GPU in one bundle, but only for some languages.
+    # Clang bundles the text for the host and for each GPU, but only for some languages.
     grep -q '__CLANG_OFFLOAD_BUNDLE____START__ host' "$scratch/text" ;;
 *) "$@" -E >"$scratch/text" ;;
 esac
@@ -67,7 +68,8 @@ case $* in *-[fg]record-*) named_options=$* ;; esac
 
 export LC_ALL=C
 # The assembler reads such files itself. Adjacent string literals are joined before the search.
-if sed '/^#/d' "$scratch/text" | tr -d ' \t\n' | sed 's/""//g' | grep -qiE '\.(include|incbin)["\\%]'; then
+if sed '/^#/d' "$scratch/text" | tr -d ' \t\n' | sed 's/""//g' |
+    grep -qiE '\.(include|incbin)["\\%]'; then
     exit 1
 fi
 
@@ -86,5 +88,6 @@ if grep -aqE '^[[:space:]]*#[[:space:]]*embed|__has_embed' "$scratch/sources"; t
 # build number in a common header then recompiles only the files that use it.
 definitions='/^[[:space:]]*#[[:space:]]*define[[:space:]]/d'
 [ "$family" = gcc ] || [ "$family" = nvcc ] || definitions=
-digest=$({ echo "$named_options"; compiler_variables; sed "$definitions" "$scratch/sources"; } | sha256sum)
+digest=$({ echo "$named_options"; compiler_variables; sed "$definitions" "$scratch/sources"; } |
+    sha256sum)
 { cat "$scratch/text"; printf '\ninputs_%s\n' "${digest%% *}"; } >"$output"
