@@ -7,10 +7,10 @@ fn nothing_that_was_tampered_with_is_published() {
     let library = Library::through(r#"exec 3<&0; python3 tamper.py $(cat change) < <("$@" <&3)"#);
     library.write("tamper.py", include_str!("tamper.py"));
     for (change, words) in [
-        ("name", "that is no package's name"),
-        ("hash", "it has not the hash that was announced"),
-        ("size", "has not the size that was announced"),
-        ("content", "the file holds libtiny"),
+        ("name", "its name is not a valid package name"),
+        ("hash", "the file does not have the announced hash"),
+        ("size", "does not have the announced size"),
+        ("content", "the file contains libtiny"),
         ("question", "a file that is not meant for it"),
         ("endless", "over the limit"),
         ("cut", "without a result"),

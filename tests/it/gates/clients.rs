@@ -34,8 +34,8 @@ fn a_module_that_no_program_can_be_built_with_is_stopped() {
     for (flags, word) in [
         ("Libs: -ltiny -lnowhere", "nowhere"),
         ("Libs: -lm", "do not link libtiny.so.1"),
-        ("Libs: -ltiny\nRequires: nowhere", "pkg-config refuses it"),
-        ("Libs: -ltiny\nCflags: -I/usr/include/elsewhere", "a file that is not there"),
+        ("Libs: -ltiny\nRequires: nowhere", "pkg-config rejects it"),
+        ("Libs: -ltiny\nCflags: -I/usr/include/elsewhere", "a file that does not exist"),
     ] {
         let tiny = Tiny::new();
         tiny.append("lib/build.sh", INTO_DIRECTORY);
@@ -52,12 +52,7 @@ fn a_module_that_no_program_can_be_built_with_is_stopped() {
 fn a_path_of_the_build_in_a_file_that_tools_read_is_stopped() {
     let tiny = Tiny::new();
     ship_module(&tiny, "/usr", "Libs: -ltiny\nCflags: -I$PWD/generated");
-    assert_check(
-        &tiny.stopped(),
-        "contents",
-        "failed",
-        &["tiny.pc names a directory of the build"],
-    );
+    assert_check(&tiny.stopped(), "contents", "failed", &["tiny.pc refers to a build directory"]);
 }
 
 const CMAKE_PACKAGE: &str = "include(CMakeFindDependencyMacro)
@@ -88,7 +83,7 @@ fn a_static_library_is_linked_after_it_is_stripped() {
     tiny.append("lib/build.sh", "cc -g -c tiny.c; ar rcs $directory/libtiny.a tiny.o\n");
     assert_check(&tiny.release(), "develop", "passed", &["the static library libtiny.a"]);
     tiny.append("lib/build.sh", "echo no archive >$directory/libtiny.a\n");
-    assert_check(&tiny.stopped(), "develop", "failed", &["libtiny.a", "no archive"]);
+    assert_check(&tiny.stopped(), "develop", "failed", &["libtiny.a", "not an archive"]);
 }
 
 #[test]
@@ -128,7 +123,7 @@ fn a_drivers_manifest_works_without_the_development_package() {
     assert_all(&tiny.release(), "passed", "contents smoke");
 
     tiny.ship("/etc/OpenCL/vendors/other.icd", "libother.so.1");
-    let words = ["other.icd", "libother.so.1, which is not there"];
+    let words = ["other.icd", "libother.so.1, which does not exist"];
     assert_check(&tiny.stopped(), "contents", "failed", &words);
 }
 
@@ -221,7 +216,7 @@ fn a_cross_build_without_distributions_is_released_untested_only_on_request() {
         &tiny.stopped(),
         "contents",
         "failed",
-        &["is for arm64, but lies in the directory for amd64"],
+        &["is for arm64, but is in the directory for amd64"],
     );
 }
 
@@ -234,7 +229,7 @@ fn a_cmake_package_of_variables_is_tried_through_them() {
         &tiny.release(),
         "develop",
         "warned",
-        &["no target or variable of it links libtiny"],
+        &["none of its targets or variables links libtiny"],
     );
     tiny.ship(file, "set(TINY_LIBRARIES tinny)");
     assert_check(&tiny.stopped(), "develop", "failed", &["tinny"]);
@@ -258,5 +253,5 @@ fn a_missing_include_directory_and_the_loss_of_all_headers_draw_warnings() {
         &["-I/usr/include/tinny", "no such directory"],
     );
     tiny.append("lib/build.sh", "rm $DESTDIR/usr/include/tiny.h\n");
-    assert_check(&tiny.release(), "develop", "warned", &["hold no header"]);
+    assert_check(&tiny.release(), "develop", "warned", &["contain no headers"]);
 }

@@ -63,7 +63,7 @@ fn a_library_that_keeps_the_distributions_exports_may_upgrade_it() {
 fn a_name_that_the_distribution_has_given_a_t64_is_caught() {
     let tiny = Tiny::in_root("trixie", &debian::builder("trixie"));
     tiny.edit("lib/build.sh", "libtiny.so.1", "libuv.so.1");
-    let words = ["the distribution's libuv1t64", "replaces libuv1", "name ours libuv1t64"];
+    let words = ["the distribution's libuv1t64", "replaces libuv1", "rename libuv1 to libuv1t64"];
     assert_check(&tiny.stopped(), "distribution", "failed", &words);
 }
 
@@ -71,7 +71,8 @@ fn a_name_that_the_distribution_has_given_a_t64_is_caught() {
 fn files_of_the_distributions_packages_are_named_whether_those_are_installed_or_not() {
     let tiny = Tiny::new();
     tiny.ship("/usr/bin/gzip", "");
-    let words = ["/usr/bin/gzip, which the distribution's gzip", "dpkg refuses ours"];
+    let words =
+        ["/usr/bin/gzip, which the distribution's gzip", "dpkg refuses to install both packages"];
     assert_check(&tiny.stopped(), "distribution", "failed", &words);
 
     let tiny = Tiny::new();
@@ -108,7 +109,7 @@ fn without_a_root_the_distributions_copy_still_wins() {
     let tiny = Tiny::new();
     tiny.edit("lib/build.sh", "libtiny.so.1", "libz.so.1");
     tiny.edit("lib/build.sh", "$DESTDIR$LIBDIR", "$DESTDIR/usr/lib");
-    let words = ["once it is installed", "of zlib1g, not our /usr/lib/libz.so.1"];
+    let words = ["once it is installed", "of zlib1g, not the packaged /usr/lib/libz.so.1"];
     assert_check(&tiny.stopped(), "load", "failed", &words);
 }
 
@@ -134,7 +135,7 @@ fn an_upgrade_of_the_distributions_package_may_neither_collide_with_it_nor_drop_
         "lib/build.sh",
         "mkdir -p $DESTDIR$LIBDIR; cp -a $LIBDIR/libexpat*.so.* $DESTDIR$LIBDIR",
     );
-    let words = ["our libexpat1 lacks libexpatw.so.1", "--accept-abi-break"];
+    let words = ["the new libexpat1 lacks libexpatw.so.1", "--accept-abi-break"];
     assert_check(&tiny.stopped(), "symbols", "failed", &words);
     tiny.set("package", "packages.libexpat1.depends = ['libexpatw1']");
     for _ in 0..2 {

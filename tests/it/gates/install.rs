@@ -18,7 +18,7 @@ fn a_good_release_installs_upgrades_loads_and_purges_and_leaves_the_root_alone()
     assert_check(&tiny.release(), "upgrade", "skipped", &["no earlier release"]);
     let report = tiny.release();
     assert_all(&report, "passed", "symbols types depends files install load upgrade smoke purge");
-    assert_check(&report, "load", "passed", &["libtiny.so.1 resolves to our /usr/lib/"]);
+    assert_check(&report, "load", "passed", &["libtiny.so.1 resolves to the packaged /usr/lib/"]);
     assert!(!debian::bookworm().join("etc/litter").exists());
     assert!(!debian::bookworm().join("usr/include/tiny.h").exists());
 }
@@ -68,7 +68,7 @@ fn a_library_outside_the_linkers_paths_is_stopped_until_the_linker_is_told() {
     let words = ["libtiny.so.1", "/opt/x/lib/odd", "outside the linker's paths"];
     assert_check(&tiny.stopped(), "load", "failed", &words);
     tiny.edit("config.toml", "split = false\nname = \"tiny\"\n", "");
-    assert_check(&tiny.release(), "load", "passed", &["our /opt/x/lib/odd/libtiny.so.1"]);
+    assert_check(&tiny.release(), "load", "passed", &["the packaged /opt/x/lib/odd/libtiny.so.1"]);
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn an_upgrade_to_another_prefix_loads_the_new_copy() {
     tiny.edit("config.toml", "/opt/tiny-1", "/opt/tiny-2");
     let report = tiny.release();
     assert_all(&report, "passed", "symbols upgrade purge");
-    assert_check(&report, "load", "passed", &["our /opt/tiny-2/lib/libtiny.so.1"]);
+    assert_check(&report, "load", "passed", &["the packaged /opt/tiny-2/lib/libtiny.so.1"]);
 }
 
 #[test]
@@ -166,7 +166,7 @@ fn another_packages_copy_of_the_library_is_reported_until_they_conflict() {
         &tiny.stopped(),
         "load",
         "failed",
-        &["the loader picks /lib/", "not our /usr/lib/libpkgconf.so.3"],
+        &["the loader picks /lib/", "not the packaged /usr/lib/libpkgconf.so.3"],
     );
     tiny.edit("lib/build.sh", "$DESTDIR/usr/lib", "$DESTDIR$LIBDIR");
     assert_check(&tiny.stopped(), "install", "failed", &["trying to overwrite", "libpkgconf3"]);

@@ -39,7 +39,12 @@ fn programs_private_libraries_and_plugins_under_another_prefix_pass() {
     tiny.set("package", "prefix = \"/opt/tiny\"");
     tiny.set("verify", "run = ['/opt/tiny/bin/tool']");
     let report = tiny.release();
-    assert_check(&report, "load", "passed", &["4 files", "our /opt/tiny/lib/libtiny.so.1"]);
+    assert_check(
+        &report,
+        "load",
+        "passed",
+        &["4 files", "the packaged /opt/tiny/lib/libtiny.so.1"],
+    );
     assert_all(&report, "passed", "depends smoke");
 }
 

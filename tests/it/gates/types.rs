@@ -34,7 +34,7 @@ fn too_little_debug_info_is_never_a_pass() {
     let tiny = Tiny::new();
     tiny.release();
     tiny.edit("lib/build.sh", "cc -g", "cc -s");
-    let words = ["the new libtiny.so.1 has no debug info", "To release without the comparison"];
+    let words = ["the new libtiny.so.1 has no debug info", "to release without the comparison"];
     assert_check(&tiny.stopped(), "types", "failed", &words);
     tiny.edit("lib/build.sh", "cc -s", "cc -g1");
     assert_check(&tiny.stopped(), "types", "failed", &["too little debug info"]);

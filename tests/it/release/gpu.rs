@@ -137,7 +137,7 @@ install: libtiny.so.1
 
     let needs_driver = "run = ['LD_PRELOAD=libtiny.so.1 /bin/true']";
     lib.set("project.tiny.verify", needs_driver);
-    lib.run("release --force").exits(1).stderr_has("Add its directory to verify.read_only");
+    lib.run("release --force").exits(1).stderr_has("add its directory to verify.read_only");
     lib.edit("config.toml", needs_driver, "");
 
     lib.append("lib/kernel.cu", "int forgotten(); int tiny_more() { return forgotten(); }\n");

@@ -166,7 +166,7 @@ fn a_program_whose_interpreter_clients_would_lack_stops_the_release() {
         "echo '#!/usr/bin/nowhere' | install -D /dev/stdin $DESTDIR/usr/bin/tiny-info\n",
     );
     lib.push("Add a script", "");
-    lib.run("release").exits(1).stderr_has("names /usr/bin/nowhere, which is not there");
+    lib.run("release").exits(1).stderr_has("refers to /usr/bin/nowhere, which does not exist");
 }
 
 #[test]

@@ -167,5 +167,5 @@ fn an_upgrade_of_the_host_during_a_build_does_not_lose_the_release() {
     // The daemon tries such a failure again by itself.
     let report = release_during(":", "dpkg --force-depends --remove gcc");
     assert_eq!(report["error"]["transient"], true, "{report:#}");
-    assert!(report["error"]["message"].to_string().contains("packages changed meanwhile"));
+    assert!(report["error"]["message"].to_string().contains("packages changed during the build"));
 }

@@ -37,7 +37,7 @@ fn the_service_makes_and_prunes_layers_by_itself_and_releases_through_slurm() {
     assert!(depends().contains("libnuma1"));
     assert_eq!(machine.json("show 2")["targets"][0]["node"], "localhost");
     machine.take_service_user_from_node();
-    machine.as_user("alice", "debwright check").exits(1).stdout_has("every node needs that user");
+    machine.as_user("alice", "debwright check").exits(1).stdout_has("every node needs the user");
     let roots =
         machine.sh("cd ~debwright/distributions; ls -d */*/*/*-*; find . ! -user debwright");
     assert_eq!(roots.lines().count(), 2, "one bare root and one layer: {roots}");

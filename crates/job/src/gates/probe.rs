@@ -55,7 +55,8 @@ pub(super) fn findings_for_foreign_packages(
     mismatch: &str,
 ) -> ByGate {
     let mut by_gate = skip_all(gates, mismatch);
-    if let Some((_, findings)) = by_gate.iter_mut().find(|(gate, _)| inspection.runs(gate))
+    if let Some(first) = gates.iter().find(|gate| inspection.runs(gate))
+        && let Some(findings) = by_gate.get_mut(first)
         && let Some(problem) = cannot_test_foreign(inspection.request.settings, mismatch)
     {
         findings.stop(problem);
