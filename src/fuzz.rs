@@ -13,16 +13,16 @@ use std::sync::LazyLock;
 use debwright_deb::Baseline;
 use debwright_deb::format::{Deb, Paragraph};
 use debwright_model::notes::{Commit, Notes, Settings};
-use debwright_model::schedule::{Line, Zone};
+use debwright_model::schedule::{CronLine, Zone};
 use debwright_model::version::Version;
-use debwright_model::version::header::{HeaderFile, MAX_NUMBER};
+use debwright_model::version::header::{MAX_NUMBER, VersionFile};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 /// Checks reading and bumping a header. The input is a header that may define `N` and `M`.
 pub fn header(input: &[u8]) {
-    fn file(bytes: &[u8]) -> HeaderFile<'_> {
-        HeaderFile { path: Path::new("v.h"), bytes }
+    fn file(bytes: &[u8]) -> VersionFile<'_> {
+        VersionFile { path: Path::new("v.h"), bytes }
     }
     let old = match file(input).read("N") {
         Ok(old) => old,
@@ -70,7 +70,7 @@ pub fn schedule(input: &[u8]) {
     let text = String::from_utf8_lossy(parts.next().unwrap_or_default());
     let choices = parts.next().unwrap_or_default();
     let choice = |index: usize| choices.get(index).copied().unwrap_or(0);
-    let line: Line = match text.parse() {
+    let line: CronLine = match text.parse() {
         Ok(line) => line,
         Err(reason) => return assert_printable(&reason),
     };

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use debwright_base::fs::{persist, read_limited, temp_beside};
 use debwright_model::version::Macro;
-use debwright_model::version::header::{HeaderFile, MAX_SIZE};
+use debwright_model::version::header::{MAX_SIZE, VersionFile};
 use serde_json::json;
 
 use super::console::Console;
@@ -27,7 +27,7 @@ pub struct Args {
 
 pub fn run(Args { file, name, to }: Args, console: &Console) -> Result<Exit> {
     let bytes = read_limited(&file, MAX_SIZE)?;
-    let header = HeaderFile { path: &file, bytes: &bytes };
+    let header = VersionFile { path: &file, bytes: &bytes };
     let old = header.read(name.as_str())?;
     let new = to.unwrap_or(old + 1);
     ensure!(

@@ -114,7 +114,7 @@ fn relocate_packages(report: &mut Report, out: &Path) {
     for target in &mut report.targets {
         for package in &mut target.packages {
             let file_name = package.path.file_name().unwrap_or_default();
-            let local_path = target.name.within(out).join(file_name);
+            let local_path = target.name.subdirectory_of(out).join(file_name);
             for listed in report.packages.iter_mut().filter(|listed| listed.path == package.path) {
                 listed.path = local_path.clone();
             }

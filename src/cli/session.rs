@@ -28,7 +28,7 @@ pub fn run_locally<T>(
 ) -> Result<T> {
     let stop = Stop::on_signals()?;
     let dispatcher = match notifications {
-        Notifications::Deliver => Some(Dispatcher::beside_command(config.clone())),
+        Notifications::Deliver => Some(Dispatcher::for_command(config.clone())),
         Notifications::Skip => None,
     };
     let progress = |progress| {

@@ -104,10 +104,10 @@ fn perform(session: Session, prepared: Prepared) -> Result<Vec<Report>> {
     }
     let command = match prepared.work {
         Work::Promotion(request, plan) => {
-            return promotion::promote(session, &request, Some(&plan.shown()));
+            return promotion::promote(session, &request, Some(&plan.for_confirmation()));
         }
         Work::Rollback(request, plan) => {
-            let done = rollback::rollback(session, &request, Some(&plan.shown()))?;
+            let done = rollback::rollback(session, &request, Some(&plan.for_confirmation()))?;
             return Ok(if done.runs.is_empty() { vec![done.report] } else { done.runs });
         }
         Work::Release(args) => Command::Release(args),

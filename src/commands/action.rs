@@ -113,13 +113,15 @@ impl Action {
         let to = request.to.clone();
         let accept_abi_break = request.accept_abi_break;
         match &request.selection {
-            Selection::Release(release) | Selection::WithNeeds(release) => Some(Self::Promote {
-                project: release.project.clone(),
-                version: release.version.to_string(),
-                to,
-                with_needs: matches!(request.selection, Selection::WithNeeds(_)),
-                accept_abi_break,
-            }),
+            Selection::Release(release) | Selection::WithDependencies(release) => {
+                Some(Self::Promote {
+                    project: release.project.clone(),
+                    version: release.version.to_string(),
+                    to,
+                    with_needs: matches!(request.selection, Selection::WithDependencies(_)),
+                    accept_abi_break,
+                })
+            }
             Selection::All(from) => {
                 Some(Self::PromoteAll { from: from.clone(), to, accept_abi_break })
             }
@@ -138,7 +140,7 @@ impl Action {
     }
 
     /// The action for the alternative that a refused channel operation suggests.
-    pub fn instead(alternative: &Alternative) -> Option<Self> {
+    pub fn from_alternative(alternative: &Alternative) -> Option<Self> {
         match alternative {
             Alternative::Promotion(request) => Self::promotion(request),
             Alternative::Rollback(request) => Some(Self::rollback(request)),

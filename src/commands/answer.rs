@@ -6,9 +6,9 @@ use std::time::Duration;
 use debwright_base::error::Diagnostic;
 use debwright_engine::channels::rolled_back::RolledBack;
 use debwright_engine::journal::outbox::Delivery;
-use debwright_engine::notify::{Flushed, Tested};
+use debwright_engine::notify::{FlushResult, TestResult};
 use debwright_engine::queries::diff::Diff;
-use debwright_engine::queries::find::Found;
+use debwright_engine::queries::find::SearchResult;
 use debwright_engine::queries::status::{History, RunDetail, Status};
 use debwright_engine::release::local::Reproduction;
 use debwright_model::notes::Notes;
@@ -54,7 +54,7 @@ pub enum Answer {
     History(History),
     Shown(RunDetail),
     Compared(Diff),
-    Found(Found),
+    Found(SearchResult),
     /// The end of `logs`. The log itself has already been sent as progress.
     Logged,
     /// The result of a `repo` command. The change stays in effect even if the sync has failed.
@@ -62,7 +62,7 @@ pub enum Answer {
         done: RepoAnswer,
         sync_failure: Option<Diagnostic>,
     },
-    Tested(Vec<Tested>),
+    Tested(Vec<TestResult>),
     Deliveries(Vec<Delivery>),
-    Flushed(Flushed),
+    Flushed(FlushResult),
 }

@@ -6,18 +6,18 @@ use anyhow::{Result, bail, ensure};
 use debwright_base::error::{Diagnostic, ResultExt};
 use debwright_base::lock::Lock;
 use debwright_engine::journal::Journal;
-use debwright_engine::landing::push::READ_ONLY_ADVICE;
+use debwright_engine::landing::push::READ_ONLY_HINT;
 use debwright_engine::notify;
 use debwright_engine::planning::remotes::{Remotes, Tips, Upstream};
 use debwright_engine::planning::tags::tag_name;
 use debwright_engine::planning::{numbering, preflight, trial};
 use debwright_engine::session::Session;
-use debwright_git::{Damaged, Oid, Outlook, aside_branch, signing, signing_settings};
+use debwright_git::{Damaged, Oid, PushPrediction, aside_branch, signing, signing_settings};
 use debwright_model::config::commit::Land;
 use debwright_model::config::{Project, Target};
 use debwright_model::version::NumberRequest;
 use debwright_model::{Check, CheckStatus, ExecutorName, ProjectName, Step};
-use debwright_repository::{Health, Repository, try_bucket};
+use debwright_repository::{Health, Repository, check_bucket};
 use jiff::Timestamp;
 use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
@@ -63,7 +63,8 @@ pub fn run(session: Session) -> Result<CheckReport> {
     let mut incomplete = false;
     for project in config.projects.values() {
         let mut project_findings = Findings::default();
-        let errors = [project.source().err(), project.header().err(), project.package().err()];
+        let errors =
+            [project.source().err(), project.version_table().err(), project.package().err()];
         let missing_tables: Vec<_> = errors.iter().flatten().map(Diagnostic::of).collect();
         if missing_tables.is_empty() {
             check_project(session, project, &unreachable, &mut project_findings);
@@ -121,7 +122,7 @@ fn check_shared_settings(session: Session) -> Findings {
              publication shows whether it can be written",
             s3.url
         );
-        findings.add_result("s3", try_bucket(&config.into(), s3, session.stop).map(|()| detail));
+        findings.add_result("s3", check_bucket(&config.into(), s3, session.stop).map(|()| detail));
     }
 
     if let Some(http) = &config.http {
@@ -278,7 +279,7 @@ fn check_push(
         }
     };
     let pushed = branch.and_then(|branch| {
-        let outlook = upstream.remote.try_push(&branch, tip).hint(READ_ONLY_ADVICE)?;
+        let outlook = upstream.remote.try_push(&branch, tip).hint(READ_ONLY_HINT)?;
         Ok((outlook, format!("a commit on {branch}")))
     });
     let can_push = pushed.is_ok();
@@ -319,12 +320,12 @@ fn check_remotes(
     findings: &mut Findings,
 ) -> Result<Option<Vec<Diagnostic>>> {
     let source_tip = check_fetch("source", &remotes.source, findings)?;
-    let header_tip = match &remotes.apart {
+    let header_tip = match &remotes.version_upstream {
         Some(upstream) => check_fetch("version", upstream, findings)?,
         None => source_tip,
     };
     if let Some((source, header)) = source_tip.zip(header_tip) {
-        let warnings = remotes.idle_patterns(Tips { source, header })?;
+        let warnings = remotes.unmatched_patterns(Tips { source, header })?;
         findings.add_problems("paths", CheckStatus::Warned, warnings);
     }
 
@@ -333,7 +334,7 @@ fn check_remotes(
         let package = project.package()?;
         let tips = Tips { source: source_tip.unwrap_or(header_tip), header: header_tip };
         let next_tag = numbering::current(project, remotes, tips).and_then(|number| {
-            let header = project.header()?;
+            let header = project.version_table()?;
             let next = number.next((0, 0), header.step.get(), NumberRequest::default())?;
             let detail = match header.file {
                 Some(_) => format!("the current version is {number}"),
@@ -347,10 +348,9 @@ fn check_remotes(
                 findings.add("header", CheckStatus::Passed, detail);
                 if project.land() != Land::Local {
                     let outlook = match remotes.header().remote.try_tag(&tag) {
-                        Ok(Outlook::Accepted) if can_push => Ok(Outlook::Accepted),
-                        Ok(_) => {
-                            ensure_no_tag_was_refused(session, project).map(|()| Outlook::Unknown)
-                        }
+                        Ok(PushPrediction::Accepted) if can_push => Ok(PushPrediction::Accepted),
+                        Ok(_) => ensure_no_tag_was_refused(session, project)
+                            .map(|()| PushPrediction::Unknown),
                         Err(error) => Err(error),
                     };
                     let tags = format!("the tags {}/*", project.name);

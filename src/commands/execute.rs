@@ -8,7 +8,7 @@ use debwright_engine::driver::cancel;
 use debwright_engine::journal::Journal;
 use debwright_engine::notify;
 use debwright_engine::queries::diff::Diff;
-use debwright_engine::queries::find::Found;
+use debwright_engine::queries::find::SearchResult;
 use debwright_engine::queries::status::{History, RunDetail, Status};
 use debwright_engine::release::local;
 use debwright_engine::release::options::Options;
@@ -68,9 +68,12 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
         Command::Diff(DiffArgs { from, to, project }) => {
             Answer::Compared(Diff::read(config, &journal()?, project.as_deref(), (&from, &to))?)
         }
-        Command::Find(FindArgs { text, project }) => {
-            Answer::Found(Found::read(config, &journal()?, project.as_deref(), &text.join(" "))?)
-        }
+        Command::Find(FindArgs { text, project }) => Answer::Found(SearchResult::read(
+            config,
+            &journal()?,
+            project.as_deref(),
+            &text.join(" "),
+        )?),
         Command::Logs(args) => {
             logs::send(args, session)?;
             Answer::Logged
@@ -98,7 +101,7 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
 fn make_release(args: ReleaseArgs, session: Session) -> Result<Answer> {
     let options = Options {
         force: args.force,
-        ask: NumberRequest { build: args.build, bump: args.bump },
+        number_request: NumberRequest { build: args.build, bump: args.bump },
         only_source: args.only_source.as_deref().map(str::parse).transpose()?,
         ..Options::plain(Trigger::Manual)
     };
@@ -127,7 +130,7 @@ fn make_release(args: ReleaseArgs, session: Session) -> Result<Answer> {
 fn promote(args: PromoteArgs, session: Session) -> Result<Answer> {
     let PromoteArgs { version, to, project, with_needs, from, accept_abi_break, .. } = args;
     let named_release = || {
-        promotion::pick_subject(
+        promotion::resolve_release(
             session.config,
             project.as_deref(),
             version.as_deref().unwrap_or_default(),
@@ -135,7 +138,7 @@ fn promote(args: PromoteArgs, session: Session) -> Result<Answer> {
     };
     let selection = match from {
         Some(from) => Selection::All(from),
-        None if with_needs => Selection::WithNeeds(named_release()?),
+        None if with_needs => Selection::WithDependencies(named_release()?),
         None => Selection::Release(named_release()?),
     };
 
@@ -143,15 +146,19 @@ fn promote(args: PromoteArgs, session: Session) -> Result<Answer> {
     let runs = promotion::promote(session, &request, None)?;
     Ok(match (request.selection, runs.last().cloned()) {
         (Selection::Release(_), Some(report)) => Answer::Promoted(report),
-        (Selection::WithNeeds(_), subject) => Answer::Several { runs, subject },
+        (Selection::WithDependencies(_), subject) => Answer::Several { runs, subject },
         _ => Answer::Several { runs, subject: None },
     })
 }
 
 fn roll_back(args: RollbackArgs, session: Session) -> Result<Answer> {
     let RollbackArgs { version, channel, project, with_dependants, all_releases } = args;
-    let base_request =
-        rollback::pick_subject(session, project.as_deref(), version.as_deref(), channel.as_ref())?;
+    let base_request = rollback::resolve_release(
+        session,
+        project.as_deref(),
+        version.as_deref(),
+        channel.as_ref(),
+    )?;
     let request = RollbackRequest { with_dependants, all_releases, ..base_request };
     Ok(Answer::RolledBack {
         done: rollback::rollback(session, &request, None)?,

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use debwright_base::error::Diagnostic;
-use debwright_git::Outlook;
+use debwright_git::PushPrediction;
 use debwright_model::{Check, CheckStatus};
 
 /// The checks so far, in the order in which they are shown.
@@ -39,13 +39,13 @@ impl Findings {
     }
 
     /// Adds the result of a trial push. The string describes what a release would push.
-    pub fn add_outlook(&mut self, name: &str, result: Result<(Outlook, String)>) {
+    pub fn add_outlook(&mut self, name: &str, result: Result<(PushPrediction, String)>) {
         match result {
-            Ok((Outlook::Accepted, pushed)) => {
+            Ok((PushPrediction::Accepted, pushed)) => {
                 let detail = format!("the repository has no hook or rule against {pushed}");
                 self.add(name, CheckStatus::Passed, detail);
             }
-            Ok((Outlook::Unknown, pushed)) => {
+            Ok((PushPrediction::Unknown, pushed)) => {
                 let detail = format!(
                     "only a real push shows whether the server's protection and hooks allow \
                      {pushed}"

@@ -22,7 +22,7 @@ mod execute;
 mod findings;
 mod logs;
 pub mod preparing;
-mod preparing_moves;
+mod preparing_channels;
 pub mod preview;
 pub mod protocol;
 mod repo;

@@ -26,7 +26,7 @@ use sha2::{Digest, Sha256};
 
 use super::action::{Action, Prepared, Request, Work};
 use super::command::{Command, ProjectArgs, ReleaseArgs, RunArgs};
-use super::preparing_moves;
+use super::preparing_channels;
 
 impl Action {
     /// Computes the action's plan, without changing anything or contacting a git remote.
@@ -41,7 +41,7 @@ impl Action {
         let promote = |selection, to: &Channel, accept_abi_break: &bool| {
             let request =
                 PromotionRequest { selection, to: to.clone(), accept_abi_break: *accept_abi_break };
-            preparing_moves::promotion(session, journal, request, self)
+            preparing_channels::promotion(session, journal, request, self)
         };
 
         let mut prepared = match self {
@@ -52,7 +52,8 @@ impl Action {
             Self::Pause { project } => preparer.pause(project),
             Self::Unpause { project } => preparer.unpause(project),
             Self::Promote { project, version, to, with_needs, accept_abi_break } => {
-                let select = if *with_needs { Selection::WithNeeds } else { Selection::Release };
+                let select =
+                    if *with_needs { Selection::WithDependencies } else { Selection::Release };
                 promote(select(pick(project, version)?), to, accept_abi_break)
             }
             Self::PromoteAll { from, to, accept_abi_break } => {
@@ -64,7 +65,7 @@ impl Action {
                     all_releases: *all_releases,
                     ..RollbackRequest::of(&pick(project, version)?, channel)
                 };
-                preparing_moves::rollback(session, journal, request)
+                preparing_channels::rollback(session, journal, request)
             }
             Self::AcceptAbiBreak { run, findings, .. } => {
                 preparer.accept(*run, findings.as_deref())
@@ -103,7 +104,7 @@ pub fn can_be_accepted(journal: &Journal, run: &Run) -> Result<bool> {
     }
 
     // An acceptance only applies to the most recent stop.
-    let last_stop = journal.last_stop(&run.project, run.kind, &run.channel)?;
+    let last_stop = journal.last_stopped_by_abi_break(&run.project, run.kind, &run.channel)?;
     Ok(last_stop.is_some_and(|last| last.id == run.id))
 }
 
@@ -247,7 +248,7 @@ impl Preparer<'_> {
 
     fn cancel(&self, id: RunId) -> Result<Prepared> {
         let run = self.load_run(id)?;
-        if let Some(reason) = cancel::why_not_cancel(self.config, self.journal, &run)? {
+        if let Some(reason) = cancel::reason_not_to_cancel(self.config, self.journal, &run)? {
             bail!(Diagnostic::conflict(reason));
         }
 
@@ -275,7 +276,7 @@ impl Preparer<'_> {
                     .to_owned(),
             );
         }
-        let others = self.journal.moved_with(&run)?;
+        let others = self.journal.operations_in_group(&run)?;
         let others: Vec<_> =
             others.iter().filter(|other| other.resumable).map(|other| &other.project).collect();
         if !others.is_empty() {
@@ -379,7 +380,12 @@ impl Preparer<'_> {
         let source = run.subject.source_commit.clone();
         let action = Action::AcceptAbiBreak { run: id, findings: Some(findings), source };
         let prepared = if run.kind == Kind::Promote {
-            preparing_moves::promotion(self.session, self.journal, self.repeat_of(&run)?, &action)?
+            preparing_channels::promotion(
+                self.session,
+                self.journal,
+                self.repeat_of(&run)?,
+                &action,
+            )?
         } else {
             self.accept_release(&run)?
         };
@@ -402,7 +408,7 @@ impl Preparer<'_> {
                 run.channel,
                 run.id.unwrap_or_default()
             ),
-            preparing_moves::ABI_BREAK_RISK.to_owned(),
+            preparing_channels::ABI_BREAK_RISK.to_owned(),
         ];
 
         let rebuilt = abi_breaks::projects_to_rebuild(self.session, self.journal, run)?;
@@ -427,7 +433,7 @@ impl Preparer<'_> {
 
     /// A request to repeat the entire promotion that this run was part of, accepting its breaks.
     fn repeat_of(&self, run: &Run) -> Result<PromotionRequest> {
-        let mut reports = self.journal.moved_with(run)?;
+        let mut reports = self.journal.operations_in_group(run)?;
         reports.push(self.journal.report(run.clone())?);
         reports.sort_by_key(|report| report.run);
         let releases = reports

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use debwright_engine::channels::plan::ConfirmedOperation;
 use debwright_engine::channels::promotion_plan::Promotion;
 use debwright_engine::journal::Journal;
-use debwright_engine::queries::diff::Stretch;
+use debwright_engine::queries::diff::ReleaseRange;
 use debwright_engine::queries::releases;
 use debwright_engine::session::Session;
 use debwright_engine::stacks::abi_breaks;
@@ -33,7 +33,7 @@ pub struct Preview {
     /// The dependants that are released together with an accepted ABI break.
     pub rebuilds: Vec<Rebuild>,
     /// The releases that a promotion adds to the channel, or that a rollback removes from it.
-    pub moves: Vec<MovePreview>,
+    pub moves: Vec<OperationPreview>,
     pub warnings: Vec<String>,
 }
 
@@ -49,9 +49,9 @@ pub struct Rebuild {
 #[derive(Default, Serialize)]
 pub struct Effects {
     /// The changes that clients gain.
-    pub gained: Stretch,
+    pub gained: ReleaseRange,
     /// The changes that clients lose.
-    pub lost: Stretch,
+    pub lost: ReleaseRange,
     /// What the ABI gate finds when it compares a promoted release with the channel's release.
     pub abi: Vec<AbiChange>,
     pub checks: Vec<Check>,
@@ -62,7 +62,7 @@ pub struct Effects {
 
 /// One release of a promotion or a rollback, with its effects.
 #[derive(Serialize)]
-pub struct MovePreview {
+pub struct OperationPreview {
     #[serde(flatten)]
     pub shown: ConfirmedOperation,
     #[serde(flatten)]
@@ -98,19 +98,22 @@ impl Preview {
             Work::Promotion(request, plan) => {
                 let promotion = Promotion { session, journal, request };
                 for planned in plan.due() {
-                    let Some(shown) = planned.shown() else { continue };
+                    let Some(shown) = planned.for_confirmation() else { continue };
                     let ReleaseId { project, version } = &shown.release;
                     let (gained, lost) = match &shown.previous_version {
                         Some(old) => {
-                            Stretch::between(session.config, journal, project, (old, version))?
+                            ReleaseRange::between(session.config, journal, project, (old, version))?
                         }
-                        None => (Stretch::up_to(journal, project, version)?, Stretch::default()),
+                        None => (
+                            ReleaseRange::up_to(journal, project, version)?,
+                            ReleaseRange::default(),
+                        ),
                     };
                     let compared = promotion.compare_abi(planned)?;
                     let breaks_abi = !compared.breaks().is_empty();
                     let Report { abi, checks, .. } = Report::new(compared, Vec::new()).brief();
                     let skipped_checks = skipped_checks(journal, &shown.release)?;
-                    preview.moves.push(MovePreview {
+                    preview.moves.push(OperationPreview {
                         shown,
                         effects: Effects { gained, lost, abi, checks, breaks_abi, skipped_checks },
                     });
@@ -118,10 +121,10 @@ impl Preview {
                 preview.warnings.clone_from(&plan.warnings);
             }
             Work::Rollback(_, plan) => {
-                let withdrawals = plan.shown();
+                let withdrawals = plan.for_confirmation();
                 for shown in &withdrawals {
                     let effects = effects_of_withdrawal(session, journal, shown, &withdrawals)?;
-                    preview.moves.push(MovePreview { shown: shown.clone(), effects });
+                    preview.moves.push(OperationPreview { shown: shown.clone(), effects });
                 }
                 preview.warnings.clone_from(&plan.warnings);
             }
@@ -173,9 +176,9 @@ fn effects_of_withdrawal(
     let (gained, lost) = match &shown.previous_version {
         Some(remaining) if remaining > version => return Ok(Effects::default()),
         Some(remaining) => {
-            Stretch::between(session.config, journal, project, (version, remaining))?
+            ReleaseRange::between(session.config, journal, project, (version, remaining))?
         }
-        None => (Stretch::default(), Stretch::up_to(journal, project, version)?),
+        None => (ReleaseRange::default(), ReleaseRange::up_to(journal, project, version)?),
     };
     Ok(Effects { gained, lost, ..Effects::default() })
 }

@@ -92,7 +92,7 @@ pub fn receive_file(reader: &mut impl BufRead, directory: &Path) -> Result<PathB
 /// Calls `work` with a path to the socket that is short enough to bind or connect to.
 ///
 /// A path that is too long is reached through a file descriptor of its directory.
-pub fn shortened<T>(path: &Path, work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+pub fn with_short_path<T>(path: &Path, work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     match (path.parent(), path.file_name()) {
         (Some(directory), Some(name)) if path.as_os_str().len() > MAX_SOCKET_PATH => {
             let directory = File::open(directory)?;
@@ -104,5 +104,5 @@ pub fn shortened<T>(path: &Path, work: impl FnOnce(&Path) -> io::Result<T>) -> i
 
 /// Connects to the daemon's socket, whatever the length of its path.
 pub fn connect(path: &Path) -> io::Result<UnixStream> {
-    shortened(path, |path| UnixStream::connect(path))
+    with_short_path(path, |path| UnixStream::connect(path))
 }

@@ -12,7 +12,7 @@ use debwright_model::config::Config;
 use debwright_model::{Channel, DistributionName};
 use debwright_repository::{
     Added, ClientSetup, Health, Pruned, Publication, Repositories, Repository, Restored, Settings,
-    SyncMode, Verdict, publications_of,
+    SyncMode, VerifyReport, publications_of,
 };
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ pub enum RepoAnswer {
         packages: Vec<Added>,
     },
     Listed(Vec<Publication>),
-    Verified(Verdict),
+    Verified(VerifyReport),
     Pruned {
         pruned: Pruned,
         at_once: bool,
@@ -55,7 +55,7 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
     let default_channel = Settings::from(session.config).default_channel();
     let sync_mode = match command {
         RepoCommand::Prune { now: true } => SyncMode::NoGrace,
-        _ => SyncMode::Usual,
+        _ => SyncMode::Incremental,
     };
 
     let (answer, has_changed) = match command {
@@ -113,7 +113,7 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
             (RepoAnswer::Signed { channels, fingerprints, lost }, true)
         }
         RepoCommand::Sync => {
-            let done = sync(session, SyncMode::Thorough)?;
+            let done = sync(session, SyncMode::Full)?;
             recovery::finish_synced(session)?;
             (RepoAnswer::Synced(done), false)
         }

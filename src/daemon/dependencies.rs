@@ -8,7 +8,7 @@ use debwright_base::stop::Stop;
 use debwright_engine::journal::Journal;
 use debwright_engine::release;
 use debwright_engine::stacks::batch;
-use debwright_engine::stacks::scheduler::Outlook;
+use debwright_engine::stacks::scheduler::ExternalState;
 use debwright_model::ProjectName;
 use debwright_model::config::Config;
 
@@ -42,18 +42,18 @@ pub fn wait(
     let scheduler = &daemon.stack_scheduler;
     scheduler.wait_for_dependencies(&config.stack, project, stop, || {
         if started.elapsed() >= MAX_WAIT {
-            return Ok(Outlook::Overdue);
+            return Ok(ExternalState::Overdue);
         }
         let is_pending = || scheduler.has_pending_dependency(&config.stack, project);
         if !is_pending() && !is_busy_elsewhere() {
             // A command that has just ended may not have queued the projects in between yet.
             queue_requests(&|other| dependencies.contains(&other) && !has_worker(other))?;
             if !is_pending() {
-                return Ok(Outlook::Clear);
+                return Ok(ExternalState::Clear);
             }
         }
         record_scheduled_run(daemon, &config, project)?;
-        Ok(Outlook::Busy)
+        Ok(ExternalState::Busy)
     })
 }
 

@@ -10,7 +10,7 @@ use debwright_engine::journal::Journal;
 use debwright_engine::notify;
 use debwright_engine::release::options::Options;
 use debwright_model::config::{Config, Project};
-use debwright_model::schedule::Line;
+use debwright_model::schedule::CronLine;
 use debwright_model::{ProjectName, Trigger};
 use debwright_repository::Health;
 use jiff::{SignedDuration, Timestamp};
@@ -161,7 +161,7 @@ impl Scheduler {
         daemon: &Arc<Daemon>,
         config: &Config,
         project: &Project,
-        line: &Line,
+        line: &CronLine,
         is_new_config: bool,
         now: Timestamp,
     ) -> Result<()> {
@@ -254,7 +254,7 @@ mod tests {
 
     /// Feeds these readings of the clock to a nightly timer that starts on 1 March.
     fn due_runs(readings: &[&str]) -> Vec<Due> {
-        let line: Line = serde_json::from_str("\"0 3 * * *\"").unwrap();
+        let line: CronLine = serde_json::from_str("\"0 3 * * *\"").unwrap();
         let next_after =
             |time| line.next_after(&Zone::default(), time).map(|next| next.timestamp());
         let mut timer =

@@ -13,7 +13,7 @@ use nix::unistd::{Gid, Group};
 
 use super::requests;
 use super::state::Daemon;
-use crate::commands::protocol::shortened;
+use crate::commands::protocol::with_short_path;
 
 /// Creates the socket. Its group may use it only if that is the service account's group.
 pub(super) fn listen(state: &StateDir) -> Result<tokio::net::UnixListener> {
@@ -26,7 +26,7 @@ pub(super) fn listen(state: &StateDir) -> Result<tokio::net::UnixListener> {
     let private_path = state.lock("socket");
     let create = || {
         let _ = fs::remove_file(&private_path);
-        let listener = shortened(&private_path, |path| UnixListener::bind(path))?;
+        let listener = with_short_path(&private_path, |path| UnixListener::bind(path))?;
         fs::set_permissions(&private_path, Permissions::from_mode(mode))?;
         fs::rename(&private_path, state.socket())?;
         listener.set_nonblocking(true)?;

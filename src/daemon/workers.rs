@@ -108,7 +108,7 @@ impl Daemon {
         }
         for project in config.projects_in_order() {
             if let Some(options) = unserved_request(&journal, &project.name)?
-                && project.check_releasable(options.ask).is_ok()
+                && project.check_releasable(options.number_request).is_ok()
                 && is_ready(&journal, &project.name, options.trigger)?
             {
                 self.trigger(&project.name, options)?;

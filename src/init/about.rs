@@ -8,8 +8,8 @@ use debwright_git::LocalClone;
 use debwright_model::config::package::Homepage;
 use itertools::Itertools;
 
+use super::facts::{capture, regex};
 use super::names;
-use super::reading::{capture, regex};
 
 /// Debian Policy requires a summary to fit on one line.
 const MAX_SUMMARY: usize = 80;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use debwright_git::LocalClone;
 
-use super::reading::{BuildFacts, regex};
+use super::facts::{BuildFacts, regex};
 
 /// Patterns for the names of autoconf macros, each with the packages that those macros require.
 const MACROS: [(&str, &[&str]); 7] = [

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use debwright_git::LocalClone;
-use debwright_model::version::header::HeaderFile;
+use debwright_model::version::header::VersionFile;
 use debwright_model::version::{BaseVersion, Pattern, TagPattern};
 use itertools::Itertools;
 use regex::Regex;
 
+use super::facts::regex;
 use super::names::Names;
 use super::number;
-use super::reading::regex;
 
 /// Where releases can read the base version.
 pub enum FoundBase {
@@ -62,7 +62,7 @@ fn in_tags(tags: &[String], names: &Names) -> Option<(FoundBase, BaseVersion)> {
         .iter()
         .filter_map(|tag| {
             let (_, [prefix, rest]) = prefix_and_version.captures(tag)?.extract();
-            let version = BaseVersion::loosely(rest)?;
+            let version = BaseVersion::parse_lenient(rest)?;
             Some(VersionTag { prefix, version, has_parts: rest.contains(['.', '_']) })
         })
         .collect();
@@ -85,7 +85,7 @@ fn in_files(clone: &LocalClone, dir: &Path, names: &Names) -> Option<(FoundBase,
         let bytes = clone.bytes(file)?;
         let version = Pattern::try_from(pattern.to_owned())
             .ok()?
-            .version(HeaderFile { path: file, bytes: &bytes });
+            .version(VersionFile { path: file, bytes: &bytes });
         Some((FoundBase::File(file.to_owned(), pattern.to_owned()), version.ok()?))
     };
     let try_variables = |file: &Path, naming: Naming| {

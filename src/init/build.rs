@@ -7,8 +7,8 @@ use debwright_git::LocalClone;
 use debwright_job::build::BuildSystem;
 use debwright_model::config::build::Build;
 
+use super::facts::{BuildFacts, regex};
 use super::names::{self, Names};
-use super::reading::{BuildFacts, regex};
 use super::{autotools, cmake, make, meson};
 
 /// How many directory levels to search for a build file. Two are enough for `build/cmake`.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use debwright_git::LocalClone;
 
 use super::cmake_syntax::{self, Command, constant};
-use super::reading::{Branches, BuildFacts, Compiler, DOCUMENTATION_OPTION, Truth, regex};
+use super::facts::{Branches, BuildFacts, Compiler, DOCUMENTATION_OPTION, Truth, regex};
 
 /// The variables that are true in a native build on Linux.
 const TRUE_VARIABLES: &str = "UNIX LINUX PROJECT_IS_TOP_LEVEL";

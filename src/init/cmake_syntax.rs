@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::reading::{Truth, regex};
+use super::facts::{Truth, regex};
 
 /// One invocation of a CMake command.
 pub struct Command {

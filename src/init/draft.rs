@@ -13,14 +13,14 @@ use debwright_job::build::BuildSystem;
 use debwright_model::ProjectName;
 use debwright_model::config::source::{is_path, local_path};
 use debwright_model::config::values::Person;
-use debwright_model::version::header::HeaderFile;
+use debwright_model::version::header::VersionFile;
 use debwright_model::version::{BaseVersion, Number};
 use nix::unistd::{User, gethostname, getuid};
 
 use super::base::{self, FoundBase};
+use super::facts::BuildFacts;
 use super::names::{self, Names};
 use super::number::{self, FoundHeader};
-use super::reading::BuildFacts;
 use super::toolchain::{self, Toolchain};
 use super::{about, build};
 
@@ -269,7 +269,7 @@ impl Draft {
         self.key("packages", self.packages.clone());
 
         let required: Vec<_> = self.packages.iter().map(String::as_str).collect();
-        let missing = system::missing_here(&required);
+        let missing = system::missing_on_host(&required);
         if !missing.is_empty() {
             self.to_do.push(format!(
                 "install the build packages: sudo apt install {}",
@@ -385,7 +385,7 @@ fn as_strings<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<String> {
 
 /// Reads the base version from the header's major, minor and patch macros.
 fn base_in_header(clone: &LocalClone, header: &FoundHeader) -> Option<BaseVersion> {
-    let file = HeaderFile { path: &header.file, bytes: &clone.bytes(&header.file)? };
+    let file = VersionFile { path: &header.file, bytes: &clone.bytes(&header.file)? };
     let [major, minor, patch] = header.base.as_ref()?.each_ref().map(|name| file.read(name).ok());
     Some(BaseVersion::new(major?, minor?, patch?))
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use debwright_git::LocalClone;
 
+use super::facts::{Branches, BuildFacts, Compiler, Truth, regex};
 use super::names::Names;
-use super::reading::{Branches, BuildFacts, Compiler, Truth, regex};
 
 pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> BuildFacts {
     let candidates = ["GNUmakefile", "makefile", "Makefile"].map(|name| dir.join(name));

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use debwright_git::LocalClone;
 use regex::Regex;
 
-use super::reading::{Branches, BuildFacts, Compiler, DOCUMENTATION_OPTION, Truth, capture, regex};
+use super::facts::{Branches, BuildFacts, Compiler, DOCUMENTATION_OPTION, Truth, capture, regex};
 
 pub fn read(clone: &LocalClone, dir: &Path) -> BuildFacts {
     let mut options = boolean_options(clone, dir);

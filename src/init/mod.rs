@@ -6,7 +6,7 @@
 //! [`Draft::of`] writes the config table by table, and gets its facts from the other modules:
 //!
 //! - [`build`] detects the build system. [`cmake`], [`meson`], [`autotools`] or [`make`] then reads
-//!   the build files into a [`reading::BuildFacts`].
+//!   the build files into a [`facts::BuildFacts`].
 //! - [`toolchain`] finds the host's compilers and GPU libraries that the build needs.
 //! - [`number`] finds the header with the build number, and [`base`] finds the base version.
 //! - [`about`] finds the description, the homepage and the licence.
@@ -19,11 +19,11 @@ mod build;
 mod cmake;
 mod cmake_syntax;
 mod draft;
+mod facts;
 mod make;
 mod meson;
 mod names;
 mod number;
-mod reading;
 mod toolchain;
 
 pub use draft::Draft;

@@ -6,7 +6,7 @@ use std::path::Path;
 use debwright_git::LocalClone;
 use debwright_model::ProjectName;
 
-use super::reading::capture;
+use super::facts::capture;
 
 const IGNORED_DIRECTORIES: &str = "test tests testing example examples sample samples demo \
     doc docs bench benchmark benchmarks fuzz fuzzing contrib third_party third-party thirdparty \

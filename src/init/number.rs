@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use debwright_git::LocalClone;
-use debwright_model::version::header::HeaderFile;
+use debwright_model::version::header::VersionFile;
 
 use super::names;
 
@@ -54,7 +54,7 @@ fn read_header(clone: &LocalClone, file: &Path) -> Option<FoundHeader> {
         };
         text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
             .filter(has_suffix)
-            .find(|word| HeaderFile { path: file, bytes: &bytes }.read(word).is_ok())
+            .find(|word| VersionFile { path: file, bytes: &bytes }.read(word).is_ok())
             .map(str::to_owned)
     };
     let build = match find_macro(&["BUILDNUMBER", "BUILDNUM", "BUILDNO"]) {

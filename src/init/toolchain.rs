@@ -14,7 +14,7 @@ use debwright_payload::toolkit;
 use debwright_payload::tree::directory_of;
 use itertools::Itertools;
 
-use super::reading::{BuildFacts, Compiler};
+use super::facts::{BuildFacts, Compiler};
 
 /// The packages of build systems, each with its program.
 const BUILD_TOOLS: [(&str, &str); 3] =

@@ -20,7 +20,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use url::Url;
 
-use super::refusal::{HttpError, HttpResult};
+use super::error::{HttpError, HttpResult};
 use super::sessions::{LIFETIME, Sessions, SignedIn};
 
 const PROXY_HEADERS: [&str; 4] = ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];

@@ -10,7 +10,7 @@ use debwright_engine::session::Session;
 use debwright_model::config::http::Login;
 use tokio::sync::oneshot;
 
-use super::refusal::{HttpError, HttpResult};
+use super::error::{HttpError, HttpResult};
 use super::site::Site;
 use crate::commands::acting::{self, Confirmed};
 use crate::commands::action::{Action, Request};

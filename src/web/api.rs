@@ -7,15 +7,15 @@ use axum::http::HeaderMap;
 use axum::response::IntoResponse;
 use debwright_engine::journal::{Journal, Request};
 use debwright_engine::queries::diff::Diff;
-use debwright_engine::queries::find::Found;
+use debwright_engine::queries::find::SearchResult;
 use debwright_engine::queries::releases::ReleaseDetail;
 use debwright_engine::queries::status::{History, RunDetail, Status};
 use debwright_model::{ProjectName, RunId, Trigger};
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::error::{HttpError, HttpResult};
 use super::params::Params;
-use super::refusal::{HttpError, HttpResult};
 use super::site::{Site, SiteState, find_run};
 use super::trigger;
 
@@ -104,7 +104,8 @@ pub async fn find(State(site): SiteState, RawQuery(query): RawQuery) -> HttpResu
     let params = Params::parse_strict(query, &["project", "text"])?;
     site.with_journal(move |site, journal| {
         let text = params.require("text")?;
-        Ok(Json(Found::read(&site.config, journal, params.get("project"), text)?).into_response())
+        Ok(Json(SearchResult::read(&site.config, journal, params.get("project"), text)?)
+            .into_response())
     })
     .await
 }

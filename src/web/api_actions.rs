@@ -9,8 +9,8 @@ use debwright_engine::journal::ActionRecord;
 use serde_json::json;
 
 use super::acting::{self, Started};
+use super::error::{HttpError, HttpResult};
 use super::params::Params;
-use super::refusal::{HttpError, HttpResult};
 use super::site::{Site, SiteState};
 use crate::commands::action::Request;
 

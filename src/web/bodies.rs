@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_stream::StreamExt;
 
-use super::refusal::{HttpError, HttpResult};
+use super::error::{HttpError, HttpResult};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -15,7 +15,7 @@ use debwright_repository::{CHANNEL_LIST, Repository};
 use tower_http::services::ServeFile;
 
 use super::access::header_text;
-use super::refusal::{HttpError, HttpResult};
+use super::error::{HttpError, HttpResult};
 use super::site::{SiteState, find_run};
 
 const TEXT: &str = "text/plain; charset=utf-8";

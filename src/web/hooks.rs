@@ -16,10 +16,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::access::header_text;
-use super::guessing::LimitedLog;
-use super::refusal::{HttpError, HttpResult};
+use super::error::{HttpError, HttpResult};
+use super::login_throttle::LimitedLog;
 use super::site::{Site, SiteState};
-use super::{sender, trigger};
+use super::{hook_signature, trigger};
 
 /// GitHub sends no larger body.
 const MAX_BODY_SIZE: u32 = 25 << 20;
@@ -57,8 +57,8 @@ async fn handle_push(site: Arc<Site>, name: String, headers: HeaderMap, body: Bo
 
     site.with_journal(move |site, journal| {
         let _reservation = reservation;
-        let payload = sender::payload(&body);
-        sender::verify(&headers, &body, &payload, &secret)?;
+        let payload = hook_signature::payload(&body);
+        hook_signature::verify(&headers, &body, &payload, &secret)?;
 
         let project = site.project(&name)?;
         let ignore =
@@ -167,7 +167,8 @@ impl Push {
         let mut remotes = Vec::new();
         if let Some(source) = &project.source {
             remotes.push((&source.url, source.branch.as_ref()));
-            remotes.extend(project.version.as_ref().and_then(|header| header.apart_from(source)));
+            remotes
+                .extend(project.version.as_ref().and_then(|header| header.separate_remote(source)));
         }
 
         // A mirror or an alias may hide which repository was pushed to. Then either branch counts.

@@ -6,8 +6,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::access::is_browser;
+use super::error::{HttpError, HttpResult};
 use super::pages::{View, error_page};
-use super::refusal::{HttpError, HttpResult};
 use super::site::{Site, SiteState};
 
 /// Guards the status pages, the read-only API and the metrics.

@@ -18,9 +18,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
-use super::guessing::Peer;
-use super::refusal::HttpError;
-use super::stall::WriteTimeout;
+use super::error::HttpError;
+use super::login_throttle::Peer;
+use super::write_timeout::WriteTimeout;
 
 /// Even if each connection has a file open, these and the rejected connections stay well under
 /// 1024 file descriptors.

@@ -14,7 +14,7 @@ use debwright_model::{Outcome, ProjectName, Report};
 use debwright_repository::Health;
 use jiff::Timestamp;
 
-use super::refusal::HttpResult;
+use super::error::HttpResult;
 use super::site::SiteState;
 
 pub async fn metrics(State(site): SiteState) -> HttpResult {

@@ -21,20 +21,20 @@ mod acting;
 mod api;
 mod api_actions;
 mod bodies;
+mod error;
 mod files;
-mod guessing;
+mod hook_signature;
 mod hooks;
 mod layers;
 mod listener;
+mod login_throttle;
 mod metrics;
 mod pages;
 mod params;
-mod refusal;
-mod sender;
 mod sessions;
 mod site;
-mod stall;
 mod trigger;
+mod write_timeout;
 
 use std::sync::Arc;
 
@@ -53,8 +53,8 @@ use tokio::sync::Semaphore;
 
 use access::Access;
 use bodies::BodyReader;
+use error::{HttpError, HttpResult};
 use listener::Listener;
-use refusal::{HttpError, HttpResult};
 use sessions::Sessions;
 pub use site::SessionWork;
 use site::{QueueRelease, Site, SiteState, SpawnSession};
@@ -185,7 +185,7 @@ fn routes(site: Arc<Site>) -> Router {
         })
         .layer(from_fn_with_state(site.clone(), layers::own_host_only))
         .layer(from_fn_with_state(site.clone(), layers::error_pages_for_browsers))
-        .layer(from_fn(guessing::slow_down))
+        .layer(from_fn(login_throttle::slow_down))
         .layer(map_response(layers::add_security_headers))
         .with_state(site)
 }

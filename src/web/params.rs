@@ -6,7 +6,7 @@ use std::str::FromStr;
 use debwright_base::text;
 use url::form_urlencoded;
 
-use super::refusal::{HttpError, HttpResult};
+use super::error::{HttpError, HttpResult};
 
 /// The fields by name. An empty field counts as absent, because a form also sends its blank fields.
 pub struct Params(pub BTreeMap<String, String>);

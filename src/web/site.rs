@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 
 use super::access::Access;
 use super::bodies::BodyReader;
-use super::refusal::{HttpError, HttpResult};
+use super::error::{HttpError, HttpResult};
 
 /// Queues a release, and returns whether the request merged with one that was already waiting.
 pub type QueueRelease = Arc<dyn Fn(&ProjectName, Options) -> Result<bool> + Send + Sync>;

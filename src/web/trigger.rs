@@ -10,7 +10,7 @@ use debwright_model::ProjectName;
 use debwright_model::config::Project;
 use sha2::{Digest, Sha256};
 
-use super::refusal::{HttpError, HttpResult};
+use super::error::{HttpError, HttpResult};
 use super::site::Site;
 
 /// Queues a release, unless a request with the same `identity` has already done so.
@@ -22,7 +22,7 @@ pub fn accept(
     identity: Option<&[u8]>,
 ) -> HttpResult {
     let options = Options { force: request.force, ..Options::plain(request.trigger) };
-    project.check_releasable(options.ask).map_err(|error| {
+    project.check_releasable(options.number_request).map_err(|error| {
         let Diagnostic { message, hints, .. } = Diagnostic::of(&error);
         HttpError { status: StatusCode::CONFLICT, message, hints }
     })?;

@@ -29,7 +29,7 @@ pub struct Duplex {
     stderr_tail: VecDeque<u8>,
     stop: Stop,
     /// How long a read or a write may wait without progress.
-    pub silence: Duration,
+    pub silence_limit: Duration,
     /// When the current exchange began.
     exchange_began: Instant,
     /// How long the current exchange may take.
@@ -55,7 +55,7 @@ impl Duplex {
             stderr: Some(stderr),
             stderr_tail: VecDeque::new(),
             stop: stop.clone(),
-            silence,
+            silence_limit: silence,
             exchange_began: Instant::now(),
             exchange_limit: Duration::MAX,
             broken: None,
@@ -63,7 +63,7 @@ impl Duplex {
     }
 
     /// Makes reads and writes fail once this much time has passed, even if bytes still flow.
-    pub fn limit_talk(&mut self, limit: Duration) {
+    pub fn limit_exchange(&mut self, limit: Duration) {
         self.exchange_began = Instant::now();
         self.exchange_limit = limit;
     }
@@ -74,7 +74,7 @@ impl Duplex {
     }
 
     /// Returns the end of the child's standard error.
-    pub fn said(&mut self) -> String {
+    pub fn stderr_tail(&mut self) -> String {
         String::from_utf8_lossy(self.stderr_tail.make_contiguous()).into_owned()
     }
 
@@ -132,15 +132,15 @@ impl Duplex {
                 return Ok(());
             } else if has_ended {
                 return Err(ErrorKind::UnexpectedEof.into());
-            } else if began.elapsed() > self.silence {
-                return Err(io::Error::new(ErrorKind::TimedOut, TimedOut(self.silence)));
+            } else if began.elapsed() > self.silence_limit {
+                return Err(io::Error::new(ErrorKind::TimedOut, TimedOut(self.silence_limit)));
             }
         }
     }
 
     /// Closes the child's input and waits up to `grace_period` for the child to exit. Then
     /// terminates the whole process group, and returns the exit status.
-    pub fn end(&mut self, grace_period: Duration) -> Option<ExitStatus> {
+    pub fn terminate(&mut self, grace_period: Duration) -> Option<ExitStatus> {
         if self.input.take().is_some() {
             self.wait_for_exit(grace_period);
             self.status = self.group.end().ok();
@@ -201,7 +201,7 @@ mod tests {
     fn a_child_with_endless_output_times_out_at_the_limit() {
         let mut duplex =
             Duplex::start(Command::new("yes"), Duration::MAX, &Stop::default()).unwrap();
-        duplex.limit_talk(Duration::from_millis(20));
+        duplex.limit_exchange(Duration::from_millis(20));
         let error = io::copy(&mut duplex, &mut io::sink()).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::TimedOut);
     }

@@ -14,7 +14,7 @@ pub fn processors() -> usize {
 
 /// Returns how many tasks can run at once if each needs a processor and `memory_each` bytes. The
 /// result is at least 1.
-pub fn room_for(memory_each: u64) -> usize {
+pub fn max_parallel_tasks(memory_each: u64) -> usize {
     let usable_memory = memory::limit() / 4 * 3;
     let fitting = usable_memory / memory_each.max(1);
     processors().min(usize::try_from(fitting).unwrap_or(usize::MAX)).max(1)

@@ -87,7 +87,7 @@ impl<'a> Supervised<'a> {
     }
 
     /// Limits how long the command may run without printing anything.
-    pub fn silence(self, silence: Duration) -> Self {
+    pub fn silence_limit(self, silence: Duration) -> Self {
         Self { silence, ..self }
     }
 
@@ -361,7 +361,8 @@ mod tests {
     #[test]
     fn a_silent_command_times_out() {
         let stop = Stop::default();
-        let job = Supervised::new(shell("sleep 600"), &stop).silence(Duration::from_millis(50));
+        let job =
+            Supervised::new(shell("sleep 600"), &stop).silence_limit(Duration::from_millis(50));
         assert!(job.capture().unwrap_err().is::<TimedOut>());
     }
 }

@@ -60,7 +60,7 @@ pub fn list(items: &[String], limit: usize, unlisted: usize) -> String {
 
 /// Returns what a terminal would finally show for a line of output: the text after the last
 /// carriage return, without colours.
-pub fn as_shown(line: &str) -> String {
+pub fn as_displayed(line: &str) -> String {
     anstream::adapter::strip_str(line.rsplit('\r').next().unwrap_or(line)).to_string()
 }
 

@@ -55,7 +55,7 @@ impl AbiBreak {
 /// The code may use those types through another library, so this applies even if the code does not
 /// link the dependency.
 pub fn exclude_older_dependencies(draft: &mut Draft, dependencies: &UnpackedDependencies) {
-    if draft.tree.elves().next().is_none() {
+    if draft.tree.elf_files().next().is_none() {
         return;
     }
     for package in dependencies.packages() {

@@ -50,7 +50,7 @@ pub struct Apt<'a> {
 
 /// The reasons that apt has printed for a failure.
 #[derive(Debug)]
-pub struct Complaint {
+pub struct AptFailure {
     /// The dependencies that apt cannot satisfy.
     pub unmet: Vec<String>,
     /// apt's errors and warnings.
@@ -121,7 +121,7 @@ impl<'a> Apt<'a> {
 
     /// Runs `apt-get` or `apt-cache`. The inner result is the program's output, or its reasons for
     /// failing.
-    pub fn run(&self, program: &str, arguments: &[&str]) -> Result<Result<String, Complaint>> {
+    pub fn run(&self, program: &str, arguments: &[&str]) -> Result<Result<String, AptFailure>> {
         let missing = || Diagnostic::new("apt is not installed").hint("install the package apt");
         let mut command = Command::new(process::find_in(SYSTEM_PATH, program).ok_or_else(missing)?);
         command.env_clear().env("PATH", SYSTEM_PATH).envs(proxy_variables());
@@ -137,11 +137,11 @@ impl<'a> Apt<'a> {
         if output.status.success() {
             return Ok(Ok(stdout.into_owned()));
         }
-        Ok(Err(Complaint::parse(&stdout, &String::from_utf8_lossy(&output.stderr))))
+        Ok(Err(AptFailure::parse(&stdout, &String::from_utf8_lossy(&output.stderr))))
     }
 }
 
-impl Complaint {
+impl AptFailure {
     fn parse(stdout: &str, stderr: &str) -> Self {
         let unmet = stdout.lines().skip_while(|line| !line.contains("unmet dependencies")).skip(1);
         let errors =

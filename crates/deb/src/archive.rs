@@ -63,7 +63,11 @@ pub fn write_all(
     small.sort_by_cached_key(|index| Reverse(tar_size(&drafts[*index].tree)));
     let write_one = |index: &usize| Ok((*index, write(request, &drafts[*index], baseline, work)?));
     let mut written = parallel::map(&large, 1, write_one)?;
-    written.extend(parallel::map(&small, parallel::room_for(memory_per_thread), write_one)?);
+    written.extend(parallel::map(
+        &small,
+        parallel::max_parallel_tasks(memory_per_thread),
+        write_one,
+    )?);
     written.sort_by_key(|(index, _)| *index);
     Ok(written.into_iter().map(|(_, package)| package).collect())
 }
@@ -127,7 +131,7 @@ fn assemble(
     let (data, installed_size) = write_tar(request, compression, &draft.tree, data, sums)?;
 
     let paragraph = control::paragraph(request, draft, baseline, installed_size);
-    control_files.insert("control", Entry::made(paragraph));
+    control_files.insert("control", Entry::generated(paragraph));
     let md5sums = NamedTempFile::new_in(work)?;
     write_md5sums(&draft.tree, sums_file, md5sums.as_file())?;
     let listing = File::on_disk(md5sums.path())?;
@@ -446,7 +450,7 @@ impl<W: Write> Tar<'_, W> {
     fn file(&mut self, path: &Path, file: &File) -> Result<()> {
         self.header(path, EntryType::Regular, file.mode, file.size, b"")?;
         match &file.content {
-            Content::Made(bytes) => self.copy(&bytes[..], file.size, Part::Content)?,
+            Content::Generated(bytes) => self.copy(&bytes[..], file.size, Part::Content)?,
             Content::Disk(source) => {
                 let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
                 let source =

@@ -72,7 +72,9 @@ impl Resources {
             ))
             .hint("choose a lower level or zstd")
         );
-        Ok(u32::try_from(self.pieces.min(parallel::room_for(self.memory_per_thread) as u64))?)
+        Ok(u32::try_from(
+            self.pieces.min(parallel::max_parallel_tasks(self.memory_per_thread) as u64),
+        )?)
     }
 }
 

@@ -37,7 +37,7 @@ pub fn files(request: &Request, draft: &Draft, baseline: &Baseline) -> Result<Tr
 
     let mut texts = vec![("conffiles", conffiles), ("shlibs", symbols::shlibs_file(draft).into())];
     let configures_linker =
-        draft.role == Role::SeriesAlias && draft.tree.holds(Path::new(CONF_DIRECTORY));
+        draft.role == Role::SeriesAlias && draft.tree.contains(Path::new(CONF_DIRECTORY));
     if !draft.libraries.is_empty() || configures_linker {
         texts.push(("triggers", "activate-noawait ldconfig\n".into()));
     }
@@ -47,10 +47,10 @@ pub fn files(request: &Request, draft: &Draft, baseline: &Baseline) -> Result<Tr
     }
     let texts = texts.into_iter().filter(|(_, text)| !text.is_empty());
     let mut tree =
-        Tree(texts.map(|(name, text)| (Path::new(name).into(), Entry::made(text))).collect());
+        Tree(texts.map(|(name, text)| (Path::new(name).into(), Entry::generated(text))).collect());
 
     for (script, bytes) in scripts::all(request, draft, &upgrade)? {
-        let mut entry = Entry::made(bytes);
+        let mut entry = Entry::generated(bytes);
         if let Entry::File(file) = &mut entry {
             file.mode = 0o755;
         }
@@ -154,7 +154,7 @@ pub fn paragraph(
         Some(series) if draft.role == Role::SeriesAlias => series.label.clone(),
         _ => String::new(),
     };
-    let linked = draft.tree.elves().flat_map(|(_, elf)| &elf.needed);
+    let linked = draft.tree.elf_files().flat_map(|(_, elf)| &elf.needed);
     let external = linked.filter(|soname| config.is_external(soname)).sorted().dedup().join(" ");
 
     let fields = [

@@ -31,7 +31,7 @@ pub fn add(
     let mut private = HashMap::new();
     for draft in drafts.iter() {
         public.extend(draft.libraries.iter().map(|library| (&*library.soname, draft)));
-        let shared = draft.tree.elves().filter(|(_, elf)| elf.kind == Kind::Shared);
+        let shared = draft.tree.elf_files().filter(|(_, elf)| elf.kind == Kind::Shared);
         private.extend(
             shared.map(|(path, elf)| (elf.soname.as_deref().unwrap_or(name_of(path)), draft)),
         );
@@ -41,7 +41,7 @@ pub fn add(
     for draft in drafts.iter() {
         let (mut depends, recommends) = by_role(draft, drafts);
         let mut users = Vec::new();
-        for (path, elf) in draft.tree.elves() {
+        for (path, elf) in draft.tree.elf_files() {
             request.stop.check()?;
             let mut system_libraries = Vec::new();
             for name in &elf.needed {
@@ -60,7 +60,7 @@ pub fn add(
                     }
                 }
                 match sibling {
-                    Some(sibling) => depends.push(sibling.needed_by(draft, request.is_needed)),
+                    Some(sibling) => depends.push(sibling.needed_by(draft, request.has_dependants)),
                     None if request.config.is_external(name) => {}
                     None => system_libraries.push(name.as_str()),
                 }
@@ -95,7 +95,7 @@ pub fn add(
     for (draft, (depends, recommends)) in drafts.iter_mut().zip(found) {
         draft.depends = depends;
         draft.recommends = recommends;
-        abi_break::exclude_older_dependencies(draft, request.needs);
+        abi_break::exclude_older_dependencies(draft, request.dependencies);
     }
     Ok(())
 }
@@ -178,7 +178,7 @@ impl<'a> System<'a> {
                 let directories = database.library_directories(architecture);
                 slot.insert(Self {
                     database,
-                    unpacked: request.needs,
+                    unpacked: request.dependencies,
                     architecture,
                     directories,
                     records: HashMap::new(),
@@ -280,7 +280,7 @@ impl<'a> System<'a> {
     /// Finds the record of a library, first among the unpacked dependencies and then in the system.
     fn look_up(&self, soname: &str, runpath: &[PathBuf], user: &Path) -> Result<Record> {
         let is_heading = |line: &str| line.split(' ').next() == Some(soname);
-        if let Some(package) = self.unpacked.owner(Path::new(soname)) {
+        if let Some(package) = self.unpacked.owner_by_suffix(Path::new(soname)) {
             let text =
                 |name| String::from_utf8_lossy(package.deb.control_file(name).unwrap_or_default());
             let at_least = || format!("{} (>= {})", package.name, package.version);
@@ -302,7 +302,7 @@ impl<'a> System<'a> {
                     }
                 };
                 let message = format!("{} needs the library {soname}, but {cause}", user.display());
-                bail!(Diagnostic::new(message).hint(system::advice_for_unowned(soname)));
+                bail!(Diagnostic::new(message).hint(system::hint_for_unowned(soname)));
             }
         };
         let symbols = database.record(&owner, "symbols")?;

@@ -73,24 +73,24 @@ pub fn dependencies(
             let words = text.split(['"', ';', ':', '>', ' ']);
             let libraries = words.filter(|word| word.starts_with('/') && word.ends_with(".so"));
             files.extend(libraries.map(|word| normalise(Path::new(word))));
-        } else if !request.needs.is_empty() && is_under_any(path, &["include"]) {
+        } else if !request.dependencies.is_empty() && is_under_any(path, &["include"]) {
             headers.extend(entry.text()?.lines().filter_map(included_header));
         }
     }
     if finds_packages {
         files.extend(ask_cmake(request, draft, warnings)?);
     }
-    files.retain(|file| drafts.iter().all(|draft| !draft.tree.holds(file)));
+    files.retain(|file| drafts.iter().all(|draft| !draft.tree.contains(file)));
     modules.retain(|file| !is_in_release(file));
     headers.retain(|header| !draft.tree.0.keys().any(|path| path.ends_with(header)));
 
     // The unpacked dependencies come first. Only what they lack is looked up in the system.
-    let unpacked = request.needs;
-    let header_owners = headers.iter().filter_map(|header| unpacked.owner(header));
+    let unpacked = request.dependencies;
+    let header_owners = headers.iter().filter_map(|header| unpacked.owner_by_suffix(header));
     let mut needed: Vec<_> = header_owners.map(|package| package.name.clone()).collect();
     let mut system_modules = Vec::new();
     for module in modules {
-        match unpacked.owner(&Path::new("pkgconfig").join(&module)) {
+        match unpacked.owner_by_suffix(&Path::new("pkgconfig").join(&module)) {
             Some(package) => needed.push(package.name.clone()),
             None => system_modules.push(module),
         }
@@ -99,9 +99,9 @@ pub fn dependencies(
     for file in files {
         let name = name_of(&file);
         let owner = if name.ends_with(".so") {
-            unpacked.owner(Path::new(name))
+            unpacked.owner_by_suffix(Path::new(name))
         } else {
-            unpacked.holder(&file)
+            unpacked.owner_of(&file)
         };
         if let Some(package) = owner {
             needed.push(package.name.clone());
@@ -160,8 +160,12 @@ fn ask_cmake(request: &Request, draft: &Draft, warnings: &mut Vec<String>) -> Re
     });
 
     let cross = request.target.foreign().map(cross_shell).unwrap_or_default();
-    let prefixes =
-        request.needs.prefixes().iter().map(|prefix| format!("/{}", prefix.display())).join(":");
+    let prefixes = request
+        .dependencies
+        .prefixes()
+        .iter()
+        .map(|prefix| format!("/{}", prefix.display()))
+        .join(":");
     let prefixes = shlex::try_quote(&prefixes)?;
     let script = format!("{cross}export CMAKE_PREFIX_PATH={prefixes}\n{ASK_CMAKE}");
     let output = tools.run(&script, &words.collect_vec())?;

@@ -11,7 +11,7 @@ use debwright_model::version::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::inventory::Inventory;
-use crate::lists::{HOST_LISTS, Listed, Lists};
+use crate::lists::{HOST_LISTS, ListedPackage, PackageLists};
 use crate::names::{debian_name, guessed_names, soname_package};
 use crate::package_file::PackageFile;
 use crate::read::Deb;
@@ -29,15 +29,15 @@ const SIBLING_DOWNLOAD_BUDGET: u64 = 32 << 20;
 pub trait Archive: Sync {
     /// Returns the packages that have or provide one of the names, and for a library all packages
     /// of the same source. Returns `None` if there are no package lists.
-    fn listed(&self, names: &BTreeSet<String>) -> Result<Option<Vec<Listed>>>;
+    fn search(&self, names: &BTreeSet<String>) -> Result<Option<Vec<ListedPackage>>>;
 
     /// Downloads the packages. The result records those that could not be downloaded.
-    fn download(&self, packages: &[Listed]) -> Result<Fetched>;
+    fn download(&self, packages: &[ListedPackage]) -> Result<Fetched>;
 
     /// Returns the files that a client of a named target would download to satisfy these
     /// dependencies. The client has the base root installed, or else nothing. Fails with
     /// [`Unresolved`] if the dependencies cannot be satisfied.
-    fn for_client(&self, dependencies: &str, has_base_root: bool) -> Result<Vec<PathBuf>>;
+    fn download_for_client(&self, dependencies: &str, has_base_root: bool) -> Result<Vec<PathBuf>>;
 }
 
 /// apt's explanation of why the requested packages cannot be installed.
@@ -56,7 +56,7 @@ pub struct Distribution<'a> {
 /// The distribution's packages that may share files or libraries with a release.
 #[derive(Default)]
 pub struct Fetched {
-    pub debs: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
     /// The name of each package that could not be downloaded, and the reason.
     pub failures: Vec<(String, String)>,
 }
@@ -64,7 +64,7 @@ pub struct Fetched {
 impl Distribution<'_> {
     /// Fails if the distribution has one of these names in a higher version.
     pub fn refuse_outranked(&self, names: &[String], version: &Version) -> Result<()> {
-        let listed = self.archive.listed(&names.iter().cloned().collect())?.unwrap_or_default();
+        let listed = self.archive.search(&names.iter().cloned().collect())?.unwrap_or_default();
         names.iter().try_for_each(|name| refuse_outranked(&listed, name, version))
     }
 
@@ -76,9 +76,9 @@ impl Distribution<'_> {
 
     /// Returns the packages that the release's libraries and programs could be called in the
     /// distribution, and the other packages of their sources.
-    pub(super) fn likely(&self, release: &[PackageFile]) -> Result<Vec<Listed>> {
+    pub(super) fn likely(&self, release: &[PackageFile]) -> Result<Vec<ListedPackage>> {
         let names = names_for(release.iter().map(|package| &package.deb));
-        Ok(self.archive.listed(&names)?.unwrap_or_default())
+        Ok(self.archive.search(&names)?.unwrap_or_default())
     }
 
     /// Returns an inventory that includes every package that the system has installed.
@@ -94,9 +94,9 @@ impl Distribution<'_> {
         installed: &BTreeSet<&str>,
     ) -> Result<Option<Fetched>> {
         let names = names_for(release.iter().copied());
-        let Some(mut listed) = self.archive.listed(&names)? else { return Ok(None) };
+        let Some(mut listed) = self.archive.search(&names)? else { return Ok(None) };
 
-        let fits = |package: &Listed| {
+        let fits = |package: &ListedPackage| {
             package.architecture == "all"
                 || release.iter().any(|deb| deb.architecture == package.architecture)
         };
@@ -108,7 +108,7 @@ impl Distribution<'_> {
         listed.sort_by_key(|package| package.size);
         let mut budget = SIBLING_DOWNLOAD_BUDGET;
         listed.retain(|package| {
-            if package.answers_to(&names) {
+            if package.has_or_provides(&names) {
                 return true;
             }
             let is_extra =
@@ -143,7 +143,7 @@ fn names_for<'a>(release: impl IntoIterator<Item = &'a Deb>) -> BTreeSet<String>
     names
 }
 
-fn refuse_outranked(listed: &[Listed], name: &str, version: &Version) -> Result<()> {
+fn refuse_outranked(listed: &[ListedPackage], name: &str, version: &Version) -> Result<()> {
     let Some((highest, epoch)) = epoch_to_outrank(listed, name, version) else { return Ok(()) };
     let message = format!(
         "the distribution has {name} {highest}, which is higher than this release's {version}, so \
@@ -157,7 +157,7 @@ fn refuse_outranked(listed: &[Listed], name: &str, version: &Version) -> Result<
 /// If the distribution has a higher version of `name`, returns that version and the epoch that
 /// would outrank it.
 fn epoch_to_outrank<'a>(
-    listed: &'a [Listed],
+    listed: &'a [ListedPackage],
     name: &str,
     version: &Version,
 ) -> Option<(&'a Version, u32)> {
@@ -171,7 +171,7 @@ fn epoch_to_outrank<'a>(
 /// and the package that makes the epoch necessary. `debwright init` uses this.
 pub fn needed_epoch(libraries: &[String], version: &Version, stop: &Stop) -> Option<(u32, String)> {
     let names: BTreeSet<String> = libraries.iter().flat_map(|name| guessed_names(name)).collect();
-    let listed = Lists::search(Path::new(HOST_LISTS), &names, None, stop)?;
+    let listed = PackageLists::search(Path::new(HOST_LISTS), &names, None, stop)?;
     let needed = names.iter().filter_map(|name| {
         let (highest, epoch) = epoch_to_outrank(&listed, name, version)?;
         Some((epoch, format!("{name} {highest}")))

@@ -48,10 +48,10 @@ pub fn add(
             continue;
         }
         let has_trailer =
-            draft.tree.elves().any(|(_, elf)| elf.has_trailer && elf.has_symbol_table);
+            draft.tree.elf_files().any(|(_, elf)| elf.has_trailer && elf.has_symbol_table);
 
         let copyright_path = directory.join("copyright");
-        unlicensed |= licence.is_none() && !draft.tree.holds(&copyright_path);
+        unlicensed |= licence.is_none() && !draft.tree.contains(&copyright_path);
         let copyright = licence::copyright_file(request, licence.as_deref());
         add_document(
             &mut draft.tree,
@@ -125,13 +125,13 @@ fn add_document(
     if_staged: IfStaged,
     warnings: &mut Vec<String>,
 ) {
-    if tree.holds(&path) {
+    if tree.contains(&path) {
         if if_staged == IfStaged::Keep {
             return;
         }
         warnings.push(format!("the staged {} is replaced by a generated file", path.display()));
     }
-    tree.insert(path, Entry::made(bytes));
+    tree.insert(path, Entry::generated(bytes));
 }
 
 /// Returns the changelog's file name, which differs for a native package.
@@ -156,11 +156,13 @@ fn compress_documents(tree: &mut Tree) -> Result<()> {
         let is_info = path.starts_with("usr/share/info") && extension.starts_with("info");
         let is_changelog = directory_of(directory_of(path)) == Path::new("usr/share/doc")
             && ["changelog", "changelog.html", "NEWS.Debian"].contains(&name_of(path));
-        (is_manual || is_info || is_changelog) && !tree.holds(&path.with_added_extension("gz"))
+        (is_manual || is_info || is_changelog) && !tree.contains(&path.with_added_extension("gz"))
     };
     for path in tree.0.keys().filter(|path| should_compress(path)).cloned().collect_vec() {
         let compressed = match &tree.0[&path] {
-            Entry::File(file @ File { elf: None, .. }) => Entry::made(gzip(&file.read(64 << 20)?)?),
+            Entry::File(file @ File { elf: None, .. }) => {
+                Entry::generated(gzip(&file.read(64 << 20)?)?)
+            }
             Entry::Link(target) if name_of(target).ends_with(".gz") => Entry::Link(target.clone()),
             Entry::Link(target) => Entry::Link(target.with_added_extension("gz")),
             _ => continue,

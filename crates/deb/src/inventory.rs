@@ -41,7 +41,7 @@ impl<'a> Inventory<'a> {
         let has_lists = fetched.is_some();
         let fetched = fetched.unwrap_or_default();
         let downloaded =
-            fetched.debs.iter().map(|path| PackageFile::open(path)).collect::<Result<_>>()?;
+            fetched.files.iter().map(|path| PackageFile::open(path)).collect::<Result<_>>()?;
         Ok(Self { distribution, installed, downloaded, failures: fetched.failures, has_lists })
     }
 

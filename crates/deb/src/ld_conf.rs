@@ -15,7 +15,7 @@ use crate::names::debian_name;
 use crate::request::Request;
 
 /// The prefix for the name of a file that the linker must read after the system's own files.
-pub const LAST_CONF: &str = "zz-";
+pub const LAST_CONF_PREFIX: &str = "zz-";
 
 /// Adds an `ld.so.conf.d` file to each package that has a library in a directory that the linker
 /// does not search.
@@ -74,7 +74,7 @@ pub fn configure(
         };
         // The linker uses every library in a directory, so a bundled copy stays private only if
         // its directory comes last.
-        let order = if unknown.is_disjoint(&with_bundled) { "" } else { LAST_CONF };
+        let order = if unknown.is_disjoint(&with_bundled) { "" } else { LAST_CONF_PREFIX };
         let owner = draft.alias_name.as_ref().unwrap_or(&draft.name).clone();
         let path = Path::new(CONF_DIRECTORY).join(format!("{order}{stem}_{owner}.conf"));
         entries.push((path, owner, text));
@@ -83,14 +83,14 @@ pub fn configure(
     for (path, owner, text) in entries {
         if let Some(draft) = drafts.iter_mut().find(|draft| draft.name == owner) {
             ensure!(
-                !draft.tree.holds(&path),
+                !draft.tree.contains(&path),
                 Diagnostic::new(format!(
                     "{} is staged, but debwright generates it",
                     path.display()
                 ))
                 .hint("add the file to package.exclude")
             );
-            draft.tree.insert(path, Entry::made(text));
+            draft.tree.insert(path, Entry::generated(text));
         }
     }
     Ok(())

@@ -76,14 +76,14 @@ use debwright_model::config::package::Package;
 use debwright_model::{Architecture, TargetName};
 
 pub use abi_break::AbiBreak;
-pub use apt::{Apt, Complaint};
+pub use apt::{Apt, AptFailure};
 pub use baseline::Baseline;
 pub use checkout::is_licence;
 pub use distribution::{Archive, Distribution, Fetched, Unresolved, needed_epoch};
 pub use identity::Identity;
 pub use inventory::Inventory;
-pub use ld_conf::LAST_CONF;
-pub use lists::{HOST_LISTS, Listed, Lists};
+pub use ld_conf::LAST_CONF_PREFIX;
+pub use lists::{HOST_LISTS, ListedPackage, PackageLists};
 pub use names::likely_names;
 pub use pack::Packing;
 pub use package_file::PackageFile;

@@ -90,10 +90,12 @@ pub fn find(
 ) -> Result<Option<String>> {
     let mut files = Vec::new();
     if let Some(path) = &request.config.license_file {
-        files.push(checkout::read(request.files, path).context("cannot use `license_file`")?);
+        files.push(
+            checkout::read(request.source_directory, path).context("cannot use `license_file`")?,
+        );
     } else {
-        for path in checkout::licences(request.files) {
-            match checkout::read(request.files, &path) {
+        for path in checkout::licences(request.source_directory) {
+            match checkout::read(request.source_directory, &path) {
                 Ok(bytes) => files.push(bytes),
                 Err(error) => warnings.push(format!("a licence is left out: {}", describe(&error))),
             }

@@ -23,7 +23,7 @@ pub const HOST_LISTS: &str = "/var/lib/apt/lists";
 
 /// A package as a package list describes it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Listed {
+pub struct ListedPackage {
     pub name: String,
     pub version: Version,
     pub architecture: String,
@@ -32,22 +32,22 @@ pub struct Listed {
     pub provides: Vec<String>,
 }
 
-impl Listed {
+impl ListedPackage {
     /// Whether the package has or provides one of the names.
-    pub fn answers_to(&self, names: &BTreeSet<String>) -> bool {
+    pub fn has_or_provides(&self, names: &BTreeSet<String>) -> bool {
         names.contains(&self.name) || self.provides.iter().any(|name| names.contains(name))
     }
 }
 
 /// The result of a search, as it is cached.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-pub struct Lists {
+pub struct PackageLists {
     names: BTreeSet<String>,
     /// The packages found in each list, by the list's [`fingerprint`].
-    found: BTreeMap<String, Vec<Listed>>,
+    found: BTreeMap<String, Vec<ListedPackage>>,
 }
 
-impl Lists {
+impl PackageLists {
     /// Returns the packages that have or provide one of the names, and for a library all packages
     /// of the same source. Returns `None` if `directory` has no readable list.
     pub fn search(
@@ -55,7 +55,7 @@ impl Lists {
         names: &BTreeSet<String>,
         cache_file: Option<&Path>,
         stop: &Stop,
-    ) -> Option<Vec<Listed>> {
+    ) -> Option<Vec<ListedPackage>> {
         let stored: Option<Self> =
             cache_file.and_then(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok());
         let cached = stored.filter(|stored| stored.names == *names).unwrap_or_default();
@@ -90,12 +90,12 @@ impl Lists {
 }
 
 /// Searches one list for the names, and then for the sources of the libraries among the results.
-fn related(list: &Path, names: &BTreeSet<String>, stop: &Stop) -> Result<Vec<Listed>> {
+fn related(list: &Path, names: &BTreeSet<String>, stop: &Stop) -> Result<Vec<ListedPackage>> {
     let any = any_of(names);
     let mut found = grep(list, &format!("^Package: {any}$|^Provides: (.*, )?{any}([ ,]|$)"), stop)?;
-    found.retain(|package| package.answers_to(names));
+    found.retain(|package| package.has_or_provides(names));
 
-    let is_library = |package: &&Listed| {
+    let is_library = |package: &&ListedPackage| {
         [&package.name].into_iter().chain(&package.provides).any(|name| name.starts_with("lib"))
     };
     let sources: BTreeSet<String> =
@@ -103,7 +103,8 @@ fn related(list: &Path, names: &BTreeSet<String>, stop: &Stop) -> Result<Vec<Lis
     if !sources.is_empty() {
         let mut siblings =
             grep(list, &format!("^(Package|Source): {}( |$)", any_of(&sources)), stop)?;
-        siblings.retain(|package| sources.contains(&package.source) && !package.answers_to(names));
+        siblings
+            .retain(|package| sources.contains(&package.source) && !package.has_or_provides(names));
         found.append(&mut siblings);
     }
     Ok(found)
@@ -122,7 +123,7 @@ const SEARCH: &str = r#"test -r "$1" || exit
 /usr/lib/apt/apt-helper cat-file "$1" | grep -a -E -B 20 -A 40 -e "$WANTED"; test $? -le 1"#;
 
 /// Returns the packages around the lines that match the pattern.
-fn grep(list: &Path, pattern: &str, stop: &Stop) -> Result<Vec<Listed>> {
+fn grep(list: &Path, pattern: &str, stop: &Stop) -> Result<Vec<ListedPackage>> {
     let mut command = Command::new("/bin/sh");
     command.env_clear().env("PATH", process::SYSTEM_PATH).env("WANTED", pattern);
     command.args(["-c", SEARCH, "sh"]).arg(list);
@@ -131,12 +132,12 @@ fn grep(list: &Path, pattern: &str, stop: &Stop) -> Result<Vec<Listed>> {
 }
 
 /// Parses a paragraph of a list, which grep may have cut off at either end.
-fn parse_entry(paragraph: &str) -> Option<Listed> {
+fn parse_entry(paragraph: &str) -> Option<ListedPackage> {
     let fields: BTreeMap<_, _> =
         paragraph.lines().filter_map(|line| line.split_once(": ")).collect();
     let field = |name| fields.get(name).map(|value: &&str| value.trim());
     let name_in = |entry| Relation::lenient(entry).name().to_owned();
-    Some(Listed {
+    Some(ListedPackage {
         name: field("Package")?.to_owned(),
         version: field("Version")?.parse().ok()?,
         architecture: field("Architecture").unwrap_or("all").to_owned(),

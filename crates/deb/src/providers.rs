@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use debwright_base::stop::Stop;
 use debwright_model::Architecture;
 
-use crate::lists::{HOST_LISTS, Lists};
+use crate::lists::{HOST_LISTS, PackageLists};
 use crate::system::Database;
 
 /// The libraries and programs that are available to every build.
@@ -67,7 +67,8 @@ impl Requirement {
             .map(|database| database.owners(&files))
             .unwrap_or_default();
         let guesses = unknown.iter().flat_map(|(requirement, _)| requirement.guesses()).collect();
-        let listed = Lists::search(Path::new(HOST_LISTS), &guesses, None, stop).unwrap_or_default();
+        let listed =
+            PackageLists::search(Path::new(HOST_LISTS), &guesses, None, stop).unwrap_or_default();
 
         for (requirement, package) in unknown {
             let owner = requirement.files().into_iter().find_map(|file| owners.get(&file)?.first());

@@ -109,7 +109,7 @@ impl Deb {
 
     /// Whether this package is the alias of a package of a series, as `libgpu1` is for
     /// `libgpu1-6.2`.
-    pub fn is_plain(&self) -> bool {
+    pub fn is_series_alias(&self) -> bool {
         self.control.get(SERIES).is_some()
     }
 }

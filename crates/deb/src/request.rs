@@ -23,7 +23,7 @@ pub struct Request<'a> {
     /// none does.
     pub out: &'a Path,
     /// The directory of the licence and the maintainer scripts. No link is followed out of it.
-    pub files: &'a Path,
+    pub source_directory: &'a Path,
     /// The version, including the epoch.
     pub version: &'a Version,
     /// The time of every archive entry and of the changelog entry.
@@ -34,9 +34,9 @@ pub struct Request<'a> {
     /// The system whose libraries and dpkg database determine Depends: `/` or a Debian root.
     pub system_directory: &'a Path,
     /// The packages of the project's dependencies. They have priority over the system's packages.
-    pub needs: &'a UnpackedDependencies,
+    pub dependencies: &'a UnpackedDependencies,
     /// Whether other projects depend on this project.
-    pub is_needed: bool,
+    pub has_dependants: bool,
     /// Directories that no RUNPATH may lead into.
     pub build_dirs: &'a [PathBuf],
     /// The limits for programs that read the staged files. If this is `None`, packaging fails as

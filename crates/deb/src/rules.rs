@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use debwright_model::ProjectName;
-use debwright_payload::belonging::{Belonging, Home};
+use debwright_payload::groups::{FileGroups, Group};
 use debwright_payload::libraries::Library;
 use debwright_payload::references::Reference;
 use debwright_payload::tree::{Entry, Tree};
@@ -19,7 +19,7 @@ pub struct Rules<'a> {
     /// The common prefix of the names of all packages except the library packages.
     stem: String,
     libraries: &'a [Library],
-    belonging: Belonging,
+    belonging: FileGroups,
 }
 
 impl<'a> Rules<'a> {
@@ -42,7 +42,7 @@ impl<'a> Rules<'a> {
 
         let index =
             libraries.iter().position(|library| library.path == main.path).unwrap_or_default();
-        let belonging = Belonging::new(tree, libraries, (bundled, index), internal_references);
+        let belonging = FileGroups::new(tree, libraries, (bundled, index), internal_references);
         Ok(Self { main, stem, libraries, belonging })
     }
 
@@ -69,14 +69,14 @@ impl<'a> Rules<'a> {
 
     /// Returns the name of the package that the entry belongs in.
     pub fn package_for(&self, path: &Path, entry: &Entry) -> String {
-        let role = match self.belonging.home(path, entry) {
+        let role = match self.belonging.group(path, entry) {
             None => return soname_package(&self.main.soname),
-            Some(Home::Library(index)) => return soname_package(&self.libraries[index].soname),
-            Some(Home::Python) => return self.python_package(),
-            Some(Home::Development) => Role::Development,
-            Some(Home::Programs) => Role::Programs,
-            Some(Home::Plugins) => Role::Plugins,
-            Some(Home::Data) => Role::Data,
+            Some(Group::Library(index)) => return soname_package(&self.libraries[index].soname),
+            Some(Group::Python) => return self.python_package(),
+            Some(Group::Development) => Role::Development,
+            Some(Group::Programs) => Role::Programs,
+            Some(Group::Plugins) => Role::Plugins,
+            Some(Group::Data) => Role::Data,
         };
         let suffix = Self::SUFFIXES.iter().find(|(known, _)| *known == role);
         format!("{}{}", self.stem, suffix.map_or("", |(_, suffix)| suffix))

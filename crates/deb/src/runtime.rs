@@ -48,7 +48,7 @@ fn add_internal(request: &Request, drafts: &mut [Draft], references: &[(Referenc
         let is_exempt = drafts[user].role == Role::Data
             || (drafts[owner].role == Role::SeriesAlias && drafts[user].role != Role::SeriesAlias);
         if !is_satisfied && !is_exempt {
-            let relation = drafts[owner].needed_by(&drafts[user], request.is_needed);
+            let relation = drafts[owner].needed_by(&drafts[user], request.has_dependants);
             drafts[user].depends.push(relation);
         }
     }
@@ -75,7 +75,9 @@ fn add_interpreters(
     for reference in programs {
         let Some(user) = index_of_owner(drafts, &reference.from) else { continue };
         let candidates = reference.candidates(&[]);
-        if let Some(package) = candidates.iter().find_map(|path| request.needs.holder(path)) {
+        if let Some(package) =
+            candidates.iter().find_map(|path| request.dependencies.owner_of(path))
+        {
             drafts[user].depends.push(package.name.clone());
             continue;
         }

@@ -28,7 +28,8 @@ pub fn all(request: &Request, draft: &Draft, upgrade: &Upgrade) -> Result<Vec<(S
             continue;
         };
 
-        let mut bytes = as_unix_text(&checkout::read(request.files, path).with_context(context)?);
+        let mut bytes =
+            as_unix_text(&checkout::read(request.source_directory, path).with_context(context)?);
         let first_line = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
         ensure!(
             first_line.starts_with(b"#!") && !first_line.contains(&b'\r'),

@@ -73,7 +73,7 @@ fn set_architecture(draft: &mut Draft, architecture: &'static Architecture) {
         has_triplet(path) || (is_text && entry.elf().is_none())
     };
     draft.coinstallable = (is_library || draft.role == Role::Plugins)
-        && draft.tree.holds(Path::new("usr/lib"))
+        && draft.tree.contains(Path::new("usr/lib"))
         && draft.tree.0.iter().all(|(path, entry)| is_shareable(path, entry));
 }
 
@@ -246,7 +246,7 @@ pub fn check_file_names(tree: &Tree) -> Result<()> {
         );
     }
     ensure!(
-        !tree.holds(Path::new("DEBIAN")),
+        !tree.contains(Path::new("DEBIAN")),
         Diagnostic::new(
             "the staging tree has a DEBIAN directory, but control files come from the `package` \
              table"

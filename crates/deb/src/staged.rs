@@ -35,7 +35,7 @@ impl Staged {
         let config = request.config;
         let mut tree = scan::scan(request.staging, config, request.stop, warnings)?;
         let expected = request.target.architecture();
-        let architecture = tree.settle_architecture(expected.unwrap_or(Architecture::host()))?;
+        let architecture = tree.determine_architecture(expected.unwrap_or(Architecture::host()))?;
         if let Some(expected) = expected
             && expected != architecture
         {
@@ -46,8 +46,11 @@ impl Staged {
             bail!(Diagnostic::new(message).hint("make the build compile with $CC and $CXX"));
         }
 
-        let moves =
-            if config.split { layout::settle(&mut tree, architecture)? } else { Moves::new() };
+        let moves = if config.split {
+            layout::normalise_layout(&mut tree, architecture)?
+        } else {
+            Moves::new()
+        };
         warnings.extend(tree.stray_directories(config));
         let build_directories = [request.build_dirs, &[request.staging.to_owned()]].concat();
         linker::check_build_paths(&tree, &config.prefix, &build_directories, warnings)?;

@@ -125,7 +125,7 @@ fn separate_all(
 
     let stripper = Stripper::new(request, architecture, work)?;
     // objcopy keeps two copies of a file's sections in memory: the input and the output.
-    let parallelism = parallel::room_for(largest.saturating_mul(2));
+    let parallelism = parallel::max_parallel_tasks(largest.saturating_mul(2));
     let results = parallel::map(&jobs, parallelism, |(directory, path, source, elf)| {
         let separated = stripper
             .separate(source, elf, directory, &debug_path(request, path, elf))
@@ -194,7 +194,7 @@ impl<'a> Stripper<'a> {
         let has_debug_file = elf.has_debug_info && elf.kind != Kind::Object;
         let debug_name =
             has_debug_file.then(|| Path::new(name_of(debug_path)).with_extension("debug"));
-        let staged = self.tools.staged(&source.below);
+        let staged = self.tools.staged(&source.relative_path);
         let arguments = [
             self.objcopy.clone(),
             staged,

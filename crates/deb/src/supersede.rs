@@ -11,7 +11,7 @@ use debwright_payload::tree::{is_under_any, name_of};
 
 use crate::baseline::Baseline;
 use crate::distribution::Distribution;
-use crate::lists::Listed;
+use crate::lists::ListedPackage;
 use crate::package_file::PackageFile;
 
 type Files = BTreeSet<PathBuf>;
@@ -91,7 +91,7 @@ impl Baseline {
 fn likely_packages(
     distribution: &Distribution,
     release: &[PackageFile],
-) -> Result<Vec<(Listed, Files)>> {
+) -> Result<Vec<(ListedPackage, Files)>> {
     let listed: BTreeMap<_, _> = distribution
         .likely(release)?
         .into_iter()

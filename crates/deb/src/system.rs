@@ -42,7 +42,7 @@ pub enum Provider {
 }
 
 /// Returns the hint for a linked library that no package provides.
-pub fn advice_for_unowned(soname: &str) -> String {
+pub fn hint_for_unowned(soname: &str) -> String {
     format!(
         "if each client gets the library with a driver or toolkit, add \"{soname}\" to \
          package.external; otherwise install the package that contains it, name its project in \
@@ -257,7 +257,7 @@ pub fn installed(system: &Path) -> Vec<PackageInfo> {
 ///
 /// A program in `/usr/local/bin` counts, because a tool such as cmake may have been installed by
 /// hand.
-pub fn missing_here<'a>(names: &[&'a str]) -> Vec<&'a str> {
+pub fn missing_on_host<'a>(names: &[&'a str]) -> Vec<&'a str> {
     let system = Path::new("/");
     let mut missing = names.to_vec();
     missing.retain(|name| !Path::new("/usr/local/bin").join(name).exists());

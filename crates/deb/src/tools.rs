@@ -45,8 +45,11 @@ impl<'a> Tools<'a> {
 
     /// Adds the unpacked dependencies that the project was built against to the sandbox.
     pub fn with_needs(mut self) -> Result<Self> {
-        if !self.request.needs.is_empty() {
-            self.sandbox = self.sandbox.with_needs(&self.request.needs.top, self.request.stop)?.0;
+        if !self.request.dependencies.is_empty() {
+            self.sandbox = self
+                .sandbox
+                .with_dependencies(&self.request.dependencies.directory, self.request.stop)?
+                .0;
         }
         Ok(self)
     }

@@ -17,7 +17,7 @@ use crate::package_file::PackageFile;
 /// written or read through a link.
 #[derive(Default)]
 pub struct Unpacking {
-    pub top: PathBuf,
+    pub directory: PathBuf,
     /// The regular files, each with the number of its package.
     pub files: BTreeMap<PathBuf, usize>,
     /// The symbolic links, each with its target.
@@ -63,7 +63,7 @@ impl Unpacking {
         );
         let path = self.relative_path(&entry_path);
         let kind = entry.header().entry_type();
-        let destination = self.top.join(&path);
+        let destination = self.directory.join(&path);
         if kind.is_dir() {
             fs::create_dir_all(destination)?;
             return Ok(None);
@@ -73,12 +73,12 @@ impl Unpacking {
         }
 
         let target = entry.link_name()?.unwrap_or_default().into_owned();
-        fs::create_dir_all(destination.parent().unwrap_or(&self.top))?;
+        fs::create_dir_all(destination.parent().unwrap_or(&self.directory))?;
         if kind.is_symlink() {
             self.links.insert(path.clone(), target);
         } else if kind.is_hard_link() {
             if self.files.insert(path.clone(), package).is_none() {
-                fs::hard_link(self.top.join(self.relative_path(&target)), destination)?;
+                fs::hard_link(self.directory.join(self.relative_path(&target)), destination)?;
             }
         } else if kind.is_file() {
             let mode = if entry.header().mode()? & 0o111 == 0 { 0o644 } else { 0o755 };
@@ -101,7 +101,7 @@ impl Unpacking {
             let absolute = self.relative_path(&Path::new("/").join(directory).join(target));
             // All directories exist at this point, so a link never replaces the parent of another
             // link.
-            match symlink(Path::new(".").join(to_top).join(absolute), self.top.join(path)) {
+            match symlink(Path::new(".").join(to_top).join(absolute), self.directory.join(path)) {
                 Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
                 result => {
                     result.with_context(|| format!("cannot unpack the link {}", path.display()))?;

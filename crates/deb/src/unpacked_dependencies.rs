@@ -25,7 +25,7 @@ const PREFIX_SUBDIRECTORIES: [&str; 5] = ["bin", "include", "lib", "lib64", "sha
 #[derive(Default)]
 pub struct UnpackedDependencies {
     /// The directory into which the packages are unpacked.
-    pub top: PathBuf,
+    pub directory: PathBuf,
     packages: Vec<(PackageFile, BTreeSet<PathBuf>)>,
     /// The directories that the packages list in `ld.so.conf.d`.
     pub linker_directories: Vec<PathBuf>,
@@ -36,8 +36,9 @@ pub struct UnpackedDependencies {
 impl UnpackedDependencies {
     /// Unpacks the package files into the directory `top`.
     pub fn unpack(files: &[PathBuf], top: &Path, stop: &Stop) -> Result<Self> {
-        let mut tree = Unpacking { top: top.to_owned(), is_addition: true, ..Unpacking::default() };
-        let mut unpacked = Self { top: top.to_owned(), ..Self::default() };
+        let mut tree =
+            Unpacking { directory: top.to_owned(), is_addition: true, ..Unpacking::default() };
+        let mut unpacked = Self { directory: top.to_owned(), ..Self::default() };
         for (number, file) in files.iter().enumerate() {
             let package = PackageFile::open(file)?;
             let files = tree.add_package(&package, number, stop)?;
@@ -90,7 +91,7 @@ impl UnpackedDependencies {
     }
 
     /// Returns the package that contains a file whose path ends with `suffix`.
-    pub fn owner(&self, suffix: &Path) -> Option<&PackageFile> {
+    pub fn owner_by_suffix(&self, suffix: &Path) -> Option<&PackageFile> {
         let has_file = |files: &BTreeSet<PathBuf>| files.iter().any(|file| file.ends_with(suffix));
         self.packages.iter().find(|(_, files)| has_file(files)).map(|(package, _)| package)
     }
@@ -110,7 +111,7 @@ impl UnpackedDependencies {
 
     /// Returns the package that contains this file, or the only package with files in this
     /// directory.
-    pub fn holder(&self, path: &Path) -> Option<&PackageFile> {
+    pub fn owner_of(&self, path: &Path) -> Option<&PackageFile> {
         if PREFIX_SUBDIRECTORIES.contains(&name_of(path)) {
             return None;
         }

@@ -137,8 +137,9 @@ pub fn plan(drafts: &[Draft], debs: &[Deb]) -> Result<BTreeMap<String, Upgrade>>
         }
 
         upgrade.replaces.extend(upgrade.breaks.clone());
-        let is_shipped =
-            |path: &String| drafts.iter().any(|draft| draft.tree.holds(&normalise(path.as_ref())));
+        let is_shipped = |path: &String| {
+            drafts.iter().any(|draft| draft.tree.contains(&normalise(path.as_ref())))
+        };
         upgrade.obsolete.retain(|path| !is_shipped(path));
         if upgrade != Upgrade::default() {
             upgrades.insert(draft.name.clone(), upgrade);
@@ -226,7 +227,7 @@ impl<'a> PreviousPackage<'a> {
         let is_link = |path: &Path| matches!(draft.tree.get(path), Some(Entry::Link(_)));
         let is_directory = |path: &Path| match draft.tree.get(path) {
             Some(entry) => matches!(entry, Entry::Directory),
-            None => draft.tree.holds(path),
+            None => draft.tree.contains(path),
         };
         let until = self.deb.version.to_string();
         for directory in self.directories.iter().filter(|directory| is_link(directory)) {

@@ -59,7 +59,7 @@ pub fn pick_targets(wanted: &str, known: &[&TargetName]) -> Result<Vec<TargetNam
     // Users may type the name of the target's directory, such as debian12-arm64.
     let name = wanted.replace('-', "/");
     let matching =
-        known.iter().copied().filter(|target| target.answers_to(&name)).cloned().collect_vec();
+        known.iter().copied().filter(|target| target.matches(&name)).cloned().collect_vec();
     if matching.is_empty() {
         let names = known.iter().join(", ");
         let hint = if names.is_empty() {

@@ -51,7 +51,10 @@ pub struct LocalClone {
 
 fn run(mut git: Command, directory: &Path, arguments: &[&str], stop: &Stop) -> Result<String> {
     git.current_dir(directory).args(arguments);
-    Supervised::new(git, stop).silence(SILENCE_LIMIT).text().map(|text| text.trim().to_owned())
+    Supervised::new(git, stop)
+        .silence_limit(SILENCE_LIMIT)
+        .text()
+        .map(|text| text.trim().to_owned())
 }
 
 impl LocalClone {

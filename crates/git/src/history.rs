@@ -159,7 +159,7 @@ impl Mirror {
     }
 
     /// Returns the object id and the file mode of the entry at `path`.
-    pub fn identity(&self, commit: Oid, path: &Path) -> Result<Option<(Oid, i32)>> {
+    pub fn id_and_mode(&self, commit: Oid, path: &Path) -> Result<Option<(Oid, i32)>> {
         Ok(self.entry(commit, path)?.map(|entry| (entry.id(), entry.filemode())))
     }
 }

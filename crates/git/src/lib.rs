@@ -41,5 +41,5 @@ pub use mirror::{Damaged, Mirror};
 pub use program::plain_git;
 pub use remote::{Pushed, Remote};
 pub use revision::Revision;
-pub use rules::Outlook;
+pub use rules::PushPrediction;
 pub use write::Author;

@@ -54,7 +54,7 @@ impl Mirror {
 
     /// Finds the only commit whose id starts with `id_prefix`. Returns its id, its author's name
     /// and its subject line.
-    pub fn commit_starting(&self, id_prefix: &str) -> Option<(Oid, Vec<u8>, Vec<u8>)> {
+    pub fn find_by_prefix(&self, id_prefix: &str) -> Option<(Oid, Vec<u8>, Vec<u8>)> {
         let commit = self.repo.find_commit_by_prefix(id_prefix).ok()?;
         let summary = commit.summary_bytes().unwrap_or_default().to_vec();
         Some((commit.id(), commit.author().name_bytes().to_vec(), summary))

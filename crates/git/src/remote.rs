@@ -45,7 +45,7 @@ pub struct Remote<'a> {
 
 /// The outcome of a push. Each reason begins with white space, so that it can follow a colon.
 pub enum Pushed {
-    Yes,
+    Accepted,
     /// The server refused the push, or the lease did not match.
     Refused(String),
     /// The server did not answer, so the push may or may not have succeeded.
@@ -86,13 +86,15 @@ impl<'a> Remote<'a> {
     pub(super) fn run_git(&self, arguments: &[&str]) -> Result<Output> {
         let mut command = self.command();
         command.args(arguments);
-        Supervised::new(command, self.stop).silence(self.silence_limit).capture().map_err(|error| {
-            if error.is::<TimedOut>() {
-                error.context(Diagnostic::transient(format!("{self} does not answer")))
-            } else {
-                error
-            }
-        })
+        Supervised::new(command, self.stop).silence_limit(self.silence_limit).capture().map_err(
+            |error| {
+                if error.is::<TimedOut>() {
+                    error.context(Diagnostic::transient(format!("{self} does not answer")))
+                } else {
+                    error
+                }
+            },
+        )
     }
 
     pub(super) fn fetch_refs(&self, refspecs: &[&str]) -> Result<Output> {
@@ -276,7 +278,7 @@ impl<'a> Remote<'a> {
 
     /// Fetches a commit that the branch may no longer contain, unless the mirror already has it.
     /// Returns whether the commit is in the mirror afterwards.
-    pub fn obtain(&self, commit: Oid, branch: Option<&Branch>) -> Result<bool> {
+    pub fn ensure_commit(&self, commit: Oid, branch: Option<&Branch>) -> Result<bool> {
         if !self.mirror.has(commit) {
             self.fetch(branch)?;
         }
@@ -336,7 +338,7 @@ impl<'a> Remote<'a> {
             .filter(|line| line.starts_with("!\t"))
             .find_map(|line| line.rsplit('\t').next());
         let pushed = match refusal {
-            None if output.status.success() => Pushed::Yes,
+            None if output.status.success() => Pushed::Accepted,
             Some(reason) if !reason.starts_with("[remote failure]") => {
                 Pushed::Refused(format!(" {}{}", redact(reason), format_stderr(&output)))
             }

@@ -10,7 +10,7 @@ impl Remote<'_> {
     /// Deletes the branch only if it is still at `tip`.
     pub fn delete_review_branch(&self, reference: &str, tip: Oid) -> Result<()> {
         match self.push(&[&remote::lease(reference, Some(tip))], &format!(":{reference}"))? {
-            Pushed::Yes => Ok(()),
+            Pushed::Accepted => Ok(()),
             Pushed::Refused(reason) => {
                 bail!(
                     Diagnostic::new(format!("{self} refused to delete {reference}:{reason}"))

@@ -15,7 +15,7 @@ const HOOKS: [&str; 4] = ["pre-receive", "update", "proc-receive", "reference-tr
 
 /// The prediction for a push that is not known to fail.
 #[derive(PartialEq)]
-pub enum Outlook {
+pub enum PushPrediction {
     /// Nothing in the repository can refuse the push.
     Accepted,
     /// Hooks or branch protection may refuse the push. They apply only to a real push, because a
@@ -25,7 +25,7 @@ pub enum Outlook {
 
 impl Remote<'_> {
     /// Performs a dry run of a push, which shows whether the server grants write access at all.
-    pub fn try_push(&self, branch: &Branch, tip: Oid) -> Result<Outlook> {
+    pub fn try_push(&self, branch: &Branch, tip: Oid) -> Result<PushPrediction> {
         if let Some(repo) = self.open_if_local() {
             access(repo.path(), AccessFlags::W_OK)
                 .with_context(|| format!("cannot write to {self}"))
@@ -46,13 +46,13 @@ impl Remote<'_> {
         let reference = format!("refs/heads/{branch}");
         match self.push(&["--dry-run"], &format!("{tip}:{reference}"))? {
             Pushed::Unknown(reason) => bail!("cannot push to {self}:{reason}"),
-            Pushed::Yes | Pushed::Refused(_) => self.outlook(&reference),
+            Pushed::Accepted | Pushed::Refused(_) => self.outlook(&reference),
         }
     }
 
     /// Fails if this tag cannot be created. Call this after a fetch, because it does not contact
     /// the server.
-    pub fn try_tag(&self, name: &str) -> Result<Outlook> {
+    pub fn try_tag(&self, name: &str) -> Result<PushPrediction> {
         // Refs are paths, so a name cannot be both a file and a directory.
         let contains = |outer: &str, inner: &str| inner.starts_with(&format!("{outer}/"));
         for (tag, _) in self.mirror.tags("*")? {
@@ -70,13 +70,13 @@ impl Remote<'_> {
 
     /// Checks `reference` against the repository's config and hooks. These are visible only if the
     /// repository is on the local file system.
-    fn outlook(&self, reference: &str) -> Result<Outlook> {
-        let Some(repo) = self.open_if_local() else { return Ok(Outlook::Unknown) };
+    fn outlook(&self, reference: &str) -> Result<PushPrediction> {
+        let Some(repo) = self.open_if_local() else { return Ok(PushPrediction::Unknown) };
         let hidden =
             [config_values(&repo, "receive.hiderefs"), config_values(&repo, "transfer.hiderefs")]
                 .concat();
         if hidden.iter().any(|rule| rule.starts_with(['!', '^'])) {
-            return Ok(Outlook::Unknown);
+            return Ok(PushPrediction::Unknown);
         }
         if let Some(rule) = hidden.iter().find(|rule| Path::new(reference).starts_with(rule)) {
             bail!(
@@ -89,7 +89,7 @@ impl Remote<'_> {
 
         let has_hook = HOOKS.iter().any(|hook| repo.path().join("hooks").join(hook).exists())
             || !config_values(&repo, "core.hookspath").is_empty();
-        Ok(if has_hook { Outlook::Unknown } else { Outlook::Accepted })
+        Ok(if has_hook { PushPrediction::Unknown } else { PushPrediction::Accepted })
     }
 
     /// Opens the upstream repository itself, if its URL is a local path.

@@ -159,7 +159,7 @@ impl<'a> Remote<'a> {
 
     /// Returns the keys and values in `.gitmodules`.
     fn gitmodules(&self, commit: Oid) -> Result<Vec<(String, String)>> {
-        let Some((blob, _)) = self.mirror.identity(commit, Path::new(".gitmodules"))? else {
+        let Some((blob, _)) = self.mirror.id_and_mode(commit, Path::new(".gitmodules"))? else {
             return Ok(Vec::new());
         };
         let mut command = self.command();

@@ -42,7 +42,7 @@ impl Mirror {
         let mut update = TreeUpdateBuilder::new();
         if let Some((path, content)) = file {
             let is_executable =
-                self.identity(parent, path)?.is_some_and(|(_, mode)| mode & 0o100 != 0);
+                self.id_and_mode(parent, path)?.is_some_and(|(_, mode)| mode & 0o100 != 0);
             let mode = if is_executable { FileMode::BlobExecutable } else { FileMode::Blob };
             update.upsert(path, self.repo.blob(content)?, mode);
         }

@@ -67,7 +67,7 @@ fn download_missing(
     }
 
     let mut missing = Vec::new();
-    for file in archive.for_client(&unmet.iter().join(", "), roots.base.is_some())? {
+    for file in archive.download_for_client(&unmet.iter().join(", "), roots.base.is_some())? {
         if !present.contains(PackageFile::open(&file)?.name.as_str()) {
             missing.push(file);
         }

@@ -43,7 +43,7 @@ impl Manifest {
         Self {
             format: 1,
             debwright: env!("CARGO_PKG_VERSION").to_owned(),
-            project: spec.gates.project.clone(),
+            project: spec.verify.project.clone(),
             version: spec.version.clone(),
             time: spec.time,
             commit: spec.commit.clone(),

@@ -45,7 +45,7 @@ pub enum Event<'a> {
     /// A line of a command's output.
     Line(&'a str),
     /// A line for the log that debwright itself has written.
-    Remark(&'a str),
+    Note(&'a str),
     Warning(String),
     /// The job has been queued or started on an executor.
     Placed(Placement),
@@ -82,7 +82,7 @@ impl Runner for LocalRunner<'_> {
     fn package(&mut self, inputs: &dyn Inputs, _events: EventSink) -> Result<Packaged> {
         let (job, built) = self.last_build.take().context("nothing was built")?;
         let packaged = job.package(inputs)?;
-        fs::remove_tree(&job.spec.needs_directory)?;
+        fs::remove_tree(&job.spec.dependencies_directory)?;
         if job.spec.keeps_staging {
             job.keep_build(&built)?;
         } else {

@@ -28,7 +28,7 @@ pub struct JobSpec {
     pub commit: String,
     pub source_commit: String,
     /// Whether the version header is in another repository than the sources.
-    pub header_apart: bool,
+    pub has_separate_header_checkout: bool,
     pub recipe: Recipe,
     /// The values of `build.env`. They are the only secrets that a job gets.
     pub environment: BTreeMap<String, String>,
@@ -46,10 +46,10 @@ pub struct JobSpec {
     /// Whether the staging tree is kept after packaging, in case an ABI break is accepted.
     pub keeps_staging: bool,
     /// Whether other projects depend on this project.
-    pub is_needed: bool,
+    pub has_dependants: bool,
     /// A temporary directory into which the packages of the projects in `needs` are unpacked.
-    pub needs_directory: PathBuf,
+    pub dependencies_directory: PathBuf,
     /// The directory that the packages are written to.
-    pub out: PathBuf,
-    pub gates: VerifySpec,
+    pub output_directory: PathBuf,
+    pub verify: VerifySpec,
 }

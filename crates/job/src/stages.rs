@@ -59,7 +59,7 @@ pub struct Packaged {
 impl<'a> Job<'a> {
     /// Prepares a job. This writes to the disk only if there are dependencies to unpack.
     pub fn new(spec: JobSpec, inputs: &dyn Inputs, stop: &'a Stop) -> Result<Self> {
-        let gates = &spec.gates;
+        let gates = &spec.verify;
         let mut tables = spec.recipe.tables(&spec.config_directory, &spec.version)?;
         build::set_environment(&mut tables.build, &spec.environment);
         if spec.compiles_everything {
@@ -72,9 +72,9 @@ impl<'a> Job<'a> {
         }
 
         let dependencies = dependencies::unpack(
-            &gates.needs,
+            &gates.dependencies,
             &gates.sandbox,
-            &spec.needs_directory,
+            &spec.dependencies_directory,
             inputs.archive(),
             stop,
         )?;
@@ -84,11 +84,14 @@ impl<'a> Job<'a> {
         } else {
             // `with_needs` starts the sandbox as a test, which requires the work directory.
             fs::create_dir(&gates.work, 0o700)?;
-            sandbox.with_needs(&dependencies.top, stop)?
+            sandbox.with_dependencies(&dependencies.directory, stop)?
         };
 
-        let architecture =
-            gates.sandbox.target.architecture().unwrap_or_else(|| build::target(&tables.build));
+        let architecture = gates
+            .sandbox
+            .target
+            .architecture()
+            .unwrap_or_else(|| build::target_architecture(&tables.build));
         let libdir = debwright_deb::libdir(&tables.package, architecture);
         let series_libdir = tables.package.series.is_some().then_some(libdir.as_path());
         let search_paths =
@@ -96,7 +99,7 @@ impl<'a> Job<'a> {
         Ok(Self {
             search_paths,
             are_dependencies_in_place: dependencies_top == Path::new("/"),
-            directories: BuildDirs::under(&gates.work, spec.header_apart),
+            directories: BuildDirs::under(&gates.work, spec.has_separate_header_checkout),
             tables,
             libdir,
             dependencies,
@@ -111,11 +114,11 @@ impl<'a> Job<'a> {
         let Self { spec, tables, .. } = self;
         let exists = |path: &Path| self.directories.source.join(path).symlink_metadata().is_ok();
         Ok(build::Request {
-            target: &spec.gates.sandbox.target,
+            target: &spec.verify.sandbox.target,
             config: &tables.build,
             system: BuildSystem::detect(&tables.build, &exists)?,
             sandbox: &self.sandbox,
-            directories: BuildDirs::under(self.sandbox.work(), spec.header_apart),
+            directories: BuildDirs::under(self.sandbox.work(), spec.has_separate_header_checkout),
             prefix: &tables.package.prefix,
             libdir: self.libdir.clone(),
             search_paths: &self.search_paths,
@@ -131,7 +134,7 @@ impl<'a> Job<'a> {
     pub fn build(&self, inputs: &dyn Inputs, events: EventSink) -> Result<Built> {
         inputs.check_out(&self.directories)?;
         let mut request = self.build_request()?;
-        if let Some(reason) = self.sandbox.missing() {
+        if let Some(reason) = self.sandbox.unisolated_reason() {
             events(Event::Warning(format!("building without a sandbox: {reason}")))?;
         }
         if !self.are_dependencies_in_place {
@@ -142,7 +145,7 @@ impl<'a> Job<'a> {
 
         let inspect_system = || {
             let toolchain = Toolchain::of(&request);
-            (toolchain, request.system_digests(&self.spec.gates.sandbox, &self.dependencies))
+            (toolchain, request.system_digests(&self.spec.verify.sandbox, &self.dependencies))
         };
         let ((toolchain, digests), flags) = parallel::both(inspect_system, || Flags::of(&request));
         let toolchain = toolchain?;
@@ -166,7 +169,7 @@ impl<'a> Job<'a> {
         request.reject_native_code(|path| self.tables.package.exclude.matches(path))?;
 
         let isolation =
-            if self.sandbox.missing().is_some() { "not sandboxed" } else { "sandboxed" };
+            if self.sandbox.unisolated_reason().is_some() { "not sandboxed" } else { "sandboxed" };
         let mut summary = format!("{}, {isolation}", request.system);
         let cache = request.cache_use()?;
         if let Some(cache) = cache {
@@ -223,7 +226,7 @@ impl<'a> Job<'a> {
 
     fn packaging_request<'b>(&'b self, build_dirs: &'b [PathBuf]) -> debwright_deb::Request<'b> {
         let Self { spec, tables, directories, stop, .. } = self;
-        let target = &spec.gates.sandbox.target;
+        let target = &spec.verify.sandbox.target;
         let vendor = match (target.distribution(), &tables.suite) {
             (Some(distribution), Some(suite)) => Vendor::of(distribution, suite.as_str()),
             _ => Vendor::default(),
@@ -231,20 +234,20 @@ impl<'a> Job<'a> {
         debwright_deb::Request {
             target,
             vendor,
-            project: &spec.gates.project,
+            project: &spec.verify.project,
             config: &tables.package,
             staging: &directories.staging,
-            out: &spec.out,
-            files: &directories.source,
+            out: &spec.output_directory,
+            source_directory: &directories.source,
             version: &spec.version,
             time: spec.time,
             channel: &spec.channel,
             changes: &spec.changelog,
             system_directory: self.sandbox.system_directory(),
-            needs: &self.dependencies,
-            is_needed: spec.is_needed,
+            dependencies: &self.dependencies,
+            has_dependants: spec.has_dependants,
             build_dirs,
-            limits: Some(Limits { sandbox: &spec.gates.sandbox, timeout: tables.build.timeout.0 }),
+            limits: Some(Limits { sandbox: &spec.verify.sandbox, timeout: tables.build.timeout.0 }),
             stop,
         }
     }
@@ -258,7 +261,7 @@ impl<'a> Job<'a> {
         inputs: &dyn Inputs,
     ) -> Result<bool> {
         let distribution = Distribution {
-            system: self.spec.gates.sandbox.environment.build_root(),
+            system: self.spec.verify.sandbox.environment.build_root(),
             archive: inputs.archive(),
             stop: self.stop,
         };
@@ -268,7 +271,7 @@ impl<'a> Job<'a> {
         // inherit the relations that the first release declares.
         let is_first_release = baseline.version.is_none();
         let takes_over = is_first_release
-            && self.spec.gates.settings.install
+            && self.spec.verify.settings.install
             && baseline.packaging.take_over(&distribution, files)?;
         let supersedes =
             self.tables.package.supersede && baseline.packaging.supersede(&distribution, files)?;

@@ -45,20 +45,20 @@ fn a_spec_that_went_through_json_gives_verified_packages() {
         cc -shared -fPIC -Wl,-soname,libkite.so.1 -o "$DESTDIR$LIBDIR/libkite.so.1" kite.c"#;
     let json = json!({
         "version": "1.0.0+7-1", "build": 7, "time": "2026-03-01T03:00:00Z", "channel": "nightly",
-        "changelog": [], "commit": "a", "source_commit": "b", "header_apart": false,
+        "changelog": [], "commit": "a", "source_commit": "b", "has_separate_header_checkout": false,
         "recipe": {
             "build": { "run": [build] },
             "package": { "maintainer": "Team <team@example.com>", "description": "Kite" },
         },
         "config_directory": path(""), "baseline": null, "abi_breaks": {},
-        "compiles_everything": false, "out": path("out"), "environment": {},
+        "compiles_everything": false, "output_directory": path("out"), "environment": {},
         "reuses_staging": false, "keeps_staging": false,
-        "is_needed": false, "needs_directory": path("needs"),
-        "gates": {
+        "has_dependants": false, "dependencies_directory": path("needs"),
+        "verify": {
             "project": "kite", "settings": { "timeout": "40days 90s" },
             "is_published": false, "accept": "Nothing",
             "scratch": path("scratch"), "work": path("work"),
-            "accepted_earlier": [], "needs": [],
+            "accepted_earlier": [], "dependencies": [],
             "sandbox": {
                 "project": "kite", "environment": "Host", "read_only": [], "network": false,
                 "cache": path("cache"), "private": [], "is_enabled": true,
@@ -68,10 +68,10 @@ fn a_spec_that_went_through_json_gives_verified_packages() {
     });
     let first: JobSpec = serde_json::from_value(json).unwrap();
     let second: JobSpec = serde_json::from_value(serde_json::to_value(&first).unwrap()).unwrap();
-    assert_eq!(second.gates.settings.timeout, first.gates.settings.timeout);
+    assert_eq!(second.verify.settings.timeout, first.verify.settings.timeout);
 
     let stop = Stop::default();
-    let gates = &first.gates;
+    let gates = &first.verify;
     let archive_cache = path("archive");
     let archive = LocalArchive::of(&gates.sandbox, Some(&archive_cache), &stop);
     let inputs = KiteInputs { archive };

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use debwright_base::error::{Diagnostic, ErrorExt};
 use debwright_base::secret::redact;
 use debwright_base::{fs, text};
-use debwright_deb::system::{Database, Provider, advice_for_unowned};
+use debwright_deb::system::{Database, Provider, hint_for_unowned};
 use debwright_model::{Check, CheckStatus};
 use debwright_payload::elf::{Elf, Symbols};
 use debwright_payload::toolkit;
@@ -143,12 +143,12 @@ fn assess_install_target(behavior: InstallBehavior) -> (CheckStatus, Diagnostic)
 /// Returns a check for each library that the configured project links, and that neither a package
 /// nor `package.external` accounts for.
 fn unowned_libraries(job: &Job, request: &build::Request, flags: &Flags) -> Result<Vec<Check>> {
-    let sandbox = &job.spec.gates.sandbox;
+    let sandbox = &job.spec.verify.sandbox;
     let Ok(database) = Database::open(sandbox.environment.build_root()) else {
         return Ok(Vec::new());
     };
     let architecture =
-        sandbox.target.architecture().unwrap_or_else(|| build::target(request.config));
+        sandbox.target.architecture().unwrap_or_else(|| build::target_architecture(request.config));
     let read = |path: &PathBuf| Elf::read_with(&sandbox.on_host(path), Symbols::None).ok()?;
 
     let mut unowned = BTreeMap::new();
@@ -161,7 +161,7 @@ fn unowned_libraries(job: &Job, request: &build::Request, flags: &Flags) -> Resu
         // A stub's package is a part of the toolchain, and has no library for clients.
         let runpath = if toolkit::is_stub(path) { Vec::new() } else { vec![directory] };
         let is_provided = job.tables.package.is_external(&soname)
-            || job.dependencies.owner(Path::new(&soname)).is_some()
+            || job.dependencies.owner_by_suffix(Path::new(&soname)).is_some()
             || matches!(database.provider(&soname, &runpath, architecture), Provider::Package(_));
         if !is_provided {
             unowned.insert(soname, path.clone());
@@ -184,7 +184,7 @@ fn unowned_library_check(soname: &str, path: &Path) -> Check {
          fail{condition}",
         path.display()
     );
-    Check::new("external", status, Diagnostic::new(message).hint(advice_for_unowned(soname)))
+    Check::new("external", status, Diagnostic::new(message).hint(hint_for_unowned(soname)))
 }
 
 /// Runs shell lines of a build. If they fail, returns the cause and the end of their output.
@@ -196,7 +196,7 @@ fn run_and_explain(
 ) -> Result<Option<Diagnostic>> {
     let mut tail = VecDeque::new();
     let result = request.run_lines(lines, flags, reset_sources, &mut |line| {
-        tail.push_back(text::as_shown(line));
+        tail.push_back(text::as_displayed(line));
         if tail.len() > TAIL_LINES {
             tail.pop_front();
         }

@@ -25,7 +25,7 @@ pub struct VerifySpec {
     /// Whether the packages are already published, so that only their dependencies are new.
     pub is_published: bool,
     /// The packages of the projects in `needs`, starting with the current releases.
-    pub needs: Vec<Artifact>,
+    pub dependencies: Vec<Artifact>,
     pub accept: Accept,
     /// The ABI breaks that were accepted in releases which the channel has skipped.
     pub accepted_earlier: BTreeSet<String>,
@@ -68,7 +68,7 @@ impl VerifySpec {
             sandbox: &self.sandbox,
             packages,
             is_published: self.is_published,
-            dependencies: &self.needs,
+            dependencies: &self.dependencies,
             baseline: &baseline,
             is_baseline_released,
             accept: &self.accept,

@@ -13,7 +13,7 @@ pub type Exports = BTreeMap<String, BTreeSet<String>>;
 /// could be recorded.
 pub struct Contents {
     pub target: TargetName,
-    pub packages: Vec<Packed>,
+    pub packages: Vec<PackageSummary>,
     pub exports: Option<Exports>,
     /// The version of each build tool, and of each package of the build system as `name:arch`.
     pub toolchain: Option<BTreeMap<String, String>>,
@@ -21,7 +21,7 @@ pub struct Contents {
 
 /// The recorded facts about one package.
 #[derive(Serialize, Deserialize)]
-pub struct Packed {
+pub struct PackageSummary {
     pub name: String,
     pub size: u64,
     /// The dependencies. `{version}` replaces the package's own version, which changes with every

@@ -39,7 +39,7 @@ pub mod version;
 
 pub use arch::Architecture;
 pub use artifact::{Artifact, ArtifactKind};
-pub use contents::{Contents, Exports, Packed};
+pub use contents::{Contents, Exports, PackageSummary};
 pub use names::{Channel, ExecutorName, ProjectName, plain_name};
 pub use package::{Dependency, PackageInfo};
 pub use report::{Attempt, Report, TargetOutcome, TargetReport, UnresolvedFailure};

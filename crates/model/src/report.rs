@@ -218,7 +218,7 @@ impl TargetReport {
         };
         let Some(executor) = self.executor.clone() else { return state };
         let placement = Placement { executor, node: self.node.clone(), job: self.job.clone() };
-        format!("{state} {}", placement.place())
+        format!("{state} {}", placement.location())
     }
 }
 

@@ -95,7 +95,7 @@ pub struct Run {
     pub last_step_failed: bool,
     /// Whether this is a rollback whose result nobody has seen, as when the daemon finished it
     /// after a crash.
-    pub unanswered: bool,
+    pub is_unreported: bool,
     /// An id that is shared by the promotions or rollbacks that together make one change.
     pub group: Option<String>,
     /// The command that performs the entire promotion or rollback that this run is part of.
@@ -154,7 +154,7 @@ impl Run {
             warnings: Vec::new(),
             dependency_warnings: Vec::new(),
             last_step_failed: false,
-            unanswered: false,
+            is_unreported: false,
             group: None,
             command: None,
             is_held: false,

@@ -126,7 +126,7 @@ impl TargetName {
 
     /// Returns the target's subdirectory of `directory`. The unnamed target uses `directory`
     /// itself.
-    pub fn within(&self, directory: &Path) -> PathBuf {
+    pub fn subdirectory_of(&self, directory: &Path) -> PathBuf {
         match &self.0 {
             Some((distribution, architecture)) => {
                 directory.join(format!("{distribution}-{architecture}"))
@@ -141,7 +141,7 @@ impl TargetName {
     }
 
     /// Whether `selector` is the target's name, its distribution or its architecture.
-    pub fn answers_to(&self, selector: &str) -> bool {
+    pub fn matches(&self, selector: &str) -> bool {
         let Some((distribution, architecture)) = &self.0 else { return false };
         let names = [&self.to_string(), distribution.as_str(), architecture.as_str()];
         names.iter().any(|name| name.eq_ignore_ascii_case(selector.trim()))

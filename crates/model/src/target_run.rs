@@ -64,7 +64,7 @@ pub struct Placement {
 
 impl Placement {
     /// Describes the location, as in "on n2 (cluster, job 17)" or "on cluster (job 17)".
-    pub fn place(&self) -> String {
+    pub fn location(&self) -> String {
         let executor = &self.executor;
         match (&self.node, &self.job) {
             (Some(node), Some(job)) => format!("on {node} ({executor}, job {job})"),
@@ -78,7 +78,7 @@ impl Placement {
 impl fmt::Display for Placement {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let state = if self.node.is_some() { "running" } else { "queued" };
-        write!(f, "{state} {}", self.place())
+        write!(f, "{state} {}", self.location())
     }
 }
 

@@ -36,7 +36,7 @@ pub fn link_target(path: &Path, target: &Path) -> PathBuf {
 
 /// Moves entries to the directories that a system searches, adjusts the affected links, and drops
 /// files that must not be packaged.
-pub fn settle(tree: &mut Tree, architecture: &Architecture) -> Result<Moves> {
+pub fn normalise_layout(tree: &mut Tree, architecture: &Architecture) -> Result<Moves> {
     tree.0.retain(|path, _| !is_generated_on_client(path));
 
     let modules = misplaced_modules(tree, architecture)?;
@@ -50,7 +50,7 @@ pub fn settle(tree: &mut Tree, architecture: &Architecture) -> Result<Moves> {
         }
         let Entry::Link(target) = entry else { return false };
         let target = link_target(path, target);
-        destination(&target) != target && tree.holds(&target)
+        destination(&target) != target && tree.contains(&target)
     };
     let affected: Vec<_> = tree
         .0
@@ -71,11 +71,11 @@ pub fn settle(tree: &mut Tree, architecture: &Architecture) -> Result<Moves> {
             }
             *target = policy_link_target(&new, &new_target);
         }
-        if matches!(entry, Entry::Directory) && tree.holds(&new) {
+        if matches!(entry, Entry::Directory) && tree.contains(&new) {
             continue;
         }
         ensure!(
-            !tree.holds(&new),
+            !tree.contains(&new),
             Diagnostic::new(format!(
                 "{} and {} would be installed as the same file",
                 old.display(),
@@ -124,7 +124,10 @@ fn misplaced_modules(
         let text = entry.text()?;
         let new = multiarch_directory.join(name_of(path));
         // A file that derives its directories from its own location would break if it moved.
-        if text.contains(architecture.triplet) && !text.contains("pcfiledir") && !tree.holds(&new) {
+        if text.contains(architecture.triplet)
+            && !text.contains("pcfiledir")
+            && !tree.contains(&new)
+        {
             destinations.insert(path.to_path_buf(), new);
         }
     }

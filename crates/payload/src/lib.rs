@@ -17,10 +17,10 @@
 //! [`pkgconfig`], [`cmake`] and [`toolkit`] describe the conventions of other tools.
 
 pub mod abi;
-pub mod belonging;
 pub mod bundled;
 pub mod cmake;
 pub mod elf;
+pub mod groups;
 pub mod layout;
 pub mod libraries;
 pub mod linker;

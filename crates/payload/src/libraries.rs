@@ -45,7 +45,7 @@ impl Library {
 }
 
 fn with_sonames(tree: &Tree) -> impl Iterator<Item = Library> {
-    tree.elves()
+    tree.elf_files()
         .filter(|(_, elf)| elf.kind == Kind::Shared)
         .filter_map(|(path, elf)| Some(Library { soname: elf.soname.clone()?, path: path.into() }))
 }
@@ -65,7 +65,7 @@ pub fn public(tree: &Tree, directories: &[PathBuf]) -> Vec<Library> {
 
 /// Returns every library with a versioned SONAME, wherever it is. This is the fallback for a tree
 /// without [`public`] libraries, whose build installs them in an unconventional directory.
-pub fn astray(tree: &Tree) -> Vec<Library> {
+pub fn versioned_anywhere(tree: &Tree) -> Vec<Library> {
     with_sonames(tree).filter(|library| split_soname(&library.soname).is_some()).collect()
 }
 
@@ -74,7 +74,7 @@ pub fn astray(tree: &Tree) -> Vec<Library> {
 /// headers.
 pub fn looks_private(tree: &Tree, library: &Library) -> bool {
     let has_headers = || tree.0.keys().any(|path| is_under_any(path, &["include"]));
-    tree.elves().any(|(_, elf)| elf.needed.contains(&library.soname))
+    tree.elf_files().any(|(_, elf)| elf.needed.contains(&library.soname))
         || (library.path.starts_with("usr/lib") && !has_headers())
 }
 
@@ -103,11 +103,11 @@ pub fn arrange(
 ) -> Result<Vec<Library>> {
     let mut libraries = public(tree, directories);
     if libraries.is_empty() {
-        libraries = astray(tree);
+        libraries = versioned_anywhere(tree);
     }
     check_sonames(&libraries)?;
 
-    let without_soname = tree.elves().filter(|(path, elf)| {
+    let without_soname = tree.elf_files().filter(|(path, elf)| {
         elf.kind == Kind::Shared
             && elf.soname.is_none()
             && directories.iter().any(|directory| directory == directory_of(path))
@@ -189,7 +189,7 @@ fn make_links(tree: &mut Tree, library: &mut Library) -> Result<()> {
     let directory = directory_of(&library.path).to_owned();
     let soname_path = directory.join(&library.soname);
     ensure!(
-        !tree.holds(&soname_path) || tree.resolve(&soname_path).as_ref() == Some(&library.path),
+        !tree.contains(&soname_path) || tree.resolve(&soname_path).as_ref() == Some(&library.path),
         Diagnostic::new(format!(
             "{} should point to {}, which has that SONAME, but does not",
             soname_path.display(),
@@ -224,7 +224,7 @@ fn make_links(tree: &mut Tree, library: &mut Library) -> Result<()> {
     tree.0.entry(soname_path.into()).or_insert_with(|| Entry::Link(real_name.into()));
     let stem = library.soname.rsplit_once(".so.").map_or(library.stem(), |(stem, _)| stem);
     let development_link = directory.join(format!("{stem}.so"));
-    if library.soname.contains(".so") && !tree.holds(&development_link) {
+    if library.soname.contains(".so") && !tree.contains(&development_link) {
         tree.insert(development_link, Entry::Link((&library.soname).into()));
     }
     Ok(())

@@ -98,7 +98,7 @@ pub fn check_build_paths(
     }
 
     let prefix = normalise(prefix);
-    for (path, elf) in tree.elves() {
+    for (path, elf) in tree.elf_files() {
         let file = path.display();
         for runpath in elf.runpath.iter().filter(|directory| !directory.starts_with('$')) {
             ensure!(
@@ -113,7 +113,7 @@ pub fn check_build_paths(
             let directory = normalise(Path::new(runpath));
             let is_under =
                 |parents: &[&str]| parents.iter().any(|parent| directory.starts_with(parent));
-            let is_installed = directory.starts_with(&prefix) || tree.holds(&directory);
+            let is_installed = directory.starts_with(&prefix) || tree.contains(&directory);
             let is_from_build =
                 is_in_build(&directory) || (!is_installed && is_under(USUAL_BUILD_LOCATIONS));
             ensure!(
@@ -141,7 +141,7 @@ pub fn check_build_paths(
 /// Fails if a shared library needs an executable stack. Since version 2.41, glibc refuses to
 /// `dlopen` such a library. Older versions make the stack of the whole process executable.
 pub fn refuse_executable_stacks(tree: &Tree) -> Result<()> {
-    for (path, elf) in tree.elves() {
+    for (path, elf) in tree.elf_files() {
         ensure!(
             elf.kind != Kind::Shared || !elf.needs_executable_stack,
             Diagnostic::new(format!(

@@ -51,7 +51,7 @@ pub fn add_pth_files(tree: &mut Tree) {
         })
         .collect();
     for (name, line) in pth_files {
-        tree.0.entry(Path::new(SITE).join(name).into()).or_insert(Entry::made(line));
+        tree.0.entry(Path::new(SITE).join(name).into()).or_insert(Entry::generated(line));
     }
 }
 

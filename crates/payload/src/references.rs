@@ -54,7 +54,7 @@ impl Reference {
     /// candidate resolves to.
     pub fn find(&self, tree: &Tree, library_directories: &[PathBuf]) -> Option<(PathBuf, PathBuf)> {
         self.candidates(library_directories).into_iter().find_map(|path| {
-            let resolved = tree.resolve(&path).filter(|resolved| tree.holds(resolved))?;
+            let resolved = tree.resolve(&path).filter(|resolved| tree.contains(resolved))?;
             Some((path, resolved))
         })
     }

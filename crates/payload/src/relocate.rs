@@ -95,7 +95,7 @@ fn with_correct_prefix(tree: &Tree, path: &Path, text: String, prefix: &Path) ->
         let module = Module::parse(path, text);
         let directories =
             ["includedir", "libdir"].map(|name| normalise(Path::new(module.get(name))));
-        directories.iter().filter(|directory| tree.holds(directory)).count()
+        directories.iter().filter(|directory| tree.contains(directory)).count()
     };
     let line = format!("prefix={}", prefix.display());
     let absolute = RELATIVE.replace(&text, regex::NoExpand(&line)).into_owned();
@@ -144,6 +144,6 @@ fn rewrite(tree: &mut Tree, path: &Path, text: String) {
     if let Some(Entry::File(file)) = tree.0.get_mut(path) {
         file.size = text.len() as u64;
         file.linked = false;
-        file.content = Content::Made(text.into_bytes().into());
+        file.content = Content::Generated(text.into_bytes().into());
     }
 }

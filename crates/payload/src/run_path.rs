@@ -31,7 +31,7 @@ pub fn add(tree: &mut Tree, directories: &[PathBuf]) -> Result<()> {
             None
         };
         if let Some(text) = edited {
-            *entry = Entry::made(text);
+            *entry = Entry::generated(text);
         }
     }
     Ok(())

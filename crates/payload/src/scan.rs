@@ -41,7 +41,7 @@ pub fn scan(
             continue;
         }
 
-        let mut source = DiskFile { directory: root.clone(), below: path.clone() };
+        let mut source = DiskFile { directory: root.clone(), relative_path: path.clone() };
         let kind = metadata.file_type();
         let keeps_private_mode = may_contain_secrets(&path);
         let entry = if kind.is_dir() {

@@ -47,7 +47,7 @@ pub struct File {
 pub enum Content {
     Disk(DiskFile),
     /// Content that debwright has generated or edited in memory.
-    Made(Box<[u8]>),
+    Generated(Box<[u8]>),
 }
 
 /// The location of a file on disk, which is the same for all its hard links. Both parts are shared
@@ -56,20 +56,20 @@ pub enum Content {
 pub struct DiskFile {
     pub directory: Arc<PathBuf>,
     /// The file's path relative to `directory`.
-    pub below: Arc<Path>,
+    pub relative_path: Arc<Path>,
 }
 
 impl DiskFile {
     pub fn path(&self) -> PathBuf {
-        self.directory.join(&self.below)
+        self.directory.join(&self.relative_path)
     }
 }
 
 impl Entry {
     /// Returns a regular file with this content and mode 0644.
-    pub fn made(bytes: impl Into<Vec<u8>>) -> Self {
+    pub fn generated(bytes: impl Into<Vec<u8>>) -> Self {
         let bytes = bytes.into();
-        Self::File(File::plain(bytes.len() as u64, Content::Made(bytes.into())))
+        Self::File(File::plain(bytes.len() as u64, Content::Generated(bytes.into())))
     }
 
     pub fn elf(&self) -> Option<&Arc<Elf>> {
@@ -96,7 +96,7 @@ impl File {
 
     /// Returns the entry for a file that debwright itself has written to disk.
     pub fn on_disk(path: &Path) -> Result<Self> {
-        let source = DiskFile { directory: Arc::default(), below: path.into() };
+        let source = DiskFile { directory: Arc::default(), relative_path: path.into() };
         Ok(Self::plain(path.metadata()?.len(), Content::Disk(source)))
     }
 
@@ -104,7 +104,7 @@ impl File {
     pub fn read(&self, limit: u64) -> Result<Vec<u8>> {
         match &self.content {
             Content::Disk(source) => read_limited(&source.path(), limit),
-            Content::Made(bytes) => Ok(bytes.to_vec()),
+            Content::Generated(bytes) => Ok(bytes.to_vec()),
         }
     }
 }
@@ -198,7 +198,7 @@ impl Tree {
     }
 
     /// Returns the path and metadata of each ELF file.
-    pub fn elves(&self) -> impl Iterator<Item = (&Path, &Arc<Elf>)> {
+    pub fn elf_files(&self) -> impl Iterator<Item = (&Path, &Arc<Elf>)> {
         self.0.iter().filter_map(|(path, entry)| Some((&**path, entry.elf()?)))
     }
 
@@ -225,7 +225,7 @@ impl Tree {
     }
 
     /// Returns whether the path is an entry, or a directory that contains entries.
-    pub fn holds(&self, path: &Path) -> bool {
+    pub fn contains(&self, path: &Path) -> bool {
         self.first_from(path).is_some()
     }
 
@@ -245,7 +245,7 @@ impl Tree {
         ["include", "share", "usr/etc", "usr/local"]
             .into_iter()
             .map(Path::new)
-            .filter(|stray| !prefix.starts_with(stray) && self.holds(stray))
+            .filter(|stray| !prefix.starts_with(stray) && self.contains(stray))
             .map(|stray| {
                 format!(
                     "the staging tree contains /{}, where packages do not install files; stage \
@@ -262,13 +262,13 @@ impl Tree {
     ///
     /// Shared libraries and dynamically linked programs decide, if there are any. Other ELF files
     /// for different processors are then treated as plain data.
-    pub fn settle_architecture(
+    pub fn determine_architecture(
         &mut self,
         default: &'static Architecture,
     ) -> Result<&'static Architecture> {
         let is_dynamic = |elf: &Elf| elf.kind == Kind::Shared || !elf.needed.is_empty();
-        let has_dynamic = self.elves().any(|(_, elf)| is_dynamic(elf));
-        let deciding = self.elves().filter(|(_, elf)| is_dynamic(elf) || !has_dynamic);
+        let has_dynamic = self.elf_files().any(|(_, elf)| is_dynamic(elf));
+        let deciding = self.elf_files().filter(|(_, elf)| is_dynamic(elf) || !has_dynamic);
 
         let mut found: Option<(&Path, &Architecture)> = None;
         for (path, other) in deciding.filter_map(|(path, elf)| Some((path, elf.architecture?))) {

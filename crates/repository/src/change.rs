@@ -19,7 +19,7 @@ use jiff::Timestamp;
 use crate::catalog::{Catalog, ListedRelease, within};
 use crate::client_view::Controls;
 use crate::incoming::Incoming;
-use crate::installs::{Installs, are_related};
+use crate::installability::{InstallabilityCheck, are_related};
 use crate::keys::{self, PUBLIC_KEY};
 use crate::pool::{self, Package};
 use crate::repository::Repository;
@@ -220,7 +220,7 @@ impl<'a> Change<'a> {
             let mut controls = Controls::read(&repository, &suite.channel, &[])?;
             controls.add_entries(&self.settings.dir, &entries)?;
             controls.complete(&after)?;
-            let installs = Installs::new(&repository, &controls, &after, self.stop)?;
+            let installs = InstallabilityCheck::new(&repository, &controls, &after, self.stop)?;
             let broken = installs.compare(&before, &after)?.broken;
             ensure!(
                 broken.is_empty(),

@@ -126,7 +126,7 @@ pub fn current_releases<'a>(
             let (version, project) = highest[&(&package.distribution, &package.name)];
             *project != publication.project
                 && *version > package.version
-                && Deb::open(&package.path).is_ok_and(|deb| !deb.is_plain())
+                && Deb::open(&package.path).is_ok_and(|deb| !deb.is_series_alias())
         })
     };
     newest_releases(&publications).filter(|publication| !is_superseded(publication)).collect()
@@ -140,7 +140,7 @@ pub enum PublicationStatus {
     /// The release is published with exactly these bytes.
     Published,
     /// The release is published in some of its distributions, and the others would accept it.
-    Partly,
+    PartlyPublished,
     /// The release was rolled back and cannot be published again.
     Withdrawn,
     /// The channel will never accept the release, for the given reason.

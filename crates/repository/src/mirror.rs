@@ -49,7 +49,7 @@ enum Comparison {
 }
 
 /// Fails if `after_publish` could undo something on the mirror.
-pub fn refuse_outdated(settings: &Settings, stop: &Stop) -> Result<()> {
+pub fn check_mirror_not_ahead(settings: &Settings, stop: &Stop) -> Result<()> {
     // A sync to a bucket does its own comparison, before `after_publish` runs.
     if settings.after_publish.is_none() || settings.s3.is_some() {
         return Ok(());

@@ -78,7 +78,7 @@ pub fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
     let extension = if deb.control.get("Package-Type") == Some("ddeb") { "ddeb" } else { "deb" };
     let file = format!("{name}_{}_{architecture}.{extension}", version.without_epoch());
     Package {
-        is_series_alias: deb.is_plain(),
+        is_series_alias: deb.is_series_alias(),
         name: name.clone(),
         version: version.clone(),
         architecture: architecture.clone(),

@@ -14,8 +14,8 @@ use crate::listing::{Listing, Publication, PublicationStatus};
 use crate::location::Location;
 use crate::repository::Repository;
 use crate::settings::Settings;
-use crate::verify::Verdict;
-use crate::{installs, suite};
+use crate::verify::VerifyReport;
+use crate::{installability, suite};
 
 /// A read-only view of the top-level repository and of every distribution's repository.
 pub struct Repositories {
@@ -72,16 +72,16 @@ impl Repositories {
         address: Option<&Address>,
         channel: Option<&Channel>,
         stop: &Stop,
-    ) -> Result<Verdict> {
+    ) -> Result<VerifyReport> {
         let settings = &self.top.settings;
         let location = address.map(|address| Location::at(address, settings, stop)).transpose()?;
         let mut verdict = self.verify_at(location.as_ref(), channel, stop)?;
         if let (None, Some(s3)) = (address, &settings.s3) {
             let found = self.verify(Some(&Address::Bucket(s3.url.clone())), channel, stop);
             stop.check()?;
-            let found = found.unwrap_or_else(|error| Verdict {
+            let found = found.unwrap_or_else(|error| VerifyReport {
                 problems: vec![describe(&error)],
-                ..Verdict::default()
+                ..VerifyReport::default()
             });
             let in_bucket = |text: &String| format!("{}: {text}", s3.url);
             verdict.problems.extend(found.problems.iter().map(in_bucket));
@@ -102,7 +102,7 @@ impl Repositories {
         location: Option<&Location>,
         channel: Option<&Channel>,
         stop: &Stop,
-    ) -> Result<Verdict> {
+    ) -> Result<VerifyReport> {
         let single = location.and_then(|location| self.repository_named_by(location));
         let mut repositories = Vec::new();
         for repository in self.all() {
@@ -122,7 +122,7 @@ impl Repositories {
             repositories = vec![self.of(single.distribution())];
         }
 
-        let mut verdict = Verdict::default();
+        let mut verdict = VerifyReport::default();
         for repository in repositories {
             let copy = if single.is_some() {
                 location.cloned()
@@ -131,7 +131,7 @@ impl Repositories {
             };
             let mut found = repository.verify(copy.as_ref(), channel, stop)?;
             if found.problems.is_empty() {
-                found.warnings.extend(installs::warnings(&repository, channel, stop)?);
+                found.warnings.extend(installability::warnings(&repository, channel, stop)?);
             }
 
             let prefix =
@@ -188,7 +188,7 @@ impl Repositories {
     /// Returns the releases that a distribution's clients may have installed. If the project is new
     /// to the distribution and was published in the top-level repository before, the result
     /// includes its release from there.
-    pub fn with_clients_of(
+    pub fn publications_for_distribution(
         &self,
         distribution: Option<&DistributionName>,
         project: &ProjectName,
@@ -205,13 +205,14 @@ impl Repositories {
 
     /// Returns those releases of [`Self::with_clients_of`] that exist for the target's
     /// architecture.
-    pub fn with_target(
+    pub fn publications_for_target(
         &self,
         target: &TargetName,
         project: &ProjectName,
         channel: &Channel,
     ) -> Result<Vec<Publication>> {
-        let mut publications = self.with_clients_of(target.distribution(), project, channel)?;
+        let mut publications =
+            self.publications_for_distribution(target.distribution(), project, channel)?;
         if let Some(architecture) = target.architecture() {
             publications.retain(|publication| publication.is_for(architecture.name));
         }
@@ -238,7 +239,7 @@ impl Repositories {
 
     /// Returns the combined status of a release in all of its distributions. Some distributions may
     /// have no packages yet.
-    pub fn standing(
+    pub fn publication_status(
         &self,
         project: &ProjectName,
         channel: &Channel,
@@ -271,7 +272,7 @@ impl Repositories {
         } else if !statuses.contains(&PublicationStatus::Published) {
             PublicationStatus::Absent
         } else if statuses.contains(&PublicationStatus::Absent) {
-            PublicationStatus::Partly
+            PublicationStatus::PartlyPublished
         } else {
             PublicationStatus::Published
         })

@@ -22,7 +22,7 @@ use crate::{pool, suite};
 
 /// The result of verifying a repository.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Verdict {
+pub struct VerifyReport {
     pub channels: Vec<Channel>,
     /// How many pool files were checked.
     pub packages: usize,
@@ -61,7 +61,7 @@ struct Verifier<'a> {
     own_keys: Vec<Certificate>,
     /// The name and the hash of each pool file that has been checked.
     seen: HashSet<String>,
-    verdict: Verdict,
+    verdict: VerifyReport,
 }
 
 impl Repository {
@@ -71,7 +71,7 @@ impl Repository {
         copy: Option<&Location>,
         channel: Option<&Channel>,
         stop: &Stop,
-    ) -> Result<Verdict> {
+    ) -> Result<VerifyReport> {
         let local = match copy {
             Some(_) => suite::published(self.dir())?,
             None => self.channel_names()?,
@@ -104,7 +104,7 @@ impl Repository {
         let served = Certificate::parse_all(&served)
             .with_context(|| format!("{PUBLIC_KEY} contains no public key"))?;
 
-        let mut verdict = Verdict { channels: channels.clone(), ..Verdict::default() };
+        let mut verdict = VerifyReport { channels: channels.clone(), ..VerifyReport::default() };
         let own_keys = match keys::own_keys(&self.settings) {
             Ok(keys) if !keys.is_empty() => keys.into_iter().map(|key| key.certificate).collect(),
             _ if copy.is_some() && !local.is_empty() => {
@@ -140,7 +140,7 @@ impl Repository {
             verifier.record(channel, outcome);
         }
         verifier.verdict.warnings.dedup();
-        Ok(Verdict { packages: verifier.seen.len(), ..verifier.verdict })
+        Ok(VerifyReport { packages: verifier.seen.len(), ..verifier.verdict })
     }
 }
 

@@ -372,7 +372,7 @@ impl<'a> Writer<'a> {
             );
         }
         if let Some(script) = &settings.after_publish {
-            mirror::refuse_outdated(&settings, self.stop)?;
+            mirror::check_mirror_not_ahead(&settings, self.stop)?;
             mirror::renew_stamp(&settings)?;
             self.after_publish(&settings, script, on_line)?;
             summaries.push("after_publish succeeded".to_owned());

@@ -40,7 +40,7 @@ pub use apparmor::namespace_advice;
 pub use binfmt::{Binfmt, no_emulation};
 pub use cross::{CROSS_TOOLS, cross_shell, pkg_config_directories};
 pub use environment::{Environment, ManagedRoots, PrebuiltRoot};
-pub use settings::{Settings, private_of_this_user};
+pub use settings::{Settings, private_user_paths};
 pub use view::WORK;
 
 /// A recipe for running commands in isolation. Each command starts its own bubblewrap process.
@@ -170,7 +170,7 @@ settings.project)).hint("remove build.sandbox from the config")
     /// Returns a copy of this sandbox that shows the dependencies in `tree`, and the directory
     /// under which commands find them. If possible, the files appear at their installed paths and
     /// the directory is `/`.
-    pub fn with_needs(&self, tree: &Path, stop: &Stop) -> Result<(Self, PathBuf)> {
+    pub fn with_dependencies(&self, tree: &Path, stop: &Stop) -> Result<(Self, PathBuf)> {
         if let Some(merged) = self.with_files_of(tree, stop)? {
             return Ok((merged, "/".into()));
         }
@@ -198,7 +198,7 @@ settings.project)).hint("remove build.sandbox from the config")
             anyhow::Ok(Self { system: system.to_owned(), ..self.with_view(bwrap, view) })
         };
 
-        if root::is_ours(system) {
+        if root::is_owned_by_current_user(system) {
             let overlay = with_layer(Layer::Overlay(system))?;
             if overlay.can_start(stop)? {
                 return Ok(overlay);
@@ -237,7 +237,7 @@ settings.project)).hint("remove build.sandbox from the config")
     }
 
     /// Returns the reason why commands run without isolation, or `None` if they are isolated.
-    pub fn missing(&self) -> Option<&str> {
+    pub fn unisolated_reason(&self) -> Option<&str> {
         self.isolation.as_ref().err().map(|reason| reason.message.as_str())
     }
 

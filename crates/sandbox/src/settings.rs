@@ -48,7 +48,7 @@ impl Settings {
             environment: Environment::new(config, project, target, root),
             read_only: build.read_only.iter().map(|path| path.to_path_buf()).collect(),
             network: build.network && !is_for_unreviewed_code,
-            cache: target.within(&config.state.cache(project)),
+            cache: target.subdirectory_of(&config.state.cache(project)),
             private: private_paths(config),
             is_enabled: build.sandbox || is_for_unreviewed_code,
             toolchain_path: build.search_path(),
@@ -82,12 +82,12 @@ const PRIVATE_IN_HOME: &[&str] =
 fn private_paths(config: &Config) -> Vec<PathBuf> {
     let mut paths = vec![config.state.path().to_owned(), config.path.clone()];
     paths.extend(config.secret_files.iter().cloned());
-    paths.extend(private_of_this_user());
+    paths.extend(private_user_paths());
     paths.iter().map(|path| config.directory().join(path)).collect()
 }
 
 /// Returns the paths that are private regardless of the config.
-pub fn private_of_this_user() -> Vec<PathBuf> {
+pub fn private_user_paths() -> Vec<PathBuf> {
     let mut paths = Vec::new();
     if let Some(config_directory) = Path::new(SYSTEM_CONFIG).parent() {
         paths.push(config_directory.to_owned());

@@ -52,7 +52,7 @@ fn project_status(project: &ProjectStatus, daemon_runs: bool) -> String {
     if !project.needs.is_empty() {
         add_row("needs", project.needs.iter().join(", "));
     }
-    if let Some(reason) = project.wait() {
+    if let Some(reason) = project.waiting_reason() {
         add_row("waiting", reason);
     }
 

@@ -10,7 +10,7 @@ mod channels;
 mod check;
 mod inspect;
 mod notify;
-mod questions;
+mod queries;
 mod release;
 mod repo;
 mod several;
@@ -58,8 +58,8 @@ pub fn answer(answer: Answer, console: &Console) -> Result<Exit> {
         }
         Answer::History(history) => inspect::history(&history, console),
         Answer::Shown(detail) => inspect::show(&detail, console),
-        Answer::Compared(diff) => questions::diff(&diff, console),
-        Answer::Found(found) => questions::found(&found, console),
+        Answer::Compared(diff) => queries::diff(&diff, console),
+        Answer::Found(found) => queries::found(&found, console),
         Answer::Logged => {
             // Close the JSON object that the terminal opened for the first chunk of the log.
             if console.json {

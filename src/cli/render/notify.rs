@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use debwright_engine::journal::outbox::{Delivery, DeliveryState};
-use debwright_engine::notify::{Flushed, Tested};
+use debwright_engine::notify::{FlushResult, TestResult};
 use serde_json::json;
 
 use crate::cli::console::{BAD, Console, GOOD, WARN, table};
 use crate::cli::exit::Exit;
 
-pub fn tested(results: &[Tested], console: &Console) -> Result<Exit> {
+pub fn tested(results: &[TestResult], console: &Console) -> Result<Exit> {
     console.result(&json!({ "endpoints": results }), || {
         let rows = results.iter().map(|tested| {
             let result = match &tested.error {
@@ -52,7 +52,7 @@ fn delivery_row(delivery: &Delivery) -> [String; 7] {
     ]
 }
 
-pub fn flushed(flushed: &Flushed, console: &Console) -> Result<Exit> {
+pub fn flushed(flushed: &FlushResult, console: &Console) -> Result<Exit> {
     console.warn(&flushed.warnings);
     console.result(&flushed, || match (flushed.delivered, flushed.given_up, flushed.waiting) {
         (0, 0, 0) => "Nothing is waiting.".to_owned(),

@@ -4,7 +4,7 @@ use anyhow::Result;
 use debwright_base::error::Diagnostic;
 use debwright_base::text::counted;
 use debwright_model::Channel;
-use debwright_repository::{Added, ClientSetup, Pruned, Publication, Verdict};
+use debwright_repository::{Added, ClientSetup, Pruned, Publication, VerifyReport};
 use indicatif::HumanBytes;
 use itertools::Itertools;
 use serde_json::json;
@@ -128,7 +128,7 @@ fn list(publications: &[Publication]) -> String {
     }
 }
 
-fn verified(Verdict { channels, packages, problems, .. }: &Verdict) -> String {
+fn verified(VerifyReport { channels, packages, problems, .. }: &VerifyReport) -> String {
     if problems.is_empty() {
         format!(
             "{}: signatures, indexes and {packages} package files are good",

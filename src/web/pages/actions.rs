@@ -15,7 +15,7 @@ use super::view::View;
 use super::{health, withdrawals};
 use crate::web::acting;
 use crate::web::api_actions::PAGE_SIZE;
-use crate::web::refusal::HttpResult;
+use crate::web::error::HttpResult;
 use crate::web::site::SiteState;
 
 /// Returns the current reports of the action's run and of the other runs in the same change.
@@ -24,7 +24,7 @@ fn runs_of(view: &View, journal: &Journal, record: &ActionRecord) -> Result<Vec<
         return Ok(Vec::new());
     };
     let run = journal.load(report.run.unwrap_or_default())?;
-    let mut runs = journal.moved_with(&run)?;
+    let mut runs = journal.operations_in_group(&run)?;
     if run.is_held
         && report.outcome == Outcome::Released
         && let Some(version) = &report.version
@@ -109,7 +109,7 @@ fn detail_page(view: &View, journal: &Journal, record: &ActionRecord) -> Result<
                 section.card { (health::runs(view, journal, &runs)?) }
             }
             @if let Some(Report { project, version: Some(version), channel, .. }) = rollback {
-                @let channels = Channels::read(&view.config)?.with(journal, project, version)?;
+                @let channels = Channels::read(&view.config)?.containing(journal, project, version)?;
                 @let rolled_back = channels.iter().filter(|other| other.name == *channel);
                 (withdrawals::notices(view, project, version, rolled_back))
             }

@@ -68,7 +68,7 @@ fn row(view: &View, journal: &Journal, project: &ProjectStatus) -> Result<Markup
                         (parts::one_line(&failure.message, 120))
                     }
                 }
-                @if let Some(reason) = project.wait() { p.small.muted { "Waiting " (reason) } }
+                @if let Some(reason) = project.waiting_reason() { p.small.muted { "Waiting " (reason) } }
             }
             div.versions {
                 @for (channel, version) in &channels {

@@ -119,7 +119,7 @@ impl<'a> Cards<'a> {
         Ok(html! {
             @for (name, listing) in &self.channels.0 {
                 @if let Some(version) = listing.withdrawn_above_current(project).max() {
-                    @let channels = self.channels.with(self.journal, project, version)?;
+                    @let channels = self.channels.containing(self.journal, project, version)?;
                     @let this_channel = channels.iter().filter(|channel| channel.name == *name);
                     (withdrawals::notices(self.view, project, version, this_channel))
                 }
@@ -148,7 +148,7 @@ impl<'a> Cards<'a> {
                     (view.action_button("Pause…", &Action::Pause { project: project.clone() }))
                 }
                 @if let Some(run) = open_run
-                    && cancel::why_not_cancel(&view.config, self.journal, &run)?.is_none()
+                    && cancel::reason_not_to_cancel(&view.config, self.journal, &run)?.is_none()
                 {
                     @let id = run.id.unwrap_or_default();
                     (view.action_button(&format!("Cancel run {id}…"), &Action::Cancel { run: id }))
@@ -258,7 +258,8 @@ fn facts(view: &View, journal: &Journal, project: &ProjectStatus, clock: &Clock)
     let dependants: Vec<_> = view.config.stack.dependants_of(&project.name).collect();
     let review = project.in_review.as_ref().and_then(|run| run.review.as_ref());
     // A review and a held release are shown elsewhere on the card.
-    let other_wait = if review.is_none() && project.held.is_none() { project.wait() } else { None };
+    let other_wait =
+        if review.is_none() && project.held.is_none() { project.waiting_reason() } else { None };
     let dated_version = |channel: &ChannelStatus| {
         news::dated_version(view, journal, &project.name, &channel.name, &channel.version)
     };

@@ -23,10 +23,10 @@ use super::sign_in::read_session_form;
 use super::view::View;
 use super::{contents, diff};
 use crate::commands::action::{Action, Request, Work};
-use crate::commands::preview::{MovePreview, Preview};
+use crate::commands::preview::{OperationPreview, Preview};
 use crate::web::acting::{self, Started};
+use crate::web::error::{HttpError, HttpResult, is_conflict};
 use crate::web::params::Params;
-use crate::web::refusal::{HttpError, HttpResult, is_conflict};
 use crate::web::site::{Site, SiteState};
 
 const PLAN_CHANGED: &str =
@@ -126,7 +126,7 @@ fn refused_page(view: &View, error: &anyhow::Error, was_confirmed: bool) -> Mark
     let alternative = error
         .downcast_ref::<requests::Refusal>()
         .and_then(|refusal| refusal.alternative.as_ref())
-        .and_then(|(request, effect)| Some((Action::instead(request)?, effect)));
+        .and_then(|(request, effect)| Some((Action::from_alternative(request)?, effect)));
 
     let content = html! {
         div.heading { h1 { "This action is refused" } }
@@ -364,8 +364,8 @@ fn dry_run(view: &View, plan: &Report) -> Markup {
 }
 
 /// Renders a release that the action promotes or withdraws, and what changes for clients.
-fn affected_release(view: &View, planned: &MovePreview, work: &Work) -> Markup {
-    let MovePreview { shown, effects } = planned;
+fn affected_release(view: &View, planned: &OperationPreview, work: &Work) -> Markup {
+    let OperationPreview { shown, effects } = planned;
     let ReleaseId { project, version } = &shown.release;
     html! {
         section.card.move {

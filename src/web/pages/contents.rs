@@ -15,7 +15,7 @@ const MAX_SYMBOLS: usize = 200;
 pub fn changes(notes: &Notes) -> Markup {
     html! {
         div.changes {
-            @for (heading, change) in notes.headed() {
+            @for (heading, change) in notes.changes_with_headings() {
                 @match heading {
                     Some(Heading::Ticket(first)) => h3 { (ticket(first)) },
                     Some(Heading::Plain(_)) => h3.muted { "Other changes" },

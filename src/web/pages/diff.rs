@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use debwright_engine::journal::Journal;
-use debwright_engine::queries::diff::{Diff, Side, Stretch};
+use debwright_engine::queries::diff::{Diff, ReleaseRange, Side};
 use debwright_engine::queries::differences::Differences;
 use debwright_engine::queries::releases;
 use debwright_model::ProjectName;
@@ -17,7 +17,7 @@ use super::layout::{Refresh, frame};
 use super::parts::{self, notice, short_commit};
 use super::view::View;
 use crate::commands::action::Action;
-use crate::web::refusal::{HttpError, HttpResult};
+use crate::web::error::{HttpError, HttpResult};
 use crate::web::site::SiteState;
 
 pub async fn diff(State(site): SiteState, view: View) -> HttpResult {
@@ -188,7 +188,7 @@ fn difference_sections(differences: &Differences, no_change: &str) -> Markup {
             h2 { "Exports" }
             div.changes {
                 @for library in exports {
-                    h3 { (library.change.title()) p.muted.small { (library.places()) } }
+                    h3 { (library.change.title()) p.muted.small { (library.target_names()) } }
                     div { (contents::symbols(&library.change.symbols)) }
                 }
             }
@@ -217,7 +217,7 @@ fn difference_sections(differences: &Differences, no_change: &str) -> Markup {
             ul.rows.tools {
                 @for tool in toolchain {
                     li {
-                        span { (tool.change.name) " " span.muted.small { (tool.places()) } }
+                        span { (tool.change.name) " " span.muted.small { (tool.target_names()) } }
                         span.detail {
                             (tool.change.from.as_deref().unwrap_or("none")) " → "
                             (tool.change.to.as_deref().unwrap_or("none"))
@@ -235,7 +235,7 @@ fn changes_section(
     view: &View,
     id: &str,
     project: &ProjectName,
-    stretch: &Stretch,
+    stretch: &ReleaseRange,
     title: Markup,
 ) -> Markup {
     html! {
@@ -250,7 +250,7 @@ fn changes_section(
 
 /// Renders the accepted ABI breaks and the changes of a range of releases. A release of a project
 /// other than `compared` is labelled with its project's name.
-pub fn changes(view: &View, compared: &ProjectName, stretch: &Stretch) -> Markup {
+pub fn changes(view: &View, compared: &ProjectName, stretch: &ReleaseRange) -> Markup {
     let release_link = |project: &ProjectName, version: &Version| {
         if project == compared {
             view.version_link(project, version)

@@ -1,25 +1,26 @@
 //! `/find`: the results of the search box.
 
 use axum::extract::State;
-use debwright_engine::queries::find::{Found, Match};
+use debwright_engine::queries::find::{Match, SearchResult};
 use maud::{Markup, html};
 
 use super::layout::{Refresh, frame};
 use super::parts::{self, Mark, short_commit};
 use super::view::View;
-use crate::web::refusal::HttpResult;
+use crate::web::error::HttpResult;
 use crate::web::site::SiteState;
 
 pub async fn find(State(site): SiteState, view: View) -> HttpResult<Markup> {
     site.with_journal(move |site, journal| {
-        let search = |text| Found::read(&site.config, journal, view.params.get("project"), text);
+        let search =
+            |text| SearchResult::read(&site.config, journal, view.params.get("project"), text);
         let found = view.params.get("text").map(search).transpose()?;
         Ok(page(&view, found.as_ref()))
     })
     .await
 }
 
-fn page(view: &View, found: Option<&Found>) -> Markup {
+fn page(view: &View, found: Option<&SearchResult>) -> Markup {
     let content = html! {
         div.heading {
             h1 { "Find" @if let Some(found) = found { " " span.version { (found.text) } } }

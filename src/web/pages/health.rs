@@ -214,7 +214,7 @@ pub fn advice(view: &View, journal: &Journal, report: &Report) -> Result<Markup>
         @if !report.awaits_rebuild_of.is_empty() { (awaited_rebuilds(view, journal, report)?) }
         div.buttons {
             @if can_accept_break { (view.action_button("Accept the break…", &Action::accept(id))) }
-            @if cancel::why_not_cancel(&view.config, journal, &run)?.is_none() {
+            @if cancel::reason_not_to_cancel(&view.config, journal, &run)?.is_none() {
                 (view.action_button(&format!("Cancel run {id}…"), &Action::Cancel { run: id }))
             }
         }

@@ -10,7 +10,7 @@ use super::layout::{Refresh, frame};
 use super::parts;
 use super::view::View;
 use crate::web::api::Paging;
-use crate::web::refusal::HttpResult;
+use crate::web::error::HttpResult;
 use crate::web::site::SiteState;
 
 pub async fn history(State(site): SiteState, view: View) -> HttpResult<Markup> {

@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use super::layout::{Refresh, frame};
 use super::parts;
 use super::view::View;
-use crate::web::refusal::HttpResult;
+use crate::web::error::HttpResult;
 use crate::web::site::SiteState;
 
 /// Renders the commands that add a channel to a client and, if given, install a package.

@@ -35,7 +35,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use maud::{Markup, html};
 
-use super::refusal::{HttpError, HttpResult};
+use super::error::{HttpError, HttpResult};
 pub use diff::diff;
 pub use find::find;
 pub use history::history;

@@ -16,7 +16,7 @@ use super::layout::{Refresh, frame};
 use super::parts::{notice, prose};
 use super::view::View;
 use crate::commands::action::Action;
-use crate::web::refusal::HttpResult;
+use crate::web::error::HttpResult;
 use crate::web::site::SiteState;
 
 /// With more projects than this, each gets a row in place of a card.

@@ -2,7 +2,7 @@
 
 use debwright_base::error::Hints;
 use debwright_base::text;
-use debwright_engine::queries::releases::{ChannelState, InChannel};
+use debwright_engine::queries::releases::{ChannelMembership, ChannelState};
 use debwright_model::config::Config;
 use debwright_model::notes::Ticket;
 use debwright_model::{Attempt, CheckStatus, Kind, Outcome, ProjectName, Report, Review, Trigger};
@@ -109,7 +109,7 @@ pub fn pill(mark: Mark, text: &str) -> Markup {
 }
 
 /// Renders a release's status in one channel.
-pub fn channel(channel: &InChannel) -> Markup {
+pub fn channel(channel: &ChannelMembership) -> Markup {
     match channel.state {
         ChannelState::Current => html! { span.badge.good { (Mark::Good.icon()) (channel.name) } },
         ChannelState::Offered => {

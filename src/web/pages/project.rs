@@ -12,7 +12,7 @@ use super::card::Cards;
 use super::layout::{Refresh, frame};
 use super::view::View;
 use super::{diff, parts};
-use crate::web::refusal::HttpResult;
+use crate::web::error::HttpResult;
 use crate::web::site::SiteState;
 
 const PAGE_SIZE: u32 = 20;
@@ -96,7 +96,7 @@ fn release_list(
                         li {
                             span { (view.version_link(name, version)) }
                             span.pills {
-                                @for channel in channels.with(journal, name, version)? {
+                                @for channel in channels.containing(journal, name, version)? {
                                     (parts::channel(&channel))
                                 }
                             }

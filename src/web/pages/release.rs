@@ -18,7 +18,7 @@ use super::parts::{self, Mark, short_commit};
 use super::view::View;
 use super::{contents, health, targets, withdrawals};
 use crate::commands::action::Action;
-use crate::web::refusal::HttpResult;
+use crate::web::error::HttpResult;
 use crate::web::site::SiteState;
 
 /// Serves a release's page. A version that was never released redirects to its run.

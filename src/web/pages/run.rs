@@ -4,7 +4,9 @@ use anyhow::Result;
 use axum::extract::{Path, State};
 use debwright_engine::journal::Journal;
 use debwright_engine::journal::outbox::{Delivery, DeliveryState};
-use debwright_engine::queries::releases::{ChannelState, Channels, InChannel, is_withdrawn};
+use debwright_engine::queries::releases::{
+    ChannelMembership, ChannelState, Channels, is_withdrawn,
+};
 use debwright_engine::queries::status::RunDetail;
 use debwright_model::{
     Artifact, Failure, Kind, Outcome, Report, RunId, Step, StepRecord, StepStatus,
@@ -16,14 +18,14 @@ use super::log::{self, Tail};
 use super::parts::{self, Clock, Mark, notice, prose, short_commit};
 use super::view::View;
 use super::{contents, health, targets, withdrawals};
-use crate::web::refusal::HttpResult;
+use crate::web::error::HttpResult;
 use crate::web::site::{SiteState, find_run};
 
 /// What has become of the run's version.
 #[derive(Default)]
 struct PublicationStatus {
     is_released: bool,
-    channels: Vec<InChannel>,
+    channels: Vec<ChannelMembership>,
     /// Whether any channel has the version's files.
     is_published: bool,
     /// Whether every channel that had the version has withdrawn it.
@@ -41,7 +43,7 @@ impl PublicationStatus {
         // A broken repository must not hide the run that may explain the breakage.
         let all_channels = Channels::read(&view.config).unwrap_or_default();
         let is_published = all_channels.packages(&report.project, version).is_some();
-        let channels = all_channels.with(journal, &report.project, version)?;
+        let channels = all_channels.containing(journal, &report.project, version)?;
         let is_withdrawn = is_withdrawn(journal, &report.project, version, &channels)?;
         Ok(Self { is_released, channels, is_published, is_withdrawn })
     }
@@ -80,7 +82,7 @@ fn page(
             @for warning in &report.warnings { (notice(prose(warning))) }
         }
 
-        @let others = journal.moved_with(&journal.load(run)?)?;
+        @let others = journal.operations_in_group(&journal.load(run)?)?;
         @let other_runs = health::runs(view, journal, &others)?;
         (section("together", "In the same change", !others.is_empty(), other_runs))
 

@@ -11,9 +11,9 @@ use super::layout::{Refresh, frame};
 use super::parts;
 use super::view::View;
 use crate::web::access::secret_matches;
-use crate::web::guessing::WrongSecret;
+use crate::web::error::{HttpError, HttpResult};
+use crate::web::login_throttle::WrongSecret;
 use crate::web::params::Params;
-use crate::web::refusal::{HttpError, HttpResult};
 use crate::web::sessions::SignedIn;
 use crate::web::site::{Site, SiteState};
 

@@ -1,6 +1,6 @@
 //! Notices that a release was withdrawn, with instructions for the clients that have it.
 
-use debwright_engine::queries::releases::{ChannelState, InChannel};
+use debwright_engine::queries::releases::{ChannelMembership, ChannelState};
 use debwright_model::ProjectName;
 use debwright_model::version::Version;
 use maud::{Markup, html};
@@ -13,7 +13,7 @@ pub fn notices<'a>(
     view: &View,
     project: &ProjectName,
     version: &Version,
-    channels: impl IntoIterator<Item = &'a InChannel>,
+    channels: impl IntoIterator<Item = &'a ChannelMembership>,
 ) -> Markup {
     let withdrawn = channels.into_iter().filter(|channel| channel.state == ChannelState::Withdrawn);
     html! {
@@ -35,7 +35,7 @@ pub fn notices<'a>(
 }
 
 /// Explains how the channel's clients get rid of the withdrawn version.
-fn client_instructions(channel: &InChannel, version: &Version) -> Markup {
+fn client_instructions(channel: &ChannelMembership, version: &Version) -> Markup {
     let Some(downgrade) = &channel.downgrade else { return html! {} };
     let script = |command: &str| format!("sudo apt-get update\nsudo {command}\n");
     html! {

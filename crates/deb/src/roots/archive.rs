@@ -14,7 +14,7 @@ use debwright_sandbox::root::APT_DIRECTORY;
 use super::mirror::Mirror;
 use crate::apt::Apt;
 use crate::format::Deb;
-use crate::{Archive, Fetched, Listed, Lists};
+use crate::{Archive, Fetched, ListedPackage, PackageLists};
 
 /// An [`Archive`] that uses package lists and mirrors directly.
 pub struct LocalArchive<'a> {
@@ -62,7 +62,7 @@ impl<'a> LocalArchive<'a> {
     /// Downloads the packages with apt, which checks each file against the signed lists. Returns
     /// the reason to report for any package that is still missing, which is usually apt's first
     /// error.
-    fn download_with_apt(&self, packages: &[&Listed], directory: &Path) -> Result<String> {
+    fn download_with_apt(&self, packages: &[&ListedPackage], directory: &Path) -> Result<String> {
         fs::create_dir(directory, 0o700)?;
         let scratch = tempfile::Builder::new().prefix(fs::TEMP_PREFIX).tempdir()?;
         // These sources may be the host's own, so the host's proxy settings and passwords apply.
@@ -99,14 +99,14 @@ impl<'a> LocalArchive<'a> {
 }
 
 impl Archive for LocalArchive<'_> {
-    fn listed(&self, names: &BTreeSet<String>) -> Result<Option<Vec<Listed>>> {
+    fn search(&self, names: &BTreeSet<String>) -> Result<Option<Vec<ListedPackage>>> {
         let cache = self.cache.map(|directory| directory.join("lists.json"));
-        Ok(Lists::search(&self.apt_paths()[0], names, cache.as_deref(), self.stop))
+        Ok(PackageLists::search(&self.apt_paths()[0], names, cache.as_deref(), self.stop))
     }
 
-    fn download(&self, listed: &[Listed]) -> Result<Fetched> {
+    fn download(&self, listed: &[ListedPackage]) -> Result<Fetched> {
         let directory = self.cache.context("there is no directory for downloads")?.join("debs");
-        let path_of = |package: &Listed| {
+        let path_of = |package: &ListedPackage| {
             let version = package.version.to_string().replace(':', "%3a");
             directory.join(format!("{}_{version}_{}.deb", package.name, package.architecture))
         };
@@ -118,7 +118,7 @@ impl Archive for LocalArchive<'_> {
             }
         }
 
-        let missing: Vec<&Listed> =
+        let missing: Vec<&ListedPackage> =
             listed.iter().filter(|package| !path_of(package).exists()).collect();
         let reason = if missing.is_empty() {
             String::new()
@@ -128,17 +128,17 @@ impl Archive for LocalArchive<'_> {
         let mut fetched = Fetched::default();
         for package in listed {
             match Deb::open(&path_of(package)) {
-                Ok(deb) => fetched.debs.push(deb.path),
+                Ok(deb) => fetched.files.push(deb.path),
                 Err(_) => fetched.failures.push((package.name.clone(), reason.clone())),
             }
         }
         Ok(fetched)
     }
 
-    fn for_client(&self, dependencies: &str, has_base_root: bool) -> Result<Vec<PathBuf>> {
+    fn download_for_client(&self, dependencies: &str, has_base_root: bool) -> Result<Vec<PathBuf>> {
         let (roots, target) = self.roots.zip(self.target).context("the target has no mirror")?;
         let root = if has_base_root { roots.base.as_deref() } else { None };
-        Mirror::at(&roots.mirror, target, self.stop).for_client(root, dependencies)
+        Mirror::at(&roots.mirror, target, self.stop).download_for_client(root, dependencies)
     }
 }
 

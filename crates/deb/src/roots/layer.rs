@@ -148,7 +148,7 @@ fn install(
     // Keep the lines up to dpkg's first error and a few after it, or else the last lines.
     let mut lines = VecDeque::new();
     let mut remaining: Option<u8> = None;
-    let status = job.silence(Duration::from_secs(3600)).stream(|line| {
+    let status = job.silence_limit(Duration::from_secs(3600)).stream(|line| {
         if remaining.is_none() && line.starts_with("dpkg: error") {
             remaining = Some(3);
         }

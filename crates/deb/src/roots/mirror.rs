@@ -161,7 +161,11 @@ impl<'a> Mirror<'a> {
 
     /// Returns the files that a client with `root` would download to satisfy these dependencies.
     /// The files are kept, so the mirror is contacted only when something is new.
-    pub fn for_client(&self, root: Option<&Path>, dependencies: &str) -> Result<Vec<PathBuf>> {
+    pub fn download_for_client(
+        &self,
+        root: Option<&Path>,
+        dependencies: &str,
+    ) -> Result<Vec<PathBuf>> {
         let client = Client { native: self.target, root };
         let request = ["satisfy", "--", dependencies];
         let _lock = self.lock()?;

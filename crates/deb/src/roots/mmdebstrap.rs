@@ -42,7 +42,7 @@ pub fn run(
 ) -> Result<()> {
     let mut errors = Vec::new();
     let process = Supervised::new(command, stop).input(sources.as_bytes());
-    let status = process.silence(Duration::from_hours(1)).stream(|line| {
+    let status = process.silence_limit(Duration::from_hours(1)).stream(|line| {
         let line = redact(line);
         log(&line);
         let is_error = ERROR_PREFIXES.iter().any(|prefix| line.starts_with(prefix));

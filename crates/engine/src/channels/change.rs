@@ -14,7 +14,7 @@ use crate::log::Log;
 use crate::session::Session;
 use crate::stacks::groups::{self, StackBroken};
 use crate::stacks::lock::StackLock;
-use crate::targets::intact::are_intact;
+use crate::targets::checksums::are_intact;
 
 /// The inputs of the publish or withdraw step.
 pub struct ChannelChange<'r, 'a> {

@@ -11,9 +11,9 @@ use itertools::Itertools;
 use super::plan::{Operation, OperationPlan};
 use super::recovery::{self, RecoveredBy};
 use crate::driver::Driver;
+use crate::driver::facts::Task;
 use crate::driver::invocation::Invocation;
 use crate::driver::record::RunRecord;
-use crate::driver::state::Task;
 use crate::history::prune;
 use crate::journal::Journal;
 use crate::session::{Progress, Session};
@@ -52,7 +52,7 @@ pub fn recover_others<'a>(
 /// repeat. Returns a report for each operation. The caller must have examined the change, and must
 /// hold the stack's lock.
 pub fn execute(session: Session, journal: &Journal, plan: OperationPlan) -> Result<Vec<Report>> {
-    let OperationPlan { moves: operations, mut warnings } = plan;
+    let OperationPlan { operations, mut warnings } = plan;
     warnings.extend(Health::new(session.repository_settings()).preflight(now())?);
     let is_group = operations.iter().filter(|operation| operation.is_due).count() > 1;
     let has_gates = operations.iter().all(|operation| operation.run.kind == Kind::Promote);
@@ -122,7 +122,7 @@ fn new_driver<'a>(
         let subject = if is_due { &run.subject } else { &earlier.subject };
         let previous_version = subject.previous_version.clone();
         run = Run {
-            unanswered: run.unanswered,
+            is_unreported: run.is_unreported,
             group: run.group,
             command: run.command,
             subject: Subject { previous_version, ..run.subject },

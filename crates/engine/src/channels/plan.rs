@@ -21,7 +21,7 @@ pub struct Operation {
 #[derive(Default)]
 pub struct OperationPlan {
     /// The operations, with the requested release last.
-    pub moves: Vec<Operation>,
+    pub operations: Vec<Operation>,
     pub warnings: Vec<String>,
 }
 
@@ -36,7 +36,7 @@ pub struct ConfirmedOperation {
 
 impl Operation {
     /// Returns the form in which the operation is shown for confirmation.
-    pub fn shown(&self) -> Option<ConfirmedOperation> {
+    pub fn for_confirmation(&self) -> Option<ConfirmedOperation> {
         let version = self.run.subject.version.clone()?;
         Some(ConfirmedOperation {
             release: ReleaseId { project: self.run.project.clone(), version },
@@ -48,12 +48,12 @@ impl Operation {
 impl OperationPlan {
     /// Returns the operations that would change the channel.
     pub fn due(&self) -> impl Iterator<Item = &Operation> {
-        self.moves.iter().filter(|operation| operation.is_due)
+        self.operations.iter().filter(|operation| operation.is_due)
     }
 
     /// Returns the operations that are shown for confirmation.
-    pub fn shown(&self) -> Vec<ConfirmedOperation> {
-        self.due().filter_map(Operation::shown).collect()
+    pub fn for_confirmation(&self) -> Vec<ConfirmedOperation> {
+        self.due().filter_map(Operation::for_confirmation).collect()
     }
 
     /// Fails unless this plan, which was made under the locks, matches the confirmed operations.
@@ -61,12 +61,13 @@ impl OperationPlan {
     /// A rollback may have to wait for a release, and announces that beforehand. The version that a
     /// rollback leaves in the channel is therefore not compared.
     pub fn check_matches(&self, confirmed: &[ConfirmedOperation]) -> Result<()> {
-        let is_promotion = self.moves.iter().any(|operation| operation.run.kind == Kind::Promote);
+        let is_promotion =
+            self.operations.iter().any(|operation| operation.run.kind == Kind::Promote);
         let is_same = |current: &ConfirmedOperation, expected: &ConfirmedOperation| {
             current.release == expected.release
                 && (!is_promotion || current.previous_version == expected.previous_version)
         };
-        let shown = self.shown();
+        let shown = self.for_confirmation();
         ensure!(
             shown.len() == confirmed.len()
                 && shown

@@ -18,7 +18,7 @@ use crate::session::Session;
 use crate::stacks::lock::StackLock;
 
 /// Resolves the project and the version on a command line to a published release.
-pub fn pick_subject(config: &Config, project: Option<&str>, wanted: &str) -> Result<ReleaseId> {
+pub fn resolve_release(config: &Config, project: Option<&str>, wanted: &str) -> Result<ReleaseId> {
     let repositories = Repositories::new(config);
     let project = pick_project(config, &repositories, project)?;
     let publications = all_publications(&repositories)?;
@@ -72,7 +72,7 @@ pub fn promote(
     if let Some(confirmed) = confirmed {
         plan.check_matches(confirmed)?;
     }
-    for (operation, accept) in plan.moves.iter_mut().zip(accepts) {
+    for (operation, accept) in plan.operations.iter_mut().zip(accepts) {
         operation.accept = accept;
     }
     operations::execute(session, &journal, plan)

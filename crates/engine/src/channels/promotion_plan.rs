@@ -14,13 +14,13 @@ use super::publication::{publication_of, status_of};
 use super::requests::{Alternative, PromotionRequest, Refusal, Selection};
 use super::rollback_plan;
 use super::selection::{Selected, all_publications, not_published};
+use crate::driver::facts::Task;
 use crate::driver::record::RunRecord;
-use crate::driver::state::Task;
 use crate::journal::Journal;
 use crate::session::Session;
 use crate::stacks::abi_breaks;
 use crate::stacks::examination::Change;
-use crate::stacks::examined::{Break, ChangeImpact};
+use crate::stacks::impact::{Break, ChangeImpact};
 use crate::targets::scheduler::TargetScheduler;
 use crate::targets::verification;
 
@@ -61,7 +61,7 @@ impl Promotion<'_> {
                  promote them together with their dependencies",
             ));
         }
-        Ok(OperationPlan { moves: operations, warnings: impact.warnings })
+        Ok(OperationPlan { operations, warnings: impact.warnings })
     }
 
     /// Runs the ABI gate as the promotion will, and returns the run with its findings. Nothing is
@@ -111,7 +111,8 @@ impl Promotion<'_> {
         operation: &Operation,
         current: &[&Publication],
     ) -> Result<Vec<Break>> {
-        let Some(ConfirmedOperation { release, previous_version: Some(old) }) = operation.shown()
+        let Some(ConfirmedOperation { release, previous_version: Some(old) }) =
+            operation.for_confirmation()
         else {
             return Ok(Vec::new());
         };
@@ -204,7 +205,7 @@ impl Promotion<'_> {
             && open.subject.version.as_ref() == Some(version)
         {
             ensure!(
-                status_of(&repositories, &open, version)? != PublicationStatus::Partly,
+                status_of(&repositories, &open, version)? != PublicationStatus::PartlyPublished,
                 Diagnostic::conflict(format!(
                     "{release} has reached only some of its distributions"
                 ))
@@ -226,7 +227,7 @@ impl Promotion<'_> {
             current.map(|publication| publication.release.version.clone());
 
         let is_due = match status_of(&repositories, &run, version)? {
-            PublicationStatus::Absent | PublicationStatus::Partly => true,
+            PublicationStatus::Absent | PublicationStatus::PartlyPublished => true,
             PublicationStatus::Published => false,
             PublicationStatus::Refused(reason) => bail!(Diagnostic::conflict(reason)),
             PublicationStatus::Withdrawn => bail!(
@@ -252,7 +253,7 @@ impl Promotion<'_> {
 
         let mut selections = Vec::new();
         if matches!(self.request.selection, Selection::Release(_)) {
-            selections.push(Selection::WithNeeds(last.clone()));
+            selections.push(Selection::WithDependencies(last.clone()));
         }
         if !matches!(self.request.selection, Selection::All(_)) {
             let sources = publications
@@ -308,7 +309,7 @@ impl Promotion<'_> {
 
         let names = operations
             .iter()
-            .filter_map(Operation::shown)
+            .filter_map(Operation::for_confirmation)
             .map(|confirmed| confirmed.release)
             .join(", ");
         let mut effect = format!("promotes {names} together");

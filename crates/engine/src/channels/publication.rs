@@ -25,7 +25,13 @@ pub fn status_of(
     version: &Version,
 ) -> Result<PublicationStatus> {
     let distributions = run.targets.iter().map(|target| target.name.distribution()).collect();
-    repositories.standing(&run.project, &run.channel, version, &distributions, &run.packages())
+    repositories.publication_status(
+        &run.project,
+        &run.channel,
+        version,
+        &distributions,
+        &run.packages(),
+    )
 }
 
 /// Returns the status of the run's release, using the newest repository settings.

@@ -10,9 +10,9 @@ use debwright_repository::{PublicationStatus, Repositories};
 
 use super::publication::status_of;
 use crate::driver::Driver;
+use crate::driver::facts::Task;
 use crate::driver::invocation::Invocation;
 use crate::driver::record::RunRecord;
-use crate::driver::state::Task;
 use crate::journal::Journal;
 use crate::release::options::Options;
 use crate::session::Session;
@@ -52,7 +52,7 @@ pub fn resume_operations(
         let failed_in_sync = run.outcome() == Outcome::Failed
             && run.error().is_some_and(|error| error.step == Step::Sync);
         if failed_in_sync && matches!(recovered_by, RecoveredBy::User) {
-            run.unanswered = false;
+            run.is_unreported = false;
         }
 
         let invocation = Invocation::new(Task::of(run.kind), Options::plain(trigger));
@@ -103,7 +103,7 @@ fn complete_partial_publication(
     let Some(run) = journal.open_release(project)?.filter(is_verified) else { return Ok(()) };
     let Some(version) = &run.subject.version else { return Ok(()) };
     let repositories = Repositories::new(session.repository_settings());
-    if status_of(&repositories, &run, version)? == PublicationStatus::Partly {
+    if status_of(&repositories, &run, version)? == PublicationStatus::PartlyPublished {
         session.note(format!("publishing {version} in the distributions that lack it"));
         let _stack_lock = groups::examine_again(session, journal, &run, &mut |_| {})?;
         let publications = groups::publications(session.config, journal, &run)?;

@@ -8,7 +8,7 @@ use debwright_model::{Channel, Kind, ReleaseId, Run};
 pub enum Selection {
     Release(ReleaseId),
     /// A release together with the releases that it was built against.
-    WithNeeds(ReleaseId),
+    WithDependencies(ReleaseId),
     /// Every current release of this channel.
     All(Channel),
     /// The releases of an earlier promotion that was stopped, and the command that began it.
@@ -46,7 +46,7 @@ impl PromotionRequest {
         };
         match &self.selection {
             Selection::Release(release) => promote(release),
-            Selection::WithNeeds(release) => promote(release) + " --with-needs",
+            Selection::WithDependencies(release) => promote(release) + " --with-needs",
             Selection::All(from) => format!("debwright promote --all --from {from} --to {to}"),
             Selection::Repeat { command, .. } => command.clone(),
         }

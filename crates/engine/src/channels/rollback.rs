@@ -20,7 +20,7 @@ use crate::stacks::lock::StackLock;
 
 /// Resolves a command line to the release that is to be withdrawn. This happens before any wait,
 /// because a fixed release may be published in the meantime.
-pub fn pick_subject(
+pub fn resolve_release(
     session: Session,
     project: Option<&str>,
     wanted: Option<&str>,
@@ -83,7 +83,7 @@ pub fn rollback(
     let listing = repositories.listing(channel)?;
 
     let is_already_done = |last: &Run| {
-        last.unanswered && last.outcome() == Outcome::RolledBack && is_same(last, &run)
+        last.is_unreported && last.outcome() == Outcome::RolledBack && is_same(last, &run)
     };
     let mut reports =
         match journal.newest(project, Kind::Rollback, channel)?.filter(is_already_done) {
@@ -100,7 +100,8 @@ pub fn rollback(
                 if let Some(confirmed) = confirmed {
                     plan.check_matches(confirmed)?;
                 }
-                plan.moves.last_mut().context("the rollback has no run")?.run.unanswered = true;
+                plan.operations.last_mut().context("the rollback has no run")?.run.is_unreported =
+                    true;
                 operations::execute(session, &journal, plan)?
             }
         };
@@ -111,7 +112,7 @@ pub fn rollback(
     if let Some(id) = report.run
         && report.error.is_none()
     {
-        journal.save(&mut Run { unanswered: false, ..journal.load(id)? })?;
+        journal.save(&mut Run { is_unreported: false, ..journal.load(id)? })?;
     }
     Ok(RolledBack { runs, ..RolledBack::new(session, &journal, listing, report, &reports)? })
 }
@@ -131,7 +132,8 @@ fn version_to_withdraw(
         return pick_version(repositories, wanted, published.chain(listing.withdrawn(project)));
     }
     let newest = listing.current(project).map(|release| release.version.clone());
-    let repeated = last
-        .filter(|run| (run.is_open() || run.unanswered) && run.subject.previous_version == newest);
+    let repeated = last.filter(|run| {
+        (run.is_open() || run.is_unreported) && run.subject.previous_version == newest
+    });
     Ok(repeated.map_or(newest, |run| run.subject.version.clone()))
 }

@@ -12,7 +12,7 @@ use super::plan::{Operation, OperationPlan};
 use super::requests::{Alternative, Refusal, RollbackRequest};
 use crate::session::Session;
 use crate::stacks::examination::Change;
-use crate::stacks::examined::ChangeImpact;
+use crate::stacks::impact::ChangeImpact;
 
 /// Plans a rollback, without changing anything. If the rollback would break the channel, the error
 /// is a [`Refusal`].
@@ -43,7 +43,7 @@ pub fn plan(session: Session, request: &RollbackRequest) -> Result<OperationPlan
         Operation { run, is_due, accept: Accept::Nothing }
     };
     Ok(OperationPlan {
-        moves: leaving.iter().map(operation_for).collect(),
+        operations: leaving.iter().map(operation_for).collect(),
         warnings: impact.warnings,
     })
 }

@@ -43,7 +43,7 @@ impl Selected {
         match &request.selection {
             Selection::Release(release) => selected.releases.push(release.clone()),
             Selection::Repeat { releases, .. } => selected.releases.clone_from(releases),
-            Selection::WithNeeds(release) => {
+            Selection::WithDependencies(release) => {
                 let publications = all_publications(&repositories)?;
                 selected.add_promotable(
                     dependencies_of(release, &publications, &target),

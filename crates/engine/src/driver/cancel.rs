@@ -8,9 +8,9 @@ use debwright_base::lock::{Lock, Wait};
 use debwright_model::config::Config;
 use debwright_model::{Kind, Outcome, Report, Run, RunId, Step};
 
+use super::facts::Task;
 use super::invocation::Invocation;
 use super::record::RunRecord;
-use super::state::Task;
 use crate::driver::Driver;
 use crate::journal::Journal;
 use crate::session::Session;
@@ -50,7 +50,11 @@ pub fn cancel(session: Session, id: RunId) -> Result<Report> {
 }
 
 /// Returns the reason why the run cannot be cancelled, with advice, or `None` if it can be.
-pub fn why_not_cancel(config: &Config, journal: &Journal, run: &Run) -> Result<Option<String>> {
+pub fn reason_not_to_cancel(
+    config: &Config,
+    journal: &Journal,
+    run: &Run,
+) -> Result<Option<String>> {
     Ok(refusal(config, journal, run)?.map(|refusal| refusal.to_text()))
 }
 

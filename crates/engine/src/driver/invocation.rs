@@ -8,8 +8,8 @@ use debwright_model::config::Target;
 use debwright_model::version::NumberRequest;
 use debwright_model::{Outcome, Step, Trigger};
 
+use super::facts::Task;
 use super::record::RunRecord;
-use super::state::Task;
 use crate::release::options::Options;
 
 /// The task and the options with which a command drives a run.
@@ -63,7 +63,7 @@ impl Invocation<'_> {
             if step == Step::Plan { "" } else { "; any later commits wait for the next release" };
         session.note(format!("finishing run {id} ({version}) from its {step} step{suffix}"));
         if step != Step::Plan
-            && ![NumberRequest::default(), plan.number_request].contains(&options.ask)
+            && ![NumberRequest::default(), plan.number_request].contains(&options.number_request)
         {
             session.warn(
                 "--build and --bump do not apply to an earlier run; repeat the command once that \
@@ -75,8 +75,8 @@ impl Invocation<'_> {
         // failed.
         let planning_failed = run.outcome() == Outcome::Failed
             && run.error().is_some_and(|error| error.step == Step::Plan && !error.transient);
-        if !planning_failed && options.ask == NumberRequest::default() {
-            options.ask = plan.number_request;
+        if !planning_failed && options.number_request == NumberRequest::default() {
+            options.number_request = plan.number_request;
         }
         options.force |= plan.forced;
     }

@@ -11,11 +11,11 @@
 //! - [`cancel`] requests a cancellation, and [`watch`] notices that request in the run's process.
 
 pub mod cancel;
+pub mod facts;
 pub mod invocation;
 pub mod next;
 pub mod probe;
 pub mod record;
-pub mod state;
 pub mod steps;
 pub mod watch;
 
@@ -36,10 +36,10 @@ use crate::session::Progress;
 use crate::slots::Lease;
 use crate::stacks::cascade;
 use crate::{log, notify};
+use facts::{Facts, SourceState};
 use invocation::Invocation;
 use next::{AbandonReason, Action, Cause, End, next};
 use record::RunRecord;
-use state::{Facts, SourceState};
 use steps::{Flow, StepResult, Steps};
 
 /// Takes one run through its steps.

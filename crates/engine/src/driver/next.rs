@@ -9,7 +9,7 @@ use debwright_model::config::notify::EventType;
 use debwright_model::{Outcome, Step};
 use debwright_repository::PublicationStatus;
 
-use super::state::{
+use super::facts::{
     AttemptEnd, EarlierAttempt, Facts, Readiness, ReviewStatus, SourceState, TagState, Task,
 };
 
@@ -114,7 +114,7 @@ fn abandon(reason: AbandonReason) -> Action {
 fn resume_promotion(facts: &Facts, earlier: &EarlierAttempt) -> Action {
     match &facts.channel {
         None => Action::Probe(Probe::Channel),
-        Some(PublicationStatus::Published | PublicationStatus::Partly) => {
+        Some(PublicationStatus::Published | PublicationStatus::PartlyPublished) => {
             Action::Perform(Step::Publish)
         }
         Some(PublicationStatus::Withdrawn) => Action::End(End::Withdrawn),
@@ -156,11 +156,11 @@ fn resume_release(facts: &Facts, earlier: &EarlierAttempt) -> Action {
         _ if earlier.end == AttemptEnd::RunEnded => Action::End(End::AlreadyEnded),
         PublicationStatus::Withdrawn => Action::End(End::Withdrawn),
         // A release that has reached some distributions always has to reach the others too.
-        PublicationStatus::Partly if verified => Action::Perform(Step::Publish),
+        PublicationStatus::PartlyPublished if verified => Action::Perform(Step::Publish),
         _ if !remote.has_bump => abandon(AbandonReason::CommitsGone),
         _ if remote.tag != TagState::Missing => abandon(AbandonReason::AlreadyTagged),
         PublicationStatus::Refused(reason) => abandon(AbandonReason::Refused(reason.clone())),
-        PublicationStatus::Published | PublicationStatus::Partly => {
+        PublicationStatus::Published | PublicationStatus::PartlyPublished => {
             abandon(AbandonReason::Refused("its packages are already published".to_owned()))
         }
         PublicationStatus::Absent if verified && earlier.is_held => resume_held(facts, earlier),

@@ -10,10 +10,10 @@ use debwright_model::version::{Base, NumberRequest};
 use debwright_model::{Outcome, Run, Step};
 use debwright_repository::PublicationStatus;
 
+use super::facts::{AttemptEnd, EarlierAttempt, Facts, RemoteFacts, SourceState, TagState, Task};
 use super::invocation::Invocation;
 use super::next::Probe;
 use super::record::RunRecord;
-use super::state::{AttemptEnd, EarlierAttempt, Facts, RemoteFacts, SourceState, TagState, Task};
 use crate::channels::publication::current_status;
 use crate::landing::{push, review};
 use crate::planning::changes::Changes;
@@ -36,14 +36,14 @@ pub fn initial_facts(record: &RunRecord, invocation: &Invocation) -> Result<Fact
 
     facts.earlier = Some(EarlierAttempt {
         end: attempt_end(run),
-        crashes: journal.count_crashes(id)?,
+        crashes: journal.record_crash_if_any(id)?,
         cancelled: journal.cancel_requested(id)?,
         changed_key: plan
             .as_ref()
             .zip(record.project().ok())
             .and_then(|(plan, project)| changed_key(plan, project, is_in_review)),
         requests_other_number: plan.as_ref().is_some_and(|plan| {
-            ![NumberRequest::default(), plan.number_request].contains(&options.ask)
+            ![NumberRequest::default(), plan.number_request].contains(&options.number_request)
         }),
         accepts_break: !matches!(invocation.accept, Accept::Nothing),
         has_landed: run.review.as_ref().is_some_and(|review| !review.is_pending()),
@@ -71,7 +71,8 @@ fn changed_key(plan: &Plan, project: &Project, is_in_review: bool) -> Option<&'s
     let source = project.source.as_ref()?;
     let header = project.version.as_ref()?;
     let epoch = project.package.as_ref()?.epoch.filter(|epoch| *epoch > 0);
-    let branch = header.apart_from(source).map_or(source.branch.as_ref(), |(_, branch)| branch);
+    let branch =
+        header.separate_remote(source).map_or(source.branch.as_ref(), |(_, branch)| branch);
     let changes = [
         ("commit.land", is_in_review && project.land() != Land::Review),
         ("branch", is_in_review && branch.is_some_and(|branch| *branch != plan.branch)),
@@ -80,7 +81,7 @@ fn changed_key(plan: &Plan, project: &Project, is_in_review: bool) -> Option<&'s
         ("version.base", matches!(&header.base, Base::Fixed(base) if *base != plan.number.base)),
         (
             "version.url or version.branch",
-            header.apart_from(source).is_some() != plan.source.is_some(),
+            header.separate_remote(source).is_some() != plan.source.is_some(),
         ),
     ];
     changes.into_iter().find(|(_, changed)| *changed).map(|(key, _)| key)
@@ -172,7 +173,7 @@ pub fn effect_on_channel(record: &RunRecord, facts: &Facts) -> Option<Publicatio
         _ => return None,
     };
     match current_status(record.session, &record.run) {
-        Ok(status) => [expected, PublicationStatus::Partly, PublicationStatus::Withdrawn]
+        Ok(status) => [expected, PublicationStatus::PartlyPublished, PublicationStatus::Withdrawn]
             .contains(&status)
             .then_some(status),
         Err(_) => (facts.reached >= Some(Step::Publish)).then_some(expected),

@@ -13,9 +13,9 @@ use debwright_model::{Kind, Step, Subject, TargetRun};
 use debwright_repository::SyncMode;
 use itertools::Itertools;
 
+use super::facts::{Facts, Task};
 use super::invocation::Invocation;
 use super::record::RunRecord;
-use super::state::{Facts, Task};
 use crate::channels::change::{Attempt, ChannelChange, PublishResult};
 use crate::landing::{proposal, push, review};
 use crate::planning::plan::Plan;
@@ -135,7 +135,7 @@ impl<'a> Steps<'a> {
             Step::Sync => {
                 let synced = session
                     .writer()
-                    .sync(SyncMode::Usual, &mut |line| drop(record.log.line(line)))?;
+                    .sync(SyncMode::Incremental, &mut |line| drop(record.log.line(line)))?;
                 synced.unwrap_or_else(|| {
                     "neither after_publish nor [apt.s3] is configured any more".to_owned()
                 })

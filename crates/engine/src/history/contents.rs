@@ -7,7 +7,7 @@ use anyhow::Result;
 use debwright_deb::PackageFile;
 use debwright_job::Manifest;
 use debwright_model::config::StateDir;
-use debwright_model::{Artifact, Contents, Packed, ProjectName, RunId, TargetRun};
+use debwright_model::{Artifact, Contents, PackageSummary, ProjectName, RunId, TargetRun};
 
 use crate::journal::Journal;
 
@@ -32,8 +32,8 @@ pub fn read(state: &StateDir, run: Option<RunId>, packages: &[Artifact]) -> Vec<
 }
 
 fn of_target(target: TargetRun, directory: Option<&Path>) -> Contents {
-    let manifest =
-        directory.and_then(|directory| Manifest::read(&target.name.within(directory)).ok());
+    let manifest = directory
+        .and_then(|directory| Manifest::read(&target.name.subdirectory_of(directory)).ok());
     let toolchain = manifest.map(|manifest| manifest.toolchain);
     let mut contents = Contents {
         target: target.name,
@@ -49,7 +49,7 @@ fn of_target(target: TargetRun, directory: Option<&Path>) -> Contents {
             (Some(exports), Some(deb)) => exports.extend(deb.exports()),
             (exports, _) => *exports = None,
         }
-        contents.packages.push(Packed { name, size, depends: deb.as_ref().map(depends) });
+        contents.packages.push(PackageSummary { name, size, depends: deb.as_ref().map(depends) });
     }
     contents
 }

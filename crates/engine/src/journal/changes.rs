@@ -13,7 +13,7 @@ use super::database::{Journal, parsed};
 
 /// A change, with a release whose notes list it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Released {
+pub struct ReleasedChange {
     pub project: ProjectName,
     pub release: Version,
     pub run: RunId,
@@ -24,7 +24,7 @@ pub struct Released {
 }
 
 /// What to search the changes for.
-pub enum Sought<'a> {
+pub enum ChangeQuery<'a> {
     Ticket(&'a str),
     /// A prefix of the commit id, in lower case.
     Commit(&'a str),
@@ -65,24 +65,24 @@ impl Journal {
     /// withdrawn release can appear twice.
     pub fn find_changes(
         &self,
-        sought: Sought,
+        sought: ChangeQuery,
         projects: Option<&[&ProjectName]>,
         limit: u32,
-    ) -> Result<Vec<Released>> {
+    ) -> Result<Vec<ReleasedChange>> {
         let (tables, condition, order, text) = match sought {
-            Sought::Ticket(id) => (
+            ChangeQuery::Ticket(id) => (
                 "tickets t CROSS JOIN changes c ON c.id = t.change",
                 "t.id = ?1",
                 "c.run, c.id",
                 id.to_owned(),
             ),
-            Sought::Commit(prefix) => (
+            ChangeQuery::Commit(prefix) => (
                 "changes c",
                 "c.commit_id >= ?1 AND c.commit_id < ?1 || 'g'",
                 "+c.run, c.id",
                 prefix.into(),
             ),
-            Sought::Words(words) => (
+            ChangeQuery::Words(words) => (
                 "words CROSS JOIN changes c ON c.id = words.rowid",
                 "words MATCH ?1",
                 "words.rowid",
@@ -99,7 +99,7 @@ impl Journal {
     }
 
     /// Whether the release of `run` contains the commit.
-    pub fn holds_commit(&self, project: &ProjectName, run: RunId, commit: &str) -> Result<bool> {
+    pub fn contains_commit(&self, project: &ProjectName, run: RunId, commit: &str) -> Result<bool> {
         let mut query =
             self.db.prepare_cached(&format!("SELECT {}", contains_commit_sql("?2", "?3")))?;
         Ok(query.query_row(params![project.as_str(), run, commit], |row| row.get(0))?)
@@ -112,7 +112,7 @@ impl Journal {
         project: &ProjectName,
         (run, other): (RunId, RunId),
         limit: u32,
-    ) -> Result<Vec<Released>> {
+    ) -> Result<Vec<ReleasedChange>> {
         let clauses = format!(
             "releases r CROSS JOIN changes c ON c.run = r.run WHERE {} AND NOT {}
              ORDER BY r.run DESC, c.id LIMIT ?4",
@@ -158,20 +158,20 @@ impl Journal {
     }
 
     /// Returns how many commits were counted but not indexed. A search cannot find these commits.
-    pub fn unread_commits(&self, project: Option<&ProjectName>) -> Result<u32> {
+    pub fn unindexed_commits(&self, project: Option<&ProjectName>) -> Result<u32> {
         let query =
             "SELECT coalesce(sum(unread), 0) FROM releases WHERE ?1 IS NULL OR project = ?1";
         Ok(self.db.query_row(query, [project.map(ProjectName::as_str)], |row| row.get(0))?)
     }
 
     /// Selects changes. `clauses` is the rest of the query after `FROM`.
-    fn select_changes(&self, clauses: &str, values: impl Params) -> Result<Vec<Released>> {
+    fn select_changes(&self, clauses: &str, values: impl Params) -> Result<Vec<ReleasedChange>> {
         let mut query = self.db.prepare_cached(&format!(
             "SELECT r.project, r.version, r.run, c.commit_id, c.author, c.summary, c.tickets
              FROM {clauses}"
         ))?;
         let rows = query.query_and_then(values, |row| {
-            Ok(Released {
+            Ok(ReleasedChange {
                 project: parsed(row, 0)?,
                 release: parsed(row, 1)?,
                 run: row.get(2)?,

@@ -71,7 +71,7 @@ impl Journal {
 
     /// Adds the tickets that a commit message mentions to its change, and makes them searchable.
     pub fn index_mentions(&self, change: &IndexedChange, mentions: &Mentions) -> Result<()> {
-        let tickets = mentions.after(&change.tickets);
+        let tickets = mentions.merged_with(&change.tickets);
         if tickets != change.tickets {
             let query = "UPDATE changes SET tickets = ? WHERE id = ?";
             self.write(query, params![serde_json::to_string(&tickets)?, change.id])?;

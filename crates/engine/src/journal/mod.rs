@@ -21,7 +21,7 @@ mod steps;
 mod stored;
 
 pub use actions::{ActionRecord, ActionState};
-pub use changes::{Released, Sought};
+pub use changes::{ChangeQuery, ReleasedChange};
 pub use database::Journal;
 pub use requests::Request;
 pub use runs::Document;

@@ -108,7 +108,7 @@ impl Journal {
 
     /// Returns the time of the latest event on this topic that was delivered to the endpoint or is
     /// queued for it. Only events since the project's last success count.
-    pub fn last_told(
+    pub fn last_notified(
         &self,
         endpoint: &str,
         project: &ProjectName,
@@ -152,7 +152,7 @@ impl Journal {
 
     /// Returns the deliveries in this state whose last attempt ended at or after `since`, oldest
     /// first.
-    pub fn tried_since(&self, state: DeliveryState, since: Timestamp) -> Result<Vec<Delivery>> {
+    pub fn attempted_since(&self, state: DeliveryState, since: Timestamp) -> Result<Vec<Delivery>> {
         let values = params![state.as_str(), since.as_millisecond()];
         self.select_deliveries("state = ? AND tried_at >= ? ORDER BY d.id", values)
     }

@@ -69,7 +69,7 @@ impl Journal {
 
     /// Returns the promotions and rollbacks of a release, oldest first. Runs that changed nothing
     /// are omitted.
-    pub fn moves_of(&self, project: &ProjectName, version: &Version) -> Result<Vec<Report>> {
+    pub fn operations_of(&self, project: &ProjectName, version: &Version) -> Result<Vec<Report>> {
         let filter =
             "id IN (SELECT id FROM runs INDEXED BY moves WHERE project = ? AND kind != 'release'
                              AND outcome != 'unchanged' AND report ->> 'version' = ?) ORDER BY id";
@@ -77,7 +77,7 @@ impl Journal {
     }
 
     /// Returns the other promotions or rollbacks that belong to the same channel change as `run`.
-    pub fn moved_with(&self, run: &Run) -> Result<Vec<Report>> {
+    pub fn operations_in_group(&self, run: &Run) -> Result<Vec<Report>> {
         let filter = "id IN (SELECT id FROM runs INDEXED BY moves WHERE kind != 'release'
                              AND id != ? AND report ->> 'group' = ?) ORDER BY id";
         self.reports(filter, params![run.id, run.group])

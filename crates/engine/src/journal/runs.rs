@@ -132,7 +132,7 @@ impl Journal {
 
     /// Returns the newest run of this kind in the channel that an ABI break has stopped, unless a
     /// later run has succeeded.
-    pub fn last_stop(
+    pub fn last_stopped_by_abi_break(
         &self,
         project: &ProjectName,
         kind: Kind,

@@ -191,7 +191,7 @@ impl StoredRun {
             attempt: Some(run.attempt),
             breaks: None,
             last_step_failed: Some(run.last_step_failed),
-            unanswered: run.unanswered,
+            unanswered: run.is_unreported,
         }
     }
 
@@ -236,7 +236,7 @@ impl StoredRun {
             last_step_failed: self
                 .last_step_failed
                 .unwrap_or(matches!(outcome, Outcome::Failed | Outcome::Cancelled)),
-            unanswered: self.unanswered,
+            is_unreported: self.unanswered,
             group: self.group,
             command: self.command,
             is_held: self.is_held,

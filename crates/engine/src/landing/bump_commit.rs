@@ -45,7 +45,8 @@ fn write(
     author: &Author,
 ) -> Result<Oid> {
     let parent = plan.parent.parse()?;
-    let file = numbering::updated_version_file(mirror, parent, project.header()?, &plan.number)?;
+    let file =
+        numbering::updated_version_file(mirror, parent, project.version_table()?, &plan.number)?;
     let trailers =
         tags::trailers(&project.name, &plan.version, &plan.source_commit, &plan.id) + more_trailers;
     let message = with_trailers(&text(project, plan), &trailers);

@@ -89,7 +89,7 @@ impl Proposal<'_> {
                 if remote.mirror.reaches(old, self.commit)? {
                     return Ok(PushedReview::already_pushed(reference));
                 }
-                let header = self.project.header()?;
+                let header = self.project.version_table()?;
                 ReviewBranch { mirror: &remote.mirror, header, reference: &reference, tip: old }
                     .check_replaceable(tip)?;
             }
@@ -99,7 +99,7 @@ impl Proposal<'_> {
         let (pushed, output) =
             remote.push_for_review(self.commit, &reference, &self.options(&reference), lease)?;
         let error = match pushed {
-            Pushed::Yes => {
+            Pushed::Accepted => {
                 // In this case the link in GitLab's output leads only to the form for a new merge
                 // request.
                 if NO_MERGE_REQUEST.iter().any(|marker| output.contains(marker)) {

@@ -63,7 +63,8 @@ pub fn bump(session: Session, project: &Project, plan: &Plan) -> Result<bool> {
                 return Ok(true);
             }
             let mirror = &upstream.remote.mirror;
-            let on_branch = numbering::counters_at(mirror, upstream.fetch()?, project.header()?);
+            let on_branch =
+                numbering::counters_at(mirror, upstream.fetch()?, project.version_table()?);
             let reserved = numbering::highest_of_other_projects(mirror, project)?;
             if reserved.max(on_branch.unwrap_or_default()) >= plan.number.counters() {
                 return Ok(false);
@@ -74,7 +75,7 @@ pub fn bump(session: Session, project: &Project, plan: &Plan) -> Result<bool> {
         loop {
             let pushed = remote.push_commit(&branch, expected, commit)?;
             let message = match &pushed {
-                Pushed::Yes => return Ok(true),
+                Pushed::Accepted => return Ok(true),
                 Pushed::Refused(reason) => {
                     format!("{remote} refused the push to {branch}:{reason}")
                 }
@@ -90,7 +91,7 @@ pub fn bump(session: Session, project: &Project, plan: &Plan) -> Result<bool> {
             }
             match pushed {
                 Pushed::Unknown(_) if store == Store::Server => {
-                    bail!(Diagnostic::transient(message).hint(READ_ONLY_ADVICE))
+                    bail!(Diagnostic::transient(message).hint(READ_ONLY_HINT))
                 }
                 Pushed::Unknown(_) => bail!(Diagnostic::transient(message)),
                 // A concurrent push may have held the branch's lock at that moment, so the push is
@@ -118,7 +119,7 @@ fn shared_header_lock(config: &Config, project: &Project) -> Option<PathBuf> {
 
 /// A hint for a push without a result. A server that grants only read access reports nothing about
 /// the ref, and so looks just like a server that is down.
-pub const READ_ONLY_ADVICE: &str =
+pub const READ_ONLY_HINT: &str =
     "if the release account has only read access, set commit.land = \"local\" to push nothing";
 
 /// Builds the error for a refused push, with hints that fit the value of `commit.land`.
@@ -150,7 +151,7 @@ pub fn tag(session: Session, project: &Project, plan: &Plan, notes: &str) -> Res
         let server = &remotes.header().remote;
         let remote = server.store(if is_local { Store::Local } else { Store::Server })?;
         ensure!(
-            server.obtain(commit, Some(&plan.branch))?,
+            server.ensure_commit(commit, Some(&plan.branch))?,
             Diagnostic::permanent(format!(
                 "the packages are published, but cannot be tagged: {remote} no longer has the \
                  commit {commit}"
@@ -164,7 +165,7 @@ pub fn tag(session: Session, project: &Project, plan: &Plan, notes: &str) -> Res
             &author(session, project, plan.time)?,
         )?;
         let pushed = remote.push_tag(&name, object)?;
-        if matches!(pushed, Pushed::Yes) {
+        if matches!(pushed, Pushed::Accepted) {
             return Ok(());
         }
         match (remote.tagged_commit(&name)?, pushed) {

@@ -13,8 +13,8 @@ use jiff::Timestamp;
 
 use super::bump_commit;
 use super::proposal::{self, Proposal};
+use crate::driver::facts::ReviewStatus;
 use crate::driver::record::RunRecord;
-use crate::driver::state::ReviewStatus;
 use crate::planning::changes::Changes;
 use crate::planning::numbering::counters_at;
 use crate::planning::plan::{Plan, author};
@@ -61,7 +61,7 @@ pub fn status(record: &RunRecord) -> Result<ReviewStatus> {
         if !mirror.reaches(tips.header, parent)? {
             return Ok(ReviewStatus::Orphaned);
         }
-        let header = project.header()?;
+        let header = project.version_table()?;
         if counters_at(mirror, tips.header, header) != counters_at(mirror, parent, header) {
             return Ok(ReviewStatus::Superseded);
         }
@@ -85,11 +85,11 @@ fn landed_commits(
     tips: Tips,
 ) -> Result<Option<Tips>> {
     let mirror = &remotes.header().remote.mirror;
-    let header = project.header()?;
+    let header = project.version_table()?;
     let mut later = mirror.first_parents(plan.parent.parse()?, tips.header)?.into_iter();
     let found =
         later.find(|commit| counters_at(mirror, *commit, header) == Some(plan.number.counters()));
-    let source = |commit| if remotes.apart.is_some() { tips.source } else { commit };
+    let source = |commit| if remotes.version_upstream.is_some() { tips.source } else { commit };
     Ok(found.map(|commit| Tips { source: source(commit), header: commit }))
 }
 
@@ -142,7 +142,7 @@ fn open_review(record: &mut RunRecord, remotes: &Remotes, plan: &Plan, tip: Oid)
     // The earlier commit is reused, because a signature can differ each time, and a second commit
     // would open a second review.
     let commit = match earlier.as_ref().map(|review| review.commit.parse()).transpose()? {
-        Some(commit) if remote.obtain(commit, Some(&plan.branch))? => commit,
+        Some(commit) if remote.ensure_commit(commit, Some(&plan.branch))? => commit,
         _ => {
             let author = author(session, project, plan.time)?;
             bump_commit::for_review(&remote.mirror, project, plan, &author)?

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use debwright_base::error::Diagnostic;
 use debwright_git::{CommitInfo, Mirror, Oid, Since, trailer};
-use debwright_model::config::source::Header;
+use debwright_model::config::source::VersionTable;
 
 use crate::planning::numbering::{build_at, differs_only_in_number};
 use crate::planning::tags;
@@ -13,7 +13,7 @@ use crate::planning::tags;
 /// The branch of an earlier review, as it is on the server.
 pub struct ReviewBranch<'a> {
     pub mirror: &'a Mirror,
-    pub header: &'a Header,
+    pub header: &'a VersionTable,
     pub reference: &'a str,
     pub tip: Oid,
 }
@@ -82,7 +82,7 @@ impl ReviewBranch<'_> {
         }
         for landed in mirror.first_parents(commit, target)? {
             paths.retain(|path| {
-                mirror.identity(landed, path).ok() != mirror.identity(commit, path).ok()
+                mirror.id_and_mode(landed, path).ok() != mirror.id_and_mode(commit, path).ok()
             });
         }
         Ok(paths)

@@ -17,7 +17,7 @@ use debwright_base::error::{Diagnostic, describe};
 use debwright_base::fs;
 use debwright_base::secret::redact;
 use debwright_base::stop::Stopped;
-use debwright_base::text::as_shown;
+use debwright_base::text::as_displayed;
 use debwright_model::{Failure, Run, RunId, Step, StepStatus, TargetName, Trigger};
 use jiff::Timestamp;
 use nix::errno::Errno;
@@ -83,8 +83,8 @@ impl<'a> Log<'a> {
                 log.save_attempt(id, run.attempt, run.trigger)?;
             }
             (Some(_), None, Some(out)) if target.is_named() => {
-                fs::create_dir(&target.within(out), 0o755)?;
-                log.save_to(&target.within(out).join(BUILD_LOG))?;
+                fs::create_dir(&target.subdirectory_of(out), 0o755)?;
+                log.save_to(&target.subdirectory_of(out).join(BUILD_LOG))?;
             }
             (Some(file), ..) => log.file = Some(file.try_clone()?),
         }
@@ -107,7 +107,7 @@ impl<'a> Log<'a> {
 
     /// Logs a line of a command's output.
     pub fn line(&mut self, line: &str) -> Result<()> {
-        let line = redact(&as_shown(line));
+        let line = redact(&as_displayed(line));
         if self.tail.len() == TAIL_LINES {
             self.tail.pop_front();
         }

@@ -56,7 +56,7 @@ impl Dispatcher {
 
     /// Starts a command's dispatcher. If the config has no endpoint, it starts no thread, because
     /// [`Self::finish`] does everything that is necessary.
-    pub fn beside_command(config: Arc<Config>) -> Self {
+    pub fn for_command(config: Arc<Config>) -> Self {
         Self::start_if(config, |endpoints| !endpoints.is_empty())
     }
 
@@ -174,7 +174,7 @@ impl DeliveryLoop {
 
 /// The result of [`flush`].
 #[derive(Default, Serialize, Deserialize)]
-pub struct Flushed {
+pub struct FlushResult {
     pub delivered: usize,
     pub given_up: usize,
     pub waiting: u32,
@@ -182,16 +182,16 @@ pub struct Flushed {
 }
 
 /// Attempts every waiting delivery at once, regardless of its back-off.
-pub fn flush(config: &Config, stop: &Stop) -> Result<Flushed> {
+pub fn flush(config: &Config, stop: &Stop) -> Result<FlushResult> {
     if !config.state.journal().try_exists().unwrap_or(true) {
-        return Ok(Flushed::default());
+        return Ok(FlushResult::default());
     }
     let journal = Journal::open(&config.state)?;
     let since = now();
     let warnings = drain_all(config, since, None, stop)?;
-    Ok(Flushed {
-        delivered: journal.tried_since(DeliveryState::Delivered, since)?.len(),
-        given_up: journal.tried_since(DeliveryState::GivenUp, since)?.len(),
+    Ok(FlushResult {
+        delivered: journal.attempted_since(DeliveryState::Delivered, since)?.len(),
+        given_up: journal.attempted_since(DeliveryState::GivenUp, since)?.len(),
         waiting: journal.outbox_summary()?.waiting,
         warnings,
     })
@@ -234,7 +234,7 @@ fn drain_all(
             warnings.push(format!("cannot deliver to {}: {}", endpoint.name, describe(&error)));
         }
     }
-    for lost in journal.tried_since(DeliveryState::GivenUp, report_from)? {
+    for lost in journal.attempted_since(DeliveryState::GivenUp, report_from)? {
         let reason = lost.last_error.unwrap_or_default();
         warnings.push(format!("gave up sending {} to {}: {reason}", lost.event, lost.endpoint));
     }
@@ -254,7 +254,7 @@ fn drain_all(
 
 /// The result of sending a test message to one endpoint.
 #[derive(Serialize, Deserialize)]
-pub struct Tested {
+pub struct TestResult {
     pub endpoint: String,
     pub format: String,
     pub delivered: bool,
@@ -263,7 +263,7 @@ pub struct Tested {
 
 /// Sends a test message to one endpoint or to all. It bypasses the outbox, so that it neither
 /// waits behind real events nor turns up days later.
-pub fn test(config: &Config, only: Option<&str>, stop: &Stop) -> Result<Vec<Tested>> {
+pub fn test(config: &Config, only: Option<&str>, stop: &Stop) -> Result<Vec<TestResult>> {
     let mut endpoints = Endpoint::all(config);
     let names = endpoints.iter().map(|endpoint| &endpoint.name).join(", ");
     endpoints.retain(|endpoint| only.is_none_or(|name| name == endpoint.name));
@@ -288,7 +288,7 @@ pub fn test(config: &Config, only: Option<&str>, stop: &Stop) -> Result<Vec<Test
 
     let results = handles.into_iter().map(|(endpoint, handle)| {
         let error = join(handle, None, stop).ok_or(Stopped::Interrupt)?.err();
-        Ok(Tested {
+        Ok(TestResult {
             endpoint: endpoint.name.clone(),
             format: endpoint.format().to_owned(),
             delivered: error.is_none(),

@@ -175,7 +175,7 @@ impl Message {
             self.add_text(format!("New symbols: {symbols}"));
         }
 
-        for (heading, change) in notes.headed().take(budget) {
+        for (heading, change) in notes.changes_with_headings().take(budget) {
             match heading {
                 Some(Heading::Ticket(ticket)) => {
                     self.lines

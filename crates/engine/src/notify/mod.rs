@@ -39,7 +39,7 @@ use sha2::{Digest, Sha256};
 use crate::journal::outbox::NewEvent;
 use crate::journal::{Document, Journal};
 pub use debwright_model::config::notify::EventType;
-pub use dispatcher::{Dispatcher, Flushed, Tested, flush, test};
+pub use dispatcher::{Dispatcher, FlushResult, TestResult, flush, test};
 use endpoint::Endpoint;
 use event::{Data, Event, Run};
 
@@ -152,7 +152,7 @@ fn store(
         }
         let last_notified = match (project, topic) {
             (Some(project), Some(topic)) if endpoint.is_for_people() => {
-                journal.last_told(&endpoint.name, project, topic)?
+                journal.last_notified(&endpoint.name, project, topic)?
             }
             _ => None,
         };

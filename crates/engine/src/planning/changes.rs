@@ -49,7 +49,8 @@ impl Changes<'_> {
         };
         let remotes = self.remotes;
         Ok(differs(remotes.header(), header, self.tips.header)?
-            || (remotes.apart.is_some() && differs(&remotes.source, source, self.tips.source)?))
+            || (remotes.version_upstream.is_some()
+                && differs(&remotes.source, source, self.tips.source)?))
     }
 
     /// Whether the sources, the recipes, the dependencies and the base version are still the same
@@ -128,7 +129,7 @@ impl Changes<'_> {
         let mirror = &upstream.remote.mirror;
         let headers = self.config.projects.values().filter_map(|project| {
             let header = project.version.as_ref()?;
-            let (_, places) = header.places().filter(|(file, _)| *file == path)?;
+            let (_, places) = header.locations().filter(|(file, _)| *file == path)?;
             let url = header.url.as_ref().or(project.source.as_ref().map(|source| &source.url))?;
             // A repository may have several URLs, so its tags also show which projects release from
             // it.
@@ -148,7 +149,7 @@ impl Changes<'_> {
     fn clients_release(&self, listing: &Listing) -> Result<Option<RecordedRelease>> {
         let mirror = &self.remotes.header().remote.mirror;
         let name = &self.project.name;
-        let header = self.project.header()?;
+        let header = self.project.version_table()?;
         let mut candidates = Vec::new();
         for publications in listing.publications.chunk_by(|a, b| a.project == b.project) {
             let Some(Publication { project, release, .. }) = publications.last() else { continue };
@@ -199,7 +200,7 @@ impl Changes<'_> {
         };
 
         let mut ranges = Vec::new();
-        if remotes.apart.is_some() {
+        if remotes.version_upstream.is_some() {
             let since = match (last.and_then(|last| last.source), start) {
                 (Some(source), _) if remotes.source.remote.mirror.has(source) => {
                     Since::Commit(source)
@@ -257,7 +258,7 @@ impl Changes<'_> {
 /// Returns the newest commit that changed the build number before the project's first release. The
 /// project's own bumps do not count, because no client has those releases.
 fn last_bump(mirror: &Mirror, tip: Oid, project: &Project) -> Result<Option<Oid>> {
-    let header = project.header()?;
+    let header = project.version_table()?;
     let Some(file) = &header.file else { return Ok(None) };
     // A squash may have dropped the trailers of a bump that went through review.
     let mut reserved = Vec::new();
@@ -273,7 +274,7 @@ fn last_bump(mirror: &Mirror, tip: Oid, project: &Project) -> Result<Option<Oid>
             continue;
         }
         let Some(parent) = commit.first_parent() else { continue };
-        if mirror.identity(commit.id(), file)? != mirror.identity(parent, file)?
+        if mirror.id_and_mode(commit.id(), file)? != mirror.id_and_mode(parent, file)?
             && let (Some(old), Some(new)) =
                 (build_at(mirror, parent, header), build_at(mirror, commit.id(), header))
             && old != new

@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use debwright_base::error::ResultExt;
 use debwright_git::{Mirror, Oid, Since};
-use debwright_model::config::source::Header;
+use debwright_model::config::source::VersionTable;
 use debwright_model::config::{Config, Project};
-use debwright_model::version::header::{HeaderFile, MAX_SIZE};
-use debwright_model::version::{Base, BaseVersion, Macro, Number, Place};
+use debwright_model::version::header::{MAX_SIZE, VersionFile};
+use debwright_model::version::{Base, BaseVersion, Macro, Number, NumberLocation};
 use debwright_repository::Repositories;
 
 use super::remotes::{Remotes, Tips};
@@ -16,18 +16,18 @@ use super::tags::{self, RecordedRelease};
 
 /// Returns the project's number at these tips. Without a version file, the build number is 0.
 pub fn current(project: &Project, remotes: &Remotes, tips: Tips) -> Result<Number> {
-    let header = project.header()?;
+    let header = project.version_table()?;
     let (build, revision) = read(&remotes.header().remote.mirror, tips.header, header)?;
     Ok(Number { base: base(header, remotes, tips)?, build, revision })
 }
 
-fn read(mirror: &Mirror, commit: Oid, header: &Header) -> Result<(u64, Option<u64>)> {
-    let Some((path, places)) = header.places() else { return Ok((0, None)) };
-    places.read(HeaderFile { path, bytes: &content(mirror, commit, path, "version.file")? })
+fn read(mirror: &Mirror, commit: Oid, header: &VersionTable) -> Result<(u64, Option<u64>)> {
+    let Some((path, places)) = header.locations() else { return Ok((0, None)) };
+    places.read(VersionFile { path, bytes: &content(mirror, commit, path, "version.file")? })
 }
 
 /// Returns the build number and the revision in a commit's version file, if they can be read.
-pub fn counters_at(mirror: &Mirror, commit: Oid, header: &Header) -> Option<(u64, u64)> {
+pub fn counters_at(mirror: &Mirror, commit: Oid, header: &VersionTable) -> Option<(u64, u64)> {
     header.file.as_ref()?;
     let (build, revision) = read(mirror, commit, header).ok()?;
     Some((build, revision.unwrap_or(0)))
@@ -35,18 +35,26 @@ pub fn counters_at(mirror: &Mirror, commit: Oid, header: &Header) -> Option<(u64
 
 /// Returns only the build number. This also works for a commit whose version file has no revision
 /// yet.
-pub fn build_at(mirror: &Mirror, commit: Oid, header: &Header) -> Option<u64> {
-    let (path, places) = header.places()?;
+pub fn build_at(mirror: &Mirror, commit: Oid, header: &VersionTable) -> Option<u64> {
+    let (path, places) = header.locations()?;
     let bytes = mirror.file(commit, path, MAX_SIZE).ok()??;
-    places.build.read(HeaderFile { path, bytes: &bytes }).ok()
+    places.build.read(VersionFile { path, bytes: &bytes }).ok()
 }
 
 /// Whether two commits have the same file at `path`, apart from the numbers at `places`.
-pub fn is_same_except(mirror: &Mirror, places: &[Place], path: &Path, old: Oid, new: Oid) -> bool {
+pub fn is_same_except(
+    mirror: &Mirror,
+    places: &[NumberLocation],
+    path: &Path,
+    old: Oid,
+    new: Oid,
+) -> bool {
     let masked = |commit| {
-        let (_, mode) = mirror.identity(commit, path).ok()??;
+        let (_, mode) = mirror.id_and_mode(commit, path).ok()??;
         let bytes = mirror.file(commit, path, MAX_SIZE).ok()??;
-        let mask = |bytes: Vec<u8>, place: &Place| place.masked(HeaderFile { path, bytes: &bytes });
+        let mask = |bytes: Vec<u8>, place: &NumberLocation| {
+            place.masked(VersionFile { path, bytes: &bytes })
+        };
         Some((mode, places.iter().fold(bytes, mask)))
     };
     !places.is_empty() && masked(old).is_some_and(|before| Some(before) == masked(new))
@@ -55,15 +63,17 @@ pub fn is_same_except(mirror: &Mirror, places: &[Place], path: &Path, old: Oid, 
 /// Whether `path` is the version file, and a bump alone could have made `new` from `old`.
 pub fn differs_only_in_number(
     mirror: &Mirror,
-    header: &Header,
+    header: &VersionTable,
     path: &Path,
     old: Oid,
     new: Oid,
 ) -> bool {
-    let Some((_, places)) = header.places().filter(|(file, _)| *file == path) else { return false };
+    let Some((_, places)) = header.locations().filter(|(file, _)| *file == path) else {
+        return false;
+    };
     let mut all: Vec<_> = [places.build].into_iter().chain(places.revision).collect();
     if let Base::Macros(parts) = &header.base {
-        all.extend(parts.iter().map(Place::Macro));
+        all.extend(parts.iter().map(NumberLocation::Macro));
     }
     is_same_except(mirror, &all, path, old, new)
 }
@@ -72,11 +82,11 @@ pub fn differs_only_in_number(
 pub fn updated_version_file<'a>(
     mirror: &Mirror,
     commit: Oid,
-    header: &'a Header,
+    header: &'a VersionTable,
     number: &Number,
 ) -> Result<Option<(&'a Path, Vec<u8>)>> {
-    let Some((path, places)) = header.places() else { return Ok(None) };
-    let file = HeaderFile { path, bytes: &content(mirror, commit, path, "version.file")? };
+    let Some((path, places)) = header.locations() else { return Ok(None) };
+    let file = VersionFile { path, bytes: &content(mirror, commit, path, "version.file")? };
     Ok(Some((path, places.write(file, &number.base, number.counters())?)))
 }
 
@@ -88,7 +98,7 @@ fn content(mirror: &Mirror, commit: Oid, path: &Path, key: &str) -> Result<Vec<u
 
 /// Reads the base version. This is the library's own version, so it comes from the source unless it
 /// is in the version file.
-fn base(header: &Header, remotes: &Remotes, tips: Tips) -> Result<BaseVersion> {
+fn base(header: &VersionTable, remotes: &Remotes, tips: Tips) -> Result<BaseVersion> {
     let source = &remotes.source.remote;
     let read_file = |path: &Path| {
         if header.file.as_deref() == Some(path) {
@@ -101,12 +111,12 @@ fn base(header: &Header, remotes: &Remotes, tips: Tips) -> Result<BaseVersion> {
         Base::Fixed(base) => Ok(base.clone()),
         Base::Macros([major, minor, patch]) => {
             let path = header.file.as_deref().context("version.base.macros needs version.file")?;
-            let file = HeaderFile { path, bytes: &read_file(path)? };
+            let file = VersionFile { path, bytes: &read_file(path)? };
             let read = |name: &Macro| file.read(name.as_str());
             Ok(BaseVersion::new(read(major)?, read(minor)?, read(patch)?))
         }
         Base::File { file: path, pattern } => {
-            pattern.version(HeaderFile { path, bytes: &read_file(path)? })
+            pattern.version(VersionFile { path, bytes: &read_file(path)? })
         }
         Base::Tag(form) => source
             .mirror
@@ -127,7 +137,7 @@ pub fn highest_in_git(
     project: &Project,
     last: Option<&RecordedRelease>,
 ) -> Result<(u64, u64)> {
-    let header = project.header()?;
+    let header = project.version_table()?;
     let mut highest = last.map_or((0, 0), |last| last.number.counters());
     // Older commits can be skipped, because the last release's number is higher than their numbers.
     let last_commit = last.filter(|last| last.recipe.is_some()).and_then(|last| last.commit);
@@ -150,7 +160,7 @@ pub fn highest_in_git(
 /// Returns the highest number that another project has reserved on its aside branch for the same
 /// version file. That number reaches the branch only if the other project's review lands.
 pub fn highest_of_other_projects(mirror: &Mirror, project: &Project) -> Result<(u64, u64)> {
-    let header = project.header()?;
+    let header = project.version_table()?;
     let reserved = |tip| {
         let commit = mirror.find(tip)?;
         let number = tags::bumped_number(commit.message())?;

@@ -87,7 +87,7 @@ impl TargetPlan {
         channel: &Channel,
     ) -> Result<Self> {
         let earlier_changelog = |distribution| {
-            let publications = Repositories::new(config).with_clients_of(
+            let publications = Repositories::new(config).publications_for_distribution(
                 Some(distribution),
                 &project.name,
                 channel,

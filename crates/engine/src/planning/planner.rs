@@ -103,7 +103,7 @@ impl<'a> Planner<'a> {
             revision: None,
             purpose,
             force,
-            number_request: options.ask,
+            number_request: options.number_request,
             assumes_dependencies: options.assumes_dependencies,
             changed_paths: ChangedPathsCache::new(),
             branch: None,
@@ -134,7 +134,7 @@ impl<'a> Planner<'a> {
         let current = numbering::current(project, remotes, tips)?;
         let last = RecordedRelease::last(mirror, &project.name)?;
 
-        let mut warnings = remotes.idle_patterns(tips)?;
+        let mut warnings = remotes.unmatched_patterns(tips)?;
         let changes = Changes { config: session.config, project, remotes, tips };
         let repeat = Repeat::find(journal, &changes, &current)?;
         if project.skip_unchanged
@@ -148,14 +148,16 @@ impl<'a> Planner<'a> {
 
         let in_git = numbering::highest_in_git(mirror, newest.header, project, last.as_ref())?;
         let in_version_file =
-            numbering::counters_at(mirror, newest.header, project.header()?).unwrap_or_default();
+            numbering::counters_at(mirror, newest.header, project.version_table()?)
+                .unwrap_or_default();
         let in_journal = journal.highest_reserved(&project.name)?.unwrap_or_default();
         let in_channels = numbering::highest_published(session.config, project);
         let used = in_git.max(in_version_file).max(in_journal).max(in_channels);
-        let number = current.next(used, project.header()?.step.get(), self.number_request)?;
+        let number =
+            current.next(used, project.version_table()?.step.get(), self.number_request)?;
         // This detects a number that does not fit into the version file before the slow checks run.
-        numbering::updated_version_file(mirror, tips.header, project.header()?, &number)?;
-        let old_build = match (project.land(), &project.header()?.file) {
+        numbering::updated_version_file(mirror, tips.header, project.version_table()?, &number)?;
+        let old_build = match (project.land(), &project.version_table()?.file) {
             (Land::Push | Land::Review, Some(_)) => current.build,
             _ => current.build.max(used.0),
         };
@@ -254,7 +256,7 @@ impl<'a> Planner<'a> {
         }
 
         remotes.source.remote.prefetch(tips.source)?;
-        if remotes.apart.is_some() {
+        if remotes.version_upstream.is_some() {
             upstream.remote.prefetch(tips.header)?;
         }
 
@@ -277,7 +279,7 @@ impl<'a> Planner<'a> {
             bump: self.snapshot(upstream, tips.header)?,
             source_commit: tips.source.to_string(),
             source: remotes
-                .apart
+                .version_upstream
                 .as_ref()
                 .map(|_| self.snapshot(&remotes.source, tips.source))
                 .transpose()?,

@@ -14,7 +14,7 @@ use debwright_model::config::{Config, Project, Target};
 use debwright_model::version::Version;
 use debwright_model::{Architecture, Artifact, TargetName, merge_by_target};
 use debwright_repository::{
-    Health, Repositories, Repository, has_solver, refuse_outdated, try_bucket,
+    Health, Repositories, Repository, check_bucket, check_mirror_not_ahead, has_solver,
 };
 use debwright_sandbox::{Sandbox, Settings};
 use jiff::Timestamp;
@@ -129,7 +129,7 @@ fn target_problems(
             problems.push(problem);
         }
     }
-    let architecture = build::target(&target.build);
+    let architecture = build::target_architecture(&target.build);
     if is_local && !target.name.is_named() && architecture != Architecture::host() {
         let mismatch = format!("the build's compiler is for {}", architecture.name);
         problems.extend(gates::cannot_test_foreign(&target.verify, &mismatch));
@@ -179,7 +179,8 @@ fn refuse_outranked(
     version: &Version,
 ) -> Result<()> {
     let names = expected_names(session.config, project, target, version)?;
-    let cache = target.name.within(&session.config.state.mirrors(&project.name).join("expected"));
+    let cache =
+        target.name.subdirectory_of(&session.config.state.mirrors(&project.name).join("expected"));
     let archive = &LocalArchive::of(sandbox, Some(&cache), session.stop);
     Distribution { system: sandbox.environment.build_root(), archive, stop: session.stop }
         .refuse_outranked(&names, &target.name.version(version))
@@ -227,7 +228,7 @@ pub fn try_publish(
     }
 
     if let Some(table) = &config.apt.s3 {
-        match try_bucket(&config.into(), table, session.stop) {
+        match check_bucket(&config.into(), table, session.stop) {
             // The bucket may be reachable again by the time that the packages are made.
             Err(error) if error.is_transient() => {
                 warnings.push(format!("{} cannot be read now: {}", table.url, describe(&error)));
@@ -237,7 +238,7 @@ pub fn try_publish(
             }
         }
     }
-    refuse_outdated(&config.into(), session.stop)?;
+    check_mirror_not_ahead(&config.into(), session.stop)?;
 
     warnings.extend(unexpected_suites(config, project));
     if !project.distributions.is_empty()

@@ -38,7 +38,7 @@ impl Upstream<'_> {
 
     /// Returns a warning for each pattern in `paths` that matches no file, because a typo there
     /// would hide all changes.
-    pub fn idle_patterns(&self, tip: Oid) -> Result<Vec<String>> {
+    pub fn unmatched_patterns(&self, tip: Oid) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
         for (pattern, glob) in self.filters.iter().flat_map(|globs| globs.each()) {
             if !self.remote.mirror.has_match(tip, &glob)? {
@@ -58,7 +58,7 @@ impl Upstream<'_> {
 pub struct Remotes<'a> {
     pub source: Upstream<'a>,
     /// The upstream of the version file, if that is a different repository or branch.
-    pub apart: Option<Upstream<'a>>,
+    pub version_upstream: Option<Upstream<'a>>,
 }
 
 /// The newest commits of the source and of the version file. They are equal if both are on the same
@@ -93,7 +93,7 @@ impl<'a> Remotes<'a> {
 
     fn open(session: Session<'a>, project: &'a Project) -> Result<Self> {
         let source = project.source()?;
-        let header = project.header()?;
+        let header = project.version_table()?;
         let mirrors = session.config.state.mirrors(&project.name);
         fs::create_dir(&mirrors, 0o700)?;
         let upstream = |name: &str, url: &'a RemoteUrl, branch, mut filters: Vec<&'a Globs>| {
@@ -109,7 +109,7 @@ impl<'a> Remotes<'a> {
         };
 
         let mut apart = header
-            .apart_from(source)
+            .separate_remote(source)
             .map(|(url, branch)| upstream("version", url, branch, header.paths.iter().collect()))
             .transpose()?;
         let mut filters: Vec<_> = source.paths.iter().collect();
@@ -121,19 +121,22 @@ impl<'a> Remotes<'a> {
         let local = session.config.state.local_repository(&project.name);
         let header = apart.as_mut().unwrap_or(&mut source);
         header.remote.add_local(&local, project.land() == Land::Local)?;
-        Ok(Self { source, apart })
+        Ok(Self { source, version_upstream: apart })
     }
 
     /// Returns the upstream that contains the version file.
     pub fn header(&self) -> &Upstream<'a> {
-        self.apart.as_ref().unwrap_or(&self.source)
+        self.version_upstream.as_ref().unwrap_or(&self.source)
     }
 
     /// Returns a warning for each pattern in `paths` that matches no file in its upstream.
-    pub fn idle_patterns(&self, tips: Tips) -> Result<Vec<String>> {
-        let apart =
-            self.apart.as_ref().map(|upstream| upstream.idle_patterns(tips.header)).transpose()?;
-        Ok([self.source.idle_patterns(tips.source)?, apart.unwrap_or_default()].concat())
+    pub fn unmatched_patterns(&self, tips: Tips) -> Result<Vec<String>> {
+        let apart = self
+            .version_upstream
+            .as_ref()
+            .map(|upstream| upstream.unmatched_patterns(tips.header))
+            .transpose()?;
+        Ok([self.source.unmatched_patterns(tips.source)?, apart.unwrap_or_default()].concat())
     }
 
     /// Fetches a revision of the source, and returns `tips` with that revision in place of the
@@ -141,14 +144,17 @@ impl<'a> Remotes<'a> {
     pub fn at(&self, revision: &Revision, tips: Tips) -> Result<Tips> {
         let source = self.source.remote.fetch_revision(revision)?;
         self.source.remote.check_submodules(source, tips.source)?;
-        Ok(Tips { source, header: if self.apart.is_some() { tips.header } else { source } })
+        Ok(Tips {
+            source,
+            header: if self.version_upstream.is_some() { tips.header } else { source },
+        })
     }
 
     /// Fetches both branches. The version file's branch is fetched last, because that is the branch
     /// that a concurrent push can move before the bump is pushed.
     pub fn fetch(&self) -> Result<Tips> {
         let source = self.source.fetch()?;
-        let header = match &self.apart {
+        let header = match &self.version_upstream {
             Some(upstream) => upstream.fetch()?,
             None => source,
         };

@@ -12,8 +12,8 @@ use super::plan::{Plan, TargetPlan};
 use super::remotes::{Remotes, Tips};
 use crate::session::Session;
 use crate::stacks::dependencies;
+use crate::targets::checksums::are_intact;
 use crate::targets::inputs::find_predecessors;
-use crate::targets::intact::are_intact;
 use crate::targets::jobs;
 
 /// An updated plan, and the matching state of its targets.

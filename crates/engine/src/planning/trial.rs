@@ -114,7 +114,7 @@ pub fn try_executor(session: Session, name: &ExecutorName) -> Check {
         {
             bail!("{name}: {problem}");
         }
-        Ok(format!("a job ran {}, which is {}", remote.place(), remote.architecture.name))
+        Ok(format!("a job ran {}, which is {}", remote.location(), remote.architecture.name))
     });
     match result {
         Ok(detail) => Check::new("executor", CheckStatus::Passed, detail),

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::differences::Differences;
 use super::releases::{self, Channels};
 use crate::history::{contents, mentions};
-use crate::journal::{Journal, Released};
+use crate::journal::{Journal, ReleasedChange};
 
 /// The most changes to list in each direction.
 const MAX_CHANGES: u32 = 1000;
@@ -29,10 +29,10 @@ pub struct Diff {
     pub from: Side,
     pub to: Side,
     /// The changes that only `to` contains.
-    pub gained: Stretch,
+    pub gained: ReleaseRange,
     /// The changes that only `from` contains. There are some if `to` is the older release, or if
     /// `from` was withdrawn and its commits were removed from the branch.
-    pub lost: Stretch,
+    pub lost: ReleaseRange,
     /// The dependencies whose releases differ. `gained` and `lost` include their changes.
     pub needs: Vec<DependencyChange>,
     #[serde(flatten)]
@@ -61,12 +61,12 @@ pub struct Side {
 
 /// The changes in a range of releases.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Stretch {
+pub struct ReleaseRange {
     /// The number of releases in the range.
     pub releases: u32,
     /// The changes, newest first and grouped by their first ticket. Changes without a ticket come
     /// last.
-    pub changes: Vec<Released>,
+    pub changes: Vec<ReleasedChange>,
     /// Whether the list is incomplete, because it was truncated or some commits were only counted.
     pub more: bool,
     pub accepted_breaks: Vec<AcceptedBreak>,
@@ -94,7 +94,7 @@ impl Diff {
         let from = side(from)?;
         let to = side(to)?;
         let (mut gained, mut lost) =
-            Stretch::between(config, journal, &project, (&from.version, &to.version))?;
+            ReleaseRange::between(config, journal, &project, (&from.version, &to.version))?;
 
         let mut needs = Vec::new();
         let mut warnings = Vec::new();
@@ -105,7 +105,8 @@ impl Diff {
             let from = old.get(name);
             let to = new.get(name);
             if let Some((from, to)) = from.zip(to) {
-                let (more_gained, more_lost) = Stretch::between(config, journal, name, (from, to))?;
+                let (more_gained, more_lost) =
+                    ReleaseRange::between(config, journal, name, (from, to))?;
                 gained.merge(more_gained);
                 lost.merge(more_lost);
                 for version in [from, to] {
@@ -244,7 +245,7 @@ fn not_compared(release: &str, missing: &str) -> String {
     format!("cannot compare what is not recorded for {release}: {missing}")
 }
 
-impl Stretch {
+impl ReleaseRange {
     /// Returns the changes that only `to` contains, and the changes that only `from` contains.
     ///
     /// Both are empty if the journal lacks the run of either release.
@@ -322,16 +323,17 @@ impl Stretch {
     }
 
     /// Splits the changes into groups that have the same first ticket.
-    pub fn by_ticket(&self) -> impl Iterator<Item = &[Released]> {
-        let ticket = |change: &Released| change.tickets.first().map(|ticket| ticket.id.clone());
+    pub fn by_ticket(&self) -> impl Iterator<Item = &[ReleasedChange]> {
+        let ticket =
+            |change: &ReleasedChange| change.tickets.first().map(|ticket| ticket.id.clone());
         self.changes.chunk_by(move |a, b| ticket(a) == ticket(b))
     }
 }
 
 /// Groups the changes by their first ticket, in the order in which the tickets first appear.
 /// Changes without a ticket come last.
-fn group_by_ticket(changes: &mut [Released]) {
-    let ticket = |change: &Released| change.tickets.first().map(|ticket| ticket.id.clone());
+fn group_by_ticket(changes: &mut [ReleasedChange]) {
+    let ticket = |change: &ReleasedChange| change.tickets.first().map(|ticket| ticket.id.clone());
     let order: Vec<_> = changes.iter().map(ticket).collect();
     changes.sort_by_cached_key(|change| {
         let ticket = ticket(change);

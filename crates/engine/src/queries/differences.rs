@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use debwright_model::{AbiChange, Contents, Exports, Packed, TargetName};
-use debwright_payload::abi::exports::readable;
+use debwright_model::{AbiChange, Contents, Exports, PackageSummary, TargetName};
+use debwright_payload::abi::exports::demangle;
 use indicatif::HumanBytes;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -163,8 +163,8 @@ fn symbols_missing_from(
     symbols: &BTreeSet<String>,
 ) -> (Vec<String>, usize) {
     let display_name = |key: &String| match key.rsplit_once('@') {
-        Some((name, "Base")) => readable(name),
-        Some((name, version)) => format!("{}@{version}", readable(name)),
+        Some((name, "Base")) => demangle(name),
+        Some((name, version)) => format!("{}@{version}", demangle(name)),
         None => key.clone(),
     };
     let mut missing = symbols.difference(other);
@@ -186,7 +186,12 @@ impl LibraryChange {
 }
 
 impl PackageChange {
-    fn new(target: &TargetName, name: String, old: Option<&Packed>, new: Option<&Packed>) -> Self {
+    fn new(
+        target: &TargetName,
+        name: String,
+        old: Option<&PackageSummary>,
+        new: Option<&PackageSummary>,
+    ) -> Self {
         let old_depends = old.and_then(|package| package.depends.as_ref());
         let new_depends = new.and_then(|package| package.depends.as_ref());
         let (depends_added, depends_removed) = match (old_depends, new_depends) {
@@ -221,7 +226,7 @@ impl PackageChange {
 
 impl<T> SharedChange<T> {
     /// Lists the targets, such as "debian12/amd64, debian12/arm64".
-    pub fn places(&self) -> String {
+    pub fn target_names(&self) -> String {
         self.targets.iter().join(", ")
     }
 }
@@ -234,7 +239,11 @@ mod tests {
         let symbols = symbols.iter().map(ToString::to_string).collect();
         Contents {
             target: target.parse().unwrap(),
-            packages: vec![Packed { name: soname.replace(".so.", ""), size: 1, depends: None }],
+            packages: vec![PackageSummary {
+                name: soname.replace(".so.", ""),
+                size: 1,
+                depends: None,
+            }],
             exports: Some([(soname.to_owned(), symbols)].into()),
             toolchain: Some([("cc".to_owned(), cc.to_owned())].into()),
         }
@@ -252,12 +261,12 @@ mod tests {
         let found = Differences::between(&from[1..], &to);
         let [library] = &found.exports[..] else { panic!("{} entries", found.exports.len()) };
         assert_eq!(library.change.title(), "libk.so.1 → libk.so.2");
-        assert_eq!(library.places(), "debian12/arm64, debian13/amd64");
+        assert_eq!(library.target_names(), "debian12/arm64, debian13/amd64");
         let AbiChange { added, removed, .. } = &library.change.symbols;
         assert_eq!(added, &["f(int)"]);
         assert_eq!(removed, &["old@K_1"]);
         assert_eq!(
-            found.toolchain.iter().map(SharedChange::places).collect_vec(),
+            found.toolchain.iter().map(SharedChange::target_names).collect_vec(),
             ["debian13/amd64"]
         );
         let growth = found.packages.iter().map(PackageChange::growth).collect_vec();

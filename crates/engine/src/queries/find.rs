@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::releases;
 use crate::history::mentions;
-use crate::journal::{Journal, Released, Sought};
+use crate::journal::{ChangeQuery, Journal, ReleasedChange};
 use crate::planning::remotes;
 
 const MAX_MATCHES: u32 = 50;
@@ -27,7 +27,7 @@ const MIN_COMMIT_ID: usize = 7;
 
 /// The result of a search.
 #[derive(Serialize, Deserialize)]
-pub struct Found {
+pub struct SearchResult {
     /// The text that was searched for.
     pub text: String,
     /// The matching changes, oldest first.
@@ -72,7 +72,7 @@ pub struct ChannelRelease {
     pub version: Version,
 }
 
-impl Found {
+impl SearchResult {
     /// Searches for the text as a ticket and as a commit ID, and as words if neither matches.
     pub fn read(
         config: &Config,
@@ -105,11 +105,11 @@ impl Found {
             |sought| journal.find_changes(sought, searched.as_deref(), MAX_MATCHES + 1);
         let mut search = Search { config, journal, current: BTreeMap::new() };
 
-        let mut changes = find_changes(Sought::Ticket(&text))?;
+        let mut changes = find_changes(ChangeQuery::Ticket(&text))?;
         let mut matches = Vec::new();
         let id = text.to_ascii_lowercase();
         if id.len() >= MIN_COMMIT_ID && id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            changes.extend(find_changes(Sought::Commit(&id))?);
+            changes.extend(find_changes(ChangeQuery::Commit(&id))?);
             for name in config.projects.keys() {
                 let is_searched = searched.as_ref().is_none_or(|names| names.contains(&name));
                 let is_in_notes = changes.iter().any(|change| change.project == *name);
@@ -122,7 +122,7 @@ impl Found {
             }
         }
         if changes.is_empty() && matches.is_empty() {
-            changes = find_changes(Sought::Words(&words))?;
+            changes = find_changes(ChangeQuery::Words(&words))?;
         }
 
         let more = changes.len() > MAX_MATCHES as usize;
@@ -137,7 +137,7 @@ impl Found {
                 found.first_built_against = search.first_built_against(dependant, found)?;
             }
         }
-        Ok(Self { matches, more, unsearched: journal.unread_commits(project.as_ref())?, text })
+        Ok(Self { matches, more, unsearched: journal.unindexed_commits(project.as_ref())?, text })
     }
 
     /// Returns sentences that explain what the list of matches leaves out.
@@ -173,10 +173,10 @@ struct Search<'a> {
 
 impl Search<'_> {
     /// Builds the match for a change that the release notes list.
-    fn in_notes(&mut self, change: Released) -> Result<Match> {
-        let Released { project, run, commit, author, summary, tickets, .. } = change;
+    fn in_notes(&mut self, change: ReleasedChange) -> Result<Match> {
+        let ReleasedChange { project, run, commit, author, summary, tickets, .. } = change;
         let journal = self.journal;
-        let contains_change = |run| journal.holds_commit(&project, run, &commit);
+        let contains_change = |run| journal.contains_commit(&project, run, &commit);
         let release = self.first_release(run)?;
         let channels = self.channels_with_change(&project, release.as_ref(), &contains_change)?;
         Ok(Match {
@@ -197,7 +197,7 @@ impl Search<'_> {
     fn in_git(&mut self, project: &ProjectName, id_prefix: &str) -> Result<Option<Match>> {
         let mirrors = remotes::mirrors(&self.config.state, project);
         let found =
-            mirrors.iter().find_map(|mirror| Some((mirror, mirror.commit_starting(id_prefix)?)));
+            mirrors.iter().find_map(|mirror| Some((mirror, mirror.find_by_prefix(id_prefix)?)));
         let Some((mirror, (commit, author, summary))) = found else { return Ok(None) };
         let journal = self.journal;
         let contains_change = |run| run_contains_commit(journal, mirror, run, commit);
@@ -240,7 +240,7 @@ impl Search<'_> {
         let Some(version) = run.subject.version else { return Ok(None) };
         let withdrawn_from = self
             .journal
-            .moves_of(&run.project, &version)?
+            .operations_of(&run.project, &version)?
             .into_iter()
             .filter(|report| report.kind == Kind::Rollback && report.outcome == Outcome::RolledBack)
             .map(|report| report.channel)

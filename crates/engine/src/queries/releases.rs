@@ -135,7 +135,7 @@ choice!(ChannelState {
 
 /// The state of a release in one channel.
 #[derive(Serialize)]
-pub struct InChannel {
+pub struct ChannelMembership {
     pub name: Channel,
     pub state: ChannelState,
     /// How clients get rid of the release, if it was withdrawn.
@@ -169,20 +169,21 @@ impl Channels {
     }
 
     /// The channels in which the release is published or from which it was withdrawn.
-    pub fn with(
+    pub fn containing(
         &self,
         journal: &Journal,
         project: &ProjectName,
         version: &Version,
-    ) -> Result<Vec<InChannel>> {
+    ) -> Result<Vec<ChannelMembership>> {
         let mut channels = Vec::new();
         for (name, listing) in &self.0 {
             let (state, downgrade) = if listing.has_withdrawn(project, version) {
-                let rollback = journal.moves_of(project, version)?.into_iter().rfind(|report| {
-                    report.kind == Kind::Rollback
-                        && report.channel == *name
-                        && !report.packages.is_empty()
-                });
+                let rollback =
+                    journal.operations_of(project, version)?.into_iter().rfind(|report| {
+                        report.kind == Kind::Rollback
+                            && report.channel == *name
+                            && !report.packages.is_empty()
+                    });
                 let downgrade = rollback.map(|report| downgrade(journal, listing, &report));
                 (ChannelState::Withdrawn, downgrade.transpose()?)
             } else {
@@ -193,7 +194,7 @@ impl Channels {
                     None => continue,
                 }
             };
-            channels.push(InChannel { name: name.clone(), state, downgrade });
+            channels.push(ChannelMembership { name: name.clone(), state, downgrade });
         }
         Ok(channels)
     }
@@ -202,7 +203,7 @@ impl Channels {
 /// How clients downgrade after a rollback. This uses the channel's current listing, which may have
 /// changed since the rollback.
 fn downgrade(journal: &Journal, listing: &Listing, rollback: &Report) -> Result<Downgrade> {
-    let others = journal.moved_with(&journal.load(rollback.run.unwrap_or_default())?)?;
+    let others = journal.operations_in_group(&journal.load(rollback.run.unwrap_or_default())?)?;
     Ok(Downgrade::new(listing, rollback, &others))
 }
 
@@ -211,7 +212,7 @@ fn downgrade(journal: &Journal, listing: &Listing, rollback: &Report) -> Result<
 pub struct ReleaseDetail {
     pub project: ProjectName,
     pub version: Version,
-    pub channels: Vec<InChannel>,
+    pub channels: Vec<ChannelMembership>,
     /// Whether every channel that ever had the release has withdrawn it.
     pub withdrawn: bool,
     pub packages: Vec<Artifact>,
@@ -236,7 +237,7 @@ impl ReleaseDetail {
         project: ProjectName,
         version: Version,
     ) -> Result<Self> {
-        let channels = all_channels.with(journal, &project, &version)?;
+        let channels = all_channels.containing(journal, &project, &version)?;
         let id = run_of(journal, &project, &version)?;
         let run = id.map(|id| journal.existing_run(id)).transpose()?;
         let built = run.as_ref().map(|run| &run.packages[..]);
@@ -245,7 +246,11 @@ impl ReleaseDetail {
             withdrawn: is_withdrawn(journal, &project, &version, &channels)?,
             packages: packages.to_vec(),
             notes: id.map(|id| journal.document(id, Document::Notes)).transpose()?.flatten(),
-            moves: journal.moves_of(&project, &version)?.into_iter().map(Report::brief).collect(),
+            moves: journal
+                .operations_of(&project, &version)?
+                .into_iter()
+                .map(Report::brief)
+                .collect(),
             project,
             version,
             channels,
@@ -271,7 +276,7 @@ pub fn is_withdrawn(
     journal: &Journal,
     project: &ProjectName,
     version: &Version,
-    channels: &[InChannel],
+    channels: &[ChannelMembership],
 ) -> Result<bool> {
     if channels.is_empty()
         || channels.iter().any(|channel| channel.state != ChannelState::Withdrawn)
@@ -279,7 +284,7 @@ pub fn is_withdrawn(
         return Ok(false);
     }
     let release = release_report(journal, project, version)?;
-    let operations = journal.moves_of(project, version)?;
+    let operations = journal.operations_of(project, version)?;
     let promotions = operations.iter().filter(|run| run.outcome == Outcome::Promoted);
     let mut publications = release.iter().chain(promotions);
     Ok(publications.all(|run| channels.iter().any(|channel| channel.name == run.channel)))
@@ -296,7 +301,7 @@ pub fn entered_at(
     let entry = match release.filter(|run| run.channel == *channel) {
         Some(run) => Some(run),
         None => journal
-            .moves_of(project, version)?
+            .operations_of(project, version)?
             .into_iter()
             .rfind(|run| run.kind == Kind::Promote && run.channel == *channel),
     };

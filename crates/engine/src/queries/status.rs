@@ -149,7 +149,7 @@ impl ProjectStatus {
     }
 
     /// Describes what the project is waiting for, in words that follow "waiting".
-    pub fn wait(&self) -> Option<String> {
+    pub fn waiting_reason(&self) -> Option<String> {
         if let Some(Report { version: Some(version), review: Some(review), .. }) = &self.in_review {
             return Some(format!("for the review of {version}: {review}"));
         }
@@ -220,7 +220,7 @@ impl ProjectStatus {
                 .map(Report::brief),
             last_run: journal.history(Some(&project.name), None, 1)?.pop().map(Report::brief),
             last_release: last_release.map(Report::brief),
-            failure: journal.setback(&project.name)?,
+            failure: journal.unresolved_failure(&project.name)?,
         })
     }
 }

@@ -15,6 +15,7 @@ pub fn accepted_breaks(
     kind: Kind,
     channel: &Channel,
 ) -> Result<Accept> {
-    let stopped_run = Journal::open(&session.config.state)?.last_stop(project, kind, channel)?;
+    let stopped_run =
+        Journal::open(&session.config.state)?.last_stopped_by_abi_break(project, kind, channel)?;
     Ok(stopped_run.map_or(Accept::Anything, |run| Accept::Only(run.breaks())))
 }

@@ -21,9 +21,9 @@ use serde::{Deserialize, Serialize};
 
 use super::options::Options;
 use crate::driver::Driver;
+use crate::driver::facts::Task;
 use crate::driver::invocation::Invocation;
 use crate::driver::record::RunRecord;
-use crate::driver::state::Task;
 use crate::journal::{Document, Journal};
 use crate::log::BUILD_LOG;
 use crate::lookup::pick_targets;
@@ -42,7 +42,7 @@ fn new_record<'a>(
 
 /// Reports what `release` would do at this moment.
 pub fn dry_run(session: Session, project: &Project, options: Options) -> Result<(Report, Notes)> {
-    project.check_releasable(options.ask)?;
+    project.check_releasable(options.number_request)?;
     let _lock = session.lock(&project.name)?;
     let journal = Journal::open(&session.config.state)?;
     if let Some(run) = release::unfinished(&journal, &project.name)? {
@@ -210,7 +210,7 @@ pub fn reproduce(session: Session, run: RunId) -> Result<Reproduction> {
             sha256: checksum(&before.packages, name),
             rebuilt_sha256: checksum(&after.packages, name),
         }));
-        let read = |directory: &Path| Manifest::read(&before.name.within(directory));
+        let read = |directory: &Path| Manifest::read(&before.name.subdirectory_of(directory));
         if let (Ok(old), Ok(new)) = (read(&state.run(run).join("packages")), read(&out)) {
             let changes = new.toolchain.changes_since(&old.toolchain);
             toolchain_changes.extend(changes.into_iter().map(|change| before.name.label(change)));

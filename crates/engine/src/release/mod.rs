@@ -21,9 +21,9 @@ use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Step, Trigger};
 use jiff::Timestamp;
 
 use crate::channels::recovery::{self, RecoveredBy};
+use crate::driver::facts::Task;
 use crate::driver::invocation::Invocation;
 use crate::driver::record::RunRecord;
-use crate::driver::state::Task;
 use crate::driver::{DriveResult, Driver};
 use crate::history::prune;
 use crate::journal::{Document, Journal, Request};
@@ -70,7 +70,7 @@ pub fn release_if_due(
     // have open channel operations.
     let project = session.config.projects.get(name);
     let is_eligible = |project: &&Project| {
-        options.only_run.is_none() || project.check_releasable(options.ask).is_ok()
+        options.only_run.is_none() || project.check_releasable(options.number_request).is_ok()
     };
     let Some(project) = project.filter(is_eligible) else {
         let _lock = session.lock(name)?;
@@ -161,7 +161,7 @@ fn acquire_lease(
     project: &Project,
     options: Options,
 ) -> Result<(Lease, Journal)> {
-    project.check_releasable(options.ask)?;
+    project.check_releasable(options.number_request)?;
     let lease = slots::acquire_lease(session, &project.name, LeaseKind::Run)?;
     let journal = Journal::open(&session.config.state)?;
     if !project.builds_here()
@@ -253,7 +253,7 @@ impl ReleaseCommand<'_> {
         };
         let result = Driver::new(record, invocation, Some(self.lease))?.drive()?;
         if result.report.outcome == Outcome::Waiting {
-            if self.options.ask != NumberRequest::default() && !result.has_attempted {
+            if self.options.number_request != NumberRequest::default() && !result.has_attempted {
                 self.session.warn(
                     "--build and --bump do not apply to a waiting run; cancel that run, or \
                      repeat the command once it has ended",

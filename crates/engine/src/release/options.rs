@@ -12,7 +12,7 @@ pub struct Options {
     /// Release even if nothing has changed.
     pub force: bool,
     /// The values of `--build` and `--bump`.
-    pub ask: NumberRequest,
+    pub number_request: NumberRequest,
     /// Assume that the project's dependencies are released first. Only for a plan that is shown and
     /// not carried out.
     pub assumes_dependencies: bool,
@@ -33,7 +33,7 @@ impl Options {
         Self {
             trigger,
             force: false,
-            ask: NumberRequest::default(),
+            number_request: NumberRequest::default(),
             assumes_dependencies: false,
             scheduled_at: None,
             only_run: None,

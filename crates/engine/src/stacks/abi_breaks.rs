@@ -15,7 +15,7 @@ use debwright_repository::{
 
 use crate::journal::Journal;
 use crate::session::Session;
-use crate::targets::intact::are_intact;
+use crate::targets::checksums::are_intact;
 
 /// How much of a dependant's code an ABI break can affect.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,7 +12,7 @@ use debwright_model::config::{Config, Project};
 use debwright_model::{Ending, Failure, Kind, Outcome, Report, Run, Step, Trigger};
 
 use super::rebuilds;
-use super::scheduler::{Outlook, StackScheduler};
+use super::scheduler::{ExternalState, StackScheduler};
 use crate::journal::{Journal, Request};
 use crate::release::options::Options;
 use crate::release::{self, local};
@@ -55,8 +55,9 @@ pub fn release_all(
     }
     let release = |project: &Project| {
         let stack = &session.config.stack;
-        scheduler
-            .wait_for_dependencies(stack, &project.name, session.stop, || Ok(Outlook::Clear))?;
+        scheduler.wait_for_dependencies(stack, &project.name, session.stop, || {
+            Ok(ExternalState::Clear)
+        })?;
         session.for_project(&project.name, |session| {
             release::release(session, project, options, accept_abi_break)
         })
@@ -109,7 +110,7 @@ fn releasable(session: Session<'_>, options: Options) -> Result<Vec<&Project>> {
         Diagnostic::usage("the config has no project with a `source` table")
     );
     for project in &projects {
-        project.check_releasable(options.ask)?;
+        project.check_releasable(options.number_request)?;
     }
     Ok(projects)
 }

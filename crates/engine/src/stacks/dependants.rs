@@ -12,7 +12,7 @@ use debwright_sandbox::root;
 use itertools::Itertools;
 
 use super::dependencies;
-use super::examined::{Break, ChangeImpact};
+use super::impact::{Break, ChangeImpact};
 use crate::session::Session;
 use crate::targets::environment::EnvironmentSpec;
 use crate::targets::jobs;
@@ -135,7 +135,7 @@ impl Dependant<'_> {
         );
         root::check_exists(&runner.sandbox())?;
         let mut gates = VerifySpec {
-            needs: dependencies::packages(&installation.needs),
+            dependencies: dependencies::packages(&installation.needs),
             scratch,
             is_published: true,
             ..jobs::gates(config, project, runner.sandbox())
@@ -151,7 +151,7 @@ impl Dependant<'_> {
             match event {
                 Event::Line(line) => log(line),
                 Event::Placed(placement) => session.note(target.name.label(placement)),
-                Event::Remark(_) | Event::Warning(_) => {}
+                Event::Note(_) | Event::Warning(_) => {}
             }
             Ok(())
         };

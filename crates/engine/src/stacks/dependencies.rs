@@ -13,7 +13,7 @@ use debwright_repository::{Publication, Repository};
 
 use super::held;
 use crate::journal::Journal;
-use crate::targets::intact::are_intact;
+use crate::targets::checksums::are_intact;
 
 /// Returns the publications that a target's clients see, with only the packages of that
 /// architecture.

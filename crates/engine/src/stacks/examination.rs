@@ -12,12 +12,12 @@ use debwright_base::stop::Stopped;
 use debwright_deb::PackageFile;
 use debwright_model::{Channel, DistributionName, ProjectName, Stack, TargetName};
 use debwright_repository::{
-    Cause, ClientView, Controls, Installs, Publication, Repositories, Repository, Unmet,
-    architectures, are_related, current_releases,
+    Cause, ClientView, Controls, InstallabilityCheck, Publication, Repositories, Repository,
+    Uninstallable, architectures, are_related, current_releases,
 };
 
 use super::dependants::Dependant;
-use super::examined::{Break, ChangeImpact};
+use super::impact::{Break, ChangeImpact};
 use crate::session::Session;
 
 /// Releases that enter or leave a channel together. Each has its packages from all distributions.
@@ -47,13 +47,18 @@ impl Change<'_> {
                 continue;
             }
             let states = ChannelStates::of(&repository, self)?;
-            let installs =
-                Installs::new(&repository, &states.controls, &states.changed, session.stop)?;
+            let installs = InstallabilityCheck::new(
+                &repository,
+                &states.controls,
+                &states.changed,
+                session.stop,
+            )?;
             let comparison = installs.compare(&states.before, &states.after)?;
 
             let prefix = distribution.map(|name| format!("{name}: ")).unwrap_or_default();
-            let describe =
-                |unmet: &Unmet| format!("{prefix}from the channel {}, {unmet}", self.channel);
+            let describe = |unmet: &Uninstallable| {
+                format!("{prefix}from the channel {}, {unmet}", self.channel)
+            };
             examination.impact.warnings.extend(comparison.already_broken.iter().map(describe));
             for unmet in comparison.broken {
                 let text = describe(&unmet);

@@ -10,11 +10,11 @@ use debwright_model::{Kind, ReleaseId, Run, TargetName, TargetRun};
 use debwright_repository::Publication;
 
 use super::examination::{Change, Examination};
-use super::examined::{Break, ChangeImpact};
 use super::held;
+use super::impact::{Break, ChangeImpact};
 use super::lock::StackLock;
 use crate::channels::publication::publication_of;
-use crate::driver::state::Readiness;
+use crate::driver::facts::Readiness;
 use crate::journal::Journal;
 use crate::session::Session;
 

@@ -33,7 +33,7 @@ pub fn publications(config: &Config, channel: &Channel) -> Result<Vec<Publicatio
     let held = runs(config, &Journal::open(&config.state)?)?;
     let is_pending = |(run, status): &&(Run, PublicationStatus)| {
         run.channel == *channel
-            && matches!(status, PublicationStatus::Absent | PublicationStatus::Partly)
+            && matches!(status, PublicationStatus::Absent | PublicationStatus::PartlyPublished)
     };
     Ok(held.iter().filter(is_pending).filter_map(|(run, _)| publication_of(run)).collect())
 }

@@ -19,7 +19,7 @@ pub struct StackScheduler {
 }
 
 /// What the caller of [`StackScheduler::wait_for_dependencies`] knows beyond the scheduler.
-pub enum Outlook {
+pub enum ExternalState {
     /// Nothing else blocks the project.
     Clear,
     /// Another process is working on a dependency.
@@ -51,14 +51,14 @@ impl StackScheduler {
         stack: &Stack,
         project: &ProjectName,
         stop: &Stop,
-        mut outlook: impl FnMut() -> Result<Outlook>,
+        mut outlook: impl FnMut() -> Result<ExternalState>,
     ) -> Result<()> {
         while stack.dependencies_of(project).next().is_some() {
             stop.check()?;
             match outlook()? {
-                Outlook::Overdue => break,
-                Outlook::Clear if !self.has_pending_dependency(stack, project) => break,
-                Outlook::Clear | Outlook::Busy => {
+                ExternalState::Overdue => break,
+                ExternalState::Clear if !self.has_pending_dependency(stack, project) => break,
+                ExternalState::Clear | ExternalState::Busy => {
                     drop(self.changed.wait_timeout(self.pending(), POLL));
                 }
             }
@@ -90,12 +90,12 @@ mod tests {
             let outlook = || {
                 polls += 1;
                 if polls == 3 && is_overdue {
-                    return Ok(Outlook::Overdue);
+                    return Ok(ExternalState::Overdue);
                 }
                 if polls == 3 {
                     scheduler.set_idle(&bottom);
                 }
-                Ok(Outlook::Clear)
+                Ok(ExternalState::Clear)
             };
             scheduler.wait_for_dependencies(&stack, &top, &Stop::default(), outlook).unwrap();
             assert_eq!(polls, 3);

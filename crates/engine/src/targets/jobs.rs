@@ -41,7 +41,7 @@ pub fn describe(
         earlier_changelog: target.earlier_changelog.clone(),
         commit: plan.bump.commit.clone(),
         source_commit: plan.source_commit.clone(),
-        header_apart: plan.source.is_some(),
+        has_separate_header_checkout: plan.source.is_some(),
         recipe: target.recipe.without_root(),
         environment: build::configured_environment(&tables.build)?.into_iter().collect(),
         config_directory: config.directory().to_owned(),
@@ -50,11 +50,13 @@ pub fn describe(
         compiles_everything: false,
         reuses_staging: false,
         keeps_staging: false,
-        is_needed: plan.has_dependants,
-        needs_directory: target.name.within(&config.state.disposable(&project.name).join("needs")),
-        out,
-        gates: VerifySpec {
-            needs: dependencies::frozen(&target.needs)?,
+        has_dependants: plan.has_dependants,
+        dependencies_directory: target
+            .name
+            .subdirectory_of(&config.state.disposable(&project.name).join("needs")),
+        output_directory: out,
+        verify: VerifySpec {
+            dependencies: dependencies::frozen(&target.needs)?,
             ..gates(config, project, sandbox.clone())
         },
     })
@@ -69,7 +71,8 @@ pub fn publications(
     channel: &Channel,
     version: &Version,
 ) -> Result<Vec<Publication>> {
-    let mut publications = Repositories::new(config).with_target(target, &project.name, channel)?;
+    let mut publications =
+        Repositories::new(config).publications_for_target(target, &project.name, channel)?;
     let table = project.target(target).map_or(&project.package, |target| &target.package);
     if table.as_ref().is_some_and(|table| table.side_by_side) {
         publications.retain(|publication| {
@@ -89,7 +92,7 @@ pub fn retest_scratch(
     let state = &session.config.state;
     let name = format!("retest-{project}-{target}").replace('/', "-");
     let lock = Lock::acquire(&state.lock(&name), session.stop, || {})?;
-    Ok((lock, target.within(&state.disposable(project).join("retest"))))
+    Ok((lock, target.subdirectory_of(&state.disposable(project).join("retest"))))
 }
 
 /// Returns the description of a target's gates, with no ABI break accepted.
@@ -101,11 +104,11 @@ pub fn gates(config: &Config, project: &Project, sandbox: Settings) -> VerifySpe
         project: name.clone(),
         settings: project.target(target).map_or(&project.verify, |target| &target.verify).clone(),
         is_published: false,
-        needs: Vec::new(),
+        dependencies: Vec::new(),
         accept: Accept::Nothing,
         accepted_earlier: BTreeSet::new(),
-        work: target.within(&state.work(name)),
-        scratch: target.within(&state.disposable(name).join("verify")),
+        work: target.subdirectory_of(&state.work(name)),
+        scratch: target.subdirectory_of(&state.disposable(name).join("verify")),
         sandbox,
     }
 }

@@ -9,9 +9,9 @@
 //! verify step with the checks that span all targets. [`intact`] checks stored packages against
 //! their checksums.
 
+pub mod checksums;
 pub mod environment;
 pub mod inputs;
-pub mod intact;
 pub mod jobs;
 pub mod runner;
 pub mod scheduler;

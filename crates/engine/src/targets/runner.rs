@@ -125,7 +125,7 @@ impl<'a> LazyRunner<'a> {
         let environment = self
             .environment_spec
             .prepare(self.session, runner.architecture)
-            .with_context(|| runner.place())?;
+            .with_context(|| runner.location())?;
         Ok(ActiveRunner { runner: Box::new(runner), environment, _slot: slot })
     }
 
@@ -150,13 +150,13 @@ impl<'a> LazyRunner<'a> {
             executor,
             job_name: self.job_name(),
             is_kept: self.keeps_files(),
-            patience: match purpose {
+            start_timeout: match purpose {
                 JobPurpose::Check => MAX_QUEUE_TIME_FOR_CHECK,
                 _ if executor.slurm.is_some() => MAX_QUEUE_TIME,
                 _ => timeout,
             },
-            silence: MAX_SILENCE.min(timeout.saturating_add(Duration::from_secs(5))),
-            longest_step: timeout.saturating_mul(2).saturating_add(STEP_ALLOWANCE),
+            silence_timeout: MAX_SILENCE.min(timeout.saturating_add(Duration::from_secs(5))),
+            step_timeout: timeout.saturating_mul(2).saturating_add(STEP_ALLOWANCE),
             listings: session.config.state.listings(),
         };
         Ok((RemoteRunner::open(&launch, session.stop, sink)?, slot))
@@ -188,7 +188,7 @@ impl<'a> LazyRunner<'a> {
         sources: Option<&Sources>,
         sink: EventSink,
     ) -> Result<Built> {
-        spec.gates.sandbox = self.open(sink)?.sandbox.clone();
+        spec.verify.sandbox = self.open(sink)?.sandbox.clone();
         self.call(&[], sources, |runner, inputs| runner.build(spec, inputs, sink))
     }
 
@@ -201,7 +201,7 @@ impl<'a> LazyRunner<'a> {
 
     /// Checks the build's configuration without compiling the project.
     pub fn try_build(&mut self, mut spec: JobSpec, sources: &Sources) -> Result<Vec<Check>> {
-        spec.gates.sandbox = self.open(&mut |_| Ok(()))?.sandbox.clone();
+        spec.verify.sandbox = self.open(&mut |_| Ok(()))?.sandbox.clone();
         self.call(&[], Some(sources), |runner, inputs| runner.try_build(spec, inputs))
     }
 
@@ -216,7 +216,7 @@ impl<'a> LazyRunner<'a> {
             self.active.as_mut().context("the runner has not started")?;
         let project = &self.environment_spec.project;
         let cache = self.session.config.state.mirrors(project).join("distribution");
-        let cache = self.environment_spec.target.within(&cache);
+        let cache = self.environment_spec.target.subdirectory_of(&cache);
         let archive = LocalArchive::of(&environment.sandbox, Some(&cache), self.session.stop);
         stage(&mut **runner, &LocalInputs { project, publications, sources, archive })
     }

@@ -81,7 +81,7 @@ impl Drop for Sources<'_> {
 fn check_out_snapshot(upstream: &Upstream, snapshot: &Snapshot, directory: &Path) -> Result<()> {
     let remote = &upstream.remote;
     ensure!(
-        remote.obtain(snapshot.id()?, upstream.branch)?,
+        remote.ensure_commit(snapshot.id()?, upstream.branch)?,
         Diagnostic::permanent(format!(
             "{remote} no longer has the planned commit {}",
             snapshot.commit

@@ -21,7 +21,7 @@ use super::jobs;
 use super::runner::{JobPurpose, LazyRunner};
 use super::scheduler::Staging;
 use super::sources::Sources;
-use crate::driver::state::Task;
+use crate::driver::facts::Task;
 use crate::log::Log;
 use crate::planning::plan::Plan;
 use crate::session::Session;
@@ -96,7 +96,7 @@ impl<'a> TargetTask<'a> {
         let sink: EventSink = &mut |event| {
             match event {
                 Event::Line(line) => log.line(line)?,
-                Event::Remark(text) => log.remark(text),
+                Event::Note(text) => log.remark(text),
                 Event::Warning(warning) => warnings.push(warning),
                 Event::Placed(placement) => {
                     log.remark(&placement.to_string());
@@ -113,7 +113,7 @@ impl<'a> TargetTask<'a> {
         {
             // The error is also logged here, because the run receives warnings only when the step
             // has ended.
-            sink(Event::Remark(&describe(error)))?;
+            sink(Event::Note(&describe(error)))?;
             sink(Event::Warning(format!("started again because {}", describe(error))))?;
             output = job.restart(step, context, packages, sink);
         }
@@ -188,8 +188,9 @@ impl<'a> Job<'a> {
     fn build(&mut self, context: &TaskContext<'a>, sink: EventSink) -> Result<StepOutput> {
         let TaskContext { session, project, task, .. } = *context;
         let plan = context.plan.as_ref().context("the run has no plan")?;
-        let out =
-            self.target.within(context.out.as_ref().context("the packages have no directory")?);
+        let out = self
+            .target
+            .subdirectory_of(context.out.as_ref().context("the packages have no directory")?);
         if task == Task::Release {
             fs::remove_tree(&out)?;
         }
@@ -203,7 +204,7 @@ impl<'a> Job<'a> {
             spec.compiles_everything = true;
         }
         for (name, version) in &build_packages {
-            sink(Event::Remark(&format!("with {name} {version}")))?;
+            sink(Event::Note(&format!("with {name} {version}")))?;
         }
         spec.reuses_staging = context.staging == Staging::Reuse;
         spec.keeps_staging = task == Task::Release;
@@ -225,7 +226,7 @@ impl<'a> Job<'a> {
             built.toolchain,
             &packaged.packages,
         )
-        .write(&spec.out)?;
+        .write(&spec.output_directory)?;
         for warning in packaged.warnings.drain(..) {
             sink(Event::Warning(warning))?;
         }
@@ -242,7 +243,7 @@ impl<'a> Job<'a> {
         let mut gates = jobs::gates(session.config, project, self.runner(context)?.sandbox());
         let publications = self.publications(context)?;
         if let Some(plan) = &context.plan {
-            gates.needs = dependencies::frozen(&plan.target(&self.target)?.needs)?;
+            gates.dependencies = dependencies::frozen(&plan.target(&self.target)?.needs)?;
             // The upgrade test starts from the last release, which may need an older SONAME.
             let last = publications.iter().rfind(|publication| publication.project == project.name);
             let last = last.map_or(&[][..], |publication| &publication.release.packages);
@@ -254,9 +255,10 @@ impl<'a> Job<'a> {
                 last,
             )?;
             let mut additional = dependencies::packages(&current);
-            additional
-                .retain(|package| gates.needs.iter().all(|planned| planned.name != package.name));
-            gates.needs.extend(additional);
+            additional.retain(|package| {
+                gates.dependencies.iter().all(|planned| planned.name != package.name)
+            });
+            gates.dependencies.extend(additional);
         }
 
         gates.accept = context.accept.clone();

@@ -11,11 +11,11 @@ use itertools::Itertools;
 
 use super::scheduler::TargetScheduler;
 use crate::channels::rollback_plan;
+use crate::driver::facts::Task;
 use crate::driver::record::RunRecord;
-use crate::driver::state::Task;
 use crate::journal::Journal;
 use crate::session::Session;
-use crate::stacks::examined::ChangeImpact;
+use crate::stacks::impact::ChangeImpact;
 use crate::stacks::lock::StackLock;
 use crate::stacks::{abi_breaks, groups};
 

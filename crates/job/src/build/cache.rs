@@ -92,7 +92,7 @@ impl Request<'_> {
         let system = self.sandbox.system_directory();
         if !self.config.cache {
             Some("build.cache is false".into())
-        } else if self.sandbox.missing().is_some() {
+        } else if self.sandbox.unisolated_reason().is_some() {
             Some(Diagnostic::new(
                 "without the sandbox a build can read any file, so no cache key covers its inputs",
             ))

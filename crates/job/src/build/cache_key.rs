@@ -64,7 +64,7 @@ impl SystemDigests {
         add_versions(&mut headers, &installed);
         add_file_names(&mut headers, &system.join("usr/include"));
         if !dependencies.is_empty() {
-            add_file_names(&mut headers, &dependencies.top);
+            add_file_names(&mut headers, &dependencies.directory);
         }
         Self {
             read_only: settings

@@ -3,9 +3,9 @@
 use debwright_model::Architecture;
 
 use super::arguments::shell_word;
+use super::configure::{ConfigureScript, script_command};
 use super::cross;
 use super::makefile::Makefile;
-use super::script::{ConfigureScript, script_command};
 use super::system::{BuildSystem, Configure};
 
 /// CMake does not read CPPFLAGS, so they are added to the other flags. CMake's progress messages

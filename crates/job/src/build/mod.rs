@@ -3,6 +3,7 @@
 mod arguments;
 mod cache;
 mod cache_key;
+mod configure;
 mod cross;
 mod flags;
 mod helpers;
@@ -12,7 +13,6 @@ mod makefile;
 mod native;
 mod request;
 pub mod sample;
-mod script;
 mod search;
 mod system;
 pub mod toolchain;
@@ -25,12 +25,13 @@ use debwright_base::error::{Diagnostic, ErrorExt};
 use debwright_base::process::{self, SYSTEM_PATH, Supervised, TimedOut};
 use debwright_base::secret::redact;
 use debwright_base::text;
-use debwright_deb::system::missing_here;
+use debwright_deb::system::missing_on_host;
 use debwright_model::Architecture;
 use debwright_model::config::build::Build;
 use debwright_sandbox::{Environment, Settings, no_emulation};
 
 use cache_key::SystemDigests;
+use configure::ConfigureScript;
 use flags::FlagConflict;
 pub use flags::{Flags, missing_buildflags};
 use helpers::Helpers;
@@ -38,7 +39,6 @@ use lines::{Lines, Survey};
 pub use makefile::InstallBehavior;
 use makefile::Makefile;
 pub use request::{BuildDirs, Cache, Request, configured_environment, set_environment};
-use script::ConfigureScript;
 pub use search::SearchPaths;
 pub use system::BuildSystem;
 use system::Configure;
@@ -188,7 +188,7 @@ impl Request<'_> {
 }
 
 /// Returns the architecture that the build's compiler is named after, or else the host's.
-pub fn target(config: &Build) -> &'static Architecture {
+pub fn target_architecture(config: &Build) -> &'static Architecture {
     let environment = configured_environment(config).unwrap_or_default();
     let mut compilers = environment.iter().filter(|(name, _)| name == "CC" || name == "CXX");
     compilers
@@ -203,7 +203,7 @@ pub fn missing_packages(config: &Build, sandbox: &Settings) -> Option<Diagnostic
         return None;
     }
     let required: Vec<_> = config.packages.iter().map(|package| package.name()).collect();
-    let missing = missing_here(&required).join(" ");
+    let missing = missing_on_host(&required).join(" ");
     (!missing.is_empty()).then(|| {
         Diagnostic::new("this machine lacks some of build.packages")
             .hint(format!("install them with `sudo apt install {missing}`"))

@@ -42,13 +42,13 @@ pub struct BuildDirs {
 }
 
 impl BuildDirs {
-    /// Returns the directories under `work`. `header_apart` gives the version header a checkout of
+    /// Returns the directories under `work`. `has_separate_header_checkout` gives the version header a checkout of
     /// its own.
-    pub fn under(work: &Path, header_apart: bool) -> Self {
+    pub fn under(work: &Path, has_separate_header_checkout: bool) -> Self {
         Self {
             work: work.to_owned(),
             source: work.join("source"),
-            version: work.join(if header_apart { "version" } else { "source" }),
+            version: work.join(if has_separate_header_checkout { "version" } else { "source" }),
             objects: work.join("objects"),
             staging: work.join("staging"),
             home: work.join("home"),

@@ -80,7 +80,8 @@ fn library_directories(
     let mut directories = dependencies.linker_directories.clone();
     if !dependencies.is_empty() {
         let defaults = default_directories(architecture).into_iter();
-        directories.extend(defaults.filter(|directory| dependencies.top.join(directory).exists()));
+        directories
+            .extend(defaults.filter(|directory| dependencies.directory.join(directory).exists()));
     }
     directories
 }

@@ -11,7 +11,7 @@ use debwright_model::config::verify::AbiPolicy;
 use debwright_model::version::Relation;
 use debwright_model::{AbiChange, CheckStatus};
 use debwright_payload::abi::exports::{self, is_ignored};
-use debwright_payload::abi::types::{Extent, report};
+use debwright_payload::abi::types::{ReportLimits, report};
 use debwright_payload::elf::Elf;
 
 use super::conflicts::Resolution;
@@ -19,7 +19,7 @@ use super::findings::Findings;
 use super::inspection::Inspection;
 use super::request::{Accept, Verdict};
 use super::unpacked::Object;
-use super::words::{NO_BASELINE, sanitized_check};
+use super::wording::{NO_BASELINE, sanitized_check};
 use super::{SYMBOLS, TYPES, distribution, types};
 
 /// The suffix of a key in [`Verdict::breaks`] for a library whose types cannot be compared.
@@ -204,9 +204,9 @@ impl<'a> Comparison<'a> {
                 format!("{soname} type {}{DIGEST_SEPARATOR}{}", change.subject, change.digest());
             self.verdict.breaks.insert(key);
         }
-        let summary = report(&changes, Extent::MESSAGE);
+        let summary = report(&changes, ReportLimits::MESSAGE);
         self.types.stop(format!("{soname} changes types of {old_version}:\n{summary}"));
-        Ok(Some(report(&changes, Extent::RECORD)))
+        Ok(Some(report(&changes, ReportLimits::RECORD)))
     }
 
     fn record(&mut self, change: AbiChange) {

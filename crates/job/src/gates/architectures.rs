@@ -10,7 +10,7 @@ use debwright_base::text::join_truncated;
 use debwright_deb::PackageFile;
 use debwright_model::{Artifact, Check, CheckStatus, TargetName};
 
-use super::words::installed_path;
+use super::wording::installed_path;
 
 /// A digest of each file's content or of each link's target.
 type FileDigests = BTreeMap<PathBuf, Vec<u8>>;

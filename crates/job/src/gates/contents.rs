@@ -23,7 +23,7 @@ use super::maintainer_scripts;
 use super::script::Script;
 use super::system::Universe;
 use super::unpacked::DEBUG_DIRECTORY;
-use super::words::installed_path;
+use super::wording::installed_path;
 
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// The contents of these directories are created while a system runs.

@@ -20,7 +20,7 @@ use super::inspection::Inspection;
 use super::script::{Script, StepId, Transcript, search_path, with_quoted_output};
 use super::system::Universe;
 use super::unpacked::{Object, PackageFilter, Unpacked};
-use super::words::installed_path;
+use super::wording::installed_path;
 
 const PROGRAM: &str = include_str!("develop.sh");
 

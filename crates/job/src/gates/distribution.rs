@@ -19,7 +19,7 @@ use super::findings::Findings;
 use super::inspection::Inspection;
 use super::system::{Universe, dependants_among};
 use super::unpacked::Package;
-use super::words::installed_path;
+use super::wording::installed_path;
 
 const FETCH_LISTS_HINT: &str = "run `apt-get update`, or `debwright root create` for a root";
 

@@ -8,7 +8,7 @@ use debwright_model::version::Version;
 use debwright_model::{Check, CheckStatus};
 use itertools::Itertools;
 
-use super::words::sanitized_check;
+use super::wording::sanitized_check;
 
 /// A check lists only this many problems, so the hints of any further ones are left out.
 const MAX_PROBLEMS_WITH_HINTS: usize = 20;

@@ -26,7 +26,7 @@ pub struct Gate {
     pub(super) method: Method,
     /// Whether passing shows that the packages work. A release that passes no such gate gets a
     /// warning.
-    pub is_proof: bool,
+    pub proves_packages_work: bool,
     /// Whether the gate runs again on published packages when one of their dependencies changes.
     pub is_repeated: bool,
 }

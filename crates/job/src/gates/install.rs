@@ -25,7 +25,7 @@ use super::request::Request;
 use super::script::{RunScript, Script, StepId, Transcript};
 use super::system::{Universe, dependants_among};
 use super::unpacked::{ALL_PACKAGES, Package, Unpacked};
-use super::words::{NO_BASELINE, WITH_PACKAGES_INSTALLED, installed_path};
+use super::wording::{NO_BASELINE, WITH_PACKAGES_INSTALLED, installed_path};
 use super::{DEVELOP, GATES, INSTALL, LOAD, PURGE, SMOKE, UPGRADE, installing, layer};
 
 /// The number is small because each overlay keeps its changes in memory.

@@ -19,7 +19,7 @@ use super::pool::DEPENDENCY_FILE_PREFIX;
 use super::script::{RunScript, Script, StepId, Transcript, search_path};
 use super::smoke::SmokeTest;
 use super::unpacked::{ALL_PACKAGES, PackageFilter};
-use super::words::{WITH_FILES_IN_PLACE, WITH_PACKAGES_INSTALLED};
+use super::wording::{WITH_FILES_IN_PLACE, WITH_PACKAGES_INSTALLED};
 use super::{DEVELOP, LOAD, SMOKE, installing};
 
 /// Runs the commands in `verify.run`.

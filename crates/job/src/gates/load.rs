@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use debwright_base::error::Diagnostic;
 use debwright_base::text::{counted, join_truncated, shell_quote};
-use debwright_payload::abi::exports::readable;
+use debwright_payload::abi::exports::demangle;
 use debwright_payload::tree::name_of;
 
 use super::findings::Findings;
@@ -162,9 +162,9 @@ impl<'a> LoadTest<'a> {
             }
             let file_name = name_of(file);
             if file == path {
-                undefined.push(readable(symbol));
+                undefined.push(demangle(symbol));
             } else if self.release.dependency_libraries.contains(file_name) {
-                undefined_in_dependencies.push(format!("{} in {file_name}", readable(symbol)));
+                undefined_in_dependencies.push(format!("{} in {file_name}", demangle(symbol)));
             }
         }
         if is_standalone && !undefined.is_empty() {

@@ -32,7 +32,7 @@ mod smoke;
 mod system;
 mod types;
 mod unpacked;
-mod words;
+mod wording;
 
 use debwright_model::Check;
 
@@ -63,7 +63,7 @@ pub static GATES: &[Gate] = &[
         requirements: &[AbiEnabled],
         severity: Severity::AbiPolicy,
         method: Method::AbiComparison,
-        is_proof: true,
+        proves_packages_work: true,
         is_repeated: false,
     },
     Gate {
@@ -72,7 +72,7 @@ pub static GATES: &[Gate] = &[
         requirements: &[AbiEnabled],
         severity: Severity::AbiPolicy,
         method: Method::AbiComparison,
-        is_proof: true,
+        proves_packages_work: true,
         is_repeated: false,
     },
     Gate {
@@ -81,7 +81,7 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled, PackageDatabase],
         severity: Severity::ErrorIfNew,
         method: Method::Function(relations::depends),
-        is_proof: true,
+        proves_packages_work: true,
         is_repeated: false,
     },
     Gate {
@@ -90,7 +90,7 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled],
         severity: Severity::ErrorIfNew,
         method: Method::Function(relations::files),
-        is_proof: false,
+        proves_packages_work: false,
         is_repeated: false,
     },
     Gate {
@@ -99,7 +99,7 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled],
         severity: Severity::ErrorIfNew,
         method: Method::Function(contents::gate),
-        is_proof: false,
+        proves_packages_work: false,
         is_repeated: false,
     },
     Gate {
@@ -108,7 +108,7 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled, PackageDatabase],
         severity: Severity::ErrorIfNew,
         method: Method::Function(distribution::gate),
-        is_proof: false,
+        proves_packages_work: false,
         is_repeated: false,
     },
     Gate {
@@ -117,7 +117,7 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled, Root],
         severity: Severity::ErrorIfNew,
         method: Method::InstallTest,
-        is_proof: true,
+        proves_packages_work: true,
         is_repeated: true,
     },
     Gate {
@@ -126,7 +126,7 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled, Loader],
         severity: Severity::ErrorIfNew,
         method: Method::InstallTest,
-        is_proof: true,
+        proves_packages_work: true,
         is_repeated: true,
     },
     Gate {
@@ -135,7 +135,7 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled],
         severity: Severity::ErrorIfNew,
         method: Method::InstallTest,
-        is_proof: true,
+        proves_packages_work: true,
         is_repeated: false,
     },
     Gate {
@@ -144,7 +144,7 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled, Root],
         severity: Severity::ErrorIfNew,
         method: Method::InstallTest,
-        is_proof: true,
+        proves_packages_work: true,
         is_repeated: false,
     },
     Gate {
@@ -153,7 +153,7 @@ pub static GATES: &[Gate] = &[
         requirements: &[SmokeTests],
         severity: Severity::Error,
         method: Method::InstallTest,
-        is_proof: true,
+        proves_packages_work: true,
         is_repeated: true,
     },
     Gate {
@@ -162,7 +162,7 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled, Root],
         severity: Severity::ErrorIfNew,
         method: Method::InstallTest,
-        is_proof: true,
+        proves_packages_work: true,
         is_repeated: false,
     },
 ];

@@ -18,7 +18,7 @@ use super::probe::findings_for_foreign_packages;
 use super::script::{Script, search_path};
 use super::smoke::SmokeTest;
 use super::unpacked::ALL_PACKAGES;
-use super::words::{WITH_FILES_IN_PLACE, installed_path};
+use super::wording::{WITH_FILES_IN_PLACE, installed_path};
 use super::{DEVELOP, LOAD, SMOKE};
 
 /// Runs the `load`, `develop` and `smoke` gates on the unpacked packages.

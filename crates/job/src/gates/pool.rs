@@ -64,7 +64,7 @@ impl Pool {
                 if unmet.is_empty() {
                     continue;
                 }
-                match archive.for_client(unmet, roots.base.is_some()) {
+                match archive.download_for_client(unmet, roots.base.is_some()) {
                     Ok(downloaded) => downloads.extend(downloaded),
                     Err(error) => {
                         let Unresolved(reason) = error.downcast()?;

@@ -14,7 +14,7 @@ use super::findings::{ByGate, skip_all};
 use super::gate::Unmet;
 use super::inspection::Inspection;
 use super::script::Script;
-use super::words::sanitized_check;
+use super::wording::sanitized_check;
 use super::{GATES, INSTALL};
 
 /// Returns the problems that would fail a release and are quick to find: a missing root, or an
@@ -98,7 +98,7 @@ pub fn probe(settings: &Verify, sandbox: &Settings, work: &Path, stop: &Stop) ->
 /// Reports whether builds are isolated.
 fn sandbox_check(settings: &Settings, sandbox: &Result<Sandbox>) -> Check {
     let environment = &settings.environment;
-    let (status, detail): (_, Diagnostic) = match sandbox.as_ref().map(Sandbox::missing) {
+    let (status, detail): (_, Diagnostic) = match sandbox.as_ref().map(Sandbox::unisolated_reason) {
         Ok(None) if environment.is_host() => (CheckStatus::Passed, "builds are isolated".into()),
         Ok(None) => {
             let root = environment.build_root().display();

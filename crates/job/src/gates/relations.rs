@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use debwright_base::error::{Diagnostic, describe};
 use debwright_base::text::join_truncated;
-use debwright_deb::system::{Database, Provider, advice_for_unowned, without_architecture};
+use debwright_deb::system::{Database, Provider, hint_for_unowned, without_architecture};
 use debwright_model::config::package::Script;
 use debwright_payload::linker;
 use debwright_sandbox::Environment;
@@ -21,7 +21,7 @@ use super::findings::Findings;
 use super::inspection::Inspection;
 use super::system::Universe;
 use super::unpacked::{DEBUG_DIRECTORY, Object, Package};
-use super::words::{NO_BASELINE, installed_path};
+use super::wording::{NO_BASELINE, installed_path};
 
 /// Runs the `depends` gate.
 pub fn depends(inspection: &Inspection) -> Result<Findings> {
@@ -153,7 +153,7 @@ impl DependsChecker<'_> {
                         .hint(format!("add {provider} to the `depends` of {package}"))
                 }
                 None => Diagnostic::new(format!("{key}, which is in no package that {system} has"))
-                    .hint(advice_for_unowned(library)),
+                    .hint(hint_for_unowned(library)),
             };
             findings.fault(key, problem);
         }

@@ -21,7 +21,7 @@ use super::pool::{self, Pool};
 use super::request::{Request, Verdict};
 use super::system::System;
 use super::unpacked::Unpacked;
-use super::words::{NO_BASELINE, sanitized_check};
+use super::wording::{NO_BASELINE, sanitized_check};
 use super::{DISTRIBUTION, GATES, LOAD, SYMBOLS, UPGRADE, abi, install, on_host};
 
 /// Runs the gates with these names. A fault in the packages is a failed check. An error means that

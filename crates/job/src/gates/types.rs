@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use debwright_base::error::Diagnostic;
 use debwright_base::text::{counted, join_truncated};
 use debwright_base::{fs, memory, parallel};
-use debwright_payload::abi::exports::{is_promise, readable};
-use debwright_payload::abi::types::{self, Change, Corpus, Sections, Walk};
+use debwright_payload::abi::exports::{demangle, is_part_of_abi};
+use debwright_payload::abi::types::{self, Change, Comparison, Corpus, Sections};
 use debwright_payload::tree::{directory_of, name_of, normalise};
 use object::elf;
 
@@ -110,7 +110,7 @@ pub fn compare(
     let old_corpus = &corpora[1];
     let headers: BTreeSet<&str> = inspection.old.headers().map(name_of).collect();
     let ignore = &inspection.request.settings.ignore;
-    let (changes, allowed) = Walk::new(old_corpus, new_corpus, &headers, ignore).run();
+    let (changes, allowed) = Comparison::new(old_corpus, new_corpus, &headers, ignore).run();
 
     let undescribed = undescribed_functions(old, new, &corpora);
     if !undescribed.is_empty() {
@@ -147,12 +147,12 @@ fn undescribed_functions(old: &Object, new: &Object, corpora: &[Corpus]) -> Vec<
     old.elf
         .exports
         .iter()
-        .filter(|symbol| symbol.kind == elf::STT_FUNC && is_promise(symbol))
+        .filter(|symbol| symbol.kind == elf::STT_FUNC && is_part_of_abi(symbol))
         // Functions that the compiler generates, such as thunks, have no declaration.
         .filter(|symbol| !symbol.name.starts_with("_ZT"))
         .filter(|symbol| still_exported.contains(symbol.name.as_str()))
         .filter(|symbol| corpora.iter().any(|corpus| !corpus.describes(&symbol.name)))
-        .map(|symbol| readable(&symbol.name))
+        .map(|symbol| demangle(&symbol.name))
         .collect()
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use debwright_base::fs;
 use debwright_base::stop::Stop;
-use debwright_deb::{Identity, LAST_CONF, PackageFile, UnpackedDependencies, Unpacking};
+use debwright_deb::{Identity, LAST_CONF_PREFIX, PackageFile, UnpackedDependencies, Unpacking};
 use debwright_model::ArtifactKind;
 use debwright_model::version::Version;
 use debwright_payload::elf::{Elf, Kind, Symbols};
@@ -106,8 +106,8 @@ impl Object {
 impl Unpacked {
     /// Unpacks the package files into the directory `name` under `scratch`.
     pub fn new(files: Vec<PackageFile>, scratch: &Path, name: &str, stop: &Stop) -> Result<Self> {
-        let mut tree = Unpacking { top: scratch.join(name), ..Unpacking::default() };
-        fs::create_dir(&tree.top, 0o755)?;
+        let mut tree = Unpacking { directory: scratch.join(name), ..Unpacking::default() };
+        fs::create_dir(&tree.directory, 0o755)?;
         let mut packages = Vec::new();
         for (index, file) in files.into_iter().enumerate() {
             let paths = tree.add_package(&file, index, stop)?;
@@ -124,7 +124,7 @@ impl Unpacked {
             if path.starts_with(DEBUG_DIRECTORY) {
                 continue;
             }
-            let on_disk = tree.top.join(path);
+            let on_disk = tree.directory.join(path);
             let mut file = File::on_disk(&on_disk)?;
             file.mode = on_disk.metadata()?.permissions().mode();
             if let Ok(Some(elf)) = Elf::read(&on_disk)
@@ -178,7 +178,7 @@ impl Unpacked {
         let mut public = libraries::public(payload, &directories);
         if public.is_empty() {
             // Misplaced libraries count as public, so that the load test reports them.
-            public = libraries::astray(payload);
+            public = libraries::versioned_anywhere(payload);
             public.retain(|library| !libraries::looks_private(payload, library));
         }
 
@@ -186,7 +186,7 @@ impl Unpacked {
         let searched_last: Vec<_> = self
             .linker_files
             .iter()
-            .filter(|(name, _)| name.starts_with(LAST_CONF))
+            .filter(|(name, _)| name.starts_with(LAST_CONF_PREFIX))
             .flat_map(|(_, directories)| directories)
             .collect();
         let mut declared = Identity::default();

@@ -75,11 +75,11 @@ pub struct LaunchSpec<'a> {
     /// Whether the executor keeps the compile cache for the next job with the same name.
     pub is_kept: bool,
     /// How long the job may wait for its start.
-    pub patience: Duration,
+    pub start_timeout: Duration,
     /// How long the job may be silent once it has started.
-    pub silence: Duration,
+    pub silence_timeout: Duration,
     /// How long one step may take, even if the job keeps sending heartbeats.
-    pub longest_step: Duration,
+    pub step_timeout: Duration,
     /// The local directory that caches the listings of roots.
     pub listings: PathBuf,
 }
@@ -148,7 +148,7 @@ impl JobProcess {
         {
             cancel(name);
         }
-        let duplex = Duplex::start(launch_command(spec), spec.silence, stop)
+        let duplex = Duplex::start(launch_command(spec), spec.silence_timeout, stop)
             .with_context(|| format!("cannot use the executor {}", spec.name))?;
         let placement = Placement { executor: spec.name.clone(), node: None, job: None };
         let mut job =
@@ -157,7 +157,7 @@ impl JobProcess {
         let started = Instant::now();
         let mut preamble = Vec::new();
         let version = loop {
-            job.wait_in_queue(started, spec.patience, stop, on_queue)?;
+            job.wait_in_queue(started, spec.start_timeout, stop, on_queue)?;
             let start = preamble.len();
             let room = MAX_PREAMBLE - start as u64;
             let read = (&mut job.stream).take(room).read_until(b'\n', &mut preamble);
@@ -192,7 +192,7 @@ impl JobProcess {
         while self.stream.buffer().is_empty() && !self.stream.get_mut().is_readable()? {
             stop.check()?;
             if self.placement.job.is_none()
-                && let Some(id) = queued_id(&self.stream.get_mut().said())
+                && let Some(id) = queued_id(&self.stream.get_mut().stderr_tail())
             {
                 self.placement.job = Some(id);
                 on_queue(&self.placement)?;
@@ -209,7 +209,7 @@ impl JobProcess {
 
     /// Formats the last lines of `stdout` and of the error output for the end of a message.
     fn quote_last_lines(&mut self, stdout: &str) -> String {
-        let stderr = self.stream.get_mut().said();
+        let stderr = self.stream.get_mut().stderr_tail();
         let lines: Vec<_> = stdout
             .lines()
             .chain(stderr.lines())
@@ -224,7 +224,8 @@ impl JobProcess {
 
     /// Returns the error for a command that has ended without starting the job.
     fn not_started(&mut self, spec: &LaunchSpec, stdout: &str) -> Error {
-        let outcome = self.stream.get_mut().end(GRACE).map(process::describe).unwrap_or_default();
+        let outcome =
+            self.stream.get_mut().terminate(GRACE).map(process::describe).unwrap_or_default();
         let name = spec.name;
         let program = spec.executor.program.trim();
         let output = self.quote_last_lines(stdout);
@@ -263,20 +264,22 @@ impl JobProcess {
                 Some(limit) => {
                     format!("did not finish a step in {}", humantime::format_duration(limit))
                 }
-                None => format!("was silent for {}", humantime::format_duration(duplex.silence)),
+                None => {
+                    format!("was silent for {}", humantime::format_duration(duplex.silence_limit))
+                }
             },
             // srun succeeds even when its node dies.
-            Some(_) => match duplex.end(GRACE).filter(|status| !status.success()) {
+            Some(_) => match duplex.terminate(GRACE).filter(|status| !status.success()) {
                 Some(status) => format!("{}, without a result", process::describe(status)),
                 None => "ended without a result".to_owned(),
             },
         };
         let output = self.quote_last_lines("");
-        let message = format!("the job {} {outcome}{output}", self.placement.place());
+        let message = format!("the job {} {outcome}{output}", self.placement.location());
 
         // This failure is not transient, because another attempt would run into the same limit.
         let has_hit_time_limit = self.slurm_job_name.is_some()
-            && self.stream.get_mut().said().contains("DUE TO TIME LIMIT");
+            && self.stream.get_mut().stderr_tail().contains("DUE TO TIME LIMIT");
         if has_hit_time_limit {
             let hint = format!(
                 "add a longer time limit, such as \"--time=4:00:00\", to executor.{}.slurm, or use \
@@ -307,7 +310,7 @@ impl Drop for JobProcess {
     fn drop(&mut self) {
         // A running job needs time to stop its build and clean up after its input has ended.
         let grace_period = if self.placement.node.is_some() { 3 * GRACE } else { Duration::ZERO };
-        let status = self.stream.get_mut().end(grace_period);
+        let status = self.stream.get_mut().terminate(grace_period);
         let has_ended_cleanly = self.is_idle && status.is_some_and(|status| status.success());
         if let Some(name) = &self.slurm_job_name
             && !has_ended_cleanly

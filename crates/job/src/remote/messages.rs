@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use debwright_base::error::Diagnostic;
-use debwright_deb::{Identity, Listed};
+use debwright_deb::{Identity, ListedPackage};
 use debwright_model::{Artifact, Check};
 use serde::{Deserialize, Serialize};
 
@@ -84,7 +84,7 @@ pub enum InputRequest {
     // `Inputs` or `Archive`, with blobs in place of paths.
     Predecessors(Identity),
     Listed(BTreeSet<String>),
-    Download(Vec<Listed>),
+    Download(Vec<ListedPackage>),
     ForClient {
         dependencies: String,
         has_base_root: bool,
@@ -120,7 +120,7 @@ impl JobRequest {
 
     pub fn verify_spec(&mut self) -> Option<&mut VerifySpec> {
         match self {
-            Self::Build(spec) | Self::TryBuild(spec) => Some(&mut spec.gates),
+            Self::Build(spec) | Self::TryBuild(spec) => Some(&mut spec.verify),
             Self::Verify { spec, .. } | Self::ProbeGates(spec) => Some(spec),
             Self::Package => None,
         }
@@ -138,7 +138,7 @@ impl JobRequest {
         };
         let mut paths: Vec<_> =
             spec.settings.baseline.iter_mut().map(|path| (path.as_mut(), None)).collect();
-        for package in spec.needs.iter_mut().chain(tested) {
+        for package in spec.dependencies.iter_mut().chain(tested) {
             let blob = Blob::of_package(package);
             paths.push((&mut package.path, Some(blob)));
         }

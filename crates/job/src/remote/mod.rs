@@ -7,12 +7,12 @@
 mod launch;
 mod messages;
 mod provider;
+mod pruning;
 mod runner;
 mod serve;
 mod store;
 mod stream;
 mod tree;
-mod unused;
 mod validation;
 mod wire;
 

@@ -85,7 +85,7 @@ impl InputProvider {
             InputRequest::Listed(mut names) => {
                 // The names become a search pattern, so they must not contain special characters.
                 names.retain(|name| is_package_name(name));
-                wire::send(stream, &archive.listed(&names)?)
+                wire::send(stream, &archive.search(&names)?)
             }
             InputRequest::Download(packages) => {
                 let are_names_valid = packages.iter().all(|package| {
@@ -93,10 +93,10 @@ impl InputProvider {
                 });
                 ensure!(are_names_valid, "the job has asked for something that is not a package");
                 let fetched = archive.download(&packages)?;
-                wire::send(stream, &(self.offer_files(&fetched.debs)?, fetched.failures))
+                wire::send(stream, &(self.offer_files(&fetched.files)?, fetched.failures))
             }
             InputRequest::ForClient { dependencies, has_base_root } => {
-                let answer = match archive.for_client(&dependencies, has_base_root) {
+                let answer = match archive.download_for_client(&dependencies, has_base_root) {
                     Ok(files) => Ok(self.offer_files(&files)?),
                     Err(error) => Err(error.downcast::<Unresolved>()?),
                 };
@@ -116,7 +116,7 @@ impl InputProvider {
             return Ok(());
         }
         let size = HumanBytes(packages.iter().map(|blob| blob.size).sum());
-        events(Event::Remark(&format!("sent {}, {size}", counted(packages.len(), "package"))))
+        events(Event::Note(&format!("sent {}, {size}", counted(packages.len(), "package"))))
     }
 
     /// Sends the files on these lines of a listing.
@@ -143,6 +143,6 @@ impl InputProvider {
             return Ok(());
         }
         let files = counted(lines.len(), "file");
-        events(Event::Remark(&format!("sent {files} of {tree_name}, {}", HumanBytes(size))))
+        events(Event::Note(&format!("sent {files} of {tree_name}, {}", HumanBytes(size))))
     }
 }

@@ -61,7 +61,7 @@ impl RemoteRunner {
             user,
             provider: InputProvider::default(),
             expected: None,
-            longest_step: spec.longest_step,
+            longest_step: spec.step_timeout,
             listings: spec.listings.clone(),
             stop: stop.clone(),
         };
@@ -82,8 +82,8 @@ impl RemoteRunner {
     }
 
     /// Describes where the job runs, such as "on n2 (cluster, job 17)".
-    pub fn place(&self) -> String {
-        self.process.placement.place()
+    pub fn location(&self) -> String {
+        self.process.placement.location()
     }
 
     /// Describes the problem if the node does not know the daemon's user. Slurm runs the job with
@@ -104,8 +104,8 @@ impl RemoteRunner {
     /// error is a failure of the exchange, and gets the job's location as context.
     fn exchange<T>(&mut self, exchange: impl FnOnce(&mut Self) -> Result<Result<T>>) -> Result<T> {
         self.process.is_idle = false;
-        self.process.stream.get_mut().limit_talk(self.longest_step);
-        let result = exchange(self).with_context(|| self.place());
+        self.process.stream.get_mut().limit_exchange(self.longest_step);
+        let result = exchange(self).with_context(|| self.location());
         self.process.is_idle = result.is_ok();
         result.map_err(|error| self.process.explain(error, &self.stop))?
     }

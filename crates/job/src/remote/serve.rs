@@ -10,7 +10,7 @@ use debwright_base::stop::{GRACE, Stop};
 use debwright_base::users::host_name;
 use debwright_deb::roots::LocalArchive;
 use debwright_model::Architecture;
-use debwright_sandbox::{Binfmt, CROSS_TOOLS, Environment, Settings, private_of_this_user};
+use debwright_sandbox::{Binfmt, CROSS_TOOLS, Environment, Settings, private_user_paths};
 use nix::unistd::{User, geteuid};
 
 use super::messages::{
@@ -122,7 +122,7 @@ impl Workspace {
         let events: EventSink = &mut |event| match event {
             Event::Line(text) => connection.send(&FromJob::Line(text.to_owned())),
             Event::Warning(text) => connection.send(&FromJob::Warning(text)),
-            Event::Remark(_) | Event::Placed(_) => Ok(()),
+            Event::Note(_) | Event::Placed(_) => Ok(()),
         };
 
         let response = match request {
@@ -165,8 +165,8 @@ impl Workspace {
         let base_root = base_root.map(&mut fetch_root).transpose()?;
 
         if let Some(spec) = request.job_spec() {
-            spec.needs_directory = self.running.path.join("needs");
-            spec.out = self.running.path.join("packages");
+            spec.dependencies_directory = self.running.path.join("needs");
+            spec.output_directory = self.running.path.join("packages");
         }
         if let Some(spec) = request.verify_spec() {
             self.localize_verify_spec(spec, build_root.unwrap_or_default(), base_root, stop)?;
@@ -185,7 +185,7 @@ impl Workspace {
         spec.scratch = self.running.path.join("verify");
         let sandbox = &mut spec.sandbox;
         sandbox.cache = self.kept_path("cache");
-        sandbox.private = private_of_this_user();
+        sandbox.private = private_user_paths();
         sandbox.private.push(self.store.top.clone());
 
         if let Environment::Prebuilt(root) = &mut sandbox.environment {

@@ -24,8 +24,8 @@ use nix::sys::statvfs::statvfs;
 use nix::sys::time::TimeSpec;
 use nix::unistd::{Uid, geteuid, syncfs};
 
+use super::pruning;
 use super::tree::{self, Entry, Kind};
-use super::unused;
 use super::wire::{Blob, Receiver};
 
 /// The store has a subdirectory of its own, because `dir` may contain other files that pruning must
@@ -84,17 +84,17 @@ impl Store {
     /// full, only entries that were used in the last hour are kept.
     pub fn prune(&self) -> Result<()> {
         // The delay covers the moment between creating a directory and locking it.
-        unused::remove(&self.top.join("running"), Duration::from_secs(10));
+        pruning::remove(&self.top.join("running"), Duration::from_secs(10));
         let stamp = self.top.join("pruned");
-        if unused::age(&stamp).is_some_and(|age| age < HOUR) {
+        if pruning::age(&stamp).is_some_and(|age| age < HOUR) {
             return Ok(());
         }
-        File::create(&stamp).and_then(|_| unused::mark_as_used(&stamp))?;
+        File::create(&stamp).and_then(|_| pruning::mark_as_used(&stamp))?;
         let disk = statvfs(&self.top)?;
         let is_full = disk.blocks_available() < disk.blocks() / 20;
-        let retention = if is_full { HOUR } else { unused::RETENTION };
+        let retention = if is_full { HOUR } else { pruning::RETENTION };
         for name in ["roots", "kept", "files"] {
-            unused::remove(&self.top.join(name), retention);
+            pruning::remove(&self.top.join(name), retention);
         }
         Ok(())
     }
@@ -141,7 +141,7 @@ impl Store {
     /// Whether the store has a blob. This verifies the hash, because files are not synced to disk.
     pub fn has(&self, blob: &Blob) -> bool {
         let path = self.path_of(blob);
-        unused::mark_as_used(&path).is_ok() && Blob::of(&path).is_ok_and(|found| found == *blob)
+        pruning::mark_as_used(&path).is_ok() && Blob::of(&path).is_ok_and(|found| found == *blob)
     }
 
     /// Stores the next file in the stream. The file gets the mode and time of `kind`, so that a

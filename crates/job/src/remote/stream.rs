@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use debwright_base::stop::{GRACE, POLL, Stop, Stopped};
 use debwright_deb::roots::LocalArchive;
-use debwright_deb::{Archive, Fetched, Identity, Listed, Unresolved};
+use debwright_deb::{Archive, Fetched, Identity, ListedPackage, Unresolved};
 use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -250,17 +250,17 @@ impl Inputs for RemoteInputs<'_> {
 }
 
 impl Archive for RemoteInputs<'_> {
-    fn listed(&self, names: &BTreeSet<String>) -> Result<Option<Vec<Listed>>> {
+    fn search(&self, names: &BTreeSet<String>) -> Result<Option<Vec<ListedPackage>>> {
         self.connection.ask(InputRequest::Listed(names.clone()))
     }
 
-    fn download(&self, packages: &[Listed]) -> Result<Fetched> {
+    fn download(&self, packages: &[ListedPackage]) -> Result<Fetched> {
         let (blobs, failures): (Vec<Blob>, _) =
             self.connection.ask(InputRequest::Download(packages.into()))?;
-        Ok(Fetched { debs: self.fetch_files(&blobs)?, failures })
+        Ok(Fetched { files: self.fetch_files(&blobs)?, failures })
     }
 
-    fn for_client(&self, dependencies: &str, has_base_root: bool) -> Result<Vec<PathBuf>> {
+    fn download_for_client(&self, dependencies: &str, has_base_root: bool) -> Result<Vec<PathBuf>> {
         let request =
             InputRequest::ForClient { dependencies: dependencies.to_owned(), has_base_root };
         let answer: Result<Vec<Blob>, Unresolved> = self.connection.ask(request)?;

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
 
-use super::unused;
+use super::pruning;
 use super::wire::Blob;
 
 /// Every sandbox mounts something over these directories, so a root's files there are never seen.
@@ -79,8 +79,8 @@ impl Tree {
         }
         let listing = listings.join(hex::encode(cache_key.finalize()));
         let _lock = Lock::acquire(&listings.join("lock"), stop, || {})?;
-        if unused::mark_as_used(&listing).is_err() {
-            unused::remove(listings, unused::RETENTION);
+        if pruning::mark_as_used(&listing).is_err() {
+            pruning::remove(listings, pruning::RETENTION);
             // A root that the user has made may contain unreadable files. No build could read them
             // either, so they are left out.
             let is_readable = |entry: &WalkResult| match entry {

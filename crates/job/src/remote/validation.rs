@@ -31,8 +31,8 @@ pub struct ExpectedPackages {
 
 impl ExpectedPackages {
     pub fn of(spec: &JobSpec) -> Self {
-        let target = spec.gates.sandbox.target.clone();
-        Self { target, version: spec.version.clone(), out: spec.out.clone() }
+        let target = spec.verify.sandbox.target.clone();
+        Self { target, version: spec.version.clone(), out: spec.output_directory.clone() }
     }
 }
 

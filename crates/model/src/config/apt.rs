@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::repository_url::RepositoryUrl;
 use super::s3::S3;
-use super::values::{LocalPath, Span};
+use super::values::{ConfigDuration, LocalPath};
 use crate::config::SecretSource;
 
 const DEFAULT_KEEP: NonZeroU32 = NonZeroU32::new(30).unwrap();
@@ -52,7 +52,7 @@ pub struct Apt {
     /// How long a pruned or withdrawn file can still be downloaded after it has left the indexes.
     ///
     /// Default: `"3d"`.
-    pub grace: Span,
+    pub grace: ConfigDuration,
     /// The OpenPGP keys that sign the repository. Every listed key signs, so list both the old and
     /// the new key while you rotate them.
     ///
@@ -92,7 +92,7 @@ impl Default for Apt {
             name: RepositoryName("debwright".to_owned()),
             url: None,
             keep: DEFAULT_KEEP,
-            grace: Span::seconds(3 * 24 * 3600),
+            grace: ConfigDuration::seconds(3 * 24 * 3600),
             signing_keys: Vec::new(),
             after_publish: None,
             s3: None,

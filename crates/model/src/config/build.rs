@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use debwright_base::repo_path::RepoPath;
 use serde::Deserialize;
 
-use super::root::Wanted;
-use super::values::{LocalPath, Span};
+use super::root::PackageSpec;
+use super::values::{ConfigDuration, LocalPath};
 use crate::config::SecretSource;
 use crate::version::Macro;
 
@@ -27,7 +27,7 @@ pub struct Build {
     /// neither, this machine must have the packages, or the release stops before its bump.
     ///
     /// Default: none.
-    pub packages: Vec<Wanted>,
+    pub packages: Vec<PackageSpec>,
     /// The directory of the source that contains the build file, such as `CMakeLists.txt`.
     ///
     /// Default: the top of the source.
@@ -63,7 +63,7 @@ pub struct Build {
     /// may take for each file.
     ///
     /// Default: `"2h"`.
-    pub timeout: Span,
+    pub timeout: ConfigDuration,
     /// Additional environment variables for the build. They replace debwright's own variables of
     /// the same name. A name must be a C identifier, and a value may have any form of a secret.
     ///
@@ -109,7 +109,7 @@ impl Default for Build {
             run: Vec::new(),
             test: false,
             cache: true,
-            timeout: Span::seconds(2 * 3600),
+            timeout: ConfigDuration::seconds(2 * 3600),
             env: BTreeMap::new(),
             sandbox: true,
             network: false,

@@ -3,7 +3,7 @@
 use debwright_base::{checked_string, choice};
 use serde::Deserialize;
 
-use super::values::{Person, Span};
+use super::values::{ConfigDuration, Person};
 use crate::config::SecretSource;
 
 /// How the bump commit and the tag are written, and where they are pushed.
@@ -81,7 +81,7 @@ pub struct Commit {
     /// How long a review may stay open before the run fails. This key requires `land = "review"`.
     ///
     /// Default: `"7d"`.
-    review_timeout: Option<Span>,
+    review_timeout: Option<ConfigDuration>,
 }
 
 choice!(
@@ -101,8 +101,8 @@ choice!(
 );
 
 impl Commit {
-    pub fn review_timeout(&self) -> Span {
-        self.review_timeout.unwrap_or(Span::seconds(7 * 24 * 3600))
+    pub fn review_timeout(&self) -> ConfigDuration {
+        self.review_timeout.unwrap_or(ConfigDuration::seconds(7 * 24 * 3600))
     }
 
     /// Returns each key that conflicts with the others, with a message.

@@ -8,7 +8,7 @@ use debwright_base::{checked_string, choice};
 use serde::Deserialize;
 use url::Url;
 
-use super::values::Span;
+use super::values::ConfigDuration;
 use crate::config::SecretSource;
 use crate::plain_name;
 
@@ -115,7 +115,7 @@ pub struct Webhook {
     ///
     /// Default: `"15s"`.
     #[serde(default = "default_timeout")]
-    pub timeout: Span,
+    pub timeout: ConfigDuration,
 }
 
 /// An SMTP server and the recipients who get events as plain-text e-mail.
@@ -169,14 +169,14 @@ pub struct Email {
     ///
     /// Default: `"15s"`.
     #[serde(default = "default_timeout")]
-    pub timeout: Span,
+    pub timeout: ConfigDuration,
 }
 
-fn default_timeout() -> Span {
-    Span::seconds(15)
+fn default_timeout() -> ConfigDuration {
+    ConfigDuration::seconds(15)
 }
 
-const MAX_TIMEOUT: Span = Span::seconds(600);
+const MAX_TIMEOUT: ConfigDuration = ConfigDuration::seconds(600);
 
 impl Email {
     /// Returns the port and the kind of TLS. If only one is set, the other gets the matching usual

@@ -11,11 +11,11 @@ use super::commit::{Commit, Land};
 use super::package::Package;
 use super::recipe::Recipe;
 use super::root::Root;
-use super::source::{Header, Source};
+use super::source::{Source, VersionTable};
 use super::target::{On, Target};
 use super::values::default_true;
 use super::verify::Verify;
-use crate::schedule::{Line, Zone};
+use crate::schedule::{CronLine, Zone};
 use crate::version::{Base, Level, NumberRequest};
 use crate::{Channel, DistributionName, ExecutorName, ProjectName, TargetName, notes};
 
@@ -37,7 +37,7 @@ pub struct Project {
     /// next scheduled runs.
     ///
     /// Default: none.
-    pub schedule: Option<Line>,
+    pub schedule: Option<CronLine>,
     /// The time zone of the schedule and of the times on the status pages. It is a name from the
     /// system's zone database, such as `"America/Toronto"`. The machine's own zone and `TZ` are
     /// ignored.
@@ -106,7 +106,7 @@ pub struct Project {
     /// Where the base version and the build number come from. A release requires this table.
     ///
     /// Default: none.
-    pub version: Option<Header>,
+    pub version: Option<VersionTable>,
     /// How the bump commit and the tag are written, and where they are pushed.
     ///
     /// Default: the defaults of its keys.
@@ -154,7 +154,7 @@ impl Project {
     }
 
     /// Returns the `version` table, or a usage error if there is none.
-    pub fn header(&self) -> Result<&Header> {
+    pub fn version_table(&self) -> Result<&VersionTable> {
         self.require_table(&self.version, "version", "base")
     }
 
@@ -184,7 +184,7 @@ impl Project {
     pub fn check_releasable(&self, request: NumberRequest) -> Result<()> {
         self.source()?;
         self.package()?;
-        let header = self.header()?;
+        let header = self.version_table()?;
         match request.bump {
             None => {}
             Some(Level::Revision) => {

@@ -197,7 +197,7 @@ fn target_conflicts(
     // An `on` table may be meant for an unknown distribution, which has been reported above.
     if unknown.is_empty() {
         for key in project.on.keys() {
-            if !targets.iter().any(|(name, _)| name.answers_to(key)) {
+            if !targets.iter().any(|(name, _)| name.matches(key)) {
                 let names = targets.iter().map(|(name, _)| name).join(", ");
                 let message = format!("{key:?} matches none of the project's targets: {names}");
                 add(&format!("on.{key}"), message);

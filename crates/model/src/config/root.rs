@@ -23,7 +23,7 @@ pub struct Root {
     ///
     /// Default: none.
     #[serde(default)]
-    pub packages: Vec<Wanted>,
+    pub packages: Vec<PackageSpec>,
     /// The apt sources, as lines of `sources.list`, such as
     /// `["deb https://mirror.example.com/debian trixie main"]`.
     ///
@@ -42,7 +42,7 @@ checked_string!(Suite, |text| plain_name("suite", text));
 
 checked_string!(
     /// A package to install: `name`, `name:arch`, `name=version` or `name/suite`.
-    Wanted,
+    PackageSpec,
     |text| {
         let is_valid = text.starts_with(|c: char| c.is_ascii_lowercase() || c.is_ascii_digit())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || "+-.:=~/".contains(c));
@@ -67,7 +67,7 @@ checked_string!(SourceLine, |text| {
     Err("a source is one line such as \"deb https://mirror.example.com/debian trixie main\"".into())
 });
 
-impl Wanted {
+impl PackageSpec {
     /// The package's name, without an architecture, version or suite.
     pub fn name(&self) -> &str {
         self.0.split([':', '=', '/']).next().unwrap_or_default()

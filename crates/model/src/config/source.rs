@@ -9,9 +9,9 @@ use debwright_base::secret::{self, Secret};
 use itertools::Itertools;
 use serde::Deserialize;
 
-use super::values::{Globs, LocalPath, Span};
+use super::values::{ConfigDuration, Globs, LocalPath};
 use crate::config::SecretSource;
-use crate::version::{Base, Macro, Pattern, Place, Places};
+use crate::version::{Base, Macro, NumberLocation, NumberLocations, Pattern};
 
 /// The git repository that is built.
 ///
@@ -38,11 +38,11 @@ pub struct Source {
     ///
     /// Default: `"2m"`.
     #[serde(default = "default_timeout")]
-    pub timeout: Span,
+    pub timeout: ConfigDuration,
 }
 
-fn default_timeout() -> Span {
-    Span::seconds(120)
+fn default_timeout() -> ConfigDuration {
+    ConfigDuration::seconds(120)
 }
 
 /// Where the version comes from.
@@ -50,7 +50,7 @@ fn default_timeout() -> Span {
 /// A release's version consists of a base, which is the library's own version, and a build number
 /// that only rises. The base 6.2.0 and the build number 3582 give `6.2.0+3582-1`.
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
-pub struct Header {
+pub struct VersionTable {
     /// The git URL or path of the repository that contains the version file. This repository gets
     /// the bump commit and the tag. The URL may have any form of a secret.
     ///
@@ -116,13 +116,13 @@ fn default_step() -> NonZeroU64 {
     NonZeroU64::MIN
 }
 
-impl Header {
+impl VersionTable {
     /// Returns the version file and where each number is in it, or `None` if there is no file.
-    pub fn places(&self) -> Option<(&Path, Places<'_>)> {
-        let build = self.build_macro.as_ref().map(Place::Macro);
-        let build = build.or(self.pattern.as_ref().map(Place::Pattern))?;
-        let revision = self.revision_macro.as_ref().map(Place::Macro);
-        Some((self.file.as_ref()?, Places { build, revision, base: &self.base }))
+    pub fn locations(&self) -> Option<(&Path, NumberLocations<'_>)> {
+        let build = self.build_macro.as_ref().map(NumberLocation::Macro);
+        let build = build.or(self.pattern.as_ref().map(NumberLocation::Pattern))?;
+        let revision = self.revision_macro.as_ref().map(NumberLocation::Macro);
+        Some((self.file.as_ref()?, NumberLocations { build, revision, base: &self.base }))
     }
 
     /// Returns each key that conflicts with the others, with a message.
@@ -173,7 +173,7 @@ impl Header {
 
     /// Returns the URL and the branch of the version file, or `None` if the file is on the branch
     /// that is built.
-    pub fn apart_from<'a>(
+    pub fn separate_remote<'a>(
         &'a self,
         source: &'a Source,
     ) -> Option<(&'a RemoteUrl, Option<&'a Branch>)> {

@@ -109,7 +109,7 @@ impl StateDir {
     /// The log of a target's job. The unnamed target writes to the run's log.
     pub fn target_log(&self, run: i64, target: &TargetName) -> PathBuf {
         let logs = self.run(run).join("logs");
-        if target.is_named() { target.within(&logs) } else { self.log(run) }
+        if target.is_named() { target.subdirectory_of(&logs) } else { self.log(run) }
     }
 
     /// The directory with a distribution's base roots and build layers.

@@ -64,7 +64,7 @@ pub fn merged<'a>(
     let on = on.iter().flat_map(|on| on.get_ref().as_table()).flatten();
     let on =
         on.filter_map(|(key, overrides)| Some((key.get_ref(), overrides.get_ref().as_table()?)));
-    let mut matching: Vec<_> = on.filter(|(key, _)| target.answers_to(key)).collect();
+    let mut matching: Vec<_> = on.filter(|(key, _)| target.matches(key)).collect();
     matching.sort_by_key(|(key, _)| key.contains('/'));
 
     let mut problems = Vec::new();

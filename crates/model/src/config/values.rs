@@ -79,21 +79,21 @@ impl Deref for LocalPath {
 /// A duration, such as `90s`, `2h` or `1h 30m`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
-pub struct Span(pub Duration);
+pub struct ConfigDuration(pub Duration);
 
-impl Span {
+impl ConfigDuration {
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
 }
 
-impl From<Span> for String {
-    fn from(span: Span) -> Self {
+impl From<ConfigDuration> for String {
+    fn from(span: ConfigDuration) -> Self {
         humantime::format_duration(span.0).to_string()
     }
 }
 
-impl TryFrom<String> for Span {
+impl TryFrom<String> for ConfigDuration {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {

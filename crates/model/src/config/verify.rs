@@ -7,7 +7,7 @@ use globset::{Glob, GlobSet, GlobSetBuilder};
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-use super::values::{LocalPath, Span};
+use super::values::{ConfigDuration, LocalPath};
 use crate::ExecutorName;
 
 choice!(
@@ -60,7 +60,7 @@ pub struct Verify {
     /// The time limit for each test that runs programs.
     ///
     /// Default: `"30m"`.
-    pub timeout: Span,
+    pub timeout: ConfigDuration,
     /// The name of the `[executor.NAME]` table that runs the smoke tests, for example on a machine
     /// with a GPU. The packages go there once they have passed every other gate. That machine gets
     /// no source and no secrets.
@@ -89,7 +89,7 @@ impl Default for Verify {
             install: true,
             run: Vec::new(),
             baseline: Vec::new(),
-            timeout: Span::seconds(30 * 60),
+            timeout: ConfigDuration::seconds(30 * 60),
             executor: None,
             devices: Vec::new(),
             read_only: Vec::new(),

@@ -88,7 +88,7 @@ impl Mentions {
 
     /// Returns the tickets to show for a change: the `known` tickets from its release notes, and
     /// then the other likely tickets.
-    pub fn after(&self, known: &[Ticket]) -> Vec<Ticket> {
+    pub fn merged_with(&self, known: &[Ticket]) -> Vec<Ticket> {
         let more =
             self.likely.iter().filter(|ticket| known.iter().all(|other| other.id != ticket.id));
         known.iter().chain(more).take(MAX_TICKETS).cloned().collect()

@@ -158,7 +158,7 @@ impl Notes {
         }
 
         let mut shown = 0;
-        for (heading, change) in self.headed() {
+        for (heading, change) in self.changes_with_headings() {
             if text.len() > MAX_TEXT {
                 break;
             }
@@ -181,7 +181,7 @@ impl Notes {
     }
 
     /// Returns each change, with a heading for the first change of each group.
-    pub fn headed(&self) -> impl Iterator<Item = (Option<Heading<'_>>, &Change)> {
+    pub fn changes_with_headings(&self) -> impl Iterator<Item = (Option<Heading<'_>>, &Change)> {
         let groups = self.changes.chunk_by(|a, b| a.tickets.first() == b.tickets.first());
         groups.enumerate().flat_map(|(index, group)| {
             let plain = Heading::Plain(if index == 0 { "Changes" } else { "Other changes" });

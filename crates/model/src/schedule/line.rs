@@ -29,7 +29,7 @@ const ALIASES: [(&str, &str); 7] = [
 #[derive(Debug, Clone, PartialEq, Deserialize, schemars::JsonSchema)]
 #[schemars(with = "String")]
 #[serde(try_from = "String")]
-pub struct Line {
+pub struct CronLine {
     text: String,
     /// The line matches whenever one of these schedules does. The `cron` crate requires both day
     /// fields to match, so a line for which one is enough has a schedule for each.
@@ -38,7 +38,7 @@ pub struct Line {
     pub(super) fixed_time: bool,
 }
 
-impl Line {
+impl CronLine {
     /// Returns the first matching time at or after `from`.
     pub(super) fn first_from(&self, from: DateTime) -> Option<DateTime> {
         // The `cron` crate finds the first time strictly after a whole second.
@@ -72,7 +72,7 @@ fn equivalent_year(year: i16) -> Option<i32> {
     (2072..2100).find(|equivalent| calendar(*equivalent) == calendar(year)).map(i32::from)
 }
 
-impl FromStr for Line {
+impl FromStr for CronLine {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -115,7 +115,7 @@ impl FromStr for Line {
     }
 }
 
-impl TryFrom<String> for Line {
+impl TryFrom<String> for CronLine {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -123,7 +123,7 @@ impl TryFrom<String> for Line {
     }
 }
 
-impl fmt::Display for Line {
+impl fmt::Display for CronLine {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(&self.text)
     }

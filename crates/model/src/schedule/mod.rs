@@ -11,10 +11,10 @@ use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{Timestamp, ZonedDateTime};
 use serde::Deserialize;
 
-pub use line::Line;
+pub use line::CronLine;
 use line::NANOSECOND;
 
-impl Line {
+impl CronLine {
     /// Returns the time of the first scheduled run after `after`.
     pub fn next_after(&self, Zone(zone): &Zone, after: Timestamp) -> Option<ZonedDateTime> {
         let from = after.checked_add(NANOSECOND).ok()?;

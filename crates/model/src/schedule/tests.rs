@@ -11,7 +11,7 @@ use super::*;
 
 /// Returns the next scheduled runs, as local times with their offsets.
 fn next_runs(line: &str, zone: &str, after: &str, count: usize) -> Vec<String> {
-    let line: Line = line.parse().unwrap();
+    let line: CronLine = line.parse().unwrap();
     let zone: Zone = zone.parse().unwrap();
     let first = line.next_after(&zone, after.parse().unwrap());
     let all = std::iter::successors(first, |last| line.next_after(&zone, last.timestamp()));
@@ -98,7 +98,7 @@ fn a_search_finds_distant_dates_and_terminates() {
     // This line matches only the hour that the zone skips each March.
     assert!(next_runs("* 2 8-14 3 */7", "America/New_York", "2025-01-01T00:00Z", 1).is_empty());
     for line in ["@daily", "* * * * *"] {
-        let line: Line = line.parse().unwrap();
+        let line: CronLine = line.parse().unwrap();
         assert_eq!(line.next_after(&Zone::default(), Timestamp::MAX), None);
     }
 }
@@ -122,7 +122,7 @@ fn a_wrong_line_or_zone_is_refused_with_the_reason() {
         ("0 3 30 2 *", "never runs"),
         ("0 3 31 apr,jun *", "never runs"),
     ] {
-        let error = line.parse::<Line>().unwrap_err();
+        let error = line.parse::<CronLine>().unwrap_err();
         assert!(error.contains(reason), "{line:?}: {error}");
     }
     for name in ["America/Toronot", "toronto"] {
@@ -242,7 +242,7 @@ proptest! {
         let parser = CronParser::builder().seconds(Seconds::Disallowed);
         let parser = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build();
         let reference = parser.parse(&text).unwrap();
-        let parsed = text.parse::<Line>();
+        let parsed = text.parse::<CronLine>();
         for _ in 0..6 {
             let now = Clock(at.to_zoned_datetime(zone.0.clone()));
             let expected = reference.find_next_occurrence(&now, false).ok().map(|next| next.0);

@@ -46,7 +46,7 @@ impl TagPattern {
     /// Extracts the version from a tag's name, if the name has this form.
     pub fn read(&self, tag: &str) -> Option<BaseVersion> {
         let (before, after) = self.0.split_once("{version}")?;
-        BaseVersion::loosely(tag.strip_prefix(before)?.strip_suffix(after)?)
+        BaseVersion::parse_lenient(tag.strip_prefix(before)?.strip_suffix(after)?)
     }
 }
 

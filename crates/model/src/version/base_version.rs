@@ -26,7 +26,7 @@ impl BaseVersion {
 
     /// Parses a version as projects write it: `58`, `1.3`, `2_6_4`, `1.3.1.2` or `2.0.0-rc1`. An
     /// unknown suffix could mean a later version as well as an earlier one, so it gives `None`.
-    pub fn loosely(text: &str) -> Option<Self> {
+    pub fn parse_lenient(text: &str) -> Option<Self> {
         static FORM: LazyLock<Regex> = LazyLock::new(|| {
             let numbers = "[0-9]+(?:[._-][0-9]+){0,3}";
             let pre = "(?:alpha|beta|rc|pre|preview|dev|devel)(?:[.-]?[0-9]+)?";
@@ -69,7 +69,7 @@ impl FromStr for BaseVersion {
     fn from_str(text: &str) -> Result<Self, String> {
         let read = || {
             let (numbers, pre) = text.split_once('-').unwrap_or((text, ""));
-            let version = Self { pre: pre.parse().ok()?, ..Self::loosely(numbers)? };
+            let version = Self { pre: pre.parse().ok()?, ..Self::parse_lenient(numbers)? };
             (version.to_string() == text).then_some(version)
         };
         read().ok_or_else(|| {
@@ -127,7 +127,7 @@ mod tests {
             ("99999999999999999999", None),
             ("", None),
         ] {
-            let version = BaseVersion::loosely(written);
+            let version = BaseVersion::parse_lenient(written);
             assert_eq!(version.as_ref().map(ToString::to_string).as_deref(), read, "{written}");
             assert_eq!(read.and_then(|text| text.parse().ok()), version);
         }

@@ -27,7 +27,7 @@ checked_string!(
 
 /// The contents of a version file, with its path for error messages.
 #[derive(Clone, Copy)]
-pub struct HeaderFile<'a> {
+pub struct VersionFile<'a> {
     pub path: &'a Path,
     pub bytes: &'a [u8],
 }
@@ -41,7 +41,7 @@ struct Definition {
     encoding: Encoding,
 }
 
-impl HeaderFile<'_> {
+impl VersionFile<'_> {
     /// Returns the value of the macro, constant or enumerator with this name.
     pub fn read(self, name: &str) -> Result<u64> {
         Ok(self.definition(name)?.value)
@@ -77,7 +77,7 @@ impl HeaderFile<'_> {
     /// definition are skipped.
     pub fn masked(self, names: &[&str]) -> Vec<u8> {
         names.iter().fold(self.bytes.to_vec(), |bytes, name| {
-            HeaderFile { bytes: &bytes, ..self }.with(name, 0).unwrap_or(bytes)
+            VersionFile { bytes: &bytes, ..self }.with(name, 0).unwrap_or(bytes)
         })
     }
 

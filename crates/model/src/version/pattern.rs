@@ -9,7 +9,7 @@ use regex::bytes::{Captures, Regex, RegexBuilder};
 use serde::Deserialize;
 
 use super::base_version::BaseVersion;
-use super::header::{HeaderFile, MAX_NUMBER};
+use super::header::{MAX_NUMBER, VersionFile};
 
 const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
 
@@ -34,13 +34,13 @@ impl Pattern {
     }
 
     /// Returns the number that the pattern finds in the file.
-    pub fn number(&self, file: HeaderFile) -> Result<u64> {
+    pub fn number(&self, file: VersionFile) -> Result<u64> {
         Ok(self.digits(file)?.1)
     }
 
     /// Returns the file's bytes with the digits replaced by `value`. A number with leading zeros
     /// keeps its width.
-    pub fn with(&self, file: HeaderFile, value: u64) -> Result<Vec<u8>> {
+    pub fn with(&self, file: VersionFile, value: u64) -> Result<Vec<u8>> {
         let (span, _) = self.digits(file)?;
         let width = if file.bytes[span.start] == b'0' { span.len() } else { 0 };
         let digits = format!("{value:0width$}");
@@ -48,7 +48,7 @@ impl Pattern {
             [&file.bytes[..span.start], digits.as_bytes(), &file.bytes[span.end..]].concat();
         // The new number may be too long for a pattern such as `(\d\d)`.
         ensure!(
-            self.number(HeaderFile { bytes: &bytes, ..file }).ok() == Some(value),
+            self.number(VersionFile { bytes: &bytes, ..file }).ok() == Some(value),
             "{}: the pattern '{}' would not find the next number, {value}",
             file_and_line(file, span.start),
             self.0
@@ -58,26 +58,28 @@ impl Pattern {
 
     /// Returns the file's bytes without the number. They are unchanged if the pattern finds no
     /// number.
-    pub fn masked(&self, file: HeaderFile) -> Vec<u8> {
+    pub fn masked(&self, file: VersionFile) -> Vec<u8> {
         let span = self.digits(file).map(|(span, _)| span).unwrap_or_default();
         [&file.bytes[..span.start], &file.bytes[span.end..]].concat()
     }
 
     /// Returns the version that the pattern finds in the file. Several groups are joined with dots.
-    pub fn version(&self, file: HeaderFile) -> Result<BaseVersion> {
+    pub fn version(&self, file: VersionFile) -> Result<BaseVersion> {
         let spans = self.only_match(file)?;
         let mut parts = spans.iter().map(|span| String::from_utf8_lossy(&file.bytes[span.clone()]));
         let text = parts.join(".");
-        BaseVersion::loosely(text.trim()).or_else(|| text.trim().parse().ok()).with_context(|| {
-            format!(
-                "{}: `{text:.60}` is not a version, such as 1.2.0",
-                file_and_line(file, spans[0].start)
-            )
-        })
+        BaseVersion::parse_lenient(text.trim()).or_else(|| text.trim().parse().ok()).with_context(
+            || {
+                format!(
+                    "{}: `{text:.60}` is not a version, such as 1.2.0",
+                    file_and_line(file, spans[0].start)
+                )
+            },
+        )
     }
 
     /// Returns the byte range and the value of the number.
-    fn digits(&self, file: HeaderFile) -> Result<(Range<usize>, u64)> {
+    fn digits(&self, file: VersionFile) -> Result<(Range<usize>, u64)> {
         let span = self.only_match(file)?.swap_remove(0);
         let text = String::from_utf8_lossy(&file.bytes[span.clone()]);
         let is_plain = text.bytes().all(|byte| byte.is_ascii_digit());
@@ -91,7 +93,7 @@ impl Pattern {
     }
 
     /// Returns the byte range of each group. Fails unless the pattern matches exactly once.
-    fn only_match(&self, file: HeaderFile) -> Result<Vec<Range<usize>>> {
+    fn only_match(&self, file: VersionFile) -> Result<Vec<Range<usize>>> {
         let name = file.path.display();
         let regex = &self.0;
         // A BOM would keep `^` from matching at the start of the first line's text.
@@ -154,7 +156,7 @@ fn cuts_a_number(bytes: &[u8], span: &Range<usize>) -> bool {
     is_inside(span.start) || is_inside(span.end)
 }
 
-fn file_and_line(file: HeaderFile, offset: usize) -> String {
+fn file_and_line(file: VersionFile, offset: usize) -> String {
     let line = file.bytes[..offset].iter().filter(|byte| **byte == b'\n').count() + 1;
     format!("{}:{line}", file.path.display())
 }
@@ -165,8 +167,8 @@ mod tests {
 
     use super::*;
 
-    fn file(bytes: &[u8]) -> HeaderFile<'_> {
-        HeaderFile { path: "VERSION".as_ref(), bytes }
+    fn file(bytes: &[u8]) -> VersionFile<'_> {
+        VersionFile { path: "VERSION".as_ref(), bytes }
     }
 
     fn pattern(text: &str) -> Pattern {

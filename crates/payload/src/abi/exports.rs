@@ -22,8 +22,8 @@ pub fn missing<'a>(old: &'a [Symbol], new: &[Symbol]) -> Vec<&'a Symbol> {
 /// Returns the readable names of the symbols, with their versions, sorted and without duplicates.
 pub fn names(symbols: &[&Symbol]) -> Vec<String> {
     let names = symbols.iter().map(|symbol| match &symbol.version {
-        Some(version) => format!("{}@{version}", readable(&symbol.name)),
-        None => readable(&symbol.name),
+        Some(version) => format!("{}@{version}", demangle(&symbol.name)),
+        None => demangle(&symbol.name),
     });
     // A constructor has several symbols under one name.
     names.collect::<BTreeSet<_>>().into_iter().collect()
@@ -44,7 +44,7 @@ fn unmatched<'a>(
             .get(symbol.name.as_str())
             .is_some_and(|candidates| candidates.iter().any(|candidate| matches(candidate, symbol)))
     };
-    from.iter().filter(|symbol| is_promise(symbol) && !has_match(symbol)).collect()
+    from.iter().filter(|symbol| is_part_of_abi(symbol) && !has_match(symbol)).collect()
 }
 
 /// Returns whether a program that was bound to `old` can be bound to `new`, which has the same
@@ -61,13 +61,13 @@ fn can_replace(new: &Symbol, old: &Symbol) -> bool {
 /// A C++ compiler emits templates and inline functions wherever they are used. Each program has its
 /// own copy, so their symbols may come and go freely. The symbol that names a version is not an
 /// export either.
-pub fn is_promise(symbol: &Symbol) -> bool {
+pub fn is_part_of_abi(symbol: &Symbol) -> bool {
     let is_copy = symbol.name.starts_with("_Z") && symbol.binding != elf::STB_GLOBAL;
     !is_copy && symbol.version.as_ref() != Some(&symbol.name)
 }
 
 /// Demangles a C++ symbol. Other symbols are returned unchanged.
-pub fn readable(symbol: &str) -> String {
+pub fn demangle(symbol: &str) -> String {
     if symbol.starts_with("_Z")
         && let Ok(parsed) = cpp_demangle::Symbol::new(symbol)
         && let Ok(demangled) = parsed.demangle()
@@ -83,7 +83,7 @@ pub fn is_ignored(ignore: &Names, name: &str) -> bool {
     if ignore.is_empty() {
         return false;
     }
-    let signature = readable(name);
+    let signature = demangle(name);
     let function = signature.split('(').next().unwrap_or_default();
     [name, &signature, function].iter().any(|form| ignore.matches(form))
 }

@@ -5,4 +5,4 @@ mod survey;
 mod sync;
 mod upload;
 
-pub use sync::{SyncMode, sync, try_bucket};
+pub use sync::{SyncMode, check_bucket, sync};

@@ -34,9 +34,9 @@ const PARALLEL_REQUESTS: usize = 4;
 #[derive(Clone, Copy, PartialEq)]
 pub enum SyncMode {
     /// Trusts that the bucket has every file that its heads list.
-    Usual,
+    Incremental,
     /// Lists the bucket, and uploads missing files again.
-    Thorough,
+    Full,
     /// Deletes unlisted packages without a grace period.
     NoGrace,
 }
@@ -50,7 +50,7 @@ struct BucketSync<'a> {
 }
 
 /// Fails if a sync would be refused. Writes nothing, and takes no lock.
-pub fn try_bucket(settings: &Settings, table: &S3, stop: &Stop) -> Result<()> {
+pub fn check_bucket(settings: &Settings, table: &S3, stop: &Stop) -> Result<()> {
     let bucket = Bucket::new(table, stop)?;
     let local_heads = || {
         let repositories = settings.all();
@@ -74,7 +74,7 @@ pub fn sync(settings: &Settings, table: &S3, mode: SyncMode, stop: &Stop) -> Res
     let ledger = Ledger::read(settings, &bucket);
     let survey = Survey::take(settings, &bucket, &ledger)?;
     let mut bucket_sync = BucketSync { settings, bucket, ledger, survey };
-    if mode == SyncMode::Thorough || !bucket_sync.ledger.is_complete {
+    if mode == SyncMode::Full || !bucket_sync.ledger.is_complete {
         bucket_sync.scan_bucket()?;
     }
     let sent = bucket_sync.send_files()? + bucket_sync.send_heads()?;

@@ -3,7 +3,7 @@
 use Step::{Build, Bump, Package, Plan, Publish, Sync, Tag, Verify, Withdraw};
 
 use super::*;
-use crate::driver::state::RemoteFacts;
+use crate::driver::facts::RemoteFacts;
 
 /// Returns the steps of a run in which every step succeeds, and how the run ends.
 fn run_to_end(mut facts: Facts) -> (Vec<Step>, End) {

@@ -6,8 +6,8 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 
-fn file(bytes: &[u8]) -> HeaderFile<'_> {
-    HeaderFile { path: Path::new("v.h"), bytes }
+fn file(bytes: &[u8]) -> VersionFile<'_> {
+    VersionFile { path: Path::new("v.h"), bytes }
 }
 
 /// Definitions of `N`, with `@` for the digits.

@@ -5,14 +5,14 @@ use sha2::{Digest, Sha256};
 
 /// The limits on the size of a report.
 #[derive(Clone, Copy)]
-pub struct Extent {
+pub struct ReportLimits {
     /// How many changes are shown in detail.
     changes: usize,
     /// How many lines are shown for each change.
     lines: usize,
 }
 
-impl Extent {
+impl ReportLimits {
     /// The limits for an error message.
     pub const MESSAGE: Self = Self { changes: 12, lines: 6 };
     /// The limits for the run's record, which the status pages show to the person who accepts a
@@ -37,7 +37,7 @@ impl Change {
 }
 
 /// Formats the changes as indented text.
-pub fn report(changes: &[Change], extent: Extent) -> String {
+pub fn report(changes: &[Change], extent: ReportLimits) -> String {
     let mut lines = Vec::new();
     for change in changes.iter().take(extent.changes) {
         lines.push(format!("  {}:", change.subject));

@@ -7,16 +7,16 @@
 //! take longer on a C++ library than all the rest of the release.
 
 mod change;
+mod comparison;
 mod corpus;
 mod entries;
 mod index;
 mod members;
 mod reader;
 mod sections;
-mod walk;
 
-pub use change::{Change, Extent, report};
+pub use change::{Change, ReportLimits, report};
+pub use comparison::Comparison;
 pub use corpus::Corpus;
 pub use reader::read;
 pub use sections::Sections;
-pub use walk::Walk;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use debwright_base::stop::Stop;
-use debwright_deb::Lists;
+use debwright_deb::PackageLists;
 use debwright_deb::format::{DEPENDS, Paragraph};
 use debwright_model::version::Relation;
 use debwright_model::{Channel, PackageInfo, ProjectName, ReleaseId};
@@ -25,7 +25,7 @@ use crate::{pool, solver, stanza, suite};
 const BATCH_SIZE: usize = 500;
 
 /// A current release that cannot be installed, or that would not work once installed.
-pub struct Unmet {
+pub struct Uninstallable {
     pub release: ReleaseId,
     pub architecture: String,
     pub cause: Cause,
@@ -39,7 +39,7 @@ pub enum Cause {
     OutdatedBy(ReleaseId),
 }
 
-impl fmt::Display for Unmet {
+impl fmt::Display for Uninstallable {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { release, architecture, cause } = self;
         match cause {
@@ -59,14 +59,14 @@ impl fmt::Display for Unmet {
 #[derive(Default)]
 pub struct Comparison {
     /// The releases that the change breaks.
-    pub broken: Vec<Unmet>,
+    pub broken: Vec<Uninstallable>,
     /// The releases that were not installable before the change either. They do not block the
     /// change, because otherwise nothing could be fixed.
-    pub already_broken: Vec<Unmet>,
+    pub already_broken: Vec<Uninstallable>,
 }
 
 /// Checks the installability of the releases in one repository.
-pub struct Installs<'a> {
+pub struct InstallabilityCheck<'a> {
     repository: &'a Repository,
     controls: &'a Controls,
     /// The projects that publish each package name, in any channel. The set is empty for a virtual
@@ -75,7 +75,7 @@ pub struct Installs<'a> {
     stop: &'a Stop,
 }
 
-impl<'a> Installs<'a> {
+impl<'a> InstallabilityCheck<'a> {
     /// Prepares the check. `publications` may include releases that are not published yet.
     pub fn new(
         repository: &'a Repository,
@@ -149,7 +149,7 @@ impl<'a> Installs<'a> {
     }
 
     /// Returns those of the releases that are not installable in the view.
-    fn unmet(&self, view: &ClientView, releases: &[&Publication]) -> Result<Vec<Unmet>> {
+    fn unmet(&self, view: &ClientView, releases: &[&Publication]) -> Result<Vec<Uninstallable>> {
         let mut found = Vec::new();
         let mut for_apt = Vec::new();
         for &publication in releases {
@@ -161,7 +161,7 @@ impl<'a> Installs<'a> {
             };
             if let Some(library) = view.outdated_by(publication) {
                 let architecture = view.architecture.to_owned();
-                found.push(Unmet {
+                found.push(Uninstallable {
                     release: publication.id(),
                     architecture,
                     cause: Cause::OutdatedBy(library),
@@ -178,7 +178,11 @@ impl<'a> Installs<'a> {
 
     /// Asks apt to install the releases together. If that fails, bisects the list to find the
     /// releases that are not installable.
-    fn unmet_by_apt(&self, view: &ClientView, releases: &[&Publication]) -> Result<Vec<Unmet>> {
+    fn unmet_by_apt(
+        &self,
+        view: &ClientView,
+        releases: &[&Publication],
+    ) -> Result<Vec<Uninstallable>> {
         // A release must also be installable together with the development packages of its
         // dependencies.
         let stack = &self.repository.settings.stack;
@@ -216,7 +220,11 @@ impl<'a> Installs<'a> {
             return Ok(Vec::new());
         }
         let architecture = view.architecture.to_owned();
-        Ok(vec![Unmet { release: publication.id(), architecture, cause: Cause::Relations(reason) }])
+        Ok(vec![Uninstallable {
+            release: publication.id(),
+            architecture,
+            cause: Cause::Relations(reason),
+        }])
     }
 
     /// Returns index entries for the distribution's packages that have the same names as packages
@@ -243,7 +251,7 @@ impl<'a> Installs<'a> {
         let lists = settings.distribution_lists(architecture);
         let listed = lists
             .iter()
-            .flat_map(|directory| Lists::search(directory, &names, None, self.stop))
+            .flat_map(|directory| PackageLists::search(directory, &names, None, self.stop))
             .flatten();
 
         let mut entries = String::new();
@@ -252,7 +260,7 @@ impl<'a> Installs<'a> {
         {
             let provides: Vec<_> =
                 package.provides.iter().filter(|name| names.contains(*name)).cloned().collect();
-            if package.answers_to(&names) {
+            if package.has_or_provides(&names) {
                 entries += &format!(
                     "Package: {}\nVersion: {}\nArchitecture: {}\nProvides: {}\nFilename: none\n\
                      Size: 1\n\n",
@@ -359,8 +367,9 @@ pub fn warnings(
         }
         let publications = repository.listing(&channel)?.publications;
         let controls = Controls::read(repository, &channel, &[])?;
-        let broken =
-            Installs::new(repository, &controls, &[], stop)?.compare(&[], &publications)?.broken;
+        let broken = InstallabilityCheck::new(repository, &controls, &[], stop)?
+            .compare(&[], &publications)?
+            .broken;
         warnings.extend(broken.iter().map(|unmet| format!("in the channel {channel}, {unmet}")));
     }
     Ok(warnings)

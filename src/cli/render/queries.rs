@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use debwright_base::text::printable;
-use debwright_engine::queries::diff::{AcceptedBreak, Diff, Stretch};
+use debwright_engine::queries::diff::{AcceptedBreak, Diff, ReleaseRange};
 use debwright_engine::queries::differences::{Differences, PackageChange};
-use debwright_engine::queries::find::{FirstRelease, Found, Match};
+use debwright_engine::queries::find::{FirstRelease, Match, SearchResult};
 use debwright_model::ProjectName;
 use debwright_model::version::Version;
 use indicatif::HumanBytes;
@@ -35,7 +35,7 @@ pub fn diff(diff: &Diff, console: &Console) -> Result<Exit> {
         let tools = toolchain.iter().map(|tool| {
             let from = display::or_dash(&tool.change.from);
             let to = display::or_dash(&tool.change.to);
-            [tool.change.name.clone(), from, to, tool.places()].map(|cell| printable(&cell))
+            [tool.change.name.clone(), from, to, tool.target_names()].map(|cell| printable(&cell))
         });
         let sections = [
             title,
@@ -71,7 +71,7 @@ fn package_row(package: &PackageChange) -> [String; 5] {
 /// Lists changes by ticket, followed by the accepted ABI breaks.
 ///
 /// A release is shown with its project's name only if that is not the `compared` project.
-fn changes(stretch: &Stretch, compared: &ProjectName, title: &str) -> String {
+fn changes(stretch: &ReleaseRange, compared: &ProjectName, title: &str) -> String {
     if stretch.releases == 0 {
         return String::new();
     }
@@ -104,7 +104,7 @@ fn exports(differences: &Differences) -> String {
     let mut text = String::new();
     for library in &differences.exports {
         let title = printable(&library.change.title());
-        let targets = library.places();
+        let targets = library.target_names();
         text += &format!("{BOLD}Exports of {title}{BOLD:#} {DIM}{targets}{DIM:#}\n");
         let symbols = &library.change.symbols;
         for (sign, names, unlisted) in [
@@ -122,7 +122,7 @@ fn exports(differences: &Differences) -> String {
     text
 }
 
-pub fn found(found: &Found, console: &Console) -> Result<Exit> {
+pub fn found(found: &SearchResult, console: &Console) -> Result<Exit> {
     console.result(found, || {
         let header = ["PROJECT", "FIRST RELEASE", "NOW IN", "COMMIT", "CHANGE"];
         table(header, found.matches.iter().map(match_row)) + &found.remarks().join("\n")

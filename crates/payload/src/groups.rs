@@ -11,7 +11,7 @@ use crate::{linker, python};
 
 /// The group that a file belongs to. The package format maps each group to a package.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Home {
+pub enum Group {
     /// The run-time files of the public library with this index.
     Library(usize),
     Development,
@@ -22,9 +22,9 @@ pub enum Home {
 }
 
 /// The groups of the files and links whose group depends on other files.
-pub struct Belonging(HashMap<PathBuf, Home>);
+pub struct FileGroups(HashMap<PathBuf, Group>);
 
-impl Belonging {
+impl FileGroups {
     /// Groups the files of `tree`. The `bundled` libraries go with the public library at index
     /// `main`. `references` pairs each reference with the file in the tree that it resolves to.
     pub fn new(
@@ -36,7 +36,7 @@ impl Belonging {
         let mut belonging = Self(HashMap::new());
         belonging.assign_libraries(tree, libraries);
         for library in bundled {
-            belonging.0.entry(library.path.clone()).or_insert(Home::Library(main));
+            belonging.0.entry(library.path.clone()).or_insert(Group::Library(main));
         }
         belonging.assign_library_links(tree);
         belonging.assign_plugin_links(tree);
@@ -52,7 +52,7 @@ impl Belonging {
         let mut pending: Vec<_> = libraries
             .iter()
             .enumerate()
-            .map(|(index, library)| (library.path.clone(), Home::Library(index)))
+            .map(|(index, library)| (library.path.clone(), Group::Library(index)))
             .collect();
         self.0.extend(pending.iter().cloned());
 
@@ -87,7 +87,7 @@ impl Belonging {
             });
             let is_for_linking = name.ends_with(".so") && soname != Some(name);
             let home =
-                if is_for_linking && !is_soname_target { Home::Development } else { library_home };
+                if is_for_linking && !is_soname_target { Group::Development } else { library_home };
             assigned.push((path.to_path_buf(), home));
         }
         self.0.extend(assigned);
@@ -98,7 +98,7 @@ impl Belonging {
         for path in links(tree) {
             let elf = tree.resolve(path).and_then(|target| tree.get(&target)?.elf());
             if elf.is_some_and(|elf| elf.kind == Kind::Shared) {
-                self.0.entry(path.to_path_buf()).or_insert(Home::Plugins);
+                self.0.entry(path.to_path_buf()).or_insert(Group::Plugins);
             }
         }
     }
@@ -107,13 +107,15 @@ impl Belonging {
     /// useless alone. Every other group depends on the data, so the data could not depend on
     /// `target` in turn.
     fn follow(&mut self, tree: &Tree, reference: &Reference, target: &Path) {
-        let home = |path: &Path| self.home(path, tree.get(path)?);
+        let home = |path: &Path| self.group(path, tree.get(path)?);
         let (Some(source_home), Some(target_home)) = (home(&reference.from), home(target)) else {
             return;
         };
         let follows = match reference.kind {
-            references::Kind::Manifest => source_home == Home::Data || target_home == Home::Plugins,
-            references::Kind::Link | references::Kind::Program => source_home == Home::Data,
+            references::Kind::Manifest => {
+                source_home == Group::Data || target_home == Group::Plugins
+            }
+            references::Kind::Link | references::Kind::Program => source_home == Group::Data,
         };
         if follows {
             self.0.insert(reference.from.clone(), target_home);
@@ -122,9 +124,9 @@ impl Belonging {
 
     /// Returns the group of an entry. Returns `None` for the dynamic linker's config files, which
     /// serve every library.
-    pub fn home(&self, path: &Path, entry: &Entry) -> Option<Home> {
+    pub fn group(&self, path: &Path, entry: &Entry) -> Option<Group> {
         if python::site_of(path).is_some() {
-            return Some(Home::Python);
+            return Some(Group::Python);
         }
         match self.0.get(path) {
             Some(home) => Some(*home),
@@ -140,7 +142,7 @@ fn links(tree: &Tree) -> impl Iterator<Item = &Path> {
 }
 
 /// Classifies an entry by its path and file type alone.
-fn default_home(path: &Path, entry: &Entry) -> Home {
+fn default_home(path: &Path, entry: &Entry) -> Group {
     const DEVELOPMENT_DIRECTORIES: [&str; 7] =
         ["include", "pkgconfig", "cmake", "aclocal", "man3", "doc", "gir-1.0"];
     const PROGRAM_DIRECTORIES: [&str; 8] =
@@ -158,12 +160,12 @@ fn default_home(path: &Path, entry: &Entry) -> Home {
         || DEVELOPMENT_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
         || is_linker_script
     {
-        Home::Development
+        Group::Development
     } else if kind == Some(Kind::Shared) {
-        Home::Plugins
+        Group::Plugins
     } else if kind == Some(Kind::Program) || is_under_any(path, &PROGRAM_DIRECTORIES) {
-        Home::Programs
+        Group::Programs
     } else {
-        Home::Data
+        Group::Data
     }
 }

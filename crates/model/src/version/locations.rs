@@ -4,25 +4,25 @@ use anyhow::Result;
 
 use super::base::Base;
 use super::base_version::BaseVersion;
-use super::header::{HeaderFile, Macro};
+use super::header::{Macro, VersionFile};
 use super::pattern::Pattern;
 
 /// How to find one number in the version file.
 #[derive(Clone, Copy)]
-pub enum Place<'a> {
+pub enum NumberLocation<'a> {
     Macro(&'a Macro),
     Pattern(&'a Pattern),
 }
 
-impl Place<'_> {
-    pub fn read(self, file: HeaderFile) -> Result<u64> {
+impl NumberLocation<'_> {
+    pub fn read(self, file: VersionFile) -> Result<u64> {
         match self {
             Self::Macro(name) => file.read(name.as_str()),
             Self::Pattern(pattern) => pattern.number(file),
         }
     }
 
-    fn with(self, file: HeaderFile, value: u64) -> Result<Vec<u8>> {
+    fn with(self, file: VersionFile, value: u64) -> Result<Vec<u8>> {
         match self {
             Self::Macro(name) => file.with(name.as_str(), value),
             Self::Pattern(pattern) => pattern.with(file, value),
@@ -30,7 +30,7 @@ impl Place<'_> {
     }
 
     /// Returns the file's bytes in a form that does not depend on this number.
-    pub fn masked(self, file: HeaderFile) -> Vec<u8> {
+    pub fn masked(self, file: VersionFile) -> Vec<u8> {
         match self {
             Self::Macro(name) => file.masked(&[name.as_str()]),
             Self::Pattern(pattern) => pattern.masked(file),
@@ -40,15 +40,15 @@ impl Place<'_> {
 
 /// How to find all the numbers that a bump changes.
 #[derive(Clone, Copy)]
-pub struct Places<'a> {
-    pub build: Place<'a>,
-    pub revision: Option<Place<'a>>,
+pub struct NumberLocations<'a> {
+    pub build: NumberLocation<'a>,
+    pub revision: Option<NumberLocation<'a>>,
     pub base: &'a Base,
 }
 
-impl Places<'_> {
+impl NumberLocations<'_> {
     /// Reads the build number and the revision.
-    pub fn read(self, file: HeaderFile) -> Result<(u64, Option<u64>)> {
+    pub fn read(self, file: VersionFile) -> Result<(u64, Option<u64>)> {
         let revision = self.revision.map(|location| location.read(file));
         Ok((self.build.read(file)?, revision.transpose()?))
     }
@@ -57,7 +57,7 @@ impl Places<'_> {
     /// defines it in macros.
     pub fn write(
         self,
-        file: HeaderFile,
+        file: VersionFile,
         base: &BaseVersion,
         (build, revision): (u64, u64),
     ) -> Result<Vec<u8>> {
@@ -66,10 +66,12 @@ impl Places<'_> {
             values.push((location, revision));
         }
         if let Base::Macros(names) = self.base {
-            values.extend(names.iter().map(Place::Macro).zip([base.major, base.minor, base.patch]));
+            values.extend(
+                names.iter().map(NumberLocation::Macro).zip([base.major, base.minor, base.patch]),
+            );
         }
         values.into_iter().try_fold(file.bytes.to_vec(), |bytes, (location, value)| {
-            location.with(HeaderFile { bytes: &bytes, ..file }, value)
+            location.with(VersionFile { bytes: &bytes, ..file }, value)
         })
     }
 }

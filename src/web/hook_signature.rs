@@ -11,7 +11,7 @@ use sha2::Sha256;
 use url::form_urlencoded;
 
 use super::access::{header_text, secret_matches};
-use super::refusal::{HttpError, HttpResult};
+use super::error::{HttpError, HttpResult};
 
 /// The Standard Webhooks verifiers allow the same difference between the two clocks.
 const MAX_CLOCK_SKEW_SECONDS: u64 = 300;

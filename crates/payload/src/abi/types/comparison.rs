@@ -12,10 +12,10 @@ use itertools::Itertools;
 use super::change::Change;
 use super::corpus::{Corpus, MAX_DEPTH, Record, Shape, Type, TypeId};
 use super::members;
-use crate::abi::exports::{is_ignored, readable};
+use crate::abi::exports::{demangle, is_ignored};
 
 /// A comparison of an old and a new [`Corpus`].
-pub struct Walk<'a> {
+pub struct Comparison<'a> {
     old: &'a Corpus,
     new: &'a Corpus,
     /// The names of the headers that the old programs were compiled with.
@@ -41,7 +41,7 @@ struct Usage<'a> {
     depth: usize,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> Comparison<'a> {
     pub fn new(
         old: &'a Corpus,
         new: &'a Corpus,
@@ -81,7 +81,7 @@ impl<'a> Walk<'a> {
     fn compare_exports(&mut self) {
         for ((symbol, version), old) in &self.old.exports {
             let Some(new) = self.find_new_export(symbol, version) else { continue };
-            let name = readable(symbol);
+            let name = demangle(symbol);
             if is_ignored(self.ignore, symbol) {
                 self.exempted.insert(name);
             } else {
@@ -340,12 +340,12 @@ impl<'a> Walk<'a> {
         };
         if !has_base && slot_count(new) > slot_count(old) {
             for symbol in new.virtuals.keys().filter(|symbol| !old.virtuals.contains_key(*symbol)) {
-                lines.push(format!("the virtual {} is inserted", readable(symbol)));
+                lines.push(format!("the virtual {} is inserted", demangle(symbol)));
             }
         }
 
         for (symbol, before) in &old.virtuals {
-            let name = readable(symbol);
+            let name = demangle(symbol);
             match new.virtuals.get(symbol) {
                 None => lines.push(format!("the virtual {name} is removed")),
                 Some(after) if after.slot != before.slot => lines.push(format!(

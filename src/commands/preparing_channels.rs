@@ -48,8 +48,9 @@ pub fn promotion(
             channels.iter().find(is_similar).map(|name| format!(", beside the existing {name}"));
         will.push(format!("It creates the channel {to}{}.", beside.unwrap_or_default()));
     }
-    for planned in &plan.moves {
-        let Some(ConfirmedOperation { release, previous_version }) = planned.shown() else {
+    for planned in &plan.operations {
+        let Some(ConfirmedOperation { release, previous_version }) = planned.for_confirmation()
+        else {
             continue;
         };
         if !planned.is_due {
@@ -112,7 +113,7 @@ pub fn rollback(session: Session, journal: &Journal, request: RollbackRequest) -
 
     // For each project: the withdrawn versions, and the version that is current afterwards.
     let mut by_project = BTreeMap::new();
-    for ConfirmedOperation { release, previous_version } in plan.shown() {
+    for ConfirmedOperation { release, previous_version } in plan.for_confirmation() {
         let (withdrawn, _) =
             by_project.entry(release.project).or_insert((BTreeSet::new(), previous_version));
         withdrawn.insert(release.version);
