@@ -8,6 +8,8 @@ mod commands;
 mod daemon;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
+#[cfg(test)]
+mod generated;
 mod init;
 mod web;
 

@@ -38,7 +38,8 @@ use debwright_model::config::{self, Config};
 use serde_json::json;
 
 use crate::{commands, daemon};
-use arguments::{Cli, Command};
+pub use arguments::Cli;
+use arguments::Command;
 use console::Console;
 use exit::Exit;
 use root::RootRequest;

@@ -29,8 +29,7 @@ mod results;
 mod review;
 mod run;
 pub mod schedule;
-#[cfg(test)]
-mod schemas;
+
 mod stack;
 mod step;
 mod target;
