@@ -153,7 +153,7 @@ fn create_base_roots(
             None => session.warn(format!(
                 "{target} can be built, but gets no base root, so the tests that need one are \
                  skipped: {}",
-                no_emulation()
+                no_emulation().to_text()
             )),
         }
     }

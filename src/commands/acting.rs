@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use anyhow::{Result, ensure};
-use debwright_base::error::{Diagnostic, describe};
+use debwright_base::error::Diagnostic;
 use debwright_base::stop::Stopped;
 use debwright_engine::channels::{promotion, rollback};
 use debwright_engine::journal::{ActionRecord, ActionState, Journal};
@@ -157,7 +157,7 @@ pub fn carry_out(session: Session, id: i64, prepared: Prepared) -> Result<()> {
         Err(error) => {
             let state =
                 if error.is::<Stopped>() { ActionState::Interrupted } else { ActionState::Failed };
-            return journal.end_action(id, state, &describe(&error));
+            return journal.end_action(id, state, Diagnostic::of(&error));
         }
     };
 
@@ -165,18 +165,21 @@ pub fn carry_out(session: Session, id: i64, prepared: Prepared) -> Result<()> {
     let report =
         reports.into_iter().max_by_key(|report| (report.error.is_some(), report.run.is_some()));
     let Some(report) = report else { return journal.end_action(id, ActionState::Done, "done") };
-    let outcome = report.outcome.as_str().replace('_', " ");
-    let (state, message) = match (report.outcome, report.error) {
+    let outcome = Diagnostic::new(report.outcome.as_str().replace('_', " "));
+    let (state, result) = match (report.outcome, report.error) {
         (Outcome::Interrupted, _) => (ActionState::Interrupted, outcome),
         _ if is_cancel => (ActionState::Done, outcome),
         (Outcome::Cancelled, _) => (ActionState::Failed, outcome),
-        (_, Some(failure)) => (ActionState::Failed, failure.message),
+        (_, Some(failure)) => (
+            ActionState::Failed,
+            Diagnostic { hints: failure.hints, ..Diagnostic::new(failure.message) },
+        ),
         (_, None) => (ActionState::Done, outcome),
     };
     journal.transaction(|| {
         if let Some(run) = report.run {
             journal.set_action_run(id, run)?;
         }
-        journal.end_action(id, state, &message)
+        journal.end_action(id, state, result)
     })
 }

@@ -83,7 +83,8 @@ pub struct Prepared {
     pub project: ProjectName,
     pub title: String,
     /// What the action will do, as sentences for the operator.
-    pub will: Vec<String>,
+    #[serde(rename = "will")]
+    pub sentences: Vec<String>,
     #[serde(skip)]
     pub work: Work,
 }

@@ -279,11 +279,11 @@ fn check_push(
         }
     };
     let pushed = branch.and_then(|branch| {
-        let outlook = upstream.remote.try_push(&branch, tip).hint(READ_ONLY_HINT)?;
-        Ok((outlook, format!("a commit on {branch}")))
+        let prediction = upstream.remote.try_push(&branch, tip).hint(READ_ONLY_HINT)?;
+        Ok((prediction, format!("a commit on {branch}")))
     });
     let can_push = pushed.is_ok();
-    findings.add_outlook("push", pushed);
+    findings.add_prediction("push", pushed);
     if project.land() == Land::Review {
         let detail = "only a real push shows whether the server opens a review";
         findings.add("review", CheckStatus::Skipped, detail);
@@ -347,14 +347,14 @@ fn check_remotes(
             Ok((tag, detail)) => {
                 findings.add("header", CheckStatus::Passed, detail);
                 if project.land() != Land::Local {
-                    let outlook = match remotes.header().remote.try_tag(&tag) {
+                    let prediction = match remotes.header().remote.try_tag(&tag) {
                         Ok(PushPrediction::Accepted) if can_push => Ok(PushPrediction::Accepted),
                         Ok(_) => ensure_no_tag_was_refused(session, project)
                             .map(|()| PushPrediction::Unknown),
                         Err(error) => Err(error),
                     };
                     let tags = format!("the tags {}/*", project.name);
-                    findings.add_outlook("tag", outlook.map(|outlook| (outlook, tags)));
+                    findings.add_prediction("tag", prediction.map(|prediction| (prediction, tags)));
                 }
             }
             Err(error) if source_tip.is_some() => findings.add_error("header", &error),

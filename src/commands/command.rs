@@ -21,38 +21,9 @@ pub enum Command {
     /// is running, the checks run in the daemon: under the limits of its systemd unit, in its
     /// sandbox and in the project's root.
     ///
-    /// `build` compiles a few lines of C and of C++, if the source uses those languages, with the
-    /// project's build system and compiler. It cannot detect a compiler that a toolchain file
-    /// selects. A failure is only a warning if one of the two languages works, or if `build.run` is
-    /// set.
-    ///
-    /// `configure` runs the project's own `cmake`, `meson setup` or `configure` with `build.args`.
-    /// For a Makefile, it does a dry run of `make install`. It cannot show what `build.run` does,
-    /// which headers and libraries a Makefile needs, or whether the result is a shared library. Use
-    /// `debwright build` for those.
-    ///
-    /// `external` looks for libraries that the configured build links and that no package provides.
-    /// It fails for a driver's library, and warns about any other. It cannot see what a `build.run`
-    /// script links.
-    ///
-    /// `cache` tests that ccache is installed, accepts its settings and can write. It cannot show
-    /// whether the compiler goes through ccache, but `debwright show` gives a run's hit rate.
-    ///
-    /// `executor` runs a small job on each executor that the project uses. `build` and `configure`
-    /// run there too. Nodes that did not get the job remain untested.
-    ///
-    /// `s3` reads the bucket and compares it with the repository. It cannot show whether the key
-    /// has write access.
-    ///
-    /// `push` starts a push and leaves it unfinished. A server's branch protection and hooks only
-    /// respond to a real push.
-    ///
-    /// `tag` looks for a tag that would block the next release's tag, such as a tag with the
-    /// project's name. It cannot know that a server refuses tags until the server has refused one.
-    /// `push` and `tag` pass only for a local repository without hooks.
-    ///
-    /// `plan` reports what would stop the project's next release. The release is planned only if
-    /// none of the project's checks has failed. Further rows show which gates a release will run.
+    /// The checks include building a small sample, configuring the source, a small job on each
+    /// executor, and a push that is started but not completed. Further rows show which gates a
+    /// release will run. The manual's page on command-line behaviour explains each row.
     Check,
 
     /// Make a release, or finish an unfinished one

@@ -39,7 +39,7 @@ impl Findings {
     }
 
     /// Adds the result of a trial push. The string describes what a release would push.
-    pub fn add_outlook(&mut self, name: &str, result: Result<(PushPrediction, String)>) {
+    pub fn add_prediction(&mut self, name: &str, result: Result<(PushPrediction, String)>) {
         match result {
             Ok((PushPrediction::Accepted, pushed)) => {
                 let detail = format!("the repository has no hook or rule against {pushed}");

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use anyhow::{Result, bail, ensure};
-use debwright_base::error::Diagnostic;
+use debwright_base::error::{Diagnostic, ErrorKind};
 use debwright_base::lock::Lock;
 use debwright_engine::channels::requests::{self, PromotionRequest, RollbackRequest, Selection};
 use debwright_engine::driver::cancel;
@@ -75,7 +75,7 @@ impl Action {
         // A digest of the text is enough to identify the plan. The sentences name every release
         // that is promoted or withdrawn, and all state that the result depends on.
         prepared.request.digest =
-            Some(digest_of([&prepared.title].into_iter().chain(&prepared.will)));
+            Some(digest_of([&prepared.title].into_iter().chain(&prepared.sentences)));
         if let Some(source) = self.source().or(prepared.request.action.source()).map(str::to_owned)
         {
             prepared.pin(&source);
@@ -135,13 +135,14 @@ impl Preparer<'_> {
                 .hint("review the new plan")
         );
 
-        let mut will = Vec::new();
+        let mut sentences = Vec::new();
         if is_busy(self.config, name) {
-            will.push(format!("It waits until the run of {name} that is under way has ended."));
+            sentences
+                .push(format!("It waits until the run of {name} that is under way has ended."));
         }
         let condition =
             if force { "even if nothing has changed" } else { "if anything has changed" };
-        will.push(format!(
+        sentences.push(format!(
             "It builds and verifies {name}, and publishes it in {}, {condition}.",
             project.channel
         ));
@@ -149,15 +150,15 @@ impl Preparer<'_> {
             && can_be_accepted(self.journal, &open)?
         {
             let id = open.id.unwrap_or_default();
-            will.push(format!(
+            sentences.push(format!(
                 "The ABI gate has stopped run {id}, and stops this too unless that change is \
                  undone."
             ));
         }
         if let Some(warning) = self.withdrawal_warning(name)? {
-            will.push(warning);
+            sentences.push(warning);
         }
-        will.extend(self.side_effects(name, &BTreeSet::new())?);
+        sentences.extend(self.side_effects(name, &BTreeSet::new())?);
 
         let action =
             Action::Release { project: name.clone(), force, after: Some(last), source: None };
@@ -165,7 +166,7 @@ impl Preparer<'_> {
             request: Request { action, digest: None },
             project: name.clone(),
             title: format!("Release {name}"),
-            will,
+            sentences,
             work: Work::Release(ReleaseArgs {
                 project: Some(name.to_string()),
                 force,
@@ -183,16 +184,16 @@ impl Preparer<'_> {
         rebuilt: &BTreeSet<ProjectName>,
     ) -> Result<Vec<String>> {
         let project = self.config.project(Some(name.as_str()))?;
-        let mut will = Vec::new();
+        let mut sentences = Vec::new();
         if let Some(current) = releases::current(self.config, name)?.get(&project.channel) {
-            will.push(format!("Clients of {} upgrade from {current}.", project.channel));
+            sentences.push(format!("Clients of {} upgrade from {current}.", project.channel));
         }
         let built_against = dependencies::current(self.config, project)?;
         if !built_against.is_empty() {
-            will.push(format!("It is built against {}.", comma_separated(built_against)));
+            sentences.push(format!("It is built against {}.", comma_separated(built_against)));
         }
         if let Some(reason) = self.journal.paused(name)? {
-            will.push(format!(
+            sentences.push(format!(
                 "Automatic releases are {reason}. This release goes ahead anyway, and the pause \
                  stays."
             ));
@@ -213,18 +214,18 @@ impl Preparer<'_> {
             }
         }
         if !following.is_empty() {
-            will.push(format!(
+            sentences.push(format!(
                 "Then these dependants are released too: {}.",
                 comma_separated(following)
             ));
         }
         if !paused.is_empty() {
-            will.push(format!(
+            sentences.push(format!(
                 "These dependants are paused, and are not rebuilt: {}.",
                 comma_separated(paused)
             ));
         }
-        Ok(will)
+        Ok(sentences)
     }
 
     /// Returns a warning if the project's last release was withdrawn from its own channel.
@@ -249,29 +250,30 @@ impl Preparer<'_> {
     fn cancel(&self, id: RunId) -> Result<Prepared> {
         let run = self.load_run(id)?;
         if let Some(reason) = cancel::reason_not_to_cancel(self.config, self.journal, &run)? {
-            bail!(Diagnostic::conflict(reason));
+            bail!(Diagnostic { kind: ErrorKind::Conflict, ..reason });
         }
 
-        let mut will = vec![format!("It ends run {id}, which then cannot be resumed.")];
+        let mut sentences = vec![format!("It ends run {id}, which then cannot be resumed.")];
         if run.kind == Kind::Release
             && let Some(version) = &run.subject.version
         {
             if self.journal.reached(id)? >= Some(Step::Bump) {
-                will.push(format!(
+                sentences.push(format!(
                     "The version {version} stays unused. The next release takes a higher number."
                 ));
             }
-            will.push(format!(
+            sentences.push(format!(
                 "The next scheduled run or push builds its commits again. To prevent that, pause \
                  {}.",
                 run.project
             ));
         }
         if let Some(review) = run.review.as_ref().filter(|review| review.is_pending()) {
-            will.push(format!("The review {review} stays open on the server, so close it there."));
+            sentences
+                .push(format!("The review {review} stays open on the server, so close it there."));
         }
         if run.outcome() == Outcome::Waiting && run.is_held {
-            will.push(
+            sentences.push(
                 "Releases that were built against it, and wait with it, are built again."
                     .to_owned(),
             );
@@ -280,7 +282,7 @@ impl Preparer<'_> {
         let others: Vec<_> =
             others.iter().filter(|other| other.resumable).map(|other| &other.project).collect();
         if !others.is_empty() {
-            will.push(format!(
+            sentences.push(format!(
                 "This {} is one change with that of {}, which ends too unless the channel has \
                  already changed.",
                 run.kind.noun(),
@@ -292,31 +294,31 @@ impl Preparer<'_> {
             request: Request { action: Action::Cancel { run: id }, digest: None },
             title: format!("Cancel run {id} of {}", run.project),
             project: run.project,
-            will,
+            sentences,
             work: Work::Other(Command::Cancel(RunArgs { run: id })),
         })
     }
 
     fn pause(&self, name: &ProjectName) -> Result<Prepared> {
-        let mut will = vec![
+        let mut sentences = vec![
             "Nothing is released automatically: not on schedule, after a push, or after a \
              dependency's release. A run that has begun continues."
                 .to_owned(),
         ];
         if let Some(reason) = self.journal.paused(name)? {
-            will.push(format!("It is already {reason}."));
+            sentences.push(format!("It is already {reason}."));
         }
         self.pause_or_unpause(
             name,
             "Pause",
             Action::Pause { project: name.clone() },
             Command::Pause,
-            will,
+            sentences,
         )
     }
 
     fn unpause(&self, name: &ProjectName) -> Result<Prepared> {
-        let mut will = match self.journal.paused(name)? {
+        let mut sentences = match self.journal.paused(name)? {
             Some(reason) => vec![
                 format!("At present, {name} is {reason}."),
                 "Automatic releases resume with the next scheduled run or push.".to_owned(),
@@ -324,12 +326,12 @@ impl Preparer<'_> {
             None => vec!["It is not paused, so nothing changes.".to_owned()],
         };
         if let Some(warning) = self.withdrawal_warning(name)? {
-            will.push(warning);
+            sentences.push(warning);
         }
         let stack = &self.config.stack;
         for other in stack.dependencies_of(name).chain(stack.dependants_of(name)) {
             if self.journal.paused(other)?.is_some() {
-                will.push(format!("{other} stays paused."));
+                sentences.push(format!("{other} stays paused."));
             }
         }
         self.pause_or_unpause(
@@ -337,7 +339,7 @@ impl Preparer<'_> {
             "Unpause",
             Action::Unpause { project: name.clone() },
             Command::Unpause,
-            will,
+            sentences,
         )
     }
 
@@ -348,13 +350,13 @@ impl Preparer<'_> {
         verb: &str,
         action: Action,
         command: fn(ProjectArgs) -> Command,
-        will: Vec<String>,
+        sentences: Vec<String>,
     ) -> Result<Prepared> {
         Ok(Prepared {
             request: Request { action, digest: None },
             project: self.config.project(Some(name.as_str()))?.name.clone(),
             title: format!("{verb} {name}"),
-            will,
+            sentences,
             work: Work::Other(command(ProjectArgs { project: Some(name.to_string()) })),
         })
     }
@@ -401,7 +403,7 @@ impl Preparer<'_> {
         if let Work::Release(args) = &mut prepared.work {
             args.accept_abi_break = true;
         }
-        let mut will = vec![
+        let mut sentences = vec![
             format!(
                 "It publishes the release in {} despite the breaks that run {} has found. Any \
                  other break stops it again.",
@@ -413,7 +415,7 @@ impl Preparer<'_> {
 
         let rebuilt = abi_breaks::projects_to_rebuild(self.session, self.journal, run)?;
         if !rebuilt.is_empty() {
-            will.push(format!(
+            sentences.push(format!(
                 "These projects were compiled with the old types: {}. They are released again \
                  from their newest commits, and all are published together. Until each has \
                  passed, the channel stays as it is.",
@@ -421,14 +423,14 @@ impl Preparer<'_> {
             ));
             for project in &rebuilt {
                 if let Some(reason) = self.journal.paused(project)? {
-                    will.push(format!(
+                    sentences.push(format!(
                         "{project} is {reason}, so you have to release it yourself."
                     ));
                 }
             }
         }
-        will.extend(self.side_effects(&run.project, &rebuilt)?);
-        Ok(Prepared { will, ..prepared })
+        sentences.extend(self.side_effects(&run.project, &rebuilt)?);
+        Ok(Prepared { sentences, ..prepared })
     }
 
     /// A request to repeat the entire promotion that this run was part of, accepting its breaks.

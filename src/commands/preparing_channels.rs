@@ -39,14 +39,14 @@ pub fn promotion(
         )));
     };
 
-    let mut will = Vec::new();
+    let mut sentences = Vec::new();
     let channels = Repositories::new(session.config).channel_names()?;
     if !channels.contains(to) {
         let is_similar =
             |name: &&Channel| strsim::damerau_levenshtein(name.as_str(), to.as_str()) <= 2;
         let beside =
             channels.iter().find(is_similar).map(|name| format!(", beside the existing {name}"));
-        will.push(format!("It creates the channel {to}{}.", beside.unwrap_or_default()));
+        sentences.push(format!("It creates the channel {to}{}.", beside.unwrap_or_default()));
     }
     for planned in &plan.operations {
         let Some(ConfirmedOperation { release, previous_version }) = planned.for_confirmation()
@@ -55,32 +55,33 @@ pub fn promotion(
         };
         if !planned.is_due {
             if !matches!(request.selection, Selection::All(_)) {
-                will.push(format!("{to} already offers {release}."));
+                sentences.push(format!("{to} already offers {release}."));
             }
             continue;
         }
         match previous_version {
             Some(old) => {
-                will.push(format!("It promotes {release}. Clients of {to} upgrade from {old}."));
+                sentences
+                    .push(format!("It promotes {release}. Clients of {to} upgrade from {old}."));
             }
-            None => will.push(format!(
+            None => sentences.push(format!(
                 "It promotes {release}, as the first release of {} in {to}.",
                 release.project
             )),
         }
     }
-    will.extend(selected.notes.iter().map(|note| format!("{note}.")));
+    sentences.extend(selected.notes.iter().map(|note| format!("{note}.")));
     match plan.due().count() {
-        0 => will.push(format!("Nothing changes in {to}.")),
-        1 => will.push("The files are the very same, and nothing is built.".to_owned()),
-        _ => will.push(
+        0 => sentences.push(format!("Nothing changes in {to}.")),
+        1 => sentences.push("The files are the very same, and nothing is built.".to_owned()),
+        _ => sentences.push(
             "The files are the very same, and nothing is built. The releases enter the channel \
              at the same moment."
                 .to_owned(),
         ),
     }
     if request.accept_abi_break {
-        will.push(format!("It lets the ABI breaks below through. {ABI_BREAK_RISK}"));
+        sentences.push(format!("It lets the ABI breaks below through. {ABI_BREAK_RISK}"));
     }
 
     let title = match &request.selection {
@@ -94,7 +95,7 @@ pub fn promotion(
         request: Request { action, digest: None },
         project,
         title,
-        will,
+        sentences,
         work: Work::Promotion(request, plan),
     })
 }
@@ -119,13 +120,13 @@ pub fn rollback(session: Session, journal: &Journal, request: RollbackRequest) -
         withdrawn.insert(release.version);
     }
 
-    let mut will = Vec::new();
+    let mut sentences = Vec::new();
     for (project, (withdrawn, remaining)) in &by_project {
         let versions = withdrawn.iter().join(", ");
-        will.push(format!("It withdraws {project} {versions} from {channel}."));
-        will.push(describe_remaining(journal, project, channel, remaining.as_ref())?);
+        sentences.push(format!("It withdraws {project} {versions} from {channel}."));
+        sentences.push(describe_remaining(journal, project, channel, remaining.as_ref())?);
         if session.config.releases_into(project, channel) {
-            will.push(match journal.paused(project)? {
+            sentences.push(match journal.paused(project)? {
                 Some(reason) => {
                     format!(
                         "Automatic releases of {project} are already {reason}, and stay paused."
@@ -135,13 +136,13 @@ pub fn rollback(session: Session, journal: &Journal, request: RollbackRequest) -
             });
         }
     }
-    will.push(format!("A withdrawn release can never return to {channel}."));
-    will.push(format!(
+    sentences.push(format!("A withdrawn release can never return to {channel}."));
+    sentences.push(format!(
         "The commits stay in the source. Revert or fix them, or the next release of {} brings \
          them back.",
         release.project
     ));
-    will.push(
+    sentences.push(
         "apt does not downgrade clients that have already upgraded. The next page shows the \
          command to run on them."
             .to_owned(),
@@ -159,7 +160,7 @@ pub fn rollback(session: Session, journal: &Journal, request: RollbackRequest) -
         request: Request { action, digest: None },
         project,
         title,
-        will,
+        sentences,
         work: Work::Rollback(request, plan),
     })
 }

@@ -33,7 +33,8 @@ pub struct Preview {
     /// The dependants that are released together with an accepted ABI break.
     pub rebuilds: Vec<Rebuild>,
     /// The releases that a promotion adds to the channel, or that a rollback removes from it.
-    pub moves: Vec<OperationPreview>,
+    #[serde(rename = "moves")]
+    pub operations: Vec<OperationPreview>,
     pub warnings: Vec<String>,
 }
 
@@ -78,7 +79,7 @@ impl Preview {
             plan: None,
             notes: None,
             rebuilds: Vec::new(),
-            moves: Vec::new(),
+            operations: Vec::new(),
             warnings: Vec::new(),
             prepared,
         };
@@ -113,7 +114,7 @@ impl Preview {
                     let breaks_abi = !compared.breaks().is_empty();
                     let Report { abi, checks, .. } = Report::new(compared, Vec::new()).brief();
                     let skipped_checks = skipped_checks(journal, &shown.release)?;
-                    preview.moves.push(OperationPreview {
+                    preview.operations.push(OperationPreview {
                         shown,
                         effects: Effects { gained, lost, abi, checks, breaks_abi, skipped_checks },
                     });
@@ -124,7 +125,7 @@ impl Preview {
                 let withdrawals = plan.for_confirmation();
                 for shown in &withdrawals {
                     let effects = effects_of_withdrawal(session, journal, shown, &withdrawals)?;
-                    preview.moves.push(OperationPreview { shown: shown.clone(), effects });
+                    preview.operations.push(OperationPreview { shown: shown.clone(), effects });
                 }
                 preview.warnings.clone_from(&plan.warnings);
             }

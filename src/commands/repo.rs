@@ -82,8 +82,8 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
             (RepoAnswer::Listed(list(&repositories, channel, distribution)?), false)
         }
         RepoCommand::Verify { url, channel } => {
-            let verdict = repositories.verify(url.as_ref(), channel.as_ref(), session.stop)?;
-            (RepoAnswer::Verified(verdict), false)
+            let report = repositories.verify(url.as_ref(), channel.as_ref(), session.stop)?;
+            (RepoAnswer::Verified(report), false)
         }
         RepoCommand::Prune { now } => {
             let pruned = session.writer().prune(now)?;

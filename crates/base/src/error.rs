@@ -167,6 +167,12 @@ impl Diagnostic {
         self
     }
 
+    /// Puts a consequence or a subject in front of the message, as anyhow's `context` does.
+    #[must_use]
+    pub fn context(self, context: impl fmt::Display) -> Self {
+        Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
     /// Flattens an error and its causes. The result is redacted, so it is safe to show or store.
     pub fn of(error: &anyhow::Error) -> Self {
         let mut causes: Vec<String> = error.chain().map(ToString::to_string).collect();

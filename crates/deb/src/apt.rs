@@ -34,7 +34,7 @@ const OPTIONS: [&str; 12] = [
     "Acquire::Languages=none",
 ];
 
-const MAX_COMPLAINT_LINES: usize = 8;
+const MAX_FAILURE_LINES: usize = 8;
 
 /// An apt that keeps everything in one directory: `sources.list`, `sources.list.d/`, the trusted
 /// `keys/`, the package `lists/` and the downloaded `archives/`.
@@ -151,7 +151,7 @@ impl AptFailure {
 
     /// Returns the first few lines of the failure. All lines but the first are indented.
     pub fn text(&self) -> String {
-        let mut lines = self.unmet.iter().chain(&self.errors).take(MAX_COMPLAINT_LINES);
+        let mut lines = self.unmet.iter().chain(&self.errors).take(MAX_FAILURE_LINES);
         lines.join("\n  ")
     }
 }
@@ -161,7 +161,7 @@ fn first_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
     lines
         .map(str::trim)
         .filter(|line| !line.is_empty())
-        .take(MAX_COMPLAINT_LINES)
+        .take(MAX_FAILURE_LINES)
         .map(redact)
         .collect()
 }

@@ -19,7 +19,7 @@ pub struct Rules<'a> {
     /// The common prefix of the names of all packages except the library packages.
     stem: String,
     libraries: &'a [Library],
-    belonging: FileGroups,
+    groups: FileGroups,
 }
 
 impl<'a> Rules<'a> {
@@ -42,8 +42,8 @@ impl<'a> Rules<'a> {
 
         let index =
             libraries.iter().position(|library| library.path == main.path).unwrap_or_default();
-        let belonging = FileGroups::new(tree, libraries, (bundled, index), internal_references);
-        Ok(Self { main, stem, libraries, belonging })
+        let groups = FileGroups::new(tree, libraries, (bundled, index), internal_references);
+        Ok(Self { main, stem, libraries, groups })
     }
 
     fn python_package(&self) -> String {
@@ -69,7 +69,7 @@ impl<'a> Rules<'a> {
 
     /// Returns the name of the package that the entry belongs in.
     pub fn package_for(&self, path: &Path, entry: &Entry) -> String {
-        let role = match self.belonging.group(path, entry) {
+        let role = match self.groups.group(path, entry) {
             None => return soname_package(&self.main.soname),
             Some(Group::Library(index)) => return soname_package(&self.libraries[index].soname),
             Some(Group::Python) => return self.python_package(),

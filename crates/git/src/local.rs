@@ -13,19 +13,17 @@ use crate::aside::Store;
 use crate::remote::Remote;
 
 impl<'a> Remote<'a> {
-    /// Makes later fetches also read the local repository in `directory`, if it exists. With
-    /// `create`, a missing repository is created first.
-    pub fn add_local(&mut self, directory: &Path, create: bool) -> Result<()> {
-        if create && !directory.exists() {
+    /// Makes later fetches also read the local repository in `directory`, which is created if it
+    /// is missing.
+    pub fn add_local(&mut self, directory: &Path) -> Result<()> {
+        if !directory.exists() {
             create_local(directory)
                 .with_context(|| format!("cannot create the repository {}", directory.display()))?;
         }
-        if directory.exists() {
-            remove_locks(directory)?;
-            let url = Secret::new(directory.display().to_string());
-            let local = Remote::open(&self.mirror.path, url, self.silence_limit, self.stop)?;
-            self.local = Some(Box::new(local));
-        }
+        remove_locks(directory)?;
+        let url = Secret::new(directory.display().to_string());
+        let local = Remote::open(&self.mirror.path, url, self.silence_limit, self.stop)?;
+        self.local = Some(Box::new(local));
         Ok(())
     }
 

@@ -46,7 +46,7 @@ impl Remote<'_> {
         let reference = format!("refs/heads/{branch}");
         match self.push(&["--dry-run"], &format!("{tip}:{reference}"))? {
             Pushed::Unknown(reason) => bail!("cannot push to {self}:{reason}"),
-            Pushed::Accepted | Pushed::Refused(_) => self.outlook(&reference),
+            Pushed::Accepted | Pushed::Refused(_) => self.prediction(&reference),
         }
     }
 
@@ -65,12 +65,12 @@ impl Remote<'_> {
                 .hint("alternatively, give the project another name")
             );
         }
-        self.outlook(&format!("refs/tags/{name}"))
+        self.prediction(&format!("refs/tags/{name}"))
     }
 
     /// Checks `reference` against the repository's config and hooks. These are visible only if the
     /// repository is on the local file system.
-    fn outlook(&self, reference: &str) -> Result<PushPrediction> {
+    fn prediction(&self, reference: &str) -> Result<PushPrediction> {
         let Some(repo) = self.open_if_local() else { return Ok(PushPrediction::Unknown) };
         let hidden =
             [config_values(&repo, "receive.hiderefs"), config_values(&repo, "transfer.hiderefs")]

@@ -1,7 +1,7 @@
 //! The description of a job.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use debwright_deb::AbiBreak;
 use debwright_model::Channel;
@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::baseline::Inheritance;
+use crate::build::BuildDirs;
 use crate::verification::VerifySpec;
 
 /// Describes how to build, package and verify one target of a release.
@@ -52,4 +53,16 @@ pub struct JobSpec {
     /// The directory that the packages are written to.
     pub output_directory: PathBuf,
     pub verify: VerifySpec,
+}
+
+impl JobSpec {
+    /// Returns the build's directories under `work`.
+    pub(crate) fn directories_under(&self, work: &Path) -> BuildDirs {
+        let directories = BuildDirs::under(work);
+        if self.has_separate_header_checkout {
+            directories.with_header_checkout()
+        } else {
+            directories
+        }
+    }
 }

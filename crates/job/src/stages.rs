@@ -99,7 +99,7 @@ impl<'a> Job<'a> {
         Ok(Self {
             search_paths,
             are_dependencies_in_place: dependencies_top == Path::new("/"),
-            directories: BuildDirs::under(&gates.work, spec.has_separate_header_checkout),
+            directories: spec.directories_under(&gates.work),
             tables,
             libdir,
             dependencies,
@@ -118,7 +118,7 @@ impl<'a> Job<'a> {
             config: &tables.build,
             system: BuildSystem::detect(&tables.build, &exists)?,
             sandbox: &self.sandbox,
-            directories: BuildDirs::under(self.sandbox.work(), spec.has_separate_header_checkout),
+            directories: spec.directories_under(self.sandbox.work()),
             prefix: &tables.package.prefix,
             libdir: self.libdir.clone(),
             search_paths: &self.search_paths,

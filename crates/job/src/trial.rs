@@ -60,7 +60,7 @@ pub(super) fn checks(job: &Job, inputs: &dyn Inputs) -> Result<Vec<Check>> {
 fn build_samples(job: &Job) -> Result<Check> {
     let languages = Language::all_in(&job.directories.source);
     let request = build::Request {
-        directories: BuildDirs::under(&job.sandbox.work().join("sample"), false),
+        directories: BuildDirs::under(&job.sandbox.work().join("sample")),
         ..job.build_request()?
     };
     let system = request.system;
@@ -75,7 +75,7 @@ fn build_samples(job: &Job) -> Result<Check> {
 
     let tool =
         if system == BuildSystem::Custom { "the compiler".into() } else { system.to_string() };
-    let directories = BuildDirs::under(&job.directories.work.join("sample"), false);
+    let directories = BuildDirs::under(&job.directories.work.join("sample"));
     let mut failures = Vec::new();
     for &language in &languages {
         let sample = Sample::new(system, language, args);
@@ -86,8 +86,7 @@ fn build_samples(job: &Job) -> Result<Check> {
         reset_sources()?;
         let flags = Flags::of(&request)?;
         if let Some(cause) = run_and_explain(&request, &sample.lines, flags, &reset_sources)? {
-            let message = format!("{tool} cannot build a few lines of {language}: {cause}");
-            failures.push(Diagnostic { message, ..cause });
+            failures.push(cause.context(format!("{tool} cannot build a few lines of {language}")));
         }
     }
 

@@ -58,7 +58,8 @@ impl VerifySpec {
         let mut staging_directories = Vec::new();
         let mut build_directories = Vec::new();
         for work in [Path::new(WORK), &self.work] {
-            let BuildDirs { source, version, objects, staging, .. } = BuildDirs::under(work, true);
+            let BuildDirs { source, version, objects, staging, .. } =
+                BuildDirs::under(work).with_header_checkout();
             staging_directories.push(staging);
             build_directories.extend([source, version, objects]);
         }

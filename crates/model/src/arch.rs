@@ -60,13 +60,14 @@ const HOST_MACHINE: elf::Machine = cfg_select! {
 impl Architecture {
     /// Finds the architecture for the values of an ELF header. Returns `None` for code that no
     /// Debian system runs itself, such as GPU code.
-    #[expect(clippy::fn_params_excessive_bools, reason = "they are flags of the ELF header")]
+
     pub fn of(
         machine: elf::Machine,
         bits: u8,
         little_endian: bool,
-        soft_float: bool,
+        flags: u32,
     ) -> Option<&'static Self> {
+        let soft_float = flags & elf::EF_ARM_ABI_FLOAT_SOFT != 0;
         ALL.iter().find(|arch| {
             (arch.machine, arch.bits, arch.little_endian) == (machine, bits, little_endian)
                 && !(soft_float && arch.name == "armhf")
@@ -88,8 +89,8 @@ impl Architecture {
     /// The architecture that debwright itself was compiled for.
     pub fn host() -> &'static Self {
         let little_endian = cfg!(target_endian = "little");
-        let soft_float = cfg!(target_abi = "eabi");
-        Self::of(HOST_MACHINE, usize::BITS as u8, little_endian, soft_float)
+        let flags = if cfg!(target_abi = "eabi") { elf::EF_ARM_ABI_FLOAT_SOFT } else { 0 };
+        Self::of(HOST_MACHINE, usize::BITS as u8, little_endian, flags)
             .expect("debwright is built for one of Debian's architectures")
     }
 

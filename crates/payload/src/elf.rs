@@ -136,7 +136,7 @@ fn architecture(header: &impl FileHeader) -> Option<&'static Architecture> {
         header.e_machine(endian),
         if header.is_class_64() { 64 } else { 32 },
         header.is_little_endian(),
-        header.e_flags(endian).0 & elf::EF_ARM_ABI_FLOAT_SOFT != 0,
+        header.e_flags(endian).0,
     )
 }
 

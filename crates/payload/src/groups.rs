@@ -33,17 +33,17 @@ impl FileGroups {
         (bundled, main): (&[Library], usize),
         references: &[(Reference, PathBuf)],
     ) -> Self {
-        let mut belonging = Self(HashMap::new());
-        belonging.assign_libraries(tree, libraries);
+        let mut groups = Self(HashMap::new());
+        groups.assign_libraries(tree, libraries);
         for library in bundled {
-            belonging.0.entry(library.path.clone()).or_insert(Group::Library(main));
+            groups.0.entry(library.path.clone()).or_insert(Group::Library(main));
         }
-        belonging.assign_library_links(tree);
-        belonging.assign_plugin_links(tree);
+        groups.assign_library_links(tree);
+        groups.assign_plugin_links(tree);
         for (reference, target) in references {
-            belonging.follow(tree, reference, target);
+            groups.follow(tree, reference, target);
         }
-        belonging
+        groups
     }
 
     /// Assigns the public libraries. A private library goes with the first public library that is
@@ -56,15 +56,15 @@ impl FileGroups {
             .collect();
         self.0.extend(pending.iter().cloned());
 
-        while let Some((dependant, home)) = pending.pop() {
+        while let Some((dependant, group)) = pending.pop() {
             let Some(elf) = tree.get(&dependant).and_then(Entry::elf) else { continue };
             for runpath in &elf.runpath {
                 let directory = linker::expand(runpath, &dependant);
                 for name in &elf.needed {
                     let Some(path) = tree.resolve(&directory.join(name)) else { continue };
                     if tree.has(&path) && !self.0.contains_key(&path) {
-                        self.0.insert(path.clone(), home);
-                        pending.push((path, home));
+                        self.0.insert(path.clone(), group);
+                        pending.push((path, group));
                     }
                 }
             }
@@ -77,7 +77,7 @@ impl FileGroups {
         let mut assigned = Vec::new();
         for path in links(tree) {
             let Some(target) = tree.resolve(path) else { continue };
-            let Some(&library_home) = self.0.get(&target) else { continue };
+            let Some(&library_group) = self.0.get(&target) else { continue };
             let name = name_of(path);
             let soname = tree.get(&target).and_then(|entry| entry.elf()?.soname.as_deref());
             // A link that the SONAME's own link passes through is needed at run time too.
@@ -86,9 +86,12 @@ impl FileGroups {
                 matches!(soname_link, Some(Entry::Link(next)) if next == Path::new(name))
             });
             let is_for_linking = name.ends_with(".so") && soname != Some(name);
-            let home =
-                if is_for_linking && !is_soname_target { Group::Development } else { library_home };
-            assigned.push((path.to_path_buf(), home));
+            let group = if is_for_linking && !is_soname_target {
+                Group::Development
+            } else {
+                library_group
+            };
+            assigned.push((path.to_path_buf(), group));
         }
         self.0.extend(assigned);
     }
@@ -107,18 +110,19 @@ impl FileGroups {
     /// useless alone. Every other group depends on the data, so the data could not depend on
     /// `target` in turn.
     fn follow(&mut self, tree: &Tree, reference: &Reference, target: &Path) {
-        let home = |path: &Path| self.group(path, tree.get(path)?);
-        let (Some(source_home), Some(target_home)) = (home(&reference.from), home(target)) else {
+        let group = |path: &Path| self.group(path, tree.get(path)?);
+        let (Some(source_group), Some(target_group)) = (group(&reference.from), group(target))
+        else {
             return;
         };
         let follows = match reference.kind {
             references::Kind::Manifest => {
-                source_home == Group::Data || target_home == Group::Plugins
+                source_group == Group::Data || target_group == Group::Plugins
             }
-            references::Kind::Link | references::Kind::Program => source_home == Group::Data,
+            references::Kind::Link | references::Kind::Program => source_group == Group::Data,
         };
         if follows {
-            self.0.insert(reference.from.clone(), target_home);
+            self.0.insert(reference.from.clone(), target_group);
         }
     }
 
@@ -129,9 +133,9 @@ impl FileGroups {
             return Some(Group::Python);
         }
         match self.0.get(path) {
-            Some(home) => Some(*home),
+            Some(group) => Some(*group),
             None if directory_of(path) == Path::new(linker::CONF_DIRECTORY) => None,
-            None => Some(default_home(path, entry)),
+            None => Some(default_group(path, entry)),
         }
     }
 }
@@ -142,7 +146,7 @@ fn links(tree: &Tree) -> impl Iterator<Item = &Path> {
 }
 
 /// Classifies an entry by its path and file type alone.
-fn default_home(path: &Path, entry: &Entry) -> Group {
+fn default_group(path: &Path, entry: &Entry) -> Group {
     const DEVELOPMENT_DIRECTORIES: [&str; 7] =
         ["include", "pkgconfig", "cmake", "aclocal", "man3", "doc", "gir-1.0"];
     const PROGRAM_DIRECTORIES: [&str; 8] =

@@ -75,7 +75,7 @@ impl Repositories {
     ) -> Result<VerifyReport> {
         let settings = &self.top.settings;
         let location = address.map(|address| Location::at(address, settings, stop)).transpose()?;
-        let mut verdict = self.verify_at(location.as_ref(), channel, stop)?;
+        let mut report = self.verify_at(location.as_ref(), channel, stop)?;
         if let (None, Some(s3)) = (address, &settings.s3) {
             let found = self.verify(Some(&Address::Bucket(s3.url.clone())), channel, stop);
             stop.check()?;
@@ -84,16 +84,16 @@ impl Repositories {
                 ..VerifyReport::default()
             });
             let in_bucket = |text: &String| format!("{}: {text}", s3.url);
-            verdict.problems.extend(found.problems.iter().map(in_bucket));
+            report.problems.extend(found.problems.iter().map(in_bucket));
             let new_warnings = found
                 .warnings
                 .iter()
-                .filter(|warning| !verdict.warnings.contains(warning))
+                .filter(|warning| !report.warnings.contains(warning))
                 .map(in_bucket)
                 .collect_vec();
-            verdict.warnings.extend(new_warnings);
+            report.warnings.extend(new_warnings);
         }
-        Ok(verdict)
+        Ok(report)
     }
 
     /// Verifies the repositories at `location`, or the local repositories for `None`.
@@ -122,7 +122,7 @@ impl Repositories {
             repositories = vec![self.of(single.distribution())];
         }
 
-        let mut verdict = VerifyReport::default();
+        let mut report = VerifyReport::default();
         for repository in repositories {
             let copy = if single.is_some() {
                 location.cloned()
@@ -137,14 +137,14 @@ impl Repositories {
             let prefix =
                 repository.distribution().map(|name| format!("{name}: ")).unwrap_or_default();
             let with_prefix = |text: &String| format!("{prefix}{text}");
-            verdict.channels.extend(found.channels);
-            verdict.packages += found.packages;
-            verdict.problems.extend(found.problems.iter().map(with_prefix));
-            verdict.warnings.extend(found.warnings.iter().map(with_prefix));
+            report.channels.extend(found.channels);
+            report.packages += found.packages;
+            report.problems.extend(found.problems.iter().map(with_prefix));
+            report.warnings.extend(found.warnings.iter().map(with_prefix));
         }
-        verdict.channels.sort();
-        verdict.channels.dedup();
-        Ok(verdict)
+        report.channels.sort();
+        report.channels.dedup();
+        Ok(report)
     }
 
     /// Returns a distribution's repository if the location ends in that distribution's name. Such a

@@ -61,7 +61,7 @@ struct Verifier<'a> {
     own_keys: Vec<Certificate>,
     /// The name and the hash of each pool file that has been checked.
     seen: HashSet<String>,
-    verdict: VerifyReport,
+    report: VerifyReport,
 }
 
 impl Repository {
@@ -104,7 +104,7 @@ impl Repository {
         let served = Certificate::parse_all(&served)
             .with_context(|| format!("{PUBLIC_KEY} contains no public key"))?;
 
-        let mut verdict = VerifyReport { channels: channels.clone(), ..VerifyReport::default() };
+        let mut report = VerifyReport { channels: channels.clone(), ..VerifyReport::default() };
         let own_keys = match keys::own_keys(&self.settings) {
             Ok(keys) if !keys.is_empty() => keys.into_iter().map(|key| key.certificate).collect(),
             _ if copy.is_some() && !local.is_empty() => {
@@ -112,7 +112,7 @@ impl Repository {
                 certificates
             }
             _ => {
-                verdict.warnings.push(format!(
+                report.warnings.push(format!(
                     "no signing key is available, so signatures were checked only against the \
                      repository's own {PUBLIC_KEY}"
                 ));
@@ -127,7 +127,7 @@ impl Repository {
             served,
             own_keys,
             seen: HashSet::new(),
-            verdict,
+            report,
         };
         for channel in &channels {
             let local_head = if copy.is_some() && local.contains(channel) {
@@ -139,8 +139,8 @@ impl Repository {
             stop.check()?;
             verifier.record(channel, outcome);
         }
-        verifier.verdict.warnings.dedup();
-        Ok(VerifyReport { packages: verifier.seen.len(), ..verifier.verdict })
+        verifier.report.warnings.dedup();
+        Ok(VerifyReport { packages: verifier.seen.len(), ..verifier.report })
     }
 }
 
@@ -164,7 +164,7 @@ impl Verifier<'_> {
     /// Adds a failure to the verdict's problems.
     fn record(&mut self, channel: &Channel, outcome: Result<()>) {
         if let Err(error) = outcome {
-            self.verdict.problems.push(format!("{channel}: {}", describe(&error)));
+            self.report.problems.push(format!("{channel}: {}", describe(&error)));
         }
     }
 
@@ -184,7 +184,7 @@ impl Verifier<'_> {
         {
             differs_from_local = true;
             let problem = head_mismatch(head.contents.date, local_head.contents.date);
-            self.verdict.problems.push(format!("{channel}: {}", problem.to_text()));
+            self.report.problems.push(format!("{channel}: {}", problem.to_text()));
         }
 
         for index in &head.contents.indexes {
@@ -195,7 +195,7 @@ impl Verifier<'_> {
                 && !differs_from_local
                 && outcome.is_ok()
             {
-                self.verdict.warnings.push(format!(
+                self.report.warnings.push(format!(
                     "{}; apt fetches it by hash and is not affected; run `debwright repo sign` to \
                      repair the file",
                     describe(&error)
@@ -218,11 +218,11 @@ impl Verifier<'_> {
         );
         for part in &served {
             signers::check_strength(part, self.now)?;
-            self.verdict.warnings.extend(signers::caveats(part));
+            self.report.warnings.extend(signers::caveats(part));
             if let Some(expiry) = KeyExpiry::of(part, self.now).filter(|key| key.is_near(self.now))
             {
                 ensure!(!served.iter().all(|part| part.has_expired(self.now)), expiry.diagnostic());
-                self.verdict.warnings.push(expiry.to_string());
+                self.report.warnings.push(expiry.to_string());
             }
         }
         let date = head.contents.date;

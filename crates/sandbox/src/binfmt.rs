@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use debwright_base::error::Diagnostic;
 use debwright_base::fs::create_dir;
 use debwright_base::process::{self, SYSTEM_PATH, Supervised};
 use debwright_base::stop::Stop;
@@ -20,9 +21,12 @@ const REGISTER_SCRIPT: &str = r#"mount -t binfmt_misc none "$1"; printf %s "$2" 
 shift 2; exec env -i "$@""#;
 
 /// Explains why [`Binfmt::find`] returns `None` on the host.
-pub fn no_emulation() -> String {
-    let cause = namespace_advice().unwrap_or("this requires Linux 6.7 or later");
-    format!("this machine cannot start another architecture's programs in a sandbox; {cause}")
+pub fn no_emulation() -> Diagnostic {
+    let message = "this machine cannot start another architecture's programs in a sandbox";
+    match namespace_advice() {
+        Some(advice) => Diagnostic::new(message).hint(advice),
+        None => Diagnostic::new(format!("{message}, which requires Linux 6.7 or later")),
+    }
 }
 
 /// A binfmt_misc rule that runs the programs of one architecture through an emulator.

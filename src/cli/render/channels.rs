@@ -90,7 +90,7 @@ fn describe_rollback(rollback: &RolledBack, grace: Duration) -> String {
     for project in projects_without_release {
         text += &format!("The channel now offers no release of {project}.\n");
     }
-    for other in &rollback.still_offered_in {
+    for other in &rollback.still_published_in {
         text += &format!("The channel {other} still offers it.\n");
     }
     for project in &rollback.paused_projects {

@@ -71,16 +71,16 @@ fn package_row(package: &PackageChange) -> [String; 5] {
 /// Lists changes by ticket, followed by the accepted ABI breaks.
 ///
 /// A release is shown with its project's name only if that is not the `compared` project.
-fn changes(stretch: &ReleaseRange, compared: &ProjectName, title: &str) -> String {
-    if stretch.releases == 0 {
+fn changes(range: &ReleaseRange, compared: &ProjectName, title: &str) -> String {
+    if range.releases == 0 {
         return String::new();
     }
     let release_name = |project: &ProjectName, version: &Version| {
         if project == compared { version.to_string() } else { format!("{project} {version}") }
     };
 
-    let mut text = format!("{BOLD}{title}:{BOLD:#} {}\n", stretch.summary());
-    for group in stretch.by_ticket() {
+    let mut text = format!("{BOLD}{title}:{BOLD:#} {}\n", range.summary());
+    for group in range.by_ticket() {
         let ticket = group[0].tickets.first().map_or("No ticket", |ticket| &ticket.id);
         text += &format!("{ticket}\n");
         for change in group {
@@ -91,7 +91,7 @@ fn changes(stretch: &ReleaseRange, compared: &ProjectName, title: &str) -> Strin
             );
         }
     }
-    for AcceptedBreak { project, release, acceptance } in &stretch.accepted_breaks {
+    for AcceptedBreak { project, release, acceptance } in &range.accepted_breaks {
         let release = release_name(project, release);
         let breaks = acceptance.what.replace('\n', "\n  ");
         text += &format!("ABI break in {release}, accepted by {}\n  {breaks}\n", acceptance.by);

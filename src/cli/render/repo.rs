@@ -31,10 +31,10 @@ pub fn answer(
         RepoAnswer::Listed(publications) => {
             console.result(&json!({ "releases": publications }), || list(publications))?;
         }
-        RepoAnswer::Verified(verdict) => {
-            console.warn(&verdict.warnings);
-            console.result(verdict, || verified(verdict))?;
-            return Ok(Exit::done_if(verdict.problems.is_empty()));
+        RepoAnswer::Verified(report) => {
+            console.warn(&report.warnings);
+            console.result(report, || verified(report))?;
+            return Ok(Exit::done_if(report.problems.is_empty()));
         }
         RepoAnswer::Pruned { pruned, at_once } => {
             console.result(pruned, || {

@@ -126,9 +126,11 @@ fn detail_page(view: &View, journal: &Journal, record: &ActionRecord) -> Result<
 /// Explains the state of an action that has not started a run.
 fn result_without_runs(record: &ActionRecord) -> Markup {
     match (record.state, &record.message) {
-        // The stored message already ends with the error's hints.
         (ActionState::Failed, Some(message)) => html! {
-            div.notice.bad { (Mark::Bad.icon()) p.lines.sentence { (prose(message)) } }
+            div.notice.bad {
+                (Mark::Bad.icon())
+                p.lines.sentence { (prose(message)) (parts::hints(&record.hints)) }
+            }
         },
         (ActionState::Interrupted, _) => notice(html! {
             "The daemon stopped before this action started a run, so ask for it again."

@@ -170,7 +170,7 @@ fn button_label(action: &Action) -> String {
 
 /// Returns the sentences that describe the plan, including the commit that a release would build.
 fn plan_sentences(preview: &Preview) -> Vec<String> {
-    let mut sentences = preview.prepared.will.clone();
+    let mut sentences = preview.prepared.sentences.clone();
     if preview.plan.is_some()
         && let Some(commit) = preview.prepared.request.action.source()
     {
@@ -185,7 +185,7 @@ fn plan_page(
     preview: &Preview,
     outdated_plan: Option<&[String]>,
 ) -> Result<Markup> {
-    let Preview { prepared, plan, notes, rebuilds, moves, warnings } = preview;
+    let Preview { prepared, plan, notes, rebuilds, operations, warnings } = preview;
     let project = &prepared.project;
     let sentences = plan_sentences(preview);
     let is_unchanged = plan.as_ref().is_some_and(|plan| plan.outcome == Outcome::Unchanged);
@@ -202,7 +202,7 @@ fn plan_page(
                     (back_link(view, project))
                 }
             } @else {
-                ul.will { @for sentence in &sentences { li { (sentence) } } }
+                ul.effects { @for sentence in &sentences { li { (sentence) } } }
                 @if let Some(notice) = stopped_by_abi_gate(view, preview) {
                     (notice)
                 } @else {
@@ -215,7 +215,7 @@ fn plan_page(
         {
             (abi_findings(view, journal, *run)?)
         }
-        @for planned in moves { (affected_release(view, planned, &prepared.work)) }
+        @for planned in operations { (affected_release(view, planned, &prepared.work)) }
         @if let Some(notes) = notes && notes.count() > 0 {
             section.card id="notes" { h2 { "Changes in " (project) } (contents::changes(notes)) }
         }
@@ -240,7 +240,7 @@ fn back_link(view: &View, project: &ProjectName) -> Markup {
 fn stopped_by_abi_gate(view: &View, preview: &Preview) -> Option<Markup> {
     let Work::Promotion(request, _) = &preview.prepared.work else { return None };
     let breaking_projects: Vec<_> = preview
-        .moves
+        .operations
         .iter()
         .filter(|planned| planned.effects.breaks_abi)
         .map(|planned| planned.shown.release.project.as_str())
@@ -380,10 +380,10 @@ fn affected_release(view: &View, planned: &OperationPreview, work: &Work) -> Mar
                     }
                 }
             }
-            @for (stretch, verb) in [(&effects.gained, "gain"), (&effects.lost, "lose")] {
-                @if !stretch.changes.is_empty() || !stretch.accepted_breaks.is_empty() {
-                    h3.part { "Clients " (verb) " " (stretch.summary()) }
-                    (diff::changes(view, project, stretch))
+            @for (range, verb) in [(&effects.gained, "gain"), (&effects.lost, "lose")] {
+                @if !range.changes.is_empty() || !range.accepted_breaks.is_empty() {
+                    h3.part { "Clients " (verb) " " (range.summary()) }
+                    (diff::changes(view, project, range))
                 }
             }
             @if effects.gained.changes.is_empty() && effects.lost.changes.is_empty() {

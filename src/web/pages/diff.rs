@@ -235,14 +235,14 @@ fn changes_section(
     view: &View,
     id: &str,
     project: &ProjectName,
-    stretch: &ReleaseRange,
+    range: &ReleaseRange,
     title: Markup,
 ) -> Markup {
     html! {
-        @if stretch.releases > 0 {
+        @if range.releases > 0 {
             section.card id=(id) {
-                div.label.wraps { h2 { (title) } span.muted { (stretch.summary()) } }
-                (changes(view, project, stretch))
+                div.label.wraps { h2 { (title) } span.muted { (range.summary()) } }
+                (changes(view, project, range))
             }
         }
     }
@@ -250,7 +250,7 @@ fn changes_section(
 
 /// Renders the accepted ABI breaks and the changes of a range of releases. A release of a project
 /// other than `compared` is labelled with its project's name.
-pub fn changes(view: &View, compared: &ProjectName, stretch: &ReleaseRange) -> Markup {
+pub fn changes(view: &View, compared: &ProjectName, range: &ReleaseRange) -> Markup {
     let release_link = |project: &ProjectName, version: &Version| {
         if project == compared {
             view.version_link(project, version)
@@ -259,7 +259,7 @@ pub fn changes(view: &View, compared: &ProjectName, stretch: &ReleaseRange) -> M
         }
     };
     html! {
-        @for accepted in &stretch.accepted_breaks {
+        @for accepted in &range.accepted_breaks {
             (notice(html! {
                 strong { "An ABI break in " (release_link(&accepted.project, &accepted.release)) }
                 ", accepted by " (accepted.acceptance.by) ": "
@@ -267,7 +267,7 @@ pub fn changes(view: &View, compared: &ProjectName, stretch: &ReleaseRange) -> M
             }))
         }
         div.changes {
-            @for group in stretch.by_ticket() {
+            @for group in range.by_ticket() {
                 @match group[0].tickets.first() {
                     Some(first) => h3 { (parts::ticket(first)) },
                     None => h3.muted { "Other changes" },

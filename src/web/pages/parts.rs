@@ -112,7 +112,7 @@ pub fn pill(mark: Mark, text: &str) -> Markup {
 pub fn channel(channel: &ChannelMembership) -> Markup {
     match channel.state {
         ChannelState::Current => html! { span.badge.good { (Mark::Good.icon()) (channel.name) } },
-        ChannelState::Offered => {
+        ChannelState::Published => {
             html! { span.muted.small { "an older release in " (channel.name) } }
         }
         ChannelState::Withdrawn => pill(Mark::Back, &format!("withdrawn from {}", channel.name)),

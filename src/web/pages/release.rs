@@ -73,8 +73,8 @@ fn page(
         @let package_list = contents::packages(packages, download_url, unavailable_reason);
         (section("packages", "Packages", !packages.is_empty(), package_list))
 
-        @let operations = channel_operations(view, &detail.moves);
-        (section("moves", "Promotions and rollbacks", !detail.moves.is_empty(), operations))
+        @let operations = channel_operations(view, &detail.operations);
+        (section("moves", "Promotions and rollbacks", !detail.operations.is_empty(), operations))
     };
     Ok(frame(view, &format!("{project} {version}"), Refresh::Idle, content))
 }
@@ -181,7 +181,7 @@ fn publication_status(
                         }
                     }
                     span.buttons {
-                        @if matches!(state, Some(ChannelState::Current | ChannelState::Offered)) {
+                        @if matches!(state, Some(ChannelState::Current | ChannelState::Published)) {
                             (view.action_button("Roll back…", &rollback(name)))
                         } @else if state.is_none() && is_published && current < Some(version) {
                             (view.action_button("Promote…", &promotion(name)))
@@ -206,7 +206,7 @@ fn publication_status(
 fn state_badge(state: Option<ChannelState>) -> Markup {
     match state {
         Some(ChannelState::Current) => parts::pill(Mark::Good, "current"),
-        Some(ChannelState::Offered) => parts::pill(Mark::Quiet, "still published"),
+        Some(ChannelState::Published) => parts::pill(Mark::Quiet, "still published"),
         Some(ChannelState::Withdrawn) => parts::pill(Mark::Back, "withdrawn"),
         None => html! { span.muted { "Not published" } },
     }

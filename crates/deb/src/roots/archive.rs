@@ -90,8 +90,8 @@ impl<'a> LocalArchive<'a> {
         self.stop.check()?;
         Ok(match result {
             Ok(Ok(_)) => "apt-get did not download it".to_owned(),
-            Ok(Err(complaint)) => {
-                complaint.errors.into_iter().next().unwrap_or_else(|| "apt-get failed".to_owned())
+            Ok(Err(failure)) => {
+                failure.errors.into_iter().next().unwrap_or_else(|| "apt-get failed".to_owned())
             }
             Err(error) => format!("apt-get: {error}"),
         })

@@ -153,8 +153,8 @@ impl<'a> Mirror<'a> {
         }
         let download =
             self.apt_for(client)?.download_to(into).run("apt-get", &["download", package])?;
-        download.map_err(|complaint| {
-            Diagnostic::transient(format!("cannot download {package}: {}", complaint.text()))
+        download.map_err(|failure| {
+            Diagnostic::transient(format!("cannot download {package}: {}", failure.text()))
         })?;
         Ok(std::fs::read_dir(into)?.flatten().next().map(|entry| entry.path()))
     }
@@ -206,7 +206,7 @@ impl<'a> Mirror<'a> {
         client: Client,
         arguments: &[&str],
     ) -> Result<Result<String, String>> {
-        Ok(self.apt_for(client)?.run(program, arguments)?.map_err(|complaint| complaint.text()))
+        Ok(self.apt_for(client)?.run(program, arguments)?.map_err(|failure| failure.text()))
     }
 
     fn apt_for(&self, Client { native, root }: Client) -> Result<Apt<'a>> {

@@ -73,9 +73,10 @@ pub fn obtain(spec: &RootSpec, stop: &Stop, log: Log) -> Result<HeldRoots> {
     let binfmt = binfmt(spec, stop)?;
     ensure!(
         spec.builder == Architecture::host() || binfmt.is_some(),
-        "this machine cannot make the roots for an executor of the architecture {}: {}",
-        spec.builder.name,
-        no_emulation()
+        no_emulation().context(format!(
+            "cannot make the roots for an executor of the architecture {}",
+            spec.builder.name
+        ))
     );
     let builder_base =
         Generations::newest(&spec.directory(spec.builder), base::KIND).ok_or_else(missing)?;

@@ -20,7 +20,8 @@ pub struct RolledBack {
     #[serde(flatten)]
     pub downgrade: Downgrade,
     /// The other channels in which the withdrawn release is still published.
-    pub still_offered_in: Vec<Channel>,
+    #[serde(rename = "still_offered_in")]
+    pub still_published_in: Vec<Channel>,
     /// Whether the project's automatic releases are paused.
     pub paused: bool,
     /// The projects that had a release withdrawn and are paused.
@@ -64,7 +65,7 @@ impl RolledBack {
         }
         Ok(Self {
             downgrade: Downgrade::new(&listing, &report, others),
-            still_offered_in: elsewhere
+            still_published_in: elsewhere
                 .map(|publication| publication.channel)
                 .sorted()
                 .dedup()

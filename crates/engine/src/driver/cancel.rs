@@ -21,7 +21,7 @@ pub fn cancel(session: Session, id: RunId) -> Result<Report> {
     let journal = Journal::open(&session.config.state)?;
     let project = journal.transaction(|| {
         let run = journal.load(id)?;
-        if let Some(refusal) = refusal(session.config, &journal, &run)? {
+        if let Some(refusal) = reason_not_to_cancel(session.config, &journal, &run)? {
             bail!(refusal);
         }
         journal.request_cancel(id, session.caller)?;
@@ -49,16 +49,12 @@ pub fn cancel(session: Session, id: RunId) -> Result<Report> {
     }
 }
 
-/// Returns the reason why the run cannot be cancelled, with advice, or `None` if it can be.
+/// Returns the reason why the run cannot be cancelled, or `None` if it can be.
 pub fn reason_not_to_cancel(
     config: &Config,
     journal: &Journal,
     run: &Run,
-) -> Result<Option<String>> {
-    Ok(refusal(config, journal, run)?.map(|refusal| refusal.to_text()))
-}
-
-fn refusal(config: &Config, journal: &Journal, run: &Run) -> Result<Option<Diagnostic>> {
+) -> Result<Option<Diagnostic>> {
     let id = run.id.unwrap_or_default();
     if !run.is_open() {
         return Ok(Some(format!("run {id} has already ended: {}", run.outcome()).into()));

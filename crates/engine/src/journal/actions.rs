@@ -3,6 +3,7 @@
 use anyhow::Result;
 use debwright_base::choice;
 use debwright_base::clock::now;
+use debwright_base::error::{Diagnostic, Hints};
 use debwright_model::{ProjectName, RunId};
 use jiff::Timestamp;
 use rusqlite::{Params, params};
@@ -32,6 +33,8 @@ pub struct ActionRecord {
     /// The run that the action has started, or that it applies to.
     pub run: Option<RunId>,
     pub message: Option<String>,
+    #[serde(flatten)]
+    pub hints: Hints,
 }
 
 impl Journal {
@@ -58,9 +61,17 @@ impl Journal {
         Ok(())
     }
 
-    pub fn end_action(&self, id: i64, state: ActionState, message: &str) -> Result<()> {
-        let query = "UPDATE actions SET state = ?, message = ? WHERE id = ?";
-        self.db.execute(query, params![state.as_str(), message, id])?;
+    /// Records how an action has ended. `result` is a word such as "released", or an error.
+    pub fn end_action(
+        &self,
+        id: i64,
+        state: ActionState,
+        result: impl Into<Diagnostic>,
+    ) -> Result<()> {
+        let Diagnostic { message, hints, .. } = result.into();
+        let query = "UPDATE actions SET state = ?, message = ?, hints = ? WHERE id = ?";
+        self.db
+            .execute(query, params![state.as_str(), message, serde_json::to_value(hints)?, id])?;
         Ok(())
     }
 
@@ -94,7 +105,7 @@ impl Journal {
 
     fn select_actions(&self, filter: &str, values: impl Params) -> Result<Vec<ActionRecord>> {
         let mut query = self.db.prepare_cached(&format!(
-            "SELECT id, at, operator, project, request, title, state, run, message
+            "SELECT id, at, operator, project, request, title, state, run, message, hints
              FROM actions WHERE {filter}"
         ))?;
         let rows = query.query_map(values, |row| {
@@ -108,6 +119,7 @@ impl Journal {
                 state: parsed(row, 6)?,
                 run: row.get(7)?,
                 message: row.get(8)?,
+                hints: serde_json::from_value(row.get(9)?).unwrap_or_default(),
             })
         })?;
         Ok(rows.collect::<Result<_, _>>()?)

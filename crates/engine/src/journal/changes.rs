@@ -65,11 +65,11 @@ impl Journal {
     /// withdrawn release can appear twice.
     pub fn find_changes(
         &self,
-        sought: ChangeQuery,
+        search_for: ChangeQuery,
         projects: Option<&[&ProjectName]>,
         limit: u32,
     ) -> Result<Vec<ReleasedChange>> {
-        let (tables, condition, order, text) = match sought {
+        let (tables, condition, order, text) = match search_for {
             ChangeQuery::Ticket(id) => (
                 "tickets t CROSS JOIN changes c ON c.id = t.change",
                 "t.id = ?1",

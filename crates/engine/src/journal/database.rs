@@ -27,6 +27,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("targets.sql")),
     M::up(include_str!("releases.sql")),
     M::up(include_str!("mentions.sql")),
+    M::up(include_str!("action_hints.sql")),
 ];
 
 /// A connection to the journal.

@@ -49,7 +49,7 @@ CREATE TABLE artifacts (
     target TEXT NOT NULL DEFAULT '',
     name TEXT NOT NULL,
     architecture TEXT NOT NULL,
-    -- In the run's folder, so that the state folder can move.
+    -- Relative to the run's directory, so that the state directory can move.
     file TEXT NOT NULL,
     sha256 TEXT NOT NULL,
     size INTEGER NOT NULL,

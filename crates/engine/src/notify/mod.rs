@@ -28,7 +28,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use debwright_base::clock::now;
-use debwright_base::error::describe;
+use debwright_base::error::Diagnostic;
 use debwright_base::secret::redact;
 use debwright_model::config::Config;
 use debwright_model::{Failure, Kind, Outcome, ProjectName, Report};
@@ -117,11 +117,12 @@ pub fn record_key_expiring(
 }
 
 /// Describes each endpoint's unreadable secrets and malformed URLs. It contacts nobody.
-pub fn problems(config: &Config) -> Vec<String> {
+pub fn problems(config: &Config) -> Vec<Diagnostic> {
     let mut problems = Vec::new();
     for endpoint in Endpoint::all(config) {
         for error in endpoint.problems() {
-            problems.push(format!("the endpoint {}: {}", endpoint.name, describe(&error)));
+            problems
+                .push(Diagnostic::of(&error).context(format!("the endpoint {}", endpoint.name)));
         }
     }
     problems

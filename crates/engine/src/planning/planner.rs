@@ -241,7 +241,7 @@ impl<'a> Planner<'a> {
                 last.as_ref(),
                 same_build,
             )?);
-            warnings.extend(notify::problems(session.config));
+            warnings.extend(notify::problems(session.config).iter().map(Diagnostic::to_text));
         }
 
         let exists = |path: &Path| remotes.source.remote.mirror.may_have(tips.source, path);

@@ -108,20 +108,23 @@ impl<'a> Remotes<'a> {
             anyhow::Ok(Upstream { url, remote, branch, filters })
         };
 
-        let mut apart = header
+        let mut version_upstream = header
             .separate_remote(source)
             .map(|(url, branch)| upstream("version", url, branch, header.paths.iter().collect()))
             .transpose()?;
         let mut filters: Vec<_> = source.paths.iter().collect();
-        if apart.is_none() && !filters.is_empty() {
+        if version_upstream.is_none() && !filters.is_empty() {
             filters.extend(&header.paths);
         }
         let mut source = upstream("source", &source.url, source.branch.as_ref(), filters)?;
 
         let local = session.config.state.local_repository(&project.name);
-        let header = apart.as_mut().unwrap_or(&mut source);
-        header.remote.add_local(&local, project.land() == Land::Local)?;
-        Ok(Self { source, version_upstream: apart })
+        let header = version_upstream.as_mut().unwrap_or(&mut source);
+        // A project that has stopped landing locally still has build numbers there.
+        if project.land() == Land::Local || local.exists() {
+            header.remote.add_local(&local)?;
+        }
+        Ok(Self { source, version_upstream: version_upstream })
     }
 
     /// Returns the upstream that contains the version file.
@@ -131,12 +134,13 @@ impl<'a> Remotes<'a> {
 
     /// Returns a warning for each pattern in `paths` that matches no file in its upstream.
     pub fn unmatched_patterns(&self, tips: Tips) -> Result<Vec<String>> {
-        let apart = self
+        let version_upstream = self
             .version_upstream
             .as_ref()
             .map(|upstream| upstream.unmatched_patterns(tips.header))
             .transpose()?;
-        Ok([self.source.unmatched_patterns(tips.source)?, apart.unwrap_or_default()].concat())
+        Ok([self.source.unmatched_patterns(tips.source)?, version_upstream.unwrap_or_default()]
+            .concat())
     }
 
     /// Fetches a revision of the source, and returns `tips` with that revision in place of the

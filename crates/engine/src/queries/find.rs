@@ -102,7 +102,7 @@ impl SearchResult {
         let searched: Option<Vec<_>> =
             project.as_ref().map(|name| config.stack.dependencies_of(name).chain([name]).collect());
         let find_changes =
-            |sought| journal.find_changes(sought, searched.as_deref(), MAX_MATCHES + 1);
+            |search_for| journal.find_changes(search_for, searched.as_deref(), MAX_MATCHES + 1);
         let mut search = Search { config, journal, current: BTreeMap::new() };
 
         let mut changes = find_changes(ChangeQuery::Ticket(&text))?;

@@ -129,7 +129,7 @@ choice!(ChannelState {
     /// The release that apt installs.
     Current = "current",
     /// An earlier release, which can still be installed.
-    Offered = "offered",
+    Published = "offered",
     Withdrawn = "withdrawn",
 });
 
@@ -190,7 +190,7 @@ impl Channels {
                 let mut newest_first = listing.releases(project).rev();
                 match newest_first.position(|release| release.version == *version) {
                     Some(0) => (ChannelState::Current, None),
-                    Some(_) => (ChannelState::Offered, None),
+                    Some(_) => (ChannelState::Published, None),
                     None => continue,
                 }
             };
@@ -220,7 +220,8 @@ pub struct ReleaseDetail {
     pub run: Option<Report>,
     pub notes: Option<Notes>,
     /// The release's promotions and rollbacks, oldest first.
-    pub moves: Vec<Report>,
+    #[serde(rename = "moves")]
+    pub operations: Vec<Report>,
 }
 
 impl ReleaseDetail {
@@ -246,7 +247,7 @@ impl ReleaseDetail {
             withdrawn: is_withdrawn(journal, &project, &version, &channels)?,
             packages: packages.to_vec(),
             notes: id.map(|id| journal.document(id, Document::Notes)).transpose()?.flatten(),
-            moves: journal
+            operations: journal
                 .operations_of(&project, &version)?
                 .into_iter()
                 .map(Report::brief)

@@ -51,11 +51,11 @@ impl StackScheduler {
         stack: &Stack,
         project: &ProjectName,
         stop: &Stop,
-        mut outlook: impl FnMut() -> Result<ExternalState>,
+        mut external: impl FnMut() -> Result<ExternalState>,
     ) -> Result<()> {
         while stack.dependencies_of(project).next().is_some() {
             stop.check()?;
-            match outlook()? {
+            match external()? {
                 ExternalState::Overdue => break,
                 ExternalState::Clear if !self.has_pending_dependency(stack, project) => break,
                 ExternalState::Clear | ExternalState::Busy => {
@@ -87,7 +87,7 @@ mod tests {
         for is_overdue in [true, false] {
             scheduler.set_pending(&bottom);
             let mut polls = 0;
-            let outlook = || {
+            let external = || {
                 polls += 1;
                 if polls == 3 && is_overdue {
                     return Ok(ExternalState::Overdue);
@@ -97,7 +97,7 @@ mod tests {
                 }
                 Ok(ExternalState::Clear)
             };
-            scheduler.wait_for_dependencies(&stack, &top, &Stop::default(), outlook).unwrap();
+            scheduler.wait_for_dependencies(&stack, &top, &Stop::default(), external).unwrap();
             assert_eq!(polls, 3);
         }
     }

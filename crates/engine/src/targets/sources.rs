@@ -20,7 +20,7 @@ pub struct Sources<'a> {
     session: Session<'a>,
     project: &'a Project,
     bump: Snapshot,
-    apart: Option<Snapshot>,
+    separate_source: Option<Snapshot>,
     /// The single checkout from which all executors are served. The mutex also guards the mirrors,
     /// which can serve only one checkout at a time.
     outgoing: Mutex<Option<Arc<Tree>>>,
@@ -32,7 +32,7 @@ impl<'a> Sources<'a> {
             session,
             project,
             bump: plan.bump.clone(),
-            apart: plan.source.clone(),
+            separate_source: plan.source.clone(),
             outgoing: Mutex::default(),
         }
     }
@@ -50,7 +50,10 @@ impl<'a> Sources<'a> {
             return Ok(tree.clone());
         }
         let top = self.outgoing_directory();
-        let directories = BuildDirs::under(&top.join("work"), self.apart.is_some());
+        let mut directories = BuildDirs::under(&top.join("work"));
+        if self.separate_source.is_some() {
+            directories = directories.with_header_checkout();
+        }
         self.write(&directories)?;
         let tree = Tree::of_sources(&directories.work, &top.join("listing"), self.session.stop)?;
         Ok(outgoing.insert(tree.into()).clone())
@@ -64,7 +67,7 @@ impl<'a> Sources<'a> {
         Remotes::with(self.session, self.project, |remotes| {
             directories.reset()?;
             check_out_snapshot(remotes.header(), &self.bump, &directories.version)?;
-            if let Some(snapshot) = &self.apart {
+            if let Some(snapshot) = &self.separate_source {
                 check_out_snapshot(&remotes.source, snapshot, &directories.source)?;
             }
             Ok(())

@@ -243,7 +243,7 @@ pub fn problems(config: &Build, system: BuildSystem, sandbox: &Settings) -> Vec<
 /// Explains why `build.test` cannot run in this environment, if it is set and cannot.
 pub fn test_obstacle(config: &Build, sandbox: &Settings) -> Option<Diagnostic> {
     (config.test && !sandbox.environment.runs_programs()).then(|| {
-        Diagnostic::new(format!("build.test cannot run: {}", no_emulation())).hint(
+        no_emulation().context("build.test cannot run").hint(
             "build this target on an executor of its own architecture, or set build.test = false \
              for it",
         )

@@ -42,17 +42,21 @@ pub struct BuildDirs {
 }
 
 impl BuildDirs {
-    /// Returns the directories under `work`. `has_separate_header_checkout` gives the version header a checkout of
-    /// its own.
-    pub fn under(work: &Path, has_separate_header_checkout: bool) -> Self {
+    /// Returns the directories under `work`, for a project whose version header is in its source.
+    pub fn under(work: &Path) -> Self {
         Self {
             work: work.to_owned(),
             source: work.join("source"),
-            version: work.join(if has_separate_header_checkout { "version" } else { "source" }),
+            version: work.join("source"),
             objects: work.join("objects"),
             staging: work.join("staging"),
             home: work.join("home"),
         }
+    }
+
+    /// Gives the version header a checkout of its own.
+    pub fn with_header_checkout(self) -> Self {
+        Self { version: self.work.join("version"), ..self }
     }
 
     /// Creates the directories, and removes anything that they contain.

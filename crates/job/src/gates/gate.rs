@@ -136,7 +136,7 @@ impl Requirement {
             Self::Root if environment.is_host() => {
                 skip("dpkg and maintainer scripts run only in a root, and none is configured")
             }
-            Self::Root if !environment.runs_programs() => skip(&sandbox::no_emulation()),
+            Self::Root if !environment.runs_programs() => skip(&sandbox::no_emulation().to_text()),
             Self::Loader if environment.is_host() && !has_glibc() => {
                 let message =
                     "the packages cannot be loaded here, because this machine lacks glibc's ldd";
@@ -145,10 +145,10 @@ impl Requirement {
             }
             Self::SmokeTests if settings.run.is_empty() => skip("verify.run is empty"),
             Self::SmokeTests if !environment.runs_programs() => {
-                let message = format!("verify.run cannot run: {}", sandbox::no_emulation());
+                let problem = sandbox::no_emulation().context("verify.run cannot run");
                 let hint = "set verify.executor to a machine of the target's architecture, or set \
                             verify.run = [] for this target";
-                Some(Unmet::Fail(Diagnostic::new(message).hint(hint)))
+                Some(Unmet::Fail(problem.hint(hint)))
             }
             Self::SmokeTests => missing_path("verify.devices", &settings.devices)
                 .or_else(|| missing_path("verify.read_only", &settings.read_only))

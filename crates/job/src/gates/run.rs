@@ -232,7 +232,6 @@ fn unreadable_baseline(request: &Request, error: &anyhow::Error) -> Check {
     } else {
         "run `debwright repo verify` to check the repository"
     };
-    let cause = Diagnostic::of(error);
-    let message = format!("cannot compare with the earlier release: {cause}");
-    Check::new("baseline", CheckStatus::Failed, Diagnostic { message, ..cause }.hint(hint))
+    let problem = Diagnostic::of(error).context("cannot compare with the earlier release");
+    Check::new("baseline", CheckStatus::Failed, problem.hint(hint))
 }

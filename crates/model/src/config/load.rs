@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use anyhow::{Result, bail};
-use debwright_base::error::{Diagnostic, describe};
+use debwright_base::error::{Diagnostic, ErrorKind};
 use debwright_base::fs::read_limited;
 use debwright_base::secret::Secret;
 use itertools::Itertools;
@@ -50,7 +50,7 @@ impl Config {
             let kind = error.downcast_ref().map(io::Error::kind);
             let is_system_config_denied =
                 path == Path::new(SYSTEM_CONFIG) && kind == Some(io::ErrorKind::PermissionDenied);
-            let diagnostic = Diagnostic::usage(describe(&error));
+            let diagnostic = Diagnostic { kind: ErrorKind::Usage, ..Diagnostic::of(&error) };
             if is_system_config_denied {
                 diagnostic.hint("use sudo, or join the group debwright")
             } else {

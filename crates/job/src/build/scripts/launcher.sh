@@ -8,7 +8,7 @@
 # full key.
 
 set -f
-# shellcheck source=src/build/scripts/common.sh
+# shellcheck source=crates/job/src/build/scripts/common.sh
 . /cache/debwright/common.sh
 
 # Fails if one of these arguments can make the compiler read something that neither key covers.

@@ -4,7 +4,7 @@
 # ccache then runs the compiler and stores nothing.
 
 set -ef
-# shellcheck source=src/build/scripts/common.sh
+# shellcheck source=crates/job/src/build/scripts/common.sh
 . /cache/debwright/common.sh
 
 # Prints gcc, clang or nvcc. Fails for a wrapper script, because its inputs are unknown.
