@@ -2,6 +2,9 @@
 
 mod queue;
 
+use std::thread;
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -22,25 +25,25 @@ impl Library {
         show()
     }
 
-    fn wait_for_daemon_to_say(&self, text: &str) {
-        wait_until(&format!("the daemon says {text:?}"), || self.read("daemon.err").contains(text));
+    fn wait_for_daemon_log(&self, text: &str) {
+        wait_until(&format!("the daemon logs {text:?}"), || self.read("daemon.err").contains(text));
     }
 
-    /// Gives the projects a daily schedule, and makes it look as if the daemon was down for three days.
+    /// Gives the projects a daily schedule, and edits the journal as if the daemon had been down
+    /// for three days.
     pub fn miss_three_days(&self, projects: &[&str]) {
         let hour = (Timestamp::now() + SignedDuration::from_hours(12)).strftime("%H").to_string();
         for project in projects {
             self.set(&format!("project.{project}"), &format!("schedule = \"0 {hour} * * *\""));
         }
         let daemon = self.daemon();
-        self.wait_for_daemon_to_say("next scheduled run");
+        self.wait_for_daemon_log("next scheduled run");
         stop(daemon);
-        let then = Timestamp::now() - SignedDuration::from_hours(72);
+        let three_days_ago = Timestamp::now() - SignedDuration::from_hours(72);
         let journal = rusqlite::Connection::open(self.path("state/journal.sqlite")).unwrap();
-        assert_eq!(
-            journal.execute("UPDATE projects SET scheduled_until = ?", [then.to_string()]).unwrap(),
-            projects.len()
-        );
+        let update = "UPDATE projects SET scheduled_until = ?";
+        let updated = journal.execute(update, [three_days_ago.to_string()]).unwrap();
+        assert_eq!(updated, projects.len());
     }
 }
 
@@ -51,161 +54,172 @@ fn stop(mut daemon: Background) {
 
 #[test]
 fn commands_go_to_the_daemon_and_use_its_secrets() {
-    let lib = Library::new();
-    let long = "a-state-directory-whose-path-is-too-long-for-a-socket-address".repeat(2);
-    lib.edit("config.toml", "\"state\"", &format!("{long:?}"));
-    lib.edit("config.toml", "\"lib.git\"", "{ env = \"ONLY_THE_DAEMONS\" }");
-    let _daemon = lib.start_command(
+    let library = Library::new();
+    let long_directory = "a-state-directory-whose-path-is-too-long-for-a-socket-address".repeat(2);
+    library.edit("config.toml", "\"state\"", &format!("{long_directory:?}"));
+    library.edit("config.toml", "\"lib.git\"", "{ env = \"ONLY_THE_DAEMONS\" }");
+    let _daemon = library.start_command(
         "daemon",
-        lib.debwright("daemon")
-            .env("ONLY_THE_DAEMONS", lib.path("lib.git"))
+        library
+            .debwright("daemon")
+            .env("ONLY_THE_DAEMONS", library.path("lib.git"))
             .current_dir("/")
-            .env("DEBWRIGHT_CONFIG", lib.path("config.toml")),
+            .env("DEBWRIGHT_CONFIG", library.path("config.toml")),
     );
-    lib.wait_for_daemon_to_say("started with");
-    assert_eq!(lib.sh(&format!("stat -c %a {long}/daemon.sock")), "600");
-    lib.run("daemon").exits(1).stderr_has("another daemon");
-    lib.run("release").ok().stderr_has("build    done in").stdout_has("Released tiny 1.0.0+1918-1");
-    lib.run("release --bump minor").exits(2).stderr_has("base.macros");
+    library.wait_for_daemon_log("started with");
+    assert_eq!(library.sh(&format!("stat -c %a {long_directory}/daemon.sock")), "600");
+    library.run("daemon").exits(1).stderr_has("another daemon");
+    library
+        .run("release")
+        .ok()
+        .stderr_has("build    done in")
+        .stdout_has("Released tiny 1.0.0+1918-1");
+    library.run("release --bump minor").exits(2).stderr_has("base.macros");
 
-    let built = lib.json("build --out out");
-    assert_eq!(lib.packaged_build(&built), 1919);
-    lib.sh("cd out; sha256sum --quiet -c SHA256SUMS; $DEBWRIGHT -c ../config.toml repo add libtiny1_*.deb --channel trial");
-    lib.run("repo list").ok().stdout_has("1.0.0+1919-1~local");
-    lib.run("repo add missing.deb").exits(1).stderr_has("missing.deb");
+    let built = library.json("build --out out");
+    assert_eq!(library.packaged_build(&built), 1919);
+    library.sh("cd out; sha256sum --quiet -c SHA256SUMS
+        $DEBWRIGHT -c ../config.toml repo add libtiny1_*.deb --channel trial");
+    library.run("repo list").ok().stdout_has("1.0.0+1919-1~local");
+    library.run("repo add missing.deb").exits(1).stderr_has("missing.deb");
 
-    lib.write("other.toml", lib.read("config.toml").replace("1.0.0", "9.0.0"));
-    lib.run("-c other.toml release").exits(2).stderr_has("another config");
+    library.write("other.toml", library.read("config.toml").replace("1.0.0", "9.0.0"));
+    library.run("-c other.toml release").exits(2).stderr_has("another config");
 }
 
 #[test]
 fn ctrl_c_cancel_and_logs_reach_a_run_in_the_daemon() {
-    let lib = Library::new();
-    lib.close_gate();
-    let _daemon = lib.daemon();
-    let mut first = lib.start("first", "release");
-    lib.wait_for_log(1, "waiting at the gate", 1);
+    let library = Library::new();
+    library.close_gate();
+    let _daemon = library.daemon();
+    let mut first = library.start("first", "release");
+    library.wait_for_log(1, "waiting at the gate", 1);
     first.signal(Signal::SIGINT);
     assert_eq!(first.wait(), Some(1));
-    assert_eq!(lib.json("show 1")["resumable"], true);
+    assert_eq!(library.json("show 1")["resumable"], true);
 
-    let mut second = lib.start("second", "release");
-    lib.wait_for_log(1, "waiting at the gate", 2);
-    let mut follower = lib.start("follower", "logs 1 -f");
-    wait_until("the log is followed", || lib.read("follower.out").contains("at the gate"));
-    assert_eq!(lib.json("cancel 1")["outcome"], "cancelled");
+    let mut second = library.start("second", "release");
+    library.wait_for_log(1, "waiting at the gate", 2);
+    let mut follower = library.start("follower", "logs 1 -f");
+    wait_until("the log is followed", || library.read("follower.out").contains("at the gate"));
+    assert_eq!(library.json("cancel 1")["outcome"], "cancelled");
     assert_eq!((second.wait(), follower.wait()), (Some(1), Some(0)));
-    assert_eq!(lib.read("follower.out"), lib.read("state/runs/1/log"));
+    assert_eq!(library.read("follower.out"), library.read("state/runs/1/log"));
 }
 
 #[test]
-fn a_run_goes_on_at_the_next_start_after_sigterm_or_sigkill() {
-    let lib = Library::new();
-    lib.close_gate();
-    let daemon = lib.daemon();
-    let mut release = lib.start("manual", "release");
-    lib.wait_for_log(1, "waiting at the gate", 1);
+fn a_run_resumes_at_the_next_start_after_sigterm_or_sigkill() {
+    let library = Library::new();
+    library.close_gate();
+    let daemon = library.daemon();
+    let mut release = library.start("manual", "release");
+    library.wait_for_log(1, "waiting at the gate", 1);
     stop(daemon);
-    assert_eq!(
-        (release.wait(), lib.json("show 1")["outcome"].clone()),
-        (Some(1), json!("interrupted"))
-    );
+    assert_eq!(release.wait(), Some(1));
+    assert_eq!(library.json("show 1")["outcome"], "interrupted");
 
-    let daemon = lib.daemon();
-    lib.wait_for_log(1, "waiting at the gate", 2);
+    let daemon = library.daemon();
+    library.wait_for_log(1, "waiting at the gate", 2);
     drop(daemon);
-    let commit = lib.git("rev-parse main");
-    lib.change();
-    lib.open_gate();
-    let _daemon = lib.daemon();
-    assert_eq!(lib.wait_for_run(1, "released")["commit"], commit);
-    assert_eq!((lib.runs().len(), lib.bumps().len()), (1, 1));
+    let commit = library.git("rev-parse main");
+    library.change();
+    library.open_gate();
+    let _daemon = library.daemon();
+    assert_eq!(library.wait_for_run(1, "released")["commit"], commit);
+    assert_eq!((library.runs().len(), library.bumps().len()), (1, 1));
 }
 
 #[test]
-fn downtime_over_three_firings_gives_one_catch_up_and_an_event() {
-    let (lib, receiver) = (Library::new(), Receiver::start());
-    lib.append("config.toml", &receiver.table());
-    lib.miss_three_days(&["tiny"]);
-    let daemon = lib.daemon();
+fn three_missed_scheduled_runs_cause_one_catch_up_run_and_an_event() {
+    let library = Library::new();
+    let receiver = Receiver::start();
+    library.append("config.toml", &receiver.table());
+    library.miss_three_days(&["tiny"]);
+    let daemon = library.daemon();
     assert_eq!(receiver.wait_for("schedule.missed")["data"]["count"], 3);
     assert_eq!(receiver.wait_for("release.succeeded")["data"]["trigger"], "schedule");
     stop(daemon);
-    let daemon = lib.daemon();
-    lib.wait_for_daemon_to_say("next scheduled run");
-    assert!(!lib.read("daemon.err").contains("missed"));
+    let daemon = library.daemon();
+    library.wait_for_daemon_log("next scheduled run");
+    assert!(!library.read("daemon.err").contains("missed"));
     stop(daemon);
-    assert_eq!(lib.runs().len(), 1);
+    assert_eq!(library.runs().len(), 1);
 }
 
 #[test]
-fn a_daemon_that_is_suspended_over_a_firing_catches_up_once() {
-    let (lib, receiver) = (Library::new(), Receiver::start());
-    lib.append("config.toml", &receiver.table());
-    let firing =
+fn a_daemon_that_is_suspended_at_the_scheduled_time_catches_up_once() {
+    let library = Library::new();
+    let receiver = Receiver::start();
+    library.append("config.toml", &receiver.table());
+    // The first whole minute that is more than 15 seconds away.
+    let scheduled_at =
         Timestamp::from_second((Timestamp::now().as_second() + 15) / 60 * 60 + 60).unwrap();
-    lib.set("project.tiny", &format!("schedule = \"{}\"", firing.strftime("%M %H * * *")));
-    let daemon = lib.daemon();
-    lib.wait_for_daemon_to_say("next scheduled run");
+    library
+        .set("project.tiny", &format!("schedule = \"{}\"", scheduled_at.strftime("%M %H * * *")));
+    let daemon = library.daemon();
+    library.wait_for_daemon_log("next scheduled run");
     daemon.signal(Signal::SIGSTOP);
-    wait_until("the firing is past", || Timestamp::now() > firing + SignedDuration::from_secs(6));
+    wait_until("the scheduled time has passed", || {
+        Timestamp::now() > scheduled_at + SignedDuration::from_secs(6)
+    });
     daemon.signal(Signal::SIGCONT);
-    assert_eq!(receiver.wait_for("schedule.missed")["data"]["first"], firing.to_string());
-    lib.wait_for_run(1, "released");
-    assert_eq!(lib.runs().len(), 1);
+    assert_eq!(receiver.wait_for("schedule.missed")["data"]["first"], scheduled_at.to_string());
+    library.wait_for_run(1, "released");
+    assert_eq!(library.runs().len(), 1);
 }
 
 #[test]
-fn a_pause_survives_a_restart_and_holds_back_only_automatic_releases() {
-    let lib = Library::new();
-    lib.miss_three_days(&["tiny"]);
-    lib.run("pause tiny").ok();
-    let _daemon = lib.daemon();
-    lib.wait_for_daemon_to_say("it is paused");
-    assert!(lib.runs().is_empty());
-    lib.run("status").ok().stdout_has("paused by root");
-    lib.release("");
-    lib.sh("SUDO_USER=operator $DEBWRIGHT pause tiny");
-    lib.run("status").ok().stdout_has("paused by operator");
-    lib.run("unpause tiny").ok();
-    assert_eq!(lib.json("status")["projects"][0]["paused"], json!(null));
+fn a_pause_survives_a_restart_and_blocks_only_automatic_releases() {
+    let library = Library::new();
+    library.miss_three_days(&["tiny"]);
+    library.run("pause tiny").ok();
+    let _daemon = library.daemon();
+    library.wait_for_daemon_log("it is paused");
+    assert!(library.runs().is_empty());
+    library.run("status").ok().stdout_has("paused by root");
+    library.release("");
+    library.sh("SUDO_USER=operator $DEBWRIGHT pause tiny");
+    library.run("status").ok().stdout_has("paused by operator");
+    library.run("unpause tiny").ok();
+    assert_eq!(library.json("status")["projects"][0]["paused"], json!(null));
 }
 
 #[test]
-fn a_passing_failure_is_retried_and_holds_up_no_other_project() {
-    let lib = Library::new();
-    add_other_project(&lib, "TINY_BUILD");
-    lib.edit("config.toml", "lib.git", "later.git");
-    lib.miss_three_days(&["tiny", "other"]);
-    let _daemon = lib.daemon();
-    let released = |project: &str| {
-        lib.runs().iter().any(|run| run["project"] == project && run["outcome"] == "released")
+fn a_transient_failure_is_retried_and_does_not_delay_other_projects() {
+    let library = Library::new();
+    add_other_project(&library, "TINY_BUILD");
+    library.edit("config.toml", "lib.git", "later.git");
+    library.miss_three_days(&["tiny", "other"]);
+    let _daemon = library.daemon();
+    let is_released = |project: &str| {
+        library.runs().iter().any(|run| run["project"] == project && run["outcome"] == "released")
     };
-    lib.wait_for_daemon_to_say("tiny: trying again in");
-    wait_until("the other project is released", || released("other"));
-    lib.sh("ln -s lib.git later.git");
-    wait_until("the retry succeeds", || released("tiny"));
+    library.wait_for_daemon_log("tiny: trying again in");
+    wait_until("the other project is released", || is_released("other"));
+    library.sh("ln -s lib.git later.git");
+    wait_until("the retry succeeds", || is_released("tiny"));
 }
 
 #[test]
 fn parallel_builds_are_limited_and_a_manual_release_waits_for_a_scheduled_one() {
-    let lib = Library::new();
-    lib.close_gate();
-    add_other_project(&lib, "TINY_BUILD");
-    lib.edit("config.toml", "state_dir", "parallel_builds = 1\nstate_dir");
-    lib.miss_three_days(&["tiny"]);
-    let _daemon = lib.daemon();
-    lib.wait_for_log(1, "waiting at the gate", 1);
-    let (mut same, mut other) =
-        (lib.start("same", "release tiny --force"), lib.start("other", "release other"));
-    wait_until("both wait", || {
-        lib.read("same.err").contains("waiting for another run")
-            && lib.read("other.err").contains("parallel_builds")
+    let library = Library::new();
+    library.close_gate();
+    add_other_project(&library, "TINY_BUILD");
+    library.edit("config.toml", "state_dir", "parallel_builds = 1\nstate_dir");
+    library.miss_three_days(&["tiny"]);
+    let _daemon = library.daemon();
+    library.wait_for_log(1, "waiting at the gate", 1);
+    let mut same = library.start("same", "release tiny --force");
+    let mut other = library.start("other", "release other");
+    wait_until("both commands wait", || {
+        library.read("same.err").contains("waiting for another run")
+            && library.read("other.err").contains("parallel_builds")
     });
-    lib.open_gate();
+    library.open_gate();
     assert_eq!((same.wait(), other.wait()), (Some(0), Some(0)));
-    assert_eq!(lib.tags(), ["other/1.0.0+1919", "tiny/1.0.0+1918", "tiny/1.0.0+1920"]);
-    lib.run("repo list")
+    assert_eq!(library.tags(), ["other/1.0.0+1919", "tiny/1.0.0+1918", "tiny/1.0.0+1920"]);
+    library
+        .run("repo list")
         .ok()
         .stdout_has("1.0.0+1918-1")
         .stdout_has("1.0.0+1919-1")
@@ -213,74 +227,77 @@ fn parallel_builds_are_limited_and_a_manual_release_waits_for_a_scheduled_one() 
 }
 
 #[test]
-fn sighup_applies_a_good_config_and_a_bad_one_leaves_the_old_running() {
-    let lib = Library::new();
-    let daemon = lib.daemon();
-    lib.set("project.tiny", "channel = \"edge\"");
-    lib.run("status --json")
+fn sighup_applies_a_valid_config_and_keeps_the_old_config_after_an_invalid_one() {
+    let library = Library::new();
+    let daemon = library.daemon();
+    library.set("project.tiny", "channel = \"edge\"");
+    library
+        .run("status --json")
         .ok()
         .stderr_has("has changed since the daemon read it")
         .never_prints("edge");
     daemon.signal(Signal::SIGHUP);
-    lib.wait_for_daemon_to_say("reloaded");
-    let good = lib.read("config.toml");
-    lib.set("project.tiny", "chanel = \"typo\"");
+    library.wait_for_daemon_log("reloaded");
+    let valid_config = library.read("config.toml");
+    library.set("project.tiny", "chanel = \"typo\"");
     daemon.signal(Signal::SIGHUP);
-    lib.wait_for_daemon_to_say("did you mean `channel`");
-    lib.run("pause").ok().stderr_has("has changed since");
-    lib.run("check").exits(2).stderr_has("did you mean `channel`");
-    lib.write("config.toml", good);
-    assert_eq!(lib.release("")["channel"], "edge");
-    lib.wait_for_daemon_to_say("run 1 released");
+    library.wait_for_daemon_log("did you mean `channel`");
+    library.run("pause").ok().stderr_has("has changed since");
+    library.run("check").exits(2).stderr_has("did you mean `channel`");
+    library.write("config.toml", valid_config);
+    assert_eq!(library.release("")["channel"], "edge");
+    library.wait_for_daemon_log("run 1 released");
 }
 
 #[test]
-fn an_expiring_key_is_posted_without_any_release() {
-    let (lib, receiver) = (Library::new(), Receiver::start());
-    lib.sh("gpg -q --batch --passphrase '' --quick-generate-key 'Tiny <tiny@example.com>' ed25519 sign 20d
+fn an_expiring_key_is_notified_without_any_release() {
+    let library = Library::new();
+    let receiver = Receiver::start();
+    library.sh("gpg -q --batch --passphrase '' \
+        --quick-generate-key 'Tiny <tiny@example.com>' ed25519 sign 20d
         gpg --armor --export-secret-keys >key; gpgconf --kill gpg-agent");
-    lib.set("apt", "signing_keys = [{ key = { file = \"key\" } }]");
-    lib.append("config.toml", &receiver.table());
-    let _daemon = lib.daemon();
+    library.set("apt", "signing_keys = [{ key = { file = \"key\" } }]");
+    library.append("config.toml", &receiver.table());
+    let _daemon = library.daemon();
     assert_eq!(receiver.wait_for("key.expiring")["data"]["expired"], false);
-    lib.run("status").ok().stdout_has("expires");
-    assert!(lib.runs().is_empty());
+    library.run("status").ok().stdout_has("expires");
+    assert!(library.runs().is_empty());
 }
 
 #[test]
 fn root_acts_as_the_states_owner_and_others_are_refused() {
-    let lib = Library::new();
-    lib.sh("cp $DEBWRIGHT program; mkdir state; chown -R 65534 state lib.git; chmod 755 .");
-    lib.run("release").ok().stderr_has("acting as nobody");
-    assert_eq!(lib.sh("find state ! -uid 65534"), "");
-    let stranger = "--reuid=1 --regid=1 --clear-groups ./program status".split(' ');
-    Ran::of(lib.command("setpriv").args(stranger))
+    let library = Library::new();
+    library.sh("cp $DEBWRIGHT program; mkdir state; chown -R 65534 state lib.git; chmod 755 .");
+    library.run("release").ok().stderr_has("acting as nobody");
+    assert_eq!(library.sh("find state ! -uid 65534"), "");
+    let as_other_user = "--reuid=1 --regid=1 --clear-groups ./program status".split(' ');
+    Ran::of(library.command("setpriv").args(as_other_user))
         .exits(1)
         .stderr_has("belongs to nobody")
         .stderr_has("sudo");
 }
 
 #[test]
-fn the_daemon_ends_with_an_error_when_its_state_directory_vanishes() {
-    let lib = Library::new();
-    let mut daemon = lib.daemon();
-    lib.sh("mv state away");
+fn the_daemon_exits_with_an_error_when_its_state_directory_vanishes() {
+    let library = Library::new();
+    let mut daemon = library.daemon();
+    library.sh("mv state away");
     assert_eq!(daemon.wait(), Some(1));
-    lib.wait_for_daemon_to_say("has vanished");
+    library.wait_for_daemon_log("has vanished");
 }
 
 #[test]
 fn a_daemon_notices_that_bubblewrap_has_stopped_working() {
-    let lib = Library::new();
-    lib.sh("mkdir bin; ln -s \"$(command -v bwrap)\" bin/bwrap");
-    let mut command = lib.debwright("daemon");
-    command.env("PATH", format!("{}:/usr/bin:/bin", lib.path("bin").display()));
-    let _daemon = lib.start_command("daemon", &mut command);
-    lib.wait_for_daemon_to_say("started with");
-    lib.release("");
+    let library = Library::new();
+    library.sh("mkdir bin; ln -s \"$(command -v bwrap)\" bin/bwrap");
+    let mut command = library.debwright("daemon");
+    command.env("PATH", format!("{}:/usr/bin:/bin", library.path("bin").display()));
+    let _daemon = library.start_command("daemon", &mut command);
+    library.wait_for_daemon_log("started with");
+    library.release("");
 
-    lib.sh("ln -sf /bin/false bin/bwrap");
-    // For so long, the last trial holds.
-    std::thread::sleep(std::time::Duration::from_secs(5));
-    lib.run("release --force").exits(1).stderr_has("the build needs the sandbox");
+    library.sh("ln -sf /bin/false bin/bwrap");
+    // The daemon reuses the result of its last sandbox probe for five seconds.
+    thread::sleep(Duration::from_secs(5));
+    library.run("release --force").exits(1).stderr_has("the build needs the sandbox");
 }

@@ -6,10 +6,10 @@ use crate::support::library::Library;
 use crate::support::wait_until;
 
 /// Adds a project with a remote of its own, whose build waits at the gate and compiles nothing.
-fn add_project(lib: &Library, name: &str) {
-    lib.sh(&format!("git clone -q --bare --template= lib.git {name}.git"));
-    let closed = lib.path("gate/closed").display().to_string();
-    lib.append(
+fn add_project(library: &Library, name: &str) {
+    library.sh(&format!("git clone -q --bare --template= lib.git {name}.git"));
+    let closed = library.path("gate/closed").display().to_string();
+    library.append(
         "config.toml",
         &format!(
             r#"[project.{name}]
@@ -26,67 +26,75 @@ fn add_project(lib: &Library, name: &str) {
 }
 
 #[test]
-fn two_hundred_projects_queue_with_no_open_file_and_no_bump_and_all_are_released() {
-    let lib = Library::new();
-    lib.write("gate/closed", "");
+fn two_hundred_projects_queue_without_open_files_or_bumps_and_are_all_released() {
+    let library = Library::new();
+    library.write("gate/closed", "");
     let names: Vec<_> = (0..200).map(|number| format!("data{number}")).collect();
-    names.iter().for_each(|name| add_project(&lib, name));
-    lib.release("tiny");
-    lib.miss_three_days(&Vec::from_iter(names.iter().map(String::as_str)));
-    let mut limited = lib.command("sh");
-    let daemon =
-        lib.start_command("daemon", limited.args(["-c", "ulimit -n 1024; exec $DEBWRIGHT daemon"]));
-    let said = |text| lib.read("daemon.err").matches(text).count();
-    wait_until("all but two wait", || said("(parallel_builds)") >= 198 && said("bump done") == 2);
-
-    let files = std::fs::read_dir(format!("/proc/{}/fd", daemon.0.id())).unwrap().count();
-    assert!(files < 60, "{files} files are open");
-    let bumped =
-        "for remote in data*.git; do git -C $remote log --oneline main; done | grep -c Raise";
-    assert_eq!(lib.sh(bumped), "2");
-    // What needs no build does not wait for one.
-    assert_eq!(lib.json("release tiny")["outcome"], "unchanged");
-
-    lib.open_gate();
-    for released in [50, 100, 150, 200] {
-        wait_until("the queue moves", || said("tag done") + said("ERROR") >= released);
+    for name in &names {
+        add_project(&library, name);
     }
-    assert_eq!((said("tag done"), said("ERROR")), (200, 0), "{}", lib.read("daemon.err"));
-    assert_eq!(lib.sh(bumped), "200");
+    library.release("tiny");
+    library.miss_three_days(&names.iter().map(String::as_str).collect::<Vec<_>>());
+    let mut shell = library.command("sh");
+    let daemon = library
+        .start_command("daemon", shell.args(["-c", "ulimit -n 1024; exec $DEBWRIGHT daemon"]));
+    let logged = |text| library.read("daemon.err").matches(text).count();
+    wait_until("all but two projects wait", || {
+        logged("(parallel_builds)") >= 198 && logged("bump done") == 2
+    });
+
+    let open_files = std::fs::read_dir(format!("/proc/{}/fd", daemon.0.id())).unwrap().count();
+    assert!(open_files < 60, "{open_files} files are open");
+    let count_bumps =
+        "for remote in data*.git; do git -C $remote log --oneline main; done | grep -c Raise";
+    assert_eq!(library.sh(count_bumps), "2");
+    // A release with nothing to build does not wait for a build slot.
+    assert_eq!(library.json("release tiny")["outcome"], "unchanged");
+
+    library.open_gate();
+    for released in [50, 100, 150, 200] {
+        wait_until("the queue advances", || logged("tag done") + logged("ERROR") >= released);
+    }
+    assert_eq!((logged("tag done"), logged("ERROR")), (200, 0), "{}", library.read("daemon.err"));
+    assert_eq!(library.sh(count_bumps), "200");
 }
 
 #[test]
-fn servers_that_never_answer_hold_up_no_build() {
-    let lib = Library::new();
-    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+fn remotes_that_never_respond_do_not_delay_other_builds() {
+    let library = Library::new();
+    let silent_server = TcpListener::bind("127.0.0.1:0").unwrap();
     let names = ["first", "second", "third"];
-    lib.write("gate/open", "");
+    library.write("gate/open", "");
     for name in names {
-        add_project(&lib, name);
-        let url =
-            format!("timeout = \"1h\", url = \"git://{}/lib.git\"", silent.local_addr().unwrap());
-        lib.edit("config.toml", &format!("url = \"{name}.git\""), &url);
+        add_project(&library, name);
+        let url = format!(
+            "timeout = \"1h\", url = \"git://{}/lib.git\"",
+            silent_server.local_addr().unwrap()
+        );
+        library.edit("config.toml", &format!("url = \"{name}.git\""), &url);
     }
-    lib.miss_three_days(&names);
-    let _daemon = lib.daemon();
-    let _waiting = names.map(|_| silent.accept().unwrap());
-    let mut release = lib.start("release", "release tiny");
+    library.miss_three_days(&names);
+    let _daemon = library.daemon();
+    let _connections = names.map(|_| silent_server.accept().unwrap());
+    let mut release = library.start("release", "release tiny");
     assert_eq!(release.wait(), Some(0));
 }
 
 #[test]
-fn a_call_that_has_waited_releases_what_has_landed_meanwhile() {
-    let lib = Library::new();
-    lib.edit("config.toml", "state_dir", "parallel_builds = 1\nstate_dir");
-    lib.write("gate/closed", "");
-    add_project(&lib, "first");
-    let _first = lib.start("first", "release first");
-    wait_until("it builds", || lib.read("first.err").contains("bump "));
-    let mut second = lib.start("second", "--json release tiny");
-    wait_until("the second waits", || lib.read("second.err").contains("parallel_builds"));
-    assert!(lib.bumps().is_empty());
-    let commit = lib.change();
-    lib.open_gate();
+fn a_queued_command_releases_the_commits_that_were_pushed_while_it_waited() {
+    let library = Library::new();
+    library.edit("config.toml", "state_dir", "parallel_builds = 1\nstate_dir");
+    library.write("gate/closed", "");
+    add_project(&library, "first");
+    let _first = library.start("first", "release first");
+    wait_until("the first project builds", || library.read("first.err").contains("bump "));
+    let mut second = library.start("second", "--json release tiny");
+    wait_until("the second command waits", || {
+        library.read("second.err").contains("parallel_builds")
+    });
+    assert!(library.bumps().is_empty());
+    let commit = library.change();
+    library.open_gate();
     assert_eq!(second.wait(), Some(0));
-    assert!(lib.read("second.out").contains(&commit));
+    assert!(library.read("second.out").contains(&commit));
 }

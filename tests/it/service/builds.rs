@@ -7,15 +7,15 @@ use crate::release::cache::cache;
 use crate::support::systems::SYSTEMS;
 use crate::support::{debian, wait_until};
 
-/// A machine whose only projects are those that the test adds.
-fn machine(suite: &str) -> Machine {
-    let machine = Machine::of(&debian::builder(suite));
+/// Boots a machine whose only projects are those that the test adds.
+fn machine_without_projects(suite: &str) -> Machine {
+    let machine = Machine::boot(&debian::builder(suite));
     machine.library.write("config.toml", "");
     machine
 }
 
 /// Gives the service its own copy of each remote, and applies the config.
-fn serve(machine: &Machine) {
+fn serve_remotes(machine: &Machine) {
     let config = machine.library.read("config.toml");
     machine.library.write("config.toml", config.replace("url = \"", "url = \"/var/lib/debwright/"));
     machine.sh("cp -r /mnt/*.git ~debwright; chown -R debwright: ~debwright/*.git");
@@ -29,9 +29,11 @@ fn assert_passed(result: &Value, project: Option<&str>, name: &str) {
     assert!(check.is_some_and(|check| check["status"] == "passed"), "{name}: {result:#}");
 }
 
-/// `root` is a suite to build in. Each library is checked, released, installed by apt and called.
-fn every_build_system_releases(suite: &str, root: Option<&str>) {
-    let machine = machine(suite);
+/// Checks and releases one library for each build system, on a machine that runs `suite`. If `root`
+/// names a suite, the builds run in a prebuilt root of that suite. Otherwise they run on the host,
+/// where apt then installs each library for a program to call.
+fn release_with_every_build_system(suite: &str, root: Option<&str>) {
+    let machine = machine_without_projects(suite);
     let library = &machine.library;
     for system in &SYSTEMS {
         library.add_project(system.name, system);
@@ -44,7 +46,7 @@ fn every_build_system_releases(suite: &str, root: Option<&str>) {
             library.set(&format!("project.{}.root", system.name), &table);
         }
     }
-    serve(&machine);
+    serve_remotes(&machine);
 
     let checked = machine.json("check");
     for name in SYSTEMS.map(|system| system.name) {
@@ -55,58 +57,61 @@ fn every_build_system_releases(suite: &str, root: Option<&str>) {
         let log = machine.json(&format!("logs {}", report["run"]))["log"].to_string();
         assert_eq!(log.contains("Ninja"), name == "ninja", "{log}");
         if name == "make" {
-            // Debian 13 added this one.
+            // Debian 13 added this flag.
             let hardened = log.contains("-fstack-clash-protection");
             assert_eq!(hardened, root.unwrap_or(suite) == "trixie", "{log}");
         }
     }
     if root.is_none() {
-        a_client_installs_and_calls_each_library(&machine);
+        install_and_call_each_library(&machine);
     }
     assert_eq!(cache(&machine.json("release make --force"))["hits"], 1);
 }
 
-fn a_client_installs_and_calls_each_library(machine: &Machine) {
+fn install_and_call_each_library(machine: &Machine) {
     machine.sh("debwright repo key >/etc/apt/sources.list.d/ours.sources
         : >/etc/apt/sources.list; apt-get -qq update");
     for name in SYSTEMS.map(|system| system.name) {
-        let said = machine.sh(&format!(
+        let output = machine.sh(&format!(
             r#"apt-get -qq install lib{name}-dev >/dev/null
             printf '%s\n' '#include <{name}.h>' '#include <stdio.h>' 'int tiny_digits(void);' \
                 'int main(void) {{ printf("%d %d", tiny_build(), tiny_digits()); }}' >call.c
             cc call.c -l{name}; ./a.out"#
         ));
-        assert_eq!(said, "1918 4", "{name}");
+        assert_eq!(output, "1918 4", "{name}");
     }
 }
 
 #[test]
 fn debian_12_builds_with_every_build_system() {
-    every_build_system_releases("bookworm", None);
+    release_with_every_build_system("bookworm", None);
 }
 
 #[test]
 fn debian_13_builds_with_every_build_system() {
-    every_build_system_releases("trixie", None);
+    release_with_every_build_system("trixie", None);
 }
 
 #[test]
 fn debian_12_builds_with_every_build_system_in_a_debian_13_root() {
-    every_build_system_releases("bookworm", Some("trixie"));
+    release_with_every_build_system("bookworm", Some("trixie"));
 }
 
 #[test]
 fn debian_13_builds_with_every_build_system_in_a_debian_12_root() {
-    every_build_system_releases("trixie", Some("bookworm"));
+    release_with_every_build_system("trixie", Some("bookworm"));
 }
 
 #[test]
-fn check_meets_the_limits_of_the_running_unit_and_says_when_it_cannot() {
-    let machine = machine("bookworm");
-    SYSTEMS[..2].iter().for_each(|system| machine.library.add_project(system.name, system));
-    serve(&machine);
+fn check_runs_under_the_limits_of_the_unit_and_warns_if_the_service_is_stopped() {
+    let machine = machine_without_projects("bookworm");
+    for system in &SYSTEMS[..2] {
+        machine.library.add_project(system.name, system);
+    }
+    serve_remotes(&machine);
     machine.sh(r"mkdir /etc/systemd/system/debwright.service.d
-        printf '[Service]\nSystemCallFilter=~@setuid\n' >/etc/systemd/system/debwright.service.d/strict.conf
+        printf '[Service]\nSystemCallFilter=~@setuid\n' \
+            >/etc/systemd/system/debwright.service.d/strict.conf
         systemctl daemon-reload; systemctl restart debwright");
     let checked = machine.as_user("alice", "debwright --json check").exits(1).json();
     let failed = checked["checks"].as_array().unwrap().iter().filter(|check| {
@@ -118,19 +123,23 @@ fn check_meets_the_limits_of_the_running_unit_and_says_when_it_cannot() {
     machine.try_sh("debwright check").ok().stdout_has("outside the limits of its unit");
 }
 
-/// What build steps do beside compiling: a sanitised generator traces itself as it exits, and old
-/// vendor tools want a fixed address space.
+/// Build steps do more than compile. For example, a generator that is built with a sanitizer traces
+/// itself when it exits, and old vendor tools require a fixed address space layout.
 #[test]
-fn the_unit_lets_a_build_run_the_tools_that_it_runs_by_hand() {
-    let machine = Machine::of(&debian::builder("bookworm"));
+fn the_unit_allows_the_tools_that_builds_commonly_run() {
+    let machine = Machine::boot(&debian::builder("bookworm"));
     let mut lines = vec![
-        "echo 'int main(void) { return 0; }' >gen.c; cc -fsanitize=address gen.c; setarch -R ./a.out",
+        "echo 'int main(void) { return 0; }' >gen.c; cc -fsanitize=address gen.c; \
+         setarch -R ./a.out",
         "python3 -c 'import multiprocessing as m; m.Pool(1).map(abs, [1])'",
         "nice -n 5 taskset -p $$; ulimit -s 4096; ionice -c 3 true; chrt --idle 0 true",
         "tar -cf files.tar --owner=7 tiny.c; tar -xf files.tar; cp -a tiny.c copy.c",
     ];
     if cfg!(target_arch = "x86_64") {
-        lines.push("echo 'mov $1, %eax; xor %ebx, %ebx; int $0x80' | as --32; ld -m elf_i386 -o old a.out; ./old");
+        lines.push(
+            "echo 'mov $1, %eax; xor %ebx, %ebx; int $0x80' | as --32; \
+             ld -m elf_i386 -o old a.out; ./old",
+        );
     }
     machine.library.push("Generate", &format!("cat >>build.sh <<'END'\n{}\nEND", lines.join("\n")));
     machine.serve_from_state_directory();
@@ -151,20 +160,20 @@ fn an_upgrade_of_the_host_during_a_build_does_not_lose_the_release() {
         machine.reload();
         let mut caller = library
             .start_command("release", &mut machine.command("debwright --json release --force"));
-        wait_until("the build runs", || machine.holds("pgrep -u debwright -x sleep"));
+        wait_until("the build runs", || machine.succeeds("pgrep -u debwright -x sleep"));
         machine.sh(&format!("{upgrade}; rm /srv/gate/closed"));
         caller.wait();
         library.read("release.out").parse::<Value>().unwrap()
     };
 
-    let passing = "/etc/{papersize,papersize.dpkg-inst,passwd.lock,ld.so.cache~}";
+    let temporary_files = "/etc/{papersize,papersize.dpkg-inst,passwd.lock,ld.so.cache~}";
     let report = release_during(
-        &format!("touch {passing}; mkdir /etc/python3.9"),
-        &format!("rm -r {passing} /etc/python3.9"),
+        &format!("touch {temporary_files}; mkdir /etc/python3.9"),
+        &format!("rm -r {temporary_files} /etc/python3.9"),
     );
     assert_eq!(report["outcome"], "released", "{report:#}");
 
-    // The daemon tries such a failure again by itself.
+    // The daemon retries this kind of failure by itself.
     let report = release_during(":", "dpkg --force-depends --remove gcc");
     assert_eq!(report["error"]["transient"], true, "{report:#}");
     assert!(report["error"]["message"].to_string().contains("packages changed during the build"));

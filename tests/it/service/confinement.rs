@@ -1,16 +1,19 @@
 //! What the hardened unit lets the sandbox and the gates do, and what it hides.
 
+use itertools::Itertools;
+
 use super::machine::{CONFIG, Machine, cached_inside};
 use crate::support::{PROGRAM, debian};
 
-/// Lines that pass only inside the sandbox.
+/// Commands that succeed only inside the sandbox.
 const SANDBOXED: &str = "'test -e /proc/self/status', 'test ! -e /var/lib/debwright', \
     'test ! -e /etc/debwright', 'test ! -e /run/credentials'";
 
-/// What `sudo debwright root create` makes in a state directory of this user. A machine has no mirror,
-/// so it runs outside.
+/// Returns the root that `sudo debwright root create` creates in a state directory that belongs to
+/// `owner`. A machine cannot reach a mirror, so the command runs on the host.
 fn root_owned_by(owner: &str) -> String {
-    // The script names the cached directory, and a path that differs between checkouts must not.
+    // The script's text is the cache key, so it must not contain a path that differs between
+    // checkouts.
     let program = PROGRAM.trim_start_matches(concat!(env!("CARGO_MANIFEST_DIR"), "/"));
     let state = debian::cached(
         "state-with-root",
@@ -46,10 +49,10 @@ fn the_sandbox_and_the_install_test_work_in_a_root_inside_the_unit() {
     assert_eq!(machine.json("release")["outcome"], "released");
     let report = machine.json("release --force");
     for name in ["symbols", "install", "load", "upgrade", "smoke", "purge"] {
-        let check = report["checks"].as_array().unwrap().iter().find(|c| c["name"] == name);
+        let check = report["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
         assert!(check.is_some_and(|check| check["status"] == "passed"), "{name}: {report:#}");
     }
-    assert!(!machine.holds("dpkg -s libtiny1"));
+    assert!(!machine.succeeds("dpkg -s libtiny1"));
 
     library.edit("config.toml", "dpkg -s libtiny1", "dpkg -s libabsent1");
     machine.reload();
@@ -85,24 +88,25 @@ fn check_prints_the_drop_in_that_makes_hidden_and_read_only_paths_work() {
     library.set("apt", "dir = '/srv/100% apt'");
     library.set("project.tiny.build", "read_only = ['/home/shared/sdk']");
     library.set("project.tiny.build", "env.TOKEN = { file = '/var/tmp/token' }");
-    let uses_them = "'test -e /home/shared/sdk/sdk.h', 'test $TOKEN = dummy-token'";
-    library.edit("config.toml", "run = [", &format!("run = [{SANDBOXED}, {uses_them}, "));
+    let uses_paths = "'test -e /home/shared/sdk/sdk.h', 'test $TOKEN = dummy-token'";
+    library.edit("config.toml", "run = [", &format!("run = [{SANDBOXED}, {uses_paths}, "));
     machine.reload();
 
-    let advice = |call: &str| {
-        let result = machine.try_sh(&format!("debwright --json {call}")).json();
-        let found = result["checks"].as_array().unwrap().iter().find(|c| c["name"] == "service");
+    let advice = |command: &str| {
+        let result = machine.try_sh(&format!("debwright --json {command}")).json();
+        let found =
+            result["checks"].as_array().unwrap().iter().find(|check| check["name"] == "service");
         found.map(|check| check["detail"].as_str().unwrap().to_owned())
     };
-    let inside = advice("check").unwrap();
-    // As a person would: from the table, with its indentation.
+    let advice_from_service = advice("check").unwrap();
+    // Copy the drop-in from the printed table with its indentation, as a person would.
     let printed = machine.as_user("alice", "debwright check").exits(1).stdout;
-    let lines =
+    let mut lines =
         printed.lines().filter(|line| line.contains("[Service]") || line.contains("Paths="));
-    library.write("override.conf", Vec::from_iter(lines).join("\n"));
+    library.write("override.conf", lines.join("\n"));
 
     machine.sh("systemctl stop debwright");
-    assert_eq!(advice("check"), Some(inside));
+    assert_eq!(advice("check"), Some(advice_from_service));
     assert_eq!(advice("-c /mnt/config.toml check"), None);
 
     machine.sh("install -D -m644 -t /etc/systemd/system/debwright.service.d /mnt/override.conf

@@ -16,7 +16,7 @@ PartitionName=build Nodes=ALL Default=YES State=UP
 ";
 
 impl Machine {
-    /// Debian's Slurm, with this machine as its one node.
+    /// Installs and starts Debian's Slurm, with the machine as its only node.
     pub fn start_slurm(&self) {
         let packages =
             debian::download_for_bookworm("slurmctld slurmd slurm-client munge iproute2");
@@ -30,9 +30,11 @@ impl Machine {
         ));
     }
 
-    pub fn take_service_user_from_node(&self) {
-        self.sh("grep -v ^debwright: /etc/passwd >/etc/slurm/passwd; mkdir /run/systemd/system/slurmd.service.d
-            printf '[Service]\\nBindPaths=/etc/slurm/passwd:/etc/passwd' >/run/systemd/system/slurmd.service.d/a.conf
+    pub fn hide_service_user_from_node(&self) {
+        self.sh("grep -v ^debwright: /etc/passwd >/etc/slurm/passwd
+            mkdir /run/systemd/system/slurmd.service.d
+            printf '[Service]\\nBindPaths=/etc/slurm/passwd:/etc/passwd' \
+                >/run/systemd/system/slurmd.service.d/a.conf
             systemctl daemon-reload; systemctl restart slurmd");
     }
 }
@@ -48,23 +50,19 @@ fn the_drop_in_that_check_prints_gives_smoke_tests_their_devices() {
         "devices = ['/dev/cards']\nrun = ['head -c1 /dev/cards/card0 >/dev/null']",
     );
     machine.reload();
-    // The service can tell the device's group only once it sees the device.
+    // The service can find the device's group only after it can see the device.
     for line in ["BindPaths=-/dev/cards", "SupplementaryGroups=video"] {
-        let said =
+        let result =
             machine.as_user("alice", "debwright --json check").exits(1).stdout_has(line).json();
-        let row =
-            said["checks"].as_array().unwrap().iter().find(|it| it["name"] == "service").unwrap();
-        let lines = row["detail"].as_str().unwrap().split_once("[Service]").unwrap().1;
+        let checks = result["checks"].as_array().unwrap();
+        let service = checks.iter().find(|check| check["name"] == "service").unwrap();
+        let lines = service["detail"].as_str().unwrap().split_once("[Service]").unwrap().1;
         machine.library.write("drop-in", format!("[Service]{lines}\n"));
-        machine.sh("mkdir -p /etc/systemd/system/debwright.service.d; cat /mnt/drop-in >>/etc/systemd/system/debwright.service.d/a.conf
+        machine.sh("mkdir -p /etc/systemd/system/debwright.service.d
+            cat /mnt/drop-in >>/etc/systemd/system/debwright.service.d/a.conf
             systemctl daemon-reload; systemctl restart debwright");
     }
-    let run = machine.json("release");
-    assert!(
-        run["checks"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|it| it["name"] == "smoke" && it["status"] == "passed")
-    );
+    let report = machine.json("release");
+    let checks = report["checks"].as_array().unwrap();
+    assert!(checks.iter().any(|check| check["name"] == "smoke" && check["status"] == "passed"));
 }

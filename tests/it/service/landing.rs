@@ -1,4 +1,4 @@
-//! Each way of landing, and a pull request's build, under the installed unit.
+//! Each value of `commit.land`, and the build of a pull request, under the installed unit.
 
 use super::machine::Machine;
 use crate::support::wait_until;
@@ -9,8 +9,8 @@ fn the_service_lands_locally_aside_and_through_a_review_and_builds_a_ref() {
     let library = &machine.library;
     machine.serve_from_state_directory();
     let git = |arguments: &str| {
-        let call = format!("git -C /var/lib/debwright/lib.git {arguments}");
-        machine.as_user("debwright", &call).ok().stdout.trim().to_owned()
+        let command = format!("git -C /var/lib/debwright/lib.git {arguments}");
+        machine.as_user("debwright", &command).ok().stdout.trim().to_owned()
     };
     library.set("project.tiny.commit", "land = 'local'");
     machine.reload();
@@ -21,7 +21,8 @@ fn the_service_lands_locally_aside_and_through_a_review_and_builds_a_ref() {
     machine.reload();
     assert_eq!(machine.json("release --force")["commit"], git("rev-parse debwright/tiny"));
 
-    let review = "'review'\nreview_ref = 'refs/heads/bump'\nreview_command = 'echo https://example.com/$DEBWRIGHT_PROJECT'";
+    let review = "'review'\nreview_ref = 'refs/heads/bump'\n\
+                  review_command = 'echo https://example.com/$DEBWRIGHT_PROJECT'";
     library.edit("config.toml", "'aside'", review);
     machine.reload();
     assert_eq!(machine.json("release --force")["review"]["url"], "https://example.com/tiny");

@@ -1,5 +1,5 @@
-//! A Debian machine with our package installed: a container whose first process is systemd. Its
-//! writes end with it, and its only network is its own loopback interface.
+//! A Debian machine with debwright's package installed: a container whose first process is systemd.
+//! Its writes are discarded at the end, and its only network is its own loopback interface.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,12 +7,13 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use super::package::PACKAGE;
+use super::package;
 use crate::support::library::Library;
 use crate::support::servers::log_of;
 use crate::support::{Background, Ran, becomes_true, debian, wait_until};
 
-/// Enters cgroups of its own, which systemd then takes over, in either layout of the host's.
+/// Boots the container in new cgroups, which its systemd then manages. The script works with both
+/// the unified and the hybrid cgroup hierarchy.
 const BOOT: &str = r#"
 for tree in /sys/fs/cgroup/{unified,systemd,.}; do
     [ -e "$tree/cgroup.procs" ] || continue
@@ -28,22 +29,23 @@ pub const CONFIG: &str = "/etc/debwright/config.toml";
 
 pub struct Machine {
     nspawn: Background,
-    /// systemd, as the host knows it.
+    /// The process id of the container's systemd, as the host sees it.
     leader: String,
-    /// Its directory is `/mnt` in the machine.
+    /// The library's directory is mounted at `/mnt` in the machine.
     pub library: Library,
 }
 
 impl Machine {
-    /// Debian 12.
+    /// Boots Debian 12.
     pub fn with_package() -> Self {
-        Self::of(&debian::bookworm())
+        Self::boot(&debian::bookworm())
     }
 
-    /// Boots this root. `alice` is in the group debwright, and `bob` is not.
-    pub fn of(root: &Path) -> Self {
+    /// Boots this root, and installs the package. `alice` is in the group debwright, and `bob` is
+    /// not.
+    pub fn boot(root: &Path) -> Self {
         let library = Library::new();
-        library.write("debwright.deb", &*PACKAGE);
+        library.write("debwright.deb", package::shared());
         library.edit("config.toml", "state_dir = \"state\"\n", "");
         let mut boot = library.command("unshare");
         boot.args(["--mount", "bash", "-euc", BOOT]).envs([
@@ -54,18 +56,18 @@ impl Machine {
         let nspawn = library.start_command("boot", &mut boot);
         let mut machine = Self { nspawn, leader: String::new(), library };
         let has_booted = becomes_true(|| {
-            let ended = machine.nspawn.0.try_wait().unwrap();
-            assert!(ended.is_none(), "{}", machine.library.read("boot.err"));
+            let exit_status = machine.nspawn.0.try_wait().unwrap();
+            assert!(exit_status.is_none(), "{}", machine.library.read("boot.err"));
             let find = format!("pgrep -P {} -x systemd", machine.nspawn.0.id());
             machine.leader = machine.library.try_sh(&find).stdout.trim().to_owned();
-            !machine.leader.is_empty() && machine.holds("systemctl is-active multi-user.target")
+            !machine.leader.is_empty() && machine.succeeds("systemctl is-active multi-user.target")
         });
         assert!(has_booted, "systemd does not start:\n{}", log_of(&machine.library, "boot"));
         machine.sh("dpkg -i /mnt/debwright.deb; useradd -m -G debwright alice; useradd -m bob");
         machine
     }
 
-    /// A script as root, in root's home directory.
+    /// Prepares a script that runs as root, in root's home directory.
     pub fn command(&self, script: &str) -> Command {
         let mut command = self.library.command("nsenter");
         command.args(["--target", &self.leader, "--all", "env", "--chdir=/root", "-i"]);
@@ -83,7 +85,7 @@ impl Machine {
         self.try_sh(script).ok().stdout.trim().to_owned()
     }
 
-    pub fn holds(&self, script: &str) -> bool {
+    pub fn succeeds(&self, script: &str) -> bool {
         self.try_sh(script).code == Some(0)
     }
 
@@ -91,17 +93,18 @@ impl Machine {
         self.try_sh(&format!("cd /; runuser -u {user} -- {command}"))
     }
 
-    /// The result of a call by a member of the group, which must succeed.
+    /// Runs a command that must succeed as a member of the group, and returns its JSON result.
     #[track_caller]
     pub fn json(&self, arguments: &str) -> Value {
         self.as_user("alice", &format!("debwright --json {arguments}")).ok().json()
     }
 
+    /// Returns a property of the systemd unit.
     pub fn property(&self, name: &str) -> String {
         self.sh(&format!("systemctl show debwright --value --property {name}"))
     }
 
-    /// Makes the library's config the service's, and waits until it is in force.
+    /// Installs the library's config as the service's config, and waits until it is reloaded.
     pub fn reload(&self) {
         let reloads = || self.sh("journalctl -u debwright -o cat").matches("reloaded /").count();
         let before = reloads();
@@ -109,10 +112,11 @@ impl Machine {
         wait_until("the daemon has reloaded", || reloads() > before);
     }
 
-    /// Serves the library over SSH, and gives the service a deploy key as docs/tutorials/nightly-service.md says.
+    /// Serves the library over SSH, and gives the service a deploy key as described in
+    /// docs/tutorials/nightly-service.md.
     pub fn serve_over_ssh(&self) {
         let packages = debian::download_for_bookworm("openssh-server");
-        // With these files in place, the package makes only the host key that is quick to make.
+        // If these files exist, the package generates only the Ed25519 host key, which is fast.
         self.sh(&format!(
             r#"mkdir -p /etc/ssh ~/.ssh; touch /etc/ssh/ssh_host_{{rsa,ecdsa}}_key
             dpkg -i {}/*.deb; systemctl start ssh
@@ -124,18 +128,21 @@ impl Machine {
         self.library.edit("config.toml", "\"lib.git\"", "\"root@127.0.0.1:/mnt/lib.git\"");
     }
 
-    /// Puts a copy of the library's remote where the service may push to it with no drop-in.
+    /// Copies the library's remote into the state directory, where the service can push to it
+    /// without a drop-in.
     pub fn serve_from_state_directory(&self) {
         self.sh("cp -r /mnt/lib.git ~debwright; chown -R debwright: ~debwright/lib.git");
         self.library.edit("config.toml", "\"lib.git\"", "\"/var/lib/debwright/lib.git\"");
     }
 }
 
-/// Where a machine sees a directory from [`debian::cached`].
+/// Returns the path at which a machine sees a directory from [`debian::cached`].
 pub fn cached_inside(directory: &Path) -> String {
     format!("/cache/{}", directory.file_name().unwrap().display())
 }
 
+/// Returns the name of the machine's cgroups. The name of the temporary directory is random, so it
+/// differs between test processes.
 fn cgroup(library: &Library) -> PathBuf {
     library.path("").file_name().unwrap().into()
 }

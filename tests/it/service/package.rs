@@ -1,28 +1,66 @@
-//! The package and the unit as files.
+//! Builds debwright's own package, and tests the package and the unit without booting a machine.
 
+use std::env;
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{self, Command};
 use std::sync::LazyLock;
+
+use jiff::Timestamp;
 
 use crate::support::{PROGRAM, Ran, Scratch};
 
-const TOP: &str = env!("CARGO_MANIFEST_DIR");
+const SOURCE_DIR: &str = env!("CARGO_MANIFEST_DIR");
 
-/// The program under test, packaged.
-pub static PACKAGE: LazyLock<Vec<u8>> = LazyLock::new(|| build(""));
+/// Identifies this test run. nextest starts one process for each test, and gives all of them the
+/// same run id. `cargo test` uses a single process. Its id alone could match that of an earlier
+/// run, especially in a container, so the time is added.
+static RUN_ID: LazyLock<String> = LazyLock::new(|| {
+    env::var("NEXTEST_RUN_ID")
+        .unwrap_or_else(|_| format!("{}-{}", process::id(), Timestamp::now().as_nanosecond()))
+});
 
+/// Returns the package of the program under test. The first test of a run builds the package, and
+/// the other tests wait for it.
+pub fn shared() -> Vec<u8> {
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let directory = cache.join("own-package");
+    let package = directory.join(format!("{}.deb", *RUN_ID));
+
+    // The lock also covers reading, because a concurrent test run may remove this run's package.
+    fs::create_dir_all(cache).unwrap();
+    let lock = File::create(directory.with_extension("lock")).unwrap();
+    lock.lock().unwrap();
+
+    if !package.exists() {
+        // Remove the packages of earlier runs.
+        if directory.exists() {
+            fs::remove_dir_all(&directory).unwrap();
+        }
+        fs::create_dir(&directory).unwrap();
+
+        let partial = package.with_extension("partial");
+        fs::write(&partial, build("")).unwrap();
+        fs::rename(partial, &package).unwrap();
+    }
+    fs::read(package).unwrap()
+}
+
+/// Packages the program under test, with these options for `cargo deb`.
 pub fn build(options: &str) -> Vec<u8> {
     let scratch = Scratch::new();
     // Cargo needs the user's environment to find its toolchain.
-    let mut command = std::process::Command::new(format!("{TOP}/packaging/build-deb"));
+    let mut command = Command::new(format!("{SOURCE_DIR}/packaging/build-deb"));
     command.args(["--no-build", PROGRAM, "--output"]).arg(scratch.path("built.deb"));
     command.args("--offline --fast --compress-type gzip --compress-system".split(' '));
     Ran::of(command.args(options.split_whitespace())).ok();
-    std::fs::read(scratch.path("built.deb")).unwrap()
+    fs::read(scratch.path("built.deb")).unwrap()
 }
 
 #[test]
 fn the_package_has_manuals_completions_and_a_conffile_and_no_lintian_error() {
     let scratch = Scratch::new();
-    scratch.write("debwright.deb", &*PACKAGE);
+    scratch.write("debwright.deb", shared());
     scratch
         .sh("lintian --allow-root --fail-on error debwright.deb; dpkg-deb -R debwright.deb tree");
     assert_eq!(scratch.read("tree/DEBIAN/conffiles").trim(), "/etc/debwright/config.toml");
@@ -33,10 +71,9 @@ fn the_package_has_manuals_completions_and_a_conffile_and_no_lintian_error() {
     assert!(page("debwright-release").contains("--accept-abi-break"));
     assert!(page("debwright-root-create").contains("mmdebstrap"));
 
-    let completed = scratch.sh(
-        "set +eu; . tree/usr/share/bash-completion/completions/debwright
-        COMP_WORDS=(debwright unp) COMP_CWORD=1; _debwright debwright unp debwright; echo $COMPREPLY",
-    );
+    let completed = scratch.sh("set +eu; . tree/usr/share/bash-completion/completions/debwright
+        COMP_WORDS=(debwright unp) COMP_CWORD=1
+        _debwright debwright unp debwright; echo $COMPREPLY");
     assert_eq!(completed, "unpause");
     for file in ["zsh/vendor-completions/_debwright", "fish/vendor_completions.d/debwright.fish"] {
         assert!(scratch.read(&format!("tree/usr/share/{file}")).contains("unpause"));
@@ -44,24 +81,27 @@ fn the_package_has_manuals_completions_and_a_conffile_and_no_lintian_error() {
 }
 
 #[test]
-fn the_project_in_the_conffiles_comments_is_a_valid_one() {
+fn the_commented_example_project_in_the_conffile_is_valid() {
     let scratch = Scratch::new();
-    scratch.sh(&format!(r"sed -n '/^# \[/,$s/^# \?//p' {TOP}/packaging/config.toml >config.toml"));
+    scratch.sh(&format!(
+        r"sed -n '/^# \[/,$s/^# \?//p' {SOURCE_DIR}/packaging/config.toml >config.toml"
+    ));
     scratch.run("schedule example -n 1").ok().stdout_has("T03:00:00");
 }
 
 #[test]
-fn the_units_exposure_is_no_higher_than_the_manual_says() {
+fn the_exposure_score_of_the_unit_is_no_higher_than_documented() {
     Scratch::new().sh(&format!(
-        "systemd-analyze security --offline=true --threshold=34 {TOP}/systemd/debwright.service"
+        "systemd-analyze security --offline=true --threshold=34 \
+         {SOURCE_DIR}/systemd/debwright.service"
     ));
 }
 
 /// Ubuntu 22.04 has systemd 249, and a stand-alone sysusers that conflicts with it.
 #[test]
-fn apt_refuses_the_package_beside_an_older_systemd_and_offers_to_remove_nothing() {
+fn apt_refuses_the_package_with_an_older_systemd_and_removes_nothing() {
     let scratch = Scratch::new();
-    scratch.write("debwright.deb", &*PACKAGE);
+    scratch.write("debwright.deb", shared());
     let simulate = |systemd: &str| {
         scratch.try_sh(&format!(
             r#"stanza() {{ printf 'Package: %s\nVersion: %s\nArchitecture: all\n%s\n\n' "$@"; }}

@@ -1,4 +1,4 @@
-//! The copy on S3 under the installed unit, with its keys as credentials.
+//! The repository's S3 copy under the installed unit, with the secret key as a systemd credential.
 
 use super::machine::Machine;
 use crate::support::servers::MINIO;
@@ -8,9 +8,11 @@ fn the_service_publishes_to_a_bucket_and_restores_from_it() {
     let machine = Machine::with_package();
     machine.serve_from_state_directory();
     machine.library.sh(&format!("cp {MINIO} minio"));
-    machine.sh("printf dummy-secret >/etc/debwright/credentials/s3-secret; mkdir -p /srv/objects/apt
-        systemd-run -E MINIO_ROOT_USER=dummy-id -E MINIO_ROOT_PASSWORD=dummy-secret -E MINIO_UPDATE=off \
-            -E HOME=/root /mnt/minio server --address 127.0.0.1:9000 --console-address 127.0.0.1:9001 /srv/objects
+    machine.sh("printf dummy-secret >/etc/debwright/credentials/s3-secret
+        mkdir -p /srv/objects/apt
+        systemd-run -E MINIO_ROOT_USER=dummy-id -E MINIO_ROOT_PASSWORD=dummy-secret \
+            -E MINIO_UPDATE=off -E HOME=/root /mnt/minio server \
+            --address 127.0.0.1:9000 --console-address 127.0.0.1:9001 /srv/objects
         timeout 300 bash -c 'until (: </dev/tcp/127.0.0.1/9000) 2>/dev/null; do sleep 0.1; done'");
     machine.library.set("apt.s3", "url = 's3://apt'\nendpoint = 'http://127.0.0.1:9000'");
     machine

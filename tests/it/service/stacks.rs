@@ -5,12 +5,12 @@ use crate::stacks::fixture::{add, outcomes};
 use crate::support::wait_until;
 
 #[test]
-fn the_service_builds_against_needs_follows_them_and_guards_the_stack() {
+fn the_service_builds_against_dependencies_rebuilds_dependants_and_checks_promotions() {
     let machine = Machine::with_package();
     let library = &machine.library;
     machine.serve_from_state_directory();
-    for (name, needs) in [("bottom", &[][..]), ("app", &["bottom"])] {
-        add(library, name, needs);
+    for (name, dependencies) in [("bottom", &[][..]), ("app", &["bottom"])] {
+        add(library, name, dependencies);
         library.push_in(
             name,
             "Do without pkg-config",
@@ -31,7 +31,7 @@ fn the_service_builds_against_needs_follows_them_and_guards_the_stack() {
     assert_eq!(outcomes(&first), "bottom released, tiny released, app released");
 
     machine.as_user("alice", "debwright release bottom --force").ok().stderr_has("testing app");
-    wait_until("app follows", || {
+    wait_until("app is rebuilt", || {
         let last = &machine.json("history app")["runs"][0];
         last["trigger"] == "needs" && last["outcome"] == "released"
     });

@@ -3,11 +3,11 @@
 use super::machine::Machine;
 
 #[test]
-fn a_release_by_root_leaves_state_that_the_service_can_use_and_other_users_are_advised() {
+fn a_release_by_root_leaves_usable_state_and_other_users_get_a_hint() {
     let machine = Machine::with_package();
     machine.serve_over_ssh();
     machine.reload();
-    // As after an installation that did not start the service.
+    // This is the state after an installation that did not start the service.
     machine.sh("systemctl stop debwright; mv ~debwright/.ssh .ssh/service; rm -r ~debwright");
     machine.try_sh("umask 077; debwright status").ok().stderr_has("acting as debwright");
     machine.sh("mv .ssh/service ~debwright/.ssh");
@@ -18,7 +18,8 @@ fn a_release_by_root_leaves_state_that_the_service_can_use_and_other_users_are_a
 
     machine.sh("systemctl start debwright");
     assert_eq!(machine.json("release --force")["version"], "1.0.0+1919-1");
-    machine.sh("install -m644 /mnt/config.toml /srv; sed -i '1i state_dir = \"/var/lib/debwright\"' /srv/config.toml");
+    machine.sh("install -m644 /mnt/config.toml /srv
+        sed -i '1i state_dir = \"/var/lib/debwright\"' /srv/config.toml");
     machine
         .as_user("bob", "debwright -c /srv/config.toml status")
         .exits(1)

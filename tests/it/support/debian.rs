@@ -1,8 +1,11 @@
-//! Real Debian roots and packages. They are fetched once from this machine's apt sources and kept
-//! under Cargo's target directory; tests see a root only through a throw-away overlay.
+//! Real Debian roots and packages. They are fetched once from the host's apt sources, and kept
+//! under Cargo's target directory. Tests see a root only through a temporary overlay.
 
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use sha2::{Digest, Sha256};
 
 use super::{Ran, Scratch};
 
@@ -10,11 +13,12 @@ use super::{Ran, Scratch};
 pub fn bookworm() -> PathBuf {
     root(
         "bookworm",
-        "systemd,systemd-sysv,dbus,bubblewrap,procps,git,ca-certificates,gcc,libc6-dev,make,pkgconf,gdb-minimal,mmdebstrap",
+        "systemd,systemd-sysv,dbus,bubblewrap,procps,git,ca-certificates,gcc,libc6-dev,make,\
+         pkgconf,gdb-minimal,mmdebstrap",
     )
 }
 
-/// A bare Debian 13, whose apt checks signatures with sqv.
+/// A minimal Debian 13, whose apt checks signatures with sqv.
 pub fn trixie() -> PathBuf {
     root("trixie", "apt")
 }
@@ -23,11 +27,12 @@ pub fn trixie() -> PathBuf {
 pub fn builder(suite: &str) -> PathBuf {
     root(
         suite,
-        "systemd,systemd-sysv,dbus,passwd,bubblewrap,procps,git,ca-certificates,build-essential,ccache,cmake,ninja-build,meson,autoconf,automake,libtool,pkgconf",
+        "systemd,systemd-sysv,dbus,passwd,bubblewrap,procps,git,ca-certificates,build-essential,\
+         ccache,cmake,ninja-build,meson,autoconf,automake,libtool,pkgconf",
     )
 }
 
-/// `packages` has commas between the names.
+/// Returns a root of the suite that contains `packages`, which is a comma-separated list.
 pub fn root(suite: &str, packages: &str) -> PathBuf {
     cached(
         &format!("root-{suite}"),
@@ -42,14 +47,15 @@ pub fn root(suite: &str, packages: &str) -> PathBuf {
     )
 }
 
-/// A directory with these packages of Debian's own, named as `apt-get download` names them.
+/// Returns a directory with these Debian packages, named as `apt-get download` names them.
 pub fn download(packages: &str) -> PathBuf {
-    // Container images turn apt's cache off, and each call then reads all lists for seconds.
+    // Container images turn apt's cache off. Without a cache, each command takes seconds to read
+    // the package lists.
     let options = "-o APT::Sandbox::User=root -o Dir::Cache::pkgcache=$PWD/../pkgcache.bin";
     cached("debs", &format!(r#"cd "$OUT"; apt-get -qq {options} download {packages}"#))
 }
 
-/// A directory with these packages, and all that they need beyond [`bookworm`].
+/// Returns a directory with these packages, and with the dependencies that [`bookworm`] lacks.
 pub fn download_for_bookworm(packages: &str) -> PathBuf {
     cached(
         "debs",
@@ -62,29 +68,33 @@ pub fn download_for_bookworm(packages: &str) -> PathBuf {
     )
 }
 
-/// A directory that `script` fills once, as `$OUT`.
+/// Returns a directory that `script` has filled. The script finds the directory as `$OUT`.
+///
+/// The script runs only once: a file lock keeps test processes apart, and later test runs reuse the
+/// directory until the text of the script changes.
 pub fn cached(name: &str, script: &str) -> PathBuf {
-    use sha2::Digest;
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let directory =
-        cache.join(format!("{name}-{}", &hex::encode(sha2::Sha256::digest(script))[..12]));
-    std::fs::create_dir_all(cache).unwrap();
-    let lock = std::fs::File::create(directory.with_extension("lock")).unwrap();
+    let digest = hex::encode(Sha256::digest(script));
+    let directory = cache.join(format!("{name}-{}", &digest[..12]));
+
+    fs::create_dir_all(cache).unwrap();
+    let lock = File::create(directory.with_extension("lock")).unwrap();
     lock.lock().unwrap();
     if !directory.exists() {
         let partial = directory.with_extension("partial");
         let script = format!(r#"rm -rf --one-file-system "$OUT"; mkdir "$OUT"; {script}"#);
         Ran::of(Command::new("bash").args(["-euc", &script]).env("OUT", &partial)).ok();
-        std::fs::rename(partial, &directory).unwrap();
+        fs::rename(partial, &directory).unwrap();
     }
     directory.canonicalize().unwrap()
 }
 
 impl Scratch {
-    /// Runs a script as root in a throw-away overlay of `root`, with this directory at `/mnt` as the
-    /// working directory. It has no network; the root's own apt sources are switched off.
+    /// Runs a script as root in a temporary overlay of `root`. This directory is mounted at `/mnt`,
+    /// and is the working directory. There is no network, and the root's apt sources are disabled.
     pub fn in_root(&self, root: &Path, script: &str) -> Ran {
-        let setup = r#"echo 'APT::Sandbox::User "root";' >/etc/apt/apt.conf.d/9test; : >/etc/apt/sources.list"#;
+        let setup = "echo 'APT::Sandbox::User \"root\";' >/etc/apt/apt.conf.d/9test; \
+                     : >/etc/apt/sources.list";
         let mut command = self.command("bwrap");
         command
             .args("--unshare-all --uid 0 --gid 0 --die-with-parent --overlay-src".split(' '))

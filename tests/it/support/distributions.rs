@@ -1,5 +1,5 @@
-//! Distributions for the fixture's library. The program makes their roots once, under Cargo's target
-//! directory, and tests share them as projects would.
+//! Distributions for the fixture's library. The program creates their managed roots once, under
+//! Cargo's target directory. Tests share these roots, as projects would.
 
 use std::path::PathBuf;
 
@@ -7,26 +7,29 @@ use super::debian::cached;
 use super::library::Library;
 use super::{PROGRAM, Scratch};
 
-/// With another list, a test would prune the layers that the others use.
+/// The `build.packages` of every test. A test with a different list would prune the build layers
+/// that the other tests use.
 pub const PACKAGES: &str = "['automake', 'cmake', 'libtool', 'meson', 'ninja-build', 'zlib1g-dev']";
 
-/// The address of Debian's archive in this machine's apt sources.
+/// Returns the URL of Debian's archive in the host's apt sources.
 pub fn mirror() -> String {
     let script = r#"apt-get indextargets --format '$(REPO_URI) $(RELEASE)' 'Origin: Debian' |
         awk '$2 !~ /-/ && !seen++ { printf "%s", $1 }' >"$OUT/address""#;
     std::fs::read_to_string(cached("mirror", script).join("address")).unwrap()
 }
 
-/// `architectures` is a TOML list's content. Any name but debian13 is bookworm.
+/// Returns a `[distribution]` table. `architectures` is the text inside a TOML list. The suite is
+/// trixie for `debian13`, and bookworm for any other name.
 pub fn table(name: &str, architectures: &str) -> String {
     let suite = if name == "debian13" { "trixie" } else { "bookworm" };
     format!(
-        "\n[distribution.{name}]\nsuite = '{suite}'\narchitectures = [{architectures}]\nsources = ['deb {} {suite} main']\n",
+        "\n[distribution.{name}]\nsuite = '{suite}'\narchitectures = [{architectures}]\n\
+         sources = ['deb {} {suite} main']\n",
         mirror()
     )
 }
 
-/// The directory with the roots of debian12, for amd64 and arm64, or of debian13, for amd64.
+/// Returns the directory with the managed roots of debian12 (amd64 and arm64) or debian13 (amd64).
 pub fn roots(name: &str) -> PathBuf {
     let (name, architectures) = match name {
         "debian13" => (name, "'amd64'"),
@@ -35,7 +38,7 @@ pub fn roots(name: &str) -> PathBuf {
     let config = shlex::try_quote(&format!("state_dir = '.'{}", table(name, architectures)))
         .unwrap()
         .into_owned();
-    // A variable that is not UTF-8 must not disturb it.
+    // An environment variable that is not valid UTF-8 must not disturb `root create`.
     let script = format!(
         r#"cd "$OUT"; echo {config} >config.toml
         LATIN1=$(printf 'caf\351') '{PROGRAM}' root create --distribution {name}"#
@@ -43,16 +46,19 @@ pub fn roots(name: &str) -> PathBuf {
     cached(name, &script).join("distributions").join(name)
 }
 
+/// Returns the newest base root of a distribution and an architecture.
 pub fn bare_root(name: &str, architecture: &str) -> PathBuf {
     let suite = std::fs::read_dir(roots(name)).unwrap().next().unwrap().unwrap().path();
-    let all = std::fs::read_dir(suite.join(architecture)).unwrap().map(|it| it.unwrap().path());
-    all.filter(|path| path.file_name().unwrap().to_string_lossy().starts_with("bare-"))
+    let entries = std::fs::read_dir(suite.join(architecture)).unwrap();
+    entries
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.file_name().unwrap().to_string_lossy().starts_with("bare-"))
         .max()
         .unwrap()
 }
 
 impl Scratch {
-    /// Stands for `root create`.
+    /// Links the shared roots into the state directory, in place of running `root create`.
     pub fn share_roots(&self, name: &str) {
         std::fs::create_dir_all(self.path("state/distributions")).unwrap();
         std::os::unix::fs::symlink(roots(name), self.path(&format!("state/distributions/{name}")))
@@ -61,7 +67,8 @@ impl Scratch {
 }
 
 impl Library {
-    /// Each distribution is a name and its architectures.
+    /// Creates a library that is released for these distributions. Each distribution is given as
+    /// its name and its architectures.
     pub fn for_targets(distributions: &[(&str, &str)]) -> Self {
         let library = Self::new();
         library.edit("lib/build.sh", "cc $CFLAGS", "${CC:-cc} $CFLAGS");
@@ -70,6 +77,7 @@ impl Library {
         library
     }
 
+    /// Configures a project to be released for these distributions.
     pub fn release_into(&self, project: &str, distributions: &[(&str, &str)]) {
         for (name, architectures) in distributions {
             if !self.read("config.toml").contains(&format!("[distribution.{name}]")) {
@@ -77,14 +85,14 @@ impl Library {
                 self.share_roots(name);
             }
         }
-        let names = Vec::from_iter(distributions.iter().map(|(name, _)| name));
+        let names: Vec<_> = distributions.iter().map(|(name, _)| name).collect();
         self.set(&format!("project.{project}"), &format!("distributions = {names:?}"));
         self.set(&format!("project.{project}.build"), &format!("packages = {PACKAGES}"));
     }
 }
 
-/// A mirror of bookworm in a directory, for a machine without a network. It has what a bare root and a
-/// layer need, and libnuma-dev.
+/// Returns a directory with a mirror of bookworm, for a container without a network. The mirror has
+/// the packages for a base root and a build layer, and libnuma-dev.
 pub fn small_mirror() -> PathBuf {
     let script = r#"cd "$OUT"; mkdir -p apt/{lists,archives}/partial dists/bookworm/main/binary-amd64
         echo "deb MIRROR bookworm main" >apt/sources.list

@@ -1,8 +1,9 @@
-//! A small C library to release: its remote `lib.git`, a developer's clone `lib/`, and a config for
-//! the project `tiny`. The header says 1917, so the first release is `1.0.0+1918-1`.
+//! A small C library to release: its remote `lib.git`, a developer's clone `lib/`, and a config
+//! for the project `tiny`. The build number starts at 1917, so the first release is `1.0.0+1918-1`.
 
+use std::fs::File;
 use std::ops::Deref;
-use std::process::Stdio;
+use std::process::Command;
 
 use serde_json::Value;
 
@@ -39,6 +40,7 @@ install -D libtiny.so.1.0 "$DESTDIR$LIBDIR/libtiny.so.1.0"
 install -D -m644 tiny.h "$DESTDIR$PREFIX/include/tiny.h"
 "#;
 
+/// A [`Scratch`] directory that contains the library, its remote and its config.
 pub struct Library(Scratch);
 
 impl Deref for Library {
@@ -69,29 +71,32 @@ impl Library {
         library
     }
 
-    /// Makes the directory a clone of a new remote, `<directory>.git`.
+    /// Commits the files in the directory, and pushes them to a new remote, `<directory>.git`.
     pub fn publish_directory(&self, directory: &str) {
         self.sh(&format!(
-            "git init -q --bare -b main {directory}.git; cd {directory}; git init -q -b main; git add -A
-            git commit -qm Start; git remote add origin ../{directory}.git; git push -qu origin main"
+            "git init -q --bare -b main {directory}.git; cd {directory}
+            git init -q -b main; git add -A; git commit -qm Start
+            git remote add origin ../{directory}.git; git push -qu origin main"
         ));
     }
 
-    /// Adds keys to a table of the config, such as `project.tiny.build`, or adds the table.
+    /// Adds keys to a table of the config, such as `project.tiny.build`. A missing table is added.
     pub fn set(&self, table: &str, keys: &str) {
         let header = format!("[{table}]\n");
         if self.read("config.toml").contains(&header) {
-            self.edit("config.toml", &header, &format!("{header}{keys}\n"))
+            self.edit("config.toml", &header, &format!("{header}{keys}\n"));
         } else {
-            self.append("config.toml", &format!("\n{header}{keys}\n"))
+            self.append("config.toml", &format!("\n{header}{keys}\n"));
         }
     }
 
-    /// Runs a script in the up-to-date clone, and pushes what it and `write` changed there.
+    /// Updates the clone, runs a script there, and pushes all changes in the clone as one commit.
+    /// Returns the id of the commit.
     pub fn push(&self, message: &str, script: &str) -> String {
         self.push_in("lib", message, script)
     }
 
+    /// Does the same as [`Self::push`] in another clone.
     pub fn push_in(&self, clone: &str, message: &str, script: &str) -> String {
         let message = shlex::try_quote(message).unwrap();
         self.sh(&format!(
@@ -105,7 +110,7 @@ impl Library {
         self.push("Change a comment", "echo '// more' >>tiny.c")
     }
 
-    /// Pushes these files, and leaves the build to the system that they describe.
+    /// Pushes the files of a build system, and replaces the config's `build.run` with `build.args`.
     pub fn describe_build(&self, files: &[(&str, &str)], args: &str) {
         for (name, content) in files {
             self.write(&format!("lib/{name}"), content);
@@ -114,14 +119,16 @@ impl Library {
         self.edit("config.toml", "run = [\"sh build.sh\"]", &format!("args = [{args}]"));
     }
 
-    /// The status and the detail that `check` gives under this name.
+    /// Runs `debwright check`, and returns the named check as `status: detail`, with its hints.
     #[track_caller]
     pub fn checked(&self, name: &str) -> String {
         let result = self.run("--json check").json();
-        let found = result["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
-        let found = found.unwrap_or_else(|| panic!("no check {name} in {result:#}"));
-        assert!(found["status"] != "failed" || result["ok"] == false);
-        format!("{}: {}", found["status"].as_str().unwrap(), with_hints(found, "detail"))
+        let checks = result["checks"].as_array().unwrap();
+        let Some(check) = checks.iter().find(|check| check["name"] == name) else {
+            panic!("no check {name} in {result:#}");
+        };
+        assert!(check["status"] != "failed" || result["ok"] == false);
+        format!("{}: {}", check["status"].as_str().unwrap(), with_hints(check, "detail"))
     }
 
     /// Runs git in the remote.
@@ -129,7 +136,7 @@ impl Library {
         self.sh(&format!("git -C lib.git {arguments}"))
     }
 
-    /// A release that must end as `released`.
+    /// Runs `debwright release`, asserts that the outcome is `released`, and returns the report.
     #[track_caller]
     pub fn release(&self, arguments: &str) -> Value {
         let report = self.json(&format!("release {arguments}"));
@@ -137,18 +144,19 @@ impl Library {
         report
     }
 
-    /// The versions in the remote's bump commits, oldest first.
+    /// Returns the versions in the remote's bump commits, oldest first.
     pub fn bumps(&self) -> Vec<String> {
         let log =
             self.git("log --reverse --format='%(trailers:key=Debwright-Version,valueonly)' main");
         log.split_whitespace().map(str::to_owned).collect()
     }
 
+    /// Returns the remote's tags, sorted by version.
     pub fn tags(&self) -> Vec<String> {
         self.git("tag --sort=version:refname").lines().map(str::to_owned).collect()
     }
 
-    /// The build number that the packaged library tells a program.
+    /// Links a program against the packaged library, and returns the build number that it reports.
     pub fn packaged_build(&self, report: &Value) -> u64 {
         let packages = report["packages"].as_array().unwrap();
         let runtime = packages.iter().find(|package| package["name"] == "libtiny1").unwrap();
@@ -178,7 +186,7 @@ impl Library {
         std::fs::remove_file(self.path("gate/closed")).unwrap();
     }
 
-    /// Waits until the run's log has this line that many times.
+    /// Waits until the run's log contains `line` at least `times` times.
     pub fn wait_for_log(&self, run: u32, line: &str, times: usize) {
         wait_until(&format!("run {run} logs {line:?}"), || {
             let log = std::fs::read_to_string(self.path(&format!("state/runs/{run}/log")));
@@ -186,7 +194,7 @@ impl Library {
         });
     }
 
-    /// A daemon that is ready. It logs to `daemon.err`.
+    /// Starts a daemon and waits until it is ready. The daemon logs to `daemon.err`.
     pub fn daemon(&self) -> Background {
         let mut daemon = self.start("daemon", "daemon");
         wait_for_server(self, "daemon", || {
@@ -198,14 +206,14 @@ impl Library {
 }
 
 impl Scratch {
-    /// The program in the background, with its outputs in `<name>.out` and `<name>.err`.
+    /// Starts the program in the background. Its output goes to `<name>.out` and `<name>.err`.
     pub fn start(&self, name: &str, arguments: &str) -> Background {
         self.start_command(name, &mut self.debwright(arguments))
     }
 
-    pub fn start_command(&self, name: &str, command: &mut std::process::Command) -> Background {
-        let file =
-            |end| Stdio::from(std::fs::File::create(self.path(&format!("{name}.{end}"))).unwrap());
-        Background::start(command.stdout(file("out")).stderr(file("err")))
+    /// Does the same as [`Self::start`] for any command.
+    pub fn start_command(&self, name: &str, command: &mut Command) -> Background {
+        let log = |suffix| File::create(self.path(&format!("{name}.{suffix}"))).unwrap();
+        Background::start(command.stdout(log("out")).stderr(log("err")))
     }
 }

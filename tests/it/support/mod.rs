@@ -88,12 +88,14 @@ impl Drop for Background {
     }
 }
 
+/// Polls the condition, and fails the test if it never becomes true.
 #[track_caller]
-pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
-    assert!(becomes_true(condition), "gave up waiting until {what}");
+pub fn wait_until(description: &str, condition: impl FnMut() -> bool) {
+    assert!(becomes_true(condition), "gave up waiting until {description}");
 }
 
-/// Polls the condition. The time limit only ends a test that hangs; it measures nothing.
+/// Polls the condition, and returns whether it became true. The time limit is not a measurement,
+/// and only ends a test that hangs.
 pub fn becomes_true(mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {

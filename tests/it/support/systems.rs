@@ -1,7 +1,8 @@
-//! The fixture's library in C and C++, described to each build system as its users would.
+//! The fixture's library in C and C++, with typical build files for each build system.
 
-use super::library::Library;
+use super::library::{CONFIG, Library};
 
+/// A build system, and the files that build the library with it.
 pub struct System {
     pub name: &'static str,
     files: &'static [(&'static str, &'static str)],
@@ -72,14 +73,15 @@ impl Library {
     /// Adds a project with a remote of its own, `<name>.git`, whose library is `lib<name>.so.1`.
     pub fn add_project(&self, name: &str, system: &System) {
         self.sh(&format!(
-            "mkdir {name}; cp lib/{{versions.hpp,tiny.c,LICENSE}} {name}; cp lib/tiny.h {name}/{name}.h"
+            "mkdir {name}; cp lib/{{versions.hpp,tiny.c,LICENSE}} {name}
+            cp lib/tiny.h {name}/{name}.h"
         ));
         self.write(&format!("{name}/words.cpp"), WORDS);
         for (file, text) in system.files {
             self.write(&format!("{name}/{file}"), text.replace("NAME", name));
         }
         self.publish_directory(name);
-        let tables = super::library::CONFIG.split_once("\n\n").unwrap().1;
+        let tables = CONFIG.split_once("\n\n").unwrap().1;
         let tables = tables.replace("project.tiny", &format!("project.{name}"));
         let tables = tables.replace("lib.git", &format!("{name}.git"));
         let args = format!("args = [{}]", system.args);

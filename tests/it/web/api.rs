@@ -1,18 +1,18 @@
-//! The JSON API and its trigger.
+//! The JSON API and the endpoint that triggers a release.
 
 use super::{BEARER, RELEASES, Site, TOKEN};
 use crate::support::library::Library;
 use crate::support::wait_until;
 
 #[test]
-fn a_trigger_releases_and_the_api_tells_what_the_cli_tells() {
+fn a_trigger_releases_and_the_api_returns_the_same_json_as_the_cli() {
     let site = Site::new();
-    assert_eq!(site.post(RELEASES, &[BEARER], "").is(202).json()["status"], "queued");
-    assert_eq!(site.ended(1)["version"], "1.0.0+1918-1");
-    site.post(RELEASES, &[BEARER], "{}").is(202);
-    site.ended(2);
-    site.post(RELEASES, &[BEARER], r#"{"force": true}"#).is(202);
-    site.ended(3);
+    assert_eq!(site.post(RELEASES, &[BEARER], "").has_status(202).json()["status"], "queued");
+    assert_eq!(site.wait_for_end(1)["version"], "1.0.0+1918-1");
+    site.post(RELEASES, &[BEARER], "{}").has_status(202);
+    site.wait_for_end(2);
+    site.post(RELEASES, &[BEARER], r#"{"force": true}"#).has_status(202);
+    site.wait_for_end(3);
     assert_eq!(site.runs(), ["api released", "api unchanged", "api released"]);
 
     for (path, command) in [
@@ -22,14 +22,17 @@ fn a_trigger_releases_and_the_api_tells_what_the_cli_tells() {
         ("runs?project=tiny&limit=2", "history tiny -n 2"),
         ("runs?limit=2&before=2", "history -n 2 --before 2"),
     ] {
-        assert_eq!(site.get(&format!("/api/v1/{path}"), &[]).is(200).json(), site.json(command));
+        assert_eq!(
+            site.get(&format!("/api/v1/{path}"), &[]).has_status(200).json(),
+            site.json(command)
+        );
     }
     assert_eq!(site.get("/api/v1/runs?limit=2", &[]).json()["next_before"], 2);
     site.get("/runs?limit=2", &[]).body_has("runs?limit=2&amp;before=2").body_lacks("Run 1");
 }
 
 #[test]
-fn a_wrong_call_gets_an_error_object_and_starts_nothing() {
+fn an_invalid_request_gets_an_error_object_and_starts_nothing() {
     let site = Site::new();
     for (reply, status, problem) in [
         (site.get("/api/v1/runs/7", &[]), 404, "no run 7"),
@@ -42,7 +45,7 @@ fn a_wrong_call_gets_an_error_object_and_starts_nothing() {
         (site.post(&format!("{RELEASES}?force=1"), &[BEARER], ""), 400, "does not accept a query"),
         (site.post(RELEASES, &[BEARER, ("idempotency-key", "")], ""), 400, "empty"),
     ] {
-        let error = reply.is(status).json();
+        let error = reply.has_status(status).json();
         assert!(error["error"]["message"].as_str().unwrap().contains(problem), "{error}");
     }
     assert!(site.runs().is_empty());
@@ -51,59 +54,60 @@ fn a_wrong_call_gets_an_error_object_and_starts_nothing() {
 #[test]
 fn an_idempotency_key_counts_once_even_after_a_restart() {
     let mut site = Site::new();
-    let (headers, force) = ([BEARER, ("idempotency-key", "job-7")], r#"{"force": true}"#);
-    site.post(RELEASES, &headers, force).is(202).body_has("queued");
-    site.post(RELEASES, &headers, force).is(202).body_has("duplicate");
-    site.ended(1);
+    let headers = [BEARER, ("idempotency-key", "job-7")];
+    let force = r#"{"force": true}"#;
+    site.post(RELEASES, &headers, force).has_status(202).body_has("queued");
+    site.post(RELEASES, &headers, force).has_status(202).body_has("duplicate");
+    site.wait_for_end(1);
     site.restart();
-    site.post(RELEASES, &headers, force).is(202).body_has("duplicate");
-    site.post(RELEASES, &headers, "").is(422);
+    site.post(RELEASES, &headers, force).has_status(202).body_has("duplicate");
+    site.post(RELEASES, &headers, "").has_status(422);
 
-    // A forced release that was wrongly queued would come before this one, or merge with it.
-    site.post(RELEASES, &[BEARER], "").is(202);
-    site.ended(2);
+    // A forced release that was wrongly queued would run before this request, or merge with it.
+    site.post(RELEASES, &[BEARER], "").has_status(202);
+    site.wait_for_end(2);
     assert_eq!(site.runs(), ["api released", "api unchanged"]);
 }
 
 #[test]
-fn a_request_that_waited_survives_a_restart() {
+fn a_queued_request_survives_a_restart() {
     let mut site = Site::new();
     site.close_gate();
     site.reload();
-    site.post(RELEASES, &[BEARER], "").is(202);
+    site.post(RELEASES, &[BEARER], "").has_status(202);
     site.wait_for_log(1, "waiting at the gate", 1);
-    site.post(RELEASES, &[BEARER], r#"{"force": true}"#).is(202);
+    site.post(RELEASES, &[BEARER], r#"{"force": true}"#).has_status(202);
     site.restart();
     site.open_gate();
-    site.ended(2);
+    site.wait_for_end(2);
     assert_eq!(site.bumps(), ["1.0.0+1918-1", "1.0.0+1919-1"]);
 }
 
 #[test]
-fn a_request_that_arrives_while_an_earlier_run_waits_to_retry_gets_a_plan_of_its_own() {
+fn a_request_gets_its_own_plan_while_an_earlier_run_waits_for_a_retry() {
     let library = Library::new();
     library.set("apt", "after_publish = 'cat online'");
     let site = Site::start(library, &format!("token = '{TOKEN}'\npublic = true"));
-    site.post(RELEASES, &[BEARER], "").is(202);
-    assert_eq!(site.ended(1)["error"]["step"], "sync");
+    site.post(RELEASES, &[BEARER], "").has_status(202);
+    assert_eq!(site.wait_for_end(1)["error"]["step"], "sync");
     let commit = site.change();
     site.write("online", "");
-    site.post(RELEASES, &[BEARER], "").is(202);
-    assert_eq!(site.ended(2)["source_commit"], commit);
+    site.post(RELEASES, &[BEARER], "").has_status(202);
+    assert_eq!(site.wait_for_end(2)["source_commit"], commit);
     assert_eq!(site.runs(), ["api released", "api released"]);
 }
 
 #[test]
-fn a_request_behind_a_run_that_needs_a_person_is_served_once_they_have_finished_it() {
+fn a_request_behind_a_permanent_failure_is_served_after_that_run_is_finished_by_hand() {
     let site = Site::new();
     site.hook("update", "case $1 in refs/tags/*) exit 1; esac");
     site.run("release").exits(1);
     let commit = site.change();
-    site.post(RELEASES, &[BEARER], "").is(202);
+    site.post(RELEASES, &[BEARER], "").has_status(202);
     wait_until("the request has failed", || {
         site.json("show 1")["attempts"][1]["outcome"] == "failed"
     });
     site.sh("rm lib.git/hooks/update");
     assert_eq!(site.release("")["run"], 1);
-    assert_eq!(site.ended(2)["source_commit"], commit);
+    assert_eq!(site.wait_for_end(2)["source_commit"], commit);
 }

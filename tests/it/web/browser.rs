@@ -7,7 +7,7 @@ use nix::unistd::{Pid, geteuid};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::call;
+use super::send_request;
 use crate::support::library::Library;
 use crate::support::servers::wait_for_server;
 use crate::support::{Background, becomes_true};
@@ -41,93 +41,100 @@ impl Browser {
             "--disable-component-update",
             "--disable-sync",
         ];
-        flags.extend(geteuid().is_root().then_some("--no-sandbox"));
-        let wanted = json!({ "goog:chromeOptions": { "args": flags }, "goog:loggingPrefs": { "browser": "SEVERE" } });
+        if geteuid().is_root() {
+            flags.push("--no-sandbox");
+        }
+        let capabilities = json!({
+            "goog:chromeOptions": { "args": flags },
+            "goog:loggingPrefs": { "browser": "SEVERE" },
+        });
         browser.session = format!("http://127.0.0.1:{}/session", port().unwrap());
-        let session = browser.ask("", json!({ "capabilities": { "alwaysMatch": wanted } }));
+        let session = browser.post("", json!({ "capabilities": { "alwaysMatch": capabilities } }));
         browser.session += &format!("/{}", session["sessionId"].as_str().unwrap());
         browser
     }
 
     #[track_caller]
-    fn ask(&self, path: &str, body: Value) -> Value {
+    fn post(&self, path: &str, body: Value) -> Value {
         let url = format!("{}{path}", self.session);
-        call(Method::POST, &url, &[], &body.to_string()).is(200).json()["value"].take()
+        send_request(Method::POST, &url, &[], &body.to_string()).has_status(200).json()["value"]
+            .take()
     }
 
     pub fn open(&self, url: &str) {
-        self.ask("/url", json!({ "url": url }));
+        self.post("/url", json!({ "url": url }));
     }
 
     #[track_caller]
     pub fn eval(&self, expression: &str) -> Value {
-        self.ask("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
+        self.post("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
     }
 
     /// Waits until the element shows this text.
     #[track_caller]
-    pub fn sees(&self, selector: &str, text: &str) {
+    pub fn wait_for_text(&self, selector: &str, text: &str) {
         let shown = format!("document.querySelector('{selector}:not([hidden])')?.innerText");
-        let is_seen =
+        let is_shown =
             becomes_true(|| self.eval(&shown).as_str().is_some_and(|shown| shown.contains(text)));
-        assert!(is_seen, "{selector} does not show {text:?} in:\n{}", self.text("body"));
+        assert!(is_shown, "{selector} does not show {text:?} in:\n{}", self.text("body"));
     }
 
-    /// The first that there is, once there is one.
+    /// Waits until an element matches, and returns the first match.
     #[track_caller]
     fn find(&self, using: &str, value: &str) -> Value {
-        let all = || self.ask("/elements", json!({ "using": using, "value": value }));
-        let is_found = becomes_true(|| !all()[0].is_null());
+        let matches = || self.post("/elements", json!({ "using": using, "value": value }));
+        let is_found = becomes_true(|| !matches()[0].is_null());
         assert!(is_found, "there is no {value} in:\n{}", self.text("body"));
-        all()[0].take()
+        matches()[0].take()
     }
 
     #[track_caller]
-    fn tell(&self, element: &Value, order: &str, body: Value) {
+    fn send_to_element(&self, element: &Value, command: &str, body: Value) {
         let id = element.as_object().unwrap().values().next().unwrap().as_str().unwrap();
-        self.ask(&format!("/element/{id}/{order}"), body);
+        self.post(&format!("/element/{id}/{command}"), body);
     }
 
     #[track_caller]
     pub fn click(&self, selector: &str) {
-        self.tell(&self.find("css selector", selector), "click", json!({}));
+        self.send_to_element(&self.find("css selector", selector), "click", json!({}));
     }
 
+    /// Clicks the link that has this text.
     #[track_caller]
     pub fn follow(&self, link: &str) {
-        self.tell(&self.find("link text", link), "click", json!({}));
+        self.send_to_element(&self.find("link text", link), "click", json!({}));
     }
 
-    /// A final newline sends the form.
+    /// Replaces the text in a field. A final newline submits the form.
     #[track_caller]
     pub fn fill(&self, selector: &str, text: &str) {
         let field = self.find("css selector", selector);
-        self.tell(&field, "clear", json!({}));
-        self.tell(&field, "value", json!({ "text": text }));
+        self.send_to_element(&field, "clear", json!({}));
+        self.send_to_element(&field, "value", json!({ "text": text }));
     }
 
-    /// Puts the mouse button down on the element.
-    pub fn hold(&self, selector: &str) {
+    /// Presses the mouse button on the element, and keeps it pressed.
+    pub fn mouse_down(&self, selector: &str) {
         let origin = self.find("css selector", selector);
-        let go_there = json!({ "type": "pointerMove", "origin": origin, "x": 0, "y": 0 });
-        self.point(json!([go_there, { "type": "pointerDown", "button": 0 }]));
+        let move_to_element = json!({ "type": "pointerMove", "origin": origin, "x": 0, "y": 0 });
+        self.send_mouse_actions(json!([move_to_element, { "type": "pointerDown", "button": 0 }]));
     }
 
-    pub fn let_go(&self) {
-        self.point(json!([{ "type": "pointerUp", "button": 0 }]));
+    pub fn mouse_up(&self) {
+        self.send_mouse_actions(json!([{ "type": "pointerUp", "button": 0 }]));
     }
 
-    fn point(&self, moves: Value) {
-        let mouse = json!({ "type": "pointer", "id": "mouse", "actions": moves });
-        self.ask("/actions", json!({ "actions": [mouse] }));
+    fn send_mouse_actions(&self, actions: Value) {
+        let mouse = json!({ "type": "pointer", "id": "mouse", "actions": actions });
+        self.post("/actions", json!({ "actions": [mouse] }));
     }
 
     pub fn press(&self, key: char) {
-        let strokes =
+        let keystrokes =
             json!([{ "type": "keyDown", "value": key }, { "type": "keyUp", "value": key }]);
-        self.ask(
+        self.post(
             "/actions",
-            json!({ "actions": [{ "type": "key", "id": "keys", "actions": strokes }] }),
+            json!({ "actions": [{ "type": "key", "id": "keys", "actions": keystrokes }] }),
         );
     }
 
@@ -135,11 +142,11 @@ impl Browser {
     fn fits(&self, width: u32) -> bool {
         let size =
             json!({ "width": width, "height": 740, "deviceScaleFactor": 1, "mobile": false });
-        self.ask(
+        self.post(
             "/goog/cdp/execute",
             json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": size }),
         );
-        // An element that scrolls by itself would hide a part of a table.
+        // An element with its own scroll bar would hide part of a table.
         let is_cut_off = "element => element.scrollWidth > element.clientWidth + 1";
         let lists = "[...document.querySelectorAll('.card, .rows')]";
         self.eval(&format!(
@@ -151,25 +158,26 @@ impl Browser {
         self.fits(PHONE)
     }
 
-    /// Like [`Self::sees`], on a desktop and then on a phone. The page must fit both.
+    /// Waits for the text at desktop width and then at phone width. The page must fit both widths.
     #[track_caller]
     pub fn shows(&self, selector: &str, text: &str) {
-        self.sees(selector, text);
+        self.wait_for_text(selector, text);
         for width in [DESKTOP, PHONE] {
             assert!(self.fits(width), "the page is wider than {width} pixels");
-            self.sees(selector, text);
+            self.wait_for_text(selector, text);
         }
     }
 
+    /// Returns the text of all matching elements.
     pub fn text(&self, selector: &str) -> String {
-        let all = format!("[...document.querySelectorAll('{selector}')]");
-        let text = self.eval(&format!("{all}.map(element => element.innerText).join('\\n')"));
+        let elements = format!("[...document.querySelectorAll('{selector}')]");
+        let text = self.eval(&format!("{elements}.map(element => element.innerText).join('\\n')"));
         text.as_str().unwrap().to_owned()
     }
 
-    /// Script errors, failed loads and breaches of the content security policy so far.
+    /// Returns the script errors, failed loads and content security policy violations so far.
     pub fn errors(&self) -> Value {
-        self.ask("/se/log", json!({ "type": "browser" }))
+        self.post("/se/log", json!({ "type": "browser" }))
     }
 }
 

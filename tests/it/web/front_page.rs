@@ -9,12 +9,12 @@ fn a_browser_shows_the_last_release_beside_a_later_promotion_with_dates() {
     let library = Library::quick();
     library.release("");
     library.run("promote 1918 --to stable").ok();
-    let (site, browser) = Site::operated(library);
-    let dates =
+    let (site, browser) = Site::with_signed_in_browser(library);
+    let count_dates =
         |selector| browser.eval(&format!("document.querySelectorAll('{selector} time').length"));
     browser.shows(".latest", "Released");
     browser.shows(".latest", "Promoted");
-    assert_eq!([dates(".latest"), dates(".facts")], [2, 2]);
+    assert_eq!([count_dates(".latest"), count_dates(".facts")], [2, 2]);
 
     site.close_gate();
     site.reload();
@@ -26,7 +26,7 @@ fn a_browser_shows_the_last_release_beside_a_later_promotion_with_dates() {
     browser.open(&site.url("/"));
     browser.shows(".latest", "Cancelled");
     browser.shows(".latest", "Promoted");
-    assert_eq!([dates(".latest"), dates(".facts")], [2, 3]);
+    assert_eq!([count_dates(".latest"), count_dates(".facts")], [2, 3]);
 }
 
 #[test]
@@ -39,17 +39,17 @@ fn a_browser_shows_changes_and_failures_of_many_projects() {
     library.push_in("third", "Break the build", "echo oops >>third.c");
     library.run("release third").exits(1);
 
-    let (_site, browser) = Site::operated(library);
+    let (_site, browser) = Site::with_signed_in_browser(library);
     browser.shows(".board", "Speed up the queue");
     browser.shows(".board > li", "Failed in build");
     assert_eq!(browser.eval("document.querySelectorAll('.board > li:first-child time').length"), 1);
 }
 
 #[test]
-fn a_browser_reports_no_success_for_a_release_whose_copy_has_failed() {
+fn a_browser_shows_a_release_as_failed_until_after_publish_succeeds() {
     let library = Library::quick();
     library.set("apt", "after_publish = 'test -e up'");
-    let (site, browser) = Site::operated(library);
+    let (site, browser) = Site::with_signed_in_browser(library);
     browser.follow("Release…");
     browser.click("#confirm");
     browser.shows("#outcome", "Failed");

@@ -3,21 +3,22 @@
 use hmac::{Hmac, Mac};
 use serde_json::{Value, json};
 
+use super::limits::exchange;
 use super::{BEARER, RELEASES, Reply, Site, TOKEN};
 use crate::support::library::Library;
 use crate::support::wait_until;
 
-/// In the form of GitLab's signing token; to the others it is just text.
+/// The secret has the format of a GitLab signing token. The other forges treat it as plain text.
 const SECRET: &str = "whsec_ZHVtbXktaG9vay1zZWNyZXQtZm9yLXRlc3Rz";
 const MAIN: &str = "refs/heads/main";
 
 #[derive(Clone, Copy)]
 enum Forge {
     GitHub,
-    /// With the content type that GitHub offers first.
+    /// GitHub with its default content type, which is a URL-encoded form.
     GitHubForm,
     GitLab,
-    /// With a signing token in place of the secret token.
+    /// GitLab with a signing token in place of the secret token.
     GitLabSigned,
     Gitea,
     GiteaForm,
@@ -33,7 +34,7 @@ const FORGES: [Forge; 6] = [
 ];
 
 impl Forge {
-    /// A push of the remote's newest commit.
+    /// Returns the payload for a push of the remote's newest commit.
     fn payload(self, site: &Site, reference: &str) -> Value {
         let id = site.git("rev-parse main");
         let files = site.git("show --format= --name-only main");
@@ -44,7 +45,7 @@ impl Forge {
         let mut push =
             json!({ "ref": reference, "before": "1".repeat(40), "after": id, "commits": [commit] });
         let repository = json!({ "full_name": "team/lib", "default_branch": "main" });
-        let own = match self {
+        let forge_fields = match self {
             Self::GitHub | Self::GitHubForm => {
                 json!({ "repository": repository, "head_commit": commit, "forced": false })
             }
@@ -56,12 +57,13 @@ impl Forge {
                 "project": { "path_with_namespace": "team/lib", "default_branch": "main" },
             }),
         };
-        push.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+        push.as_object_mut().unwrap().extend(forge_fields.as_object().unwrap().clone());
         push
     }
 
     fn send(self, site: &Site, secret: &str, payload: &Value) -> Reply {
-        let (mut body, mut kind) = (payload.to_string(), "application/json");
+        let mut body = payload.to_string();
+        let mut content_type = "application/json";
         if let Self::GitLabSigned = self {
             return send_signed(site, secret, &body, jiff::Timestamp::now().as_second());
         }
@@ -69,10 +71,10 @@ impl Forge {
             body = url::form_urlencoded::Serializer::new(String::new())
                 .append_pair("payload", &body)
                 .finish();
-            kind = "application/x-www-form-urlencoded";
+            content_type = "application/x-www-form-urlencoded";
         }
         let signature = sign(secret, &body);
-        let of_json = sign(secret, &payload.to_string());
+        let json_signature = sign(secret, &payload.to_string());
         let prefixed = format!("sha256={signature}");
         let delivery = format!("{:032x}", rand::random::<u128>());
         let [event, id, proof] = match self {
@@ -89,10 +91,10 @@ impl Forge {
             Self::Gitea | Self::GiteaForm => [
                 ("x-gitea-event", "push"),
                 ("x-gitea-delivery", &delivery),
-                ("x-gitea-signature", &of_json),
+                ("x-gitea-signature", &json_signature),
             ],
         };
-        site.post("/hooks/tiny", &[event, id, proof, ("content-type", kind)], &body)
+        site.post("/hooks/tiny", &[event, id, proof, ("content-type", content_type)], &body)
     }
 
     fn push(self, site: &Site, reference: &str) -> Reply {
@@ -119,88 +121,90 @@ fn send_signed(site: &Site, secret: &str, body: &str, time: i64) -> Reply {
     site.post("/hooks/tiny", &headers, body)
 }
 
-fn hooked(library: Library) -> Site {
+fn site_with_hooks(library: Library) -> Site {
     Site::start(library, &format!("token = '{TOKEN}'\nhook_secrets.tiny = '{SECRET}'"))
 }
 
 #[test]
-fn each_forges_push_makes_one_release_and_its_echoes_make_none() {
-    let mut site = hooked(Library::new());
+fn a_push_from_each_forge_makes_one_release_and_bumps_tags_and_redeliveries_make_none() {
+    let mut site = site_with_hooks(Library::new());
     let mut sent = Vec::new();
     for (run, forge) in (1..).zip(FORGES) {
         site.change();
         let payload = forge.payload(&site, MAIN);
-        forge.send(&site, SECRET, &payload).is(202).body_has("queued");
-        let tag = site.ended(run)["tag"].as_str().unwrap().to_owned();
-        forge.push(&site, MAIN).is(200).body_has("own bump");
-        forge.push(&site, &format!("refs/tags/{tag}")).is(200).body_has("not a branch");
+        forge.send(&site, SECRET, &payload).has_status(202).body_has("queued");
+        let tag = site.wait_for_end(run)["tag"].as_str().unwrap().to_owned();
+        forge.push(&site, MAIN).has_status(200).body_has("own bump");
+        forge.push(&site, &format!("refs/tags/{tag}")).has_status(200).body_has("not a branch");
         sent.push((forge, payload));
     }
     site.restart();
     for (forge, payload) in sent {
-        forge.send(&site, SECRET, &payload).is(202).body_has("duplicate");
+        forge.send(&site, SECRET, &payload).has_status(202).body_has("duplicate");
     }
-    // A run that was wrongly queued would come before this one, or merge with it.
-    site.post(RELEASES, &[BEARER], "").is(202).body_has("queued");
-    site.ended(7);
+    // A run that was wrongly queued would run before this request, or merge with it.
+    site.post(RELEASES, &[BEARER], "").has_status(202).body_has("queued");
+    site.wait_for_end(7);
     assert_eq!(site.runs(), [["hook released"; 6].as_slice(), &["api unchanged"]].concat());
 }
 
 #[test]
-fn only_an_authentic_push_to_the_configured_branch_counts() {
-    let site = hooked(Library::new());
+fn only_an_authentic_push_to_the_configured_branch_triggers_a_release() {
+    let site = site_with_hooks(Library::new());
     for forge in FORGES {
         let mut payload = forge.payload(&site, MAIN);
-        forge.send(&site, "wrong", &payload).is(401);
-        forge.send(&site, TOKEN, &payload).is(401);
-        forge.push(&site, "refs/heads/main-2").is(200).body_has("ignored");
+        forge.send(&site, "wrong", &payload).has_status(401);
+        forge.send(&site, TOKEN, &payload).has_status(401);
+        forge.push(&site, "refs/heads/main-2").has_status(200).body_has("ignored");
         payload["after"] = "0".repeat(40).into();
-        forge.send(&site, SECRET, &payload).is(200).body_has("deleted");
-        forge.send(&site, SECRET, &json!([])).is(400);
+        forge.send(&site, SECRET, &payload).has_status(200).body_has("deleted");
+        forge.send(&site, SECRET, &json!([])).has_status(400);
     }
     let body = Forge::GitHub.payload(&site, MAIN).to_string();
-    site.post("/hooks/tiny", &[], &body).is(401);
+    site.post("/hooks/tiny", &[], &body).has_status(401);
     let signed = format!("sha256={}", sign(SECRET, &body));
-    site.post("/hooks/tiny", &[("x-hub-signature-256", &signed)], &format!("{body} ")).is(401);
-    site.post("/hooks/tiny", &[("x-hub-signature-256", &signed[..15])], &body).is(401);
+    site.post("/hooks/tiny", &[("x-hub-signature-256", &signed)], &format!("{body} "))
+        .has_status(401);
+    site.post("/hooks/tiny", &[("x-hub-signature-256", &signed[..15])], &body).has_status(401);
     let ping = [("x-hub-signature-256", signed.as_str()), ("x-github-event", "ping")];
-    site.post("/hooks/tiny", &ping, &body).is(200).body_has("not a push");
-    site.post("/hooks/other", &ping, &body).is(404);
+    site.post("/hooks/tiny", &ping, &body).has_status(200).body_has("not a push");
+    site.post("/hooks/other", &ping, &body).has_status(404);
 
     site.run("pause tiny").ok();
-    Forge::Gitea.push(&site, MAIN).is(200).body_has("paused");
+    Forge::Gitea.push(&site, MAIN).has_status(200).body_has("paused");
     assert!(site.runs().is_empty());
 }
 
 #[test]
-fn a_burst_behind_a_running_release_merges_into_one() {
+fn pushes_during_a_running_release_merge_into_one_release() {
     let library = Library::new();
     library.close_gate();
-    let site = hooked(library);
-    Forge::GitHub.push(&site, MAIN).is(202);
+    let site = site_with_hooks(library);
+    Forge::GitHub.push(&site, MAIN).has_status(202);
     site.wait_for_log(1, "waiting at the gate", 1);
-    let mut last = String::new();
+    let mut last_commit = String::new();
     for status in ["queued", "merged", "merged"] {
-        last = site.change();
-        Forge::GitHub.push(&site, MAIN).is(202).body_has(status);
+        last_commit = site.change();
+        Forge::GitHub.push(&site, MAIN).has_status(202).body_has(status);
     }
     site.open_gate();
-    assert_eq!(site.ended(2)["source_commit"], last);
+    assert_eq!(site.wait_for_end(2)["source_commit"], last_commit);
     assert_eq!(site.runs(), ["hook released"; 2]);
 }
 
-/// In a paused project, a push that counts is told apart by its answer, and builds nothing.
+/// The project is paused, so nothing is built. The response shows whether the push would have
+/// started a release.
 #[test]
-fn a_push_counts_by_its_repositorys_own_branch_and_by_all_of_its_commits() {
+fn a_push_is_judged_by_the_branch_of_its_repository_and_by_all_of_its_commits() {
     let library = Library::new();
     library.edit("config.toml", "url = \"lib.git\"\nbranch = \"main\"", "url = 'team/lib.git'");
     library.set("project.tiny.version", "url = 'team/headers.git'\nbranch = 'develop'");
     let site = Site::start(library, &format!("token = '{SECRET}'"));
     site.run("pause tiny").ok();
-    let counts = |payload: &Value| {
-        Forge::Gitea.send(&site, SECRET, payload).is(200).text().contains("paused")
+    let would_release = |payload: &Value| {
+        Forge::Gitea.send(&site, SECRET, payload).has_status(200).text().contains("paused")
     };
-    for (repository, branch, expected) in [
+    for (repository, branch, is_configured_branch) in [
         ("team/lib", "main", true),
         ("team/lib", "develop", false),
         ("team/headers", "main", false),
@@ -208,37 +212,39 @@ fn a_push_counts_by_its_repositorys_own_branch_and_by_all_of_its_commits() {
     ] {
         let mut payload = Forge::Gitea.payload(&site, &format!("refs/heads/{branch}"));
         payload["repository"]["full_name"] = repository.into();
-        assert_eq!(counts(&payload), expected, "{repository} {branch}");
+        assert_eq!(would_release(&payload), is_configured_branch, "{repository} {branch}");
     }
 
     let mut payload = Forge::Gitea.payload(&site, MAIN);
     payload["commits"] =
         json!([{ "message": "Bump\n\nDebwright-Run: 1\n", "modified": ["versions.hpp"] }]);
-    assert!(!counts(&payload));
-    let (mut cut_short, mut squashed) = (payload.clone(), payload);
-    cut_short["total_commits"] = 9.into();
+    assert!(!would_release(&payload));
+    let mut truncated = payload.clone();
+    let mut squashed = payload;
+    truncated["total_commits"] = 9.into();
     squashed["commits"][0]["added"] = json!(["new.c"]);
-    assert!(counts(&cut_short) && counts(&squashed));
+    assert!(would_release(&truncated) && would_release(&squashed));
 }
 
 #[test]
-fn a_push_as_large_as_github_sends_counts_and_every_refusal_is_logged() {
-    let site = hooked(Library::new());
+fn the_largest_github_payload_is_accepted_and_every_refusal_is_logged() {
+    let site = site_with_hooks(Library::new());
     let mut payload = Forge::GitHub.payload(&site, MAIN);
     payload["padding"] = "x".repeat(25_000_000).into();
-    Forge::GitHub.send(&site, SECRET, &payload).is(202).body_has("queued");
+    Forge::GitHub.send(&site, SECRET, &payload).has_status(202).body_has("queued");
 
     let payload = Forge::GitLab.payload(&site, MAIN);
-    send_signed(&site, SECRET, &payload.to_string(), 1_700_000_000).is(401);
-    Forge::GitLab.send(&site, "wrong", &payload).is(401);
-    site.post("/hooks/a%0Ab", &[], "").is(404);
-    super::limits::exchange(
+    send_signed(&site, SECRET, &payload.to_string(), 1_700_000_000).has_status(401);
+    Forge::GitLab.send(&site, "wrong", &payload).has_status(401);
+    site.post("/hooks/a%0Ab", &[], "").has_status(404);
+    exchange(
         &site,
         "POST /hooks/tiny HTTP/1.1\r\nhost: localhost\r\ncontent-length: 27000000\r\n\r\n",
     );
     let log = site.read("daemon.err");
     for line in [
-        "tiny: refused a push hook with 401 Unauthorized: webhook-timestamp is more than five minutes off",
+        "tiny: refused a push hook with 401 Unauthorized: \
+         webhook-timestamp is more than five minutes off",
         "tiny: refused a push hook with 401 Unauthorized: the signature or token",
         "a b: refused a push hook with 404",
         "tiny: refused a push hook with 413",
@@ -248,8 +254,8 @@ fn a_push_as_large_as_github_sends_counts_and_every_refusal_is_logged() {
 }
 
 #[test]
-fn a_waiting_run_shows_its_review_and_the_push_of_its_own_bump_wakes_it() {
-    let site = hooked(Library::reviewed());
+fn a_waiting_run_links_to_its_review_and_resumes_when_its_bump_is_pushed() {
+    let site = site_with_hooks(Library::reviewed());
     site.waits();
     for page in ["/", "/runs/1"] {
         let text = site.get(page, &[BEARER]).text();

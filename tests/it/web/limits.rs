@@ -12,15 +12,16 @@ fn send(site: &Site, request: &str) -> TcpStream {
     stream
 }
 
-fn answer(mut stream: TcpStream) -> String {
+fn read_response(mut stream: TcpStream) -> String {
     let mut text = String::new();
     stream.read_to_string(&mut text).unwrap();
     text
 }
 
-/// Sends these very bytes, which an HTTP client would tidy, and reads until the server closes.
+/// Sends these exact bytes, which an HTTP client would normalize, and reads until the server closes
+/// the connection.
 pub fn exchange(site: &Site, request: &str) -> String {
-    answer(send(site, request))
+    read_response(send(site, request))
 }
 
 #[test]
@@ -30,7 +31,7 @@ fn large_and_slow_requests_are_refused_with_the_reason() {
     let slow_headers = send(&site, hook);
     let slow_body = send(&site, &format!("{hook}content-length: 9\r\n\r\n{{"));
 
-    site.post(RELEASES, &[BEARER], &" ".repeat(5000)).is(413).body_has("4 KiB");
+    site.post(RELEASES, &[BEARER], &" ".repeat(5000)).has_status(413).body_has("4 KiB");
     let announced = exchange(&site, &format!("{hook}content-length: 99999999999\r\n\r\n"));
     let chunk = "x".repeat(0x190_0001);
     let chunked =
@@ -40,23 +41,25 @@ fn large_and_slow_requests_are_refused_with_the_reason() {
         (announced, 413, "25600 KiB"),
         (chunked, 413, "25600 KiB"),
         (headers, 431, "Too Large"),
-        (answer(slow_headers), 408, "headers took more"),
-        (answer(slow_body), 408, "body took more"),
+        (read_response(slow_headers), 408, "headers took more"),
+        (read_response(slow_body), 408, "body took more"),
     ] {
         assert!(text.starts_with(&format!("HTTP/1.1 {status}")) && text.contains(reason), "{text}");
     }
 }
 
 #[test]
-fn a_full_house_says_so_and_recovers() {
+fn connections_above_the_limit_get_503_until_others_close() {
     let site = Site::new();
-    let (address, health) = (site.address(), "GET /healthz HTTP/1.0\r\n\r\n");
-    let crowd: Vec<_> = (0..256).map(|_| TcpStream::connect(&address).unwrap()).collect();
+    let address = site.address();
+    let health = "GET /healthz HTTP/1.0\r\n\r\n";
+    let idle_connections: Vec<_> =
+        (0..256).map(|_| TcpStream::connect(&address).unwrap()).collect();
     let refusal = exchange(&site, health);
     assert!(
         refusal.starts_with("HTTP/1.1 503") && refusal.contains("256 connections"),
         "{refusal}"
     );
-    drop(crowd);
-    wait_until("there is room again", || exchange(&site, health).ends_with("ok\n"));
+    drop(idle_connections);
+    wait_until("connections are accepted again", || exchange(&site, health).ends_with("ok\n"));
 }

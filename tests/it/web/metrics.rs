@@ -1,15 +1,18 @@
-//! The metrics and the example alert rules, as Prometheus's own tool judges them.
+//! The metrics and the example alert rules, checked with Prometheus's promtool.
+
+use std::net::TcpListener;
 
 use super::Site;
+use crate::support::Scratch;
 use crate::support::library::Library;
 
 const RULES: &str = include_str!("../../../packaging/prometheus-rules.yml");
 
 #[test]
-fn promtool_accepts_the_metrics_and_they_tell_what_happened() {
+fn promtool_accepts_the_metrics_and_they_reflect_the_runs() {
     let site = Site::new();
     site.set("project.tiny", "schedule = '0 3 29 2 *'");
-    let receiver = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let receiver = TcpListener::bind("127.0.0.1:0").unwrap();
     let webhook = format!("[[webhook]]\nurl = 'http://{}/'\n", receiver.local_addr().unwrap());
     site.append("config.toml", &webhook);
     site.sh("export GNUPGHOME=$PWD/gpg; mkdir -m 700 gpg; trap 'gpgconf --kill all' EXIT
@@ -20,7 +23,8 @@ fn promtool_accepts_the_metrics_and_they_tell_what_happened() {
     site.get("/metrics", &[])
         .body_has("debwright_last_success_timestamp_seconds{project=\"tiny\"} 0\n");
 
-    let ended: jiff::Timestamp = site.release("")["finished_at"].as_str().unwrap().parse().unwrap();
+    let finished_at: jiff::Timestamp =
+        site.release("")["finished_at"].as_str().unwrap().parse().unwrap();
     site.push("Break the build", "echo broken >>tiny.c");
     site.run("release").exits(1);
     site.run("pause tiny").ok();
@@ -28,7 +32,7 @@ fn promtool_accepts_the_metrics_and_they_tell_what_happened() {
         .get("/metrics", &[])
         .body_has(&format!(
             "debwright_last_success_timestamp_seconds{{project=\"tiny\"}} {}\n",
-            ended.as_second()
+            finished_at.as_second()
         ))
         .body_has("debwright_runs{project=\"tiny\",outcome=\"failed\"} 1\n")
         .body_has("debwright_failing{project=\"tiny\"} 1\n")
@@ -45,16 +49,15 @@ fn promtool_accepts_the_metrics_and_they_tell_what_happened() {
 }
 
 #[test]
-fn each_example_alert_fires_once_its_trouble_has_lasted() {
-    let scratch = crate::support::Scratch::new();
+fn each_example_alert_fires_after_its_condition_has_persisted() {
+    let scratch = Scratch::new();
     scratch.write("rules.yml", RULES);
     scratch.write("test.yml", include_str!("rules-test.yml"));
     scratch.sh("promtool check rules rules.yml; promtool test rules test.yml");
 }
 
 #[test]
-fn a_repository_from_the_future_shows_in_status_metrics_and_quiet_nights_until_it_is_signed_again()
-{
+fn a_repository_from_the_future_is_reported_until_it_is_signed_again() {
     let library = Library::new();
     library.run("repo sign").ok();
     library.sh("NO_FAKE_STAT=1 DONT_FAKE_MONOTONIC=1 faketime -f +365d $DEBWRIGHT release");
@@ -62,10 +65,10 @@ fn a_repository_from_the_future_shows_in_status_metrics_and_quiet_nights_until_i
     let warning = "in the future, so apt refuses it";
     site.run("status").ok().stdout_has(warning);
     site.get("/metrics", &[]).body_has("debwright_repository_dated_in_future 1\n");
-    let night = site.json("release");
+    let report = site.json("release");
     assert!(
-        night["outcome"] == "unchanged" && night["warnings"].to_string().contains(warning),
-        "{night:#}"
+        report["outcome"] == "unchanged" && report["warnings"].to_string().contains(warning),
+        "{report:#}"
     );
 
     site.run("repo sign --force").ok().never_prints(warning);

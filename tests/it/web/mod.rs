@@ -1,4 +1,4 @@
-//! The daemon's HTTP side, as browsers, scripts, forges, apt and Prometheus use it.
+//! The daemon's HTTP server, as browsers, scripts, forges, apt and Prometheus use it.
 
 mod access;
 mod actions;
@@ -9,14 +9,14 @@ mod front_page;
 mod hooks;
 mod limits;
 mod metrics;
-mod operating;
+mod operator_workflow;
+mod outcomes;
 mod pages;
 mod promoting;
 mod rolling_back;
 mod searching;
 mod signing_in;
 mod stale_forms;
-mod truth;
 
 use std::ops::Deref;
 
@@ -35,7 +35,7 @@ const TOKEN: &str = "dummy-api-token";
 const BEARER: (&str, &str) = ("authorization", "Bearer dummy-api-token");
 const RELEASES: &str = "/api/v1/projects/tiny/releases";
 
-/// A library whose daemon listens on a free port of loopback.
+/// A library whose daemon listens on a free loopback port.
 struct Site {
     daemon: Background,
     library: Library,
@@ -50,24 +50,25 @@ impl Deref for Site {
 }
 
 impl Site {
-    /// With a token, and pages that anyone may read.
+    /// Starts a site that has a token, and pages that anyone may read.
     fn new() -> Self {
         Self::start(Library::new(), &format!("token = '{TOKEN}'\npublic = true"))
     }
 
+    /// Starts a site with these keys in its `[http]` table.
     fn start(library: Library, http: &str) -> Self {
         library.set("http", &format!("listen = '127.0.0.1:0'\n{http}"));
         Self { daemon: library.daemon(), library }
     }
 
-    /// A site with operators, and a browser in which alice has signed in.
-    fn operated(library: Library) -> (Self, Browser) {
+    /// Starts a site with operators, and a browser in which alice has signed in.
+    fn with_signed_in_browser(library: Library) -> (Self, Browser) {
         let site = Self::start(library, OPERATORS);
         let browser = Browser::start(&site);
         browser.open(&site.url("/sign-in"));
         browser.fill("[name=name]", "alice");
         browser.fill("[name=secret]", &format!("{ALICE}\n"));
-        browser.sees("#sign-out", "alice");
+        browser.wait_for_text("#sign-out", "alice");
         (site, browser)
     }
 
@@ -77,15 +78,15 @@ impl Site {
         self.daemon = self.library.daemon();
     }
 
-    /// Waits until the daemon has taken or refused the config on disk.
+    /// Waits until the daemon has accepted or rejected the config on disk.
     fn reload(&self) {
-        let verdicts = || {
+        let reload_attempts = || {
             let log = self.read("daemon.err");
             log.matches("reloaded ").count() + log.matches("the old config stays").count()
         };
-        let before = verdicts();
+        let before = reload_attempts();
         self.daemon.signal(Signal::SIGHUP);
-        wait_until("the daemon reloads", || verdicts() > before);
+        wait_until("the daemon reloads", || reload_attempts() > before);
     }
 
     fn address(&self) -> String {
@@ -97,21 +98,21 @@ impl Site {
     }
 
     fn get(&self, path: &str, headers: &[(&str, &str)]) -> Reply {
-        call(Method::GET, &self.url(path), headers, "")
+        send_request(Method::GET, &self.url(path), headers, "")
     }
 
     fn post(&self, path: &str, headers: &[(&str, &str)], body: &str) -> Reply {
-        call(Method::POST, &self.url(path), headers, body)
+        send_request(Method::POST, &self.url(path), headers, body)
     }
 
-    /// The run as the API gives it, once it has ended.
-    fn ended(&self, run: u32) -> Value {
+    /// Waits until the run has ended, and returns its report from the API.
+    fn wait_for_end(&self, run: u32) -> Value {
         let read = || self.get(&format!("/api/v1/runs/{run}"), &[BEARER]).json();
         wait_until(&format!("run {run} ends"), || read()["finished_at"].is_string());
         read()
     }
 
-    /// Each run's trigger and outcome, oldest first.
+    /// Returns each run's trigger and outcome, oldest first.
     fn runs(&self) -> Vec<String> {
         let history = self.json("history");
         let runs = history["runs"].as_array().unwrap().iter().rev();
@@ -119,13 +120,13 @@ impl Site {
     }
 }
 
-/// Where a daemon with this log listens now.
+/// Returns the address at which a daemon listens, according to its log.
 fn address_in(log: &str) -> String {
     let (_, rest) = log.rsplit_once("listening on http://").unwrap();
     rest.lines().next().unwrap().to_owned()
 }
 
-fn call(method: Method, url: &str, headers: &[(&str, &str)], body: &str) -> Reply {
+fn send_request(method: Method, url: &str, headers: &[(&str, &str)], body: &str) -> Reply {
     #[expect(deprecated, reason = "it is the provider that the program is built with")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let client = Client::builder()
@@ -135,14 +136,18 @@ fn call(method: Method, url: &str, headers: &[(&str, &str)], body: &str) -> Repl
         .redirect(reqwest::redirect::Policy::none())
         .build()
         .unwrap();
-    let request = client.request(method, url).body(body.to_owned());
-    let request =
-        headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+    let mut request = client.request(method, url).body(body.to_owned());
+    for (name, value) in headers {
+        request = request.header(*name, *value);
+    }
+
     let response = request.send().unwrap();
-    let (status, headers) = (response.status().as_u16(), response.headers().clone());
+    let status = response.status().as_u16();
+    let headers = response.headers().clone();
     Reply { status, headers, bytes: response.bytes().unwrap().into() }
 }
 
+/// An HTTP response, with methods that assert on it.
 struct Reply {
     status: u16,
     headers: HeaderMap,
@@ -156,7 +161,8 @@ impl Reply {
 
     #[track_caller]
     fn json(&self) -> Value {
-        serde_json::from_slice(&self.bytes).unwrap_or_else(|e| panic!("{e} in {}", self.text()))
+        serde_json::from_slice(&self.bytes)
+            .unwrap_or_else(|error| panic!("{error} in {}", self.text()))
     }
 
     #[track_caller]
@@ -165,7 +171,7 @@ impl Reply {
     }
 
     #[track_caller]
-    fn is(self, status: u16) -> Self {
+    fn has_status(self, status: u16) -> Self {
         assert_eq!(self.status, status, "{}", self.text());
         self
     }

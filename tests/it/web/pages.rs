@@ -5,8 +5,9 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::browser::Browser;
-use super::{BEARER, RELEASES, Site, TOKEN, address_in, call};
+use super::{BEARER, RELEASES, Site, TOKEN, address_in, send_request};
 use crate::support::library::Library;
+use crate::support::servers::wait_for_server;
 use crate::support::wait_until;
 
 const MARKUP: &str = "<img src=x onerror=alert(1)><script>alert(2)</script>";
@@ -24,23 +25,23 @@ fn a_browser_follows_a_running_release_to_its_end() {
     let site = Site::start(library, &format!("token = '{TOKEN}'\npublic = true"));
     let browser = Browser::start(&site);
     browser.open(&site.url("/"));
-    browser.sees(".project", "No runs yet");
-    site.post(RELEASES, &[BEARER], "").is(202);
-    browser.sees(".project .badge", "Running");
+    browser.wait_for_text(".project", "No runs yet");
+    site.post(RELEASES, &[BEARER], "").has_status(202);
+    browser.wait_for_text(".project .badge", "Running");
 
     browser.eval("document.querySelector('.strip a').focus()");
     browser.press(ENTER);
-    browser.sees("#log", "waiting at the gate");
-    browser.sees("#outcome", "Running");
+    browser.wait_for_text("#log", "waiting at the gate");
+    browser.wait_for_text("#outcome", "Running");
     browser.eval("window.neverReloaded = true");
     site.open_gate();
-    browser.sees("#outcome", "Released");
-    browser.sees("#packages", "libtiny1_1.0.0+1918-1");
-    browser.sees("#checks", "load");
-    browser.sees("#notes", "TINY-7");
-    browser.sees("#notes", MARKUP);
-    browser.sees("#log", &format!("größer {MARKUP}"));
-    wait_until("the page holds the whole log, each line once", || {
+    browser.wait_for_text("#outcome", "Released");
+    browser.wait_for_text("#packages", "libtiny1_1.0.0+1918-1");
+    browser.wait_for_text("#checks", "load");
+    browser.wait_for_text("#notes", "TINY-7");
+    browser.wait_for_text("#notes", MARKUP);
+    browser.wait_for_text("#log", &format!("größer {MARKUP}"));
+    wait_until("the page contains the whole log, each line once", || {
         browser.eval("document.querySelector('#log').textContent") == site.read("state/runs/1/log")
     });
     assert_eq!(browser.eval("window.neverReloaded"), true);
@@ -51,27 +52,22 @@ fn a_browser_follows_a_running_release_to_its_end() {
     browser.open(&site.url("/"));
     browser.eval("document.querySelector('.strip li:last-child a').focus()");
     browser.press(LEFT);
-    assert!(
-        browser
-            .eval("document.activeElement.ariaLabel")
-            .as_str()
-            .unwrap()
-            .starts_with("Run 1: released")
-    );
+    let focused = browser.eval("document.activeElement.ariaLabel");
+    assert!(focused.as_str().unwrap().starts_with("Run 1: released"));
     for control in ["summary", ".copy"] {
         browser.eval(&format!("document.querySelector('{control}').focus()"));
         browser.press(ENTER);
     }
-    browser.sees(".copy", "Copied");
+    browser.wait_for_text(".copy", "Copied");
     assert!(browser.fits_a_phone());
     assert_eq!(browser.errors(), json!([]));
 
     site.daemon.signal(Signal::SIGTERM);
-    browser.sees("#stale", "out of date");
+    browser.wait_for_text("#stale", "out of date");
 }
 
 #[test]
-fn a_runs_page_shows_its_failure_its_abi_changes_and_only_the_end_of_a_long_log() {
+fn the_run_page_shows_the_failure_the_abi_changes_and_only_the_end_of_a_long_log() {
     let site = Site::new();
     site.release("");
     site.push(
@@ -79,16 +75,20 @@ fn a_runs_page_shows_its_failure_its_abi_changes_and_only_the_end_of_a_long_log(
         "sed -i s/tiny_build/tiny_number/ tiny.c tiny.h; echo 'seq 100000' >>build.sh",
     );
     site.run("release").exits(1);
-    let page =
-        site.get("/runs/2", &[]).is(200).body_has("Failed in verify").body_has("1 symbol removed");
+    let page = site
+        .get("/runs/2", &[])
+        .has_status(200)
+        .body_has("Failed in verify")
+        .body_has("1 symbol removed");
     let page = page.body_has("tiny_number").body_has("\n100000\n").body_lacks("\n50000\n");
     assert!(page.header("content-security-policy").starts_with("default-src 'none'"));
     site.get("/runs/2/log", &[]).body_has("\n50000\n");
 
     site.sh("rm -r state/runs/1");
-    site.get("/runs/1", &[]).is(200).body_has("No log of this run is kept");
-    site.get("/runs/1/log", &[]).is(404);
-    let missing = site.get("/runs/9", &[("accept", "text/html")]).is(404).body_has("<h1>Not Found");
+    site.get("/runs/1", &[]).has_status(200).body_has("No log of this run is kept");
+    site.get("/runs/1/log", &[]).has_status(404);
+    let missing =
+        site.get("/runs/9", &[("accept", "text/html")]).has_status(404).body_has("<h1>Not Found");
     assert!(missing.header("content-type").starts_with("text/html"));
 }
 
@@ -98,11 +98,12 @@ fn the_demo_serves_its_release() {
     library.run("demo shown").ok();
     library.append("shown/config.toml", "[http]\nlisten = '127.0.0.1:0'\n");
     let mut demo = library.start("demo", "demo --serve shown");
-    crate::support::servers::wait_for_server(&library, "demo", || {
-        library.read("demo.err").contains("started with")
-    });
+    wait_for_server(&library, "demo", || library.read("demo.err").contains("started with"));
     let url = format!("http://{}/", address_in(&library.read("demo.err")));
-    call(Method::GET, &url, &[], "").is(200).body_has("greet").body_has("1.0.0+1919-1");
+    send_request(Method::GET, &url, &[], "")
+        .has_status(200)
+        .body_has("greet")
+        .body_has("1.0.0+1919-1");
     demo.signal(Signal::SIGINT);
     assert_eq!(demo.wait(), Some(0));
 }

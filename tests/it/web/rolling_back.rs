@@ -1,4 +1,4 @@
-//! Rollbacks from the pages, and what the pages say of a release afterwards.
+//! Rollbacks from the pages, and what the pages show about a release afterwards.
 
 use super::Site;
 use crate::stacks::fixture::*;
@@ -14,7 +14,7 @@ fn a_browser_rolls_back_with_dependants_and_prints_a_command_that_keeps_them_ins
     library.json("release --all");
     library.sh("cp -a state/apt before");
 
-    let (site, browser) = Site::operated(library);
+    let (site, browser) = Site::with_signed_in_browser(library);
     browser.open(&site.url("/projects/bottom"));
     browser.follow("Roll back nightly…");
     browser.shows("#refusal", "app 1.0.0+102-1");
@@ -37,14 +37,14 @@ fn a_browser_rolls_back_with_dependants_and_prints_a_command_that_keeps_them_ins
 }
 
 #[test]
-fn a_browser_tells_what_a_rollback_leaves_while_a_release_is_running() {
+fn a_browser_previews_the_result_of_a_rollback_while_a_release_is_running() {
     let library = Library::quick();
     library.close_gate();
     library.open_gate();
     library.release("");
     library.release("--force");
     library.close_gate();
-    let (site, browser) = Site::operated(library);
+    let (site, browser) = Site::with_signed_in_browser(library);
     let _release = site.library.start("release", "release --force");
     site.wait_for_log(3, "waiting at the gate", 1);
 
@@ -59,7 +59,7 @@ fn a_browser_tells_what_a_rollback_leaves_while_a_release_is_running() {
 }
 
 #[test]
-fn a_browser_calls_a_release_released_that_only_stable_has_withdrawn() {
+fn a_browser_still_shows_released_if_only_stable_has_withdrawn_the_release() {
     let library = Library::quick();
     library.set("apt", "keep = 1");
     library.release("");
@@ -70,7 +70,7 @@ fn a_browser_calls_a_release_released_that_only_stable_has_withdrawn() {
     library.release("--force");
     assert_eq!(offers(&library, "--channel nightly"), "tiny 1920");
 
-    let (site, browser) = Site::operated(library);
+    let (site, browser) = Site::with_signed_in_browser(library);
     browser.open(&site.url("/projects/tiny/releases/1919"));
     browser.shows("#outcome", "Released");
     browser.shows(".withdrawn", "was withdrawn from stable");
@@ -79,7 +79,7 @@ fn a_browser_calls_a_release_released_that_only_stable_has_withdrawn() {
 }
 
 #[test]
-fn a_browser_accepts_a_break_and_takes_it_back_with_the_dependants() {
+fn a_browser_accepts_an_abi_break_and_rolls_it_back_with_the_dependants() {
     let library = stack(&PAIR);
     share_a_struct(&library, "app", "bottom");
     library.push_in(
@@ -91,7 +91,7 @@ fn a_browser_accepts_a_break_and_takes_it_back_with_the_dependants() {
     break_the_struct(&library, "bottom");
     library.run("release bottom").exits(1);
 
-    let (site, browser) = Site::operated(library);
+    let (site, browser) = Site::with_signed_in_browser(library);
     browser.follow("Accept the break…");
     browser.shows("#abi", "last moved from byte 24 to byte 28");
     browser.shows(".rebuild", "app, which is rebuilt as 1.0.0+102-1");

@@ -12,7 +12,7 @@ fn a_browser_finds_first_releases_and_compares_across_dependencies() {
     name_tickets_twice(&library);
     library.release("app");
 
-    let (site, browser) = Site::operated(library);
+    let (site, browser) = Site::with_signed_in_browser(library);
     for ticket in ["GPU-1", "GPU-2", "GPU-3"] {
         browser.fill("[name=text]", &format!("{ticket}\n"));
         browser.shows("h1", ticket);

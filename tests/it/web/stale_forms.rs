@@ -9,7 +9,7 @@ fn with_two_releases() -> (Site, Browser) {
     let library = Library::quick();
     library.release("");
     library.release("--force");
-    Site::operated(library)
+    Site::with_signed_in_browser(library)
 }
 
 /// Opens a button's page, lets a colleague act, and confirms the page.
@@ -53,14 +53,15 @@ fn a_browser_asks_again_after_a_colleague_has_changed_the_state() {
 }
 
 #[test]
-fn a_browser_that_sends_a_form_twice_gets_the_one_action() {
+fn a_browser_that_submits_a_form_twice_starts_only_one_action() {
     let (site, browser) = with_two_releases();
     browser.open(&site.url("/"));
     browser.follow("Roll back nightly…");
     browser.shows("#confirm", "Roll back");
-    // A double click sends the form twice, and the browser shows the second answer.
+    // A double click sends the form twice, and the browser shows the second response.
     let form = "document.querySelector('#confirm').form";
-    let send = "form => fetch(form.getAttribute('action'), { method: 'POST', body: new URLSearchParams(new FormData(form)) })";
+    let send = "form => fetch(form.getAttribute('action'), \
+                { method: 'POST', body: new URLSearchParams(new FormData(form)) })";
     assert_eq!(browser.eval(&format!("({send})({form}).then(reply => reply.status)")), 200);
     browser.click("#confirm");
     browser.shows("#outcome", "Done");
