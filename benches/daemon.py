@@ -15,11 +15,11 @@ WINDOW = 30
 
 
 def cpu_seconds(process: Path) -> float:
-    """Of all threads; `stat` would count only whole ticks."""
+    """Returns the CPU time of all threads. `stat` would count only whole ticks."""
     return sum(int(file.read_text().split()[0]) for file in process.glob("task/*/schedstat")) / 1e9
 
 
-def watch(pid: int, work: str) -> list[Figure]:
+def measure_idle(pid: int, work: str) -> list[Figure]:
     time.sleep(2)
     process = Path(f"/proc/{pid}")
     before = cpu_seconds(process)
@@ -34,7 +34,7 @@ def watch(pid: int, work: str) -> list[Figure]:
 
 def idle(bench: Bench) -> Result:
     projects.create(bench, "library")
-    # Half a day away, so that none fires meanwhile.
+    # The schedules are half a day away, so that no scheduled run starts during the measurement.
     hour = (time.gmtime().tm_hour + 12) % 24
     config = 'state_dir = "state"\n[http]\nlisten = "127.0.0.1:0"\n'
     for number in range(PROJECTS):
@@ -43,16 +43,16 @@ def idle(bench: Bench) -> Result:
     bench.write("config.toml", config)
     with servers.daemon(bench) as pid:
         bench.sh('"$DEBWRIGHT" status')
-        figures = watch(pid, f"the idle daemon with {PROJECTS} projects")
+        figures = measure_idle(pid, f"the idle daemon with {PROJECTS} projects")
         bench.sh(f'seq -f gpu%g 0 {PROJECTS - 1} | xargs -n 1 "$DEBWRIGHT" release')
-        figures += watch(pid, "the same after a release of each")
+        figures += measure_idle(pid, "the same after a release of each")
     return Result(figures, [])
 
 
 def web(bench: Bench) -> Result:
     argv = [sys.executable, "-B", str(Path(__file__).with_name("web.py")), bench.program]
-    done = subprocess.run(argv, env=bench.env, capture_output=True, text=True, check=False)
-    expect(not done.stderr, done.stderr)
+    finished = subprocess.run(argv, env=bench.env, capture_output=True, text=True, check=False)
+    expect(not finished.stderr, finished.stderr)
     work = "the pages, find and diff with 10,000 releases and a 200 MB log"
-    figure = Figure(work, "see below", "50 and 100 ms, flat memory", done.returncode == 0)
-    return Result([figure], [], done.stdout)
+    figure = Figure(work, "see below", "50 and 100 ms, flat memory", finished.returncode == 0)
+    return Result([figure], [], finished.stdout)

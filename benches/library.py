@@ -1,11 +1,11 @@
-"""The generated library `kite`: 200 C++ files with CMake, of which each night changes one."""
+"""The generated library `kite`: 200 C++ files built with CMake. Each night changes one file."""
 
 import random
 
 from measure import Bench
 from projects import MACRO
 
-# With `version.cpp` and the program, that makes 200 files.
+# With `version.cpp` and the program, there are 200 files.
 MODULES = 198
 
 CMAKE = """\
@@ -30,7 +30,7 @@ install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES ${PROJECT_BINARY_DIR}/kite.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 """
 
-FIXED = {
+FIXED_FILES = {
     "LICENSE": "Copyright 2000 GPU Team\n\nAnyone may use this for any purpose.\n",
     "versions.hpp": f"#define {MACRO} 1\n",
     "kite.pc.in": """\
@@ -117,14 +117,14 @@ std::string Queue{n}::describe() const {{
 
 
 def module(number: int, night: int = 0) -> dict[str, str]:
-    chance = random.Random(number)
+    rng = random.Random(number)
     values = {
         "n": number,
-        "other": chance.randrange(MODULES),
-        "kind": chance.choice(["long", "double", "unsigned", "float"]),
-        "order": chance.choice(["name", "size", "priority"]),
-        "factor": chance.randrange(2, 100),
-        "limit": chance.randrange(1000) + night,
+        "other": rng.randrange(MODULES),
+        "kind": rng.choice(["long", "double", "unsigned", "float"]),
+        "order": rng.choice(["name", "size", "priority"]),
+        "factor": rng.randrange(2, 100),
+        "limit": rng.randrange(1000) + night,
     }
     return {
         f"include/kite/queue{number}.hpp": HEADER.format(**values),
@@ -134,7 +134,7 @@ def module(number: int, night: int = 0) -> dict[str, str]:
 
 def write(bench: Bench, directory: str) -> None:
     sources = " ".join(f"src/queue{number}.cpp" for number in range(MODULES))
-    files = FIXED | {"CMakeLists.txt": CMAKE.replace("SOURCES", sources)}
+    files = FIXED_FILES | {"CMakeLists.txt": CMAKE.replace("SOURCES", sources)}
     for number in range(MODULES):
         files |= module(number)
     for name, text in files.items():
@@ -142,7 +142,7 @@ def write(bench: Bench, directory: str) -> None:
 
 
 def change(bench: Bench, directory: str, night: int) -> None:
-    """Gives one function another result, which it has had on no night before."""
+    """Changes one function to return a value that it has not returned on any earlier night."""
     number = night * 37 % MODULES
     source = f"src/queue{number}.cpp"
     bench.write(f"{directory}/{source}", module(number, night)[source])

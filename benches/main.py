@@ -1,4 +1,7 @@
-"""The rows, and the command line. Ends with 1 if a target is missed, and 2 if a row fails."""
+"""The benchmark rows and the command line.
+
+The exit status is 1 if a target is missed, and 2 if a row fails.
+"""
 
 import argparse
 import os
@@ -54,19 +57,22 @@ def main() -> int:
     parser = argparse.ArgumentParser("benches/run", description="Measures debwright.")
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: {' '.join(ROWS)}")
     parser.add_argument("--pairs", type=int, metavar="N", help="how often to run each side")
-    parser.add_argument("--keep", action="store_true", help="keep each row's directory, to profile in")
+    parser.add_argument(
+        "--keep", action="store_true", help="keep each row's directory for profiling"
+    )
     arguments = parser.parse_args()
     for row in arguments.rows:
         if row not in ROWS:
-            parser.error(f"there is no row {row}; there are: {' '.join(ROWS)}")
+            parser.error(f"unknown row {row}; the rows are: {' '.join(ROWS)}")
     if arguments.pairs is not None and arguments.pairs < 1:
         parser.error("--pairs must be at least 1")
     program = shutil.which(os.environ.get("DEBWRIGHT", ""))
     if program is None:
-        parser.error("DEBWRIGHT names no program")
+        parser.error("DEBWRIGHT is not set to an executable program")
 
     CACHE.mkdir(parents=True, exist_ok=True)
-    results, failed = {}, False
+    results = {}
+    failed = False
     for row in arguments.rows or ROWS:
         directory = Path(tempfile.mkdtemp(prefix=f"{row}-", dir=CACHE))
         print(f"{row}: in {directory}, at load {os.getloadavg()[0]:.1f}", file=sys.stderr)

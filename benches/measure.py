@@ -1,4 +1,4 @@
-"""Running commands: untimed to set things up, and timed in alternating pairs."""
+"""Runs commands: untimed for the setup, and timed in alternating pairs for the comparisons."""
 
 import os
 import statistics
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-# Downloads and the Debian root, which are kept from one call to the next.
+# Downloads and the Debian root, which are kept between invocations.
 CACHE = Path(__file__).resolve().parent.parent / "target" / "bench"
 
 
@@ -22,11 +22,11 @@ class Side:
 
     name: str
     argv: list[str]
-    # Untimed, before each run.
+    # Called before each run, and not timed.
     prepare: Callable[[], object] = lambda: None
-    # Untimed, after each run. Gets its standard output, and fails if the work was not done.
+    # Called with the standard output after each run, and not timed. Fails if the work was not done.
     check: Callable[[str], object] = lambda _: None
-    # The packages that it leaves in the scratch directory.
+    # A glob for the packages that the command leaves in the scratch directory.
     output: str | None = None
 
 
@@ -37,7 +37,7 @@ class Timing:
     name: str
     walls: list[float]
     cpus: list[float]
-    # Of its largest process, in bytes.
+    # The peak memory of the largest process, in bytes.
     peak: int
     size: int | None
 
@@ -52,16 +52,16 @@ class Timing:
 
 @dataclass(frozen=True)
 class Bench:
-    """A row's empty scratch directory, in which all its commands run."""
+    """A row's empty scratch directory, in which all of the row's commands run."""
 
     directory: Path
     program: str
-    # In place of the row's own number of pairs.
+    # Overrides the row's default number of pairs.
     pairs: int | None
 
     @property
     def env(self) -> dict[str, str]:
-        """The same for both sides, and without the user's git, GnuPG or debhelper settings."""
+        """The environment of both sides, without the user's git, GnuPG or debhelper settings."""
         proxies = {name: value for name, value in os.environ.items() if name.endswith("_proxy")}
         return proxies | {
             "PATH": f"{self.directory}/commands:/usr/sbin:/usr/bin:/sbin:/bin",
@@ -84,7 +84,7 @@ class Bench:
         path.write_text(text)
 
     def sh(self, script: str, stdin: str = "") -> str:
-        done = subprocess.run(
+        finished = subprocess.run(
             shell(script),
             cwd=self.directory,
             env=self.env,
@@ -93,19 +93,20 @@ class Bench:
             text=True,
             check=False,
         )
-        if done.returncode != 0:
-            raise Failed(f"{script}\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
-        return done.stdout
+        if finished.returncode != 0:
+            raise Failed(f"{script}\n{finished.stdout[-2000:]}{finished.stderr[-2000:]}")
+        return finished.stdout
 
     def time(self, side: Side, wrapper: tuple[str, ...] = ()) -> tuple[float, float]:
-        """The wall and CPU seconds of one run, its children included."""
+        """Returns the wall and CPU seconds of one run, including child processes."""
         side.prepare()
         out, err = self.directory / "stdout", self.directory / "stderr"
         with out.open("wb") as stdout, err.open("wb") as stderr:
-            # Neither side pays for writing what the other left in the page cache.
+            # Neither side pays for writing what the other side left in the page cache.
             self.sh("sync -f .")
-            argv, env = [*wrapper, *side.argv], self.env
-            began = time.perf_counter()
+            argv = [*wrapper, *side.argv]
+            env = self.env
+            started = time.perf_counter()
             child = subprocess.Popen(
                 argv,
                 cwd=self.directory,
@@ -115,7 +116,7 @@ class Bench:
                 stderr=stderr,
             )
             _, status, usage = os.wait4(child.pid, 0)
-            wall = time.perf_counter() - began
+            wall = time.perf_counter() - started
         child.returncode = os.waitstatus_to_exitcode(status)
         if child.returncode != 0:
             raise Failed(f"{side.name} failed:\n{out.read_text()[-2000:]}{err.read_text()[-2000:]}")
@@ -123,15 +124,18 @@ class Bench:
         return wall, usage.ru_utime + usage.ru_stime
 
     def time_with_peak(self, side: Side) -> tuple[float, float, int]:
-        """Through GNU time, because a child of ours would start with this interpreter's peak."""
+        """Also returns the peak memory in bytes.
+
+        It is measured with GNU time, because a direct child would inherit this interpreter's peak.
+        """
         wall, cpu = self.time(side, ("/usr/bin/time", "-f", "%M", "-o", "peak"))
         return wall, cpu, int((self.directory / "peak").read_text()) * 1024
 
     def compare(self, *sides: Side, pairs: int, slow: bool = False) -> list[Timing]:
-        """Runs the sides in turn, and the other way round every second time.
+        """Runs the sides one after another, and reverses their order in every round.
 
-        A first round warms the caches and gives the peak memory. It counts only for `slow` sides,
-        whose time no cache changes.
+        The first round warms the caches and measures the peak memory. Its times count only if the
+        sides are `slow`, because caches do not affect those.
         """
         first = [self.time_with_peak(side) for side in sides]
         runs = [[(wall, cpu)] if slow else [] for wall, cpu, _ in first]
@@ -141,8 +145,14 @@ class Bench:
             for index, side in order:
                 runs[index].append(self.time(side))
         return [
-            Timing(side.name, [w for w, _ in own], [c for _, c in own], peak, self.size(side))
-            for side, own, (_, _, peak) in zip(sides, runs, first, strict=True)
+            Timing(
+                side.name,
+                [wall for wall, _ in times],
+                [cpu for _, cpu in times],
+                peak,
+                self.size(side),
+            )
+            for side, times, (_, _, peak) in zip(sides, runs, first, strict=True)
         ]
 
     def size(self, side: Side) -> int | None:
@@ -157,6 +167,6 @@ def shell(script: str) -> list[str]:
     return ["/bin/sh", "-ec", script]
 
 
-def expect(holds: bool, otherwise: str) -> None:
-    if not holds:
-        raise Failed(otherwise)
+def expect(condition: bool, message: str) -> None:
+    if not condition:
+        raise Failed(message)

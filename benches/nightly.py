@@ -1,4 +1,4 @@
-"""The whole wait from a commit to an installable package, with the compiler and every gate."""
+"""The total time from a commit to an installable package, with compilation and every gate."""
 
 import itertools
 import json
@@ -9,14 +9,14 @@ import peers
 import sbuild
 from measure import Bench, Side, expect, shell
 from payloads import PACKAGE_TABLE
-from projects import MACRO, outcome
+from projects import MACRO, outcome, passed_checks
 from releasing import suite_and_sources
 from report import Result, ratio
 
 ON_HOST = {"symbols", "types", "depends", "files", "contents", "distribution", "load", "develop", "smoke"}
 IN_ROOT = ON_HOST | {"install", "upgrade", "purge"}
 
-# The flags are those that we build with, and xz has our level and every core.
+# The floor uses the same compiler flags and the same xz level as debwright, and every core.
 CONFIGURE = """export DEB_BUILD_MAINT_OPTIONS=hardening=+bindnow; eval "$(dpkg-buildflags --export=sh)"
 CXXFLAGS="$CXXFLAGS $CPPFLAGS" cmake -S floor -B floor.objects -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX=/usr"""
 FLOOR = """cmake --build floor.objects --parallel "$(nproc)"
@@ -41,7 +41,7 @@ git push -q origin "kite/6.2.0+$new"
 
 
 def repository(bench: Bench, name: str) -> Callable[[], None]:
-    """Makes `NAME.git` from the directory `NAME`. Each call of the result pushes a night's change."""
+    """Creates `NAME.git` from the directory `NAME`. Returns a function that pushes one change."""
     library.write(bench, name)
     bench.sh(f"""git init -q --bare -b main {name}.git; cd {name}; git init -q -b main; git add .
         git commit -qm 'Add the library'; git remote add origin ../{name}.git; git push -qu origin main""")
@@ -55,7 +55,7 @@ def repository(bench: Bench, name: str) -> Callable[[], None]:
     return commit
 
 
-def ours(bench: Bench, in_root: bool) -> Side:
+def debwright_side(bench: Bench, in_root: bool) -> Side:
     commit = repository(bench, "kite")
     root = f"""[distribution.first1]
 {suite_and_sources(bench)}[project.kite]
@@ -76,7 +76,7 @@ verify.run = ["kite-info"]
 
     def check(out: str) -> None:
         outcome("released")(out)
-        passed = {one["name"] for one in json.loads(out)["checks"] if one["status"] == "passed"}
+        passed = passed_checks(json.loads(out))
         gates = IN_ROOT if in_root else ON_HOST
         expect(passed >= gates, f"these gates did not pass: {gates - passed}")
 
@@ -98,20 +98,20 @@ def beside_sbuild(bench: Bench) -> Result:
     with peers.signing_key(bench):
         peers.aptly_repository(bench)
         bench.time(Side("its first release", script.argv))
-        mine, theirs = bench.compare(ours(bench, in_root=True), script, pairs=3)
+        ours, theirs = bench.compare(debwright_side(bench, in_root=True), script, pairs=3)
     work = "a nightly in a root, with every gate; beside git, sbuild with ccache, piuparts and aptly"
-    return Result([ratio(work, mine, theirs, 0.2)], [mine, theirs])
+    return Result([ratio(work, ours, theirs, 0.2)], [ours, theirs])
 
 
 def beside_cold(bench: Bench) -> Result:
-    """Both sides release the same project, so a cold night fills the cache for a warm one."""
-    warm = ours(bench, in_root=True)
+    """Both sides release the same project, so each cold run fills the cache for a warm run."""
+    warm = debwright_side(bench, in_root=True)
 
-    def forget() -> None:
+    def drop_cache() -> None:
         warm.prepare()
         bench.sh("rm -rf state/projects/kite/cache")
 
-    cold = Side("debwright, cold", warm.argv, forget, warm.check)
+    cold = Side("debwright, cold", warm.argv, drop_cache, warm.check)
     cold_nights, warm_nights = bench.compare(cold, warm, pairs=3, slow=True)
     work = "a nightly in a root, with every gate; beside one with a cold cache"
     return Result([ratio(work, warm_nights, cold_nights, 0.15)], [warm_nights, cold_nights])
@@ -122,9 +122,10 @@ def beside_floor(bench: Bench) -> Result:
     bench.sh(f"{CONFIGURE}\n{FLOOR}")
 
     def check(out: str) -> None:
-        expect(out.count("Building CXX") == 1, f"the floor has not compiled one file: {out[-2000:]}")
+        compiled = out.count("Building CXX")
+        expect(compiled == 1, f"the floor did not compile exactly one file: {out[-2000:]}")
 
     floor = Side("floor", shell(FLOOR), commit, check, "floor.tar.xz")
-    mine, theirs = bench.compare(ours(bench, in_root=False), floor, pairs=5)
+    ours, theirs = bench.compare(debwright_side(bench, in_root=False), floor, pairs=5)
     work = "a nightly on the host, with every gate; beside cmake --build in a kept tree, install and xz"
-    return Result([ratio(work, mine, theirs, 2)], [mine, theirs])
+    return Result([ratio(work, ours, theirs, 2)], [ours, theirs])

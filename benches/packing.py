@@ -1,4 +1,4 @@
-"""Staging tree to packages: beside debhelper and dpkg-deb, for memory, and by number of files."""
+"""Packaging a staging tree: compared with debhelper and dpkg-deb, peak memory, and scaling."""
 
 import os
 import random
@@ -23,13 +23,13 @@ def pack(bench: Bench, stage: Path, settings: str, name: str = "debwright") -> S
     return Side(name, argv, prepare=lambda: bench.sh("rm -rf out"), output="out/*.deb")
 
 
-def whole(method: str) -> str:
+def unsplit(method: str) -> str:
     return f'split = false\ncompression = "{method}:{LEVELS[method]}"\n'
 
 
-def same_files(bench: Bench, ours: str, theirs: str) -> None:
+def expect_same_files(bench: Bench, ours: str, theirs: str) -> None:
     listings = [bench.sh(ENTRIES.format(deb)) for deb in (ours, theirs)]
-    expect(listings[0] == listings[1] != "", f"{ours} and {theirs} hold different files")
+    expect(listings[0] == listings[1] != "", f"{ours} and {theirs} contain different files")
 
 
 def split(bench: Bench) -> Result:
@@ -41,7 +41,7 @@ def split(bench: Bench) -> Result:
     ours, theirs = bench.compare(pack(bench, source / "stage", ""), debhelper, pairs=7)
     for name in ("libhsakmt1", "libhsakmt-dev"):
         debs = f"out/{name}_*.deb", f"peer/{name}_*.deb"
-        same_files(bench, *debs)
+        expect_same_files(bench, *debs)
         depends = {bench.sh(f"dpkg-deb -f {deb} Depends") for deb in debs}
         expect(len(depends) == 1, f"the Depends of {name} differ: {depends}")
     work = "S: split, Depends, symbols, xz; beside debhelper"
@@ -49,7 +49,7 @@ def split(bench: Bench) -> Result:
 
 
 def many_libraries(bench: Bench) -> Result:
-    """Each has debug information, a header and a pkg-config file."""
+    """Packages 100 libraries. Each has debug information, a header and a pkg-config file."""
     names = [f"part{number}x" for number in range(100)]
     directory = "usr/lib/" + bench.sh("cc -print-multiarch").strip()
     for name in names:
@@ -70,7 +70,7 @@ def many_libraries(bench: Bench) -> Result:
     made = [sorted(deb.name for deb in bench.directory.glob(f"{side}/*.deb")) for side in ("out", "peer")]
     expect(made[0] == made[1] and len(made[0]) == 201, f"the packages differ: {made}")
     for name in (f"lib{names[0]}1", f"lib{names[0]}1-dbgsym", "libhsakmt-dev"):
-        same_files(bench, f"out/{name}_*.deb", f"peer/{name}_*.deb")
+        expect_same_files(bench, f"out/{name}_*.deb", f"peer/{name}_*.deb")
     work = "100 small libraries in one tree: strip, split, Depends, symbols, xz; beside debhelper"
     return Result([ratio(work, ours, theirs, 0.10)], [ours, theirs])
 
@@ -78,7 +78,7 @@ def many_libraries(bench: Bench) -> Result:
 def one_package(bench: Bench, name: str, method: str, at_most: float) -> Result:
     source = payload(bench, name)
     bench.sh(f"cp -a '{source}/stage' peer; cp '{source}/LICENSE' .")
-    # We add the licence to the package, and Boost's is a large file.
+    # debwright adds the licence to the package, and Boost's licence is a large file.
     bench.sh("install -D -m 644 LICENSE peer/usr/share/doc/hsakmt/copyright")
     bench.write(
         "peer/DEBIAN/control",
@@ -90,9 +90,9 @@ def one_package(bench: Bench, name: str, method: str, at_most: float) -> Result:
     dpkg = Side("dpkg-deb", shell(script), lambda: bench.sh("rm -f peer.deb"), output="peer.deb")
     slow = method == "xz"
     ours, theirs = bench.compare(
-        pack(bench, source / "stage", whole(method)), dpkg, pairs=3 if slow else 11, slow=slow
+        pack(bench, source / "stage", unsplit(method)), dpkg, pairs=3 if slow else 11, slow=slow
     )
-    same_files(bench, "out/*.deb", "peer.deb")
+    expect_same_files(bench, "out/*.deb", "peer.deb")
     work = f"{name} as one package, {method} {LEVELS[method]}; beside dpkg-deb and md5sum"
     figures = [ratio(work, ours, theirs, at_most)]
     if slow and ours.size and theirs.size:
@@ -109,12 +109,12 @@ def memory(bench: Bench, method: str, limit: int) -> Result:
         for number in range(-(-HUGE // size)):
             shutil.copytree(source, stage / f"opt/gpu-{number}", symlinks=True)
     else:
-        # Real code would take a quarter of an hour. Noise fills every buffer that xz has.
+        # Real code would take a quarter of an hour. Random data fills every buffer of xz.
         (stage / "opt").mkdir(parents=True)
         (stage / "opt/noise").write_bytes(random.Random(0).randbytes(128 * MIB))
         with (stage / "opt/zeros").open("wb") as zeros:
             zeros.truncate(HUGE - 128 * MIB)
-    side = pack(bench, stage, whole(method))
+    side = pack(bench, stage, unsplit(method))
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
     wall, cpu, peak = bench.time_with_peak(Side(side.name, ["taskset", "-c", cores, *side.argv]))
     work = f"peak memory for 3 GiB, {method} {LEVELS[method]}, two threads"
@@ -123,13 +123,15 @@ def memory(bench: Bench, method: str, limit: int) -> Result:
 
 
 def more_files(bench: Bench) -> Result:
-    sides, chance = [], random.Random(0)
+    sides = []
+    rng = random.Random(0)
     for count in (140_000, 14_000):
         for number in range(count):
             path = f"stage-{count}/usr/include/gpu/part{number // 50}/header{number}.h"
-            bench.write(path, f"#define GPU_{number} 0x{chance.randbytes(8).hex()}\n" * 20)
+            bench.write(path, f"#define GPU_{number} 0x{rng.randbytes(8).hex()}\n" * 20)
         sides.append(
-            pack(bench, bench.directory / f"stage-{count}", whole("zstd"), f"{count:,} files")
+            pack(bench, bench.directory / f"stage-{count}", unsplit("zstd"), f"{count:,} files")
         )
-    large, small = bench.compare(*(Side(s.name, s.argv, s.prepare) for s in sides), pairs=5)
+    without_sizes = (Side(side.name, side.argv, side.prepare) for side in sides)
+    large, small = bench.compare(*without_sizes, pairs=5)
     return Result([ratio("packing 140,000 files; beside 14,000", large, small, 10)], [large, small])

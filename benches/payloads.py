@@ -1,4 +1,4 @@
-"""What is packaged: Debian's own libraries, unpacked once and kept."""
+"""The files to package: Debian's own libraries, which are unpacked once and then cached."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -19,8 +19,9 @@ User-mode interface to the kernel driver."""
 
 
 def cached(bench: Bench, name: str, fill: Callable[[Path], object]) -> Path:
-    """A directory that is filled once, whole or not at all."""
-    directory, partial = CACHE / name, CACHE / f"{name}.partial"
+    """Returns a cached directory. `fill` runs only once, and a partial result is never used."""
+    directory = CACHE / name
+    partial = CACHE / f"{name}.partial"
     if not directory.exists():
         bench.sh(f"rm -rf '{partial}'; mkdir '{partial}'")
         fill(partial)
@@ -29,7 +30,10 @@ def cached(bench: Bench, name: str, fill: Callable[[Path], object]) -> Path:
 
 
 def payload(bench: Bench, name: str) -> Path:
-    """A directory with the staging tree `stage`, less what Debian's packaging added, and a LICENSE."""
+    """Returns a directory with a LICENSE and the staging tree `stage`.
+
+    The files that Debian's packaging added are removed from the tree.
+    """
     script = f"""
         apt-get -qq -o APT::Sandbox::User="$(id -un)" download {PACKAGES[name]}
         for deb in *.deb; do dpkg-deb -x "$deb" stage; rm "$deb"; done

@@ -1,4 +1,4 @@
-"""debhelper, aptly and reprepro, each set up to do our work and no more."""
+"""debhelper, aptly and reprepro, each set up to do the same work as debwright and no more."""
 
 import json
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ Description: Thunk library for a GPU (development files)
  User-mode interface to the kernel driver.
 """
 
-# An empty override makes dh skip a helper, here those that would look for a build system.
+# An empty override makes dh skip a helper, here the helpers that would look for a build system.
 RULES = """\
 #!/usr/bin/make -f
 export DEB_RULES_REQUIRES_ROOT = no
@@ -50,12 +50,12 @@ hsakmt (6.2.0+1-1) nightly; urgency=medium
  -- GPU Team <gpu@example.com>  Sat, 01 Jan 2000 00:00:00 +0000
 """
 
-# We write neither Contents nor bzip2 indexes, so aptly need not.
+# debwright writes neither Contents nor bzip2 indexes, so aptly skips them too.
 APTLY_PUBLISH = "-batch -skip-contents -skip-bz2"
 
 
 def debian_directory(bench: Bench, source: str) -> None:
-    """Makes a debhelper source package of a directory that holds payload S."""
+    """Turns a directory that contains payload S into a debhelper source package."""
     files = {
         "control": CONTROL,
         "rules": RULES,
@@ -70,14 +70,14 @@ def debian_directory(bench: Bench, source: str) -> None:
 
 
 def debian_directory_of_many(bench: Bench, source: str, names: list[str]) -> None:
-    """Likewise for these libraries, with a package for each and one for all development files."""
+    """Writes `debian/` with one package for each library, and one for all development files."""
     head, runtime, development = CONTROL.split("\n\n")
-    exactly = ", ".join(f"lib{name}1 (= ${{binary:Version}})" for name in names)
+    exact_depends = ", ".join(f"lib{name}1 (= ${{binary:Version}})" for name in names)
     packages = [runtime.replace("hsakmt", name) for name in names]
-    packages.append(development.replace("libhsakmt1 (= ${binary:Version})", exactly))
+    packages.append(development.replace("libhsakmt1 (= ${binary:Version})", exact_depends))
     files = {f"lib{name}1.install": f"usr/lib/*/lib{name}.so.*\n" for name in names} | {
         "control": "\n\n".join([head, *packages]),
-        # We do not run dwz, so debhelper need not.
+        # debwright does not run dwz, so debhelper skips it too.
         "rules": RULES + "override_dh_dwz:\n",
         "changelog": CHANGELOG,
         "libhsakmt-dev.install": "usr/include\nusr/lib/*/*.so\nusr/lib/*/pkgconfig\n",
@@ -92,7 +92,7 @@ def debian_directory_of_many(bench: Bench, source: str, names: list[str]) -> Non
 
 @contextmanager
 def signing_key(bench: Bench) -> Iterator[None]:
-    """An Ed25519 key like ours, with its agent running throughout."""
+    """Creates an Ed25519 key like debwright's, and keeps gpg-agent running until the block ends."""
     try:
         bench.sh(
             "gpg -q --batch --passphrase '' --quick-gen-key gpu@example.com ed25519 sign never"
@@ -103,7 +103,7 @@ def signing_key(bench: Bench) -> Iterator[None]:
 
 
 def aptly_repository(bench: Bench, packages: str | None = None) -> None:
-    """A published repository named `nightly`."""
+    """Creates and publishes a repository named `nightly`."""
     architecture = bench.sh("dpkg --print-architecture").strip()
     config = {"rootDir": str(bench.directory / "aptly"), "architectures": [architecture]}
     bench.write(".aptly.conf", json.dumps(config))

@@ -13,18 +13,20 @@ PROMOTE = "promote --all --from nightly --to stable"
 
 def create_chain(bench: Bench, length: int) -> str:
     """Releases a chain of libraries twice, with the first releases in stable. Returns its config."""
-    config, tables = f"chain{length}.toml", f'state_dir = "chain{length}.state"\n'
-    below = None
+    config = f"chain{length}.toml"
+    tables = f'state_dir = "chain{length}.state"\n'
+    dependency = None
     for number in range(length):
         name = f"chain{length}link{number}x"
         project = projects.small_library(bench, name).replace("cc -shared", "cc -g -shared")
-        if below:
-            project = project.replace(" lib.c", f" lib.c -Wl,--no-as-needed -l:lib{below}x.so.1")
-        tables += f"[project.{name}]\nneeds = {[below] if below else []}{project}\n"
-        below = name
+        if dependency:
+            link = f"-Wl,--no-as-needed -l:lib{dependency}x.so.1"
+            project = project.replace(" lib.c", f" lib.c {link}")
+        tables += f"[project.{name}]\nneeds = {[dependency] if dependency else []}{project}\n"
+        dependency = name
     bench.write(config, tables)
-    calls = ["release --all", PROMOTE, "release --all --force"]
-    bench.sh("\n".join(f'"$DEBWRIGHT" -c {config} {call}' for call in calls))
+    commands = ["release --all", PROMOTE, "release --all --force"]
+    bench.sh("\n".join(f'"$DEBWRIGHT" -c {config} {command}' for command in commands))
     bench.sh(f"cp -a chain{length}.state chain{length}.saved")
     return config
 
@@ -44,7 +46,7 @@ def command_side(bench: Bench, length: int) -> Side:
 
 def preview_side(length: int, port: int) -> Side:
     def check(out: str) -> None:
-        expect(len(json.loads(out)["moves"]) == length, f"not {length} moves: {out}")
+        expect(len(json.loads(out)["moves"]) == length, f"not {length} promotions: {out}")
 
     action = json.dumps({"action": "promote_all", "from": "nightly", "to": "stable"})
     url = f"http://127.0.0.1:{port}/api/v1/actions/preview"
@@ -58,7 +60,8 @@ def more_projects(bench: Bench) -> Result:
     previews = []
     for length in lengths:
         restore(bench, length)
-        port, config = servers.free_port(), f"chain{length}.toml"
+        port = servers.free_port()
+        config = f"chain{length}.toml"
         http = f'[http]\nlisten = "127.0.0.1:{port}"\noperators.bench = "{SECRET}"\n'
         bench.write(config, (bench.directory / config).read_text() + http)
         is_ready = f"curl -fs --noproxy '*' http://127.0.0.1:{port}/healthz"

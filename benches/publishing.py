@@ -1,4 +1,4 @@
-"""Adding a package to a signed repository: beside reprepro and aptly, and by its size."""
+"""Adding a package to a signed repository: compared with reprepro and aptly, and scaling."""
 
 import io
 import itertools
@@ -23,10 +23,10 @@ def tar(name: str, content: bytes) -> bytes:
 
 
 def write_package(path: Path, number: int, architecture: str) -> None:
-    """A small package whose index entry is about as long as one of Debian's."""
-    chance = random.Random(number)
-    depends = ", ".join(f"lib{word} (>= 1.{number % 40})" for word in chance.sample(WORDS, 5))
-    description = "\n ".join(" ".join(chance.sample(WORDS, 10)) for _ in range(5))
+    """Writes a small package whose index entry is about as long as a typical entry in Debian."""
+    rng = random.Random(number)
+    depends = ", ".join(f"lib{word} (>= 1.{number % 40})" for word in rng.sample(WORDS, 5))
+    description = "\n ".join(" ".join(rng.sample(WORDS, 10)) for _ in range(5))
     control = (
         f"Package: libgpu{number}\nVersion: 1.{number}-1\nArchitecture: {architecture}\n"
         "Maintainer: GPU Team <gpu@example.com>\nInstalled-Size: 4\nSection: libs\n"
@@ -35,7 +35,7 @@ def write_package(path: Path, number: int, architecture: str) -> None:
     members = {
         "debian-binary": b"2.0\n",
         "control.tar.gz": tar("./control", control.encode()),
-        "data.tar.gz": tar(f"./libgpu{number}", chance.randbytes(2048)),
+        "data.tar.gz": tar(f"./libgpu{number}", rng.randbytes(2048)),
     }
     with path.open("wb") as deb:
         deb.write(b"!<arch>\n")
@@ -48,15 +48,18 @@ class Packages:
     """A directory of packages to start from, and commands that each add one more."""
 
     def __init__(self, bench: Bench, count: int) -> None:
-        self.bench, self.count, self.directory = bench, count, f"debs-{count}"
+        self.bench = bench
+        self.count = count
+        self.directory = f"debs-{count}"
         self.architecture = bench.sh("dpkg --print-architecture").strip()
         (bench.directory / self.directory).mkdir()
         for number in range(count):
             write_package(bench.directory / self.directory / f"{number}.deb", number, self.architecture)
 
     def side(self, name: str, argv: list[str], repository: str) -> Side:
-        """`argv` adds `new.deb` to the repository in that directory."""
-        bench, numbers = self.bench, itertools.count(self.count)
+        """Returns a side in which `argv` adds `new.deb` to the directory `repository`."""
+        bench = self.bench
+        numbers = itertools.count(self.count)
         listed = itertools.count(self.count + 1)
 
         def prepare() -> None:
@@ -71,13 +74,14 @@ class Packages:
         return Side(name, argv, prepare, check)
 
     def at_once(self) -> Side:
-        """Adds all of them to a new repository."""
+        """Returns a side that adds all packages to a new repository."""
         self.bench.write("import.toml", 'state_dir = "import"\n')
         script = f'"$DEBWRIGHT" -c import.toml repo add {self.directory}/*.deb'
         return Side(f"{self.count:,} at once", shell(script), lambda: self.bench.sh("rm -rf import"))
 
-    def ours(self, name: str, tables: str = "") -> Side:
-        config, state = f"apt-{self.count}.toml", f"state-{self.count}"
+    def debwright_side(self, name: str, tables: str = "") -> Side:
+        config = f"apt-{self.count}.toml"
+        state = f"state-{self.count}"
         self.bench.write(config, f'state_dir = "{state}"\n{tables}')
         self.bench.sh(f'"$DEBWRIGHT" -c {config} repo add {self.directory}/*.deb')
         return self.side(name, self.bench.debwright(config, "repo add new.deb"), f"{state}/apt")
@@ -90,7 +94,7 @@ def add(bench: Bench) -> Result:
         peers.aptly_repository(bench, packages.directory)
         include = ["reprepro", "-b", "reprepro", "includedeb", "nightly", "new.deb"]
         ours, reprepro, aptly = bench.compare(
-            packages.ours("debwright"),
+            packages.debwright_side("debwright"),
             packages.side("reprepro", include, "reprepro"),
             packages.side("aptly", shell(peers.aptly_add("new.deb")), "aptly/public"),
             pairs=15,
@@ -105,7 +109,7 @@ def add(bench: Bench) -> Result:
 def more_packages(bench: Bench) -> Result:
     sets = [Packages(bench, count) for count in (20_000, 2000)]
     many, few = bench.compare(*(packages.at_once() for packages in sets), pairs=3, slow=True)
-    sides = [packages.ours(f"{packages.count:,} packages") for packages in sets]
+    sides = [packages.debwright_side(f"{packages.count:,} packages") for packages in sets]
     large, small = bench.compare(*sides, pairs=9)
     figures = [
         ratio("adding one package to 20,000; beside 2,000", large, small, 10),

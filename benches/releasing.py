@@ -1,4 +1,4 @@
-"""Whole releases: beside a script, with and without the gates, and on a night with no change."""
+"""Whole releases: compared with a script, with and without the gates, and with no change."""
 
 import json
 import sqlite3
@@ -8,7 +8,7 @@ from contextlib import closing
 import peers
 import projects
 from measure import CACHE, Bench, Side, expect, shell
-from projects import MACRO, NO_GATES, outcome
+from projects import MACRO, NO_GATES, outcome, passed_checks
 from report import Result, ratio, under
 
 SCRIPT = f"""
@@ -39,7 +39,7 @@ def release_side(bench: Bench, name: str, settings: str, gates: tuple[str, ...] 
 
     def check(out: str) -> None:
         outcome("released")(out)
-        passed = {one["name"] for one in json.loads(out)["checks"] if one["status"] == "passed"}
+        passed = passed_checks(json.loads(out))
         expect(passed >= set(gates), f"of {gates}, only {passed} ran")
 
     argv = bench.debwright(config, "release")
@@ -63,7 +63,7 @@ def release(bench: Bench) -> Result:
 
 
 def suite_and_mirror(bench: Bench) -> tuple[str, str]:
-    """This machine's own suite, and the line for it on this machine's mirror."""
+    """Returns the host's suite, and the apt source line for that suite on the host's mirror."""
     suite = bench.sh('. /etc/os-release; echo "$VERSION_CODENAME"').strip()
     mirrors = bench.sh(f"apt-get indextargets --format '$(REPO_URI)' 'Release: {suite}'").split()
     expect(bool(mirrors), f"apt has no source for {suite}; run apt-get update")
@@ -97,16 +97,20 @@ def gates(bench: Bench, with_root: bool) -> Result:
 
 
 def in_distributions(bench: Bench, name: str, count: int, executor: str = "") -> Side:
-    """Distributions that differ only in name, one job at a time. The build only copies.
+    """Releases for distributions that differ only in name, one job at a time.
 
-    `executor` has the keys of an executor's table.
+    The build only copies files. `executor` contains the keys of an executor's table.
     """
-    names, gates = ["first1", "second2"][:count], {"symbols", "install", "develop", "upgrade", "purge"}
+    names = ["first1", "second2"][:count]
+    gates = {"symbols", "install", "develop", "upgrade", "purge"}
     projects.create(bench, name)
-    tables = "".join(f"[distribution.{one}]\n{suite_and_sources(bench)}" for one in names)
+    tables = "".join(
+        f"[distribution.{distribution}]\n{suite_and_sources(bench)}" for distribution in names
+    )
     keys = f"distributions = {names}"
     if executor:
-        tables, keys = f"{tables}[executor.far]\n{executor}", f'{keys}\nexecutor = "far"'
+        tables += f"[executor.far]\n{executor}"
+        keys += '\nexecutor = "far"'
     project = projects.project("hsakmt", name).replace(
         "run = ", 'packages = ["cmake", "libdrm-dev", "libnuma-dev"]\nrun = '
     )
@@ -118,10 +122,10 @@ def in_distributions(bench: Bench, name: str, count: int, executor: str = "") ->
 
     def check(out: str) -> None:
         outcome("released")(out)
-        for one in json.loads(out)["targets"]:
-            ran = {it["name"] for it in one["checks"] if it["status"] != "skipped"}
+        for job in json.loads(out)["targets"]:
+            ran = {gate["name"] for gate in job["checks"] if gate["status"] != "skipped"}
             expect(ran >= gates, f"of {gates}, only {ran} ran")
-            expect(bool(one.get("node")) == bool(executor), f"it ran on {one.get('node')}")
+            expect(bool(job.get("node")) == bool(executor), f"the job ran on {job.get('node')}")
 
     argv = bench.debwright(f"{name}.toml", "release")
     return Side(name, argv, lambda: projects.commit(bench, name, 1), check)
@@ -134,8 +138,8 @@ def target(bench: Bench) -> Result:
     return Result([under("what one more target adds to a release of S", added, 5, " s")], [two, one])
 
 
-def quiet_night(bench: Bench, name: str, history: int, branch: bool = True) -> Side:
-    """A project that has had enough quiet nights for each further one to prune an old run."""
+def unchanged_release(bench: Bench, name: str, history: int, branch: bool = True) -> Side:
+    """Releases with no change, after enough such runs that each further run prunes an old run."""
     projects.create(bench, name)
     projects.commit(bench, name, history, old_job=True)
     bench.sh(f"git -C {name}.git gc -q")
@@ -148,8 +152,8 @@ def quiet_night(bench: Bench, name: str, history: int, branch: bool = True) -> S
 
 def night(bench: Bench) -> Result:
     sides = [
-        quiet_night(bench, "debwright", 13_000),
-        quiet_night(bench, "debwright-no-branch", 13_000, branch=False),
+        unchanged_release(bench, "debwright", 13_000),
+        unchanged_release(bench, "debwright-no-branch", 13_000, branch=False),
     ]
     bench.sh("git clone -q --no-local debwright.git clone")
     fetch = Side("git fetch", ["git", "-C", "clone", "fetch"])
@@ -162,14 +166,16 @@ def night(bench: Bench) -> Result:
 
 
 def stack(bench: Bench) -> Result:
-    """A chain, so that no two projects are looked at side by side."""
+    """The projects form a chain, so that no two of them are probed in parallel."""
     count = 50
 
     def tables(name: str, needs: list[str]) -> str:
         project = projects.small_library(bench, name)
         return f"[project.{name}]\nneeds = {needs}{project}{NO_GATES.replace('hsakmt', name)}\n"
 
-    chain = [tables(f"link{it}", [f"link{it - 1}"] if it else []) for it in range(count)]
+    chain = [
+        tables(f"link{number}", [f"link{number - 1}"] if number else []) for number in range(count)
+    ]
     bench.write("stack.toml", 'state_dir = "stack.state"\n' + "".join(chain))
     bench.write("single.toml", 'state_dir = "single.state"\n' + tables("single", []))
     bench.sh("""for night in $(seq 32); do
@@ -177,21 +183,21 @@ def stack(bench: Bench) -> Result:
 
     def check(out: str) -> None:
         outcomes = [run["outcome"] for run in json.loads(out)["runs"]]
-        expect(outcomes == ["unchanged"] * count, f"not {count} quiet nights: {outcomes}")
+        expect(outcomes == ["unchanged"] * count, f"not {count} unchanged runs: {outcomes}")
 
-    whole = Side("release --all", bench.debwright("stack.toml", "release --all"), check=check)
+    batch = Side("release --all", bench.debwright("stack.toml", "release --all"), check=check)
     loop = f'for night in $(seq {count}); do "$DEBWRIGHT" -c single.toml release; done'
-    ours, singles = bench.compare(whole, Side(f"{count} single nights", shell(loop)), pairs=15)
+    ours, singles = bench.compare(batch, Side(f"{count} single nights", shell(loop)), pairs=15)
     work = f"a night with no change for a stack of {count}; beside {count} single ones"
     return Result([ratio(work, ours, singles, 1.2)], [ours, singles])
 
 
 def more_commits(bench: Bench) -> Result:
     def side(count: int) -> Side:
-        one = release_side(bench, f"{count} commits", NO_GATES)
+        base = release_side(bench, f"{count} commits", NO_GATES)
         name = f"{count:,} commits"
         return Side(
-            name, one.argv, lambda: projects.commit(bench, f"{count}-commits", count), one.check
+            name, base.argv, lambda: projects.commit(bench, f"{count}-commits", count), base.check
         )
 
     large, small = bench.compare(side(2000), side(200), pairs=5)
@@ -201,7 +207,7 @@ def more_commits(bench: Bench) -> Result:
 def more_runs(bench: Bench) -> Result:
     def side(count: int) -> Side:
         name = f"runs-{count}"
-        quiet_night(bench, name, 10)
+        unchanged_release(bench, name, 10)
         with closing(sqlite3.connect(bench.directory / f"{name}.state/journal.sqlite")) as db, db:
             copy = """INSERT INTO runs (project, kind, outcome, open, pruned, report)
                 SELECT project, kind, outcome, open, pruned, report FROM runs WHERE id = 2"""

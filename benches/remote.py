@@ -18,7 +18,7 @@ JOBS = 64
 
 def job(bench: Bench) -> Result:
     has_servers = servers.succeeds(bench, "test $(id -u) = 0 -a -x /usr/sbin/sshd -a -x /usr/sbin/slurmd")
-    expect(has_servers, "this row takes root, and the sshd and Slurm that tests/run installs")
+    expect(has_servers, "this row requires root, and the sshd and Slurm that tests/run installs")
     with servers.sshd(bench) as ssh, servers.slurm(bench) as slurm:
         local, *others = bench.compare(
             in_distributions(bench, "local", 1),
@@ -39,12 +39,14 @@ def job(bench: Bench) -> Result:
 
 
 def many_jobs(bench: Bench) -> Result:
-    """Each project has one job, which costs the daemon more than fewer with several targets.
+    """Measures the daemon's peak memory while many remote jobs run at once.
 
-    The other side starts empty. Builds wait for each other, and then each prints 100,000 lines and
-    packs 4 MB of random bytes, so that all streams are busy at once.
+    Each project has one job, which costs the daemon more than fewer projects with several targets.
+    The executor's directory starts empty. The builds wait for each other. Then each build prints
+    100,000 lines and packs 4 MB of random bytes, so that all streams are busy at once.
     """
-    here, names = bench.directory, [f"gpu{number}x" for number in range(JOBS)]
+    here = bench.directory
+    names = [f"gpu{number}x" for number in range(JOBS)]
     config = f"""state_dir = "state"
 [distribution.first1]
 {suite_and_sources(bench)}
@@ -55,7 +57,8 @@ dir = "{here}/far"
 program = "{bench.program}"
 """
     for name in names:
-        wait, data = f"echo waiting; flock -s {here}/gate/lock true", f"$DESTDIR/usr/share/{name}"
+        wait = f"echo waiting; flock -s {here}/gate/lock true"
+        data = f"$DESTDIR/usr/share/{name}"
         work = f"seq 100000; mkdir -p {data}; head -c 4M /dev/urandom >{data}/data"
         tables = projects.small_library(bench, name, f"{wait}; {work}")
         config += f'[project.{name}]\nexecutor = "far"\ndistributions = ["first1"]'
@@ -72,13 +75,15 @@ program = "{bench.program}"
         with (here / "gate/lock").open() as gate:
             fcntl.flock(gate, fcntl.LOCK_EX)
             argv = bench.debwright("config.toml", "release --all")
-            call = subprocess.Popen(
+            client = subprocess.Popen(
                 argv, cwd=here, env=bench.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
             )
             servers.wait_until(
-                "the start of all builds", lambda: call.poll() is not None or waiting() == JOBS, 900
+                "the start of all builds",
+                lambda: client.poll() is not None or waiting() == JOBS,
+                900,
             )
-        out = call.communicate()[0]
+        out = client.communicate()[0]
         outcomes = [run["outcome"] for run in json.loads(out).get("runs", [])]
         expect(outcomes == ["released"] * JOBS, f"not {JOBS} releases: {out[:2000]!r}")
         status = Path(f"/proc/{pid}/status").read_text()
@@ -88,7 +93,8 @@ program = "{bench.program}"
 
 def s3(bench: Bench) -> Result:
     def requests(table: str, count: int) -> int:
-        side = Packages(bench, count).ours(str(count), f'{table}url = "s3://apt/{count}"\n')
+        packages = Packages(bench, count)
+        side = packages.debwright_side(str(count), f'{table}url = "s3://apt/{count}"\n')
         bench.sh("rm requests")
         bench.time(side)
         return int(bench.sh("wc -l <requests"))

@@ -1,4 +1,4 @@
-"""Figures beside their targets, and the tables that show them."""
+"""Measured figures with their targets, and the tables that show them."""
 
 import os
 import platform
@@ -29,7 +29,7 @@ class Result:
 
 
 def ratio(work: str, ours: Timing, theirs: Timing, at_most: float) -> Figure:
-    """The median of the pairs' ratios, with the lowest and the highest."""
+    """Returns the median of the pairs' ratios, with the lowest and the highest ratio."""
     ratios = [a / b for a, b in zip(ours.walls, theirs.walls, strict=True)]
     median = statistics.median(ratios)
     digits = 3 if median < 0.2 else 2

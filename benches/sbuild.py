@@ -1,4 +1,4 @@
-"""sbuild and piuparts at their fastest: overlays of kept roots that hold all that the build needs."""
+"""sbuild and piuparts at their fastest: in overlays of cached roots with all build dependencies."""
 
 import os
 from pathlib import Path
@@ -33,7 +33,7 @@ kite (6.2.0+1) nightly; urgency=medium
  -- GPU Team <gpu@example.com>  Sat, 01 Jan 2000 00:00:00 +0000
 """
 
-# We do not run dwz, so debhelper need not.
+# debwright does not run dwz, so debhelper skips it too.
 RULES = """\
 #!/usr/bin/make -f
 export DEB_BUILD_MAINT_OPTIONS = hardening=+bindnow
@@ -42,7 +42,7 @@ export DEB_BUILD_MAINT_OPTIONS = hardening=+bindnow
 override_dh_dwz:
 """
 
-# ccache hashes the build's directory, so that must not have the version in its name.
+# ccache hashes the path of the build directory, so the path must not contain the version.
 SBUILDRC = """\
 $build_environment = { CCACHE_DIR => '/ccache', CMAKE_CXX_COMPILER_LAUNCHER => 'ccache' };
 $build_path = '/build/kite';
@@ -57,7 +57,7 @@ BUILD = 'sbuild --dist=nightly --chroot=build --jobs="$(nproc)" --nolog'
 
 
 def test(packages: str) -> str:
-    """Installs and purges them, and upgrades to them from the published ones."""
+    """Returns a command that tests installation, purging, and the upgrade from the last release."""
     return f"""piuparts --schroot bare --keep-sources-list --no-adequate --allow-database \
         --bindmount "$HOME/aptly/public" {packages}"""
 
@@ -67,7 +67,7 @@ def expect_upgrade(out: str) -> None:
 
 
 def expect_cached(bench: Bench) -> None:
-    """Also starts the next count."""
+    """Checks that the build has used ccache, and resets the statistics for the next build."""
     lines = bench.sh("ccache -d ccache --print-stats; ccache -d ccache --zero-stats >/dev/null").splitlines()
     counts = dict(line.split("\t") for line in lines)
     expect(int(counts["direct_cache_hit"]) >= 198, f"sbuild has compiled too much: {counts}")
@@ -82,7 +82,8 @@ def debian_directory(bench: Bench, source: str) -> None:
         ),
         "kite-tools": ("", "usr/bin"),
     }
-    control = CONTROL + "".join(PACKAGE.format(name, more) for name, (more, _) in packages.items())
+    stanzas = (PACKAGE.format(name, depends) for name, (depends, _) in packages.items())
+    control = CONTROL + "".join(stanzas)
     files = {"control": control, "changelog": CHANGELOG, "rules": RULES, "source/format": "3.0 (native)\n"}
     files |= {f"{name}.install": f"{paths}\n" for name, (_, paths) in packages.items()}
     for name, text in (files | {"copyright": "Copyright 2000 GPU Team\n"}).items():
@@ -91,7 +92,7 @@ def debian_directory(bench: Bench, source: str) -> None:
 
 
 def root(bench: Bench, name: str, options: str) -> Path:
-    """It has no source left, so neither tool waits for the network."""
+    """Returns a cached root. It has no apt sources, so neither tool waits for the network."""
     suite, mirror = suite_and_mirror(bench)
     script = f"unshare --mount mmdebstrap --quiet {options} {suite} \"$root\" '{mirror}'"
     script += '; : >"$root/etc/apt/sources.list"; mkdir -p "$root/build"'
@@ -99,8 +100,8 @@ def root(bench: Bench, name: str, options: str) -> Path:
 
 
 def set_up(bench: Bench, script: str) -> list[str]:
-    """The command that runs the script with our settings in the place of this machine's."""
-    expect(os.geteuid() == 0, "this row takes root, as schroot and piuparts do")
+    """Returns a command that runs the script with the benchmark's own schroot settings."""
+    expect(os.geteuid() == 0, "this row requires root, as schroot and piuparts do")
     roots = {
         "build": root(bench, "build", "--variant=buildd --include=ccache,cmake,debhelper,fakeroot"),
         "bare": root(bench, "bare", "--variant=apt"),

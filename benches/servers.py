@@ -1,4 +1,4 @@
-"""Processes that last as long as a row: sshd, Slurm, an S3 server and our daemon."""
+"""Servers that run for the duration of a row: sshd, Slurm, an S3 server and the daemon."""
 
 import socket
 import subprocess
@@ -13,10 +13,10 @@ TOP = Path(__file__).resolve().parent.parent
 MINIO = TOP / "target/minio/bin/minio"
 
 
-def wait_until(what: str, holds: Callable[[], object], seconds: int = 60) -> None:
-    end = time.monotonic() + seconds
-    while not holds():
-        expect(time.monotonic() < end, f"{what} has not happened after {seconds} s")
+def wait_until(event: str, condition: Callable[[], object], seconds: int = 60) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        expect(time.monotonic() < deadline, f"{event} has not happened after {seconds} s")
         time.sleep(0.1)
 
 
@@ -31,14 +31,14 @@ def succeeds(bench: Bench, script: str) -> bool:
 
 @contextmanager
 def running(bench: Bench, name: str, command: str, ready: str) -> Iterator[int]:
-    """Gives its process id once the line `ready` succeeds. Its output is in `NAME.log`."""
+    """Runs a server that logs to `NAME.log`. Yields its process id once `ready` succeeds."""
     log = bench.directory / f"{name}.log"
     with log.open("wb") as output:
         argv = shell(f"exec {command}")
         child = subprocess.Popen(argv, cwd=bench.directory, env=bench.env, stdout=output, stderr=output)
     try:
         wait_until(f"the start of {name}", lambda: child.poll() is not None or succeeds(bench, ready))
-        expect(child.poll() is None, f"{name} ended: {log.read_text()}")
+        expect(child.poll() is None, f"{name} exited: {log.read_text()}")
         yield child.pid
     finally:
         child.kill()
@@ -51,8 +51,9 @@ def daemon(bench: Bench) -> AbstractContextManager[int]:
 
 @contextmanager
 def sshd(bench: Bench) -> Iterator[str]:
-    """Gives the keys of an executor's table."""
-    here, port = bench.directory, free_port()
+    """Runs sshd, and yields the config keys for an executor that uses it."""
+    here = bench.directory
+    port = free_port()
     bench.sh("for key in host id; do ssh-keygen -qt ed25519 -N '' -f $key; done; mkdir -p /run/sshd")
     bench.write("known", f"[127.0.0.1]:{port} {(here / 'host.pub').read_text()}")
     server = f"""/usr/sbin/sshd -De -f /dev/null -h {here}/host -o ListenAddress=127.0.0.1:{port} \
@@ -64,7 +65,10 @@ def sshd(bench: Bench) -> Iterator[str]:
 
 @contextmanager
 def slurm(bench: Bench) -> Iterator[str]:
-    """The tests' cluster, whose commands it puts into `commands`. Gives an executor's keys."""
+    """Runs the tests' Slurm cluster, and yields the config keys for an executor that uses it.
+
+    Wrappers for the cluster's commands go into the directory `commands`.
+    """
     bench.sh("mkdir cluster commands")
     start = f"""env -C cluster unshare --net --uts --mount-proc --pid --fork --kill-child \
         bash {TOP}/tests/it/executors/cluster.sh "$DEBWRIGHT" /srv"""
@@ -79,7 +83,7 @@ def slurm(bench: Bench) -> Iterator[str]:
 
 @contextmanager
 def s3(bench: Bench) -> Iterator[str]:
-    """MinIO, behind a proxy that notes each request in `requests`. Gives a table without `url`."""
+    """Runs MinIO behind a proxy that logs to `requests`. Yields `[apt.s3]` without its `url`."""
     expect(MINIO.exists(), f"there is no {MINIO}; tests/run installs it, with micromamba")
     port, proxy = free_port(), free_port()
     server = f"""env MINIO_ROOT_USER=dummy-id MINIO_ROOT_PASSWORD=dummy-secret MINIO_UPDATE=off \

@@ -24,11 +24,12 @@ LOG_BYTES = 200_000_000
 REQUESTS = 100
 DOWNLOADS = 5
 TARGET_MS = 50
-QUESTION_MS = 100
+QUERY_TARGET_MS = 100
 CHANGES = 10
-# The demo's own release, which its channel offers, becomes the last.
-FIRST_BUILD, DEMO_BUILD = 100_001, 1918
-# Room for the allocator and one more worker thread; a twentieth of the log.
+# The demo's real release, which is published in its channel, becomes the last release.
+DEMO_BUILD = 1918
+FIRST_BUILD = 100_001
+# The allowed growth of memory, for the allocator and one more worker thread. It is 5% of the log.
 FLAT_MB = 10
 PAGES = [
     "/",
@@ -50,7 +51,7 @@ def commit(run: int, change: int) -> str:
     return hashlib.sha1(f"{run} {change}".encode()).hexdigest()
 
 
-QUESTIONS = [
+QUERIES = [
     "/api/v1/find?text=GPU-9000",
     f"/api/v1/find?text={commit(RUNS // 2, 0)[:10]}",
     "/api/v1/find?text=mend",
@@ -64,7 +65,7 @@ QUESTIONS = [
 
 
 def notes(run: int) -> str:
-    """Changes of which three share a ticket, and all a word."""
+    """Returns release notes. Every three changes share a ticket, and all changes share a word."""
     changes = [
         {
             "commit": commit(run, n),
@@ -80,8 +81,8 @@ def notes(run: int) -> str:
     return json.dumps({"changes": changes})
 
 
-def number(db: sqlite3.Connection) -> None:
-    """Gives each copy a version and changes of its own, and has the journal index it."""
+def renumber(db: sqlite3.Connection) -> None:
+    """Gives each copied run its own version and changes, and rebuilds the search index."""
     for table in ["tickets", "changes"]:
         db.execute(f"DELETE FROM {table}")
     db.execute("INSERT INTO words (words) VALUES ('delete-all')")
@@ -118,7 +119,7 @@ def fill(state: Path) -> None:
             columns = [row[1] for row in db.execute(f"PRAGMA table_info({table})")]
             values = ", ".join(changed.get(column, column) for column in columns)
             db.execute(f"INSERT INTO {table} SELECT {values} FROM copies, {table}")
-        number(db)
+        renumber(db)
     log = state / "runs" / str(RUNS) / "log"
     log.parent.mkdir()
     block = (b"[ 42%] Building C object <src/greet.c.o> ".ljust(99, b".") + b"\n") * 10_000
@@ -144,7 +145,7 @@ def daemon(program: Path, directory: Path) -> Iterator[tuple[int, str]]:
 
 
 def fetch(address: str, path: str) -> tuple[float, int]:
-    """Milliseconds from connecting to the last byte, and the size."""
+    """Returns the milliseconds from connecting to the last byte, and the size."""
     start = time.perf_counter()
     with contextlib.closing(http.client.HTTPConnection(address)) as connection:
         connection.request("GET", path)
@@ -156,7 +157,7 @@ def fetch(address: str, path: str) -> tuple[float, int]:
 
 
 def peak_mb(pid: int) -> float:
-    """The most memory that the process has ever had resident."""
+    """Returns the peak resident memory of the process."""
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) * 1024 / 1e6
 
@@ -172,29 +173,30 @@ def measure(program: Path, directory: Path) -> bool:
         before = peak_mb(pid)
 
     fill(directory / "state")
-    call = [str(program), "-c", str(directory / "config.toml"), "--json", "history", "-n", "1"]
-    if json.loads(subprocess.check_output(call))["runs"][0]["run"] != RUNS:
+    command = [str(program), "-c", str(directory / "config.toml"), "--json"]
+    history = [*command, "history", "-n", "1"]
+    if json.loads(subprocess.check_output(history))["runs"][0]["run"] != RUNS:
         sys.exit("the journal was not filled")
-    ask = [*call[:4], "find", "GPU-9000"]
-    found = json.loads(subprocess.check_output(ask))["matches"]
-    if [(it["release"]["run"], len(it["channels"])) for it in found] != [(2700, 1)] * 3:
-        sys.exit(f"the search is wrong: {found}")
-    quick = True
+    search = [*command, "find", "GPU-9000"]
+    found = json.loads(subprocess.check_output(search))["matches"]
+    if [(match["release"]["run"], len(match["channels"])) for match in found] != [(2700, 1)] * 3:
+        sys.exit(f"unexpected search results: {found}")
+    in_time = True
     with daemon(program, directory) as (pid, address):
         print("| request | median, ms | 95th percentile, ms |\n|---|---|---|")
-        for path in PAGES + QUESTIONS:
+        for path in PAGES + QUERIES:
             times = [fetch(address, path)[0] for _ in range(REQUESTS)]
-            high = statistics.quantiles(times, n=20)[-1]
-            quick &= high <= (QUESTION_MS if path in QUESTIONS else TARGET_MS)
-            print(f"| `{path}` | {statistics.median(times):.1f} | {high:.1f} |")
+            percentile_95 = statistics.quantiles(times, n=20)[-1]
+            in_time &= percentile_95 <= (QUERY_TARGET_MS if path in QUERIES else TARGET_MS)
+            print(f"| `{path}` | {statistics.median(times):.1f} | {percentile_95:.1f} |")
         if any(fetch(address, f"/runs/{RUNS}/log")[1] != LOG_BYTES for _ in range(DOWNLOADS)):
             sys.exit("the log was cut short")
         after = peak_mb(pid)
     print(f"\nPeak memory: {before:.1f} MB with one run; {after:.1f} MB with {RUNS:,} runs,")
     print(f"after these requests and {DOWNLOADS} downloads of the whole log.")
     flat = after - before <= FLAT_MB
-    print(f"In time: {'yes' if quick else 'NO'}. Flat: {'yes' if flat else 'NO'}.")
-    return quick and flat
+    print(f"In time: {'yes' if in_time else 'NO'}. Flat: {'yes' if flat else 'NO'}.")
+    return in_time and flat
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-# Example alerts for debwright's /metrics. Name this file under `rule_files` in prometheus.yml.
+# Example alerts for debwright's /metrics. List this file under `rule_files` in prometheus.yml.
 groups:
   - name: debwright
     rules:
@@ -8,7 +8,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: debwright on {{ $labels.instance }} does not answer, so no other alert can fire.
+          summary: debwright on {{ $labels.instance }} does not respond, so no other alert can fire.
 
       # A run that finds nothing to release is a success. Two days suit a nightly schedule.
       - alert: DebwrightNoSuccess
@@ -36,7 +36,7 @@ groups:
           severity: warning
         annotations:
           summary: A signing key of the APT repository expires within 30 days, or has expired.
-          description: Extend or rotate it, then run `debwright repo sign`.
+          description: Extend or rotate the key, then run `debwright repo sign`.
 
       - alert: DebwrightRepositoryUnreadable
         expr: debwright_repository_readable == 0
@@ -53,5 +53,5 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: apt refuses the repository, because its date lies ahead.
-          description: Check the clock. If that is right, run `debwright repo sign --force`.
+          summary: apt refuses the repository, because its date is in the future.
+          description: Check the clock. If the clock is correct, run `debwright repo sign --force`.

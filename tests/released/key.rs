@@ -1,9 +1,11 @@
-//! The signing key of the released fixtures. It comes from a fixed seed, so that no file holds it.
+//! The signing key of the released fixtures. It is derived from a fixed seed, so that no secret
+//! key has to be committed.
 
 use pgp::composed::{ArmorOptions, KeyType, SecretKeyParamsBuilder};
 use rand::{CryptoRng, RngCore};
 
-/// An Ed25519 secret is 32 bytes as they come, so this gives the same key with any library.
+/// A generator of constant bytes. An Ed25519 secret key is just 32 random bytes, so this gives the
+/// same key with any library.
 struct Seed;
 
 impl RngCore for Seed {
@@ -27,7 +29,7 @@ impl RngCore for Seed {
 
 impl CryptoRng for Seed {}
 
-/// In the form in which debwright stores a key that it has generated.
+/// Returns the key in the format in which debwright stores a key that it has generated.
 pub fn armoured() -> String {
     let mut parameters = SecretKeyParamsBuilder::default();
     parameters.key_type(KeyType::Ed25519Legacy).can_certify(true).can_sign(true);

@@ -1,4 +1,4 @@
-"""What the soak runs against: a tiny library's remote, a flaky webhook and the daemon."""
+"""The fixtures of the soak test: a tiny library's remote, a flaky webhook and the daemon."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 KEEP = 5
-PATIENCE = 600
+TIMEOUT_SECONDS = 600
 
 CONFIG = """
 state_dir = "state"
@@ -39,7 +39,7 @@ url = "http://127.0.0.1:PORT/"
 
 
 class Webhook(HTTPServer):
-    """Refuses some requests, and keeps each event that it has confirmed."""
+    """A webhook endpoint that refuses some requests, and records each event that it accepts."""
 
     def __init__(self, seed: int) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
@@ -51,7 +51,7 @@ class Webhook(HTTPServer):
 
     def choose_answer(self, event: str) -> str:
         answer = self.random.choices(["204", "429", "500", "hang up"], [94, 5, 0.5, 0.5])[0]
-        # More refusals of one event would only make the soak sit out minutes of back-off.
+        # More refusals of one event would only make the test wait through minutes of back-off.
         if self.refusals[event] == 2:
             answer = "204"
         self.refusals[event] += answer != "204"
@@ -84,8 +84,12 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Rig:
+    """A directory with a config, a git remote and a running daemon."""
+
     def __init__(self, program: Path, directory: Path, port: int) -> None:
-        self.program, self.directory, self.state = program, directory, directory / "state"
+        self.program = program
+        self.directory = directory
+        self.state = directory / "state"
         self.env = {"PATH": os.environ["PATH"], "HOME": str(directory), "TMPDIR": f"{directory}/tmp"}
         (directory / "tmp").mkdir()
         config = CONFIG.replace("KEEP", str(KEEP)).replace("PORT", str(port))
@@ -105,20 +109,20 @@ class Rig:
         )
         self.start_daemon()
 
-    def run(self, *words: str | Path, stdin: bytes = b"") -> str:
-        done = subprocess.run(
-            words,
+    def run(self, *argv: str | Path, stdin: bytes = b"") -> str:
+        finished = subprocess.run(
+            argv,
             input=stdin,
             cwd=self.directory,
             env=self.env,
             stdout=subprocess.PIPE,
-            timeout=PATIENCE,
+            timeout=TIMEOUT_SECONDS,
             check=True,
         )
-        return done.stdout.decode()
+        return finished.stdout.decode()
 
-    def git(self, *words: str, stdin: bytes = b"") -> str:
-        return self.run("git", "-C", "remote.git", *words, stdin=stdin)
+    def git(self, *argv: str, stdin: bytes = b"") -> str:
+        return self.run("git", "-C", "remote.git", *argv, stdin=stdin)
 
     def commit(self, files: dict[str, bytes]) -> None:
         def data(content: bytes) -> bytes:
@@ -133,12 +137,12 @@ class Rig:
         self.commits += 1
 
     def start_daemon(self) -> None:
-        """Returns once it listens: before that, a command would do the work itself."""
+        """Returns once the daemon listens. Before that, a command would do the work itself."""
         with (self.directory / "daemon.log").open("ab") as log:
             self.daemon = subprocess.Popen(
                 [self.program, "daemon"], cwd=self.directory, env=self.env, stdout=log, stderr=log
             )
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while self.daemon.poll() is None and time.monotonic() < deadline:
             with socket.socket(socket.AF_UNIX) as probe:
                 if probe.connect_ex(str(self.state / "daemon.sock")) == 0:

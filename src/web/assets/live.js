@@ -63,7 +63,7 @@ function fetchThisPage() {
 
 // A link from another site arrives without the session cookie, so it shows the sign-in page. A
 // request from this script does include the cookie, and reveals whether there is a session.
-async function enterIfSignedIn() {
+async function reloadIfSignedIn() {
   if ((await fetchThisPage()).ok) location.replace(location.pathname + location.search);
 }
 
@@ -86,7 +86,7 @@ async function refresh() {
   document.body.dataset.refresh = page.body.dataset.refresh;
 }
 
-async function keepFresh() {
+async function refreshPeriodically() {
   while (document.body.dataset.refresh) {
     await new Promise((resolve) => setTimeout(resolve, document.body.dataset.refresh * 1000));
     document.getElementById("stale").hidden = await refresh().then(() => true, () => false);
@@ -121,5 +121,5 @@ document.addEventListener("keydown", (event) => {
 
 document.documentElement.classList.add("scripted");
 if (log) log.scrollTop = log.scrollHeight;
-keepFresh();
-if (document.getElementById("locked-out")) enterIfSignedIn();
+refreshPeriodically();
+if (document.getElementById("locked-out")) reloadIfSignedIn();
