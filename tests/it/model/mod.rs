@@ -1,58 +1,83 @@
-//! Random sequences of moves on the real program, compared with a model after each move.
+//! Model-based tests, which run random sequences of operations against the real program.
 //!
-//! The files here follow one project in depth, and [`stacks`] follows several together.
-//! `DEBWRIGHT_TEST_SEEDS=FROM..TO` picks the sequences; `tests/sequences` runs 500 of each kind.
+//! An ordinary test covers a scenario that someone thought of. These tests look for bugs in the
+//! combinations that nobody thought of, such as a killed rollback followed by a restored backup.
+//!
+//! 1. A seed determines a sequence of [`operations`]: commits, commands, kills, outages and so on.
+//! 2. The [`harness`] applies each operation to a real [`environment`], which consists of a git
+//!    remote, an APT repository, a mirror and apt clients.
+//! 3. After each operation, the harness observes the environment and passes the result to the
+//!    [`oracle`], a simple model of the expected state. A killed command can leave one of several
+//!    valid states, so the oracle does not predict the next state. It checks that the observed
+//!    change is allowed, and then records the change.
+//! 4. If a check fails, [`sequences`] removes operations for as long as the failure persists. It
+//!    then prints the seed and the shortened sequence.
+//!
+//! The modules here test one project in depth. [`stacks`] applies the same method to several
+//! projects that depend on each other.
+//!
+//! `DEBWRIGHT_TEST_SEEDS=FROM..TO` selects the seeds, so `7..8` repeats seed 7.
+//! `DEBWRIGHT_TEST_NO_SHRINKING=1` reports a failure without shortening its sequence.
+//! `tests/sequences` runs 500 seeds against each model.
 
 mod builds;
-mod expected;
-mod moves;
-mod play;
-mod seeds;
-mod site;
+mod environment;
+mod harness;
+mod operations;
+mod oracle;
+mod sequences;
 mod stacks;
 
-use moves::{Call, Move, has_targets, sequence};
-use play::Game;
-use seeds::Sequences;
+use harness::Harness;
+use operations::{Command, Operation, has_targets, sequence};
+use sequences::{ModelTest, selected_seeds};
 
-const LENGTH: usize = 30;
+const SEQUENCE_LENGTH: usize = 30;
 
-const SEQUENCES: Sequences<Move> = Sequences {
-    generate: |seed| sequence(seed, LENGTH),
-    play: |seed, moves| {
-        let mut game = Game::new(has_targets(seed));
-        moves.iter().for_each(|next| game.play(next));
-        game.tally
+const MODEL_TEST: ModelTest<Operation> = ModelTest {
+    generate: |seed| sequence(seed, SEQUENCE_LENGTH),
+    execute: |seed, operations| {
+        let mut harness = Harness::new(has_targets(seed));
+        for operation in operations {
+            harness.apply(operation);
+        }
+        harness.outcome_counts
     },
-    without_fault: |next| match next {
-        Move::Call(call, Some(_)) => Some(Move::Call(call.clone(), None)),
+    without_fault: |operation| match operation {
+        Operation::Run(command, Some(_)) => Some(Operation::Run(command.clone(), None)),
         _ => None,
     },
 };
 
 #[test]
 fn random_sequences_agree_with_the_model() {
-    play_seeds(false);
+    run_seeds_where(|seed| !has_targets(seed));
 }
 
 #[test]
 fn random_sequences_with_targets_agree_with_the_model() {
-    play_seeds(true);
+    run_seeds_where(has_targets);
 }
 
-fn play_seeds(with_targets: bool) {
-    let seeds = seeds::chosen(0..12).filter(|seed| has_targets(*seed) == with_targets);
-    let tally = SEQUENCES.play_all(seeds);
-    assert!(tally.is_empty() || tally["release released"] > 0);
+fn run_seeds_where(is_included: fn(u64) -> bool) {
+    let seeds = selected_seeds(0..12).filter(|seed| is_included(*seed));
+    let outcome_counts = MODEL_TEST.run_seeds(seeds);
+    // The counts are empty if none of the selected seeds is included.
+    assert!(outcome_counts.is_empty() || outcome_counts["release released"] > 0);
 }
 
 #[test]
-fn a_failing_sequence_shrinks_to_the_moves_that_matter() {
-    let is_prune = |next: &Move| matches!(next, Move::Call(Call::Prune, _));
-    let fails =
-        |moves: &[Move]| moves.iter().skip_while(|next| **next != Move::Backup).any(is_prune);
-    let mut moves = sequence(1, LENGTH);
-    moves.insert(3, Move::Backup);
-    moves.insert(20, Move::Call(Call::Prune, Some("apt-signed".to_owned())));
-    assert_eq!(SEQUENCES.shrink(moves, fails), [Move::Backup, Move::Call(Call::Prune, None)]);
+fn a_failing_sequence_shrinks_to_the_operations_that_cause_the_failure() {
+    let is_prune = |operation: &Operation| matches!(operation, Operation::Run(Command::Prune, _));
+    let prunes_after_a_backup = |operations: &[Operation]| {
+        operations.iter().skip_while(|operation| **operation != Operation::Backup).any(is_prune)
+    };
+    let mut operations = sequence(1, SEQUENCE_LENGTH);
+    operations.insert(3, Operation::Backup);
+    operations.insert(20, Operation::Run(Command::Prune, Some("apt-signed".to_owned())));
+
+    assert_eq!(
+        MODEL_TEST.shrink(operations, prunes_after_a_backup),
+        [Operation::Backup, Operation::Run(Command::Prune, None)]
+    );
 }

@@ -1,8 +1,10 @@
 //! Clients of a channel: real apt and dpkg in an empty root, and the real loader.
 
+use itertools::Itertools;
+
 use crate::support::Scratch;
 
-/// Loads each library with all its symbols bound, and calls its check.
+/// A program that loads each library with all its symbols bound, and calls its `NAME_check`.
 const PROBE: &str = r#"#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
@@ -32,17 +34,21 @@ pub struct Client<'a> {
 impl<'a> Client<'a> {
     /// All clients of a channel share their package lists.
     pub fn new(scratch: &'a Scratch, channel: &str, name: &str) -> Self {
-        let top = scratch.path(&format!("clients/{channel}"));
-        let apt = scratch.path("state/apt");
-        let (top, apt) = (top.display(), apt.display());
+        let directory = scratch.path(&format!("clients/{channel}")).display().to_string();
+        let apt = scratch.path("state/apt").display().to_string();
         scratch.write(
             &format!("clients/{channel}/{name}.conf"),
             format!(
-                r#"Dir "{top}/"; Dir::State::status "{top}/{name}/var/lib/dpkg/status"; Dir::Log "{top}";
-                Dir::State::extended_states "{top}/{name}/states";
-                Dir::Cache::pkgcache ""; Dir::Cache::srcpkgcache ""; Acquire::Languages "none";
-                APT::Sandbox::User "root"; APT::Update::Error-Mode "any"; Dpkg::Use-Pty "false";
-                DPkg::Options {{ "--root={top}/{name}"; "--log=/dev/null"; "--force-not-root"; "--force-unsafe-io"; }};"#
+                r#"Dir "{directory}/";
+                Dir::State::status "{directory}/{name}/var/lib/dpkg/status";
+                Dir::Log "{directory}";
+                Dir::State::extended_states "{directory}/{name}/states";
+                Dir::Cache::pkgcache ""; Dir::Cache::srcpkgcache "";
+                Acquire::Languages "none";
+                APT::Sandbox::User "root"; APT::Update::Error-Mode "any";
+                Dpkg::Use-Pty "false";
+                DPkg::Options {{ "--root={directory}/{name}"; "--log=/dev/null";
+                    "--force-not-root"; "--force-unsafe-io"; }};"#
             ),
         );
         scratch.write(
@@ -51,7 +57,7 @@ impl<'a> Client<'a> {
         );
         Self {
             scratch,
-            prelude: format!("cd {top}; root=$PWD/{name}; export APT_CONFIG=$root.conf\n"),
+            prelude: format!("cd {directory}; root=$PWD/{name}; export APT_CONFIG=$root.conf\n"),
         }
     }
 
@@ -61,11 +67,12 @@ impl<'a> Client<'a> {
     }
 
     pub fn update(&self) {
-        self.sh("mkdir -p etc/apt/{apt.conf,preferences}.d var/{lib/apt/lists,cache/apt}; apt-get -qq update");
+        self.sh("mkdir -p etc/apt/{apt.conf,preferences}.d var/{lib/apt/lists,cache/apt}; \
+             apt-get -qq update");
     }
 
-    /// Starts again from an empty root.
-    pub fn install_afresh(&self, packages: &[&str]) {
+    /// Installs the packages into an empty root.
+    pub fn install_from_scratch(&self, packages: &[&str]) {
         self.sh(&format!(
             "rm -rf $root; mkdir -p $root/var/lib/dpkg; touch $root/var/lib/dpkg/status
             apt-get -q -y install {}",
@@ -73,29 +80,34 @@ impl<'a> Client<'a> {
         ));
     }
 
-    pub fn become_copy_of(&self, other: &str) {
+    /// Replaces this client's root with a copy of another client's root.
+    pub fn copy_from(&self, other: &str) {
         self.sh(&format!("rm -rf $root; cp -a {other} $root"));
     }
 
-    /// apt upgrades other packages only where a relation requires that.
+    /// Upgrades one package. apt upgrades other packages only if a relation requires it.
     pub fn upgrade_only(&self, package: &str) {
         self.sh(&format!("apt-get -q -y install {package}"));
     }
 
     /// Runs the downgrade command of a rollback, which must keep these packages installed.
     pub fn downgrade(&self, command: &str, kept: &[&str]) {
-        let check = |name: &&str| format!("\ntest -e $root/usr/share/doc/{name}");
-        self.sh(&format!("{command} -q -y{}", kept.iter().map(check).collect::<String>()));
+        let checks: String =
+            kept.iter().map(|name| format!("\ntest -e $root/usr/share/doc/{name}")).collect();
+        self.sh(&format!("{command} -q -y{checks}"));
     }
 
-    /// Probes those of the runtime packages, such as `libaq1`, that are installed.
+    /// Runs the probe on each of these runtime packages that is installed.
     pub fn probe(&self, packages: &[&str]) {
-        let sonames: Vec<_> =
-            packages.iter().map(|name| format!("{}.so.{}", &name[..5], &name[5..])).collect();
+        // The package `libaq1` contains `libaq.so.1`.
+        let soname = |package: &&str| {
+            let (library, number) = package.split_at("libaq".len());
+            format!("{library}.so.{number}")
+        };
+        let sonames = packages.iter().map(soname).join(" ");
         self.sh(&format!(
             "probe=$PWD/../../probe; cd $root/usr/lib/*-linux-* 2>/dev/null || exit 0
-            LD_LIBRARY_PATH=$PWD $probe $(ls {} 2>/dev/null)",
-            sonames.join(" ")
+            LD_LIBRARY_PATH=$PWD $probe $(ls {sonames} 2>/dev/null)"
         ));
     }
 }

@@ -1,41 +1,47 @@
-//! Random sequences on a stack of libraries, with every `land` mode and an unreliable executor.
+//! Model-based tests of a stack of libraries, with every `land` mode and an unreliable executor.
 //!
-//! After each move:
-//! - real apt installs every current release of every channel, the loader binds all its symbols,
-//!   and each library reads its dependencies' structs correctly;
-//! - the same holds for a client that upgrades only one package at a time;
-//! - a version never gets other bytes, and a withdrawn one never returns;
-//! - no colleague's commit is lost, and no purged commit is pushed again;
-//! - a command that a refused promotion or rollback recommends succeeds.
+//! The [parent module](super) explains the method. This test has no separate oracle. Instead, the
+//! [`harness`] checks these invariants after each command:
 //!
-//! At the end, once everything outside is repaired, the newest commits are released and promoted.
+//! - Real apt installs every current release of every channel. The loader binds all their symbols,
+//!   and each library reads its dependencies' structs correctly.
+//! - The same is true for a client that upgrades only one package at a time.
+//! - The packages of a version never change, and a release that has left `nightly` never returns.
+//! - No colleague's commit is lost, and no purged commit is pushed again.
+//! - If a refused promotion or rollback recommends a command, that command succeeds.
+//!
+//! At the end of a sequence, the harness fixes every problem outside debwright. Releasing and
+//! promoting the newest commits must then succeed.
 
 mod client;
-mod game;
-mod library;
-mod moves;
-mod team;
+mod environment;
+mod harness;
+mod operations;
+mod source;
 
-use super::seeds::{self, Sequences};
-use game::Game;
-use moves::{Move, Setup};
+use super::sequences::{ModelTest, selected_seeds};
+use harness::Harness;
+use operations::{Operation, Setup};
 
-const SEQUENCES: Sequences<Move> = Sequences {
-    generate: moves::sequence,
-    play: |seed, moves| {
-        let mut game = Game::new(Setup::of(seed));
-        moves.iter().for_each(|next| game.play(next));
-        game.repair_and_release();
-        std::mem::take(&mut game.tally)
+const MODEL_TEST: ModelTest<Operation> = ModelTest {
+    generate: operations::sequence,
+    execute: |seed, operations| {
+        let mut harness = Harness::new(Setup::from_seed(seed));
+        for operation in operations {
+            harness.apply(operation);
+        }
+        harness.repair_and_release();
+        std::mem::take(&mut harness.outcome_counts)
     },
-    without_fault: |next| match next {
-        Move::Run(command, Some(_)) => Some(Move::Run(command.clone(), None)),
+    without_fault: |operation| match operation {
+        Operation::Run(command, Some(_)) => Some(Operation::Run(command.clone(), None)),
         _ => None,
     },
 };
 
 #[test]
 fn random_sequences_keep_every_channel_working() {
-    let tally = SEQUENCES.play_all(seeds::chosen(0..6));
-    assert!(tally["released"] > 0 && tally["promoted"] > 0);
+    let outcome_counts = MODEL_TEST.run_seeds(selected_seeds(0..6));
+    assert!(outcome_counts["released"] > 0);
+    assert!(outcome_counts["promoted"] > 0);
 }

@@ -1,11 +1,12 @@
 //! The source of one library of the stack.
 //!
-//! `NAME_check` fills each dependency's struct through that dependency, and reads a member back. It
-//! returns 0 if the two were compiled with different layouts, here or anywhere below.
+//! The function `NAME_check` lets each dependency fill its own struct, and then reads a member
+//! back. It returns 0 if a library and its dependency were compiled with different layouts, at any
+//! depth of the stack.
 
 use std::fmt::Write;
 
-use super::moves::Edit;
+use super::operations::Edit;
 
 const NAMES: [&str; 4] = ["aq", "bq", "cq", "dq"];
 
@@ -15,9 +16,11 @@ pub struct Source {
     dependencies: Vec<&'static str>,
     revision: u32,
     soname: u32,
-    /// How many members come before the one that dependants read.
+    /// How many members come before the member that dependants read.
     padding: u32,
+    /// Whether the library exports the optional function `NAME_extra`.
     pub has_export: bool,
+    /// Whether the library calls its dependencies' optional functions.
     uses_exports: bool,
 }
 
@@ -41,11 +44,11 @@ impl Source {
             Edit::Layout => self.padding += 1,
             Edit::Soname => self.soname += 1,
             Edit::ToggleExport => self.has_export = !self.has_export,
-            Edit::ToggleUse => self.uses_exports = !self.uses_exports,
+            Edit::ToggleExportUse => self.uses_exports = !self.uses_exports,
         }
     }
 
-    /// Each file's name and content.
+    /// Returns each file's name and content.
     pub fn files(&self) -> [(String, String); 3] {
         [
             (format!("{}.h", self.name), self.header()),
@@ -54,7 +57,7 @@ impl Source {
         ]
     }
 
-    /// The names that dependants link carry the SONAME's number, so that two can be loaded at once.
+    /// Symbol names include the SONAME's number, so that two SONAMEs can be loaded at once.
     fn header(&self) -> String {
         let Self { name, soname, padding, .. } = self;
         let mut text = format!(
@@ -72,18 +75,18 @@ int {name}_fill(struct {name}_info *) __asm__(\"{name}{soname}_fill\");\n"
         let Self { name, revision, .. } = self;
         let mut text = format!("// {revision}\n#include \"{name}.h\"\n");
         let mut checks = String::new();
-        for other in &self.dependencies {
-            writeln!(text, "#include <{other}.h>").unwrap();
+        for dependency in &self.dependencies {
+            writeln!(text, "#include <{dependency}.h>").unwrap();
             writeln!(
                 checks,
-                "static struct {{ struct {other}_info info; int room[64]; }} {other};
-if (!{other}_fill(&{other}.info) || {other}.info.value != 7) return 0;"
+                "static struct {{ struct {dependency}_info info; int room[64]; }} {dependency};
+if (!{dependency}_fill(&{dependency}.info) || {dependency}.info.value != 7) return 0;"
             )
             .unwrap();
             if self.uses_exports {
                 writeln!(
                     checks,
-                    "#ifdef {other}_HAS_EXTRA\nif (!{other}_extra()) return 0;\n#endif"
+                    "#ifdef {dependency}_HAS_EXTRA\nif (!{dependency}_extra()) return 0;\n#endif"
                 )
                 .unwrap();
             }
@@ -101,7 +104,8 @@ int {name}_fill(struct {name}_info *info) {{ info->value = 7; return check(); }}
 
     fn build_script(&self) -> String {
         let Self { name, soname, .. } = self;
-        let links: String = self.dependencies.iter().map(|other| format!(" -l{other}")).collect();
+        let links: String =
+            self.dependencies.iter().map(|dependency| format!(" -l{dependency}")).collect();
         format!(
             r#"set -e
 file=lib{name}.so.{soname}
