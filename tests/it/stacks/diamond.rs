@@ -1,35 +1,37 @@
-//! Four libraries on two distributions, through a stack's life, as apt's clients see it.
+//! The life cycle of four libraries on two distributions, as apt's clients see run.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use itertools::Itertools;
 
 use super::fixture::*;
 use crate::support::distributions::bare_root;
 use crate::support::library::Library;
 use crate::support::wait_until;
 
-const NAMES: [&str; 2] = ["debian12", "debian13"];
+const DISTRIBUTIONS: [&str; 2] = ["debian12", "debian13"];
 const ALL_RELEASED: &str = "bottom released, left released, right released, top released";
 
-/// A new client of each distribution installs all four with their development files. Returns the
-/// build number of the `bottom` that it gets through `left`.
+/// Installs all four libraries with their development files on a new client of each distribution.
+/// Returns the build number of the `bottom` that `left` loads.
 fn install(library: &Library, channel: &str) -> String {
     library.run("repo verify").ok().never_prints("cannot install");
-    let said = NAMES.map(|name| {
+    let outputs = DISTRIBUTIONS.map(|name| {
         let script =
             "apt-get -qq install libtop-dev libbottom-dev >&2; ./say libtop.so.1 top_call >&2
             ./say libleft.so.1 left_call";
         library.in_root(&bare_root(name, "amd64"), &(follow(name, channel) + script)).ok().stdout
     });
-    assert_eq!(said[0], said[1]);
-    said[0].trim().to_owned()
+    assert_eq!(outputs[0], outputs[1]);
+    outputs[0].trim().to_owned()
 }
 
 #[test]
-fn a_diamond_is_released_guarded_moved_to_a_new_soname_and_promoted() {
+fn a_diamond_stays_installable_through_rebuilds_a_new_soname_and_a_promotion() {
     let library = stack(&DIAMOND);
     library.set("apt", "keep = 1");
     for (project, _) in DIAMOND {
-        library.release_into(project, &NAMES.map(|name| (name, "'amd64'")));
+        library.release_into(project, &DISTRIBUTIONS.map(|name| (name, "'amd64'")));
     }
     export_extra(&library, "bottom");
     use_extra(&library, "top", "bottom");
@@ -37,15 +39,17 @@ fn a_diamond_is_released_guarded_moved_to_a_new_soname_and_promoted() {
     assert_eq!(outcomes(&library.json("release --all")), ALL_RELEASED);
     library.json("promote --all --from nightly --to stable");
 
-    // A change at the bottom, with the daemon.
+    // After a change to `bottom`, the daemon rebuilds each dependant once.
     let daemon = library.daemon();
-    change(&library, "bottom");
+    push_comment(&library, "bottom");
     library.json("release bottom");
     let runs = || library.json("history -n 50")["runs"].as_array().unwrap().clone();
     for project in ["left", "right", "top"] {
         wait_until(project, || {
-            runs().iter().any(|it| {
-                it["project"] == project && it["outcome"] == "released" && it["trigger"] == "needs"
+            runs().iter().any(|run| {
+                run["project"] == project
+                    && run["outcome"] == "released"
+                    && run["trigger"] == "needs"
             })
         });
     }
@@ -56,6 +60,7 @@ fn a_diamond_is_released_guarded_moved_to_a_new_soname_and_promoted() {
         "bottom 102, left 102, right 102, top 102"
     );
 
+    // A symbol that `top` uses cannot be removed, even as an accepted ABI break.
     library.push_in("bottom", "Remove it", "sed -i /bottom_extra/d bottom.c");
     for flag in ["", "--accept-abi-break"] {
         let ran = library.run(&format!("release bottom {flag}")).exits(1);
@@ -64,6 +69,7 @@ fn a_diamond_is_released_guarded_moved_to_a_new_soname_and_promoted() {
             .never_prints("left 1.0.0+102-1 fails");
     }
 
+    // The stack stays installable while its projects move to the new SONAME one by one.
     library.push_in("bottom", "Take a new SONAME", "echo 2 >soname");
     library.push_in("top", "Do without", "sed -i 's/return bottom_extra()/return 1/' top.c");
     for (project, loaded) in [("bottom", "102"), ("left", "104"), ("right", "104"), ("top", "104")]
@@ -77,31 +83,31 @@ fn a_diamond_is_released_guarded_moved_to_a_new_soname_and_promoted() {
         "bottom 104, left 103, right 103, top 103"
     );
 
-    // Each update must show one whole stack or the other.
+    // During the promotion, each `apt-get update` must see the whole old or the whole new stack.
     let script = follow("debian12", "stable")
         + "while true; do
             [ ! -e done ] && last= || last=yes
             apt-get -qq update >&2
-            apt-get -s install libtop-dev | sed -n 's/^Inst \\(lib[a-z]*-dev\\) (1.0.0+\\([0-9]*\\).*/\\1 \\2/p' | sort | xargs
+            apt-get -s install libtop-dev | \
+            sed -n 's/^Inst \\(lib[a-z]*-dev\\) (1.0.0+\\([0-9]*\\).*/\\1 \\2/p' | sort | xargs
             touch looping; [ -z \"$last\" ] || break
         done";
-    let is_over = AtomicBool::new(false);
+    let has_client_ended = AtomicBool::new(false);
     let seen = std::thread::scope(|scope| {
         let client = scope.spawn(|| {
             let ran = library.in_root(&bare_root("debian12", "amd64"), &script);
-            is_over.store(true, Ordering::SeqCst);
+            has_client_ended.store(true, Ordering::SeqCst);
             ran
         });
         wait_until("the client", || {
-            library.path("looping").exists() || is_over.load(Ordering::SeqCst)
+            library.path("looping").exists() || has_client_ended.load(Ordering::SeqCst)
         });
         let promoted = library.run("--json promote --all --from nightly --to stable");
         library.write("done", "");
         assert_eq!(outcomes(&promoted.ok().json()), ALL_RELEASED.replace("released", "promoted"));
         client.join().unwrap().ok().stdout
     });
-    let mut states = Vec::from_iter(seen.lines());
-    states.dedup();
+    let states = seen.lines().dedup().collect_vec();
     assert_eq!(
         states,
         [

@@ -1,12 +1,12 @@
-//! Projects that need each other, and series that install side by side.
+//! Projects that depend on each other, and series that install side by side.
 
-mod breaks;
+mod abi_breaks;
+mod batches;
 mod building;
+mod channel_operations;
 mod config;
+mod consistency;
 mod diamond;
 pub mod fixture;
-mod guard;
-mod moves;
 pub mod search;
 mod series;
-mod waves;

@@ -5,15 +5,15 @@ use serde_json::json;
 use super::fixture::*;
 use crate::support::library::Library;
 
-/// Each of the tickets GPU-1, GPU-2 and GPU-3 is first named in release 102 of `bottom`, but not at
-/// the start of a subject. Release 103 has a commit whose subject starts with it.
+/// Makes two releases of `bottom` that both mention the tickets GPU-1, GPU-2 and GPU-3. In release
+/// 102, no ticket is at the start of a subject. In release 103, each ticket starts a subject.
 pub fn name_tickets_twice(library: &Library) {
     library.push_in("bottom", "Fix GPU-1 in the queue", "echo '// 1' >>bottom.c");
     library.push_in("bottom", "Shorten the queue\n\nSee GPU-2.", "echo '// 2' >>bottom.c");
-    library.sh(
-        "cd bottom; git checkout -qb topic; echo '// 3' >>bottom.c; git commit -qam 'Drain the queue'
-        git checkout -q main; git merge -q --no-ff -m \"Merge branch 'GPU-3-drain'\" topic; git push -q",
-    );
+    library.sh("cd bottom; git checkout -qb topic; echo '// 3' >>bottom.c; \
+         git commit -qam 'Drain the queue'
+        git checkout -q main; git merge -q --no-ff -m \"Merge branch 'GPU-3-drain'\" topic; \
+        git push -q");
     library.release("bottom");
     for ticket in ["GPU-1", "GPU-2", "GPU-3"] {
         library.push_in("bottom", &format!("{ticket} - Add a test"), "echo '// more' >>bottom.c");
@@ -22,7 +22,7 @@ pub fn name_tickets_twice(library: &Library) {
 }
 
 #[test]
-fn find_names_the_first_release_wherever_the_ticket_stands() {
+fn find_reports_the_first_release_that_mentions_a_ticket_anywhere_in_a_message() {
     let library = stack(&PAIR);
     library.json("release --all");
     name_tickets_twice(&library);
@@ -61,10 +61,8 @@ fn find_and_diff_see_a_change_that_is_only_in_a_dependency() {
 
     let diff = library.json("diff 101 102 --project app");
     let change = &diff["gained"]["changes"][0];
-    assert_eq!(
-        (&change["project"], &change["summary"]),
-        (&json!("bottom"), &json!("Fix the queue"))
-    );
+    assert_eq!(change["project"], "bottom");
+    assert_eq!(change["summary"], "Fix the queue");
     assert_eq!(
         diff["needs"],
         json!([{ "project": "bottom", "from": "1.0.0+101-1", "to": "1.0.0+102-1" }])

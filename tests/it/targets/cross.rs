@@ -1,4 +1,4 @@
-//! Building for arm64 with each build system, and on a kernel that cannot start its programs.
+//! Cross builds for arm64 with each build system, and on a kernel that cannot run arm64 programs.
 
 use super::{checks, list, text};
 use crate::support::Ran;
@@ -26,27 +26,34 @@ fn every_build_system_builds_for_another_architecture() {
         let package = &list(&run["packages"])[0];
         assert_eq!(package["version"], "1.0.0+1918-1~debian12~local");
         let path = text(&package["path"]);
-        let facts =
+        let description =
             library.sh(&format!("dpkg-deb -f '{path}' Architecture Depends; dpkg-deb -c '{path}'"));
-        for fact in
+        for expected in
             ["arm64", "libstdc++6 (>= ", &format!("/aarch64-linux-gnu/lib{}.so.1", system.name)]
         {
-            assert!(facts.contains(fact), "{}: {facts}", system.name);
+            assert!(description.contains(expected), "{}: {description}", system.name);
         }
-        assert!(list(&run["packages"]).iter().any(|it| text(&it["name"]).ends_with("-dbgsym")));
+        assert!(
+            list(&run["packages"])
+                .iter()
+                .any(|package| text(&package["name"]).ends_with("-dbgsym"))
+        );
     }
     assert!(!std::path::Path::new("/proc/sys/fs/binfmt_misc/qemu").exists());
 }
 
-/// Debian 12's kernel refuses to mount binfmt_misc in a user namespace, as this `mount` does.
+/// Debian 12's kernel refuses to mount binfmt_misc in a user namespace. The test imitates that
+/// with a `mount` that always fails.
 #[test]
 fn without_a_private_binfmt_a_configured_test_stops_the_release() {
     let library = Library::for_targets(&ARM64);
     library.set("project.tiny.verify", "run = ['true']");
-    library.push("Add a module", r#"cat >>build.sh <<'END'
+    let add_pkg_config_file = r#"cat >>build.sh <<'END'
 mkdir -p "$DESTDIR$LIBDIR/pkgconfig"
-printf 'Name: tiny\nDescription: tiny\nVersion: 1\nLibs: -ltiny\n' >"$DESTDIR$LIBDIR/pkgconfig/tiny.pc"
-END"#);
+printf 'Name: tiny\nDescription: tiny\nVersion: 1\nLibs: -ltiny\n' \
+    >"$DESTDIR$LIBDIR/pkgconfig/tiny.pc"
+END"#;
+    library.push("Add a module", add_pkg_config_file);
     let on_old_kernel = |arguments: &str| {
         let script =
             format!("mount --bind /bin/false /usr/bin/mount; exec $DEBWRIGHT --json {arguments}");
@@ -76,7 +83,7 @@ END"#);
         );
     }
     library.push(
-        "Call what is nowhere",
+        "Call an undefined function",
         "echo 'int gone(void); int more(void) { return gone(); }' >>tiny.c",
     );
     on_old_kernel("release").exits(1).stderr_has("1 undefined symbol: gone");

@@ -2,34 +2,39 @@
 
 mod config;
 mod cross;
-mod failing;
+mod end_to_end;
+mod failures;
 mod repositories;
 mod roots;
-mod whole;
 
+use itertools::Itertools;
 use serde_json::Value;
 
+// Lists of architectures, in TOML.
 const AMD64: &str = "'amd64'";
-const BOTH: &str = "'amd64', 'arm64'";
-const TWO: [(&str, &str); 2] = [("debian12", AMD64), ("debian13", AMD64)];
+const AMD64_AND_ARM64: &str = "'amd64', 'arm64'";
+
+/// Distributions with their architectures.
+const TWO_DISTRIBUTIONS: [(&str, &str); 2] = [("debian12", AMD64), ("debian13", AMD64)];
 
 fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value} is no text"))
+    value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
 }
 
 fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("{value} is no list"))
+    value.as_array().unwrap_or_else(|| panic!("{value} is not an array"))
 }
 
-/// Such as "debian12/amd64 verified".
+/// Returns a summary of each target of a run, such as "debian12/amd64 verified".
 fn outcomes(run: &Value) -> Vec<String> {
-    let word = |target: &Value| format!("{} {}", text(&target["name"]), text(&target["outcome"]));
-    list(&run["targets"]).iter().map(word).collect()
+    let summary =
+        |target: &Value| format!("{} {}", text(&target["name"]), text(&target["outcome"]));
+    list(&run["targets"]).iter().map(summary).collect()
 }
 
-/// The names of a target's checks that have this status, with blanks between.
+/// Returns the names of a target's checks that have this status, separated by spaces.
 fn checks(run: &Value, target: &str, status: &str) -> String {
-    let target = list(&run["targets"]).iter().find(|it| it["name"] == target).unwrap();
+    let target = list(&run["targets"]).iter().find(|entry| entry["name"] == target).unwrap();
     let with_status = list(&target["checks"]).iter().filter(|check| check["status"] == status);
-    Vec::from_iter(with_status.map(|check| text(&check["name"]))).join(" ")
+    with_status.map(|check| text(&check["name"])).join(" ")
 }

@@ -1,4 +1,4 @@
-//! Layers follow the config and the calendar by themselves.
+//! Managed roots: a build layer is recreated when the config changes and when it gets old.
 
 use super::AMD64;
 use crate::support::distributions::{bare_root, mirror, table};
@@ -6,7 +6,7 @@ use crate::support::library::Library;
 
 const DIRECTORY: &str = "state/distributions/debian12/bookworm/amd64";
 
-fn library() -> Library {
+fn without_base_root() -> Library {
     let library = Library::new();
     library.append("config.toml", &table("debian12", AMD64));
     library.set("project.tiny", "distributions = ['debian12']");
@@ -14,8 +14,8 @@ fn library() -> Library {
     library
 }
 
-fn with_bare_root() -> Library {
-    let library = library();
+fn with_base_root() -> Library {
+    let library = without_base_root();
     library.sh(&format!(
         "mkdir -p {DIRECTORY}; cp -a {} {DIRECTORY}",
         bare_root("debian12", "amd64").display()
@@ -24,8 +24,8 @@ fn with_bare_root() -> Library {
 }
 
 #[test]
-fn without_a_bare_root_nothing_is_pushed() {
-    let library = library();
+fn without_a_base_root_nothing_is_pushed() {
+    let library = without_base_root();
     library.run("release").exits(1).stderr_has(
         "no base root of bookworm for amd64 yet\nhelp: run `debwright root create tiny`",
     );
@@ -35,22 +35,24 @@ fn without_a_bare_root_nothing_is_pushed() {
 }
 
 #[test]
-fn a_misspelt_package_and_a_mirror_that_is_down_stop_the_plan() {
-    let library = with_bare_root();
+fn planning_fails_permanently_for_a_misspelt_package_and_transiently_for_a_dead_mirror() {
+    let library = with_base_root();
     library.set("project.tiny.build", "packages = ['libnuma-dve']");
     let error = &library.run("--json release").exits(1).stderr_has("libnuma-dve").json()["error"];
-    assert_eq!((&error["step"], &error["transient"]), (&"plan".into(), &false.into()));
+    assert_eq!(error["step"], "plan");
+    assert_eq!(error["transient"], false);
 
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    library.edit("config.toml", &mirror(), &format!("http://{closed}/debian"));
+    let closed_address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    library.edit("config.toml", &mirror(), &format!("http://{closed_address}/debian"));
     let error = &library.run("--json release").exits(1).stderr_has("package lists").json()["error"];
-    assert_eq!((&error["step"], &error["transient"]), (&"plan".into(), &true.into()));
+    assert_eq!(error["step"], "plan");
+    assert_eq!(error["transient"], true);
     assert!(library.bumps().is_empty());
 }
 
 #[test]
 fn an_environment_variable_that_is_not_utf8_does_not_disturb_downloads() {
-    let library = with_bare_root();
+    let library = with_base_root();
     library.set("project.tiny.build", "packages = ['libnuma-dev']");
     library
         .try_sh("LATIN1=$(printf 'caf\\351') $DEBWRIGHT -c config.toml release")
@@ -59,22 +61,26 @@ fn an_environment_variable_that_is_not_utf8_does_not_disturb_downloads() {
 }
 
 #[test]
-fn a_layer_is_made_again_when_it_is_a_week_old() {
-    let library = with_bare_root();
+fn a_build_layer_is_recreated_when_it_is_a_week_old() {
+    let library = with_base_root();
     library.set("project.tiny.build", "packages = ['libnuma-dev']");
     library.run("release").ok().stderr_has("making the build layer of debian12/amd64");
     library.run("logs 1 --target debian12").stdout_has("with libnuma-dev 2.");
-    let age = |days: u32| {
-        library.sh(&format!("cd {DIRECTORY}; old=$(echo layer-*); new=${{old%-*}}-$(date +%s -d '{days} days ago'); mv $old $new; echo $new"))
+    // Sets the timestamp in the name of the layer, and returns the new name.
+    let set_age = |days: u32| {
+        library.sh(&format!(
+            "cd {DIRECTORY}; old=$(echo layer-*); \
+             new=${{old%-*}}-$(date +%s -d '{days} days ago'); mv $old $new; echo $new"
+        ))
     };
     let layers = || library.sh(&format!("cd {DIRECTORY}; ls -d layer-*"));
-    let young = age(6);
+    let young = set_age(6);
     library.run("release --force").ok();
     assert_eq!(layers(), young);
-    let old = age(8);
-    let left_over = "state/distributions/debian11/bullseye/amd64/layer-abc-1700000000";
-    library.write(&format!("{left_over}/file"), "");
+    let old = set_age(8);
+    let unused_layer = "state/distributions/debian11/bullseye/amd64/layer-abc-1700000000";
+    library.write(&format!("{unused_layer}/file"), "");
     library.run("release --force").ok();
-    assert!(!library.path(left_over).exists());
+    assert!(!library.path(unused_layer).exists());
     assert!(layers() != old && layers().lines().count() == 1, "{}", layers());
 }

@@ -1,4 +1,4 @@
-//! An accepted ABI break in a library that others were compiled against.
+//! An accepted ABI break in a library that its dependants were compiled against.
 
 use serde_json::json;
 
@@ -7,7 +7,8 @@ use crate::support::debian::bookworm;
 use crate::support::library::Library;
 use crate::support::wait_until;
 
-/// Both projects are released once, and the ABI gate has stopped the second release of `bottom`.
+/// Releases both projects, and then changes a struct so that the ABI gate stops run 3, the second
+/// release of `bottom`.
 fn stopped_at_a_changed_struct() -> Library {
     let library = stack(&PAIR);
     share_a_struct(&library, "app", "bottom");
@@ -23,9 +24,14 @@ fn apt_upgrades_both_sides_of_an_accepted_break_whichever_a_client_asks_for() {
     library.sh("cp -a state/apt before");
     let bottom = library.release("bottom --accept-abi-break");
     assert_eq!(offers(&library, ""), "app 101, app 102, bottom 101, bottom 102");
-    assert!(field(&library, &bottom, "libbottom1", "Breaks").contains("libapp1 (<= 1.0.0+101-1)"));
+    assert!(
+        package_field(&library, &bottom, "libbottom1", "Breaks")
+            .contains("libapp1 (<= 1.0.0+101-1)")
+    );
     let app = library.json("show 4");
-    assert!(field(&library, &app, "libapp1", "Depends").contains("libbottom1 (>= 1.0.0+102"));
+    assert!(
+        package_field(&library, &app, "libapp1", "Depends").contains("libbottom1 (>= 1.0.0+102")
+    );
 
     for package in ["libapp1", "libbottom1"] {
         let script = format!(
@@ -43,12 +49,10 @@ fn apt_upgrades_both_sides_of_an_accepted_break_whichever_a_client_asks_for() {
 fn a_break_stays_out_of_the_channel_until_its_dependants_are_rebuilt() {
     let library = stopped_at_a_changed_struct();
     library.push_in("app", "Break the build", "echo oops >>app.c");
-    let held = library.run("--json release bottom --accept-abi-break").ok();
-    let held = held.stderr_has("app is not rebuilt").json();
-    assert_eq!(
-        (&held["outcome"], &held["awaits_rebuild_of"]),
-        (&json!("waiting"), &json!(["app"]))
-    );
+    let waiting = library.run("--json release bottom --accept-abi-break").ok();
+    let waiting = waiting.stderr_has("app is not rebuilt").json();
+    assert_eq!(waiting["outcome"], "waiting");
+    assert_eq!(waiting["awaits_rebuild_of"], json!(["app"]));
     assert_eq!(offers(&library, ""), "app 101, bottom 101");
     library.run("status").ok().stdout_has("app");
 
@@ -89,11 +93,11 @@ fn a_break_is_promoted_and_rolled_back_only_with_its_dependants() {
     let refusal =
         library.run("promote 102 --project bottom --to stable --accept-abi-break").exits(1);
     let refusal = refusal.stderr_has("app 1.0.0+101-1");
-    library.json(&advised(&refusal.stderr, "promote"));
+    library.json(&advised_command(&refusal.stderr, "promote"));
     assert_eq!(offers(&library, "--channel stable"), "app 101, app 102, bottom 101, bottom 102");
 
     let refusal = library.run("rollback --project bottom --channel stable").exits(1);
-    library.json(&advised(&refusal.stderr, "rollback"));
+    library.json(&advised_command(&refusal.stderr, "rollback"));
     assert_eq!(offers(&library, "--channel stable"), "app 101, bottom 101");
 }
 
@@ -107,9 +111,14 @@ fn a_release_with_no_baseline_after_a_rollback_breaks_the_dependants_in_other_ch
     break_the_struct(&library, "bottom");
 
     let bottom = library.release("bottom");
-    assert!(field(&library, &bottom, "libbottom1", "Breaks").contains("libapp1 (<= 1.0.0+101-1)"));
+    assert!(
+        package_field(&library, &bottom, "libbottom1", "Breaks")
+            .contains("libapp1 (<= 1.0.0+101-1)")
+    );
     let app = library.release("app");
-    assert!(field(&library, &app, "libapp1", "Depends").contains("libbottom1 (>= 1.0.0+102"));
+    assert!(
+        package_field(&library, &app, "libapp1", "Depends").contains("libbottom1 (>= 1.0.0+102")
+    );
 }
 
 #[test]
@@ -124,7 +133,7 @@ fn a_break_in_the_first_release_of_a_renamed_project_is_published_with_its_depen
 }
 
 #[test]
-fn a_break_that_only_a_promotion_finds_takes_the_dependants_along() {
+fn a_break_that_is_first_detected_in_a_promotion_requires_promoting_the_dependants() {
     let library = stopped_at_a_changed_struct();
     library.json("promote --all --from nightly --to stable");
     library.run("cancel 3").ok();
@@ -136,6 +145,6 @@ fn a_break_that_only_a_promotion_finds_takes_the_dependants_along() {
         library.run("promote 103 --project bottom --to stable --accept-abi-break").exits(1);
     let refusal = refusal
         .stderr_has("app 1.0.0+101-1 was compiled with types that bottom 1.0.0+103-1 changes");
-    library.json(&advised(&refusal.stderr, "promote"));
+    library.json(&advised_command(&refusal.stderr, "promote"));
     assert_eq!(offers(&library, "--channel stable"), "app 101, app 102, bottom 101, bottom 103");
 }

@@ -5,8 +5,9 @@ use crate::support::Ran;
 use crate::support::debian::bookworm;
 use crate::support::library::Library;
 
-/// In its second release, `app` uses what `bottom` has gained in its second.
-fn two_waves() -> Library {
+/// Releases both projects twice. The second `app` uses a function that is new in the second
+/// `bottom`.
+fn pair_released_twice() -> Library {
     let library = stack(&PAIR);
     library.json("release --all");
     export_extra(&library, "bottom");
@@ -15,19 +16,19 @@ fn two_waves() -> Library {
     library
 }
 
-fn killed_at(library: &Library, point: &str, arguments: &str) {
+fn run_killed_at(library: &Library, point: &str, arguments: &str) {
     let ran = Ran::of(library.debwright(arguments).env("DEBWRIGHT_KILL_AT", point));
     assert!(ran.stdout.is_empty() && !ran.stderr.contains("error"), "{ran}");
 }
 
 #[test]
-fn a_refused_promotion_names_what_is_missing_and_a_command_that_works() {
-    let library = two_waves();
+fn a_refused_promotion_names_the_missing_dependency_and_a_command_that_works() {
+    let library = pair_released_twice();
     let refusal = library
         .run("promote 101 --project app --to stable")
         .exits(1)
         .stderr_has("Depends: libbottom1");
-    let result = library.json(&advised(&refusal.stderr, "promote"));
+    let result = library.json(&advised_command(&refusal.stderr, "promote"));
     assert_eq!(outcomes(&result), "bottom promoted, app promoted");
     assert_eq!(result["project"], "app");
     assert_eq!(offers(&library, "--channel stable"), "app 101, bottom 101");
@@ -44,7 +45,7 @@ fn a_refused_promotion_names_what_is_missing_and_a_command_that_works() {
 }
 
 #[test]
-fn a_need_that_retention_has_taken_is_stood_in_for_by_the_next() {
+fn a_promotion_uses_the_next_release_of_a_dependency_that_retention_has_removed() {
     let library = stack(&PAIR);
     library.set("apt", "keep = 1");
     library.json("release --all");
@@ -57,8 +58,8 @@ fn a_need_that_retention_has_taken_is_stood_in_for_by_the_next() {
 }
 
 #[test]
-fn a_promotion_may_not_take_away_what_an_older_dependant_loads() {
-    let library = two_waves();
+fn a_promotion_may_not_remove_a_symbol_that_an_older_dependant_uses() {
+    let library = pair_released_twice();
     library.json("promote --all --from nightly --to stable");
     library.push_in("app", "Do without", "sed -i 's/return bottom_extra()/return 1/' app.c");
     library.json("release app");
@@ -69,21 +70,22 @@ fn a_promotion_may_not_take_away_what_an_older_dependant_loads() {
         library.run("promote 103 --project bottom --to stable --accept-abi-break").exits(1);
     let refusal =
         refusal.stderr_has("app 1.0.0+102-1 fails its `load` check").stderr_has("bottom_extra");
-    library.json(&advised(&refusal.stderr, "promote"));
-    // Going back to the release that used it would break as well.
+    library.json(&advised_command(&refusal.stderr, "promote"));
+
+    // A rollback to the release of `app` that used the symbol would break as well.
     let refusal =
         library.run("rollback --project app --channel stable").exits(1).stderr_has("bottom_extra");
-    library.json(&advised(&refusal.stderr, "rollback"));
+    library.json(&advised_command(&refusal.stderr, "rollback"));
     assert_eq!(offers(&library, "--channel stable"), "app 104, bottom 102, bottom 103");
 }
 
 #[test]
-fn one_stop_keeps_a_whole_promotion_out() {
+fn one_failed_gate_cancels_the_promotion_of_all_projects() {
     let library = stack(&PAIR);
     export_extra(&library, "app");
     library.json("release --all");
     library.json("promote --all --from nightly --to stable");
-    change(&library, "bottom");
+    push_comment(&library, "bottom");
     library.push_in("app", "Remove it", "sed -i /app_extra/d app.c");
     library.set("project.app.verify", "abi = 'off'");
     library.json("release --all");
@@ -96,7 +98,7 @@ fn one_stop_keeps_a_whole_promotion_out() {
 }
 
 #[test]
-fn a_promotion_that_only_lacks_its_copy_holds_up_no_other() {
+fn a_promotion_whose_sync_has_failed_does_not_block_other_promotions() {
     let library = stack(&DIAMOND[1..]);
     library.json("release --all");
     library.set("apt", "after_publish = 'test -e up'");
@@ -107,9 +109,9 @@ fn a_promotion_that_only_lacks_its_copy_holds_up_no_other() {
 }
 
 #[test]
-fn a_rollback_takes_its_dependants_along_or_is_refused() {
-    let library = two_waves();
-    change(&library, "app");
+fn a_rollback_includes_its_dependants_or_is_refused() {
+    let library = pair_released_twice();
+    push_comment(&library, "app");
     library.json("release app");
     let refusal = library
         .run("rollback --project bottom")
@@ -118,7 +120,7 @@ fn a_rollback_takes_its_dependants_along_or_is_refused() {
     assert_eq!(library.json("status")["projects"][1]["paused"], serde_json::Value::Null);
     library.sh("cp -a state/apt before");
 
-    let result = library.json(&advised(&refusal.stderr, "rollback"));
+    let result = library.json(&advised_command(&refusal.stderr, "rollback"));
     assert_eq!(outcomes(&result), "app rolled_back, app rolled_back, bottom rolled_back");
     assert_eq!(offers(&library, ""), "app 101, bottom 101");
     let script = format!(
@@ -131,16 +133,16 @@ fn a_rollback_takes_its_dependants_along_or_is_refused() {
 }
 
 #[test]
-fn after_a_kill_a_move_of_several_projects_is_whole_or_absent() {
-    let library = two_waves();
-    killed_at(&library, "before-publish", "promote --all --from nightly --to stable");
+fn a_killed_promotion_or_rollback_of_several_projects_is_atomic() {
+    let library = pair_released_twice();
+    run_killed_at(&library, "before-publish", "promote --all --from nightly --to stable");
     library.json("release bottom");
     library.run("repo list --channel stable").exits(1);
-    killed_at(&library, "promote-published", "promote --all --from nightly --to stable");
+    run_killed_at(&library, "promote-published", "promote --all --from nightly --to stable");
     assert_eq!(offers(&library, "--channel stable"), "app 102, bottom 102");
 
-    // The call on one project finishes the change for both.
-    killed_at(&library, "rollback-paused", "rollback --project bottom --with-dependants");
+    // A command on one project finishes the rollback of both.
+    run_killed_at(&library, "rollback-paused", "rollback --project bottom --with-dependants");
     library.run("release bottom").ok();
     assert_eq!(offers(&library, "--channel nightly"), "app 101, bottom 101");
     library.run("rollback 102 --project bottom --with-dependants").ok();
@@ -148,14 +150,14 @@ fn after_a_kill_a_move_of_several_projects_is_whole_or_absent() {
 }
 
 #[test]
-fn a_call_on_one_project_brings_the_whole_move_to_a_distribution_that_a_kill_left_out() {
+fn a_command_on_one_project_finishes_a_killed_promotion_for_all_projects_and_distributions() {
     let library = stack(&PAIR);
     for project in ["app", "bottom"] {
         library.release_into(project, &[("debian12", "'amd64'"), ("debian13", "'amd64'")]);
         library.set(&format!("project.{project}.verify"), "install = false");
     }
     library.json("release --all");
-    killed_at(&library, "apt-distribution-written", "promote --all --from nightly --to stable");
+    run_killed_at(&library, "apt-distribution-written", "promote --all --from nightly --to stable");
     let stable = |name| offers(&library, &format!("--channel stable --distribution {name}"));
     assert_eq!([stable("debian12"), stable("debian13")], ["app 101, bottom 101", ""]);
     library.json("release app");
@@ -166,10 +168,12 @@ fn a_call_on_one_project_brings_the_whole_move_to_a_distribution_that_a_kill_lef
 fn an_old_soname_stays_installable_beside_its_newer_siblings() {
     let library = stack(&PAIR);
     library.set("apt", "keep = 1");
-    let helper = "echo 'int help(void) { return 0; }' >help.c; echo 'int help(void); int bottom_help(void) { return help(); }' >>bottom.c
-        sed -i '2i cc -shared -fPIC -Wl,-soname,libbottomhelp.so.1 -o libbottomhelp.so.1 help.c; install -D libbottomhelp.so.1 $DESTDIR$LIBDIR/libbottomhelp.so.1' build.sh
+    let add_helper_library = "echo 'int help(void) { return 0; }' >help.c; echo 'int help(void); \
+         int bottom_help(void) { return help(); }' >>bottom.c
+        sed -i '2i cc -shared -fPIC -Wl,-soname,libbottomhelp.so.1 -o libbottomhelp.so.1 \
+        help.c; install -D libbottomhelp.so.1 $DESTDIR$LIBDIR/libbottomhelp.so.1' build.sh
         sed -i 's/ $flags$/& libbottomhelp.so.1/' build.sh";
-    library.push_in("bottom", "Add a second library", helper);
+    library.push_in("bottom", "Add a second library", add_helper_library);
     library.json("release --all");
     library.push_in("bottom", "Take a new SONAME", "echo 2 >soname");
     library.json("release bottom");
@@ -186,8 +190,8 @@ fn an_old_soname_stays_installable_beside_its_newer_siblings() {
 }
 
 #[test]
-fn relations_are_guarded_without_needs_too() {
-    let library = two_waves();
+fn package_relations_are_checked_even_without_the_needs_key() {
+    let library = pair_released_twice();
     library.edit("config.toml", "needs = [\"bottom\"]", "");
     library.run("promote 102 --project app --to stable").exits(1).stderr_has("libbottom1");
     library.run("rollback --project bottom").exits(1).stderr_has("libbottom1 (>= 1.0.0+102)");
@@ -195,16 +199,15 @@ fn relations_are_guarded_without_needs_too() {
 }
 
 #[test]
-fn among_many_packages_just_those_that_do_not_install_are_named() {
+fn only_the_uninstallable_packages_among_many_are_reported() {
     let library = stack(&[]);
-    library.sh(
-        "for n in $(seq 9); do
+    library.sh("for n in $(seq 9); do
             mkdir -p p$n/DEBIAN; [ $n = 4 ] && least=2 || least=1
-            printf '%s\\n' \"Package: p$n\" 'Version: 1' 'Architecture: all' 'Maintainer: T <t@example.com>' 'Description: p' \\
+            printf '%s\\n' \"Package: p$n\" 'Version: 1' 'Architecture: all' 'Maintainer: T \
+            <t@example.com>' 'Description: p' \\
                 \"Depends: libc6, p9 (>= $least)\" >p$n/DEBIAN/control
             dpkg-deb -b p$n >&2
-        done",
-    );
+        done");
     let add = |pattern| format!("repo add {}", library.sh(&format!("echo {pattern}")));
     let refusal = library.run(&add("p?.deb")).exits(1).stderr_has("p4 : Depends: p9 (>= 2)");
     assert_eq!(refusal.stderr.matches("cannot install").count(), 1, "{refusal}");
@@ -218,7 +221,7 @@ fn among_many_packages_just_those_that_do_not_install_are_named() {
 }
 
 #[test]
-fn a_need_may_come_from_elsewhere() {
+fn a_dependency_can_come_from_repo_add() {
     let library = stack(&PAIR);
     library.json("build bottom --out one");
     library.push_in(

@@ -1,4 +1,5 @@
-//! The check that every change to a channel passes, where it cannot see all or projects are gone.
+//! The check that a change leaves its channel working, in the difficult cases: the check cannot
+//! run, or a project has been renamed or removed.
 
 use super::fixture::*;
 
@@ -26,7 +27,7 @@ fn a_symbol_is_kept_for_an_old_soname_that_a_third_project_still_loads() {
 }
 
 #[test]
-fn a_dependant_whose_executor_is_down_stops_its_need_for_now() {
+fn a_release_fails_transiently_while_a_dependants_executor_is_down() {
     let library = stack(&PAIR);
     library.executor("far", "[ ! -e down ] || exit 255; exec \"$@\"");
     library.set("project.app", "executor = 'far'");
@@ -45,7 +46,7 @@ fn a_dependant_whose_executor_is_down_stops_its_need_for_now() {
 }
 
 #[test]
-fn a_dependant_whose_root_is_missing_stops_its_need_for_now() {
+fn a_release_fails_transiently_while_a_dependants_root_is_missing() {
     let library = stack(&PAIR);
     library.json("release --all");
     library.set("project.app.root", "suite = 'bookworm'");
@@ -66,7 +67,7 @@ fn a_release_is_not_published_once_the_soname_that_it_links_is_rolled_back() {
     library.push_in("bottom", "Take a new SONAME", "echo 2 >soname");
     library.release("bottom");
 
-    hold(&library, "app");
+    block_builds(&library, "app");
     let mut release = library.start("app", "release app");
     library.wait_for_log(4, "waiting at the gate", 1);
     library.run("rollback --project bottom").ok();
@@ -96,7 +97,7 @@ fn retention_keeps_what_a_removed_or_renamed_dependant_needs() {
 }
 
 #[test]
-fn a_rollback_from_stable_pauses_no_nightly_and_blocks_no_other_promotion() {
+fn a_rollback_from_stable_neither_pauses_the_project_nor_blocks_other_promotions() {
     let library = stack(&[("first", &[]), ("second", &[])]);
     for _ in 0..2 {
         library.json("release --all --force");
@@ -129,7 +130,7 @@ fn a_channel_that_differs_only_in_case_is_not_created() {
 }
 
 #[test]
-fn a_removed_dependant_that_cannot_follow_a_promotion_can_be_retired() {
+fn a_removed_dependant_that_blocks_a_promotion_can_be_withdrawn() {
     let library = stack(&PAIR);
     library.json("release --all");
     library.edit("config.toml", &tables("app", "app", &["bottom"]), "");
@@ -138,7 +139,7 @@ fn a_removed_dependant_that_cannot_follow_a_promotion_can_be_retired() {
     library.run("promote 102 --project bottom --to stable").ok();
 
     let refusal = library.run("promote --all --from nightly --to stable").exits(1);
-    library.json(&advised(&refusal.stderr, "rollback --all-releases"));
+    library.json(&advised_command(&refusal.stderr, "rollback --all-releases"));
     library.run("promote --all --from nightly --to stable").ok();
     assert_eq!(offers(&library, "--channel nightly"), "bottom 101, bottom 102");
 }

@@ -1,35 +1,39 @@
-//! What a failing target does to the others, and what a retry builds.
+//! How a failed target affects the other targets, and which targets a retry builds.
 
-use super::{BOTH, TWO, checks, outcomes, text};
+use serde_json::Value;
+
+use super::{AMD64_AND_ARM64, TWO_DISTRIBUTIONS, checks, outcomes, text};
 use crate::support::Ran;
 use crate::support::library::Library;
 
-fn builds(library: &Library, target: &str) -> usize {
+/// Returns how often run 1 has built the target.
+fn build_count(library: &Library, target: &str) -> usize {
     library.run(&format!("logs 1 --target {target}")).ok().stdout.matches("$ sh build.sh").count()
 }
 
 #[test]
 fn one_failure_publishes_nothing_and_a_retry_builds_only_that_target() {
-    let library = Library::for_targets(&TWO);
+    let library = Library::for_targets(&TWO_DISTRIBUTIONS);
     library.edit("config.toml", "state_dir", "parallel_builds = 1\nstate_dir");
     library.set("project.tiny.on.debian12", "build.run = ['sh build.sh', 'echo no luck; false']");
     let ran = library.run("--json release").exits(1).stderr_has("logs 1 --target debian12/amd64");
     let run = ran.json();
     assert_eq!(outcomes(&run), ["debian12/amd64 failed", "debian13/amd64 verified"]);
     assert!(text(&run["error"]["message"]).starts_with("debian12/amd64: `echo no luck"), "{run:#}");
-    assert_eq!((&run["error"]["step"], &run["targets"][1]["error"]), (&"build".into(), &().into()));
+    assert_eq!(run["error"]["step"], "build");
+    assert_eq!(run["targets"][1]["error"], Value::Null);
     assert!(run["targets"][0]["error"]["log_tail"].to_string().contains("no luck"));
     assert_eq!(library.json("repo list")["releases"], serde_json::json!([]));
     assert!(library.tags().is_empty());
 
     library.edit("config.toml", ", 'echo no luck; false'", "");
     assert_eq!(library.release("")["run"], 1);
-    assert_eq!([builds(&library, "debian12"), builds(&library, "debian13")], [2, 1]);
+    assert_eq!([build_count(&library, "debian12"), build_count(&library, "debian13")], [2, 1]);
 }
 
 #[test]
-fn one_run_shows_the_faults_of_all_targets() {
-    let library = Library::for_targets(&TWO);
+fn one_run_reports_the_failures_of_all_targets() {
+    let library = Library::for_targets(&TWO_DISTRIBUTIONS);
     library.set("project.tiny.on.debian12", "verify.run = ['false']");
     library.set("project.tiny.on.\"debian13/amd64\"", "build.run = ['exit 3']");
     let run = library.run("--json release").exits(1).json();
@@ -42,9 +46,9 @@ fn one_run_shows_the_faults_of_all_targets() {
 }
 
 #[test]
-fn a_kill_between_two_distributions_is_caught_up_by_any_next_call() {
-    for next in ["release", "promote 1918 --to stable"] {
-        let library = Library::for_targets(&TWO);
+fn the_next_command_finishes_a_publication_that_was_killed_between_distributions() {
+    for next_command in ["release", "promote 1918 --to stable"] {
+        let library = Library::for_targets(&TWO_DISTRIBUTIONS);
         library.set("project.tiny.verify", "install = false");
         let killed = Ran::of(
             library.debwright("release").env("DEBWRIGHT_KILL_AT", "apt-distribution-written"),
@@ -52,18 +56,18 @@ fn a_kill_between_two_distributions_is_caught_up_by_any_next_call() {
         assert_eq!(killed.code, None, "{killed}");
         library.run("repo list --distribution debian13").ok().stdout_has("no release is published");
         library.run("cancel 1").exits(1).stderr_has("can no longer be cancelled");
-        library.run(next).ok();
+        library.run(next_command).ok();
         library
             .run("repo list --distribution debian13 --channel nightly")
             .ok()
             .stdout_has("1.0.0+1918-1");
-        assert_eq!([builds(&library, "debian12"), builds(&library, "debian13")], [1, 1]);
+        assert_eq!([build_count(&library, "debian12"), build_count(&library, "debian13")], [1, 1]);
     }
 }
 
 #[test]
-fn a_break_that_one_target_has_is_accepted_once_and_told_in_all() {
-    let library = Library::for_targets(&TWO);
+fn an_abi_break_in_one_target_is_accepted_once_and_listed_in_every_changelog() {
+    let library = Library::for_targets(&TWO_DISTRIBUTIONS);
     library.set("project.tiny.verify", "install = false");
     library.push("Add a function", "echo 'int tiny_more(void) { return 1; }' >>tiny.c");
     library.release("");
@@ -75,9 +79,9 @@ fn a_break_that_one_target_has_is_accepted_once_and_told_in_all() {
     assert_eq!(outcomes(&run), ["debian12/amd64 verified", "debian13/amd64 failed"]);
     library.run("release --accept-abi-break").ok();
     assert_eq!(library.run("logs 2 --target debian12").stdout.matches("$ sh build.sh").count(), 1);
-    let changelog = library.sh(
-        "dpkg-deb --fsys-tarfile state/apt/debian12/pool/main/libt/libtiny1/*1919*.deb | tar -xO --wildcards '*/changelog*' | zcat",
-    );
+    let changelog = library
+        .sh("dpkg-deb --fsys-tarfile state/apt/debian12/pool/main/libt/libtiny1/*1919*.deb | \
+         tar -xO --wildcards '*/changelog*' | zcat");
     assert!(
         changelog.contains("tiny_more") && changelog.contains("(1.0.0+1918-1~debian12)"),
         "{changelog}"
@@ -85,9 +89,9 @@ fn a_break_that_one_target_has_is_accepted_once_and_told_in_all() {
 }
 
 #[test]
-fn the_build_packages_hide_no_missing_dependency() {
-    let library = Library::for_targets(&TWO[..1]);
-    // Its script needs a program that only the layer has.
+fn build_packages_do_not_hide_a_missing_dependency() {
+    let library = Library::for_targets(&TWO_DISTRIBUTIONS[..1]);
+    // The maintainer script needs a program that only the build layer has.
     library.write("lib/postinst", "#!/bin/sh\nset -e\nmake --version\n");
     library.push("Add a script", "");
     library.set("project.tiny.package", "scripts.postinst = 'postinst'");
@@ -103,8 +107,8 @@ fn the_build_packages_hide_no_missing_dependency() {
 }
 
 #[test]
-fn a_shared_file_that_differs_between_architectures_is_named() {
-    let library = Library::for_targets(&[("debian12", BOTH)]);
+fn a_shared_file_that_differs_between_architectures_is_reported() {
+    let library = Library::for_targets(&[("debian12", AMD64_AND_ARM64)]);
     library.set("project.tiny.verify", "install = false");
     library.push(
         "Record the compiler",

@@ -1,6 +1,6 @@
 //! A CMake library with a dependency, from one bump to the clients of three targets.
 
-use super::{AMD64, BOTH, checks, list, outcomes, text};
+use super::{AMD64, AMD64_AND_ARM64, checks, list, outcomes, text};
 use crate::support::Ran;
 use crate::support::distributions::bare_root;
 use crate::support::library::Library;
@@ -29,29 +29,33 @@ const SOURCE: &str = r#"#include <stdio.h>
 int tiny_build(void) { return printf("%d %s %lu\n", TINY_BUILD, FLAVOUR, adler32(1, 0, 0)) < 0; }
 "#;
 
-/// The client knows one distribution's repository, and apt must have nothing to remark on.
+/// Returns shell lines that make one distribution's repository the client's source. The lines fail
+/// if apt prints any notice, warning or error.
 fn use_sources_of(name: &str) -> String {
     format!(
         "cp {name}.sources /etc/apt/sources.list.d/ours.sources
-        apt-get update -oquiet::NoUpdate=true -oquiet=0 2>&1 | tee /tmp/said >&2; if grep '^[NWE]:' /tmp/said; then exit 1; fi\n"
+        apt-get update -oquiet::NoUpdate=true -oquiet=0 2>&1 | tee /tmp/update.log >&2; \
+        if grep '^[NWE]:' /tmp/update.log; then exit 1; fi\n"
     )
 }
 
-/// As [`Library::in_root`], where arm64 programs start.
+/// Runs a script like [`Library::in_root`], but in an emulated arm64 root.
 fn in_arm64_root(library: &Library, script: &str) -> Ran {
     let root = bare_root("debian12", "arm64");
     library.write("client.sh", script);
     let rule = r":arm64:M:18:\xb7\x00::QEMU:F"
         .replace("QEMU", root.with_file_name("qemu").to_str().unwrap());
-    let register = r#"mkdir binfmt; mount -t binfmt_misc none binfmt; printf %s "$1" >binfmt/register
-        exec bwrap --unshare-all --uid 0 --gid 0 --die-with-parent --overlay-src "$2" --tmp-overlay / \
+    let register = r#"mkdir binfmt; mount -t binfmt_misc none binfmt
+        printf %s "$1" >binfmt/register
+        exec bwrap --unshare-all --uid 0 --gid 0 --die-with-parent \
+            --overlay-src "$2" --tmp-overlay / \
             --dev /dev --proc /proc --bind "$PWD" /mnt --chdir /mnt bash -euo pipefail client.sh"#;
     Ran::of(library.command("unshare").args(["-Urm", "sh", "-ec", register, "sh", &rule]).arg(root))
 }
 
 #[test]
-fn one_number_reaches_the_clients_of_every_target() {
-    let library = Library::for_targets(&[("debian12", BOTH), ("debian13", AMD64)]);
+fn one_release_reaches_the_clients_of_every_target() {
+    let library = Library::for_targets(&[("debian12", AMD64_AND_ARM64), ("debian13", AMD64)]);
     let say = "int tiny_build(void);\nint main(void) { return tiny_build(); }\n";
     library.describe_build(
         &[("CMakeLists.txt", CMAKE), ("tiny.c", SOURCE), ("say.c", say)],
@@ -63,14 +67,15 @@ fn one_number_reaches_the_clients_of_every_target() {
     library.set("apt", "url = 'https://apt.example.com'");
 
     let run = library.release("");
-    let all = ["debian12/amd64", "debian12/arm64", "debian13/amd64"];
-    assert_eq!(outcomes(&run), all.map(|name| format!("{name} verified")));
+    let targets = ["debian12/amd64", "debian12/arm64", "debian13/amd64"];
+    assert_eq!(outcomes(&run), targets.map(|name| format!("{name} verified")));
     assert_eq!(run["version"], "1.0.0+1918-1");
-    assert_eq!((library.bumps(), library.tags().len()), (vec!["1.0.0+1918-1".to_owned()], 1));
-    for name in all {
-        let together = if name.starts_with("debian12") { " architectures" } else { "" };
+    assert_eq!(library.bumps(), ["1.0.0+1918-1"]);
+    assert_eq!(library.tags().len(), 1);
+    for name in targets {
+        let extra_check = if name.starts_with("debian12") { " architectures" } else { "" };
         let expected =
-            format!("depends contents distribution install load develop smoke purge{together}");
+            format!("depends contents distribution install load develop smoke purge{extra_check}");
         assert_eq!(checks(&run, name, "passed"), expected, "{run:#}");
         library.run(&format!("logs 1 --target {name}")).ok().stdout_has("100% tests passed");
     }
@@ -94,37 +99,37 @@ fn one_number_reaches_the_clients_of_every_target() {
             sources.replace("https://apt.example.com", "file:/mnt/state/apt"),
         );
     }
-    let (old, new) = (use_sources_of("debian12"), use_sources_of("debian13"));
+    let use_debian12 = use_sources_of("debian12");
+    let use_debian13 = use_sources_of("debian13");
     let install = "apt-get -qq install libtiny-bin >&2; tiny-say\n";
-    let moving = format!("{old}{install}{new}apt-get -qq upgrade >&2; tiny-say");
+    let upgrade = format!("{use_debian12}{install}{use_debian13}apt-get -qq upgrade >&2; tiny-say");
     // Only trixie has the C library for both builds.
     assert_eq!(
-        library.in_root(&bare_root("debian13", "amd64"), &moving).ok().stdout,
+        library.in_root(&bare_root("debian13", "amd64"), &upgrade).ok().stdout,
         "1918 old 1\n1918 new 1\n"
     );
-    let said = in_arm64_root(
+    let output = in_arm64_root(
         &library,
-        &format!("echo 'APT::Sandbox::User root;' >/etc/apt/apt.conf.d/9test\n{old}{install}"),
+        &format!(
+            "echo 'APT::Sandbox::User root;' >/etc/apt/apt.conf.d/9test\n{use_debian12}{install}"
+        ),
     );
-    assert_eq!(said.ok().stdout, "1918 old 1\n");
-    // Beside our packages for two architectures, it has one that we do not build.
-    let together = format!(
-        "dpkg --add-architecture arm64; dpkg --add-architecture i386\n{old}{install}
+    assert_eq!(output.ok().stdout, "1918 old 1\n");
+
+    // This client installs the packages of two architectures. It also has a third architecture,
+    // which the project is not built for.
+    let multiarch = format!(
+        "dpkg --add-architecture arm64; dpkg --add-architecture i386\n{use_debian12}{install}
         apt-get -qq download libtiny1:arm64 libtiny-dev:arm64 libtiny-dev:amd64
         dpkg --force-depends -i libtiny*.deb >&2; dpkg -S /usr/include/tiny.h"
     );
-    let said = library.in_root(&bare_root("debian12", "amd64"), &together).ok().stdout;
-    assert!(
-        said.starts_with("1918 old 1\n")
-            && said.contains("libtiny-dev:arm64")
-            && said.contains("libtiny-dev:amd64"),
-        "{said}"
-    );
+    let output = library.in_root(&bare_root("debian12", "amd64"), &multiarch).ok().stdout;
+    assert!(output.starts_with("1918 old 1\n"), "{output}");
+    assert!(output.contains("libtiny-dev:arm64"), "{output}");
+    assert!(output.contains("libtiny-dev:amd64"), "{output}");
 
-    let again = library.json("reproduce 1");
-    assert_eq!(
-        (&again["identical"], list(&again["packages"]).len()),
-        (&true.into(), list(&run["packages"]).len())
-    );
+    let reproduced = library.json("reproduce 1");
+    assert_eq!(reproduced["identical"], true);
+    assert_eq!(list(&reproduced["packages"]).len(), list(&run["packages"]).len());
     assert_eq!(library.json("release")["outcome"], "unchanged");
 }
