@@ -1,74 +1,79 @@
-//! A review whose history, branch or header someone else changes.
+//! Reviews during which someone else changes the history, the review's branch or the header.
 
 use crate::release::changes::add_other_project;
 use crate::support::library::Library;
 
-/// The first run has made its bump on top of the returned commit, and has failed to open its review.
+/// Pushes a commit with a secret, and starts a run that bumps on top of that commit but fails to
+/// open its review. Returns the project and the commit.
 fn failed_to_open() -> (Library, String) {
-    let lib = Library::reviewed();
-    let leak = lib.push("Add a secret", "echo dummy-secret >secret");
-    lib.sh("mv open.sh later.sh; echo 'exit 1' >open.sh");
-    lib.run("release").exits(1).stderr_has("review_command");
-    lib.sh("mv later.sh open.sh");
-    (lib, leak)
+    let library = Library::reviewed();
+    let secret_commit = library.push("Add a secret", "echo dummy-secret >secret");
+    library.sh("mv open.sh later.sh; echo 'exit 1' >open.sh");
+    library.run("release").exits(1).stderr_has("review_command");
+    library.sh("mv later.sh open.sh");
+    (library, secret_commit)
 }
 
-fn branches_with(lib: &Library, remote: &str, commit: &str) -> String {
-    lib.try_sh(&format!("git -C {remote} for-each-ref --contains {commit}")).stdout
+fn refs_containing(library: &Library, remote: &str, commit: &str) -> String {
+    library.try_sh(&format!("git -C {remote} for-each-ref --contains {commit}")).stdout
 }
 
 #[test]
 fn a_commit_that_a_force_push_has_purged_is_not_pushed_again() {
-    let (lib, leak) = failed_to_open();
-    lib.sh("cd lib; git reset -q --hard HEAD~; git push -qf");
-    lib.git("branch -D bump");
-    lib.git("branch -D debwright/tiny");
-    assert_eq!(branches_with(&lib, "lib.git", &leak), "");
+    let (library, secret_commit) = failed_to_open();
+    library.sh("cd lib; git reset -q --hard HEAD~; git push -qf");
+    library.git("branch -D bump");
+    library.git("branch -D debwright/tiny");
+    assert_eq!(refs_containing(&library, "lib.git", &secret_commit), "");
 
-    let report = lib.waits();
-    assert_eq!((&report["run"], &report["build"]["new"]), (&2.into(), &1919.into()));
-    assert_eq!(lib.json("show 1")["resumable"], false);
-    assert_eq!(branches_with(&lib, "lib.git", &leak), "");
+    let report = library.waits();
+    assert_eq!(report["run"], 2);
+    assert_eq!(report["build"]["new"], 1919);
+    assert_eq!(library.json("show 1")["resumable"], false);
+    assert_eq!(refs_containing(&library, "lib.git", &secret_commit), "");
 }
 
 #[test]
 fn the_old_history_is_not_pushed_to_a_new_url() {
-    let (lib, leak) = failed_to_open();
-    lib.sh("mkdir fresh; cp lib/{*.*,LICENSE} fresh");
-    lib.publish_directory("fresh");
-    lib.edit("config.toml", "lib.git", "fresh.git");
+    let (library, secret_commit) = failed_to_open();
+    library.sh("mkdir fresh; cp lib/{*.*,LICENSE} fresh");
+    library.publish_directory("fresh");
+    library.edit("config.toml", "lib.git", "fresh.git");
 
-    assert_eq!(lib.waits()["run"], 2);
-    assert_eq!(lib.json("show 1")["resumable"], false);
-    lib.try_sh(&format!("git -C fresh.git cat-file -e {leak}")).exits(1);
+    assert_eq!(library.waits()["run"], 2);
+    assert_eq!(library.json("show 1")["resumable"], false);
+    library.try_sh(&format!("git -C fresh.git cat-file -e {secret_commit}")).exits(1);
 }
 
 #[test]
 fn two_projects_that_review_one_header_reserve_different_numbers() {
-    let lib = Library::reviewed();
-    add_other_project(&lib, "TINY_BUILD");
+    let library = Library::reviewed();
+    add_other_project(&library, "TINY_BUILD");
     let keys = "land = 'review'\nreview_ref = 'refs/heads/other'\nreview_command = 'sh -e open.sh'";
-    lib.set("project.other.commit", keys);
-    let mut calls = ["tiny", "other"].map(|name| lib.start(name, &format!("release {name}")));
-    assert_eq!(calls.each_mut().map(|call| call.wait()), [Some(0); 2]);
+    library.set("project.other.commit", keys);
+    let mut processes =
+        ["tiny", "other"].map(|name| library.start(name, &format!("release {name}")));
+    assert_eq!(processes.each_mut().map(|process| process.wait()), [Some(0); 2]);
 
-    let mut numbers = [1, 2].map(|run| lib.json(&format!("show {run}"))["build"]["new"].as_u64());
+    let mut numbers =
+        [1, 2].map(|run| library.json(&format!("show {run}"))["build"]["new"].as_u64());
     numbers.sort();
     assert_eq!(numbers, [Some(1918), Some(1919)]);
 }
 
 #[test]
 fn a_review_that_a_colleague_has_amended_is_not_overwritten() {
-    let lib = Library::reviewed();
-    lib.waits();
-    let amended = lib.sh(
+    let library = Library::reviewed();
+    library.waits();
+    let amended = library.sh(
         "cd lib; git fetch -q; git checkout -q origin/bump; echo notes >NEWS; git add NEWS
-        git commit -q --amend --no-edit; git push -qf origin HEAD:bump; git rev-parse HEAD; git checkout -q main",
+        git commit -q --amend --no-edit; git push -qf origin HEAD:bump; git rev-parse HEAD; \
+        git checkout -q main",
     );
-    lib.run("cancel 1").ok();
-    lib.run("release").exits(1).stderr_has("which someone has changed and would be lost");
-    assert_eq!(lib.git("rev-parse bump"), amended);
+    library.run("cancel 1").ok();
+    library.run("release").exits(1).stderr_has("which someone has changed and would be lost");
+    assert_eq!(library.git("rev-parse bump"), amended);
 
-    lib.git("branch -m bump kept");
-    assert_eq!(lib.waits()["build"]["new"], 1919);
+    library.git("branch -m bump kept");
+    assert_eq!(library.waits()["build"]["new"], 1919);
 }
