@@ -1,9 +1,12 @@
-//! `promote` and `rollback`.
+//! The commands `promote` and `rollback`.
+
+use itertools::Itertools;
 
 use super::*;
 
-/// Three builds of the project `tool` in nightly, and a webhook whose deliveries only queue up.
-pub fn project() -> Scratch {
+/// Returns a repository with builds 8 to 10 of the project `tool` in nightly. Its webhook has no
+/// URL, so events stay in the queue.
+pub fn with_three_builds() -> Scratch {
     let scratch = repository("[project.tool]\n[[webhook]]\nname = 'log'\nurl = { env = 'UNSET' }");
     for build in 8..=10 {
         add(&scratch, "tool", &format!("1.2.0+{build}.0-1"));
@@ -11,44 +14,41 @@ pub fn project() -> Scratch {
     scratch
 }
 
-pub fn events(scratch: &Scratch) -> Vec<String> {
+/// Returns the types of the queued events, sorted by name.
+pub fn queued_events(scratch: &Scratch) -> Vec<String> {
     let listed = scratch.json("notify list");
     let deliveries = listed["deliveries"].as_array().unwrap().iter();
-    let mut events: Vec<_> = deliveries.map(|d| d["event"].as_str().unwrap().to_owned()).collect();
-    events.sort();
-    events
+    deliveries.map(|delivery| delivery["event"].as_str().unwrap().to_owned()).sorted().collect()
 }
 
-/// One column of the journal.
-pub fn journal(scratch: &Scratch, query: &str) -> Vec<String> {
-    let journal = rusqlite::Connection::open(scratch.path("state/journal.sqlite")).unwrap();
-    let mut query = journal.prepare(query).unwrap();
-    query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+/// Runs a query that selects one column of text from the journal.
+pub fn query_journal(scratch: &Scratch, query: &str) -> Vec<String> {
+    let connection = rusqlite::Connection::open(scratch.path("state/journal.sqlite")).unwrap();
+    let mut statement = connection.prepare(query).unwrap();
+    statement.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
 }
 
 #[test]
-fn promotion_offers_the_very_same_file_and_is_recorded_once() {
-    let scratch = project();
-    let files = pool(&scratch);
+fn a_promotion_publishes_the_same_file_and_is_recorded_once() {
+    let scratch = with_three_builds();
+    let files = pool_files(&scratch);
     let report = scratch.json("promote 9 --to stable");
-    assert_eq!(
-        (&report["outcome"], &report["version"]),
-        (&"promoted".into(), &"1.2.0+9.0-1".into())
-    );
+    assert_eq!(report["outcome"], "promoted");
+    assert_eq!(report["version"], "1.2.0+9.0-1");
     assert_eq!(scratch.json("promote 1.2.0+9.0-1 --to stable")["outcome"], "unchanged");
-    assert_eq!(events(&scratch), ["release.promoted"]);
-    assert_eq!(journal(&scratch, "SELECT outcome FROM runs"), ["promoted"]);
-    assert_eq!(pool(&scratch), files);
+    assert_eq!(queued_events(&scratch), ["release.promoted"]);
+    assert_eq!(query_journal(&scratch, "SELECT outcome FROM runs"), ["promoted"]);
+    assert_eq!(pool_files(&scratch), files);
 
     let url = format!("copy:{}", scratch.path("apt").display());
-    Client::new(&scratch, "client", &url, "stable").fetch("tool");
-    scratch.sh("cmp client/got/*.deb tool_1.2.0+9.0-1.deb");
+    AptClient::new(&scratch, "client", &url, "stable").fetch("tool");
+    scratch.sh("cmp client/downloads/*.deb tool_1.2.0+9.0-1.deb");
     assert_eq!(scratch.json("promote 1.2.0+10.0 --to stable")["previous_version"], "1.2.0+9.0-1");
 }
 
 #[test]
 fn promotion_refuses_a_lower_an_unknown_and_an_ambiguous_version() {
-    let scratch = project();
+    let scratch = with_three_builds();
     add(&scratch, "tool", "1.2.0+10.1-1");
     scratch.run("promote 9 --to stable").ok();
     let before = snapshot(&scratch);
@@ -63,10 +63,10 @@ fn promotion_refuses_a_lower_an_unknown_and_an_ambiguous_version() {
 }
 
 #[test]
-fn a_rollback_keeps_the_file_for_clients_pauses_the_project_and_says_how_to_get_back() {
-    let scratch = project();
+fn a_rollback_keeps_the_file_pauses_the_project_and_explains_how_to_downgrade() {
+    let scratch = with_three_builds();
     scratch.run("promote 10 --to stable").ok();
-    let client = Client::on_disk(&scratch, "client");
+    let client = AptClient::on_disk(&scratch, "client");
     client.fetch("tool");
     scratch
         .run("rollback")
@@ -83,24 +83,30 @@ fn a_rollback_keeps_the_file_for_clients_pauses_the_project_and_says_how_to_get_
         .stderr_has("has no release of tool to withdraw");
     scratch.run("repo prune").ok();
 
-    quiet(client.sh("rm *.deb; apt-get download tool; ls tool_1.2.0+10.0-1_all.deb"));
+    assert_apt_is_quiet(client.sh("rm *.deb; apt-get download tool; ls tool_1.2.0+10.0-1_all.deb"));
     assert_eq!(client.fetch("tool"), "tool_1.2.0+9.0-1_all.deb");
     assert_eq!(
-        events(&scratch),
+        queued_events(&scratch),
         ["release.promoted", "release.rolled_back", "release.rolled_back"]
     );
-    assert_eq!(journal(&scratch, "SELECT name FROM projects WHERE paused IS NOT NULL"), ["tool"]);
+    assert_eq!(
+        query_journal(&scratch, "SELECT name FROM projects WHERE paused IS NOT NULL"),
+        ["tool"]
+    );
 }
 
 #[test]
-fn a_withdrawn_version_does_not_return_even_with_the_journal_gone() {
-    let scratch = project();
+fn a_withdrawn_version_cannot_return_even_if_the_journal_is_lost() {
+    let scratch = with_three_builds();
     scratch.run("promote 10 --to stable").ok();
     scratch.run("rollback").ok();
     scratch.sh("find state -mindepth 1 -maxdepth 1 ! -name keys -exec rm -r {} +");
     scratch.run("repo add tool_1.2.0+10.0-1.deb").exits(1).stderr_has("was withdrawn");
     scratch.run("promote 10 --to nightly").exits(1).stderr_has("was withdrawn");
     add(&scratch, "tool", "1.2.0+11.0-1");
-    assert_eq!(offered(&scratch, "nightly"), [8, 9, 11].map(|n| format!("tool 1.2.0+{n}.0-1")));
-    assert_eq!(offered(&scratch, "stable"), ["tool 1.2.0+10.0-1"]);
+    assert_eq!(
+        published_releases(&scratch, "nightly"),
+        [8, 9, 11].map(|build| format!("tool 1.2.0+{build}.0-1"))
+    );
+    assert_eq!(published_releases(&scratch, "stable"), ["tool 1.2.0+10.0-1"]);
 }

@@ -1,13 +1,17 @@
-//! What real apt makes of the repository.
+//! The repository as real apt clients see it.
 
-use super::server::Server;
+use super::server::StaticServer;
 use super::*;
 use crate::support::debian;
 
-/// For a script in a root: `serve N` shows the copy `stage-N` of the repository as `/srv/apt`.
-pub const IN_ROOT: &str = r#"
-    echo 'Acquire::Check-Date "true"; Acquire::Check-Valid-Until "true"; APT::Update::Error-Mode "any";
-          APT::Get::Assume-Yes "true"; quiet::NoProgress "true";' >/etc/apt/apt.conf.d/99strict
+/// The start of a script that runs in a root. It makes apt strict, and defines two functions:
+///
+/// - `serve N` links `/srv/apt` to the repository's copy `stage-N`, and runs `apt-get update`.
+/// - `has NAME VERSION` succeeds if that version of a sample package is installed.
+pub const ROOT_PRELUDE: &str = r#"
+    echo 'Acquire::Check-Date "true"; Acquire::Check-Valid-Until "true";
+          APT::Update::Error-Mode "any"; APT::Get::Assume-Yes "true";
+          quiet::NoProgress "true";' >/etc/apt/apt.conf.d/99strict
     # The root's own directories and log belong to _apt and adm, which this user namespace lacks.
     mkdir -p /srv/{lists,archives}/partial
     echo 'Dir::State::Lists "/srv/lists"; Dir::Cache::Archives "/srv/archives";
@@ -20,8 +24,9 @@ pub const IN_ROOT: &str = r#"
 fn debian_12_and_13_install_upgrade_pin_and_follow_the_rollback_advice() {
     let scratch = repository("");
     let release = |version| {
-        let tool = deb(&scratch, "tool", version, &format!("Depends: data (= {version})"));
-        let others = ["data", "extra"].map(|name| deb(&scratch, name, version, "Source: tool"));
+        let tool = build_deb(&scratch, "tool", version, &format!("Depends: data (= {version})"));
+        let others =
+            ["data", "extra"].map(|name| build_deb(&scratch, name, version, "Source: tool"));
         scratch.run(&format!("repo add {tool} {}", others.join(" "))).ok();
     };
     release("1.0+9-1");
@@ -29,30 +34,32 @@ fn debian_12_and_13_install_upgrade_pin_and_follow_the_rollback_advice() {
     release("1.0+10-1");
     release("1:0.5~rc1-1");
     scratch.sh("cp -a apt stage-2");
-    let advice = scratch.json("rollback")["downgrade_command"].as_str().unwrap().to_owned();
-    scratch.sh(r#"cp -a apt stage-3; $DEBWRIGHT repo key | sed "s|$PWD|/srv|" >ours.sources"#);
+    let downgrade_command =
+        scratch.json("rollback")["downgrade_command"].as_str().unwrap().to_owned();
+    scratch.sh(r#"cp -a apt stage-3; $DEBWRIGHT repo key | sed "s|$PWD|/srv|" >debwright.sources"#);
 
-    for (root, checker) in [(debian::bookworm(), "gpgv"), (debian::trixie(), "sqv")] {
+    for (root, verifier) in [(debian::bookworm(), "gpgv"), (debian::trixie(), "sqv")] {
         let script = format!(
-            "{IN_ROOT} command -v {checker}; cp ours.sources /etc/apt/sources.list.d/
+            "{ROOT_PRELUDE} command -v {verifier}; cp debwright.sources /etc/apt/sources.list.d/
             serve 1; apt-get install tool; has tool 1.0+9-1
             serve 2; apt-get upgrade; has tool 1:0.5~rc1-1; has data 1:0.5~rc1-1
             serve 3; apt-get upgrade; has tool 1:0.5~rc1-1
-            {advice}; has tool 1.0+10-1; has data 1.0+10-1; test ! -e /usr/share/extra
+            {downgrade_command}; has tool 1.0+10-1; has data 1.0+10-1; test ! -e /usr/share/extra
             apt-get install --allow-downgrades tool=1.0+9-1 data=1.0+9-1; has tool 1.0+9-1"
         );
-        quiet(scratch.in_root(&root, &script));
+        assert_apt_is_quiet(scratch.in_root(&root, &script));
     }
 }
 
 #[test]
 fn a_looping_client_never_fails_during_fifty_publishes_promotions_and_prunes() {
     let scratch = repository("keep = 2");
-    let files: Vec<_> = (1..=50).map(|n| deb(&scratch, "tool", &n.to_string(), "")).collect();
+    let files: Vec<_> =
+        (1..=50).map(|version| build_deb(&scratch, "tool", &version.to_string(), "")).collect();
     scratch.run("repo add tool_1.deb").ok();
     scratch.run("promote 1 --to stable").ok();
-    let server = Server::start(&[scratch.path("apt")]);
-    let client = Client::new(&scratch, "client", &server.url, "nightly stable");
+    let server = StaticServer::start(&[scratch.path("apt")]);
+    let client = AptClient::new(&scratch, "client", &server.url, "nightly stable");
     client.fetch("tool");
 
     std::thread::scope(|scope| {
@@ -73,13 +80,13 @@ fn a_looping_client_never_fails_during_fifty_publishes_promotions_and_prunes() {
 }
 
 #[test]
-fn each_publish_has_a_later_modification_second_so_no_client_is_told_that_nothing_changed() {
+fn each_inrelease_has_a_later_mtime_so_that_if_modified_since_sees_every_change() {
     let scratch = repository("");
     add(&scratch, "tool", "1");
-    // However slow this machine is, the next publish is not in a later second.
+    // With an mtime in the future, the clock alone cannot give the next InRelease a later one.
     scratch.sh("touch -d '1 hour' apt/dists/nightly/InRelease");
-    let server = Server::start(&[scratch.path("apt")]);
-    let client = Client::new(&scratch, "client", &server.url, "nightly");
+    let server = StaticServer::start(&[scratch.path("apt")]);
+    let client = AptClient::new(&scratch, "client", &server.url, "nightly");
     assert_eq!(client.fetch("tool"), "tool_1_all.deb");
     add(&scratch, "tool", "2");
     assert_eq!(client.fetch("tool"), "tool_2_all.deb");
@@ -88,10 +95,10 @@ fn each_publish_has_a_later_modification_second_so_no_client_is_told_that_nothin
 }
 
 #[test]
-fn a_cache_with_an_old_inrelease_still_serves_clients_and_verify_calls_it_stale() {
+fn a_cached_old_inrelease_still_works_for_clients_and_verify_reports_it_as_stale() {
     let scratch = repository("keep = 1");
     add(&scratch, "tool", "1+1");
-    let server = Server::start(&[scratch.path("cache"), scratch.path("apt")]);
+    let server = StaticServer::start(&[scratch.path("cache"), scratch.path("apt")]);
     let verify = format!("repo verify {}", server.url);
     scratch.run(&verify).ok().stdout_has("2 package files are good");
 
@@ -100,7 +107,7 @@ fn a_cache_with_an_old_inrelease_still_serves_clients_and_verify_calls_it_stale(
     add(&scratch, "tool", "2");
     add(&scratch, "tool", "3");
     assert_eq!(
-        Client::new(&scratch, "client", &server.url, "nightly").fetch("tool"),
+        AptClient::new(&scratch, "client", &server.url, "nightly").fetch("tool"),
         "tool_1+1_all.deb"
     );
     scratch.run(&verify).exits(1).stdout_has("the served InRelease is stale").never_prints("hash");
@@ -110,12 +117,12 @@ fn a_cache_with_an_old_inrelease_still_serves_clients_and_verify_calls_it_stale(
 fn verify_names_each_damaged_file_on_disk_and_at_a_url() {
     let scratch = repository("");
     add(&scratch, "tool", "1");
-    scratch.sh("cp -a apt whole");
-    let other = repository("");
-    add(&other, "tool", "1");
-    let server = Server::start(&[scratch.path("apt")]);
+    scratch.sh("cp -a apt intact");
+    let unrelated = repository("");
+    add(&unrelated, "tool", "1");
+    let server = StaticServer::start(&[scratch.path("apt")]);
     let package = "pool/main/t/tool/tool_1_all.deb";
-    for (damage, complaint) in [
+    for (damage, problem) in [
         (
             format!("printf x | dd of={package} bs=1 seek=300 conv=notrunc"),
             "tool_1_all.deb does not match",
@@ -130,30 +137,31 @@ fn verify_names_each_damaged_file_on_disk_and_at_a_url() {
             "no good signature by a key in key.asc",
         ),
         (
-            format!("cp -a {}/. .", other.path("apt").display()),
+            format!("cp -a {}/. .", unrelated.path("apt").display()),
             "no good signature by any of the local signing keys",
         ),
     ] {
-        scratch.sh(&format!("rm -r apt; cp -a whole apt; cd apt; {damage}"));
-        scratch.run("repo verify").exits(1).stdout_has(complaint);
-        scratch.run(&format!("repo verify {}", server.url)).exits(1).stdout_has(complaint);
+        scratch.sh(&format!("rm -r apt; cp -a intact apt; cd apt; {damage}"));
+        scratch.run("repo verify").exits(1).stdout_has(problem);
+        scratch.run(&format!("repo verify {}", server.url)).exits(1).stdout_has(problem);
     }
     scratch.run(&format!("repo verify {}/elsewhere", server.url)).exits(1).stderr_has("404");
 }
 
 #[test]
-fn every_channel_serves_the_hosts_architecture_and_any_that_the_repository_holds() {
+fn every_channel_serves_the_hosts_architecture_and_all_others_in_the_repository() {
     let scratch = repository("");
-    let (host, foreign) = (scratch.sh("dpkg --print-architecture"), "m68k");
+    let host = scratch.sh("dpkg --print-architecture");
+    let foreign = "m68k";
     add(&scratch, "data", "1");
     scratch.run("promote 1 --to stable").ok();
     for architecture in [&host, foreign] {
-        let file = deb(&scratch, "tool", "1", &format!("Architecture: {architecture}"));
+        let file = build_deb(&scratch, "tool", "1", &format!("Architecture: {architecture}"));
         scratch.run(&format!("repo add {file}")).ok();
     }
-    let server = Server::start(&[scratch.path("apt")]);
+    let server = StaticServer::start(&[scratch.path("apt")]);
     for architecture in [&host, foreign] {
-        let client = Client::new(&scratch, architecture, &server.url, "nightly stable");
+        let client = AptClient::new(&scratch, architecture, &server.url, "nightly stable");
         let setting =
             format!(r#"APT::Architecture "{architecture}"; APT::Architectures "{architecture}";"#);
         scratch.append(&format!("{architecture}/apt.conf"), &setting);

@@ -1,8 +1,9 @@
-//! Kills between the durable steps of a change.
+//! Kills and a full disk between the durable steps of a change to the repository.
 
-use super::channels::{events, journal, project};
+use super::channels::{query_journal, queued_events, with_three_builds};
 use super::*;
 
+/// The crash points before InRelease is replaced.
 const BEFORE_COMMIT: [&str; 7] = [
     "apt-package-copied",
     "apt-package-placed",
@@ -14,28 +15,30 @@ const BEFORE_COMMIT: [&str; 7] = [
 ];
 
 #[test]
-fn a_kill_at_any_point_of_a_publish_leaves_the_old_or_the_new_repository_whole() {
+fn a_kill_at_any_point_of_a_publish_leaves_the_old_or_the_new_repository_intact() {
     let scratch = repository("keep = 1\ngrace = '1ms'");
     for version in ["1", "2", "3"] {
-        deb(&scratch, "tool", version, "");
-        deb(&scratch, "data", version, "Source: tool");
+        build_deb(&scratch, "tool", version, "");
+        build_deb(&scratch, "data", version, "Source: tool");
     }
     scratch.run("repo add tool_1.deb data_1.deb").ok();
     scratch.run("repo add tool_2.deb data_2.deb").ok();
     scratch.sh("cp -a apt before");
-    let call = "repo add tool_3.deb data_3.deb";
+    let command = "repo add tool_3.deb data_3.deb";
 
-    let after = ["apt-committed", "apt-file-deleted"].map(|point| (point, 3));
-    for (point, version) in BEFORE_COMMIT.map(|point| (point, 2)).into_iter().chain(after) {
+    // Each crash point comes with the version that clients must get after the kill.
+    let before_commit = BEFORE_COMMIT.map(|point| (point, 2));
+    let after_commit = ["apt-committed", "apt-file-deleted"].map(|point| (point, 3));
+    for (point, version) in before_commit.into_iter().chain(after_commit) {
         scratch.sh("rm -rf apt client; cp -a before apt");
-        kill(&scratch, call, point);
+        kill_at(&scratch, command, point);
         scratch.run("repo verify").ok();
-        let fetched = Client::on_disk(&scratch, "client").fetch("tool data");
+        let fetched = AptClient::on_disk(&scratch, "client").fetch("tool data");
         assert_eq!(fetched, format!("data_{version}_all.deb tool_{version}_all.deb"), "{point}");
 
-        scratch.run(call).ok();
+        scratch.run(command).ok();
         scratch.run("repo verify").ok().never_prints("warning");
-        assert_eq!(offered(&scratch, "nightly"), ["tool 3"], "{point}");
+        assert_eq!(published_releases(&scratch, "nightly"), ["tool 3"], "{point}");
         assert_eq!(
             scratch.sh("find apt -name '.debwright*' -o -name '*_1_all.deb'"),
             "",
@@ -46,65 +49,72 @@ fn a_kill_at_any_point_of_a_publish_leaves_the_old_or_the_new_repository_whole()
 
 #[test]
 fn a_killed_first_publish_is_finished_with_the_same_key() {
-    for point in
-        BEFORE_COMMIT.into_iter().chain(["apt-key-generated", "apt-key-published", "apt-committed"])
-    {
+    let other_points = ["apt-key-generated", "apt-key-published", "apt-committed"];
+    for point in BEFORE_COMMIT.into_iter().chain(other_points) {
         let scratch = repository("");
-        let call = format!("repo add {}", deb(&scratch, "tool", "1", ""));
-        kill(&scratch, &call, point);
+        let command = format!("repo add {}", build_deb(&scratch, "tool", "1", ""));
+        kill_at(&scratch, &command, point);
         let key = scratch.read("state/keys/apt.asc");
-        scratch.run(&call).ok();
+        scratch.run(&command).ok();
         scratch.run("repo verify").ok().never_prints("warning");
         assert_eq!(scratch.read("state/keys/apt.asc"), key, "{point}");
     }
 }
 
 #[test]
-fn prune_tidies_up_after_a_killed_publish_that_nobody_repeats() {
+fn prune_cleans_up_after_a_killed_publish_that_is_not_repeated() {
     let scratch = repository("");
     add(&scratch, "tool", "1");
-    kill(&scratch, &format!("repo add {}", deb(&scratch, "other", "1", "")), "apt-package-copied");
-    kill(&scratch, &format!("repo add {}", deb(&scratch, "tool", "2", "")), "apt-indexes-named");
+    kill_at(
+        &scratch,
+        &format!("repo add {}", build_deb(&scratch, "other", "1", "")),
+        "apt-package-copied",
+    );
+    kill_at(
+        &scratch,
+        &format!("repo add {}", build_deb(&scratch, "tool", "2", "")),
+        "apt-indexes-named",
+    );
     scratch.run("repo verify").ok().stderr_has("apt fetches it by hash");
-    let changed = format!("repo add {}", deb(&scratch, "tool", "2", "Section: other"));
+    let changed = format!("repo add {}", build_deb(&scratch, "tool", "2", "Section: other"));
     scratch.run(&changed).exits(1).stderr_has("debwright repo prune");
 
     scratch.run("repo prune").ok();
-    assert_eq!(pool(&scratch), "tool_1_all.deb");
+    assert_eq!(pool_files(&scratch), "tool_1_all.deb");
     scratch.run("repo verify").ok().never_prints("warning");
     scratch.run(&changed).ok();
 }
 
 #[test]
-fn a_killed_rollback_or_promotion_is_finished_once_by_the_same_call() {
+fn repeating_a_killed_rollback_or_promotion_finishes_it_exactly_once() {
     for point in ["rollback-paused", "apt-signed", "rollback-withdrawn"] {
-        let scratch = project();
-        kill(&scratch, "rollback", point);
+        let scratch = with_three_builds();
+        kill_at(&scratch, "rollback", point);
         assert_eq!(
-            journal(&scratch, "SELECT name FROM projects WHERE paused IS NOT NULL"),
+            query_journal(&scratch, "SELECT name FROM projects WHERE paused IS NOT NULL"),
             ["tool"]
         );
         let report = scratch.json("rollback");
         assert_eq!(report["version"], "1.2.0+10.0-1", "{point}");
         assert_eq!(report["previous_version"], "1.2.0+9.0-1", "{point}");
-        assert_eq!(offered(&scratch, "nightly").len(), 2, "{point}");
-        assert_eq!(events(&scratch), ["release.rolled_back"], "{point}");
-        assert_eq!(journal(&scratch, "SELECT outcome FROM runs"), ["rolled_back"], "{point}");
+        assert_eq!(published_releases(&scratch, "nightly").len(), 2, "{point}");
+        assert_eq!(queued_events(&scratch), ["release.rolled_back"], "{point}");
+        assert_eq!(query_journal(&scratch, "SELECT outcome FROM runs"), ["rolled_back"], "{point}");
     }
     for point in ["apt-signed", "promote-published"] {
-        let scratch = project();
-        kill(&scratch, "promote 9 --to stable", point);
+        let scratch = with_three_builds();
+        kill_at(&scratch, "promote 9 --to stable", point);
         assert_eq!(scratch.json("promote 9 --to stable")["outcome"], "promoted", "{point}");
-        assert_eq!(events(&scratch), ["release.promoted"], "{point}");
-        assert_eq!(journal(&scratch, "SELECT outcome FROM runs"), ["promoted"], "{point}");
+        assert_eq!(queued_events(&scratch), ["release.promoted"], "{point}");
+        assert_eq!(query_journal(&scratch, "SELECT outcome FROM runs"), ["promoted"], "{point}");
     }
 }
 
 #[test]
-fn a_full_disk_leaves_the_old_repository_whole() {
+fn a_full_disk_leaves_the_old_repository_intact() {
     let scratch = repository("");
     add(&scratch, "tool", "1");
-    deb(&scratch, "tool", "2", "");
+    build_deb(&scratch, "tool", "2", "");
     // Each round frees one more page, so each write of a publish fails in turn.
     scratch.sh(r#"mv apt before; mkdir apt
         unshare -m bash -euc '

@@ -1,47 +1,65 @@
-//! The copy in a bucket, on a real MinIO.
+//! The repository's copy in an S3 bucket, tested against a real MinIO server.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use super::{Client, add, deb, kill, offered, quiet, repository, snapshot};
+use itertools::Itertools;
+
+use super::{
+    AptClient, DISTRIBUTION, add, assert_apt_is_quiet, build_deb, kill_at, published_releases,
+    repository, snapshot,
+};
 use crate::support::library::Library;
 use crate::support::servers::{MINIO, serve};
 use crate::support::{Background, Ran, Scratch, wait_until};
 
-const PUBLIC: &str = r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":"*","Action":"s3:GetObject","Resource":"arn:aws:s3:::apt/*"}]}"#;
+const PUBLIC_READ_POLICY: &str = concat!(
+    r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":"*","#,
+    r#""Action":"s3:GetObject","Resource":"arn:aws:s3:::apt/*"}]}"#
+);
 
 /// The bucket `apt`, which anyone may read.
-struct Server<'a> {
+struct Bucket<'a> {
     scratch: &'a Scratch,
     port: u16,
-    /// For the config. It leads through a proxy, which keeps the files `requests` and `faults`.
+    /// The `[apt.s3]` table. Its endpoint is a proxy, which logs to the file `requests` and injects
+    /// the failures that the file `faults` lists.
     table: String,
     _processes: [Background; 2],
 }
 
-impl<'a> Server<'a> {
-    /// Adds its table to the config.
+impl<'a> Bucket<'a> {
+    /// Starts the servers, creates the bucket and adds its table to the config.
     fn start(scratch: &'a Scratch) -> Self {
-        let settings = "MINIO_ROOT_USER=dummy-id MINIO_ROOT_PASSWORD=dummy-secret MINIO_UPDATE=off MINIO_BROWSER=off MINIO_CALLHOME_ENABLE=off";
+        let settings = "MINIO_ROOT_USER=dummy-id MINIO_ROOT_PASSWORD=dummy-secret \
+                        MINIO_UPDATE=off MINIO_BROWSER=off MINIO_CALLHOME_ENABLE=off";
         let (minio, port) = serve(
             scratch,
             &format!("{settings} exec {MINIO} server --quiet --address 127.0.0.1:$PORT objects"),
         );
+
         scratch.write("proxy.py", include_str!("../../../benches/s3_proxy.py"));
         let (proxy, proxy_port) = serve(scratch, &format!("exec python3 proxy.py $PORT {port}"));
+
         scratch.write("s3-secret", "\u{feff}dummy-secret\r\n");
         let table = format!(
-            "\n[apt.s3]\nurl = 's3://apt/gpu/'\nendpoint = 'http://127.0.0.1:{proxy_port}'\naccess_key = 'dummy-id'\nsecret_key = {{ file = {:?} }}\n",
+            "\n[apt.s3]\nurl = 's3://apt/gpu/'\nendpoint = 'http://127.0.0.1:{proxy_port}'\n\
+             access_key = 'dummy-id'\nsecret_key = {{ file = {:?} }}\n",
             scratch.path("s3-secret")
         );
         scratch.append("config.toml", &table);
-        let server = Self { scratch, port, table, _processes: [minio, proxy] };
-        wait_until("the bucket is made", || server.curl("-X PUT", "").code == Some(0));
-        server.curl(&format!("-X PUT -d '{PUBLIC}'"), "?policy=").ok();
-        server
+
+        let bucket = Self { scratch, port, table, _processes: [minio, proxy] };
+        wait_until("the bucket is made", || bucket.curl("-X PUT", "").code == Some(0));
+        bucket.curl(&format!("-X PUT -d '{PUBLIC_READ_POLICY}'"), "?policy=").ok();
+        bucket
     }
 
+    /// Sends a signed request directly to MinIO, without the proxy.
     fn curl(&self, options: &str, path: &str) -> Ran {
-        let signed = "--aws-sigv4 aws:amz:us-east-1:s3 -u dummy-id:dummy-secret -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
+        let signed = "--aws-sigv4 aws:amz:us-east-1:s3 -u dummy-id:dummy-secret \
+                      -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
         self.scratch.try_sh(&format!(
             "curl -fsS {signed} {options} 'http://127.0.0.1:{}/apt{path}'",
             self.port
@@ -52,19 +70,17 @@ impl<'a> Server<'a> {
         format!("http://127.0.0.1:{}/apt/gpu", self.port)
     }
 
-    /// The names of the objects that end so.
-    fn names(&self, end: &str) -> String {
+    /// Lists the file names of the objects with this suffix, without the keyring package.
+    fn object_names(&self, suffix: &str) -> String {
         let listing = self.curl("", "?list-type=2").ok().stdout;
-        let keys = listing
-            .split("<Key>")
-            .skip(1)
-            .filter_map(|it| it.split('<').next()?.rsplit('/').next());
-        Vec::from_iter(keys.filter(|name| name.ends_with(end) && !name.contains("keyring")))
+        let keys = listing.split("<Key>").skip(1).filter_map(|element| element.split('<').next());
+        keys.filter_map(|key| key.rsplit('/').next())
+            .filter(|name| name.ends_with(suffix) && !name.contains("keyring"))
             .join(" ")
     }
 
-    /// Those that were made since the last call.
-    fn requests(&self) -> Vec<String> {
+    /// Returns the requests that the proxy has logged, and clears its log.
+    fn take_requests(&self) -> Vec<String> {
         self.scratch
             .sh("touch requests; cat requests; rm requests")
             .lines()
@@ -72,14 +88,15 @@ impl<'a> Server<'a> {
             .collect()
     }
 
-    fn writes(&self) -> Vec<String> {
-        self.requests()
+    /// Like [`Self::take_requests`], but returns only the requests that change the bucket.
+    fn take_writes(&self) -> Vec<String> {
+        self.take_requests()
             .into_iter()
-            .filter(|it| !it.starts_with("GET") && !it.starts_with("HEAD"))
+            .filter(|request| !request.starts_with("GET") && !request.starts_with("HEAD"))
             .collect()
     }
 
-    /// Another machine, with our key and our bucket, and nothing else.
+    /// Returns another machine that has the same key and bucket, but no repository.
     fn second_machine(&self) -> Scratch {
         let other = repository(&self.table);
         other
@@ -89,12 +106,12 @@ impl<'a> Server<'a> {
 }
 
 #[test]
-fn clients_never_fail_in_fifty_publishes_with_kills_and_a_restore_gives_the_same() {
+fn clients_never_fail_during_fifty_publishes_with_kills_and_the_bucket_can_be_restored() {
     let scratch = repository("keep = 2");
-    let server = Server::start(&scratch);
+    let bucket = Bucket::start(&scratch);
     add(&scratch, "libtool++1", "1:0~rc1+b1");
-    let is_over = AtomicBool::new(false);
-    let points = [
+    let is_finished = AtomicBool::new(false);
+    let kill_points = [
         "s3-put",
         "s3-put:3",
         "s3-packages",
@@ -105,13 +122,13 @@ fn clients_never_fail_in_fifty_publishes_with_kills_and_a_restore_gives_the_same
     ];
     std::thread::scope(|scope| {
         let clients = ["a", "b"].map(|name| {
-            let (client, is_over) =
-                (Client::new(&scratch, name, &server.url(), "nightly"), &is_over);
+            let client = AptClient::new(&scratch, name, &bucket.url(), "nightly");
+            let is_finished = &is_finished;
             scope.spawn(move || {
-                let mut seen = std::collections::BTreeSet::new();
-                while !is_over.load(Ordering::SeqCst) {
+                let mut seen = BTreeSet::new();
+                while !is_finished.load(Ordering::SeqCst) {
                     seen.insert(client.fetch("libtool++1"));
-                    std::thread::sleep(std::time::Duration::from_millis(200));
+                    std::thread::sleep(Duration::from_millis(200));
                 }
                 assert_eq!(client.fetch("libtool++1"), "libtool++1_1%3a50_all.deb");
                 seen.len()
@@ -119,53 +136,59 @@ fn clients_never_fail_in_fifty_publishes_with_kills_and_a_restore_gives_the_same
         });
         let publishing = scope.spawn(|| {
             for number in 1..=50 {
-                let call =
-                    format!("repo add {}", deb(&scratch, "libtool++1", &format!("1:{number}"), ""));
-                match number % 3 {
-                    1 => kill(&scratch, &call, points[number / 3 % points.len()]),
-                    _ => drop(scratch.run(&call).ok()),
+                let command = format!(
+                    "repo add {}",
+                    build_deb(&scratch, "libtool++1", &format!("1:{number}"), "")
+                );
+                if number % 3 == 1 {
+                    kill_at(&scratch, &command, kill_points[number / 3 % kill_points.len()]);
+                } else {
+                    scratch.run(&command).ok();
                 }
             }
         });
         let published = publishing.join();
-        is_over.store(true, Ordering::SeqCst);
+        is_finished.store(true, Ordering::SeqCst);
         published.unwrap();
         assert!(clients.into_iter().all(|client| client.join().unwrap() > 5));
     });
     assert_eq!(scratch.json("repo verify")["problems"], serde_json::json!([]));
 
-    // Files that left before the bucket ever got them are the only difference.
-    let other = server.second_machine();
+    // The restored repository lacks only files that were dropped before they reached the bucket.
+    let other = bucket.second_machine();
     other.run("repo restore s3://apt/gpu").ok().stdout_has("dists/nightly");
-    let (ours, theirs) = (snapshot(&scratch), snapshot(&other));
-    assert!(theirs.lines().all(|line| ours.contains(line)), "{theirs}");
-    assert_eq!(offered(&other, "nightly"), ["libtool__1 1:49", "libtool__1 1:50"]);
+    let original = snapshot(&scratch);
+    let restored = snapshot(&other);
+    assert!(restored.lines().all(|line| original.contains(line)), "{restored}");
+    assert_eq!(published_releases(&other, "nightly"), ["libtool__1 1:49", "libtool__1 1:50"]);
     other.run("repo prune --now").ok().never_prints("error");
-    assert_eq!(server.names(".deb"), "libtool++1_49_all.deb libtool++1_50_all.deb");
+    assert_eq!(bucket.object_names(".deb"), "libtool++1_49_all.deb libtool++1_50_all.deb");
     other.run("repo verify").ok();
 }
 
 #[test]
-fn a_publish_sends_what_changed_in_order_and_deletes_only_its_own_after_the_grace() {
+fn a_publish_uploads_changes_in_order_and_deletes_only_its_own_expired_files() {
     let scratch = repository("keep = 1\ngrace = '1h'");
-    let server = Server::start(&scratch);
-    server.curl("-T config.toml", "/gpu/pool/main/o/other/other_1_all.deb").ok();
+    let bucket = Bucket::start(&scratch);
+    bucket.curl("-T config.toml", "/gpu/pool/main/o/other/other_1_all.deb").ok();
     add(&scratch, "tool", "1");
     add(&scratch, "data", "1");
-    server.requests();
+    bucket.take_requests();
     add(&scratch, "tool", "2");
-    let writes = server.writes();
-    let packages = Vec::from_iter(writes.iter().filter(|it| it.contains("/pool/")));
+    let writes = bucket.take_writes();
+    let packages = writes.iter().filter(|request| request.contains("/pool/")).collect_vec();
     assert_eq!(packages, ["PUT /apt/gpu/pool/main/t/tool/tool_2_all.deb"]);
     assert!(
-        writes[..4].iter().all(|it| it.contains("/pool/") || it.contains("/by-hash/")),
+        writes[..4]
+            .iter()
+            .all(|request| request.contains("/pool/") || request.contains("/by-hash/")),
         "{writes:#?}"
     );
     assert_eq!(writes[7..], ["PUT /apt/gpu/dists/nightly/InRelease"]);
     scratch.run("repo sync").ok().stdout_has("sent 0 files");
-    assert_eq!(server.writes(), [""; 0]);
+    assert_eq!(bucket.take_writes(), [""; 0]);
 
-    let headers = |path: &str| server.curl("-I", &format!("/gpu/{path}")).ok();
+    let headers = |path: &str| bucket.curl("-I", &format!("/gpu/{path}")).ok();
     headers("dists/nightly/InRelease")
         .stdout_has("Cache-Control: no-cache")
         .stdout_has("text/plain");
@@ -177,110 +200,110 @@ fn a_publish_sends_what_changed_in_order_and_deletes_only_its_own_after_the_grac
         .never_prints("Content-Encoding");
 
     assert_eq!(
-        server.names(".deb"),
+        bucket.object_names(".deb"),
         "data_1_all.deb other_1_all.deb tool_1_all.deb tool_2_all.deb"
     );
     scratch.edit("config.toml", "'1h'", "'1ms'");
     add(&scratch, "data", "2");
     assert_eq!(
-        server.names(".deb"),
+        bucket.object_names(".deb"),
         "data_1_all.deb data_2_all.deb other_1_all.deb tool_2_all.deb"
     );
 
-    server.curl("-X DELETE", "/gpu/pool/main/t/tool/tool_2_all.deb").ok();
+    bucket.curl("-X DELETE", "/gpu/pool/main/t/tool/tool_2_all.deb").ok();
     scratch.run("repo verify").exits(1).stdout_has("s3://apt/gpu").stdout_has("tool_2_all.deb");
     scratch.run("repo sync").ok().stdout_has("sent 1 file to");
     scratch.run("repo verify s3://apt/gpu").ok();
 }
 
 #[test]
-fn busy_servers_lost_answers_and_a_kill_among_the_parts_lose_nothing() {
+fn uploads_survive_busy_servers_lost_responses_and_a_kill_between_parts() {
     let scratch = repository("");
-    let server = Server::start(&scratch);
+    let bucket = Bucket::start(&scratch);
     scratch.write("faults", "GET InRelease busy\nPUT tool_1 lose\nPUT InRelease lose\n");
     add(&scratch, "tool", "1");
     assert_eq!(scratch.read("faults"), "");
 
-    deb(&scratch, "large", "1", "");
+    build_deb(&scratch, "large", "1", "");
     scratch.sh("head -c 17M /dev/zero >trees/large/blob; dpkg-deb -Znone -b trees/large large.deb");
-    kill(&scratch, "repo add large.deb", "s3-part");
-    server.curl("", "?uploads=").ok().stdout_has("large_1_all.deb");
-    server.requests();
+    kill_at(&scratch, "repo add large.deb", "s3-part");
+    bucket.curl("", "?uploads=").ok().stdout_has("large_1_all.deb");
+    bucket.take_requests();
     scratch.write("faults", "PUT partNumber=2 busy\n");
     scratch.run("repo sync").ok();
-    assert_eq!(server.writes().iter().filter(|it| it.ends_with(" part")).count(), 3);
-    server.curl("", "?uploads=").ok().never_prints("large_1_all.deb");
+    assert_eq!(bucket.take_writes().iter().filter(|request| request.ends_with(" part")).count(), 3);
+    bucket.curl("", "?uploads=").ok().never_prints("large_1_all.deb");
     assert_eq!(
-        Client::new(&scratch, "client", &server.url(), "nightly").fetch("large tool"),
+        AptClient::new(&scratch, "client", &bucket.url(), "nightly").fetch("large tool"),
         "large_1_all.deb tool_1_all.deb"
     );
 }
 
 #[test]
-fn a_repository_that_is_ahead_or_not_ours_is_never_overwritten() {
+fn a_bucket_with_a_newer_or_unrelated_repository_is_never_overwritten() {
     let scratch = repository("");
-    let server = Server::start(&scratch);
+    let bucket = Bucket::start(&scratch);
     add(&scratch, "tool", "1");
-    let other = server.second_machine();
-    other.run(&format!("repo restore {}", server.url())).ok();
+    let other = bucket.second_machine();
+    other.run(&format!("repo restore {}", bucket.url())).ok();
     assert_eq!(snapshot(&other), snapshot(&scratch));
 
-    // The other machine publishes between our look and our write.
-    let theirs = format!(
+    // The other machine publishes between the first machine's read and write of InRelease.
+    let other_publish = format!(
         "cd {}; DEBWRIGHT_RUN_AT= $DEBWRIGHT repo add {}",
         other.path("").display(),
-        deb(&other, "tool", "2", "")
+        build_deb(&other, "tool", "2", "")
     );
-    let mut ours = scratch.debwright(&format!("repo add {}", deb(&scratch, "tool", "3", "")));
-    Ran::of(ours.env("DEBWRIGHT_RUN_AT", format!("s3-before-head:{theirs}")))
+    let mut publish =
+        scratch.debwright(&format!("repo add {}", build_deb(&scratch, "tool", "3", "")));
+    Ran::of(publish.env("DEBWRIGHT_RUN_AT", format!("s3-before-head:{other_publish}")))
         .exits(1)
         .stderr_has("someone else has written the file");
-    server.requests();
+    bucket.take_requests();
     scratch.run("repo sign").exits(1).stderr_has(
         "is ahead of the local repository: it has a release of tool 2 that is missing locally",
     );
     scratch.run("check").exits(1).stdout_has("is ahead of the local repository");
-    let stranger = repository(&server.table);
-    stranger
-        .run(&format!("repo add {}", deb(&stranger, "tool", "9", "")))
+
+    let unrelated = repository(&bucket.table);
+    unrelated
+        .run(&format!("repo add {}", build_deb(&unrelated, "tool", "9", "")))
         .exits(1)
         .stderr_has("InRelease belongs to another repository");
-    stranger.sh("rm -r apt state");
-    stranger
-        .run(&format!("repo add --channel other {}", deb(&stranger, "tool", "9", "")))
+    unrelated.sh("rm -r apt state");
+    unrelated
+        .run(&format!("repo add --channel other {}", build_deb(&unrelated, "tool", "9", "")))
         .exits(1)
         .stderr_has("belongs to another repository");
-    assert_eq!(server.writes(), [""; 0]);
+    assert_eq!(bucket.take_writes(), [""; 0]);
 
     scratch.sh("mv apt old");
     scratch.run("repo restore s3://apt/gpu").ok();
     add(&scratch, "tool", "4");
-    assert_eq!(offered(&scratch, "nightly"), ["tool 1", "tool 2", "tool 4"]);
+    assert_eq!(published_releases(&scratch, "nightly"), ["tool 1", "tool 2", "tool 4"]);
 }
 
 #[test]
-fn a_prefix_is_taken_also_if_its_owner_has_other_distributions() {
-    let scratch = repository(
-        "[distribution.debian12]\nsuite = 'bookworm'\n[project.a]\ndistributions = ['debian12']",
-    );
-    let server = Server::start(&scratch);
-    let file = deb(&scratch, "tool", "1", "");
+fn a_prefix_in_use_is_refused_even_if_its_owner_has_other_distributions() {
+    let scratch = repository(DISTRIBUTION);
+    let bucket = Bucket::start(&scratch);
+    let file = build_deb(&scratch, "tool", "1", "");
     scratch.run(&format!("repo add --distribution debian12 {file}")).ok();
-    server.requests();
-    let stranger = repository(&server.table);
+    bucket.take_requests();
+    let unrelated = repository(&bucket.table);
     let refusal = "gpu/debian12/dists/nightly/InRelease belongs to another repository";
-    stranger.run("check").exits(1).stdout_has(refusal);
-    stranger
-        .run(&format!("repo add {}", deb(&stranger, "tool", "9", "")))
+    unrelated.run("check").exits(1).stdout_has(refusal);
+    unrelated
+        .run(&format!("repo add {}", build_deb(&unrelated, "tool", "9", "")))
         .exits(1)
         .stderr_has(refusal);
-    assert_eq!(server.writes(), [""; 0]);
+    assert_eq!(bucket.take_writes(), [""; 0]);
 }
 
 #[test]
-fn a_release_is_done_only_once_the_bucket_has_it() {
+fn a_release_is_finished_only_when_it_is_in_the_bucket() {
     let library = Library::quick();
-    let server = Server::start(&library);
+    let bucket = Bucket::start(&library);
     library.write("s3-secret", "dummy-wrong");
     library
         .run("check")
@@ -297,16 +320,14 @@ fn a_release_is_done_only_once_the_bucket_has_it() {
     library.write("s3-secret", "dummy-secret");
     library.write("faults", "GET list-type busy\n".repeat(5) + &"PUT InRelease busy\n".repeat(5));
     let failed = library.run("--json release").exits(1).stderr_has("cannot be read now").json();
-    assert_eq!(
-        (&failed["error"]["step"], &failed["error"]["transient"]),
-        (&"sync".into(), &true.into())
-    );
+    assert_eq!(failed["error"]["step"], "sync");
+    assert_eq!(failed["error"]["transient"], true);
     assert_eq!(library.tags().len(), 0);
     assert_eq!(library.release("")["version"], failed["version"]);
     library.run("promote 1.0.0+1918-1 --to stable").ok();
     library.sh("ln -s state/apt apt");
-    quiet(
-        Client::new(&library, "client", &server.url(), "stable")
+    assert_apt_is_quiet(
+        AptClient::new(&library, "client", &bucket.url(), "stable")
             .sh("apt-get update; apt-get download libtiny1"),
     );
 
@@ -327,27 +348,29 @@ fn a_release_is_done_only_once_the_bucket_has_it() {
     assert_eq!(library.bumps().len(), 2);
 }
 
-/// A package that is uploaded in two parts.
+/// Builds a package that is large enough to be uploaded in two parts.
 fn large_package(scratch: &Scratch, version: &str) -> String {
     scratch.sh("mkdir -p trees/large; head -c 17M /dev/urandom >trees/large/noise");
-    deb(scratch, "large", version, "")
+    build_deb(scratch, "large", version, "")
 }
 
 #[test]
 fn providers_that_differ_from_aws_get_every_publish() {
     let scratch = repository("");
-    let server = Server::start(&scratch);
+    let bucket = Bucket::start(&scratch);
     for (version, provider) in ["b2", "ceph", "gcs", "b2"].into_iter().enumerate() {
         scratch.write("provider", provider);
         add(&scratch, "tool", &version.to_string());
-        let client = Client::new(&scratch, &format!("client{version}"), &server.url(), "nightly");
+        let client =
+            AptClient::new(&scratch, &format!("client{version}"), &bucket.url(), "nightly");
         assert_eq!(client.fetch("tool"), format!("tool_{version}_all.deb"), "{provider}");
     }
+
     scratch.write("provider", "gcs");
     scratch.write("faults", "POST uploadId hide\n");
-    server.requests();
+    bucket.take_requests();
     scratch.run(&format!("repo add {}", large_package(&scratch, "1"))).ok();
-    let writes = server.writes();
+    let writes = bucket.take_writes();
     let count = |is_wanted: fn(&&String) -> bool| writes.iter().filter(is_wanted).count();
     // Only the last request is repeated, and no part is sent again.
     assert_eq!(count(|request| request.starts_with("POST")), 3, "{writes:#?}");
@@ -358,20 +381,25 @@ fn providers_that_differ_from_aws_get_every_publish() {
 #[test]
 fn temporary_credentials_work_with_their_session_token() {
     let scratch = repository("");
-    let server = Server::start(&scratch);
+    let bucket = Bucket::start(&scratch);
     let request = "Action=AssumeRole&Version=2011-06-15&DurationSeconds=3600";
-    let answer = scratch.sh(&format!(
-        "curl -fsS --aws-sigv4 aws:amz:us-east-1:sts -u dummy-id:dummy-secret -d '{request}' http://127.0.0.1:{}/",
-        server.port
+    let response = scratch.sh(&format!(
+        "curl -fsS --aws-sigv4 aws:amz:us-east-1:sts -u dummy-id:dummy-secret \
+         -d '{request}' http://127.0.0.1:{}/",
+        bucket.port
     ));
     let field = |name: &str| {
-        answer.split(&format!("<{name}>")).nth(1).unwrap().split('<').next().unwrap().to_owned()
+        response.split(&format!("<{name}>")).nth(1).unwrap().split('<').next().unwrap().to_owned()
     };
+
     scratch.edit("config.toml", "dummy-id", &field("AccessKeyId"));
     scratch.write("s3-secret", field("SecretAccessKey"));
-    scratch.run(&format!("repo add {}", deb(&scratch, "tool", "1", ""))).exits(1).stderr_has("403");
+    scratch
+        .run(&format!("repo add {}", build_deb(&scratch, "tool", "1", "")))
+        .exits(1)
+        .stderr_has("403");
     scratch.write("token", field("SessionToken"));
     scratch.append("config.toml", "session_token = { file = 'token' }\n");
     scratch.run("repo sync").ok();
-    assert_eq!(server.names(".deb"), "tool_1_all.deb");
+    assert_eq!(bucket.object_names(".deb"), "tool_1_all.deb");
 }
