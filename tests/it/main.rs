@@ -1,11 +1,10 @@
-//! Tests of the real program, against the real git, dpkg, apt, loader and systemd.
+//! End-to-end tests of the program, with the real git, dpkg, apt, dynamic loader and systemd.
 
 mod daemon;
 mod executors;
 mod faults;
 mod gates;
 mod landing;
-
 mod model;
 mod notifications;
 mod packaging;

@@ -1,8 +1,8 @@
-//! SIGKILL, and what the next release makes of it.
+//! How the next release recovers after a release has died of SIGKILL.
 
-use std::collections::BTreeSet;
 use std::time::Instant;
 
+use itertools::Itertools;
 use nix::sys::signal::Signal;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
@@ -12,55 +12,56 @@ use crate::release::building::{hang_the_build, unsandboxed, wait_until_gone};
 use crate::support::library::Library;
 use crate::support::wait_until;
 
-fn watched() -> (Library, Receiver) {
-    let (lib, receiver) = (Library::new(), Receiver::start());
-    lib.append("config.toml", &receiver.table());
-    (lib, receiver)
+fn library_with_webhook() -> (Library, Receiver) {
+    let library = Library::new();
+    let receiver = Receiver::start();
+    library.append("config.toml", &receiver.table());
+    (library, receiver)
 }
 
-/// One bump, one tag, its packages in a whole repository, and each of its events delivered.
+/// Asserts that there is one bump and one tag, that the packages are in an intact repository, and
+/// that each event was delivered. Returns the report of the run.
 #[track_caller]
-fn assert_released_once(lib: &Library, receiver: &Receiver, when: &str) -> Value {
+fn assert_released_once(library: &Library, receiver: &Receiver, context: &str) -> Value {
+    assert_eq!(library.bumps(), ["1.0.0+1918-1"], "{context}");
+    assert_eq!(library.tags(), ["tiny/1.0.0+1918"], "{context}");
+    let report = library.json("show 1");
+    assert_eq!(report["outcome"], "released", "{context}");
+    assert_eq!(report["commit"], library.git("rev-parse tiny/1.0.0+1918^{}"), "{context}");
+    assert_eq!(library.packaged_build(&report), 1918, "{context}");
+
+    library.run("repo verify").ok();
+    library.sh(r#"for deb in state/runs/1/packages/*.deb; do
+            cmp $deb "$(find state/apt/pool -name "${deb##*/}")"
+        done"#);
+
+    let types = receiver.types().into_iter().filter(|kind| kind != "release.skipped");
     assert_eq!(
-        (lib.bumps(), lib.tags()),
-        (vec!["1.0.0+1918-1".into()], vec!["tiny/1.0.0+1918".into()]),
-        "{when}"
-    );
-    let report = lib.json("show 1");
-    assert_eq!(
-        (&report["outcome"], &report["commit"]),
-        (&json!("released"), &json!(lib.git("rev-parse tiny/1.0.0+1918^{}"))),
-        "{when}"
-    );
-    assert_eq!(lib.packaged_build(&report), 1918, "{when}");
-    lib.run("repo verify").ok();
-    lib.sh(r#"for deb in state/runs/1/packages/*.deb; do cmp $deb "$(find state/apt/pool -name "${deb##*/}")"; done"#);
-    let types: BTreeSet<_> =
-        receiver.types().into_iter().filter(|kind| kind != "release.skipped").collect();
-    assert_eq!(
-        Vec::from_iter(types),
+        types.unique().sorted().collect_vec(),
         ["release.bumped", "release.packaged", "release.started", "release.succeeded"],
-        "{when}"
+        "{context}"
     );
-    assert_eq!(lib.sh("find lib.git state/projects -name '*.lock'"), "", "{when}");
+    assert_eq!(library.sh("find lib.git state/projects -name '*.lock'"), "", "{context}");
     report
 }
 
-/// Before the step, between its effect and its journal entry, and after that entry.
-fn survives_kills_around(step: &str) {
+/// Kills a release before the step, between its effect and its journal entry, and after that
+/// entry. Each time, the next command must finish the same release.
+fn assert_survives_kills_around(step: &str) {
     for moment in ["before", "after", "journalled"] {
-        let (lib, receiver) = watched();
+        let (library, receiver) = library_with_webhook();
         let point = format!("{moment}-{step}");
-        lib.kill_at(&point);
-        let (before, pushed) = (lib.json("show 1"), !lib.bumps().is_empty());
-        let ended = point == "journalled-tag";
-        assert_eq!(before["outcome"], if ended { "released" } else { "interrupted" });
-        let later = if ended { lib.git("rev-parse main") } else { lib.change() };
-        lib.run("release").ok();
+        library.kill_at(&point);
+        let before = library.json("show 1");
+        let was_pushed = !library.bumps().is_empty();
+        let has_ended = point == "journalled-tag";
+        assert_eq!(before["outcome"], if has_ended { "released" } else { "interrupted" });
+        let later_commit = if has_ended { library.git("rev-parse main") } else { library.change() };
+        library.run("release").ok();
 
-        let after = assert_released_once(&lib, &receiver, &point);
-        lib.git(&format!("merge-base --is-ancestor {later} main"));
-        if pushed {
+        let after = assert_released_once(&library, &receiver, &point);
+        library.git(&format!("merge-base --is-ancestor {later_commit} main"));
+        if was_pushed {
             assert_eq!(after["commit"], before["commit"], "{point}");
         }
         if before["packages"] != json!([]) {
@@ -69,61 +70,72 @@ fn survives_kills_around(step: &str) {
     }
 }
 
-macro_rules! each_step {
-    ($($name:ident: $step:literal),*) => { $(#[test] fn $name() { survives_kills_around($step) })* };
+macro_rules! kill_tests {
+    ($($name:ident: $step:literal),*) => {
+        $(
+            #[test]
+            fn $name() {
+                assert_survives_kills_around($step);
+            }
+        )*
+    };
 }
 
-each_step!(
-    kills_around_plan_finish_once: "plan",
-    kills_around_bump_finish_once: "bump",
-    kills_around_build_finish_once: "build",
-    kills_around_package_finish_once: "package",
-    kills_around_verify_finish_once: "verify",
-    kills_around_publish_finish_once: "publish",
-    kills_around_tag_finish_once: "tag"
+kill_tests!(
+    kills_around_the_plan_step_lead_to_one_release: "plan",
+    kills_around_the_bump_step_lead_to_one_release: "bump",
+    kills_around_the_build_step_lead_to_one_release: "build",
+    kills_around_the_package_step_lead_to_one_release: "package",
+    kills_around_the_verify_step_lead_to_one_release: "verify",
+    kills_around_the_publish_step_lead_to_one_release: "publish",
+    kills_around_the_tag_step_lead_to_one_release: "tag"
 );
 
-/// `DEBWRIGHT_TEST_KILLS` sets how many; the soak command asks for 200.
+/// `DEBWRIGHT_TEST_KILLS` sets the number of kills. The soak test uses 200.
 #[test]
-fn kills_at_random_moments_finish_once() {
+fn kills_at_random_moments_lead_to_one_release() {
     let kills = std::env::var("DEBWRIGHT_TEST_KILLS").map_or(8, |count| count.parse().unwrap());
     let mut random = rand::rngs::StdRng::seed_from_u64(1917);
     let mut killed = 0;
-    let (lib, _receiver) = watched();
+    let (library, _receiver) = library_with_webhook();
     let start = Instant::now();
-    lib.release("");
-    let mut whole = start.elapsed();
+    library.release("");
+    let mut release_duration = start.elapsed();
     while killed < kills {
-        let (lib, receiver) = watched();
-        let delay = whole.mul_f64(random.r#gen());
-        let mut release = lib.start("killed", "release");
+        let (library, receiver) = library_with_webhook();
+        let delay = release_duration.mul_f64(random.r#gen());
+        let mut release = library.start("killed", "release");
         std::thread::sleep(delay);
         release.signal(Signal::SIGKILL);
         match release.wait() {
             None => killed += 1,
-            // It was over already: the machine is less busy than it was.
-            Some(_) => whole = delay,
+            // The release had already finished, so releases have become faster.
+            Some(_) => release_duration = delay,
         }
-        lib.run("release").ok();
+        library.run("release").ok();
         assert_released_once(
-            &lib,
+            &library,
             &receiver,
-            &format!("killed after {delay:?}:\n{}", lib.read("killed.err")),
+            &format!("killed after {delay:?}:\n{}", library.read("killed.err")),
         );
     }
 }
 
 #[test]
-fn a_push_whose_answer_is_lost_is_recognised() {
-    let (lib, receiver) = watched();
+fn a_push_whose_response_is_lost_is_recognised_as_successful() {
+    let (library, receiver) = library_with_webhook();
     // The server's process dies once the ref is written, before it can report that.
-    lib.hook(
+    library.hook(
         "reference-transaction",
         r#"[ "$1" != committed ] || { echo >>../lost; kill -9 $PPID; }"#,
     );
-    lib.release("");
-    assert_eq!(lib.read("lost").len(), 2, "both the branch's answer and the tag's were lost");
-    assert_released_once(&lib, &receiver, "lost answers");
+    library.release("");
+    assert_eq!(
+        library.read("lost").len(),
+        2,
+        "the responses for the branch and the tag were both lost"
+    );
+    assert_released_once(&library, &receiver, "lost responses");
 }
 
 #[test]
@@ -131,62 +143,70 @@ fn a_changed_config_restarts_the_build_until_the_packages_are_verified() {
     for (point, member) in
         [("journalled-package", "data.tar.gz"), ("journalled-verify", "data.tar.xz")]
     {
-        let (lib, receiver) = watched();
-        lib.kill_at(point);
-        lib.set("project.tiny.package", "compression = \"gzip\"");
-        lib.release("");
-        let report = assert_released_once(&lib, &receiver, point);
-        assert_eq!(lib.sh(&format!("ar t {} | tail -1", report["packages"][0]["path"])), member);
-        let next = if member == "data.tar.gz" { "unchanged" } else { "planned" };
-        assert_eq!(lib.json("release --dry-run")["outcome"], next);
+        let (library, receiver) = library_with_webhook();
+        library.kill_at(point);
+        library.set("project.tiny.package", "compression = \"gzip\"");
+        library.release("");
+        let report = assert_released_once(&library, &receiver, point);
+        assert_eq!(
+            library.sh(&format!("ar t {} | tail -1", report["packages"][0]["path"])),
+            member
+        );
+        let next_outcome = if member == "data.tar.gz" { "unchanged" } else { "planned" };
+        assert_eq!(library.json("release --dry-run")["outcome"], next_outcome);
     }
 }
 
 #[test]
-fn verified_packages_only_roll_forward() {
-    let (lib, receiver) = watched();
-    lib.kill_at("journalled-verify");
-    lib.run("cancel 1").exits(1).stderr_has("can no longer be cancelled");
+fn a_run_with_verified_packages_can_only_be_finished() {
+    let (library, receiver) = library_with_webhook();
+    library.kill_at("journalled-verify");
+    library.run("cancel 1").exits(1).stderr_has("can no longer be cancelled");
     for _ in 0..3 {
-        lib.kill_at("before-publish");
+        library.kill_at("before-publish");
     }
-    lib.push("Break the build", "echo false >>build.sh");
-    lib.run("release --build 5000").ok().stderr_has("do not apply to an earlier run");
-    assert_released_once(&lib, &receiver, "after many crashes");
+    library.push("Break the build", "echo false >>build.sh");
+    library.run("release --build 5000").ok().stderr_has("do not apply to an earlier run");
+    assert_released_once(&library, &receiver, "after many crashes");
 }
 
 #[test]
 fn verified_packages_that_were_altered_are_never_published() {
-    let lib = Library::new();
-    lib.kill_at("journalled-verify");
-    lib.sh("echo >>state/runs/1/packages/libtiny1_*.deb");
-    lib.run("release").exits(1).stderr_has("missing or changed");
-    lib.release("");
-    assert_eq!(lib.tags(), ["tiny/1.0.0+1919"]);
+    let library = Library::new();
+    library.kill_at("journalled-verify");
+    library.sh("echo >>state/runs/1/packages/libtiny1_*.deb");
+    library.run("release").exits(1).stderr_has("missing or changed");
+    library.release("");
+    assert_eq!(library.tags(), ["tiny/1.0.0+1919"]);
 }
 
 #[test]
-fn a_third_crash_ends_the_run_and_is_posted() {
-    let (lib, receiver) = watched();
+fn a_third_crash_ends_the_run_and_sends_a_notification() {
+    let (library, receiver) = library_with_webhook();
     for _ in 0..3 {
-        lib.kill_at("before-build");
+        library.kill_at("before-build");
     }
-    lib.run("release").exits(1).stderr_has("died three times");
+    library.run("release").exits(1).stderr_has("died three times");
     assert_eq!(receiver.wait_for("release.failed")["data"]["error"]["step"], "build");
-    assert_eq!(lib.release("")["build"]["new"], 1919);
+    assert_eq!(library.release("")["build"]["new"], 1919);
 }
 
 #[test]
 fn a_killed_program_leaves_no_build_running() {
-    let lib = Library::new();
-    let child = hang_the_build(&lib);
-    for time in [1, 2] {
-        let mut command =
-            if time == 1 { lib.debwright("release") } else { unsandboxed(&lib, "release") };
-        let release = lib.start_command("killed", &mut command);
-        lib.wait_for_log(1, "hanging", time);
-        wait_until("the child runs", || lib.try_sh(&format!("pgrep -f '{child}'")).code == Some(0));
+    let library = Library::new();
+    let child = hang_the_build(&library);
+    for attempt in [1, 2] {
+        let mut command = if attempt == 1 {
+            library.debwright("release")
+        } else {
+            unsandboxed(&library, "release")
+        };
+        let release = library.start_command("killed", &mut command);
+        library.wait_for_log(1, "hanging", attempt);
+        wait_until("the child runs", || {
+            library.try_sh(&format!("pgrep -f '{child}'")).code == Some(0)
+        });
         release.signal(Signal::SIGKILL);
-        wait_until_gone(&lib, &child);
+        wait_until_gone(&library, &child);
     }
 }

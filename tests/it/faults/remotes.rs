@@ -1,30 +1,33 @@
-//! Real SSH and HTTPS servers on loopback.
+//! Remotes that refuse, hang or change, including real SSH and HTTPS servers on loopback.
 
-use crate::support::{Background, Ran};
 use std::net::TcpListener;
 
 use crate::support::library::Library;
 use crate::support::servers::{serve, sshd};
+use crate::support::{Background, Ran};
 
+/// The options in `authorized_keys` that restrict a key to git.
 const ONLY_GIT: &str = r#"restrict,command="git-shell -c \"$SSH_ORIGINAL_COMMAND\"" "#;
 
 #[test]
-fn ssh_works_without_a_home_and_bad_keys_fail_in_sshs_words_without_a_prompt() {
-    let lib = Library::new();
-    let (_server, port) = sshd(&lib, ONLY_GIT);
-    lib.edit(
+fn ssh_works_without_a_home_and_bad_keys_fail_with_sshs_message_and_no_prompt() {
+    let library = Library::new();
+    let (_server, port) = sshd(&library, ONLY_GIT);
+    library.edit(
         "config.toml",
         "\"lib.git\"",
-        &format!("\"ssh://127.0.0.1:{port}{}\"", lib.path("lib.git").display()),
+        &format!("\"ssh://127.0.0.1:{port}{}\"", library.path("lib.git").display()),
     );
-    // On a terminal, where ssh would ask about an unknown host or for a password if it could.
-    let release = |key: &str, known: &str| {
-        lib.sh(&format!("echo \"[127.0.0.1]:{port} $(cat {known})\" >global_known_hosts"));
+    // `script` gives the release a terminal, on which ssh could ask about an unknown host or for a
+    // password.
+    let release = |key: &str, host_key: &str| {
+        library.sh(&format!("echo \"[127.0.0.1]:{port} $(cat {host_key})\" >global_known_hosts"));
         let ssh = format!(
-            "ssh -F none -i {0}/{key} -o IdentitiesOnly=yes -o IdentityAgent=none -o UserKnownHostsFile=/dev/null -o GlobalKnownHostsFile={0}/global_known_hosts",
-            lib.path("").display()
+            "ssh -F none -i {0}/{key} -o IdentitiesOnly=yes -o IdentityAgent=none \
+             -o UserKnownHostsFile=/dev/null -o GlobalKnownHostsFile={0}/global_known_hosts",
+            library.path("").display()
         );
-        let mut command = lib.command("script");
+        let mut command = library.command("script");
         Ran::of(
             command
                 .args(["-qec", "$DEBWRIGHT release --force", "/dev/null"])
@@ -42,175 +45,197 @@ fn ssh_works_without_a_home_and_bad_keys_fail_in_sshs_words_without_a_prompt() {
         .never_prints("password:");
     release("id", "host.pub").ok();
     release("id", "stranger.pub").exits(1).stdout_has("REMOTE HOST IDENTIFICATION HAS CHANGED");
-    assert_eq!(lib.tags(), ["tiny/1.0.0+1918"]);
+    assert_eq!(library.tags(), ["tiny/1.0.0+1918"]);
 }
 
-/// Git over HTTP with basic authentication, and over TLS with `tls`.
-pub fn httpd(lib: &Library, tls: bool) -> (Background, u16) {
-    lib.sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test \
-        -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem 2>/dev/null; echo bot:dummy-token-1 >users");
-    let top = lib.path("").display().to_string();
-    let secure = format!(
-        "ssl.engine = \"enable\"\nssl.pemfile = \"{top}/cert.pem\"\nssl.privkey = \"{top}/key.pem\"\n"
+/// Serves the remote over HTTP with basic authentication, or over HTTPS if `tls` is set. Returns
+/// the server and its port.
+pub fn httpd(library: &Library, tls: bool) -> (Background, u16) {
+    library.sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
+            -subj /CN=test -addext subjectAltName=IP:127.0.0.1 \
+            -keyout key.pem -out cert.pem 2>/dev/null
+        echo bot:dummy-token-1 >users");
+
+    let root = library.path("").display().to_string();
+    let tls_settings = format!(
+        "ssl.engine = \"enable\"\nssl.pemfile = \"{root}/cert.pem\"\n\
+         ssl.privkey = \"{root}/key.pem\"\n"
     );
-    lib.write("httpd.conf", format!(
-        r#"server.modules = ("mod_auth", "mod_authn_file", "mod_alias", "mod_setenv", "mod_cgi", "mod_openssl")
+    library.write(
+        "httpd.conf",
+        format!(
+            r#"server.modules = ("mod_auth", "mod_authn_file", "mod_alias",
+                             "mod_setenv", "mod_cgi", "mod_openssl")
         server.bind = "127.0.0.1"
         server.port = env.PORT
-        server.document-root = "{top}"
+        server.document-root = "{root}"
         alias.url = ("/git" => "/usr/lib/git-core/git-http-backend")
         cgi.assign = ("" => "")
-        setenv.set-environment = ("GIT_PROJECT_ROOT" => "{top}", "GIT_HTTP_EXPORT_ALL" => "1")
+        setenv.set-environment = ("GIT_PROJECT_ROOT" => "{root}", "GIT_HTTP_EXPORT_ALL" => "1")
         auth.backend = "plain"
-        auth.backend.plain.userfile = "{top}/users"
+        auth.backend.plain.userfile = "{root}/users"
         auth.require = ("/" => ("method" => "basic", "realm" => "git", "require" => "valid-user"))
         {}"#,
-        if tls { &secure } else { "" }
-    ));
-    serve(lib, "exec /usr/sbin/lighttpd -D -f httpd.conf")
+            if tls { &tls_settings } else { "" }
+        ),
+    );
+    serve(library, "exec /usr/sbin/lighttpd -D -f httpd.conf")
 }
 
 #[test]
 fn https_works_with_a_token_that_is_never_shown_or_stored() {
-    let lib = Library::new();
-    let (_server, port) = httpd(&lib, true);
-    lib.edit("config.toml", "\"lib.git\"", "{ file = \"url\" }");
+    let library = Library::new();
+    let (_server, port) = httpd(&library, true);
+    library.edit("config.toml", "\"lib.git\"", "{ file = \"url\" }");
     let release = |login: &str| {
-        lib.write("url", format!("https://{login}127.0.0.1:{port}/git/lib.git\n"));
-        lib.run("release --force").never_prints("dummy-token")
+        library.write("url", format!("https://{login}127.0.0.1:{port}/git/lib.git\n"));
+        library.run("release --force").never_prints("dummy-token")
     };
     release("bot:dummy-token-1@").exits(1).stderr_has("certificate");
-    lib.write(".gitconfig", format!("[http]\nsslCAInfo = {}\n", lib.path("cert.pem").display()));
+    library.write(
+        ".gitconfig",
+        format!("[http]\nsslCAInfo = {}\n", library.path("cert.pem").display()),
+    );
     release("").exits(1).stderr_has("terminal prompts disabled");
     release("bot:dummy-token-2@").exits(1).stderr_has("Authentication failed");
 
-    lib.write("part/file", "");
-    lib.publish_directory("part");
-    lib.push("Add a part", "git -c protocol.file.allow=always submodule -q add ../part.git part");
-    lib.edit("config.toml", "run = [", "run = ['test -e part/file', '! grep -r dummy-[t]oken .', ");
+    library.write("part/file", "");
+    library.publish_directory("part");
+    library
+        .push("Add a part", "git -c protocol.file.allow=always submodule -q add ../part.git part");
+    library.edit(
+        "config.toml",
+        "run = [",
+        "run = ['test -e part/file', '! grep -r dummy-[t]oken .', ",
+    );
     release("bot:dummy-token-1@").ok();
-    lib.try_sh("grep -r dummy-token state").exits(1);
+    library.try_sh("grep -r dummy-token state").exits(1);
 
-    lib.hook("pre-receive", "echo main is protected; exit 1");
+    library.hook("pre-receive", "echo main is protected; exit 1");
     release("bot:dummy-token-1@").exits(1).stderr_has("remote: main is protected");
-    lib.sh("rm lib.git/hooks/pre-receive");
-    lib.push(
+    library.sh("rm lib.git/hooks/pre-receive");
+    library.push(
         "Point at this machine",
-        &format!("git config -f .gitmodules submodule.part.url {}", lib.path("part.git").display()),
+        &format!(
+            "git config -f .gitmodules submodule.part.url {}",
+            library.path("part.git").display()
+        ),
     );
     release("bot:dummy-token-1@").exits(1).stderr_has("transport 'file' not allowed");
-    assert_eq!(lib.bumps().len(), 1);
+    assert_eq!(library.bumps().len(), 1);
+}
+
+#[derive(PartialEq)]
+enum Route {
+    Direct,
+    Proxy,
 }
 
 #[test]
-fn proxy_variables_send_us_where_they_send_git() {
-    let lib = Library::new();
-    let (_server, port) = httpd(&lib, false);
+fn proxy_variables_have_the_same_effect_as_on_git() {
+    let library = Library::new();
+    let (_server, port) = httpd(&library, false);
     let url = format!("http://bot:dummy-token-1@127.0.0.1:{port}/git/lib.git");
-    lib.edit("config.toml", "lib.git", &url);
+    library.edit("config.toml", "lib.git", &url);
     let proxy = tiny_http::Server::http("127.0.0.1:0").unwrap();
     let address = format!("http://{}", proxy.server_addr());
     std::thread::spawn(move || {
-        proxy
-            .incoming_requests()
-            .for_each(|request| drop(request.respond(tiny_http::Response::empty(418))));
+        for request in proxy.incoming_requests() {
+            let _ = request.respond(tiny_http::Response::empty(418));
+        }
     });
-    for (variables, direct) in [
-        (format!("http_proxy={address}"), false),
-        (format!("all_proxy={address}"), false),
-        (format!("http_proxy={address} no_proxy=127.0.0.1"), true),
+
+    for (variables, route) in [
+        (format!("http_proxy={address}"), Route::Proxy),
+        (format!("all_proxy={address}"), Route::Proxy),
+        (format!("http_proxy={address} no_proxy=127.0.0.1"), Route::Direct),
     ] {
-        for call in [&format!("git ls-remote {url}"), "$DEBWRIGHT release --dry-run"] {
-            let ran = lib.try_sh(&format!("{variables} {call}"));
-            assert_eq!(
-                (ran.code == Some(0), ran.stderr.contains("418")),
-                (direct, !direct),
-                "{ran}"
-            );
+        for command in [&format!("git ls-remote {url}"), "$DEBWRIGHT release --dry-run"] {
+            let ran = library.try_sh(&format!("{variables} {command}"));
+            // The proxy refuses every request with the status 418.
+            assert_eq!(ran.code == Some(0), route == Route::Direct, "{ran}");
+            assert_eq!(ran.stderr.contains("418"), route == Route::Proxy, "{ran}");
         }
     }
 }
 
 #[test]
-fn a_server_that_hangs_is_given_up_on() {
-    let lib = Library::new();
-    lib.set("project.tiny.source", "timeout = \"3s\"");
-    lib.hook("pre-receive", "exec sleep 600");
-    let report = lib.run("--json release").exits(1).stderr_has("timed out after 3s").json();
+fn a_server_that_hangs_causes_a_timeout() {
+    let library = Library::new();
+    library.set("project.tiny.source", "timeout = \"3s\"");
+    library.hook("pre-receive", "exec sleep 600");
+    let report = library.run("--json release").exits(1).stderr_has("timed out after 3s").json();
     assert_eq!(report["error"]["transient"], true);
 
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let config = lib.read("config.toml").replace("3s", "1s");
+    let config = library.read("config.toml").replace("3s", "1s");
     for scheme in ["ssh", "https"] {
-        lib.write(
-            "config.toml",
-            config.replace(
-                "lib.git",
-                &format!("{scheme}://{}/lib.git", silent.local_addr().unwrap()),
-            ),
-        );
-        lib.run("release").exits(1).stderr_has("does not answer");
+        let url = format!("{scheme}://{}/lib.git", silent.local_addr().unwrap());
+        library.write("config.toml", config.replace("lib.git", &url));
+        library.run("release").exits(1).stderr_has("does not answer");
     }
-    assert!(lib.bumps().is_empty());
+    assert!(library.bumps().is_empty());
 }
 
 #[test]
 fn an_empty_remote_and_a_missing_branch_are_named() {
-    let lib = Library::new();
-    lib.git("branch -m main trunk");
-    lib.run("release").exits(1).stderr_has("has no branch main; it has: trunk");
-    lib.edit("config.toml", "branch = \"main\"", "");
-    lib.run("release").ok().stderr_has("pushed to trunk");
-    lib.sh("rm -r lib.git; git init -q --bare lib.git");
-    lib.run("release").exits(1).stderr_has("is empty");
+    let library = Library::new();
+    library.git("branch -m main trunk");
+    library.run("release").exits(1).stderr_has("has no branch main; it has: trunk");
+    library.edit("config.toml", "branch = \"main\"", "");
+    library.run("release").ok().stderr_has("pushed to trunk");
+    library.sh("rm -r lib.git; git init -q --bare lib.git");
+    library.run("release").exits(1).stderr_has("is empty");
 }
 
 #[test]
-fn a_force_pushed_branch_goes_on_with_a_higher_number() {
-    let lib = Library::new();
-    lib.release("");
-    lib.sh("cd lib; echo >>tiny.c; git commit -qa --amend -m Rewritten; git push -qf");
-    assert_eq!(lib.release("")["build"]["new"], 1919);
-    assert_eq!(lib.git("log --format=%s main^"), "Rewritten");
+fn a_force_pushed_branch_continues_with_a_higher_number() {
+    let library = Library::new();
+    library.release("");
+    library.sh("cd lib; echo >>tiny.c; git commit -qa --amend -m Rewritten; git push -qf");
+    assert_eq!(library.release("")["build"]["new"], 1919);
+    assert_eq!(library.git("log --format=%s main^"), "Rewritten");
 }
 
 #[test]
 fn a_refused_tag_is_pushed_later_with_the_same_packages() {
-    let lib = Library::new();
-    lib.hook("update", "case $1 in refs/tags/*) echo tags are protected; exit 1; esac");
-    let failed = lib.run("--json release").exits(1).stderr_has("tags are protected").json();
-    lib.sh("rm lib.git/hooks/update; rm -r state/projects");
-    assert_eq!(lib.release("")["packages"], failed["packages"]);
+    let library = Library::new();
+    library.hook("update", "case $1 in refs/tags/*) echo tags are protected; exit 1; esac");
+    let failed = library.run("--json release").exits(1).stderr_has("tags are protected").json();
+    library.sh("rm lib.git/hooks/update; rm -r state/projects");
+    assert_eq!(library.release("")["packages"], failed["packages"]);
 }
 
 #[test]
-fn a_refused_push_is_tried_again_with_what_was_asked_for() {
-    let lib = Library::new();
-    lib.release("");
-    lib.hook("pre-receive", "exit 1");
-    lib.run("release --force --build 2000").exits(1).stderr_has("will resume this run");
-    lib.sh("rm lib.git/hooks/pre-receive");
-    assert_eq!(lib.release("")["build"]["new"], 2000);
+fn a_refused_push_is_retried_with_the_original_options() {
+    let library = Library::new();
+    library.release("");
+    library.hook("pre-receive", "exit 1");
+    library.run("release --force --build 2000").exits(1).stderr_has("will resume this run");
+    library.sh("rm lib.git/hooks/pre-receive");
+    assert_eq!(library.release("")["build"]["new"], 2000);
 }
 
 #[test]
 fn lfs_content_is_packaged_and_never_its_pointer() {
-    let lib = Library::new();
-    lib.edit(
-        "config.toml",
-        "\"lib.git\"",
-        &format!("\"file://{}\"", lib.path("lib.git").display()),
+    let library = Library::new();
+    let url = format!("file://{}", library.path("lib.git").display());
+    library.edit("config.toml", "\"lib.git\"", &format!("\"{url}\""));
+    let add_data = format!(
+        r#"git remote set-url origin {url}; git lfs install --local; git lfs track '*.bin'
+        echo real content >table.bin
+        echo 'install -D table.bin "$DESTDIR$PREFIX/include/table.bin"' >>build.sh"#
     );
-    lib.push("Add data", &format!(
-        r#"git remote set-url origin file://{}; git lfs install --local; git lfs track '*.bin'; echo real content >table.bin
-        echo 'install -D table.bin "$DESTDIR$PREFIX/include/table.bin"' >>build.sh"#,
-        lib.path("lib.git").display()
-    ));
-    assert!(lib.git("show main:table.bin").starts_with("version https://git-lfs"));
-    lib.sh("mv lib.git/lfs away");
-    lib.run("release").exits(1).stderr_has("LFS");
-    assert!(lib.bumps().is_empty());
-    lib.sh("rm -rf lib.git/lfs; mv away lib.git/lfs");
-    lib.release("");
-    assert_eq!(lib.sh("dpkg-deb --fsys-tarfile state/runs/2/packages/libtiny-dev_* | tar -xO ./usr/include/table.bin"), "real content");
+    library.push("Add data", &add_data);
+    assert!(library.git("show main:table.bin").starts_with("version https://git-lfs"));
+
+    library.sh("mv lib.git/lfs away");
+    library.run("release").exits(1).stderr_has("LFS");
+    assert!(library.bumps().is_empty());
+
+    library.sh("rm -rf lib.git/lfs; mv away lib.git/lfs");
+    library.release("");
+    let packaged = library.sh("dpkg-deb --fsys-tarfile state/runs/2/packages/libtiny-dev_* |
+            tar -xO ./usr/include/table.bin");
+    assert_eq!(packaged, "real content");
 }

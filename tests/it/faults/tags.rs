@@ -1,59 +1,60 @@
-//! Remotes on which the release's tag cannot be made.
+//! Remotes on which the release's tag cannot be created.
 
 use crate::support::library::Library;
 
 #[test]
-fn a_tag_that_stands_in_the_way_is_found_before_the_bump_and_the_advice_works() {
+fn a_conflicting_tag_is_found_before_the_bump_and_the_hint_works() {
     for tag in ["tiny", "tiny/1.0.0+1918/old"] {
-        let lib = Library::new();
-        lib.git(&format!("tag {tag} main"));
+        let library = Library::new();
+        library.git(&format!("tag {tag} main"));
         let advice = format!("git push origin :refs/tags/{tag}");
-        assert!(lib.checked("tag").starts_with("failed"));
-        lib.run("check").exits(1).stdout_has(&advice);
+        assert!(library.checked("tag").starts_with("failed"));
+        library.run("check").exits(1).stdout_has(&advice);
         for command in ["release --dry-run", "release"] {
-            lib.run(command).exits(1).stderr_has(&advice);
+            library.run(command).exits(1).stderr_has(&advice);
         }
-        assert!(lib.bumps().is_empty());
-        lib.sh(&format!("cd lib; {advice}"));
-        assert_eq!(lib.release("")["tag"], "tiny/1.0.0+1918");
+        assert!(library.bumps().is_empty());
+        library.sh(&format!("cd lib; {advice}"));
+        assert_eq!(library.release("")["tag"], "tiny/1.0.0+1918");
     }
 }
 
 #[test]
-fn a_tag_that_gets_in_the_way_during_the_release_is_named_with_the_cure() {
-    let lib = Library::new();
-    let ran = lib.release_meeting("before-tag", "git -C lib.git tag tiny main");
+fn a_conflicting_tag_that_appears_during_the_release_is_reported_with_a_hint() {
+    let library = Library::new();
+    let ran = library.release_meeting("before-tag", "git -C lib.git tag tiny main");
     ran.exits(1).stderr_has("the packages are published").stderr_has("rename or delete that tag");
-    lib.git("tag -d tiny");
-    assert_eq!(lib.release("")["run"], 1);
+    library.git("tag -d tiny");
+    assert_eq!(library.release("")["run"], 1);
 }
 
 #[test]
 fn a_local_remote_that_hides_tags_is_found_before_the_bump() {
-    let lib = Library::new();
-    lib.git("config receive.hideRefs refs/tags/");
-    assert!(lib.checked("tag").starts_with("failed"));
-    lib.run("release").exits(1).stderr_has("hideRefs");
-    assert!(lib.bumps().is_empty());
+    let library = Library::new();
+    library.git("config receive.hideRefs refs/tags/");
+    assert!(library.checked("tag").starts_with("failed"));
+    library.run("release").exits(1).stderr_has("hideRefs");
+    assert!(library.bumps().is_empty());
 }
 
 #[test]
-fn check_passes_no_push_that_a_hook_may_refuse_and_remembers_a_refused_tag() {
-    let lib = Library::new();
-    let both =
-        || ["push", "tag"].map(|name| lib.checked(name).split(':').next().unwrap().to_owned());
-    assert_eq!(both(), ["passed", "passed"]);
-    lib.hook("update", "case $1 in refs/tags/*) echo tags are protected; exit 1; esac");
-    assert_eq!(both(), ["skipped", "skipped"]);
-    lib.run("check")
+fn check_skips_pushes_that_a_hook_may_refuse_and_remembers_a_refused_tag() {
+    let library = Library::new();
+    let push_and_tag_statuses =
+        || ["push", "tag"].map(|name| library.checked(name).split(':').next().unwrap().to_owned());
+    assert_eq!(push_and_tag_statuses(), ["passed", "passed"]);
+    library.hook("update", "case $1 in refs/tags/*) echo tags are protected; exit 1; esac");
+    assert_eq!(push_and_tag_statuses(), ["skipped", "skipped"]);
+    library
+        .run("check")
         .ok()
         .stdout_has("only a real push shows")
         .never_prints("Nothing stands in the way");
 
-    lib.run("release").exits(1).stderr_has("let the release account create the tags tiny/*");
-    assert!(lib.checked("tag").contains("tags are protected"));
-    assert_eq!(both(), ["skipped", "failed"]);
-    lib.change();
-    lib.run("release").exits(1);
-    assert_eq!(lib.bumps().len(), 1);
+    library.run("release").exits(1).stderr_has("let the release account create the tags tiny/*");
+    assert!(library.checked("tag").contains("tags are protected"));
+    assert_eq!(push_and_tag_statuses(), ["skipped", "failed"]);
+    library.change();
+    library.run("release").exits(1);
+    assert_eq!(library.bumps().len(), 1);
 }

@@ -1,24 +1,26 @@
-//! The outbox, through real releases: order, retries, restarts and secrets.
+//! The outbox, tested with real releases: order, retries, restarts and secrets.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::receiver::{Answer, Receiver};
-use super::{commit, listed, project};
+use super::{delivery_fields, library_with_endpoints, push_with_message};
 use crate::support::wait_until;
 
-const RELEASE: [&str; 4] =
+const RELEASE_EVENTS: [&str; 4] =
     ["release.started", "release.bumped", "release.packaged", "release.succeeded"];
 const ONLY_SUCCESS: &str = "events = [\"release.succeeded\"]\n";
 
 #[test]
 fn a_release_sends_its_events_in_order_with_its_result_and_notes() {
     let receiver = Receiver::start();
-    let library = project(&receiver.table());
-    commit(&library, b"GPU-7 - Caf\xe9 \"quoted\" \\ \x1b[1mbold\n\nChange-Id: I1");
+    let library = library_with_endpoints(&receiver.table());
+    push_with_message(&library, b"GPU-7 - Caf\xe9 \"quoted\" \\ \x1b[1mbold\n\nChange-Id: I1");
     let result = library.json("release");
-    assert_eq!(receiver.types(), RELEASE);
+    assert_eq!(receiver.types(), RELEASE_EVENTS);
 
     let data = &receiver.events()[3]["data"];
     for field in ["project", "run", "outcome", "build", "version", "commit", "tag", "packages"] {
@@ -30,19 +32,22 @@ fn a_release_sends_its_events_in_order_with_its_result_and_notes() {
 
     library.run("release").ok().never_prints("queued");
     assert_eq!(receiver.types()[4..], ["release.skipped"]);
-    assert_eq!(listed(&library, "state"), ["delivered"; 5]);
+    assert_eq!(delivery_fields(&library, "state"), ["delivered"; 5]);
 }
 
 #[test]
-fn a_dead_endpoint_fails_no_release_and_later_gets_all_in_order_under_a_new_url() {
-    let (dead, alive, moved) = (Receiver::start(), Receiver::start(), Receiver::start());
+fn a_dead_endpoint_does_not_fail_the_release_and_later_gets_every_event_at_its_new_url() {
+    let dead = Receiver::start();
+    let alive = Receiver::start();
+    let moved = Receiver::start();
     dead.answer(|_| Answer::Reset);
-    let library = project(&format!("{}name = \"team\"\n{}", dead.table(), alive.table()));
+    let library =
+        library_with_endpoints(&format!("{}name = \"team\"\n{}", dead.table(), alive.table()));
     library.run("release").ok().stderr_has("4 notifications still queued for team");
-    assert_eq!(alive.types(), RELEASE);
+    assert_eq!(alive.types(), RELEASE_EVENTS);
     library.run("notify flush").exits(1).stdout_has("4 still waiting");
     library.run("notify list").ok().stdout_has("waiting");
-    assert!(dead.requests().iter().all(|request| request.json()["type"] == RELEASE[0]));
+    assert!(dead.requests().iter().all(|request| request.json()["type"] == RELEASE_EVENTS[0]));
 
     library.edit("config.toml", "name = \"team\"", "name = \"renamed\"");
     library.run("notify flush").exits(1).stderr_has("the config has no endpoint of this name");
@@ -50,97 +55,102 @@ fn a_dead_endpoint_fails_no_release_and_later_gets_all_in_order_under_a_new_url(
     library.edit("config.toml", &dead.url(), &moved.url());
     // Several processes at once still send each event once.
     library.sh("for i in 1 2 3; do $DEBWRIGHT notify flush & done; wait");
-    assert_eq!(moved.types(), RELEASE);
+    assert_eq!(moved.types(), RELEASE_EVENTS);
     assert_eq!(moved.requests()[0].header("webhook-id"), dead.requests()[0].header("webhook-id"));
 }
 
 #[test]
-fn an_endpoint_that_hangs_holds_up_neither_the_release_nor_another_endpoint() {
-    let (hanging, alive) = (Receiver::start(), Receiver::start());
+fn an_endpoint_that_hangs_delays_neither_the_release_nor_another_endpoint() {
+    let hanging = Receiver::start();
+    let alive = Receiver::start();
     hanging.answer(|_| Answer::Hang);
-    let library = project(&format!("{}timeout = \"10m\"\n{}", hanging.table(), alive.table()));
+    let library =
+        library_with_endpoints(&format!("{}timeout = \"10m\"\n{}", hanging.table(), alive.table()));
     let mut release = library.start("release", "release");
     alive.wait_for("release.succeeded");
-    wait_until("the other endpoint is tried", || hanging.requests().len() == 1);
+    wait_until("the hanging endpoint gets a request", || hanging.requests().len() == 1);
 
-    release.signal(nix::sys::signal::Signal::SIGINT);
+    release.signal(Signal::SIGINT);
     assert_eq!(release.wait(), Some(0));
     hanging.answer(|_| Answer::status(204, ""));
     library.run("notify flush").ok();
-    assert_eq!(hanging.types(), RELEASE);
+    assert_eq!(hanging.types(), RELEASE_EVENTS);
 }
 
 #[test]
-fn a_short_pause_is_sat_out_and_the_event_keeps_its_id() {
+fn a_short_retry_after_is_waited_for_and_the_event_keeps_its_id() {
     let receiver = Receiver::start();
     let mut answers = vec![Answer::status(429, r#"{"retry_after": 0.376}"#)];
     receiver.answer(move |_| answers.pop().unwrap_or(Answer::status(200, "")));
-    let library = project(&(receiver.table() + ONLY_SUCCESS));
+    let library = library_with_endpoints(&(receiver.table() + ONLY_SUCCESS));
     library.run("release").ok().never_prints("queued");
 
     let [first, second] = &receiver.requests()[..] else { panic!("{:?}", receiver.requests()) };
-    assert!(second.at - first.at >= Duration::from_millis(376));
-    assert_eq!(
-        (first.header("webhook-id"), &first.body),
-        (second.header("webhook-id"), &second.body)
-    );
+    assert!(second.received_at - first.received_at >= Duration::from_millis(376));
+    assert_eq!(first.header("webhook-id"), second.header("webhook-id"));
+    assert_eq!(first.body, second.body);
 }
 
 #[test]
-fn a_pause_outlasts_the_process_that_was_asked_for_it() {
+fn a_retry_after_also_applies_to_later_commands() {
     let receiver = Receiver::start();
-    let pause = |value: String| Answer::Http(429, format!("Retry-After: {value}\r\n"), "".into());
-    let in_an_hour = std::time::SystemTime::now() + Duration::from_secs(3600);
-    receiver.answer(move |_| pause(httpdate::fmt_http_date(in_an_hour)));
-    let library = project(&(receiver.table() + ONLY_SUCCESS));
+    let retry_after =
+        |value: String| Answer::Http(429, format!("Retry-After: {value}\r\n"), "".into());
+    let in_an_hour = SystemTime::now() + Duration::from_secs(3600);
+    receiver.answer(move |_| retry_after(httpdate::fmt_http_date(in_an_hour)));
+    let library = library_with_endpoints(&(receiver.table() + ONLY_SUCCESS));
     library.run("release").ok().stderr_has("429");
     library.run("release").ok().stderr_has("still queued");
     assert_eq!(receiver.requests().len(), 1);
 
-    receiver.answer(move |_| pause("2".to_owned()));
+    receiver.answer(move |_| retry_after("2".to_owned()));
     library.run("notify flush").exits(1);
     receiver.answer(|_| Answer::status(200, ""));
     library.run("notify flush").ok().stdout_has("1 delivered");
-    let [first, second, third] = &receiver.requests()[..] else { panic!("not three requests") };
-    assert!(third.at - second.at >= Duration::from_secs(2));
+    let [first, second, third] = &receiver.requests()[..] else {
+        panic!("expected three requests")
+    };
+    assert!(third.received_at - second.received_at >= Duration::from_secs(2));
     assert_eq!(first.header("webhook-id"), third.header("webhook-id"));
 }
 
 #[test]
-fn a_daemon_that_is_killed_during_a_pause_keeps_it_and_then_retries_by_itself() {
+fn a_restarted_daemon_honours_an_earlier_retry_after_and_then_retries() {
     let receiver = Receiver::start();
     receiver.answer(|_| Answer::Http(429, "Retry-After: 3\r\n".into(), String::new()));
-    let library = project(&(receiver.table() + ONLY_SUCCESS));
+    let library = library_with_endpoints(&(receiver.table() + ONLY_SUCCESS));
     let daemon = library.daemon();
     library.release("");
-    wait_until("the answer is noted", || listed(&library, "attempts")[0] != 0);
+    wait_until("the attempt is recorded", || delivery_fields(&library, "attempts")[0] != 0);
     drop(daemon);
 
     receiver.answer(|_| Answer::status(200, ""));
     let _daemon = library.daemon();
     receiver.wait_for("release.succeeded");
-    let [first, .., last] = &receiver.requests()[..] else { panic!("only one request") };
-    assert!(last.at - first.at >= Duration::from_secs(3));
+    let [first, .., last] = &receiver.requests()[..] else {
+        panic!("expected two or more requests")
+    };
+    assert!(last.received_at - first.received_at >= Duration::from_secs(3));
     assert_eq!(first.header("webhook-id"), last.header("webhook-id"));
 }
 
 #[test]
-fn an_unreadable_url_fails_the_check_but_no_release_and_loses_no_event() {
+fn an_unreadable_url_fails_check_but_not_the_release_and_no_event_is_lost() {
     let receiver = Receiver::start();
-    let library = project("[[webhook]]\nurl = { file = \"hook.url\" }\n");
+    let library = library_with_endpoints("[[webhook]]\nurl = { file = \"hook.url\" }\n");
     let check = library.run("check").stdout_has("hook.url");
     assert_ne!(check.code, Some(0), "{check}");
     library.run("release").ok().stderr_has("hook.url");
     library.write("hook.url", receiver.url() + "\n");
     library.run("notify flush").ok();
-    assert_eq!(receiver.types(), RELEASE);
+    assert_eq!(receiver.types(), RELEASE_EVENTS);
 }
 
 #[test]
-fn a_process_that_dies_before_it_notes_the_answer_repeats_the_event_with_its_id() {
+fn a_kill_before_the_delivery_is_recorded_repeats_the_event_with_the_same_id() {
     let receiver = Receiver::start();
     receiver.answer(|_| Answer::status(503, ""));
-    let library = project(&(receiver.table() + ONLY_SUCCESS));
+    let library = library_with_endpoints(&(receiver.table() + ONLY_SUCCESS));
     library.run("release").ok();
 
     receiver.answer(|_| Answer::status(200, ""));
@@ -148,12 +158,12 @@ fn a_process_that_dies_before_it_notes_the_answer_repeats_the_event_with_its_id(
     assert_eq!(killed.code, None, "{killed}");
     library.run("notify flush").ok();
     assert_eq!(receiver.types(), ["release.succeeded"; 2]);
-    let id = &listed(&library, "id")[0];
+    let id = &delivery_fields(&library, "id")[0];
     assert!(receiver.requests().iter().all(|request| request.header("webhook-id") == id));
 }
 
 #[test]
-fn a_rejected_event_is_given_up_in_sight_and_holds_up_no_other() {
+fn a_rejected_event_is_reported_as_given_up_and_does_not_block_later_events() {
     let receiver = Receiver::start();
     receiver.answer(|request| {
         if request.json()["type"] == "release.bumped" {
@@ -162,9 +172,12 @@ fn a_rejected_event_is_given_up_in_sight_and_holds_up_no_other() {
             Answer::status(200, "")
         }
     });
-    let library = project(&receiver.table());
+    let library = library_with_endpoints(&receiver.table());
     library.run("release").ok().stderr_has("gave up sending release.bumped");
-    assert_eq!(listed(&library, "state"), ["delivered", "given_up", "delivered", "delivered"]);
+    assert_eq!(
+        delivery_fields(&library, "state"),
+        ["delivered", "given_up", "delivered", "delivered"]
+    );
     library
         .run("notify list -n 0")
         .ok()
@@ -174,19 +187,21 @@ fn a_rejected_event_is_given_up_in_sight_and_holds_up_no_other() {
 }
 
 #[test]
-fn no_way_of_failing_shows_the_token_or_the_password() {
+fn no_failure_reveals_the_token_or_the_password() {
     let receiver = Receiver::start();
     receiver.answer(|_| Answer::status(500, ""));
     let url =
         receiver.url().replace("//", "//bot:dummy-password@") + "/dummy-token?sig=dummy%2Fsig";
-    let library = project(&format!("[[webhook]]\nurl = \"{url}\"\ntimeout = \"60s\"\n"));
+    let library =
+        library_with_endpoints(&format!("[[webhook]]\nurl = \"{url}\"\ntimeout = \"60s\"\n"));
     library.run("release").ok().stderr_has("500").never_prints("dummy");
     assert_eq!(receiver.requests()[0].header("authorization"), "Basic Ym90OmR1bW15LXBhc3N3b3Jk");
 
-    let echo = "no route /hook/dummy-token, token dummy-token, sig dummy/sig, for dummy-password";
+    let body_with_secrets =
+        "no route /hook/dummy-token, token dummy-token, sig dummy/sig, for dummy-password";
     for (answer, reason) in [
-        (Answer::status(429, echo), "429 Too Many Requests: no route ***"),
-        (Answer::status(500, echo), "500 Internal Server Error"),
+        (Answer::status(429, body_with_secrets), "429 Too Many Requests: no route ***"),
+        (Answer::status(500, body_with_secrets), "500 Internal Server Error"),
         (Answer::Reset, "the request failed"),
         (Answer::Hang, "no answer within 1s"),
     ] {
@@ -204,20 +219,20 @@ fn no_way_of_failing_shows_the_token_or_the_password() {
 }
 
 #[test]
-fn discords_waits_are_milliseconds_unless_the_url_names_a_newer_api() {
+fn discords_retry_after_is_in_milliseconds_unless_the_url_names_a_newer_api() {
     let receiver = Receiver::start();
-    let wait =
+    let rate_limited =
         Answer::Http(429, "Retry-After: 43323\r\n".into(), r#"{"retry_after": 43323}"#.into());
-    receiver.answer(move |_| wait.clone());
+    receiver.answer(move |_| rate_limited.clone());
     let table = |path| receiver.table().replace("/hook", path) + "format = 'discord'\n";
     let paths = ["/api/webhooks/1/a", "/api/v6/webhooks/1/b", "/api/v10/webhooks/1/c"];
-    let library = project(&paths.map(table).concat());
+    let library = library_with_endpoints(&paths.map(table).concat());
     library.run("release").ok();
-    let seconds = |field| {
-        let times = listed(&library, field).into_iter();
-        times.map(|time| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap())
+    let timestamps = |field| {
+        let times = delivery_fields(&library, field).into_iter();
+        times.map(|time| time.as_str().unwrap().parse::<Timestamp>().unwrap())
     };
-    let waits = seconds("next_attempt_at").zip(seconds("last_attempt_at"));
+    let waits = timestamps("next_attempt_at").zip(timestamps("last_attempt_at"));
     let waits: Vec<_> = waits.map(|(next, last)| next.duration_since(last).as_secs()).collect();
     assert_eq!(waits, [43, 43, 43323]);
 }

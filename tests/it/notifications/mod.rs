@@ -1,4 +1,4 @@
-//! Events, and their delivery.
+//! Events and their delivery to webhooks, chat services and mail servers.
 
 mod chat;
 mod delivery;
@@ -11,8 +11,8 @@ use serde_json::Value;
 use crate::support::Scratch;
 use crate::support::library::Library;
 
-/// A library to release, with these endpoints and links for `GPU` tickets.
-fn project(tables: &str) -> Library {
+/// Returns a library whose config has these endpoint tables, and links for `GPU` tickets.
+fn library_with_endpoints(tables: &str) -> Library {
     let library = Library::new();
     library.set("project.tiny.notes.ticket_urls", "GPU = 'https://tickets.example.com/{number}'");
     library.append("config.toml", tables);
@@ -20,24 +20,25 @@ fn project(tables: &str) -> Library {
 }
 
 /// Pushes a change with exactly these bytes as its message.
-fn commit(library: &Library, message: impl AsRef<[u8]>) {
+fn push_with_message(library: &Library, message: impl AsRef<[u8]>) {
     library.write("message", message);
     // `git commit` would recode bytes that are not UTF-8.
-    library.sh(
-        r#"cd lib; git pull -q; echo '// more' >>tiny.c; git add -A; who=$(git var GIT_AUTHOR_IDENT)
-        printf 'tree %s\nparent %s\nauthor %s\ncommitter %s\n\n' $(git write-tree) $(git rev-parse HEAD) "$who" "$who" |
-            cat - ../message | git hash-object -t commit -w --stdin | xargs git reset -q; git push -q"#,
-    );
+    library.sh(r#"cd lib; git pull -q; echo '// more' >>tiny.c; git add -A
+        author=$(git var GIT_AUTHOR_IDENT); tree=$(git write-tree); parent=$(git rev-parse HEAD)
+        printf 'tree %s\nparent %s\nauthor %s\ncommitter %s\n\n' $tree $parent "$author" "$author" |
+            cat - ../message | git hash-object -t commit -w --stdin | xargs git reset -q
+        git push -q"#);
 }
 
-/// A config that has only these endpoints.
+/// Returns a directory whose config has these endpoint tables and no project.
 fn with_endpoints(tables: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.write("config.toml", format!("state_dir = \"state\"\n{tables}"));
     scratch
 }
 
-/// A directory with a new CA (`ca.pem`) and its certificate for loopback (`server.pem`, `server.key`).
+/// Returns a directory with a new CA (`ca.pem`) and a certificate for loopback that the CA has
+/// signed (`server.pem`, `server.key`).
 fn with_certificate() -> Scratch {
     let directory = Scratch::new();
     directory.sh(
@@ -49,8 +50,8 @@ fn with_certificate() -> Scratch {
     directory
 }
 
-/// One field of every delivery that `notify list` shows.
-fn listed(scratch: &Scratch, field: &str) -> Vec<Value> {
+/// Returns one field of every delivery that `notify list` shows.
+fn delivery_fields(scratch: &Scratch, field: &str) -> Vec<Value> {
     let list = scratch.json("notify list");
     list["deliveries"].as_array().unwrap().iter().map(|delivery| delivery[field].clone()).collect()
 }

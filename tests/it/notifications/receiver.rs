@@ -1,4 +1,4 @@
-//! An HTTP server on loopback that keeps what it is sent and answers as the test says.
+//! An HTTP server on loopback that records its requests and answers by a rule that the test sets.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use nix::sys::socket::setsockopt;
+use nix::sys::socket::sockopt::Linger;
 use reqwest::header::{HeaderMap, HeaderName};
 use serde_json::Value;
 
@@ -17,16 +19,17 @@ pub struct Request {
     pub target: String,
     pub headers: HeaderMap,
     pub body: String,
-    pub at: Instant,
-    /// Whether it was answered with a 2xx status.
+    pub received_at: Instant,
+    /// Whether the request was answered with a 2xx status.
     pub accepted: bool,
 }
 
 impl Request {
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.body).unwrap_or_else(|e| panic!("{e} in {}", self.body))
+        serde_json::from_str(&self.body).unwrap_or_else(|error| panic!("{error} in {}", self.body))
     }
 
+    /// Returns the header's value, or an empty string if the header is absent.
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
@@ -36,7 +39,7 @@ impl Request {
 pub enum Answer {
     /// A status, header lines that each end in CRLF, and a body.
     Http(u16, String, String),
-    /// Says nothing until the client gives up.
+    /// Sends nothing until the client disconnects.
     Hang,
     /// Resets the connection.
     Reset,
@@ -62,7 +65,7 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    /// Accepts everything, until [`Self::answer`] says otherwise.
+    /// Starts a server that accepts every request until [`Self::answer`] sets another rule.
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let shared = Arc::new(Shared {
@@ -72,8 +75,10 @@ impl Receiver {
         });
         let receiver = Self { address: listener.local_addr().unwrap(), shared: shared.clone() };
         std::thread::spawn(move || {
-            let open = |_: &TcpStream| !shared.closed.load(Ordering::SeqCst);
-            for stream in listener.incoming().flatten().take_while(open) {
+            for stream in listener.incoming().flatten() {
+                if shared.closed.load(Ordering::SeqCst) {
+                    break;
+                }
                 let shared = shared.clone();
                 std::thread::spawn(move || serve(&stream, &shared));
             }
@@ -81,6 +86,7 @@ impl Receiver {
         receiver
     }
 
+    /// Sets the rule that answers all further requests.
     pub fn answer(&self, rule: impl FnMut(&Request) -> Answer + Send + 'static) {
         *self.shared.rule.lock().unwrap() = Box::new(rule);
     }
@@ -89,27 +95,27 @@ impl Receiver {
         format!("http://{}/hook", self.address)
     }
 
-    /// A `[[webhook]]` table for this server; more keys may follow it.
+    /// Returns a `[[webhook]]` table for this server. The caller may append more keys.
     pub fn table(&self) -> String {
         format!("\n[[webhook]]\nurl = \"{}\"\n", self.url())
     }
 
-    /// Every request so far, also those that were refused.
+    /// Returns every request so far, including the refused requests.
     pub fn requests(&self) -> Vec<Request> {
         self.shared.requests.lock().unwrap().clone()
     }
 
-    /// The bodies of the accepted requests.
+    /// Returns the bodies of the accepted requests.
     pub fn events(&self) -> Vec<Value> {
         self.requests().iter().filter(|request| request.accepted).map(Request::json).collect()
     }
 
-    /// The types of the accepted events.
+    /// Returns the types of the accepted events.
     pub fn types(&self) -> Vec<String> {
         self.events().iter().map(|event| event["type"].as_str().unwrap().to_owned()).collect()
     }
 
-    /// The first accepted event of this type, once there is one.
+    /// Waits until an event of this type is accepted, and returns the first such event.
     #[track_caller]
     pub fn wait_for(&self, kind: &str) -> Value {
         let find = || self.events().into_iter().find(|event| event["type"] == kind);
@@ -121,10 +127,13 @@ impl Receiver {
 impl Drop for Receiver {
     fn drop(&mut self) {
         self.shared.closed.store(true, Ordering::SeqCst);
+        // A connection wakes the listening thread, so that it sees the flag.
         let _ = TcpStream::connect(self.address);
     }
 }
 
+/// Reads, records and answers one request. Returns `None` if the request is malformed or the
+/// connection fails.
 fn serve(mut stream: &TcpStream, shared: &Shared) -> Option<()> {
     let mut reader = BufReader::new(stream);
     let mut lines = reader.by_ref().lines().map_while(Result::ok);
@@ -138,7 +147,8 @@ fn serve(mut stream: &TcpStream, shared: &Shared) -> Option<()> {
     reader.read_exact(&mut body).ok()?;
     let body = String::from_utf8(body).ok()?;
 
-    let mut request = Request { target, headers, body, at: Instant::now(), accepted: false };
+    let mut request =
+        Request { target, headers, body, received_at: Instant::now(), accepted: false };
     let answer = shared.rule.lock().unwrap()(&request);
     request.accepted = matches!(answer, Answer::Http(200..300, ..));
     shared.requests.lock().unwrap().push(request);
@@ -149,7 +159,7 @@ fn serve(mut stream: &TcpStream, shared: &Shared) -> Option<()> {
         }
         Answer::Hang => reader.read_to_end(&mut Vec::new()).ok().map(drop),
         Answer::Reset => {
-            use nix::sys::socket::{setsockopt, sockopt::Linger};
+            // Closing a socket with a linger time of zero sends a reset.
             setsockopt(stream, Linger, &nix::libc::linger { l_onoff: 1, l_linger: 0 }).ok()
         }
     }

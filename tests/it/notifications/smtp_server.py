@@ -1,9 +1,9 @@
 """An SMTP server on loopback: smtp_server.py starttls|implicit|none
 
-It writes its port to `smtp.port`, and each mail that it takes as a line of JSON to `mails`.
+It writes its port to `smtp.port`, and each accepted mail as a line of JSON to `mails`.
 """
 
-# The files are tiny, so writing them holds up nothing.
+# The files are tiny, so writing them does not delay the event loop.
 # ruff: noqa: ASYNC230
 import asyncio
 import email

@@ -1,12 +1,13 @@
-//! Single requests: signatures, answers, secrets and config errors.
+//! Single webhook requests: signatures, responses, secrets and config errors.
+
+use standardwebhooks::Webhook;
 
 use super::receiver::{Answer, Receiver};
 use super::{with_certificate, with_endpoints};
 use crate::support::{Background, Ran, wait_until};
 
 #[test]
-fn the_official_verifier_accepts_the_signature_and_only_with_the_right_secret() {
-    use standardwebhooks::Webhook;
+fn the_official_verifier_accepts_the_signature_only_with_the_right_secret() {
     let receiver = Receiver::start();
     let scratch = with_endpoints(&(receiver.table() + "secret = { file = \"hook.secret\" }"));
     let encoded = "ZHVtbXktc2lnbmluZy1rZXktb2YtMzItYnl0ZXMtLS0=";
@@ -18,7 +19,8 @@ fn the_official_verifier_accepts_the_signature_and_only_with_the_right_secret() 
         scratch.write("hook.secret", secret);
         scratch.run("notify test").ok().stdout_has("delivered");
         let request = receiver.requests().pop().unwrap();
-        let (body, verifier) = (request.body.as_bytes(), verifier.unwrap());
+        let body = request.body.as_bytes();
+        let verifier = verifier.unwrap();
         verifier.verify(body, &request.headers).unwrap();
         assert!(verifier.verify(&body[1..], &request.headers).is_err());
         assert!(Webhook::new("AAAA").unwrap().verify(body, &request.headers).is_err());
@@ -33,14 +35,16 @@ fn the_official_verifier_accepts_the_signature_and_only_with_the_right_secret() 
 }
 
 #[test]
-fn plain_http_needs_no_ca_certificates_and_loopback_no_proxy() {
-    let (receiver, proxy) = (Receiver::start(), Receiver::start());
+fn plain_http_needs_no_ca_certificates_and_loopback_bypasses_the_proxy() {
+    let receiver = Receiver::start();
+    let proxy = Receiver::start();
     let scratch = with_endpoints(&receiver.table());
     scratch.write("no-certificates/none.pem", "");
-    let mut test = scratch.debwright("notify test");
-    test.env("SSL_CERT_FILE", "no-certificates/none.pem").env("SSL_CERT_DIR", "no-certificates");
-    Ran::of(test.env("http_proxy", proxy.url())).ok();
-    assert_eq!((receiver.requests().len(), proxy.requests().len()), (1, 0));
+    let mut command = scratch.debwright("notify test");
+    command.env("SSL_CERT_FILE", "no-certificates/none.pem").env("SSL_CERT_DIR", "no-certificates");
+    Ran::of(command.env("http_proxy", proxy.url())).ok();
+    assert_eq!(receiver.requests().len(), 1);
+    assert_eq!(proxy.requests().len(), 0);
 }
 
 #[test]
@@ -72,7 +76,8 @@ server.serve_forever()"#;
 
 #[test]
 fn a_redirect_is_not_followed() {
-    let (receiver, elsewhere) = (Receiver::start(), Receiver::start());
+    let receiver = Receiver::start();
+    let elsewhere = Receiver::start();
     let location = format!("Location: {}\r\n", elsewhere.url());
     receiver.answer(move |_| Answer::Http(307, location.clone(), String::new()));
     with_endpoints(&receiver.table())
@@ -83,7 +88,7 @@ fn a_redirect_is_not_followed() {
 }
 
 #[test]
-fn a_test_reports_each_endpoint_and_can_pick_one() {
+fn notify_test_reports_each_endpoint_or_only_the_named_endpoint() {
     let receiver = Receiver::start();
     let unset = "[[webhook]]\nname = \"unset\"\nurl = { env = \"HOOK_URL\" }";
     let scratch = with_endpoints(&format!("{}name = \"good\"\n{unset}", receiver.table()));
@@ -98,7 +103,7 @@ fn a_test_reports_each_endpoint_and_can_pick_one() {
 }
 
 #[test]
-fn with_nothing_to_send_the_commands_say_so_and_leave_no_state() {
+fn with_nothing_to_send_the_commands_report_that_and_create_no_state() {
     let scratch = with_endpoints("");
     scratch.run("notify test").exits(2).stderr_has("no [[webhook]] or [[email]] table");
     scratch.run("notify list").ok().stdout_has("No notifications yet");
@@ -107,7 +112,7 @@ fn with_nothing_to_send_the_commands_say_so_and_leave_no_state() {
 }
 
 #[test]
-fn wrong_endpoints_are_config_errors_that_point_at_their_lines() {
+fn invalid_endpoints_are_config_errors_with_line_numbers() {
     let scratch = with_endpoints(
         r#"[[webhook]]
 name = "team"
@@ -122,7 +127,9 @@ password = "dummy-password"
 from = "releases@example.com"
 to = []"#,
     );
-    (scratch.run("notify list").exits(2))
+    scratch
+        .run("notify list")
+        .exits(2)
         .stderr_has(":4:7: a webhook's URL must start with https://")
         .stderr_has(":5:10: name an event")
         .stderr_has(":7:8: another endpoint has this name")
@@ -133,7 +140,9 @@ to = []"#,
     scratch.edit("config.toml", "events = []", "events = [\"release.done\"]");
     scratch.edit("config.toml", "127.0.0.1", "127.0.0.1:25");
     scratch.edit("config.toml", "to = []", r#"to = ["a@example.com\nBcc: b@example.com"]"#);
-    (scratch.run("notify list").exits(2))
+    scratch
+        .run("notify list")
+        .exits(2)
         .stderr_has("is not one of: release.started")
         .stderr_has("write only the server's name")
         .stderr_has("is not a single address");
