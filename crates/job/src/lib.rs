@@ -28,8 +28,6 @@ pub mod remote;
 mod runner;
 mod spec;
 mod stages;
-#[cfg(test)]
-mod tests;
 pub mod trial;
 mod verification;
 

@@ -1,46 +1,19 @@
-//! Tests that a job can run from its spec and its inputs alone.
+//! A job needs nothing but its spec and its inputs.
 
-use std::sync::Arc;
-
-use anyhow::Result;
 use debwright_base::stop::Stop;
 use debwright_deb::roots::LocalArchive;
-use debwright_deb::{Archive, Identity};
+use debwright_job::{Job, JobSpec, gates};
 use debwright_model::CheckStatus;
+use debwright_testing::TestDir;
 use serde_json::json;
 
-use crate::build::BuildDirs;
-use crate::remote::Tree;
-use crate::*;
-
-/// The inputs of a first release with one source file.
-struct KiteInputs<'a> {
-    archive: LocalArchive<'a>,
-}
-
-impl Inputs for KiteInputs<'_> {
-    fn check_out(&self, directories: &BuildDirs) -> Result<()> {
-        directories.reset()?;
-        Ok(std::fs::write(directories.source.join("kite.c"), "int kite_fly(void) { return 1; }")?)
-    }
-
-    fn source_tree(&self) -> Result<Arc<Tree>> {
-        unreachable!("only an executor asks for the listing")
-    }
-
-    fn predecessors(&self, _: &Identity) -> Result<Predecessors> {
-        Ok(Predecessors::default())
-    }
-
-    fn archive(&self) -> &dyn Archive {
-        &self.archive
-    }
-}
+use crate::fixture::DirectoryInputs;
 
 #[test]
-fn a_spec_that_went_through_json_gives_verified_packages() {
-    let directory = tempfile::tempdir().unwrap();
-    let path = |name: &str| directory.path().join(name);
+fn a_job_runs_from_a_spec_that_was_serialized_as_json() {
+    let directory = TestDir::default();
+    directory.write("kite/kite.c", "int kite_fly(void) { return 1; }");
+    let path = |name: &str| directory.path(name);
     let build = r#"mkdir -p "$DESTDIR$LIBDIR"
         cc -shared -fPIC -Wl,-soname,libkite.so.1 -o "$DESTDIR$LIBDIR/libkite.so.1" kite.c"#;
     let json = json!({
@@ -66,20 +39,22 @@ fn a_spec_that_went_through_json_gives_verified_packages() {
             },
         },
     });
-    let first: JobSpec = serde_json::from_value(json).unwrap();
-    let second: JobSpec = serde_json::from_value(serde_json::to_value(&first).unwrap()).unwrap();
-    assert_eq!(second.verify.settings.timeout, first.verify.settings.timeout);
+    let original: JobSpec = serde_json::from_value(json).unwrap();
+    let copy: JobSpec = serde_json::from_value(serde_json::to_value(&original).unwrap()).unwrap();
+    assert_eq!(copy.verify.settings.timeout, original.verify.settings.timeout);
 
     let stop = Stop::default();
-    let gates = &first.verify;
+    let verify = &original.verify;
     let archive_cache = path("archive");
-    let archive = LocalArchive::of(&gates.sandbox, Some(&archive_cache), &stop);
-    let inputs = KiteInputs { archive };
-    let job = Job::new(second, &inputs, &stop).unwrap();
+    let archive = LocalArchive::of(&verify.sandbox, Some(&archive_cache), &stop);
+    let inputs = DirectoryInputs { sources: path("kite"), baseline: &[], archive };
+    let job = Job::new(copy, &inputs, &stop).unwrap();
     job.build(&inputs, &mut |_| Ok(())).unwrap();
     let packages = job.package(&inputs).unwrap().packages;
     assert_eq!(packages[0].path.parent(), Some(&*path("out")));
+
     let verdict =
-        gates.run(&[gates::LOAD.to_owned()], &packages, &inputs, &stop, &mut |_| {}).unwrap();
-    assert_eq!((&*packages[0].name, verdict.checks[0].status), ("libkite1", CheckStatus::Passed));
+        verify.run(&[gates::LOAD.to_owned()], &packages, &inputs, &stop, &mut |_| {}).unwrap();
+    assert_eq!(packages[0].name, "libkite1");
+    assert_eq!(verdict.checks[0].status, CheckStatus::Passed);
 }

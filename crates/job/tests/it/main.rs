@@ -1,0 +1,15 @@
+//! Tests of whole jobs on the host, with a module for each gate. `fixture.rs` shows how to write
+//! such a test. Gates that need a Debian root are tested in the workspace's `tests/it/gates`.
+
+mod contents;
+mod debug_info;
+mod depends;
+mod develop;
+mod distribution;
+mod fixture;
+mod load;
+mod report;
+mod smoke;
+mod spec;
+mod symbols;
+mod types;
