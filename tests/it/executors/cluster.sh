@@ -1,9 +1,11 @@
 #!/bin/bash
-# A Slurm cluster of two nodes, as the first process of namespaces of its own. It has no network
-# but its own loopback. Its arguments: the program, and a directory to hide besides /tmp.
+# Runs a Slurm cluster of two nodes. The script must be the first process of new namespaces, whose
+# only network is a private loopback interface.
 #
-# It starts in a directory that becomes /mnt. Each node has processes and a /var/tmp of its own, which
-# is the directory of its name, and sees neither that of the other nor the test's.
+# Usage: cluster.sh PROGRAM DIRECTORY, where DIRECTORY is hidden from the nodes, as /tmp is.
+#
+# ./shared becomes /mnt. Each node has its own processes, and ./n1 or ./n2 as its /var/tmp. A node
+# sees neither the other node's directory nor the test's.
 set -eu
 ip link set lo up
 # With no second address, Slurm cannot resolve the first.
@@ -47,7 +49,7 @@ slurmctld -D -c &
 for node in n1 n2; do
     # shellcheck disable=SC2016
     unshare --mount-proc --pid --fork --kill-child bash -euc '
-        # The clone and the test may lie below /tmp or /var/tmp, so those are hidden last.
+        # The clone and the test may be under /tmp or /var/tmp, so those are hidden last.
         mount -t tmpfs tmpfs "$2"
         mount --no-canonicalize --bind "$1" /var/tmp
         for directory in /run /tmp; do mount -t tmpfs tmpfs "$directory"; done

@@ -1,4 +1,4 @@
-"""Passes a job's output on, with the change that the first argument names."""
+"""Forwards a job's output, with the change that the first argument names."""
 
 import json
 import struct
@@ -13,7 +13,7 @@ def send(kind, body):
     sink.flush()
 
 
-def changed(message):
+def tamper_with(message):
     done = message.get("Done", {})
     package = done.get("Packaged", {}).get("packages", [{}])[0]
     if package and change == "name":
@@ -27,7 +27,7 @@ def changed(message):
         package["name"] = "libc6"
     elif "Verdict" in done and change == "verdict":
         done["Verdict"]["checks"] = []
-    elif "Built" in done and change == "question":
+    elif "Built" in done and change == "request":
         return {"Ask": {"Files": [{"sha256": "../../keys/signing", "size": 1}]}}
     elif "Built" in done and change == "endless":
         sink.write(b"M\xff\xff\xff\xff")
@@ -42,5 +42,5 @@ while head := source.read(5):
     if kind == b"P" and change == "cut":
         break
     if body.startswith(b"{") and kind == b"M":
-        body = json.dumps(changed(json.loads(body))).encode()
+        body = json.dumps(tamper_with(json.loads(body))).encode()
     send(kind, body)

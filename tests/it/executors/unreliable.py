@@ -1,8 +1,8 @@
-"""Carries a job's streams, and fails as the file `fault` says. It removes that file.
+"""Forwards a job's streams, with the fault that the file `fault` names, and removes that file.
 
 dies:   the job is killed once it has begun its work.
-stalls: nothing more reaches the job from then on, while the job's output still flows.
-orphan: the link ends there, but the job lives on, with both its streams still open.
+stalls: the job gets no more input from that point, but its output is still forwarded.
+orphan: the connection ends at that point, but the job keeps running with both streams open.
 """
 
 import os
@@ -19,15 +19,15 @@ job = subprocess.Popen(
     start_new_session=True,
 )
 to_job, from_job = job.stdin.fileno(), job.stdout.fileno()
-heard = b""
+output = b""
 
-while b'"Ready"' not in heard:
+while b'"Ready"' not in output:
     for stream in select.select([0, from_job], [], [])[0]:
         data = os.read(stream, 1 << 16)
         if not data:
             sys.exit(1)
         os.write(to_job if stream == 0 else 1, data)
-        heard += data if stream == from_job else b""
+        output += data if stream == from_job else b""
 
 if fault == "dies":
     job.kill()
@@ -39,9 +39,9 @@ if fault == "orphan":
     if os.fork():
         sys.exit(255)
     os.setsid()
-    nowhere = os.open(os.devnull, os.O_RDWR)
+    null = os.open(os.devnull, os.O_RDWR)
     for stream in range(3):
-        os.dup2(nowhere, stream)
+        os.dup2(null, stream)
 
 # The test's directory is removed when the test ends, and the job's streams close with this process.
 deadline = time.time() + 600

@@ -1,23 +1,24 @@
-//! What comes back from a job is checked.
+//! The results of a job on an executor are validated before they are used.
 
 use crate::support::library::Library;
 
 #[test]
 fn nothing_that_was_tampered_with_is_published() {
-    let library = Library::through(r#"exec 3<&0; python3 tamper.py $(cat change) < <("$@" <&3)"#);
+    let library =
+        Library::with_executor(r#"exec 3<&0; python3 tamper.py $(cat change) < <("$@" <&3)"#);
     library.write("tamper.py", include_str!("tamper.py"));
-    for (change, words) in [
+    for (change, fragment) in [
         ("name", "its name is not a valid package name"),
         ("hash", "the file does not have the announced hash"),
         ("size", "does not have the announced size"),
         ("content", "the file contains libtiny"),
-        ("question", "a file that is not meant for it"),
+        ("request", "a file that is not meant for it"),
         ("endless", "over the limit"),
         ("cut", "without a result"),
         ("verdict", "has not answered with the checks"),
     ] {
         library.write("change", change);
-        library.run("release").exits(1).stderr_has(words).stderr_has("(far)");
+        library.run("release").exits(1).stderr_has(fragment).stderr_has("(far)");
         assert_eq!(
             library.sh("find . -name 'planted*' -o -name 'libc6*' -o -name pool"),
             "",

@@ -1,13 +1,15 @@
-//! What a build can and cannot reach. Every key, file and listener here is the test's own.
+//! What a build can and cannot reach. Every key, file and listener here belongs to the test.
 
 use std::net::TcpListener;
 
 use super::*;
 
-/// Makes the build, and the smoke tests, fail unless each of these bash lines succeeds.
-fn expect(tiny: &Tiny, lines: &str) {
+/// Makes the build and the smoke tests fail unless each of these bash lines succeeds. In these
+/// lines, `refused COMMAND` succeeds if the command fails.
+fn require_in_sandbox(tiny: &Tiny, lines: &str) {
     let lines = format!(
-        "refused() {{ if (eval \"$1\") 2>/dev/null; then echo \"allowed: $1\"; exit 1; fi; }}\n{lines}\n"
+        "refused() {{ if (eval \"$1\") 2>/dev/null; then echo \"allowed: $1\"; exit 1; fi; }}\n\
+         {lines}\n"
     );
     tiny.write("lib/expect.sh", &lines);
     tiny.append(
@@ -17,22 +19,25 @@ fn expect(tiny: &Tiny, lines: &str) {
     tiny.set("verify", "run = ['bash -eu /usr/share/tiny/expect.sh']");
 }
 
-fn listener() -> (TcpListener, String) {
+/// Returns a listener on the loopback interface, and a bash command that connects to it.
+fn start_listener() -> (TcpListener, String) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let connect = format!(": >/dev/tcp/127.0.0.1/{}", listener.local_addr().unwrap().port());
     (listener, connect)
 }
 
-fn is_confined(tiny: &Tiny, release: impl Fn(&Tiny) -> Ran) {
-    let ((listener, connect), here) = (listener(), tiny.path("").display().to_string());
+fn assert_confined(tiny: &Tiny, release: impl Fn(&Tiny) -> Ran) {
+    let (listener, connect) = start_listener();
+    let directory = tiny.path("").display().to_string();
     tiny.write("dummy.key", "dummy-key");
     tiny.sh("mkdir -m 777 outside; chmod 644 dummy.key");
-    expect(
+    require_in_sandbox(
         tiny,
         &format!(
-            "refused 'cat {here}/dummy.key'; refused 'cat {here}/config.toml'; refused 'ls {here}/state'
-             refused 'touch {here}/outside/file'; refused '{connect}'
+            "refused 'cat {directory}/dummy.key'; refused 'cat {directory}/config.toml'
+             refused 'ls {directory}/state'
+             refused 'touch {directory}/outside/file'; refused '{connect}'
              refused 'grep -qs DEBWRIGHT=/ /proc/*/environ'; refused '[ -v DEBWRIGHT ]'
              grep -q '^CapEff:\\s*0*$' /proc/self/status"
         ),
@@ -41,68 +46,72 @@ fn is_confined(tiny: &Tiny, release: impl Fn(&Tiny) -> Ran) {
         "lib/build.sh",
         "for directory in / /usr /usr/lib /etc; do [ ! -w $directory ]; done\n",
     );
-    assert_all(&release(tiny).ok().json(), "passed", "smoke");
+    assert_all(&release(tiny).ok().json(), "passed", &["smoke"]);
     assert!(listener.accept().is_err());
     assert_eq!(tiny.sh("ls outside"), "");
 }
 
-fn as_root(tiny: &Tiny) -> Ran {
+fn release_as_superuser(tiny: &Tiny) -> Ran {
     tiny.push();
     tiny.run("--json release")
 }
 
 #[test]
-fn builds_and_tests_reach_no_key_no_other_directory_and_no_listener() {
-    is_confined(&Tiny::new(), as_root);
+fn builds_and_smoke_tests_are_confined_on_the_host() {
+    assert_confined(&Tiny::new(), release_as_superuser);
 }
 
 #[test]
-fn nor_do_they_as_an_ordinary_user() {
-    is_confined(&Tiny::new(), |tiny| tiny.release_as_nobody(""));
+fn builds_and_smoke_tests_are_confined_for_an_ordinary_user() {
+    assert_confined(&Tiny::new(), |tiny| tiny.release_as_nobody(""));
 }
 
 #[test]
-fn nor_do_they_in_a_root() {
-    is_confined(&Tiny::rooted(), as_root);
+fn builds_and_smoke_tests_are_confined_in_a_root() {
+    assert_confined(&Tiny::in_bookworm_root(), release_as_superuser);
 }
 
 #[test]
 fn a_read_only_path_shows_all_but_state_config_and_secrets() {
-    for tiny in [Tiny::new(), Tiny::rooted()] {
-        let here = tiny.path("").display().to_string();
+    for tiny in [Tiny::new(), Tiny::in_bookworm_root()] {
+        let directory = tiny.path("").display().to_string();
         tiny.write("toolchain/flags", "-O2");
         tiny.write("toolchain/dummy.secret", "dummy-secret");
         tiny.write(".ssh/id", "dummy-key");
         tiny.set("build", "read_only = [\".\"]\nenv.TOKEN = { file = \"toolchain/dummy.secret\" }");
-        expect(
+        require_in_sandbox(
             &tiny,
             &format!(
-                "cd {here}; grep -q O2 toolchain/flags; refused 'touch toolchain/flags'
+                "cd {directory}; grep -q O2 toolchain/flags; refused 'touch toolchain/flags'
                  refused 'grep dummy toolchain/dummy.secret'; refused 'grep tiny config.toml'
                  refused 'cat .ssh/id'; [ -z \"$(ls -A state)\" ]"
             ),
         );
-        tiny.append("lib/build.sh", "[ $TOKEN = dummy-secret ]; if grep -q dummy-[s]ecret /proc/*/cmdline; then exit 1; fi\n");
-        assert_all(&tiny.release(), "passed", "smoke");
+        tiny.append(
+            "lib/build.sh",
+            "[ $TOKEN = dummy-secret ]
+            if grep -q dummy-[s]ecret /proc/*/cmdline; then exit 1; fi\n",
+        );
+        assert_all(&tiny.release(), "passed", &["smoke"]);
     }
 }
 
 #[test]
-fn a_wrong_read_only_path_is_an_error_and_never_a_build_without_the_sandbox() {
-    for (path, why) in
+fn an_invalid_read_only_path_is_an_error_and_does_not_disable_the_sandbox() {
+    for (path, reason) in
         [("nowhere", "cannot be read"), ("state", "state, config or a secret"), ("/", "its own")]
     {
         let tiny = Tiny::new();
         tiny.set("build", &format!("read_only = [{path:?}]"));
-        let ran = tiny.run("release").stderr_has("read_only").stderr_has(why);
+        let ran = tiny.run("release").stderr_has("read_only").stderr_has(reason);
         assert_ne!(ran.code, Some(0));
     }
 }
 
 #[test]
-fn the_network_is_there_on_request_and_the_cache_lasts() {
-    for tiny in [Tiny::new(), Tiny::rooted()] {
-        let (listener, connect) = listener();
+fn the_network_is_available_on_request_and_the_cache_persists() {
+    for tiny in [Tiny::new(), Tiny::in_bookworm_root()] {
+        let (listener, connect) = start_listener();
         tiny.set("build", "network = true");
         tiny.append(
             "lib/build.sh",
@@ -123,7 +132,9 @@ fn hooks_and_links_that_a_build_leaves_are_never_run_or_followed() {
         "lib/build.sh",
         &format!(
             r#"printf '#!/bin/sh\ntouch {0}/ran\n' >hook; chmod +x hook; mkdir -p .git/hooks
-            for name in pre-push post-checkout reference-transaction; do cp hook .git/hooks/$name; done
+            for name in pre-push post-checkout reference-transaction; do
+                cp hook .git/hooks/$name
+            done
             printf '[core]\nfsmonitor = "touch {0}/ran"\n' >>.git/config
             mkdir -p $DESTDIR/usr/share/tiny; ln -s {0}/dummy.key {0} $DESTDIR/usr/share/tiny
             "#,
@@ -141,7 +152,7 @@ fn hooks_and_links_that_a_build_leaves_are_never_run_or_followed() {
 
 #[test]
 fn where_bubblewrap_cannot_work_only_an_explicit_setting_lets_a_build_run() {
-    let without = |tiny: &Tiny| {
+    let release_without_bubblewrap = |tiny: &Tiny| {
         tiny.write("bin/bwrap", "#!/bin/sh\necho 'bwrap: no namespaces today' >&2; exit 1\n");
         tiny.sh("chmod +x bin/bwrap");
         let mut command = tiny.debwright("release");
@@ -149,20 +160,23 @@ fn where_bubblewrap_cannot_work_only_an_explicit_setting_lets_a_build_run() {
         command
     };
     let tiny = Tiny::new();
-    let refused = Ran::of(&mut without(&tiny)).exits(1);
+    let refused = Ran::of(&mut release_without_bubblewrap(&tiny)).exits(1);
     refused.stderr_has("project.tiny.build.sandbox = false").stderr_has("no namespaces today");
-    assert!(tiny.0.bumps().is_empty());
+    assert!(tiny.bumps().is_empty());
+
     let mut demo = tiny.debwright("demo");
     Ran::of(demo.env("PATH", format!("{}:/usr/bin", tiny.path("bin").display())))
         .ok()
         .stderr_has("not sandboxed");
+
     tiny.set("build", "sandbox = false");
-    Ran::of(&mut without(&tiny))
+    Ran::of(&mut release_without_bubblewrap(&tiny))
         .ok()
         .stderr_has("without a sandbox")
         .never_prints("from the cache");
-    let tiny = Tiny::rooted();
-    Ran::of(&mut without(&tiny)).exits(1).stderr_has("root] needs the sandbox");
+
+    let tiny = Tiny::in_bookworm_root();
+    Ran::of(&mut release_without_bubblewrap(&tiny)).exits(1).stderr_has("root] needs the sandbox");
     tiny.set("build", "sandbox = false");
     tiny.run("release")
         .exits(1)
@@ -170,10 +184,11 @@ fn where_bubblewrap_cannot_work_only_an_explicit_setting_lets_a_build_run() {
 }
 
 #[test]
-fn smoke_tests_find_the_drivers_libraries_of_the_test_machine() {
-    for tiny in [Tiny::new(), Tiny::rooted()] {
-        let driver = "echo 'int driver_answer(void) { return 42; }' | cc -xc - -shared -fPIC -Wl,-soname,libdriver.so.1";
-        tiny.sh(&format!("mkdir -p driver/lib64; {driver} -o driver/lib64/libdriver.so.1"));
+fn smoke_tests_find_driver_libraries_on_the_test_machine() {
+    for tiny in [Tiny::new(), Tiny::in_bookworm_root()] {
+        let compile_driver = "echo 'int driver_answer(void) { return 42; }' |
+            cc -xc - -shared -fPIC -Wl,-soname,libdriver.so.1";
+        tiny.sh(&format!("mkdir -p driver/lib64; {compile_driver} -o driver/lib64/libdriver.so.1"));
         tiny.append(
             "lib/tiny.c",
             "int driver_answer(void); int tiny_ask(void) { return driver_answer(); }\n",
@@ -181,15 +196,15 @@ fn smoke_tests_find_the_drivers_libraries_of_the_test_machine() {
         tiny.edit(
             "lib/build.sh",
             "cc -g",
-            &format!("{} -o stub.so\ncc -g", driver.replace("42", "0")),
+            &format!("{} -o stub.so\ncc -g", compile_driver.replace("42", "0")),
         );
         tiny.edit("lib/build.sh", " tiny.c", " tiny.c ./stub.so");
         tiny.append("lib/build.sh", &format!("test ! -e {}\n", tiny.path("driver").display()));
         tiny.set("package", "external = ['libdriver.so.1']");
         let program = "int tiny_ask(void); int main(void) { return tiny_ask() != 42; }";
         tiny.set("verify", &format!("run = [\"echo '{program}' >t.c; cc t.c -ltiny; ./a.out\"]"));
-        assert_check(&tiny.stopped(), "smoke", "failed", &["libdriver.so.1"]);
+        assert_check(&tiny.rejected_release(), "smoke", "failed", &["libdriver.so.1"]);
         tiny.set("verify", "read_only = ['driver']");
-        assert_all(&tiny.release(), "passed", "depends load smoke");
+        assert_all(&tiny.release(), "passed", &["depends", "load", "smoke"]);
     }
 }
