@@ -24,6 +24,8 @@ mod make;
 mod meson;
 mod names;
 mod number;
+#[cfg(test)]
+mod tests;
 mod toolchain;
 
 pub use draft::Draft;

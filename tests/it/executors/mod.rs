@@ -1,7 +1,6 @@
 //! Jobs on other machines: through Slurm, through ssh, and through commands that misbehave.
 
 mod command;
-mod config;
 mod connection;
 mod slurm;
 mod untrusted;

@@ -1,5 +1,7 @@
-//! Debian 12's own libraries, packaged again from their binaries. What Debian ships is right, so a
-//! gate that stops one of them is wrong, and so is a lintian error that only ours draw.
+//! Debian 12's own libraries, packaged again from their binaries.
+//!
+//! What Debian ships is assumed to be correct. So it is a bug if a gate rejects one of these
+//! libraries, or if lintian reports an error that it does not report for Debian's packages.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -9,33 +11,35 @@ use serde::Deserialize;
 use crate::support::debian;
 use crate::support::library::{CONFIG, Library};
 
+/// The packages of one library, as `debian_sets.toml` describes them.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Set {
+struct LibrarySet {
+    /// The names of Debian's packages, separated by spaces.
     debs: String,
-    /// Debian's name for each of ours that differs.
+    /// Maps debwright's default name for a package to Debian's name, where the two differ.
     #[serde(default)]
     names: BTreeMap<String, String>,
-    /// What a root that builds it has, but Debian's packages do not bring with them.
+    /// Packages that the build root needs, and that `debs` do not depend on.
     #[serde(default)]
     build_needs: String,
-    /// Further lines of the `package` table.
+    /// Additional keys for the `package` table.
     #[serde(default)]
     config: String,
 }
 
-/// Takes away what Debian's packaging has added, and keeps its licence.
+/// Unpacks the packages, keeps their licence, and removes the files that Debian's packaging adds.
 const UNPACK: &str = r#"for deb in "$DEBS"/*.deb; do dpkg-deb -x "$deb" tree; done
     cp "$(find tree/usr/share/doc -name copyright -type f | sort | head -n 1)" lib/LICENSE
     rm -rf tree/usr/share/{doc,doc-base,lintian,bug}"#;
 
-fn sets() -> BTreeMap<String, Set> {
+fn sets() -> BTreeMap<String, LibrarySet> {
     toml::from_str(include_str!("debian_sets.toml")).unwrap()
 }
 
-/// The tags of lintian's errors.
+/// Returns the tags of the errors that lintian reports for the packages in the directory.
 fn lintian_errors(project: &Library, directory: &Path) -> BTreeSet<String> {
-    // Debian's overrides speak of its own package names, so they count for neither side.
+    // Debian's overrides refer to Debian's package names, so both sides are checked without them.
     let options = "--allow-root --no-override --fail-on none --display-level '>=error'";
     let report =
         project.sh(&format!("TMPDIR=$PWD lintian {options} {}/*.deb", directory.display()));
@@ -43,13 +47,16 @@ fn lintian_errors(project: &Library, directory: &Path) -> BTreeSet<String> {
     errors.map(|line| line.split(' ').nth(2).unwrap().to_owned()).collect()
 }
 
-fn repack(name: &str, set: &Set, root: &Path) -> Result<(), String> {
-    let (project, debs) = (Library::new(), debian::download(&set.debs));
+/// Builds a set again, and returns the reason if a gate or lintian rejects the result.
+fn repack(name: &str, set: &LibrarySet, root: &Path) -> Result<(), String> {
+    let project = Library::new();
+    let debs = debian::download(&set.debs);
     project.write("config.toml", CONFIG.replace("project.tiny", &format!("project.{name}")));
     project
         .append("config.toml", &format!("epoch = 9\ncompression = \"gzip:1\"\n{}\n", set.config));
-    for (ours, theirs) in &set.names {
-        project.append("config.toml", &format!("packages.{ours:?}.name = {theirs:?}\n"));
+    for (default_name, debian_name) in &set.names {
+        project
+            .append("config.toml", &format!("packages.{default_name:?}.name = {debian_name:?}\n"));
     }
     project.set(&format!("project.{name}.root"), &format!("suite = \"bookworm\"\npath = {root:?}"));
     project.set(&format!("project.{name}.build"), "read_only = [\"tree\"]");
@@ -63,13 +70,15 @@ fn repack(name: &str, set: &Set, root: &Path) -> Result<(), String> {
     }
     let checks = report["checks"].as_array().unwrap();
     println!("{name}: {}", report["warnings"]);
-    // The root has all of Debian's sets installed, but no package lists to find further rivals in.
-    for wanted in ["depends", "contents", "distribution", "install", "load"] {
-        let check = checks.iter().find(|check| check["name"] == wanted).unwrap();
+    // All the sets are installed in the root, but it has no package lists in which a gate could
+    // find other conflicting packages.
+    for gate in ["depends", "contents", "distribution", "install", "load"] {
+        let check = checks.iter().find(|check| check["name"] == gate).unwrap();
         if check["status"] == "skipped" && !check.to_string().contains("no package lists") {
             return Err(format!("{check}"));
         }
     }
+
     let mut errors = lintian_errors(&project, &project.path("out"));
     if !errors.is_empty() {
         errors = &errors - &lintian_errors(&project, &debs);
@@ -77,35 +86,36 @@ fn repack(name: &str, set: &Set, root: &Path) -> Result<(), String> {
     if errors.is_empty() { Ok(()) } else { Err(format!("lintian: {errors:?}")) }
 }
 
-/// The sets are dealt out to several tests, so that they run side by side.
+/// Repacks every third set, starting at `share`. Three tests divide the sets, to run in parallel.
 fn repack_share(share: usize) {
     let sets = sets();
     assert_eq!(sets.len(), 30);
-    let all: Vec<_> = sets
+    let packages: Vec<_> = sets
         .values()
         .flat_map(|set| [&set.debs, &set.build_needs])
-        .flat_map(|it| it.split_whitespace())
+        .flat_map(|names| names.split_whitespace())
         .collect();
-    let root = debian::root("bookworm", &format!("g++,make,cmake,pkgconf,git,{}", all.join(",")));
+    let root =
+        debian::root("bookworm", &format!("g++,make,cmake,pkgconf,git,{}", packages.join(",")));
     let failures: Vec<_> = (sets.iter().skip(share).step_by(3))
         .filter_map(|(name, set)| {
-            repack(name, set, &root).err().map(|why| format!("{name}: {why}"))
+            repack(name, set, &root).err().map(|reason| format!("{name}: {reason}"))
         })
         .collect();
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }
 
 #[test]
-fn the_first_third_passes_our_gates_and_lintian() {
+fn the_first_third_of_the_sets_passes_the_gates_and_lintian() {
     repack_share(0);
 }
 
 #[test]
-fn the_second_third_passes_our_gates_and_lintian() {
+fn the_second_third_of_the_sets_passes_the_gates_and_lintian() {
     repack_share(1);
 }
 
 #[test]
-fn the_last_third_passes_our_gates_and_lintian() {
+fn the_last_third_of_the_sets_passes_the_gates_and_lintian() {
     repack_share(2);
 }

@@ -4,7 +4,6 @@ mod abi_breaks;
 mod batches;
 mod building;
 mod channel_operations;
-mod config;
 mod consistency;
 mod diamond;
 pub mod fixture;

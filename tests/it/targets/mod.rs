@@ -1,6 +1,5 @@
 //! One release for several distributions and architectures.
 
-mod config;
 mod cross;
 mod end_to_end;
 mod failures;

@@ -1,11 +1,10 @@
 //! Mistakes in the tables for executors.
 
-use crate::support::library::{CONFIG, Library};
+use crate::fixture::{CONFIG, ConfigFile};
 
 #[test]
-fn each_mistake_is_named_with_its_line() {
-    let library = Library::new();
-    for (tables, words) in [
+fn each_mistake_is_reported_with_a_line_number() {
+    for (tables, message) in [
         ("[executor.a]", "an executor needs `slurm`"),
         ("[executor.a]\nslurm = []\ncommand = ['ssh']", "not both"),
         ("[executor.a]\ncommand = []", "`command` must begin with a program"),
@@ -17,7 +16,7 @@ fn each_mistake_is_named_with_its_line() {
         ("[project.tiny.verify]\nexecutor = 'gpu'", "there is no [executor.gpu] table"),
         ("[project.tiny.on.arm64]\nexecutor = 'arm'", "there is no [executor.arm] table"),
     ] {
-        library.write("config.toml", format!("{CONFIG}{tables}\n"));
-        library.run("status").exits(2).stderr_has(words).stderr_has("config.toml:");
+        let error = ConfigFile::new(format!("{CONFIG}{tables}\n")).fails_with(message);
+        assert!(error.contains("config.toml:"), "{error}");
     }
 }

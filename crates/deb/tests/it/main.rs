@@ -1,0 +1,9 @@
+//! Tests of how a staging tree becomes packages. They inspect the packages with Debian's own tools.
+
+mod control;
+mod depends;
+mod fixture;
+mod policy;
+mod real;
+mod splitting;
+mod trees;
